@@ -1,0 +1,101 @@
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+)
+
+// A Step is one change to a server. It is plain data; E is what it needs in order to run.
+type Step[E any] interface {
+	// String says what the step does, in plain words: "move scsi1 from cephpool to nas1 (live, 40G)".
+	// It must not quote secrets.
+	fmt.Stringer
+	Apply(ctx context.Context, env E) error
+}
+
+// Disruptive marks a [Step] that interrupts the guest or deletes data.
+// Preview shows such a step as a warning.
+type Disruptive interface {
+	Disruptive() bool
+}
+
+// Routine marks a [Step] of our own bookkeeping, which preview leaves out.
+type Routine interface {
+	Routine() bool
+}
+
+// A Plan leads from what was observed to what is declared.
+type Plan[E any] struct {
+	// Steps are in order. Only the first is sure to fit the server as it is;
+	// the others are what we expect to follow it.
+	Steps []Step[E]
+	// Notes tell the user about what the steps leave alone.
+	Notes []string
+	// Problems forbid the whole plan.
+	Problems Problems
+}
+
+// Add appends steps.
+func (p *Plan[E]) Add(steps ...Step[E]) { p.Steps = append(p.Steps, steps...) }
+
+// Notef appends a note.
+func (p *Plan[E]) Notef(format string, args ...any) {
+	p.Notes = append(p.Notes, fmt.Sprintf(format, args...))
+}
+
+// Announce shows the plan to the user.
+func (p *Plan[E]) Announce(ctx context.Context) {
+	for _, step := range p.Steps {
+		if r, ok := step.(Routine); ok && r.Routine() {
+			continue
+		}
+		if d, ok := step.(Disruptive); ok && d.Disruptive() {
+			Warnf(ctx, "%s", step)
+		} else {
+			Infof(ctx, "%s", step)
+		}
+	}
+	for _, note := range p.Notes {
+		Infof(ctx, "%s", note)
+	}
+}
+
+// maxRepeats is how often a step may report success and still be planned again.
+const maxRepeats = 3
+
+// Converge inspects and plans (both in next), applies the first step, and starts over
+// until the plan is empty. So the effect of every step is verified, and a write whose
+// outcome is unknown is looked at before it is repeated.
+func Converge[E any](ctx context.Context, env E, next func(context.Context) (Plan[E], error)) error {
+	applied := map[string]int{}
+	for done := false; !done; {
+		err := Retry(ctx, Attempt{Repeatable: true, Do: func(ctx context.Context) error {
+			plan, err := next(ctx)
+			if err != nil {
+				return err
+			}
+			if err := plan.Problems.Err(); err != nil {
+				return err
+			}
+			if done = len(plan.Steps) == 0; done {
+				return nil
+			}
+			step := plan.Steps[0]
+			name := step.String()
+			if applied[name] >= maxRepeats {
+				return fmt.Errorf("could not %s: the server accepted it %d times, to no effect. "+
+					"Look for something else that keeps changing it", name, maxRepeats)
+			}
+			Statusf(ctx, "%s", name)
+			if err := step.Apply(ctx, env); err != nil {
+				return fmt.Errorf("could not %s: %w", name, err)
+			}
+			applied[name]++
+			return nil
+		}})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

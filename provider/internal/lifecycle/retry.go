@@ -1,0 +1,109 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+)
+
+// Class says what a failure means for trying again. A platform's client sets it once.
+type Class int
+
+const (
+	// Permanent failures are not tried again. It is the class of any plain error.
+	Permanent Class = iota
+	// Busy means that the server refused because of other work, such as a lock.
+	// It is tried again until the deadline.
+	Busy
+	// Unavailable means that the request had no effect, for a reason that may pass.
+	// It is tried again a few times.
+	Unavailable
+	// Uncertain means that a write may or may not have taken effect.
+	// It is tried again a few times, and only after a look at the server.
+	Uncertain
+)
+
+// maxFailures bounds the attempts that end Unavailable or Uncertain: about 4 s of pauses.
+const maxFailures = 5
+
+type classified struct {
+	error
+	class Class
+}
+
+func (c classified) Unwrap() error { return c.error }
+
+// Classify gives err a class, replacing any that it had.
+func Classify(class Class, err error) error {
+	if err == nil {
+		return nil
+	}
+	return classified{err, class}
+}
+
+// ClassOf returns the class of err.
+func ClassOf(err error) Class {
+	var c classified
+	if errors.As(err, &c) {
+		return c.class
+	}
+	return Permanent
+}
+
+// An Attempt is work that [Retry] may repeat.
+type Attempt struct {
+	// Do does the work.
+	Do func(context.Context) error
+	// Happened looks at the server after an Uncertain failure. Without it such a
+	// failure is returned as it is, unless the attempt is Repeatable.
+	Happened func(context.Context) (bool, error)
+	// Repeatable marks a read, or work that begins with its own look at the server.
+	Repeatable bool
+}
+
+// Retry is the one retry policy. The error of an attempt that was given up keeps
+// its class, so a wait around it can go on, but no outer Retry repeats it.
+func Retry(ctx context.Context, a Attempt) error {
+	pauses := backoff.NewExponentialBackOff()
+	pauses.InitialInterval, pauses.Multiplier, pauses.MaxInterval = 250*time.Millisecond, 2, 4*time.Second
+	start, failures := time.Now(), 0
+	for {
+		err := a.Do(ctx)
+		class := ClassOf(err)
+		if class == Permanent || errors.As(err, new(exhausted)) {
+			return err
+		}
+		if class == Uncertain && a.Happened == nil && !a.Repeatable {
+			return err
+		}
+		if class != Busy {
+			failures++
+		}
+		if ctx.Err() == nil && failures < maxFailures {
+			Statusf(ctx, "trying again: %v", err)
+		}
+		if (failures < maxFailures || a.Happened != nil) && !sleep(ctx, pauses.NextBackOff()) {
+			return Classify(Permanent, fmt.Errorf("%w after trying for %s; the last attempt ended: %w",
+				Ended(ctx), time.Since(start).Round(time.Second), err))
+		}
+		if class == Uncertain && a.Happened != nil {
+			happened, lookErr := a.Happened(ctx)
+			if lookErr != nil {
+				return exhausted{fmt.Errorf("%w; and could not find out whether it took effect: %w", err, lookErr)}
+			}
+			if happened {
+				return nil
+			}
+		}
+		if failures >= maxFailures {
+			return exhausted{err}
+		}
+	}
+}
+
+type exhausted struct{ error }
+
+func (e exhausted) Unwrap() error { return e.error }
