@@ -1,0 +1,155 @@
+package cloudinit
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+)
+
+// documents returns the files of the seed by name.
+func (s Seed) documents() (map[string]string, error) {
+	s = s.canonical()
+	if _, err := ParseSSHKeys(s.SSHKeys); err != nil {
+		return nil, err
+	}
+	config, err := s.cloudConfig()
+	if err != nil {
+		return nil, err
+	}
+	network, err := s.networkConfig()
+	if err != nil {
+		return nil, err
+	}
+	meta, err := render(s.metaData())
+	if err != nil {
+		return nil, err
+	}
+	own, err := render(config)
+	if err != nil {
+		return nil, err
+	}
+	own = headerCloudConfig + "\n" + own
+
+	user, vendor := s.UserData, s.VendorData
+	switch {
+	case user == "":
+		user = own
+	case len(config.Content) == 0:
+	case vendor == "":
+		vendor = own
+	default:
+		vendor = multipartOf(vendor, own)
+	}
+	files := map[string]string{"meta-data": meta, "user-data": user}
+	if vendor != "" {
+		files["vendor-data"] = vendor
+	}
+	if network != "" {
+		files["network-config"] = network
+	}
+	return files, nil
+}
+
+// metaData carries the keys because cloud-init adds these to a cloud-config's
+// ssh_authorized_keys, where a list in the vendor data would be dropped.
+func (s Seed) metaData() *yaml.Node {
+	meta := mapping()
+	setText(meta, "instance-id", s.InstanceID)
+	setText(meta, "local-hostname", s.Hostname)
+	setText(meta, "hostname", s.Hostname) // Older Talos versions read only this key.
+	setList(meta, "public-keys", s.SSHKeys)
+	return meta
+}
+
+// cloudConfig returns the plain fields that only a cloud-config can carry.
+func (s Seed) cloudConfig() (*yaml.Node, error) {
+	config := mapping()
+	if s.UpgradePackages != nil {
+		set(config, "package_upgrade", boolean(*s.UpgradePackages))
+	}
+	hash, err := HashPassword(s.Password)
+	if err != nil {
+		return nil, err
+	}
+	theirs := cloudConfigsIn(s.UserData)
+	namesUser := slices.ContainsFunc(theirs, func(c *yaml.Node) bool { return lookup(c, "user") != nil })
+	switch {
+	case s.User != "" && !namesUser:
+		set(config, "user", account(s.User, hash, theirs))
+	case hash == "":
+	case !portableHash.MatchString(hash):
+		return nil, errors.New("cloud-init takes a password hash of this kind only for a named user: " +
+			"set user, or give a SHA-512 hash (openssl passwd -6)")
+	default:
+		setText(config, "password", hash)
+		chpasswd := mapping()
+		set(chpasswd, "expire", boolean(false))
+		set(config, "chpasswd", chpasswd)
+	}
+	return config, nil
+}
+
+// account describes the default user. The "user" key creates it even beside a
+// "users" list that leaves the default user out.
+//
+// For an account in both, cloud-init prefers the image's defaults to the entry
+// in "users", and "user" to both. So the entry is repeated here, or the user
+// data would lose its shell or its sudo rule.
+func account(name, hash string, userData []*yaml.Node) *yaml.Node {
+	user := mapping()
+	for _, config := range userData {
+		users := lookup(config, "users")
+		if users == nil || users.Kind != yaml.SequenceNode {
+			continue
+		}
+		for _, entry := range users.Content {
+			if n := lookup(entry, "name"); n != nil && n.Value == name {
+				if copied, ok := detach(entry); ok {
+					user = copied
+				}
+			}
+		}
+	}
+	has := func(key string) bool {
+		return lookup(user, key) != nil || lookup(user, strings.ReplaceAll(key, "_", "-")) != nil
+	}
+	if !has("name") {
+		setText(user, "name", name)
+	}
+	if hash != "" && !has("passwd") && !has("hashed_passwd") && !has("plain_text_passwd") {
+		setText(user, "hashed_passwd", hash)
+		if !has("lock_passwd") {
+			set(user, "lock_passwd", boolean(false))
+		}
+	}
+	return user
+}
+
+// multipartOf joins documents into one. cloud-init lets later ones win.
+func multipartOf(documents ...string) string {
+	boundary := "pulumi-virt"
+	for strings.Contains(strings.Join(documents, "\n"), "--"+boundary) {
+		boundary += "-part"
+	}
+	var b strings.Builder
+	fmt.Fprintf(&b, "Content-Type: multipart/mixed; boundary=%q\nMIME-Version: 1.0\n", boundary)
+	for _, document := range documents {
+		fmt.Fprintf(&b, "\n--%s\n", boundary)
+		if isMIME(document) {
+			b.WriteString(document)
+			continue
+		}
+		// cloud-init tells the kind of a text/plain part by its first line, and
+		// garbles text beyond ASCII unless the part is encoded.
+		b.WriteString("Content-Type: text/plain; charset=utf-8\nContent-Transfer-Encoding: base64\n\n")
+		for line := range slices.Chunk([]byte(base64.StdEncoding.EncodeToString([]byte(document))), 76) {
+			fmt.Fprintf(&b, "%s\n", line)
+		}
+	}
+	fmt.Fprintf(&b, "\n--%s--\n", boundary)
+	return b.String()
+}
