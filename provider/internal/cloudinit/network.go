@@ -6,7 +6,9 @@ import (
 	"net"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 
 	"gopkg.in/yaml.v3"
 )
@@ -14,51 +16,87 @@ import (
 const dhcp = "dhcp"
 
 // networkConfig returns the seed's network config, or "" to leave the network to the guest.
-// It writes version 1, which every cloud-init renderer and Talos understand.
+//
+// Version 1 is the one whose gateways every cloud-init and Talos version reads
+// without a warning. But on guests with netplan, cloud-init applies its DNS
+// settings only to static addresses, so DNS without any takes version 2.
 func (s Seed) networkConfig() (string, error) {
-	if s.NetworkConfig != "" {
+	switch {
+	case s.NetworkConfig != "" || !slices.ContainsFunc(s.NICs, NIC.addressed):
 		return s.NetworkConfig, nil
+	case s.hasDNS() && !slices.ContainsFunc(s.NICs, NIC.static):
+		return s.networkVersion2()
 	}
+	return s.networkVersion1()
+}
+
+func (s Seed) networkVersion1() (string, error) {
 	var entries []*yaml.Node
 	for i, nic := range s.NICs {
 		if !nic.addressed() {
 			continue
 		}
-		name := "eth" + strconv.Itoa(i)
-		if _, err := net.ParseMAC(nic.MAC); err != nil {
-			return "", fmt.Errorf("%s: %q is not a MAC address", name, nic.MAC)
-		}
 		subnets, err := nic.subnets()
 		if err != nil {
-			return "", fmt.Errorf("%s: %w", name, err)
+			return "", fmt.Errorf("%s: %w", interfaceName(i), err)
 		}
-		// The netplan renderer gives the global servers only to static interfaces.
-		setList(subnets[0], "dns_nameservers", s.DNSServers)
-		setList(subnets[0], "dns_search", s.SearchDomains)
-
 		entry := typed("physical")
-		setText(entry, "name", name)
+		setText(entry, "name", interfaceName(i))
 		setText(entry, "mac_address", nic.MAC)
 		set(entry, "subnets", sequence(subnets))
 		entries = append(entries, entry)
 	}
-	if len(entries) == 0 {
-		return "", nil
-	}
-	if len(s.DNSServers) > 0 {
-		// Talos reads only this entry.
+	if s.hasDNS() {
 		entry := typed("nameserver")
-		setList(entry, "address", s.DNSServers)
+		set(entry, "address", list(s.DNSServers))
 		setList(entry, "search", s.SearchDomains)
 		entries = append(entries, entry)
 	}
+	return renderNetwork("1", "config", sequence(entries))
+}
+
+func (s Seed) networkVersion2() (string, error) {
+	ethernets := mapping()
+	for i, nic := range s.NICs {
+		if !nic.addressed() {
+			continue
+		}
+		if _, err := nic.subnets(); err != nil {
+			return "", fmt.Errorf("%s: %w", interfaceName(i), err)
+		}
+		entry, match, dns := mapping(), mapping(), mapping()
+		setText(match, "macaddress", nic.MAC)
+		set(entry, "match", match)
+		setText(entry, "set-name", interfaceName(i))
+		set(entry, "dhcp4", boolean(nic.IPv4 == dhcp))
+		set(entry, "dhcp6", boolean(nic.IPv6 == dhcp))
+		if nic.IPv6 != "" {
+			set(entry, "accept-ra", boolean(true))
+		}
+		setList(dns, "addresses", s.DNSServers)
+		setList(dns, "search", s.SearchDomains)
+		set(entry, "nameservers", dns)
+		set(ethernets, interfaceName(i), entry)
+	}
+	return renderNetwork("2", "ethernets", ethernets)
+}
+
+func renderNetwork(version, key string, interfaces *yaml.Node) (string, error) {
 	config := mapping()
-	set(config, "version", &yaml.Node{Kind: yaml.ScalarNode, Value: "1"})
-	set(config, "config", sequence(entries))
+	set(config, "version", &yaml.Node{Kind: yaml.ScalarNode, Value: version})
+	set(config, key, interfaces)
 	return render(config)
 }
 
+func interfaceName(index int) string { return "eth" + strconv.Itoa(index) }
+
+func (n NIC) static() bool { return strings.Contains(n.IPv4+n.IPv6, "/") }
+
+// subnets checks the NIC and returns its addresses as version 1 has them.
 func (n NIC) subnets() ([]*yaml.Node, error) {
+	if _, err := net.ParseMAC(n.MAC); err != nil {
+		return nil, fmt.Errorf("%q is not a MAC address", n.MAC)
+	}
 	families := []struct {
 		address, gateway, static string
 		bits                     int

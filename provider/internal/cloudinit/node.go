@@ -39,13 +39,17 @@ func setText(m *yaml.Node, key, value string) {
 
 // setList sets key unless values is empty.
 func setList(m *yaml.Node, key string, values []string) {
+	if len(values) > 0 {
+		set(m, key, list(values))
+	}
+}
+
+func list(values []string) *yaml.Node {
 	var items []*yaml.Node
 	for _, value := range values {
 		items = append(items, quoted(value))
 	}
-	if len(items) > 0 {
-		set(m, key, sequence(items))
-	}
+	return sequence(items)
 }
 
 func render(node *yaml.Node) (string, error) {

@@ -153,11 +153,11 @@ func canonicalAddress(s string) string {
 
 // canonicalList keeps the order, since resolvers try the entries in turn.
 func canonicalList(entries []string) []string {
-	var list []string
+	var kept []string
 	for _, entry := range entries {
-		if entry = canonicalAddress(entry); entry != "" && !slices.Contains(list, entry) {
-			list = append(list, entry)
+		if entry = canonicalAddress(entry); entry != "" && !slices.Contains(kept, entry) {
+			kept = append(kept, entry)
 		}
 	}
-	return list
+	return kept
 }

@@ -129,11 +129,11 @@ func checkHeaderless(text string) error {
 	if misspeltHeader.MatchString(trimmed) {
 		return fmt.Errorf(ignored+"its first line must be spelt exactly %q or %q", headerCloudConfig, headerJinja)
 	}
-	if at := lateHeader.FindStringIndex(text); at != nil {
-		return fmt.Errorf(ignored+"the header on line %d must be the first line", 1+strings.Count(text[:at[0]], "\n"))
-	}
 	if strings.HasPrefix(strings.ToLower(trimmed), "content-type:") {
 		return errors.New(ignored + `a MIME message needs a "MIME-Version: 1.0" header, and its headers must not be indented`)
+	}
+	if at := lateHeader.FindStringIndex(text); at != nil {
+		return fmt.Errorf(ignored+"the header on line %d must be the first line", 1+strings.Count(text[:at[0]], "\n"))
 	}
 	if decoded, err := base64.StdEncoding.DecodeString(trimmed); err == nil {
 		if plain := string(decoded); headerOf(plain) != "" || isMIME(plain) || strings.HasPrefix(plain, "\x1f\x8b") {
