@@ -55,12 +55,15 @@ func parseYAML(text string) ([]*yaml.Node, error) {
 	if strings.Contains(problem, "unknown anchor") {
 		problem = `a value that starts with "*" must be in quotes, unless it names an anchor`
 	}
-	content := strings.Split(text, "\n")[line-1]
+	lines := strings.Split(text, "\n")
+	content := lines[line-1]
 	switch {
 	case strings.HasPrefix(strings.TrimLeft(content, " "), "\t"):
 		problem = "it is indented with a tab; use spaces"
 	case strings.Contains(content, noBreakSpace):
 		problem += "; the line holds a no-break space, which is no space to YAML"
+	case line > 1 && strings.Contains(lines[line-2], noBreakSpace):
+		problem += "; the line before holds a no-break space, which is no space to YAML"
 	case strings.Contains(content, "{{"), strings.Contains(content, "{%"):
 		problem += fmt.Sprintf("; a Jinja template needs %q as its first line", headerJinja)
 	}

@@ -17,11 +17,15 @@ const (
 	maxTextSize = 1 << 20
 )
 
-var windowsLineEnd = regexp.MustCompile(`\r+\n`)
+var (
+	windowsLineEnd = regexp.MustCompile(`\r+\n`)
+	// markerFirst matches the "---" that YAML linters ask for, above the header that it hides from cloud-init.
+	markerFirst = regexp.MustCompile(`^---[ \t]*(\r*\n)\s*(#cloud-config)[ \t]*(\r*\n)`)
+)
 
-// CleanText returns s as the guest gets it: without a byte order mark or blank
-// lines before its header, and with LF line ends. Two texts mean the same if
-// their CleanText is equal.
+// CleanText returns s as the guest gets it: without a byte order mark, blank
+// lines or "---" before its header, and with LF line ends. Two texts mean the
+// same if their CleanText is equal.
 func CleanText(s string) string {
 	start := strings.IndexFunc(s, func(r rune) bool { return !unicode.IsSpace(r) && string(r) != byteOrderMark })
 	if start < 0 {
@@ -31,7 +35,7 @@ func CleanText(s string) string {
 	if s[start] != '#' {
 		start = len(strings.TrimRight(s[:start], " "))
 	}
-	s = s[start:]
+	s = markerFirst.ReplaceAllString(s[start:], "${2}${1}---${3}")
 
 	firstLine, _, hasLF := strings.Cut(s, "\n")
 	switch {
