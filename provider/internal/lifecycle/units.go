@@ -78,3 +78,14 @@ func ParseDuration(text string) (time.Duration, error) {
 	}
 	return d, nil
 }
+
+// ParseBool reads true and false as people, environments and servers spell them.
+func ParseBool(text string) (bool, error) {
+	switch strings.ToLower(Trim(text)) {
+	case "1", "true", "yes", "on":
+		return true, nil
+	case "0", "false", "no", "off":
+		return false, nil
+	}
+	return false, fmt.Errorf("must be true or false, not %q", text)
+}

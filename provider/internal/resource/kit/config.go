@@ -1,0 +1,82 @@
+package kit
+
+import (
+	"context"
+	"encoding/json"
+	"reflect"
+
+	p "github.com/pulumi/pulumi-go-provider"
+	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
+	"github.com/pulumi/pulumi/sdk/v3/go/property"
+)
+
+// WrapConfig checks a provider's configuration, of type C, and lets no change of it replace
+// anything. infer's default would replace every resource for a new token or provider version.
+func WrapConfig[C any](inner p.Provider) p.Provider {
+	t := reflect.TypeFor[C]()
+	outer := inner
+	outer.CheckConfig = func(_ context.Context, req p.CheckRequest) (p.CheckResponse, error) {
+		checked, problems := shape(ownConfig(req.Inputs, t), t)
+		inputs := req.Inputs
+		for _, f := range Fields(t) {
+			if inputs = inputs.Delete(f.Key); !checked.Get(f.Key).IsNull() {
+				inputs = inputs.Set(f.Key, checked.Get(f.Key))
+			}
+		}
+		_, found := unmark(ownConfig(req.Inputs, t), t)
+		call := Call{secrets: found.secretTexts}
+		for i := range problems {
+			problems[i].Reason = call.redact(problems[i].Reason)
+		}
+		return p.CheckResponse{Inputs: inputs, Failures: failures(problems)}, nil
+	}
+	outer.DiffConfig = func(_ context.Context, req p.DiffRequest) (p.DiffResponse, error) {
+		resp := p.DiffResponse{DetailedDiff: map[string]p.PropertyDiff{}}
+		before := req.OldInputs
+		if before.Len() == 0 {
+			before = req.State
+		}
+		keys := []string{"version"}
+		for _, f := range Fields(t) {
+			keys = append(keys, f.Key)
+		}
+		for _, key := range keys {
+			if !before.Get(key).Equals(req.Inputs.Get(key)) {
+				resp.HasChanges, resp.DetailedDiff[key] = true, p.PropertyDiff{Kind: p.Update, InputDiff: true}
+			}
+		}
+		return resp, nil
+	}
+	outer.Configure = func(ctx context.Context, req p.ConfigureRequest) error {
+		checked, problems := shape(ownConfig(req.Args, t), t)
+		if err := problems.Err(); err != nil {
+			return err
+		}
+		req.Args, _ = unmark(checked, t)
+		return inner.Configure(ctx, req)
+	}
+	return outer
+}
+
+// ownConfig picks our keys from among the engine's. Stack configuration and
+// the Node.js and Python SDKs send an object as a string of JSON.
+func ownConfig(inputs property.Map, t reflect.Type) property.Map {
+	own := map[string]property.Value{}
+	for _, f := range Fields(t) {
+		v := inputs.Get(f.Key)
+		var object map[string]any
+		if v.IsString() && json.Unmarshal([]byte(v.AsString()), &object) == nil {
+			v = resource.FromResourcePropertyValue(resource.NewPropertyValueRepl(object, nil, jsonSecret)).WithSecret(v.Secret())
+		}
+		own[f.Key] = v
+	}
+	return property.NewMap(own)
+}
+
+// jsonSecret reads a secret that an SDK serialised inside such a string.
+func jsonSecret(v any) (resource.PropertyValue, bool) {
+	if m, ok := v.(map[string]any); ok && m[resource.SigKey] == resource.SecretSig {
+		return resource.MakeSecret(resource.NewPropertyValueRepl(m["value"], nil, jsonSecret)), true
+	}
+	return resource.PropertyValue{}, false
+}

@@ -1,0 +1,149 @@
+package kit
+
+import (
+	"reflect"
+	"strings"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/property"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// marks is what unmark took off a value. infer never sees a mark, because it decodes an
+// unknown as a zero value and moves a mark four levels deep to another field.
+// A list is marked as a whole, since its elements have no stable path.
+type marks struct {
+	secret, unknown, empty lifecycle.Paths
+	secretTexts            []string
+}
+
+// unmark returns m with secrets opened and unknowns removed. A required field that is
+// missing becomes its zero value, so that the result always decodes into t.
+func unmark(m property.Map, t reflect.Type) (property.Map, marks) {
+	var found marks
+	return found.take("", property.New(m), t, false).AsMap(), found
+}
+
+func (m *marks) take(path string, v property.Value, t reflect.Type, secret bool) property.Value {
+	t = Indirect(t)
+	if v.Secret() || (v.IsArray() && v.HasSecrets()) {
+		m.secret, secret = append(m.secret, path), true
+	}
+	v = v.WithSecret(false).WithDependencies(nil)
+	switch {
+	case v.IsComputed() || (v.IsArray() && v.HasComputed()):
+		m.unknown = append(m.unknown, path)
+		return property.Value{}
+	case v.IsString() && secret:
+		m.secretTexts = append(m.secretTexts, v.AsString())
+	case v.IsArray() && t.Kind() == reflect.Slice:
+		var inner marks
+		out := v.AsArray().AsSlice()
+		for i := range out {
+			out[i] = inner.take(path, out[i], t.Elem(), secret)
+		}
+		m.secretTexts = append(m.secretTexts, inner.secretTexts...)
+		if len(out) == 0 {
+			m.empty = append(m.empty, path)
+		}
+		return property.New(property.NewArray(out))
+	case v.IsMap() && t.Kind() == reflect.Map:
+		out := map[string]property.Value{}
+		for key, element := range v.AsMap().All {
+			if element = m.take(lifecycle.JoinPath(path, key), element, t.Elem(), secret); !element.IsNull() {
+				out[key] = element
+			}
+		}
+		return property.New(out)
+	case v.IsMap() && isObject(t):
+		return property.New(m.takeFields(path, v.AsMap(), t, secret))
+	}
+	return v
+}
+
+func (m *marks) takeFields(path string, object property.Map, t reflect.Type, secret bool) map[string]property.Value {
+	out := map[string]property.Value{}
+	for _, f := range Fields(t) {
+		v, ok := object.GetOk(f.Key)
+		if ok {
+			v = m.take(lifecycle.JoinPath(path, f.Key), v.WithSecret(v.Secret() || f.Secret), f.Type, secret)
+		}
+		if v.IsNull() && !f.Optional {
+			v = zero(f.Type)
+		}
+		if !v.IsNull() {
+			out[f.Key] = v
+		}
+	}
+	return out
+}
+
+func zero(t reflect.Type) property.Value {
+	switch t = Indirect(t); t.Kind() {
+	case reflect.String:
+		return property.New("")
+	case reflect.Bool:
+		return property.New(false)
+	case reflect.Slice:
+		return property.New(property.Array{})
+	case reflect.Map:
+		return property.New(property.Map{})
+	case reflect.Struct:
+		return property.New(new(marks).takeFields("", property.Map{}, t, false))
+	}
+	return property.New(0.0)
+}
+
+// at returns the value at a path of map keys, and whether it or something above it is secret.
+func at(m property.Map, path string) (v property.Value, secret bool) {
+	v = property.New(m)
+	for _, key := range lifecycle.SplitPath(path) {
+		v = asMap(v).Get(key)
+		secret = secret || v.Secret() || (v.IsArray() && v.HasSecrets())
+	}
+	return v, secret
+}
+
+// edit replaces the value at a path of map keys. A null result changes nothing.
+func edit(m property.Map, keys []string, change func(property.Value) property.Value) property.Map {
+	v := m.Get(keys[0])
+	if len(keys) == 1 {
+		v = change(v)
+	} else if inner := edit(asMap(v), keys[1:], change); inner.Len() > 0 && (v.IsMap() || v.IsNull()) {
+		v = property.WithGoValue(v, inner)
+	}
+	if v.IsNull() {
+		return m
+	}
+	return m.Set(keys[0], v)
+}
+
+// remark returns outputs of type t with these paths secret, as well as the fields
+// that are tagged so and those that derive from a secret.
+func remark(outputs property.Map, t reflect.Type, secret lifecycle.Paths) property.Map {
+	outputs, found := unmark(outputs, t)
+	for _, f := range Fields(t) {
+		for source := range strings.FieldsSeq(f.Tag.Get("from")) {
+			if secret.Touches(source) {
+				found.secret = append(found.secret, f.Key)
+			}
+		}
+	}
+	for _, path := range append(found.secret, secret...) {
+		outputs = edit(outputs, lifecycle.SplitPath(path), func(v property.Value) property.Value { return v.WithSecret(true) })
+	}
+	return outputs
+}
+
+// makeUnknown marks those of the paths as unknown that are outputs of type t.
+func makeUnknown(outputs property.Map, t reflect.Type, paths lifecycle.Paths) property.Map {
+	for _, path := range paths {
+		keys := lifecycle.SplitPath(path)
+		for _, f := range Fields(t) {
+			if f.Key == keys[0] {
+				outputs = edit(outputs, keys, func(v property.Value) property.Value { return property.WithGoValue(v, property.Computed) })
+			}
+		}
+	}
+	return outputs
+}

@@ -1,0 +1,144 @@
+// Package kit stands between Pulumi and our infer resources, and closes infer's traps once for all.
+//
+// A resource behind [Wrap] sees plain values only. What was secret, unknown or ignored
+// is in its [Call], and the marks are put back on its outputs. One struct tag declares
+// each fact about an input:
+//
+//	doc       its description; every field needs one
+//	min, max  the range of a number; max also limits the bytes of a string
+//	match     a pattern for a string, or for each string of a list, with hint as the remedy
+//	as        "size" or "duration": a string of that kind
+//	verbatim  "true": free text. Any other string is trimmed, and an empty one is unset
+//	from      on an output: the inputs whose secrecy it inherits
+package kit
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"reflect"
+
+	p "github.com/pulumi/pulumi-go-provider"
+	"github.com/pulumi/pulumi-go-provider/infer"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// Custom is everything that each of our resources implements.
+type Custom[I, O any] interface {
+	infer.Annotated
+	infer.CustomCheck[I]
+	infer.CustomDiff[I, O]
+	infer.CustomCreate[I, O]
+	infer.CustomRead[I, O]
+	infer.CustomUpdate[I, O]
+	infer.CustomDelete[O]
+	infer.ExplicitDependencies[I, O]
+}
+
+// Resource is an infer resource together with the shapes of its inputs and outputs.
+type Resource struct {
+	Inferred        infer.InferredResource
+	inputs, outputs reflect.Type
+}
+
+// NewResource registers r, and proves at compile time that it lacks no method.
+func NewResource[R Custom[I, O], I, O any](r R) Resource {
+	return Resource{infer.Resource[R, I, O](r), reflect.TypeFor[I](), reflect.TypeFor[O]()}
+}
+
+// Base is embedded by every resource.
+type Base[I, O any] struct{}
+
+// WireDependencies turns off infer's guess at what is unknown in preview, which could
+// replace dependents. See [Call.OutputsUnknown] and [Call.OutputsKnown].
+func (Base[I, O]) WireDependencies(f infer.FieldSelector, _ *I, state *O) {
+	f.OutputField(state).AlwaysKnown()
+}
+
+// Check decodes the inputs, whose shape [Wrap] has checked, and reports what validate finds.
+// An unknown or malformed input is unset (zero if required), and listed in [Call.Unknown].
+func Check[I any](ctx context.Context, req infer.CheckRequest, validate func(I, *lifecycle.Problems)) (infer.CheckResponse[I], error) {
+	inputs, failures, err := infer.DefaultCheck[I](ctx, req.NewInputs)
+	if err == nil && len(failures) == 0 {
+		var problems lifecycle.Problems
+		validate(inputs, &problems)
+		for _, problem := range problems {
+			if !CallOf(ctx).Unknown.Covers(problem.Path) {
+				failures = append(failures, p.CheckFailure{Property: problem.Path, Reason: problem.Reason})
+			}
+		}
+	}
+	return infer.CheckResponse[I]{Inputs: inputs, Failures: failures}, err
+}
+
+// Partial turns the failure of a Create or Update into one that keeps the returned state.
+// It returns nil for nil.
+func Partial(err error) error {
+	if err == nil {
+		return nil
+	}
+	return infer.ResourceInitFailedError{Reasons: []string{err.Error()}}
+}
+
+// Private is embedded in a resource's state. It holds what the provider remembers
+// for itself, as versioned JSON, and is hidden from the schema and from diffs.
+type Private struct {
+	Record string `pulumi:"__virt,optional"`
+}
+
+// recordVersion is the format of [Private.Record]. Adding a field needs no new version.
+const recordVersion = 1
+
+type envelope struct {
+	Version int             `json:"version"`
+	Record  json.RawMessage `json:"record"`
+}
+
+// Remember stores record, which must be a struct that encoding/json can write.
+func Remember(record any) Private {
+	raw, err := json.Marshal(record)
+	if err == nil {
+		raw, err = json.Marshal(envelope{recordVersion, raw})
+	}
+	if err != nil {
+		panic(fmt.Sprintf("a %T cannot be stored: %v", record, err))
+	}
+	return Private{string(raw)}
+}
+
+// Recall reads what Remember stored. State without a record, as in an import, gives the zero value.
+func Recall[T any](private Private) (record T, err error) {
+	if private.Record == "" {
+		return record, nil
+	}
+	var e envelope
+	if err = json.Unmarshal([]byte(private.Record), &e); err == nil && e.Version > recordVersion {
+		return record, fmt.Errorf("this resource's state has format %d, from a newer pulumi-virt. Upgrade the provider", e.Version)
+	}
+	if err == nil {
+		err = json.Unmarshal(e.Record, &record)
+	}
+	if err != nil {
+		return record, fmt.Errorf("the __virt output of this resource is damaged (%w). "+
+			"Restore the stack's state, or `pulumi state delete` the resource and import it", err)
+	}
+	return record, nil
+}
+
+// Value returns what v points to, or the zero value.
+func Value[T any](v *T) (value T) {
+	if v != nil {
+		value = *v
+	}
+	return value
+}
+
+// Optional is the reverse of Value: it returns nil for the zero value.
+func Optional[T comparable](v T) *T {
+	var zero T
+	if v == zero {
+		return nil
+	}
+	return &v
+}

@@ -1,0 +1,183 @@
+package kit
+
+import (
+	"fmt"
+	"math"
+	"reflect"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/property"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// shape checks raw inputs against a Go type and its tags, which infer does not: it takes
+// any string for an enum and 1.5 for an integer. It returns the inputs tidied, with secret
+// fields marked, and with every malformed value made unknown so that checking can go on.
+func shape(inputs property.Map, t reflect.Type) (property.Map, lifecycle.Problems) {
+	var s shaper
+	return s.object("", inputs, t), s.problems
+}
+
+type shaper struct{ problems lifecycle.Problems }
+
+// fold makes apiToken, api_token and APIToken one name.
+func fold(key string) string {
+	return strings.ToLower(strings.NewReplacer("_", "", "-", "").Replace(lifecycle.Trim(key)))
+}
+
+func (s *shaper) object(path string, m property.Map, t reflect.Type) property.Map {
+	fields, names := map[string]Field{}, []string{}
+	for _, f := range Fields(t) {
+		fields[fold(f.Key)], names = f, append(names, f.Key)
+	}
+	out := map[string]property.Value{}
+	for key, v := range m.AllStable {
+		f, ok := fields[fold(key)]
+		_, twice := out[f.Key]
+		switch {
+		case isPrivate(key) || v.IsNull():
+		case !ok:
+			s.problems.Addf(lifecycle.JoinPath(path, key), "there is no such input. %s", lifecycle.Choices(key, names))
+		case twice:
+			s.problems.Addf(lifecycle.JoinPath(path, f.Key), "is given twice, in different spellings. Keep one")
+		default:
+			if v = s.value(lifecycle.JoinPath(path, f.Key), v, f.Type, f); !v.IsNull() {
+				out[f.Key] = v.WithSecret(v.Secret() || f.Secret)
+			}
+		}
+	}
+	for _, f := range Fields(t) {
+		if _, ok := out[f.Key]; !ok && !f.Optional {
+			s.problems.Addf(lifecycle.JoinPath(path, f.Key), "is required. %s", f.Tag.Get("doc"))
+			out[f.Key] = property.New(property.Computed)
+		}
+	}
+	return property.NewMap(out)
+}
+
+func (s *shaper) value(path string, v property.Value, t reflect.Type, f Field) property.Value {
+	t = Indirect(t)
+	switch {
+	case v.IsComputed():
+		return v
+	case isObject(t) && (v.IsMap() || v.IsNull()):
+		return property.WithGoValue(v, s.object(path, asMap(v), t))
+	case t.Kind() == reflect.Map && v.IsMap():
+		out := map[string]property.Value{}
+		for key, element := range v.AsMap().AllStable {
+			if !element.IsNull() {
+				out[key] = s.value(lifecycle.JoinPath(path, key), element, t.Elem(), f)
+			}
+		}
+		return property.WithGoValue(v, out)
+	case t.Kind() == reflect.Slice && v.IsArray():
+		out := []property.Value{}
+		for i, element := range v.AsArray().All {
+			if element = s.value(fmt.Sprintf("%s[%d]", path, i), element, t.Elem(), f); !element.IsNull() {
+				out = append(out, element)
+			}
+		}
+		return property.WithGoValue(v, out)
+	case v.IsNull():
+		return v
+	}
+	tidy, err := scalar(v, t, f)
+	if err != nil {
+		s.problems.Check(path, err)
+		return property.WithGoValue(v, property.Computed)
+	}
+	return tidy.WithSecret(v.Secret())
+}
+
+func asMap(v property.Value) property.Map {
+	if v.IsMap() {
+		return v.AsMap()
+	}
+	return property.Map{}
+}
+
+// spelling is a scalar as text. YAML and configuration files blur 10, "10" and true.
+func spelling(v property.Value) (string, bool) {
+	switch {
+	case v.IsString():
+		return v.AsString(), true
+	case v.IsNumber():
+		return strconv.FormatFloat(v.AsNumber(), 'f', -1, 64), true
+	case v.IsBool():
+		return strconv.FormatBool(v.AsBool()), true
+	}
+	return "", false
+}
+
+func scalar(v property.Value, t reflect.Type, f Field) (property.Value, error) {
+	text, isScalar := spelling(v)
+	switch kind := t.Kind(); {
+	case kind == reflect.String && isScalar:
+		return tidyString(text, t, f)
+	case kind == reflect.Bool:
+		b, err := lifecycle.ParseBool(text)
+		return property.New(b), err
+	case kind == reflect.Int || kind == reflect.Float64:
+		return tidyNumber(text, kind == reflect.Int, f)
+	case kind == reflect.String:
+		return v, fmt.Errorf("must be a string")
+	case kind == reflect.Slice:
+		return v, fmt.Errorf("must be a list, even of one element")
+	case kind == reflect.Map:
+		return v, fmt.Errorf("must be a map of keys to values. %s", f.Tag.Get("doc"))
+	case isObject(t):
+		return v, fmt.Errorf("must be an object. %s", f.Tag.Get("doc"))
+	case kind == reflect.Struct && !v.IsAsset() && !v.IsArchive():
+		return v, fmt.Errorf("must be an asset, such as a FileAsset (fn::fileAsset in YAML)")
+	}
+	return v, nil
+}
+
+func tidyNumber(text string, whole bool, f Field) (property.Value, error) {
+	n, err := strconv.ParseFloat(lifecycle.Trim(text), 64)
+	if err != nil || math.IsNaN(n) || math.Abs(n) > 1<<53 {
+		return property.Value{}, fmt.Errorf("must be a number, not %q", text)
+	}
+	if whole && n != math.Trunc(n) {
+		return property.Value{}, fmt.Errorf("must be a whole number, not %s", text)
+	}
+	if least, err := strconv.ParseFloat(f.Tag.Get("min"), 64); err == nil && n < least {
+		return property.Value{}, fmt.Errorf("must be at least %s, not %s", f.Tag.Get("min"), text)
+	}
+	if most, err := strconv.ParseFloat(f.Tag.Get("max"), 64); err == nil && n > most {
+		return property.Value{}, fmt.Errorf("must be at most %s, not %s", f.Tag.Get("max"), text)
+	}
+	return property.New(n), nil
+}
+
+func tidyString(text string, t reflect.Type, f Field) (_ property.Value, err error) {
+	if f.Tag.Get("verbatim") == "" && !f.Secret {
+		if text = lifecycle.Trim(text); text == "" {
+			return property.Value{}, nil
+		}
+	}
+	if most, err := strconv.Atoi(f.Tag.Get("max")); err == nil && len(text) > most {
+		return property.Value{}, fmt.Errorf("is %d bytes long, past the limit of %d. Shorten it", len(text), most)
+	}
+	if values := EnumValues(t); values != nil {
+		for _, value := range values {
+			if strings.EqualFold(value, text) {
+				return property.New(value), nil
+			}
+		}
+		return property.Value{}, fmt.Errorf("%q is not allowed. %s", text, lifecycle.Choices(text, values))
+	}
+	if pattern := f.Tag.Get("match"); pattern != "" && !regexp.MustCompile("^(?:"+pattern+")$").MatchString(text) {
+		return property.Value{}, fmt.Errorf("%q is not allowed. %s", text, f.Tag.Get("hint"))
+	}
+	switch f.Tag.Get("as") {
+	case "size":
+		_, err = lifecycle.ParseSize(text)
+	case "duration":
+		_, err = lifecycle.ParseDuration(text)
+	}
+	return property.New(text), err
+}
