@@ -1,0 +1,135 @@
+package proxmox
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	api "github.com/luthermonson/go-proxmox"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/httpclient"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+const (
+	// requestTimeout outlasts the 30 s after which Proxmox itself gives up on a node.
+	requestTimeout = 35 * time.Second
+	// requestsPerNode keeps a node's three API workers busy without queueing behind them.
+	requestsPerNode = 4
+)
+
+// params are the parameters of a request.
+type params map[string]any
+
+// client sends requests. go-proxmox is its transport; logins, retries and the meaning of errors are ours.
+type client struct {
+	api      *api.Client
+	http     *http.Client
+	endpoint string
+	// user is who we are: user@realm, or user@realm!token.
+	user    string
+	token   string
+	session *session
+	slots   lifecycle.Limiter
+	// refused remembers that our credentials were, since each try costs the server 3 s.
+	refused atomic.Pointer[error]
+}
+
+func newClient(conn Connection, host httpclient.Host) (*client, error) {
+	urls, err := conn.baseURLs()
+	if err != nil {
+		return nil, err
+	}
+	c := &client{endpoint: strings.TrimSuffix(urls[0], apiPath)}
+	if c.user, c.token, err = conn.credentials(); err != nil {
+		return nil, err
+	}
+	c.http, err = httpclient.New(host, httpclient.Trust{
+		CACertificate: conn.CACertificate, Fingerprint: conn.Fingerprint, Insecure: conn.Insecure != nil && *conn.Insecure,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("proxmox.%w", err)
+	}
+	if c.token == "" {
+		c.session = &session{password: conn.Password}
+	}
+	c.api = api.NewClient(urls[0], api.WithHTTPClient(c.http), api.WithUserAgent("pulumi-virt"),
+		api.WithAPIToken(splitToken(c.token)), api.WithAdditionalEndpoints(urls[1:]...),
+		api.WithRequestInterceptor(c.authorize))
+	return c, nil
+}
+
+func splitToken(token string) (id, secret string) {
+	id, secret, _ = strings.Cut(token, "=")
+	return id, secret
+}
+
+// pathf builds a request path, with every string argument escaped.
+func pathf(format string, args ...any) string {
+	for i, arg := range args {
+		if text, ok := arg.(string); ok {
+			args[i] = url.PathEscape(text)
+		}
+	}
+	return fmt.Sprintf(format, args...)
+}
+
+// get reads, and tries again while the server is unavailable.
+func (c *client) get(ctx context.Context, path string, query params, out any) error {
+	return lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
+		return c.send(ctx, http.MethodGet, path, query, out)
+	}})
+}
+
+// send makes one request, and returns a classified error.
+func (c *client) send(ctx context.Context, method, path string, p params, out any) error {
+	node, onNode := strings.CutPrefix(path, "/nodes/")
+	if node, _, _ = strings.Cut(node, "/"); !onNode {
+		node = ""
+	}
+	release, err := c.slots.Acquire(ctx, node, requestsPerNode)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return c.authenticated(ctx, func(ctx context.Context) error { return c.exchange(ctx, method, path, p, out) })
+}
+
+func (c *client) exchange(ctx context.Context, method, path string, p params, out any) error {
+	limited, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	var (
+		data json.RawMessage
+		err  error
+	)
+	switch {
+	case len(p) == 0:
+		err = c.api.Req(limited, method, path, nil, &data)
+	case method == http.MethodGet:
+		err = c.api.GetWithParams(limited, path, p, &data)
+	case method == http.MethodDelete:
+		err = c.api.DeleteWithParams(limited, path, p, &data)
+	case method == http.MethodPut:
+		err = c.api.Put(limited, path, p, &data)
+	default:
+		err = c.api.Post(limited, path, p, &data)
+	}
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		err = fmt.Errorf("%s %s took more than %s", method, path, requestTimeout)
+	}
+	if err != nil {
+		return c.explain(ctx, err, method, path)
+	}
+	if out != nil && len(data) > 0 {
+		if err := json.Unmarshal(data, out); err != nil {
+			return fmt.Errorf("the reply to %s %s is not what Proxmox VE 8.2 to 9 sends: %w", method, path, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,134 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/httpclient"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// Cluster is one provider instance's view of a cluster. It lives for one run, and
+// remembers what does not change within one. It is safe for concurrent use.
+type Cluster struct {
+	*client
+	minVMID, maxVMID int
+	trustIdentity    bool
+
+	sites    lifecycle.Shared[*site]
+	facts    lifecycle.Shared[string]
+	bridges  lifecycle.Shared[[]string]
+	active   lifecycle.Shared[[]upid]
+	watchers census
+	heavy    lifecycle.Limiter
+}
+
+// Connect checks the settings and returns a cluster. It sends nothing yet.
+func Connect(conn Connection, host httpclient.Host) (*Cluster, error) {
+	c := &Cluster{minVMID: conn.MinVMID, maxVMID: cmp.Or(conn.MaxVMID, MaxVMID)}
+	if c.minVMID > c.maxVMID {
+		return nil, fmt.Errorf("proxmox.vmIdRange: min (%d) is above max (%d). Swap them", c.minVMID, c.maxVMID)
+	}
+	c.trustIdentity, _ = lifecycle.ParseBool(host.Env(lifecycle.TrustIdentityVariable))
+	var err error
+	c.client, err = newClient(conn, host)
+	return c, err
+}
+
+// Identity returns what tells this cluster from any other: its CA's fingerprint, shortened.
+// It fails if stored, the identity in a resource's state, is another cluster's.
+func (c *Cluster) Identity(ctx context.Context, stored string) (string, error) {
+	identity, err := c.facts.Once(ctx, "identity", c.askIdentity)
+	if err == nil && stored != "" && stored != identity && !c.trustIdentity {
+		return "", lifecycle.ErrOtherCluster(c.endpoint, stored, identity)
+	}
+	return identity, err
+}
+
+func (c *Cluster) askIdentity(ctx context.Context) (string, error) {
+	site, err := c.site(ctx)
+	if err != nil {
+		return "", err
+	}
+	err = errors.New("no node is online")
+	for _, node := range site.onlineNodes() {
+		var certificates []struct{ Filename, Fingerprint string }
+		if err = c.get(ctx, pathf("/nodes/%s/certificates/info", node), nil, &certificates); err != nil {
+			continue
+		}
+		for _, certificate := range certificates {
+			if certificate.Filename == "pve-root-ca.pem" {
+				return lifecycle.Hash(strings.ToUpper(certificate.Fingerprint)), nil
+			}
+		}
+		err = fmt.Errorf("node %s lists no pve-root-ca.pem. Run `pvecm updatecerts` there", node)
+	}
+	return "", fmt.Errorf("could not tell which cluster %s is: %w", c.endpoint, err)
+}
+
+// Version returns the release of Proxmox VE, such as "8.4.1".
+func (c *Cluster) Version(ctx context.Context) (string, error) {
+	return c.facts.Once(ctx, "version", func(ctx context.Context) (string, error) {
+		var reply struct{ Version text }
+		err := c.get(ctx, "/version", nil, &reply)
+		return string(reply.Version), err
+	})
+}
+
+// atLeast reports whether the cluster runs the given release or a later one.
+func (c *Cluster) atLeast(ctx context.Context, major, minor int) (bool, error) {
+	version, err := c.Version(ctx)
+	if err != nil {
+		return false, err
+	}
+	have := make([]int, 2)
+	if _, err := fmt.Sscanf(version, "%d.%d", &have[0], &have[1]); err != nil {
+		return false, fmt.Errorf("cannot read the Proxmox version %q: %w", version, err)
+	}
+	return slices.Compare(have, []int{major, minor}) >= 0, nil
+}
+
+// keepsTagCase reports whether the datacenter's tag style tells Web from web.
+func (c *Cluster) keepsTagCase(ctx context.Context) (bool, error) {
+	style, err := c.facts.Once(ctx, "tag-style", func(ctx context.Context) (string, error) {
+		var options map[string]text
+		if err := c.get(ctx, "/cluster/options", nil, &options); err != nil && !forbidden(err) {
+			return "", err
+		}
+		return string(options["tag-style"]), nil
+	})
+	// It comes as an object or as a property string.
+	style = strings.NewReplacer(`"`, "", " ", "", ":", "=").Replace(style)
+	return strings.Contains(style, "case-sensitive=1") || strings.Contains(style, "case-sensitive=true"), err
+}
+
+// bridgesOn lists the bridges and SDN networks of a node that we may use.
+func (c *Cluster) bridgesOn(ctx context.Context, node string) ([]string, error) {
+	return c.bridges.Once(ctx, node, func(ctx context.Context) (names []string, err error) {
+		var rows []struct{ Iface text }
+		err = c.get(ctx, pathf("/nodes/%s/network", node), params{"type": "any_bridge"}, &rows)
+		for _, row := range rows {
+			names = append(names, string(row.Iface))
+		}
+		return names, err
+	})
+}
+
+// site returns the cluster's listing as first seen in this run, or later.
+func (c *Cluster) site(ctx context.Context) (*site, error) { return c.siteSince(ctx, time.Time{}) }
+
+// siteSince returns a listing made after the given time.
+func (c *Cluster) siteSince(ctx context.Context, since time.Time) (*site, error) {
+	return c.sites.Since(ctx, "", since, func(ctx context.Context) (*site, error) {
+		var rows []resourceRow
+		if err := c.get(ctx, "/cluster/resources", nil, &rows); err != nil {
+			return nil, err
+		}
+		return newSite(rows), nil
+	})
+}

@@ -1,0 +1,94 @@
+package proxmox
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// ticketAge is when a ticket is renewed: half way through its two hours.
+const ticketAge = time.Hour
+
+// session keeps a password login. go-proxmox's own fails all but one of the
+// requests that race to log in, and never renews a ticket that was rejected early.
+type session struct {
+	password string
+	tickets  lifecycle.Shared[ticket]
+}
+
+type ticket struct {
+	Ticket  string `json:"ticket"`
+	CSRF    string `json:"CSRFPreventionToken"`
+	NeedTFA number `json:"NeedTFA"`
+	// issued is no earlier than the login that got the ticket.
+	issued time.Time
+}
+
+type ticketKey struct{}
+
+// authorize puts our credentials on a request that [client.authenticated] lets through.
+func (c *client) authorize(r *http.Request) error {
+	r.Header.Del("Authorization")
+	if t, ok := r.Context().Value(ticketKey{}).(ticket); ok {
+		r.Header.Set("Cookie", "PVEAuthCookie="+t.Ticket)
+		r.Header.Set("CSRFPreventionToken", t.CSRF)
+	} else if c.token != "" {
+		r.Header.Set("Authorization", "PVEAPIToken="+c.token)
+	}
+	return nil
+}
+
+// authenticated calls request with a valid login, and once more with a new one if that is rejected.
+// A request that was rejected had no effect, so this is safe for writes.
+func (c *client) authenticated(ctx context.Context, request func(context.Context) error) error {
+	since := time.Now().Add(-ticketAge)
+	for renewed := false; ; renewed = true {
+		if refused := c.refused.Load(); refused != nil {
+			return *refused
+		}
+		authorized := ctx
+		if c.session != nil {
+			t, err := c.session.tickets.Since(ctx, "", since, c.login)
+			if err != nil {
+				return err
+			}
+			authorized, since = context.WithValue(ctx, ticketKey{}, t), t.issued
+		}
+		err := request(authorized)
+		if statusOf(err) != http.StatusUnauthorized {
+			return err
+		}
+		if c.session == nil {
+			return c.refuse(fmt.Errorf("%s rejected the API token %s (%w). Check its secret, and that "+
+				"neither the token nor its user has expired or been disabled", c.endpoint, c.user, err))
+		}
+		if renewed {
+			return err
+		}
+	}
+}
+
+func (c *client) login(ctx context.Context) (t ticket, err error) {
+	// A password read from a file often brings the file's last line end along.
+	password := strings.TrimRight(c.session.password, "\r\n")
+	err = c.exchange(ctx, http.MethodPost, "/access/ticket", params{"username": c.user, "password": password}, &t)
+	switch {
+	case statusOf(err) == http.StatusUnauthorized:
+		return t, c.refuse(fmt.Errorf("%s rejected the login of %s (%w). Check the password and the realm", c.endpoint, c.user, err))
+	case lifecycle.ClassOf(err) == lifecycle.Uncertain:
+		return t, lifecycle.Classify(lifecycle.Unavailable, err)
+	case t.NeedTFA != 0:
+		return t, c.refuse(fmt.Errorf("%s needs a second factor to log in. Use an API token instead", c.user))
+	}
+	t.issued = time.Now()
+	return t, err
+}
+
+func (c *client) refuse(err error) error {
+	c.refused.Store(&err)
+	return err
+}

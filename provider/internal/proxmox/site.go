@@ -1,0 +1,144 @@
+package proxmox
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// site is the cluster's listing of its nodes, storages and guests. It costs one request
+// and touches no storage, so a storage that hangs cannot hold it up. What we may not audit is missing.
+type site struct {
+	nodes map[string]Node
+	// storages is keyed by node, then by name.
+	storages map[string]map[string]Storage
+	guests   map[int]Guest
+}
+
+// Node is a member of the cluster.
+type Node struct {
+	Name   string
+	Online bool
+	CPUs   int
+	// Memory and UsedMemory are zero without Sys.Audit.
+	Memory, UsedMemory lifecycle.Size
+}
+
+// Storage is a storage as one node sees it. Its figures are up to 10 s old.
+type Storage struct {
+	Name, Node, Type string
+	Content          []string
+	Shared, Active   bool
+	Total, Used      lifecycle.Size
+}
+
+// Guest is a VM or container in the cluster's listing. Its node, lock, tags and pool are current.
+// The rest is up to 10 s old, and may be that of an earlier guest with its VMID.
+type Guest struct {
+	VMID                           int
+	Node, Name, Status, Lock, Pool string
+	Tags                           []string
+	Container, Template            bool
+	Memory                         lifecycle.Size
+}
+
+type resourceRow struct {
+	Type, Node, Name, Status, Lock, Pool, Tags, Storage, PluginType, Content text
+	VMID, Template, Shared, Mem, MaxMem, MaxCPU, Disk, MaxDisk               number
+}
+
+func (r resourceRow) guest() Guest {
+	return Guest{
+		VMID: int(r.VMID), Node: string(r.Node), Name: string(r.Name), Status: string(r.Status), Lock: string(r.Lock),
+		Pool: string(r.Pool), Tags: SplitList(string(r.Tags)), Container: r.Type == "lxc", Template: r.Template != 0,
+		Memory: lifecycle.Size(r.MaxMem),
+	}
+}
+
+func newSite(rows []resourceRow) *site {
+	s := &site{nodes: map[string]Node{}, storages: map[string]map[string]Storage{}, guests: map[int]Guest{}}
+	for _, row := range rows {
+		node := string(row.Node)
+		switch row.Type {
+		case "node":
+			// A node whose statistics are late reads "unknown", and may well answer.
+			s.nodes[node] = Node{node, row.Status != "offline", int(row.MaxCPU), lifecycle.Size(row.MaxMem), lifecycle.Size(row.Mem)}
+		case "storage":
+			if s.storages[node] == nil {
+				s.storages[node] = map[string]Storage{}
+			}
+			s.storages[node][string(row.Storage)] = Storage{
+				Name: string(row.Storage), Node: node, Type: string(row.PluginType), Content: SplitList(string(row.Content)),
+				Shared: row.Shared != 0, Active: row.Status == "available",
+				Total: lifecycle.Size(row.MaxDisk), Used: lifecycle.Size(row.Disk),
+			}
+		case "qemu", "lxc":
+			s.guests[int(row.VMID)] = row.guest()
+		}
+	}
+	return s
+}
+
+// SplitList splits a list as Proxmox does: at commas, semicolons and spaces.
+func SplitList(list string) []string {
+	return strings.FieldsFunc(list, func(r rune) bool { return strings.ContainsRune(",; \t\r\n", r) })
+}
+
+func (s *site) onlineNodes() []string {
+	return slices.DeleteFunc(lifecycle.Slots(s.nodes), func(name string) bool { return !s.nodes[name].Online })
+}
+
+// checkNode fails unless the node exists and is up.
+func (s *site) checkNode(name string) error {
+	node, ok := s.nodes[name]
+	if !ok {
+		return fmt.Errorf("the cluster has no node %q. %s", name, lifecycle.Choices(name, lifecycle.Slots(s.nodes)))
+	}
+	if !node.Online {
+		return fmt.Errorf("node %s is offline. Bring it back, or choose among: %s", name, strings.Join(s.onlineNodes(), ", "))
+	}
+	return nil
+}
+
+// storagesFor lists a node's storages that take a type of content.
+func (s *site) storagesFor(node, content string) []string {
+	return slices.DeleteFunc(lifecycle.Slots(s.storages[node]), func(name string) bool {
+		return !slices.Contains(s.storages[node][name].Content, content)
+	})
+}
+
+// storage returns a node's storage, and fails unless it takes the type of content.
+func (s *site) storage(node, name, content string) (Storage, error) {
+	storage, ok := s.storages[node][name]
+	choices := lifecycle.Choices(name, s.storagesFor(node, content))
+	switch {
+	case len(s.storages[node]) == 0:
+		return storage, fmt.Errorf("no storage of node %s is visible. Grant Datastore.Audit on /storage/%s; a token with "+
+			"privilege separation, the default, needs its own permissions", node, name)
+	case !ok:
+		return storage, fmt.Errorf("node %s has no storage %q (or we lack Datastore.Audit on it). %s", node, name, choices)
+	case !slices.Contains(storage.Content, content):
+		return storage, fmt.Errorf("storage %s does not take content of type %q. Add that type under Datacenter > Storage, "+
+			"or use another. %s", name, content, choices)
+	}
+	return storage, nil
+}
+
+// Free is the space that is left.
+func (s Storage) Free() lifecycle.Size { return max(s.Total-s.Used, 0) }
+
+// formats lists the image formats that the storage holds, its default first. Nil means that we cannot tell.
+func (s Storage) formats() []string {
+	switch s.Type {
+	case "dir", "nfs", "cifs", "glusterfs":
+		return []string{"raw", "qcow2", "vmdk"}
+	case "lvm", "lvmthin", "zfspool", "zfs", "rbd", "btrfs", "iscsi", "iscsidirect":
+		return []string{"raw"}
+	}
+	return nil
+}
+
+// thick reports whether a volume takes its whole size at once.
+func (s Storage) thick() bool { return s.Type == "lvm" }

@@ -1,0 +1,229 @@
+package proxmox
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+const (
+	// logEvery is how often a running task's log is read for progress.
+	logEvery = 3 * time.Second
+	// distrustListAfter bounds how long a task is believed to run on the word of
+	// the node's task list, which can lag.
+	distrustListAfter = 10 * time.Second
+	// copiesPerStorage keeps our own tasks from timing out on a storage's lock.
+	copiesPerStorage = 8
+	failureLogLines  = 6
+)
+
+// upid identifies a task: UPID:node:pid:pstart:starttime:type:id:user:
+type upid string
+
+func (u upid) field(i int) string {
+	if fields := strings.Split(string(u), ":"); len(fields) >= 9 && fields[0] == "UPID" {
+		return fields[i]
+	}
+	return ""
+}
+
+func (u upid) node() string { return u.field(1) }
+func (u upid) kind() string { return u.field(5) }
+
+// about reports whether the task works on a VM. A reassign's id is "100-scsi1>101-scsi1".
+func (u upid) about(vmid int) bool {
+	return slices.ContainsFunc(strings.Split(u.field(6), ">"), func(id string) bool {
+		id, _, _ = strings.Cut(id, "-")
+		return id == fmt.Sprint(vmid)
+	})
+}
+
+func (u upid) String() string {
+	return fmt.Sprintf("task %s on %s", strings.TrimSpace(u.kind()+" "+u.field(6)), u.node())
+}
+
+// watch says how to follow a task.
+type watch struct {
+	// progress reads the task's log while it runs, and lets a copy outlast a default deadline.
+	progress bool
+	// abort stops the task if the operation is interrupted or runs out of time.
+	abort bool
+	// silence, if set, ends the wait with errSilent when the log has not grown for so long.
+	silence time.Duration
+}
+
+var errSilent = fmt.Errorf("the task has gone silent")
+
+// submit sends a request that answers with a task, or with nothing if the work is already done.
+func (c *Cluster) submit(ctx context.Context, method, path string, p params) (task upid, err error) {
+	if err := c.send(ctx, method, path, p, &task); err != nil {
+		return "", err
+	}
+	if task != "" && task.node() == "" {
+		return "", lifecycle.Classify(lifecycle.Uncertain, fmt.Errorf("%s %s answered %q, which is no task id", method, path, string(task)))
+	}
+	return task, nil
+}
+
+// run submits a request and follows its task to the end.
+func (c *Cluster) run(ctx context.Context, method, path string, p params, w watch) error {
+	task, err := c.submit(ctx, method, path, p)
+	if err != nil {
+		return err
+	}
+	return c.follow(ctx, task, w)
+}
+
+// follow waits for a task, and returns its failure with a class. Warnings go to the user.
+func (c *Cluster) follow(ctx context.Context, task upid, w watch) error {
+	if task == "" {
+		return nil
+	}
+	exit, err := c.await(ctx, task, w)
+	if err != nil && w.abort && ctx.Err() != nil {
+		cleanup, cancel := lifecycle.Cleanup(ctx)
+		defer cancel()
+		if abortErr := c.abort(cleanup, task); abortErr != nil {
+			lifecycle.Warnf(ctx, "%s may still be running: %v", task, abortErr)
+		}
+	}
+	if err != nil || exit == "OK" {
+		return err
+	}
+	log, _ := c.taskLog(ctx, task, 0) // The log only adds detail to a verdict that we have.
+	if strings.HasPrefix(exit, "WARNINGS:") {
+		log = slices.DeleteFunc(log, func(line string) bool { return !strings.Contains(line, "WARN:") })
+		lifecycle.Warnf(ctx, "%s ended with %s. %s", task, exit, strings.Join(log, "; "))
+		return nil
+	}
+	// Some verdicts, such as "migration aborted", leave the cause to the log.
+	log = slices.DeleteFunc(log, func(line string) bool { return strings.HasPrefix(line, "TASK ") || !strings.Contains(line, "ERROR") })
+	detail := strings.Join(append([]string{strings.TrimSpace(exit)}, log[max(0, len(log)-failureLogLines):]...), "; ")
+	return c.classify(&refusal{text: fmt.Sprintf("%s failed: %s", task, detail)})
+}
+
+// await waits until a task has ended, however, and returns its exit status.
+func (c *Cluster) await(ctx context.Context, task upid, w watch) (exit string, err error) {
+	defer c.watchers.join(task.node())()
+	start := time.Now()
+	asked, logRead, grew, lines, state := start, start, start, 0, "running"
+	err = lifecycle.Wait(ctx, lifecycle.Awaited{What: task.String()}, func(ctx context.Context) (lifecycle.Seen, error) {
+		if time.Since(asked) > distrustListAfter || !c.listedAsRunning(ctx, task, start) {
+			asked = time.Now()
+			var status struct{ Status, ExitStatus string }
+			if err := c.send(ctx, http.MethodGet, pathf("/nodes/%s/tasks/%s/status", task.node(), string(task)), nil, &status); err != nil {
+				return lifecycle.Seen{}, err
+			}
+			if exit = status.ExitStatus; status.Status == "stopped" {
+				return lifecycle.Done()
+			}
+		}
+		if (w.progress || w.silence > 0) && time.Since(logRead) >= logEvery {
+			logRead = time.Now()
+			if log, _ := c.taskLog(ctx, task, lines); len(log) > 0 {
+				lines, state, grew = lines+len(log), log[len(log)-1], logRead
+				if w.progress {
+					lifecycle.Progress(ctx)
+				}
+			}
+			if w.silence > 0 && time.Since(grew) >= w.silence {
+				return lifecycle.Seen{}, fmt.Errorf("%w for %s after %q", errSilent, w.silence, state)
+			}
+		}
+		return lifecycle.NotYet("%s", state)
+	})
+	return exit, err
+}
+
+// listedAsRunning lets the waits on one node share a poll. A lone wait asks about its own task.
+func (c *Cluster) listedAsRunning(ctx context.Context, task upid, started time.Time) bool {
+	if c.watchers.count(task.node()) < 2 {
+		return false
+	}
+	waited := time.Since(started)
+	if waited < sharedPollAge {
+		return true // Nothing ends so soon, and a list this young is not worth a request.
+	}
+	age := min(waited, max(sharedPollAge, lifecycle.PollInterval(waited)))
+	active, err := c.activeTasks(ctx, task.node(), time.Now().Add(-age))
+	return err == nil && slices.Contains(active, task)
+}
+
+const sharedPollAge = 60 * time.Millisecond
+
+// activeTasks lists the running tasks of a node that we may see, as of some time after since.
+func (c *Cluster) activeTasks(ctx context.Context, node string, since time.Time) ([]upid, error) {
+	return c.active.Since(ctx, node, since, func(ctx context.Context) (active []upid, err error) {
+		var rows []struct {
+			UPID    upid
+			EndTime number
+		}
+		err = c.get(ctx, pathf("/nodes/%s/tasks", node), params{"source": "active", "limit": 1000}, &rows)
+		for _, row := range rows {
+			if row.EndTime == 0 {
+				active = append(active, row.UPID)
+			}
+		}
+		return active, err
+	})
+}
+
+func (c *Cluster) taskLog(ctx context.Context, task upid, from int) (lines []string, err error) {
+	var rows []struct{ T text }
+	err = c.send(ctx, http.MethodGet, pathf("/nodes/%s/tasks/%s/log", task.node(), string(task)), params{"start": from, "limit": 0}, &rows)
+	for _, row := range rows {
+		if row.T != "no content" {
+			lines = append(lines, string(row.T))
+		}
+	}
+	return lines, err
+}
+
+// abort stops a task and waits until it has ended. It may still end well.
+func (c *Cluster) abort(ctx context.Context, task upid) error {
+	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
+		return c.send(ctx, http.MethodDelete, pathf("/nodes/%s/tasks/%s", task.node(), string(task)), nil, nil)
+	}})
+	if err == nil {
+		_, err = c.await(ctx, task, watch{})
+	}
+	return err
+}
+
+// onStorage waits for a turn at heavy work on a storage: a clone, a copy, an allocation or a free.
+func (c *Cluster) onStorage(ctx context.Context, node, storage string) (release func(), err error) {
+	key := node + "/" + storage
+	if site, err := c.site(ctx); err == nil && site.storages[node][storage].Shared {
+		key = storage
+	}
+	return c.heavy.Queue(ctx, key, copiesPerStorage, "other work on storage "+storage)
+}
+
+// census counts the waits on each node.
+type census struct {
+	mu     sync.Mutex
+	counts map[string]int
+}
+
+func (c *census) join(key string) (leave func()) {
+	c.add(key, 1)
+	return func() { c.add(key, -1) }
+}
+
+func (c *census) count(key string) int { return c.add(key, 0) }
+
+func (c *census) add(key string, n int) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.counts == nil {
+		c.counts = map[string]int{}
+	}
+	c.counts[key] += n
+	return c.counts[key]
+}
