@@ -1,0 +1,158 @@
+package providertest
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/blang/semver"
+	p "github.com/pulumi/pulumi-go-provider"
+	"github.com/pulumi/pulumi-go-provider/integration"
+	"github.com/pulumi/pulumi/sdk/v3/go/property"
+	"github.com/stretchr/testify/require"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource"
+)
+
+// run is one CLI command, with its own provider instance.
+type run struct {
+	*Stack
+	provider        p.Provider
+	preview         bool
+	state           map[string]*Stored
+	result          Result
+	stopped, killed atomic.Bool
+}
+
+func (s *Stack) begin(preview bool) *run {
+	r := &run{Stack: s, preview: preview, result: Result{
+		Ops: map[string]string{}, Diffs: map[string]p.DiffResponse{}, Outputs: map[string]property.Map{}, Errors: map[string]error{},
+	}}
+	host := s.Host
+	if host.Transport != nil {
+		host.Transport = mortal{r}
+	}
+	r.provider = resource.Provider(host)
+	s.mu.Lock()
+	if s.current, r.state = r, s.resources; preview {
+		r.state = maps.Clone(s.resources)
+	}
+	s.mu.Unlock()
+
+	server := r.server("provider")
+	checked, err := server.CheckConfig(p.CheckRequest{Inputs: encode(s.Config, false, nil).AsMap()})
+	if err = errors.Join(err, failed(checked.Failures)); err == nil {
+		err = server.Configure(p.ConfigureRequest{Args: checked.Inputs})
+	}
+	if err != nil {
+		r.result.Errors["provider"] = err
+		r.stopped.Store(true)
+	}
+	return r
+}
+
+// mortal is the network of a provider that can be killed.
+type mortal struct{ *run }
+
+func (m mortal) RoundTrip(req *http.Request) (*http.Response, error) {
+	if m.killed.Load() {
+		return nil, errors.New("the provider was killed")
+	}
+	return m.Host.Transport.RoundTrip(req)
+}
+
+// server returns the provider with its messages credited to one resource.
+func (r *run) server(name string) integration.Server {
+	ctx := r.Context
+	if ctx == nil {
+		ctx = context.Background()
+	}
+	ctx = lifecycle.WithReporter(ctx, func(level lifecycle.Level, message string) {
+		r.locked(func() {
+			if level == lifecycle.LevelStatus {
+				r.result.Statuses = append(r.result.Statuses, name+": "+message)
+			} else {
+				r.result.Messages = append(r.result.Messages, name+": "+message)
+			}
+		})
+	})
+	server, err := integration.NewServer(ctx, resource.Name, semver.Version{Minor: 1}, integration.WithProvider(r.provider))
+	require.NoError(r.t, err)
+	return server
+}
+
+func (r *run) locked(f func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	f()
+}
+
+func (r *run) load(name string) (stored *Stored) {
+	r.locked(func() { stored = r.state[name] })
+	return stored
+}
+
+// store is a checkpoint. Nil removes the resource.
+func (r *run) store(name string, stored *Stored) {
+	r.locked(func() {
+		switch {
+		case r.killed.Load():
+		case stored == nil:
+			delete(r.state, name)
+		default:
+			r.state[name] = stored
+		}
+	})
+}
+
+// each calls work for all names at once, each after those that it waits for have succeeded.
+func (r *run) each(names []string, waitsFor func(string) []string, work func(string) error) {
+	type outcome struct {
+		done chan struct{}
+		ok   bool
+	}
+	outcomes := map[string]*outcome{}
+	for _, name := range names {
+		outcomes[name] = &outcome{done: make(chan struct{})}
+	}
+	slots := make(chan struct{}, len(names))
+	if r.Parallel > 0 {
+		slots = make(chan struct{}, r.Parallel)
+	}
+	var group sync.WaitGroup
+	for _, name := range slices.Sorted(slices.Values(names)) {
+		group.Go(func() {
+			defer close(outcomes[name].done)
+			for _, other := range waitsFor(name) {
+				if o := outcomes[other]; o != nil {
+					if <-o.done; !o.ok {
+						return
+					}
+				}
+			}
+			slots <- struct{}{}
+			defer func() { <-slots }()
+			err := lifecycle.ErrInterrupted
+			if !r.stopped.Load() {
+				err = work(name)
+			}
+			if outcomes[name].ok = err == nil; err != nil {
+				r.locked(func() { r.result.Errors[name] = err })
+			}
+		})
+	}
+	group.Wait()
+}
+
+func failed(failures []p.CheckFailure) error {
+	var problems lifecycle.Problems
+	for _, failure := range failures {
+		problems.Addf(failure.Property, "%s", failure.Reason)
+	}
+	return problems.Err()
+}

@@ -1,0 +1,32 @@
+// Package proxmox holds the Pulumi resources of Proxmox VE: their inputs, their
+// documentation, and thin operations over the driver.
+package proxmox
+
+import (
+	"github.com/pulumi/pulumi-go-provider/infer"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+)
+
+const module = "proxmox"
+
+// Platform puts the shared enums in this module.
+type Platform struct{}
+
+// Module is the middle part of this platform's tokens.
+func (Platform) Module() string { return module }
+
+// Resources lists the custom resources.
+func Resources() []kit.Resource {
+	return []kit.Resource{}
+}
+
+// Functions lists the look-ups.
+func Functions() []infer.InferredFunction {
+	return []infer.InferredFunction{}
+}
+
+// Components lists the component resources.
+func Components() []infer.InferredComponent {
+	return []infer.InferredComponent{}
+}
