@@ -61,7 +61,8 @@ func newClient(conn Connection, host httpclient.Host) (*client, error) {
 	}
 	c.api = api.NewClient(urls[0], api.WithHTTPClient(c.http), api.WithUserAgent("pulumi-virt"),
 		api.WithAPIToken(splitToken(c.token)), api.WithAdditionalEndpoints(urls[1:]...),
-		api.WithRequestInterceptor(c.authorize))
+		api.WithRequestInterceptor(c.authorize),
+		api.WithRequestInterceptor(attachForm))
 	return c, nil
 }
 

@@ -1,0 +1,113 @@
+package proxmox
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"mime/multipart"
+	"net/http"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/imagefile"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// payload is the content of a file to upload.
+type payload struct {
+	io.ReaderAt
+	size int64
+	// sha256 lets the server verify what arrived before it puts the file in place.
+	sha256 string
+}
+
+// fileVolume returns the id of a file of the content type "iso" or "import".
+func fileVolume(storage, content, fileName string) string {
+	return storage + ":" + content + "/" + fileName
+}
+
+// splitFileVolume is the reverse of fileVolume.
+func splitFileVolume(volid string) (storage, content, fileName string) {
+	storage, rest, _ := strings.Cut(volid, ":")
+	content, fileName, _ = strings.Cut(rest, "/")
+	return storage, content, fileName
+}
+
+// upload sends a file once and follows its task, which runs on the node that took
+// the request and copies the file on from there. It overwrites silently, so the
+// caller must know that the name is ours.
+func (c *Cluster) upload(ctx context.Context, node, volid string, file payload) error {
+	storage, content, fileName := splitFileVolume(volid)
+	body := &form{file: file}
+	body.describe(content, fileName)
+	path := pathf("/nodes/%s/storage/%s/upload", node, storage)
+
+	var task upid
+	err := c.authenticated(ctx, func(ctx context.Context) error {
+		watched, transfer := imagefile.Watch(ctx, fmt.Sprintf("uploading %s to %s", fileName, node))
+		defer transfer.Stop()
+		sending := *body
+		sending.transfer = transfer
+		err := c.api.Req(context.WithValue(watched, formKey{}, &sending), http.MethodPost, path, nil, &task)
+		if err == nil {
+			return nil
+		}
+		if watched.Err() != nil {
+			err = lifecycle.Ended(watched)
+		}
+		return c.explain(ctx, err, http.MethodPost, path)
+	})
+	if err != nil {
+		return err
+	}
+	if task.node() == "" {
+		return lifecycle.Classify(lifecycle.Uncertain, fmt.Errorf("the upload of %s was answered with no task id", fileName))
+	}
+	err = c.follow(ctx, task, watch{progress: true, abort: true})
+	if says(err, "import failed") {
+		// The copy between nodes is known to lose its temporary file now and then.
+		return lifecycle.Classify(lifecycle.Unavailable, fmt.Errorf("%w. Check that storage %s on %s has room, and that %s can reach it "+
+			"by SSH as the nodes of a cluster do", err, storage, node, task.node()))
+	}
+	return err
+}
+
+// form is a multipart body of known length, since the server takes no chunked one.
+type form struct {
+	contentType string
+	head, tail  []byte
+	file        payload
+	transfer    *imagefile.Transfer
+}
+
+// describe writes the fields in the one order that the server parses.
+func (f *form) describe(content, fileName string) {
+	var buffer bytes.Buffer // It takes every write.
+	w := multipart.NewWriter(&buffer)
+	_ = w.WriteField("content", content)
+	_ = w.WriteField("checksum-algorithm", "sha256")
+	_ = w.WriteField("checksum", f.file.sha256)
+	_, _ = w.CreateFormFile("filename", fileName)
+	length := buffer.Len()
+	_ = w.Close()
+	f.contentType, f.head, f.tail = w.FormDataContentType(), buffer.Bytes()[:length], buffer.Bytes()[length:]
+}
+
+type formKey struct{}
+
+// attachForm streams the body of an upload. go-proxmox's own upload takes no
+// context, and its ordinary request only bytes, but that one knows the fallback endpoints.
+func attachForm(r *http.Request) (err error) {
+	f, ok := r.Context().Value(formKey{}).(*form)
+	if !ok {
+		return nil
+	}
+	r.Header.Set("Content-Type", f.contentType)
+	r.ContentLength = int64(len(f.head)+len(f.tail)) + f.file.size
+	r.GetBody = func() (io.ReadCloser, error) {
+		file := f.transfer.Reader(io.NewSectionReader(f.file, 0, f.file.size), f.file.size)
+		return io.NopCloser(io.MultiReader(bytes.NewReader(f.head), file, bytes.NewReader(f.tail))), nil
+	}
+	r.Body, err = r.GetBody()
+	return err
+}
