@@ -1,0 +1,234 @@
+package opennebulasim
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"math"
+	mathrand "math/rand/v2"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Options describe a cloud. The zero value is the default cloud, at its real speed.
+type Options struct {
+	// Version is the server's version, from "5.12" to any "7.x". The default is "7.4.0".
+	Version string
+	// Speed divides every simulated duration. The default is 1.
+	Speed float64
+	// Faults holds names from [FaultNames].
+	Faults []string
+	// Spec lists the hosts, datastores and other objects. The default is [DefaultSpec].
+	Spec *Spec
+}
+
+// Cloud is one simulated OpenNebula front end. Its methods are safe for concurrent use.
+type Cloud struct {
+	version     version
+	versionText string
+	speed       float64
+	faults      []string
+	password    string
+	secret      string
+	started     time.Time
+	installed   time.Time
+
+	slots     chan struct{}
+	closed    chan struct{}
+	closeOnce sync.Once
+	serving   sync.WaitGroup
+
+	mu sync.Mutex
+	// now is the time of the event being run, or of the call being served.
+	now    time.Time
+	events []event
+	cause  *cause
+	batch  *batch
+
+	servers   []*http.Server
+	intercept func(Request) Fault
+	requests  []Request
+	peak      int
+
+	durations map[Step]time.Duration
+	failures  map[Step][]string
+	guests    map[string]Guest
+	downloads map[string]Download
+	ciphers   map[string]string
+	noHost    bool
+
+	users      map[int]*user
+	groups     map[int]string
+	hosts      map[int]*host
+	datastores map[int]*datastore
+	networks   map[int]*network
+	secGroups  map[int]*securityGroup
+	templates  map[int]*vmTemplate
+	images     map[int]*image
+	vms        map[int]*vm
+
+	nextVM, nextImage, nextTemplate, nextContent int
+}
+
+// New makes a cloud with an identity of its own. Under testing/synctest, call it inside the bubble.
+func New(opts Options) (*Cloud, error) {
+	v, text, err := parseVersion(cmp.Or(strings.TrimSpace(opts.Version), "7.4.0"))
+	if err != nil {
+		return nil, err
+	}
+	if opts.Speed < 0 || math.IsNaN(opts.Speed) || math.IsInf(opts.Speed, 0) {
+		return nil, fmt.Errorf("speed %v is not a positive number", opts.Speed)
+	}
+	for _, name := range opts.Faults {
+		if !slices.Contains(FaultNames(), name) {
+			return nil, fmt.Errorf("unknown fault %q: use one of %s", name, strings.Join(FaultNames(), ", "))
+		}
+	}
+	spec := opts.Spec.withDefaults()
+	if err := spec.validate(); err != nil {
+		return nil, err
+	}
+	now := time.Now()
+	c := &Cloud{
+		version: v, versionText: text, speed: cmp.Or(opts.Speed, 1), faults: slices.Clone(opts.Faults),
+		password: cmp.Or(spec.Password, rand.Text()), secret: rand.Text(),
+		started: now, now: now, installed: now.Add(-time.Hour - mathrand.N(5*365*24*time.Hour)),
+		slots: make(chan struct{}, maxConnections), closed: make(chan struct{}), cause: &cause{},
+		failures: map[Step][]string{}, ciphers: map[string]string{}, vms: map[int]*vm{},
+	}
+	c.install(spec)
+	return c, nil
+}
+
+// Close stops every listener and ends the requests that are still waiting.
+func (c *Cloud) Close() {
+	c.closeOnce.Do(func() { close(c.closed) })
+	c.mu.Lock()
+	servers := c.servers
+	c.servers = nil
+	c.mu.Unlock()
+	for _, server := range servers {
+		_ = server.Close()
+	}
+	c.serving.Wait()
+}
+
+// Credentials returns the administrator's name and password.
+func (c *Cloud) Credentials() (username, password string) { return adminName, c.password }
+
+// version is 100 times the major number plus the minor one.
+type version int
+
+var versionPattern = regexp.MustCompile(`^[vV]?(\d)(?:\.(\d{1,2}))?((?:\.\d+){0,2})$`)
+
+func parseVersion(text string) (version, string, error) {
+	if m := versionPattern.FindStringSubmatch(text); m != nil {
+		if v := version(number(m[1])*100 + number(m[2])); v >= 512 && v < 800 {
+			return v, fmt.Sprintf("%d.%d%s", v/100, v%100, cmp.Or(m[3], ".0")), nil
+		}
+	}
+	return 0, "", fmt.Errorf("version %q is not simulated: use one from 5.12 to 7.x, such as 6.10", text)
+}
+
+// An event is something that the cloud does later by itself.
+type event struct {
+	due   time.Time
+	cause *cause
+	run   func()
+}
+
+// A cause is the request that a chain of events stems from.
+type cause struct {
+	user      *user
+	requestID int
+	// failStep makes the next driver step of the chain fail.
+	failStep bool
+}
+
+// enter locks the cloud and runs, each at its own time, the events that fell due since anybody last
+// looked. Nothing can tell this from timers, and it needs no goroutine. It returns the unlock.
+func (c *Cloud) enter() func() {
+	c.mu.Lock()
+	now := time.Now()
+	for len(c.events) > 0 && !c.events[0].due.After(now) {
+		next := c.events[0]
+		c.events = c.events[1:]
+		c.now, c.cause = next.due, next.cause
+		next.run()
+	}
+	c.now, c.cause = now, &cause{user: c.users[0]}
+	return c.mu.Unlock
+}
+
+// at schedules run. Events due at the same time keep their order.
+func (c *Cloud) at(due time.Time, run func()) {
+	i, _ := slices.BinarySearchFunc(c.events, due, func(e event, t time.Time) int {
+		return cmp.Or(e.due.Compare(t), -1)
+	})
+	c.events = slices.Insert(c.events, i, event{due, c.cause, run})
+}
+
+func (c *Cloud) after(step Step, run func()) { c.at(c.now.Add(c.duration(step)), run) }
+
+func (c *Cloud) duration(step Step) time.Duration { return c.scaled(c.durations[step]) }
+
+func (c *Cloud) scaled(d time.Duration) time.Duration { return time.Duration(float64(d) / c.speed) }
+
+// stamp is the time as the server writes it into messages.
+func (c *Cloud) stamp() string { return c.now.UTC().Format(time.ANSIC) }
+
+// newContent returns a token for data that exists nowhere else.
+func (c *Cloud) newContent() string {
+	c.nextContent++
+	return "empty-" + strconv.Itoa(c.nextContent)
+}
+
+// number reads the integer at the start of text, as a C++ stream does. Without one it is 0.
+func number(text string) int {
+	end := 0
+	for end < len(text) && (text[end] >= '0' && text[end] <= '9' || end == 0 && text[0] == '-') {
+		end++
+	}
+	n, _ := strconv.Atoi(text[:end])
+	return n
+}
+
+func decimal(text string) float64 {
+	f, err := strconv.ParseFloat(text, 64)
+	if err != nil || math.IsNaN(f) || math.IsInf(f, 0) {
+		return 0
+	}
+	return f
+}
+
+func isYes(text string) bool { return strings.EqualFold(text, "YES") }
+
+func pick[T any](condition bool, yes, no T) T {
+	if condition {
+		return yes
+	}
+	return no
+}
+
+// inOrder returns the values of a pool by ascending id.
+func inOrder[T any](pool map[int]T) []T {
+	values := make([]T, 0, len(pool))
+	for _, id := range sortedKeys(pool) {
+		values = append(values, pool[id])
+	}
+	return values
+}
+
+func sortedKeys[K cmp.Ordered, V any](m map[K]V) []K {
+	keys := make([]K, 0, len(m))
+	for key := range m {
+		keys = append(keys, key)
+	}
+	slices.Sort(keys)
+	return keys
+}

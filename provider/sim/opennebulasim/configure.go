@@ -1,0 +1,174 @@
+package opennebulasim
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"strings"
+)
+
+func (c *Cloud) updateVM(v *vm, a args) *Error {
+	next, err := updated(v.userTemplate, a)
+	if err != nil {
+		return err
+	}
+	if name := c.restrictedIn(next, v.userTemplate); name != "" {
+		return fail(codeAction, "Cannot update template. Tried to change restricted attribute: %s", name)
+	}
+	v.userTemplate = next
+	return nil
+}
+
+// configurableKeys is what updateconf can change besides the context.
+var configurableKeys = map[string][]string{
+	"OS":        strings.Fields("ARCH MACHINE KERNEL INITRD BOOTLOADER BOOT KERNEL_CMD ROOT SD_DISK_BUS UUID FIRMWARE FIRMWARE_FORMAT"),
+	"FEATURES":  strings.Fields("PAE ACPI APIC LOCALTIME HYPERV GUEST_AGENT VIRTIO_SCSI_QUEUES VIRTIO_BLK_QUEUES IOTHREADS"),
+	"INPUT":     {"TYPE", "BUS"},
+	"GRAPHICS":  {"TYPE", "LISTEN", "PASSWD", "KEYMAP", "COMMAND"},
+	"VIDEO":     {"IOMMU", "ATS", "TYPE", "VRAM", "RESOLUTION"},
+	"RAW":       {"TYPE", "DATA", "VALIDATE", "DATA_VMX"},
+	"CPU_MODEL": {"MODEL", "FEATURES"},
+}
+
+var configurableStates = strings.Fields(`PENDING HOLD POWEROFF UNDEPLOYED CLONING CLONING_FAILURE LCM_INIT PROLOG RUNNING EPILOG
+	SHUTDOWN CLEANUP_RESUBMIT SHUTDOWN_POWEROFF CLEANUP_DELETE HOTPLUG_SAVEAS_POWEROFF SHUTDOWN_UNDEPLOY EPILOG_UNDEPLOY
+	PROLOG_UNDEPLOY HOTPLUG_PROLOG_POWEROFF HOTPLUG_EPILOG_POWEROFF BOOT_FAILURE PROLOG_FAILURE EPILOG_FAILURE
+	EPILOG_UNDEPLOY_FAILURE PROLOG_MIGRATE_POWEROFF PROLOG_MIGRATE_POWEROFF_FAILURE BOOT_UNDEPLOY_FAILURE PROLOG_UNDEPLOY_FAILURE
+	DISK_SNAPSHOT_POWEROFF DISK_SNAPSHOT_REVERT_POWEROFF DISK_SNAPSHOT_DELETE_POWEROFF`)
+
+func (c *Cloud) updateConf(v *vm, a args) *Error {
+	// Before 6.2 the mode is a surplus parameter, and every call replaces.
+	mode := pick(c.version >= 602, optional(a, 2, 0), 0)
+	if mode != 0 && mode != 1 {
+		return fail(codeArgument, "Wrong update type")
+	}
+	given, err := templateArg(a.text(1), codeInternal)
+	if err != nil {
+		return err
+	}
+	if name := c.restrictedIn(given, v.template); name != "" {
+		return c.denied("Template includes a restricted attribute %s.", name)
+	}
+	if !v.in(configurableStates...) {
+		return fail(codeInternal, "configuration cannot be updated in state %s", v.state)
+	}
+	next, contextChanged, problem := c.reconfigured(v, given, mode == 1)
+	if problem != "" {
+		return fail(codeInternal, "%s", problem)
+	}
+	if !next.storable() {
+		return nil
+	}
+	// Operations under way hold the device vectors, so those must stay the same maps.
+	for _, name := range append(sortedKeys(configurableKeys), "CONTEXT") {
+		v.template.remove(name)
+		v.template = append(v.template, next.remove(name)...)
+	}
+	setBootOrder(v.template)
+	if v.state == "RUNNING" && (contextChanged || c.version < 606 && v.template.has("CONTEXT")) {
+		c.operate(v, "HOTPLUG", operation{step: StepUpdateContext, finish: func(ok bool) {
+			if ok {
+				c.writeContextCD(v)
+			}
+		}})
+	}
+	return nil
+}
+
+// reconfigured returns a copy of the VM's template after an updateconf call.
+func (c *Cloud) reconfigured(v *vm, given template, merge bool) (next template, contextChanged bool, problem string) {
+	next = v.template.clone()
+	for name, keys := range configurableKeys {
+		old, section := next.vector(name), given.vector(name).only(keys)
+		switch {
+		case len(section) == 0 && !merge:
+			next.remove(name)
+		case len(section) > 0 && old == nil:
+			next.add(name, section)
+		case len(section) > 0:
+			for _, key := range pick(merge, nil, keys) {
+				delete(old, key)
+			}
+			maps.Copy(old, section)
+		}
+	}
+	if v.placed() {
+		next.vector("GRAPHICS").fillIfSet(vnc(v))
+	}
+	c.normalise(next)
+	old, context := next.vector("CONTEXT"), given.vector("CONTEXT")
+	if problem = setBootOrder(next); problem != "" || context == nil {
+		return next, false, problem
+	}
+	if old == nil {
+		return nil, false, "Virtual machine does not have context, cannot add a new one."
+	}
+	if contextChanged, problem = c.compareContexts(old, context, merge); problem != "" {
+		return nil, false, problem
+	}
+	context, problem = c.updatedContext(v, old, context, merge)
+	next.remove("CONTEXT")
+	next.add("CONTEXT", context)
+	return next, contextChanged, problem
+}
+
+func vnc(v *vm) vector {
+	const firstPort = 5900
+	return vector{"PORT": fmt.Sprint(firstPort + v.id)}
+}
+
+func (c *Cloud) resize(v *vm, a args) *Error {
+	given, err := templateArg(a.text(1), codeInternal)
+	if err != nil {
+		return err
+	}
+	old, wanted := vector{}, vector{}
+	for _, key := range []string{"CPU", "VCPU", "MEMORY"} {
+		old[key] = cmp.Or(v.template.get(key), "0")
+		wanted[key] = pick(decimal(given.get(key)) > 0, given.get(key), old[key])
+	}
+	hot := v.state == "RUNNING" && c.version >= 600
+	if !hot && !v.in("INIT", "PENDING", "HOLD", "POWEROFF", "UNDEPLOYED", "CLONING", "CLONING_FAILURE") {
+		return fail(codeAction, "Cannot resize a VM in state %s", v.state)
+	}
+	if v.placed() {
+		short := c.shortage(v.last().host, hundredths(wanted["CPU"])-v.cpuShare(), number(wanted["MEMORY"])*1024-v.memoryKiB())
+		if short != "" && (optional(a, 2, true) || !c.cause.user.isAdmin()) {
+			return fail(codeAction, "%s", short)
+		}
+		c.splitRecord(v, actResize)
+	}
+	v.setCapacity(wanted)
+	if !hot {
+		return nil
+	}
+	v.template.add("RESIZE", old)
+	c.operate(v, "HOTPLUG_RESIZE", operation{step: StepResize, refusal: v.hotResizeProblem(wanted), finish: func(ok bool) {
+		v.template.remove("RESIZE")
+		if !ok {
+			v.setCapacity(old)
+		}
+	}})
+	return nil
+}
+
+// setCapacity skips zeros, which is why a failed resize cannot take back a first VCPU.
+func (v *vm) setCapacity(capacity vector) {
+	for key, value := range capacity {
+		if value != "0" {
+			v.template.set(key, value)
+		}
+	}
+}
+
+// hotResizeProblem is the hypervisor's objection. The API itself accepts any size.
+func (v *vm) hotResizeProblem(wanted vector) string {
+	switch {
+	case v.last().host.spec.Hypervisor == "dummy":
+	case number(wanted["VCPU"]) > v.guest.maxVCPU:
+		return "requested vcpus is greater than max allowable vcpus for the live domain"
+	case number(wanted["MEMORY"]) > v.guest.maxMemory:
+		return "cannot set memory higher than max memory"
+	}
+	return ""
+}

@@ -1,0 +1,173 @@
+package opennebulasim
+
+import (
+	"cmp"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"regexp"
+	"strings"
+)
+
+const (
+	// contextSeparator joins a context's values while the server expands them as one string.
+	contextSeparator = "@^_^@"
+	oneGateEndpoint  = "http://onegate.invalid:5030"
+)
+
+var (
+	contextToken = regexp.MustCompile(`\\\$|\$(?:(\w+)(?:\[\s*(\w+)\s*(?:,\s*(\w+)\s*=\s*"?([^\]"]*)"?\s*)?\])?)?`)
+	nicVariable  = regexp.MustCompile(`^ETH\d+_\w+$`)
+)
+
+// expand replaces the variables of a context. Its error quotes every value, secrets included.
+func (c *Cloud) expand(v *vm, context vector) (vector, string) {
+	var pairs []string
+	for _, key := range sortedKeys(context) {
+		pairs = append(pairs, key+"="+context[key])
+	}
+	text := strings.Join(pairs, contextSeparator)
+	for _, at := range contextToken.FindAllStringIndex(text, -1) {
+		if text[at[0]:at[1]] == "$" {
+			column := min(at[1]+1, len(text))
+			return nil, fmt.Sprintf("Error parsing: %s. syntax error, unexpected EOA, expecting $end or VARIABLE or RSTRING "+
+				"at line 0, columns %d:%d", text, column, column+1)
+		}
+	}
+	text = contextToken.ReplaceAllStringFunc(text, func(token string) string {
+		m := contextToken.FindStringSubmatch(token)
+		return pick(m[1] == "", token, c.variable(v, strings.ToUpper(m[1]), strings.ToUpper(m[2]), strings.ToUpper(m[3]), m[4]))
+	})
+	expanded := vector{}
+	for pair := range strings.SplitSeq(text, contextSeparator) {
+		if key, value, ok := strings.Cut(pair, "="); ok {
+			expanded[key] = stored(value)
+		}
+	}
+	return expanded, ""
+}
+
+// variable is the value of $NAME, $NAME[KEY] or $NAME[KEY, WHERE=VALUE]. An unknown one is empty.
+func (c *Cloud) variable(v *vm, name, key, where, value string) string {
+	owner := c.users[v.uid]
+	if key == "" {
+		builtin := vector{"NAME": v.name, "UID": fmt.Sprint(v.uid), "UNAME": owner.name, "GID": fmt.Sprint(v.gid), "GNAME": c.groups[v.gid]}
+		return cmp.Or(builtin[name], v.template.get(name), v.userTemplate.get(name))
+	}
+	if name == "USER" {
+		return c.userTemplate(owner)[key]
+	}
+	source := cmp.Or(map[string]string{"NETWORK": "NIC", "IMAGE": "DISK"}[name], name)
+	for _, candidate := range append(v.template.vectors(source), v.userTemplate.vectors(source)...) {
+		if where != "" && candidate[where] != value {
+			continue
+		}
+		if n := c.networkOf(candidate); name == "NETWORK" && n != nil {
+			return n.attributes()[key]
+		}
+		if img := c.imageOf(candidate); name == "IMAGE" && img != nil {
+			return img.template.get(key)
+		}
+		return candidate[key]
+	}
+	return ""
+}
+
+// generate expands a context and adds what the server derives from it.
+func (c *Cloud) generate(v *vm, given vector) (vector, string) {
+	context, problem := c.expand(v, given)
+	if problem != "" {
+		return nil, problem
+	}
+	for _, nic := range v.template.vectors("NIC") {
+		c.addNICContext(context, nic)
+	}
+	if isYes(context["TOKEN"]) {
+		context["ONEGATE_ENDPOINT"], context["VMID"] = oneGateEndpoint, fmt.Sprint(v.id)
+	}
+	c.encrypt(context)
+	return context, ""
+}
+
+func (c *Cloud) buildContext(v *vm) string {
+	given := v.template.vector("CONTEXT")
+	if given == nil {
+		return ""
+	}
+	context, problem := c.generate(v, given)
+	v.template.remove("CONTEXT")
+	v.template.add("CONTEXT", context)
+	return problem
+}
+
+func (c *Cloud) addNICContext(context, nic vector) {
+	if !isYes(context["NETWORK"]) {
+		return
+	}
+	values := maps.Clone(nic)
+	values.fill(c.networkOf(nic).attributes())
+	renamed := vector{"MASK": "NETWORK_MASK", "NETWORK": "NETWORK_ADDRESS", "MTU": "GUEST_MTU", "IP6": "IP6_GLOBAL", "IP6_GATEWAY": "GATEWAY6"}
+	for name := range strings.FieldsSeq(`DNS EXTERNAL GATEWAY IP IP6 IP6_GATEWAY IP6_METHOD IP6_METRIC IP6_PREFIX_LENGTH IP6_ULA MAC
+		MASK METHOD METRIC MTU NETWORK ROUTES SEARCH_DOMAIN VLAN_ID VROUTER_IP VROUTER_IP6 VROUTER_MANAGEMENT`) {
+		context["ETH"+nic["NIC_ID"]+"_"+name] = values[cmp.Or(renamed[name], name)]
+	}
+}
+
+// encrypt hides PASSWORD. A value that is encrypted already stays as it is.
+func (c *Cloud) encrypt(context vector) {
+	plain := context["PASSWORD"]
+	if _, encrypted := c.ciphers[plain]; plain != "" && !encrypted {
+		context["PASSWORD"] = base64.StdEncoding.EncodeToString([]byte(digest(c.secret + plain)[:32]))
+		c.ciphers[context["PASSWORD"]] = plain
+	}
+}
+
+func (c *Cloud) decrypt(context vector) {
+	if plain, ok := c.ciphers[context["PASSWORD"]]; ok {
+		context["PASSWORD"] = plain
+	}
+}
+
+// compareContexts reports whether the server sees a change. It walks both in key order and stops at
+// the end of either, so it misses the removal of keys that sort after all those given.
+func (c *Cloud) compareContexts(old, given vector, merge bool) (changed bool, problem string) {
+	lastOld, lastGiven := "", ""
+	for key := range old {
+		lastOld = max(lastOld, key)
+	}
+	for _, key := range sortedKeys(given) {
+		lastGiven = key
+		value, existed := old[key]
+		if existed && value == given[key] {
+			continue
+		}
+		if c.version >= 610 && nicVariable.MatchString(key) && key <= lastOld {
+			return false, fmt.Sprintf("Unable to %s %s, update NIC to update network context", pick(existed, "update", "add"), key)
+		}
+		changed = true
+	}
+	for key := range old {
+		if _, kept := given[key]; !kept && !merge && key < lastGiven {
+			changed = true
+		}
+	}
+	return changed || c.version < 606, ""
+}
+
+// updatedContext returns the context after an updateconf call.
+func (c *Cloud) updatedContext(v *vm, old, given vector, merge bool) (vector, string) {
+	// From 6.6, values sent back unchanged are not expanded again.
+	fresh, unchanged := maps.Clone(given), vector{}
+	for key, value := range given {
+		if was, existed := old[key]; c.version >= 606 && existed && was == value && (merge || key != "NETWORK") {
+			unchanged[key] = value
+			delete(fresh, key)
+		}
+	}
+	fresh["TARGET"], fresh["DISK_ID"] = old["TARGET"], old["DISK_ID"]
+	generated, problem := c.generate(v, fresh)
+	next := pick(merge, maps.Clone(old), vector{})
+	maps.Copy(next, generated)
+	maps.Copy(next, unchanged)
+	return next, problem
+}

@@ -1,0 +1,242 @@
+package opennebulasim
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// serverAttributes go to a VM's TEMPLATE. Any other stays in its USER_TEMPLATE.
+var serverAttributes = strings.Fields(`CPU VCPU MEMORY VCPU_MAX MEMORY_MAX MEMORY_SLOTS MEMORY_RESIZE_MODE CPU_COST MEMORY_COST
+	DISK_COST DISK NIC NIC_ALIAS NIC_DEFAULT CONTEXT OS FEATURES CPU_MODEL GRAPHICS VIDEO INPUT RAW PCI TOPOLOGY NUMA_NODE
+	VMGROUP EMULATOR SUBMIT_ON_HOLD TEMPLATE_ID TM_MAD_SYSTEM`)
+
+func (c *Cloud) allocateVM(a args) (any, *Error) {
+	t, err := templateArg(a.text(0), codeInternal)
+	if err != nil {
+		return nil, err
+	}
+	if name := c.restrictedIn(t, nil); name != "" {
+		return nil, c.denied("VM Template includes a restricted attribute %s.", name)
+	}
+	return c.createVM(t, "one", a.flag(1))
+}
+
+// createVM makes a VM from a template. One without a name gets the stem and its id.
+func (c *Cloud) createVM(t template, stem string, hold bool) (any, *Error) {
+	if err := c.authorizeDevices(t, c.cause.user.id); err != nil {
+		return nil, err
+	}
+	id := c.nextVM
+	v := &vm{
+		object:  c.newObject(id, cmp.Or(t.remove("NAME").get("NAME"), fmt.Sprintf("%s-%d", stem, id))),
+		created: c.now.Unix(), copies: map[string]string{}, stopWith: StepShutdown,
+	}
+	for _, name := range serverAttributes {
+		v.template = append(v.template, t.remove(name)...)
+	}
+	v.userTemplate = t
+	v.template.set("VMID", id)
+	if hold {
+		v.template.set("SUBMIT_ON_HOLD", "YES")
+	}
+	if problem := c.build(v); problem != "" {
+		for _, img := range c.images {
+			delete(img.vms, id)
+		}
+		for _, n := range c.networks {
+			maps.DeleteFunc(n.leases, func(_, holder int) bool { return holder == id })
+		}
+		return nil, fail(codeInternal, "%s", problem)
+	}
+	c.nextVM++
+	c.vms[id] = v
+	c.move(v, c.firstState(v))
+	return id, nil
+}
+
+// firstState is where a new VM waits, which depends on whether its images are ready.
+func (c *Cloud) firstState(v *vm) string {
+	state := pick(isYes(v.template.get("SUBMIT_ON_HOLD")), "HOLD", "PENDING")
+	for _, disk := range v.template.vectors("DISK") {
+		if img := c.imageOf(disk); img != nil && img.phase == imageFailed {
+			return "CLONING_FAILURE"
+		} else if img != nil && img.phase == imageWriting {
+			state = "CLONING"
+		}
+	}
+	return state
+}
+
+// authorizeDevices checks the caller's right to the images, networks and security groups named.
+func (c *Cloud) authorizeDevices(t template, uid int) (err *Error) {
+	note := func(_ any, denied *Error) {
+		if denied != nil && denied.Code == codeAuthorization {
+			err = cmp.Or(err, denied)
+		}
+	}
+	for _, disk := range t.vectors("DISK") {
+		if img, ok := imageKind.referenced(c, disk, "IMAGE", uid); ok {
+			note(imageKind.get(c, img.id, use))
+		}
+	}
+	for _, nic := range t.vectors("NIC") {
+		if n, ok := networkKind.referenced(c, nic, "NETWORK", uid); ok {
+			note(networkKind.get(c, n.id, use))
+		}
+		for _, id := range groupsOf(nic) {
+			note(securityGroupKind.get(c, id, use))
+		}
+	}
+	return err
+}
+
+// build checks a new VM and acquires its devices. It returns the server's objection, or nothing.
+func (c *Cloud) build(v *vm) string {
+	for _, step := range []func(*vm) string{
+		func(v *vm) string { return cmp.Or(nameProblem(v.name), capacityProblem(v.template)) },
+		c.acquireNICs, c.acquireDisks,
+		func(v *vm) string { return setBootOrder(v.template) },
+		c.buildContext,
+	} {
+		if problem := step(v); problem != "" {
+			return problem
+		}
+	}
+	c.normalise(v.template)
+	if c.version >= 600 {
+		if v.template.vector("OS") == nil {
+			v.template.add("OS", vector{})
+		}
+		d := digest(fmt.Sprint(c.secret, v.id))
+		v.template.vector("OS").fill(vector{"UUID": strings.Join([]string{d[:8], d[8:12], "4" + d[13:16], "9" + d[17:20], d[20:32]}, "-")})
+	}
+	requirements := "!(PIN_POLICY = PINNED)"
+	if slices.ContainsFunc(v.template, func(a attribute) bool { return a.vector["CLUSTER_ID"] != "" }) {
+		requirements = "(CLUSTER_ID = 0) & " + requirements
+		v.template.set("AUTOMATIC_DS_REQUIREMENTS", `("CLUSTERS/ID" @> 0)`)
+		v.template.set("AUTOMATIC_NIC_REQUIREMENTS", `("CLUSTERS/ID" @> 0)`)
+	}
+	v.template.set("AUTOMATIC_REQUIREMENTS", requirements)
+	return pick(v.template.storable() && v.userTemplate.storable(), "", "Error transforming the VM to XML.")
+}
+
+func capacityProblem(t template) string {
+	whole := func(name string) bool {
+		return number(t.get(name)) > 0 && fmt.Sprint(number(t.get(name))) == t.get(name)
+	}
+	switch {
+	case !whole("MEMORY"):
+		return "MEMORY attribute must be a positive integer value."
+	case decimal(t.get("CPU")) <= 0:
+		return "CPU attribute must be a positive float or integer value."
+	case t.get("VCPU") != "" && !whole("VCPU"):
+		return "VCPU attribute must be a positive integer value."
+	}
+	return ""
+}
+
+// normalise rewrites the values that the server does not store as given.
+func (c *Cloud) normalise(t template) {
+	if features := t.vector("FEATURES"); c.version >= 704 {
+		for key, value := range features.only([]string{"PAE", "ACPI", "APIC", "HYPERV", "LOCALTIME", "GUEST_AGENT"}) {
+			features[key] = pick(isYes(value), "YES", "NO")
+		}
+	}
+	graphics := t.vector("GRAPHICS")
+	if isYes(graphics["RANDOM_PASSWD"]) {
+		graphics.fill(vector{"PASSWD": digest(c.secret + t.get("VMID") + "graphics")})
+	}
+	limit := map[string]int{"vnc": 8, "spice": 59}[strings.ToLower(graphics["TYPE"])]
+	if c.version >= 608 && limit > 0 && len(graphics["PASSWD"]) > limit {
+		graphics["PASSWD"] = strings.ToValidUTF8(graphics["PASSWD"][:limit], "")
+	}
+}
+
+var bootDevice = regexp.MustCompile(`^(DISK|NIC)(\d+)$`)
+
+// setBootOrder numbers the devices that OS/BOOT names.
+func setBootOrder(t template) string {
+	for _, device := range slices.Concat(t.vectors("DISK"), t.vectors("NIC")) {
+		delete(device, "ORDER")
+	}
+	order := t.vector("OS")["BOOT"]
+	for i, name := range strings.FieldsFunc(strings.ToUpper(order), func(r rune) bool { return r == ',' }) {
+		m := bootDevice.FindStringSubmatch(name)
+		if m == nil {
+			return fmt.Sprintf("Wrong OS/BOOT value: \"%s\" should be a comma-separated list of disk# or nic#", order)
+		}
+		device := t.find(m[1], m[1]+"_ID", number(m[2]))
+		if device == nil {
+			return fmt.Sprintf("Wrong OS/BOOT value. Device with %s_ID %s not found", m[1], m[2])
+		}
+		device["ORDER"] = fmt.Sprint(i + 1)
+	}
+	return ""
+}
+
+type vmTemplate struct {
+	object
+	registered int64
+	template   template
+}
+
+func (t *vmTemplate) xml(c *Cloud, _ view) string {
+	return element("VMTEMPLATE", t.headerXML(c), t.permissionsXML(), fields("REGTIME", t.registered), t.template.xml("TEMPLATE"))
+}
+
+func (c *Cloud) allocateTemplate(a args) (any, *Error) {
+	t, err := templateArg(a.text(0), codeInternal)
+	if err != nil {
+		return nil, err
+	}
+	if name := c.restrictedIn(t, nil); name != "" {
+		return nil, c.denied("VM Template includes a restricted attribute %s.", name)
+	}
+	name := t.remove("NAME").get("NAME")
+	if problem := cmp.Or(templateKind.newNameProblem(c, name), pick(t.storable(), "", "Error transforming the Template to XML.")); problem != "" {
+		return nil, fail(codeInternal, "%s", problem)
+	}
+	id := c.nextTemplate
+	c.nextTemplate++
+	c.templates[id] = &vmTemplate{c.newObject(id, name), c.now.Unix(), t}
+	return id, nil
+}
+
+func (c *Cloud) updateTemplate(t *vmTemplate, a args) *Error {
+	next, err := updated(t.template, a)
+	if err == nil {
+		t.template = next
+	}
+	return err
+}
+
+func (c *Cloud) deleteTemplate(t *vmTemplate, _ args) *Error {
+	delete(c.templates, t.id)
+	return nil
+}
+
+func (c *Cloud) instantiate(a args) (any, *Error) {
+	source, err := templateKind.get(c, a.int(0), use)
+	if err != nil {
+		return nil, err
+	}
+	if a.flag(4) {
+		return nil, fail(codeInternal, "The simulator does not instantiate templates as persistent.")
+	}
+	extra, err := templateArg(a.text(3), codeInternal)
+	if err != nil {
+		return nil, err
+	}
+	if name := c.restrictedIn(extra, source.template); name != "" {
+		return nil, c.denied("User Template includes a restricted attribute %s.", name)
+	}
+	t := source.template.clone()
+	t.merge(extra)
+	t.set("NAME", a.text(1))
+	t.set("TEMPLATE_ID", source.id)
+	return c.createVM(t, source.name, a.flag(2))
+}

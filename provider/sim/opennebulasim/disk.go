@@ -1,0 +1,338 @@
+package opennebulasim
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+func isVolatile(disk vector) bool {
+	return strings.EqualFold(disk["TYPE"], "fs") || strings.EqualFold(disk["TYPE"], "swap")
+}
+
+// isLinked reports whether the guest works on the image itself and not on a copy.
+func isLinked(disk vector) bool { return disk["CLONE"] == "NO" && disk["LN_TARGET"] == "NONE" }
+
+func (c *Cloud) imageOf(disk vector) *image {
+	if disk["IMAGE_ID"] == "" {
+		return nil
+	}
+	return c.images[number(disk["IMAGE_ID"])]
+}
+
+func placeVolatile(disk vector, d *datastore) {
+	if isVolatile(disk) {
+		maps.Copy(disk, vector{
+			"ALLOW_ORPHANS": "NO", "CLUSTER_ID": "0", "DATASTORE": d.name, "DATASTORE_ID": fmt.Sprint(d.id),
+			"DISK_TYPE": "FILE", "PERSISTENT_SNAPSHOTS": "YES", "TM_MAD": d.spec.Driver,
+		})
+		format := cmp.Or(d.driver().format, disk["FORMAT"], "raw")
+		disk["DRIVER"], disk["FORMAT"] = format, format
+	}
+}
+
+// acquireDisks numbers a new VM's disks, takes their images, and hands out targets: first to the OS
+// disk, then to CDs and the context, then to the rest.
+func (c *Cloud) acquireDisks(v *vm) string {
+	var system, cds, rest []vector
+	disks := v.template.vectors("DISK")
+	for id, disk := range disks {
+		if problem := c.acquireDisk(v, disk, id, false); problem != "" {
+			return fmt.Sprintf("DISK %d: %s", id, problem)
+		}
+		switch img := c.imageOf(disk); {
+		case img != nil && img.kind == "OS" && system == nil:
+			system = append(system, disk)
+		case img != nil && img.kind == "CDROM":
+			cds = append(cds, disk)
+		default:
+			rest = append(rest, disk)
+		}
+	}
+	if context := v.template.vector("CONTEXT"); context != nil {
+		context["DISK_ID"] = fmt.Sprint(len(disks))
+		cds = append(cds, context)
+	}
+	return v.assignTargets(nil, slices.Concat(system, cds, rest))
+}
+
+func (v *vm) assignTargets(present, added []vector) string {
+	used := map[string]bool{}
+	for _, disk := range slices.Concat(present, added) {
+		if target := disk["TARGET"]; target != "" && used[target] {
+			return fmt.Sprintf("Target %s is already in use.", target)
+		}
+		used[disk["TARGET"]] = true
+	}
+	// A q35 machine has no IDE bus for the context CD.
+	cdPrefix := pick(strings.Contains(v.template.vector("OS")["MACHINE"], "q35"), "sd", "hd")
+	for _, disk := range added {
+		for i := 0; disk["TARGET"] == ""; i++ {
+			target := cmp.Or(disk["DEV_PREFIX"], cdPrefix) + pick(i >= 26, string(rune('a'+i/26-1)), "") + string(rune('a'+i%26))
+			if !used[target] {
+				disk["TARGET"], used[target] = target, true
+			}
+		}
+	}
+	return ""
+}
+
+// acquireDisk takes a disk's image for a VM and completes the disk. It returns the objection, if any.
+func (c *Cloud) acquireDisk(v *vm, disk vector, id int, attaching bool) string {
+	disk["DISK_ID"] = fmt.Sprint(id)
+	if disk["IMAGE_ID"] == "" && disk["IMAGE"] == "" {
+		if !isVolatile(disk) {
+			return "No IMAGE, IMAGE_ID or volatile TYPE in DISK"
+		}
+		disk.fill(vector{"DEV_PREFIX": "sd"})
+		return pick(number(disk["SIZE"]) > 0, "", "SIZE attribute must be a positive integer value.")
+	}
+	img, ok := imageKind.referenced(c, disk, "IMAGE", v.uid)
+	if !ok && disk["IMAGE_ID"] != "" {
+		return fmt.Sprintf("Image with ID: %s does not exist", disk["IMAGE_ID"])
+	} else if !ok {
+		return fmt.Sprintf("User %d does not own an image with name: %s . Set IMAGE_UNAME or IMAGE_UID of owner in DISK.", v.uid, disk["IMAGE"])
+	}
+	if problem := img.acquisitionProblem(disk, attaching); problem != "" {
+		return problem
+	}
+	img.vms[v.id]++
+	img.describe(disk)
+	return ""
+}
+
+func (img *image) acquisitionProblem(disk vector, attaching bool) string {
+	switch state, size := img.state(), number(disk["SIZE"]); {
+	case state == "USED_PERS" || state == "LOCKED_USED_PERS":
+		return fmt.Sprintf("Cannot acquire image %d, it is persistent and already in use", img.id)
+	case img.phase == imageWriting && attaching:
+		return fmt.Sprintf("Cannot acquire image %d, it is locked", img.id)
+	case img.phase != imageWriting && state != "READY" && state != "USED":
+		return fmt.Sprintf("Cannot acquire image %d, it is in state: %s", img.id, state)
+	case disk["SIZE"] == "":
+	case img.persistent && size != img.size:
+		return fmt.Sprintf("SIZE attribute is not supported for persistent image [%d].", img.id)
+	case size < img.size:
+		return fmt.Sprintf("SIZE of %dMB is less than the image [%d] size of %dMB.", size, img.id, img.size)
+	}
+	return ""
+}
+
+// describe writes into a disk what the server copies from its image and datastore.
+func (img *image) describe(disk vector) {
+	store, cd := img.datastore, img.kind == "CDROM"
+	disk.fill(vector{
+		"SIZE": fmt.Sprint(img.size), "DEV_PREFIX": img.template.get("DEV_PREFIX"), "TARGET": img.template.get("TARGET"),
+		"READONLY": pick(cd, "YES", "NO"), "PERSISTENT": pick(img.persistent, "YES", ""),
+	})
+	disk.fill(vector{"DEV_PREFIX": "sd"})
+	maps.Copy(disk, vector{
+		"ALLOW_ORPHANS": "NO", "CLONE": pick(img.persistent || cd, "NO", "YES"), "CLONE_TARGET": store.driver().cloneTarget,
+		"CLUSTER_ID": "0", "DATASTORE": store.name, "DATASTORE_ID": fmt.Sprint(store.id), "DISK_SNAPSHOT_TOTAL_SIZE": "0",
+		"DISK_TYPE": "FILE", "DRIVER": img.format, "FORMAT": img.format, "IMAGE": img.name, "IMAGE_ID": fmt.Sprint(img.id),
+		"IMAGE_STATE": fmt.Sprint(slices.Index(imageStates, img.state())), "LN_TARGET": store.driver().linkTarget,
+		"ORIGINAL_SIZE": fmt.Sprint(img.size), "PERSISTENT_SNAPSHOTS": "YES", "SAVE": pick(img.persistent, "YES", "NO"),
+		"SOURCE": img.source, "TM_MAD": store.spec.Driver, "TYPE": pick(cd, "CDROM", "FILE"),
+	})
+}
+
+// copyDisksIn makes the copies that are missing in the system datastore.
+func (c *Cloud) copyDisksIn(v *vm) {
+	for _, disk := range v.template.vectors("DISK") {
+		if _, exists := v.copies[disk["DISK_ID"]]; exists || isLinked(disk) {
+			continue
+		}
+		if img := c.imageOf(disk); img != nil {
+			v.copies[disk["DISK_ID"]] = img.content
+		} else {
+			v.copies[disk["DISK_ID"]] = c.newContent()
+		}
+	}
+}
+
+func (c *Cloud) copyDiskBack(v *vm, disk vector) {
+	if content, exists := v.copies[disk["DISK_ID"]]; exists && disk["SAVE"] == "YES" {
+		c.imageOf(disk).content = content
+	}
+}
+
+func (c *Cloud) diskContent(v *vm, disk vector) string {
+	if img := c.imageOf(disk); img != nil && isLinked(disk) && v.state != "DONE" {
+		return img.content
+	}
+	return v.copies[disk["DISK_ID"]]
+}
+
+// releaseDisk frees a disk's image and destroys its copy.
+func (c *Cloud) releaseDisk(v *vm, disk vector) {
+	delete(v.copies, disk["DISK_ID"])
+	img := c.imageOf(disk)
+	if img == nil {
+		return
+	}
+	if img.vms[v.id]--; img.vms[v.id] <= 0 {
+		delete(img.vms, v.id)
+	}
+	if img.persistent {
+		img.modified, img.released = c.now.Unix(), true
+	}
+}
+
+func (c *Cloud) removeDisk(v *vm, disk vector) {
+	c.releaseDisk(v, disk)
+	v.template.removeWhere("DISK", "DISK_ID", disk["DISK_ID"])
+}
+
+// nextID is one more than the highest id in use, so the id of a removed device can come back.
+func nextID(devices []vector, key string) (id int) {
+	for _, device := range devices {
+		id = max(id, number(device[key])+1)
+	}
+	return id
+}
+
+// deviceArg parses the template of an attach call and checks the caller's right to what it names.
+func (c *Cloud) deviceArg(v *vm, text string) (template, *Error) {
+	given, err := templateArg(text, codeInternal)
+	if err != nil {
+		return nil, err
+	}
+	if name := c.restrictedIn(given, nil); name != "" {
+		return nil, c.denied("Template includes a restricted attribute %s.", name)
+	}
+	if !given.storable() {
+		return nil, fail(codeAction, "Error transforming the VM to XML.")
+	}
+	return given, c.authorizeDevices(given, v.uid)
+}
+
+func (c *Cloud) attachDisk(v *vm, a args) *Error {
+	given, err := c.deviceArg(v, a.text(1))
+	if err != nil {
+		return err
+	}
+	if !v.in("RUNNING", "POWEROFF") {
+		return fail(codeAction, "Could not attach a new disk to VM %d, wrong state %s.", v.id, v.state)
+	}
+	disk, present := given.vector("DISK"), slices.Concat(v.template.vectors("DISK"), v.template.vectors("CONTEXT"))
+	if disk == nil {
+		return fail(codeAction, "Internal error parsing DISK attribute")
+	}
+	if problem := c.acquireDisk(v, disk, nextID(present, "DISK_ID"), true); problem != "" {
+		return fail(codeAction, "%s", problem)
+	}
+	if problem := v.assignTargets(present, []vector{disk}); problem != "" {
+		c.releaseDisk(v, disk)
+		return fail(codeAction, "%s", problem)
+	}
+	placeVolatile(disk, v.last().datastore)
+	disk["ATTACH"], disk["TM_MAD_SYSTEM"] = "YES", v.last().datastore.spec.Driver
+	v.template.add("DISK", disk)
+	c.splitRecord(v, actAttachDisk)
+	c.operate(v, pick(v.state == "RUNNING", "HOTPLUG", "HOTPLUG_PROLOG_POWEROFF"), operation{
+		step: StepAttachDisk, refusal: v.hotplugProblem(disk), finish: func(ok bool) {
+			delete(disk, "ATTACH")
+			if ok {
+				c.copyDisksIn(v)
+			} else {
+				c.removeDisk(v, disk)
+			}
+		},
+	})
+	return nil
+}
+
+func (v *vm) hotplugProblem(disk vector) string {
+	ide := strings.HasPrefix(disk["TARGET"], "hd") && disk["TYPE"] != "CDROM"
+	return pick(ide && v.state == "RUNNING", "disk bus 'ide' cannot be hotplugged", "")
+}
+
+func (c *Cloud) detachDisk(v *vm, a args) *Error {
+	disk := v.template.find("DISK", "DISK_ID", a.int(1))
+	if disk == nil {
+		return fail(codeAction, "VM disk does not exist")
+	}
+	if !v.in("RUNNING", "POWEROFF") {
+		return fail(codeAction, "Could not detach disk from VM %d, wrong state %s.", v.id, v.state)
+	}
+	disk["ATTACH"] = "YES"
+	c.splitRecord(v, actDetachDisk)
+	c.operate(v, pick(v.state == "RUNNING", "HOTPLUG", "HOTPLUG_EPILOG_POWEROFF"), operation{
+		step: StepDetachDisk, refusal: v.hotplugProblem(disk), finish: func(ok bool) {
+			delete(disk, "ATTACH")
+			if ok {
+				c.copyDiskBack(v, disk)
+				c.removeDisk(v, disk)
+			}
+		},
+	})
+	return nil
+}
+
+func (c *Cloud) resizeDisk(v *vm, a args) *Error {
+	disk, size := v.template.find("DISK", "DISK_ID", a.int(1)), number(a.text(2))
+	switch {
+	case fmt.Sprint(size) != a.text(2):
+		return fail(codeAction, "Disk size has to be an integer")
+	case disk == nil:
+		return fail(codeAction, "VM disk does not exist")
+	case size <= number(disk["SIZE"]):
+		return fail(codeAction, "New disk size has to be greater than current one")
+	case !v.in("RUNNING", "POWEROFF", "UNDEPLOYED"):
+		return fail(codeAction, "Could not resize disk for VM %d, wrong state %s.", v.id, v.state)
+	}
+	if img := c.imageOf(disk); img != nil && img.persistent {
+		if _, err := imageKind.get(c, img.id, manage); err != nil {
+			return err
+		}
+	}
+	disk["RESIZE"], disk["SIZE_PREV"], disk["SIZE"] = "YES", disk["SIZE"], a.text(2)
+	c.splitRecord(v, actResizeDisk)
+	c.operate(v, "DISK_RESIZE"+v.stateSuffix(), operation{step: StepResizeDisk, finish: func(ok bool) {
+		if !ok {
+			disk["SIZE"] = disk["SIZE_PREV"]
+		} else if isLinked(disk) {
+			c.imageOf(disk).size = size
+		}
+		delete(disk, "RESIZE")
+		delete(disk, "SIZE_PREV")
+	}})
+	return nil
+}
+
+// stateSuffix ends the name of a transient state that leads back to the present one.
+func (v *vm) stateSuffix() string { return pick(v.state == "RUNNING", "", "_"+v.state) }
+
+func (c *Cloud) saveDisk(a args) (any, *Error) {
+	v, err := vmKind.get(c, a.int(0), manage)
+	if err != nil {
+		return nil, err
+	}
+	disk := v.template.find("DISK", "DISK_ID", a.int(1))
+	switch {
+	case !v.in("RUNNING", "POWEROFF", "SUSPENDED") && (c.version < 600 || !v.in("UNDEPLOYED", "STOPPED")):
+		return nil, fail(codeInternal, "VM has to be RUNNING, POWEROFF or SUSPENDED to save disks.")
+	case disk == nil:
+		return nil, fail(codeInternal, "Cannot use DISK. DISK does not exist.")
+	case isVolatile(disk):
+		return nil, fail(codeInternal, "Cannot use DISK. DISK does not have a valid IMAGE_ID.")
+	case a.int(4) != -1:
+		return nil, fail(codeInternal, "Cannot use DISK. Snapshot does not exist.")
+	}
+	source := c.imageOf(disk)
+	img := &image{datastore: source.datastore, kind: cmp.Or(strings.ToUpper(a.text(3)), source.kind), size: number(disk["SIZE"]), format: source.format}
+	img.template.set("DEV_PREFIX", disk["DEV_PREFIX"])
+	img.template.set("SAVED_DISK_ID", disk["DISK_ID"])
+	img.template.set("SAVED_IMAGE_ID", source.id)
+	img.template.set("SAVED_VM_ID", v.id)
+	if err := c.registerImage(img, a.text(2), true); err != nil {
+		return nil, err
+	}
+	content := c.diskContent(v, disk)
+	c.operate(v, "HOTPLUG_SAVEAS"+v.stateSuffix(), operation{step: StepSaveDisk, finish: func(ok bool) {
+		c.endWriting(img, outcome{failed: !ok}, "", content)
+	}})
+	return img.id, nil
+}

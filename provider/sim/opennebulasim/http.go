@@ -1,0 +1,201 @@
+package opennebulasim
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/net/netutil"
+)
+
+const (
+	maxConnections = 15
+	maxMessage     = 1 << 30
+	silenceTimeout = 15 * time.Second
+	keptRequests   = 1 << 20
+)
+
+// Endpoint is a URL to use with [Cloud.Transport], which looks only at its path.
+const Endpoint = "http://opennebula.invalid:2633/RPC2"
+
+// Listen serves the API on a TCP address such as "127.0.0.1:0" until [Cloud.Close]. It returns the
+// endpoint, and the environment variables that point the provider at it.
+func (c *Cloud) Listen(addr string) (url string, env map[string]string, err error) {
+	defer c.enter()()
+	select {
+	case <-c.closed:
+		return "", nil, net.ErrClosed
+	default:
+	}
+	listener, err := net.Listen("tcp", addr)
+	if err != nil {
+		return "", nil, err
+	}
+	server := &http.Server{Handler: c, ReadHeaderTimeout: c.scaled(silenceTimeout) + time.Second}
+	c.servers = append(c.servers, server)
+	c.serving.Go(func() { _ = server.Serve(netutil.LimitListener(listener, maxConnections)) })
+	url = "http://" + listener.Addr().String() + "/RPC2"
+	return url, map[string]string{
+		"OPENNEBULA_ENDPOINT": url, "OPENNEBULA_USERNAME": adminName, "OPENNEBULA_PASSWORD": c.password,
+	}, nil
+}
+
+// ServeHTTP answers XML-RPC calls posted to /RPC2.
+func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	status, body, err := c.exchange(r, r.ContentLength >= 0)
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
+	setHeaders(w.Header(), status, body)
+	w.WriteHeader(status)
+	_, _ = io.WriteString(w, body)
+}
+
+// Transport returns a way to reach the cloud without a socket, which works under testing/synctest.
+func (c *Cloud) Transport() http.RoundTripper { return transport{c} }
+
+type transport struct{ cloud *Cloud }
+
+func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Body != nil {
+		defer r.Body.Close()
+	}
+	// The standard transport would send a body of unknown length in chunks.
+	sized := r.Body == nil || r.Body == http.NoBody || r.ContentLength > 0
+	status, body, err := t.cloud.exchange(r, sized && !slices.Contains(r.TransferEncoding, "chunked"))
+	if err != nil {
+		return nil, err
+	}
+	response := &http.Response{
+		Status: fmt.Sprintf("%d %s", status, http.StatusText(status)), StatusCode: status,
+		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Header: http.Header{}, Close: true, Request: r,
+		Body: io.NopCloser(bytes.NewBufferString(body)), ContentLength: int64(len(body)),
+	}
+	setHeaders(response.Header, status, body)
+	return response, nil
+}
+
+func setHeaders(h http.Header, status int, body string) {
+	h.Set("Content-Type", pick(status == http.StatusOK, "text/xml; charset=utf-8", "text/html"))
+	h.Set("Content-Length", strconv.Itoa(len(body)))
+	h.Set("Connection", "close")
+}
+
+func refusedConnection() error {
+	return &net.OpError{Op: "dial", Net: "tcp", Err: os.NewSyscallError("connect", syscall.ECONNREFUSED)}
+}
+
+func resetConnection() error {
+	return &net.OpError{Op: "read", Net: "tcp", Err: os.NewSyscallError("read", syscall.ECONNRESET)}
+}
+
+func errorPage(status int) (int, string, error) {
+	return status, fmt.Sprintf("<HTML><BODY><H1>Error %d</H1><P>%s</P></BODY></HTML>", status, http.StatusText(status)), nil
+}
+
+// exchange serves one HTTP request. An error means that no reply is sent.
+func (c *Cloud) exchange(r *http.Request, sized bool) (int, string, error) {
+	if err := c.connect(r.Context()); err != nil {
+		return 0, "", err
+	}
+	defer func() { <-c.slots }()
+	switch {
+	case r.URL.Path != "/RPC2":
+		return errorPage(http.StatusNotFound)
+	case r.Method != http.MethodPost:
+		return errorPage(http.StatusMethodNotAllowed)
+	case !sized:
+		return errorPage(http.StatusLengthRequired)
+	case r.ContentLength > maxMessage || r.Body == nil:
+		return errorPage(http.StatusBadRequest)
+	}
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		return 0, "", err
+	}
+	method, params, malformed := decodeCall(body)
+	if malformed != nil {
+		return http.StatusOK, encodeReply(nil, malformed), nil
+	}
+	return c.answer(r.Context(), method, params)
+}
+
+// connect waits for one of the server's few connections.
+func (c *Cloud) connect(ctx context.Context) error {
+	select {
+	case <-c.closed:
+		return refusedConnection()
+	default:
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+	}
+	select {
+	case c.slots <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-c.closed:
+		return refusedConnection()
+	}
+}
+
+func (c *Cloud) answer(ctx context.Context, method string, params []any) (int, string, error) {
+	fault, latency := c.receive(method, params)
+	switch fault {
+	case RefuseConnection:
+		return 0, "", refusedConnection()
+	case ServerError:
+		return errorPage(http.StatusServiceUnavailable)
+	case NeverArrive:
+		return 0, "", c.await(ctx, nil)
+	case NoLeader:
+		return http.StatusOK, encodeReply(nil, fail(codeInternal, "[%s] Cannot process request, no leader found", method)), nil
+	}
+	reply := encodeReply(c.dispatch(method, params, fault == FailStep))
+	switch fault {
+	case LoseReply:
+		return 0, "", resetConnection()
+	case GatewayTimeout:
+		return errorPage(http.StatusGatewayTimeout)
+	case NeverReply:
+		return 0, "", c.await(ctx, nil)
+	}
+	return http.StatusOK, reply, c.await(ctx, time.After(latency))
+}
+
+// receive logs a request and asks the interceptor about it.
+func (c *Cloud) receive(method string, params []any) (Fault, time.Duration) {
+	unlock := c.enter()
+	request := Request{Time: c.now, Method: method, Params: slices.Clone(params[min(1, len(params)):])}
+	if len(c.requests) == keptRequests {
+		c.requests = slices.Delete(c.requests, 0, keptRequests/2)
+	}
+	c.requests = append(c.requests, request)
+	c.peak = max(c.peak, len(c.slots))
+	decide, latency := c.intercept, c.duration(StepReply)
+	unlock()
+	if decide == nil {
+		return NoFault, latency
+	}
+	return decide(request), latency
+}
+
+func (c *Cloud) await(ctx context.Context, done <-chan time.Time) error {
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-c.closed:
+		return resetConnection()
+	}
+}

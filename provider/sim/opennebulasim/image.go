@@ -1,0 +1,280 @@
+package opennebulasim
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+var (
+	imageStates = strings.Fields("INIT READY USED DISABLED LOCKED ERROR CLONE DELETE USED_PERS LOCKED_USED LOCKED_USED_PERS")
+	imageTypes  = strings.Fields("OS CDROM DATABLOCK KERNEL RAMDISK CONTEXT")
+)
+
+// An imagePhase is an image's state apart from who uses it.
+type imagePhase string
+
+const (
+	imageWriting  imagePhase = "LOCKED"
+	imageReady    imagePhase = "READY"
+	imageDisabled imagePhase = "DISABLED"
+	imageFailed   imagePhase = "ERROR"
+	imageDeleting imagePhase = "DELETE"
+)
+
+type image struct {
+	object
+	datastore            *datastore
+	kind                 string
+	persistent           bool
+	size                 int
+	format, path, source string
+	registered, modified int64
+	template             template
+	phase                imagePhase
+	// released is set once a VM has given the image back, which empties its SNAPSHOTS element.
+	released bool
+	vms      map[int]int // how many disks of each VM use it
+	clones   []int
+	cloneOf  int
+	content  string
+}
+
+func (img *image) state() string {
+	used := pick(img.persistent, "USED_PERS", "USED")
+	switch {
+	case img.phase == imageWriting && len(img.vms) > 0:
+		return "LOCKED_" + used
+	case img.phase != imageReady:
+		return string(img.phase)
+	case len(img.vms) > 0:
+		return used
+	case len(img.clones) > 0:
+		return pick(img.persistent, "CLONE", "USED")
+	}
+	return "READY"
+}
+
+func (img *image) xml(c *Cloud, _ view) string {
+	state := slices.Index(imageStates, img.state())
+	snapshots := pick(img.released, "", cdata("ALLOW_ORPHANS", "NO")+cdata("CURRENT_BASE", "-1")+cdata("NEXT_SNAPSHOT", "0"))
+	return element("IMAGE", img.headerXML(c), img.lockXML(), img.permissionsXML(),
+		fields("TYPE", slices.Index(imageTypes, img.kind), "DISK_TYPE", 0, "PERSISTENT", pick(img.persistent, 1, 0), "REGTIME", img.registered),
+		pick(c.version >= 700, fields("MODTIME", img.modified), ""), cdata("SOURCE", img.source), cdata("PATH", img.path),
+		pick(c.version >= 600, cdata("FORMAT", img.format)+cdata("FS", ""), cdata("FSTYPE", img.format)),
+		fields("SIZE", img.size, "STATE", state), pick(c.version >= 600, fields("PREV_STATE", state), ""),
+		fields("RUNNING_VMS", len(img.vms), "CLONING_OPS", len(img.clones), "CLONING_ID", img.cloneOf, "TARGET_SNAPSHOT", -1,
+			"DATASTORE_ID", img.datastore.id, "DATASTORE", img.datastore.name),
+		idList("VMS", sortedKeys(img.vms)...), idList("CLONES", img.clones...), idList("APP_CLONES"),
+		img.template.xml("TEMPLATE"), element("SNAPSHOTS", snapshots),
+		pick(c.version >= 606, element("BACKUP_INCREMENTS"), ""), pick(c.version >= 610, element("BACKUP_DISK_IDS"), ""))
+}
+
+// registerImage adds an image that has yet to be written.
+func (c *Cloud) registerImage(img *image, name string, checkSpace bool) *Error {
+	if checkSpace && img.size > c.freeMiB(img.datastore) {
+		return fail(codeAction, "Not enough space in datastore")
+	}
+	file := slices.Index(imageTypes, img.kind) > 2
+	if problem := cmp.Or(
+		imageKind.newNameProblem(c, name),
+		pick(slices.Contains(imageTypes, img.kind), "", "Incorrect TYPE in template"),
+		pick(file == (img.datastore.spec.Type == "file"), "", "IMAGES of type "+img.kind+" cannot be registered in this type of datastore"),
+		pick(img.template.storable(), "", "Error transforming the Image to XML."),
+	); problem != "" {
+		return fail(codeAllocate, "Error allocating a new image. %s", problem)
+	}
+	img.object = c.newObject(c.nextImage, name)
+	img.phase, img.vms, img.cloneOf = imageWriting, map[int]int{}, -1
+	img.registered, img.modified = c.now.Unix(), c.now.Unix()
+	img.format = cmp.Or(img.datastore.driver().format, img.format)
+	c.images[img.id] = img
+	c.nextImage++
+	return nil
+}
+
+func (c *Cloud) finishImage(img *image, content string) {
+	img.phase, img.content = imageReady, content
+	img.source = fmt.Sprintf("/var/lib/one//datastores/%d/%s", img.datastore.id, digest(fmt.Sprint(c.secret, "image", img.id))[:32])
+	if img.vms == nil {
+		img.vms = map[int]int{}
+	}
+}
+
+// endWriting makes an image READY or ERROR, and wakes the VMs that wait for it.
+func (c *Cloud) endWriting(img *image, result outcome, message, content string) {
+	if result.failed {
+		img.phase = imageFailed
+		if message != "" {
+			img.template.set("ERROR", c.stamp()+" : "+message+pick(result.text == "", "", ": "+result.text))
+		}
+	} else {
+		c.finishImage(img, content)
+	}
+	for _, id := range sortedKeys(img.vms) {
+		if v := c.vms[id]; v.state == "CLONING" {
+			c.move(v, c.firstState(v))
+		}
+	}
+}
+
+// download pretends to probe a PATH and returns its size.
+func (c *Cloud) download(path string) (int, *Error) {
+	file, listed := c.downloads[path]
+	if !listed && !strings.Contains(path, "://") && !strings.HasPrefix(path, "/var/tmp/") {
+		return 0, fail(codeInternal, "Cannot determine Image SIZE. Not allowed to copy image file %s", path)
+	}
+	if file.Missing {
+		return 0, fail(codeInternal, "Cannot determine Image SIZE. Cannot determine size for %s", path)
+	}
+	return cmp.Or(file.SizeMiB, defaultImageMiB), nil
+}
+
+func (c *Cloud) allocateImage(a args) (any, *Error) {
+	t, err := templateArg(a.text(0), codeInternal)
+	if err != nil {
+		return nil, err
+	}
+	store, err := datastoreKind.get(c, a.int(1), use)
+	if err != nil {
+		return nil, err
+	}
+	if store.spec.Type == "system" {
+		return nil, fail(codeAllocate, "Error allocating a new image. New images cannot be allocated in a system datastore.")
+	}
+	take := func(name string) string { return t.remove(name).get(name) }
+	name := take("NAME")
+	img := &image{datastore: store, kind: cmp.Or(strings.ToUpper(take("TYPE")), "OS"), persistent: isYes(take("PERSISTENT")), size: number(take("SIZE")), path: take("PATH")}
+	// 5.12 knows the format of an empty image as DRIVER, and ignores FORMAT.
+	if c.version >= 600 {
+		img.format = cmp.Or(take("FORMAT"), "raw")
+	} else {
+		img.format = cmp.Or(t.get("DRIVER"), take("FSTYPE"), "raw")
+	}
+	t.set("DEV_PREFIX", cmp.Or(t.get("DEV_PREFIX"), pick(img.kind == "CDROM", "hd", "sd")))
+	img.template = t
+	step, message, content := StepCreateImage, "Error creating datablock", c.newContent()
+	if img.path != "" {
+		if img.size, err = c.download(img.path); err != nil {
+			return nil, err
+		}
+		img.format = pick(strings.Contains(img.path, ".iso") || strings.Contains(img.path, ".raw"), "raw", "qcow2")
+		step, message, content = StepDownload, "Error copying image in the datastore", "download:"+img.path
+	} else if img.size <= 0 {
+		return nil, fail(codeInternal, "Cannot determine Image SIZE. Wrong number or missing SIZE attribute.")
+	}
+	// The third parameter means "check the capacity" in 5.12 and the opposite later.
+	check := len(a) < 3 || a.flag(2) == (c.version < 600) || !c.cause.user.isAdmin()
+	if err := c.registerImage(img, name, check); err != nil {
+		return nil, err
+	}
+	result := c.outcomeOf(step)
+	c.after(step, func() { c.endWriting(img, result, message, content) })
+	return img.id, nil
+}
+
+func (c *Cloud) cloneImage(a args) (any, *Error) {
+	source, err := imageKind.get(c, a.int(0), use)
+	if err != nil {
+		return nil, err
+	}
+	store, err := datastoreKind.get(c, pick(a.int(2) == -1, source.datastore.id, a.int(2)), use)
+	switch {
+	case err != nil:
+		return nil, err
+	case store.spec.Type != "image" || source.datastore.spec.Type != "image":
+		return nil, fail(codeAction, "Clone only supported for IMAGE_DS Datastores")
+	case store.driver().datastoreDriver != source.datastore.driver().datastoreDriver:
+		return nil, fail(codeAction, "Clone only supported to same DS_MAD Datastores")
+	case !slices.Contains([]string{"READY", "USED", "CLONE"}, source.state()):
+		return nil, fail(codeAllocate, "Error allocating a new image. Cannot clone image in state: %s", source.state())
+	}
+	img := &image{
+		datastore: store, kind: source.kind, persistent: source.persistent, size: source.size,
+		format: source.format, path: source.source, template: source.template.clone(),
+	}
+	if err := c.registerImage(img, a.text(1), true); err != nil {
+		return nil, err
+	}
+	img.cloneOf, source.clones = source.id, append(source.clones, img.id)
+	result, content := c.outcomeOf(StepCloneImage), source.content
+	c.after(StepCloneImage, func() {
+		c.endCloning(img)
+		c.endWriting(img, result, "Error cloning from Image "+fmt.Sprint(source.id), content)
+	})
+	return img.id, nil
+}
+
+func (c *Cloud) endCloning(img *image) {
+	if source := c.images[img.cloneOf]; source != nil {
+		source.clones = slices.DeleteFunc(source.clones, func(id int) bool { return id == img.id })
+	}
+	img.cloneOf = -1
+}
+
+// deleteImage replies before the image is gone, and its name stays taken until then.
+func (c *Cloud) deleteImage(img *image, a args) *Error {
+	switch state := img.state(); {
+	case state == "LOCKED" && c.version >= 606 && !a.flag(1):
+		err := fail(codeInternal, "Image locked, use --force flag to remove the image. Force delete may leave some files on Datastore")
+		err.object = img.id
+		return err
+	case state == "LOCKED" && c.version >= 606 && !c.cause.user.may(admin, &img.object):
+		return c.notAuthorized(admin, imageKind.tag, img.id)
+	case state == "CLONE":
+		return fail(codeAction, "Cannot delete image. There are %d active clone operations.", len(img.clones))
+	case strings.Contains(state, "USED"):
+		return fail(codeAction, "Cannot delete image. There are %d VMs using it.", len(img.vms))
+	}
+	c.endCloning(img)
+	if img.source == "" {
+		delete(c.images, img.id)
+		return nil
+	}
+	img.phase = imageDeleting
+	result := c.outcomeOf(StepDeleteImage)
+	c.after(StepDeleteImage, func() {
+		if !result.failed {
+			delete(c.images, img.id)
+			return
+		}
+		c.endWriting(img, result, "Error removing image from datastore. Retry the operation or manually remove image source  "+
+			"and run the delete --force operation to completely delete the image", "")
+	})
+	return nil
+}
+
+func (c *Cloud) setPersistent(img *image, a args) *Error {
+	if state := img.state(); a.flag(1) != img.persistent && !slices.Contains([]string{"READY", "DISABLED", "ERROR", "LOCKED"}, state) {
+		return fail(codeInternal, "Could not make image %s: Image cannot be in state %s.", pick(a.flag(1), "persistent", "non-persistent"), state)
+	}
+	img.persistent = a.flag(1)
+	return nil
+}
+
+// enableImage also clears ERROR, without a look at the data.
+func (c *Cloud) enableImage(img *image, a args) *Error {
+	if state := img.state(); !slices.Contains([]string{"READY", "DISABLED", "ERROR"}, state) {
+		return fail(codeInternal, "Could not %s image: Image cannot be in state %s.", pick(a.flag(1), "enable", "disable"), state)
+	}
+	img.phase = pick(a.flag(1), imageReady, imageDisabled)
+	return nil
+}
+
+func (c *Cloud) setImageType(img *image, a args) *Error {
+	kind := strings.ToUpper(a.text(1))
+	if i := slices.Index(imageTypes, kind); i < 0 || i > 2 != (img.datastore.spec.Type == "file") {
+		return fail(codeAction, "Cannot change image type to an incompatible type for the current datastore.")
+	}
+	img.kind = kind
+	return nil
+}
+
+func (c *Cloud) updateImage(img *image, a args) *Error {
+	next, err := updated(img.template, a)
+	if err == nil {
+		img.template = next
+	}
+	return err
+}

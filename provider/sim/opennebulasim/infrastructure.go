@@ -1,0 +1,151 @@
+package opennebulasim
+
+import (
+	"fmt"
+	"maps"
+	"math"
+)
+
+type host struct {
+	object
+	spec HostSpec
+}
+
+// usage returns the VMs on a host, with their CPU in hundredths and their memory in KiB.
+func (c *Cloud) usage(h *host) (vms []int, cpu, memory int) {
+	for _, v := range c.vms {
+		if v.placed() && v.last().host == h {
+			vms = append(vms, v.id)
+			cpu += v.cpuShare()
+			memory += v.memoryKiB()
+		}
+	}
+	return vms, cpu, memory
+}
+
+// shortage says why a host cannot take that much more CPU and memory, or nothing.
+func (c *Cloud) shortage(h *host, cpu, memory int) string {
+	_, usedCPU, usedMemory := c.usage(h)
+	if total := h.spec.CPUs * 100; cpu > 0 && usedCPU+cpu > total {
+		return fmt.Sprintf("Not enough CPU: %d/%d", cpu, total-usedCPU)
+	}
+	if total := h.spec.MemoryMiB * 1024; memory > 0 && usedMemory+memory > total {
+		return fmt.Sprintf("Not enough memory: %d/%d", memory, total)
+	}
+	return ""
+}
+
+func hundredths(cpu string) int { return int(math.Round(decimal(cpu) * 100)) }
+
+func (h *host) attributes() vector {
+	v := vector{"HOSTNAME": h.name, "HYPERVISOR": h.spec.Hypervisor, "IM_MAD": h.spec.Hypervisor, "VM_MAD": h.spec.Hypervisor, "ARCH": "x86_64"}
+	maps.Copy(v, h.spec.Attributes)
+	return v
+}
+
+func (h *host) xml(c *Cloud, _ view) string {
+	const monitored = 2
+	vms, cpu, memory := c.usage(h)
+	totalCPU, totalMemory := h.spec.CPUs*100, h.spec.MemoryMiB*1024
+	return element("HOST",
+		fields("ID", h.id, "NAME", h.name, "STATE", monitored, "PREV_STATE", monitored,
+			"IM_MAD", h.spec.Hypervisor, "VM_MAD", h.spec.Hypervisor, "CLUSTER_ID", 0, "CLUSTER", "default"),
+		element("HOST_SHARE",
+			fields("MEM_USAGE", memory, "CPU_USAGE", cpu, "TOTAL_MEM", totalMemory, "TOTAL_CPU", totalCPU,
+				"MAX_MEM", totalMemory, "MAX_CPU", totalCPU, "RUNNING_VMS", len(vms), "VMS_THREAD", 1),
+			element("DATASTORES", fields("DISK_USAGE", 0, "FREE_DISK", 0, "MAX_DISK", 0, "USED_DISK", 0)),
+			fields("PCI_DEVICES", "", "NUMA_NODES", "")),
+		idList("VMS", vms...), h.attributes().xml("TEMPLATE"), element("MONITORING"))
+}
+
+// A transferDriver is how a datastore's disks reach a host.
+type transferDriver struct {
+	datastoreDriver string
+	// linkTarget is NONE where a VM writes to a persistent image itself, and SYSTEM where to a copy.
+	linkTarget, cloneTarget string
+	// format, if set, overrides the one that an image asks for.
+	format   string
+	migrates bool
+}
+
+var transferDrivers = map[string]transferDriver{
+	"shared": {"fs", "NONE", "SYSTEM", "", true},
+	"qcow2":  {"fs", "NONE", "SYSTEM", "qcow2", true},
+	"ssh":    {"fs", "SYSTEM", "SYSTEM", "", true},
+	"local":  {"fs", "SYSTEM", "SYSTEM", "", true},
+	"ceph":   {"ceph", "NONE", "SELF", "raw", false},
+	"dummy":  {"dummy", "NONE", "SYSTEM", "", true},
+}
+
+var datastoreTypes = map[string]int{"image": 0, "system": 1, "file": 2}
+
+type datastore struct {
+	object
+	spec DatastoreSpec
+}
+
+func (d *datastore) driver() transferDriver { return transferDrivers[d.spec.Driver] }
+
+func (c *Cloud) contents(d *datastore) (images []int, usedMiB int) {
+	for _, img := range c.images {
+		if img.datastore == d {
+			images = append(images, img.id)
+			usedMiB += img.size
+		}
+	}
+	if d.spec.Type == "system" {
+		for _, v := range c.vms {
+			if v.placed() && v.last().datastore == d {
+				usedMiB += v.systemMiB()
+			}
+		}
+	}
+	return images, usedMiB
+}
+
+func (c *Cloud) freeMiB(d *datastore) int {
+	_, used := c.contents(d)
+	return max(d.spec.SizeMiB-used, 0)
+}
+
+func (d *datastore) attributes() vector {
+	v := vector{"TM_MAD": d.spec.Driver, "TYPE": []string{"IMAGE_DS", "SYSTEM_DS", "FILE_DS"}[datastoreTypes[d.spec.Type]]}
+	driver := d.driver()
+	if d.spec.Type == "system" {
+		v.fill(vector{"DS_MIGRATE": pick(driver.migrates, "YES", "NO"), "SHARED": pick(driver.linkTarget == "NONE", "YES", "NO")})
+	} else {
+		v.fill(vector{"DS_MAD": driver.datastoreDriver, "LN_TARGET": driver.linkTarget, "CLONE_TARGET": driver.cloneTarget, "DRIVER": driver.format})
+	}
+	return v
+}
+
+func (d *datastore) xml(c *Cloud, _ view) string {
+	images, used := c.contents(d)
+	return element("DATASTORE", d.headerXML(c), d.permissionsXML(),
+		cdata("DS_MAD", pick(d.spec.Type == "system", "-", d.driver().datastoreDriver)), cdata("TM_MAD", d.spec.Driver),
+		cdata("BASE_PATH", fmt.Sprintf("/var/lib/one//datastores/%d", d.id)),
+		fields("TYPE", datastoreTypes[d.spec.Type], "DISK_TYPE", 0, "STATE", 0), idList("CLUSTERS", 0),
+		fields("TOTAL_MB", d.spec.SizeMiB, "FREE_MB", max(d.spec.SizeMiB-used, 0), "USED_MB", used),
+		idList("IMAGES", images...), d.attributes().xml("TEMPLATE"))
+}
+
+type securityGroup struct{ object }
+
+func (g *securityGroup) rules() []vector {
+	return []vector{{"PROTOCOL": "ALL", "RULE_TYPE": "OUTBOUND"}, {"PROTOCOL": "ALL", "RULE_TYPE": "INBOUND"}}
+}
+
+func (g *securityGroup) xml(c *Cloud, _ view) string {
+	var members []int
+	for _, v := range c.vms {
+		if v.state != "DONE" && v.template.find("SECURITY_GROUP_RULE", "SECURITY_GROUP_ID", g.id) != nil {
+			members = append(members, v.id)
+		}
+	}
+	var t template
+	for _, rule := range g.rules() {
+		t.add("RULE", rule)
+	}
+	return element("SECURITY_GROUP", g.headerXML(c), g.permissionsXML(), idList("UPDATED_VMS", members...),
+		idList("OUTDATED_VMS"), idList("UPDATING_VMS"), idList("ERROR_VMS"), t.xml("TEMPLATE"))
+}

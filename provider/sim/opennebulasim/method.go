@@ -1,0 +1,200 @@
+package opennebulasim
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+)
+
+// The codes of a failed call.
+const (
+	codeAuthentication = 256
+	codeAuthorization  = 512
+	codeMissing        = 1024
+	codeAction         = 2048
+	codeArgument       = 4096
+	codeInternal       = 8192
+	codeAllocate       = 16384
+)
+
+// Error is the server's refusal of a call.
+type Error struct {
+	// Code is OpenNebula's code, such as 1024 for a missing object, or a negative XML-RPC fault.
+	Code    int
+	Message string
+	object  int
+}
+
+// Error returns the server's words.
+func (e *Error) Error() string { return e.Message }
+
+func fail(code int, format string, args ...any) *Error {
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...), object: -1}
+}
+
+// args are the parameters after the session, already checked against the method's signature.
+type args []any
+
+func optional[T any](a args, i int, fallback T) T {
+	if i < len(a) {
+		return a[i].(T)
+	}
+	return fallback
+}
+
+func (a args) int(i int) int     { return optional(a, i, -1) }
+func (a args) text(i int) string { return optional(a, i, "") }
+func (a args) flag(i int) bool   { return optional(a, i, false) }
+
+type handler func(c *Cloud, a args) (any, *Error)
+
+type method struct {
+	// signature has a letter for each parameter: int, string or boolean. Those after | are optional.
+	signature string
+	since     version
+	run       handler
+}
+
+var methods = map[string]method{
+	"system.version": {"", 0, func(c *Cloud, _ args) (any, *Error) { return c.versionText, nil }},
+	"system.config":  {"", 0, (*Cloud).systemConfig},
+
+	"vm.allocate":   {"s|b", 0, (*Cloud).allocateVM},
+	"vm.info":       {"i|b", 0, info(vmKind)},
+	"vm.action":     {"si", 0, (*Cloud).action},
+	"vm.recover":    {"ii", 0, on(vmKind, admin, (*Cloud).recoverVM)},
+	"vm.deploy":     {"ii|bis", 0, on(vmKind, admin, (*Cloud).deploy)},
+	"vm.migrate":    {"iib|bii", 0, on(vmKind, admin, (*Cloud).migrate)},
+	"vm.resize":     {"is|b", 0, on(vmKind, manage, (*Cloud).resize)},
+	"vm.update":     {"is|i", 0, on(vmKind, manage, (*Cloud).updateVM)},
+	"vm.updateconf": {"is|i", 0, on(vmKind, manage, (*Cloud).updateConf)},
+	"vm.attach":     {"is", 0, on(vmKind, manage, (*Cloud).attachDisk)},
+	"vm.detach":     {"ii", 0, on(vmKind, manage, (*Cloud).detachDisk)},
+	"vm.diskresize": {"iis", 0, on(vmKind, manage, (*Cloud).resizeDisk)},
+	"vm.disksaveas": {"iissi", 0, (*Cloud).saveDisk},
+	"vm.attachnic":  {"is", 0, on(vmKind, manage, (*Cloud).attachNIC)},
+	"vm.detachnic":  {"ii", 0, on(vmKind, manage, (*Cloud).detachNIC)},
+	"vm.updatenic":  {"iis|i", 606, on(vmKind, manage, (*Cloud).updateNIC)},
+	"vm.attachsg":   {"iii", 604, on(vmKind, manage, (*Cloud).attachSecurityGroup)},
+	"vm.detachsg":   {"iii", 604, on(vmKind, manage, (*Cloud).detachSecurityGroup)},
+	"vm.rename":     {"is", 0, rename(vmKind)},
+	"vm.chmod":      {"iiiiiiiiii", 0, chmod(vmKind)},
+	"vm.chown":      {"iii", 0, chown(vmKind)},
+	"vm.lock":       {"ii|b", 0, lockObject(vmKind)},
+	"vm.unlock":     {"i", 0, unlockObject(vmKind)},
+
+	"image.allocate":   {"si|b", 0, (*Cloud).allocateImage},
+	"image.info":       {"i|b", 0, info(imageKind)},
+	"image.clone":      {"is|i", 0, (*Cloud).cloneImage},
+	"image.delete":     {"i|b", 0, on(imageKind, manage, (*Cloud).deleteImage)},
+	"image.persistent": {"ib", 0, on(imageKind, manage, (*Cloud).setPersistent)},
+	"image.enable":     {"ib", 0, on(imageKind, manage, (*Cloud).enableImage)},
+	"image.chtype":     {"is", 0, on(imageKind, manage, (*Cloud).setImageType)},
+	"image.update":     {"is|i", 0, on(imageKind, manage, (*Cloud).updateImage)},
+	"image.rename":     {"is", 0, rename(imageKind)},
+	"image.chmod":      {"iiiiiiiiii", 0, chmod(imageKind)},
+	"image.chown":      {"iii", 0, chown(imageKind)},
+	"image.lock":       {"ii|b", 0, lockObject(imageKind)},
+	"image.unlock":     {"i", 0, unlockObject(imageKind)},
+
+	"template.allocate":    {"s", 0, (*Cloud).allocateTemplate},
+	"template.info":        {"i|bb", 0, info(templateKind)},
+	"template.instantiate": {"is|bsb", 0, (*Cloud).instantiate},
+	"template.update":      {"is|i", 0, on(templateKind, manage, (*Cloud).updateTemplate)},
+	"template.delete":      {"i|b", 0, on(templateKind, manage, (*Cloud).deleteTemplate)},
+	"template.rename":      {"is", 0, rename(templateKind)},
+	"template.chmod":       {"iiiiiiiiii|b", 0, chmod(templateKind)},
+	"template.chown":       {"iii", 0, chown(templateKind)},
+
+	"vn.info":        {"i|b", 0, info(networkKind)},
+	"secgroup.info":  {"i|b", 0, info(securityGroupKind)},
+	"datastore.info": {"i|b", 0, info(datastoreKind)},
+	"host.info":      {"i|b", 0, info(hostKind)},
+	"user.info":      {"i|b", 0, (*Cloud).userInfo},
+	"group.info":     {"i|b", 0, (*Cloud).groupInfo},
+	"zone.info":      {"i|b", 0, (*Cloud).zoneInfo},
+
+	"vmpool.info":         {"iiii|s", 0, vmPool(false)},
+	"vmpool.infoextended": {"iiii|s", 0, vmPool(true)},
+	"imagepool.info":      {"iii", 0, filteredPool(imageKind)},
+	"templatepool.info":   {"iii", 0, filteredPool(templateKind)},
+	"vnpool.info":         {"iii", 0, filteredPool(networkKind)},
+	"secgrouppool.info":   {"iii", 0, filteredPool(securityGroupKind)},
+	"datastorepool.info":  {"", 0, wholePool(datastoreKind)},
+	"hostpool.info":       {"", 0, wholePool(hostKind)},
+	"clusterpool.info":    {"", 0, (*Cloud).clusterPool},
+	"userpool.info":       {"", 0, (*Cloud).userPool},
+	"grouppool.info":      {"", 0, (*Cloud).groupPool},
+	"zonepool.info":       {"", 0, (*Cloud).zonePool},
+}
+
+// Call makes a call as the administrator, as if by hand: Call("one.vm.action", "poweroff", 7). It
+// takes no time, is not intercepted and is not among [Cloud.Requests]. The result is an int or a
+// string, and a refusal is an [*Error].
+func (c *Cloud) Call(method string, params ...any) (any, error) {
+	return c.CallAs(adminName+":"+c.password, method, params...)
+}
+
+// CallAs is [Cloud.Call] with another session, written "user:password".
+func (c *Cloud) CallAs(session, method string, params ...any) (any, error) {
+	result, err := c.dispatch(method, append([]any{session}, params...), false)
+	if err != nil {
+		return nil, err
+	}
+	return result, nil
+}
+
+func (c *Cloud) dispatch(name string, params []any, failStep bool) (any, *Error) {
+	for _, param := range params {
+		if why := beyondBMP(param); why != "" {
+			return nil, notACall(why)
+		}
+	}
+	short, prefixed := strings.CutPrefix(name, "one.")
+	m, known := methods[short]
+	if !prefixed || !known || c.version < m.since {
+		return nil, fail(faultNoMethod, "Method '%s' not defined", name)
+	}
+	if err := checkTypes("s"+m.signature, params); err != nil {
+		return nil, err
+	}
+	defer c.enter()()
+	c.cause = &cause{user: c.authenticate(params[0].(string)), requestID: rand.N(10000), failStep: failStep}
+	var result any
+	err := fail(codeAuthentication, "User couldn't be authenticated, aborting call.")
+	if c.cause.user != nil {
+		result, err = m.run(c, params[1:])
+	}
+	if err != nil {
+		err.Message = "[" + name + "] " + err.Message
+		result = err.Message
+	}
+	if why := beyondBMP(result); why != "" {
+		return nil, fail(faultInternal, "Unexpected error executing code for particular method, detected by "+
+			"Xmlrpc-c method registry code.  Method did not fail; rather, it did not complete at all.  %s", why)
+	}
+	return result, err
+}
+
+func checkTypes(signature string, params []any) *Error {
+	required, rest, _ := strings.Cut(signature, "|")
+	for i, letter := range required + rest {
+		if i >= len(params) {
+			return pick(i < len(required), fail(faultType, "Not enough parameters"), nil)
+		}
+		var ok bool
+		switch params[i].(type) {
+		case int:
+			ok = letter == 'i'
+		case string:
+			ok = letter == 's'
+		case bool:
+			ok = letter == 'b'
+		}
+		if !ok {
+			wanted := map[rune]string{'i': "integer", 's': "a string", 'b': "boolean"}[letter]
+			return fail(faultType, "Parameter that is supposed to be %s is not", wanted)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,215 @@
+package opennebulasim
+
+import (
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+)
+
+// parseTemplate reads either form of a template. As on the server, only the first byte tells which.
+func parseTemplate(text string) (template, error) {
+	if strings.HasPrefix(text, "<") {
+		return parseXMLTemplate(text)
+	}
+	return (&textParser{text: text}).template()
+}
+
+var unixLines = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace
+
+// stored is a value as it reads back from the database, which holds it as XML.
+func stored(value string) string { return unixLines(strings.Trim(value, " \t\n\r\v\f")) }
+
+// An xmlNode keeps apart an element without text, which the server drops, and one with blank text.
+type xmlNode struct {
+	name     string
+	text     string
+	hasText  bool
+	children []*xmlNode
+}
+
+func (n *xmlNode) UnmarshalXML(d *xml.Decoder, start xml.StartElement) error {
+	n.name = start.Name.Local
+	for {
+		token, err := d.Token()
+		switch token := token.(type) {
+		case xml.CharData:
+			n.text, n.hasText = n.text+string(token), true
+		case xml.StartElement:
+			child := &xmlNode{}
+			n.children = append(n.children, child)
+			err = d.DecodeElement(child, &token)
+		case xml.EndElement:
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func parseXMLTemplate(text string) (template, error) {
+	var root xmlNode
+	if xml.Unmarshal([]byte(text), &root) != nil {
+		return nil, errors.New("Parse error: XML Template malformed.") //nolint:staticcheck // The server's words.
+	}
+	var t template
+	for _, node := range root.children {
+		name := strings.ToUpper(node.name)
+		if len(node.children) == 0 {
+			if node.hasText {
+				t = append(t, attribute{name: name, value: stored(node.text)})
+			}
+			continue
+		}
+		v := vector{}
+		for _, child := range node.children {
+			if child.hasText && len(child.children) == 0 {
+				v[child.name] = stored(child.text)
+			}
+		}
+		t.add(name, v)
+	}
+	return t, nil
+}
+
+var (
+	blanks       = regexp.MustCompile(`^(?:\s|#[^\n]*)*`)
+	variable     = regexp.MustCompile(`^\w+`)
+	equalSign    = regexp.MustCompile(`^[ \t]*=[ \t]*`)
+	bareString   = regexp.MustCompile(`^[^=#\s,\[\]]+`)
+	quotedString = longest(`^"(?:[^"]|\\")*"`)
+)
+
+// longest matches as the server's lexer does, which is why a final backslash can swallow its quote.
+func longest(pattern string) *regexp.Regexp {
+	re := regexp.MustCompile(pattern)
+	re.Longest()
+	return re
+}
+
+// A textParser reads KEY="value" and KEY=[A="1",B="2"].
+type textParser struct {
+	text string
+	pos  int
+}
+
+func (p *textParser) take(pattern *regexp.Regexp) string {
+	match := pattern.FindString(p.text[p.pos:])
+	p.pos += len(match)
+	return match
+}
+
+func (p *textParser) takeMark(mark string) bool {
+	found := strings.HasPrefix(p.text[p.pos:], mark)
+	p.pos += pick(found, len(mark), 0)
+	return found
+}
+
+func (p *textParser) template() (template, error) {
+	var t template
+	for p.take(blanks); p.pos < len(p.text); p.take(blanks) {
+		name, err := p.key()
+		if err != nil {
+			return nil, err
+		}
+		a := attribute{name: name}
+		if p.takeMark("[") {
+			a.vector, err = p.vector()
+		} else {
+			a.value, err = p.value()
+		}
+		if err != nil {
+			return nil, err
+		}
+		t = append(t, a)
+	}
+	return t, nil
+}
+
+func (p *textParser) key() (string, error) {
+	name := p.take(variable)
+	if name == "" {
+		return "", p.unexpected("VARIABLE")
+	}
+	if p.take(equalSign) == "" {
+		return "", p.unexpected("EQUAL or EQUAL_EMPTY")
+	}
+	return strings.ToUpper(name), nil
+}
+
+func (p *textParser) value() (string, error) {
+	start := p.pos
+	value := bareString.FindString(p.text[start:])
+	if quoted := quotedString.FindString(p.text[start:]); quoted != "" && len(quoted) >= len(value) {
+		p.pos += len(quoted)
+		value = strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
+	} else {
+		p.pos += len(value)
+	}
+	if strings.Contains(value, "]]>") {
+		p.pos = start
+		return "", p.unexpected("STRING")
+	}
+	return stored(value), nil
+}
+
+func (p *textParser) vector() (vector, error) {
+	v := vector{}
+	for {
+		p.take(blanks)
+		key, err := p.key()
+		if err != nil {
+			return nil, err
+		}
+		value, err := p.value()
+		if err != nil {
+			return nil, err
+		}
+		if _, repeated := v[key]; !repeated {
+			v[key] = value
+		}
+		p.take(blanks)
+		if p.takeMark("]") {
+			return v, nil
+		}
+		if !p.takeMark(",") {
+			return nil, p.unexpected("COMMA or CBRACKET")
+		}
+	}
+}
+
+func (p *textParser) unexpected(wanted string) error {
+	word := variable.FindString(p.text[p.pos:])
+	found := pick(word != "", "VARIABLE", pick(p.pos == len(p.text), "$end", "STRING"))
+	return fmt.Errorf("Parse error: syntax error, unexpected %s, expecting %s at line %d, columns %d:%d", //nolint:staticcheck // The server's words.
+		found, wanted, strings.Count(p.text[:p.pos], "\n"), p.pos+1, p.pos+1+max(len(word), 1))
+}
+
+// templateArg parses a parameter. Methods differ in the code that they give a syntax error.
+func templateArg(text string, code int) (template, *Error) {
+	t, err := parseTemplate(text)
+	if err != nil {
+		return nil, fail(code, "%s", err)
+	}
+	return t, nil
+}
+
+// updated returns current after an update call. What cannot be stored is dropped without a word.
+func updated(current template, a args) (template, *Error) {
+	mode := optional(a, 2, 0)
+	if mode != 0 && mode != 1 {
+		return nil, fail(codeArgument, "Wrong update type")
+	}
+	given, err := parseTemplate(a.text(1))
+	if err != nil {
+		return nil, fail(codeAction, "Cannot update template. %s", err)
+	}
+	if !given.storable() {
+		return current, nil
+	}
+	next := pick(mode == 1, current.clone(), nil)
+	next.merge(given)
+	return next, nil
+}

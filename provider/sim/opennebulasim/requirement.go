@@ -1,0 +1,77 @@
+package opennebulasim
+
+import (
+	"path"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+var requirementToken = regexp.MustCompile(`"[^"]*"|!=|@>|[\w./*-]+|\S`)
+
+// satisfies evaluates a scheduling requirement, such as NAME="host*" & !(ID=0).
+func satisfies(facts vector, expression string) (matches, valid bool) {
+	r := requirement{facts: facts, tokens: requirementToken.FindAllString(expression, -1)}
+	if len(r.tokens) == 0 {
+		return true, true
+	}
+	matches = r.expression()
+	valid = !r.broken && len(r.tokens) == 0
+	return matches && valid, valid
+}
+
+type requirement struct {
+	facts  vector
+	tokens []string
+	broken bool
+}
+
+func (r *requirement) next() string {
+	if len(r.tokens) == 0 {
+		r.broken = true
+		return ""
+	}
+	token := r.tokens[0]
+	r.tokens = r.tokens[1:]
+	return token
+}
+
+// expression goes from left to right, since the server gives & and | the same precedence.
+func (r *requirement) expression() bool {
+	result := r.term()
+	for len(r.tokens) > 0 && (r.tokens[0] == "&" || r.tokens[0] == "|") {
+		and, right := r.next() == "&", r.term()
+		result = pick(and, result && right, result || right)
+	}
+	return result
+}
+
+func (r *requirement) term() bool {
+	first := r.next()
+	switch first {
+	case "!":
+		return !r.term()
+	case "(":
+		result := r.expression()
+		r.broken = r.next() != ")" || r.broken
+		return result
+	}
+	fact, known := r.facts[strings.Trim(first, `"`)]
+	operator, operand := r.next(), strings.Trim(r.next(), `"`)
+	equal, _ := path.Match(operand, fact)
+	if n, err := strconv.ParseFloat(operand, 64); err == nil {
+		equal = decimal(fact) == n
+	}
+	switch operator {
+	case "=", "@>":
+		return known && equal
+	case "!=":
+		return known && !equal
+	case ">":
+		return known && decimal(fact) > decimal(operand)
+	case "<":
+		return known && decimal(fact) < decimal(operand)
+	}
+	r.broken = true
+	return false
+}

@@ -1,0 +1,248 @@
+package opennebulasim
+
+import (
+	"fmt"
+	"time"
+)
+
+// A batch is the VMs that the scheduler will look at in its next pass.
+type batch struct {
+	waiting []func()
+}
+
+// nextTick is the first tick after t of a clock with that period, which is out of step with callers.
+func (c *Cloud) nextTick(t time.Time, period time.Duration) time.Time {
+	if period <= 0 {
+		return t
+	}
+	origin := c.started.Add(period*13/50 - period)
+	return origin.Add(t.Sub(origin).Truncate(period) + period)
+}
+
+// schedule adds a PENDING VM to the next pass. Before 7.0 passes come at a fixed period. Since then
+// one comes on the first tick after a window has passed or seven VMs have gathered.
+func (c *Cloud) schedule(v *vm) {
+	const fullBatch = 7
+	period := c.duration(StepSchedule)
+	if c.batch == nil {
+		c.batch = &batch{}
+		c.runBatchAt(pick(c.version >= 700, c.nextTick(c.now.Add(period), period/2), c.nextTick(c.now, period)))
+	}
+	epoch, cause := v.epoch, c.cause
+	c.batch.waiting = append(c.batch.waiting, func() {
+		c.cause = cause
+		c.tryPlacing(v, epoch)
+	})
+	if c.version >= 700 && len(c.batch.waiting) == fullBatch {
+		c.runBatchAt(c.nextTick(c.now, period/2))
+	}
+}
+
+func (c *Cloud) runBatchAt(due time.Time) {
+	b := c.batch
+	c.at(due, func() {
+		if c.batch != b {
+			return
+		}
+		c.batch = nil
+		for _, place := range b.waiting {
+			place()
+		}
+	})
+}
+
+func (c *Cloud) tryPlacing(v *vm, epoch int) {
+	if v.epoch != epoch {
+		return
+	}
+	h, d, problem := c.choose(v)
+	if problem == "" {
+		c.place(v, h, d)
+		v.last().plan, v.last().planAction = -1, 0
+		return
+	}
+	v.userTemplate.set("SCHED_MESSAGE", c.stamp()+": Cannot dispatch VM"+problem)
+	retry := c.duration(StepSchedule) * pick[time.Duration](c.version >= 700, 6, 1)
+	c.at(c.now.Add(max(retry, 10*time.Millisecond)), func() { c.tryPlacing(v, epoch) })
+}
+
+// choose packs VMs onto the fullest host that fits, and spreads them over the emptiest datastore.
+func (c *Cloud) choose(v *vm) (best *host, store *datastore, problem string) {
+	if c.noHost || len(c.hosts) == 0 {
+		return nil, nil, ": No hosts enabled to run VMs"
+	}
+	most, requirements := -1, v.userTemplate.get("SCHED_REQUIREMENTS")
+	problem = ". No host meets SCHED_REQUIREMENTS: " + requirements
+	for _, h := range inOrder(c.hosts) {
+		facts := h.attributes()
+		facts.fill(vector{"ID": fmt.Sprint(h.id), "NAME": h.name, "CLUSTER_ID": "0", "CLUSTER": "default"})
+		matches, valid := satisfies(facts, requirements)
+		if !valid {
+			return nil, nil, ". Error in SCHED_REQUIREMENTS: '" + requirements + "', error: syntax error"
+		}
+		if !matches {
+			continue
+		}
+		if short := c.shortage(h, v.cpuShare(), v.memoryKiB()); short != "" {
+			problem = ". No host with enough capacity to deploy the VM: " + short
+		} else if vms, _, _ := c.usage(h); len(vms) > most {
+			best, most = h, len(vms)
+		}
+	}
+	if best == nil {
+		return nil, nil, problem
+	}
+	store = c.chooseDatastore(v)
+	return best, store, pick(store == nil, ". No system datastore meets capacity and SCHED_DS_REQUIREMENTS", "")
+}
+
+func (c *Cloud) chooseDatastore(v *vm) (best *datastore) {
+	if v.resumeWith != "" {
+		return v.last().datastore
+	}
+	most := v.systemMiB()
+	for _, d := range inOrder(c.datastores) {
+		facts := d.attributes()
+		facts.fill(vector{"ID": fmt.Sprint(d.id), "NAME": d.name, "CLUSTERS/ID": "0"})
+		if matches, _ := satisfies(facts, v.userTemplate.get("SCHED_DS_REQUIREMENTS")); matches && d.spec.Type == "system" {
+			if free := c.freeMiB(d); free >= most {
+				best, most = d, free
+			}
+		}
+	}
+	return best
+}
+
+// assign gives a VM a host and a system datastore.
+func (c *Cloud) assign(v *vm, h *host, d *datastore) {
+	v.noteResume()
+	v.openRecord(h, d)
+	v.userTemplate.remove("SCHED_MESSAGE")
+	v.template.set("TM_MAD_SYSTEM", d.spec.Driver)
+	v.template.vector("GRAPHICS").fillIfSet(vnc(v))
+	for _, disk := range v.template.vectors("DISK") {
+		placeVolatile(disk, d)
+	}
+}
+
+func (v vector) fillIfSet(defaults vector) {
+	if v != nil {
+		v.fill(defaults)
+	}
+}
+
+func (c *Cloud) place(v *vm, h *host, d *datastore) {
+	c.assign(v, h, d)
+	c.move(v, "LCM_INIT")
+}
+
+func (c *Cloud) firstSystemDatastore() *datastore {
+	for _, d := range inOrder(c.datastores) {
+		if d.spec.Type == "system" {
+			return d
+		}
+	}
+	return nil
+}
+
+// destination finds the host and system datastore that a deploy or migrate call names.
+func (c *Cloud) destination(hostID, datastoreID int, usual *datastore) (*host, *datastore, *Error) {
+	h, err := hostKind.get(c, hostID, manage)
+	if err != nil {
+		return nil, nil, err
+	}
+	if datastoreID == -1 {
+		return h, usual, pick(usual == nil, fail(codeAction, "No suitable system datastore found in cluster 0"), nil)
+	}
+	d, err := datastoreKind.get(c, datastoreID, use)
+	if err == nil && d.spec.Type != "system" {
+		err = fail(codeInternal, "Trying to use datastore [%d] to deploy the VM, but it is not a system datastore.", d.id)
+	}
+	return h, d, err
+}
+
+func (c *Cloud) checkRoom(v *vm, h *host, enforce bool) *Error {
+	if short := c.shortage(h, v.cpuShare(), v.memoryKiB()); short != "" && (enforce || !c.cause.user.isAdmin()) {
+		return fail(codeAction, "%s", short)
+	}
+	return nil
+}
+
+func (c *Cloud) deploy(v *vm, a args) *Error {
+	usual := c.firstSystemDatastore()
+	if len(v.history) > 0 {
+		usual = v.last().datastore
+	}
+	h, d, err := c.destination(a.int(1), a.int(3), usual)
+	if err != nil {
+		return err
+	}
+	if !v.in("PENDING", "HOLD", "STOPPED", "UNDEPLOYED") {
+		return fail(codeAction, "Deploy action is not available for state %s", v.state)
+	}
+	if err := c.checkRoom(v, h, a.flag(2)); err != nil {
+		return err
+	}
+	c.place(v, h, d)
+	return nil
+}
+
+func (c *Cloud) checkMigration(v *vm, h *host, d *datastore, a args) *Error {
+	from, live := v.last(), a.flag(2)
+	newHost, newStore := from.host != h, from.datastore != d
+	switch {
+	case !newHost && !newStore:
+		return fail(codeAction, "VM is already running on host [%d] and datastore [%d]", h.id, d.id)
+	case live && newHost && newStore:
+		return fail(codeAction, "Cannot live migrate host and datastore at the same time.")
+	case newStore && !d.driver().migrates:
+		return fail(codeAction, "System datastore migration not supported by driver")
+	case newStore && d.spec.Driver != from.datastore.spec.Driver:
+		return fail(codeAction, "Cannot migrate to a system datastore with a different driver")
+	case newHost:
+		return c.checkRoom(v, h, a.flag(3))
+	}
+	return nil
+}
+
+// migrate adds the new history record before it replies, so the VM reads as RUNNING on the new
+// host before anything has moved. If the first step fails, a further record leads back.
+func (c *Cloud) migrate(v *vm, a args) *Error {
+	if !v.in("RUNNING", "UNKNOWN", "POWEROFF", "SUSPENDED") || len(v.history) > 1 && v.history[len(v.history)-2].end == 0 {
+		return fail(codeAction, "Migrate action is not available for state %s", v.state)
+	}
+	from, state := v.last(), v.state
+	h, d, err := c.destination(a.int(1), a.int(4), from.datastore)
+	if err != nil {
+		return err
+	}
+	if err := c.checkMigration(v, h, d, a); err != nil {
+		return err
+	}
+	to, step, action := "SAVE_MIGRATE", StepSave, actMigrate
+	switch kind := a.int(5); {
+	case state != "RUNNING":
+		to, step = "PROLOG_MIGRATE_"+pick(state == "SUSPENDED", "SUSPEND", state), StepProlog
+	case a.flag(2):
+		to, step, action = "MIGRATE", StepMigrate, actLiveMigrate
+	case kind == 1:
+		step, action = StepShutdown, actOffMigrate
+	case kind == 2:
+		step, action = StepCancel, actHardMigrate
+	}
+	c.noteAction(v, action)
+	c.assign(v, h, d)
+	c.enqueue(v, []string{state}, func() {
+		c.operate(v, to, operation{step: step, finish: func(ok bool) {
+			now := c.now.Unix()
+			from.end = now
+			from.running.close(now)
+			if !ok && state == "RUNNING" {
+				v.last().end = now
+				c.assign(v, from.host, from.datastore)
+				v.last().start, v.last().running.start = now, now
+			}
+		}})
+	})
+	return nil
+}

@@ -1,0 +1,202 @@
+package opennebulasim
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+type vm struct {
+	object
+	state    string
+	since    time.Time
+	created  int64
+	ended    int64
+	deployID string
+
+	template, userTemplate template
+	history                []*record
+
+	// epoch changes with the state, so that the end of a step that was overtaken is ignored.
+	epoch int
+	// operation is the change that the current transient state was entered for, if any.
+	operation *operation
+	// stopWith is how the guest is being stopped, and resumeWith how a PENDING VM will start.
+	stopWith   Step
+	resumeWith string
+	// queueFree is when the actions queued so far will have been taken up.
+	queueFree time.Time
+	struck    []string
+
+	// copies holds the content of the disks that exist in the system datastore, by DISK_ID.
+	copies map[string]string
+	guest  guestState
+}
+
+// A record is one entry of a VM's history.
+type record struct {
+	host                        *host
+	datastore                   *datastore
+	plan, planAction            int
+	start, end                  int64
+	prolog, running, epilog     span
+	action, uid, gid, requestID int
+}
+
+type span struct{ start, end int64 }
+
+func (s *span) close(now int64) {
+	if s.start != 0 && s.end == 0 {
+		s.end = now
+	}
+}
+
+func (v *vm) in(states ...string) bool { return slices.Contains(states, v.state) }
+
+func (v *vm) active() bool { return !slices.Contains(vmStates, v.state) }
+
+func (v *vm) failed() bool { return v.active() && strings.HasSuffix(v.state, "_FAILURE") }
+
+// placed reports whether the VM takes up room on a host.
+func (v *vm) placed() bool {
+	return len(v.history) > 0 && (v.active() || v.in("POWEROFF", "SUSPENDED"))
+}
+
+func (v *vm) last() *record { return v.history[len(v.history)-1] }
+
+func (v *vm) cpuShare() int  { return hundredths(v.template.get("CPU")) }
+func (v *vm) memoryKiB() int { return number(v.template.get("MEMORY")) * 1024 }
+
+// systemMiB is the room that the VM's disks take in the system datastore.
+func (v *vm) systemMiB() (size int) {
+	for _, disk := range v.template.vectors("DISK") {
+		if !isLinked(disk) {
+			size += number(disk["SIZE"])
+		}
+	}
+	return size
+}
+
+func (v *vm) openRecord(h *host, d *datastore) *record {
+	r := &record{host: h, datastore: d, plan: -2, planAction: -1}
+	r.clearAction()
+	v.history = append(v.history, r)
+	return r
+}
+
+func (r *record) clearAction() { r.action, r.uid, r.gid, r.requestID = 0, -1, -1, -1 }
+
+func (c *Cloud) noteAction(v *vm, action int) {
+	if len(v.history) > 0 {
+		r := v.last()
+		r.action, r.uid, r.gid, r.requestID = action, c.cause.user.id, c.cause.user.gid, c.cause.requestID
+	}
+}
+
+// splitRecord ends the last record with an action that changes the VM's hardware, and starts another.
+func (c *Cloud) splitRecord(v *vm, action int) {
+	old, now := v.last(), c.now.Unix()
+	before := old.action
+	c.noteAction(v, action)
+	old.end = now
+	old.running.close(now)
+	r := v.openRecord(old.host, old.datastore)
+	r.start, r.running.start = now, now
+	if v.state != "RUNNING" {
+		r.action, r.running.end = before, now
+	}
+}
+
+func (r *record) xml(c *Cloud, vmID, seq int) string {
+	return element("HISTORY",
+		fields("OID", vmID, "SEQ", seq, "HOSTNAME", r.host.name, "HID", r.host.id, "CID", 0, "STIME", r.start, "ETIME", r.end),
+		cdata("VM_MAD", r.host.spec.Hypervisor), cdata("TM_MAD", r.datastore.spec.Driver), fields("DS_ID", r.datastore.id),
+		pick(c.version >= 700, fields("PLAN_ID", r.plan, "ACTION_ID", r.planAction), ""),
+		fields("PSTIME", r.prolog.start, "PETIME", r.prolog.end, "RSTIME", r.running.start, "RETIME", r.running.end,
+			"ESTIME", r.epilog.start, "EETIME", r.epilog.end, "ACTION", r.action, "UID", r.uid, "GID", r.gid, "REQUEST_ID", r.requestID))
+}
+
+func (v *vm) xml(c *Cloud, view view) string {
+	c.monitor(v)
+	state, lcm := stateNumbers(v.state)
+	var history strings.Builder
+	for seq, r := range v.history {
+		if view != listed || r == v.last() {
+			history.WriteString(r.xml(c, v.id, seq))
+		}
+	}
+	t := v.template
+	if view == decrypted {
+		t = t.clone()
+		c.decrypt(t.vector("CONTEXT"))
+	}
+	return element("VM", v.headerXML(c), v.permissionsXML(),
+		fields("LAST_POLL", v.guest.polled, "STATE", state, "LCM_STATE", lcm, "PREV_STATE", state, "PREV_LCM_STATE", lcm,
+			"RESCHED", 0, "STIME", v.created, "ETIME", v.ended, "DEPLOY_ID", v.deployID),
+		v.lockXML(), v.guest.monitoring.xml("MONITORING"), pick(c.version >= 608, element("SCHED_ACTIONS"), ""),
+		t.xml("TEMPLATE"), v.userTemplate.xml("USER_TEMPLATE"),
+		pick(len(v.history) == 0, "<HISTORY_RECORDS/>", element("HISTORY_RECORDS", history.String())),
+		pick(c.version >= 606, "<BACKUPS><BACKUP_CONFIG/><BACKUP_IDS></BACKUP_IDS></BACKUPS>", ""))
+}
+
+// abridgedKeys is what the plain pool call keeps of a VM's devices.
+var abridgedKeys = map[string][]string{
+	"DISK":     {"CLONE", "CLONE_TARGET", "DATASTORE", "DATASTORE_ID", "DISK_ID", "IMAGE", "IMAGE_ID", "LN_TARGET", "SIZE", "TARGET", "TYPE"},
+	"NIC":      {"IP", "IP6_GLOBAL", "IP6_LINK", "MAC", "NETWORK", "NETWORK_ID", "NIC_ID", "SECURITY_GROUPS"},
+	"GRAPHICS": {"LISTEN", "PORT", "TYPE"},
+}
+
+func (v *vm) abridgedXML(c *Cloud) string {
+	state, lcm := stateNumbers(v.state)
+	hardware := fields("CPU", v.template.get("CPU"), "MEMORY", v.template.get("MEMORY"), "VCPU", v.template.get("VCPU"))
+	for _, name := range []string{"DISK", "NIC", "GRAPHICS"} {
+		for _, device := range v.template.vectors(name) {
+			hardware += device.only(abridgedKeys[name]).xml(name)
+		}
+	}
+	kept := slices.DeleteFunc(v.userTemplate.clone(), func(a attribute) bool {
+		return !slices.Contains([]string{"LABELS", "ERROR", "SCHED_MESSAGE", "SCHED_REQUIREMENTS", "SCHED_DS_REQUIREMENTS"}, a.name)
+	})
+	history := "<HISTORY_RECORDS/>"
+	if len(v.history) > 0 {
+		r := v.last()
+		history = element("HISTORY_RECORDS", element("HISTORY", fields("OID", v.id, "SEQ", len(v.history)-1,
+			"HOSTNAME", r.host.name, "HID", r.host.id, "CID", 0, "DS_ID", r.datastore.id, "ACTION", r.action)))
+	}
+	return element("VM", v.headerXML(c), fields("LAST_POLL", v.guest.polled, "STATE", state, "LCM_STATE", lcm, "RESCHED", 0,
+		"STIME", v.created, "ETIME", v.ended, "DEPLOY_ID", v.deployID), v.lockXML(),
+		element("TEMPLATE", hardware), "<MONITORING/>", kept.xml("USER_TEMPLATE"), history)
+}
+
+// only returns a copy with just those keys.
+func (v vector) only(keys []string) vector {
+	kept := vector{}
+	for _, key := range keys {
+		if value, ok := v[key]; ok {
+			kept[key] = value
+		}
+	}
+	return kept
+}
+
+// errorPrefixes holds how the ERROR attribute names each step.
+var errorPrefixes = map[Step]string{
+	StepBoot: "DEPLOY", StepShutdown: "SHUTDOWN", StepCancel: "CANCEL", StepReboot: "RESET", StepSave: "SAVE", StepMigrate: "MIGRATE",
+	StepAttachDisk: "ATTACHDISK", StepDetachDisk: "DETACHDISK", StepResizeDisk: "RESIZEDISK", StepAttachNIC: "ATTACHNIC",
+	StepDetachNIC: "DETACHNIC", StepUpdateNIC: "UPDATENIC", StepResize: "RESIZE", StepUpdateContext: "UPDATECONF",
+}
+
+// reportError sets ERROR, which no later success clears. A driver that says nothing leaves no trace.
+func (c *Cloud) reportError(v *vm, step Step, text string) {
+	const maxError = 100
+	if text == "" {
+		return
+	}
+	prefix, hypervisor := errorPrefixes[step]
+	message := fmt.Sprintf("%s: %s", pick(hypervisor, prefix, "Error executing image transfer script"), text)
+	if c.version >= 610 && len(message) > maxError {
+		message = strings.ToValidUTF8(message[:maxError], "") + "... see more details in VM log"
+	}
+	v.userTemplate.set("ERROR", c.stamp()+pick(c.version >= 600, ": ", " : ")+message)
+}

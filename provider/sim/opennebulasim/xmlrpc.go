@@ -1,0 +1,114 @@
+package opennebulasim
+
+import (
+	"bytes"
+	"encoding/xml"
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// The XML-RPC faults of the server's library.
+const (
+	faultInternal = -500
+	faultType     = -501
+	faultParse    = -503
+	faultNoMethod = -506
+)
+
+// otherType stands for a parameter of a type that no simulated method takes.
+type otherType string
+
+func decodeCall(body []byte) (method string, params []any, err *Error) {
+	var doc struct {
+		XMLName xml.Name `xml:"methodCall"`
+		Method  string   `xml:"methodName"`
+		Values  []struct {
+			Text  string `xml:",chardata"`
+			Typed *struct {
+				XMLName xml.Name
+				Text    string `xml:",chardata"`
+			} `xml:",any"`
+		} `xml:"params>param>value"`
+	}
+	if err := xml.NewDecoder(bytes.NewReader(body)).Decode(&doc); err != nil {
+		return "", nil, notACall("Call is not valid XML.  " + err.Error())
+	}
+	for _, value := range doc.Values {
+		var param any = value.Text
+		if value.Typed != nil {
+			if param, err = decodeValue(value.Typed.XMLName.Local, value.Typed.Text); err != nil {
+				return "", nil, err
+			}
+		}
+		params = append(params, param)
+	}
+	return doc.Method, params, nil
+}
+
+func decodeValue(kind, text string) (any, *Error) {
+	switch kind {
+	case "string":
+		return text, nil
+	case "int", "i4":
+		n, err := strconv.ParseInt(text, 10, 32)
+		if err != nil {
+			return nil, notACall(fmt.Sprintf("<%s> value '%s' is not a 32-bit integer", kind, text))
+		}
+		return int(n), nil
+	case "boolean":
+		if text != "0" && text != "1" {
+			return nil, notACall(fmt.Sprintf("<boolean> XML element content must be either '0' or '1' according to XML-RPC.  This one has '%s'", text))
+		}
+		return text == "1", nil
+	}
+	return otherType(kind), nil
+}
+
+func notACall(why string) *Error {
+	return &Error{Code: faultParse, Message: "Call XML not a proper XML-RPC call.  " + why}
+}
+
+// beyondBMP returns the library's complaint about a string that it cannot carry, or nothing.
+func beyondBMP(value any) string {
+	text, _ := value.(string)
+	if !strings.ContainsFunc(text, func(r rune) bool { return r > 0xFFFF }) {
+		return ""
+	}
+	return fmt.Sprintf("%d-byte supposed UTF-8 string is not valid UTF-8.  UTF-8 string contains a character "+
+		"not in the Basic Multilingual Plane (first byte 0xfffffff0)", len(text))
+}
+
+var escapeText = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "\r", "&#x0d;").Replace
+
+func encodeReply(result any, err *Error) string {
+	const head = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\r\n<methodResponse>\r\n"
+	if err != nil && err.Code < 0 {
+		return head + "<fault>\r\n<value><struct>\r\n<member><name>faultCode</name>\r\n" + encodeValue(err.Code) +
+			"</member>\r\n<member><name>faultString</name>\r\n" + encodeValue(err.Message) +
+			"</member>\r\n</struct></value>\r\n</fault>\r\n</methodResponse>\r\n"
+	}
+	values := []any{true, result, 0}
+	if err != nil {
+		values = []any{false, err.Message, err.Code, err.object, int64(-1)}
+	}
+	var b strings.Builder
+	b.WriteString(head + "<params>\r\n<param><value><array><data>\r\n")
+	for _, value := range values {
+		b.WriteString(encodeValue(value) + "\r\n")
+	}
+	b.WriteString("</data></array></value></param>\r\n</params>\r\n</methodResponse>\r\n")
+	return b.String()
+}
+
+func encodeValue(value any) string {
+	switch value := value.(type) {
+	case bool:
+		return "<value><boolean>" + pick(value, "1", "0") + "</boolean></value>"
+	case int:
+		return fmt.Sprintf("<value><i4>%d</i4></value>", value)
+	case int64:
+		return fmt.Sprintf("<value><i8>%d</i8></value>", value)
+	}
+	return "<value><string>" + escapeText(fmt.Sprint(value)) + "</string></value>"
+}
