@@ -101,8 +101,6 @@ require (
 )
 
 tool (
-	github.com/pulumi/pulumi/pkg/v3
 	github.com/pulumi/pulumi/sdk/nodejs/cmd/pulumi-language-nodejs/v3
 	github.com/pulumi/pulumi/sdk/python/cmd/pulumi-language-python/v3
-	github.com/pulumi/pulumi/sdk/v3
 )
