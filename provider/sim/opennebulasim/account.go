@@ -161,5 +161,5 @@ func (c *Cloud) systemConfig(args) (any, *Error) {
 			t = append(t, attribute{name: "VM_RESTRICTED_ATTR", value: strings.TrimSuffix(name+"/"+key, "/")})
 		}
 	}
-	return t.xml(pick(c.version >= 600, "OPENNEBULA_CONFIGURATION", "TEMPLATE")), nil
+	return t.xml("OPENNEBULA_CONFIGURATION"), nil
 }

@@ -132,7 +132,7 @@ func (c *Cloud) resize(v *vm, a args) *Error {
 		return fail(codeAction, "Cannot resize a VM in state %s", v.state)
 	}
 	if v.placed() {
-		short := c.shortage(v.last().host, hundredths(wanted["CPU"])-v.cpuShare(), number(wanted["MEMORY"])*1024-v.memoryKiB())
+		short := c.shortage(v.last().host, v, hundredths(wanted["CPU"]), number(wanted["MEMORY"])*1024)
 		if short != "" && (optional(a, 2, true) || !c.cause.user.isAdmin()) {
 			return fail(codeAction, "%s", short)
 		}

@@ -153,8 +153,9 @@ func (c *Cloud) copyDisksIn(v *vm) {
 }
 
 func (c *Cloud) copyDiskBack(v *vm, disk vector) {
-	if content, exists := v.copies[disk["DISK_ID"]]; exists && disk["SAVE"] == "YES" {
-		c.imageOf(disk).content = content
+	img := c.imageOf(disk)
+	if content, exists := v.copies[disk["DISK_ID"]]; exists && img != nil && disk["SAVE"] == "YES" {
+		img.content = content
 	}
 }
 
@@ -209,6 +210,9 @@ func (c *Cloud) deviceArg(v *vm, text string) (template, *Error) {
 }
 
 func (c *Cloud) attachDisk(v *vm, a args) *Error {
+	if len(v.history) == 0 {
+		return fail(codeAction, "VM is not running in any host")
+	}
 	given, err := c.deviceArg(v, a.text(1))
 	if err != nil {
 		return err
@@ -275,7 +279,7 @@ func (c *Cloud) resizeDisk(v *vm, a args) *Error {
 	disk, size := v.template.find("DISK", "DISK_ID", a.int(1)), number(a.text(2))
 	switch {
 	case fmt.Sprint(size) != a.text(2):
-		return fail(codeAction, "Disk size has to be an integer")
+		return fail(codeAction, "Disk SIZE is not a valid integer")
 	case disk == nil:
 		return fail(codeAction, "VM disk does not exist")
 	case size <= number(disk["SIZE"]):

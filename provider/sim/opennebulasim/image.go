@@ -63,7 +63,7 @@ func (img *image) xml(c *Cloud, _ view) string {
 		fields("TYPE", slices.Index(imageTypes, img.kind), "DISK_TYPE", 0, "PERSISTENT", pick(img.persistent, 1, 0), "REGTIME", img.registered),
 		pick(c.version >= 700, fields("MODTIME", img.modified), ""), cdata("SOURCE", img.source), cdata("PATH", img.path),
 		pick(c.version >= 600, cdata("FORMAT", img.format)+cdata("FS", ""), cdata("FSTYPE", img.format)),
-		fields("SIZE", img.size, "STATE", state), pick(c.version >= 600, fields("PREV_STATE", state), ""),
+		fields("SIZE", img.size, "STATE", state), pick(c.version >= 600, fields("PREV_STATE", pick(img.state() == "LOCKED", 0, state)), ""),
 		fields("RUNNING_VMS", len(img.vms), "CLONING_OPS", len(img.clones), "CLONING_ID", img.cloneOf, "TARGET_SNAPSHOT", -1,
 			"DATASTORE_ID", img.datastore.id, "DATASTORE", img.datastore.name),
 		idList("VMS", sortedKeys(img.vms)...), idList("CLONES", img.clones...), idList("APP_CLONES"),
@@ -146,11 +146,11 @@ func (c *Cloud) allocateImage(a args) (any, *Error) {
 	take := func(name string) string { return t.remove(name).get(name) }
 	name := take("NAME")
 	img := &image{datastore: store, kind: cmp.Or(strings.ToUpper(take("TYPE")), "OS"), persistent: isYes(take("PERSISTENT")), size: number(take("SIZE")), path: take("PATH")}
-	// 5.12 knows the format of an empty image as DRIVER, and ignores FORMAT.
+	// 5.12 knows the format of an empty image as FSTYPE or DRIVER, and ignores FORMAT.
 	if c.version >= 600 {
 		img.format = cmp.Or(take("FORMAT"), "raw")
 	} else {
-		img.format = cmp.Or(t.get("DRIVER"), take("FSTYPE"), "raw")
+		img.format = cmp.Or(take("FSTYPE"), t.get("DRIVER"), "raw")
 	}
 	t.set("DEV_PREFIX", cmp.Or(t.get("DEV_PREFIX"), pick(img.kind == "CDROM", "hd", "sd")))
 	img.template = t

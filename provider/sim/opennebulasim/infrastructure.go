@@ -23,14 +23,17 @@ func (c *Cloud) usage(h *host) (vms []int, cpu, memory int) {
 	return vms, cpu, memory
 }
 
-// shortage says why a host cannot take that much more CPU and memory, or nothing.
-func (c *Cloud) shortage(h *host, cpu, memory int) string {
+// shortage says why a host cannot hold a VM with that much CPU and memory, or nothing.
+func (c *Cloud) shortage(h *host, v *vm, cpu, memory int) string {
 	_, usedCPU, usedMemory := c.usage(h)
-	if total := h.spec.CPUs * 100; cpu > 0 && usedCPU+cpu > total {
+	if v.placed() && v.last().host == h {
+		usedCPU, usedMemory = usedCPU-v.cpuShare(), usedMemory-v.memoryKiB()
+	}
+	if total := h.spec.CPUs * 100; usedCPU+cpu > total {
 		return fmt.Sprintf("Not enough CPU: %d/%d", cpu, total-usedCPU)
 	}
-	if total := h.spec.MemoryMiB * 1024; memory > 0 && usedMemory+memory > total {
-		return fmt.Sprintf("Not enough memory: %d/%d", memory, total)
+	if total := h.spec.MemoryMiB * 1024; usedMemory+memory > total {
+		return fmt.Sprintf("Not enough memory: %d/%d", memory, total-usedMemory)
 	}
 	return ""
 }

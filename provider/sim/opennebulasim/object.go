@@ -227,7 +227,7 @@ func chmod[T resource](k kind[T]) handler {
 func chown[T resource](k kind[T]) handler {
 	return on(k, manage, func(c *Cloud, found T, a args) *Error {
 		o, caller := found.base(), c.cause.user
-		uid, gid := a.int(1), a.int(2)
+		uid, gid := pick(a.int(1) == o.uid, -1, a.int(1)), pick(a.int(2) == o.gid, -1, a.int(2))
 		switch {
 		case uid >= 0 && c.users[uid] == nil:
 			return missing("user", uid)

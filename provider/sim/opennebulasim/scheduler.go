@@ -83,7 +83,7 @@ func (c *Cloud) choose(v *vm) (best *host, store *datastore, problem string) {
 		if !matches {
 			continue
 		}
-		if short := c.shortage(h, v.cpuShare(), v.memoryKiB()); short != "" {
+		if short := c.shortage(h, v, v.cpuShare(), v.memoryKiB()); short != "" {
 			problem = ". No host with enough capacity to deploy the VM: " + short
 		} else if vms, _, _ := c.usage(h); len(vms) > most {
 			best, most = h, len(vms)
@@ -162,7 +162,7 @@ func (c *Cloud) destination(hostID, datastoreID int, usual *datastore) (*host, *
 }
 
 func (c *Cloud) checkRoom(v *vm, h *host, enforce bool) *Error {
-	if short := c.shortage(h, v.cpuShare(), v.memoryKiB()); short != "" && (enforce || !c.cause.user.isAdmin()) {
+	if short := c.shortage(h, v, v.cpuShare(), v.memoryKiB()); short != "" && (enforce || !c.cause.user.isAdmin()) {
 		return fail(codeAction, "%s", short)
 	}
 	return nil

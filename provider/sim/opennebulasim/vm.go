@@ -195,7 +195,7 @@ func (c *Cloud) reportError(v *vm, step Step, text string) {
 	}
 	prefix, hypervisor := errorPrefixes[step]
 	message := fmt.Sprintf("%s: %s", pick(hypervisor, prefix, "Error executing image transfer script"), text)
-	if c.version >= 610 && len(message) > maxError {
+	if c.version >= 606 && len(message) > maxError {
 		message = strings.ToValidUTF8(message[:maxError], "") + "... see more details in VM log"
 	}
 	v.userTemplate.set("ERROR", c.stamp()+pick(c.version >= 600, ": ", " : ")+message)
