@@ -69,27 +69,35 @@ func New(host Host, trust Trust) (*http.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	transport := host.Transport
-	if transport == nil {
-		proxy := (&httpproxy.Config{
-			HTTPProxy:  lifecycle.Trim(host.Env("HTTP_PROXY", "http_proxy")),
-			HTTPSProxy: lifecycle.Trim(host.Env("HTTPS_PROXY", "https_proxy")),
-			NoProxy:    host.Env("NO_PROXY", "no_proxy"),
-		}).ProxyFunc()
-		// Our own TLS configuration keeps HTTP/2 off, which would drop the status line's error text.
-		transport = &http.Transport{
-			Proxy:               func(r *http.Request) (*url.URL, error) { return proxy(r.URL) },
-			DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
-			TLSClientConfig:     tlsConfig,
-			TLSHandshakeTimeout: 2 * connectTimeout,
-			IdleConnTimeout:     idleTimeout,
-			MaxIdleConnsPerHost: 16,
-		}
-	}
 	return &http.Client{
-		Transport:     capped{transport},
+		Transport:     capped{host.transport(tlsConfig)},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}, nil
+}
+
+// Web returns a client for downloads from anywhere. It trusts the system's CAs, follows redirects and caps nothing.
+func Web(host Host) *http.Client {
+	return &http.Client{Transport: host.transport(&tls.Config{MinVersion: tls.VersionTLS12})}
+}
+
+func (h Host) transport(tlsConfig *tls.Config) http.RoundTripper {
+	if h.Transport != nil {
+		return h.Transport
+	}
+	proxy := (&httpproxy.Config{
+		HTTPProxy:  lifecycle.Trim(h.Env("HTTP_PROXY", "http_proxy")),
+		HTTPSProxy: lifecycle.Trim(h.Env("HTTPS_PROXY", "https_proxy")),
+		NoProxy:    h.Env("NO_PROXY", "no_proxy"),
+	}).ProxyFunc()
+	// Our own TLS configuration keeps HTTP/2 off, which would drop the status line's error text.
+	return &http.Transport{
+		Proxy:               func(r *http.Request) (*url.URL, error) { return proxy(r.URL) },
+		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		TLSClientConfig:     tlsConfig,
+		TLSHandshakeTimeout: 2 * connectTimeout,
+		IdleConnTimeout:     idleTimeout,
+		MaxIdleConnsPerHost: 16,
+	}
 }
 
 type capped struct{ http.RoundTripper }

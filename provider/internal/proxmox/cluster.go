@@ -26,6 +26,7 @@ type Cluster struct {
 	active   lifecycle.Shared[[]upid]
 	watchers census
 	heavy    lifecycle.Limiter
+	files    fileWork
 }
 
 // Connect checks the settings and returns a cluster. It sends nothing yet.
@@ -35,6 +36,7 @@ func Connect(conn Connection, host httpclient.Host) (*Cluster, error) {
 		return nil, fmt.Errorf("proxmox.vmIdRange: min (%d) is above max (%d). Swap them", c.minVMID, c.maxVMID)
 	}
 	c.trustIdentity, _ = lifecycle.ParseBool(host.Env(lifecycle.TrustIdentityVariable))
+	c.files.web = httpclient.Web(host)
 	var err error
 	c.client, err = newClient(conn, host)
 	return c, err

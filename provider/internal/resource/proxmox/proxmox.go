@@ -18,7 +18,10 @@ func (Platform) Module() string { return module }
 
 // Resources lists the custom resources.
 func Resources() []kit.Resource {
-	return []kit.Resource{}
+	return []kit.Resource{
+		kit.NewResource[*Image, ImageArgs, ImageState](&Image{}),
+		kit.NewResource[*CloudInit, CloudInitArgs, CloudInitState](&CloudInit{}),
+	}
 }
 
 // Functions lists the look-ups.

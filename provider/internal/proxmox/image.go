@@ -1,0 +1,194 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/imagefile"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// Image is a cloud image or an ISO as a program declares it.
+type Image struct {
+	FilePlacement
+	// Owner is the resource's URN.
+	Owner string
+	URL   *url.URL
+	// File is a local path, and FileHash the SHA-256 of its content.
+	File, FileHash string
+	Checksum       imagefile.Checksum
+	FileName       string
+}
+
+// ImageRecord is what state remembers about an Image.
+type ImageRecord struct {
+	StoredFile
+	// Source is the [Image.Source] that the file was made from. It is empty after an import.
+	Source string `json:"source,omitempty"`
+	// Marker is the volume id of our markers, while there may be any.
+	Marker string `json:"marker,omitempty"`
+}
+
+// Source stands for the image's content, or is empty if it has no source. A checksum
+// pins the content, so the URL beside it may change. It is part of file names, and must never change.
+func (i Image) Source() string {
+	switch {
+	case i.FileHash != "":
+		return lifecycle.Hash("file", i.FileHash, i.Checksum.String())
+	case i.URL == nil:
+		return ""
+	case i.Checksum.Hex != "":
+		return lifecycle.Hash("checksum", i.Checksum.String())
+	}
+	return lifecycle.Hash("url", imagefile.Public(i.URL), i.URL.RawQuery)
+}
+
+// names returns what the source's name and the chosen one say.
+func (i Image) names() (source, chosen imagefile.Name, problems lifecycle.Problems) {
+	var err error
+	if i.URL != nil {
+		source, err = imagefile.ParseName(i.URL.Path)
+		problems.Check("url", err)
+	} else {
+		source, err = imagefile.ParseName(i.File)
+		problems.Check("file", err)
+	}
+	chosen, err = imagefile.ParseName(i.FileName)
+	problems.Check("fileName", err)
+	return source, chosen, problems
+}
+
+// Check reports the mistakes that show in the names alone.
+func (i Image) Check() lifecycle.Problems {
+	source, chosen, problems := i.names()
+	switch {
+	case i.URL == nil || len(problems) > 0:
+	case source.Format != "" && chosen.Format != "" && source.Format != chosen.Format:
+		problems.Addf("fileName", "ends in .%s, but the URL names a %s image, and nothing is converted. End it in .%[2]s", chosen.Format, source.Format)
+	case cmp.Or(source.Format, chosen.Format) == "" && !source.Img && source.Compression == "":
+		problems.Addf("fileName", "is needed, because the URL does not say what it serves. End it in .qcow2, .raw, .vmdk or .iso")
+	}
+	return problems
+}
+
+// formats returns what the image may turn out to be, the likeliest first.
+func (i Image) formats() ([]imagefile.Format, error) {
+	if i.File != "" {
+		format, err := imagefile.SniffFile(i.File)
+		if err != nil {
+			return nil, lifecycle.Problems{{Path: "file", Reason: err.Error()}}
+		}
+		return []imagefile.Format{format}, i.checkFormat(format)
+	}
+	source, chosen, _ := i.names()
+	if format := cmp.Or(source.Format, chosen.Format); format != "" {
+		return []imagefile.Format{format}, nil
+	}
+	// The server checks a qcow2 image, but takes anything as raw.
+	return []imagefile.Format{imagefile.QCOW2, imagefile.Raw}, nil
+}
+
+// checkFormat refuses to store content under a name that misleads the server about it.
+func (i Image) checkFormat(found imagefile.Format) error {
+	if _, chosen, _ := i.names(); chosen.Format != "" && chosen.Format != found {
+		reason := fmt.Sprintf("ends in .%s, but the image is %s, and nothing is converted. End it in .%[2]s", chosen.Format, found)
+		return lifecycle.Problems{{Path: "fileName", Reason: reason}}
+	}
+	return nil
+}
+
+// volume returns the image's volume id if it has the format.
+func (i Image) volume(format imagefile.Format) string {
+	source, chosen, _ := i.names()
+	name := chosen.Stem + "." + string(format)
+	if i.FileName == "" {
+		name = fmt.Sprintf("%s-%s.%s", source.Stem, lifecycle.Hash(i.Owner, i.Source())[:12], format)
+	}
+	if format == imagefile.ISO {
+		return fileVolume(i.Storage, contentISO, name)
+	}
+	return fileVolume(i.Storage, contentImport, name)
+}
+
+// Names reports whether the image's fileName and storage lead to the volume.
+func (i Image) Names(volid string) bool {
+	storage, _, fileName := splitFileVolume(volid)
+	_, chosen, _ := i.names()
+	return i.FileName != "" && storage == i.Storage &&
+		(i.FileName == fileName || i.volume(cmp.Or(chosen.Format, formatOfFile(volid))) == volid)
+}
+
+func formatOfFile(volid string) imagefile.Format {
+	if _, content, _ := splitFileVolume(volid); content == contentISO {
+		return imagefile.ISO
+	}
+	return imagefile.Format(strings.TrimPrefix(path.Ext(volid), "."))
+}
+
+// PreviewImage checks an image and says what [Cluster.ApplyImage] would do.
+// It returns the volume id, or "" if that depends on what the URL serves.
+func (c *Cluster) PreviewImage(ctx context.Context, image Image, record ImageRecord) (string, error) {
+	job, err := c.newImageJob(ctx, image, &record)
+	if err != nil {
+		return "", err
+	}
+	job.preview = true
+	plan, err := job.plan(ctx)
+	if err := errors.Join(err, plan.Problems.Err()); err != nil {
+		return "", err
+	}
+	plan.Announce(ctx)
+	if len(job.volumes) > 1 {
+		return "", nil
+	}
+	return job.volumes[0], nil
+}
+
+// ApplyImage puts the image in its places and takes it from all others. However
+// that ends, record then lists every copy that may exist.
+func (c *Cluster) ApplyImage(ctx context.Context, image Image, record *ImageRecord) error {
+	job, err := c.newImageJob(ctx, image, record)
+	if err != nil {
+		return err
+	}
+	defer job.unstage()
+	if err = lifecycle.Converge(ctx, job, job.plan); err != nil {
+		job.tidy(ctx)
+	}
+	record.Source, record.Unfinished = cmp.Or(record.Source, image.Source()), err != nil
+	if len(record.Copies) > 0 {
+		c.ClaimFile(record.StoredFile)
+	}
+	return err
+}
+
+// DeleteImage deletes every copy that it can reach, and fails naming the others.
+func (c *Cluster) DeleteImage(ctx context.Context, record ImageRecord) error {
+	site, err := c.openFile(ctx, &record.StoredFile)
+	if err != nil {
+		return err
+	}
+	job := &imageJob{Cluster: c, site: site, record: &record, volumes: []string{record.Volume}}
+	// An update that was killed may have left a copy that state does not know.
+	var unlisted []string
+	if storage := storageOf(record.Volume); !record.Named && !site.sharesFiles(storage) {
+		unlisted = slices.DeleteFunc(site.nodesWith(storage), func(node string) bool {
+			_, listed := record.Copies[node]
+			return listed || !site.storages[node][storage].Active
+		})
+	}
+	var failures []error
+	for _, place := range slices.Concat(lifecycle.Slots(record.Copies), unlisted) {
+		err := job.remove(ctx, place)
+		if err != nil && !slices.Contains(unlisted, place) {
+			failures = append(failures, fmt.Errorf("%s is left: %w", fileCopy{record.Volume, place}, err))
+		}
+	}
+	return errors.Join(failures...)
+}

@@ -1,0 +1,237 @@
+package proxmox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/imagefile"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// markerSize is the least that every check of the server takes for an image.
+const markerSize = 2048
+
+func (j *imageJob) stage(ctx context.Context) (err error) {
+	if j.image.URL != nil {
+		j.staged, err = imagefile.StageURL(ctx, j.files.web, j.image.URL, j.image.Checksum)
+	} else {
+		j.staged, err = imagefile.StageFile(ctx, j.image.File, j.image.Checksum)
+	}
+	switch {
+	case err != nil:
+		return err
+	case j.record.Size() == 0:
+		j.settle(j.image.volume(j.staged.Format))
+		return j.image.checkFormat(j.staged.Format)
+	case j.staged.Format != formatOfFile(j.record.Volume):
+		return fmt.Errorf("the source is a %s image, unlike %s. Replace the resource", j.staged.Format, j.record.Volume)
+	}
+	return nil
+}
+
+func (j *imageJob) unstage() {
+	if j.staged != nil {
+		j.staged.Close()
+	}
+}
+
+// put makes one copy. It begins with a look, so it also finishes what a lost answer or a killed run left.
+func (j *imageJob) put(ctx context.Context, place, node string) error {
+	if err := j.eachDownload(ctx, node, j.awaitDownload); err != nil {
+		return err
+	}
+	s, err := j.shelf(ctx, place)
+	if err != nil {
+		return err
+	}
+	if err := j.checkOurs(place, s); err != nil {
+		return err
+	}
+	if s.has(j.marker()) {
+		j.record.Marker = j.marker()
+	}
+	if !j.reusable(ctx, place, s) {
+		if err := j.write(ctx, place, s); err != nil {
+			return err
+		}
+		if s, err = j.shelf(ctx, place); err != nil {
+			return err
+		}
+	}
+	volid := j.found(s)
+	if s.sizes[volid] == 0 {
+		return fmt.Errorf("the task ended well, but %s is missing or empty. Check the source and the storage", fileCopy{j.record.Volume, place})
+	}
+	if other := j.record.Size(); other != 0 && int64(other) != s.sizes[volid] {
+		lifecycle.Warnf(ctx, "%s differs in size from the earlier copies, so the source has changed. "+
+			"Set checksum to have the same image everywhere", fileCopy{volid, place})
+	}
+	j.settle(volid)
+	j.record.Copies[place] = s.sizes[volid]
+	return nil
+}
+
+// reusable reports whether a file of ours that is already there can stay. It comes
+// from a run that was cut short, or from the resource that this one replaces.
+func (j *imageJob) reusable(ctx context.Context, place string, s shelf) bool {
+	size := s.sizes[j.found(s)]
+	current := j.written[place] || j.image.URL == nil || j.image.Checksum.Hex != ""
+	source, _, _ := j.image.names()
+	switch {
+	case size == 0:
+		return false
+	case j.local:
+		return current && size == j.staged.Size // An upload can be cut short, but a download appears whole.
+	case current || source.Compression != "":
+		return true
+	}
+	// A URL such as ".../latest/..." changes. If it cannot be asked, it may be dead, and the file is all there is.
+	var served struct{ Size number }
+	err := j.send(ctx, http.MethodGet, pathf("/nodes/%s/query-url-metadata", s.node), params{"url": j.image.URL.String()}, &served)
+	return err != nil || served.Size == 0 || int64(served.Size) == size
+}
+
+func (j *imageJob) write(ctx context.Context, place string, s shelf) error {
+	j.record.Copies[place] = 0
+	if j.record.Named {
+		j.record.Marker = j.marker()
+		if err := j.putBytes(ctx, s.node, j.record.Marker, make([]byte, markerSize)); err != nil {
+			return err
+		}
+	}
+	if j.local {
+		j.written[place] = true
+		return j.upload(ctx, s.node, j.record.Volume, payload{j.staged, j.staged.Size, j.staged.SHA256})
+	}
+	if outdated := j.found(s); outdated != "" { // A download never overwrites.
+		if err := j.DeleteFile(ctx, s.node, outdated); err != nil {
+			return err
+		}
+	}
+	j.written[place] = true
+	err := j.download(ctx, s.node, j.record.Volume)
+	if len(j.volumes) > 1 && says(err, "not in qcow2 format") {
+		lifecycle.Infof(ctx, "%s is not a qcow2 image, so it is downloaded again as a raw one", j.origin())
+		j.settle(j.volumes[1])
+		err = j.download(ctx, s.node, j.record.Volume)
+	}
+	return err
+}
+
+func (j *imageJob) download(ctx context.Context, node, volid string) error {
+	storage, content, fileName := splitFileVolume(volid)
+	p := params{"url": j.image.URL.String(), "content": content, "filename": fileName}
+	if sum := j.image.Checksum; sum.Hex != "" {
+		p["checksum-algorithm"], p["checksum"] = sum.Algorithm, sum.Hex
+	}
+	if source, _, _ := j.image.names(); source.Compression != "" {
+		p["compression"] = string(source.Compression)
+	}
+	err := j.run(ctx, http.MethodPost, pathf("/nodes/%s/storage/%s/download-url", node, storage), p, watch{progress: true, abort: true})
+	r, refused := errors.AsType[*refusal](err)
+	switch {
+	case !refused:
+	case forbidden(err):
+		r.remedy = j.grantRemedy("Datastore.AllocateTemplate on /storage/"+storage+", and Sys.AccessNetwork", "/nodes/"+node)
+	case says(err, "checksum mismatch"):
+		r.remedy = imagefile.MismatchRemedy
+	case says(err, "exit code 4"): // That is wget's for a failure of the network.
+		r.remedy = fmt.Sprintf("Check that node %s can reach %s, or download the image yourself and set file", node, j.image.URL.Host)
+		return lifecycle.Classify(lifecycle.Unavailable, err)
+	case says(err, "download failed"):
+		r.remedy = fmt.Sprintf("Check the URL, and that node %s trusts its certificate", node)
+	}
+	return err
+}
+
+// eachDownload calls do for the node's running downloads to one of the image's names.
+func (j *imageJob) eachDownload(ctx context.Context, node string, do func(context.Context, upid) error) error {
+	tasks, err := j.activeTasks(ctx, node, time.Now())
+	if err != nil {
+		return err
+	}
+	for _, task := range tasks {
+		named := func(volid string) bool { return FileNameOf(volid) == task.field(6) }
+		if task.kind() == "download" && slices.ContainsFunc(j.volumes, named) {
+			if err := do(ctx, task); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (j *imageJob) awaitDownload(ctx context.Context, task upid) error {
+	_, err := j.await(ctx, task, watch{progress: true})
+	return err
+}
+
+// remove deletes the copy in one place, with its marker, unless it is no longer ours.
+func (j *imageJob) remove(ctx context.Context, place string) error {
+	if j.claimedByOther(j.record.Holder, j.record.Volume, place) {
+		delete(j.record.Copies, place)
+		return nil
+	}
+	s, err := j.shelf(ctx, place)
+	if err == nil && s.node != "" && j.record.Copies[place] == 0 {
+		if err = j.eachDownload(ctx, s.node, j.abort); err == nil {
+			s, err = j.shelf(ctx, place)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	doomed := []string{j.found(s), j.record.Marker}
+	if j.record.supplanted(place, s) {
+		lifecycle.Warnf(ctx, "%s has been overwritten with another file, so it is not deleted", fileCopy{j.record.Volume, place})
+		doomed = doomed[1:]
+	}
+	for _, volid := range doomed {
+		if s.has(volid) {
+			if err := j.DeleteFile(ctx, s.node, volid); err != nil {
+				return err
+			}
+		}
+	}
+	delete(j.record.Copies, place)
+	return nil
+}
+
+func (j *imageJob) unmark(ctx context.Context) error {
+	for _, place := range lifecycle.Slots(j.record.Copies) {
+		node, err := j.site.fileNode(storageOf(j.record.Marker), place, j.image.Nodes)
+		if errors.Is(err, errNodeDown) && !j.written[place] {
+			continue
+		}
+		if err == nil {
+			err = j.DeleteFile(ctx, node, j.record.Marker)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	j.record.Marker = ""
+	return nil
+}
+
+// tidy takes back what a failed job began. What it cannot stays in the record, for the next run.
+func (j *imageJob) tidy(ctx context.Context) {
+	cleanup, cancel := lifecycle.Cleanup(ctx)
+	defer cancel()
+	for _, place := range lifecycle.Slots(j.record.Copies) {
+		if j.record.Copies[place] != 0 {
+			continue
+		}
+		if err := j.remove(cleanup, place); err != nil {
+			lifecycle.Warnf(ctx, "%s may be left unfinished; the next up or destroy deals with it: %v", fileCopy{j.record.Volume, place}, err)
+			return
+		}
+	}
+	if j.record.Marker != "" {
+		_ = j.unmark(cleanup) // The record keeps the marker if this fails.
+	}
+}

@@ -1,0 +1,223 @@
+package proxmox
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/imagefile"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// imageJob is one operation on an Image.
+//
+// A default file name is a hash of the resource and its source, so a file of that
+// name is ours. A name that the user chose proves nothing. So a tiny marker file,
+// named by such a hash, goes up first and is removed last: with it beside the
+// image, the next run knows the work of one that was killed.
+type imageJob struct {
+	*Cluster
+	site    *site
+	image   Image
+	record  *ImageRecord
+	preview bool
+	// volumes holds the image's volume id or, until its format is known, those that it may get.
+	volumes []string
+	// local is set if the image passes through this machine.
+	local  bool
+	staged *imagefile.Staged
+	// written holds the places that this job has sent the image to.
+	written map[string]bool
+}
+
+func (c *Cluster) newImageJob(ctx context.Context, image Image, record *ImageRecord) (*imageJob, error) {
+	site, err := c.openFile(ctx, &record.StoredFile)
+	if err != nil {
+		return nil, err
+	}
+	j := &imageJob{Cluster: c, site: site, image: image, record: record, written: map[string]bool{}}
+	if record.Size() > 0 {
+		j.volumes = []string{record.Volume}
+	} else {
+		formats, err := image.formats()
+		if err != nil {
+			return nil, err
+		}
+		for _, format := range formats {
+			j.volumes = append(j.volumes, image.volume(format))
+		}
+		record.Volume, record.Named = j.volumes[0], image.FileName != ""
+	}
+	onNode, err := j.nodeCanFetch(ctx)
+	j.local = !onNode
+	return j, err
+}
+
+// nodeCanFetch reports whether a node can download the image by itself. It unpacks only ISOs, and never xz.
+func (j *imageJob) nodeCanFetch(ctx context.Context) (bool, error) {
+	source, _, _ := j.image.names()
+	switch {
+	case j.image.URL == nil, source.Compression == imagefile.XZ:
+		return false, nil
+	case source.Compression == "":
+		return true, nil
+	case j.content() != contentISO:
+		return false, nil
+	case source.Compression == imagefile.Bzip2:
+		return j.atLeast(ctx, 8, 3)
+	}
+	return true, nil
+}
+
+func (j *imageJob) content() string {
+	_, content, _ := splitFileVolume(j.record.Volume)
+	return content
+}
+
+// settle fixes the volume id, once the format is known.
+func (j *imageJob) settle(volid string) { j.record.Volume, j.volumes = volid, []string{volid} }
+
+func (j *imageJob) marker() string {
+	name := "virt-pending-" + lifecycle.Hash(j.image.Owner, j.image.Source(), j.image.FileName)
+	if j.content() == contentISO {
+		return fileVolume(j.image.Storage, contentISO, name+".iso")
+	}
+	return fileVolume(j.image.Storage, contentImport, name+".raw")
+}
+
+func (j *imageJob) shelf(ctx context.Context, place string) (shelf, error) {
+	return j.shelfOf(ctx, j.site, fileCopy{j.record.Volume, place}, j.image.Nodes...)
+}
+
+// found returns the volume on a shelf that has one of the image's names, or "".
+func (j *imageJob) found(s shelf) string {
+	if i := slices.IndexFunc(j.volumes, s.has); i >= 0 {
+		return j.volumes[i]
+	}
+	return ""
+}
+
+// checkOurs fails if someone else's file has the image's name.
+func (j *imageJob) checkOurs(place string, s shelf) error {
+	volid := j.found(s)
+	_, begun := j.record.Copies[place]
+	// In a preview, the resource that this one replaces has not been deleted yet.
+	if volid == "" || !j.record.Named || begun || s.has(j.marker()) || j.preview && j.claimedByOther(j.record.Holder, volid, place) {
+		return nil
+	}
+	return fmt.Errorf("%s exists already, and this resource did not put it there. Choose another fileName or drop it, "+
+		"delete that file, or adopt it with `pulumi import virt:proxmox:Image NAME %s`", fileCopy{volid, place}, volid)
+}
+
+func (j *imageJob) plan(ctx context.Context) (plan lifecycle.Plan[*imageJob], err error) {
+	if recent, err := j.atLeast(ctx, 8, 4); err != nil {
+		return plan, err
+	} else if !recent && j.content() == contentImport {
+		version, _ := j.Version(ctx)
+		plan.Problems.Addf("storage", "Proxmox VE %s cannot store disk images for import; that takes 8.4 or later. Upgrade the cluster, "+
+			"or make a template on a node with `qm disk import` and use the Vm's clone input", version)
+		return plan, nil
+	}
+	places := j.site.filePlaces(j.image.FilePlacement, j.content(), j.record.Copies, &plan.Problems)
+	if len(plan.Problems) > 0 {
+		return plan, nil
+	}
+	for _, place := range places {
+		if j.record.Copies[place] == 0 {
+			if err := j.planCopy(ctx, &plan, place); err != nil {
+				return plan, err
+			}
+		}
+	}
+	if j.local && j.staged == nil && len(plan.Steps) > 0 {
+		plan.Steps = slices.Insert(plan.Steps, 0, lifecycle.Step[*imageJob](stageImage{j.origin(), j.image.URL != nil}))
+	}
+	for _, place := range lifecycle.Slots(j.record.Copies) {
+		if !slices.Contains(places, place) {
+			plan.Add(removeImage{fileCopy{j.record.Volume, place}})
+		}
+	}
+	if j.record.Marker != "" {
+		plan.Add(removeImageMarkers{})
+	}
+	for _, node := range j.site.nodesWith(j.image.Storage) {
+		if len(j.image.Nodes) == 0 && !slices.Contains(places, everyNode) && !slices.Contains(places, node) {
+			plan.Notef("node %s is offline and gets no copy. To add one later, list the nodes in nodes", node)
+		}
+	}
+	return plan, nil
+}
+
+func (j *imageJob) planCopy(ctx context.Context, plan *lifecycle.Plan[*imageJob], place string) error {
+	if j.image.Source() == "" {
+		plan.Problems.Addf("url", "is needed to put the image on storage %s. Set url or file", j.image.Storage)
+		return nil
+	}
+	s, err := j.shelf(ctx, place)
+	if err != nil {
+		return err
+	}
+	plan.Problems.Check("fileName", j.checkOurs(place, s))
+	storage := j.site.storages[s.node][j.image.Storage]
+	if j.staged != nil && storage.Total > 0 && j.found(s) == "" && lifecycle.Size(j.staged.Size) > storage.Free() {
+		plan.Problems.Addf("storage", "the image takes %s, but %s on %s has %s free. Make room, or use another storage",
+			lifecycle.Size(j.staged.Size).Rounded(), storage.Name, s.node, storage.Free().Rounded())
+	}
+	plan.Add(putImage{origin: j.origin(), storage: j.image.Storage, place: place, node: s.node, upload: j.local})
+	return nil
+}
+
+// origin names the source for the user.
+func (j *imageJob) origin() string {
+	if j.image.URL != nil {
+		return imagefile.Public(j.image.URL)
+	}
+	return j.image.File
+}
+
+// stageImage verifies and unpacks the image on this machine.
+type stageImage struct {
+	origin string
+	remote bool
+}
+
+func (s stageImage) String() string {
+	if s.remote {
+		return "download and unpack " + s.origin + " on this machine, since a node cannot unpack it"
+	}
+	return "check " + s.origin
+}
+
+func (s stageImage) Routine() bool { return !s.remote }
+
+func (stageImage) Apply(ctx context.Context, j *imageJob) error { return j.stage(ctx) }
+
+// putImage puts a copy in one place.
+type putImage struct {
+	origin, storage, place, node string
+	upload                       bool
+}
+
+func (s putImage) String() string {
+	verb := "download"
+	if s.upload {
+		verb = "upload"
+	}
+	return fmt.Sprintf("%s %s to storage %s on %s", verb, s.origin, s.storage, s.node)
+}
+
+func (s putImage) Apply(ctx context.Context, j *imageJob) error { return j.put(ctx, s.place, s.node) }
+
+// removeImage deletes the copy of a node that is no longer listed.
+type removeImage struct{ fileCopy }
+
+func (s removeImage) String() string { return "delete " + s.fileCopy.String() }
+
+func (s removeImage) Apply(ctx context.Context, j *imageJob) error { return j.remove(ctx, s.Place) }
+
+type removeImageMarkers struct{}
+
+func (removeImageMarkers) String() string { return "remove the marker of an unfinished image" }
+func (removeImageMarkers) Routine() bool  { return true }
+
+func (removeImageMarkers) Apply(ctx context.Context, j *imageJob) error { return j.unmark(ctx) }

@@ -1,0 +1,137 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// vmMedia is what a VM has in its CD drives.
+type vmMedia []seedDrive
+
+// seedDrive is a CD drive with an ISO in it.
+type seedDrive struct {
+	vmid         int
+	node, slot   string
+	volid        string
+	value        string
+	configDigest string
+	// leaving is set if a pending change takes the ISO out at the VM's next start.
+	leaving bool
+}
+
+var isoInDrive = regexp.MustCompile(`(?:^|,)(?:file=|volume=)?([^,=]+:iso/[^,]+)`)
+
+// drivesWith finds the drives that hold a copy. Only the VMs' own configurations tell.
+// If some VM cannot be asked, it returns what the others have, and an error.
+func (j *standaloneSeedJob) drivesWith(ctx context.Context, at fileCopy) ([]seedDrive, error) {
+	site, err := j.siteSince(ctx, j.started)
+	if err != nil {
+		return nil, err
+	}
+	vmids := slices.Sorted(maps.Keys(site.guests))
+	found := make([]vmMedia, len(vmids))
+	var group errgroup.Group
+	group.SetLimit(requestsPerNode)
+	for i, vmid := range vmids {
+		guest := site.guests[vmid]
+		if guest.Container || at.Place != everyNode && at.Place != guest.Node {
+			continue
+		}
+		since := cmp.Or(j.changed[vmid], j.started)
+		group.Go(func() (err error) {
+			found[i], err = j.files.media.Since(ctx, fmt.Sprint(vmid), since, func(ctx context.Context) (vmMedia, error) {
+				return j.mediaOf(ctx, site, guest)
+			})
+			return err
+		})
+	}
+	err = group.Wait()
+	return slices.DeleteFunc(slices.Concat(found...), func(d seedDrive) bool { return d.volid != at.Volume }), err
+}
+
+func (c *Cluster) mediaOf(ctx context.Context, s *site, guest Guest) (vmMedia, error) {
+	if !s.nodes[guest.Node].Online {
+		return nil, fmt.Errorf("cannot ask VM %d on %s: %w", guest.VMID, guest.Node, errNodeDown)
+	}
+	var rows []struct {
+		Key, Value, Pending text
+		Delete              number
+	}
+	err := c.get(ctx, pathf("/nodes/%s/qemu/%d/pending", guest.Node, guest.VMID), nil, &rows)
+	if notOnNode(err) {
+		if s, err = c.siteSince(ctx, time.Now()); err != nil {
+			return nil, err
+		}
+		if moved, ok := s.guests[guest.VMID]; ok && !moved.Container && moved.Node != guest.Node {
+			return c.mediaOf(ctx, s, moved)
+		}
+	}
+	var (
+		media  vmMedia
+		digest string
+	)
+	for _, row := range rows {
+		if row.Key == "digest" {
+			digest = string(row.Value)
+		}
+		if bus, _ := lifecycle.SplitSlot(string(row.Key)); bus != "ide" && bus != "sata" && bus != "scsi" {
+			continue
+		}
+		next := cmp.Or(row.Pending, row.Value)
+		for _, value := range slices.Compact([]text{row.Value, next}) {
+			if match := isoInDrive.FindStringSubmatch(string(value)); match != nil {
+				media = append(media, seedDrive{
+					vmid: guest.VMID, node: guest.Node, slot: string(row.Key), volid: match[1], value: string(value),
+					leaving: row.Delete != 0 || value != next,
+				})
+			}
+		}
+	}
+	for i := range media {
+		media[i].configDigest = digest
+	}
+	return media, err
+}
+
+// changeSeedDrive puts another ISO in a drive, or none. A running VM takes that at once.
+type changeSeedDrive struct {
+	seedDrive
+	to string
+}
+
+func (s changeSeedDrive) String() string {
+	if s.to == "" {
+		return fmt.Sprintf("eject the seed from %s of VM %d", s.slot, s.vmid)
+	}
+	return fmt.Sprintf("swap the seed in %s of VM %d", s.slot, s.vmid)
+}
+
+func (s changeSeedDrive) Apply(ctx context.Context, j *standaloneSeedJob) error {
+	options := slices.DeleteFunc(strings.Split(s.value, ","), func(option string) bool {
+		return strings.HasSuffix(option, s.volid) || strings.HasPrefix(option, "size=")
+	})
+	p := params{s.slot: strings.Join(append([]string{cmp.Or(s.to, "none")}, options...), ",")}
+	if s.configDigest != "" {
+		p["digest"] = s.configDigest
+	}
+	err := j.run(ctx, http.MethodPost, pathf("/nodes/%s/qemu/%d/config", s.node, s.vmid), p, watch{})
+	j.changed[s.vmid] = time.Now()
+	if notOnNode(err) {
+		return lifecycle.Classify(lifecycle.Unavailable, err)
+	}
+	if err == nil && s.to == "" {
+		lifecycle.Warnf(ctx, "VM %d still had the seed in %s. It was ejected, since a missing ISO would stop the VM from starting", s.vmid, s.slot)
+	}
+	return err
+}

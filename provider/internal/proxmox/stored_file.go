@@ -1,0 +1,302 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// everyNode is the one place of a file on a shared storage. Any other place is a node's name.
+const everyNode = "*"
+
+// FilePlacement says where an Image or a CloudInit keeps its file.
+type FilePlacement struct {
+	Storage string
+	// Nodes is empty for all that have the storage.
+	Nodes []string
+	// NodesPath is the input that Nodes came from.
+	NodesPath string
+}
+
+// StoredFile is what state remembers about the file of an Image or a CloudInit.
+type StoredFile struct {
+	Cluster string `json:"cluster"`
+	// Holder tells a resource from its replacement, which has the same URN and may have the same file.
+	Holder string `json:"holder"`
+	Volume string `json:"volume"`
+	// Copies has the size of each copy by place. Zero is a write whose outcome is unknown.
+	Copies map[string]int64 `json:"copies"`
+	// Named is set if the user chose the name, which then proves nothing about whose file it is.
+	Named bool `json:"named,omitempty"`
+	// Unfinished asks for an update although the program has not changed.
+	Unfinished bool `json:"unfinished,omitempty"`
+}
+
+// Size is that of the largest copy.
+func (f *StoredFile) Size() (size lifecycle.Size) {
+	for _, bytes := range f.Copies {
+		size = max(size, lifecycle.Size(bytes))
+	}
+	return size
+}
+
+// fileWork is what the Images and CloudInits of one run share.
+type fileWork struct {
+	web *http.Client
+	// claims holds the newest living StoredFile of each volume.
+	claims sync.Map
+	media  lifecycle.Shared[vmMedia]
+}
+
+// ClaimFile notes that a resource which the program still declares has this file. It sends nothing.
+//
+// Pulumi deletes a replaced resource after it has created the replacement or,
+// in a later run, diffed it. So both claim the file, and the delete spares it.
+func (c *Cluster) ClaimFile(f StoredFile) {
+	f.Copies = maps.Clone(f.Copies)
+	c.files.claims.Store(f.Volume, f)
+}
+
+// claimedByOther reports whether a copy belongs to a living resource other than holder.
+func (c *Cluster) claimedByOther(holder, volid, place string) bool {
+	value, _ := c.files.claims.Load(volid)
+	claim, _ := value.(StoredFile)
+	_, has := claim.Copies[place]
+	return has && claim.Holder != holder
+}
+
+// openFile checks that this is the file's cluster, and readies the record for an operation.
+func (c *Cluster) openFile(ctx context.Context, f *StoredFile) (*site, error) {
+	identity, err := c.Identity(ctx, f.Cluster)
+	if err != nil {
+		return nil, err
+	}
+	site, err := c.site(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// The storage may have been marked shared, or no longer, since. Two places that
+	// are one file would otherwise let the removal of one take the other along.
+	storage, copies := storageOf(f.Volume), map[string]int64{}
+	nodes := site.nodesWith(storage)
+	for place, size := range f.Copies {
+		switch {
+		case site.sharesFiles(storage):
+			copies[everyNode] = max(size, copies[everyNode])
+		case place == everyNode && len(nodes) > 0:
+			for _, node := range nodes {
+				copies[node] = size
+			}
+		default:
+			copies[place] = size
+		}
+	}
+	f.Cluster, f.Holder, f.Copies = identity, cmp.Or(f.Holder, rand.Text()), copies
+	return site, nil
+}
+
+func (s *site) nodesWith(storage string) []string {
+	return slices.DeleteFunc(lifecycle.Slots(s.nodes), func(node string) bool { return s.storages[node][storage].Name == "" })
+}
+
+func (s *site) sharesFiles(storage string) bool {
+	return slices.ContainsFunc(s.nodesWith(storage), func(node string) bool { return s.storages[node][storage].Shared })
+}
+
+// filePlaces returns the places that a placement stands for. A node that is offline is
+// fine if it holds its copy. An empty content type is one that is not known yet.
+func (s *site) filePlaces(p FilePlacement, content string, held map[string]int64, problems *lifecycle.Problems) []string {
+	shared, nodes := s.sharesFiles(p.Storage), p.Nodes
+	if len(nodes) == 0 {
+		nodes = slices.DeleteFunc(s.nodesWith(p.Storage), func(node string) bool { return !s.nodes[node].Online && held[node] == 0 })
+	}
+	if online := s.onlineNodes(); len(nodes) == 0 && len(online) > 0 {
+		nodes = online[:1] // It has no such storage, and the check below says what it has.
+	}
+	for _, node := range nodes {
+		if _, exists := s.nodes[node]; !exists || !shared && held[node] == 0 {
+			problems.Check(p.NodesPath, s.checkNode(node))
+		}
+		if s.nodes[node].Online && (content != "" || s.storages[node][p.Storage].Name == "") {
+			_, err := s.storage(node, p.Storage, cmp.Or(content, contentISO))
+			problems.Check("storage", err)
+		}
+	}
+	if shared {
+		return []string{everyNode}
+	}
+	return nodes
+}
+
+// FileNameOf returns the name of the file that a volume id stands for.
+func FileNameOf(volid string) string {
+	_, _, fileName := splitFileVolume(volid)
+	return fileName
+}
+
+// CheckFilePlacement checks what can be checked of a file whose content is not known yet.
+func (c *Cluster) CheckFilePlacement(ctx context.Context, p FilePlacement, f StoredFile) error {
+	site, err := c.openFile(ctx, &f)
+	if err != nil {
+		return err
+	}
+	var problems lifecycle.Problems
+	site.filePlaces(p, "", f.Copies, &problems)
+	return problems.Err()
+}
+
+// errNodeDown is why a copy cannot be looked at for now.
+var errNodeDown = errors.New("the node is offline")
+
+// fileNode returns the node through which a place is reached: for a shared storage, a preferred one if it can.
+func (s *site) fileNode(storage, place string, preferred []string) (string, error) {
+	if place != everyNode {
+		if !s.nodes[place].Online {
+			return "", fmt.Errorf("cannot reach storage %s on %s: %w. Bring it back, or remove it from the cluster", storage, place, errNodeDown)
+		}
+		return place, nil
+	}
+	nodes := slices.DeleteFunc(slices.Concat(preferred, s.nodesWith(storage), s.onlineNodes()), func(node string) bool {
+		return !s.nodes[node].Online
+	})
+	if len(nodes) == 0 {
+		return "", fmt.Errorf("cannot reach storage %s: %w", storage, errNodeDown)
+	}
+	return nodes[max(0, slices.IndexFunc(nodes, func(node string) bool { return s.storages[node][storage].Active }))], nil
+}
+
+// fileCopy is one copy of a file.
+type fileCopy struct {
+	Volume string `json:"volume"`
+	Place  string `json:"place"`
+}
+
+func (f fileCopy) String() string {
+	if f.Place == everyNode {
+		return f.Volume
+	}
+	return f.Volume + " on " + f.Place
+}
+
+// shelf is the listing of one content type at one place.
+type shelf struct {
+	// node is the one that was asked, if any.
+	node  string
+	sizes map[string]int64
+}
+
+func (s shelf) has(volid string) bool {
+	_, ok := s.sizes[volid]
+	return ok
+}
+
+// shelfOf lists the files beside a copy. A node or storage that the cluster no longer has holds none.
+func (c *Cluster) shelfOf(ctx context.Context, s *site, at fileCopy, preferred ...string) (shelf, error) {
+	storage, content, _ := splitFileVolume(at.Volume)
+	if _, exists := s.nodes[at.Place]; !exists && at.Place != everyNode {
+		return shelf{}, nil
+	}
+	node, err := s.fileNode(storage, at.Place, preferred)
+	if err != nil {
+		return shelf{}, err
+	}
+	if s.storages[node][storage].Name != "" {
+		// The server lists nothing of a content type that has been switched off.
+		if _, err := s.storage(node, storage, content); err != nil {
+			return shelf{}, err
+		}
+	}
+	files, err := c.Files(ctx, node, storage, content)
+	if says(err, fmt.Sprintf("storage '%s' does not exist", storage)) {
+		err = nil
+	}
+	listing := shelf{node, map[string]int64{}}
+	for _, file := range files {
+		listing.sizes[file.ID] = int64(file.Size)
+	}
+	return listing, err
+}
+
+// outOfReach reports a failure that may pass, such as a node that is down.
+func outOfReach(err error) bool {
+	return errors.Is(err, errNodeDown) || lifecycle.ClassOf(err) == lifecycle.Unavailable
+}
+
+// supplanted reports that someone has put another file in the place of ours.
+func (f *StoredFile) supplanted(place string, found shelf) bool {
+	return f.Named && found.has(f.Volume) && f.Copies[place] != 0 && found.sizes[f.Volume] != f.Copies[place]
+}
+
+// RefreshFile drops the copies that are proven gone, and marks the file unfinished if there are any.
+func (c *Cluster) RefreshFile(ctx context.Context, f *StoredFile) error {
+	site, err := c.openFile(ctx, f)
+	if err != nil {
+		return err
+	}
+	for _, place := range lifecycle.Slots(f.Copies) {
+		at := fileCopy{f.Volume, place}
+		found, err := c.shelfOf(ctx, site, at)
+		switch {
+		case outOfReach(err):
+			lifecycle.Warnf(ctx, "could not check %s, so it stays in state: %v", at, err)
+		case err != nil:
+			return err
+		case f.Copies[place] == 0:
+		case f.supplanted(place, found):
+			lifecycle.Warnf(ctx, "%s has been overwritten with another file, which is not ours to manage", at)
+			fallthrough
+		case !found.has(f.Volume):
+			delete(f.Copies, place)
+			f.Unfinished = true
+		}
+	}
+	return nil
+}
+
+// ImportFile adopts the file that id names, storage:content/name, on every node that
+// has it or on the one that the id starts with. The record has no copies if there is none.
+func (c *Cluster) ImportFile(ctx context.Context, id string) (StoredFile, FilePlacement, error) {
+	f, p := StoredFile{Volume: lifecycle.Trim(id), Named: true}, FilePlacement{NodesPath: "the id's node"}
+	if node, rest, ok := strings.Cut(f.Volume, "/"); ok && !strings.Contains(node, ":") {
+		f.Volume, p.Nodes = rest, []string{node}
+	}
+	storage, content, fileName := splitFileVolume(f.Volume)
+	if p.Storage = storage; fileName == "" || (content != contentISO && content != contentImport) {
+		return f, p, fmt.Errorf("%q is not the id of a file. Write it as local:iso/NAME or local:import/NAME, with or without NODE/ in front", id)
+	}
+	site, err := c.openFile(ctx, &f)
+	if err != nil {
+		return f, p, err
+	}
+	var problems lifecycle.Problems
+	places := site.filePlaces(p, content, nil, &problems)
+	if err := problems.Err(); err != nil {
+		return f, p, err
+	}
+	for _, place := range places {
+		found, err := c.shelfOf(ctx, site, fileCopy{f.Volume, place}, p.Nodes...)
+		if err != nil {
+			return f, p, err
+		}
+		if found.has(f.Volume) {
+			f.Copies[place] = found.sizes[f.Volume]
+		}
+	}
+	if len(slices.Compact(slices.Collect(maps.Values(f.Copies)))) > 1 {
+		return f, p, fmt.Errorf("the files named %s on %s differ in size. Import one of them, as NODE/%[1]s",
+			f.Volume, strings.Join(lifecycle.Slots(f.Copies), ", "))
+	}
+	if !site.sharesFiles(storage) {
+		p.Nodes = lifecycle.Slots(f.Copies)
+	}
+	return f, p, nil
+}

@@ -1,0 +1,66 @@
+package proxmox
+
+import (
+	"context"
+	"slices"
+
+	p "github.com/pulumi/pulumi-go-provider"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+)
+
+// What Image and CloudInit have in common: one file, on some nodes of one storage.
+
+func filePlacement(storage string, node *string, nodes []string) proxmox.FilePlacement {
+	if node != nil {
+		return proxmox.FilePlacement{Storage: storage, Nodes: []string{*node}, NodesPath: "node"}
+	}
+	return proxmox.FilePlacement{Storage: storage, Nodes: slices.Compact(lifecycle.SortSlots(slices.Clone(nodes))), NodesPath: "nodes"}
+}
+
+// fileNodeInputs is the reverse of filePlacement.
+func fileNodeInputs(placement proxmox.FilePlacement) (node *string, nodes []string) {
+	if len(placement.Nodes) == 1 {
+		return &placement.Nodes[0], nil
+	}
+	return nil, placement.Nodes
+}
+
+func checkFileNodes(ctx context.Context, node *string, nodes []string, problems *lifecycle.Problems) {
+	if node != nil && len(nodes) > 0 {
+		problems.Addf("nodes", "cannot be set beside node. Keep one of them")
+	}
+	if kit.CallOf(ctx).Empty.Covers("nodes") {
+		problems.Addf("nodes", "is empty. List at least one node, or leave it out for all that have the storage")
+	}
+}
+
+func anyInputUnknown(ctx context.Context, paths ...string) bool {
+	return slices.ContainsFunc(paths, kit.CallOf(ctx).Unknown.Touches)
+}
+
+// previewFilePlacement checks the storage and nodes, if they are known, of a file whose content is not.
+func previewFilePlacement(ctx context.Context, cluster *proxmox.Cluster, placement proxmox.FilePlacement, file proxmox.StoredFile) error {
+	if anyInputUnknown(ctx, "storage", "node", "nodes") {
+		return nil
+	}
+	return cluster.CheckFilePlacement(ctx, placement, file)
+}
+
+// diffStoredFile compares the nodes as a set, and asks for an update of a file that is unfinished.
+func diffStoredFile(ctx context.Context, changes kit.Changes, before, after proxmox.FilePlacement, file proxmox.StoredFile) {
+	if slices.Equal(before.Nodes, after.Nodes) && !anyInputUnknown(ctx, "node", "nodes") {
+		delete(changes, "node")
+		delete(changes, "nodes")
+	}
+	if file.Unfinished && len(changes) == 0 {
+		changes["volume"] = p.Update
+	}
+	// Without a usable configuration, the delete that a claim guards against cannot run either.
+	if cluster, err := config.Cluster(ctx); err == nil {
+		cluster.ClaimFile(file)
+	}
+}
