@@ -88,9 +88,9 @@ func (c *Cloud) monitor(v *vm) {
 		return
 	}
 	addresses := behaviour.Addresses
-	if addresses == nil {
+	if addresses == nil && c.version >= 704 {
 		for _, nic := range v.nics() {
-			addresses = append(addresses, nic["IP"], nic["IP6_GLOBAL"])
+			addresses = append(addresses, nic["IP"], nic["IP6_GLOBAL"], addressFromMAC("fe80::", nic["MAC"]))
 		}
 		addresses = slices.DeleteFunc(addresses, func(address string) bool { return address == "" })
 	}

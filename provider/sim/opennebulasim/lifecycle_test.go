@@ -131,13 +131,22 @@ func TestGuestSpeaksOnlyAfterADelay(t *testing.T) {
 		require.Equal(w.t, "RUNNING", w.vm(id).State)
 		require.NotRegexp(w.t, "GUEST_IP|<READY>", w.read("vm.info", id))
 		time.Sleep(time.Minute)
-		require.Contains(w.t, w.read("vm.info", id), "<GUEST_IP_ADDRESSES><![CDATA[10.0.0.10]]>")
+		require.Contains(w.t, w.read("vm.info", id), "<GUEST_IP_ADDRESSES><![CDATA[10.0.0.10,fe80::aff:fe00:a]]>")
 		require.Equal(w.t, "YES", w.vm(id).UserTemplate["READY"])
 
 		w.SetGuest("web", Guest{NoAgent: true, NeverReady: true})
 		silent := w.running("CONTEXT=[TOKEN=YES,REPORT_READY=YES]")
 		time.Sleep(time.Hour)
 		require.NotRegexp(w.t, "GUEST_IP|<READY>", w.read("vm.info", silent))
+	})
+}
+
+func TestOlderServersReportOnlyAddressesThatAreStaged(t *testing.T) {
+	inWorld(t, Options{Version: "7.2"}, func(w world) {
+		id := w.running("")
+		require.NotContains(w.t, w.read("vm.info", id), "GUEST_IP")
+		w.SetGuest("*", Guest{Addresses: []string{"192.0.2.7"}})
+		require.Contains(w.t, w.read("vm.info", id), "<GUEST_IP_ADDRESSES><![CDATA[192.0.2.7]]>")
 	})
 }
 

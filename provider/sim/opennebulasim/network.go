@@ -3,6 +3,7 @@ package opennebulasim
 import (
 	"encoding/binary"
 	"fmt"
+	"net"
 	"net/netip"
 	"strings"
 )
@@ -29,14 +30,17 @@ func (n *network) address(index int) vector {
 		v["IP"] = netip.AddrFrom4(b).String()
 	}
 	if n.spec.IPv6Prefix != "" {
-		fromMAC := func(prefix string) string {
-			a := netip.MustParseAddr(prefix).As16()
-			copy(a[8:], []byte{0, 0, b[0], 0xff, 0xfe, b[1], b[2], b[3]})
-			return netip.AddrFrom16(a).String()
-		}
-		v["IP6_GLOBAL"], v["IP6_LINK"] = fromMAC(n.spec.IPv6Prefix), fromMAC("fe80::")
+		v["IP6_GLOBAL"], v["IP6_LINK"] = addressFromMAC(n.spec.IPv6Prefix, v["MAC"]), addressFromMAC("fe80::", v["MAC"])
 	}
 	return v
+}
+
+// addressFromMAC is the IPv6 address that a NIC derives from a prefix and its leased MAC.
+func addressFromMAC(prefix, mac string) string {
+	a := netip.MustParseAddr(prefix).As16()
+	m, _ := net.ParseMAC(mac)
+	copy(a[8:], []byte{m[0] ^ 2, m[1], m[2], 0xff, 0xfe, m[3], m[4], m[5]})
+	return netip.AddrFrom16(a).String()
 }
 
 // lease gives a VM the address that the NIC asks for or else the next free one. As on the server,

@@ -93,7 +93,8 @@ type Guest struct {
 	IgnoresACPI bool `yaml:"ignoresAcpi"`
 	NoAgent     bool `yaml:"noAgent"`
 	NeverReady  bool `yaml:"neverReady"`
-	// Addresses, if set, is what the agent reports in place of the leased addresses.
+	// Addresses, if set, is what the agent reports in place of the leased and link-local addresses.
+	// Before 7.4 no stock probe asks the agent, so nothing else is ever reported.
 	Addresses []string `yaml:"addresses"`
 }
 

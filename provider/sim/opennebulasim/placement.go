@@ -1,0 +1,112 @@
+package opennebulasim
+
+func (c *Cloud) firstSystemDatastore() *datastore {
+	for _, d := range inOrder(c.datastores) {
+		if d.spec.Type == "system" {
+			return d
+		}
+	}
+	return nil
+}
+
+// destination finds the host and system datastore that a deploy or migrate call names.
+func (c *Cloud) destination(hostID, datastoreID int, usual *datastore) (*host, *datastore, *Error) {
+	h, err := hostKind.get(c, hostID, manage)
+	if err != nil {
+		return nil, nil, err
+	}
+	if datastoreID == -1 {
+		return h, usual, pick(usual == nil, fail(codeAction, "No suitable system datastore found in cluster 0"), nil)
+	}
+	d, err := datastoreKind.get(c, datastoreID, use)
+	if err == nil && d.spec.Type != "system" {
+		err = fail(codeInternal, "Trying to use datastore [%d] to deploy the VM, but it is not a system datastore.", d.id)
+	}
+	return h, d, err
+}
+
+func (c *Cloud) checkRoom(v *vm, h *host, enforce bool) *Error {
+	if short := c.shortage(h, v, v.cpuShare(), v.memoryKiB()); short != "" && (enforce || !c.cause.user.isAdmin()) {
+		return fail(codeAction, "%s", short)
+	}
+	return nil
+}
+
+func (c *Cloud) deploy(v *vm, a args) *Error {
+	usual := c.firstSystemDatastore()
+	if len(v.history) > 0 {
+		usual = v.last().datastore
+	}
+	h, d, err := c.destination(a.int(1), a.int(3), usual)
+	if err != nil {
+		return err
+	}
+	if !v.in("PENDING", "HOLD", "STOPPED", "UNDEPLOYED") {
+		return fail(codeAction, "Deploy action is not available for state %s", v.state)
+	}
+	if err := c.checkRoom(v, h, a.flag(2)); err != nil {
+		return err
+	}
+	c.place(v, h, d)
+	return nil
+}
+
+func (c *Cloud) checkMigration(v *vm, h *host, d *datastore, a args) *Error {
+	from, live := v.last(), a.flag(2)
+	newHost, newStore := from.host != h, from.datastore != d
+	switch {
+	case !newHost && !newStore:
+		return fail(codeAction, "VM is already running on host [%d] and datastore [%d]", h.id, d.id)
+	case live && newHost && newStore:
+		return fail(codeAction, "Cannot live migrate host and datastore at the same time.")
+	case newStore && !d.driver().migrates:
+		return fail(codeAction, "System datastore migration not supported by driver")
+	case newStore && d.spec.Driver != from.datastore.spec.Driver:
+		return fail(codeAction, "Cannot migrate to a system datastore with a different driver")
+	case newHost:
+		return c.checkRoom(v, h, a.flag(3))
+	}
+	return nil
+}
+
+// migrate adds the new history record before it replies, so the VM reads as RUNNING on the new
+// host before anything has moved. If the first step fails, a further record leads back.
+func (c *Cloud) migrate(v *vm, a args) *Error {
+	if !v.in("RUNNING", "UNKNOWN", "POWEROFF", "SUSPENDED") || len(v.history) > 1 && v.history[len(v.history)-2].end == 0 {
+		return fail(codeAction, "Migrate action is not available for state %s", v.state)
+	}
+	from, state := v.last(), v.state
+	h, d, err := c.destination(a.int(1), a.int(4), from.datastore)
+	if err != nil {
+		return err
+	}
+	if err := c.checkMigration(v, h, d, a); err != nil {
+		return err
+	}
+	to, step, action := "SAVE_MIGRATE", StepSave, actMigrate
+	switch kind := a.int(5); {
+	case state != "RUNNING":
+		to, step = "PROLOG_MIGRATE_"+pick(state == "SUSPENDED", "SUSPEND", state), StepProlog
+	case a.flag(2):
+		to, step, action = "MIGRATE", StepMigrate, actLiveMigrate
+	case kind == 1:
+		step, action = StepShutdown, actOffMigrate
+	case kind == 2:
+		step, action = StepCancel, actHardMigrate
+	}
+	c.noteAction(v, action)
+	c.assign(v, h, d)
+	c.enqueue(v, []string{state}, func() {
+		c.operate(v, to, operation{step: step, finish: func(ok bool) {
+			now := c.now.Unix()
+			from.end = now
+			from.running.close(now)
+			if !ok && state == "RUNNING" {
+				v.last().end = now
+				c.assign(v, from.host, from.datastore)
+				v.last().start, v.last().running.start = now, now
+			}
+		}})
+	})
+	return nil
+}

@@ -1,0 +1,66 @@
+package opennebulasim
+
+import "cmp"
+
+type vmTemplate struct {
+	object
+	registered int64
+	template   template
+}
+
+func (t *vmTemplate) xml(c *Cloud, _ view) string {
+	return element("VMTEMPLATE", t.headerXML(c), t.permissionsXML(), fields("REGTIME", t.registered), t.template.xml("TEMPLATE"))
+}
+
+func (c *Cloud) allocateTemplate(a args) (any, *Error) {
+	t, err := templateArg(a.text(0), codeInternal)
+	if err != nil {
+		return nil, err
+	}
+	if name := c.restrictedIn(t, nil); name != "" {
+		return nil, c.denied("VM Template includes a restricted attribute %s.", name)
+	}
+	name := t.remove("NAME").get("NAME")
+	if problem := cmp.Or(templateKind.newNameProblem(c, name), pick(t.storable(), "", "Error transforming the Template to XML.")); problem != "" {
+		return nil, fail(codeInternal, "%s", problem)
+	}
+	id := c.nextTemplate
+	c.nextTemplate++
+	c.templates[id] = &vmTemplate{c.newObject(id, name), c.now.Unix(), t}
+	return id, nil
+}
+
+func (c *Cloud) updateTemplate(t *vmTemplate, a args) *Error {
+	next, err := updated(t.template, a)
+	if err == nil {
+		t.template = next
+	}
+	return err
+}
+
+func (c *Cloud) deleteTemplate(t *vmTemplate, _ args) *Error {
+	delete(c.templates, t.id)
+	return nil
+}
+
+func (c *Cloud) instantiate(a args) (any, *Error) {
+	source, err := templateKind.get(c, a.int(0), use)
+	if err != nil {
+		return nil, err
+	}
+	if a.flag(4) {
+		return nil, fail(codeInternal, "The simulator does not instantiate templates as persistent.")
+	}
+	extra, err := templateArg(a.text(3), codeInternal)
+	if err != nil {
+		return nil, err
+	}
+	if name := c.restrictedIn(extra, source.template); name != "" {
+		return nil, c.denied("User Template includes a restricted attribute %s.", name)
+	}
+	t := source.template.clone()
+	t.merge(extra)
+	t.set("NAME", a.text(1))
+	t.set("TEMPLATE_ID", source.id)
+	return c.createVM(t, source.name, a.flag(2))
+}
