@@ -2,11 +2,17 @@
 
 .DEFAULT_GOAL := build
 .DELETE_ON_ERROR:
-.PHONY: help build tools testdeps test bench clean FORCE
+.PHONY: help build demo install tools testdeps test lint generate bench packages dist clean FORCE
 
-GO_BUILD := go build -ldflags "-s -w"
+VERSION := $(shell awk -F '"' '/^const Version/ { print $$2 }' internal/version/version.go)
 PULUMI_VERSION := $(shell awk '$$1 == "github.com/pulumi/pulumi/sdk/v3" { print $$2 }' tools/pulumi/go.mod)
-HOSTS := $(addprefix bin/pulumi-language-,yaml nodejs python python-exec)
+GO_BUILD := go build -ldflags "-s -w"
+SDK := github.com/pulumivirt/pulumi-virt/sdk
+
+# Settings of `make dist`.
+DIST := dist
+PLATFORMS := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64 windows-arm64
+RELEASE_BUILD := env CGO_ENABLED=0 $(GO_BUILD) -trimpath
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
@@ -14,10 +20,74 @@ help: ## List the targets
 build: bin/pulumi-resource-virt bin/virt-sim ## Build the plugin and the simulator into bin/
 
 # Go knows best whether these are up to date.
-bin/pulumi-resource-virt bin/virt-sim: FORCE
+bin/pulumi-resource-virt bin/virt-sim bin/virt-demo bin/virt-generate: FORCE
 	$(GO_BUILD) -o $@ ./provider/cmd/$(@F)
 
-tools: bin/pulumi $(HOSTS) ## Build the pinned Pulumi CLI and its language hosts into bin/
+demo: bin/pulumi-resource-virt bin/virt-demo ## Create, change and destroy VMs on the simulators, with the real Pulumi
+	@bin/virt-demo
+
+install: build ## Put the plugin where Pulumi finds it
+	@dir=$${PULUMI_HOME:-$$HOME/.pulumi}/plugins/resource-virt-v$(VERSION) && \
+		rm -rf "$$dir" "$$dir.partial" && mkdir -p "$$dir" && cp bin/pulumi-resource-virt "$$dir" && \
+		echo "Installed $$dir/pulumi-resource-virt"
+
+generate: bin/virt-generate ## Write schema.json and the SDKs
+	bin/virt-generate
+
+# Tests run programs whose changes Go's cache of results cannot see, hence -count=1.
+test: build tools testdeps .cache/node/stamp .cache/python/stamp ## Run every test, installing what they need
+	go test -count=1 -timeout 45m ./...
+
+lint: bin/golangci-lint bin/virt-generate tools/lint/node_modules/stamp .cache/node/stamp .cache/python/stamp ## Run the linters, and check the generated files
+	bin/virt-generate -check
+	go vet ./...
+	go -C examples/go vet ./... $(SDK)/...
+	go -C sdk list -deps ./... >/dev/null
+	bin/golangci-lint run --allow-serial-runners
+	cd examples/go && ../../bin/golangci-lint run --allow-serial-runners
+	.cache/venv/bin/ruff check
+	.cache/venv/bin/ruff format --check
+	for example in examples/python/*/; do \
+		.cache/venv/bin/mypy --strict --cache-dir .cache/mypy --python-executable .cache/python/bin/python "$$example" || exit; \
+	done
+	tools/lint/node_modules/.bin/tsc --project tools/lint
+	tools/lint/node_modules/.bin/eslint --config tools/lint/eslint.config.mjs examples/typescript
+
+bench: build bin/pulumi bin/pulumi-language-yaml ## Run the benchmarks
+	go test -run '^$$' -bench . -timeout 60m ./...
+
+clean: ## Remove all that was built or fetched
+	rm -rf bin dist .cache sdk/nodejs/bin sdk/nodejs/node_modules tools/lint/node_modules
+
+# Packages
+
+TARBALL := pulumi-virt-$(VERSION).tgz
+WHEEL := pulumi_virt-$(VERSION)-py3-none-any.whl
+ARCHIVES := $(foreach program,pulumi-resource-virt virt-sim,$(PLATFORMS:%=$(program)-v$(VERSION)-%.tar.gz))
+
+dist: $(addprefix $(DIST)/,$(ARCHIVES) $(TARBALL) $(WHEEL)) ## Build the archives of every platform, the SDK packages and checksums into dist/
+	cd $(DIST) && $$(command -v sha256sum || echo shasum -a 256) $(^F) >pulumi-virt_$(VERSION)_checksums.txt
+
+packages: $(DIST)/$(TARBALL) $(DIST)/$(WHEEL) ## Build only the npm tarball and the wheel into dist/
+
+$(DIST)/%.tar.gz: FORCE
+	tools/archive.sh $@ $(RELEASE_BUILD)
+
+$(DIST)/$(TARBALL) $(DIST)/$(WHEEL): $(DIST)/%: .cache/packages/%
+	mkdir -p $(@D) && cp $< $@
+
+.cache/packages/$(TARBALL): schema.json sdk/nodejs/package.json
+	mkdir -p $(@D) && rm -rf sdk/nodejs/bin
+	cd sdk/nodejs && npm pack --loglevel=error --pack-destination ../../$(@D)
+
+# setuptools would also pack what an earlier build left behind.
+.cache/packages/$(WHEEL): schema.json sdk/python/pyproject.toml | testdeps
+	rm -rf sdk/python/build
+	.cache/venv/bin/python -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir $(@D) ./sdk/python
+
+# Tools
+
+tools: bin/pulumi $(addprefix bin/pulumi-language-,yaml nodejs python python-exec) ## Build the pinned Pulumi CLI and its language hosts into bin/
 
 # Each group of tools needs another version of Pulumi, and so has a module of its own.
 bin/pulumi: tools/pulumi/go.sum
@@ -33,21 +103,29 @@ bin/pulumi-language-yaml: tools/yaml/go.sum
 bin/pulumi-language-nodejs bin/pulumi-language-python: bin/pulumi-language-%: tools/hosts/go.sum
 	cd tools/hosts && $(GO_BUILD) -o ../../$@ github.com/pulumi/pulumi/sdk/$*/cmd/$(@F)/v3
 
-bin/pulumi-language-python-exec: tools/pulumi/go.sum | bin/pulumi
-	install -m 755 "$$(go -C tools/pulumi list -m -f '{{.Dir}}' github.com/pulumi/pulumi/sdk/v3)/python/cmd/$(@F)" $@
+bin/pulumi-language-python-exec: tools/pulumi/go.sum
+	go -C tools/pulumi mod download github.com/pulumi/pulumi/sdk/v3
+	mkdir -p bin && install -m 755 "$$(go -C tools/pulumi list -m -f '{{.Dir}}' github.com/pulumi/pulumi/sdk/v3)/python/cmd/$(@F)" $@
 
 bin/golangci-lint: tools/lint/go.sum
 	cd tools/lint && $(GO_BUILD) -o ../../$@ github.com/golangci/golangci-lint/v2/cmd/$(@F)
 
 testdeps:
-	tools/testdeps.sh
+	@tools/testdeps.sh
 
-# Tests run programs whose changes Go's cache of results cannot see, hence -count=1.
-test: build tools testdeps ## Run every test, installing what they need
-	go test -count=1 -timeout 60m $(TESTFLAGS) ./...
+NPM_INSTALL := npm install --loglevel=error --no-package-lock --no-audit --no-fund
 
-bench: build bin/pulumi bin/pulumi-language-yaml ## Run the benchmarks
-	go test -run '^$$' -bench . -timeout 60m ./...
+tools/lint/node_modules/stamp: tools/lint/package.json
+	cd tools/lint && $(NPM_INSTALL)
+	touch $@
 
-clean: ## Remove all that was built or fetched
-	rm -rf bin dist .cache
+# The examples of one language share one installation of the packed SDK.
+.cache/node/stamp: .cache/packages/$(TARBALL)
+	rm -rf $(@D)/node_modules/pulumi-virt && mkdir -p $(@D) && echo '{}' >$(@D)/package.json
+	cd $(@D) && $(NPM_INSTALL) ../../$< @pulumi/pulumi@3.279.0 typescript@5.9.3 @types/node@20
+	touch $@
+
+.cache/python/stamp: .cache/packages/$(WHEEL)
+	python3 -m venv --clear --without-pip $(@D)
+	.cache/venv/bin/python -m pip --python $(@D)/bin/python install --quiet --disable-pip-version-check $< pulumi==3.272.0 pip
+	touch $@

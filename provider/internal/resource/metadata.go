@@ -2,24 +2,38 @@ package resource
 
 import "github.com/pulumi/pulumi-go-provider/middleware/schema"
 
-const repository = "github.com/pulumivirt/pulumi-virt"
+const (
+	project    = "pulumivirt/pulumi-virt"
+	repository = "github.com/" + project
+	summary    = "Virtual machines, disks and cloud-init on Proxmox VE and OpenNebula."
+)
 
 func metadata() schema.Metadata {
 	return schema.Metadata{
 		DisplayName: "Virt",
-		Description: "Virtual machines, disks and cloud-init on Proxmox VE and OpenNebula.",
+		Description: summary,
 		Keywords:    []string{"pulumi", "proxmox", "opennebula", "category/infrastructure", "kind/native"},
 		Repository:  "https://" + repository,
 		License:     "Apache-2.0",
+		// Without this, Pulumi would look for a missing plugin among its own, where "virt" is not ours.
+		PluginDownloadURL: "github://api.github.com/" + project,
 		LanguageMap: map[string]any{
 			"go": map[string]any{
 				"importBasePath":                 repository + "/sdk/go/virt",
 				"generateResourceContainerTypes": true,
 				"respectSchemaVersion":           true,
 			},
-			"nodejs": map[string]any{"packageName": "pulumi-virt", "respectSchemaVersion": true},
+			"nodejs": map[string]any{
+				"packageName":          "pulumi-virt",
+				"packageDescription":   summary,
+				"respectSchemaVersion": true,
+				"typescriptVersion":    "^5.0.0",
+			},
 			"python": map[string]any{
-				"packageName": "pulumi_virt", "respectSchemaVersion": true, "pyproject": map[string]any{"enabled": true},
+				"packageName":          "pulumi_virt",
+				"respectSchemaVersion": true,
+				"inputTypes":           "classes-and-dicts",
+				"pyproject":            map[string]any{"enabled": true},
 			},
 		},
 	}

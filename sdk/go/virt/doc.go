@@ -1,0 +1,2 @@
+// Virtual machines, disks and cloud-init on Proxmox VE and OpenNebula.
+package virt
