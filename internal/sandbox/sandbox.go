@@ -14,15 +14,27 @@ import (
 // private lists the prefixes of the variables that name a user's backend, cluster or collector.
 var private = []string{"PULUMI_", "PROXMOX_", "PM_", "ONE_", "OPENNEBULA_", "OTEL_"}
 
+// PrivateNames lists the variables of the process that [Env] leaves out.
+func PrivateNames() (names []string) {
+	for _, pair := range os.Environ() {
+		name, _, _ := strings.Cut(pair, "=")
+		if slices.ContainsFunc(private, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // Env returns the process's environment without the user's Pulumi and cluster
 // settings, and with a Pulumi home and a file backend that it creates in dir.
 func Env(dir string) (map[string]string, error) {
 	env := map[string]string{}
 	for _, pair := range os.Environ() {
 		name, value, _ := strings.Cut(pair, "=")
-		if !slices.ContainsFunc(private, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
-			env[name] = value
-		}
+		env[name] = value
+	}
+	for _, name := range PrivateNames() {
+		delete(env, name)
 	}
 	home, state := filepath.Join(dir, "pulumi-home"), filepath.Join(dir, "state")
 	env["PULUMI_HOME"] = home

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -73,6 +74,9 @@ func (s *Stack) Start(args ...string) *Process {
 	if !s.initialized {
 		s.initialized = true
 		s.Run("stack", "init", s.Name)
+	}
+	if s.client != "" && (args[0] == "up" || args[0] == "preview") {
+		args = append(slices.Clip(args), "--client", s.client)
 	}
 	return s.StartProgram(s.Tool("pulumi"), append([]string{"--non-interactive", "--color=never"}, args...)...)
 }

@@ -18,7 +18,7 @@ func OpenNebula(t testing.TB, options opennebulasim.Options) (*opennebulasim.Clo
 	options.Speed = cmp.Or(options.Speed, defaultSpeed)
 	cloud, err := opennebulasim.New(options)
 	require.NoError(t, err)
-	t.Cleanup(func() { cloud.Close() })
+	t.Cleanup(cloud.Close)
 	_, env, err := cloud.Listen("127.0.0.1:0")
 	require.NoError(t, err)
 	return cloud, env

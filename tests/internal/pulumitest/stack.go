@@ -31,6 +31,8 @@ type Stack struct {
 
 	t           testing.TB
 	initialized bool
+	// client is the address of a language host that runs the program in place of Pulumi's own.
+	client string
 }
 
 var stacks atomic.Int64
@@ -98,7 +100,7 @@ func (s *Stack) Read(name string) string {
 	return string(text)
 }
 
-// Copy makes a directory of the repository, such as "examples/first-vm-yaml", the project.
+// Copy makes a directory of the repository, such as "examples/yaml/first-vm", the project.
 func (s *Stack) Copy(dir string) {
 	s.t.Helper()
 	require.NoError(s.t, os.CopyFS(s.Dir, os.DirFS(Path(dir))))
