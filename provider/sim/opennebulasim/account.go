@@ -33,7 +33,7 @@ func (c *Cloud) authenticate(session string) *user {
 }
 
 // addUser makes the user's group too, if that is new.
-func (c *Cloud) addUser(spec UserSpec) int {
+func (c *Cloud) addUser(spec User) int {
 	gid, group := -1, pick(spec.Group == "", "users", spec.Group)
 	for id, name := range c.groups {
 		if name == group {

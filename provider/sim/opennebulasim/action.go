@@ -74,7 +74,7 @@ func (c *Cloud) terminate(v *vm, hard bool) bool {
 	case v.failed() || v.in("INIT", "PENDING", "HOLD", "CLONING", "CLONING_FAILURE"):
 		c.deleteVM(v)
 		return true
-	case v.state == "RUNNING" && c.strikes(slowTerminate, v):
+	case v.state == "RUNNING" && c.strikes(SlowTerminate, v):
 		v.queueFree = c.now.Add(c.scaled(slowTerminateDelay))
 	}
 	return c.requestShutdown(v, action, "SHUTDOWN", hard) || c.request(v, action, "EPILOG", "POWEROFF", "SUSPENDED", "STOPPED", "UNDEPLOYED")

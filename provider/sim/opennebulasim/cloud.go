@@ -32,7 +32,6 @@ type Cloud struct {
 	version     version
 	versionText string
 	speed       float64
-	faults      []string
 	password    string
 	secret      string
 	started     time.Time
@@ -55,6 +54,7 @@ type Cloud struct {
 	requests  []Request
 	peak      int
 
+	faults    map[string]bool
 	durations map[Step]time.Duration
 	failures  map[Step][]string
 	guests    map[string]Guest
@@ -84,24 +84,24 @@ func New(opts Options) (*Cloud, error) {
 	if opts.Speed < 0 || math.IsNaN(opts.Speed) || math.IsInf(opts.Speed, 0) {
 		return nil, fmt.Errorf("speed %v is not a positive number", opts.Speed)
 	}
-	for _, name := range opts.Faults {
-		if !slices.Contains(FaultNames(), name) {
-			return nil, fmt.Errorf("unknown fault %q: use one of %s", name, strings.Join(FaultNames(), ", "))
-		}
-	}
 	spec := opts.Spec.withDefaults()
 	if err := spec.validate(); err != nil {
 		return nil, err
 	}
 	now := time.Now()
 	c := &Cloud{
-		version: v, versionText: text, speed: cmp.Or(opts.Speed, 1), faults: slices.Clone(opts.Faults),
+		version: v, versionText: text, speed: cmp.Or(opts.Speed, 1), faults: map[string]bool{},
 		password: cmp.Or(spec.Password, rand.Text()), secret: rand.Text(),
 		started: now, now: now, installed: now.Add(-time.Hour - mathrand.N(5*365*24*time.Hour)),
 		slots: make(chan struct{}, maxConnections), closed: make(chan struct{}), cause: &cause{},
 		failures: map[Step][]string{}, ciphers: map[string]string{}, vms: map[int]*vm{},
 	}
 	c.install(spec)
+	for _, name := range opts.Faults {
+		if err := c.SetFault(name, true); err != nil {
+			return nil, err
+		}
+	}
 	return c, nil
 }
 
@@ -154,6 +154,13 @@ type cause struct {
 // looked. Nothing can tell this from timers, and it needs no goroutine. It returns the unlock.
 func (c *Cloud) enter() func() {
 	c.mu.Lock()
+	caughtUp := false
+	defer func() {
+		// net/http survives a handler's panic, and so must the lock.
+		if !caughtUp {
+			c.mu.Unlock()
+		}
+	}()
 	now := time.Now()
 	for len(c.events) > 0 && !c.events[0].due.After(now) {
 		next := c.events[0]
@@ -162,6 +169,7 @@ func (c *Cloud) enter() func() {
 		next.run()
 	}
 	c.now, c.cause = now, &cause{user: c.users[0]}
+	caughtUp = true
 	return c.mu.Unlock
 }
 

@@ -105,7 +105,7 @@ func TestReattachedNICGetsAnotherAddressUnlessItAsks(t *testing.T) {
 
 func TestOrdinaryUsersSeeAndDoLess(t *testing.T) {
 	inWorld(t, Options{}, func(w world) {
-		uid, err := w.AddUser(UserSpec{Name: "user", Password: "pass:word"})
+		uid, err := w.AddUser(User{Name: "user", Password: "pass:word"})
 		require.NoError(w.t, err)
 		as := func(method string, params ...any) string {
 			result, err := w.CallAs("user:pass:word", "one."+method, params...)

@@ -1,57 +1,68 @@
 package opennebulasim
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
+// Named faults, for [Options] and [Cloud.SetFault]. Each strikes once per VM.
 const (
-	slowTerminate   = "slow-terminate"
-	failedTerminate = "failed-terminate"
-	epilogFailure   = "epilog-failure"
-
-	slowTerminateDelay = 15 * time.Second
+	// SlowTerminate keeps a VM in RUNNING for 15 s after its first terminate.
+	SlowTerminate = "slow-terminate"
+	// FailedTerminate makes the first terminate fall back to RUNNING, without an error message.
+	FailedTerminate = "failed-terminate"
+	// EpilogFailure ends the first cleanup in EPILOG_FAILURE.
+	EpilogFailure = "epilog-failure"
 )
 
-// FaultNames lists the values of [Options.Faults]. Each strikes once per VM:
-//   - slow-terminate: the VM stays RUNNING for 15 s after its first terminate.
-//   - failed-terminate: its first terminate falls back to RUNNING, without an error message.
-//   - epilog-failure: its first cleanup ends in EPILOG_FAILURE.
-func FaultNames() []string { return []string{slowTerminate, failedTerminate, epilogFailure} }
+const slowTerminateDelay = 15 * time.Second
+
+// FaultNames lists the named faults.
+func FaultNames() []string { return []string{SlowTerminate, FailedTerminate, EpilogFailure} }
+
+// SetFault switches a named fault on or off.
+func (c *Cloud) SetFault(name string, on bool) error {
+	if !slices.Contains(FaultNames(), name) {
+		return fmt.Errorf("unknown fault %q: use one of %s", name, strings.Join(FaultNames(), ", "))
+	}
+	defer c.enter()()
+	c.faults[name] = on
+	return nil
+}
 
 // strikes reports whether the fault is on and has not yet hit this VM.
 func (c *Cloud) strikes(fault string, v *vm) bool {
-	if !slices.Contains(c.faults, fault) || slices.Contains(v.struck, fault) {
+	if !c.faults[fault] || slices.Contains(v.struck, fault) {
 		return false
 	}
 	v.struck = append(v.struck, fault)
 	return true
 }
 
-// A Fault is what goes wrong with one request.
-type Fault int
+// A Fault is what goes wrong with one request. The zero value lets it through.
+type Fault struct {
+	// Delay holds the request back. It is then served even if the client has given up meanwhile.
+	Delay time.Duration
+	// Refuse fails the connection; nothing is applied. Over a listener it is closed instead.
+	Refuse bool
+	// LoseReply applies the call and then drops the connection.
+	LoseReply bool
+	// Hang never replies, and Status is an HTTP status to send in place of the reply. With either,
+	// the call takes effect only if Apply is set.
+	Hang   bool
+	Status int
+	Apply  bool
+	// NoLeader answers as an HA front end without a leader does; nothing is applied.
+	NoLeader bool
+	// FailStep applies the call and fails the first driver step that it leads to, if any.
+	FailStep bool
+}
 
-// The faults that an interceptor can choose from.
-const (
-	// NoFault serves the request.
-	NoFault Fault = iota
-	// RefuseConnection has no effect. [Cloud.Transport] returns a dial error; a socket is just closed.
-	RefuseConnection
-	// LoseReply carries out the call and then drops the connection.
-	LoseReply
-	// ServerError answers HTTP 503 without carrying out the call.
-	ServerError
-	// GatewayTimeout carries out the call and answers HTTP 504, as a proxy that gave up does.
-	GatewayTimeout
-	// NoLeader answers as an HA front end without a leader does, without carrying out the call.
-	NoLeader
-	// NeverReply carries out the call and stays silent until the client gives up.
-	NeverReply
-	// NeverArrive stays silent until the client gives up, without carrying out the call.
-	NeverArrive
-	// FailStep carries out the call and fails the first driver step that it leads to, if any.
-	FailStep
-)
+func (f Fault) applies() bool {
+	return !f.Refuse && !f.NoLeader && (f.Apply || !f.Hang && f.Status == 0)
+}
 
 // A Request is one call that came over HTTP.
 type Request struct {

@@ -2,6 +2,7 @@ package opennebulasim
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -26,23 +27,27 @@ const (
 // Endpoint is a URL to use with [Cloud.Transport], which looks only at its path.
 const Endpoint = "http://opennebula.invalid:2633/RPC2"
 
-// Listen serves the API on a TCP address such as "127.0.0.1:0" until [Cloud.Close]. It returns the
-// endpoint, and the environment variables that point the provider at it.
-func (c *Cloud) Listen(addr string) (url string, env map[string]string, err error) {
+// Listen serves the API over HTTP until the cloud is closed. An empty address means a free port on
+// loopback. It returns the endpoint, and the environment variables that point the provider at it.
+func (c *Cloud) Listen(address string) (url string, env map[string]string, err error) {
 	defer c.enter()()
 	select {
 	case <-c.closed:
 		return "", nil, net.ErrClosed
 	default:
 	}
-	listener, err := net.Listen("tcp", addr)
+	listener, err := net.Listen("tcp", cmp.Or(address, "127.0.0.1:0"))
 	if err != nil {
 		return "", nil, err
 	}
-	server := &http.Server{Handler: c, ReadHeaderTimeout: c.scaled(silenceTimeout) + time.Second}
+	bound := *listener.Addr().(*net.TCPAddr)
+	if bound.IP.IsUnspecified() {
+		bound.IP = net.IPv4(127, 0, 0, 1)
+	}
+	server := &http.Server{Handler: c, ReadHeaderTimeout: silenceTimeout}
 	c.servers = append(c.servers, server)
 	c.serving.Go(func() { _ = server.Serve(netutil.LimitListener(listener, maxConnections)) })
-	url = "http://" + listener.Addr().String() + "/RPC2"
+	url = "http://" + bound.String() + "/RPC2"
 	return url, map[string]string{
 		"OPENNEBULA_ENDPOINT": url, "OPENNEBULA_USERNAME": adminName, "OPENNEBULA_PASSWORD": c.password,
 	}, nil
@@ -59,7 +64,7 @@ func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.WriteString(w, body)
 }
 
-// Transport returns a way to reach the cloud without a socket, which works under testing/synctest.
+// Transport reaches the API in memory, under any URL with the path /RPC2. It works under testing/synctest.
 func (c *Cloud) Transport() http.RoundTripper { return transport{c} }
 
 type transport struct{ cloud *Cloud }
@@ -150,26 +155,30 @@ func (c *Cloud) connect(ctx context.Context) error {
 
 func (c *Cloud) answer(ctx context.Context, method string, params []any) (int, string, error) {
 	fault, latency := c.receive(method, params)
-	switch fault {
-	case RefuseConnection:
+	var reply string
+	if fault.applies() {
+		// As an event, a delayed call needs nobody to wait for it.
+		unlock := c.enter()
+		c.at(c.now.Add(fault.Delay), func() { reply = encodeReply(c.dispatch(method, params, fault.FailStep)) })
+		unlock()
+	}
+	if err := c.await(ctx, time.After(fault.Delay+latency)); err != nil {
+		return 0, "", err
+	}
+	c.enter()()
+	switch {
+	case fault.Refuse:
 		return 0, "", refusedConnection()
-	case ServerError:
-		return errorPage(http.StatusServiceUnavailable)
-	case NeverArrive:
-		return 0, "", c.await(ctx, nil)
-	case NoLeader:
-		return http.StatusOK, encodeReply(nil, fail(codeInternal, "[%s] Cannot process request, no leader found", method)), nil
-	}
-	reply := encodeReply(c.dispatch(method, params, fault == FailStep))
-	switch fault {
-	case LoseReply:
+	case fault.LoseReply:
 		return 0, "", resetConnection()
-	case GatewayTimeout:
-		return errorPage(http.StatusGatewayTimeout)
-	case NeverReply:
+	case fault.Hang:
 		return 0, "", c.await(ctx, nil)
+	case fault.Status != 0:
+		return errorPage(fault.Status)
+	case fault.NoLeader:
+		reply = encodeReply(nil, fail(codeInternal, "[%s] Cannot process request, no leader found", method))
 	}
-	return http.StatusOK, reply, c.await(ctx, time.After(latency))
+	return http.StatusOK, reply, nil
 }
 
 // receive logs a request and asks the interceptor about it.
@@ -184,7 +193,7 @@ func (c *Cloud) receive(method string, params []any) (Fault, time.Duration) {
 	decide, latency := c.intercept, c.duration(StepReply)
 	unlock()
 	if decide == nil {
-		return NoFault, latency
+		return Fault{}, latency
 	}
 	return decide(request), latency
 }

@@ -58,15 +58,16 @@ func TestInterceptedFaults(t *testing.T) {
 		reply  string
 		state  string
 	}{
-		"none":            {fault: NoFault, status: 200, state: "RUNNING"},
-		"refused":         {fault: RefuseConnection, err: syscall.ECONNREFUSED},
-		"lost reply":      {fault: LoseReply, err: syscall.ECONNRESET, state: "RUNNING"},
-		"server error":    {fault: ServerError, status: 503},
-		"gateway timeout": {fault: GatewayTimeout, status: 504, state: "RUNNING"},
-		"no leader":       {fault: NoLeader, status: 200, reply: "no leader found"},
-		"never replies":   {fault: NeverReply, err: context.DeadlineExceeded, state: "RUNNING"},
-		"never arrives":   {fault: NeverArrive, err: context.DeadlineExceeded},
-		"failed step":     {fault: FailStep, status: 200, state: "PROLOG_FAILURE"},
+		"none":            {fault: Fault{}, status: 200, state: "RUNNING"},
+		"refused":         {fault: Fault{Refuse: true}, err: syscall.ECONNREFUSED},
+		"lost reply":      {fault: Fault{LoseReply: true}, err: syscall.ECONNRESET, state: "RUNNING"},
+		"server error":    {fault: Fault{Status: 503}, status: 503},
+		"gateway timeout": {fault: Fault{Status: 504, Apply: true}, status: 504, state: "RUNNING"},
+		"no leader":       {fault: Fault{NoLeader: true}, status: 200, reply: "no leader found"},
+		"never replies":   {fault: Fault{Hang: true, Apply: true}, err: context.DeadlineExceeded, state: "RUNNING"},
+		"never arrives":   {fault: Fault{Hang: true}, err: context.DeadlineExceeded},
+		"outlives client": {fault: Fault{Delay: time.Hour + 55*time.Second}, err: context.DeadlineExceeded, state: "PENDING"},
+		"failed step":     {fault: Fault{FailStep: true}, status: 200, state: "PROLOG_FAILURE"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, Options{}, func(w world) {
@@ -88,7 +89,7 @@ func TestInterceptedFaults(t *testing.T) {
 
 func TestSixteenthConnectionWaitsAndCloseEndsThemAll(t *testing.T) {
 	inWorld(t, Options{}, func(w world) {
-		w.Intercept(func(Request) Fault { return NeverReply })
+		w.Intercept(func(Request) Fault { return Fault{Hang: true} })
 		var clients sync.WaitGroup
 		for range 16 {
 			clients.Go(func() {
@@ -109,7 +110,7 @@ func TestBothWaysInRefuseChunkedRequests(t *testing.T) {
 	c, err := New(Options{})
 	require.NoError(t, err)
 	defer c.Close()
-	url, env, err := c.Listen("127.0.0.1:0")
+	url, env, err := c.Listen("")
 	require.NoError(t, err)
 	require.Equal(t, map[string]string{"OPENNEBULA_ENDPOINT": url, "OPENNEBULA_USERNAME": "oneadmin", "OPENNEBULA_PASSWORD": c.password}, env)
 	for _, via := range []http.RoundTripper{c.Transport(), &http.Transport{}} {

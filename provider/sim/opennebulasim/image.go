@@ -128,7 +128,7 @@ func (c *Cloud) download(path string) (int, *Error) {
 	if file.Missing {
 		return 0, fail(codeInternal, "Cannot determine Image SIZE. Cannot determine size for %s", path)
 	}
-	return cmp.Or(file.SizeMiB, defaultImageMiB), nil
+	return cmp.Or(file.Size, defaultImageSize).mib(), nil
 }
 
 func (c *Cloud) allocateImage(a args) (any, *Error) {

@@ -32,7 +32,7 @@ func (c *Cloud) shortage(h *host, v *vm, cpu, memory int) string {
 	if total := h.spec.CPUs * 100; usedCPU+cpu > total {
 		return fmt.Sprintf("Not enough CPU: %d/%d", cpu, total-usedCPU)
 	}
-	if total := h.spec.MemoryMiB * 1024; usedMemory+memory > total {
+	if total := h.spec.Memory.mib() * 1024; usedMemory+memory > total {
 		return fmt.Sprintf("Not enough memory: %d/%d", memory, total-usedMemory)
 	}
 	return ""
@@ -49,7 +49,7 @@ func (h *host) attributes() vector {
 func (h *host) xml(c *Cloud, _ view) string {
 	const monitored = 2
 	vms, cpu, memory := c.usage(h)
-	totalCPU, totalMemory := h.spec.CPUs*100, h.spec.MemoryMiB*1024
+	totalCPU, totalMemory := h.spec.CPUs*100, h.spec.Memory.mib()*1024
 	return element("HOST",
 		fields("ID", h.id, "NAME", h.name, "STATE", monitored, "PREV_STATE", monitored,
 			"IM_MAD", h.spec.Hypervisor, "VM_MAD", h.spec.Hypervisor, "CLUSTER_ID", 0, "CLUSTER", "default"),
@@ -108,7 +108,7 @@ func (c *Cloud) contents(d *datastore) (images []int, usedMiB int) {
 
 func (c *Cloud) freeMiB(d *datastore) int {
 	_, used := c.contents(d)
-	return max(d.spec.SizeMiB-used, 0)
+	return max(d.spec.Capacity.mib()-used, 0)
 }
 
 func (d *datastore) attributes() vector {
@@ -128,7 +128,7 @@ func (d *datastore) xml(c *Cloud, _ view) string {
 		cdata("DS_MAD", pick(d.spec.Type == "system", "-", d.driver().datastoreDriver)), cdata("TM_MAD", d.spec.Driver),
 		cdata("BASE_PATH", fmt.Sprintf("/var/lib/one//datastores/%d", d.id)),
 		fields("TYPE", datastoreTypes[d.spec.Type], "DISK_TYPE", 0, "STATE", 0), idList("CLUSTERS", 0),
-		fields("TOTAL_MB", d.spec.SizeMiB, "FREE_MB", max(d.spec.SizeMiB-used, 0), "USED_MB", used),
+		fields("TOTAL_MB", d.spec.Capacity.mib(), "FREE_MB", max(d.spec.Capacity.mib()-used, 0), "USED_MB", used),
 		idList("IMAGES", images...), d.attributes().xml("TEMPLATE"))
 }
 

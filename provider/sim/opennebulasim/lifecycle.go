@@ -90,9 +90,9 @@ func (c *Cloud) stepOutcome(v *vm, step Step) outcome {
 	switch {
 	case step == StepQueue:
 		return outcome{}
-	case v.state == "SHUTDOWN" && c.strikes(failedTerminate, v):
+	case v.state == "SHUTDOWN" && c.strikes(FailedTerminate, v):
 		return outcome{failed: true}
-	case v.state == "EPILOG" && c.strikes(epilogFailure, v):
+	case v.state == "EPILOG" && c.strikes(EpilogFailure, v):
 		return outcome{true, "could not clean up the VM's directory"}
 	case v.operation != nil && v.operation.refusal != "":
 		return outcome{true, v.operation.refusal}

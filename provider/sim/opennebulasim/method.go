@@ -137,6 +137,7 @@ func (c *Cloud) Call(method string, params ...any) (any, error) {
 
 // CallAs is [Cloud.Call] with another session, written "user:password".
 func (c *Cloud) CallAs(session, method string, params ...any) (any, error) {
+	defer c.enter()()
 	result, err := c.dispatch(method, append([]any{session}, params...), false)
 	if err != nil {
 		return nil, err
@@ -158,7 +159,6 @@ func (c *Cloud) dispatch(name string, params []any, failStep bool) (any, *Error)
 	if err := checkTypes("s"+m.signature, params); err != nil {
 		return nil, err
 	}
-	defer c.enter()()
 	c.cause = &cause{user: c.authenticate(params[0].(string)), requestID: rand.N(10000), failStep: failStep}
 	var result any
 	err := fail(codeAuthentication, "User couldn't be authenticated, aborting call.")

@@ -16,7 +16,7 @@ func TestPyoneDrivesAVMsWholeLife(t *testing.T) {
 	c, err := New(Options{Speed: 200})
 	require.NoError(t, err)
 	defer c.Close()
-	_, env, err := c.Listen("127.0.0.1:0")
+	_, env, err := c.Listen("")
 	require.NoError(t, err)
 	before := c.Inventory()
 

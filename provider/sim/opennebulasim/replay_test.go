@@ -69,14 +69,14 @@ type failure struct {
 func recordedCloud() *Spec {
 	return &Spec{
 		Password: "PASSWORD",
-		Hosts:    []HostSpec{{Name: "host0", CPUs: 8, MemoryMiB: 16384, Hypervisor: "dummy"}},
+		Hosts:    []HostSpec{{Name: "host0", CPUs: 8, Memory: 16 * GiB, Hypervisor: "dummy"}},
 		Datastores: []DatastoreSpec{
 			{Name: "system", Type: "system", Driver: "dummy"}, {Name: "default", Driver: "dummy"},
 			{Name: "images2", Driver: "dummy"}, {Name: "system2", Type: "system", Driver: "dummy"},
 		},
 		Networks: []NetworkSpec{{Name: "net0", FirstIP: "192.0.2.10", Mask: "255.255.255.0", Gateway: "192.0.2.1", DNS: "192.0.2.2", Driver: "dummy"}},
 		Images:   []ImageSpec{},
-		Users:    []UserSpec{{Name: "alice", Password: "PASSWORD"}, {Name: "bob", Password: "PASSWORD"}},
+		Users:    []User{{Name: "alice", Password: "PASSWORD"}, {Name: "bob", Password: "PASSWORD"}},
 	}
 }
 

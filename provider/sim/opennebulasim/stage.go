@@ -96,7 +96,7 @@ func (c *Cloud) SetSchedulable(schedulable bool) {
 }
 
 // AddUser adds a user and returns the id.
-func (c *Cloud) AddUser(spec UserSpec) (int, error) {
+func (c *Cloud) AddUser(spec User) (int, error) {
 	defer c.enter()()
 	name, problem := spec.check()
 	if problem = cmp.Or(nameProblem(name), problem, pick(c.userNamed(name) != nil, "the name is taken", "")); problem != "" {
