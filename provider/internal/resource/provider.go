@@ -10,6 +10,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/httpclient"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/opennebula"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox"
 )
 
@@ -18,11 +19,11 @@ const Name = "virt"
 
 // Provider returns one provider instance. It serves one configuration, and is dead after Cancel.
 func Provider(host httpclient.Host) p.Provider {
-	resources := slices.Concat(proxmox.Resources())
+	resources := slices.Concat(proxmox.Resources(), opennebula.Resources())
 	options := infer.Options{
 		Metadata:   metadata(),
 		Config:     infer.Config(config.New(host)),
-		Functions:  slices.Concat(proxmox.Functions()),
+		Functions:  slices.Concat(proxmox.Functions(), opennebula.Functions()),
 		Components: proxmox.Components(),
 	}
 	for _, r := range resources {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/httpclient"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/opennebula"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
@@ -15,15 +16,17 @@ import (
 // Config is one provider instance's configuration. A platform is connected to when a
 // resource first needs it, with the environment of this run: nothing from there reaches state.
 type Config struct {
-	Proxmox *Proxmox `pulumi:"proxmox,optional" doc:"How to reach Proxmox VE. Whatever is left out comes from the environment."`
+	Proxmox    *Proxmox    `pulumi:"proxmox,optional" doc:"How to reach Proxmox VE. Whatever is left out comes from the environment."`
+	OpenNebula *OpenNebula `pulumi:"opennebula,optional" doc:"How to reach OpenNebula. Whatever is left out comes from the environment."`
 
 	host     httpclient.Host
 	clusters *lifecycle.Shared[*proxmox.Cluster]
+	clouds   *lifecycle.Shared[*opennebula.Cloud]
 }
 
 // New returns the configuration of a provider that runs on host.
 func New(host httpclient.Host) *Config {
-	return &Config{host: host, clusters: new(lifecycle.Shared[*proxmox.Cluster])}
+	return &Config{host: host, clusters: new(lifecycle.Shared[*proxmox.Cluster]), clouds: new(lifecycle.Shared[*opennebula.Cloud])}
 }
 
 // Annotate documents the configuration.

@@ -1,0 +1,141 @@
+package opennebula
+
+import (
+	"encoding/xml"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// An element is a node of a document that the server sends or takes. Templates have no fixed
+// shape and real replies fail the published schemas, so all are read as trees.
+// Every reading method accepts nil, which stands for an element that is absent.
+type element struct {
+	XMLName  xml.Name
+	Text     string     `xml:",chardata"`
+	Children []*element `xml:",any"`
+}
+
+func parseElement(text string) (*element, error) {
+	var e element
+	return &e, xml.Unmarshal([]byte(text), &e)
+}
+
+// newElement makes an element from pairs of key and value. It leaves out empty values.
+func newElement(name string, pairs ...string) *element {
+	e := &element{XMLName: xml.Name{Local: name}}
+	for pair := range slices.Chunk(pairs, 2) {
+		e.set(pair[0], pair[1])
+	}
+	return e
+}
+
+// document makes a template that holds the given attributes.
+func document(attributes ...*element) *element {
+	return newElement("TEMPLATE").add(attributes...)
+}
+
+func (e *element) name() string { return e.XMLName.Local }
+
+func (e *element) children() []*element {
+	if e == nil {
+		return nil
+	}
+	return e.Children
+}
+
+// all returns the elements at a path such as "TEMPLATE/DISK".
+func (e *element) all(path string) (found []*element) {
+	name, rest, deeper := strings.Cut(path, "/")
+	for _, child := range e.children() {
+		switch {
+		case child.name() != name:
+		case deeper:
+			found = append(found, child.all(rest)...)
+		default:
+			found = append(found, child)
+		}
+	}
+	return found
+}
+
+func (e *element) find(path string) *element {
+	if found := e.all(path); found != nil {
+		return found[0]
+	}
+	return nil
+}
+
+func (e *element) text(path string) string {
+	if found := e.find(path); found != nil {
+		return strings.Trim(found.Text, " \t\r\n")
+	}
+	return ""
+}
+
+// none is a number that is absent. Zero is a valid id.
+const none = -1
+
+func (e *element) number(path string) int {
+	if n, err := strconv.Atoi(e.text(path)); err == nil {
+		return n
+	}
+	return none
+}
+
+func (e *element) id() int { return e.number("ID") }
+
+func (e *element) add(children ...*element) *element {
+	for _, child := range children {
+		if child != nil {
+			e.Children = append(e.Children, child)
+		}
+	}
+	return e
+}
+
+// remove drops the children of the given names.
+func (e *element) remove(names ...string) {
+	e.Children = slices.DeleteFunc(e.Children, func(child *element) bool { return slices.Contains(names, child.name()) })
+}
+
+// set gives the attribute at path a value. An empty value removes it.
+func (e *element) set(path, value string) {
+	name, rest, deeper := strings.Cut(path, "/")
+	if deeper {
+		if e.find(name) == nil {
+			e.add(newElement(name))
+		}
+		e.find(name).set(rest, value)
+		return
+	}
+	if e.remove(name); value != "" {
+		e.add(&element{XMLName: xml.Name{Local: name}, Text: value})
+	}
+}
+
+func (e *element) clone() *element {
+	if e == nil {
+		return nil
+	}
+	c := &element{XMLName: e.XMLName, Text: e.Text}
+	for _, child := range e.Children {
+		c.add(child.clone())
+	}
+	return c
+}
+
+// String writes the element as XML, the only form of template in which any text can be escaped.
+func (e *element) String() string {
+	var b strings.Builder
+	b.WriteString("<" + e.name() + ">")
+	if len(e.Children) == 0 {
+		_ = xml.EscapeText(&b, []byte(e.Text)) // A Builder never fails.
+	}
+	for _, child := range e.Children {
+		if len(child.Children) > 0 || child.Text != "" {
+			b.WriteString(child.String())
+		}
+	}
+	return b.String() + "</" + e.name() + ">"
+}

@@ -1,0 +1,265 @@
+package opennebula
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+type imagePlan = lifecycle.Plan[*imageOperation]
+
+// errBrokenImage marks a new image that the datastore could not write.
+var errBrokenImage = errors.New("the datastore could not write it")
+
+func (o *imageOperation) unfinishedImage() *element {
+	return first(o.pools[images], func(image *element) bool {
+		return image.number("UID") == o.user && image.text("TEMPLATE/"+markCreating) == o.spec.Marker
+	})
+}
+
+// plan reads only what inspect has found.
+func (o *imageOperation) plan(preview bool) (p imagePlan) {
+	var datastore *element
+	if o.spec.Datastore != "" {
+		var err error
+		if datastore, err = o.resolve(datastores, o.spec.Datastore); err != nil || datastore.number("TYPE") != imageDatastore {
+			p.Problems.Addf("datastore", "there is no image datastore %q that this user may use. %s",
+				o.spec.Datastore, o.datastoreChoices(o.spec.Datastore, imageDatastore))
+			return p
+		}
+	}
+	switch {
+	case o.id == none:
+		o.planCreation(&p, datastore, preview)
+	case o.current == nil:
+		p.Problems.Addf("", "image %d has been deleted. Run `pulumi refresh`, and the next `pulumi up` creates it anew", o.record.Image)
+	default:
+		o.planChanges(&p, datastore)
+	}
+	return p
+}
+
+func (o *imageOperation) planCreation(p *imagePlan, datastore *element, preview bool) {
+	name := cmp.Or(o.spec.Name, o.spec.DefaultName)
+	switch left, namesake := o.unfinishedImage(), o.ownImage(name); {
+	case left != nil && left.number("STATE") != imageError && left.text("PATH") == o.spec.URL:
+		p.Add(adoptImage{left.id()})
+		return
+	case left != nil:
+		p.Add(removeImage{left.id(), "which an earlier run left unfinished"})
+	case namesake.number("STATE") == imageDelete:
+		p.Add(awaitImage{namesake.id()})
+	case namesake != nil && preview:
+		p.Notef("image %d is named %q already, so this fails unless the run deletes that one first", namesake.id(), name)
+	case namesake != nil:
+		p.Problems.Addf("name", "this user's image %d is named %q already. Choose another name, or import that image", namesake.id(), name)
+	}
+	body := newElement("TEMPLATE", "NAME", name, "TYPE", o.spec.Type, "PATH", o.spec.URL, "PERSISTENT", "NO", markCreating, o.spec.Marker)
+	if o.spec.Persistent {
+		body.set("PERSISTENT", "YES")
+		body.set("SIZE", mebibytes(o.spec.Size))
+	}
+	if o.spec.Type != "CDROM" {
+		body.set("DEV_PREFIX", "vd")
+	}
+	p.Add(allocateImage{body, datastore.id()})
+}
+
+func (o *imageOperation) planChanges(p *imagePlan, datastore *element) {
+	image := o.current
+	if imageBusy(image) {
+		p.Add(awaitImage{image.id()})
+	} else if image.number("STATE") == imageError && image.text("TEMPLATE/ERROR") != "" && o.record.Unfinished && usersOf(image) == "" && image.id() == o.id && image.text("SOURCE") == "" {
+		p.Add(reportBroken{image})
+	}
+	for _, former := range o.former {
+		p.Add(removeImage{former.id(), "which the data has moved from"})
+	}
+	moves := datastore != nil && datastore.id() != image.number("DATASTORE_ID")
+	moving := o.ownImage(o.copyName())
+	if moving != nil && moving != image && (moving.id() != o.copied || !moves) {
+		// The Disk may have been written to since.
+		p.Add(removeImage{moving.id(), "an unfinished copy"})
+	}
+	if moves {
+		o.planMove(p, datastore, moving)
+	}
+	if name := cmp.Or(o.spec.Name, o.record.Name); name != "" && name != image.text("NAME") {
+		if namesake := o.ownImage(name); namesake != nil && len(o.former) == 0 {
+			p.Problems.Addf("name", "this user's image %d is named %q already. Choose another name", namesake.id(), name)
+		}
+		p.Add(renameImage{name})
+	}
+	o.planSize(p)
+	if image.text("TEMPLATE/"+markCreating) != "" {
+		p.Add(markImage{image, markCreating, ""})
+	}
+	if len(p.Steps) > 0 {
+		p.Problems.Check("", checkUnlocked(image, "oneimage"))
+	}
+}
+
+func (o *imageOperation) planMove(p *imagePlan, to, moving *element) {
+	image, from := o.current, o.byID(datastores, o.current.number("DATASTORE_ID"))
+	switch {
+	case usersOf(image) != "":
+		p.Problems.Addf("datastore", "OpenNebula cannot move an image while VM %s uses it. Drop the Disk from that VM's disks, "+
+			"run `pulumi up`, then move it and declare it again", usersOf(image))
+	case image.find("SNAPSHOTS/SNAPSHOT") != nil:
+		p.Problems.Addf("datastore", "OpenNebula cannot move an image that has snapshots. Flatten or delete them first")
+	case from != nil && from.text("DS_MAD") != to.text("DS_MAD"):
+		p.Problems.Addf("datastore", "OpenNebula cannot copy between datastores of different drivers (%s and %s). "+
+			"Declare a second Disk, and copy the data inside a guest", from.text("DS_MAD"), to.text("DS_MAD"))
+	case image.number("STATE") == imageError || image.number("STATE") == imageDisabled:
+		p.Problems.Addf("datastore", "image %d is in state %s. Check its data, then run `oneimage enable %[1]d`", image.id(), imageState(image))
+	case moving == nil || moving.id() != o.copied:
+		p.Add(copyImage{to, o.record.Size})
+	default:
+		p.Add(markImage{moving, markDisk, diskMark(o.id, moving.id())})
+	}
+}
+
+func (o *imageOperation) planSize(p *imagePlan) {
+	switch size, s := o.spec.Size, o.holder.state(); {
+	case size == 0 || size == o.record.Size:
+	case size < o.record.Size:
+		p.Problems.Addf("size", "%s is less than the Disk's %s, and disks never shrink. Set it to %[2]s or more", size, o.record.Size)
+	case o.attachment() == nil:
+		p.Problems.Addf("size", "OpenNebula can grow an image only through a VM that uses it. Attach the Disk at its present size, %s, "+
+			"run `pulumi up`, then grow it", o.record.Size)
+	case s != stateRunning && s != statePoweroff && s != stateUndeployed && !s.transient():
+		p.Problems.Addf("size", "the Disk grows through %s, and OpenNebula does not allow that in state %s. Start that VM first", o.holder, s)
+	default:
+		p.Problems.Check("size", checkUnlocked(o.holder.element, "onevm"))
+		p.Add(growImage{o.holder.id(), size})
+	}
+}
+
+type allocateImage struct {
+	body      *element
+	datastore int
+}
+
+func (allocateImage) String() string { return "create the image" }
+func (allocateImage) Routine() bool  { return true }
+
+func (s allocateImage) Apply(ctx context.Context, o *imageOperation) error {
+	return allocateOnce(ctx, func(ctx context.Context) error {
+		id, err := o.allocate(ctx, "image.allocate", s.body, s.datastore)
+		o.adopt(id)
+		return err
+	}, func(ctx context.Context) (_ bool, err error) {
+		o.pools[images], err = o.list(ctx, images, time.Now())
+		o.adopt(o.unfinishedImage().id())
+		return o.id != none, err
+	})
+}
+
+type adoptImage struct{ id int }
+
+func (s adoptImage) String() string {
+	return fmt.Sprintf("carry on with image %d, which an earlier run left unfinished", s.id)
+}
+
+func (s adoptImage) Apply(_ context.Context, o *imageOperation) error {
+	o.adopt(s.id)
+	return nil
+}
+
+type awaitImage struct{ id int }
+
+func (s awaitImage) String() string { return fmt.Sprintf("wait for image %d", s.id) }
+func (awaitImage) Routine() bool    { return true }
+
+func (s awaitImage) Apply(ctx context.Context, o *imageOperation) error {
+	_, err := o.settledImage(ctx, s.id)
+	return err
+}
+
+type reportBroken struct{ image *element }
+
+func (s reportBroken) String() string { return fmt.Sprintf("finish image %d", s.image.id()) }
+
+func (s reportBroken) Apply(context.Context, *imageOperation) error {
+	return fmt.Errorf("%w (%s). Check the source and the datastore. If Pulumi lists the resource, replace it with `pulumi up --replace`",
+		errBrokenImage, imageState(s.image))
+}
+
+type removeImage struct {
+	id  int
+	why string
+}
+
+func (s removeImage) String() string { return fmt.Sprintf("delete image %d, %s", s.id, s.why) }
+
+func (s removeImage) Apply(ctx context.Context, o *imageOperation) error {
+	return o.deleteImage(ctx, s.id)
+}
+
+type renameImage struct{ name string }
+
+func (s renameImage) String() string { return fmt.Sprintf("rename the image to %q", s.name) }
+
+func (s renameImage) Apply(ctx context.Context, o *imageOperation) error {
+	return o.send(ctx, "image.rename", o.current.id(), s.name)
+}
+
+type markImage struct {
+	image       *element
+	mark, value string
+}
+
+func (s markImage) String() string { return fmt.Sprintf("update %s on image %d", s.mark, s.image.id()) }
+func (markImage) Routine() bool    { return true }
+
+func (s markImage) Apply(ctx context.Context, o *imageOperation) error {
+	template, mode := editAttributes(s.image.find("TEMPLATE"), changes{s.mark: {Value: s.value}})
+	return o.send(ctx, "image.update", s.image.id(), template, mode)
+}
+
+type copyImage struct {
+	to   *element
+	size lifecycle.Size
+}
+
+func (s copyImage) String() string {
+	return fmt.Sprintf("move the Disk to datastore %s (copy %s, check the copy, delete the original)", s.to.text("NAME"), s.size)
+}
+
+func (s copyImage) Apply(ctx context.Context, o *imageOperation) error {
+	id, err := o.allocate(ctx, "image.clone", o.current.id(), o.copyName(), s.to.id())
+	if err != nil {
+		return err
+	}
+	image, err := o.settledImage(ctx, id)
+	if err != nil {
+		return err
+	}
+	if image.number("STATE") != imageReady || image.size("SIZE") < o.current.size("SIZE") || image.number("PERSISTENT") != 1 {
+		return errors.Join(fmt.Errorf("the copy ended in state %s, so the Disk stays where it is. Look at the datastore, "+
+			"then run the command again", imageState(image)), o.deleteImage(ctx, id))
+	}
+	o.copied = id
+	return nil
+}
+
+type growImage struct {
+	vm   int
+	size lifecycle.Size
+}
+
+func (s growImage) String() string {
+	return fmt.Sprintf("grow the Disk to %s, through VM %d", s.size, s.vm)
+}
+
+func (s growImage) Apply(ctx context.Context, o *imageOperation) (err error) {
+	if o.holder.state().transient() {
+		_, err = o.settledVM(ctx, s.vm)
+		return err
+	}
+	return o.grow(ctx, o.holder, o.attachment().text("TARGET"), s.size)
+}

@@ -1,0 +1,176 @@
+package opennebula
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+type (
+	plan = lifecycle.Plan[*operation]
+	step = lifecycle.Step[*operation]
+)
+
+// facts is all that a VM's plan is made from.
+type facts struct {
+	spec   Spec
+	record Record
+	vm     vm
+	catalog
+	// template is the body of the VM's template, or nil.
+	template *element
+	preview  bool
+
+	// notLive holds the addresses that the server would not change while the VM runs.
+	notLive map[string]bool
+	// saved holds the targets that this operation has copied since the VM stopped.
+	saved map[string]bool
+	// retried is set once this operation has repeated a failed step of the server.
+	retried bool
+}
+
+// A planner sorts changes by the state that they need the VM in, and then puts them in order.
+type planner struct {
+	facts
+	plan
+
+	// first come before any write, and anytime work in every state.
+	first, anytime []step
+	// context and capacity work on a VM that runs, is off or is on no host.
+	context, capacity []step
+	// devices need a VM on a host.
+	devices []step
+	// cold need a VM that is off, and offline one that is off and on a host.
+	cold, offline []step
+	// restartFor lists the inputs behind cold and offline.
+	restartFor []string
+	// pending lists the inputs that have to wait for a restart.
+	pending []string
+}
+
+// planVM is the pure heart of every create and update.
+func planVM(f facts) *planner {
+	p := &planner{facts: f}
+	p.planSettings()
+	p.planPlacement()
+	p.planDisks()
+	p.planNICs()
+	p.planCapacity()
+	p.order()
+	if len(p.Steps) > 0 {
+		p.Problems.Check("", checkUnlocked(p.vm.element, "onevm"))
+	}
+	return p
+}
+
+// lookUp resolves a reference, or records why it cannot. A template or image
+// that is missing in a preview may be one that the same run creates.
+func (p *planner) lookUp(path string, k kind, ref string) *element {
+	found, err := p.resolve(k, ref)
+	if p.preview && (k == images || k == templates) && errors.Is(err, errUnlisted) {
+		p.Add(warning{path + ": unless this run creates it first, " + err.Error()})
+		return nil
+	}
+	p.Problems.Check(path, err)
+	return found
+}
+
+func (p *planner) creating() bool   { return p.record.Unstarted || p.vm.mark(markCreating) != "" }
+func (p *planner) restarting() bool { return p.vm.mark(markRestarting) != "" }
+
+func (p *planner) shouldRun() bool {
+	if power := p.spec.Policy.Power; power != "" && !p.spec.handsOff("powerState") {
+		return power == lifecycle.Running
+	}
+	return p.creating() || p.restarting()
+}
+
+func (p *planner) shouldStop() bool {
+	return p.spec.Policy.Power == lifecycle.Stopped && !p.spec.handsOff("powerState")
+}
+
+func (p *planner) order() {
+	p.Add(p.first...)
+	p.Add(p.anytime...)
+	running := p.reachHost()
+	switch {
+	case running && p.shouldStop():
+		p.Add(stop{})
+		p.Add(slices.Concat(p.context, p.devices, p.offline, p.cold, p.capacity)...)
+		running = false
+	case running:
+		p.Add(slices.Concat(p.context, p.devices, p.capacity)...)
+		if len(p.restartFor) > 0 && p.spec.Policy.NeverRestart {
+			p.pending = slices.Compact(slices.Sorted(slices.Values(p.restartFor)))
+			p.Notef("waiting for a restart, which restart: never forbids: %s. `pulumi up --refresh` applies "+
+				"that when it finds the VM powered off", strings.Join(p.pending, ", "))
+		} else if len(p.restartFor) > 0 {
+			p.Add(stop{restartFor: p.restartFor})
+			p.Add(slices.Concat(p.offline, p.cold)...)
+			p.Add(start{again: true})
+		}
+	default:
+		p.Add(slices.Concat(p.context, p.devices, p.offline, p.cold, p.capacity)...)
+		if running = p.shouldRun(); running {
+			p.Add(start{})
+		}
+	}
+	if running && p.record.Unready && p.spec.Policy.Waits() {
+		p.Add(awaitReady{})
+	}
+	for _, mark := range []string{markRestarting, markCreating} {
+		if p.vm.mark(mark) != "" {
+			p.Add(unmark{mark})
+		}
+	}
+}
+
+// reachHost plans the way from any state to RUNNING or POWEROFF, and reports which it is.
+// A VM that stays elsewhere keeps only the changes that work there.
+func (p *planner) reachHost() (running bool) {
+	s := p.vm.state()
+	if s.parked() {
+		p.Add(slices.Concat(p.context, p.cold, p.capacity)...)
+		p.context, p.cold, p.capacity = nil, nil, nil
+		if len(p.offline) == 0 {
+			p.restartFor = nil
+		}
+	}
+	blocked := slices.Concat(p.context, p.devices, p.offline, p.cold, p.capacity)
+	switch {
+	case s.failed() && !p.retried && s != stateCloningFailure && !strings.HasPrefix(string(s), "EPILOG"):
+		p.Add(retryFailed{s})
+		return true
+	case s.failed():
+		p.Problems.Check("", errStuck(p.vm.id(), p.vm))
+	case s == stateUnknown && (len(blocked) > 0 || p.shouldStop()):
+		p.Problems.Addf("", "OpenNebula has lost sight of %s (state UNKNOWN), so it cannot be changed. "+
+			"Look at its host, %s, then run the command again", p.vm, p.vm.value(addressHost))
+	case !s.parked() && !s.frozen():
+		return s.status() == lifecycle.Running
+	case s == statePending && p.shouldStop():
+		p.Add(hold{})
+	case p.shouldRun(), s == stateSuspended && p.shouldStop(), s.queued() && len(blocked) > 0:
+		p.Add(p.planStart())
+		return true
+	case len(blocked) > 0:
+		p.Problems.Addf("powerState", "cannot %s while %s is in %s: OpenNebula allows that only to a VM that runs on a host, "+
+			"or was powered off there. Set powerState: running for this update", blocked[0], p.vm, s)
+	}
+	return false
+}
+
+// planStart places a VM by hand if the program names its host.
+func (p *planner) planStart() step {
+	host, ok := p.spec.Settings[addressHost]
+	if !ok || !p.vm.state().parked() || p.vm.state() == stateCloning {
+		return start{}
+	}
+	s := deploy{host: p.lookUp("host", hosts, host.Value)}
+	if datastore, ok := p.spec.Settings[addressDatastore]; ok {
+		s.datastore = p.lookUp("systemDatastore", datastores, datastore.Value)
+	}
+	return s
+}

@@ -1,0 +1,148 @@
+package opennebula
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// wantedNIC is what a slot should hold. Nil and empty fields are left as they are.
+type wantedNIC struct {
+	network *element
+	ip      string
+	model   *string
+	groups  *[]int
+}
+
+func (f facts) inheritedNICs() map[string]*element {
+	nics := map[string]*element{}
+	for i, nic := range f.template.all("NIC") {
+		nics[nicSlot(i)] = nic
+	}
+	return nics
+}
+
+func (c catalog) networkOf(nic *element) *element {
+	if id := nic.number("NETWORK_ID"); id != none {
+		return c.byID(networks, id)
+	}
+	return c.namedBy(nic, networks, "NETWORK")
+}
+
+// networkGroups lists the security groups that a NIC gets from its network, whatever it asks for.
+func networkGroups(network, nic *element) []int {
+	addressRange := first(network.all("AR_POOL/AR"), func(r *element) bool { return r.text("AR_ID") == nic.text("AR_ID") })
+	return idList(network.text("TEMPLATE/SECURITY_GROUPS"), addressRange.text("SECURITY_GROUPS"))
+}
+
+// wantNIC resolves a declared NIC. A field that was dropped goes back to the template's value.
+func (p *planner) wantNIC(slot string, spec NICSpec, exists bool) (want wantedNIC) {
+	inherited := p.inheritedNICs()[slot]
+	managed := func(field string) bool { return !exists || !p.spec.handsOff(nicPath(slot, field)) }
+	dropped := func(field string) bool {
+		return exists && managed(field) && slices.Contains(p.record.Devices, nicPath(slot, field))
+	}
+	if spec.Network != "" && managed("network") {
+		want.network = p.lookUp(nicPath(slot, "network"), networks, spec.Network)
+	} else if inherited != nil && (!exists || dropped("network")) {
+		want.network = p.networkOf(inherited)
+	}
+	if managed("ipv4") {
+		want.ip = spec.IPv4
+	}
+	if spec.Model != "" && managed("model") {
+		want.model = &spec.Model
+	} else if dropped("model") {
+		want.model = new(cmp.Or(inherited.text("MODEL"), p.vm.text("TEMPLATE/NIC_DEFAULT/MODEL")))
+	}
+	if spec.SecurityGroups != nil && managed("securityGroups") {
+		want.groups = &[]int{}
+		for _, ref := range spec.SecurityGroups {
+			*want.groups = append(*want.groups, p.lookUp(nicPath(slot, "securityGroups"), securityGroups, ref).id())
+		}
+	} else if dropped("securityGroups") {
+		want.groups = new(idList(inherited.text("SECURITY_GROUPS")))
+	}
+	return want
+}
+
+// newNIC describes a NIC with the wanted values over those of base, which may be nil.
+func (p *planner) newNIC(slot string, want wantedNIC, base *element) *element {
+	nic := cmp.Or(base.clone(), newElement("NIC"))
+	nic.set(markDevice, slot)
+	if want.network != nil && want.network.id() != p.networkOf(nic).id() {
+		nic.remove("NETWORK", "NETWORK_UID", "NETWORK_UNAME", "NETWORK_MODE", "IP", "IP6", "MAC")
+		nic.set("NETWORK_ID", want.network.text("ID"))
+	}
+	if base == nil && p.spec.NICs[slot].Network == "" && !p.spec.Unknown.Covers(nicPath(slot, "network")) {
+		p.Problems.Addf(nicPath(slot, "network"), "is required, since the VM has no such NIC to inherit")
+	}
+	if want.ip != "" {
+		nic.set("IP", want.ip)
+	}
+	if want.model != nil {
+		nic.set("MODEL", *want.model)
+	}
+	if want.groups != nil {
+		nic.set("SECURITY_GROUPS", joinIDs(*want.groups))
+	}
+	return nic
+}
+
+func (p *planner) planNICs() {
+	have, declared := p.vm.nics(), map[string]NICSpec{}
+	maps.Copy(declared, p.spec.NICs)
+	for _, slot := range droppedSlots(p.record, p.spec, "nics", p.spec.NICs) {
+		if p.inheritedNICs()[slot] != nil {
+			declared[slot] = NICSpec{}
+		} else if have[slot].text(markDevice) != "" {
+			p.devices = append(p.devices, detachNIC{slot})
+		}
+	}
+	for _, slot := range lifecycle.Slots(declared) {
+		if p.spec.handsOff(nicPath(slot)) {
+			continue
+		}
+		want := p.wantNIC(slot, declared[slot], have[slot] != nil)
+		if have[slot] != nil {
+			p.planNICChange(slot, want, have[slot])
+			continue
+		}
+		attach := attachNIC{slot: slot, nic: p.newNIC(slot, want, p.inheritedNICs()[slot])}
+		if lease := p.record.Leases[slot]; want.ip == "" && lease.Network == want.network.id() {
+			attach.formerIP = lease.IP
+		}
+		p.devices = append(p.devices, attach)
+	}
+}
+
+func (p *planner) planNICChange(slot string, want wantedNIC, nic *element) {
+	groups := idList(nic.text("SECURITY_GROUPS"))
+	fromNetwork := networkGroups(p.networkOf(nic), nic)
+	var regroup []step
+	if want.groups != nil {
+		for _, id := range without(*want.groups, groups) {
+			regroup = append(regroup, setGroup{slot, id, true})
+		}
+		for _, id := range without(groups, slices.Concat(*want.groups, fromNetwork)) {
+			regroup = append(regroup, setGroup{slot, id, false})
+		}
+	}
+	moves := (want.network != nil && want.network.id() != nic.number("NETWORK_ID")) || (want.ip != "" && want.ip != nic.text("IP"))
+	if !moves && (want.model == nil || *want.model == nic.text("MODEL")) && (regroup == nil || p.atLeast(6, 4)) {
+		p.devices = append(p.devices, regroup...)
+		return
+	}
+	if nic.text("ALIAS_IDS") != "" {
+		p.Problems.Addf(nicPath(slot), "this change plugs the NIC in anew, which would drop its aliases. Detach them first")
+	}
+	base := replacementFor(nic)
+	base.set("SECURITY_GROUPS", joinIDs(without(groups, fromNetwork)))
+	p.devices = append(p.devices, replugNIC{slot: slot, nic: p.newNIC(slot, want, base), moves: moves})
+}
+
+func without(ids, others []int) []int {
+	return slices.DeleteFunc(slices.Clone(ids), func(id int) bool { return slices.Contains(others, id) })
+}

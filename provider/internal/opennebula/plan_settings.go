@@ -1,0 +1,209 @@
+package opennebula
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// changes is settings to write, by address. An empty value removes the attribute.
+type changes map[string]Setting
+
+func (c changes) paths() (paths []string) {
+	for _, s := range c {
+		paths = append(paths, s.Paths...)
+	}
+	return slices.Compact(lifecycle.SortSlots(paths))
+}
+
+func (c changes) String() string { return strings.Join(c.paths(), ", ") }
+
+func (c changes) removes() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(c)), func(s Setting) bool { return s.Value == "" })
+}
+
+// coldSections are read when the VM starts. updateconf erases each one that it is not sent.
+var coldSections = []string{"OS", "FEATURES", "INPUT", "GRAPHICS", "VIDEO", "RAW", "CPU_MODEL"}
+
+// fresh is the value that a new VM has at an address that the program leaves out.
+func (f facts) fresh(address string) string {
+	defaults := map[string]string{
+		addressCPU: "1", addressVCPU: "1", addressMemory: "1024",
+		addressOwner: strconv.Itoa(f.user), addressGroup: strconv.Itoa(f.group), addressPermissions: "600",
+	}
+	if f.template.find(Context) == nil {
+		defaults[Context+"/NETWORK"] = "YES"
+	}
+	if f.spec.CloudInit {
+		defaults[Context+"/SET_HOSTNAME"] = hostName(f.spec.name())
+	}
+	return cmp.Or(f.template.text(strings.TrimPrefix(address, Attributes+"/")), defaults[address])
+}
+
+// outstanding returns what the VM lacks in the given sections: declared settings, and resets of dropped ones.
+func (f facts) outstanding(sections ...string) changes {
+	wanted := changes{}
+	for address, paths := range f.record.Applied {
+		// A name and a place stay as they are.
+		if address != addressName && address != addressHost && address != addressDatastore &&
+			!slices.ContainsFunc(paths, f.spec.HandsOff.Covers) {
+			wanted[address] = Setting{Value: f.fresh(address), Paths: paths}
+		}
+	}
+	maps.Copy(wanted, f.spec.Settings)
+	maps.DeleteFunc(wanted, func(address string, s Setting) bool {
+		return !slices.Contains(sections, sectionOf(address)) || s.AtCreation || f.spec.handsOff(s.Paths...) || f.vm.holds(address, s, f.record.Written)
+	})
+	return wanted
+}
+
+func (p *planner) planSettings() {
+	if c := p.outstanding(addressName); len(c) > 0 {
+		p.anytime = append(p.anytime, rename{c})
+	}
+	if c := p.outstanding(Attributes); len(c) > 0 {
+		p.anytime = append(p.anytime, setAttributes{c})
+	}
+	if c := p.outstanding(addressPermissions); len(c) > 0 {
+		p.anytime = append(p.anytime, chmod{c})
+	}
+	if c := p.outstanding(addressOwner, addressGroup); len(c) > 0 {
+		p.anytime = append(p.anytime, chown{c, p.account(c, addressOwner, users), p.account(c, addressGroup, groups)})
+	}
+	if c := p.outstanding(Context); len(c) > 0 {
+		if p.vm.find("TEMPLATE/"+Context) == nil {
+			p.Problems.Addf(c.paths()[0], "%s was created without a context, and OpenNebula cannot add one. "+
+				"Drop the input, or rebuild the VM with `pulumi up --replace`", p.vm)
+		}
+		if slices.ContainsFunc(c.paths(), lifecycle.Paths{"cloudInit"}.Covers) && p.vm.histories() != nil {
+			p.Notef("cloud-init takes each OpenNebula VM for one instance for ever, so the guest applies first-boot " +
+				"settings again only after `cloud-init clean` and a reboot")
+		}
+		p.context = append(p.context, configure{c})
+	}
+	if c := p.outstanding(coldSections...); len(c) > 0 {
+		p.cold, p.restartFor = append(p.cold, configure{c}), append(p.restartFor, c.paths()...)
+	}
+	p.checkGraphics()
+	p.checkReadiness()
+}
+
+func (p *planner) checkReadiness() {
+	if policy := p.spec.Policy; policy.Waits() && policy.WaitFor != lifecycle.ReadyPort && !p.atLeast(7, 4) {
+		p.Problems.Addf("waitFor", "%s needs the guest agent's report, which OpenNebula passes on only from 7.4 on. "+
+			"Use waitFor: port. The leased addresses are in the outputs without any wait", policy.WaitFor)
+	}
+}
+
+func (p *planner) checkGraphics() {
+	_, declared := p.spec.Settings["GRAPHICS/TYPE"]
+	inherited := p.fresh("GRAPHICS/TYPE") != "" || (p.vm.value("GRAPHICS/TYPE") != "" && p.record.Applied["GRAPHICS/TYPE"] == nil)
+	for address := range p.spec.Settings {
+		if sectionOf(address) == "GRAPHICS" && !declared && !inherited && !p.spec.HandsOff.Covers("graphics.type") {
+			p.Problems.Addf("graphics.type", "is required, since the VM inherits no console. Set it to vnc")
+		}
+	}
+}
+
+// account returns the id of the user or group in c, or none. Few may list those, so an id is taken on trust.
+func (p *planner) account(c changes, address string, k kind) int {
+	s, ok := c[address]
+	if id, err := parseID(s.Value); !ok || err == nil {
+		return id
+	}
+	return p.lookUp(s.Paths[0], k, s.Value).id()
+}
+
+// planCapacity comes last, since a restart for another reason makes a live resize pointless.
+func (p *planner) planCapacity() {
+	c := p.outstanding(addressCPU, addressVCPU, addressMemory)
+	live := p.atLeast(6, 0) && (len(p.restartFor) == 0 || p.spec.Policy.NeverRestart)
+	hot, cold := changes{}, changes{}
+	for address, s := range c {
+		wanted, _ := strconv.Atoi(s.Value)
+		limit := max(p.vm.number("TEMPLATE/"+address+"_MAX"), p.vm.number(Attributes+"/"+address+"_MAX"))
+		if limit > 0 && wanted > limit {
+			p.Problems.Addf(s.Paths[0], "is above the maximum that %s was created with (%s_MAX is %d). "+
+				"Ask for less, or rebuild the VM with `pulumi up --replace`", p.vm, address, limit)
+		}
+		// The server accepts any live resize, but a guest can only gain what was reserved for it.
+		if live && !p.notLive[address] && (address == addressCPU || (limit > 0 && wanted > p.vm.number("TEMPLATE/"+address))) {
+			hot[address] = s
+		} else {
+			cold[address] = s
+		}
+	}
+	if len(cold) > 0 && !p.spec.Policy.NeverRestart {
+		hot, cold = nil, c
+	}
+	if len(hot) > 0 {
+		p.capacity = append(p.capacity, resize{hot, p.liveNote()})
+	}
+	if len(cold) > 0 {
+		p.cold, p.restartFor = append(p.cold, resize{changes: cold}), append(p.restartFor, cold.paths()...)
+	}
+}
+
+// liveNote qualifies a step that the host may turn out to refuse on a running VM.
+func (p *planner) liveNote() string {
+	switch {
+	case p.vm.state().status() != lifecycle.Running || p.shouldStop():
+		return ""
+	case p.spec.Policy.NeverRestart:
+		return " (live, if the host can)"
+	}
+	return " (live; with a restart if the host cannot)"
+}
+
+// planPlacement migrates. The server cannot change both host and datastore in one live migration.
+func (p *planner) planPlacement() {
+	place := func(address string, k kind) *element {
+		s, ok := p.spec.Settings[address]
+		if !ok || p.spec.handsOff(s.Paths...) {
+			return nil
+		}
+		return p.lookUp(s.Paths[0], k, s.Value)
+	}
+	host, datastore, now := place(addressHost, hosts), place(addressDatastore, datastores), p.vm.history()
+	if datastore != nil && datastore.number("TYPE") != systemDatastore {
+		p.Problems.Addf("systemDatastore", "%q holds images, not running VMs. %s", datastore.text("NAME"), p.datastoreChoices("", systemDatastore))
+	}
+	if now == nil {
+		return
+	}
+	if host != nil && host.id() != now.number("HID") {
+		p.devices = append(p.devices, migrate{host: host})
+	}
+	if datastore == nil || datastore.id() == now.number("DS_ID") {
+		return
+	}
+	if from, to := now.text("TM_MAD"), datastore.text("TM_MAD"); from != to {
+		p.Problems.Addf("systemDatastore", "OpenNebula cannot move a VM between datastores of different drivers (%s and %s). "+
+			"Choose a datastore with the driver %[1]s", from, to)
+	}
+	if p.atLeast(6, 0) && !p.notLive[addressDatastore] {
+		p.devices = append(p.devices, migrate{datastore: datastore, note: p.liveNote()})
+	} else {
+		p.offline, p.restartFor = append(p.offline, migrate{datastore: datastore}), append(p.restartFor, "systemDatastore")
+	}
+}
+
+// The types of datastore.
+const (
+	imageDatastore  = 0
+	systemDatastore = 1
+)
+
+func (c catalog) datastoreChoices(given string, datastoreType int) string {
+	var names []string
+	for _, datastore := range c.pools[datastores] {
+		if datastore.number("TYPE") == datastoreType {
+			names = append(names, datastore.text("NAME"))
+		}
+	}
+	return lifecycle.Choices(given, names)
+}

@@ -1,0 +1,256 @@
+package opennebula
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// Outcome is what is known about a VM after an operation.
+type Outcome struct {
+	ID          int
+	Status      lifecycle.Power
+	Host        string
+	Addresses   lifecycle.Addresses
+	MACs        map[string]string
+	KeptVolumes map[string]string
+	Pending     []string
+	IPv4, IPv6  string
+	Record      Record
+	// Open lists the outputs that a preview cannot know.
+	Open []string
+}
+
+func (f facts) outcome(prior Outcome) Outcome {
+	out := Outcome{
+		ID: f.vm.id(), Status: f.vm.state().status(), Host: f.vm.value(addressHost), Addresses: f.vm.addresses(prior.Addresses),
+		MACs: map[string]string{}, KeptVolumes: prior.KeptVolumes, Record: f.record,
+	}
+	out.IPv4, out.IPv6 = out.Addresses.Primary(false, prior.IPv4), out.Addresses.Primary(true, prior.IPv6)
+	if _, listed := f.pools[images]; listed {
+		out.KeptVolumes = f.keptVolumes()
+	}
+	out.Record.Identity = Identity{Cloud: f.identity, Born: f.vm.text("STIME")}
+	out.Record.Leases = map[string]Lease{}
+	maps.Copy(out.Record.Leases, f.record.Leases)
+	for slot, nic := range f.vm.nics() {
+		out.MACs[slot] = nic.text("MAC")
+		out.Record.Leases[slot] = Lease{nic.number("NETWORK_ID"), nic.text("IP")}
+	}
+	return out
+}
+
+// keptVolumes says where the data of each dropped disk is: in an image, or still on the VM.
+func (f facts) keptVolumes() map[string]string {
+	kept := map[string]string{}
+	for _, target := range f.record.Kept {
+		disk, image := f.vm.disks()[target], f.keptImage(f.vm, target)
+		_, declared := f.spec.Disks[target]
+		if image != nil && disk.number("IMAGE_ID") != image.id() {
+			kept[target] = image.text("NAME")
+		} else if !declared && disk.text(markDevice) == ownDisk && disk.text("IMAGE_ID") == "" {
+			kept[target] = "attached"
+		}
+	}
+	return kept
+}
+
+// forecast announces the plan of an update, and says which outputs it leaves open.
+func (o *operation) forecast(ctx context.Context, prior Outcome) (*Outcome, error) {
+	if err := o.gather(ctx); err != nil {
+		return nil, err
+	}
+	p := planVM(o.facts)
+	if err := p.Problems.Err(); err != nil {
+		return nil, err
+	}
+	p.Announce(ctx)
+	out := o.outcome(prior)
+	out.Pending = p.pending
+	open := func(when bool, outputs ...string) {
+		if when {
+			out.Open = append(out.Open, outputs...)
+		}
+	}
+	unknown, starts := o.spec.Unknown, changesPower(p.Steps) || o.spec.Unknown.Covers("powerState")
+	open(starts, "status")
+	open(unknown.Covers("host") || (starts && out.Host == ""), "currentHost")
+	open(unknown.Touches("disks") || o.spec.Changed.Touches("disks"), "keptVolumes")
+	var readdressed []string
+	for _, s := range p.Steps {
+		switch s := s.(type) {
+		case migrate:
+			open(s.host != nil, "currentHost")
+		case attachNIC:
+			readdressed = append(readdressed, s.slot)
+		case detachNIC:
+			readdressed = append(readdressed, s.slot)
+		case replugNIC:
+			if open(true, "macAddresses"); s.moves {
+				readdressed = append(readdressed, s.slot)
+			}
+		}
+	}
+	open(o.spec.Policy.NeverRestart && (len(unknown) > 0 || len(p.capacity)+len(p.devices) > 0), "pendingChanges")
+	for slot := range o.vm.nics() {
+		if unknown.Covers(nicPath(slot, "network")) || unknown.Covers(nicPath(slot, "ipv4")) || (starts && o.vm.leases()[slot] == nil) {
+			readdressed = append(readdressed, slot)
+		}
+	}
+	changes := len(readdressed) > 0 || unknown.Touches("nics")
+	open(changes, "addresses", "macAddresses")
+	for output, primary := range map[string]string{"ipv4Address": out.IPv4, "ipv6Address": out.IPv6} {
+		open((changes && primary == "") ||
+			slices.ContainsFunc(readdressed, func(slot string) bool { return slices.Contains(out.Addresses[slot], primary) }), output)
+	}
+	return &out, nil
+}
+
+// Observed is a VM in the terms of a [Spec]. What is absent on the server is absent here.
+type Observed struct {
+	Outcome
+	// Drifted holds, by address, the server's value for each setting that it does not have.
+	// The value is empty if there is none, or if it cannot be told what was declared.
+	Drifted map[string]string
+	Disks   map[string]DiskSpec
+	NICs    map[string]NICSpec
+}
+
+// Read looks at a VM, and repeats the spec's own spelling wherever the VM agrees with it.
+// It never waits. It returns nil for a VM that is gone.
+func (c *Cloud) Read(ctx context.Context, spec Spec, prior Outcome) (*Observed, error) {
+	o, err := c.newOperation(ctx, spec, prior.Record, false)
+	if err != nil {
+		return nil, err
+	}
+	if o.vm, err = c.ourVM(ctx, prior.ID, prior.Record.Identity); err != nil || o.vm.gone() {
+		return nil, err
+	}
+	if err := o.gather(ctx); err != nil {
+		return nil, err
+	}
+	if o.record.Unfinished {
+		clear(o.record.Written) // It is about inputs that Pulumi has not stored.
+	}
+	o.record.Unfinished = o.record.Unfinished || o.vm.mark(markRestarting) != ""
+	seen := &Observed{Outcome: o.outcome(prior), Drifted: map[string]string{}, Disks: o.observeDisks(), NICs: o.observeNICs()}
+	outstanding := planVM(o.facts).restartFor
+	seen.Pending = slices.DeleteFunc(slices.Clone(prior.Pending), func(path string) bool { return !slices.Contains(outstanding, path) })
+	for address, s := range spec.Settings {
+		value := o.vm.value(address)
+		switch {
+		case s.AtCreation, slices.ContainsFunc(s.Paths, lifecycle.Paths(seen.Pending).Covers), o.vm.holds(address, s, o.record.Written):
+		case (address == addressHost || address == addressDatastore) && value == "":
+		case address == addressDatastore && refersTo(s.Value, value, o.byID(datastores, o.vm.history().number("DS_ID")).text("NAME")):
+		case s.opaque(address):
+			seen.Drifted[address] = ""
+		default:
+			seen.Drifted[address] = value
+		}
+	}
+	for _, path := range seen.Pending {
+		if keys := lifecycle.SplitPath(path); keys[0] == "disks" && spec.Disks[keys[1]] != (DiskSpec{}) {
+			seen.Disks[keys[1]] = spec.Disks[keys[1]]
+		}
+	}
+	return seen, nil
+}
+
+func (f facts) observeDisks() map[string]DiskSpec {
+	disks := map[string]DiskSpec{}
+	for target, disk := range f.vm.disks() {
+		want, seen := f.spec.Disks[target], DiskSpec{Size: disk.size("SIZE")}
+		if image, _ := f.diskImage(want.DiskID, disk.number("IMAGE_ID")); want.DiskID != "" && image != nil && image.id() == disk.number("IMAGE_ID") {
+			seen.DiskID = want.DiskID
+		} else if persistent(disk) && disk.text("IMAGE") != keptName(f.vm, target) {
+			seen.DiskID = disk.text("IMAGE_ID")
+		}
+		disks[target] = seen
+	}
+	return disks
+}
+
+func (f facts) observeNICs() map[string]NICSpec {
+	nics := map[string]NICSpec{}
+	for slot, nic := range f.vm.nics() {
+		want := f.spec.NICs[slot]
+		seen := NICSpec{Network: f.spell(networks, nic.number("NETWORK_ID"), want.Network), IPv4: nic.text("IP"), Model: nic.text("MODEL")}
+		others := idList(nic.text("SECURITY_GROUPS"))
+		for _, ref := range want.SecurityGroups {
+			if group, _ := f.resolve(securityGroups, ref); slices.Contains(idList(nic.text("SECURITY_GROUPS")), group.id()) {
+				seen.SecurityGroups, others = append(seen.SecurityGroups, ref), without(others, []int{group.id()})
+			}
+		}
+		for _, id := range without(others, networkGroups(f.networkOf(nic), nic)) {
+			seen.SecurityGroups = append(seen.SecurityGroups, f.spell(securityGroups, id, ""))
+		}
+		nics[slot] = seen
+	}
+	return nics
+}
+
+// spell refers to an object: as preferred does if that leads to it, else by its name if that does, else by its id.
+func (c catalog) spell(k kind, id int, preferred string) string {
+	if id == none {
+		return preferred
+	}
+	for _, ref := range []string{preferred, c.byID(k, id).text("NAME")} {
+		if found, _ := c.resolve(k, ref); found.id() == id {
+			return ref
+		}
+	}
+	return strconv.Itoa(id)
+}
+
+// Import finds a VM by id or name. Its Drifted holds the value at each of the addresses, and every tag.
+// It returns nil for a VM that is gone.
+func (c *Cloud) Import(ctx context.Context, ref string, addresses []string) (*Observed, error) {
+	o, err := c.newOperation(ctx, Spec{}, Record{Imported: true}, false)
+	if err != nil {
+		return nil, err
+	}
+	if o.vm, err = c.findVM(ctx, o.catalog, ref); err != nil || o.vm.gone() {
+		return nil, err
+	}
+	if err := c.fill(ctx, o.catalog, networks, securityGroups); err != nil {
+		return nil, err
+	}
+	seen := &Observed{Outcome: o.outcome(Outcome{}), Drifted: map[string]string{}, Disks: o.observeDisks(), NICs: o.observeNICs()}
+	for _, address := range addresses {
+		seen.Drifted[address] = o.vm.value(address)
+	}
+	for key, value := range o.vm.tags() {
+		seen.Drifted[Attributes+"/"+key] = value
+	}
+	return seen, nil
+}
+
+func (c *Cloud) findVM(ctx context.Context, cat catalog, ref string) (vm, error) {
+	id, err := parseID(ref)
+	if err != nil {
+		if err := c.fill(ctx, cat, machines); err != nil {
+			return vm{}, err
+		}
+		found, err := cat.resolve(machines, lifecycle.Trim(ref))
+		if err != nil {
+			return vm{}, err
+		}
+		id = found.id()
+	}
+	return c.lookAtVM(ctx, id)
+}
+
+// tags returns the free attributes that could be declared as tags.
+func (v vm) tags() map[string]string {
+	tags := map[string]string{}
+	for _, attribute := range v.find(Attributes).children() {
+		if len(attribute.Children) == 0 && strings.TrimSpace(attribute.Text) != "" && CheckKey(Attributes, attribute.name()) == nil {
+			tags[attribute.name()] = storedText(attribute.Text)
+		}
+	}
+	return tags
+}

@@ -1,0 +1,207 @@
+package opennebula
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// An address names one value of a VM: an attribute of its template, such as MEMORY or OS/ARCH,
+// one below [Attributes], or one of the properties below. Addresses are stored in state.
+const (
+	// Context is the section that the guest reads at boot.
+	Context = "CONTEXT"
+	// Attributes is the section of free attributes.
+	Attributes = "USER_TEMPLATE"
+
+	addressName        = "NAME"
+	addressOwner       = "OWNER"
+	addressGroup       = "GROUP"
+	addressPermissions = "PERMISSIONS"
+	addressHost        = "HOST"
+	addressDatastore   = "SYSTEM_DATASTORE"
+	addressCPU         = "CPU"
+	addressVCPU        = "VCPU"
+	addressMemory      = "MEMORY"
+)
+
+// Attributes that we leave on the server.
+const (
+	// markDevice is on each disk and NIC that we added.
+	markDevice = "PULUMI_VIRT"
+	// markCreating is on an object until its create has finished.
+	markCreating = "PULUMI_VIRT_CREATING"
+	// markRestarting is on a VM from before we shut it down until it is ready again.
+	markRestarting = "PULUMI_VIRT_RESTARTING"
+	// markDisk is on the image that a Disk has moved to.
+	markDisk = "PULUMI_VIRT_DISK"
+)
+
+// A Setting is the declared value of one address.
+type Setting struct {
+	Value string
+	// Paths are the inputs that it is made from.
+	Paths lifecycle.Paths
+	// Salted marks a value that differs each time that it is made from the same inputs.
+	Salted bool
+	// AtCreation marks a value that only a create can write.
+	AtCreation bool
+}
+
+// DiskSpec is one declared disk of a VM. Zero values are unset.
+type DiskSpec struct {
+	Image, DiskID string
+	Size          lifecycle.Size
+}
+
+// NICSpec is one declared NIC. Zero values are unset; an empty list of groups is set.
+type NICSpec struct {
+	Network, IPv4, Model string
+	SecurityGroups       []string
+}
+
+// Spec is a declared VM.
+type Spec struct {
+	// DefaultName names a new VM that has no NAME setting.
+	DefaultName string
+	Template    string
+	Settings    map[string]Setting
+	Disks       map[string]DiskSpec
+	NICs        map[string]NICSpec
+	CloudInit   bool
+	Policy      lifecycle.Policy
+
+	// Marker stands for the resource, and Stack for its stack.
+	Marker, Stack string
+	// Changed lists the inputs that differ from the last run's. HandsOff lists those
+	// to be neither written nor reset, of which Unknown have no value yet.
+	Changed, HandsOff, Unknown lifecycle.Paths
+}
+
+func (s Spec) name() string {
+	if name, ok := s.Settings[addressName]; ok {
+		return name.Value
+	}
+	return s.DefaultName
+}
+
+func (s Spec) handsOff(paths ...string) bool {
+	return !slices.ContainsFunc(paths, func(path string) bool { return !s.HandsOff.Covers(path) })
+}
+
+// devicePaths lists the declared inputs of devices whose dropping has an effect.
+func (s Spec) devicePaths() (paths []string) {
+	for target := range s.Disks {
+		paths = append(paths, diskPath(target))
+	}
+	for slot, nic := range s.NICs {
+		paths = append(paths, nicPath(slot))
+		for field, set := range map[string]bool{"network": nic.Network != "", "model": nic.Model != "", "securityGroups": nic.SecurityGroups != nil} {
+			if set {
+				paths = append(paths, nicPath(slot, field))
+			}
+		}
+	}
+	return paths
+}
+
+func diskPath(keys ...string) string { return lifecycle.JoinPath("disks", keys...) }
+func nicPath(keys ...string) string  { return lifecycle.JoinPath("nics", keys...) }
+
+// Record is what state remembers about a VM beside its inputs and outputs.
+type Record struct {
+	Identity
+	Imported bool `json:"imported,omitempty"`
+	// Unfinished is set while the last create or update has not succeeded.
+	Unfinished bool `json:"unfinished,omitempty"`
+	// Unstarted is set until a new VM has run, and Unready until a started one has been waited for.
+	Unstarted bool `json:"unstarted,omitempty"`
+	Unready   bool `json:"unready,omitempty"`
+	// Applied holds the addresses that a create or update of ours applied, with their inputs.
+	Applied map[string]lifecycle.Paths `json:"applied,omitempty"`
+	// Devices is the same for the inputs of disks and NICs.
+	Devices []string `json:"devices,omitempty"`
+	// Written holds a hash of what the server made of each value that it expands or encrypts, or that we salt.
+	Written map[string]string `json:"written,omitempty"`
+	// Leases holds each NIC's address, for when it must be plugged in again.
+	Leases map[string]Lease `json:"leases,omitempty"`
+	// Kept lists the targets of dropped disks whose data was kept.
+	Kept []string `json:"kept,omitempty"`
+}
+
+// A Lease is an address on a network.
+type Lease struct {
+	Network int    `json:"network"`
+	IP      string `json:"ip"`
+}
+
+// Owns reports whether dropping the input resets anything.
+func (r Record) Owns(path string) bool {
+	for _, paths := range r.Applied {
+		if paths.Touches(path) {
+			return true
+		}
+	}
+	return slices.Contains(r.Devices, path)
+}
+
+func (r Record) clone() Record {
+	applied, written := map[string]lifecycle.Paths{}, map[string]string{}
+	maps.Copy(applied, r.Applied)
+	maps.Copy(written, r.Written)
+	r.Applied, r.Written, r.Devices, r.Kept = applied, written, slices.Clone(r.Devices), slices.Clone(r.Kept)
+	return r
+}
+
+// droppedSlots lists the slots below an input, disks or nics, that we applied and that are declared no more.
+func droppedSlots[V any](r Record, spec Spec, input string, declared map[string]V) (slots []string) {
+	for _, path := range r.Devices {
+		keys := lifecycle.SplitPath(path)
+		if _, ok := declared[keys[len(keys)-1]]; !ok && len(keys) == 2 && keys[0] == input && !spec.handsOff(path) {
+			slots = append(slots, keys[1])
+		}
+	}
+	return lifecycle.SortSlots(slots)
+}
+
+func sectionOf(address string) string {
+	section, _, _ := strings.Cut(address, "/")
+	return section
+}
+
+// opaque reports a setting whose stored form we cannot predict.
+func (s Setting) opaque(address string) bool {
+	return s.Salted || address == Context+"/PASSWORD" || (sectionOf(address) == Context && strings.Contains(s.Value, "$"))
+}
+
+// holds reports whether the VM has the setting, by meaning.
+func (v vm) holds(address string, s Setting, written map[string]string) bool {
+	have, want := v.value(address), storedText(s.Value)
+	switch address {
+	case addressOwner:
+		return refersTo(want, v.text("UID"), have)
+	case addressGroup:
+		return refersTo(want, v.text("GID"), have)
+	case addressHost:
+		return refersTo(want, v.history().text("HID"), have)
+	case addressCPU:
+		a, _ := strconv.ParseFloat(have, 32)
+		b, _ := strconv.ParseFloat(want, 32)
+		return a == b
+	case "GRAPHICS/TYPE", "FEATURES/GUEST_AGENT":
+		return strings.EqualFold(have, want)
+	}
+	if !s.opaque(address) {
+		return have == want
+	}
+	want = variablePattern.ReplaceAllStringFunc(want, func(variable string) string {
+		if path, ok := map[string]string{"$NAME": "NAME", "$VMID": "ID"}[strings.ToUpper(variable)]; ok {
+			return v.text(path)
+		}
+		return variable
+	})
+	return have == want || written[address] == lifecycle.Hash(have)
+}

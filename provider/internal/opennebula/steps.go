@@ -1,0 +1,253 @@
+package opennebula
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// The modes of a template update.
+const (
+	replaceAll = 0
+	merge      = 1
+)
+
+// errNoEffect marks a request that the server accepted and then silently undid.
+var errNoEffect = errors.New("OpenNebula accepted the request but did not carry it out")
+
+// act sends a request that enters its transient state before it answers, waits for that
+// to end, and looks for the effect: a failure returns to the old state just as a success does.
+func (c *Cloud) act(ctx context.Context, before vm, took func(vm) bool, method string, args ...any) (vm, error) {
+	if err := c.send(ctx, method, append([]any{before.id()}, args...)...); err != nil {
+		return before, err
+	}
+	after, err := c.settledVM(ctx, before.id())
+	if err == nil && !took(after) {
+		err = fmt.Errorf("%w: %s", errNoEffect, after.complaintSince(before))
+	}
+	return after, err
+}
+
+// write acts on the VM to make changes, and records them.
+func (o *operation) write(ctx context.Context, c changes, method string, args ...any) error {
+	after, err := o.act(ctx, o.vm, func(v vm) bool {
+		for address, s := range c {
+			// The server puts its own default in the place of some values that are removed.
+			if s.Value != "" && !s.opaque(address) && !v.holds(address, s, nil) {
+				return false
+			}
+		}
+		return true
+	}, method, args...)
+	if err == nil {
+		o.noteWritten(c, after)
+		o.vm = after
+	}
+	return err
+}
+
+func (o *operation) noteWritten(c changes, v vm) {
+	for address, s := range c {
+		delete(o.record.Written, address)
+		if _, declared := o.spec.Settings[address]; !declared {
+			delete(o.record.Applied, address)
+			continue
+		}
+		o.record.Applied[address] = s.Paths
+		if s.opaque(address) && !v.holds(address, s, nil) {
+			o.record.Written[address] = lifecycle.Hash(v.value(address))
+		}
+	}
+}
+
+// A warning is shown by a preview, and is never applied.
+type warning struct{ text string }
+
+func (s warning) String() string                          { return s.text }
+func (warning) Disruptive() bool                          { return true }
+func (s warning) Apply(context.Context, *operation) error { return errors.New(s.text) }
+
+type rename struct{ changes }
+
+func (s rename) String() string {
+	return fmt.Sprintf("rename the VM to %q", s.changes[addressName].Value)
+}
+
+func (s rename) Apply(ctx context.Context, o *operation) error {
+	return o.write(ctx, s.changes, "vm.rename", s.changes[addressName].Value)
+}
+
+type chown struct {
+	changes
+	user, group int
+}
+
+func (s chown) String() string { return "change " + s.changes.String() }
+
+func (s chown) Apply(ctx context.Context, o *operation) error {
+	return o.write(ctx, s.changes, "vm.chown", s.user, s.group)
+}
+
+type chmod struct{ changes }
+
+func (s chmod) String() string { return "set permissions to " + s.changes[addressPermissions].Value }
+
+func (s chmod) Apply(ctx context.Context, o *operation) error {
+	mode, err := strconv.ParseUint(s.changes[addressPermissions].Value, 8, len(permissionBits))
+	if err != nil {
+		return err
+	}
+	bits := make([]any, len(permissionBits))
+	for i := range bits {
+		bits[i] = int(mode >> (len(bits) - 1 - i) & 1)
+	}
+	return o.write(ctx, s.changes, "vm.chmod", bits...)
+}
+
+type setAttributes struct{ changes }
+
+func (s setAttributes) String() string { return "update " + s.changes.String() }
+
+func (s setAttributes) Apply(ctx context.Context, o *operation) error {
+	template, mode := editAttributes(o.vm.find(Attributes), s.changes)
+	return o.write(ctx, s.changes, "vm.update", template, mode)
+}
+
+// editAttributes returns an update of free attributes. Only sending them all can remove one.
+func editAttributes(current *element, c changes) (template *element, mode int) {
+	template, mode = document(), merge
+	if c.removes() {
+		template, mode = document(current.clone().children()...), replaceAll
+	}
+	for address, s := range c {
+		template.set(strings.TrimPrefix(address, Attributes+"/"), storedText(s.Value))
+	}
+	return template, mode
+}
+
+func (c *Cloud) setMark(ctx context.Context, v vm, mark, value string) error {
+	template, mode := editAttributes(v.find(Attributes), changes{mark: {Value: value}})
+	return c.send(ctx, "vm.update", v.id(), template, mode)
+}
+
+type unmark struct{ mark string }
+
+func (unmark) Routine() bool    { return true }
+func (s unmark) String() string { return "remove the attribute " + s.mark }
+
+func (s unmark) Apply(ctx context.Context, o *operation) error {
+	return o.setMark(ctx, o.vm, s.mark, "")
+}
+
+type configure struct{ changes }
+
+func (s configure) String() string { return "update " + s.changes.String() }
+
+func (s configure) Apply(ctx context.Context, o *operation) error {
+	template, mode := document(), merge
+	// A merge cannot remove, and before 6.2 there is none.
+	if s.removes() || !o.atLeast(6, 2) {
+		template, mode = s.wholeConfiguration(o.vm), replaceAll
+	}
+	for address, setting := range s.changes {
+		template.set(address, storedText(setting.Value))
+	}
+	before := o.vm
+	if err := o.write(ctx, s.changes, "vm.updateconf", template, mode); err != nil {
+		return err
+	}
+	if o.vm.lastError() != before.lastError() {
+		lifecycle.Warnf(ctx, "the new context is stored, but the guest gets it only at its next power-on: %s", o.vm.lastError())
+	}
+	return nil
+}
+
+// wholeConfiguration is what a replacing updateconf must be sent in order to change nothing.
+func (s configure) wholeConfiguration(v vm) *element {
+	template := document()
+	for _, section := range coldSections {
+		template.add(v.find("TEMPLATE/" + section).clone())
+	}
+	for address := range s.changes {
+		if sectionOf(address) != Context {
+			return template
+		}
+	}
+	variables := newElement(Context)
+	generates := strings.EqualFold(v.value(Context+"/NETWORK"), "YES")
+	for _, variable := range v.find("TEMPLATE/" + Context).children() {
+		// The server puts DISK_ID back. Without it the context always counts as changed,
+		// which a mere removal does not, and so the guest's CD is swapped.
+		if variable.name() != "DISK_ID" && (!generates || !generatedContext.MatchString(variable.name())) {
+			variables.add(variable.clone())
+		}
+	}
+	return template.add(variables)
+}
+
+type resize struct {
+	changes
+	note string
+}
+
+func (s resize) String() string { return "change " + s.changes.String() + s.note }
+
+func (s resize) Apply(ctx context.Context, o *operation) error {
+	template := document()
+	for address, setting := range s.changes {
+		template.set(address, setting.Value)
+	}
+	err := o.write(ctx, s.changes, "vm.resize", template, true)
+	if o.vm.state() != stateRunning || (!errors.Is(err, errNoEffect) && !says(err, "not supported", "pinned")) {
+		return err
+	}
+	lifecycle.Infof(ctx, "%s cannot change live: %v", s.changes, err)
+	for address := range s.changes {
+		o.notLive[address] = true
+	}
+	return nil
+}
+
+// migrate moves the VM to another host or another datastore.
+type migrate struct {
+	host, datastore *element
+	note            string
+}
+
+func (s migrate) String() string {
+	if s.host != nil {
+		return fmt.Sprintf("migrate the VM to host %s (live, if it runs)", s.host.text("NAME"))
+	}
+	return fmt.Sprintf("move the VM's disks to datastore %s%s", s.datastore.text("NAME"), s.note)
+}
+
+func (s migrate) Apply(ctx context.Context, o *operation) error {
+	host, live := o.vm.history().number("HID"), o.vm.state() == stateRunning
+	if s.host != nil {
+		host = s.host.id()
+	}
+	err := o.send(ctx, "vm.migrate", o.id, host, live, true, s.datastore.id())
+	if live && s.datastore != nil && says(err, "Live system datastore migration", "performed live") {
+		lifecycle.Infof(ctx, "the disks cannot move live: %v", err)
+		o.notLive[addressDatastore] = true
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	// The history names the new place at once, and closes its record of the old one when the move is over.
+	moved := false
+	after, err := o.watchVM(ctx, o.id, "finish migrating", func(v vm) bool {
+		stays := v.histories()
+		moved = moved || v.state().transient() || (len(stays) > 1 && stays[len(stays)-2].number("ETIME") > 0)
+		return moved && !v.state().transient()
+	})
+	if now := after.history(); err == nil && (now.number("HID") != host || (s.datastore != nil && now.number("DS_ID") != s.datastore.id())) {
+		return fmt.Errorf("%w: %s", errNoEffect, after.complaintSince(o.vm))
+	}
+	return err
+}

@@ -1,0 +1,253 @@
+package opennebula
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// change acts on the VM's devices, which may change the state of images too.
+func (o *operation) change(ctx context.Context, took func(vm) bool, method string, args ...any) error {
+	delete(o.pools, images)
+	after, err := o.act(ctx, o.vm, took, method, args...)
+	if err == nil {
+		o.vm = after
+	}
+	return err
+}
+
+// own records that dropping these inputs is to undo them.
+func (o *operation) own(input string) {
+	for _, path := range o.spec.devicePaths() {
+		if (lifecycle.Paths{input}).Covers(path) && !slices.Contains(o.record.Devices, path) {
+			o.record.Devices = append(o.record.Devices, path)
+		}
+	}
+}
+
+type attachDisk struct {
+	disk   *element
+	source string
+}
+
+func (s attachDisk) String() string {
+	return fmt.Sprintf("attach %s (%s)", s.disk.text("TARGET"), s.source)
+}
+
+func (s attachDisk) Apply(ctx context.Context, o *operation) error {
+	target := s.disk.text("TARGET")
+	if id := s.disk.number("IMAGE_ID"); id != none {
+		image, err := o.settledImage(ctx, id)
+		if err != nil {
+			return err
+		}
+		// Kept data is used in place, so that it stays kept when it is dropped again.
+		if image.text("NAME") == keptName(o.vm, target) && image.number("PERSISTENT") != 1 {
+			if err := o.send(ctx, "image.persistent", id, true); err != nil {
+				return err
+			}
+		}
+	}
+	o.own(diskPath(target))
+	return o.change(ctx, func(v vm) bool { return v.disks()[target] != nil }, "vm.attach", document(s.disk))
+}
+
+type detachDisk struct {
+	target  string
+	deletes bool
+}
+
+func (detachDisk) Disruptive() bool { return true }
+
+func (s detachDisk) String() string {
+	if s.deletes {
+		return fmt.Sprintf("detach %s and delete its data", s.target)
+	}
+	return fmt.Sprintf("detach %s, keeping its data", s.target)
+}
+
+func (s detachDisk) Apply(ctx context.Context, o *operation) error {
+	return o.change(ctx, func(v vm) bool { return v.disks()[s.target] == nil }, "vm.detach", o.vm.disks()[s.target].number("DISK_ID"))
+}
+
+type growDisk struct {
+	target string
+	size   lifecycle.Size
+}
+
+func (s growDisk) String() string { return fmt.Sprintf("grow %s to %s", s.target, s.size) }
+
+func (s growDisk) Apply(ctx context.Context, o *operation) error {
+	return o.grow(ctx, o.vm, s.target, s.size)
+}
+
+func (c *Cloud) grow(ctx context.Context, v vm, target string, size lifecycle.Size) error {
+	_, err := c.act(ctx, v, func(v vm) bool { return v.disks()[target].size("SIZE") >= size },
+		"vm.diskresize", v.disks()[target].number("DISK_ID"), mebibytes(size))
+	return err
+}
+
+type saveDisk struct{ target, name string }
+
+func (s saveDisk) String() string {
+	return fmt.Sprintf("save the data of %s as image %s", s.target, s.name)
+}
+
+func (s saveDisk) Apply(ctx context.Context, o *operation) error {
+	delete(o.pools, images)
+	disk := o.vm.disks()[s.target]
+	id, err := o.allocate(ctx, "vm.disksaveas", o.id, disk.number("DISK_ID"), s.name, "", none)
+	if err != nil {
+		return err
+	}
+	image, err := o.settledImage(ctx, id)
+	if err != nil {
+		return err
+	}
+	if image.number("STATE") != imageReady || image.size("SIZE") < disk.size("SIZE") {
+		return fmt.Errorf("the copy ended in state %s with %s of %s, so the disk stays attached. "+
+			"Check the space on its datastore", imageState(image), image.size("SIZE"), disk.size("SIZE"))
+	}
+	o.saved[s.target] = true
+	return nil
+}
+
+type deleteKept struct {
+	target string
+	image  *element
+}
+
+func (deleteKept) Disruptive() bool { return true }
+
+func (s deleteKept) String() string {
+	return fmt.Sprintf("delete image %d, a copy of %s", s.image.id(), s.target)
+}
+
+func (s deleteKept) Apply(ctx context.Context, o *operation) error {
+	delete(o.pools, images)
+	return o.deleteImage(ctx, s.image.id())
+}
+
+// releasePatience is how long another VM gets to give up an image, as it may in the same run.
+const releasePatience = 2 * time.Minute
+
+type awaitRelease struct{ image, user int }
+
+func (awaitRelease) Disruptive() bool { return true }
+
+func (s awaitRelease) String() string {
+	return fmt.Sprintf("wait for VM %d to give up image %d", s.user, s.image)
+}
+
+func (s awaitRelease) Apply(ctx context.Context, o *operation) error {
+	delete(o.pools, images)
+	return o.awaitUnused(ctx, s.image, "Only one VM can use a Disk. Drop it from that VM first; "+
+		"to replace a VM that has a Disk, set the deleteBeforeReplace option")
+}
+
+type attachNIC struct {
+	slot string
+	nic  *element
+	// formerIP is the address that the slot last had on this network.
+	formerIP string
+}
+
+func (s attachNIC) String() string { return "attach " + s.slot }
+
+func (s attachNIC) Apply(ctx context.Context, o *operation) error {
+	o.own(nicPath(s.slot))
+	attach := func(nic *element) error {
+		return o.change(ctx, func(v vm) bool { return v.nics()[s.slot].text(markDevice) == s.slot }, "vm.attachnic", document(nic))
+	}
+	if s.formerIP != "" {
+		nic := s.nic.clone()
+		nic.set("IP", s.formerIP)
+		if err := attach(nic); !says(err, "Cannot get IP/MAC lease") {
+			return err
+		}
+		lifecycle.Warnf(ctx, "%s gets a new address, since %s has been given to another NIC", s.slot, s.formerIP)
+	}
+	return attach(s.nic)
+}
+
+type detachNIC struct{ slot string }
+
+func (detachNIC) Disruptive() bool { return true }
+func (s detachNIC) String() string { return "detach " + s.slot }
+
+func (s detachNIC) Apply(ctx context.Context, o *operation) error {
+	id := o.vm.nics()[s.slot].number("NIC_ID")
+	return o.change(ctx, func(v vm) bool {
+		return first(v.all("TEMPLATE/NIC"), func(nic *element) bool { return nic.number("NIC_ID") == id }) == nil
+	}, "vm.detachnic", id)
+}
+
+// replugNIC makes a change that an attached NIC does not allow.
+type replugNIC struct {
+	slot string
+	nic  *element
+	// moves is set if the address changes.
+	moves bool
+}
+
+func (replugNIC) Disruptive() bool { return true }
+
+func (s replugNIC) String() string {
+	if s.moves {
+		return fmt.Sprintf("unplug %s and plug it in again with a new address", s.slot)
+	}
+	return fmt.Sprintf("unplug %s and plug it in again, keeping its address", s.slot)
+}
+
+func (s replugNIC) Apply(ctx context.Context, o *operation) error {
+	old := replacementFor(o.vm.nics()[s.slot])
+	if err := (detachNIC{s.slot}).Apply(ctx, o); err != nil {
+		return err
+	}
+	err := attachNIC{slot: s.slot, nic: s.nic}.Apply(ctx, o)
+	if err != nil && ctx.Err() == nil && lifecycle.ClassOf(err) == lifecycle.Permanent {
+		// A refused address must not leave the VM without the NIC that it had.
+		old.set(markDevice, s.slot)
+		if undo := (attachNIC{slot: s.slot, nic: old}).Apply(ctx, o); undo != nil {
+			return fmt.Errorf("%w; and the old NIC could not be put back: %w", err, undo)
+		}
+	}
+	return err
+}
+
+// replacementFor describes a NIC like an attached one. The rest comes from its
+// network, and only an administrator may send it back.
+func replacementFor(nic *element) *element {
+	like := newElement("NIC")
+	for _, key := range []string{"NETWORK_ID", "IP", "MODEL", "VIRTIO_QUEUES", "SECURITY_GROUPS"} {
+		like.set(key, nic.text(key))
+	}
+	return like
+}
+
+type setGroup struct {
+	slot   string
+	group  int
+	member bool
+}
+
+func (s setGroup) String() string {
+	if s.member {
+		return fmt.Sprintf("add %s to security group %d", s.slot, s.group)
+	}
+	return fmt.Sprintf("remove %s from security group %d", s.slot, s.group)
+}
+
+func (s setGroup) Apply(ctx context.Context, o *operation) error {
+	method := "vm.detachsg"
+	if s.member {
+		method = "vm.attachsg"
+	}
+	o.own(nicPath(s.slot, "securityGroups"))
+	return o.change(ctx, func(v vm) bool {
+		return slices.Contains(idList(v.nics()[s.slot].text("SECURITY_GROUPS")), s.group) == s.member
+	}, method, o.vm.nics()[s.slot].number("NIC_ID"), s.group)
+}

@@ -1,0 +1,178 @@
+package opennebula
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+type start struct {
+	// again marks the second half of a restart.
+	again bool
+}
+
+func (start) String() string  { return "start the VM" }
+func (s start) Routine() bool { return s.again }
+
+func (start) Apply(ctx context.Context, o *operation) error {
+	o.record.Unready = true
+	clear(o.saved)
+	return lifecycle.PowerOn(ctx, o.machine())
+}
+
+// deploy starts a VM on a chosen host, past the scheduler.
+type deploy struct{ host, datastore *element }
+
+func (s deploy) String() string { return "start the VM on host " + s.host.text("NAME") }
+
+func (s deploy) Apply(ctx context.Context, o *operation) error {
+	if err := o.send(ctx, "vm.deploy", o.id, s.host.id(), true, s.datastore.id()); err != nil {
+		return err
+	}
+	if _, err := o.watchVM(ctx, o.id, "reach its host", func(v vm) bool { return !v.state().parked() }); err != nil {
+		return err
+	}
+	return start{}.Apply(ctx, o)
+}
+
+type hold struct{}
+
+func (hold) String() string { return "keep the VM from being scheduled" }
+
+func (hold) Apply(ctx context.Context, o *operation) error {
+	return o.send(ctx, "vm.action", "hold", o.id)
+}
+
+type stop struct {
+	// restartFor is empty if the VM stays off.
+	restartFor []string
+}
+
+func (stop) Disruptive() bool { return true }
+
+func (s stop) String() string {
+	if s.restartFor == nil {
+		return "shut the VM down"
+	}
+	return "restart the VM, once, for " + strings.Join(s.restartFor, ", ")
+}
+
+func (s stop) Apply(ctx context.Context, o *operation) error {
+	if s.restartFor != nil {
+		if err := o.takeTurn(ctx); err != nil {
+			return err
+		}
+		if err := o.setMark(ctx, o.vm, markRestarting, o.groupMark()); err != nil {
+			return err
+		}
+		o.record.Unready = true
+	}
+	m := o.machine()
+	err := lifecycle.PowerOff(ctx, m, o.spec.Policy.UpdateLadder())
+	if err != nil && m.now.state() == stateShutdownPoweroff {
+		lifecycle.Warnf(ctx, "OpenNebula cannot withdraw a shutdown, and from 6.0 on its hosts pull the plug by themselves "+
+			"after 3 minutes. If %s goes off, the next `pulumi up` carries on from there", o.vm)
+	}
+	return err
+}
+
+type awaitReady struct{}
+
+func (awaitReady) String() string { return "wait for the guest" }
+func (awaitReady) Routine() bool  { return true }
+
+func (awaitReady) Apply(ctx context.Context, o *operation) error {
+	err := lifecycle.WaitReady(ctx, o.machine(), o.spec.Policy, o.vm.leases())
+	o.record.Unready = err != nil
+	return err
+}
+
+// retryFailed has the server repeat the step that a VM is stuck in.
+type retryFailed struct{ state state }
+
+func (s retryFailed) String() string { return fmt.Sprintf("retry the step that ended in %s", s.state) }
+
+// The server enters the repeated step before it answers, so the next look shows how it went.
+func (retryFailed) Apply(ctx context.Context, o *operation) error {
+	o.retried, o.record.Unready = true, true
+	err := o.send(ctx, "vm.recover", o.id, recoverRetry)
+	if hasCode(err, codeAuthorization) {
+		return errStuck(o.id, o.vm)
+	}
+	return err
+}
+
+// recoverRetry is the operation of vm.recover that repeats a failed step. It takes an administrator.
+const recoverRetry = 2
+
+func (o *operation) machine() *machine { return &machine{cloud: o.Cloud, session: o.session, id: o.id} }
+
+func (o *operation) groupMark() string {
+	return lifecycle.Hash(o.spec.Stack, cmp.Or(o.spec.Policy.RestartGroup, o.spec.Marker))
+}
+
+// takeTurn waits until no other member of the VM's restart group is down. One that an earlier
+// run left down is known only by its mark, and its own update must get the turn first.
+func (o *operation) takeTurn(ctx context.Context) error {
+	group := o.spec.Policy.RestartGroup
+	for o.leave == nil {
+		leave, err := o.groups.Enter(ctx, group, o.vm.String())
+		if err != nil {
+			return err
+		}
+		var down *element
+		if group != "" && o.vm.mark(markRestarting) == "" {
+			var all []*element
+			all, err = o.list(ctx, wholeMachines, time.Now())
+			down = first(all, func(e *element) bool { return vm{e}.mark(markRestarting) == o.groupMark() })
+		}
+		if err == nil && down == nil {
+			o.leave = leave
+			return nil
+		}
+		leave(nil)
+		if err == nil {
+			err = o.awaitMember(ctx, down.id())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (o *operation) awaitMember(ctx context.Context, id int) error {
+	defer lifecycle.OffTheClock(ctx)()
+	policy := o.spec.Policy
+	return lifecycle.Wait(ctx, lifecycle.Awaited{
+		What:    fmt.Sprintf("VM %d of restart group %q to finish an earlier restart", id, policy.RestartGroup),
+		Timeout: policy.ShutdownTimeout + policy.WaitTimeout + lifecycle.DefaultWaitTimeout,
+		Remedy:  "Bring that VM back first, with `pulumi up --refresh --target` and its URN",
+	}, func(ctx context.Context) (lifecycle.Seen, error) {
+		if err := o.groups.Halted(policy.RestartGroup); err != nil {
+			return lifecycle.Seen{}, err
+		}
+		v, err := o.lookAtVM(ctx, id)
+		return lifecycle.Seen{Done: v.gone() || v.mark(markRestarting) == "", State: v.detail()}, err
+	})
+}
+
+// changesPower reports whether the steps leave the VM with another status.
+func changesPower(steps []step) bool {
+	return slices.ContainsFunc(steps, func(s step) bool {
+		switch s := s.(type) {
+		case start:
+			return !s.again
+		case stop:
+			return s.restartFor == nil
+		case deploy, retryFailed:
+			return true
+		}
+		return false
+	})
+}
