@@ -1,0 +1,176 @@
+package proxmoxsim
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// specError is a mistake in a Spec, at a path spelled like the keys of a cluster file.
+type specError struct {
+	path []string
+	err  error
+}
+
+func (e *specError) Error() string { return strings.Join(e.path, ".") + ": " + e.err.Error() }
+
+func (c *Cluster) build(spec Spec) error {
+	c.name, c.guest, c.tagStyle, c.timings = spec.Name, spec.Guest, spec.TagStyle, spec.Timings.withDefaults()
+	c.addBuiltinAccounts()
+	var first error
+	step := func(fn func(p *proc), path ...string) {
+		if first != nil {
+			return
+		}
+		if err := c.stage(fn); err != nil {
+			first = &specError{path, err}
+		}
+	}
+	each := func(section string, n int, fn func(p *proc, i int)) {
+		for i := range n {
+			step(func(p *proc) { fn(p, i) }, section, strconv.Itoa(i))
+		}
+	}
+	step(func(*proc) { dieIf(len(spec.Nodes) == 0, "a cluster needs at least one node") }, "nodes")
+	step(func(*proc) { refuseNegative(spec.Timings) }, "timings")
+	step(func(*proc) { refuseNegative(spec.Guest) }, "guest")
+	step(func(*proc) { mustBe("tag-style", spec.TagStyle) }, "tagStyle")
+	each("bridges", len(spec.Bridges), func(_ *proc, i int) { mustBe("bridge", spec.Bridges[i]) })
+	each("nodes", len(spec.Nodes), func(_ *proc, i int) { c.addNode(spec.Nodes[i], spec.Bridges) })
+	each("storages", len(spec.Storages), func(_ *proc, i int) { c.addStorage(spec.Storages[i]) })
+	each("pools", len(spec.Pools), func(p *proc, i int) { p.invoke("POST", "/pools", settings{"poolid": spec.Pools[i]}) })
+	each("mappings", len(spec.Mappings), func(_ *proc, i int) { c.addMapping(spec.Mappings[i]) })
+	each("volumes", len(spec.Volumes), func(_ *proc, i int) { c.addVolume(spec.Volumes[i]) })
+	each("vms", len(spec.VMs), func(p *proc, i int) { p.addVM(spec.VMs[i]) })
+	each("users", len(spec.Users), func(_ *proc, i int) { c.addUser(spec.Users[i]) })
+	each("tokens", len(spec.Tokens), func(_ *proc, i int) { c.addToken(spec.Tokens[i]) })
+	for address, download := range spec.Downloads {
+		step(func(*proc) { mustBe("url", address) }, "downloads", address)
+		c.downloads[address] = download
+	}
+	return first
+}
+
+func mustBe(format, value string) {
+	err := formats[format](value)
+	dieIf(err != nil, "%q is no valid %s: %v", value, format, err)
+}
+
+func refuseNegative(section any) {
+	for field, value := range reflect.ValueOf(section).Fields() {
+		dieIf(value.CanInt() && value.Int() < 0, "%s must not be negative", field.Tag.Get("yaml"))
+	}
+}
+
+func (c *Cluster) addNode(spec NodeSpec, bridges []string) {
+	mustBe("node", spec.Name)
+	refuseNegative(spec)
+	dieIf(c.findNode(spec.Name) != nil, "node %q is listed twice", spec.Name)
+	if spec.Bridges == nil {
+		spec.Bridges = bridges
+	}
+	for _, bridge := range spec.Bridges {
+		mustBe("bridge", bridge)
+	}
+	spec.CPUs, spec.Memory = cmp.Or(spec.CPUs, 64), cmp.Or(spec.Memory, TiB)
+	c.nodes = append(c.nodes, &node{
+		NodeSpec: spec, address: fmt.Sprintf("192.0.2.%d", 11+len(c.nodes)), workers: flock{slots: apiWorkers},
+	})
+}
+
+// namedNode resolves a name given to the Go API or in a cluster file. No name means the first node.
+func (c *Cluster) namedNode(name string) *node {
+	n := c.findNode(cmp.Or(name, c.nodes[0].Name))
+	dieIf(n == nil, "unknown node %q: use one of %s", name, strings.Join(c.nodeNames(), ", "))
+	return n
+}
+
+// namedStore is like namedNode, where no name means the first node that has the storage.
+func (c *Cluster) namedStore(nodeName, id string) *store {
+	return c.storeOn(c.namedNode(cmp.Or(nodeName, sortedKeys(c.storage(id).stores)[0])), id)
+}
+
+func (c *Cluster) addStorage(spec StorageSpec) {
+	mustBe("storage", spec.Name)
+	kind, known := storageKinds[spec.Type]
+	dieIf(!known, "unknown storage type %q: use one of %s", spec.Type, choices(storageKinds))
+	dieIf(c.findStorage(spec.Name) != nil, "storage %q is listed twice", spec.Name)
+	if spec.Content == nil {
+		spec.Content = []string{"images"}
+	}
+	allowed := []string{"images", "rootdir"}
+	if kind.files {
+		allowed = append(allowed, "iso", "import", "vztmpl", "snippets", "backup")
+	}
+	for _, content := range spec.Content {
+		dieIf(!slices.Contains(allowed, content), "%s storage cannot hold %q: use %s", spec.Type, content, strings.Join(allowed, ", "))
+	}
+	spec.Content = slices.DeleteFunc(slices.Clone(spec.Content), func(content string) bool {
+		return content == "import" && c.version < 803
+	})
+	for _, name := range spec.Nodes {
+		mustBe("node", name)
+		c.namedNode(name)
+	}
+	spec.Shared, spec.Capacity = spec.Shared || kind.alwaysShared, cmp.Or(spec.Capacity, 64*TiB)
+	if spec.Name == "local" {
+		spec.Path = cmp.Or(spec.Path, "/var/lib/vz")
+	}
+	spec.Path = cmp.Or(spec.Path, "/mnt/pve/"+spec.Name)
+	s := &storage{StorageSpec: spec, storageKind: kind, stores: map[string]*store{}}
+	var st *store
+	for _, n := range c.nodes {
+		if len(spec.Nodes) > 0 && !slices.Contains(spec.Nodes, n.Name) {
+			continue
+		}
+		if st == nil || !spec.Shared {
+			st = &store{storage: s, volumes: map[string]*volume{}, changed: make(chan struct{})}
+		}
+		if !spec.Shared {
+			st.node = n.Name
+		}
+		s.stores[n.Name] = st
+	}
+	c.storages = append(c.storages, s)
+}
+
+func (c *Cluster) addVolume(spec VolumeSpec) {
+	storageID, name, _ := strings.Cut(spec.ID, ":")
+	vol := c.namedStore(spec.Node, storageID).describe(name)
+	dieIf(vol.actual() != nil, "volume %q exists already", spec.ID)
+	vol.size, vol.data, vol.guest = cmp.Or(Size(len(spec.Data)), spec.Size, 4*MiB), spec.Data, spec.Guest
+	if vol.content == "import" {
+		vol.diskSize = spec.Size
+	}
+	vol.store.add(vol)
+}
+
+func (p *proc) addVM(spec VMSpec) {
+	p.node = p.namedNode(spec.Node)
+	id, params := strconv.Itoa(spec.ID), settings(spec.Config).clone()
+	mustBe("vmid", id)
+	dieIf(spec.Template && spec.Running, "a template cannot be running")
+	if spec.Container {
+		p.claim(spec.ID, params).container = true
+	} else {
+		params["vmid"] = id
+		p.invoke("POST", "/nodes/"+p.node.Name+"/qemu", params)
+	}
+	v := p.vms[spec.ID]
+	if spec.Guest != nil {
+		refuseNegative(*spec.Guest)
+		v.guest = *spec.Guest
+	}
+	if spec.Template {
+		p.invoke("POST", "/nodes/"+p.node.Name+"/qemu/"+id+"/template", nil)
+	}
+	if spec.Running {
+		p.launch(v)
+		v.process.booted = time.Now().Add(-p.onClock(time.Hour))
+	}
+	p.samples[v.id] = p.sampleOf(v)
+}

@@ -1,0 +1,151 @@
+package proxmoxsim
+
+import (
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// route is an endpoint of the API.
+type route struct {
+	path     string
+	segments []string
+	// protected endpoints occupy one of the node's few privileged workers.
+	protected bool
+	// needs is a path and the privileges of which the caller must hold one, or empty.
+	needs   []string
+	params  schema
+	handler func(r *call) any
+}
+
+// call is a request on its way through a handler.
+type call struct {
+	*proc
+	method, path string
+	route        *route
+	params       url.Values
+	// args holds the parameters, with lists joined by commas, and the variables of the path.
+	args   settings
+	vmid   int
+	upload *payload
+	// entry is the node that received the request, and node the one that serves it.
+	entry *node
+}
+
+func (r *call) resolve() {
+	segments := strings.Split(strings.Trim(r.path, "/"), "/")
+	index := slices.IndexFunc(routes()[r.method], func(rt *route) bool { return rt.matches(segments) })
+	if index < 0 {
+		return
+	}
+	r.route, r.args = routes()[r.method][index], settings{}
+	for i, name := range r.route.segments {
+		if name == "{volume}" {
+			r.args["volume"] = strings.Join(segments[i:], "/")
+		} else if name[0] == '{' {
+			r.args[strings.Trim(name, "{}")] = segments[i]
+		}
+	}
+}
+
+func (rt *route) matches(segments []string) bool {
+	n := len(rt.segments)
+	if len(segments) < n || (len(segments) > n && rt.segments[n-1] != "{volume}") {
+		return false
+	}
+	for i, want := range rt.segments {
+		if want[0] != '{' && want != segments[i] {
+			return false
+		}
+	}
+	return true
+}
+
+func (r *call) notImplementedIf(missing bool) {
+	if missing {
+		panic(&Error{Status: http.StatusNotImplemented, Message: "Method '" + r.method + " " + r.path + "' not implemented"})
+	}
+}
+
+// dispatch checks a call in the server's order and runs it. Only calls that came over HTTP
+// queue for a worker.
+func (r *call) dispatch(queue bool) any {
+	r.notImplementedIf(r.route == nil)
+	if needs := r.route.needs; len(needs) > 0 {
+		path := needs[0]
+		for name, value := range r.args {
+			path = strings.ReplaceAll(path, "{"+name+"}", value)
+		}
+		r.need(path, needs[1:]...)
+	}
+	r.entry = r.node
+	if name := r.args["node"]; name != "" && name != "localhost" {
+		r.node = r.findNode(name)
+		dieIf(r.node == nil, "hostname lookup '%[1]s' failed - failed to get address info for: %[1]s: Temporary failure in name resolution", name)
+		if r.node.down {
+			r.sleep(authDelay)
+			panic(&Error{Status: 595, Message: "No route to host"})
+		}
+	}
+	if queue && r.route.protected {
+		w, release := r.node.workers.request(true)
+		defer release()
+		if !w.granted {
+			r.wait(w.ready, forever)
+		}
+	}
+	r.validate()
+	dieIf(r.method != http.MethodGet && r.path != "/access/ticket" && !r.quorate(), "cluster not ready - no quorum?")
+	synchronous := r.fault.Synchronous
+	data := r.route.handler(r)
+	if t, isTask := data.(*task); isTask && synchronous {
+		r.await(t)
+		return nil
+	}
+	return data
+}
+
+func (r *call) validate() {
+	values := maps.Clone(r.params)
+	for name, value := range r.args {
+		badParamIf(values.Has(name) && values.Get(name) != value, name, "duplicate parameter (already defined in URI) with conflicting values!")
+		values.Set(name, value)
+	}
+	badParams(r.route.params.check(values, r.version))
+	for name, list := range values {
+		r.args[name] = strings.Join(list, ",")
+	}
+	r.vmid = r.args.number("vmid", 0)
+}
+
+// rootOnly refuses options that not even root's own tokens may use.
+func (r *call) rootOnly(names ...string) {
+	for _, name := range names {
+		badParamIf(r.args[name] != "" && r.args[name] != "0" && r.user != rootUser, name, "Only root may use this option.")
+	}
+}
+
+// invoke calls the API from inside the cluster.
+func (p *proc) invoke(method, path string, params settings) any {
+	inner := *p
+	r := &call{proc: &inner, method: method, path: path, params: url.Values{}}
+	r.node = p.entryNode("")
+	dieIf(r.node == nil, "every node is down")
+	for name, value := range params {
+		r.params.Set(name, value)
+	}
+	r.resolve()
+	return r.dispatch(false)
+}
+
+func (c *Cluster) entryNode(host string) *node {
+	named := c.findNode(host[:strings.IndexAny(host+".", ".:")])
+	for _, n := range c.nodes {
+		if !n.down && (named == nil || named == n) {
+			return n
+		}
+	}
+	return nil
+}

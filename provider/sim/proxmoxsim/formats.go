@@ -1,0 +1,175 @@
+package proxmoxsim
+
+import (
+	"cmp"
+	"errors"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// formats are the named kinds of parseSchema.
+var formats map[string]func(string) error
+
+var errPattern = errors.New("value does not match the regex pattern")
+
+const (
+	dnsLabel = `[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?`
+	uuid     = `[a-fA-F0-9]{8}(-[a-fA-F0-9]{4}){3}-[a-fA-F0-9]{12}`
+	pciID    = `([a-f0-9]{4,}:)?[a-f0-9]{2}:[a-f0-9]{2}(\.[a-f0-9])?`
+
+	anyDrive = `!*file:volume volume:=file size:disk-size import-from:volume format:(raw|qcow|qed|qcow2|vmdk|cloop) `
+	busDrive = anyDrive + `aio:(native|threads|io_uring) backup:bool cache:(none|writethrough|writeback|unsafe|directsync)
+		detect_zeroes:bool discard:(ignore|on) media:(cdrom|disk) replicate:bool rerror:(ignore|report|stop)
+		serial:serial shared:bool snapshot:bool werror:(enospc|ignore|report|stop)
+		bps:int bps_rd:int bps_wr:int iops:int iops_rd:int iops_wr:int iops_max:int iops_rd_max:int iops_wr_max:int
+		mbps:num mbps_rd:num mbps_wr:num mbps_max:num mbps_rd_max:num mbps_wr_max:num
+		bps_max_length:int[1..] bps_rd_max_length:int[1..] bps_wr_max_length:int[1..]
+		iops_max_length:int[1..] iops_rd_max_length:int[1..] iops_wr_max_length:int[1..]
+		bps_rd_length:=bps_rd_max_length bps_wr_length:=bps_wr_max_length
+		iops_rd_length:=iops_rd_max_length iops_wr_length:=iops_wr_max_length `
+	nicModels = "e1000|e1000-82540em|e1000-82544gc|e1000-82545em|e1000e|i82551|i82557b|i82559er|ne2k_isa|ne2k_pci|pcnet|rtl8139|virtio|vmxnet3"
+)
+
+// properties are the schemas of property strings. Each is also a format.
+var properties = map[string]schema{
+	"ide":      parseSchema(busDrive + "ssd:bool wwn:wwn model:urlencoded"),
+	"sata":     parseSchema(busDrive + "ssd:bool wwn:wwn"),
+	"scsi":     parseSchema(busDrive + "ssd:bool wwn:wwn iothread:bool ro:bool queues:int[2..] scsiblock:bool product:product vendor:vendor"),
+	"virtio":   parseSchema(busDrive + "iothread:bool ro:bool"),
+	"efidisk":  parseSchema(anyDrive + "efitype:(2m|4m) pre-enrolled-keys:bool ms-cert:(2011|2023|2023w|2023k)"),
+	"tpmstate": parseSchema(anyDrive + "version:(v1.2|v2.0)"),
+	"unused":   parseSchema("!*file:volume volume:=file"),
+	"net": parseSchema("!*model:(" + nicModels + ") " + strings.ReplaceAll(nicModels+"|", "|", ":=macaddr ") + `macaddr:mac bridge:bridge
+		firewall:bool link_down:bool mtu:int[1..65520] queues:int[0..64] rate:num[0..] tag:int[1..4094] trunks:ranges`),
+	"agent": parseSchema(`!*enabled:bool freeze-fs:bool freeze-fs-on-backup:=freeze-fs guest-fsfreeze:=freeze-fs
+		fstrim_cloned_disks:bool type:(virtio|isa)`),
+	"audio":    parseSchema("!device:(ich9-intel-hda|intel-hda|AC97) driver:(spice|none)"),
+	"boot":     parseSchema("*legacy:legacy-boot order:str"),
+	"cicustom": parseSchema("meta:volume network:volume user:volume vendor:volume"),
+	"cpu": parseSchema(`*cputype:str flags:cpu-flags hidden:bool hv-vendor-id:str<12 phys-bits:str guest-phys-bits:int[32..64]
+		reported-model:str level:int[0..]`),
+	"hostpci": parseSchema(`*host:pci mapping:configid mdev:str pcie:bool rombar:bool romfile:str x-vga:bool legacy-igd:bool
+		device-id:hex-id vendor-id:hex-id sub-device-id:hex-id sub-vendor-id:hex-id driver:(vfio|keep)`),
+	"ipconfig": parseSchema("ip:ipv4-config gw:ipv4 ip6:ipv6-config gw6:ipv6"),
+	"ivshmem":  parseSchema("!size:int[1..] name:str"),
+	"machine":  parseSchema("*type:machine-type viommu:(intel|virtio) aw-bits:num[32..64] enable-s3:bool enable-s4:bool"),
+	"memory":   parseSchema("!*current:int[16..]"),
+	"numa":     parseSchema("!cpus:ranges hostnodes:ranges memory:num policy:(preferred|bind|interleave)"),
+	"rng":      parseSchema("!*source:(/dev/urandom|/dev/random|/dev/hwrng) max_bytes:int period:int"),
+	"sev":      parseSchema("!*type:(std|es|snp) allow-smt:bool kernel-hashes:bool no-debug:bool no-key-sharing:bool"),
+	"tdx":      parseSchema("!*type:(tdx) !attestation:bool vsock-cid:int[2..] vsock-port:int[0..]"),
+	"smbios": parseSchema(`uuid:uuid base64:bool family:base64 manufacturer:base64 product:base64 serial:base64
+		sku:base64 version:base64`),
+	"spice":     parseSchema("foldersharing:bool videostreaming:(off|all|filter)"),
+	"startup":   parseSchema("*order:int[0..] up:int[0..] down:int[0..]"),
+	"tag-style": parseSchema("case-sensitive:bool ordering:(config|alphabetical) shape:(full|circle|dense|none) color-map:str"),
+	"usb":       parseSchema("*host:usb-host mapping:configid usb3:bool"),
+	"vga": parseSchema(`*type:(cirrus|qxl|qxl2|qxl3|qxl4|none|serial0|serial1|serial2|serial3|std|virtio|virtio-gl|vmware)
+		memory:int[4..512] clipboard:(vnc)`),
+	"virtiofs": parseSchema("!*dirid:configid cache:(auto|always|metadata|never) direct-io:bool expose-acl:bool expose-xattr:bool"),
+	"watchdog": parseSchema("*model:(i6300esb|ib700) action:(reset|shutdown|poweroff|pause|debug|none)"),
+}
+
+// patterns are formats that a regular expression decides, with the server's complaint if it has one.
+var patterns = map[string][2]string{
+	"vmid":         {`[1-9]\d{2,8}`, "value does not look like a valid VM ID"},
+	"node":         {dnsLabel, "value does not look like a valid node name"},
+	"dns":          {`(` + dnsLabel + `\.)*` + dnsLabel, "value does not look like a valid DNS name"},
+	"storage":      {`(?i)[a-z][a-z0-9_.-]*[a-z0-9]`, "storage ID contains illegal characters"},
+	"configid":     {`(?i)[a-z][a-z0-9_-]+`, "invalid configuration ID"},
+	"pool":         {`[A-Za-z0-9._-]+(/[A-Za-z0-9._-]+){0,2}`, "pool name contains invalid characters"},
+	"bridge":       {`[-_.\w]+`, "invalid bridge name"},
+	"mac":          {`(?i)[a-f0-9][02468ace](:[a-f0-9]{2}){5}`, "value does not look like a valid unicast MAC address"},
+	"tags":         {`(?i)[,; ]*([a-z0-9_][a-z0-9_+.-]*[,; ]*)*`, "invalid characters in tag"},
+	"volume":       {`none|cdrom|/.+|(?i:[a-z][a-z0-9_.-]*[a-z0-9]):.+`, "unable to parse volume ID"},
+	"disk-size":    {`\d+(\.\d+)?[KMGT]?`, "value does not look like a valid disk size"},
+	"hotplug":      {`[01]|((network|disk|cpu|memory|usb|cloudinit)[,; ]*)*`, "invalid hotplug feature"},
+	"cpuset":       {`\d+(-\d+)?(,\d+(-\d+)?)*`, "invalid cpuset"},
+	"ha-nodes":     {`(` + dnsLabel + `(:\d+)?[,; ]*)+`, "value does not look like a list of HA nodes"},
+	"ports":        {`([a-z0-9-]+(:\d+)?(,[a-z0-9-]+(:\d+)?)*)?`, "invalid port"},
+	"serial":       {`[-%a-zA-Z0-9_.!~*'()]{0,60}`, "invalid urlencoded string"},
+	"new-size":     {`\+?\d+(\.\d+)?[KMGT]?`},
+	"kibibytes":    {`\d+[MG]?`},
+	"url":          {`https?://.*`},
+	"ranges":       {`\d+(-\d+)?(;\d+(-\d+)?)*`},
+	"uuid":         {uuid},
+	"vmgenid":      {uuid + `|[01]`},
+	"base64":       {`[A-Za-z0-9+/]+={0,2}`},
+	"wwn":          {`0x[0-9a-fA-F]{16}`},
+	"hex-id":       {`0x[0-9a-fA-F]{4}`},
+	"product":      {`[\w\s-]{0,16}`},
+	"vendor":       {`[\w\s-]{0,8}`},
+	"legacy-boot":  {`[acdn]{1,4}`},
+	"cpu-flags":    {`[+-][\w.-]+(;[+-][\w.-]+)*`},
+	"pci":          {`(?i)` + pciID + `(;` + pciID + `)*`},
+	"usb-host":     {`(?i)(0x)?[0-9a-f]{4}:(0x)?[0-9a-f]{4}|\d+-\d+(\.\d+)*|spice`},
+	"machine-type": {`pc|q35|pc(-i440fx|-q35)?-\d+(\.\d+)+(\+pve\d+)?(\.pxe)?|virt(-\d+(\.\d+)+)?(\+pve\d+)?`},
+	"serial-port":  {`/dev/.+|socket`},
+	"parallel":     {`/dev/parport\d+|/dev/usb/lp\d+`},
+	"startdate":    {`now|\d{4}-\d{1,2}-\d{1,2}(T\d{1,2}:\d{1,2}:\d{1,2})?`},
+}
+
+var urlencoded = regexp.MustCompile(`^[-%a-zA-Z0-9_.!~*'()]*$`)
+
+func init() {
+	formats = map[string]func(string) error{
+		"urlencoded":  func(v string) error { return failIf(!urlencoded.MatchString(v), "invalid urlencoded string: %s", v) },
+		"ipv4":        address("IPv4 address", false, netip.Addr.Is4),
+		"ipv6":        address("IPv6 address", false, netip.Addr.Is6),
+		"ipv4-config": address("ipv4 network configuration", true, netip.Addr.Is4, "dhcp", "manual"),
+		"ipv6-config": address("ipv6 network configuration", true, netip.Addr.Is6, "dhcp", "auto", "manual"),
+		"drive-key":   builtinKind("(" + strings.Join(driveKeys, "|") + ")"),
+		"volume-key":  builtinKind("(" + strings.Join(slices.Concat(driveKeys, numbered("unused", 256)), "|") + ")"),
+		"addresses":   verifyAddresses,
+	}
+	for name, p := range patterns {
+		expression, complaint := regexp.MustCompile(`^(?:`+p[0]+`)$`), errPattern
+		if p[1] != "" {
+			complaint = errors.New(p[1])
+		}
+		formats[name] = func(value string) error {
+			if expression.MatchString(value) {
+				return nil
+			}
+			return complaint
+		}
+	}
+	for name, s := range properties {
+		formats[name] = s.verify
+	}
+	formats["cpu"] = func(value string) error {
+		return cmp.Or(properties["cpu"].verify(value), failIf(!parseAs("cpu", value).has("cputype"), "CPU is missing cputype"))
+	}
+	formats["ipconfig"] = verifyIPConfig
+}
+
+func address(what string, prefix bool, family func(netip.Addr) bool, words ...string) func(string) error {
+	return func(value string) error {
+		parsed, _ := netip.ParseAddr(value)
+		if prefix {
+			network, _ := netip.ParsePrefix(value)
+			parsed = network.Addr()
+		}
+		return failIf(!family(parsed) && !slices.Contains(words, value), "value does not look like a valid %s", what)
+	}
+}
+
+func verifyAddresses(list string) error {
+	for _, item := range splitList(list) {
+		if _, err := netip.ParseAddr(item); err != nil && formats["dns"](item) != nil {
+			return errors.New("value does not look like a valid address: " + item)
+		}
+	}
+	return nil
+}
+
+func verifyIPConfig(value string) error {
+	parts := parseAs("ipconfig", value)
+	return cmp.Or(properties["ipconfig"].verify(value),
+		failIf(parts.has("gw") && !parts.has("ip"), "gateway specified without specifying an IP address"),
+		failIf(parts.has("gw6") && !parts.has("ip6"), "IPv6 gateway specified without specifying an IPv6 address"),
+		failIf(parts.has("gw") && parts["ip"] == "dhcp", "gateway specified together with DHCP"),
+		failIf(parts.has("gw6") && !strings.Contains(parts["ip6"], "/"), "IPv6 gateway specified together with %s address", parts["ip6"]))
+}

@@ -1,0 +1,215 @@
+package proxmoxsim
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+)
+
+const agentPingTimeout = 3 * time.Second
+
+// Guest is how the operating system in a VM behaves. Clones inherit it. The zero value boots,
+// runs an agent, gets an IPv4 address by DHCP and obeys the power button.
+type Guest struct {
+	NoAgent     bool `yaml:"noAgent"`
+	IgnoresACPI bool `yaml:"ignoresAcpi"`
+	// RefusesUnplug keeps hold of every disk and NIC.
+	RefusesUnplug bool `yaml:"refusesUnplug"`
+	// Boot, 6.7s by default, passes before the agent answers. Until then the power button is missed.
+	Boot time.Duration `yaml:"boot"`
+	// Shutdown is 2.4s by default.
+	Shutdown time.Duration `yaml:"shutdown"`
+	// DHCP4, 1.3s by default, passes between the boot and the lease. NoDHCP4 withholds it.
+	DHCP4   time.Duration `yaml:"dhcp4"`
+	NoDHCP4 bool          `yaml:"noDhcp4"`
+	// DHCP6 gives every NIC a global IPv6 address that long after the boot. If it is zero, only
+	// NICs that cloud-init sets to auto or dhcp get one.
+	DHCP6 time.Duration `yaml:"dhcp6"`
+	// CloudInit, 5.2s by default, passes between the boot and the end of cloud-init.
+	CloudInit time.Duration `yaml:"cloudInit"`
+	// CloudInitError makes cloud-init finish with this error.
+	CloudInitError string `yaml:"cloudInitError"`
+	// NoExec forbids the agent to run commands and read files, as some distributions do.
+	NoExec bool `yaml:"noExec"`
+	// Interfaces are listed before the NICs. One with the MAC of a NIC adds addresses to it.
+	Interfaces []Interface `yaml:"interfaces"`
+}
+
+// Interface is a network interface inside a guest, such as docker0.
+type Interface struct {
+	Name string `yaml:"name"`
+	MAC  string `yaml:"mac"`
+	// Addresses are like 172.17.0.1/16.
+	Addresses []netip.Prefix `yaml:"addresses"`
+}
+
+func (v *vm) agentEnabled() bool { return parseAs("agent", v.conf["agent"]).on("enabled") }
+
+// upFor reports whether the guest finished booting at least d ago.
+func (c *Cluster) upFor(v *vm, d time.Duration) bool {
+	return v.status() == "running" && c.since(v.process.booted) >= cmp.Or(v.guest.Boot, 6700*time.Millisecond)+d
+}
+
+func (c *Cluster) agentAnswers(v *vm) bool {
+	return v.agentEnabled() && c.upFor(v, 0) && !v.process.poweringOff && !v.guest.NoAgent && !c.faults[SilentAgent]
+}
+
+func (c *Cluster) askToPowerOff(v *vm) {
+	button := c.upFor(v, 0) && !v.guest.IgnoresACPI && v.conf["acpi"] != "0" && !c.faults[SilentAgent]
+	if !button && !c.agentAnswers(v) {
+		return
+	}
+	asked := v.process
+	asked.poweringOff = true
+	c.daemon(v.node, func(p *proc) {
+		if p.sleep(cmp.Or(v.guest.Shutdown, 2400*time.Millisecond)); v.process == asked {
+			p.exit(v)
+		}
+	})
+}
+
+// agent checks the privilege, of which release 8 has only one, and pings.
+func (r *call) agent(privileges ...string) *vm {
+	if privileges = append(privileges, "VM.GuestAgent.Unrestricted"); r.version < 900 {
+		privileges = []string{"VM.Monitor"}
+	}
+	r.need(vmPath(r.vmid), privileges...)
+	v := r.load(r.vmid)
+	dieIf(!v.conf.has("agent"), "No QEMU guest agent configured")
+	dieIf(!v.running(), "VM %d is not running", v.id)
+	if !r.agentAnswers(v) {
+		r.sleep(agentPingTimeout)
+		dieIf(!r.agentAnswers(v), "QEMU guest agent is not running")
+	}
+	return v
+}
+
+func agentPing(r *call) any {
+	r.agent("VM.GuestAgent.Audit")
+	return object{"result": object{}}
+}
+
+func agentInterfaces(r *call) any {
+	v := r.agent("VM.GuestAgent.Audit")
+	all := append([]Interface{{"lo", "00:00:00:00:00:00", prefixes("127.0.0.1/8", "::1/128")}}, v.guest.Interfaces...)
+	for i, key := range v.conf.keysOf("net") {
+		nic := r.guestNIC(v, i, parseAs("net", v.conf[key]))
+		if at := slices.IndexFunc(all, func(other Interface) bool { return strings.EqualFold(other.MAC, nic.MAC) }); at >= 0 {
+			nic.Addresses = slices.Concat(all[at].Addresses, nic.Addresses)
+			all = slices.Delete(all, at, at+1)
+		}
+		all = append(all, nic)
+	}
+	var rows []object
+	for _, nic := range all {
+		row := object{"name": nic.Name, "hardware-address": strings.ToLower(nic.MAC)}
+		var addresses []object
+		for _, prefix := range nic.Addresses {
+			kind := []string{"ipv4", "ipv6"}[flag(prefix.Addr().Is6())]
+			addresses = append(addresses, object{"ip-address": prefix.Addr().String(), "ip-address-type": kind, "prefix": prefix.Bits()})
+			row["ip-addresses"] = addresses
+		}
+		rows = append(rows, row)
+	}
+	return object{"result": rows}
+}
+
+func prefixes(texts ...string) (parsed []netip.Prefix) {
+	for _, text := range texts {
+		if prefix, err := netip.ParsePrefix(text); err == nil {
+			parsed = append(parsed, prefix)
+		}
+	}
+	return parsed
+}
+
+// guestNIC is a NIC as the guest sees it. Leases come from the benchmarking and documentation ranges.
+func (c *Cluster) guestNIC(v *vm, index int, nic settings) Interface {
+	mac := strings.ToLower(nic["macaddr"])
+	result := Interface{Name: fmt.Sprint("eth", index), MAC: mac}
+	if nic.on("link_down") {
+		return result
+	}
+	if c.leases[mac] == 0 {
+		c.leases[mac] = 10 + len(c.leases)
+	}
+	lease := c.leases[mac]
+	setup, configured := v.process.network[mac]
+	setup.dhcp4 = setup.dhcp4 || !configured
+	result.Addresses = slices.Clone(setup.static)
+	if setup.dhcp4 && !v.guest.NoDHCP4 && c.upFor(v, cmp.Or(v.guest.DHCP4, 1300*time.Millisecond)) {
+		result.Addresses = append(result.Addresses, prefixes(fmt.Sprintf("198.18.%d.%d/16", lease/250%250, 1+lease%250))...)
+	}
+	if (setup.dhcp6 || v.guest.DHCP6 > 0) && c.upFor(v, cmp.Or(v.guest.DHCP6, 900*time.Millisecond)) {
+		result.Addresses = append(result.Addresses, prefixes(fmt.Sprintf("2001:db8::%x/64", lease))...)
+	}
+	result.Addresses = append(result.Addresses, prefixes(fmt.Sprintf("fe80::be24:11ff:fe00:%x/64", lease))...)
+	return result
+}
+
+// cloudInitStatus is disabled, running, error or done.
+func (c *Cluster) cloudInitStatus(v *vm) (status string, failures []string) {
+	switch {
+	case v.process.network == nil:
+		return "disabled", []string{}
+	case !c.upFor(v, cmp.Or(v.guest.CloudInit, 5200*time.Millisecond)):
+		return "running", []string{}
+	case v.guest.CloudInitError != "":
+		return "error", []string{v.guest.CloudInitError}
+	}
+	return "done", []string{}
+}
+
+// command is a run of "cloud-init status", the only program that a simulated guest has.
+type command struct{ wait, json, long bool }
+
+func agentExec(r *call) any {
+	v, line := r.agent(), strings.Join(r.params["command"], " ")
+	dieIf(v.guest.NoExec, "Agent error: Command guest-exec has been disabled")
+	dieIf(!strings.Contains(line, "cloud-init status"),
+		"Agent error: Guest agent command failed, error was 'Failed to execute child process “%s” (No such file or directory)'", r.params.Get("command"))
+	pid := r.nextPID()
+	v.process.commands[pid] = command{strings.Contains(line, "--wait"), strings.Contains(line, "json"), strings.Contains(line, "--long")}
+	return object{"pid": pid}
+}
+
+func agentExecStatus(r *call) any {
+	v, pid := r.agent(), r.args.number("pid", 0)
+	run, started := v.process.commands[pid]
+	dieIf(!started, "Agent error: PID %d does not exist", pid)
+	status, failures := r.cloudInitStatus(v)
+	if run.wait && status == "running" {
+		return object{"exited": 0}
+	}
+	// The agent tells of an exit only once.
+	delete(v.process.commands, pid)
+	output := "status: " + status + "\n"
+	if run.json {
+		output = asJSON(object{"status": status, "extended_status": status, "errors": failures, "recoverable_errors": object{}})
+	} else if run.long && len(failures) > 0 {
+		output += "errors:\n\t- " + failures[0] + "\n"
+	}
+	return object{"exited": 1, "exitcode": len(failures), "out-data": output}
+}
+
+func agentFileRead(r *call) any {
+	v := r.agent("VM.GuestAgent.FileRead")
+	dieIf(v.guest.NoExec, "Agent error: Command guest-file-open has been disabled")
+	files := settings{"/etc/hostname": v.conf["name"] + "\n"}
+	if status, failures := r.cloudInitStatus(v); status == "done" || status == "error" {
+		files["/run/cloud-init/result.json"] = asJSON(object{"v1": object{"datasource": "DataSourceNoCloud", "errors": failures}})
+		files["/var/lib/cloud/data/result.json"] = files["/run/cloud-init/result.json"]
+		files["/var/lib/cloud/instance/boot-finished"] = "finished\n"
+	}
+	dieIf(!files.has(r.args["file"]), "Agent error: failed to open file '%s' (mode: 'r'): No such file or directory", r.args["file"])
+	return object{"content": files[r.args["file"]], "bytes-read": len(files[r.args["file"]])}
+}
+
+func asJSON(value any) string {
+	text, _ := json.MarshalIndent(value, "", " ")
+	return string(text) + "\n"
+}

@@ -1,0 +1,251 @@
+package proxmoxsim
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// haStep is half of the ten seconds of the manager's and the node agents' loops, which take turns.
+const haStep = 5 * time.Second
+
+type haState struct {
+	resources map[int]*haResource
+	// sections holds groups before release 9, and rules from then on.
+	sections map[string]settings
+	looping  bool
+}
+
+type haResource struct {
+	conf settings
+	// status is the manager's view: queued, started, request_stop, stopped, migrate, fence or error.
+	status string
+	// stopAsked and target are commands that the manager has yet to read.
+	stopAsked   bool
+	stopTimeout int
+	target      *node
+	task        *task
+	failures    int
+}
+
+func (res *haResource) wanted() string {
+	return strings.Replace(cmp.Or(res.conf["state"], "started"), "enabled", "started", 1)
+}
+
+func (h *haState) manages(id int) bool {
+	return h.resources[id] != nil && h.resources[id].wanted() != "ignored"
+}
+
+func (h *haState) statusOf(id int) string {
+	switch res := h.resources[id]; {
+	case res == nil:
+		return ""
+	case res.wanted() == "ignored", res.wanted() == "disabled" && res.status == "stopped":
+		return res.wanted()
+	default:
+		return res.status
+	}
+}
+
+// remove drops a resource and, with purge, takes it out of every rule.
+func (h *haState) remove(id int, purge bool) {
+	delete(h.resources, id)
+	for name, rule := range h.sections {
+		if members := splitList(rule["resources"]); purge && slices.Contains(members, sid(id)) {
+			rule["resources"] = strings.Join(slices.DeleteFunc(members, func(member string) bool { return member == sid(id) }), ",")
+			if rule["resources"] == "" {
+				delete(h.sections, name)
+			}
+		}
+	}
+}
+
+func sid(id int) string { return fmt.Sprint("vm:", id) }
+
+func (c *Cluster) addHAResource(id int, conf settings) {
+	c.ha.resources[id] = &haResource{conf: conf, status: "queued", stopTimeout: 60}
+	c.wakeHA()
+}
+
+// haCommand is a run of ha-manager, which only files a request.
+func (p *proc) haCommand(id int, line string) *haResource {
+	p.work(p.timings.Create)
+	res := p.ha.resources[id]
+	if res != nil && res.status == "error" {
+		p.log("service '%s' in error state, must be disabled and fixed first", sid(id))
+	}
+	dieIf(res == nil || res.status == "error", "command 'ha-manager %s' failed: exit code 255", line)
+	p.wakeHA()
+	return res
+}
+
+func (p *proc) requestStart(id int) *task {
+	return p.fork("hastart", id, func(p *proc) {
+		p.log("Requesting HA start for VM %d", id)
+		p.haCommand(id, "set "+sid(id)+" --state started").conf["state"] = "started"
+	})
+}
+
+func (p *proc) requestStop(id, timeout int) *task {
+	return p.fork("hastop", id, func(p *proc) {
+		p.log("Requesting HA stop for VM %d", id)
+		res := p.haCommand(id, fmt.Sprintf("crm-command stop %s %d", sid(id), timeout))
+		res.stopAsked, res.stopTimeout = true, timeout
+	})
+}
+
+// wakeHA runs the HA loops until they have nothing left to do.
+func (c *Cluster) wakeHA() {
+	if c.ha.looping || len(c.ha.resources) == 0 {
+		return
+	}
+	c.ha.looping = true
+	c.daemon(nil, func(p *proc) {
+		defer func() { c.ha.looping = false }()
+		p.sleep(2*haStep - c.age()%(2*haStep))
+		for {
+			busy := false
+			for _, id := range sortedKeys(c.ha.resources) {
+				if v := c.vms[id]; v != nil && c.ha.manages(id) && c.quorate() {
+					busy = c.decide(v, c.ha.resources[id]) || busy
+				}
+			}
+			if !busy {
+				return
+			}
+			p.sleep(haStep)
+			for _, id := range sortedKeys(c.ha.resources) {
+				if v := c.vms[id]; v != nil && c.ha.manages(id) {
+					c.carryOut(v, c.ha.resources[id])
+				}
+			}
+			p.sleep(haStep)
+		}
+	})
+}
+
+// decide is the manager's turn. It reports whether the resource needs more turns.
+func (c *Cluster) decide(v *vm, res *haResource) bool {
+	if res.task != nil && res.task.running() {
+		return true
+	} else if res.task != nil {
+		res.settle()
+	}
+	if res.stopAsked {
+		res.stopAsked, res.conf["state"] = false, "stopped"
+	}
+	switch {
+	case res.status == "error" && res.wanted() != "disabled":
+		return false
+	case v.node.down:
+		return c.recoverResource(v, res)
+	}
+	if res.target == v.node || (res.target != nil && res.target.down) {
+		res.target = nil
+	}
+	if best := c.preferredNodes(v, res); res.target == nil && res.status == "started" && c.failsBack(res) && len(best) > 0 && !slices.Contains(best, v.node) {
+		res.target = best[0]
+	}
+	switch {
+	case res.target != nil:
+		res.status = "migrate"
+	case res.wanted() == "started":
+		res.status = "started"
+		return !v.running()
+	case v.running():
+		res.status = "request_stop"
+	default:
+		res.status, res.failures = "stopped", 0
+		return false
+	}
+	return true
+}
+
+func (res *haResource) settle() {
+	switch t := res.task; {
+	case t.Type == "qmigrate":
+		res.target = nil
+	case !t.Failed():
+		res.failures, res.stopTimeout = 0, 60
+	case t.Type != "qmstart" || res.failures >= res.conf.number("max_restart", 1)+res.conf.number("max_relocate", 1):
+		res.status = "error"
+	default:
+		res.failures++
+	}
+	res.task = nil
+}
+
+func (c *Cluster) recoverResource(v *vm, res *haResource) bool {
+	if res.wanted() == "disabled" {
+		return false
+	}
+	res.status = "fence"
+	if c.since(v.node.downSince) < c.timings.Fence {
+		return true
+	}
+	best := c.preferredNodes(v, res)
+	if len(best) > 0 {
+		v.node, res.status = best[0], "stopped"
+		delete(v.conf, "lock")
+	}
+	return len(best) > 0
+}
+
+// carryOut is the turn of the agent on the VM's node.
+func (c *Cluster) carryOut(v *vm, res *haResource) {
+	if res.task != nil || v.node.down {
+		return
+	}
+	p := &proc{Cluster: c, node: v.node, user: rootUser}
+	switch {
+	case res.status == "migrate" && res.target != nil:
+		res.task = p.forkMigration(v.id, res.target, settings{"with-local-disks": "1", "force": "1"})
+	case res.status == "started" && !v.running():
+		res.task = p.forkStart(v.id, false)
+	case res.status == "request_stop" && v.running():
+		kind, timeout := "qmshutdown", res.stopTimeout
+		if timeout == 0 {
+			kind = "qmstop"
+		}
+		res.task = p.forkLocked(kind, v.id, func(p *proc) {
+			if v.checkLock(); timeout == 0 {
+				p.halt(v)
+			} else {
+				p.shutDown(v, timeout, true)
+			}
+		})
+	}
+}
+
+func (c *Cluster) failsBack(res *haResource) bool {
+	return res.conf["failback"] != "0" && !c.ha.sections[res.conf["group"]].on("nofailback")
+}
+
+// preferredNodes are the nodes that are up and have the highest priority in the VM's group or rule.
+func (c *Cluster) preferredNodes(v *vm, res *haResource) (best []*node) {
+	placement := c.ha.sections[res.conf["group"]]
+	for _, rule := range c.ha.sections {
+		if rule["type"] == "node-affinity" && !rule.on("disable") && slices.Contains(splitList(rule["resources"]), sid(v.id)) {
+			placement = rule
+		}
+	}
+	priorities := settings{}
+	for _, entry := range splitList(placement["nodes"]) {
+		name, priority, _ := strings.Cut(entry, ":")
+		priorities[name] = cmp.Or(priority, "0")
+	}
+	highest := -1
+	for _, n := range c.nodes {
+		priority := priorities.number(n.Name, -1)
+		if n.down || priority < highest || (priority < 0 && (placement.on("restricted") || placement.on("strict"))) {
+			continue
+		}
+		if priority > highest {
+			best, highest = nil, priority
+		}
+		best = append(best, n)
+	}
+	return best
+}

@@ -1,0 +1,274 @@
+package proxmoxsim
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// allVolumes lists each volume once that a VM or its snapshots refer to.
+func (v *vm) allVolumes() (found []drive) {
+	all := slices.Concat(v.conf.volumes(), v.pending.drives())
+	for _, name := range sortedKeys(v.snapshots) {
+		all = append(all, v.snapshots[name].volumes()...)
+	}
+	for _, d := range all {
+		if !slices.ContainsFunc(found, func(other drive) bool { return other.file() == d.file() }) {
+			found = append(found, d)
+		}
+	}
+	return found
+}
+
+// devices sorts a VM's host devices into raw ones and mappings by key.
+func (v *vm) devices() (raw []string, mapped settings) {
+	raw, mapped = []string{}, settings{}
+	for _, key := range sortedKeys(v.conf) {
+		if mapping := mappingOf(key, v.conf[key]); mapping != "" {
+			mapped[key] = mapping
+		} else if isRawDevice(key, v.conf[key]) || key == "ivshmem" {
+			raw = append(raw, key)
+		}
+	}
+	return raw, mapped
+}
+
+// missingOn lists what a node lacks of a VM's storages and mapped devices.
+func (c *Cluster) missingOn(v *vm, n *node) (storages, devices []string) {
+	for _, d := range v.allVolumes() {
+		if vol := c.describeOn(v.node, d.file()); vol != nil && vol.store.stores[n.Name] == nil && !slices.Contains(storages, vol.store.Name) {
+			storages = append(storages, vol.store.Name)
+		}
+	}
+	_, mapped := v.devices()
+	for _, key := range sortedKeys(mapped) {
+		if !c.mappings[mapped[key]].on(n) {
+			devices = append(devices, key)
+		}
+	}
+	return storages, devices
+}
+
+func migrationPreconditions(r *call) any {
+	v := r.load(r.vmid)
+	v.checkLock()
+	raw, mapped := v.devices()
+	allowed, refused, disks := []string{}, object{}, []object{}
+	for _, n := range r.nodes {
+		reasons := object{}
+		storages, devices := r.missingOn(v, n)
+		if storages != nil {
+			reasons["unavailable_storages"] = storages
+		}
+		if devices != nil {
+			reasons["unavailable-resources"] = devices
+		}
+		if n != v.node {
+			if refused[n.Name] = reasons; len(reasons) == 0 {
+				allowed = append(allowed, n.Name)
+			}
+		}
+	}
+	for _, d := range v.allVolumes() {
+		if vol := r.describeOn(r.node, d.file()); vol != nil && !vol.store.Shared {
+			disks = append(disks, object{
+				"volid": d.file(), "drivename": d.key, "size": parseSize(d.settings["size"]), "shared": 0,
+				"cdrom": flag(d.isCDROM()), "is_unused": flag(d.isUnused()),
+			})
+		}
+	}
+	result := object{
+		"running": flag(v.running()), "local_disks": disks, "local_resources": raw,
+		"mapped-resources": append([]string{}, sortedKeys(mapped)...),
+	}
+	// Older servers work out the possible targets only for a stopped VM.
+	if !v.running() || r.version >= 804 {
+		result["allowed_nodes"], result["not_allowed_nodes"] = allowed, refused
+	}
+	return result
+}
+
+// targetStorage applies the targetstorage parameter: one storage, 1, or source:target pairs.
+func targetStorage(mapping, source string) string {
+	target := source
+	for _, entry := range splitList(mapping) {
+		if from, to, isPair := strings.Cut(entry, ":"); isPair && from == source {
+			return to
+		} else if !isPair && entry != "1" {
+			target = entry
+		}
+	}
+	return target
+}
+
+func migrateVM(r *call) any {
+	badParamIf(r.args["target"] == r.node.Name, "target", "target is local node.")
+	target := r.clusterNode(r.args["target"])
+	r.rootOnly("force", "migration_type", "migration_network")
+	v := r.load(r.vmid)
+	v.checkLock()
+	dieIf(v.running() && !r.args.on("online"), "can't migrate running VM without --online")
+	if mapping := cmp.Or(r.args["targetstorage"], "1"); mapping == "1" {
+		for _, d := range v.conf.drives() {
+			r.describeOn(target, d.file())
+		}
+	} else {
+		r.need(vmPath(v.id), "VM.Config.Disk")
+		for _, entry := range splitList(mapping) {
+			st := r.storeOn(target, entry[strings.Index(entry, ":")+1:])
+			r.need(st.aclPath(), "Datastore.AllocateSpace")
+			dieIf(!st.holds("images"), "storage '%s' does not support vm images", st.Name)
+		}
+	}
+	if r.ha.manages(v.id) {
+		return r.fork("hamigrate", v.id, func(p *proc) {
+			p.log("Requesting HA migration for VM %d to node %s", v.id, target.Name)
+			p.haCommand(v.id, fmt.Sprintf("migrate vm:%d %s", v.id, target.Name)).target = target
+		})
+	}
+	return r.forkMigration(v.id, target, r.args)
+}
+
+// forkMigration says no more than "migration aborted" in its exit status; the cause is in the log.
+func (p *proc) forkMigration(id int, target *node, args settings) *task {
+	return p.forkLocked("qmigrate", id, func(p *proc) {
+		p.onInterrupt = "interrupted by signal"
+		err := p.allOrNothing(func(made *[]*volume) {
+			v := p.load(id)
+			v.checkLock()
+			p.checkMigratable(v, target, args)
+			v.conf["lock"] = "migrate"
+			err := try(func() { p.migrate(v, target, args, made) })
+			if delete(v.conf, "lock"); err != nil {
+				panic(err)
+			}
+		})
+		if err != nil {
+			p.note("ERROR: migration aborted (duration 00:00:00): %s", err)
+			die("migration aborted")
+		}
+		p.note("migration finished successfully")
+	})
+}
+
+func (p *proc) note(format string, args ...any) {
+	p.log("%s %s", time.Now().Format(time.DateTime), fmt.Sprintf(format, args...))
+}
+
+func (p *proc) checkMigratable(v *vm, target *node, args settings) {
+	dieIf(target.down, "Can't connect to destination address using public key")
+	raw, mapped := v.devices()
+	dieIf(len(raw) > 0 && (v.running() || !args.on("force")), "can't migrate VM which uses local devices: %s", strings.Join(raw, ", "))
+	dieIf(len(mapped) > 0 && v.running(), "can't migrate running VM which uses mapped devices: %s", strings.Join(sortedKeys(mapped), ", "))
+	_, missing := p.missingOn(v, target)
+	dieIf(missing != nil, "can't migrate to '%s': missing mapped devices %s", target.Name, strings.Join(missing, ", "))
+	blocked := false
+	for _, d := range v.allVolumes() {
+		if cause := p.pinsToNode(v, d, args); cause != "" {
+			p.note("can't migrate local disk '%s': %s", d.file(), cause)
+			blocked = true
+		}
+	}
+	dieIf(blocked, "Problem found while scanning volumes - can't migrate VM - check log")
+}
+
+// pinsToNode says why a volume cannot go along, or nothing.
+func (p *proc) pinsToNode(v *vm, d drive, args settings) string {
+	vol := p.describeOn(p.node, d.file())
+	switch {
+	case d.file() == "none" || d.settings.on("shared") || (vol != nil && vol.store.Shared):
+		return ""
+	case vol == nil:
+		return "local file/device"
+	case d.isMedium():
+		return "local cdrom image"
+	case vol.owner != v.id:
+		return fmt.Sprintf("owned by other VM (owner = VM %d)", vol.owner)
+	case vol.actual() == nil:
+		return "volume does not exist"
+	case vol.actual().base != nil:
+		return "referenced by linked clone(s)"
+	case len(vol.actual().snapshots) > 0 && v.running():
+		return "online storage migration not possible if non-replicated snapshot exists"
+	case len(vol.actual().snapshots) > 0 && vol.store.Type != "zfspool" && vol.format != "qcow2":
+		return "non-migratable snapshot exists"
+	case v.running() && !d.isUnused() && !d.isCloudInit() && !args.on("with-local-disks"):
+		return "can't live migrate attached local disks without with-local-disks option"
+	}
+	return ""
+}
+
+func (p *proc) migrate(v *vm, target *node, args settings, made *[]*volume) {
+	p.note("starting migration of VM %d to node '%s' (%s)", v.id, target.Name, target.address)
+	var sources []*volume
+	copies := map[string]*volume{}
+	for _, d := range v.allVolumes() {
+		named := p.describeOn(p.node, d.file())
+		if named != nil && named.store.Shared {
+			p.storeOn(target, named.store.Name)
+		} else if named != nil {
+			sources = append(sources, p.existing(d.file()))
+			copies[d.file()] = p.migrateVolume(v, d, p.storeOn(target, targetStorage(args["targetstorage"], named.store.Name)), args, made)
+		}
+	}
+	if v.running() {
+		there := *p
+		there.node = target
+		for _, key := range v.conf.keysOf("net") {
+			there.checkBridge(parseAs("net", v.conf[key]))
+		}
+		memory := memorySize(v.conf["memory"])
+		p.transfer(memory/2, p.timings.CopyRate, 0, func(done Size, _ time.Duration) {
+			p.note("migration active, transferred %s of %s VM-state", (2 * done).rounded(), memory.rounded())
+		})
+	}
+	p.work(p.timings.Migrate)
+	dieIf(target.down, "Can't connect to destination address using public key")
+	for _, conf := range append([]settings{v.conf, v.pending}, sortedValues(v.snapshots)...) {
+		for _, d := range conf.volumes() {
+			if vol := copies[d.file()]; vol != nil {
+				d.settings["file"] = vol.id()
+				conf[d.key] = d.String()
+			}
+		}
+	}
+	if v.node, *made = target, nil; v.running() {
+		v.process.pid = p.nextPID()
+	}
+	for _, vol := range sources {
+		p.bestEffort(func() { p.free(vol) })
+	}
+	// The VM shows on its new node, still locked, a moment before the task ends.
+	p.bestEffort(func() { p.sleep(p.timings.Migrate / 4) })
+}
+
+func (p *proc) migrateVolume(v *vm, d drive, to *store, args settings, made *[]*volume) *volume {
+	source := p.existing(d.file())
+	p.note("found local disk '%s' (attached)", d.file())
+	live := v.running() && isDrive(d.key) && !d.isCloudInit() && d.key != "tpmstate0"
+	format, name := to.formatFor(source.format), ""
+	dieIf(!live && !d.isCloudInit() && format != source.format,
+		"storage migration for '%s' to storage '%s' failed - cannot migrate from storage type '%s' to '%s'", d.file(), to.Name, source.store.Type, to.Type)
+	if d.isCloudInit() {
+		name = to.imageName(v.id, "cloudinit", format)
+	} else if !live && source.store.files == to.files && to.volumes[source.name] == nil {
+		name = source.name
+	}
+	vol := p.allocate(to, v.id, name, format, source.size)
+	*made = append(*made, vol)
+	if vol.snapshots = source.snapshots; live {
+		p.mirror(d.key, source, vol, args.number("bwlimit", 0))
+	} else {
+		p.copyOffline(source, vol, args.number("bwlimit", 0))
+	}
+	return vol
+}
+
+func sortedValues[K cmp.Ordered, V any](m map[K]V) (values []V) {
+	for _, key := range sortedKeys(m) {
+		values = append(values, m[key])
+	}
+	return values
+}

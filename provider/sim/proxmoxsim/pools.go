@@ -1,0 +1,138 @@
+package proxmoxsim
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+)
+
+type pool struct {
+	comment string
+	// members holds the ACL paths of VMs and storages.
+	members map[string]bool
+}
+
+func (c *Cluster) pool(name string) *pool {
+	dieIf(c.pools[name] == nil, "pool '%s' does not exist", name)
+	return c.pools[name]
+}
+
+func (c *Cluster) poolOf(id int) string {
+	for name, pool := range c.pools {
+		if pool.members[vmPath(id)] {
+			return name
+		}
+	}
+	return ""
+}
+
+func (p *pool) row(name string) object {
+	if p.comment == "" {
+		return object{"poolid": name}
+	}
+	return object{"poolid": name, "comment": p.comment}
+}
+
+func listPools(r *call) any {
+	rows := []object{}
+	if r.args.has("poolid") {
+		return append(rows, showPool(r).(object))
+	}
+	for _, name := range sortedKeys(r.pools) {
+		if r.can("/pool/"+name, "Pool.Audit") {
+			rows = append(rows, r.pools[name].row(name))
+		}
+	}
+	return rows
+}
+
+func showPool(r *call) any {
+	name := r.args["poolid"]
+	r.need("/pool/"+name, "Pool.Audit")
+	pool, members := r.pool(name), []object{}
+	for _, v := range sortedValues(r.vms) {
+		if pool.members[vmPath(v.id)] && cmp.Or(r.args["type"], v.kind()) == v.kind() {
+			members = append(members, r.resourceRow(v))
+		}
+	}
+	for _, s := range r.storages {
+		if first := sortedKeys(s.stores)[0]; pool.members[s.aclPath()] && cmp.Or(r.args["type"], "storage") == "storage" {
+			members = append(members, s.stores[first].resourceRow(r.findNode(first)))
+		}
+	}
+	row := pool.row(name)
+	row["members"] = members
+	return row
+}
+
+// changePool checks the privilege, and words a failure as the server does.
+func (r *call) changePool(action string, fn func(name string)) any {
+	r.need("/pool/"+r.args["poolid"], "Pool.Allocate")
+	if err := try(func() { fn(r.args["poolid"]) }); err != nil {
+		dieIf(err.Status == 500, "%s failed: %s", action, err)
+		panic(err)
+	}
+	return nil
+}
+
+func createPool(r *call) any {
+	return r.changePool("create pool", func(name string) {
+		dieIf(r.pools[name] != nil, "pool '%s' already exists", name)
+		if at := strings.LastIndex(name, "/"); at >= 0 {
+			dieIf(r.pools[name[:at]] == nil, "parent '%s' of pool '%s' does not exist", name[:at], name)
+		}
+		r.pools[name] = &pool{comment: strings.TrimSpace(r.args["comment"]), members: map[string]bool{}}
+	})
+}
+
+func updatePool(r *call) any {
+	return r.changePool("update pools", func(name string) {
+		pool, leaving := r.pool(name), r.args.on("delete")
+		var paths []string
+		for _, text := range splitList(r.args["vms"]) {
+			id, _ := strconv.Atoi(text)
+			r.need(vmPath(id), "Permissions.Modify", "VM.Allocate")
+			current := r.poolOf(id)
+			dieIf(leaving && current != name, "VM %d is not a pool member", id)
+			dieIf(!leaving && current == name, "VM %d is already a pool member", id)
+			dieIf(!leaving && r.vms[id] == nil, "no such VMID '%s'", text)
+			dieIf(!leaving && current != "" && !r.args.on("allow-move"), "VM %d belongs already to pool '%s' and 'allow-move' is not set", id, current)
+			paths = append(paths, vmPath(id))
+		}
+		for _, id := range splitList(r.args["storage"]) {
+			path := r.storage(id).aclPath()
+			r.need(path, "Permissions.Modify", "Datastore.Allocate")
+			dieIf(leaving && !pool.members[path], "Storage '%s' is not a pool member", id)
+			dieIf(!leaving && pool.members[path], "Storage '%s' is already a pool member", id)
+			paths = append(paths, path)
+		}
+		for _, path := range paths {
+			for _, other := range r.pools {
+				if other == pool || strings.HasPrefix(path, "/vms/") {
+					delete(other.members, path)
+				}
+			}
+			if !leaving {
+				pool.members[path] = true
+			}
+		}
+		if r.args.has("comment") {
+			pool.comment = strings.TrimSpace(r.args["comment"])
+		}
+	})
+}
+
+func deletePool(r *call) any {
+	return r.changePool("delete pool", func(name string) {
+		for _, path := range sortedKeys(r.pool(name).members) {
+			die("pool '%s' is not empty (contains %s)", name, strings.NewReplacer("/vms/", "VM ", "/storage/", "storage ").Replace(path))
+		}
+		for other := range r.pools {
+			dieIf(strings.HasPrefix(other, name+"/"), "pool '%s' is not empty (contains pool '%s')", name, other)
+		}
+		delete(r.pools, name)
+		for _, a := range r.accounts {
+			delete(a.acl, "/pool/"+name)
+		}
+	})
+}

@@ -1,0 +1,254 @@
+package proxmoxsim
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Error is a failure as the API reports it.
+type Error struct {
+	Status int
+	// Message is the reason phrase or, for a task, its exit status.
+	Message string
+	// Params holds the complaint about each parameter of a 400.
+	Params map[string]string
+}
+
+func (e *Error) Error() string {
+	if len(e.Params) == 0 {
+		return e.Message
+	}
+	text := fmt.Sprintf("%d %s", e.Status, e.Message)
+	for _, name := range sortedKeys(e.Params) {
+		text += fmt.Sprintf(" %s: %s", name, strings.ReplaceAll(e.Params[name], "\n", " "))
+	}
+	return text
+}
+
+// The server is written in Perl, and what it leaves behind after a failure depends on where an
+// exception is caught. So handlers unwind as it does: die raises an *Error, try catches one, and
+// killed passes every try, as SIGKILL does. No such panic leaves this package.
+type killed struct{}
+
+func die(format string, args ...any) {
+	panic(&Error{Status: http.StatusInternalServerError, Message: fmt.Sprintf(format, args...)})
+}
+
+func dieIf(failed bool, format string, args ...any) {
+	if failed {
+		die(format, args...)
+	}
+}
+
+func badParams(complaints map[string]string) {
+	if len(complaints) > 0 {
+		panic(&Error{Status: http.StatusBadRequest, Message: "Parameter verification failed.", Params: complaints})
+	}
+}
+
+func badParamIf(failed bool, name, format string, args ...any) {
+	if failed {
+		badParams(map[string]string{name: fmt.Sprintf(format, args...)})
+	}
+}
+
+func try(fn func()) (err *Error) {
+	defer func() {
+		if raised := recover(); raised != nil {
+			var ok bool
+			if err, ok = raised.(*Error); !ok {
+				panic(raised)
+			}
+		}
+	}()
+	fn()
+	return nil
+}
+
+// outermost is try for the top of a process, where a kill ends too.
+func outermost(fn func()) (err *Error, wasKilled bool) {
+	defer func() {
+		if raised := recover(); raised != nil {
+			if _, wasKilled = raised.(killed); !wasKilled {
+				panic(raised)
+			}
+		}
+	}()
+	return try(fn), false
+}
+
+// proc is a process on a node: an API worker, a task or a daemon. Its methods run with the
+// cluster's mutex held.
+type proc struct {
+	*Cluster
+	node  *node
+	user  string
+	task  *task
+	fault Fault
+	// instant processes stage the cluster: they take no time and leave no task behind.
+	instant bool
+	// signals holds a pending SIGTERM (false) or SIGKILL (true).
+	signals     chan bool
+	onInterrupt string
+}
+
+const (
+	rootUser    = "root@pam"
+	lockTimeout = 10 * time.Second
+	forever     = time.Duration(-1)
+)
+
+// background runs fn as a process of its own.
+func (c *Cluster) background(fn func()) {
+	if c.closed {
+		return
+	}
+	c.procs.Go(func() {
+		c.enter()
+		defer c.leave()
+		_, _ = outermost(fn)
+	})
+}
+
+func (c *Cluster) daemon(n *node, fn func(p *proc)) {
+	c.background(func() { fn(&proc{Cluster: c, node: n, user: rootUser}) })
+}
+
+// stage runs fn at once, as root, on behalf of the Go API.
+func (c *Cluster) stage(fn func(p *proc)) error {
+	c.enter()
+	defer c.leave()
+	err, wasKilled := outermost(func() { fn(&proc{Cluster: c, user: rootUser, instant: true}) })
+	if wasKilled {
+		return errClosed
+	} else if err != nil {
+		return err
+	}
+	return nil
+}
+
+// wait blocks until ready is closed, which it reports, or until d has passed. Signals arrive here.
+func (p *proc) wait(ready <-chan struct{}, d time.Duration) (isReady bool) {
+	var expired <-chan time.Time
+	if d != forever {
+		timer := time.NewTimer(p.onClock(d))
+		defer timer.Stop()
+		expired = timer.C
+	}
+	var signalled, kill bool
+	p.leave()
+	select {
+	case <-ready:
+		isReady = true
+	case <-expired:
+	case kill = <-p.signals:
+		signalled = true
+	case <-p.done:
+	}
+	p.enter()
+	if kill || p.closed {
+		panic(killed{})
+	}
+	dieIf(signalled, "%s", cmp.Or(p.onInterrupt, "received interrupt"))
+	return isReady
+}
+
+func (p *proc) sleep(d time.Duration) {
+	if d > 0 && !p.instant {
+		p.wait(nil, d)
+	}
+}
+
+// work is the main effort of a task, and the point at which an injected failure strikes.
+func (p *proc) work(d time.Duration) {
+	p.sleep(d)
+	if p.task == nil {
+		return
+	}
+	if p.fault.KillTask {
+		panic(killed{})
+	}
+	text := p.fault.FailTask
+	p.fault.FailTask = ""
+	dieIf(text != "", "%s", text)
+}
+
+// flock is a lock that serves its waiters in order.
+type flock struct {
+	// slots limits the number of shared holders, if it is not zero.
+	slots     int
+	holders   int
+	exclusive bool
+	queue     []*lockWaiter
+}
+
+type lockWaiter struct {
+	shared  bool
+	granted bool
+	ready   chan struct{}
+}
+
+// heldElsewhere is a lock that nobody will release.
+func heldElsewhere() *flock { return &flock{holders: 1, exclusive: true} }
+
+func (l *flock) grant() {
+	for len(l.queue) > 0 {
+		next := l.queue[0]
+		if l.holders > 0 && (l.exclusive || !next.shared || l.holders == l.slots) {
+			return
+		}
+		l.queue, l.exclusive, next.granted = l.queue[1:], !next.shared, true
+		l.holders++
+		close(next.ready)
+	}
+}
+
+// request joins the queue. The function it returns leaves it, or releases the lock.
+func (l *flock) request(shared bool) (*lockWaiter, func()) {
+	w := &lockWaiter{shared: shared, ready: make(chan struct{})}
+	l.queue = append(l.queue, w)
+	l.grant()
+	return w, func() {
+		if w.granted {
+			l.holders--
+		} else {
+			l.queue = slices.DeleteFunc(l.queue, func(other *lockWaiter) bool { return other == w })
+		}
+		l.grant()
+	}
+}
+
+// lockFile runs fn holding l, which the server knows by a file name.
+func (p *proc) lockFile(l *flock, file string, shared bool, timeout time.Duration, fn func()) {
+	if p.fault.LockTimeout {
+		p.fault.LockTimeout, l = false, heldElsewhere()
+	}
+	w, release := l.request(shared)
+	defer release()
+	if !w.granted {
+		p.log("trying to acquire lock...")
+		err := try(func() { p.wait(w.ready, timeout) })
+		dieIf(err != nil, "can't lock file '%s' - %s", file, err)
+		dieIf(!w.granted, "can't lock file '%s' - got timeout", file)
+		p.log(" OK")
+	}
+	fn()
+}
+
+func (c *Cluster) vmFlock(n *node, id int) *flock {
+	key := fmt.Sprintf("%s/%d", n.Name, id)
+	if c.flocks[key] == nil {
+		c.flocks[key] = &flock{}
+	}
+	return c.flocks[key]
+}
+
+func (p *proc) lockVMFor(id int, shared bool, timeout time.Duration, fn func()) {
+	p.lockFile(p.vmFlock(p.node, id), fmt.Sprintf("/var/lock/qemu-server/lock-%d.conf", id), shared, timeout, fn)
+}
+
+func (p *proc) lockVM(id int, fn func()) { p.lockVMFor(id, false, lockTimeout, fn) }

@@ -1,0 +1,212 @@
+package proxmoxsim
+
+import (
+	"cmp"
+	"strings"
+	"sync"
+)
+
+var (
+	routeTable = map[string][]*route{}
+	routesOnce sync.Once
+)
+
+// routes returns the endpoints by method.
+func routes() map[string][]*route {
+	routesOnce.Do(func() {
+		addClusterRoutes()
+		addStorageRoutes()
+		addVMRoutes()
+		addDeviceRoutes()
+		addHARoutes()
+	})
+	return routeTable
+}
+
+var (
+	pathVariables = settings{"vmid": "vmid", "node": "node", "storage": "storage", "snapname": "configid", "pos": "int[0..]"}
+	pathPrefixes  = strings.NewReplacer("NODE", "/nodes/{node}", "VM", "/nodes/{node}/qemu/{vmid}", "STORE", "/nodes/{node}/storage/{storage}")
+)
+
+// open adds an endpoint that the proxy answers itself, and protected one that needs a worker.
+// See parseSchema for the notation of params.
+func open(endpoint, needs, params string, handler func(*call) any) *route {
+	method, path, _ := strings.Cut(pathPrefixes.Replace(endpoint), " ")
+	rt := &route{path: path, segments: strings.Split(path[1:], "/"), needs: strings.Fields(needs), handler: handler}
+	if strings.HasPrefix(needs, "VM.") {
+		rt.needs = append([]string{"/vms/{vmid}"}, rt.needs...)
+	}
+	for _, segment := range rt.segments {
+		if name := strings.Trim(segment, "{}"); name != segment {
+			params += " " + name + ":" + cmp.Or(pathVariables[name], "str")
+		}
+	}
+	rt.params = parseSchema(params)
+	routeTable[method] = append(routeTable[method], rt)
+	return rt
+}
+
+func protected(endpoint, needs, params string, handler func(*call) any) {
+	open(endpoint, needs, params, handler).protected = true
+}
+
+func addClusterRoutes() {
+	open("GET /version", "", "", showVersion)
+	open("GET NODE/version", "", "", showVersion)
+	protected("POST /access/ticket", "", "!username:str<64 !password:str realm:str otp:str new-format:bool path:str privs:str", login)
+	open("GET /access/permissions", "", "path:str userid:str", showPermissions)
+	open("GET /access/users", "", "full:bool enabled:bool", listUsers)
+	open("GET /nodes", "", "", listNodes)
+	open("GET /cluster/resources", "", "type:(vm|storage|node|sdn)", listResources)
+	open("GET /cluster/nextid", "", "vmid:vmid", nextID)
+	protected("GET /cluster/status", "/ Sys.Audit", "", clusterStatus)
+	open("GET /cluster/options", "", "", showOptions)
+	protected("PUT /cluster/options", "/ Sys.Modify", "tag-style:tag-style delete:(tag-style)", setOptions)
+	open("GET NODE/certificates/info", "", "", listCertificates)
+	open("GET NODE/status", "/nodes/{node} Sys.Audit", "", nodeStatus)
+	open("GET NODE/network", "", "type:(bridge|bond|eth|alias|vlan|OVSBridge|OVSBond|OVSPort|OVSIntPort|vnet|any_bridge|any_local_bridge|include_sdn)", listNetwork)
+	open("GET NODE/tasks", "", `errors:bool limit:int[0..] since:int source:(archive|active|all) start:int[0..]
+		statusfilter:str typefilter:str until:int userfilter:str vmid:vmid`, listTasks)
+	protected("GET NODE/tasks/{upid}/status", "", "", taskStatus)
+	protected("GET NODE/tasks/{upid}/log", "", "limit:int[0..] start:int[0..]", taskLog)
+	protected("DELETE NODE/tasks/{upid}", "", "", stopTask)
+
+	const members = "allow-move:bool comment:str delete:bool storage:str vms:str"
+	open("GET /pools", "", "poolid:pool type:(qemu|lxc|storage)", listPools)
+	open("GET /pools/{poolid}", "", "type:(qemu|lxc|storage)", showPool)
+	protected("POST /pools", "", "!poolid:pool comment:str", createPool)
+	protected("PUT /pools", "", "!poolid:pool "+members, updatePool)
+	protected("PUT /pools/{poolid}", "", members, updatePool)
+	protected("DELETE /pools", "", "!poolid:pool", deletePool)
+	protected("DELETE /pools/{poolid}", "", "", deletePool)
+
+	for kind, extra := range map[string]string{"pci": " mdev:bool live-migration-capable:bool", "usb": "", "dir": ""} {
+		base, acl := "/cluster/mapping/"+kind, "/mapping/"+kind
+		open("GET "+base, "", "check-node:node", listMappings)
+		protected("GET "+base+"/{id}", acl+"/{id} Mapping.Use Mapping.Modify Mapping.Audit", "", showMapping)
+		protected("POST "+base, acl+" Mapping.Modify", "!id:configid !map:list description:str<4096"+extra, createMapping)
+		protected("DELETE "+base+"/{id}", acl+" Mapping.Modify", "", deleteMapping)
+	}
+}
+
+func addStorageRoutes() {
+	const (
+		audit    = "/storage/{storage} Datastore.Audit Datastore.AllocateSpace"
+		template = "/storage/{storage} Datastore.AllocateTemplate"
+		file     = "!content:(iso|vztmpl|import) !filename:str<255 checksum:str checksum-algorithm:(md5|sha1|sha224|sha256|sha384|sha512)"
+	)
+	open("GET /storage", "", "type:str", listStorageConfigs)
+	open("GET /storage/{storage}", "/storage/{storage} Datastore.Allocate", "", showStorageConfig)
+	protected("GET NODE/storage", "", "content:str enabled:bool format:bool storage:storage target:node", listStorages)
+	protected("GET STORE/status", audit, "", storageStatus)
+	protected("GET STORE/content", audit, "content:str vmid:vmid", listContent)
+	protected("POST STORE/content", "/storage/{storage} Datastore.AllocateSpace", "!filename:str !size:kibibytes !vmid:vmid format:(raw|qcow2|subvol|vmdk)", allocateContent)
+	protected("GET STORE/content/{volume}", "", "", showContent)
+	protected("DELETE STORE/content/{volume}", "", "delay:int[1..30]", deleteContent)
+	open("POST STORE/upload", template, file, upload)
+	protected("POST STORE/download-url", template, file+" !url:url compression:(gz|lzo|zst|bz2) verify-certificates:bool", download)
+	open("GET NODE/query-url-metadata", "", "!url:url verify-certificates:bool", queryURL)
+}
+
+func addVMRoutes() {
+	const (
+		anyConfig = "VM.Config.Disk VM.Config.CDROM VM.Config.CPU VM.Config.Memory VM.Config.Network VM.Config.HWType VM.Config.Options VM.Config.Cloudinit"
+		update    = " delete:str revert:str digest:str<40 force:bool skiplock:bool"
+		format    = " format:(raw|qcow2|vmdk) bwlimit:int[0..] storage:storage"
+		power     = "VM.PowerMgmt"
+	)
+	options := optionParams()
+	protected("GET NODE/qemu", "", "full:bool", listVMs)
+	open("GET NODE/lxc", "", "", listVMs)
+	protected("POST NODE/qemu", "", options+` !vmid:vmid bwlimit:int[0..] pool:pool start:bool storage:storage
+		ha-managed@9.1:bool import-working-storage@8.3:storage`, createVM)
+	open("GET VM", "", "", vmIndex)
+	protected("DELETE VM", "VM.Allocate", "destroy-unreferenced-disks:bool purge:bool skiplock:bool", destroyVM)
+	protected("POST VM/clone", "VM.Clone", "!newid:vmid description:str full:bool name:dns pool:pool snapname:configid target:node"+format, cloneVM)
+	protected("POST VM/template", "VM.Allocate", "disk:drive-key", makeTemplate)
+	open("GET VM/config", "VM.Audit", "current:bool snapshot:configid", showConfig)
+	open("GET VM/pending", "VM.Audit", "", showPending)
+	protected("PUT VM/config", anyConfig, options+update, updateConfig)
+	protected("POST VM/config", anyConfig, options+update+" background_delay:int[1..30] import-working-storage@8.3:storage", updateConfig)
+	protected("PUT VM/unlink", "VM.Config.Disk", "!idlist:str force:bool", unlink)
+	protected("PUT VM/resize", "VM.Config.Disk", "!disk:drive-key !size:new-size digest:str<40 skiplock:bool", resize)
+	protected("POST VM/move_disk", "VM.Config.Disk", `!disk:volume-key delete:bool digest:str<40
+		target-digest:str<40 target-disk:volume-key target-vmid:vmid`+format, moveDisk)
+	protected("GET VM/migrate", "VM.Migrate", "target:node", migrationPreconditions)
+	protected("POST VM/migrate", "VM.Migrate", `!target:node bwlimit:int[0..] force:bool migration_network:str online:bool
+		migration_type:(secure|insecure) targetstorage:str with-local-disks:bool with-conntrack-state@9.0:bool`, migrateVM)
+	protected("GET VM/feature", "VM.Audit", "!feature:(snapshot|clone|copy) snapname:configid", showFeature)
+
+	protected("GET VM/status/current", "VM.Audit", "", showStatus)
+	protected("POST VM/status/start", power, "skiplock:bool timeout:int[0..]", startVM)
+	protected("POST VM/status/stop", power, "keepActive:bool overrule-shutdown:bool skiplock:bool timeout:int[0..]", stopVM)
+	protected("POST VM/status/shutdown", power, "forceStop:bool keepActive:bool skiplock:bool timeout:int[0..]", shutdownVM)
+	protected("POST VM/status/reboot", power, "timeout:int[0..]", rebootVM)
+	protected("POST VM/status/reset", power, "skiplock:bool", resetVM)
+	protected("POST VM/status/suspend", power, "skiplock:bool statestorage:storage todisk:bool", suspendVM)
+	protected("POST VM/status/resume", power, "nocheck:bool skiplock:bool", resumeVM)
+}
+
+func addDeviceRoutes() {
+	open("GET VM/cloudinit", "VM.Audit", "", showCloudInit)
+	protected("PUT VM/cloudinit", "VM.Config.Cloudinit", "", regenerateCloudInit)
+	open("GET VM/cloudinit/dump", "VM.Audit", "!type:(user|network|meta)", dumpCloudInit)
+
+	protected("POST VM/agent/ping", "", "", agentPing)
+	protected("GET VM/agent/network-get-interfaces", "", "", agentInterfaces)
+	protected("POST VM/agent/exec", "", "!command:list input-data:str<65536", agentExec)
+	protected("GET VM/agent/exec-status", "", "!pid:int", agentExecStatus)
+	protected("GET VM/agent/file-read", "", "!file:str", agentFileRead)
+
+	protected("GET VM/snapshot", "VM.Audit", "", listSnapshots)
+	protected("POST VM/snapshot", "VM.Snapshot", "!snapname:configid description:str vmstate:bool", createSnapshot)
+	protected("DELETE VM/snapshot/{snapname}", "VM.Snapshot", "force:bool", deleteSnapshot)
+	open("GET VM/snapshot/{snapname}/config", "VM.Snapshot VM.Snapshot.Rollback VM.Audit", "", showSnapshot)
+	protected("PUT VM/snapshot/{snapname}/config", "VM.Snapshot", "description:str", updateSnapshot)
+	protected("POST VM/snapshot/{snapname}/rollback", "VM.Snapshot VM.Snapshot.Rollback", "start:bool", rollbackSnapshot)
+
+	const (
+		level  = ":(emerg|alert|crit|err|warning|notice|info|debug|nolog)"
+		policy = ":(ACCEPT|REJECT|DROP)"
+		rule   = ` comment:str dest:str<512 digest:str<64 dport:ports enable:int[0..] icmp-type:str iface:str<20
+			macro:str<128 proto:str source:str<512 sport:ports log` + level
+	)
+	open("GET VM/firewall/options", "VM.Audit", "", showFirewallOptions)
+	protected("PUT VM/firewall/options", "VM.Config.Network", `delete:str digest:str<64 dhcp:bool enable:bool ipfilter:bool
+		macfilter:bool ndp:bool radv:bool log_level_in`+level+" log_level_out"+level+" policy_in"+policy+" policy_out"+policy, setFirewallOptions)
+	open("GET VM/firewall/rules", "VM.Audit", "", listRules)
+	open("GET VM/firewall/rules/{pos}", "VM.Audit", "", showRule)
+	protected("POST VM/firewall/rules", "VM.Config.Network", "!action:configid !type:(in|out|forward|group) pos:int[0..]"+rule, createRule)
+	protected("PUT VM/firewall/rules/{pos}", "VM.Config.Network", "action:configid type:(in|out|forward|group) moveto:int[0..] delete:str"+rule, updateRule)
+	protected("DELETE VM/firewall/rules/{pos}", "VM.Config.Network", "digest:str<64", deleteRule)
+}
+
+func addHARoutes() {
+	const (
+		audit, manage = "/ Sys.Audit", "/ Sys.Console"
+		update        = " delete:str digest:str<64"
+		resource      = ` comment:str<4096 failback@9.0:bool group:configid max_relocate:int[0..] max_restart:int[0..]
+			state:(started|stopped|enabled|disabled|ignored)`
+		group = " comment:str<4096 nofailback:bool restricted:bool"
+		rule  = " !type:(node-affinity|resource-affinity) affinity:(positive|negative) comment:str<4096 disable:bool nodes:ha-nodes strict:bool"
+	)
+	open("GET /cluster/ha/status/current", audit, "", haStatus)
+	open("GET /cluster/ha/resources", audit, "type:(ct|vm)", listHAResources)
+	open("GET /cluster/ha/resources/{sid}", audit, "", showHAResource)
+	protected("POST /cluster/ha/resources", manage, "!sid:str type:(ct|vm)"+resource, createHAResource)
+	protected("PUT /cluster/ha/resources/{sid}", manage, resource+update, updateHAResource)
+	protected("DELETE /cluster/ha/resources/{sid}", manage, "purge@9.1:bool", deleteHAResource)
+	protected("POST /cluster/ha/resources/{sid}/migrate", manage, "!node:node", moveHAResource)
+	protected("POST /cluster/ha/resources/{sid}/relocate", manage, "!node:node", moveHAResource)
+	for kind, params := range map[string][2]string{
+		"group": {"!group:configid !nodes:ha-nodes type:(group)" + group, "nodes:ha-nodes" + group},
+		"rule":  {"!rule:configid !resources:str" + rule, "resources:str" + rule},
+	} {
+		list, one := "/cluster/ha/"+kind+"s", "/cluster/ha/"+kind+"s/{"+kind+"}"
+		open("GET "+list, audit, "type:str resource:str", listHASections)
+		open("GET "+one, audit, "", showHASection)
+		protected("POST "+list, manage, params[0], createHASection)
+		protected("PUT "+one, manage, params[1]+update, updateHASection)
+		protected("DELETE "+one, manage, "", deleteHASection)
+	}
+}

@@ -1,0 +1,189 @@
+package proxmoxsim
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+)
+
+func (v *vm) snapshot(name string) settings {
+	dieIf(v.snapshots[name] == nil, "snapshot '%s' does not exist", name)
+	return v.snapshots[name]
+}
+
+// disksOf lists the volumes behind a configuration's disks, with nil for a host device.
+func (p *proc) disksOf(conf settings) (disks []*volume) {
+	for _, d := range conf.drives() {
+		if !d.isCDROM() {
+			disks = append(disks, p.existing(d.file()))
+		}
+	}
+	return disks
+}
+
+func (p *proc) hasFeature(conf settings, feature string) bool {
+	return !slices.ContainsFunc(p.disksOf(conf), func(vol *volume) bool {
+		return vol == nil || (feature == "snapshot" && !vol.canSnapshot()) || (feature == "clone" && !vol.isBase())
+	})
+}
+
+func showFeature(r *call) any {
+	v := r.load(r.vmid)
+	conf, nodes := v.conf, r.nodeNames()
+	if r.args.has("snapname") {
+		conf = v.snapshot(r.args["snapname"])
+	}
+	if slices.ContainsFunc(r.disksOf(conf), func(vol *volume) bool { return vol == nil || !vol.store.Shared }) {
+		nodes = []string{r.node.Name}
+	}
+	return object{"hasFeature": flag(r.hasFeature(conf, r.args["feature"])), "nodes": nodes}
+}
+
+func listSnapshots(r *call) any {
+	v := r.load(r.vmid)
+	rows := []object{}
+	add := func(conf settings, row object) {
+		if conf.has("parent") {
+			row["parent"] = conf["parent"]
+		}
+		rows = append(rows, row)
+	}
+	for _, name := range sortedKeys(v.snapshots) {
+		s := v.snapshots[name]
+		add(s, object{"name": name, "snaptime": s.number("snaptime", 0), "vmstate": flag(s.has("vmstate")), "description": s["description"]})
+	}
+	add(v.conf, object{"name": "current", "description": "You are here!", "running": flag(v.running()), "digest": v.digest()})
+	return rows
+}
+
+func showSnapshot(r *call) any {
+	v := r.load(r.vmid)
+	return configObject(v.snapshot(r.args["snapname"]), v.digest())
+}
+
+func updateSnapshot(r *call) any {
+	r.lockVM(r.vmid, func() {
+		if s := r.unlocked(r.load(r.vmid)).snapshot(r.args["snapname"]); r.args.has("description") {
+			s.put("description", r.args["description"])
+		}
+	})
+	return nil
+}
+
+// saveState writes a running VM's memory to a volume.
+func (p *proc) saveState(v *vm, storageID, name string) string {
+	fallback := "local"
+	if disks := p.disksOf(v.conf); len(disks) > 0 && disks[0] != nil {
+		fallback = disks[0].store.Name
+	}
+	st, memory := p.storeOn(p.node, cmp.Or(storageID, v.conf["vmstatestorage"], fallback)), memorySize(v.conf["memory"])
+	vol := p.allocate(st, v.id, st.imageName(v.id, "state-"+name, "raw"), "raw", 2*memory+500*MiB)
+	p.sleep(time.Duration(float64(memory/2) / float64(p.timings.CopyRate) * float64(time.Second)))
+	return vol.id()
+}
+
+// forkSnapshotTask takes the flock only to set the lock property. A failure of the work leaves
+// that set, unless the work clears it.
+func (r *call) forkSnapshotTask(kind, lock string, check func(p *proc, v *vm), work func(p *proc, v *vm)) *task {
+	return r.fork(kind, r.vmid, func(p *proc) {
+		var v *vm
+		p.lockVM(r.vmid, func() {
+			v = p.load(r.vmid)
+			v.checkLock()
+			check(p, v)
+			v.conf["lock"] = lock
+		})
+		work(p, v)
+		delete(v.conf, "lock")
+	})
+}
+
+func createSnapshot(r *call) any {
+	name := r.args["snapname"]
+	dieIf(name == "current" || name == "pending", "unable to use snapshot name '%s' (reserved name)", name)
+	return r.forkSnapshotTask("qmsnapshot", "snapshot", func(p *proc, v *vm) {
+		dieIf(v.conf.on("template"), "you can't take a snapshot if it's a template")
+		dieIf(v.snapshots[name] != nil, "snapshot name '%s' already used", name)
+		dieIf(!p.hasFeature(v.conf, "snapshot"), "snapshot feature is not available")
+	}, func(p *proc, v *vm) {
+		s := v.conf.without(append(v.conf.keysOf("unused"), "lock")...)
+		s.put("description", r.args["description"])
+		s["snaptime"] = fmt.Sprint(time.Now().Unix())
+		err := try(func() {
+			p.work(p.timings.Snapshot)
+			if r.args.on("vmstate") && v.running() {
+				s["vmstate"] = p.saveState(v, "", name)
+			}
+			for _, vol := range p.disksOf(s) {
+				p.log("snapshotting '%s'", vol.id())
+				vol.snapshots[name] = vol.token
+			}
+		})
+		if delete(v.conf, "lock"); err != nil {
+			panic(err)
+		}
+		v.snapshots[name], v.conf["parent"] = s, name
+	})
+}
+
+func deleteSnapshot(r *call) any {
+	name := r.args["snapname"]
+	return r.forkSnapshotTask("qmdelsnapshot", "snapshot-delete", func(_ *proc, v *vm) { v.snapshot(name) }, func(p *proc, v *vm) {
+		s := v.snapshots[name]
+		p.work(p.timings.Snapshot)
+		err := try(func() {
+			if s.has("vmstate") {
+				p.free(p.describeOn(p.node, s["vmstate"]))
+			}
+			for _, vol := range p.disksOf(s) {
+				delete(vol.snapshots, name)
+			}
+		})
+		if err != nil && !r.args.on("force") {
+			panic(err)
+		}
+		delete(v.snapshots, name)
+		for _, conf := range append(sortedValues(v.snapshots), v.conf) {
+			if conf["parent"] == name {
+				if conf["parent"] = s["parent"]; !s.has("parent") {
+					delete(conf, "parent")
+				}
+			}
+		}
+		for _, d := range s.drives() {
+			if !d.isCDROM() && p.owned(v, d) != nil && !v.usesElsewhere(drive{"", d.settings}) {
+				v.addUnused(d.file())
+			}
+		}
+	})
+}
+
+func rollbackSnapshot(r *call) any {
+	name := r.args["snapname"]
+	return r.forkSnapshotTask("qmrollback", "rollback", func(p *proc, v *vm) {
+		dieIf(v.conf.on("template"), "you can't rollback if vm is a template")
+		p.disksOf(v.snapshot(name))
+		p.exit(v)
+	}, func(p *proc, v *vm) {
+		s, old := v.snapshots[name], v.conf
+		p.work(p.timings.Snapshot)
+		for _, vol := range p.disksOf(s) {
+			dieIf(!vol.snapshots.has(name), "snapshot '%s' does not exist on '%s'", name, vol.id())
+			vol.token = vol.snapshots[name]
+		}
+		v.conf, v.pending, v.deletes = s.without("snaptime", "vmstate"), settings{}, map[string]bool{}
+		v.conf["parent"] = name
+		v.conf.put("description", old["description"])
+		for _, d := range old.volumes() {
+			if !d.isCDROM() && p.owned(v, d) != nil {
+				v.addUnused(d.file())
+			}
+		}
+		if v.tidy(); s.has("vmstate") {
+			p.launch(v)
+		} else if r.args.on("start") {
+			p.forkStart(v.id, false)
+		}
+	})
+}

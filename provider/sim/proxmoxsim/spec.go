@@ -1,0 +1,186 @@
+package proxmoxsim
+
+import (
+	"cmp"
+	"time"
+)
+
+// Spec describes a cluster. Nodes, Storages and Bridges keep their default when nil. The default
+// template exists while Nodes, Storages and VMs are all nil.
+type Spec struct {
+	Name     string        `yaml:"name"`
+	Nodes    []NodeSpec    `yaml:"nodes"`
+	Storages []StorageSpec `yaml:"storages"`
+	// Bridges exist on every node that lists none of its own.
+	Bridges   []string            `yaml:"bridges"`
+	Pools     []string            `yaml:"pools"`
+	Mappings  []MappingSpec       `yaml:"mappings"`
+	Volumes   []VolumeSpec        `yaml:"volumes"`
+	VMs       []VMSpec            `yaml:"vms"`
+	Users     []User              `yaml:"users"`
+	Tokens    []Token             `yaml:"tokens"`
+	Downloads map[string]Download `yaml:"downloads"`
+	// TagStyle is the datacenter option, such as "case-sensitive=1,ordering=config".
+	TagStyle string `yaml:"tagStyle"`
+	// Guest is the behaviour of a VM that inherits none from a template or an image.
+	Guest   Guest   `yaml:"guest"`
+	Timings Timings `yaml:"timings"`
+}
+
+// Size is a number of bytes. A cluster file spells it with a binary unit, such as 40G.
+type Size int64
+
+// Units of [Size].
+const (
+	KiB Size = 1 << (10 * (iota + 1))
+	MiB
+	GiB
+	TiB
+)
+
+// NodeSpec describes a node, by default with 64 CPUs and 1 TiB of memory.
+type NodeSpec struct {
+	Name    string   `yaml:"name"`
+	CPUs    int      `yaml:"cpus"`
+	Memory  Size     `yaml:"memory"`
+	Bridges []string `yaml:"bridges"`
+}
+
+// StorageSpec describes a storage.
+type StorageSpec struct {
+	Name string `yaml:"name"`
+	// Type is dir, nfs, cifs, lvm, lvmthin, zfspool or rbd.
+	Type string `yaml:"type"`
+	// Content lists the content types, by default only images.
+	Content []string `yaml:"content"`
+	// Shared is implied by nfs, cifs and rbd.
+	Shared bool `yaml:"shared"`
+	// Nodes restricts the storage to some nodes.
+	Nodes []string `yaml:"nodes"`
+	// Capacity is 64 TiB by default. Every volume counts in full, also on thin storage.
+	Capacity Size `yaml:"capacity"`
+	// Path is the directory of a file storage.
+	Path string `yaml:"path"`
+}
+
+// MappingSpec describes a cluster-wide resource mapping.
+type MappingSpec struct {
+	// Type is pci, usb or dir.
+	Type string `yaml:"type"`
+	Name string `yaml:"name"`
+	// Nodes are those that have the resource, by default all.
+	Nodes []string `yaml:"nodes"`
+}
+
+// VolumeSpec describes a disk that no VM lists, an ISO, an image to import or a snippet.
+type VolumeSpec struct {
+	// ID is the volume id, such as "cephpool:vm-103-cloudinit" or "local:iso/debian.iso".
+	ID string `yaml:"id"`
+	// Node matters on local storage. It defaults to the first node that has the storage.
+	Node string `yaml:"node"`
+	// Size is that of a disk, or of the disk inside an image. It defaults to 4 MiB.
+	Size Size `yaml:"size"`
+	// Data is the content of a file, and sets its length.
+	Data []byte `yaml:"-"`
+	// Guest is the behaviour of VMs that import the volume.
+	Guest *Guest `yaml:"guest"`
+}
+
+// VMSpec describes a guest that exists without anybody creating it through the API.
+type VMSpec struct {
+	ID int `yaml:"id"`
+	// Node defaults to the first.
+	Node string `yaml:"node"`
+	// Config holds parameters of the create call, such as "scsi0": "local-lvm:8".
+	Config   map[string]string `yaml:"config"`
+	Template bool              `yaml:"template"`
+	// Running guests have finished booting.
+	Running bool `yaml:"running"`
+	// Container makes it an LXC container, which only takes up its VMID.
+	Container bool   `yaml:"container"`
+	Guest     *Guest `yaml:"guest"`
+}
+
+// Timings say how long things take. A zero field keeps its value of [DefaultTimings].
+type Timings struct {
+	// Request is the time to answer any call.
+	Request time.Duration `yaml:"request"`
+	// Create, Clone and Destroy come on top of the time spent on volumes.
+	Create  time.Duration `yaml:"create"`
+	Clone   time.Duration `yaml:"clone"`
+	Destroy time.Duration `yaml:"destroy"`
+	Config  time.Duration `yaml:"config"`
+	Resize  time.Duration `yaml:"resize"`
+	Start   time.Duration `yaml:"start"`
+	Stop    time.Duration `yaml:"stop"`
+	// Allocate and Free are spent holding the storage's lock.
+	Allocate time.Duration `yaml:"allocate"`
+	Free     time.Duration `yaml:"free"`
+	// Mirror is what a live disk move takes beyond its copy; Migrate likewise.
+	Mirror   time.Duration `yaml:"mirror"`
+	Migrate  time.Duration `yaml:"migrate"`
+	Snapshot time.Duration `yaml:"snapshot"`
+	// RestartGap passes between the end of a reboot task and the start that follows it.
+	RestartGap time.Duration `yaml:"restartGap"`
+	// Fence passes before HA recovers the VMs of a node that is down.
+	Fence time.Duration `yaml:"fence"`
+	// CopyRate and DownloadRate are bytes per second.
+	CopyRate     Size `yaml:"copyRate"`
+	DownloadRate Size `yaml:"downloadRate"`
+}
+
+// DefaultTimings are plausible for a small cluster on fast disks.
+func DefaultTimings() Timings { return Timings{}.withDefaults() }
+
+func (t Timings) withDefaults() Timings {
+	const ms = time.Millisecond
+	return Timings{
+		Request: cmp.Or(t.Request, 9*ms), Create: cmp.Or(t.Create, 130*ms), Clone: cmp.Or(t.Clone, 270*ms),
+		Destroy: cmp.Or(t.Destroy, 190*ms), Config: cmp.Or(t.Config, 23*ms), Resize: cmp.Or(t.Resize, 310*ms),
+		Start: cmp.Or(t.Start, 1340*ms), Stop: cmp.Or(t.Stop, 430*ms),
+		Allocate: cmp.Or(t.Allocate, 170*ms), Free: cmp.Or(t.Free, 230*ms),
+		Mirror: cmp.Or(t.Mirror, 3100*ms), Migrate: cmp.Or(t.Migrate, 2300*ms), Snapshot: cmp.Or(t.Snapshot, 640*ms),
+		RestartGap: cmp.Or(t.RestartGap, 170*ms), Fence: cmp.Or(t.Fence, 2*time.Minute),
+		CopyRate: cmp.Or(t.CopyRate, 900*MiB), DownloadRate: cmp.Or(t.DownloadRate, 110*MiB),
+	}
+}
+
+// DefaultSpec returns the default cluster: nodes pve1 to pve3, storages local, local-lvm,
+// cephpool and nas1, bridges vmbr0 and V10, and the template debian-12 with VMID 9000.
+func DefaultSpec() *Spec {
+	return &Spec{
+		Name:  "sim",
+		Nodes: []NodeSpec{{Name: "pve1"}, {Name: "pve2"}, {Name: "pve3"}},
+		Storages: []StorageSpec{
+			{Name: "local", Type: "dir", Content: []string{"iso", "import", "images"}},
+			{Name: "local-lvm", Type: "lvmthin"},
+			{Name: "cephpool", Type: "rbd"},
+			{Name: "nas1", Type: "nfs", Content: []string{"iso", "import", "images"}},
+		},
+		Bridges: []string{"vmbr0", "V10"},
+		VMs: []VMSpec{{ID: 9000, Template: true, Config: map[string]string{
+			"name": "debian-12", "memory": "2048", "cores": "2", "ostype": "l26", "agent": "1",
+			"scsihw": "virtio-scsi-single", "scsi0": "cephpool:4", "ide0": "cephpool:cloudinit",
+			"net0": "virtio,bridge=vmbr0", "boot": "order=scsi0",
+		}}},
+	}
+}
+
+func (s *Spec) withDefaults() Spec {
+	defaults := DefaultSpec()
+	spec := *cmp.Or(s, defaults)
+	if spec.Nodes == nil && spec.Storages == nil && spec.VMs == nil {
+		spec.VMs = defaults.VMs
+	}
+	if spec.Nodes == nil {
+		spec.Nodes = defaults.Nodes
+	}
+	if spec.Storages == nil {
+		spec.Storages = defaults.Storages
+	}
+	if spec.Bridges == nil {
+		spec.Bridges = defaults.Bridges
+	}
+	spec.Name = cmp.Or(spec.Name, defaults.Name)
+	return spec
+}

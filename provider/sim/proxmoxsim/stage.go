@@ -1,0 +1,195 @@
+package proxmoxsim
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Do makes an API call with the administrator's token, as somebody would by hand, and waits for
+// its task. It returns the reply's data as decoded JSON. A refusal or a failed task is an
+// [*Error]. The call is not intercepted, nor listed in [Cluster.Requests].
+func (c *Cluster) Do(method, path string, params map[string]string) (any, error) {
+	return c.call(adminToken, true, method, path, params)
+}
+
+// DoAs is [Cluster.Do] for another user or token id, such as root@pam.
+func (c *Cluster) DoAs(user, method, path string, params map[string]string) (any, error) {
+	return c.call(user, true, method, path, params)
+}
+
+// Submit is [Cluster.Do] for a call that starts a task, and returns its id without waiting.
+func (c *Cluster) Submit(method, path string, params map[string]string) (upid string, err error) {
+	data, err := c.call(adminToken, false, method, path, params)
+	upid, _ = data.(string)
+	return upid, err
+}
+
+// Wait blocks until a task has ended, and returns an [*Error] if it failed.
+func (c *Cluster) Wait(upid string) error {
+	return c.stage(func(p *proc) {
+		dieIf(c.tasksByID[upid] == nil, "no such task '%s'", upid)
+		p.await(c.tasksByID[upid])
+	})
+}
+
+func (p *proc) await(t *task) {
+	p.wait(t.ended, forever)
+	dieIf(t.Failed(), "%s", t.ExitStatus)
+}
+
+func (c *Cluster) call(user string, wait bool, method, path string, params settings) (data any, err error) {
+	err = c.stage(func(p *proc) {
+		dieIf(c.accounts[user] == nil, "no such user or token '%s'", user)
+		p.user, p.instant = user, false
+		result := p.invoke(method, path, params)
+		encoded, _ := json.Marshal(envelope(result)["data"])
+		_ = json.Unmarshal(encoded, &data)
+		if t, isTask := result.(*task); isTask && wait {
+			p.await(t)
+		} else if isTask {
+			// Give the task the head start that the reply's way to a client would.
+			p.sleep(p.timings.Request)
+		}
+	})
+	return data, err
+}
+
+// AddVM makes a guest appear at once.
+func (c *Cluster) AddVM(spec VMSpec) error { return c.stage(func(p *proc) { p.addVM(spec) }) }
+
+// AddVolume makes a volume appear at once.
+func (c *Cluster) AddVolume(spec VolumeSpec) error { return c.stage(func(*proc) { c.addVolume(spec) }) }
+
+// SetDownload says what is found at a URL.
+func (c *Cluster) SetDownload(url string, download Download) {
+	c.enter()
+	defer c.leave()
+	c.downloads[url] = download
+}
+
+func (c *Cluster) stageVM(id int, fn func(p *proc, v *vm)) error {
+	return c.stage(func(p *proc) {
+		dieIf(c.vms[id] == nil, "no VM %d", id)
+		p.node = c.vms[id].node
+		fn(p, c.vms[id])
+	})
+}
+
+// SetGuest changes the behaviour of a VM's guest, and of its future clones.
+func (c *Cluster) SetGuest(id int, guest Guest) error {
+	return c.stageVM(id, func(_ *proc, v *vm) { v.guest = guest })
+}
+
+// Write gives the disk in a VM's slot a new content token, as a guest writing to it would.
+func (c *Cluster) Write(id int, slot, token string) error {
+	return c.stageVM(id, func(_ *proc, v *vm) { c.namedVolume(v.node.Name, v.drive(slot).file()).token = token })
+}
+
+// WriteVolume gives any volume a new content token.
+func (c *Cluster) WriteVolume(node, id, token string) error {
+	return c.stage(func(*proc) { c.namedVolume(node, id).token = token })
+}
+
+// PowerOff has a guest switch itself off, which leaves pending changes pending.
+func (c *Cluster) PowerOff(id int) error { return c.stageVM(id, func(_ *proc, v *vm) { c.exit(v) }) }
+
+// HoldLock sets a VM's lock property, such as backup, for a simulated duration. Without a name
+// it holds the VM's flock, which no API shows. A duration of zero means for ever.
+func (c *Cluster) HoldLock(id int, name string, d time.Duration) error {
+	return c.stageVM(id, func(_ *proc, v *vm) {
+		if name == "" {
+			c.hold(c.vmFlock(v.node, id), d)
+			return
+		}
+		v.conf["lock"] = name
+		c.after(d, func() { delete(v.conf, "lock") })
+	})
+}
+
+// HoldStorageLock holds the lock that allocating and freeing need, like [Cluster.HoldLock].
+func (c *Cluster) HoldStorageLock(node, storage string, d time.Duration) error {
+	return c.stage(func(*proc) { c.hold(&c.namedStore(node, storage).lock, d) })
+}
+
+func (c *Cluster) hold(l *flock, d time.Duration) {
+	_, release := l.request(false)
+	c.after(d, release)
+}
+
+func (c *Cluster) after(d time.Duration, fn func()) {
+	if d > 0 {
+		c.daemon(nil, func(p *proc) {
+			p.sleep(d)
+			fn()
+		})
+	}
+}
+
+// StorageState is what is wrong with a storage. The zero value is a healthy one.
+type StorageState struct {
+	// Inactive fails every use, and Stalled blocks it.
+	Inactive, Stalled bool
+	// Full leaves no free space.
+	Full bool
+}
+
+// SetStorage changes the state of a storage on one node or, with no node given, on all.
+func (c *Cluster) SetStorage(node, storage string, state StorageState) error {
+	return c.stage(func(*proc) {
+		stores := sortedValues(c.storage(storage).stores)
+		if node != "" {
+			stores = []*store{c.namedStore(node, storage)}
+		}
+		for _, st := range stores {
+			close(st.changed)
+			st.state, st.changed = state, make(chan struct{})
+		}
+	})
+}
+
+// SetNodeDown cuts a node's power, which ends its VMs and tasks, or brings it back, which starts
+// its VMs that have onboot. HA recovers its resources elsewhere after [Timings.Fence].
+func (c *Cluster) SetNodeDown(name string, down bool) error {
+	return c.stage(func(*proc) {
+		n := c.namedNode(name)
+		if n.down == down {
+			return
+		}
+		n.down, n.downSince = down, time.Now()
+		for _, t := range c.tasks {
+			if down && t.running() && t.Node == n.Name {
+				t.signal(true)
+			}
+		}
+		for _, v := range sortedValues(c.vms) {
+			if v.node == n && down {
+				v.rebooting = false
+				c.exit(v)
+			} else if v.node == n && v.conf.on("onboot") && !v.conf.on("template") && !c.ha.manages(v.id) {
+				(&proc{Cluster: c, node: n, user: rootUser}).forkStart(v.id, false)
+			}
+		}
+		c.wakeHA()
+	})
+}
+
+// FailOver is an HA recovery that has just finished: the VM is on another node, restarted if it
+// was running, and its volumes on local storage have stayed behind.
+func (c *Cluster) FailOver(id int, node string) error {
+	return c.stageVM(id, func(p *proc, v *vm) {
+		wasRunning := v.running()
+		p.node = c.namedNode(node)
+		c.exit(v)
+		if v.node = p.node; wasRunning {
+			p.launch(v)
+		}
+	})
+}
+
+// SetHAError puts an HA resource into the error state, which only disabling or removing it ends.
+func (c *Cluster) SetHAError(id int) error {
+	return c.stage(func(*proc) {
+		dieIf(c.ha.resources[id] == nil, "no such resource '%s'", sid(id))
+		c.ha.resources[id].status = "error"
+	})
+}

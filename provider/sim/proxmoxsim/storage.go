@@ -1,0 +1,417 @@
+package proxmoxsim
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+type storageKind struct {
+	files, alwaysShared bool
+	// step is the unit to which sizes are rounded up.
+	step Size
+	// exists and full are the texts of a failed allocation, given the volume's name.
+	exists, full string
+}
+
+var (
+	fileKind = storageKind{files: true, step: KiB, full: "unable to create image: qemu-img: %s: No space left on device"}
+	nasKind  = storageKind{files: true, alwaysShared: true, step: KiB, full: fileKind.full}
+	lvmKind  = storageKind{
+		step:   4 * MiB,
+		exists: `lvcreate 'pve/%[1]s' error:   Logical Volume "%[1]s" already exists in volume group "pve"`,
+		full:   `lvcreate 'pve/%s' error:   Volume group "pve" has insufficient free space`,
+	}
+	storageKinds = map[string]storageKind{
+		"dir": fileKind, "nfs": nasKind, "cifs": nasKind, "lvm": lvmKind, "lvmthin": lvmKind,
+		"zfspool": {
+			step: MiB, exists: "zfs error: cannot create 'rpool/data/%s': dataset already exists",
+			full: "zfs error: cannot create 'rpool/data/%s': out of space",
+		},
+		"rbd": {
+			alwaysShared: true, step: MiB, exists: "rbd create '%[1]s' error: rbd: create error: (17) File exists: rbd image %[1]s already exists",
+			full: "rbd create '%s' error: rbd: create error: (28) No space left on device",
+		},
+	}
+)
+
+type storage struct {
+	StorageSpec
+	storageKind
+	// stores holds what each node sees. On shared storage that is one and the same.
+	stores map[string]*store
+}
+
+// store is the content of a storage as one node sees it.
+type store struct {
+	*storage
+	node    string
+	volumes map[string]*volume
+	lock    flock
+	state   StorageState
+	changed chan struct{}
+}
+
+type volume struct {
+	store *store
+	// name is the volume id without its storage and its base.
+	name, content, format string
+	owner                 int
+	// size is what the volume takes, diskSize that of the disk inside an image to import.
+	size, diskSize Size
+	base           *volume
+	token          string
+	data           []byte
+	sums           settings
+	guest          *Guest
+	created        time.Time
+	freeAttempted  bool
+	// snapshots holds content tokens by snapshot name.
+	snapshots settings
+}
+
+func (s *storage) aclPath() string           { return "/storage/" + s.Name }
+func (s *storage) holds(content string) bool { return slices.Contains(s.Content, content) }
+
+func (s *storage) formats() []string {
+	if s.files {
+		return []string{"raw", "qcow2", "vmdk"}
+	}
+	return []string{"raw"}
+}
+
+// formatFor silently falls back to raw, as the server does for copies.
+func (s *storage) formatFor(wanted string) string {
+	if slices.Contains(s.formats(), wanted) {
+		return wanted
+	}
+	return "raw"
+}
+
+func (c *Cluster) findStorage(id string) *storage {
+	for _, s := range c.storages {
+		if s.Name == id {
+			return s
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) storage(id string) *storage {
+	s := c.findStorage(id)
+	dieIf(s == nil, "storage '%s' does not exist", id)
+	return s
+}
+
+func (c *Cluster) storeOn(n *node, id string) *store {
+	st := c.storage(id).stores[n.Name]
+	dieIf(st == nil, "storage '%s' is not available on node '%s'", id, n.Name)
+	return st
+}
+
+// imageStoreOn is storeOn for a storage that is to get a new disk.
+func (c *Cluster) imageStoreOn(n *node, id string) *store {
+	st := c.storeOn(n, id)
+	badParamIf(!st.holds("images"), "storage", "storage '%s' does not support vm images", id)
+	return st
+}
+
+var (
+	fileImageName  = regexp.MustCompile(`^(?:\d+/[^/\s]+/)?((\d+)/[^/\s]+\.(raw|qcow2|vmdk))$`)
+	blockImageName = regexp.MustCompile(`^(?:base-\d+-[^/\s]+/)?((?:vm|base)-(\d+)-[^/\s]+)$`)
+	plainFileName  = regexp.MustCompile(`^(iso|import|vztmpl|snippets)/[^/]+$`)
+)
+
+// describe returns what a name says about a volume, whether or not it exists.
+func (st *store) describe(name string) *volume {
+	vol := &volume{store: st, name: name, content: "images", format: "raw"}
+	if m := plainFileName.FindStringSubmatch(name); m != nil && st.files {
+		vol.content = m[1]
+		vol.format = cmp.Or(settings{"iso": "iso", "snippets": "snippet", "vztmpl": "tgz"}[m[1]], strings.TrimPrefix(path.Ext(name), "."))
+		return vol
+	}
+	pattern, kind := blockImageName, st.Type
+	if st.files {
+		pattern, kind = fileImageName, "directory"
+	}
+	m := pattern.FindStringSubmatch(name)
+	dieIf(m == nil, "unable to parse %s volume name '%s'", kind, name)
+	vol.name = m[1]
+	vol.owner, _ = strconv.Atoi(m[2])
+	if st.files {
+		vol.format = m[3]
+	}
+	return vol
+}
+
+// describeOn is describe for a whole volume id. It returns nil for a path, "none" and the like.
+func (c *Cluster) describeOn(n *node, volid string) *volume {
+	id, name, managed := strings.Cut(volid, ":")
+	if !managed || volid[0] == '/' {
+		return nil
+	}
+	return c.storeOn(n, id).describe(name)
+}
+
+// lookUp returns the volume that a node finds under an id, or nil, and never fails.
+func (c *Cluster) lookUp(n *node, volid string) (vol *volume) {
+	_ = try(func() { vol = c.describeOn(n, volid).actual() })
+	return vol
+}
+
+// actual returns the existing volume of that name, or nil.
+func (vol *volume) actual() *volume {
+	if vol == nil {
+		return nil
+	}
+	return vol.store.volumes[vol.name]
+}
+
+func (vol *volume) id() string {
+	if vol.base != nil {
+		return vol.base.id() + "/" + vol.name
+	}
+	return vol.store.Name + ":" + vol.name
+}
+
+func (vol *volume) path() string {
+	if !vol.store.files {
+		return "/dev/" + vol.store.Name + "/" + vol.name
+	}
+	return vol.store.Path + cmp.Or(settings{"images": "/images/", "iso": "/template/", "vztmpl": "/template/"}[vol.content], "/") + vol.name
+}
+
+func (vol *volume) isBase() bool { return strings.HasPrefix(path.Base(vol.name), "base-") }
+
+func (vol *volume) hasLinkedClones() bool {
+	if vol.isBase() {
+		for _, other := range vol.store.volumes {
+			if other.base == vol {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (vol *volume) canSnapshot() bool {
+	return vol.format == "qcow2" || (!vol.store.files && vol.store.Type != "lvm")
+}
+
+func (st *store) add(vol *volume) {
+	vol.token, vol.created, vol.snapshots = rand.Text(), time.Now(), settings{}
+	st.volumes[vol.name] = vol
+}
+
+func (vol *volume) rename(name string) {
+	delete(vol.store.volumes, vol.name)
+	vol.name, vol.owner = name, vol.store.describe(name).owner
+	vol.store.volumes[name] = vol
+}
+
+func (st *store) used() (total Size) {
+	if st.state.Full {
+		return st.Capacity
+	}
+	for _, vol := range st.volumes {
+		total += vol.size
+	}
+	return min(total, st.Capacity)
+}
+
+func (st *store) needSpace(name string, size Size) {
+	dieIf(size > st.Capacity-st.used(), st.full, name)
+}
+
+func (st *store) roundUp(size Size) Size { return (size + st.step - 1) / st.step * st.step }
+
+// imageName spells the name of a VM's volume, such as disk-0 or cloudinit, for this storage.
+func (st *store) imageName(owner int, stem, format string) string {
+	if st.files {
+		return fmt.Sprintf("%d/vm-%[1]d-%s.%s", owner, stem, format)
+	}
+	return fmt.Sprintf("vm-%d-%s", owner, stem)
+}
+
+func baseName(name string) string { return strings.Replace(name, "vm-", "base-", 1) }
+
+func (st *store) freeDiskName(owner int, format string) string {
+	for i := 0; ; i++ {
+		stem := fmt.Sprintf("disk-%d", i)
+		taken := slices.ContainsFunc(st.formats(), func(other string) bool {
+			name := st.imageName(owner, stem, other)
+			return st.volumes[name] != nil || st.volumes[baseName(name)] != nil
+		})
+		if !taken {
+			return st.imageName(owner, stem, format)
+		}
+	}
+}
+
+// stall blocks as a storage tool that never returns does, until ready is closed.
+func (p *proc) stall(ready <-chan struct{}) {
+	err := try(func() { p.wait(ready, forever) })
+	dieIf(err != nil, "command '/sbin/lvs --separator : --noheadings --units b --unbuffered --nosuffix "+
+		`--config 'report/time_format="%%s"' --options vg_name,lv_name,lv_size,lv_attr,pool_lv,data_percent,`+
+		"metadata_percent,snap_percent,uuid,tags,metadata_size,time' failed: %s", err)
+}
+
+// activate fails on an inactive storage, and blocks on a stalled one.
+func (p *proc) activate(st *store) {
+	for st.state.Stalled && !p.instant {
+		p.stall(st.changed)
+	}
+	if st.state.Inactive {
+		dieIf(st.Type == "dir", "unable to activate storage '%s' - directory is expected to be a mount point but is not mounted: '%s'", st.Name, st.Path)
+		dieIf(st.Type == "lvmthin", "no such logical volume pve/data")
+		die("storage '%s' is not online", st.Name)
+	}
+}
+
+// existing returns the volume behind an id, or nil if the id names none.
+func (p *proc) existing(volid string) *volume {
+	named := p.describeOn(p.node, volid)
+	if named != nil {
+		p.activate(named.store)
+		dieIf(named.actual() == nil, "volume '%s' does not exist", volid)
+	}
+	return named.actual()
+}
+
+func (p *proc) lockStorage(st *store, l *flock, fn func()) {
+	if !st.Shared {
+		p.lockFile(l, "/var/lock/pve-manager/pve-storage-"+st.Name, false, lockTimeout, fn)
+		return
+	}
+	if p.fault.LockTimeout {
+		p.fault.LockTimeout, l = false, heldElsewhere()
+	}
+	w, release := l.request(false)
+	defer release()
+	if !w.granted {
+		p.log("trying to acquire cfs lock 'storage-%s' ...", st.Name)
+		p.wait(w.ready, lockTimeout)
+		dieIf(!w.granted, "cfs-lock 'storage-%s' error: got lock request timeout", st.Name)
+	}
+	fn()
+}
+
+// allocate makes a blank volume. An empty name stands for the owner's next free disk name.
+func (p *proc) allocate(st *store, owner int, name, format string, size Size) (vol *volume) {
+	p.activate(st)
+	dieIf(!slices.Contains(st.formats(), format), "unsupported format '%s'", format)
+	p.lockStorage(st, &st.lock, func() {
+		p.sleep(p.timings.Allocate)
+		vol = st.describe(cmp.Or(name, st.freeDiskName(owner, format)))
+		dieIf(vol.actual() != nil && st.files, "disk image '%s' already exists", vol.path())
+		dieIf(vol.actual() != nil, st.exists, vol.name)
+		vol.size = st.roundUp(size)
+		st.needSpace(vol.name, vol.size)
+		st.add(vol)
+	})
+	if st.files {
+		p.log("Formatting '%s', fmt=%s size=%d", vol.path(), format, vol.size)
+	} else if st.storageKind == lvmKind {
+		p.log(`  Logical volume "%s" created.`, vol.name)
+	}
+	return vol
+}
+
+// free deletes whatever has that name by the time the storage's lock is ours.
+func (p *proc) free(named *volume) {
+	st := named.store
+	p.activate(st)
+	lock := &st.lock
+	if vol := named.actual(); vol != nil && p.faults[FlakyFree] && !vol.freeAttempted && !p.instant {
+		vol.freeAttempted, lock = true, heldElsewhere()
+	}
+	p.lockStorage(st, lock, func() {
+		p.sleep(p.timings.Free)
+		vol := named.actual()
+		if vol == nil {
+			dieIf(st.Type == "lvm", `lvremove 'pve/%[1]s' error:   Failed to find logical volume "pve/%[1]s"`, named.name)
+			dieIf(st.Type == "rbd", "rbd error: rbd: error opening image %s: (2) No such file or directory", named.name)
+			if st.files {
+				p.log("disk image '%s' does not exist", named.path())
+			}
+			return
+		}
+		dieIf(vol.hasLinkedClones(), "base volume '%s' is still in use by linked clones", vol.name)
+		delete(st.volumes, vol.name)
+		if st.storageKind == lvmKind {
+			p.log(`  Logical volume "%s" successfully removed.`, vol.name)
+		} else if st.Type == "rbd" {
+			p.log("Removing image: 100%% complete...done.")
+		}
+	})
+}
+
+// allOrNothing runs fn, and frees the volumes that it has noted if it fails.
+func (p *proc) allOrNothing(fn func(made *[]*volume)) *Error {
+	var made []*volume
+	err := try(func() { fn(&made) })
+	if err != nil {
+		for _, vol := range made {
+			p.bestEffort(func() { p.free(vol) })
+		}
+	}
+	return err
+}
+
+// transfer spends the time that size bytes take, and reports progress about once a second.
+// The limit is in KiB per second.
+func (p *proc) transfer(size, rate Size, limit int, report func(done Size, elapsed time.Duration)) {
+	if limit > 0 {
+		rate = min(rate, Size(min(limit, 1<<40))*KiB)
+	}
+	total := time.Duration(min(float64(size)/float64(rate)*float64(time.Second), 1<<60))
+	// At a high speed, steps shorter than a timer's precision would only slow the copy down.
+	steps := max(1, min(total/time.Second, p.onClock(total)/(5*time.Millisecond), 10000))
+	report(0, 0)
+	for step := time.Duration(1); step <= steps; step++ {
+		p.work(total / steps)
+		report(Size(float64(size)*float64(step)/float64(steps)), total/steps*step)
+	}
+}
+
+func progress(done, size Size) string {
+	return fmt.Sprintf("transferred %s of %s (%.2f%%)", done.rounded(), size.rounded(), 100*float64(done)/float64(max(size, 1)))
+}
+
+// copyOffline copies a volume that no guest is writing to.
+func (p *proc) copyOffline(from, to *volume, limit int) {
+	err := try(func() {
+		p.transfer(to.size, p.timings.CopyRate, limit, func(done Size, _ time.Duration) { p.log("%s", progress(done, to.size)) })
+	})
+	rate := ""
+	if limit > 0 {
+		rate = fmt.Sprintf(" -r %dK", limit)
+	}
+	dieIf(err != nil, "copy failed: command '/usr/bin/qemu-img convert -p -n%s -f %s -O %s %s zeroinit:%s' failed: %s",
+		rate, from.format, to.format, from.path(), to.path(), err)
+	to.token = from.token
+}
+
+// mirror copies a drive of a running VM.
+func (p *proc) mirror(key string, from, to *volume, limit int) {
+	p.log("drive mirror is starting for drive-%s", key)
+	err := try(func() {
+		p.transfer(to.size, p.timings.CopyRate, limit, func(done Size, elapsed time.Duration) {
+			p.log("drive-%s: %s in %s", key, progress(done, to.size), elapsed.Truncate(time.Second))
+		})
+		p.log("all 'mirror' jobs are ready")
+		p.sleep(p.timings.Mirror)
+	})
+	if err != nil {
+		p.log("drive-%s: Cancelling block job", key)
+		die("block job (mirror) error: %s", err)
+	}
+	p.log("drive-%s: Completed successfully.", key)
+	to.token = from.token
+}

@@ -1,0 +1,246 @@
+package proxmoxsim
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/md5"
+	"crypto/sha1"
+	"crypto/sha256"
+	"crypto/sha512"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"mime/multipart"
+	"net/http"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// keptFileLimit is the length up to which a file's bytes are kept.
+const keptFileLimit = 8 << 20
+
+// Download is what the cluster pretends to find at a URL. A URL that was given none yields
+// 350 MiB that hold a 3 GiB disk, and that match any checksum.
+type Download struct {
+	// Data is the file. Without it, Size is its length and Checksums has its hex digests by
+	// algorithm; an algorithm that is left out matches anything.
+	Data      []byte            `yaml:"-"`
+	Size      Size              `yaml:"size"`
+	Checksums map[string]string `yaml:"checksums"`
+	// DiskSize is the size of the disk inside an image.
+	DiskSize Size `yaml:"diskSize"`
+	// Status is the HTTP status of a download that fails, such as 404.
+	Status int `yaml:"status"`
+	// Guest is the behaviour of VMs that import the image.
+	Guest *Guest `yaml:"guest"`
+}
+
+// payload is a file on its way into a storage.
+type payload struct {
+	size, diskSize Size
+	// head is the whole file, or the start of a large one. It is nil for a pretended file.
+	head  []byte
+	sums  settings
+	guest *Guest
+}
+
+var hashes = map[string]func() hash.Hash{
+	"md5": md5.New, "sha1": sha1.New, "sha224": sha256.New224, "sha256": sha256.New, "sha384": sha512.New384, "sha512": sha512.New,
+}
+
+func (f *payload) Write(chunk []byte) (int, error) {
+	f.size += Size(len(chunk))
+	f.head = append(f.head, chunk[:min(len(chunk), keptFileLimit-len(f.head))]...)
+	return len(chunk), nil
+}
+
+// receive streams a file in constant memory, hashing it with SHA-256 and the given algorithms.
+func receive(from io.Reader, algorithms ...string) (*payload, error) {
+	f := &payload{head: []byte{}, sums: settings{}}
+	sinks, running := []io.Writer{f}, map[string]hash.Hash{}
+	for _, name := range append(algorithms, "sha256") {
+		if hashes[name] != nil && running[name] == nil {
+			running[name] = hashes[name]()
+			sinks = append(sinks, running[name])
+		}
+	}
+	_, err := io.Copy(io.MultiWriter(sinks...), from)
+	for name, h := range running {
+		f.sums[name] = hex.EncodeToString(h.Sum(nil))
+	}
+	return f, err
+}
+
+// readUpload insists on the server's order of parts, with the file last.
+func (r *call) readUpload(body io.Reader, boundary string) (reply, error) {
+	malformed := func(text string) (reply, error) { return bareError(http.StatusNotImplemented, text, text), nil }
+	parts := multipart.NewReader(body, boundary)
+	expected := []string{"content", "checksum-algorithm", "checksum", "filename"}
+	for {
+		part, err := parts.NextRawPart()
+		if errors.Is(err, io.EOF) {
+			return malformed("upload failed")
+		} else if err != nil {
+			return reply{}, err
+		}
+		at := slices.Index(expected, part.FormName())
+		if at < 0 {
+			return malformed(fmt.Sprintf("wrong field name '%s' for file upload, expected 'filename'", part.FormName()))
+		}
+		if expected = expected[at+1:]; len(expected) == 0 {
+			r.params.Set("filename", part.FileName())
+			if r.upload, err = receive(part, r.params.Get("checksum-algorithm")); err == nil {
+				_, err = io.Copy(io.Discard, body)
+			}
+			return reply{}, err
+		}
+		value, err := io.ReadAll(io.LimitReader(part, 4096))
+		if err != nil {
+			return reply{}, err
+		}
+		r.params.Set(part.FormName(), string(value))
+	}
+}
+
+var (
+	unsafeInFileName = regexp.MustCompile(`[^A-Za-z0-9_.-]`)
+	fileExtensions   = map[string]*regexp.Regexp{
+		"iso":    regexp.MustCompile(`(?i).\.(iso|img)$`),
+		"vztmpl": regexp.MustCompile(`(?i).\.tar\.(gz|xz|zst|bz2)$`),
+		"import": regexp.MustCompile(`.\.(ova|qcow2|raw|vmdk)$`),
+	}
+)
+
+// destination checks the parameters that uploads and downloads share.
+func (r *call) destination() *volume {
+	content := r.args["content"]
+	badParamIf(content == "import" && r.version < 803, "content", "value 'import' does not have a value in the enumeration 'iso, vztmpl'")
+	badParamIf(r.args.has("checksum") && !r.args.has("checksum-algorithm"), "checksum-algorithm", "missing property - 'checksum' requires this property")
+	badParamIf(!r.args.has("checksum") && r.args.has("checksum-algorithm"), "checksum", "missing property - 'checksum-algorithm' requires this property")
+	st := r.storeOn(r.node, r.args["storage"])
+	dieIf(!st.files, "can't upload to storage type '%s', not a file based storage!", st.Type)
+	name := unsafeInFileName.ReplaceAllString(path.Base(strings.ReplaceAll(r.args["filename"], `\`, "/")), "_")
+	fits := fileExtensions[content].MatchString(name)
+	badParamIf(content == "import" && (!fits || (r.version < 804 && path.Ext(name) != ".ova")), "filename", "invalid filename or wrong extension")
+	badParamIf(!fits, "filename", "wrong file extension")
+	dieIf(!st.holds(content), "storage '%s' does not support '%s' content", st.Name, content)
+	r.activate(st)
+	return st.describe(content + "/" + name)
+}
+
+func checkSum(sums, args settings, suffix string) {
+	got, known := sums[args["checksum-algorithm"]]
+	dieIf(known && !strings.EqualFold(got, args["checksum"]), "checksum mismatch: got '%s' != expect '%s'%s", got, args["checksum"], suffix)
+}
+
+// store puts a file in place, over any that has its name.
+func (f *payload) store(vol *volume, temporary string) {
+	if vol.content == "import" && vol.format == "qcow2" && f.head != nil {
+		dieIf(len(f.head) < 32 || !bytes.HasPrefix(f.head, []byte("QFI\xfb")), "qemu-img: Could not open '%s': Image is not in qcow2 format", temporary)
+		f.diskSize = cmp.Or(f.diskSize, Size(min(binary.BigEndian.Uint64(f.head[24:]), 1<<60)))
+	}
+	vol.store.needSpace(vol.name, f.size)
+	vol.size, vol.sums, vol.guest = f.size, f.sums, f.guest
+	if vol.content == "import" {
+		vol.diskSize = f.diskSize
+	}
+	if Size(len(f.head)) == f.size {
+		vol.data = f.head
+	}
+	vol.store.add(vol)
+}
+
+func upload(r *call) any {
+	dieIf(r.upload == nil, "missing temporary file name")
+	vol, target := r.destination(), r.node
+	temporary := fmt.Sprintf("/var/tmp/pveupload-%x", randomBytes(16))
+	r.node = r.entry
+	return r.fork("imgcopy", "", func(p *proc) {
+		p.log("starting file import from: %s", temporary)
+		checkSum(r.upload.sums, r.args, "")
+		p.log("target node: %s", target.Name)
+		p.log("target file: %s", vol.path())
+		p.log("file size is: %d", r.upload.size)
+		p.sleep(p.timings.Allocate)
+		p.transfer(r.upload.size, p.timings.CopyRate, 0, func(Size, time.Duration) {})
+		r.upload.store(vol, temporary)
+		p.log("finished file import successfully")
+	})
+}
+
+func (r *call) needNetworkAccess() {
+	if !r.can("/", "Sys.Audit") || !r.can("/", "Sys.Modify") {
+		r.need("/nodes/"+r.node.Name, "Sys.AccessNetwork")
+	}
+}
+
+func (d Download) payload() *payload {
+	f := &payload{size: cmp.Or(d.Size, 350*MiB), diskSize: cmp.Or(d.DiskSize, 3*GiB), sums: settings(d.Checksums).clone()}
+	if d.Data != nil {
+		f, _ = receive(bytes.NewReader(d.Data), sortedKeys(hashes)...)
+		f.diskSize = d.DiskSize
+	}
+	f.guest = d.Guest
+	return f
+}
+
+func download(r *call) any {
+	r.needNetworkAccess()
+	vol, address := r.destination(), r.args["url"]
+	return r.fork("download", path.Base(vol.name), func(p *proc) {
+		dieIf(r.args.has("compression") && vol.content != "iso", "decompression not supported for %s", vol.content)
+		p.log("downloading %s to %s", address, vol.path())
+		if old := vol.actual(); old != nil {
+			dieIf(!r.args.has("checksum"), "refusing to override existing file '%s'", vol.path())
+			checkSum(old.checksums(), r.args, ", aborting")
+			p.log("calculating checksum of existing file...OK, got correct file already, no need to download")
+			return
+		}
+		source := p.downloads[address]
+		p.sleep(p.timings.Allocate)
+		if source.Status >= http.StatusBadRequest {
+			p.log("ERROR %d: %s.", source.Status, http.StatusText(source.Status))
+			die("download failed: exit code 8")
+		}
+		f := source.payload()
+		p.transfer(f.size, p.timings.DownloadRate, 0, func(done Size, _ time.Duration) {
+			p.log("%6dK ........ ........ ........ ........ %d%% %s", done/KiB, 100*done/max(f.size, 1), p.timings.DownloadRate)
+		})
+		checkSum(f.sums, r.args, "")
+		if r.args.has("compression") {
+			// The checksum was that of the compressed bytes, so the file on disk has another.
+			f = &payload{size: 2 * f.size}
+		} else if r.args.has("checksum") {
+			f.sums[r.args["checksum-algorithm"]] = strings.ToLower(r.args["checksum"])
+		}
+		f.store(vol, vol.path()+".tmp_dwnl")
+		p.log("download of '%s' to '%s' finished", address, vol.path())
+	})
+}
+
+// checksums never lack an algorithm, so that a stranger's file does not match by default.
+func (vol *volume) checksums() settings {
+	sums := settings{}
+	for name, newHash := range hashes {
+		h := newHash()
+		if h.Write(vol.data); vol.data == nil {
+			h.Write([]byte(vol.token))
+		}
+		sums[name] = cmp.Or(vol.sums[name], hex.EncodeToString(h.Sum(nil)))
+	}
+	return sums
+}
+
+func queryURL(r *call) any {
+	r.needNetworkAccess()
+	source := r.downloads[r.args["url"]]
+	dieIf(source.Status >= http.StatusBadRequest, "invalid server response: '%d %s'", source.Status, http.StatusText(source.Status))
+	address, _, _ := strings.Cut(r.args["url"], "?")
+	return object{"filename": path.Base(address), "mimetype": "application/octet-stream", "size": source.payload().size}
+}

@@ -1,0 +1,262 @@
+package proxmoxsim
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"mime"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+const (
+	apiRoot    = "/api2/json"
+	apiWorkers = 3
+	hopTimeout = 30 * time.Second
+	authDelay  = 3 * time.Second
+)
+
+// object is a JSON object in a reply.
+type object = map[string]any
+
+// paged is a reply that carries a total beside its data.
+type paged struct {
+	data  any
+	total int
+}
+
+// reply is the outcome of a request. A bare error is raised outside the API proper, and has
+// the body given here in place of JSON.
+type reply struct {
+	data any
+	err  *Error
+	bare bool
+	body string
+}
+
+func bareError(status int, text, body string) reply {
+	return reply{err: &Error{Status: status, Message: text}, bare: true, body: body}
+}
+
+// exchange serves a request up to its response, or up to the failure of its connection.
+func (c *Cluster) exchange(req *http.Request) (*http.Response, error) {
+	ctx := req.Context()
+	r := &call{proc: &proc{Cluster: c}, method: req.Method, path: strings.TrimPrefix(req.URL.Path, apiRoot)}
+	r.resolve()
+	refusal, err := r.read(req)
+	if err = cmp.Or(ctx.Err(), err); err != nil {
+		return nil, err
+	}
+
+	c.enter()
+	r.node = c.entryNode(req.Host)
+	if denied := r.authenticate(req); denied != "" {
+		refusal = bareError(http.StatusUnauthorized, denied, "")
+	}
+	seen := Request{Time: time.Now(), Method: r.method, Path: r.path, Params: maps.Clone(r.params), User: r.user}
+	if r.route != nil {
+		seen.Route = r.route.path
+	}
+	index, intercept, reachable := len(c.requests), c.interceptor, r.node != nil && !c.closed
+	c.requests = append(c.requests, seen)
+	c.leave()
+
+	var fault Fault
+	if intercept != nil {
+		fault = intercept(seen)
+	}
+	if fault.Refuse || !reachable {
+		return nil, errRefused
+	}
+	answer, err := r.answer(ctx, refusal, fault)
+	if err != nil {
+		return nil, err
+	}
+	response := c.render(answer)
+	c.enter()
+	defer c.leave()
+	c.requests[index].Status, c.requests[index].Duration = response.StatusCode, time.Since(seen.Time)
+	return response, nil
+}
+
+// answer runs the handler in a process of its own, which outlives a client that gives up.
+func (r *call) answer(ctx context.Context, refusal reply, fault Fault) (reply, error) {
+	r.fault = fault
+	replies := make(chan reply, 2)
+	r.enter()
+	r.background(func() {
+		r.sleep(fault.Delay + r.timings.Request)
+		switch {
+		case (fault.Hang || fault.Status != 0) && !fault.Apply:
+			replies <- reply{}
+		case refusal.err != nil:
+			if refusal.err.Status == http.StatusUnauthorized {
+				r.sleep(authDelay)
+			}
+			replies <- refusal
+		default:
+			r.proxy(replies)
+		}
+	})
+	r.leave()
+	incoming := replies
+	if fault.Hang {
+		incoming = nil
+	}
+	select {
+	case <-ctx.Done():
+		return reply{}, ctx.Err()
+	case <-r.done:
+		return reply{}, errReset
+	case answer := <-incoming:
+		if fault.LoseReply {
+			return reply{}, errReset
+		} else if fault.Status != 0 {
+			text := cmp.Or(fault.Text, http.StatusText(fault.Status), "Connection timed out")
+			return reply{err: &Error{Status: fault.Status, Message: text}, bare: fault.Status > 501}, nil
+		}
+		return answer, nil
+	}
+}
+
+// proxy passes a request on to the node's daemon. When that takes too long the client gets a
+// 596, and the request runs on.
+func (r *call) proxy(replies chan<- reply) {
+	// The floor keeps a busy machine from timing out by accident at a high speed.
+	timer := time.AfterFunc(max(r.onClock(hopTimeout), 2*time.Second), func() {
+		replies <- bareError(596, "Connection timed out", "")
+	})
+	defer timer.Stop()
+	var data any
+	err := try(func() { data = r.dispatch(true) })
+	replies <- reply{data: data, err: err, bare: err != nil && err.Status == 595}
+}
+
+func envelope(data any) object {
+	switch data := data.(type) {
+	case *task:
+		return object{"data": data.UPID}
+	case paged:
+		return object{"data": data.data, "total": data.total}
+	}
+	return object{"data": data}
+}
+
+func (c *Cluster) render(answer reply) *http.Response {
+	response := &http.Response{
+		StatusCode: http.StatusOK, Status: "200 OK", Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
+		Header: http.Header{"Content-Type": {"application/json;charset=UTF-8"}},
+	}
+	fields := envelope(answer.data)
+	if err := answer.err; err != nil {
+		phrase, _, _ := strings.Cut(strings.ReplaceAll(err.Message, "\r", "\n"), "\n")
+		response.StatusCode, response.Status, response.Close = err.Status, fmt.Sprintf("%d %s", err.Status, phrase), true
+		if c.version >= 804 {
+			fields["message"] = err.Message + "\n"
+		}
+		if err.Params != nil {
+			fields["errors"] = err.Params
+		}
+	}
+	body, _ := json.Marshal(fields)
+	if answer.bare {
+		body = []byte(answer.body)
+		response.Header.Set("Content-Type", "text/plain")
+	}
+	response.Body, response.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	return response
+}
+
+// read collects the parameters. It returns a refusal for a request that the server would not route.
+func (r *call) read(req *http.Request) (reply, error) {
+	r.params = url.Values{}
+	defer func() { maps.Copy(r.params, parseForm(req.URL.RawQuery)) }()
+	refuse := func(status int, text string) (reply, error) { return bareError(status, text, text), nil }
+	kind, attributes, _ := mime.ParseMediaType(req.Header.Get("Content-Type"))
+	limit := 512 * KiB
+	if r.version < 804 {
+		limit = 64 * KiB
+	}
+	switch {
+	case !strings.HasPrefix(req.URL.Path, apiRoot+"/"):
+		return refuse(http.StatusInternalServerError, fmt.Sprintf("no such file '%s'", req.URL.Path))
+	case req.ContentLength < 0:
+		return refuse(http.StatusNotImplemented, "chunked transfer encoding not supported")
+	case req.ContentLength == 0:
+		return reply{}, nil
+	case r.method != http.MethodPost && r.method != http.MethodPut:
+		return refuse(http.StatusNotImplemented, fmt.Sprintf("Unexpected content for method '%s'", r.method))
+	case kind == "multipart/form-data":
+		return r.readUpload(io.LimitReader(req.Body, req.ContentLength), attributes["boundary"])
+	case req.ContentLength > int64(limit):
+		return refuse(http.StatusNotImplemented, "for data too large")
+	case kind != "" && kind != "application/json" && kind != "application/x-www-form-urlencoded":
+		return refuse(506, fmt.Sprintf("upload 'Content-Type '%s' not implemented", kind))
+	}
+	body, err := io.ReadAll(req.Body)
+	if err != nil {
+		return reply{}, err
+	}
+	if kind != "application/json" {
+		r.params = parseForm(string(body))
+	} else if complaint := parseJSON(body, r.params); complaint != "" {
+		return refuse(http.StatusInternalServerError, complaint)
+	}
+	return reply{}, nil
+}
+
+// parseForm splits at semicolons too, and cuts a value at an unescaped equals sign.
+func parseForm(form string) url.Values {
+	values := url.Values{}
+	decode := func(text string) string { return unescape(strings.ReplaceAll(text, "+", " ")) }
+	for pair := range strings.FieldsFuncSeq(form, func(r rune) bool { return r == '&' || r == ';' }) {
+		parts := append(strings.Split(pair, "="), "")
+		values.Add(decode(parts[0]), decode(parts[1]))
+	}
+	return values
+}
+
+func unescape(text string) string {
+	if plain, err := url.PathUnescape(text); err == nil {
+		return plain
+	}
+	return text
+}
+
+func parseJSON(body []byte, into url.Values) (complaint string) {
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.UseNumber()
+	var fields object
+	if err := decoder.Decode(&fields); err != nil {
+		return "malformed JSON string: " + err.Error()
+	}
+	for name, value := range fields {
+		items, isList := value.([]any)
+		if !isList {
+			items = []any{value}
+		}
+		for _, item := range items {
+			switch item := item.(type) {
+			case nil:
+			case bool:
+				into.Add(name, fmt.Sprint(flag(item)))
+			default:
+				into.Add(name, fmt.Sprint(item))
+			}
+		}
+	}
+	return ""
+}
+
+func flag(on bool) int {
+	if on {
+		return 1
+	}
+	return 0
+}
