@@ -81,7 +81,7 @@ func (r *call) dispatch(queue bool) any {
 		r.need(path, needs[1:]...)
 	}
 	r.entry = r.node
-	if name := r.args["node"]; name != "" && name != "localhost" {
+	if name := r.args["node"]; r.route.segments[0] == "nodes" && name != "" && name != "localhost" {
 		r.node = r.findNode(name)
 		dieIf(r.node == nil, "hostname lookup '%[1]s' failed - failed to get address info for: %[1]s: Temporary failure in name resolution", name)
 		if r.node.down {
