@@ -34,7 +34,8 @@ type platform struct {
 }
 
 var platforms = map[string]platform{
-	"proxmox": proxmox,
+	"proxmox":    proxmox,
+	"opennebula": openNebula,
 }
 
 const usage = `virt-sim simulates a cluster, for rehearsing and testing pulumi-virt programs.

@@ -15,9 +15,12 @@ import (
 	"time"
 )
 
+// DefaultVersion is the release that is simulated unless another is asked for.
+const DefaultVersion = "7.4"
+
 // Options describe a cloud. The zero value is the default cloud, at its real speed.
 type Options struct {
-	// Version is the server's version, from "5.12" to any "7.x". The default is "7.4.0".
+	// Version is the server's version, from "5.12" to any "7.x". The default is [DefaultVersion].
 	Version string
 	// Speed divides every simulated duration. The default is 1.
 	Speed float64
@@ -77,7 +80,7 @@ type Cloud struct {
 
 // New makes a cloud with an identity of its own. Under testing/synctest, call it inside the bubble.
 func New(opts Options) (*Cloud, error) {
-	v, text, err := parseVersion(cmp.Or(strings.TrimSpace(opts.Version), "7.4.0"))
+	v, text, err := parseVersion(cmp.Or(strings.TrimSpace(opts.Version), DefaultVersion))
 	if err != nil {
 		return nil, err
 	}

@@ -53,6 +53,7 @@ func TestClusterFileMistakesNameTheirLine(t *testing.T) {
 		"hosts:\n- name: a\n  memory: 4096":         `line 3: "4096" is not a size with a unit`,
 		"hosts:\n- name: a\n  cpus: 1.5":            `line 3: "1.5" is not a whole number`,
 		"hosts:\n- name: a\n- name: a":              `line 3: hosts[1]: the name "a" is taken`,
+		"password:\u00a0x # y\nhosts: []":           "line 1: a no-break space",
 		"hosts: [a]":                                "line 1: expected keys and values",
 		"hosts: []\nhosts: []":                      "line 2: mapping key",
 		"hosts:\n\t- name: a":                       "line 2: indented with a tab",

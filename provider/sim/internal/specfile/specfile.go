@@ -31,7 +31,7 @@ func Decode(data []byte, spec any) (File, error) {
 		return File{}, cmp.Or(pastedByMistake(data), plainYAMLError(err))
 	}
 	if err := decoder.Decode(&extra); err != nil && !errors.Is(err, io.EOF) {
-		return File{}, plainYAMLError(err)
+		return File{}, cmp.Or(pastedByMistake(data), plainYAMLError(err))
 	} else if err == nil && extra.Content[0].Tag != "!!null" {
 		return File{}, fmt.Errorf("line %d: a second document begins: describe the cluster in one", extra.Line)
 	}
