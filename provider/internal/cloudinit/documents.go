@@ -28,11 +28,10 @@ func (s Seed) documents() (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	own, err := render(config)
+	own, err := renderCloudConfig(config)
 	if err != nil {
 		return nil, err
 	}
-	own = headerCloudConfig + "\n" + own
 
 	user, vendor := s.UserData, s.VendorData
 	switch {
@@ -52,6 +51,11 @@ func (s Seed) documents() (map[string]string, error) {
 		files["network-config"] = network
 	}
 	return files, nil
+}
+
+func renderCloudConfig(config *yaml.Node) (string, error) {
+	text, err := render(config)
+	return headerCloudConfig + "\n" + text, err
 }
 
 // metaData carries the keys because cloud-init adds these to a cloud-config's

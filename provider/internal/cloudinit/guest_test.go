@@ -149,6 +149,30 @@ func TestMultipartVendorDataKeepsItsParts(t *testing.T) {
 	assert.Equal(t, map[string]any{"expire": false}, guest.Config["chpasswd"])
 }
 
+func TestASingleDocumentRanksItsPartsLikeASeed(t *testing.T) {
+	seed := fullSeed()
+	seed.UserData, seed.VendorData = multipartSample, "#cloud-config\ntimezone: CET\npackage_upgrade: true\nlocale: C\n"
+	document, err := seed.SingleDocument()
+	require.NoError(t, err)
+	guest := readAsGuest(t, Seed{InstanceID: "i-1", Hostname: "web-1", UserData: document})
+
+	assert.Equal(t, "UTC", guest.Config["timezone"])
+	assert.Equal(t, false, guest.Config["package_upgrade"])
+	assert.Equal(t, "C", guest.Config["locale"])
+	assertHashOf(t, "hunter2", guest.Users["admin"]["hashed_passwd"])
+	assert.Len(t, guest.Parts, 1)
+
+	for want, seed := range map[string]Seed{
+		"":            {Hostname: "web-1"},
+		"#!/bin/sh\n": {VendorData: "#!/bin/sh\r\n"},
+		talosSample:   {User: "admin", UserData: talosSample},
+	} {
+		document, err := seed.SingleDocument()
+		require.NoError(t, err)
+		assert.Equal(t, want, document)
+	}
+}
+
 func TestTextThatLooksLikeYAMLStaysText(t *testing.T) {
 	key := strings.Replace(keyAlice, "alice@laptop", `a: "b" #c \n {d} 🔑`, 1)
 	guest := readAsGuest(t, Seed{InstanceID: "12:30", Hostname: "1_000", User: "no", SSHKeys: []string{key}})

@@ -2,28 +2,30 @@ package cloudinit
 
 import "slices"
 
-// SingleDocument returns the vendor data, the account and the user data as one user
-// data text, for a data source that has no vendor data. Later parts win, key by key.
-// It is empty if the seed has none of them.
+// SingleDocument returns the user data for a data source that has no vendor data, or ""
+// if there is nothing to say. It joins VendorData, the account fields and UserData, of which
+// the later win. Keys, host name and network are left to the data source's own fields.
 func (s Seed) SingleDocument() (string, error) {
 	s = s.canonical()
+	if header := headerOf(s.UserData); s.UserData != "" && !isMIME(s.UserData) && (header == "" || header == headerPowerShell) {
+		return s.UserData, nil // Its reader is not cloud-init, and takes it only bare.
+	}
 	config, err := s.cloudConfig()
 	if err != nil {
 		return "", err
 	}
-	own := ""
+	var own string
 	if len(config.Content) > 0 {
-		if own, err = render(config); err != nil {
+		if own, err = renderCloudConfig(config); err != nil {
 			return "", err
 		}
-		own = headerCloudConfig + "\n" + own
 	}
-	parts := slices.DeleteFunc([]string{s.VendorData, own, s.UserData}, func(part string) bool { return part == "" })
-	switch len(parts) {
+	switch documents := slices.DeleteFunc([]string{s.VendorData, own, s.UserData}, func(d string) bool { return d == "" }); len(documents) {
 	case 0:
 		return "", nil
 	case 1:
-		return parts[0], nil
+		return documents[0], nil
+	default:
+		return multipartOf(documents...), nil
 	}
-	return multipartOf(parts...), nil
 }

@@ -29,7 +29,7 @@ IMAGE_USER = {"name": "debian", "lock_passwd": True, "shell": "/bin/bash", "sudo
 class OfflineProcessor(user_data.UserDataProcessor):
     """Splits user data into parts without following its includes."""
 
-    def _do_include(self, content: str, append_msg: Any) -> None:
+    def _do_include(self, content: str, append_msg: object) -> None:
         return
 
 
@@ -40,7 +40,7 @@ def consume(raw: bytes | str, meta: dict[str, Any]) -> tuple[dict[str, Any], lis
         paths = helpers.Paths({"cloud_dir": scratch, "run_dir": scratch}, SimpleNamespace(get_instance_id=lambda: "i"))
         merger = cloud_config.CloudConfigPartHandler(paths)
 
-        def visit(_: Any, filename: str, payload: str, headers: dict[str, str]) -> None:
+        def visit(_: object, filename: str, payload: str, headers: dict[str, str]) -> None:
             kind = headers["Content-Type"]
             if kind == "text/jinja2":
                 payload = jinja_template.render_jinja_payload(payload, filename, {"ds": {"meta_data": meta}})
@@ -55,7 +55,7 @@ def consume(raw: bytes | str, meta: dict[str, Any]) -> tuple[dict[str, Any], lis
         return merger.cloud_buf or {}, others
 
 
-def render_network(config: dict[str, Any] | None) -> Any:
+def render_network(config: dict[str, Any] | None) -> object:
     """Returns the netplan file that the guest would get."""
     if not config:
         return None
