@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/url"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -64,10 +65,16 @@ func (i Image) names() (source, chosen imagefile.Name, problems lifecycle.Proble
 	return source, chosen, problems
 }
 
+// safeImageName matches the names that the server stores as they are.
+var safeImageName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9_.-]{0,158}[A-Za-z0-9])?$`)
+
 // Check reports the mistakes that show in the names alone.
 func (i Image) Check() lifecycle.Problems {
 	source, chosen, problems := i.names()
 	switch {
+	// An imported file has no source, and keeps whatever name it has.
+	case i.Source() != "" && i.FileName != "" && !safeImageName.MatchString(i.FileName):
+		problems.Addf("fileName", "%q is not allowed. Use up to 160 letters, digits, dots, hyphens and underscores, with a letter or digit at each end", i.FileName)
 	case i.URL == nil || len(problems) > 0:
 	case source.Format != "" && chosen.Format != "" && source.Format != chosen.Format:
 		problems.Addf("fileName", "ends in .%s, but the URL names a %s image, and nothing is converted. End it in .%[2]s", chosen.Format, source.Format)

@@ -12,9 +12,6 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
-// markerSize is the least that every check of the server takes for an image.
-const markerSize = 2048
-
 func (j *imageJob) stage(ctx context.Context) (err error) {
 	if j.image.URL != nil {
 		j.staged, err = imagefile.StageURL(ctx, j.files.web, j.image.URL, j.image.Checksum)
@@ -48,7 +45,7 @@ func (j *imageJob) put(ctx context.Context, place, node string) error {
 	if err != nil {
 		return err
 	}
-	if err := j.checkOurs(place, s); err != nil {
+	if err := j.checkOurs(ctx, place, s); err != nil {
 		return err
 	}
 	if s.has(j.marker()) {
@@ -99,7 +96,7 @@ func (j *imageJob) write(ctx context.Context, place string, s shelf) error {
 	j.record.Copies[place] = 0
 	if j.record.Named {
 		j.record.Marker = j.marker()
-		if err := j.putBytes(ctx, s.node, j.record.Marker, make([]byte, markerSize)); err != nil {
+		if err := j.putBytes(ctx, s.node, j.record.Marker, make([]byte, imageMarkerSize)); err != nil {
 			return err
 		}
 	}
@@ -176,6 +173,9 @@ func (j *imageJob) remove(ctx context.Context, place string) error {
 		delete(j.record.Copies, place)
 		return nil
 	}
+	if size, begun := j.record.Copies[place]; begun && size == 0 && (j.local || j.image.URL == nil) {
+		j.awaitUploads(ctx) // One that arrived whole would otherwise land after our look.
+	}
 	s, err := j.shelf(ctx, place)
 	if err == nil && s.node != "" && j.record.Copies[place] == 0 {
 		if err = j.eachDownload(ctx, s.node, j.abort); err == nil {
@@ -198,23 +198,6 @@ func (j *imageJob) remove(ctx context.Context, place string) error {
 		}
 	}
 	delete(j.record.Copies, place)
-	return nil
-}
-
-func (j *imageJob) unmark(ctx context.Context) error {
-	for _, place := range lifecycle.Slots(j.record.Copies) {
-		node, err := j.site.fileNode(storageOf(j.record.Marker), place, j.image.Nodes)
-		if errors.Is(err, errNodeDown) && !j.written[place] {
-			continue
-		}
-		if err == nil {
-			err = j.DeleteFile(ctx, node, j.record.Marker)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	j.record.Marker = ""
 	return nil
 }
 

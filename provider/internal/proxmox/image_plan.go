@@ -10,11 +10,6 @@ import (
 )
 
 // imageJob is one operation on an Image.
-//
-// A default file name is a hash of the resource and its source, so a file of that
-// name is ours. A name that the user chose proves nothing. So a tiny marker file,
-// named by such a hash, goes up first and is removed last: with it beside the
-// image, the next run knows the work of one that was killed.
 type imageJob struct {
 	*Cluster
 	site    *site
@@ -77,14 +72,6 @@ func (j *imageJob) content() string {
 // settle fixes the volume id, once the format is known.
 func (j *imageJob) settle(volid string) { j.record.Volume, j.volumes = volid, []string{volid} }
 
-func (j *imageJob) marker() string {
-	name := "virt-pending-" + lifecycle.Hash(j.image.Owner, j.image.Source(), j.image.FileName)
-	if j.content() == contentISO {
-		return fileVolume(j.image.Storage, contentISO, name+".iso")
-	}
-	return fileVolume(j.image.Storage, contentImport, name+".raw")
-}
-
 func (j *imageJob) shelf(ctx context.Context, place string) (shelf, error) {
 	return j.shelfOf(ctx, j.site, fileCopy{j.record.Volume, place}, j.image.Nodes...)
 }
@@ -95,18 +82,6 @@ func (j *imageJob) found(s shelf) string {
 		return j.volumes[i]
 	}
 	return ""
-}
-
-// checkOurs fails if someone else's file has the image's name.
-func (j *imageJob) checkOurs(place string, s shelf) error {
-	volid := j.found(s)
-	_, begun := j.record.Copies[place]
-	// In a preview, the resource that this one replaces has not been deleted yet.
-	if volid == "" || !j.record.Named || begun || s.has(j.marker()) || j.preview && j.claimedByOther(j.record.Holder, volid, place) {
-		return nil
-	}
-	return fmt.Errorf("%s exists already, and this resource did not put it there. Choose another fileName or drop it, "+
-		"delete that file, or adopt it with `pulumi import virt:proxmox:Image NAME %s`", fileCopy{volid, place}, volid)
 }
 
 func (j *imageJob) plan(ctx context.Context) (plan lifecycle.Plan[*imageJob], err error) {
@@ -157,7 +132,7 @@ func (j *imageJob) planCopy(ctx context.Context, plan *lifecycle.Plan[*imageJob]
 	if err != nil {
 		return err
 	}
-	plan.Problems.Check("fileName", j.checkOurs(place, s))
+	plan.Problems.Check("fileName", j.checkOurs(ctx, place, s))
 	storage := j.site.storages[s.node][j.image.Storage]
 	if j.staged != nil && storage.Total > 0 && j.found(s) == "" && lifecycle.Size(j.staged.Size) > storage.Free() {
 		plan.Problems.Addf("storage", "the image takes %s, but %s on %s has %s free. Make room, or use another storage",

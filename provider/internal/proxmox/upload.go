@@ -8,6 +8,7 @@ import (
 	"mime/multipart"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/imagefile"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
@@ -57,6 +58,9 @@ func (c *Cluster) upload(ctx context.Context, node, volid string, file payload) 
 		}
 		return c.explain(ctx, err, http.MethodPost, path)
 	})
+	if lifecycle.ClassOf(err) == lifecycle.Uncertain {
+		c.awaitUploads(ctx)
+	}
 	if err != nil {
 		return err
 	}
@@ -70,6 +74,24 @@ func (c *Cluster) upload(ctx context.Context, node, volid string, file payload) 
 			"by SSH as the nodes of a cluster do", err, storage, node, task.node()))
 	}
 	return err
+}
+
+// awaitUploads lets the task of an upload whose answer was lost end, so that a look at the
+// storage shows its outcome. Such a task names neither its file nor its target, and may run
+// on any node. If it is missed, the file is only sent again.
+func (c *Cluster) awaitUploads(ctx context.Context) {
+	site, err := c.site(ctx)
+	if err != nil {
+		return
+	}
+	for _, node := range site.onlineNodes() {
+		tasks, _ := c.activeTasks(ctx, node, time.Now())
+		for _, task := range tasks {
+			if task.kind() == "imgcopy" && task.field(7) == c.user {
+				_, _ = c.await(ctx, task, watch{})
+			}
+		}
+	}
 }
 
 // form is a multipart body of known length, since the server takes no chunked one.

@@ -36,7 +36,7 @@ type ImageArgs struct {
 	URL      *string               `pulumi:"url,optional" max:"8192" doc:"Where to download a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2. A change replaces the Image, unless checksum stays the same. Set either url or file."`
 	File     *types.AssetOrArchive `pulumi:"file,optional" doc:"A file asset to upload, in any of the formats of url. A change of its content replaces the Image."`
 	Checksum *string               `pulumi:"checksum,optional" doc:"The checksum of the file as published, before decompression: sha256: and its hex digits, or likewise md5, sha1, sha224, sha384 or sha512. A change replaces the Image. Default: none."`
-	FileName *string               `pulumi:"fileName,optional" max:"160" match:"[A-Za-z0-9]([A-Za-z0-9_.-]*[A-Za-z0-9])?" hint:"Use letters, digits, dots, hyphens and underscores, with a letter or digit at each end" doc:"The name on the storage. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source."`
+	FileName *string               `pulumi:"fileName,optional" max:"255" doc:"The name on the storage, of letters, digits, dots, hyphens and underscores. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source."`
 }
 
 // Annotate documents the inputs.
