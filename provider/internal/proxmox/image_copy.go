@@ -53,6 +53,9 @@ func (j *imageJob) put(ctx context.Context, place, node string) error {
 	}
 	if !j.reusable(ctx, place, s) {
 		if err := j.write(ctx, place, s); err != nil {
+			if errors.As(err, new(unanswered)) {
+				j.inDoubt = true
+			}
 			return err
 		}
 		if s, err = j.shelf(ctx, place); err != nil {
@@ -128,7 +131,12 @@ func (j *imageJob) download(ctx context.Context, node, volid string) error {
 	if source, _, _ := j.image.names(); source.Compression != "" {
 		p["compression"] = string(source.Compression)
 	}
-	err := j.run(ctx, http.MethodPost, pathf("/nodes/%s/storage/%s/download-url", node, storage), p, watch{progress: true, abort: true})
+	task, err := j.submit(ctx, http.MethodPost, pathf("/nodes/%s/storage/%s/download-url", node, storage), p)
+	if err == nil {
+		err = j.follow(ctx, task, watch{progress: true, abort: true})
+	} else if ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain {
+		return unanswered{err}
+	}
 	r, refused := errors.AsType[*refusal](err)
 	switch {
 	case !refused:
@@ -173,9 +181,6 @@ func (j *imageJob) remove(ctx context.Context, place string) error {
 		delete(j.record.Copies, place)
 		return nil
 	}
-	if size, begun := j.record.Copies[place]; begun && size == 0 && (j.local || j.image.URL == nil) {
-		j.awaitUploads(ctx) // One that arrived whole would otherwise land after our look.
-	}
 	s, err := j.shelf(ctx, place)
 	if err == nil && s.node != "" && j.record.Copies[place] == 0 {
 		if err = j.eachDownload(ctx, s.node, j.abort); err == nil {
@@ -203,6 +208,9 @@ func (j *imageJob) remove(ctx context.Context, place string) error {
 
 // tidy takes back what a failed job began. What it cannot stays in the record, for the next run.
 func (j *imageJob) tidy(ctx context.Context) {
+	if j.inDoubt {
+		return // The file may yet appear, so no look could prove that nothing is left.
+	}
 	cleanup, cancel := lifecycle.Cleanup(ctx)
 	defer cancel()
 	for _, place := range lifecycle.Slots(j.record.Copies) {

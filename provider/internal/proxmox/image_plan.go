@@ -23,6 +23,8 @@ type imageJob struct {
 	staged *imagefile.Staged
 	// written holds the places that this job has sent the image to.
 	written map[string]bool
+	// inDoubt is set once a write has gone unanswered.
+	inDoubt bool
 }
 
 func (c *Cluster) newImageJob(ctx context.Context, image Image, record *ImageRecord) (*imageJob, error) {

@@ -8,6 +8,7 @@ import (
 	"mime/multipart"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/imagefile"
@@ -39,7 +40,7 @@ func splitFileVolume(volid string) (storage, content, fileName string) {
 // caller must know that the name is ours.
 func (c *Cluster) upload(ctx context.Context, node, volid string, file payload) error {
 	storage, content, fileName := splitFileVolume(volid)
-	body := &form{file: file}
+	body := &form{file: file, sent: new(atomic.Bool)}
 	body.describe(content, fileName)
 	path := pathf("/nodes/%s/storage/%s/upload", node, storage)
 
@@ -61,6 +62,9 @@ func (c *Cluster) upload(ctx context.Context, node, volid string, file payload) 
 	if lifecycle.ClassOf(err) == lifecycle.Uncertain {
 		c.awaitUploads(ctx)
 	}
+	if err != nil && body.sent.Load() && (ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain) {
+		return unanswered{err}
+	}
 	if err != nil {
 		return err
 	}
@@ -75,6 +79,11 @@ func (c *Cluster) upload(ctx context.Context, node, volid string, file payload) 
 	}
 	return err
 }
+
+// unanswered is the failure of a request that may have reached the server whole, and may still take effect.
+type unanswered struct{ error }
+
+func (u unanswered) Unwrap() error { return u.error }
 
 // awaitUploads lets the task of an upload whose answer was lost end, so that a look at the
 // storage shows its outcome. Such a task names neither its file nor its target, and may run
@@ -100,6 +109,13 @@ type form struct {
 	head, tail  []byte
 	file        payload
 	transfer    *imagefile.Transfer
+	sent        *atomic.Bool
+}
+
+// Read holds nothing. It stands behind the file in the body, and notes that all of that has gone out.
+func (f *form) Read([]byte) (int, error) {
+	f.sent.Store(true)
+	return 0, io.EOF
 }
 
 // describe writes the fields in the one order that the server parses.
@@ -128,7 +144,7 @@ func attachForm(r *http.Request) (err error) {
 	r.ContentLength = int64(len(f.head)+len(f.tail)) + f.file.size
 	r.GetBody = func() (io.ReadCloser, error) {
 		file := f.transfer.Reader(io.NewSectionReader(f.file, 0, f.file.size), f.file.size)
-		return io.NopCloser(io.MultiReader(bytes.NewReader(f.head), file, bytes.NewReader(f.tail))), nil
+		return io.NopCloser(io.MultiReader(bytes.NewReader(f.head), file, f, bytes.NewReader(f.tail))), nil
 	}
 	r.Body, err = r.GetBody()
 	return err

@@ -399,7 +399,8 @@ func TestAnUploadThatGetsNoAnswerEnds(t *testing.T) {
 		w.failFirst(100, "/upload", proxmoxsim.Fault{Hang: true})
 		err := w.Up(imageProgram(providertest.Props{"url": nil, "file": imageAsset(t, "a.raw", imageRaw)})).Err()
 		assert.ErrorContains(t, err, "nothing has moved for 2m0s")
-		assert.Empty(t, w.Names())
+		assert.Equal(t, []string{"image"}, w.Names(), "the file may yet appear")
+		require.NoError(t, w.Destroy().Err())
 	})
 }
 
