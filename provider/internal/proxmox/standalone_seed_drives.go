@@ -26,6 +26,8 @@ type seedDrive struct {
 	volid        string
 	value        string
 	configDigest string
+	// boot is the VM's boot setting, with any pending change.
+	boot string
 	// leaving is set if a pending change takes the ISO out at the VM's next start.
 	leaving bool
 }
@@ -78,17 +80,17 @@ func (c *Cluster) mediaOf(ctx context.Context, s *site, guest Guest) (vmMedia, e
 		}
 	}
 	var (
-		media  vmMedia
-		digest string
+		media    vmMedia
+		settings = map[text]string{}
 	)
 	for _, row := range rows {
-		if row.Key == "digest" {
-			digest = string(row.Value)
+		next := cmp.Or(row.Pending, row.Value)
+		if row.Delete == 0 {
+			settings[row.Key] = string(next)
 		}
 		if bus, _ := lifecycle.SplitSlot(string(row.Key)); bus != "ide" && bus != "sata" && bus != "scsi" {
 			continue
 		}
-		next := cmp.Or(row.Pending, row.Value)
 		for _, value := range slices.Compact([]text{row.Value, next}) {
 			if match := isoInDrive.FindStringSubmatch(string(value)); match != nil {
 				media = append(media, seedDrive{
@@ -99,7 +101,7 @@ func (c *Cluster) mediaOf(ctx context.Context, s *site, guest Guest) (vmMedia, e
 		}
 	}
 	for i := range media {
-		media[i].configDigest = digest
+		media[i].configDigest, media[i].boot = settings["digest"], settings["boot"]
 	}
 	return media, err
 }
@@ -125,7 +127,10 @@ func (s changeSeedDrive) Apply(ctx context.Context, j *standaloneSeedJob) error 
 	if s.configDigest != "" {
 		p["digest"] = s.configDigest
 	}
-	err := j.run(ctx, http.MethodPost, pathf("/nodes/%s/qemu/%d/config", s.node, s.vmid), p, watch{})
+	err := s.configure(ctx, j.Cluster, p)
+	if err == nil || ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain {
+		s.restoreBootOrder(ctx, j.Cluster)
+	}
 	j.changed[s.vmid] = time.Now()
 	if notOnNode(err) {
 		return lifecycle.Classify(lifecycle.Unavailable, err)
@@ -134,4 +139,23 @@ func (s changeSeedDrive) Apply(ctx context.Context, j *standaloneSeedJob) error 
 		lifecycle.Warnf(ctx, "VM %d still had the seed in %s. It was ejected, since a missing ISO would stop the VM from starting", s.vmid, s.slot)
 	}
 	return err
+}
+
+func (d seedDrive) configure(ctx context.Context, c *Cluster, p params) error {
+	return c.run(ctx, http.MethodPost, pathf("/nodes/%s/qemu/%d/config", d.node, d.vmid), p, watch{})
+}
+
+// restoreBootOrder undoes the server's habit of appending every CD drive that is written to
+// the boot order. It takes a second request, since the keys of one are handled in any order.
+func (d seedDrive) restoreBootOrder(ctx context.Context, c *Cluster) {
+	_, order, ordered := strings.Cut(d.boot, "order=")
+	if !ordered || slices.Contains(SplitList(order), d.slot) {
+		return
+	}
+	cleanup, cancel := lifecycle.Cleanup(ctx)
+	defer cancel()
+	restore := func(ctx context.Context) error { return d.configure(ctx, c, params{"boot": d.boot}) }
+	if err := lifecycle.Retry(cleanup, lifecycle.Attempt{Repeatable: true, Do: restore}); err != nil {
+		lifecycle.Warnf(ctx, "Proxmox may have added %s to the end of the boot order of VM %d, and it could not be taken out: %v", d.slot, d.vmid, err)
+	}
 }

@@ -31,7 +31,8 @@ func standaloneSeed(inputs providertest.Props) providertest.Program {
 func (w *fileWorld) attachSeed(vmid int, node string, running bool) {
 	w.t.Helper()
 	require.NoError(w.t, w.sim.AddVM(proxmoxsim.VMSpec{
-		ID: vmid, Node: node, Running: running, Config: map[string]string{"ide2": w.volume("seed") + ",media=cdrom"},
+		ID: vmid, Node: node, Running: running,
+		Config: map[string]string{"ide2": w.volume("seed") + ",media=cdrom", "scsi0": "cephpool:1", "boot": "order=scsi0"},
 	}))
 }
 
@@ -39,7 +40,6 @@ func (w *fileWorld) seedIn(vmid int) string {
 	w.t.Helper()
 	vm, ok := w.sim.VM(vmid)
 	require.True(w.t, ok)
-	assert.Empty(w.t, vm.Pending)
 	volume, _, _ := strings.Cut(vm.Config["ide2"], ",")
 	return volume
 }
@@ -103,6 +103,9 @@ func TestAnEditedSeedIsSwappedIntoItsVMsAndKeepsItsInstanceID(t *testing.T) {
 		assert.True(t, strings.Contains(w.seedText(), editedUserData) && strings.Contains(w.seedText(), `instance-id: "first"`))
 		after, _ := w.sim.VM(100)
 		assert.Equal(t, before.PID, after.PID)
+		assert.Empty(t, after.Pending)
+		stopped, _ := w.sim.VM(101)
+		assert.Equal(t, "order=scsi0", stopped.Config["boot"])
 		w.RequireSettled(edited)
 
 		edited["seed"].Inputs["instanceId"] = "second"
