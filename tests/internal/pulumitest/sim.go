@@ -36,15 +36,3 @@ func OpenNebula(t testing.TB, options opennebulasim.Options) (*opennebulasim.Clo
 	require.NoError(t, err)
 	return cloud, env
 }
-
-// Proxmox serves a cluster on loopback until the test ends. It returns the provider's environment too.
-func Proxmox(t testing.TB, options proxmoxsim.Options) (*proxmoxsim.Cluster, map[string]string) {
-	t.Helper()
-	options.Speed = cmp.Or(options.Speed, defaultSpeed)
-	cluster, err := proxmoxsim.New(options)
-	require.NoError(t, err)
-	t.Cleanup(cluster.Close)
-	endpoint, err := cluster.Listen("")
-	require.NoError(t, err)
-	return cluster, endpoint.Env
-}
