@@ -12,17 +12,17 @@ import (
 
 // specError is a mistake in a Spec, at a path spelled like the keys of a cluster file.
 type specError struct {
-	path []string
+	path []any
 	err  error
 }
 
-func (e *specError) Error() string { return strings.Join(e.path, ".") + ": " + e.err.Error() }
+func (e *specError) Error() string { return fmt.Sprintf("spec %v: %v", e.path, e.err) }
 
 func (c *Cluster) build(spec Spec) error {
 	c.name, c.guest, c.tagStyle, c.timings = spec.Name, spec.Guest, spec.TagStyle, spec.Timings.withDefaults()
 	c.addBuiltinAccounts()
 	var first error
-	step := func(fn func(p *proc), path ...string) {
+	step := func(fn func(p *proc), path ...any) {
 		if first != nil {
 			return
 		}
@@ -32,12 +32,12 @@ func (c *Cluster) build(spec Spec) error {
 	}
 	each := func(section string, n int, fn func(p *proc, i int)) {
 		for i := range n {
-			step(func(p *proc) { fn(p, i) }, section, strconv.Itoa(i))
+			step(func(p *proc) { fn(p, i) }, section, i)
 		}
 	}
 	step(func(*proc) { dieIf(len(spec.Nodes) == 0, "a cluster needs at least one node") }, "nodes")
 	step(func(*proc) { refuseNegative(spec.Timings) }, "timings")
-	step(func(*proc) { refuseNegative(spec.Guest) }, "guest")
+	step(func(*proc) { spec.Guest.check() }, "guest")
 	step(func(*proc) { mustBe("tag-style", spec.TagStyle) }, "tagStyle")
 	each("bridges", len(spec.Bridges), func(_ *proc, i int) { mustBe("bridge", spec.Bridges[i]) })
 	each("nodes", len(spec.Nodes), func(_ *proc, i int) { c.addNode(spec.Nodes[i], spec.Bridges) })
@@ -96,12 +96,11 @@ func (c *Cluster) namedStore(nodeName, id string) *store {
 
 func (c *Cluster) addStorage(spec StorageSpec) {
 	mustBe("storage", spec.Name)
+	spec.Type = strings.ToLower(spec.Type)
 	kind, known := storageKinds[spec.Type]
 	dieIf(!known, "unknown storage type %q: use one of %s", spec.Type, choices(storageKinds))
 	dieIf(c.findStorage(spec.Name) != nil, "storage %q is listed twice", spec.Name)
-	if spec.Content == nil {
-		spec.Content = []string{"images"}
-	}
+	spec.Content = splitList(cmp.Or(strings.ToLower(strings.Join(spec.Content, ",")), "images"))
 	allowed := []string{"images", "rootdir"}
 	if kind.files {
 		allowed = append(allowed, "iso", "import", "vztmpl", "snippets", "backup")
@@ -109,7 +108,7 @@ func (c *Cluster) addStorage(spec StorageSpec) {
 	for _, content := range spec.Content {
 		dieIf(!slices.Contains(allowed, content), "%s storage cannot hold %q: use %s", spec.Type, content, strings.Join(allowed, ", "))
 	}
-	spec.Content = slices.DeleteFunc(slices.Clone(spec.Content), func(content string) bool {
+	spec.Content = slices.DeleteFunc(spec.Content, func(content string) bool {
 		return content == "import" && c.version < 803
 	})
 	for _, name := range spec.Nodes {
@@ -162,7 +161,7 @@ func (p *proc) addVM(spec VMSpec) {
 	}
 	v := p.vms[spec.ID]
 	if spec.Guest != nil {
-		refuseNegative(*spec.Guest)
+		spec.Guest.check()
 		v.guest = *spec.Guest
 	}
 	if spec.Template {

@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -55,8 +54,7 @@ func showCloudInit(r *call) any {
 	}
 	for _, key := range sortedKeys(old.updated(v.conf)) {
 		changed := old[key] != v.conf[key]
-		// The name and the NICs go into the image too, but show only once they differ from it.
-		if listed := isCloudInitOption(key) && family(key) != "ipconfig"; !listed && (!changed || (key != "name" && family(key) != "ipconfig" && family(key) != "net")) {
+		if !isCloudInitOption(key) || (family(key) == "ipconfig" && !changed) {
 			continue
 		}
 		row := object{"key": key}
@@ -163,7 +161,7 @@ func networkData(conf settings) string {
 
 // addressing is how a guest sets up one NIC.
 type addressing struct {
-	static       []netip.Prefix
+	static       []string
 	dhcp4, dhcp6 bool
 }
 
@@ -192,7 +190,7 @@ func (c *Cluster) seedNetwork(v *vm) map[string]addressing {
 		}
 		config := cmp.Or(document.Network, &document)
 		for name, nic := range config.Ethernets {
-			network[strings.ToLower(cmp.Or(nic.Match.Macaddress, macs[name]))] = addressing{prefixes(nic.Addresses...), nic.Dhcp4, nic.Dhcp6 || nic.AcceptRA}
+			network[strings.ToLower(cmp.Or(nic.Match.Macaddress, macs[name]))] = addressing{nic.Addresses, nic.Dhcp4, nic.Dhcp6 || nic.AcceptRA}
 		}
 		for _, item := range config.Config {
 			network[strings.ToLower(cmp.Or(item.MAC, macs[item.Name]))] = item.addressing()
@@ -208,7 +206,7 @@ func (item networkItem) addressing() (setup addressing) {
 			bits, _ := net.IPMask(mask).Size()
 			address += fmt.Sprint("/", bits)
 		}
-		setup.static = append(setup.static, prefixes(address)...)
+		setup.static = append(setup.static, address)
 		setup.dhcp4 = setup.dhcp4 || kind == "dhcp" || kind == "dhcp4"
 		setup.dhcp6 = setup.dhcp6 || kind == "dhcp6" || strings.HasPrefix(kind, "ipv6_")
 	}

@@ -44,7 +44,14 @@ type Interface struct {
 	Name string `yaml:"name"`
 	MAC  string `yaml:"mac"`
 	// Addresses are like 172.17.0.1/16.
-	Addresses []netip.Prefix `yaml:"addresses"`
+	Addresses []string `yaml:"addresses"`
+}
+
+func (g Guest) check() {
+	refuseNegative(g)
+	for _, nic := range g.Interfaces {
+		dieIf(len(prefixes(nic.Addresses...)) < len(nic.Addresses), "the addresses of interface %q must be like 172.17.0.1/16", nic.Name)
+	}
 }
 
 func (v *vm) agentEnabled() bool { return parseAs("agent", v.conf["agent"]).on("enabled") }
@@ -95,7 +102,7 @@ func agentPing(r *call) any {
 
 func agentInterfaces(r *call) any {
 	v := r.agent("VM.GuestAgent.Audit")
-	all := append([]Interface{{"lo", "00:00:00:00:00:00", prefixes("127.0.0.1/8", "::1/128")}}, v.guest.Interfaces...)
+	all := append([]Interface{{"lo", "00:00:00:00:00:00", []string{"127.0.0.1/8", "::1/128"}}}, v.guest.Interfaces...)
 	for i, key := range v.conf.keysOf("net") {
 		nic := r.guestNIC(v, i, parseAs("net", v.conf[key]))
 		if at := slices.IndexFunc(all, func(other Interface) bool { return strings.EqualFold(other.MAC, nic.MAC) }); at >= 0 {
@@ -108,7 +115,7 @@ func agentInterfaces(r *call) any {
 	for _, nic := range all {
 		row := object{"name": nic.Name, "hardware-address": strings.ToLower(nic.MAC)}
 		var addresses []object
-		for _, prefix := range nic.Addresses {
+		for _, prefix := range prefixes(nic.Addresses...) {
 			kind := []string{"ipv4", "ipv6"}[flag(prefix.Addr().Is6())]
 			addresses = append(addresses, object{"ip-address": prefix.Addr().String(), "ip-address-type": kind, "prefix": prefix.Bits()})
 			row["ip-addresses"] = addresses
@@ -142,12 +149,12 @@ func (c *Cluster) guestNIC(v *vm, index int, nic settings) Interface {
 	setup.dhcp4 = setup.dhcp4 || !configured
 	result.Addresses = slices.Clone(setup.static)
 	if setup.dhcp4 && !v.guest.NoDHCP4 && c.upFor(v, cmp.Or(v.guest.DHCP4, 1300*time.Millisecond)) {
-		result.Addresses = append(result.Addresses, prefixes(fmt.Sprintf("198.18.%d.%d/16", lease/250%250, 1+lease%250))...)
+		result.Addresses = append(result.Addresses, fmt.Sprintf("198.18.%d.%d/16", lease/250%250, 1+lease%250))
 	}
 	if (setup.dhcp6 || v.guest.DHCP6 > 0) && c.upFor(v, cmp.Or(v.guest.DHCP6, 900*time.Millisecond)) {
-		result.Addresses = append(result.Addresses, prefixes(fmt.Sprintf("2001:db8::%x/64", lease))...)
+		result.Addresses = append(result.Addresses, fmt.Sprintf("2001:db8::%x/64", lease))
 	}
-	result.Addresses = append(result.Addresses, prefixes(fmt.Sprintf("fe80::be24:11ff:fe00:%x/64", lease))...)
+	result.Addresses = append(result.Addresses, fmt.Sprintf("fe80::be24:11ff:fe00:%x/64", lease))
 	return result
 }
 

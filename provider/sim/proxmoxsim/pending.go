@@ -138,8 +138,9 @@ func (p *proc) changeLive(v *vm, key, value string) bool {
 	case key == "vcpus" && v.hotplugs("cpu"):
 		dieIf(int(toFloat(value)) > p.sampleOf(v).cpus(), "you can't add more vcpus than maxcpus")
 		return true
-	case key == "memory":
-		return v.hotplugs("memory")
+	case key == "memory" && v.hotplugs("memory"):
+		checkPluggable(memorySize(value))
+		return true
 	case key == "balloon":
 		return (old == "0") == (value == "0")
 	case key == "agent":
@@ -150,6 +151,12 @@ func (p *proc) changeLive(v *vm, key, value string) bool {
 		return p.changeDrive(v, parseDrive(key, old), parseDrive(key, value))
 	}
 	return false
+}
+
+// checkPluggable insists on a fixed first GiB, and on whole modules above it.
+func checkPluggable(memory Size) {
+	dieIf(memory < GiB, "minimum memory must be 1024MB")
+	dieIf(memory%(512*MiB) != 0, "memory size (%d) must be aligned to 512 for hotplugging", memory/MiB)
 }
 
 func differ(a, b settings, keys ...string) bool {

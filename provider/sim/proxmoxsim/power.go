@@ -65,7 +65,10 @@ func (p *proc) checkRunnable(v *vm) {
 	cpus := p.sampleOf(v).cpus()
 	dieIf(cpus > p.node.CPUs, "MAX %d vcpus allowed per VM on this node", p.node.CPUs)
 	dieIf(v.conf.number("vcpus", 0) > cpus, "start failed: QEMU exited with code 1")
-	dieIf(v.hotplugs("memory") && !v.conf.on("numa"), "NUMA needs to be enabled for memory hotplug")
+	if v.hotplugs("memory") {
+		dieIf(!v.conf.on("numa"), "NUMA needs to be enabled for memory hotplug")
+		checkPluggable(memorySize(v.conf["memory"]))
+	}
 	for _, key := range sortedKeys(v.conf) {
 		if mapping := mappingOf(key, v.conf[key]); mapping != "" {
 			dieIf(!p.mappings[mapping].on(p.node), "device mapping '%s' not found for node %s", mapping, p.node.Name)

@@ -111,7 +111,7 @@ func addStorageRoutes() {
 func addVMRoutes() {
 	const (
 		anyConfig = "VM.Config.Disk VM.Config.CDROM VM.Config.CPU VM.Config.Memory VM.Config.Network VM.Config.HWType VM.Config.Options VM.Config.Cloudinit"
-		update    = " delete:str revert:str digest:str<40 force:bool skiplock:bool"
+		update    = " delete:list revert:list digest:str<40 force:bool skiplock:bool"
 		format    = " format:(raw|qcow2|vmdk) bwlimit:int[0..] storage:storage"
 		power     = "VM.PowerMgmt"
 	)

@@ -176,11 +176,11 @@ func rollbackSnapshot(r *call) any {
 		v.conf["parent"] = name
 		v.conf.put("description", old["description"])
 		for _, d := range old.volumes() {
-			if !d.isCDROM() && p.owned(v, d) != nil {
+			if !d.isCDROM() && p.owned(v, d) != nil && !v.conf.attaches(d.file(), "") {
 				v.addUnused(d.file())
 			}
 		}
-		if v.tidy(); s.has("vmstate") {
+		if s.has("vmstate") {
 			p.launch(v)
 		} else if r.args.on("start") {
 			p.forkStart(v.id, false)

@@ -1,73 +1,32 @@
 package proxmoxsim
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
-	"regexp"
-	"strconv"
-	"strings"
 
-	"gopkg.in/yaml.v3"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/internal/specfile"
 )
 
-var (
-	typedSize    = regexp.MustCompile(`(?i)^\s*(\d+(?:\.\d+)?)\s*([KMGT])(?:i?B)?\s*$`)
-	unknownField = regexp.MustCompile(`field (.+) not found in type \S+`)
-)
-
-// UnmarshalYAML reads a size with a binary unit.
-func (s *Size) UnmarshalYAML(node *yaml.Node) error {
-	m := typedSize.FindStringSubmatch(node.Value)
-	if m == nil {
-		return fmt.Errorf("line %d: %q is not a size: write a number and a unit, such as 512M or 40G", node.Line, node.Value)
-	}
-	*s = parseSize(m[1] + strings.ToUpper(m[2]))
-	return nil
+// UnmarshalText reads a size with a binary unit, such as 40G.
+func (s *Size) UnmarshalText(text []byte) error {
+	size, err := specfile.ParseSize(string(text))
+	*s = Size(size)
+	return err
 }
 
 // ParseSpec reads and checks a cluster file, which is a [Spec] in YAML. Errors name their line.
-func ParseSpec(file []byte) (*Spec, error) {
-	decoder := yaml.NewDecoder(bytes.NewReader(file))
-	decoder.KnownFields(true)
+func ParseSpec(data []byte) (*Spec, error) {
 	spec := &Spec{}
-	if err := decoder.Decode(spec); errors.Is(err, io.EOF) {
-		return nil, errors.New("the cluster file is empty")
-	} else if err != nil {
-		text := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "yaml: "), "unmarshal errors:\n  ")
-		return nil, errors.New(unknownField.ReplaceAllString(text, `unknown key "$1"`))
-	}
-	var rest yaml.Node
-	if err := decoder.Decode(&rest); !errors.Is(err, io.EOF) {
-		return nil, fmt.Errorf("line %d: a cluster file holds one YAML document", max(rest.Line, 1))
+	file, err := specfile.Decode(data, spec)
+	if err != nil {
+		return nil, err
 	}
 	trial, err := New(Options{Spec: spec})
 	if mistake, ok := errors.AsType[*specError](err); ok {
-		return nil, fmt.Errorf("line %d: %w", lineOf(file, mistake.path), err)
+		return nil, fmt.Errorf("line %d: %s: %w", file.Line(mistake.path...), mistake.path[0], mistake.err)
 	} else if err != nil {
 		return nil, err
 	}
 	trial.Close()
 	return spec, nil
-}
-
-// lineOf finds the line of a path, or of as much of it as the file has.
-func lineOf(file []byte, path []string) int {
-	var document yaml.Node
-	if yaml.Unmarshal(file, &document) != nil || len(document.Content) == 0 {
-		return 1
-	}
-	at := document.Content[0]
-	for _, step := range path {
-		parent := at
-		for i, child := range parent.Content {
-			if parent.Kind == yaml.SequenceNode && strconv.Itoa(i) == step {
-				at = child
-			} else if parent.Kind == yaml.MappingNode && i%2 == 0 && child.Value == step {
-				at = parent.Content[i+1]
-			}
-		}
-	}
-	return at.Line
 }

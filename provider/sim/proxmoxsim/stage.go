@@ -77,7 +77,10 @@ func (c *Cluster) stageVM(id int, fn func(p *proc, v *vm)) error {
 
 // SetGuest changes the behaviour of a VM's guest, and of its future clones.
 func (c *Cluster) SetGuest(id int, guest Guest) error {
-	return c.stageVM(id, func(_ *proc, v *vm) { v.guest = guest })
+	return c.stageVM(id, func(_ *proc, v *vm) {
+		guest.check()
+		v.guest = guest
+	})
 }
 
 // Write gives the disk in a VM's slot a new content token, as a guest writing to it would.
