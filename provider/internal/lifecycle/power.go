@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 )
@@ -64,12 +65,20 @@ func PowerOff(ctx context.Context, m Machine, ladder Ladder) error {
 			return err
 		}
 		if !ladder.Force {
-			return fmt.Errorf("%s did not shut down within %s and is still running. Shut it down from "+
-				"inside, raise shutdownTimeout, or set forceStop: true to allow pulling the plug", m, ladder.Grace)
+			return ErrStillRunning(m, ladder.Grace)
 		}
 		Warnf(ctx, "%s did not shut down within %s; pulling the plug", m, ladder.Grace)
 	}
 	return insist(ctx, m, Stopped, m.Stop)
+}
+
+// ErrGuestRefused is matched by the failure of a shutdown that the guest ignored.
+var ErrGuestRefused = errors.New("did not shut down")
+
+// ErrStillRunning is that failure.
+func ErrStillRunning(m fmt.Stringer, grace time.Duration) error {
+	return fmt.Errorf("%s %w within %s and is still running. Shut it down from inside, "+
+		"raise shutdownTimeout, or set forceStop: true to allow pulling the plug", m, ErrGuestRefused, grace)
 }
 
 // PowerOn brings a machine to Running. It sends nothing to one that runs or is on its way.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	p "github.com/pulumi/pulumi-go-provider"
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
@@ -25,6 +26,7 @@ type Call struct {
 	secrets        []string
 	unknownOutputs lifecycle.Paths
 	knownOutputs   []string
+	progressed     atomic.Bool
 }
 
 type callKey struct{}
@@ -87,6 +89,9 @@ func (c *Call) attach(ctx context.Context) context.Context {
 		}
 		show = func(level lifecycle.Level, message string) { levels[level](message) }
 	}
-	ctx = lifecycle.WithReporter(ctx, func(level lifecycle.Level, message string) { show(level, c.redact(message)) })
+	ctx = lifecycle.WithReporter(ctx, func(level lifecycle.Level, message string) {
+		c.progressed.Store(level == lifecycle.LevelStatus)
+		show(level, c.redact(message))
+	})
 	return context.WithValue(ctx, callKey{}, c)
 }

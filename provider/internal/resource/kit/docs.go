@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	p "github.com/pulumi/pulumi-go-provider"
 	"github.com/pulumi/pulumi-go-provider/infer"
@@ -32,8 +33,13 @@ func Name(a infer.Annotator, v any, module, name, doc string) {
 	a.Describe(v, doc)
 	if reflect.TypeOf(v).Elem().Kind() == reflect.Struct {
 		Describe(a, v)
+	} else {
+		enumDocs.Store(module+":"+name, doc)
 	}
 }
+
+// enumDocs holds the descriptions of enum types by module:name, which infer leaves out of the schema.
+var enumDocs sync.Map
 
 // Enum lists the values of an enum, each written "[Name=]value[: description]".
 func Enum[T ~string](values ...string) []infer.EnumValue[T] {
@@ -63,8 +69,8 @@ func EnumValues(t reflect.Type) (values []string) {
 
 type getSchema = func(context.Context, p.GetSchemaRequest) (p.GetSchemaResponse, error)
 
-// withoutPrivateOutputs keeps [Private] out of the schema, and so out of the SDKs.
-func withoutPrivateOutputs(inner getSchema) getSchema {
+// finishSchema describes the enums, and keeps [Private] out of the schema and so out of the SDKs.
+func finishSchema(inner getSchema) getSchema {
 	return func(ctx context.Context, req p.GetSchemaRequest) (p.GetSchemaResponse, error) {
 		resp, err := inner(ctx, req)
 		if err != nil {
@@ -78,6 +84,12 @@ func withoutPrivateOutputs(inner getSchema) getSchema {
 			maps.DeleteFunc(r.Properties, func(key string, _ schema.PropertySpec) bool { return isPrivate(key) })
 			r.Required = slices.DeleteFunc(r.Required, isPrivate)
 			spec.Resources[token] = r
+		}
+		for token, t := range spec.Types {
+			if doc, ok := enumDocs.Load(strings.TrimPrefix(token, spec.Name+":")); ok {
+				t.Description = doc.(string)
+				spec.Types[token] = t
+			}
 		}
 		text, err := json.Marshal(spec)
 		return p.GetSchemaResponse{Schema: string(text)}, err

@@ -5,6 +5,7 @@ import (
 	"math"
 	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -180,4 +181,19 @@ func tidyString(text string, t reflect.Type, f Field) (_ property.Value, err err
 		_, err = lifecycle.ParseDuration(text)
 	}
 	return property.New(text), err
+}
+
+// Allows reports whether Check would take a leaf's value, as far as its tags go. An import must generate no other.
+func Allows(leaf Leaf) bool {
+	values := []reflect.Value{leaf.Value}
+	if leaf.Value.Kind() == reflect.Slice {
+		values = nil
+		for _, element := range leaf.Value.Seq2() {
+			values = append(values, element)
+		}
+	}
+	return leaf.IsObject() || !slices.ContainsFunc(values, func(v reflect.Value) bool {
+		_, err := scalar(property.New(fmt.Sprint(v.Interface())), v.Type(), leaf.Field)
+		return err != nil
+	})
 }

@@ -26,7 +26,7 @@ func Wrap(inner p.Provider, resources []Resource) p.Provider {
 		w.resources[token.Module().Name().String()+":"+token.Name().String()] = r
 	}
 	outer := inner
-	outer.GetSchema = withoutPrivateOutputs(inner.GetSchema)
+	outer.GetSchema = finishSchema(inner.GetSchema)
 	outer.Check = route(w, inner.Check, w.check, func(r p.CheckRequest) resource.URN { return r.Urn })
 	outer.Diff = route(w, inner.Diff, w.diff, func(r p.DiffRequest) resource.URN { return r.Urn })
 	outer.Create = route(w, inner.Create, w.create, func(r p.CreateRequest) resource.URN { return r.Urn })
@@ -76,7 +76,11 @@ func route[Req, Resp any](
 		defer cancel()
 		defer context.AfterFunc(w.interrupted, cancel)()
 		call := &Call{URN: urn}
-		resp, err := ours(call.attach(ctx), exchange{r, call}, req)
+		ctx = call.attach(ctx)
+		resp, err := ours(ctx, exchange{r, call}, req)
+		if call.progressed.Load() {
+			lifecycle.Statusf(ctx, "") // Pulumi would keep the last progress line beside the finished resource.
+		}
 		return resp, call.redactError(err)
 	}
 }
