@@ -26,7 +26,14 @@ type Cluster struct {
 	active   lifecycle.Shared[[]upid]
 	watchers census
 	heavy    lifecycle.Limiter
-	files    fileWork
+	// rosters has the VMs by name, and firstRoster as they were before this run made any.
+	rosters, firstRoster lifecycle.Shared[[]Guest]
+	origins              lifecycle.Shared[*VM]
+	configs              lifecycle.Shared[[]*VM]
+	listings             lifecycle.Shared[[]Volume]
+	ledger               ledger
+	groups               lifecycle.RestartGroups
+	files                fileWork
 }
 
 // Connect checks the settings and returns a cluster. It sends nothing yet.

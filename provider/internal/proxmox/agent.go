@@ -1,0 +1,140 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+const (
+	// agentCallsPerNode leaves a worker free: a call to a silent agent holds one for 3 s.
+	agentCallsPerNode = 2
+	// agentGlance bounds the one question of a refresh, time in the queue included.
+	agentGlance = 4 * time.Second
+	// cloudInitResult is written when cloud-init has finished this boot.
+	cloudInitResult = "/run/cloud-init/result.json"
+)
+
+// guest asks a VM's agent.
+type guest struct {
+	*Cluster
+	vm *VM
+}
+
+func (g guest) String() string { return g.vm.String() }
+
+// ask makes one call to the agent. An agent that does not answer gives silence, not an error.
+func (g guest) ask(ctx context.Context, call string, query params, out any) (silence string, err error) {
+	release, err := g.slots.Acquire(ctx, "agent "+g.vm.Node, agentCallsPerNode)
+	if err != nil {
+		return "", err
+	}
+	defer release()
+	err = g.send(ctx, http.MethodGet, g.vm.path("/agent/"+call), query, out)
+	if statusOf(err) == http.StatusInternalServerError && !notOnNode(err) && !says(err, "No QEMU guest agent configured") {
+		return err.Error(), nil
+	}
+	return "", err
+}
+
+// Report matches the guest's interfaces to the VM's NICs by MAC, so container bridges and the like never count.
+func (g guest) Report(ctx context.Context) (lifecycle.GuestReport, error) {
+	var reply struct{ Result json.RawMessage }
+	silence, err := g.ask(ctx, "network-get-interfaces", nil, &reply)
+	if silence != "" || err != nil {
+		return lifecycle.GuestReport{Silence: silence}, err
+	}
+	var interfaces []struct {
+		MAC       string `json:"hardware-address"`
+		Addresses []struct {
+			Address string `json:"ip-address"`
+		} `json:"ip-addresses"`
+	}
+	if json.Unmarshal(reply.Result, &interfaces) != nil {
+		return lifecycle.GuestReport{Silence: fmt.Sprintf("the agent answered %.200s", reply.Result)}, nil //nolint:nilerr // An agent's own error comes as a result.
+	}
+	report := lifecycle.GuestReport{Addresses: lifecycle.Addresses{}}
+	for slot, mac := range g.vm.MACs() {
+		for _, face := range interfaces {
+			for _, address := range face.Addresses {
+				if strings.EqualFold(face.MAC, mac) {
+					report.Addresses.Add(slot, address.Address)
+				}
+			}
+		}
+	}
+	return report, nil
+}
+
+// CloudInit reads cloud-init's own verdict. Reading a file takes less privilege than running a command.
+func (g guest) CloudInit(ctx context.Context) (lifecycle.Seen, error) {
+	var reply struct{ Content string }
+	silence, err := g.ask(ctx, "file-read", params{"file": cloudInitResult}, &reply)
+	if strings.Contains(silence, "disabled") || strings.Contains(silence, "not allowed") || strings.Contains(silence, "Permission denied") {
+		return lifecycle.Seen{}, fmt.Errorf("the guest agent of %s may not read %s (%s). Allow guest-file-open, -read and -close "+
+			"in the guest, or use another waitFor", g, cloudInitResult, silence)
+	}
+	var result struct{ V1 *struct{ Errors []string } }
+	if err != nil || json.Unmarshal([]byte(reply.Content), &result) != nil || result.V1 == nil {
+		if strings.Contains(silence, "No such file") {
+			silence = ""
+		}
+		return lifecycle.Seen{State: cmp.Or(silence, "cloud-init is still at work")}, err
+	}
+	if len(result.V1.Errors) > 0 {
+		return lifecycle.Seen{}, fmt.Errorf("cloud-init finished with errors in %s: %s. The VM is kept; its "+
+			"/var/log/cloud-init-output.log has the details", g, strings.Join(result.V1.Errors, "; "))
+	}
+	return lifecycle.Done()
+}
+
+// staticAddresses returns the addresses that cloud-init is told to set.
+func staticAddresses(c Config) lifecycle.Addresses {
+	addresses := lifecycle.Addresses{}
+	for _, key := range c.keys(isNIC) {
+		ip := c.options(ipConfigKey(key))
+		addresses.Add(key, ip["ip"])
+		addresses.Add(key, ip["ip6"])
+	}
+	return addresses
+}
+
+// reportedAddresses asks the guest once, if it may know more than its config, and never waits for it.
+func (j *job) reportedAddresses(ctx context.Context) lifecycle.Addresses {
+	c := j.vm.Live
+	static := staticAddresses(c)
+	dynamic := slices.ContainsFunc(c.keys(isNIC), func(key string) bool {
+		ip := c.options(ipConfigKey(key))
+		return len(static[key]) == 0 || ip["ip"] == "dhcp" || ip["ip6"] == "dhcp" || ip["ip6"] == "auto"
+	})
+	booting := j.started && !j.spec.Policy.Waits()
+	if !c.agentEnabled() || j.vm.Power != lifecycle.Running || booting || (!dynamic && !j.spec.Policy.Waits()) {
+		return nil
+	}
+	if j.heard != nil {
+		return j.heard
+	}
+	ctx, cancel := context.WithTimeout(ctx, agentGlance)
+	defer cancel()
+	report, _ := guest{j.Cluster, j.vm}.Report(ctx) // Without an answer the addresses keep their values.
+	return report.Addresses
+}
+
+// listener is a guest whose last answer the job keeps, so that the outputs have the address that was waited for.
+type listener struct {
+	guest
+	heard *lifecycle.Addresses
+}
+
+func (l listener) Report(ctx context.Context) (lifecycle.GuestReport, error) {
+	report, err := l.guest.Report(ctx)
+	*l.heard = report.Addresses
+	return report, err
+}

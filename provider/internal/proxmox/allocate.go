@@ -1,0 +1,231 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+const (
+	// maxVMIDTries bounds the VMIDs that one create loses to others or finds littered.
+	maxVMIDTries = 50
+	// raceJump bounds the random step after a lost race, so that two runs do not meet again at the next VMID.
+	raceJump = 32
+)
+
+// errTaken is a VMID that another guest, or a volume of one that is gone, has.
+var errTaken = errors.New("the VMID is not free")
+
+// allocate makes the VM under a VMID of its own. It leaves the record's VMID zero if nothing was made.
+func (j *job) allocate(ctx context.Context) error {
+	var step lifecycle.Step[*job]
+	if step = j.planBlank(); j.cloning != nil {
+		step = *j.cloning
+	}
+	places, node := j.volumePlaces(), j.vm.Node
+	j.vm, j.stale = nil, true
+	from := 0
+	for range maxVMIDTries {
+		vmid, err := j.spec.VMID, error(nil)
+		if vmid == 0 {
+			if vmid, err = j.chooseVMID(ctx, from); err == nil {
+				err = j.checkLitter(ctx, vmid, places)
+			}
+		}
+		if from = vmid + 1; err == nil {
+			j.record.VMID, j.record.Node, j.record.Marker = vmid, node, markerFor(j.spec.Owner, vmid)
+			if err = j.allocateAs(ctx, step, places); err == nil {
+				j.Known(vmid)
+				return j.look(ctx)
+			}
+			if from += rand.IntN(raceJump); !j.sent {
+				j.record.VMID = 0
+			}
+		}
+		if !errors.Is(err, errTaken) || j.spec.VMID != 0 {
+			return err
+		}
+	}
+	return fmt.Errorf("found no usable VMID in %d tries. Give this stack a proxmox.vmIdRange of its own", maxVMIDTries)
+}
+
+// allocateAs runs the create or clone until the record's VMID is ours or is known to be another's.
+// It clears the job's sent flag whenever it knows that nothing of ours exists.
+func (j *job) allocateAs(ctx context.Context, step lifecycle.Step[*job], places []string) error {
+	vmid, uncertain := j.record.VMID, false
+	return lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
+		if uncertain {
+			if err := j.settleAllocations(ctx, time.Now()); err != nil {
+				return err
+			}
+			if _, err := j.find(ctx); errors.As(err, new(strangerError)) {
+				j.sent = false
+				return fmt.Errorf("%w: %v", errTaken, err) //nolint:errorlint // Ours is not gone: it never was.
+			} else if !errors.Is(err, errGone) {
+				return err
+			}
+		}
+		lifecycle.Statusf(ctx, "%s as VM %d", step, vmid)
+		err := step.Apply(ctx, j)
+		if err == nil {
+			return nil
+		}
+		err = fmt.Errorf("could not %s: %w", step, err)
+		if _, refused := errors.AsType[*refusal](err); !refused || lifecycle.ClassOf(err) == lifecycle.Uncertain {
+			uncertain = uncertain || lifecycle.ClassOf(err) == lifecycle.Uncertain
+			j.sent = j.sent && (uncertain || lifecycle.ClassOf(err) != lifecycle.Unavailable)
+			return err
+		}
+		return j.afterRefusal(ctx, err, uncertain, places)
+	}})
+}
+
+// afterRefusal finds out what a create or clone that failed has left, and what that means for the next attempt.
+func (j *job) afterRefusal(ctx context.Context, err error, uncertain bool, places []string) error {
+	vmid := j.record.VMID
+	free, lookErr := j.vmidFree(ctx, vmid)
+	switch {
+	case lookErr != nil:
+		return lifecycle.Classify(lifecycle.Permanent, err)
+	case !free && uncertain:
+		return lifecycle.Classify(lifecycle.Uncertain, err) // An earlier request of ours may have won.
+	case !free && says(err, "unexpected status"):
+		j.sent = false
+		return fmt.Errorf("%w. Its worker was killed, and left VM %d locked, which only root can undo: "+
+			"run `qm unlock %[2]d; qm destroy %[2]d --destroy-unreferenced-disks` on %s", err, vmid, j.record.Node)
+	case !free:
+		j.sent = false
+		return fmt.Errorf("%w: another guest has taken %d (%v)", errTaken, vmid, err) //nolint:errorlint // Its class must not make us repeat it.
+	case says(err, "already exists"):
+		j.sent = false
+		return fmt.Errorf("%w: a volume of an earlier VM %d is in the way (%v). `pvesm free VOLUME` removes it", errTaken, vmid, err) //nolint:errorlint // As above.
+	}
+	// A failed task frees what it had allocated, unless that failed too. We saw none of these before we began.
+	if left, _ := j.litter(ctx, vmid, places); len(left) > 0 && statusOf(err) == 0 {
+		record := Record{Cluster: j.record.Cluster, VMID: vmid, Node: j.record.Node, Marker: j.record.Marker, Garbage: left}
+		if j.cloning != nil {
+			record.Node = j.cloning.source.Node
+		}
+		if cleanErr := j.DestroyVM(ctx, &Spec{}, record); cleanErr != nil {
+			j.record.Garbage = left
+			return lifecycle.Classify(lifecycle.Permanent, errors.Join(err, cleanErr))
+		}
+	}
+	j.sent = uncertain
+	return err
+}
+
+// chooseVMID reserves the lowest VMID from some point on that nobody is known to have, and confirms that it is free.
+func (j *job) chooseVMID(ctx context.Context, from int) (int, error) {
+	lowest := j.minVMID
+	if lowest == 0 {
+		next, err := j.facts.Once(ctx, "nextid", func(ctx context.Context) (string, error) {
+			var next text
+			err := j.get(ctx, "/cluster/nextid", nil, &next)
+			return string(next), err
+		})
+		if err != nil {
+			return 0, err
+		}
+		lowest, _ = strconv.Atoi(next)
+	}
+	lowest = max(lowest, MinVMID)
+	taken := j.layout.guests
+	for {
+		vmid := j.ledger.reserve(max(from, lowest), j.maxVMID, taken)
+		if vmid == 0 {
+			vmid = j.ledger.reserve(lowest, j.maxVMID, nil)
+		}
+		if vmid == 0 {
+			return 0, fmt.Errorf("no VMID from %d to %d is free. Widen proxmox.vmIdRange", lowest, j.maxVMID)
+		}
+		if free, err := j.vmidFree(ctx, vmid); free || err != nil {
+			return vmid, err
+		}
+	}
+}
+
+// volumePlaces lists, as node/storage, where the new VM will have volumes.
+func (j *job) volumePlaces() (places []string) {
+	add := func(node, storage string) {
+		if s, ok := j.layout.storages[node][storage]; ok {
+			places = with(places, map[bool]string{true: j.target, false: node}[s.Shared]+"/"+storage)
+		}
+	}
+	for _, volume := range j.vm.Volumes() {
+		add(j.vm.Node, storageOf(volume))
+		add(j.target, storageOf(volume))
+	}
+	for _, step := range j.plan().Steps {
+		switch s := step.(type) {
+		case addDisk:
+			add(j.target, s.storage)
+		case moveDisk:
+			add(j.target, s.to)
+		case addCloudInitDrive:
+			add(j.target, s.storage)
+		}
+	}
+	return places
+}
+
+// litter lists the volumes that are named for a VMID in some places.
+func (c *Cluster) litter(ctx context.Context, vmid int, places []string) (found []string, err error) {
+	for _, place := range places {
+		node, storage, _ := strings.Cut(place, "/")
+		volumes, err := c.volumes(ctx, node, storage, params{"vmid": vmid})
+		if err != nil {
+			return nil, err
+		}
+		for _, volume := range volumes {
+			if ownerOf(volume.ID) == vmid {
+				found = with(found, volume.ID)
+			}
+		}
+	}
+	return found, nil
+}
+
+// checkLitter refuses a VMID for which some other tool left volumes. A leftover cloud-init
+// volume fails every create, and any other would be taken for the VM's and die with it.
+func (c *Cluster) checkLitter(ctx context.Context, vmid int, places []string) error {
+	left, err := c.litter(ctx, vmid, places)
+	if len(left) > 0 {
+		return fmt.Errorf("%w: an earlier VM %d left %s behind. If nothing needs that, run `pvesm free %s`; or choose another vmId",
+			errTaken, vmid, strings.Join(left, " and "), strings.Join(left, "; pvesm free "))
+	}
+	return err
+}
+
+// checkFixedVMID refuses a declared VMID that is not free. In preview its holder may be about to go, as in a replacement.
+func (j *job) checkFixedVMID(ctx context.Context, preview bool) error {
+	vmid := j.spec.VMID
+	free, err := j.vmidFree(ctx, vmid)
+	if err != nil {
+		return err
+	}
+	if free {
+		if err := j.checkLitter(ctx, vmid, j.volumePlaces()); !errors.Is(err, errTaken) {
+			return err
+		} else if err != nil {
+			return lifecycle.Problems{{Path: "vmId", Reason: err.Error()}}
+		}
+	}
+	guest := j.layout.guests[vmid]
+	reason := fmt.Sprintf("%d is taken by %s. Choose another, drop vmId, or import that VM", vmid,
+		strings.TrimSuffix(cmp.Or(guest.Name, "another guest")+" on "+guest.Node, " on "))
+	if !preview {
+		return lifecycle.Problems{{Path: "vmId", Reason: reason}}
+	}
+	if vm, _ := j.locate(ctx, guest.Node, vmid); !j.ledger.isKnown(vmid) && (vm == nil || vm.Marker != markerFor(j.spec.Owner, vmid)) {
+		lifecycle.Warnf(ctx, "vmId: %s", reason)
+	}
+	return nil
+}

@@ -1,0 +1,142 @@
+package proxmox
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// unallocated stands for the volume of a disk that is yet to be made.
+const unallocated = "new"
+
+// deviceDefaults is a new device, before its declared options. The API's own defaults are too old for today's guests.
+func deviceDefaults(key string, cd bool) string {
+	switch {
+	case cd:
+		return "none,media=cdrom"
+	case key == "efidisk0":
+		return unallocated + ",efitype=4m"
+	case key == "tpmstate0":
+		return unallocated + ",version=v2.0"
+	case isDrive(key):
+		return unallocated
+	}
+	return map[string]string{
+		"net": "virtio", "serial": "socket", "rng": "/dev/urandom", "watchdog": "i6300esb", "audio": "device=ich9-intel-hda",
+	}[busOf(key)]
+}
+
+// blankDefaults is the config of a VM that is not a clone, before its declared settings.
+func blankDefaults(spec *Spec) Config {
+	if spec.Holder {
+		return Config{"boot": "n"} // It boots from a network that it lacks, so starting it by mistake writes nothing.
+	}
+	defaults := Config{"cpu": "x86-64-v2-AES", "scsihw": "virtio-scsi-single", "ostype": "l26", "onboot": "1"}
+	if spec.value("arch", "") == "aarch64" {
+		delete(defaults, "cpu")
+	}
+	for _, device := range spec.Devices {
+		// Cloud images name a serial console on their kernel's command line, and Debian's panics without one.
+		if device.Image != "" || device.DiskID != "" {
+			defaults["serial0"] = "socket"
+		}
+	}
+	return defaults
+}
+
+// sticky reports whether a location keeps its value when its input is dropped,
+// because going back would lose data or change who the VM is.
+func sticky(l Location) bool {
+	return l.physical() || l.Key == "name" || slices.Contains([]string{"macaddr", "uuid", "efitype", "pre-enrolled-keys"}, l.Option) ||
+		l == Location{"tpmstate0", "version"}
+}
+
+// desired returns base with the dropped inputs reset and the declared ones set. It leaves
+// out what skip accepts, and what takes a step of its own: a volume's storage, format and size.
+func desired(base Config, spec *Spec, record *Record, skip func(Setting) bool) Config {
+	want := cloned(base)
+	for _, path := range dropped(spec, record) {
+		reset(want, ParseLocation(record.Applied[path]), record.Baseline)
+	}
+	for key, device := range spec.Devices {
+		if !want.has(key) {
+			want.set(Location{Key: key}, deviceDefaults(key, device.CD))
+		}
+	}
+	for _, s := range spec.Settings {
+		if s.physical() || s.Key == keyPassword || s.Matches(want) || (skip != nil && skip(s)) {
+			continue
+		}
+		value := s.Value
+		// The server compares text, so spelling out a default would cost a restart.
+		if s.Option != "" && s.Option != bareOption(s.Key) && s.means(s.Default) {
+			value = ""
+		}
+		want.set(s.Location, value)
+	}
+	// Writing smbios1 without its UUID would erase it.
+	if uuid := (Location{"smbios1", "uuid"}); want.options(uuid.Key)[uuid.Option] == "" && base.options(uuid.Key)[uuid.Option] != "" {
+		want.set(uuid, base.options(uuid.Key)[uuid.Option])
+	}
+	return want
+}
+
+// dropped lists the inputs that we applied to the config and that the program no longer has.
+func dropped(spec *Spec, record *Record) []string {
+	return slices.DeleteFunc(lifecycle.Slots(record.Applied), func(path string) bool {
+		l := ParseLocation(record.Applied[path])
+		_, declared := spec.setting(l.Key, l.Option)
+		device, present := spec.Devices[l.Key]
+		return l.Key == "" || declared || (present && l.Option == "" && device.Path == path) || spec.HandsOff.Touches(path)
+	})
+}
+
+// reset gives a location what it would have in a VM made afresh without that input.
+func reset(c Config, l Location, baseline Config) {
+	if sticky(l) {
+		return
+	}
+	// Without the device there is nothing to go back to.
+	defaults := deviceDefaults(l.Key, c.IsCD(l.Key))
+	if l.Option != "" && defaults != "" && !c.has(l.Key) {
+		return
+	}
+	origin := baseline
+	if l.Option != "" && !baseline.has(l.Key) {
+		origin = Config{l.Key: defaults}
+	}
+	value, ok := origin.Get(l)
+	switch {
+	case !ok && l.Option == "bridge":
+	case isDrive(l.Key) && l.Option == "file" && !c.IsCD(l.Key):
+	case l.Key == "boot" && ok:
+		c.set(l, strings.Join(slices.DeleteFunc(SplitList(value), func(key string) bool { return !c.has(key) }), ";"))
+	default:
+		c.set(l, value)
+	}
+}
+
+// changedKeys lists the keys at which two configs differ by meaning.
+func changedKeys(a, b Config) []string {
+	all := cloned(a)
+	maps.Copy(all, b)
+	return all.keys(func(key string) bool { return !SameValue(key, a[key], b[key]) })
+}
+
+// bootOrder is the order for a new VM: the disk that has an image, or else the first; then CDs; then a NIC.
+func bootOrder(c Config, spec *Spec) string {
+	disks := c.keys(func(key string) bool { return c.IsDisk(key) && !isFirmware(key) })
+	// A data disk on the ide or sata bus is more common than a system disk there.
+	rank := func(key string) int {
+		if spec.Devices[key].Image != "" {
+			return -1
+		}
+		return slices.Index([]string{"scsi", "virtio", "sata", "ide"}, busOf(key))
+	}
+	slices.SortStableFunc(disks, func(a, b string) int { return rank(a) - rank(b) })
+	cds := c.keys(func(key string) bool { return spec.Devices[key].CD })
+	nics := c.keys(isNIC)
+	return strings.Join(slices.Concat(disks[:min(1, len(disks))], cds, nics[:min(1, len(nics))]), ";")
+}

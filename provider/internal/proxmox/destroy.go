@@ -1,0 +1,242 @@
+package proxmox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// stalledAfter is how long a destroy task whose volumes are gone may stay silent.
+const stalledAfter = 30 * time.Second
+
+// teardown is the destroy of one VM. A freed VMID is reused at once, with the same volume
+// names, so the volumes are freed, and seen to be gone, while the VM still holds it.
+type teardown struct {
+	*job
+	gone  bool
+	tasks []upid
+	// doomed lists every volume of the VM's own that we have heard of.
+	doomed []string
+	// verified is set while all of those are known to be gone. direct leaves freeing them to the destroy task.
+	verified, direct bool
+	// leftHA and clonesGone are set once those are dealt with.
+	leftHA, clonesGone bool
+}
+
+type teardownPlan = lifecycle.Plan[*teardown]
+
+// act is a step of a teardown.
+type act struct {
+	what string
+	do   func(context.Context) error
+}
+
+func (a act) String() string { return a.what }
+
+func (a act) Apply(ctx context.Context, _ *teardown) error {
+	err := a.do(ctx)
+	if notOnNode(err) || errors.Is(err, errGone) {
+		return nil // It has migrated, or gone: the next look tells.
+	}
+	return err
+}
+
+// DestroyVM removes a VM from any state, and succeeds only after seeing that it and its volumes are gone.
+func (c *Cluster) DestroyVM(ctx context.Context, spec *Spec, record Record) error {
+	t := &teardown{job: c.newJob(spec, record)}
+	t.spec.HandsOff = lifecycle.Paths{"*"}
+	t.doomed, t.record.Creating = t.record.ownVolumes(), false
+	if err := lifecycle.Converge(ctx, t, t.next); err != nil {
+		if !t.verified && len(t.doomed) > 0 && !errors.As(err, new(lifecycle.Problems)) && t.vm != nil {
+			return fmt.Errorf("%w\nStill to be seen gone: VM %d and %s. Run the command again to carry on", err, record.VMID, strings.Join(t.doomed, ", "))
+		}
+		return err
+	}
+	return nil
+}
+
+// ownVolumes lists the volumes that a record knows to be its VM's own.
+func (r *Record) ownVolumes() (volumes []string) {
+	all := slices.Clone(r.Garbage)
+	for _, slot := range lifecycle.Slots(r.Volumes) {
+		all = append(all, r.Volumes[slot])
+	}
+	for _, slot := range lifecycle.Slots(r.Kept) {
+		all = append(all, r.Kept[slot].Volume)
+	}
+	for _, volume := range all {
+		if ownerOf(volume) == r.VMID {
+			volumes = with(volumes, volume)
+		}
+	}
+	return volumes
+}
+
+func (t *teardown) next(ctx context.Context) (plan teardownPlan, err error) {
+	// Tasks come first: a destroy that is under way can hand the VMID to a stranger at any moment.
+	if t.tasks = nil; !t.gone && t.record.Node != "" {
+		if t.tasks, err = t.tasksOn(ctx, t.record.Node, t.record.VMID); err != nil && lifecycle.ClassOf(err) != lifecycle.Unavailable && statusOf(err) != 500 {
+			return plan, err
+		}
+	}
+	node := t.record.Node
+	switch err = t.look(ctx); {
+	case errors.As(err, new(strangerError)):
+		if t.vm == nil {
+			lifecycle.Warnf(ctx, "VM %d: %v", t.record.VMID, err)
+		}
+		t.verified, t.leftHA, t.gone = true, true, true
+		return t.planAftermath(ctx)
+	case errors.Is(err, errGone):
+		t.gone = true
+		return t.planAftermath(ctx)
+	case err != nil:
+		return plan, err
+	}
+	if t.gone = false; node != t.vm.Node {
+		t.doomed = t.record.ownVolumes()
+		return t.next(ctx)
+	}
+	return t.plan(ctx)
+}
+
+func (t *teardown) plan(ctx context.Context) (plan teardownPlan, err error) {
+	vm := t.vm
+	if vm.effective().flag("protection") {
+		plan.Problems.Addf("protection", "%s is protected, so it was left as it is. Set protection: false and run `pulumi up` first", vm)
+	}
+	for _, task := range t.tasks {
+		plan.Add(t.clear(task))
+	}
+	if vm.busy() {
+		plan.Add(act{awaitLock{vm.Lock()}.String(), func(ctx context.Context) error { return awaitLock{}.Apply(ctx, t.job) }})
+	}
+	if _, applied := t.record.Applied[pathHA]; (vm.HAManaged || applied) && !t.leftHA {
+		plan.Add(act{leaveHA{}.String(), t.leaveHA})
+	}
+	if len(plan.Steps)+len(plan.Problems) > 0 {
+		return plan, nil
+	}
+	loans, err := t.openLoans(ctx, vm, t.record.Disks)
+	if err != nil {
+		return plan, err
+	}
+	if vm.running() {
+		plan.Add(act{"stop " + vm.String(), func(ctx context.Context) error { return t.stop(ctx, len(loans) > 0) }})
+	}
+	for _, id := range loans {
+		plan.Add(act{"hand Disk " + id + " back to its holder", func(ctx context.Context) error { return t.settleLoan(ctx, id, false) }})
+	}
+	if len(plan.Steps) == 0 {
+		err = t.planVolumes(ctx, &plan)
+	}
+	plan.Add(act{"delete " + vm.String(), t.deleteVM})
+	return plan, err
+}
+
+// clear gets a task out of the way. A shutdown or reboot can hold the VM's lock for ten minutes.
+func (t *teardown) clear(task upid) act {
+	switch task.kind() {
+	case "qmshutdown", "qmreboot":
+		return act{"abort " + task.String(), func(ctx context.Context) error {
+			if err := t.abort(ctx, task); !forbidden(err) {
+				return err
+			}
+			_, err := t.await(ctx, task, watch{})
+			return err
+		}}
+	case "qmdestroy":
+		return act{"finish " + task.String(), func(ctx context.Context) error { return t.followDestroy(ctx, task) }}
+	}
+	return act{fmt.Sprintf("wait for %s (%s)", task, task.field(2)), func(ctx context.Context) error {
+		_, err := t.await(ctx, task, watch{progress: true})
+		return err
+	}}
+}
+
+func (t *teardown) leaveHA(ctx context.Context) error {
+	err := leaveHA{}.Apply(ctx, t.job)
+	// Without the privilege, the HA manager does the stop and the delete purges the entry.
+	if t.leftHA = err == nil || forbidden(err); t.leftHA {
+		return nil
+	}
+	return err
+}
+
+func (t *teardown) stop(ctx context.Context, onLoan bool) error {
+	outlives := onLoan || slices.ContainsFunc(t.vm.Live.keys(t.vm.Live.IsDisk), func(key string) bool {
+		return !t.vm.owns(t.vm.Live.volume(key))
+	})
+	m := t.machine(t.vm, true)
+	m.ruthless = true
+	return lifecycle.PowerOff(ctx, m, t.spec.Policy.DestroyLadder(outlives))
+}
+
+// planAftermath deals with what can outlast the VM, when somebody else destroyed it or its task was left to free the volumes.
+func (t *teardown) planAftermath(ctx context.Context) (plan teardownPlan, err error) {
+	if !t.verified {
+		t.record.Garbage = t.doomed
+		left, err := t.leftovers(ctx, t.record)
+		if err != nil {
+			return plan, fmt.Errorf("VM %d is gone, but we could not see whether its volumes are: %w", t.record.VMID, err)
+		}
+		if t.verified = len(left) == 0; !t.verified {
+			plan.Add(act{fmt.Sprintf("claim VMID %d again, to free %s", t.record.VMID, strings.Join(left, ", ")),
+				func(ctx context.Context) error { return t.reclaim(ctx, left) }})
+		}
+	}
+	if _, applied := t.record.Applied[pathHA]; applied && !t.leftHA {
+		plan.Add(act{leaveHA{}.String(), t.leaveHA})
+	}
+	t.planSeeds(&plan)
+	return plan, nil
+}
+
+func (t *teardown) planSeeds(plan *teardownPlan) {
+	if len(t.record.SeedPlaces) > 0 && !t.seedsSwept {
+		plan.Add(act{"delete the cloud-init seed", func(ctx context.Context) error {
+			err := t.deleteSeeds(ctx, func(string, string) bool { return false })
+			t.seedsSwept = err == nil
+			return err
+		}})
+	}
+}
+
+// deleteVM never asks for unreferenced disks to be destroyed too. That scans every
+// storage, hangs on one that is stalled, and frees volumes that other VMs may use.
+func (t *teardown) deleteVM(ctx context.Context) error {
+	if t.vm.IsTemplate() {
+		defer t.ledger.changeTemplates()
+	}
+	task, err := t.submit(ctx, http.MethodDelete, t.vm.path(""), params{"purge": 1})
+	if err == nil {
+		err = t.followDestroy(ctx, task)
+	}
+	if says(err, "is running - destroy failed") {
+		return lifecycle.Classify(lifecycle.Busy, err) // It was in the gap of a reboot, or HA started it.
+	}
+	return err
+}
+
+func (t *teardown) followDestroy(ctx context.Context, task upid) error {
+	for {
+		err := t.follow(ctx, task, watch{silence: stalledAfter})
+		if !errors.Is(err, errSilent) {
+			return err
+		}
+		left, listErr := t.existing(ctx, t.vm.Node, t.vm.VMID, t.doomed)
+		if listErr != nil || len(left) > 0 {
+			continue // Wiping a large volume takes long and says nothing.
+		}
+		lifecycle.Warnf(ctx, "%s stalled, though the VM's volumes are gone (%v). Stopping it and deleting the VM again. "+
+			"A storage of %s that does not answer is the usual cause", task, err, task.node())
+		t.verified = true
+		return t.abort(ctx, task)
+	}
+}

@@ -1,0 +1,168 @@
+package proxmox
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// linkedClonesPatience is how long a template waits for linked clones that the same run may be destroying.
+const linkedClonesPatience = 2 * time.Minute
+
+// planVolumes frees the volumes of a stopped VM through its config, which reports a failure; the destroy task would swallow it.
+func (t *teardown) planVolumes(ctx context.Context, plan *teardownPlan) (err error) {
+	vm := t.vm
+	if vm.Live.has("parent") && t.snapshots == nil {
+		if t.snapshots, err = t.snapshotVolumes(ctx, vm); err != nil {
+			return err
+		}
+		t.direct = t.direct || len(t.snapshots) > 0 // The config lets go of no volume that a snapshot has.
+	}
+	attached := Config{}
+	named := lifecycle.Slots(t.snapshots)
+	for _, c := range []Config{vm.Live, vm.Pending} {
+		for key := range c {
+			if volume := c.volume(key); vm.owns(volume) {
+				attached[key], named = "", append(named, volume)
+			}
+		}
+	}
+	for _, volume := range slices.Sorted(slices.Values(named)) {
+		if vm.owns(volume) && !hasVolume(t.doomed, volume) {
+			t.doomed, t.verified = append(t.doomed, volume), false
+		}
+	}
+	if vm.IsTemplate() && !t.clonesGone {
+		plan.Add(act{"see that the template has no linked clones", t.awaitLinkedClones})
+	}
+	t.direct = t.direct || vm.Lock() == "suspended"
+	switch {
+	case t.direct:
+	case len(attached) > 0:
+		plan.Add(act{"free " + strings.Join(lifecycle.Slots(attached), ", "), func(ctx context.Context) error { return t.freeAttached(ctx, attached) }})
+	case !t.verified:
+		plan.Add(act{"see that the volumes are gone", t.verify})
+	}
+	t.planSeeds(plan)
+	return nil
+}
+
+func (t *teardown) freeAttached(ctx context.Context, keys Config) error {
+	release, err := t.onStorage(ctx, t.vm.Node, storageOf(t.doomed[0]))
+	if err != nil {
+		return err
+	}
+	err = t.write(ctx, t.vm, keys, params{"force": 1})
+	release()
+	if _, refused := err.(*refusal); !refused || notOnNode(err) { //nolint:errorlint // A refusal with a class is wrapped, and is tried again.
+		return err
+	}
+	// The destroy task gets past a volume that is already gone, a missing privilege and a snapshot.
+	left, listErr := t.existing(ctx, t.vm.Node, t.vm.VMID, t.doomed)
+	missing := slices.ContainsFunc(lifecycle.Slots(keys), func(key string) bool { return !hasVolume(left, t.vm.Live.volume(key)) })
+	if t.direct = listErr == nil && (missing || forbidden(err) || says(err, "still in use (snapshot")); t.direct {
+		return nil
+	}
+	return err
+}
+
+// verify frees what the config no longer names, such as the source of a move whose run was killed.
+func (t *teardown) verify(ctx context.Context) error {
+	strays, err := t.existing(ctx, t.vm.Node, t.vm.VMID, t.doomed)
+	if err == nil && len(strays) > 0 {
+		if strays, err = t.unusedByOthers(ctx, strays); err == nil {
+			err = t.freeStrays(ctx, t.vm, strays)
+		}
+	}
+	t.verified = err == nil
+	return err
+}
+
+// unusedByOthers spares a volume that has left our VM and that somebody has attached to another.
+func (t *teardown) unusedByOthers(ctx context.Context, volumes []string) (unused []string, err error) {
+	since := time.Now()
+	for _, volume := range volumes {
+		var user string
+		if !isCloudInitVolume(volume) {
+			if user, err = t.userOf(ctx, volume, t.record.Node, t.record.VMID, since); err != nil {
+				return nil, err
+			}
+		}
+		if user == "" {
+			unused = append(unused, volume)
+			continue
+		}
+		lifecycle.Warnf(ctx, "%s stays, because %s uses it", volume, user)
+		t.doomed = slices.DeleteFunc(t.doomed, func(other string) bool { return sameVolume(other, volume) })
+	}
+	return unused, nil
+}
+
+// leftovers lists the volumes of a VM that is gone which still exist.
+func (c *Cluster) leftovers(ctx context.Context, record *Record) ([]string, error) {
+	site, err := c.site(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if _, member := site.nodes[record.Node]; !member && len(site.onlineNodes()) > 0 {
+		record.Node = site.onlineNodes()[0]
+	}
+	return c.existing(ctx, record.Node, record.VMID, record.ownVolumes())
+}
+
+// reclaim makes an empty VM with the identity of the one that is gone. It holds the VMID while the
+// volumes are freed by name, and is destroyed like the first, also by a later run if this one is killed.
+func (t *teardown) reclaim(ctx context.Context, left []string) error {
+	left, err := t.unusedByOthers(ctx, left)
+	if t.record.Volumes, t.record.Kept = map[string]string{}, map[string]Kept{}; len(left) == 0 {
+		return err
+	}
+	record := t.record
+	p := params{"vmid": record.VMID, "name": "pulumi-cleanup"}
+	if record.UUID != "" {
+		p["smbios1"] = "uuid=" + record.UUID
+	} else {
+		if record.Marker == "" {
+			record.Marker = markerFor(record.Cluster, record.VMID)
+		}
+		p["description"] = markedDescription("", record.Marker)
+	}
+	t.direct, t.snapshots, t.gone = false, nil, false
+	if err = t.run(ctx, http.MethodPost, pathf("/nodes/%s/qemu", record.Node), p, watch{}); says(err, "already exists") {
+		return nil // The next look tells whose it is.
+	}
+	return err
+}
+
+// awaitLinkedClones keeps a template whole for as long as a linked clone reads from it.
+func (t *teardown) awaitLinkedClones(ctx context.Context) error {
+	awaited := lifecycle.Awaited{
+		What: "the linked clones of " + t.vm.String() + " to be destroyed", Timeout: linkedClonesPatience, Every: time.Second,
+		Remedy: "The template is untouched. Destroy those VMs first; in a program, clone it by its vmId output so that Pulumi does",
+	}
+	err := lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
+		var clones []string
+		for _, base := range t.doomed {
+			if !strings.Contains(base, "base-") {
+				continue
+			}
+			volumes, err := t.Files(ctx, t.vm.Node, storageOf(base), "images")
+			if err != nil {
+				return lifecycle.Seen{}, err
+			}
+			for _, volume := range volumes {
+				if strings.HasPrefix(volume.ID, base+"/") {
+					clones = with(clones, fmt.Sprintf("VM %d", ownerOf(volume.ID)))
+				}
+			}
+		}
+		return lifecycle.Seen{Done: clones == nil, State: strings.Join(clones, ", ")}, nil
+	})
+	t.clonesGone = err == nil
+	return err
+}

@@ -1,0 +1,295 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// DiskSpec is what a program declares for a standalone Disk. What is empty is not managed.
+type DiskSpec struct {
+	Owner, Name            string
+	Storage, Format, Image string
+	Size                   lifecycle.Size
+	// Node is where the Disk is first placed.
+	Node string
+	// MayRestart allows the restart that ends the move of a Disk whose VM runs.
+	MayRestart bool
+	Unknown    lifecycle.Paths
+}
+
+// DiskOutcome is a Disk as an operation left it. ID is empty if there is none.
+type DiskOutcome struct {
+	ID                            string
+	Volume, Node, Storage, Format string
+	Size                          lifecycle.Size
+	// Record is that of the holder.
+	Record Record
+}
+
+// holderSpec declares a Disk's holder, so that it is made, resumed and destroyed like any other VM.
+func (d DiskSpec) holderSpec(token string) *Spec {
+	const slot = "scsi0"
+	spec := &Spec{
+		Owner: d.Owner, DefaultName: "disk-" + d.Name, Node: d.Node, Policy: lifecycle.Policy{Power: lifecycle.Stopped},
+		Devices: map[string]Device{slot: {Path: "disk", Image: d.Image}}, Holder: true,
+	}
+	if len(d.Unknown) > 0 {
+		spec.HandsOff = lifecycle.Paths{"disk"}
+	}
+	size := ""
+	if d.Size > 0 {
+		size = d.Size.String()
+	}
+	for _, s := range []Setting{
+		{Path: "storage", Location: Location{slot, OptionStorage}, Value: d.Storage},
+		{Path: "format", Location: Location{slot, OptionFormat}, Value: d.Format},
+		{Path: "size", Location: Location{slot, OptionSize}, Value: size},
+		// Backing the holder up would open the volume beside the VM that uses it, whose own backup has it.
+		{Path: "backup", Location: Location{slot, "backup"}, Value: "0", Default: "1"},
+		{Path: "memory", Location: Location{Key: "memory"}, Value: "16"},
+		{Path: "protection", Location: Location{Key: "protection"}, Value: "1"},
+		{Path: "tags", Location: Location{Key: "tags"}, Value: holderTag},
+		{Path: "note", Location: Location{Key: "description"}, Value: note{Version: noteVersion, Token: token, Slot: slot}.String()},
+	} {
+		if s.Value != "" {
+			spec.Settings = append(spec.Settings, s)
+		}
+	}
+	return spec
+}
+
+// PreviewCreateDisk checks a new Disk against the cluster. It writes nothing.
+func (c *Cluster) PreviewCreateDisk(ctx context.Context, d DiskSpec) error {
+	return c.PreviewCreate(ctx, d.holderSpec(""))
+}
+
+// CreateDisk makes a Disk and its holder.
+func (c *Cluster) CreateDisk(ctx context.Context, d DiskSpec) (DiskOutcome, error) {
+	token := lifecycle.Hash(rand.Text())[:8]
+	outcome, err := c.CreateVM(ctx, d.holderSpec(token))
+	return madeDisk(outcome, token), err
+}
+
+func madeDisk(outcome Outcome, token string) DiskOutcome {
+	if outcome.Record.VMID == 0 {
+		return DiskOutcome{}
+	}
+	disk := DiskOutcome{ID: fmt.Sprintf("%d-%s", outcome.Record.VMID, token), Record: outcome.Record}
+	if vm := outcome.VM; vm != nil && vm.Live.has("scsi0") {
+		disk.describe(vm.Live.volume("scsi0"), vm.Node, vm.Live.size("scsi0"))
+	}
+	// Nothing of a holder is ever reset.
+	disk.Record.Applied, disk.Record.Baseline = nil, nil
+	return disk
+}
+
+func (d *DiskOutcome) describe(volume, node string, size lifecycle.Size) {
+	d.Volume, d.Node, d.Storage, d.Format, d.Size = volume, node, storageOf(volume), formatOf(volume), size
+}
+
+// diskJob is one operation on a Disk that exists. Its job is the holder's.
+type diskJob struct {
+	*job
+	disk   DiskSpec
+	holder *holder
+	// user is the VM that has the Disk, and slot where. use says how, and is also set for a snapshot.
+	user      *VM
+	slot, use string
+	size      lifecycle.Size
+	begun     time.Time
+}
+
+func (c *Cluster) newDiskJob(d DiskSpec, record Record) *diskJob {
+	j := &diskJob{job: c.newJob(d.holderSpec(""), record), disk: d, begun: time.Now()}
+	j.moved["scsi0"], j.moved["scsi1"] = true, true // A volume that leaves a holder's slot has been moved from.
+	return j
+}
+
+// look reads the holder, the volume and its user. thorough also finds a user that attached it by hand.
+func (j *diskJob) look(ctx context.Context, thorough bool) (err error) {
+	j.unsettled = thorough
+	if err := j.job.look(ctx); err != nil {
+		return err
+	}
+	if j.holder, err = asHolder(j.vm); err != nil {
+		return err
+	}
+	h := j.holder
+	if j.user, err = j.claimant(ctx, h); err == nil && j.user != nil {
+		j.use, err = j.useBy(ctx, j.user, h.volume())
+	}
+	if err == nil && h.note.Loan == nil && (j.user == nil || j.use == "") {
+		if j.user, j.use = nil, ""; thorough {
+			if j.user, j.use, err = j.findUser(ctx, h.volume(), h.Node, 0, j.begun); j.user != nil && err == nil {
+				err = j.readStatus(ctx, j.user)
+			}
+		}
+	}
+	if err != nil || h.note.Loan != nil {
+		j.size = cmp.Or(j.size, h.Live.size(h.note.Slot))
+		return err
+	}
+	if j.slot = ""; j.user != nil && !isUnused(j.user.Live.slotOf(h.volume())) {
+		j.slot = j.user.Live.slotOf(h.volume())
+	}
+	// Only the storage knows the size: a resize through the user does not change the holder's config.
+	volumes, err := j.volumes(ctx, h.Node, storageOf(h.volume()), params{"vmid": h.VMID})
+	for _, volume := range volumes {
+		if sameVolume(volume.ID, h.volume()) {
+			j.size = volume.Size
+			return nil
+		}
+	}
+	return cmp.Or(err, fmt.Errorf("the volume of Disk %s (%q in %s) is not on its storage, or we may not see it. Restore it, "+
+		"or grant Datastore.Audit on the storage and VM.Config.Disk on the holder", h.id(), h.volume(), h.VM))
+}
+
+func (j *diskJob) outcome() DiskOutcome {
+	disk := DiskOutcome{ID: j.holder.id(), Record: *j.record}
+	node := j.holder.Node
+	if j.user != nil {
+		node = j.user.Node
+	}
+	disk.describe(cmp.Or(j.holder.volume(), j.holder.Live.volume(j.holder.spareSlot())), node, j.size)
+	disk.Record.Unfinished = disk.Record.Unfinished || j.holder.note.Loan != nil
+	return disk
+}
+
+// ReadDisk refreshes a Disk.
+func (c *Cluster) ReadDisk(ctx context.Context, id string, record Record) (DiskOutcome, error) {
+	if record.Creating {
+		outcome, err := c.ReadVM(ctx, &Spec{}, record)
+		return madeDisk(outcome, tokenOf(id)), err
+	}
+	j := c.newDiskJob(DiskSpec{}, record)
+	if err := j.look(ctx, false); errors.Is(err, errGone) {
+		return DiskOutcome{}, nil
+	} else if err != nil {
+		return DiskOutcome{}, err
+	}
+	return j.outcome(), nil
+}
+
+func tokenOf(id string) string { return id[strings.LastIndex(id, "-")+1:] }
+
+// ImportDisk finds a Disk by its id, its volume or its holder's VMID.
+func (c *Cluster) ImportDisk(ctx context.Context, id string) (DiskOutcome, error) {
+	id = lifecycle.Trim(id)
+	vmid, err := ownerOf(id), error(nil)
+	if CheckDiskID(id) == nil {
+		vmid = holderVMID(id)
+	} else if vmid == 0 {
+		if vmid, err = ParseImportID(id); err != nil {
+			return DiskOutcome{}, fmt.Errorf("%q does not name a Disk. Write its id (105-1a2b3c4d), its volume or its holder's VMID", id)
+		}
+	}
+	identity, err := c.Identity(ctx, "")
+	if err != nil {
+		return DiskOutcome{}, err
+	}
+	vm, err := c.locate(ctx, "", vmid)
+	if errors.Is(err, errGone) && ownerOf(id) == 0 {
+		return DiskOutcome{}, nil
+	}
+	if errors.Is(err, errGone) || (err == nil && !isHolder(vm)) {
+		return DiskOutcome{}, fmt.Errorf("%s is not a standalone Disk, since no holder VM owns it. Import a VM's own disks with that VM; "+
+			"to make a Disk of this one, create a Disk with image: VOLUME, which copies it", id)
+	}
+	if err != nil {
+		return DiskOutcome{}, err
+	}
+	record := Record{Imported: true}.editable()
+	record.identify(identity, vm)
+	disk, err := c.ReadDisk(ctx, id, *record)
+	if err == nil && ((CheckDiskID(id) == nil && disk.ID != id) || (ownerOf(id) != 0 && !sameVolume(id, disk.Volume))) {
+		return DiskOutcome{}, nil
+	}
+	return disk, err
+}
+
+// PreviewUpdateDisk checks an update and announces its plan. It writes nothing.
+func (c *Cluster) PreviewUpdateDisk(ctx context.Context, d DiskSpec, record Record) error {
+	if record.Creating {
+		lifecycle.Infof(ctx, "finish creating the Disk")
+		return nil
+	}
+	plan, err := c.newDiskJob(d, record).next(ctx)
+	if err = cmp.Or(err, plan.Problems.Err()); err == nil {
+		plan.Announce(ctx)
+	}
+	return err
+}
+
+// UpdateDisk moves and grows a Disk, attached or not. If the outcome has an ID, it is true whatever the error.
+func (c *Cluster) UpdateDisk(ctx context.Context, id string, d DiskSpec, record Record) (DiskOutcome, error) {
+	if record.Creating {
+		spec := d.holderSpec(tokenOf(id))
+		spec.VMID = record.VMID // The id has it.
+		outcome, err := c.UpdateVM(ctx, spec, record)
+		return madeDisk(outcome, tokenOf(id)), err
+	}
+	j := c.newDiskJob(d, record)
+	err := lifecycle.Converge(ctx, struct{}{}, j.next)
+	if j.record.Unfinished = err != nil; err != nil {
+		cleanup, cancel := lifecycle.Cleanup(ctx)
+		defer cancel()
+		if j.look(cleanup, false) != nil {
+			return DiskOutcome{}, goneRemedy(record.VMID, err)
+		}
+	}
+	return j.outcome(), err
+}
+
+// DeleteDisk destroys a Disk, unless a VM uses it.
+func (c *Cluster) DeleteDisk(ctx context.Context, record Record) error {
+	j := c.newDiskJob(DiskSpec{}, record)
+	err := lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
+		j.unsettled = true
+		if err := j.job.look(ctx); errors.Is(err, errGone) {
+			return plan, nil
+		} else if err != nil {
+			return plan, err
+		}
+		// A holder without its note is the empty VM that holds the VMID for a cleanup.
+		if h, notHolder := asHolder(j.vm); notHolder == nil || len(j.vm.Volumes()) > 0 {
+			if notHolder != nil {
+				return plan, notHolder
+			}
+			if err := j.refuseIfUsed(ctx, h); err != nil {
+				return plan, err
+			}
+		}
+		if vm := j.vm; vm.Live.flag("protection") {
+			plan.Add(chore{what: "unprotect the holder", do: func(ctx context.Context) error { return c.write(ctx, vm, Config{"protection": ""}, nil) }})
+		}
+		return plan, nil
+	})
+	if err != nil {
+		return err
+	}
+	return c.DestroyVM(ctx, &Spec{}, *j.record)
+}
+
+func (j *diskJob) refuseIfUsed(ctx context.Context, h *holder) error {
+	user, err := j.claimant(ctx, h)
+	use := ""
+	if user != nil && err == nil {
+		if use, err = j.useBy(ctx, user, h.volume()); use == "" && h.note.Loan != nil {
+			use = user.String() + " (in the middle of a move)"
+		}
+	}
+	if use == "" && err == nil && h.volume() != "" {
+		use, err = j.userOf(ctx, h.volume(), h.Node, 0, j.begun)
+	}
+	if use != "" {
+		return fmt.Errorf("the Disk is in use by %s, so it was not deleted. Drop it from that VM, or delete that snapshot, first", use)
+	}
+	return err
+}

@@ -1,0 +1,382 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+const (
+	pathHA = "ha"
+
+	haStarted  = "started"
+	haStopped  = "stopped"
+	haDisabled = "disabled"
+	haIgnored  = "ignored"
+	haError    = "error"
+)
+
+// HA is a VM's place under the HA manager. What is empty or nil is not managed.
+type HA struct {
+	State                   string
+	MaxRestart, MaxRelocate *int
+	// Nodes lists the preferred nodes, each as name or name:priority.
+	Nodes  []string
+	Strict bool
+	// Group names an existing group, on Proxmox VE 8.
+	Group string
+}
+
+func (h *HA) power() lifecycle.Power {
+	return map[string]lifecycle.Power{haStarted: lifecycle.Running, haStopped: lifecycle.Stopped, haDisabled: lifecycle.Stopped}[h.State]
+}
+
+// haEntry is a VM's HA resource, with our group or rule for it.
+type haEntry struct {
+	State, Group, Comment text
+	MaxRestart            *number `json:"max_restart"`
+	MaxRelocate           *number `json:"max_relocate"`
+	rule                  *haRule
+}
+
+// haRule is a group on Proxmox VE 8, and a node affinity rule on 9.
+type haRule struct {
+	Group, Rule, Nodes text
+	Restricted, Strict number
+}
+
+func (r *haRule) is(h *HA) bool {
+	return r != nil && CanonicalTags(string(r.Nodes), true) == CanonicalTags(strings.Join(h.Nodes, ","), true) &&
+		(r.Restricted+r.Strict != 0) == h.Strict
+}
+
+func haID(vmid int) string       { return fmt.Sprintf("vm:%d", vmid) }
+func haRuleName(vmid int) string { return fmt.Sprintf("pulumi-vm-%d", vmid) }
+
+// declared returns the entry as a program would declare it.
+func (e *haEntry) declared() *HA {
+	if e == nil {
+		return nil
+	}
+	limit := func(n *number) *int {
+		if n == nil {
+			return new(1)
+		}
+		return new(int(*n))
+	}
+	h := &HA{State: cmp.Or(string(e.State), haStarted), MaxRestart: limit(e.MaxRestart), MaxRelocate: limit(e.MaxRelocate)}
+	if h.State == "enabled" {
+		h.State = haStarted
+	}
+	if e.rule != nil {
+		h.Nodes, h.Strict = SplitList(string(e.rule.Nodes)), e.rule.Restricted+e.rule.Strict != 0
+	}
+	if !strings.HasPrefix(string(e.Group), "pulumi-vm-") {
+		h.Group = string(e.Group)
+	}
+	return h
+}
+
+// readHA returns nil if the VM is not an HA resource.
+func (c *Cluster) readHA(ctx context.Context, vmid int) (*haEntry, error) {
+	var entry haEntry
+	err := c.get(ctx, pathf("/cluster/ha/resources/%s", haID(vmid)), nil, &entry)
+	if says(err, "no such resource") {
+		return nil, nil
+	}
+	if err == nil {
+		entry.rule, err = c.readHARule(ctx, vmid)
+	}
+	return &entry, err
+}
+
+func (c *Cluster) haRulesPath(ctx context.Context) (string, error) {
+	rules, err := c.atLeast(ctx, 9, 0)
+	return map[bool]string{true: "/cluster/ha/rules", false: "/cluster/ha/groups"}[rules], err
+}
+
+func (c *Cluster) readHARule(ctx context.Context, vmid int) (*haRule, error) {
+	path, err := c.haRulesPath(ctx)
+	var rules []haRule
+	if err == nil {
+		err = c.get(ctx, path, nil, &rules)
+	}
+	for _, rule := range rules {
+		// The upgrade to 9 turns a group into a rule, and keeps its name at the end.
+		if name := string(rule.Rule + rule.Group); strings.HasSuffix(name, haRuleName(vmid)) {
+			return &rule, nil
+		}
+	}
+	return nil, err
+}
+
+// planHARules leaves HA, or changes the nodes that it allows, before a migration that they could forbid.
+func (p *planner) planHARules() {
+	want := p.spec.HA
+	_, applied := p.record.Applied[pathHA]
+	switch {
+	case want == nil && applied && !p.spec.HandsOff.Touches(pathHA):
+		p.Add(leaveHA{})
+	case want == nil || p.spec.HandsOff.Touches(pathHA):
+	case want.Group != "" && p.version9:
+		p.Problems.Addf("ha.group", "Proxmox VE 9 has rules in place of groups. List the nodes in ha.nodes, which works on 8 and 9")
+	case p.ha != nil && len(want.Nodes) > 0 && !p.ha.rule.is(want):
+		p.Add(setHARule{want})
+	}
+}
+
+// planHA comes after the VM has its power state, since joining HA would start it at a time of the manager's choosing.
+func (p *planner) planHA() {
+	if p.spec.HA == nil || p.spec.HandsOff.Touches(pathHA) {
+		return
+	}
+	want, values := *p.spec.HA, params{}
+	if want.State == "" && (p.ha == nil || (p.ha.State == haIgnored && p.vm.RestartTag != "")) {
+		want.State = map[bool]string{true: haStarted, false: haStopped}[p.up]
+	}
+	if len(want.Nodes) > 0 && !p.version9 {
+		want.Group = haRuleName(p.vm.VMID)
+	}
+	have := cmp.Or(p.ha, &haEntry{})
+	if want.State != "" && (p.ha == nil || want.State != have.declared().State) {
+		values["state"] = want.State
+	}
+	for name, limit := range map[string][2]*int{
+		"max_restart": {want.MaxRestart, have.declared().MaxRestart}, "max_relocate": {want.MaxRelocate, have.declared().MaxRelocate},
+	} {
+		if limit[0] != nil && *limit[0] != *limit[1] {
+			values[name] = *limit[0]
+		} else if limit[0] == nil && *limit[1] != 1 && p.droppedHA(name) {
+			values[name] = 1
+		}
+	}
+	ruleDropped := len(want.Nodes) == 0 && have.rule != nil && p.droppedHA("nodes")
+	if want.Group != "" && want.Group != string(have.Group) && (len(want.Nodes) == 0 || have.rule != nil) {
+		values["group"] = want.Group
+	} else if want.Group == "" && have.Group != "" && (ruleDropped || p.droppedHA("group")) {
+		values["delete"] = "group"
+	}
+	if len(values) > 0 {
+		p.Add(setHA{values: values, join: p.ha == nil})
+	}
+	if p.ha == nil && len(want.Nodes) > 0 {
+		p.Add(setHARule{p.spec.HA})
+	}
+	if ruleDropped {
+		p.Add(dropHARule{})
+	}
+}
+
+// haInputs maps the settings of an HA resource to their inputs.
+var haInputs = map[string]string{
+	"max_restart": "ha.maxRestart", "max_relocate": "ha.maxRelocate", "group": "ha.group", "nodes": "ha.nodes", "strict": "ha.strict",
+}
+
+func (s *situation) droppedHA(setting string) bool {
+	_, applied := s.record.Applied[haInputs[setting]]
+	return applied
+}
+
+// inputs lists the HA inputs that the program has.
+func (h *HA) inputs() (paths []string) {
+	if h == nil {
+		return nil
+	}
+	for setting, set := range map[string]bool{
+		"max_restart": h.MaxRestart != nil, "max_relocate": h.MaxRelocate != nil, "group": h.Group != "", "nodes": len(h.Nodes) > 0, "strict": h.Strict,
+	} {
+		if set {
+			paths = append(paths, haInputs[setting])
+		}
+	}
+	return append(paths, pathHA)
+}
+
+// setHA puts the VM under HA, or changes its HA resource.
+type setHA struct {
+	values params
+	join   bool
+}
+
+func (s setHA) String() string {
+	if s.join {
+		return "put the VM under HA"
+	}
+	return "set HA " + strings.Join(lifecycle.Slots(s.values), ", ")
+}
+
+func (s setHA) Apply(ctx context.Context, j *job) error {
+	if _, ok := s.values["state"]; ok {
+		if err := j.clearHAError(ctx, j.vm); err != nil {
+			return err
+		}
+	}
+	j.written[pathHA] = j.written[pathHA] || s.join
+	return j.putHA(ctx, j.vm.VMID, s.values, s.join)
+}
+
+func (c *Cluster) putHA(ctx context.Context, vmid int, values params, join bool) error {
+	if !join {
+		return c.send(ctx, http.MethodPut, pathf("/cluster/ha/resources/%s", haID(vmid)), values, nil)
+	}
+	values = cloned(values)
+	values["sid"] = haID(vmid)
+	if err := c.send(ctx, http.MethodPost, "/cluster/ha/resources", values, nil); !says(err, "already defined") {
+		return err
+	}
+	return nil
+}
+
+func (c *Cluster) setHAState(ctx context.Context, vmid int, state string) error {
+	return lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
+		return c.putHA(ctx, vmid, params{"state": state}, false)
+	}})
+}
+
+// setHARule makes or changes the group or rule that holds the VM's preferred nodes.
+type setHARule struct{ ha *HA }
+
+func (s setHARule) String() string {
+	return "prefer the nodes " + strings.Join(s.ha.Nodes, ", ") + " for HA"
+}
+
+func (s setHARule) Apply(ctx context.Context, j *job) error {
+	path, err := j.haRulesPath(ctx)
+	if err != nil {
+		return err
+	}
+	existing, err := j.readHARule(ctx, j.vm.VMID)
+	if err != nil {
+		return err
+	}
+	strict := map[bool]int{true: 1}[s.ha.Strict]
+	id, p := "group", params{"nodes": strings.Join(s.ha.Nodes, ","), "restricted": strict}
+	if j.version9 {
+		id, p = "rule", params{"nodes": p["nodes"], "strict": strict, "type": "node-affinity", "resources": haID(j.vm.VMID)}
+	}
+	if existing != nil {
+		return j.send(ctx, http.MethodPut, path+pathf("/%s", string(existing.Rule+existing.Group)), p, nil)
+	}
+	p[id] = haRuleName(j.vm.VMID)
+	return j.send(ctx, http.MethodPost, path, p, nil)
+}
+
+type dropHARule struct{}
+
+func (dropHARule) String() string { return "drop the preferred HA nodes" }
+
+func (dropHARule) Apply(ctx context.Context, j *job) error {
+	path, err := j.haRulesPath(ctx)
+	if err != nil {
+		return err
+	}
+	rule, err := j.readHARule(ctx, j.record.VMID)
+	if rule == nil {
+		return err
+	}
+	return j.send(ctx, http.MethodDelete, path+pathf("/%s", string(rule.Rule+rule.Group)), nil, nil)
+}
+
+// leaveHA takes the VM out of HA, which leaves its power alone.
+type leaveHA struct{}
+
+func (leaveHA) String() string { return "take the VM out of HA" }
+
+func (leaveHA) Apply(ctx context.Context, j *job) error {
+	err := j.send(ctx, http.MethodDelete, pathf("/cluster/ha/resources/%s", haID(j.record.VMID)), nil, nil)
+	if err != nil && !says(err, "not HA managed") {
+		return err
+	}
+	if err := (dropHARule{}).Apply(ctx, j); err != nil {
+		return err
+	}
+	for _, path := range lifecycle.Slots(j.record.Applied) {
+		if (lifecycle.Paths{pathHA}).Covers(path) {
+			delete(j.record.Applied, path)
+		}
+	}
+	j.ha = nil
+	return nil
+}
+
+// outsideHA does work on a VM's power while the HA manager looks away, then tells it how the VM is.
+func (m *machine) outsideHA(ctx context.Context, work func() error) error {
+	if err := m.clearHAError(ctx, m.vm); err != nil {
+		return err
+	}
+	if err := m.setHAState(ctx, m.vm.VMID, haIgnored); err != nil {
+		return fmt.Errorf("%w. With forceStop: true the HA manager does the shutdown, and this is not needed", err)
+	}
+	m.vm.HAManaged = false
+	err := work()
+	cleanup, cancel := lifecycle.Cleanup(ctx)
+	defer cancel()
+	state := haStarted
+	if m.readStatus(cleanup, m.vm) == nil && !m.vm.running() {
+		state = haStopped
+	}
+	if restoreErr := m.setHAState(cleanup, m.vm.VMID, state); restoreErr != nil {
+		return fmt.Errorf("HA still ignores %s; run `ha-manager set %s --state %s`: %w", m.vm, haID(m.vm.VMID), state, restoreErr)
+	}
+	return err
+}
+
+// clearHAError gets a VM out of the HA error state, in which the manager refuses every request.
+func (c *Cluster) clearHAError(ctx context.Context, vm *VM) error {
+	if !vm.HAManaged || vm.HAState != haError {
+		return nil
+	}
+	lifecycle.Warnf(ctx, "%s is in the HA error state; clearing that", vm)
+	entry, err := c.readHA(ctx, vm.VMID)
+	if entry == nil || err != nil {
+		return err
+	}
+	// The manager's own way out is the disabled state, but that stops a VM which still runs.
+	values := params{"state": haStopped}
+	if vm.running() {
+		values = entry.values()
+		keepRules := params{}
+		if rules, _ := c.atLeast(ctx, 9, 1); rules {
+			keepRules["purge"] = 0
+		}
+		err = c.send(ctx, http.MethodDelete, pathf("/cluster/ha/resources/%s", haID(vm.VMID)), keepRules, nil)
+	} else {
+		err = c.setHAState(ctx, vm.VMID, haDisabled)
+	}
+	if err != nil {
+		return err
+	}
+	rejoin := vm.running()
+	waitErr := lifecycle.Wait(ctx, lifecycle.Awaited{What: "the HA manager to clear the error of " + vm.String(), Timeout: haPatience},
+		func(ctx context.Context) (lifecycle.Seen, error) {
+			var rows []struct{ SID, State text }
+			err := c.get(ctx, "/cluster/ha/status/current", nil, &rows)
+			return lifecycle.Seen{State: haError, Done: !slices.ContainsFunc(rows, func(row struct{ SID, State text }) bool {
+				return string(row.SID) == haID(vm.VMID) && row.State == haError
+			})}, err
+		})
+	cleanup, cancel := lifecycle.Cleanup(ctx)
+	defer cancel()
+	err = lifecycle.Retry(cleanup, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
+		return c.putHA(ctx, vm.VMID, values, rejoin)
+	}})
+	vm.HAState = ""
+	return cmp.Or(waitErr, err)
+}
+
+// values returns the settings that make the entry anew, for a VM that runs.
+func (e *haEntry) values() params {
+	h := e.declared()
+	values := params{"state": haStarted, "max_restart": *h.MaxRestart, "max_relocate": *h.MaxRelocate}
+	for name, value := range map[string]text{"group": e.Group, "comment": e.Comment} {
+		if value != "" {
+			values[name] = string(value)
+		}
+	}
+	return values
+}

@@ -1,0 +1,67 @@
+package proxmox
+
+import (
+	"slices"
+	"strings"
+)
+
+var (
+	liveKeys = []string{
+		"name", "description", "tags", "onboot", "protection", "startup", "cpulimit", "cpuunits", "shares", "hookscript",
+		"vmstatestorage", "migrate_downtime", "migrate_speed",
+	}
+	cloudInitKeys = []string{
+		"ciuser", keyPassword, "sshkeys", "nameserver", "searchdomain", "ciupgrade", "citype", "cicustom", "ipconfig",
+	}
+	coldDriveOptions = []string{"discard", "ssd", "iothread", "cache", "aio", "queues", "ro", "vendor", "product"}
+	replugNICOptions = []string{"model", "macaddr", "queues", "mtu"}
+)
+
+const keyPassword = "cipassword"
+
+func isCloudInitKey(key string) bool { return slices.Contains(cloudInitKeys, busOf(key)) }
+
+// needsRestart predicts, for preview, whether changing a key of a running VM from
+// live to want will stay pending. An update asks the server instead.
+func needsRestart(key string, live, want Config) bool {
+	before, after := live.options(key), want.options(key)
+	differs := func(names ...string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return before[name] != after[name] })
+	}
+	plugs := func(feature string) bool { return slices.Contains(hotplugFeatures(want), feature) }
+	bus := busOf(key)
+	switch {
+	case slices.Contains(liveKeys, key) || isCloudInitKey(key):
+		return false
+	case key == "hotplug":
+		// Room for more CPUs or memory is made when QEMU starts.
+		return slices.ContainsFunc([]string{"cpu", "memory"}, func(feature string) bool {
+			return plugs(feature) != slices.Contains(hotplugFeatures(live), feature)
+		})
+	case key == "balloon":
+		return (live[key] == "0") != (want[key] == "0")
+	case key == "memory":
+		return !plugs("memory") || !slices.Contains(hotplugFeatures(live), "memory")
+	case key == "vcpus":
+		return !plugs("cpu")
+	case key == "tablet" || bus == "usb":
+		return !plugs("usb")
+	case key == "agent":
+		return !live.has(key) || !want.has(key) || differs("enabled", "type")
+	case bus == "net":
+		return (!live.has(key) || !want.has(key) || differs(replugNICOptions...)) && !plugs("network")
+	case !isDrive(key) || isFirmware(key):
+		return true
+	case live.has(key) && want.has(key) && (live.IsCD(key) || !differs("file")):
+		return live.IsCD(key) != want.IsCD(key) || (!live.IsCD(key) && differs(coldDriveOptions...))
+	}
+	booted := live.IsDisk(key) && slices.Contains(SplitList(live.options("boot")["order"]), key)
+	return bus == "ide" || bus == "sata" || !plugs("disk") || booted
+}
+
+func hotplugFeatures(c Config) []string {
+	if value := strings.TrimSpace(c["hotplug"]); value != "" && value != "1" {
+		return SplitList(value)
+	}
+	return []string{"network", "disk", "usb"}
+}

@@ -1,0 +1,290 @@
+package proxmox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// VM is one look at a VM. Our own marks are taken out of its description and tags.
+type VM struct {
+	VMID int
+	Node string
+	// Live is the config in effect. Pending holds the values that wait for a restart, "" for a removal.
+	Live, Pending Config
+	Digest        string
+	// Marker is the mark of an unfinished create, and RestartTag that of an unfinished restart.
+	Marker, RestartTag string
+	Status
+}
+
+// Status is the state of a VM's process.
+type Status struct {
+	Power lifecycle.Power
+	PID   int
+	// HAManaged is set if power requests go through the HA manager, and HAState is that manager's view.
+	HAManaged bool
+	HAState   string
+}
+
+func (v *VM) String() string {
+	if name := v.Live["name"]; name != "" {
+		return fmt.Sprintf("VM %d (%s)", v.VMID, name)
+	}
+	return fmt.Sprintf("VM %d", v.VMID)
+}
+
+// path returns the path of the VM's endpoint below /nodes/{node}/qemu/{vmid}.
+func (v *VM) path(below string) string { return pathf("/nodes/%s/qemu/%d", v.Node, v.VMID) + below }
+
+// Lock names the operation that has locked the VM, if any.
+func (v *VM) Lock() string { return v.Live["lock"] }
+
+// IsTemplate reports whether the VM is a template.
+func (v *VM) IsTemplate() bool { return v.Live.flag("template") }
+
+func (v *VM) running() bool { return v.Power == lifecycle.Running || v.Power == lifecycle.Paused }
+
+func (v *VM) uuid() string { return strings.ToLower(v.Live.options("smbios1")["uuid"]) }
+
+func (v *VM) owns(volid string) bool { return ownerOf(volid) == v.VMID }
+
+func (v *VM) isPending(key string) bool {
+	_, ok := v.Pending[key]
+	return ok
+}
+
+// View returns the config with the pending changes at some keys applied. A disk's
+// volume and size are always the live ones, since a move or resize leaves a pending value stale.
+func (v *VM) View(applied func(key string) bool) Config {
+	c := cloned(v.Live)
+	for key, value := range v.Pending {
+		if !applied(key) {
+			continue
+		}
+		c.set(Location{Key: key}, value)
+		if v.Live.IsDisk(key) && c.IsDisk(key) {
+			for _, option := range []string{"file", "format", OptionSize} {
+				c.set(Location{key, option}, v.Live.options(key)[option])
+			}
+		}
+	}
+	return c
+}
+
+// effective is the config as it will be after a restart.
+func (v *VM) effective() Config { return v.View(func(string) bool { return true }) }
+
+// stalePending lists the disks whose pending change names another volume than the one in use.
+// A move by hand leaves that behind, and applying it goes back to the old data, or to none.
+func (v *VM) stalePending() []string {
+	return v.Pending.keys(func(key string) bool {
+		return v.Pending.IsDisk(key) && v.Live.IsDisk(key) && !sameVolume(v.Live.volume(key), v.Pending.volume(key))
+	})
+}
+
+func (v *VM) staleRemedy(key string) string {
+	return fmt.Sprintf("a pending change of %s would swap %s, which holds its data, for %s. Revert that first: qm set %d --revert %s",
+		v, v.Live.volume(key), v.Pending.volume(key), v.VMID, key)
+}
+
+// MACs returns the MAC addresses by slot, in upper case.
+func (v *VM) MACs() map[string]string {
+	macs, c := map[string]string{}, v.effective()
+	for _, key := range c.keys(isNIC) {
+		macs[key] = strings.ToUpper(c.options(key)["macaddr"])
+	}
+	return macs
+}
+
+// Volumes returns the volume of each disk and of the cloud-init drive, by slot.
+func (v *VM) Volumes() map[string]string {
+	volumes := map[string]string{}
+	for _, c := range []Config{v.Pending, v.Live} {
+		for key := range c {
+			if volume := c.volume(key); isDrive(key) && ownerOf(volume) != 0 {
+				volumes[key] = volume
+			}
+		}
+	}
+	return volumes
+}
+
+// readVM reads a VM's config on one node, in one request. Its Status is left empty.
+func (c *Cluster) readVM(ctx context.Context, node string, vmid int) (*VM, error) {
+	vm := &VM{VMID: vmid, Node: node, Live: Config{}, Pending: Config{}}
+	var rows []struct {
+		Key            string
+		Value, Pending *text
+		Delete         number
+	}
+	if err := c.get(ctx, vm.path("/pending"), nil, &rows); err != nil {
+		return nil, err
+	}
+	for _, row := range rows {
+		if row.Value != nil {
+			vm.Live[row.Key] = string(*row.Value)
+		}
+		if row.Pending != nil {
+			vm.Pending[row.Key] = string(*row.Pending)
+		} else if row.Delete != 0 {
+			vm.Pending[row.Key] = ""
+		}
+	}
+	vm.Digest = vm.Live["digest"]
+	delete(vm.Live, "digest")
+	vm.takeMarks()
+	return vm, nil
+}
+
+func (c *Cluster) readStatus(ctx context.Context, vm *VM) error {
+	var reply struct {
+		Status, QMPStatus text
+		PID               number
+		HA                struct {
+			Managed number
+			State   text
+		}
+	}
+	if err := c.get(ctx, vm.path("/status/current"), nil, &reply); err != nil {
+		return err
+	}
+	vm.Status = Status{lifecycle.Stopped, int(reply.PID), reply.HA.Managed != 0 && reply.HA.State != haIgnored, string(reply.HA.State)}
+	if reply.Status == "running" {
+		vm.Power = lifecycle.Running
+		if slices.Contains([]text{"paused", "suspended", "prelaunch"}, reply.QMPStatus) {
+			vm.Power = lifecycle.Paused
+		}
+	}
+	return nil
+}
+
+// errGone is proof that the VM no longer exists. "Could not ask" is never this.
+var errGone = errors.New("the VM no longer exists")
+
+// locate reads the VM with a VMID wherever it is, starting with the node that had it last.
+func (c *Cluster) locate(ctx context.Context, node string, vmid int) (vm *VM, err error) {
+	const maxHops = 4 // It may migrate while we look.
+	for range maxHops {
+		if node != "" {
+			if vm, err = c.readVM(ctx, node, vmid); err == nil || ctx.Err() != nil {
+				return vm, err
+			}
+		}
+		// This answer needs no privilege, so it also holds when ours went away with the VM.
+		if free, freeErr := c.vmidFree(ctx, vmid); free {
+			return nil, errGone
+		} else if freeErr != nil {
+			return nil, freeErr
+		}
+		site, siteErr := c.siteSince(ctx, time.Now())
+		if siteErr != nil {
+			return nil, siteErr
+		}
+		guest, listed := site.guests[vmid]
+		switch {
+		case guest.Container:
+			return nil, fmt.Errorf("VMID %d is a container's: %w", vmid, errGone)
+		case listed && (guest.Node != node || notOnNode(err)):
+			node = guest.Node
+		case listed || forbidden(err):
+			return nil, fmt.Errorf("cannot read VM %d on node %s: %w", vmid, node, err)
+		default:
+			// It was destroyed just now, or is hidden from us. The next round tells which.
+			err = &refusal{status: http.StatusForbidden, text: fmt.Sprintf("VMID %d is in use, but we may not see that guest", vmid),
+				remedy: c.grantRemedy("VM.Audit", fmt.Sprintf("/vms/%d", vmid))}
+			node = ""
+		}
+	}
+	return nil, errors.Join(err, fmt.Errorf("could not find the node of VM %d", vmid))
+}
+
+func (c *Cluster) vmidFree(ctx context.Context, vmid int) (bool, error) {
+	err := c.get(ctx, "/cluster/nextid", params{"vmid": vmid}, nil)
+	if statusOf(err) == http.StatusBadRequest && says(err, "already exists") {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// snapshotVolumes maps every volume that a snapshot of the VM names to that snapshot.
+func (c *Cluster) snapshotVolumes(ctx context.Context, vm *VM) (map[string]string, error) {
+	var snapshots []struct{ Name string }
+	if err := c.get(ctx, vm.path("/snapshot"), nil, &snapshots); err != nil {
+		return nil, err
+	}
+	volumes := map[string]string{}
+	for _, snapshot := range snapshots {
+		if snapshot.Name == "current" {
+			continue
+		}
+		var reply map[string]text
+		if err := c.get(ctx, vm.path("/config"), params{"snapshot": snapshot.Name}, &reply); err != nil {
+			return nil, err
+		}
+		for key, value := range reply {
+			if volume := (Config{key: string(value)}).volume(key); storageOf(volume) != "" {
+				volumes[volume] = snapshot.Name
+			}
+		}
+	}
+	return volumes, nil
+}
+
+// snapshotOf returns the snapshot that names a volume, or "".
+func snapshotOf(snapshots map[string]string, volid string) string {
+	for _, volume := range lifecycle.Slots(snapshots) {
+		if sameVolume(volume, volid) {
+			return snapshots[volume]
+		}
+	}
+	return ""
+}
+
+// tasksOn lists the running tasks that change a VM. A clone's id is its source, which it does not change.
+func (c *Cluster) tasksOn(ctx context.Context, node string, vmid int) ([]upid, error) {
+	active, err := c.activeTasks(ctx, node, time.Now())
+	return slices.DeleteFunc(slices.Clone(active), func(task upid) bool {
+		kind := task.kind()
+		return !task.about(vmid) || kind == "qmclone" || (!strings.HasPrefix(kind, "qm") && kind != "resize")
+	}), err
+}
+
+// quiesce waits for the tasks that are changing a VM, such as those of a run that was killed.
+// They hold a lock that no call shows, and what we see before they end is not worth planning on.
+func (c *Cluster) quiesce(ctx context.Context, vm *VM) (waited bool, err error) {
+	tasks, err := c.tasksOn(ctx, vm.Node, vm.VMID)
+	for _, task := range tasks {
+		if _, err := c.await(ctx, task, watch{progress: true}); err != nil {
+			return true, err
+		}
+	}
+	return len(tasks) > 0, err
+}
+
+// awaitUnlocked waits until a backup, migration, snapshot, create or clone has let go of the VM.
+func (c *Cluster) awaitUnlocked(ctx context.Context, vm *VM) (*VM, error) {
+	awaited := lifecycle.Awaited{
+		What:   fmt.Sprintf("the %s lock of %s to clear", vm.Lock(), vm),
+		Remedy: fmt.Sprintf("If no task is at work on it, run `qm unlock %d` on %s, then run the command again", vm.VMID, vm.Node),
+		Every:  200 * time.Millisecond,
+	}
+	err := lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
+		now, err := c.locate(ctx, vm.Node, vm.VMID)
+		if err != nil {
+			return lifecycle.Seen{}, err
+		}
+		vm = now
+		return lifecycle.Seen{Done: !vm.busy(), State: "lock: " + vm.Lock()}, nil
+	})
+	return vm, err
+}
+
+// busy reports a lock that will clear by itself. A hibernated VM keeps its lock until it is resumed.
+func (v *VM) busy() bool { return v.Lock() != "" && v.Lock() != "suspended" }

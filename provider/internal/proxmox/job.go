@@ -1,0 +1,325 @@
+package proxmox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// job is one operation on one VM. Steps run on it.
+type job struct {
+	*Cluster
+	situation
+	// unsettled is set while a task of ours, or of a killed run, may be at work on the VM.
+	unsettled bool
+	// stale is set when vm was read before our last write.
+	stale      bool
+	leaveGroup func(error)
+	// cloning is how a new VM is cloned, and sent is set while a create or clone of ours may have made one.
+	cloning *cloneVM
+	sent    bool
+	// missing lists the files and templates that the plan needs and the cluster lacks.
+	missing lifecycle.Problems
+	// heard holds the addresses that the guest gave while we waited for it.
+	heard       lifecycle.Addresses
+	poolKnown   bool
+	poolChanged time.Time
+}
+
+// situation is all that a plan is made from.
+type situation struct {
+	spec   *Spec
+	record *Record
+	vm     *VM
+	layout *site
+	// target is the node that the VM is to be on.
+	target string
+	// rootLogin and version9 say what the server allows.
+	rootLogin, version9 bool
+	// snapshots maps the volumes that snapshots name to one of them.
+	snapshots map[string]string
+	// holders has the holder of each Disk that is not simply in its place, by the Disk's id.
+	holders map[string]*holder
+	ha      *haEntry
+	pool    string
+	done
+}
+
+// done is what this operation has done so far, as far as the server cannot tell.
+type done struct {
+	// written holds the keys that we have written, and moved the slots whose volumes we have moved.
+	written, moved map[string]bool
+	// carried holds the values that we took off the VM for a move or a migration, and will put back.
+	carried Config
+	// down is set from our shutdown for a restart until our start.
+	down, restarted, started bool
+	// staleImage is set while the cloud-init drive lags behind our edits.
+	staleImage bool
+	seedsSwept bool
+	// leftNode is the node that we migrated from, and leftSeed the standalone seed that we ejected there.
+	leftNode, leftSeed string
+}
+
+// Outcome is a VM as an operation left it.
+type Outcome struct {
+	// VM is nil if it could not be read, which happens only with an error.
+	VM     *VM
+	Record Record
+	HA     *HA
+	Pool   string
+	// Static holds the addresses in the cloud-init settings, and Reported those that the guest gave, if it answered.
+	Static, Reported lifecycle.Addresses
+	// PasswordWritten is set if the declared password was written.
+	PasswordWritten bool
+}
+
+func (c *Cluster) newJob(spec *Spec, record Record) *job {
+	c.Known(record.VMID)
+	return &job{Cluster: c, situation: situation{
+		spec: spec, record: record.editable(), rootLogin: c.isRoot(),
+		done: done{written: map[string]bool{}, moved: map[string]bool{}, carried: Config{}},
+	}}
+}
+
+// UpdateVM converges a VM on its spec. It also finishes a create that did not.
+// The outcome is true of the VM whether or not there is an error.
+func (c *Cluster) UpdateVM(ctx context.Context, spec *Spec, record Record) (Outcome, error) {
+	j := c.newJob(spec, record)
+	j.unsettled = true
+	err := j.look(ctx)
+	if errors.Is(err, errGone) && record.Marker != "" {
+		// The create was interrupted before the server had made anything of it.
+		return c.CreateVM(ctx, spec)
+	}
+	if err == nil {
+		err = j.place(ctx, j.vm.Node, false, nil)
+	}
+	if err != nil {
+		return Outcome{Record: record}, goneRemedy(record.VMID, err)
+	}
+	return j.finish(ctx, j.converge(ctx))
+}
+
+func goneRemedy(vmid int, err error) error {
+	if errors.Is(err, errGone) {
+		return fmt.Errorf("VM %d: %w. Run `pulumi up --refresh` to create it anew", vmid, err)
+	}
+	return err
+}
+
+// Forecast is what preview knows of an update.
+type Forecast struct {
+	// Node is where the VM will be, or "" if that is open.
+	Node string
+	// Power is what the VM's status will be.
+	Power lifecycle.Power
+	// Changed lists the slots whose volume or MAC address will come, go or change.
+	Changed []string
+	// Starts is set if the guest will boot, and PendingChanges if what is pending may change.
+	Starts, PendingChanges bool
+}
+
+// PreviewUpdate checks an update and announces its plan. It writes nothing.
+func (c *Cluster) PreviewUpdate(ctx context.Context, spec *Spec, record Record) (*Forecast, error) {
+	if record.Marker != "" {
+		lifecycle.Infof(ctx, "finish creating VM %d", record.VMID)
+		return nil, nil
+	}
+	j := c.newJob(spec, record)
+	err := j.look(ctx)
+	if err == nil {
+		err = j.place(ctx, j.vm.Node, true, nil)
+	}
+	if err != nil {
+		return nil, goneRemedy(record.VMID, err)
+	}
+	p := j.plan()
+	p.Announce(ctx)
+	return p.forecast(), nil
+}
+
+// look reads the VM, and brings the record up to date with it.
+func (j *job) look(ctx context.Context) error {
+	vm, err := j.find(ctx)
+	if err == nil && j.unsettled {
+		var waited bool
+		if waited, err = j.quiesce(ctx, vm); waited && err == nil {
+			vm, err = j.find(ctx)
+		}
+		j.unsettled = err != nil
+	}
+	if err != nil {
+		return err
+	}
+	if j.vm != nil && j.vm.Marker != "" && j.record.Creating && j.vm.Power == lifecycle.Stopped && !j.started && !j.vm.HAManaged {
+		vm.Status = j.vm.Status // Nobody else starts a VM that we are still putting together.
+	} else if err := j.readStatus(ctx, vm); notOnNode(err) {
+		return lifecycle.Classify(lifecycle.Busy, err) // It has just migrated.
+	} else if err != nil {
+		return err
+	}
+	j.vm, j.stale = vm, false
+	j.trackVolumes()
+	j.trackSeed()
+	return nil
+}
+
+// lookAround reads what the plan needs besides the VM's config.
+func (j *job) lookAround(ctx context.Context) (err error) {
+	if j.layout, err = j.site(ctx); err != nil {
+		return err
+	}
+	if j.version9, err = j.atLeast(ctx, 9, 0); err != nil {
+		return err
+	}
+	if _, declared := j.spec.setting("tags", ""); declared {
+		if j.record.TagCase, err = j.keepsTagCase(ctx); err != nil {
+			return err
+		}
+	}
+	if j.snapshots == nil && j.vm.Live.has("parent") {
+		if j.snapshots, err = j.snapshotVolumes(ctx, j.vm); err != nil {
+			return err
+		}
+	}
+	if err := j.readHolders(ctx); err != nil {
+		return err
+	}
+	return j.readMemberships(ctx)
+}
+
+// converge applies plans until none is left, then waits for the guest.
+func (j *job) converge(ctx context.Context) error {
+	waitAgain := j.record.Unfinished || j.vm.RestartTag != "" || j.spec.Fresh.Touches("waitFor") || j.spec.Fresh.Touches("waitPort")
+	j.record.Unfinished = true
+	err := lifecycle.Converge(ctx, j, func(ctx context.Context) (lifecycle.Plan[*job], error) {
+		if j.stale {
+			if err := j.look(ctx); err != nil {
+				return lifecycle.Plan[*job]{}, err
+			}
+		}
+		if err := j.lookAround(ctx); err != nil {
+			return lifecycle.Plan[*job]{}, err
+		}
+		p := j.plan()
+		for _, key := range p.ownPending {
+			j.record.Pending = with(j.record.Pending, key)
+		}
+		if len(p.Steps) > 0 {
+			p.Steps[0] = tracked{p.Steps[0]}
+		}
+		return p.Plan, nil
+	})
+	if err != nil {
+		return err
+	}
+	if j.vm.Power == lifecycle.Running && (j.started || waitAgain || j.record.Creating) {
+		err = lifecycle.WaitReady(ctx, listener{guest{j.Cluster, j.vm}, &j.heard}, j.spec.Policy, staticAddresses(j.vm.effective()))
+	}
+	return j.settled(ctx, err)
+}
+
+// settled notes that all that was declared has been applied, and passes on how the wait for the guest ended.
+func (j *job) settled(ctx context.Context, ready error) error {
+	j.remember(true)
+	j.record.Creating = false
+	if pending := j.record.Pending; len(pending) > 0 && j.vm.running() {
+		lifecycle.Infof(ctx, "waiting for the VM's next restart: %s", strings.Join(pending, ", "))
+	}
+	if ready == nil && j.vm.RestartTag != "" {
+		return j.setRestartTag(ctx, "")
+	}
+	return ready
+}
+
+// tracked is a step after which the job looks again, and waits for its task if the step could not.
+type tracked struct{ lifecycle.Step[*job] }
+
+func (t tracked) Apply(ctx context.Context, j *job) error {
+	j.stale = true
+	err := t.Step.Apply(ctx, j)
+	j.unsettled = lifecycle.ClassOf(err) == lifecycle.Uncertain
+	if notOnNode(err) {
+		return lifecycle.Classify(lifecycle.Busy, err) // It has migrated, or gone: the next look tells.
+	}
+	return err
+}
+
+// finish ends a create or update, however it went: the VM is not left down by us, the
+// crash marker goes because Pulumi is about to know the VM, and the outcome is true.
+func (j *job) finish(ctx context.Context, err error) (Outcome, error) {
+	if err != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = lifecycle.Cleanup(ctx)
+		defer cancel()
+		j.unsettled = false
+		// A create or clone that is still running has nothing to show yet.
+		if j.vm != nil && (!j.stale || j.look(ctx) == nil) {
+			j.recoverRestart(ctx, err)
+			j.remember(false)
+		}
+	}
+	j.endRestart(err)
+	outcome := Outcome{HA: j.ha.declared(), Pool: j.pool}
+	if j.vm != nil && err == nil {
+		outcome.Reported = j.reportedAddresses(ctx)
+	}
+	if j.vm != nil && j.vm.Marker != "" && !j.stale {
+		if unmarkErr := j.unmark(ctx); err == nil {
+			err = unmarkErr
+		}
+	}
+	j.record.Unfinished = err != nil
+	if outcome.VM, outcome.Record, outcome.PasswordWritten = j.vm, *j.record, j.written[keyPassword]; j.vm != nil {
+		outcome.Static = staticAddresses(j.vm.effective())
+	}
+	return outcome, err
+}
+
+// remember records which inputs we have applied, and forgets those that we have reset.
+func (j *job) remember(complete bool) {
+	record, config := j.record, j.vm.effective()
+	record.Pending = slices.DeleteFunc(record.Pending, func(key string) bool { return !j.vm.isPending(key) })
+	ours := func(path string) bool { return record.Creating || j.spec.Fresh.Covers(path) || j.written[path] }
+	declared := map[string]bool{}
+	for _, s := range j.spec.Settings {
+		if declared[s.Path] = true; (complete || s.Matches(config)) && ours(s.Path) && !sticky(s.Location) {
+			record.Applied[s.Path] = s.String()
+		}
+	}
+	for key, device := range j.spec.Devices {
+		if declared[device.Path] = true; config.has(key) && !record.Baseline.has(key) && ours(device.Path) {
+			record.Applied[device.Path] = key
+		}
+	}
+	// Memberships are not in the config, so they have no location.
+	for _, path := range j.spec.HA.inputs() {
+		if declared[path] = true; j.ha != nil && (ours(path) || j.written[pathHA]) {
+			record.Applied[path] = ""
+		}
+	}
+	if declared[pathPool] = j.spec.Pool != ""; declared[pathPool] && j.pool == j.spec.Pool && ours(pathPool) {
+		record.Applied[pathPool] = ""
+	}
+	for path, location := range record.Applied {
+		// A dropped disk stays in the record until it is off the VM, so that its volume is accounted for.
+		leaving := !strings.Contains(location, ".") && isDrive(location) && j.vm.isPending(location)
+		if complete && !declared[path] && !j.spec.HandsOff.Touches(path) && !leaving {
+			delete(record.Applied, path)
+		}
+	}
+	if complete {
+		slot := cloudInitSlot(config, j.spec, record)
+		if record.Seed = ""; j.spec.CloudInit.Custom() {
+			record.Seed = config.volume(slot)
+		}
+		if slot == "" || (!j.spec.CloudInit.Wanted && !j.spec.HandsOff.Touches("cloudInit")) {
+			record.CloudInitSlot = ""
+		}
+	}
+}

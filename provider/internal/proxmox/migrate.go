@@ -1,0 +1,240 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// migration gathers what stands between a VM and another node.
+type migration struct {
+	migrate
+	// before runs while the VM may still be up, and detach once it is down.
+	before, detach []lifecycle.Step[*job]
+	// offlineFor lists the keys that rule out a live migration.
+	offlineFor []string
+}
+
+func (p *planner) planMigration() {
+	if p.target == p.vm.Node {
+		return
+	}
+	m := &migration{migrate: migrate{from: p.vm.Node, to: p.target, storages: map[string]string{}}}
+	for _, key := range lifecycle.Slots(p.vm.Live) {
+		switch {
+		case p.vm.Live.IsCD(key) && !isCloudInitVolume(p.vm.Live.volume(key)):
+			p.migrateCD(m, key)
+		case p.vm.Live.volume(key) != "":
+			p.migrateVolume(m, key)
+		case tiedToHost(p.vm.Live, key):
+			p.migrateDevice(m, key)
+		}
+	}
+	p.Add(m.before...)
+	if p.up && len(m.offlineFor) > 0 {
+		if p.spec.Policy.NeverRestart || p.vm.Power == lifecycle.Paused {
+			p.Problems.Addf("node", "the VM cannot migrate live, because of %s, and it may not be restarted now. "+
+				"Allow that with restart: auto, or stop the VM first", strings.Join(m.offlineFor, ", "))
+		}
+		p.takeDown([]string{fmt.Sprintf("node (%s cannot migrate live)", strings.Join(m.offlineFor, ", "))}, true)
+	}
+	p.Add(m.detach...)
+	m.live = p.up
+	p.Add(m.migrate)
+}
+
+// tiedToHost reports a device that a running VM cannot take to another node.
+func tiedToHost(c Config, key string) bool {
+	switch busOf(key) {
+	case "hostpci", "virtiofs", "amd-sev", "intel-tdx", "ivshmem", "parallel":
+		return true
+	case "usb":
+		return c.options(key)["host"] != "spice"
+	case "serial":
+		return c[key] != "socket"
+	}
+	return false
+}
+
+func (p *planner) migrateDevice(m *migration, key string) {
+	m.offlineFor = append(m.offlineFor, key)
+	raw := func(c Config) bool { return c.has(key) && tiedToHost(c, key) && namesHostDevice(c, key) }
+	switch {
+	case raw(p.want) && p.rootLogin:
+		m.force = true
+	case raw(p.want):
+		p.Problems.Addf(p.spec.pathOf(key, ""), "%s names a device of node %s, so the VM cannot leave it. Use a resource mapping instead", key, m.from)
+	case raw(p.now) || (p.now.has(key) && !p.want.has(key)):
+		m.detach = append(m.detach, configure{values: Config{key: p.want[key]}})
+		p.now.set(Location{Key: key}, p.want[key])
+	}
+}
+
+func (p *planner) migrateCD(m *migration, key string) {
+	volume := p.vm.Live.volume(key)
+	if volume == "none" || p.layout.storages[m.from][storageOf(volume)].Shared {
+		return
+	}
+	_, declared := p.spec.setting(key, "file")
+	seed := key == cloudInitSlot(p.now, p.spec, p.record) && p.wantedDrive() != driveUntouched
+	if !declared && !seed && p.want.volume(key) == volume {
+		p.Problems.Addf("node", "%s holds %s, which is only on %s. Eject it, or declare it in cdroms and put it on %s too", key, volume, m.from, m.to)
+		return
+	}
+	m.before = append(m.before, ejectCD{slot: key})
+	if p.now.has(key) {
+		p.now.set(Location{key, "file"}, "none")
+	}
+}
+
+func (p *planner) migrateVolume(m *migration, key string) {
+	volume, path := p.vm.Live.volume(key), p.spec.pathOf(key, "")
+	source := storageOf(volume)
+	shared, _ := lifecycle.ParseBool(p.vm.Live.options(key)["shared"])
+	_, there := p.layout.storages[m.to][source]
+	switch {
+	case shared || (p.layout.storages[m.from][source].Shared && there):
+	case p.layout.storages[m.from][source].Shared:
+		p.Problems.Addf(path, "%s is on storage %s, which node %s does not have. Move the disk in one update, and the VM in the next", key, source, m.to)
+	case p.record.Disks[key] != "" && there:
+		// The server migrates only a VM's own volumes, so this one travels with its holder.
+		m.offlineFor = append(m.offlineFor, key)
+		m.detach = append(m.detach, removeDisk{slot: key, volume: volume, carry: true})
+		p.touch(key)
+	case !p.vm.owns(volume):
+		p.Problems.Addf(path, "%s (%s) is not the VM's own and is only on %s, so the VM cannot leave. "+
+			"Put it on a shared storage, or detach it", key, volume, m.from)
+	case strings.Contains(volume, "base-") && !p.vm.IsTemplate():
+		p.Problems.Addf(path, "%s is a linked clone on local storage, which cannot leave its template's node. "+
+			"Move it to another storage in one update, and the VM in the next", key)
+	default:
+		p.migrateLocalVolume(m, key, there)
+	}
+}
+
+func (p *planner) migrateLocalVolume(m *migration, key string, there bool) {
+	volume := p.vm.Live.volume(key)
+	source := storageOf(volume)
+	m.localDisks = true
+	p.touch(key)
+	if snapshotOf(p.snapshots, volume) != "" {
+		m.offlineFor = with(m.offlineFor, "its snapshots")
+	}
+	if p.vm.Pending.IsDisk(key) {
+		m.before = append(m.before, holdPending{slots: []string{key}}) // The volume may get another name.
+	}
+	if there {
+		return
+	}
+	// The server maps storages, not volumes. What ends up on the wrong one is moved afterwards.
+	for _, slot := range p.spec.disks() {
+		if storageOf(p.vm.Live.volume(slot)) == source && m.storages[source] == "" && p.spec.value(slot, OptionStorage) != source {
+			m.storages[source] = p.spec.value(slot, OptionStorage)
+		}
+	}
+	if m.storages[source] == "" || p.vm.HAManaged {
+		p.Problems.Addf(p.spec.pathOf(key, ""), "%s is on storage %s, which node %s does not have. Name one that it has; under HA, "+
+			"move the disk first. %s", key, source, m.to, lifecycle.Choices(source, p.layout.storagesFor(m.to, "images")))
+	} else if p.now.has(key) {
+		p.now.set(Location{key, "file"}, m.storages[source]+strings.TrimPrefix(volume, source))
+	}
+}
+
+// migrate moves a VM to another node.
+type migrate struct {
+	from, to                string
+	live, localDisks, force bool
+	// storages maps the local storages that the target lacks to ones that it has.
+	storages map[string]string
+}
+
+func (s migrate) String() string {
+	how := map[bool]string{true: "live", false: "offline"}[s.live]
+	if s.localDisks {
+		how += ", with its local disks"
+	}
+	return fmt.Sprintf("migrate from %s to %s (%s)", s.from, s.to, how)
+}
+
+func (s migrate) Apply(ctx context.Context, j *job) error {
+	j.leftNode, j.seedsSwept = s.from, false
+	if err := j.clearHAError(ctx, j.vm); err != nil {
+		return err
+	}
+	return j.relocate(ctx, j.vm, s)
+}
+
+// migrationsPerNode bounds the migrations that leave one node at once, since they share its network.
+const migrationsPerNode = 2
+
+// haPatience is how long the HA manager may take to act on a request.
+const haPatience = 2 * time.Minute
+
+// relocate migrates a VM, and returns when it is on the target and unlocked.
+func (c *Cluster) relocate(ctx context.Context, vm *VM, s migrate) error {
+	release, err := c.heavy.Queue(ctx, "from "+vm.Node, migrationsPerNode, "other migrations from "+vm.Node)
+	if err != nil {
+		return err
+	}
+	defer release()
+	p := params{"target": s.to}
+	for name, set := range map[string]bool{"online": s.live, "with-local-disks": s.live && s.localDisks, "force": s.force} {
+		if set {
+			p[name] = 1
+		}
+	}
+	var pairs []string
+	for _, source := range lifecycle.Slots(s.storages) {
+		pairs = append(pairs, source+":"+s.storages[source])
+	}
+	if pairs != nil {
+		p["targetstorage"] = strings.Join(pairs, ",")
+	}
+	// An interrupted migration is left to finish: the next run waits for it.
+	err = c.run(ctx, http.MethodPost, vm.path("/migrate"), p, watch{progress: true})
+	if says(err, "migration problems") {
+		lifecycle.Warnf(ctx, "%v", err) // The VM may have arrived all the same.
+		return nil
+	}
+	if err != nil || !vm.HAManaged {
+		return err
+	}
+	// Under HA that task only filed a request.
+	lastSign, failure := time.Now(), fmt.Errorf("the HA manager did not move %s to %s. Look at its tasks on %s, and at its HA rules", vm, s.to, vm.Node)
+	awaited := lifecycle.Awaited{What: fmt.Sprintf("the HA manager to migrate %s to %s", vm, s.to), Every: 300 * time.Millisecond}
+	return lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
+		now, err := c.locate(ctx, vm.Node, vm.VMID)
+		switch {
+		case err != nil:
+			return lifecycle.Seen{}, err
+		case now.busy():
+			lastSign = time.Now()
+			lifecycle.Progress(ctx)
+		case now.Node == s.to:
+			return lifecycle.Done()
+		case time.Since(lastSign) > haPatience:
+			return lifecycle.Seen{}, failure
+		}
+		return lifecycle.NotYet("on %s, lock: %s", now.Node, cmp.Or(now.Lock(), "none"))
+	})
+}
+
+// namesHostDevice reports a key that names a device by its place on one host, which only root@pam may do.
+func namesHostDevice(c Config, key string) bool {
+	o := c.options(key)
+	switch bus := busOf(key); {
+	case bus == "hostpci" || bus == "usb":
+		return (o["host"] != "" && o["host"] != "spice") || o["romfile"] != ""
+	case bus == "serial":
+		return c.has(key) && c[key] != "socket"
+	case isDrive(key):
+		return strings.HasPrefix(o["file"], "/")
+	}
+	return slices.Contains([]string{"parallel", "ivshmem"}, busOf(key))
+}

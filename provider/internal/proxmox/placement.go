@@ -1,0 +1,148 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// place sets the job's target to the best node on which everything checks out. current is the
+// VM's node, or "" for a new one. aim, if given, adapts the job to each node that is tried.
+func (j *job) place(ctx context.Context, current string, preview bool, aim func(node string) error) error {
+	candidates, err := j.candidates(ctx, current)
+	if err != nil {
+		return err
+	}
+	var first error
+	for len(candidates) > 0 {
+		node, room, undo := candidates[0].Name, true, func() {}
+		if node != current {
+			node, room, undo = j.ledger.place(j.preferred(ctx, candidates), j.memory())
+		}
+		j.target = node
+		missing, err := j.tryNode(ctx, preview, aim)
+		if err == nil {
+			for _, file := range missing {
+				lifecycle.Warnf(ctx, "%s: %s. Unless this run makes it first, the update will stop before any change", file.Path, file.Reason)
+			}
+			if !room && j.wantedPower() != lifecycle.Stopped {
+				lifecycle.Warnf(ctx, "node %s has less free memory than the VM's %s", node, j.memory())
+			}
+			return nil
+		}
+		undo()
+		if ctx.Err() != nil || (!errors.As(err, new(lifecycle.Problems)) && lifecycle.ClassOf(err) != lifecycle.Unavailable) {
+			return err
+		}
+		first = cmp.Or(first, err)
+		candidates = slices.DeleteFunc(candidates, func(n Node) bool { return n.Name == node })
+	}
+	return first
+}
+
+// tryNode checks the job against its target. In preview, files and templates that are missing are no error.
+func (j *job) tryNode(ctx context.Context, preview bool, aim func(string) error) (missing lifecycle.Problems, err error) {
+	j.missing = nil
+	if aim != nil {
+		if err := aim(j.target); err != nil {
+			return nil, err
+		}
+	}
+	if err := j.lookAround(ctx); err != nil {
+		return nil, err
+	}
+	problems, err := j.preflight(ctx)
+	if !preview {
+		problems = append(problems, j.missing...)
+	}
+	return j.missing, cmp.Or(err, problems.Err())
+}
+
+// candidates lists the nodes that the program allows. A VM that is on one of them stays.
+func (j *job) candidates(ctx context.Context, current string) (nodes []Node, err error) {
+	site, err := j.site(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var problems lifecycle.Problems
+	path, allowed := "nodes", j.spec.Nodes
+	if j.spec.Node != "" {
+		path, allowed = "node", []string{j.spec.Node}
+	}
+	var preferredByHA []string
+	if j.spec.HA != nil {
+		for _, entry := range j.spec.HA.Nodes {
+			name, _, _ := strings.Cut(entry, ":")
+			preferredByHA = append(preferredByHA, name)
+		}
+	}
+	for path, names := range map[string][]string{path: allowed, "ha.nodes": preferredByHA} {
+		for _, name := range names {
+			if _, ok := site.nodes[name]; !ok {
+				problems.Check(path, site.checkNode(name))
+			}
+		}
+	}
+	if len(problems) > 0 {
+		return nil, problems
+	}
+	if current != "" && (len(allowed) == 0 || slices.Contains(allowed, current)) {
+		return []Node{{Name: current}}, nil
+	}
+	if len(allowed) == 0 {
+		allowed = preferredByHA
+	}
+	if len(allowed) == 0 {
+		allowed = lifecycle.Slots(site.nodes)
+	}
+	for _, name := range allowed {
+		if site.nodes[name].Online {
+			nodes = append(nodes, site.nodes[name])
+		}
+	}
+	if len(nodes) == 0 && len(allowed) > 0 {
+		// The listing may be from the start of a long run.
+		if site, err = j.siteSince(ctx, time.Now()); err != nil || site.nodes[allowed[0]].Online {
+			return []Node{{Name: allowed[0]}}, err
+		}
+		return nil, lifecycle.Problems{{Path: path, Reason: site.checkNode(allowed[0]).Error()}}
+	}
+	if len(nodes) == 0 {
+		return nil, fmt.Errorf("%s lists no node. Check that it is a Proxmox VE cluster", j.endpoint)
+	}
+	return nodes, nil
+}
+
+// preferred narrows the nodes to the one that has a declared Disk on its local storage, which saves copying it.
+func (j *job) preferred(ctx context.Context, nodes []Node) []Node {
+	site, err := j.site(ctx)
+	for _, slot := range j.spec.disks() {
+		if id := j.spec.Devices[slot].DiskID; id != "" && err == nil && len(nodes) > 1 {
+			h, err := j.readHolder(ctx, id)
+			if err != nil || site.storages[h.Node][storageOf(h.volume())].Shared {
+				continue // The checks that follow report a Disk that cannot be read.
+			}
+			if i := slices.IndexFunc(nodes, func(n Node) bool { return n.Name == h.Node }); i >= 0 {
+				return nodes[i : i+1]
+			}
+		}
+	}
+	return nodes
+}
+
+// memory is what the VM will need of a node, as far as is known.
+func (j *job) memory() lifecycle.Size {
+	current := "512"
+	if j.vm != nil {
+		current = cmp.Or(j.vm.effective().options("memory")["current"], current)
+	}
+	mib, _ := strconv.Atoi(cmp.Or(j.spec.value("memory", "current"), current))
+	return lifecycle.Size(mib) * lifecycle.MiB
+}

@@ -1,0 +1,286 @@
+package proxmox
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// planner makes one plan. It contacts no server, and changes nothing in the situation.
+type planner struct {
+	*situation
+	lifecycle.Plan[*job]
+	// now is the effective config, as the steps so far will leave it. want is the declared one.
+	now, want Config
+	// up is whether the VM runs after the steps so far.
+	up bool
+	// offline holds the steps that need the VM stopped, and restartFor the keys that they are for.
+	offline    []lifecycle.Step[*job]
+	restartFor []string
+	// restarting is set once the plan takes the VM down in order to start it again.
+	restarting bool
+	// ownPending lists the keys at which a change of ours is, or will be, pending.
+	ownPending []string
+	// exempt lists keys that never cause a restart, and touched the slots whose volumes change.
+	exempt, touched []string
+	// onLoan is set while a Disk is in the middle of a move, which must end before anything else is planned.
+	onLoan bool
+}
+
+// plan leads from the VM as observed to the VM as declared. The order matters: a change
+// that is pending names a volume, so options are written only after that volume has moved and grown.
+func (s *situation) plan() *planner {
+	p := &planner{situation: s, now: s.vm.effective(), up: s.vm.running()}
+	p.want = p.declared()
+	if p.planClaims(); p.onLoan {
+		return p
+	}
+	p.planHARules()
+	if p.wantedPower() == lifecycle.Stopped && p.up {
+		p.Add(powerOff{})
+		p.up = false
+	}
+	p.planUnprotect()
+	p.planMigration()
+	p.planRemovals()
+	p.planDisks()
+	p.planCloudInitDrive()
+	p.planOptions()
+	p.planCloudInitData()
+	p.planPool()
+	p.planPower()
+	p.planHA()
+	p.planTemplate()
+	p.guard()
+	return p
+}
+
+// declared returns the config that the program asks for, starting from the effective one.
+func (p *planner) declared() Config {
+	base := cloned(p.now)
+	for key, value := range p.carried {
+		if base.IsDisk(key) {
+			base[key] = withVolumeOf(base, key, value)
+		} else if key == "boot" {
+			base[key] = value
+		}
+	}
+	spec := p.specWithTags()
+	// Somebody else's pending change to a value that is as declared for now is theirs to finish.
+	want := desired(base, spec, p.record, func(s Setting) bool {
+		return p.vm.isPending(s.Key) && s.Matches(p.vm.Live) && !slices.Contains(p.record.Pending, s.Key) && !spec.Fresh.Covers(s.Path)
+	})
+	// A change of ours that the program has taken back must get the live text again, or it stays pending.
+	fromLive := desired(p.vm.Live, spec, p.record, nil)
+	for _, key := range p.record.Pending {
+		if !isDrive(key) && !SameValue(key, want[key], base[key]) && SameValue(key, fromLive[key], p.vm.Live[key]) && !isNIC(key) {
+			want.set(Location{Key: key}, p.vm.Live[key])
+		}
+	}
+	if _, declared := spec.setting("boot", "order"); p.record.Creating && !declared && !spec.Holder && !spec.HandsOff.Touches("bootOrder") &&
+		!p.vm.running() && !slices.ContainsFunc(SplitList(want.options("boot")["order"]), want.IsDisk) {
+		if order := bootOrder(want, spec); order != "" {
+			want["boot"] = "order=" + order
+		}
+	}
+	return want
+}
+
+// specWithTags compares and writes tags as this cluster keeps them.
+func (s *situation) specWithTags() *Spec {
+	spec := *s.spec
+	spec.Settings = slices.Clone(spec.Settings)
+	for i, setting := range spec.Settings {
+		if setting.Key == "tags" {
+			spec.Settings[i].Value = CanonicalTags(setting.Value, s.record.TagCase)
+			spec.Settings[i].Same = func(declared, observed string) bool { return declared == CanonicalTags(observed, s.record.TagCase) }
+		}
+	}
+	return &spec
+}
+
+// CanonicalTags writes a list of tags as a set.
+func CanonicalTags(list string, keepCase bool) string {
+	if !keepCase {
+		list = strings.ToLower(list)
+	}
+	return strings.Join(slices.Compact(slices.Sorted(slices.Values(SplitList(list)))), ";")
+}
+
+// withVolumeOf returns a drive's value with the volume that c has in that slot.
+func withVolumeOf(c Config, key, value string) string {
+	o, current := parseOptions(key, value), c.options(key)
+	o["file"], o["format"], o[OptionSize] = current["file"], current["format"], current[OptionSize]
+	return o.print(key)
+}
+
+// wantedPower is Running, Stopped, or "" if the VM is left as it is.
+func (s *situation) wantedPower() lifecycle.Power {
+	switch {
+	case s.spec.wantsTemplate() || s.vm.IsTemplate():
+		return lifecycle.Stopped
+	case s.spec.Policy.Power != "":
+		return s.spec.Policy.Power
+	case s.spec.HA != nil && s.spec.HA.power() != "":
+		return s.spec.HA.power()
+	case s.record.Creating || s.down || s.vm.RestartTag != "":
+		return lifecycle.Running
+	}
+	return ""
+}
+
+// planUnprotect lifts protection before the steps that it would block.
+func (p *planner) planUnprotect() {
+	if p.now.flag("protection") && !p.want.flag("protection") {
+		p.Add(configure{values: Config{"protection": p.want["protection"]}})
+		p.now.set(Location{Key: "protection"}, p.want["protection"])
+	}
+}
+
+// planOptions writes all that needs no step of its own, and only the keys that differ.
+func (p *planner) planOptions() {
+	// Removing a device takes it out of the boot order, which the server checks.
+	if order := SplitList(p.want.options("boot")["order"]); p.want["boot"] != p.now["boot"] {
+		_, declared := p.spec.setting("boot", "order")
+		for _, key := range order {
+			if !p.want.has(key) && declared && !p.spec.HandsOff.Touches("disks") && !p.spec.HandsOff.Touches("nics") {
+				p.Problems.Addf("bootOrder", "the VM has no device %q. %s", key,
+					lifecycle.Choices(key, p.want.keys(func(key string) bool { return isDrive(key) || isNIC(key) })))
+			}
+		}
+		order = slices.DeleteFunc(order, func(key string) bool {
+			return !p.want.has(key) || (isDrive(key) && !p.now.has(key) && !p.want.IsCD(key))
+		})
+		p.want.set(Location{"boot", "order"}, strings.Join(order, ";"))
+	}
+	values := Config{}
+	for _, key := range changedKeys(p.now, p.want) {
+		if p.want.volume(key) == unallocated || slices.Contains(p.exempt, key) || (key == "description" && p.vm.Marker != "") {
+			continue
+		}
+		if values[key] = p.want[key]; isNIC(key) && !p.now.has(key) && p.want.options(key)["bridge"] == "" &&
+			!p.spec.HandsOff.Touches(p.spec.pathOf(key, "")) {
+			p.Problems.Addf(p.spec.pathOf(key, ""), "a new NIC needs a bridge, such as vmbr0")
+		}
+	}
+	// The server never shows a password, so it is written when the program's has changed.
+	if password, ok := p.spec.setting(keyPassword, ""); ok && !p.written[keyPassword] &&
+		(!p.now.has(keyPassword) || p.record.Creating || p.spec.Fresh.Covers(password.Path)) {
+		values[keyPassword] = password.Value
+	}
+	if len(values) > 0 {
+		p.Add(configure{values: values})
+	}
+}
+
+// planPower restarts the VM if that is ours to do, or else starts it.
+func (p *planner) planPower() {
+	fromLive := desired(p.vm.Live, p.specWithTags(), p.record, nil)
+	for _, key := range changedKeys(p.vm.Live, p.want) {
+		ours := slices.Contains(p.record.Pending, key) || !SameValue(key, fromLive[key], p.vm.Live[key]) || slices.Contains(p.touched, key) && !p.vm.isPending(key)
+		asked := p.vm.isPending(key) && SameValue(key, p.vm.effective()[key], p.want[key])
+		if p.up && ours && !slices.Contains(p.exempt, key) && (asked || needsRestart(key, p.vm.Live, p.want)) {
+			p.ownPending = append(p.ownPending, key)
+			p.restartFor = with(p.restartFor, key)
+		}
+	}
+	mayRestart := !p.spec.Policy.NeverRestart && !p.restarted && p.vm.Power != lifecycle.Paused
+	switch {
+	case !p.up || len(p.restartFor) == 0:
+	case mayRestart:
+		p.takeDown(p.restartFor, len(p.offline) > 0)
+	case len(p.offline) > 0:
+		p.Problems.Addf("restart", "cannot %s while the VM runs, and it may not be restarted now. "+
+			"Allow it with restart: auto, or stop the VM first", p.offline[0])
+	default:
+		p.Notef("wait for the VM's next restart: %s", strings.Join(p.restartFor, ", "))
+	}
+	p.Add(p.offline...)
+	if p.restarting || (p.wantedPower() == lifecycle.Running && (!p.up || p.vm.Power == lifecycle.Paused)) {
+		p.Add(powerOn{afterRestart: p.restarting || p.down})
+		p.up = true
+	}
+}
+
+// takeDown plans the first half of the one restart.
+func (p *planner) takeDown(reasons []string, offlineWork bool) {
+	p.Add(restart{reasons: slices.Clone(reasons), offlineWork: offlineWork})
+	p.up, p.restarting = false, true
+}
+
+func (p *planner) planTemplate() {
+	switch {
+	case p.vm.IsTemplate() && p.spec.Template != nil && !*p.spec.Template:
+		p.Problems.Addf("isTemplate", "a template cannot become a VM again. Clone it instead, or replace the resource")
+	case p.vm.IsTemplate() && p.spec.Policy.Power == lifecycle.Running:
+		p.Problems.Addf("powerState", "%s is a template, which cannot run. Drop powerState", p.vm)
+	case p.vm.IsTemplate() || !p.spec.wantsTemplate():
+	case len(p.snapshots) > 0:
+		p.Problems.Addf("isTemplate", "a VM with snapshots cannot become a template. Delete them first")
+	default:
+		for _, key := range p.now.keys(p.now.IsDisk) {
+			if volume := p.now.volume(key); ownerOf(volume) != 0 && !p.vm.owns(volume) {
+				p.Problems.Addf("isTemplate", "%s holds %s, which is not this VM's and would be renamed. Detach it first", key, volume)
+			}
+		}
+		p.Add(makeTemplate{fresh: p.record.Creating})
+	}
+}
+
+// guard refuses a plan that the VM's condition makes dangerous or hopeless.
+func (p *planner) guard() {
+	if len(p.Steps) == 0 {
+		return
+	}
+	// Any write to a stopped VM, and any stop or start, applies all that is pending.
+	applies := !p.vm.running() || p.restarting || !p.up
+	for _, key := range p.vm.stalePending() {
+		if applies || slices.Contains(p.touched, key) || p.want[key] != p.now[key] {
+			p.Problems.Addf(p.spec.pathOf(key, ""), "%s", p.vm.staleRemedy(key))
+		}
+	}
+	if _, resumes := p.Steps[0].(powerOn); p.vm.Lock() == "suspended" && !resumes {
+		if p.wantedPower() != lifecycle.Running {
+			p.Problems.Addf("", "%s is hibernated, and Proxmox lets nothing change it. Resume it, or set powerState: running", p.vm)
+		}
+		p.Steps = slices.Insert(p.Steps, 0, lifecycle.Step[*job](powerOn{}))
+	}
+	if p.vm.busy() {
+		p.Steps = slices.Insert(p.Steps, 0, lifecycle.Step[*job](awaitLock{p.vm.Lock()}))
+	}
+}
+
+// leavesPending reports whether the steps may leave something pending on a running VM,
+// if only the boot order, which the server edits when a device comes or goes.
+func (p *planner) leavesPending() bool {
+	return len(p.ownPending) > 0 || slices.ContainsFunc(p.Steps, func(step lifecycle.Step[*job]) bool {
+		switch s := step.(type) {
+		case configure:
+			return slices.ContainsFunc(lifecycle.Slots(s.values), func(key string) bool { return isDrive(key) || (isNIC(key) && s.values[key] == "") })
+		case addCloudInitDrive:
+			return !p.vm.Live.has(s.slot)
+		case insertSeed:
+			return !p.vm.Live.has(s.slot)
+		}
+		return false
+	})
+}
+
+func (p *planner) forecast() *Forecast {
+	f := &Forecast{Node: p.target, Power: lifecycle.Stopped, Changed: p.touched}
+	if p.up {
+		f.Power = lifecycle.Running
+		if p.vm.Power == lifecycle.Paused && p.wantedPower() == "" {
+			f.Power = lifecycle.Paused
+		}
+	}
+	for _, key := range changedKeys(p.now, p.want) {
+		if isNIC(key) && !strings.EqualFold(p.now.options(key)["macaddr"], p.want.options(key)["macaddr"]) || isNIC(key) && !p.now.has(key) {
+			f.Changed = append(f.Changed, key)
+		}
+	}
+	f.Starts = p.restarting || (p.up && !p.vm.running())
+	f.PendingChanges = len(p.Steps) > 0 && (len(p.vm.Pending) > 0 || (p.up && p.vm.running() && !p.restarting && p.leavesPending()))
+	return f
+}

@@ -1,0 +1,212 @@
+package proxmox
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// CloudInit is the part of a VM's cloud-init inputs that is not a key of its config.
+type CloudInit struct {
+	// Wanted is set if the program has cloud-init inputs or a NIC address.
+	Wanted        bool
+	Slot, Storage string
+	// Seed is the volume of a standalone seed.
+	Seed string
+	// Password and UpgradePackages are as declared, since the config hides the one and has a default for the other.
+	Password        string
+	UpgradePackages *bool
+	// Any of these takes a seed ISO of our own, because the API cannot write snippets.
+	UserData, VendorData, NetworkConfig, Hostname, InstanceID string
+}
+
+// Custom reports whether the VM gets a seed ISO of its own in place of Proxmox's drive.
+func (c CloudInit) Custom() bool {
+	return c.UserData+c.VendorData+c.NetworkConfig+c.Hostname+c.InstanceID != ""
+}
+
+const emptyCD = "none,media=cdrom"
+
+// cloudInitSlot finds the drive that cloud-init reads, by name and in any slot, or the place where it was.
+func cloudInitSlot(c Config, spec *Spec, record *Record) string {
+	for _, key := range c.keys(c.IsCD) {
+		volume := c.volume(key)
+		if isCloudInitVolume(volume) || strings.Contains(volume, ":iso/"+seedPrefix) {
+			return key
+		}
+	}
+	for _, key := range c.keys(c.IsCD) {
+		volume := c.volume(key)
+		emptied := volume == "none" && isCloudInitVolume(record.Baseline.volume(key))
+		if _, declared := spec.Devices[key]; !declared && (key == record.CloudInitSlot || emptied || seedFamily(volume) != "" || volume == spec.CloudInit.Seed) {
+			return key
+		}
+	}
+	return ""
+}
+
+// CloudInitDrive returns the slot and volume of the VM's cloud-init drive or seed, if it has one.
+func (o Outcome) CloudInitDrive(spec *Spec) (slot, volume string) {
+	c := o.VM.effective()
+	slot = cloudInitSlot(c, spec, &o.Record)
+	return slot, c.volume(slot)
+}
+
+// drive is what the cloud-init slot is to hold.
+type drive int
+
+const (
+	driveUntouched drive = iota
+	driveNone
+	driveNative
+	driveOwnSeed
+	driveStandalone
+)
+
+func (p *planner) wantedDrive() drive {
+	ci := p.spec.CloudInit
+	inherited := p.record.Baseline.keys(func(key string) bool { return isCloudInitVolume(p.record.Baseline.volume(key)) })
+	switch {
+	case p.unknownDrive():
+		return driveUntouched
+	case ci.Seed != "":
+		return driveStandalone
+	case ci.Custom():
+		return driveOwnSeed
+	case ci.Wanted, p.record.CloudInitSlot != "" && len(inherited) > 0:
+		return driveNative
+	case p.record.CloudInitSlot != "":
+		return driveNone
+	}
+	return driveUntouched
+}
+
+// unknownDrive reports whether an input that decides on the drive is unknown or ignored.
+func (p *planner) unknownDrive() bool {
+	return slices.ContainsFunc([]string{"seed", "userData", "vendorData", "networkConfig", "hostname", "instanceId"},
+		func(input string) bool { return p.spec.Unknown.Covers("cloudInit." + input) })
+}
+
+// planCloudInitDrive clears away a drive of the wrong kind or in the wrong place. Two would compete,
+// and the server refuses a new one even in the request that removes the old.
+func (p *planner) planCloudInitDrive() {
+	ci, kind, slot := p.spec.CloudInit, p.wantedDrive(), cloudInitSlot(p.now, p.spec, p.record)
+	if slot == "" {
+		return
+	}
+	p.exempt = append(p.exempt, slot)
+	if kind == driveUntouched {
+		return
+	}
+	volume := p.now.volume(slot)
+	leaves := kind == driveNone || cmp.Or(ci.Slot, slot) != slot
+	misplaced := kind != driveNative || cmp.Or(ci.Storage, storageOf(volume)) != storageOf(volume)
+	// Only emptying the drive makes a running VM free its volume; inserting another would orphan it.
+	if volume != "none" && (leaves || (isCloudInitVolume(volume) && misplaced)) {
+		p.Add(ejectCD{slot: slot, cloudInit: true})
+		p.now[slot] = emptyCD
+		p.touch(slot)
+	}
+	if leaves {
+		p.Add(configure{values: Config{slot: ""}})
+		p.takeOff(slot)
+	}
+}
+
+// planCloudInitData gives cloud-init its data, once the NICs have their MAC addresses. It never restarts the VM.
+func (p *planner) planCloudInitData() {
+	ci, kind := p.spec.CloudInit, p.wantedDrive()
+	if kind >= driveNative {
+		slot := cmp.Or(ci.Slot, cloudInitSlot(p.now, p.spec, p.record), p.freeCloudInitSlot())
+		if p.now.has(slot) && slot != cloudInitSlot(p.now, p.spec, p.record) && (!p.now.IsCD(slot) || p.now.volume(slot) != "none") {
+			p.Problems.Addf("cloudInit.slot", "%s holds another drive. Use a free slot, such as %s", slot, p.freeCloudInitSlot())
+		}
+		p.exempt = append(p.exempt, slot)
+		switch volume := p.now.volume(slot); kind {
+		case driveNative:
+			p.planNativeDrive(slot, volume)
+		case driveOwnSeed:
+			p.planOwnSeed(slot, volume)
+		default:
+			if volume != ci.Seed {
+				p.Add(insertSeed{slot: slot, volume: ci.Seed})
+			}
+		}
+	}
+	if !p.seedsSwept && len(p.record.SeedPlaces) > 0 && kind != driveUntouched {
+		p.Add(sweepSeeds{})
+	}
+}
+
+func (p *planner) planNativeDrive(slot, volume string) {
+	edited := p.staleImage || slices.ContainsFunc(p.Steps, func(step lifecycle.Step[*job]) bool {
+		write, ok := step.(configure)
+		return ok && slices.ContainsFunc(lifecycle.Slots(write.values), isCloudInitKey)
+	})
+	if !isCloudInitVolume(volume) {
+		storage := cmp.Or(p.spec.CloudInit.Storage, p.defaultStorage())
+		p.Add(addCloudInitDrive{slot: slot, storage: storage})
+		p.touch(slot)
+	} else if edited && p.up && p.vm.Live.has(slot) {
+		p.Add(regenerateCloudInit{})
+	}
+	if edited && !p.record.Creating {
+		p.Notef("the guest reads its new cloud-init settings at its next boot. Proxmox gives it a new instance id, " +
+			"so first-boot setup runs again then, SSH host keys included")
+	}
+}
+
+func (p *planner) planOwnSeed(slot, volume string) {
+	if p.spec.wantsTemplate() || p.vm.IsTemplate() {
+		p.Problems.Addf("cloudInit", "a template never boots, and its clones would share its seed. Give userData and the like to the clones")
+		return
+	}
+	storage := cmp.Or(p.spec.CloudInit.Storage, p.seedStorage(volume))
+	if storage == "" {
+		p.Problems.Addf("cloudInit.storage", "custom cloud-init needs a storage for ISO images, and node %s has none. "+
+			"Add the content type ISO image to one under Datacenter > Storage", p.target)
+		return
+	}
+	seed := seedOf(p.want, p.spec, p.vm)
+	step := insertSeed{slot: slot, volume: fileVolume(storage, contentISO, seedName(p.vm.VMID, p.vm.uuid())+seed.Digest()+".iso"), seed: &seed}
+	if step.volume == volume {
+		return
+	}
+	p.Add(step)
+	if !p.record.Creating && p.spec.Fresh.Touches("cloudInit") && !p.spec.Fresh.Covers("cloudInit.instanceId") && p.record.Seed != "" {
+		p.Notef("the guest reads its new seed at its next boot, and keeps its instance id. What cloud-init does once per " +
+			"instance (users, keys, packages, files, runcmd, the network) runs again only if you also change cloudInit.instanceId")
+	}
+}
+
+// seedStorage prefers the storage that has the seed, then a shared one, from which the VM can start on any node.
+func (p *planner) seedStorage(current string) (best string) {
+	storages := p.layout.storages[p.target]
+	for _, name := range p.layout.storagesFor(p.target, contentISO) {
+		switch storage := storages[name]; {
+		case name == storageOf(current) || name == storageOf(p.record.Seed):
+			return name
+		case storage.Active && (best == "" || (storage.Shared && !storages[best].Shared)):
+			best = name
+		}
+	}
+	return best
+}
+
+// freeCloudInitSlot is ide2 where that works. The kernels of cloud images lack the driver
+// for q35's SATA controller, which is what its ide slots are, and some miss IDE under UEFI.
+func (p *planner) freeCloudInitSlot() string {
+	slots := []string{"ide2", "ide0", "ide3", "ide1", "sata5", "sata4", "scsi30", "scsi29", "scsi28"}
+	modern := strings.Contains(p.want["machine"], "q35") || p.want["bios"] == "ovmf" || p.want["arch"] == "aarch64"
+	if modern && strings.HasPrefix(p.want["scsihw"], "virtio") && !strings.HasPrefix(p.want["ostype"], "w") {
+		slots = append(slots[6:], slots[:6]...)
+	}
+	for _, slot := range slots {
+		if !p.want.has(slot) && !p.now.has(slot) && !p.vm.Live.has(slot) {
+			return slot
+		}
+	}
+	return ""
+}

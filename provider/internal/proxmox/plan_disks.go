@@ -1,0 +1,238 @@
+package proxmox
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// sizeStep is the coarsest step that a storage rounds a size up to: an LVM extent.
+const sizeStep = 4 * lifecycle.MiB
+
+// SameSize reports whether a disk has its declared size, as far as a storage can give it.
+func SameSize(declared, actual lifecycle.Size) bool {
+	return actual >= declared && actual < declared+sizeStep
+}
+
+// planRemovals takes off the disks that the program has dropped, and frees what is garbage.
+func (p *planner) planRemovals() {
+	for _, volume := range p.record.Garbage {
+		if key := p.vm.Live.slotOf(volume); (key == "" || isUnused(key)) && p.vm.Pending.slotOf(volume) == "" {
+			p.Add(freeVolume{volume})
+		}
+	}
+	for _, slot := range p.now.keys(p.now.IsDisk) {
+		device, volume, diskID := p.spec.Devices[slot], p.now.volume(slot), p.record.Disks[slot]
+		switch {
+		case p.spec.HandsOff.Covers(device.Path+".diskId") && device.Path != "":
+			continue
+		case diskID != "" && device.Path != "" && device.DiskID != diskID:
+		case diskID != "" && device.DiskID == diskID, !p.dropsDisk(slot):
+			continue
+		}
+		step := removeDisk{slot: slot, volume: volume, own: p.vm.owns(volume), deleteData: p.vm.owns(volume) && p.deletesData(slot)}
+		path := cmp.Or(device.Path, lifecycle.JoinPath("disks", slot))
+		if snapshot := snapshotOf(p.snapshots, volume); snapshot != "" && step.deleteData {
+			p.Problems.Addf(path, "the data of %s cannot be deleted, because snapshot %q uses it. "+
+				"Delete that snapshot first, or set removedDisks: keep", slot, snapshot)
+		}
+		if p.now.flag("protection") {
+			p.Problems.Addf(path, "%s cannot be removed while the VM is protected. Set protection: false", slot)
+		}
+		p.Add(step)
+		p.touch(slot)
+		p.takeOff(slot)
+		if p.want.IsDisk(slot) || device.Path == "" {
+			p.want.set(Location{Key: slot}, "")
+		}
+		if device.Path != "" {
+			p.want[slot] = p.newDevice(slot)
+		}
+	}
+	for _, slot := range lifecycle.Slots(p.record.Disks) {
+		id := p.record.Disks[slot]
+		if ownerOf(p.vm.Volumes()[slot]) != holderVMID(id) && p.spec.Devices[slot].DiskID != id {
+			p.Add(releaseDisk{slot, id})
+		}
+	}
+}
+
+// takeOff notes that a step removes a device, which also takes it out of the boot order.
+func (p *planner) takeOff(slot string) {
+	delete(p.now, slot)
+	for _, c := range []Config{p.now, p.want} {
+		if order := SplitList(c.options("boot")["order"]); slices.Contains(order, slot) && (!c.has(slot) || p.spec.value("boot", "order") == "") {
+			c.set(Location{"boot", "order"}, strings.Join(without(order, slot), ";"))
+		}
+	}
+}
+
+func (p *planner) touch(slot string) { p.touched = with(p.touched, slot) }
+
+// newDevice is a declared device as it is first written.
+func (p *planner) newDevice(slot string) string {
+	base := Config{}
+	if carried := p.carried[slot]; carried != "" {
+		base[slot] = withVolumeOf(Config{slot: unallocated}, slot, carried)
+	}
+	return desired(base, p.spec, &Record{}, nil)[slot]
+}
+
+func (p *planner) planDisks() {
+	for _, slot := range lifecycle.Slots(p.spec.Devices) {
+		device := p.spec.Devices[slot]
+		switch {
+		case !isDrive(slot):
+		case slot == cloudInitSlot(p.now, p.spec, p.record) && cmp.Or(p.spec.CloudInit.Slot, slot) == slot:
+			p.Problems.Addf(device.Path, "%s holds the cloud-init drive. Use another slot, or move that drive with cloudInit.slot", slot)
+		case slot == cloudInitSlot(p.now, p.spec, p.record):
+			p.exempt = append(p.exempt, slot) // The cloud-init drive leaves first.
+		case device.CD && p.now.IsDisk(slot):
+			p.Problems.Addf(device.Path, "%s holds a disk that this program did not add. Use another slot", slot)
+		case device.CD:
+		case p.now.IsCD(slot) && p.record.Applied[lifecycle.JoinPath("cdroms", slot)] != "":
+			p.Add(configure{values: Config{slot: ""}})
+			p.takeOff(slot)
+			p.want[slot] = p.newDevice(slot)
+			p.planNewDisk(slot, device)
+		case p.now.IsCD(slot):
+			p.Problems.Addf(device.Path, "%s holds a CD drive that this program did not add. Use another slot", slot)
+		case p.now.has(slot):
+			p.planExistingDisk(slot, device)
+		case p.vm.Live.IsDisk(slot) && p.vm.isPending(slot) && device.DiskID == p.record.Disks[slot] && !slices.Contains(p.touched, slot):
+			// Its removal is still pending, so the disk never left.
+			p.Add(holdPending{slots: []string{slot}, discard: true})
+			p.now[slot] = p.vm.Live[slot]
+			p.want[slot] = desired(p.now, p.spec, p.record, nil)[slot]
+			p.planExistingDisk(slot, device)
+		default:
+			p.planNewDisk(slot, device)
+		}
+	}
+}
+
+func (p *planner) planNewDisk(slot string, device Device) {
+	o := p.want.options(slot)
+	step := addDisk{slot: slot, options: o, diskID: device.DiskID, image: device.Image, format: p.spec.value(slot, OptionFormat),
+		storage: p.spec.value(slot, OptionStorage), size: ParseDriveSize(p.spec.value(slot, OptionSize))}
+	kept, comesBack := p.record.Kept[slot]
+	switch {
+	case device.DiskID != "":
+	case o["file"] != unallocated:
+		step.volume = o["file"]
+	case comesBack:
+		step.volume = kept.Volume
+	case p.spec.HandsOff.Touches(device.Path):
+	case isFirmware(slot):
+		if step.storage = cmp.Or(step.storage, p.defaultStorage()); step.storage == "" {
+			p.Problems.Addf(device.Path, "needs a storage")
+		}
+	case step.storage == "":
+		p.Problems.Addf(device.Path, "a new disk needs a storage. %s", lifecycle.Choices("", p.layout.storagesFor(p.target, "images")))
+	case step.size == 0 && step.image == "":
+		p.Problems.Addf(device.Path, "a new disk needs a size, such as 20G, or an image")
+	}
+	p.touch(slot)
+	if p.up && p.vm.Live.has(slot) && (p.vm.isPending(slot) || needsRestart(slot, p.vm.Live, Config{})) {
+		// The slot is free only once the guest has let go of what it holds.
+		p.offline, p.restartFor = append(p.offline, step), with(p.restartFor, slot)
+		return
+	}
+	p.Add(step)
+	p.now[slot] = p.want[slot]
+}
+
+// defaultStorage is where a small companion volume goes: beside the first disk.
+func (p *planner) defaultStorage() string {
+	for _, slot := range p.want.keys(func(key string) bool { return p.want.IsDisk(key) && !isFirmware(key) }) {
+		if storage := cmp.Or(p.spec.value(slot, OptionStorage), storageOf(p.now.volume(slot))); storage != "" {
+			return storage
+		}
+	}
+	for _, name := range p.layout.storagesFor(p.target, "images") {
+		if p.layout.storages[p.target][name].Active {
+			return name
+		}
+	}
+	return ""
+}
+
+func (p *planner) planExistingDisk(slot string, device Device) {
+	volume, actual := p.now.volume(slot), p.now.size(slot)
+	if device.DiskID != "" {
+		if ownerOf(volume) != holderVMID(device.DiskID) {
+			p.Problems.Addf(device.Path, "%s holds %s, which this program did not add. Use another slot, or detach that disk", slot, volume)
+		}
+		return
+	}
+	if p.spec.Fresh.Covers(device.Path+".image") && !p.spec.Fresh.Covers(device.Path) && !p.record.Creating {
+		p.Notef("leave %s as it is: an image is read only when its disk is created", slot)
+	}
+	for _, option := range []string{"efitype", "pre-enrolled-keys", "version", "file"} {
+		if s, declared := p.spec.setting(slot, option); declared && !s.Matches(p.now) {
+			p.Problems.Addf(s.Path, "is fixed when %s is made, and a new one would lose its contents. "+
+				"If that is what you want, drop it from the program (or remove it by hand), then declare it again", slot)
+		}
+	}
+	move := moveDisk{slot: slot, from: storageOf(volume), size: actual, live: p.up, oldFormat: formatOf(volume),
+		to: cmp.Or(p.spec.value(slot, OptionStorage), storageOf(volume)), format: p.spec.value(slot, OptionFormat)}
+	size := cmp.Or(ParseDriveSize(p.spec.value(slot, OptionSize)), actual)
+	moves, grows := move.to != move.from || cmp.Or(move.format, move.oldFormat) != move.oldFormat, size > actual
+	if !grows && !SameSize(size, actual) {
+		p.Problems.Addf(p.spec.pathOf(slot, OptionSize), "is %s, but %s already has %s, and disks never shrink. Set it to %s or more",
+			size, slot, actual, actual)
+	}
+	if (!moves && !grows) || !p.mayChangeVolume(slot, volume, moves) {
+		return
+	}
+	if grows && cmp.Or(move.format, move.oldFormat) == "vmdk" && (!moves || move.format != "") {
+		p.Problems.Addf(p.spec.pathOf(slot, OptionSize), "a vmdk disk cannot grow. Set format: qcow2 or raw as well")
+	}
+	var steps []lifecycle.Step[*job]
+	offline := p.up && (!p.vm.Live.has(slot) || (moves && p.movesOnlyOffline(move)))
+	if p.vm.isPending(slot) && p.vm.Live.has(slot) && !offline {
+		steps = append(steps, holdPending{slots: []string{slot}})
+	}
+	if move.live = p.up && !offline; moves {
+		steps = append(steps, move)
+		p.touch(slot)
+	}
+	if grows {
+		steps = append(steps, growDisk{slot: slot, from: actual, to: size, storage: move.to})
+	}
+	if offline {
+		p.offline, p.restartFor = append(p.offline, steps...), with(p.restartFor, slot)
+	} else {
+		p.Add(steps...)
+	}
+}
+
+// mayChangeVolume reports whether a slot's volume can be moved or grown, and records why not.
+func (p *planner) mayChangeVolume(slot, volume string, moves bool) bool {
+	path, snapshot := p.spec.pathOf(slot, ""), snapshotOf(p.snapshots, volume)
+	switch {
+	case p.vm.IsTemplate():
+		p.Problems.Addf(path, "the disks of a template can neither move nor grow. Make a new template, with the replaceOnChanges option or `--replace`")
+	case storageOf(volume) == "":
+		p.Problems.Addf(path, "%s is a device of the host (%s), which has no storage or size to change", slot, volume)
+	case moves && !p.vm.owns(volume):
+		p.Problems.Addf(path, "%s belongs to VMID %d, and a move would make it die with this VM. Move it through its owner", volume, ownerOf(volume))
+	case moves && snapshot != "":
+		p.Problems.Addf(path, "%s cannot move, because snapshot %q uses it and would stay behind. Delete that snapshot first", slot, snapshot)
+	default:
+		return true
+	}
+	return false
+}
+
+// movesOnlyOffline reports the moves that Proxmox refuses on a running VM.
+func (p *planner) movesOnlyOffline(move moveDisk) bool {
+	// These storages do not work with io_uring, which a running drive cannot give up.
+	wary := func(name string) bool {
+		return slices.Contains([]string{"lvm", "cifs"}, p.layout.storages[p.target][name].Type)
+	}
+	aio := p.vm.Live.options(move.slot)["aio"]
+	return move.slot == "tpmstate0" || (wary(move.to) && (aio == "io_uring" || (aio == "" && !wary(move.from) && !p.version9)))
+}

@@ -1,0 +1,167 @@
+package proxmox
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"net/http"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// machine is a VM on the power ladder.
+type machine struct {
+	*Cluster
+	vm *VM
+	// force is set if the plug may be pulled.
+	force bool
+	// ruthless is set if somebody else's shutdown or reboot may be aborted.
+	ruthless bool
+	// fresh is set while vm's status is as good as a new reading.
+	fresh bool
+}
+
+func (c *Cluster) machine(vm *VM, force bool) *machine {
+	own := *vm
+	return &machine{Cluster: c, vm: &own, force: force, fresh: true}
+}
+
+func (m *machine) String() string { return m.vm.String() }
+
+func (m *machine) Power(ctx context.Context) (lifecycle.PowerReading, error) {
+	var err error
+	if !m.fresh {
+		err = m.readStatus(ctx, m.vm)
+	}
+	if m.fresh = false; notOnNode(err) {
+		// The HA manager may start a VM on another node.
+		var moved *VM
+		if moved, err = m.locate(ctx, "", m.vm.VMID); err == nil && moved.uuid() != m.vm.uuid() {
+			err = strangerError{moved}
+		}
+		if err == nil {
+			m.vm = moved
+			err = m.readStatus(ctx, m.vm)
+		}
+	}
+	if err != nil {
+		return lifecycle.PowerReading{}, err
+	}
+	reading := lifecycle.PowerReading{Power: m.vm.Power, Detail: string(m.vm.Power)}
+	if m.vm.HAManaged {
+		reading.Detail += ", HA state " + m.vm.HAState
+		if m.vm.HAState == haError {
+			reading.Setback = fmt.Errorf("the HA manager has put it in the error state. Look at its tasks on %s", m.vm.Node)
+		}
+	}
+	return reading, nil
+}
+
+// request sends a power call. For an HA VM its task only files a request, which is why the ladder looks for itself.
+func (m *machine) request(ctx context.Context, action string, p params) error {
+	if err := m.clearHAError(ctx, m.vm); err != nil {
+		return err
+	}
+	err := m.run(ctx, http.MethodPost, m.vm.path("/status/"+action), p, watch{})
+	if m.ruthless && lifecycle.ClassOf(err) == lifecycle.Busy {
+		// overrule-shutdown never reaches a reboot. If we cannot either, the next attempt waits for it again.
+		tasks, _ := m.tasksOn(ctx, m.vm.Node, m.vm.VMID)
+		for _, task := range tasks {
+			if task.kind() == "qmreboot" || task.kind() == "qmshutdown" {
+				_ = m.abort(ctx, task)
+			}
+		}
+	}
+	return err
+}
+
+func (m *machine) Start(ctx context.Context) error {
+	if m.vm.Power == lifecycle.Paused {
+		return m.request(ctx, "resume", nil)
+	}
+	if err := m.request(ctx, "start", nil); !says(err, "already running") {
+		return err
+	}
+	return nil
+}
+
+func (m *machine) Shutdown(ctx context.Context, grace time.Duration) error {
+	if m.vm.Power == lifecycle.Paused {
+		if err := m.Start(ctx); err != nil { // A paused guest cannot hear us.
+			return err
+		}
+	}
+	if m.vm.HAManaged && !m.force {
+		// The HA manager always pulls the plug when the time is up.
+		return m.outsideHA(ctx, func() error { return m.shutdown(ctx, grace) })
+	}
+	return m.shutdown(ctx, grace)
+}
+
+func (m *machine) shutdown(ctx context.Context, grace time.Duration) error {
+	// Without a timeout, a guest with a dead agent can hold the VM's lock for ten minutes.
+	if err := m.request(ctx, "shutdown", params{"timeout": seconds(grace)}); !says(err, "powerdown failed", "received interrupt") {
+		return err
+	}
+	return nil
+}
+
+func seconds(d time.Duration) int { return max(1, int(math.Ceil(d.Seconds()))) }
+
+func (m *machine) Stop(ctx context.Context) error {
+	if m.vm.HAManaged {
+		return m.request(ctx, "stop", nil)
+	}
+	return m.request(ctx, "stop", params{"overrule-shutdown": 1})
+}
+
+// reboot restarts a VM without the HA manager taking part. Proxmox starts it again by itself,
+// some time after the task has ended, and a start of ours would race that. So we only wait.
+func (m *machine) reboot(ctx context.Context, grace time.Duration) (obeyed bool, err error) {
+	pid := m.vm.PID
+	err = m.request(ctx, "reboot", params{"timeout": seconds(grace)})
+	if says(err, "powerdown failed") {
+		return false, nil
+	}
+	if err != nil && lifecycle.ClassOf(err) != lifecycle.Uncertain {
+		return false, err
+	}
+	awaited := lifecycle.Awaited{
+		What: m.String() + " to come back from its reboot", Timeout: grace + rebootGap,
+		Remedy: "Look at its last start task on " + m.vm.Node,
+	}
+	m.fresh = false
+	return true, lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
+		now, err := m.Power(ctx)
+		return lifecycle.Seen{Done: now.Power == lifecycle.Running && m.vm.PID != pid, State: now.Detail}, err
+	})
+}
+
+// rebootGap bounds the time in which a rebooting VM reads stopped.
+const rebootGap = 3 * time.Minute
+
+// powerOn starts or resumes the VM.
+type powerOn struct{ afterRestart bool }
+
+func (powerOn) String() string  { return "start" }
+func (s powerOn) Routine() bool { return s.afterRestart }
+
+func (powerOn) Apply(ctx context.Context, j *job) error {
+	j.started = true
+	err := lifecycle.PowerOn(ctx, j.machine(j.vm, false))
+	if err == nil {
+		j.down, j.staleImage = false, false
+	}
+	return err
+}
+
+// powerOff shuts the VM down to stay down.
+type powerOff struct{}
+
+func (powerOff) String() string   { return "shut down" }
+func (powerOff) Disruptive() bool { return true }
+
+func (powerOff) Apply(ctx context.Context, j *job) error {
+	return lifecycle.PowerOff(ctx, j.machine(j.vm, j.spec.Policy.ForceStop), j.spec.Policy.UpdateLadder())
+}

@@ -1,0 +1,240 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// rootOnlyKeys have no privilege that a role could grant.
+var rootOnlyKeys = []string{
+	"args", "hookscript", "affinity", "arch", "hugepages", "keephugepages", "vmgenid", "amd-sev", "intel-tdx", "spice_enhancements",
+}
+
+// checker holds a plan against what the cluster has.
+type checker struct {
+	*job
+	p        *planner
+	problems lifecycle.Problems
+	// needed is the space that the plan takes on each storage.
+	needed map[string]lifecycle.Size
+	err    error
+}
+
+// preflight checks all that can be checked before the first write. What is
+// missing but may yet be made by the same run goes to the job's missing list.
+func (j *job) preflight(ctx context.Context) (lifecycle.Problems, error) {
+	p := j.plan()
+	c := &checker{job: j, p: p, problems: p.Problems, needed: map[string]lifecycle.Size{}}
+	if j.cloning != nil {
+		c.step(ctx, *j.cloning)
+	}
+	for _, step := range p.Steps {
+		c.step(ctx, step)
+	}
+	before := j.vm.effective()
+	arrives := j.record.Creating || j.target != j.vm.Node
+	for _, key := range changedKeys(before, p.want) {
+		if !j.rootLogin && (slices.Contains(rootOnlyKeys, key) || namesHostDevice(p.want, key) || namesHostDevice(before, key)) {
+			c.problems.Addf(j.spec.pathOf(key, ""), "%s needs root@pam. %s", key, rootRemedy)
+		}
+	}
+	for _, key := range lifecycle.Slots(p.want) {
+		switch o := p.want.options(key); {
+		case isNIC(key) && o["bridge"] != "" && (arrives || o["bridge"] != before.options(key)["bridge"]):
+			c.bridge(ctx, j.spec.pathOf(key, "bridge"), o["bridge"])
+		case j.spec.Devices[key].CD && storageOf(o["file"]) != "" && (arrives || o["file"] != before.volume(key)):
+			c.file(ctx, j.spec.pathOf(key, "file"), o["file"], contentISO)
+		case key == "cicustom" && (arrives || p.want[key] != before[key]):
+			for _, part := range lifecycle.Slots(o) {
+				c.file(ctx, j.spec.pathOf(key, part), o[part], "snippets")
+			}
+		}
+	}
+	c.readiness()
+	return c.problems, c.err
+}
+
+func (c *checker) step(ctx context.Context, step lifecycle.Step[*job]) {
+	switch s := step.(type) {
+	case cloneVM:
+		for _, slot := range s.source.Live.keys(s.source.Live.IsDisk) {
+			if s.storage != "" {
+				c.volume(ctx, c.spec.pathOf(slot, OptionStorage), s.node, s.storage, s.source.Live.size(slot), 0)
+			}
+		}
+	case addDisk:
+		if s.storage != "" && s.volume == "" {
+			c.volume(ctx, c.spec.pathOf(s.slot, OptionStorage), c.target, s.storage, s.size, 0)
+			c.format(ctx, s.slot, s.storage, s.format)
+		}
+		if s.image != "" && s.volume == "" {
+			c.image(ctx, s)
+		}
+	case moveDisk:
+		c.volume(ctx, c.spec.pathOf(s.slot, OptionStorage), c.target, s.to, s.size, c.used(ctx, c.vm, s.slot))
+		c.format(ctx, s.slot, s.to, s.format)
+	case growDisk:
+		c.volume(ctx, c.spec.pathOf(s.slot, OptionSize), c.target, s.storage, s.to-s.from, 0)
+	case migrate:
+		for _, slot := range c.vm.Live.keys(c.vm.Live.IsDisk) {
+			if source := storageOf(c.vm.Live.volume(slot)); source != "" && !c.layout.storages[s.from][source].Shared {
+				if _, there := c.layout.storages[s.to][source]; there || s.storages[source] != "" {
+					c.volume(ctx, c.spec.pathOf(slot, OptionStorage), s.to, cmp.Or(s.storages[source], source),
+						c.vm.Live.size(slot), c.used(ctx, c.vm, slot))
+				}
+			}
+		}
+	case addCloudInitDrive:
+		if !c.spec.HandsOff.Touches("disks") && (c.spec.CloudInit.Storage != "" || len(c.problems) == 0) {
+			c.volume(ctx, "cloudInit.storage", c.target, s.storage, 0, 0)
+		}
+	case insertSeed:
+		if s.seed == nil {
+			c.file(ctx, "cloudInit.seed", s.volume, contentISO)
+		} else {
+			c.storage(ctx, "cloudInit.storage", c.target, storageOf(s.volume), contentISO, 0)
+		}
+	}
+}
+
+// storage checks that a storage takes a type of content and has so much space left. Before
+// it says no, it asks the node itself, because the cluster's listing is up to 10 s old.
+func (c *checker) storage(ctx context.Context, path, node, name, content string, space lifecycle.Size) bool {
+	storage, err := c.layout.storage(node, name, content)
+	if err != nil {
+		c.problems.Check(path, err)
+		return false
+	}
+	c.needed[node+"/"+name] += space
+	if space = c.needed[node+"/"+name]; storage.Active && (space <= storage.Free() || storage.Total == 0) {
+		return true
+	}
+	var now struct{ Active, Avail number }
+	switch err := c.get(ctx, pathf("/nodes/%s/storage/%s/status", node, name), nil, &now); {
+	case err != nil:
+		c.problems.Addf(path, "storage %s on %s is not available: %v", name, node, err)
+	case now.Active == 0:
+		c.problems.Addf(path, "storage %s on %s is not active. Bring it back, or use another", name, node)
+	case space > lifecycle.Size(now.Avail):
+		c.problems.Addf(path, "storage %s on %s has %s free, and this needs %s. Make room, or use another",
+			name, node, lifecycle.Size(now.Avail).Rounded(), space.Rounded())
+	default:
+		return true
+	}
+	return false
+}
+
+// volume checks a storage for a volume of some size, of which data bytes will be written at once.
+func (c *checker) volume(ctx context.Context, path, node, name string, size, data lifecycle.Size) {
+	if c.layout.storages[node][name].thick() {
+		data = size
+	}
+	c.storage(ctx, path, node, name, "images", data)
+}
+
+// used is how much data a copy of a disk writes: what the volume holds, or its size if the storage does not tell.
+func (c *Cluster) used(ctx context.Context, vm *VM, slot string) lifecycle.Size {
+	volid, size := vm.Live.volume(slot), vm.Live.size(slot)
+	if vm.Digest == "" {
+		return 0 // A VM that does not exist yet.
+	}
+	volumes, _ := c.volumes(ctx, vm.Node, storageOf(volid), params{"vmid": ownerOf(volid)}) // Without it we assume the worst.
+	for _, volume := range volumes {
+		if sameVolume(volume.ID, volid) && volume.Used > 0 && volume.Parent == "" {
+			return min(volume.Used, size)
+		}
+	}
+	return size
+}
+
+// format refuses a format that the storage lacks, which the server would silently replace with another.
+func (c *checker) format(ctx context.Context, slot, name, format string) {
+	storage := c.layout.storages[c.target][name]
+	if format == "" || storage.formats() == nil || slices.Contains(storage.formats(), format) {
+		return
+	}
+	if storage.Type == "lvm" && format == "qcow2" && c.version9 {
+		var reply json.RawMessage // It depends on the storage's snapshot-as-volume-chain.
+		if c.get(ctx, pathf("/nodes/%s/storage", c.target), params{"storage": name, "format": 1}, &reply) == nil &&
+			strings.Contains(string(reply), format) {
+			return
+		}
+	}
+	c.problems.Addf(c.spec.pathOf(slot, OptionFormat), "storage %s (%s) cannot hold the format %s. %s",
+		name, storage.Type, format, lifecycle.Choices("", storage.formats()))
+}
+
+func (c *checker) bridge(ctx context.Context, path, name string) {
+	bridges, err := c.bridgesOn(ctx, c.target)
+	switch {
+	case forbidden(err) || slices.Contains(bridges, name):
+	case err != nil:
+		c.err = err
+	default:
+		c.problems.Addf(path, "node %s has no bridge %q (or we lack SDN.Use on it). %s", c.target, name, lifecycle.Choices(name, bridges))
+	}
+}
+
+// file looks for a file on the target, and returns it if it is there.
+func (c *checker) file(ctx context.Context, path, volid, content string) (Volume, bool) {
+	if !c.storage(ctx, path, c.target, storageOf(volid), content, 0) {
+		return Volume{}, false
+	}
+	var names []string
+	for _, since := range []time.Time{{}, time.Now()} {
+		files, err := c.listings.Since(ctx, c.target+"/"+storageOf(volid)+"/"+content, since, func(ctx context.Context) ([]Volume, error) {
+			return c.Files(ctx, c.target, storageOf(volid), content)
+		})
+		if err != nil {
+			c.err = err
+			return Volume{}, false
+		}
+		names = nil
+		for _, file := range files {
+			if names = append(names, file.ID); sameVolume(file.ID, volid) {
+				return file, true
+			}
+		}
+	}
+	c.missing.Addf(path, "%s is not on node %s. %s", volid, c.target, lifecycle.Choices(volid, names))
+	return Volume{}, false
+}
+
+func (c *checker) image(ctx context.Context, s addDisk) {
+	path, content := lifecycle.JoinPath(c.spec.pathOf(s.slot, ""), "image"), "images"
+	switch {
+	case strings.Contains(s.image, ":iso/"):
+		c.problems.Addf(path, "%s is stored as an ISO, from which Proxmox fills no disk. Attach an installer under cdroms; "+
+			"get a cloud image with a virt:proxmox:Image", s.image)
+		return
+	case strings.Contains(s.image, ":import/"):
+		content = contentImport
+	}
+	file, found := c.file(ctx, path, s.image, content)
+	var info struct{ Size number }
+	if found && s.size > 0 && c.get(ctx, pathf("/nodes/%s/storage/%s/content/%s", c.target, storageOf(s.image), s.image), nil, &info) == nil {
+		file.Size = lifecycle.Size(info.Size) // The listing has the size of the file, and this that of the disk in it.
+	}
+	if s.size > 0 && file.Size >= s.size+sizeStep {
+		c.problems.Addf(c.spec.pathOf(s.slot, OptionSize), "is %s, but the image has %s, and disks never shrink. Set it to that or more",
+			s.size, file.Size)
+	}
+}
+
+// readiness refuses a wait that could only time out.
+func (c *checker) readiness() {
+	policy, want := c.spec.Policy, c.p.want
+	if !policy.Waits() || want.agentEnabled() || c.spec.HandsOff.Touches("agent") || c.wantedPower() == lifecycle.Stopped {
+		return
+	}
+	if policy.WaitFor != lifecycle.ReadyPort || (len(staticAddresses(want)) == 0 && !c.spec.HandsOff.Touches("nics")) {
+		c.problems.Addf("waitFor", "%s is the guest agent's answer, and the VM has none. Set agent: true, "+
+			"or use waitFor: port with a static address", policy.WaitFor)
+	}
+}

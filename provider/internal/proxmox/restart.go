@@ -1,0 +1,141 @@
+package proxmox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// restart takes the VM down; the plans that follow do their offline work and start it.
+// A shutdown and a start, unlike Proxmox's reboot, report a start that fails and leave no gap to race in.
+type restart struct {
+	reasons     []string
+	offlineWork bool
+}
+
+func (s restart) String() string { return "restart, for: " + strings.Join(s.reasons, ", ") }
+func (restart) Disruptive() bool { return true }
+
+func (s restart) Apply(ctx context.Context, j *job) error {
+	policy := j.spec.Policy
+	// A VM that is still marked from an earlier run is the one that its group waits for.
+	if j.vm.RestartTag == "" {
+		if err := j.takeTurn(ctx); err != nil {
+			return err
+		}
+		if err := j.setRestartTag(ctx, j.groupTag()); err != nil {
+			return err
+		}
+		if err := j.readStatus(ctx, j.vm); err != nil || !j.vm.running() {
+			return err
+		}
+	}
+	m, ladder := j.machine(j.vm, policy.ForceStop), policy.UpdateLadder()
+	if j.vm.HAManaged && !s.offlineWork && ladder.Grace > 0 {
+		obeyed, err := m.reboot(ctx, ladder.Grace)
+		if j.restarted, j.started = obeyed, obeyed; obeyed || err != nil {
+			return err
+		}
+		if !ladder.Force {
+			return lifecycle.ErrStillRunning(m, ladder.Grace)
+		}
+		ladder.Grace = 0
+	}
+	j.down = true
+	if err := lifecycle.PowerOff(ctx, m, ladder); err != nil {
+		return err
+	}
+	j.restarted = true
+	return nil
+}
+
+func (j *job) groupTag() string {
+	if j.spec.Policy.RestartGroup == "" {
+		return restartTag
+	}
+	return restartTag + "." + lifecycle.Hash(j.spec.Scope, j.spec.Policy.RestartGroup)[:8]
+}
+
+// takeTurn waits until no other member of the VM's restart group is down, in this run or from an earlier one.
+func (j *job) takeTurn(ctx context.Context) (err error) {
+	policy := j.spec.Policy
+	if policy.RestartGroup == "" || j.leaveGroup != nil {
+		return nil
+	}
+	if j.leaveGroup, err = j.groups.Enter(ctx, policy.RestartGroup, j.vm.String()); err != nil {
+		return err
+	}
+	defer lifecycle.OffTheClock(ctx)()
+	awaited := lifecycle.Awaited{
+		What:    fmt.Sprintf("the other members of restart group %q to be ready", policy.RestartGroup),
+		Timeout: policy.ShutdownTimeout + policy.WaitTimeout + time.Minute,
+		Every:   500 * time.Millisecond,
+		Remedy:  fmt.Sprintf("Finish that VM first with `pulumi up --target`, or remove its tag %s if it is ready", j.groupTag()),
+	}
+	return lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
+		if err := j.groups.Halted(policy.RestartGroup); err != nil {
+			return lifecycle.Seen{}, err
+		}
+		site, err := j.siteSince(ctx, time.Now())
+		if err != nil {
+			return lifecycle.Seen{}, err
+		}
+		for _, other := range site.guests {
+			if other.VMID != j.vm.VMID && slices.Contains(other.Tags, j.groupTag()) {
+				return lifecycle.NotYet("VM %d (%s) has not come back from an earlier restart", other.VMID, other.Name)
+			}
+		}
+		return lifecycle.Done()
+	})
+}
+
+// setRestartTag marks the VM as taken down by us, or with "" as back. The mark lets a run that
+// follows a killed one start the VM again, and hold back the rest of its group until then.
+func (j *job) setRestartTag(ctx context.Context, tag string) error {
+	vm, err := j.rewrite(ctx, j.vm, func(vm *VM) Config {
+		vm.RestartTag = tag
+		return Config{"tags": vm.Live["tags"]}
+	})
+	if forbidden(err) {
+		lifecycle.Warnf(ctx, "cannot tag %s while it restarts, so a run that is killed now leaves it stopped: %v", vm, err)
+		vm.RestartTag, err = "", nil
+	}
+	if err != nil {
+		j.stale = true
+		return err
+	}
+	j.vm = vm
+	return nil
+}
+
+// recoverRestart does what it can, after a failure, not to leave the VM down or marked because of us.
+func (j *job) recoverRestart(ctx context.Context, cause error) {
+	// A VM that lacks a Disk which we took off for a migration is better left down.
+	whole := !slices.ContainsFunc(lifecycle.Slots(j.carried), func(key string) bool { return !j.vm.Live.has(key) })
+	var err error
+	switch {
+	case j.down && !j.vm.running() && !j.started && whole:
+		if err = (powerOn{}).Apply(ctx, j); err == nil {
+			err = j.look(ctx)
+		}
+	case j.vm.RestartTag != "" && j.vm.running() && errors.Is(cause, lifecycle.ErrGuestRefused):
+		err = j.setRestartTag(ctx, "")
+	}
+	if err != nil {
+		lifecycle.Warnf(ctx, "%s may be left stopped, until the next `pulumi up` starts it: %v", j.vm, err)
+	}
+}
+
+// endRestart lets the next member of the group go, or stops the roll.
+func (j *job) endRestart(err error) {
+	if j.leaveGroup != nil {
+		j.leaveGroup(err)
+	} else if group := j.spec.Policy.RestartGroup; err != nil && group != "" && j.vm != nil && j.vm.RestartTag != "" {
+		j.groups.Halt(group, j.vm.String())
+	}
+}

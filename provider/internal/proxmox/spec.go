@@ -1,0 +1,191 @@
+package proxmox
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// Spec is what a program declares for a VM. What it leaves out is not managed.
+type Spec struct {
+	// Owner is the resource's URN, the one identity that survives a crash.
+	Owner string
+	// Scope tells this stack's restart groups from another's.
+	Scope string
+	// DefaultName is the name of a new VM that declares none.
+	DefaultName string
+
+	VMID     int
+	Node     string
+	Nodes    []string
+	Clone    *Clone
+	Template *bool
+	Pool     string
+	HA       *HA
+	Policy   lifecycle.Policy
+
+	Settings []Setting
+	// Devices holds the declared devices by their key in the config.
+	Devices   map[string]Device
+	CloudInit CloudInit
+
+	// HandsOff lists the inputs that are unknown or ignored. They are neither written nor reset.
+	HandsOff lifecycle.Paths
+	// Fresh lists the inputs that differ from the stored state.
+	Fresh lifecycle.Paths
+	// Unknown lists those of HandsOff that have no value yet.
+	Unknown lifecycle.Paths
+	// Holder is set for the VM that holds a standalone Disk.
+	Holder bool
+}
+
+// Clone names the origin of a VM.
+type Clone struct {
+	Name   string
+	VMID   int
+	Linked bool
+}
+
+// Device is a declared slot.
+type Device struct {
+	Path string
+	CD   bool
+	// Image is the volume that a new disk is filled from.
+	Image string
+	// DiskID is the standalone Disk that the slot holds.
+	DiskID string
+}
+
+// Setting is one declared value, in the server's spelling.
+type Setting struct {
+	Path string
+	Location
+	Value string
+	// Default is what an unset location means.
+	Default string
+	// Same compares a declared value with an observed one. Nil compares the text.
+	Same func(declared, observed string) bool
+}
+
+// Matches reports whether a config has the setting's value, by meaning.
+func (s Setting) Matches(c Config) bool {
+	observed, ok := c.Get(s.Location)
+	if !ok {
+		observed = s.Default
+	}
+	return s.means(observed)
+}
+
+func (s Setting) means(observed string) bool {
+	return s.Value == observed || (s.Same != nil && s.Same(s.Value, observed))
+}
+
+// setting returns what is declared at a location.
+func (s *Spec) setting(key, option string) (Setting, bool) {
+	i := slices.IndexFunc(s.Settings, func(setting Setting) bool { return setting.Location == Location{key, option} })
+	if i < 0 {
+		return Setting{}, false
+	}
+	return s.Settings[i], true
+}
+
+func (s *Spec) value(key, option string) string {
+	setting, _ := s.setting(key, option)
+	return setting.Value
+}
+
+// pathOf names the input behind a location, as closely as the program allows.
+func (s *Spec) pathOf(key, option string) string {
+	if setting, ok := s.setting(key, option); ok {
+		return setting.Path
+	}
+	if device, ok := s.Devices[key]; ok {
+		return device.Path
+	}
+	return key
+}
+
+// disks lists the declared disks, an EFI disk and a TPM included.
+func (s *Spec) disks() []string {
+	return slices.DeleteFunc(lifecycle.Slots(s.Devices), func(key string) bool { return !isDrive(key) || s.Devices[key].CD })
+}
+
+func (s *Spec) wantsTemplate() bool { return s.Template != nil && *s.Template }
+
+// Record is what we remember about a VM between runs. It is stored as JSON in
+// the resource's state, in the clear, so it holds no value that the program declared.
+type Record struct {
+	Cluster string `json:"cluster,omitempty"`
+	VMID    int    `json:"vmid"`
+	// Node is where to look first. It is no part of the identity.
+	Node string `json:"node,omitempty"`
+	UUID string `json:"uuid,omitempty"`
+	// MACs holds hashes of the MAC addresses.
+	MACs []string `json:"macs,omitempty"`
+	// Marker identifies the VM until its UUID has been seen.
+	Marker   string `json:"marker,omitempty"`
+	Imported bool   `json:"imported,omitempty"`
+	// Creating is set until the VM has once had all that was declared.
+	Creating bool `json:"creating,omitempty"`
+	// Unfinished is set while the next update has work left, whatever the inputs say.
+	Unfinished bool `json:"unfinished,omitempty"`
+
+	// Applied maps the inputs that a create or update of ours applied to their locations.
+	// Only these are reset when they are dropped. A device is here only if we added it.
+	Applied map[string]string `json:"applied,omitempty"`
+	// Baseline is what a dropped input goes back to: the template's config, or our defaults for a new VM.
+	Baseline Config `json:"baseline,omitempty"`
+	// Pending lists the keys at which a change of ours waits for a restart.
+	Pending []string `json:"pending,omitempty"`
+	// TagCase is set if the cluster tells tags apart by case.
+	TagCase bool `json:"tagCase,omitempty"`
+
+	// Volumes holds each slot's volume as last seen.
+	Volumes map[string]string `json:"volumes,omitempty"`
+	// Kept holds the volumes of dropped disks, by their former slot.
+	Kept map[string]Kept `json:"kept,omitempty"`
+	// Garbage lists volumes of ours that have yet to be seen gone.
+	Garbage []string `json:"garbage,omitempty"`
+	// Disks holds the ids of the standalone Disks, by slot.
+	Disks map[string]string `json:"disks,omitempty"`
+
+	// CloudInitSlot is set if we added the cloud-init drive, or put something in its place.
+	CloudInitSlot string `json:"cloudInitSlot,omitempty"`
+	// Seed is the volume of the seed ISO that we attached.
+	Seed string `json:"seed,omitempty"`
+	// SeedPlaces lists, as node/storage, where a seed of this VM may be.
+	SeedPlaces []string `json:"seedPlaces,omitempty"`
+}
+
+// Kept is a detached volume.
+type Kept struct {
+	Volume string `json:"volume"`
+	// Key is its unusedN, which survives a migration that renames the volume.
+	Key string `json:"key"`
+}
+
+// editable returns a copy whose maps can be written to.
+func (r Record) editable() *Record {
+	r.Applied, r.Volumes, r.Kept, r.Disks = cloned(r.Applied), cloned(r.Volumes), cloned(r.Kept), cloned(r.Disks)
+	r.Pending, r.Garbage, r.SeedPlaces = slices.Clone(r.Pending), slices.Clone(r.Garbage), slices.Clone(r.SeedPlaces)
+	return &r
+}
+
+func cloned[M ~map[string]V, V any](m M) M {
+	out := make(M, len(m))
+	maps.Copy(out, m)
+	return out
+}
+
+// with returns the list with the element in it once.
+func with(list []string, element string) []string {
+	if slices.Contains(list, element) {
+		return list
+	}
+	return append(list, element)
+}
+
+func without(list []string, element string) []string {
+	return slices.DeleteFunc(slices.Clone(list), func(other string) bool { return other == element })
+}

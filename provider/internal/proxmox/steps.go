@@ -1,0 +1,176 @@
+package proxmox
+
+import (
+	"context"
+	"net/http"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// write changes a VM's config; an empty value removes its key. The digest makes the write fail if the
+// VM has changed since we looked, so a write and its repeat never both apply, nor any to a stranger.
+func (c *Cluster) write(ctx context.Context, vm *VM, values Config, extra params) error {
+	p, method, removed := params{"digest": vm.Digest}, http.MethodPut, []string{}
+	for _, key := range lifecycle.Slots(values) {
+		value := values[key]
+		switch key {
+		case "description":
+			value = markedDescription(value, vm.Marker)
+		case "tags":
+			value = strings.Trim(value+";"+vm.RestartTag, ";")
+		}
+		if value == "" {
+			removed = append(removed, key) // An empty value would not clear it.
+		} else {
+			p[key] = value
+		}
+		// What may allocate or free runs as a task, which does not hold one of the node's three workers.
+		if isDrive(key) || isUnused(key) {
+			method = http.MethodPost
+		}
+	}
+	if len(removed) > 0 {
+		p["delete"] = strings.Join(removed, ",")
+	}
+	for key, value := range extra {
+		p[key] = value
+	}
+	err := c.run(ctx, method, vm.path("/config"), p, watch{progress: true})
+	if says(err, "hotplug problem") && !says(err, "got timeout", "got lock request timeout") {
+		// All was written, and this part stays pending. The next look decides about a restart.
+		lifecycle.Warnf(ctx, "%s could not take a change while running: %v", vm, err)
+		return nil
+	}
+	return err
+}
+
+// rewrite makes a write that is no step of a plan: change sees the VM afresh for each attempt.
+func (c *Cluster) rewrite(ctx context.Context, vm *VM, change func(*VM) Config) (*VM, error) {
+	current := vm
+	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) (err error) {
+		if current == nil {
+			if current, err = c.locate(ctx, vm.Node, vm.VMID); err != nil {
+				return err
+			}
+			if current.Status = vm.Status; current.uuid() != vm.uuid() {
+				return strangerError{current}
+			}
+		}
+		vm, current = current, nil
+		values := change(vm)
+		if len(values) == 0 {
+			return nil
+		}
+		return c.write(ctx, vm, values, nil)
+	}})
+	return vm, err
+}
+
+// configure sets and removes keys.
+type configure struct{ values Config }
+
+func (s configure) String() string {
+	var set, removed, parts []string
+	for _, key := range lifecycle.Slots(s.values) {
+		if s.values[key] == "" {
+			removed = append(removed, key)
+		} else {
+			set = append(set, key)
+		}
+	}
+	if set != nil {
+		parts = append(parts, "set "+strings.Join(set, ", "))
+	}
+	if removed != nil {
+		parts = append(parts, "remove "+strings.Join(removed, ", "))
+	}
+	return strings.Join(parts, "; ")
+}
+
+func (s configure) Apply(ctx context.Context, j *job) error {
+	before := j.vm.effective()
+	for _, setting := range j.spec.Settings {
+		if _, ok := s.values[setting.Key]; ok && !setting.Matches(before) {
+			j.written[setting.Path] = true
+		}
+	}
+	for key := range s.values {
+		if device, ok := j.spec.Devices[key]; ok && !before.has(key) {
+			j.written[device.Path] = true
+		}
+		j.staleImage = j.staleImage || isCloudInitKey(key) || key == "name"
+	}
+	if err := j.write(ctx, j.vm, s.values, nil); err != nil {
+		return err
+	}
+	for key := range s.values {
+		j.written[key] = true
+		delete(j.carried, key)
+	}
+	return nil
+}
+
+// unmark is the last step of a create.
+func (j *job) unmark(ctx context.Context) (err error) {
+	description := desired(j.vm.Live, j.spec, j.record, nil)["description"]
+	if _, declared := j.spec.setting("description", ""); !declared && description == "" {
+		description = j.record.Baseline["description"] // It may have left no room for the marker.
+	}
+	j.vm, err = j.rewrite(ctx, j.vm, func(vm *VM) Config {
+		vm.Marker = ""
+		vm.Live.set(Location{Key: "description"}, description)
+		return Config{"description": description}
+	})
+	return err
+}
+
+// awaitLock waits for a backup, a migration or a snapshot. We never abort those.
+type awaitLock struct{ lock string }
+
+func (s awaitLock) String() string { return "wait for the VM's " + s.lock + " lock to clear" }
+
+func (awaitLock) Apply(ctx context.Context, j *job) error {
+	_, err := j.awaitUnlocked(ctx, j.vm)
+	return err
+}
+
+// makeTemplate turns the VM into a template.
+type makeTemplate struct{ fresh bool }
+
+func (makeTemplate) String() string {
+	return "make it a template, for good: it will never run again, and its disks can neither move nor grow"
+}
+
+func (s makeTemplate) Disruptive() bool { return !s.fresh }
+
+func (makeTemplate) Apply(ctx context.Context, j *job) error {
+	defer j.ledger.changeTemplates()
+	j.record.Volumes = map[string]string{} // They are about to be renamed, not to leave.
+	return j.run(ctx, http.MethodPost, j.vm.path("/template"), nil, watch{})
+}
+
+// holdPending takes the pending changes off some drives. Such a change names the volume, and would bring the old
+// one back after a move, or the old size after a resize. Its options are written again afterwards, unless discarded.
+type holdPending struct {
+	slots   []string
+	discard bool
+}
+
+func (s holdPending) String() string {
+	if s.discard {
+		return "take back the pending removal of " + strings.Join(s.slots, ", ")
+	}
+	return "set aside the pending options of " + strings.Join(s.slots, ", ")
+}
+
+func (s holdPending) Routine() bool { return !s.discard }
+
+func (s holdPending) Apply(ctx context.Context, j *job) error {
+	for _, slot := range s.slots {
+		if !s.discard {
+			j.carried[slot] = j.vm.Pending[slot]
+		}
+	}
+	return j.write(ctx, j.vm, nil, params{"revert": strings.Join(s.slots, ",")})
+}

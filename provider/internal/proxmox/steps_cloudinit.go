@@ -1,0 +1,219 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// seedPrefix begins the file name of every seed that belongs to one VM.
+const seedPrefix = "virt-seed-"
+
+// seedName begins the names of one VM's seeds; a digest of the content follows.
+// The UUID keeps them apart from those of a later VM with the same VMID.
+func seedName(vmid int, uuid string) string {
+	return fmt.Sprintf("%s%d-%s-", seedPrefix, vmid, lifecycle.Hash(uuid)[:8])
+}
+
+// seedOf gathers a VM's seed. The plain fields come from its config, so that what a template gave it applies too.
+func seedOf(c Config, spec *Spec, vm *VM) cloudinit.Seed {
+	ci := spec.CloudInit
+	keys, _ := url.PathUnescape(c["sshkeys"])
+	seed := cloudinit.Seed{
+		InstanceID: cmp.Or(ci.InstanceID, fmt.Sprintf("vm-%d-%s", vm.VMID, lifecycle.Hash(vm.uuid())[:8])),
+		Hostname:   cmp.Or(ci.Hostname, c["name"]),
+		User:       strings.TrimSpace(c["ciuser"]), Password: spec.CloudInit.Password,
+		DNSServers: SplitList(c["nameserver"]), SearchDomains: SplitList(c["searchdomain"]),
+		UserData: ci.UserData, VendorData: ci.VendorData, NetworkConfig: ci.NetworkConfig,
+	}
+	for line := range strings.Lines(keys) {
+		// A template may have a key that no guest could use, which must not cost the others.
+		usable, _ := cloudinit.ParseSSHKeys([]string{line})
+		seed.SSHKeys = append(seed.SSHKeys, usable...)
+	}
+	if ci.UpgradePackages != nil || c.has("ciupgrade") {
+		seed.UpgradePackages = new(c.flag("ciupgrade") || !c.has("ciupgrade"))
+	}
+	for _, key := range c.keys(isNIC) {
+		ip := c.options(ipConfigKey(key))
+		seed.NICs = append(seed.NICs, cloudinit.NIC{
+			MAC: c.options(key)["macaddr"], IPv4: ip["ip"], Gateway4: ip["gw"], IPv6: ip["ip6"], Gateway6: ip["gw6"],
+		})
+	}
+	return seed
+}
+
+func ipConfigKey(nic string) string { return "ipconfig" + strings.TrimPrefix(nic, "net") }
+
+// changeMedium writes a CD drive and keeps the boot order, to which the server appends every CD that it is given.
+func (j *job) changeMedium(ctx context.Context, slot, value string) error {
+	if c := j.vm.effective(); c.has("boot") && j.carried["boot"] == "" {
+		j.carried["boot"] = c["boot"]
+	}
+	return j.write(ctx, j.vm, Config{slot: value}, nil)
+}
+
+// ejectCD empties a drive. That frees the volume of a cloud-init drive.
+type ejectCD struct {
+	slot      string
+	cloudInit bool
+}
+
+func (s ejectCD) String() string {
+	if s.cloudInit {
+		return "empty the cloud-init drive at " + s.slot
+	}
+	return "eject " + s.slot + " for the migration"
+}
+
+func (s ejectCD) Apply(ctx context.Context, j *job) error {
+	if s.cloudInit {
+		j.record.CloudInitSlot = s.slot
+	}
+	if volume := j.vm.Live.volume(s.slot); seedFamily(volume) != "" {
+		j.leftSeed = volume
+	}
+	return j.changeMedium(ctx, s.slot, emptyCD)
+}
+
+// addCloudInitDrive adds Proxmox's own cloud-init drive.
+type addCloudInitDrive struct{ slot, storage string }
+
+func (s addCloudInitDrive) String() string {
+	return fmt.Sprintf("add a cloud-init drive on %s at %s", s.storage, s.slot)
+}
+
+func (s addCloudInitDrive) Apply(ctx context.Context, j *job) error {
+	release, err := j.onStorage(ctx, j.vm.Node, s.storage)
+	if err != nil {
+		return err
+	}
+	defer release()
+	j.record.CloudInitSlot, j.record.Seed = s.slot, ""
+	err = j.write(ctx, j.vm, Config{s.slot: s.storage + ":cloudinit,media=cdrom"}, nil)
+	if !says(err, "already exists") {
+		return err
+	}
+	// The name is fixed, so an earlier drive of this VMID is in the way. It holds no data: use it.
+	volumes, listErr := j.volumes(ctx, j.vm.Node, s.storage, params{"vmid": j.vm.VMID})
+	for _, volume := range volumes {
+		if isCloudInitVolume(volume.ID) && listErr == nil {
+			return j.write(ctx, j.vm, Config{s.slot: volume.ID + ",media=cdrom"}, nil)
+		}
+	}
+	return err
+}
+
+// regenerateCloudInit rebuilds the drive of a running VM, which a reboot from inside the guest would not.
+type regenerateCloudInit struct{}
+
+func (regenerateCloudInit) String() string { return "regenerate the cloud-init drive" }
+
+func (regenerateCloudInit) Apply(ctx context.Context, j *job) error {
+	err := j.send(ctx, http.MethodPut, j.vm.path("/cloudinit"), nil, nil)
+	j.staleImage = err != nil
+	return err
+}
+
+// insertSeed attaches a seed ISO, after uploading it if it is the VM's own.
+// The old one goes only afterwards, because a missing ISO stops a start.
+type insertSeed struct {
+	slot, volume string
+	seed         *cloudinit.Seed
+}
+
+func (s insertSeed) String() string {
+	if s.seed != nil {
+		return fmt.Sprintf("write a cloud-init seed to %s, and attach it at %s", storageOf(s.volume), s.slot)
+	}
+	return fmt.Sprintf("attach the seed %s at %s", s.volume, s.slot)
+}
+
+func (s insertSeed) Apply(ctx context.Context, j *job) error {
+	old := j.vm.effective().volume(s.slot)
+	if storage, _, name := splitFileVolume(s.volume); s.seed != nil {
+		j.record.SeedPlaces, j.seedsSwept = with(j.record.SeedPlaces, j.vm.Node+"/"+storage), false
+		if _, err := j.PutSeed(ctx, j.vm.Node, storage, name, *s.seed); err != nil {
+			return err
+		}
+	}
+	j.record.CloudInitSlot = s.slot
+	if err := j.changeMedium(ctx, s.slot, s.volume+",media=cdrom"); err != nil {
+		return err
+	}
+	j.ReleaseSeed(ctx, cmp.Or(j.leftNode, j.vm.Node), cmp.Or(j.leftSeed, old), s.volume)
+	return nil
+}
+
+// trackSeed notes where the seed that the VM has is, also if a killed run put it there.
+func (s *situation) trackSeed() {
+	c := s.vm.effective()
+	slot := cloudInitSlot(c, s.spec, s.record)
+	if volume := c.volume(slot); strings.Contains(volume, ":iso/"+seedName(s.vm.VMID, s.vm.uuid())) {
+		s.record.CloudInitSlot = slot
+		s.record.SeedPlaces = with(s.record.SeedPlaces, s.vm.Node+"/"+storageOf(volume))
+	}
+}
+
+// sweepSeeds deletes the VM's seeds that it no longer uses.
+type sweepSeeds struct{}
+
+func (sweepSeeds) String() string { return "delete earlier cloud-init seeds" }
+func (sweepSeeds) Routine() bool  { return true }
+
+func (sweepSeeds) Apply(ctx context.Context, j *job) error {
+	err := j.deleteSeeds(ctx, func(node, volume string) bool {
+		here := node == j.vm.Node || j.layout.storages[node][storageOf(volume)].Shared
+		return here && (j.vm.Live.slotOf(volume) != "" || j.vm.Pending.slotOf(volume) != "" || snapshotOf(j.snapshots, volume) != "")
+	})
+	j.seedsSwept = err == nil
+	return err
+}
+
+// deleteSeeds deletes the VM's seeds in every place that may have one, but for those to keep.
+func (j *job) deleteSeeds(ctx context.Context, keep func(node, volume string) bool) error {
+	site, err := j.site(ctx)
+	if err != nil {
+		return err
+	}
+	prefix := ":iso/" + seedName(j.record.VMID, j.record.UUID)
+	for _, place := range j.record.SeedPlaces {
+		node, storage, _ := strings.Cut(place, "/")
+		if site.storages[j.record.Node][storage].Shared {
+			node = j.record.Node
+		}
+		if _, exists := site.storages[node][storage]; !exists {
+			j.record.SeedPlaces = without(j.record.SeedPlaces, place)
+			continue
+		}
+		if !site.nodes[node].Online {
+			lifecycle.Warnf(ctx, "node %s is offline, so any file named %s%s* stays on it for now", node, storage, prefix)
+			continue
+		}
+		files, err := j.Files(ctx, node, storage, contentISO)
+		if err != nil {
+			return err
+		}
+		inUse := false
+		for _, file := range files {
+			if !strings.Contains(file.ID, prefix) {
+				continue
+			}
+			if keep(node, file.ID) {
+				inUse = true
+			} else if err := j.DeleteFile(ctx, node, file.ID); err != nil {
+				return err
+			}
+		}
+		if !inUse {
+			j.record.SeedPlaces = without(j.record.SeedPlaces, place)
+		}
+	}
+	return nil
+}

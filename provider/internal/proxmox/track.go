@@ -1,0 +1,72 @@
+package proxmox
+
+import "slices"
+
+// trackVolumes accounts for every volume that has left its slot since the record last saw the
+// VM. It works from what is observed, so it also accounts for the work of a run that was killed.
+func (s *situation) trackVolumes() {
+	vm, record, now := s.vm, s.record, s.vm.Volumes()
+	for slot, before := range record.Volumes {
+		if !vm.owns(before) || sameVolume(before, now[slot]) {
+			continue
+		}
+		key := vm.Live.slotOf(before)
+		switch replaced := now[slot] != ""; {
+		case key != "" && !isUnused(key):
+		case isCloudInitVolume(before), replaced && s.wasMoved(slot):
+			record.Garbage = with(record.Garbage, before)
+		case key == "" || hasVolume(record.Garbage, before):
+		case s.deletesData(slot):
+			record.Garbage = with(record.Garbage, before)
+		case !replaced || s.spec.Devices[slot].DiskID != "":
+			record.Kept[slot] = Kept{before, key}
+		}
+	}
+	record.Volumes = now
+
+	for slot, kept := range record.Kept {
+		if key := vm.Live.slotOf(kept.Volume); isUnused(key) {
+			record.Kept[slot] = Kept{kept.Volume, key}
+		} else {
+			delete(record.Kept, slot)
+		}
+	}
+	// A volume that is in use again, or whose name is, must never be freed.
+	inUse := vm.effective()
+	record.Garbage = slices.DeleteFunc(record.Garbage, func(volume string) bool {
+		key := inUse.slotOf(volume)
+		return key != "" && !isUnused(key)
+	})
+	for slot, device := range s.spec.Devices {
+		if device.DiskID != "" && ownerOf(now[slot]) == holderVMID(device.DiskID) && record.Disks[slot] == "" {
+			record.Disks[slot] = device.DiskID
+		}
+	}
+}
+
+// wasMoved reports whether a slot has its volume from a move of ours, as opposed to somebody's swap.
+func (s *situation) wasMoved(slot string) bool {
+	if s.moved[slot] {
+		return true
+	}
+	return slices.ContainsFunc([]string{OptionStorage, OptionFormat}, func(option string) bool {
+		setting, declared := s.spec.setting(slot, option)
+		return declared && slices.Contains(s.spec.Fresh, setting.Path) && setting.Matches(s.vm.Live)
+	})
+}
+
+// deletesData reports whether the program has dropped a slot's disk and asked for its data to go.
+func (s *situation) deletesData(slot string) bool {
+	return s.spec.Policy.DeleteRemovedDisks && s.dropsDisk(slot)
+}
+
+// dropsDisk reports whether we added the disk in a slot and the program no longer has a disk of the VM's own there.
+func (s *situation) dropsDisk(slot string) bool {
+	device, declared := s.spec.Devices[slot]
+	for path, location := range s.record.Applied {
+		if location == slot && !s.spec.HandsOff.Touches(path) {
+			return !declared || device.CD || device.DiskID != ""
+		}
+	}
+	return false
+}
