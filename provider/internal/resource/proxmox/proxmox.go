@@ -19,6 +19,8 @@ func (Platform) Module() string { return module }
 // Resources lists the custom resources.
 func Resources() []kit.Resource {
 	return []kit.Resource{
+		kit.NewResource[*VM, VMArgs, VMState](&VM{}),
+		kit.NewResource[*Disk, DiskArgs, DiskState](&Disk{}),
 		kit.NewResource[*Image, ImageArgs, ImageState](&Image{}),
 		kit.NewResource[*CloudInit, CloudInitArgs, CloudInitState](&CloudInit{}),
 	}

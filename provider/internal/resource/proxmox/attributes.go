@@ -1,0 +1,221 @@
+package proxmox
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+)
+
+// An attribute of a Vm is one struct field. Beside kit's tags, these tie it to the VM's config,
+// and from them come its check, diff, write, reset, refresh and import:
+//
+//	pve      its location: "cores", "cpu.cputype", ".discard" (in the device's own key) or
+//	         "ipconfig#.ip" (# is the device's number). "*" takes the map key as the location.
+//	         "-" is read from the server by code of its own. Without the tag, only state has it.
+//	codec    its spelling on the server, if that is not plain (see codecs.go)
+//	default  what an unset location means, in the server's spelling
+//	slots    on a device or a map of devices: the keys that it may have
+//	bus      the buses that allow a drive option
+
+// attribute is a leaf of a Vm's settings, seen through its tags.
+type attribute struct {
+	kit.Leaf
+	// device is the key of the device that the leaf is, or is in.
+	device string
+}
+
+// attributes flattens settings by path.
+func attributes(settings VMSettings, empty lifecycle.Paths) map[string]attribute {
+	leaves := kit.Leaves(settings, empty)
+	all := make(map[string]attribute, len(leaves))
+	for path, leaf := range leaves {
+		a := attribute{Leaf: leaf, device: leaf.Slot}
+		if top := leaves[lifecycle.SplitPath(path)[0]]; leaf.Slot == "" && top.Value.IsValid() {
+			a.device = top.Field.Tag.Get("slots")
+		}
+		all[path] = a
+	}
+	return all
+}
+
+func (a attribute) isDevice() bool { return a.IsObject() && a.Field.Tag.Get("slots") != "" }
+
+// inConfig reports whether the attribute has a location in the VM's config.
+func (a attribute) inConfig() bool { return a.tag() != "" && a.tag() != "-" }
+
+// local reports whether only state knows the attribute.
+func (a attribute) local() bool { return a.tag() == "" && !a.IsObject() }
+
+func (a attribute) tag() string { return a.Field.Tag.Get("pve") }
+
+func (a attribute) location() proxmox.Location {
+	_, number := lifecycle.SplitSlot(a.device)
+	switch tag := a.tag(); {
+	case tag == "*":
+		return proxmox.Location{Key: a.Slot}
+	case strings.HasPrefix(tag, "."):
+		return proxmox.ParseLocation(a.device + tag)
+	default:
+		return proxmox.ParseLocation(strings.Replace(tag, "#", strconv.Itoa(number), 1))
+	}
+}
+
+func (a attribute) codec() codec {
+	name := a.Field.Tag.Get("codec")
+	switch kind := kit.Indirect(a.Field.Type).Kind(); {
+	case name != "":
+	case a.tag() == "*":
+		return codecs[""].with(func(c *codec) {
+			c.alike = func(declared, observed string) bool { return proxmox.SameValue(a.Slot, declared, observed) }
+		})
+	case kind == reflect.Bool:
+		name = "bool"
+	case kind == reflect.Int || kind == reflect.Float64:
+		name = "number"
+	case kind == reflect.Slice:
+		name = "list"
+	}
+	return codecs[name]
+}
+
+// texts returns a value as a codec takes it.
+func texts(v reflect.Value) (list []string) {
+	switch v.Kind() {
+	case reflect.Slice:
+		for _, element := range v.Seq2() {
+			list = append(list, element.String())
+		}
+		return list
+	case reflect.Bool:
+		return []string{map[bool]string{true: "1", false: "0"}[v.Bool()]}
+	}
+	return []string{fmt.Sprint(v.Interface())}
+}
+
+// setting returns the attribute's value in the server's spelling.
+func (a attribute) setting(tagCase bool) (proxmox.Setting, error) {
+	c, l := a.codec(), a.location()
+	if a.Field.Tag.Get("codec") == "tags" {
+		c.alike = func(declared, observed string) bool {
+			return proxmox.CanonicalTags(declared, tagCase) == proxmox.CanonicalTags(observed, tagCase)
+		}
+	}
+	value, err := c.encode(texts(a.Value))
+	switch {
+	case err != nil || c.free || !a.inConfig():
+	case strings.ContainsAny(value, "\r\n") && l.Key != "cipassword":
+		err = errors.New("must be a single line")
+	case l.Option != "" && strings.Contains(value, ","):
+		err = errors.New("cannot hold a comma, which Proxmox takes for the start of another option")
+	}
+	if l.Key == "cipassword" {
+		value = strings.TrimRight(value, "\r\n")
+	}
+	return proxmox.Setting{Path: a.Path, Location: l, Value: value, Default: a.Field.Tag.Get("default"), Same: c.same}, err
+}
+
+// sameAs reports whether the attribute has the meaning of the stored one, which is absent if it is the zero attribute.
+func (a attribute) sameAs(stored attribute, tagCase bool) bool {
+	if a.local() && stored.Value.IsValid() {
+		return kit.Same(a.Leaf, stored.Leaf)
+	}
+	declared, _ := a.setting(tagCase) // Check has seen to that.
+	observed := declared.Default
+	if stored.Value.IsValid() {
+		s, _ := stored.setting(tagCase)
+		observed = s.Value
+	} else if a.local() && observed == "" {
+		return false
+	}
+	return declared.Value == observed || declared.Same(declared.Value, observed)
+}
+
+// parse turns the server's spelling into a value of the attribute's type. The result is invalid if the type cannot hold it.
+func (a attribute) parse(text string) reflect.Value {
+	t := kit.Indirect(a.Field.Type)
+	if t.Kind() == reflect.Map {
+		t = t.Elem()
+	}
+	values := a.codec().decode(text)
+	element := t
+	if t.Kind() == reflect.Slice {
+		element = t.Elem()
+	}
+	list := reflect.MakeSlice(reflect.SliceOf(element), 0, len(values))
+	for _, value := range values {
+		v, ok := parseScalar(value, element)
+		if !ok {
+			return reflect.Value{}
+		}
+		list = reflect.Append(list, v)
+	}
+	if t.Kind() == reflect.Slice {
+		return list
+	}
+	return list.Index(0)
+}
+
+func parseScalar(text string, t reflect.Type) (reflect.Value, bool) {
+	switch t.Kind() {
+	case reflect.Bool:
+		on, err := lifecycle.ParseBool(text)
+		return reflect.ValueOf(on), err == nil
+	case reflect.Int, reflect.Float64:
+		n, err := strconv.ParseFloat(text, 64)
+		return reflect.ValueOf(n).Convert(t), err == nil
+	}
+	choices := kit.EnumValues(t)
+	return reflect.ValueOf(text).Convert(t), text != "" && (choices == nil || slices.Contains(choices, text))
+}
+
+// slotsOf expands a slots tag such as "ide0-3 sata0-5".
+func slotsOf(tag string) (slots []string) {
+	for span := range strings.FieldsSeq(tag) {
+		first, last, _ := strings.Cut(span, "0-")
+		n, err := strconv.Atoi(last)
+		if err != nil {
+			return []string{span}
+		}
+		for i := range n + 1 {
+			slots = append(slots, first+strconv.Itoa(i))
+		}
+	}
+	return slots
+}
+
+// readConfig returns the settings that a config amounts to. present says whether a device is to be read from a key.
+func readConfig(config proxmox.Config, present func(field, key string) bool) (settings VMSettings) {
+	var read func(path string, t reflect.Type, device string)
+	read = func(path string, t reflect.Type, device string) {
+		for _, f := range kit.Fields(t) {
+			a := attribute{kit.Leaf{Path: lifecycle.JoinPath(path, f.Key), Field: f}, device}
+			inner := kit.Indirect(f.Type)
+			for _, key := range slotsOf(f.Tag.Get("slots")) {
+				if _, ok := config.Get(proxmox.Location{Key: key}); ok && present(f.Key, key) {
+					at, object := a.Path, inner
+					if inner.Kind() == reflect.Map {
+						at, object = lifecycle.JoinPath(at, key), inner.Elem()
+					}
+					kit.SetLeaf(&settings, at, reflect.Zero(object))
+					read(at, object, key)
+				}
+			}
+			if inner.Kind() == reflect.Struct && f.Tag.Get("slots") == "" {
+				read(a.Path, inner, "")
+			} else if text, ok := config.Get(a.location()); ok && a.inConfig() && !f.Secret {
+				if value := a.parse(text); value.IsValid() {
+					kit.SetLeaf(&settings, a.Path, value)
+				}
+			}
+		}
+	}
+	read("", reflect.TypeFor[VMSettings](), "")
+	return settings
+}

@@ -1,0 +1,262 @@
+package proxmox
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	api "github.com/luthermonson/go-proxmox"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+)
+
+// A codec translates between an input, as a list of texts, and the server's spelling. A scalar
+// is a list of one, with booleans as 1 and 0. Two values mean the same if they encode alike.
+type codec struct {
+	encode func([]string) (string, error)
+	decode func(string) []string
+	// alike, if set, widens that: it gets a declared and an observed value, both encoded.
+	alike func(declared, observed string) bool
+	// free is set if the value may hold commas and line ends, because it is encoded later or stands alone.
+	free bool
+}
+
+// same compares a declared value with the server's.
+func (c codec) same(declared, observed string) bool {
+	if c.alike != nil {
+		return c.alike(declared, observed)
+	}
+	canonical, err := c.encode(c.decode(observed))
+	return err == nil && canonical == declared
+}
+
+// scalar makes a codec from functions on single values. Nil leaves a value as it is.
+func scalar(encode func(string) (string, error), decode func(string) string) codec {
+	return codec{
+		encode: func(values []string) (string, error) {
+			if value := strings.Join(values, ""); encode == nil || value == "" {
+				return value, nil
+			}
+			return encode(values[0])
+		},
+		decode: func(text string) []string {
+			if decode != nil && text != "" {
+				text = decode(text)
+			}
+			return []string{text}
+		},
+	}
+}
+
+func list(separator string, tidy func([]string) ([]string, error)) codec {
+	return codec{decode: proxmox.SplitList, encode: func(values []string) (_ string, err error) {
+		if tidy != nil {
+			values, err = tidy(slices.Clone(values))
+		}
+		return strings.Join(values, separator), err
+	}}
+}
+
+func asSet(values []string) ([]string, error) {
+	return slices.Compact(slices.Sorted(slices.Values(values))), nil
+}
+
+func infallible(f func(string) string) func(string) (string, error) {
+	return func(text string) (string, error) { return f(text), nil }
+}
+
+func (c codec) with(change func(*codec)) codec {
+	change(&c)
+	return c
+}
+
+var codecs = map[string]codec{
+	"":          scalar(nil, nil),
+	"free":      scalar(nil, nil).with(func(c *codec) { c.free = true }),
+	"text":      scalar(infallible(storedText), nil).with(func(c *codec) { c.free = true }),
+	"caseless":  scalar(nil, nil).with(func(c *codec) { c.alike = strings.EqualFold }),
+	"machine":   scalar(nil, nil).with(func(c *codec) { c.alike = sameMachine }),
+	"bool":      scalar(encodeBool, nil),
+	"number":    scalar(encodeNumber, nil),
+	"discard":   scalar(infallible(swap("1", "on", "0", "ignore")), swap("on", "1", "ignore", "0")),
+	"url":       scalar(infallible(func(text string) string { return api.EncodeSSHKeys(text) }), unescape),
+	"path":      scalar(nil, func(file string) string { return map[bool]string{true: file}[strings.HasPrefix(file, "/")] }),
+	"mac":       scalar(encodeMAC, nil),
+	"ipv4":      scalar(encodePrefix(false, "10.0.0.5/24", "dhcp"), nil),
+	"ipv6":      scalar(encodePrefix(true, "2001:db8::5/64", "auto", "dhcp"), nil),
+	"gateway4":  scalar(encodeGateway(false), nil),
+	"gateway6":  scalar(encodeGateway(true), nil),
+	"ranges":    scalar(encodeRanges, nil),
+	"mib":       scalar(encodeMiB, decodeMiB),
+	"list":      list(";", nil),
+	"set":       list(";", asSet),
+	"tags":      list(";", asSet),
+	"words":     list(" ", nil),
+	"addresses": list(" ", tidyAddresses),
+	"sshkeys":   {encode: encodeSSHKeys, decode: func(text string) []string { return nonBlankLines(unescape(text)) }},
+	"hotplug":   {encode: encodeHotplug, decode: decodeHotplug},
+	"disksize": scalar(encodeDiskSize, func(text string) string { return sizeInput(proxmox.ParseDriveSize(text)) }).with(func(c *codec) {
+		c.alike = func(declared, observed string) bool {
+			return observed != "" && proxmox.SameSize(proxmox.ParseDriveSize(declared), proxmox.ParseDriveSize(observed))
+		}
+	}),
+	"seconds":      scalar(encodeDuration(time.Second), func(text string) string { return text + "s" }),
+	"milliseconds": scalar(encodeDuration(time.Millisecond), func(text string) string { return text + "ms" }),
+}
+
+func swap(pairs ...string) func(string) string {
+	return func(text string) string {
+		if i := slices.Index(pairs, text); i >= 0 && i%2 == 0 {
+			return pairs[i+1]
+		}
+		return text
+	}
+}
+
+// storedText is a description as the server gives it back.
+func storedText(text string) string {
+	return strings.TrimRight(strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n"), " \t\r\n")
+}
+
+// sameMachine lets q35 stand for the version that the server pins a Windows guest to.
+func sameMachine(declared, observed string) bool {
+	return declared == observed || strings.HasPrefix(observed, map[string]string{"pc": "pc-i440fx-", "q35": "pc-q35-", "virt": "virt-"}[declared]) &&
+		!strings.Contains(declared, "-")
+}
+
+func encodeBool(text string) (string, error) {
+	on, err := lifecycle.ParseBool(text)
+	return map[bool]string{true: "1", false: "0"}[on], err
+}
+
+func encodeNumber(text string) (string, error) {
+	n, err := strconv.ParseFloat(text, 64)
+	return strconv.FormatFloat(n, 'f', -1, 64), err
+}
+
+func unescape(text string) string {
+	plain, err := url.PathUnescape(text)
+	if err != nil {
+		return text
+	}
+	return plain
+}
+
+func encodeMAC(text string) (string, error) {
+	mac, err := net.ParseMAC(text)
+	if err != nil || len(mac) != 6 {
+		return "", fmt.Errorf("%q is not a MAC address. Write six pairs of hex digits, such as BC:24:11:00:00:01", text)
+	}
+	if mac[0]&1 != 0 {
+		return "", fmt.Errorf("%s is a multicast address, which no NIC can have. Make its first pair even", text)
+	}
+	return strings.ToUpper(mac.String()), nil
+}
+
+func encodePrefix(ipv6 bool, example string, words ...string) func(string) (string, error) {
+	return func(text string) (string, error) {
+		if word := strings.ToLower(text); slices.Contains(words, word) {
+			return word, nil
+		}
+		prefix, err := netip.ParsePrefix(strings.ReplaceAll(text, " ", ""))
+		if err != nil || prefix.Addr().Is6() != ipv6 {
+			return "", fmt.Errorf("%q is not an address with its prefix length. Write it like %s, or %s", text, example, strings.Join(words, " or "))
+		}
+		return prefix.String(), nil
+	}
+}
+
+func encodeGateway(ipv6 bool) func(string) (string, error) {
+	return func(text string) (string, error) {
+		ip, err := netip.ParseAddr(text)
+		if err != nil || ip.Is6() != ipv6 {
+			return "", fmt.Errorf("%q is not an IPv%d address. Write it without a prefix length", text, map[bool]int{false: 4, true: 6}[ipv6])
+		}
+		return ip.String(), nil
+	}
+}
+
+func tidyAddresses(values []string) ([]string, error) {
+	for i, text := range values {
+		ip, err := netip.ParseAddr(text)
+		if err != nil {
+			return nil, fmt.Errorf("%q is not an IP address. List each address by itself", text)
+		}
+		values[i] = ip.String()
+	}
+	return values, nil
+}
+
+var numberRanges = regexp.MustCompile(`^\d+(-\d+)?(;\d+(-\d+)?)*$`)
+
+func encodeRanges(text string) (string, error) {
+	ranges := strings.Join(proxmox.SplitList(text), ";")
+	if !numberRanges.MatchString(ranges) {
+		return "", fmt.Errorf("%q is not a list of numbers and ranges. Write it like 0-3,8", text)
+	}
+	return ranges, nil
+}
+
+func encodeMiB(text string) (string, error) {
+	size, err := lifecycle.ParseSize(text)
+	return strconv.FormatInt(int64(size/lifecycle.MiB), 10), err
+}
+
+func decodeMiB(text string) string {
+	mib, _ := strconv.ParseFloat(text, 64)
+	return (lifecycle.Size(mib) * lifecycle.MiB).String()
+}
+
+func encodeDiskSize(text string) (string, error) {
+	size, err := lifecycle.ParseSize(text)
+	if err == nil && size == 0 {
+		err = errors.New("must be more than zero. Drop it to keep the size of the template or image")
+	}
+	return size.String(), err
+}
+
+// sizeInput is a disk's size as an input that means it. Inputs round up to whole MiB, which would ask it to grow.
+func sizeInput(size lifecycle.Size) string {
+	if size < lifecycle.MiB {
+		return ""
+	}
+	return (size / lifecycle.MiB * lifecycle.MiB).String()
+}
+
+func encodeDuration(unit time.Duration) func(string) (string, error) {
+	return func(text string) (string, error) {
+		d, err := lifecycle.ParseDuration(text)
+		if err == nil && d%unit != 0 {
+			err = fmt.Errorf("must be a multiple of %s", unit)
+		}
+		return strconv.FormatInt(int64(d/unit), 10), err
+	}
+}
+
+func nonBlankLines(text string) []string {
+	return strings.FieldsFunc(strings.TrimSpace(text), func(r rune) bool { return r == '\n' || r == '\r' })
+}
+
+func encodeSSHKeys(entries []string) (string, error) {
+	keys, err := cloudinit.ParseSSHKeys(entries)
+	return api.EncodeSSHKeys(keys...), err
+}
+
+func encodeHotplug(features []string) (string, error) {
+	features, _ = asSet(features)
+	return cmp.Or(strings.Join(features, ","), "0"), nil
+}
+
+func decodeHotplug(text string) []string {
+	return proxmox.SplitList(swap("1", "disk,network,usb", "0", "")(text))
+}

@@ -1,0 +1,173 @@
+package proxmox
+
+import (
+	"context"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pulumi/pulumi-go-provider/infer"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+)
+
+// VM is the virt:proxmox:Vm resource.
+type VM struct{ kit.Base[VMArgs, VMState] }
+
+// Annotate names and documents the resource.
+func (r *VM) Annotate(a infer.Annotator) {
+	kit.Name(a, r, module, "Vm", "A QEMU virtual machine on Proxmox VE, blank or cloned.\n\n"+
+		"Only what is declared is managed, down to one option of one device. Dropping an input that the provider applied "+
+		"goes back to the template's value, or the default. Only a changed `vmId` replaces the VM.\n\n"+
+		"Import it by VMID: `120`, `pve1/120` or `pve1/qemu/120`.")
+}
+
+// Check reports every mistake that shows without a server.
+func (*VM) Check(ctx context.Context, req infer.CheckRequest) (infer.CheckResponse[VMArgs], error) {
+	return kit.Check(ctx, req, func(args VMArgs, problems *lifecycle.Problems) {
+		args.validate(kit.CallOf(ctx), problems)
+		if cluster, err := config.Cluster(ctx); err == nil && args.VMID != nil {
+			cluster.Reserve(*args.VMID)
+		}
+	})
+}
+
+// Diff compares by meaning, and replaces only for a changed VMID.
+func (*VM) Diff(ctx context.Context, req infer.DiffRequest[VMArgs, VMState]) (infer.DiffResponse, error) {
+	record, err := kit.Recall[proxmox.Record](req.State.Private)
+	if err != nil {
+		return infer.DiffResponse{}, err
+	}
+	if cluster, err := config.Cluster(ctx); err == nil {
+		cluster.Known(record.VMID)
+	}
+	call := kit.CallOf(ctx)
+	resp := req.State.changes(call, req.Inputs, record).Response()
+	resp.HasChanges = resp.HasChanges || record.Unfinished
+	resp.DeleteBeforeReplace = req.State.collides(call, req.Inputs)
+	return resp, nil
+}
+
+// Create allocates the VM and converges it. Whatever exists after a failure is kept in state.
+func (*VM) Create(ctx context.Context, req infer.CreateRequest[VMArgs]) (resp infer.CreateResponse[VMState], err error) {
+	cluster, err := config.Cluster(ctx)
+	if err != nil {
+		return resp, err
+	}
+	call := kit.CallOf(ctx)
+	spec := req.Inputs.spec(call)
+	if req.DryRun {
+		resp.Output = previewCreate(call, req.Inputs, spec)
+		return resp, cluster.PreviewCreate(ctx, spec)
+	}
+	outcome, err := cluster.CreateVM(ctx, spec)
+	if outcome.Record.VMID == 0 {
+		return resp, err
+	}
+	resp.ID, resp.Output = strconv.Itoa(outcome.Record.VMID), stateAfter(outcome, spec, req.Inputs, VMState{})
+	return resp, kit.Partial(err)
+}
+
+// Update converges the VM, and finishes a create that did not.
+func (*VM) Update(ctx context.Context, req infer.UpdateRequest[VMArgs, VMState]) (resp infer.UpdateResponse[VMState], err error) {
+	cluster, record, err := open(ctx, req.State.Private)
+	if err != nil {
+		return resp, err
+	}
+	call := kit.CallOf(ctx)
+	changes := req.State.changes(call, req.Inputs, record)
+	spec := req.Inputs.spec(call)
+	spec.Fresh = changes.Paths()
+	if req.DryRun {
+		forecast, err := cluster.PreviewUpdate(ctx, spec, record)
+		announceInputs(ctx, call, changes)
+		resp.Output = previewUpdate(call, req.State, req.Inputs, changes, forecast)
+		return resp, err
+	}
+	outcome, err := cluster.UpdateVM(ctx, spec, record)
+	if outcome.VM == nil && (outcome.Record.VMID == 0 || outcome.Record.VMID == record.VMID) {
+		return resp, err
+	}
+	resp.Output = stateAfter(outcome, spec, req.Inputs, req.State)
+	return resp, kit.Partial(err)
+}
+
+// announceInputs adds to a preview what the plan cannot know.
+func announceInputs(ctx context.Context, call *kit.Call, changes kit.Changes) {
+	if changes.Paths().Touches("clone") {
+		lifecycle.Infof(ctx, "leave the VM as it is for the new clone, which is read at creation only. "+
+			"To rebuild it, add clone to the replaceOnChanges option")
+	}
+	// These never restart, and what else is unknown cannot be planned.
+	unknown := slices.DeleteFunc(slices.Clone(call.Unknown), lifecycle.Paths{"clone", "cloudInit", "description", "tags", "disks.*.image"}.Covers)
+	if len(unknown) > 0 {
+		slices.Sort(unknown)
+		lifecycle.Warnf(ctx, "not known until the update runs: %s. A change there may take more steps, a restart among them", strings.Join(unknown, ", "))
+	}
+}
+
+// stateAfter is the state after a create or update. A password counts as ours only once it is written.
+func stateAfter(outcome proxmox.Outcome, spec *proxmox.Spec, args VMArgs, previous VMState) VMState {
+	given := args.VMSettings
+	if given.CloudInit != nil && given.CloudInit.Password != nil && !outcome.PasswordWritten && outcome.Record.Unfinished {
+		ci := *given.CloudInit
+		ci.Password, given.CloudInit = kit.Value(previous.CloudInit).Password, &ci
+	}
+	return newVMState(outcome, spec, given, previous)
+}
+
+// Read refreshes or imports the VM. It never waits for the guest.
+func (*VM) Read(ctx context.Context, req infer.ReadRequest[VMArgs, VMState]) (resp infer.ReadResponse[VMArgs, VMState], err error) {
+	cluster, record, err := open(ctx, req.State.Private)
+	if err != nil {
+		return resp, err
+	}
+	spec, importing := req.Inputs.spec(kit.CallOf(ctx)), record.VMID == 0
+	var outcome proxmox.Outcome
+	if !importing {
+		outcome, err = cluster.ReadVM(ctx, spec, record)
+	} else if record.VMID, err = proxmox.ParseImportID(req.ID); err == nil {
+		outcome, err = cluster.ImportVM(ctx, record.VMID)
+	}
+	if err != nil || outcome.VM == nil {
+		return resp, err
+	}
+	given := req.State.VMSettings
+	if importing {
+		given = VMSettings{}
+	}
+	// A key that the program has come to declare without an update is read from now on.
+	for key, value := range req.Inputs.ExtraConfig {
+		if _, ok := given.ExtraConfig[key]; !ok {
+			kit.SetLeaf(&given, lifecycle.JoinPath("extraConfig", key), reflect.ValueOf(value))
+		}
+	}
+	resp.ID, resp.Inputs, resp.State = strconv.Itoa(record.VMID), req.Inputs, newVMState(outcome, spec, given, req.State)
+	if importing {
+		resp.Inputs = resp.State.importedInputs()
+	}
+	return resp, nil
+}
+
+// Delete destroys the VM from any state, with its volumes.
+func (*VM) Delete(ctx context.Context, req infer.DeleteRequest[VMState]) (infer.DeleteResponse, error) {
+	cluster, record, err := open(ctx, req.State.Private)
+	if err == nil {
+		err = cluster.DestroyVM(ctx, &proxmox.Spec{Policy: req.State.Policy()}, record)
+	}
+	return infer.DeleteResponse{}, err
+}
+
+// open returns the cluster, and the record of a Vm or of a Disk's holder.
+func open(ctx context.Context, private kit.Private) (*proxmox.Cluster, proxmox.Record, error) {
+	record, err := kit.Recall[proxmox.Record](private)
+	if err != nil {
+		return nil, record, err
+	}
+	cluster, err := config.Cluster(ctx)
+	return cluster, record, err
+}

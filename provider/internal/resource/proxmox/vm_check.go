@@ -1,0 +1,264 @@
+package proxmox
+
+import (
+	"net/netip"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+)
+
+// vmChecker finds the mistakes in a Vm's inputs that show without a server.
+type vmChecker struct {
+	VMSettings
+	*lifecycle.Problems
+	unknown lifecycle.Paths
+	all     map[string]attribute
+}
+
+func (s VMSettings) validate(call *kit.Call, problems *lifecycle.Problems) {
+	c := vmChecker{s, problems, call.Unknown, attributes(s, call.Empty)}
+	s.Validate(call, problems)
+	c.attributes()
+	c.origin()
+	c.sizes()
+	c.disks()
+	c.nics()
+	c.cloudInitInputs()
+	c.ha()
+	for _, slot := range lifecycle.Slots(s.PCIDevices) {
+		c.oneOf(lifecycle.JoinPath("pciDevices", slot), "mapping", "host")
+	}
+	for _, slot := range lifecycle.Slots(s.USBDevices) {
+		c.oneOf(lifecycle.JoinPath("usbDevices", slot), "mapping", "host")
+	}
+}
+
+// given reports whether the program has an input, even one that is not known yet.
+func (c vmChecker) given(path string) bool {
+	_, ok := c.all[path]
+	return ok || slices.Contains(c.unknown, path)
+}
+
+func (c vmChecker) oneOf(parent, a, b string) {
+	if c.given(lifecycle.JoinPath(parent, a)) == c.given(lifecycle.JoinPath(parent, b)) {
+		c.Addf(parent, "needs either %s or %s", a, b)
+	}
+}
+
+// excludes refuses the others beside an input that takes their place.
+func (c vmChecker) excludes(parent, input string, others ...string) {
+	for _, other := range others {
+		if c.given(lifecycle.JoinPath(parent, input)) && c.given(lifecycle.JoinPath(parent, other)) {
+			c.Addf(lifecycle.JoinPath(parent, other), "cannot be combined with %s. Drop one of them", input)
+		}
+	}
+}
+
+// attributes checks what the tags say.
+func (c vmChecker) attributes() {
+	taken := map[string]string{}
+	for _, path := range lifecycle.Slots(c.all) {
+		a := c.all[path]
+		if tag := a.Field.Tag.Get("slots"); a.isDevice() && !slices.Contains(slotsOf(tag), a.device) {
+			hint, _, _ := strings.Cut(lifecycle.Choices(a.device, slotsOf(tag)), "Valid")
+			c.Addf(path, "there is no slot %q. %sValid choices: %s", a.device, hint,
+				regexp.MustCompile(`([a-z]+)0-(\d+)`).ReplaceAllString(strings.ReplaceAll(tag, " ", ", "), "${1}0 to ${1}${2}"))
+		} else if a.isDevice() && taken[a.device] != "" {
+			c.Addf(path, "slot %s is also declared in %s. Use another", a.device, taken[a.device])
+		} else if a.isDevice() {
+			taken[a.device] = path
+		}
+		if !a.inConfig() {
+			continue
+		}
+		setting, err := a.setting(false)
+		c.Check(path, err)
+		bus, _ := lifecycle.SplitSlot(a.device)
+		if buses := strings.Fields(a.Field.Tag.Get("bus")); len(buses) > 0 && !slices.Contains(buses, bus) && setting.Value != setting.Default {
+			c.Addf(path, "is only for disks on %s. Drop it, or use another slot", strings.Join(buses, ", "))
+		}
+		if a.tag() != "*" {
+			taken[setting.Key+" "] = path
+		}
+	}
+	for key := range c.ExtraConfig {
+		c.extra(key, taken[key]+taken[key+" "])
+	}
+	for _, tag := range c.Tags {
+		if strings.HasPrefix(strings.ToLower(tag), "pulumi-restarting") {
+			c.Addf("tags", "%s is the provider's own mark on a VM that is restarting. Use another tag", tag)
+		}
+	}
+}
+
+var (
+	configKey = regexp.MustCompile(`^[a-z][a-z0-9_-]*$`)
+	// These allocate, delete or are hidden, so they cannot be written as plain text and compared.
+	notExtra = regexp.MustCompile(`^((scsi|virtio|sata|ide|efidisk|tpmstate|unused|net)\d+|cdrom|name|description|tags|template|cipassword|` +
+		`sshkeys|vmid|node|pool|delete|revert|digest|force|lock|skiplock|background_delay|vmstate|parent|meta|archive|storage|start|unique)$`)
+)
+
+func (c vmChecker) extra(key, declaredBy string) {
+	switch path := lifecycle.JoinPath("extraConfig", key); {
+	case !configKey.MatchString(key):
+		c.Addf(path, "is not a key of a VM's config, which are in lower case, as `qm config` shows them")
+	case notExtra.MatchString(key):
+		c.Addf(path, "cannot be set this way. Use the input for it, if there is one")
+	case declaredBy != "":
+		c.Addf(path, "sets the same key as %s. Keep one of them", declaredBy)
+	}
+}
+
+func (c vmChecker) origin() {
+	if c.Clone != nil {
+		c.oneOf("clone", "name", "vmId")
+	}
+	c.excludes("", "node", "nodes")
+	if !kit.Value(c.IsTemplate) {
+		return
+	}
+	if kit.Value(c.PowerState) == "running" {
+		c.Addf("powerState", "a template cannot run. Drop powerState")
+	}
+	if c.HA != nil {
+		c.Addf("ha", "a template cannot be under HA. Drop ha")
+	}
+	for slot := range c.Disks {
+		if path := lifecycle.JoinPath("disks", slot, "diskId"); c.given(path) {
+			c.Addf(lifecycle.JoinPath("disks", slot), "a template cannot have a Disk resource, whose volume it would rename. Give the Disk to a clone")
+		}
+	}
+}
+
+func (c vmChecker) sizes() {
+	memory, _ := lifecycle.ParseSize(kit.Value(c.Memory))
+	if c.Memory != nil && memory < 16*lifecycle.MiB {
+		c.Addf("memory", "must be at least 16M")
+	}
+	if balloon, _ := lifecycle.ParseSize(kit.Value(c.Balloon)); c.Memory != nil && balloon > memory {
+		c.Addf("balloon", "is the least memory that the guest keeps, so it cannot be more than memory (%s)", memory)
+	}
+	if display, _ := lifecycle.ParseSize(kit.Value(kit.Value(c.VGA).Memory)); c.given("vga.memory") && (display < 4*lifecycle.MiB || display > 512*lifecycle.MiB) {
+		c.Addf("vga.memory", "must be from 4M to 512M")
+	}
+	if c.VCPUs != nil && c.Cores != nil && (c.Sockets != nil || c.Clone == nil) && *c.VCPUs > *c.Cores*max(1, kit.Value(c.Sockets)) && !c.unknown.Covers("sockets") {
+		c.Addf("vcpus", "cannot be more than cores times sockets")
+	}
+}
+
+func (c vmChecker) disks() {
+	seen := map[string]string{}
+	for _, slot := range lifecycle.Slots(c.Disks) {
+		disk, path := c.Disks[slot], lifecycle.JoinPath("disks", slot)
+		c.excludes(path, "diskId", "storage", "size", "format", "image", "hostPath")
+		c.excludes(path, "hostPath", "storage", "size", "format", "image")
+		if id := kit.Value(disk.DiskID); id != "" {
+			c.Check(path+".diskId", proxmox.CheckDiskID(id))
+			if seen[id] != "" {
+				c.Addf(path+".diskId", "is also in slot %s. A Disk goes in one slot", seen[id])
+			}
+			seen[id] = slot
+		}
+		if kit.Value(disk.ReadError) == "enospc" {
+			c.Addf(path+".readError", "enospc is for writes only. Valid choices: ignore, report, stop")
+		}
+		for _, unit := range []string{"mbps", "iops"} {
+			c.throttles(path, unit)
+		}
+	}
+}
+
+// throttles refuses the limits that QEMU would refuse only when the VM starts.
+func (c vmChecker) throttles(path, unit string) {
+	limit := func(name string) float64 {
+		if a, ok := c.all[path+"."+name]; ok {
+			return a.Value.Convert(reflect.TypeFor[float64]()).Float()
+		}
+		return 0
+	}
+	for _, kind := range []string{"", "Read", "Write"} {
+		name := unit + kind
+		if kind != "" && limit(name) > 0 && limit(unit) > 0 {
+			c.Addf(path+"."+name, "cannot be combined with %s. Limit reads and writes together, or each by itself", unit)
+		}
+		if burst := limit(name + "Burst"); burst > 0 && !c.unknown.Covers(path+"."+name) && (limit(name) == 0 || burst < limit(name)) {
+			c.Addf(path+"."+name+"Burst", "needs a %s that is no higher. Set that, or drop the burst", name)
+		}
+	}
+}
+
+func (c vmChecker) nics() {
+	for _, slot := range lifecycle.Slots(c.NICs) {
+		nic, path := c.NICs[slot], lifecycle.JoinPath("nics", slot)
+		for gateway, address := range map[string]string{"gateway4": "ipv4", "gateway6": "ipv6"} {
+			a, declared := c.all[path+"."+address]
+			static := c.unknown.Covers(path + "." + address)
+			if declared {
+				_, err := netip.ParsePrefix(strings.ReplaceAll(a.Value.String(), " ", ""))
+				static = err == nil || !slices.Contains([]string{"dhcp", "auto"}, strings.ToLower(a.Value.String()))
+			}
+			if c.given(path+"."+gateway) && !static {
+				c.Addf(path+"."+gateway, "needs a static %s beside it. Set that, or drop the gateway", address)
+			}
+		}
+		for _, other := range []string{"seed", "networkConfig"} {
+			if nic.addressed() && c.given("cloudInit."+other) {
+				c.Addf(path, "its address would have no effect, because cloudInit.%s configures the network. Drop one of them", other)
+			}
+		}
+	}
+}
+
+func (c vmChecker) cloudInitInputs() {
+	ci := kit.Value(c.CloudInit)
+	custom := []string{"userData", "vendorData", "networkConfig", "hostname", "instanceId"}
+	c.excludes("cloudInit", "seed", append([]string{
+		"user", "password", "sshKeys", "dnsServers", "searchDomains", "upgradePackages", "type", "snippets", "storage"}, custom...)...)
+	for _, input := range custom {
+		c.excludes("cloudInit", input, "snippets", "type")
+	}
+	for path, text := range map[string]*string{"cloudInit.userData": ci.UserData, "cloudInit.vendorData": ci.VendorData} {
+		if cloudinit.CleanText(kit.Value(text)) != "" {
+			c.Check(path, cloudinit.CheckUserData(*text))
+		}
+	}
+	if cloudinit.CleanText(kit.Value(ci.NetworkConfig)) != "" {
+		c.Check("cloudInit.networkConfig", cloudinit.CheckNetworkConfig(*ci.NetworkConfig))
+	}
+	if ci.Password != nil && strings.TrimRight(*ci.Password, "\r\n") == "" {
+		c.Addf("cloudInit.password", "is empty, which Proxmox would set as the password. Drop it")
+	}
+	if slots := slotsOf("ide0-3 sata0-5 scsi0-30"); ci.Slot != nil && !slices.Contains(slots, *ci.Slot) {
+		c.Addf("cloudInit.slot", "there is no slot %q for a CD. %s", *ci.Slot, lifecycle.Choices(*ci.Slot, slots))
+	} else if ci.Slot != nil && (c.given("disks."+*ci.Slot) || c.given("cdroms."+*ci.Slot)) {
+		c.Addf("cloudInit.slot", "%s is also declared for a disk or CD drive. Use another", *ci.Slot)
+	}
+}
+
+func (c vmChecker) ha() {
+	ha := kit.Value(c.HA)
+	c.excludes("ha", "nodes", "group")
+	if kit.Value(ha.Strict) && !c.given("ha.nodes") {
+		c.Addf("ha.strict", "needs ha.nodes")
+	}
+	if state, power := kit.Value(ha.State), kit.Value(c.PowerState); power != "" && state != "" && state != "ignored" && (state == "started") != (power == "running") {
+		c.Addf("ha.state", "%s contradicts powerState: %s. Drop one of them", state, power)
+	}
+	// The HA manager moves a VM back to its most preferred nodes, so being pinned elsewhere would never end.
+	priorities, highest := map[string]int{}, 0
+	for _, entry := range ha.Nodes {
+		name, text, _ := strings.Cut(entry, ":")
+		priorities[name], _ = strconv.Atoi(text)
+		highest = max(highest, priorities[name])
+	}
+	if priority, listed := priorities[kit.Value(c.Node)]; c.Node != nil && len(ha.Nodes) > 0 && (!listed || priority < highest) {
+		c.Addf("node", "the HA manager would move the VM away from %s, to a node that ha.nodes prefers. Drop node, or prefer it", *c.Node)
+	}
+}

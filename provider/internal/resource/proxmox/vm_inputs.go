@@ -1,0 +1,193 @@
+package proxmox
+
+import (
+	"github.com/pulumi/pulumi-go-provider/infer"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+)
+
+// VMSettings is what a Vm's inputs and outputs have in common. An attribute is one field
+// here or in a device; see attributes.go for the tags that tie it to the VM's config.
+type VMSettings struct {
+	Name        *string  `pulumi:"name,optional" pve:"name" match:"[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?(\\.[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?)*" hint:"Proxmox wants a DNS name: letters, digits, dots and hyphens" max:"253" doc:"The VM's name, a DNS name. Default, at creation only: the resource's name, made DNS-safe. Never restarts."`
+	Node        *string  `pulumi:"node,optional" pve:"-" doc:"The node that the VM is pinned to. A change migrates it: live if it can, else with a restart. Default: one of nodes, or any."`
+	Nodes       []string `pulumi:"nodes,optional" pve:"-" doc:"The nodes that the VM may be on. One with room is chosen, and a later move among them is no change. Default: all."`
+	Clone       *VMClone `pulumi:"clone,optional" doc:"The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM."`
+	IsTemplate  *bool    `pulumi:"isTemplate,optional" pve:"-" default:"0" doc:"Make the VM a template. That is for good: it never runs again, and its disks can neither move nor grow. Default: false."`
+	Description *string  `pulumi:"description,optional" pve:"description" codec:"text" verbatim:"true" max:"8192" doc:"The VM's notes, up to 8192 bytes. Default: the template's. Never restarts."`
+	Tags        []string `pulumi:"tags,optional" pve:"tags" codec:"tags" match:"[A-Za-z0-9_][A-Za-z0-9_+.-]*" hint:"A tag has letters, digits and _+.- only; list each by itself" doc:"The VM's tags, as a set. Case counts only if the cluster keeps it. Default: the template's. Never restarts."`
+	Pool        *string  `pulumi:"pool,optional" pve:"-" match:"[A-Za-z0-9._/-]+" hint:"A pool's name has letters, digits and ._- only" doc:"The pool that the VM is in. Default: none. Never restarts."`
+	HA          *VMHA    `pulumi:"ha,optional" pve:"-" doc:"Put the VM under the HA manager; {} takes its defaults. Default: not managed. Never restarts."`
+
+	Cores        *int                  `pulumi:"cores,optional" pve:"cores" default:"1" min:"1" max:"4096" doc:"Cores per socket. Default: 1. A change restarts."`
+	Sockets      *int                  `pulumi:"sockets,optional" pve:"sockets" default:"1" min:"1" max:"256" doc:"CPU sockets. Default: 1. A change restarts."`
+	VCPUs        *int                  `pulumi:"vcpus,optional" pve:"vcpus" min:"1" doc:"How many of the cores are plugged in. Default: all. A change restarts, unless hotplug has cpu."`
+	CPUType      *string               `pulumi:"cpuType,optional" pve:"cpu.cputype" default:"kvm64" doc:"The emulated CPU model, such as host. Default: x86-64-v2-AES, or the template's. A change restarts."`
+	CPUFlags     []string              `pulumi:"cpuFlags,optional" pve:"cpu.flags" codec:"set" match:"[+-][A-Za-z0-9_.-]+" hint:"Write +flag or -flag" doc:"CPU flags to turn on (+aes) or off (-pcid). Default: none. A change restarts."`
+	CPUHidden    *bool                 `pulumi:"cpuHidden,optional" pve:"cpu.hidden" default:"0" doc:"Hide the hypervisor from the guest. Default: false. A change restarts."`
+	CPULimit     *float64              `pulumi:"cpuLimit,optional" pve:"cpulimit" default:"0" min:"0" max:"128" doc:"The most CPU time that the VM gets, in host cores. Default: 0, no limit. Never restarts."`
+	CPUUnits     *int                  `pulumi:"cpuUnits,optional" pve:"cpuunits" default:"100" min:"1" max:"10000" doc:"The VM's CPU weight against other VMs. Default: 100. Never restarts."`
+	CPUAffinity  *string               `pulumi:"cpuAffinity,optional" pve:"affinity" match:"\\d+(-\\d+)?(,\\d+(-\\d+)?)*" hint:"List host cores as 0-3,8" doc:"The host cores to run on, such as 0-3,8. Needs root@pam. Default: any. A change restarts."`
+	Architecture *VMArchitecture       `pulumi:"architecture,optional" pve:"arch" doc:"The CPU architecture. Needs root@pam. Default: the node's. A change restarts."`
+	NUMA         *bool                 `pulumi:"numa,optional" pve:"numa" default:"0" doc:"Give the guest a NUMA topology, which memory hotplug needs. Default: false. A change restarts."`
+	NUMANodes    map[string]VMNUMANode `pulumi:"numaNodes,optional" slots:"numa0-7" doc:"NUMA nodes by slot, numa0 to numa7. Default: one per socket. A change restarts."`
+
+	Memory        *string      `pulumi:"memory,optional" pve:"memory.current" codec:"mib" as:"size" default:"512" doc:"Memory, as a size such as 4G. Default: 512M, or the template's. A change restarts, unless hotplug has memory."`
+	Balloon       *string      `pulumi:"balloon,optional" pve:"balloon" codec:"mib" as:"size" doc:"The least memory that ballooning leaves the guest, as a size; 0 removes the balloon device. Default: all of memory. A change restarts only to or from 0."`
+	BalloonShares *int         `pulumi:"balloonShares,optional" pve:"shares" default:"1000" min:"0" max:"50000" doc:"The VM's weight when ballooning shares out memory. Default: 1000. Never restarts."`
+	Hugepages     *VMHugepages `pulumi:"hugepages,optional" pve:"hugepages" doc:"Back memory with huge pages of this size in MiB. Needs root@pam and numa. Default: off. A change restarts."`
+	KeepHugepages *bool        `pulumi:"keepHugepages,optional" pve:"keephugepages" default:"0" doc:"Keep the huge pages allocated while the VM is stopped. Needs root@pam. Default: false. A change restarts."`
+	SharedMemory  *string      `pulumi:"sharedMemory,optional" pve:"ivshmem.size" codec:"mib" as:"size" doc:"The size of an ivshmem device, shared with the host. Needs root@pam. Default: none. A change restarts."`
+
+	Machine        *string           `pulumi:"machine,optional" pve:"machine.type" codec:"machine" default:"pc" match:"pc|q35|virt|(pc|pc-i440fx|pc-q35|virt)-\\d+(\\.\\d+)+(\\+pve\\d+)?(\\.pxe)?" hint:"Write pc (i440fx), q35, or a version such as pc-q35-9.0" doc:"The machine type: pc, q35, or a version such as pc-q35-9.0. Proxmox pins a Windows guest's version, which is no change. Default: pc. A change restarts."`
+	VIOMMU         *VMVIOMMU         `pulumi:"viommu,optional" pve:"machine.viommu" doc:"Give the guest an IOMMU. Default: none. A change restarts."`
+	BIOS           *VMBIOS           `pulumi:"bios,optional" pve:"bios" default:"seabios" doc:"The firmware. ovmf wants an efiDisk. Default: seabios. A change restarts."`
+	OSType         *VMOSType         `pulumi:"osType,optional" pve:"ostype" default:"other" doc:"The guest's operating system, which tunes the virtual hardware. Default: l26, or the template's. A change restarts."`
+	SCSIController *VMSCSIController `pulumi:"scsiController,optional" pve:"scsihw" default:"lsi" doc:"The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts."`
+	BootOrder      []string          `pulumi:"bootOrder,optional" pve:"boot.order" codec:"list" doc:"The slots to boot from, in order. Default: the disk with an image or the first disk, then the CD drives, then the first NIC. A change restarts."`
+	OnBoot         *bool             `pulumi:"onBoot,optional" pve:"onboot" default:"0" doc:"Start the VM when its node boots. Default: true, or the template's. Never restarts."`
+	Startup        *VMStartup        `pulumi:"startup,optional" doc:"The VM's turn when its node boots or shuts down. Default: last to start. Never restarts."`
+	Hotplug        []VMHotplug       `pulumi:"hotplug,optional" pve:"hotplug" codec:"hotplug" default:"1" doc:"What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. Adding or dropping cpu or memory restarts."`
+	Protection     *bool             `pulumi:"protection,optional" pve:"protection" default:"0" doc:"Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts."`
+	ACPI           *bool             `pulumi:"acpi,optional" pve:"acpi" default:"1" doc:"Give the guest ACPI, and with it a power button. Default: true. A change restarts."`
+	KVM            *bool             `pulumi:"kvm,optional" pve:"kvm" default:"1" doc:"Use hardware virtualisation. Default: true. A change restarts."`
+	KVMArguments   *string           `pulumi:"kvmArguments,optional" pve:"args" doc:"More arguments for QEMU. Needs root@pam. Default: none. A change restarts."`
+	HookScript     *string           `pulumi:"hookScript,optional" pve:"hookscript" doc:"The volume of a script that runs when the VM starts and stops. Needs root@pam. Default: none. Never restarts."`
+	Tablet         *bool             `pulumi:"tablet,optional" pve:"tablet" default:"1" doc:"Give the console a USB tablet for its pointer. Default: true. Never restarts, if hotplug has usb."`
+	Keyboard       *VMKeyboard       `pulumi:"keyboard,optional" pve:"keyboard" doc:"The console's keyboard layout. Default: the datacenter's. A change restarts."`
+	LocalTime      *bool             `pulumi:"localTime,optional" pve:"localtime" doc:"Keep the hardware clock in local time. Default: true for Windows only. A change restarts."`
+
+	Agent     *bool        `pulumi:"agent,optional" pve:"agent.enabled" default:"0" doc:"Give the VM a channel to the QEMU guest agent, which reports its addresses. Default: false, or the template's. A change restarts."`
+	AgentTrim *bool        `pulumi:"agentTrim,optional" pve:"agent.fstrim_cloned_disks" default:"0" doc:"Have the agent trim the disks after a move or migration. Default: false. Never restarts."`
+	AgentType *VMAgentType `pulumi:"agentType,optional" pve:"agent.type" default:"virtio" doc:"The kind of channel to the agent. Default: virtio. A change restarts."`
+
+	Disks       map[string]VMDisk       `pulumi:"disks,optional" slots:"scsi0-30 virtio0-15 sata0-5 ide0-3" doc:"Disks by slot, such as scsi0. A slot that is not listed is left alone. Adding or removing one restarts only on sata and ide, or for a disk in the boot order."`
+	CDROMs      map[string]VMCDROM      `pulumi:"cdroms,optional" slots:"ide0-3 sata0-5 scsi0-30" doc:"CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi."`
+	NICs        map[string]VMNIC        `pulumi:"nics,optional" slots:"net0-31" doc:"Network interfaces by slot, such as net0. A slot that is not listed is left alone. Never restarts, if hotplug has network."`
+	EFIDisk     *VMEFIDisk              `pulumi:"efiDisk,optional" slots:"efidisk0" doc:"The disk that keeps OVMF's variables. Default: none. Adding or removing it restarts."`
+	TPM         *VMTPM                  `pulumi:"tpm,optional" slots:"tpmstate0" doc:"A TPM and the disk for its state. Default: none. Any change restarts."`
+	PCIDevices  map[string]VMPCIDevice  `pulumi:"pciDevices,optional" slots:"hostpci0-15" doc:"PCI devices of the host by slot, hostpci0 to hostpci15. A VM with one migrates offline. Default: none. A change restarts."`
+	USBDevices  map[string]VMUSBDevice  `pulumi:"usbDevices,optional" slots:"usb0-13" doc:"USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb."`
+	SerialPorts map[string]VMSerialPort `pulumi:"serialPorts,optional" slots:"serial0-3" doc:"Serial ports by slot, serial0 to serial3. Default: serial0 on a new VM with an image or a Disk, else none. A change restarts."`
+	VirtioFS    map[string]VMVirtioFS   `pulumi:"virtiofs,optional" slots:"virtiofs0-9" doc:"Directories of the host shared with the guest, by slot, virtiofs0 to virtiofs9. Needs Proxmox VE 8.4. Default: none. A change restarts."`
+	VGA         *VMVGA                  `pulumi:"vga,optional" doc:"The display. Default: std. A change restarts."`
+	Audio       *VMAudio                `pulumi:"audio,optional" slots:"audio0" doc:"A sound card. Default: none. A change restarts."`
+	RNG         *VMRNG                  `pulumi:"rng,optional" slots:"rng0" doc:"A source of entropy for the guest. Default: none. A change restarts."`
+	Watchdog    *VMWatchdog             `pulumi:"watchdog,optional" slots:"watchdog" doc:"A hardware watchdog. Default: none. A change restarts."`
+	SMBIOS      *VMSMBIOS               `pulumi:"smbios,optional" doc:"What the guest reads as its system information. Default: a random UUID only. A change restarts."`
+	AMDSEV      *VMAMDSEV               `pulumi:"amdSev,optional" slots:"amd-sev" doc:"Encrypt the guest's memory with AMD SEV. Needs root@pam. Default: off. A change restarts."`
+
+	CloudInit   *VMCloudInit      `pulumi:"cloudInit,optional" doc:"What cloud-init sets up in the guest. A NIC address implies it. Default: the template's. Never restarts."`
+	ExtraConfig map[string]string `pulumi:"extraConfig,optional" pve:"*" doc:"Any key of a VM's config that has no input, in Proxmox's spelling. Default: none. A change restarts if Proxmox leaves it pending."`
+
+	kit.Lifecycle[Platform]
+}
+
+// VMArgs is a Vm's inputs.
+type VMArgs struct {
+	VMID *int `pulumi:"vmId,optional" min:"100" max:"999999999" doc:"The VMID. A change replaces the VM, and is the only one that does. Default: a free one."`
+	VMSettings
+}
+
+// Annotate documents the inputs.
+func (a *VMArgs) Annotate(annotator infer.Annotator) { kit.Describe(annotator, a) }
+
+// VMState is a Vm's outputs. Its settings are the VM's as last seen, declared
+// or not, in the program's spelling wherever that means the same.
+type VMState struct {
+	VMSettings
+	VMID           int                 `pulumi:"vmId" doc:"The VMID."`
+	CurrentNode    string              `pulumi:"currentNode" doc:"The node that the VM is on."`
+	Status         string              `pulumi:"status" doc:"running, stopped or paused."`
+	IPv4Address    string              `pulumi:"ipv4Address" from:"nics" doc:"The VM's IPv4 address: a static one, or one that its agent reported. It keeps its value while the VM is stopped or the agent silent. Empty if none is known."`
+	IPv6Address    string              `pulumi:"ipv6Address" from:"nics" doc:"The VM's IPv6 address, like ipv4Address. Link-local addresses never count."`
+	Addresses      lifecycle.Addresses `pulumi:"addresses" from:"nics" doc:"All known IP addresses, by NIC slot."`
+	MACAddresses   map[string]string   `pulumi:"macAddresses" from:"nics" doc:"The MAC addresses, by NIC slot."`
+	Volumes        map[string]string   `pulumi:"volumes" doc:"The volume of each disk and of the cloud-init drive, by slot."`
+	KeptVolumes    map[string]string   `pulumi:"keptVolumes" doc:"The volumes of disks that were dropped from the program and kept, by their former slot."`
+	PendingChanges []string            `pulumi:"pendingChanges" doc:"The keys of the VM's config whose changes wait for its next restart, whoever made them."`
+	kit.Private
+}
+
+// Annotate documents the outputs.
+func (s *VMState) Annotate(a infer.Annotator) { kit.Describe(a, s) }
+
+// VMClone names the origin of a VM.
+type VMClone struct {
+	Name   *string `pulumi:"name,optional" doc:"The template's name. Of several, the one on the VM's node is taken. Give this or vmId."`
+	VMID   *int    `pulumi:"vmId,optional" min:"100" max:"999999999" doc:"The template's VMID. Give this or name."`
+	Linked *bool   `pulumi:"linked,optional" default:"0" doc:"Share the template's disks instead of copying them. The clone then stays on that storage. Default: false."`
+}
+
+// Annotate names the type.
+func (c *VMClone) Annotate(a infer.Annotator) {
+	kit.Name(a, c, module, "VmClone", "The template or VM that a VM is cloned from.")
+}
+
+// VMHA is a VM's place under the HA manager.
+type VMHA struct {
+	State       *VMHAState `pulumi:"state,optional" pve:"-" doc:"The state that the HA manager keeps the VM in. Default: started or stopped, as the VM is."`
+	MaxRestart  *int       `pulumi:"maxRestart,optional" pve:"-" min:"0" doc:"How often a failed start is tried again on the same node. Default: 1. Never restarts."`
+	MaxRelocate *int       `pulumi:"maxRelocate,optional" pve:"-" min:"0" doc:"How many other nodes a failed start is tried on. Default: 1. Never restarts."`
+	Nodes       []string   `pulumi:"nodes,optional" pve:"-" codec:"set" match:"[A-Za-z0-9.-]+(:\\d+)?" hint:"Write a node's name, or name:priority" doc:"The preferred nodes, each a name or name:priority, higher first. They become a group on Proxmox VE 8 and a rule on 9. Default: any. Never restarts."`
+	Strict      *bool      `pulumi:"strict,optional" pve:"-" default:"0" doc:"Run on the preferred nodes only, even if all of them are down. Default: false. Never restarts."`
+	Group       *string    `pulumi:"group,optional" pve:"-" doc:"An existing HA group, in place of nodes. Proxmox VE 8 only. Default: none. Never restarts."`
+}
+
+// Annotate names the type.
+func (h *VMHA) Annotate(a infer.Annotator) {
+	kit.Name(a, h, module, "VmHa", "A VM's place under the HA manager.")
+}
+
+// VMStartup is a VM's turn when its node boots.
+type VMStartup struct {
+	Order     *int    `pulumi:"order,optional" pve:"startup.order" min:"0" doc:"Lower numbers start first and stop last. Default: after all that have one. Never restarts."`
+	UpDelay   *string `pulumi:"upDelay,optional" pve:"startup.up" codec:"seconds" as:"duration" doc:"How long the node waits before it starts the next VM, such as 30s. Default: 0s. Never restarts."`
+	DownDelay *string `pulumi:"downDelay,optional" pve:"startup.down" codec:"seconds" as:"duration" doc:"How long the node lets the VM take to shut down, such as 3m. Default: 180s. Never restarts."`
+}
+
+// Annotate names the type.
+func (s *VMStartup) Annotate(a infer.Annotator) {
+	kit.Name(a, s, module, "VmStartup", "A VM's turn when its node boots or shuts down. It needs Sys.Modify on /.")
+}
+
+// VMCloudInit is what cloud-init sets up.
+type VMCloudInit struct {
+	User            *string          `pulumi:"user,optional" pve:"ciuser" doc:"The user that gets the password and keys. Default: the image's default user."`
+	Password        *string          `pulumi:"password,optional" provider:"secret" pve:"cipassword" max:"1024" doc:"That user's password, in the clear or as a crypt hash. Default: none."`
+	SSHKeys         []string         `pulumi:"sshKeys,optional" pve:"sshkeys" codec:"sshkeys" doc:"That user's public SSH keys. An entry may be a whole .pub or authorized_keys file. Default: none."`
+	DNSServers      []string         `pulumi:"dnsServers,optional" pve:"nameserver" codec:"addresses" doc:"The IP addresses of the DNS servers. Default: the node's."`
+	SearchDomains   []string         `pulumi:"searchDomains,optional" pve:"searchdomain" codec:"words" match:"[A-Za-z0-9_.-]+" hint:"List each domain by itself" doc:"The DNS search domains. Default: the node's."`
+	UpgradePackages *bool            `pulumi:"upgradePackages,optional" pve:"ciupgrade" doc:"Upgrade the guest's packages at first boot. Default: true with Proxmox's own drive, false with userData and the like."`
+	Type            *VMCloudInitType `pulumi:"type,optional" pve:"citype" doc:"The format of Proxmox's own drive. Default: configdrive2 for Windows, else nocloud."`
+	Snippets        *VMSnippets      `pulumi:"snippets,optional" doc:"Snippet files that already exist, in place of parts of Proxmox's own drive. Default: none."`
+
+	UserData      *string `pulumi:"userData,optional" provider:"secret" doc:"Custom user data: cloud-config, a script, multipart MIME, Jinja or a Talos machine config. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none."`
+	VendorData    *string `pulumi:"vendorData,optional" provider:"secret" doc:"Custom vendor data, which userData overrides. The VM gets a seed ISO. Default: none."`
+	NetworkConfig *string `pulumi:"networkConfig,optional" provider:"secret" doc:"A custom network config, in place of the NICs' addresses. The VM gets a seed ISO. Default: none."`
+	Hostname      *string `pulumi:"hostname,optional" match:"[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?" hint:"A host name has letters, digits, dots and hyphens" max:"253" doc:"The guest's host name. The VM gets a seed ISO. Default: the VM's name."`
+	InstanceID    *string `pulumi:"instanceId,optional" match:"[A-Za-z0-9_.:-]+" hint:"Use letters, digits and _.:- only" max:"128" doc:"A new value makes the guest run first-boot setup again at its next boot. The VM gets a seed ISO. Default: one that stays the same for the VM's life."`
+	Seed          *string `pulumi:"seed,optional" match:"[^:,\\s]+:iso/[^,]+" hint:"Use the volume output of a virt:proxmox:CloudInit" doc:"The volume of a CloudInit resource, in place of all the other fields but slot. Default: none."`
+
+	Storage *string `pulumi:"storage,optional" pve:"-" doc:"Where the drive or seed ISO goes. Default: the template's drive stays; a new one goes beside the first disk, and a seed to a storage for ISOs, shared if there is one."`
+	Slot    *string `pulumi:"slot,optional" pve:"-" doc:"The drive's slot. Default: the template's; else ide2, or scsi30 with q35 or ovmf."`
+}
+
+// Annotate names the type.
+func (c *VMCloudInit) Annotate(a infer.Annotator) {
+	kit.Name(a, c, module, "VmCloudInit", "What cloud-init sets up in a guest. No change restarts the VM: the guest reads it at its next boot.")
+}
+
+// VMSnippets names existing snippet files.
+type VMSnippets struct {
+	UserData      *string `pulumi:"userData,optional" pve:"cicustom.user" doc:"The volume of the user data, such as local:snippets/user.yaml. Default: generated."`
+	VendorData    *string `pulumi:"vendorData,optional" pve:"cicustom.vendor" doc:"The volume of the vendor data. Default: none."`
+	NetworkConfig *string `pulumi:"networkConfig,optional" pve:"cicustom.network" doc:"The volume of the network config. Default: generated."`
+	MetaData      *string `pulumi:"metaData,optional" pve:"cicustom.meta" doc:"The volume of the meta data. Default: generated."`
+}
+
+// Annotate names the type.
+func (s *VMSnippets) Annotate(a infer.Annotator) {
+	kit.Name(a, s, module, "VmCloudInitSnippets", "Snippet files that replace parts of Proxmox's own cloud-init drive. The API cannot write them.")
+}

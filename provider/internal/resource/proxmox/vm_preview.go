@@ -1,0 +1,113 @@
+package proxmox
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"strings"
+
+	p "github.com/pulumi/pulumi-go-provider"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+)
+
+// previewCreate returns what is known of a VM before it exists.
+func previewCreate(call *kit.Call, args VMArgs, spec *proxmox.Spec) VMState {
+	state := VMState{VMSettings: args.VMSettings, CurrentNode: spec.Node}
+	// These gain what the template and the server add to them.
+	call.OutputsUnknown("disks", "nics", "cloudInit", "efiDisk", "tpm", "ha", "smbios")
+	if spec.Node != "" {
+		call.OutputsKnown("currentNode")
+	}
+	if !call.Unknown.Covers("name") {
+		state.Name = cmp.Or(args.Name, &spec.DefaultName)
+		call.OutputsKnown("name")
+	}
+	// The first NIC's static address is the VM's, whatever else the guest reports.
+	first := VMSettings{NICs: map[string]VMNIC{"net0": args.NICs["net0"]}}.staticAddresses()
+	if state.IPv4Address = first.Primary(false, ""); state.IPv4Address != "" {
+		call.OutputsKnown("ipv4Address")
+	}
+	if state.IPv6Address = first.Primary(true, ""); state.IPv6Address != "" {
+		call.OutputsKnown("ipv6Address")
+	}
+	return state
+}
+
+// previewUpdate returns the outputs after an update. Those that it does not affect stay known, because other resources hang on them.
+func previewUpdate(call *kit.Call, old VMState, args VMArgs, changes kit.Changes, forecast *proxmox.Forecast) VMState {
+	state := old
+	declared := attributes(args.VMSettings, call.Empty)
+	for _, path := range changes.Paths() {
+		switch a, ok := declared[path]; {
+		case path == "vmId":
+		case ok && !a.IsObject() && changes[parentOf(path)] != p.Add:
+			kit.SetLeaf(&state, path, a.Value)
+		case changes[path] == p.Delete && attributes(old.VMSettings, nil)[path].local():
+			kit.SetLeaf(&state, path, reflect.Value{})
+		case changes[parentOf(path)] == "":
+			call.OutputsUnknown(path) // What it goes back to, or what the server adds to it.
+		}
+	}
+	if forecast == nil {
+		call.OutputsUnknown("currentNode", "status", "ipv4Address", "ipv6Address", "addresses", "macAddresses", "volumes", "pendingChanges")
+		return state
+	}
+	state.CurrentNode, state.Node, state.Status = forecast.Node, &forecast.Node, string(forecast.Power)
+	if (forecast.Node != old.CurrentNode && args.Node == nil) || call.Unknown.Covers("node") || call.Unknown.Covers("nodes") {
+		call.OutputsUnknown("currentNode", "node")
+	}
+	if call.Unknown.Covers("powerState") {
+		call.OutputsUnknown("status")
+	}
+	if forecast.PendingChanges || len(call.Unknown) > 0 {
+		call.OutputsUnknown("pendingChanges")
+	}
+	for _, slot := range forecast.Changed {
+		if strings.HasPrefix(slot, "net") {
+			call.OutputsUnknown("macAddresses." + slot)
+			continue
+		}
+		call.OutputsUnknown("volumes." + slot)
+		if _, kept := old.KeptVolumes[slot]; kept || changes["disks."+slot] == p.Delete || forecast.Node != old.CurrentNode && len(old.KeptVolumes) > 0 {
+			call.OutputsUnknown("keptVolumes")
+		}
+	}
+	state.previewAddresses(call, old, changes, forecast)
+	return state
+}
+
+func (s *VMState) previewAddresses(call *kit.Call, old VMState, changes kit.Changes, forecast *proxmox.Forecast) {
+	placing := lifecycle.Paths{"nics.*.bridge", "nics.*.vlan", "nics.*.mac", "nics.*.ipv4", "nics.*.ipv6"}
+	static := s.staticAddresses()
+	s.setAddresses(static, nil, old)
+	listening := forecast.Power == lifecycle.Running && (kit.Value(s.Agent) || call.Unknown.Covers("agent"))
+	for output, address := range map[string]string{"ipv4Address": s.IPv4Address, "ipv6Address": s.IPv6Address} {
+		slot := "*"
+		for candidate, addresses := range s.Addresses {
+			if slices.Contains(addresses, address) {
+				slot = candidate
+			}
+		}
+		affected := slices.ContainsFunc(changes.Paths(), func(path string) bool {
+			settled := changes[path] != p.Delete && !call.Unknown.Touches(path) && slices.Contains(static[slot], address)
+			return placing.Touches(path) && lifecycle.Paths{"nics." + slot}.Touches(path) && !settled
+		})
+		// The guest may yet tell us an address that it has not before.
+		awaited := address == "" && listening && (output == "ipv4Address" || s.expectsIPv6())
+		if affected || awaited {
+			call.OutputsUnknown(output, "addresses")
+		}
+	}
+}
+
+func (s VMSettings) expectsIPv6() bool {
+	for _, nic := range s.NICs {
+		if nic.IPv6 != nil {
+			return true
+		}
+	}
+	return kit.Value(s.WaitFor) == "ipv6"
+}

@@ -1,0 +1,92 @@
+package proxmox
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+)
+
+// spec translates checked inputs for the driver.
+func (a VMArgs) spec(call *kit.Call) *proxmox.Spec {
+	handsOff := call.HandsOff()
+	spec := &proxmox.Spec{
+		Owner: string(call.URN), VMID: kit.Value(a.VMID), Policy: a.Policy(), Devices: map[string]proxmox.Device{},
+		HandsOff: handsOff, Unknown: call.Unknown, CloudInit: a.cloudInit(), HA: a.HA.spec(),
+	}
+	if call.URN.IsValid() {
+		spec.Scope, spec.DefaultName = string(call.URN.Project())+"/"+string(call.URN.Stack()), dnsName(call.URN.Name())
+	}
+	if !handsOff.Covers("node") && !handsOff.Covers("nodes") {
+		spec.Node, spec.Nodes = kit.Value(a.Node), a.Nodes
+	}
+	if handsOff.Covers("powerState") {
+		spec.Policy.Power = ""
+	}
+	if !handsOff.Covers("isTemplate") {
+		spec.Template = a.IsTemplate
+	}
+	if spec.Pool = kit.Value(a.Pool); a.Clone != nil || call.Unknown.Covers("clone") {
+		clone := kit.Value(a.Clone)
+		spec.Clone = &proxmox.Clone{Name: kit.Value(clone.Name), VMID: kit.Value(clone.VMID), Linked: kit.Value(clone.Linked)}
+	}
+	all := attributes(a.VMSettings, call.Empty)
+	for _, path := range lifecycle.Slots(all) {
+		switch attr := all[path]; {
+		case handsOff.Covers(path):
+		case attr.isDevice():
+			disk, isDisk := attr.Value.Interface().(VMDisk)
+			_, isCD := attr.Value.Interface().(VMCDROM)
+			device := proxmox.Device{Path: path, CD: isCD}
+			if isDisk {
+				device.Image, device.DiskID = kit.Value(disk.Image), kit.Value(disk.DiskID)
+			}
+			spec.Devices[attr.device] = device
+		case attr.inConfig():
+			setting, _ := attr.setting(false) // Check has seen to that.
+			spec.Settings = append(spec.Settings, setting)
+		}
+	}
+	return spec
+}
+
+func (s VMSettings) cloudInit() proxmox.CloudInit {
+	c := kit.Value(s.CloudInit)
+	ci := proxmox.CloudInit{
+		Wanted: s.CloudInit != nil, Slot: kit.Value(c.Slot), Storage: kit.Value(c.Storage), Seed: kit.Value(c.Seed),
+		Password: strings.TrimRight(kit.Value(c.Password), "\r\n"), UpgradePackages: c.UpgradePackages,
+		UserData: cloudinit.CleanText(kit.Value(c.UserData)), VendorData: cloudinit.CleanText(kit.Value(c.VendorData)),
+		NetworkConfig: cloudinit.CleanText(kit.Value(c.NetworkConfig)), Hostname: kit.Value(c.Hostname), InstanceID: kit.Value(c.InstanceID),
+	}
+	for _, nic := range s.NICs {
+		ci.Wanted = ci.Wanted || nic.addressed()
+	}
+	return ci
+}
+
+func (n VMNIC) addressed() bool { return n.IPv4 != nil || n.IPv6 != nil }
+
+func (h *VMHA) spec() *proxmox.HA {
+	if h == nil {
+		return nil
+	}
+	return &proxmox.HA{
+		State: string(kit.Value(h.State)), MaxRestart: h.MaxRestart, MaxRelocate: h.MaxRelocate,
+		Nodes: h.Nodes, Strict: kit.Value(h.Strict), Group: kit.Value(h.Group),
+	}
+}
+
+var notInDNSLabel = regexp.MustCompile(`[^a-z0-9]+`)
+
+// dnsName makes a resource's name into one that Proxmox takes for a VM.
+func dnsName(name string) string {
+	const maxLabel = 58 // A holder's name has a prefix.
+	name = notInDNSLabel.ReplaceAllString(strings.ToLower(name), "-")
+	if name = strings.Trim(name[:min(len(name), maxLabel)], "-"); name == "" {
+		return "vm"
+	}
+	return name
+}

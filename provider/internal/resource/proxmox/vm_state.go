@@ -1,0 +1,185 @@
+package proxmox
+
+import (
+	"net/netip"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+)
+
+// newVMState turns an outcome into outputs. given has the spellings to keep, and what only state knows.
+func newVMState(outcome proxmox.Outcome, spec *proxmox.Spec, given VMSettings, previous VMState) VMState {
+	record, vm := outcome.Record, outcome.VM
+	state := previous
+	state.VMID, state.CurrentNode, state.Private = record.VMID, record.Node, kit.Remember(record)
+	if vm == nil {
+		// Destroy still needs to know how to go about it.
+		state.Lifecycle, state.Status = given.Lifecycle, string(lifecycle.Stopped)
+		return state
+	}
+	state.VMSettings = observedSettings(outcome, spec, given)
+	state.Status, state.MACAddresses, state.Volumes = string(vm.Power), vm.MACs(), vm.Volumes()
+	state.PendingChanges, state.KeptVolumes = lifecycle.Slots(vm.Pending), map[string]string{}
+	for slot, kept := range record.Kept {
+		state.KeptVolumes[slot] = kept.Volume
+	}
+	state.setAddresses(outcome.Static, outcome.Reported, previous)
+	return state
+}
+
+// observedSettings describes the VM as settings. A pending change of ours counts as made, and anybody else's as not.
+func observedSettings(outcome proxmox.Outcome, spec *proxmox.Spec, given VMSettings) VMSettings {
+	vm, record := outcome.VM, outcome.Record
+	config := vm.View(func(key string) bool { return slices.Contains(record.Pending, key) })
+	ciSlot, ciVolume := outcome.CloudInitDrive(spec)
+	s := readConfig(config, func(field, key string) bool {
+		return key != ciSlot && (field == "cdroms") == config.IsCD(key)
+	})
+	s.Node, s.Nodes, s.Pool, s.HA = &vm.Node, given.Nodes, kit.Optional(outcome.Pool), haInputs(outcome.HA)
+	s.IsTemplate = new(vm.IsTemplate())
+	for slot, disk := range s.Disks {
+		if disk.DiskID = kit.Optional(record.Disks[slot]); disk.DiskID != nil || disk.HostPath != nil {
+			disk.Storage, disk.Size, disk.Format = nil, nil, nil
+		}
+		s.Disks[slot] = disk
+	}
+	if ciSlot != "" && ciVolume != "none" {
+		storage, _, _ := strings.Cut(ciVolume, ":")
+		kit.SetLeaf(&s, "cloudInit.slot", reflect.ValueOf(ciSlot))
+		kit.SetLeaf(&s, "cloudInit.storage", reflect.ValueOf(storage))
+	}
+
+	present := attributes(s, nil)
+	for path, a := range attributes(given, nil) {
+		keep := a.local()
+		if a.inConfig() {
+			setting, err := a.setting(record.TagCase)
+			_, isSet := config.Get(setting.Location)
+			if keep = err == nil && setting.Matches(config); a.Field.Secret {
+				keep = isSet // The server shows only that there is one.
+			} else if !keep && isSet && a.tag() == "*" {
+				a.Value, keep = reflect.ValueOf(config[setting.Key]), true
+			}
+		}
+		// A value in a device that the VM does not have would make it look as if it had.
+		if keep && (a.device == "" || a.tag() == "*" || present[parentOf(path)].Value.IsValid()) {
+			kit.SetLeaf(&s, path, a.Value)
+		}
+	}
+	if s.PowerState != nil {
+		s.PowerState = kit.Optional(map[lifecycle.Power]kit.PowerState[Platform]{lifecycle.Running: "running", lifecycle.Stopped: "stopped"}[vm.Power])
+	}
+	if ci := s.CloudInit; ci != nil {
+		if ciVolume != record.Seed {
+			ci.UserData, ci.VendorData, ci.NetworkConfig, ci.Hostname, ci.InstanceID = nil, nil, nil, nil, nil
+		}
+		if ci.Seed != nil {
+			ci.Seed = map[bool]*string{true: &ciVolume}[strings.Contains(ciVolume, ":iso/")]
+		}
+	}
+	return s
+}
+
+func haInputs(h *proxmox.HA) *VMHA {
+	if h == nil {
+		return nil
+	}
+	return &VMHA{
+		State: kit.Optional(VMHAState(h.State)), MaxRestart: h.MaxRestart, MaxRelocate: h.MaxRelocate,
+		Nodes: h.Nodes, Strict: kit.Optional(h.Strict), Group: kit.Optional(h.Group),
+	}
+}
+
+// setAddresses gives each NIC its static addresses and those that the guest reports. While
+// the guest is silent a NIC keeps what it had, unless its place on the network has changed.
+func (s *VMState) setAddresses(static, reported lifecycle.Addresses, previous VMState) {
+	s.Addresses = lifecycle.Addresses{}
+	formerStatic := previous.staticAddresses()
+	for slot, nic := range s.NICs {
+		heard := reported[slot]
+		if len(heard) == 0 && nic.sameNetwork(previous.NICs[slot]) {
+			heard = previous.Addresses[slot]
+		}
+		for _, address := range static[slot] {
+			s.Addresses.Add(slot, address)
+		}
+		for _, address := range heard {
+			// The guest has its former static address until its next boot.
+			if !slices.Contains(formerStatic[slot], address) || nic.sameAddressing(previous.NICs[slot]) {
+				s.Addresses.Add(slot, address)
+			}
+		}
+	}
+	primary := func(ipv6 bool, before string) string {
+		if now := static.Primary(ipv6, before); now != "" && now != formerStatic.Primary(ipv6, before) {
+			before = "" // A static address that is new to the VM was asked for, so it is no jump.
+		}
+		return s.Addresses.Primary(ipv6, before)
+	}
+	s.IPv4Address, s.IPv6Address = primary(false, previous.IPv4Address), primary(true, previous.IPv6Address)
+}
+
+func (s VMSettings) staticAddresses() lifecycle.Addresses {
+	static := lifecycle.Addresses{}
+	for slot, nic := range s.NICs {
+		for _, address := range []*string{nic.IPv4, nic.IPv6} {
+			if prefix, err := netip.ParsePrefix(strings.ReplaceAll(kit.Value(address), " ", "")); err == nil {
+				static.Add(slot, prefix.String())
+			}
+		}
+	}
+	return static
+}
+
+func (n VMNIC) sameAddressing(other VMNIC) bool {
+	return strings.EqualFold(kit.Value(n.IPv4), kit.Value(other.IPv4)) && strings.EqualFold(kit.Value(n.IPv6), kit.Value(other.IPv6))
+}
+
+func (n VMNIC) sameNetwork(other VMNIC) bool {
+	mac, _ := encodeMAC(kit.Value(n.MAC))
+	otherMAC, _ := encodeMAC(kit.Value(other.MAC))
+	return kit.Value(n.Bridge) == kit.Value(other.Bridge) && kit.Value(n.VLAN) == kit.Value(other.VLAN) && mac == otherMAC &&
+		strings.EqualFold(kit.Value(n.IPv4), kit.Value(other.IPv4))
+}
+
+// importedInputs is the least program that describes an imported VM: what differs from Proxmox's defaults.
+func (s VMState) importedInputs() VMArgs {
+	args := VMArgs{VMID: &s.VMID, VMSettings: s.VMSettings}
+	drop := func(path string) { kit.SetLeaf(&args, path, reflect.Value{}) }
+	noise := lifecycle.Paths{"smbios.uuid", "cloudInit.slot", "cloudInit.storage", "disks.*.format", "efiDisk.format"}
+	for path, a := range attributes(s.VMSettings, nil) {
+		isDefault := !a.IsObject() && a.Field.Tag.Get("default") != "" && a.sameAs(attribute{}, true)
+		if isDefault || noise.Covers(path) || (strings.HasPrefix(path, "ha.max") && a.Value.Int() == 1) ||
+			(path == "nics."+a.Slot+".model" && a.Value.String() == "virtio") || !kit.Allows(a.Leaf) {
+			drop(path)
+		}
+	}
+	if s.HA != nil {
+		drop("node") // The HA manager decides.
+	}
+	if kit.Value(s.CloudInit).Slot == nil {
+		// Without a drive these settings have no effect, and declaring them would add one.
+		drop("cloudInit")
+		for slot := range s.NICs {
+			for _, input := range []string{"ipv4", "ipv6", "gateway4", "gateway6"} {
+				drop(lifecycle.JoinPath("nics", slot, input))
+			}
+		}
+	}
+	// Proxmox accepts some things that we would not, such as an SSH key that no guest could use.
+	var problems lifecycle.Problems
+	args.validate(&kit.Call{}, &problems)
+	for _, problem := range problems {
+		drop(problem.Path)
+	}
+	for path, a := range attributes(args.VMSettings, nil) {
+		if a.IsObject() && !a.isDevice() && path != "ha" && a.Value.IsZero() {
+			drop(path)
+		}
+	}
+	return args
+}
