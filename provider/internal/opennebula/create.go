@@ -195,7 +195,11 @@ func (p *planner) newNICs() (nics []*element) {
 	}
 	all := p.inheritedNICs()
 	for slot, spec := range p.spec.NICs {
-		all[slot] = p.newNIC(slot, p.wantNIC(slot, spec, false), all[slot])
+		nic := p.newNIC(slot, p.wantNIC(slot, spec, false), all[slot])
+		if all[slot] != nil {
+			nic.remove(markDevice) // It is the template's, and stays when it is dropped.
+		}
+		all[slot] = nic
 	}
 	for _, slot := range lifecycle.Slots(all) {
 		nics = append(nics, all[slot])

@@ -133,7 +133,13 @@ func (t *terminator) Stop(ctx context.Context) (err error) {
 	case err != nil || s == stateDone:
 		return err
 	case cutShort[s] != "":
-		return t.ask(ctx, cutShort[s])
+		if err := t.ask(ctx, cutShort[s]); err != nil || s == stateShutdown {
+			return err
+		}
+		// That only gets the VM off, so it must not use up one of the ladder's requests.
+		if t.now, err = t.cloud.settledVM(ctx, t.id); err != nil || t.now.gone() || t.now.state().failed() {
+			return err
+		}
 	case s.failed() && s != stateCloningFailure && len(t.now.survivors()) > 0:
 		return t.stopFailed(ctx)
 	}

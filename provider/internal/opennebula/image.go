@@ -38,6 +38,10 @@ type ImageRecord struct {
 	Name        string         `json:"name"`
 	Imported    bool           `json:"imported,omitempty"`
 	Unfinished  bool           `json:"unfinished,omitempty"`
+	// Unwritten is set until the datastore has been seen to finish a new image.
+	Unwritten bool `json:"unwritten,omitempty"`
+	// Downloaded says that the image came from a URL or path, so that its origin is known.
+	Downloaded bool `json:"downloaded,omitempty"`
 }
 
 // IsOn reports whether ref names the image's datastore.
@@ -204,6 +208,8 @@ func (o *imageOperation) inspect(ctx context.Context) (err error) {
 		Size:        max(o.record.Size, o.current.size("SIZE")),
 		DatastoreID: o.current.number("DATASTORE_ID"), Datastore: o.current.text("DATASTORE"),
 		Name: o.record.Name, Imported: o.record.Imported, Unfinished: o.record.Unfinished,
+		Unwritten:  o.record.Unwritten && (imageBusy(o.current) || o.current.number("STATE") == imageError),
+		Downloaded: o.current.text("PATH") != "",
 	}
 	// A resize shows its new size while it may still fail.
 	if !o.holder.state().transient() {
@@ -231,7 +237,7 @@ func (o *imageOperation) outcome() *ImageOutcome {
 
 // CreateImage makes an image, or takes up the one that a killed run left. The outcome is nil if none is left to store.
 func (c *Cloud) CreateImage(ctx context.Context, spec ImageSpec, preview bool) (*ImageOutcome, error) {
-	outcome, err := c.UpdateImage(ctx, spec, ImageOutcome{ID: none, Record: ImageRecord{Unfinished: true}}, preview)
+	outcome, err := c.UpdateImage(ctx, spec, ImageOutcome{ID: none, Record: ImageRecord{Unwritten: true}}, preview)
 	if errors.Is(err, errBrokenImage) && outcome != nil {
 		cleanup, cancel := lifecycle.Cleanup(ctx)
 		defer cancel()

@@ -73,7 +73,7 @@ func (o *imageOperation) planChanges(p *imagePlan, datastore *element) {
 	image := o.current
 	if imageBusy(image) {
 		p.Add(awaitImage{image.id()})
-	} else if image.number("STATE") == imageError && image.text("TEMPLATE/ERROR") != "" && o.record.Unfinished && usersOf(image) == "" && image.id() == o.id && image.text("SOURCE") == "" {
+	} else if image.number("STATE") == imageError && o.record.Unwritten {
 		p.Add(reportBroken{image})
 	}
 	for _, former := range o.former {

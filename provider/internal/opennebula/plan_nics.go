@@ -76,7 +76,7 @@ func (p *planner) newNIC(slot string, want wantedNIC, base *element) *element {
 		nic.remove("NETWORK", "NETWORK_UID", "NETWORK_UNAME", "NETWORK_MODE", "IP", "IP6", "MAC")
 		nic.set("NETWORK_ID", want.network.text("ID"))
 	}
-	if base == nil && p.spec.NICs[slot].Network == "" && !p.spec.Unknown.Covers(nicPath(slot, "network")) {
+	if base == nil && want.network == nil && p.spec.NICs[slot].Network == "" && !p.spec.Unknown.Covers(nicPath(slot, "network")) {
 		p.Problems.Addf(nicPath(slot, "network"), "is required, since the VM has no such NIC to inherit")
 	}
 	if want.ip != "" {
@@ -110,8 +110,13 @@ func (p *planner) planNICs() {
 			p.planNICChange(slot, want, have[slot])
 			continue
 		}
+		// A killed run may have unplugged the NIC in order to plug it in anew.
+		lease, known := p.record.Leases[slot]
+		if known && declared[slot].Network == "" && want.network == nil {
+			want.network = p.byID(networks, lease.Network)
+		}
 		attach := attachNIC{slot: slot, nic: p.newNIC(slot, want, p.inheritedNICs()[slot])}
-		if lease := p.record.Leases[slot]; want.ip == "" && lease.Network == want.network.id() {
+		if want.ip == "" && lease.Network == want.network.id() {
 			attach.formerIP = lease.IP
 		}
 		p.devices = append(p.devices, attach)

@@ -146,6 +146,12 @@ func (o *operation) takeTurn(ctx context.Context) error {
 	return nil
 }
 
+func (o *operation) endTurn(outcome error) {
+	if o.leave != nil {
+		o.leave(outcome)
+	}
+}
+
 func (o *operation) awaitMember(ctx context.Context, id int) error {
 	defer lifecycle.OffTheClock(ctx)()
 	policy := o.spec.Policy

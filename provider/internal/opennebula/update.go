@@ -50,6 +50,7 @@ func (c *Cloud) Update(ctx context.Context, spec Spec, prior Outcome, preview bo
 		return o.forecast(ctx, prior)
 	}
 	if err = o.converge(ctx); err != nil && !o.began {
+		o.endTurn(err)
 		return nil, err
 	}
 	return o.finish(ctx, prior, err), err
@@ -147,9 +148,7 @@ func (o *operation) finish(ctx context.Context, prior Outcome, err error) *Outco
 	} else {
 		o.forgetDropped()
 	}
-	if o.leave != nil {
-		o.leave(err)
-	}
+	o.endTurn(err)
 	o.record.Unfinished = err != nil
 	outcome := o.outcome(prior)
 	outcome.Pending = o.pending

@@ -80,6 +80,9 @@ func (*Image) Diff(ctx context.Context, req infer.DiffRequest[ImageArgs, ImageSt
 	if !call.Unknown.Covers("type") && (req.Inputs.kind() == req.State.kind() || (record.Imported && req.Inputs.Type == nil)) {
 		delete(changes, "type")
 	}
+	if record.Imported && !record.Downloaded {
+		delete(changes, "url") // Its origin is unknown, which is no difference.
+	}
 	for _, path := range []string{"url", "datastore", "type"} {
 		if _, changed := changes[path]; changed && !call.Unknown.Covers(path) {
 			changes[path] = p.UpdateReplace
