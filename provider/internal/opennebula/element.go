@@ -2,6 +2,7 @@ package opennebula
 
 import (
 	"encoding/xml"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,19 +12,46 @@ import (
 // shape and real replies fail the published schemas, so all are read as trees.
 // Every reading method accepts nil, which stands for an element that is absent.
 type element struct {
-	XMLName  xml.Name
-	Text     string     `xml:",chardata"`
-	Children []*element `xml:",any"`
+	tag      string
+	Text     string
+	Children []*element
 }
 
+// maxDepth is far beyond any document of the server's.
+const maxDepth = 32
+
 func parseElement(text string) (*element, error) {
-	var e element
-	return &e, xml.Unmarshal([]byte(text), &e)
+	decoder := xml.NewDecoder(strings.NewReader(text))
+	open := []*element{{}}
+	for {
+		token, err := decoder.RawToken()
+		if err != nil {
+			return nil, err
+		}
+		current := open[len(open)-1]
+		switch token := token.(type) {
+		case xml.CharData:
+			current.Text += string(token)
+		case xml.StartElement:
+			child := &element{tag: token.Name.Local}
+			current.add(child)
+			if open = append(open, child); len(open) > maxDepth {
+				return nil, errors.New("the document is nested too deeply")
+			}
+		case xml.EndElement:
+			if token.Name.Local != current.tag {
+				return nil, errors.New("the document's tags do not match")
+			}
+			if open = open[:len(open)-1]; len(open) == 1 {
+				return current, nil
+			}
+		}
+	}
 }
 
 // newElement makes an element from pairs of key and value. It leaves out empty values.
 func newElement(name string, pairs ...string) *element {
-	e := &element{XMLName: xml.Name{Local: name}}
+	e := &element{tag: name}
 	for pair := range slices.Chunk(pairs, 2) {
 		e.set(pair[0], pair[1])
 	}
@@ -34,8 +62,6 @@ func newElement(name string, pairs ...string) *element {
 func document(attributes ...*element) *element {
 	return newElement("TEMPLATE").add(attributes...)
 }
-
-func (e *element) name() string { return e.XMLName.Local }
 
 func (e *element) children() []*element {
 	if e == nil {
@@ -49,7 +75,7 @@ func (e *element) all(path string) (found []*element) {
 	name, rest, deeper := strings.Cut(path, "/")
 	for _, child := range e.children() {
 		switch {
-		case child.name() != name:
+		case child.tag != name:
 		case deeper:
 			found = append(found, child.all(rest)...)
 		default:
@@ -96,7 +122,7 @@ func (e *element) add(children ...*element) *element {
 
 // remove drops the children of the given names.
 func (e *element) remove(names ...string) {
-	e.Children = slices.DeleteFunc(e.Children, func(child *element) bool { return slices.Contains(names, child.name()) })
+	e.Children = slices.DeleteFunc(e.Children, func(child *element) bool { return slices.Contains(names, child.tag) })
 }
 
 // set gives the attribute at path a value. An empty value removes it.
@@ -110,7 +136,7 @@ func (e *element) set(path, value string) {
 		return
 	}
 	if e.remove(name); value != "" {
-		e.add(&element{XMLName: xml.Name{Local: name}, Text: value})
+		e.add(&element{tag: name, Text: value})
 	}
 }
 
@@ -118,7 +144,7 @@ func (e *element) clone() *element {
 	if e == nil {
 		return nil
 	}
-	c := &element{XMLName: e.XMLName, Text: e.Text}
+	c := &element{tag: e.tag, Text: e.Text}
 	for _, child := range e.Children {
 		c.add(child.clone())
 	}
@@ -128,7 +154,7 @@ func (e *element) clone() *element {
 // String writes the element as XML, the only form of template in which any text can be escaped.
 func (e *element) String() string {
 	var b strings.Builder
-	b.WriteString("<" + e.name() + ">")
+	b.WriteString("<" + e.tag + ">")
 	if len(e.Children) == 0 {
 		_ = xml.EscapeText(&b, []byte(e.Text)) // A Builder never fails.
 	}
@@ -137,5 +163,5 @@ func (e *element) String() string {
 			b.WriteString(child.String())
 		}
 	}
-	return b.String() + "</" + e.name() + ">"
+	return b.String() + "</" + e.tag + ">"
 }

@@ -56,7 +56,11 @@ func (f facts) outstanding(sections ...string) changes {
 	}
 	maps.Copy(wanted, f.spec.Settings)
 	maps.DeleteFunc(wanted, func(address string, s Setting) bool {
-		return !slices.Contains(sections, sectionOf(address)) || s.AtCreation || f.spec.handsOff(s.Paths...) || f.vm.holds(address, s, f.record.Written)
+		written := f.record.Written
+		if _, declared := f.spec.Settings[address]; !declared {
+			written = nil // It vouches for the value that was dropped.
+		}
+		return !slices.Contains(sections, sectionOf(address)) || s.AtCreation || f.spec.handsOff(s.Paths...) || f.vm.holds(address, s, written)
 	})
 	return wanted
 }

@@ -248,8 +248,8 @@ func (c *Cloud) findVM(ctx context.Context, cat catalog, ref string) (vm, error)
 func (v vm) tags() map[string]string {
 	tags := map[string]string{}
 	for _, attribute := range v.find(Attributes).children() {
-		if len(attribute.Children) == 0 && strings.TrimSpace(attribute.Text) != "" && CheckKey(Attributes, attribute.name()) == nil {
-			tags[attribute.name()] = storedText(attribute.Text)
+		if len(attribute.Children) == 0 && strings.TrimSpace(attribute.Text) != "" && CheckKey(Attributes, attribute.tag) == nil {
+			tags[attribute.tag] = storedText(attribute.Text)
 		}
 	}
 	return tags

@@ -117,7 +117,7 @@ type Record struct {
 	Imported bool `json:"imported,omitempty"`
 	// Unfinished is set while the last create or update has not succeeded.
 	Unfinished bool `json:"unfinished,omitempty"`
-	// Unstarted is set until a new VM has run, and Unready until a started one has been waited for.
+	// Unstarted is set until a new VM has run or its create has finished, and Unready until a started one has been waited for.
 	Unstarted bool `json:"unstarted,omitempty"`
 	Unready   bool `json:"unready,omitempty"`
 	// Applied holds the addresses that a create or update of ours applied, with their inputs.

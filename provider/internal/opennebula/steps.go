@@ -58,7 +58,8 @@ func (o *operation) noteWritten(c changes, v vm) {
 			continue
 		}
 		o.record.Applied[address] = s.Paths
-		if s.opaque(address) && !v.holds(address, s, nil) {
+		// A value that is stored as declared needs no hash, and may be a secret.
+		if s.Salted || (s.opaque(address) && !v.holds(address, s, nil)) {
 			o.record.Written[address] = lifecycle.Hash(v.value(address))
 		}
 	}
@@ -182,7 +183,7 @@ func (s configure) wholeConfiguration(v vm) *element {
 	for _, variable := range v.find("TEMPLATE/" + Context).children() {
 		// The server puts DISK_ID back. Without it the context always counts as changed,
 		// which a mere removal does not, and so the guest's CD is swapped.
-		if variable.name() != "DISK_ID" && (!generates || !generatedContext.MatchString(variable.name())) {
+		if variable.tag != "DISK_ID" && (!generates || !generatedContext.MatchString(variable.tag)) {
 			variables.add(variable.clone())
 		}
 	}

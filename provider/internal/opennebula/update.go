@@ -193,6 +193,6 @@ func (o *operation) forgetDropped() {
 	declared := o.spec.devicePaths()
 	o.record.Devices = slices.DeleteFunc(o.record.Devices, func(path string) bool { return !slices.Contains(declared, path) && !waits(path) })
 	slices.Sort(o.record.Devices)
-	o.record.Unstarted, o.record.Unready = o.record.Unstarted && o.vm.histories() == nil, false
+	o.record.Unstarted, o.record.Unready = false, false
 	o.record.Leases = nil
 }

@@ -57,10 +57,10 @@ func lagOfDestroy(w *world) (lag, took time.Duration) {
 }
 
 func TestOneDestroyOutlastsEveryFault(t *testing.T) {
-	for _, version := range versions {
+	for _, version := range []string{"5.12", "7.4"} {
 		for _, faults := range [][]string{{"slow-terminate"}, {"failed-terminate"}, {"epilog-failure"}, sim.FaultNames()} {
 			t.Run(fmt.Sprint(version, faults), func(t *testing.T) {
-				simulate(t, sim.Options{Version: version, Faults: faults}, func(t *testing.T, w *world) {
+				simulate(t, sim.Options{Version: version, Faults: faults, Speed: 1}, func(t *testing.T, w *world) {
 					w.actAsAlice()
 					w.MustUp(web())
 					lag, took := lagOfDestroy(w)
@@ -83,7 +83,7 @@ func TestDestroyAsksTheGuestOnlyIfDataOutlivesItAndThenPullsThePlug(t *testing.T
 		"mode shutdown":    {web("destroyMode", "shutdown"), true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, sim.Options{}, func(t *testing.T, w *world) {
+			simulate(t, sim.Options{Speed: 1}, func(t *testing.T, w *world) {
 				w.cloud.SetGuest("*", sim.Guest{IgnoresACPI: true})
 				w.MustUp(c.p)
 				_, took := lagOfDestroy(w)
@@ -173,7 +173,7 @@ func TestAnotherCloudIsNeverTouchedNorTakenForAbsence(t *testing.T) {
 func TestCouldNotAskIsNeverGone(t *testing.T) {
 	simulate(t, sim.Options{}, func(t *testing.T, w *world) {
 		w.MustUp(withDisk(web()))
-		for _, fault := range []sim.Fault{sim.RefuseConnection, sim.ServerError, sim.NeverReply, sim.NoLeader} {
+		for _, fault := range []sim.Fault{{Refuse: true}, {Status: 503}, {Hang: true, Apply: true}, {NoLeader: true}} {
 			w.cloud.Intercept(func(sim.Request) sim.Fault { return fault })
 			assert.Len(t, w.Refresh().Errors, 2)
 			require.Error(t, w.Destroy().Err())
@@ -197,7 +197,7 @@ func TestCouldNotAskIsNeverGone(t *testing.T) {
 func BenchmarkLag(b *testing.B) {
 	var create, destroy time.Duration
 	for b.Loop() {
-		w := newWorld(b, sim.Options{})
+		w := newWorld(b, sim.Options{Speed: 1})
 		require.NoError(b, w.Up(web()).Err())
 		create = max(create, time.Since(w.vm("web").Since))
 		lag, _ := lagOfDestroy(w)

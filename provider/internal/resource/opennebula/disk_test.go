@@ -132,7 +132,7 @@ func imageProgram(pairs ...any) program {
 }
 
 func TestAReplacedImageTakesTheNameOfTheOldOne(t *testing.T) {
-	simulate(t, sim.Options{Version: "5.12"}, func(t *testing.T, w *world) {
+	simulate(t, sim.Options{Version: "5.12", Speed: 1}, func(t *testing.T, w *world) {
 		w.cloud.SetDuration(sim.StepDeleteImage, 20*time.Second)
 		w.settle(imageProgram("name", "base"))
 		old := w.image("os").ID

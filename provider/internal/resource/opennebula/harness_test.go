@@ -1,6 +1,7 @@
 package opennebula_test
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"strings"
@@ -31,6 +32,9 @@ const (
 
 var versions = []string{"5.12.0.3", "6.0.0", "6.2.0", "6.4.0", "6.10.0", "7.0.0", "7.4.0"}
 
+// brisk is the simulator's speed unless a test is about durations. Simulated time is free, but polls are not.
+const brisk = 50
+
 // world is a simulated cloud and one stack on it.
 type world struct {
 	*providertest.Stack
@@ -44,7 +48,7 @@ type world struct {
 func cloudSpec() *sim.Spec {
 	spec := sim.DefaultSpec()
 	spec.Networks = append(spec.Networks, sim.NetworkSpec{Name: "public", FirstIP: "198.51.100.10"})
-	spec.Users = append(spec.Users, sim.UserSpec{Name: "alice", Password: "wonderland"})
+	spec.Users = append(spec.Users, sim.User{Name: "alice", Password: "wonderland"})
 	return spec
 }
 
@@ -52,6 +56,7 @@ func newWorld(t require.TestingT, opts sim.Options) *world {
 	if opts.Spec == nil {
 		opts.Spec = cloudSpec()
 	}
+	opts.Speed = cmp.Or(opts.Speed, brisk)
 	cloud, err := sim.New(opts)
 	require.NoError(t, err)
 	user, password := cloud.Credentials()

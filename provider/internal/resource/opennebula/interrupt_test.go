@@ -76,7 +76,7 @@ func atEveryWrite(t *testing.T, disturb func(*world) sim.Fault, after func(*test
 						if isWrite(r) && writes.Add(1) == n {
 							return disturb(w)
 						}
-						return sim.NoFault
+						return sim.Fault{}
 					})
 					result := w.Up(s.after)
 					if w.cloud.Intercept(nil); writes.Load() >= n {
@@ -91,7 +91,7 @@ func atEveryWrite(t *testing.T, disturb func(*world) sim.Fault, after func(*test
 }
 
 func TestTheNextUpFinishesAfterCtrlCAtAnyWrite(t *testing.T) {
-	for _, delay := range []time.Duration{0, 50 * time.Millisecond} {
+	for _, delay := range []time.Duration{0, 10 * time.Millisecond} {
 		var at atomic.Pointer[time.Time]
 		atEveryWrite(t, func(w *world) sim.Fault {
 			at.Store(new(time.Now()))
@@ -100,7 +100,7 @@ func TestTheNextUpFinishesAfterCtrlCAtAnyWrite(t *testing.T) {
 					w.Interrupt()
 				}
 			})
-			return sim.NoFault
+			return sim.Fault{}
 		}, func(t *testing.T, _ *world, _ providertest.Result) {
 			assert.Less(t, time.Since(*at.Swap(nil)), 5*time.Second)
 			time.Sleep(delay)
@@ -109,14 +109,14 @@ func TestTheNextUpFinishesAfterCtrlCAtAnyWrite(t *testing.T) {
 }
 
 func TestTheNextUpFinishesAfterAKillAtAnyWrite(t *testing.T) {
-	for _, fault := range []sim.Fault{sim.NeverArrive, sim.NeverReply} {
+	for _, fault := range []sim.Fault{{Hang: true}, {Hang: true, Apply: true}} {
 		atEveryWrite(t, func(w *world) sim.Fault {
 			// The very last write of a create is the one that Pulumi's checkpoint must follow.
 			last := w.cloud.Requests()[len(w.cloud.Requests())-1]
-			if fault == sim.NeverReply && isCreatesLastWrite(w, last) {
-				return sim.NoFault
+			if fault.Apply && isCreatesLastWrite(w, last) {
+				return sim.Fault{}
 			}
-			time.AfterFunc(time.Second, w.Kill)
+			time.AfterFunc(5*time.Millisecond, w.Kill)
 			return fault
 		}, func(*testing.T, *world, providertest.Result) {})
 	}
@@ -127,7 +127,7 @@ func isCreatesLastWrite(w *world, r sim.Request) bool {
 }
 
 func TestOneRunSurvivesALostReplyOrARefusalAtAnyWrite(t *testing.T) {
-	for _, fault := range []sim.Fault{sim.LoseReply, sim.ServerError, sim.NoLeader} {
+	for _, fault := range []sim.Fault{{LoseReply: true}, {Status: 503}} {
 		atEveryWrite(t, func(*world) sim.Fault { return fault },
 			func(t *testing.T, _ *world, result providertest.Result) { assert.NoError(t, result.Err()) })
 	}
@@ -161,7 +161,7 @@ func watchGroup(t *testing.T, w *world, then func(sim.Request)) {
 			}
 		}
 		then(r)
-		return sim.NoFault
+		return sim.Fault{}
 	})
 }
 

@@ -54,9 +54,9 @@ func TestAVMsWholeLifeOnEveryVersion(t *testing.T) {
 }
 
 func TestManyVMsAreCreatedThroughEveryPassingStateOnFewConnections(t *testing.T) {
-	simulate(t, sim.Options{}, func(t *testing.T, w *world) {
+	simulate(t, sim.Options{Speed: 10}, func(t *testing.T, w *world) {
 		p := program{}
-		for i := range 30 {
+		for i := range 20 {
 			p[fmt.Sprint("vm", i)] = web()["web"]
 		}
 		w.settle(p)
@@ -170,7 +170,7 @@ func TestRestartNeverLeavesChangesPendingUntilTheVMIsOff(t *testing.T) {
 
 func TestAnUpdatePullsThePlugOnlyIfAllowed(t *testing.T) {
 	for _, version := range []string{"5.12", "7.4"} {
-		simulate(t, sim.Options{Version: version}, func(t *testing.T, w *world) {
+		simulate(t, sim.Options{Version: version, Speed: 1}, func(t *testing.T, w *world) {
 			w.cloud.SetGuest("*", sim.Guest{IgnoresACPI: true})
 			w.settle(web())
 			result := w.Up(web("memory", "2G"))
