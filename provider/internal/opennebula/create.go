@@ -30,18 +30,12 @@ func (c *Cloud) Create(ctx context.Context, spec Spec, preview bool) (*Outcome, 
 	if o.id = o.vm.id(); o.id != none {
 		lifecycle.Infof(ctx, "carrying on with %s, which an earlier run left unfinished", o.vm)
 	}
-	if preview && o.id == none {
+	if preview {
 		p, err := o.planAllocation(ctx)
-		if err == nil {
-			err = p.Problems.Err()
-		}
-		if err == nil {
+		if err = cmp.Or(err, p.Problems.Err()); err == nil {
 			p.Announce(ctx)
 		}
 		return nil, err
-	}
-	if preview {
-		return nil, nil
 	}
 	err = lifecycle.Converge(ctx, o, o.planAllocation)
 	if err != nil && o.id == none {
@@ -60,9 +54,22 @@ func (c *Cloud) Create(ctx context.Context, spec Spec, preview bool) (*Outcome, 
 	if err == nil {
 		err = o.converge(ctx)
 	}
+	if err == nil && o.allocations > 1 {
+		err = o.removeTwin(ctx)
+	}
 	outcome := o.finish(ctx, Outcome{}, err)
 	outcome.ID = o.id
 	return outcome, err
+}
+
+// removeTwin ends the VM of a request that was given up for lost, and arrived after all.
+// Ours has lost its mark by now, and the twin is still on hold.
+func (o *operation) removeTwin(ctx context.Context) error {
+	twin, err := o.findUnfinished(ctx, time.Now())
+	if err != nil || twin.state() != stateHold {
+		return err
+	}
+	return o.Destroy(ctx, Outcome{ID: twin.id()}, lifecycle.Policy{})
 }
 
 // findUnfinished looks for a VM with our mark. The listing leaves attributes out, so it goes by the name first.
@@ -244,7 +251,7 @@ func (s allocate) Apply(ctx context.Context, o *operation) error {
 	const onHold = true
 	o.began = true
 	err := allocateOnce(ctx, func(ctx context.Context) (err error) {
-		if s.template == none {
+		if o.allocations++; s.template == none {
 			o.id, err = o.allocate(ctx, "vm.allocate", s.body, onHold)
 		} else {
 			o.id, err = o.allocate(ctx, "template.instantiate", s.template, o.spec.name(), onHold, s.body, false)

@@ -79,10 +79,13 @@ func (v vm) detail() string {
 
 // complaintSince says what the server reported since an earlier look.
 func (v vm) complaintSince(before vm) string {
-	if v.lastError() != before.lastError() && v.lastError() != "" {
-		return v.lastError()
+	switch v.lastError() {
+	case "":
+		return "it gave no reason. Look at the VM's log on the front-end"
+	case before.lastError():
+		return "its last error, which may be an older one, is " + v.lastError()
 	}
-	return "it gave no reason; the VM's log on the front-end may"
+	return v.lastError()
 }
 
 func (v vm) mark(name string) string { return v.text(Attributes + "/" + name) }

@@ -134,9 +134,19 @@ func (p *planner) reachHost() (running bool) {
 	if s.parked() {
 		p.Add(slices.Concat(p.context, p.cold, p.capacity)...)
 		p.context, p.cold, p.capacity = nil, nil, nil
-		if len(p.offline) == 0 {
-			p.restartFor = nil
-		}
+	} else if s.failedToStart() {
+		// The new configuration may be the very remedy, so it goes in before the retry.
+		p.Add(p.context...)
+		p.context, p.cold = nil, slices.DeleteFunc(p.cold, func(s step) bool {
+			_, configures := s.(configure)
+			if configures {
+				p.Add(s)
+			}
+			return configures
+		})
+	}
+	if len(p.cold)+len(p.offline) == 0 {
+		p.restartFor = nil
 	}
 	blocked := slices.Concat(p.context, p.devices, p.offline, p.cold, p.capacity)
 	switch {

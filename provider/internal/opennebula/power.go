@@ -34,7 +34,7 @@ func (m *machine) look(ctx context.Context) (setback, err error) {
 	if m.asked.element == nil || !m.moved || now.state().transient() {
 		return nil, nil
 	}
-	return fmt.Errorf("it is in %s, and OpenNebula says: %s", now.state(), now.complaintSince(m.asked)), nil
+	return fmt.Errorf("OpenNebula left it in %s: %s", now.state(), now.complaintSince(m.asked)), nil
 }
 
 // ask sends an action that was chosen for the last look.

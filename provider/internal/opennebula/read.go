@@ -138,6 +138,9 @@ func (c *Cloud) Read(ctx context.Context, spec Spec, prior Outcome) (*Observed, 
 	}
 	o.record.Unfinished = o.record.Unfinished || o.vm.mark(markRestarting) != ""
 	seen := &Observed{Outcome: o.outcome(prior), Drifted: map[string]string{}, Disks: o.observeDisks(), NICs: o.observeNICs()}
+	for address, s := range spec.Settings {
+		o.notLive[address] = slices.ContainsFunc(s.Paths, lifecycle.Paths(prior.Pending).Covers)
+	}
 	outstanding := planVM(o.facts).restartFor
 	seen.Pending = slices.DeleteFunc(slices.Clone(prior.Pending), func(path string) bool { return !slices.Contains(outstanding, path) })
 	for address, s := range spec.Settings {

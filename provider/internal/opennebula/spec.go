@@ -2,6 +2,7 @@ package opennebula
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -188,9 +189,9 @@ func (v vm) holds(address string, s Setting, written map[string]string) bool {
 	case addressHost:
 		return refersTo(want, v.history().text("HID"), have)
 	case addressCPU:
-		a, _ := strconv.ParseFloat(have, 32)
-		b, _ := strconv.ParseFloat(want, 32)
-		return a == b
+		a, _ := strconv.ParseFloat(have, 64)
+		b, _ := strconv.ParseFloat(want, 64)
+		return math.Abs(a-b) <= b*1e-5 // The server keeps six digits.
 	case "GRAPHICS/TYPE", "FEATURES/GUEST_AGENT":
 		return strings.EqualFold(have, want)
 	}

@@ -65,6 +65,11 @@ func nameOf(names []string, field string, n int) string {
 // failed reports a state that the VM leaves only on request.
 func (s state) failed() bool { return strings.HasSuffix(string(s), "_FAILURE") }
 
+// failedToStart reports the failure states in which the VM's configuration can still be changed.
+func (s state) failedToStart() bool {
+	return s == "BOOT_FAILURE" || s == "PROLOG_FAILURE" || s == "BOOT_UNDEPLOY_FAILURE" || s == "PROLOG_UNDEPLOY_FAILURE"
+}
+
 // parked reports a VM that is on no host and has no saved memory.
 func (s state) parked() bool {
 	return s == stateHold || s == stateUndeployed || s.queued()

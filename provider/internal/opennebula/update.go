@@ -17,8 +17,10 @@ type operation struct {
 
 	templateRead bool
 	// began is set once a step has been planned and tried.
-	began   bool
-	pending []string
+	began bool
+	// allocations counts the requests that were sent to make the VM.
+	allocations int
+	pending     []string
 	// leave ends the VM's turn in its restart group. It is nil while the VM has none.
 	leave func(error)
 }

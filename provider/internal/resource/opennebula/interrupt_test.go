@@ -133,6 +133,23 @@ func TestOneRunSurvivesALostReplyOrARefusalAtAnyWrite(t *testing.T) {
 	}
 }
 
+func TestACreateThatArrivesLateLeavesNoTwin(t *testing.T) {
+	for _, delay := range []time.Duration{65 * time.Second, 75 * time.Second} {
+		simulate(t, sim.Options{Speed: 1}, func(t *testing.T, w *world) {
+			var sent atomic.Int32
+			w.cloud.Intercept(func(r sim.Request) sim.Fault {
+				if r.Method == "one.template.instantiate" && sent.Add(1) == 1 {
+					return sim.Fault{Delay: delay}
+				}
+				return sim.Fault{}
+			})
+			w.settle(web())
+			assert.Equal(t, delay > 70*time.Second, sent.Load() == 2)
+			assert.Len(t, w.cloud.Inventory().VMs, 1)
+		})
+	}
+}
+
 func TestAReplacementNeverAdoptsTheVMThatItReplaces(t *testing.T) {
 	simulate(t, sim.Options{}, func(t *testing.T, w *world) {
 		w.settle(web())

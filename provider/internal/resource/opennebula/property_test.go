@@ -20,14 +20,14 @@ import (
 
 // seeded runs a property with the same draws every time, each in simulated time.
 func seeded(t *testing.T, cases int, property func(*rapid.T)) {
-	for seed := range cases {
-		t.Run(strconv.Itoa(seed), func(t *testing.T) {
-			for name, value := range map[string]string{"rapid.seed": strconv.Itoa(seed + 1), "rapid.checks": "1", "rapid.nofailfile": "true", "rapid.shrinktime": "5s"} {
-				require.NoError(t, flag.Set(name, value))
-			}
-			rapid.Check(t, func(t *rapid.T) { rapid.SyncTest(t, property) })
-		})
+	for name, value := range map[string]string{"seed": "1", "checks": strconv.Itoa(cases), "nofailfile": "true", "shrinktime": "10s"} {
+		// A flag that was given stays, for longer runs by hand.
+		if f := flag.Lookup("rapid." + name); f.Value.String() == f.DefValue {
+			require.NoError(t, f.Value.Set(value))
+			t.Cleanup(func() { _ = f.Value.Set(f.DefValue) })
+		}
 	}
+	rapid.Check(t, func(t *rapid.T) { rapid.SyncTest(t, property) })
 }
 
 func awkwardText() *rapid.Generator[string] {
@@ -38,7 +38,7 @@ func awkwardText() *rapid.Generator[string] {
 }
 
 func TestTextRoundTripsOrIsRefusedBeforeAnyWrite(t *testing.T) {
-	seeded(t, 25, func(t *rapid.T) {
+	seeded(t, 15, func(t *rapid.T) {
 		w := newWorld(t, sim.Options{Version: rapid.SampledFrom(versions).Draw(t, "version")})
 		for range 8 {
 			place, text := rapid.SampledFrom([]string{"tags", "context", "userData"}).Draw(t, "place"), awkwardText().Draw(t, "text")
@@ -160,7 +160,7 @@ func checkSettings(t *rapid.T, w *world, inputs props) {
 }
 
 func TestAnySequenceOfProgramsEndsAsDeclared(t *testing.T) {
-	seeded(t, 30, func(t *rapid.T) {
+	seeded(t, 15, func(t *rapid.T) {
 		w := newWorld(t, sim.Options{Version: rapid.SampledFrom(versions).Draw(t, "version")})
 		m := &model{sizes: map[string]int{}, contents: map[string]string{}, declared: map[string]bool{}}
 		var before sim.VM

@@ -168,6 +168,18 @@ func TestRestartNeverLeavesChangesPendingUntilTheVMIsOff(t *testing.T) {
 	})
 }
 
+func TestALiveResizeThatFailsWaitsUnderRestartNever(t *testing.T) {
+	simulate(t, sim.Options{}, func(t *testing.T, w *world) {
+		w.settle(web("memoryMax", "8G", "cpu", 1.0/3))
+		w.cloud.FailNext(sim.StepResize, "")
+		w.settle(web("memoryMax", "8G", "cpu", 1.0/3, "memory", "2G", "restart", "never"))
+		assert.Equal(t, []any{"memory"}, w.Output("web", "pendingChanges"))
+
+		w.settle(web("memoryMax", "8G", "cpu", 2.0/3, "memory", "2G"))
+		assert.Equal(t, 2048, w.vm("web").MemoryMiB)
+	})
+}
+
 func TestAnUpdatePullsThePlugOnlyIfAllowed(t *testing.T) {
 	for _, version := range []string{"5.12", "7.4"} {
 		simulate(t, sim.Options{Version: version, Speed: 1}, func(t *testing.T, w *world) {
@@ -220,8 +232,8 @@ func TestAFailedBootKeepsTheVMAndTheNextUpRetriesIt(t *testing.T) {
 		w.cloud.FailNext(sim.StepBoot, "no KVM")
 		require.ErrorContains(t, w.Up(web()).Err(), "no KVM")
 		id := w.vm("web").ID
-		w.settle(web())
-		assert.Equal(t, []any{id, "RUNNING"}, []any{w.vm("web").ID, w.vm("web").State})
+		w.settle(web("os", props{"machine": "q35"}))
+		assert.Equal(t, []any{id, "RUNNING", 1}, []any{w.vm("web").ID, w.vm("web").State, w.vm("web").Boots})
 	})
 }
 
