@@ -18,10 +18,11 @@ import (
 
 // Describe documents the fields of the struct that v points to from their doc tags.
 func Describe(a infer.Annotator, v any) {
-	value := reflect.ValueOf(v).Elem()
-	for _, f := range Fields(value.Type()) {
+	// a.Describe would walk the whole struct for each field, and infer annotates anew in every Check.
+	descriptions := reflect.ValueOf(a).Elem().FieldByName("Descriptions").Interface().(map[string]string)
+	for _, f := range Fields(reflect.TypeOf(v).Elem()) {
 		if doc := f.Tag.Get("doc"); doc != "" {
-			a.Describe(value.FieldByIndex(f.Index).Addr().Interface(), doc)
+			descriptions[f.Key] = doc
 		}
 	}
 }

@@ -44,7 +44,24 @@ type Resource struct {
 
 // NewResource registers r, and proves at compile time that it lacks no method.
 func NewResource[R Custom[I, O], I, O any](r R) Resource {
-	return Resource{infer.Resource[R, I, O](r), reflect.TypeFor[I](), reflect.TypeFor[O]()}
+	inferred := quickDiff{infer.Resource[R, I, O](r), infer.Resource(&withoutUpdate[I, O]{r, r})}
+	return Resource{inferred, reflect.TypeFor[I](), reflect.TypeFor[O]()}
+}
+
+// quickDiff sends Diff to a view of the resource that has no Update. For one that
+// has, infer builds the whole schema on every Diff, and then makes no use of it.
+type quickDiff struct {
+	infer.InferredResource
+	view infer.InferredResource
+}
+
+type withoutUpdate[I, O any] struct {
+	infer.CustomCreate[I, O]
+	infer.CustomDiff[I, O]
+}
+
+func (q quickDiff) Diff(ctx context.Context, req p.DiffRequest) (p.DiffResponse, error) {
+	return q.view.Diff(ctx, req)
 }
 
 // Base is embedded by every resource.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
 
@@ -24,9 +25,11 @@ func shape(inputs property.Map, t reflect.Type) (property.Map, lifecycle.Problem
 
 type shaper struct{ problems lifecycle.Problems }
 
+var wordSeparators = strings.NewReplacer("_", "", "-", "")
+
 // fold makes apiToken, api_token and APIToken one name.
 func fold(key string) string {
-	return strings.ToLower(strings.NewReplacer("_", "", "-", "").Replace(lifecycle.Trim(key)))
+	return strings.ToLower(wordSeparators.Replace(lifecycle.Trim(key)))
 }
 
 func (s *shaper) object(path string, m property.Map, t reflect.Type) property.Map {
@@ -171,7 +174,7 @@ func tidyString(text string, t reflect.Type, f Field) (_ property.Value, err err
 		}
 		return property.Value{}, fmt.Errorf("%q is not allowed. %s", text, lifecycle.Choices(text, values))
 	}
-	if pattern := f.Tag.Get("match"); pattern != "" && !regexp.MustCompile("^(?:"+pattern+")$").MatchString(text) {
+	if pattern := f.Tag.Get("match"); pattern != "" && !compiled(pattern).MatchString(text) {
 		return property.Value{}, fmt.Errorf("%q is not allowed. %s", text, f.Tag.Get("hint"))
 	}
 	switch f.Tag.Get("as") {
@@ -181,6 +184,18 @@ func tidyString(text string, t reflect.Type, f Field) (_ property.Value, err err
 		_, err = lifecycle.ParseDuration(text)
 	}
 	return property.New(text), err
+}
+
+var patternCache sync.Map
+
+// compiled returns the expression of a match tag.
+func compiled(pattern string) *regexp.Regexp {
+	expression, ok := patternCache.Load(pattern)
+	if !ok {
+		expression = regexp.MustCompile("^(?:" + pattern + ")$")
+		patternCache.Store(pattern, expression)
+	}
+	return expression.(*regexp.Regexp)
 }
 
 // Allows reports whether Check would take a leaf's value, as far as its tags go. An import must generate no other.
