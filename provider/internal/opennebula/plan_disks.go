@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
@@ -36,15 +37,14 @@ func (p *planner) planDisks() {
 	var later []step
 	for _, target := range lifecycle.Slots(p.spec.Disks) {
 		want, disk := p.spec.Disks[target], have[target]
-		switch {
-		case p.spec.handsOff(diskPath(target)):
-		case disk == nil:
-			later = append(later, p.planNewDisk(target, want)...)
-		case !p.mustSwap(target, want, disk):
+		if p.spec.handsOff(diskPath(target)) {
+			continue
+		}
+		if disk != nil && !p.mustSwap(target, want, disk) {
 			later = append(later, p.planGrowth(target, want.Size, disk)...)
-		case p.vacate(target, disk):
-			p.offline = append(p.offline, p.planNewDisk(target, want)...)
-		default:
+		} else if (disk != nil && p.vacate(target, disk)) || onIDE(target) {
+			p.whileOff(target, p.planNewDisk(target, want)...)
+		} else {
 			later = append(later, p.planNewDisk(target, want)...)
 		}
 	}
@@ -92,22 +92,39 @@ func (p *planner) planDroppedDisk(target string, disk *element) {
 // is first saved as an image: with the VM off, or the writes after the copy would be lost.
 func (p *planner) planRemoval(target string, disk *element) (offline bool) {
 	kept := p.keptImage(p.vm, target)
+	readOnly := strings.EqualFold(disk.text("READONLY"), "YES")
+	detach := detachDisk{target: target}
 	switch {
+	case readOnly:
 	case p.spec.Policy.DeleteRemovedDisks && (!persistent(disk) || kept.id() == disk.number("IMAGE_ID")):
-		p.devices = append(p.devices, detachDisk{target: target, deletes: true})
-		return false
+		detach.deletes = true
 	case persistent(disk):
-		p.devices = append(p.devices, detachDisk{target: target})
-		return false
-	case kept != nil && !p.saved[target]:
-		// The guest may have written since an earlier run made this copy.
-		p.offline = append(p.offline, deleteKept{target, kept})
-		fallthrough
 	case kept == nil:
-		p.offline = append(p.offline, saveDisk{target, keptName(p.vm, target)})
+		p.whileOff(target, saveDisk{target, keptName(p.vm, target)}, detach)
+		return true
+	case p.saved[target]:
+		p.whileOff(target, detach)
+		return true
+	default:
+		// The guest may have written since an earlier run made that copy.
+		p.whileOff(target, deleteKept{target, kept}, saveDisk{target, keptName(p.vm, target)}, detach)
+		return true
 	}
-	p.offline, p.restartFor = append(p.offline, detachDisk{target: target}), append(p.restartFor, diskPath(target))
-	return true
+	if onIDE(target) {
+		p.whileOff(target, detach)
+		return true
+	}
+	p.devices = append(p.devices, detach)
+	return false
+}
+
+// onIDE reports a target on the one bus that has no hot-plug.
+func onIDE(target string) bool { return strings.HasPrefix(target, "hd") }
+
+func (p *planner) whileOff(target string, steps ...step) {
+	if p.offline = append(p.offline, steps...); !slices.Contains(p.restartFor, diskPath(target)) {
+		p.restartFor = append(p.restartFor, diskPath(target))
+	}
 }
 
 func (p *planner) planGrowth(target string, size lifecycle.Size, disk *element) []step {

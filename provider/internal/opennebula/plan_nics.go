@@ -2,8 +2,12 @@ package opennebula
 
 import (
 	"cmp"
+	"encoding/binary"
+	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
@@ -81,6 +85,7 @@ func (p *planner) newNIC(slot string, want wantedNIC, base *element) *element {
 	}
 	if want.ip != "" {
 		nic.set("IP", want.ip)
+		p.Problems.Check(nicPath(slot, "ipv4"), checkInRange(p.networkOf(nic), want.ip))
 	}
 	if want.model != nil {
 		nic.set("MODEL", *want.model)
@@ -89,6 +94,27 @@ func (p *planner) newNIC(slot string, want wantedNIC, base *element) *element {
 		nic.set("SECURITY_GROUPS", joinIDs(*want.groups))
 	}
 	return nic
+}
+
+// checkInRange fails for an address that a network can never lease. One whose ranges we may not see passes.
+func checkInRange(network *element, address string) error {
+	ordinal := func(text string) int {
+		if ip, _ := netip.ParseAddr(text); ip.Is4() {
+			return int(binary.BigEndian.Uint32(ip.AsSlice()))
+		}
+		return none
+	}
+	var ranges []string
+	for _, r := range network.all("AR_POOL/AR") {
+		if from := ordinal(r.text("IP")); from != none && from <= ordinal(address) && ordinal(address)-from < r.number("SIZE") {
+			return nil
+		}
+		ranges = append(ranges, fmt.Sprintf("%s addresses from %s", r.text("SIZE"), cmp.Or(r.text("IP"), r.text("MAC"))))
+	}
+	if ranges == nil {
+		return nil
+	}
+	return fmt.Errorf("network %q cannot lease %s. Choose among its ranges: %s", network.text("NAME"), address, strings.Join(ranges, "; "))
 }
 
 func (p *planner) planNICs() {
@@ -145,7 +171,7 @@ func (p *planner) planNICChange(slot string, want wantedNIC, nic *element) {
 	}
 	base := replacementFor(nic)
 	base.set("SECURITY_GROUPS", joinIDs(without(groups, fromNetwork)))
-	p.devices = append(p.devices, replugNIC{slot: slot, nic: p.newNIC(slot, want, base), moves: moves})
+	p.devices = append(p.devices, replugNIC{slot: slot, nic: p.newNIC(slot, want, base), moves: moves || nic.text("IP") == ""})
 }
 
 func without(ids, others []int) []int {

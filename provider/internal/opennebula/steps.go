@@ -195,7 +195,17 @@ type resize struct {
 	note string
 }
 
-func (s resize) String() string { return "change " + s.changes.String() + s.note }
+func (s resize) String() string {
+	var parts []string
+	for _, address := range lifecycle.Slots(s.changes) {
+		value := s.changes[address].Value
+		if size, err := lifecycle.ParseSize(value + "M"); address == addressMemory && err == nil {
+			value = size.String()
+		}
+		parts = append(parts, strings.ToLower(address)+" to "+value)
+	}
+	return "change " + strings.Join(parts, ", ") + s.note
+}
 
 func (s resize) Apply(ctx context.Context, o *operation) error {
 	template := document()

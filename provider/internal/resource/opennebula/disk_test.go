@@ -52,6 +52,26 @@ func TestRemovedDisksDeleteDeletesLive(t *testing.T) {
 	})
 }
 
+func TestACDOnIDEComesAndGoesWithARestartAndIsNotKept(t *testing.T) {
+	simulate(t, sim.Options{}, func(t *testing.T, w *world) {
+		withCD := func(pairs ...any) program {
+			p := imageProgram("name", "installer", "type", "cdrom")
+			vm := web(pairs...)["web"]
+			vm.DependsOn = []string{"os"}
+			p["web"] = vm
+			return p
+		}
+		cd := props{"hdb": props{"image": "installer"}}
+		w.settle(withCD())
+		w.settle(withCD("disks", cd, "restart", "never"))
+		assert.Equal(t, []any{"disks.hdb"}, w.Output("web", "pendingChanges"))
+		w.settle(withCD("disks", cd))
+		assert.Contains(t, w.vm("web").Disks, "hdb")
+		w.settle(withCD())
+		assert.Equal(t, []int{1, 3, 2}, []int{len(w.vm("web").Disks), w.vm("web").Boots, len(w.cloud.Inventory().Images)})
+	})
+}
+
 func TestADiskStaysAttachedIfItsCopyFails(t *testing.T) {
 	simulate(t, sim.Options{}, func(t *testing.T, w *world) {
 		w.settle(web("disks", props{"vdb": props{"image": "debian-12"}}))

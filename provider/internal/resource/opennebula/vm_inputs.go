@@ -22,7 +22,7 @@ type VMArgs struct {
 	CPUType   *string  `pulumi:"cpuType,optional" one:"CPU_MODEL/MODEL" doc:"The CPU model, such as host-passthrough. Default: the template's, else the host driver's. A change restarts."`
 	Agent     *bool    `pulumi:"agent,optional" one:"FEATURES/GUEST_AGENT" doc:"Whether the VM has a channel for the QEMU guest agent. Default: the template's, else the host driver's. A change restarts."`
 
-	Disks     map[string]VMDisk `pulumi:"disks,optional" doc:"The disks, keyed by target: vda, vdb, sda, hdb and so on. Default: the template's. Attaching, growing and detaching are live; keeping the data of a dropped disk that came from an image restarts."`
+	Disks     map[string]VMDisk `pulumi:"disks,optional" doc:"The disks, keyed by target: vda, vdb, sda, hdb and so on. Default: the template's. Attaching, growing and detaching are live, except on IDE (hd); keeping the data of a dropped disk that came from an image restarts."`
 	NICs      map[string]VMNIC  `pulumi:"nics,optional" doc:"The network interfaces, keyed eth0, eth1 and so on. Default: the template's. Never restarts."`
 	CloudInit *VMCloudInit      `pulumi:"cloudInit,optional" doc:"What cloud-init sets up in the guest, carried in the VM's context. Default: the template's context. Never restarts."`
 	Context   map[string]string `pulumi:"context,optional" one:"CONTEXT" doc:"Context variables, added to the template's. The server upper-cases keys and expands variables such as $NAME. Default without a template: NETWORK=YES. Never restarts."`

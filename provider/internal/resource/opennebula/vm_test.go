@@ -88,6 +88,32 @@ func TestWhatATemplateGivesIsLeftAlone(t *testing.T) {
 	})
 }
 
+func TestAnOrdinaryUserAddsToATemplateThatHasRestrictedAttributes(t *testing.T) {
+	spec := cloudSpec()
+	spec.Templates = []sim.TemplateSpec{{Name: "debian-12", Body: `CPU=1
+MEMORY=512
+DISK=[TYPE=swap,SIZE=64,DEV_PREFIX=vd]
+DISK=[IMAGE_ID=0,TOTAL_IOPS_SEC=500]
+NIC=[NETWORK_ID=0,INBOUND_AVG_BW=1000]
+RAW=[TYPE=kvm,DATA="<x/>"]
+CONTEXT=[NETWORK=YES,PASSWORD="inherited"]`}}
+	for _, version := range []string{"5.12", "7.4"} {
+		simulate(t, sim.Options{Spec: spec, Version: version}, func(t *testing.T, w *world) {
+			w.actAsAlice()
+			p := web("disks", props{"vda": props{"size": "3G"}, "vdc": props{"size": "1G"}}, "nics", props{"eth1": props{"network": "public"}},
+				"context", props{"A": "1"})
+			p["plain"] = web()["web"]
+			w.settle(p)
+			delete(p["web"].Inputs, "context")
+			w.settle(p)
+			vm := w.vm("web")
+			assert.Equal(t, w.vm("plain").Disks["vda"].ImageID, vm.Disks["vda"].ImageID, "targets are those that the server gives")
+			assert.Equal(t, []any{3, 3072, "500", "inherited", "<x/>"}, []any{len(vm.Disks), vm.Disks["vda"].SizeMiB,
+				vm.Disks["vda"].Attributes["TOTAL_IOPS_SEC"], vm.GuestContext["PASSWORD"], vm.Sections["RAW"]["DATA"]})
+		})
+	}
+}
+
 func TestDroppingOneOfTwoEqualNICsKeepsTheOther(t *testing.T) {
 	for _, kept := range []string{"eth0", "eth1"} {
 		simulate(t, sim.Options{}, func(t *testing.T, w *world) {
@@ -128,11 +154,17 @@ func onlyNIC(vm sim.VM) sim.NIC { return slices.Collect(maps.Values(vm.NICs))[0]
 
 func TestARefusedAddressLeavesTheOldNICInPlace(t *testing.T) {
 	simulate(t, sim.Options{}, func(t *testing.T, w *world) {
-		w.settle(web())
+		beside := func(address any) program {
+			p := web("nics", props{"eth0": with(nil, "ipv4", address)})
+			p["other"] = web("nics", props{"eth0": props{"ipv4": "10.0.0.99"}})["web"]
+			return p
+		}
+		w.settle(beside(nil))
 		before := onlyNIC(w.vm("web"))
-		require.ErrorContains(t, w.Up(web("nics", props{"eth0": props{"ipv4": "203.0.113.9"}})).Err(), "lease")
+		w.refuses(beside("203.0.113.9"), "nics.eth0.ipv4", "1000 addresses from 10.0.0.10")
+		require.ErrorContains(t, w.Up(beside("10.0.0.99")).Err(), "lease")
 		assert.Equal(t, before.IP, onlyNIC(w.vm("web")).IP)
-		w.settle(web())
+		w.settle(beside(nil))
 	})
 }
 
@@ -381,6 +413,19 @@ func TestWaitForEndsOnTheGuestsAnswer(t *testing.T) {
 		})
 		w.settle(web("waitFor", "port", "waitPort", 22))
 		assert.Equal(t, slices.Repeat([]string{w.vm("web").NICs[0].IP + ":22"}, 3), tried)
+	})
+}
+
+func TestANICWithoutALeaseKeepsTheGuestsAddressWhileTheVMIsOff(t *testing.T) {
+	spec := cloudSpec()
+	spec.Networks = append(spec.Networks, sim.NetworkSpec{Name: "bridged"})
+	simulate(t, sim.Options{Spec: spec}, func(t *testing.T, w *world) {
+		w.cloud.SetGuest("*", sim.Guest{Addresses: []string{"fe80::1", "192.0.2.7"}})
+		for _, power := range []string{"running", "stopped"} {
+			w.settle(scratch("nics", props{"eth0": props{"network": "bridged"}}, "waitFor", "ipv4", "powerState", power))
+			assert.Equal(t, "192.0.2.7", w.Output("web", "ipv4Address"))
+			assert.Empty(t, w.Output("web", "ipv6Address"))
+		}
 	})
 }
 
