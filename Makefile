@@ -21,9 +21,11 @@ build: bin/pulumi-resource-virt bin/virt-sim ## Build the plugin and the simulat
 
 # Go knows best whether these are up to date.
 bin/pulumi-resource-virt bin/virt-sim bin/virt-demo bin/virt-generate: FORCE
-	$(GO_BUILD) -o $@ ./provider/cmd/$(@F)
+	@$(GO_BUILD) -o $@ ./provider/cmd/$(@F)
 
-demo: bin/pulumi-resource-virt bin/virt-demo ## Create, change and destroy VMs on the simulators, with the real Pulumi
+demo: ## Create, change and destroy VMs on the simulators, with the real Pulumi
+	@echo "Building the provider. The first time, this takes a few minutes."
+	@$(MAKE) --no-print-directory bin/pulumi-resource-virt bin/virt-demo
 	@bin/virt-demo
 
 install: build ## Put the plugin where Pulumi finds it

@@ -1,0 +1,3 @@
+name: first-vm
+description: A VM cloned from a template, with its address as an output.
+runtime: nodejs
