@@ -13,11 +13,13 @@ utilities.lazyLoad(exports, ["Provider"], () => require("./provider"));
 
 // Export sub-modules:
 import * as config from "./config";
+import * as opennebula from "./opennebula";
 import * as proxmox from "./proxmox";
 import * as types from "./types";
 
 export {
     config,
+    opennebula,
     proxmox,
     types,
 };

@@ -4,6 +4,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import * as inputs from "./types/input";
 import * as outputs from "./types/output";
+import * as enums from "./types/enums";
 import * as utilities from "./utilities";
 
 /**
@@ -36,6 +37,7 @@ export class Provider extends pulumi.ProviderResource {
         let resourceInputs: pulumi.Inputs = {};
         opts = opts || {};
         {
+            resourceInputs["opennebula"] = pulumi.output(args?.opennebula).apply(JSON.stringify);
             resourceInputs["proxmox"] = pulumi.output(args?.proxmox).apply(JSON.stringify);
         }
         opts = pulumi.mergeOptions(utilities.resourceOptsDefaults(), opts);
@@ -47,6 +49,10 @@ export class Provider extends pulumi.ProviderResource {
  * The set of arguments for constructing a Provider resource.
  */
 export interface ProviderArgs {
+    /**
+     * How to reach OpenNebula. Whatever is left out comes from the environment.
+     */
+    opennebula?: pulumi.Input<inputs.ProviderOpennebulaArgs | undefined>;
     /**
      * How to reach Proxmox VE. Whatever is left out comes from the environment.
      */

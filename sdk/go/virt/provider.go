@@ -33,12 +33,16 @@ func NewProvider(ctx *pulumi.Context,
 }
 
 type providerArgs struct {
+	// How to reach OpenNebula. Whatever is left out comes from the environment.
+	Opennebula *ProviderOpennebula `pulumi:"opennebula"`
 	// How to reach Proxmox VE. Whatever is left out comes from the environment.
 	Proxmox *ProviderProxmox `pulumi:"proxmox"`
 }
 
 // The set of arguments for constructing a Provider resource.
 type ProviderArgs struct {
+	// How to reach OpenNebula. Whatever is left out comes from the environment.
+	Opennebula ProviderOpennebulaPtrInput
 	// How to reach Proxmox VE. Whatever is left out comes from the environment.
 	Proxmox ProviderProxmoxPtrInput
 }

@@ -13,6 +13,222 @@ import (
 
 var _ = internal.GetEnvOrDefault
 
+// How to reach an OpenNebula cloud.
+type ProviderOpennebula struct {
+	// The CA to trust for an https endpoint, as PEM text or the path of a file. Default: the system's CAs.
+	CaCertificate *string `pulumi:"caCertificate"`
+	// The XML-RPC API: a URL, or a host, which means http://host:2633/RPC2. Default: OPENNEBULA_ENDPOINT or ONE_XMLRPC.
+	Endpoint *string `pulumi:"endpoint"`
+	// Trust any certificate. Default: OPENNEBULA_INSECURE, else false.
+	Insecure *bool `pulumi:"insecure"`
+	// The user's password or login token. Default: OPENNEBULA_PASSWORD, or the one in the file that ONE_AUTH names.
+	Password *string `pulumi:"password"`
+	// The user to act as. Default: OPENNEBULA_USERNAME, or the one in the file that ONE_AUTH names.
+	Username *string `pulumi:"username"`
+}
+
+// ProviderOpennebulaInput is an input type that accepts ProviderOpennebulaArgs and ProviderOpennebulaOutput values.
+// You can construct a concrete instance of `ProviderOpennebulaInput` via:
+//
+//	ProviderOpennebulaArgs{...}
+type ProviderOpennebulaInput interface {
+	pulumi.Input
+
+	ToProviderOpennebulaOutput() ProviderOpennebulaOutput
+	ToProviderOpennebulaOutputWithContext(context.Context) ProviderOpennebulaOutput
+}
+
+// How to reach an OpenNebula cloud.
+type ProviderOpennebulaArgs struct {
+	// The CA to trust for an https endpoint, as PEM text or the path of a file. Default: the system's CAs.
+	CaCertificate pulumi.StringPtrInput `pulumi:"caCertificate"`
+	// The XML-RPC API: a URL, or a host, which means http://host:2633/RPC2. Default: OPENNEBULA_ENDPOINT or ONE_XMLRPC.
+	Endpoint pulumi.StringPtrInput `pulumi:"endpoint"`
+	// Trust any certificate. Default: OPENNEBULA_INSECURE, else false.
+	Insecure pulumi.BoolPtrInput `pulumi:"insecure"`
+	// The user's password or login token. Default: OPENNEBULA_PASSWORD, or the one in the file that ONE_AUTH names.
+	Password pulumi.StringPtrInput `pulumi:"password"`
+	// The user to act as. Default: OPENNEBULA_USERNAME, or the one in the file that ONE_AUTH names.
+	Username pulumi.StringPtrInput `pulumi:"username"`
+}
+
+func (ProviderOpennebulaArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*ProviderOpennebula)(nil)).Elem()
+}
+
+func (i ProviderOpennebulaArgs) ToProviderOpennebulaOutput() ProviderOpennebulaOutput {
+	return i.ToProviderOpennebulaOutputWithContext(context.Background())
+}
+
+func (i ProviderOpennebulaArgs) ToProviderOpennebulaOutputWithContext(ctx context.Context) ProviderOpennebulaOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(ProviderOpennebulaOutput)
+}
+
+func (i ProviderOpennebulaArgs) ToProviderOpennebulaPtrOutput() ProviderOpennebulaPtrOutput {
+	return i.ToProviderOpennebulaPtrOutputWithContext(context.Background())
+}
+
+func (i ProviderOpennebulaArgs) ToProviderOpennebulaPtrOutputWithContext(ctx context.Context) ProviderOpennebulaPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(ProviderOpennebulaOutput).ToProviderOpennebulaPtrOutputWithContext(ctx)
+}
+
+// ProviderOpennebulaPtrInput is an input type that accepts ProviderOpennebulaArgs, ProviderOpennebulaPtr and ProviderOpennebulaPtrOutput values.
+// You can construct a concrete instance of `ProviderOpennebulaPtrInput` via:
+//
+//	        ProviderOpennebulaArgs{...}
+//
+//	or:
+//
+//	        nil
+type ProviderOpennebulaPtrInput interface {
+	pulumi.Input
+
+	ToProviderOpennebulaPtrOutput() ProviderOpennebulaPtrOutput
+	ToProviderOpennebulaPtrOutputWithContext(context.Context) ProviderOpennebulaPtrOutput
+}
+
+type providerOpennebulaPtrType ProviderOpennebulaArgs
+
+func ProviderOpennebulaPtr(v *ProviderOpennebulaArgs) ProviderOpennebulaPtrInput {
+	return (*providerOpennebulaPtrType)(v)
+}
+
+func (*providerOpennebulaPtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**ProviderOpennebula)(nil)).Elem()
+}
+
+func (i *providerOpennebulaPtrType) ToProviderOpennebulaPtrOutput() ProviderOpennebulaPtrOutput {
+	return i.ToProviderOpennebulaPtrOutputWithContext(context.Background())
+}
+
+func (i *providerOpennebulaPtrType) ToProviderOpennebulaPtrOutputWithContext(ctx context.Context) ProviderOpennebulaPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(ProviderOpennebulaPtrOutput)
+}
+
+// How to reach an OpenNebula cloud.
+type ProviderOpennebulaOutput struct{ *pulumi.OutputState }
+
+func (ProviderOpennebulaOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*ProviderOpennebula)(nil)).Elem()
+}
+
+func (o ProviderOpennebulaOutput) ToProviderOpennebulaOutput() ProviderOpennebulaOutput {
+	return o
+}
+
+func (o ProviderOpennebulaOutput) ToProviderOpennebulaOutputWithContext(ctx context.Context) ProviderOpennebulaOutput {
+	return o
+}
+
+func (o ProviderOpennebulaOutput) ToProviderOpennebulaPtrOutput() ProviderOpennebulaPtrOutput {
+	return o.ToProviderOpennebulaPtrOutputWithContext(context.Background())
+}
+
+func (o ProviderOpennebulaOutput) ToProviderOpennebulaPtrOutputWithContext(ctx context.Context) ProviderOpennebulaPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v ProviderOpennebula) *ProviderOpennebula {
+		return &v
+	}).(ProviderOpennebulaPtrOutput)
+}
+
+// The CA to trust for an https endpoint, as PEM text or the path of a file. Default: the system's CAs.
+func (o ProviderOpennebulaOutput) CaCertificate() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v ProviderOpennebula) *string { return v.CaCertificate }).(pulumi.StringPtrOutput)
+}
+
+// The XML-RPC API: a URL, or a host, which means http://host:2633/RPC2. Default: OPENNEBULA_ENDPOINT or ONE_XMLRPC.
+func (o ProviderOpennebulaOutput) Endpoint() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v ProviderOpennebula) *string { return v.Endpoint }).(pulumi.StringPtrOutput)
+}
+
+// Trust any certificate. Default: OPENNEBULA_INSECURE, else false.
+func (o ProviderOpennebulaOutput) Insecure() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v ProviderOpennebula) *bool { return v.Insecure }).(pulumi.BoolPtrOutput)
+}
+
+// The user's password or login token. Default: OPENNEBULA_PASSWORD, or the one in the file that ONE_AUTH names.
+func (o ProviderOpennebulaOutput) Password() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v ProviderOpennebula) *string { return v.Password }).(pulumi.StringPtrOutput)
+}
+
+// The user to act as. Default: OPENNEBULA_USERNAME, or the one in the file that ONE_AUTH names.
+func (o ProviderOpennebulaOutput) Username() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v ProviderOpennebula) *string { return v.Username }).(pulumi.StringPtrOutput)
+}
+
+type ProviderOpennebulaPtrOutput struct{ *pulumi.OutputState }
+
+func (ProviderOpennebulaPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**ProviderOpennebula)(nil)).Elem()
+}
+
+func (o ProviderOpennebulaPtrOutput) ToProviderOpennebulaPtrOutput() ProviderOpennebulaPtrOutput {
+	return o
+}
+
+func (o ProviderOpennebulaPtrOutput) ToProviderOpennebulaPtrOutputWithContext(ctx context.Context) ProviderOpennebulaPtrOutput {
+	return o
+}
+
+func (o ProviderOpennebulaPtrOutput) Elem() ProviderOpennebulaOutput {
+	return o.ApplyT(func(v *ProviderOpennebula) ProviderOpennebula {
+		if v != nil {
+			return *v
+		}
+		var ret ProviderOpennebula
+		return ret
+	}).(ProviderOpennebulaOutput)
+}
+
+// The CA to trust for an https endpoint, as PEM text or the path of a file. Default: the system's CAs.
+func (o ProviderOpennebulaPtrOutput) CaCertificate() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *ProviderOpennebula) *string {
+		if v == nil {
+			return nil
+		}
+		return v.CaCertificate
+	}).(pulumi.StringPtrOutput)
+}
+
+// The XML-RPC API: a URL, or a host, which means http://host:2633/RPC2. Default: OPENNEBULA_ENDPOINT or ONE_XMLRPC.
+func (o ProviderOpennebulaPtrOutput) Endpoint() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *ProviderOpennebula) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Endpoint
+	}).(pulumi.StringPtrOutput)
+}
+
+// Trust any certificate. Default: OPENNEBULA_INSECURE, else false.
+func (o ProviderOpennebulaPtrOutput) Insecure() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *ProviderOpennebula) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.Insecure
+	}).(pulumi.BoolPtrOutput)
+}
+
+// The user's password or login token. Default: OPENNEBULA_PASSWORD, or the one in the file that ONE_AUTH names.
+func (o ProviderOpennebulaPtrOutput) Password() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *ProviderOpennebula) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Password
+	}).(pulumi.StringPtrOutput)
+}
+
+// The user to act as. Default: OPENNEBULA_USERNAME, or the one in the file that ONE_AUTH names.
+func (o ProviderOpennebulaPtrOutput) Username() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *ProviderOpennebula) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Username
+	}).(pulumi.StringPtrOutput)
+}
+
 // How to reach a Proxmox VE cluster.
 type ProviderProxmox struct {
 	// An API token, as user@realm!name=secret. Default: PROXMOX_VE_API_TOKEN, or PM_API_TOKEN_ID and PM_API_TOKEN_SECRET.
@@ -465,10 +681,14 @@ func (o ProviderProxmoxVmIdRangePtrOutput) Min() pulumi.IntPtrOutput {
 }
 
 func init() {
+	pulumi.RegisterInputType(reflect.TypeOf((*ProviderOpennebulaInput)(nil)).Elem(), ProviderOpennebulaArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*ProviderOpennebulaPtrInput)(nil)).Elem(), ProviderOpennebulaArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*ProviderProxmoxInput)(nil)).Elem(), ProviderProxmoxArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*ProviderProxmoxPtrInput)(nil)).Elem(), ProviderProxmoxArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*ProviderProxmoxVmIdRangeInput)(nil)).Elem(), ProviderProxmoxVmIdRangeArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*ProviderProxmoxVmIdRangePtrInput)(nil)).Elem(), ProviderProxmoxVmIdRangeArgs{})
+	pulumi.RegisterOutputType(ProviderOpennebulaOutput{})
+	pulumi.RegisterOutputType(ProviderOpennebulaPtrOutput{})
 	pulumi.RegisterOutputType(ProviderProxmoxOutput{})
 	pulumi.RegisterOutputType(ProviderProxmoxPtrOutput{})
 	pulumi.RegisterOutputType(ProviderProxmoxVmIdRangeOutput{})

@@ -4,10 +4,22 @@
 import * as pulumi from "@pulumi/pulumi";
 import * as inputs from "../types/input";
 import * as outputs from "../types/output";
+import * as enums from "../types/enums";
 import * as utilities from "../utilities";
 
 declare var exports: any;
 const __config = new pulumi.Config("virt");
+
+/**
+ * How to reach OpenNebula. Whatever is left out comes from the environment.
+ */
+export declare const opennebula: outputs.ProviderOpennebula | undefined;
+Object.defineProperty(exports, "opennebula", {
+    get() {
+        return __config.getObject<outputs.ProviderOpennebula>("opennebula");
+    },
+    enumerable: true,
+});
 
 /**
  * How to reach Proxmox VE. Whatever is left out comes from the environment.

@@ -57,7 +57,7 @@ export class Image extends pulumi.CustomResource {
      */
     declare public readonly file: pulumi.Output<pulumi.asset.Asset | pulumi.asset.Archive | undefined>;
     /**
-     * The name on the storage. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source.
+     * The name on the storage, of letters, digits, dots, hyphens and underscores. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source.
      */
     declare public readonly fileName: pulumi.Output<string | undefined>;
     /**
@@ -137,7 +137,7 @@ export interface ImageArgs {
      */
     file?: pulumi.Input<pulumi.asset.Asset | pulumi.asset.Archive | undefined>;
     /**
-     * The name on the storage. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source.
+     * The name on the storage, of letters, digits, dots, hyphens and underscores. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source.
      */
     fileName?: pulumi.Input<string | undefined>;
     /**

@@ -10,11 +10,24 @@ export type CloudInit = import("./cloudInit").CloudInit;
 export const CloudInit: typeof import("./cloudInit").CloudInit = null as any;
 utilities.lazyLoad(exports, ["CloudInit"], () => require("./cloudInit"));
 
+export { DiskArgs } from "./disk";
+export type Disk = import("./disk").Disk;
+export const Disk: typeof import("./disk").Disk = null as any;
+utilities.lazyLoad(exports, ["Disk"], () => require("./disk"));
+
 export { ImageArgs } from "./image";
 export type Image = import("./image").Image;
 export const Image: typeof import("./image").Image = null as any;
 utilities.lazyLoad(exports, ["Image"], () => require("./image"));
 
+export { VmArgs } from "./vm";
+export type Vm = import("./vm").Vm;
+export const Vm: typeof import("./vm").Vm = null as any;
+utilities.lazyLoad(exports, ["Vm"], () => require("./vm"));
+
+
+// Export enums:
+export * from "../types/enums/proxmox";
 
 const _module = {
     version: utilities.getVersion(),
@@ -22,8 +35,12 @@ const _module = {
         switch (type) {
             case "virt:proxmox:CloudInit":
                 return new CloudInit(name, <any>undefined, { urn })
+            case "virt:proxmox:Disk":
+                return new Disk(name, <any>undefined, { urn })
             case "virt:proxmox:Image":
                 return new Image(name, <any>undefined, { urn })
+            case "virt:proxmox:Vm":
+                return new Vm(name, <any>undefined, { urn })
             default:
                 throw new Error(`unknown resource type ${type}`);
         }

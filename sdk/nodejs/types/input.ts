@@ -4,6 +4,33 @@
 import * as pulumi from "@pulumi/pulumi";
 import * as inputs from "../types/input";
 import * as outputs from "../types/output";
+import * as enums from "../types/enums";
+
+/**
+ * How to reach an OpenNebula cloud.
+ */
+export interface ProviderOpennebulaArgs {
+    /**
+     * The CA to trust for an https endpoint, as PEM text or the path of a file. Default: the system's CAs.
+     */
+    caCertificate?: pulumi.Input<string | undefined>;
+    /**
+     * The XML-RPC API: a URL, or a host, which means http://host:2633/RPC2. Default: OPENNEBULA_ENDPOINT or ONE_XMLRPC.
+     */
+    endpoint?: pulumi.Input<string | undefined>;
+    /**
+     * Trust any certificate. Default: OPENNEBULA_INSECURE, else false.
+     */
+    insecure?: pulumi.Input<boolean | undefined>;
+    /**
+     * The user's password or login token. Default: OPENNEBULA_PASSWORD, or the one in the file that ONE_AUTH names.
+     */
+    password?: pulumi.Input<string | undefined>;
+    /**
+     * The user to act as. Default: OPENNEBULA_USERNAME, or the one in the file that ONE_AUTH names.
+     */
+    username?: pulumi.Input<string | undefined>;
+}
 
 /**
  * How to reach a Proxmox VE cluster.
@@ -59,4 +86,843 @@ export interface ProviderProxmoxVmIdRangeArgs {
      * The lowest VMID. Default: the cluster's next free one.
      */
     min?: pulumi.Input<number | undefined>;
+}
+export namespace opennebula {
+    /**
+     * What cloud-init sets up in the guest.
+     */
+    export interface VmCloudInitArgs {
+        /**
+         * The addresses of DNS servers, after those of the virtual network. Default: none. Never restarts.
+         */
+        dnsServers?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+        /**
+         * The guest's host name. Default, at creation only: the template's, else the VM's name. Never restarts.
+         */
+        hostname?: pulumi.Input<string | undefined>;
+        /**
+         * Refused on OpenNebula, where cloud-init gives every VM the same instance id.
+         */
+        instanceId?: pulumi.Input<string | undefined>;
+        /**
+         * Refused on OpenNebula, where the guest's network is configured from its leases.
+         */
+        networkConfig?: pulumi.Input<string | undefined>;
+        /**
+         * That user's password, as clear text or a crypt hash. Only a hash reaches the server. Default: none. Never restarts.
+         */
+        password?: pulumi.Input<string | undefined>;
+        /**
+         * Refused on OpenNebula, where the guest takes them from the virtual network's SEARCH_DOMAIN.
+         */
+        searchDomains?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+        /**
+         * The public keys that may log in. Default: the template's SSH_PUBLIC_KEY. Never restarts.
+         */
+        sshKeys?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+        /**
+         * Whether the first boot upgrades the guest's packages. Default: the image's choice. Never restarts.
+         */
+        upgradePackages?: pulumi.Input<boolean | undefined>;
+        /**
+         * The name of the default user. Default: the image's. Never restarts.
+         */
+        user?: pulumi.Input<string | undefined>;
+        /**
+         * A cloud-config or a script. It wins where it overlaps the other fields. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
+         */
+        userData?: pulumi.Input<string | undefined>;
+        /**
+         * A cloud-config or a script that the other fields and userData win over, key by key. It travels as the first part of the user data. Default: none. Never restarts.
+         */
+        vendorData?: pulumi.Input<string | undefined>;
+    }
+
+    /**
+     * One disk of a VM.
+     */
+    export interface VmDiskArgs {
+        /**
+         * The id of a Disk, or the name or id of any persistent image, in place of image and size. Its data outlives the VM. Default: none. Never restarts.
+         */
+        diskId?: pulumi.Input<string | undefined>;
+        /**
+         * The name or id of the image that the disk starts as a copy of. Read at the disk's creation only. Default: the template's disk at this target, else a blank disk.
+         */
+        image?: pulumi.Input<string | undefined>;
+        /**
+         * The size, such as 40G. It grows live and never shrinks. Default: the image's.
+         */
+        size?: pulumi.Input<string | undefined>;
+    }
+
+    /**
+     * A VM's remote console.
+     */
+    export interface VmGraphicsArgs {
+        /**
+         * The keyboard layout, such as en-us. Default: the template's. A change restarts.
+         */
+        keymap?: pulumi.Input<string | undefined>;
+        /**
+         * The host's address to listen on, such as 0.0.0.0. Default: the template's, else the host driver's. A change restarts.
+         */
+        listen?: pulumi.Input<string | undefined>;
+        /**
+         * The console's password, of up to 8 bytes. Default: the template's, else none. A change restarts.
+         */
+        password?: pulumi.Input<string | undefined>;
+        /**
+         * The protocol. Default: the template's. A change restarts.
+         */
+        type?: pulumi.Input<enums.opennebula.VmGraphicsType | undefined>;
+    }
+
+    /**
+     * One network interface of a VM.
+     */
+    export interface VmNicArgs {
+        /**
+         * The address to lease from the network, such as 10.0.0.5. Default: the next free one. A change plugs the NIC in anew, live.
+         */
+        ipv4?: pulumi.Input<string | undefined>;
+        /**
+         * The emulated hardware, such as virtio or e1000. Default: the template's, else the host driver's. A change plugs the NIC in anew, live, and keeps the address.
+         */
+        model?: pulumi.Input<string | undefined>;
+        /**
+         * The name or id of the virtual network. Default: that of the template's NIC in this slot. A change plugs the NIC in anew, live, with a new address.
+         */
+        network?: pulumi.Input<string | undefined>;
+        /**
+         * The names or ids of security groups, besides those that the network gives every NIC. Default: the template's. A change is live and keeps the address; before OpenNebula 6.4 it plugs the NIC in anew.
+         */
+        securityGroups?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+    }
+
+    /**
+     * How a VM boots.
+     */
+    export interface VmOsArgs {
+        /**
+         * The architecture, such as x86_64 or aarch64. Default: the template's, else the host driver's. A change restarts.
+         */
+        arch?: pulumi.Input<string | undefined>;
+        /**
+         * The boot order, such as disk0,nic0. A new VM numbers the template's disks first, then the declared ones by target. Default: the template's. A change restarts.
+         */
+        boot?: pulumi.Input<string | undefined>;
+        /**
+         * BIOS, or the path of a UEFI firmware on the host, from OpenNebula 6.2 on. Default: the template's, else BIOS. A change restarts.
+         */
+        firmware?: pulumi.Input<string | undefined>;
+        /**
+         * The machine type, such as q35. Default: the template's, else the host driver's. A change restarts.
+         */
+        machine?: pulumi.Input<string | undefined>;
+    }
+}
+
+export namespace proxmox {
+    /**
+     * Encryption of a guest's memory with AMD SEV. Any change restarts.
+     */
+    export interface VmAmdSevArgs {
+        /**
+         * Allow a host with SMT, under snp. Default: true.
+         */
+        allowSmt?: pulumi.Input<boolean | undefined>;
+        /**
+         * Measure a directly booted kernel. Default: false.
+         */
+        kernelHashes?: pulumi.Input<boolean | undefined>;
+        /**
+         * Forbid debugging the guest. Default: false.
+         */
+        noDebug?: pulumi.Input<boolean | undefined>;
+        /**
+         * Forbid sharing keys with other guests. Default: false.
+         */
+        noKeySharing?: pulumi.Input<boolean | undefined>;
+        /**
+         * The kind of SEV. Required.
+         */
+        type: pulumi.Input<enums.proxmox.VmAmdSevType>;
+    }
+
+    /**
+     * A sound card. Any change restarts.
+     */
+    export interface VmAudioArgs {
+        /**
+         * The emulated card. Default: ich9-intel-hda.
+         */
+        device?: pulumi.Input<enums.proxmox.VmAudioDevice | undefined>;
+        /**
+         * Where the sound goes. Default: spice.
+         */
+        driver?: pulumi.Input<enums.proxmox.VmAudioDriver | undefined>;
+    }
+
+    /**
+     * A CD drive.
+     */
+    export interface VmCdromArgs {
+        /**
+         * The ISO's volume, such as an Image's; or cdrom for the host's drive. Default: none, an empty drive. Never restarts.
+         */
+        iso?: pulumi.Input<string | undefined>;
+    }
+
+    /**
+     * The template or VM that a VM is cloned from.
+     */
+    export interface VmCloneArgs {
+        /**
+         * Share the template's disks instead of copying them. The clone then stays on that storage. Default: false.
+         */
+        linked?: pulumi.Input<boolean | undefined>;
+        /**
+         * The template's name. Of several, the one on the VM's node is taken. Give this or vmId.
+         */
+        name?: pulumi.Input<string | undefined>;
+        /**
+         * The template's VMID. Give this or name.
+         */
+        vmId?: pulumi.Input<number | undefined>;
+    }
+
+    /**
+     * What cloud-init sets up in a guest. No change restarts the VM: the guest reads it at its next boot.
+     */
+    export interface VmCloudInitArgs {
+        /**
+         * The IP addresses of the DNS servers. Default: the node's.
+         */
+        dnsServers?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+        /**
+         * The guest's host name. The VM gets a seed ISO. Default: the VM's name.
+         */
+        hostname?: pulumi.Input<string | undefined>;
+        /**
+         * A new value makes the guest run first-boot setup again at its next boot. The VM gets a seed ISO. Default: one that stays the same for the VM's life.
+         */
+        instanceId?: pulumi.Input<string | undefined>;
+        /**
+         * A custom network config, in place of the NICs' addresses. The VM gets a seed ISO. Default: none.
+         */
+        networkConfig?: pulumi.Input<string | undefined>;
+        /**
+         * That user's password, in the clear or as a crypt hash. Default: none.
+         */
+        password?: pulumi.Input<string | undefined>;
+        /**
+         * The DNS search domains. Default: the node's.
+         */
+        searchDomains?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+        /**
+         * The volume of a CloudInit resource, in place of all the other fields but slot. Default: none.
+         */
+        seed?: pulumi.Input<string | undefined>;
+        /**
+         * The drive's slot. Default: the template's; else ide2, or scsi30 with q35 or ovmf.
+         */
+        slot?: pulumi.Input<string | undefined>;
+        /**
+         * Snippet files that already exist, in place of parts of Proxmox's own drive. Default: none.
+         */
+        snippets?: pulumi.Input<inputs.proxmox.VmCloudInitSnippetsArgs | undefined>;
+        /**
+         * That user's public SSH keys. An entry may be a whole .pub or authorized_keys file. Default: none.
+         */
+        sshKeys?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+        /**
+         * Where the drive or seed ISO goes. Default: the template's drive stays; a new one goes beside the first disk, and a seed to a storage for ISOs, shared if there is one.
+         */
+        storage?: pulumi.Input<string | undefined>;
+        /**
+         * The format of Proxmox's own drive. Default: configdrive2 for Windows, else nocloud.
+         */
+        type?: pulumi.Input<enums.proxmox.VmCloudInitType | undefined>;
+        /**
+         * Upgrade the guest's packages at first boot. Default: true with Proxmox's own drive, false with userData and the like.
+         */
+        upgradePackages?: pulumi.Input<boolean | undefined>;
+        /**
+         * The user that gets the password and keys. Default: the image's default user.
+         */
+        user?: pulumi.Input<string | undefined>;
+        /**
+         * Custom user data: cloud-config, a script, multipart MIME, Jinja or a Talos machine config. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none.
+         */
+        userData?: pulumi.Input<string | undefined>;
+        /**
+         * Custom vendor data, which userData overrides. The VM gets a seed ISO. Default: none.
+         */
+        vendorData?: pulumi.Input<string | undefined>;
+    }
+
+    /**
+     * Snippet files that replace parts of Proxmox's own cloud-init drive. The API cannot write them.
+     */
+    export interface VmCloudInitSnippetsArgs {
+        /**
+         * The volume of the meta data. Default: generated.
+         */
+        metaData?: pulumi.Input<string | undefined>;
+        /**
+         * The volume of the network config. Default: generated.
+         */
+        networkConfig?: pulumi.Input<string | undefined>;
+        /**
+         * The volume of the user data, such as local:snippets/user.yaml. Default: generated.
+         */
+        userData?: pulumi.Input<string | undefined>;
+        /**
+         * The volume of the vendor data. Default: none.
+         */
+        vendorData?: pulumi.Input<string | undefined>;
+    }
+
+    /**
+     * A disk of a VM. Unless it is a Disk resource, it lives and dies with the VM.
+     */
+    export interface VmDiskArgs {
+        /**
+         * The host's asynchronous I/O. Default: io_uring where the storage allows. A change restarts.
+         */
+        aio?: pulumi.Input<enums.proxmox.VmDiskAio | undefined>;
+        /**
+         * Include the disk in backups. Default: true. Never restarts.
+         */
+        backup?: pulumi.Input<boolean | undefined>;
+        /**
+         * The host's caching. Default: none. A change restarts.
+         */
+        cache?: pulumi.Input<enums.proxmox.VmDiskCache | undefined>;
+        /**
+         * Turn writes of zeroes into holes. Default: true. Never restarts; it applies from the next start.
+         */
+        detectZeroes?: pulumi.Input<boolean | undefined>;
+        /**
+         * Pass the guest's trims on to the storage. Default: false. A change restarts.
+         */
+        discard?: pulumi.Input<boolean | undefined>;
+        /**
+         * The id of a Disk resource, whose data outlives the VM, in place of storage, size, format and image. Default: none.
+         */
+        diskId?: pulumi.Input<string | undefined>;
+        /**
+         * Throw the guest's writes away when the VM stops (Proxmox's snapshot option). Default: false. Never restarts; it applies from the next start.
+         */
+        ephemeral?: pulumi.Input<boolean | undefined>;
+        /**
+         * The image format. Default: the storage's. A change converts the disk, live.
+         */
+        format?: pulumi.Input<enums.proxmox.DiskFormat | undefined>;
+        /**
+         * A block device of the host, in place of storage, size, format and image. Needs root@pam. Default: none.
+         */
+        hostPath?: pulumi.Input<string | undefined>;
+        /**
+         * The volume to fill a new disk from, such as an Image's. It is read only when the disk is created. Default: blank.
+         */
+        image?: pulumi.Input<string | undefined>;
+        /**
+         * The limit on reads and writes together, in operations a second. Default: 0, none. Never restarts.
+         */
+        iops?: pulumi.Input<number | undefined>;
+        /**
+         * What a burst may exceed iops up to, in operations a second. Default: 0, no bursts. Never restarts.
+         */
+        iopsBurst?: pulumi.Input<number | undefined>;
+        /**
+         * How long iopsBurst may last, such as 10s. Default: 1s. Never restarts.
+         */
+        iopsBurstTime?: pulumi.Input<string | undefined>;
+        /**
+         * The limit on reads, in operations a second. Default: 0, none. Never restarts.
+         */
+        iopsRead?: pulumi.Input<number | undefined>;
+        /**
+         * What a burst may exceed iopsRead up to, in operations a second. Default: 0, no bursts. Never restarts.
+         */
+        iopsReadBurst?: pulumi.Input<number | undefined>;
+        /**
+         * How long iopsReadBurst may last, such as 10s. Default: 1s. Never restarts.
+         */
+        iopsReadBurstTime?: pulumi.Input<string | undefined>;
+        /**
+         * The limit on writes, in operations a second. Default: 0, none. Never restarts.
+         */
+        iopsWrite?: pulumi.Input<number | undefined>;
+        /**
+         * What a burst may exceed iopsWrite up to, in operations a second. Default: 0, no bursts. Never restarts.
+         */
+        iopsWriteBurst?: pulumi.Input<number | undefined>;
+        /**
+         * How long iopsWriteBurst may last, such as 10s. Default: 1s. Never restarts.
+         */
+        iopsWriteBurstTime?: pulumi.Input<string | undefined>;
+        /**
+         * Give the disk a thread of its own. On virtio, or scsi with virtio-scsi-single. Default: false. A change restarts.
+         */
+        iothread?: pulumi.Input<boolean | undefined>;
+        /**
+         * The limit on reads and writes together, in MiB/s. Default: 0, none. Never restarts.
+         */
+        mbps?: pulumi.Input<number | undefined>;
+        /**
+         * What a burst may exceed mbps up to, in MiB/s. Default: 0, no bursts. Never restarts.
+         */
+        mbpsBurst?: pulumi.Input<number | undefined>;
+        /**
+         * How long mbpsBurst may last, such as 10s. Default: 1s. Never restarts.
+         */
+        mbpsBurstTime?: pulumi.Input<string | undefined>;
+        /**
+         * The limit on reads, in MiB/s. Default: 0, none. Never restarts.
+         */
+        mbpsRead?: pulumi.Input<number | undefined>;
+        /**
+         * What a burst may exceed mbpsRead up to, in MiB/s. Default: 0, no bursts. Never restarts.
+         */
+        mbpsReadBurst?: pulumi.Input<number | undefined>;
+        /**
+         * How long mbpsReadBurst may last, such as 10s. Default: 1s. Never restarts.
+         */
+        mbpsReadBurstTime?: pulumi.Input<string | undefined>;
+        /**
+         * The limit on writes, in MiB/s. Default: 0, none. Never restarts.
+         */
+        mbpsWrite?: pulumi.Input<number | undefined>;
+        /**
+         * What a burst may exceed mbpsWrite up to, in MiB/s. Default: 0, no bursts. Never restarts.
+         */
+        mbpsWriteBurst?: pulumi.Input<number | undefined>;
+        /**
+         * How long mbpsWriteBurst may last, such as 10s. Default: 1s. Never restarts.
+         */
+        mbpsWriteBurstTime?: pulumi.Input<string | undefined>;
+        /**
+         * The model that an IDE disk reports. Default: QEMU HARDDISK. Never restarts; the guest sees it after its next start.
+         */
+        model?: pulumi.Input<string | undefined>;
+        /**
+         * The product that a SCSI disk reports. Default: QEMU HARDDISK. A change restarts.
+         */
+        product?: pulumi.Input<string | undefined>;
+        /**
+         * The number of SCSI queues. Default: 1. A change restarts.
+         */
+        queues?: pulumi.Input<number | undefined>;
+        /**
+         * What a failed read does; not enospc. Default: report. Never restarts; it applies from the next start.
+         */
+        readError?: pulumi.Input<enums.proxmox.VmDiskOnError | undefined>;
+        /**
+         * Forbid writes. On scsi and virtio. Default: false. A change restarts.
+         */
+        readOnly?: pulumi.Input<boolean | undefined>;
+        /**
+         * Include the disk in storage replication. Default: true. Never restarts.
+         */
+        replicate?: pulumi.Input<boolean | undefined>;
+        /**
+         * Pass SCSI commands through to a hostPath. Default: false. Never restarts; it applies from the next start.
+         */
+        scsiBlock?: pulumi.Input<boolean | undefined>;
+        /**
+         * The serial number, up to 20 bytes. Default: none. Never restarts; the guest sees it after its next start.
+         */
+        serial?: pulumi.Input<string | undefined>;
+        /**
+         * Tell Proxmox that the volume or hostPath is the same on every node. Default: false. Never restarts.
+         */
+        shared?: pulumi.Input<boolean | undefined>;
+        /**
+         * The size, such as 40G. It grows live, and never shrinks. Default: the template's or the image's.
+         */
+        size?: pulumi.Input<string | undefined>;
+        /**
+         * Show the disk to the guest as an SSD. Not on virtio. Default: false. A change restarts.
+         */
+        ssd?: pulumi.Input<boolean | undefined>;
+        /**
+         * The storage. A new disk needs one; a clone's defaults to the template's. A change moves the disk, live.
+         */
+        storage?: pulumi.Input<string | undefined>;
+        /**
+         * The vendor that a SCSI disk reports. Default: QEMU. A change restarts.
+         */
+        vendor?: pulumi.Input<string | undefined>;
+        /**
+         * What a failed write does. Default: enospc. Never restarts; it applies from the next start.
+         */
+        writeError?: pulumi.Input<enums.proxmox.VmDiskOnError | undefined>;
+        /**
+         * The World Wide Name. Not on virtio. Default: none. Never restarts; the guest sees it after its next start.
+         */
+        wwn?: pulumi.Input<string | undefined>;
+    }
+
+    /**
+     * The disk that keeps OVMF's variables.
+     */
+    export interface VmEfiDiskArgs {
+        /**
+         * The image format. Default: the storage's. A change converts it, live.
+         */
+        format?: pulumi.Input<enums.proxmox.DiskFormat | undefined>;
+        /**
+         * Start with the Microsoft and distribution keys, and Secure Boot on. Fixed at creation. Default: false.
+         */
+        preEnrolledKeys?: pulumi.Input<boolean | undefined>;
+        /**
+         * The storage. Default: the first disk's. A change moves it, live.
+         */
+        storage?: pulumi.Input<string | undefined>;
+        /**
+         * The size of the variable store, fixed at creation. Default: 4m.
+         */
+        type?: pulumi.Input<enums.proxmox.VmEfiDiskType | undefined>;
+    }
+
+    /**
+     * A VM's place under the HA manager.
+     */
+    export interface VmHaArgs {
+        /**
+         * An existing HA group, in place of nodes. Proxmox VE 8 only. Default: none. Never restarts.
+         */
+        group?: pulumi.Input<string | undefined>;
+        /**
+         * How many other nodes a failed start is tried on. Default: 1. Never restarts.
+         */
+        maxRelocate?: pulumi.Input<number | undefined>;
+        /**
+         * How often a failed start is tried again on the same node. Default: 1. Never restarts.
+         */
+        maxRestart?: pulumi.Input<number | undefined>;
+        /**
+         * The preferred nodes, each a name or name:priority, higher first. They become a group on Proxmox VE 8 and a rule on 9. Default: any. Never restarts.
+         */
+        nodes?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+        /**
+         * The state that the HA manager keeps the VM in. Default: started or stopped, as the VM is.
+         */
+        state?: pulumi.Input<enums.proxmox.VmHaState | undefined>;
+        /**
+         * Run on the preferred nodes only, even if all of them are down. Default: false. Never restarts.
+         */
+        strict?: pulumi.Input<boolean | undefined>;
+    }
+
+    /**
+     * A network interface.
+     */
+    export interface VmNicArgs {
+        /**
+         * The bridge or SDN network. A new NIC needs one; a clone's defaults to the template's. Never restarts.
+         */
+        bridge?: pulumi.Input<string | undefined>;
+        /**
+         * Filter this NIC by the VM's firewall. Default: false. Never restarts.
+         */
+        firewall?: pulumi.Input<boolean | undefined>;
+        /**
+         * The IPv4 gateway, with a static ipv4. Default: none. Never restarts.
+         */
+        gateway4?: pulumi.Input<string | undefined>;
+        /**
+         * The IPv6 gateway, with a static ipv6. Default: none. Never restarts.
+         */
+        gateway6?: pulumi.Input<string | undefined>;
+        /**
+         * The address that cloud-init sets, such as 10.0.0.5/24, or dhcp. Default: none, or the template's. Never restarts.
+         */
+        ipv4?: pulumi.Input<string | undefined>;
+        /**
+         * The address that cloud-init sets, such as 2001:db8::5/64, or auto (SLAAC) or dhcp. Default: none. Never restarts.
+         */
+        ipv6?: pulumi.Input<string | undefined>;
+        /**
+         * Pull the cable. Default: false. Never restarts.
+         */
+        linkDown?: pulumi.Input<boolean | undefined>;
+        /**
+         * The MAC address. Default: a random one, which then stays. A change replugs the NIC.
+         */
+        mac?: pulumi.Input<string | undefined>;
+        /**
+         * The emulated card. Default: virtio. A change replugs the NIC.
+         */
+        model?: pulumi.Input<enums.proxmox.VmNicModel | undefined>;
+        /**
+         * The MTU in bytes, on virtio; 1 is the bridge's. Default: 1500 on Proxmox VE 8, the bridge's on 9. A change replugs the NIC.
+         */
+        mtu?: pulumi.Input<number | undefined>;
+        /**
+         * The number of packet queues, on virtio. Default: 0, a single one. A change replugs the NIC.
+         */
+        queues?: pulumi.Input<number | undefined>;
+        /**
+         * The limit on traffic, in MB/s. Default: 0, none. Never restarts.
+         */
+        rateLimit?: pulumi.Input<number | undefined>;
+        /**
+         * The VLANs to pass through tagged, each a number or a range such as 20-29. Default: all. Never restarts.
+         */
+        trunks?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+        /**
+         * The VLAN tag; 0 is untagged. Default: untagged, or the template's. Never restarts.
+         */
+        vlan?: pulumi.Input<number | undefined>;
+    }
+
+    /**
+     * A NUMA node of the guest. Any change restarts.
+     */
+    export interface VmNumaNodeArgs {
+        /**
+         * The guest's cores in this node, such as 0-3. Required.
+         */
+        cpus: pulumi.Input<string>;
+        /**
+         * The host's NUMA nodes to take memory from, such as 0 or 0-1. Default: any.
+         */
+        hostNodes?: pulumi.Input<string | undefined>;
+        /**
+         * The node's memory, as a size such as 4G. No default: the nodes must add up to the VM's memory.
+         */
+        memory?: pulumi.Input<string | undefined>;
+        /**
+         * How strictly hostNodes is kept to. No default: hostNodes needs one.
+         */
+        policy?: pulumi.Input<enums.proxmox.VmNumaNodePolicy | undefined>;
+    }
+
+    /**
+     * A PCI device of the host. Any change restarts.
+     */
+    export interface VmPciDeviceArgs {
+        /**
+         * The device id that the guest sees. Default: the device's.
+         */
+        deviceId?: pulumi.Input<string | undefined>;
+        /**
+         * The device's address, such as 0000:01:00.0. Needs root@pam. Give this or mapping.
+         */
+        host?: pulumi.Input<string | undefined>;
+        /**
+         * Pass an Intel GPU through in legacy mode. Default: false.
+         */
+        legacyIgd?: pulumi.Input<boolean | undefined>;
+        /**
+         * The name of a resource mapping, which works with a token and on several nodes. Give this or host.
+         */
+        mapping?: pulumi.Input<string | undefined>;
+        /**
+         * The type of mediated device (vGPU) to make, such as nvidia-63. Default: the whole device.
+         */
+        mdev?: pulumi.Input<string | undefined>;
+        /**
+         * Attach it by PCI Express, which needs machine: q35. Default: false.
+         */
+        pcie?: pulumi.Input<boolean | undefined>;
+        /**
+         * Make it the guest's display. Default: false.
+         */
+        primaryGpu?: pulumi.Input<boolean | undefined>;
+        /**
+         * Show the device's ROM to the guest. Default: true.
+         */
+        romBar?: pulumi.Input<boolean | undefined>;
+        /**
+         * A ROM file under /usr/share/kvm to use. Needs root@pam. Default: the device's own.
+         */
+        romFile?: pulumi.Input<string | undefined>;
+        /**
+         * The subsystem device id that the guest sees. Default: the device's.
+         */
+        subDeviceId?: pulumi.Input<string | undefined>;
+        /**
+         * The subsystem vendor id that the guest sees. Default: the device's.
+         */
+        subVendorId?: pulumi.Input<string | undefined>;
+        /**
+         * The vendor id that the guest sees, such as 0x10de. Default: the device's.
+         */
+        vendorId?: pulumi.Input<string | undefined>;
+    }
+
+    /**
+     * A VirtIO source of entropy. Any change restarts.
+     */
+    export interface VmRngArgs {
+        /**
+         * The most bytes that the guest gets in each period; 0 is no limit. Default: 1024.
+         */
+        maxBytes?: pulumi.Input<number | undefined>;
+        /**
+         * That period, such as 500ms. Default: 1s.
+         */
+        period?: pulumi.Input<string | undefined>;
+        /**
+         * The host's source. Default: /dev/urandom.
+         */
+        source?: pulumi.Input<enums.proxmox.VmRngSource | undefined>;
+    }
+
+    /**
+     * A serial port. Any change restarts.
+     */
+    export interface VmSerialPortArgs {
+        /**
+         * socket, for the console, or a device of the host, which needs root@pam. Default: socket.
+         */
+        device?: pulumi.Input<string | undefined>;
+    }
+
+    /**
+     * What the guest reads as its system information (SMBIOS type 1). Any change restarts.
+     */
+    export interface VmSmbiosArgs {
+        /**
+         * The product family. Default: none.
+         */
+        family?: pulumi.Input<string | undefined>;
+        /**
+         * The manufacturer. Default: QEMU.
+         */
+        manufacturer?: pulumi.Input<string | undefined>;
+        /**
+         * The product name. Default: the machine type's.
+         */
+        product?: pulumi.Input<string | undefined>;
+        /**
+         * The serial number. Default: none.
+         */
+        serial?: pulumi.Input<string | undefined>;
+        /**
+         * The SKU. Default: none.
+         */
+        sku?: pulumi.Input<string | undefined>;
+        /**
+         * The system UUID, by which the provider also knows the VM, so it must be unique. Default: a random one, which then stays.
+         */
+        uuid?: pulumi.Input<string | undefined>;
+        /**
+         * The product's version. Default: the machine type's.
+         */
+        version?: pulumi.Input<string | undefined>;
+    }
+
+    /**
+     * A VM's turn when its node boots or shuts down. It needs Sys.Modify on /.
+     */
+    export interface VmStartupArgs {
+        /**
+         * How long the node lets the VM take to shut down, such as 3m. Default: 180s. Never restarts.
+         */
+        downDelay?: pulumi.Input<string | undefined>;
+        /**
+         * Lower numbers start first and stop last. Default: after all that have one. Never restarts.
+         */
+        order?: pulumi.Input<number | undefined>;
+        /**
+         * How long the node waits before it starts the next VM, such as 30s. Default: 0s. Never restarts.
+         */
+        upDelay?: pulumi.Input<string | undefined>;
+    }
+
+    /**
+     * A TPM and the disk for its state.
+     */
+    export interface VmTpmArgs {
+        /**
+         * The storage of its state. Default: the first disk's. A change moves it, and restarts.
+         */
+        storage?: pulumi.Input<string | undefined>;
+        /**
+         * The TPM's version, fixed at creation. Default: v2.0.
+         */
+        version?: pulumi.Input<enums.proxmox.VmTpmVersion | undefined>;
+    }
+
+    /**
+     * A USB device of the host. A change replugs it, if hotplug has usb.
+     */
+    export interface VmUsbDeviceArgs {
+        /**
+         * vendor:product, a port such as 1-2.3, or spice. All but spice need root@pam. Give this or mapping.
+         */
+        host?: pulumi.Input<string | undefined>;
+        /**
+         * The name of a resource mapping, which works with a token. Give this or host.
+         */
+        mapping?: pulumi.Input<string | undefined>;
+        /**
+         * Use a USB 3 port on an old machine version. Default: false.
+         */
+        usb3?: pulumi.Input<boolean | undefined>;
+    }
+
+    /**
+     * A VM's display. Any change restarts.
+     */
+    export interface VmVgaArgs {
+        /**
+         * Share the clipboard over VNC. Default: over SPICE only.
+         */
+        clipboard?: pulumi.Input<enums.proxmox.VmVgaClipboard | undefined>;
+        /**
+         * Its memory, as a size from 4M to 512M. Default: the card's.
+         */
+        memory?: pulumi.Input<string | undefined>;
+        /**
+         * The graphics card, or a serial port as the console. Default: std.
+         */
+        type?: pulumi.Input<enums.proxmox.VmVgaType | undefined>;
+    }
+
+    /**
+     * A directory of the host, shared with the guest. Any change restarts.
+     */
+    export interface VmVirtiofsArgs {
+        /**
+         * The guest's caching. Default: auto.
+         */
+        cache?: pulumi.Input<enums.proxmox.VmVirtiofsCache | undefined>;
+        /**
+         * Honour the guest's O_DIRECT. Default: false.
+         */
+        directIo?: pulumi.Input<boolean | undefined>;
+        /**
+         * Support POSIX ACLs. Default: false.
+         */
+        exposeAcl?: pulumi.Input<boolean | undefined>;
+        /**
+         * Support extended attributes. Default: false.
+         */
+        exposeXattr?: pulumi.Input<boolean | undefined>;
+        /**
+         * The name of a directory mapping, which is also the guest's mount tag. Required.
+         */
+        mapping: pulumi.Input<string>;
+    }
+
+    /**
+     * A hardware watchdog. Any change restarts.
+     */
+    export interface VmWatchdogArgs {
+        /**
+         * What happens when the guest stops feeding it. Default: reset.
+         */
+        action?: pulumi.Input<enums.proxmox.VmWatchdogAction | undefined>;
+        /**
+         * The emulated chip. Default: i6300esb.
+         */
+        model?: pulumi.Input<enums.proxmox.VmWatchdogModel | undefined>;
+    }
 }

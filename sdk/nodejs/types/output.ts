@@ -4,6 +4,33 @@
 import * as pulumi from "@pulumi/pulumi";
 import * as inputs from "../types/input";
 import * as outputs from "../types/output";
+import * as enums from "../types/enums";
+
+/**
+ * How to reach an OpenNebula cloud.
+ */
+export interface ProviderOpennebula {
+    /**
+     * The CA to trust for an https endpoint, as PEM text or the path of a file. Default: the system's CAs.
+     */
+    caCertificate?: string;
+    /**
+     * The XML-RPC API: a URL, or a host, which means http://host:2633/RPC2. Default: OPENNEBULA_ENDPOINT or ONE_XMLRPC.
+     */
+    endpoint?: string;
+    /**
+     * Trust any certificate. Default: OPENNEBULA_INSECURE, else false.
+     */
+    insecure?: boolean;
+    /**
+     * The user's password or login token. Default: OPENNEBULA_PASSWORD, or the one in the file that ONE_AUTH names.
+     */
+    password?: string;
+    /**
+     * The user to act as. Default: OPENNEBULA_USERNAME, or the one in the file that ONE_AUTH names.
+     */
+    username?: string;
+}
 
 /**
  * How to reach a Proxmox VE cluster.
@@ -61,3 +88,844 @@ export interface ProviderProxmoxVmIdRange {
     min?: number;
 }
 
+export namespace opennebula {
+    /**
+     * What cloud-init sets up in the guest.
+     */
+    export interface VmCloudInit {
+        /**
+         * The addresses of DNS servers, after those of the virtual network. Default: none. Never restarts.
+         */
+        dnsServers?: string[];
+        /**
+         * The guest's host name. Default, at creation only: the template's, else the VM's name. Never restarts.
+         */
+        hostname?: string;
+        /**
+         * Refused on OpenNebula, where cloud-init gives every VM the same instance id.
+         */
+        instanceId?: string;
+        /**
+         * Refused on OpenNebula, where the guest's network is configured from its leases.
+         */
+        networkConfig?: string;
+        /**
+         * That user's password, as clear text or a crypt hash. Only a hash reaches the server. Default: none. Never restarts.
+         */
+        password?: string;
+        /**
+         * Refused on OpenNebula, where the guest takes them from the virtual network's SEARCH_DOMAIN.
+         */
+        searchDomains?: string[];
+        /**
+         * The public keys that may log in. Default: the template's SSH_PUBLIC_KEY. Never restarts.
+         */
+        sshKeys?: string[];
+        /**
+         * Whether the first boot upgrades the guest's packages. Default: the image's choice. Never restarts.
+         */
+        upgradePackages?: boolean;
+        /**
+         * The name of the default user. Default: the image's. Never restarts.
+         */
+        user?: string;
+        /**
+         * A cloud-config or a script. It wins where it overlaps the other fields. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
+         */
+        userData?: string;
+        /**
+         * A cloud-config or a script that the other fields and userData win over, key by key. It travels as the first part of the user data. Default: none. Never restarts.
+         */
+        vendorData?: string;
+    }
+
+    /**
+     * One disk of a VM.
+     */
+    export interface VmDisk {
+        /**
+         * The id of a Disk, or the name or id of any persistent image, in place of image and size. Its data outlives the VM. Default: none. Never restarts.
+         */
+        diskId?: string;
+        /**
+         * The name or id of the image that the disk starts as a copy of. Read at the disk's creation only. Default: the template's disk at this target, else a blank disk.
+         */
+        image?: string;
+        /**
+         * The size, such as 40G. It grows live and never shrinks. Default: the image's.
+         */
+        size?: string;
+    }
+
+    /**
+     * A VM's remote console.
+     */
+    export interface VmGraphics {
+        /**
+         * The keyboard layout, such as en-us. Default: the template's. A change restarts.
+         */
+        keymap?: string;
+        /**
+         * The host's address to listen on, such as 0.0.0.0. Default: the template's, else the host driver's. A change restarts.
+         */
+        listen?: string;
+        /**
+         * The console's password, of up to 8 bytes. Default: the template's, else none. A change restarts.
+         */
+        password?: string;
+        /**
+         * The protocol. Default: the template's. A change restarts.
+         */
+        type?: enums.opennebula.VmGraphicsType;
+    }
+
+    /**
+     * One network interface of a VM.
+     */
+    export interface VmNic {
+        /**
+         * The address to lease from the network, such as 10.0.0.5. Default: the next free one. A change plugs the NIC in anew, live.
+         */
+        ipv4?: string;
+        /**
+         * The emulated hardware, such as virtio or e1000. Default: the template's, else the host driver's. A change plugs the NIC in anew, live, and keeps the address.
+         */
+        model?: string;
+        /**
+         * The name or id of the virtual network. Default: that of the template's NIC in this slot. A change plugs the NIC in anew, live, with a new address.
+         */
+        network?: string;
+        /**
+         * The names or ids of security groups, besides those that the network gives every NIC. Default: the template's. A change is live and keeps the address; before OpenNebula 6.4 it plugs the NIC in anew.
+         */
+        securityGroups?: string[];
+    }
+
+    /**
+     * How a VM boots.
+     */
+    export interface VmOs {
+        /**
+         * The architecture, such as x86_64 or aarch64. Default: the template's, else the host driver's. A change restarts.
+         */
+        arch?: string;
+        /**
+         * The boot order, such as disk0,nic0. A new VM numbers the template's disks first, then the declared ones by target. Default: the template's. A change restarts.
+         */
+        boot?: string;
+        /**
+         * BIOS, or the path of a UEFI firmware on the host, from OpenNebula 6.2 on. Default: the template's, else BIOS. A change restarts.
+         */
+        firmware?: string;
+        /**
+         * The machine type, such as q35. Default: the template's, else the host driver's. A change restarts.
+         */
+        machine?: string;
+    }
+
+}
+
+export namespace proxmox {
+    /**
+     * Encryption of a guest's memory with AMD SEV. Any change restarts.
+     */
+    export interface VmAmdSev {
+        /**
+         * Allow a host with SMT, under snp. Default: true.
+         */
+        allowSmt?: boolean;
+        /**
+         * Measure a directly booted kernel. Default: false.
+         */
+        kernelHashes?: boolean;
+        /**
+         * Forbid debugging the guest. Default: false.
+         */
+        noDebug?: boolean;
+        /**
+         * Forbid sharing keys with other guests. Default: false.
+         */
+        noKeySharing?: boolean;
+        /**
+         * The kind of SEV. Required.
+         */
+        type: enums.proxmox.VmAmdSevType;
+    }
+
+    /**
+     * A sound card. Any change restarts.
+     */
+    export interface VmAudio {
+        /**
+         * The emulated card. Default: ich9-intel-hda.
+         */
+        device?: enums.proxmox.VmAudioDevice;
+        /**
+         * Where the sound goes. Default: spice.
+         */
+        driver?: enums.proxmox.VmAudioDriver;
+    }
+
+    /**
+     * A CD drive.
+     */
+    export interface VmCdrom {
+        /**
+         * The ISO's volume, such as an Image's; or cdrom for the host's drive. Default: none, an empty drive. Never restarts.
+         */
+        iso?: string;
+    }
+
+    /**
+     * The template or VM that a VM is cloned from.
+     */
+    export interface VmClone {
+        /**
+         * Share the template's disks instead of copying them. The clone then stays on that storage. Default: false.
+         */
+        linked?: boolean;
+        /**
+         * The template's name. Of several, the one on the VM's node is taken. Give this or vmId.
+         */
+        name?: string;
+        /**
+         * The template's VMID. Give this or name.
+         */
+        vmId?: number;
+    }
+
+    /**
+     * What cloud-init sets up in a guest. No change restarts the VM: the guest reads it at its next boot.
+     */
+    export interface VmCloudInit {
+        /**
+         * The IP addresses of the DNS servers. Default: the node's.
+         */
+        dnsServers?: string[];
+        /**
+         * The guest's host name. The VM gets a seed ISO. Default: the VM's name.
+         */
+        hostname?: string;
+        /**
+         * A new value makes the guest run first-boot setup again at its next boot. The VM gets a seed ISO. Default: one that stays the same for the VM's life.
+         */
+        instanceId?: string;
+        /**
+         * A custom network config, in place of the NICs' addresses. The VM gets a seed ISO. Default: none.
+         */
+        networkConfig?: string;
+        /**
+         * That user's password, in the clear or as a crypt hash. Default: none.
+         */
+        password?: string;
+        /**
+         * The DNS search domains. Default: the node's.
+         */
+        searchDomains?: string[];
+        /**
+         * The volume of a CloudInit resource, in place of all the other fields but slot. Default: none.
+         */
+        seed?: string;
+        /**
+         * The drive's slot. Default: the template's; else ide2, or scsi30 with q35 or ovmf.
+         */
+        slot?: string;
+        /**
+         * Snippet files that already exist, in place of parts of Proxmox's own drive. Default: none.
+         */
+        snippets?: outputs.proxmox.VmCloudInitSnippets;
+        /**
+         * That user's public SSH keys. An entry may be a whole .pub or authorized_keys file. Default: none.
+         */
+        sshKeys?: string[];
+        /**
+         * Where the drive or seed ISO goes. Default: the template's drive stays; a new one goes beside the first disk, and a seed to a storage for ISOs, shared if there is one.
+         */
+        storage?: string;
+        /**
+         * The format of Proxmox's own drive. Default: configdrive2 for Windows, else nocloud.
+         */
+        type?: enums.proxmox.VmCloudInitType;
+        /**
+         * Upgrade the guest's packages at first boot. Default: true with Proxmox's own drive, false with userData and the like.
+         */
+        upgradePackages?: boolean;
+        /**
+         * The user that gets the password and keys. Default: the image's default user.
+         */
+        user?: string;
+        /**
+         * Custom user data: cloud-config, a script, multipart MIME, Jinja or a Talos machine config. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none.
+         */
+        userData?: string;
+        /**
+         * Custom vendor data, which userData overrides. The VM gets a seed ISO. Default: none.
+         */
+        vendorData?: string;
+    }
+
+    /**
+     * Snippet files that replace parts of Proxmox's own cloud-init drive. The API cannot write them.
+     */
+    export interface VmCloudInitSnippets {
+        /**
+         * The volume of the meta data. Default: generated.
+         */
+        metaData?: string;
+        /**
+         * The volume of the network config. Default: generated.
+         */
+        networkConfig?: string;
+        /**
+         * The volume of the user data, such as local:snippets/user.yaml. Default: generated.
+         */
+        userData?: string;
+        /**
+         * The volume of the vendor data. Default: none.
+         */
+        vendorData?: string;
+    }
+
+    /**
+     * A disk of a VM. Unless it is a Disk resource, it lives and dies with the VM.
+     */
+    export interface VmDisk {
+        /**
+         * The host's asynchronous I/O. Default: io_uring where the storage allows. A change restarts.
+         */
+        aio?: enums.proxmox.VmDiskAio;
+        /**
+         * Include the disk in backups. Default: true. Never restarts.
+         */
+        backup?: boolean;
+        /**
+         * The host's caching. Default: none. A change restarts.
+         */
+        cache?: enums.proxmox.VmDiskCache;
+        /**
+         * Turn writes of zeroes into holes. Default: true. Never restarts; it applies from the next start.
+         */
+        detectZeroes?: boolean;
+        /**
+         * Pass the guest's trims on to the storage. Default: false. A change restarts.
+         */
+        discard?: boolean;
+        /**
+         * The id of a Disk resource, whose data outlives the VM, in place of storage, size, format and image. Default: none.
+         */
+        diskId?: string;
+        /**
+         * Throw the guest's writes away when the VM stops (Proxmox's snapshot option). Default: false. Never restarts; it applies from the next start.
+         */
+        ephemeral?: boolean;
+        /**
+         * The image format. Default: the storage's. A change converts the disk, live.
+         */
+        format?: enums.proxmox.DiskFormat;
+        /**
+         * A block device of the host, in place of storage, size, format and image. Needs root@pam. Default: none.
+         */
+        hostPath?: string;
+        /**
+         * The volume to fill a new disk from, such as an Image's. It is read only when the disk is created. Default: blank.
+         */
+        image?: string;
+        /**
+         * The limit on reads and writes together, in operations a second. Default: 0, none. Never restarts.
+         */
+        iops?: number;
+        /**
+         * What a burst may exceed iops up to, in operations a second. Default: 0, no bursts. Never restarts.
+         */
+        iopsBurst?: number;
+        /**
+         * How long iopsBurst may last, such as 10s. Default: 1s. Never restarts.
+         */
+        iopsBurstTime?: string;
+        /**
+         * The limit on reads, in operations a second. Default: 0, none. Never restarts.
+         */
+        iopsRead?: number;
+        /**
+         * What a burst may exceed iopsRead up to, in operations a second. Default: 0, no bursts. Never restarts.
+         */
+        iopsReadBurst?: number;
+        /**
+         * How long iopsReadBurst may last, such as 10s. Default: 1s. Never restarts.
+         */
+        iopsReadBurstTime?: string;
+        /**
+         * The limit on writes, in operations a second. Default: 0, none. Never restarts.
+         */
+        iopsWrite?: number;
+        /**
+         * What a burst may exceed iopsWrite up to, in operations a second. Default: 0, no bursts. Never restarts.
+         */
+        iopsWriteBurst?: number;
+        /**
+         * How long iopsWriteBurst may last, such as 10s. Default: 1s. Never restarts.
+         */
+        iopsWriteBurstTime?: string;
+        /**
+         * Give the disk a thread of its own. On virtio, or scsi with virtio-scsi-single. Default: false. A change restarts.
+         */
+        iothread?: boolean;
+        /**
+         * The limit on reads and writes together, in MiB/s. Default: 0, none. Never restarts.
+         */
+        mbps?: number;
+        /**
+         * What a burst may exceed mbps up to, in MiB/s. Default: 0, no bursts. Never restarts.
+         */
+        mbpsBurst?: number;
+        /**
+         * How long mbpsBurst may last, such as 10s. Default: 1s. Never restarts.
+         */
+        mbpsBurstTime?: string;
+        /**
+         * The limit on reads, in MiB/s. Default: 0, none. Never restarts.
+         */
+        mbpsRead?: number;
+        /**
+         * What a burst may exceed mbpsRead up to, in MiB/s. Default: 0, no bursts. Never restarts.
+         */
+        mbpsReadBurst?: number;
+        /**
+         * How long mbpsReadBurst may last, such as 10s. Default: 1s. Never restarts.
+         */
+        mbpsReadBurstTime?: string;
+        /**
+         * The limit on writes, in MiB/s. Default: 0, none. Never restarts.
+         */
+        mbpsWrite?: number;
+        /**
+         * What a burst may exceed mbpsWrite up to, in MiB/s. Default: 0, no bursts. Never restarts.
+         */
+        mbpsWriteBurst?: number;
+        /**
+         * How long mbpsWriteBurst may last, such as 10s. Default: 1s. Never restarts.
+         */
+        mbpsWriteBurstTime?: string;
+        /**
+         * The model that an IDE disk reports. Default: QEMU HARDDISK. Never restarts; the guest sees it after its next start.
+         */
+        model?: string;
+        /**
+         * The product that a SCSI disk reports. Default: QEMU HARDDISK. A change restarts.
+         */
+        product?: string;
+        /**
+         * The number of SCSI queues. Default: 1. A change restarts.
+         */
+        queues?: number;
+        /**
+         * What a failed read does; not enospc. Default: report. Never restarts; it applies from the next start.
+         */
+        readError?: enums.proxmox.VmDiskOnError;
+        /**
+         * Forbid writes. On scsi and virtio. Default: false. A change restarts.
+         */
+        readOnly?: boolean;
+        /**
+         * Include the disk in storage replication. Default: true. Never restarts.
+         */
+        replicate?: boolean;
+        /**
+         * Pass SCSI commands through to a hostPath. Default: false. Never restarts; it applies from the next start.
+         */
+        scsiBlock?: boolean;
+        /**
+         * The serial number, up to 20 bytes. Default: none. Never restarts; the guest sees it after its next start.
+         */
+        serial?: string;
+        /**
+         * Tell Proxmox that the volume or hostPath is the same on every node. Default: false. Never restarts.
+         */
+        shared?: boolean;
+        /**
+         * The size, such as 40G. It grows live, and never shrinks. Default: the template's or the image's.
+         */
+        size?: string;
+        /**
+         * Show the disk to the guest as an SSD. Not on virtio. Default: false. A change restarts.
+         */
+        ssd?: boolean;
+        /**
+         * The storage. A new disk needs one; a clone's defaults to the template's. A change moves the disk, live.
+         */
+        storage?: string;
+        /**
+         * The vendor that a SCSI disk reports. Default: QEMU. A change restarts.
+         */
+        vendor?: string;
+        /**
+         * What a failed write does. Default: enospc. Never restarts; it applies from the next start.
+         */
+        writeError?: enums.proxmox.VmDiskOnError;
+        /**
+         * The World Wide Name. Not on virtio. Default: none. Never restarts; the guest sees it after its next start.
+         */
+        wwn?: string;
+    }
+
+    /**
+     * The disk that keeps OVMF's variables.
+     */
+    export interface VmEfiDisk {
+        /**
+         * The image format. Default: the storage's. A change converts it, live.
+         */
+        format?: enums.proxmox.DiskFormat;
+        /**
+         * Start with the Microsoft and distribution keys, and Secure Boot on. Fixed at creation. Default: false.
+         */
+        preEnrolledKeys?: boolean;
+        /**
+         * The storage. Default: the first disk's. A change moves it, live.
+         */
+        storage?: string;
+        /**
+         * The size of the variable store, fixed at creation. Default: 4m.
+         */
+        type?: enums.proxmox.VmEfiDiskType;
+    }
+
+    /**
+     * A VM's place under the HA manager.
+     */
+    export interface VmHa {
+        /**
+         * An existing HA group, in place of nodes. Proxmox VE 8 only. Default: none. Never restarts.
+         */
+        group?: string;
+        /**
+         * How many other nodes a failed start is tried on. Default: 1. Never restarts.
+         */
+        maxRelocate?: number;
+        /**
+         * How often a failed start is tried again on the same node. Default: 1. Never restarts.
+         */
+        maxRestart?: number;
+        /**
+         * The preferred nodes, each a name or name:priority, higher first. They become a group on Proxmox VE 8 and a rule on 9. Default: any. Never restarts.
+         */
+        nodes?: string[];
+        /**
+         * The state that the HA manager keeps the VM in. Default: started or stopped, as the VM is.
+         */
+        state?: enums.proxmox.VmHaState;
+        /**
+         * Run on the preferred nodes only, even if all of them are down. Default: false. Never restarts.
+         */
+        strict?: boolean;
+    }
+
+    /**
+     * A network interface.
+     */
+    export interface VmNic {
+        /**
+         * The bridge or SDN network. A new NIC needs one; a clone's defaults to the template's. Never restarts.
+         */
+        bridge?: string;
+        /**
+         * Filter this NIC by the VM's firewall. Default: false. Never restarts.
+         */
+        firewall?: boolean;
+        /**
+         * The IPv4 gateway, with a static ipv4. Default: none. Never restarts.
+         */
+        gateway4?: string;
+        /**
+         * The IPv6 gateway, with a static ipv6. Default: none. Never restarts.
+         */
+        gateway6?: string;
+        /**
+         * The address that cloud-init sets, such as 10.0.0.5/24, or dhcp. Default: none, or the template's. Never restarts.
+         */
+        ipv4?: string;
+        /**
+         * The address that cloud-init sets, such as 2001:db8::5/64, or auto (SLAAC) or dhcp. Default: none. Never restarts.
+         */
+        ipv6?: string;
+        /**
+         * Pull the cable. Default: false. Never restarts.
+         */
+        linkDown?: boolean;
+        /**
+         * The MAC address. Default: a random one, which then stays. A change replugs the NIC.
+         */
+        mac?: string;
+        /**
+         * The emulated card. Default: virtio. A change replugs the NIC.
+         */
+        model?: enums.proxmox.VmNicModel;
+        /**
+         * The MTU in bytes, on virtio; 1 is the bridge's. Default: 1500 on Proxmox VE 8, the bridge's on 9. A change replugs the NIC.
+         */
+        mtu?: number;
+        /**
+         * The number of packet queues, on virtio. Default: 0, a single one. A change replugs the NIC.
+         */
+        queues?: number;
+        /**
+         * The limit on traffic, in MB/s. Default: 0, none. Never restarts.
+         */
+        rateLimit?: number;
+        /**
+         * The VLANs to pass through tagged, each a number or a range such as 20-29. Default: all. Never restarts.
+         */
+        trunks?: string[];
+        /**
+         * The VLAN tag; 0 is untagged. Default: untagged, or the template's. Never restarts.
+         */
+        vlan?: number;
+    }
+
+    /**
+     * A NUMA node of the guest. Any change restarts.
+     */
+    export interface VmNumaNode {
+        /**
+         * The guest's cores in this node, such as 0-3. Required.
+         */
+        cpus: string;
+        /**
+         * The host's NUMA nodes to take memory from, such as 0 or 0-1. Default: any.
+         */
+        hostNodes?: string;
+        /**
+         * The node's memory, as a size such as 4G. No default: the nodes must add up to the VM's memory.
+         */
+        memory?: string;
+        /**
+         * How strictly hostNodes is kept to. No default: hostNodes needs one.
+         */
+        policy?: enums.proxmox.VmNumaNodePolicy;
+    }
+
+    /**
+     * A PCI device of the host. Any change restarts.
+     */
+    export interface VmPciDevice {
+        /**
+         * The device id that the guest sees. Default: the device's.
+         */
+        deviceId?: string;
+        /**
+         * The device's address, such as 0000:01:00.0. Needs root@pam. Give this or mapping.
+         */
+        host?: string;
+        /**
+         * Pass an Intel GPU through in legacy mode. Default: false.
+         */
+        legacyIgd?: boolean;
+        /**
+         * The name of a resource mapping, which works with a token and on several nodes. Give this or host.
+         */
+        mapping?: string;
+        /**
+         * The type of mediated device (vGPU) to make, such as nvidia-63. Default: the whole device.
+         */
+        mdev?: string;
+        /**
+         * Attach it by PCI Express, which needs machine: q35. Default: false.
+         */
+        pcie?: boolean;
+        /**
+         * Make it the guest's display. Default: false.
+         */
+        primaryGpu?: boolean;
+        /**
+         * Show the device's ROM to the guest. Default: true.
+         */
+        romBar?: boolean;
+        /**
+         * A ROM file under /usr/share/kvm to use. Needs root@pam. Default: the device's own.
+         */
+        romFile?: string;
+        /**
+         * The subsystem device id that the guest sees. Default: the device's.
+         */
+        subDeviceId?: string;
+        /**
+         * The subsystem vendor id that the guest sees. Default: the device's.
+         */
+        subVendorId?: string;
+        /**
+         * The vendor id that the guest sees, such as 0x10de. Default: the device's.
+         */
+        vendorId?: string;
+    }
+
+    /**
+     * A VirtIO source of entropy. Any change restarts.
+     */
+    export interface VmRng {
+        /**
+         * The most bytes that the guest gets in each period; 0 is no limit. Default: 1024.
+         */
+        maxBytes?: number;
+        /**
+         * That period, such as 500ms. Default: 1s.
+         */
+        period?: string;
+        /**
+         * The host's source. Default: /dev/urandom.
+         */
+        source?: enums.proxmox.VmRngSource;
+    }
+
+    /**
+     * A serial port. Any change restarts.
+     */
+    export interface VmSerialPort {
+        /**
+         * socket, for the console, or a device of the host, which needs root@pam. Default: socket.
+         */
+        device?: string;
+    }
+
+    /**
+     * What the guest reads as its system information (SMBIOS type 1). Any change restarts.
+     */
+    export interface VmSmbios {
+        /**
+         * The product family. Default: none.
+         */
+        family?: string;
+        /**
+         * The manufacturer. Default: QEMU.
+         */
+        manufacturer?: string;
+        /**
+         * The product name. Default: the machine type's.
+         */
+        product?: string;
+        /**
+         * The serial number. Default: none.
+         */
+        serial?: string;
+        /**
+         * The SKU. Default: none.
+         */
+        sku?: string;
+        /**
+         * The system UUID, by which the provider also knows the VM, so it must be unique. Default: a random one, which then stays.
+         */
+        uuid?: string;
+        /**
+         * The product's version. Default: the machine type's.
+         */
+        version?: string;
+    }
+
+    /**
+     * A VM's turn when its node boots or shuts down. It needs Sys.Modify on /.
+     */
+    export interface VmStartup {
+        /**
+         * How long the node lets the VM take to shut down, such as 3m. Default: 180s. Never restarts.
+         */
+        downDelay?: string;
+        /**
+         * Lower numbers start first and stop last. Default: after all that have one. Never restarts.
+         */
+        order?: number;
+        /**
+         * How long the node waits before it starts the next VM, such as 30s. Default: 0s. Never restarts.
+         */
+        upDelay?: string;
+    }
+
+    /**
+     * A TPM and the disk for its state.
+     */
+    export interface VmTpm {
+        /**
+         * The storage of its state. Default: the first disk's. A change moves it, and restarts.
+         */
+        storage?: string;
+        /**
+         * The TPM's version, fixed at creation. Default: v2.0.
+         */
+        version?: enums.proxmox.VmTpmVersion;
+    }
+
+    /**
+     * A USB device of the host. A change replugs it, if hotplug has usb.
+     */
+    export interface VmUsbDevice {
+        /**
+         * vendor:product, a port such as 1-2.3, or spice. All but spice need root@pam. Give this or mapping.
+         */
+        host?: string;
+        /**
+         * The name of a resource mapping, which works with a token. Give this or host.
+         */
+        mapping?: string;
+        /**
+         * Use a USB 3 port on an old machine version. Default: false.
+         */
+        usb3?: boolean;
+    }
+
+    /**
+     * A VM's display. Any change restarts.
+     */
+    export interface VmVga {
+        /**
+         * Share the clipboard over VNC. Default: over SPICE only.
+         */
+        clipboard?: enums.proxmox.VmVgaClipboard;
+        /**
+         * Its memory, as a size from 4M to 512M. Default: the card's.
+         */
+        memory?: string;
+        /**
+         * The graphics card, or a serial port as the console. Default: std.
+         */
+        type?: enums.proxmox.VmVgaType;
+    }
+
+    /**
+     * A directory of the host, shared with the guest. Any change restarts.
+     */
+    export interface VmVirtiofs {
+        /**
+         * The guest's caching. Default: auto.
+         */
+        cache?: enums.proxmox.VmVirtiofsCache;
+        /**
+         * Honour the guest's O_DIRECT. Default: false.
+         */
+        directIo?: boolean;
+        /**
+         * Support POSIX ACLs. Default: false.
+         */
+        exposeAcl?: boolean;
+        /**
+         * Support extended attributes. Default: false.
+         */
+        exposeXattr?: boolean;
+        /**
+         * The name of a directory mapping, which is also the guest's mount tag. Required.
+         */
+        mapping: string;
+    }
+
+    /**
+     * A hardware watchdog. Any change restarts.
+     */
+    export interface VmWatchdog {
+        /**
+         * What happens when the guest stops feeding it. Default: reset.
+         */
+        action?: enums.proxmox.VmWatchdogAction;
+        /**
+         * The emulated chip. Default: i6300esb.
+         */
+        model?: enums.proxmox.VmWatchdogModel;
+    }
+
+}

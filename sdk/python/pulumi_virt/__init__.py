@@ -14,10 +14,13 @@ from . import outputs
 if typing.TYPE_CHECKING:
     import pulumi_virt.config as __config
     config = __config
+    import pulumi_virt.opennebula as __opennebula
+    opennebula = __opennebula
     import pulumi_virt.proxmox as __proxmox
     proxmox = __proxmox
 else:
     config = _utilities.lazy_import('pulumi_virt.config')
+    opennebula = _utilities.lazy_import('pulumi_virt.opennebula')
     proxmox = _utilities.lazy_import('pulumi_virt.proxmox')
 
 _utilities.register(
@@ -25,11 +28,23 @@ _utilities.register(
 [
  {
   "pkg": "virt",
+  "mod": "opennebula",
+  "fqn": "pulumi_virt.opennebula",
+  "classes": {
+   "virt:opennebula:Disk": "Disk",
+   "virt:opennebula:Image": "Image",
+   "virt:opennebula:Vm": "Vm"
+  }
+ },
+ {
+  "pkg": "virt",
   "mod": "proxmox",
   "fqn": "pulumi_virt.proxmox",
   "classes": {
    "virt:proxmox:CloudInit": "CloudInit",
-   "virt:proxmox:Image": "Image"
+   "virt:proxmox:Disk": "Disk",
+   "virt:proxmox:Image": "Image",
+   "virt:proxmox:Vm": "Vm"
   }
  }
 ]

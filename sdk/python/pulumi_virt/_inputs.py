@@ -15,11 +15,127 @@ else:
 from . import _utilities
 
 __all__ = [
+    'ProviderOpennebulaArgs',
+    'ProviderOpennebulaArgsDict',
     'ProviderProxmoxArgs',
     'ProviderProxmoxArgsDict',
     'ProviderProxmoxVmIdRangeArgs',
     'ProviderProxmoxVmIdRangeArgsDict',
 ]
+
+class ProviderOpennebulaArgsDict(TypedDict):
+    """
+    How to reach an OpenNebula cloud.
+    """
+    ca_certificate: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The CA to trust for an https endpoint, as PEM text or the path of a file. Default: the system's CAs.
+    """
+    endpoint: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The XML-RPC API: a URL, or a host, which means http://host:2633/RPC2. Default: OPENNEBULA_ENDPOINT or ONE_XMLRPC.
+    """
+    insecure: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Trust any certificate. Default: OPENNEBULA_INSECURE, else false.
+    """
+    password: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The user's password or login token. Default: OPENNEBULA_PASSWORD, or the one in the file that ONE_AUTH names.
+    """
+    username: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The user to act as. Default: OPENNEBULA_USERNAME, or the one in the file that ONE_AUTH names.
+    """
+
+@pulumi.input_type
+class ProviderOpennebulaArgs:
+    def __init__(__self__, *,
+                 ca_certificate: pulumi.Input[Optional[_builtins.str]] = None,
+                 endpoint: pulumi.Input[Optional[_builtins.str]] = None,
+                 insecure: pulumi.Input[Optional[_builtins.bool]] = None,
+                 password: pulumi.Input[Optional[_builtins.str]] = None,
+                 username: pulumi.Input[Optional[_builtins.str]] = None):
+        """
+        How to reach an OpenNebula cloud.
+
+        :param pulumi.Input[_builtins.str] ca_certificate: The CA to trust for an https endpoint, as PEM text or the path of a file. Default: the system's CAs.
+        :param pulumi.Input[_builtins.str] endpoint: The XML-RPC API: a URL, or a host, which means http://host:2633/RPC2. Default: OPENNEBULA_ENDPOINT or ONE_XMLRPC.
+        :param pulumi.Input[_builtins.bool] insecure: Trust any certificate. Default: OPENNEBULA_INSECURE, else false.
+        :param pulumi.Input[_builtins.str] password: The user's password or login token. Default: OPENNEBULA_PASSWORD, or the one in the file that ONE_AUTH names.
+        :param pulumi.Input[_builtins.str] username: The user to act as. Default: OPENNEBULA_USERNAME, or the one in the file that ONE_AUTH names.
+        """
+        if ca_certificate is not None:
+            pulumi.set(__self__, "ca_certificate", ca_certificate)
+        if endpoint is not None:
+            pulumi.set(__self__, "endpoint", endpoint)
+        if insecure is not None:
+            pulumi.set(__self__, "insecure", insecure)
+        if password is not None:
+            pulumi.set(__self__, "password", password)
+        if username is not None:
+            pulumi.set(__self__, "username", username)
+
+    @_builtins.property
+    @pulumi.getter(name="caCertificate")
+    def ca_certificate(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The CA to trust for an https endpoint, as PEM text or the path of a file. Default: the system's CAs.
+        """
+        return pulumi.get(self, "ca_certificate")
+
+    @ca_certificate.setter
+    def ca_certificate(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "ca_certificate", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def endpoint(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The XML-RPC API: a URL, or a host, which means http://host:2633/RPC2. Default: OPENNEBULA_ENDPOINT or ONE_XMLRPC.
+        """
+        return pulumi.get(self, "endpoint")
+
+    @endpoint.setter
+    def endpoint(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "endpoint", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def insecure(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Trust any certificate. Default: OPENNEBULA_INSECURE, else false.
+        """
+        return pulumi.get(self, "insecure")
+
+    @insecure.setter
+    def insecure(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "insecure", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def password(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The user's password or login token. Default: OPENNEBULA_PASSWORD, or the one in the file that ONE_AUTH names.
+        """
+        return pulumi.get(self, "password")
+
+    @password.setter
+    def password(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "password", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def username(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The user to act as. Default: OPENNEBULA_USERNAME, or the one in the file that ONE_AUTH names.
+        """
+        return pulumi.get(self, "username")
+
+    @username.setter
+    def username(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "username", value)
+
 
 class ProviderProxmoxArgsDict(TypedDict):
     """

@@ -16,9 +16,82 @@ from . import _utilities
 from . import outputs
 
 __all__ = [
+    'ProviderOpennebula',
     'ProviderProxmox',
     'ProviderProxmoxVmIdRange',
 ]
+
+@pulumi.output_type
+class ProviderOpennebula(dict):
+    """
+    How to reach an OpenNebula cloud.
+    """
+    def __init__(__self__, *,
+                 ca_certificate: Optional[_builtins.str] = None,
+                 endpoint: Optional[_builtins.str] = None,
+                 insecure: Optional[_builtins.bool] = None,
+                 password: Optional[_builtins.str] = None,
+                 username: Optional[_builtins.str] = None):
+        """
+        How to reach an OpenNebula cloud.
+
+        :param _builtins.str ca_certificate: The CA to trust for an https endpoint, as PEM text or the path of a file. Default: the system's CAs.
+        :param _builtins.str endpoint: The XML-RPC API: a URL, or a host, which means http://host:2633/RPC2. Default: OPENNEBULA_ENDPOINT or ONE_XMLRPC.
+        :param _builtins.bool insecure: Trust any certificate. Default: OPENNEBULA_INSECURE, else false.
+        :param _builtins.str password: The user's password or login token. Default: OPENNEBULA_PASSWORD, or the one in the file that ONE_AUTH names.
+        :param _builtins.str username: The user to act as. Default: OPENNEBULA_USERNAME, or the one in the file that ONE_AUTH names.
+        """
+        if ca_certificate is not None:
+            pulumi.set(__self__, "ca_certificate", ca_certificate)
+        if endpoint is not None:
+            pulumi.set(__self__, "endpoint", endpoint)
+        if insecure is not None:
+            pulumi.set(__self__, "insecure", insecure)
+        if password is not None:
+            pulumi.set(__self__, "password", password)
+        if username is not None:
+            pulumi.set(__self__, "username", username)
+
+    @_builtins.property
+    @pulumi.getter(name="caCertificate")
+    def ca_certificate(self) -> Optional[_builtins.str]:
+        """
+        The CA to trust for an https endpoint, as PEM text or the path of a file. Default: the system's CAs.
+        """
+        return pulumi.get(self, "ca_certificate")
+
+    @_builtins.property
+    @pulumi.getter
+    def endpoint(self) -> Optional[_builtins.str]:
+        """
+        The XML-RPC API: a URL, or a host, which means http://host:2633/RPC2. Default: OPENNEBULA_ENDPOINT or ONE_XMLRPC.
+        """
+        return pulumi.get(self, "endpoint")
+
+    @_builtins.property
+    @pulumi.getter
+    def insecure(self) -> Optional[_builtins.bool]:
+        """
+        Trust any certificate. Default: OPENNEBULA_INSECURE, else false.
+        """
+        return pulumi.get(self, "insecure")
+
+    @_builtins.property
+    @pulumi.getter
+    def password(self) -> Optional[_builtins.str]:
+        """
+        The user's password or login token. Default: OPENNEBULA_PASSWORD, or the one in the file that ONE_AUTH names.
+        """
+        return pulumi.get(self, "password")
+
+    @_builtins.property
+    @pulumi.getter
+    def username(self) -> Optional[_builtins.str]:
+        """
+        The user to act as. Default: OPENNEBULA_USERNAME, or the one in the file that ONE_AUTH names.
+        """
+        return pulumi.get(self, "username")
+
 
 @pulumi.output_type
 class ProviderProxmox(dict):

@@ -21,14 +21,30 @@ __all__ = ['ProviderArgs', 'Provider']
 @pulumi.input_type
 class ProviderArgs:
     def __init__(__self__, *,
+                 opennebula: pulumi.Input[Optional['ProviderOpennebulaArgs']] = None,
                  proxmox: pulumi.Input[Optional['ProviderProxmoxArgs']] = None):
         """
         The set of arguments for constructing a Provider resource.
 
+        :param pulumi.Input['ProviderOpennebulaArgs'] opennebula: How to reach OpenNebula. Whatever is left out comes from the environment.
         :param pulumi.Input['ProviderProxmoxArgs'] proxmox: How to reach Proxmox VE. Whatever is left out comes from the environment.
         """
+        if opennebula is not None:
+            pulumi.set(__self__, "opennebula", opennebula)
         if proxmox is not None:
             pulumi.set(__self__, "proxmox", proxmox)
+
+    @_builtins.property
+    @pulumi.getter
+    def opennebula(self) -> pulumi.Input[Optional['ProviderOpennebulaArgs']]:
+        """
+        How to reach OpenNebula. Whatever is left out comes from the environment.
+        """
+        return pulumi.get(self, "opennebula")
+
+    @opennebula.setter
+    def opennebula(self, value: pulumi.Input[Optional['ProviderOpennebulaArgs']]):
+        pulumi.set(self, "opennebula", value)
 
     @_builtins.property
     @pulumi.getter
@@ -49,6 +65,7 @@ class Provider(pulumi.ProviderResource):
     def __init__(__self__,
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
+                 opennebula: pulumi.Input[Optional[Union['ProviderOpennebulaArgs', 'ProviderOpennebulaArgsDict', 'outputs.ProviderOpennebula']]] = None,
                  proxmox: pulumi.Input[Optional[Union['ProviderProxmoxArgs', 'ProviderProxmoxArgsDict', 'outputs.ProviderProxmox']]] = None,
                  __props__=None):
         """
@@ -56,6 +73,7 @@ class Provider(pulumi.ProviderResource):
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
+        :param pulumi.Input[Union['ProviderOpennebulaArgs', 'ProviderOpennebulaArgsDict', 'outputs.ProviderOpennebula']] opennebula: How to reach OpenNebula. Whatever is left out comes from the environment.
         :param pulumi.Input[Union['ProviderProxmoxArgs', 'ProviderProxmoxArgsDict', 'outputs.ProviderProxmox']] proxmox: How to reach Proxmox VE. Whatever is left out comes from the environment.
         """
         ...
@@ -82,6 +100,7 @@ class Provider(pulumi.ProviderResource):
     def _internal_init(__self__,
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
+                 opennebula: pulumi.Input[Optional[Union['ProviderOpennebulaArgs', 'ProviderOpennebulaArgsDict', 'outputs.ProviderOpennebula']]] = None,
                  proxmox: pulumi.Input[Optional[Union['ProviderProxmoxArgs', 'ProviderProxmoxArgsDict', 'outputs.ProviderProxmox']]] = None,
                  __props__=None):
         opts = pulumi.ResourceOptions.merge(_utilities.get_resource_opts_defaults(), opts)
@@ -92,6 +111,7 @@ class Provider(pulumi.ProviderResource):
                 raise TypeError('__props__ is only valid when passed in combination with a valid opts.id to get an existing resource')
             __props__ = ProviderArgs.__new__(ProviderArgs)
 
+            __props__.__dict__["opennebula"] = pulumi.Output.from_input(opennebula).apply(pulumi.runtime.to_json) if opennebula is not None else None
             __props__.__dict__["proxmox"] = pulumi.Output.from_input(proxmox).apply(pulumi.runtime.to_json) if proxmox is not None else None
         super(Provider, __self__).__init__(
             'virt',

@@ -11,6 +11,11 @@ import (
 
 var _ = internal.GetEnvOrDefault
 
+// How to reach OpenNebula. Whatever is left out comes from the environment.
+func GetOpennebula(ctx *pulumi.Context) string {
+	return config.Get(ctx, "virt:opennebula")
+}
+
 // How to reach Proxmox VE. Whatever is left out comes from the environment.
 func GetProxmox(ctx *pulumi.Context) string {
 	return config.Get(ctx, "virt:proxmox")

@@ -24,7 +24,7 @@ type Image struct {
 	Checksum pulumi.StringPtrOutput `pulumi:"checksum"`
 	// A file asset to upload, in any of the formats of url. A change of its content replaces the Image.
 	File pulumi.AssetOrArchiveOutput `pulumi:"file"`
-	// The name on the storage. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source.
+	// The name on the storage, of letters, digits, dots, hyphens and underscores. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source.
 	FileName pulumi.StringPtrOutput `pulumi:"fileName"`
 	// The one node that needs the image. Default: every node that has the storage.
 	Node pulumi.StringPtrOutput `pulumi:"node"`
@@ -93,7 +93,7 @@ type imageArgs struct {
 	Checksum *string `pulumi:"checksum"`
 	// A file asset to upload, in any of the formats of url. A change of its content replaces the Image.
 	File pulumi.AssetOrArchive `pulumi:"file"`
-	// The name on the storage. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source.
+	// The name on the storage, of letters, digits, dots, hyphens and underscores. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source.
 	FileName *string `pulumi:"fileName"`
 	// The one node that needs the image. Default: every node that has the storage.
 	Node *string `pulumi:"node"`
@@ -111,7 +111,7 @@ type ImageArgs struct {
 	Checksum pulumi.StringPtrInput
 	// A file asset to upload, in any of the formats of url. A change of its content replaces the Image.
 	File pulumi.AssetOrArchiveInput
-	// The name on the storage. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source.
+	// The name on the storage, of letters, digits, dots, hyphens and underscores. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source.
 	FileName pulumi.StringPtrInput
 	// The one node that needs the image. Default: every node that has the storage.
 	Node pulumi.StringPtrInput
@@ -220,7 +220,7 @@ func (o ImageOutput) File() pulumi.AssetOrArchiveOutput {
 	return o.ApplyT(func(v *Image) pulumi.AssetOrArchiveOutput { return v.File }).(pulumi.AssetOrArchiveOutput)
 }
 
-// The name on the storage. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source.
+// The name on the storage, of letters, digits, dots, hyphens and underscores. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source.
 func (o ImageOutput) FileName() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v *Image) pulumi.StringPtrOutput { return v.FileName }).(pulumi.StringPtrOutput)
 }

@@ -23,8 +23,12 @@ func (m *module) Construct(ctx *pulumi.Context, name, typ, urn string) (r pulumi
 	switch typ {
 	case "virt:proxmox:CloudInit":
 		r = &CloudInit{}
+	case "virt:proxmox:Disk":
+		r = &Disk{}
 	case "virt:proxmox:Image":
 		r = &Image{}
+	case "virt:proxmox:Vm":
+		r = &Vm{}
 	default:
 		return nil, fmt.Errorf("unknown resource type: %s", typ)
 	}

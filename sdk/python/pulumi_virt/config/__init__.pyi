@@ -15,6 +15,11 @@ else:
 from .. import _utilities
 from .. import outputs as _root_outputs
 
+opennebula: Optional[str]
+"""
+How to reach OpenNebula. Whatever is left out comes from the environment.
+"""
+
 proxmox: Optional[str]
 """
 How to reach Proxmox VE. Whatever is left out comes from the environment.

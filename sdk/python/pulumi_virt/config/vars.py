@@ -22,6 +22,13 @@ __config__ = pulumi.Config('virt')
 
 class _ExportableConfig(types.ModuleType):
     @_builtins.property
+    def opennebula(self) -> Optional[str]:
+        """
+        How to reach OpenNebula. Whatever is left out comes from the environment.
+        """
+        return __config__.get('opennebula')
+
+    @_builtins.property
     def proxmox(self) -> Optional[str]:
         """
         How to reach Proxmox VE. Whatever is left out comes from the environment.

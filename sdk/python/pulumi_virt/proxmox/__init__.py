@@ -6,5 +6,10 @@ import builtins as _builtins
 from .. import _utilities
 import typing
 # Export this package's modules as members:
+from ._enums import *
 from .cloud_init import *
+from .disk import *
 from .image import *
+from .vm import *
+from ._inputs import *
+from . import outputs

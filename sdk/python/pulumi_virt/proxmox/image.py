@@ -32,7 +32,7 @@ class ImageArgs:
         :param pulumi.Input[_builtins.str] storage: A file storage with the content type import (for disk images; Proxmox VE 8.4 or later) or iso. A change replaces the Image.
         :param pulumi.Input[_builtins.str] checksum: The checksum of the file as published, before decompression: sha256: and its hex digits, or likewise md5, sha1, sha224, sha384 or sha512. A change replaces the Image. Default: none.
         :param pulumi.Input[Union[pulumi.Asset, pulumi.Archive]] file: A file asset to upload, in any of the formats of url. A change of its content replaces the Image.
-        :param pulumi.Input[_builtins.str] file_name: The name on the storage. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source.
+        :param pulumi.Input[_builtins.str] file_name: The name on the storage, of letters, digits, dots, hyphens and underscores. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source.
         :param pulumi.Input[_builtins.str] node: The one node that needs the image. Default: every node that has the storage.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] nodes: The nodes that need the image. Each gets a copy, unless the storage is shared. Nodes are added and removed in place. Default: every node that has the storage.
         :param pulumi.Input[_builtins.str] url: Where to download a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2. A change replaces the Image, unless checksum stays the same. Set either url or file.
@@ -91,7 +91,7 @@ class ImageArgs:
     @pulumi.getter(name="fileName")
     def file_name(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        The name on the storage. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source.
+        The name on the storage, of letters, digits, dots, hyphens and underscores. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source.
         """
         return pulumi.get(self, "file_name")
 
@@ -161,7 +161,7 @@ class Image(pulumi.CustomResource):
         :param pulumi.ResourceOptions opts: Options for the resource.
         :param pulumi.Input[_builtins.str] checksum: The checksum of the file as published, before decompression: sha256: and its hex digits, or likewise md5, sha1, sha224, sha384 or sha512. A change replaces the Image. Default: none.
         :param pulumi.Input[Union[pulumi.Asset, pulumi.Archive]] file: A file asset to upload, in any of the formats of url. A change of its content replaces the Image.
-        :param pulumi.Input[_builtins.str] file_name: The name on the storage. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source.
+        :param pulumi.Input[_builtins.str] file_name: The name on the storage, of letters, digits, dots, hyphens and underscores. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source.
         :param pulumi.Input[_builtins.str] node: The one node that needs the image. Default: every node that has the storage.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] nodes: The nodes that need the image. Each gets a copy, unless the storage is shared. Nodes are added and removed in place. Default: every node that has the storage.
         :param pulumi.Input[_builtins.str] storage: A file storage with the content type import (for disk images; Proxmox VE 8.4 or later) or iso. A change replaces the Image.
@@ -281,7 +281,7 @@ class Image(pulumi.CustomResource):
     @pulumi.getter(name="fileName")
     def file_name(self) -> pulumi.Output[Optional[_builtins.str]]:
         """
-        The name on the storage. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source.
+        The name on the storage, of letters, digits, dots, hyphens and underscores. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source.
         """
         return pulumi.get(self, "file_name")
 
