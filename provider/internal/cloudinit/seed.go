@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // NIC is the addressing of one network interface, which the guest finds by its MAC.
@@ -90,11 +91,23 @@ func (s Seed) Digest() string {
 	add("vendorData", s.VendorData)
 	add("networkConfig", s.NetworkConfig)
 
-	key, err := pbkdf2.Key(sha256.New, string(sum.Sum(nil)), []byte("pulumi-virt seed"), digestRounds, sha256.Size)
+	return stretch(string(sum.Sum(nil)))
+}
+
+// stretched remembers the results of stretch, since a VM's plan is made anew after each of its steps.
+var stretched sync.Map
+
+func stretch(sum string) string {
+	if digest, ok := stretched.Load(sum); ok {
+		return digest.(string)
+	}
+	key, err := pbkdf2.Key(sha256.New, sum, []byte("pulumi-virt seed"), digestRounds, sha256.Size)
 	if err != nil {
 		panic(err) // Only the constant parameters above can be refused.
 	}
-	return hex.EncodeToString(key[:8])
+	digest := hex.EncodeToString(key[:8])
+	stretched.Store(sum, digest)
+	return digest
 }
 
 // canonical returns the one spelling of the seed that both Digest and ISO work from.

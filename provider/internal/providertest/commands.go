@@ -57,7 +57,7 @@ func (s *Stack) Invoke(token string, args Props) (Props, error) {
 func (r *run) deploy(program Program) Result {
 	r.each(slices.Collect(maps.Keys(program)), func(name string) []string { return program[name].needs() },
 		func(name string) error { return r.register(name, program[name]) })
-	if len(r.result.Errors) > 0 {
+	if len(r.result.Errors) > 0 || r.killed.Load() {
 		return r.result
 	}
 	doomed := maps.Clone(r.state)

@@ -39,13 +39,13 @@ func previewCreate(call *kit.Call, args VMArgs, spec *proxmox.Spec) VMState {
 // previewUpdate returns the outputs after an update. Those that it does not affect stay known, because other resources hang on them.
 func previewUpdate(call *kit.Call, old VMState, args VMArgs, changes kit.Changes, forecast *proxmox.Forecast) VMState {
 	state := old
-	declared := attributes(args.VMSettings, call.Empty)
+	declared, stored := attributes(args.VMSettings, call.Empty), attributes(old.VMSettings, nil)
 	for _, path := range changes.Paths() {
 		switch a, ok := declared[path]; {
 		case path == "vmId":
 		case ok && !a.IsObject() && changes[parentOf(path)] != p.Add:
 			kit.SetLeaf(&state, path, a.Value)
-		case changes[path] == p.Delete && attributes(old.VMSettings, nil)[path].local():
+		case changes[path] == p.Delete && stored[path].Value.IsValid() && stored[path].local():
 			kit.SetLeaf(&state, path, reflect.Value{})
 		case changes[parentOf(path)] == "":
 			call.OutputsUnknown(path) // What it goes back to, or what the server adds to it.
