@@ -57,9 +57,7 @@ func (c *Cloud) Create(ctx context.Context, spec Spec, preview bool) (*Outcome, 
 	if err == nil && o.allocations > 1 {
 		err = o.removeTwin(ctx)
 	}
-	outcome := o.finish(ctx, Outcome{}, err)
-	outcome.ID = o.id
-	return outcome, err
+	return o.finish(ctx, Outcome{}, err), err
 }
 
 // removeTwin ends the VM of a request that was given up for lost, and arrived after all.

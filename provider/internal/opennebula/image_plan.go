@@ -185,7 +185,7 @@ type reportBroken struct{ image *element }
 func (s reportBroken) String() string { return fmt.Sprintf("finish image %d", s.image.id()) }
 
 func (s reportBroken) Apply(context.Context, *imageOperation) error {
-	return fmt.Errorf("%w (%s). Check the source and the datastore. If Pulumi lists the resource, replace it with `pulumi up --replace`",
+	return fmt.Errorf("%w (%s). Check the source and the datastore. If Pulumi lists the resource, remove it with `pulumi destroy --target` first",
 		errBrokenImage, imageState(s.image))
 }
 
@@ -257,9 +257,8 @@ func (s growImage) String() string {
 }
 
 func (s growImage) Apply(ctx context.Context, o *imageOperation) (err error) {
-	if o.holder.state().transient() {
-		_, err = o.settledVM(ctx, s.vm)
-		return err
+	if o.holder, err = o.settledVM(ctx, s.vm); err != nil || o.holder.gone() || o.attachment() == nil || o.attachment().size("SIZE") >= s.size {
+		return err // The next plan sees what has changed meanwhile.
 	}
 	return o.grow(ctx, o.holder, o.attachment().text("TARGET"), s.size)
 }

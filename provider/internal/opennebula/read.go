@@ -44,6 +44,9 @@ func (f facts) outcome(prior Outcome) Outcome {
 	return out
 }
 
+// keptOnVM stands in keptVolumes for a disk that stays attached.
+const keptOnVM = "attached"
+
 // keptVolumes says where the data of each dropped disk is: in an image, or still on the VM.
 func (f facts) keptVolumes() map[string]string {
 	kept := map[string]string{}
@@ -53,7 +56,7 @@ func (f facts) keptVolumes() map[string]string {
 		if image != nil && disk.number("IMAGE_ID") != image.id() {
 			kept[target] = image.text("NAME")
 		} else if !declared && disk.text(markDevice) == ownDisk && disk.text("IMAGE_ID") == "" {
-			kept[target] = "attached"
+			kept[target] = keptOnVM
 		}
 	}
 	return kept
@@ -127,8 +130,12 @@ func (c *Cloud) Read(ctx context.Context, spec Spec, prior Outcome) (*Observed, 
 	if err != nil {
 		return nil, err
 	}
-	if o.vm, err = c.ourVM(ctx, prior.ID, prior.Record.Identity); err != nil || o.vm.gone() {
+	if o.vm, err = c.ourVM(ctx, prior.ID, prior.Record.Identity); err != nil {
 		return nil, err
+	}
+	if o.vm.gone() {
+		warnOfKeptImages(ctx, prior)
+		return nil, nil
 	}
 	if err := o.gather(ctx); err != nil {
 		return nil, err
@@ -161,6 +168,15 @@ func (c *Cloud) Read(ctx context.Context, spec Spec, prior Outcome) (*Observed, 
 		}
 	}
 	return seen, nil
+}
+
+// warnOfKeptImages names what a VM that somebody else terminated leaves behind, since a refresh deletes nothing.
+func warnOfKeptImages(ctx context.Context, prior Outcome) {
+	for _, target := range lifecycle.Slots(prior.KeptVolumes) {
+		if image := prior.KeptVolumes[target]; image != keptOnVM {
+			lifecycle.Warnf(ctx, "VM %d is gone, and the kept data of its %s may remain. To delete it, run `oneimage delete %s`", prior.ID, target, image)
+		}
+	}
 }
 
 func (f facts) observeDisks() map[string]DiskSpec {

@@ -1,6 +1,7 @@
 package opennebula
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -153,7 +154,8 @@ func (o *operation) finish(ctx context.Context, prior Outcome, err error) *Outco
 	o.endTurn(err)
 	o.record.Unfinished = err != nil
 	outcome := o.outcome(prior)
-	outcome.Pending = o.pending
+	// The last look may have found nothing.
+	outcome.ID, outcome.Pending, outcome.Record.Born = o.id, o.pending, cmp.Or(outcome.Record.Born, prior.Record.Born)
 	return &outcome
 }
 

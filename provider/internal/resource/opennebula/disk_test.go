@@ -44,6 +44,17 @@ func TestADroppedDiskKeepsItsDataComesBackAndGoesWithTheVM(t *testing.T) {
 	}
 }
 
+func TestRefreshNamesTheKeptDataOfAVMThatIsGone(t *testing.T) {
+	simulate(t, sim.Options{}, func(t *testing.T, w *world) {
+		w.MustUp(web("disks", props{"vdb": props{"image": "debian-12"}}))
+		w.MustUp(web())
+		kept := w.Output("web", "keptVolumes.vdb").(string)
+		w.byHand("vm.action", "terminate-hard", w.vm("web").ID)
+		assert.Contains(t, w.Refresh().Said(), "oneimage delete "+kept)
+		w.byHand("image.delete", 1)
+	})
+}
+
 func TestRemovedDisksDeleteDeletesLive(t *testing.T) {
 	simulate(t, sim.Options{}, func(t *testing.T, w *world) {
 		w.settle(web("disks", props{"vdb": props{"image": "debian-12"}, "vdc": props{"size": "1G"}}))
