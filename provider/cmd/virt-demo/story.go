@@ -51,13 +51,13 @@ func tellStory(ctx context.Context, cli *pulumi) error {
 	if err != nil {
 		return err
 	}
-	cloudURL, cloudEnv, err := cloud.Listen("127.0.0.1:0")
+	cloudEndpoint, err := cloud.Listen("")
 	if err != nil {
 		return err
 	}
 	maps.Copy(cli.env, endpoint.Env)
-	maps.Copy(cli.env, cloudEnv)
-	fmt.Printf("Simulating Proxmox VE at %s and OpenNebula at %s, %d times as fast as life.\n", endpoint.URL, cloudURL, speed)
+	maps.Copy(cli.env, cloudEndpoint.Env)
+	fmt.Printf("Simulating Proxmox VE at %s and OpenNebula at %s, %d times as fast as life.\n", endpoint.URL, cloudEndpoint.URL, speed)
 
 	s := story{cli, cluster, cloud}
 	clusterBefore, cloudBefore := cluster.Inventory(), cloud.Inventory()

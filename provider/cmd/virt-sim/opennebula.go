@@ -14,7 +14,7 @@ var openNebula = platform{
 		if err != nil {
 			return nil, nil, err
 		}
-		_, env, err := cloud.Listen(s.listen)
-		return env, cloud.Close, err
+		endpoint, err := cloud.Listen(s.listen)
+		return endpoint.Env, cloud.Close, err
 	},
 }

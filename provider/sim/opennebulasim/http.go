@@ -24,21 +24,28 @@ const (
 	keptRequests   = 1 << 20
 )
 
-// Endpoint is a URL to use with [Cloud.Transport], which looks only at its path.
-const Endpoint = "http://opennebula.invalid:2633/RPC2"
+// TransportURL is a URL to use with [Cloud.Transport], which looks only at its path.
+const TransportURL = "http://opennebula.invalid:2633/RPC2"
 
-// Listen serves the API over HTTP until the cloud is closed. An empty address means a free port on
-// loopback. It returns the endpoint, and the environment variables that point the provider at it.
-func (c *Cloud) Listen(address string) (url string, env map[string]string, err error) {
+// Endpoint says how to reach a listening cloud.
+type Endpoint struct {
+	// URL is like http://127.0.0.1:41234/RPC2.
+	URL string
+	// Env holds OPENNEBULA_ENDPOINT, OPENNEBULA_USERNAME and OPENNEBULA_PASSWORD.
+	Env map[string]string
+}
+
+// Listen serves the API over HTTP until the cloud is closed. An empty address means a free port on loopback.
+func (c *Cloud) Listen(address string) (Endpoint, error) {
 	defer c.enter()()
 	select {
 	case <-c.closed:
-		return "", nil, net.ErrClosed
+		return Endpoint{}, net.ErrClosed
 	default:
 	}
 	listener, err := net.Listen("tcp", cmp.Or(address, "127.0.0.1:0"))
 	if err != nil {
-		return "", nil, err
+		return Endpoint{}, err
 	}
 	bound := *listener.Addr().(*net.TCPAddr)
 	if bound.IP.IsUnspecified() {
@@ -47,10 +54,10 @@ func (c *Cloud) Listen(address string) (url string, env map[string]string, err e
 	server := &http.Server{Handler: c, ReadHeaderTimeout: silenceTimeout}
 	c.servers = append(c.servers, server)
 	c.serving.Go(func() { _ = server.Serve(netutil.LimitListener(listener, maxConnections)) })
-	url = "http://" + bound.String() + "/RPC2"
-	return url, map[string]string{
+	url := "http://" + bound.String() + "/RPC2"
+	return Endpoint{URL: url, Env: map[string]string{
 		"OPENNEBULA_ENDPOINT": url, "OPENNEBULA_USERNAME": adminName, "OPENNEBULA_PASSWORD": c.password,
-	}, nil
+	}}, nil
 }
 
 // ServeHTTP answers XML-RPC calls posted to /RPC2.

@@ -39,7 +39,7 @@ func send(ctx context.Context, via http.RoundTripper, url string, body io.Reader
 }
 
 func (w world) post(method string, params ...any) string {
-	_, reply, err := send(w.t.Context(), w.Transport(), Endpoint, strings.NewReader(callBody(method, params...)))
+	_, reply, err := send(w.t.Context(), w.Transport(), TransportURL, strings.NewReader(callBody(method, params...)))
 	require.NoError(w.t, err)
 	return reply
 }
@@ -74,7 +74,7 @@ func TestInterceptedFaults(t *testing.T) {
 				w.Intercept(func(Request) Fault { return tc.fault })
 				ctx, cancel := context.WithTimeout(w.t.Context(), time.Hour)
 				defer cancel()
-				status, reply, err := send(ctx, w.Transport(), Endpoint, w.allocation())
+				status, reply, err := send(ctx, w.Transport(), TransportURL, w.allocation())
 				require.ErrorIs(w.t, err, tc.err)
 				require.Equal(w.t, tc.status, status)
 				require.Contains(w.t, reply, tc.reply)
@@ -93,7 +93,7 @@ func TestSixteenthConnectionWaitsAndCloseEndsThemAll(t *testing.T) {
 		var clients sync.WaitGroup
 		for range 16 {
 			clients.Go(func() {
-				_, _, err := send(context.Background(), w.Transport(), Endpoint, w.allocation())
+				_, _, err := send(context.Background(), w.Transport(), TransportURL, w.allocation())
 				var network *net.OpError
 				assert.ErrorAs(w.t, err, &network)
 			})
@@ -110,8 +110,9 @@ func TestBothWaysInRefuseChunkedRequests(t *testing.T) {
 	c, err := New(Options{})
 	require.NoError(t, err)
 	defer c.Close()
-	url, env, err := c.Listen("")
+	endpoint, err := c.Listen("")
 	require.NoError(t, err)
+	url, env := endpoint.URL, endpoint.Env
 	require.Equal(t, map[string]string{"OPENNEBULA_ENDPOINT": url, "OPENNEBULA_USERNAME": "oneadmin", "OPENNEBULA_PASSWORD": c.password}, env)
 	for _, via := range []http.RoundTripper{c.Transport(), &http.Transport{}} {
 		status, _, err := send(t.Context(), via, url, io.MultiReader(c.allocation()))
@@ -127,7 +128,7 @@ func TestBothWaysInRefuseChunkedRequests(t *testing.T) {
 func TestWireTypesAreStrict(t *testing.T) {
 	inWorld(t, Options{}, func(w world) {
 		require.Contains(w.t, w.post("one.vm.info", w.session(), int64(0)), "supposed to be integer is not")
-		_, reply, err := send(w.t.Context(), w.Transport(), Endpoint, strings.NewReader("<methodCall>"))
+		_, reply, err := send(w.t.Context(), w.Transport(), TransportURL, strings.NewReader("<methodCall>"))
 		require.NoError(w.t, err)
 		require.Contains(w.t, reply, "<i4>-503</i4>")
 	})

@@ -16,13 +16,13 @@ func TestPyoneDrivesAVMsWholeLife(t *testing.T) {
 	c, err := New(Options{Speed: 200})
 	require.NoError(t, err)
 	defer c.Close()
-	_, env, err := c.Listen("")
+	endpoint, err := c.Listen("")
 	require.NoError(t, err)
 	before := c.Inventory()
 
 	// The script gets no other variable, so that no proxy setting can divert it.
 	script := exec.CommandContext(t.Context(), python, "testdata/pyone_life.py")
-	for name, value := range env {
+	for name, value := range endpoint.Env {
 		script.Env = append(script.Env, name+"="+value)
 	}
 	output, err := script.CombinedOutput()

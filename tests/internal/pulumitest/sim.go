@@ -32,7 +32,7 @@ func OpenNebula(t testing.TB, options opennebulasim.Options) (*opennebulasim.Clo
 	cloud, err := opennebulasim.New(options)
 	require.NoError(t, err)
 	t.Cleanup(cloud.Close)
-	_, env, err := cloud.Listen("127.0.0.1:0")
+	endpoint, err := cloud.Listen("")
 	require.NoError(t, err)
-	return cloud, env
+	return cloud, endpoint.Env
 }

@@ -60,7 +60,7 @@ func newWorld(t require.TestingT, opts sim.Options) *world {
 	cloud, err := sim.New(opts)
 	require.NoError(t, err)
 	user, password := cloud.Credentials()
-	env := map[string]string{"OPENNEBULA_ENDPOINT": sim.Endpoint, "OPENNEBULA_USERNAME": user, "OPENNEBULA_PASSWORD": password}
+	env := map[string]string{"OPENNEBULA_ENDPOINT": sim.TransportURL, "OPENNEBULA_USERNAME": user, "OPENNEBULA_PASSWORD": password}
 	stack := providertest.NewStack(t, httpclient.Host{Transport: cloud.Transport()}, env)
 	return &world{Stack: stack, t: t, cloud: cloud, env: env, found: cloud.Inventory()}
 }
