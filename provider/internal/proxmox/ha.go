@@ -5,8 +5,8 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
+	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
@@ -312,8 +312,11 @@ func (m *machine) outsideHA(ctx context.Context, work func() error) error {
 	if err := m.setHAState(ctx, m.vm.VMID, haIgnored); err != nil {
 		return fmt.Errorf("%w. With forceStop: true the HA manager does the shutdown, and this is not needed", err)
 	}
-	m.vm.HAManaged = false
-	err := work()
+	// Until its next round the manager would still start a VM that it finds stopped.
+	err := m.awaitManager(ctx, m.vm, "let go of", func(state string) bool { return state == "" || state == haIgnored })
+	if m.vm.HAManaged = false; err == nil {
+		err = work()
+	}
 	cleanup, cancel := lifecycle.Cleanup(ctx)
 	defer cancel()
 	state := haStarted
@@ -352,14 +355,7 @@ func (c *Cluster) clearHAError(ctx context.Context, vm *VM) error {
 		return err
 	}
 	rejoin := vm.running()
-	waitErr := lifecycle.Wait(ctx, lifecycle.Awaited{What: "the HA manager to clear the error of " + vm.String(), Timeout: haPatience},
-		func(ctx context.Context) (lifecycle.Seen, error) {
-			var rows []struct{ SID, State text }
-			err := c.get(ctx, "/cluster/ha/status/current", nil, &rows)
-			return lifecycle.Seen{State: haError, Done: !slices.ContainsFunc(rows, func(row struct{ SID, State text }) bool {
-				return string(row.SID) == haID(vm.VMID) && row.State == haError
-			})}, err
-		})
+	waitErr := c.awaitManager(ctx, vm, "clear the error of", func(state string) bool { return state != haError })
 	cleanup, cancel := lifecycle.Cleanup(ctx)
 	defer cancel()
 	err = lifecycle.Retry(cleanup, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
@@ -367,6 +363,25 @@ func (c *Cluster) clearHAError(ctx context.Context, vm *VM) error {
 	}})
 	vm.HAState = ""
 	return cmp.Or(waitErr, err)
+}
+
+// awaitManager waits until the HA manager's own state for a VM, which lags behind what is asked of it, is as wanted.
+func (c *Cluster) awaitManager(ctx context.Context, vm *VM, to string, wanted func(state string) bool) error {
+	awaited := lifecycle.Awaited{What: fmt.Sprintf("the HA manager to %s %s", to, vm), Timeout: haPatience, Every: 500 * time.Millisecond}
+	return lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
+		var rows []struct {
+			SID   string
+			State string `json:"crm_state"`
+		}
+		err := c.get(ctx, "/cluster/ha/status/current", nil, &rows)
+		state := ""
+		for _, row := range rows {
+			if row.SID == haID(vm.VMID) {
+				state = row.State
+			}
+		}
+		return lifecycle.Seen{Done: wanted(state), State: state}, err
+	})
 }
 
 // values returns the settings that make the entry anew, for a VM that runs.

@@ -43,6 +43,8 @@ type situation struct {
 	rootLogin, version9 bool
 	// snapshots maps the volumes that snapshots name to one of them.
 	snapshots map[string]string
+	// keptSizes has the size of each kept volume whose slot is declared again.
+	keptSizes map[string]lifecycle.Size
 	// holders has the holder of each Disk that is not simply in its place, by the Disk's id.
 	holders map[string]*holder
 	ha      *haEntry
@@ -186,6 +188,9 @@ func (j *job) lookAround(ctx context.Context) (err error) {
 		if j.snapshots, err = j.snapshotVolumes(ctx, j.vm); err != nil {
 			return err
 		}
+	}
+	if err := j.readKeptSizes(ctx); err != nil {
+		return err
 	}
 	if err := j.readHolders(ctx); err != nil {
 		return err

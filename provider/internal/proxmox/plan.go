@@ -178,7 +178,7 @@ func (p *planner) planOptions() {
 func (p *planner) planPower() {
 	fromLive := desired(p.vm.Live, p.specWithTags(), p.record, nil)
 	for _, key := range changedKeys(p.vm.Live, p.want) {
-		ours := slices.Contains(p.record.Pending, key) || !SameValue(key, fromLive[key], p.vm.Live[key]) || slices.Contains(p.touched, key) && !p.vm.isPending(key)
+		ours := slices.Contains(p.record.Pending, key) || !SameValue(key, fromLive[key], p.vm.Live[key])
 		asked := p.vm.isPending(key) && SameValue(key, p.vm.effective()[key], p.want[key])
 		if p.up && ours && !slices.Contains(p.exempt, key) && (asked || needsRestart(key, p.vm.Live, p.want)) {
 			p.ownPending = append(p.ownPending, key)

@@ -141,6 +141,12 @@ func (p *planner) planNewDisk(slot string, device Device) {
 		return
 	}
 	p.Add(step)
+	if size, ok := p.keptSizes[slot]; ok && step.volume == kept.Volume {
+		// What comes back may have to move or grow, or be too large.
+		p.want[slot] = withVolumeOf(Config{slot: kept.Volume + ",size=" + size.String()}, slot, p.want[slot])
+		p.now[slot] = p.want[slot]
+		p.planExistingDisk(slot, device)
+	}
 	p.now[slot] = p.want[slot]
 }
 
@@ -191,7 +197,8 @@ func (p *planner) planExistingDisk(slot string, device Device) {
 		p.Problems.Addf(p.spec.pathOf(slot, OptionSize), "a vmdk disk cannot grow. Set format: qcow2 or raw as well")
 	}
 	var steps []lifecycle.Step[*job]
-	offline := p.up && (!p.vm.Live.has(slot) || (moves && p.movesOnlyOffline(move)))
+	unplugged := !p.vm.Live.has(slot) && (p.vm.isPending(slot) || needsRestart(slot, p.vm.Live, p.want))
+	offline := p.up && (unplugged || (moves && p.movesOnlyOffline(move)))
 	if p.vm.isPending(slot) && p.vm.Live.has(slot) && !offline {
 		steps = append(steps, holdPending{slots: []string{slot}})
 	}

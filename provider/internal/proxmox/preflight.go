@@ -141,8 +141,8 @@ func (c *checker) volume(ctx context.Context, path, node, name string, size, dat
 // used is how much data a copy of a disk writes: what the volume holds, or its size if the storage does not tell.
 func (c *Cluster) used(ctx context.Context, vm *VM, slot string) lifecycle.Size {
 	volid, size := vm.Live.volume(slot), vm.Live.size(slot)
-	if vm.Digest == "" {
-		return 0 // A VM that does not exist yet.
+	if vm.Digest == "" || volid == "" {
+		return 0 // A VM that does not exist yet, or a disk that is yet to be attached.
 	}
 	volumes, _ := c.volumes(ctx, vm.Node, storageOf(volid), params{"vmid": ownerOf(volid)}) // Without it we assume the worst.
 	for _, volume := range volumes {

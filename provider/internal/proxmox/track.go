@@ -1,6 +1,11 @@
 package proxmox
 
-import "slices"
+import (
+	"context"
+	"slices"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
 
 // trackVolumes accounts for every volume that has left its slot since the record last saw the
 // VM. It works from what is observed, so it also accounts for the work of a run that was killed.
@@ -42,6 +47,26 @@ func (s *situation) trackVolumes() {
 			record.Disks[slot] = device.DiskID
 		}
 	}
+}
+
+// readKeptSizes asks the storage, because an unused disk's entry has no size.
+func (j *job) readKeptSizes(ctx context.Context) error {
+	j.keptSizes = map[string]lifecycle.Size{}
+	for slot, kept := range j.record.Kept {
+		if _, declared := j.spec.Devices[slot]; !declared {
+			continue
+		}
+		volumes, err := j.volumes(ctx, j.vm.Node, storageOf(kept.Volume), params{"vmid": j.vm.VMID})
+		if err != nil {
+			return err
+		}
+		for _, volume := range volumes {
+			if sameVolume(volume.ID, kept.Volume) {
+				j.keptSizes[slot] = volume.Size
+			}
+		}
+	}
+	return nil
 }
 
 // wasMoved reports whether a slot has its volume from a move of ours, as opposed to somebody's swap.

@@ -110,6 +110,8 @@ func (c *Cluster) wakeHA() {
 			for _, id := range sortedKeys(c.ha.resources) {
 				if v := c.vms[id]; v != nil && c.ha.manages(id) && c.quorate() {
 					busy = c.decide(v, c.ha.resources[id]) || busy
+				} else if !c.ha.manages(id) {
+					c.ha.resources[id].status = "queued" // The manager forgets a resource that it is to ignore.
 				}
 			}
 			if !busy {

@@ -105,10 +105,13 @@ func haStatus(r *call) any {
 			place = v.node.Name
 		}
 		rows = append(rows, object{
-			"id": "service:" + sid(id), "type": "service", "sid": sid(id), "node": place, "state": state, "crm_state": res.status,
+			"id": "service:" + sid(id), "type": "service", "sid": sid(id), "node": place, "state": state,
 			"request_state": res.wanted(), "status": fmt.Sprintf("%s (%s, %s)", sid(id), place, state),
 			"max_restart": res.conf.number("max_restart", 1), "max_relocate": res.conf.number("max_relocate", 1),
 		})
+		if res.status != "queued" {
+			rows[len(rows)-1]["crm_state"] = res.status
+		}
 	}
 	return rows
 }

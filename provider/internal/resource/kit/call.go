@@ -20,8 +20,8 @@ type Call struct {
 	Unknown lifecycle.Paths
 	// Ignored lists the inputs of the ignoreChanges option. They are neither compared nor written.
 	Ignored lifecycle.Paths
-	// Empty lists the inputs that are an empty list, which decodes like no list at all.
-	Empty lifecycle.Paths
+	// Empty lists the inputs that are an empty list, which decodes like no list at all. EmptyInState is the same for outputs.
+	Empty, EmptyInState lifecycle.Paths
 
 	secrets        []string
 	unknownOutputs lifecycle.Paths

@@ -94,7 +94,7 @@ func (x exchange) openInputs(inputs property.Map) (property.Map, lifecycle.Paths
 
 func (x exchange) openState(state property.Map) (property.Map, lifecycle.Paths) {
 	plain, found := unmark(state, x.outputs)
-	x.secrets = append(x.secrets, found.secretTexts...)
+	x.EmptyInState, x.secrets = found.empty, append(x.secrets, found.secretTexts...)
 	return plain, found.secret
 }
 

@@ -14,7 +14,7 @@ import (
 
 // changes compares a program with the VM as state has it, by meaning. It contacts no server.
 func (s VMState) changes(call *kit.Call, args VMArgs, record proxmox.Record) kit.Changes {
-	before, after := attributes(s.cleaned(), nil), attributes(args.cleaned(), call.Empty)
+	before, after := attributes(s.cleaned(), call.EmptyInState), attributes(args.cleaned(), call.Empty)
 	changes := kit.Changes{}
 	for path, a := range after {
 		stored, had := before[path]
