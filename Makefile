@@ -33,8 +33,10 @@ install: build ## Put the plugin where Pulumi finds it
 		rm -rf "$$dir" "$$dir.partial" && mkdir -p "$$dir" && cp bin/pulumi-resource-virt "$$dir" && \
 		echo "Installed $$dir/pulumi-resource-virt"
 
+# The Go examples embed the provider, so their module follows its dependencies.
 generate: bin/virt-generate ## Write schema.json and the SDKs
 	bin/virt-generate
+	go -C examples/go list -mod=mod -deps ./... >/dev/null
 
 # Tests run programs whose changes Go's cache of results cannot see, hence -count=1.
 test: build tools testdeps .cache/node/stamp .cache/python/stamp ## Run every test, installing what they need

@@ -52,7 +52,7 @@ func (s *Stack) UseGo() {
 	require.NoError(s.t, err)
 	s.t.Cleanup(func() {
 		close(stop)
-		<-handle.Done
+		require.NoError(s.t, <-handle.Done)
 	})
 	s.client = fmt.Sprint("127.0.0.1:", handle.Port)
 }
