@@ -50,6 +50,7 @@ func (a act) Apply(ctx context.Context, _ *teardown) error {
 // DestroyVM removes a VM from any state, and succeeds only after seeing that it and its volumes are gone.
 func (c *Cluster) DestroyVM(ctx context.Context, spec *Spec, record Record) error {
 	t := &teardown{job: c.newJob(spec, record)}
+	defer c.ledger.destroying.join(fmt.Sprint(record.VMID))()
 	t.spec.HandsOff = lifecycle.Paths{"*"}
 	t.doomed, t.record.Creating = t.record.ownVolumes(), false
 	if err := lifecycle.Converge(ctx, t, t.next); err != nil {

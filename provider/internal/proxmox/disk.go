@@ -139,6 +139,9 @@ func (j *diskJob) look(ctx context.Context, thorough bool) (err error) {
 	if j.slot = ""; j.user != nil && !isUnused(j.user.Live.slotOf(h.volume())) {
 		j.slot = j.user.Live.slotOf(h.volume())
 	}
+	if h.volume() == "" {
+		return fmt.Errorf("%w: %s lists none. If it was detached by hand, put it back as %s", errNoVolume, h.VM, h.note.Slot)
+	}
 	// Only the storage knows the size: a resize through the user does not change the holder's config.
 	volumes, err := j.volumes(ctx, h.Node, storageOf(h.volume()), params{"vmid": h.VMID})
 	for _, volume := range volumes {
@@ -147,9 +150,11 @@ func (j *diskJob) look(ctx context.Context, thorough bool) (err error) {
 			return nil
 		}
 	}
-	return cmp.Or(err, fmt.Errorf("the volume of Disk %s (%q in %s) is not on its storage, or we may not see it. Restore it, "+
-		"or grant Datastore.Audit on the storage and VM.Config.Disk on the holder", h.id(), h.volume(), h.VM))
+	return cmp.Or(err, fmt.Errorf("%w: %s of %s is not on its storage, or we may not see it. Restore it, "+
+		"or grant Datastore.Audit on the storage and VM.Config.Disk on the holder", errNoVolume, h.volume(), h.VM))
 }
+
+var errNoVolume = errors.New("the Disk has no volume")
 
 func (j *diskJob) outcome() DiskOutcome {
 	disk := DiskOutcome{ID: j.holder.id(), Record: *j.record}
@@ -171,6 +176,10 @@ func (c *Cluster) ReadDisk(ctx context.Context, id string, record Record) (DiskO
 	j := c.newDiskJob(DiskSpec{}, record)
 	if err := j.look(ctx, false); errors.Is(err, errGone) {
 		return DiskOutcome{}, nil
+	} else if errors.Is(err, errNoVolume) && !j.vm.Live.flag("protection") {
+		// A delete lifts the protection first. The Disk stays in state, so that the next one removes the holder.
+		lifecycle.Warnf(ctx, "Disk %s is half deleted: its volume is gone, but %s is not. Delete the Disk again", id, j.vm)
+		j.record.Unfinished = true
 	} else if err != nil {
 		return DiskOutcome{}, err
 	}
@@ -288,8 +297,16 @@ func (j *diskJob) refuseIfUsed(ctx context.Context, h *holder) error {
 	if use == "" && err == nil && h.volume() != "" {
 		use, err = j.userOf(ctx, h.volume(), h.Node, 0, j.begun)
 	}
-	if use != "" {
-		return fmt.Errorf("the Disk is in use by %s, so it was not deleted. Drop it from that VM, or delete that snapshot, first", use)
+	if use == "" {
+		return err
+	}
+	err = fmt.Errorf("the Disk is in use by %s, so it was not deleted. Drop it from that VM, or delete that snapshot, first", use)
+	// After an update that did not finish, Pulumi may not know that the VM depends on the Disk, and deletes both at once.
+	if user != nil && (time.Since(j.begun) < siblingPatience || j.ledger.destroying.count(fmt.Sprint(user.VMID)) > 0) {
+		return lifecycle.Classify(lifecycle.Busy, err)
 	}
 	return err
 }
+
+// siblingPatience is how far apart the deletes may begin that Pulumi starts together.
+const siblingPatience = 2 * time.Second

@@ -37,6 +37,8 @@ func (j *job) find(ctx context.Context) (*VM, error) {
 	// A VM in the making shows nothing but its lock. If we have seen ours whole, this is another.
 	if err == nil && (vm.Lock() == "create" || vm.Lock() == "clone") && record.Marker != "" {
 		vm, err = j.awaitUnlocked(ctx, vm)
+	} else if err == nil && vm.Lock() == "create" {
+		vm, err = j.awaitPlaceholder(ctx, vm)
 	}
 	if err != nil {
 		return nil, err
@@ -64,6 +66,20 @@ func (j *job) find(ctx context.Context) (*VM, error) {
 	}
 	record.identify(identity, vm)
 	return vm, nil
+}
+
+// placeholderPatience is ample for the create of a VM without disks.
+const placeholderPatience = 3 * time.Second
+
+// awaitPlaceholder gives a VM in the making a moment, since it may be the one with which a killed destroy claimed our VMID again.
+func (j *job) awaitPlaceholder(ctx context.Context, vm *VM) (*VM, error) {
+	brief, cancel := context.WithTimeout(ctx, placeholderPatience)
+	defer cancel()
+	vm, err := j.awaitUnlocked(brief, vm)
+	if brief.Err() != nil && ctx.Err() == nil {
+		return vm, nil
+	}
+	return vm, err
 }
 
 // identify makes the record one of this VM.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/url"
 	"path"
 	"regexp"
@@ -183,9 +182,7 @@ func (c *Cluster) DeleteImage(ctx context.Context, record ImageRecord) error {
 		return err
 	}
 	job := &imageJob{Cluster: c, site: site, record: &record, volumes: []string{record.Volume}}
-	if slices.Contains(slices.Collect(maps.Values(record.Copies)), 0) {
-		c.awaitUploads(ctx)
-	}
+	c.awaitUploadsOf(ctx, record.StoredFile)
 	// An update that was killed may have left a copy that state does not know.
 	var unlisted []string
 	if storage := storageOf(record.Volume); !record.Named && !site.sharesFiles(storage) {

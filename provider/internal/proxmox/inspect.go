@@ -31,6 +31,7 @@ type Status struct {
 	// HAManaged is set if power requests go through the HA manager, and HAState is that manager's view.
 	HAManaged bool
 	HAState   string
+	Uptime    time.Duration
 }
 
 func (v *VM) String() string {
@@ -146,7 +147,7 @@ func (c *Cluster) readVM(ctx context.Context, node string, vmid int) (*VM, error
 func (c *Cluster) readStatus(ctx context.Context, vm *VM) error {
 	var reply struct {
 		Status, QMPStatus text
-		PID               number
+		PID, Uptime       number
 		HA                struct {
 			Managed number
 			State   text
@@ -155,7 +156,10 @@ func (c *Cluster) readStatus(ctx context.Context, vm *VM) error {
 	if err := c.get(ctx, vm.path("/status/current"), nil, &reply); err != nil {
 		return err
 	}
-	vm.Status = Status{lifecycle.Stopped, int(reply.PID), reply.HA.Managed != 0 && reply.HA.State != haIgnored, string(reply.HA.State)}
+	vm.Status = Status{
+		Power: lifecycle.Stopped, PID: int(reply.PID), Uptime: time.Duration(reply.Uptime) * time.Second,
+		HAManaged: reply.HA.Managed != 0 && reply.HA.State != haIgnored, HAState: string(reply.HA.State),
+	}
 	if reply.Status == "running" {
 		vm.Power = lifecycle.Running
 		if slices.Contains([]text{"paused", "suspended", "prelaunch"}, reply.QMPStatus) {

@@ -16,6 +16,8 @@ type ledger struct {
 	// inState holds those of VMs that Pulumi already knows.
 	reserved, inState map[int]bool
 	placed            map[string]load
+	// destroying counts the destroys under way, by VMID.
+	destroying census
 	// templatesChanged is when this run last made or destroyed a template.
 	templatesChanged time.Time
 }

@@ -99,7 +99,17 @@ func (m *machine) Shutdown(ctx context.Context, grace time.Duration) error {
 	return m.shutdown(ctx, grace)
 }
 
+// bootTime is how long a guest is taken to be deaf to the power button, which the server presses only once.
+const bootTime = 20 * time.Second
+
 func (m *machine) shutdown(ctx context.Context, grace time.Duration) error {
+	// A run that follows a failed one can meet the guest that it started, still booting. So that one is asked twice.
+	if first := min(bootTime-m.vm.Uptime, grace/2); first >= time.Second {
+		if err := m.request(ctx, "shutdown", params{"timeout": seconds(first)}); !says(err, "powerdown failed", "received interrupt") {
+			return err
+		}
+		grace -= first
+	}
 	// Without a timeout, a guest with a dead agent can hold the VM's lock for ten minutes.
 	if err := m.request(ctx, "shutdown", params{"timeout": seconds(grace)}); !says(err, "powerdown failed", "received interrupt") {
 		return err

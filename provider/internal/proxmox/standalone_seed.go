@@ -86,6 +86,7 @@ func (c *Cluster) DeleteStandaloneSeed(ctx context.Context, record StandaloneSee
 	if err != nil {
 		return err
 	}
+	c.awaitUploadsOf(ctx, record.StoredFile)
 	job.outdate("")
 	if err := lifecycle.Converge(ctx, job, job.plan); err != nil {
 		return err

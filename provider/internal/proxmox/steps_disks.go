@@ -229,7 +229,10 @@ func (c *Cluster) freeStrays(ctx context.Context, vm *VM, volids []string) error
 			return fmt.Errorf("refusing to free %s, which is not named for %s", volume, vm)
 		}
 		if err := c.deleteVolume(ctx, vm.Node, volume); err != nil {
-			return fmt.Errorf("%s is left: %w", volume, err)
+			// Some storages fail to free a volume that the task of a killed run has freed since we looked.
+			if left, listErr := c.existing(ctx, vm.Node, vm.VMID, []string{volume}); listErr != nil || len(left) > 0 {
+				return fmt.Errorf("%s is left: %w", volume, err)
+			}
 		}
 	}
 	if strays, err = c.existing(ctx, vm.Node, vm.VMID, strays); len(strays) > 0 {

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 
+	api "github.com/luthermonson/go-proxmox"
+
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -226,9 +228,16 @@ func (c *Cluster) shelfOf(ctx context.Context, s *site, at fileCopy, preferred .
 	return listing, err
 }
 
-// outOfReach reports a failure that may pass, such as a node that is down.
+// outOfReach reports a node that is down, as opposed to a whole cluster that cannot be asked.
 func outOfReach(err error) bool {
-	return errors.Is(err, errNodeDown) || lifecycle.ClassOf(err) == lifecycle.Unavailable
+	return errors.Is(err, errNodeDown) || (lifecycle.ClassOf(err) == lifecycle.Unavailable && statusOf(err) >= api.StatusNodeConnectFailed)
+}
+
+// awaitUploadsOf lets a write whose outcome is unknown come to its end, so that a delete does not miss its file.
+func (c *Cluster) awaitUploadsOf(ctx context.Context, f StoredFile) {
+	if slices.Contains(slices.Collect(maps.Values(f.Copies)), 0) {
+		c.awaitUploads(ctx)
+	}
 }
 
 // supplanted reports that someone has put another file in the place of ours.

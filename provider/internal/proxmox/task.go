@@ -93,6 +93,9 @@ func (c *Cluster) follow(ctx context.Context, task upid, w watch) error {
 			lifecycle.Warnf(ctx, "%s may still be running: %v", task, abortErr)
 		}
 	}
+	if statusOf(err) != 0 {
+		return lifecycle.Classify(lifecycle.Uncertain, err) // Only the question was refused.
+	}
 	if err != nil || exit == "OK" {
 		return err
 	}
@@ -118,7 +121,7 @@ func (c *Cluster) await(ctx context.Context, task upid, w watch) (exit string, e
 			asked = time.Now()
 			var status struct{ Status, ExitStatus string }
 			if err := c.send(ctx, http.MethodGet, pathf("/nodes/%s/tasks/%s/status", task.node(), string(task)), nil, &status); err != nil {
-				return lifecycle.Seen{}, err
+				return lifecycle.Seen{}, pollFailure(err)
 			}
 			if exit = status.ExitStatus; status.Status == "stopped" {
 				return lifecycle.Done()
@@ -139,6 +142,14 @@ func (c *Cluster) await(ctx context.Context, task upid, w watch) (exit string, e
 		return lifecycle.NotYet("%s", state)
 	})
 	return exit, err
+}
+
+// pollFailure keeps a failure to ask about a task from passing for the failure of the task, which runs on.
+func pollFailure(err error) error {
+	if statusOf(err) == http.StatusInternalServerError {
+		return lifecycle.Classify(lifecycle.Unavailable, err)
+	}
+	return err
 }
 
 // listedAsRunning lets the waits on one node share a poll. A lone wait asks about its own task.
