@@ -49,6 +49,7 @@ type situation struct {
 	holders map[string]*holder
 	ha      *haEntry
 	pool    string
+	firewallWork
 	done
 }
 
@@ -74,6 +75,8 @@ type Outcome struct {
 	Record Record
 	HA     *HA
 	Pool   string
+	// Firewall is nil unless it has been declared or imported.
+	Firewall *Firewall
 	// Static holds the addresses in the cloud-init settings, and Reported those that the guest gave, if it answered.
 	Static, Reported lifecycle.Addresses
 	// PasswordWritten is set if the declared password was written.
@@ -270,7 +273,7 @@ func (j *job) finish(ctx context.Context, err error) (Outcome, error) {
 		}
 	}
 	j.endRestart(err)
-	outcome := Outcome{HA: j.ha.declared(), Pool: j.pool}
+	outcome := Outcome{HA: j.ha.declared(), Pool: j.pool, Firewall: j.firewall}
 	if j.vm != nil && err == nil {
 		outcome.Reported = j.reportedAddresses(ctx)
 	}
@@ -306,6 +309,11 @@ func (j *job) remember(complete bool) {
 	for _, path := range j.spec.HA.inputs() {
 		if declared[path] = true; j.ha != nil && (ours(path) || j.written[pathHA]) {
 			record.Applied[path] = ""
+		}
+	}
+	for path, location := range j.spec.Firewall.inputs() {
+		if declared[path] = true; j.written[path] || (complete && ours(path)) {
+			record.Applied[path] = location
 		}
 	}
 	if declared[pathPool] = j.spec.Pool != ""; declared[pathPool] && j.pool == j.spec.Pool && ours(pathPool) {

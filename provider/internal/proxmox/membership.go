@@ -2,14 +2,17 @@ package proxmox
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
 const pathPool = "pool"
 
-// readMemberships reads the VM's HA resource and pool, but only if they are ours to manage:
-// a VM that has neither needs no privilege for them.
+// readMemberships reads the VM's HA resource, pool and firewall, but only if they are ours to manage:
+// a VM that has none needs no privilege for them.
 func (j *job) readMemberships(ctx context.Context) (err error) {
 	_, hadHA := j.record.Applied[pathHA]
 	if (j.spec.HA != nil || hadHA) && j.vm.Digest != "" {
@@ -24,8 +27,35 @@ func (j *job) readMemberships(ctx context.Context) (err error) {
 		}
 		j.pool, j.poolKnown = site.guests[j.vm.VMID].Pool, true
 	}
-	return nil
+	if err := j.checkPool(ctx); err != nil {
+		return err
+	}
+	return j.readFirewall(ctx)
 }
+
+// checkPool looks for the pool that the VM is yet to join. One that we may not audit is left for the server to judge.
+func (j *job) checkPool(ctx context.Context) error {
+	if j.spec.Pool == "" || j.spec.HandsOff.Covers(pathPool) || (j.pool == j.spec.Pool && j.vm.Digest != "") {
+		return nil
+	}
+	_, err := j.facts.Once(ctx, "pool "+j.spec.Pool, func(ctx context.Context) (string, error) {
+		pool, err := j.readPool(ctx, j.spec.Pool)
+		if pool == nil && err == nil {
+			return "", errNoPool
+		} else if forbidden(err) {
+			return "", nil
+		}
+		return "", err
+	})
+	if !errors.Is(err, errNoPool) {
+		return err
+	}
+	names, err := j.poolNames(ctx)
+	j.missing.Addf(pathPool, "the cluster has no pool %q; a virt:proxmox:Pool makes one. %s", j.spec.Pool, lifecycle.Choices(j.spec.Pool, names))
+	return err
+}
+
+var errNoPool = errors.New("no such pool")
 
 func (p *planner) planPool() {
 	_, applied := p.record.Applied[pathPool]

@@ -36,6 +36,7 @@ func (s *situation) plan() *planner {
 	if p.planClaims(); p.onLoan {
 		return p
 	}
+	p.planFirewall()
 	p.planHARules()
 	if p.wantedPower() == lifecycle.Stopped && p.up {
 		p.Add(powerOff{})

@@ -39,7 +39,7 @@ func (j *job) observe(ctx context.Context) (Outcome, error) {
 	j.record.Pending = slices.DeleteFunc(j.record.Pending, func(key string) bool { return !j.vm.isPending(key) })
 	j.record.Unfinished = j.record.Unfinished || j.vm.RestartTag != ""
 	return Outcome{
-		VM: j.vm, Record: *j.record, HA: j.ha.declared(), Pool: j.pool,
+		VM: j.vm, Record: *j.record, HA: j.ha.declared(), Pool: j.pool, Firewall: j.firewall,
 		Static: staticAddresses(j.vm.effective()), Reported: j.reportedAddresses(ctx),
 	}, nil
 }
@@ -101,6 +101,9 @@ func (c *Cluster) ImportVM(ctx context.Context, vmid int) (Outcome, error) {
 	}
 	// What the VM belongs to is part of what is imported, whatever the program will declare.
 	j.pool = site.guests[vmid].Pool
+	if err := j.importFirewall(ctx); err != nil {
+		return Outcome{}, err
+	}
 	if j.vm.HAManaged {
 		if j.ha, err = c.readHA(ctx, vmid); err != nil && !forbidden(err) {
 			return Outcome{}, err

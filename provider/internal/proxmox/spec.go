@@ -23,6 +23,7 @@ type Spec struct {
 	Template *bool
 	Pool     string
 	HA       *HA
+	Firewall *FirewallSpec
 	Policy   lifecycle.Policy
 
 	Settings []Setting
@@ -136,6 +137,8 @@ type Record struct {
 	Applied map[string]string `json:"applied,omitempty"`
 	// Baseline is what a dropped input goes back to: the template's config, or our defaults for a new VM.
 	Baseline Config `json:"baseline,omitempty"`
+	// Firewall is the baseline of the firewall. It is nil until that is first declared or imported.
+	Firewall *Firewall `json:"firewall,omitempty"`
 	// Pending lists the keys at which a change of ours waits for a restart.
 	Pending []string `json:"pending,omitempty"`
 	// TagCase is set if the cluster tells tags apart by case.

@@ -118,6 +118,8 @@ func addVMRoutes() {
 	options := optionParams()
 	protected("GET NODE/qemu", "", "full:bool", listVMs)
 	open("GET NODE/lxc", "", "", listVMs)
+	open("GET NODE/lxc/{vmid}/pending", "VM.Audit", "", showPending)
+	protected("GET NODE/lxc/{vmid}/snapshot", "VM.Audit", "", listSnapshots)
 	protected("POST NODE/qemu", "", options+` !vmid:vmid bwlimit:int[0..] pool:pool start:bool storage:storage
 		ha-managed@9.1:bool import-working-storage@8.3:storage`, createVM)
 	open("GET VM", "", "", vmIndex)

@@ -41,7 +41,7 @@ func showFeature(r *call) any {
 }
 
 func listSnapshots(r *call) any {
-	v := r.load(r.vmid)
+	v := r.anyGuest()
 	rows := []object{}
 	add := func(conf settings, row object) {
 		if conf.has("parent") {

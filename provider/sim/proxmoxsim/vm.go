@@ -80,6 +80,16 @@ func (p *proc) load(id int) *vm {
 	return p.vms[id]
 }
 
+// anyGuest is load for the endpoints that containers have too.
+func (r *call) anyGuest() *vm {
+	if !strings.Contains(r.route.path, "/lxc/") {
+		return r.load(r.vmid)
+	}
+	v := r.vms[r.vmid]
+	dieIf(v == nil || v.node != r.node || !v.container, "Configuration file 'nodes/%s/lxc/%d.conf' does not exist", r.node.Name, r.vmid)
+	return v
+}
+
 func (p *proc) locate(id int) *vm {
 	dieIf(p.local(id) == nil, "unable to find configuration file for VM %d on node '%s'", id, p.node.Name)
 	return p.vms[id]
@@ -323,7 +333,7 @@ func showConfig(r *call) any {
 }
 
 func showPending(r *call) any {
-	v := r.load(r.vmid)
+	v := r.anyGuest()
 	rows := []object{{"key": "digest", "value": v.digest()}}
 	for _, key := range sortedKeys(v.conf.updated(v.pending)) {
 		row := object{"key": key}

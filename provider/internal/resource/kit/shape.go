@@ -2,6 +2,7 @@ package kit
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"reflect"
 	"regexp"
@@ -208,6 +209,9 @@ func Allows(leaf Leaf) bool {
 		}
 	}
 	return leaf.IsObject() || !slices.ContainsFunc(values, func(v reflect.Value) bool {
+		if isObject(v.Type()) {
+			return slices.ContainsFunc(slices.Collect(maps.Values(Leaves(v.Interface(), nil))), func(inner Leaf) bool { return !Allows(inner) })
+		}
 		_, err := scalar(property.New(fmt.Sprint(v.Interface())), v.Type(), leaf.Field)
 		return err != nil
 	})

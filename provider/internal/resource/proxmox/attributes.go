@@ -90,6 +90,9 @@ func texts(v reflect.Value) (list []string) {
 	switch v.Kind() {
 	case reflect.Slice:
 		for _, element := range v.Seq2() {
+			if rule, ok := element.Interface().(VMFirewallRule); ok {
+				element = reflect.ValueOf(rule.spec().Meaning())
+			}
 			list = append(list, element.String())
 		}
 		return list

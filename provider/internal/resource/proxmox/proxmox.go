@@ -23,15 +23,20 @@ func Resources() []kit.Resource {
 		kit.NewResource[*Disk, DiskArgs, DiskState](&Disk{}),
 		kit.NewResource[*Image, ImageArgs, ImageState](&Image{}),
 		kit.NewResource[*CloudInit, CloudInitArgs, CloudInitState](&CloudInit{}),
+		kit.NewResource[*Pool, PoolArgs, PoolState](&Pool{}),
+		kit.NewResource[*Snapshot, SnapshotArgs, SnapshotState](&Snapshot{}),
 	}
 }
 
 // Functions lists the look-ups.
 func Functions() []infer.InferredFunction {
-	return []infer.InferredFunction{}
+	return []infer.InferredFunction{
+		infer.Function(&GetVM{}), infer.Function(&GetVMs{}), infer.Function(&GetNodes{}),
+		infer.Function(&GetStorages{}), infer.Function(&GetVersion{}), infer.Function(&GetOrphanedVolumes{}),
+	}
 }
 
 // Components lists the component resources.
 func Components() []infer.InferredComponent {
-	return []infer.InferredComponent{}
+	return []infer.InferredComponent{kit.NewComponent[*VMGroup, VMGroupArgs, *VMGroupState](&VMGroup{})}
 }

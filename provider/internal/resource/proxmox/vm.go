@@ -103,7 +103,7 @@ func announceInputs(ctx context.Context, call *kit.Call, changes kit.Changes) {
 			"To rebuild it, add clone to the replaceOnChanges option")
 	}
 	// These never restart, and what else is unknown cannot be planned.
-	unknown := slices.DeleteFunc(slices.Clone(call.Unknown), lifecycle.Paths{"clone", "cloudInit", "description", "tags", "disks.*.image"}.Covers)
+	unknown := slices.DeleteFunc(slices.Clone(call.Unknown), lifecycle.Paths{"clone", "cloudInit", "description", "tags", "pool", "firewall", "disks.*.image"}.Covers)
 	if len(unknown) > 0 {
 		slices.Sort(unknown)
 		lifecycle.Warnf(ctx, "not known until the update runs: %s. A change there may take more steps, a restart among them", strings.Join(unknown, ", "))

@@ -32,6 +32,7 @@ func (s VMSettings) validate(call *kit.Call, problems *lifecycle.Problems) {
 	c.nics()
 	c.cloudInitInputs()
 	c.ha()
+	c.firewall()
 	for _, slot := range lifecycle.Slots(s.PCIDevices) {
 		c.oneOf(lifecycle.JoinPath("pciDevices", slot), "mapping", "host")
 	}

@@ -26,7 +26,7 @@ func (s VMState) changes(call *kit.Call, args VMArgs, record proxmox.Record) kit
 		case record.Imported && !had && isOrigin(path) && !isNewDisk(path, before):
 			// The server does not say where a VM came from, and an unknown origin is not a different one.
 		case a.IsObject():
-			if !had && (a.isDevice() || slices.Contains([]string{"clone", "ha", "cloudInit"}, path)) {
+			if !had && (a.isDevice() || slices.Contains([]string{"clone", "ha", "cloudInit", "firewall"}, path)) {
 				changes[path] = p.Add
 			}
 		case a.sameAs(stored, record.TagCase):

@@ -36,6 +36,10 @@ type (
 	VMWatchdogModel  string
 	VMWatchdogAction string
 	VMAMDSEVType     string
+
+	VMFirewallAction    string
+	VMFirewallDirection string
+	VMFirewallLogLevel  string
 )
 
 func (DiskFormat) Values() []infer.EnumValue[DiskFormat] {
@@ -271,4 +275,28 @@ func (VMAMDSEVType) Values() []infer.EnumValue[VMAMDSEVType] {
 
 func (e *VMAMDSEVType) Annotate(a infer.Annotator) {
 	kit.Name(a, e, module, "VmAmdSevType", "A kind of AMD SEV.")
+}
+
+func (VMFirewallAction) Values() []infer.EnumValue[VMFirewallAction] {
+	return kit.Enum[VMFirewallAction]("Accept=ACCEPT: Let it through.", "Drop=DROP: Discard it.", "Reject=REJECT: Discard it, and tell the sender.")
+}
+
+func (e *VMFirewallAction) Annotate(a infer.Annotator) {
+	kit.Name(a, e, module, "VmFirewallAction", "What a firewall does with a packet.")
+}
+
+func (VMFirewallDirection) Values() []infer.EnumValue[VMFirewallDirection] {
+	return kit.Enum[VMFirewallDirection]("Inbound=in: To the VM.", "Outbound=out: From the VM.")
+}
+
+func (e *VMFirewallDirection) Annotate(a infer.Annotator) {
+	kit.Name(a, e, module, "VmFirewallDirection", "The direction of a packet.")
+}
+
+func (VMFirewallLogLevel) Values() []infer.EnumValue[VMFirewallLogLevel] {
+	return kit.Enum[VMFirewallLogLevel]("nolog", "emerg", "alert", "crit", "err", "warning", "notice", "info", "debug")
+}
+
+func (e *VMFirewallLogLevel) Annotate(a infer.Annotator) {
+	kit.Name(a, e, module, "VmFirewallLogLevel", "The level at which a firewall logs a packet.")
 }

@@ -34,6 +34,7 @@ func (a VMArgs) spec(call *kit.Call) *proxmox.Spec {
 		spec.Clone = &proxmox.Clone{Name: kit.Value(clone.Name), VMID: kit.Value(clone.VMID), Linked: kit.Value(clone.Linked)}
 	}
 	all := attributes(a.VMSettings, call.Empty)
+	spec.Firewall = firewallSpec(all, handsOff)
 	for _, path := range lifecycle.Slots(all) {
 		switch attr := all[path]; {
 		case handsOff.Covers(path):

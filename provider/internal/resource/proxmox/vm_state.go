@@ -41,6 +41,7 @@ func observedSettings(outcome proxmox.Outcome, spec *proxmox.Spec, given VMSetti
 	})
 	s.Node, s.Nodes, s.Pool, s.HA = &vm.Node, given.Nodes, kit.Optional(outcome.Pool), haInputs(outcome.HA)
 	s.IsTemplate = new(vm.IsTemplate())
+	s.observeFirewall(outcome.Firewall, given.Firewall)
 	for slot, disk := range s.Disks {
 		if disk.DiskID = kit.Optional(record.Disks[slot]); disk.DiskID != nil || disk.HostPath != nil {
 			disk.Storage, disk.Size, disk.Format = nil, nil, nil
@@ -174,6 +175,9 @@ func (s VMState) importedInputs() VMArgs {
 	var problems lifecycle.Problems
 	args.validate(&kit.Call{}, &problems)
 	for _, problem := range problems {
+		if strings.HasPrefix(problem.Path, proxmox.PathFirewallRules) {
+			problem.Path = proxmox.PathFirewallRules // The list is managed whole or not at all.
+		}
 		drop(problem.Path)
 	}
 	for path, a := range attributes(args.VMSettings, nil) {

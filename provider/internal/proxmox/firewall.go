@@ -1,0 +1,225 @@
+package proxmox
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+const (
+	pathFirewall = "firewall"
+	// PathFirewallRules is the input that holds a VM's rules.
+	PathFirewallRules = "firewall.rules"
+)
+
+// Firewall is a VM's firewall file, which is apart from its config.
+type Firewall struct {
+	Options Config         `json:"options,omitempty"`
+	Rules   []FirewallRule `json:"rules,omitempty"`
+
+	optionsDigest, rulesDigest string
+}
+
+// FirewallSpec is what a program declares of a firewall.
+type FirewallSpec struct {
+	// Options are located in [Firewall.Options].
+	Options []Setting
+	// Rules is the whole list, if HasRules is set.
+	Rules    []FirewallRule
+	HasRules bool
+}
+
+// firewallWork is a job's view of the firewall, which is read again only after a write to it.
+type firewallWork struct {
+	// firewall is nil while it has never been ours to look at.
+	firewall                      *Firewall
+	firewallKnown, firewallWarned bool
+}
+
+// readFirewall costs nothing for a VM that has never declared a firewall.
+func (j *job) readFirewall(ctx context.Context) (err error) {
+	if (j.spec.Firewall == nil && j.record.Firewall == nil) || j.firewallKnown {
+		return nil
+	}
+	if j.record.Firewall == nil {
+		if j.record.Firewall, err = j.inheritedFirewall(ctx); err != nil {
+			return err
+		}
+	}
+	if j.vm.Digest == "" {
+		j.firewall = j.record.Firewall // The VM does not exist yet.
+	} else {
+		found, err := j.firewallOf(ctx, j.vm)
+		if err != nil {
+			return err
+		}
+		j.firewall, j.firewallKnown = found, true
+	}
+	j.warnOfIdleFirewall(ctx)
+	return nil
+}
+
+// inheritedFirewall is what a dropped input goes back to. It asks the template, not the VM,
+// which may have part of what a killed run wrote.
+func (j *job) inheritedFirewall(ctx context.Context) (*Firewall, error) {
+	if j.spec.Clone == nil || j.record.Imported || j.spec.Unknown.Touches("clone") {
+		return &Firewall{}, nil
+	}
+	source, err := j.origin(ctx, *j.spec.Clone, j.vm.Node)
+	if errors.Is(err, errNoOrigin) || errors.Is(err, errGone) || errors.As(err, new(lifecycle.Problems)) {
+		return &Firewall{}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return j.firewallOf(ctx, source)
+}
+
+func (c *Cluster) firewallOf(ctx context.Context, vm *VM) (*Firewall, error) {
+	var options map[string]text
+	if err := c.get(ctx, vm.path("/firewall/options"), nil, &options); err != nil {
+		return nil, err
+	}
+	var rows []map[string]text
+	if err := c.get(ctx, vm.path("/firewall/rules"), nil, &rows); err != nil {
+		return nil, err
+	}
+	f := &Firewall{Options: Config{}, optionsDigest: string(options["digest"])}
+	for key, value := range options {
+		if key != "digest" {
+			f.Options[key] = string(value)
+		}
+	}
+	for _, row := range rows {
+		rule := FirewallRule{}
+		for _, key := range ruleKeys {
+			rule[key] = string(row[key])
+		}
+		f.Rules, f.rulesDigest = append(f.Rules, rule.Tidy()), string(row["digest"])
+	}
+	return f, nil
+}
+
+// warnOfIdleFirewall speaks up because Proxmox takes rules that filter nothing without a word.
+func (j *job) warnOfIdleFirewall(ctx context.Context) {
+	spec := j.spec
+	if j.firewallWarned || spec.Firewall == nil || !(j.record.Creating || spec.Fresh.Touches(pathFirewall)) ||
+		spec.HandsOff.Touches("firewall.enabled") || spec.HandsOff.Touches("nics") {
+		return
+	}
+	j.firewallWarned = true
+	options, config := j.wantedFirewall().Options, desired(j.vm.effective(), spec, j.record, nil)
+	filtered := slices.ContainsFunc(config.keys(isNIC), func(key string) bool { return Config(config.options(key)).flag("firewall") })
+	switch declared := slices.ContainsFunc(spec.Firewall.Options, func(s Setting) bool { return s.Key == "enable" }); {
+	case !options.flag("enable") && !declared && len(spec.Firewall.Rules) > 0:
+		lifecycle.Warnf(ctx, "firewall.rules have no effect while the firewall is off. Set firewall.enabled")
+	case options.flag("enable") && !filtered:
+		lifecycle.Warnf(ctx, "the firewall filters nothing until a NIC has firewall: true")
+	}
+}
+
+// wantedFirewall is the observed firewall with the dropped inputs reset and the declared ones set.
+func (s *situation) wantedFirewall() Firewall {
+	want, baseline := Firewall{Options: cloned(s.firewall.Options), Rules: s.firewall.Rules}, s.record.Firewall
+	declared := s.spec.Firewall.inputs()
+	for path, location := range s.record.Applied {
+		switch key := ParseLocation(location).Option; {
+		case !lifecycle.Paths{pathFirewall}.Covers(path) || declared[path] != "" || s.spec.HandsOff.Touches(path):
+		case path == PathFirewallRules:
+			want.Rules = baseline.Rules
+		default:
+			want.Options.set(Location{Key: key}, baseline.Options[key])
+		}
+	}
+	if spec := s.spec.Firewall; spec != nil {
+		for _, setting := range spec.Options {
+			if !setting.Matches(want.Options) {
+				want.Options.set(setting.Location, setting.Value)
+			}
+		}
+		if spec.HasRules {
+			want.Rules = spec.Rules
+		}
+	}
+	return want
+}
+
+// inputs maps the declared inputs to what [Record.Applied] has for them: a location without a key of the config.
+func (f *FirewallSpec) inputs() map[string]string {
+	inputs := map[string]string{}
+	if f == nil {
+		return inputs
+	}
+	for _, setting := range f.Options {
+		inputs[setting.Path] = "." + setting.Key
+	}
+	if f.HasRules {
+		inputs[PathFirewallRules] = ".rules"
+	}
+	return inputs
+}
+
+// planFirewall writes the rules before the options, so that a stricter policy never stands without its exceptions.
+func (p *planner) planFirewall() {
+	if p.firewall == nil {
+		return
+	}
+	want, options := p.wantedFirewall(), Config{}
+	for _, key := range changedKeys(p.firewall.Options, want.Options) {
+		options[key] = want.Options[key]
+	}
+	steps := planRules(p.firewall.Rules, want.Rules, p.up && p.firewall.Options.flag("enable"))
+	switch step := (setFirewallOptions{options}); {
+	case len(options) == 0:
+	case want.Options.flag("enable"):
+		steps = append(steps, step)
+	default:
+		steps = slices.Insert(steps, 0, lifecycle.Step[*job](step))
+	}
+	p.Add(steps...)
+}
+
+type setFirewallOptions struct{ values Config }
+
+func (s setFirewallOptions) String() string {
+	return "in the firewall's options, " + configure(s).String()
+}
+
+func (s setFirewallOptions) Apply(ctx context.Context, j *job) error {
+	for path, location := range j.spec.Firewall.inputs() {
+		if _, ok := s.values[ParseLocation(location).Option]; ok {
+			j.written[path] = true
+		}
+	}
+	p := changeOf(s.values)
+	p["digest"], j.firewallKnown = j.firewall.optionsDigest, false
+	return j.send(ctx, http.MethodPut, j.vm.path("/firewall/options"), p, nil)
+}
+
+// changeOf returns the parameters that set the values and delete the empty ones.
+func changeOf(values map[string]string) params {
+	p, removed := params{}, []string{}
+	for _, key := range lifecycle.Slots(values) {
+		if values[key] == "" {
+			removed = append(removed, key)
+		} else {
+			p[key] = values[key]
+		}
+	}
+	if len(removed) > 0 {
+		p["delete"] = strings.Join(removed, ",")
+	}
+	return p
+}
+
+// importFirewall reads the firewall of an imported VM. An empty one is not looked at again until it is declared.
+func (j *job) importFirewall(ctx context.Context) error {
+	found, err := j.firewallOf(ctx, j.vm)
+	if err == nil && len(found.Options)+len(found.Rules) > 0 {
+		j.firewall, j.firewallKnown, j.record.Firewall = found, true, &Firewall{}
+	}
+	return err
+}

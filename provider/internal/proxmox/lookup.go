@@ -1,0 +1,197 @@
+package proxmox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// Query selects VMs. What is empty selects all.
+type Query struct {
+	Name, Node, Pool     string
+	Tags                 []string
+	Template, Unfinished *bool
+}
+
+// Match is a VM that a query found. One on a node that does not answer has the status "unknown".
+type Match struct {
+	Guest
+	Unfinished bool
+}
+
+const statusUnknown = "unknown"
+
+// currentVMs lists every VM that we may see, with its name and status from its own node, since the cluster's lag.
+func (c *Cluster) currentVMs(ctx context.Context) (*site, []Guest, error) {
+	now := time.Now()
+	site, err := c.siteSince(ctx, now)
+	if err != nil {
+		return nil, nil, err
+	}
+	roster, err := c.roster(ctx, now)
+	if err != nil {
+		return nil, nil, err
+	}
+	all := map[int]Guest{}
+	for vmid, guest := range site.guests {
+		if guest.Status = statusUnknown; !guest.Container {
+			all[vmid] = guest
+		}
+	}
+	for _, guest := range roster {
+		guest.Pool = site.guests[guest.VMID].Pool
+		all[guest.VMID] = guest
+	}
+	return site, slices.SortedFunc(maps.Values(all), func(a, b Guest) int { return a.VMID - b.VMID }), nil
+}
+
+func (q Query) selects(g Guest, tagCase bool) bool {
+	tags := SplitList(CanonicalTags(strings.Join(g.Tags, ";"), tagCase))
+	lacks := func(tag string) bool { return !slices.Contains(tags, tag) }
+	return (q.Name == "" || strings.EqualFold(q.Name, g.Name)) && (q.Node == "" || q.Node == g.Node) && (q.Pool == "" || q.Pool == g.Pool) &&
+		(q.Template == nil || *q.Template == g.Template) && !slices.ContainsFunc(SplitList(CanonicalTags(strings.Join(q.Tags, ";"), tagCase)), lacks)
+}
+
+// FindVMs lists the VMs that a query selects, by VMID.
+func (c *Cluster) FindVMs(ctx context.Context, q Query) ([]Match, error) {
+	// A VM in the making shows nothing but its lock.
+	if q.Unfinished != nil {
+		if err := c.settleAllocations(ctx, time.Time{}); err != nil {
+			return nil, err
+		}
+	}
+	site, guests, err := c.currentVMs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if _, ok := site.nodes[q.Node]; q.Node != "" && !ok {
+		return nil, fmt.Errorf("node: %w", site.checkNode(q.Node))
+	}
+	tagCase, err := c.keepsTagCase(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var matches []Match
+	var silent []string
+	for _, guest := range guests {
+		if guest.Status == statusUnknown {
+			silent = with(silent, guest.Node)
+		}
+		if q.selects(guest, tagCase) {
+			guest.Tags = slices.DeleteFunc(slices.Clone(guest.Tags), isRestartTag)
+			matches = append(matches, Match{Guest: guest})
+		}
+	}
+	if silent != nil {
+		lifecycle.Warnf(ctx, "no answer from %s about its VMs, so their names and states may be missing or out of date", strings.Join(silent, ", "))
+	}
+	if err := c.readMarks(ctx, matches); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(matches, func(m Match) bool { return m.VMID == 0 || (q.Unfinished != nil && *q.Unfinished != m.Unfinished) }), nil
+}
+
+// readMarks finds the unfinished among the matches, and zeroes those that have gone since they were listed.
+func (c *Cluster) readMarks(ctx context.Context, matches []Match) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelReads)
+	for i, match := range matches {
+		if match.Status == statusUnknown {
+			continue
+		}
+		group.Go(func() error {
+			vm, err := c.locate(ctx, match.Node, match.VMID)
+			if errors.Is(err, errGone) {
+				matches[i] = Match{}
+				return nil
+			} else if err == nil {
+				matches[i].Unfinished = vm.Unfinished()
+			}
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+// parallelReads bounds the guests that one look-up reads at a time.
+const parallelReads = 4 * requestsPerNode
+
+// VMIDOf returns the VMID of the one VM with a name.
+func (c *Cluster) VMIDOf(ctx context.Context, name string) (int, error) {
+	matches, err := c.FindVMs(ctx, Query{Name: name})
+	if err != nil {
+		return 0, err
+	}
+	if len(matches) == 1 {
+		return matches[0].VMID, nil
+	}
+	var names []string
+	for _, match := range matches {
+		names = append(names, fmt.Sprintf("%d on %s", match.VMID, match.Node))
+	}
+	if names != nil {
+		return 0, fmt.Errorf("several VMs are named %q: %s. Give the vmId, or use getVms", name, strings.Join(names, ", "))
+	}
+	guests, err := c.roster(ctx, time.Time{})
+	for _, guest := range guests {
+		names = with(names, guest.Name)
+	}
+	return 0, errors.Join(err, fmt.Errorf("no VM that we may see on an online node is named %q. %s", name, lifecycle.Choices(name, names)))
+}
+
+// InspectVM reads any VM as it is now. Its outcome has no record.
+func (c *Cluster) InspectVM(ctx context.Context, vmid int) (Outcome, error) {
+	site, err := c.siteSince(ctx, time.Now())
+	if err != nil {
+		return Outcome{}, err
+	}
+	j := &job{Cluster: c, situation: situation{spec: &Spec{}, record: Record{}.editable(), pool: site.guests[vmid].Pool}}
+	if j.vm, err = c.locate(ctx, site.guests[vmid].Node, vmid); errors.Is(err, errGone) {
+		return Outcome{}, errNoVM(vmid)
+	} else if err != nil {
+		return Outcome{}, err
+	}
+	if err := c.readStatus(ctx, j.vm); err != nil {
+		return Outcome{}, err
+	}
+	return j.observe(ctx)
+}
+
+// Nodes lists the cluster's nodes by name.
+func (c *Cluster) Nodes(ctx context.Context) (nodes []Node, err error) {
+	site, err := c.siteSince(ctx, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range lifecycle.Slots(site.nodes) {
+		nodes = append(nodes, site.nodes[name])
+	}
+	return nodes, nil
+}
+
+// Storages lists the storages of one node or of all, by node and name.
+func (c *Cluster) Storages(ctx context.Context, node string) (storages []Storage, err error) {
+	site, err := c.siteSince(ctx, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	if _, ok := site.nodes[node]; node != "" && !ok {
+		return nil, fmt.Errorf("node: %w", site.checkNode(node))
+	}
+	for _, on := range lifecycle.Slots(site.storages) {
+		for _, name := range lifecycle.Slots(site.storages[on]) {
+			if node == "" || node == on {
+				storages = append(storages, site.storages[on][name])
+			}
+		}
+	}
+	return storages, nil
+}

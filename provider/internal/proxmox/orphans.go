@@ -1,0 +1,261 @@
+package proxmox
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// Orphan is a volume that no guest refers to. Node is one that reaches it.
+type Orphan struct {
+	Volume
+	Node string
+}
+
+// Storage returns the name of the orphan's storage.
+func (o Orphan) Storage() string { return storageOf(o.ID) }
+
+// FindOrphans lists the disks and seed ISOs that no guest refers to, on the storages that a node and a name select.
+// People delete what it lists, so it fails unless it has read every guest, and passes over what may be in the making.
+func (c *Cluster) FindOrphans(ctx context.Context, node, storage string) ([]Orphan, error) {
+	storages, err := c.storagesToSearch(ctx, node, storage)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.checkAuditsAll(ctx); err != nil {
+		return nil, err
+	}
+	// The order matters: a volume is allocated before a config names it, by a task that ends after that.
+	before, err := c.guestVolumes(ctx, storages)
+	if err != nil {
+		return nil, err
+	}
+	uses, err := c.readUses(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("no volume can be called orphaned while a guest cannot be read: %w", err)
+	}
+	for _, volume := range before {
+		uses.addBases(volume.Volume)
+	}
+	var orphans []Orphan
+	for _, volume := range slices.DeleteFunc(before, func(o Orphan) bool { return uses.has(o.ID) }) {
+		if ok, err := c.mayJudge(ctx, uses, volume); err != nil {
+			return nil, err
+		} else if ok {
+			orphans = append(orphans, volume)
+		}
+	}
+	// A guest that was destroyed meanwhile has taken its volumes with it.
+	after, err := c.guestVolumes(ctx, slices.DeleteFunc(storages, func(s Storage) bool {
+		return !slices.ContainsFunc(orphans, func(o Orphan) bool { return o.Node == s.Node && o.Storage() == s.Name })
+	}))
+	return slices.DeleteFunc(orphans, func(o Orphan) bool {
+		return !slices.ContainsFunc(after, func(still Orphan) bool { return still.ID == o.ID && still.Node == o.Node })
+	}), err
+}
+
+// storagesToSearch lists each shared storage once, and warns of those that cannot be searched.
+func (c *Cluster) storagesToSearch(ctx context.Context, node, name string) (chosen []Storage, err error) {
+	all, err := c.Storages(ctx, node)
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	covered := func(s Storage) bool {
+		return s.Shared && slices.ContainsFunc(chosen, func(other Storage) bool { return other.Name == s.Name })
+	}
+	for _, s := range all {
+		if names = with(names, s.Name); s.Active && (name == "" || name == s.Name) && !covered(s) {
+			chosen = append(chosen, s)
+		}
+	}
+	if name != "" && !slices.Contains(names, name) {
+		return nil, fmt.Errorf("storage: there is no storage %q (or we lack Datastore.Audit on it). %s", name, lifecycle.Choices(name, names))
+	}
+	for _, s := range all {
+		if !s.Active && (name == "" || name == s.Name) && !covered(s) {
+			lifecycle.Warnf(ctx, "storage %s on %s is not available, so it was not searched", s.Name, s.Node)
+		}
+	}
+	return chosen, nil
+}
+
+// checkAuditsAll fails unless we may see every guest: Proxmox hides the others without a word.
+func (c *Cluster) checkAuditsAll(ctx context.Context) error {
+	var reply map[string]map[string]number
+	if err := c.get(ctx, "/access/permissions", params{"path": "/vms"}, &reply); err != nil {
+		return err
+	}
+	if reply["/vms"]["VM.Audit"] == 0 {
+		return fmt.Errorf("a guest that we may not see could use any volume. %s", c.grantRemedy("VM.Audit", "/vms"))
+	}
+	return nil
+}
+
+var ownSeed = regexp.MustCompile(`:iso/` + seedPrefix + `(\d+)-[0-9a-f]{8}-[0-9a-f]+\.iso$`)
+
+// guestVolumes lists the volumes that were made for a guest: disks, and our own seeds.
+func (c *Cluster) guestVolumes(ctx context.Context, storages []Storage) (found []Orphan, err error) {
+	for _, s := range storages {
+		seen := map[string]bool{}
+		for _, content := range []string{"images", "rootdir", contentISO} {
+			if !slices.Contains(s.Content, content) {
+				continue
+			}
+			volumes, err := c.Files(ctx, s.Node, s.Name, content)
+			if err != nil {
+				return nil, err
+			}
+			for _, volume := range volumes {
+				if m := ownSeed.FindStringSubmatch(volume.ID); m != nil {
+					volume.VMID, _ = strconv.Atoi(m[1])
+				}
+				if volume.VMID != 0 && !seen[volume.ID] {
+					found, seen[volume.ID] = append(found, Orphan{volume, s.Node}), true
+				}
+			}
+		}
+	}
+	return found, nil
+}
+
+// uses is what the guests of a cluster refer to. It ignores nodes, because a replica,
+// or a disk that an HA recovery left behind, is on another node than its guest.
+type uses struct {
+	mu sync.Mutex
+	// names holds "storage:name" for each volume, and ":name" for one that is named by its path.
+	names map[string]bool
+	// busy says why a guest may be about to refer to more.
+	busy   map[int]string
+	guests map[int]Guest
+}
+
+var volumeReference = regexp.MustCompile(`(?:([A-Za-z][\w.-]*):|/)([^,\s]+)`)
+
+// add notes every volume in a value, a linked clone's base included.
+func (u *uses) add(value string) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	for _, m := range volumeReference.FindAllStringSubmatch(value, -1) {
+		for name := range strings.SplitSeq(m[2], "/") {
+			u.names[m[1]+":"+name] = true
+		}
+	}
+}
+
+func (u *uses) addBases(v Volume) {
+	if i := strings.LastIndex(v.ID, "/"); i >= 0 {
+		u.add(v.ID[:i])
+	}
+	if base, _, _ := strings.Cut(v.Parent, "@"); base != "" {
+		u.add(storageOf(v.ID) + ":" + base)
+	}
+}
+
+func (u *uses) has(volid string) bool {
+	name := volid[strings.LastIndexAny(volid, ":/")+1:]
+	return u.names[storageOf(volid)+":"+name] || u.names[":"+name]
+}
+
+func (c *Cluster) readUses(ctx context.Context) (*uses, error) {
+	u := &uses{names: map[string]bool{}, busy: map[int]string{}}
+	var tasks []upid
+	err := c.eachNode(ctx, func(ctx context.Context, node string) error {
+		active, err := c.activeTasks(ctx, node, time.Now())
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		tasks = append(tasks, active...)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	site, err := c.siteSince(ctx, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	u.guests = site.guests
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelReads)
+	for _, vmid := range slices.Sorted(maps.Keys(site.guests)) {
+		guest := site.guests[vmid]
+		if guest.Lock != "" && guest.Lock != "suspended" {
+			u.busy[vmid] = "it is locked (" + guest.Lock + ")"
+		}
+		// A console is a task too, for as long as it is open.
+		if i := slices.IndexFunc(tasks, func(t upid) bool { return t.about(vmid) && !strings.HasSuffix(t.kind(), "proxy") }); i >= 0 {
+			u.busy[vmid] = tasks[i].String() + " is at work on it"
+		}
+		group.Go(func() error {
+			err := site.checkNode(guest.Node)
+			if err == nil {
+				err = c.readReferences(ctx, guest, u)
+			}
+			if err == nil {
+				return nil
+			} else if free, _ := c.vmidFree(ctx, vmid); free {
+				return nil
+			}
+			return fmt.Errorf("guest %d on %s: %w", vmid, guest.Node, err)
+		})
+	}
+	return u, group.Wait()
+}
+
+// readReferences reads the config, the pending changes and the snapshots of a VM or container.
+func (c *Cluster) readReferences(ctx context.Context, guest Guest, u *uses) error {
+	path := pathf("/nodes/%s/%s/%d", guest.Node, map[bool]string{true: "lxc", false: "qemu"}[guest.Container], guest.VMID)
+	var rows []struct{ Key, Value, Pending text }
+	if err := c.get(ctx, path+"/pending", nil, &rows); err != nil {
+		return err
+	}
+	for _, row := range rows {
+		if row.Key != "description" {
+			u.add(string(row.Value + " " + row.Pending))
+		}
+	}
+	var snapshots []struct{ Name text }
+	if err := c.get(ctx, path+"/snapshot", nil, &snapshots); err != nil {
+		return err
+	}
+	for _, snapshot := range snapshots {
+		if snapshot.Name == "current" {
+			continue
+		}
+		var config map[string]text
+		if err := c.get(ctx, path+"/config", params{"snapshot": string(snapshot.Name)}, &config); err != nil {
+			return err
+		}
+		delete(config, "description")
+		for _, value := range config {
+			u.add(string(value))
+		}
+	}
+	return nil
+}
+
+// mayJudge reports whether all is known about the guest that a volume is named for.
+func (c *Cluster) mayJudge(ctx context.Context, u *uses, volume Orphan) (bool, error) {
+	reason := u.busy[volume.VMID]
+	if _, listed := u.guests[volume.VMID]; !listed && volume.VMID >= MinVMID {
+		if free, err := c.vmidFree(ctx, volume.VMID); err != nil {
+			return false, err
+		} else if !free {
+			reason = "we may not see it"
+		}
+	}
+	if reason != "" {
+		lifecycle.Warnf(ctx, "%s is left out, since guest %d may need it: %s", volume.ID, volume.VMID, reason)
+	}
+	return reason == "", nil
+}

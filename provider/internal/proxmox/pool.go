@@ -1,0 +1,215 @@
+package proxmox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// A Label is the declared name and free text of a pool or a snapshot.
+type Label struct {
+	// Owner is the resource's URN.
+	Owner, Name string
+	// Text is the comment or description. Nil is not declared.
+	Text *string
+	// HandsOff is set if the text is unknown or ignored.
+	HandsOff bool
+}
+
+// LabelRecord is what state remembers about a pool or a snapshot. It is stored as JSON.
+type LabelRecord struct {
+	// Marker is set from our create call until we have seen what it made. Until then, only what bears it is ours.
+	Marker string `json:"marker,omitempty"`
+	// Unfinished is set while the next update has work left, whatever the inputs say.
+	Unfinished bool `json:"unfinished,omitempty"`
+	// TextApplied is set if we wrote the text, so that dropping it clears it.
+	TextApplied bool `json:"textApplied,omitempty"`
+}
+
+// marker includes the name, so that only this very resource matches.
+func (l Label) marker() string { return lifecycle.Hash(l.Owner, l.Name) + "-0" }
+
+// splitMarker takes the mark of an unfinished create off a text.
+func splitMarker(marked string) (text, marker string) {
+	if m := markerLine.FindStringSubmatch(marked); m != nil {
+		marked, marker = strings.TrimSuffix(marked, m[0]), m[1]
+	}
+	return strings.TrimSpace(marked), marker
+}
+
+// wanted returns the text that is to replace the observed one.
+func (l Label) wanted(observed string, record LabelRecord) string {
+	switch {
+	case l.HandsOff:
+	case l.Text != nil:
+		return *l.Text
+	case record.TextApplied:
+		return ""
+	}
+	return observed
+}
+
+// settle notes how an operation ended.
+func (r *LabelRecord) settle(l Label, err error) {
+	if r.Unfinished = err != nil; err == nil && l.Text == nil && !l.HandsOff {
+		r.TextApplied = false
+	}
+}
+
+// mayHaveHappened reports whether a write that ended so may have taken effect.
+func mayHaveHappened(ctx context.Context, err error) bool {
+	return err == nil || ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain || !errors.As(err, new(*refusal))
+}
+
+// PoolRecord is what state remembers about a pool. A pool has no identity but its name and its cluster.
+type PoolRecord struct {
+	Cluster string `json:"cluster,omitempty"`
+	LabelRecord
+}
+
+// Pool is one look at a pool.
+type Pool struct {
+	Comment string
+	marker  string
+	members []string
+}
+
+// readPool returns nil if the cluster has no such pool.
+func (c *Cluster) readPool(ctx context.Context, name string) (*Pool, error) {
+	var rows []struct {
+		Comment text
+		Members []resourceRow
+	}
+	err := c.get(ctx, "/pools", params{"poolid": name}, &rows)
+	if says(err, fmt.Sprintf("pool '%s' does not exist", name)) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	} else if len(rows) != 1 {
+		return nil, fmt.Errorf("the cluster listed %d pools named %s", len(rows), name)
+	}
+	pool := &Pool{}
+	pool.Comment, pool.marker = splitMarker(string(rows[0].Comment))
+	for _, member := range rows[0].Members {
+		switch guest := (&VM{VMID: int(member.VMID), Live: Config{"name": string(member.Name)}}).String(); member.Type {
+		case "storage":
+			pool.members = with(pool.members, "storage "+string(member.Storage))
+		case "lxc":
+			pool.members = append(pool.members, "container"+strings.TrimPrefix(guest, "VM"))
+		default:
+			pool.members = append(pool.members, guest)
+		}
+	}
+	return pool, nil
+}
+
+// poolNames lists the pools that we may see.
+func (c *Cluster) poolNames(ctx context.Context) (names []string, err error) {
+	var rows []struct{ PoolID text }
+	err = c.get(ctx, "/pools", nil, &rows)
+	for _, row := range rows {
+		names = append(names, string(row.PoolID))
+	}
+	return names, err
+}
+
+// ReadPool returns a record's pool, or nil if it is proven to be gone. With an empty record it imports.
+func (c *Cluster) ReadPool(ctx context.Context, name string, record *PoolRecord) (*Pool, error) {
+	identity, err := c.Identity(ctx, record.Cluster)
+	if err != nil {
+		return nil, err
+	}
+	record.Cluster = identity
+	pool, err := c.readPool(ctx, name)
+	if pool == nil || (record.Marker != "" && pool.marker != record.Marker) {
+		return nil, err
+	}
+	record.Marker, record.Unfinished = "", record.Unfinished || pool.marker != ""
+	return pool, nil
+}
+
+func errPoolTaken(name string) error {
+	return fmt.Errorf("pool %s already exists, and is left alone. Use another name, or adopt it: "+
+		"`pulumi import virt:proxmox:Pool NAME %s`", name, name)
+}
+
+// PreviewCreatePool warns of a name that is taken. It is no error, since this run may yet free it.
+func (c *Cluster) PreviewCreatePool(ctx context.Context, l Label) error {
+	pool, err := c.readPool(ctx, l.Name)
+	if pool != nil && pool.marker != l.marker() {
+		lifecycle.Warnf(ctx, "%v. Unless this run deletes it first, the update will stop here", errPoolTaken(l.Name))
+	}
+	return err
+}
+
+// ApplyPool creates a pool, or updates the record's. exists is set if one of ours may exist, whatever the error.
+func (c *Cluster) ApplyPool(ctx context.Context, l Label, record *PoolRecord) (pool *Pool, exists bool, err error) {
+	if exists = record.Cluster != ""; !exists {
+		record.Marker, record.TextApplied = l.marker(), l.Text != nil
+	}
+	err = lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
+		if pool, err = c.ReadPool(ctx, l.Name, record); err != nil {
+			return plan, err
+		}
+		switch {
+		case pool == nil && record.Marker == "":
+			return plan, fmt.Errorf("pool %s no longer exists. Run `pulumi up --refresh` to create it anew", l.Name)
+		case pool == nil:
+			plan.Add(chore{what: "create pool " + l.Name, do: func(ctx context.Context) error {
+				err := c.send(ctx, http.MethodPost, "/pools", params{"poolid": l.Name, "comment": markedDescription("", record.Marker)}, nil)
+				if says(err, "already exists") {
+					if found, _ := c.readPool(ctx, l.Name); found != nil && found.marker == record.Marker {
+						return nil // An earlier attempt of ours arrived late.
+					}
+					return errPoolTaken(l.Name)
+				}
+				exists = exists || mayHaveHappened(ctx, err)
+				return err
+			}})
+		case pool.marker != "" || pool.Comment != l.wanted(pool.Comment, record.LabelRecord):
+			exists = true
+			plan.Add(chore{what: "set the comment of pool " + l.Name, do: func(ctx context.Context) error {
+				record.TextApplied = record.TextApplied || l.Text != nil
+				return c.send(ctx, http.MethodPut, "/pools", params{"poolid": l.Name, "comment": l.wanted(pool.Comment, record.LabelRecord)}, nil)
+			}})
+		}
+		return plan, nil
+	})
+	record.settle(l, err)
+	return pool, exists, err
+}
+
+// DeletePool deletes a pool, unless it has members.
+func (c *Cluster) DeletePool(ctx context.Context, name string, record PoolRecord) error {
+	deleted := false
+	return lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
+		pool, err := c.ReadPool(ctx, name, &record)
+		if deleted && forbidden(err) {
+			return plan, nil // Our permissions on the pool went with it.
+		} else if pool == nil {
+			return plan, err
+		}
+		names, err := c.poolNames(ctx)
+		if err != nil {
+			return plan, err
+		}
+		for _, other := range names {
+			if strings.HasPrefix(other, name+"/") {
+				pool.members = append(pool.members, "pool "+other)
+			}
+		}
+		if len(pool.members) > 0 {
+			return plan, fmt.Errorf("pool %s still has %s, so it was not deleted. Take them out of it first", name, strings.Join(pool.members, ", "))
+		}
+		plan.Add(chore{what: "delete pool " + name, do: func(ctx context.Context) error {
+			err := c.send(ctx, http.MethodDelete, "/pools", params{"poolid": name}, nil)
+			deleted = err == nil
+			return err
+		}})
+		return plan, nil
+	})
+}

@@ -1,0 +1,281 @@
+package proxmox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// SnapshotSpec is what a program declares for a snapshot.
+type SnapshotSpec struct {
+	Label
+	VMID   int
+	Memory bool
+}
+
+// SnapshotRecord is what state remembers about a snapshot. It is stored as JSON.
+type SnapshotRecord struct {
+	// VM identifies the snapshot's VM, as a Vm's record does.
+	VM Record `json:"vm"`
+	// Taken tells the snapshot from a later one of the same name. It is in seconds since 1970.
+	Taken int64 `json:"taken,omitempty"`
+	LabelRecord
+}
+
+// Snapshot is one look at a snapshot.
+type Snapshot struct {
+	Description string
+	Taken       time.Time
+	Memory      bool
+	marker      string
+	// broken is set if taking or deleting it failed half way.
+	broken bool
+}
+
+// snapshotJob is one operation on a snapshot.
+type snapshotJob struct {
+	*Cluster
+	name   string
+	record *SnapshotRecord
+	vm     *VM
+	// found is ours, and namesake is somebody else's with our name.
+	found, namesake *Snapshot
+}
+
+// look reads the VM and the snapshot. With settle it first waits for the tasks that are at work on the VM.
+func (j *snapshotJob) look(ctx context.Context, settle bool) error {
+	j.vm, j.found, j.namesake = nil, nil, nil
+	vm, err := j.findVM(ctx)
+	if err == nil && settle {
+		var waited bool
+		if waited, err = j.quiesce(ctx, vm); err == nil && waited {
+			vm, err = j.findVM(ctx)
+		}
+	}
+	var rows []struct {
+		Name, Description, SnapState text
+		SnapTime, VMState            number
+	}
+	if err == nil {
+		err = j.get(ctx, vm.path("/snapshot"), nil, &rows)
+	}
+	if err != nil {
+		return followingMigration(err)
+	}
+	j.vm = vm
+	for _, row := range rows {
+		if string(row.Name) != j.name {
+			continue
+		}
+		s := &Snapshot{Taken: time.Unix(int64(row.SnapTime), 0).UTC(), Memory: row.VMState != 0, broken: row.SnapState != ""}
+		s.Description, s.marker = splitMarker(string(row.Description))
+		if r := j.record; (r.Marker != "" && r.Marker != s.marker) || (r.Marker == "" && r.Taken != 0 && r.Taken != s.Taken.Unix()) {
+			j.namesake = s
+		} else if j.found = s; !s.broken {
+			r.Marker, r.Taken = "", s.Taken.Unix()
+		}
+	}
+	return nil
+}
+
+// followingMigration makes the next look find a VM that has just left its node.
+func followingMigration(err error) error {
+	if notOnNode(err) {
+		return lifecycle.Classify(lifecycle.Busy, err)
+	}
+	return err
+}
+
+// findVM finds the record's VM. A record that has only a VMID becomes one of the VM that has it now.
+func (j *snapshotJob) findVM(ctx context.Context) (*VM, error) {
+	record := j.record.VM.editable()
+	if record.Cluster == "" {
+		identity, err := j.Identity(ctx, "")
+		if err != nil {
+			return nil, err
+		}
+		vm, err := j.locate(ctx, "", record.VMID)
+		if err == nil && (vm.Lock() == "create" || vm.Lock() == "clone") {
+			vm, err = j.awaitUnlocked(ctx, vm) // One in the making has no identity yet.
+		}
+		if err != nil {
+			return nil, err
+		}
+		record.identify(identity, vm)
+	}
+	vm, err := (&job{Cluster: j.Cluster, situation: situation{spec: &Spec{}, record: record}}).find(ctx)
+	if err == nil {
+		j.record.VM = Record{Cluster: record.Cluster, VMID: record.VMID, Node: record.Node, UUID: record.UUID, MACs: record.MACs}
+	}
+	return vm, err
+}
+
+// ReadSnapshot returns a record's snapshot, or nil if it is proven to be gone. With only a VMID in the record it imports.
+func (c *Cluster) ReadSnapshot(ctx context.Context, name string, record *SnapshotRecord) (*Snapshot, error) {
+	j := &snapshotJob{Cluster: c, name: name, record: record}
+	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
+		return j.look(ctx, record.Marker != "")
+	}})
+	if j.found != nil {
+		record.Unfinished = record.Unfinished || j.found.marker != ""
+	}
+	return j.found, j.unlessGone(ctx, err)
+}
+
+// unlessGone says what took the snapshot's place, and passes on any failure but that its VM is gone.
+func (j *snapshotJob) unlessGone(ctx context.Context, err error) error {
+	if errors.As(err, new(strangerError)) {
+		lifecycle.Warnf(ctx, "VM %d: %v", j.record.VM.VMID, err)
+	} else if j.namesake != nil {
+		lifecycle.Warnf(ctx, "the snapshot %s of %s is another of that name, from %s, and is left alone", j.name, j.vm, j.namesake.Taken.Format(time.RFC3339))
+	}
+	if errors.Is(err, errGone) {
+		return nil
+	}
+	return err
+}
+
+// checkNew fails unless the snapshot can be taken, and warns of what it will not do.
+func (j *snapshotJob) checkNew(ctx context.Context, spec SnapshotSpec) error {
+	var problems lifecycle.Problems
+	var feature struct{ HasFeature number }
+	switch {
+	case j.namesake != nil:
+		problems.Addf("name", "%s already has a snapshot %s, which is left alone. Use another name, or adopt it: "+
+			"`pulumi import virt:proxmox:Snapshot NAME %d/%s`", j.vm, j.name, j.vm.VMID, j.name)
+	case j.vm.IsTemplate():
+		problems.Addf("vmId", "%s is a template, which can have no snapshots. Take one of a clone", j.vm)
+	case isHolder(j.vm):
+		problems.Addf("vmId", "%s only holds a standalone Disk. Take a snapshot of the VM that uses it", j.vm)
+	case j.vm.Lock() == "suspended":
+		problems.Addf("vmId", "%s is hibernated, and Proxmox lets nothing change it. Resume it first", j.vm)
+	default:
+		if err := errors.Join(j.get(ctx, j.vm.path("/feature"), params{"feature": "snapshot"}, &feature), j.readStatus(ctx, j.vm)); err != nil {
+			return followingMigration(err)
+		}
+		if feature.HasFeature == 0 {
+			var disks []string
+			for _, slot := range j.vm.Live.keys(j.vm.Live.IsDisk) {
+				disks = append(disks, slot+" is "+j.vm.Live.volume(slot))
+			}
+			problems.Addf("vmId", "not every disk of %s can have snapshots (%s). Use qcow2 on a file storage, or lvmthin, ZFS or Ceph",
+				j.vm, strings.Join(disks, ", "))
+		} else if spec.Memory && !j.vm.running() {
+			lifecycle.Warnf(ctx, "%s is not running, so its snapshot has no memory", j.vm)
+		}
+	}
+	return problems.Err()
+}
+
+func errNoVM(vmid int) error {
+	return lifecycle.Problems{{Path: "vmId", Reason: fmt.Sprintf("there is no VM %d. Use the vmId output of a Vm", vmid)}}
+}
+
+// PreviewCreateSnapshot only warns of what stands in the way, since this run may yet change the VM.
+func (c *Cluster) PreviewCreateSnapshot(ctx context.Context, spec SnapshotSpec) error {
+	j := &snapshotJob{Cluster: c, name: spec.Name, record: &SnapshotRecord{VM: Record{VMID: spec.VMID}, LabelRecord: LabelRecord{Marker: spec.marker()}}}
+	err := j.look(ctx, false)
+	if errors.Is(err, errGone) {
+		err = errNoVM(spec.VMID)
+	} else if err == nil && j.found == nil {
+		err = j.checkNew(ctx, spec)
+	}
+	if errors.As(err, new(lifecycle.Problems)) {
+		lifecycle.Warnf(ctx, "%v. Unless this run changes that first, the update will stop here", err)
+		return nil
+	}
+	return err
+}
+
+// ApplySnapshot takes a snapshot, or updates the record's. exists is set if one of ours may exist, whatever the error.
+func (c *Cluster) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *SnapshotRecord) (_ *Snapshot, exists bool, err error) {
+	if exists = record.VM.VMID != 0; !exists {
+		record.VM.VMID, record.Marker, record.TextApplied = spec.VMID, spec.marker(), spec.Text != nil
+	}
+	j := &snapshotJob{Cluster: c, name: spec.Name, record: record}
+	err = lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
+		if err = j.look(ctx, true); errors.Is(err, errGone) && record.VM.Cluster == "" {
+			return plan, errNoVM(spec.VMID)
+		} else if err != nil {
+			return plan, goneRemedy(record.VM.VMID, err)
+		}
+		exists = exists || j.found != nil
+		switch s := j.found; {
+		case s == nil && record.Marker == "":
+			return plan, fmt.Errorf("the snapshot %s of %s no longer exists. Run `pulumi up --refresh` to take a new one", j.name, j.vm)
+		case s == nil:
+			err = j.checkNew(ctx, spec)
+			plan.Add(j.chore("take the snapshot "+j.name, func(ctx context.Context) error {
+				p := params{"snapname": j.name, "description": markedDescription("", record.Marker), "vmstate": map[bool]int{true: 1}[spec.Memory]}
+				err := j.run(ctx, http.MethodPost, j.vm.path("/snapshot"), p, watch{progress: true})
+				exists = exists || mayHaveHappened(ctx, err)
+				if says(err, "already used") {
+					return nil // The next look tells whose it is.
+				}
+				return err
+			}))
+		case s.broken && record.Marker != "":
+			plan.Add(j.deletion())
+		case s.marker != "" || s.Description != spec.wanted(s.Description, record.LabelRecord):
+			plan.Add(j.chore("set the description of snapshot "+j.name, func(ctx context.Context) error {
+				record.TextApplied = record.TextApplied || spec.Text != nil
+				return j.send(ctx, http.MethodPut, j.path()+"/config", params{"description": spec.wanted(s.Description, record.LabelRecord)}, nil)
+			}))
+		}
+		return j.unlocked(plan), err
+	})
+	record.settle(spec.Label, err)
+	return j.found, exists, err
+}
+
+func (j *snapshotJob) path() string { return j.vm.path(pathf("/snapshot/%s", j.name)) }
+
+func (j *snapshotJob) chore(what string, do func(context.Context) error) chore {
+	return chore{what: what, do: func(ctx context.Context) error { return followingMigration(do(ctx)) }}
+}
+
+// deletion forces only a snapshot that is already in pieces, since force would hide a volume that stays behind.
+func (j *snapshotJob) deletion() chore {
+	return j.chore("delete the snapshot "+j.name, func(ctx context.Context) error {
+		p := params{}
+		if j.found.broken && j.found.marker != "" {
+			p["force"] = 1
+		}
+		return j.run(ctx, http.MethodDelete, j.path(), p, watch{progress: true})
+	})
+}
+
+// unlocked makes a plan wait for a backup, a migration or another snapshot.
+func (j *snapshotJob) unlocked(plan chores) chores {
+	if len(plan.Steps) > 0 && j.vm.busy() {
+		plan.Steps = slices.Insert(plan.Steps, 0, lifecycle.Step[struct{}](chore{what: awaitLock{j.vm.Lock()}.String(), do: func(ctx context.Context) error {
+			if _, err := j.awaitUnlocked(ctx, j.vm); err != nil && !errors.Is(err, errGone) {
+				return err
+			}
+			// Others may take the lock in turn, so this is no step that must have had an effect.
+			return lifecycle.Classify(lifecycle.Busy, errors.New("the VM was locked"))
+		}}))
+	}
+	return plan
+}
+
+// DeleteSnapshot succeeds once the snapshot, or its VM, is seen to be gone.
+func (c *Cluster) DeleteSnapshot(ctx context.Context, name string, record SnapshotRecord) error {
+	j := &snapshotJob{Cluster: c, name: name, record: &record}
+	return lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
+		if err := j.unlessGone(ctx, j.look(ctx, true)); err != nil || j.found == nil {
+			return plan, err
+		}
+		if j.vm.Lock() == "suspended" {
+			return plan, fmt.Errorf("%s is hibernated, and Proxmox lets nothing change it. Resume it, then run the command again", j.vm)
+		}
+		plan.Add(j.deletion())
+		return j.unlocked(plan), nil
+	})
+}

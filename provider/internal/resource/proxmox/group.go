@@ -1,0 +1,139 @@
+package proxmox
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/pulumi/pulumi-go-provider/infer"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+)
+
+// VMGroup is the virt:proxmox:VmGroup component.
+type VMGroup struct{}
+
+// Annotate names and documents the component.
+func (g *VMGroup) Annotate(a infer.Annotator) {
+	kit.Name(a, g, module, "VmGroup", "Several Vms from one description, named NAME-1, NAME-2 and so on, that restart one at a time.\n\n"+
+		"Changing `count` adds or removes the last members and touches no other. It never deletes a data Disk: those have a count of "+
+		"their own, and a member that comes back gets its Disk again.\n\n"+
+		"The `ignoreChanges` and `replaceOnChanges` options reach the members for paths below `vm`, and `customTimeouts` reaches every child.")
+}
+
+// VMGroupArgs is a VmGroup's inputs.
+type VMGroupArgs struct {
+	Count         int               `pulumi:"count" plain:"true" min:"0" max:"1000" doc:"The number of members, up to 1000."`
+	VM            VMGroupVM         `pulumi:"vm" doc:"What every member is like. Its name, by default the group's, is followed by the member's number. Its restartGroup defaults to one for this group."`
+	FirstVMID     *int              `pulumi:"firstVmId,optional" min:"100" max:"999999999" doc:"The VMID of the first member; the others count up from it. A change replaces them all. Default: free ones."`
+	Nodes         []string          `pulumi:"nodes,optional" doc:"The nodes that the members are pinned to, in turn. A change migrates those whose node it changes. Default: each member is placed as vm says, and those made in one run are spread out."`
+	IPv4Addresses []string          `pulumi:"ipv4Addresses,optional" doc:"The members' static IPv4 addresses, in order. Each entry is an address such as 10.0.0.11/24, or a range such as 10.0.0.11-10.0.0.19/24. Default: as vm says."`
+	IPv6Addresses []string          `pulumi:"ipv6Addresses,optional" doc:"Like ipv4Addresses, such as 2001:db8::11-2001:db8::19/64. Default: as vm says."`
+	NIC           *string           `pulumi:"nic,optional" match:"net\\d{1,2}" hint:"Name a NIC's slot, such as net0" doc:"The slot of the NIC that gets those addresses. Its gateway goes in vm.nics. Default: net0."`
+	DataDisks     *VMGroupDataDisks `pulumi:"dataDisks,optional" doc:"A Disk resource for each member, which outlives it. Dropping this deletes them. Default: none."`
+}
+
+// Annotate documents the inputs.
+func (a *VMGroupArgs) Annotate(annotator infer.Annotator) { kit.Describe(annotator, a) }
+
+// VMGroupVM describes every member.
+type VMGroupVM struct{ VMSettings }
+
+// Annotate names the type.
+func (v *VMGroupVM) Annotate(a infer.Annotator) {
+	kit.Name(a, v, module, "VmGroupVm", "What every member of a VmGroup is like: the inputs of a Vm, but for vmId.")
+}
+
+// VMGroupDataDisks describes the members' Disks. A component has no memory of its former count, so only
+// a count of their own can keep the Disks of removed members in the program, and so in Pulumi's care.
+type VMGroupDataDisks struct {
+	Count int     `pulumi:"count" min:"0" max:"1000" doc:"The number of Disks, at least the group's count. Those beyond it wait, detached, for their members. Lowering this deletes the last Disks and their data, so do not derive it from the group's count."`
+	Slot  *string `pulumi:"slot,optional" doc:"The slot of each member's Disk. Options such as serial go in that slot of vm.disks. Default: scsi1."`
+	DiskArgs
+}
+
+// Annotate names the type.
+func (d *VMGroupDataDisks) Annotate(a infer.Annotator) {
+	kit.Name(a, d, module, "VmGroupDataDisks", "The data Disks of a VmGroup, named NAME-1-data, NAME-2-data and so on.")
+}
+
+// VMGroupState is a VmGroup's outputs.
+type VMGroupState struct {
+	pulumi.ResourceState
+	VMIDs         pulumi.IntArrayOutput    `pulumi:"vmIds" doc:"The members' VMIDs, in order."`
+	Names         pulumi.StringArrayOutput `pulumi:"names" doc:"The members' names, in order."`
+	CurrentNodes  pulumi.StringArrayOutput `pulumi:"currentNodes" doc:"The node that each member is on."`
+	IPv4Addresses pulumi.StringArrayOutput `pulumi:"ipv4Addresses" doc:"Each member's ipv4Address, without a prefix length. One that is not known is empty."`
+	IPv6Addresses pulumi.StringArrayOutput `pulumi:"ipv6Addresses" doc:"Each member's ipv6Address, likewise."`
+	DiskIDs       pulumi.StringArrayOutput `pulumi:"diskIds" doc:"The ids of the data Disks, in order, those without a member included."`
+}
+
+// Annotate documents the outputs.
+func (s *VMGroupState) Annotate(a infer.Annotator) { kit.Describe(a, s) }
+
+type groupMember struct {
+	pulumi.CustomResourceState
+	VMID        pulumi.IntOutput    `pulumi:"vmId"`
+	Name        pulumi.StringOutput `pulumi:"name"`
+	CurrentNode pulumi.StringOutput `pulumi:"currentNode"`
+	IPv4Address pulumi.StringOutput `pulumi:"ipv4Address"`
+	IPv6Address pulumi.StringOutput `pulumi:"ipv6Address"`
+}
+
+// Construct registers the Disks and the members.
+func (*VMGroup) Construct(ctx *pulumi.Context, name, token string, _ VMGroupArgs, opts pulumi.ResourceOption) (*VMGroupState, error) {
+	g, state := group{kit.GivenTo[VMGroupArgs](ctx)}, &VMGroupState{}
+	own, err := pulumi.NewResourceOptions(opts)
+	if err == nil {
+		err = ctx.RegisterComponentResource(token, name, state, opts)
+	}
+	if err != nil {
+		return nil, err
+	}
+	sibling := func(kind string) string { return token[:strings.LastIndex(token, ":")+1] + kind }
+	child := pulumi.Composite(pulumi.Parent(state), pulumi.DependsOn(own.DependsOn), pulumi.Timeouts(own.CustomTimeouts))
+	var diskIDs, names, nodes, ipv4, ipv6 pulumi.StringArray
+	for i := range kit.Value(g.Args.DataDisks).Count {
+		disk := &pulumi.CustomResourceState{}
+		if err := ctx.RegisterResource(sibling("Disk"), fmt.Sprintf("%s-%d-data", name, i+1), kit.Inputs(g.disk(i)), disk, child); err != nil {
+			return nil, err
+		}
+		diskIDs = append(diskIDs, disk.ID().ToStringOutput())
+	}
+	options := []pulumi.ResourceOption{child, pulumi.IgnoreChanges(belowVM(own.IgnoreChanges)), pulumi.ReplaceOnChanges(belowVM(own.ReplaceOnChanges))}
+	if g.Args.DataDisks != nil || own.DeleteBeforeReplace {
+		options = append(options, pulumi.DeleteBeforeReplace(true)) // Two VMs cannot have one Disk.
+	}
+	var vmids pulumi.IntArray
+	for i := range g.Args.Count {
+		inputs, member := kit.Inputs(g.member(i)), &groupMember{}
+		if disks, known := inputs["disks"].(pulumi.Map); known && g.Args.DataDisks != nil {
+			if disk, known := disks[g.dataSlot()].(pulumi.Map); known {
+				disk["diskId"] = diskIDs[i]
+			}
+		}
+		if err := ctx.RegisterResource(sibling("Vm"), fmt.Sprintf("%s-%d", name, i+1), inputs, member, options...); err != nil {
+			return nil, err
+		}
+		vmids, names, nodes = append(vmids, member.VMID), append(names, member.Name), append(nodes, member.CurrentNode)
+		ipv4, ipv6 = append(ipv4, member.IPv4Address), append(ipv6, member.IPv6Address)
+	}
+	list := func(all pulumi.StringArray) pulumi.StringArrayOutput {
+		return append(pulumi.StringArray{}, all...).ToStringArrayOutput()
+	}
+	state.VMIDs, state.Names, state.CurrentNodes = append(pulumi.IntArray{}, vmids...).ToIntArrayOutput(), list(names), list(nodes)
+	state.IPv4Addresses, state.IPv6Addresses, state.DiskIDs = list(ipv4), list(ipv6), list(diskIDs)
+	return state, nil
+}
+
+// belowVM turns the group's paths into a member's.
+func belowVM(paths []string) (below []string) {
+	for _, path := range paths {
+		if rest, ok := strings.CutPrefix(path, "vm."); ok {
+			below = append(below, rest)
+		} else if path == "vm" || path == "*" {
+			below = append(below, "*")
+		}
+	}
+	return below
+}

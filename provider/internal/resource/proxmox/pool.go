@@ -1,0 +1,188 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"regexp"
+	"strings"
+
+	p "github.com/pulumi/pulumi-go-provider"
+	"github.com/pulumi/pulumi-go-provider/infer"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+)
+
+// Pool is the virt:proxmox:Pool resource.
+type Pool struct{ kit.Base[PoolArgs, PoolState] }
+
+// Annotate names and documents the resource.
+func (r *Pool) Annotate(a infer.Annotator) {
+	kit.Name(a, r, module, "Pool", "A resource pool, which a Vm joins by its `pool`.\n\n"+
+		"A pool that already exists is never adopted, and one that still has members is not deleted.\n\nImport it by its name.")
+}
+
+// PoolArgs is a Pool's inputs.
+type PoolArgs struct {
+	Name    *string `pulumi:"name,optional" match:"[A-Za-z0-9._-]+(/[A-Za-z0-9._-]+){0,2}" hint:"A pool's name has letters, digits and ._-, with a slash before each of up to two nested levels" doc:"The pool's name; parent/child nests it. A change replaces the pool. Default, at creation only: the resource's name, made safe."`
+	Comment *string `pulumi:"comment,optional" max:"4096" doc:"The pool's comment. Default: none."`
+}
+
+// Annotate documents the inputs.
+func (a *PoolArgs) Annotate(annotator infer.Annotator) { kit.Describe(annotator, a) }
+
+// PoolState is a Pool's outputs.
+type PoolState struct {
+	Name    string  `pulumi:"name" doc:"The pool's name, for a Vm's pool."`
+	Comment *string `pulumi:"comment,optional" doc:"The pool's comment."`
+	kit.Private
+}
+
+// Annotate documents the outputs.
+func (s *PoolState) Annotate(a infer.Annotator) { kit.Describe(a, s) }
+
+var notInID = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
+
+// safeID makes a resource's name into one that Proxmox takes for a pool or a snapshot.
+func safeID(name, kind string) string {
+	const longest = 40
+	id := strings.Trim(notInID.ReplaceAllString(name, "-"), "-")
+	if len(id) < 2 || !startsWithLetter(id) || reservedSnapshotName(id) {
+		id = strings.TrimSuffix(kind+"-"+id, "-")
+	}
+	return id[:min(len(id), longest)]
+}
+
+func startsWithLetter(text string) bool { return serviceName.MatchString(text[:1]) }
+
+// label returns the declared name and free text. path is the text's input.
+func label(call *kit.Call, name, path string, text *string) proxmox.Label {
+	if text != nil {
+		text = new(storedText(*text))
+	}
+	return proxmox.Label{Owner: string(call.URN), Name: name, Text: text, HandsOff: call.HandsOff().Covers(path)}
+}
+
+// textChange compares a declared comment or description with the stored one. Dropping it is a change only if we wrote it.
+func textChange(changes kit.Changes, path string, declared, stored *string, record proxmox.LabelRecord) {
+	switch {
+	case declared == nil && record.TextApplied:
+		changes[path] = p.Delete
+	case declared != nil && storedText(*declared) != storedText(kit.Value(stored)):
+		changes[path] = p.Update
+	}
+}
+
+// observedText is the server's text, in the given spelling if that means the same.
+func observedText(observed string, given *string) *string {
+	if given != nil && storedText(*given) == observed {
+		return given
+	}
+	return kit.Optional(observed)
+}
+
+// Check reports every mistake that shows without a server.
+func (*Pool) Check(ctx context.Context, req infer.CheckRequest) (infer.CheckResponse[PoolArgs], error) {
+	return kit.Check(ctx, req, func(PoolArgs, *lifecycle.Problems) {})
+}
+
+// Diff replaces for a changed name, since Proxmox cannot rename a pool.
+func (*Pool) Diff(ctx context.Context, req infer.DiffRequest[PoolArgs, PoolState]) (infer.DiffResponse, error) {
+	record, err := kit.Recall[proxmox.PoolRecord](req.State.Private)
+	changes := kit.Changes{}
+	textChange(changes, "comment", req.Inputs.Comment, req.State.Comment, record.LabelRecord)
+	if name := req.Inputs.Name; name != nil && *name != req.State.Name {
+		changes["name"] = p.UpdateReplace
+	}
+	resp := changes.Within(kit.CallOf(ctx)).Response()
+	resp.HasChanges, resp.DeleteBeforeReplace = resp.HasChanges || record.Unfinished, changes["name"] == ""
+	return resp, err
+}
+
+// Create makes the pool, or takes up the one that a killed run left unfinished.
+func (*Pool) Create(ctx context.Context, req infer.CreateRequest[PoolArgs]) (resp infer.CreateResponse[PoolState], err error) {
+	cluster, err := config.Cluster(ctx)
+	if err != nil {
+		return resp, err
+	}
+	call := kit.CallOf(ctx)
+	l := label(call, cmp.Or(kit.Value(req.Inputs.Name), safeID(req.Name, "pool")), "comment", req.Inputs.Comment)
+	if req.DryRun {
+		if resp.Output.Name = l.Name; call.Unknown.Covers("name") {
+			return resp, nil
+		}
+		call.OutputsKnown("name")
+		return resp, cluster.PreviewCreatePool(ctx, l)
+	}
+	var record proxmox.PoolRecord
+	pool, exists, err := cluster.ApplyPool(ctx, l, &record)
+	if !exists {
+		return resp, err
+	}
+	resp.ID, resp.Output = l.Name, PoolState{Name: l.Name}.after(pool, req.Inputs.Comment, record)
+	return resp, kit.Partial(err)
+}
+
+// after returns the state with what was last seen of the pool, if anything was.
+func (s PoolState) after(pool *proxmox.Pool, given *string, record proxmox.PoolRecord) PoolState {
+	if s.Private = kit.Remember(record); pool != nil {
+		s.Comment = observedText(pool.Comment, given)
+	}
+	return s
+}
+
+// Update changes the comment, and finishes a create that did not.
+func (*Pool) Update(ctx context.Context, req infer.UpdateRequest[PoolArgs, PoolState]) (resp infer.UpdateResponse[PoolState], err error) {
+	cluster, record, err := recall[proxmox.PoolRecord](ctx, req.State.Private)
+	if resp.Output = req.State; err != nil {
+		return resp, err
+	}
+	if req.DryRun {
+		if req.Inputs.Comment != nil || record.TextApplied {
+			resp.Output.Comment = req.Inputs.Comment
+		}
+		return resp, nil
+	}
+	pool, _, err := cluster.ApplyPool(ctx, label(kit.CallOf(ctx), req.State.Name, "comment", req.Inputs.Comment), &record)
+	resp.Output = req.State.after(pool, req.Inputs.Comment, record)
+	return resp, kit.Partial(err)
+}
+
+// Read refreshes or imports the pool.
+func (*Pool) Read(ctx context.Context, req infer.ReadRequest[PoolArgs, PoolState]) (resp infer.ReadResponse[PoolArgs, PoolState], err error) {
+	cluster, record, err := recall[proxmox.PoolRecord](ctx, req.State.Private)
+	if err != nil {
+		return resp, err
+	}
+	name, importing := lifecycle.Trim(req.ID), record.Cluster == ""
+	pool, err := cluster.ReadPool(ctx, name, &record)
+	if pool == nil {
+		return resp, err
+	}
+	resp.ID, resp.Inputs, resp.State = name, req.Inputs, PoolState{Name: name}.after(pool, req.State.Comment, record)
+	if importing {
+		resp.Inputs = PoolArgs{Name: &name, Comment: resp.State.Comment}
+	}
+	return resp, nil
+}
+
+// Delete removes the pool, unless it has members.
+func (*Pool) Delete(ctx context.Context, req infer.DeleteRequest[PoolState]) (infer.DeleteResponse, error) {
+	cluster, record, err := recall[proxmox.PoolRecord](ctx, req.State.Private)
+	if err == nil {
+		err = cluster.DeletePool(ctx, req.State.Name, record)
+	}
+	return infer.DeleteResponse{}, err
+}
+
+// recall returns the cluster and a resource's record.
+func recall[R any](ctx context.Context, private kit.Private) (*proxmox.Cluster, R, error) {
+	record, err := kit.Recall[R](private)
+	if err != nil {
+		return nil, record, err
+	}
+	cluster, err := config.Cluster(ctx)
+	return cluster, record, err
+}

@@ -1,0 +1,186 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	p "github.com/pulumi/pulumi-go-provider"
+	"github.com/pulumi/pulumi-go-provider/infer"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+)
+
+// Snapshot is the virt:proxmox:Snapshot resource.
+type Snapshot struct {
+	kit.Base[SnapshotArgs, SnapshotState]
+}
+
+// Annotate names and documents the resource.
+func (r *Snapshot) Annotate(a infer.Annotator) {
+	kit.Name(a, r, module, "Snapshot", "A snapshot of a VM's disks and config, with or without its memory. The provider never rolls back.\n\n"+
+		"It follows its VM to another node, and goes when the VM does. While it exists, the VM's disks cannot move or be deleted.\n\n"+
+		"Import it by VMID and name: `120/before-upgrade`.")
+}
+
+// SnapshotArgs is a Snapshot's inputs.
+type SnapshotArgs struct {
+	VMID          int     `pulumi:"vmId" min:"100" max:"999999999" doc:"The VMID of the VM. A change takes a new snapshot and deletes this one."`
+	Name          *string `pulumi:"name,optional" match:"[A-Za-z][A-Za-z0-9_-]{1,39}" hint:"A snapshot's name has 2 to 40 letters, digits and _-, and starts with a letter" doc:"The snapshot's name. A change takes a new snapshot and deletes this one. Default, at creation only: the resource's name, made safe."`
+	Description   *string `pulumi:"description,optional" max:"8192" doc:"The snapshot's notes. Default: none."`
+	IncludeMemory *bool   `pulumi:"includeMemory,optional" doc:"Save the memory of a running VM too, which pauses it for a moment. It is read at creation only. Default: false."`
+}
+
+// Annotate documents the inputs.
+func (a *SnapshotArgs) Annotate(annotator infer.Annotator) { kit.Describe(annotator, a) }
+
+// SnapshotState is a Snapshot's outputs.
+type SnapshotState struct {
+	VMID          int     `pulumi:"vmId" doc:"The VMID of the VM."`
+	Name          string  `pulumi:"name" doc:"The snapshot's name."`
+	Description   *string `pulumi:"description,optional" doc:"The snapshot's notes."`
+	IncludeMemory *bool   `pulumi:"includeMemory,optional" doc:"Whether the program asks for the memory."`
+	HasMemory     bool    `pulumi:"hasMemory" doc:"Whether the snapshot has the VM's memory. That of a stopped VM never has."`
+	TakenAt       string  `pulumi:"takenAt" doc:"When it was taken, as in 2026-01-31T12:00:00Z."`
+	kit.Private
+}
+
+// Annotate documents the outputs.
+func (s *SnapshotState) Annotate(a infer.Annotator) { kit.Describe(a, s) }
+
+func (s SnapshotState) id() string { return fmt.Sprintf("%d/%s", s.VMID, s.Name) }
+
+func (s SnapshotState) spec(call *kit.Call, args SnapshotArgs) proxmox.SnapshotSpec {
+	return proxmox.SnapshotSpec{Label: label(call, s.Name, "description", args.Description), VMID: s.VMID, Memory: kit.Value(args.IncludeMemory)}
+}
+
+// after returns the state with what was last seen of the snapshot, if anything was.
+func (s SnapshotState) after(found *proxmox.Snapshot, description *string, record proxmox.SnapshotRecord) SnapshotState {
+	if s.Private = kit.Remember(record); found != nil {
+		s.Description, s.HasMemory, s.TakenAt = observedText(found.Description, description), found.Memory, found.Taken.Format(time.RFC3339)
+	}
+	return s
+}
+
+func reservedSnapshotName(name string) bool {
+	return name == "current" || strings.EqualFold(name, "pending")
+}
+
+// Check reports every mistake that shows without a server.
+func (*Snapshot) Check(ctx context.Context, req infer.CheckRequest) (infer.CheckResponse[SnapshotArgs], error) {
+	return kit.Check(ctx, req, func(args SnapshotArgs, problems *lifecycle.Problems) {
+		if name := kit.Value(args.Name); reservedSnapshotName(name) {
+			problems.Addf("name", "Proxmox keeps %q for itself. Use another", name)
+		}
+	})
+}
+
+// Diff replaces only for another VM or name.
+func (*Snapshot) Diff(ctx context.Context, req infer.DiffRequest[SnapshotArgs, SnapshotState]) (infer.DiffResponse, error) {
+	record, err := kit.Recall[proxmox.SnapshotRecord](req.State.Private)
+	args, state, changes := req.Inputs, req.State, kit.Changes{}
+	textChange(changes, "description", args.Description, state.Description, record.LabelRecord)
+	if args.VMID != state.VMID {
+		changes["vmId"] = p.UpdateReplace
+	}
+	if args.Name != nil && *args.Name != state.Name {
+		changes["name"] = p.UpdateReplace
+	}
+	if kit.Value(args.IncludeMemory) != kit.Value(state.IncludeMemory) {
+		changes["includeMemory"] = p.Update
+	}
+	resp := changes.Within(kit.CallOf(ctx)).Response()
+	resp.HasChanges, resp.DeleteBeforeReplace = resp.HasChanges || record.Unfinished, changes["name"] == "" && changes["vmId"] == ""
+	return resp, err
+}
+
+// Create takes the snapshot, or takes up the one that a killed run left unfinished.
+func (*Snapshot) Create(ctx context.Context, req infer.CreateRequest[SnapshotArgs]) (resp infer.CreateResponse[SnapshotState], err error) {
+	cluster, err := config.Cluster(ctx)
+	if err != nil {
+		return resp, err
+	}
+	call, args := kit.CallOf(ctx), req.Inputs
+	state := SnapshotState{VMID: args.VMID, Name: cmp.Or(kit.Value(args.Name), safeID(req.Name, "snapshot")), IncludeMemory: args.IncludeMemory}
+	if req.DryRun {
+		resp.Output = state
+		if call.OutputsKnown("name"); call.Unknown.Covers("name") || call.Unknown.Covers("vmId") {
+			return resp, nil
+		}
+		return resp, cluster.PreviewCreateSnapshot(ctx, state.spec(call, args))
+	}
+	var record proxmox.SnapshotRecord
+	found, exists, err := cluster.ApplySnapshot(ctx, state.spec(call, args), &record)
+	if !exists {
+		return resp, err
+	}
+	resp.ID, resp.Output = state.id(), state.after(found, args.Description, record)
+	return resp, kit.Partial(err)
+}
+
+// Update changes the description, and finishes a create that did not.
+func (*Snapshot) Update(ctx context.Context, req infer.UpdateRequest[SnapshotArgs, SnapshotState]) (resp infer.UpdateResponse[SnapshotState], err error) {
+	cluster, record, err := recall[proxmox.SnapshotRecord](ctx, req.State.Private)
+	if err != nil {
+		return resp, err
+	}
+	call, args, state := kit.CallOf(ctx), req.Inputs, req.State
+	state.IncludeMemory = args.IncludeMemory
+	if !req.DryRun {
+		found, _, err := cluster.ApplySnapshot(ctx, state.spec(call, args), &record)
+		resp.Output = state.after(found, args.Description, record)
+		return resp, kit.Partial(err)
+	}
+	if record.Marker != "" {
+		call.OutputsUnknown("hasMemory", "takenAt")
+	} else if kit.Value(args.IncludeMemory) != kit.Value(req.State.IncludeMemory) {
+		lifecycle.Infof(ctx, "leave the snapshot as it is: includeMemory is read at creation only. To take a new one, change its name")
+	}
+	if args.Description != nil || record.TextApplied {
+		state.Description = args.Description
+	}
+	resp.Output = state
+	return resp, nil
+}
+
+// Read refreshes or imports the snapshot.
+func (*Snapshot) Read(ctx context.Context, req infer.ReadRequest[SnapshotArgs, SnapshotState]) (resp infer.ReadResponse[SnapshotArgs, SnapshotState], err error) {
+	cluster, record, err := recall[proxmox.SnapshotRecord](ctx, req.State.Private)
+	if err != nil {
+		return resp, err
+	}
+	state, importing := req.State, record.VM.VMID == 0
+	if importing {
+		id := lifecycle.Trim(req.ID)
+		slash := strings.LastIndex(id, "/")
+		state.Name = id[slash+1:]
+		if state.VMID, err = proxmox.ParseImportID(id[:max(slash, 0)]); err != nil || state.Name == "" || reservedSnapshotName(state.Name) {
+			return resp, fmt.Errorf("%q does not name a snapshot. Write its VM's VMID and its name, such as 120/before-upgrade", req.ID)
+		}
+		record.VM.VMID = state.VMID
+	}
+	found, err := cluster.ReadSnapshot(ctx, state.Name, &record)
+	if found == nil {
+		return resp, err
+	}
+	resp.ID, resp.Inputs, resp.State = state.id(), req.Inputs, state.after(found, state.Description, record)
+	if importing {
+		resp.State.IncludeMemory = kit.Optional(found.Memory)
+		resp.Inputs = SnapshotArgs{state.VMID, &state.Name, resp.State.Description, resp.State.IncludeMemory}
+	}
+	return resp, nil
+}
+
+// Delete removes the snapshot and leaves the VM as it is.
+func (*Snapshot) Delete(ctx context.Context, req infer.DeleteRequest[SnapshotState]) (infer.DeleteResponse, error) {
+	cluster, record, err := recall[proxmox.SnapshotRecord](ctx, req.State.Private)
+	if err == nil {
+		err = cluster.DeleteSnapshot(ctx, req.State.Name, record)
+	}
+	return infer.DeleteResponse{}, err
+}
