@@ -30,6 +30,8 @@ type Awaited struct {
 	Remedy string
 	// Every is the least time between polls, for those that cost the server dear.
 	Every time.Duration
+	// Nudge, if set, cuts a pause short, when there is news that the event may have happened.
+	Nudge <-chan struct{}
 }
 
 // Seen is the result of one poll.
@@ -125,7 +127,7 @@ func Wait(ctx context.Context, a Awaited, poll func(context.Context) (Seen, erro
 		if a.Timeout > 0 {
 			pause = min(pause, a.Timeout-waited)
 		}
-		if !sleep(ctx, pause) {
+		if !doze(ctx, pause, a.Nudge) {
 			return giveUp(Ended(ctx))
 		}
 	}
@@ -137,11 +139,16 @@ func PollInterval(waited time.Duration) time.Duration {
 	return min(max(waited/pollShare, fastestPoll), slowestPoll)
 }
 
-func sleep(ctx context.Context, d time.Duration) bool {
+func sleep(ctx context.Context, d time.Duration) bool { return doze(ctx, d, nil) }
+
+// doze sleeps until d has passed or a nudge comes, and reports whether the context is still live.
+func doze(ctx context.Context, d time.Duration, nudge <-chan struct{}) bool {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
 	case <-timer.C:
+		return true
+	case <-nudge:
 		return true
 	case <-ctx.Done():
 		return false

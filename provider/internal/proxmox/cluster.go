@@ -24,7 +24,7 @@ type Cluster struct {
 	facts    lifecycle.Shared[string]
 	bridges  lifecycle.Shared[[]string]
 	active   lifecycle.Shared[[]upid]
-	watchers census
+	watchers watchers
 	heavy    lifecycle.Limiter
 	// rosters has the VMs by name, and firstRoster as they were before this run made any.
 	rosters, firstRoster lifecycle.Shared[[]Guest]

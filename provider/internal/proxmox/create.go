@@ -207,9 +207,9 @@ func (j *job) allocation(idParameter, inheritedDescription string) params {
 }
 
 // runAllocation sends a create or clone. Its task is left to run on if we are interrupted: the marker finds its VM.
-func (j *job) runAllocation(ctx context.Context, method, path string, p params) error {
+func (j *job) runAllocation(ctx context.Context, method, path string, p params, w watch) error {
 	j.sent = true
-	return j.run(ctx, method, path, p, watch{progress: true})
+	return j.run(ctx, method, path, p, w)
 }
 
 // createBlank makes a VM that is no clone, with all of its config that the create call can take.
@@ -249,5 +249,5 @@ func (s createBlank) Apply(ctx context.Context, j *job) error {
 		return err
 	}
 	defer release()
-	return j.runAllocation(ctx, http.MethodPost, pathf("/nodes/%s/qemu", j.target), p)
+	return j.runAllocation(ctx, http.MethodPost, pathf("/nodes/%s/qemu", j.target), p, watch{progress: true})
 }

@@ -146,12 +146,12 @@ func (s cloneVM) Apply(ctx context.Context, j *job) error {
 		p["target"] = s.node
 	}
 	first := s.source.Live.volume(cmp.Or(append(s.source.Live.keys(s.source.Live.IsDisk), "")...))
-	release, err := j.onStorage(ctx, s.source.Node, cmp.Or(s.storage, storageOf(first)))
+	w, release, err := j.onStorageToClone(ctx, s.source.Node, cmp.Or(s.storage, storageOf(first)))
 	if err != nil {
 		return err
 	}
 	defer release()
-	return j.runAllocation(ctx, http.MethodPost, s.source.path("/clone"), p)
+	return j.runAllocation(ctx, http.MethodPost, s.source.path("/clone"), p, w)
 }
 
 // planClone decides how to clone source for the job's target, with as few copies as the server allows.

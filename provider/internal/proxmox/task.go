@@ -6,20 +6,23 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
 const (
-	// logEvery is how often a running task's log is read for progress.
-	logEvery = 3 * time.Second
+	// logEvery is how often a running task's log is read for progress, and
+	// earlyLogEvery how often while other tasks may be waiting for it to begin copying.
+	logEvery      = 3 * time.Second
+	earlyLogEvery = time.Second
 	// distrustListAfter bounds how long a task is believed to run on the word of
 	// the node's task list, which can lag.
 	distrustListAfter = 10 * time.Second
-	// copiesPerStorage keeps our own tasks from timing out on a storage's lock.
-	copiesPerStorage = 8
+	// lockersPerStorage keeps our own tasks from timing out on a storage's lock.
+	lockersPerStorage = 8
+	// clonesPerStorage also counts the clones that are past the lock, and copying.
+	clonesPerStorage = 24
 	failureLogLines  = 6
 )
 
@@ -56,6 +59,15 @@ type watch struct {
 	abort bool
 	// silence, if set, ends the wait with errSilent when the log has not grown for so long.
 	silence time.Duration
+	// copying, if set, is called once the log shows the task in mid-copy.
+	copying func()
+}
+
+func (w watch) logIsDue(sinceLastRead time.Duration) bool {
+	if w.copying != nil {
+		return sinceLastRead >= earlyLogEvery
+	}
+	return (w.progress || w.silence > 0) && sinceLastRead >= logEvery
 }
 
 var errSilent = fmt.Errorf("the task has gone silent")
@@ -113,10 +125,11 @@ func (c *Cluster) follow(ctx context.Context, task upid, w watch) error {
 
 // await waits until a task has ended, however, and returns its exit status.
 func (c *Cluster) await(ctx context.Context, task upid, w watch) (exit string, err error) {
-	defer c.watchers.join(task.node())()
+	unlisted, leave := c.watchers.join(task)
+	defer leave()
 	start := time.Now()
 	asked, logRead, grew, lines, state := start, start, start, 0, "running"
-	err = lifecycle.Wait(ctx, lifecycle.Awaited{What: task.String()}, func(ctx context.Context) (lifecycle.Seen, error) {
+	err = lifecycle.Wait(ctx, lifecycle.Awaited{What: task.String(), Nudge: unlisted}, func(ctx context.Context) (lifecycle.Seen, error) {
 		if time.Since(asked) > distrustListAfter || !c.listedAsRunning(ctx, task, start) {
 			asked = time.Now()
 			var status struct{ Status, ExitStatus string }
@@ -127,12 +140,16 @@ func (c *Cluster) await(ctx context.Context, task upid, w watch) (exit string, e
 				return lifecycle.Done()
 			}
 		}
-		if (w.progress || w.silence > 0) && time.Since(logRead) >= logEvery {
+		if w.logIsDue(time.Since(logRead)) {
 			logRead = time.Now()
 			if log, _ := c.taskLog(ctx, task, lines); len(log) > 0 {
 				lines, state, grew = lines+len(log), log[len(log)-1], logRead
 				if w.progress {
 					lifecycle.Progress(ctx)
+				}
+				if w.copying != nil && strings.Contains(state, "transferred ") {
+					w.copying()
+					w.copying = nil
 				}
 			}
 			if w.silence > 0 && time.Since(grew) >= w.silence {
@@ -171,6 +188,7 @@ const sharedPollAge = 60 * time.Millisecond
 // activeTasks lists the running tasks of a node that we may see, as of some time after since.
 func (c *Cluster) activeTasks(ctx context.Context, node string, since time.Time) ([]upid, error) {
 	return c.active.Since(ctx, node, since, func(ctx context.Context) (active []upid, err error) {
+		asked := time.Now()
 		var rows []struct {
 			UPID    upid
 			EndTime number
@@ -180,6 +198,9 @@ func (c *Cluster) activeTasks(ctx context.Context, node string, since time.Time)
 			if row.EndTime == 0 {
 				active = append(active, row.UPID)
 			}
+		}
+		if err == nil {
+			c.watchers.nudge(node, active, asked)
 		}
 		return active, err
 	})
@@ -207,34 +228,30 @@ func (c *Cluster) abort(ctx context.Context, task upid) error {
 	return err
 }
 
-// onStorage waits for a turn at heavy work on a storage: a clone, a copy, an allocation or a free.
+// onStorage waits for a turn at work that takes a storage's lock: a clone, a copy, an allocation or a free.
 func (c *Cluster) onStorage(ctx context.Context, node, storage string) (release func(), err error) {
-	key := node + "/" + storage
+	return c.heavy.Queue(ctx, c.storageKey(ctx, node, storage), lockersPerStorage, "other work on storage "+storage)
+}
+
+// onStorageToClone is onStorage for a clone, which needs the lock only to allocate.
+// Under the returned watch it passes its turn on as soon as it is seen copying.
+func (c *Cluster) onStorageToClone(ctx context.Context, node, storage string) (w watch, release func(), err error) {
+	endClone, err := c.heavy.Queue(ctx, "clones "+c.storageKey(ctx, node, storage), clonesPerStorage, "other clones on storage "+storage)
+	if err != nil {
+		return w, nil, err
+	}
+	endTurn, err := c.onStorage(ctx, node, storage)
+	if err != nil {
+		endClone()
+		return w, nil, err
+	}
+	return watch{progress: true, copying: endTurn}, func() { endTurn(); endClone() }, nil
+}
+
+// storageKey names a storage's lock, which a shared storage has once for all nodes.
+func (c *Cluster) storageKey(ctx context.Context, node, storage string) string {
 	if site, err := c.site(ctx); err == nil && site.storages[node][storage].Shared {
-		key = storage
+		return storage
 	}
-	return c.heavy.Queue(ctx, key, copiesPerStorage, "other work on storage "+storage)
-}
-
-// census counts the waits on each node.
-type census struct {
-	mu     sync.Mutex
-	counts map[string]int
-}
-
-func (c *census) join(key string) (leave func()) {
-	c.add(key, 1)
-	return func() { c.add(key, -1) }
-}
-
-func (c *census) count(key string) int { return c.add(key, 0) }
-
-func (c *census) add(key string, n int) int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.counts == nil {
-		c.counts = map[string]int{}
-	}
-	c.counts[key] += n
-	return c.counts[key]
+	return node + "/" + storage
 }
