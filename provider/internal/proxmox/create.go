@@ -163,16 +163,17 @@ func (j *job) resume(ctx context.Context, vm *VM) error {
 			source = vm // What it has is then all that we know it inherited.
 		}
 		j.record.Baseline = baselineOf(source)
-		// A volume that the killed run had moved from is among the unused ones: a clone starts with none.
-		for _, key := range vm.Live.keys(isUnused) {
-			if volume := vm.Live.volume(key); vm.owns(volume) && len(j.record.Baseline.keys(isDrive)) > 0 && !slices.ContainsFunc(j.spec.disks(),
-				func(slot string) bool { return j.spec.Devices[slot].DiskID != "" }) {
-				j.record.Garbage = with(j.record.Garbage, volume)
-			}
-		}
 	}
 	if err := j.look(ctx); err != nil {
 		return err
+	}
+	// A volume that the killed run had moved from is among the unused ones: a clone starts with none.
+	if len(j.record.Baseline.keys(isDrive)) > 0 && !slices.ContainsFunc(j.spec.disks(), func(slot string) bool { return j.spec.Devices[slot].DiskID != "" }) {
+		for _, key := range j.vm.Live.keys(isUnused) {
+			if volume := j.vm.Live.volume(key); j.vm.owns(volume) {
+				j.record.Garbage = with(j.record.Garbage, volume)
+			}
+		}
 	}
 	// The killed run may have freed the cloud-init drive, or uploaded a seed, to no effect that we can see.
 	for slot, value := range j.record.Baseline {

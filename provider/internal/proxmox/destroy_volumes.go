@@ -115,6 +115,9 @@ func (c *Cluster) leftovers(ctx context.Context, record *Record) ([]string, erro
 	return c.existing(ctx, record.Node, record.VMID, record.ownVolumes())
 }
 
+// placeholderName is the name of the VM that reclaim makes.
+const placeholderName = "pulumi-cleanup"
+
 // reclaim makes an empty VM with the identity of the one that is gone. It holds the VMID while the
 // volumes are freed by name, and is destroyed like the first, also by a later run if this one is killed.
 func (t *teardown) reclaim(ctx context.Context, left []string) error {
@@ -123,7 +126,7 @@ func (t *teardown) reclaim(ctx context.Context, left []string) error {
 		return err
 	}
 	record := t.record
-	p := params{"vmid": record.VMID, "name": "pulumi-cleanup"}
+	p := params{"vmid": record.VMID, "name": placeholderName}
 	if record.UUID != "" {
 		p["smbios1"] = "uuid=" + record.UUID
 	} else {

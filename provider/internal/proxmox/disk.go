@@ -74,7 +74,26 @@ func (c *Cluster) PreviewCreateDisk(ctx context.Context, d DiskSpec) error {
 func (c *Cluster) CreateDisk(ctx context.Context, d DiskSpec) (DiskOutcome, error) {
 	token := lifecycle.Hash(rand.Text())[:8]
 	outcome, err := c.CreateVM(ctx, d.holderSpec(token))
+	if err != nil && outcome.VM == nil && outcome.Record.VMID != 0 {
+		// The id holds the VMID for good, so state must not get one that the request never took.
+		cleanup, cancel := lifecycle.Cleanup(ctx)
+		defer cancel()
+		if c.neverMade(cleanup, outcome.Record) {
+			return DiskOutcome{}, err
+		}
+	}
 	return madeDisk(outcome, token), err
+}
+
+// neverMade reports that a create whose answer did not come has had time to claim its VMID, and has not.
+func (c *Cluster) neverMade(ctx context.Context, record Record) bool {
+	j := c.newJob(&Spec{}, record)
+	err := lifecycle.Wait(ctx, lifecycle.Awaited{What: "the holder to appear", Timeout: time.Second, Every: 250 * time.Millisecond},
+		func(ctx context.Context) (lifecycle.Seen, error) {
+			_, err := j.find(ctx)
+			return lifecycle.Seen{Done: !errors.Is(err, errGone)}, nil
+		})
+	return lifecycle.TimedOut(err)
 }
 
 func madeDisk(outcome Outcome, token string) DiskOutcome {
@@ -242,6 +261,10 @@ func (c *Cluster) UpdateDisk(ctx context.Context, id string, d DiskSpec, record 
 		spec := d.holderSpec(tokenOf(id))
 		spec.VMID = record.VMID // The id has it.
 		outcome, err := c.UpdateVM(ctx, spec, record)
+		if taken, _ := errors.AsType[lifecycle.Problems](err); len(taken) > 0 && taken[0].Path == "vmId" {
+			err = fmt.Errorf("the Disk was never made, and VMID %d, which its id holds, is no longer free. "+
+				"Run `pulumi up --refresh` to create it anew", record.VMID)
+		}
 		return madeDisk(outcome, tokenOf(id)), err
 	}
 	j := c.newDiskJob(d, record)

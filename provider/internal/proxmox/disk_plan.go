@@ -23,6 +23,13 @@ func (j *diskJob) next(ctx context.Context) (plan chores, err error) {
 	for _, volume := range j.record.Garbage {
 		plan.Add(chore{what: "free " + volume, do: func(ctx context.Context) error { return j.freeSource(ctx, volume) }})
 	}
+	if h.Marker != "" {
+		plan.Add(chore{what: "finish creating the Disk", do: func(ctx context.Context) error {
+			finished := *h.VM
+			finished.Marker = ""
+			return j.writeNote(ctx, &holder{VM: &finished}, h.note, nil)
+		}})
+	}
 	if !h.Live.flag("protection") {
 		plan.Add(chore{what: "protect the holder", do: func(ctx context.Context) error { return j.write(ctx, h.VM, Config{"protection": "1"}, nil) }})
 	}

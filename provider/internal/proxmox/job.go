@@ -168,7 +168,11 @@ func (j *job) look(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	j.vm, j.stale = vm, false
+	j.vm = vm
+	if err := j.recallMoves(ctx); err != nil {
+		return err
+	}
+	j.stale = false
 	j.trackVolumes()
 	j.trackSeed()
 	return nil

@@ -60,6 +60,9 @@ func (s *situation) plan() *planner {
 // declared returns the config that the program asks for, starting from the effective one.
 func (p *planner) declared() Config {
 	base := cloned(p.now)
+	if boot := p.bootWithoutSeed(); boot != "" {
+		base["boot"] = boot
+	}
 	for key, value := range p.carried {
 		if base.IsDisk(key) {
 			base[key] = withVolumeOf(base, key, value)

@@ -29,6 +29,11 @@ func (c *Cluster) ReadVM(ctx context.Context, spec *Spec, record Record) (Outcom
 	if err != nil {
 		return Outcome{}, err
 	}
+	untidy, err := j.leftUntidy(ctx, record)
+	if err != nil {
+		return Outcome{}, err
+	}
+	j.record.Unfinished = j.record.Unfinished || untidy
 	return j.observe(ctx)
 }
 

@@ -18,7 +18,7 @@ func (s *situation) trackVolumes() {
 		key := vm.Live.slotOf(before)
 		switch replaced := now[slot] != ""; {
 		case key != "" && !isUnused(key):
-		case isCloudInitVolume(before), replaced && s.wasMoved(slot):
+		case isCloudInitVolume(before), replaced && s.wasMoved(slot), vm.Live["name"] == placeholderName:
 			record.Garbage = with(record.Garbage, before)
 		case key == "" || hasVolume(record.Garbage, before):
 		case s.deletesData(slot):
@@ -30,10 +30,15 @@ func (s *situation) trackVolumes() {
 	record.Volumes = now
 
 	for slot, kept := range record.Kept {
-		if key := vm.Live.slotOf(kept.Volume); isUnused(key) {
-			record.Kept[slot] = Kept{kept.Volume, key}
-		} else {
+		switch key := vm.Live.slotOf(kept.Volume); {
+		case !isUnused(key):
 			delete(record.Kept, slot)
+		case s.deletesData(slot):
+			// A refresh saw the disk leave before any update had finished with it, and could only keep it.
+			record.Garbage = with(record.Garbage, kept.Volume)
+			delete(record.Kept, slot)
+		default:
+			record.Kept[slot] = Kept{kept.Volume, key}
 		}
 	}
 	// A volume that is in use again, or whose name is, must never be freed.
@@ -76,7 +81,7 @@ func (s *situation) wasMoved(slot string) bool {
 	}
 	return slices.ContainsFunc([]string{OptionStorage, OptionFormat}, func(option string) bool {
 		setting, declared := s.spec.setting(slot, option)
-		return declared && slices.Contains(s.spec.Fresh, setting.Path) && setting.Matches(s.vm.Live)
+		return declared && (s.record.Creating || slices.Contains(s.spec.Fresh, setting.Path)) && setting.Matches(s.vm.Live)
 	})
 }
 
