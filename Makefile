@@ -2,7 +2,7 @@
 
 .DEFAULT_GOAL := build
 .DELETE_ON_ERROR:
-.PHONY: help build demo install tools testdeps test lint generate bench packages dist clean FORCE
+.PHONY: help build demo install tools testdeps test test-live lint generate bench packages dist clean FORCE
 
 VERSION := $(shell awk -F '"' '/^const Version/ { print $$2 }' internal/version/version.go)
 PULUMI_VERSION := $(shell awk '$$1 == "github.com/pulumi/pulumi/sdk/v3" { print $$2 }' tools/pulumi/go.mod)
@@ -15,7 +15,7 @@ PLATFORMS := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64 win
 RELEASE_BUILD := env CGO_ENABLED=0 $(GO_BUILD) -trimpath
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
 
 build: bin/pulumi-resource-virt bin/virt-sim ## Build the plugin and the simulator into bin/
 
@@ -41,6 +41,13 @@ generate: bin/virt-generate ## Write schema.json and the SDKs
 # Tests run programs whose changes Go's cache of results cannot see, hence -count=1.
 test: build tools testdeps .cache/node/stamp .cache/python/stamp ## Run every test, installing what they need
 	go test -count=1 -timeout 45m ./...
+
+# The variables of docs/testing.md choose the platforms. Without any, this would only repeat part of `make test`.
+LIVE := $(if $(VIRT_LIVE_PROXMOX_ENDPOINT),Proxmox) $(if $(VIRT_LIVE_OPENNEBULA_ENDPOINT),OpenNebula)
+
+test-live: ## Run the lifecycle tests on the real servers that VIRT_LIVE_* name
+	@test -n "$(strip $(LIVE))" || { echo "Set VIRT_LIVE_PROXMOX_* or VIRT_LIVE_OPENNEBULA_*. See docs/testing.md" >&2; exit 2; }
+	go test -count=1 -v -timeout 2h -parallel 4 -run "^Test($$(echo $(LIVE) | tr ' ' '|'))" ./provider/internal/livetest
 
 lint: bin/golangci-lint bin/virt-generate tools/lint/node_modules/stamp .cache/node/stamp .cache/python/stamp ## Run the linters, and check the generated files
 	bin/virt-generate -check

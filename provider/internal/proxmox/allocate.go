@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -26,7 +28,7 @@ var errTaken = errors.New("the VMID is not free")
 // allocate makes the VM under a VMID of its own. It leaves the record's VMID zero if nothing was made.
 func (j *job) allocate(ctx context.Context) error {
 	var step lifecycle.Step[*job]
-	if step = j.planBlank(); j.cloning != nil {
+	if step = j.planBlank().identifiable(); j.cloning != nil {
 		step = *j.cloning
 	}
 	places, node := j.volumePlaces(), j.vm.Node
@@ -54,6 +56,14 @@ func (j *job) allocate(ctx context.Context) error {
 		}
 	}
 	return fmt.Errorf("found no usable VMID in %d tries. Give this stack a proxmox.vmIdRange of its own", maxVMIDTries)
+}
+
+// identifiable adds the UUID by which we know the VM. The server makes one only for a create that has no smbios1 at all.
+func (s createBlank) identifiable() createBlank {
+	if id := (Location{"smbios1", "uuid"}); s.values.has(id.Key) && s.values.options(id.Key)[id.Option] == "" {
+		s.values.set(id, uuid.NewString())
+	}
+	return s
 }
 
 // allocateAs runs the create or clone until the record's VMID is ours or is known to be another's.

@@ -57,8 +57,11 @@ func sticky(l Location) bool {
 // out what skip accepts, and what takes a step of its own: a volume's storage, format and size.
 func desired(base Config, spec *Spec, record *Record, skip func(Setting) bool) Config {
 	want := cloned(base)
+	order, orderDropped := Location{"boot", "order"}, false
 	for _, path := range dropped(spec, record) {
-		reset(want, ParseLocation(record.Applied[path]), record.Baseline)
+		l := ParseLocation(record.Applied[path])
+		reset(want, l, record.Baseline)
+		orderDropped = orderDropped || l == order
 	}
 	for key, device := range spec.Devices {
 		if !want.has(key) {
@@ -75,6 +78,10 @@ func desired(base Config, spec *Spec, record *Record, skip func(Setting) bool) C
 			value = ""
 		}
 		want.set(s.Location, value)
+	}
+	// Without an order or the older bootdisk, the server boots from no disk at all.
+	if orderDropped && !want.has("bootdisk") && !slices.ContainsFunc(SplitList(want.options(order.Key)[order.Option]), want.IsDisk) {
+		want.set(order, bootOrder(want, spec))
 	}
 	// Writing smbios1 without its UUID would erase it.
 	if uuid := (Location{"smbios1", "uuid"}); want.options(uuid.Key)[uuid.Option] == "" && base.options(uuid.Key)[uuid.Option] != "" {

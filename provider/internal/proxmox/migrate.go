@@ -34,6 +34,8 @@ func (p *planner) planMigration() {
 			p.migrateVolume(m, key)
 		case tiedToHost(p.vm.Live, key):
 			p.migrateDevice(m, key)
+		case key == "vga" && p.vm.Live.options(key)["clipboard"] == "vnc":
+			m.offlineFor = append(m.offlineFor, "vga.clipboard")
 		}
 	}
 	p.Add(m.before...)
@@ -99,7 +101,8 @@ func (p *planner) migrateVolume(m *migration, key string) {
 	shared, _ := lifecycle.ParseBool(p.vm.Live.options(key)["shared"])
 	_, there := p.layout.storages[m.to][source]
 	switch {
-	case shared || (p.layout.storages[m.from][source].Shared && there):
+	// The server honours the shared option only on a path. A volume on a local storage is copied all the same.
+	case (shared && source == "") || (p.layout.storages[m.from][source].Shared && there):
 	case p.layout.storages[m.from][source].Shared:
 		p.Problems.Addf(path, "%s is on storage %s, which node %s does not have. Move the disk in one update, and the VM in the next", key, source, m.to)
 	case p.record.Disks[key] != "" && there:

@@ -3,6 +3,7 @@ package proxmox
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
@@ -101,7 +102,7 @@ func (s configure) Apply(ctx context.Context, j *job) error {
 		}
 		j.staleImage = j.staleImage || isCloudInitKey(key) || key == "name"
 	}
-	if err := j.write(ctx, j.vm, s.values, nil); err != nil {
+	if err := s.write(ctx, j); err != nil {
 		return err
 	}
 	for key := range s.values {
@@ -109,6 +110,28 @@ func (s configure) Apply(ctx context.Context, j *job) error {
 		delete(j.carried, key)
 	}
 	return nil
+}
+
+// write makes up for two things that the server checks against the config from before the write.
+func (s configure) write(ctx context.Context, j *job) error {
+	values := cloned(s.values)
+	removes := func(key string) bool { value, ok := values[key]; return ok && value == "" }
+	// A removed device leaves only the live boot order, though a new CD drive has joined the pending one.
+	order := SplitList(j.vm.Pending.options("boot")["order"])
+	if _, sets := values["boot"]; !sets && slices.ContainsFunc(order, removes) {
+		values.set(Location{"boot", "order"}, strings.Join(slices.DeleteFunc(order, removes), ";"))
+	}
+	// A new memory size must have room for the balloon, even if that is being removed.
+	if removes("balloon") && values["memory"] != "" {
+		if err := j.write(ctx, j.vm, Config{"balloon": ""}, nil); err != nil {
+			return err
+		}
+		if err := j.look(ctx); err != nil {
+			return err
+		}
+		delete(values, "balloon")
+	}
+	return j.write(ctx, j.vm, values, nil)
 }
 
 // unmark is the last step of a create.

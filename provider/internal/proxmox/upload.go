@@ -59,6 +59,12 @@ func (c *Cluster) upload(ctx context.Context, node, volid string, file payload) 
 		}
 		return c.explain(ctx, err, http.MethodPost, path)
 	})
+	// The server refuses before it has read the body, and takes the rest for a broken request, which loses its reason.
+	if lifecycle.ClassOf(err) == lifecycle.Uncertain || says(err, "bad request") {
+		if refused := c.uploadRefusal(ctx, storage); refused != nil {
+			return refused
+		}
+	}
 	if lifecycle.ClassOf(err) == lifecycle.Uncertain {
 		c.awaitUploads(ctx)
 	}
@@ -78,6 +84,18 @@ func (c *Cluster) upload(ctx context.Context, node, volid string, file payload) 
 			"by SSH as the nodes of a cluster do", err, storage, node, task.node()))
 	}
 	return err
+}
+
+// uploadRefusal returns the server's refusal if we are known to lack the privilege to upload to a storage.
+func (c *Cluster) uploadRefusal(ctx context.Context, storage string) error {
+	const privilege = "Datastore.AllocateTemplate"
+	path := "/storage/" + storage
+	var reply map[string]map[string]number
+	known := c.send(ctx, http.MethodGet, "/access/permissions", params{"path": path}, &reply) == nil
+	if _, held := reply[path][privilege]; held || !known {
+		return nil
+	}
+	return c.classify(&refusal{status: http.StatusForbidden, text: fmt.Sprintf("Permission check failed (%s, %s)", path, privilege)})
 }
 
 // unanswered is the failure of a request that may have reached the server whole, and may still take effect.

@@ -81,7 +81,15 @@ func (c *Cluster) volumes(ctx context.Context, node, storage string, filter para
 		VolID, Format, Content, Parent text
 		VMID, Size, Used               number
 	}
-	if err := c.get(ctx, pathf("/nodes/%s/storage/%s/content", node, storage), filter, &rows); err != nil {
+	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
+		err := c.send(ctx, http.MethodGet, pathf("/nodes/%s/storage/%s/content", node, storage), filter, &rows)
+		// A file storage probes each image that it has found, and fails if one was freed in between.
+		if says(err, "Could not open") && says(err, "No such file or directory") {
+			return lifecycle.Classify(lifecycle.Unavailable, err)
+		}
+		return err
+	}})
+	if err != nil {
 		return nil, fmt.Errorf("listing storage %s on %s: %w", storage, node, err)
 	}
 	volumes := make([]Volume, len(rows))

@@ -122,6 +122,11 @@ func (st *store) matching(match func(*volume) bool) (found []*volume) {
 func listContent(r *call) any {
 	st := r.storeOn(r.node, r.args["storage"])
 	r.activate(st)
+	// A file storage probes each image that it has found, and fails on one that went during the request.
+	if gone := st.lastFreed; gone != nil && st.files && gone.content == "images" && r.since(st.freedAt) < r.timings.Request {
+		dieIf(cmp.Or(r.vmid, gone.owner) == gone.owner && cmp.Or(r.args["content"], "images") == "images",
+			"qemu-img: Could not open '%[1]s': Could not open '%[1]s': No such file or directory", gone.path())
+	}
 	rows := []object{}
 	for _, vol := range st.matching(func(vol *volume) bool {
 		return cmp.Or(r.vmid, vol.owner) == vol.owner && st.holds(vol.content) &&

@@ -78,6 +78,10 @@ func (r *call) dispatch(queue bool) any {
 		for name, value := range r.args {
 			path = strings.ReplaceAll(path, "{"+name+"}", value)
 		}
+		// The server refuses an upload unread, and takes the rest of a large one for a broken request.
+		if r.upload != nil && r.upload.size > MiB && !r.can(path, needs[1]) {
+			panic(&Error{Status: http.StatusBadRequest, Message: "bad request"})
+		}
 		r.need(path, needs[1:]...)
 	}
 	r.entry = r.node

@@ -206,3 +206,15 @@ func TestMistakesInAClusterFileNameTheirLine(t *testing.T) {
 		assert.ErrorContains(t, err, complaint)
 	}
 }
+
+func TestAFileStoragesListingFailsWhileAnImageIsFreed(t *testing.T) {
+	simulate(t, proxmoxsim.Options{}, func(t *testing.T, w world) {
+		const content = "/nodes/pve1/storage/nas1/content"
+		require.NoError(t, w.AddVolume(proxmoxsim.VolumeSpec{ID: "nas1:100/vm-100-disk-0.raw"}))
+		w.must("DELETE", content+"/100/vm-100-disk-0.raw", nil)
+		w.must("GET", content, params{"vmid": "101"})
+		w.fails("No such file or directory", "GET", content, nil)
+		time.Sleep(time.Second)
+		assert.Empty(t, w.must("GET", content, nil))
+	})
+}

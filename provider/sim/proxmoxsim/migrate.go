@@ -161,9 +161,10 @@ func (p *proc) checkMigratable(v *vm, target *node, args settings) {
 	dieIf(target.down, "Can't connect to destination address using public key")
 	raw, mapped := v.devices()
 	dieIf(len(raw) > 0 && (v.running() || !args.on("force")), "can't migrate VM which uses local devices: %s", strings.Join(raw, ", "))
-	dieIf(len(mapped) > 0 && v.running(), "can't migrate running VM which uses mapped devices: %s", strings.Join(sortedKeys(mapped), ", "))
 	_, missing := p.missingOn(v, target)
 	dieIf(missing != nil, "can't migrate to '%s': missing mapped devices %s", target.Name, strings.Join(missing, ", "))
+	dieIf(len(mapped) > 0 && v.running(), "can't live migrate running VM which uses following mapped devices: %s", strings.Join(sortedKeys(mapped), ", "))
+	dieIf(v.running() && strings.Contains(v.conf["vga"], "clipboard=vnc"), "VMs with 'clipboard' set to 'vnc' are not live migratable!")
 	blocked := false
 	for _, d := range v.allVolumes() {
 		if cause := p.pinsToNode(v, d, args); cause != "" {
@@ -172,13 +173,18 @@ func (p *proc) checkMigratable(v *vm, target *node, args settings) {
 		}
 	}
 	dieIf(blocked, "Problem found while scanning volumes - can't migrate VM - check log")
+	for _, d := range v.allVolumes() {
+		if vol := p.describeOn(p.node, d.file()); vol != nil && !vol.store.Shared && vol.actual().base != nil {
+			die("Problem found while scanning volumes - can't migrate '%s' as it's a clone of '%s'", d.file(), vol.actual().base.name)
+		}
+	}
 }
 
 // pinsToNode says why a volume cannot go along, or nothing.
 func (p *proc) pinsToNode(v *vm, d drive, args settings) string {
 	vol := p.describeOn(p.node, d.file())
 	switch {
-	case d.file() == "none" || d.settings.on("shared") || (vol != nil && vol.store.Shared):
+	case d.file() == "none" || (vol == nil && d.settings.on("shared")) || (vol != nil && vol.store.Shared):
 		return ""
 	case vol == nil:
 		return "local file/device"
@@ -188,7 +194,7 @@ func (p *proc) pinsToNode(v *vm, d drive, args settings) string {
 		return fmt.Sprintf("owned by other VM (owner = VM %d)", vol.owner)
 	case vol.actual() == nil:
 		return "volume does not exist"
-	case vol.actual().base != nil:
+	case vol.actual().hasLinkedClones():
 		return "referenced by linked clone(s)"
 	case len(vol.actual().snapshots) > 0 && v.running():
 		return "online storage migration not possible if non-replicated snapshot exists"

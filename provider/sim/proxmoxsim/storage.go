@@ -56,6 +56,9 @@ type store struct {
 	lock    flock
 	state   StorageState
 	changed chan struct{}
+	// lastFreed is the volume that went at freedAt.
+	lastFreed *volume
+	freedAt   time.Time
 }
 
 type volume struct {
@@ -344,6 +347,7 @@ func (p *proc) free(named *volume) {
 		}
 		dieIf(vol.hasLinkedClones(), "base volume '%s' is still in use by linked clones", vol.name)
 		delete(st.volumes, vol.name)
+		st.lastFreed, st.freedAt = vol, time.Now()
 		if st.storageKind == lvmKind {
 			p.log(`  Logical volume "%s" successfully removed.`, vol.name)
 		} else if st.Type == "rbd" {
