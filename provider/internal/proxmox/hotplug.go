@@ -34,9 +34,9 @@ func needsRestart(key string, live, want Config) bool {
 	case slices.Contains(liveKeys, key) || isCloudInitKey(key):
 		return false
 	case key == "hotplug":
-		// Room for more CPUs or memory is made when QEMU starts.
+		// Room for more CPUs or memory is made when QEMU starts, and the server lets nothing change beside those two.
 		return slices.ContainsFunc([]string{"cpu", "memory"}, func(feature string) bool {
-			return plugs(feature) != slices.Contains(hotplugFeatures(live), feature)
+			return plugs(feature) || slices.Contains(hotplugFeatures(live), feature)
 		})
 	case key == "balloon":
 		return (live[key] == "0") != (want[key] == "0")
@@ -44,8 +44,10 @@ func needsRestart(key string, live, want Config) bool {
 		return !plugs("memory") || !slices.Contains(hotplugFeatures(live), "memory")
 	case key == "vcpus":
 		return !plugs("cpu")
-	case key == "tablet" || bus == "usb":
+	case key == "tablet":
 		return !plugs("usb")
+	case bus == "usb":
+		return !plugs("usb") || !slices.Contains([]string{"l26", "win8", "win10", "win11"}, live["ostype"])
 	case key == "agent":
 		return !live.has(key) || !want.has(key) || differs("enabled", "type")
 	case bus == "net":

@@ -48,7 +48,7 @@ type VMSettings struct {
 	BootOrder      []string          `pulumi:"bootOrder,optional" pve:"boot.order" codec:"list" doc:"The slots to boot from, in order. Default: the disk with an image or the first disk, then the CD drives, then the first NIC. A change restarts."`
 	OnBoot         *bool             `pulumi:"onBoot,optional" pve:"onboot" default:"0" doc:"Start the VM when its node boots. Default: true, or the template's. Never restarts."`
 	Startup        *VMStartup        `pulumi:"startup,optional" doc:"The VM's turn when its node boots or shuts down. Default: last to start. Never restarts."`
-	Hotplug        []VMHotplug       `pulumi:"hotplug,optional" pve:"hotplug" codec:"hotplug" default:"1" doc:"What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. Adding or dropping cpu or memory restarts."`
+	Hotplug        []VMHotplug       `pulumi:"hotplug,optional" pve:"hotplug" codec:"hotplug" default:"1" doc:"What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory."`
 	Protection     *bool             `pulumi:"protection,optional" pve:"protection" default:"0" doc:"Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts."`
 	ACPI           *bool             `pulumi:"acpi,optional" pve:"acpi" default:"1" doc:"Give the guest ACPI, and with it a power button. Default: true. A change restarts."`
 	KVM            *bool             `pulumi:"kvm,optional" pve:"kvm" default:"1" doc:"Use hardware virtualisation. Default: true. A change restarts."`
@@ -59,7 +59,7 @@ type VMSettings struct {
 	LocalTime      *bool             `pulumi:"localTime,optional" pve:"localtime" doc:"Keep the hardware clock in local time. Default: true for Windows only. A change restarts."`
 
 	Agent     *bool        `pulumi:"agent,optional" pve:"agent.enabled" default:"0" doc:"Give the VM a channel to the QEMU guest agent, which reports its addresses. Default: false, or the template's. A change restarts."`
-	AgentTrim *bool        `pulumi:"agentTrim,optional" pve:"agent.fstrim_cloned_disks" default:"0" doc:"Have the agent trim the disks after a move or migration. Default: false. Never restarts."`
+	AgentTrim *bool        `pulumi:"agentTrim,optional" pve:"agent.fstrim_cloned_disks" default:"0" doc:"Have the agent trim the disks after a move or migration. Default: false. Never restarts, if agent is on."`
 	AgentType *VMAgentType `pulumi:"agentType,optional" pve:"agent.type" default:"virtio" doc:"The kind of channel to the agent. Default: virtio. A change restarts."`
 
 	Disks       map[string]VMDisk       `pulumi:"disks,optional" slots:"scsi0-30 virtio0-15 sata0-5 ide0-3" doc:"Disks by slot, such as scsi0. A slot that is not listed is left alone. Adding or removing one restarts only on sata and ide, or for a disk in the boot order."`
@@ -69,7 +69,7 @@ type VMSettings struct {
 	EFIDisk     *VMEFIDisk              `pulumi:"efiDisk,optional" slots:"efidisk0" doc:"The disk that keeps OVMF's variables. Default: none. Adding or removing it restarts."`
 	TPM         *VMTPM                  `pulumi:"tpm,optional" slots:"tpmstate0" doc:"A TPM and the disk for its state. Default: none. Any change restarts."`
 	PCIDevices  map[string]VMPCIDevice  `pulumi:"pciDevices,optional" slots:"hostpci0-15" doc:"PCI devices of the host by slot, hostpci0 to hostpci15. A VM with one migrates offline. Default: none. A change restarts."`
-	USBDevices  map[string]VMUSBDevice  `pulumi:"usbDevices,optional" slots:"usb0-13" doc:"USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb."`
+	USBDevices  map[string]VMUSBDevice  `pulumi:"usbDevices,optional" slots:"usb0-13" doc:"USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb and osType is l26, or win8 or later."`
 	SerialPorts map[string]VMSerialPort `pulumi:"serialPorts,optional" slots:"serial0-3" doc:"Serial ports by slot, serial0 to serial3. Default: serial0 on a new VM with an image or a Disk, else none. A change restarts."`
 	VirtioFS    map[string]VMVirtioFS   `pulumi:"virtiofs,optional" slots:"virtiofs0-9" doc:"Directories of the host shared with the guest, by slot, virtiofs0 to virtiofs9. Needs Proxmox VE 8.4. Default: none. A change restarts."`
 	VGA         *VMVGA                  `pulumi:"vga,optional" doc:"The display. Default: std. A change restarts."`
