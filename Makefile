@@ -20,7 +20,7 @@ help: ## List the targets
 build: bin/pulumi-resource-virt bin/virt-sim ## Build the plugin and the simulator into bin/
 
 # Go knows best whether these are up to date.
-bin/pulumi-resource-virt bin/virt-sim bin/virt-demo bin/virt-generate: FORCE
+bin/pulumi-resource-virt bin/virt-sim bin/virt-demo bin/virt-generate bin/virt-bench: FORCE
 	@$(GO_BUILD) -o $@ ./provider/cmd/$(@F)
 
 demo: ## Create, change and destroy VMs on the simulators, with the real Pulumi
@@ -64,8 +64,9 @@ lint: bin/golangci-lint bin/virt-generate tools/lint/node_modules/stamp .cache/n
 	tools/lint/node_modules/.bin/tsc --project tools/lint
 	tools/lint/node_modules/.bin/eslint --config tools/lint/eslint.config.mjs examples/typescript
 
-bench: build bin/pulumi bin/pulumi-language-yaml ## Run the benchmarks
-	go test -run '^$$' -bench . -timeout 60m ./...
+bench: bin/pulumi-resource-virt bin/virt-bench bin/pulumi bin/pulumi-language-yaml ## Run the benchmarks; BENCH takes the flags of bin/virt-bench
+	bin/virt-bench $(BENCH)
+	$(if $(findstring -rows,$(BENCH)),,go test -p 1 -run '^$$' -bench . -benchtime 3x ./provider/internal/resource/...)
 
 clean: ## Remove all that was built or fetched
 	rm -rf bin dist .cache sdk/nodejs/bin sdk/nodejs/node_modules tools/lint/node_modules
