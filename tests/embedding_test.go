@@ -152,3 +152,18 @@ func TestAnEmbeddedStackCarriesOnAfterItsContextIsCancelled(t *testing.T) {
 	_, err = stack.Destroy(t.Context())
 	require.NoError(t, err)
 }
+
+func TestAnEmbeddedProviderConstructsComponents(t *testing.T) {
+	cluster, env := defaultCluster(t)
+	stack := inlineStack(t, embeddedCLI(t), "dev", env, func(ctx *pulumi.Context) error {
+		vm := map[string]any{"description": "member", "clone": map[string]any{"name": "debian-12"}}
+		inputs := pulumi.ToMap(map[string]any{"count": 2, "firstVmId": 500, "vm": vm})
+		return ctx.RegisterRemoteComponentResource("virt:proxmox:VmGroup", "web", inputs, &pulumi.ResourceState{})
+	})
+	_, err := stack.Up(t.Context())
+	require.NoError(t, err)
+	requireDescription(t, cluster, 500, "member")
+	requireDescription(t, cluster, 501, "member")
+	_, err = stack.Destroy(t.Context())
+	require.NoError(t, err)
+}

@@ -190,13 +190,12 @@ func TestThePreviewEnvironmentExampleStreamsProgressWithNoPluginInstalled(t *tes
 	stack := pulumitest.NewStackWithoutPlugin(t, env)
 	stack.Copy("examples/go/preview-environment")
 	writeGoModule(t, stack)
-	program := stack.BuildGo()
 
-	first := stack.Exec(program, "up", "pr-42").Output
+	first := stack.Exec("go", "run", ".", "up", "pr-42").Stdout
 	assert.Regexp(t, `(?is)preview-pr-42: [^\n]*clon.*\npr-42 is ready at `+ipv4Pattern, first)
-	again := stack.Exec(program, "up", "pr-42").Output
+	again := stack.Exec("go", "run", ".", "up", "pr-42").Stdout
 	assert.Regexp(t, `^pr-42 is ready at `+ipv4Pattern+`\n$`, again, "a second up has nothing to do")
-	stack.Exec(program, "destroy", "pr-42")
+	stack.Exec("go", "run", ".", "destroy", "pr-42")
 }
 
 func TestEveryExampleInTheSchemaRuns(t *testing.T) {

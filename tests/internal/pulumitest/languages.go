@@ -25,22 +25,15 @@ func (s *Stack) UseLanguageHosts() {
 	s.Use("pulumi-language-nodejs", "pulumi-language-python", "pulumi-language-python-exec")
 }
 
-// BuildGo builds the project's Go program, and returns its path.
-func (s *Stack) BuildGo() string {
-	s.t.Helper()
-	s.Exec("go", "build", "-ldflags", "-s -w", "-o", s.Tool("program"), ".")
-	return s.Tool("program")
-}
-
 // UseGo lets Pulumi run the project's Go program. Pulumi's Go host cannot be built as the other
-// tools are, so it is used only if it is on PATH. Otherwise the program is built and started here.
+// tools are, so it is used only if it is on PATH. Otherwise the program is started from here.
 func (s *Stack) UseGo() {
 	s.t.Helper()
 	if _, err := exec.LookPath("pulumi-language-go"); err == nil {
 		delete(s.Env, "PULUMI_IGNORE_AMBIENT_PLUGINS")
 		return
 	}
-	host := &goHost{stack: s, program: s.BuildGo()}
+	host := &goHost{stack: s}
 	stop := make(chan bool)
 	handle, err := rpcutil.ServeWithOptions(rpcutil.ServeOptions{
 		Cancel: stop,
@@ -60,8 +53,7 @@ func (s *Stack) UseGo() {
 // goHost is reached as the Automation API's inline programs are, through the CLI's --client option.
 type goHost struct {
 	rpc.UnimplementedLanguageRuntimeServer
-	stack   *Stack
-	program string
+	stack *Stack
 }
 
 func (*goHost) GetPluginInfo(context.Context, *emptypb.Empty) (*rpc.PluginInfo, error) {
@@ -77,7 +69,7 @@ func (h *goHost) Run(ctx context.Context, req *rpc.RunRequest) (*rpc.RunResponse
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.CommandContext(ctx, h.program)
+	cmd := exec.CommandContext(ctx, "go", "run", ".")
 	cmd.Dir = h.stack.Dir
 	cmd.Env = append(sandbox.List(h.stack.Env), sandbox.List(map[string]string{
 		pulumi.EnvProject: req.GetProject(),
