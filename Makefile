@@ -7,7 +7,6 @@
 VERSION := $(shell awk -F '"' '/^const Version/ { print $$2 }' internal/version/version.go)
 PULUMI_VERSION := $(shell awk '$$1 == "github.com/pulumi/pulumi/sdk/v3" { print $$2 }' tools/pulumi/go.mod)
 GO_BUILD := go build -ldflags "-s -w"
-SDK := github.com/pulumivirt/pulumi-virt/sdk
 
 # Settings of `make dist`.
 DIST := dist
@@ -33,10 +32,11 @@ install: build ## Put the plugin where Pulumi finds it
 		rm -rf "$$dir" "$$dir.partial" && mkdir -p "$$dir" && cp bin/pulumi-resource-virt "$$dir" && \
 		echo "Installed $$dir/pulumi-resource-virt"
 
-# The Go examples embed the provider, so their module follows its dependencies.
+# Listing with -mod=mod adds what the two other Go modules have come to need.
 generate: bin/virt-generate ## Write schema.json and the SDKs
 	bin/virt-generate
-	go -C examples/go list -mod=mod -deps ./... >/dev/null
+	go -C sdk list -mod=mod -deps ./... >/dev/null
+	go -C examples/go list -mod=mod -deps ./... github.com/pulumivirt/pulumi-virt/sdk/... >/dev/null
 
 # Tests run programs whose changes Go's cache of results cannot see, hence -count=1.
 test: build tools testdeps .cache/node/stamp .cache/python/stamp ## Run every test, installing what they need
@@ -52,8 +52,8 @@ test-live: ## Run the lifecycle tests on the real servers that VIRT_LIVE_* name
 lint: bin/golangci-lint bin/virt-generate tools/lint/node_modules/stamp .cache/node/stamp .cache/python/stamp ## Run the linters, and check the generated files
 	bin/virt-generate -check
 	go vet ./...
-	go -C examples/go vet ./... $(SDK)/...
-	go -C sdk list -deps ./... >/dev/null
+	go -C sdk vet ./...
+	go -C examples/go vet ./...
 	bin/golangci-lint run --allow-serial-runners
 	cd examples/go && ../../bin/golangci-lint run --allow-serial-runners
 	.cache/venv/bin/ruff check
