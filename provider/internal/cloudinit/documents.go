@@ -69,6 +69,12 @@ func (s Seed) metaData() *yaml.Node {
 	return meta
 }
 
+// CheckPassword fails if the password cannot be given to the guest, as it is or beside the other fields.
+func (s Seed) CheckPassword() error {
+	_, err := s.canonical().cloudConfig()
+	return err
+}
+
 // cloudConfig returns the plain fields that only a cloud-config can carry.
 func (s Seed) cloudConfig() (*yaml.Node, error) {
 	config := mapping()

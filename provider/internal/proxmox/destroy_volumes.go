@@ -17,9 +17,9 @@ const linkedClonesPatience = 2 * time.Minute
 // planVolumes frees the volumes of a stopped VM through its config, which reports a failure; the destroy task would swallow it.
 func (t *teardown) planVolumes(ctx context.Context, plan *teardownPlan) (err error) {
 	vm := t.vm
-	if vm.Live.has("parent") && t.snapshots == nil {
+	if t.snapshots == nil {
 		if t.snapshots, err = t.snapshotVolumes(ctx, vm); err != nil {
-			return err
+			return followingMigration(err)
 		}
 		t.direct = t.direct || len(t.snapshots) > 0 // The config lets go of no volume that a snapshot has.
 	}

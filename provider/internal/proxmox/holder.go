@@ -167,9 +167,6 @@ func (c *Cluster) useBy(ctx context.Context, vm *VM, volume string) (string, err
 	if key := vm.Pending.slotOf(volume); key != "" {
 		return fmt.Sprintf("%s on %s (pending, as %s)", vm, vm.Node, key), nil
 	}
-	if !vm.Live.has("parent") {
-		return "", nil
-	}
 	snapshots, err := c.snapshotVolumes(ctx, vm)
 	if name := snapshotOf(snapshots, volume); name != "" {
 		return fmt.Sprintf("%s on %s (in its snapshot %q)", vm, vm.Node, name), nil
@@ -200,7 +197,7 @@ func (c *Cluster) findUser(ctx context.Context, volume, node string, except int,
 		// On another node, the same name on a local storage is another volume.
 		reaches := vm.Node == node || site.storages[node][storageOf(volume)].Shared
 		if vm.VMID == except || vm.VMID == ownerOf(volume) || !reaches ||
-			(vm.Live.slotOf(volume) == "" && vm.Pending.slotOf(volume) == "" && !vm.Live.has("parent")) {
+			(vm.Live.slotOf(volume) == "" && vm.Pending.slotOf(volume) == "" && snapshotOf(vm.snapshots, volume) == "") {
 			continue
 		}
 		now, err := c.locate(ctx, vm.Node, vm.VMID)
@@ -218,7 +215,7 @@ func (c *Cluster) findUser(ctx context.Context, volume, node string, except int,
 	return nil, "", nil
 }
 
-// readAllVMs reads the config of every VM that we may see on a node that is up.
+// readAllVMs reads the config and snapshots of every VM that we may see on a node that is up.
 func (c *Cluster) readAllVMs(ctx context.Context) (vms []*VM, err error) {
 	site, err := c.siteSince(ctx, time.Now())
 	if err != nil {
@@ -233,6 +230,11 @@ func (c *Cluster) readAllVMs(ctx context.Context) (vms []*VM, err error) {
 		}
 		group.Go(func() error {
 			vm, err := c.locate(ctx, guest.Node, guest.VMID)
+			if err == nil && !vm.IsTemplate() {
+				if vm.snapshots, err = c.snapshotVolumes(ctx, vm); notOnNode(err) {
+					err = nil // It has just left, and what its config names is confirmed before it counts.
+				}
+			}
 			if err == nil {
 				mu.Lock()
 				defer mu.Unlock()

@@ -22,6 +22,8 @@ type VM struct {
 	// Marker is the mark of an unfinished create, and RestartTag that of an unfinished restart.
 	Marker, RestartTag string
 	Status
+	// snapshots is the result of snapshotVolumes. Only readAllVMs sets it.
+	snapshots map[string]string
 }
 
 // Status is the state of a VM's process.

@@ -191,9 +191,10 @@ func (j *job) lookAround(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if j.snapshots == nil && j.vm.Live.has("parent") {
+	// Only a VM in the making is sure to have no snapshots. Any other can have some without a parent, after a rollback.
+	if inTheMaking := j.vm.Digest == "" || j.vm.Marker != ""; j.snapshots == nil && (!inTheMaking || j.vm.Live.has("parent")) {
 		if j.snapshots, err = j.snapshotVolumes(ctx, j.vm); err != nil {
-			return err
+			return followingMigration(err)
 		}
 	}
 	if err := j.readKeptSizes(ctx); err != nil {

@@ -99,6 +99,10 @@ func (c *checker) step(ctx context.Context, step lifecycle.Step[*job]) {
 			c.file(ctx, "cloudInit.seed", s.volume, contentISO)
 		} else {
 			c.storage(ctx, "cloudInit.storage", c.target, storageOf(s.volume), contentISO, 0)
+			// An unknown user, or one that a missing template would give, may yet make the password valid.
+			if !c.spec.Unknown.Touches("cloudInit") && (c.spec.Clone == nil || c.cloning != nil || !c.record.Creating) {
+				c.problems.Check("cloudInit.password", s.seed.CheckPassword())
+			}
 		}
 	}
 }

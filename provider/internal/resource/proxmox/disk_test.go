@@ -220,6 +220,9 @@ func TestADiskThatIsInUseIsNotDeleted(t *testing.T) {
 			w.byHand(http.MethodPost, w.path(200, "/snapshot"), "snapname", "nightly")
 			w.setByHand(200, "delete", "scsi3")
 		}, `(in its snapshot "nightly")`},
+		"in a snapshot on another branch": {func(w *world, volume string) {
+			w.branchOff(200, "nightly", func() { w.setByHand(200, "scsi3", volume) })
+		}, `(in its snapshot "nightly")`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, sim.Options{}, func(w *world) {

@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/blang/semver"
 	p "github.com/pulumi/pulumi-go-provider"
 	"github.com/pulumi/pulumi-go-provider/integration"
-	"github.com/blang/semver"
 	"github.com/pulumi/pulumi/pkg/v3/codegen/schema"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -52,8 +52,12 @@ func input(path, probe string, values ...any) inputCase {
 }
 
 // switchedOn is a boolean that is off by default, and switchedOff one that is on.
-func switchedOn(path, probe string) inputCase  { return input(path, probe, true, "1", false, "0?", true, "1") }
-func switchedOff(path, probe string) inputCase { return input(path, probe, false, "0", true, "1?", false, "0") }
+func switchedOn(path, probe string) inputCase {
+	return input(path, probe, true, "1", false, "0?", true, "1")
+}
+func switchedOff(path, probe string) inputCase {
+	return input(path, probe, false, "0", true, "1?", false, "0")
+}
 
 func (c inputCase) leaves(pattern string) inputCase  { c.dropped = &pattern; return c }
 func (c inputCase) restarting(each string) inputCase { c.restarts = each; return c }

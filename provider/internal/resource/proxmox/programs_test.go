@@ -39,8 +39,8 @@ func staticNIC(host int, inputs props) props {
 }
 
 var (
-	sized    = props{"cores": 4, "memory": "8G", "agent": true, "cpuType": "host"}
-	uefi     = props{"machine": "q35", "bios": "ovmf", "efiDisk": props{"storage": "local-lvm", "type": "4m"}, "tpm": props{"version": "v2.0"}}
+	sized     = props{"cores": 4, "memory": "8G", "agent": true, "cpuType": "host"}
+	uefi      = props{"machine": "q35", "bios": "ovmf", "efiDisk": props{"storage": "local-lvm", "type": "4m"}, "tpm": props{"version": "v2.0"}}
 	fromImage = props{"image": outputOf("image", "volume")}
 )
 

@@ -285,3 +285,14 @@ func TestWaitingForAPortTriesTheStaticAddressWithoutAnAgent(t *testing.T) {
 		w.end(p)
 	})
 }
+
+func TestAPasswordThatNoSeedCanHoldFailsBeforeTheVMIsMade(t *testing.T) {
+	for password, complaint := range map[string]string{
+		"$y$j9T$" + strings.Repeat("a", 22) + "$" + strings.Repeat("b", 43): "only for a named user",
+		strings.Repeat("a", 512): "longer than 511 bytes",
+	} {
+		simulate(t, sim.Options{}, func(w *world) {
+			w.refused(one(blank, cloudInit(props{"hostname": "web", "password": password})), "cloudInit.password: ", complaint)
+		})
+	}
+}

@@ -270,6 +270,25 @@ func TestSnapshotsAreAccountedForBeforeAnyWrite(t *testing.T) {
 	})
 }
 
+// branchOff takes a snapshot after a change, and goes back to before both. The VM's config then has no trace of any snapshot.
+func (w *world) branchOff(vmid int, name string, change func()) {
+	w.byHand(http.MethodPost, w.path(vmid, "/snapshot"), "snapname", "fork")
+	change()
+	w.byHand(http.MethodPost, w.path(vmid, "/snapshot"), "snapname", name)
+	w.byHand(http.MethodPost, w.path(vmid, "/snapshot/fork/rollback"))
+	w.byHand(http.MethodDelete, w.path(vmid, "/snapshot/fork"))
+	require.NotContains(w.t, w.guest(vmid).Config, "parent")
+}
+
+func TestASnapshotOnAnotherBranchCountsToo(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.up(one(debian))
+		w.branchOff(100, "trial", func() { w.setByHand(100, "scsi4", "cephpool:1") })
+		w.refused(one(debian, disks(props{"scsi0": props{"storage": "nas1"}})), `snapshot "trial" uses it`)
+		w.destroy()
+	})
+}
+
 func TestAProtectedVMsDiskMovesButIsNotRemoved(t *testing.T) {
 	simulate(t, sim.Options{Faults: []string{sim.FlakyFree}}, func(w *world) {
 		protected := props{"protection": true}
