@@ -28,8 +28,23 @@ func TestOpenNebulaAnOrdinaryUserRunsAVMsWholeLife(t *testing.T) {
 		w.actAs(w.admin)
 		assert.Empty(t, w.writesDuring(func() { w.up(changed) }))
 		w.actAs(w.ordinary)
-		w.up(pt.Program{"data": w.disk(pt.Props{"size": "128M"})})
-		assert.Equal(t, 128, w.imageOf("data").number("SIZE"))
+		w.up(pt.Program{"data": w.disk(pt.Props{"size": "96M"})})
+		assert.Equal(t, 96, w.imageOf("data").number("SIZE"))
+	})
+}
+
+func TestOpenNebulaAnOrdinaryUserKeepsTheRestrictedAttributesOfATemplate(t *testing.T) {
+	onOpenNebula(t, func(t *testing.T, w *one) {
+		w.needs(w.ordinary.name, "ORDINARY_USERNAME")
+		w.actAs(w.ordinary)
+		template := w.template(`CONTEXT=[NETWORK=YES,FILES="/dev/null"]`, "INBOUND_AVG_BW=1000")
+		w.byHand("template.chmod", w.leftovers("template")[0].id, 1, 1, 0, 0, 0, 0, 1, 0, 0)
+		for _, context := range []pt.Props{{"a": "1"}, {"a": "2", "b": "1"}, {"b": "1"}} {
+			w.up(w.fromTemplate(template, pt.Props{"context": context, "nics": pt.Props{"eth0": pt.Props{"network": w.network}}}))
+			vm := w.vm("vm")
+			assert.Equal(t, []string{"/dev/null", "1000"}, []string{vm.text("TEMPLATE/CONTEXT/FILES"), vm.text("TEMPLATE/NIC/INBOUND_AVG_BW")})
+		}
+		w.refuses(w.fromTemplate(template, pt.Props{"nics": pt.Props{"eth0": pt.Props{"model": "e1000"}}}), "would drop its INBOUND_AVG_BW")
 	})
 }
 

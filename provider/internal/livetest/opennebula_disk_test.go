@@ -73,9 +73,10 @@ func TestOpenNebulaADiskGrowsAndOutlivesItsVMs(t *testing.T) {
 
 		w.up(pt.Program{"data": w.disk(grown)})
 		assert.Equal(t, oneImageReady, w.imageOf("data").number("STATE"))
-		w.up(pt.Program{"data": w.disk(pt.Props{"size": "128M"})})
+		w.refuses(pt.Program{"data": w.disk(pt.Props{"size": "128M"})}, "only through a VM")
+		w.up(pt.Program{"data": w.disk(grown)})
 		image := w.imageOf("data")
-		assert.Equal(t, []any{id, oneImageReady, 128}, []any{image.text("ID"), image.number("STATE"), image.number("SIZE")})
+		assert.Equal(t, []any{id, oneImageReady, "96M"}, []any{image.text("ID"), image.number("STATE"), w.Output("data", "size")})
 		assert.Empty(t, w.leftovers("vm"))
 	})
 }

@@ -87,12 +87,19 @@ func (w *one) withData(disk pt.Props, inputs ...pt.Props) pt.Program {
 }
 
 // template makes the image, and by hand a template of it with a NIC and the given attributes. It returns the name.
-func (w *one) template(attributes string) string {
+func (w *one) template(attributes string, nicOptions ...string) string {
 	w.MustUp(pt.Program{"image": w.image()})
 	network := w.read("vnpool.info", -2, -1, -1).where("VNET", "NAME", w.network).text("ID")
 	w.byHand("template.allocate", fmt.Sprintf("NAME=%s\nCPU=0.1\nMEMORY=256\nDISK=[IMAGE_ID=%d]\nNIC=[NETWORK_ID=%s]\n%s",
-		w.mark, w.Output("image", "imageId"), network, attributes))
+		w.mark, w.Output("image", "imageId"), strings.Join(append([]string{network}, nicOptions...), ","), attributes))
 	return w.mark
+}
+
+// fromTemplate is a program of the image and one guest, named vm, that takes all but the inputs from the template.
+func (w *one) fromTemplate(template string, inputs pt.Props) pt.Program {
+	vm := w.guest(pt.Props{"template": template, "disks": nil, "nics": nil, "cpu": nil, "memory": nil}, inputs)
+	vm.DependsOn = []string{"image"}
+	return pt.Program{"image": w.image(), "vm": vm}
 }
 
 func (w *one) id(name string) int { return w.Output(name, "vmId").(int) }

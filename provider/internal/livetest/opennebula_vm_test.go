@@ -57,12 +57,6 @@ func TestOpenNebulaATemplatesDevicesAndAttributesAreInherited(t *testing.T) {
 	onOpenNebula(t, func(t *testing.T, w *one) {
 		template := w.template(`VCPU=2 TEAM=ops CONTEXT=[NETWORK=YES,ROLE=base,WHO="$NAME"] GRAPHICS=[TYPE=VNC,LISTEN=127.0.0.1]`)
 		size := w.imageOf("image").number("SIZE") + 64
-		program := func(inputs pt.Props) pt.Program {
-			base := pt.Props{"template": template, "disks": nil, "nics": nil, "cpu": nil, "memory": nil}
-			vm := w.guest(base, inputs)
-			vm.DependsOn = []string{"image"}
-			return pt.Program{"image": w.image(), "vm": vm}
-		}
 		paths := []string{"TEMPLATE/VCPU", "USER_TEMPLATE/TEAM", "TEMPLATE/CONTEXT/ROLE", "TEMPLATE/CONTEXT/WHO", "TEMPLATE/GRAPHICS/LISTEN",
 			"TEMPLATE/DISK/TARGET", "TEMPLATE/DISK/SIZE", "TEMPLATE/NIC/NETWORK"}
 		seen := func() (values []string) {
@@ -71,16 +65,50 @@ func TestOpenNebulaATemplatesDevicesAndAttributesAreInherited(t *testing.T) {
 			}
 			return values
 		}
-		w.up(program(pt.Props{
+		w.up(w.fromTemplate(template, pt.Props{
 			"vcpu": 1, "tags": pt.Props{"team": "web"}, "context": pt.Props{"role": "front"}, "graphics": pt.Props{"keymap": "de"},
 			"disks": pt.Props{"vda": pt.Props{"size": fmt.Sprint(size, "M")}}, "nics": pt.Props{"eth0": pt.Props{"model": "virtio"}},
 		}))
 		assert.Equal(t, []string{"1", "web", "front", w.mark, "127.0.0.1", "vda", fmt.Sprint(size), w.network}, seen())
 		address := w.Output("vm", "ipv4Address")
 
-		w.up(program(nil))
+		w.up(w.fromTemplate(template, nil))
 		assert.Equal(t, []string{"2", "ops", "base", w.mark, "127.0.0.1", "vda", fmt.Sprint(size), w.network}, seen())
 		assert.Equal(t, address, w.vm("vm").nic(w.network).text("IP"))
+	})
+}
+
+func TestOpenNebulaANICThatIsPluggedInAnewKeepsItsOtherOptions(t *testing.T) {
+	onOpenNebula(t, func(t *testing.T, w *one) {
+		template := w.template(`OS=[BOOT="disk0,nic0"]`, "METRIC=7", "DNS=192.0.2.53", "INBOUND_AVG_BW=1000")
+		w.up(w.fromTemplate(template, nil))
+		before := w.vm("vm").nic(w.network)
+		w.upLive(w.fromTemplate(template, pt.Props{"nics": pt.Props{"eth0": pt.Props{"model": "e1000"}}}))
+		after := w.vm("vm").nic(w.network)
+		assert.Equal(t, "e1000", after.text("MODEL"))
+		for _, option := range before.Children {
+			assert.Equal(t, option.Text, after.text(option.XMLName.Local), option.XMLName.Local)
+		}
+	})
+}
+
+func TestOpenNebulaABootOrderIsCheckedAgainstTheDevicesThatTheVMWillHave(t *testing.T) {
+	onOpenNebula(t, func(t *testing.T, w *one) {
+		boot := func(order string) pt.Props { return pt.Props{"os": pt.Props{"boot": order}} }
+		more := pt.Props{"disks": pt.Props{"vdb": pt.Props{"size": "32M"}}, "nics": pt.Props{"eth1": pt.Props{"network": w.network}}}
+		w.up(w.booting())
+		// The context's CD has number 1.
+		w.refuses(w.booting(more, boot("disk1")), "disk0 (vda), disk2 (vdb), nic0 (eth0), nic1 (eth1)")
+		w.up(w.booting(more, boot("disk0,disk2,nic1")))
+		assert.Equal(t, "2", w.vm("vm").disk("vdb").text("ORDER"))
+
+		assert.Contains(t, w.upLive(w.booting(boot("disk0,disk2,nic1"))).Said(), "the boot order will name nic1")
+		_, err := w.call("vm.updateconf", w.id("vm"), "CONTEXT=[A=b]", 1)
+		require.ErrorContains(t, err, "Wrong OS/BOOT value")
+		context := pt.Props{"context": pt.Props{"a": "b"}}
+		w.refuses(w.booting(boot("disk0,disk2,nic1"), context), "First set os.boot")
+		w.up(w.booting(boot("disk0")))
+		w.upLive(w.booting(boot("disk0"), context))
 	})
 }
 

@@ -32,7 +32,9 @@ func Connect(conn Connection, host httpclient.Host) (c *Cloud, err error) {
 type session struct {
 	release     []int
 	user, group int
-	identity    CloudIdentity
+	// admin is set for those who may send restricted attributes.
+	admin    bool
+	identity CloudIdentity
 }
 
 func (s session) atLeast(major, minor int) bool {
@@ -67,6 +69,7 @@ func (c *Cloud) login(ctx context.Context) (session, error) {
 		}
 		user, err := c.get(ctx, "user.info", none)
 		s.user, s.group = user.id(), user.number("GID")
+		s.admin = s.user == 0 || first(user.all("GROUPS/ID"), func(id *element) bool { return id.Text == "0" }) != nil
 		s.identity = CloudIdentity{Endpoint: lifecycle.Hash(c.endpoint), User: s.user}
 		if key := user.text("TEMPLATE/TOKEN_PASSWORD"); key != "" {
 			s.identity.Key = lifecycle.Hash(key)

@@ -44,6 +44,9 @@ func (d *destruction) plan() (p lifecycle.Plan[*destruction]) {
 	v := d.now
 	if !v.gone() {
 		p.Problems.Check("", checkUnlocked(v.element, "onevm"))
+		if disk := v.stranded(); disk != nil && (v.state() == stateHold || v.state() == statePending) {
+			p.Add(placeAgain{disk})
+		}
 		ladder := d.policy.DestroyLadder(len(v.survivors()) > 0)
 		if ladder.Grace > 0 && !d.guestAsked && (v.state().transient() || v.state() == stateRunning) {
 			p.Add(shutDownFirst{ladder})
@@ -77,6 +80,36 @@ func (v vm) survivors() []*element {
 // to be copied back from a host: the VM uses it in place, or has never booted.
 func (v vm) dataIsHome(disk *element) bool {
 	return strings.EqualFold(disk.text("LN_TARGET"), "NONE") || (v.text("DEPLOY_ID") == "" && len(v.histories()) <= 1 && v.number("LAST_POLL") <= 0)
+}
+
+// stranded returns a disk whose latest data only a clean end of the VM copies back, or nil.
+func (v vm) stranded() *element {
+	return first(v.survivors(), func(disk *element) bool { return !v.dataIsHome(disk) })
+}
+
+// placementPatience allows for several rounds of the scheduler.
+const placementPatience = 3 * time.Minute
+
+// placeAgain gets a VM that has run, and waits for a host, onto one. Terminating it where it is skips the cleanup.
+type placeAgain struct{ disk *element }
+
+func (s placeAgain) String() string {
+	return fmt.Sprintf("start the VM once more, so that its data is copied back to image %s (%s)", s.disk.text("IMAGE_ID"), s.disk.text("IMAGE"))
+}
+
+func (placeAgain) Apply(ctx context.Context, d *destruction) error {
+	if d.now.state() == stateHold {
+		if err := d.cloud.send(ctx, "vm.action", "release", d.id); err != nil {
+			return err
+		}
+	}
+	return lifecycle.Wait(ctx, lifecycle.Awaited{
+		What: fmt.Sprintf("VM %d to be given a host", d.id), Timeout: placementPatience,
+		Remedy: fmt.Sprintf("Make a host fit it, and destroy again. To give that data up, run `onevm terminate %d`", d.id),
+	}, func(ctx context.Context) (lifecycle.Seen, error) {
+		v, err := d.cloud.lookAtVM(ctx, d.id)
+		return lifecycle.Seen{Done: v.state() != statePending, State: v.detail()}, err
+	})
 }
 
 type shutDownFirst struct{ ladder lifecycle.Ladder }
@@ -149,7 +182,7 @@ func (t *terminator) Stop(ctx context.Context) (err error) {
 // stopFailed ends a VM that is in a failure state and has persistent disks. Terminating it skips
 // their copy back from the host, so that is done only where there is nothing to copy.
 func (t *terminator) stopFailed(ctx context.Context) error {
-	stranded := first(t.now.survivors(), func(disk *element) bool { return !t.now.dataIsHome(disk) })
+	stranded := t.now.stranded()
 	if !t.retried && (stranded != nil || t.now.state() == "EPILOG_FAILURE") {
 		t.retried, t.asked, t.moved = true, t.now, false
 		if err := t.cloud.send(ctx, "vm.recover", t.id, recoverRetry); !hasCode(err, codeAuthorization) {

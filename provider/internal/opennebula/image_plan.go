@@ -239,12 +239,49 @@ func (s copyImage) Apply(ctx context.Context, o *imageOperation) error {
 	if err != nil {
 		return err
 	}
-	if image.number("STATE") != imageReady || image.size("SIZE") < o.current.size("SIZE") || image.number("PERSISTENT") != 1 {
+	if image.number("STATE") != imageReady || image.size("SIZE") < o.current.size("SIZE") {
 		return errors.Join(fmt.Errorf("the copy ended in state %s, so the Disk stays where it is. Look at the datastore, "+
 			"then run the command again", imageState(image)), o.deleteImage(ctx, id))
 	}
+	if err := o.matchOriginal(ctx, image); err != nil {
+		return err
+	}
 	o.copied = id
 	return nil
+}
+
+// matchOriginal gives a copy what the server took from the user's defaults instead. The owner
+// stays the provider's user, on whose images alone the mark of a move is trusted.
+func (o *imageOperation) matchOriginal(ctx context.Context, image *element) error {
+	if image.number("PERSISTENT") != 1 {
+		if err := o.send(ctx, "image.persistent", image.id(), true); err != nil {
+			return err
+		}
+	}
+	if group := o.current.number("GID"); group != image.number("GID") {
+		if err := o.send(ctx, "image.chown", image.id(), none, group); hasCode(err, codeAuthorization) {
+			// The group's rights must not go to another group.
+			lifecycle.Warnf(ctx, "image %d is in group %s with default permissions, since this user may not give it to %s",
+				image.id(), image.text("GNAME"), o.current.text("GNAME"))
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	args, differs := []any{image.id()}, false
+	for _, name := range permissionBits {
+		bit := o.current.number("PERMISSIONS/" + name)
+		args, differs = append(args, bit), differs || bit != image.number("PERMISSIONS/"+name)
+	}
+	if !differs {
+		return nil
+	}
+	err := o.send(ctx, "image.chmod", args...)
+	if hasCode(err, codeAuthorization) {
+		lifecycle.Warnf(ctx, "image %d has default permissions, since this user may not set those of image %d", image.id(), o.current.id())
+		return nil
+	}
+	return err
 }
 
 type growImage struct {

@@ -59,6 +59,7 @@ func planVM(f facts) *planner {
 	p.planNICs()
 	p.planCapacity()
 	p.order()
+	p.checkBootOrder()
 	if len(p.Steps) > 0 {
 		p.Problems.Check("", checkUnlocked(p.vm.element, "onevm"))
 	}

@@ -41,7 +41,7 @@ func (p *planner) planDisks() {
 			continue
 		}
 		if disk != nil && !p.mustSwap(target, want, disk) {
-			later = append(later, p.planGrowth(target, want.Size, disk)...)
+			later = append(later, p.planGrowth(target, want.Size, disk.number("IMAGE_ID"), disk.size("SIZE"))...)
 		} else if (disk != nil && p.vacate(target, disk)) || onIDE(target) {
 			p.whileOff(target, p.planNewDisk(target, want)...)
 		} else {
@@ -127,12 +127,22 @@ func (p *planner) whileOff(target string, steps ...step) {
 	}
 }
 
-func (p *planner) planGrowth(target string, size lifecycle.Size, disk *element) []step {
-	switch have := disk.size("SIZE"); {
-	case size == 0 || size == have || p.spec.handsOff(diskPath(target, "size")):
+// trueSize corrects the size that the server claims for the data of an image at target.
+func (f facts) trueSize(target string, image int, claimed lifecycle.Size) lifecycle.Size {
+	if seen := f.record.KeptSizes[target]; seen.Image == image {
+		return max(claimed, seen.Size)
+	}
+	return claimed
+}
+
+func (p *planner) planGrowth(target string, size lifecycle.Size, image int, claimed lifecycle.Size) []step {
+	switch have := p.trueSize(target, image, claimed); {
+	case size == 0 || p.spec.handsOff(diskPath(target, "size")):
 		return nil
 	case size < have:
 		p.refuseShrink(target, size, have)
+		return nil
+	case size == claimed:
 		return nil
 	}
 	return []step{growDisk{target, size}}
@@ -149,7 +159,7 @@ func (p *planner) planNewDisk(target string, want DiskSpec) []step {
 		return []step{attachDisk{disk, source}}
 	}
 	disk := newElement("DISK", "TARGET", target, "IMAGE_ID", kept.text("ID"), markDevice, ownDisk)
-	return append([]step{attachDisk{disk, "its kept data"}}, p.planGrowth(target, want.Size, kept)...)
+	return append([]step{attachDisk{disk, "its kept data"}}, p.planGrowth(target, want.Size, kept.id(), kept.size("SIZE"))...)
 }
 
 // newDisk describes a disk that the VM lacks, over what its template has at that target, and says where its data comes from.

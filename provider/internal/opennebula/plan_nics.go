@@ -37,8 +37,11 @@ func (c catalog) networkOf(nic *element) *element {
 
 // networkGroups lists the security groups that a NIC gets from its network, whatever it asks for.
 func networkGroups(network, nic *element) []int {
-	addressRange := first(network.all("AR_POOL/AR"), func(r *element) bool { return r.text("AR_ID") == nic.text("AR_ID") })
-	return idList(network.text("TEMPLATE/SECURITY_GROUPS"), addressRange.text("SECURITY_GROUPS"))
+	return idList(network.text("TEMPLATE/SECURITY_GROUPS"), addressRange(network, nic).text("SECURITY_GROUPS"))
+}
+
+func addressRange(network, nic *element) *element {
+	return first(network.all("AR_POOL/AR"), func(r *element) bool { return r.text("AR_ID") == nic.text("AR_ID") })
 }
 
 // wantNIC resolves a declared NIC. A field that was dropped goes back to the template's value.
@@ -78,6 +81,7 @@ func (p *planner) newNIC(slot string, want wantedNIC, base *element) *element {
 	nic.set(markDevice, slot)
 	if want.network != nil && want.network.id() != p.networkOf(nic).id() {
 		nic.remove("NETWORK", "NETWORK_UID", "NETWORK_UNAME", "NETWORK_MODE", "IP", "IP6", "MAC")
+		nic.remove(addressOptions...)
 		nic.set("NETWORK_ID", want.network.text("ID"))
 	}
 	if base == nil && want.network == nil && p.spec.NICs[slot].Network == "" && !p.spec.Unknown.Covers(nicPath(slot, "network")) {
@@ -169,9 +173,37 @@ func (p *planner) planNICChange(slot string, want wantedNIC, nic *element) {
 	if nic.text("ALIAS_IDS") != "" {
 		p.Problems.Addf(nicPath(slot), "this change plugs the NIC in anew, which would drop its aliases. Detach them first")
 	}
-	base := replacementFor(nic)
-	base.set("SECURITY_GROUPS", joinIDs(without(groups, fromNetwork)))
-	p.devices = append(p.devices, replugNIC{slot: slot, nic: p.newNIC(slot, want, base), moves: moves || nic.text("IP") == ""})
+	old := p.replacementFor(slot, nic)
+	old.set("SECURITY_GROUPS", joinIDs(without(groups, fromNetwork)))
+	p.devices = append(p.devices, replugNIC{slot: slot, nic: p.newNIC(slot, want, old), old: old, moves: moves || nic.text("IP") == ""})
+}
+
+// The options that a NIC may have besides those with an input.
+var (
+	nicOptions = strings.Fields(`VIRTIO_QUEUES ORDER SSH RDP`)
+	// addressOptions make sense only on the NIC's network.
+	addressOptions = strings.Fields(`DNS GATEWAY GATEWAY6 SEARCH_DOMAIN NETWORK_ADDRESS NETWORK_MASK GUEST_MTU ROUTES
+		METHOD METRIC IP6_METHOD IP6_METRIC`)
+	// restrictedOptions only an administrator may send.
+	restrictedOptions = strings.Fields(`FILTER FILTER_IP_SPOOFING FILTER_MAC_SPOOFING
+		INBOUND_AVG_BW INBOUND_PEAK_BW INBOUND_PEAK_KB OUTBOUND_AVG_BW OUTBOUND_PEAK_BW OUTBOUND_PEAK_KB`)
+)
+
+// replacementFor describes a NIC like an attached one, less what it has from its network.
+func (p *planner) replacementFor(slot string, nic *element) *element {
+	like := newElement("NIC", markDevice, slot, "NETWORK_ID", nic.text("NETWORK_ID"), "IP", nic.text("IP"), "MODEL", nic.text("MODEL"))
+	network := p.networkOf(nic)
+	for _, key := range slices.Concat(nicOptions, addressOptions, restrictedOptions) {
+		switch value := nic.text(key); {
+		case value == "", value == cmp.Or(addressRange(network, nic).text(key), network.text("TEMPLATE/"+key)):
+		case p.admin || !slices.Contains(restrictedOptions, key):
+			like.set(key, value)
+		case value != p.vm.text("TEMPLATE/NIC_DEFAULT/"+key):
+			p.Problems.Addf(nicPath(slot), "this change plugs the NIC in anew, which would drop its %s, and only an administrator "+
+				"may set that. Make the change as one, or rebuild the VM with `pulumi up --replace`", key)
+		}
+	}
+	return like
 }
 
 func without(ids, others []int) []int {

@@ -41,6 +41,14 @@ func (f facts) outcome(prior Outcome) Outcome {
 		out.MACs[slot] = nic.text("MAC")
 		out.Record.Leases[slot] = Lease{nic.number("NETWORK_ID"), nic.text("IP")}
 	}
+	out.Record.KeptSizes = map[string]ImageSize{}
+	maps.Copy(out.Record.KeptSizes, f.record.KeptSizes)
+	for target, disk := range f.vm.disks() {
+		// A resize shows its new size while it may still fail.
+		if id := disk.number("IMAGE_ID"); disk.text("IMAGE") == keptName(f.vm, target) && !f.vm.state().transient() {
+			out.Record.KeptSizes[target] = ImageSize{id, f.trueSize(target, id, disk.size("SIZE"))}
+		}
+	}
 	return out
 }
 

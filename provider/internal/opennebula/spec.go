@@ -131,6 +131,15 @@ type Record struct {
 	Leases map[string]Lease `json:"leases,omitempty"`
 	// Kept lists the targets of dropped disks whose data was kept.
 	Kept []string `json:"kept,omitempty"`
+	// KeptSizes holds, by target, the size that kept data was last seen to have while attached.
+	// On storage that is not shared, its image does not learn of a resize.
+	KeptSizes map[string]ImageSize `json:"keptSizes,omitempty"`
+}
+
+// An ImageSize is how large the data of an image is.
+type ImageSize struct {
+	Image int            `json:"image"`
+	Size  lifecycle.Size `json:"size"`
 }
 
 // A Lease is an address on a network.

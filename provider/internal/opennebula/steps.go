@@ -149,16 +149,22 @@ type configure struct{ changes }
 func (s configure) String() string { return "update " + s.changes.String() }
 
 func (s configure) Apply(ctx context.Context, o *operation) error {
-	template, mode := document(), merge
+	before := o.vm
+	write := func(template *element, mode int) error {
+		for address, setting := range s.changes {
+			template.set(address, storedText(setting.Value))
+		}
+		return o.write(ctx, s.changes, "vm.updateconf", template, mode)
+	}
+	var err error
 	// A merge cannot remove, and before 6.2 there is none.
 	if s.removes() || !o.atLeast(6, 2) {
-		template, mode = s.wholeConfiguration(o.vm), replaceAll
+		err = write(s.wholeConfiguration(before), replaceAll)
+	} else if err = write(document(), merge); says(err, "restricted attribute") {
+		// A section that lacks a restricted attribute of the VM's, such as CONTEXT/FILES, counts as changing it.
+		err = write(s.wholeConfiguration(before), merge)
 	}
-	for address, setting := range s.changes {
-		template.set(address, storedText(setting.Value))
-	}
-	before := o.vm
-	if err := o.write(ctx, s.changes, "vm.updateconf", template, mode); err != nil {
+	if err != nil {
 		return err
 	}
 	if o.vm.lastError() != before.lastError() {

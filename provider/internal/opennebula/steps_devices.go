@@ -188,7 +188,8 @@ func (s detachNIC) Apply(ctx context.Context, o *operation) error {
 // replugNIC makes a change that an attached NIC does not allow.
 type replugNIC struct {
 	slot string
-	nic  *element
+	// old is what to put back if nic is refused.
+	nic, old *element
 	// moves is set if the address changes.
 	moves bool
 }
@@ -203,29 +204,17 @@ func (s replugNIC) String() string {
 }
 
 func (s replugNIC) Apply(ctx context.Context, o *operation) error {
-	old := replacementFor(o.vm.nics()[s.slot])
 	if err := (detachNIC{s.slot}).Apply(ctx, o); err != nil {
 		return err
 	}
 	err := attachNIC{slot: s.slot, nic: s.nic}.Apply(ctx, o)
 	if err != nil && ctx.Err() == nil && lifecycle.ClassOf(err) == lifecycle.Permanent {
 		// A refused address must not leave the VM without the NIC that it had.
-		old.set(markDevice, s.slot)
-		if undo := (attachNIC{slot: s.slot, nic: old}).Apply(ctx, o); undo != nil {
+		if undo := (attachNIC{slot: s.slot, nic: s.old}).Apply(ctx, o); undo != nil {
 			return fmt.Errorf("%w; and the old NIC could not be put back: %w", err, undo)
 		}
 	}
 	return err
-}
-
-// replacementFor describes a NIC like an attached one. The rest comes from its
-// network, and only an administrator may send it back.
-func replacementFor(nic *element) *element {
-	like := newElement("NIC")
-	for _, key := range []string{"NETWORK_ID", "IP", "MODEL", "VIRTIO_QUEUES", "SECURITY_GROUPS"} {
-		like.set(key, nic.text(key))
-	}
-	return like
 }
 
 type setGroup struct {

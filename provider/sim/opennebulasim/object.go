@@ -309,21 +309,29 @@ var restricted = map[string][]string{
 	"DEPLOY_ID": {""}, "CPU_COST": {""}, "MEMORY_COST": {""}, "DISK_COST": {""}, "PCI": {""}, "EMULATOR": {""}, "USER_PRIORITY": {""},
 }
 
-// restrictedIn names an attribute of given that the caller may not set, unless base has it already.
+// restrictedIn names an attribute of given whose restricted values are not those of base. Leaving one out is a change too.
 func (c *Cloud) restrictedIn(given, base template) string {
 	if c.cause.user.isAdmin() {
 		return ""
 	}
 	for _, a := range given {
 		for _, key := range restricted[a.name] {
-			_, present := a.vector[key]
-			same := func(b attribute) bool {
-				return b.name == a.name && b.value == a.value && b.vector[key] == a.vector[key]
+			if slices.Equal(given.values(a.name, key), base.values(a.name, key)) {
+				continue
 			}
-			if (present || key == "") && !slices.ContainsFunc(base, same) {
-				return pick(key == "", a.name, key)
-			}
+			return pick(key == "" || base != nil, a.name, key)
 		}
 	}
 	return ""
+}
+
+// values lists, sorted, a key's value in each vector of that name, or with no key the attributes' own.
+func (t template) values(name, key string) (values []string) {
+	for _, a := range t {
+		if value, present := a.vector[key]; a.name == name && (present || key == "") {
+			values = append(values, a.value+value)
+		}
+	}
+	slices.Sort(values)
+	return values
 }

@@ -128,6 +128,26 @@ func TestDestroyNeverSkipsTheCopyBackOfADisk(t *testing.T) {
 	})
 }
 
+func TestDestroyKeepsAVMThatCannotGiveItsDiskBackForWantOfAHost(t *testing.T) {
+	simulate(t, unsharedCloud(), func(t *testing.T, w *world) {
+		w.actAsAlice()
+		w.MustUp(withDisk(web()))
+		id := w.vm("web").ID
+		require.NoError(t, w.cloud.WriteDisk(id, "vdb", "precious"))
+		w.byHand("vm.action", "undeploy", id)
+		w.byHand("vm.update", id, `SCHED_REQUIREMENTS="ID < 0"`, 1)
+		w.byHand("vm.action", "resume", id)
+		err := w.Up(dataDisk()).Err()
+		require.ErrorContains(t, err, "Cannot dispatch VM")
+		require.ErrorContains(t, err, "To give that data up")
+
+		w.byHand("vm.action", "hold", id)
+		w.byHand("vm.update", id, `SCHED_REQUIREMENTS="ID > -1"`, 1)
+		w.settle(dataDisk())
+		assert.Equal(t, []string{"READY", "precious"}, []string{w.image("data").State, w.image("data").Content})
+	})
+}
+
 func TestAVMThatIsGoneIsForgotten(t *testing.T) {
 	for _, purged := range []bool{false, true} {
 		simulate(t, sim.Options{}, func(t *testing.T, w *world) {

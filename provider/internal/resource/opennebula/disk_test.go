@@ -129,6 +129,24 @@ func TestADiskGrowsThroughItsVMAndMovesWhileUnused(t *testing.T) {
 	}
 }
 
+// With DEFAULT_IMAGE_PERSISTENT=NO, the clone of a persistent image is not persistent.
+func TestAMovedDiskIsPersistentWhateverItsCopyWas(t *testing.T) {
+	simulate(t, sim.Options{}, func(t *testing.T, w *world) {
+		w.MustUp(dataDisk())
+		clone, changed := w.image("data").ID+1, false
+		w.cloud.Intercept(func(sim.Request) sim.Fault {
+			if image, _ := w.cloud.Image(clone); image.State == "READY" && !changed {
+				_, err := w.cloud.Call("one.image.persistent", clone, false)
+				changed = assert.NoError(t, err)
+			}
+			return sim.Fault{}
+		})
+		w.settle(dataDisk("datastore", "fast"))
+		assert.True(t, changed)
+		assert.True(t, w.image("data").Persistent)
+	})
+}
+
 func TestADiskPassesFromOneVMToAnotherButIsNeverShared(t *testing.T) {
 	simulate(t, sim.Options{}, func(t *testing.T, w *world) {
 		p := withDisk(web())
