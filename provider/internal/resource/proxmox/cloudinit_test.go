@@ -28,31 +28,28 @@ func standaloneSeed(inputs providertest.Props) providertest.Program {
 	return providertest.Program{"seed": {Type: standaloneSeedToken, Inputs: all}}
 }
 
-func (w *fileWorld) attachSeed(vmid int, node string, running bool) {
-	w.t.Helper()
-	require.NoError(w.t, w.sim.AddVM(proxmoxsim.VMSpec{
+func (w *world) attachSeed(vmid int, node string, running bool) {
+	require.NoError(w.t, w.cluster.AddVM(proxmoxsim.VMSpec{
 		ID: vmid, Node: node, Running: running,
 		Config: map[string]string{"ide2": w.volume("seed") + ",media=cdrom", "scsi0": "cephpool:1", "boot": "order=scsi0"},
 	}))
 }
 
-func (w *fileWorld) seedIn(vmid int) string {
-	w.t.Helper()
-	vm, ok := w.sim.VM(vmid)
+func (w *world) seedIn(vmid int) string {
+	vm, ok := w.cluster.VM(vmid)
 	require.True(w.t, ok)
 	volume, _, _ := strings.Cut(vm.Config["ide2"], ",")
 	return volume
 }
 
-func (w *fileWorld) seedText() string {
-	w.t.Helper()
-	volume, ok := w.sim.Volume("pve2", w.volume("seed"))
+func (w *world) seedText() string {
+	volume, ok := w.cluster.Volume("pve2", w.volume("seed"))
 	require.True(w.t, ok)
 	return string(volume.Data)
 }
 
 func TestAStandaloneSeedIsUploadedAndStaysSecret(t *testing.T) {
-	inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
+	simulate(t, proxmoxsim.Options{}, func(w *world) {
 		program := standaloneSeed(providertest.Props{"hostname": "web-1", "networkConfig": "version: 2\n"})
 		preview := w.Preview(program)
 		w.MustUp(program)
@@ -76,7 +73,7 @@ func TestAStandaloneSeedIsUploadedAndStaysSecret(t *testing.T) {
 }
 
 func TestABrokenStandaloneSeedIsRefusedWithItsLine(t *testing.T) {
-	inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
+	simulate(t, proxmoxsim.Options{}, func(w *world) {
 		err := w.Preview(standaloneSeed(providertest.Props{"userData": "#cloud-config\na: b: hunter2\n", "networkConfig": "a: b", "hostname": "a_b"})).Err()
 		for _, want := range []string{"userData", "line 2", "networkConfig", "hostname"} {
 			assert.ErrorContains(t, err, want)
@@ -87,11 +84,11 @@ func TestABrokenStandaloneSeedIsRefusedWithItsLine(t *testing.T) {
 }
 
 func TestAnEditedSeedIsSwappedIntoItsVMsAndKeepsItsInstanceID(t *testing.T) {
-	inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
+	simulate(t, proxmoxsim.Options{}, func(w *world) {
 		w.MustUp(standaloneSeed(providertest.Props{"storage": "nas1", "instanceId": "first"}))
 		w.attachSeed(100, "pve2", true)
 		w.attachSeed(101, "pve3", false)
-		before, _ := w.sim.VM(100)
+		before, _ := w.cluster.VM(100)
 
 		edited := standaloneSeed(providertest.Props{"storage": "nas1", "userData": editedUserData})
 		up := w.MustUp(edited)
@@ -101,10 +98,10 @@ func TestAnEditedSeedIsSwappedIntoItsVMsAndKeepsItsInstanceID(t *testing.T) {
 		assert.Equal(t, []string{w.volume("seed")}, w.files())
 		assert.Equal(t, []string{w.volume("seed"), w.volume("seed")}, []string{w.seedIn(100), w.seedIn(101)})
 		assert.True(t, strings.Contains(w.seedText(), editedUserData) && strings.Contains(w.seedText(), `instance-id: "first"`))
-		after, _ := w.sim.VM(100)
+		after, _ := w.cluster.VM(100)
 		assert.Equal(t, before.PID, after.PID)
 		assert.Empty(t, after.Pending)
-		stopped, _ := w.sim.VM(101)
+		stopped, _ := w.cluster.VM(101)
 		assert.Equal(t, "order=scsi0", stopped.Config["boot"])
 		w.RequireSettled(edited)
 
@@ -114,7 +111,7 @@ func TestAnEditedSeedIsSwappedIntoItsVMsAndKeepsItsInstanceID(t *testing.T) {
 }
 
 func TestDestroyEjectsASeedSoThatItsVMStillStarts(t *testing.T) {
-	inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
+	simulate(t, proxmoxsim.Options{}, func(w *world) {
 		w.MustUp(standaloneSeed(nil))
 		w.attachSeed(100, "pve2", false)
 
@@ -127,7 +124,7 @@ func TestDestroyEjectsASeedSoThatItsVMStillStarts(t *testing.T) {
 }
 
 func TestASeedThatMovesStaysForAVMThatDoesNot(t *testing.T) {
-	inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
+	simulate(t, proxmoxsim.Options{}, func(w *world) {
 		w.MustUp(standaloneSeed(nil))
 		w.attachSeed(100, "pve2", true)
 		old, moved := w.volume("seed"), standaloneSeed(providertest.Props{"node": "pve3"})
@@ -143,13 +140,13 @@ func TestASeedThatMovesStaysForAVMThatDoesNot(t *testing.T) {
 }
 
 func TestAnOldSeedStaysWhileAVMCannotBeAsked(t *testing.T) {
-	inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
+	simulate(t, proxmoxsim.Options{}, func(w *world) {
 		w.MustUp(standaloneSeed(providertest.Props{"storage": "nas1"}))
 		w.attachSeed(100, "pve3", false)
-		require.NoError(t, w.sim.SetNodeDown("pve3", true))
+		require.NoError(t, w.cluster.SetNodeDown("pve3", true))
 		assert.Contains(t, w.MustUp(standaloneSeed(providertest.Props{"storage": "nas1", "userData": editedUserData})).Said(), "a VM may still have it")
 
-		require.NoError(t, w.sim.SetNodeDown("pve3", false))
+		require.NoError(t, w.cluster.SetNodeDown("pve3", false))
 		assert.Contains(t, w.files(), w.seedIn(100))
 		w.MustUp(standaloneSeed(providertest.Props{"storage": "nas1", "hostname": "web"}))
 		assert.Equal(t, []string{w.seedIn(100)}, w.files())
@@ -157,7 +154,7 @@ func TestAnOldSeedStaysWhileAVMCannotBeAsked(t *testing.T) {
 }
 
 func TestAReplacedSeedSparesItsSuccessorsFile(t *testing.T) {
-	inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
+	simulate(t, proxmoxsim.Options{}, func(w *world) {
 		w.MustUp(standaloneSeed(nil))
 		w.attachSeed(100, "pve2", true)
 		w.MustUp(forcedReplacement(standaloneSeed(nil)))
@@ -166,29 +163,29 @@ func TestAReplacedSeedSparesItsSuccessorsFile(t *testing.T) {
 }
 
 func TestASeedThatAKilledRunLeftIsDeletedThoughTheProgramHasChanged(t *testing.T) {
-	inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
-		w.sim.Intercept(func(r proxmoxsim.Request) proxmoxsim.Fault {
+	simulate(t, proxmoxsim.Options{}, func(w *world) {
+		w.cluster.Intercept(func(r proxmoxsim.Request) proxmoxsim.Fault {
 			if strings.HasSuffix(r.Path, "/status") {
 				w.Kill()
 			}
 			return proxmoxsim.Fault{}
 		})
 		w.Up(standaloneSeed(nil))
-		w.sim.Intercept(nil)
+		w.cluster.Intercept(nil)
 		require.Empty(t, w.Names())
 
 		w.MustUp(standaloneSeed(providertest.Props{"userData": editedUserData}))
-		assert.Equal(t, 2, w.sent("/upload"))
+		assert.Equal(t, 2, w.sentTo("/upload"))
 		assert.Equal(t, []string{"pve2 " + w.volume("seed")}, w.files())
 	})
 }
 
 func TestASeedUploadToAnotherNodeIsRetriedButNotForEver(t *testing.T) {
 	lost := proxmoxsim.Fault{FailTask: "import failed: scp: /var/tmp/pveupload-1: No such file or directory"}
-	inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
+	simulate(t, proxmoxsim.Options{}, func(w *world) {
 		w.failFirst(100, "/upload", lost)
 		assert.ErrorContains(t, w.Up(standaloneSeed(nil)).Err(), "pve1 can reach it by SSH")
-		assert.Equal(t, 5, w.sent("/upload"))
+		assert.Equal(t, 5, w.sentTo("/upload"))
 
 		w.failFirst(2, "/upload", lost)
 		w.MustUp(standaloneSeed(nil))
@@ -197,7 +194,7 @@ func TestASeedUploadToAnotherNodeIsRetriedButNotForEver(t *testing.T) {
 }
 
 func TestAMissingSeedComesBackUnderItsName(t *testing.T) {
-	inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
+	simulate(t, proxmoxsim.Options{}, func(w *world) {
 		program := standaloneSeed(providertest.Props{"node": nil})
 		w.MustUp(program)
 		files := w.files()
@@ -212,8 +209,8 @@ func TestAMissingSeedComesBackUnderItsName(t *testing.T) {
 
 func TestAnImportedSeedStaysUntilContentIsDeclared(t *testing.T) {
 	const volume = "local:iso/by-hand.iso"
-	inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
-		require.NoError(t, w.sim.AddVolume(proxmoxsim.VolumeSpec{ID: volume, Node: "pve2"}))
+	simulate(t, proxmoxsim.Options{}, func(w *world) {
+		require.NoError(t, w.cluster.AddVolume(proxmoxsim.VolumeSpec{ID: volume, Node: "pve2"}))
 		imported, err := w.Import("seed", standaloneSeedToken, volume)
 		require.NoError(t, err)
 		w.attachSeed(100, "pve2", true)
@@ -227,13 +224,13 @@ func TestAnImportedSeedStaysUntilContentIsDeclared(t *testing.T) {
 }
 
 func TestASeedEditCanBeCutShortAnywhereWithoutTakingTheISOFromItsVM(t *testing.T) {
-	cutAtEveryWrite(t, func(w *fileWorld) providertest.Program {
+	cutAtEveryWrite(t, func(w *world) providertest.Program {
 		w.MustUp(standaloneSeed(nil))
 		w.attachSeed(100, "pve2", true)
 		return standaloneSeed(providertest.Props{"userData": editedUserData})
-	}, func(w *fileWorld) {
+	}, func(w *world) {
 		assert.Contains(w.t, w.files(), "pve2 "+w.seedIn(100))
-	}, func(w *fileWorld) {
+	}, func(w *world) {
 		assert.Equal(w.t, w.volume("seed"), w.seedIn(100))
 		assert.Equal(w.t, []string{"pve2 " + w.volume("seed")}, w.files())
 	})

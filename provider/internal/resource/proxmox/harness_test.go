@@ -42,6 +42,17 @@ type world struct {
 	cluster *sim.Cluster
 	// found is what a destroy must leave.
 	found sim.Inventory
+	// web serves webHost to the provider.
+	web http.RoundTripper
+}
+
+const webHost = "images.example"
+
+func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.URL.Host == webHost {
+		return w.web.RoundTrip(r)
+	}
+	return w.cluster.Transport().RoundTrip(r)
 }
 
 // simulate runs a test in a world, then holds every request that it sent to the API's schema.
@@ -70,7 +81,7 @@ func newWorld(t require.TestingT, options sim.Options) *world {
 
 // stack returns another stack on the same cluster.
 func (w *world) stack(name, token string) *pt.Stack {
-	s := pt.NewStack(w.t, httpclient.Host{Transport: w.cluster.Transport()},
+	s := pt.NewStack(w.t, httpclient.Host{Transport: w},
 		map[string]string{"PROXMOX_VE_ENDPOINT": "cluster.test", "PROXMOX_VE_API_TOKEN": token})
 	s.Name = name
 	return s

@@ -24,7 +24,7 @@ import (
 
 const (
 	imageToken = "virt:proxmox:Image"
-	imageSite  = "https://" + fileWebHost + "/"
+	imageSite  = "https://" + webHost + "/"
 	imageURL   = imageSite + "debian-12.qcow2"
 )
 
@@ -70,7 +70,7 @@ func forcedReplacement(program providertest.Program) providertest.Program {
 }
 
 func TestImageIsDownloadedUnderAStableNameThatPreviewKnows(t *testing.T) {
-	inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
+	simulate(t, proxmoxsim.Options{}, func(w *world) {
 		program := imageProgram(nil)
 		preview := w.Preview(program)
 		require.NoError(t, preview.Err())
@@ -113,14 +113,14 @@ func TestImageSourcesWithRealNamesJustWork(t *testing.T) {
 		`import/ubuntu\.qcow2`:     {providertest.Props{"url": imageSite + "noble.img", "fileName": "ubuntu.img"}, 1, 1},
 		`iso/tools\.iso`:           {providertest.Props{"url": imageSite + "get?id=7", "fileName": "tools.iso"}, 1, 1},
 	} {
-		inFileWorld(t, options, func(t *testing.T, w *fileWorld) {
+		simulate(t, options, func(w *world) {
 			w.web = http.NewFileTransportFS(fstest.MapFS{"coreos.qcow2.xz": {Data: packed.Bytes()}})
 			program := imageProgram(sample.inputs)
 			w.MustUp(program)
 
 			assert.Regexp(t, "^local:"+want+"$", w.volume("image"))
 			assert.Equal(t, []string{"pve1 " + w.volume("image")}, w.files())
-			assert.Equal(t, []int{sample.downloads, sample.uploads}, []int{w.sent("/download-url"), w.sent("/upload")}, want)
+			assert.Equal(t, []int{sample.downloads, sample.uploads}, []int{w.sentTo("/download-url"), w.sentTo("/upload")}, want)
 			w.RequireSettled(program)
 		})
 	}
@@ -145,17 +145,17 @@ func TestImageMistakesAreRefusedInPreview(t *testing.T) {
 		"its name says qcow2":                    {"url": nil, "file": imageAsset(t, "a.qcow2", imageRaw)},
 		"ends in .raw, but the image is qcow2":   {"url": nil, "file": imageAsset(t, "a.img", imageQcow2), "fileName": "a.raw"},
 	} {
-		inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
+		simulate(t, proxmoxsim.Options{}, func(w *world) {
 			assert.ErrorContains(t, w.Preview(imageProgram(inputs)).Err(), want)
 			assert.Error(t, w.Up(imageProgram(inputs)).Err())
-			assert.Zero(t, w.sent("/upload")+w.sent("/download-url"))
+			assert.Zero(t, w.sentTo("/upload")+w.sentTo("/download-url"))
 			assert.Empty(t, w.Names())
 		})
 	}
 }
 
 func TestAServerTooOldToImportNamesTheWayOutAndStillTakesISOs(t *testing.T) {
-	inFileWorld(t, proxmoxsim.Options{Version: "8.2"}, func(t *testing.T, w *fileWorld) {
+	simulate(t, proxmoxsim.Options{Version: "8.2"}, func(w *world) {
 		assert.ErrorContains(t, w.Preview(imageProgram(nil)).Err(), "takes 8.4 or later. Upgrade the cluster")
 		w.MustUp(imageProgram(providertest.Props{"url": imageSite + "netinst.iso"}))
 	})
@@ -169,7 +169,7 @@ func TestAFailedImageLeavesNothing(t *testing.T) {
 		"as published":                    {"checksum": wrong},
 		"checksum mismatch: the file has": {"checksum": wrong, "url": nil, "file": imageAsset(t, "a.raw", imageRaw)},
 	} {
-		inFileWorld(t, options, func(t *testing.T, w *fileWorld) {
+		simulate(t, options, func(w *world) {
 			assert.ErrorContains(t, w.Up(imageProgram(inputs)).Err(), want)
 			assert.Empty(t, w.files())
 			assert.Empty(t, w.Names())
@@ -178,7 +178,7 @@ func TestAFailedImageLeavesNothing(t *testing.T) {
 }
 
 func TestImageNodesChangeInPlace(t *testing.T) {
-	inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
+	simulate(t, proxmoxsim.Options{}, func(w *world) {
 		w.MustUp(imageProgram(nil))
 		volume := w.volume("image")
 		assert.Empty(t, w.Preview(imageOnNodes("pve1", "pve1")).Ops)
@@ -189,20 +189,20 @@ func TestImageNodesChangeInPlace(t *testing.T) {
 
 		w.MustUp(imageProgram(providertest.Props{"node": nil}))
 		assert.Len(t, w.files(), 3)
-		assert.Equal(t, 4, w.sent("/download-url"))
+		assert.Equal(t, 4, w.sentTo("/download-url"))
 	})
 }
 
 func TestASharedStorageHoldsOneCopyOfAnImage(t *testing.T) {
-	inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
+	simulate(t, proxmoxsim.Options{}, func(w *world) {
 		w.MustUp(imageProgram(providertest.Props{"storage": "nas1", "node": nil, "nodes": []any{"pve2", "pve3"}}))
 		w.MustUp(imageProgram(providertest.Props{"storage": "nas1", "node": "pve3"}))
 		assert.Equal(t, []string{w.volume("image")}, w.files())
-		assert.Equal(t, 1, w.sent("/download-url"))
+		assert.Equal(t, 1, w.sentTo("/download-url"))
 
-		require.NoError(t, w.sim.SetNodeDown("pve3", true))
+		require.NoError(t, w.cluster.SetNodeDown("pve3", true))
 		require.NoError(t, w.Destroy().Err())
-		require.NoError(t, w.sim.SetNodeDown("pve3", false))
+		require.NoError(t, w.cluster.SetNodeDown("pve3", false))
 		assert.Empty(t, w.files())
 	})
 }
@@ -227,7 +227,7 @@ func TestOnlyNewContentANewNameOrANewStorageReplacesAnImage(t *testing.T) {
 		"another name":     {nil, providertest.Props{"fileName": "a"}, "replace"},
 		"another storage":  {nil, providertest.Props{"storage": "nas1"}, "replace"},
 	} {
-		inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
+		simulate(t, proxmoxsim.Options{}, func(w *world) {
 			w.MustUp(imageProgram(sample.before))
 			assert.Equal(t, sample.want, w.MustUp(imageProgram(sample.after)).Ops["image"], name)
 			require.Len(t, w.files(), 1, name)
@@ -238,7 +238,7 @@ func TestOnlyNewContentANewNameOrANewStorageReplacesAnImage(t *testing.T) {
 }
 
 func TestAnUnknownValueDoesNotReplaceAnImage(t *testing.T) {
-	inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
+	simulate(t, proxmoxsim.Options{}, func(w *world) {
 		w.MustUp(imageProgram(nil))
 		preview := w.Preview(imageProgram(providertest.Props{"url": providertest.Unknown{Value: imageURL}, "storage": providertest.Unknown{Value: "local"}}))
 		require.NoError(t, preview.Err())
@@ -247,17 +247,17 @@ func TestAnUnknownValueDoesNotReplaceAnImage(t *testing.T) {
 }
 
 func TestAReplacedImageSparesItsSuccessorsFile(t *testing.T) {
-	inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
+	simulate(t, proxmoxsim.Options{}, func(w *world) {
 		w.MustUp(imageOnNodes("pve1", "pve2"))
 		assert.Equal(t, "replace", w.MustUp(forcedReplacement(imageProgram(nil))).Ops["image"])
 		assert.Equal(t, []string{"pve1 " + w.volume("image")}, w.files())
-		assert.Equal(t, 2, w.sent("/download-url"))
+		assert.Equal(t, 2, w.sentTo("/download-url"))
 
-		w.sim.SetDownload(imageURL, proxmoxsim.Download{Size: 400 * proxmoxsim.MiB})
+		w.cluster.SetDownload(imageURL, proxmoxsim.Download{Size: 400 * proxmoxsim.MiB})
 		w.MustUp(forcedReplacement(imageProgram(nil)))
 		assert.Equal(t, "400M", w.Output("image", "size"), "a replacement picks up what the URL serves now")
 
-		w.sim.SetDownload(imageURL, proxmoxsim.Download{Status: http.StatusNotFound})
+		w.cluster.SetDownload(imageURL, proxmoxsim.Download{Status: http.StatusNotFound})
 		w.MustUp(forcedReplacement(imageProgram(nil)))
 		assert.Len(t, w.files(), 1, "a dead URL does not cost the file")
 
@@ -267,7 +267,7 @@ func TestAReplacedImageSparesItsSuccessorsFile(t *testing.T) {
 }
 
 func TestAnImageWithAChosenNameIsReplacedByItsOwnSuccessorOnly(t *testing.T) {
-	inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
+	simulate(t, proxmoxsim.Options{}, func(w *world) {
 		program := imageProgram(providertest.Props{"fileName": "a"})
 		w.MustUp(program)
 		w.MustUp(forcedReplacement(program))
@@ -284,16 +284,16 @@ func TestSomeoneElsesFileIsNeitherOverwrittenNorDeleted(t *testing.T) {
 		"url": nil, "file": imageAsset(t, "a.raw", imageRaw), "fileName": "a.raw", "node": nil, "nodes": []any{"pve1", "pve2"},
 	})
 	theirs := proxmoxsim.VolumeSpec{ID: volume, Node: "pve2", Data: []byte("theirs")}
-	inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
-		require.NoError(t, w.sim.AddVolume(theirs))
+	simulate(t, proxmoxsim.Options{}, func(w *world) {
+		require.NoError(t, w.cluster.AddVolume(theirs))
 		assert.ErrorContains(t, w.Preview(program).Err(), "pulumi import virt:proxmox:Image NAME "+volume)
 		assert.ErrorContains(t, w.Up(program).Err(), volume+" on pve2 exists already")
-		assert.Zero(t, w.sent("/upload"))
+		assert.Zero(t, w.sentTo("/upload"))
 	})
-	inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
+	simulate(t, proxmoxsim.Options{}, func(w *world) {
 		w.MustUp(program)
 		w.do(http.MethodDelete, "/nodes/pve2/storage/local/content/"+volume, nil)
-		require.NoError(t, w.sim.AddVolume(theirs))
+		require.NoError(t, w.cluster.AddVolume(theirs))
 
 		destroy := w.Destroy()
 		require.NoError(t, destroy.Err())
@@ -304,7 +304,7 @@ func TestSomeoneElsesFileIsNeitherOverwrittenNorDeleted(t *testing.T) {
 }
 
 func TestRefreshNoticesAMissingCopyOfAnImage(t *testing.T) {
-	inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
+	simulate(t, proxmoxsim.Options{}, func(w *world) {
 		program := imageOnNodes("pve1", "pve2")
 		w.MustUp(program)
 		deleteOn := func(node string) {
@@ -324,10 +324,10 @@ func TestRefreshNoticesAMissingCopyOfAnImage(t *testing.T) {
 }
 
 func TestAnImageOnANodeThatIsDownIsNotGone(t *testing.T) {
-	inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
+	simulate(t, proxmoxsim.Options{}, func(w *world) {
 		w.MustUp(imageOnNodes("pve2"))
 		volume := w.volume("image")
-		require.NoError(t, w.sim.SetNodeDown("pve2", true))
+		require.NoError(t, w.cluster.SetNodeDown("pve2", true))
 
 		refresh := w.Refresh()
 		require.NoError(t, refresh.Err())
@@ -335,7 +335,7 @@ func TestAnImageOnANodeThatIsDownIsNotGone(t *testing.T) {
 		w.MustUp(imageOnNodes("pve2", "pve3"))
 		assert.ErrorContains(t, w.Destroy().Err(), volume+" on pve2 is left")
 
-		require.NoError(t, w.sim.SetNodeDown("pve2", false))
+		require.NoError(t, w.cluster.SetNodeDown("pve2", false))
 		assert.Equal(t, []string{"pve2 " + volume}, w.files())
 		require.NoError(t, w.Destroy().Err())
 		assert.Empty(t, w.files())
@@ -343,12 +343,12 @@ func TestAnImageOnANodeThatIsDownIsNotGone(t *testing.T) {
 }
 
 func TestAnImageIsNotGoneFromAnotherCluster(t *testing.T) {
-	inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
+	simulate(t, proxmoxsim.Options{}, func(w *world) {
 		w.MustUp(imageProgram(nil))
 		other, err := proxmoxsim.New(proxmoxsim.Options{})
 		require.NoError(t, err)
 		defer other.Close()
-		w.sim, w.Config = other, providertest.Props{"proxmox": providertest.Props{"apiToken": other.Token()}}
+		w.cluster, w.Config = other, providertest.Props{"proxmox": providertest.Props{"apiToken": other.Token()}}
 
 		assert.ErrorContains(t, w.Refresh().Err(), "is not the cluster")
 		assert.ErrorContains(t, w.Destroy().Err(), "is not the cluster")
@@ -358,9 +358,9 @@ func TestAnImageIsNotGoneFromAnotherCluster(t *testing.T) {
 
 func TestAnImageIsImportedByItsVolumeID(t *testing.T) {
 	const volume = "local:iso/Debian+12.img"
-	inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
+	simulate(t, proxmoxsim.Options{}, func(w *world) {
 		for _, node := range []string{"pve2", "pve3"} {
-			require.NoError(t, w.sim.AddVolume(proxmoxsim.VolumeSpec{ID: volume, Node: node, Data: imageRaw}))
+			require.NoError(t, w.cluster.AddVolume(proxmoxsim.VolumeSpec{ID: volume, Node: node, Data: imageRaw}))
 		}
 		_, err := w.Import("image", imageToken, "pve1/"+volume)
 		require.Error(t, err)
@@ -375,7 +375,7 @@ func TestAnImageIsImportedByItsVolumeID(t *testing.T) {
 		sourced := imageProgram(providertest.Props{"url": imageSite + "netinst.iso", "node": "pve2"})
 		assert.Equal(t, "update", w.MustUp(sourced).Ops["image"])
 		assert.Equal(t, []string{"pve2 " + volume}, w.files())
-		assert.Zero(t, w.sent("/download-url"))
+		assert.Zero(t, w.sentTo("/download-url"))
 		w.RequireSettled(sourced)
 	})
 }
@@ -385,17 +385,17 @@ func TestATransferWhoseAnswerIsLostIsLookedAtBeforeItIsRepeated(t *testing.T) {
 		"/download-url": {"fileName": "a"},
 		"/upload":       {"url": nil, "file": imageAsset(t, "a.raw", imageRaw)},
 	} {
-		inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
+		simulate(t, proxmoxsim.Options{}, func(w *world) {
 			w.failFirst(1, call, proxmoxsim.Fault{LoseReply: true, Delay: time.Second})
 			w.MustUp(imageProgram(inputs))
-			assert.Equal(t, 1, w.sent(call))
+			assert.Equal(t, 1, w.sentTo(call))
 			assert.Equal(t, []string{"pve1 " + w.volume("image")}, w.files())
 		})
 	}
 }
 
 func TestAnUploadThatGetsNoAnswerEnds(t *testing.T) {
-	inFileWorld(t, proxmoxsim.Options{}, func(t *testing.T, w *fileWorld) {
+	simulate(t, proxmoxsim.Options{}, func(w *world) {
 		w.failFirst(100, "/upload", proxmoxsim.Fault{Hang: true})
 		err := w.Up(imageProgram(providertest.Props{"url": nil, "file": imageAsset(t, "a.raw", imageRaw)})).Err()
 		assert.ErrorContains(t, err, "nothing has moved for 2m0s")
@@ -406,7 +406,7 @@ func TestAnUploadThatGetsNoAnswerEnds(t *testing.T) {
 
 func TestALongDownloadOutlastsTheDefaultDeadlineButNotTheUsers(t *testing.T) {
 	options := imageDownloads(map[string]proxmoxsim.Download{imageURL: {Size: 240 * proxmoxsim.GiB}})
-	inFileWorld(t, options, func(t *testing.T, w *fileWorld) {
+	simulate(t, options, func(w *world) {
 		program := imageProgram(nil)
 		hurried := program["image"]
 		hurried.Timeout = time.Minute
@@ -422,7 +422,7 @@ func TestALongDownloadOutlastsTheDefaultDeadlineButNotTheUsers(t *testing.T) {
 
 func TestInterruptingADownloadReturnsAtOnceAndLeavesNothing(t *testing.T) {
 	options := imageDownloads(map[string]proxmoxsim.Download{imageURL: {Size: 10 * proxmoxsim.GiB}})
-	inFileWorld(t, options, func(t *testing.T, w *fileWorld) {
+	simulate(t, options, func(w *world) {
 		start := time.Now()
 		time.AfterFunc(10*time.Second, w.Interrupt)
 		assert.ErrorContains(t, w.Up(imageProgram(providertest.Props{"fileName": "a"})).Err(), "interrupted")
@@ -443,7 +443,7 @@ func TestAnImageRunCanBeCutShortAnywhere(t *testing.T) {
 	} {
 		inputs["node"], inputs["nodes"] = nil, []any{"pve1", "pve2"}
 		t.Run(name, func(t *testing.T) {
-			cutAtEveryWrite(t, func(*fileWorld) providertest.Program { return imageProgram(inputs) }, func(*fileWorld) {}, func(w *fileWorld) {
+			cutAtEveryWrite(t, func(*world) providertest.Program { return imageProgram(inputs) }, func(*world) {}, func(w *world) {
 				assert.Equal(w.t, []string{"pve1 " + w.volume("image"), "pve2 " + w.volume("image")}, w.files())
 			})
 		})

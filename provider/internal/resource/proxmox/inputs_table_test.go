@@ -81,7 +81,7 @@ func machineCases() []inputCase {
 		input("keyboard", "keyboard", "de", "de", "en-gb", "en-gb"),
 		input("localTime", "localtime", true, "1", false, "0"),
 		switchedOn("agent", "agent."),
-		input("agentTrim", "agent.fstrim_cloned_disks", true, "1").restarting("++"),
+		input("agentTrim", "agent.fstrim_cloned_disks", true, "1").restarting("+-"),
 	},
 		beside(list{"forceStop", true}, switchedOff("acpi", "acpi")),
 		beside(list{"agent", true},
@@ -146,11 +146,12 @@ func diskCases() []inputCase {
 		switchedOn("disks.scsi0.scsiBlock", "scsi0.scsiblock"),
 		input("cdroms.ide3", "ide3.media", props{}, "cdrom").restarting("++"),
 		input("cdroms.scsi3", "scsi3.media", props{}, "cdrom").restarting("--"),
+		// The server takes a disk that names no type or version for the old kind.
 		input("efiDisk", "efidisk0.efitype", props{}, "4m"),
-		input("efiDisk.type", "efidisk0.efitype", "2m", "2m", "4m", "2m").fixed("fixed").leaves("2m"),
-		input("efiDisk.preEnrolledKeys", "efidisk0.pre-enrolled-keys", true, "1", false, "1").fixed("fixed").leaves("1"),
+		input("efiDisk.type", "efidisk0.efitype", "2m", "", "4m", "").fixed("fixed").restarting("---"),
+		input("efiDisk.preEnrolledKeys", "efidisk0.pre-enrolled-keys", true, "1", false, "1").fixed("fixed").leaves("1").restarting("---"),
 		input("tpm", "tpmstate0.version", props{}, `v2\.0`),
-		input("tpm.version", "tpmstate0.version", "v1.2", `v1\.2`, "v2.0", `v1\.2`).fixed("fixed").leaves(`v1\.2`).restarting("---"),
+		input("tpm.version", "tpmstate0.version", "v1.2", "", "v2.0", "").fixed("fixed").restarting("---"),
 	},
 		beside(list{"disks.ide1", small}, input("disks.ide1.model", "ide1.model", "One", "One", "Disk two", "Disk%20two")),
 		beside(list{"disks.scsi1", small}, input("disks.scsi1.format", "volume:scsi1", "qcow2", ".* qcow2 2G", "vmdk", ".* vmdk 2G").leaves(".* vmdk 2G")),
@@ -326,9 +327,7 @@ func cloudInitCases() []inputCase {
 	for name, option := range map[string]string{"userData": "user", "vendorData": "vendor", "networkConfig": "network", "metaData": "meta"} {
 		cases = append(cases, input("cloudInit.snippets."+name, "cicustom."+option, "nas1:snippets/one.yaml", ".*one.yaml", "nas1:snippets/two.yaml", ".*two.yaml"))
 	}
-	return slices.Concat(beside(list{"clone.vmId", 9000, "cloudInit", props{}}, append(cases, seedCases("cloudInit.", "volume:ide0")...)...),
-		beside(list{"clone.vmId", 9000, "cloudInit.storage", "nas1"},
-			input("cloudInit.format", "volume:ide0", "raw", ".* raw .*", "vmdk", ".* vmdk .*").leaves(".* vmdk .*")))
+	return beside(list{"clone.vmId", 9000, "cloudInit", props{}}, append(cases, seedCases("cloudInit.", "volume:ide0")...)...)
 }
 
 func otherResourceCases(t *testing.T) []inputCase {
@@ -349,7 +348,7 @@ func otherResourceCases(t *testing.T) []inputCase {
 			input("comment", "pool:", "a: b, é", ".* a: b, é", "two\r\nlines", ".* two\nlines")),
 		of("Snapshot", list{"vmId", bystander},
 			input("vmId", "snapshot:name", bystander, "200.*", bystander+1, "201.*").needed(),
-			input("name", "snapshot:name", "aa", `200\[aa\] aa`, "bb", `200\[bb\] bb`).leaves(`200\[bb\] bb`),
+			input("name", "snapshot:name", "aa", `200 \[aa\] aa`, "bb", `200 \[bb\] bb`).leaves(`200 \[bb\] bb`),
 			input("description", "snapshot:description", "a: b, é", ".* a: b, é\n?", "two\r\nlines", ".* two\nlines\n?"),
 			input("includeMemory", "snapshot:vmstate", true, ".* 1", false, ".* 1").created().leaves(".* 1")),
 		of("Disk", list{"storage", "nas1", "size", "2G"},
@@ -360,12 +359,12 @@ func otherResourceCases(t *testing.T) []inputCase {
 			input("image", own, "nas1:import/one.qcow2", ".* 2G", "nas1:import/two.qcow2", ".* 2G").created().leaves(".* 2G")),
 		of("Disk", list{"storage", "local-lvm", "size", "2G"}, input("node", own, "pve2", ".* pve2 .*", "pve3", ".* pve2 .*").created().leaves(".* pve2 .*")),
 		of("CloudInit", list{"storage", "nas1"}, append(seeds, input("storage", own, "nas1", "nas1:.*", "local", "local:.*").needed())...),
-		of("CloudInit", list{"storage", "local"}, input("node", own, "pve2", `\S+ pve2 [^;]*`, "pve3", `\S+ pve3 [^;]*`)),
+		of("CloudInit", list{"storage", "local"}, input("node", own, "pve2", `\S+ pve2 [^\n]*`, "pve3", `\S+ pve3 [^\n]*`).leaves(`(\S+ pve[123] [^\n]*\n?){3}`)),
 		of("Image", list{"storage", "local", "url", url},
 			input("storage", own, "local", "local:.*", "nas1", "nas1:.*").needed(),
 			input("url", own, url, ".*/one-.*", "https://images.test/two.qcow2", ".*/two-.*").needed(),
-			input("node", own, "pve2", `\S+ pve2 [^;]*`, "pve3", `\S+ pve3 [^;]*`),
-			input("nodes", own, list{"pve2"}, `\S+ pve2 [^;]*`, list{"pve1", "pve3"}, `\S+ pve1 [^;]*; \S+ pve3 [^;]*`),
+			input("node", own, "pve2", `\S+ pve2 [^\n]*`, "pve3", `\S+ pve3 [^\n]*`),
+			input("nodes", own, list{"pve2"}, `\S+ pve2 [^\n]*`, list{"pve1", "pve3"}, `\S+ pve1 [^\n]*\n\S+ pve3 [^\n]*`),
 			input("checksum", own, fmt.Sprintf("sha256:%064d", 1), ".*/one-.*", fmt.Sprintf("md5:%032d", 2), ".*/one-.*").leaves(".*/one-.*"),
 			input("fileName", own, "red", `.*/red\.qcow2.*`, "blue.qcow2", `.*/blue\.qcow2.*`).leaves(".*")),
 		of("Image", list{"storage", "nas1"},

@@ -134,7 +134,7 @@ func (w *world) probe(probe string) string {
 			found = append(found, describeVolume(volume))
 		}
 	}
-	return strings.Join(found, "; ")
+	return strings.Join(found, "\n")
 }
 
 var printable = regexp.MustCompile(`[ -~]{4,}`)
@@ -185,6 +185,7 @@ func (c inputCase) program(value any) program {
 	}
 	p := program{subject: {Type: c.token, Inputs: withInput(mergedInputs(inputs, c.beside), c.path, value)}}
 	if strings.HasSuffix(c.path, "diskId") {
+		p[subject].Inputs["vmId"] = 300 // The holders come first, and take the lowest.
 		p["red"] = pt.Resource{Type: diskToken, Inputs: props{"storage": "cephpool", "size": "2G"}}
 		p["blue"] = pt.Resource{Type: diskToken, Inputs: props{"storage": "cephpool", "size": "3G"}}
 	}
@@ -279,6 +280,9 @@ func (c inputCase) update(t *testing.T, w *world, p program, promised bool, at s
 	assert.Equal(t, restarts > 0, announced, "preview's announcement of a restart, %s", at)
 	if c.probe == "" {
 		assert.Empty(t, routes(writes), at)
+	}
+	if c.path == "cdroms.scsi3" {
+		delete(now.Pending, "boot") // The server itself puts a new CD drive in the boot order, from the next start.
 	}
 	if !strings.HasPrefix(c.path, "cloudInit") && !strings.Contains(c.probe, "ipconfig") {
 		assert.Empty(t, now.Pending, at) // A cloud-init drive that comes or goes waits for somebody else's restart.

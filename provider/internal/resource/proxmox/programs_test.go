@@ -1,9 +1,14 @@
 package proxmox_test
 
 import (
+	"bytes"
+	"compress/gzip"
+	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"testing"
+	"testing/fstest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -44,9 +49,14 @@ var (
 	fromImage = props{"image": outputOf("image", "volume")}
 )
 
-func talosWithAGPU(*testing.T, *world) fieldProgram {
+func talosWithAGPU(t *testing.T, w *world) fieldProgram {
+	var packed bytes.Buffer
+	packer := gzip.NewWriter(&packed)
+	_, err := packer.Write(imageRaw)
+	require.NoError(t, errors.Join(err, packer.Close()))
+	w.web = http.NewFileTransportFS(fstest.MapFS{"nocloud-amd64.raw.gz": {Data: packed.Bytes()}})
 	return fieldProgram{program{
-		"image": cloudImage(props{"url": "https://images.test/nocloud-amd64.raw.gz"}),
+		"image": cloudImage(props{"url": imageSite + "nocloud-amd64.raw.gz"}),
 		"claim": {Type: diskToken, Inputs: props{"storage": "cephpool", "size": "4G"}},
 		subject: vm(sized, props{
 			"vmId": 800, "node": "pve2", "description": "Control plane", "tags": list{"k8s", "control-plane"}, "onBoot": true,

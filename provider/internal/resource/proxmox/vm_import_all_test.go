@@ -19,7 +19,7 @@ func everything(t *testing.T, throttled string) (inputs props, paths []string) {
 		"architecture", "bootOrder", "numaNodes.numa0.hostNodes", "disks.scsi1", "disks.scsi0.storage", "disks.scsi0.size", "firewall.rules.",
 		"pciDevices.hostpci0.host", "usbDevices.usb0.host", "amdSev.type", "smbios.uuid", "efiDisk.storage", "efiDisk.format", "tpm.storage",
 		"cloudInit.seed", "cloudInit.userData", "cloudInit.vendorData", "cloudInit.networkConfig", "cloudInit.hostname", "cloudInit.instanceId",
-		"cloudInit.password", "cloudInit.slot", "cloudInit.storage", "cloudInit.format", "cdroms.ide3", "disks.scsi0.mbps", "disks.scsi0.iops",
+		"cloudInit.password", "cloudInit.slot", "cloudInit.storage", "cdroms.ide3", "disks.scsi0.mbps", "disks.scsi0.iops",
 	}
 	inputs = mergedInputs(blank, props{"vmId": 100})
 	for _, c := range inputCases(t) {
@@ -62,7 +62,7 @@ func TestAVMWithEverythingSetSurvivesAnImport(t *testing.T) {
 					assert.NotNil(t, inputAt(generated.Inputs, path), path)
 				}
 			}
-			assert.Empty(t, routes(w.writes(func() {
+			assert.Subset(t, []string{"POST ticket"}, routes(w.writes(func() {
 				for _, p := range []program{{"vm": generated}, one(inputs)} {
 					w.RequireSettled(p)
 					w.up(p)

@@ -30,6 +30,7 @@ func TestAnImportGeneratesALeastProgramThatPreviewsClean(t *testing.T) {
 						"vmId": 100, "name": "legacy", "node": "pve2", "cores": 4, "memory": "8G", "cpuType": "host", "tags": []any{"prod"}, "agent": true,
 						"disks":  props{"scsi0": props{"storage": "local-lvm", "size": "32G", "discard": true}, "scsi1": props{"storage": "nas1", "size": "8G"}},
 						"cdroms": props{"ide2": props{}}, "bootOrder": []any{"scsi0", "ide2", "net0"},
+						"onBoot": false, "osType": "other", "scsiController": "lsi",
 						"nics": props{"net0": props{"bridge": "vmbr0", "vlan": 20, "mac": "BC:24:11:00:00:01"}},
 					}, generated.Inputs)
 					assert.Equal(t, "100", w.Get("vm").ID)

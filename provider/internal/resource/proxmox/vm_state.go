@@ -147,7 +147,23 @@ func (n VMNIC) sameNetwork(other VMNIC) bool {
 		strings.EqualFold(kit.Value(n.IPv4), kit.Value(other.IPv4))
 }
 
-// importedInputs is the least program that describes an imported VM: what differs from Proxmox's defaults.
+// newerDefaults are the inputs for which a new VM gets something else than Proxmox's default.
+var newerDefaults = []string{"cpuType", "osType", "scsiController", "onBoot", "efiDisk.type", "tpm.version"}
+
+// spellOutOlderDefaults declares what a VM has by Proxmox's default where a replacement would not get that.
+func (s *VMSettings) spellOutOlderDefaults() {
+	older := attributes(readConfig(proxmox.Config{
+		"cpu": "kvm64", "ostype": "other", "scsihw": "lsi", "onboot": "0", "efidisk0": "new,efitype=2m", "tpmstate0": "new,version=v1.2",
+	}, func(string, string) bool { return true }), nil)
+	has := attributes(*s, nil)
+	for _, path := range newerDefaults {
+		if a := older[path]; !has[path].Value.IsValid() && (a.device == "" || has[parentOf(path)].Value.IsValid()) {
+			kit.SetLeaf(s, path, a.Value)
+		}
+	}
+}
+
+// importedInputs is the least program that describes an imported VM, and would make it again.
 func (s VMState) importedInputs() VMArgs {
 	args := VMArgs{VMID: &s.VMID, VMSettings: s.VMSettings}
 	drop := func(path string) { kit.SetLeaf(&args, path, reflect.Value{}) }
@@ -159,6 +175,7 @@ func (s VMState) importedInputs() VMArgs {
 			drop(path)
 		}
 	}
+	args.spellOutOlderDefaults()
 	if s.HA != nil {
 		drop("node") // The HA manager decides.
 	}
