@@ -144,8 +144,7 @@ func (j *job) findUnfinished(ctx context.Context) (*VM, error) {
 		}
 	}
 	if twins != nil {
-		lifecycle.Warnf(ctx, "another VM is named %s (%s), and is left alone. If a run was killed just as it finished "+
-			"creating this resource, that is its twin: delete it by hand", j.name(), strings.Join(twins, ", "))
+		lifecycle.Warnf(ctx, "another VM is named %s (%s), and is left alone. %s: delete it by hand", j.name(), strings.Join(twins, ", "), twinHint)
 	}
 	return nil, nil
 }

@@ -59,3 +59,6 @@ func isRestartTag(tag string) bool {
 
 // Unfinished reports whether the VM is the work of a create that did not finish.
 func (v *VM) Unfinished() bool { return strings.HasSuffix(v.Marker, fmt.Sprintf("-%d", v.VMID)) }
+
+// twinHint explains something that lost its marker before Pulumi could store it.
+const twinHint = "If a run was killed just as it finished creating this resource, that is its twin"

@@ -134,7 +134,7 @@ func (c *Cluster) ReadPool(ctx context.Context, name string, record *PoolRecord)
 
 func errPoolTaken(name string) error {
 	return fmt.Errorf("pool %s already exists, and is left alone. Use another name, or adopt it: "+
-		"`pulumi import virt:proxmox:Pool NAME %s`", name, name)
+		"`pulumi import virt:proxmox:Pool NAME %s`. %s", name, name, twinHint)
 }
 
 // PreviewCreatePool warns of a name that is taken. It is no error, since this run may yet free it.

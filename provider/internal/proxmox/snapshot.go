@@ -148,7 +148,7 @@ func (j *snapshotJob) checkNew(ctx context.Context, spec SnapshotSpec) error {
 	switch {
 	case j.namesake != nil:
 		problems.Addf("name", "%s already has a snapshot %s, which is left alone. Use another name, or adopt it: "+
-			"`pulumi import virt:proxmox:Snapshot NAME %d/%s`", j.vm, j.name, j.vm.VMID, j.name)
+			"`pulumi import virt:proxmox:Snapshot NAME %d/%s`. %s", j.vm, j.name, j.vm.VMID, j.name, twinHint)
 	case j.vm.IsTemplate():
 		problems.Addf("vmId", "%s is a template, which can have no snapshots. Take one of a clone", j.vm)
 	case isHolder(j.vm):
