@@ -14,10 +14,15 @@ import (
 const movesSearched = 8
 
 // recallMoves finds the slots whose former volume is the source of a move of ours that no run has accounted for.
-// The node's task log tells, if we use a token: nobody is logged in to the web interface under one.
+// The node's task log tells whose move it was. Nobody is logged in to the web interface under a token;
+// under a password, the program must have asked for the move too.
 func (j *job) recallMoves(ctx context.Context) error {
 	for slot, before := range j.record.Volumes {
-		if j.token == "" || !j.vm.owns(before) || !j.vm.Live.IsDisk(slot) || !isUnused(j.vm.Live.slotOf(before)) || j.wasMoved(slot) {
+		key := j.vm.Live.slotOf(before)
+		if j.moved[slot] || !j.vm.owns(before) || !j.vm.Live.IsDisk(slot) || (key != "" && !isUnused(key)) {
+			continue
+		}
+		if (j.token == "" || key == "") && !j.askedToMove(slot) {
 			continue
 		}
 		var moves []struct{ UPID upid }

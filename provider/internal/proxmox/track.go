@@ -18,7 +18,7 @@ func (s *situation) trackVolumes() {
 		key := vm.Live.slotOf(before)
 		switch replaced := now[slot] != ""; {
 		case key != "" && !isUnused(key):
-		case isCloudInitVolume(before), replaced && s.wasMoved(slot), vm.Live["name"] == placeholderName:
+		case isCloudInitVolume(before), replaced && s.moved[slot], vm.Live["name"] == placeholderName:
 			record.Garbage = with(record.Garbage, before)
 		case key == "" || hasVolume(record.Garbage, before):
 		case s.deletesData(slot):
@@ -74,11 +74,9 @@ func (j *job) readKeptSizes(ctx context.Context) error {
 	return nil
 }
 
-// wasMoved reports whether a slot has its volume from a move of ours, as opposed to somebody's swap.
-func (s *situation) wasMoved(slot string) bool {
-	if s.moved[slot] {
-		return true
-	}
+// askedToMove reports whether this operation is to put a slot's disk where it already is.
+// Either an earlier run moved it, or the program follows somebody's change by hand.
+func (s *situation) askedToMove(slot string) bool {
 	return slices.ContainsFunc([]string{OptionStorage, OptionFormat}, func(option string) bool {
 		setting, declared := s.spec.setting(slot, option)
 		return declared && (s.record.Creating || slices.Contains(s.spec.Fresh, setting.Path)) && setting.Matches(s.vm.Live)

@@ -1,0 +1,47 @@
+package proxmox_test
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	sim "github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim"
+)
+
+func TestAVolumeThatSomebodyElseTookOutOfItsSlotIsNotFreed(t *testing.T) {
+	for name, byHand := range map[string]func(*world){
+		"swapped": func(w *world) { w.setByHand(100, "scsi1", "nas1:2") },
+		"moved and kept": func(w *world) {
+			_, err := w.cluster.DoAs("root@pam", http.MethodPost, w.path(100, "/move_disk"), pairs("disk", "scsi1", "storage", "nas1"))
+			require.NoError(w.t, err)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, sim.Options{}, func(w *world) {
+				w.up(one(debian, disks(props{"scsi1": data()})))
+				require.NoError(t, w.cluster.Write(100, "scsi1", "orders"))
+				byHand(w)
+				p := one(debian, disks(props{"scsi1": data(props{"storage": "nas1"})}))
+				w.up(p)
+				assert.Equal(t, "orders", w.tokens("vm")["unused0"])
+				w.end(p)
+			})
+		})
+	}
+}
+
+func TestTheSourceOfAKilledMoveIsFreedUnderAPasswordLogin(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.loginAs(sim.AdminUser)
+		w.up(one(debian, disks(props{"scsi1": data()})))
+		p := one(debian, disks(props{"scsi1": data(props{"storage": "nas1"})}))
+		w.once("POST move_disk", sim.Fault{}, w.Kill)
+		require.Error(t, w.Up(p).Err())
+		w.up(p)
+		assert.Equal(t, "nas1", w.Output("vm", "disks.scsi1.storage"))
+		assert.NotContains(t, w.vm("vm").Config, "unused0")
+		w.end(p)
+	})
+}
