@@ -82,8 +82,10 @@ func (p *planner) declared() Config {
 			want.set(Location{Key: key}, p.vm.Live[key])
 		}
 	}
+	// A template with a disk has its own way to boot, which may be the older bootdisk or the network.
+	inheritsDisk := slices.ContainsFunc(p.record.Baseline.keys(p.record.Baseline.IsDisk), func(key string) bool { return !isFirmware(key) })
 	if _, declared := spec.setting("boot", "order"); p.record.Creating && !declared && !spec.Holder && !spec.HandsOff.Touches("bootOrder") &&
-		!p.vm.running() && !slices.ContainsFunc(SplitList(want.options("boot")["order"]), want.IsDisk) {
+		!inheritsDisk && !p.vm.running() && !slices.ContainsFunc(SplitList(want.options("boot")["order"]), want.IsDisk) {
 		if order := bootOrder(want, spec); order != "" {
 			want["boot"] = "order=" + order
 		}

@@ -294,3 +294,23 @@ func TestOutputsStayKnownInPreviewUnlessTheChangeAffectsThem(t *testing.T) {
 		w.end(one(base))
 	})
 }
+
+func TestACloneKeepsItsTemplatesWayToBoot(t *testing.T) {
+	for name, boot := range map[string]map[string]string{
+		"the older bootdisk": pairs("boot", "c", "bootdisk", "virtio0"),
+		"the network only":   pairs("boot", "order=net0"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, sim.Options{}, func(w *world) {
+				config := pairs("name", "old", "virtio0", "cephpool:4", "net0", "virtio,bridge=vmbr0")
+				maps.Copy(config, boot)
+				require.NoError(t, w.cluster.AddVM(sim.VMSpec{ID: 8000, Template: true, Config: config}))
+				w.keep()
+				p := one(props{"clone": props{"vmId": 8000}}, disks(props{"scsi0": data()}))
+				w.up(p)
+				assert.Subset(t, w.vm("vm").Config, boot)
+				w.end(p)
+			})
+		})
+	}
+}
