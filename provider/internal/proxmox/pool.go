@@ -155,6 +155,7 @@ func (c *Cluster) ApplyPool(ctx context.Context, l Label, record *PoolRecord) (p
 		if pool, err = c.ReadPool(ctx, l.Name, record); err != nil {
 			return plan, err
 		}
+		l.HandsOff = l.HandsOff && (pool == nil || pool.marker == "") // An ignored comment still gets its first value.
 		switch {
 		case pool == nil && record.Marker == "":
 			return plan, fmt.Errorf("pool %s no longer exists. Run `pulumi up --refresh` to create it anew", l.Name)

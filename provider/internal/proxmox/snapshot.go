@@ -206,6 +206,7 @@ func (c *Cluster) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *
 			return plan, goneRemedy(record.VM.VMID, err)
 		}
 		exists = exists || j.found != nil
+		spec.HandsOff = spec.HandsOff && (j.found == nil || j.found.marker == "") // An ignored description still gets its first value.
 		switch s := j.found; {
 		case s == nil && record.Marker == "":
 			return plan, fmt.Errorf("the snapshot %s of %s no longer exists. Run `pulumi up --refresh` to take a new one", j.name, j.vm)

@@ -154,6 +154,9 @@ func (*Disk) Update(ctx context.Context, req infer.UpdateRequest[DiskArgs, DiskS
 		return resp, err
 	}
 	call := kit.CallOf(ctx)
+	if record.Creating {
+		call.Ignored = nil // As for a Vm.
+	}
 	spec := req.Inputs.spec(call)
 	if req.DryRun {
 		changes := req.State.changes(call, req.Inputs, record)

@@ -79,6 +79,9 @@ func (*VM) Update(ctx context.Context, req infer.UpdateRequest[VMArgs, VMState])
 		return resp, err
 	}
 	call := kit.CallOf(ctx)
+	if record.Creating {
+		call.Ignored = nil // The option ignores changes, and these have yet to get their first value.
+	}
 	changes := req.State.changes(call, req.Inputs, record)
 	spec := req.Inputs.spec(call)
 	spec.Fresh = changes.Paths()

@@ -363,3 +363,17 @@ func TestTheCreateCallNeverCarriesAClearPassword(t *testing.T) {
 		w.end(p)
 	})
 }
+
+func TestAnUnfinishedCreateAlsoAppliesWhatLaterUpdatesIgnore(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		declared := vm(debian, disks(props{"scsi0": props{"size": "20G"}}), props{"cloudInit": props{"user": "admin"}})
+		declared.IgnoreChanges = []string{"disks", "cloudInit"}
+		p := program{"vm": declared}
+		w.once("POST clone", sim.Fault{}, after(time.Second, w.Interrupt))
+		w.fails(w.Up(p), "interrupted")
+		w.up(p)
+		assert.Equal(t, 20*sim.GiB, w.vm("vm").Volumes["scsi0"].Size)
+		assert.Equal(t, "admin", w.vm("vm").Config["ciuser"])
+		w.end(p)
+	})
+}
