@@ -33,6 +33,9 @@ type HA struct {
 }
 
 func (h *HA) power() lifecycle.Power {
+	if h == nil {
+		return ""
+	}
 	return map[string]lifecycle.Power{haStarted: lifecycle.Running, haStopped: lifecycle.Stopped, haDisabled: lifecycle.Stopped}[h.State]
 }
 
@@ -115,14 +118,39 @@ func (c *Cluster) readHARule(ctx context.Context, vmid int) (*haRule, error) {
 	return nil, err
 }
 
+// wantedHA is the declared HA, or nil, without the settings that are unknown or ignored.
+func (s *situation) wantedHA() *HA {
+	handsOff := s.spec.HandsOff.Covers
+	if s.spec.HA == nil || handsOff(pathHA) {
+		return nil
+	}
+	want, have := *s.spec.HA, s.ha.declared()
+	if have == nil {
+		return &want // Joining gives each its first value.
+	}
+	for path, leave := range map[string]func(){
+		"ha.state":       func() { want.State = "" },
+		"ha.maxRestart":  func() { want.MaxRestart = have.MaxRestart },
+		"ha.maxRelocate": func() { want.MaxRelocate = have.MaxRelocate },
+		"ha.nodes":       func() { want.Nodes = have.Nodes },
+		"ha.strict":      func() { want.Strict = have.Strict },
+		"ha.group":       func() { want.Group = have.Group },
+	} {
+		if handsOff(path) {
+			leave()
+		}
+	}
+	return &want
+}
+
 // planHARules leaves HA, or changes the nodes that it allows, before a migration that they could forbid.
 func (p *planner) planHARules() {
-	want := p.spec.HA
+	want := p.wantedHA()
 	_, applied := p.record.Applied[pathHA]
 	switch {
 	case want == nil && applied && !p.spec.HandsOff.Touches(pathHA):
 		p.Add(leaveHA{})
-	case want == nil || p.spec.HandsOff.Touches(pathHA):
+	case want == nil:
 	case want.Group != "" && p.version9:
 		p.Problems.Addf("ha.group", "Proxmox VE 9 has rules in place of groups. List the nodes in ha.nodes, which works on 8 and 9")
 	case p.ha != nil && len(want.Nodes) > 0 && !p.ha.rule.is(want):
@@ -132,10 +160,10 @@ func (p *planner) planHARules() {
 
 // planHA comes after the VM has its power state, since joining HA would start it at a time of the manager's choosing.
 func (p *planner) planHA() {
-	if p.spec.HA == nil || p.spec.HandsOff.Touches(pathHA) {
+	want, values := p.wantedHA(), params{}
+	if want == nil {
 		return
 	}
-	want, values := *p.spec.HA, params{}
 	if want.State == "" && (p.ha == nil || (p.ha.State == haIgnored && p.vm.RestartTag != "")) {
 		want.State = map[bool]string{true: haStarted, false: haStopped}[p.up]
 	}
@@ -179,7 +207,7 @@ var haInputs = map[string]string{
 
 func (s *situation) droppedHA(setting string) bool {
 	_, applied := s.record.Applied[haInputs[setting]]
-	return applied
+	return applied && !s.spec.HandsOff.Covers(haInputs[setting])
 }
 
 // inputs lists the HA inputs that the program has.

@@ -128,8 +128,8 @@ func (s *situation) wantedPower() lifecycle.Power {
 		return lifecycle.Stopped
 	case s.spec.Policy.Power != "":
 		return s.spec.Policy.Power
-	case s.spec.HA != nil && s.spec.HA.power() != "":
-		return s.spec.HA.power()
+	case s.wantedHA().power() != "":
+		return s.wantedHA().power()
 	case s.record.Creating || s.down || s.vm.RestartTag != "":
 		return lifecycle.Running
 	}

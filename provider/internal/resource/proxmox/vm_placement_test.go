@@ -254,3 +254,20 @@ func TestAnHAVMIsDestroyedWithoutHAPrivileges(t *testing.T) {
 		w.end(one(debian))
 	})
 }
+
+func TestAnIgnoredHASettingIsLeftAloneAndTheOthersAreNot(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		ignoring := func(restarts int) program {
+			declared := vm(debian, props{"ha": props{"state": "started", "maxRestart": restarts}})
+			declared.IgnoreChanges = []string{"ha.state"}
+			return program{"vm": declared}
+		}
+		w.up(ignoring(2))
+		w.byHand(http.MethodPut, "/cluster/ha/resources/vm:100", "state", "stopped")
+		time.Sleep(2 * time.Minute)
+		w.up(ignoring(3))
+		assert.Equal(t, 3, w.Output("vm", "ha.maxRestart"))
+		assert.Equal(t, "stopped", w.vm("vm").Status)
+		w.end(ignoring(3))
+	})
+}
