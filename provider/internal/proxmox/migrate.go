@@ -113,7 +113,7 @@ func (p *planner) migrateVolume(m *migration, key string) {
 	case !p.vm.owns(volume):
 		p.Problems.Addf(path, "%s (%s) is not the VM's own and is only on %s, so the VM cannot leave. "+
 			"Put it on a shared storage, or detach it", key, volume, m.from)
-	case strings.Contains(volume, "base-") && !p.vm.IsTemplate():
+	case namesBase(volume) && !p.vm.IsTemplate():
 		p.Problems.Addf(path, "%s is a linked clone on local storage, which cannot leave its template's node. "+
 			"Move it to another storage in one update, and the VM in the next", key)
 	default:

@@ -27,6 +27,7 @@ var (
 	// On a file storage the directory names the owner; elsewhere the volume's own name does.
 	ownerOnFiles  = regexp.MustCompile(`[:/](\d+)/[^/]+\.(?:raw|qcow2|vmdk)$`)
 	ownerOnBlocks = regexp.MustCompile(`[:/](?:vm|base)-(\d+)-[^/]+$`)
+	baseName      = regexp.MustCompile(`[:/]base-\d+-`)
 	cloudInitName = regexp.MustCompile(`[:/](?:vm-\d+-)?cloudinit(?:\.\w+)?$`)
 )
 
@@ -55,6 +56,9 @@ func ownerOf(volid string) int {
 func isCloudInitVolume(volid string) bool {
 	return storageOf(volid) != "" && cloudInitName.MatchString(volid)
 }
+
+// namesBase reports whether a volume is a template's, or a linked clone's that names its template's.
+func namesBase(volid string) bool { return baseName.MatchString(volid) }
 
 // formatOf reads a volume's format from its name.
 func formatOf(volid string) string {

@@ -271,3 +271,16 @@ func TestAnIgnoredHASettingIsLeftAloneAndTheOthersAreNot(t *testing.T) {
 		w.end(ignoring(3))
 	})
 }
+
+func TestAStoragesNameDoesNotMakeALinkedClone(t *testing.T) {
+	spec := sim.DefaultSpec()
+	spec.Storages = append(spec.Storages, sim.StorageSpec{Name: "database-ssd", Type: "zfspool"})
+	simulate(t, sim.Options{Spec: spec}, func(w *world) {
+		local := disks(props{"scsi0": data(props{"storage": "database-ssd"})})
+		w.up(one(blank, local))
+		p := one(blank, local, props{"node": "pve2"})
+		w.up(p)
+		assert.Equal(t, "pve2", w.vm("vm").Node)
+		w.end(p)
+	})
+}
