@@ -83,6 +83,10 @@ func desired(base Config, spec *Spec, record *Record, skip func(Setting) bool) C
 	if orderDropped && !want.has("bootdisk") && !slices.ContainsFunc(SplitList(want.options(order.Key)[order.Option]), want.IsDisk) {
 		want.set(order, bootOrder(want, spec))
 	}
+	// The server takes no CPU option without a type, and this is the one that a VM without any has.
+	if cpuType := (Location{"cpu", "cputype"}); want.has(cpuType.Key) && want.options(cpuType.Key)[cpuType.Option] == "" {
+		want.set(cpuType, "kvm64")
+	}
 	// Writing smbios1 without its UUID would erase it.
 	if uuid := (Location{"smbios1", "uuid"}); want.options(uuid.Key)[uuid.Option] == "" && base.options(uuid.Key)[uuid.Option] != "" {
 		want.set(uuid, base.options(uuid.Key)[uuid.Option])

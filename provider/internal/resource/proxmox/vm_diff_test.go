@@ -314,3 +314,16 @@ func TestACloneKeepsItsTemplatesWayToBoot(t *testing.T) {
 		})
 	}
 }
+
+func TestCPUFlagsNeedNoCPUTypeBesideThem(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		require.NoError(t, w.cluster.AddVM(sim.VMSpec{ID: 8000, Template: true, Config: pairs("name", "plain", "scsi0", "cephpool:4")}))
+		w.keep()
+		flags := props{"clone": props{"vmId": 8000}, "cpuFlags": []string{"+aes"}}
+		w.up(one(flags))
+		w.up(one(flags, props{"cpuType": "host"}))
+		w.up(one(flags))
+		assert.Equal(t, "kvm64,flags=+aes", w.vm("vm").Config["cpu"])
+		w.end(one(flags))
+	})
+}
