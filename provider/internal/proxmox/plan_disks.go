@@ -173,6 +173,9 @@ func (p *planner) planExistingDisk(slot string, device Device) {
 		}
 		return
 	}
+	if device.Image != "" && p.vm.Digest == "" && p.record.Baseline.IsDisk(slot) {
+		p.Problems.Addf(device.Path+".image", "the clone gets %s from its template, so the image would never be read. Use another slot, or drop clone", slot)
+	}
 	if p.spec.Fresh.Covers(device.Path+".image") && !p.spec.Fresh.Covers(device.Path) && !p.record.Creating {
 		p.Notef("leave %s as it is: an image is read only when its disk is created", slot)
 	}

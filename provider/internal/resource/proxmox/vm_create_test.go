@@ -377,3 +377,10 @@ func TestAnUnfinishedCreateAlsoAppliesWhatLaterUpdatesIgnore(t *testing.T) {
 		w.end(p)
 	})
 }
+
+func TestAnImageForASlotThatTheTemplateFillsIsRefused(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		require.NoError(t, w.cluster.AddVolume(sim.VolumeSpec{ID: "nas1:import/talos.raw"}))
+		w.refused(one(debian, disks(props{"scsi0": props{"image": "nas1:import/talos.raw"}})), "disks.scsi0.image: the clone gets scsi0 from its template")
+	})
+}
