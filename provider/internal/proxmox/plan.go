@@ -51,6 +51,7 @@ func (s *situation) plan() *planner {
 	p.planCloudInitData()
 	p.planPool()
 	p.planPower()
+	p.planProtect()
 	p.planHA()
 	p.planTemplate()
 	p.guard()
@@ -144,6 +145,18 @@ func (p *planner) planUnprotect() {
 	}
 }
 
+// protectsLater reports that protection has to wait, because it would forbid freeing a disk that is on its way out.
+func (p *planner) protectsLater() bool {
+	return p.want.flag("protection") && !p.now.flag("protection") && (len(p.offline) > 0 ||
+		slices.ContainsFunc(p.vm.Live.keys(p.vm.Live.IsDisk), func(slot string) bool { return !p.now.has(slot) }))
+}
+
+func (p *planner) planProtect() {
+	if p.protectsLater() {
+		p.Add(configure{values: Config{"protection": p.want["protection"]}})
+	}
+}
+
 // planOptions writes all that needs no step of its own, and only the keys that differ.
 func (p *planner) planOptions() {
 	// Removing a device takes it out of the boot order, which the server checks.
@@ -162,7 +175,8 @@ func (p *planner) planOptions() {
 	}
 	values := Config{}
 	for _, key := range changedKeys(p.now, p.want) {
-		if p.want.volume(key) == unallocated || slices.Contains(p.exempt, key) || (key == "description" && p.vm.Marker != "") {
+		if p.want.volume(key) == unallocated || slices.Contains(p.exempt, key) || (key == "description" && p.vm.Marker != "") ||
+			(key == "protection" && p.protectsLater()) {
 			continue
 		}
 		if values[key] = p.want[key]; isNIC(key) && !p.now.has(key) && p.want.options(key)["bridge"] == "" &&
@@ -239,6 +253,9 @@ func (p *planner) guard() {
 	if len(p.Steps) == 0 {
 		return
 	}
+	if p.now.flag("protection") {
+		p.guardDrives()
+	}
 	// Any write to a stopped VM, and any stop or start, applies all that is pending.
 	applies := !p.vm.running() || p.restarting || !p.up
 	for _, key := range p.vm.stalePending() {
@@ -254,6 +271,22 @@ func (p *planner) guard() {
 	}
 	if p.vm.busy() {
 		p.Steps = slices.Insert(p.Steps, 0, lifecycle.Step[*job](awaitLock{p.vm.Lock()}))
+	}
+}
+
+// guardDrives refuses the steps that take a drive off a protected VM, if only a CD drive or for a migration.
+func (p *planner) guardDrives() {
+	for _, step := range p.Steps {
+		var slots []string
+		switch s := step.(type) {
+		case removeDisk:
+			slots = []string{s.slot}
+		case configure:
+			slots = s.values.keys(func(key string) bool { return isDrive(key) && s.values[key] == "" })
+		}
+		for _, slot := range slots {
+			p.Problems.Addf("protection", "%s cannot be removed while the VM is protected, and this update has to. Set protection: false", slot)
+		}
 	}
 }
 

@@ -38,9 +38,6 @@ func (p *planner) planRemovals() {
 			p.Problems.Addf(path, "the data of %s cannot be deleted, because snapshot %q uses it. "+
 				"Delete that snapshot first, or set removedDisks: keep", slot, snapshot)
 		}
-		if p.now.flag("protection") {
-			p.Problems.Addf(path, "%s cannot be removed while the VM is protected. Set protection: false", slot)
-		}
 		p.Add(step)
 		p.touch(slot)
 		p.takeOff(slot)
