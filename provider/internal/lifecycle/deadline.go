@@ -19,8 +19,10 @@ const (
 	// progressGrace is how long work may go on after its last sign of progress
 	// once a default deadline has passed.
 	progressGrace = 5 * time.Minute
-	// interruptGrace is all the time there is after Ctrl-C, which must return within 5 s.
-	interruptGrace = 3 * time.Second
+	// After Ctrl-C, which must return within 5 s, one cleanup gets interruptGrace
+	// and all those of an operation get interruptBudget.
+	interruptGrace  = 3 * time.Second
+	interruptBudget = 4 * time.Second
 	// cleanupGrace bounds the tidying after a failure or a missed deadline.
 	cleanupGrace = time.Minute
 )
@@ -43,7 +45,9 @@ type deadlineKey struct{}
 type operation struct {
 	// interrupted ends on Ctrl-C only, so that cleanup after a missed deadline still hears it.
 	interrupted context.Context
-	fixed       bool
+	// lastMoment is when all cleanup ends. Its first call, after an interrupt, fixes it.
+	lastMoment func() time.Time
+	fixed      bool
 
 	mu    sync.Mutex
 	timer *time.Timer
@@ -58,6 +62,7 @@ func WithDeadline(ctx context.Context, user, fallback time.Duration) (context.Co
 		limit = user
 	}
 	op := &operation{interrupted: ctx, fixed: user > 0, due: time.Now().Add(limit)}
+	op.lastMoment = sync.OnceValue(func() time.Time { return time.Now().Add(interruptBudget) })
 	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, deadlineKey{}, op))
 	op.timer = time.AfterFunc(limit, func() { cancel(&DeadlineError{Limit: limit}) })
 	return ctx, func() {
@@ -107,20 +112,20 @@ func OffTheClock(ctx context.Context) (resume func()) {
 
 // Cleanup returns a context for tidying up after ctx failed, timed out or was
 // interrupted. It is short, and ends within three seconds of an interrupt.
-// Take one for all the tidying of an operation; a nested call adds no time.
+// A nested call adds no time, and a later one gets what is left of four.
 func Cleanup(ctx context.Context) (context.Context, context.CancelFunc) {
 	if ctx.Value(cleanupKey{}) != nil {
 		return context.WithCancel(ctx)
 	}
-	interrupted := ctx
+	interrupted, grace := ctx, func() time.Duration { return interruptGrace }
 	if op, _ := ctx.Value(deadlineKey{}).(*operation); op != nil {
-		interrupted = op.interrupted
+		interrupted, grace = op.interrupted, func() time.Duration { return min(interruptGrace, time.Until(op.lastMoment())) }
 	}
 	detached := context.WithValue(context.WithoutCancel(ctx), cleanupKey{}, true)
 	detached, cancel := context.WithTimeout(detached, cleanupGrace)
 	stop := context.AfterFunc(interrupted, func() {
 		select {
-		case <-time.After(interruptGrace):
+		case <-time.After(grace()):
 			cancel()
 		case <-detached.Done():
 		}

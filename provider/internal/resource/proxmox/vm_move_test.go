@@ -2,7 +2,9 @@ package proxmox_test
 
 import (
 	"net/http"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -42,6 +44,23 @@ func TestTheSourceOfAKilledMoveIsFreedUnderAPasswordLogin(t *testing.T) {
 		w.up(p)
 		assert.Equal(t, "nas1", w.Output("vm", "disks.scsi1.storage"))
 		assert.NotContains(t, w.vm("vm").Config, "unused0")
+		w.end(p)
+	})
+}
+
+func TestCtrlCReturnsInTimeThoughTheServerStopsAnswering(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.up(one(debian, disks(props{"scsi0": props{"size": "100G"}})))
+		var deaf atomic.Bool
+		w.cluster.Intercept(func(sim.Request) sim.Fault { return sim.Fault{Hang: deaf.Load()} })
+		time.AfterFunc(5*time.Second, func() {
+			deaf.Store(true)
+			w.Interrupt()
+		})
+		p := one(debian, disks(props{"scsi0": props{"size": "100G", "storage": "nas1"}}))
+		assert.Less(t, timed(func() { w.fails(w.Up(p), "interrupted") }), 10*time.Second)
+		deaf.Store(false)
+		w.up(p)
 		w.end(p)
 	})
 }
