@@ -65,6 +65,21 @@ const (
 	driveStandalone
 )
 
+// driveOf tells what a volume in the cloud-init slot is.
+func driveOf(volume string) drive {
+	switch {
+	case isCloudInitVolume(volume):
+		return driveNative
+	case strings.Contains(volume, ":iso/"+seedPrefix):
+		return driveOwnSeed
+	case storageOf(volume) != "":
+		return driveStandalone
+	}
+	return driveNone
+}
+
+const firstBootAgain = "so first-boot setup runs again then, SSH host keys included"
+
 func (p *planner) wantedDrive() drive {
 	ci := p.spec.CloudInit
 	inherited := p.record.Baseline.keys(func(key string) bool { return isCloudInitVolume(p.record.Baseline.volume(key)) })
@@ -124,6 +139,9 @@ func (p *planner) planCloudInitData() {
 			p.Problems.Addf("cloudInit.slot", "%s holds another drive. Use a free slot, such as %s", slot, p.freeCloudInitSlot())
 		}
 		p.exempt = append(p.exempt, slot)
+		if had := driveOf(p.vm.Live.volume(cloudInitSlot(p.vm.Live, p.spec, p.record))); had != driveNone && had != kind && !p.record.Creating {
+			p.Notef("the guest reads another kind of cloud-init drive at its next boot. That has an instance id of its own, %s", firstBootAgain)
+		}
 		switch volume := p.now.volume(slot); kind {
 		case driveNative:
 			p.planNativeDrive(slot, volume)
@@ -143,7 +161,7 @@ func (p *planner) planCloudInitData() {
 func (p *planner) planNativeDrive(slot, volume string) {
 	edited := p.staleImage || slices.ContainsFunc(p.Steps, func(step lifecycle.Step[*job]) bool {
 		write, ok := step.(configure)
-		return ok && slices.ContainsFunc(lifecycle.Slots(write.values), isCloudInitKey)
+		return ok && (write.values.has("name") || slices.ContainsFunc(lifecycle.Slots(write.values), isCloudInitKey))
 	})
 	if !isCloudInitVolume(volume) {
 		storage := cmp.Or(p.spec.CloudInit.Storage, p.defaultStorage())
@@ -153,8 +171,7 @@ func (p *planner) planNativeDrive(slot, volume string) {
 		p.Add(regenerateCloudInit{})
 	}
 	if edited && !p.record.Creating {
-		p.Notef("the guest reads its new cloud-init settings at its next boot. Proxmox gives it a new instance id, " +
-			"so first-boot setup runs again then, SSH host keys included")
+		p.Notef("the guest reads its new cloud-init settings at its next boot. Proxmox gives it a new instance id, %s", firstBootAgain)
 	}
 }
 

@@ -1,0 +1,22 @@
+package proxmox_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	sim "github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim"
+)
+
+func TestPreviewSaysWhenFirstBootSetupWillRunAgain(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		plain, custom := props{"cloudInit": props{"user": "admin"}}, props{"cloudInit": props{"user": "admin", "userData": "#cloud-config\n{}"}}
+		named := props{"name": "renamed"}
+		assert.NotContains(t, w.up(one(debian, plain)).Said(), "SSH host keys")
+		for _, p := range []program{one(debian, plain, named), one(debian, custom, named), one(debian, plain, named)} {
+			assert.Contains(t, w.Preview(p).Said(), "first-boot setup runs again then, SSH host keys included")
+			w.up(p)
+		}
+		w.destroy()
+	})
+}
