@@ -84,6 +84,9 @@ func (j *job) awaitPlaceholder(ctx context.Context, vm *VM) (*VM, error) {
 
 // identify makes the record one of this VM.
 func (r *Record) identify(cluster string, vm *VM) {
+	if r.UUID != vm.uuid() && len(r.SeedPlaces) > 0 {
+		r.SeedUUID = new(r.seedUUID())
+	}
 	r.Cluster, r.VMID, r.UUID, r.MACs = cluster, vm.VMID, vm.uuid(), macHashes(vm)
 	if r.UUID != "" {
 		r.Marker = ""

@@ -186,8 +186,8 @@ func (p *planner) planOwnSeed(slot, volume string) {
 			"Add the content type ISO image to one under Datacenter > Storage", p.target)
 		return
 	}
-	seed := seedOf(p.want, p.spec, p.vm)
-	step := insertSeed{slot: slot, volume: fileVolume(storage, contentISO, seedName(p.vm.VMID, p.vm.uuid())+seed.Digest()+".iso"), seed: &seed}
+	seed := seedOf(p.want, p.spec, p.record)
+	step := insertSeed{slot: slot, volume: fileVolume(storage, contentISO, p.record.seedName()+seed.Digest()+".iso"), seed: &seed}
 	if step.volume == volume {
 		return
 	}

@@ -157,6 +157,8 @@ type Record struct {
 	CloudInitSlot string `json:"cloudInitSlot,omitempty"`
 	// Seed is the volume of the seed ISO that we attached.
 	Seed string `json:"seed,omitempty"`
+	// SeedUUID is the UUID that the VM's seeds are named for, if it has had another since.
+	SeedUUID *string `json:"seedUuid,omitempty"`
 	// SeedPlaces lists, as node/storage, where a seed of this VM may be.
 	SeedPlaces []string `json:"seedPlaces,omitempty"`
 }

@@ -17,16 +17,21 @@ const seedPrefix = "virt-seed-"
 
 // seedName begins the names of one VM's seeds; a digest of the content follows.
 // The UUID keeps them apart from those of a later VM with the same VMID.
-func seedName(vmid int, uuid string) string {
-	return fmt.Sprintf("%s%d-%s-", seedPrefix, vmid, lifecycle.Hash(uuid)[:8])
+func (r *Record) seedName() string { return seedPrefix + r.seedOwner() + "-" }
+
+// seedOwner stands for the VM in its seeds' names and its instance id. It outlasts a change of UUID.
+func (r *Record) seedOwner() string {
+	return fmt.Sprintf("%d-%s", r.VMID, lifecycle.Hash(r.seedUUID())[:8])
 }
 
+func (r *Record) seedUUID() string { return *cmp.Or(r.SeedUUID, &r.UUID) }
+
 // seedOf gathers a VM's seed. The plain fields come from its config, so that what a template gave it applies too.
-func seedOf(c Config, spec *Spec, vm *VM) cloudinit.Seed {
+func seedOf(c Config, spec *Spec, record *Record) cloudinit.Seed {
 	ci := spec.CloudInit
 	keys, _ := url.PathUnescape(c["sshkeys"])
 	seed := cloudinit.Seed{
-		InstanceID: cmp.Or(ci.InstanceID, fmt.Sprintf("vm-%d-%s", vm.VMID, lifecycle.Hash(vm.uuid())[:8])),
+		InstanceID: cmp.Or(ci.InstanceID, "vm-"+record.seedOwner()),
 		Hostname:   cmp.Or(ci.Hostname, c["name"]),
 		User:       strings.TrimSpace(c["ciuser"]), Password: spec.CloudInit.Password,
 		DNSServers: SplitList(c["nameserver"]), SearchDomains: SplitList(c["searchdomain"]),
@@ -155,7 +160,7 @@ func (s insertSeed) Apply(ctx context.Context, j *job) error {
 func (s *situation) trackSeed() {
 	c := s.vm.effective()
 	slot := cloudInitSlot(c, s.spec, s.record)
-	if volume := c.volume(slot); strings.Contains(volume, ":iso/"+seedName(s.vm.VMID, s.vm.uuid())) {
+	if volume := c.volume(slot); strings.Contains(volume, ":iso/"+s.record.seedName()) {
 		s.record.CloudInitSlot = slot
 		s.record.SeedPlaces = with(s.record.SeedPlaces, s.vm.Node+"/"+storageOf(volume))
 	}
@@ -182,7 +187,7 @@ func (j *job) deleteSeeds(ctx context.Context, keep func(node, volume string) bo
 	if err != nil {
 		return err
 	}
-	prefix := ":iso/" + seedName(j.record.VMID, j.record.UUID)
+	prefix := ":iso/" + j.record.seedName()
 	for _, place := range j.record.SeedPlaces {
 		node, storage, _ := strings.Cut(place, "/")
 		if site.storages[j.record.Node][storage].Shared {

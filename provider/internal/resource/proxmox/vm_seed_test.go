@@ -20,3 +20,13 @@ func TestPreviewSaysWhenFirstBootSetupWillRunAgain(t *testing.T) {
 		w.destroy()
 	})
 }
+
+func TestANewUUIDLeavesNoSeedBehind(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		custom := props{"cloudInit": props{"userData": "#cloud-config\n{}"}}
+		w.up(one(debian, custom))
+		p := one(debian, custom, props{"smbios": props{"uuid": "11111111-2222-3333-4444-555555555555"}})
+		w.up(p)
+		w.end(p)
+	})
+}
