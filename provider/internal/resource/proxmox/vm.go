@@ -87,7 +87,7 @@ func (*VM) Update(ctx context.Context, req infer.UpdateRequest[VMArgs, VMState])
 	spec.Fresh = changes.Paths()
 	if req.DryRun {
 		forecast, err := cluster.PreviewUpdate(ctx, spec, record)
-		announceInputs(ctx, call, changes)
+		announceInputs(ctx, call, changes, record.VMID)
 		resp.Output = previewUpdate(call, req.State, req.Inputs, changes, forecast)
 		return resp, err
 	}
@@ -100,13 +100,16 @@ func (*VM) Update(ctx context.Context, req infer.UpdateRequest[VMArgs, VMState])
 }
 
 // announceInputs adds to a preview what the plan cannot know.
-func announceInputs(ctx context.Context, call *kit.Call, changes kit.Changes) {
+func announceInputs(ctx context.Context, call *kit.Call, changes kit.Changes, vmid int) {
 	if changes.Paths().Touches("clone") {
 		lifecycle.Infof(ctx, "leave the VM as it is for the new clone, which is read at creation only. "+
 			"To rebuild it, add clone to the replaceOnChanges option")
 	}
+	if call.Unknown.Covers("vmId") {
+		lifecycle.Warnf(ctx, "vmId is not known until the update runs. If it is not %d, the VM is replaced, and its disks go with it", vmid)
+	}
 	// These never restart, and what else is unknown cannot be planned.
-	unknown := slices.DeleteFunc(slices.Clone(call.Unknown), lifecycle.Paths{"clone", "cloudInit", "description", "tags", "pool", "firewall", "disks.*.image"}.Covers)
+	unknown := slices.DeleteFunc(slices.Clone(call.Unknown), lifecycle.Paths{"vmId", "clone", "cloudInit", "description", "tags", "pool", "firewall", "disks.*.image"}.Covers)
 	if len(unknown) > 0 {
 		slices.Sort(unknown)
 		lifecycle.Warnf(ctx, "not known until the update runs: %s. A change there may take more steps, a restart among them", strings.Join(unknown, ", "))

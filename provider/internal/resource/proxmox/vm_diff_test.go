@@ -327,3 +327,10 @@ func TestCPUFlagsNeedNoCPUTypeBesideThem(t *testing.T) {
 		w.end(one(flags))
 	})
 }
+
+func TestPreviewWarnsThatAnUnknownVMIDMayReplace(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.up(one(debian, props{"vmId": 120}))
+		assert.Contains(t, w.Preview(one(debian, props{"vmId": pt.Unknown{Value: 121}})).Said(), "If it is not 120, the VM is replaced")
+	})
+}
