@@ -125,6 +125,8 @@ func (j *job) recoverRestart(ctx context.Context, cause error) {
 		}
 	case j.vm.RestartTag != "" && j.vm.running() && errors.Is(cause, lifecycle.ErrGuestRefused):
 		err = j.setRestartTag(ctx, "")
+	case j.down && !j.started && !errors.Is(cause, lifecycle.ErrGuestRefused):
+		err = cause // A shutdown that the guest has heard goes on without us.
 	}
 	if err != nil {
 		lifecycle.Warnf(ctx, "%s may be left stopped, until the next `pulumi up` starts it: %v", j.vm, err)

@@ -225,3 +225,18 @@ func TestTimeInAGroupsQueueDoesNotCountAgainstTheDefaultDeadline(t *testing.T) {
 		w.end(p)
 	})
 }
+
+func TestCtrlCInARestartSaysThatTheVMMayStayDown(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.up(one(debian))
+		p := one(debian, props{"cores": 4})
+		w.once("POST shutdown", sim.Fault{}, after(100*time.Millisecond, w.Interrupt))
+		result := w.Up(p)
+		time.Sleep(time.Minute)
+		require.Equal(t, "stopped", w.vm("vm").Status)
+		assert.Contains(t, result.Said(), "may be left stopped, until the next `pulumi up` starts it")
+		w.up(p)
+		assert.Equal(t, "running", w.vm("vm").Status)
+		w.end(p)
+	})
+}
