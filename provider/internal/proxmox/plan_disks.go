@@ -28,6 +28,8 @@ func (p *planner) planRemovals() {
 		switch {
 		case p.spec.HandsOff.Covers(device.Path+".diskId") && device.Path != "":
 			continue
+		case diskID != "" && device.Path != "" && p.record.Imported && p.record.Applied[device.Path] == "" && device.DiskID+p.spec.value(slot, OptionStorage) == "":
+			continue // It came with the import, and the program names nothing in its place.
 		case diskID != "" && device.Path != "" && device.DiskID != diskID:
 		case diskID != "" && device.DiskID == diskID, !p.dropsDisk(slot):
 			continue

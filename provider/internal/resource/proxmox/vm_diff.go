@@ -57,7 +57,7 @@ func (s VMState) addDrops(changes kit.Changes, before, after map[string]attribut
 		case kept || (isOrigin(path) && record.Imported):
 		case path == "clone" || (a.local() && !a.sameAs(attribute{}, false) && (parentKept || !strings.HasPrefix(path, "disks."))):
 			changes[path] = p.Delete
-		case strings.HasSuffix(path, ".diskId") && parentKept:
+		case strings.HasSuffix(path, ".diskId") && parentKept && (!record.Imported || record.Applied[parentOf(path)] != ""):
 			changes[path] = p.Delete
 		}
 	}

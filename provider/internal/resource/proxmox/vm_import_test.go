@@ -1,6 +1,7 @@
 package proxmox_test
 
 import (
+	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -105,5 +106,17 @@ func TestAnImportKeepsHAPoolAndCloudInit(t *testing.T) {
 		assert.Equal(t, "10.0.0.5", other.Output("vm", "ipv4Address"))
 		assert.Empty(t, w.writes(func() { other.RequireSettled(program{"vm": generated}) }))
 		w.end(p)
+	})
+}
+
+func TestAnImportedVMKeepsADiskThatItsProgramDoesNotName(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.up(program{"data": standalone(), "vm": user("scsi1")})
+		other := w.stack("other", w.cluster.Token())
+		_, err := other.Import("vm", vmToken, strconv.Itoa(w.id("vm")))
+		require.NoError(t, err)
+		p := one(disks(props{"scsi1": props{"discard": true}}))
+		assert.Empty(t, routes(w.writes(func() { other.MustUp(p) })))
+		other.RequireSettled(p)
 	})
 }
