@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -57,7 +58,8 @@ const shortestRedacted = 4
 func (c *Call) redact(text string) string {
 	for _, secret := range c.secrets {
 		if secret = strings.TrimSpace(secret); len(secret) >= shortestRedacted {
-			text = strings.ReplaceAll(text, secret, "[secret]")
+			quoted := strconv.Quote(secret)
+			text = strings.NewReplacer(quoted[1:len(quoted)-1], "[secret]", secret, "[secret]").Replace(text)
 		}
 	}
 	return text

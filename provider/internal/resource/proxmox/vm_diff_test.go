@@ -334,3 +334,11 @@ func TestPreviewWarnsThatAnUnknownVMIDMayReplace(t *testing.T) {
 		assert.Contains(t, w.Preview(one(debian, props{"vmId": pt.Unknown{Value: 121}})).Said(), "If it is not 120, the VM is replaced")
 	})
 }
+
+func TestASecretStaysOutOfAMessageThatQuotesIt(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		err := w.Preview(one(debian, props{"name": pt.Secret{Value: `hunter2"\x`}})).Err()
+		require.Error(t, err)
+		assert.NotContains(t, err.Error(), "hunter2")
+	})
+}
