@@ -11,10 +11,12 @@ import (
 )
 
 // strangerError says that our VM is gone and that its VMID now holds another.
-type strangerError struct{ vm *VM }
+type strangerError struct{ guest, node string }
+
+func stranger(vm *VM) error { return strangerError{vm.String(), vm.Node} }
 
 func (e strangerError) Error() string {
-	return fmt.Sprintf("%v: its VMID now belongs to another guest, %s on %s, which is left alone", errGone, e.vm, e.vm.Node)
+	return fmt.Sprintf("%v: its VMID now belongs to another guest, %s on %s, which is left alone", errGone, e.guest, e.node)
 }
 
 func (strangerError) Unwrap() error { return errGone }
@@ -58,7 +60,7 @@ func (j *job) find(ctx context.Context) (*VM, error) {
 		return j.find(ctx)
 	case record.Marker != "", vm.Lock() == "create", vm.Lock() == "clone",
 		record.UUID != "" && vm.uuid() != "", len(record.MACs) > 0 && len(macs) > 0:
-		return nil, strangerError{vm}
+		return nil, stranger(vm)
 	case !j.trustIdentity:
 		return nil, fmt.Errorf("cannot tell whether %s on %s is still this resource's VM, because there is no SMBIOS UUID or MAC "+
 			"address to compare, so it was not touched. If it is, give it a UUID (Options > SMBIOS settings) and run "+

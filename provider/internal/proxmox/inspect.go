@@ -196,7 +196,7 @@ func (c *Cluster) locate(ctx context.Context, node string, vmid int) (vm *VM, er
 		guest, listed := site.guests[vmid]
 		switch {
 		case guest.Container:
-			return nil, fmt.Errorf("VMID %d is a container's: %w", vmid, errGone)
+			return nil, strangerError{"a container", guest.Node} // Its volumes can have the names that ours had.
 		case listed && (guest.Node != node || notOnNode(err)):
 			node = guest.Node
 		case listed || forbidden(err):

@@ -38,7 +38,7 @@ func (m *machine) Power(ctx context.Context) (lifecycle.PowerReading, error) {
 		// The HA manager may start a VM on another node.
 		var moved *VM
 		if moved, err = m.locate(ctx, "", m.vm.VMID); err == nil && moved.uuid() != m.vm.uuid() {
-			err = strangerError{moved}
+			err = stranger(moved)
 		}
 		if err == nil {
 			m.vm = moved

@@ -55,7 +55,7 @@ func (c *Cluster) rewrite(ctx context.Context, vm *VM, change func(*VM) Config) 
 				return err
 			}
 			if current.Status = vm.Status; current.uuid() != vm.uuid() {
-				return strangerError{current}
+				return stranger(current)
 			}
 		}
 		vm, current = current, nil

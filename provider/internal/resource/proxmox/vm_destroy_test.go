@@ -330,3 +330,24 @@ func TestALockThatNeverClearsEndsAtTheDeadlineWithTheRemedy(t *testing.T) {
 		assert.InDelta(t, 600, took.Seconds(), 1)
 	})
 }
+
+func TestAContainerInOurVMIDKeepsItsVolumeOfTheSameName(t *testing.T) {
+	for name, command := range map[string]func(*pt.Stack) pt.Result{"refresh": (*pt.Stack).Refresh, "destroy": (*pt.Stack).Destroy} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, sim.Options{}, func(w *world) {
+				w.up(one(blank))
+				volume := w.vm("vm").Volumes["scsi0"].ID
+				w.destroyByHand(100)
+				require.NoError(t, w.cluster.AddVM(sim.VMSpec{ID: 100, Container: true}))
+				require.NoError(t, w.cluster.AddVolume(sim.VolumeSpec{ID: volume}))
+				assert.Empty(t, routes(w.writes(func() {
+					result := command(w.Stack)
+					assert.NoError(t, result.Err())
+					assert.Contains(t, result.Said(), "its VMID now belongs to another guest, a container on pve1")
+					assert.NotContains(t, result.Said(), "pvesm free")
+				})))
+				assert.Empty(t, w.Names())
+			})
+		})
+	}
+}
