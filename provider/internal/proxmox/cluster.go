@@ -23,6 +23,7 @@ type Cluster struct {
 	sites    lifecycle.Shared[*site]
 	facts    lifecycle.Shared[string]
 	bridges  lifecycle.Shared[[]string]
+	mappings lifecycle.Shared[map[string][]string]
 	active   lifecycle.Shared[[]upid]
 	watchers watchers
 	heavy    lifecycle.Limiter

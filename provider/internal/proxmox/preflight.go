@@ -45,6 +45,7 @@ func (j *job) preflight(ctx context.Context) (lifecycle.Problems, error) {
 		}
 	}
 	for _, key := range lifecycle.Slots(p.want) {
+		c.mapping(ctx, key, arrives)
 		switch o := p.want.options(key); {
 		case isNIC(key) && o["bridge"] != "" && (arrives || o["bridge"] != before.options(key)["bridge"]):
 			c.bridge(ctx, j.spec.pathOf(key, "bridge"), o["bridge"])

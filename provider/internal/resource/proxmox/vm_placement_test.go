@@ -284,3 +284,17 @@ func TestAStoragesNameDoesNotMakeALinkedClone(t *testing.T) {
 		w.end(p)
 	})
 }
+
+func TestAVMGoesOnlyToANodeThatHasItsMappedDevices(t *testing.T) {
+	spec := sim.DefaultSpec()
+	spec.Mappings = []sim.MappingSpec{{Type: "pci", Name: "gpu", Nodes: []string{"pve3"}}, {Type: "usb", Name: "key", Nodes: []string{"pve1"}}}
+	simulate(t, sim.Options{Spec: spec}, func(w *world) {
+		gpu := props{"node": nil, "pciDevices": props{"hostpci0": props{"mapping": "gpu"}}}
+		w.up(one(blank, gpu))
+		assert.Equal(t, "pve3", w.vm("vm").Node)
+		w.refused(one(blank, gpu, props{"node": "pve2"}), `pciDevices.hostpci0.mapping: node pve2 has no pci mapping "gpu"`)
+		w.refused(one(blank, gpu, props{"usbDevices": props{"usb0": props{"mapping": "key"}}}), `node pve3 has no usb mapping "key"`)
+		w.refused(one(blank, gpu, props{"pciDevices": props{"hostpci0": props{"mapping": "gpv"}}}), `Did you mean "gpu"?`)
+		w.end(one(blank, gpu))
+	})
+}
