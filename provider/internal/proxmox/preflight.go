@@ -51,6 +51,9 @@ func (j *job) preflight(ctx context.Context) (lifecycle.Problems, error) {
 			c.bridge(ctx, j.spec.pathOf(key, "bridge"), o["bridge"])
 		case j.spec.Devices[key].CD && storageOf(o["file"]) != "" && (arrives || o["file"] != before.volume(key)):
 			c.file(ctx, j.spec.pathOf(key, "file"), o["file"], contentISO)
+		case p.restarting && c.needsISO(key):
+			// A running VM does not miss an ISO that was deleted, but it would not start again.
+			c.file(ctx, j.spec.pathOf(key, "file"), o["file"], contentISO)
 		case key == "cicustom" && (arrives || p.want[key] != before[key]):
 			for _, part := range lifecycle.Slots(o) {
 				c.file(ctx, j.spec.pathOf(key, part), o[part], "snippets")
@@ -59,6 +62,12 @@ func (j *job) preflight(ctx context.Context) (lifecycle.Problems, error) {
 	}
 	c.readiness()
 	return c.problems, c.err
+}
+
+// needsISO reports whether a drive keeps an ISO on a storage that we can list. The plan itself sees to a seed.
+func (c *checker) needsISO(key string) bool {
+	storage, content, _ := splitFileVolume(c.p.want.volume(key))
+	return content == contentISO && !slices.Contains(c.p.exempt, key) && slices.Contains(c.layout.storagesFor(c.target, contentISO), storage)
 }
 
 func (c *checker) step(ctx context.Context, step lifecycle.Step[*job]) {

@@ -240,3 +240,19 @@ func TestCtrlCInARestartSaysThatTheVMMayStayDown(t *testing.T) {
 		w.end(p)
 	})
 }
+
+func TestAVMIsNotTakenDownWhileAMissingISOWouldStopItsStart(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		const iso = "nas1:iso/installer.iso"
+		require.NoError(t, w.cluster.AddVolume(sim.VolumeSpec{ID: iso}))
+		w.up(one(debian, props{"cdroms": props{"sata0": props{}}}))
+		w.setByHand(100, "sata0", iso+",media=cdrom")
+		w.byHand(http.MethodDelete, "/nodes/pve1/storage/nas1/content/"+iso)
+		p := one(debian, props{"cdroms": props{"sata0": props{}}, "cores": 4})
+		assert.Contains(t, w.Preview(p).Said(), iso+" is not on node pve1")
+		assert.Empty(t, routes(w.writes(func() { w.fails(w.Up(p), "sata0", iso+" is not on node pve1") })))
+		p = one(debian, props{"cdroms": props{"sata0": props{"iso": "none"}}, "cores": 4})
+		w.up(p)
+		w.end(p)
+	})
+}
