@@ -63,7 +63,8 @@ type done struct {
 	down, restarted, started bool
 	// staleImage is set while the cloud-init drive lags behind our edits.
 	staleImage bool
-	seedsSwept bool
+	// seedSeen is set once the VM's own seed is known to be on its node, and seedsSwept while no earlier one is left.
+	seedSeen, seedsSwept bool
 	// leftNode is the node that we migrated from, and leftSeed the standalone seed that we ejected there.
 	leftNode, leftSeed string
 }

@@ -189,6 +189,9 @@ func (p *planner) planOwnSeed(slot, volume string) {
 	seed := seedOf(p.want, p.spec, p.record)
 	step := insertSeed{slot: slot, volume: fileVolume(storage, contentISO, p.record.seedName()+seed.Digest()+".iso"), seed: &seed}
 	if step.volume == volume {
+		if !p.seedSeen && !p.record.Creating {
+			p.Add(restoreSeed{step})
+		}
 		return
 	}
 	p.Add(step)

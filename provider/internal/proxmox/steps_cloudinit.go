@@ -142,9 +142,8 @@ func (s insertSeed) String() string {
 
 func (s insertSeed) Apply(ctx context.Context, j *job) error {
 	old := j.vm.effective().volume(s.slot)
-	if storage, _, name := splitFileVolume(s.volume); s.seed != nil {
-		j.record.SeedPlaces, j.seedsSwept = with(j.record.SeedPlaces, j.vm.Node+"/"+storage), false
-		if _, err := j.PutSeed(ctx, j.vm.Node, storage, name, *s.seed); err != nil {
+	if s.seed != nil {
+		if err := s.upload(ctx, j); err != nil {
 			return err
 		}
 	}
@@ -155,6 +154,22 @@ func (s insertSeed) Apply(ctx context.Context, j *job) error {
 	j.ReleaseSeed(ctx, cmp.Or(j.leftNode, j.vm.Node), cmp.Or(j.leftSeed, old), s.volume)
 	return nil
 }
+
+func (s insertSeed) upload(ctx context.Context, j *job) error {
+	storage, _, name := splitFileVolume(s.volume)
+	j.record.SeedPlaces, j.seedsSwept = with(j.record.SeedPlaces, j.vm.Node+"/"+storage), false
+	_, err := j.PutSeed(ctx, j.vm.Node, storage, name, *s.seed)
+	j.seedSeen = err == nil
+	return err
+}
+
+// restoreSeed uploads the seed that the VM has, if somebody deleted it or HA took the VM to a node without it.
+type restoreSeed struct{ attached insertSeed }
+
+func (restoreSeed) String() string { return "see that the cloud-init seed is there" }
+func (restoreSeed) Routine() bool  { return true }
+
+func (s restoreSeed) Apply(ctx context.Context, j *job) error { return s.attached.upload(ctx, j) }
 
 // trackSeed notes where the seed that the VM has is, also if a killed run put it there.
 func (s *situation) trackSeed() {
