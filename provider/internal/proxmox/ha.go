@@ -164,7 +164,9 @@ func (p *planner) planHA() {
 	if want == nil {
 		return
 	}
-	if want.State == "" && (p.ha == nil || (p.ha.State == haIgnored && p.vm.RestartTag != "")) {
+	// A shutdown of ours has the manager ignore the VM, and a killed run leaves it so.
+	shutDownByUs := p.vm.RestartTag != "" || (p.spec.Policy.Power == lifecycle.Stopped && p.spec.Fresh.Covers("powerState"))
+	if want.State == "" && (p.ha == nil || (p.ha.State == haIgnored && shutDownByUs)) {
 		want.State = map[bool]string{true: haStarted, false: haStopped}[p.up]
 	}
 	if len(want.Nodes) > 0 && !p.version9 {

@@ -256,3 +256,16 @@ func TestAVMIsNotTakenDownWhileAMissingISOWouldStopItsStart(t *testing.T) {
 		w.end(p)
 	})
 }
+
+func TestHATakesAVMBackAfterAKilledShutdown(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.up(one(debian, props{"ha": props{}}))
+		p := one(debian, props{"ha": props{}, "powerState": "stopped"})
+		w.once("POST shutdown", sim.Fault{}, w.Kill)
+		require.Error(t, w.Up(p).Err())
+		require.Equal(t, "ignored", w.vm("vm").HAState)
+		w.up(p)
+		assert.Equal(t, "stopped", w.vm("vm").HAState)
+		w.end(p)
+	})
+}
