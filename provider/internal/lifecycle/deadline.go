@@ -79,17 +79,20 @@ func flexibleOperation(ctx context.Context) *operation {
 }
 
 // Progress notes that long work, such as a copy, has advanced.
-func Progress(ctx context.Context) {
+func Progress(ctx context.Context) { allow(ctx, progressGrace) }
+
+// allow moves a default deadline, if need be, so that at least d is left.
+func allow(ctx context.Context, d time.Duration) {
 	op := flexibleOperation(ctx)
 	if op == nil {
 		return
 	}
 	op.mu.Lock()
 	defer op.mu.Unlock()
-	if due := time.Now().Add(progressGrace); due.After(op.due) {
+	if due := time.Now().Add(d); due.After(op.due) {
 		op.due = due
 		if op.timer.Stop() {
-			op.timer.Reset(progressGrace)
+			op.timer.Reset(d)
 		}
 	}
 }

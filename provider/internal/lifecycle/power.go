@@ -87,6 +87,7 @@ func PowerOn(ctx context.Context, m Machine) error {
 }
 
 func shutDown(ctx context.Context, m Machine, grace time.Duration) (stopped bool, err error) {
+	allow(ctx, grace+progressGrace) // The guest's time is the user's choice, and there is work to do after it.
 	var asked time.Time
 	err = Retry(ctx, Attempt{Repeatable: true, Do: func(ctx context.Context) error {
 		now, err := settled(ctx, m)

@@ -351,3 +351,10 @@ func TestAContainerInOurVMIDKeepsItsVolumeOfTheSameName(t *testing.T) {
 		})
 	}
 }
+
+func TestALongShutdownTimeoutOutlastsTheDefaultDeadline(t *testing.T) {
+	simulate(t, sim.Options{Faults: []string{sim.SilentAgent}}, func(w *world) {
+		w.up(one(debian, props{"destroyMode": "shutdown", "shutdownTimeout": "20m"}))
+		assert.InDelta(t, 20, timed(func() { w.destroy() }).Minutes(), 1)
+	})
+}
