@@ -181,7 +181,7 @@ func (p *planner) planExistingDisk(slot string, device Device) {
 	for _, option := range []string{"efitype", "pre-enrolled-keys", "version", "file"} {
 		if s, declared := p.spec.setting(slot, option); declared && !s.Matches(p.now) {
 			p.Problems.Addf(s.Path, "is fixed when %s is made, and a new one would lose its contents. "+
-				"If that is what you want, drop it from the program (or remove it by hand), then declare it again", slot)
+				"If that is what you want, drop it in an update with removedDisks: delete (or remove it by hand), then declare it again", slot)
 		}
 	}
 	move := moveDisk{slot: slot, from: storageOf(volume), size: actual, live: p.up, oldFormat: formatOf(volume),

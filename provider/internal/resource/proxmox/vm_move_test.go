@@ -64,3 +64,16 @@ func TestCtrlCReturnsInTimeThoughTheServerStopsAnswering(t *testing.T) {
 		w.end(p)
 	})
 }
+
+func TestTheRemedyForAnotherKindOfEFIDiskWorks(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		efi := func(kind string) program { return one(blank, props{"bios": "ovmf", "efiDisk": props{"type": kind}}) }
+		w.up(efi("2m"))
+		small := w.vm("vm").Volumes["efidisk0"].Size
+		w.refused(efi("4m"), "is fixed when efidisk0 is made", "with removedDisks: delete")
+		w.up(one(blank, props{"bios": "ovmf", "removedDisks": "delete"}))
+		w.up(efi("4m"))
+		assert.Greater(t, w.vm("vm").Volumes["efidisk0"].Size, small)
+		w.end(efi("4m"))
+	})
+}
