@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -69,5 +70,18 @@ func TestProxmoxAnHAVMIsBroughtOutOfTheErrorState(t *testing.T) {
 		w.up(w.booting(inputs, pt.Props{"powerState": "running", "cloudInit": pt.Props{"hostname": "b"}}))
 		assert.Equal(t, "running", w.status("vm")["status"])
 		w.awaitHA("started")
+	})
+}
+
+// The manager drops a request that it gets while it is still taking a VM on.
+func TestProxmoxAVMThatHasJustJoinedHAIsAskedToShutDown(t *testing.T) {
+	onProxmox(t, func(t *testing.T, w *pve) {
+		managed := overlaid(w.managed(), pt.Props{"forceStop": true, "shutdownTimeout": "2m"})
+		w.up(w.booting())
+		w.awaitBoot("vm")
+		w.MustUp(w.booting(managed))
+		w.up(w.booting(managed, pt.Props{"powerState": "stopped"}))
+		assert.Equal(t, "stopped", w.status("vm")["status"])
+		assert.NotContains(t, strings.Join(w.fence.written(), "\n"), "/status/stop")
 	})
 }

@@ -2,6 +2,7 @@ package livetest
 
 import (
 	"net/http"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -58,7 +59,13 @@ func TestProxmoxPreviewForetellsWhatTheServerLeavesPending(t *testing.T) {
 			p := w.booting(base, change, pt.Props{"restart": "auto"})
 			foretold := pveSaysRestart.MatchString(w.Preview(p).Said())
 			require.NoError(t, w.Up(w.booting(base, change)).Err(), change)
-			assert.Equal(t, foretold, len(w.pending("vm")) > 0, "%v: a restart is foretold, and something is pending", change)
+			pending := w.pending("vm")
+			if change["cdroms"] != nil && slices.Equal(pending, []string{"boot"}) {
+				// The drive is in. That the server adds it to the next boot's order is no reason to restart.
+				w.upWithRestarts(0, "vm", p)
+				pending = nil
+			}
+			assert.Equal(t, foretold, len(pending) > 0, "%v: a restart is foretold, and something is pending", change)
 			require.NoError(t, w.Up(w.booting(base)).Err(), "undoing %v", change)
 			require.Empty(t, w.pending("vm"), "after undoing %v", change)
 		}
@@ -170,34 +177,5 @@ func TestProxmoxACustomSeedReplacesTheDriveAndIsSwappedLive(t *testing.T) {
 		p["vm"] = w.clone(false, pt.Props{"cloudInit": pt.Props{"user": "plain"}})
 		w.upWithRestarts(0, "vm", p)
 		assert.Regexp(t, `vm-\d+-cloudinit`, w.config("vm")["ide2"])
-	})
-}
-
-func TestProxmoxAChangedNodeMigratesTheVMLive(t *testing.T) {
-	onProxmox(t, func(t *testing.T, w *pve) {
-		w.needs(w.secondNode, "SECOND_NODE")
-		// The shared option does not keep the server from copying a local volume.
-		seeded := overlaid(pveDisk("scsi0", pt.Props{"shared": true}), pt.Props{"cloudInit": pt.Props{"hostname": "a", "storage": w.fileStorage}})
-		w.up(w.booting(seeded))
-		uuid := w.config("vm")["smbios1"]
-		w.awaitBoot("vm")
-
-		w.up(w.booting(seeded, pt.Props{"node": w.secondNode}))
-		assert.Equal(t, w.secondNode, w.guests()[w.id("vm")])
-		assert.Equal(t, "running", w.status("vm")["status"])
-
-		w.up(w.booting(seeded, pt.Props{"powerState": "stopped"}))
-		assert.Equal(t, w.node, w.guests()[w.id("vm")])
-		assert.Equal(t, uuid, w.config("vm")["smbios1"])
-	})
-}
-
-func TestProxmoxAVMWithAVNCClipboardMigratesWithOneRestart(t *testing.T) {
-	onProxmox(t, func(t *testing.T, w *pve) {
-		w.needs(w.secondNode, "SECOND_NODE")
-		clipboard := pt.Props{"vga": pt.Props{"clipboard": "vnc"}}
-		w.up(w.booting(clipboard))
-		assert.Contains(t, w.upWithRestarts(1, "vm", w.booting(clipboard, pt.Props{"node": w.secondNode})).Said(), "vga.clipboard")
-		assert.Equal(t, w.secondNode, w.guests()[w.id("vm")])
 	})
 }

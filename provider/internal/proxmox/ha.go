@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,6 +38,12 @@ func (h *HA) power() lifecycle.Power {
 		return ""
 	}
 	return map[string]lifecycle.Power{haStarted: lifecycle.Running, haStopped: lifecycle.Stopped, haDisabled: lifecycle.Stopped}[h.State]
+}
+
+// heedsHACommands is false while the manager has the VM in a passing state. It drops a
+// request to stop or migrate at its next change of state, though the task that filed it ends well.
+func (s Status) heedsHACommands() bool {
+	return !s.HAManaged || slices.Contains([]string{haStarted, haStopped, haDisabled, haError}, s.HAState)
 }
 
 // haEntry is a VM's HA resource, with our group or rule for it.

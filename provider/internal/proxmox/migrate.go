@@ -38,6 +38,7 @@ func (p *planner) planMigration() {
 			m.offlineFor = append(m.offlineFor, "vga.clipboard")
 		}
 	}
+	p.migrateSnapshots(m)
 	p.Add(m.before...)
 	if p.up && len(m.offlineFor) > 0 {
 		if p.spec.Policy.NeverRestart || p.vm.Power == lifecycle.Paused {
@@ -49,6 +50,20 @@ func (p *planner) planMigration() {
 	p.Add(m.detach...)
 	m.live = p.up
 	p.Add(m.migrate)
+}
+
+// migrateSnapshots looks at the local volumes that snapshots name, whether or not the VM still has them.
+func (p *planner) migrateSnapshots(m *migration) {
+	for _, volume := range lifecycle.Slots(p.snapshots) {
+		switch {
+		case p.layout.storages[m.from][storageOf(volume)].Shared || isCloudInitVolume(volume):
+		case p.vm.owns(volume):
+			m.offlineFor = with(m.offlineFor, "its snapshots")
+		default:
+			p.Problems.Addf("node", "snapshot %q names %s, which is on a local storage and not the VM's own, so the VM cannot leave %s. "+
+				"Delete that snapshot first", p.snapshots[volume], volume, m.from)
+		}
+	}
 }
 
 // tiedToHost reports a device that a running VM cannot take to another node.
@@ -126,9 +141,6 @@ func (p *planner) migrateLocalVolume(m *migration, key string, there bool) {
 	source := storageOf(volume)
 	m.localDisks = true
 	p.touch(key)
-	if snapshotOf(p.snapshots, volume) != "" {
-		m.offlineFor = with(m.offlineFor, "its snapshots")
-	}
 	if p.vm.Pending.IsDisk(key) {
 		m.before = append(m.before, holdPending{slots: []string{key}}) // The volume may get another name.
 	}
@@ -186,6 +198,22 @@ func (c *Cluster) relocate(ctx context.Context, vm *VM, s migrate) error {
 		return err
 	}
 	defer release()
+	if vm.HAManaged {
+		return c.relocateUnderHA(ctx, vm, s)
+	}
+	err = c.requestMigration(ctx, vm, s)
+	if !says(err, "migration problems") {
+		return err
+	}
+	// That verdict covers a live migration that failed, and one that only could not tidy up after itself.
+	if now, lookErr := c.locate(ctx, vm.Node, vm.VMID); lookErr != nil || now.Node != s.to {
+		return err
+	}
+	lifecycle.Warnf(ctx, "%v", err)
+	return nil
+}
+
+func (c *Cluster) requestMigration(ctx context.Context, vm *VM, s migrate) error {
 	p := params{"target": s.to}
 	for name, set := range map[string]bool{"online": s.live, "with-local-disks": s.live && s.localDisks, "force": s.force} {
 		if set {
@@ -200,31 +228,40 @@ func (c *Cluster) relocate(ctx context.Context, vm *VM, s migrate) error {
 		p["targetstorage"] = strings.Join(pairs, ",")
 	}
 	// An interrupted migration is left to finish: the next run waits for it.
-	err = c.run(ctx, http.MethodPost, vm.path("/migrate"), p, watch{progress: true})
-	if says(err, "migration problems") {
-		lifecycle.Warnf(ctx, "%v", err) // The VM may have arrived all the same.
-		return nil
-	}
-	if err != nil || !vm.HAManaged {
-		return err
-	}
-	// Under HA that task only filed a request.
-	lastSign, failure := time.Now(), fmt.Errorf("the HA manager did not move %s to %s. Look at its tasks on %s, and at its HA rules", vm, s.to, vm.Node)
+	return c.run(ctx, http.MethodPost, vm.path("/migrate"), p, watch{progress: true})
+}
+
+// haMigrationFailures is how many attempts we watch of an HA manager that repeats a failed migration for ever.
+const haMigrationFailures = 2
+
+// relocateUnderHA asks the HA manager once it would listen, unless a changed rule has set it to work by itself.
+func (c *Cluster) relocateUnderHA(ctx context.Context, vm *VM, s migrate) error {
+	lastSign, asked, migrating, failures := time.Now(), false, false, 0
 	awaited := lifecycle.Awaited{What: fmt.Sprintf("the HA manager to migrate %s to %s", vm, s.to), Every: 300 * time.Millisecond}
 	return lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
 		now, err := c.locate(ctx, vm.Node, vm.VMID)
-		switch {
-		case err != nil:
+		if err != nil {
 			return lifecycle.Seen{}, err
+		}
+		if migrating && now.Lock() != "migrate" && now.Node == vm.Node {
+			failures++
+		}
+		switch migrating = now.Lock() == "migrate"; {
 		case now.busy():
 			lastSign = time.Now()
 			lifecycle.Progress(ctx)
-		case now.Node == s.to:
+		case now.Node == s.to, !asked && now.Node != vm.Node:
 			return lifecycle.Done()
-		case time.Since(lastSign) > haPatience:
-			return lifecycle.Seen{}, failure
+		case failures >= haMigrationFailures || time.Since(lastSign) > haPatience:
+			return lifecycle.Seen{}, fmt.Errorf("the HA manager did not move %s to %s. Look at its tasks on %s, and at its HA rules", vm, s.to, vm.Node)
+		case !asked:
+			if err = c.readStatus(ctx, now); err == nil && now.heedsHACommands() {
+				if err = c.requestMigration(ctx, now, s); err == nil {
+					asked, lastSign = true, time.Now()
+				}
+			}
 		}
-		return lifecycle.NotYet("on %s, lock: %s", now.Node, cmp.Or(now.Lock(), "none"))
+		return lifecycle.Seen{State: fmt.Sprintf("on %s, lock: %s", now.Node, cmp.Or(now.Lock(), "none"))}, err
 	})
 }
 

@@ -22,7 +22,14 @@ func (c *Cluster) roster(ctx context.Context, since time.Time) ([]Guest, error) 
 		var mu sync.Mutex
 		err = c.eachNode(ctx, func(ctx context.Context, node string) error {
 			var rows []resourceRow
-			err := c.get(ctx, pathf("/nodes/%s/qemu", node), nil, &rows)
+			err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
+				err := c.get(ctx, pathf("/nodes/%s/qemu", node), nil, &rows)
+				// The node reads the config of each VM that it has found, and fails if one left in between.
+				if notOnNode(err) {
+					return lifecycle.Classify(lifecycle.Busy, err)
+				}
+				return err
+			}})
 			mu.Lock()
 			defer mu.Unlock()
 			for _, row := range rows {

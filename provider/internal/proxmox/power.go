@@ -63,6 +63,11 @@ func (m *machine) request(ctx context.Context, action string, p params) error {
 	if err := m.clearHAError(ctx, m.vm); err != nil {
 		return err
 	}
+	if action == "shutdown" && !m.vm.heedsHACommands() {
+		if err := m.awaitHAAtRest(ctx); err != nil {
+			return err
+		}
+	}
 	err := m.run(ctx, http.MethodPost, m.vm.path("/status/"+action), p, watch{})
 	if m.ruthless && lifecycle.ClassOf(err) == lifecycle.Busy {
 		// overrule-shutdown never reaches a reboot. If we cannot either, the next attempt waits for it again.
@@ -74,6 +79,15 @@ func (m *machine) request(ctx context.Context, action string, p params) error {
 		}
 	}
 	return err
+}
+
+// awaitHAAtRest keeps a shutdown from being dropped. A stop needs no such care, since the ladder repeats it.
+func (m *machine) awaitHAAtRest(ctx context.Context) error {
+	awaited := lifecycle.Awaited{What: "the HA manager to take requests for " + m.String(), Timeout: haPatience, Every: 500 * time.Millisecond}
+	return lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
+		now, err := m.Power(ctx)
+		return lifecycle.Seen{Done: m.vm.heedsHACommands(), State: now.Detail}, err
+	})
 }
 
 func (m *machine) Start(ctx context.Context) error {

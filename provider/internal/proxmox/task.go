@@ -118,7 +118,9 @@ func (c *Cluster) follow(ctx context.Context, task upid, w watch) error {
 		return nil
 	}
 	// Some verdicts, such as "migration aborted", leave the cause to the log.
-	log = slices.DeleteFunc(log, func(line string) bool { return strings.HasPrefix(line, "TASK ") || !strings.Contains(line, "ERROR") })
+	log = slices.DeleteFunc(log, func(line string) bool {
+		return strings.HasPrefix(line, "TASK ") || (!strings.Contains(line, "ERROR") && !strings.Contains(line, "can't migrate"))
+	})
 	detail := strings.Join(append([]string{strings.TrimSpace(exit)}, log[max(0, len(log)-failureLogLines):]...), "; ")
 	return c.classify(&refusal{text: fmt.Sprintf("%s failed: %s", task, detail)})
 }

@@ -22,12 +22,14 @@ type haResource struct {
 	conf settings
 	// status is the manager's view: queued, started, request_stop, stopped, migrate, fence or error.
 	status string
-	// stopAsked and target are commands that the manager has yet to read.
+	// stopAsked and moveAsked are commands that the manager has yet to read.
 	stopAsked   bool
+	moveAsked   *node
 	stopTimeout int
-	target      *node
-	task        *task
-	failures    int
+	// target is where the manager is moving the VM.
+	target   *node
+	task     *task
+	failures int
 }
 
 func (res *haResource) wanted() string {
@@ -111,7 +113,8 @@ func (c *Cluster) wakeHA() {
 				if v := c.vms[id]; v != nil && c.ha.manages(id) && c.quorate() {
 					busy = c.decide(v, c.ha.resources[id]) || busy
 				} else if !c.ha.manages(id) {
-					c.ha.resources[id].status = "queued" // The manager forgets a resource that it is to ignore.
+					// The manager forgets a resource that it is to ignore.
+					*c.ha.resources[id] = haResource{conf: c.ha.resources[id].conf, status: "queued", stopTimeout: 60}
 				}
 			}
 			if !busy {
@@ -130,6 +133,10 @@ func (c *Cluster) wakeHA() {
 
 // decide is the manager's turn. It reports whether the resource needs more turns.
 func (c *Cluster) decide(v *vm, res *haResource) bool {
+	// Any change of state makes the manager forget a command, so only a resource at rest gets to obey one.
+	if res.status != "stopped" && (res.status != "started" || res.wanted() != "started") {
+		res.stopAsked, res.moveAsked = false, nil
+	}
 	if res.task != nil && res.task.running() {
 		return true
 	} else if res.task != nil {
@@ -137,6 +144,9 @@ func (c *Cluster) decide(v *vm, res *haResource) bool {
 	}
 	if res.stopAsked {
 		res.stopAsked, res.conf["state"] = false, "stopped"
+	}
+	if res.moveAsked != nil {
+		res.moveAsked, res.target = nil, res.moveAsked
 	}
 	switch {
 	case res.status == "error" && res.wanted() != "disabled":

@@ -92,7 +92,7 @@ func deleteHAResource(r *call) any {
 func moveHAResource(r *call) any {
 	id, res := r.haResource()
 	dieIf(res.status == "error", "service '%s' in error state, must be disabled and fixed first", sid(id))
-	res.target = r.clusterNode(r.args["node"])
+	res.moveAsked = r.clusterNode(r.args["node"])
 	r.wakeHA()
 	return nil
 }

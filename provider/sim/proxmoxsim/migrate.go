@@ -125,27 +125,33 @@ func migrateVM(r *call) any {
 	if r.ha.manages(v.id) {
 		return r.fork("hamigrate", v.id, func(p *proc) {
 			p.log("Requesting HA migration for VM %d to node %s", v.id, target.Name)
-			p.haCommand(v.id, fmt.Sprintf("migrate vm:%d %s", v.id, target.Name)).target = target
+			p.haCommand(v.id, fmt.Sprintf("migrate vm:%d %s", v.id, target.Name)).moveAsked = target
 		})
 	}
 	return r.forkMigration(v.id, target, r.args)
 }
 
-// forkMigration says no more than "migration aborted" in its exit status; the cause is in the log.
+// forkMigration leaves the cause of a failure to the log. Its exit status is "migration aborted", or
+// "migration problems" once a running VM is being sent, although that one too stays where it was.
 func (p *proc) forkMigration(id int, target *node, args settings) *task {
 	return p.forkLocked("qmigrate", id, func(p *proc) {
 		p.onInterrupt = "interrupted by signal"
+		sending := false
 		err := p.allOrNothing(func(made *[]*volume) {
 			v := p.load(id)
 			v.checkLock()
 			p.checkMigratable(v, target, args)
-			v.conf["lock"] = "migrate"
+			v.conf["lock"], sending = "migrate", v.running()
 			err := try(func() { p.migrate(v, target, args, made) })
 			if delete(v.conf, "lock"); err != nil {
 				panic(err)
 			}
 		})
-		if err != nil {
+		if err != nil && sending {
+			p.note("ERROR: online migrate failure - %s", err)
+			p.note("ERROR: migration finished with problems (duration 00:00:00)")
+			die("migration problems")
+		} else if err != nil {
 			p.note("ERROR: migration aborted (duration 00:00:00): %s", err)
 			die("migration aborted")
 		}

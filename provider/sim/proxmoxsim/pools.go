@@ -27,7 +27,7 @@ func (c *Cluster) poolOf(id int) string {
 }
 
 func (p *pool) row(name string) object {
-	if p.comment == "" {
+	if p.comment == "" || p.comment == "0" { // Perl takes 0 for no text.
 		return object{"poolid": name}
 	}
 	return object{"poolid": name, "comment": p.comment}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 )
 
 const macPrefix = "BC:24:11"
@@ -107,10 +108,10 @@ func (r *call) unlocked(v *vm) *vm {
 func (s settings) put(key, value string) {
 	trimmed := strings.TrimSpace(value)
 	switch {
-	case key == "description" && trimmed == "":
+	case key == "description" && (trimmed == "" || value == "0"): // Perl takes 0 for no text.
 		delete(s, key)
 	case key == "description":
-		s[key] = strings.TrimRight(value, " \t\r\n")
+		s[key] = strings.TrimRightFunc(value, unicode.IsSpace)
 	default:
 		dieIf(strings.ContainsAny(value, "\r\n"), "unable to parse value of '%s' - property contains a line feed", key)
 		s[key] = cmp.Or(trimmed, " ")

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	api "github.com/luthermonson/go-proxmox"
 
@@ -123,9 +124,13 @@ func swap(pairs ...string) func(string) string {
 	}
 }
 
-// storedText is a description as the server gives it back.
+// storedText is a description as the server gives it back. Being Perl, it takes 0 for no text.
 func storedText(text string) string {
-	return strings.TrimRight(strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n"), " \t\r\n")
+	text = strings.TrimRightFunc(strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n"), unicode.IsSpace)
+	if text == "0" {
+		return ""
+	}
+	return text
 }
 
 // sameMachine lets q35 stand for the version that the server pins a Windows guest to.

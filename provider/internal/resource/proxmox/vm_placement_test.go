@@ -298,3 +298,29 @@ func TestAVMGoesOnlyToANodeThatHasItsMappedDevices(t *testing.T) {
 		w.end(one(blank, gpu))
 	})
 }
+
+func TestAFailedLiveMigrationIsReportedWithItsCauseAndNotRepeated(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.up(one(debian))
+		p := one(debian, props{"node": "pve2"})
+		w.once("POST migrate", sim.Fault{FailTask: "the target's QEMU has exited"})
+		sent := routes(w.writes(func() { w.fails(w.Up(p), "online migrate failure - the target's QEMU has exited") }))
+		assert.Equal(t, []string{"POST migrate"}, sent)
+		assert.Equal(t, []any{"pve1", "running"}, []any{w.vm("vm").Node, w.vm("vm").Status})
+		w.up(p)
+		w.end(p)
+	})
+}
+
+func TestAnHAMigrationThatKeepsFailingIsGivenUp(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		on := func(node string) program {
+			return one(debian, props{"node": node, "ha": props{"nodes": []string{node}}})
+		}
+		w.up(on("pve1"))
+		// The manager's migration trips over a bridge that the target lacks, and its rule makes it try again and again.
+		w.once("PUT pulumi-vm-100", sim.Fault{}, func() { go w.setByHand(100, "net5", "virtio,bridge=only1") })
+		assert.Less(t, timed(func() { w.fails(w.Up(on("pve2")), "the HA manager did not move") }), 5*time.Minute)
+		w.destroy()
+	})
+}
