@@ -66,12 +66,14 @@ func TestOpenNebulaAVMThatNoHostFitsSaysWhyAndIsDestroyed(t *testing.T) {
 func TestOpenNebulaTheRunAfterAKilledCreateTakesUpItsVM(t *testing.T) {
 	onOpenNebula(t, func(t *testing.T, w *one) {
 		w.MustUp(pt.Program{"image": w.image()})
-		ended := make(chan struct{})
-		go func() {
-			defer close(ended)
-			w.Up(w.booting(pt.Props{"schedRequirements": "ID < 0"}))
-		}()
-		w.await("the VM to be made", func() bool { return len(w.leftovers("vm")) > 0 })
+		ended := make(chan error, 1)
+		go func() { ended <- w.Up(w.booting(pt.Props{"schedRequirements": "ID < 0"})).Err() }()
+		w.await("the VM to be made", func() bool {
+			if len(ended) > 0 {
+				require.FailNow(t, "the create ended by itself", "%v", <-ended)
+			}
+			return len(w.leftovers("vm")) > 0
+		})
 		w.Kill()
 		<-ended
 		require.Nil(t, w.Get("vm"))
