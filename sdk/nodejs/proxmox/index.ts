@@ -15,15 +15,60 @@ export type Disk = import("./disk").Disk;
 export const Disk: typeof import("./disk").Disk = null as any;
 utilities.lazyLoad(exports, ["Disk"], () => require("./disk"));
 
+export { GetNodesArgs, GetNodesResult } from "./getNodes";
+export const getNodes: typeof import("./getNodes").getNodes = null as any;
+export const getNodesOutput: typeof import("./getNodes").getNodesOutput = null as any;
+utilities.lazyLoad(exports, ["getNodes","getNodesOutput"], () => require("./getNodes"));
+
+export { GetOrphanedVolumesArgs, GetOrphanedVolumesResult, GetOrphanedVolumesOutputArgs } from "./getOrphanedVolumes";
+export const getOrphanedVolumes: typeof import("./getOrphanedVolumes").getOrphanedVolumes = null as any;
+export const getOrphanedVolumesOutput: typeof import("./getOrphanedVolumes").getOrphanedVolumesOutput = null as any;
+utilities.lazyLoad(exports, ["getOrphanedVolumes","getOrphanedVolumesOutput"], () => require("./getOrphanedVolumes"));
+
+export { GetStoragesArgs, GetStoragesResult, GetStoragesOutputArgs } from "./getStorages";
+export const getStorages: typeof import("./getStorages").getStorages = null as any;
+export const getStoragesOutput: typeof import("./getStorages").getStoragesOutput = null as any;
+utilities.lazyLoad(exports, ["getStorages","getStoragesOutput"], () => require("./getStorages"));
+
+export { GetVersionArgs, GetVersionResult } from "./getVersion";
+export const getVersion: typeof import("./getVersion").getVersion = null as any;
+export const getVersionOutput: typeof import("./getVersion").getVersionOutput = null as any;
+utilities.lazyLoad(exports, ["getVersion","getVersionOutput"], () => require("./getVersion"));
+
+export { GetVmArgs, GetVmResult, GetVmOutputArgs } from "./getVm";
+export const getVm: typeof import("./getVm").getVm = null as any;
+export const getVmOutput: typeof import("./getVm").getVmOutput = null as any;
+utilities.lazyLoad(exports, ["getVm","getVmOutput"], () => require("./getVm"));
+
+export { GetVmsArgs, GetVmsResult, GetVmsOutputArgs } from "./getVms";
+export const getVms: typeof import("./getVms").getVms = null as any;
+export const getVmsOutput: typeof import("./getVms").getVmsOutput = null as any;
+utilities.lazyLoad(exports, ["getVms","getVmsOutput"], () => require("./getVms"));
+
 export { ImageArgs } from "./image";
 export type Image = import("./image").Image;
 export const Image: typeof import("./image").Image = null as any;
 utilities.lazyLoad(exports, ["Image"], () => require("./image"));
 
+export { PoolArgs } from "./pool";
+export type Pool = import("./pool").Pool;
+export const Pool: typeof import("./pool").Pool = null as any;
+utilities.lazyLoad(exports, ["Pool"], () => require("./pool"));
+
+export { SnapshotArgs } from "./snapshot";
+export type Snapshot = import("./snapshot").Snapshot;
+export const Snapshot: typeof import("./snapshot").Snapshot = null as any;
+utilities.lazyLoad(exports, ["Snapshot"], () => require("./snapshot"));
+
 export { VmArgs } from "./vm";
 export type Vm = import("./vm").Vm;
 export const Vm: typeof import("./vm").Vm = null as any;
 utilities.lazyLoad(exports, ["Vm"], () => require("./vm"));
+
+export { VmGroupArgs } from "./vmGroup";
+export type VmGroup = import("./vmGroup").VmGroup;
+export const VmGroup: typeof import("./vmGroup").VmGroup = null as any;
+utilities.lazyLoad(exports, ["VmGroup"], () => require("./vmGroup"));
 
 
 // Export enums:
@@ -39,8 +84,14 @@ const _module = {
                 return new Disk(name, <any>undefined, { urn })
             case "virt:proxmox:Image":
                 return new Image(name, <any>undefined, { urn })
+            case "virt:proxmox:Pool":
+                return new Pool(name, <any>undefined, { urn })
+            case "virt:proxmox:Snapshot":
+                return new Snapshot(name, <any>undefined, { urn })
             case "virt:proxmox:Vm":
                 return new Vm(name, <any>undefined, { urn })
+            case "virt:proxmox:VmGroup":
+                return new VmGroup(name, <any>undefined, { urn })
             default:
                 throw new Error(`unknown resource type ${type}`);
         }

@@ -66,7 +66,7 @@ export class Vm extends pulumi.CustomResource {
      */
     declare public readonly agent: pulumi.Output<boolean | undefined>;
     /**
-     * Have the agent trim the disks after a move or migration. Default: false. Never restarts.
+     * Have the agent trim the disks after a move or migration. Default: false. Never restarts, if agent is on.
      */
     declare public readonly agentTrim: pulumi.Output<boolean | undefined>;
     /**
@@ -166,6 +166,10 @@ export class Vm extends pulumi.CustomResource {
      */
     declare public readonly extraConfig: pulumi.Output<{[key: string]: string} | undefined>;
     /**
+     * The VM's firewall: its options and its rules. Default: the template's. Never restarts.
+     */
+    declare public readonly firewall: pulumi.Output<outputs.proxmox.VmFirewall | undefined>;
+    /**
      * Whether an update may pull the plug after shutdownTimeout. Otherwise it fails with the VM still running. Destroy always may. Default: false. Never restarts.
      */
     declare public readonly forceStop: pulumi.Output<boolean | undefined>;
@@ -178,7 +182,7 @@ export class Vm extends pulumi.CustomResource {
      */
     declare public readonly hookScript: pulumi.Output<string | undefined>;
     /**
-     * What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. Adding or dropping cpu or memory restarts.
+     * What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory.
      */
     declare public readonly hotplug: pulumi.Output<enums.proxmox.VmHotplug[] | undefined>;
     /**
@@ -346,7 +350,7 @@ export class Vm extends pulumi.CustomResource {
      */
     declare public readonly tpm: pulumi.Output<outputs.proxmox.VmTpm | undefined>;
     /**
-     * USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb.
+     * USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb and osType is l26, or win8 or later.
      */
     declare public readonly usbDevices: pulumi.Output<{[key: string]: outputs.proxmox.VmUsbDevice} | undefined>;
     /**
@@ -427,6 +431,7 @@ export class Vm extends pulumi.CustomResource {
             resourceInputs["disks"] = args?.disks;
             resourceInputs["efiDisk"] = args?.efiDisk;
             resourceInputs["extraConfig"] = args?.extraConfig;
+            resourceInputs["firewall"] = args?.firewall;
             resourceInputs["forceStop"] = args?.forceStop;
             resourceInputs["ha"] = args?.ha;
             resourceInputs["hookScript"] = args?.hookScript;
@@ -514,6 +519,7 @@ export class Vm extends pulumi.CustomResource {
             resourceInputs["disks"] = undefined /*out*/;
             resourceInputs["efiDisk"] = undefined /*out*/;
             resourceInputs["extraConfig"] = undefined /*out*/;
+            resourceInputs["firewall"] = undefined /*out*/;
             resourceInputs["forceStop"] = undefined /*out*/;
             resourceInputs["ha"] = undefined /*out*/;
             resourceInputs["hookScript"] = undefined /*out*/;
@@ -589,7 +595,7 @@ export interface VmArgs {
      */
     agent?: pulumi.Input<boolean | undefined>;
     /**
-     * Have the agent trim the disks after a move or migration. Default: false. Never restarts.
+     * Have the agent trim the disks after a move or migration. Default: false. Never restarts, if agent is on.
      */
     agentTrim?: pulumi.Input<boolean | undefined>;
     /**
@@ -685,6 +691,10 @@ export interface VmArgs {
      */
     extraConfig?: pulumi.Input<{[key: string]: pulumi.Input<string>} | undefined>;
     /**
+     * The VM's firewall: its options and its rules. Default: the template's. Never restarts.
+     */
+    firewall?: pulumi.Input<inputs.proxmox.VmFirewallArgs | undefined>;
+    /**
      * Whether an update may pull the plug after shutdownTimeout. Otherwise it fails with the VM still running. Destroy always may. Default: false. Never restarts.
      */
     forceStop?: pulumi.Input<boolean | undefined>;
@@ -697,7 +707,7 @@ export interface VmArgs {
      */
     hookScript?: pulumi.Input<string | undefined>;
     /**
-     * What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. Adding or dropping cpu or memory restarts.
+     * What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory.
      */
     hotplug?: pulumi.Input<pulumi.Input<enums.proxmox.VmHotplug>[] | undefined>;
     /**
@@ -841,7 +851,7 @@ export interface VmArgs {
      */
     tpm?: pulumi.Input<inputs.proxmox.VmTpmArgs | undefined>;
     /**
-     * USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb.
+     * USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb and osType is l26, or win8 or later.
      */
     usbDevices?: pulumi.Input<{[key: string]: pulumi.Input<inputs.proxmox.VmUsbDeviceArgs>} | undefined>;
     /**

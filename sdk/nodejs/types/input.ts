@@ -589,6 +589,462 @@ export namespace proxmox {
     }
 
     /**
+     * A VM's firewall. No change restarts the VM, and a new VM has its rules before it first starts.
+     */
+    export interface VmFirewallArgs {
+        /**
+         * Let DHCP through. Default: Proxmox's.
+         */
+        dhcp?: pulumi.Input<boolean | undefined>;
+        /**
+         * Filter the NICs that have firewall: true. The datacenter's firewall must be on too. Default: false, or the template's.
+         */
+        enabled?: pulumi.Input<boolean | undefined>;
+        /**
+         * The log level of the packets that inputPolicy refuses. Default: nolog.
+         */
+        inputLogLevel?: pulumi.Input<enums.proxmox.VmFirewallLogLevel | undefined>;
+        /**
+         * What happens to incoming packets that no rule matches. Default: DROP.
+         */
+        inputPolicy?: pulumi.Input<enums.proxmox.VmFirewallAction | undefined>;
+        /**
+         * Drop packets whose source is not in the VM's ipfilter-net* IP sets. Default: false.
+         */
+        ipFilter?: pulumi.Input<boolean | undefined>;
+        /**
+         * Drop packets that do not come from the NIC's own MAC address. Default: true.
+         */
+        macFilter?: pulumi.Input<boolean | undefined>;
+        /**
+         * Let IPv6 neighbour discovery through. Default: true.
+         */
+        ndp?: pulumi.Input<boolean | undefined>;
+        /**
+         * The log level of the packets that outputPolicy refuses. Default: nolog.
+         */
+        outputLogLevel?: pulumi.Input<enums.proxmox.VmFirewallLogLevel | undefined>;
+        /**
+         * What happens to outgoing packets that no rule matches. Default: ACCEPT.
+         */
+        outputPolicy?: pulumi.Input<enums.proxmox.VmFirewallAction | undefined>;
+        /**
+         * Let the guest advertise itself as an IPv6 router. Default: false.
+         */
+        routerAdvertisements?: pulumi.Input<boolean | undefined>;
+        /**
+         * All of the VM's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
+         */
+        rules?: pulumi.Input<pulumi.Input<inputs.proxmox.VmFirewallRuleArgs>[] | undefined>;
+    }
+
+    /**
+     * A rule of a VM's firewall.
+     */
+    export interface VmFirewallRuleArgs {
+        /**
+         * What happens to them. Give this or securityGroup.
+         */
+        action?: pulumi.Input<enums.proxmox.VmFirewallAction | undefined>;
+        /**
+         * A line of text. Default: none.
+         */
+        comment?: pulumi.Input<string | undefined>;
+        /**
+         * Like source. Default: any.
+         */
+        destination?: pulumi.Input<string | undefined>;
+        /**
+         * Like sourcePort. Default: any.
+         */
+        destinationPort?: pulumi.Input<string | undefined>;
+        /**
+         * Which packets the rule is for. Default: in.
+         */
+        direction?: pulumi.Input<enums.proxmox.VmFirewallDirection | undefined>;
+        /**
+         * Whether the rule applies. Default: true.
+         */
+        enabled?: pulumi.Input<boolean | undefined>;
+        /**
+         * The ICMP type, such as echo-request. Default: any.
+         */
+        icmpType?: pulumi.Input<string | undefined>;
+        /**
+         * The log level of the packets that match. Default: nolog.
+         */
+        logLevel?: pulumi.Input<enums.proxmox.VmFirewallLogLevel | undefined>;
+        /**
+         * One of Proxmox's macros, such as SSH or Ping, in place of a protocol and ports. Default: none.
+         */
+        macro?: pulumi.Input<string | undefined>;
+        /**
+         * The slot of the NIC that the rule is for. Default: all.
+         */
+        nic?: pulumi.Input<string | undefined>;
+        /**
+         * The protocol, such as tcp, udp or icmp. Default: any.
+         */
+        protocol?: pulumi.Input<string | undefined>;
+        /**
+         * A security group of the datacenter, whose rules apply here. It combines only with nic, comment and enabled.
+         */
+        securityGroup?: pulumi.Input<string | undefined>;
+        /**
+         * Addresses or networks with commas between them, a range such as 10.0.0.1-10.0.0.9, an alias, or +ipset. Default: any.
+         */
+        source?: pulumi.Input<string | undefined>;
+        /**
+         * Ports, service names or ranges, such as 80,443 or 8000:8099. Needs a protocol. Default: any.
+         */
+        sourcePort?: pulumi.Input<string | undefined>;
+    }
+
+    /**
+     * The data Disks of a VmGroup, named NAME-1-data, NAME-2-data and so on.
+     */
+    export interface VmGroupDataDisksArgs {
+        /**
+         * The number of Disks, at least the group's count. Those beyond it wait, detached, for their members. Lowering this deletes the last Disks and their data, so do not derive it from the group's count.
+         */
+        count: pulumi.Input<number>;
+        /**
+         * The image format. Default: the storage's. A change converts the Disk, like a move.
+         */
+        format?: pulumi.Input<enums.proxmox.DiskFormat | undefined>;
+        /**
+         * The volume to fill the Disk from. It is read at creation only. Default: blank.
+         */
+        image?: pulumi.Input<string | undefined>;
+        /**
+         * Where the Disk is first placed. After that it follows its VM. Default: a node that has the storage.
+         */
+        node?: pulumi.Input<string | undefined>;
+        /**
+         * Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move.
+         */
+        restart?: pulumi.Input<enums.proxmox.DiskRestart | undefined>;
+        /**
+         * The size, such as 100G. It grows live, and never shrinks. Default: the image's; without one it is required.
+         */
+        size?: pulumi.Input<string | undefined>;
+        /**
+         * The slot of each member's Disk. Options such as serial go in that slot of vm.disks. Default: scsi1.
+         */
+        slot?: pulumi.Input<string | undefined>;
+        /**
+         * The storage. A change moves the Disk; if its VM runs, that needs restart: auto.
+         */
+        storage: pulumi.Input<string>;
+    }
+
+    /**
+     * What every member of a VmGroup is like: the inputs of a Vm, but for vmId.
+     */
+    export interface VmGroupVmArgs {
+        /**
+         * Give the guest ACPI, and with it a power button. Default: true. A change restarts.
+         */
+        acpi?: pulumi.Input<boolean | undefined>;
+        /**
+         * Give the VM a channel to the QEMU guest agent, which reports its addresses. Default: false, or the template's. A change restarts.
+         */
+        agent?: pulumi.Input<boolean | undefined>;
+        /**
+         * Have the agent trim the disks after a move or migration. Default: false. Never restarts, if agent is on.
+         */
+        agentTrim?: pulumi.Input<boolean | undefined>;
+        /**
+         * The kind of channel to the agent. Default: virtio. A change restarts.
+         */
+        agentType?: pulumi.Input<enums.proxmox.VmAgentType | undefined>;
+        /**
+         * Encrypt the guest's memory with AMD SEV. Needs root@pam. Default: off. A change restarts.
+         */
+        amdSev?: pulumi.Input<inputs.proxmox.VmAmdSevArgs | undefined>;
+        /**
+         * The CPU architecture. Needs root@pam. Default: the node's. A change restarts.
+         */
+        architecture?: pulumi.Input<enums.proxmox.VmArchitecture | undefined>;
+        /**
+         * A sound card. Default: none. A change restarts.
+         */
+        audio?: pulumi.Input<inputs.proxmox.VmAudioArgs | undefined>;
+        /**
+         * The least memory that ballooning leaves the guest, as a size; 0 removes the balloon device. Default: all of memory. A change restarts only to or from 0.
+         */
+        balloon?: pulumi.Input<string | undefined>;
+        /**
+         * The VM's weight when ballooning shares out memory. Default: 1000. Never restarts.
+         */
+        balloonShares?: pulumi.Input<number | undefined>;
+        /**
+         * The firmware. ovmf wants an efiDisk. Default: seabios. A change restarts.
+         */
+        bios?: pulumi.Input<enums.proxmox.VmBios | undefined>;
+        /**
+         * The slots to boot from, in order. Default: the disk with an image or the first disk, then the CD drives, then the first NIC. A change restarts.
+         */
+        bootOrder?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+        /**
+         * CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi.
+         */
+        cdroms?: pulumi.Input<{[key: string]: pulumi.Input<inputs.proxmox.VmCdromArgs>} | undefined>;
+        /**
+         * The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
+         */
+        clone?: pulumi.Input<inputs.proxmox.VmCloneArgs | undefined>;
+        /**
+         * What cloud-init sets up in the guest. A NIC address implies it. Default: the template's. Never restarts.
+         */
+        cloudInit?: pulumi.Input<inputs.proxmox.VmCloudInitArgs | undefined>;
+        /**
+         * Cores per socket. Default: 1. A change restarts.
+         */
+        cores?: pulumi.Input<number | undefined>;
+        /**
+         * The host cores to run on, such as 0-3,8. Needs root@pam. Default: any. A change restarts.
+         */
+        cpuAffinity?: pulumi.Input<string | undefined>;
+        /**
+         * CPU flags to turn on (+aes) or off (-pcid). Default: none. A change restarts.
+         */
+        cpuFlags?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+        /**
+         * Hide the hypervisor from the guest. Default: false. A change restarts.
+         */
+        cpuHidden?: pulumi.Input<boolean | undefined>;
+        /**
+         * The most CPU time that the VM gets, in host cores. Default: 0, no limit. Never restarts.
+         */
+        cpuLimit?: pulumi.Input<number | undefined>;
+        /**
+         * The emulated CPU model, such as host. Default: x86-64-v2-AES, or the template's. A change restarts.
+         */
+        cpuType?: pulumi.Input<string | undefined>;
+        /**
+         * The VM's CPU weight against other VMs. Default: 100. Never restarts.
+         */
+        cpuUnits?: pulumi.Input<number | undefined>;
+        /**
+         * The VM's notes, up to 8192 bytes. Default: the template's. Never restarts.
+         */
+        description?: pulumi.Input<string | undefined>;
+        /**
+         * How the VM is powered off before it is deleted. Default: auto. Never restarts.
+         */
+        destroyMode?: pulumi.Input<enums.proxmox.VmDestroyMode | undefined>;
+        /**
+         * Disks by slot, such as scsi0. A slot that is not listed is left alone. Adding or removing one restarts only on sata and ide, or for a disk in the boot order.
+         */
+        disks?: pulumi.Input<{[key: string]: pulumi.Input<inputs.proxmox.VmDiskArgs>} | undefined>;
+        /**
+         * The disk that keeps OVMF's variables. Default: none. Adding or removing it restarts.
+         */
+        efiDisk?: pulumi.Input<inputs.proxmox.VmEfiDiskArgs | undefined>;
+        /**
+         * Any key of a VM's config that has no input, in Proxmox's spelling. Default: none. A change restarts if Proxmox leaves it pending.
+         */
+        extraConfig?: pulumi.Input<{[key: string]: pulumi.Input<string>} | undefined>;
+        /**
+         * The VM's firewall: its options and its rules. Default: the template's. Never restarts.
+         */
+        firewall?: pulumi.Input<inputs.proxmox.VmFirewallArgs | undefined>;
+        /**
+         * Whether an update may pull the plug after shutdownTimeout. Otherwise it fails with the VM still running. Destroy always may. Default: false. Never restarts.
+         */
+        forceStop?: pulumi.Input<boolean | undefined>;
+        /**
+         * Put the VM under the HA manager; {} takes its defaults. Default: not managed. Never restarts.
+         */
+        ha?: pulumi.Input<inputs.proxmox.VmHaArgs | undefined>;
+        /**
+         * The volume of a script that runs when the VM starts and stops. Needs root@pam. Default: none. Never restarts.
+         */
+        hookScript?: pulumi.Input<string | undefined>;
+        /**
+         * What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory.
+         */
+        hotplug?: pulumi.Input<pulumi.Input<enums.proxmox.VmHotplug>[] | undefined>;
+        /**
+         * Back memory with huge pages of this size in MiB. Needs root@pam and numa. Default: off. A change restarts.
+         */
+        hugepages?: pulumi.Input<enums.proxmox.VmHugepages | undefined>;
+        /**
+         * Make the VM a template. That is for good: it never runs again, and its disks can neither move nor grow. Default: false.
+         */
+        isTemplate?: pulumi.Input<boolean | undefined>;
+        /**
+         * Keep the huge pages allocated while the VM is stopped. Needs root@pam. Default: false. A change restarts.
+         */
+        keepHugepages?: pulumi.Input<boolean | undefined>;
+        /**
+         * The console's keyboard layout. Default: the datacenter's. A change restarts.
+         */
+        keyboard?: pulumi.Input<enums.proxmox.VmKeyboard | undefined>;
+        /**
+         * Use hardware virtualisation. Default: true. A change restarts.
+         */
+        kvm?: pulumi.Input<boolean | undefined>;
+        /**
+         * More arguments for QEMU. Needs root@pam. Default: none. A change restarts.
+         */
+        kvmArguments?: pulumi.Input<string | undefined>;
+        /**
+         * Keep the hardware clock in local time. Default: true for Windows only. A change restarts.
+         */
+        localTime?: pulumi.Input<boolean | undefined>;
+        /**
+         * The machine type: pc, q35, or a version such as pc-q35-9.0. Proxmox pins a Windows guest's version, which is no change. Default: pc. A change restarts.
+         */
+        machine?: pulumi.Input<string | undefined>;
+        /**
+         * Memory, as a size such as 4G. Default: 512M, or the template's. A change restarts, unless hotplug has memory.
+         */
+        memory?: pulumi.Input<string | undefined>;
+        /**
+         * The VM's name, a DNS name. Default, at creation only: the resource's name, made DNS-safe. Never restarts.
+         */
+        name?: pulumi.Input<string | undefined>;
+        /**
+         * Network interfaces by slot, such as net0. A slot that is not listed is left alone. Never restarts, if hotplug has network.
+         */
+        nics?: pulumi.Input<{[key: string]: pulumi.Input<inputs.proxmox.VmNicArgs>} | undefined>;
+        /**
+         * The node that the VM is pinned to. A change migrates it: live if it can, else with a restart. Default: one of nodes, or any.
+         */
+        node?: pulumi.Input<string | undefined>;
+        /**
+         * The nodes that the VM may be on. One with room is chosen, and a later move among them is no change. Default: all.
+         */
+        nodes?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+        /**
+         * Give the guest a NUMA topology, which memory hotplug needs. Default: false. A change restarts.
+         */
+        numa?: pulumi.Input<boolean | undefined>;
+        /**
+         * NUMA nodes by slot, numa0 to numa7. Default: one per socket. A change restarts.
+         */
+        numaNodes?: pulumi.Input<{[key: string]: pulumi.Input<inputs.proxmox.VmNumaNodeArgs>} | undefined>;
+        /**
+         * Start the VM when its node boots. Default: true, or the template's. Never restarts.
+         */
+        onBoot?: pulumi.Input<boolean | undefined>;
+        /**
+         * The guest's operating system, which tunes the virtual hardware. Default: l26, or the template's. A change restarts.
+         */
+        osType?: pulumi.Input<enums.proxmox.VmOsType | undefined>;
+        /**
+         * PCI devices of the host by slot, hostpci0 to hostpci15. A VM with one migrates offline. Default: none. A change restarts.
+         */
+        pciDevices?: pulumi.Input<{[key: string]: pulumi.Input<inputs.proxmox.VmPciDeviceArgs>} | undefined>;
+        /**
+         * The pool that the VM is in. Default: none. Never restarts.
+         */
+        pool?: pulumi.Input<string | undefined>;
+        /**
+         * Whether the VM runs. Default: it is started at creation, then left alone.
+         */
+        powerState?: pulumi.Input<enums.proxmox.VmPowerState | undefined>;
+        /**
+         * Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
+         */
+        protection?: pulumi.Input<boolean | undefined>;
+        /**
+         * What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
+         */
+        removedDisks?: pulumi.Input<enums.proxmox.VmRemovedDisks | undefined>;
+        /**
+         * Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
+         */
+        restart?: pulumi.Input<enums.proxmox.VmRestart | undefined>;
+        /**
+         * VMs of one stack and provider with the same group restart one at a time, each ready (waitFor) before the next goes down. A failure stops the roll. Default: none. Never restarts.
+         */
+        restartGroup?: pulumi.Input<string | undefined>;
+        /**
+         * A source of entropy for the guest. Default: none. A change restarts.
+         */
+        rng?: pulumi.Input<inputs.proxmox.VmRngArgs | undefined>;
+        /**
+         * The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
+         */
+        scsiController?: pulumi.Input<enums.proxmox.VmScsiController | undefined>;
+        /**
+         * Serial ports by slot, serial0 to serial3. Default: serial0 on a new VM with an image or a Disk, else none. A change restarts.
+         */
+        serialPorts?: pulumi.Input<{[key: string]: pulumi.Input<inputs.proxmox.VmSerialPortArgs>} | undefined>;
+        /**
+         * The size of an ivshmem device, shared with the host. Needs root@pam. Default: none. A change restarts.
+         */
+        sharedMemory?: pulumi.Input<string | undefined>;
+        /**
+         * How long the guest gets to shut down, such as 90s or 5m. Default: 60s. Never restarts.
+         */
+        shutdownTimeout?: pulumi.Input<string | undefined>;
+        /**
+         * What the guest reads as its system information. Default: a random UUID only. A change restarts.
+         */
+        smbios?: pulumi.Input<inputs.proxmox.VmSmbiosArgs | undefined>;
+        /**
+         * CPU sockets. Default: 1. A change restarts.
+         */
+        sockets?: pulumi.Input<number | undefined>;
+        /**
+         * The VM's turn when its node boots or shuts down. Default: last to start. Never restarts.
+         */
+        startup?: pulumi.Input<inputs.proxmox.VmStartupArgs | undefined>;
+        /**
+         * Give the console a USB tablet for its pointer. Default: true. Never restarts, if hotplug has usb.
+         */
+        tablet?: pulumi.Input<boolean | undefined>;
+        /**
+         * The VM's tags, as a set. Case counts only if the cluster keeps it. Default: the template's. Never restarts.
+         */
+        tags?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+        /**
+         * A TPM and the disk for its state. Default: none. Any change restarts.
+         */
+        tpm?: pulumi.Input<inputs.proxmox.VmTpmArgs | undefined>;
+        /**
+         * USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb and osType is l26, or win8 or later.
+         */
+        usbDevices?: pulumi.Input<{[key: string]: pulumi.Input<inputs.proxmox.VmUsbDeviceArgs>} | undefined>;
+        /**
+         * How many of the cores are plugged in. Default: all. A change restarts, unless hotplug has cpu.
+         */
+        vcpus?: pulumi.Input<number | undefined>;
+        /**
+         * The display. Default: std. A change restarts.
+         */
+        vga?: pulumi.Input<inputs.proxmox.VmVgaArgs | undefined>;
+        /**
+         * Give the guest an IOMMU. Default: none. A change restarts.
+         */
+        viommu?: pulumi.Input<enums.proxmox.VmViommu | undefined>;
+        /**
+         * Directories of the host shared with the guest, by slot, virtiofs0 to virtiofs9. Needs Proxmox VE 8.4. Default: none. A change restarts.
+         */
+        virtiofs?: pulumi.Input<{[key: string]: pulumi.Input<inputs.proxmox.VmVirtiofsArgs>} | undefined>;
+        /**
+         * When a started VM counts as ready. Refresh and destroy never wait. Default: none. Never restarts.
+         */
+        waitFor?: pulumi.Input<enums.proxmox.VmWaitFor | undefined>;
+        /**
+         * The TCP port for waitFor: port, tried from the machine that runs Pulumi. No default. Never restarts.
+         */
+        waitPort?: pulumi.Input<number | undefined>;
+        /**
+         * How long to wait for waitFor, such as 90s or 10m. Default: 5m. Never restarts.
+         */
+        waitTimeout?: pulumi.Input<string | undefined>;
+        /**
+         * A hardware watchdog. Default: none. A change restarts.
+         */
+        watchdog?: pulumi.Input<inputs.proxmox.VmWatchdogArgs | undefined>;
+    }
+
+    /**
      * A VM's place under the HA manager.
      */
     export interface VmHaArgs {

@@ -227,6 +227,100 @@ export namespace opennebula {
 
 export namespace proxmox {
     /**
+     * A node of the cluster.
+     */
+    export interface NodeSummary {
+        /**
+         * Its logical CPUs. Zero without Sys.Audit, or while it is offline.
+         */
+        cpus: number;
+        /**
+         * The memory that was free up to 10 s ago, as a size.
+         */
+        freeMemory: string;
+        /**
+         * Its memory, as a size. 0M without Sys.Audit, or while it is offline.
+         */
+        memory: string;
+        /**
+         * The node's name.
+         */
+        name: string;
+        /**
+         * Whether it is up and in the cluster.
+         */
+        online: boolean;
+    }
+
+    /**
+     * A volume that no guest refers to.
+     */
+    export interface OrphanedVolume {
+        /**
+         * images, rootdir or iso.
+         */
+        content: string;
+        /**
+         * The node that has it; for a shared storage, one of them.
+         */
+        node: string;
+        /**
+         * Its size, rounded down to MiB.
+         */
+        size: string;
+        /**
+         * Its storage.
+         */
+        storage: string;
+        /**
+         * The VMID in its name, which may be free or another guest's by now.
+         */
+        vmId: number;
+        /**
+         * The volume, such as local-lvm:vm-120-disk-0.
+         */
+        volume: string;
+    }
+
+    /**
+     * A storage, as one node sees it.
+     */
+    export interface StorageSummary {
+        /**
+         * Whether the node can reach it.
+         */
+        active: boolean;
+        /**
+         * The types of content that it takes.
+         */
+        content: string[];
+        /**
+         * The space that was free up to 10 s ago, as a size.
+         */
+        freeSpace: string;
+        /**
+         * The storage's name.
+         */
+        name: string;
+        /**
+         * The node.
+         */
+        node: string;
+        /**
+         * Whether all its nodes see the same volumes.
+         */
+        shared: boolean;
+        /**
+         * Its capacity, as a size.
+         */
+        size: string;
+        /**
+         * Its type, such as dir, lvmthin, zfspool, nfs or rbd.
+         */
+        type: string;
+    }
+
+    /**
      * Encryption of a guest's memory with AMD SEV. Any change restarts.
      */
     export interface VmAmdSev {
@@ -591,6 +685,118 @@ export namespace proxmox {
     }
 
     /**
+     * A VM's firewall. No change restarts the VM, and a new VM has its rules before it first starts.
+     */
+    export interface VmFirewall {
+        /**
+         * Let DHCP through. Default: Proxmox's.
+         */
+        dhcp?: boolean;
+        /**
+         * Filter the NICs that have firewall: true. The datacenter's firewall must be on too. Default: false, or the template's.
+         */
+        enabled?: boolean;
+        /**
+         * The log level of the packets that inputPolicy refuses. Default: nolog.
+         */
+        inputLogLevel?: enums.proxmox.VmFirewallLogLevel;
+        /**
+         * What happens to incoming packets that no rule matches. Default: DROP.
+         */
+        inputPolicy?: enums.proxmox.VmFirewallAction;
+        /**
+         * Drop packets whose source is not in the VM's ipfilter-net* IP sets. Default: false.
+         */
+        ipFilter?: boolean;
+        /**
+         * Drop packets that do not come from the NIC's own MAC address. Default: true.
+         */
+        macFilter?: boolean;
+        /**
+         * Let IPv6 neighbour discovery through. Default: true.
+         */
+        ndp?: boolean;
+        /**
+         * The log level of the packets that outputPolicy refuses. Default: nolog.
+         */
+        outputLogLevel?: enums.proxmox.VmFirewallLogLevel;
+        /**
+         * What happens to outgoing packets that no rule matches. Default: ACCEPT.
+         */
+        outputPolicy?: enums.proxmox.VmFirewallAction;
+        /**
+         * Let the guest advertise itself as an IPv6 router. Default: false.
+         */
+        routerAdvertisements?: boolean;
+        /**
+         * All of the VM's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
+         */
+        rules?: outputs.proxmox.VmFirewallRule[];
+    }
+
+    /**
+     * A rule of a VM's firewall.
+     */
+    export interface VmFirewallRule {
+        /**
+         * What happens to them. Give this or securityGroup.
+         */
+        action?: enums.proxmox.VmFirewallAction;
+        /**
+         * A line of text. Default: none.
+         */
+        comment?: string;
+        /**
+         * Like source. Default: any.
+         */
+        destination?: string;
+        /**
+         * Like sourcePort. Default: any.
+         */
+        destinationPort?: string;
+        /**
+         * Which packets the rule is for. Default: in.
+         */
+        direction?: enums.proxmox.VmFirewallDirection;
+        /**
+         * Whether the rule applies. Default: true.
+         */
+        enabled?: boolean;
+        /**
+         * The ICMP type, such as echo-request. Default: any.
+         */
+        icmpType?: string;
+        /**
+         * The log level of the packets that match. Default: nolog.
+         */
+        logLevel?: enums.proxmox.VmFirewallLogLevel;
+        /**
+         * One of Proxmox's macros, such as SSH or Ping, in place of a protocol and ports. Default: none.
+         */
+        macro?: string;
+        /**
+         * The slot of the NIC that the rule is for. Default: all.
+         */
+        nic?: string;
+        /**
+         * The protocol, such as tcp, udp or icmp. Default: any.
+         */
+        protocol?: string;
+        /**
+         * A security group of the datacenter, whose rules apply here. It combines only with nic, comment and enabled.
+         */
+        securityGroup?: string;
+        /**
+         * Addresses or networks with commas between them, a range such as 10.0.0.1-10.0.0.9, an alias, or +ipset. Default: any.
+         */
+        source?: string;
+        /**
+         * Ports, service names or ranges, such as 80,443 or 8000:8099. Needs a protocol. Default: any.
+         */
+        sourcePort?: string;
+    }
+
+    /**
      * A VM's place under the HA manager.
      */
     export interface VmHa {
@@ -836,6 +1042,48 @@ export namespace proxmox {
          * How long the node waits before it starts the next VM, such as 30s. Default: 0s. Never restarts.
          */
         upDelay?: string;
+    }
+
+    /**
+     * A VM or template that getVms found.
+     */
+    export interface VmSummary {
+        /**
+         * The node that it is on.
+         */
+        currentNode: string;
+        /**
+         * Whether it is a template.
+         */
+        isTemplate: boolean;
+        /**
+         * The operation that has locked it, such as backup, or empty.
+         */
+        lock: string;
+        /**
+         * The VM's name.
+         */
+        name: string;
+        /**
+         * The pool that it is in, or empty.
+         */
+        pool: string;
+        /**
+         * running or stopped. getVm also tells paused, and getVms has unknown if the node does not answer.
+         */
+        status: string;
+        /**
+         * Its tags.
+         */
+        tags: string[];
+        /**
+         * Whether a run is still creating it, or was killed while it did.
+         */
+        unfinished: boolean;
+        /**
+         * The VMID.
+         */
+        vmId: number;
     }
 
     /**

@@ -44,7 +44,10 @@ _utilities.register(
    "virt:proxmox:CloudInit": "CloudInit",
    "virt:proxmox:Disk": "Disk",
    "virt:proxmox:Image": "Image",
-   "virt:proxmox:Vm": "Vm"
+   "virt:proxmox:Pool": "Pool",
+   "virt:proxmox:Snapshot": "Snapshot",
+   "virt:proxmox:Vm": "Vm",
+   "virt:proxmox:VmGroup": "VmGroup"
   }
  }
 ]

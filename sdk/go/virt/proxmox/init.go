@@ -27,8 +27,14 @@ func (m *module) Construct(ctx *pulumi.Context, name, typ, urn string) (r pulumi
 		r = &Disk{}
 	case "virt:proxmox:Image":
 		r = &Image{}
+	case "virt:proxmox:Pool":
+		r = &Pool{}
+	case "virt:proxmox:Snapshot":
+		r = &Snapshot{}
 	case "virt:proxmox:Vm":
 		r = &Vm{}
+	case "virt:proxmox:VmGroup":
+		r = &VmGroup{}
 	default:
 		return nil, fmt.Errorf("unknown resource type: %s", typ)
 	}

@@ -2370,6 +2370,525 @@ func (in *vmEfiDiskTypePtr) ToVmEfiDiskTypePtrOutputWithContext(ctx context.Cont
 	return pulumi.ToOutputWithContext(ctx, in).(VmEfiDiskTypePtrOutput)
 }
 
+// What a firewall does with a packet.
+type VmFirewallAction string
+
+const (
+	// Let it through.
+	VmFirewallActionAccept = VmFirewallAction("ACCEPT")
+	// Discard it.
+	VmFirewallActionDrop = VmFirewallAction("DROP")
+	// Discard it, and tell the sender.
+	VmFirewallActionReject = VmFirewallAction("REJECT")
+)
+
+func (VmFirewallAction) ElementType() reflect.Type {
+	return reflect.TypeOf((*VmFirewallAction)(nil)).Elem()
+}
+
+func (e VmFirewallAction) ToVmFirewallActionOutput() VmFirewallActionOutput {
+	return pulumi.ToOutput(e).(VmFirewallActionOutput)
+}
+
+func (e VmFirewallAction) ToVmFirewallActionOutputWithContext(ctx context.Context) VmFirewallActionOutput {
+	return pulumi.ToOutputWithContext(ctx, e).(VmFirewallActionOutput)
+}
+
+func (e VmFirewallAction) ToVmFirewallActionPtrOutput() VmFirewallActionPtrOutput {
+	return e.ToVmFirewallActionPtrOutputWithContext(context.Background())
+}
+
+func (e VmFirewallAction) ToVmFirewallActionPtrOutputWithContext(ctx context.Context) VmFirewallActionPtrOutput {
+	return VmFirewallAction(e).ToVmFirewallActionOutputWithContext(ctx).ToVmFirewallActionPtrOutputWithContext(ctx)
+}
+
+func (e VmFirewallAction) ToStringOutput() pulumi.StringOutput {
+	return pulumi.ToOutput(pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e VmFirewallAction) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return pulumi.ToOutputWithContext(ctx, pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e VmFirewallAction) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringPtrOutputWithContext(context.Background())
+}
+
+func (e VmFirewallAction) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringOutputWithContext(ctx).ToStringPtrOutputWithContext(ctx)
+}
+
+type VmFirewallActionOutput struct{ *pulumi.OutputState }
+
+func (VmFirewallActionOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*VmFirewallAction)(nil)).Elem()
+}
+
+func (o VmFirewallActionOutput) ToVmFirewallActionOutput() VmFirewallActionOutput {
+	return o
+}
+
+func (o VmFirewallActionOutput) ToVmFirewallActionOutputWithContext(ctx context.Context) VmFirewallActionOutput {
+	return o
+}
+
+func (o VmFirewallActionOutput) ToVmFirewallActionPtrOutput() VmFirewallActionPtrOutput {
+	return o.ToVmFirewallActionPtrOutputWithContext(context.Background())
+}
+
+func (o VmFirewallActionOutput) ToVmFirewallActionPtrOutputWithContext(ctx context.Context) VmFirewallActionPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v VmFirewallAction) *VmFirewallAction {
+		return &v
+	}).(VmFirewallActionPtrOutput)
+}
+
+func (o VmFirewallActionOutput) ToStringOutput() pulumi.StringOutput {
+	return o.ToStringOutputWithContext(context.Background())
+}
+
+func (o VmFirewallActionOutput) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e VmFirewallAction) string {
+		return string(e)
+	}).(pulumi.StringOutput)
+}
+
+func (o VmFirewallActionOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o VmFirewallActionOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e VmFirewallAction) *string {
+		v := string(e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+type VmFirewallActionPtrOutput struct{ *pulumi.OutputState }
+
+func (VmFirewallActionPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**VmFirewallAction)(nil)).Elem()
+}
+
+func (o VmFirewallActionPtrOutput) ToVmFirewallActionPtrOutput() VmFirewallActionPtrOutput {
+	return o
+}
+
+func (o VmFirewallActionPtrOutput) ToVmFirewallActionPtrOutputWithContext(ctx context.Context) VmFirewallActionPtrOutput {
+	return o
+}
+
+func (o VmFirewallActionPtrOutput) Elem() VmFirewallActionOutput {
+	return o.ApplyT(func(v *VmFirewallAction) VmFirewallAction {
+		if v != nil {
+			return *v
+		}
+		var ret VmFirewallAction
+		return ret
+	}).(VmFirewallActionOutput)
+}
+
+func (o VmFirewallActionPtrOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o VmFirewallActionPtrOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e *VmFirewallAction) *string {
+		if e == nil {
+			return nil
+		}
+		v := string(*e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+// VmFirewallActionInput is an input type that accepts values of the VmFirewallAction enum
+// A concrete instance of `VmFirewallActionInput` can be one of the following:
+//
+//	VmFirewallActionAccept
+//	VmFirewallActionDrop
+//	VmFirewallActionReject
+type VmFirewallActionInput interface {
+	pulumi.Input
+
+	ToVmFirewallActionOutput() VmFirewallActionOutput
+	ToVmFirewallActionOutputWithContext(context.Context) VmFirewallActionOutput
+}
+
+var vmFirewallActionPtrType = reflect.TypeOf((**VmFirewallAction)(nil)).Elem()
+
+type VmFirewallActionPtrInput interface {
+	pulumi.Input
+
+	ToVmFirewallActionPtrOutput() VmFirewallActionPtrOutput
+	ToVmFirewallActionPtrOutputWithContext(context.Context) VmFirewallActionPtrOutput
+}
+
+type vmFirewallActionPtr string
+
+func VmFirewallActionPtr(v string) VmFirewallActionPtrInput {
+	return (*vmFirewallActionPtr)(&v)
+}
+
+func (*vmFirewallActionPtr) ElementType() reflect.Type {
+	return vmFirewallActionPtrType
+}
+
+func (in *vmFirewallActionPtr) ToVmFirewallActionPtrOutput() VmFirewallActionPtrOutput {
+	return pulumi.ToOutput(in).(VmFirewallActionPtrOutput)
+}
+
+func (in *vmFirewallActionPtr) ToVmFirewallActionPtrOutputWithContext(ctx context.Context) VmFirewallActionPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, in).(VmFirewallActionPtrOutput)
+}
+
+// The direction of a packet.
+type VmFirewallDirection string
+
+const (
+	// To the VM.
+	VmFirewallDirectionInbound = VmFirewallDirection("in")
+	// From the VM.
+	VmFirewallDirectionOutbound = VmFirewallDirection("out")
+)
+
+func (VmFirewallDirection) ElementType() reflect.Type {
+	return reflect.TypeOf((*VmFirewallDirection)(nil)).Elem()
+}
+
+func (e VmFirewallDirection) ToVmFirewallDirectionOutput() VmFirewallDirectionOutput {
+	return pulumi.ToOutput(e).(VmFirewallDirectionOutput)
+}
+
+func (e VmFirewallDirection) ToVmFirewallDirectionOutputWithContext(ctx context.Context) VmFirewallDirectionOutput {
+	return pulumi.ToOutputWithContext(ctx, e).(VmFirewallDirectionOutput)
+}
+
+func (e VmFirewallDirection) ToVmFirewallDirectionPtrOutput() VmFirewallDirectionPtrOutput {
+	return e.ToVmFirewallDirectionPtrOutputWithContext(context.Background())
+}
+
+func (e VmFirewallDirection) ToVmFirewallDirectionPtrOutputWithContext(ctx context.Context) VmFirewallDirectionPtrOutput {
+	return VmFirewallDirection(e).ToVmFirewallDirectionOutputWithContext(ctx).ToVmFirewallDirectionPtrOutputWithContext(ctx)
+}
+
+func (e VmFirewallDirection) ToStringOutput() pulumi.StringOutput {
+	return pulumi.ToOutput(pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e VmFirewallDirection) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return pulumi.ToOutputWithContext(ctx, pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e VmFirewallDirection) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringPtrOutputWithContext(context.Background())
+}
+
+func (e VmFirewallDirection) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringOutputWithContext(ctx).ToStringPtrOutputWithContext(ctx)
+}
+
+type VmFirewallDirectionOutput struct{ *pulumi.OutputState }
+
+func (VmFirewallDirectionOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*VmFirewallDirection)(nil)).Elem()
+}
+
+func (o VmFirewallDirectionOutput) ToVmFirewallDirectionOutput() VmFirewallDirectionOutput {
+	return o
+}
+
+func (o VmFirewallDirectionOutput) ToVmFirewallDirectionOutputWithContext(ctx context.Context) VmFirewallDirectionOutput {
+	return o
+}
+
+func (o VmFirewallDirectionOutput) ToVmFirewallDirectionPtrOutput() VmFirewallDirectionPtrOutput {
+	return o.ToVmFirewallDirectionPtrOutputWithContext(context.Background())
+}
+
+func (o VmFirewallDirectionOutput) ToVmFirewallDirectionPtrOutputWithContext(ctx context.Context) VmFirewallDirectionPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v VmFirewallDirection) *VmFirewallDirection {
+		return &v
+	}).(VmFirewallDirectionPtrOutput)
+}
+
+func (o VmFirewallDirectionOutput) ToStringOutput() pulumi.StringOutput {
+	return o.ToStringOutputWithContext(context.Background())
+}
+
+func (o VmFirewallDirectionOutput) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e VmFirewallDirection) string {
+		return string(e)
+	}).(pulumi.StringOutput)
+}
+
+func (o VmFirewallDirectionOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o VmFirewallDirectionOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e VmFirewallDirection) *string {
+		v := string(e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+type VmFirewallDirectionPtrOutput struct{ *pulumi.OutputState }
+
+func (VmFirewallDirectionPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**VmFirewallDirection)(nil)).Elem()
+}
+
+func (o VmFirewallDirectionPtrOutput) ToVmFirewallDirectionPtrOutput() VmFirewallDirectionPtrOutput {
+	return o
+}
+
+func (o VmFirewallDirectionPtrOutput) ToVmFirewallDirectionPtrOutputWithContext(ctx context.Context) VmFirewallDirectionPtrOutput {
+	return o
+}
+
+func (o VmFirewallDirectionPtrOutput) Elem() VmFirewallDirectionOutput {
+	return o.ApplyT(func(v *VmFirewallDirection) VmFirewallDirection {
+		if v != nil {
+			return *v
+		}
+		var ret VmFirewallDirection
+		return ret
+	}).(VmFirewallDirectionOutput)
+}
+
+func (o VmFirewallDirectionPtrOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o VmFirewallDirectionPtrOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e *VmFirewallDirection) *string {
+		if e == nil {
+			return nil
+		}
+		v := string(*e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+// VmFirewallDirectionInput is an input type that accepts values of the VmFirewallDirection enum
+// A concrete instance of `VmFirewallDirectionInput` can be one of the following:
+//
+//	VmFirewallDirectionInbound
+//	VmFirewallDirectionOutbound
+type VmFirewallDirectionInput interface {
+	pulumi.Input
+
+	ToVmFirewallDirectionOutput() VmFirewallDirectionOutput
+	ToVmFirewallDirectionOutputWithContext(context.Context) VmFirewallDirectionOutput
+}
+
+var vmFirewallDirectionPtrType = reflect.TypeOf((**VmFirewallDirection)(nil)).Elem()
+
+type VmFirewallDirectionPtrInput interface {
+	pulumi.Input
+
+	ToVmFirewallDirectionPtrOutput() VmFirewallDirectionPtrOutput
+	ToVmFirewallDirectionPtrOutputWithContext(context.Context) VmFirewallDirectionPtrOutput
+}
+
+type vmFirewallDirectionPtr string
+
+func VmFirewallDirectionPtr(v string) VmFirewallDirectionPtrInput {
+	return (*vmFirewallDirectionPtr)(&v)
+}
+
+func (*vmFirewallDirectionPtr) ElementType() reflect.Type {
+	return vmFirewallDirectionPtrType
+}
+
+func (in *vmFirewallDirectionPtr) ToVmFirewallDirectionPtrOutput() VmFirewallDirectionPtrOutput {
+	return pulumi.ToOutput(in).(VmFirewallDirectionPtrOutput)
+}
+
+func (in *vmFirewallDirectionPtr) ToVmFirewallDirectionPtrOutputWithContext(ctx context.Context) VmFirewallDirectionPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, in).(VmFirewallDirectionPtrOutput)
+}
+
+// The level at which a firewall logs a packet.
+type VmFirewallLogLevel string
+
+const (
+	VmFirewallLogLevelNolog   = VmFirewallLogLevel("nolog")
+	VmFirewallLogLevelEmerg   = VmFirewallLogLevel("emerg")
+	VmFirewallLogLevelAlert   = VmFirewallLogLevel("alert")
+	VmFirewallLogLevelCrit    = VmFirewallLogLevel("crit")
+	VmFirewallLogLevelErr     = VmFirewallLogLevel("err")
+	VmFirewallLogLevelWarning = VmFirewallLogLevel("warning")
+	VmFirewallLogLevelNotice  = VmFirewallLogLevel("notice")
+	VmFirewallLogLevelInfo    = VmFirewallLogLevel("info")
+	VmFirewallLogLevelDebug   = VmFirewallLogLevel("debug")
+)
+
+func (VmFirewallLogLevel) ElementType() reflect.Type {
+	return reflect.TypeOf((*VmFirewallLogLevel)(nil)).Elem()
+}
+
+func (e VmFirewallLogLevel) ToVmFirewallLogLevelOutput() VmFirewallLogLevelOutput {
+	return pulumi.ToOutput(e).(VmFirewallLogLevelOutput)
+}
+
+func (e VmFirewallLogLevel) ToVmFirewallLogLevelOutputWithContext(ctx context.Context) VmFirewallLogLevelOutput {
+	return pulumi.ToOutputWithContext(ctx, e).(VmFirewallLogLevelOutput)
+}
+
+func (e VmFirewallLogLevel) ToVmFirewallLogLevelPtrOutput() VmFirewallLogLevelPtrOutput {
+	return e.ToVmFirewallLogLevelPtrOutputWithContext(context.Background())
+}
+
+func (e VmFirewallLogLevel) ToVmFirewallLogLevelPtrOutputWithContext(ctx context.Context) VmFirewallLogLevelPtrOutput {
+	return VmFirewallLogLevel(e).ToVmFirewallLogLevelOutputWithContext(ctx).ToVmFirewallLogLevelPtrOutputWithContext(ctx)
+}
+
+func (e VmFirewallLogLevel) ToStringOutput() pulumi.StringOutput {
+	return pulumi.ToOutput(pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e VmFirewallLogLevel) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return pulumi.ToOutputWithContext(ctx, pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e VmFirewallLogLevel) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringPtrOutputWithContext(context.Background())
+}
+
+func (e VmFirewallLogLevel) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringOutputWithContext(ctx).ToStringPtrOutputWithContext(ctx)
+}
+
+type VmFirewallLogLevelOutput struct{ *pulumi.OutputState }
+
+func (VmFirewallLogLevelOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*VmFirewallLogLevel)(nil)).Elem()
+}
+
+func (o VmFirewallLogLevelOutput) ToVmFirewallLogLevelOutput() VmFirewallLogLevelOutput {
+	return o
+}
+
+func (o VmFirewallLogLevelOutput) ToVmFirewallLogLevelOutputWithContext(ctx context.Context) VmFirewallLogLevelOutput {
+	return o
+}
+
+func (o VmFirewallLogLevelOutput) ToVmFirewallLogLevelPtrOutput() VmFirewallLogLevelPtrOutput {
+	return o.ToVmFirewallLogLevelPtrOutputWithContext(context.Background())
+}
+
+func (o VmFirewallLogLevelOutput) ToVmFirewallLogLevelPtrOutputWithContext(ctx context.Context) VmFirewallLogLevelPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v VmFirewallLogLevel) *VmFirewallLogLevel {
+		return &v
+	}).(VmFirewallLogLevelPtrOutput)
+}
+
+func (o VmFirewallLogLevelOutput) ToStringOutput() pulumi.StringOutput {
+	return o.ToStringOutputWithContext(context.Background())
+}
+
+func (o VmFirewallLogLevelOutput) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e VmFirewallLogLevel) string {
+		return string(e)
+	}).(pulumi.StringOutput)
+}
+
+func (o VmFirewallLogLevelOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o VmFirewallLogLevelOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e VmFirewallLogLevel) *string {
+		v := string(e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+type VmFirewallLogLevelPtrOutput struct{ *pulumi.OutputState }
+
+func (VmFirewallLogLevelPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**VmFirewallLogLevel)(nil)).Elem()
+}
+
+func (o VmFirewallLogLevelPtrOutput) ToVmFirewallLogLevelPtrOutput() VmFirewallLogLevelPtrOutput {
+	return o
+}
+
+func (o VmFirewallLogLevelPtrOutput) ToVmFirewallLogLevelPtrOutputWithContext(ctx context.Context) VmFirewallLogLevelPtrOutput {
+	return o
+}
+
+func (o VmFirewallLogLevelPtrOutput) Elem() VmFirewallLogLevelOutput {
+	return o.ApplyT(func(v *VmFirewallLogLevel) VmFirewallLogLevel {
+		if v != nil {
+			return *v
+		}
+		var ret VmFirewallLogLevel
+		return ret
+	}).(VmFirewallLogLevelOutput)
+}
+
+func (o VmFirewallLogLevelPtrOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o VmFirewallLogLevelPtrOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e *VmFirewallLogLevel) *string {
+		if e == nil {
+			return nil
+		}
+		v := string(*e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+// VmFirewallLogLevelInput is an input type that accepts values of the VmFirewallLogLevel enum
+// A concrete instance of `VmFirewallLogLevelInput` can be one of the following:
+//
+//	VmFirewallLogLevelNolog
+//	VmFirewallLogLevelEmerg
+//	VmFirewallLogLevelAlert
+//	VmFirewallLogLevelCrit
+//	VmFirewallLogLevelErr
+//	VmFirewallLogLevelWarning
+//	VmFirewallLogLevelNotice
+//	VmFirewallLogLevelInfo
+//	VmFirewallLogLevelDebug
+type VmFirewallLogLevelInput interface {
+	pulumi.Input
+
+	ToVmFirewallLogLevelOutput() VmFirewallLogLevelOutput
+	ToVmFirewallLogLevelOutputWithContext(context.Context) VmFirewallLogLevelOutput
+}
+
+var vmFirewallLogLevelPtrType = reflect.TypeOf((**VmFirewallLogLevel)(nil)).Elem()
+
+type VmFirewallLogLevelPtrInput interface {
+	pulumi.Input
+
+	ToVmFirewallLogLevelPtrOutput() VmFirewallLogLevelPtrOutput
+	ToVmFirewallLogLevelPtrOutputWithContext(context.Context) VmFirewallLogLevelPtrOutput
+}
+
+type vmFirewallLogLevelPtr string
+
+func VmFirewallLogLevelPtr(v string) VmFirewallLogLevelPtrInput {
+	return (*vmFirewallLogLevelPtr)(&v)
+}
+
+func (*vmFirewallLogLevelPtr) ElementType() reflect.Type {
+	return vmFirewallLogLevelPtrType
+}
+
+func (in *vmFirewallLogLevelPtr) ToVmFirewallLogLevelPtrOutput() VmFirewallLogLevelPtrOutput {
+	return pulumi.ToOutput(in).(VmFirewallLogLevelPtrOutput)
+}
+
+func (in *vmFirewallLogLevelPtr) ToVmFirewallLogLevelPtrOutputWithContext(ctx context.Context) VmFirewallLogLevelPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, in).(VmFirewallLogLevelPtrOutput)
+}
+
 // The state that the HA manager keeps a VM in.
 type VmHaState string
 
@@ -5943,6 +6462,12 @@ func init() {
 	pulumi.RegisterInputType(reflect.TypeOf((*VmDiskOnErrorPtrInput)(nil)).Elem(), VmDiskOnError("report"))
 	pulumi.RegisterInputType(reflect.TypeOf((*VmEfiDiskTypeInput)(nil)).Elem(), VmEfiDiskType("4m"))
 	pulumi.RegisterInputType(reflect.TypeOf((*VmEfiDiskTypePtrInput)(nil)).Elem(), VmEfiDiskType("4m"))
+	pulumi.RegisterInputType(reflect.TypeOf((*VmFirewallActionInput)(nil)).Elem(), VmFirewallAction("ACCEPT"))
+	pulumi.RegisterInputType(reflect.TypeOf((*VmFirewallActionPtrInput)(nil)).Elem(), VmFirewallAction("ACCEPT"))
+	pulumi.RegisterInputType(reflect.TypeOf((*VmFirewallDirectionInput)(nil)).Elem(), VmFirewallDirection("in"))
+	pulumi.RegisterInputType(reflect.TypeOf((*VmFirewallDirectionPtrInput)(nil)).Elem(), VmFirewallDirection("in"))
+	pulumi.RegisterInputType(reflect.TypeOf((*VmFirewallLogLevelInput)(nil)).Elem(), VmFirewallLogLevel("nolog"))
+	pulumi.RegisterInputType(reflect.TypeOf((*VmFirewallLogLevelPtrInput)(nil)).Elem(), VmFirewallLogLevel("nolog"))
 	pulumi.RegisterInputType(reflect.TypeOf((*VmHaStateInput)(nil)).Elem(), VmHaState("started"))
 	pulumi.RegisterInputType(reflect.TypeOf((*VmHaStatePtrInput)(nil)).Elem(), VmHaState("started"))
 	pulumi.RegisterInputType(reflect.TypeOf((*VmHotplugInput)(nil)).Elem(), VmHotplug("network"))
@@ -6012,6 +6537,12 @@ func init() {
 	pulumi.RegisterOutputType(VmDiskOnErrorPtrOutput{})
 	pulumi.RegisterOutputType(VmEfiDiskTypeOutput{})
 	pulumi.RegisterOutputType(VmEfiDiskTypePtrOutput{})
+	pulumi.RegisterOutputType(VmFirewallActionOutput{})
+	pulumi.RegisterOutputType(VmFirewallActionPtrOutput{})
+	pulumi.RegisterOutputType(VmFirewallDirectionOutput{})
+	pulumi.RegisterOutputType(VmFirewallDirectionPtrOutput{})
+	pulumi.RegisterOutputType(VmFirewallLogLevelOutput{})
+	pulumi.RegisterOutputType(VmFirewallLogLevelPtrOutput{})
 	pulumi.RegisterOutputType(VmHaStateOutput{})
 	pulumi.RegisterOutputType(VmHaStatePtrOutput{})
 	pulumi.RegisterOutputType(VmHotplugOutput{})

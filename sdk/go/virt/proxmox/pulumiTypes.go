@@ -13,6 +13,256 @@ import (
 
 var _ = internal.GetEnvOrDefault
 
+// A node of the cluster.
+type NodeSummary struct {
+	// Its logical CPUs. Zero without Sys.Audit, or while it is offline.
+	Cpus int `pulumi:"cpus"`
+	// The memory that was free up to 10 s ago, as a size.
+	FreeMemory string `pulumi:"freeMemory"`
+	// Its memory, as a size. 0M without Sys.Audit, or while it is offline.
+	Memory string `pulumi:"memory"`
+	// The node's name.
+	Name string `pulumi:"name"`
+	// Whether it is up and in the cluster.
+	Online bool `pulumi:"online"`
+}
+
+// A node of the cluster.
+type NodeSummaryOutput struct{ *pulumi.OutputState }
+
+func (NodeSummaryOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*NodeSummary)(nil)).Elem()
+}
+
+func (o NodeSummaryOutput) ToNodeSummaryOutput() NodeSummaryOutput {
+	return o
+}
+
+func (o NodeSummaryOutput) ToNodeSummaryOutputWithContext(ctx context.Context) NodeSummaryOutput {
+	return o
+}
+
+// Its logical CPUs. Zero without Sys.Audit, or while it is offline.
+func (o NodeSummaryOutput) Cpus() pulumi.IntOutput {
+	return o.ApplyT(func(v NodeSummary) int { return v.Cpus }).(pulumi.IntOutput)
+}
+
+// The memory that was free up to 10 s ago, as a size.
+func (o NodeSummaryOutput) FreeMemory() pulumi.StringOutput {
+	return o.ApplyT(func(v NodeSummary) string { return v.FreeMemory }).(pulumi.StringOutput)
+}
+
+// Its memory, as a size. 0M without Sys.Audit, or while it is offline.
+func (o NodeSummaryOutput) Memory() pulumi.StringOutput {
+	return o.ApplyT(func(v NodeSummary) string { return v.Memory }).(pulumi.StringOutput)
+}
+
+// The node's name.
+func (o NodeSummaryOutput) Name() pulumi.StringOutput {
+	return o.ApplyT(func(v NodeSummary) string { return v.Name }).(pulumi.StringOutput)
+}
+
+// Whether it is up and in the cluster.
+func (o NodeSummaryOutput) Online() pulumi.BoolOutput {
+	return o.ApplyT(func(v NodeSummary) bool { return v.Online }).(pulumi.BoolOutput)
+}
+
+type NodeSummaryArrayOutput struct{ *pulumi.OutputState }
+
+func (NodeSummaryArrayOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*[]NodeSummary)(nil)).Elem()
+}
+
+func (o NodeSummaryArrayOutput) ToNodeSummaryArrayOutput() NodeSummaryArrayOutput {
+	return o
+}
+
+func (o NodeSummaryArrayOutput) ToNodeSummaryArrayOutputWithContext(ctx context.Context) NodeSummaryArrayOutput {
+	return o
+}
+
+func (o NodeSummaryArrayOutput) Index(i pulumi.IntInput) NodeSummaryOutput {
+	return pulumi.All(o, i).ApplyT(func(vs []interface{}) NodeSummary {
+		return vs[0].([]NodeSummary)[vs[1].(int)]
+	}).(NodeSummaryOutput)
+}
+
+// A volume that no guest refers to.
+type OrphanedVolume struct {
+	// images, rootdir or iso.
+	Content string `pulumi:"content"`
+	// The node that has it; for a shared storage, one of them.
+	Node string `pulumi:"node"`
+	// Its size, rounded down to MiB.
+	Size string `pulumi:"size"`
+	// Its storage.
+	Storage string `pulumi:"storage"`
+	// The VMID in its name, which may be free or another guest's by now.
+	VmId int `pulumi:"vmId"`
+	// The volume, such as local-lvm:vm-120-disk-0.
+	Volume string `pulumi:"volume"`
+}
+
+// A volume that no guest refers to.
+type OrphanedVolumeOutput struct{ *pulumi.OutputState }
+
+func (OrphanedVolumeOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*OrphanedVolume)(nil)).Elem()
+}
+
+func (o OrphanedVolumeOutput) ToOrphanedVolumeOutput() OrphanedVolumeOutput {
+	return o
+}
+
+func (o OrphanedVolumeOutput) ToOrphanedVolumeOutputWithContext(ctx context.Context) OrphanedVolumeOutput {
+	return o
+}
+
+// images, rootdir or iso.
+func (o OrphanedVolumeOutput) Content() pulumi.StringOutput {
+	return o.ApplyT(func(v OrphanedVolume) string { return v.Content }).(pulumi.StringOutput)
+}
+
+// The node that has it; for a shared storage, one of them.
+func (o OrphanedVolumeOutput) Node() pulumi.StringOutput {
+	return o.ApplyT(func(v OrphanedVolume) string { return v.Node }).(pulumi.StringOutput)
+}
+
+// Its size, rounded down to MiB.
+func (o OrphanedVolumeOutput) Size() pulumi.StringOutput {
+	return o.ApplyT(func(v OrphanedVolume) string { return v.Size }).(pulumi.StringOutput)
+}
+
+// Its storage.
+func (o OrphanedVolumeOutput) Storage() pulumi.StringOutput {
+	return o.ApplyT(func(v OrphanedVolume) string { return v.Storage }).(pulumi.StringOutput)
+}
+
+// The VMID in its name, which may be free or another guest's by now.
+func (o OrphanedVolumeOutput) VmId() pulumi.IntOutput {
+	return o.ApplyT(func(v OrphanedVolume) int { return v.VmId }).(pulumi.IntOutput)
+}
+
+// The volume, such as local-lvm:vm-120-disk-0.
+func (o OrphanedVolumeOutput) Volume() pulumi.StringOutput {
+	return o.ApplyT(func(v OrphanedVolume) string { return v.Volume }).(pulumi.StringOutput)
+}
+
+type OrphanedVolumeArrayOutput struct{ *pulumi.OutputState }
+
+func (OrphanedVolumeArrayOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*[]OrphanedVolume)(nil)).Elem()
+}
+
+func (o OrphanedVolumeArrayOutput) ToOrphanedVolumeArrayOutput() OrphanedVolumeArrayOutput {
+	return o
+}
+
+func (o OrphanedVolumeArrayOutput) ToOrphanedVolumeArrayOutputWithContext(ctx context.Context) OrphanedVolumeArrayOutput {
+	return o
+}
+
+func (o OrphanedVolumeArrayOutput) Index(i pulumi.IntInput) OrphanedVolumeOutput {
+	return pulumi.All(o, i).ApplyT(func(vs []interface{}) OrphanedVolume {
+		return vs[0].([]OrphanedVolume)[vs[1].(int)]
+	}).(OrphanedVolumeOutput)
+}
+
+// A storage, as one node sees it.
+type StorageSummary struct {
+	// Whether the node can reach it.
+	Active bool `pulumi:"active"`
+	// The types of content that it takes.
+	Content []string `pulumi:"content"`
+	// The space that was free up to 10 s ago, as a size.
+	FreeSpace string `pulumi:"freeSpace"`
+	// The storage's name.
+	Name string `pulumi:"name"`
+	// The node.
+	Node string `pulumi:"node"`
+	// Whether all its nodes see the same volumes.
+	Shared bool `pulumi:"shared"`
+	// Its capacity, as a size.
+	Size string `pulumi:"size"`
+	// Its type, such as dir, lvmthin, zfspool, nfs or rbd.
+	Type string `pulumi:"type"`
+}
+
+// A storage, as one node sees it.
+type StorageSummaryOutput struct{ *pulumi.OutputState }
+
+func (StorageSummaryOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*StorageSummary)(nil)).Elem()
+}
+
+func (o StorageSummaryOutput) ToStorageSummaryOutput() StorageSummaryOutput {
+	return o
+}
+
+func (o StorageSummaryOutput) ToStorageSummaryOutputWithContext(ctx context.Context) StorageSummaryOutput {
+	return o
+}
+
+// Whether the node can reach it.
+func (o StorageSummaryOutput) Active() pulumi.BoolOutput {
+	return o.ApplyT(func(v StorageSummary) bool { return v.Active }).(pulumi.BoolOutput)
+}
+
+// The types of content that it takes.
+func (o StorageSummaryOutput) Content() pulumi.StringArrayOutput {
+	return o.ApplyT(func(v StorageSummary) []string { return v.Content }).(pulumi.StringArrayOutput)
+}
+
+// The space that was free up to 10 s ago, as a size.
+func (o StorageSummaryOutput) FreeSpace() pulumi.StringOutput {
+	return o.ApplyT(func(v StorageSummary) string { return v.FreeSpace }).(pulumi.StringOutput)
+}
+
+// The storage's name.
+func (o StorageSummaryOutput) Name() pulumi.StringOutput {
+	return o.ApplyT(func(v StorageSummary) string { return v.Name }).(pulumi.StringOutput)
+}
+
+// The node.
+func (o StorageSummaryOutput) Node() pulumi.StringOutput {
+	return o.ApplyT(func(v StorageSummary) string { return v.Node }).(pulumi.StringOutput)
+}
+
+// Whether all its nodes see the same volumes.
+func (o StorageSummaryOutput) Shared() pulumi.BoolOutput {
+	return o.ApplyT(func(v StorageSummary) bool { return v.Shared }).(pulumi.BoolOutput)
+}
+
+// Its capacity, as a size.
+func (o StorageSummaryOutput) Size() pulumi.StringOutput {
+	return o.ApplyT(func(v StorageSummary) string { return v.Size }).(pulumi.StringOutput)
+}
+
+// Its type, such as dir, lvmthin, zfspool, nfs or rbd.
+func (o StorageSummaryOutput) Type() pulumi.StringOutput {
+	return o.ApplyT(func(v StorageSummary) string { return v.Type }).(pulumi.StringOutput)
+}
+
+type StorageSummaryArrayOutput struct{ *pulumi.OutputState }
+
+func (StorageSummaryArrayOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*[]StorageSummary)(nil)).Elem()
+}
+
+func (o StorageSummaryArrayOutput) ToStorageSummaryArrayOutput() StorageSummaryArrayOutput {
+	return o
+}
+
+func (o StorageSummaryArrayOutput) ToStorageSummaryArrayOutputWithContext(ctx context.Context) StorageSummaryArrayOutput {
+	return o
+}
+
+func (o StorageSummaryArrayOutput) Index(i pulumi.IntInput) StorageSummaryOutput {
+	return pulumi.All(o, i).ApplyT(func(vs []interface{}) StorageSummary {
+		return vs[0].([]StorageSummary)[vs[1].(int)]
+	}).(StorageSummaryOutput)
+}
+
 // Encryption of a guest's memory with AMD SEV. Any change restarts.
 type VmAmdSev struct {
 	// Allow a host with SMT, under snp. Default: true.
@@ -1972,6 +2222,1547 @@ func (o VmEfiDiskPtrOutput) Type() VmEfiDiskTypePtrOutput {
 	}).(VmEfiDiskTypePtrOutput)
 }
 
+// A VM's firewall. No change restarts the VM, and a new VM has its rules before it first starts.
+type VmFirewall struct {
+	// Let DHCP through. Default: Proxmox's.
+	Dhcp *bool `pulumi:"dhcp"`
+	// Filter the NICs that have firewall: true. The datacenter's firewall must be on too. Default: false, or the template's.
+	Enabled *bool `pulumi:"enabled"`
+	// The log level of the packets that inputPolicy refuses. Default: nolog.
+	InputLogLevel *VmFirewallLogLevel `pulumi:"inputLogLevel"`
+	// What happens to incoming packets that no rule matches. Default: DROP.
+	InputPolicy *VmFirewallAction `pulumi:"inputPolicy"`
+	// Drop packets whose source is not in the VM's ipfilter-net* IP sets. Default: false.
+	IpFilter *bool `pulumi:"ipFilter"`
+	// Drop packets that do not come from the NIC's own MAC address. Default: true.
+	MacFilter *bool `pulumi:"macFilter"`
+	// Let IPv6 neighbour discovery through. Default: true.
+	Ndp *bool `pulumi:"ndp"`
+	// The log level of the packets that outputPolicy refuses. Default: nolog.
+	OutputLogLevel *VmFirewallLogLevel `pulumi:"outputLogLevel"`
+	// What happens to outgoing packets that no rule matches. Default: ACCEPT.
+	OutputPolicy *VmFirewallAction `pulumi:"outputPolicy"`
+	// Let the guest advertise itself as an IPv6 router. Default: false.
+	RouterAdvertisements *bool `pulumi:"routerAdvertisements"`
+	// All of the VM's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
+	Rules []VmFirewallRule `pulumi:"rules"`
+}
+
+// VmFirewallInput is an input type that accepts VmFirewallArgs and VmFirewallOutput values.
+// You can construct a concrete instance of `VmFirewallInput` via:
+//
+//	VmFirewallArgs{...}
+type VmFirewallInput interface {
+	pulumi.Input
+
+	ToVmFirewallOutput() VmFirewallOutput
+	ToVmFirewallOutputWithContext(context.Context) VmFirewallOutput
+}
+
+// A VM's firewall. No change restarts the VM, and a new VM has its rules before it first starts.
+type VmFirewallArgs struct {
+	// Let DHCP through. Default: Proxmox's.
+	Dhcp pulumi.BoolPtrInput `pulumi:"dhcp"`
+	// Filter the NICs that have firewall: true. The datacenter's firewall must be on too. Default: false, or the template's.
+	Enabled pulumi.BoolPtrInput `pulumi:"enabled"`
+	// The log level of the packets that inputPolicy refuses. Default: nolog.
+	InputLogLevel VmFirewallLogLevelPtrInput `pulumi:"inputLogLevel"`
+	// What happens to incoming packets that no rule matches. Default: DROP.
+	InputPolicy VmFirewallActionPtrInput `pulumi:"inputPolicy"`
+	// Drop packets whose source is not in the VM's ipfilter-net* IP sets. Default: false.
+	IpFilter pulumi.BoolPtrInput `pulumi:"ipFilter"`
+	// Drop packets that do not come from the NIC's own MAC address. Default: true.
+	MacFilter pulumi.BoolPtrInput `pulumi:"macFilter"`
+	// Let IPv6 neighbour discovery through. Default: true.
+	Ndp pulumi.BoolPtrInput `pulumi:"ndp"`
+	// The log level of the packets that outputPolicy refuses. Default: nolog.
+	OutputLogLevel VmFirewallLogLevelPtrInput `pulumi:"outputLogLevel"`
+	// What happens to outgoing packets that no rule matches. Default: ACCEPT.
+	OutputPolicy VmFirewallActionPtrInput `pulumi:"outputPolicy"`
+	// Let the guest advertise itself as an IPv6 router. Default: false.
+	RouterAdvertisements pulumi.BoolPtrInput `pulumi:"routerAdvertisements"`
+	// All of the VM's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
+	Rules VmFirewallRuleArrayInput `pulumi:"rules"`
+}
+
+func (VmFirewallArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*VmFirewall)(nil)).Elem()
+}
+
+func (i VmFirewallArgs) ToVmFirewallOutput() VmFirewallOutput {
+	return i.ToVmFirewallOutputWithContext(context.Background())
+}
+
+func (i VmFirewallArgs) ToVmFirewallOutputWithContext(ctx context.Context) VmFirewallOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(VmFirewallOutput)
+}
+
+func (i VmFirewallArgs) ToVmFirewallPtrOutput() VmFirewallPtrOutput {
+	return i.ToVmFirewallPtrOutputWithContext(context.Background())
+}
+
+func (i VmFirewallArgs) ToVmFirewallPtrOutputWithContext(ctx context.Context) VmFirewallPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(VmFirewallOutput).ToVmFirewallPtrOutputWithContext(ctx)
+}
+
+// VmFirewallPtrInput is an input type that accepts VmFirewallArgs, VmFirewallPtr and VmFirewallPtrOutput values.
+// You can construct a concrete instance of `VmFirewallPtrInput` via:
+//
+//	        VmFirewallArgs{...}
+//
+//	or:
+//
+//	        nil
+type VmFirewallPtrInput interface {
+	pulumi.Input
+
+	ToVmFirewallPtrOutput() VmFirewallPtrOutput
+	ToVmFirewallPtrOutputWithContext(context.Context) VmFirewallPtrOutput
+}
+
+type vmFirewallPtrType VmFirewallArgs
+
+func VmFirewallPtr(v *VmFirewallArgs) VmFirewallPtrInput {
+	return (*vmFirewallPtrType)(v)
+}
+
+func (*vmFirewallPtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**VmFirewall)(nil)).Elem()
+}
+
+func (i *vmFirewallPtrType) ToVmFirewallPtrOutput() VmFirewallPtrOutput {
+	return i.ToVmFirewallPtrOutputWithContext(context.Background())
+}
+
+func (i *vmFirewallPtrType) ToVmFirewallPtrOutputWithContext(ctx context.Context) VmFirewallPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(VmFirewallPtrOutput)
+}
+
+// A VM's firewall. No change restarts the VM, and a new VM has its rules before it first starts.
+type VmFirewallOutput struct{ *pulumi.OutputState }
+
+func (VmFirewallOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*VmFirewall)(nil)).Elem()
+}
+
+func (o VmFirewallOutput) ToVmFirewallOutput() VmFirewallOutput {
+	return o
+}
+
+func (o VmFirewallOutput) ToVmFirewallOutputWithContext(ctx context.Context) VmFirewallOutput {
+	return o
+}
+
+func (o VmFirewallOutput) ToVmFirewallPtrOutput() VmFirewallPtrOutput {
+	return o.ToVmFirewallPtrOutputWithContext(context.Background())
+}
+
+func (o VmFirewallOutput) ToVmFirewallPtrOutputWithContext(ctx context.Context) VmFirewallPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v VmFirewall) *VmFirewall {
+		return &v
+	}).(VmFirewallPtrOutput)
+}
+
+// Let DHCP through. Default: Proxmox's.
+func (o VmFirewallOutput) Dhcp() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v VmFirewall) *bool { return v.Dhcp }).(pulumi.BoolPtrOutput)
+}
+
+// Filter the NICs that have firewall: true. The datacenter's firewall must be on too. Default: false, or the template's.
+func (o VmFirewallOutput) Enabled() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v VmFirewall) *bool { return v.Enabled }).(pulumi.BoolPtrOutput)
+}
+
+// The log level of the packets that inputPolicy refuses. Default: nolog.
+func (o VmFirewallOutput) InputLogLevel() VmFirewallLogLevelPtrOutput {
+	return o.ApplyT(func(v VmFirewall) *VmFirewallLogLevel { return v.InputLogLevel }).(VmFirewallLogLevelPtrOutput)
+}
+
+// What happens to incoming packets that no rule matches. Default: DROP.
+func (o VmFirewallOutput) InputPolicy() VmFirewallActionPtrOutput {
+	return o.ApplyT(func(v VmFirewall) *VmFirewallAction { return v.InputPolicy }).(VmFirewallActionPtrOutput)
+}
+
+// Drop packets whose source is not in the VM's ipfilter-net* IP sets. Default: false.
+func (o VmFirewallOutput) IpFilter() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v VmFirewall) *bool { return v.IpFilter }).(pulumi.BoolPtrOutput)
+}
+
+// Drop packets that do not come from the NIC's own MAC address. Default: true.
+func (o VmFirewallOutput) MacFilter() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v VmFirewall) *bool { return v.MacFilter }).(pulumi.BoolPtrOutput)
+}
+
+// Let IPv6 neighbour discovery through. Default: true.
+func (o VmFirewallOutput) Ndp() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v VmFirewall) *bool { return v.Ndp }).(pulumi.BoolPtrOutput)
+}
+
+// The log level of the packets that outputPolicy refuses. Default: nolog.
+func (o VmFirewallOutput) OutputLogLevel() VmFirewallLogLevelPtrOutput {
+	return o.ApplyT(func(v VmFirewall) *VmFirewallLogLevel { return v.OutputLogLevel }).(VmFirewallLogLevelPtrOutput)
+}
+
+// What happens to outgoing packets that no rule matches. Default: ACCEPT.
+func (o VmFirewallOutput) OutputPolicy() VmFirewallActionPtrOutput {
+	return o.ApplyT(func(v VmFirewall) *VmFirewallAction { return v.OutputPolicy }).(VmFirewallActionPtrOutput)
+}
+
+// Let the guest advertise itself as an IPv6 router. Default: false.
+func (o VmFirewallOutput) RouterAdvertisements() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v VmFirewall) *bool { return v.RouterAdvertisements }).(pulumi.BoolPtrOutput)
+}
+
+// All of the VM's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
+func (o VmFirewallOutput) Rules() VmFirewallRuleArrayOutput {
+	return o.ApplyT(func(v VmFirewall) []VmFirewallRule { return v.Rules }).(VmFirewallRuleArrayOutput)
+}
+
+type VmFirewallPtrOutput struct{ *pulumi.OutputState }
+
+func (VmFirewallPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**VmFirewall)(nil)).Elem()
+}
+
+func (o VmFirewallPtrOutput) ToVmFirewallPtrOutput() VmFirewallPtrOutput {
+	return o
+}
+
+func (o VmFirewallPtrOutput) ToVmFirewallPtrOutputWithContext(ctx context.Context) VmFirewallPtrOutput {
+	return o
+}
+
+func (o VmFirewallPtrOutput) Elem() VmFirewallOutput {
+	return o.ApplyT(func(v *VmFirewall) VmFirewall {
+		if v != nil {
+			return *v
+		}
+		var ret VmFirewall
+		return ret
+	}).(VmFirewallOutput)
+}
+
+// Let DHCP through. Default: Proxmox's.
+func (o VmFirewallPtrOutput) Dhcp() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *VmFirewall) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.Dhcp
+	}).(pulumi.BoolPtrOutput)
+}
+
+// Filter the NICs that have firewall: true. The datacenter's firewall must be on too. Default: false, or the template's.
+func (o VmFirewallPtrOutput) Enabled() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *VmFirewall) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.Enabled
+	}).(pulumi.BoolPtrOutput)
+}
+
+// The log level of the packets that inputPolicy refuses. Default: nolog.
+func (o VmFirewallPtrOutput) InputLogLevel() VmFirewallLogLevelPtrOutput {
+	return o.ApplyT(func(v *VmFirewall) *VmFirewallLogLevel {
+		if v == nil {
+			return nil
+		}
+		return v.InputLogLevel
+	}).(VmFirewallLogLevelPtrOutput)
+}
+
+// What happens to incoming packets that no rule matches. Default: DROP.
+func (o VmFirewallPtrOutput) InputPolicy() VmFirewallActionPtrOutput {
+	return o.ApplyT(func(v *VmFirewall) *VmFirewallAction {
+		if v == nil {
+			return nil
+		}
+		return v.InputPolicy
+	}).(VmFirewallActionPtrOutput)
+}
+
+// Drop packets whose source is not in the VM's ipfilter-net* IP sets. Default: false.
+func (o VmFirewallPtrOutput) IpFilter() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *VmFirewall) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.IpFilter
+	}).(pulumi.BoolPtrOutput)
+}
+
+// Drop packets that do not come from the NIC's own MAC address. Default: true.
+func (o VmFirewallPtrOutput) MacFilter() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *VmFirewall) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.MacFilter
+	}).(pulumi.BoolPtrOutput)
+}
+
+// Let IPv6 neighbour discovery through. Default: true.
+func (o VmFirewallPtrOutput) Ndp() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *VmFirewall) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.Ndp
+	}).(pulumi.BoolPtrOutput)
+}
+
+// The log level of the packets that outputPolicy refuses. Default: nolog.
+func (o VmFirewallPtrOutput) OutputLogLevel() VmFirewallLogLevelPtrOutput {
+	return o.ApplyT(func(v *VmFirewall) *VmFirewallLogLevel {
+		if v == nil {
+			return nil
+		}
+		return v.OutputLogLevel
+	}).(VmFirewallLogLevelPtrOutput)
+}
+
+// What happens to outgoing packets that no rule matches. Default: ACCEPT.
+func (o VmFirewallPtrOutput) OutputPolicy() VmFirewallActionPtrOutput {
+	return o.ApplyT(func(v *VmFirewall) *VmFirewallAction {
+		if v == nil {
+			return nil
+		}
+		return v.OutputPolicy
+	}).(VmFirewallActionPtrOutput)
+}
+
+// Let the guest advertise itself as an IPv6 router. Default: false.
+func (o VmFirewallPtrOutput) RouterAdvertisements() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *VmFirewall) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.RouterAdvertisements
+	}).(pulumi.BoolPtrOutput)
+}
+
+// All of the VM's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
+func (o VmFirewallPtrOutput) Rules() VmFirewallRuleArrayOutput {
+	return o.ApplyT(func(v *VmFirewall) []VmFirewallRule {
+		if v == nil {
+			return nil
+		}
+		return v.Rules
+	}).(VmFirewallRuleArrayOutput)
+}
+
+// A rule of a VM's firewall.
+type VmFirewallRule struct {
+	// What happens to them. Give this or securityGroup.
+	Action *VmFirewallAction `pulumi:"action"`
+	// A line of text. Default: none.
+	Comment *string `pulumi:"comment"`
+	// Like source. Default: any.
+	Destination *string `pulumi:"destination"`
+	// Like sourcePort. Default: any.
+	DestinationPort *string `pulumi:"destinationPort"`
+	// Which packets the rule is for. Default: in.
+	Direction *VmFirewallDirection `pulumi:"direction"`
+	// Whether the rule applies. Default: true.
+	Enabled *bool `pulumi:"enabled"`
+	// The ICMP type, such as echo-request. Default: any.
+	IcmpType *string `pulumi:"icmpType"`
+	// The log level of the packets that match. Default: nolog.
+	LogLevel *VmFirewallLogLevel `pulumi:"logLevel"`
+	// One of Proxmox's macros, such as SSH or Ping, in place of a protocol and ports. Default: none.
+	Macro *string `pulumi:"macro"`
+	// The slot of the NIC that the rule is for. Default: all.
+	Nic *string `pulumi:"nic"`
+	// The protocol, such as tcp, udp or icmp. Default: any.
+	Protocol *string `pulumi:"protocol"`
+	// A security group of the datacenter, whose rules apply here. It combines only with nic, comment and enabled.
+	SecurityGroup *string `pulumi:"securityGroup"`
+	// Addresses or networks with commas between them, a range such as 10.0.0.1-10.0.0.9, an alias, or +ipset. Default: any.
+	Source *string `pulumi:"source"`
+	// Ports, service names or ranges, such as 80,443 or 8000:8099. Needs a protocol. Default: any.
+	SourcePort *string `pulumi:"sourcePort"`
+}
+
+// VmFirewallRuleInput is an input type that accepts VmFirewallRuleArgs and VmFirewallRuleOutput values.
+// You can construct a concrete instance of `VmFirewallRuleInput` via:
+//
+//	VmFirewallRuleArgs{...}
+type VmFirewallRuleInput interface {
+	pulumi.Input
+
+	ToVmFirewallRuleOutput() VmFirewallRuleOutput
+	ToVmFirewallRuleOutputWithContext(context.Context) VmFirewallRuleOutput
+}
+
+// A rule of a VM's firewall.
+type VmFirewallRuleArgs struct {
+	// What happens to them. Give this or securityGroup.
+	Action VmFirewallActionPtrInput `pulumi:"action"`
+	// A line of text. Default: none.
+	Comment pulumi.StringPtrInput `pulumi:"comment"`
+	// Like source. Default: any.
+	Destination pulumi.StringPtrInput `pulumi:"destination"`
+	// Like sourcePort. Default: any.
+	DestinationPort pulumi.StringPtrInput `pulumi:"destinationPort"`
+	// Which packets the rule is for. Default: in.
+	Direction VmFirewallDirectionPtrInput `pulumi:"direction"`
+	// Whether the rule applies. Default: true.
+	Enabled pulumi.BoolPtrInput `pulumi:"enabled"`
+	// The ICMP type, such as echo-request. Default: any.
+	IcmpType pulumi.StringPtrInput `pulumi:"icmpType"`
+	// The log level of the packets that match. Default: nolog.
+	LogLevel VmFirewallLogLevelPtrInput `pulumi:"logLevel"`
+	// One of Proxmox's macros, such as SSH or Ping, in place of a protocol and ports. Default: none.
+	Macro pulumi.StringPtrInput `pulumi:"macro"`
+	// The slot of the NIC that the rule is for. Default: all.
+	Nic pulumi.StringPtrInput `pulumi:"nic"`
+	// The protocol, such as tcp, udp or icmp. Default: any.
+	Protocol pulumi.StringPtrInput `pulumi:"protocol"`
+	// A security group of the datacenter, whose rules apply here. It combines only with nic, comment and enabled.
+	SecurityGroup pulumi.StringPtrInput `pulumi:"securityGroup"`
+	// Addresses or networks with commas between them, a range such as 10.0.0.1-10.0.0.9, an alias, or +ipset. Default: any.
+	Source pulumi.StringPtrInput `pulumi:"source"`
+	// Ports, service names or ranges, such as 80,443 or 8000:8099. Needs a protocol. Default: any.
+	SourcePort pulumi.StringPtrInput `pulumi:"sourcePort"`
+}
+
+func (VmFirewallRuleArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*VmFirewallRule)(nil)).Elem()
+}
+
+func (i VmFirewallRuleArgs) ToVmFirewallRuleOutput() VmFirewallRuleOutput {
+	return i.ToVmFirewallRuleOutputWithContext(context.Background())
+}
+
+func (i VmFirewallRuleArgs) ToVmFirewallRuleOutputWithContext(ctx context.Context) VmFirewallRuleOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(VmFirewallRuleOutput)
+}
+
+// VmFirewallRuleArrayInput is an input type that accepts VmFirewallRuleArray and VmFirewallRuleArrayOutput values.
+// You can construct a concrete instance of `VmFirewallRuleArrayInput` via:
+//
+//	VmFirewallRuleArray{ VmFirewallRuleArgs{...} }
+type VmFirewallRuleArrayInput interface {
+	pulumi.Input
+
+	ToVmFirewallRuleArrayOutput() VmFirewallRuleArrayOutput
+	ToVmFirewallRuleArrayOutputWithContext(context.Context) VmFirewallRuleArrayOutput
+}
+
+type VmFirewallRuleArray []VmFirewallRuleInput
+
+func (VmFirewallRuleArray) ElementType() reflect.Type {
+	return reflect.TypeOf((*[]VmFirewallRule)(nil)).Elem()
+}
+
+func (i VmFirewallRuleArray) ToVmFirewallRuleArrayOutput() VmFirewallRuleArrayOutput {
+	return i.ToVmFirewallRuleArrayOutputWithContext(context.Background())
+}
+
+func (i VmFirewallRuleArray) ToVmFirewallRuleArrayOutputWithContext(ctx context.Context) VmFirewallRuleArrayOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(VmFirewallRuleArrayOutput)
+}
+
+// A rule of a VM's firewall.
+type VmFirewallRuleOutput struct{ *pulumi.OutputState }
+
+func (VmFirewallRuleOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*VmFirewallRule)(nil)).Elem()
+}
+
+func (o VmFirewallRuleOutput) ToVmFirewallRuleOutput() VmFirewallRuleOutput {
+	return o
+}
+
+func (o VmFirewallRuleOutput) ToVmFirewallRuleOutputWithContext(ctx context.Context) VmFirewallRuleOutput {
+	return o
+}
+
+// What happens to them. Give this or securityGroup.
+func (o VmFirewallRuleOutput) Action() VmFirewallActionPtrOutput {
+	return o.ApplyT(func(v VmFirewallRule) *VmFirewallAction { return v.Action }).(VmFirewallActionPtrOutput)
+}
+
+// A line of text. Default: none.
+func (o VmFirewallRuleOutput) Comment() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmFirewallRule) *string { return v.Comment }).(pulumi.StringPtrOutput)
+}
+
+// Like source. Default: any.
+func (o VmFirewallRuleOutput) Destination() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmFirewallRule) *string { return v.Destination }).(pulumi.StringPtrOutput)
+}
+
+// Like sourcePort. Default: any.
+func (o VmFirewallRuleOutput) DestinationPort() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmFirewallRule) *string { return v.DestinationPort }).(pulumi.StringPtrOutput)
+}
+
+// Which packets the rule is for. Default: in.
+func (o VmFirewallRuleOutput) Direction() VmFirewallDirectionPtrOutput {
+	return o.ApplyT(func(v VmFirewallRule) *VmFirewallDirection { return v.Direction }).(VmFirewallDirectionPtrOutput)
+}
+
+// Whether the rule applies. Default: true.
+func (o VmFirewallRuleOutput) Enabled() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v VmFirewallRule) *bool { return v.Enabled }).(pulumi.BoolPtrOutput)
+}
+
+// The ICMP type, such as echo-request. Default: any.
+func (o VmFirewallRuleOutput) IcmpType() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmFirewallRule) *string { return v.IcmpType }).(pulumi.StringPtrOutput)
+}
+
+// The log level of the packets that match. Default: nolog.
+func (o VmFirewallRuleOutput) LogLevel() VmFirewallLogLevelPtrOutput {
+	return o.ApplyT(func(v VmFirewallRule) *VmFirewallLogLevel { return v.LogLevel }).(VmFirewallLogLevelPtrOutput)
+}
+
+// One of Proxmox's macros, such as SSH or Ping, in place of a protocol and ports. Default: none.
+func (o VmFirewallRuleOutput) Macro() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmFirewallRule) *string { return v.Macro }).(pulumi.StringPtrOutput)
+}
+
+// The slot of the NIC that the rule is for. Default: all.
+func (o VmFirewallRuleOutput) Nic() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmFirewallRule) *string { return v.Nic }).(pulumi.StringPtrOutput)
+}
+
+// The protocol, such as tcp, udp or icmp. Default: any.
+func (o VmFirewallRuleOutput) Protocol() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmFirewallRule) *string { return v.Protocol }).(pulumi.StringPtrOutput)
+}
+
+// A security group of the datacenter, whose rules apply here. It combines only with nic, comment and enabled.
+func (o VmFirewallRuleOutput) SecurityGroup() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmFirewallRule) *string { return v.SecurityGroup }).(pulumi.StringPtrOutput)
+}
+
+// Addresses or networks with commas between them, a range such as 10.0.0.1-10.0.0.9, an alias, or +ipset. Default: any.
+func (o VmFirewallRuleOutput) Source() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmFirewallRule) *string { return v.Source }).(pulumi.StringPtrOutput)
+}
+
+// Ports, service names or ranges, such as 80,443 or 8000:8099. Needs a protocol. Default: any.
+func (o VmFirewallRuleOutput) SourcePort() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmFirewallRule) *string { return v.SourcePort }).(pulumi.StringPtrOutput)
+}
+
+type VmFirewallRuleArrayOutput struct{ *pulumi.OutputState }
+
+func (VmFirewallRuleArrayOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*[]VmFirewallRule)(nil)).Elem()
+}
+
+func (o VmFirewallRuleArrayOutput) ToVmFirewallRuleArrayOutput() VmFirewallRuleArrayOutput {
+	return o
+}
+
+func (o VmFirewallRuleArrayOutput) ToVmFirewallRuleArrayOutputWithContext(ctx context.Context) VmFirewallRuleArrayOutput {
+	return o
+}
+
+func (o VmFirewallRuleArrayOutput) Index(i pulumi.IntInput) VmFirewallRuleOutput {
+	return pulumi.All(o, i).ApplyT(func(vs []interface{}) VmFirewallRule {
+		return vs[0].([]VmFirewallRule)[vs[1].(int)]
+	}).(VmFirewallRuleOutput)
+}
+
+// The data Disks of a VmGroup, named NAME-1-data, NAME-2-data and so on.
+type VmGroupDataDisks struct {
+	// The number of Disks, at least the group's count. Those beyond it wait, detached, for their members. Lowering this deletes the last Disks and their data, so do not derive it from the group's count.
+	Count int `pulumi:"count"`
+	// The image format. Default: the storage's. A change converts the Disk, like a move.
+	Format *DiskFormat `pulumi:"format"`
+	// The volume to fill the Disk from. It is read at creation only. Default: blank.
+	Image *string `pulumi:"image"`
+	// Where the Disk is first placed. After that it follows its VM. Default: a node that has the storage.
+	Node *string `pulumi:"node"`
+	// Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move.
+	Restart *DiskRestart `pulumi:"restart"`
+	// The size, such as 100G. It grows live, and never shrinks. Default: the image's; without one it is required.
+	Size *string `pulumi:"size"`
+	// The slot of each member's Disk. Options such as serial go in that slot of vm.disks. Default: scsi1.
+	Slot *string `pulumi:"slot"`
+	// The storage. A change moves the Disk; if its VM runs, that needs restart: auto.
+	Storage string `pulumi:"storage"`
+}
+
+// VmGroupDataDisksInput is an input type that accepts VmGroupDataDisksArgs and VmGroupDataDisksOutput values.
+// You can construct a concrete instance of `VmGroupDataDisksInput` via:
+//
+//	VmGroupDataDisksArgs{...}
+type VmGroupDataDisksInput interface {
+	pulumi.Input
+
+	ToVmGroupDataDisksOutput() VmGroupDataDisksOutput
+	ToVmGroupDataDisksOutputWithContext(context.Context) VmGroupDataDisksOutput
+}
+
+// The data Disks of a VmGroup, named NAME-1-data, NAME-2-data and so on.
+type VmGroupDataDisksArgs struct {
+	// The number of Disks, at least the group's count. Those beyond it wait, detached, for their members. Lowering this deletes the last Disks and their data, so do not derive it from the group's count.
+	Count pulumi.IntInput `pulumi:"count"`
+	// The image format. Default: the storage's. A change converts the Disk, like a move.
+	Format DiskFormatPtrInput `pulumi:"format"`
+	// The volume to fill the Disk from. It is read at creation only. Default: blank.
+	Image pulumi.StringPtrInput `pulumi:"image"`
+	// Where the Disk is first placed. After that it follows its VM. Default: a node that has the storage.
+	Node pulumi.StringPtrInput `pulumi:"node"`
+	// Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move.
+	Restart DiskRestartPtrInput `pulumi:"restart"`
+	// The size, such as 100G. It grows live, and never shrinks. Default: the image's; without one it is required.
+	Size pulumi.StringPtrInput `pulumi:"size"`
+	// The slot of each member's Disk. Options such as serial go in that slot of vm.disks. Default: scsi1.
+	Slot pulumi.StringPtrInput `pulumi:"slot"`
+	// The storage. A change moves the Disk; if its VM runs, that needs restart: auto.
+	Storage pulumi.StringInput `pulumi:"storage"`
+}
+
+func (VmGroupDataDisksArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*VmGroupDataDisks)(nil)).Elem()
+}
+
+func (i VmGroupDataDisksArgs) ToVmGroupDataDisksOutput() VmGroupDataDisksOutput {
+	return i.ToVmGroupDataDisksOutputWithContext(context.Background())
+}
+
+func (i VmGroupDataDisksArgs) ToVmGroupDataDisksOutputWithContext(ctx context.Context) VmGroupDataDisksOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(VmGroupDataDisksOutput)
+}
+
+func (i VmGroupDataDisksArgs) ToVmGroupDataDisksPtrOutput() VmGroupDataDisksPtrOutput {
+	return i.ToVmGroupDataDisksPtrOutputWithContext(context.Background())
+}
+
+func (i VmGroupDataDisksArgs) ToVmGroupDataDisksPtrOutputWithContext(ctx context.Context) VmGroupDataDisksPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(VmGroupDataDisksOutput).ToVmGroupDataDisksPtrOutputWithContext(ctx)
+}
+
+// VmGroupDataDisksPtrInput is an input type that accepts VmGroupDataDisksArgs, VmGroupDataDisksPtr and VmGroupDataDisksPtrOutput values.
+// You can construct a concrete instance of `VmGroupDataDisksPtrInput` via:
+//
+//	        VmGroupDataDisksArgs{...}
+//
+//	or:
+//
+//	        nil
+type VmGroupDataDisksPtrInput interface {
+	pulumi.Input
+
+	ToVmGroupDataDisksPtrOutput() VmGroupDataDisksPtrOutput
+	ToVmGroupDataDisksPtrOutputWithContext(context.Context) VmGroupDataDisksPtrOutput
+}
+
+type vmGroupDataDisksPtrType VmGroupDataDisksArgs
+
+func VmGroupDataDisksPtr(v *VmGroupDataDisksArgs) VmGroupDataDisksPtrInput {
+	return (*vmGroupDataDisksPtrType)(v)
+}
+
+func (*vmGroupDataDisksPtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**VmGroupDataDisks)(nil)).Elem()
+}
+
+func (i *vmGroupDataDisksPtrType) ToVmGroupDataDisksPtrOutput() VmGroupDataDisksPtrOutput {
+	return i.ToVmGroupDataDisksPtrOutputWithContext(context.Background())
+}
+
+func (i *vmGroupDataDisksPtrType) ToVmGroupDataDisksPtrOutputWithContext(ctx context.Context) VmGroupDataDisksPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(VmGroupDataDisksPtrOutput)
+}
+
+// The data Disks of a VmGroup, named NAME-1-data, NAME-2-data and so on.
+type VmGroupDataDisksOutput struct{ *pulumi.OutputState }
+
+func (VmGroupDataDisksOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*VmGroupDataDisks)(nil)).Elem()
+}
+
+func (o VmGroupDataDisksOutput) ToVmGroupDataDisksOutput() VmGroupDataDisksOutput {
+	return o
+}
+
+func (o VmGroupDataDisksOutput) ToVmGroupDataDisksOutputWithContext(ctx context.Context) VmGroupDataDisksOutput {
+	return o
+}
+
+func (o VmGroupDataDisksOutput) ToVmGroupDataDisksPtrOutput() VmGroupDataDisksPtrOutput {
+	return o.ToVmGroupDataDisksPtrOutputWithContext(context.Background())
+}
+
+func (o VmGroupDataDisksOutput) ToVmGroupDataDisksPtrOutputWithContext(ctx context.Context) VmGroupDataDisksPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v VmGroupDataDisks) *VmGroupDataDisks {
+		return &v
+	}).(VmGroupDataDisksPtrOutput)
+}
+
+// The number of Disks, at least the group's count. Those beyond it wait, detached, for their members. Lowering this deletes the last Disks and their data, so do not derive it from the group's count.
+func (o VmGroupDataDisksOutput) Count() pulumi.IntOutput {
+	return o.ApplyT(func(v VmGroupDataDisks) int { return v.Count }).(pulumi.IntOutput)
+}
+
+// The image format. Default: the storage's. A change converts the Disk, like a move.
+func (o VmGroupDataDisksOutput) Format() DiskFormatPtrOutput {
+	return o.ApplyT(func(v VmGroupDataDisks) *DiskFormat { return v.Format }).(DiskFormatPtrOutput)
+}
+
+// The volume to fill the Disk from. It is read at creation only. Default: blank.
+func (o VmGroupDataDisksOutput) Image() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmGroupDataDisks) *string { return v.Image }).(pulumi.StringPtrOutput)
+}
+
+// Where the Disk is first placed. After that it follows its VM. Default: a node that has the storage.
+func (o VmGroupDataDisksOutput) Node() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmGroupDataDisks) *string { return v.Node }).(pulumi.StringPtrOutput)
+}
+
+// Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move.
+func (o VmGroupDataDisksOutput) Restart() DiskRestartPtrOutput {
+	return o.ApplyT(func(v VmGroupDataDisks) *DiskRestart { return v.Restart }).(DiskRestartPtrOutput)
+}
+
+// The size, such as 100G. It grows live, and never shrinks. Default: the image's; without one it is required.
+func (o VmGroupDataDisksOutput) Size() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmGroupDataDisks) *string { return v.Size }).(pulumi.StringPtrOutput)
+}
+
+// The slot of each member's Disk. Options such as serial go in that slot of vm.disks. Default: scsi1.
+func (o VmGroupDataDisksOutput) Slot() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmGroupDataDisks) *string { return v.Slot }).(pulumi.StringPtrOutput)
+}
+
+// The storage. A change moves the Disk; if its VM runs, that needs restart: auto.
+func (o VmGroupDataDisksOutput) Storage() pulumi.StringOutput {
+	return o.ApplyT(func(v VmGroupDataDisks) string { return v.Storage }).(pulumi.StringOutput)
+}
+
+type VmGroupDataDisksPtrOutput struct{ *pulumi.OutputState }
+
+func (VmGroupDataDisksPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**VmGroupDataDisks)(nil)).Elem()
+}
+
+func (o VmGroupDataDisksPtrOutput) ToVmGroupDataDisksPtrOutput() VmGroupDataDisksPtrOutput {
+	return o
+}
+
+func (o VmGroupDataDisksPtrOutput) ToVmGroupDataDisksPtrOutputWithContext(ctx context.Context) VmGroupDataDisksPtrOutput {
+	return o
+}
+
+func (o VmGroupDataDisksPtrOutput) Elem() VmGroupDataDisksOutput {
+	return o.ApplyT(func(v *VmGroupDataDisks) VmGroupDataDisks {
+		if v != nil {
+			return *v
+		}
+		var ret VmGroupDataDisks
+		return ret
+	}).(VmGroupDataDisksOutput)
+}
+
+// The number of Disks, at least the group's count. Those beyond it wait, detached, for their members. Lowering this deletes the last Disks and their data, so do not derive it from the group's count.
+func (o VmGroupDataDisksPtrOutput) Count() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v *VmGroupDataDisks) *int {
+		if v == nil {
+			return nil
+		}
+		return &v.Count
+	}).(pulumi.IntPtrOutput)
+}
+
+// The image format. Default: the storage's. A change converts the Disk, like a move.
+func (o VmGroupDataDisksPtrOutput) Format() DiskFormatPtrOutput {
+	return o.ApplyT(func(v *VmGroupDataDisks) *DiskFormat {
+		if v == nil {
+			return nil
+		}
+		return v.Format
+	}).(DiskFormatPtrOutput)
+}
+
+// The volume to fill the Disk from. It is read at creation only. Default: blank.
+func (o VmGroupDataDisksPtrOutput) Image() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *VmGroupDataDisks) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Image
+	}).(pulumi.StringPtrOutput)
+}
+
+// Where the Disk is first placed. After that it follows its VM. Default: a node that has the storage.
+func (o VmGroupDataDisksPtrOutput) Node() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *VmGroupDataDisks) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Node
+	}).(pulumi.StringPtrOutput)
+}
+
+// Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move.
+func (o VmGroupDataDisksPtrOutput) Restart() DiskRestartPtrOutput {
+	return o.ApplyT(func(v *VmGroupDataDisks) *DiskRestart {
+		if v == nil {
+			return nil
+		}
+		return v.Restart
+	}).(DiskRestartPtrOutput)
+}
+
+// The size, such as 100G. It grows live, and never shrinks. Default: the image's; without one it is required.
+func (o VmGroupDataDisksPtrOutput) Size() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *VmGroupDataDisks) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Size
+	}).(pulumi.StringPtrOutput)
+}
+
+// The slot of each member's Disk. Options such as serial go in that slot of vm.disks. Default: scsi1.
+func (o VmGroupDataDisksPtrOutput) Slot() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *VmGroupDataDisks) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Slot
+	}).(pulumi.StringPtrOutput)
+}
+
+// The storage. A change moves the Disk; if its VM runs, that needs restart: auto.
+func (o VmGroupDataDisksPtrOutput) Storage() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *VmGroupDataDisks) *string {
+		if v == nil {
+			return nil
+		}
+		return &v.Storage
+	}).(pulumi.StringPtrOutput)
+}
+
+// What every member of a VmGroup is like: the inputs of a Vm, but for vmId.
+type VmGroupVm struct {
+	// Give the guest ACPI, and with it a power button. Default: true. A change restarts.
+	Acpi *bool `pulumi:"acpi"`
+	// Give the VM a channel to the QEMU guest agent, which reports its addresses. Default: false, or the template's. A change restarts.
+	Agent *bool `pulumi:"agent"`
+	// Have the agent trim the disks after a move or migration. Default: false. Never restarts, if agent is on.
+	AgentTrim *bool `pulumi:"agentTrim"`
+	// The kind of channel to the agent. Default: virtio. A change restarts.
+	AgentType *VmAgentType `pulumi:"agentType"`
+	// Encrypt the guest's memory with AMD SEV. Needs root@pam. Default: off. A change restarts.
+	AmdSev *VmAmdSev `pulumi:"amdSev"`
+	// The CPU architecture. Needs root@pam. Default: the node's. A change restarts.
+	Architecture *VmArchitecture `pulumi:"architecture"`
+	// A sound card. Default: none. A change restarts.
+	Audio *VmAudio `pulumi:"audio"`
+	// The least memory that ballooning leaves the guest, as a size; 0 removes the balloon device. Default: all of memory. A change restarts only to or from 0.
+	Balloon *string `pulumi:"balloon"`
+	// The VM's weight when ballooning shares out memory. Default: 1000. Never restarts.
+	BalloonShares *int `pulumi:"balloonShares"`
+	// The firmware. ovmf wants an efiDisk. Default: seabios. A change restarts.
+	Bios *VmBios `pulumi:"bios"`
+	// The slots to boot from, in order. Default: the disk with an image or the first disk, then the CD drives, then the first NIC. A change restarts.
+	BootOrder []string `pulumi:"bootOrder"`
+	// CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi.
+	Cdroms map[string]VmCdrom `pulumi:"cdroms"`
+	// The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
+	Clone *VmClone `pulumi:"clone"`
+	// What cloud-init sets up in the guest. A NIC address implies it. Default: the template's. Never restarts.
+	CloudInit *VmCloudInit `pulumi:"cloudInit"`
+	// Cores per socket. Default: 1. A change restarts.
+	Cores *int `pulumi:"cores"`
+	// The host cores to run on, such as 0-3,8. Needs root@pam. Default: any. A change restarts.
+	CpuAffinity *string `pulumi:"cpuAffinity"`
+	// CPU flags to turn on (+aes) or off (-pcid). Default: none. A change restarts.
+	CpuFlags []string `pulumi:"cpuFlags"`
+	// Hide the hypervisor from the guest. Default: false. A change restarts.
+	CpuHidden *bool `pulumi:"cpuHidden"`
+	// The most CPU time that the VM gets, in host cores. Default: 0, no limit. Never restarts.
+	CpuLimit *float64 `pulumi:"cpuLimit"`
+	// The emulated CPU model, such as host. Default: x86-64-v2-AES, or the template's. A change restarts.
+	CpuType *string `pulumi:"cpuType"`
+	// The VM's CPU weight against other VMs. Default: 100. Never restarts.
+	CpuUnits *int `pulumi:"cpuUnits"`
+	// The VM's notes, up to 8192 bytes. Default: the template's. Never restarts.
+	Description *string `pulumi:"description"`
+	// How the VM is powered off before it is deleted. Default: auto. Never restarts.
+	DestroyMode *VmDestroyMode `pulumi:"destroyMode"`
+	// Disks by slot, such as scsi0. A slot that is not listed is left alone. Adding or removing one restarts only on sata and ide, or for a disk in the boot order.
+	Disks map[string]VmDisk `pulumi:"disks"`
+	// The disk that keeps OVMF's variables. Default: none. Adding or removing it restarts.
+	EfiDisk *VmEfiDisk `pulumi:"efiDisk"`
+	// Any key of a VM's config that has no input, in Proxmox's spelling. Default: none. A change restarts if Proxmox leaves it pending.
+	ExtraConfig map[string]string `pulumi:"extraConfig"`
+	// The VM's firewall: its options and its rules. Default: the template's. Never restarts.
+	Firewall *VmFirewall `pulumi:"firewall"`
+	// Whether an update may pull the plug after shutdownTimeout. Otherwise it fails with the VM still running. Destroy always may. Default: false. Never restarts.
+	ForceStop *bool `pulumi:"forceStop"`
+	// Put the VM under the HA manager; {} takes its defaults. Default: not managed. Never restarts.
+	Ha *VmHa `pulumi:"ha"`
+	// The volume of a script that runs when the VM starts and stops. Needs root@pam. Default: none. Never restarts.
+	HookScript *string `pulumi:"hookScript"`
+	// What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory.
+	Hotplug []VmHotplug `pulumi:"hotplug"`
+	// Back memory with huge pages of this size in MiB. Needs root@pam and numa. Default: off. A change restarts.
+	Hugepages *VmHugepages `pulumi:"hugepages"`
+	// Make the VM a template. That is for good: it never runs again, and its disks can neither move nor grow. Default: false.
+	IsTemplate *bool `pulumi:"isTemplate"`
+	// Keep the huge pages allocated while the VM is stopped. Needs root@pam. Default: false. A change restarts.
+	KeepHugepages *bool `pulumi:"keepHugepages"`
+	// The console's keyboard layout. Default: the datacenter's. A change restarts.
+	Keyboard *VmKeyboard `pulumi:"keyboard"`
+	// Use hardware virtualisation. Default: true. A change restarts.
+	Kvm *bool `pulumi:"kvm"`
+	// More arguments for QEMU. Needs root@pam. Default: none. A change restarts.
+	KvmArguments *string `pulumi:"kvmArguments"`
+	// Keep the hardware clock in local time. Default: true for Windows only. A change restarts.
+	LocalTime *bool `pulumi:"localTime"`
+	// The machine type: pc, q35, or a version such as pc-q35-9.0. Proxmox pins a Windows guest's version, which is no change. Default: pc. A change restarts.
+	Machine *string `pulumi:"machine"`
+	// Memory, as a size such as 4G. Default: 512M, or the template's. A change restarts, unless hotplug has memory.
+	Memory *string `pulumi:"memory"`
+	// The VM's name, a DNS name. Default, at creation only: the resource's name, made DNS-safe. Never restarts.
+	Name *string `pulumi:"name"`
+	// Network interfaces by slot, such as net0. A slot that is not listed is left alone. Never restarts, if hotplug has network.
+	Nics map[string]VmNic `pulumi:"nics"`
+	// The node that the VM is pinned to. A change migrates it: live if it can, else with a restart. Default: one of nodes, or any.
+	Node *string `pulumi:"node"`
+	// The nodes that the VM may be on. One with room is chosen, and a later move among them is no change. Default: all.
+	Nodes []string `pulumi:"nodes"`
+	// Give the guest a NUMA topology, which memory hotplug needs. Default: false. A change restarts.
+	Numa *bool `pulumi:"numa"`
+	// NUMA nodes by slot, numa0 to numa7. Default: one per socket. A change restarts.
+	NumaNodes map[string]VmNumaNode `pulumi:"numaNodes"`
+	// Start the VM when its node boots. Default: true, or the template's. Never restarts.
+	OnBoot *bool `pulumi:"onBoot"`
+	// The guest's operating system, which tunes the virtual hardware. Default: l26, or the template's. A change restarts.
+	OsType *VmOsType `pulumi:"osType"`
+	// PCI devices of the host by slot, hostpci0 to hostpci15. A VM with one migrates offline. Default: none. A change restarts.
+	PciDevices map[string]VmPciDevice `pulumi:"pciDevices"`
+	// The pool that the VM is in. Default: none. Never restarts.
+	Pool *string `pulumi:"pool"`
+	// Whether the VM runs. Default: it is started at creation, then left alone.
+	PowerState *VmPowerState `pulumi:"powerState"`
+	// Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
+	Protection *bool `pulumi:"protection"`
+	// What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
+	RemovedDisks *VmRemovedDisks `pulumi:"removedDisks"`
+	// Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
+	Restart *VmRestart `pulumi:"restart"`
+	// VMs of one stack and provider with the same group restart one at a time, each ready (waitFor) before the next goes down. A failure stops the roll. Default: none. Never restarts.
+	RestartGroup *string `pulumi:"restartGroup"`
+	// A source of entropy for the guest. Default: none. A change restarts.
+	Rng *VmRng `pulumi:"rng"`
+	// The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
+	ScsiController *VmScsiController `pulumi:"scsiController"`
+	// Serial ports by slot, serial0 to serial3. Default: serial0 on a new VM with an image or a Disk, else none. A change restarts.
+	SerialPorts map[string]VmSerialPort `pulumi:"serialPorts"`
+	// The size of an ivshmem device, shared with the host. Needs root@pam. Default: none. A change restarts.
+	SharedMemory *string `pulumi:"sharedMemory"`
+	// How long the guest gets to shut down, such as 90s or 5m. Default: 60s. Never restarts.
+	ShutdownTimeout *string `pulumi:"shutdownTimeout"`
+	// What the guest reads as its system information. Default: a random UUID only. A change restarts.
+	Smbios *VmSmbios `pulumi:"smbios"`
+	// CPU sockets. Default: 1. A change restarts.
+	Sockets *int `pulumi:"sockets"`
+	// The VM's turn when its node boots or shuts down. Default: last to start. Never restarts.
+	Startup *VmStartup `pulumi:"startup"`
+	// Give the console a USB tablet for its pointer. Default: true. Never restarts, if hotplug has usb.
+	Tablet *bool `pulumi:"tablet"`
+	// The VM's tags, as a set. Case counts only if the cluster keeps it. Default: the template's. Never restarts.
+	Tags []string `pulumi:"tags"`
+	// A TPM and the disk for its state. Default: none. Any change restarts.
+	Tpm *VmTpm `pulumi:"tpm"`
+	// USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb and osType is l26, or win8 or later.
+	UsbDevices map[string]VmUsbDevice `pulumi:"usbDevices"`
+	// How many of the cores are plugged in. Default: all. A change restarts, unless hotplug has cpu.
+	Vcpus *int `pulumi:"vcpus"`
+	// The display. Default: std. A change restarts.
+	Vga *VmVga `pulumi:"vga"`
+	// Give the guest an IOMMU. Default: none. A change restarts.
+	Viommu *VmViommu `pulumi:"viommu"`
+	// Directories of the host shared with the guest, by slot, virtiofs0 to virtiofs9. Needs Proxmox VE 8.4. Default: none. A change restarts.
+	Virtiofs map[string]VmVirtiofs `pulumi:"virtiofs"`
+	// When a started VM counts as ready. Refresh and destroy never wait. Default: none. Never restarts.
+	WaitFor *VmWaitFor `pulumi:"waitFor"`
+	// The TCP port for waitFor: port, tried from the machine that runs Pulumi. No default. Never restarts.
+	WaitPort *int `pulumi:"waitPort"`
+	// How long to wait for waitFor, such as 90s or 10m. Default: 5m. Never restarts.
+	WaitTimeout *string `pulumi:"waitTimeout"`
+	// A hardware watchdog. Default: none. A change restarts.
+	Watchdog *VmWatchdog `pulumi:"watchdog"`
+}
+
+// VmGroupVmInput is an input type that accepts VmGroupVmArgs and VmGroupVmOutput values.
+// You can construct a concrete instance of `VmGroupVmInput` via:
+//
+//	VmGroupVmArgs{...}
+type VmGroupVmInput interface {
+	pulumi.Input
+
+	ToVmGroupVmOutput() VmGroupVmOutput
+	ToVmGroupVmOutputWithContext(context.Context) VmGroupVmOutput
+}
+
+// What every member of a VmGroup is like: the inputs of a Vm, but for vmId.
+type VmGroupVmArgs struct {
+	// Give the guest ACPI, and with it a power button. Default: true. A change restarts.
+	Acpi pulumi.BoolPtrInput `pulumi:"acpi"`
+	// Give the VM a channel to the QEMU guest agent, which reports its addresses. Default: false, or the template's. A change restarts.
+	Agent pulumi.BoolPtrInput `pulumi:"agent"`
+	// Have the agent trim the disks after a move or migration. Default: false. Never restarts, if agent is on.
+	AgentTrim pulumi.BoolPtrInput `pulumi:"agentTrim"`
+	// The kind of channel to the agent. Default: virtio. A change restarts.
+	AgentType VmAgentTypePtrInput `pulumi:"agentType"`
+	// Encrypt the guest's memory with AMD SEV. Needs root@pam. Default: off. A change restarts.
+	AmdSev VmAmdSevPtrInput `pulumi:"amdSev"`
+	// The CPU architecture. Needs root@pam. Default: the node's. A change restarts.
+	Architecture VmArchitecturePtrInput `pulumi:"architecture"`
+	// A sound card. Default: none. A change restarts.
+	Audio VmAudioPtrInput `pulumi:"audio"`
+	// The least memory that ballooning leaves the guest, as a size; 0 removes the balloon device. Default: all of memory. A change restarts only to or from 0.
+	Balloon pulumi.StringPtrInput `pulumi:"balloon"`
+	// The VM's weight when ballooning shares out memory. Default: 1000. Never restarts.
+	BalloonShares pulumi.IntPtrInput `pulumi:"balloonShares"`
+	// The firmware. ovmf wants an efiDisk. Default: seabios. A change restarts.
+	Bios VmBiosPtrInput `pulumi:"bios"`
+	// The slots to boot from, in order. Default: the disk with an image or the first disk, then the CD drives, then the first NIC. A change restarts.
+	BootOrder pulumi.StringArrayInput `pulumi:"bootOrder"`
+	// CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi.
+	Cdroms VmCdromMapInput `pulumi:"cdroms"`
+	// The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
+	Clone VmClonePtrInput `pulumi:"clone"`
+	// What cloud-init sets up in the guest. A NIC address implies it. Default: the template's. Never restarts.
+	CloudInit VmCloudInitPtrInput `pulumi:"cloudInit"`
+	// Cores per socket. Default: 1. A change restarts.
+	Cores pulumi.IntPtrInput `pulumi:"cores"`
+	// The host cores to run on, such as 0-3,8. Needs root@pam. Default: any. A change restarts.
+	CpuAffinity pulumi.StringPtrInput `pulumi:"cpuAffinity"`
+	// CPU flags to turn on (+aes) or off (-pcid). Default: none. A change restarts.
+	CpuFlags pulumi.StringArrayInput `pulumi:"cpuFlags"`
+	// Hide the hypervisor from the guest. Default: false. A change restarts.
+	CpuHidden pulumi.BoolPtrInput `pulumi:"cpuHidden"`
+	// The most CPU time that the VM gets, in host cores. Default: 0, no limit. Never restarts.
+	CpuLimit pulumi.Float64PtrInput `pulumi:"cpuLimit"`
+	// The emulated CPU model, such as host. Default: x86-64-v2-AES, or the template's. A change restarts.
+	CpuType pulumi.StringPtrInput `pulumi:"cpuType"`
+	// The VM's CPU weight against other VMs. Default: 100. Never restarts.
+	CpuUnits pulumi.IntPtrInput `pulumi:"cpuUnits"`
+	// The VM's notes, up to 8192 bytes. Default: the template's. Never restarts.
+	Description pulumi.StringPtrInput `pulumi:"description"`
+	// How the VM is powered off before it is deleted. Default: auto. Never restarts.
+	DestroyMode VmDestroyModePtrInput `pulumi:"destroyMode"`
+	// Disks by slot, such as scsi0. A slot that is not listed is left alone. Adding or removing one restarts only on sata and ide, or for a disk in the boot order.
+	Disks VmDiskMapInput `pulumi:"disks"`
+	// The disk that keeps OVMF's variables. Default: none. Adding or removing it restarts.
+	EfiDisk VmEfiDiskPtrInput `pulumi:"efiDisk"`
+	// Any key of a VM's config that has no input, in Proxmox's spelling. Default: none. A change restarts if Proxmox leaves it pending.
+	ExtraConfig pulumi.StringMapInput `pulumi:"extraConfig"`
+	// The VM's firewall: its options and its rules. Default: the template's. Never restarts.
+	Firewall VmFirewallPtrInput `pulumi:"firewall"`
+	// Whether an update may pull the plug after shutdownTimeout. Otherwise it fails with the VM still running. Destroy always may. Default: false. Never restarts.
+	ForceStop pulumi.BoolPtrInput `pulumi:"forceStop"`
+	// Put the VM under the HA manager; {} takes its defaults. Default: not managed. Never restarts.
+	Ha VmHaPtrInput `pulumi:"ha"`
+	// The volume of a script that runs when the VM starts and stops. Needs root@pam. Default: none. Never restarts.
+	HookScript pulumi.StringPtrInput `pulumi:"hookScript"`
+	// What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory.
+	Hotplug VmHotplugArrayInput `pulumi:"hotplug"`
+	// Back memory with huge pages of this size in MiB. Needs root@pam and numa. Default: off. A change restarts.
+	Hugepages VmHugepagesPtrInput `pulumi:"hugepages"`
+	// Make the VM a template. That is for good: it never runs again, and its disks can neither move nor grow. Default: false.
+	IsTemplate pulumi.BoolPtrInput `pulumi:"isTemplate"`
+	// Keep the huge pages allocated while the VM is stopped. Needs root@pam. Default: false. A change restarts.
+	KeepHugepages pulumi.BoolPtrInput `pulumi:"keepHugepages"`
+	// The console's keyboard layout. Default: the datacenter's. A change restarts.
+	Keyboard VmKeyboardPtrInput `pulumi:"keyboard"`
+	// Use hardware virtualisation. Default: true. A change restarts.
+	Kvm pulumi.BoolPtrInput `pulumi:"kvm"`
+	// More arguments for QEMU. Needs root@pam. Default: none. A change restarts.
+	KvmArguments pulumi.StringPtrInput `pulumi:"kvmArguments"`
+	// Keep the hardware clock in local time. Default: true for Windows only. A change restarts.
+	LocalTime pulumi.BoolPtrInput `pulumi:"localTime"`
+	// The machine type: pc, q35, or a version such as pc-q35-9.0. Proxmox pins a Windows guest's version, which is no change. Default: pc. A change restarts.
+	Machine pulumi.StringPtrInput `pulumi:"machine"`
+	// Memory, as a size such as 4G. Default: 512M, or the template's. A change restarts, unless hotplug has memory.
+	Memory pulumi.StringPtrInput `pulumi:"memory"`
+	// The VM's name, a DNS name. Default, at creation only: the resource's name, made DNS-safe. Never restarts.
+	Name pulumi.StringPtrInput `pulumi:"name"`
+	// Network interfaces by slot, such as net0. A slot that is not listed is left alone. Never restarts, if hotplug has network.
+	Nics VmNicMapInput `pulumi:"nics"`
+	// The node that the VM is pinned to. A change migrates it: live if it can, else with a restart. Default: one of nodes, or any.
+	Node pulumi.StringPtrInput `pulumi:"node"`
+	// The nodes that the VM may be on. One with room is chosen, and a later move among them is no change. Default: all.
+	Nodes pulumi.StringArrayInput `pulumi:"nodes"`
+	// Give the guest a NUMA topology, which memory hotplug needs. Default: false. A change restarts.
+	Numa pulumi.BoolPtrInput `pulumi:"numa"`
+	// NUMA nodes by slot, numa0 to numa7. Default: one per socket. A change restarts.
+	NumaNodes VmNumaNodeMapInput `pulumi:"numaNodes"`
+	// Start the VM when its node boots. Default: true, or the template's. Never restarts.
+	OnBoot pulumi.BoolPtrInput `pulumi:"onBoot"`
+	// The guest's operating system, which tunes the virtual hardware. Default: l26, or the template's. A change restarts.
+	OsType VmOsTypePtrInput `pulumi:"osType"`
+	// PCI devices of the host by slot, hostpci0 to hostpci15. A VM with one migrates offline. Default: none. A change restarts.
+	PciDevices VmPciDeviceMapInput `pulumi:"pciDevices"`
+	// The pool that the VM is in. Default: none. Never restarts.
+	Pool pulumi.StringPtrInput `pulumi:"pool"`
+	// Whether the VM runs. Default: it is started at creation, then left alone.
+	PowerState VmPowerStatePtrInput `pulumi:"powerState"`
+	// Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
+	Protection pulumi.BoolPtrInput `pulumi:"protection"`
+	// What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
+	RemovedDisks VmRemovedDisksPtrInput `pulumi:"removedDisks"`
+	// Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
+	Restart VmRestartPtrInput `pulumi:"restart"`
+	// VMs of one stack and provider with the same group restart one at a time, each ready (waitFor) before the next goes down. A failure stops the roll. Default: none. Never restarts.
+	RestartGroup pulumi.StringPtrInput `pulumi:"restartGroup"`
+	// A source of entropy for the guest. Default: none. A change restarts.
+	Rng VmRngPtrInput `pulumi:"rng"`
+	// The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
+	ScsiController VmScsiControllerPtrInput `pulumi:"scsiController"`
+	// Serial ports by slot, serial0 to serial3. Default: serial0 on a new VM with an image or a Disk, else none. A change restarts.
+	SerialPorts VmSerialPortMapInput `pulumi:"serialPorts"`
+	// The size of an ivshmem device, shared with the host. Needs root@pam. Default: none. A change restarts.
+	SharedMemory pulumi.StringPtrInput `pulumi:"sharedMemory"`
+	// How long the guest gets to shut down, such as 90s or 5m. Default: 60s. Never restarts.
+	ShutdownTimeout pulumi.StringPtrInput `pulumi:"shutdownTimeout"`
+	// What the guest reads as its system information. Default: a random UUID only. A change restarts.
+	Smbios VmSmbiosPtrInput `pulumi:"smbios"`
+	// CPU sockets. Default: 1. A change restarts.
+	Sockets pulumi.IntPtrInput `pulumi:"sockets"`
+	// The VM's turn when its node boots or shuts down. Default: last to start. Never restarts.
+	Startup VmStartupPtrInput `pulumi:"startup"`
+	// Give the console a USB tablet for its pointer. Default: true. Never restarts, if hotplug has usb.
+	Tablet pulumi.BoolPtrInput `pulumi:"tablet"`
+	// The VM's tags, as a set. Case counts only if the cluster keeps it. Default: the template's. Never restarts.
+	Tags pulumi.StringArrayInput `pulumi:"tags"`
+	// A TPM and the disk for its state. Default: none. Any change restarts.
+	Tpm VmTpmPtrInput `pulumi:"tpm"`
+	// USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb and osType is l26, or win8 or later.
+	UsbDevices VmUsbDeviceMapInput `pulumi:"usbDevices"`
+	// How many of the cores are plugged in. Default: all. A change restarts, unless hotplug has cpu.
+	Vcpus pulumi.IntPtrInput `pulumi:"vcpus"`
+	// The display. Default: std. A change restarts.
+	Vga VmVgaPtrInput `pulumi:"vga"`
+	// Give the guest an IOMMU. Default: none. A change restarts.
+	Viommu VmViommuPtrInput `pulumi:"viommu"`
+	// Directories of the host shared with the guest, by slot, virtiofs0 to virtiofs9. Needs Proxmox VE 8.4. Default: none. A change restarts.
+	Virtiofs VmVirtiofsMapInput `pulumi:"virtiofs"`
+	// When a started VM counts as ready. Refresh and destroy never wait. Default: none. Never restarts.
+	WaitFor VmWaitForPtrInput `pulumi:"waitFor"`
+	// The TCP port for waitFor: port, tried from the machine that runs Pulumi. No default. Never restarts.
+	WaitPort pulumi.IntPtrInput `pulumi:"waitPort"`
+	// How long to wait for waitFor, such as 90s or 10m. Default: 5m. Never restarts.
+	WaitTimeout pulumi.StringPtrInput `pulumi:"waitTimeout"`
+	// A hardware watchdog. Default: none. A change restarts.
+	Watchdog VmWatchdogPtrInput `pulumi:"watchdog"`
+}
+
+func (VmGroupVmArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*VmGroupVm)(nil)).Elem()
+}
+
+func (i VmGroupVmArgs) ToVmGroupVmOutput() VmGroupVmOutput {
+	return i.ToVmGroupVmOutputWithContext(context.Background())
+}
+
+func (i VmGroupVmArgs) ToVmGroupVmOutputWithContext(ctx context.Context) VmGroupVmOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(VmGroupVmOutput)
+}
+
+// What every member of a VmGroup is like: the inputs of a Vm, but for vmId.
+type VmGroupVmOutput struct{ *pulumi.OutputState }
+
+func (VmGroupVmOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*VmGroupVm)(nil)).Elem()
+}
+
+func (o VmGroupVmOutput) ToVmGroupVmOutput() VmGroupVmOutput {
+	return o
+}
+
+func (o VmGroupVmOutput) ToVmGroupVmOutputWithContext(ctx context.Context) VmGroupVmOutput {
+	return o
+}
+
+// Give the guest ACPI, and with it a power button. Default: true. A change restarts.
+func (o VmGroupVmOutput) Acpi() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *bool { return v.Acpi }).(pulumi.BoolPtrOutput)
+}
+
+// Give the VM a channel to the QEMU guest agent, which reports its addresses. Default: false, or the template's. A change restarts.
+func (o VmGroupVmOutput) Agent() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *bool { return v.Agent }).(pulumi.BoolPtrOutput)
+}
+
+// Have the agent trim the disks after a move or migration. Default: false. Never restarts, if agent is on.
+func (o VmGroupVmOutput) AgentTrim() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *bool { return v.AgentTrim }).(pulumi.BoolPtrOutput)
+}
+
+// The kind of channel to the agent. Default: virtio. A change restarts.
+func (o VmGroupVmOutput) AgentType() VmAgentTypePtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmAgentType { return v.AgentType }).(VmAgentTypePtrOutput)
+}
+
+// Encrypt the guest's memory with AMD SEV. Needs root@pam. Default: off. A change restarts.
+func (o VmGroupVmOutput) AmdSev() VmAmdSevPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmAmdSev { return v.AmdSev }).(VmAmdSevPtrOutput)
+}
+
+// The CPU architecture. Needs root@pam. Default: the node's. A change restarts.
+func (o VmGroupVmOutput) Architecture() VmArchitecturePtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmArchitecture { return v.Architecture }).(VmArchitecturePtrOutput)
+}
+
+// A sound card. Default: none. A change restarts.
+func (o VmGroupVmOutput) Audio() VmAudioPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmAudio { return v.Audio }).(VmAudioPtrOutput)
+}
+
+// The least memory that ballooning leaves the guest, as a size; 0 removes the balloon device. Default: all of memory. A change restarts only to or from 0.
+func (o VmGroupVmOutput) Balloon() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *string { return v.Balloon }).(pulumi.StringPtrOutput)
+}
+
+// The VM's weight when ballooning shares out memory. Default: 1000. Never restarts.
+func (o VmGroupVmOutput) BalloonShares() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *int { return v.BalloonShares }).(pulumi.IntPtrOutput)
+}
+
+// The firmware. ovmf wants an efiDisk. Default: seabios. A change restarts.
+func (o VmGroupVmOutput) Bios() VmBiosPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmBios { return v.Bios }).(VmBiosPtrOutput)
+}
+
+// The slots to boot from, in order. Default: the disk with an image or the first disk, then the CD drives, then the first NIC. A change restarts.
+func (o VmGroupVmOutput) BootOrder() pulumi.StringArrayOutput {
+	return o.ApplyT(func(v VmGroupVm) []string { return v.BootOrder }).(pulumi.StringArrayOutput)
+}
+
+// CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi.
+func (o VmGroupVmOutput) Cdroms() VmCdromMapOutput {
+	return o.ApplyT(func(v VmGroupVm) map[string]VmCdrom { return v.Cdroms }).(VmCdromMapOutput)
+}
+
+// The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
+func (o VmGroupVmOutput) Clone() VmClonePtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmClone { return v.Clone }).(VmClonePtrOutput)
+}
+
+// What cloud-init sets up in the guest. A NIC address implies it. Default: the template's. Never restarts.
+func (o VmGroupVmOutput) CloudInit() VmCloudInitPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmCloudInit { return v.CloudInit }).(VmCloudInitPtrOutput)
+}
+
+// Cores per socket. Default: 1. A change restarts.
+func (o VmGroupVmOutput) Cores() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *int { return v.Cores }).(pulumi.IntPtrOutput)
+}
+
+// The host cores to run on, such as 0-3,8. Needs root@pam. Default: any. A change restarts.
+func (o VmGroupVmOutput) CpuAffinity() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *string { return v.CpuAffinity }).(pulumi.StringPtrOutput)
+}
+
+// CPU flags to turn on (+aes) or off (-pcid). Default: none. A change restarts.
+func (o VmGroupVmOutput) CpuFlags() pulumi.StringArrayOutput {
+	return o.ApplyT(func(v VmGroupVm) []string { return v.CpuFlags }).(pulumi.StringArrayOutput)
+}
+
+// Hide the hypervisor from the guest. Default: false. A change restarts.
+func (o VmGroupVmOutput) CpuHidden() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *bool { return v.CpuHidden }).(pulumi.BoolPtrOutput)
+}
+
+// The most CPU time that the VM gets, in host cores. Default: 0, no limit. Never restarts.
+func (o VmGroupVmOutput) CpuLimit() pulumi.Float64PtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *float64 { return v.CpuLimit }).(pulumi.Float64PtrOutput)
+}
+
+// The emulated CPU model, such as host. Default: x86-64-v2-AES, or the template's. A change restarts.
+func (o VmGroupVmOutput) CpuType() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *string { return v.CpuType }).(pulumi.StringPtrOutput)
+}
+
+// The VM's CPU weight against other VMs. Default: 100. Never restarts.
+func (o VmGroupVmOutput) CpuUnits() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *int { return v.CpuUnits }).(pulumi.IntPtrOutput)
+}
+
+// The VM's notes, up to 8192 bytes. Default: the template's. Never restarts.
+func (o VmGroupVmOutput) Description() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *string { return v.Description }).(pulumi.StringPtrOutput)
+}
+
+// How the VM is powered off before it is deleted. Default: auto. Never restarts.
+func (o VmGroupVmOutput) DestroyMode() VmDestroyModePtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmDestroyMode { return v.DestroyMode }).(VmDestroyModePtrOutput)
+}
+
+// Disks by slot, such as scsi0. A slot that is not listed is left alone. Adding or removing one restarts only on sata and ide, or for a disk in the boot order.
+func (o VmGroupVmOutput) Disks() VmDiskMapOutput {
+	return o.ApplyT(func(v VmGroupVm) map[string]VmDisk { return v.Disks }).(VmDiskMapOutput)
+}
+
+// The disk that keeps OVMF's variables. Default: none. Adding or removing it restarts.
+func (o VmGroupVmOutput) EfiDisk() VmEfiDiskPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmEfiDisk { return v.EfiDisk }).(VmEfiDiskPtrOutput)
+}
+
+// Any key of a VM's config that has no input, in Proxmox's spelling. Default: none. A change restarts if Proxmox leaves it pending.
+func (o VmGroupVmOutput) ExtraConfig() pulumi.StringMapOutput {
+	return o.ApplyT(func(v VmGroupVm) map[string]string { return v.ExtraConfig }).(pulumi.StringMapOutput)
+}
+
+// The VM's firewall: its options and its rules. Default: the template's. Never restarts.
+func (o VmGroupVmOutput) Firewall() VmFirewallPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmFirewall { return v.Firewall }).(VmFirewallPtrOutput)
+}
+
+// Whether an update may pull the plug after shutdownTimeout. Otherwise it fails with the VM still running. Destroy always may. Default: false. Never restarts.
+func (o VmGroupVmOutput) ForceStop() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *bool { return v.ForceStop }).(pulumi.BoolPtrOutput)
+}
+
+// Put the VM under the HA manager; {} takes its defaults. Default: not managed. Never restarts.
+func (o VmGroupVmOutput) Ha() VmHaPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmHa { return v.Ha }).(VmHaPtrOutput)
+}
+
+// The volume of a script that runs when the VM starts and stops. Needs root@pam. Default: none. Never restarts.
+func (o VmGroupVmOutput) HookScript() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *string { return v.HookScript }).(pulumi.StringPtrOutput)
+}
+
+// What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory.
+func (o VmGroupVmOutput) Hotplug() VmHotplugArrayOutput {
+	return o.ApplyT(func(v VmGroupVm) []VmHotplug { return v.Hotplug }).(VmHotplugArrayOutput)
+}
+
+// Back memory with huge pages of this size in MiB. Needs root@pam and numa. Default: off. A change restarts.
+func (o VmGroupVmOutput) Hugepages() VmHugepagesPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmHugepages { return v.Hugepages }).(VmHugepagesPtrOutput)
+}
+
+// Make the VM a template. That is for good: it never runs again, and its disks can neither move nor grow. Default: false.
+func (o VmGroupVmOutput) IsTemplate() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *bool { return v.IsTemplate }).(pulumi.BoolPtrOutput)
+}
+
+// Keep the huge pages allocated while the VM is stopped. Needs root@pam. Default: false. A change restarts.
+func (o VmGroupVmOutput) KeepHugepages() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *bool { return v.KeepHugepages }).(pulumi.BoolPtrOutput)
+}
+
+// The console's keyboard layout. Default: the datacenter's. A change restarts.
+func (o VmGroupVmOutput) Keyboard() VmKeyboardPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmKeyboard { return v.Keyboard }).(VmKeyboardPtrOutput)
+}
+
+// Use hardware virtualisation. Default: true. A change restarts.
+func (o VmGroupVmOutput) Kvm() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *bool { return v.Kvm }).(pulumi.BoolPtrOutput)
+}
+
+// More arguments for QEMU. Needs root@pam. Default: none. A change restarts.
+func (o VmGroupVmOutput) KvmArguments() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *string { return v.KvmArguments }).(pulumi.StringPtrOutput)
+}
+
+// Keep the hardware clock in local time. Default: true for Windows only. A change restarts.
+func (o VmGroupVmOutput) LocalTime() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *bool { return v.LocalTime }).(pulumi.BoolPtrOutput)
+}
+
+// The machine type: pc, q35, or a version such as pc-q35-9.0. Proxmox pins a Windows guest's version, which is no change. Default: pc. A change restarts.
+func (o VmGroupVmOutput) Machine() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *string { return v.Machine }).(pulumi.StringPtrOutput)
+}
+
+// Memory, as a size such as 4G. Default: 512M, or the template's. A change restarts, unless hotplug has memory.
+func (o VmGroupVmOutput) Memory() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *string { return v.Memory }).(pulumi.StringPtrOutput)
+}
+
+// The VM's name, a DNS name. Default, at creation only: the resource's name, made DNS-safe. Never restarts.
+func (o VmGroupVmOutput) Name() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *string { return v.Name }).(pulumi.StringPtrOutput)
+}
+
+// Network interfaces by slot, such as net0. A slot that is not listed is left alone. Never restarts, if hotplug has network.
+func (o VmGroupVmOutput) Nics() VmNicMapOutput {
+	return o.ApplyT(func(v VmGroupVm) map[string]VmNic { return v.Nics }).(VmNicMapOutput)
+}
+
+// The node that the VM is pinned to. A change migrates it: live if it can, else with a restart. Default: one of nodes, or any.
+func (o VmGroupVmOutput) Node() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *string { return v.Node }).(pulumi.StringPtrOutput)
+}
+
+// The nodes that the VM may be on. One with room is chosen, and a later move among them is no change. Default: all.
+func (o VmGroupVmOutput) Nodes() pulumi.StringArrayOutput {
+	return o.ApplyT(func(v VmGroupVm) []string { return v.Nodes }).(pulumi.StringArrayOutput)
+}
+
+// Give the guest a NUMA topology, which memory hotplug needs. Default: false. A change restarts.
+func (o VmGroupVmOutput) Numa() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *bool { return v.Numa }).(pulumi.BoolPtrOutput)
+}
+
+// NUMA nodes by slot, numa0 to numa7. Default: one per socket. A change restarts.
+func (o VmGroupVmOutput) NumaNodes() VmNumaNodeMapOutput {
+	return o.ApplyT(func(v VmGroupVm) map[string]VmNumaNode { return v.NumaNodes }).(VmNumaNodeMapOutput)
+}
+
+// Start the VM when its node boots. Default: true, or the template's. Never restarts.
+func (o VmGroupVmOutput) OnBoot() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *bool { return v.OnBoot }).(pulumi.BoolPtrOutput)
+}
+
+// The guest's operating system, which tunes the virtual hardware. Default: l26, or the template's. A change restarts.
+func (o VmGroupVmOutput) OsType() VmOsTypePtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmOsType { return v.OsType }).(VmOsTypePtrOutput)
+}
+
+// PCI devices of the host by slot, hostpci0 to hostpci15. A VM with one migrates offline. Default: none. A change restarts.
+func (o VmGroupVmOutput) PciDevices() VmPciDeviceMapOutput {
+	return o.ApplyT(func(v VmGroupVm) map[string]VmPciDevice { return v.PciDevices }).(VmPciDeviceMapOutput)
+}
+
+// The pool that the VM is in. Default: none. Never restarts.
+func (o VmGroupVmOutput) Pool() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *string { return v.Pool }).(pulumi.StringPtrOutput)
+}
+
+// Whether the VM runs. Default: it is started at creation, then left alone.
+func (o VmGroupVmOutput) PowerState() VmPowerStatePtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmPowerState { return v.PowerState }).(VmPowerStatePtrOutput)
+}
+
+// Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
+func (o VmGroupVmOutput) Protection() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *bool { return v.Protection }).(pulumi.BoolPtrOutput)
+}
+
+// What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
+func (o VmGroupVmOutput) RemovedDisks() VmRemovedDisksPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmRemovedDisks { return v.RemovedDisks }).(VmRemovedDisksPtrOutput)
+}
+
+// Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
+func (o VmGroupVmOutput) Restart() VmRestartPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmRestart { return v.Restart }).(VmRestartPtrOutput)
+}
+
+// VMs of one stack and provider with the same group restart one at a time, each ready (waitFor) before the next goes down. A failure stops the roll. Default: none. Never restarts.
+func (o VmGroupVmOutput) RestartGroup() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *string { return v.RestartGroup }).(pulumi.StringPtrOutput)
+}
+
+// A source of entropy for the guest. Default: none. A change restarts.
+func (o VmGroupVmOutput) Rng() VmRngPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmRng { return v.Rng }).(VmRngPtrOutput)
+}
+
+// The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
+func (o VmGroupVmOutput) ScsiController() VmScsiControllerPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmScsiController { return v.ScsiController }).(VmScsiControllerPtrOutput)
+}
+
+// Serial ports by slot, serial0 to serial3. Default: serial0 on a new VM with an image or a Disk, else none. A change restarts.
+func (o VmGroupVmOutput) SerialPorts() VmSerialPortMapOutput {
+	return o.ApplyT(func(v VmGroupVm) map[string]VmSerialPort { return v.SerialPorts }).(VmSerialPortMapOutput)
+}
+
+// The size of an ivshmem device, shared with the host. Needs root@pam. Default: none. A change restarts.
+func (o VmGroupVmOutput) SharedMemory() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *string { return v.SharedMemory }).(pulumi.StringPtrOutput)
+}
+
+// How long the guest gets to shut down, such as 90s or 5m. Default: 60s. Never restarts.
+func (o VmGroupVmOutput) ShutdownTimeout() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *string { return v.ShutdownTimeout }).(pulumi.StringPtrOutput)
+}
+
+// What the guest reads as its system information. Default: a random UUID only. A change restarts.
+func (o VmGroupVmOutput) Smbios() VmSmbiosPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmSmbios { return v.Smbios }).(VmSmbiosPtrOutput)
+}
+
+// CPU sockets. Default: 1. A change restarts.
+func (o VmGroupVmOutput) Sockets() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *int { return v.Sockets }).(pulumi.IntPtrOutput)
+}
+
+// The VM's turn when its node boots or shuts down. Default: last to start. Never restarts.
+func (o VmGroupVmOutput) Startup() VmStartupPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmStartup { return v.Startup }).(VmStartupPtrOutput)
+}
+
+// Give the console a USB tablet for its pointer. Default: true. Never restarts, if hotplug has usb.
+func (o VmGroupVmOutput) Tablet() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *bool { return v.Tablet }).(pulumi.BoolPtrOutput)
+}
+
+// The VM's tags, as a set. Case counts only if the cluster keeps it. Default: the template's. Never restarts.
+func (o VmGroupVmOutput) Tags() pulumi.StringArrayOutput {
+	return o.ApplyT(func(v VmGroupVm) []string { return v.Tags }).(pulumi.StringArrayOutput)
+}
+
+// A TPM and the disk for its state. Default: none. Any change restarts.
+func (o VmGroupVmOutput) Tpm() VmTpmPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmTpm { return v.Tpm }).(VmTpmPtrOutput)
+}
+
+// USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb and osType is l26, or win8 or later.
+func (o VmGroupVmOutput) UsbDevices() VmUsbDeviceMapOutput {
+	return o.ApplyT(func(v VmGroupVm) map[string]VmUsbDevice { return v.UsbDevices }).(VmUsbDeviceMapOutput)
+}
+
+// How many of the cores are plugged in. Default: all. A change restarts, unless hotplug has cpu.
+func (o VmGroupVmOutput) Vcpus() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *int { return v.Vcpus }).(pulumi.IntPtrOutput)
+}
+
+// The display. Default: std. A change restarts.
+func (o VmGroupVmOutput) Vga() VmVgaPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmVga { return v.Vga }).(VmVgaPtrOutput)
+}
+
+// Give the guest an IOMMU. Default: none. A change restarts.
+func (o VmGroupVmOutput) Viommu() VmViommuPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmViommu { return v.Viommu }).(VmViommuPtrOutput)
+}
+
+// Directories of the host shared with the guest, by slot, virtiofs0 to virtiofs9. Needs Proxmox VE 8.4. Default: none. A change restarts.
+func (o VmGroupVmOutput) Virtiofs() VmVirtiofsMapOutput {
+	return o.ApplyT(func(v VmGroupVm) map[string]VmVirtiofs { return v.Virtiofs }).(VmVirtiofsMapOutput)
+}
+
+// When a started VM counts as ready. Refresh and destroy never wait. Default: none. Never restarts.
+func (o VmGroupVmOutput) WaitFor() VmWaitForPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmWaitFor { return v.WaitFor }).(VmWaitForPtrOutput)
+}
+
+// The TCP port for waitFor: port, tried from the machine that runs Pulumi. No default. Never restarts.
+func (o VmGroupVmOutput) WaitPort() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *int { return v.WaitPort }).(pulumi.IntPtrOutput)
+}
+
+// How long to wait for waitFor, such as 90s or 10m. Default: 5m. Never restarts.
+func (o VmGroupVmOutput) WaitTimeout() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *string { return v.WaitTimeout }).(pulumi.StringPtrOutput)
+}
+
+// A hardware watchdog. Default: none. A change restarts.
+func (o VmGroupVmOutput) Watchdog() VmWatchdogPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmWatchdog { return v.Watchdog }).(VmWatchdogPtrOutput)
+}
+
 // A VM's place under the HA manager.
 type VmHa struct {
 	// An existing HA group, in place of nodes. Proxmox VE 8 only. Default: none. Never restarts.
@@ -3460,6 +5251,108 @@ func (o VmStartupPtrOutput) UpDelay() pulumi.StringPtrOutput {
 	}).(pulumi.StringPtrOutput)
 }
 
+// A VM or template that getVms found.
+type VmSummary struct {
+	// The node that it is on.
+	CurrentNode string `pulumi:"currentNode"`
+	// Whether it is a template.
+	IsTemplate bool `pulumi:"isTemplate"`
+	// The operation that has locked it, such as backup, or empty.
+	Lock string `pulumi:"lock"`
+	// The VM's name.
+	Name string `pulumi:"name"`
+	// The pool that it is in, or empty.
+	Pool string `pulumi:"pool"`
+	// running or stopped. getVm also tells paused, and getVms has unknown if the node does not answer.
+	Status string `pulumi:"status"`
+	// Its tags.
+	Tags []string `pulumi:"tags"`
+	// Whether a run is still creating it, or was killed while it did.
+	Unfinished bool `pulumi:"unfinished"`
+	// The VMID.
+	VmId int `pulumi:"vmId"`
+}
+
+// A VM or template that getVms found.
+type VmSummaryOutput struct{ *pulumi.OutputState }
+
+func (VmSummaryOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*VmSummary)(nil)).Elem()
+}
+
+func (o VmSummaryOutput) ToVmSummaryOutput() VmSummaryOutput {
+	return o
+}
+
+func (o VmSummaryOutput) ToVmSummaryOutputWithContext(ctx context.Context) VmSummaryOutput {
+	return o
+}
+
+// The node that it is on.
+func (o VmSummaryOutput) CurrentNode() pulumi.StringOutput {
+	return o.ApplyT(func(v VmSummary) string { return v.CurrentNode }).(pulumi.StringOutput)
+}
+
+// Whether it is a template.
+func (o VmSummaryOutput) IsTemplate() pulumi.BoolOutput {
+	return o.ApplyT(func(v VmSummary) bool { return v.IsTemplate }).(pulumi.BoolOutput)
+}
+
+// The operation that has locked it, such as backup, or empty.
+func (o VmSummaryOutput) Lock() pulumi.StringOutput {
+	return o.ApplyT(func(v VmSummary) string { return v.Lock }).(pulumi.StringOutput)
+}
+
+// The VM's name.
+func (o VmSummaryOutput) Name() pulumi.StringOutput {
+	return o.ApplyT(func(v VmSummary) string { return v.Name }).(pulumi.StringOutput)
+}
+
+// The pool that it is in, or empty.
+func (o VmSummaryOutput) Pool() pulumi.StringOutput {
+	return o.ApplyT(func(v VmSummary) string { return v.Pool }).(pulumi.StringOutput)
+}
+
+// running or stopped. getVm also tells paused, and getVms has unknown if the node does not answer.
+func (o VmSummaryOutput) Status() pulumi.StringOutput {
+	return o.ApplyT(func(v VmSummary) string { return v.Status }).(pulumi.StringOutput)
+}
+
+// Its tags.
+func (o VmSummaryOutput) Tags() pulumi.StringArrayOutput {
+	return o.ApplyT(func(v VmSummary) []string { return v.Tags }).(pulumi.StringArrayOutput)
+}
+
+// Whether a run is still creating it, or was killed while it did.
+func (o VmSummaryOutput) Unfinished() pulumi.BoolOutput {
+	return o.ApplyT(func(v VmSummary) bool { return v.Unfinished }).(pulumi.BoolOutput)
+}
+
+// The VMID.
+func (o VmSummaryOutput) VmId() pulumi.IntOutput {
+	return o.ApplyT(func(v VmSummary) int { return v.VmId }).(pulumi.IntOutput)
+}
+
+type VmSummaryArrayOutput struct{ *pulumi.OutputState }
+
+func (VmSummaryArrayOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*[]VmSummary)(nil)).Elem()
+}
+
+func (o VmSummaryArrayOutput) ToVmSummaryArrayOutput() VmSummaryArrayOutput {
+	return o
+}
+
+func (o VmSummaryArrayOutput) ToVmSummaryArrayOutputWithContext(ctx context.Context) VmSummaryArrayOutput {
+	return o
+}
+
+func (o VmSummaryArrayOutput) Index(i pulumi.IntInput) VmSummaryOutput {
+	return pulumi.All(o, i).ApplyT(func(vs []interface{}) VmSummary {
+		return vs[0].([]VmSummary)[vs[1].(int)]
+	}).(VmSummaryOutput)
+}
+
 // A TPM and the disk for its state.
 type VmTpm struct {
 	// The storage of its state. Default: the first disk's. A change moves it, and restarts.
@@ -4227,6 +6120,13 @@ func init() {
 	pulumi.RegisterInputType(reflect.TypeOf((*VmDiskMapInput)(nil)).Elem(), VmDiskMap{})
 	pulumi.RegisterInputType(reflect.TypeOf((*VmEfiDiskInput)(nil)).Elem(), VmEfiDiskArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*VmEfiDiskPtrInput)(nil)).Elem(), VmEfiDiskArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*VmFirewallInput)(nil)).Elem(), VmFirewallArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*VmFirewallPtrInput)(nil)).Elem(), VmFirewallArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*VmFirewallRuleInput)(nil)).Elem(), VmFirewallRuleArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*VmFirewallRuleArrayInput)(nil)).Elem(), VmFirewallRuleArray{})
+	pulumi.RegisterInputType(reflect.TypeOf((*VmGroupDataDisksInput)(nil)).Elem(), VmGroupDataDisksArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*VmGroupDataDisksPtrInput)(nil)).Elem(), VmGroupDataDisksArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*VmGroupVmInput)(nil)).Elem(), VmGroupVmArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*VmHaInput)(nil)).Elem(), VmHaArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*VmHaPtrInput)(nil)).Elem(), VmHaArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*VmNicInput)(nil)).Elem(), VmNicArgs{})
@@ -4253,6 +6153,12 @@ func init() {
 	pulumi.RegisterInputType(reflect.TypeOf((*VmVirtiofsMapInput)(nil)).Elem(), VmVirtiofsMap{})
 	pulumi.RegisterInputType(reflect.TypeOf((*VmWatchdogInput)(nil)).Elem(), VmWatchdogArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*VmWatchdogPtrInput)(nil)).Elem(), VmWatchdogArgs{})
+	pulumi.RegisterOutputType(NodeSummaryOutput{})
+	pulumi.RegisterOutputType(NodeSummaryArrayOutput{})
+	pulumi.RegisterOutputType(OrphanedVolumeOutput{})
+	pulumi.RegisterOutputType(OrphanedVolumeArrayOutput{})
+	pulumi.RegisterOutputType(StorageSummaryOutput{})
+	pulumi.RegisterOutputType(StorageSummaryArrayOutput{})
 	pulumi.RegisterOutputType(VmAmdSevOutput{})
 	pulumi.RegisterOutputType(VmAmdSevPtrOutput{})
 	pulumi.RegisterOutputType(VmAudioOutput{})
@@ -4269,6 +6175,13 @@ func init() {
 	pulumi.RegisterOutputType(VmDiskMapOutput{})
 	pulumi.RegisterOutputType(VmEfiDiskOutput{})
 	pulumi.RegisterOutputType(VmEfiDiskPtrOutput{})
+	pulumi.RegisterOutputType(VmFirewallOutput{})
+	pulumi.RegisterOutputType(VmFirewallPtrOutput{})
+	pulumi.RegisterOutputType(VmFirewallRuleOutput{})
+	pulumi.RegisterOutputType(VmFirewallRuleArrayOutput{})
+	pulumi.RegisterOutputType(VmGroupDataDisksOutput{})
+	pulumi.RegisterOutputType(VmGroupDataDisksPtrOutput{})
+	pulumi.RegisterOutputType(VmGroupVmOutput{})
 	pulumi.RegisterOutputType(VmHaOutput{})
 	pulumi.RegisterOutputType(VmHaPtrOutput{})
 	pulumi.RegisterOutputType(VmNicOutput{})
@@ -4285,6 +6198,8 @@ func init() {
 	pulumi.RegisterOutputType(VmSmbiosPtrOutput{})
 	pulumi.RegisterOutputType(VmStartupOutput{})
 	pulumi.RegisterOutputType(VmStartupPtrOutput{})
+	pulumi.RegisterOutputType(VmSummaryOutput{})
+	pulumi.RegisterOutputType(VmSummaryArrayOutput{})
 	pulumi.RegisterOutputType(VmTpmOutput{})
 	pulumi.RegisterOutputType(VmTpmPtrOutput{})
 	pulumi.RegisterOutputType(VmUsbDeviceOutput{})

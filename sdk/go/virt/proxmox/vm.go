@@ -27,7 +27,7 @@ type Vm struct {
 	Addresses pulumi.StringArrayMapOutput `pulumi:"addresses"`
 	// Give the VM a channel to the QEMU guest agent, which reports its addresses. Default: false, or the template's. A change restarts.
 	Agent pulumi.BoolPtrOutput `pulumi:"agent"`
-	// Have the agent trim the disks after a move or migration. Default: false. Never restarts.
+	// Have the agent trim the disks after a move or migration. Default: false. Never restarts, if agent is on.
 	AgentTrim pulumi.BoolPtrOutput `pulumi:"agentTrim"`
 	// The kind of channel to the agent. Default: virtio. A change restarts.
 	AgentType VmAgentTypePtrOutput `pulumi:"agentType"`
@@ -77,13 +77,15 @@ type Vm struct {
 	EfiDisk VmEfiDiskPtrOutput `pulumi:"efiDisk"`
 	// Any key of a VM's config that has no input, in Proxmox's spelling. Default: none. A change restarts if Proxmox leaves it pending.
 	ExtraConfig pulumi.StringMapOutput `pulumi:"extraConfig"`
+	// The VM's firewall: its options and its rules. Default: the template's. Never restarts.
+	Firewall VmFirewallPtrOutput `pulumi:"firewall"`
 	// Whether an update may pull the plug after shutdownTimeout. Otherwise it fails with the VM still running. Destroy always may. Default: false. Never restarts.
 	ForceStop pulumi.BoolPtrOutput `pulumi:"forceStop"`
 	// Put the VM under the HA manager; {} takes its defaults. Default: not managed. Never restarts.
 	Ha VmHaPtrOutput `pulumi:"ha"`
 	// The volume of a script that runs when the VM starts and stops. Needs root@pam. Default: none. Never restarts.
 	HookScript pulumi.StringPtrOutput `pulumi:"hookScript"`
-	// What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. Adding or dropping cpu or memory restarts.
+	// What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory.
 	Hotplug VmHotplugArrayOutput `pulumi:"hotplug"`
 	// Back memory with huge pages of this size in MiB. Needs root@pam and numa. Default: off. A change restarts.
 	Hugepages VmHugepagesPtrOutput `pulumi:"hugepages"`
@@ -167,7 +169,7 @@ type Vm struct {
 	Tags pulumi.StringArrayOutput `pulumi:"tags"`
 	// A TPM and the disk for its state. Default: none. Any change restarts.
 	Tpm VmTpmPtrOutput `pulumi:"tpm"`
-	// USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb.
+	// USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb and osType is l26, or win8 or later.
 	UsbDevices VmUsbDeviceMapOutput `pulumi:"usbDevices"`
 	// How many of the cores are plugged in. Default: all. A change restarts, unless hotplug has cpu.
 	Vcpus pulumi.IntPtrOutput `pulumi:"vcpus"`
@@ -241,7 +243,7 @@ type vmArgs struct {
 	Acpi *bool `pulumi:"acpi"`
 	// Give the VM a channel to the QEMU guest agent, which reports its addresses. Default: false, or the template's. A change restarts.
 	Agent *bool `pulumi:"agent"`
-	// Have the agent trim the disks after a move or migration. Default: false. Never restarts.
+	// Have the agent trim the disks after a move or migration. Default: false. Never restarts, if agent is on.
 	AgentTrim *bool `pulumi:"agentTrim"`
 	// The kind of channel to the agent. Default: virtio. A change restarts.
 	AgentType *VmAgentType `pulumi:"agentType"`
@@ -289,13 +291,15 @@ type vmArgs struct {
 	EfiDisk *VmEfiDisk `pulumi:"efiDisk"`
 	// Any key of a VM's config that has no input, in Proxmox's spelling. Default: none. A change restarts if Proxmox leaves it pending.
 	ExtraConfig map[string]string `pulumi:"extraConfig"`
+	// The VM's firewall: its options and its rules. Default: the template's. Never restarts.
+	Firewall *VmFirewall `pulumi:"firewall"`
 	// Whether an update may pull the plug after shutdownTimeout. Otherwise it fails with the VM still running. Destroy always may. Default: false. Never restarts.
 	ForceStop *bool `pulumi:"forceStop"`
 	// Put the VM under the HA manager; {} takes its defaults. Default: not managed. Never restarts.
 	Ha *VmHa `pulumi:"ha"`
 	// The volume of a script that runs when the VM starts and stops. Needs root@pam. Default: none. Never restarts.
 	HookScript *string `pulumi:"hookScript"`
-	// What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. Adding or dropping cpu or memory restarts.
+	// What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory.
 	Hotplug []VmHotplug `pulumi:"hotplug"`
 	// Back memory with huge pages of this size in MiB. Needs root@pam and numa. Default: off. A change restarts.
 	Hugepages *VmHugepages `pulumi:"hugepages"`
@@ -367,7 +371,7 @@ type vmArgs struct {
 	Tags []string `pulumi:"tags"`
 	// A TPM and the disk for its state. Default: none. Any change restarts.
 	Tpm *VmTpm `pulumi:"tpm"`
-	// USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb.
+	// USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb and osType is l26, or win8 or later.
 	UsbDevices map[string]VmUsbDevice `pulumi:"usbDevices"`
 	// How many of the cores are plugged in. Default: all. A change restarts, unless hotplug has cpu.
 	Vcpus *int `pulumi:"vcpus"`
@@ -395,7 +399,7 @@ type VmArgs struct {
 	Acpi pulumi.BoolPtrInput
 	// Give the VM a channel to the QEMU guest agent, which reports its addresses. Default: false, or the template's. A change restarts.
 	Agent pulumi.BoolPtrInput
-	// Have the agent trim the disks after a move or migration. Default: false. Never restarts.
+	// Have the agent trim the disks after a move or migration. Default: false. Never restarts, if agent is on.
 	AgentTrim pulumi.BoolPtrInput
 	// The kind of channel to the agent. Default: virtio. A change restarts.
 	AgentType VmAgentTypePtrInput
@@ -443,13 +447,15 @@ type VmArgs struct {
 	EfiDisk VmEfiDiskPtrInput
 	// Any key of a VM's config that has no input, in Proxmox's spelling. Default: none. A change restarts if Proxmox leaves it pending.
 	ExtraConfig pulumi.StringMapInput
+	// The VM's firewall: its options and its rules. Default: the template's. Never restarts.
+	Firewall VmFirewallPtrInput
 	// Whether an update may pull the plug after shutdownTimeout. Otherwise it fails with the VM still running. Destroy always may. Default: false. Never restarts.
 	ForceStop pulumi.BoolPtrInput
 	// Put the VM under the HA manager; {} takes its defaults. Default: not managed. Never restarts.
 	Ha VmHaPtrInput
 	// The volume of a script that runs when the VM starts and stops. Needs root@pam. Default: none. Never restarts.
 	HookScript pulumi.StringPtrInput
-	// What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. Adding or dropping cpu or memory restarts.
+	// What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory.
 	Hotplug VmHotplugArrayInput
 	// Back memory with huge pages of this size in MiB. Needs root@pam and numa. Default: off. A change restarts.
 	Hugepages VmHugepagesPtrInput
@@ -521,7 +527,7 @@ type VmArgs struct {
 	Tags pulumi.StringArrayInput
 	// A TPM and the disk for its state. Default: none. Any change restarts.
 	Tpm VmTpmPtrInput
-	// USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb.
+	// USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb and osType is l26, or win8 or later.
 	UsbDevices VmUsbDeviceMapInput
 	// How many of the cores are plugged in. Default: all. A change restarts, unless hotplug has cpu.
 	Vcpus pulumi.IntPtrInput
@@ -645,7 +651,7 @@ func (o VmOutput) Agent() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v *Vm) pulumi.BoolPtrOutput { return v.Agent }).(pulumi.BoolPtrOutput)
 }
 
-// Have the agent trim the disks after a move or migration. Default: false. Never restarts.
+// Have the agent trim the disks after a move or migration. Default: false. Never restarts, if agent is on.
 func (o VmOutput) AgentTrim() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v *Vm) pulumi.BoolPtrOutput { return v.AgentTrim }).(pulumi.BoolPtrOutput)
 }
@@ -770,6 +776,11 @@ func (o VmOutput) ExtraConfig() pulumi.StringMapOutput {
 	return o.ApplyT(func(v *Vm) pulumi.StringMapOutput { return v.ExtraConfig }).(pulumi.StringMapOutput)
 }
 
+// The VM's firewall: its options and its rules. Default: the template's. Never restarts.
+func (o VmOutput) Firewall() VmFirewallPtrOutput {
+	return o.ApplyT(func(v *Vm) VmFirewallPtrOutput { return v.Firewall }).(VmFirewallPtrOutput)
+}
+
 // Whether an update may pull the plug after shutdownTimeout. Otherwise it fails with the VM still running. Destroy always may. Default: false. Never restarts.
 func (o VmOutput) ForceStop() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v *Vm) pulumi.BoolPtrOutput { return v.ForceStop }).(pulumi.BoolPtrOutput)
@@ -785,7 +796,7 @@ func (o VmOutput) HookScript() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v *Vm) pulumi.StringPtrOutput { return v.HookScript }).(pulumi.StringPtrOutput)
 }
 
-// What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. Adding or dropping cpu or memory restarts.
+// What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory.
 func (o VmOutput) Hotplug() VmHotplugArrayOutput {
 	return o.ApplyT(func(v *Vm) VmHotplugArrayOutput { return v.Hotplug }).(VmHotplugArrayOutput)
 }
@@ -995,7 +1006,7 @@ func (o VmOutput) Tpm() VmTpmPtrOutput {
 	return o.ApplyT(func(v *Vm) VmTpmPtrOutput { return v.Tpm }).(VmTpmPtrOutput)
 }
 
-// USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb.
+// USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb and osType is l26, or win8 or later.
 func (o VmOutput) UsbDevices() VmUsbDeviceMapOutput {
 	return o.ApplyT(func(v *Vm) VmUsbDeviceMapOutput { return v.UsbDevices }).(VmUsbDeviceMapOutput)
 }

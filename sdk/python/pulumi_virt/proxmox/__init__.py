@@ -9,7 +9,16 @@ import typing
 from ._enums import *
 from .cloud_init import *
 from .disk import *
+from .get_nodes import *
+from .get_orphaned_volumes import *
+from .get_storages import *
+from .get_version import *
+from .get_vm import *
+from .get_vms import *
 from .image import *
+from .pool import *
+from .snapshot import *
 from .vm import *
+from .vm_group import *
 from ._inputs import *
 from . import outputs

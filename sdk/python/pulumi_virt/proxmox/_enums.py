@@ -21,6 +21,9 @@ __all__ = [
     'VmDiskCache',
     'VmDiskOnError',
     'VmEfiDiskType',
+    'VmFirewallAction',
+    'VmFirewallDirection',
+    'VmFirewallLogLevel',
     'VmHaState',
     'VmHotplug',
     'VmHugepages',
@@ -221,6 +224,56 @@ class VmEfiDiskType(_builtins.str, Enum):
     Needed for Secure Boot.
     """
     SIZE2_M = "2m"
+
+
+@pulumi.type_token("virt:proxmox:VmFirewallAction")
+class VmFirewallAction(_builtins.str, Enum):
+    """
+    What a firewall does with a packet.
+    """
+    ACCEPT = "ACCEPT"
+    """
+    Let it through.
+    """
+    DROP = "DROP"
+    """
+    Discard it.
+    """
+    REJECT = "REJECT"
+    """
+    Discard it, and tell the sender.
+    """
+
+
+@pulumi.type_token("virt:proxmox:VmFirewallDirection")
+class VmFirewallDirection(_builtins.str, Enum):
+    """
+    The direction of a packet.
+    """
+    INBOUND = "in"
+    """
+    To the VM.
+    """
+    OUTBOUND = "out"
+    """
+    From the VM.
+    """
+
+
+@pulumi.type_token("virt:proxmox:VmFirewallLogLevel")
+class VmFirewallLogLevel(_builtins.str, Enum):
+    """
+    The level at which a firewall logs a packet.
+    """
+    NOLOG = "nolog"
+    EMERG = "emerg"
+    ALERT = "alert"
+    CRIT = "crit"
+    ERR = "err"
+    WARNING = "warning"
+    NOTICE = "notice"
+    INFO = "info"
+    DEBUG = "debug"
 
 
 @pulumi.type_token("virt:proxmox:VmHaState")

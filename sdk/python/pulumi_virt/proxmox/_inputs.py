@@ -32,6 +32,14 @@ __all__ = [
     'VmDiskArgsDict',
     'VmEfiDiskArgs',
     'VmEfiDiskArgsDict',
+    'VmFirewallArgs',
+    'VmFirewallArgsDict',
+    'VmFirewallRuleArgs',
+    'VmFirewallRuleArgsDict',
+    'VmGroupDataDisksArgs',
+    'VmGroupDataDisksArgsDict',
+    'VmGroupVmArgs',
+    'VmGroupVmArgsDict',
     'VmHaArgs',
     'VmHaArgsDict',
     'VmNicArgs',
@@ -1749,6 +1757,2220 @@ class VmEfiDiskArgs:
     @type.setter
     def type(self, value: pulumi.Input[Optional['VmEfiDiskType']]):
         pulumi.set(self, "type", value)
+
+
+class VmFirewallArgsDict(TypedDict):
+    """
+    A VM's firewall. No change restarts the VM, and a new VM has its rules before it first starts.
+    """
+    dhcp: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Let DHCP through. Default: Proxmox's.
+    """
+    enabled: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Filter the NICs that have firewall: true. The datacenter's firewall must be on too. Default: false, or the template's.
+    """
+    input_log_level: NotRequired[pulumi.Input[Optional['VmFirewallLogLevel']]]
+    """
+    The log level of the packets that inputPolicy refuses. Default: nolog.
+    """
+    input_policy: NotRequired[pulumi.Input[Optional['VmFirewallAction']]]
+    """
+    What happens to incoming packets that no rule matches. Default: DROP.
+    """
+    ip_filter: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Drop packets whose source is not in the VM's ipfilter-net* IP sets. Default: false.
+    """
+    mac_filter: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Drop packets that do not come from the NIC's own MAC address. Default: true.
+    """
+    ndp: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Let IPv6 neighbour discovery through. Default: true.
+    """
+    output_log_level: NotRequired[pulumi.Input[Optional['VmFirewallLogLevel']]]
+    """
+    The log level of the packets that outputPolicy refuses. Default: nolog.
+    """
+    output_policy: NotRequired[pulumi.Input[Optional['VmFirewallAction']]]
+    """
+    What happens to outgoing packets that no rule matches. Default: ACCEPT.
+    """
+    router_advertisements: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Let the guest advertise itself as an IPv6 router. Default: false.
+    """
+    rules: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input['VmFirewallRuleArgsDict']]]]]
+    """
+    All of the VM's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
+    """
+
+@pulumi.input_type
+class VmFirewallArgs:
+    def __init__(__self__, *,
+                 dhcp: pulumi.Input[Optional[_builtins.bool]] = None,
+                 enabled: pulumi.Input[Optional[_builtins.bool]] = None,
+                 input_log_level: pulumi.Input[Optional['VmFirewallLogLevel']] = None,
+                 input_policy: pulumi.Input[Optional['VmFirewallAction']] = None,
+                 ip_filter: pulumi.Input[Optional[_builtins.bool]] = None,
+                 mac_filter: pulumi.Input[Optional[_builtins.bool]] = None,
+                 ndp: pulumi.Input[Optional[_builtins.bool]] = None,
+                 output_log_level: pulumi.Input[Optional['VmFirewallLogLevel']] = None,
+                 output_policy: pulumi.Input[Optional['VmFirewallAction']] = None,
+                 router_advertisements: pulumi.Input[Optional[_builtins.bool]] = None,
+                 rules: pulumi.Input[Optional[Sequence[pulumi.Input['VmFirewallRuleArgs']]]] = None):
+        """
+        A VM's firewall. No change restarts the VM, and a new VM has its rules before it first starts.
+
+        :param pulumi.Input[_builtins.bool] dhcp: Let DHCP through. Default: Proxmox's.
+        :param pulumi.Input[_builtins.bool] enabled: Filter the NICs that have firewall: true. The datacenter's firewall must be on too. Default: false, or the template's.
+        :param pulumi.Input['VmFirewallLogLevel'] input_log_level: The log level of the packets that inputPolicy refuses. Default: nolog.
+        :param pulumi.Input['VmFirewallAction'] input_policy: What happens to incoming packets that no rule matches. Default: DROP.
+        :param pulumi.Input[_builtins.bool] ip_filter: Drop packets whose source is not in the VM's ipfilter-net* IP sets. Default: false.
+        :param pulumi.Input[_builtins.bool] mac_filter: Drop packets that do not come from the NIC's own MAC address. Default: true.
+        :param pulumi.Input[_builtins.bool] ndp: Let IPv6 neighbour discovery through. Default: true.
+        :param pulumi.Input['VmFirewallLogLevel'] output_log_level: The log level of the packets that outputPolicy refuses. Default: nolog.
+        :param pulumi.Input['VmFirewallAction'] output_policy: What happens to outgoing packets that no rule matches. Default: ACCEPT.
+        :param pulumi.Input[_builtins.bool] router_advertisements: Let the guest advertise itself as an IPv6 router. Default: false.
+        :param pulumi.Input[Sequence[pulumi.Input['VmFirewallRuleArgs']]] rules: All of the VM's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
+        """
+        if dhcp is not None:
+            pulumi.set(__self__, "dhcp", dhcp)
+        if enabled is not None:
+            pulumi.set(__self__, "enabled", enabled)
+        if input_log_level is not None:
+            pulumi.set(__self__, "input_log_level", input_log_level)
+        if input_policy is not None:
+            pulumi.set(__self__, "input_policy", input_policy)
+        if ip_filter is not None:
+            pulumi.set(__self__, "ip_filter", ip_filter)
+        if mac_filter is not None:
+            pulumi.set(__self__, "mac_filter", mac_filter)
+        if ndp is not None:
+            pulumi.set(__self__, "ndp", ndp)
+        if output_log_level is not None:
+            pulumi.set(__self__, "output_log_level", output_log_level)
+        if output_policy is not None:
+            pulumi.set(__self__, "output_policy", output_policy)
+        if router_advertisements is not None:
+            pulumi.set(__self__, "router_advertisements", router_advertisements)
+        if rules is not None:
+            pulumi.set(__self__, "rules", rules)
+
+    @_builtins.property
+    @pulumi.getter
+    def dhcp(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Let DHCP through. Default: Proxmox's.
+        """
+        return pulumi.get(self, "dhcp")
+
+    @dhcp.setter
+    def dhcp(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "dhcp", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def enabled(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Filter the NICs that have firewall: true. The datacenter's firewall must be on too. Default: false, or the template's.
+        """
+        return pulumi.get(self, "enabled")
+
+    @enabled.setter
+    def enabled(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "enabled", value)
+
+    @_builtins.property
+    @pulumi.getter(name="inputLogLevel")
+    def input_log_level(self) -> pulumi.Input[Optional['VmFirewallLogLevel']]:
+        """
+        The log level of the packets that inputPolicy refuses. Default: nolog.
+        """
+        return pulumi.get(self, "input_log_level")
+
+    @input_log_level.setter
+    def input_log_level(self, value: pulumi.Input[Optional['VmFirewallLogLevel']]):
+        pulumi.set(self, "input_log_level", value)
+
+    @_builtins.property
+    @pulumi.getter(name="inputPolicy")
+    def input_policy(self) -> pulumi.Input[Optional['VmFirewallAction']]:
+        """
+        What happens to incoming packets that no rule matches. Default: DROP.
+        """
+        return pulumi.get(self, "input_policy")
+
+    @input_policy.setter
+    def input_policy(self, value: pulumi.Input[Optional['VmFirewallAction']]):
+        pulumi.set(self, "input_policy", value)
+
+    @_builtins.property
+    @pulumi.getter(name="ipFilter")
+    def ip_filter(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Drop packets whose source is not in the VM's ipfilter-net* IP sets. Default: false.
+        """
+        return pulumi.get(self, "ip_filter")
+
+    @ip_filter.setter
+    def ip_filter(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "ip_filter", value)
+
+    @_builtins.property
+    @pulumi.getter(name="macFilter")
+    def mac_filter(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Drop packets that do not come from the NIC's own MAC address. Default: true.
+        """
+        return pulumi.get(self, "mac_filter")
+
+    @mac_filter.setter
+    def mac_filter(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "mac_filter", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def ndp(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Let IPv6 neighbour discovery through. Default: true.
+        """
+        return pulumi.get(self, "ndp")
+
+    @ndp.setter
+    def ndp(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "ndp", value)
+
+    @_builtins.property
+    @pulumi.getter(name="outputLogLevel")
+    def output_log_level(self) -> pulumi.Input[Optional['VmFirewallLogLevel']]:
+        """
+        The log level of the packets that outputPolicy refuses. Default: nolog.
+        """
+        return pulumi.get(self, "output_log_level")
+
+    @output_log_level.setter
+    def output_log_level(self, value: pulumi.Input[Optional['VmFirewallLogLevel']]):
+        pulumi.set(self, "output_log_level", value)
+
+    @_builtins.property
+    @pulumi.getter(name="outputPolicy")
+    def output_policy(self) -> pulumi.Input[Optional['VmFirewallAction']]:
+        """
+        What happens to outgoing packets that no rule matches. Default: ACCEPT.
+        """
+        return pulumi.get(self, "output_policy")
+
+    @output_policy.setter
+    def output_policy(self, value: pulumi.Input[Optional['VmFirewallAction']]):
+        pulumi.set(self, "output_policy", value)
+
+    @_builtins.property
+    @pulumi.getter(name="routerAdvertisements")
+    def router_advertisements(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Let the guest advertise itself as an IPv6 router. Default: false.
+        """
+        return pulumi.get(self, "router_advertisements")
+
+    @router_advertisements.setter
+    def router_advertisements(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "router_advertisements", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def rules(self) -> pulumi.Input[Optional[Sequence[pulumi.Input['VmFirewallRuleArgs']]]]:
+        """
+        All of the VM's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
+        """
+        return pulumi.get(self, "rules")
+
+    @rules.setter
+    def rules(self, value: pulumi.Input[Optional[Sequence[pulumi.Input['VmFirewallRuleArgs']]]]):
+        pulumi.set(self, "rules", value)
+
+
+class VmFirewallRuleArgsDict(TypedDict):
+    """
+    A rule of a VM's firewall.
+    """
+    action: NotRequired[pulumi.Input[Optional['VmFirewallAction']]]
+    """
+    What happens to them. Give this or securityGroup.
+    """
+    comment: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    A line of text. Default: none.
+    """
+    destination: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    Like source. Default: any.
+    """
+    destination_port: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    Like sourcePort. Default: any.
+    """
+    direction: NotRequired[pulumi.Input[Optional['VmFirewallDirection']]]
+    """
+    Which packets the rule is for. Default: in.
+    """
+    enabled: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Whether the rule applies. Default: true.
+    """
+    icmp_type: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The ICMP type, such as echo-request. Default: any.
+    """
+    log_level: NotRequired[pulumi.Input[Optional['VmFirewallLogLevel']]]
+    """
+    The log level of the packets that match. Default: nolog.
+    """
+    macro: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    One of Proxmox's macros, such as SSH or Ping, in place of a protocol and ports. Default: none.
+    """
+    nic: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The slot of the NIC that the rule is for. Default: all.
+    """
+    protocol: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The protocol, such as tcp, udp or icmp. Default: any.
+    """
+    security_group: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    A security group of the datacenter, whose rules apply here. It combines only with nic, comment and enabled.
+    """
+    source: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    Addresses or networks with commas between them, a range such as 10.0.0.1-10.0.0.9, an alias, or +ipset. Default: any.
+    """
+    source_port: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    Ports, service names or ranges, such as 80,443 or 8000:8099. Needs a protocol. Default: any.
+    """
+
+@pulumi.input_type
+class VmFirewallRuleArgs:
+    def __init__(__self__, *,
+                 action: pulumi.Input[Optional['VmFirewallAction']] = None,
+                 comment: pulumi.Input[Optional[_builtins.str]] = None,
+                 destination: pulumi.Input[Optional[_builtins.str]] = None,
+                 destination_port: pulumi.Input[Optional[_builtins.str]] = None,
+                 direction: pulumi.Input[Optional['VmFirewallDirection']] = None,
+                 enabled: pulumi.Input[Optional[_builtins.bool]] = None,
+                 icmp_type: pulumi.Input[Optional[_builtins.str]] = None,
+                 log_level: pulumi.Input[Optional['VmFirewallLogLevel']] = None,
+                 macro: pulumi.Input[Optional[_builtins.str]] = None,
+                 nic: pulumi.Input[Optional[_builtins.str]] = None,
+                 protocol: pulumi.Input[Optional[_builtins.str]] = None,
+                 security_group: pulumi.Input[Optional[_builtins.str]] = None,
+                 source: pulumi.Input[Optional[_builtins.str]] = None,
+                 source_port: pulumi.Input[Optional[_builtins.str]] = None):
+        """
+        A rule of a VM's firewall.
+
+        :param pulumi.Input['VmFirewallAction'] action: What happens to them. Give this or securityGroup.
+        :param pulumi.Input[_builtins.str] comment: A line of text. Default: none.
+        :param pulumi.Input[_builtins.str] destination: Like source. Default: any.
+        :param pulumi.Input[_builtins.str] destination_port: Like sourcePort. Default: any.
+        :param pulumi.Input['VmFirewallDirection'] direction: Which packets the rule is for. Default: in.
+        :param pulumi.Input[_builtins.bool] enabled: Whether the rule applies. Default: true.
+        :param pulumi.Input[_builtins.str] icmp_type: The ICMP type, such as echo-request. Default: any.
+        :param pulumi.Input['VmFirewallLogLevel'] log_level: The log level of the packets that match. Default: nolog.
+        :param pulumi.Input[_builtins.str] macro: One of Proxmox's macros, such as SSH or Ping, in place of a protocol and ports. Default: none.
+        :param pulumi.Input[_builtins.str] nic: The slot of the NIC that the rule is for. Default: all.
+        :param pulumi.Input[_builtins.str] protocol: The protocol, such as tcp, udp or icmp. Default: any.
+        :param pulumi.Input[_builtins.str] security_group: A security group of the datacenter, whose rules apply here. It combines only with nic, comment and enabled.
+        :param pulumi.Input[_builtins.str] source: Addresses or networks with commas between them, a range such as 10.0.0.1-10.0.0.9, an alias, or +ipset. Default: any.
+        :param pulumi.Input[_builtins.str] source_port: Ports, service names or ranges, such as 80,443 or 8000:8099. Needs a protocol. Default: any.
+        """
+        if action is not None:
+            pulumi.set(__self__, "action", action)
+        if comment is not None:
+            pulumi.set(__self__, "comment", comment)
+        if destination is not None:
+            pulumi.set(__self__, "destination", destination)
+        if destination_port is not None:
+            pulumi.set(__self__, "destination_port", destination_port)
+        if direction is not None:
+            pulumi.set(__self__, "direction", direction)
+        if enabled is not None:
+            pulumi.set(__self__, "enabled", enabled)
+        if icmp_type is not None:
+            pulumi.set(__self__, "icmp_type", icmp_type)
+        if log_level is not None:
+            pulumi.set(__self__, "log_level", log_level)
+        if macro is not None:
+            pulumi.set(__self__, "macro", macro)
+        if nic is not None:
+            pulumi.set(__self__, "nic", nic)
+        if protocol is not None:
+            pulumi.set(__self__, "protocol", protocol)
+        if security_group is not None:
+            pulumi.set(__self__, "security_group", security_group)
+        if source is not None:
+            pulumi.set(__self__, "source", source)
+        if source_port is not None:
+            pulumi.set(__self__, "source_port", source_port)
+
+    @_builtins.property
+    @pulumi.getter
+    def action(self) -> pulumi.Input[Optional['VmFirewallAction']]:
+        """
+        What happens to them. Give this or securityGroup.
+        """
+        return pulumi.get(self, "action")
+
+    @action.setter
+    def action(self, value: pulumi.Input[Optional['VmFirewallAction']]):
+        pulumi.set(self, "action", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def comment(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        A line of text. Default: none.
+        """
+        return pulumi.get(self, "comment")
+
+    @comment.setter
+    def comment(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "comment", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def destination(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Like source. Default: any.
+        """
+        return pulumi.get(self, "destination")
+
+    @destination.setter
+    def destination(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "destination", value)
+
+    @_builtins.property
+    @pulumi.getter(name="destinationPort")
+    def destination_port(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Like sourcePort. Default: any.
+        """
+        return pulumi.get(self, "destination_port")
+
+    @destination_port.setter
+    def destination_port(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "destination_port", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def direction(self) -> pulumi.Input[Optional['VmFirewallDirection']]:
+        """
+        Which packets the rule is for. Default: in.
+        """
+        return pulumi.get(self, "direction")
+
+    @direction.setter
+    def direction(self, value: pulumi.Input[Optional['VmFirewallDirection']]):
+        pulumi.set(self, "direction", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def enabled(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Whether the rule applies. Default: true.
+        """
+        return pulumi.get(self, "enabled")
+
+    @enabled.setter
+    def enabled(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "enabled", value)
+
+    @_builtins.property
+    @pulumi.getter(name="icmpType")
+    def icmp_type(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The ICMP type, such as echo-request. Default: any.
+        """
+        return pulumi.get(self, "icmp_type")
+
+    @icmp_type.setter
+    def icmp_type(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "icmp_type", value)
+
+    @_builtins.property
+    @pulumi.getter(name="logLevel")
+    def log_level(self) -> pulumi.Input[Optional['VmFirewallLogLevel']]:
+        """
+        The log level of the packets that match. Default: nolog.
+        """
+        return pulumi.get(self, "log_level")
+
+    @log_level.setter
+    def log_level(self, value: pulumi.Input[Optional['VmFirewallLogLevel']]):
+        pulumi.set(self, "log_level", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def macro(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        One of Proxmox's macros, such as SSH or Ping, in place of a protocol and ports. Default: none.
+        """
+        return pulumi.get(self, "macro")
+
+    @macro.setter
+    def macro(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "macro", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def nic(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The slot of the NIC that the rule is for. Default: all.
+        """
+        return pulumi.get(self, "nic")
+
+    @nic.setter
+    def nic(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "nic", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def protocol(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The protocol, such as tcp, udp or icmp. Default: any.
+        """
+        return pulumi.get(self, "protocol")
+
+    @protocol.setter
+    def protocol(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "protocol", value)
+
+    @_builtins.property
+    @pulumi.getter(name="securityGroup")
+    def security_group(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        A security group of the datacenter, whose rules apply here. It combines only with nic, comment and enabled.
+        """
+        return pulumi.get(self, "security_group")
+
+    @security_group.setter
+    def security_group(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "security_group", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def source(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Addresses or networks with commas between them, a range such as 10.0.0.1-10.0.0.9, an alias, or +ipset. Default: any.
+        """
+        return pulumi.get(self, "source")
+
+    @source.setter
+    def source(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "source", value)
+
+    @_builtins.property
+    @pulumi.getter(name="sourcePort")
+    def source_port(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Ports, service names or ranges, such as 80,443 or 8000:8099. Needs a protocol. Default: any.
+        """
+        return pulumi.get(self, "source_port")
+
+    @source_port.setter
+    def source_port(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "source_port", value)
+
+
+class VmGroupDataDisksArgsDict(TypedDict):
+    """
+    The data Disks of a VmGroup, named NAME-1-data, NAME-2-data and so on.
+    """
+    count: pulumi.Input[_builtins.int]
+    """
+    The number of Disks, at least the group's count. Those beyond it wait, detached, for their members. Lowering this deletes the last Disks and their data, so do not derive it from the group's count.
+    """
+    storage: pulumi.Input[_builtins.str]
+    """
+    The storage. A change moves the Disk; if its VM runs, that needs restart: auto.
+    """
+    format: NotRequired[pulumi.Input[Optional['DiskFormat']]]
+    """
+    The image format. Default: the storage's. A change converts the Disk, like a move.
+    """
+    image: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The volume to fill the Disk from. It is read at creation only. Default: blank.
+    """
+    node: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    Where the Disk is first placed. After that it follows its VM. Default: a node that has the storage.
+    """
+    restart: NotRequired[pulumi.Input[Optional['DiskRestart']]]
+    """
+    Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move.
+    """
+    size: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The size, such as 100G. It grows live, and never shrinks. Default: the image's; without one it is required.
+    """
+    slot: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The slot of each member's Disk. Options such as serial go in that slot of vm.disks. Default: scsi1.
+    """
+
+@pulumi.input_type
+class VmGroupDataDisksArgs:
+    def __init__(__self__, *,
+                 count: pulumi.Input[_builtins.int],
+                 storage: pulumi.Input[_builtins.str],
+                 format: pulumi.Input[Optional['DiskFormat']] = None,
+                 image: pulumi.Input[Optional[_builtins.str]] = None,
+                 node: pulumi.Input[Optional[_builtins.str]] = None,
+                 restart: pulumi.Input[Optional['DiskRestart']] = None,
+                 size: pulumi.Input[Optional[_builtins.str]] = None,
+                 slot: pulumi.Input[Optional[_builtins.str]] = None):
+        """
+        The data Disks of a VmGroup, named NAME-1-data, NAME-2-data and so on.
+
+        :param pulumi.Input[_builtins.int] count: The number of Disks, at least the group's count. Those beyond it wait, detached, for their members. Lowering this deletes the last Disks and their data, so do not derive it from the group's count.
+        :param pulumi.Input[_builtins.str] storage: The storage. A change moves the Disk; if its VM runs, that needs restart: auto.
+        :param pulumi.Input['DiskFormat'] format: The image format. Default: the storage's. A change converts the Disk, like a move.
+        :param pulumi.Input[_builtins.str] image: The volume to fill the Disk from. It is read at creation only. Default: blank.
+        :param pulumi.Input[_builtins.str] node: Where the Disk is first placed. After that it follows its VM. Default: a node that has the storage.
+        :param pulumi.Input['DiskRestart'] restart: Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move.
+        :param pulumi.Input[_builtins.str] size: The size, such as 100G. It grows live, and never shrinks. Default: the image's; without one it is required.
+        :param pulumi.Input[_builtins.str] slot: The slot of each member's Disk. Options such as serial go in that slot of vm.disks. Default: scsi1.
+        """
+        pulumi.set(__self__, "count", count)
+        pulumi.set(__self__, "storage", storage)
+        if format is not None:
+            pulumi.set(__self__, "format", format)
+        if image is not None:
+            pulumi.set(__self__, "image", image)
+        if node is not None:
+            pulumi.set(__self__, "node", node)
+        if restart is not None:
+            pulumi.set(__self__, "restart", restart)
+        if size is not None:
+            pulumi.set(__self__, "size", size)
+        if slot is not None:
+            pulumi.set(__self__, "slot", slot)
+
+    @_builtins.property
+    @pulumi.getter
+    def count(self) -> pulumi.Input[_builtins.int]:
+        """
+        The number of Disks, at least the group's count. Those beyond it wait, detached, for their members. Lowering this deletes the last Disks and their data, so do not derive it from the group's count.
+        """
+        return pulumi.get(self, "count")
+
+    @count.setter
+    def count(self, value: pulumi.Input[_builtins.int]):
+        pulumi.set(self, "count", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def storage(self) -> pulumi.Input[_builtins.str]:
+        """
+        The storage. A change moves the Disk; if its VM runs, that needs restart: auto.
+        """
+        return pulumi.get(self, "storage")
+
+    @storage.setter
+    def storage(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "storage", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def format(self) -> pulumi.Input[Optional['DiskFormat']]:
+        """
+        The image format. Default: the storage's. A change converts the Disk, like a move.
+        """
+        return pulumi.get(self, "format")
+
+    @format.setter
+    def format(self, value: pulumi.Input[Optional['DiskFormat']]):
+        pulumi.set(self, "format", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def image(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The volume to fill the Disk from. It is read at creation only. Default: blank.
+        """
+        return pulumi.get(self, "image")
+
+    @image.setter
+    def image(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "image", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def node(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Where the Disk is first placed. After that it follows its VM. Default: a node that has the storage.
+        """
+        return pulumi.get(self, "node")
+
+    @node.setter
+    def node(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "node", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def restart(self) -> pulumi.Input[Optional['DiskRestart']]:
+        """
+        Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move.
+        """
+        return pulumi.get(self, "restart")
+
+    @restart.setter
+    def restart(self, value: pulumi.Input[Optional['DiskRestart']]):
+        pulumi.set(self, "restart", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def size(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The size, such as 100G. It grows live, and never shrinks. Default: the image's; without one it is required.
+        """
+        return pulumi.get(self, "size")
+
+    @size.setter
+    def size(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "size", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def slot(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The slot of each member's Disk. Options such as serial go in that slot of vm.disks. Default: scsi1.
+        """
+        return pulumi.get(self, "slot")
+
+    @slot.setter
+    def slot(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "slot", value)
+
+
+class VmGroupVmArgsDict(TypedDict):
+    """
+    What every member of a VmGroup is like: the inputs of a Vm, but for vmId.
+    """
+    acpi: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Give the guest ACPI, and with it a power button. Default: true. A change restarts.
+    """
+    agent: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Give the VM a channel to the QEMU guest agent, which reports its addresses. Default: false, or the template's. A change restarts.
+    """
+    agent_trim: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Have the agent trim the disks after a move or migration. Default: false. Never restarts, if agent is on.
+    """
+    agent_type: NotRequired[pulumi.Input[Optional['VmAgentType']]]
+    """
+    The kind of channel to the agent. Default: virtio. A change restarts.
+    """
+    amd_sev: NotRequired[pulumi.Input[Optional['VmAmdSevArgsDict']]]
+    """
+    Encrypt the guest's memory with AMD SEV. Needs root@pam. Default: off. A change restarts.
+    """
+    architecture: NotRequired[pulumi.Input[Optional['VmArchitecture']]]
+    """
+    The CPU architecture. Needs root@pam. Default: the node's. A change restarts.
+    """
+    audio: NotRequired[pulumi.Input[Optional['VmAudioArgsDict']]]
+    """
+    A sound card. Default: none. A change restarts.
+    """
+    balloon: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The least memory that ballooning leaves the guest, as a size; 0 removes the balloon device. Default: all of memory. A change restarts only to or from 0.
+    """
+    balloon_shares: NotRequired[pulumi.Input[Optional[_builtins.int]]]
+    """
+    The VM's weight when ballooning shares out memory. Default: 1000. Never restarts.
+    """
+    bios: NotRequired[pulumi.Input[Optional['VmBios']]]
+    """
+    The firmware. ovmf wants an efiDisk. Default: seabios. A change restarts.
+    """
+    boot_order: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]]
+    """
+    The slots to boot from, in order. Default: the disk with an image or the first disk, then the CD drives, then the first NIC. A change restarts.
+    """
+    cdroms: NotRequired[pulumi.Input[Optional[Mapping[str, pulumi.Input['VmCdromArgsDict']]]]]
+    """
+    CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi.
+    """
+    clone: NotRequired[pulumi.Input[Optional['VmCloneArgsDict']]]
+    """
+    The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
+    """
+    cloud_init: NotRequired[pulumi.Input[Optional['VmCloudInitArgsDict']]]
+    """
+    What cloud-init sets up in the guest. A NIC address implies it. Default: the template's. Never restarts.
+    """
+    cores: NotRequired[pulumi.Input[Optional[_builtins.int]]]
+    """
+    Cores per socket. Default: 1. A change restarts.
+    """
+    cpu_affinity: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The host cores to run on, such as 0-3,8. Needs root@pam. Default: any. A change restarts.
+    """
+    cpu_flags: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]]
+    """
+    CPU flags to turn on (+aes) or off (-pcid). Default: none. A change restarts.
+    """
+    cpu_hidden: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Hide the hypervisor from the guest. Default: false. A change restarts.
+    """
+    cpu_limit: NotRequired[pulumi.Input[Optional[_builtins.float]]]
+    """
+    The most CPU time that the VM gets, in host cores. Default: 0, no limit. Never restarts.
+    """
+    cpu_type: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The emulated CPU model, such as host. Default: x86-64-v2-AES, or the template's. A change restarts.
+    """
+    cpu_units: NotRequired[pulumi.Input[Optional[_builtins.int]]]
+    """
+    The VM's CPU weight against other VMs. Default: 100. Never restarts.
+    """
+    description: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The VM's notes, up to 8192 bytes. Default: the template's. Never restarts.
+    """
+    destroy_mode: NotRequired[pulumi.Input[Optional['VmDestroyMode']]]
+    """
+    How the VM is powered off before it is deleted. Default: auto. Never restarts.
+    """
+    disks: NotRequired[pulumi.Input[Optional[Mapping[str, pulumi.Input['VmDiskArgsDict']]]]]
+    """
+    Disks by slot, such as scsi0. A slot that is not listed is left alone. Adding or removing one restarts only on sata and ide, or for a disk in the boot order.
+    """
+    efi_disk: NotRequired[pulumi.Input[Optional['VmEfiDiskArgsDict']]]
+    """
+    The disk that keeps OVMF's variables. Default: none. Adding or removing it restarts.
+    """
+    extra_config: NotRequired[pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]]]
+    """
+    Any key of a VM's config that has no input, in Proxmox's spelling. Default: none. A change restarts if Proxmox leaves it pending.
+    """
+    firewall: NotRequired[pulumi.Input[Optional['VmFirewallArgsDict']]]
+    """
+    The VM's firewall: its options and its rules. Default: the template's. Never restarts.
+    """
+    force_stop: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Whether an update may pull the plug after shutdownTimeout. Otherwise it fails with the VM still running. Destroy always may. Default: false. Never restarts.
+    """
+    ha: NotRequired[pulumi.Input[Optional['VmHaArgsDict']]]
+    """
+    Put the VM under the HA manager; {} takes its defaults. Default: not managed. Never restarts.
+    """
+    hook_script: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The volume of a script that runs when the VM starts and stops. Needs root@pam. Default: none. Never restarts.
+    """
+    hotplug: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input['VmHotplug']]]]]
+    """
+    What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory.
+    """
+    hugepages: NotRequired[pulumi.Input[Optional['VmHugepages']]]
+    """
+    Back memory with huge pages of this size in MiB. Needs root@pam and numa. Default: off. A change restarts.
+    """
+    is_template: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Make the VM a template. That is for good: it never runs again, and its disks can neither move nor grow. Default: false.
+    """
+    keep_hugepages: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Keep the huge pages allocated while the VM is stopped. Needs root@pam. Default: false. A change restarts.
+    """
+    keyboard: NotRequired[pulumi.Input[Optional['VmKeyboard']]]
+    """
+    The console's keyboard layout. Default: the datacenter's. A change restarts.
+    """
+    kvm: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Use hardware virtualisation. Default: true. A change restarts.
+    """
+    kvm_arguments: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    More arguments for QEMU. Needs root@pam. Default: none. A change restarts.
+    """
+    local_time: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Keep the hardware clock in local time. Default: true for Windows only. A change restarts.
+    """
+    machine: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The machine type: pc, q35, or a version such as pc-q35-9.0. Proxmox pins a Windows guest's version, which is no change. Default: pc. A change restarts.
+    """
+    memory: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    Memory, as a size such as 4G. Default: 512M, or the template's. A change restarts, unless hotplug has memory.
+    """
+    name: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The VM's name, a DNS name. Default, at creation only: the resource's name, made DNS-safe. Never restarts.
+    """
+    nics: NotRequired[pulumi.Input[Optional[Mapping[str, pulumi.Input['VmNicArgsDict']]]]]
+    """
+    Network interfaces by slot, such as net0. A slot that is not listed is left alone. Never restarts, if hotplug has network.
+    """
+    node: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The node that the VM is pinned to. A change migrates it: live if it can, else with a restart. Default: one of nodes, or any.
+    """
+    nodes: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]]
+    """
+    The nodes that the VM may be on. One with room is chosen, and a later move among them is no change. Default: all.
+    """
+    numa: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Give the guest a NUMA topology, which memory hotplug needs. Default: false. A change restarts.
+    """
+    numa_nodes: NotRequired[pulumi.Input[Optional[Mapping[str, pulumi.Input['VmNumaNodeArgsDict']]]]]
+    """
+    NUMA nodes by slot, numa0 to numa7. Default: one per socket. A change restarts.
+    """
+    on_boot: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Start the VM when its node boots. Default: true, or the template's. Never restarts.
+    """
+    os_type: NotRequired[pulumi.Input[Optional['VmOsType']]]
+    """
+    The guest's operating system, which tunes the virtual hardware. Default: l26, or the template's. A change restarts.
+    """
+    pci_devices: NotRequired[pulumi.Input[Optional[Mapping[str, pulumi.Input['VmPciDeviceArgsDict']]]]]
+    """
+    PCI devices of the host by slot, hostpci0 to hostpci15. A VM with one migrates offline. Default: none. A change restarts.
+    """
+    pool: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The pool that the VM is in. Default: none. Never restarts.
+    """
+    power_state: NotRequired[pulumi.Input[Optional['VmPowerState']]]
+    """
+    Whether the VM runs. Default: it is started at creation, then left alone.
+    """
+    protection: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
+    """
+    removed_disks: NotRequired[pulumi.Input[Optional['VmRemovedDisks']]]
+    """
+    What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
+    """
+    restart: NotRequired[pulumi.Input[Optional['VmRestart']]]
+    """
+    Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
+    """
+    restart_group: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    VMs of one stack and provider with the same group restart one at a time, each ready (waitFor) before the next goes down. A failure stops the roll. Default: none. Never restarts.
+    """
+    rng: NotRequired[pulumi.Input[Optional['VmRngArgsDict']]]
+    """
+    A source of entropy for the guest. Default: none. A change restarts.
+    """
+    scsi_controller: NotRequired[pulumi.Input[Optional['VmScsiController']]]
+    """
+    The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
+    """
+    serial_ports: NotRequired[pulumi.Input[Optional[Mapping[str, pulumi.Input['VmSerialPortArgsDict']]]]]
+    """
+    Serial ports by slot, serial0 to serial3. Default: serial0 on a new VM with an image or a Disk, else none. A change restarts.
+    """
+    shared_memory: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The size of an ivshmem device, shared with the host. Needs root@pam. Default: none. A change restarts.
+    """
+    shutdown_timeout: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    How long the guest gets to shut down, such as 90s or 5m. Default: 60s. Never restarts.
+    """
+    smbios: NotRequired[pulumi.Input[Optional['VmSmbiosArgsDict']]]
+    """
+    What the guest reads as its system information. Default: a random UUID only. A change restarts.
+    """
+    sockets: NotRequired[pulumi.Input[Optional[_builtins.int]]]
+    """
+    CPU sockets. Default: 1. A change restarts.
+    """
+    startup: NotRequired[pulumi.Input[Optional['VmStartupArgsDict']]]
+    """
+    The VM's turn when its node boots or shuts down. Default: last to start. Never restarts.
+    """
+    tablet: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Give the console a USB tablet for its pointer. Default: true. Never restarts, if hotplug has usb.
+    """
+    tags: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]]
+    """
+    The VM's tags, as a set. Case counts only if the cluster keeps it. Default: the template's. Never restarts.
+    """
+    tpm: NotRequired[pulumi.Input[Optional['VmTpmArgsDict']]]
+    """
+    A TPM and the disk for its state. Default: none. Any change restarts.
+    """
+    usb_devices: NotRequired[pulumi.Input[Optional[Mapping[str, pulumi.Input['VmUsbDeviceArgsDict']]]]]
+    """
+    USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb and osType is l26, or win8 or later.
+    """
+    vcpus: NotRequired[pulumi.Input[Optional[_builtins.int]]]
+    """
+    How many of the cores are plugged in. Default: all. A change restarts, unless hotplug has cpu.
+    """
+    vga: NotRequired[pulumi.Input[Optional['VmVgaArgsDict']]]
+    """
+    The display. Default: std. A change restarts.
+    """
+    viommu: NotRequired[pulumi.Input[Optional['VmViommu']]]
+    """
+    Give the guest an IOMMU. Default: none. A change restarts.
+    """
+    virtiofs: NotRequired[pulumi.Input[Optional[Mapping[str, pulumi.Input['VmVirtiofsArgsDict']]]]]
+    """
+    Directories of the host shared with the guest, by slot, virtiofs0 to virtiofs9. Needs Proxmox VE 8.4. Default: none. A change restarts.
+    """
+    wait_for: NotRequired[pulumi.Input[Optional['VmWaitFor']]]
+    """
+    When a started VM counts as ready. Refresh and destroy never wait. Default: none. Never restarts.
+    """
+    wait_port: NotRequired[pulumi.Input[Optional[_builtins.int]]]
+    """
+    The TCP port for waitFor: port, tried from the machine that runs Pulumi. No default. Never restarts.
+    """
+    wait_timeout: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    How long to wait for waitFor, such as 90s or 10m. Default: 5m. Never restarts.
+    """
+    watchdog: NotRequired[pulumi.Input[Optional['VmWatchdogArgsDict']]]
+    """
+    A hardware watchdog. Default: none. A change restarts.
+    """
+
+@pulumi.input_type
+class VmGroupVmArgs:
+    def __init__(__self__, *,
+                 acpi: pulumi.Input[Optional[_builtins.bool]] = None,
+                 agent: pulumi.Input[Optional[_builtins.bool]] = None,
+                 agent_trim: pulumi.Input[Optional[_builtins.bool]] = None,
+                 agent_type: pulumi.Input[Optional['VmAgentType']] = None,
+                 amd_sev: pulumi.Input[Optional['VmAmdSevArgs']] = None,
+                 architecture: pulumi.Input[Optional['VmArchitecture']] = None,
+                 audio: pulumi.Input[Optional['VmAudioArgs']] = None,
+                 balloon: pulumi.Input[Optional[_builtins.str]] = None,
+                 balloon_shares: pulumi.Input[Optional[_builtins.int]] = None,
+                 bios: pulumi.Input[Optional['VmBios']] = None,
+                 boot_order: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 cdroms: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmCdromArgs']]]] = None,
+                 clone: pulumi.Input[Optional['VmCloneArgs']] = None,
+                 cloud_init: pulumi.Input[Optional['VmCloudInitArgs']] = None,
+                 cores: pulumi.Input[Optional[_builtins.int]] = None,
+                 cpu_affinity: pulumi.Input[Optional[_builtins.str]] = None,
+                 cpu_flags: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 cpu_hidden: pulumi.Input[Optional[_builtins.bool]] = None,
+                 cpu_limit: pulumi.Input[Optional[_builtins.float]] = None,
+                 cpu_type: pulumi.Input[Optional[_builtins.str]] = None,
+                 cpu_units: pulumi.Input[Optional[_builtins.int]] = None,
+                 description: pulumi.Input[Optional[_builtins.str]] = None,
+                 destroy_mode: pulumi.Input[Optional['VmDestroyMode']] = None,
+                 disks: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmDiskArgs']]]] = None,
+                 efi_disk: pulumi.Input[Optional['VmEfiDiskArgs']] = None,
+                 extra_config: pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]] = None,
+                 firewall: pulumi.Input[Optional['VmFirewallArgs']] = None,
+                 force_stop: pulumi.Input[Optional[_builtins.bool]] = None,
+                 ha: pulumi.Input[Optional['VmHaArgs']] = None,
+                 hook_script: pulumi.Input[Optional[_builtins.str]] = None,
+                 hotplug: pulumi.Input[Optional[Sequence[pulumi.Input['VmHotplug']]]] = None,
+                 hugepages: pulumi.Input[Optional['VmHugepages']] = None,
+                 is_template: pulumi.Input[Optional[_builtins.bool]] = None,
+                 keep_hugepages: pulumi.Input[Optional[_builtins.bool]] = None,
+                 keyboard: pulumi.Input[Optional['VmKeyboard']] = None,
+                 kvm: pulumi.Input[Optional[_builtins.bool]] = None,
+                 kvm_arguments: pulumi.Input[Optional[_builtins.str]] = None,
+                 local_time: pulumi.Input[Optional[_builtins.bool]] = None,
+                 machine: pulumi.Input[Optional[_builtins.str]] = None,
+                 memory: pulumi.Input[Optional[_builtins.str]] = None,
+                 name: pulumi.Input[Optional[_builtins.str]] = None,
+                 nics: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmNicArgs']]]] = None,
+                 node: pulumi.Input[Optional[_builtins.str]] = None,
+                 nodes: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 numa: pulumi.Input[Optional[_builtins.bool]] = None,
+                 numa_nodes: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmNumaNodeArgs']]]] = None,
+                 on_boot: pulumi.Input[Optional[_builtins.bool]] = None,
+                 os_type: pulumi.Input[Optional['VmOsType']] = None,
+                 pci_devices: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmPciDeviceArgs']]]] = None,
+                 pool: pulumi.Input[Optional[_builtins.str]] = None,
+                 power_state: pulumi.Input[Optional['VmPowerState']] = None,
+                 protection: pulumi.Input[Optional[_builtins.bool]] = None,
+                 removed_disks: pulumi.Input[Optional['VmRemovedDisks']] = None,
+                 restart: pulumi.Input[Optional['VmRestart']] = None,
+                 restart_group: pulumi.Input[Optional[_builtins.str]] = None,
+                 rng: pulumi.Input[Optional['VmRngArgs']] = None,
+                 scsi_controller: pulumi.Input[Optional['VmScsiController']] = None,
+                 serial_ports: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmSerialPortArgs']]]] = None,
+                 shared_memory: pulumi.Input[Optional[_builtins.str]] = None,
+                 shutdown_timeout: pulumi.Input[Optional[_builtins.str]] = None,
+                 smbios: pulumi.Input[Optional['VmSmbiosArgs']] = None,
+                 sockets: pulumi.Input[Optional[_builtins.int]] = None,
+                 startup: pulumi.Input[Optional['VmStartupArgs']] = None,
+                 tablet: pulumi.Input[Optional[_builtins.bool]] = None,
+                 tags: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 tpm: pulumi.Input[Optional['VmTpmArgs']] = None,
+                 usb_devices: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmUsbDeviceArgs']]]] = None,
+                 vcpus: pulumi.Input[Optional[_builtins.int]] = None,
+                 vga: pulumi.Input[Optional['VmVgaArgs']] = None,
+                 viommu: pulumi.Input[Optional['VmViommu']] = None,
+                 virtiofs: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmVirtiofsArgs']]]] = None,
+                 wait_for: pulumi.Input[Optional['VmWaitFor']] = None,
+                 wait_port: pulumi.Input[Optional[_builtins.int]] = None,
+                 wait_timeout: pulumi.Input[Optional[_builtins.str]] = None,
+                 watchdog: pulumi.Input[Optional['VmWatchdogArgs']] = None):
+        """
+        What every member of a VmGroup is like: the inputs of a Vm, but for vmId.
+
+        :param pulumi.Input[_builtins.bool] acpi: Give the guest ACPI, and with it a power button. Default: true. A change restarts.
+        :param pulumi.Input[_builtins.bool] agent: Give the VM a channel to the QEMU guest agent, which reports its addresses. Default: false, or the template's. A change restarts.
+        :param pulumi.Input[_builtins.bool] agent_trim: Have the agent trim the disks after a move or migration. Default: false. Never restarts, if agent is on.
+        :param pulumi.Input['VmAgentType'] agent_type: The kind of channel to the agent. Default: virtio. A change restarts.
+        :param pulumi.Input['VmAmdSevArgs'] amd_sev: Encrypt the guest's memory with AMD SEV. Needs root@pam. Default: off. A change restarts.
+        :param pulumi.Input['VmArchitecture'] architecture: The CPU architecture. Needs root@pam. Default: the node's. A change restarts.
+        :param pulumi.Input['VmAudioArgs'] audio: A sound card. Default: none. A change restarts.
+        :param pulumi.Input[_builtins.str] balloon: The least memory that ballooning leaves the guest, as a size; 0 removes the balloon device. Default: all of memory. A change restarts only to or from 0.
+        :param pulumi.Input[_builtins.int] balloon_shares: The VM's weight when ballooning shares out memory. Default: 1000. Never restarts.
+        :param pulumi.Input['VmBios'] bios: The firmware. ovmf wants an efiDisk. Default: seabios. A change restarts.
+        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] boot_order: The slots to boot from, in order. Default: the disk with an image or the first disk, then the CD drives, then the first NIC. A change restarts.
+        :param pulumi.Input[Mapping[str, pulumi.Input['VmCdromArgs']]] cdroms: CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi.
+        :param pulumi.Input['VmCloneArgs'] clone: The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
+        :param pulumi.Input['VmCloudInitArgs'] cloud_init: What cloud-init sets up in the guest. A NIC address implies it. Default: the template's. Never restarts.
+        :param pulumi.Input[_builtins.int] cores: Cores per socket. Default: 1. A change restarts.
+        :param pulumi.Input[_builtins.str] cpu_affinity: The host cores to run on, such as 0-3,8. Needs root@pam. Default: any. A change restarts.
+        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] cpu_flags: CPU flags to turn on (+aes) or off (-pcid). Default: none. A change restarts.
+        :param pulumi.Input[_builtins.bool] cpu_hidden: Hide the hypervisor from the guest. Default: false. A change restarts.
+        :param pulumi.Input[_builtins.float] cpu_limit: The most CPU time that the VM gets, in host cores. Default: 0, no limit. Never restarts.
+        :param pulumi.Input[_builtins.str] cpu_type: The emulated CPU model, such as host. Default: x86-64-v2-AES, or the template's. A change restarts.
+        :param pulumi.Input[_builtins.int] cpu_units: The VM's CPU weight against other VMs. Default: 100. Never restarts.
+        :param pulumi.Input[_builtins.str] description: The VM's notes, up to 8192 bytes. Default: the template's. Never restarts.
+        :param pulumi.Input['VmDestroyMode'] destroy_mode: How the VM is powered off before it is deleted. Default: auto. Never restarts.
+        :param pulumi.Input[Mapping[str, pulumi.Input['VmDiskArgs']]] disks: Disks by slot, such as scsi0. A slot that is not listed is left alone. Adding or removing one restarts only on sata and ide, or for a disk in the boot order.
+        :param pulumi.Input['VmEfiDiskArgs'] efi_disk: The disk that keeps OVMF's variables. Default: none. Adding or removing it restarts.
+        :param pulumi.Input[Mapping[str, pulumi.Input[_builtins.str]]] extra_config: Any key of a VM's config that has no input, in Proxmox's spelling. Default: none. A change restarts if Proxmox leaves it pending.
+        :param pulumi.Input['VmFirewallArgs'] firewall: The VM's firewall: its options and its rules. Default: the template's. Never restarts.
+        :param pulumi.Input[_builtins.bool] force_stop: Whether an update may pull the plug after shutdownTimeout. Otherwise it fails with the VM still running. Destroy always may. Default: false. Never restarts.
+        :param pulumi.Input['VmHaArgs'] ha: Put the VM under the HA manager; {} takes its defaults. Default: not managed. Never restarts.
+        :param pulumi.Input[_builtins.str] hook_script: The volume of a script that runs when the VM starts and stops. Needs root@pam. Default: none. Never restarts.
+        :param pulumi.Input[Sequence[pulumi.Input['VmHotplug']]] hotplug: What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory.
+        :param pulumi.Input['VmHugepages'] hugepages: Back memory with huge pages of this size in MiB. Needs root@pam and numa. Default: off. A change restarts.
+        :param pulumi.Input[_builtins.bool] is_template: Make the VM a template. That is for good: it never runs again, and its disks can neither move nor grow. Default: false.
+        :param pulumi.Input[_builtins.bool] keep_hugepages: Keep the huge pages allocated while the VM is stopped. Needs root@pam. Default: false. A change restarts.
+        :param pulumi.Input['VmKeyboard'] keyboard: The console's keyboard layout. Default: the datacenter's. A change restarts.
+        :param pulumi.Input[_builtins.bool] kvm: Use hardware virtualisation. Default: true. A change restarts.
+        :param pulumi.Input[_builtins.str] kvm_arguments: More arguments for QEMU. Needs root@pam. Default: none. A change restarts.
+        :param pulumi.Input[_builtins.bool] local_time: Keep the hardware clock in local time. Default: true for Windows only. A change restarts.
+        :param pulumi.Input[_builtins.str] machine: The machine type: pc, q35, or a version such as pc-q35-9.0. Proxmox pins a Windows guest's version, which is no change. Default: pc. A change restarts.
+        :param pulumi.Input[_builtins.str] memory: Memory, as a size such as 4G. Default: 512M, or the template's. A change restarts, unless hotplug has memory.
+        :param pulumi.Input[_builtins.str] name: The VM's name, a DNS name. Default, at creation only: the resource's name, made DNS-safe. Never restarts.
+        :param pulumi.Input[Mapping[str, pulumi.Input['VmNicArgs']]] nics: Network interfaces by slot, such as net0. A slot that is not listed is left alone. Never restarts, if hotplug has network.
+        :param pulumi.Input[_builtins.str] node: The node that the VM is pinned to. A change migrates it: live if it can, else with a restart. Default: one of nodes, or any.
+        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] nodes: The nodes that the VM may be on. One with room is chosen, and a later move among them is no change. Default: all.
+        :param pulumi.Input[_builtins.bool] numa: Give the guest a NUMA topology, which memory hotplug needs. Default: false. A change restarts.
+        :param pulumi.Input[Mapping[str, pulumi.Input['VmNumaNodeArgs']]] numa_nodes: NUMA nodes by slot, numa0 to numa7. Default: one per socket. A change restarts.
+        :param pulumi.Input[_builtins.bool] on_boot: Start the VM when its node boots. Default: true, or the template's. Never restarts.
+        :param pulumi.Input['VmOsType'] os_type: The guest's operating system, which tunes the virtual hardware. Default: l26, or the template's. A change restarts.
+        :param pulumi.Input[Mapping[str, pulumi.Input['VmPciDeviceArgs']]] pci_devices: PCI devices of the host by slot, hostpci0 to hostpci15. A VM with one migrates offline. Default: none. A change restarts.
+        :param pulumi.Input[_builtins.str] pool: The pool that the VM is in. Default: none. Never restarts.
+        :param pulumi.Input['VmPowerState'] power_state: Whether the VM runs. Default: it is started at creation, then left alone.
+        :param pulumi.Input[_builtins.bool] protection: Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
+        :param pulumi.Input['VmRemovedDisks'] removed_disks: What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
+        :param pulumi.Input['VmRestart'] restart: Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
+        :param pulumi.Input[_builtins.str] restart_group: VMs of one stack and provider with the same group restart one at a time, each ready (waitFor) before the next goes down. A failure stops the roll. Default: none. Never restarts.
+        :param pulumi.Input['VmRngArgs'] rng: A source of entropy for the guest. Default: none. A change restarts.
+        :param pulumi.Input['VmScsiController'] scsi_controller: The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
+        :param pulumi.Input[Mapping[str, pulumi.Input['VmSerialPortArgs']]] serial_ports: Serial ports by slot, serial0 to serial3. Default: serial0 on a new VM with an image or a Disk, else none. A change restarts.
+        :param pulumi.Input[_builtins.str] shared_memory: The size of an ivshmem device, shared with the host. Needs root@pam. Default: none. A change restarts.
+        :param pulumi.Input[_builtins.str] shutdown_timeout: How long the guest gets to shut down, such as 90s or 5m. Default: 60s. Never restarts.
+        :param pulumi.Input['VmSmbiosArgs'] smbios: What the guest reads as its system information. Default: a random UUID only. A change restarts.
+        :param pulumi.Input[_builtins.int] sockets: CPU sockets. Default: 1. A change restarts.
+        :param pulumi.Input['VmStartupArgs'] startup: The VM's turn when its node boots or shuts down. Default: last to start. Never restarts.
+        :param pulumi.Input[_builtins.bool] tablet: Give the console a USB tablet for its pointer. Default: true. Never restarts, if hotplug has usb.
+        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] tags: The VM's tags, as a set. Case counts only if the cluster keeps it. Default: the template's. Never restarts.
+        :param pulumi.Input['VmTpmArgs'] tpm: A TPM and the disk for its state. Default: none. Any change restarts.
+        :param pulumi.Input[Mapping[str, pulumi.Input['VmUsbDeviceArgs']]] usb_devices: USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb and osType is l26, or win8 or later.
+        :param pulumi.Input[_builtins.int] vcpus: How many of the cores are plugged in. Default: all. A change restarts, unless hotplug has cpu.
+        :param pulumi.Input['VmVgaArgs'] vga: The display. Default: std. A change restarts.
+        :param pulumi.Input['VmViommu'] viommu: Give the guest an IOMMU. Default: none. A change restarts.
+        :param pulumi.Input[Mapping[str, pulumi.Input['VmVirtiofsArgs']]] virtiofs: Directories of the host shared with the guest, by slot, virtiofs0 to virtiofs9. Needs Proxmox VE 8.4. Default: none. A change restarts.
+        :param pulumi.Input['VmWaitFor'] wait_for: When a started VM counts as ready. Refresh and destroy never wait. Default: none. Never restarts.
+        :param pulumi.Input[_builtins.int] wait_port: The TCP port for waitFor: port, tried from the machine that runs Pulumi. No default. Never restarts.
+        :param pulumi.Input[_builtins.str] wait_timeout: How long to wait for waitFor, such as 90s or 10m. Default: 5m. Never restarts.
+        :param pulumi.Input['VmWatchdogArgs'] watchdog: A hardware watchdog. Default: none. A change restarts.
+        """
+        if acpi is not None:
+            pulumi.set(__self__, "acpi", acpi)
+        if agent is not None:
+            pulumi.set(__self__, "agent", agent)
+        if agent_trim is not None:
+            pulumi.set(__self__, "agent_trim", agent_trim)
+        if agent_type is not None:
+            pulumi.set(__self__, "agent_type", agent_type)
+        if amd_sev is not None:
+            pulumi.set(__self__, "amd_sev", amd_sev)
+        if architecture is not None:
+            pulumi.set(__self__, "architecture", architecture)
+        if audio is not None:
+            pulumi.set(__self__, "audio", audio)
+        if balloon is not None:
+            pulumi.set(__self__, "balloon", balloon)
+        if balloon_shares is not None:
+            pulumi.set(__self__, "balloon_shares", balloon_shares)
+        if bios is not None:
+            pulumi.set(__self__, "bios", bios)
+        if boot_order is not None:
+            pulumi.set(__self__, "boot_order", boot_order)
+        if cdroms is not None:
+            pulumi.set(__self__, "cdroms", cdroms)
+        if clone is not None:
+            pulumi.set(__self__, "clone", clone)
+        if cloud_init is not None:
+            pulumi.set(__self__, "cloud_init", cloud_init)
+        if cores is not None:
+            pulumi.set(__self__, "cores", cores)
+        if cpu_affinity is not None:
+            pulumi.set(__self__, "cpu_affinity", cpu_affinity)
+        if cpu_flags is not None:
+            pulumi.set(__self__, "cpu_flags", cpu_flags)
+        if cpu_hidden is not None:
+            pulumi.set(__self__, "cpu_hidden", cpu_hidden)
+        if cpu_limit is not None:
+            pulumi.set(__self__, "cpu_limit", cpu_limit)
+        if cpu_type is not None:
+            pulumi.set(__self__, "cpu_type", cpu_type)
+        if cpu_units is not None:
+            pulumi.set(__self__, "cpu_units", cpu_units)
+        if description is not None:
+            pulumi.set(__self__, "description", description)
+        if destroy_mode is not None:
+            pulumi.set(__self__, "destroy_mode", destroy_mode)
+        if disks is not None:
+            pulumi.set(__self__, "disks", disks)
+        if efi_disk is not None:
+            pulumi.set(__self__, "efi_disk", efi_disk)
+        if extra_config is not None:
+            pulumi.set(__self__, "extra_config", extra_config)
+        if firewall is not None:
+            pulumi.set(__self__, "firewall", firewall)
+        if force_stop is not None:
+            pulumi.set(__self__, "force_stop", force_stop)
+        if ha is not None:
+            pulumi.set(__self__, "ha", ha)
+        if hook_script is not None:
+            pulumi.set(__self__, "hook_script", hook_script)
+        if hotplug is not None:
+            pulumi.set(__self__, "hotplug", hotplug)
+        if hugepages is not None:
+            pulumi.set(__self__, "hugepages", hugepages)
+        if is_template is not None:
+            pulumi.set(__self__, "is_template", is_template)
+        if keep_hugepages is not None:
+            pulumi.set(__self__, "keep_hugepages", keep_hugepages)
+        if keyboard is not None:
+            pulumi.set(__self__, "keyboard", keyboard)
+        if kvm is not None:
+            pulumi.set(__self__, "kvm", kvm)
+        if kvm_arguments is not None:
+            pulumi.set(__self__, "kvm_arguments", kvm_arguments)
+        if local_time is not None:
+            pulumi.set(__self__, "local_time", local_time)
+        if machine is not None:
+            pulumi.set(__self__, "machine", machine)
+        if memory is not None:
+            pulumi.set(__self__, "memory", memory)
+        if name is not None:
+            pulumi.set(__self__, "name", name)
+        if nics is not None:
+            pulumi.set(__self__, "nics", nics)
+        if node is not None:
+            pulumi.set(__self__, "node", node)
+        if nodes is not None:
+            pulumi.set(__self__, "nodes", nodes)
+        if numa is not None:
+            pulumi.set(__self__, "numa", numa)
+        if numa_nodes is not None:
+            pulumi.set(__self__, "numa_nodes", numa_nodes)
+        if on_boot is not None:
+            pulumi.set(__self__, "on_boot", on_boot)
+        if os_type is not None:
+            pulumi.set(__self__, "os_type", os_type)
+        if pci_devices is not None:
+            pulumi.set(__self__, "pci_devices", pci_devices)
+        if pool is not None:
+            pulumi.set(__self__, "pool", pool)
+        if power_state is not None:
+            pulumi.set(__self__, "power_state", power_state)
+        if protection is not None:
+            pulumi.set(__self__, "protection", protection)
+        if removed_disks is not None:
+            pulumi.set(__self__, "removed_disks", removed_disks)
+        if restart is not None:
+            pulumi.set(__self__, "restart", restart)
+        if restart_group is not None:
+            pulumi.set(__self__, "restart_group", restart_group)
+        if rng is not None:
+            pulumi.set(__self__, "rng", rng)
+        if scsi_controller is not None:
+            pulumi.set(__self__, "scsi_controller", scsi_controller)
+        if serial_ports is not None:
+            pulumi.set(__self__, "serial_ports", serial_ports)
+        if shared_memory is not None:
+            pulumi.set(__self__, "shared_memory", shared_memory)
+        if shutdown_timeout is not None:
+            pulumi.set(__self__, "shutdown_timeout", shutdown_timeout)
+        if smbios is not None:
+            pulumi.set(__self__, "smbios", smbios)
+        if sockets is not None:
+            pulumi.set(__self__, "sockets", sockets)
+        if startup is not None:
+            pulumi.set(__self__, "startup", startup)
+        if tablet is not None:
+            pulumi.set(__self__, "tablet", tablet)
+        if tags is not None:
+            pulumi.set(__self__, "tags", tags)
+        if tpm is not None:
+            pulumi.set(__self__, "tpm", tpm)
+        if usb_devices is not None:
+            pulumi.set(__self__, "usb_devices", usb_devices)
+        if vcpus is not None:
+            pulumi.set(__self__, "vcpus", vcpus)
+        if vga is not None:
+            pulumi.set(__self__, "vga", vga)
+        if viommu is not None:
+            pulumi.set(__self__, "viommu", viommu)
+        if virtiofs is not None:
+            pulumi.set(__self__, "virtiofs", virtiofs)
+        if wait_for is not None:
+            pulumi.set(__self__, "wait_for", wait_for)
+        if wait_port is not None:
+            pulumi.set(__self__, "wait_port", wait_port)
+        if wait_timeout is not None:
+            pulumi.set(__self__, "wait_timeout", wait_timeout)
+        if watchdog is not None:
+            pulumi.set(__self__, "watchdog", watchdog)
+
+    @_builtins.property
+    @pulumi.getter
+    def acpi(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Give the guest ACPI, and with it a power button. Default: true. A change restarts.
+        """
+        return pulumi.get(self, "acpi")
+
+    @acpi.setter
+    def acpi(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "acpi", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def agent(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Give the VM a channel to the QEMU guest agent, which reports its addresses. Default: false, or the template's. A change restarts.
+        """
+        return pulumi.get(self, "agent")
+
+    @agent.setter
+    def agent(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "agent", value)
+
+    @_builtins.property
+    @pulumi.getter(name="agentTrim")
+    def agent_trim(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Have the agent trim the disks after a move or migration. Default: false. Never restarts, if agent is on.
+        """
+        return pulumi.get(self, "agent_trim")
+
+    @agent_trim.setter
+    def agent_trim(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "agent_trim", value)
+
+    @_builtins.property
+    @pulumi.getter(name="agentType")
+    def agent_type(self) -> pulumi.Input[Optional['VmAgentType']]:
+        """
+        The kind of channel to the agent. Default: virtio. A change restarts.
+        """
+        return pulumi.get(self, "agent_type")
+
+    @agent_type.setter
+    def agent_type(self, value: pulumi.Input[Optional['VmAgentType']]):
+        pulumi.set(self, "agent_type", value)
+
+    @_builtins.property
+    @pulumi.getter(name="amdSev")
+    def amd_sev(self) -> pulumi.Input[Optional['VmAmdSevArgs']]:
+        """
+        Encrypt the guest's memory with AMD SEV. Needs root@pam. Default: off. A change restarts.
+        """
+        return pulumi.get(self, "amd_sev")
+
+    @amd_sev.setter
+    def amd_sev(self, value: pulumi.Input[Optional['VmAmdSevArgs']]):
+        pulumi.set(self, "amd_sev", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def architecture(self) -> pulumi.Input[Optional['VmArchitecture']]:
+        """
+        The CPU architecture. Needs root@pam. Default: the node's. A change restarts.
+        """
+        return pulumi.get(self, "architecture")
+
+    @architecture.setter
+    def architecture(self, value: pulumi.Input[Optional['VmArchitecture']]):
+        pulumi.set(self, "architecture", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def audio(self) -> pulumi.Input[Optional['VmAudioArgs']]:
+        """
+        A sound card. Default: none. A change restarts.
+        """
+        return pulumi.get(self, "audio")
+
+    @audio.setter
+    def audio(self, value: pulumi.Input[Optional['VmAudioArgs']]):
+        pulumi.set(self, "audio", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def balloon(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The least memory that ballooning leaves the guest, as a size; 0 removes the balloon device. Default: all of memory. A change restarts only to or from 0.
+        """
+        return pulumi.get(self, "balloon")
+
+    @balloon.setter
+    def balloon(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "balloon", value)
+
+    @_builtins.property
+    @pulumi.getter(name="balloonShares")
+    def balloon_shares(self) -> pulumi.Input[Optional[_builtins.int]]:
+        """
+        The VM's weight when ballooning shares out memory. Default: 1000. Never restarts.
+        """
+        return pulumi.get(self, "balloon_shares")
+
+    @balloon_shares.setter
+    def balloon_shares(self, value: pulumi.Input[Optional[_builtins.int]]):
+        pulumi.set(self, "balloon_shares", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def bios(self) -> pulumi.Input[Optional['VmBios']]:
+        """
+        The firmware. ovmf wants an efiDisk. Default: seabios. A change restarts.
+        """
+        return pulumi.get(self, "bios")
+
+    @bios.setter
+    def bios(self, value: pulumi.Input[Optional['VmBios']]):
+        pulumi.set(self, "bios", value)
+
+    @_builtins.property
+    @pulumi.getter(name="bootOrder")
+    def boot_order(self) -> pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]:
+        """
+        The slots to boot from, in order. Default: the disk with an image or the first disk, then the CD drives, then the first NIC. A change restarts.
+        """
+        return pulumi.get(self, "boot_order")
+
+    @boot_order.setter
+    def boot_order(self, value: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]):
+        pulumi.set(self, "boot_order", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def cdroms(self) -> pulumi.Input[Optional[Mapping[str, pulumi.Input['VmCdromArgs']]]]:
+        """
+        CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi.
+        """
+        return pulumi.get(self, "cdroms")
+
+    @cdroms.setter
+    def cdroms(self, value: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmCdromArgs']]]]):
+        pulumi.set(self, "cdroms", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def clone(self) -> pulumi.Input[Optional['VmCloneArgs']]:
+        """
+        The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
+        """
+        return pulumi.get(self, "clone")
+
+    @clone.setter
+    def clone(self, value: pulumi.Input[Optional['VmCloneArgs']]):
+        pulumi.set(self, "clone", value)
+
+    @_builtins.property
+    @pulumi.getter(name="cloudInit")
+    def cloud_init(self) -> pulumi.Input[Optional['VmCloudInitArgs']]:
+        """
+        What cloud-init sets up in the guest. A NIC address implies it. Default: the template's. Never restarts.
+        """
+        return pulumi.get(self, "cloud_init")
+
+    @cloud_init.setter
+    def cloud_init(self, value: pulumi.Input[Optional['VmCloudInitArgs']]):
+        pulumi.set(self, "cloud_init", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def cores(self) -> pulumi.Input[Optional[_builtins.int]]:
+        """
+        Cores per socket. Default: 1. A change restarts.
+        """
+        return pulumi.get(self, "cores")
+
+    @cores.setter
+    def cores(self, value: pulumi.Input[Optional[_builtins.int]]):
+        pulumi.set(self, "cores", value)
+
+    @_builtins.property
+    @pulumi.getter(name="cpuAffinity")
+    def cpu_affinity(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The host cores to run on, such as 0-3,8. Needs root@pam. Default: any. A change restarts.
+        """
+        return pulumi.get(self, "cpu_affinity")
+
+    @cpu_affinity.setter
+    def cpu_affinity(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "cpu_affinity", value)
+
+    @_builtins.property
+    @pulumi.getter(name="cpuFlags")
+    def cpu_flags(self) -> pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]:
+        """
+        CPU flags to turn on (+aes) or off (-pcid). Default: none. A change restarts.
+        """
+        return pulumi.get(self, "cpu_flags")
+
+    @cpu_flags.setter
+    def cpu_flags(self, value: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]):
+        pulumi.set(self, "cpu_flags", value)
+
+    @_builtins.property
+    @pulumi.getter(name="cpuHidden")
+    def cpu_hidden(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Hide the hypervisor from the guest. Default: false. A change restarts.
+        """
+        return pulumi.get(self, "cpu_hidden")
+
+    @cpu_hidden.setter
+    def cpu_hidden(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "cpu_hidden", value)
+
+    @_builtins.property
+    @pulumi.getter(name="cpuLimit")
+    def cpu_limit(self) -> pulumi.Input[Optional[_builtins.float]]:
+        """
+        The most CPU time that the VM gets, in host cores. Default: 0, no limit. Never restarts.
+        """
+        return pulumi.get(self, "cpu_limit")
+
+    @cpu_limit.setter
+    def cpu_limit(self, value: pulumi.Input[Optional[_builtins.float]]):
+        pulumi.set(self, "cpu_limit", value)
+
+    @_builtins.property
+    @pulumi.getter(name="cpuType")
+    def cpu_type(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The emulated CPU model, such as host. Default: x86-64-v2-AES, or the template's. A change restarts.
+        """
+        return pulumi.get(self, "cpu_type")
+
+    @cpu_type.setter
+    def cpu_type(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "cpu_type", value)
+
+    @_builtins.property
+    @pulumi.getter(name="cpuUnits")
+    def cpu_units(self) -> pulumi.Input[Optional[_builtins.int]]:
+        """
+        The VM's CPU weight against other VMs. Default: 100. Never restarts.
+        """
+        return pulumi.get(self, "cpu_units")
+
+    @cpu_units.setter
+    def cpu_units(self, value: pulumi.Input[Optional[_builtins.int]]):
+        pulumi.set(self, "cpu_units", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def description(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The VM's notes, up to 8192 bytes. Default: the template's. Never restarts.
+        """
+        return pulumi.get(self, "description")
+
+    @description.setter
+    def description(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "description", value)
+
+    @_builtins.property
+    @pulumi.getter(name="destroyMode")
+    def destroy_mode(self) -> pulumi.Input[Optional['VmDestroyMode']]:
+        """
+        How the VM is powered off before it is deleted. Default: auto. Never restarts.
+        """
+        return pulumi.get(self, "destroy_mode")
+
+    @destroy_mode.setter
+    def destroy_mode(self, value: pulumi.Input[Optional['VmDestroyMode']]):
+        pulumi.set(self, "destroy_mode", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def disks(self) -> pulumi.Input[Optional[Mapping[str, pulumi.Input['VmDiskArgs']]]]:
+        """
+        Disks by slot, such as scsi0. A slot that is not listed is left alone. Adding or removing one restarts only on sata and ide, or for a disk in the boot order.
+        """
+        return pulumi.get(self, "disks")
+
+    @disks.setter
+    def disks(self, value: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmDiskArgs']]]]):
+        pulumi.set(self, "disks", value)
+
+    @_builtins.property
+    @pulumi.getter(name="efiDisk")
+    def efi_disk(self) -> pulumi.Input[Optional['VmEfiDiskArgs']]:
+        """
+        The disk that keeps OVMF's variables. Default: none. Adding or removing it restarts.
+        """
+        return pulumi.get(self, "efi_disk")
+
+    @efi_disk.setter
+    def efi_disk(self, value: pulumi.Input[Optional['VmEfiDiskArgs']]):
+        pulumi.set(self, "efi_disk", value)
+
+    @_builtins.property
+    @pulumi.getter(name="extraConfig")
+    def extra_config(self) -> pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]]:
+        """
+        Any key of a VM's config that has no input, in Proxmox's spelling. Default: none. A change restarts if Proxmox leaves it pending.
+        """
+        return pulumi.get(self, "extra_config")
+
+    @extra_config.setter
+    def extra_config(self, value: pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]]):
+        pulumi.set(self, "extra_config", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def firewall(self) -> pulumi.Input[Optional['VmFirewallArgs']]:
+        """
+        The VM's firewall: its options and its rules. Default: the template's. Never restarts.
+        """
+        return pulumi.get(self, "firewall")
+
+    @firewall.setter
+    def firewall(self, value: pulumi.Input[Optional['VmFirewallArgs']]):
+        pulumi.set(self, "firewall", value)
+
+    @_builtins.property
+    @pulumi.getter(name="forceStop")
+    def force_stop(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Whether an update may pull the plug after shutdownTimeout. Otherwise it fails with the VM still running. Destroy always may. Default: false. Never restarts.
+        """
+        return pulumi.get(self, "force_stop")
+
+    @force_stop.setter
+    def force_stop(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "force_stop", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def ha(self) -> pulumi.Input[Optional['VmHaArgs']]:
+        """
+        Put the VM under the HA manager; {} takes its defaults. Default: not managed. Never restarts.
+        """
+        return pulumi.get(self, "ha")
+
+    @ha.setter
+    def ha(self, value: pulumi.Input[Optional['VmHaArgs']]):
+        pulumi.set(self, "ha", value)
+
+    @_builtins.property
+    @pulumi.getter(name="hookScript")
+    def hook_script(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The volume of a script that runs when the VM starts and stops. Needs root@pam. Default: none. Never restarts.
+        """
+        return pulumi.get(self, "hook_script")
+
+    @hook_script.setter
+    def hook_script(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "hook_script", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def hotplug(self) -> pulumi.Input[Optional[Sequence[pulumi.Input['VmHotplug']]]]:
+        """
+        What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory.
+        """
+        return pulumi.get(self, "hotplug")
+
+    @hotplug.setter
+    def hotplug(self, value: pulumi.Input[Optional[Sequence[pulumi.Input['VmHotplug']]]]):
+        pulumi.set(self, "hotplug", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def hugepages(self) -> pulumi.Input[Optional['VmHugepages']]:
+        """
+        Back memory with huge pages of this size in MiB. Needs root@pam and numa. Default: off. A change restarts.
+        """
+        return pulumi.get(self, "hugepages")
+
+    @hugepages.setter
+    def hugepages(self, value: pulumi.Input[Optional['VmHugepages']]):
+        pulumi.set(self, "hugepages", value)
+
+    @_builtins.property
+    @pulumi.getter(name="isTemplate")
+    def is_template(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Make the VM a template. That is for good: it never runs again, and its disks can neither move nor grow. Default: false.
+        """
+        return pulumi.get(self, "is_template")
+
+    @is_template.setter
+    def is_template(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "is_template", value)
+
+    @_builtins.property
+    @pulumi.getter(name="keepHugepages")
+    def keep_hugepages(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Keep the huge pages allocated while the VM is stopped. Needs root@pam. Default: false. A change restarts.
+        """
+        return pulumi.get(self, "keep_hugepages")
+
+    @keep_hugepages.setter
+    def keep_hugepages(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "keep_hugepages", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def keyboard(self) -> pulumi.Input[Optional['VmKeyboard']]:
+        """
+        The console's keyboard layout. Default: the datacenter's. A change restarts.
+        """
+        return pulumi.get(self, "keyboard")
+
+    @keyboard.setter
+    def keyboard(self, value: pulumi.Input[Optional['VmKeyboard']]):
+        pulumi.set(self, "keyboard", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def kvm(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Use hardware virtualisation. Default: true. A change restarts.
+        """
+        return pulumi.get(self, "kvm")
+
+    @kvm.setter
+    def kvm(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "kvm", value)
+
+    @_builtins.property
+    @pulumi.getter(name="kvmArguments")
+    def kvm_arguments(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        More arguments for QEMU. Needs root@pam. Default: none. A change restarts.
+        """
+        return pulumi.get(self, "kvm_arguments")
+
+    @kvm_arguments.setter
+    def kvm_arguments(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "kvm_arguments", value)
+
+    @_builtins.property
+    @pulumi.getter(name="localTime")
+    def local_time(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Keep the hardware clock in local time. Default: true for Windows only. A change restarts.
+        """
+        return pulumi.get(self, "local_time")
+
+    @local_time.setter
+    def local_time(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "local_time", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def machine(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The machine type: pc, q35, or a version such as pc-q35-9.0. Proxmox pins a Windows guest's version, which is no change. Default: pc. A change restarts.
+        """
+        return pulumi.get(self, "machine")
+
+    @machine.setter
+    def machine(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "machine", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def memory(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Memory, as a size such as 4G. Default: 512M, or the template's. A change restarts, unless hotplug has memory.
+        """
+        return pulumi.get(self, "memory")
+
+    @memory.setter
+    def memory(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "memory", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def name(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The VM's name, a DNS name. Default, at creation only: the resource's name, made DNS-safe. Never restarts.
+        """
+        return pulumi.get(self, "name")
+
+    @name.setter
+    def name(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "name", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def nics(self) -> pulumi.Input[Optional[Mapping[str, pulumi.Input['VmNicArgs']]]]:
+        """
+        Network interfaces by slot, such as net0. A slot that is not listed is left alone. Never restarts, if hotplug has network.
+        """
+        return pulumi.get(self, "nics")
+
+    @nics.setter
+    def nics(self, value: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmNicArgs']]]]):
+        pulumi.set(self, "nics", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def node(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The node that the VM is pinned to. A change migrates it: live if it can, else with a restart. Default: one of nodes, or any.
+        """
+        return pulumi.get(self, "node")
+
+    @node.setter
+    def node(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "node", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def nodes(self) -> pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]:
+        """
+        The nodes that the VM may be on. One with room is chosen, and a later move among them is no change. Default: all.
+        """
+        return pulumi.get(self, "nodes")
+
+    @nodes.setter
+    def nodes(self, value: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]):
+        pulumi.set(self, "nodes", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def numa(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Give the guest a NUMA topology, which memory hotplug needs. Default: false. A change restarts.
+        """
+        return pulumi.get(self, "numa")
+
+    @numa.setter
+    def numa(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "numa", value)
+
+    @_builtins.property
+    @pulumi.getter(name="numaNodes")
+    def numa_nodes(self) -> pulumi.Input[Optional[Mapping[str, pulumi.Input['VmNumaNodeArgs']]]]:
+        """
+        NUMA nodes by slot, numa0 to numa7. Default: one per socket. A change restarts.
+        """
+        return pulumi.get(self, "numa_nodes")
+
+    @numa_nodes.setter
+    def numa_nodes(self, value: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmNumaNodeArgs']]]]):
+        pulumi.set(self, "numa_nodes", value)
+
+    @_builtins.property
+    @pulumi.getter(name="onBoot")
+    def on_boot(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Start the VM when its node boots. Default: true, or the template's. Never restarts.
+        """
+        return pulumi.get(self, "on_boot")
+
+    @on_boot.setter
+    def on_boot(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "on_boot", value)
+
+    @_builtins.property
+    @pulumi.getter(name="osType")
+    def os_type(self) -> pulumi.Input[Optional['VmOsType']]:
+        """
+        The guest's operating system, which tunes the virtual hardware. Default: l26, or the template's. A change restarts.
+        """
+        return pulumi.get(self, "os_type")
+
+    @os_type.setter
+    def os_type(self, value: pulumi.Input[Optional['VmOsType']]):
+        pulumi.set(self, "os_type", value)
+
+    @_builtins.property
+    @pulumi.getter(name="pciDevices")
+    def pci_devices(self) -> pulumi.Input[Optional[Mapping[str, pulumi.Input['VmPciDeviceArgs']]]]:
+        """
+        PCI devices of the host by slot, hostpci0 to hostpci15. A VM with one migrates offline. Default: none. A change restarts.
+        """
+        return pulumi.get(self, "pci_devices")
+
+    @pci_devices.setter
+    def pci_devices(self, value: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmPciDeviceArgs']]]]):
+        pulumi.set(self, "pci_devices", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def pool(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The pool that the VM is in. Default: none. Never restarts.
+        """
+        return pulumi.get(self, "pool")
+
+    @pool.setter
+    def pool(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "pool", value)
+
+    @_builtins.property
+    @pulumi.getter(name="powerState")
+    def power_state(self) -> pulumi.Input[Optional['VmPowerState']]:
+        """
+        Whether the VM runs. Default: it is started at creation, then left alone.
+        """
+        return pulumi.get(self, "power_state")
+
+    @power_state.setter
+    def power_state(self, value: pulumi.Input[Optional['VmPowerState']]):
+        pulumi.set(self, "power_state", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def protection(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
+        """
+        return pulumi.get(self, "protection")
+
+    @protection.setter
+    def protection(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "protection", value)
+
+    @_builtins.property
+    @pulumi.getter(name="removedDisks")
+    def removed_disks(self) -> pulumi.Input[Optional['VmRemovedDisks']]:
+        """
+        What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
+        """
+        return pulumi.get(self, "removed_disks")
+
+    @removed_disks.setter
+    def removed_disks(self, value: pulumi.Input[Optional['VmRemovedDisks']]):
+        pulumi.set(self, "removed_disks", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def restart(self) -> pulumi.Input[Optional['VmRestart']]:
+        """
+        Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
+        """
+        return pulumi.get(self, "restart")
+
+    @restart.setter
+    def restart(self, value: pulumi.Input[Optional['VmRestart']]):
+        pulumi.set(self, "restart", value)
+
+    @_builtins.property
+    @pulumi.getter(name="restartGroup")
+    def restart_group(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        VMs of one stack and provider with the same group restart one at a time, each ready (waitFor) before the next goes down. A failure stops the roll. Default: none. Never restarts.
+        """
+        return pulumi.get(self, "restart_group")
+
+    @restart_group.setter
+    def restart_group(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "restart_group", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def rng(self) -> pulumi.Input[Optional['VmRngArgs']]:
+        """
+        A source of entropy for the guest. Default: none. A change restarts.
+        """
+        return pulumi.get(self, "rng")
+
+    @rng.setter
+    def rng(self, value: pulumi.Input[Optional['VmRngArgs']]):
+        pulumi.set(self, "rng", value)
+
+    @_builtins.property
+    @pulumi.getter(name="scsiController")
+    def scsi_controller(self) -> pulumi.Input[Optional['VmScsiController']]:
+        """
+        The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
+        """
+        return pulumi.get(self, "scsi_controller")
+
+    @scsi_controller.setter
+    def scsi_controller(self, value: pulumi.Input[Optional['VmScsiController']]):
+        pulumi.set(self, "scsi_controller", value)
+
+    @_builtins.property
+    @pulumi.getter(name="serialPorts")
+    def serial_ports(self) -> pulumi.Input[Optional[Mapping[str, pulumi.Input['VmSerialPortArgs']]]]:
+        """
+        Serial ports by slot, serial0 to serial3. Default: serial0 on a new VM with an image or a Disk, else none. A change restarts.
+        """
+        return pulumi.get(self, "serial_ports")
+
+    @serial_ports.setter
+    def serial_ports(self, value: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmSerialPortArgs']]]]):
+        pulumi.set(self, "serial_ports", value)
+
+    @_builtins.property
+    @pulumi.getter(name="sharedMemory")
+    def shared_memory(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The size of an ivshmem device, shared with the host. Needs root@pam. Default: none. A change restarts.
+        """
+        return pulumi.get(self, "shared_memory")
+
+    @shared_memory.setter
+    def shared_memory(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "shared_memory", value)
+
+    @_builtins.property
+    @pulumi.getter(name="shutdownTimeout")
+    def shutdown_timeout(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        How long the guest gets to shut down, such as 90s or 5m. Default: 60s. Never restarts.
+        """
+        return pulumi.get(self, "shutdown_timeout")
+
+    @shutdown_timeout.setter
+    def shutdown_timeout(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "shutdown_timeout", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def smbios(self) -> pulumi.Input[Optional['VmSmbiosArgs']]:
+        """
+        What the guest reads as its system information. Default: a random UUID only. A change restarts.
+        """
+        return pulumi.get(self, "smbios")
+
+    @smbios.setter
+    def smbios(self, value: pulumi.Input[Optional['VmSmbiosArgs']]):
+        pulumi.set(self, "smbios", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def sockets(self) -> pulumi.Input[Optional[_builtins.int]]:
+        """
+        CPU sockets. Default: 1. A change restarts.
+        """
+        return pulumi.get(self, "sockets")
+
+    @sockets.setter
+    def sockets(self, value: pulumi.Input[Optional[_builtins.int]]):
+        pulumi.set(self, "sockets", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def startup(self) -> pulumi.Input[Optional['VmStartupArgs']]:
+        """
+        The VM's turn when its node boots or shuts down. Default: last to start. Never restarts.
+        """
+        return pulumi.get(self, "startup")
+
+    @startup.setter
+    def startup(self, value: pulumi.Input[Optional['VmStartupArgs']]):
+        pulumi.set(self, "startup", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def tablet(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Give the console a USB tablet for its pointer. Default: true. Never restarts, if hotplug has usb.
+        """
+        return pulumi.get(self, "tablet")
+
+    @tablet.setter
+    def tablet(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "tablet", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def tags(self) -> pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]:
+        """
+        The VM's tags, as a set. Case counts only if the cluster keeps it. Default: the template's. Never restarts.
+        """
+        return pulumi.get(self, "tags")
+
+    @tags.setter
+    def tags(self, value: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]):
+        pulumi.set(self, "tags", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def tpm(self) -> pulumi.Input[Optional['VmTpmArgs']]:
+        """
+        A TPM and the disk for its state. Default: none. Any change restarts.
+        """
+        return pulumi.get(self, "tpm")
+
+    @tpm.setter
+    def tpm(self, value: pulumi.Input[Optional['VmTpmArgs']]):
+        pulumi.set(self, "tpm", value)
+
+    @_builtins.property
+    @pulumi.getter(name="usbDevices")
+    def usb_devices(self) -> pulumi.Input[Optional[Mapping[str, pulumi.Input['VmUsbDeviceArgs']]]]:
+        """
+        USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb and osType is l26, or win8 or later.
+        """
+        return pulumi.get(self, "usb_devices")
+
+    @usb_devices.setter
+    def usb_devices(self, value: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmUsbDeviceArgs']]]]):
+        pulumi.set(self, "usb_devices", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def vcpus(self) -> pulumi.Input[Optional[_builtins.int]]:
+        """
+        How many of the cores are plugged in. Default: all. A change restarts, unless hotplug has cpu.
+        """
+        return pulumi.get(self, "vcpus")
+
+    @vcpus.setter
+    def vcpus(self, value: pulumi.Input[Optional[_builtins.int]]):
+        pulumi.set(self, "vcpus", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def vga(self) -> pulumi.Input[Optional['VmVgaArgs']]:
+        """
+        The display. Default: std. A change restarts.
+        """
+        return pulumi.get(self, "vga")
+
+    @vga.setter
+    def vga(self, value: pulumi.Input[Optional['VmVgaArgs']]):
+        pulumi.set(self, "vga", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def viommu(self) -> pulumi.Input[Optional['VmViommu']]:
+        """
+        Give the guest an IOMMU. Default: none. A change restarts.
+        """
+        return pulumi.get(self, "viommu")
+
+    @viommu.setter
+    def viommu(self, value: pulumi.Input[Optional['VmViommu']]):
+        pulumi.set(self, "viommu", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def virtiofs(self) -> pulumi.Input[Optional[Mapping[str, pulumi.Input['VmVirtiofsArgs']]]]:
+        """
+        Directories of the host shared with the guest, by slot, virtiofs0 to virtiofs9. Needs Proxmox VE 8.4. Default: none. A change restarts.
+        """
+        return pulumi.get(self, "virtiofs")
+
+    @virtiofs.setter
+    def virtiofs(self, value: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmVirtiofsArgs']]]]):
+        pulumi.set(self, "virtiofs", value)
+
+    @_builtins.property
+    @pulumi.getter(name="waitFor")
+    def wait_for(self) -> pulumi.Input[Optional['VmWaitFor']]:
+        """
+        When a started VM counts as ready. Refresh and destroy never wait. Default: none. Never restarts.
+        """
+        return pulumi.get(self, "wait_for")
+
+    @wait_for.setter
+    def wait_for(self, value: pulumi.Input[Optional['VmWaitFor']]):
+        pulumi.set(self, "wait_for", value)
+
+    @_builtins.property
+    @pulumi.getter(name="waitPort")
+    def wait_port(self) -> pulumi.Input[Optional[_builtins.int]]:
+        """
+        The TCP port for waitFor: port, tried from the machine that runs Pulumi. No default. Never restarts.
+        """
+        return pulumi.get(self, "wait_port")
+
+    @wait_port.setter
+    def wait_port(self, value: pulumi.Input[Optional[_builtins.int]]):
+        pulumi.set(self, "wait_port", value)
+
+    @_builtins.property
+    @pulumi.getter(name="waitTimeout")
+    def wait_timeout(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        How long to wait for waitFor, such as 90s or 10m. Default: 5m. Never restarts.
+        """
+        return pulumi.get(self, "wait_timeout")
+
+    @wait_timeout.setter
+    def wait_timeout(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "wait_timeout", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def watchdog(self) -> pulumi.Input[Optional['VmWatchdogArgs']]:
+        """
+        A hardware watchdog. Default: none. A change restarts.
+        """
+        return pulumi.get(self, "watchdog")
+
+    @watchdog.setter
+    def watchdog(self, value: pulumi.Input[Optional['VmWatchdogArgs']]):
+        pulumi.set(self, "watchdog", value)
 
 
 class VmHaArgsDict(TypedDict):

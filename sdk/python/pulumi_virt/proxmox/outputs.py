@@ -17,6 +17,9 @@ from . import outputs
 from ._enums import *
 
 __all__ = [
+    'NodeSummary',
+    'OrphanedVolume',
+    'StorageSummary',
     'VmAmdSev',
     'VmAudio',
     'VmCdrom',
@@ -25,6 +28,8 @@ __all__ = [
     'VmCloudInitSnippets',
     'VmDisk',
     'VmEfiDisk',
+    'VmFirewall',
+    'VmFirewallRule',
     'VmHa',
     'VmNic',
     'VmNumaNode',
@@ -33,12 +38,258 @@ __all__ = [
     'VmSerialPort',
     'VmSmbios',
     'VmStartup',
+    'VmSummary',
     'VmTpm',
     'VmUsbDevice',
     'VmVga',
     'VmVirtiofs',
     'VmWatchdog',
 ]
+
+@pulumi.output_type
+class NodeSummary(dict):
+    """
+    A node of the cluster.
+    """
+    def __init__(__self__, *,
+                 cpus: _builtins.int,
+                 free_memory: _builtins.str,
+                 memory: _builtins.str,
+                 name: _builtins.str,
+                 online: _builtins.bool):
+        """
+        A node of the cluster.
+
+        :param _builtins.int cpus: Its logical CPUs. Zero without Sys.Audit, or while it is offline.
+        :param _builtins.str free_memory: The memory that was free up to 10 s ago, as a size.
+        :param _builtins.str memory: Its memory, as a size. 0M without Sys.Audit, or while it is offline.
+        :param _builtins.str name: The node's name.
+        :param _builtins.bool online: Whether it is up and in the cluster.
+        """
+        pulumi.set(__self__, "cpus", cpus)
+        pulumi.set(__self__, "free_memory", free_memory)
+        pulumi.set(__self__, "memory", memory)
+        pulumi.set(__self__, "name", name)
+        pulumi.set(__self__, "online", online)
+
+    @_builtins.property
+    @pulumi.getter
+    def cpus(self) -> _builtins.int:
+        """
+        Its logical CPUs. Zero without Sys.Audit, or while it is offline.
+        """
+        return pulumi.get(self, "cpus")
+
+    @_builtins.property
+    @pulumi.getter(name="freeMemory")
+    def free_memory(self) -> _builtins.str:
+        """
+        The memory that was free up to 10 s ago, as a size.
+        """
+        return pulumi.get(self, "free_memory")
+
+    @_builtins.property
+    @pulumi.getter
+    def memory(self) -> _builtins.str:
+        """
+        Its memory, as a size. 0M without Sys.Audit, or while it is offline.
+        """
+        return pulumi.get(self, "memory")
+
+    @_builtins.property
+    @pulumi.getter
+    def name(self) -> _builtins.str:
+        """
+        The node's name.
+        """
+        return pulumi.get(self, "name")
+
+    @_builtins.property
+    @pulumi.getter
+    def online(self) -> _builtins.bool:
+        """
+        Whether it is up and in the cluster.
+        """
+        return pulumi.get(self, "online")
+
+
+@pulumi.output_type
+class OrphanedVolume(dict):
+    """
+    A volume that no guest refers to.
+    """
+    def __init__(__self__, *,
+                 content: _builtins.str,
+                 node: _builtins.str,
+                 size: _builtins.str,
+                 storage: _builtins.str,
+                 vm_id: _builtins.int,
+                 volume: _builtins.str):
+        """
+        A volume that no guest refers to.
+
+        :param _builtins.str content: images, rootdir or iso.
+        :param _builtins.str node: The node that has it; for a shared storage, one of them.
+        :param _builtins.str size: Its size, rounded down to MiB.
+        :param _builtins.str storage: Its storage.
+        :param _builtins.int vm_id: The VMID in its name, which may be free or another guest's by now.
+        :param _builtins.str volume: The volume, such as local-lvm:vm-120-disk-0.
+        """
+        pulumi.set(__self__, "content", content)
+        pulumi.set(__self__, "node", node)
+        pulumi.set(__self__, "size", size)
+        pulumi.set(__self__, "storage", storage)
+        pulumi.set(__self__, "vm_id", vm_id)
+        pulumi.set(__self__, "volume", volume)
+
+    @_builtins.property
+    @pulumi.getter
+    def content(self) -> _builtins.str:
+        """
+        images, rootdir or iso.
+        """
+        return pulumi.get(self, "content")
+
+    @_builtins.property
+    @pulumi.getter
+    def node(self) -> _builtins.str:
+        """
+        The node that has it; for a shared storage, one of them.
+        """
+        return pulumi.get(self, "node")
+
+    @_builtins.property
+    @pulumi.getter
+    def size(self) -> _builtins.str:
+        """
+        Its size, rounded down to MiB.
+        """
+        return pulumi.get(self, "size")
+
+    @_builtins.property
+    @pulumi.getter
+    def storage(self) -> _builtins.str:
+        """
+        Its storage.
+        """
+        return pulumi.get(self, "storage")
+
+    @_builtins.property
+    @pulumi.getter(name="vmId")
+    def vm_id(self) -> _builtins.int:
+        """
+        The VMID in its name, which may be free or another guest's by now.
+        """
+        return pulumi.get(self, "vm_id")
+
+    @_builtins.property
+    @pulumi.getter
+    def volume(self) -> _builtins.str:
+        """
+        The volume, such as local-lvm:vm-120-disk-0.
+        """
+        return pulumi.get(self, "volume")
+
+
+@pulumi.output_type
+class StorageSummary(dict):
+    """
+    A storage, as one node sees it.
+    """
+    def __init__(__self__, *,
+                 active: _builtins.bool,
+                 content: Sequence[_builtins.str],
+                 free_space: _builtins.str,
+                 name: _builtins.str,
+                 node: _builtins.str,
+                 shared: _builtins.bool,
+                 size: _builtins.str,
+                 type: _builtins.str):
+        """
+        A storage, as one node sees it.
+
+        :param _builtins.bool active: Whether the node can reach it.
+        :param Sequence[_builtins.str] content: The types of content that it takes.
+        :param _builtins.str free_space: The space that was free up to 10 s ago, as a size.
+        :param _builtins.str name: The storage's name.
+        :param _builtins.str node: The node.
+        :param _builtins.bool shared: Whether all its nodes see the same volumes.
+        :param _builtins.str size: Its capacity, as a size.
+        :param _builtins.str type: Its type, such as dir, lvmthin, zfspool, nfs or rbd.
+        """
+        pulumi.set(__self__, "active", active)
+        pulumi.set(__self__, "content", content)
+        pulumi.set(__self__, "free_space", free_space)
+        pulumi.set(__self__, "name", name)
+        pulumi.set(__self__, "node", node)
+        pulumi.set(__self__, "shared", shared)
+        pulumi.set(__self__, "size", size)
+        pulumi.set(__self__, "type", type)
+
+    @_builtins.property
+    @pulumi.getter
+    def active(self) -> _builtins.bool:
+        """
+        Whether the node can reach it.
+        """
+        return pulumi.get(self, "active")
+
+    @_builtins.property
+    @pulumi.getter
+    def content(self) -> Sequence[_builtins.str]:
+        """
+        The types of content that it takes.
+        """
+        return pulumi.get(self, "content")
+
+    @_builtins.property
+    @pulumi.getter(name="freeSpace")
+    def free_space(self) -> _builtins.str:
+        """
+        The space that was free up to 10 s ago, as a size.
+        """
+        return pulumi.get(self, "free_space")
+
+    @_builtins.property
+    @pulumi.getter
+    def name(self) -> _builtins.str:
+        """
+        The storage's name.
+        """
+        return pulumi.get(self, "name")
+
+    @_builtins.property
+    @pulumi.getter
+    def node(self) -> _builtins.str:
+        """
+        The node.
+        """
+        return pulumi.get(self, "node")
+
+    @_builtins.property
+    @pulumi.getter
+    def shared(self) -> _builtins.bool:
+        """
+        Whether all its nodes see the same volumes.
+        """
+        return pulumi.get(self, "shared")
+
+    @_builtins.property
+    @pulumi.getter
+    def size(self) -> _builtins.str:
+        """
+        Its capacity, as a size.
+        """
+        return pulumi.get(self, "size")
+
+    @_builtins.property
+    @pulumi.getter
+    def type(self) -> _builtins.str:
+        """
+        Its type, such as dir, lvmthin, zfspool, nfs or rbd.
+        """
+        return pulumi.get(self, "type")
+
 
 @pulumi.output_type
 class VmAmdSev(dict):
@@ -1256,6 +1507,384 @@ class VmEfiDisk(dict):
 
 
 @pulumi.output_type
+class VmFirewall(dict):
+    """
+    A VM's firewall. No change restarts the VM, and a new VM has its rules before it first starts.
+    """
+    @staticmethod
+    def __key_warning(key: str):
+        suggest = None
+        if key == "inputLogLevel":
+            suggest = "input_log_level"
+        elif key == "inputPolicy":
+            suggest = "input_policy"
+        elif key == "ipFilter":
+            suggest = "ip_filter"
+        elif key == "macFilter":
+            suggest = "mac_filter"
+        elif key == "outputLogLevel":
+            suggest = "output_log_level"
+        elif key == "outputPolicy":
+            suggest = "output_policy"
+        elif key == "routerAdvertisements":
+            suggest = "router_advertisements"
+
+        if suggest:
+            pulumi.log.warn(f"Key '{key}' not found in VmFirewall. Access the value via the '{suggest}' property getter instead.")
+
+    def __getitem__(self, key: str) -> Any:
+        VmFirewall.__key_warning(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default = None) -> Any:
+        VmFirewall.__key_warning(key)
+        return super().get(key, default)
+
+    def __init__(__self__, *,
+                 dhcp: Optional[_builtins.bool] = None,
+                 enabled: Optional[_builtins.bool] = None,
+                 input_log_level: Optional['VmFirewallLogLevel'] = None,
+                 input_policy: Optional['VmFirewallAction'] = None,
+                 ip_filter: Optional[_builtins.bool] = None,
+                 mac_filter: Optional[_builtins.bool] = None,
+                 ndp: Optional[_builtins.bool] = None,
+                 output_log_level: Optional['VmFirewallLogLevel'] = None,
+                 output_policy: Optional['VmFirewallAction'] = None,
+                 router_advertisements: Optional[_builtins.bool] = None,
+                 rules: Optional[Sequence['outputs.VmFirewallRule']] = None):
+        """
+        A VM's firewall. No change restarts the VM, and a new VM has its rules before it first starts.
+
+        :param _builtins.bool dhcp: Let DHCP through. Default: Proxmox's.
+        :param _builtins.bool enabled: Filter the NICs that have firewall: true. The datacenter's firewall must be on too. Default: false, or the template's.
+        :param 'VmFirewallLogLevel' input_log_level: The log level of the packets that inputPolicy refuses. Default: nolog.
+        :param 'VmFirewallAction' input_policy: What happens to incoming packets that no rule matches. Default: DROP.
+        :param _builtins.bool ip_filter: Drop packets whose source is not in the VM's ipfilter-net* IP sets. Default: false.
+        :param _builtins.bool mac_filter: Drop packets that do not come from the NIC's own MAC address. Default: true.
+        :param _builtins.bool ndp: Let IPv6 neighbour discovery through. Default: true.
+        :param 'VmFirewallLogLevel' output_log_level: The log level of the packets that outputPolicy refuses. Default: nolog.
+        :param 'VmFirewallAction' output_policy: What happens to outgoing packets that no rule matches. Default: ACCEPT.
+        :param _builtins.bool router_advertisements: Let the guest advertise itself as an IPv6 router. Default: false.
+        :param Sequence['VmFirewallRule'] rules: All of the VM's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
+        """
+        if dhcp is not None:
+            pulumi.set(__self__, "dhcp", dhcp)
+        if enabled is not None:
+            pulumi.set(__self__, "enabled", enabled)
+        if input_log_level is not None:
+            pulumi.set(__self__, "input_log_level", input_log_level)
+        if input_policy is not None:
+            pulumi.set(__self__, "input_policy", input_policy)
+        if ip_filter is not None:
+            pulumi.set(__self__, "ip_filter", ip_filter)
+        if mac_filter is not None:
+            pulumi.set(__self__, "mac_filter", mac_filter)
+        if ndp is not None:
+            pulumi.set(__self__, "ndp", ndp)
+        if output_log_level is not None:
+            pulumi.set(__self__, "output_log_level", output_log_level)
+        if output_policy is not None:
+            pulumi.set(__self__, "output_policy", output_policy)
+        if router_advertisements is not None:
+            pulumi.set(__self__, "router_advertisements", router_advertisements)
+        if rules is not None:
+            pulumi.set(__self__, "rules", rules)
+
+    @_builtins.property
+    @pulumi.getter
+    def dhcp(self) -> Optional[_builtins.bool]:
+        """
+        Let DHCP through. Default: Proxmox's.
+        """
+        return pulumi.get(self, "dhcp")
+
+    @_builtins.property
+    @pulumi.getter
+    def enabled(self) -> Optional[_builtins.bool]:
+        """
+        Filter the NICs that have firewall: true. The datacenter's firewall must be on too. Default: false, or the template's.
+        """
+        return pulumi.get(self, "enabled")
+
+    @_builtins.property
+    @pulumi.getter(name="inputLogLevel")
+    def input_log_level(self) -> Optional['VmFirewallLogLevel']:
+        """
+        The log level of the packets that inputPolicy refuses. Default: nolog.
+        """
+        return pulumi.get(self, "input_log_level")
+
+    @_builtins.property
+    @pulumi.getter(name="inputPolicy")
+    def input_policy(self) -> Optional['VmFirewallAction']:
+        """
+        What happens to incoming packets that no rule matches. Default: DROP.
+        """
+        return pulumi.get(self, "input_policy")
+
+    @_builtins.property
+    @pulumi.getter(name="ipFilter")
+    def ip_filter(self) -> Optional[_builtins.bool]:
+        """
+        Drop packets whose source is not in the VM's ipfilter-net* IP sets. Default: false.
+        """
+        return pulumi.get(self, "ip_filter")
+
+    @_builtins.property
+    @pulumi.getter(name="macFilter")
+    def mac_filter(self) -> Optional[_builtins.bool]:
+        """
+        Drop packets that do not come from the NIC's own MAC address. Default: true.
+        """
+        return pulumi.get(self, "mac_filter")
+
+    @_builtins.property
+    @pulumi.getter
+    def ndp(self) -> Optional[_builtins.bool]:
+        """
+        Let IPv6 neighbour discovery through. Default: true.
+        """
+        return pulumi.get(self, "ndp")
+
+    @_builtins.property
+    @pulumi.getter(name="outputLogLevel")
+    def output_log_level(self) -> Optional['VmFirewallLogLevel']:
+        """
+        The log level of the packets that outputPolicy refuses. Default: nolog.
+        """
+        return pulumi.get(self, "output_log_level")
+
+    @_builtins.property
+    @pulumi.getter(name="outputPolicy")
+    def output_policy(self) -> Optional['VmFirewallAction']:
+        """
+        What happens to outgoing packets that no rule matches. Default: ACCEPT.
+        """
+        return pulumi.get(self, "output_policy")
+
+    @_builtins.property
+    @pulumi.getter(name="routerAdvertisements")
+    def router_advertisements(self) -> Optional[_builtins.bool]:
+        """
+        Let the guest advertise itself as an IPv6 router. Default: false.
+        """
+        return pulumi.get(self, "router_advertisements")
+
+    @_builtins.property
+    @pulumi.getter
+    def rules(self) -> Optional[Sequence['outputs.VmFirewallRule']]:
+        """
+        All of the VM's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
+        """
+        return pulumi.get(self, "rules")
+
+
+@pulumi.output_type
+class VmFirewallRule(dict):
+    """
+    A rule of a VM's firewall.
+    """
+    @staticmethod
+    def __key_warning(key: str):
+        suggest = None
+        if key == "destinationPort":
+            suggest = "destination_port"
+        elif key == "icmpType":
+            suggest = "icmp_type"
+        elif key == "logLevel":
+            suggest = "log_level"
+        elif key == "securityGroup":
+            suggest = "security_group"
+        elif key == "sourcePort":
+            suggest = "source_port"
+
+        if suggest:
+            pulumi.log.warn(f"Key '{key}' not found in VmFirewallRule. Access the value via the '{suggest}' property getter instead.")
+
+    def __getitem__(self, key: str) -> Any:
+        VmFirewallRule.__key_warning(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default = None) -> Any:
+        VmFirewallRule.__key_warning(key)
+        return super().get(key, default)
+
+    def __init__(__self__, *,
+                 action: Optional['VmFirewallAction'] = None,
+                 comment: Optional[_builtins.str] = None,
+                 destination: Optional[_builtins.str] = None,
+                 destination_port: Optional[_builtins.str] = None,
+                 direction: Optional['VmFirewallDirection'] = None,
+                 enabled: Optional[_builtins.bool] = None,
+                 icmp_type: Optional[_builtins.str] = None,
+                 log_level: Optional['VmFirewallLogLevel'] = None,
+                 macro: Optional[_builtins.str] = None,
+                 nic: Optional[_builtins.str] = None,
+                 protocol: Optional[_builtins.str] = None,
+                 security_group: Optional[_builtins.str] = None,
+                 source: Optional[_builtins.str] = None,
+                 source_port: Optional[_builtins.str] = None):
+        """
+        A rule of a VM's firewall.
+
+        :param 'VmFirewallAction' action: What happens to them. Give this or securityGroup.
+        :param _builtins.str comment: A line of text. Default: none.
+        :param _builtins.str destination: Like source. Default: any.
+        :param _builtins.str destination_port: Like sourcePort. Default: any.
+        :param 'VmFirewallDirection' direction: Which packets the rule is for. Default: in.
+        :param _builtins.bool enabled: Whether the rule applies. Default: true.
+        :param _builtins.str icmp_type: The ICMP type, such as echo-request. Default: any.
+        :param 'VmFirewallLogLevel' log_level: The log level of the packets that match. Default: nolog.
+        :param _builtins.str macro: One of Proxmox's macros, such as SSH or Ping, in place of a protocol and ports. Default: none.
+        :param _builtins.str nic: The slot of the NIC that the rule is for. Default: all.
+        :param _builtins.str protocol: The protocol, such as tcp, udp or icmp. Default: any.
+        :param _builtins.str security_group: A security group of the datacenter, whose rules apply here. It combines only with nic, comment and enabled.
+        :param _builtins.str source: Addresses or networks with commas between them, a range such as 10.0.0.1-10.0.0.9, an alias, or +ipset. Default: any.
+        :param _builtins.str source_port: Ports, service names or ranges, such as 80,443 or 8000:8099. Needs a protocol. Default: any.
+        """
+        if action is not None:
+            pulumi.set(__self__, "action", action)
+        if comment is not None:
+            pulumi.set(__self__, "comment", comment)
+        if destination is not None:
+            pulumi.set(__self__, "destination", destination)
+        if destination_port is not None:
+            pulumi.set(__self__, "destination_port", destination_port)
+        if direction is not None:
+            pulumi.set(__self__, "direction", direction)
+        if enabled is not None:
+            pulumi.set(__self__, "enabled", enabled)
+        if icmp_type is not None:
+            pulumi.set(__self__, "icmp_type", icmp_type)
+        if log_level is not None:
+            pulumi.set(__self__, "log_level", log_level)
+        if macro is not None:
+            pulumi.set(__self__, "macro", macro)
+        if nic is not None:
+            pulumi.set(__self__, "nic", nic)
+        if protocol is not None:
+            pulumi.set(__self__, "protocol", protocol)
+        if security_group is not None:
+            pulumi.set(__self__, "security_group", security_group)
+        if source is not None:
+            pulumi.set(__self__, "source", source)
+        if source_port is not None:
+            pulumi.set(__self__, "source_port", source_port)
+
+    @_builtins.property
+    @pulumi.getter
+    def action(self) -> Optional['VmFirewallAction']:
+        """
+        What happens to them. Give this or securityGroup.
+        """
+        return pulumi.get(self, "action")
+
+    @_builtins.property
+    @pulumi.getter
+    def comment(self) -> Optional[_builtins.str]:
+        """
+        A line of text. Default: none.
+        """
+        return pulumi.get(self, "comment")
+
+    @_builtins.property
+    @pulumi.getter
+    def destination(self) -> Optional[_builtins.str]:
+        """
+        Like source. Default: any.
+        """
+        return pulumi.get(self, "destination")
+
+    @_builtins.property
+    @pulumi.getter(name="destinationPort")
+    def destination_port(self) -> Optional[_builtins.str]:
+        """
+        Like sourcePort. Default: any.
+        """
+        return pulumi.get(self, "destination_port")
+
+    @_builtins.property
+    @pulumi.getter
+    def direction(self) -> Optional['VmFirewallDirection']:
+        """
+        Which packets the rule is for. Default: in.
+        """
+        return pulumi.get(self, "direction")
+
+    @_builtins.property
+    @pulumi.getter
+    def enabled(self) -> Optional[_builtins.bool]:
+        """
+        Whether the rule applies. Default: true.
+        """
+        return pulumi.get(self, "enabled")
+
+    @_builtins.property
+    @pulumi.getter(name="icmpType")
+    def icmp_type(self) -> Optional[_builtins.str]:
+        """
+        The ICMP type, such as echo-request. Default: any.
+        """
+        return pulumi.get(self, "icmp_type")
+
+    @_builtins.property
+    @pulumi.getter(name="logLevel")
+    def log_level(self) -> Optional['VmFirewallLogLevel']:
+        """
+        The log level of the packets that match. Default: nolog.
+        """
+        return pulumi.get(self, "log_level")
+
+    @_builtins.property
+    @pulumi.getter
+    def macro(self) -> Optional[_builtins.str]:
+        """
+        One of Proxmox's macros, such as SSH or Ping, in place of a protocol and ports. Default: none.
+        """
+        return pulumi.get(self, "macro")
+
+    @_builtins.property
+    @pulumi.getter
+    def nic(self) -> Optional[_builtins.str]:
+        """
+        The slot of the NIC that the rule is for. Default: all.
+        """
+        return pulumi.get(self, "nic")
+
+    @_builtins.property
+    @pulumi.getter
+    def protocol(self) -> Optional[_builtins.str]:
+        """
+        The protocol, such as tcp, udp or icmp. Default: any.
+        """
+        return pulumi.get(self, "protocol")
+
+    @_builtins.property
+    @pulumi.getter(name="securityGroup")
+    def security_group(self) -> Optional[_builtins.str]:
+        """
+        A security group of the datacenter, whose rules apply here. It combines only with nic, comment and enabled.
+        """
+        return pulumi.get(self, "security_group")
+
+    @_builtins.property
+    @pulumi.getter
+    def source(self) -> Optional[_builtins.str]:
+        """
+        Addresses or networks with commas between them, a range such as 10.0.0.1-10.0.0.9, an alias, or +ipset. Default: any.
+        """
+        return pulumi.get(self, "source")
+
+    @_builtins.property
+    @pulumi.getter(name="sourcePort")
+    def source_port(self) -> Optional[_builtins.str]:
+        """
+        Ports, service names or ranges, such as 80,443 or 8000:8099. Needs a protocol. Default: any.
+        """
+        return pulumi.get(self, "source_port")
+
+
+@pulumi.output_type
 class VmHa(dict):
     """
     A VM's place under the HA manager.
@@ -2070,6 +2699,117 @@ class VmStartup(dict):
         How long the node waits before it starts the next VM, such as 30s. Default: 0s. Never restarts.
         """
         return pulumi.get(self, "up_delay")
+
+
+@pulumi.output_type
+class VmSummary(dict):
+    """
+    A VM or template that getVms found.
+    """
+    def __init__(__self__, *,
+                 current_node: _builtins.str,
+                 is_template: _builtins.bool,
+                 lock: _builtins.str,
+                 name: _builtins.str,
+                 pool: _builtins.str,
+                 status: _builtins.str,
+                 tags: Sequence[_builtins.str],
+                 unfinished: _builtins.bool,
+                 vm_id: _builtins.int):
+        """
+        A VM or template that getVms found.
+
+        :param _builtins.str current_node: The node that it is on.
+        :param _builtins.bool is_template: Whether it is a template.
+        :param _builtins.str lock: The operation that has locked it, such as backup, or empty.
+        :param _builtins.str name: The VM's name.
+        :param _builtins.str pool: The pool that it is in, or empty.
+        :param _builtins.str status: running or stopped. getVm also tells paused, and getVms has unknown if the node does not answer.
+        :param Sequence[_builtins.str] tags: Its tags.
+        :param _builtins.bool unfinished: Whether a run is still creating it, or was killed while it did.
+        :param _builtins.int vm_id: The VMID.
+        """
+        pulumi.set(__self__, "current_node", current_node)
+        pulumi.set(__self__, "is_template", is_template)
+        pulumi.set(__self__, "lock", lock)
+        pulumi.set(__self__, "name", name)
+        pulumi.set(__self__, "pool", pool)
+        pulumi.set(__self__, "status", status)
+        pulumi.set(__self__, "tags", tags)
+        pulumi.set(__self__, "unfinished", unfinished)
+        pulumi.set(__self__, "vm_id", vm_id)
+
+    @_builtins.property
+    @pulumi.getter(name="currentNode")
+    def current_node(self) -> _builtins.str:
+        """
+        The node that it is on.
+        """
+        return pulumi.get(self, "current_node")
+
+    @_builtins.property
+    @pulumi.getter(name="isTemplate")
+    def is_template(self) -> _builtins.bool:
+        """
+        Whether it is a template.
+        """
+        return pulumi.get(self, "is_template")
+
+    @_builtins.property
+    @pulumi.getter
+    def lock(self) -> _builtins.str:
+        """
+        The operation that has locked it, such as backup, or empty.
+        """
+        return pulumi.get(self, "lock")
+
+    @_builtins.property
+    @pulumi.getter
+    def name(self) -> _builtins.str:
+        """
+        The VM's name.
+        """
+        return pulumi.get(self, "name")
+
+    @_builtins.property
+    @pulumi.getter
+    def pool(self) -> _builtins.str:
+        """
+        The pool that it is in, or empty.
+        """
+        return pulumi.get(self, "pool")
+
+    @_builtins.property
+    @pulumi.getter
+    def status(self) -> _builtins.str:
+        """
+        running or stopped. getVm also tells paused, and getVms has unknown if the node does not answer.
+        """
+        return pulumi.get(self, "status")
+
+    @_builtins.property
+    @pulumi.getter
+    def tags(self) -> Sequence[_builtins.str]:
+        """
+        Its tags.
+        """
+        return pulumi.get(self, "tags")
+
+    @_builtins.property
+    @pulumi.getter
+    def unfinished(self) -> _builtins.bool:
+        """
+        Whether a run is still creating it, or was killed while it did.
+        """
+        return pulumi.get(self, "unfinished")
+
+    @_builtins.property
+    @pulumi.getter(name="vmId")
+    def vm_id(self) -> _builtins.int:
+        """
+        The VMID.
+        """
+        return pulumi.get(self, "vm_id")
 
 
 @pulumi.output_type

@@ -48,6 +48,7 @@ class VmArgs:
                  disks: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmDiskArgs']]]] = None,
                  efi_disk: pulumi.Input[Optional['VmEfiDiskArgs']] = None,
                  extra_config: pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]] = None,
+                 firewall: pulumi.Input[Optional['VmFirewallArgs']] = None,
                  force_stop: pulumi.Input[Optional[_builtins.bool]] = None,
                  ha: pulumi.Input[Optional['VmHaArgs']] = None,
                  hook_script: pulumi.Input[Optional[_builtins.str]] = None,
@@ -102,7 +103,7 @@ class VmArgs:
 
         :param pulumi.Input[_builtins.bool] acpi: Give the guest ACPI, and with it a power button. Default: true. A change restarts.
         :param pulumi.Input[_builtins.bool] agent: Give the VM a channel to the QEMU guest agent, which reports its addresses. Default: false, or the template's. A change restarts.
-        :param pulumi.Input[_builtins.bool] agent_trim: Have the agent trim the disks after a move or migration. Default: false. Never restarts.
+        :param pulumi.Input[_builtins.bool] agent_trim: Have the agent trim the disks after a move or migration. Default: false. Never restarts, if agent is on.
         :param pulumi.Input['VmAgentType'] agent_type: The kind of channel to the agent. Default: virtio. A change restarts.
         :param pulumi.Input['VmAmdSevArgs'] amd_sev: Encrypt the guest's memory with AMD SEV. Needs root@pam. Default: off. A change restarts.
         :param pulumi.Input['VmArchitecture'] architecture: The CPU architecture. Needs root@pam. Default: the node's. A change restarts.
@@ -126,10 +127,11 @@ class VmArgs:
         :param pulumi.Input[Mapping[str, pulumi.Input['VmDiskArgs']]] disks: Disks by slot, such as scsi0. A slot that is not listed is left alone. Adding or removing one restarts only on sata and ide, or for a disk in the boot order.
         :param pulumi.Input['VmEfiDiskArgs'] efi_disk: The disk that keeps OVMF's variables. Default: none. Adding or removing it restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input[_builtins.str]]] extra_config: Any key of a VM's config that has no input, in Proxmox's spelling. Default: none. A change restarts if Proxmox leaves it pending.
+        :param pulumi.Input['VmFirewallArgs'] firewall: The VM's firewall: its options and its rules. Default: the template's. Never restarts.
         :param pulumi.Input[_builtins.bool] force_stop: Whether an update may pull the plug after shutdownTimeout. Otherwise it fails with the VM still running. Destroy always may. Default: false. Never restarts.
         :param pulumi.Input['VmHaArgs'] ha: Put the VM under the HA manager; {} takes its defaults. Default: not managed. Never restarts.
         :param pulumi.Input[_builtins.str] hook_script: The volume of a script that runs when the VM starts and stops. Needs root@pam. Default: none. Never restarts.
-        :param pulumi.Input[Sequence[pulumi.Input['VmHotplug']]] hotplug: What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. Adding or dropping cpu or memory restarts.
+        :param pulumi.Input[Sequence[pulumi.Input['VmHotplug']]] hotplug: What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory.
         :param pulumi.Input['VmHugepages'] hugepages: Back memory with huge pages of this size in MiB. Needs root@pam and numa. Default: off. A change restarts.
         :param pulumi.Input[_builtins.bool] is_template: Make the VM a template. That is for good: it never runs again, and its disks can neither move nor grow. Default: false.
         :param pulumi.Input[_builtins.bool] keep_hugepages: Keep the huge pages allocated while the VM is stopped. Needs root@pam. Default: false. A change restarts.
@@ -165,7 +167,7 @@ class VmArgs:
         :param pulumi.Input[_builtins.bool] tablet: Give the console a USB tablet for its pointer. Default: true. Never restarts, if hotplug has usb.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] tags: The VM's tags, as a set. Case counts only if the cluster keeps it. Default: the template's. Never restarts.
         :param pulumi.Input['VmTpmArgs'] tpm: A TPM and the disk for its state. Default: none. Any change restarts.
-        :param pulumi.Input[Mapping[str, pulumi.Input['VmUsbDeviceArgs']]] usb_devices: USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb.
+        :param pulumi.Input[Mapping[str, pulumi.Input['VmUsbDeviceArgs']]] usb_devices: USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb and osType is l26, or win8 or later.
         :param pulumi.Input[_builtins.int] vcpus: How many of the cores are plugged in. Default: all. A change restarts, unless hotplug has cpu.
         :param pulumi.Input['VmVgaArgs'] vga: The display. Default: std. A change restarts.
         :param pulumi.Input['VmViommu'] viommu: Give the guest an IOMMU. Default: none. A change restarts.
@@ -228,6 +230,8 @@ class VmArgs:
             pulumi.set(__self__, "efi_disk", efi_disk)
         if extra_config is not None:
             pulumi.set(__self__, "extra_config", extra_config)
+        if firewall is not None:
+            pulumi.set(__self__, "firewall", firewall)
         if force_stop is not None:
             pulumi.set(__self__, "force_stop", force_stop)
         if ha is not None:
@@ -355,7 +359,7 @@ class VmArgs:
     @pulumi.getter(name="agentTrim")
     def agent_trim(self) -> pulumi.Input[Optional[_builtins.bool]]:
         """
-        Have the agent trim the disks after a move or migration. Default: false. Never restarts.
+        Have the agent trim the disks after a move or migration. Default: false. Never restarts, if agent is on.
         """
         return pulumi.get(self, "agent_trim")
 
@@ -640,6 +644,18 @@ class VmArgs:
         pulumi.set(self, "extra_config", value)
 
     @_builtins.property
+    @pulumi.getter
+    def firewall(self) -> pulumi.Input[Optional['VmFirewallArgs']]:
+        """
+        The VM's firewall: its options and its rules. Default: the template's. Never restarts.
+        """
+        return pulumi.get(self, "firewall")
+
+    @firewall.setter
+    def firewall(self, value: pulumi.Input[Optional['VmFirewallArgs']]):
+        pulumi.set(self, "firewall", value)
+
+    @_builtins.property
     @pulumi.getter(name="forceStop")
     def force_stop(self) -> pulumi.Input[Optional[_builtins.bool]]:
         """
@@ -679,7 +695,7 @@ class VmArgs:
     @pulumi.getter
     def hotplug(self) -> pulumi.Input[Optional[Sequence[pulumi.Input['VmHotplug']]]]:
         """
-        What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. Adding or dropping cpu or memory restarts.
+        What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory.
         """
         return pulumi.get(self, "hotplug")
 
@@ -1111,7 +1127,7 @@ class VmArgs:
     @pulumi.getter(name="usbDevices")
     def usb_devices(self) -> pulumi.Input[Optional[Mapping[str, pulumi.Input['VmUsbDeviceArgs']]]]:
         """
-        USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb.
+        USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb and osType is l26, or win8 or later.
         """
         return pulumi.get(self, "usb_devices")
 
@@ -1260,6 +1276,7 @@ class Vm(pulumi.CustomResource):
                  disks: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['VmDiskArgs', 'VmDiskArgsDict', 'outputs.VmDisk']]]]] = None,
                  efi_disk: pulumi.Input[Optional[Union['VmEfiDiskArgs', 'VmEfiDiskArgsDict', 'outputs.VmEfiDisk']]] = None,
                  extra_config: pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]] = None,
+                 firewall: pulumi.Input[Optional[Union['VmFirewallArgs', 'VmFirewallArgsDict', 'outputs.VmFirewall']]] = None,
                  force_stop: pulumi.Input[Optional[_builtins.bool]] = None,
                  ha: pulumi.Input[Optional[Union['VmHaArgs', 'VmHaArgsDict', 'outputs.VmHa']]] = None,
                  hook_script: pulumi.Input[Optional[_builtins.str]] = None,
@@ -1323,7 +1340,7 @@ class Vm(pulumi.CustomResource):
         :param pulumi.ResourceOptions opts: Options for the resource.
         :param pulumi.Input[_builtins.bool] acpi: Give the guest ACPI, and with it a power button. Default: true. A change restarts.
         :param pulumi.Input[_builtins.bool] agent: Give the VM a channel to the QEMU guest agent, which reports its addresses. Default: false, or the template's. A change restarts.
-        :param pulumi.Input[_builtins.bool] agent_trim: Have the agent trim the disks after a move or migration. Default: false. Never restarts.
+        :param pulumi.Input[_builtins.bool] agent_trim: Have the agent trim the disks after a move or migration. Default: false. Never restarts, if agent is on.
         :param pulumi.Input['VmAgentType'] agent_type: The kind of channel to the agent. Default: virtio. A change restarts.
         :param pulumi.Input[Union['VmAmdSevArgs', 'VmAmdSevArgsDict', 'outputs.VmAmdSev']] amd_sev: Encrypt the guest's memory with AMD SEV. Needs root@pam. Default: off. A change restarts.
         :param pulumi.Input['VmArchitecture'] architecture: The CPU architecture. Needs root@pam. Default: the node's. A change restarts.
@@ -1347,10 +1364,11 @@ class Vm(pulumi.CustomResource):
         :param pulumi.Input[Mapping[str, pulumi.Input[Union['VmDiskArgs', 'VmDiskArgsDict', 'outputs.VmDisk']]]] disks: Disks by slot, such as scsi0. A slot that is not listed is left alone. Adding or removing one restarts only on sata and ide, or for a disk in the boot order.
         :param pulumi.Input[Union['VmEfiDiskArgs', 'VmEfiDiskArgsDict', 'outputs.VmEfiDisk']] efi_disk: The disk that keeps OVMF's variables. Default: none. Adding or removing it restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input[_builtins.str]]] extra_config: Any key of a VM's config that has no input, in Proxmox's spelling. Default: none. A change restarts if Proxmox leaves it pending.
+        :param pulumi.Input[Union['VmFirewallArgs', 'VmFirewallArgsDict', 'outputs.VmFirewall']] firewall: The VM's firewall: its options and its rules. Default: the template's. Never restarts.
         :param pulumi.Input[_builtins.bool] force_stop: Whether an update may pull the plug after shutdownTimeout. Otherwise it fails with the VM still running. Destroy always may. Default: false. Never restarts.
         :param pulumi.Input[Union['VmHaArgs', 'VmHaArgsDict', 'outputs.VmHa']] ha: Put the VM under the HA manager; {} takes its defaults. Default: not managed. Never restarts.
         :param pulumi.Input[_builtins.str] hook_script: The volume of a script that runs when the VM starts and stops. Needs root@pam. Default: none. Never restarts.
-        :param pulumi.Input[Sequence[pulumi.Input['VmHotplug']]] hotplug: What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. Adding or dropping cpu or memory restarts.
+        :param pulumi.Input[Sequence[pulumi.Input['VmHotplug']]] hotplug: What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory.
         :param pulumi.Input['VmHugepages'] hugepages: Back memory with huge pages of this size in MiB. Needs root@pam and numa. Default: off. A change restarts.
         :param pulumi.Input[_builtins.bool] is_template: Make the VM a template. That is for good: it never runs again, and its disks can neither move nor grow. Default: false.
         :param pulumi.Input[_builtins.bool] keep_hugepages: Keep the huge pages allocated while the VM is stopped. Needs root@pam. Default: false. A change restarts.
@@ -1386,7 +1404,7 @@ class Vm(pulumi.CustomResource):
         :param pulumi.Input[_builtins.bool] tablet: Give the console a USB tablet for its pointer. Default: true. Never restarts, if hotplug has usb.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] tags: The VM's tags, as a set. Case counts only if the cluster keeps it. Default: the template's. Never restarts.
         :param pulumi.Input[Union['VmTpmArgs', 'VmTpmArgsDict', 'outputs.VmTpm']] tpm: A TPM and the disk for its state. Default: none. Any change restarts.
-        :param pulumi.Input[Mapping[str, pulumi.Input[Union['VmUsbDeviceArgs', 'VmUsbDeviceArgsDict', 'outputs.VmUsbDevice']]]] usb_devices: USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb.
+        :param pulumi.Input[Mapping[str, pulumi.Input[Union['VmUsbDeviceArgs', 'VmUsbDeviceArgsDict', 'outputs.VmUsbDevice']]]] usb_devices: USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb and osType is l26, or win8 or later.
         :param pulumi.Input[_builtins.int] vcpus: How many of the cores are plugged in. Default: all. A change restarts, unless hotplug has cpu.
         :param pulumi.Input[Union['VmVgaArgs', 'VmVgaArgsDict', 'outputs.VmVga']] vga: The display. Default: std. A change restarts.
         :param pulumi.Input['VmViommu'] viommu: Give the guest an IOMMU. Default: none. A change restarts.
@@ -1453,6 +1471,7 @@ class Vm(pulumi.CustomResource):
                  disks: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['VmDiskArgs', 'VmDiskArgsDict', 'outputs.VmDisk']]]]] = None,
                  efi_disk: pulumi.Input[Optional[Union['VmEfiDiskArgs', 'VmEfiDiskArgsDict', 'outputs.VmEfiDisk']]] = None,
                  extra_config: pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]] = None,
+                 firewall: pulumi.Input[Optional[Union['VmFirewallArgs', 'VmFirewallArgsDict', 'outputs.VmFirewall']]] = None,
                  force_stop: pulumi.Input[Optional[_builtins.bool]] = None,
                  ha: pulumi.Input[Optional[Union['VmHaArgs', 'VmHaArgsDict', 'outputs.VmHa']]] = None,
                  hook_script: pulumi.Input[Optional[_builtins.str]] = None,
@@ -1537,6 +1556,7 @@ class Vm(pulumi.CustomResource):
             __props__.__dict__["disks"] = disks
             __props__.__dict__["efi_disk"] = efi_disk
             __props__.__dict__["extra_config"] = extra_config
+            __props__.__dict__["firewall"] = firewall
             __props__.__dict__["force_stop"] = force_stop
             __props__.__dict__["ha"] = ha
             __props__.__dict__["hook_script"] = hook_script
@@ -1645,6 +1665,7 @@ class Vm(pulumi.CustomResource):
         __props__.__dict__["disks"] = None
         __props__.__dict__["efi_disk"] = None
         __props__.__dict__["extra_config"] = None
+        __props__.__dict__["firewall"] = None
         __props__.__dict__["force_stop"] = None
         __props__.__dict__["ha"] = None
         __props__.__dict__["hook_script"] = None
@@ -1737,7 +1758,7 @@ class Vm(pulumi.CustomResource):
     @pulumi.getter(name="agentTrim")
     def agent_trim(self) -> pulumi.Output[Optional[_builtins.bool]]:
         """
-        Have the agent trim the disks after a move or migration. Default: false. Never restarts.
+        Have the agent trim the disks after a move or migration. Default: false. Never restarts, if agent is on.
         """
         return pulumi.get(self, "agent_trim")
 
@@ -1934,6 +1955,14 @@ class Vm(pulumi.CustomResource):
         return pulumi.get(self, "extra_config")
 
     @_builtins.property
+    @pulumi.getter
+    def firewall(self) -> pulumi.Output[Optional['outputs.VmFirewall']]:
+        """
+        The VM's firewall: its options and its rules. Default: the template's. Never restarts.
+        """
+        return pulumi.get(self, "firewall")
+
+    @_builtins.property
     @pulumi.getter(name="forceStop")
     def force_stop(self) -> pulumi.Output[Optional[_builtins.bool]]:
         """
@@ -1961,7 +1990,7 @@ class Vm(pulumi.CustomResource):
     @pulumi.getter
     def hotplug(self) -> pulumi.Output[Optional[Sequence['VmHotplug']]]:
         """
-        What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. Adding or dropping cpu or memory restarts.
+        What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory.
         """
         return pulumi.get(self, "hotplug")
 
@@ -2297,7 +2326,7 @@ class Vm(pulumi.CustomResource):
     @pulumi.getter(name="usbDevices")
     def usb_devices(self) -> pulumi.Output[Optional[Mapping[str, 'outputs.VmUsbDevice']]]:
         """
-        USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb.
+        USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb and osType is l26, or win8 or later.
         """
         return pulumi.get(self, "usb_devices")
 

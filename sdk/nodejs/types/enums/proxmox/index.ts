@@ -195,6 +195,59 @@ export const VmEfiDiskType = {
  */
 export type VmEfiDiskType = (typeof VmEfiDiskType)[keyof typeof VmEfiDiskType];
 
+export const VmFirewallAction = {
+    /**
+     * Let it through.
+     */
+    Accept: "ACCEPT",
+    /**
+     * Discard it.
+     */
+    Drop: "DROP",
+    /**
+     * Discard it, and tell the sender.
+     */
+    Reject: "REJECT",
+} as const;
+
+/**
+ * What a firewall does with a packet.
+ */
+export type VmFirewallAction = (typeof VmFirewallAction)[keyof typeof VmFirewallAction];
+
+export const VmFirewallDirection = {
+    /**
+     * To the VM.
+     */
+    Inbound: "in",
+    /**
+     * From the VM.
+     */
+    Outbound: "out",
+} as const;
+
+/**
+ * The direction of a packet.
+ */
+export type VmFirewallDirection = (typeof VmFirewallDirection)[keyof typeof VmFirewallDirection];
+
+export const VmFirewallLogLevel = {
+    Nolog: "nolog",
+    Emerg: "emerg",
+    Alert: "alert",
+    Crit: "crit",
+    Err: "err",
+    Warning: "warning",
+    Notice: "notice",
+    Info: "info",
+    Debug: "debug",
+} as const;
+
+/**
+ * The level at which a firewall logs a packet.
+ */
+export type VmFirewallLogLevel = (typeof VmFirewallLogLevel)[keyof typeof VmFirewallLogLevel];
+
 export const VmHaState = {
     /**
      * Keep it running.
