@@ -57,6 +57,8 @@ type situation struct {
 type done struct {
 	// written holds the keys that we have written, and moved the slots whose volumes we have moved.
 	written, moved map[string]bool
+	// unclaimed holds, by slot, the source of a move under our login that the program, as far as it is known, does not explain.
+	unclaimed map[string]string
 	// carried holds the values that we took off the VM for a move or a migration, and will put back.
 	carried Config
 	// down is set from our shutdown for a restart until our start.
@@ -88,7 +90,7 @@ func (c *Cluster) newJob(spec *Spec, record Record) *job {
 	c.Known(record.VMID)
 	return &job{Cluster: c, situation: situation{
 		spec: spec, record: record.editable(), rootLogin: c.isRoot(),
-		done: done{written: map[string]bool{}, moved: map[string]bool{}, carried: Config{}},
+		done: done{written: map[string]bool{}, moved: map[string]bool{}, unclaimed: map[string]string{}, carried: Config{}},
 	}}
 }
 

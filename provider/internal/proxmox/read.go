@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -34,6 +35,7 @@ func (c *Cluster) ReadVM(ctx context.Context, spec *Spec, record Record) (Outcom
 		return Outcome{}, err
 	}
 	j.record.Unfinished = j.record.Unfinished || untidy
+	maps.Copy(j.record.Volumes, j.unclaimed) // The next update finds them again, and has the program to judge by.
 	return j.observe(ctx)
 }
 

@@ -14,8 +14,8 @@ import (
 const movesSearched = 8
 
 // recallMoves finds the slots whose former volume is the source of a move of ours that no run has accounted for.
-// The node's task log tells whose move it was. Nobody is logged in to the web interface under a token;
-// under a password, the program must have asked for the move too.
+// The node's task log tells whose move it was. A script may share our token, so the program must also want the
+// disk where it is. Under a password, which the web interface takes too, it must have only just asked for that.
 func (j *job) recallMoves(ctx context.Context) error {
 	for slot, before := range j.record.Volumes {
 		key := j.vm.Live.slotOf(before)
@@ -36,7 +36,10 @@ func (j *job) recallMoves(ctx context.Context) error {
 				return err
 			}
 			if log := strings.Join(lines, "\n"); strings.Contains(log, "of drive "+slot+" (") {
-				j.moved[slot] = move.UPID.field(7) == j.user && strings.Contains(log, fmt.Sprintf("of drive %s (%s)", slot, before))
+				ourLogin := move.UPID.field(7) == j.user && strings.Contains(log, fmt.Sprintf("of drive %s (%s)", slot, before))
+				if j.moved[slot] = ourLogin && len(j.declaredPlace(slot)) > 0; ourLogin && !j.moved[slot] {
+					j.unclaimed[slot] = before
+				}
 				break
 			}
 		}
@@ -74,5 +77,5 @@ func (j *job) leftUntidy(ctx context.Context, before Record) (bool, error) {
 		return !slices.Contains(before.SeedPlaces, place) && !site.storages[node][storage].Shared
 	})
 	garbage := slices.ContainsFunc(j.record.Garbage, func(volume string) bool { return !isCloudInitVolume(volume) })
-	return seedMoved || garbage || j.bootWithoutSeed() != "", nil
+	return seedMoved || garbage || len(j.unclaimed) > 0 || j.bootWithoutSeed() != "", nil
 }

@@ -74,12 +74,21 @@ func (j *job) readKeptSizes(ctx context.Context) error {
 	return nil
 }
 
+// declaredPlace returns the inputs that put a slot's disk where it is.
+func (s *situation) declaredPlace(slot string) (paths []string) {
+	for _, option := range []string{OptionStorage, OptionFormat} {
+		if setting, declared := s.spec.setting(slot, option); declared && !s.spec.HandsOff.Touches(setting.Path) && setting.Matches(s.vm.Live) {
+			paths = append(paths, setting.Path)
+		}
+	}
+	return paths
+}
+
 // askedToMove reports whether this operation is to put a slot's disk where it already is.
 // Either an earlier run moved it, or the program follows somebody's change by hand.
 func (s *situation) askedToMove(slot string) bool {
-	return slices.ContainsFunc([]string{OptionStorage, OptionFormat}, func(option string) bool {
-		setting, declared := s.spec.setting(slot, option)
-		return declared && (s.record.Creating || slices.Contains(s.spec.Fresh, setting.Path)) && setting.Matches(s.vm.Live)
+	return slices.ContainsFunc(s.declaredPlace(slot), func(path string) bool {
+		return s.record.Creating || slices.Contains(s.spec.Fresh, path)
 	})
 }
 

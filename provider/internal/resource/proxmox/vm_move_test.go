@@ -69,11 +69,25 @@ func TestTheRemedyForAnotherKindOfEFIDiskWorks(t *testing.T) {
 	simulate(t, sim.Options{}, func(w *world) {
 		efi := func(kind string) program { return one(blank, props{"bios": "ovmf", "efiDisk": props{"type": kind}}) }
 		w.up(efi("2m"))
-		small := w.vm("vm").Volumes["efidisk0"].Size
+		require.NoError(t, w.cluster.Write(100, "efidisk0", "old variables"))
 		w.refused(efi("4m"), "is fixed when efidisk0 is made", "with removedDisks: delete")
 		w.up(one(blank, props{"bios": "ovmf", "removedDisks": "delete"}))
 		w.up(efi("4m"))
-		assert.Greater(t, w.vm("vm").Volumes["efidisk0"].Size, small)
+		assert.Contains(t, w.vm("vm").Config["efidisk0"], "efitype=4m")
+		assert.NotEqual(t, "old variables", w.tokens("vm")["efidisk0"])
 		w.end(efi("4m"))
+	})
+}
+
+func TestACopyKeptByAScriptWithOurTokenSurvivesRefreshes(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.up(one(debian))
+		w.byHand(http.MethodPost, w.path(100, "/move_disk"), "disk", "scsi0", "storage", "nas1")
+		for range 2 {
+			require.NoError(t, w.Refresh().Err())
+		}
+		w.up(one(debian))
+		assert.Contains(t, w.vm("vm").Volumes, "unused0")
+		w.end(one(debian))
 	})
 }

@@ -313,13 +313,15 @@ func TestAFailedLiveMigrationIsReportedWithItsCauseAndNotRepeated(t *testing.T) 
 }
 
 func TestAnHAMigrationThatKeepsFailingIsGivenUp(t *testing.T) {
-	simulate(t, sim.Options{}, func(w *world) {
+	spec := sim.DefaultSpec()
+	spec.Nodes[0].Bridges = []string{"vmbr0", "only1"}
+	simulate(t, sim.Options{Spec: spec}, func(w *world) {
 		on := func(node string) program {
 			return one(debian, props{"node": node, "ha": props{"nodes": []string{node}}})
 		}
 		w.up(on("pve1"))
 		// The manager's migration trips over a bridge that the target lacks, and its rule makes it try again and again.
-		w.once("PUT pulumi-vm-100", sim.Fault{}, func() { go w.setByHand(100, "net5", "virtio,bridge=only1") })
+		w.once("POST migrate", sim.Fault{}, func() { go w.setByHand(100, "net5", "virtio,bridge=only1") })
 		assert.Less(t, timed(func() { w.fails(w.Up(on("pve2")), "the HA manager did not move") }), 5*time.Minute)
 		w.destroy()
 	})
