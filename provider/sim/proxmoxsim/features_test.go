@@ -18,6 +18,10 @@ func TestHAOnlyFilesRequestsAndActsLater(t *testing.T) {
 		w.running(params{"scsi0": "cephpool:1"})
 		w.must("POST", "/cluster/ha/resources", params{"sid": "vm:100"})
 		w.must("POST", vm100+"/migrate", params{"target": "pve2", "online": "1"})
+		time.Sleep(time.Minute)
+		assert.Equal(t, "pve1", w.vm(100).Node, "a request is dropped while the manager takes the VM on")
+
+		w.must("POST", vm100+"/migrate", params{"target": "pve2", "online": "1"})
 		assert.Equal(t, "pve1", w.vm(100).Node)
 		time.Sleep(time.Minute)
 		assert.Equal(t, "pve2", w.vm(100).Node)
@@ -71,10 +75,10 @@ func TestMigrationGivesItsReasonOnlyInTheLog(t *testing.T) {
 	spec.Mappings = []proxmoxsim.MappingSpec{{Type: "pci", Name: "gpu"}}
 	spec.Volumes = []proxmoxsim.VolumeSpec{{ID: "local:iso/a.iso"}, {ID: "local-lvm:vm-900-disk-0"}}
 	for cause, config := range map[string]params{
-		"local cdrom image":               {"ide2": "local:iso/a.iso,media=cdrom"},
-		"owned by other VM":               {"scsi1": "local-lvm:vm-900-disk-0"},
-		"without with-local-disks option": {"scsi0": "local-lvm:1"},
-		"uses mapped devices: hostpci0":   {"hostpci0": "mapping=gpu"},
+		"local cdrom image":                  {"ide2": "local:iso/a.iso,media=cdrom"},
+		"owned by other VM":                  {"scsi1": "local-lvm:vm-900-disk-0"},
+		"without with-local-disks option":    {"scsi0": "local-lvm:1"},
+		"following mapped devices: hostpci0": {"hostpci0": "mapping=gpu"},
 	} {
 		simulate(t, proxmoxsim.Options{Spec: spec}, func(t *testing.T, w world) {
 			w.running(config)
