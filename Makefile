@@ -2,7 +2,7 @@
 
 .DEFAULT_GOAL := build
 .DELETE_ON_ERROR:
-.PHONY: help build demo install tools testdeps test test-live lint generate bench packages dist clean FORCE
+.PHONY: help build demo install tools testdeps test test-race test-live lint generate bench packages dist clean FORCE
 
 VERSION := $(shell awk -F '"' '/^const Version/ { print $$2 }' internal/version/version.go)
 PULUMI_VERSION := $(shell awk '$$1 == "github.com/pulumi/pulumi/sdk/v3" { print $$2 }' tools/pulumi/go.mod)
@@ -41,6 +41,11 @@ generate: bin/virt-generate ## Write schema.json and the SDKs
 # Tests run programs whose changes Go's cache of results cannot see, hence -count=1.
 test: build tools testdeps .cache/node/stamp .cache/python/stamp ## Run every test, installing what they need
 	go test -count=1 -timeout 45m ./...
+
+# The race detector makes tests several times slower, so it gets those in which much happens at once.
+test-race: ## Run the concurrent code and a sample of the fault sweep under the race detector
+	go test -race -short -count=1 -timeout 30m ./provider ./provider/internal/lifecycle ./provider/internal/sweep
+	go test -race -count=1 -run 'FiftyVMs|EveryRace' ./provider/cmd/virt-bench
 
 # The variables of docs/testing.md choose the platforms. Without any, this would only repeat part of `make test`.
 LIVE := $(if $(VIRT_LIVE_PROXMOX_ENDPOINT),Proxmox) $(if $(VIRT_LIVE_OPENNEBULA_ENDPOINT),OpenNebula)

@@ -45,7 +45,7 @@ func readOpenNebulaTarget(getenv func(string) string) (*openNebulaTarget, error)
 	var problems []error
 	for _, name := range []string{"USERNAME", "PASSWORD", "DATASTORE", "NETWORK", "IMAGE_URL"} {
 		if optional(name) == "" {
-			problems = append(problems, fmt.Errorf("%s%s is not set. See docs/testing-opennebula.md", openNebulaPrefix, name))
+			problems = append(problems, fmt.Errorf("%s%s is not set. See docs/testing.md", openNebulaPrefix, name))
 		}
 	}
 	if !strings.HasPrefix(optional("ENDPOINT"), "http") || !strings.HasSuffix(optional("ENDPOINT"), "/RPC2") {
