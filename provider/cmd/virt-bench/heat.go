@@ -108,7 +108,7 @@ func (h *heat) runCommands(ctx context.Context, cluster *sim.Cluster, s stack) e
 			break
 		}
 	}
-	return nil
+	return nil //nolint:nilerr // A failed command is a result.
 }
 
 func (h *heat) scaled(d time.Duration) time.Duration { return time.Duration(float64(d) / h.speed) }

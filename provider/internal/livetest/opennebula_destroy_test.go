@@ -75,7 +75,7 @@ func TestOpenNebulaTheRunAfterAKilledCreateTakesUpItsVM(t *testing.T) {
 			return len(w.leftovers("vm")) > 0
 		})
 		w.Kill()
-		<-ended
+		require.Error(t, <-ended)
 		require.Nil(t, w.Get("vm"))
 
 		w.up(w.booting(pt.Props{"schedRequirements": "ID > -1"}))

@@ -106,7 +106,7 @@ func (c *Cluster) firewallOf(ctx context.Context, vm *VM) (*Firewall, error) {
 // warnOfIdleFirewall speaks up because Proxmox takes rules that filter nothing without a word.
 func (j *job) warnOfIdleFirewall(ctx context.Context) {
 	spec := j.spec
-	if j.firewallWarned || spec.Firewall == nil || !(j.record.Creating || spec.Fresh.Touches(pathFirewall)) ||
+	if j.firewallWarned || spec.Firewall == nil || (!j.record.Creating && !spec.Fresh.Touches(pathFirewall)) ||
 		spec.HandsOff.Touches("firewall.enabled") || spec.HandsOff.Touches("nics") {
 		return
 	}

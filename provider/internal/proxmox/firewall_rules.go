@@ -151,7 +151,7 @@ func planRules(now, want []FirewallRule, filtering bool) (steps []lifecycle.Step
 		if before < 0 {
 			before = len(order)
 		}
-		current := FirewallRule(cloned(want[w]))
+		current := cloned(want[w])
 		if exists {
 			current = now[o.index]
 		} else {

@@ -114,7 +114,7 @@ type verdict struct {
 func (c trial) run(t *testing.T) verdict {
 	r := &trialRun{trial: c}
 	synctest.Test(t, func(t *testing.T) {
-		r.world = c.scenario.world(t)
+		r.world = c.world(t)
 		defer r.world.close()
 		defer r.commands.Wait()
 		transport, env := r.world.connection()
