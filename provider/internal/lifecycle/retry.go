@@ -29,6 +29,9 @@ const (
 // maxFailures bounds the attempts that end Unavailable or Uncertain: about 4 s of pauses.
 const maxFailures = 5
 
+// maxStragglerPause bounds the extra pause after a write that went unanswered for long.
+const maxStragglerPause = 30 * time.Second
+
 type classified struct {
 	error
 	class Class
@@ -71,6 +74,7 @@ func Retry(ctx context.Context, a Attempt) error {
 	pauses.InitialInterval, pauses.Multiplier, pauses.MaxInterval = 250*time.Millisecond, 2, 4*time.Second
 	start, failures := time.Now(), 0
 	for {
+		began := time.Now()
 		err := a.Do(ctx)
 		class := ClassOf(err)
 		if class == Permanent || errors.As(err, new(exhausted)) {
@@ -85,7 +89,12 @@ func Retry(ctx context.Context, a Attempt) error {
 		if ctx.Err() == nil && failures < maxFailures {
 			Statusf(ctx, "trying again: %v", err)
 		}
-		if (failures < maxFailures || a.Happened != nil) && !sleep(ctx, pauses.NextBackOff()) {
+		pause := pauses.NextBackOff()
+		if class == Uncertain {
+			// A server that is held up may still have the write in its queue, and would serve it after its repeat.
+			pause = max(pause, min(time.Since(began)/2, maxStragglerPause))
+		}
+		if (failures < maxFailures || a.Happened != nil) && !sleep(ctx, pause) {
 			return Classify(Permanent, fmt.Errorf("%w after trying for %s; the last attempt ended: %w",
 				Ended(ctx), time.Since(start).Round(time.Second), err))
 		}

@@ -56,7 +56,8 @@ func (o *imageOperation) planCreation(p *imagePlan, datastore *element, preview 
 	case namesake != nil && preview:
 		p.Notef("image %d is named %q already, so this fails unless the run deletes that one first", namesake.id(), name)
 	case namesake != nil:
-		p.Problems.Addf("name", "this user's image %d is named %q already. Choose another name, or import that image", namesake.id(), name)
+		p.Problems.Addf("name", "this user's image %d is named %q already. Choose another name, or import that image. "+
+			"Unless it belongs elsewhere, a killed run may have left it", namesake.id(), name)
 	}
 	body := newElement("TEMPLATE", "NAME", name, "TYPE", o.spec.Type, "PATH", o.spec.URL, "PERSISTENT", "NO", markCreating, o.spec.Marker)
 	if o.spec.Persistent {

@@ -199,9 +199,20 @@ func (t *teardown) planAftermath(ctx context.Context) (plan teardownPlan, err er
 	return plan, nil
 }
 
+// seedCopyPatience is ample for a seed that a killed run has uploaded, and keeps a large image's copy from holding up a destroy.
+const seedCopyPatience = 30 * time.Second
+
 func (t *teardown) planSeeds(plan *teardownPlan) {
 	if len(t.record.SeedPlaces) > 0 && !t.seedsSwept {
 		plan.Add(act{"delete the cloud-init seed", func(ctx context.Context) error {
+			bounded, cancel := context.WithTimeout(ctx, seedCopyPatience)
+			defer cancel()
+			t.awaitUploads(bounded)
+			// A killed migration may have put a copy on the VM's new node, and not yet attached it.
+			for _, place := range slices.Clone(t.record.SeedPlaces) {
+				_, storage, _ := strings.Cut(place, "/")
+				t.record.SeedPlaces = with(t.record.SeedPlaces, t.record.Node+"/"+storage)
+			}
 			err := t.deleteSeeds(ctx, func(string, string) bool { return false })
 			t.seedsSwept = err == nil
 			return err

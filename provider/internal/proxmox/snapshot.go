@@ -248,7 +248,15 @@ func (j *snapshotJob) deletion() chore {
 		if j.found.broken && j.found.marker != "" {
 			p["force"] = 1
 		}
-		return j.run(ctx, http.MethodDelete, j.path(), p, watch{progress: true})
+		err := j.run(ctx, http.MethodDelete, j.path(), p, watch{progress: true})
+		if !says(err, "task qmdelsnapshot") || lifecycle.ClassOf(err) != lifecycle.Permanent {
+			return err
+		}
+		if now, lookErr := j.readVM(ctx, j.vm.Node, j.vm.VMID); lookErr == nil && now.Lock() == "snapshot-delete" {
+			return fmt.Errorf("%w. Proxmox has left the VM locked, which only root can undo: run `qm unlock %d` on %s, then run the command again",
+				err, now.VMID, now.Node)
+		}
+		return err
 	})
 }
 

@@ -95,6 +95,12 @@ func (c *cluster) intercept(decide func(request) fault) {
 	})
 }
 
+// unlock is `qm unlock`.
+func (c *cluster) unlock(vmid, node string) {
+	_, err := c.DoAs("root@pam", http.MethodPut, "/nodes/"+node+"/qemu/"+vmid+"/config", map[string]string{"delete": "lock", "skiplock": "1"})
+	assert.NoError(c.t, err)
+}
+
 // lockStorages outlasts one wait for a storage's lock, which ends after 10 s, but not two.
 func (c *cluster) lockStorages() {
 	for _, place := range [][2]string{{"", "cephpool"}, {"", "nas1"}, {"pve1", "local-lvm"}, {"pve2", "local-lvm"}, {"pve1", "local"}} {

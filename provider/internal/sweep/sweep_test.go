@@ -129,6 +129,8 @@ func (y *tally) count(c trial, v verdict) {
 		outcome = "twins warned of"
 	case v.named:
 		outcome = "leftovers named"
+	case v.unlocked:
+		outcome = "mended after root's unlock"
 	case v.failed:
 		outcome = "mended by the next command"
 	}

@@ -104,7 +104,9 @@ type verdict struct {
 	// twin is set if a kill after the last step of a create left a finished twin, and the next run said so.
 	twin bool
 	// named is set if a refresh dropped a VM that was destroyed by hand, and named the volumes that this had left.
-	named      bool
+	named bool
+	// unlocked is set if the operation said that the server had left a lock which only root can clear.
+	unlocked   bool
 	trace      []request
 	picture    []string
 	transcript string
@@ -225,6 +227,10 @@ func (r *trialRun) play() error {
 	case r.refresh && r.byHand == nil && !slices.Equal(known, r.stack.Names()):
 		return fmt.Errorf("the refresh left only %v of %v in state", r.stack.Names(), known)
 	}
+	if m := unlockAdvice.FindStringSubmatch(fmt.Sprint(result.Err())); m != nil && r.fault == failedTask {
+		r.unlocked = true
+		r.world.(*cluster).unlock(m[1], m[2])
+	}
 	err := r.recover()
 	if err == nil && !r.twin && !r.named && !r.unscathed() {
 		err = r.destroy()
@@ -277,6 +283,8 @@ func (r *trialRun) unscathed() bool {
 	return r.struck && !r.failed && !r.at.write && !r.refresh && slices.Equal(writes(r.trace), writes(r.clean.trace))
 }
 
+var unlockAdvice = regexp.MustCompile("only root can undo: run `qm unlock (\\d+)` on (\\w+)")
+
 var twinWarning = regexp.MustCompile(`that is its twin|a killed run may have left it`)
 
 // upAgain is `pulumi up`, which goes no further than a preview that fails.
@@ -285,7 +293,7 @@ func (r *trialRun) upAgain(p program) error {
 		return err
 	}
 	result, err := command("the next up", func() pt.Result { return r.stack.Up(p) })
-	if r.twin = r.fault == death && r.at.last && twinWarning.MatchString(result.Said()); r.twin {
+	if r.twin = r.fault == death && r.at.last && twinWarning.MatchString(fmt.Sprint(result.Said(), err)); r.twin {
 		return nil
 	}
 	return err
