@@ -2,7 +2,6 @@ package livetest
 
 import (
 	"net/http"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,6 +13,7 @@ import (
 func TestProxmoxHotChangesNeedNoRestartAndColdOnesShareOne(t *testing.T) {
 	onProxmox(t, func(t *testing.T, w *pve) {
 		w.up(w.booting())
+		w.awaitBoot("vm") // A device that is plugged in while the firmware runs can hang it.
 		hot := overlaid(pt.Props{
 			"name": pveMark + "-renamed", "tags": []string{"a"}, "description": "hot", "cpuLimit": 0.5, "cpuUnits": 50, "tablet": false,
 			"balloon": "48M", "balloonShares": 5, "startup": pt.Props{"order": 1}, "hotplug": []string{"disk", "network", "usb", "cloudinit"},
@@ -59,13 +59,7 @@ func TestProxmoxPreviewForetellsWhatTheServerLeavesPending(t *testing.T) {
 			p := w.booting(base, change, pt.Props{"restart": "auto"})
 			foretold := pveSaysRestart.MatchString(w.Preview(p).Said())
 			require.NoError(t, w.Up(w.booting(base, change)).Err(), change)
-			pending := w.pending("vm")
-			if change["cdroms"] != nil && slices.Equal(pending, []string{"boot"}) {
-				// The drive is in. That the server adds it to the next boot's order is no reason to restart.
-				w.upWithRestarts(0, "vm", p)
-				pending = nil
-			}
-			assert.Equal(t, foretold, len(pending) > 0, "%v: a restart is foretold, and something is pending", change)
+			assert.Equal(t, foretold, len(w.pending("vm")) > 0, "%v: a restart is foretold, and something is pending", change)
 			require.NoError(t, w.Up(w.booting(base)).Err(), "undoing %v", change)
 			require.Empty(t, w.pending("vm"), "after undoing %v", change)
 		}

@@ -56,6 +56,8 @@ func needsRestart(key string, live, want Config) bool {
 		return true
 	case live.has(key) && want.has(key) && (live.IsCD(key) || !differs("file")):
 		return live.IsCD(key) != want.IsCD(key) || (!live.IsCD(key) && differs(coldDriveOptions...))
+	case !live.has(key) && want.volume(key) == "none":
+		return true // The server cannot plug in an empty CD drive: it takes "none" for a volume.
 	}
 	booted := live.IsDisk(key) && slices.Contains(SplitList(live.options("boot")["order"]), key)
 	return bus == "ide" || bus == "sata" || !plugs("disk") || booted

@@ -188,6 +188,7 @@ func (p *proc) changeDrive(v *vm, old, next drive) bool {
 	}
 	switch {
 	case old.file() == "":
+		dieIf(pluggable && next.file() == "none", "unable to parse volume ID 'none'")
 		return pluggable
 	case next.file() == "":
 		if pluggable {
