@@ -116,7 +116,8 @@ func reportRows() []row {
 	local, three := fleet{size: 1, storage: "local-lvm"}, fleet{size: 3, storage: "cephpool"}
 	upAndDestroy := []command{{verb: up, fleet: local}, {verb: destroy, fleet: local, label: "destroy", booted: true}}
 	return []row{
-		report("8.2", sim.StalledDestroy, upAndDestroy...),
+		// The report is of 8.2, but Telmate reads an error's text from the reply's body, which that release leaves empty.
+		report("8.4", sim.StalledDestroy, upAndDestroy...),
 		report("", sim.SilentAgent, upAndDestroy...),
 		report("", sim.FlakyFree,
 			command{verb: up, fleet: three},
