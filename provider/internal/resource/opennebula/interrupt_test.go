@@ -134,7 +134,7 @@ func TestOneRunSurvivesALostReplyOrARefusalAtAnyWrite(t *testing.T) {
 }
 
 func TestACreateThatArrivesLateLeavesNoTwin(t *testing.T) {
-	for _, delay := range []time.Duration{65 * time.Second, 75 * time.Second} {
+	for _, delay := range []time.Duration{65 * time.Second, 95 * time.Second, 105 * time.Second} {
 		simulate(t, sim.Options{Speed: 1}, func(t *testing.T, w *world) {
 			var sent atomic.Int32
 			w.cloud.Intercept(func(r sim.Request) sim.Fault {
@@ -144,7 +144,8 @@ func TestACreateThatArrivesLateLeavesNoTwin(t *testing.T) {
 				return sim.Fault{}
 			})
 			w.settle(web())
-			assert.Equal(t, delay > 70*time.Second, sent.Load() == 2)
+			// The request has a minute, and its effect 40 s more, before it is sent again.
+			assert.Equal(t, delay > 100*time.Second, sent.Load() == 2)
 			assert.Len(t, w.cloud.Inventory().VMs, 1)
 		})
 	}
