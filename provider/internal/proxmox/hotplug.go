@@ -59,7 +59,7 @@ func needsRestart(key string, live, want Config) bool {
 	case !live.has(key) && want.volume(key) == "none":
 		return true // The server cannot plug in an empty CD drive: it takes "none" for a volume.
 	}
-	booted := live.IsDisk(key) && slices.Contains(SplitList(live.options("boot")["order"]), key)
+	booted := live.has(key) && slices.Contains(SplitList(live.options("boot")["order"]), key)
 	return bus == "ide" || bus == "sata" || !plugs("disk") || booted
 }
 

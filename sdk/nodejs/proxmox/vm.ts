@@ -102,7 +102,7 @@ export class Vm extends pulumi.CustomResource {
      */
     declare public readonly bootOrder: pulumi.Output<string[] | undefined>;
     /**
-     * CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi.
+     * CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order.
      */
     declare public readonly cdroms: pulumi.Output<{[key: string]: outputs.proxmox.VmCdrom} | undefined>;
     /**
@@ -631,7 +631,7 @@ export interface VmArgs {
      */
     bootOrder?: pulumi.Input<pulumi.Input<string>[] | undefined>;
     /**
-     * CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi.
+     * CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order.
      */
     cdroms?: pulumi.Input<{[key: string]: pulumi.Input<inputs.proxmox.VmCdromArgs>} | undefined>;
     /**

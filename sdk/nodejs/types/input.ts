@@ -787,7 +787,7 @@ export namespace proxmox {
          */
         bootOrder?: pulumi.Input<pulumi.Input<string>[] | undefined>;
         /**
-         * CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi.
+         * CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order.
          */
         cdroms?: pulumi.Input<{[key: string]: pulumi.Input<inputs.proxmox.VmCdromArgs>} | undefined>;
         /**

@@ -145,7 +145,8 @@ func diskCases() []inputCase {
 		switchedOn("disks.scsi0.ephemeral", "scsi0.snapshot"),
 		switchedOn("disks.scsi0.scsiBlock", "scsi0.scsiblock"),
 		input("cdroms.ide3", "ide3.media", props{}, "cdrom").restarting("++"),
-		input("cdroms.scsi3", "scsi3.media", props{}, "cdrom").restarting("--"),
+		input("cdroms.scsi3", "scsi3.media", props{"iso": "nas1:iso/one.iso"}, "cdrom").restarting("--"),
+		input("cdroms.scsi4", "scsi4.media", props{}, "cdrom").restarting("++"),
 		// The server takes a disk that names no type or version for the old kind.
 		input("efiDisk", "efidisk0.efitype", props{}, "4m"),
 		input("efiDisk.type", "efidisk0.efitype", "2m", "", "4m", "").fixed("fixed").restarting("---"),

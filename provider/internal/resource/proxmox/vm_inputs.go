@@ -63,7 +63,7 @@ type VMSettings struct {
 	AgentType *VMAgentType `pulumi:"agentType,optional" pve:"agent.type" default:"virtio" doc:"The kind of channel to the agent. Default: virtio. A change restarts."`
 
 	Disks       map[string]VMDisk       `pulumi:"disks,optional" slots:"scsi0-30 virtio0-15 sata0-5 ide0-3" doc:"Disks by slot, such as scsi0. A slot that is not listed is left alone. Adding or removing one restarts only on sata and ide, or for a disk in the boot order."`
-	CDROMs      map[string]VMCDROM      `pulumi:"cdroms,optional" slots:"ide0-3 sata0-5 scsi0-30" doc:"CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi."`
+	CDROMs      map[string]VMCDROM      `pulumi:"cdroms,optional" slots:"ide0-3 sata0-5 scsi0-30" doc:"CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order."`
 	NICs        map[string]VMNIC        `pulumi:"nics,optional" slots:"net0-31" doc:"Network interfaces by slot, such as net0. A slot that is not listed is left alone. Never restarts, if hotplug has network."`
 	Firewall    *VMFirewall             `pulumi:"firewall,optional" pve:"-" doc:"The VM's firewall: its options and its rules. Default: the template's. Never restarts."`
 	EFIDisk     *VMEFIDisk              `pulumi:"efiDisk,optional" slots:"efidisk0" doc:"The disk that keeps OVMF's variables. Default: none. Adding or removing it restarts."`

@@ -3066,7 +3066,7 @@ type VmGroupVm struct {
 	Bios *VmBios `pulumi:"bios"`
 	// The slots to boot from, in order. Default: the disk with an image or the first disk, then the CD drives, then the first NIC. A change restarts.
 	BootOrder []string `pulumi:"bootOrder"`
-	// CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi.
+	// CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order.
 	Cdroms map[string]VmCdrom `pulumi:"cdroms"`
 	// The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
 	Clone *VmClone `pulumi:"clone"`
@@ -3231,7 +3231,7 @@ type VmGroupVmArgs struct {
 	Bios VmBiosPtrInput `pulumi:"bios"`
 	// The slots to boot from, in order. Default: the disk with an image or the first disk, then the CD drives, then the first NIC. A change restarts.
 	BootOrder pulumi.StringArrayInput `pulumi:"bootOrder"`
-	// CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi.
+	// CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order.
 	Cdroms VmCdromMapInput `pulumi:"cdroms"`
 	// The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
 	Clone VmClonePtrInput `pulumi:"clone"`
@@ -3443,7 +3443,7 @@ func (o VmGroupVmOutput) BootOrder() pulumi.StringArrayOutput {
 	return o.ApplyT(func(v VmGroupVm) []string { return v.BootOrder }).(pulumi.StringArrayOutput)
 }
 
-// CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi.
+// CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order.
 func (o VmGroupVmOutput) Cdroms() VmCdromMapOutput {
 	return o.ApplyT(func(v VmGroupVm) map[string]VmCdrom { return v.Cdroms }).(VmCdromMapOutput)
 }

@@ -45,7 +45,7 @@ type Vm struct {
 	Bios VmBiosPtrOutput `pulumi:"bios"`
 	// The slots to boot from, in order. Default: the disk with an image or the first disk, then the CD drives, then the first NIC. A change restarts.
 	BootOrder pulumi.StringArrayOutput `pulumi:"bootOrder"`
-	// CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi.
+	// CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order.
 	Cdroms VmCdromMapOutput `pulumi:"cdroms"`
 	// The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
 	Clone VmClonePtrOutput `pulumi:"clone"`
@@ -261,7 +261,7 @@ type vmArgs struct {
 	Bios *VmBios `pulumi:"bios"`
 	// The slots to boot from, in order. Default: the disk with an image or the first disk, then the CD drives, then the first NIC. A change restarts.
 	BootOrder []string `pulumi:"bootOrder"`
-	// CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi.
+	// CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order.
 	Cdroms map[string]VmCdrom `pulumi:"cdroms"`
 	// The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
 	Clone *VmClone `pulumi:"clone"`
@@ -417,7 +417,7 @@ type VmArgs struct {
 	Bios VmBiosPtrInput
 	// The slots to boot from, in order. Default: the disk with an image or the first disk, then the CD drives, then the first NIC. A change restarts.
 	BootOrder pulumi.StringArrayInput
-	// CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi.
+	// CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order.
 	Cdroms VmCdromMapInput
 	// The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
 	Clone VmClonePtrInput
@@ -696,7 +696,7 @@ func (o VmOutput) BootOrder() pulumi.StringArrayOutput {
 	return o.ApplyT(func(v *Vm) pulumi.StringArrayOutput { return v.BootOrder }).(pulumi.StringArrayOutput)
 }
 
-// CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi.
+// CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order.
 func (o VmOutput) Cdroms() VmCdromMapOutput {
 	return o.ApplyT(func(v *Vm) VmCdromMapOutput { return v.Cdroms }).(VmCdromMapOutput)
 }

@@ -112,7 +112,7 @@ class VmArgs:
         :param pulumi.Input[_builtins.int] balloon_shares: The VM's weight when ballooning shares out memory. Default: 1000. Never restarts.
         :param pulumi.Input['VmBios'] bios: The firmware. ovmf wants an efiDisk. Default: seabios. A change restarts.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] boot_order: The slots to boot from, in order. Default: the disk with an image or the first disk, then the CD drives, then the first NIC. A change restarts.
-        :param pulumi.Input[Mapping[str, pulumi.Input['VmCdromArgs']]] cdroms: CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi.
+        :param pulumi.Input[Mapping[str, pulumi.Input['VmCdromArgs']]] cdroms: CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order.
         :param pulumi.Input['VmCloneArgs'] clone: The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
         :param pulumi.Input['VmCloudInitArgs'] cloud_init: What cloud-init sets up in the guest. A NIC address implies it. Default: the template's. Never restarts.
         :param pulumi.Input[_builtins.int] cores: Cores per socket. Default: 1. A change restarts.
@@ -467,7 +467,7 @@ class VmArgs:
     @pulumi.getter
     def cdroms(self) -> pulumi.Input[Optional[Mapping[str, pulumi.Input['VmCdromArgs']]]]:
         """
-        CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi.
+        CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order.
         """
         return pulumi.get(self, "cdroms")
 
@@ -1349,7 +1349,7 @@ class Vm(pulumi.CustomResource):
         :param pulumi.Input[_builtins.int] balloon_shares: The VM's weight when ballooning shares out memory. Default: 1000. Never restarts.
         :param pulumi.Input['VmBios'] bios: The firmware. ovmf wants an efiDisk. Default: seabios. A change restarts.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] boot_order: The slots to boot from, in order. Default: the disk with an image or the first disk, then the CD drives, then the first NIC. A change restarts.
-        :param pulumi.Input[Mapping[str, pulumi.Input[Union['VmCdromArgs', 'VmCdromArgsDict', 'outputs.VmCdrom']]]] cdroms: CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi.
+        :param pulumi.Input[Mapping[str, pulumi.Input[Union['VmCdromArgs', 'VmCdromArgsDict', 'outputs.VmCdrom']]]] cdroms: CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order.
         :param pulumi.Input[Union['VmCloneArgs', 'VmCloneArgsDict', 'outputs.VmClone']] clone: The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
         :param pulumi.Input[Union['VmCloudInitArgs', 'VmCloudInitArgsDict', 'outputs.VmCloudInit']] cloud_init: What cloud-init sets up in the guest. A NIC address implies it. Default: the template's. Never restarts.
         :param pulumi.Input[_builtins.int] cores: Cores per socket. Default: 1. A change restarts.
@@ -1830,7 +1830,7 @@ class Vm(pulumi.CustomResource):
     @pulumi.getter
     def cdroms(self) -> pulumi.Output[Optional[Mapping[str, 'outputs.VmCdrom']]]:
         """
-        CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi.
+        CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order.
         """
         return pulumi.get(self, "cdroms")
 
