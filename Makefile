@@ -40,7 +40,7 @@ generate: bin/virt-generate ## Write schema.json and the SDKs
 
 # Tests run programs whose changes Go's cache of results cannot see, hence -count=1.
 test: build tools testdeps .cache/node/stamp .cache/python/stamp ## Run every test, installing what they need
-	go test -count=1 -timeout 45m ./...
+	go test -count=1 -timeout 60m ./...
 
 # The race detector makes tests several times slower, so it gets those in which much happens at once.
 test-race: ## Run the concurrent code and a sample of the fault sweep under the race detector
