@@ -194,7 +194,7 @@ func TestAnAnswerThatOneAskerAbandonedIsAskedAgainForTheOthers(t *testing.T) {
 		var shared Shared[int]
 		asked := 0
 		ask := func(ctx context.Context) (int, error) {
-			if asked++; !sleep(ctx, time.Minute) {
+			if asked++; !Sleep(ctx, time.Minute) {
 				return 0, ctx.Err()
 			}
 			return asked, nil

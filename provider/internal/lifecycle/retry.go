@@ -94,7 +94,7 @@ func Retry(ctx context.Context, a Attempt) error {
 			// A server that is held up may still have the write in its queue, and would serve it after its repeat.
 			pause = max(pause, min(time.Since(began)/2, maxStragglerPause))
 		}
-		if (failures < maxFailures || a.Happened != nil) && !sleep(ctx, pause) {
+		if (failures < maxFailures || a.Happened != nil) && !Sleep(ctx, pause) {
 			return Classify(Permanent, fmt.Errorf("%w after trying for %s; the last attempt ended: %w",
 				Ended(ctx), time.Since(start).Round(time.Second), err))
 		}

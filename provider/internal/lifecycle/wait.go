@@ -139,7 +139,8 @@ func PollInterval(waited time.Duration) time.Duration {
 	return min(max(waited/pollShare, fastestPoll), slowestPoll)
 }
 
-func sleep(ctx context.Context, d time.Duration) bool { return doze(ctx, d, nil) }
+// Sleep pauses, and reports whether the context is still live. To wait for an event, use [Wait].
+func Sleep(ctx context.Context, d time.Duration) bool { return doze(ctx, d, nil) }
 
 // doze sleeps until d has passed or a nudge comes, and reports whether the context is still live.
 func doze(ctx context.Context, d time.Duration, nudge <-chan struct{}) bool {

@@ -151,7 +151,7 @@ func (t *teardown) awaitLinkedClones(ctx context.Context) error {
 	err := lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
 		var clones []string
 		for _, base := range t.doomed {
-			if !strings.Contains(base, "base-") {
+			if !namesBase(base) {
 				continue
 			}
 			volumes, err := t.Files(ctx, t.vm.Node, storageOf(base), "images")

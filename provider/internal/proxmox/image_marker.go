@@ -80,9 +80,7 @@ func (j *imageJob) wasMarked(ctx context.Context, node, volid string) bool {
 
 func (j *imageJob) unmark(ctx context.Context) error {
 	// The server's times are whole seconds, and the removal must be seen to follow the file.
-	select {
-	case <-time.After(time.Second):
-	case <-ctx.Done():
+	if !lifecycle.Sleep(ctx, time.Second) {
 		return lifecycle.Ended(ctx)
 	}
 	for _, place := range lifecycle.Slots(j.record.Copies) {

@@ -166,10 +166,8 @@ func (j *job) look(ctx context.Context) error {
 	}
 	if j.vm != nil && j.vm.Marker != "" && j.record.Creating && j.vm.Power == lifecycle.Stopped && !j.started && !j.vm.HAManaged {
 		vm.Status = j.vm.Status // Nobody else starts a VM that we are still putting together.
-	} else if err := j.readStatus(ctx, vm); notOnNode(err) {
-		return lifecycle.Classify(lifecycle.Busy, err) // It has just migrated.
-	} else if err != nil {
-		return err
+	} else if err := j.readStatus(ctx, vm); err != nil {
+		return followingMigration(err)
 	}
 	j.vm = vm
 	if err := j.recallMoves(ctx); err != nil {
@@ -260,10 +258,7 @@ func (t tracked) Apply(ctx context.Context, j *job) error {
 	j.stale = true
 	err := t.Step.Apply(ctx, j)
 	j.unsettled = lifecycle.ClassOf(err) == lifecycle.Uncertain
-	if notOnNode(err) {
-		return lifecycle.Classify(lifecycle.Busy, err) // It has migrated, or gone: the next look tells.
-	}
-	return err
+	return followingMigration(err)
 }
 
 // finish ends a create or update, however it went: the VM is not left down by us, the

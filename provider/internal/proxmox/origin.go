@@ -23,12 +23,8 @@ func (c *Cluster) roster(ctx context.Context, since time.Time) ([]Guest, error) 
 		err = c.eachNode(ctx, func(ctx context.Context, node string) error {
 			var rows []resourceRow
 			err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
-				err := c.get(ctx, pathf("/nodes/%s/qemu", node), nil, &rows)
 				// The node reads the config of each VM that it has found, and fails if one left in between.
-				if notOnNode(err) {
-					return lifecycle.Classify(lifecycle.Busy, err)
-				}
-				return err
+				return followingMigration(c.get(ctx, pathf("/nodes/%s/qemu", node), nil, &rows))
 			}})
 			mu.Lock()
 			defer mu.Unlock()
