@@ -1,0 +1,141 @@
+package compat
+
+import (
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	pt "github.com/pulumivirt/pulumi-virt/provider/internal/providertest"
+	sim "github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim"
+)
+
+var instanceID = regexp.MustCompile(`instance-id"?: *"?([\w-]+)`)
+
+// watchProxmox looks for marks in all that the cluster has, whenever a request arrives.
+func watchProxmox(t *testing.T, cluster *sim.Cluster) *marks {
+	m := &marks{}
+	addListing := func(what, path, key, text string) {
+		rows, err := cluster.Do(http.MethodGet, path, nil)
+		if !assert.NoError(t, err) {
+			return
+		}
+		for _, row := range rows.([]any) {
+			fields := row.(map[string]any)
+			m.addIfOurs(fmt.Sprint(what, " ", fields[key], " ", text), fields[text])
+		}
+	}
+	cluster.Intercept(func(sim.Request) sim.Fault {
+		for _, vm := range cluster.VMs() {
+			addVMMarks(m, vm)
+			if len(vm.Snapshots) > 0 {
+				addListing("snapshot", fmt.Sprintf("/nodes/%s/qemu/%d/snapshot", vm.Node, vm.ID), "name", "description")
+			}
+		}
+		for _, volume := range cluster.Volumes() {
+			if volume.Owner != 0 {
+				continue
+			}
+			m.add("file %s", volume.ID)
+			if id := instanceID.FindSubmatch(volume.Data); id != nil {
+				m.add("file %s instance-id: %s", volume.ID, id[1])
+			}
+		}
+		inventory := cluster.Inventory()
+		for _, name := range inventory.HA {
+			m.addIfOurs("HA group or rule", name)
+		}
+		if len(inventory.Pools) > 0 {
+			addListing("pool", "/pools", "poolid", "comment")
+		}
+		return sim.Fault{}
+	})
+	return m
+}
+
+func addVMMarks(m *marks, vm sim.VM) {
+	where := fmt.Sprint("VM ", vm.ID)
+	for _, key := range []string{"name", "description", "tags"} {
+		m.addIfOurs(where+" "+key, vm.Config[key])
+	}
+	if strings.Contains(vm.Config["description"], "pulumi-virt: disk") {
+		m.add("%s name: %s", where, vm.Config["name"])
+	}
+}
+
+// proxmoxEdits make every mark. The UUIDs are declared, since names are made from them.
+func proxmoxEdits() []program {
+	const userData = "#cloud-config\npackages: [git]\n"
+	web := props{
+		"vmId": 200, "node": "pve1", "description": "The shop.", "tags": []string{"shop"},
+		"smbios":    props{"uuid": "11111111-2222-3333-4444-555555555555"},
+		"disks":     props{"scsi0": drive("cephpool", "1G")},
+		"nics":      props{"net0": props{"bridge": "vmbr0", "mac": "BC:24:11:00:00:01", "ipv4": "10.0.0.5/24"}},
+		"cloudInit": props{"user": "admin", "userData": userData, "storage": "nas1"},
+	}
+	db := props{
+		"vmId": 201, "node": "pve1", "bootOrder": []string{"scsi1"},
+		"smbios": props{"uuid": "66666666-7777-8888-9999-000000000000"},
+		"disks":  props{"scsi1": props{"diskId": output("data", "id"), "serial": "data"}},
+	}
+	data := props{"node": "pve1", "restart": "auto"}
+	image := func(inputs props) pt.Resource {
+		return declare("proxmox:Image", props{"storage": "nas1", "url": "https://images.test/debian.qcow2"}, inputs)
+	}
+	return []program{
+		{"data": declare("proxmox:Disk", data, drive("cephpool", "1G"))},
+		{"web": declare("proxmox:Vm", web), "db": declare("proxmox:Vm", db)},
+		{"web": declare("proxmox:Vm", web, props{"cores": 2})},
+		{"web": declare("proxmox:Vm", web, props{"cores": 3, "restartGroup": "front"})},
+		{"data": declare("proxmox:Disk", data, drive("nas1", "1G"))},
+		{
+			"copy": declare("proxmox:Vm", props{"vmId": 202, "node": "pve1", "clone": props{"name": "debian-12"}, "ha": props{"nodes": []string{"pve1"}}}),
+			"team": declare("proxmox:Pool", props{"comment": "The team's."}),
+			"noon": declare("proxmox:Snapshot", props{"vmId": output("web", "vmId"), "description": "At noon."}),
+			"seed": declare("proxmox:CloudInit", props{"storage": "nas1", "hostname": "shared", "userData": userData}),
+		},
+		{
+			"by-url":    image(nil),
+			"by-query":  image(props{"url": "https://images.test/debian.qcow2?edition=2"}),
+			"named":     image(props{"fileName": "golden.qcow2"}),
+			"named-iso": image(props{"url": "https://images.test/installer.iso", "fileName": "setup.iso"}),
+		},
+	}
+}
+
+func TestEveryMarkOnProxmoxIsPinned(t *testing.T) {
+	// An HA group on 8 is a rule on 9.
+	for _, version := range []string{"8.4", "9.1"} {
+		t.Run(version, func(t *testing.T) {
+			t.Parallel()
+			synctest.Test(t, func(t *testing.T) {
+				cluster, stack := proxmoxStack(t, version)
+				m := watchProxmox(t, cluster)
+				applyEdits(t, stack, proxmoxEdits())
+				destroyWhatIsLeft(t, cluster)
+
+				diskID := stack.Get("data").ID
+				require.Regexp(t, `^100-[0-9a-f]{8}$`, diskID)
+				checkGolden(t, "marks-proxmox.txt", m.lines(strings.TrimPrefix(diskID, "100-"), "TOKEN"))
+			})
+		})
+	}
+}
+
+// destroyWhatIsLeft destroys a VM that was deleted by hand while its volumes could not be freed.
+// The provider then makes a VM to hold the VMID.
+func destroyWhatIsLeft(t *testing.T, cluster *sim.Cluster) {
+	stack := stackOn(t, cluster)
+	inputs := props{"vmId": 300, "node": "pve1", "powerState": "stopped", "disks": props{"scsi0": drive("cephpool", "1G")}}
+	require.NoError(t, stack.Up(program{"old": declare("proxmox:Vm", inputs)}).Err())
+	require.NoError(t, cluster.SetFault(sim.FlakyFree, true))
+	_, err := cluster.Do(http.MethodDelete, "/nodes/pve1/qemu/300", nil)
+	require.NoError(t, err)
+	require.NoError(t, cluster.SetFault(sim.FlakyFree, false))
+	require.NoError(t, stack.Destroy().Err())
+}
