@@ -27,7 +27,10 @@ func proxmoxStack(t *testing.T, options sim.Options) (*sim.Cluster, *pulumitest.
 	t.Helper()
 	cluster, env := pulumitest.Proxmox(t, options)
 	requireLeftAsFound(t, cluster.Inventory)
-	t.Cleanup(func() { apischema.Check(t, cluster.Requests()) })
+	t.Run("API schema", func(t *testing.T) {
+		t.Parallel() // It goes on when the calling test has returned.
+		apischema.Check(t, cluster.Requests())
+	})
 	return cluster, pulumitest.NewStack(t, env)
 }
 

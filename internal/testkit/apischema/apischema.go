@@ -59,15 +59,25 @@ var load = sync.OnceValues(func() (endpoints map[string]endpoint, err error) {
 	return endpoints, err
 })
 
-// Check fails the test for each request that the schema does not allow. Where the schema is
-// absent, it logs that it checked nothing.
+// Subtest holds the requests to the schema in a subtest of its own, which is skipped where the schema is absent.
+// Like every subtest, it must be started outside a synctest bubble.
+func Subtest(t *testing.T, requests []proxmoxsim.Request) {
+	t.Helper()
+	t.Run("API schema", func(t *testing.T) { Check(t, requests) })
+}
+
+// Check fails the test for each request that the schema does not allow. Where the schema is absent,
+// the test runs on, and is reported as skipped unless it fails. A synctest bubble hides that: use [Subtest] after it.
 func Check(t testing.TB, requests []proxmoxsim.Request) {
 	t.Helper()
 	endpoints, err := load()
 	if errors.Is(err, fs.ErrNotExist) {
-		t.Log("requests were not checked against Proxmox's API schema: ../shared/proxmox/api-schema.json is absent")
+		t.Cleanup(func() {
+			t.Skip("requests were not checked against Proxmox's API schema: ../shared/proxmox/api-schema.json is absent")
+		})
 		return
-	} else if err != nil {
+	}
+	if err != nil {
 		t.Fatalf("reading Proxmox's API schema: %v", err)
 	}
 	seen := map[string]bool{}

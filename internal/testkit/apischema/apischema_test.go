@@ -53,3 +53,19 @@ func TestRequestsAreJudgedByTheSchema(t *testing.T) {
 		}
 	}
 }
+
+func TestWithoutTheSchemaATestRunsOnAndIsSkipped(t *testing.T) {
+	present := load
+	defer func() { load = present }()
+	load = func() (map[string]endpoint, error) { return nil, fs.ErrNotExist }
+
+	var caller *testing.T
+	ranOn := false
+	t.Run("caller", func(t *testing.T) {
+		caller = t
+		Check(t, nil)
+		ranOn = true
+	})
+	assert.True(t, ranOn)
+	assert.True(t, caller.Skipped())
+}
