@@ -16,15 +16,21 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource"
 )
 
 // run is one CLI command, with its own provider instance.
 type run struct {
 	*Stack
-	provider        p.Provider
-	preview         bool
-	state           map[string]*Stored
+	provider p.Provider
+	preview  bool
+	state    map[string]*Stored
+	program  Program
+	// targets is the --target flag. Without any, all resources are.
+	targets []string
+	// shown is the preview of this run's program, if the user has just seen one.
+	shown           *Result
 	result          Result
 	stopped, killed atomic.Bool
 }
@@ -32,6 +38,7 @@ type run struct {
 func (s *Stack) begin(preview bool) *run {
 	r := &run{Stack: s, preview: preview, result: Result{
 		Ops: map[string]string{}, Diffs: map[string]p.DiffResponse{}, Outputs: map[string]property.Map{}, Errors: map[string]error{},
+		Warnings: map[string][]string{},
 	}}
 	host := s.Host
 	if host.Transport != nil {
@@ -39,7 +46,8 @@ func (s *Stack) begin(preview bool) *run {
 	}
 	r.provider = resource.Provider(host)
 	s.mu.Lock()
-	if s.current, r.state = r, s.resources; preview {
+	s.current, s.previewed, r.state = r, nil, s.resources
+	if preview {
 		r.state = maps.Clone(s.resources)
 	}
 	s.mu.Unlock()
@@ -63,17 +71,26 @@ func (m mortal) RoundTrip(req *http.Request) (*http.Response, error) {
 	if m.killed.Load() {
 		return nil, errors.New("the provider was killed")
 	}
-	return m.Host.Transport.RoundTrip(req)
+	return m.Host.Transport.RoundTrip(withActor(req))
 }
 
 // server returns the provider with its messages credited to one resource.
 func (r *run) server(name string) integration.Server {
-	ctx := r.Context
+	return r.serverFor(r.operation(referee.Look, name, &Stored{judged: &referee.Resource{}}))
+}
+
+// serverFor is server for one operation, whose requests the referee judges.
+func (r *run) serverFor(op *referee.Operation) integration.Server {
+	name, ctx := op.Name, r.Context
 	if ctx == nil {
 		ctx = context.Background()
 	}
+	ctx = context.WithValue(ctx, operationKey{}, op)
 	ctx = lifecycle.WithReporter(ctx, func(level lifecycle.Level, message string) {
 		r.locked(func() {
+			if level == lifecycle.LevelWarning {
+				r.result.Warnings[name] = append(r.result.Warnings[name], message)
+			}
 			if level == lifecycle.LevelStatus {
 				r.result.Statuses = append(r.result.Statuses, name+": "+message)
 			} else {
@@ -99,13 +116,32 @@ func (r *run) load(name string) (stored *Stored) {
 
 // store is a checkpoint. Nil removes the resource.
 func (r *run) store(name string, stored *Stored) {
+	if r.killed.Load() {
+		return
+	}
+	old := r.load(name)
 	r.locked(func() {
-		switch {
-		case r.killed.Load():
-		case stored == nil:
+		if stored == nil {
 			delete(r.state, name)
-		default:
+		} else {
 			r.state[name] = stored
+		}
+	})
+	switch {
+	case r.preview:
+	case stored != nil:
+		r.judged(name, stored).Store(plainMap(stored.Outputs))
+	case old != nil:
+		r.judged(name, old).Store(nil)
+	}
+}
+
+// rename gives a resource in state another name.
+func (r *run) rename(from, to string) {
+	r.locked(func() {
+		if !r.killed.Load() {
+			r.state[to] = r.state[from]
+			delete(r.state, from)
 		}
 	})
 }

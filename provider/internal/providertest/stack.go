@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/httpclient"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
 )
 
 // Props are inputs or outputs. Among inputs, [Secret], [Unknown] and [Ref] may stand anywhere.
@@ -43,6 +44,11 @@ type Resource struct {
 	Timeout time.Duration
 	// Replace is `pulumi up --replace`.
 	Replace bool
+	// ReplaceOnChanges and DeleteBeforeReplace are the options of those names.
+	ReplaceOnChanges    []string
+	DeleteBeforeReplace bool
+	// Aliases lists the resource's former names.
+	Aliases []string
 }
 
 // Program declares resources by name.
@@ -56,6 +62,8 @@ type Stored struct {
 	// Failed is set by a create or update that returned partial state.
 	Failed bool
 	needs  []string
+	// judged is the resource as the referee knows it.
+	judged *referee.Resource
 }
 
 // Stack is the state of one stack, and the settings of its runs.
@@ -73,6 +81,8 @@ type Stack struct {
 	mu        sync.Mutex
 	resources map[string]*Stored
 	current   *run
+	// previewed is the last run, if that was a preview which passed.
+	previewed *run
 }
 
 // NewStack returns an empty stack whose provider sees only env and reaches only host's transport.
@@ -91,7 +101,11 @@ type Result struct {
 	Outputs map[string]property.Map
 	// Messages holds the notes and warnings, and Statuses the progress lines, as "name: text".
 	Messages, Statuses []string
-	Errors             map[string]error
+	// Warnings holds the warnings alone, by resource.
+	Warnings map[string][]string
+	Errors   map[string]error
+	// Lost lists the resources that were deleted for a replacement which then failed.
+	Lost []string
 }
 
 // Err joins the failures of all resources.
@@ -170,5 +184,5 @@ func (s *Stack) stop(kill bool) {
 }
 
 func (s *Stack) urn(name, token string) presource.URN {
-	return presource.URN(fmt.Sprintf("urn:pulumi:%s::project::%s::%s", s.Name, token, strings.TrimSuffix(name, replaced)))
+	return presource.URN(fmt.Sprintf("urn:pulumi:%s::project::%s::%s", s.Name, token, declaredName(name)))
 }

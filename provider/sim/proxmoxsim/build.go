@@ -145,7 +145,7 @@ func (c *Cluster) addVolume(spec VolumeSpec) {
 	if vol.content == "import" {
 		vol.diskSize = spec.Size
 	}
-	vol.store.add(vol)
+	vol.store.add(vol, nil)
 }
 
 func (p *proc) addVM(spec VMSpec) {

@@ -31,6 +31,7 @@ func destroyVM(r *call) any {
 			p.freeUnreferenced(v)
 		}
 		p.work(p.timings.Destroy)
+		p.actor.DeleteGuest(v.judged)
 		p.forgetVM(v.id)
 		if r.args.on("purge") {
 			p.log("purging VM %d from related configurations..", v.id)

@@ -30,6 +30,7 @@ func resize(r *call) any {
 		}
 		dieIf(vol.format == "vmdk", "can't resize this image format")
 		vol.store.needSpace(vol.name, size-vol.size)
+		p.actor.Alter(p.testify(vol), v.judged)
 		p.work(p.timings.Resize)
 		// The storage rounds up, but the configuration records what was asked for.
 		vol.size, d.settings["size"] = vol.store.roundUp(size), size.String()
@@ -88,8 +89,11 @@ func moveDisk(r *call) any {
 		err := p.allOrNothing(func(made *[]*volume) {
 			vol = p.copyDrive(v, d, v.id, p.storeOn(p.node, r.args["storage"]), r.args, made)
 			p.work(0)
+			p.existing(d.file())
 		})
 		dieIf(err != nil, "storage migration failed: %s", err)
+		p.actor.Alter(p.testify(source.actual()), v.judged)
+		source.actual().judged, vol.judged = p.actor.Move(source.actual().judged)
 		// A pending string for the slot still names the old volume.
 		v.conf[d.key] = d.on(vol).String()
 		if v.conf.on("template") {
@@ -139,6 +143,7 @@ func (p *proc) reassign(source, target *vm, d drive, key string) {
 	p.log("moving disk '%s' from VM '%d' to '%d'", d.key, source.id, target.id)
 	p.work(p.timings.Config)
 	vol := p.existing(d.file())
+	p.actor.Alter(p.testify(vol), source.judged)
 	p.lockStorage(vol.store, &vol.store.lock, func() {
 		p.sleep(p.timings.Allocate)
 		vol.rename(vol.store.freeDiskName(target.id, vol.format))

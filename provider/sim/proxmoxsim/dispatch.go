@@ -102,6 +102,7 @@ func (r *call) dispatch(queue bool) any {
 	}
 	r.validate()
 	dieIf(r.method != http.MethodGet && r.path != "/access/ticket" && !r.quorate(), "cluster not ready - no quorum?")
+	r.witness()
 	synchronous := r.fault.Synchronous
 	data := r.route.handler(r)
 	if t, isTask := data.(*task); isTask && synchronous {

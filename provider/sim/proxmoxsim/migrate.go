@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
 )
 
 // allVolumes lists each volume once that a VM or its snapshots refer to.
@@ -238,6 +240,12 @@ func (p *proc) migrate(v *vm, target *node, args settings, made *[]*volume) {
 	}
 	p.work(p.timings.Migrate)
 	dieIf(target.down, "Can't connect to destination address using public key")
+	for file, vol := range copies {
+		if source := p.lookUp(p.node, file); source != nil {
+			p.actor.Alter(p.testify(source), v.judged)
+			source.judged, vol.judged = referee.Carry(source.judged)
+		}
+	}
 	for _, conf := range append([]settings{v.conf, v.pending}, sortedValues(v.snapshots)...) {
 		for _, d := range conf.volumes() {
 			if vol := copies[d.file()]; vol != nil {

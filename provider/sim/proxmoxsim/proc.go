@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
 )
 
 // Error is a failure as the API reports it.
@@ -89,6 +91,8 @@ type proc struct {
 	user  string
 	task  *task
 	fault Fault
+	// actor is who sent the request, in a test that has a referee.
+	actor *referee.Actor
 	// instant processes stage the cluster: they take no time and leave no task behind.
 	instant bool
 	// signals holds a pending SIGTERM (false) or SIGKILL (true).

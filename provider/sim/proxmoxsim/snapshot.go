@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
 )
 
 func (v *vm) snapshot(name string) settings {
@@ -124,6 +126,7 @@ func createSnapshot(r *call) any {
 			panic(err)
 		}
 		v.snapshots[name], v.conf["parent"] = s, name
+		v.judgedSnapshots[name] = p.actor.MakeData(referee.Snapshot)
 	})
 }
 
@@ -143,6 +146,7 @@ func deleteSnapshot(r *call) any {
 		if err != nil && !r.args.on("force") {
 			panic(err)
 		}
+		p.actor.Free(referee.Volume{Data: v.judgedSnapshots[name], Name: "snapshot " + name, Home: v.judged})
 		delete(v.snapshots, name)
 		for _, conf := range append(sortedValues(v.snapshots), v.conf) {
 			if conf["parent"] == name {

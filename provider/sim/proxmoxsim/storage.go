@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
 )
 
 type storageKind struct {
@@ -77,6 +79,7 @@ type volume struct {
 	freeAttempted  bool
 	// snapshots holds content tokens by snapshot name.
 	snapshots settings
+	judged    *referee.Data
 }
 
 func (s *storage) aclPath() string           { return "/storage/" + s.Name }
@@ -207,7 +210,8 @@ func (vol *volume) canSnapshot() bool {
 	return vol.format == "qcow2" || (!vol.store.files && vol.store.Type != "lvm")
 }
 
-func (st *store) add(vol *volume) {
+func (st *store) add(vol *volume, by *referee.Actor) {
+	vol.judged = by.MakeData(vol.kind())
 	vol.token, vol.created, vol.snapshots = rand.Text(), time.Now(), settings{}
 	st.volumes[vol.name] = vol
 }
@@ -316,7 +320,7 @@ func (p *proc) allocate(st *store, owner int, name, format string, size Size) (v
 		dieIf(vol.actual() != nil, st.exists, vol.name)
 		vol.size = st.roundUp(size)
 		st.needSpace(vol.name, vol.size)
-		st.add(vol)
+		st.add(vol, p.actor)
 	})
 	if st.files {
 		p.log("Formatting '%s', fmt=%s size=%d", vol.path(), format, vol.size)
@@ -346,6 +350,7 @@ func (p *proc) free(named *volume) {
 			return
 		}
 		dieIf(vol.hasLinkedClones(), "base volume '%s' is still in use by linked clones", vol.name)
+		p.actor.Free(p.testify(vol))
 		delete(st.volumes, vol.name)
 		st.lastFreed, st.freedAt = vol, time.Now()
 		if st.storageKind == lvmKind {

@@ -64,7 +64,7 @@ func (p *proc) fork(kind string, id any, fn func(p *proc)) *task {
 	t.UPID = fmt.Sprintf("UPID:%s:%08X:%08X:%08X:%s:%s:%s:", t.Node, t.pid, t.pstart, t.Start.Unix(), kind, t.ID, t.User)
 	p.tasks = append(p.tasks, t)
 	p.tasksByID[t.UPID] = t
-	worker := &proc{Cluster: p.Cluster, node: p.node, user: p.user, task: t, signals: t.signals}
+	worker := &proc{Cluster: p.Cluster, node: p.node, user: p.user, actor: p.actor, task: t, signals: t.signals}
 	if p.task == nil {
 		worker.fault, p.fault = p.fault, Fault{}
 	}

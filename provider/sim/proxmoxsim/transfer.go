@@ -140,7 +140,7 @@ func checkSum(sums, args settings, suffix string) {
 }
 
 // store puts a file in place, over any that has its name.
-func (f *payload) store(vol *volume, temporary string) {
+func (f *payload) store(p *proc, vol *volume, temporary string) {
 	if vol.content == "import" && vol.format == "qcow2" && f.head != nil {
 		dieIf(len(f.head) < 32 || !bytes.HasPrefix(f.head, []byte("QFI\xfb")), "qemu-img: Could not open '%s': Image is not in qcow2 format", temporary)
 		f.diskSize = cmp.Or(f.diskSize, Size(min(binary.BigEndian.Uint64(f.head[24:]), 1<<60)))
@@ -153,7 +153,10 @@ func (f *payload) store(vol *volume, temporary string) {
 	if Size(len(f.head)) == f.size {
 		vol.data = f.head
 	}
-	vol.store.add(vol)
+	if old := vol.actual(); old != nil && (old.data == nil || !bytes.HasPrefix(vol.data, old.data)) {
+		p.actor.Free(p.testify(old))
+	}
+	vol.store.add(vol, p.actor)
 }
 
 func upload(r *call) any {
@@ -169,7 +172,7 @@ func upload(r *call) any {
 		p.log("file size is: %d", r.upload.size)
 		p.sleep(p.timings.Allocate)
 		p.transfer(r.upload.size, p.timings.CopyRate, 0, func(Size, time.Duration) {})
-		r.upload.store(vol, temporary)
+		r.upload.store(p, vol, temporary)
 		p.log("finished file import successfully")
 	})
 }
@@ -219,7 +222,7 @@ func download(r *call) any {
 		} else if r.args.has("checksum") {
 			f.sums[r.args["checksum-algorithm"]] = strings.ToLower(r.args["checksum"])
 		}
-		f.store(vol, vol.path()+".tmp_dwnl")
+		f.store(p, vol, vol.path()+".tmp_dwnl")
 		p.log("download of '%s' to '%s' finished", address, vol.path())
 	})
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
 )
 
 const macPrefix = "BC:24:11"
@@ -32,6 +34,9 @@ type vm struct {
 	boots        int
 	downtime     time.Duration
 	stopped      time.Time
+	// judged is the guest, and judgedSnapshots its snapshots, as a referee knows them.
+	judged          *referee.Guest
+	judgedSnapshots map[string]*referee.Data
 }
 
 func (v *vm) running() bool { return v.process != nil }
@@ -63,6 +68,7 @@ func (p *proc) claim(id int, conf settings) *vm {
 	p.vms[id] = &vm{
 		id: id, node: p.node, conf: conf, guest: p.guest,
 		pending: settings{}, deletes: map[string]bool{}, snapshots: map[string]settings{},
+		judged: p.actor.MakeGuest(id), judgedSnapshots: map[string]*referee.Data{},
 	}
 	return p.vms[id]
 }

@@ -13,6 +13,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
 )
 
 const (
@@ -47,7 +49,7 @@ func bareError(status int, text, body string) reply {
 // exchange serves a request up to its response, or up to the failure of its connection.
 func (c *Cluster) exchange(req *http.Request) (*http.Response, error) {
 	ctx := req.Context()
-	r := &call{proc: &proc{Cluster: c}, method: req.Method, path: strings.TrimPrefix(req.URL.Path, apiRoot)}
+	r := &call{proc: &proc{Cluster: c, actor: referee.Of(ctx)}, method: req.Method, path: strings.TrimPrefix(req.URL.Path, apiRoot)}
 	r.resolve()
 	refusal, err := r.read(req)
 	if err = cmp.Or(ctx.Err(), err); err != nil {

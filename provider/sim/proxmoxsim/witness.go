@@ -1,0 +1,96 @@
+package proxmoxsim
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
+)
+
+// The simulator tells the referee of a test what each request does. Outside tests no request has an actor, and none of this runs.
+
+// witness reports the guests that a request is about to read or change.
+func (r *call) witness() {
+	if r.actor == nil {
+		return
+	}
+	for _, v := range r.addressed() {
+		if r.method == http.MethodGet || strings.HasSuffix(r.route.path, "/clone") {
+			r.actor.SeeGuest(v.judged, r.slotsOf(v))
+			continue
+		}
+		// A stale digest keeps the request from having any effect.
+		if digest := r.args["digest"]; v.id == r.vmid && digest != "" && digest != v.digest() && !strings.Contains(r.path, "/firewall/") {
+			return
+		}
+		r.actor.ChangeGuest(v.judged, r.slotsOf(v), r.method+" "+r.path)
+		if _, action, _ := strings.Cut(r.route.path, "/status/"); v.running() && stopsGuest[action] {
+			r.actor.StopGuest(v.judged)
+		}
+	}
+}
+
+var stopsGuest = map[string]bool{"stop": true, "shutdown": true, "reboot": true, "reset": true, "suspend": true}
+
+// addressed lists the existing guests that a request names.
+func (r *call) addressed() (guests []*vm) {
+	var ids []string
+	switch {
+	case strings.Contains(r.route.path, "/qemu/{vmid}") && r.local(r.vmid) != nil:
+		ids = []string{r.args["vmid"], r.args["target-vmid"]}
+	case strings.HasPrefix(r.route.path, "/cluster/ha/resources"):
+		ids = []string{strings.TrimPrefix(r.args["sid"], "vm:")}
+	case strings.HasPrefix(r.route.path, "/pools"):
+		ids = splitList(r.args["vms"])
+	}
+	for _, id := range ids {
+		if v := r.vms[int(toFloat(id))]; v != nil {
+			guests = append(guests, v)
+		}
+	}
+	return guests
+}
+
+func (c *Cluster) slotsOf(v *vm) referee.Slots {
+	slots := referee.Slots{}
+	for _, conf := range []settings{v.pending, v.conf} {
+		for _, d := range conf.drives() {
+			if vol := c.lookUp(v.node, d.file()); vol != nil {
+				slots[d.key] = vol.judged
+			}
+		}
+	}
+	return slots
+}
+
+// testify describes a volume to the referee.
+func (p *proc) testify(vol *volume) referee.Volume {
+	described := referee.Volume{Data: vol.judged, Name: vol.id()}
+	if p.actor == nil {
+		return described
+	}
+	if home := p.vms[vol.owner]; home != nil {
+		described.Home = home.judged
+	}
+	for _, v := range sortedValues(p.vms) {
+		for _, conf := range append([]settings{v.conf, v.pending}, sortedValues(v.snapshots)...) {
+			for _, d := range conf.drives() {
+				if p.lookUp(v.node, d.file()) == vol {
+					described.Uses = append(described.Uses, referee.Use{Guest: v.judged, Slot: d.key})
+				}
+			}
+		}
+	}
+	return described
+}
+
+// kind says what the referee is to take a volume for.
+func (vol *volume) kind() referee.Kind {
+	switch {
+	case vol.content != "images":
+		return referee.File
+	case cloudInitVolume.MatchString(vol.id()) || strings.Contains(vol.name, "-state-"):
+		return referee.Scratch
+	}
+	return referee.Disk
+}
