@@ -1,0 +1,147 @@
+package kit
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	p "github.com/pulumi/pulumi-go-provider"
+	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
+	"github.com/pulumi/pulumi/sdk/v3/go/property"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// WrapReplacements checks every replacement as a create, against the server, before anything is deleted.
+//
+// Pulumi never says that a resource is being replaced, but the order of its calls does:
+//
+//   - Check, Diff, and Check again without old inputs. The second Check comes before any delete, also of dependents.
+//   - With --replace: one Check without old inputs and no Diff. A Delete that follows it with no Create between comes first.
+//
+// At either point the resource's Create is called as a dry run, in which [ReplacedBy] gives the old state.
+// That dry run must fail wherever the real create would, once the old resource is gone. So must the
+// preview of the same Create. The real Create gets the old state too, if Pulumi has shown it.
+func WrapReplacements(inner p.Provider) p.Provider {
+	r := &replacements{inner: inner, calls: map[resource.URN]history{}}
+	outer := inner
+	outer.Check, outer.Diff, outer.Create, outer.Delete = r.check, r.diff, r.create, r.delete
+	return outer
+}
+
+// history is what this run's calls have shown of one resource.
+type history struct {
+	checked bool
+	// diffed is the stored resource, from a Diff that followed a Check.
+	diffed *stored
+	// next holds the inputs of a create that is yet to come.
+	next *property.Map
+}
+
+// stored is a resource as Pulumi's state has it.
+type stored struct{ inputs, outputs property.Map }
+
+type replacements struct {
+	inner p.Provider
+	mu    sync.Mutex
+	calls map[resource.URN]history
+}
+
+// note changes the history of a resource, and returns it as it was.
+func (r *replacements) note(urn resource.URN, change func(history) history) history {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	before := r.calls[urn]
+	r.calls[urn] = change(before)
+	return before
+}
+
+func (r *replacements) check(ctx context.Context, req p.CheckRequest) (p.CheckResponse, error) {
+	resp, err := r.inner.Check(ctx, req)
+	if err != nil || len(resp.Failures) > 0 {
+		return resp, err
+	}
+	isNew := req.State.Len() == 0
+	before := r.note(req.Urn, func(h history) history {
+		if isNew {
+			return history{checked: true, diffed: h.diffed, next: &resp.Inputs}
+		}
+		return history{checked: true}
+	})
+	if isNew && before.diffed != nil {
+		err = r.rehearse(ctx, req.Urn, Replacement{old: *before.diffed}, resp.Inputs)
+	}
+	return resp, err
+}
+
+func (r *replacements) diff(ctx context.Context, req p.DiffRequest) (p.DiffResponse, error) {
+	r.note(req.Urn, func(h history) history {
+		if !h.checked {
+			return h // A refresh asks for a diff too.
+		}
+		return history{diffed: &stored{req.OldInputs, req.State}}
+	})
+	return r.inner.Diff(ctx, req)
+}
+
+func (r *replacements) create(ctx context.Context, req p.CreateRequest) (p.CreateResponse, error) {
+	if before := r.note(req.Urn, func(history) history { return history{} }); before.diffed != nil {
+		ctx = context.WithValue(ctx, replacementKey{}, Replacement{old: *before.diffed})
+	}
+	return r.inner.Create(ctx, req)
+}
+
+func (r *replacements) delete(ctx context.Context, req p.DeleteRequest) error {
+	old := stored{req.OldInputs, req.Properties}
+	if h := r.note(req.Urn, func(h history) history { return h }); h.next != nil {
+		if err := r.rehearse(ctx, req.Urn, Replacement{old: old, DeleteIsNext: true}, *h.next); err != nil {
+			return err
+		}
+	}
+	return r.inner.Delete(context.WithValue(ctx, deletedKey{}, old), req)
+}
+
+// rehearse runs the dry run of a replacement's create. What it has to say is said by the preview or the create itself.
+func (r *replacements) rehearse(ctx context.Context, urn resource.URN, replacement Replacement, inputs property.Map) error {
+	replacement.Rehearsal = true
+	ctx = lifecycle.WithReporter(context.WithValue(ctx, replacementKey{}, replacement), func(lifecycle.Level, string) {})
+	if _, err := r.inner.Create(ctx, p.CreateRequest{Urn: urn, Properties: inputs, DryRun: true}); err != nil {
+		return fmt.Errorf("the replacement would fail, so nothing was deleted:\n%w", err)
+	}
+	return nil
+}
+
+// Replacement describes a Create that takes the place of an existing resource.
+type Replacement struct {
+	old stored
+	// Rehearsal is set in the dry run that [WrapReplacements] adds. It must leave no trace in the run.
+	Rehearsal bool
+	// DeleteIsNext is set in a rehearsal after which the old resource is deleted at once. That never happens in a preview.
+	DeleteIsNext bool
+}
+
+type (
+	replacementKey struct{}
+	deletedKey     struct{}
+)
+
+// ReplacedBy returns the state of the resource that a Create replaces. The replacement is nil if none is known.
+func ReplacedBy[O any](ctx context.Context) (old O, _ *Replacement, err error) {
+	replacement, ok := ctx.Value(replacementKey{}).(Replacement)
+	if !ok {
+		return old, nil, nil
+	}
+	old, _, err = Decode[O](ctx, replacement.old.outputs)
+	return old, &replacement, err
+}
+
+// StoredInputs returns the inputs of the resource that a Delete deletes or a Create replaces, which infer leaves out.
+func StoredInputs[I any](ctx context.Context) (I, error) {
+	old, deleting := ctx.Value(deletedKey{}).(stored)
+	if !deleting {
+		replacement, _ := ctx.Value(replacementKey{}).(Replacement)
+		old = replacement.old
+	}
+	inputs, _, err := Decode[I](ctx, old.inputs)
+	return inputs, err
+}
