@@ -66,6 +66,9 @@ type Stored struct {
 	judged *referee.Resource
 }
 
+// Needs lists the resources that it depends on.
+func (s *Stored) Needs() []string { return s.needs }
+
 // Stack is the state of one stack, and the settings of its runs.
 // Every run gets a new provider instance, as with the real CLI.
 type Stack struct {

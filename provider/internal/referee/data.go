@@ -168,7 +168,8 @@ func (a *Actor) freeDisk(v Volume) {
 	switch {
 	case data.spent:
 	case data.standalone != nil:
-		if data.standalone != a.Resource || a.Verb != Delete {
+		imported := a.Resource.Type == "Disk" && a.owns(v.Home)
+		if (data.standalone != a.Resource && !imported) || a.Verb != Delete {
 			a.breach("destroyed %s, which is the data of %s", v.Name, data.standalone.URN)
 		}
 	case !a.owns(v.Home):

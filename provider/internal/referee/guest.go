@@ -1,6 +1,7 @@
 package referee
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 )
@@ -10,6 +11,8 @@ type Guest struct {
 	id int
 	// owner is nil for a stranger's.
 	owner *Resource
+	// importers lists the resources that have imported it.
+	importers []*Resource
 	// former lists the creates that it was taken over from.
 	former []*Resource
 	// served lists the Disks and CloudInits whose data it has had.
@@ -21,7 +24,9 @@ func (g *Guest) String() string { return fmt.Sprintf("VM %d", g.id) }
 // Slots is the data that a guest has attached, by slot.
 type Slots map[string]*Data
 
-func (a *Actor) owns(g *Guest) bool { return g != nil && g.owner == a.Resource }
+func (a *Actor) owns(g *Guest) bool {
+	return g != nil && (g.owner == a.Resource || slices.Contains(g.importers, a.Resource))
+}
 
 func (g *Guest) isHolder() bool { return g.owner != nil && g.owner.Type == "Disk" }
 
@@ -46,7 +51,7 @@ func (a *Actor) SeeGuest(g *Guest, slots Slots) {
 func (a *Actor) see(g *Guest, slots Slots) {
 	r := a.Resource
 	if r.number == g.id && (r.Type == "Vm" || r.Type == "Disk") {
-		g.owner, r.number = r, 0
+		g.owner, g.importers, r.number = cmp.Or(g.owner, r), append(g.importers, r), 0
 	}
 	for slot, data := range slots {
 		if g.isHolder() {

@@ -1,0 +1,124 @@
+package hunt
+
+import (
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/property"
+
+	pt "github.com/pulumivirt/pulumi-virt/provider/internal/providertest"
+	sim "github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim"
+)
+
+// remedies does what the errors say, and no more than a user could who has only the error to go by.
+func (c *cluster) remedies() []remedy {
+	return []remedy{
+		when(`"(debain-12|cephpol|vmbr9|pve9)".* Valid choices`, func(u *user, name string, m []string) { correct(u.inputs(name), m[1]) }),
+		when(`is offline. Bring it back|Check that the node is up|[Bb]ring (it|that node) back|on any online node`, func(*user, string, []string) {
+			c.byRemedy("bring the node back", c.bringNodeBack())
+			time.Sleep(bootTime)
+		}),
+		when(`(?:disks\.(\w+)\.)?size: is \w+, but .* disks never shrink. Set it to (\w+) or more`, func(u *user, name string, m []string) {
+			if inputs := u.inputs(name); m[1] == "" {
+				inputs["size"] = m[2]
+			} else {
+				below(inputs, "disks", m[1])["size"] = m[2]
+			}
+		}),
+		when(`disks\.(\w+): a new disk needs a (storage|size)`, func(u *user, name string, m []string) {
+			below(u.inputs(name), "disks", m[1])[m[2]] = map[string]string{"storage": "cephpool", "size": "6G"}[m[2]]
+		}),
+		when(`vmId: .*(Choose|choose) another`, func(u *user, name string, _ []string) {
+			c.lastVMID++
+			u.inputs(name)["vmId"] = c.lastVMID
+		}),
+		when(`cloudInit.seed configures the network. Drop one of them`, func(u *user, name string, _ []string) { delete(u.inputs(name), "cloudInit") }),
+		when(`Use another name`, func(u *user, name string, _ []string) {
+			c.lastVMID++
+			u.inputs(name)["name"] = fmt.Sprint("other", c.lastVMID)
+		}),
+		when(`Set protection: false`, c.unprotect),
+		when(`with restart: auto`, func(u *user, name string, _ []string) { u.inputs(name)["restart"] = "auto" }),
+		when(`snapshot "([\w-]+)".*[Dd]elete that snapshot`, c.deleteSnapshot),
+		when(`Use qcow2 on a file storage`, func(u *user, name string, _ []string) { drop(u.program, name) }),
+		when(`(?m)^(?:disks\.)?(\w+): .*Use another slot, or detach that disk`, func(u *user, name string, m []string) {
+			vm, _ := c.guestOf(u, name)
+			c.detach(vm, m[1])
+		}),
+		when(`in use by VM (\d+) .*\((?:pending, )?as (\w+)\).*Drop (it|the Disk) from that VM`, c.dropFromVM),
+		when(`qm set (\d+) --revert (\w+)`, func(_ *user, _ string, m []string) {
+			c.byRemedy("revert "+m[2], c.do(c.guest(m[1]), http.MethodPost, "/config", "revert", m[2]))
+		}),
+		when(`VM (\d+) .*Shut it down from inside`, func(_ *user, _ string, m []string) {
+			c.byRemedy("shut down from inside", c.PowerOff(c.guest(m[1]).ID))
+		}),
+	}
+}
+
+func (c *cluster) guest(vmid string) sim.VM {
+	id, _ := strconv.Atoi(vmid)
+	vm, _ := c.VM(id)
+	return vm
+}
+
+// byRemedy notes a change by hand that an error has asked for.
+func (c *cluster) byRemedy(what string, err error) {
+	c.game.logf("as told: %s (%v)", what, err)
+	c.game.drift()
+	c.noteStops()
+}
+
+func correct(inputs props, typo string) {
+	for key, value := range inputs {
+		if nested, ok := value.(props); ok {
+			correct(nested, typo)
+		} else if text, ok := value.(string); ok && text == typo {
+			inputs[key] = typos[typo]
+		}
+	}
+}
+
+// unprotect sets protection: false and runs up, with the inputs that the resource has in state.
+func (c *cluster) unprotect(u *user, name string, _ []string) {
+	u.inputs(name)["protection"] = false
+	stored := u.Get(name)
+	if stored == nil || strings.Contains(name, "replaced") {
+		return // No program can name a resource that has been replaced.
+	}
+	inputs := pt.Plain(property.New(stored.Checked)).(props)
+	inputs["protection"] = false
+	u.game.logf("as told: up with protection: false for %s", name)
+	program := pt.Program{name: {Type: stored.Type, Inputs: inputs, DependsOn: stored.Needs()}}
+	c.before(u, program)
+	u.heard(u.Up(program, name))
+}
+
+func (c *cluster) deleteSnapshot(u *user, _ string, m []string) {
+	for _, vm := range c.VMs() {
+		for _, name := range vm.Snapshots {
+			if name == m[1] {
+				c.byRemedy("delete the snapshot "+name, c.do(vm, http.MethodDelete, "/snapshot/"+name))
+			}
+		}
+	}
+	for _, name := range named(u.program, "Snapshot") {
+		drop(u.program, name)
+	}
+}
+
+// detach takes a disk off a guest, which it stops if it must.
+func (c *cluster) detach(vm sim.VM, slot string) {
+	_ = c.do(vm, http.MethodPut, "/config", "protection", "0")
+	c.harmed[uuidOf(vm)] = c.harmed[uuidOf(vm)] || slot == "scsi0"
+	err := c.do(vm, http.MethodPost, "/config", "delete", slot)
+	if now, _ := c.VM(vm.ID); now.Config[slot] != "" {
+		err = c.do(vm, http.MethodPost, "/status/reboot")
+		time.Sleep(bootTime)
+	}
+	c.byRemedy(fmt.Sprintf("detach %s of VM %d", slot, vm.ID), err)
+}
+
+func (c *cluster) dropFromVM(_ *user, _ string, m []string) { c.detach(c.guest(m[1]), m[2]) }
