@@ -6,15 +6,10 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/stretchr/testify/require"
-
 	sim "github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim"
 )
 
-var (
-	imageAttribute = regexp.MustCompile(`<(PULUMI\w*)>(?:<!\[CDATA\[)?([^\]<]*)`)
-	startTime      = regexp.MustCompile(`<STIME>(\d+)`)
-)
+var imageAttribute = regexp.MustCompile(`<(PULUMI\w*)>(?:<!\[CDATA\[)?([^\]<]*)`)
 
 // watchOpenNebula looks for marks in all that the cloud has, whenever a request arrives.
 func watchOpenNebula(cloud *sim.Cloud) *marks {
@@ -75,13 +70,12 @@ func openNebulaEdits() []program {
 func TestEveryMarkOnOpenNebulaIsPinned(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		cloud, stack := openNebulaStack(t)
+		cloud := newCloud(t)
+		stack := openNebulaStack(t, cloud)
 		m := watchOpenNebula(cloud)
 		applyEdits(t, stack, openNebulaEdits())
 
-		info, err := cloud.Call("one.vm.info", stack.Output("app", "vmId"))
-		require.NoError(t, err)
-		born := startTime.FindStringSubmatch(fmt.Sprint(info))[1]
+		born := openNebulaServer{cloud, t}.field("one.vm.info", stack.Output("app", "vmId").(int), "STIME")
 		checkGolden(t, "marks-opennebula.txt", m.lines(releasedHash(born)[:8], "HASH(STIME)"))
 	})
 }

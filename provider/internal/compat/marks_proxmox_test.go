@@ -114,7 +114,8 @@ func TestEveryMarkOnProxmoxIsPinned(t *testing.T) {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
 			synctest.Test(t, func(t *testing.T) {
-				cluster, stack := proxmoxStack(t, version)
+				cluster := newCluster(t, version)
+				stack := proxmoxStack(t, cluster)
 				m := watchProxmox(t, cluster)
 				applyEdits(t, stack, proxmoxEdits())
 				destroyWhatIsLeft(t, cluster)
@@ -130,7 +131,7 @@ func TestEveryMarkOnProxmoxIsPinned(t *testing.T) {
 // destroyWhatIsLeft destroys a VM that was deleted by hand while its volumes could not be freed.
 // The provider then makes a VM to hold the VMID.
 func destroyWhatIsLeft(t *testing.T, cluster *sim.Cluster) {
-	stack := stackOn(t, cluster)
+	stack := proxmoxStack(t, cluster)
 	inputs := props{"vmId": 300, "node": "pve1", "powerState": "stopped", "disks": props{"scsi0": drive("cephpool", "1G")}}
 	require.NoError(t, stack.Up(program{"old": declare("proxmox:Vm", inputs)}).Err())
 	require.NoError(t, cluster.SetFault(sim.FlakyFree, true))

@@ -38,23 +38,27 @@ func output(resource, name string) pt.Ref { return pt.Ref{Resource: resource, Ou
 
 func drive(storage, size string) props { return props{"storage": storage, "size": size} }
 
-func proxmoxStack(t *testing.T, version string) (*proxmoxsim.Cluster, *pt.Stack) {
+func newCluster(t *testing.T, version string) *proxmoxsim.Cluster {
 	cluster, err := proxmoxsim.New(proxmoxsim.Options{Version: version, Speed: speed})
 	require.NoError(t, err)
 	t.Cleanup(cluster.Close)
-	return cluster, stackOn(t, cluster)
+	return cluster
 }
 
-func stackOn(t *testing.T, cluster *proxmoxsim.Cluster) *pt.Stack {
+func proxmoxStack(t *testing.T, cluster *proxmoxsim.Cluster) *pt.Stack {
 	env := map[string]string{"PROXMOX_VE_ENDPOINT": "cluster.test", "PROXMOX_VE_API_TOKEN": cluster.Token()}
 	return pt.NewStack(t, httpclient.Host{Transport: cluster.Transport()}, env)
 }
 
-func openNebulaStack(t *testing.T) (*opennebulasim.Cloud, *pt.Stack) {
+func newCloud(t *testing.T) *opennebulasim.Cloud {
 	cloud, err := opennebulasim.New(opennebulasim.Options{Speed: speed})
 	require.NoError(t, err)
 	t.Cleanup(cloud.Close)
+	return cloud
+}
+
+func openNebulaStack(t *testing.T, cloud *opennebulasim.Cloud) *pt.Stack {
 	user, password := cloud.Credentials()
 	env := map[string]string{"OPENNEBULA_ENDPOINT": opennebulasim.TransportURL, "OPENNEBULA_USERNAME": user, "OPENNEBULA_PASSWORD": password}
-	return cloud, pt.NewStack(t, httpclient.Host{Transport: cloud.Transport()}, env)
+	return pt.NewStack(t, httpclient.Host{Transport: cloud.Transport()}, env)
 }

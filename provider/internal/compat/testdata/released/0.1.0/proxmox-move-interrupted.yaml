@@ -1,0 +1,24 @@
+- writes:
+    - call: POST /nodes/pve1/qemu
+      body: '{"boot":"order=scsi0;net0","cpu":"x86-64-v2-AES","description":"pulumi-virt: unfinished create 4f559ffd29f849b0-100","name":"web","net0":"virtio,bridge=vmbr0","onboot":"1","ostype":"l26","scsi0":"cephpool:1","scsihw":"virtio-scsi-single","vmid":100}'
+    - call: PUT /nodes/pve1/qemu/100/config
+      body: '{"net0":"virtio=BC:24:11:FD:88:A3,bridge=vmbr0","smbios1":"uuid=f2ad0834-ae7a-4ceb-8c6e-7cef2af595a1"}'
+      byServer: true
+    - call: POST /nodes/pve1/qemu/100/status/start
+    - call: PUT /nodes/pve1/qemu/100/config
+      body: '{"delete":"description"}'
+  generated:
+    cluster: 204aa9b3ed8c6f81
+  id: "100"
+  inputs: {disks: {scsi0: {size: 1G, storage: cephpool}}, nics: {net0: {bridge: vmbr0}}, node: pve1}
+  outputs: {__virt: '{"version":1,"record":{"cluster":"204aa9b3ed8c6f81","vmid":100,"node":"pve1","uuid":"f2ad0834-ae7a-4ceb-8c6e-7cef2af595a1","macs":["d4d88087ae57ca3c"],"applied":{"disks.scsi0":"scsi0","nics.net0":"net0","nics.net0.bridge":"net0.bridge"},"baseline":{"cpu":"x86-64-v2-AES","onboot":"1","ostype":"l26","scsihw":"virtio-scsi-single"},"volumes":{"scsi0":"cephpool:vm-100-disk-0"}}}', addresses: {}, bootOrder: [scsi0, net0], cpuType: x86-64-v2-AES, currentNode: pve1, disks: {scsi0: {format: raw, size: 1G, storage: cephpool}}, ipv4Address: "", ipv6Address: "", isTemplate: false, keptVolumes: {}, macAddresses: {net0: 'BC:24:11:FD:88:A3'}, name: web, nics: {net0: {bridge: vmbr0, mac: 'BC:24:11:FD:88:A3', model: virtio}}, node: pve1, onBoot: true, osType: l26, pendingChanges: [], scsiController: virtio-scsi-single, smbios: {uuid: f2ad0834-ae7a-4ceb-8c6e-7cef2af595a1}, status: running, vmId: 100, volumes: {scsi0: 'cephpool:vm-100-disk-0'}}
+- writes:
+    - call: POST /nodes/pve1/qemu/100/move_disk
+      body: '{"disk":"scsi0","storage":"nas1"}'
+    - call: 'DELETE /nodes/pve1/tasks/UPID:pve1:00000FB2:0001B595:386D43F8:qmmove:100:pulumi@pve%21sim:'
+  generated:
+    cluster: 204aa9b3ed8c6f81
+  id: "100"
+  inputs: {disks: {scsi0: {size: 1G, storage: cephpool}}, nics: {net0: {bridge: vmbr0}}, node: pve1}
+  outputs: {__virt: '{"version":1,"record":{"cluster":"204aa9b3ed8c6f81","vmid":100,"node":"pve1","uuid":"f2ad0834-ae7a-4ceb-8c6e-7cef2af595a1","macs":["d4d88087ae57ca3c"],"unfinished":true,"applied":{"disks.scsi0":"scsi0","nics.net0":"net0","nics.net0.bridge":"net0.bridge"},"baseline":{"cpu":"x86-64-v2-AES","onboot":"1","ostype":"l26","scsihw":"virtio-scsi-single"},"volumes":{"scsi0":"cephpool:vm-100-disk-0"}}}', addresses: {}, bootOrder: [scsi0, net0], cpuType: x86-64-v2-AES, currentNode: pve1, disks: {scsi0: {format: raw, size: 1G, storage: cephpool}}, ipv4Address: "", ipv6Address: "", isTemplate: false, keptVolumes: {}, macAddresses: {net0: 'BC:24:11:FD:88:A3'}, name: web, nics: {net0: {bridge: vmbr0, mac: 'BC:24:11:FD:88:A3', model: virtio}}, node: pve1, onBoot: true, osType: l26, pendingChanges: [], scsiController: virtio-scsi-single, smbios: {uuid: f2ad0834-ae7a-4ceb-8c6e-7cef2af595a1}, status: running, vmId: 100, volumes: {scsi0: 'cephpool:vm-100-disk-0'}}
+  failed: true
