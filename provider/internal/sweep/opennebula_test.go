@@ -24,22 +24,22 @@ func openNebulaVMs() []scenario {
 	scratch := props{"disks": props{"vdb": props{"size": "1G"}}}
 	edition := func(name string) props { return props{"context": props{"EDITION": name}, "tags": props{"STAGE": name}} }
 	return []scenario{{
-		name: "Vm from a template", after: app(scratch, edition("one")),
+		name: "Vm from a template", allowed: ofACreate, starts: "app", after: app(scratch, edition("one")),
 		want: []string{"app is RUNNING .*", `app vda: \[2048M data of debian\]`, `app vdb: \[1024M blank\]`, "app context: one"},
 	}, {
-		name:  "Vm stopped without a template",
+		name: "Vm stopped without a template", allowed: ofACreate,
 		after: program{"app": declare("opennebula:Vm", stopped, props{"disks": props{"vda": props{"image": "debian-12"}}})},
 		want:  []string{"app is (HOLD|POWEROFF|UNDEPLOYED) .*"},
 	}, {
-		name: "Vm resize and restart", before: []program{app(edition("one"))},
+		name: "Vm resize and restart", starts: "app", before: []program{app(edition("one"))},
 		after: app(edition("two"), props{"vcpu": 2, "memory": "3G", "disks": props{"vda": props{"size": "4G"}}}),
-		want:  []string{"app is RUNNING .* 2 VCPU and 3072M", "app was restarted", `app vda: \[4096M data of app/vda\]`, "app context: two"},
+		want:  []string{"app is RUNNING .* 2 VCPU and 3072M", `app vda: \[4096M data of app/vda\]`, "app context: two"},
 	}, {
 		name: "Vm add devices", before: []program{app()},
 		after: app(scratch, props{"nics": props{"eth0": props{"securityGroups": []string{"web"}}, "eth1": props{"network": "public"}}}),
 		want:  []string{`app vdb: \[1024M blank\]`, `app nic: private \[0 100\]`, "app nic: public .*"},
 	}, {
-		name: "Vm keep a disk", before: []program{app(props{"disks": props{"vdb": props{"image": "debian-12"}}})}, after: app(),
+		name: "Vm keep a disk", starts: "app", allowed: []exception{secondRestart}, before: []program{app(props{"disks": props{"vdb": props{"image": "debian-12"}}})}, after: app(),
 		want: []string{`image .* data of app/vdb\].*`},
 	}, {
 		name: "Vm migrate", before: []program{app(props{"host": "0"})}, after: app(props{"host": "1"}), want: []string{"app is RUNNING .*"},
@@ -59,7 +59,7 @@ func openNebulaImages() []scenario {
 	attached := program{"data": small, "app": oneVM(uses)}
 	everything := program{"data": small, "app": oneVM(uses), "base": image("base")}
 	return []scenario{
-		{name: "Disk create", after: program{"data": small}, want: []string{`image data is READY \[default 1024M blank\] persistent: true`}},
+		{name: "Disk create", allowed: ofACreate, after: program{"data": small}, want: []string{`image data is READY \[default 1024M blank\] persistent: true`}},
 		{
 			name: "Disk attach", before: []program{{"data": small, "app": oneVM()}}, after: attached,
 			want: []string{`app vdb: \[1024M data of data\]`},
@@ -76,7 +76,7 @@ func openNebulaImages() []scenario {
 			name: "Disk outlive its Vm", before: []program{attached}, after: program{"data": small},
 			want: []string{`image data is READY \[default 1024M data of app/vdb\] persistent: true`},
 		},
-		{name: "Image create", after: program{"base": image("base")}, want: []string{"image base is READY .*"}},
+		{name: "Image create", allowed: ofACreate, after: program{"base": image("base")}, want: []string{"image base is READY .*"}},
 		{
 			name: "Image rename", before: []program{{"base": image("base")}}, after: program{"base": image("golden")},
 			want: []string{`image golden is READY \[default 2048M data of base\].*`},

@@ -100,6 +100,27 @@ func (c *cloud) ours() (vms []sim.VM, images []sim.Image) {
 	return vms, slices.Collect(maps.Values(inventory.Images))
 }
 
+func (c *cloud) vms() (ids []int) {
+	vms, _ := c.ours()
+	for _, vm := range vms {
+		ids = append(ids, vm.ID)
+	}
+	return ids
+}
+
+func (c *cloud) starts() map[string]int {
+	starts := map[string]int{}
+	vms, _ := c.ours()
+	for _, vm := range vms {
+		if more := vm.Boots - c.boots[vm.ID]; more > 0 {
+			starts[vm.Name] += more
+		}
+	}
+	return starts
+}
+
+func (c *cloud) deleteByHand(id int) { c.byHand("one.vm.action", "terminate-hard", id) }
+
 func (c *cloud) fill() {
 	vms, images := c.ours()
 	for _, image := range images {
@@ -144,9 +165,6 @@ func (c *cloud) describe(vm sim.VM) (lines []string) {
 	add := func(format string, args ...any) { lines = append(lines, vm.Name+" "+fmt.Sprintf(format, args...)) }
 	add("is %s with %g CPU, %d VCPU and %dM", vm.State, vm.CPU, vm.VCPU, vm.MemoryMiB)
 	add("on %s", vm.Host)
-	if boots := c.boots[vm.ID]; boots > 0 && vm.Boots > boots {
-		add("was restarted")
-	}
 	for target, disk := range vm.Disks {
 		add("%s: [%dM %s]", target, disk.SizeMiB, content(disk.Content))
 	}

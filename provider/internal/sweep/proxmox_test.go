@@ -1,7 +1,6 @@
 package sweep
 
 import (
-	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -39,9 +38,7 @@ var (
 func proxmoxScenarios() []scenario {
 	all := slices.Concat(vmCreates(), vmUpdates(), vmDeletes(), diskScenarios(), fileScenarios(), companionScenarios())
 	for i := range all {
-		if all[i].world == nil {
-			all[i].world = crowdedCluster
-		}
+		all[i].world = newCluster
 	}
 	return all
 }
@@ -52,19 +49,19 @@ func seeded(edition string) props {
 
 func vmCreates() []scenario {
 	return []scenario{{
-		name: "Vm blank", after: web(blank),
+		name: "Vm blank", allowed: ofACreate, starts: "web", after: web(blank),
 		want: []string{"web is running on pve1", `web scsi0: \[cephpool raw 1G blank\]`},
 	}, {
-		name: "Vm clone", world: quietCluster,
+		name: "Vm clone", allowed: ofACreate, starts: "web",
 		after: web(debian, onPVE2, props{
 			"disks": props{"scsi0": drive("local-lvm", "6G"), "scsi1": drive("nas1", "1G")}, "cloudInit": props{"user": "admin", "password": "hunter22"},
 		}),
 		want: []string{"web is running on pve2", `web scsi0: \[local-lvm@pve2 raw 6G data of debian-12/scsi0\]`, "web ciuser: admin"},
 	}, {
-		name: "Vm seed", after: web(debian, seeded("one")),
+		name: "Vm seed", allowed: ofACreate, starts: "web", after: web(debian, seeded("one")),
 		want: []string{"web is running on pve1", `web ide0: \[local@pve1 edition-one\].*`},
 	}, {
-		name:  "Vm template",
+		name: "Vm template", allowed: ofACreate,
 		after: web(blank, props{"isTemplate": true, "disks": props{"scsi0": props{"storage": "cephpool", "image": "nas1:import/base.qcow2"}}}),
 		want:  []string{"web template: 1", `web scsi0: \[cephpool raw 1G data of nas1:import/base.qcow2\]`},
 	}}
@@ -75,9 +72,9 @@ func vmUpdates() []scenario {
 	one, two := disks(props{"scsi0": drive("cephpool", "1G")}), disks(props{"scsi0": drive("cephpool", "1G"), "scsi1": drive("local-lvm", "1G")})
 	local, ha := disks(props{"scsi0": drive("local-lvm", "1G")}), props{"ha": props{"state": "started"}}
 	return []scenario{{
-		name: "Vm move and restart", before: []program{web(blank)},
+		name: "Vm move and restart", starts: "web", before: []program{web(blank)},
 		after: web(blank, props{"cores": 2}, disks(props{"scsi0": props{"storage": "nas1", "size": "2G", "discard": true}})),
-		want:  []string{"web is running on pve1", "web was restarted", "web cores: 2", `web scsi0: \[nas1 raw 2G data of web/scsi0\] discard=on`},
+		want:  []string{"web is running on pve1", "web cores: 2", `web scsi0: \[nas1 raw 2G data of web/scsi0\] discard=on`},
 	}, {
 		name: "Vm add a disk", before: []program{web(blank)}, after: web(blank, two, props{"pool": "dev"}),
 		want: []string{`web scsi1: \[local-lvm@pve1 raw 1G blank\]`, "web pool: dev"},
@@ -95,11 +92,11 @@ func vmUpdates() []scenario {
 	}, {
 		name: "Vm join HA", before: []program{web(blank)}, after: web(blank, ha), want: []string{"web HA: started"},
 	}, {
-		name: "Vm restart under HA", before: []program{web(blank, ha)}, after: web(blank, ha, props{"cores": 2}),
-		want: []string{"web HA: started", "web was restarted", "web cores: 2"},
+		name: "Vm restart under HA", starts: "web", before: []program{web(blank, ha)}, after: web(blank, ha, props{"cores": 2}),
+		want: []string{"web HA: started", "web cores: 2"},
 	}, {
 		// A TPM's state moves only offline, so the VM steps out of HA to shut down.
-		name:   "Vm offline work under HA",
+		name: "Vm offline work under HA", starts: "web", allowed: []exception{secondRestart},
 		before: []program{web(blank, ha, props{"tpm": props{"storage": "cephpool"}})}, after: web(blank, ha, props{"tpm": props{"storage": "nas1"}}),
 		want: []string{"web HA: started", "web is running on pve1", `web tpmstate0: \[nas1 raw 4M data of web/tpmstate0\].*`},
 	}, {
@@ -110,9 +107,9 @@ func vmUpdates() []scenario {
 
 // deleteWithSnapshot is the one destroy that leaves the volumes to the server's task, since the config lets go of none.
 var deleteWithSnapshot = scenario{
-	name: "Vm delete with a snapshot", world: quietCluster, before: []program{web(blank)},
+	name: "Vm delete with a snapshot", allowed: []exception{namedVolumes}, world: newCluster, before: []program{web(blank)},
 	byHand: func(w world, stack *pt.Stack) {
-		w.(*cluster).byHand(http.MethodPost, stack, "/snapshot", map[string]string{"snapname": "before"})
+		w.(*cluster).byHand(http.MethodPost, stack.Output("web", "vmId").(int), "/snapshot", map[string]string{"snapname": "before"})
 	},
 }
 
@@ -122,7 +119,7 @@ func vmDeletes() []scenario {
 		{name: "Vm delete", before: []program{web(debian, seeded("one"), props{"disks": props{"scsi1": drive("local-lvm", "1G")}})}},
 		{name: "Vm delete under HA", before: []program{web(blank, props{"ha": props{"state": "started"}})}},
 		{name: "Vm delete template", before: []program{web(blank, props{"isTemplate": true})}},
-		{name: "Vm delete what is left", world: quietCluster, before: []program{web(blank, stopped)}, byHand: destroyCarelessly},
+		{name: "Vm delete what is left", allowed: []exception{namedVolumes}, before: []program{web(blank, stopped)}, byHand: destroyCarelessly},
 	}
 }
 
@@ -130,13 +127,8 @@ func vmDeletes() []scenario {
 func destroyCarelessly(w world, stack *pt.Stack) {
 	c := w.(*cluster)
 	require.NoError(c.t, c.SetFault(sim.FlakyFree, true))
-	c.byHand(http.MethodDelete, stack, "", nil)
+	c.byHand(http.MethodDelete, stack.Output("web", "vmId").(int), "", nil)
 	require.NoError(c.t, c.SetFault(sim.FlakyFree, false))
-}
-
-func (c *cluster) byHand(method string, stack *pt.Stack, below string, params map[string]string) {
-	_, err := c.Do(method, fmt.Sprintf("/nodes/pve1/qemu/%d%s", stack.Output("web", "vmId"), below), params)
-	require.NoError(c.t, err)
 }
 
 func diskScenarios() []scenario {
@@ -150,25 +142,25 @@ func diskScenarios() []scenario {
 		return vm + ` scsi1: \[` + volume + ` data of disk-data/scsi0\] serial=data \(borrowed\)`
 	}
 	return []scenario{{
-		name: "Disk create", after: program{"data": small}, want: []string{`disk-data scsi0: \[cephpool raw 1G blank\].*`, "disk-data protection: 1"},
+		name: "Disk create", allowed: ofACreate, after: program{"data": small}, want: []string{`disk-data scsi0: \[cephpool raw 1G blank\].*`, "disk-data protection: 1"},
 	}, {
 		name: "Disk move and grow", before: []program{{"data": small}}, after: program{"data": data("nas1", "2G")},
 		want: []string{`disk-data scsi0: \[nas1 raw 2G data of disk-data/scsi0\].*`},
 	}, {
-		name: "Disk move and grow attached", before: []program{attached}, after: program{"data": data("nas1", "2G"), "web": attached["web"]},
+		name: "Disk move and grow attached", starts: "web", before: []program{attached}, after: program{"data": data("nas1", "2G"), "web": attached["web"]},
 		want: []string{"web is running on pve1", has("web", "nas1 raw 2G")},
 	}, {
 		name: "Disk attach", before: []program{{"data": small}, {"data": small, "web": pveVM(blank)}}, after: attached,
 		want: []string{has("web", "cephpool raw 1G")},
 	}, {
-		name: "Disk for a new Vm", before: []program{{"data": small}}, after: attached, want: []string{has("web", "cephpool raw 1G")},
+		name: "Disk for a new Vm", allowed: ofACreate, starts: "web", before: []program{{"data": small}}, after: attached, want: []string{has("web", "cephpool raw 1G")},
 	}, {
 		name:   "Disk hand over",
 		before: []program{attached, {"data": small, "web": attached["web"], "db": pveVM(blank)}},
 		after:  program{"data": small, "web": pveVM(blank), "db": pveVM(blank, uses)},
 		want:   []string{has("db", "cephpool raw 1G")},
 	}, {
-		name:   "Disk follow its Vm",
+		name: "Disk follow its Vm", starts: "web", allowed: []exception{secondRestart},
 		before: []program{{"data": local, "web": attached["web"]}}, after: program{"data": local, "web": pveVM(blank, uses, onPVE2)},
 		want: []string{"web is running on pve2", has("web", "local-lvm@pve2 raw 1G")},
 	}, {
@@ -225,18 +217,18 @@ func companionScenarios() []scenario {
 	plain, guarded := pveVM(blank), pveVM(blank, firewall("DROP", "22", "80"))
 	all := program{"team": pool("one"), "web": guarded, "daily": snapshot("one")}
 	return []scenario{
-		{name: "Pool create", after: program{"team": pool("one")}, want: []string{"pool: team one"}},
+		{name: "Pool create", allowed: ofACreate, after: program{"team": pool("one")}, want: []string{"pool: team one"}},
 		{name: "Pool edit", before: []program{{"team": pool("one")}}, after: program{"team": pool("two")}, want: []string{"pool: team two"}},
 		{name: "Pool delete", before: []program{{"team": pool("one")}}},
 		{
-			name: "Snapshot create", before: []program{{"web": plain}}, after: program{"web": plain, "daily": snapshot("one")},
+			name: "Snapshot create", allowed: ofACreate, before: []program{{"web": plain}}, after: program{"web": plain, "daily": snapshot("one")},
 			want: []string{"web snapshot: daily.* one"},
 		},
 		{
 			name: "Snapshot edit", before: []program{{"web": plain, "daily": snapshot("one")}}, after: program{"web": plain, "daily": snapshot("two")},
 			want: []string{"web snapshot: daily.* two"},
 		},
-		{name: "Snapshot delete", before: []program{{"web": plain, "daily": snapshot("one")}}, after: program{"web": plain}},
+		{name: "Snapshot delete", allowed: []exception{rootsUnlock}, before: []program{{"web": plain, "daily": snapshot("one")}}, after: program{"web": plain}},
 		{
 			name: "firewall edit", before: []program{{"web": guarded}}, after: web(blank, firewall("REJECT", "443", "22")),
 			want: []string{"web rule: 0 ACCEPT 443 1", "web rule: 1 ACCEPT 22 1", "web firewall: 1 REJECT"},

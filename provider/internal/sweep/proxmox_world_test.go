@@ -33,12 +33,11 @@ var proxmoxFaults = map[fault]sim.Fault{
 	failedTask:         {FailTask: "Input/output error"},
 }
 
-// cluster is a Proxmox cluster with a neighbour's VM, volume and ISO on it.
+// cluster is a Proxmox cluster with a neighbour's VM, volume and ISO on it. A stranger takes each
+// VMID that the provider frees or fails to take, before its next request and with the same volume names.
 type cluster struct {
 	*sim.Cluster
 	t *testing.T
-	// crowded adds a stranger who takes each VMID of ours the moment that it is free, with the same volume names.
-	crowded bool
 
 	mu sync.Mutex
 	// coveted holds the VMIDs that the stranger takes once they are free.
@@ -49,10 +48,7 @@ type cluster struct {
 	known map[string]bool
 }
 
-func crowdedCluster(t *testing.T) world { return newCluster(t, true) }
-func quietCluster(t *testing.T) world   { return newCluster(t, false) }
-
-func newCluster(t *testing.T, crowded bool) *cluster {
+func newCluster(t *testing.T) world {
 	spec := sim.DefaultSpec()
 	spec.Timings = sim.Timings{CopyRate: 4 * sim.GiB, DownloadRate: sim.GiB}
 	spec.Pools = []string{"dev"}
@@ -60,7 +56,7 @@ func newCluster(t *testing.T, crowded bool) *cluster {
 	simulated, err := sim.New(sim.Options{Spec: spec, Speed: speed})
 	require.NoError(t, err)
 	c := &cluster{
-		Cluster: simulated, t: t, crowded: crowded,
+		Cluster: simulated, t: t,
 		coveted: map[int]bool{}, strangers: map[int]sim.VM{}, boots: map[int]int{}, known: map[string]bool{},
 	}
 	require.NoError(t, c.addStranger(100))
@@ -88,17 +84,12 @@ func (c *cluster) intercept(decide func(request) fault) {
 			name = randomName.ReplaceAllString(name, "*")
 		}
 		f := decide(request{name, r.Method != http.MethodGet})
-		if c.covet(r, f); f == storageLock {
+		c.covet(r, f)
+		if f == storageLock {
 			c.lockStorages()
 		}
 		return proxmoxFaults[f]
 	})
-}
-
-// unlock is `qm unlock`.
-func (c *cluster) unlock(vmid, node string) {
-	_, err := c.DoAs("root@pam", http.MethodPut, "/nodes/"+node+"/qemu/"+vmid+"/config", map[string]string{"delete": "lock", "skiplock": "1"})
-	assert.NoError(c.t, err)
 }
 
 // lockStorages outlasts one wait for a storage's lock, which ends after 10 s, but not two.
@@ -117,7 +108,7 @@ func (c *cluster) covet(r sim.Request, f fault) {
 	case r.Method == http.MethodPost && f != none && slices.Contains([]string{"qemu", "clone"}, path.Base(r.Route)):
 		id = cmp.Or(r.Params.Get("newid"), r.Params.Get("vmid"))
 	}
-	if vmid, err := strconv.Atoi(id); err == nil && c.crowded {
+	if vmid, err := strconv.Atoi(id); err == nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.coveted[vmid] = true
@@ -128,9 +119,15 @@ func (c *cluster) squat() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for vmid := range c.coveted {
-		if _, taken := c.VM(vmid); !taken && c.addStranger(vmid) == nil {
-			delete(c.coveted, vmid)
+		if _, taken := c.VM(vmid); taken {
+			continue
 		}
+		if err := c.addStranger(vmid); err != nil {
+			// The stranger waits for a locked storage like everybody else, and tries again at the next request.
+			assert.ErrorContains(c.t, err, "got lock request timeout", "the stranger could not take VMID %d", vmid)
+			continue
+		}
+		delete(c.coveted, vmid)
 	}
 }
 
@@ -170,6 +167,25 @@ func (c *cluster) ours() (vms []sim.VM, loose []sim.Volume) {
 		}
 	}
 	return vms, slices.DeleteFunc(c.Volumes(), func(v sim.Volume) bool { return attached[v.Node+v.ID] })
+}
+
+func (c *cluster) vms() (ids []int) {
+	vms, _ := c.ours()
+	for _, vm := range vms {
+		ids = append(ids, vm.ID)
+	}
+	return ids
+}
+
+func (c *cluster) starts() map[string]int {
+	starts := map[string]int{}
+	vms, _ := c.ours()
+	for _, vm := range vms {
+		if more := vm.Boots - c.boots[vm.ID]; more > 0 {
+			starts[vm.Config["name"]] += more
+		}
+	}
+	return starts
 }
 
 var (
@@ -241,9 +257,6 @@ func (c *cluster) describe(vm sim.VM) (lines []string) {
 		lines = append(lines, vm.Config["name"]+" "+fmt.Sprintf(format, args...))
 	}
 	add("is %s on %s", vm.Status, vm.Node)
-	if boots, old := c.boots[vm.ID]; old && boots > 0 && vm.Boots > boots {
-		add("was restarted")
-	}
 	for name, value := range map[string]string{"HA": vm.HAState, "pool": vm.Pool} {
 		if value != "" {
 			add("%s: %s", name, value)
@@ -273,7 +286,10 @@ func (c *cluster) describe(vm sim.VM) (lines []string) {
 		if strings.HasPrefix(key, "unused") {
 			key = "unused"
 		}
-		if key != "meta" && key != "cipassword" {
+		if key == "cipassword" {
+			value, _, _ = strings.Cut(strings.TrimPrefix(value, "$"), "$") // The hash's method, without its salt.
+		}
+		if key != "meta" {
 			add("%s: %s", key, c.anonymous(value))
 		}
 	}
@@ -281,7 +297,12 @@ func (c *cluster) describe(vm sim.VM) (lines []string) {
 }
 
 func (c *cluster) anonymous(value string) string {
-	value = uuidOrMAC.ReplaceAllStringFunc(value, func(id string) string { return map[bool]string{true: "KEPT", false: "NEW"}[c.known[id]] })
+	value = uuidOrMAC.ReplaceAllStringFunc(value, func(id string) string {
+		if c.known[id] {
+			return "KEPT"
+		}
+		return "NEW"
+	})
 	return strings.ReplaceAll(randomName.ReplaceAllString(vmidNote.ReplaceAllString(value, "VMID"), "*"), "\n", " ")
 }
 

@@ -54,7 +54,7 @@ func requireBreach(t *testing.T, s scenario, f fault, tamper func(http.RoundTrip
 func TestTheSweepNoticesAMissingMarker(t *testing.T) {
 	t.Parallel()
 	marker := regexp.MustCompile(`pulumi-virt: unfinished create [0-9a-f-]+`)
-	s := scenario{name: "create", world: quietCluster, after: web(blank)}
+	s := scenario{name: "create", world: newCluster, after: web(blank), starts: "web", allowed: ofACreate}
 	requireBreach(t, s, death, func(server http.RoundTripper) http.RoundTripper {
 		// The run that creates the VM still sees its marker. Only a later one finds none.
 		var stripped []byte
@@ -90,7 +90,7 @@ func TestTheSweepNoticesAMissingVolumeCheck(t *testing.T) {
 
 func TestTheSweepNoticesABlindRetry(t *testing.T) {
 	t.Parallel()
-	s := scenario{name: "create", world: newCloud, after: app()}
+	s := scenario{name: "create", world: newCloud, after: app(), starts: "app"}
 	requireBreach(t, s, lostReply, func(server http.RoundTripper) http.RoundTripper {
 		return roundTripper(func(r *http.Request) (*http.Response, error) {
 			body := bodyOf(r)

@@ -2,14 +2,8 @@ package sweep
 
 import (
 	"flag"
-	"fmt"
-	"hash/crc32"
-	"maps"
 	"os"
-	"path"
-	"regexp"
 	"runtime/debug"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -19,29 +13,36 @@ import (
 
 var only = flag.String("case", "", "run only the cases that match this `pattern`, and show their requests")
 
-const (
-	// sampleShare is how many of the cases -short takes one of.
-	sampleShare = 16
-	// shownBreaches bounds the kinds of breach that one scenario reports.
-	shownBreaches = 6
-)
-
 func TestMain(m *testing.M) {
 	// Each case makes much garbage and keeps none.
 	debug.SetGCPercent(1000)
 	os.Exit(m.Run())
 }
 
+// platform is all scenarios of one platform, and the figures that a sweep of them must reach.
+type platform struct {
+	name      string
+	scenarios []scenario
+	limits    limits
+}
+
 func TestSweep(t *testing.T) {
-	for platform, scenarios := range map[string][]scenario{"proxmox": proxmoxScenarios(), "opennebula": openNebulaScenarios()} {
-		t.Run(platform, func(t *testing.T) {
+	part := chooseSample(t)
+	for _, p := range []platform{{"proxmox", proxmoxScenarios(), proxmoxLimits}, {"opennebula", openNebulaScenarios(), openNebulaLimits}} {
+		t.Run(p.name, func(t *testing.T) {
 			var mu sync.Mutex
 			total := newTally()
-			t.Cleanup(func() { t.Logf("%d scenarios, %s", total.scenarios, total) })
-			for _, s := range scenarios {
+			t.Cleanup(func() {
+				t.Logf("Figures of %s, for %s:\n%s", p.name, part, total.table())
+				// With -run or -case, the figures are those of a part that nobody has set limits for.
+				if total.scenarios == len(p.scenarios) && *only == "" {
+					p.limits.check(t, total, part)
+				}
+			})
+			for _, s := range p.scenarios {
 				t.Run(s.name, func(t *testing.T) {
 					t.Parallel()
-					found := sweep(t, s, chosen)
+					found := sweep(t, s, part.has)
 					found.report(t)
 					mu.Lock()
 					defer mu.Unlock()
@@ -52,14 +53,6 @@ func TestSweep(t *testing.T) {
 	}
 }
 
-// chosen applies -case and -short. The sample follows from the names of the cases, so it is the same in every run.
-func chosen(c trial) bool {
-	if *only != "" {
-		return regexp.MustCompile(*only).MatchString(c.String())
-	}
-	return !testing.Short() || crc32.ChecksumIEEE(fmt.Append(nil, c.name, c.fault, c.at))%sampleShare == 0
-}
-
 // sweep records a clean run of a scenario, then tries each fault at each of its requests.
 func sweep(t *testing.T, s scenario, choose func(trial) bool) tally {
 	clean := trial{scenario: s}.run(t)
@@ -67,6 +60,11 @@ func sweep(t *testing.T, s scenario, choose func(trial) bool) tally {
 	for _, pattern := range s.want {
 		require.Regexp(t, "(?m)^"+pattern+"$", strings.Join(clean.picture, "\n"))
 	}
+	wantStarts := map[string]int{}
+	if s.starts != "" {
+		wantStarts[s.starts] = 1
+	}
+	require.Equal(t, wantStarts, clean.starts, "the starts without any fault")
 	found := newTally()
 	found.scenarios++
 	for _, at := range pointsOf(clean.trace) {
@@ -83,7 +81,8 @@ func sweep(t *testing.T, s scenario, choose func(trial) bool) tally {
 					continue
 				}
 				v := c.run(t)
-				if found.count(c, v); *only != "" {
+				found.count(c, v)
+				if *only != "" {
 					t.Logf("%s\n%s", c, v.transcript)
 				}
 				if !v.failed {
@@ -107,63 +106,4 @@ func (s scenario) recoveries(f fault, creates bool) []recovery {
 		return []recovery{upAgain, refreshFirst} // Pulumi never tells a destroy about a killed create.
 	}
 	return []recovery{upAgain, refreshFirst, destroyAll}
-}
-
-// tally counts the cases of a sweep.
-type tally struct {
-	scenarios, requests int
-	outcomes            map[string]int
-	breaches            map[string]error
-}
-
-func newTally() tally { return tally{outcomes: map[string]int{}, breaches: map[string]error{}} }
-
-func (y *tally) count(c trial, v verdict) {
-	outcome := "ridden out"
-	switch {
-	case v.breach != nil:
-		outcome, y.breaches[c.String()] = "breaches", v.breach
-	case !v.struck:
-		outcome = "not reached" // Requests that run side by side do not come in the same number every time.
-	case v.twin:
-		outcome = "twins warned of"
-	case v.named:
-		outcome = "leftovers named"
-	case v.unlocked:
-		outcome = "mended after root's unlock"
-	case v.failed:
-		outcome = "mended by the next command"
-	}
-	y.outcomes[outcome]++
-}
-
-func (y *tally) add(other tally) {
-	y.scenarios, y.requests = y.scenarios+other.scenarios, y.requests+other.requests
-	for outcome, n := range other.outcomes {
-		y.outcomes[outcome] += n
-	}
-}
-
-func (y tally) String() string {
-	cases, parts := 0, []string{}
-	for _, outcome := range slices.Sorted(maps.Keys(y.outcomes)) {
-		cases, parts = cases+y.outcomes[outcome], append(parts, fmt.Sprint(y.outcomes[outcome], " ", outcome))
-	}
-	return fmt.Sprintf("%d requests, %d cases: %s", y.requests, cases, strings.Join(parts, ", "))
-}
-
-var figures = regexp.MustCompile(`[0-9a-f]{8,}|\d+`)
-
-// report fails the test with one example of each kind of breach.
-func (y tally) report(t *testing.T) {
-	t.Logf("%s: %s", path.Base(t.Name()), y)
-	kinds := map[string][]string{}
-	for _, name := range slices.Sorted(maps.Keys(y.breaches)) {
-		kind, _, _ := strings.Cut(figures.ReplaceAllString(y.breaches[name].Error(), ""), "\nThe operation had ended")
-		kinds[kind] = append(kinds[kind], name)
-	}
-	for _, kind := range slices.Sorted(maps.Keys(kinds))[:min(len(kinds), shownBreaches)] {
-		names := kinds[kind]
-		t.Errorf("%s (and %d like it): %v", names[0], len(names)-1, y.breaches[names[0]])
-	}
 }

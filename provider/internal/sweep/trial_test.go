@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"regexp"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -46,6 +44,12 @@ type world interface {
 	fill()
 	// picture describes all that exists in sorted lines, without the ids and names that differ from run to run.
 	picture() []string
+	// vms lists the ids of the VMs that are no stranger's.
+	vms() []int
+	// starts counts how often each of those has been started since the last fill, by name.
+	starts() map[string]int
+	// deleteByHand deletes a VM and all that is its own, as an operator would.
+	deleteByHand(id int)
 	// trespass says what has happened to the things of others.
 	trespass() error
 	transcript() string
@@ -65,6 +69,10 @@ type scenario struct {
 	refresh bool
 	// want holds patterns of lines in the picture, so that the clean run is no yardstick on its own word.
 	want []string
+	// starts names the VM that the operation starts or restarts, which it must do exactly once.
+	starts string
+	// allowed lists the exceptions that cases of this scenario may end in. Any other is a breach.
+	allowed []exception
 	// tamper stands between the provider and the server.
 	tamper func(http.RoundTripper) http.RoundTripper
 }
@@ -101,14 +109,12 @@ type verdict struct {
 	breach error
 	// struck is set if the request came, failed if the operation did, and creates if it made a resource.
 	struck, failed, creates bool
-	// twin is set if a kill after the last step of a create left a finished twin, and the next run said so.
-	twin bool
-	// named is set if a refresh dropped a VM that was destroyed by hand, and named the volumes that this had left.
-	named bool
-	// unlocked is set if the operation said that the server had left a lock which only root can clear.
-	unlocked   bool
+	// exceptions lists where the trial fell short in a way that the docs admit.
+	exceptions []exception
 	trace      []request
 	picture    []string
+	// starts counts how often each VM was started, by name.
+	starts     map[string]int
 	transcript string
 }
 
@@ -119,11 +125,12 @@ func (c trial) run(t *testing.T) verdict {
 		r.world = c.world(t)
 		defer r.world.close()
 		defer r.commands.Wait()
+		reported := reports{t: t}
 		transport, env := r.world.connection()
 		if c.tamper != nil {
 			transport = c.tamper(transport)
 		}
-		r.stack, r.killed = pt.NewStack(t, httpclient.Host{Transport: transport}, env), make(chan struct{})
+		r.stack, r.killed = pt.NewStack(&reported, httpclient.Host{Transport: transport}, env), make(chan struct{})
 		r.world.intercept(r.decide)
 		r.world.fill()
 		r.found = r.world.picture()
@@ -131,14 +138,37 @@ func (c trial) run(t *testing.T) verdict {
 			require.NoError(t, r.stack.Up(p).Err(), "setting up")
 			time.Sleep(calm)
 		}
-		if r.world.fill(); c.byHand != nil {
+		r.world.fill()
+		if c.byHand != nil {
 			c.byHand(r.world, r.stack)
 		}
-		if r.breach = errors.Join(r.play(), r.world.trespass()); r.breach != nil || *only != "" {
+		r.breach = errors.Join(r.play(), r.world.trespass(), reported.err())
+		if r.breach != nil || *only != "" {
 			r.transcript = r.world.transcript()
 		}
 	})
 	return r.verdict
+}
+
+// reports collects what the referee says, which would otherwise end the scenario without naming the case.
+type reports struct {
+	t   *testing.T
+	mu  sync.Mutex
+	all []error
+}
+
+func (r *reports) Errorf(format string, args ...any) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.all = append(r.all, fmt.Errorf(format, args...))
+}
+
+func (r *reports) FailNow() { r.t.Fatal(r.err()) }
+
+func (r *reports) err() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return errors.Join(r.all...)
 }
 
 type trialRun struct {
@@ -150,7 +180,15 @@ type trialRun struct {
 	commands sync.WaitGroup
 	killed   chan struct{}
 
+	// operation is how the operation ended. made and firstStarts are the VMs that it made, and its starts.
+	operation   pt.Result
+	made        []int
+	firstStarts map[string]int
+	// warnings holds what the commands that succeeded have said.
+	warnings string
+
 	mu       sync.Mutex
+	writes   int
 	armed    bool
 	seen     int
 	struckAt time.Time
@@ -160,16 +198,21 @@ type trialRun struct {
 func (r *trialRun) decide(req request) fault {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if req.write {
+		r.writes++
+	}
 	switch {
 	case !r.armed:
 		return none
 	case r.struck && r.fault == outage:
 		return refused
 	}
-	if r.trace = append(r.trace, req); req != r.at.request {
+	r.trace = append(r.trace, req)
+	if req != r.at.request {
 		return none
 	}
-	if r.seen++; r.seen != r.at.nth {
+	r.seen++
+	if r.seen != r.at.nth {
 		return none
 	}
 	r.struck, r.struckAt = true, time.Now()
@@ -183,6 +226,12 @@ func (r *trialRun) decide(req request) fault {
 		return lostReply
 	}
 	return r.fault
+}
+
+func (r *trialRun) writesSoFar() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.writes
 }
 
 func (r *trialRun) arm(on bool) {
@@ -211,150 +260,36 @@ func (r *trialRun) operate() (result pt.Result) {
 	return result
 }
 
-// play runs the operation and its recovery, and returns the first promise that is broken.
+// play runs the operation, its recovery and a destroy, and returns the first promise that is broken.
 func (r *trialRun) play() error {
-	start, known := time.Now(), r.stack.Names()
+	start, vms := time.Now(), r.world.vms()
 	result := r.operate()
 	r.failed = result.Err() != nil || (r.struck && r.fault == death)
 	r.creates = slices.Contains(slices.Collect(maps.Values(result.Ops)), "create")
+	r.made = slices.DeleteFunc(r.world.vms(), func(id int) bool { return slices.Contains(vms, id) })
+	r.operation, r.firstStarts = result, r.world.starts()
+	if !r.failed {
+		r.warnings = result.Said()
+	}
 	switch {
-	case r.fault == none && r.failed:
-		return result.Err()
+	case r.failed && !r.struck:
+		return fmt.Errorf("the operation failed without a fault: %w", result.Err())
 	case r.fault == cancellation && r.struck && time.Since(r.struckAt) > interruptLimit:
 		return fmt.Errorf("returning after Ctrl-C took %s", time.Since(r.struckAt))
 	case time.Since(start) > patience:
 		return fmt.Errorf("the operation took %s: %w", time.Since(start), result.Err())
-	case r.refresh && r.byHand == nil && !slices.Equal(known, r.stack.Names()):
-		return fmt.Errorf("the refresh left only %v of %v in state", r.stack.Names(), known)
+	case r.refresh && slices.ContainsFunc(r.trace, func(req request) bool { return req.write }):
+		return errors.New("the refresh wrote to the server")
+	case r.refresh && len(result.Ops) > 0:
+		return fmt.Errorf("the refresh shows changes that nobody made: %v %v", result.Ops, result.Diffs)
 	}
-	if m := unlockAdvice.FindStringSubmatch(fmt.Sprint(result.Err())); m != nil && r.fault == failedTask {
-		r.unlocked = true
-		r.world.(*cluster).unlock(m[1], m[2])
-	}
+	r.unlockIfAdvised()
 	err := r.recover()
-	if err == nil && !r.twin && !r.named && !r.unscathed() {
+	if err == nil {
 		err = r.destroy()
 	}
 	if err != nil && result.Err() != nil {
 		return fmt.Errorf("%w\nThe operation had ended: %w", err, result.Err())
 	}
 	return err
-}
-
-// recover brings the stack to its program, unless the user gives up on it, and checks what then exists.
-func (r *trialRun) recover() error {
-	p := r.program()
-	// A create whose answer never came, and that could not ask since, has no id to give Pulumi.
-	unknown := r.fault == outage && len(r.stack.Names()) < len(p)
-	if r.failed && r.recovery == destroyAll && !unknown {
-		return nil
-	}
-	if r.failed && (r.recovery == refreshFirst || r.refresh) {
-		result, err := command("the refresh", r.stack.Refresh)
-		if r.named = r.byHand != nil && strings.Contains(result.Said(), "is gone, but these volumes"); r.named || err != nil {
-			return err
-		}
-	}
-	if r.failed || r.refresh {
-		if err := r.upAgain(p); err != nil || r.twin {
-			return err
-		}
-	}
-	time.Sleep(calm)
-	if r.picture = r.world.picture(); r.fault != none {
-		if err := differ("the result is not as declared", r.clean.picture, r.picture); err != nil {
-			return err
-		}
-	}
-	if names := slices.Sorted(maps.Keys(p)); !slices.Equal(names, r.stack.Names()) {
-		return fmt.Errorf("state has %v in place of %v", r.stack.Names(), names)
-	}
-	if r.unscathed() {
-		return nil
-	}
-	return r.settled(p)
-}
-
-// unscathed reports a broken read that changed neither the outcome nor the writes. What follows it is the rest of the clean run.
-func (r *trialRun) unscathed() bool {
-	writes := func(trace []request) []request {
-		return slices.DeleteFunc(slices.Clone(trace), func(r request) bool { return !r.write })
-	}
-	return r.struck && !r.failed && !r.at.write && !r.refresh && slices.Equal(writes(r.trace), writes(r.clean.trace))
-}
-
-var unlockAdvice = regexp.MustCompile("only root can undo: run `qm unlock (\\d+)` on (\\w+)")
-
-var twinWarning = regexp.MustCompile(`that is its twin|a killed run may have left it`)
-
-// upAgain is `pulumi up`, which goes no further than a preview that fails.
-func (r *trialRun) upAgain(p program) error {
-	if _, err := command("the next preview", func() pt.Result { return r.stack.Preview(p) }); err != nil {
-		return err
-	}
-	result, err := command("the next up", func() pt.Result { return r.stack.Up(p) })
-	if r.twin = r.fault == death && r.at.last && twinWarning.MatchString(fmt.Sprint(result.Said(), err)); r.twin {
-		return nil
-	}
-	return err
-}
-
-func (r *trialRun) settled(p program) error {
-	if len(p) == 0 {
-		return nil
-	}
-	for _, run := range []func() pt.Result{func() pt.Result { return r.stack.Preview(p) }, r.stack.Refresh} {
-		result, err := command("the closing preview or refresh", run)
-		if err != nil {
-			return err
-		}
-		if len(result.Ops) > 0 {
-			return fmt.Errorf("the stack is not settled: %v %v", result.Ops, result.Diffs)
-		}
-	}
-	return nil
-}
-
-func (r *trialRun) destroy() error {
-	if len(r.stack.Names()) > 0 {
-		if _, err := command("the destroy", r.stack.Destroy); err != nil {
-			return err
-		}
-	}
-	time.Sleep(calm)
-	return differ("the destroy did not leave things as they were found", r.found, r.world.picture())
-}
-
-// command runs a command that must succeed in time.
-func command(name string, run func() pt.Result) (pt.Result, error) {
-	start := time.Now()
-	result := run()
-	if err := result.Err(); err != nil {
-		return result, fmt.Errorf("%s failed: %w", name, err)
-	}
-	if took := time.Since(start); took > patience {
-		return result, fmt.Errorf("%s took %s", name, took)
-	}
-	return result, nil
-}
-
-// differ lists the lines that a picture lacks, and those that it has too many of.
-func differ(what string, want, got []string) error {
-	count := map[string]int{}
-	for _, line := range want {
-		count[line]--
-	}
-	for _, line := range got {
-		count[line]++
-	}
-	var lines []string
-	for _, line := range slices.Sorted(maps.Keys(count)) {
-		if count[line] != 0 {
-			lines = append(lines, fmt.Sprintf("  %+d %s", count[line], line))
-		}
-	}
-	if lines == nil {
-		return nil
-	}
-	return fmt.Errorf("%s:\n%s", what, strings.Join(lines, "\n"))
 }
