@@ -125,6 +125,9 @@ func TestJudgeSeesWorkThatWasNotDone(t *testing.T) {
 }
 
 func TestARowRunsThroughPulumi(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	bin := filepath.Join("..", "..", "..", "bin")
 	for _, name := range []string{"pulumi", "pulumi-language-yaml", "pulumi-resource-virt"} {
 		if _, err := os.Stat(filepath.Join(bin, name)); err != nil {

@@ -12,6 +12,9 @@ import (
 )
 
 func TestCheckFindsEveryKindOfStaleFileAndGenerateMendsIt(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	root := t.TempDir()
 	write := func(name string) {
 		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(root, name)), 0o700))

@@ -24,6 +24,9 @@ func dataDisk(pairs ...any) program {
 }
 
 func TestDestroyWorksFromEveryStateAndKeepsADisksData(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	for _, version := range []string{"5.12", "7.4"} {
 		cloud, err := sim.New(sim.Options{Version: version})
 		require.NoError(t, err)

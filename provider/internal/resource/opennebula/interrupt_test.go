@@ -91,6 +91,9 @@ func atEveryWrite(t *testing.T, disturb func(*world) sim.Fault, after func(*test
 }
 
 func TestTheNextUpFinishesAfterCtrlCAtAnyWrite(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	for _, delay := range []time.Duration{0, 10 * time.Millisecond} {
 		var at atomic.Pointer[time.Time]
 		atEveryWrite(t, func(w *world) sim.Fault {
@@ -109,6 +112,9 @@ func TestTheNextUpFinishesAfterCtrlCAtAnyWrite(t *testing.T) {
 }
 
 func TestTheNextUpFinishesAfterAKillAtAnyWrite(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	for _, fault := range []sim.Fault{{Hang: true}, {Hang: true, Apply: true}} {
 		atEveryWrite(t, func(w *world) sim.Fault {
 			// The very last write of a create is the one that Pulumi's checkpoint must follow.
@@ -127,6 +133,9 @@ func isCreatesLastWrite(w *world, r sim.Request) bool {
 }
 
 func TestOneRunSurvivesALostReplyOrARefusalAtAnyWrite(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	for _, fault := range []sim.Fault{{LoseReply: true}, {Status: 503}} {
 		atEveryWrite(t, func(*world) sim.Fault { return fault },
 			func(t *testing.T, _ *world, result providertest.Result) { assert.NoError(t, result.Err()) })

@@ -160,6 +160,9 @@ func checkSettings(t *rapid.T, w *world, inputs props) {
 }
 
 func TestAnySequenceOfProgramsEndsAsDeclared(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	seeded(t, 15, func(t *rapid.T) {
 		w := newWorld(t, sim.Options{Version: rapid.SampledFrom(versions).Draw(t, "version")})
 		m := &model{sizes: map[string]int{}, contents: map[string]string{}, declared: map[string]bool{}}

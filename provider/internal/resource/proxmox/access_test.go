@@ -41,6 +41,9 @@ func TestParallelOperationsShareOneLogin(t *testing.T) {
 }
 
 func TestALoginIsRenewedInTimeAndAfterARejection(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	simulate(t, slowCopies(147*time.Minute), func(w *world) {
 		w.loginAs(sim.AdminUser)
 		time.AfterFunc(10*time.Minute, w.cluster.ExpireTickets)
@@ -139,6 +142,9 @@ func documentedRole(t *testing.T, role string) []string {
 }
 
 func TestTheDocumentedRoleIsEnoughAndHasNothingToSpare(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	life := func(w *world) error {
 		var failures []error
 		for _, p := range []program{

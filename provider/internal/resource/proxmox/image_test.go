@@ -435,6 +435,9 @@ func TestInterruptingADownloadReturnsAtOnceAndLeavesNothing(t *testing.T) {
 }
 
 func TestAnImageRunCanBeCutShortAnywhere(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	file := imageAsset(t, "a.raw", imageRaw)
 	for name, inputs := range map[string]providertest.Props{
 		"download":       {},

@@ -290,7 +290,10 @@ func (c inputCase) update(t *testing.T, w *world, p program, promised bool, at s
 }
 
 func TestEveryInputIsSetChangedAndDropped(t *testing.T) {
-	for _, c := range inputCases(t) {
+	for i, c := range inputCases(t) {
+		if testing.Short() && i%8 != 0 {
+			continue
+		}
 		t.Run(strings.TrimPrefix(c.token, "virt:proxmox:")+" "+c.path, func(t *testing.T) {
 			t.Parallel()
 			descriptions := describedInputs()[c.token+" "+c.declaration()]

@@ -105,6 +105,9 @@ func (m *model) verify(t *rapid.T, w *world) {
 }
 
 func TestRandomProgramsKeepThePromisesOnARunningVM(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "60", "rapid.nofailfile": "true"} {
 		if f := flag.Lookup(name); f.Value.String() == f.DefValue {
 			require.NoError(t, flag.Set(name, value))
