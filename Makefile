@@ -2,11 +2,15 @@
 
 .DEFAULT_GOAL := build
 .DELETE_ON_ERROR:
-.PHONY: help build demo install tools testdeps test test-race test-live lint generate bench packages dist clean FORCE
+.PHONY: help build demo install tools testdeps test test-fast test-long test-race test-live lint generate bench packages dist clean FORCE
 
 VERSION := $(shell awk -F '"' '/^const Version/ { print $$2 }' internal/version/version.go)
 PULUMI_VERSION := $(shell awk '$$1 == "github.com/pulumi/pulumi/sdk/v3" { print $$2 }' tools/pulumi/go.mod)
 GO_BUILD := go build -ldflags "-s -w"
+
+# These flags halve the time to compile code whose speed does not matter. The standard library is built as always.
+UNOPTIMIZED := -N -l -dwarf=false
+QUICK_COMPILE := -gcflags='all=$(UNOPTIMIZED)' -gcflags=std=
 
 # Settings of `make dist`.
 DIST := dist
@@ -38,14 +42,31 @@ generate: bin/virt-generate ## Write schema.json and the SDKs
 	go -C sdk list -mod=mod -deps ./... >/dev/null
 	go -C examples/go list -mod=mod -deps ./... github.com/pulumivirt/pulumi-virt/sdk/... >/dev/null
 
-# Tests run programs whose changes Go's cache of results cannot see, hence -count=1.
-test: build tools testdeps .cache/node/stamp .cache/python/stamp ## Run every test, installing what they need
-	go test -count=1 -timeout 60m ./...
+# Each commit runs another sample of the fault sweep. Set this to repeat a run.
+VIRT_SWEEP_SAMPLE ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%Y%m%d)
+
+# `make lint` runs go vet. Collecting less garbage saves time in the compiler, the tests and the CLI that they start.
+GO_TEST = VIRT_SWEEP_SAMPLE=$(VIRT_SWEEP_SAMPLE) GOGC=400 go test -vet=off
+
+# Tests run programs whose changes Go's cache of results cannot see, hence -count=1. The slowest package starts first.
+test: build tools testdeps .cache/node/stamp .cache/python/stamp ## Run every test and a sample of the fault sweep, installing what they need
+	$(GO_TEST) -count=1 -timeout 60m ./tests ./...
+
+test-fast: ## Run the quick tests, which need only Go
+	$(GO_TEST) -short ./provider/internal/resource/... $$(go list ./internal/... ./provider/... | grep -v /livetest)
+
+# The figures of the sweep and the random runs are shown only with -v, and as they come only for a single package.
+test-long: ## Run the whole fault sweep and the long random runs
+	status=0; for package in sweep hunt; do \
+		VIRT_TEST_LONG=1 go test -vet=off -count=1 -timeout 6h -v ./provider/internal/$$package || status=1; \
+	done; exit $$status
 
 # The race detector makes tests several times slower, so it gets those in which much happens at once.
+# It needs its own build of every dependency.
+RACE := -race -count=1 $(QUICK_COMPILE) -gcflags=./...=
 test-race: ## Run the concurrent code and a sample of the fault sweep under the race detector
-	go test -race -short -count=1 -timeout 30m ./provider ./provider/internal/lifecycle ./provider/internal/sweep
-	go test -race -count=1 -run 'FiftyVMs|EveryRace' ./provider/cmd/virt-bench
+	$(GO_TEST) $(RACE) -short -timeout 30m ./provider ./provider/internal/lifecycle ./provider/internal/sweep
+	$(GO_TEST) $(RACE) -run 'FiftyVMs|EveryRace' ./provider/cmd/virt-bench
 
 # The variables of docs/testing.md choose the platforms. Without any, this would only repeat part of `make test`.
 LIVE := $(if $(VIRT_LIVE_PROXMOX_ENDPOINT),Proxmox) $(if $(VIRT_LIVE_OPENNEBULA_ENDPOINT),OpenNebula)
@@ -106,19 +127,24 @@ $(DIST)/$(TARBALL) $(DIST)/$(WHEEL): $(DIST)/%: .cache/packages/%
 
 tools: bin/pulumi $(addprefix bin/pulumi-language-,yaml nodejs python python-exec) ## Build the pinned Pulumi CLI and its language hosts into bin/
 
+# Much of the CLI is clients of clouds that nothing here uses.
+CLOUD_CLIENTS := github.com/aws github.com/Azure github.com/AzureAD cloud.google.com google.golang.org/api \
+	github.com/envoyproxy github.com/hashicorp/vault github.com/pb33f
+
 # Each group of tools needs another version of Pulumi, and so has a module of its own.
+# The CLI's has the versions that the provider has, so that what both use is compiled once.
 bin/pulumi: tools/pulumi/go.sum
-	@echo "Building Pulumi $(PULUMI_VERSION). The first time, this takes about 6 minutes on two cores."
-	@go -C tools/pulumi build -o ../../$@ \
+	@echo "Building Pulumi $(PULUMI_VERSION). The first time, this takes a few minutes."
+	@go -C tools/pulumi build -o ../../$@ $(CLOUD_CLIENTS:%=-gcflags='%/...=$(UNOPTIMIZED)') \
 		-ldflags "-s -w -X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=$(PULUMI_VERSION)" \
 		github.com/pulumi/pulumi/pkg/v3/cmd/pulumi
 
 bin/pulumi-language-yaml: tools/yaml/go.sum
-	@echo "Building Pulumi's YAML host. The first time, this takes about 2 minutes on two cores."
-	@cd tools/yaml && $(GO_BUILD) -o ../../$@ github.com/pulumi/pulumi-yaml/cmd/$(@F)
+	@echo "Building Pulumi's YAML host. The first time, this takes a minute or two."
+	@cd tools/yaml && $(GO_BUILD) $(QUICK_COMPILE) -o ../../$@ github.com/pulumi/pulumi-yaml/cmd/$(@F)
 
 bin/pulumi-language-nodejs bin/pulumi-language-python: bin/pulumi-language-%: tools/hosts/go.sum
-	cd tools/hosts && $(GO_BUILD) -o ../../$@ github.com/pulumi/pulumi/sdk/$*/cmd/$(@F)/v3
+	cd tools/hosts && $(GO_BUILD) $(QUICK_COMPILE) -o ../../$@ github.com/pulumi/pulumi/sdk/$*/cmd/$(@F)/v3
 
 bin/pulumi-language-python-exec: tools/pulumi/go.sum
 	go -C tools/pulumi mod download github.com/pulumi/pulumi/sdk/v3
