@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"fmt"
+	"time"
 )
 
 // A Step is one change to a server. It is plain data; E is what it needs in order to run.
@@ -23,6 +24,25 @@ type Disruptive interface {
 type Routine interface {
 	Routine() bool
 }
+
+// Waiting marks a [Step] that only waits for somebody else's work. It may be planned
+// any number of times, as when one backup follows another, until the deadline.
+type Waiting interface {
+	Waiting() bool
+}
+
+// IsWaiting reports whether a step only waits. A step that wraps another must pass this on.
+func IsWaiting[E any](step Step[E]) bool {
+	w, ok := step.(Waiting)
+	return ok && w.Waiting()
+}
+
+// OnlyWaits marks a step whose type also has steps that write.
+func OnlyWaits[E any](step Step[E]) Step[E] { return waitingStep[E]{step} }
+
+type waitingStep[E any] struct{ Step[E] }
+
+func (waitingStep[E]) Waiting() bool { return true }
 
 // A Plan leads from what was observed to what is declared.
 type Plan[E any] struct {
@@ -83,8 +103,9 @@ func Converge[E any](ctx context.Context, env E, next func(context.Context) (Pla
 			step := plan.Steps[0]
 			name := step.String()
 			if applied[name] >= maxRepeats {
-				return fmt.Errorf("could not %s: the server accepted it %d times, to no effect. "+
-					"Look for something else that keeps changing it", name, maxRepeats)
+				if err := allowRepeat(ctx, step); err != nil {
+					return fmt.Errorf("could not %s: %w", name, err)
+				}
 			}
 			Statusf(ctx, "%s", name)
 			if err := step.Apply(ctx, env); err != nil {
@@ -96,6 +117,18 @@ func Converge[E any](ctx context.Context, env E, next func(context.Context) (Pla
 		if err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// allowRepeat judges a step that has used up its repeats. A wait goes on after a pause,
+// which keeps one that returns at once from flooding the server.
+func allowRepeat[E any](ctx context.Context, step Step[E]) error {
+	if !IsWaiting(step) {
+		return fmt.Errorf("the server accepted it %d times, to no effect. Look for something else that keeps changing it", maxRepeats)
+	}
+	if !Sleep(ctx, time.Second) {
+		return Ended(ctx)
 	}
 	return nil
 }
