@@ -175,6 +175,7 @@ type awaitImage struct{ id int }
 
 func (s awaitImage) String() string { return fmt.Sprintf("wait for image %d", s.id) }
 func (awaitImage) Routine() bool    { return true }
+func (awaitImage) Waiting() bool    { return true }
 
 func (s awaitImage) Apply(ctx context.Context, o *imageOperation) error {
 	_, err := o.settledImage(ctx, s.id)

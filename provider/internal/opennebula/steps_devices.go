@@ -137,6 +137,7 @@ const releasePatience = 2 * time.Minute
 type awaitRelease struct{ image, user int }
 
 func (awaitRelease) Disruptive() bool { return true }
+func (awaitRelease) Waiting() bool    { return true }
 
 func (s awaitRelease) String() string {
 	return fmt.Sprintf("wait for VM %d to give up image %d", s.user, s.image)

@@ -85,6 +85,7 @@ type awaitReady struct{}
 
 func (awaitReady) String() string { return "wait for the guest" }
 func (awaitReady) Routine() bool  { return true }
+func (awaitReady) Waiting() bool  { return true }
 
 func (awaitReady) Apply(ctx context.Context, o *operation) error {
 	err := lifecycle.WaitReady(ctx, o.machine(), o.spec.Policy, o.vm.leases())

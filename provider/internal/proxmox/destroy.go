@@ -116,7 +116,7 @@ func (t *teardown) plan(ctx context.Context) (plan teardownPlan, err error) {
 		plan.Add(t.clear(task))
 	}
 	if vm.busy() {
-		plan.Add(act{awaitLock{vm.Lock()}.String(), func(ctx context.Context) error { return awaitLock{}.Apply(ctx, t.job) }})
+		plan.Add(lifecycle.OnlyWaits(act{awaitLock{vm.Lock()}.String(), func(ctx context.Context) error { return awaitLock{}.Apply(ctx, t.job) }}))
 	}
 	if _, applied := t.record.Applied[pathHA]; (vm.HAManaged || applied) && !t.leftHA {
 		plan.Add(act{leaveHA{}.String(), t.leaveHA})
@@ -142,7 +142,7 @@ func (t *teardown) plan(ctx context.Context) (plan teardownPlan, err error) {
 }
 
 // clear gets a task out of the way. A shutdown or reboot can hold the VM's lock for ten minutes.
-func (t *teardown) clear(task upid) act {
+func (t *teardown) clear(task upid) lifecycle.Step[*teardown] {
 	switch task.kind() {
 	case "qmshutdown", "qmreboot":
 		return act{"abort " + task.String(), func(ctx context.Context) error {
@@ -155,10 +155,10 @@ func (t *teardown) clear(task upid) act {
 	case "qmdestroy":
 		return act{"finish " + task.String(), func(ctx context.Context) error { return t.followDestroy(ctx, task) }}
 	}
-	return act{fmt.Sprintf("wait for %s (%s)", task, task.field(2)), func(ctx context.Context) error {
+	return lifecycle.OnlyWaits(act{fmt.Sprintf("wait for %s (%s)", task, task.field(2)), func(ctx context.Context) error {
 		_, err := t.await(ctx, task, watch{progress: true})
 		return err
-	}}
+	}})
 }
 
 func (t *teardown) leaveHA(ctx context.Context) error {

@@ -254,6 +254,8 @@ func (j *job) settled(ctx context.Context, ready error) error {
 // tracked is a step after which the job looks again, and waits for its task if the step could not.
 type tracked struct{ lifecycle.Step[*job] }
 
+func (t tracked) Waiting() bool { return lifecycle.IsWaiting(t.Step) }
+
 func (t tracked) Apply(ctx context.Context, j *job) error {
 	j.stale = true
 	err := t.Step.Apply(ctx, j)

@@ -263,7 +263,7 @@ func (j *snapshotJob) deletion() chore {
 // unlocked makes a plan wait for a backup, a migration or another snapshot.
 func (j *snapshotJob) unlocked(plan chores) chores {
 	if len(plan.Steps) > 0 && j.vm.busy() {
-		plan.Steps = slices.Insert(plan.Steps, 0, lifecycle.Step[struct{}](chore{what: awaitLock{j.vm.Lock()}.String(), do: func(ctx context.Context) error {
+		plan.Steps = slices.Insert(plan.Steps, 0, lifecycle.OnlyWaits(chore{what: awaitLock{j.vm.Lock()}.String(), do: func(ctx context.Context) error {
 			if _, err := j.awaitUnlocked(ctx, j.vm); err != nil && !errors.Is(err, errGone) {
 				return err
 			}

@@ -152,6 +152,7 @@ func (j *job) unmark(ctx context.Context) (err error) {
 type awaitLock struct{ lock string }
 
 func (s awaitLock) String() string { return "wait for the VM's " + s.lock + " lock to clear" }
+func (awaitLock) Waiting() bool    { return true }
 
 func (awaitLock) Apply(ctx context.Context, j *job) error {
 	_, err := j.awaitUnlocked(ctx, j.vm)

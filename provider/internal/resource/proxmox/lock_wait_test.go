@@ -1,0 +1,58 @@
+package proxmox_test
+
+import (
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	pt "github.com/pulumivirt/pulumi-virt/provider/internal/providertest"
+	sim "github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim"
+)
+
+// backUpAgainAndAgain locks a VM anew whenever the provider, having seen it unlocked, looks once more.
+func (w *world) backUpAgainAndAgain(vmid, times int) {
+	var mu sync.Mutex
+	seenUnlocked := false
+	backUp := func() {
+		assert.NoError(w.t, w.cluster.HoldLock(vmid, "backup", 3*time.Second))
+		times--
+		seenUnlocked = false
+	}
+	backUp()
+	w.cluster.Intercept(func(r sim.Request) sim.Fault {
+		mu.Lock()
+		defer mu.Unlock()
+		if route(r) != "GET pending" || times == 0 || w.guest(vmid).Config["lock"] != "" {
+			return sim.Fault{}
+		}
+		if seenUnlocked {
+			backUp()
+		} else {
+			seenUnlocked = true
+		}
+		return sim.Fault{}
+	})
+}
+
+func TestOneBackupAfterAnotherIsWaitedFor(t *testing.T) {
+	snapshot := pt.Resource{Type: "virt:proxmox:Snapshot", Inputs: props{"vmId": pt.Ref{Resource: "vm", Output: "vmId"}}}
+	for name, p := range map[string]program{
+		"update":   one(blank, props{"description": "edited"}),
+		"snapshot": {"vm": vm(blank), "snapshot": snapshot},
+		"destroy":  nil,
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, sim.Options{}, func(w *world) {
+				w.up(one(blank))
+				w.backUpAgainAndAgain(w.id("vm"), 8)
+				up := w.Up(p)
+				require.NoError(t, up.Err())
+				assert.Greater(t, strings.Count(strings.Join(up.Statuses, "\n"), "wait for the VM's backup lock"), 3)
+			})
+		})
+	}
+}
