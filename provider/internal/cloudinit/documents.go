@@ -86,6 +86,11 @@ func (s Seed) cloudConfig() (*yaml.Node, error) {
 		return nil, err
 	}
 	theirs := cloudConfigsIn(s.UserData)
+	for _, c := range theirs {
+		if err := checkUserEntries(c); err != nil {
+			return nil, fmt.Errorf("in the user data, %w", err)
+		}
+	}
 	namesUser := slices.ContainsFunc(theirs, func(c *yaml.Node) bool { return lookup(c, "user") != nil })
 	switch {
 	case s.User != "" && !namesUser:
@@ -112,18 +117,13 @@ func (s Seed) cloudConfig() (*yaml.Node, error) {
 func account(name, hash string, userData []*yaml.Node) *yaml.Node {
 	user := mapping()
 	for _, config := range userData {
-		users := lookup(config, "users")
-		if users == nil || users.Kind != yaml.SequenceNode {
-			continue
-		}
-		for _, entry := range users.Content {
-			if n := lookup(entry, "name"); n != nil && n.Value == name {
-				if copied, ok := detach(entry); ok {
-					user = copied
-				}
+		for _, entry := range userEntries(config) {
+			if lookup(entry, "name").Value == name {
+				user = entry
 			}
 		}
 	}
+	user = detach(user)
 	has := func(key string) bool {
 		return lookup(user, key) != nil || lookup(user, strings.ReplaceAll(key, "_", "-")) != nil
 	}

@@ -97,23 +97,3 @@ func walk(node *yaml.Node, visit func(*yaml.Node) error) error {
 	}
 	return nil
 }
-
-// detach copies node with its aliases expanded, so that it can stand in another
-// document. It gives up on aliases that loop or multiply.
-func detach(node *yaml.Node) (copied *yaml.Node, ok bool) {
-	budget := 10_000
-	var clone func(*yaml.Node) *yaml.Node
-	clone = func(n *yaml.Node) *yaml.Node {
-		n = resolve(n)
-		c := &yaml.Node{Kind: n.Kind, Style: n.Style &^ yaml.FlowStyle, Tag: n.Tag, Value: n.Value}
-		for _, child := range n.Content {
-			if budget--; budget < 0 {
-				break
-			}
-			c.Content = append(c.Content, clone(child))
-		}
-		return c
-	}
-	copied = clone(node)
-	return copied, budget >= 0
-}

@@ -88,7 +88,7 @@ func checkShape(text string, kind yaml.Kind, rule string) error {
 	if root.Kind != kind && root.Line > 0 {
 		return fmt.Errorf("line %d: %s", root.Line, rule)
 	}
-	return nil
+	return checkUserEntries(root)
 }
 
 var jinjaTag = regexp.MustCompile(`\{[{%#]`)
