@@ -4,8 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strconv"
-	"strings"
+	"sync"
 	"sync/atomic"
 
 	p "github.com/pulumi/pulumi-go-provider"
@@ -20,11 +19,20 @@ type Call struct {
 	// Unknown lists the inputs that have no value yet. They read as unset, and must not count as dropped.
 	Unknown lifecycle.Paths
 	// Ignored lists the inputs of the ignoreChanges option. They are neither compared nor written.
+	// Only the key of a map can be a wildcard here, and no path leads into a list.
 	Ignored lifecycle.Paths
 	// Empty lists the inputs that are an empty list, which decodes like no list at all. EmptyInState is the same for outputs.
 	Empty, EmptyInState lifecycle.Paths
 
-	secrets        []string
+	// Secret lists the inputs that are secret.
+	Secret lifecycle.Paths
+
+	// secrets are those of the request. The first message turns them into forms, the ways to quote them.
+	secrets []secretLeaf
+	forms   []string
+	formsMu sync.Mutex
+	run     *runSecrets
+
 	unknownOutputs lifecycle.Paths
 	knownOutputs   []string
 	progressed     atomic.Bool
@@ -51,18 +59,28 @@ func (c *Call) OutputsUnknown(paths ...string) { c.unknownOutputs = append(c.unk
 // otherwise only those are that mirror a given input.
 func (c *Call) OutputsKnown(names ...string) { c.knownOutputs = append(c.knownOutputs, names...) }
 
-// shortestRedacted keeps a secret such as "1" from garbling every message.
-const shortestRedacted = 4
+// hide has the secrets redacted in this call's messages.
+func (c *Call) hide(secrets []secretLeaf) {
+	c.formsMu.Lock()
+	defer c.formsMu.Unlock()
+	c.secrets = append(c.secrets, secrets...)
+}
 
-// redact is the last line of defence: a server may quote an input in its error.
+// redact is the last line of defence: a plan, a server or a guest may quote an input.
 func (c *Call) redact(text string) string {
-	for _, secret := range c.secrets {
-		if secret = strings.TrimSpace(secret); len(secret) >= shortestRedacted {
-			quoted := strconv.Quote(secret)
-			text = strings.NewReplacer(quoted[1:len(quoted)-1], "[secret]", secret, "[secret]").Replace(text)
-		}
+	if text == "" {
+		return text
 	}
-	return text
+	c.formsMu.Lock()
+	defer c.formsMu.Unlock()
+	for _, secret := range c.secrets {
+		c.forms = append(c.forms, formsOf(secret.text)...)
+	}
+	c.secrets = nil
+	if c.run == nil {
+		return redact(text, c.forms)
+	}
+	return redact(text, c.forms, c.run.hiddenForms())
 }
 
 func (c *Call) redactError(err error) error {
@@ -70,6 +88,12 @@ func (c *Call) redactError(err error) error {
 		return err
 	}
 	return errors.New(c.redact(err.Error()))
+}
+
+func (c *Call) redactFailures(failures []p.CheckFailure) {
+	for i, failure := range failures {
+		failures[i].Reason = c.redact(failure.Reason)
+	}
 }
 
 func (c *Call) redactPartial(partial *p.InitializationFailed) {

@@ -66,7 +66,7 @@ func (c component[I]) GetSchema(register schemaware.RegisterDerivativeType) (sch
 func (c component[I]) Construct(ctx context.Context, req p.ConstructRequest) (p.ConstructResponse, error) {
 	t := reflect.TypeFor[I]()
 	_, raw := unmark(req.Inputs, t)
-	given := Given[I]{Call: &Call{URN: req.Urn, secrets: raw.secretTexts}}
+	given := Given[I]{Call: &Call{URN: req.Urn, secrets: raw.leaves}}
 	var problems lifecycle.Problems
 	given.Marked, problems = shape(req.Inputs, t)
 	plain, found := unmark(given.Marked, t)

@@ -24,7 +24,7 @@ func WrapConfig[C any](inner p.Provider) p.Provider {
 			}
 		}
 		_, found := unmark(ownConfig(req.Inputs, t), t)
-		call := Call{secrets: found.secretTexts}
+		call := Call{secrets: found.leaves}
 		for i := range problems {
 			problems[i].Reason = call.redact(problems[i].Reason)
 		}
@@ -48,14 +48,34 @@ func WrapConfig[C any](inner p.Provider) p.Provider {
 		return resp, nil
 	}
 	outer.Configure = func(ctx context.Context, req p.ConfigureRequest) error {
-		checked, problems := shape(ownConfig(req.Args, t), t)
+		own := ownConfig(req.Args, t)
+		_, found := unmark(own, t)
+		call := Call{secrets: found.leaves}
+		checked, problems := shape(own, t)
 		if err := problems.Err(); err != nil {
-			return err
+			return call.redactError(err)
 		}
 		req.Args, _ = unmark(checked, t)
-		return inner.Configure(ctx, req)
+		return call.redactError(inner.Configure(context.WithValue(ctx, configSecretsKey{}, configSecrets(own)), req))
 	}
 	return outer
+}
+
+// configSecretsKey carries the secrets of a configuration to [Wrap], which sees only its plain values.
+type configSecretsKey struct{}
+
+// configSecrets returns the settings that were marked secret one by one. A whole object is secret
+// whenever it has a token in it, and hiding its endpoint for that would spoil every connection error.
+func configSecrets(own property.Map) (texts []string) {
+	for _, object := range own.All {
+		for key, v := range asMap(object).All {
+			// No message quotes a password, and redacting a common word would give it away.
+			if key != "password" {
+				texts = append(texts, readableTexts(secretsIn(v, false))...)
+			}
+		}
+	}
+	return texts
 }
 
 // ownConfig picks our keys from among the engine's. Stack configuration and

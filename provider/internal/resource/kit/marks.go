@@ -2,7 +2,6 @@ package kit
 
 import (
 	"reflect"
-	"strings"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
 
@@ -14,35 +13,47 @@ import (
 // A list is marked as a whole, since its elements have no stable path.
 type marks struct {
 	secret, unknown, empty lifecycle.Paths
-	secretTexts            []string
+	leaves                 []secretLeaf
 }
+
+// secrecy says why a value is secret.
+type secrecy int
+
+const (
+	notSecret secrecy = iota
+	markedSecret
+	taggedSecret
+)
 
 // unmark returns m with secrets opened and unknowns removed. A required field that is
 // missing becomes its zero value, so that the result always decodes into t.
 func unmark(m property.Map, t reflect.Type) (property.Map, marks) {
 	var found marks
-	return found.take("", property.New(m), t, false).AsMap(), found
+	return found.take("", property.New(m), t, notSecret).AsMap(), found
 }
 
-func (m *marks) take(path string, v property.Value, t reflect.Type, secret bool) property.Value {
+func (m *marks) take(path string, v property.Value, t reflect.Type, secret secrecy) property.Value {
 	t = Indirect(t)
 	if v.Secret() || (v.IsArray() && v.HasSecrets()) {
-		m.secret, secret = append(m.secret, path), true
+		m.secret, secret = append(m.secret, path), max(secret, markedSecret)
 	}
 	v = v.WithSecret(false).WithDependencies(nil)
 	switch {
 	case v.IsComputed() || (v.IsArray() && v.HasComputed()):
 		m.unknown = append(m.unknown, path)
 		return property.Value{}
-	case v.IsString() && secret:
-		m.secretTexts = append(m.secretTexts, v.AsString())
+	case secret != notSecret && !v.IsMap() && !v.IsArray() && !v.IsNull():
+		m.leaves = append(m.leaves, secretLeaf{path, secretText(v), secret == taggedSecret})
 	case v.IsArray() && t.Kind() == reflect.Slice:
 		var inner marks
 		out := v.AsArray().AsSlice()
 		for i := range out {
 			out[i] = inner.take(path, out[i], t.Elem(), secret)
 		}
-		m.secretTexts = append(m.secretTexts, inner.secretTexts...)
+		for _, leaf := range inner.leaves {
+			leaf.path = path
+			m.leaves = append(m.leaves, leaf)
+		}
 		if len(out) == 0 {
 			m.empty = append(m.empty, path)
 		}
@@ -61,12 +72,26 @@ func (m *marks) take(path string, v property.Value, t reflect.Type, secret bool)
 	return v
 }
 
-func (m *marks) takeFields(path string, object property.Map, t reflect.Type, secret bool) map[string]property.Value {
+// secretText returns what a message could quote of a value.
+func secretText(v property.Value) string {
+	if v.IsAsset() {
+		return v.AsAsset().Path + v.AsAsset().URI
+	}
+	if v.IsBool() {
+		return ""
+	}
+	text, _ := spelling(v)
+	return text
+}
+
+func (m *marks) takeFields(path string, object property.Map, t reflect.Type, secret secrecy) map[string]property.Value {
 	out := map[string]property.Value{}
 	for _, f := range Fields(t) {
 		v, ok := object.GetOk(f.Key)
-		if ok {
-			v = m.take(lifecycle.JoinPath(path, f.Key), v.WithSecret(v.Secret() || f.Secret), f.Type, secret)
+		if ok && f.Secret {
+			v = m.take(lifecycle.JoinPath(path, f.Key), v.WithSecret(true), f.Type, taggedSecret)
+		} else if ok {
+			v = m.take(lifecycle.JoinPath(path, f.Key), v, f.Type, secret)
 		}
 		if v.IsNull() && !f.Optional {
 			v = zero(f.Type)
@@ -89,7 +114,7 @@ func zero(t reflect.Type) property.Value {
 	case reflect.Map:
 		return property.New(property.Map{})
 	case reflect.Struct:
-		return property.New(new(marks).takeFields("", property.Map{}, t, false))
+		return property.New(new(marks).takeFields("", property.Map{}, t, notSecret))
 	}
 	return property.New(0.0)
 }
@@ -116,23 +141,6 @@ func edit(m property.Map, keys []string, change func(property.Value) property.Va
 		return m
 	}
 	return m.Set(keys[0], v)
-}
-
-// remark returns outputs of type t with these paths secret, as well as the fields
-// that are tagged so and those that derive from a secret.
-func remark(outputs property.Map, t reflect.Type, secret lifecycle.Paths) property.Map {
-	outputs, found := unmark(outputs, t)
-	for _, f := range Fields(t) {
-		for source := range strings.FieldsSeq(f.Tag.Get("from")) {
-			if secret.Touches(source) {
-				found.secret = append(found.secret, f.Key)
-			}
-		}
-	}
-	for _, path := range append(found.secret, secret...) {
-		outputs = edit(outputs, lifecycle.SplitPath(path), func(v property.Value) property.Value { return v.WithSecret(true) })
-	}
-	return outputs
 }
 
 // makeUnknown marks those of the paths as unknown that are outputs of type t.

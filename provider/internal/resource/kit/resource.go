@@ -9,7 +9,11 @@
 //	match     a pattern for a string, or for each string of a list, with hint as the remedy
 //	as        "size" or "duration": a string of that kind
 //	verbatim  "true": free text. Any other string is trimmed, and an empty one is unset
-//	from      on an output: the inputs whose secrecy it inherits
+//	from      on an output: the inputs whose secrecy it inherits, with * for any key
+//	copies    on an input that names the resource which this one starts as a copy of: the
+//	          output that it names it by. What is secret in that resource is secret in the copy
+//	inId      "true": the resource's id holds this input. If it is secret, the id is random
+//	          instead, so the resource must find what it needs in its state
 package kit
 
 import (
@@ -40,12 +44,16 @@ type Custom[I, O any] interface {
 type Resource struct {
 	Inferred        infer.InferredResource
 	inputs, outputs reflect.Type
+	copies          map[string]string
+	mirrors         Mirrorer
 }
 
 // NewResource registers r, and proves at compile time that it lacks no method.
 func NewResource[R Custom[I, O], I, O any](r R) Resource {
 	inferred := quickDiff{infer.Resource[R, I, O](r), infer.Resource(&withoutUpdate[I, O]{r, r})}
-	return Resource{inferred, reflect.TypeFor[I](), reflect.TypeFor[O]()}
+	mirrors, _ := any(r).(Mirrorer)
+	inputs := reflect.TypeFor[I]()
+	return Resource{inferred, inputs, reflect.TypeFor[O](), copiesTags("", inputs), mirrors}
 }
 
 // quickDiff sends Diff to a view of the resource that has no Update. For one that
@@ -99,7 +107,7 @@ func Partial(err error) error {
 }
 
 // Private is embedded in a resource's state. It holds what the provider remembers
-// for itself, as versioned JSON, and is hidden from the schema and from diffs.
+// for itself, as versioned JSON, and is always secret, and is hidden from the schema and from diffs.
 type Private struct {
 	Record string `pulumi:"__virt,optional"`
 }

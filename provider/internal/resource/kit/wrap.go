@@ -3,6 +3,7 @@ package kit
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	p "github.com/pulumi/pulumi-go-provider"
@@ -14,7 +15,7 @@ import (
 
 // Wrap gives the resources of an infer provider plain values, a [Call], a reporter and a deadline.
 func Wrap(inner p.Provider, resources []Resource) p.Provider {
-	w := wrapper{inner: inner, resources: map[string]Resource{}}
+	w := wrapper{inner: inner, resources: map[string]Resource{}, secrets: newRunSecrets()}
 	// infer cancels its own contexts on Ctrl-C, but cleanup listens to the one above the deadline.
 	var interrupt context.CancelFunc
 	w.interrupted, interrupt = context.WithCancel(context.Background())
@@ -38,9 +39,17 @@ func Wrap(inner p.Provider, resources []Resource) p.Provider {
 		return err
 	}
 	outer.Invoke = func(ctx context.Context, req p.InvokeRequest) (p.InvokeResponse, error) {
-		ctx, cancel := lifecycle.WithDeadline(new(Call).attach(ctx), 0, lifecycle.DefaultReadDeadline)
+		call := &Call{secrets: secretsIn(property.New(req.Args), false), run: w.secrets}
+		ctx, cancel := lifecycle.WithDeadline(call.attach(ctx), 0, lifecycle.DefaultReadDeadline)
 		defer cancel()
-		return inner.Invoke(ctx, req)
+		resp, err := inner.Invoke(ctx, req)
+		call.redactFailures(resp.Failures)
+		return resp, call.redactError(err)
+	}
+	outer.Configure = func(ctx context.Context, req p.ConfigureRequest) error {
+		texts, _ := ctx.Value(configSecretsKey{}).([]string)
+		w.secrets.hide(texts)
+		return inner.Configure(ctx, req)
 	}
 	outer.Cancel = func(ctx context.Context) error {
 		interrupt()
@@ -53,18 +62,22 @@ type wrapper struct {
 	inner       p.Provider
 	resources   map[string]Resource
 	interrupted context.Context
+	secrets     *runSecrets
 }
 
 // exchange is one request to one resource.
 type exchange struct {
 	Resource
 	*Call
+	// given holds the plain inputs, and givenSecrets what was secret in them.
+	given        property.Map
+	givenSecrets []secretLeaf
 }
 
 // route serves a request for one of our resources with ours, and leaves any other to infer to refuse.
 func route[Req, Resp any](
 	w wrapper, other func(context.Context, Req) (Resp, error),
-	ours func(context.Context, exchange, Req) (Resp, error), urnOf func(Req) resource.URN,
+	ours func(context.Context, *exchange, Req) (Resp, error), urnOf func(Req) resource.URN,
 ) func(context.Context, Req) (Resp, error) {
 	return func(ctx context.Context, req Req) (Resp, error) {
 		urn := urnOf(req)
@@ -75,9 +88,9 @@ func route[Req, Resp any](
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(w.interrupted, cancel)()
-		call := &Call{URN: urn}
+		call := &Call{URN: urn, run: w.secrets}
 		ctx = call.attach(ctx)
-		resp, err := ours(ctx, exchange{r, call}, req)
+		resp, err := ours(ctx, &exchange{Resource: r, Call: call}, req)
 		if call.progressed.Load() {
 			lifecycle.Statusf(ctx, "") // Pulumi would keep the last progress line beside the finished resource.
 		}
@@ -86,28 +99,34 @@ func route[Req, Resp any](
 }
 
 // openInputs returns plain inputs and their secret paths, and notes their other marks in the call.
-func (x exchange) openInputs(inputs property.Map) (property.Map, lifecycle.Paths) {
+func (x *exchange) openInputs(inputs property.Map) (property.Map, lifecycle.Paths) {
 	plain, found := unmark(inputs, x.inputs)
-	x.Unknown, x.Empty, x.secrets = found.unknown, found.empty, append(x.secrets, found.secretTexts...)
+	x.Unknown, x.Empty, x.Secret = found.unknown, found.empty, found.secret
+	x.given, x.givenSecrets = plain, found.leaves
+	x.hide(found.leaves)
+	x.run.hide(readableTexts(found.leaves))
 	return plain, found.secret
 }
 
-func (x exchange) openState(state property.Map) (property.Map, lifecycle.Paths) {
+func (x *exchange) openState(state property.Map) (property.Map, lifecycle.Paths) {
 	plain, found := unmark(state, x.outputs)
-	x.EmptyInState, x.secrets = found.empty, append(x.secrets, found.secretTexts...)
+	x.EmptyInState = found.empty
+	// Other outputs are secret only for holding one of these, and messages must still be able to name a volume.
+	x.hide(slices.DeleteFunc(found.leaves, func(leaf secretLeaf) bool {
+		key := lifecycle.SplitPath(leaf.path)[0]
+		return !slices.ContainsFunc(Fields(x.inputs), func(f Field) bool { return f.Key == key })
+	}))
 	return plain, found.secret
 }
 
-func (w wrapper) check(ctx context.Context, x exchange, req p.CheckRequest) (p.CheckResponse, error) {
+func (w wrapper) check(ctx context.Context, x *exchange, req p.CheckRequest) (p.CheckResponse, error) {
 	x.openInputs(req.Inputs) // The secrets of malformed inputs must stay out of the failures too.
 	checked, problems := shape(req.Inputs, x.inputs)
 	req.Inputs, _ = x.openInputs(checked)
 	req.State, _ = unmark(req.State, x.inputs)
 	resp, err := w.inner.Check(ctx, req)
 	resp.Inputs, resp.Failures = checked, append(failures(problems), resp.Failures...)
-	for i, failure := range resp.Failures {
-		resp.Failures[i].Reason = x.redact(failure.Reason)
-	}
+	x.redactFailures(resp.Failures)
 	return resp, err
 }
 
@@ -118,13 +137,14 @@ func failures(problems lifecycle.Problems) (list []p.CheckFailure) {
 	return list
 }
 
-func (w wrapper) diff(ctx context.Context, x exchange, req p.DiffRequest) (p.DiffResponse, error) {
+func (w wrapper) diff(ctx context.Context, x *exchange, req p.DiffRequest) (p.DiffResponse, error) {
 	stored := req.State
 	var secret lifecycle.Paths
 	req.Inputs, secret = x.openInputs(req.Inputs)
 	req.State, _ = x.openState(req.State)
-	// The engine has applied ignoreChanges. infer would do it again, from the outputs.
-	x.Ignored, req.IgnoreChanges = req.IgnoreChanges, nil
+	x.publish(req.ID, stored)
+	x.Ignored, req.Inputs = ignore(req.IgnoreChanges, req.Inputs, req.State, x.inputs)
+	req.IgnoreChanges = nil // infer would apply it again, from the outputs.
 	resp, err := w.inner.Diff(ctx, req)
 	// A value that became secret must be stored again, or it stays readable in state.
 	for _, path := range secret {
@@ -147,7 +167,7 @@ func deadline(ctx context.Context, seconds *float64, fallback time.Duration, dry
 	return lifecycle.WithDeadline(ctx, user, fallback)
 }
 
-func (w wrapper) create(ctx context.Context, x exchange, req p.CreateRequest) (p.CreateResponse, error) {
+func (w wrapper) create(ctx context.Context, x *exchange, req p.CreateRequest) (p.CreateResponse, error) {
 	ctx, cancel := deadline(ctx, &req.Timeout, lifecycle.DefaultWriteDeadline, req.DryRun)
 	defer cancel()
 	inputs := req.Properties
@@ -158,7 +178,8 @@ func (w wrapper) create(ctx context.Context, x exchange, req p.CreateRequest) (p
 	if err != nil && resp.PartialState == nil {
 		return resp, err
 	}
-	resp.Properties = remark(resp.Properties, x.outputs, secret)
+	resp.ID, resp.Properties = x.publicID(resp.ID), x.protect(resp.Properties, x.outputs, secret)
+	x.publish(resp.ID, resp.Properties)
 	if req.DryRun {
 		for _, f := range Fields(x.outputs) {
 			if given, ok := inputs.GetOk(f.Key); ok {
@@ -172,7 +193,7 @@ func (w wrapper) create(ctx context.Context, x exchange, req p.CreateRequest) (p
 	return resp, err
 }
 
-func (w wrapper) read(ctx context.Context, x exchange, req p.ReadRequest) (p.ReadResponse, error) {
+func (w wrapper) read(ctx context.Context, x *exchange, req p.ReadRequest) (p.ReadResponse, error) {
 	ctx, cancel := lifecycle.WithDeadline(ctx, 0, lifecycle.DefaultReadDeadline)
 	defer cancel()
 	var secretInputs, secretState lifecycle.Paths
@@ -182,18 +203,23 @@ func (w wrapper) read(ctx context.Context, x exchange, req p.ReadRequest) (p.Rea
 	if err != nil || resp.ID == "" {
 		return p.ReadResponse{}, err
 	}
-	resp.Inputs = remark(resp.Inputs, x.inputs, secretInputs)
-	resp.Properties = remark(resp.Properties, x.outputs, slices.Concat(secretInputs, secretState))
+	if strings.HasPrefix(req.ID, hiddenIDPrefix) {
+		resp.ID = req.ID
+	}
+	resp.Inputs = x.protect(resp.Inputs, x.inputs, secretInputs)
+	resp.Properties = x.protect(resp.Properties, x.outputs, slices.Concat(secretInputs, secretState))
+	x.publish(resp.ID, resp.Properties)
 	return resp, nil
 }
 
-func (w wrapper) update(ctx context.Context, x exchange, req p.UpdateRequest) (p.UpdateResponse, error) {
+func (w wrapper) update(ctx context.Context, x *exchange, req p.UpdateRequest) (p.UpdateResponse, error) {
 	ctx, cancel := deadline(ctx, &req.Timeout, lifecycle.DefaultWriteDeadline, req.DryRun)
 	defer cancel()
 	var secret, secretState lifecycle.Paths
 	req.Inputs, secret = x.openInputs(req.Inputs)
 	req.State, secretState = x.openState(req.State)
-	x.Ignored, req.IgnoreChanges = req.IgnoreChanges, nil
+	x.Ignored, req.Inputs = ignore(req.IgnoreChanges, req.Inputs, req.State, x.inputs)
+	req.IgnoreChanges = nil
 	resp, err := w.inner.Update(ctx, req)
 	x.redactPartial(resp.PartialState)
 	if err != nil && resp.PartialState == nil {
@@ -205,14 +231,15 @@ func (w wrapper) update(ctx context.Context, x exchange, req p.UpdateRequest) (p
 			secret = append(secret, path)
 		}
 	}
-	resp.Properties = remark(resp.Properties, x.outputs, secret)
+	resp.Properties = x.protect(resp.Properties, x.outputs, secret)
+	x.publish(req.ID, resp.Properties)
 	if req.DryRun {
 		resp.Properties = makeUnknown(resp.Properties, x.outputs, slices.Concat(x.Unknown, x.unknownOutputs))
 	}
 	return resp, err
 }
 
-func (w wrapper) delete(ctx context.Context, x exchange, req p.DeleteRequest) (any, error) {
+func (w wrapper) delete(ctx context.Context, x *exchange, req p.DeleteRequest) (any, error) {
 	ctx, cancel := deadline(ctx, &req.Timeout, lifecycle.DefaultDeleteDeadline, false)
 	defer cancel()
 	req.Properties, _ = x.openState(req.Properties)
