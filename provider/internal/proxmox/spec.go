@@ -115,7 +115,7 @@ func (s *Spec) disks() []string {
 func (s *Spec) wantsTemplate() bool { return s.Template != nil && *s.Template }
 
 // Record is what we remember about a VM between runs. It is stored as JSON in
-// the resource's state, in the clear, so it holds no value that the program declared.
+// the resource's state, as a secret.
 type Record struct {
 	Cluster string `json:"cluster,omitempty"`
 	VMID    int    `json:"vmid"`

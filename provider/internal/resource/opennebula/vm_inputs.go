@@ -130,11 +130,11 @@ type VMState struct {
 	VMArgs
 	VMID           int                 `pulumi:"vmId" doc:"The VM's id."`
 	Status         string              `pulumi:"status" doc:"running, stopped or paused."`
-	CurrentHost    string              `pulumi:"currentHost" doc:"The name of the host that the VM is on, or empty."`
+	CurrentHost    string              `pulumi:"currentHost" from:"host" doc:"The name of the host that the VM is on, or empty."`
 	IPv4Address    string              `pulumi:"ipv4Address" from:"nics" doc:"The VM's first IPv4 address, or empty. It stays the same for as long as the VM has it."`
-	IPv6Address    string              `pulumi:"ipv6Address" doc:"The VM's first IPv6 address, or empty. It stays the same for as long as the VM has it."`
+	IPv6Address    string              `pulumi:"ipv6Address" from:"nics.*.ipv4" doc:"The VM's first IPv6 address, or empty. It stays the same for as long as the VM has it."`
 	Addresses      map[string][]string `pulumi:"addresses" from:"nics" doc:"The leased addresses by NIC. A NIC without a lease lists what the guest agent reports."`
-	MACAddresses   map[string]string   `pulumi:"macAddresses" doc:"The MAC addresses by NIC."`
+	MACAddresses   map[string]string   `pulumi:"macAddresses" from:"nics.*.ipv4" doc:"The MAC addresses by NIC."`
 	KeptVolumes    map[string]string   `pulumi:"keptVolumes" doc:"By target, where the data of a dropped disk is kept: the name of an image, or \"attached\" for a blank disk, which stays on the VM."`
 	PendingChanges []string            `pulumi:"pendingChanges" doc:"The inputs that wait for a restart, under restart: never."`
 	kit.Private

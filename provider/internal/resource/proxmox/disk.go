@@ -53,8 +53,8 @@ func (e *DiskRestart) Annotate(a infer.Annotator) {
 // DiskState is a Disk's outputs.
 type DiskState struct {
 	DiskArgs
-	Volume      string `pulumi:"volume" doc:"The volume, which changes when the Disk moves. The id does not."`
-	CurrentNode string `pulumi:"currentNode" doc:"The node that the Disk is on: that of its VM, if it has one."`
+	Volume      string `pulumi:"volume" from:"storage" doc:"The volume, which changes when the Disk moves. The id does not."`
+	CurrentNode string `pulumi:"currentNode" from:"node" doc:"The node that the Disk is on: that of its VM, if it has one."`
 	kit.Private
 }
 

@@ -26,7 +26,7 @@ func (r *Pool) Annotate(a infer.Annotator) {
 
 // PoolArgs is a Pool's inputs.
 type PoolArgs struct {
-	Name    *string `pulumi:"name,optional" match:"[A-Za-z0-9._-]+(/[A-Za-z0-9._-]+){0,2}" hint:"A pool's name has letters, digits and ._-, with a slash before each of up to two nested levels" doc:"The pool's name; parent/child nests it. A change replaces the pool. Default, at creation only: the resource's name, made safe."`
+	Name    *string `pulumi:"name,optional" inId:"true" match:"[A-Za-z0-9._-]+(/[A-Za-z0-9._-]+){0,2}" hint:"A pool's name has letters, digits and ._-, with a slash before each of up to two nested levels" doc:"The pool's name; parent/child nests it. A change replaces the pool. Default, at creation only: the resource's name, made safe."`
 	Comment *string `pulumi:"comment,optional" max:"4096" doc:"The pool's comment. Default: none."`
 }
 
@@ -156,7 +156,7 @@ func (*Pool) Read(ctx context.Context, req infer.ReadRequest[PoolArgs, PoolState
 	if err != nil {
 		return resp, err
 	}
-	name, importing := lifecycle.Trim(req.ID), record.Cluster == ""
+	name, importing := cmp.Or(req.State.Name, lifecycle.Trim(req.ID)), record.Cluster == ""
 	pool, err := cluster.ReadPool(ctx, name, &record)
 	if pool == nil {
 		return resp, err

@@ -31,7 +31,7 @@ func (r *Snapshot) Annotate(a infer.Annotator) {
 // SnapshotArgs is a Snapshot's inputs.
 type SnapshotArgs struct {
 	VMID          int     `pulumi:"vmId" min:"100" max:"999999999" doc:"The VMID of the VM. A change takes a new snapshot and deletes this one."`
-	Name          *string `pulumi:"name,optional" match:"[A-Za-z][A-Za-z0-9_-]{1,39}" hint:"A snapshot's name has 2 to 40 letters, digits and _-, and starts with a letter" doc:"The snapshot's name. A change takes a new snapshot and deletes this one. Default, at creation only: the resource's name, made safe."`
+	Name          *string `pulumi:"name,optional" inId:"true" match:"[A-Za-z][A-Za-z0-9_-]{1,39}" hint:"A snapshot's name has 2 to 40 letters, digits and _-, and starts with a letter" doc:"The snapshot's name. A change takes a new snapshot and deletes this one. Default, at creation only: the resource's name, made safe."`
 	Description   *string `pulumi:"description,optional" max:"8192" doc:"The snapshot's notes. Default: none."`
 	IncludeMemory *bool   `pulumi:"includeMemory,optional" doc:"Save the memory of a running VM too, which pauses it for a moment. It is read at creation only. Default: false."`
 }

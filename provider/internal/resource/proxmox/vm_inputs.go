@@ -99,14 +99,14 @@ func (a *VMArgs) Annotate(annotator infer.Annotator) { kit.Describe(annotator, a
 type VMState struct {
 	VMSettings
 	VMID           int                 `pulumi:"vmId" doc:"The VMID."`
-	CurrentNode    string              `pulumi:"currentNode" doc:"The node that the VM is on."`
+	CurrentNode    string              `pulumi:"currentNode" from:"node nodes ha.nodes" doc:"The node that the VM is on."`
 	Status         string              `pulumi:"status" doc:"running, stopped or paused."`
 	IPv4Address    string              `pulumi:"ipv4Address" from:"nics" doc:"The VM's IPv4 address: a static one, or one that its agent reported. It keeps its value while the VM is stopped or the agent silent. Empty if none is known."`
 	IPv6Address    string              `pulumi:"ipv6Address" from:"nics" doc:"The VM's IPv6 address, like ipv4Address. Link-local addresses never count."`
 	Addresses      lifecycle.Addresses `pulumi:"addresses" from:"nics" doc:"All known IP addresses, by NIC slot."`
 	MACAddresses   map[string]string   `pulumi:"macAddresses" from:"nics" doc:"The MAC addresses, by NIC slot."`
-	Volumes        map[string]string   `pulumi:"volumes" doc:"The volume of each disk and of the cloud-init drive, by slot."`
-	KeptVolumes    map[string]string   `pulumi:"keptVolumes" doc:"The volumes of disks that were dropped from the program and kept, by their former slot."`
+	Volumes        map[string]string   `pulumi:"volumes" from:"disks.*.storage disks.*.hostPath efiDisk.storage tpm.storage cloudInit.storage cloudInit.seed" doc:"The volume of each disk and of the cloud-init drive, by slot."`
+	KeptVolumes    map[string]string   `pulumi:"keptVolumes" from:"disks.*.storage" doc:"The volumes of disks that were dropped from the program and kept, by their former slot."`
 	PendingChanges []string            `pulumi:"pendingChanges" doc:"The keys of the VM's config whose changes wait for its next restart, whoever made them."`
 	kit.Private
 }
@@ -116,8 +116,8 @@ func (s *VMState) Annotate(a infer.Annotator) { kit.Describe(a, s) }
 
 // VMClone names the origin of a VM.
 type VMClone struct {
-	Name   *string `pulumi:"name,optional" doc:"The template's name. Of several, the one on the VM's node is taken. Give this or vmId."`
-	VMID   *int    `pulumi:"vmId,optional" min:"100" max:"999999999" doc:"The template's VMID. Give this or name."`
+	Name   *string `pulumi:"name,optional" copies:"name" doc:"The template's name. Of several, the one on the VM's node is taken. Give this or vmId."`
+	VMID   *int    `pulumi:"vmId,optional" min:"100" max:"999999999" copies:"vmId" doc:"The template's VMID. Give this or name."`
 	Linked *bool   `pulumi:"linked,optional" default:"0" doc:"Share the template's disks instead of copying them. The clone then stays on that storage. Default: false."`
 }
 
