@@ -1,7 +1,9 @@
 package proxmox
 
 import (
+	"cmp"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/pulumi/pulumi-go-provider/infer"
@@ -126,13 +128,14 @@ func (*VMGroup) Construct(ctx *pulumi.Context, name, token string, _ VMGroupArgs
 	return state, nil
 }
 
+// leadingVM matches every spelling of a path's first key that stands for vm.
+var leadingVM = regexp.MustCompile(`^(vm|\*|\[\*\]|\["(vm|\*)"\])(\.|$|(\[))`)
+
 // belowVM turns the group's paths into a member's.
 func belowVM(paths []string) (below []string) {
 	for _, path := range paths {
-		if rest, ok := strings.CutPrefix(path, "vm."); ok {
-			below = append(below, rest)
-		} else if path == "vm" || path == "*" {
-			below = append(below, "*")
+		if leadingVM.MatchString(path) {
+			below = append(below, cmp.Or(leadingVM.ReplaceAllString(path, "$4"), "*"))
 		}
 	}
 	return below
