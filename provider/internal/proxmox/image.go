@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"path"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/imagefile"
@@ -25,6 +24,8 @@ type Image struct {
 	File, FileHash string
 	Checksum       imagefile.Checksum
 	FileName       string
+	// SecretSource keeps the URL or path out of the default name and of messages.
+	SecretSource bool
 }
 
 // ImageRecord is what state remembers about an Image.
@@ -32,8 +33,6 @@ type ImageRecord struct {
 	StoredFile
 	// Source is the [Image.Source] that the file was made from. It is empty after an import.
 	Source string `json:"source,omitempty"`
-	// Marker is the volume id of our markers, while there may be any.
-	Marker string `json:"marker,omitempty"`
 }
 
 // Source stands for the image's content, or is empty if it has no source. A checksum
@@ -110,13 +109,23 @@ func (i Image) checkFormat(found imagefile.Format) error {
 	return nil
 }
 
-// volume returns the image's volume id if it has the format.
-func (i Image) volume(format imagefile.Format) string {
+// suffix ends the default name. It must never change.
+func (i Image) suffix() string { return "-" + lifecycle.Hash(i.Owner, i.Source())[:12] }
+
+// stem returns the name that the image prefers, without its extension.
+func (i Image) stem() string {
 	source, chosen, _ := i.names()
-	name := chosen.Stem + "." + string(format)
-	if i.FileName == "" {
-		name = fmt.Sprintf("%s-%s.%s", source.Stem, lifecycle.Hash(i.Owner, i.Source())[:12], format)
+	switch {
+	case i.FileName != "":
+		return chosen.Stem
+	case i.SecretSource:
+		return "image" + i.suffix()
 	}
+	return source.Stem + i.suffix()
+}
+
+func (i Image) volumeNamed(stem string, format imagefile.Format) string {
+	name := stem + "." + string(format)
 	if format == imagefile.ISO {
 		return fileVolume(i.Storage, contentISO, name)
 	}
@@ -128,7 +137,7 @@ func (i Image) Names(volid string) bool {
 	storage, _, fileName := splitFileVolume(volid)
 	_, chosen, _ := i.names()
 	return i.FileName != "" && storage == i.Storage &&
-		(i.FileName == fileName || i.volume(cmp.Or(chosen.Format, formatOfFile(volid))) == volid)
+		(i.FileName == fileName || i.volumeNamed(i.stem(), cmp.Or(chosen.Format, formatOfFile(volid))) == volid)
 }
 
 func formatOfFile(volid string) imagefile.Format {
@@ -139,7 +148,7 @@ func formatOfFile(volid string) imagefile.Format {
 }
 
 // PreviewImage checks an image and says what [Cluster.ApplyImage] would do.
-// It returns the volume id, or "" if that depends on what the URL serves.
+// It returns the volume id, or "" if that depends on what the URL serves or will be made up.
 func (c *Cluster) PreviewImage(ctx context.Context, image Image, record ImageRecord) (string, error) {
 	job, err := c.newImageJob(ctx, image, &record)
 	if err != nil {
@@ -151,7 +160,7 @@ func (c *Cluster) PreviewImage(ctx context.Context, image Image, record ImageRec
 		return "", err
 	}
 	plan.Announce(ctx)
-	if len(job.volumes) > 1 {
+	if len(job.volumes) > 1 || job.renamed {
 		return "", nil
 	}
 	return job.volumes[0], nil
@@ -173,30 +182,4 @@ func (c *Cluster) ApplyImage(ctx context.Context, image Image, record *ImageReco
 		c.ClaimFile(record.StoredFile)
 	}
 	return err
-}
-
-// DeleteImage deletes every copy that it can reach, and fails naming the others.
-func (c *Cluster) DeleteImage(ctx context.Context, record ImageRecord) error {
-	site, err := c.openFile(ctx, &record.StoredFile)
-	if err != nil {
-		return err
-	}
-	job := &imageJob{Cluster: c, site: site, record: &record, volumes: []string{record.Volume}}
-	c.awaitUploadsOf(ctx, record.StoredFile)
-	// An update that was killed may have left a copy that state does not know.
-	var unlisted []string
-	if storage := storageOf(record.Volume); !record.Named && !site.sharesFiles(storage) {
-		unlisted = slices.DeleteFunc(site.nodesWith(storage), func(node string) bool {
-			_, listed := record.Copies[node]
-			return listed || !site.storages[node][storage].Active
-		})
-	}
-	var failures []error
-	for _, place := range slices.Concat(lifecycle.Slots(record.Copies), unlisted) {
-		err := job.remove(ctx, place)
-		if err != nil && !slices.Contains(unlisted, place) {
-			failures = append(failures, fmt.Errorf("%s is left: %w", fileCopy{record.Volume, place}, err))
-		}
-	}
-	return errors.Join(failures...)
 }

@@ -22,7 +22,7 @@ func (j *imageJob) stage(ctx context.Context) (err error) {
 	case err != nil:
 		return err
 	case j.record.Size() == 0:
-		j.settle(j.image.volume(j.staged.Format))
+		j.settle(j.image.volumeNamed(j.stem, j.staged.Format))
 		return j.image.checkFormat(j.staged.Format)
 	case j.staged.Format != formatOfFile(j.record.Volume):
 		return fmt.Errorf("the source is a %s image, unlike %s. Replace the resource", j.staged.Format, j.record.Volume)
@@ -41,26 +41,23 @@ func (j *imageJob) put(ctx context.Context, place, node string) error {
 	if err := j.eachDownload(ctx, node, j.awaitDownload); err != nil {
 		return err
 	}
-	s, err := j.shelf(ctx, place)
-	if err != nil {
-		return err
-	}
-	if err := j.checkOurs(ctx, place, s); err != nil {
-		return err
-	}
-	if s.has(j.marker()) {
-		j.record.Marker = j.marker()
+	s, err := j.markers.take(ctx, place, j.found)
+	if errors.Is(err, errNameTaken) && j.mayShare(ctx, s) {
+		return j.share(ctx, place, s)
+	} else if err != nil {
+		return j.noteDoubt(err)
 	}
 	if !j.reusable(ctx, place, s) {
 		if err := j.write(ctx, place, s); err != nil {
-			if errors.As(err, new(unanswered)) {
-				j.inDoubt = true
-			}
-			return err
+			return j.noteDoubt(err)
 		}
 		if s, err = j.shelf(ctx, place); err != nil {
 			return err
 		}
+	}
+	j.mentionOthers(ctx, place, s)
+	if !s.has(j.record.Marker) {
+		return j.markers.letGo(place)
 	}
 	volid := j.found(s)
 	if s.sizes[volid] == 0 {
@@ -75,8 +72,12 @@ func (j *imageJob) put(ctx context.Context, place, node string) error {
 	return nil
 }
 
-// reusable reports whether a file of ours that is already there can stay. It comes
-// from a run that was cut short, or from the resource that this one replaces.
+func (j *imageJob) noteDoubt(err error) error {
+	j.inDoubt = j.inDoubt || errors.As(err, new(unanswered))
+	return err
+}
+
+// reusable reports whether a file that a run which was cut short has left can stay.
 func (j *imageJob) reusable(ctx context.Context, place string, s shelf) bool {
 	size := s.sizes[j.found(s)]
 	current := j.written[place] || j.image.URL == nil || j.image.Checksum.Hex != ""
@@ -96,10 +97,8 @@ func (j *imageJob) reusable(ctx context.Context, place string, s shelf) bool {
 }
 
 func (j *imageJob) write(ctx context.Context, place string, s shelf) error {
-	j.record.Copies[place] = 0
-	if j.record.Named {
-		j.record.Marker = j.marker()
-		if err := j.putBytes(ctx, s.node, j.record.Marker, make([]byte, imageMarkerSize)); err != nil {
+	if found := j.found(s); found != "" {
+		if err := j.checkUnused(ctx, fileCopy{found, place}); err != nil {
 			return err
 		}
 	}
@@ -142,6 +141,8 @@ func (j *imageJob) download(ctx context.Context, node, volid string) error {
 	case !refused:
 	case forbidden(err):
 		r.remedy = j.grantRemedy("Datastore.AllocateTemplate on /storage/"+storage+", and Sys.AccessNetwork", "/nodes/"+node)
+	case says(err, "refusing to override"): // Another run got there first, and the next look shows whose the file is.
+		return lifecycle.Classify(lifecycle.Unavailable, err)
 	case says(err, "checksum mismatch"):
 		r.remedy = imagefile.MismatchRemedy
 	case says(err, "exit code 4"): // That is wget's for a failure of the network.
@@ -173,56 +174,4 @@ func (j *imageJob) eachDownload(ctx context.Context, node string, do func(contex
 func (j *imageJob) awaitDownload(ctx context.Context, task upid) error {
 	_, err := j.await(ctx, task, watch{progress: true})
 	return err
-}
-
-// remove deletes the copy in one place, with its marker, unless it is no longer ours.
-func (j *imageJob) remove(ctx context.Context, place string) error {
-	if j.claimedByOther(j.record.Holder, j.record.Volume, place) {
-		delete(j.record.Copies, place)
-		return nil
-	}
-	s, err := j.shelf(ctx, place)
-	if err == nil && s.node != "" && j.record.Copies[place] == 0 {
-		if err = j.eachDownload(ctx, s.node, j.abort); err == nil {
-			s, err = j.shelf(ctx, place)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	doomed := []string{j.found(s), j.record.Marker}
-	if j.record.supplanted(place, s) {
-		lifecycle.Warnf(ctx, "%s has been overwritten with another file, so it is not deleted", fileCopy{j.record.Volume, place})
-		doomed = doomed[1:]
-	}
-	for _, volid := range doomed {
-		if s.has(volid) {
-			if err := j.DeleteFile(ctx, s.node, volid); err != nil {
-				return err
-			}
-		}
-	}
-	delete(j.record.Copies, place)
-	return nil
-}
-
-// tidy takes back what a failed job began. What it cannot stays in the record, for the next run.
-func (j *imageJob) tidy(ctx context.Context) {
-	if j.inDoubt {
-		return // The file may yet appear, so no look could prove that nothing is left.
-	}
-	cleanup, cancel := lifecycle.Cleanup(ctx)
-	defer cancel()
-	for _, place := range lifecycle.Slots(j.record.Copies) {
-		if j.record.Copies[place] != 0 {
-			continue
-		}
-		if err := j.remove(cleanup, place); err != nil {
-			lifecycle.Warnf(ctx, "%s may be left unfinished; the next up or destroy deals with it: %v", fileCopy{j.record.Volume, place}, err)
-			return
-		}
-	}
-	if j.record.Marker != "" {
-		_ = j.unmark(cleanup) // The record keeps the marker if this fails.
-	}
 }

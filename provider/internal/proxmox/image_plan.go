@@ -2,6 +2,7 @@ package proxmox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -16,6 +17,11 @@ type imageJob struct {
 	image   Image
 	record  *ImageRecord
 	preview bool
+	markers *fileMarkers
+	// creating is set if no copy has been finished before, so that the name can still change. renamed is set once it is a made-up one.
+	creating, renamed bool
+	// stem is the name of a new file, without its extension.
+	stem string
 	// volumes holds the image's volume id or, until its format is known, those that it may get.
 	volumes []string
 	// local is set if the image passes through this machine.
@@ -23,6 +29,8 @@ type imageJob struct {
 	staged *imagefile.Staged
 	// written holds the places that this job has sent the image to.
 	written map[string]bool
+	// spared holds the places that are no longer declared, but whose copy a VM has.
+	spared map[string]bool
 	// inDoubt is set once a write has gone unanswered.
 	inDoubt bool
 }
@@ -32,8 +40,15 @@ func (c *Cluster) newImageJob(ctx context.Context, image Image, record *ImageRec
 	if err != nil {
 		return nil, err
 	}
-	j := &imageJob{Cluster: c, site: site, image: image, record: record, written: map[string]bool{}}
-	if record.Size() > 0 {
+	j := &imageJob{Cluster: c, site: site, image: image, record: record, written: map[string]bool{}, spared: map[string]bool{}}
+	j.creating, j.stem = record.Size() == 0, image.stem()
+	if len(record.Copies) > 0 {
+		j.stem = stemOf(record.Volume)
+	}
+	j.markers = c.newFileMarkers(site, &record.StoredFile)
+	j.markers.declare(image.Owner, image.Nodes, image.Source(), image.FileName)
+	j.markers.olderName = markerPrefix + lifecycle.Hash(image.Owner, image.Source(), image.FileName)
+	if !j.creating {
 		j.volumes = []string{record.Volume}
 	} else {
 		formats, err := image.formats()
@@ -41,7 +56,7 @@ func (c *Cluster) newImageJob(ctx context.Context, image Image, record *ImageRec
 			return nil, err
 		}
 		for _, format := range formats {
-			j.volumes = append(j.volumes, image.volume(format))
+			j.volumes = append(j.volumes, image.volumeNamed(j.stem, format))
 		}
 		record.Volume, record.Named = j.volumes[0], image.FileName != ""
 	}
@@ -99,7 +114,10 @@ func (j *imageJob) plan(ctx context.Context) (plan lifecycle.Plan[*imageJob], er
 	if len(plan.Problems) > 0 {
 		return plan, nil
 	}
-	for _, place := range places {
+	if err := j.chooseName(ctx, places); err != nil {
+		return plan, err
+	}
+	for _, place := range j.markers.inOrder(places) {
 		if j.record.Copies[place] == 0 {
 			if err := j.planCopy(ctx, &plan, place); err != nil {
 				return plan, err
@@ -110,7 +128,7 @@ func (j *imageJob) plan(ctx context.Context) (plan lifecycle.Plan[*imageJob], er
 		plan.Steps = slices.Insert(plan.Steps, 0, lifecycle.Step[*imageJob](stageImage{j.origin(), j.image.URL != nil}))
 	}
 	for _, place := range lifecycle.Slots(j.record.Copies) {
-		if !slices.Contains(places, place) {
+		if !slices.Contains(places, place) && !j.spared[place] {
 			plan.Add(removeImage{fileCopy{j.record.Volume, place}})
 		}
 	}
@@ -134,7 +152,12 @@ func (j *imageJob) planCopy(ctx context.Context, plan *lifecycle.Plan[*imageJob]
 	if err != nil {
 		return err
 	}
-	plan.Problems.Check("fileName", j.checkOurs(ctx, place, s))
+	j.mentionOthers(ctx, place, s)
+	if j.record.Named {
+		plan.Problems.Check("fileName", j.checkOurs(ctx, place, s))
+	} else {
+		plan.Problems.Check(j.image.NodesPath, j.checkOurs(ctx, place, s))
+	}
 	storage := j.site.storages[s.node][j.image.Storage]
 	if j.staged != nil && storage.Total > 0 && j.found(s) == "" && lifecycle.Size(j.staged.Size) > storage.Free() {
 		plan.Problems.Addf("storage", "the image takes %s, but %s on %s has %s free. Make room, or use another storage",
@@ -146,6 +169,9 @@ func (j *imageJob) planCopy(ctx context.Context, plan *lifecycle.Plan[*imageJob]
 
 // origin names the source for the user.
 func (j *imageJob) origin() string {
+	if j.image.SecretSource {
+		return "the image"
+	}
 	if j.image.URL != nil {
 		return imagefile.Public(j.image.URL)
 	}
@@ -183,18 +209,30 @@ func (s putImage) String() string {
 	return fmt.Sprintf("%s %s to storage %s on %s", verb, s.origin, s.storage, s.node)
 }
 
-func (s putImage) Apply(ctx context.Context, j *imageJob) error { return j.put(ctx, s.place, s.node) }
+func (s putImage) Apply(ctx context.Context, j *imageJob) error {
+	return j.giveWay(ctx, j.put(ctx, s.place, s.node))
+}
 
 // removeImage deletes the copy of a node that is no longer listed.
 type removeImage struct{ fileCopy }
 
 func (s removeImage) String() string { return "delete " + s.fileCopy.String() }
 
-func (s removeImage) Apply(ctx context.Context, j *imageJob) error { return j.remove(ctx, s.Place) }
+func (s removeImage) Apply(ctx context.Context, j *imageJob) error {
+	err := j.remove(ctx, s.Place)
+	if !errors.As(err, new(fileInUse)) {
+		return err
+	}
+	j.spared[s.Place] = true
+	lifecycle.Warnf(ctx, "%v. A later update or the destroy of this resource deletes it", err)
+	return nil
+}
 
 type removeImageMarkers struct{}
 
 func (removeImageMarkers) String() string { return "remove the marker of an unfinished image" }
 func (removeImageMarkers) Routine() bool  { return true }
 
-func (removeImageMarkers) Apply(ctx context.Context, j *imageJob) error { return j.unmark(ctx) }
+func (removeImageMarkers) Apply(ctx context.Context, j *imageJob) error {
+	return j.giveWay(ctx, j.markers.release(ctx))
+}

@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
@@ -37,27 +35,21 @@ type StandaloneSeedRecord struct {
 // Exists reports whether any version of the seed may be on a storage.
 func (r *StandaloneSeedRecord) Exists() bool { return len(r.Copies)+len(r.Outdated) > 0 }
 
-var standaloneSeedName = regexp.MustCompile(`:iso/(virt-cloudinit-[0-9a-f]{16}-)[0-9a-f]{16}\.iso$`)
-
-// seedFamily returns the part of a standalone seed's name that its versions share, or "".
-func seedFamily(volid string) string {
-	if match := standaloneSeedName.FindStringSubmatch(volid); match != nil {
-		return match[1]
-	}
-	return ""
-}
-
-// PreviewStandaloneSeed checks a seed, says what [Cluster.ApplyStandaloneSeed] would do, and returns its volume id.
+// PreviewStandaloneSeed checks a seed, says what [Cluster.ApplyStandaloneSeed] would do, and returns
+// its volume id, or "" if that will be made up.
 func (c *Cluster) PreviewStandaloneSeed(ctx context.Context, seed StandaloneSeed, record StandaloneSeedRecord) (string, error) {
 	job, err := c.newSeedJob(ctx, &record)
 	if err == nil {
-		err = job.aim(seed)
+		err = job.aim(ctx, seed)
 	}
 	if err != nil {
 		return "", err
 	}
 	plan, err := job.plan(ctx)
 	plan.Announce(ctx)
+	if job.creating && job.hasOwnName(record.Volume) {
+		return "", err
+	}
 	return record.Volume, err
 }
 
@@ -66,7 +58,11 @@ func (c *Cluster) PreviewStandaloneSeed(ctx context.Context, seed StandaloneSeed
 func (c *Cluster) ApplyStandaloneSeed(ctx context.Context, seed StandaloneSeed, record *StandaloneSeedRecord) error {
 	job, err := c.newSeedJob(ctx, record)
 	if err == nil {
-		err = job.aim(seed)
+		c.awaitUploadsOf(ctx, record.StoredFile)
+		err = job.markers.abandon(ctx)
+	}
+	if err == nil {
+		err = job.aim(ctx, seed)
 	}
 	if err != nil {
 		return err
@@ -76,17 +72,28 @@ func (c *Cluster) ApplyStandaloneSeed(ctx context.Context, seed StandaloneSeed, 
 		lifecycle.Warnf(ctx, "%v. A later update or the destroy of this resource deletes it", reason)
 	}
 	record.Unfinished = err != nil
-	c.ClaimFile(record.StoredFile)
+	c.ClaimSeed(*record)
 	return err
 }
 
-// DeleteStandaloneSeed ejects every version of the seed from the VMs that still have it, and deletes it.
+// ClaimSeed is [Cluster.ClaimFile] for a seed, and also lets [Cluster.ReleaseSeed] delete its earlier versions.
+func (c *Cluster) ClaimSeed(record StandaloneSeedRecord) {
+	c.ClaimFile(record.StoredFile)
+	for _, at := range record.Outdated {
+		c.files.outdated.Store(at.Volume, record.Holder)
+	}
+}
+
+// DeleteStandaloneSeed deletes every version of the seed that no VM has in a drive.
 func (c *Cluster) DeleteStandaloneSeed(ctx context.Context, record StandaloneSeedRecord) error {
 	job, err := c.newSeedJob(ctx, &record)
 	if err != nil {
 		return err
 	}
 	c.awaitUploadsOf(ctx, record.StoredFile)
+	if err := job.markers.abandon(ctx); err != nil {
+		return fmt.Errorf("%s is left: %w", record.Volume, err)
+	}
 	job.outdate("")
 	if err := lifecycle.Converge(ctx, job, job.plan); err != nil {
 		return err
@@ -97,7 +104,8 @@ func (c *Cluster) DeleteStandaloneSeed(ctx context.Context, record StandaloneSee
 // ReleaseSeed deletes a standalone seed that a VM has just exchanged for a later version, if no
 // other VM has it. A seed that moves to another node must leave that to the VM. It only warns.
 func (c *Cluster) ReleaseSeed(ctx context.Context, node, old, current string) {
-	if family := seedFamily(old); family == "" || family != seedFamily(current) || old == current {
+	holder, outdated := c.files.outdated.Load(old)
+	if !outdated || old == current {
 		return
 	}
 	job, err := c.newSeedJob(ctx, &StandaloneSeedRecord{})
@@ -106,12 +114,11 @@ func (c *Cluster) ReleaseSeed(ctx context.Context, node, old, current string) {
 		if job.site.sharesFiles(storageOf(old)) {
 			at.Place = everyNode
 		}
-		var drives []seedDrive
-		if drives, err = job.drivesWith(ctx, at); err == nil && len(drives) == 0 {
-			err = c.DeleteFile(ctx, node, old)
+		if !c.claimedByOther(holder.(string), old, at.Place) {
+			err = c.deleteUnused(ctx, node, at)
 		}
 	}
-	if err != nil {
+	if err != nil && !errors.As(err, new(fileInUse)) {
 		lifecycle.Warnf(ctx, "the earlier seed %s on %s stays until its CloudInit resource is next updated: %v", old, node, err)
 	}
 }
@@ -122,27 +129,36 @@ type standaloneSeedJob struct {
 	site   *site
 	record *StandaloneSeedRecord
 	seed   StandaloneSeed
+	driveSearch
+	markers *fileMarkers
+	// digest stands for the declared content.
+	digest string
+	// creating is set if state has no version yet. renamed is set once another run has taken a name from this one.
+	creating, renamed bool
 	// places is where the seed belongs. It is empty in a delete.
 	places []string
 	// searched holds a copy from every shelf on which a version may lie.
 	searched []fileCopy
 	// kept says why versions remain, as of the last plan.
 	kept []error
-
-	started time.Time
-	// changed holds when we last wrote to a VM.
-	changed map[int]time.Time
+	// sizes holds the size that state has for each copy that has become outdated.
+	sizes map[fileCopy]int64
+	// spared lists the outdated copies that this resource gives up without deleting them.
+	spared []fileCopy
 }
 
 func (c *Cluster) newSeedJob(ctx context.Context, record *StandaloneSeedRecord) (*standaloneSeedJob, error) {
 	site, err := c.openFile(ctx, &record.StoredFile)
 	record.Family = cmp.Or(record.Family, seedFamily(record.Volume))
 	record.Outdated = slices.Clone(record.Outdated)
-	return &standaloneSeedJob{Cluster: c, site: site, record: record, started: time.Now(), changed: map[int]time.Time{}}, err
+	return &standaloneSeedJob{
+		Cluster: c, site: site, record: record, driveSearch: c.newDriveSearch(), markers: c.newFileMarkers(site, &record.StoredFile),
+		creating: record.Volume == "", sizes: map[fileCopy]int64{},
+	}, err
 }
 
 // aim points the record at the declared seed, or fails and leaves it as it is.
-func (j *standaloneSeedJob) aim(seed StandaloneSeed) error {
+func (j *standaloneSeedJob) aim(ctx context.Context, seed StandaloneSeed) error {
 	var problems lifecycle.Problems
 	places := j.site.filePlaces(seed.FilePlacement, contentISO, j.record.Copies, &problems)
 	if err := problems.Err(); err != nil {
@@ -167,8 +183,13 @@ func (j *standaloneSeedJob) aim(seed StandaloneSeed) error {
 	if !slices.Contains(places, everyNode) {
 		version = append(version, seed.Nodes...)
 	}
-	j.seed, j.places = seed, places
-	j.outdate(fileVolume(seed.Storage, contentISO, j.record.Family+lifecycle.Hash(version...)+".iso"))
+	j.seed, j.places, j.digest = seed, places, lifecycle.Hash(version...)
+	j.markers.declare(seed.Owner, seed.Nodes, j.digest)
+	volid, err := j.chooseVolume(ctx)
+	if err != nil {
+		return err
+	}
+	j.outdate(volid)
 	return nil
 }
 
@@ -178,7 +199,7 @@ func (j *standaloneSeedJob) outdate(volid string) {
 	current := func(at fileCopy) bool { return at.Volume == volid && slices.Contains(j.places, at.Place) }
 	for _, place := range lifecycle.Slots(r.Copies) {
 		if at := (fileCopy{r.Volume, place}); !current(at) {
-			r.Outdated = append(r.Outdated, at)
+			r.Outdated, j.sizes[at] = append(r.Outdated, at), r.Copies[place]
 			delete(r.Copies, place)
 		}
 	}
@@ -191,7 +212,7 @@ func (j *standaloneSeedJob) outdate(volid string) {
 
 func (j *standaloneSeedJob) plan(ctx context.Context) (plan lifecycle.Plan[*standaloneSeedJob], err error) {
 	j.kept = nil
-	for _, place := range j.places {
+	for _, place := range j.markers.inOrder(j.places) {
 		if j.record.Copies[place] == 0 {
 			node, err := j.site.fileNode(j.seed.Storage, place, j.seed.Nodes)
 			if err != nil {
@@ -199,6 +220,9 @@ func (j *standaloneSeedJob) plan(ctx context.Context) (plan lifecycle.Plan[*stan
 			}
 			plan.Add(putStandaloneSeed{j.seed.Storage, place, node})
 		}
+	}
+	if j.record.Marker != "" {
+		plan.Add(removeSeedMarkers{})
 	}
 	var asked []fileCopy
 	for _, at := range j.searched {
@@ -229,13 +253,18 @@ func (j *standaloneSeedJob) planShelf(ctx context.Context, plan *lifecycle.Plan[
 		return err
 	}
 	j.record.Outdated = slices.DeleteFunc(j.record.Outdated, func(at fileCopy) bool { return here(at) && !s.has(at.Volume) })
+	j.mentionOthers(ctx, beside.Place, s)
 	for _, volid := range lifecycle.Slots(s.sizes) {
 		at := fileCopy{volid, beside.Place}
-		recorded := slices.Contains(j.record.Outdated, at)
-		related := j.record.Family != "" && seedFamily(volid) == j.record.Family
+		ours := slices.Contains(j.record.Outdated, at) || j.hasOwnName(volid)
 		current := volid == j.record.Volume && slices.Contains(j.places, at.Place)
-		if (recorded || related) && !current && !j.claimedByOther(j.record.Holder, volid, at.Place) {
-			if err := j.planRetirement(ctx, plan, at, s.node, recorded); err != nil {
+		switch {
+		case !ours || current || slices.Contains(j.spared, at) || j.claimedByOther(j.record.Holder, volid, at.Place):
+		case j.sizes[at] != 0 && j.sizes[at] != s.sizes[volid]:
+			warnOverwritten(ctx, at)
+			j.spare(at)
+		default:
+			if err := j.planRetirement(ctx, plan, at, s.node); err != nil {
 				return err
 			}
 		}
@@ -243,33 +272,36 @@ func (j *standaloneSeedJob) planShelf(ctx context.Context, plan *lifecycle.Plan[
 	return nil
 }
 
-// planRetirement takes an outdated version out of its drives, then deletes it. One that
-// state does not list is only deleted, and only if no VM has it: the name alone is less proof.
-func (j *standaloneSeedJob) planRetirement(ctx context.Context, plan *lifecycle.Plan[*standaloneSeedJob], at fileCopy, node string, recorded bool) error {
+func (j *standaloneSeedJob) spare(at fileCopy) {
+	j.spared = append(j.spared, at)
+	j.record.Outdated = slices.DeleteFunc(j.record.Outdated, func(other fileCopy) bool { return other == at })
+}
+
+// planRetirement puts the current version in the drives that have an outdated one, then deletes that.
+func (j *standaloneSeedJob) planRetirement(ctx context.Context, plan *lifecycle.Plan[*standaloneSeedJob], at fileCopy, node string) error {
 	drives, err := j.drivesWith(ctx, at)
 	switch {
-	case outOfReach(err) && len(j.places) == 0:
-		// One node that is down must not keep every stack from being destroyed.
+	case len(drives) > 0 && len(j.places) == 0:
+		lifecycle.Warnf(ctx, "%v. Delete it by hand once no VM has it", fileInUse{at, drives})
+		j.spare(at)
+		return nil
 	case outOfReach(err):
 		j.kept = append(j.kept, fmt.Errorf("%s is left, because a VM may still have it: %w", at, err))
 		return nil
 	case err != nil:
 		return err
 	}
-	if !recorded && len(drives) > 0 {
-		return nil
-	}
 	var holders []string
 	for _, drive := range drives {
 		reaches := slices.Contains(j.places, drive.node) ||
 			slices.Contains(j.places, everyNode) && slices.Contains(j.site.nodesWith(j.seed.Storage), drive.node)
-		if drive.leaving || !reaches && len(j.places) > 0 {
+		if drive.leaving || !reaches {
 			holders = append(holders, fmt.Sprintf("VM %d", drive.vmid))
 		} else {
 			plan.Add(changeSeedDrive{drive, j.record.Volume})
 		}
 	}
-	if len(holders) > 0 && len(j.places) > 0 {
+	if len(holders) > 0 {
 		j.kept = append(j.kept, fmt.Errorf("%s stays for as long as %s has it", at, strings.Join(holders, ", ")))
 		return nil
 	}
@@ -284,6 +316,9 @@ func (s putStandaloneSeed) String() string {
 }
 
 func (s putStandaloneSeed) Apply(ctx context.Context, j *standaloneSeedJob) error {
+	if err := j.reserve(ctx, s.place); err != nil {
+		return j.giveWay(ctx, err)
+	}
 	j.record.Copies[s.place] = 0
 	volid, err := j.PutSeed(ctx, s.node, s.storage, FileNameOf(j.record.Volume), j.seed.Seed)
 	if err != nil {

@@ -34,10 +34,22 @@ type seedDrive struct {
 
 var isoInDrive = regexp.MustCompile(`(?:^|,)(?:file=|volume=)?([^,=]+:iso/[^,]+)`)
 
+// driveSearch reads the drives of the cluster's VMs, as they are since it started.
+type driveSearch struct {
+	cluster *Cluster
+	started time.Time
+	// changed holds when we last wrote to a VM.
+	changed map[int]time.Time
+}
+
+func (c *Cluster) newDriveSearch() driveSearch {
+	return driveSearch{c, time.Now(), map[int]time.Time{}}
+}
+
 // drivesWith finds the drives that hold a copy. Only the VMs' own configurations tell.
 // If some VM cannot be asked, it returns what the others have, and an error.
-func (j *standaloneSeedJob) drivesWith(ctx context.Context, at fileCopy) ([]seedDrive, error) {
-	site, err := j.siteSince(ctx, j.started)
+func (d driveSearch) drivesWith(ctx context.Context, at fileCopy) ([]seedDrive, error) {
+	site, err := d.cluster.siteSince(ctx, d.started)
 	if err != nil {
 		return nil, err
 	}
@@ -50,16 +62,16 @@ func (j *standaloneSeedJob) drivesWith(ctx context.Context, at fileCopy) ([]seed
 		if guest.Container || at.Place != everyNode && at.Place != guest.Node {
 			continue
 		}
-		since := cmp.Or(j.changed[vmid], j.started)
+		since := cmp.Or(d.changed[vmid], d.started)
 		group.Go(func() (err error) {
-			found[i], err = j.files.media.Since(ctx, fmt.Sprint(vmid), since, func(ctx context.Context) (vmMedia, error) {
-				return j.mediaOf(ctx, site, guest)
+			found[i], err = d.cluster.files.media.Since(ctx, fmt.Sprint(vmid), since, func(ctx context.Context) (vmMedia, error) {
+				return d.cluster.mediaOf(ctx, site, guest)
 			})
 			return err
 		})
 	}
 	err = group.Wait()
-	return slices.DeleteFunc(slices.Concat(found...), func(d seedDrive) bool { return d.volid != at.Volume }), err
+	return slices.DeleteFunc(slices.Concat(found...), func(drive seedDrive) bool { return drive.volid != at.Volume }), err
 }
 
 func (c *Cluster) mediaOf(ctx context.Context, s *site, guest Guest) (vmMedia, error) {
@@ -106,16 +118,13 @@ func (c *Cluster) mediaOf(ctx context.Context, s *site, guest Guest) (vmMedia, e
 	return media, err
 }
 
-// changeSeedDrive puts another ISO in a drive, or none. A running VM takes that at once.
+// changeSeedDrive puts another ISO in a drive. A running VM takes that at once.
 type changeSeedDrive struct {
 	seedDrive
 	to string
 }
 
 func (s changeSeedDrive) String() string {
-	if s.to == "" {
-		return fmt.Sprintf("eject the seed from %s of VM %d", s.slot, s.vmid)
-	}
 	return fmt.Sprintf("swap the seed in %s of VM %d", s.slot, s.vmid)
 }
 
@@ -123,7 +132,7 @@ func (s changeSeedDrive) Apply(ctx context.Context, j *standaloneSeedJob) error 
 	options := slices.DeleteFunc(strings.Split(s.value, ","), func(option string) bool {
 		return strings.HasSuffix(option, s.volid) || strings.HasPrefix(option, "size=")
 	})
-	p := params{s.slot: strings.Join(append([]string{cmp.Or(s.to, "none")}, options...), ",")}
+	p := params{s.slot: strings.Join(append([]string{s.to}, options...), ",")}
 	if s.configDigest != "" {
 		p["digest"] = s.configDigest
 	}
@@ -134,9 +143,6 @@ func (s changeSeedDrive) Apply(ctx context.Context, j *standaloneSeedJob) error 
 	j.changed[s.vmid] = time.Now()
 	if notOnNode(err) {
 		return lifecycle.Classify(lifecycle.Unavailable, err)
-	}
-	if err == nil && s.to == "" {
-		lifecycle.Warnf(ctx, "VM %d still had the seed in %s. It was ejected, since a missing ISO would stop the VM from starting", s.vmid, s.slot)
 	}
 	return err
 }

@@ -32,16 +32,25 @@ type FilePlacement struct {
 // StoredFile is what state remembers about the file of an Image or a CloudInit.
 type StoredFile struct {
 	Cluster string `json:"cluster"`
-	// Holder tells a resource from its replacement, which has the same URN and may have the same file.
+	// Holder is random. It tells the resource from others with its URN, such as its replacement.
 	Holder string `json:"holder"`
 	Volume string `json:"volume"`
 	// Copies has the size of each copy by place. Zero is a write whose outcome is unknown.
 	Copies map[string]int64 `json:"copies"`
-	// Named is set if the user chose the name, which then proves nothing about whose file it is.
+	// Marker is the volume id of our markers, while there may be any. See [fileMarkers].
+	Marker string `json:"marker,omitempty"`
+	// Named is set if the user chose the name.
 	Named bool `json:"named,omitempty"`
 	// Unfinished asks for an update although the program has not changed.
 	Unfinished bool `json:"unfinished,omitempty"`
 }
+
+func newHolder() string { return rand.Text() }
+
+const holderMarkLength = 6
+
+// holderMark stands for the holder in file names.
+func (f *StoredFile) holderMark() string { return lifecycle.Hash(f.Holder)[:holderMarkLength] }
 
 // Size is that of the largest copy.
 func (f *StoredFile) Size() (size lifecycle.Size) {
@@ -56,7 +65,9 @@ type fileWork struct {
 	web *http.Client
 	// claims holds the newest living StoredFile of each volume.
 	claims sync.Map
-	media  lifecycle.Shared[vmMedia]
+	// outdated holds the holder of each volume that a living CloudInit lists as an earlier version.
+	outdated sync.Map
+	media    lifecycle.Shared[vmMedia]
 }
 
 // ClaimFile notes that a resource which the program still declares has this file. It sends nothing.
@@ -66,6 +77,13 @@ type fileWork struct {
 func (c *Cluster) ClaimFile(f StoredFile) {
 	f.Copies = maps.Clone(f.Copies)
 	c.files.claims.Store(f.Volume, f)
+}
+
+// claimedBy reports whether the program still declares the holder's resource with this file.
+func (c *Cluster) claimedBy(holder, volid string) bool {
+	value, _ := c.files.claims.Load(volid)
+	claim, _ := value.(StoredFile)
+	return claim.Holder == holder
 }
 
 // claimedByOther reports whether a copy belongs to a living resource other than holder.
@@ -102,7 +120,7 @@ func (c *Cluster) openFile(ctx context.Context, f *StoredFile) (*site, error) {
 			copies[place] = size
 		}
 	}
-	f.Cluster, f.Holder, f.Copies = identity, cmp.Or(f.Holder, rand.Text()), copies
+	f.Cluster, f.Holder, f.Copies = identity, cmp.Or(f.Holder, newHolder()), copies
 	return site, nil
 }
 
@@ -242,7 +260,11 @@ func (c *Cluster) awaitUploadsOf(ctx context.Context, f StoredFile) {
 
 // supplanted reports that someone has put another file in the place of ours.
 func (f *StoredFile) supplanted(place string, found shelf) bool {
-	return f.Named && found.has(f.Volume) && f.Copies[place] != 0 && found.sizes[f.Volume] != f.Copies[place]
+	return found.has(f.Volume) && f.Copies[place] != 0 && found.sizes[f.Volume] != f.Copies[place]
+}
+
+func warnOverwritten(ctx context.Context, at fileCopy) {
+	lifecycle.Warnf(ctx, "%s has been overwritten with another file, so it is not deleted", at)
 }
 
 // RefreshFile drops the copies that are proven gone, and marks the file unfinished if there are any.

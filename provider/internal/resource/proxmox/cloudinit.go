@@ -43,7 +43,7 @@ func (a *CloudInitArgs) Annotate(annotator infer.Annotator) { kit.Describe(annot
 type CloudInitState struct {
 	CloudInitArgs
 	kit.Private
-	Volume string `pulumi:"volume" doc:"The volume id of the ISO. It changes with the content."`
+	Volume string `pulumi:"volume" from:"storage" doc:"The volume id of the ISO. It changes with the content."`
 }
 
 // Annotate documents the outputs.
@@ -96,6 +96,7 @@ func (*CloudInit) Diff(ctx context.Context, req infer.DiffRequest[CloudInitArgs,
 		}
 	}
 	diffStoredFile(ctx, changes, req.State.declared(ctx).FilePlacement, req.Inputs.declared(ctx).FilePlacement, record.StoredFile)
+	claim(ctx, func(c *proxmox.Cluster) { c.ClaimSeed(record) })
 	return changes.Response(), nil
 }
 

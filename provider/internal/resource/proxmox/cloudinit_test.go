@@ -62,7 +62,7 @@ func TestAStandaloneSeedIsUploadedAndStaysSecret(t *testing.T) {
 			assert.True(t, strings.Contains(w.seedText(), text), text)
 		}
 		for key, value := range w.Get("seed").Outputs.All {
-			assert.Equal(t, key == "userData" || key == "networkConfig", value.Secret(), key)
+			assert.Equal(t, key == "userData" || key == "networkConfig" || key == "__virt", value.Secret(), key)
 			assert.Equal(t, key == "userData", strings.Contains(fmt.Sprint(providertest.Plain(value)), "hunter2"), key)
 		}
 		w.RequireSettled(program)
@@ -110,19 +110,6 @@ func TestAnEditedSeedIsSwappedIntoItsVMsAndKeepsItsInstanceID(t *testing.T) {
 	})
 }
 
-func TestDestroyEjectsASeedSoThatItsVMStillStarts(t *testing.T) {
-	simulate(t, proxmoxsim.Options{}, func(w *world) {
-		w.MustUp(standaloneSeed(nil))
-		w.attachSeed(100, "pve2", false)
-
-		destroy := w.Destroy()
-		require.NoError(t, destroy.Err())
-		assert.Contains(t, destroy.Said(), "VM 100 still had the seed")
-		assert.Empty(t, w.files())
-		w.do(http.MethodPost, "/nodes/pve2/qemu/100/status/start", nil)
-	})
-}
-
 func TestASeedThatMovesStaysForAVMThatDoesNot(t *testing.T) {
 	simulate(t, proxmoxsim.Options{}, func(w *world) {
 		w.MustUp(standaloneSeed(nil))
@@ -134,6 +121,7 @@ func TestASeedThatMovesStaysForAVMThatDoesNot(t *testing.T) {
 		assert.Equal(t, []string{"pve2 " + old, "pve3 " + w.volume("seed")}, w.files())
 		w.RequireSettled(moved)
 
+		w.setByHand(100, "ide2", "none,media=cdrom")
 		require.NoError(t, w.Destroy().Err())
 		assert.Empty(t, w.files())
 	})
@@ -155,17 +143,20 @@ func TestAnOldSeedStaysWhileAVMCannotBeAsked(t *testing.T) {
 
 func TestAReplacedSeedSparesItsSuccessorsFile(t *testing.T) {
 	simulate(t, proxmoxsim.Options{}, func(w *world) {
-		w.MustUp(standaloneSeed(nil))
-		w.attachSeed(100, "pve2", true)
-		w.MustUp(forcedReplacement(standaloneSeed(nil)))
-		assert.Equal(t, []string{"pve2 " + w.seedIn(100)}, w.files())
+		program := standaloneSeed(nil)
+		program["vm"] = vm(blank, props{"node": "pve2", "cloudInit": props{"seed": providertest.Ref{Resource: "seed", Output: "volume"}, "slot": "ide2"}})
+		w.MustUp(program)
+		program["seed"] = forcedReplacement(program)["seed"]
+		w.MustUp(program)
+		assert.Equal(t, w.volume("seed"), w.seedIn(w.id("vm")))
+		assert.Equal(t, []string{"pve2 " + w.volume("seed")}, w.files())
 	})
 }
 
 func TestASeedThatAKilledRunLeftIsDeletedThoughTheProgramHasChanged(t *testing.T) {
 	simulate(t, proxmoxsim.Options{}, func(w *world) {
 		w.cluster.Intercept(func(r proxmoxsim.Request) proxmoxsim.Fault {
-			if strings.HasSuffix(r.Path, "/status") {
+			if strings.HasSuffix(r.Path, "/status") && w.sentTo("/upload") == 2 { // The marker, then the seed.
 				w.Kill()
 			}
 			return proxmoxsim.Fault{}
@@ -175,7 +166,7 @@ func TestASeedThatAKilledRunLeftIsDeletedThoughTheProgramHasChanged(t *testing.T
 		require.Empty(t, w.Names())
 
 		w.MustUp(standaloneSeed(providertest.Props{"userData": editedUserData}))
-		assert.Equal(t, 2, w.sentTo("/upload"))
+		assert.Equal(t, 4, w.sentTo("/upload"))
 		assert.Equal(t, []string{"pve2 " + w.volume("seed")}, w.files())
 	})
 }
@@ -233,5 +224,6 @@ func TestASeedEditCanBeCutShortAnywhereWithoutTakingTheISOFromItsVM(t *testing.T
 	}, func(w *world) {
 		assert.Equal(w.t, w.volume("seed"), w.seedIn(100))
 		assert.Equal(w.t, []string{"pve2 " + w.volume("seed")}, w.files())
+		w.setByHand(100, "ide2", "none,media=cdrom")
 	})
 }

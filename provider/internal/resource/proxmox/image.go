@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/url"
+	"slices"
 
 	p "github.com/pulumi/pulumi-go-provider"
 	"github.com/pulumi/pulumi-go-provider/infer"
@@ -30,13 +31,13 @@ func (r *Image) Annotate(a infer.Annotator) {
 
 // ImageArgs are the inputs of an [Image].
 type ImageArgs struct {
-	Storage  string                `pulumi:"storage" doc:"A file storage with the content type import (for disk images; Proxmox VE 8.4 or later) or iso. A change replaces the Image."`
+	Storage  string                `pulumi:"storage" inId:"true" doc:"A file storage with the content type import (for disk images; Proxmox VE 8.4 or later) or iso. A change replaces the Image."`
 	Node     *string               `pulumi:"node,optional" doc:"The one node that needs the image. Default: every node that has the storage."`
 	Nodes    []string              `pulumi:"nodes,optional" doc:"The nodes that need the image. Each gets a copy, unless the storage is shared. Nodes are added and removed in place. Default: every node that has the storage."`
 	URL      *string               `pulumi:"url,optional" max:"8192" doc:"Where to download a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2. A change replaces the Image, unless checksum stays the same. Set either url or file."`
 	File     *types.AssetOrArchive `pulumi:"file,optional" doc:"A file asset to upload, in any of the formats of url. A change of its content replaces the Image."`
 	Checksum *string               `pulumi:"checksum,optional" doc:"The checksum of the file as published, before decompression: sha256: and its hex digits, or likewise md5, sha1, sha224, sha384 or sha512. A change replaces the Image. Default: none."`
-	FileName *string               `pulumi:"fileName,optional" max:"255" doc:"The name on the storage, of letters, digits, dots, hyphens and underscores. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source."`
+	FileName *string               `pulumi:"fileName,optional" inId:"true" max:"255" doc:"The name on the storage, of letters, digits, dots, hyphens and underscores. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source."`
 }
 
 // Annotate documents the inputs.
@@ -46,7 +47,7 @@ func (a *ImageArgs) Annotate(annotator infer.Annotator) { kit.Describe(annotator
 type ImageState struct {
 	ImageArgs
 	kit.Private
-	Volume string `pulumi:"volume" doc:"The volume id, which is valid on all of the image's nodes."`
+	Volume string `pulumi:"volume" from:"storage fileName" doc:"The volume id, which is valid on all of the image's nodes."`
 	Size   string `pulumi:"size" doc:"The size of the file on the storage, rounded up to whole MiB, such as 425M. A disk made from a qcow2 image is larger."`
 }
 
@@ -58,6 +59,7 @@ func (a ImageArgs) declared(ctx context.Context) (image proxmox.Image, problems 
 	image = proxmox.Image{
 		FilePlacement: filePlacement(a.Storage, a.Node, a.Nodes), Owner: string(kit.CallOf(ctx).URN), FileName: kit.Value(a.FileName),
 	}
+	image.SecretSource = slices.ContainsFunc([]string{"url", "file"}, kit.CallOf(ctx).Secret.Covers)
 	var err error
 	image.Checksum, err = imagefile.ParseChecksum(kit.Value(a.Checksum))
 	problems.Check("checksum", err)
@@ -140,6 +142,9 @@ func (*Image) Diff(ctx context.Context, req infer.DiffRequest[ImageArgs, ImageSt
 	}
 	resp := changes.Response()
 	resp.DeleteBeforeReplace = replaced && after.Names(record.Volume)
+	if !replaced || resp.DeleteBeforeReplace {
+		claim(ctx, func(c *proxmox.Cluster) { c.ClaimFile(record.StoredFile) })
+	}
 	return resp, nil
 }
 

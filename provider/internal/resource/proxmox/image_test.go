@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/fstest"
 	"time"
@@ -100,6 +101,7 @@ func TestImageSourcesWithRealNamesJustWork(t *testing.T) {
 	require.NoError(t, packer.Close())
 	options := imageDownloads(map[string]proxmoxsim.Download{imageSite + "noble.img": {Data: imageQcow2}, imageSite + "plain.img": {Data: imageRaw}})
 
+	const markers = 1
 	for want, sample := range map[string]struct {
 		inputs             providertest.Props
 		downloads, uploads int
@@ -110,8 +112,8 @@ func TestImageSourcesWithRealNamesJustWork(t *testing.T) {
 		`import/coreos-\w+\.qcow2`: {providertest.Props{"url": imageSite + "coreos.qcow2.xz", "checksum": imageChecksum(packed.Bytes())}, 0, 1},
 		`import/built-\w+\.qcow2`:  {providertest.Props{"url": nil, "file": imageAsset(t, "built.img", imageQcow2)}, 0, 1},
 		`import/packed-\w+\.qcow2`: {providertest.Props{"url": nil, "file": imageAsset(t, "packed.xz", packed.Bytes())}, 0, 1},
-		`import/ubuntu\.qcow2`:     {providertest.Props{"url": imageSite + "noble.img", "fileName": "ubuntu.img"}, 1, 1},
-		`iso/tools\.iso`:           {providertest.Props{"url": imageSite + "get?id=7", "fileName": "tools.iso"}, 1, 1},
+		`import/ubuntu\.qcow2`:     {providertest.Props{"url": imageSite + "noble.img", "fileName": "ubuntu.img"}, 1, 0},
+		`iso/tools\.iso`:           {providertest.Props{"url": imageSite + "get?id=7", "fileName": "tools.iso"}, 1, 0},
 	} {
 		simulate(t, options, func(w *world) {
 			w.web = http.NewFileTransportFS(fstest.MapFS{"coreos.qcow2.xz": {Data: packed.Bytes()}})
@@ -120,7 +122,7 @@ func TestImageSourcesWithRealNamesJustWork(t *testing.T) {
 
 			assert.Regexp(t, "^local:"+want+"$", w.volume("image"))
 			assert.Equal(t, []string{"pve1 " + w.volume("image")}, w.files())
-			assert.Equal(t, []int{sample.downloads, sample.uploads}, []int{w.sentTo("/download-url"), w.sentTo("/upload")}, want)
+			assert.Equal(t, []int{sample.downloads, sample.uploads + markers}, []int{w.sentTo("/download-url"), w.sentTo("/upload")}, want)
 			w.RequireSettled(program)
 		})
 	}
@@ -251,15 +253,15 @@ func TestAReplacedImageSparesItsSuccessorsFile(t *testing.T) {
 		w.MustUp(imageOnNodes("pve1", "pve2"))
 		assert.Equal(t, "replace", w.MustUp(forcedReplacement(imageProgram(nil))).Ops["image"])
 		assert.Equal(t, []string{"pve1 " + w.volume("image")}, w.files())
-		assert.Equal(t, 2, w.sentTo("/download-url"))
+		assert.Equal(t, 3, w.sentTo("/download-url"))
 
 		w.cluster.SetDownload(imageURL, proxmoxsim.Download{Size: 400 * proxmoxsim.MiB})
 		w.MustUp(forcedReplacement(imageProgram(nil)))
 		assert.Equal(t, "400M", w.Output("image", "size"), "a replacement picks up what the URL serves now")
 
 		w.cluster.SetDownload(imageURL, proxmoxsim.Download{Status: http.StatusNotFound})
-		w.MustUp(forcedReplacement(imageProgram(nil)))
-		assert.Len(t, w.files(), 1, "a dead URL does not cost the file")
+		w.fails(w.Up(forcedReplacement(imageProgram(nil))), "404")
+		assert.Equal(t, []string{"pve1 " + w.volume("image")}, w.files(), "a dead URL does not cost the file")
 
 		require.NoError(t, w.Destroy().Err())
 		assert.Empty(t, w.files())
@@ -386,9 +388,16 @@ func TestATransferWhoseAnswerIsLostIsLookedAtBeforeItIsRepeated(t *testing.T) {
 		"/upload":       {"url": nil, "file": imageAsset(t, "a.raw", imageRaw)},
 	} {
 		simulate(t, proxmoxsim.Options{}, func(w *world) {
-			w.failFirst(1, call, proxmoxsim.Fault{LoseReply: true, Delay: time.Second})
+			var sent atomic.Int32
+			w.cluster.Intercept(func(r proxmoxsim.Request) proxmoxsim.Fault {
+				isMarker := strings.HasPrefix(r.Params.Get("filename"), "virt-pending-")
+				if strings.HasSuffix(r.Path, call) && !isMarker && sent.Add(1) == 1 {
+					return proxmoxsim.Fault{LoseReply: true, Delay: time.Second}
+				}
+				return proxmoxsim.Fault{}
+			})
 			w.MustUp(imageProgram(inputs))
-			assert.Equal(t, 1, w.sentTo(call))
+			assert.EqualValues(t, 1, sent.Load())
 			assert.Equal(t, []string{"pve1 " + w.volume("image")}, w.files())
 		})
 	}

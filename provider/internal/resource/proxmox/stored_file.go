@@ -59,8 +59,12 @@ func diffStoredFile(ctx context.Context, changes kit.Changes, before, after prox
 	if file.Unfinished && len(changes) == 0 {
 		changes["volume"] = p.Update
 	}
-	// Without a usable configuration, the delete that a claim guards against cannot run either.
+}
+
+// claim tells the cluster of a file that the program still declares.
+// Without a usable configuration, the delete that a claim guards against cannot run either.
+func claim(ctx context.Context, tell func(*proxmox.Cluster)) {
 	if cluster, err := config.Cluster(ctx); err == nil {
-		cluster.ClaimFile(file)
+		tell(cluster)
 	}
 }

@@ -62,6 +62,19 @@ func (w *world) failFirst(n int32, suffix string, fault proxmoxsim.Fault) {
 	})
 }
 
+// removedEveryMarker reports whether a create that is not in state got as far as its very last write.
+func (w *world) removedEveryMarker() bool {
+	balance := 0
+	for _, r := range w.cluster.Requests() {
+		if strings.HasPrefix(r.Params.Get("filename"), "virt-pending-") {
+			balance++
+		} else if r.Method == http.MethodDelete && strings.Contains(r.Path, "virt-pending-") {
+			balance--
+		}
+	}
+	return balance == 0 && len(w.files()) > 0
+}
+
 // cutAtEveryWrite runs an up that is killed or interrupted at each request in turn from its first
 // write on, and checks what the next up makes of that. Status polls are tried once per task.
 func cutAtEveryWrite(t *testing.T, prepare func(*world) providertest.Program, afterCut, afterUp func(*world)) {
@@ -87,9 +100,21 @@ func cutAtEveryWrite(t *testing.T, prepare func(*world) providertest.Program, af
 					w.cluster.Intercept(nil)
 					reached = count.Load() >= at
 					afterCut(w)
+					finished := len(w.Names()) == 0 && w.removedEveryMarker()
 
-					w.MustUp(program)
+					said := w.MustUp(program).Said()
 					w.RequireSettled(program)
+					if finished {
+						// The server is as a stack in another backend would have left it, so the files must stay, and be named.
+						require.NoError(t, w.Destroy().Err())
+						require.NotEmpty(t, w.files())
+						for _, file := range w.files() {
+							node, volume, _ := strings.Cut(file, " ")
+							require.Contains(t, said, volume+" on "+node)
+						}
+						require.Contains(t, said, "a killed run may have left it")
+						return
+					}
 					afterUp(w)
 					require.NoError(t, w.Destroy().Err())
 					require.Empty(t, w.files())

@@ -1,0 +1,371 @@
+package proxmox
+
+import (
+	"context"
+	"errors"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// A file's name does not prove whose it is, even if it is made from the URN: a replacement, a resource
+// that an alias has renamed and a stack in another backend all have the same one. So a tiny marker
+// file goes up before the file and is removed last. A file beside a marker of our URN and source is
+// unfinished, and the next run takes it over by exchanging that marker for its own. A run that finds
+// its marker exchanged lets go of the file. A finished file that state does not list is never ours.
+
+const (
+	markerPrefix = "virt-pending-"
+	// markerSize is one sector of an ISO.
+	markerSize = 2048
+	// longestMarkerStem keeps a marker's name within 255 bytes.
+	longestMarkerStem = 190
+	// removalsSearched bounds the task logs that are read for a marker.
+	removalsSearched = 32
+)
+
+// errNameTaken says that a file's name belongs to somebody else.
+var errNameTaken = errors.New("the name is taken")
+
+// fileMarker is a marker as its name describes it: virt-pending-<owner>-<source>-<holder>-<stem>.
+type fileMarker struct{ volid, source, stem string }
+
+var (
+	markerName       = regexp.MustCompile(`/` + markerPrefix + `([0-9a-f]{16})-([0-9a-f]{8})-[0-9a-f]{6}-(.+)\.(?:iso|raw)$`)
+	unsafeInFileName = regexp.MustCompile(`[^A-Za-z0-9_.-]`)
+)
+
+// stemOf returns a file's name without its extension, as a marker has it.
+func stemOf(volid string) string {
+	name := FileNameOf(volid)
+	stem := unsafeInFileName.ReplaceAllString(strings.TrimSuffix(name, path.Ext(name)), "_")
+	return stem[:min(len(stem), longestMarkerStem)]
+}
+
+// markerBeside returns the id of a marker that is listed together with a file.
+func markerBeside(volid, name string) string {
+	storage, content, _ := splitFileVolume(volid)
+	if content == contentISO {
+		return fileVolume(storage, content, name+".iso")
+	}
+	return fileVolume(storage, content, name+".raw")
+}
+
+// fileMarkers handles the markers of one operation on one file.
+type fileMarkers struct {
+	*Cluster
+	site *site
+	file *StoredFile
+	// owner and source are the hashes of the URN and of the content.
+	owner, source string
+	// nodes are those that the program names.
+	nodes []string
+	// olderName is the marker that release 0.1.0 gave the file, if any.
+	olderName string
+	// trusted lists the places at which a file without a marker is known to be unfinished work of this resource.
+	trusted []string
+	// taken and released hold the places at which this operation has put up, and taken down, its marker.
+	taken, released map[string]bool
+	// mentioned holds the files of others that the user has been told of.
+	mentioned map[string]bool
+}
+
+func (c *Cluster) newFileMarkers(site *site, file *StoredFile) *fileMarkers {
+	m := &fileMarkers{Cluster: c, site: site, file: file, taken: map[string]bool{}, released: map[string]bool{}, mentioned: map[string]bool{}}
+	for place, size := range file.Copies {
+		if size == 0 && file.Marker == "" {
+			m.trusted = append(m.trusted, place)
+		}
+	}
+	return m
+}
+
+// declare says which resource and content the markers stand for.
+func (m *fileMarkers) declare(urn string, nodes []string, content ...string) {
+	m.owner, m.source, m.nodes = lifecycle.Hash(urn), lifecycle.Hash(content...)[:8], nodes
+}
+
+// prefix starts the name of every marker for this URN and content.
+func (m *fileMarkers) prefix() string { return markerPrefix + m.owner + "-" + m.source + "-" }
+
+func (m *fileMarkers) own() string {
+	if m.file.Marker != "" {
+		return m.file.Marker
+	}
+	return markerBeside(m.file.Volume, m.prefix()+m.file.holderMark()+"-"+stemOf(m.file.Volume))
+}
+
+func (m *fileMarkers) list(ctx context.Context, place string) (shelf, error) {
+	return m.shelfOf(ctx, m.site, fileCopy{m.file.Volume, place}, m.nodes...)
+}
+
+// others returns the markers that other runs have put up for this URN.
+func (m *fileMarkers) others(s shelf) (markers []fileMarker) {
+	for _, volid := range lifecycle.Slots(s.sizes) {
+		if volid == m.own() {
+			continue
+		}
+		if match := markerName.FindStringSubmatch(volid); match != nil && match[1] == m.owner {
+			markers = append(markers, fileMarker{volid, match[2], match[3]})
+		} else if m.olderName != "" && volid == markerBeside(m.file.Volume, m.olderName) {
+			markers = append(markers, fileMarker{volid, m.source, stemOf(m.file.Volume)})
+		}
+	}
+	return markers
+}
+
+func (m *fileMarkers) isForOurFile(marker fileMarker) bool {
+	return marker.source == m.source && marker.stem == stemOf(m.file.Volume)
+}
+
+// rivals returns the markers of other runs for the very file that we want.
+func (m *fileMarkers) rivals(s shelf) []fileMarker {
+	return slices.DeleteFunc(m.others(s), func(marker fileMarker) bool { return !m.isForOurFile(marker) })
+}
+
+// fileNamed returns the file on a shelf that has the stem, whatever its format, or "".
+func (s shelf) fileNamed(stem string) string {
+	for _, volid := range lifecycle.Slots(s.sizes) {
+		if stemOf(volid) == stem {
+			return volid
+		}
+	}
+	return ""
+}
+
+// chooseStem names a new file: as an unfinished one of the same content is named, or else as preferred, if no
+// place has a file of that name. It returns "" if the caller must make up a name of its own.
+func (m *fileMarkers) chooseStem(ctx context.Context, places []string, preferred string) (string, error) {
+	shelves := map[string]shelf{}
+	var unfinished []fileMarker
+	for _, place := range places {
+		s, err := m.list(ctx, place)
+		if err != nil {
+			return "", err
+		}
+		shelves[place] = s
+		unfinished = append(unfinished, slices.DeleteFunc(m.others(s), func(other fileMarker) bool { return other.source != m.source })...)
+	}
+	stem := preferred
+	if len(unfinished) > 0 {
+		stem = unfinished[0].stem
+	}
+	m.trusted = nil
+	for _, place := range places {
+		s := shelves[place]
+		volid := s.fileNamed(stem)
+		switch {
+		case volid == "" || slices.ContainsFunc(m.others(s), func(other fileMarker) bool { return other.stem == stem && other.source == m.source }):
+		case len(unfinished) > 0 && m.wasMarked(ctx, s.node, volid, unfinished[0].volid):
+			m.trusted = append(m.trusted, place) // That run was killed between the removals of its markers.
+		default:
+			return "", nil
+		}
+	}
+	return stem, nil
+}
+
+// inOrder puts the trusted places last. What vouches for them is a marker elsewhere, which must be taken over first.
+func (m *fileMarkers) inOrder(places []string) []string {
+	var first, last []string
+	for _, place := range places {
+		if slices.Contains(m.trusted, place) {
+			last = append(last, place)
+		} else {
+			first = append(first, place)
+		}
+	}
+	return append(first, last...)
+}
+
+// mayUse reports whether we may keep, overwrite or delete found, which is the file of our name on a shelf, or "".
+func (m *fileMarkers) mayUse(ctx context.Context, place string, s shelf, found string) bool {
+	if m.taken[place] || s.has(m.own()) {
+		return s.has(m.own())
+	}
+	return m.unowned(ctx, place, s, found)
+}
+
+func (m *fileMarkers) unowned(ctx context.Context, place string, s shelf, found string) bool {
+	return found == "" || len(m.rivals(s)) > 0 || slices.Contains(m.trusted, place) || m.wasMarked(ctx, s.node, found, m.own())
+}
+
+// take makes our marker the only one for the file in a place, or fails with [errNameTaken].
+// find returns the file of our name on a shelf. take returns the shelf as it is afterwards.
+func (m *fileMarkers) take(ctx context.Context, place string, find func(shelf) string) (shelf, error) {
+	s, err := m.list(ctx, place)
+	if err != nil {
+		return s, err
+	}
+	if !m.mayUse(ctx, place, s, find(s)) {
+		return s, m.letGo(place)
+	}
+	m.file.Marker, m.file.Copies[place] = m.own(), 0
+	if !s.has(m.own()) {
+		if err := m.putBytes(ctx, s.node, m.own(), make([]byte, markerSize)); err != nil {
+			return s, err
+		}
+		if s, err = m.list(ctx, place); err != nil {
+			return s, err
+		}
+		if !m.unowned(ctx, place, s, find(s)) { // Another run has finished the file meanwhile.
+			if err := m.DeleteFile(ctx, s.node, m.own()); err != nil {
+				return s, err
+			}
+			return s, m.letGo(place)
+		}
+	}
+	m.taken[place] = true
+	rivals := m.rivals(s)
+	if len(rivals) == 0 {
+		return s, nil
+	}
+	for _, rival := range rivals {
+		if err := m.DeleteFile(ctx, s.node, rival.volid); err != nil {
+			return s, err
+		}
+	}
+	if s, err = m.list(ctx, place); err == nil && !s.has(m.own()) {
+		err = m.letGo(place)
+	}
+	return s, err
+}
+
+func (m *fileMarkers) letGo(place string) error {
+	delete(m.file.Copies, place)
+	delete(m.taken, place)
+	delete(m.released, place)
+	return errNameTaken
+}
+
+// release removes our markers, which makes the file ours for good, or fails with [errNameTaken].
+func (m *fileMarkers) release(ctx context.Context) error {
+	// The server's times are whole seconds, and the removal must be seen to follow the file.
+	if !lifecycle.Sleep(ctx, time.Second) {
+		return lifecycle.Ended(ctx)
+	}
+	for _, place := range lifecycle.Slots(m.file.Copies) {
+		err := m.releaseAt(ctx, place)
+		if forbidden(err) {
+			lifecycle.Warnf(ctx, "the marker %s is left, to be deleted by hand: %v", fileCopy{m.own(), place}, err)
+		} else if err != nil && (m.taken[place] || !errors.Is(err, errNodeDown)) {
+			return err
+		}
+	}
+	m.file.Marker = ""
+	return nil
+}
+
+func (m *fileMarkers) releaseAt(ctx context.Context, place string) error {
+	s, err := m.list(ctx, place)
+	if err != nil {
+		return err
+	}
+	if s.has(m.own()) {
+		m.released[place] = true
+		if err := m.DeleteFile(ctx, s.node, m.own()); err != nil {
+			return err
+		}
+		// Of two runs that overlap here, at least one sees what the other did.
+		if s, err = m.list(ctx, place); err != nil {
+			return err
+		}
+	}
+	if m.taken[place] && (!m.released[place] || len(m.rivals(s)) > 0 || !s.has(m.file.Volume)) {
+		return m.letGo(place)
+	}
+	return nil
+}
+
+// unproven reports a copy whose file, if there is one, is ours only for as long as our marker is beside it.
+func (m *fileMarkers) unproven(place string) bool {
+	return m.file.Marker != "" && !slices.Contains(m.trusted, place) && (m.file.Copies[place] == 0 || m.taken[place])
+}
+
+// abandon deletes our markers and the unfinished files beside them. A file that a guest has stays in the record.
+func (m *fileMarkers) abandon(ctx context.Context) error {
+	if m.file.Marker == "" {
+		return nil
+	}
+	for _, place := range lifecycle.Slots(m.file.Copies) {
+		s, err := m.list(ctx, place)
+		if err != nil {
+			return err
+		}
+		drop := m.unproven(place)
+		if s.has(m.own()) {
+			if drop, err = m.deleteUnfinished(ctx, place, s, fileMarker{volid: m.own(), stem: stemOf(m.file.Volume)}); err != nil {
+				return err
+			}
+		}
+		if drop {
+			delete(m.file.Copies, place)
+		}
+	}
+	m.file.Marker, m.trusted = "", nil
+	clear(m.taken)
+	clear(m.released)
+	return nil
+}
+
+// deleteUnfinished deletes a marker's file, unless a guest has it, and then the marker. It reports whether the file is gone.
+func (m *fileMarkers) deleteUnfinished(ctx context.Context, place string, s shelf, marker fileMarker) (gone bool, err error) {
+	if volid := s.fileNamed(marker.stem); volid != "" {
+		err = m.deleteUnused(ctx, s.node, fileCopy{volid, place})
+	}
+	inUse := errors.As(err, new(fileInUse))
+	if err != nil && !inUse {
+		return false, err
+	}
+	return !inUse, m.DeleteFile(ctx, s.node, marker.volid)
+}
+
+// mention names, once, a file that was made for this URN but is not this resource's.
+func (m *fileMarkers) mention(ctx context.Context, at fileCopy) {
+	if m.mentioned[at.String()] || m.claimedByOther(m.file.Holder, at.Volume, at.Place) {
+		return
+	}
+	m.mentioned[at.String()] = true
+	lifecycle.Infof(ctx, "%s is left alone. It belongs to a resource that is being replaced, was renamed or is in another backend, "+
+		"or a killed run may have left it. Delete it if no stack has it", at)
+}
+
+// wasMarked reports whether a marker with one of these texts in its id was removed after the file was last written.
+// What cannot be asked is no proof.
+func (m *fileMarkers) wasMarked(ctx context.Context, node, volid string, markers ...string) bool {
+	type file struct {
+		VolID text
+		CTime number
+	}
+	var files []file
+	storage, content, _ := splitFileVolume(volid)
+	err := m.get(ctx, pathf("/nodes/%s/storage/%s/content", node, storage), params{"content": content}, &files)
+	i := slices.IndexFunc(files, func(f file) bool { return string(f.VolID) == volid })
+	if err != nil || i < 0 || files[i].CTime == 0 {
+		return false
+	}
+	var removals []struct {
+		UPID      upid
+		StartTime number
+	}
+	query := params{"source": "all", "typefilter": "imgdel", "since": files[i].CTime, "limit": 1000}
+	if m.get(ctx, pathf("/nodes/%s/tasks", node), query, &removals) != nil {
+		return false
+	}
+	// The list has the newest first, and ours came soon after the file.
+	for _, removal := range removals[max(0, len(removals)-removalsSearched):] {
+		if removal.StartTime <= files[i].CTime {
+			continue
+		}
+		lines, _ := m.taskLog(ctx, removal.UPID, 0)
+		log := strings.Join(lines, "\n")
+		if slices.ContainsFunc(markers, func(marker string) bool { return strings.Contains(log, marker) }) {
+			return true
+		}
+	}
+	return false
+}

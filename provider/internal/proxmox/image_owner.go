@@ -1,0 +1,160 @@
+package proxmox
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// An Image with a default name gets another if that is taken. One with a chosen name cannot, and
+// `pulumi up --replace` looks just like a namesake in another backend. So it shares the file of a
+// resource with its URN and source, and puts a share marker beside it. Whichever of them is deleted
+// first removes that marker in place of the file.
+
+const sharePrefix = "virt-shared-"
+
+// chooseName names the file of a new Image.
+func (j *imageJob) chooseName(ctx context.Context, places []string) error {
+	if !j.creating || j.renamed || len(j.record.Copies) > 0 {
+		return nil
+	}
+	stem, err := j.markers.chooseStem(ctx, places, j.image.stem())
+	switch {
+	case err != nil || j.record.Named:
+		return err
+	case stem == "":
+		j.rename()
+	default:
+		j.setStem(stem)
+	}
+	return nil
+}
+
+func (j *imageJob) rename() {
+	j.renamed, j.markers.trusted = true, nil
+	j.setStem(j.image.stem() + "-" + lifecycle.Hash(rand.Text())[:6])
+	clear(j.written)
+}
+
+func (j *imageJob) setStem(stem string) {
+	j.stem = stem
+	for i, volid := range j.volumes {
+		j.volumes[i] = j.image.volumeNamed(stem, formatOfFile(volid))
+	}
+	j.record.Volume = j.volumes[0]
+}
+
+// giveWay deals with the outcome of a step that may have found the file's name taken.
+func (j *imageJob) giveWay(ctx context.Context, err error) error {
+	if !errors.Is(err, errNameTaken) {
+		return err
+	}
+	if !j.creating || j.record.Named {
+		return j.errTaken(j.record.Volume)
+	}
+	if err := j.markers.abandon(ctx); err != nil {
+		return err
+	}
+	clear(j.record.Copies)
+	j.rename()
+	return nil
+}
+
+func (j *imageJob) errTaken(file string) error {
+	remedy := "Choose another fileName or drop it"
+	if !j.record.Named {
+		remedy = "Give this Image a file of its own with `pulumi up --replace`"
+	}
+	volid, _, _ := strings.Cut(file, " on ")
+	return fmt.Errorf("%s exists already, and this resource did not put it there. %s, "+
+		"delete that file, or adopt it with `pulumi import virt:proxmox:Image NAME %s`", file, remedy, volid)
+}
+
+// checkOurs fails if somebody else's file has the image's name, and the image cannot take another.
+func (j *imageJob) checkOurs(ctx context.Context, place string, s shelf) error {
+	at := fileCopy{j.found(s), place}
+	if j.creating && !j.record.Named || at.Volume == "" || j.markers.mayUse(ctx, place, s, at.Volume) || j.mayShare(ctx, s) {
+		return nil
+	}
+	if !j.preview || !j.claimedByOther(j.record.Holder, at.Volume, place) {
+		return j.errTaken(at.String())
+	}
+	// The resource that this one replaces has not been deleted yet.
+	if err := j.checkUnused(ctx, at); err != nil {
+		return errNameInUse(err)
+	}
+	return nil
+}
+
+func errNameInUse(reason error) error {
+	return fmt.Errorf("%w. So a new image cannot have its name: choose another fileName or drop it, or take the ISO out of that drive", reason)
+}
+
+// mentionOthers names the files that were made for this URN by runs that state does not know.
+func (j *imageJob) mentionOthers(ctx context.Context, place string, s shelf) {
+	if !j.creating {
+		return
+	}
+	for _, volid := range lifecycle.Slots(s.sizes) {
+		if !j.record.Named && strings.Contains(volid, j.image.suffix()) && stemOf(volid) != j.stem && !markerName.MatchString(volid) {
+			j.markers.mention(ctx, fileCopy{volid, place})
+		}
+	}
+	for _, marker := range j.markers.others(s) {
+		if !j.markers.isForOurFile(marker) && !j.markers.mentioned[marker.volid] {
+			j.markers.mentioned[marker.volid] = true
+			lifecycle.Warnf(ctx, "another run began %s.* for this resource, and a killed run may have left it. "+
+				"Unless that run is still at work, delete the file and its marker, %s",
+				fileVolume(j.image.Storage, j.content(), marker.stem), fileCopy{marker.volid, place})
+		}
+	}
+}
+
+// mayShare reports whether the file of the chosen name was finished by a resource with this URN and source.
+func (j *imageJob) mayShare(ctx context.Context, s shelf) bool {
+	return j.record.Named && j.markers.wasMarked(ctx, s.node, j.found(s), j.markers.prefix(), j.markers.olderName)
+}
+
+func shareMarkerPrefix(volid string) string { return sharePrefix + lifecycle.Hash(volid) + "-" }
+
+func (j *imageJob) shareMarker(volid string) string {
+	return markerBeside(volid, shareMarkerPrefix(volid)+j.record.holderMark())
+}
+
+// share makes the finished file of a namesake this resource's too. It never writes to it.
+func (j *imageJob) share(ctx context.Context, place string, s shelf) error {
+	volid := j.found(s)
+	if err := j.putBytes(ctx, s.node, j.shareMarker(volid), make([]byte, markerSize)); err != nil {
+		return err
+	}
+	j.settle(volid)
+	j.record.Copies[place] = s.sizes[volid]
+	lifecycle.Infof(ctx, "%s is used as it is. It belongs to a resource that is being replaced, was renamed or is in another backend, "+
+		"or a killed run may have left it. It is deleted with the last resource that has it", fileCopy{volid, place})
+	if !j.reusable(ctx, place, s) {
+		lifecycle.Warnf(ctx, "the source no longer has the size of %s. To fetch it anew, set checksum, or choose another fileName", volid)
+	}
+	return nil
+}
+
+// leaveShared removes one share marker, ours if there is one, and reports whether there was any.
+func (j *imageJob) leaveShared(ctx context.Context, place string, s shelf) (bool, error) {
+	volid := j.record.Volume
+	markers := slices.DeleteFunc(lifecycle.Slots(s.sizes), func(id string) bool { return !strings.HasPrefix(FileNameOf(id), shareMarkerPrefix(volid)) })
+	if len(markers) == 0 || j.record.Copies[place] == 0 {
+		return false, nil
+	}
+	marker := markers[max(0, slices.Index(markers, j.shareMarker(volid)))]
+	if err := j.DeleteFile(ctx, s.node, marker); err != nil {
+		return true, err
+	}
+	if s.has(volid) {
+		j.markers.mention(ctx, fileCopy{volid, place})
+	}
+	return true, nil
+}

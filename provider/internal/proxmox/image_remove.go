@@ -1,0 +1,140 @@
+package proxmox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// DeleteImage deletes every copy that it can reach, and fails naming the others. A copy that a VM has in a drive stays.
+func (c *Cluster) DeleteImage(ctx context.Context, record ImageRecord) error {
+	site, err := c.openFile(ctx, &record.StoredFile)
+	if err != nil {
+		return err
+	}
+	job := &imageJob{Cluster: c, site: site, record: &record, volumes: []string{record.Volume}, markers: c.newFileMarkers(site, &record.StoredFile)}
+	c.awaitUploadsOf(ctx, record.StoredFile)
+	job.findUnlisted(ctx)
+	var failures []error
+	for _, place := range lifecycle.Slots(record.Copies) {
+		err := job.remove(ctx, place)
+		switch {
+		case err == nil:
+		case !errors.As(err, new(fileInUse)):
+			failures = append(failures, fmt.Errorf("%s is left: %w", fileCopy{record.Volume, place}, err))
+		case record.Named && c.claimedBy(record.Holder, record.Volume):
+			failures = append(failures, errNameInUse(err)) // A replacement is waiting for the name.
+		default:
+			lifecycle.Warnf(ctx, "%v. Delete it by hand once no VM has it", err)
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// findUnlisted adds to the record the copies that a killed update left on other nodes. Their markers prove them ours.
+func (j *imageJob) findUnlisted(ctx context.Context) {
+	storage := storageOf(j.record.Volume)
+	if j.site.sharesFiles(storage) {
+		return
+	}
+	// The URN and the source, with which a marker's name starts, are not known in a delete.
+	ending := FileNameOf(markerBeside(j.record.Volume, "-"+j.record.holderMark()+"-"+stemOf(j.record.Volume)))
+	unlisted := slices.DeleteFunc(j.site.nodesWith(storage), func(node string) bool {
+		_, listed := j.record.Copies[node]
+		return listed || !j.site.storages[node][storage].Active
+	})
+	if len(unlisted) > 0 {
+		j.awaitUploads(ctx)
+	}
+	for _, node := range unlisted {
+		s, err := j.shelf(ctx, node)
+		if err != nil {
+			continue
+		}
+		volids := lifecycle.Slots(s.sizes)
+		marker := slices.IndexFunc(volids, func(volid string) bool { return markerName.MatchString(volid) && strings.HasSuffix(volid, ending) })
+		switch {
+		case marker >= 0:
+			j.record.Copies[node], j.record.Marker = 0, volids[marker]
+		case !s.has(j.record.Volume):
+		case j.markers.wasMarked(ctx, node, j.record.Volume, ending):
+			j.record.Copies[node] = s.sizes[j.record.Volume]
+		case !j.record.Named:
+			j.markers.mention(ctx, fileCopy{j.record.Volume, node})
+		}
+	}
+}
+
+// remove deletes the copy in one place, with its marker, if it is ours alone. It fails with [fileInUse] if a VM has it.
+func (j *imageJob) remove(ctx context.Context, place string) error {
+	claimed := j.claimedByOther(j.record.Holder, j.record.Volume, place)
+	s, err := j.shelf(ctx, place)
+	if err != nil && claimed {
+		delete(j.record.Copies, place)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	shared, err := j.leaveShared(ctx, place, s)
+	if err != nil {
+		return err
+	}
+	ours := !claimed && !shared && (!j.markers.unproven(place) || s.has(j.record.Marker))
+	if ours {
+		if err := j.deleteCopy(ctx, place, s); err != nil {
+			return err
+		}
+	}
+	if s.has(j.record.Marker) {
+		if err := j.DeleteFile(ctx, s.node, j.record.Marker); err != nil {
+			return err
+		}
+	}
+	delete(j.record.Copies, place)
+	return nil
+}
+
+func (j *imageJob) deleteCopy(ctx context.Context, place string, s shelf) (err error) {
+	if s.node != "" && j.record.Copies[place] == 0 {
+		if err := j.eachDownload(ctx, s.node, j.abort); err != nil {
+			return err
+		}
+		if s, err = j.shelf(ctx, place); err != nil {
+			return err
+		}
+	}
+	switch at := (fileCopy{j.found(s), place}); {
+	case at.Volume == "":
+		return nil
+	case j.record.supplanted(place, s):
+		warnOverwritten(ctx, at)
+		return nil
+	default:
+		return j.deleteUnused(ctx, s.node, at)
+	}
+}
+
+// tidy takes back what a failed job began. What it cannot stays in the record, for the next run.
+func (j *imageJob) tidy(ctx context.Context) {
+	if j.inDoubt {
+		return // The file may yet appear, so no look could prove that nothing is left.
+	}
+	cleanup, cancel := lifecycle.Cleanup(ctx)
+	defer cancel()
+	for _, place := range lifecycle.Slots(j.record.Copies) {
+		if j.record.Copies[place] != 0 {
+			continue
+		}
+		if err := j.remove(cleanup, place); err != nil {
+			lifecycle.Warnf(ctx, "%s may be left unfinished; the next up or destroy deals with it: %v", fileCopy{j.record.Volume, place}, err)
+			return
+		}
+	}
+	if j.record.Marker != "" {
+		_ = j.markers.release(cleanup) // The record keeps the marker if this fails.
+	}
+}

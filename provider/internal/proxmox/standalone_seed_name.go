@@ -1,0 +1,122 @@
+package proxmox
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// A seed is named virt-cloudinit-<hash of the URN>-<digest>.iso. Resources can have one URN, so only a first
+// version has that plain name, and only if it is free. In every other the holder's mark starts the digest.
+
+var standaloneSeedName = regexp.MustCompile(`:iso/(virt-cloudinit-[0-9a-f]{16}-)[0-9a-f]{16}\.iso$`)
+
+// seedFamily returns the part of a standalone seed's name that its versions share, or "".
+func seedFamily(volid string) string {
+	if match := standaloneSeedName.FindStringSubmatch(volid); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
+func (j *standaloneSeedJob) volumeNamed(stem string) string {
+	return fileVolume(j.seed.Storage, contentISO, stem+".iso")
+}
+
+// ownVolume returns the name that no other resource would give the declared content.
+func (j *standaloneSeedJob) ownVolume() string {
+	return j.volumeNamed(j.record.Family + j.record.holderMark() + j.digest[holderMarkLength:])
+}
+
+// hasOwnName reports whether a file's name alone proves that it is a version of this resource's seed.
+func (j *standaloneSeedJob) hasOwnName(volid string) bool {
+	return j.record.Family != "" && seedFamily(volid) == j.record.Family && strings.HasPrefix(FileNameOf(volid), j.record.Family+j.record.holderMark())
+}
+
+// chooseVolume names the declared content.
+func (j *standaloneSeedJob) chooseVolume(ctx context.Context) (string, error) {
+	if !j.creating {
+		current := j.record.Volume
+		if storageOf(current) == j.seed.Storage && strings.HasSuffix(current, j.digest[holderMarkLength:]+".iso") {
+			return current, nil
+		}
+		return j.ownVolume(), nil
+	}
+	plain := j.record.Family + j.digest
+	j.record.Volume = j.volumeNamed(plain)
+	stem, err := j.markers.chooseStem(ctx, j.places, plain)
+	if stem == "" {
+		return j.ownVolume(), err
+	}
+	return j.volumeNamed(stem), nil
+}
+
+// reserve makes sure that the seed's name is ours in a place, before the upload.
+func (j *standaloneSeedJob) reserve(ctx context.Context, place string) error {
+	// The next run could not tell the mark of a killed create from a stranger's.
+	if !j.creating && j.hasOwnName(j.record.Volume) {
+		return nil
+	}
+	s, err := j.markers.take(ctx, place, func(s shelf) string { return s.fileNamed(stemOf(j.record.Volume)) })
+	// A run that has lost a name knows that another is at work, and leaves that one's files alone.
+	if err != nil || !j.creating || j.renamed || len(j.markers.others(s)) == 0 {
+		return err
+	}
+	// A killed create had other content. Its upload may still be under way.
+	j.awaitUploads(ctx)
+	if s, err = j.markers.list(ctx, place); err != nil {
+		return err
+	}
+	for _, marker := range j.markers.others(s) {
+		if j.markers.isForOurFile(marker) {
+			continue
+		}
+		if _, err := j.markers.deleteUnfinished(ctx, place, s, marker); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// giveWay deals with the outcome of a step that may have found the seed's name taken.
+func (j *standaloneSeedJob) giveWay(ctx context.Context, err error) error {
+	if !errors.Is(err, errNameTaken) {
+		return err
+	}
+	if err := j.markers.abandon(ctx); err != nil {
+		return err
+	}
+	if j.hasOwnName(j.record.Volume) {
+		j.record.Holder = newHolder() // Another run has taken over even that name.
+	}
+	j.renamed = true
+	j.outdate(j.ownVolume())
+	return nil
+}
+
+// mentionOthers names the seeds that were made for this URN by runs that state does not know.
+func (j *standaloneSeedJob) mentionOthers(ctx context.Context, place string, s shelf) {
+	if !j.creating && len(j.places) > 0 {
+		return // It would be said again at every edit.
+	}
+	unfinished := j.markers.others(s)
+	for volid := range s.sizes {
+		at := fileCopy{volid, place}
+		ours := volid == j.record.Volume || j.hasOwnName(volid) || slices.Contains(j.searched, at)
+		marked := slices.ContainsFunc(unfinished, func(marker fileMarker) bool { return marker.stem == stemOf(volid) })
+		if j.record.Family != "" && seedFamily(volid) == j.record.Family && !ours && !marked {
+			j.markers.mention(ctx, at)
+		}
+	}
+}
+
+type removeSeedMarkers struct{}
+
+func (removeSeedMarkers) String() string { return "remove the marker of an unfinished seed" }
+func (removeSeedMarkers) Routine() bool  { return true }
+
+func (removeSeedMarkers) Apply(ctx context.Context, j *standaloneSeedJob) error {
+	return j.giveWay(ctx, j.markers.release(ctx))
+}
