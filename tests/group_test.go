@@ -145,6 +145,26 @@ outputs:
 	stack.Destroy()
 }
 
+func TestAGroupsDisksLeaveTheVMIDsOfItsMembersFree(t *testing.T) {
+	t.Parallel()
+	_, env := defaultCluster(t)
+	stack := pulumitest.NewStack(t, env)
+	stack.Program(`
+resources:
+  web:
+    type: virt:proxmox:VmGroup
+    properties:
+      count: 2
+      firstVmId: 100
+      dataDisks: {count: 2, storage: cephpool, size: 1G}
+      vm: {clone: {name: debian-12}}
+outputs:
+  ids: ${web.vmIds}
+`)
+	assert.Equal(t, []any{100.0, 101.0}, upAndSettle(stack)["ids"])
+	stack.Destroy()
+}
+
 func TestAGroupsMistakesFailOnceBeforeAnyChild(t *testing.T) {
 	t.Parallel()
 	_, env := defaultCluster(t)

@@ -87,6 +87,10 @@ func proxmoxEdits() []program {
 	image := func(inputs props) pt.Resource {
 		return declare("proxmox:Image", props{"storage": "nas1", "url": "https://images.test/debian.qcow2"}, inputs)
 	}
+	clone := props{"vmId": 202, "node": "pve1", "clone": props{"name": "debian-12"}, "ha": props{"nodes": []string{"pve1"}}}
+	rules := props{"restartGroup": "back", "shutdownTimeout": "5m", "waitFor": "port", "waitPort": 22, "waitTimeout": "2m", "agent": true}
+	shared := image(props{"fileName": "golden.qcow2"})
+	shared.Replace = true
 	return []program{
 		{"data": declare("proxmox:Disk", data, drive("cephpool", "1G"))},
 		{"web": declare("proxmox:Vm", web), "db": declare("proxmox:Vm", db)},
@@ -94,7 +98,7 @@ func proxmoxEdits() []program {
 		{"web": declare("proxmox:Vm", web, props{"cores": 3, "restartGroup": "front"})},
 		{"data": declare("proxmox:Disk", data, drive("nas1", "1G"))},
 		{
-			"copy": declare("proxmox:Vm", props{"vmId": 202, "node": "pve1", "clone": props{"name": "debian-12"}, "ha": props{"nodes": []string{"pve1"}}}),
+			"copy": declare("proxmox:Vm", clone),
 			"team": declare("proxmox:Pool", props{"comment": "The team's."}),
 			"noon": declare("proxmox:Snapshot", props{"vmId": output("web", "vmId"), "description": "At noon."}),
 			"seed": declare("proxmox:CloudInit", props{"storage": "nas1", "hostname": "shared", "userData": userData}),
@@ -104,6 +108,11 @@ func proxmoxEdits() []program {
 			"by-query":  image(props{"url": "https://images.test/debian.qcow2?edition=2"}),
 			"named":     image(props{"fileName": "golden.qcow2"}),
 			"named-iso": image(props{"url": "https://images.test/installer.iso", "fileName": "setup.iso"}),
+		},
+		{
+			"copy":  declare("proxmox:Vm", clone, props{"powerState": "stopped"}),
+			"db":    declare("proxmox:Vm", db, rules, props{"powerState": "stopped"}),
+			"named": shared,
 		},
 	}
 }
@@ -118,14 +127,25 @@ func TestEveryMarkOnProxmoxIsPinned(t *testing.T) {
 				stack := proxmoxStack(t, cluster)
 				m := watchProxmox(t, cluster)
 				applyEdits(t, stack, proxmoxEdits())
+				diskID := stack.Get("data").ID
+				adoptCopy(t, cluster, stack)
+				require.NoError(t, stack.Destroy().Err())
 				destroyWhatIsLeft(t, cluster)
 
-				diskID := stack.Get("data").ID
 				require.Regexp(t, `^100-[0-9a-f]{8}$`, diskID)
 				checkGolden(t, "marks-proxmox.txt", m.lines(strings.TrimPrefix(diskID, "100-"), "TOKEN"))
 			})
 		})
 	}
+}
+
+// adoptCopy restores the VM that has the Disk, and makes what it then has the Disk's data.
+func adoptCopy(t *testing.T, cluster *sim.Cluster, stack *pt.Stack) {
+	require.NoError(t, cluster.Restore(201))
+	db := stack.Get("db").Resource
+	slot := props{"diskId": output("data", "id"), "serial": "data", "onDiskCopy": "adopt"}
+	adopting := declare("proxmox:Vm", db.Inputs, props{"disks": props{"scsi1": slot}})
+	require.NoError(t, stack.Up(program{"data": stack.Get("data").Resource, "db": adopting}, "db").Err())
 }
 
 // destroyWhatIsLeft destroys a VM that was deleted by hand while its volumes could not be freed.

@@ -39,14 +39,18 @@ func (m *marks) addIfOurs(where string, value any) {
 	}
 }
 
-// holderInMarker matches the marker of an unfinished file, up to its random part.
-var holderInMarker = regexp.MustCompile(`(virt-pending-[0-9a-f]{16}-[0-9a-f]{8}-)[0-9a-f]{6}`)
+// These match a file's marker and the mark of a run, up to their random parts.
+var (
+	holderInMarker = regexp.MustCompile(`(virt-pending-[0-9a-f]{16}-[0-9a-f]{8}-|virt-shared-[0-9a-f]{16}-)[0-9a-f]{6}`)
+	runInMark      = regexp.MustCompile(`(pulumi-virt: create run )[0-9a-f]{8}`)
+)
 
 // lines lists the marks. Each pair of random holds a value that differs from run to run, and its name.
 func (m *marks) lines(random ...string) (lines []string) {
 	replacer := strings.NewReplacer(random...)
 	for line := range m.seen {
-		lines = append(lines, holderInMarker.ReplaceAllString(replacer.Replace(line), "${1}HOLDER"))
+		line = holderInMarker.ReplaceAllString(replacer.Replace(line), "${1}HOLDER")
+		lines = append(lines, runInMark.ReplaceAllString(line, "${1}RUN"))
 	}
 	return lines
 }

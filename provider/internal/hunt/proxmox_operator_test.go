@@ -195,6 +195,10 @@ func takeNodeDown(c *cluster, vm sim.VM, _ *dice) (string, error) {
 	if c.down != "" {
 		return "bring " + c.down + " back", c.bringNodeBack()
 	}
+	// Nothing can tell the provider that a guest on a node that is down shares a disk which one of ours has attached.
+	if stranger, _ := c.VM(strangerID); stranger.Node == vm.Node && stranger.Config["scsi5"] != "" {
+		return "", nil
+	}
 	c.down = vm.Node
 	return "take " + vm.Node + " down", c.SetNodeDown(vm.Node, true)
 }

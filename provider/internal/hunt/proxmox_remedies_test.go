@@ -36,6 +36,50 @@ func (c *cluster) remedies() []remedy {
 			u.inputs(name)["vmId"] = c.lastVMID
 		}),
 		when(`cloudInit.seed configures the network. Drop one of them`, func(u *user, name string, _ []string) { delete(u.inputs(name), "cloudInit") }),
+		when(`(\w+) of VM (\d+) .* no longer holds Disk .* set onDiskCopy: adopt`, c.resolveCopy),
+		when(`If it was moved by hand through its VM, set onDiskCopy: adopt`, c.adoptEveryCopy),
+		when(`VM (\d+) .* add this to its notes as a line of its own: (.*})`, func(_ *user, _ string, m []string) {
+			holder := c.guest(m[1])
+			c.byRemedy("put the line back", c.do(holder, http.MethodPut, "/config", "description", holder.Config["description"]+"\n"+m[2]))
+		}),
+		when(`half (destroyed|deleted).*pulumi destroy`, func(u *user, name string, _ []string) {
+			finish := command{destroy: true, target: name}
+			if len(u.run(finish)) > 0 {
+				u.mend(command{destroy: true}, u.run(command{destroy: true}))
+			}
+		}),
+		when(`pulumi state delete`, func(u *user, name string, _ []string) { u.Forget(name) }),
+		when(`VM (\d+) .* and is in the way. Delete that VM by hand`, func(_ *user, _ string, m []string) {
+			c.byRemedy("delete VM "+m[1], c.destroy(c.guest(m[1])))
+		}),
+		when(`nics.net0.(\w+): .* which runs.* use another`, func(u *user, name string, m []string) {
+			delete(below(u.inputs(name), "nics", "net0"), m[1])
+		}),
+		when(`VM (\d+) .* has already replaced it, turn Protection off`, func(_ *user, name string, m []string) {
+			if strings.Contains(name, "replaced") {
+				c.byRemedy("turn protection off", c.do(c.guest(m[1]), http.MethodPut, "/config", "protection", "0"))
+			}
+		}),
+		when(`disks.(\w+).diskId: .* drop one from its VM in an update of its own`, func(u *user, name string, m []string) {
+			delete(below(u.inputs(name), "disks"), m[1])
+		}),
+		when(`is also attached to VM (\d+) .*\(as (\w+)\). Detach it there`, c.dropFromVM),
+		when(`or detach (\w+) to get a disk of this VM's own`, func(u *user, name string, m []string) {
+			vm, _ := c.guestOf(u, name)
+			c.detach(vm, m[1])
+		}),
+		when(`VM (\d+) .* Restart it first`, func(_ *user, _ string, m []string) {
+			c.byRemedy("restart", c.do(c.guest(m[1]), http.MethodPost, "/status/reboot"))
+			time.Sleep(bootTime)
+		}),
+		when(`pool (\w+) still has .*Take them out of it`, func(_ *user, _ string, m []string) {
+			for _, vm := range c.VMs() {
+				if vm.Pool == m[1] {
+					c.byRemedy("empty the pool", c.call(http.MethodPut, "/pools", "poolid", m[1], "vms", fmt.Sprint(vm.ID), "delete", "1"))
+				}
+			}
+		}),
+		when(`that ha.nodes prefers. Drop node`, func(u *user, name string, _ []string) { delete(u.inputs(name), "node") }),
 		when(`Use another name`, func(u *user, name string, _ []string) {
 			c.lastVMID++
 			u.inputs(name)["name"] = fmt.Sprint("other", c.lastVMID)
@@ -45,8 +89,13 @@ func (c *cluster) remedies() []remedy {
 		when(`snapshot "([\w-]+)".*[Dd]elete that snapshot`, c.deleteSnapshot),
 		when(`Use qcow2 on a file storage`, func(u *user, name string, _ []string) { drop(u.program, name) }),
 		when(`(?m)^(?:disks\.)?(\w+): .*Use another slot, or detach that disk`, func(u *user, name string, m []string) {
-			vm, _ := c.guestOf(u, name)
-			c.detach(vm, m[1])
+			if vm, exists := c.guestOf(u, name); exists && vm.Config[m[1]] != "" {
+				c.detach(vm, m[1])
+				return
+			}
+			disks := below(u.inputs(name), "disks")
+			disks[fmt.Sprint("virtio", 8+len(disks))] = disks[m[1]]
+			delete(disks, m[1])
 		}),
 		when(`in use by VM (\d+) .*\((?:pending, )?as (\w+)\).*Drop (it|the Disk) from that VM`, c.dropFromVM),
 		when(`qm set (\d+) --revert (\w+)`, func(_ *user, _ string, m []string) {
@@ -94,6 +143,30 @@ func (c *cluster) unprotect(u *user, name string, _ []string) {
 	program := pt.Program{name: {Type: stored.Type, Inputs: inputs, DependsOn: stored.Needs()}}
 	c.before(u, program)
 	u.heard(u.Up(program, name))
+}
+
+// resolveCopy takes each of the three ways on in turn. Without the Disk in the program, only the last is left.
+func (c *cluster) resolveCopy(u *user, name string, m []string) {
+	c.lastVMID++
+	disk := object(object(u.inputs(name), "disks"), m[1])
+	if way := []string{"adopt", "detach", ""}[c.lastVMID%3]; way != "" && disk["diskId"] != nil && disk["onDiskCopy"] == nil {
+		u.game.logf("as told: onDiskCopy: %s", way)
+		disk["onDiskCopy"] = way
+		u.run(command{target: name})
+		return
+	}
+	c.detach(c.guest(m[2]), m[1])
+}
+
+func (c *cluster) adoptEveryCopy(u *user, _ string, _ []string) {
+	for _, name := range named(u.program, "Vm") {
+		for _, disk := range object(u.inputs(name), "disks") {
+			if disk.(props)["diskId"] != nil {
+				disk.(props)["onDiskCopy"] = "adopt"
+			}
+		}
+		u.run(command{target: name})
+	}
 }
 
 func (c *cluster) deleteSnapshot(u *user, _ string, m []string) {

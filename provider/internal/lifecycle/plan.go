@@ -88,6 +88,8 @@ const maxRepeats = 3
 // outcome is unknown is looked at before it is repeated.
 func Converge[E any](ctx context.Context, env E, next func(context.Context) (Plan[E], error)) error {
 	applied := map[string]int{}
+	// unanswered names the step whose outcome is unknown.
+	unanswered := ""
 	for done := false; !done; {
 		err := Retry(ctx, Attempt{Repeatable: true, Do: func(ctx context.Context) error {
 			plan, err := next(ctx)
@@ -102,13 +104,23 @@ func Converge[E any](ctx context.Context, env E, next func(context.Context) (Pla
 			}
 			step := plan.Steps[0]
 			name := step.String()
+			if unanswered != "" && unanswered != name {
+				// It took effect, so its failure does not count against the next step.
+				applied[unanswered]++
+				unanswered = ""
+				return nil
+			}
 			if applied[name] >= maxRepeats {
 				if err := allowRepeat(ctx, step); err != nil {
 					return fmt.Errorf("could not %s: %w", name, err)
 				}
 			}
 			Statusf(ctx, "%s", name)
+			unanswered = ""
 			if err := step.Apply(ctx, env); err != nil {
+				if ClassOf(err) == Uncertain {
+					unanswered = name
+				}
 				return fmt.Errorf("could not %s: %w", name, err)
 			}
 			applied[name]++

@@ -162,11 +162,15 @@ func (r *run) replace(name string, next *Stored, deleteFirst bool) error {
 func (r *run) create(name, op string, next *Stored) error {
 	urn := r.urn(name, next.Type)
 	next.judged = &referee.Resource{Type: kindOf(next.Type), URN: string(urn)}
-	resp, err := r.serverFor(r.operation(referee.Create, name, next)).Create(p.CreateRequest{
+	call := r.operation(referee.Create, name, next)
+	resp, err := r.serverFor(call).Create(p.CreateRequest{
 		Urn: urn, Properties: next.Checked, DryRun: r.preview, Timeout: next.Timeout.Seconds(),
 	})
 	if !r.preview {
 		next.ID = resp.ID
+	}
+	if err == nil && !r.killed.Load() {
+		call.Succeeded()
 	}
 	if r.load(name) != nil && (err == nil || resp.PartialState != nil) {
 		waiting := name + replaced

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/google/uuid"
 
@@ -45,6 +45,7 @@ func (j *job) allocate(ctx context.Context) error {
 			j.record.VMID, j.record.Node, j.record.Marker = vmid, node, markerFor(j.spec.Owner, vmid)
 			if err = j.allocateAs(ctx, step, places); err == nil {
 				j.Known(vmid)
+				j.allocated = true
 				return j.look(ctx)
 			}
 			if from += rand.IntN(raceJump); !j.sent {
@@ -72,9 +73,6 @@ func (j *job) allocateAs(ctx context.Context, step lifecycle.Step[*job], places 
 	vmid, uncertain := j.record.VMID, false
 	return lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
 		if uncertain {
-			if err := j.settleAllocations(ctx, time.Now()); err != nil {
-				return err
-			}
 			if _, err := j.find(ctx); errors.As(err, new(strangerError)) {
 				j.sent = false
 				return fmt.Errorf("%w: %v", errTaken, err) //nolint:errorlint // Ours is not gone: it never was.
@@ -132,21 +130,26 @@ func (j *job) afterRefusal(ctx context.Context, err error, uncertain bool, place
 	return err
 }
 
+// lowestVMID is where the search for a free VMID begins.
+func (c *Cluster) lowestVMID(ctx context.Context) (int, error) {
+	if c.minVMID != 0 {
+		return max(c.minVMID, MinVMID), nil
+	}
+	next, err := c.facts.Once(ctx, "nextid", func(ctx context.Context) (string, error) {
+		var next text
+		err := c.get(ctx, "/cluster/nextid", nil, &next)
+		return string(next), err
+	})
+	lowest, _ := strconv.Atoi(next)
+	return max(lowest, MinVMID), err
+}
+
 // chooseVMID reserves the lowest VMID from some point on that nobody is known to have, and confirms that it is free.
 func (j *job) chooseVMID(ctx context.Context, from int) (int, error) {
-	lowest := j.minVMID
-	if lowest == 0 {
-		next, err := j.facts.Once(ctx, "nextid", func(ctx context.Context) (string, error) {
-			var next text
-			err := j.get(ctx, "/cluster/nextid", nil, &next)
-			return string(next), err
-		})
-		if err != nil {
-			return 0, err
-		}
-		lowest, _ = strconv.Atoi(next)
+	lowest, err := j.lowestVMID(ctx)
+	if err != nil {
+		return 0, err
 	}
-	lowest = max(lowest, MinVMID)
 	taken := j.layout.guests
 	for {
 		vmid := j.ledger.reserve(max(from, lowest), j.maxVMID, taken)
@@ -205,8 +208,9 @@ func (c *Cluster) litter(ctx context.Context, vmid int, places []string) (found 
 
 // checkLitter refuses a VMID for which some other tool left volumes. A leftover cloud-init
 // volume fails every create, and any other would be taken for the VM's and die with it.
-func (c *Cluster) checkLitter(ctx context.Context, vmid int, places []string) error {
+func (c *Cluster) checkLitter(ctx context.Context, vmid int, places []string, going ...string) error {
 	left, err := c.litter(ctx, vmid, places)
+	left = slices.DeleteFunc(left, func(volume string) bool { return hasVolume(going, volume) })
 	if len(left) > 0 {
 		return fmt.Errorf("%w: an earlier VM %d left %s behind. If nothing needs that, run `pvesm free %s`; or choose another vmId",
 			errTaken, vmid, strings.Join(left, " and "), strings.Join(left, "; pvesm free "))
@@ -214,28 +218,45 @@ func (c *Cluster) checkLitter(ctx context.Context, vmid int, places []string) er
 	return err
 }
 
-// checkFixedVMID refuses a declared VMID that is not free. In preview its holder may be about to go, as in a replacement.
+// checkFixedVMID refuses a declared VMID that is not free, and will not be once the VM that is replaced has gone.
 func (j *job) checkFixedVMID(ctx context.Context, preview bool) error {
 	vmid := j.spec.VMID
 	free, err := j.vmidFree(ctx, vmid)
 	if err != nil {
 		return err
 	}
-	if free {
-		if err := j.checkLitter(ctx, vmid, j.volumePlaces()); !errors.Is(err, errTaken) {
-			return err
-		} else if err != nil {
-			return lifecycle.Problems{{Path: "vmId", Reason: err.Error()}}
-		}
+	if !free && (j.replaced == nil || j.replaced.VMID != vmid) {
+		return j.refuseTakenVMID(ctx, preview)
 	}
+	if name := j.ledger.noted(noteChosenVMID, vmid); name != nil {
+		lifecycle.Warnf(ctx, "vmId: this run will give %d to %s first, and the update will stop here. "+
+			"Choose another, or set proxmox.vmIdRange to VMIDs that the program does not name", vmid, name)
+	}
+	going, err := j.replacedVolumes(ctx)
+	if err == nil {
+		err = j.checkLitter(ctx, vmid, j.volumePlaces(), going...)
+	}
+	if errors.Is(err, errTaken) {
+		return lifecycle.Problems{{Path: "vmId", Reason: err.Error()}}
+	}
+	return err
+}
+
+func (j *job) refuseTakenVMID(ctx context.Context, preview bool) error {
+	vmid := j.spec.VMID
 	guest := j.layout.guests[vmid]
 	reason := fmt.Sprintf("%d is taken by %s. Choose another, drop vmId, or import that VM", vmid,
 		strings.TrimSuffix(cmp.Or(guest.Name, "another guest")+" on "+guest.Node, " on "))
-	if !preview {
-		return lifecycle.Problems{{Path: "vmId", Reason: reason}}
+	if j.spec.Replaces == nil {
+		reason += ". If it is the VM that `pulumi up --replace` is to replace, set the deleteBeforeReplace option"
 	}
-	if vm, _ := j.locate(ctx, guest.Node, vmid); !j.ledger.isKnown(vmid) && (vm == nil || vm.Marker != markerFor(j.spec.Owner, vmid)) {
+	switch {
+	case !preview || j.spec.deleteIsNext():
+	case j.ledger.isKnown(vmid):
+		return nil // It is this program's, and may be about to go.
+	case j.spec.Replaces == nil:
 		lifecycle.Warnf(ctx, "vmId: %s", reason)
+		return nil
 	}
-	return nil
+	return lifecycle.Problems{{Path: "vmId", Reason: reason}}
 }

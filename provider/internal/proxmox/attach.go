@@ -13,52 +13,55 @@ import (
 // The others are left unread, so that a holder on a node that is down holds nothing up.
 func (j *job) readHolders(ctx context.Context) error {
 	j.holders = map[string]*holder{}
-	ids := cloned(j.record.Disks)
-	for slot, device := range j.spec.Devices {
-		if device.DiskID != "" {
-			ids[slot+" wanted"] = device.DiskID
-		}
-	}
 	volumes := j.vm.Volumes()
-	for _, key := range lifecycle.Slots(ids) {
-		var slot string
-		_, _ = fmt.Sscan(key, &slot)
-		id := ids[key]
-		if j.holders[id] != nil || (ownerOf(volumes[slot]) == holderVMID(id) && j.leftNode == "") {
-			continue
+	rulesChanged := j.restartRules().hash(true) != j.record.RestartRules
+	read := func(slot, id string) error {
+		inPlace := ownerOf(volumes[slot]) == holderVMID(id) && !j.vm.isPending(slot) && j.leftNode == "" && !j.mayHaveLoan()
+		if j.holders[id] != nil || (inPlace && !rulesChanged) {
+			return nil
 		}
 		h, err := j.readHolder(ctx, id)
-		switch {
-		case err == nil:
+		if err == nil {
 			j.holders[id] = h
-		case errors.Is(err, errNoDisk) && key != slot:
-			return lifecycle.Problems{{Path: j.spec.pathOf(slot, "") + ".diskId", Reason: err.Error()}}
-		case !errors.Is(err, errNoDisk):
+		}
+		return err
+	}
+	for _, slot := range lifecycle.Slots(j.record.Disks) {
+		if err := read(slot, j.record.Disks[slot]); err != nil && !errors.Is(err, errNoDisk) {
 			return err
+		}
+	}
+	for _, slot := range j.spec.disks() {
+		if id := j.spec.Devices[slot].DiskID; id != "" {
+			if err := read(slot, id); errors.Is(err, errNoDisk) {
+				return lifecycle.Problems{{Path: j.spec.pathOf(slot, "") + ".diskId", Reason: err.Error()}}
+			} else if err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
+// mayHaveLoan reports the traces of a Disk's move that are left once the copy is back in its slot.
+func (s *situation) mayHaveLoan() bool {
+	borrowed := func(key string) bool { return isUnused(key) && !s.vm.owns(s.vm.Live.volume(key)) }
+	return s.vm.RestartTag != "" || len(s.vm.Live.keys(borrowed)) > 0
+}
+
 // planClaims comes before any write to the VM, so that a Disk which another VM keeps changes nothing.
 func (p *planner) planClaims() {
-	for _, id := range lifecycle.Slots(p.holders) {
-		if h := p.holders[id]; h.note.Loan != nil && h.claimedBy(p.vm) {
-			p.Add(finishLoan{id})
-			p.onLoan = true
-		}
-	}
 	for _, slot := range p.spec.disks() {
 		h := p.holders[p.spec.Devices[slot].DiskID]
 		if h == nil {
 			continue
 		}
 		storage := storageOf(h.volume())
-		if _, there := p.layout.storages[p.target][storage]; !there {
+		if _, there := p.layout.storages[p.target][storage]; !there && h.note.Loan == nil {
 			p.Problems.Addf(p.spec.pathOf(slot, "")+".diskId", "the Disk is on storage %s, which node %s does not have. "+
 				"Move the Disk, or use another node", storage, p.target)
 		}
-		if !h.claimedBy(p.vm) {
+		if !h.claimedBy(p.vm) || h.note.Restart.hash(true) != p.restartRules().hash(true) {
 			p.Add(claimDisk{h.id()})
 		} else if h.Node != p.vm.Node && p.vm.Node == p.target && p.now.has(slot) && p.layout.nodes[h.Node].Online {
 			p.Add(followVM{h.id()})
@@ -68,8 +71,12 @@ func (p *planner) planClaims() {
 
 // awaitDisks waits, before a VM is made, for the Disks that it will claim.
 func (j *job) awaitDisks(ctx context.Context) error {
+	going := 0
+	if j.replaced != nil {
+		going = j.replaced.VMID
+	}
 	for _, id := range lifecycle.Slots(j.holders) {
-		if _, err := j.awaitFree(ctx, id, 0, handoverPatience); err != nil {
+		if _, err := j.awaitFree(ctx, id, going, handoverPatience); err != nil {
 			return err
 		}
 	}
@@ -87,11 +94,11 @@ func (s claimDisk) Apply(ctx context.Context, j *job) error {
 	if err != nil {
 		return err
 	}
-	if h.note.Loan != nil {
-		return j.settleLoan(ctx, s.id, true) // Its last user was destroyed in the middle of a move.
+	if h.note.Loan != nil && !h.claimedBy(j.vm) {
+		return j.closeLoan(ctx, s.id) // Its last user was destroyed in the middle of a move.
 	}
 	n := h.note
-	n.User = claimOf(j.vm)
+	n.User, n.Restart = claimOf(j.vm), j.restartRules()
 	return j.writeNote(ctx, h, n, nil)
 }
 
@@ -109,7 +116,7 @@ func (s releaseDisk) Apply(ctx context.Context, j *job) error {
 	if h := j.holders[s.id]; h != nil && h.claimedBy(j.vm) && !stillWanted {
 		use, err := j.useBy(ctx, j.vm, h.volume())
 		if n := h.note; err == nil && use == "" {
-			n.User = nil
+			n.User, n.Restart = nil, nil
 			err = j.writeNote(ctx, h, n, nil)
 		} else if err == nil {
 			lifecycle.Warnf(ctx, "Disk %s is still in use by %s, so no other VM can have it yet", s.id, use)
@@ -157,7 +164,14 @@ func (c *Cluster) bringHolder(ctx context.Context, h *holder, node string) (_ *h
 		return h, err
 	}
 	lifecycle.Statusf(ctx, "bring Disk %s from %s to %s", id, h.Node, node)
-	if err := c.relocate(ctx, h.VM, migrate{to: node}); err != nil {
+	site, err := c.site(ctx)
+	if err != nil {
+		return nil, err
+	}
+	step := migrate{from: h.Node, to: node}
+	d := step.through(h.VM, site, "the node of the Disk's VM")
+	d.justMade = c.ledger.has(noteNewDisk, id)
+	if err := c.relocate(ctx, d, step); err != nil {
 		return nil, err
 	}
 	if h, err = c.readHolder(ctx, id); err == nil && h.Node != node {

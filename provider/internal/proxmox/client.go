@@ -90,6 +90,9 @@ func (c *client) get(ctx context.Context, path string, query params, out any) er
 
 // send makes one request, and returns a classified error.
 func (c *client) send(ctx context.Context, method, path string, p params, out any) error {
+	if err := refuseUngated(ctx, method, path, p); err != nil {
+		return err
+	}
 	node, onNode := strings.CutPrefix(path, "/nodes/")
 	if node, _, _ = strings.Cut(node, "/"); !onNode {
 		node = ""

@@ -20,17 +20,19 @@ type Cluster struct {
 	minVMID, maxVMID int
 	trustIdentity    bool
 
-	sites    lifecycle.Shared[*site]
-	facts    lifecycle.Shared[string]
-	bridges  lifecycle.Shared[[]string]
-	mappings lifecycle.Shared[map[string][]string]
-	active   lifecycle.Shared[[]upid]
-	watchers watchers
-	heavy    lifecycle.Limiter
+	sites              lifecycle.Shared[*site]
+	facts              lifecycle.Shared[string]
+	bridges            lifecycle.Shared[[]string]
+	mappings           lifecycle.Shared[map[string][]string]
+	active, allocating lifecycle.Shared[[]upid]
+	watchers           watchers
+	heavy              lifecycle.Limiter
 	// rosters has the VMs by name, and firstRoster as they were before this run made any.
 	rosters, firstRoster lifecycle.Shared[[]Guest]
 	origins              lifecycle.Shared[*VM]
-	configs              lifecycle.Shared[[]*VM]
+	newest               lifecycle.Shared[[]*VM]
+	usage                usage
+	turns                lifecycle.Limiter
 	listings             lifecycle.Shared[[]Volume]
 	ledger               ledger
 	groups               lifecycle.RestartGroups

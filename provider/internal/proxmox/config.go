@@ -117,6 +117,16 @@ func (c Config) slotOf(volid string) string {
 	return ""
 }
 
+// driveOf is slotOf without the unused disks.
+func (c Config) driveOf(volid string) string {
+	for _, key := range c.keys(isDrive) {
+		if volume := c.volume(key); volume != "" && sameVolume(volume, volid) {
+			return key
+		}
+	}
+	return ""
+}
+
 // agentEnabled reports whether the VM has a channel to a guest agent.
 func (c Config) agentEnabled() bool {
 	on, _ := lifecycle.ParseBool(c.options("agent")["enabled"])

@@ -3,12 +3,12 @@ package proxmox
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
@@ -16,12 +16,29 @@ import (
 // CreateVM allocates a VM, or finds the one that a killed run left unfinished, and converges it.
 // If the outcome's record has a VMID, something may exist and belongs in state, whatever the error.
 func (c *Cluster) CreateVM(ctx context.Context, spec *Spec) (Outcome, error) {
-	j := c.newJob(spec, Record{Creating: true})
-	var err error
-	if j.record.Cluster, err = c.Identity(ctx, ""); err != nil {
+	outcome, err := c.createVM(ctx, spec, true)
+	if errors.As(err, new(takenOverError)) {
+		lifecycle.Warnf(ctx, "%v", err)
+		outcome, err = c.createVM(ctx, spec, false)
+	}
+	if errors.As(err, new(takenOverError)) {
 		return Outcome{}, err
 	}
-	unfinished, err := j.findUnfinished(ctx)
+	if outcome.Record.VMID != 0 {
+		c.ledger.note(noteUUID, outcome.Record.VMID, "")
+	}
+	return outcome, err
+}
+
+func (c *Cluster) createVM(ctx context.Context, spec *Spec, mayResume bool) (Outcome, error) {
+	j := c.newJob(spec, Record{Creating: true, Run: lifecycle.Hash(rand.Text())[:8]})
+	var (
+		unfinished *VM
+		err        error
+	)
+	if j.record.Cluster, err = c.Identity(ctx, ""); err == nil && mayResume {
+		unfinished, err = j.findUnfinished(ctx, false)
+	}
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -41,7 +58,41 @@ func (c *Cluster) CreateVM(ctx context.Context, spec *Spec) (Outcome, error) {
 
 // PreviewCreate checks a new VM against the cluster. It writes nothing.
 func (c *Cluster) PreviewCreate(ctx context.Context, spec *Spec) error {
-	return c.newJob(spec, Record{Creating: true}).prepareCreate(ctx, true)
+	j := c.newJob(spec, Record{Creating: true})
+	if err := j.checkReplaced(ctx); err != nil {
+		return err
+	}
+	unfinished, err := j.findUnfinished(ctx, true)
+	if err != nil {
+		return err
+	}
+	if unfinished != nil {
+		lifecycle.Infof(ctx, "finish creating %s on %s, which an earlier run left unfinished", unfinished, unfinished.Node)
+	} else if err := j.prepareCreate(ctx, true); err != nil {
+		return err
+	}
+	if spec.isRehearsal() {
+		return nil
+	}
+	return j.expect(ctx, unfinished == nil)
+}
+
+// expect tells the previews that follow of a VM that this one would make.
+func (j *job) expect(ctx context.Context, isNew bool) error {
+	j.ledger.note(noteVM, strings.ToLower(j.name()), true)
+	if j.spec.VMID != 0 {
+		j.ledger.note(noteVM, j.spec.VMID, true)
+		j.ledger.note(noteUUID, j.spec.VMID, "")
+		return nil
+	}
+	if !isNew || j.spec.Unknown.Covers("vmId") {
+		return nil
+	}
+	lowest, err := j.lowestVMID(ctx)
+	if err == nil {
+		j.ledger.note(noteChosenVMID, j.ledger.reserve(lowest, j.maxVMID, j.layout.guests), j.name())
+	}
+	return err
 }
 
 // prepareCreate checks the plan for the VM as it will be once allocated.
@@ -63,7 +114,7 @@ func (j *job) prepareCreate(ctx context.Context, preview bool) error {
 	if err == nil && j.spec.VMID != 0 {
 		err = j.checkFixedVMID(ctx, preview)
 	}
-	if err == nil && !preview {
+	if err == nil && (!preview || j.spec.deleteIsNext()) {
 		err = j.awaitDisks(ctx)
 	}
 	return err
@@ -75,10 +126,11 @@ func (j *job) aimClone(ctx context.Context) error {
 		source, err = j.origin(ctx, *j.spec.Clone, j.target)
 	}
 	if errors.Is(err, errNoOrigin) {
-		if !j.spec.Unknown.Touches("clone") {
+		expected := j.ledger.has(noteVM, j.spec.Clone.VMID) || j.ledger.has(noteVM, strings.ToLower(j.spec.Clone.Name))
+		if !j.spec.Unknown.Touches("clone") && !expected {
 			j.missing.Addf("clone", "%v", err)
 		}
-		// What the template would have had cannot be missed.
+		// Nothing can be checked that depends on what the template has.
 		j.spec.HandsOff, j.record.Baseline = append(slices.Clip(j.spec.HandsOff), "disks", "nics", "agent"), Config{}
 		return nil
 	}
@@ -90,99 +142,15 @@ func (j *job) aimClone(ctx context.Context) error {
 		return err
 	}
 	step, problems := j.planClone(source, site)
+	if j.replaced != nil && j.replaced.VMID == source.VMID && (j.spec.deleteIsNext() || j.spec.VMID == source.VMID) {
+		problems.Addf("clone", "names %s, which the replacement deletes first. Clone another", source)
+	}
 	j.cloning, j.record.Baseline = &step, baselineOf(source)
 	j.vm.Node, j.vm.Live = step.node, step.predict(j.vm.VMID, site)
 	return problems.Err()
 }
 
-// settleAllocations lets the creates and clones that began before this run come to their end. Until then
-// a VM shows nothing but its lock, and one of them may be ours, from a run that was killed.
-func (c *Cluster) settleAllocations(ctx context.Context, since time.Time) error {
-	defer lifecycle.OffTheClock(ctx)()
-	_, err := c.facts.Since(ctx, "settled", since, func(ctx context.Context) (string, error) {
-		ctx, cancel := lifecycle.WithDeadline(ctx, 0, lifecycle.DefaultWriteDeadline)
-		defer cancel()
-		return "", c.eachNode(ctx, func(ctx context.Context, node string) error {
-			tasks, err := c.activeTasks(ctx, node, time.Now())
-			for _, task := range tasks {
-				if task.kind() == "qmcreate" || task.kind() == "qmclone" {
-					if _, err := c.await(ctx, task, watch{progress: true}); err != nil {
-						return err
-					}
-				}
-			}
-			return err
-		})
-	})
-	return err
-}
-
-// findUnfinished looks for a VM with this resource's marker. It never takes a
-// finished one, since a replacement shares its URN with the VM that it replaces.
-func (j *job) findUnfinished(ctx context.Context) (*VM, error) {
-	if err := j.settleAllocations(ctx, time.Time{}); err != nil {
-		return nil, err
-	}
-	guests, err := j.firstRoster.Once(ctx, "", func(ctx context.Context) ([]Guest, error) { return j.roster(ctx, time.Now()) })
-	if err != nil {
-		return nil, err
-	}
-	var twins []string
-	for _, guest := range guests {
-		if (guest.Name != j.name() && guest.VMID != j.spec.VMID) || j.ledger.isKnown(guest.VMID) {
-			continue
-		}
-		vm, err := j.locate(ctx, guest.Node, guest.VMID)
-		switch {
-		case errors.Is(err, errGone):
-		case err != nil:
-			return nil, err
-		case vm.Marker == markerFor(j.spec.Owner, vm.VMID) && cmp.Or(j.spec.VMID, vm.VMID) == vm.VMID:
-			return vm, nil
-		case vm.VMID != j.spec.VMID && vm.IsTemplate() == j.spec.wantsTemplate():
-			twins = append(twins, fmt.Sprintf("%d on %s", vm.VMID, vm.Node))
-		}
-	}
-	if twins != nil {
-		lifecycle.Warnf(ctx, "another VM is named %s (%s), and is left alone. %s: delete it by hand", j.name(), strings.Join(twins, ", "), twinHint)
-	}
-	return nil, nil
-}
-
 func (j *job) name() string { return cmp.Or(j.spec.value("name", ""), j.spec.DefaultName) }
-
-// resume takes up a VM that a killed run left unfinished.
-func (j *job) resume(ctx context.Context, vm *VM) error {
-	lifecycle.Infof(ctx, "taking up %s on %s, which an earlier run left unfinished", vm, vm.Node)
-	j.record.VMID, j.record.Node, j.record.Marker, j.unsettled = vm.VMID, vm.Node, vm.Marker, true
-	j.Known(vm.VMID)
-	if j.record.Baseline = blankDefaults(j.spec); j.spec.Clone != nil {
-		source, err := j.origin(ctx, *j.spec.Clone, vm.Node)
-		if err != nil {
-			source = vm // What it has is then all that we know it inherited.
-		}
-		j.record.Baseline = baselineOf(source)
-	}
-	if err := j.look(ctx); err != nil {
-		return err
-	}
-	// A volume that the killed run had moved from is among the unused ones: a clone starts with none.
-	if len(j.record.Baseline.keys(isDrive)) > 0 && !slices.ContainsFunc(j.spec.disks(), func(slot string) bool { return j.spec.Devices[slot].DiskID != "" }) {
-		for _, key := range j.vm.Live.keys(isUnused) {
-			if volume := j.vm.Live.volume(key); j.vm.owns(volume) {
-				j.record.Garbage = with(j.record.Garbage, volume)
-			}
-		}
-	}
-	// The killed run may have freed the cloud-init drive, or uploaded a seed, to no effect that we can see.
-	for slot, value := range j.record.Baseline {
-		if volume := (Config{slot: value}).volume(slot); isCloudInitVolume(volume) {
-			j.record.Garbage = append(j.record.Garbage, j.cloudInitVolumesOn(storageOf(volume))...)
-		}
-	}
-	j.trackVolumes()
-	return j.place(ctx, j.vm.Node, false, nil)
-}
 
 // cloudInitVolumesOn lists the names that the VM's cloud-init drive can have on a storage.
 func (j *job) cloudInitVolumesOn(storage string) []string {
@@ -199,7 +167,8 @@ func (j *job) allocation(idParameter, inheritedDescription string) params {
 	if declared, ok := j.spec.setting("description", ""); ok {
 		description = declared.Value
 	}
-	p := params{idParameter: j.record.VMID, "name": j.name(), "description": markedDescription(description, j.record.Marker)}
+	marks := map[string]string{markRun: j.record.Run, markOrigin: j.spec.origin()}
+	p := params{idParameter: j.record.VMID, "name": j.name(), "description": markedDescription(description, j.record.Marker, marks)}
 	if j.spec.Pool != "" {
 		p["pool"] = j.spec.Pool
 	}

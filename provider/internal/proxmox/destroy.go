@@ -27,6 +27,8 @@ type teardown struct {
 	verified, direct bool
 	// leftHA and clonesGone are set once those are dealt with.
 	leftHA, clonesGone bool
+	// checked is set once nothing is known to forbid the destroy, and marked once the VM says that it has begun.
+	checked, marked bool
 }
 
 type teardownPlan = lifecycle.Plan[*teardown]
@@ -47,12 +49,22 @@ func (a act) Apply(ctx context.Context, _ *teardown) error {
 	return err
 }
 
-// DestroyVM removes a VM from any state, and succeeds only after seeing that it and its volumes are gone.
-func (c *Cluster) DestroyVM(ctx context.Context, spec *Spec, record Record) error {
+func (c *Cluster) newTeardown(spec *Spec, record Record) *teardown {
 	t := &teardown{job: c.newJob(spec, record)}
-	defer c.ledger.destroying.join(fmt.Sprint(record.VMID))()
 	t.spec.HandsOff = lifecycle.Paths{"*"}
 	t.doomed, t.record.Creating = t.record.ownVolumes(), false
+	return t
+}
+
+// DestroyVM removes a VM from any state, and succeeds only after seeing that it and its volumes are gone.
+func (c *Cluster) DestroyVM(ctx context.Context, spec *Spec, record Record) error {
+	t := c.newTeardown(spec, record)
+	defer c.ledger.destroying.join(fmt.Sprint(record.VMID))()
+	release, err := c.takeGuest(ctx, record.VMID)
+	if err != nil {
+		return err
+	}
+	defer release()
 	if err := lifecycle.Converge(ctx, t, t.next); err != nil {
 		if !t.verified && len(t.doomed) > 0 && !errors.As(err, new(lifecycle.Problems)) && t.vm != nil {
 			return fmt.Errorf("%w\nStill to be seen gone: VM %d and %s. Run the command again to carry on", err, record.VMID, strings.Join(t.doomed, ", "))
@@ -64,7 +76,7 @@ func (c *Cluster) DestroyVM(ctx context.Context, spec *Spec, record Record) erro
 
 // ownVolumes lists the volumes that a record knows to be its VM's own.
 func (r *Record) ownVolumes() (volumes []string) {
-	all := slices.Clone(r.Garbage)
+	all := slices.Concat(r.Garbage, lifecycle.Slots(r.Left))
 	for _, slot := range lifecycle.Slots(r.Volumes) {
 		all = append(all, r.Volumes[slot])
 	}
@@ -92,6 +104,10 @@ func (t *teardown) next(ctx context.Context) (plan teardownPlan, err error) {
 		if t.vm == nil {
 			lifecycle.Warnf(ctx, "VM %d: %v", t.record.VMID, err)
 		}
+		if !t.verified {
+			t.record.Garbage = t.doomed
+			t.nameLeftovers(ctx, err)
+		}
 		t.verified, t.leftHA, t.gone = true, true, true
 		return t.planAftermath(ctx)
 	case errors.Is(err, errGone):
@@ -109,8 +125,12 @@ func (t *teardown) next(ctx context.Context) (plan teardownPlan, err error) {
 
 func (t *teardown) plan(ctx context.Context) (plan teardownPlan, err error) {
 	vm := t.vm
-	if vm.effective().flag("protection") {
-		plan.Problems.Addf("protection", "%s is protected, so it was left as it is. Set protection: false and run `pulumi up` first", vm)
+	// What a task is still changing is not worth judging, but protection is.
+	if vm.effective().flag("protection") || (!t.checked && len(t.tasks) == 0 && !vm.busy()) {
+		if err := t.checkDestroy(ctx); err != nil {
+			return plan, err
+		}
+		t.checked = true
 	}
 	for _, task := range t.tasks {
 		plan.Add(t.clear(task))
@@ -121,7 +141,7 @@ func (t *teardown) plan(ctx context.Context) (plan teardownPlan, err error) {
 	if _, applied := t.record.Applied[pathHA]; (vm.HAManaged || applied) && !t.leftHA {
 		plan.Add(act{leaveHA{}.String(), t.leaveHA})
 	}
-	if len(plan.Steps)+len(plan.Problems) > 0 {
+	if len(plan.Steps) > 0 {
 		return plan, nil
 	}
 	loans, err := t.openLoans(ctx, vm, t.record.Disks)
@@ -130,9 +150,11 @@ func (t *teardown) plan(ctx context.Context) (plan teardownPlan, err error) {
 	}
 	if vm.running() {
 		plan.Add(act{"stop " + vm.String(), func(ctx context.Context) error { return t.stop(ctx, len(loans) > 0) }})
+	} else if t.needsMark() && (t.clonesGone || !vm.IsTemplate()) {
+		plan.Add(act{"mark " + vm.String() + " as being destroyed", t.mark})
 	}
 	for _, id := range loans {
-		plan.Add(act{"hand Disk " + id + " back to its holder", func(ctx context.Context) error { return t.settleLoan(ctx, id, false) }})
+		plan.Add(act{"hand Disk " + id + " back to its holder", func(ctx context.Context) error { return t.closeLoan(ctx, id) }})
 	}
 	if len(plan.Steps) == 0 {
 		err = t.planVolumes(ctx, &plan)
@@ -171,6 +193,11 @@ func (t *teardown) leaveHA(ctx context.Context) error {
 }
 
 func (t *teardown) stop(ctx context.Context, onLoan bool) error {
+	if t.needsMark() {
+		if err := t.mark(ctx); err != nil {
+			return err
+		}
+	}
 	outlives := onLoan || slices.ContainsFunc(t.vm.Live.keys(t.vm.Live.IsDisk), func(key string) bool {
 		return !t.vm.owns(t.vm.Live.volume(key))
 	})
@@ -213,7 +240,7 @@ func (t *teardown) planSeeds(plan *teardownPlan) {
 				_, storage, _ := strings.Cut(place, "/")
 				t.record.SeedPlaces = with(t.record.SeedPlaces, t.record.Node+"/"+storage)
 			}
-			err := t.deleteSeeds(ctx, func(string, string) bool { return false })
+			err := t.deleteSeeds(ctx, lifecycle.AskedByDelete, func(string, string) bool { return false })
 			t.seedsSwept = err == nil
 			return err
 		}})
@@ -226,7 +253,13 @@ func (t *teardown) deleteVM(ctx context.Context) error {
 	if t.vm.IsTemplate() {
 		defer t.ledger.changeTemplates()
 	}
-	task, err := t.submit(ctx, http.MethodDelete, t.vm.path(""), params{"purge": 1})
+	var task upid
+	d := t.destruction("delete "+t.vm.String(), slices.Concat(t.vm.ownVolumes(), t.snapshotsOwnVolumes())...)
+	d.noDigest = true
+	err := t.gate(ctx, d, func(ctx context.Context) (err error) {
+		task, err = t.submit(ctx, http.MethodDelete, t.vm.path(""), params{"purge": 1})
+		return err
+	})
 	if err == nil {
 		err = t.followDestroy(ctx, task)
 	}

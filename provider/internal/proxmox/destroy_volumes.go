@@ -2,6 +2,7 @@ package proxmox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -53,12 +54,7 @@ func (t *teardown) planVolumes(ctx context.Context, plan *teardownPlan) (err err
 }
 
 func (t *teardown) freeAttached(ctx context.Context, keys Config) error {
-	release, err := t.onStorage(ctx, t.vm.Node, storageOf(t.doomed[0]))
-	if err != nil {
-		return err
-	}
-	err = t.write(ctx, t.vm, keys, params{"force": 1})
-	release()
+	err := t.freeInConfig(ctx, t.destruction("free its volumes", t.vm.ownVolumes()...), keys, params{"force": 1})
 	if _, refused := err.(*refusal); !refused || notOnNode(err) { //nolint:errorlint // A refusal with a class is wrapped, and is tried again.
 		return err
 	}
@@ -76,7 +72,7 @@ func (t *teardown) verify(ctx context.Context) error {
 	strays, err := t.existing(ctx, t.vm.Node, t.vm.VMID, t.doomed)
 	if err == nil && len(strays) > 0 {
 		if strays, err = t.unusedByOthers(ctx, strays); err == nil {
-			err = t.freeStrays(ctx, t.vm, strays)
+			err = t.freeByName(ctx, t.destruction("free "+strings.Join(strays, ", "), strays...))
 		}
 	}
 	t.verified = err == nil
@@ -85,19 +81,16 @@ func (t *teardown) verify(ctx context.Context) error {
 
 // unusedByOthers spares a volume that has left our VM and that somebody has attached to another.
 func (t *teardown) unusedByOthers(ctx context.Context, volumes []string) (unused []string, err error) {
-	since := time.Now()
 	for _, volume := range volumes {
-		var user string
-		if !isCloudInitVolume(volume) {
-			if user, err = t.userOf(ctx, volume, t.record.Node, t.record.VMID, since); err != nil {
-				return nil, err
-			}
-		}
-		if user == "" {
+		err := t.checkUnused(ctx, destruction{node: t.record.Node, except: t.vm, volumes: []string{volume}, loose: true})
+		kept, isKept := errors.AsType[*keptError](err)
+		if err == nil {
 			unused = append(unused, volume)
 			continue
+		} else if !isKept || kept.user == nil {
+			return nil, err
 		}
-		lifecycle.Warnf(ctx, "%s stays, because %s uses it", volume, user)
+		lifecycle.Warnf(ctx, "%s stays, because %s uses it", volume, kept.use)
 		t.doomed = slices.DeleteFunc(t.doomed, func(other string) bool { return sameVolume(other, volume) })
 	}
 	return unused, nil
@@ -122,8 +115,12 @@ const placeholderName = "pulumi-cleanup"
 // volumes are freed by name, and is destroyed like the first, also by a later run if this one is killed.
 func (t *teardown) reclaim(ctx context.Context, left []string) error {
 	left, err := t.unusedByOthers(ctx, left)
-	if t.record.Volumes, t.record.Kept = map[string]string{}, map[string]Kept{}; len(left) == 0 {
+	if err != nil {
 		return err
+	}
+	t.record.Volumes, t.record.Kept, t.record.Left = map[string]string{}, map[string]Kept{}, map[string]string{}
+	if len(left) == 0 {
+		return nil
 	}
 	record := t.record
 	p := params{"vmid": record.VMID, "name": placeholderName}
@@ -133,7 +130,7 @@ func (t *teardown) reclaim(ctx context.Context, left []string) error {
 		if record.Marker == "" {
 			record.Marker = markerFor(record.Cluster, record.VMID)
 		}
-		p["description"] = markedDescription("", record.Marker)
+		p["description"] = markedDescription("", record.Marker, nil)
 	}
 	t.direct, t.snapshots, t.gone = false, nil, false
 	if err = t.run(ctx, http.MethodPost, pathf("/nodes/%s/qemu", record.Node), p, watch{}); says(err, "already exists") {

@@ -22,6 +22,8 @@ type DiskSpec struct {
 	// MayRestart allows the restart that ends the move of a Disk whose VM runs.
 	MayRestart bool
 	Unknown    lifecycle.Paths
+	// Replaces is set if an option of the program has the Disk take the place of another.
+	Replaces *Replacement
 }
 
 // DiskOutcome is a Disk as an operation left it. ID is empty if there is none.
@@ -38,7 +40,7 @@ func (d DiskSpec) holderSpec(token string) *Spec {
 	const slot = "scsi0"
 	spec := &Spec{
 		Owner: d.Owner, DefaultName: "disk-" + d.Name, Node: d.Node, Policy: lifecycle.Policy{Power: lifecycle.Stopped},
-		Devices: map[string]Device{slot: {Path: "disk", Image: d.Image}}, Holder: true,
+		Devices: map[string]Device{slot: {Path: "disk", Image: d.Image}}, Holder: true, Replaces: d.Replaces,
 	}
 	if len(d.Unknown) > 0 {
 		spec.HandsOff = lifecycle.Paths{"disk"}
@@ -82,7 +84,11 @@ func (c *Cluster) CreateDisk(ctx context.Context, d DiskSpec) (DiskOutcome, erro
 			return DiskOutcome{}, err
 		}
 	}
-	return madeDisk(outcome, token), err
+	disk := madeDisk(outcome, token)
+	if outcome.Allocated {
+		c.ledger.note(noteNewDisk, disk.ID, true)
+	}
+	return disk, err
 }
 
 // neverMade reports that a create whose answer did not come has had time to claim its VMID, and has not.
@@ -121,14 +127,18 @@ type diskJob struct {
 	// user is the VM that has the Disk, and slot where. use says how, and is also set for a snapshot.
 	user      *VM
 	slot, use string
+	// claimedBy is the VM that has claimed the Disk, whether or not it has it.
+	claimedBy *VM
 	size      lifecycle.Size
 	begun     time.Time
+	id        string
+	// turn is the guest whose turn the job has, and endTurn passes it on.
+	turn    int
+	endTurn func()
 }
 
-func (c *Cluster) newDiskJob(d DiskSpec, record Record) *diskJob {
-	j := &diskJob{job: c.newJob(d.holderSpec(""), record), disk: d, begun: time.Now()}
-	j.moved["scsi0"], j.moved["scsi1"] = true, true // A volume that leaves a holder's slot has been moved from.
-	return j
+func (c *Cluster) newDiskJob(id string, d DiskSpec, record Record) *diskJob {
+	return &diskJob{job: c.newJob(d.holderSpec(""), record), disk: d, begun: time.Now(), id: id, endTurn: func() {}}
 }
 
 // look reads the holder, the volume and its user. thorough also finds a user that attached it by hand.
@@ -138,17 +148,18 @@ func (j *diskJob) look(ctx context.Context, thorough bool) (err error) {
 		return err
 	}
 	if j.holder, err = asHolder(j.vm); err != nil {
-		return err
+		return withNoteRemedy(err, j.vm, j.id)
 	}
 	h := j.holder
+	j.use = ""
 	if j.user, err = j.claimant(ctx, h); err == nil && j.user != nil {
 		j.use, err = j.useBy(ctx, j.user, h.volume())
 	}
-	if err == nil && h.note.Loan == nil && (j.user == nil || j.use == "") {
-		if j.user, j.use = nil, ""; thorough {
-			if j.user, j.use, err = j.findUser(ctx, h.volume(), h.Node, 0, j.begun); j.user != nil && err == nil {
-				err = j.readStatus(ctx, j.user)
-			}
+	j.claimedBy = j.user
+	if err == nil && h.note.Loan == nil && j.use == "" {
+		j.user = nil
+		if thorough && h.volume() != "" {
+			err = j.findUserByHand(ctx)
 		}
 	}
 	if err != nil || h.note.Loan != nil {
@@ -157,6 +168,11 @@ func (j *diskJob) look(ctx context.Context, thorough bool) (err error) {
 	}
 	if j.slot = ""; j.user != nil && !isUnused(j.user.Live.slotOf(h.volume())) {
 		j.slot = j.user.Live.slotOf(h.volume())
+	}
+	if h.volume() == "" && !h.Live.flag("protection") && len(h.ownVolumes()) == 0 {
+		// A delete lifts the protection first.
+		return fmt.Errorf("the Disk %s is %w: its volume is gone, but %s is not. Delete the Disk again, "+
+			"with `pulumi destroy --target URN`", h.id(), errHalfDeleted, h.VM)
 	}
 	if h.volume() == "" {
 		return fmt.Errorf("%w: %s lists none. If it was detached by hand, put it back as %s", errNoVolume, h.VM, h.note.Slot)
@@ -170,10 +186,24 @@ func (j *diskJob) look(ctx context.Context, thorough bool) (err error) {
 		}
 	}
 	return cmp.Or(err, fmt.Errorf("%w: %s of %s is not on its storage, or we may not see it. Restore it, "+
-		"or grant Datastore.Audit on the storage and VM.Config.Disk on the holder", errNoVolume, h.volume(), h.VM))
+		"or grant Datastore.Audit on the storage and VM.Config.Disk on the holder. If it was moved by hand through its VM, "+
+		"set onDiskCopy: adopt beside the diskId there", errNoVolume, h.volume(), h.VM))
 }
 
-var errNoVolume = errors.New("the Disk has no volume")
+func (j *diskJob) findUserByHand(ctx context.Context) error {
+	h := j.holder
+	found, err := j.findUser(ctx, search{volume: h.volume(), node: h.Node, except: []int{h.VMID}, everySnapshot: true})
+	if err != nil || found.user == nil {
+		return err
+	}
+	j.user, j.use = found.user, found.use
+	return j.readStatus(ctx, j.user)
+}
+
+var (
+	errNoVolume    = errors.New("the Disk has no volume")
+	errHalfDeleted = errors.New("half deleted")
+)
 
 func (j *diskJob) outcome() DiskOutcome {
 	disk := DiskOutcome{ID: j.holder.id(), Record: *j.record}
@@ -189,19 +219,24 @@ func (j *diskJob) outcome() DiskOutcome {
 // ReadDisk refreshes a Disk.
 func (c *Cluster) ReadDisk(ctx context.Context, id string, record Record) (DiskOutcome, error) {
 	if record.Creating {
-		outcome, err := c.ReadVM(ctx, &Spec{}, record)
+		outcome, err := c.ReadVM(ctx, &Spec{Holder: true}, record)
 		return madeDisk(outcome, tokenOf(id)), err
 	}
-	j := c.newDiskJob(DiskSpec{}, record)
-	if err := j.look(ctx, false); errors.Is(err, errGone) {
+	j := c.newDiskJob(id, DiskSpec{}, record)
+	switch err := j.look(ctx, false); {
+	case errors.Is(err, errGone):
 		return DiskOutcome{}, nil
-	} else if errors.Is(err, errNoVolume) && !j.vm.Live.flag("protection") {
-		// A delete lifts the protection first. The Disk stays in state, so that the next one removes the holder.
-		lifecycle.Warnf(ctx, "Disk %s is half deleted: its volume is gone, but %s is not. Delete the Disk again", id, j.vm)
-		j.record.Unfinished = true
-	} else if err != nil {
+	case errors.Is(err, errHalfDeleted):
+		// The Disk stays in state, so that the next delete removes the holder.
+		lifecycle.Warnf(ctx, "%v", err)
+	case errors.Is(err, errNoVolume) && j.claimedBy != nil:
+		// A move by hand may have deleted it. The VM has the data then, and its update can give that back.
+		lifecycle.Warnf(ctx, "%v", err)
+	case err != nil:
 		return DiskOutcome{}, err
 	}
+	left := len(j.record.Garbage)+len(j.record.Left) > 0
+	j.record.Unfinished = j.record.Unfinished || left || !j.vm.Live.flag("protection")
 	return j.outcome(), nil
 }
 
@@ -243,14 +278,18 @@ func (c *Cluster) ImportDisk(ctx context.Context, id string) (DiskOutcome, error
 }
 
 // PreviewUpdateDisk checks an update and announces its plan. It writes nothing.
-func (c *Cluster) PreviewUpdateDisk(ctx context.Context, d DiskSpec, record Record) error {
+func (c *Cluster) PreviewUpdateDisk(ctx context.Context, id string, d DiskSpec, record Record) error {
 	if record.Creating {
 		lifecycle.Infof(ctx, "finish creating the Disk")
 		return nil
 	}
-	plan, err := c.newDiskJob(d, record).next(ctx)
+	j := c.newDiskJob(id, d, record)
+	plan, err := j.next(ctx)
 	if err = cmp.Or(err, plan.Problems.Err()); err == nil {
 		plan.Announce(ctx)
+	}
+	if j.user != nil && len(plan.Steps) > 0 {
+		c.ledger.note(noteDisksChange, j.user.VMID, true)
 	}
 	return err
 }
@@ -267,8 +306,9 @@ func (c *Cluster) UpdateDisk(ctx context.Context, id string, d DiskSpec, record 
 		}
 		return madeDisk(outcome, tokenOf(id)), err
 	}
-	j := c.newDiskJob(d, record)
-	err := lifecycle.Converge(ctx, struct{}{}, j.next)
+	j := c.newDiskJob(id, d, record)
+	err := lifecycle.Converge(ctx, struct{}{}, j.nextInTurn)
+	j.endTurn()
 	if j.record.Unfinished = err != nil; err != nil {
 		cleanup, cancel := lifecycle.Cleanup(ctx)
 		defer cancel()
@@ -280,8 +320,8 @@ func (c *Cluster) UpdateDisk(ctx context.Context, id string, d DiskSpec, record 
 }
 
 // DeleteDisk destroys a Disk, unless a VM uses it.
-func (c *Cluster) DeleteDisk(ctx context.Context, record Record) error {
-	j := c.newDiskJob(DiskSpec{}, record)
+func (c *Cluster) DeleteDisk(ctx context.Context, id string, record Record) error {
+	j := c.newDiskJob(id, DiskSpec{}, record)
 	err := lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
 		j.unsettled = true
 		if err := j.job.look(ctx); errors.Is(err, errGone) {
@@ -292,7 +332,7 @@ func (c *Cluster) DeleteDisk(ctx context.Context, record Record) error {
 		// A holder without its note is the empty VM that holds the VMID for a cleanup.
 		if h, notHolder := asHolder(j.vm); notHolder == nil || len(j.vm.Volumes()) > 0 {
 			if notHolder != nil {
-				return plan, notHolder
+				return plan, withNoteRemedy(notHolder, j.vm, id)
 			}
 			if err := j.refuseIfUsed(ctx, h); err != nil {
 				return plan, err
@@ -306,7 +346,7 @@ func (c *Cluster) DeleteDisk(ctx context.Context, record Record) error {
 	if err != nil {
 		return err
 	}
-	return c.DestroyVM(ctx, &Spec{}, *j.record)
+	return c.DestroyVM(ctx, &Spec{Holder: true}, *j.record)
 }
 
 func (j *diskJob) refuseIfUsed(ctx context.Context, h *holder) error {
@@ -317,8 +357,11 @@ func (j *diskJob) refuseIfUsed(ctx context.Context, h *holder) error {
 			use = user.String() + " (in the middle of a move)"
 		}
 	}
-	if use == "" && err == nil && h.volume() != "" {
-		use, err = j.userOf(ctx, h.volume(), h.Node, 0, j.begun)
+	if use == "" && err == nil {
+		err = j.checkUnused(ctx, destruction{vm: h.VM, holder: h, volumes: h.ownVolumes(), loose: true})
+		if kept, isKept := errors.AsType[*keptError](err); isKept && kept.user != nil {
+			user, use = kept.user, kept.use
+		}
 	}
 	if use == "" {
 		return err

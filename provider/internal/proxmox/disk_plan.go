@@ -3,42 +3,64 @@ package proxmox
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"time"
+	"slices"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
-// next inspects a Disk and plans its update. While it is attached, it moves and grows only through the
-// VM that uses it: through the holder that would succeed too, under the feet of the running guest.
+// nextInTurn is next, once no other operation of this run is changing the guest that has the Disk.
+// Each step passes the turn on. So the Disks of one VM are all copied before the first of them restarts it.
+func (j *diskJob) nextInTurn(ctx context.Context) (plan chores, err error) {
+	j.endTurn()
+	if j.turn != 0 {
+		if j.endTurn, err = j.takeGuest(ctx, j.turn); err != nil {
+			j.endTurn = func() {}
+			return plan, err
+		}
+	}
+	// Whose turn it takes shows only in a look, and what is seen out of turn is not worth planning on.
+	if err := j.look(ctx, true); errors.Is(err, errGone) || j.user == nil || j.user.VMID == j.turn {
+		if err != nil {
+			return plan, goneRemedy(j.record.VMID, err)
+		}
+		return j.plan(ctx)
+	}
+	j.turn = j.user.VMID
+	return j.nextInTurn(ctx)
+}
+
+// next inspects a Disk and plans its update.
 func (j *diskJob) next(ctx context.Context) (plan chores, err error) {
 	if err := j.look(ctx, true); err != nil {
 		return plan, goneRemedy(j.record.VMID, err)
 	}
+	return j.plan(ctx)
+}
+
+// plan moves and grows the Disk. While it is attached, that goes only through the VM that
+// uses it: through the holder it would succeed too, under the feet of the running guest.
+func (j *diskJob) plan(ctx context.Context) (plan chores, err error) {
 	h := j.holder
 	if h.note.Loan != nil {
-		plan.Add(chore{finishLoan{h.id()}.String(), true, func(ctx context.Context) error { return j.settleLoan(ctx, h.id(), true) }})
+		step := chore{what: finishLoan{h.id()}.String(), do: func(ctx context.Context) error { return j.finishMoves(ctx, h, j.user) }}
+		if j.user != nil && (j.user.running() || h.owesStart(j.user)) {
+			// The update may go on to move it once more.
+			step.what, step.disruptive = step.what+", which restarts "+j.user.String(), true
+		}
+		plan.Add(step)
 		return plan, nil
 	}
-	for _, volume := range j.record.Garbage {
-		plan.Add(chore{what: "free " + volume, do: func(ctx context.Context) error { return j.freeSource(ctx, volume) }})
-	}
-	if h.Marker != "" {
-		plan.Add(chore{what: "finish creating the Disk", do: func(ctx context.Context) error {
-			finished := *h.VM
-			finished.Marker = ""
-			return j.writeNote(ctx, &holder{VM: &finished}, h.note, nil)
-		}})
-	}
-	if !h.Live.flag("protection") {
-		plan.Add(chore{what: "protect the holder", do: func(ctx context.Context) error { return j.write(ctx, h.VM, Config{"protection": "1"}, nil) }})
-	}
-	through, slot := h.VM, h.note.Slot
+	j.planTidying(&plan)
+	through := destruction{vm: h.VM, holder: h, volumes: []string{h.volume()}}
+	slot := h.note.Slot
 	if j.slot != "" {
-		through, slot = j.user, j.slot
+		through.vm, slot = j.user, j.slot
 	}
+	node := through.vm.Node
 	move := moveDisk{slot: slot, from: storageOf(h.volume()), to: cmp.Or(j.disk.Storage, storageOf(h.volume())),
-		oldFormat: formatOf(h.volume()), format: j.disk.Format, size: j.size, live: through.running()}
+		oldFormat: formatOf(h.volume()), format: j.disk.Format, size: j.size, live: through.vm.running(), askedBy: "storage"}
 	size := cmp.Or(j.disk.Size, j.size)
 	if size < j.size && !SameSize(size, j.size) {
 		plan.Problems.Addf("size", "is %s, but the Disk already has %s, and disks never shrink. Set it to %[2]s or more", size, j.size)
@@ -49,29 +71,72 @@ func (j *diskJob) next(ctx context.Context) (plan chores, err error) {
 	if j.version9, err = j.atLeast(ctx, 9, 0); err != nil {
 		return plan, err
 	}
-	j.target = through.Node
+	j.target = node
 	check := &checker{job: j.job, needed: map[string]lifecycle.Size{}}
-	if move.to != move.from || cmp.Or(move.format, move.oldFormat) != move.oldFormat {
-		check.volume(ctx, "storage", through.Node, move.to, j.size, j.used(ctx, through, slot))
+	moves := move.to != move.from || cmp.Or(move.format, move.oldFormat) != move.oldFormat
+	if moves {
+		check.volume(ctx, "storage", node, move.to, j.size, j.used(ctx, through.vm, slot))
 		check.format(ctx, "scsi0", move.to, move.format)
-		err = j.planMove(ctx, &plan, move)
+		err = j.planMove(ctx, &plan, move, through)
 	}
 	if size > j.size {
-		check.volume(ctx, "size", through.Node, move.to, size-j.size, 0)
-		plan.Add(chore{what: fmt.Sprintf("grow from %s to %s", j.size, size), do: func(ctx context.Context) error {
-			return j.resize(ctx, through, slot, size)
-		}})
+		check.volume(ctx, "size", node, move.to, size-j.size, 0)
+		through.Loss = lifecycle.Loss{What: fmt.Sprintf("grow from %s to %s", j.size, size), AskedBy: "size", Superseded: true}
+		plan.Add(chore{what: through.What, do: func(ctx context.Context) error { return j.resize(ctx, through, slot, size) }})
 	}
 	plan.Problems = append(plan.Problems, check.problems...)
+	if (moves || size > j.size) && err == nil && len(plan.Problems) == 0 {
+		through.loose = j.slot == ""
+		err = j.checkUnused(ctx, through)
+	}
 	return plan, err
 }
 
-func (j *diskJob) planMove(ctx context.Context, plan *chores, move moveDisk) error {
+// planTidying finishes what an earlier create, move or delete has left on the holder.
+func (j *diskJob) planTidying(plan *chores) {
+	h := j.holder
+	if user := j.claimedBy; user != nil && j.use == "" {
+		for slot, volume := range user.Volumes() {
+			if h.owns(volume) {
+				plan.Problems.Addf("storage", "the Disk was moved by hand through its holder, while %s on %s (as %s) is still on %s. "+
+					"That volume has the current data: put it back as the holder's %s", user, user.Node, slot, volume, h.note.Slot)
+			}
+		}
+	}
+	for _, volume := range slices.Concat(j.record.Garbage, lifecycle.Slots(j.record.Left)) {
+		step := freeVolume{Loss: lifecycle.Loss{What: "free " + volume, AskedBy: "storage", Superseded: true}, volume: volume}
+		plan.Add(chore{what: step.What, do: func(ctx context.Context) error {
+			if h.Live.slotOf(volume) == "" {
+				return step.Apply(ctx, j.job)
+			}
+			// Our moves delete their source, so whoever kept this one wants it.
+			j.record.Garbage = without(j.record.Garbage, volume)
+			delete(j.record.Left, volume)
+			return nil
+		}})
+	}
+	if h.Marker != "" {
+		plan.Add(chore{what: "finish creating the Disk", do: func(ctx context.Context) error {
+			finished := *h.VM
+			finished.Marker, j.record.Unmarking = "", true
+			return j.writeNote(ctx, &holder{VM: &finished}, h.note, nil)
+		}})
+	}
+	if !h.Live.flag("protection") {
+		plan.Add(chore{what: "protect the holder", do: func(ctx context.Context) error { return j.write(ctx, h.VM, Config{"protection": "1"}, nil) }})
+	}
+}
+
+func (j *diskJob) planMove(ctx context.Context, plan *chores, move moveDisk, through destruction) error {
 	h, user := j.holder, j.user
 	named := move
 	named.slot = "the Disk"
+	through.Loss = named.loss()
 	if j.use == "" {
-		plan.Add(chore{what: named.String(), do: func(ctx context.Context) error { return j.copyDisk(ctx, h.VM, move, true) }})
+		plan.Add(chore{what: through.What, do: func(ctx context.Context) error {
+			j.record.Garbage = with(j.record.Garbage, h.volume()) // The server does not report a failure to free the source.
+			return j.copyDisk(ctx, through, move, true)
+		}})
 		return nil
 	}
 	if j.slot == "" {
@@ -92,63 +157,42 @@ func (j *diskJob) planMove(ctx context.Context, plan *chores, move moveDisk) err
 		plan.Problems.Addf("restart", "moving the Disk while %s runs takes one restart of that VM, after the copy. "+
 			"Allow it with restart: auto on the Disk, or stop the VM first", user)
 	}
-	plan.Add(chore{what: named.String(), do: func(ctx context.Context) error { return j.lend(ctx, move) }})
+	plan.Add(chore{what: through.What, do: func(ctx context.Context) error { return j.lend(ctx, move, through) }})
 	if user.running() {
 		plan.Add(chore{what: "restart " + user.String() + ", to hand the Disk back to its holder", disruptive: true})
 	}
 	return err
 }
 
-// lend notes the loan, moves the Disk through its user, and hands it back.
-func (j *diskJob) lend(ctx context.Context, move moveDisk) error {
+// lend notes the loan and moves the Disk through its user. The next plan hands it back.
+func (j *diskJob) lend(ctx context.Context, move moveDisk, through destruction) error {
 	user := j.user
 	h, err := j.bringHolder(ctx, j.holder, user.Node)
 	if err != nil {
 		return err
 	}
-	n, effective := h.note, user.effective()
-	n.User, n.Loan = claimOf(user), &loan{Slot: move.slot, Drive: effective[move.slot], Start: user.running()}
-	if effective.has("boot") {
-		n.Loan.Boot = effective["boot"]
-	}
+	n := h.note
+	n.User, n.Loan = claimOf(user), newLoan(user, move.slot)
 	if err := j.writeNote(ctx, h, n, nil); err != nil {
 		return err
 	}
+	lent, _ := j.ledger.noted(noteLoans, user.VMID).([]string)
+	j.ledger.note(noteLoans, user.VMID, with(slices.Clone(lent), h.id()))
 	if user.isPending(move.slot) {
 		// It names the original, and would bring that back at the shutdown. The loan has its options.
 		if err = j.write(ctx, user, nil, params{"revert": move.slot}); err == nil {
-			user, err = j.locate(ctx, user.Node, user.VMID)
+			through.vm, err = j.locate(ctx, user.Node, user.VMID)
 		}
 	}
 	if err == nil {
 		// The original stays until the copy is safe with the holder, unless protection would trap its entry in the user.
-		err = j.copyDisk(ctx, user, move, user.Live.flag("protection"))
-	}
-	if err != nil && lifecycle.ClassOf(err) == lifecycle.Permanent && ctx.Err() == nil {
-		// The VM is still on the original, so this only closes the loan.
-		return cmp.Or(j.settleLoan(ctx, h.id(), true), err)
-	}
-	if err != nil {
-		return err
-	}
-	return j.settleLoan(ctx, h.id(), true)
-}
-
-// freeSource sees the volume that the Disk was moved from gone, but spares one that a VM still has.
-func (j *diskJob) freeSource(ctx context.Context, volume string) error {
-	left, err := j.existing(ctx, j.vm.Node, j.vm.VMID, []string{volume})
-	if err == nil && len(left) > 0 {
-		var use string
-		if use, err = j.userOf(ctx, volume, j.vm.Node, 0, time.Now()); use != "" {
-			return fmt.Errorf("the Disk was moved by hand through its holder, while %s is still on %s. "+
-				"That volume has the current data: put it back as the holder's %s", use, volume, j.holder.note.Slot)
-		}
-		if err == nil && j.vm.Live.slotOf(volume) == "" {
-			err = j.freeStrays(ctx, j.vm, left)
-		}
+		err = j.copyDisk(ctx, through, move, user.Live.flag("protection"))
 	}
 	if err == nil {
-		j.record.Garbage = without(j.record.Garbage, volume)
+		j.ledger.note(noteMoved, h.volume(), true)
+	} else if lifecycle.ClassOf(err) == lifecycle.Permanent && ctx.Err() == nil {
+		// The VM is still on the original, so this only closes the loan.
+		return cmp.Or(j.closeLoan(ctx, h.id()), err)
 	}
 	return err
 }

@@ -206,14 +206,14 @@ func (m *fileMarkers) take(ctx context.Context, place string, find func(shelf) s
 	}
 	m.file.Marker, m.file.Copies[place] = m.own(), 0
 	if !s.has(m.own()) {
-		if err := m.putBytes(ctx, s.node, m.own(), make([]byte, markerSize)); err != nil {
+		if err := m.putBytes(ctx, s.node, m.own(), askedByMarker, make([]byte, markerSize)); err != nil {
 			return s, err
 		}
 		if s, err = m.list(ctx, place); err != nil {
 			return s, err
 		}
 		if !m.unowned(ctx, place, s, find(s)) { // Another run has finished the file meanwhile.
-			if err := m.DeleteFile(ctx, s.node, m.own()); err != nil {
+			if err := m.deleteFile(ctx, s.loss(m.own(), askedByMarker)); err != nil {
 				return s, err
 			}
 			return s, m.letGo(place)
@@ -225,7 +225,7 @@ func (m *fileMarkers) take(ctx context.Context, place string, find func(shelf) s
 		return s, nil
 	}
 	for _, rival := range rivals {
-		if err := m.DeleteFile(ctx, s.node, rival.volid); err != nil {
+		if err := m.deleteFile(ctx, s.loss(rival.volid, askedByMarker)); err != nil {
 			return s, err
 		}
 	}
@@ -267,7 +267,7 @@ func (m *fileMarkers) releaseAt(ctx context.Context, place string) error {
 	}
 	if s.has(m.own()) {
 		m.released[place] = true
-		if err := m.DeleteFile(ctx, s.node, m.own()); err != nil {
+		if err := m.deleteFile(ctx, s.loss(m.own(), askedByMarker)); err != nil {
 			return err
 		}
 		// Of two runs that overlap here, at least one sees what the other did.
@@ -298,7 +298,7 @@ func (m *fileMarkers) abandon(ctx context.Context) error {
 		}
 		drop := m.unproven(place)
 		if s.has(m.own()) {
-			if drop, err = m.deleteUnfinished(ctx, place, s, fileMarker{volid: m.own(), stem: stemOf(m.file.Volume)}); err != nil {
+			if drop, err = m.deleteUnfinished(ctx, s, fileMarker{volid: m.own(), stem: stemOf(m.file.Volume)}); err != nil {
 				return err
 			}
 		}
@@ -313,15 +313,14 @@ func (m *fileMarkers) abandon(ctx context.Context) error {
 }
 
 // deleteUnfinished deletes a marker's file, unless a guest has it, and then the marker. It reports whether the file is gone.
-func (m *fileMarkers) deleteUnfinished(ctx context.Context, place string, s shelf, marker fileMarker) (gone bool, err error) {
+func (m *fileMarkers) deleteUnfinished(ctx context.Context, s shelf, marker fileMarker) (gone bool, err error) {
 	if volid := s.fileNamed(marker.stem); volid != "" {
-		err = m.deleteUnused(ctx, s.node, fileCopy{volid, place})
+		err = m.deleteFile(ctx, s.loss(volid, askedByMarker))
 	}
-	inUse := errors.As(err, new(fileInUse))
-	if err != nil && !inUse {
+	if err != nil && !inUse(err) {
 		return false, err
 	}
-	return !inUse, m.DeleteFile(ctx, s.node, marker.volid)
+	return err == nil, m.deleteFile(ctx, s.loss(marker.volid, askedByMarker))
 }
 
 // mention names, once, a file that was made for this URN but is not this resource's.

@@ -2,43 +2,105 @@ package proxmox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
-// fileInUse is why a file is not deleted or overwritten: a VM whose ISO is missing does not start.
-type fileInUse struct {
-	at     fileCopy
-	drives []seedDrive
+// Proxmox records no owner for a file, and lets anyone delete one that a VM needs in order to start.
+// A file is shown to be ours by state, a marker or a name that nobody else would choose. The gate
+// then sees that it still has the size that it had at that moment, and that no VM has it in a drive.
+
+// fileLoss is the deletion of an ISO or an importable image that has been shown to be ours.
+type fileLoss struct {
+	node, volume, askedBy string
+	// size is that of the file that was shown to be ours.
+	size int64
+	// except is a VM that does not count as its user.
+	except *VM
 }
 
-func (e fileInUse) Error() string {
-	var users []string
-	for _, drive := range e.drives {
-		users = append(users, fmt.Sprintf("VM %d has it in %s", drive.vmid, drive.slot))
-	}
-	return fmt.Sprintf("%s is not deleted, because %s", e.at, strings.Join(users, " and "))
+// askedByMarker is the reason for the writes that put up, exchange and take down our markers.
+const askedByMarker = "the marker of an unfinished file"
+
+func (s shelf) loss(volid, askedBy string) fileLoss {
+	return fileLoss{node: s.node, volume: volid, askedBy: askedBy, size: s.sizes[volid]}
 }
 
-// checkUnused fails, with [fileInUse] if it is sure, unless no VM has the file in a drive.
-func (c *Cluster) checkUnused(ctx context.Context, at fileCopy) error {
-	if _, content, _ := splitFileVolume(at.Volume); content != contentISO {
-		return nil // A disk is a copy of its image.
+func (f fileLoss) destruction() destruction {
+	d := destruction{Loss: lifecycle.Loss{What: "delete " + f.volume, AskedBy: f.askedBy}, node: f.node, except: f.except, loose: true}
+	// A disk is a copy of the image that it was imported from, and a marker is of use to no VM.
+	_, content, name := splitFileVolume(f.volume)
+	if content == contentISO && !strings.HasPrefix(name, markerPrefix) && !strings.HasPrefix(name, sharePrefix) {
+		d.volumes = []string{f.volume}
 	}
-	drives, err := c.newDriveSearch().drivesWith(ctx, at)
-	if len(drives) > 0 {
-		return fileInUse{at, drives}
-	}
-	if err != nil {
-		return fmt.Errorf("a VM may still have it: %w", err)
-	}
-	return nil
+	return d
 }
 
-// deleteUnused deletes a file of an Image or a CloudInit that the caller knows to be its own.
-func (c *Cluster) deleteUnused(ctx context.Context, node string, at fileCopy) error {
-	if err := c.checkUnused(ctx, at); err != nil {
+// inUse reports that the gate has kept something because a guest is known to have it.
+func inUse(err error) bool {
+	kept, isKept := errors.AsType[*keptError](err)
+	return isKept && kept.user != nil
+}
+
+// describeKept says why a file stays, for a sentence with its own remedy to follow.
+func describeKept(err error) string {
+	if kept, isKept := errors.AsType[*keptError](err); isKept {
+		return fmt.Sprintf("%s is not deleted, because %s", kept.volume, kept.reason())
+	}
+	return err.Error()
+}
+
+// errNoSuchFile ends the gate's questions about a file that is gone already.
+var errNoSuchFile = errors.New("the file is gone")
+
+// deleteFile deletes a file if it exists, and sees that it is gone.
+func (c *Cluster) deleteFile(ctx context.Context, f fileLoss) error {
+	if _, content, _ := splitFileVolume(f.volume); content != contentISO && content != contentImport {
+		return fmt.Errorf("%s is neither an ISO nor an importable image", f.volume)
+	}
+	d := f.destruction()
+	d.confirm = func(ctx context.Context) error { return c.checkSameFile(ctx, f) }
+	gone := func(ctx context.Context) (bool, error) {
+		_, found, err := c.findFile(ctx, f.node, f.volume)
+		return !found && err == nil, err
+	}
+	send := func(ctx context.Context) error {
+		deleteErr := c.deleteVolume(ctx, f.node, f.volume)
+		done, err := gone(ctx)
+		switch {
+		case done:
+			return nil
+		case deleteErr != nil:
+			return deleteErr
+		case err != nil:
+			return err
+		}
+		return lifecycle.Classify(lifecycle.Unavailable, errors.New("the server reported success, but still lists the file"))
+	}
+	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Happened: gone, Do: func(ctx context.Context) error {
+		return c.gate(ctx, d, send)
+	}})
+	switch {
+	case err == nil || errors.Is(err, errNoSuchFile):
+		return nil
+	case errors.As(err, new(*keptError)):
 		return err
 	}
-	return c.DeleteFile(ctx, node, at.Volume)
+	return fmt.Errorf("deleting %s on %s: %w", f.volume, f.node, err)
+}
+
+func (c *Cluster) checkSameFile(ctx context.Context, f fileLoss) error {
+	file, found, err := c.findFile(ctx, f.node, f.volume)
+	switch {
+	case err != nil:
+		return err
+	case !found:
+		return errNoSuchFile
+	case int64(file.Size) != f.size:
+		return errors.New("the file has changed since it was read, so it was left. Run the command again")
+	}
+	return nil
 }

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
@@ -339,96 +338,4 @@ func (leaveHA) Apply(ctx context.Context, j *job) error {
 	}
 	j.ha = nil
 	return nil
-}
-
-// outsideHA does work on a VM's power while the HA manager looks away, then tells it how the VM is.
-func (m *machine) outsideHA(ctx context.Context, work func() error) error {
-	if err := m.clearHAError(ctx, m.vm); err != nil {
-		return err
-	}
-	if err := m.setHAState(ctx, m.vm.VMID, haIgnored); err != nil {
-		return fmt.Errorf("%w. With forceStop: true the HA manager does the shutdown, and this is not needed", err)
-	}
-	// Until its next round the manager would still start a VM that it finds stopped.
-	err := m.awaitManager(ctx, m.vm, "let go of", func(state string) bool { return state == "" || state == haIgnored })
-	if m.vm.HAManaged = false; err == nil {
-		err = work()
-	}
-	cleanup, cancel := lifecycle.Cleanup(ctx)
-	defer cancel()
-	state := haStarted
-	if m.readStatus(cleanup, m.vm) == nil && !m.vm.running() {
-		state = haStopped
-	}
-	if restoreErr := m.setHAState(cleanup, m.vm.VMID, state); restoreErr != nil {
-		return fmt.Errorf("HA still ignores %s; run `ha-manager set %s --state %s`: %w", m.vm, haID(m.vm.VMID), state, restoreErr)
-	}
-	return err
-}
-
-// clearHAError gets a VM out of the HA error state, in which the manager refuses every request.
-func (c *Cluster) clearHAError(ctx context.Context, vm *VM) error {
-	if !vm.HAManaged || vm.HAState != haError {
-		return nil
-	}
-	lifecycle.Warnf(ctx, "%s is in the HA error state; clearing that", vm)
-	entry, err := c.readHA(ctx, vm.VMID)
-	if entry == nil || err != nil {
-		return err
-	}
-	// The manager's own way out is the disabled state, but that stops a VM which still runs.
-	values := params{"state": haStopped}
-	if vm.running() {
-		values = entry.values()
-		keepRules := params{}
-		if rules, _ := c.atLeast(ctx, 9, 1); rules {
-			keepRules["purge"] = 0
-		}
-		err = c.send(ctx, http.MethodDelete, pathf("/cluster/ha/resources/%s", haID(vm.VMID)), keepRules, nil)
-	} else {
-		err = c.setHAState(ctx, vm.VMID, haDisabled)
-	}
-	if err != nil {
-		return err
-	}
-	rejoin := vm.running()
-	waitErr := c.awaitManager(ctx, vm, "clear the error of", func(state string) bool { return state != haError })
-	cleanup, cancel := lifecycle.Cleanup(ctx)
-	defer cancel()
-	err = lifecycle.Retry(cleanup, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
-		return c.putHA(ctx, vm.VMID, values, rejoin)
-	}})
-	vm.HAState = ""
-	return cmp.Or(waitErr, err)
-}
-
-// awaitManager waits until the HA manager's own state for a VM, which lags behind what is asked of it, is as wanted.
-func (c *Cluster) awaitManager(ctx context.Context, vm *VM, to string, wanted func(state string) bool) error {
-	awaited := lifecycle.Awaited{What: fmt.Sprintf("the HA manager to %s %s", to, vm), Timeout: haPatience, Every: 500 * time.Millisecond}
-	return lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
-		var rows []struct {
-			SID   string
-			State string `json:"crm_state"`
-		}
-		err := c.get(ctx, "/cluster/ha/status/current", nil, &rows)
-		state := ""
-		for _, row := range rows {
-			if row.SID == haID(vm.VMID) {
-				state = row.State
-			}
-		}
-		return lifecycle.Seen{Done: wanted(state), State: state}, err
-	})
-}
-
-// values returns the settings that make the entry anew, for a VM that runs.
-func (e *haEntry) values() params {
-	h := e.declared()
-	values := params{"state": haStarted, "max_restart": *h.MaxRestart, "max_relocate": *h.MaxRelocate}
-	for name, value := range map[string]text{"group": e.Group, "comment": e.Comment} {
-		if value != "" {
-			values[name] = string(value)
-		}
-	}
-	return values
 }

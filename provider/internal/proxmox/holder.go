@@ -1,17 +1,16 @@
 package proxmox
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
@@ -36,6 +35,8 @@ type note struct {
 	// User is the VM that has claimed the Disk. The server itself would run two VMs on one volume.
 	User *claim `json:"user,omitempty"`
 	Loan *loan  `json:"loan,omitempty"`
+	// Restart says how the user is restarted. Pulumi updates a Disk before it shows us the VM that uses it.
+	Restart *restartRules `json:"restart,omitempty"`
 }
 
 type claim struct {
@@ -75,14 +76,25 @@ func holderVMID(diskID string) int {
 	return n
 }
 
+var errNoNote = errors.New("somebody has edited the notes of a Disk's holder")
+
+// withNoteRemedy gives the line that a holder must have, if err says that it lacks it.
+func withNoteRemedy(err error, vm *VM, id string) error {
+	if !errors.Is(err, errNoNote) {
+		return err
+	}
+	slot := cmp.Or(append(vm.Live.keys(vm.Live.IsDisk), "scsi0")...)
+	line := strings.TrimPrefix(note{Version: noteVersion, Token: tokenOf(id), Slot: slot}.String(), holderPreamble+"\n\n")
+	return fmt.Errorf("%w. If it holds Disk %s, add this to its notes as a line of its own: %s", err, id, line)
+}
+
 func isHolder(vm *VM) bool { return noteLine.MatchString(vm.Live["description"]) }
 
 func asHolder(vm *VM) (*holder, error) {
 	h := &holder{VM: vm}
 	m := noteLine.FindStringSubmatch(vm.Live["description"])
 	if m == nil || json.Unmarshal([]byte(m[1]), &h.note) != nil {
-		return nil, fmt.Errorf("%s is not the holder of a Disk: its notes lack the line that begins %q. "+
-			"If somebody edited them, put that line back", vm, notePrefix)
+		return nil, fmt.Errorf("%w: %s on %s lacks the line that begins %q", errNoNote, vm, vm.Node, notePrefix)
 	}
 	if h.note.Version > noteVersion {
 		return nil, fmt.Errorf("%s was written by a newer pulumi-virt. Upgrade the provider", vm)
@@ -104,7 +116,7 @@ func (c *Cluster) readHolder(ctx context.Context, id string) (*holder, error) {
 		return nil, err
 	}
 	vm, err := c.locate(ctx, site.guests[holderVMID(id)].Node, holderVMID(id))
-	if errors.Is(err, errGone) || (err == nil && !isHolder(vm)) {
+	if errors.Is(err, errGone) || (err == nil && !isHolder(vm) && !slices.Contains(SplitList(vm.Live["tags"]), holderTag)) {
 		return nil, fmt.Errorf("the Disk %s %w on this cluster. Run `pulumi refresh` in the stack that has it", id, errNoDisk)
 	}
 	if err != nil {
@@ -112,9 +124,9 @@ func (c *Cluster) readHolder(ctx context.Context, id string) (*holder, error) {
 	}
 	h, err := asHolder(vm)
 	if err == nil && h.id() != id {
-		return nil, fmt.Errorf("the Disk %s %w: VM %d now holds another", id, errNoDisk, vm.VMID)
+		return nil, fmt.Errorf("the Disk %s %w: VM %d now holds another. Run `pulumi refresh` in the stack that has it", id, errNoDisk, vm.VMID)
 	}
-	return h, err
+	return h, withNoteRemedy(err, vm, id)
 }
 
 // holderOf returns the holder of a volume that a VM uses, or nil if it is no Disk's.
@@ -158,97 +170,6 @@ func (c *Cluster) claimant(ctx context.Context, h *holder) (*VM, error) {
 	return vm, c.readStatus(ctx, vm)
 }
 
-// useBy says how a VM uses a volume, or returns "". A rollback or a restart would attach
-// one that is only in a snapshot or a pending change, so those count too.
-func (c *Cluster) useBy(ctx context.Context, vm *VM, volume string) (string, error) {
-	if key := vm.Live.slotOf(volume); key != "" && !isUnused(key) {
-		return fmt.Sprintf("%s on %s (as %s)", vm, vm.Node, key), nil
-	}
-	if key := vm.Pending.slotOf(volume); key != "" {
-		return fmt.Sprintf("%s on %s (pending, as %s)", vm, vm.Node, key), nil
-	}
-	snapshots, err := c.snapshotVolumes(ctx, vm)
-	if name := snapshotOf(snapshots, volume); name != "" {
-		return fmt.Sprintf("%s on %s (in its snapshot %q)", vm, vm.Node, name), nil
-	}
-	return "", err
-}
-
-// userOf looks through all VMs but one for a user of a volume on a node, since one attached by hand leaves no claim.
-// The search is shared if it began after since, and what it finds is confirmed.
-func (c *Cluster) userOf(ctx context.Context, volume, node string, except int, since time.Time) (string, error) {
-	vm, use, err := c.findUser(ctx, volume, node, except, since)
-	if vm == nil {
-		return "", err
-	}
-	return use, err
-}
-
-func (c *Cluster) findUser(ctx context.Context, volume, node string, except int, since time.Time) (*VM, string, error) {
-	vms, err := c.configs.Since(ctx, "", since, c.readAllVMs)
-	if err != nil {
-		return nil, "", err
-	}
-	site, err := c.site(ctx)
-	if err != nil {
-		return nil, "", err
-	}
-	for _, vm := range vms {
-		// On another node, the same name on a local storage is another volume.
-		reaches := vm.Node == node || site.storages[node][storageOf(volume)].Shared
-		if vm.VMID == except || vm.VMID == ownerOf(volume) || !reaches ||
-			(vm.Live.slotOf(volume) == "" && vm.Pending.slotOf(volume) == "" && snapshotOf(vm.snapshots, volume) == "") {
-			continue
-		}
-		now, err := c.locate(ctx, vm.Node, vm.VMID)
-		if errors.Is(err, errGone) {
-			continue
-		}
-		use := ""
-		if err == nil {
-			use, err = c.useBy(ctx, now, volume)
-		}
-		if use != "" || err != nil {
-			return now, use, err
-		}
-	}
-	return nil, "", nil
-}
-
-// readAllVMs reads the config and snapshots of every VM that we may see on a node that is up.
-func (c *Cluster) readAllVMs(ctx context.Context) (vms []*VM, err error) {
-	site, err := c.siteSince(ctx, time.Now())
-	if err != nil {
-		return nil, err
-	}
-	var mu sync.Mutex
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(requestsPerNode * max(1, len(site.nodes)))
-	for _, guest := range site.guests {
-		if guest.Container || !site.nodes[guest.Node].Online {
-			continue
-		}
-		group.Go(func() error {
-			vm, err := c.locate(ctx, guest.Node, guest.VMID)
-			if err == nil && !vm.IsTemplate() {
-				if vm.snapshots, err = c.snapshotVolumes(ctx, vm); notOnNode(err) {
-					err = nil // It has just left, and what its config names is confirmed before it counts.
-				}
-			}
-			if err == nil {
-				mu.Lock()
-				defer mu.Unlock()
-				vms = append(vms, vm)
-			} else if !errors.Is(err, errGone) {
-				return err
-			}
-			return nil
-		})
-	}
-	err = group.Wait()
-	return vms, err
-}
-
 const (
 	// handoverPatience is how long we wait for another VM to let go of a Disk, as when one update passes it on.
 	handoverPatience = 3 * time.Minute
@@ -280,10 +201,24 @@ func (c *Cluster) awaitFree(ctx context.Context, id string, vmid int, patience t
 				use = other.String() + ", which is about to attach it or has just let go"
 			}
 		}
-		if err == nil && use == "" {
-			use, err = c.userOf(ctx, h.volume(), h.Node, vmid, time.Time{})
+		if use != "" && err == nil {
+			err = c.checkNoSwap(h, vmid)
+		}
+		if err == nil && use == "" && !c.ledger.has(noteNewDisk, id) {
+			var found finding
+			found, err = c.findUser(ctx, search{volume: h.volume(), node: h.Node, except: []int{vmid, h.VMID}, everySnapshot: true})
+			use = found.use
 		}
 		return lifecycle.Seen{Done: use == "", State: "in use by " + use}, err
 	})
 	return h, err
+}
+
+// checkNoSwap fails if the VM that has a Disk is waiting for one of vmid's. Neither lets go before it has the other's.
+func (c *Cluster) checkNoSwap(h *holder, vmid int) error {
+	if other := h.note.User.VMID; c.ledger.waitsFor(other, vmid) {
+		return fmt.Errorf("VM %d has Disk %s, and waits for a Disk of this VM. Two VMs cannot swap Disks in one update: "+
+			"drop one from its VM in an update of its own", other, h.id())
+	}
+	return nil
 }

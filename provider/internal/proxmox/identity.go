@@ -2,6 +2,7 @@ package proxmox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,15 +12,29 @@ import (
 )
 
 // strangerError says that our VM is gone and that its VMID now holds another.
-type strangerError struct{ guest, node string }
+type strangerError struct {
+	guest, node string
+	// vm is nil for a container.
+	vm *VM
+}
 
-func stranger(vm *VM) error { return strangerError{vm.String(), vm.Node} }
+func stranger(vm *VM) error { return strangerError{vm.String(), vm.Node, vm} }
 
 func (e strangerError) Error() string {
 	return fmt.Sprintf("%v: its VMID now belongs to another guest, %s on %s, which is left alone", errGone, e.guest, e.node)
 }
 
 func (strangerError) Unwrap() error { return errGone }
+
+// takenOverError says that the VM which we were creating no longer bears our marker.
+type takenOverError struct{ strangerError }
+
+func (e takenOverError) Error() string {
+	return fmt.Sprintf("%s on %s no longer bears the mark of the run that began it, and is left alone. Another run with this project "+
+		"and stack name has taken it over, or somebody has edited its notes; if no stack has it, delete it by hand", e.guest, e.node)
+}
+
+func (e takenOverError) Unwrap() error { return e.strangerError }
 
 // find reads the VM that a record is about, and fails with errGone if it is proven not to exist.
 // A VMID alone is not an identity: it is reused the moment it is free.
@@ -29,45 +44,139 @@ func (j *job) find(ctx context.Context) (*VM, error) {
 	if err != nil {
 		return nil, err
 	}
-	if record.Marker != "" {
-		// A clone claims its VMID some time after the server has accepted it.
-		if err := j.settleAllocations(ctx, time.Time{}); err != nil {
-			return nil, err
+	vm, err := j.locate(ctx, record.Node, record.VMID)
+	if errors.Is(err, errGone) && record.Marker != "" {
+		if err = j.awaitClaim(ctx, record.VMID); err == nil {
+			vm, err = j.locate(ctx, record.Node, record.VMID)
 		}
 	}
-	vm, err := j.locate(ctx, record.Node, record.VMID)
 	// A VM in the making shows nothing but its lock. If we have seen ours whole, this is another.
 	if err == nil && (vm.Lock() == "create" || vm.Lock() == "clone") && record.Marker != "" {
 		vm, err = j.awaitUnlocked(ctx, vm)
 	} else if err == nil && vm.Lock() == "create" {
 		vm, err = j.awaitPlaceholder(ctx, vm)
 	}
-	if err != nil {
-		return nil, err
-	}
-	macs := macHashes(vm)
-	declared, _ := j.spec.setting("smbios1", "uuid")
-	switch {
-	case record.UUID != "" && record.UUID == vm.uuid():
-	case record.Marker != "" && record.Marker == vm.Marker:
-	case (record.Creating || j.spec.Fresh.Covers(declared.Path)) && declared.Value != "" && declared.Matches(vm.Live):
-	case slices.ContainsFunc(macs, func(mac string) bool { return slices.Contains(record.MACs, mac) }):
-	case vm.Lock() == "destroyed":
+	if err == nil && vm.Lock() == "destroyed" {
 		// The last moment of a destroy, when the config is nothing but this lock.
 		if _, err := j.awaitUnlocked(ctx, vm); err != nil {
 			return nil, err
 		}
 		return j.find(ctx)
-	case record.Marker != "", vm.Lock() == "create", vm.Lock() == "clone",
-		record.UUID != "" && vm.uuid() != "", len(record.MACs) > 0 && len(macs) > 0:
-		return nil, stranger(vm)
-	case !j.trustIdentity:
-		return nil, fmt.Errorf("cannot tell whether %s on %s is still this resource's VM, because there is no SMBIOS UUID or MAC "+
-			"address to compare, so it was not touched. If it is, give it a UUID (Options > SMBIOS settings) and run "+
-			"`%s=true pulumi refresh` once; if not, `pulumi state delete` the resource", vm, vm.Node, lifecycle.TrustIdentityVariable)
+	}
+	if err != nil {
+		return nil, err
+	}
+	vm.readNotes(j.spec.value("description", ""))
+	if err := j.recognise(vm); err != nil {
+		return nil, err
+	}
+	if err := record.checkRun(vm); err != nil {
+		return nil, err
 	}
 	record.identify(identity, vm)
 	return vm, nil
+}
+
+// evidence is what a comparison of a record with a VM shows. Only a value that the
+// server generated proves anything: another program can declare the same MAC or UUID.
+type evidence struct{ generatedSame, generatedDiffers, declaredSame, declaredDiffers bool }
+
+func (e *evidence) weigh(declared, same bool) {
+	e.generatedSame = e.generatedSame || (!declared && same)
+	e.generatedDiffers = e.generatedDiffers || (!declared && !same)
+	e.declaredSame = e.declaredSame || (declared && same)
+	e.declaredDiffers = e.declaredDiffers || (declared && !same)
+}
+
+func (s *situation) evidence(vm *VM) (e evidence) {
+	record := s.record
+	declared := slices.Concat(record.Declared, s.spec.declaredIdentity())
+	wanted, _ := s.spec.setting("smbios1", "uuid")
+	switch {
+	case record.UUID != vm.uuid() && wanted.Value != "" && wanted.Matches(vm.Live) && (record.Creating || s.spec.Fresh.Covers(wanted.Path)):
+		e.declaredSame = true // We have written it ourselves.
+	case record.UUID != "" && vm.uuid() != "":
+		e.weigh(slices.Contains(declared, identityHash(record.UUID)), record.UUID == vm.uuid())
+	}
+	if macs := macHashes(vm); len(macs) > 0 {
+		for _, mac := range record.MACs {
+			e.weigh(slices.Contains(declared, mac), slices.Contains(macs, mac))
+		}
+	}
+	if record.Generation != "" && vm.generation() != "" {
+		e.weigh(false, record.Generation == vm.generation())
+	}
+	return e
+}
+
+// recognise fails unless the VM is the record's.
+func (j *job) recognise(vm *VM) error {
+	record, e := j.record, j.evidence(vm)
+	override := fmt.Sprintf("run `%s=true pulumi refresh` once; if not, `pulumi state delete` the resource", lifecycle.TrustIdentityVariable)
+	hasOurMark := (record.Marker != "" && record.Marker == vm.Marker) || (record.Run != "" && vm.Unfinished() && vm.marks[markRun] == record.Run)
+	switch {
+	case hasOurMark, e.generatedSame, e.declaredSame && vm.Live["name"] == placeholderName:
+		return nil
+	case record.Marker != "":
+		return stranger(vm)
+	case e.declaredSame && (!e.generatedDiffers || j.trustIdentity):
+		return nil
+	case e.declaredSame:
+		return fmt.Errorf("cannot tell whether %s on %s is still this resource's VM, so it was not touched. It has the MAC address or UUID "+
+			"that the program declares, which another program can declare too, and not what Proxmox generated for ours. If it is ours, %s",
+			vm, vm.Node, override)
+	case vm.Lock() == "create", vm.Lock() == "clone", e.generatedDiffers, e.declaredDiffers:
+		return stranger(vm)
+	case j.trustIdentity:
+		return nil
+	}
+	return fmt.Errorf("cannot tell whether %s on %s is still this resource's VM, because there is no SMBIOS UUID or MAC "+
+		"address to compare, so it was not touched. If it is, give it a UUID (Options > SMBIOS settings) and %s", vm, vm.Node, override)
+}
+
+// checkRun fails if the VM's marker is no longer the one that the record's create put there.
+func (r *Record) checkRun(vm *VM) error {
+	switch {
+	case (r.Run == "" && r.Marker == "") || vm.Live["name"] == placeholderName:
+	case vm.Marker == "" && (r.Unmarking || r.Run == ""):
+		r.Run, r.Unmarking = "", false
+	case vm.Marker == "" || vm.marks[markRun] != r.Run:
+		return takenOverError{strangerError{vm.String(), vm.Node, vm}}
+	}
+	return nil
+}
+
+// declaredIdentity returns hashes of the MAC addresses and the UUID that the program chooses.
+func (s *Spec) declaredIdentity() (hashes []string) {
+	for _, setting := range s.Settings {
+		if setting.Option == "macaddr" || setting.Location == (Location{"smbios1", "uuid"}) {
+			hashes = with(hashes, identityHash(setting.Value))
+		}
+	}
+	return hashes
+}
+
+// noteDeclared remembers what of the VM's identity the program chose, since that stays when the input is dropped.
+func (r *Record) noteDeclared(spec *Spec, vm *VM) {
+	has := append(macHashes(vm), identityHash(vm.uuid()))
+	r.Declared = slices.DeleteFunc(r.Declared, func(hash string) bool { return !slices.Contains(has, hash) })
+	for _, hash := range spec.declaredIdentity() {
+		r.Declared = with(r.Declared, hash)
+	}
+	r.Generation = ""
+	if len(r.Declared) > 0 {
+		r.Generation = vm.generation()
+	}
+}
+
+func identityHash(value string) string { return lifecycle.Hash(strings.ToUpper(value)) }
+
+// generation is a hash of the id that Proxmox makes anew for each create, clone and rollback.
+func (v *VM) generation() string {
+	if id := v.Live["vmgenid"]; len(id) > 1 {
+		return identityHash(id)
+	}
+	return ""
 }
 
 // placeholderPatience is ample for the create of a VM without disks.
@@ -93,6 +202,9 @@ func (r *Record) identify(cluster string, vm *VM) {
 	if r.UUID != "" {
 		r.Marker = ""
 	}
+	if r.Generation != "" {
+		r.Generation = vm.generation()
+	}
 	if r.Node != vm.Node {
 		r.followMigration(vm)
 	}
@@ -103,7 +215,7 @@ func (r *Record) identify(cluster string, vm *VM) {
 func (r *Record) followMigration(vm *VM) {
 	for slot, kept := range r.Kept {
 		if volume := vm.Live.volume(kept.Key); volume != "" && vm.Live.slotOf(kept.Volume) != kept.Key {
-			r.Kept[slot] = Kept{volume, kept.Key}
+			r.Kept[slot] = Kept{volume, kept.Key, kept.Leaving}
 		}
 	}
 	for slot, volume := range vm.Volumes() {
@@ -116,7 +228,7 @@ func (r *Record) followMigration(vm *VM) {
 func macHashes(vm *VM) (hashes []string) {
 	for _, key := range vm.Live.keys(isNIC) {
 		if mac := vm.Live.options(key)["macaddr"]; mac != "" {
-			hashes = append(hashes, lifecycle.Hash(strings.ToUpper(mac)))
+			hashes = append(hashes, identityHash(mac))
 		}
 	}
 	return hashes

@@ -26,6 +26,8 @@ type Image struct {
 	FileName       string
 	// SecretSource keeps the URL or path out of the default name and of messages.
 	SecretSource bool
+	// DeletedFirst is the volume of the Image that this one replaces, in the dry run just before its delete.
+	DeletedFirst string
 }
 
 // ImageRecord is what state remembers about an Image.

@@ -97,17 +97,11 @@ func (j *imageJob) reusable(ctx context.Context, place string, s shelf) bool {
 }
 
 func (j *imageJob) write(ctx context.Context, place string, s shelf) error {
-	if found := j.found(s); found != "" {
-		if err := j.checkUnused(ctx, fileCopy{found, place}); err != nil {
-			return err
-		}
-	}
 	if j.local {
-		j.written[place] = true
-		return j.upload(ctx, s.node, j.record.Volume, payload{j.staged, j.staged.Size, j.staged.SHA256})
+		return j.uploadStaged(ctx, place, s)
 	}
 	if outdated := j.found(s); outdated != "" { // A download never overwrites.
-		if err := j.DeleteFile(ctx, s.node, outdated); err != nil {
+		if err := j.deleteFile(ctx, s.loss(outdated, askedByMarker)); err != nil {
 			return err
 		}
 	}
@@ -119,6 +113,23 @@ func (j *imageJob) write(ctx context.Context, place string, s shelf) error {
 		err = j.download(ctx, s.node, j.record.Volume)
 	}
 	return err
+}
+
+// uploadStaged sends the image from this machine. Any file that this overwrites is unfinished, as our marker beside it shows.
+func (j *imageJob) uploadStaged(ctx context.Context, place string, s shelf) error {
+	d := s.loss(j.found(s), askedByMarker).destruction()
+	d.What, d.Superseded = "write "+j.record.Volume, true
+	d.confirm = func(ctx context.Context) error {
+		now, err := j.shelf(ctx, place)
+		if err == nil && !now.has(j.record.Marker) {
+			return j.markers.letGo(place)
+		}
+		return err
+	}
+	return j.gate(ctx, d, func(ctx context.Context) error {
+		j.written[place] = true
+		return j.upload(ctx, s.node, j.record.Volume, payload{j.staged, j.staged.Size, j.staged.SHA256})
+	})
 }
 
 func (j *imageJob) download(ctx context.Context, node, volid string) error {

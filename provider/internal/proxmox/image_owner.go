@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -81,18 +82,29 @@ func (j *imageJob) checkOurs(ctx context.Context, place string, s shelf) error {
 	if j.creating && !j.record.Named || at.Volume == "" || j.markers.mayUse(ctx, place, s, at.Volume) || j.mayShare(ctx, s) {
 		return nil
 	}
-	if !j.preview || !j.claimedByOther(j.record.Holder, at.Volume, place) {
+	replaced := at.Volume == j.image.DeletedFirst || j.claimedByOther(j.record.Holder, at.Volume, place)
+	if !j.preview || !replaced {
 		return j.errTaken(at.String())
 	}
 	// The resource that this one replaces has not been deleted yet.
-	if err := j.checkUnused(ctx, at); err != nil {
+	if err := j.checkUnused(ctx, s.loss(at.Volume, "fileName").destruction()); err != nil {
 		return errNameInUse(err)
 	}
 	return nil
 }
 
+// checkURL fails if a node that is to download a replacement cannot even begin.
+func (j *imageJob) checkURL(ctx context.Context, node string) error {
+	err := j.send(ctx, http.MethodGet, pathf("/nodes/%s/query-url-metadata", node), params{"url": j.image.URL.String()}, nil)
+	// Some servers refuse the HEAD request that Proxmox sends, and still serve the file.
+	if says(err, "404 Not Found", "410 Gone", "Can't connect") {
+		return fmt.Errorf("node %s cannot fetch %s, so the file that it replaces stays. Check the URL: %w", node, j.origin(), err)
+	}
+	return nil
+}
+
 func errNameInUse(reason error) error {
-	return fmt.Errorf("%w. So a new image cannot have its name: choose another fileName or drop it, or take the ISO out of that drive", reason)
+	return fmt.Errorf("%s. So a new image cannot have its name: choose another fileName or drop it, or take the ISO out of that drive", describeKept(reason))
 }
 
 // mentionOthers names the files that were made for this URN by runs that state does not know.
@@ -129,7 +141,7 @@ func (j *imageJob) shareMarker(volid string) string {
 // share makes the finished file of a namesake this resource's too. It never writes to it.
 func (j *imageJob) share(ctx context.Context, place string, s shelf) error {
 	volid := j.found(s)
-	if err := j.putBytes(ctx, s.node, j.shareMarker(volid), make([]byte, markerSize)); err != nil {
+	if err := j.putBytes(ctx, s.node, j.shareMarker(volid), askedByMarker, make([]byte, markerSize)); err != nil {
 		return err
 	}
 	j.settle(volid)
@@ -150,7 +162,7 @@ func (j *imageJob) leaveShared(ctx context.Context, place string, s shelf) (bool
 		return false, nil
 	}
 	marker := markers[max(0, slices.Index(markers, j.shareMarker(volid)))]
-	if err := j.DeleteFile(ctx, s.node, marker); err != nil {
+	if err := j.deleteFile(ctx, s.loss(marker, askedByMarker)); err != nil {
 		return true, err
 	}
 	if s.has(volid) {

@@ -2,7 +2,6 @@ package proxmox
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -158,6 +157,9 @@ func (j *imageJob) planCopy(ctx context.Context, plan *lifecycle.Plan[*imageJob]
 	} else {
 		plan.Problems.Check(j.image.NodesPath, j.checkOurs(ctx, place, s))
 	}
+	if j.preview && j.record.Named && j.found(s) != "" && j.image.URL != nil && !j.mayShare(ctx, s) {
+		plan.Problems.Check("url", j.checkURL(ctx, s.node))
+	}
 	storage := j.site.storages[s.node][j.image.Storage]
 	if j.staged != nil && storage.Total > 0 && j.found(s) == "" && lifecycle.Size(j.staged.Size) > storage.Free() {
 		plan.Problems.Addf("storage", "the image takes %s, but %s on %s has %s free. Make room, or use another storage",
@@ -219,12 +221,12 @@ type removeImage struct{ fileCopy }
 func (s removeImage) String() string { return "delete " + s.fileCopy.String() }
 
 func (s removeImage) Apply(ctx context.Context, j *imageJob) error {
-	err := j.remove(ctx, s.Place)
-	if !errors.As(err, new(fileInUse)) {
+	err := j.remove(ctx, s.Place, j.image.NodesPath)
+	if !inUse(err) {
 		return err
 	}
 	j.spared[s.Place] = true
-	lifecycle.Warnf(ctx, "%v. A later update or the destroy of this resource deletes it", err)
+	lifecycle.Warnf(ctx, "%s. A later update or the destroy of this resource deletes it", describeKept(err))
 	return nil
 }
 

@@ -21,15 +21,17 @@ func (c *Cluster) DeleteImage(ctx context.Context, record ImageRecord) error {
 	job.findUnlisted(ctx)
 	var failures []error
 	for _, place := range lifecycle.Slots(record.Copies) {
-		err := job.remove(ctx, place)
+		err := job.remove(ctx, place, lifecycle.AskedByDelete)
 		switch {
 		case err == nil:
-		case !errors.As(err, new(fileInUse)):
+		case !errors.As(err, new(*keptError)):
 			failures = append(failures, fmt.Errorf("%s is left: %w", fileCopy{record.Volume, place}, err))
+		case !inUse(err):
+			failures = append(failures, err)
 		case record.Named && c.claimedBy(record.Holder, record.Volume):
 			failures = append(failures, errNameInUse(err)) // A replacement is waiting for the name.
 		default:
-			lifecycle.Warnf(ctx, "%v. Delete it by hand once no VM has it", err)
+			lifecycle.Warnf(ctx, "%s. Delete it by hand once no VM has it", describeKept(err))
 		}
 	}
 	return errors.Join(failures...)
@@ -69,8 +71,8 @@ func (j *imageJob) findUnlisted(ctx context.Context) {
 	}
 }
 
-// remove deletes the copy in one place, with its marker, if it is ours alone. It fails with [fileInUse] if a VM has it.
-func (j *imageJob) remove(ctx context.Context, place string) error {
+// remove deletes the copy in one place, with its marker, if it is ours alone. It fails with a [keptError] if a VM has it.
+func (j *imageJob) remove(ctx context.Context, place, askedBy string) error {
 	claimed := j.claimedByOther(j.record.Holder, j.record.Volume, place)
 	s, err := j.shelf(ctx, place)
 	if err != nil && claimed {
@@ -85,12 +87,12 @@ func (j *imageJob) remove(ctx context.Context, place string) error {
 	}
 	ours := !claimed && !shared && (!j.markers.unproven(place) || s.has(j.record.Marker))
 	if ours {
-		if err := j.deleteCopy(ctx, place, s); err != nil {
+		if err := j.deleteCopy(ctx, place, askedBy, s); err != nil {
 			return err
 		}
 	}
 	if s.has(j.record.Marker) {
-		if err := j.DeleteFile(ctx, s.node, j.record.Marker); err != nil {
+		if err := j.deleteFile(ctx, s.loss(j.record.Marker, askedByMarker)); err != nil {
 			return err
 		}
 	}
@@ -98,7 +100,7 @@ func (j *imageJob) remove(ctx context.Context, place string) error {
 	return nil
 }
 
-func (j *imageJob) deleteCopy(ctx context.Context, place string, s shelf) (err error) {
+func (j *imageJob) deleteCopy(ctx context.Context, place, askedBy string, s shelf) (err error) {
 	if s.node != "" && j.record.Copies[place] == 0 {
 		if err := j.eachDownload(ctx, s.node, j.abort); err != nil {
 			return err
@@ -114,7 +116,7 @@ func (j *imageJob) deleteCopy(ctx context.Context, place string, s shelf) (err e
 		warnOverwritten(ctx, at)
 		return nil
 	default:
-		return j.deleteUnused(ctx, s.node, at)
+		return j.deleteFile(ctx, s.loss(at.Volume, askedBy))
 	}
 }
 
@@ -129,7 +131,7 @@ func (j *imageJob) tidy(ctx context.Context) {
 		if j.record.Copies[place] != 0 {
 			continue
 		}
-		if err := j.remove(cleanup, place); err != nil {
+		if err := j.remove(cleanup, place, askedByMarker); err != nil {
 			lifecycle.Warnf(ctx, "%s may be left unfinished; the next up or destroy deals with it: %v", fileCopy{j.record.Volume, place}, err)
 			return
 		}

@@ -22,8 +22,10 @@ type VM struct {
 	// Marker is the mark of an unfinished create, and RestartTag that of an unfinished restart.
 	Marker, RestartTag string
 	Status
-	// snapshots is the result of snapshotVolumes. Only readAllVMs sets it.
-	snapshots map[string]string
+	// notes is the description as the server has it, and declaredNotes the part that is known to be the user's.
+	notes, declaredNotes string
+	// marks holds the other marks in the description, by kind.
+	marks map[string]string
 }
 
 // Status is the state of a VM's process.
@@ -97,6 +99,23 @@ func (v *VM) staleRemedy(key string) string {
 		v, v.Live.volume(key), v.Pending.volume(key), v.VMID, key)
 }
 
+// ownVolumes lists the volumes in the VM's config, pending or not, that are named for it.
+func (v *VM) ownVolumes() (volumes []string) {
+	for _, c := range []Config{v.Live, v.Pending} {
+		for _, key := range lifecycle.Slots(c) {
+			if volume := c.volume(key); v.owns(volume) {
+				volumes = with(volumes, volume)
+			}
+		}
+	}
+	return volumes
+}
+
+// attaches reports whether a volume is in one of the VM's drives, or will be after a restart.
+func (v *VM) attaches(volume string) bool {
+	return v.Live.driveOf(volume) != "" || v.Pending.driveOf(volume) != ""
+}
+
 // MACs returns the MAC addresses by slot, in upper case.
 func (v *VM) MACs() map[string]string {
 	macs, c := map[string]string{}, v.effective()
@@ -143,6 +162,7 @@ func (c *Cluster) readVM(ctx context.Context, node string, vmid int) (*VM, error
 	vm.Digest = vm.Live["digest"]
 	delete(vm.Live, "digest")
 	vm.takeMarks()
+	c.usage.noteConfig(vm)
 	return vm, nil
 }
 
@@ -196,7 +216,7 @@ func (c *Cluster) locate(ctx context.Context, node string, vmid int) (vm *VM, er
 		guest, listed := site.guests[vmid]
 		switch {
 		case guest.Container:
-			return nil, strangerError{"a container", guest.Node} // Its volumes can have the names that ours had.
+			return nil, strangerError{"a container", guest.Node, nil} // Its volumes can have the names that ours had.
 		case listed && (guest.Node != node || notOnNode(err)):
 			node = guest.Node
 		case listed || forbidden(err):
@@ -240,6 +260,7 @@ func (c *Cluster) snapshotVolumes(ctx context.Context, vm *VM) (map[string]strin
 			}
 		}
 	}
+	c.usage.noteSnapshots(vm.VMID, volumes)
 	return volumes, nil
 }
 

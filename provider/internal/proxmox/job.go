@@ -23,6 +23,10 @@ type job struct {
 	// cloning is how a new VM is cloned, and sent is set while a create or clone of ours may have made one.
 	cloning *cloneVM
 	sent    bool
+	// allocated is set if this operation has made the VM.
+	allocated bool
+	// replaced is the VM that the new one takes the place of, if there is one.
+	replaced *VM
 	// missing lists the files and templates that the plan needs and the cluster lacks.
 	missing lifecycle.Problems
 	// heard holds the addresses that the guest gave while we waited for it.
@@ -55,10 +59,8 @@ type situation struct {
 
 // done is what this operation has done so far, as far as the server cannot tell.
 type done struct {
-	// written holds the keys that we have written, and moved the slots whose volumes we have moved.
-	written, moved map[string]bool
-	// unclaimed holds, by slot, the source of a move under our login that the program, as far as it is known, does not explain.
-	unclaimed map[string]string
+	// written holds the keys that we have written.
+	written map[string]bool
 	// carried holds the values that we took off the VM for a move or a migration, and will put back.
 	carried Config
 	// down is set from our shutdown for a restart until our start.
@@ -80,17 +82,26 @@ type Outcome struct {
 	Pool   string
 	// Firewall is nil unless it has been declared or imported.
 	Firewall *Firewall
+	// Disks holds the ids of the Disks that are really in their slots.
+	Disks map[string]string
 	// Static holds the addresses in the cloud-init settings, and Reported those that the guest gave, if it answered.
 	Static, Reported lifecycle.Addresses
+	// Allocated is set if the operation made the VM, and did not take up an earlier run's.
+	Allocated bool
 	// PasswordWritten is set if the declared password was written.
 	PasswordWritten bool
 }
 
 func (c *Cluster) newJob(spec *Spec, record Record) *job {
 	c.Known(record.VMID)
+	return c.jobOn(spec, record)
+}
+
+// jobOn is newJob for a VM that need not be in Pulumi's state.
+func (c *Cluster) jobOn(spec *Spec, record Record) *job {
 	return &job{Cluster: c, situation: situation{
 		spec: spec, record: record.editable(), rootLogin: c.isRoot(),
-		done: done{written: map[string]bool{}, moved: map[string]bool{}, unclaimed: map[string]string{}, carried: Config{}},
+		done: done{written: map[string]bool{}, carried: Config{}},
 	}}
 }
 
@@ -98,13 +109,23 @@ func (c *Cluster) newJob(spec *Spec, record Record) *job {
 // The outcome is true of the VM whether or not there is an error.
 func (c *Cluster) UpdateVM(ctx context.Context, spec *Spec, record Record) (Outcome, error) {
 	j := c.newJob(spec, record)
+	release, err := c.takeGuest(ctx, record.VMID)
+	if err != nil {
+		return Outcome{Record: record}, err
+	}
+	defer release()
 	j.unsettled = true
-	err := j.look(ctx)
+	err = j.look(ctx)
 	if errors.Is(err, errGone) && record.Marker != "" {
 		// The create was interrupted before the server had made anything of it.
+		if errors.As(err, new(takenOverError)) {
+			lifecycle.Warnf(ctx, "%v", err)
+		}
+		release()
 		return c.CreateVM(ctx, spec)
 	}
 	if err == nil {
+		j.record.noteDeclared(spec, j.vm)
 		err = j.place(ctx, j.vm.Node, false, nil)
 	}
 	if err != nil {
@@ -148,6 +169,9 @@ func (c *Cluster) PreviewUpdate(ctx context.Context, spec *Spec, record Record) 
 	}
 	p := j.plan()
 	p.Announce(ctx)
+	if len(p.touched) > 0 {
+		c.ledger.note(noteDisksChange, record.VMID, true)
+	}
 	return p.forecast(), nil
 }
 
@@ -278,14 +302,18 @@ func (j *job) finish(ctx context.Context, err error) (Outcome, error) {
 		}
 	}
 	j.endRestart(err)
-	outcome := Outcome{HA: j.ha.declared(), Pool: j.pool, Firewall: j.firewall}
+	outcome := Outcome{HA: j.ha.declared(), Pool: j.pool, Firewall: j.firewall, Allocated: j.allocated}
 	if j.vm != nil && err == nil {
 		outcome.Reported = j.reportedAddresses(ctx)
 	}
 	if j.vm != nil && j.vm.Marker != "" && !j.stale {
-		if unmarkErr := j.unmark(ctx); err == nil {
+		if unmarkErr := j.unmark(ctx); err == nil || errors.As(unmarkErr, new(takenOverError)) {
 			err = unmarkErr
 		}
+	}
+	if j.vm != nil {
+		j.record.noteDeclared(j.spec, j.vm)
+		outcome.Disks = j.disksInPlace()
 	}
 	j.record.Unfinished = err != nil
 	if outcome.VM, outcome.Record, outcome.PasswordWritten = j.vm, *j.record, j.written[keyPassword]; j.vm != nil {
@@ -332,6 +360,7 @@ func (j *job) remember(complete bool) {
 		}
 	}
 	if complete {
+		j.settleVolumes()
 		slot := cloudInitSlot(config, j.spec, record)
 		if record.Seed = ""; j.spec.CloudInit.Custom() {
 			record.Seed = config.volume(slot)

@@ -2,6 +2,8 @@ package proxmox
 
 import (
 	"cmp"
+	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -18,6 +20,10 @@ type ledger struct {
 	placed            map[string]load
 	// destroying counts the destroys under way, by VMID.
 	destroying census
+	// notes holds facts about things, by kind and name.
+	notes sync.Map
+	// waits holds, by VMID, the VMs whose Disks it waits for.
+	waits map[int][]int
 	// templatesChanged is when this run last made or destroyed a template.
 	templatesChanged time.Time
 }
@@ -33,6 +39,7 @@ func (l *ledger) with(f func()) {
 	defer l.mu.Unlock()
 	if l.reserved == nil {
 		l.reserved, l.inState, l.placed = map[int]bool{}, map[int]bool{}, map[string]load{}
+		l.waits = map[int][]int{}
 	}
 	f()
 }
@@ -83,4 +90,83 @@ func (l *ledger) changeTemplates() { l.with(func() { l.templatesChanged = time.N
 func (l *ledger) lastTemplateChange() (at time.Time) {
 	l.with(func() { at = l.templatesChanged })
 	return at
+}
+
+// A noteKind is a kind of fact that one operation of a run leaves for the others.
+type noteKind int
+
+const (
+	// These name what an earlier preview of this run would make, which counts as existing:
+	// a volume, a pool, and a VM by its VMID and by its name in lower case.
+	noteFile noteKind = iota
+	notePool
+	noteVM
+	// noteDisksChange names a VM whose disks an earlier preview would change.
+	noteDisksChange
+	// noteChosenVMID names a VMID that an earlier preview would choose, with the name of that VM.
+	noteChosenVMID
+	// noteUUID names a VMID, with the UUID of the VM that the program has there. It is empty for one made in this run.
+	noteUUID
+	// noteNewDisk names a Disk that this run has made.
+	noteNewDisk
+	// noteLoans names a VM, with the ids of the Disks that this run has moved through it.
+	noteLoans
+	// noteMoved names a volume that this run has moved a Disk from.
+	noteMoved
+	// noteStarted names a VM that this run has restarted for a Disk, without knowing when it is ready.
+	noteStarted
+	// noteRefusal names a VM that did not shut down for the move of a Disk, with the error.
+	noteRefusal
+)
+
+type noteKey struct {
+	kind noteKind
+	name any
+}
+
+func (l *ledger) note(kind noteKind, name, value any) { l.notes.Store(noteKey{kind, name}, value) }
+
+func (l *ledger) noted(kind noteKind, name any) any {
+	value, _ := l.notes.Load(noteKey{kind, name})
+	return value
+}
+
+func (l *ledger) has(kind noteKind, name any) bool { return l.noted(kind, name) != nil }
+
+// ExpectFile notes that the preview of an Image or a CloudInit would make this file.
+func (c *Cluster) ExpectFile(volume string) { c.ledger.note(noteFile, volume, true) }
+
+// noteWait records that one VM cannot go on until another has.
+func (l *ledger) noteWait(vmid, other int) {
+	l.with(func() { l.waits[vmid] = append(l.waits[vmid], other) })
+}
+
+// waitsFor reports whether one VM waits for another, directly or through others.
+func (l *ledger) waitsFor(vmid, other int) (waits bool) {
+	l.with(func() {
+		reached := []int{vmid}
+		for i := 0; i < len(reached); i++ {
+			for _, next := range l.waits[reached[i]] {
+				waits = waits || next == other
+				if !slices.Contains(reached, next) {
+					reached = append(reached, next)
+				}
+			}
+		}
+	})
+	return waits
+}
+
+// awaitsDestroy reports whether it is worth waiting for a user of vm's volumes, because this run is destroying it.
+func (l *ledger) awaitsDestroy(vm, user *VM) bool {
+	if vm == nil || l.destroying.count(fmt.Sprint(user.VMID)) == 0 {
+		return false
+	}
+	l.noteWait(vm.VMID, user.VMID)
+	return !l.waitsFor(user.VMID, vm.VMID)
+}
+
+// takeGuest waits until no other operation of this run is changing a guest.
+func (c *Cluster) takeGuest(ctx context.Context, vmid int) (release func(), err error) {
+	return c.turns.Queue(ctx, fmt.Sprint(vmid), 1, fmt.Sprintf("other work on VM %d", vmid))
 }

@@ -1,6 +1,7 @@
 package proxmox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,27 @@ type loan struct {
 	Boot  string `json:"boot,omitempty"`
 	// Start is set if the user was running.
 	Start bool `json:"start,omitempty"`
+	// KeepOriginal is set if the user's volume is no copy that we made, so that the original is not superseded.
+	KeepOriginal bool `json:"keepOriginal,omitempty"`
+}
+
+func newLoan(user *VM, slot string) *loan {
+	effective := user.effective()
+	l := &loan{Slot: slot, Drive: cmp.Or(effective[slot], user.Live[slot]), Start: user.running()}
+	if effective.has("boot") {
+		l.Boot = effective["boot"]
+	}
+	return l
+}
+
+// isLent reports whether the Disk's current data is on a volume of its user.
+func (h *holder) isLent(user *VM) bool {
+	return user != nil && h.note.Loan != nil && user.owns(user.Live.volume(h.note.Loan.Slot)) && h.Live.volume(h.spareSlot()) == ""
+}
+
+// owesStart reports whether the user ran when the loan began, and may have been stopped for it.
+func (h *holder) owesStart(user *VM) bool {
+	return h.note.Loan.Start && (h.isLent(user) || h.Live.volume(h.spareSlot()) != "")
 }
 
 // spareSlot is where the holder takes the copy back, while its other slot still lists the original.
@@ -52,16 +74,68 @@ func (c *Cluster) openLoans(ctx context.Context, vm *VM, disks map[string]string
 	return ids, nil
 }
 
-// finishLoan completes the move of a Disk that an earlier run left open.
-type finishLoan struct{ id string }
-
-func (s finishLoan) String() string {
-	return "finish the move of Disk " + s.id + ", which restarts the VM if it runs"
+// planLoans finishes the moves of Disks that an earlier run left open, within the update's one restart.
+// The rest of the plan is made as if the Disks were back in their slots.
+func (p *planner) planLoans() {
+	var (
+		steps []lifecycle.Step[*job]
+		lent  []string
+	)
+	back := *p.vm
+	back.Live, back.Pending = cloned(back.Live), cloned(back.Pending)
+	finish := func(h *holder, l *loan, isLent bool) {
+		steps = append(steps, finishLoan{h.id()})
+		if isLent {
+			lent = append(lent, l.Slot)
+		}
+		volume := cmp.Or(h.Live.volume(h.spareSlot()), h.volume())
+		back.Live[l.Slot] = withVolumeOf(Config{l.Slot: volume}, l.Slot, l.Drive)
+		delete(back.Pending, l.Slot)
+		if key := back.Live.slotOf(h.volume()); isUnused(key) {
+			delete(back.Live, key)
+		}
+		p.touch(l.Slot)
+	}
+	for _, slot := range lifecycle.Slots(p.record.Disks) {
+		if p.isCopy(slot) && p.planCopy(slot) {
+			finish(p.holders[p.spec.Devices[slot].DiskID], newLoan(p.vm, slot), true)
+		}
+	}
+	for _, id := range lifecycle.Slots(p.holders) {
+		if h := p.holders[id]; h.note.Loan != nil && h.claimedBy(p.vm) {
+			finish(h, h.note.Loan, h.isLent(p.vm))
+			if h.isLent(p.vm) {
+				p.Problems.Check(lifecycle.JoinPath("disks", h.note.Loan.Slot), checkLentNotInSnapshot(p.vm, h.note.Loan.Slot, p.snapshots))
+			}
+		}
+	}
+	if len(steps) == 0 {
+		return
+	}
+	if p.up && len(lent) > 0 {
+		p.takeDown(lent, true)
+	}
+	p.Add(steps...)
+	asIf := *p.situation
+	asIf.vm = &back
+	p.situation, p.now = &asIf, back.effective()
 }
 
-func (finishLoan) Disruptive() bool { return true }
+// finishLoan completes the move of a Disk, once its user is stopped if it has to be.
+type finishLoan struct{ id string }
 
-func (s finishLoan) Apply(ctx context.Context, j *job) error { return j.settleLoan(ctx, s.id, true) }
+func (s finishLoan) String() string { return "finish the move of Disk " + s.id }
+
+func (s finishLoan) Apply(ctx context.Context, j *job) error {
+	// The loan is all that says that the VM is to run, so the restart tag takes that over.
+	if j.holders[s.id].owesStart(j.vm) && !j.vm.running() && j.vm.RestartTag == "" {
+		j.down = true
+		if err := j.setRestartTag(ctx, j.groupTag()); err != nil {
+			return err
+		}
+	}
+	return j.closeLoan(ctx, s.id)
+}
 
 // chore is a step that needs nothing but what it closes over.
 type chore struct {
@@ -76,14 +150,23 @@ func (s chore) Apply(ctx context.Context, _ struct{}) error { return s.do(ctx) }
 
 type chores = lifecycle.Plan[struct{}]
 
-// settleLoan closes a Disk's loan from wherever it got to. restart is false if the user is about to be destroyed.
-func (c *Cluster) settleLoan(ctx context.Context, id string, restart bool) error {
+// closeLoan ends a Disk's loan from wherever it got to. A user that has the copy must be stopped.
+func (c *Cluster) closeLoan(ctx context.Context, id string) error {
+	return c.advanceLoan(ctx, id, func(h *holder, user *VM) *chore {
+		return cmp.Or(c.nextToReturn(h, user), c.nextToClose(h, user))
+	})
+}
+
+// advanceLoan takes the steps that next gives, until it gives none or the loan is closed.
+func (c *Cluster) advanceLoan(ctx context.Context, id string, next func(*holder, *VM) *chore) error {
 	return lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
 		h, user, err := c.readLoan(ctx, id)
 		if err != nil || h.note.Loan == nil {
 			return plan, err
 		}
-		plan.Add(c.nextOfLoan(h, user, restart))
+		if step := next(h, user); step != nil {
+			plan.Add(*step)
+		}
 		return plan, nil
 	})
 }
@@ -117,45 +200,41 @@ func (c *Cluster) changedSince(ctx context.Context, vms ...*VM) (bool, error) {
 	return false, nil
 }
 
-// nextOfLoan is the one step that follows from where the volume is.
-func (c *Cluster) nextOfLoan(h *holder, user *VM, restart bool) chore {
-	l, original, returned := *h.note.Loan, h.volume(), h.Live.volume(h.spareSlot())
-	lent := user != nil && user.owns(user.Live.volume(l.Slot))
+// nextToReturn is the next step that gives the user its Disk back, or nil if it has it.
+func (c *Cluster) nextToReturn(h *holder, user *VM) *chore {
+	l, returned := *h.note.Loan, h.Live.volume(h.spareSlot())
 	switch {
-	case lent && user.running():
-		// Unplugging it would pull a mounted disk from under the guest.
-		return chore{what: "shut " + user.String() + " down, to hand the moved Disk back", do: func(ctx context.Context) error {
-			err := lifecycle.PowerOff(ctx, c.machine(user, false), lifecycle.Ladder{Grace: loanShutdownTimeout})
-			if errors.Is(err, lifecycle.ErrGuestRefused) {
-				return fmt.Errorf("%s did not shut down within %s. It runs on the moved Disk, which is not safe from a destroy by hand "+
-					"until it is handed back. Shut it down from inside, and run `pulumi up` again", user, loanShutdownTimeout)
-			}
-			return err
-		}}
-	case lent:
-		return chore{what: "hand the moved Disk back to its holder", do: func(ctx context.Context) error { return c.handBack(ctx, h, user) }}
-	case user != nil && returned != "" && !user.Live.has(l.Slot):
-		return chore{what: "attach the moved Disk again as " + l.Slot, do: func(ctx context.Context) error {
+	case h.isLent(user):
+		return &chore{what: "hand the moved Disk back to its holder", do: func(ctx context.Context) error { return c.handBack(ctx, h, user) }}
+	case user != nil && returned != "" && !user.Live.has(l.Slot) && !user.attaches(returned):
+		return &chore{what: "attach the moved Disk again as " + l.Slot, do: func(ctx context.Context) error {
 			values := Config{l.Slot: withVolumeOf(h.Live, h.spareSlot(), l.Drive)}
 			if l.Boot != "" && l.Boot != user.effective()["boot"] {
 				values["boot"] = l.Boot
 			}
 			return c.write(ctx, user, values, nil)
 		}}
-	case user != nil && returned != "" && isUnused(user.Live.slotOf(original)) && !user.Live.flag("protection"):
-		return chore{what: "take the original off " + user.String(), do: func(ctx context.Context) error {
-			return c.write(ctx, user, Config{user.Live.slotOf(original): ""}, nil) // It is not the VM's own, so it is not freed.
-		}}
-	case user != nil && returned != "" && l.Start && restart && !user.running():
-		return chore{what: "start " + user.String(), do: func(ctx context.Context) error { return lifecycle.PowerOn(ctx, c.machine(user, false)) }}
-	case returned != "" && original != "" && h.Live.flag("protection"):
-		return chore{what: "unprotect the holder", do: func(ctx context.Context) error { return c.write(ctx, h.VM, Config{"protection": ""}, nil) }}
-	case returned != "" && original != "":
-		return chore{what: "free " + original, do: func(ctx context.Context) error { return c.freeOriginal(ctx, h) }}
 	}
-	return chore{what: "close the move of Disk " + h.id(), do: func(ctx context.Context) error {
+	return nil
+}
+
+// nextToClose is the next step of a loan whose user has its Disk back.
+func (c *Cluster) nextToClose(h *holder, user *VM) *chore {
+	original, returned := h.volume(), h.Live.volume(h.spareSlot())
+	switch {
+	case user != nil && returned != "" && isUnused(user.Live.slotOf(original)) && !user.Live.flag("protection"):
+		return &chore{what: "take the original off " + user.String(), do: func(ctx context.Context) error {
+			return c.dropBorrowed(ctx, user, user.Live.slotOf(original), askedByDiskMove)
+		}}
+	case returned != "" && original != "" && h.Live.flag("protection"):
+		return &chore{what: "unprotect the holder", do: func(ctx context.Context) error { return c.write(ctx, h.VM, Config{"protection": ""}, nil) }}
+	case returned != "" && original != "":
+		return &chore{what: "let go of " + original, do: func(ctx context.Context) error { return c.dropOriginal(ctx, h) }}
+	}
+	return &chore{what: "close the move of Disk " + h.id(), do: func(ctx context.Context) error {
 		n := h.note
-		if n.Loan = nil; returned != "" {
+		n.Loan = nil
+		if returned != "" {
 			n.Slot = h.spareSlot()
 		} else if user == nil {
 			lifecycle.Warnf(ctx, "the VM that used Disk %s was destroyed in the middle of a move. "+
@@ -165,34 +244,56 @@ func (c *Cluster) nextOfLoan(h *holder, user *VM, restart bool) chore {
 	}}
 }
 
-// loanShutdownTimeout is generous, because a Disk has no way to pull its user's plug.
-const loanShutdownTimeout = 3 * lifecycle.DefaultShutdownTimeout
+const askedByDiskMove = "the Disk's storage"
 
 // handBack renames the copy for the holder, which has to be on the same node.
 func (c *Cluster) handBack(ctx context.Context, h *holder, user *VM) error {
+	slot := h.note.Loan.Slot
+	if user.running() {
+		// Unplugging it would pull a mounted disk from under the guest.
+		return fmt.Errorf("somebody has started %s again. Run the command again to carry on from here", user)
+	}
 	h, err := c.bringHolder(ctx, h, user.Node)
 	if err != nil {
 		return err
 	}
-	return c.run(ctx, http.MethodPost, user.path("/move_disk"), params{
-		"disk": h.note.Loan.Slot, "digest": user.Digest,
-		"target-vmid": h.VMID, "target-disk": h.spareSlot(), "target-digest": h.Digest,
-	}, watch{})
+	loss := lifecycle.Loss{What: "hand " + slot + " to the holder", AskedBy: askedByDiskMove, Superseded: true}
+	return c.gate(ctx, destruction{Loss: loss, vm: user, volumes: []string{user.Live.volume(slot)}}, func(ctx context.Context) error {
+		return c.run(ctx, http.MethodPost, user.path("/move_disk"), params{
+			"disk": slot, "digest": user.Digest, "target-vmid": h.VMID, "target-disk": h.spareSlot(), "target-digest": h.Digest,
+		}, watch{})
+	})
 }
 
-// freeOriginal frees the volume that a Disk was moved from, and sees it gone.
-func (c *Cluster) freeOriginal(ctx context.Context, h *holder) error {
-	left, err := c.existing(ctx, h.Node, h.VMID, []string{h.volume()})
+// dropOriginal takes the volume that a Disk had before off its slot. It is freed only if a move of ours has superseded it.
+func (c *Cluster) dropOriginal(ctx context.Context, h *holder) error {
+	original, key := h.volume(), Config{h.note.Slot: ""}
+	left, err := c.existing(ctx, h.Node, h.VMID, []string{original})
 	if err != nil {
 		return err
 	}
-	err = c.write(ctx, h.VM, Config{h.note.Slot: ""}, params{"force": 1})
-	if err != nil && len(left) == 0 && lifecycle.ClassOf(err) == lifecycle.Permanent {
-		// Some storages fail to free a volume that is already gone.
-		_, err = c.rewrite(ctx, h.VM, func(*VM) Config { return Config{h.note.Slot: ""} })
+	moved := c.ledger.has(noteMoved, original) || len(left) == 0
+	if !moved && !h.note.Loan.KeepOriginal {
+		if moved, err = c.isSourceOfOurMove(ctx, h.Node, h.note.User.VMID, h.note.Loan.Slot, original); err != nil {
+			return err
+		}
 	}
-	if err != nil {
-		return err
+	reason := "what took its place is no copy that we made"
+	if moved {
+		loss := lifecycle.Loss{What: "free " + original, AskedBy: askedByDiskMove, Superseded: true}
+		err = c.freeInConfig(ctx, destruction{Loss: loss, vm: h.VM, holder: h, volumes: []string{original}}, key, params{"force": 1})
+		kept, isKept := errors.AsType[*keptError](err)
+		switch {
+		case isKept:
+			reason = kept.reason()
+		case err != nil && len(left) == 0 && lifecycle.ClassOf(err) == lifecycle.Permanent:
+			// Some storages fail to free a volume that is already gone.
+			_, err = c.rewrite(ctx, h.VM, func(*VM) Config { return key })
+			return err
+		default:
+			return err
+		}
 	}
-	return c.freeStrays(ctx, h.VM, left)
+	lifecycle.Warnf(ctx, "%s, which Disk %s had before, stays on %s as an unused disk, because %s. It goes when the Disk does", original, h.id(), h.VM, reason)
+	return c.write(ctx, h.VM, key, nil)
 }

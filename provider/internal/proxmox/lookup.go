@@ -64,7 +64,7 @@ func (q Query) selects(g Guest, tagCase bool) bool {
 func (c *Cluster) FindVMs(ctx context.Context, q Query) ([]Match, error) {
 	// A VM in the making shows nothing but its lock.
 	if q.Unfinished != nil {
-		if err := c.settleAllocations(ctx, time.Time{}); err != nil {
+		if err := c.awaitAllocations(ctx, func(upid) bool { return true }); err != nil {
 			return nil, err
 		}
 	}
@@ -153,7 +153,8 @@ func (c *Cluster) InspectVM(ctx context.Context, vmid int) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
-	j := &job{Cluster: c, situation: situation{spec: &Spec{}, record: Record{}.editable(), pool: site.guests[vmid].Pool}}
+	j := c.jobOn(&Spec{}, Record{})
+	j.pool = site.guests[vmid].Pool
 	if j.vm, err = c.locate(ctx, site.guests[vmid].Node, vmid); errors.Is(err, errGone) {
 		return Outcome{}, errNoVM(vmid)
 	} else if err != nil {

@@ -26,6 +26,6 @@ func TestMarksThatEarlierReleasesLeftAreStillRead(t *testing.T) {
 }
 
 func TestADescriptionAtTheLimitLeavesRoomForTheMarker(t *testing.T) {
-	marked := markedDescription(strings.Repeat("x", MaxDescription), "e9dbe1717235ee1d-100")
+	marked := markedDescription(strings.Repeat("x", MaxDescription), "e9dbe1717235ee1d-100", nil)
 	assert.Equal(t, "pulumi-virt: unfinished create e9dbe1717235ee1d-100", marked)
 }

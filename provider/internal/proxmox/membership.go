@@ -50,6 +50,9 @@ func (j *job) checkPool(ctx context.Context) error {
 	if !errors.Is(err, errNoPool) {
 		return err
 	}
+	if j.ledger.has(notePool, j.spec.Pool) {
+		return nil
+	}
 	names, err := j.poolNames(ctx)
 	j.missing.Addf(pathPool, "the cluster has no pool %q; a virt:proxmox:Pool makes one. %s", j.spec.Pool, lifecycle.Choices(j.spec.Pool, names))
 	return err

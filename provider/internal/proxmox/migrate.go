@@ -120,7 +120,7 @@ func (p *planner) migrateVolume(m *migration, key string) {
 	case (shared && source == "") || (p.layout.storages[m.from][source].Shared && there):
 	case p.layout.storages[m.from][source].Shared:
 		p.Problems.Addf(path, "%s is on storage %s, which node %s does not have. Move the disk in one update, and the VM in the next", key, source, m.to)
-	case p.record.Disks[key] != "" && there:
+	case p.record.Disks[key] != "" && !p.vm.owns(volume) && there:
 		// The server migrates only a VM's own volumes, so this one travels with its holder.
 		m.offlineFor = append(m.offlineFor, key)
 		m.detach = append(m.detach, removeDisk{slot: key, volume: volume, carry: true})
@@ -182,7 +182,19 @@ func (s migrate) Apply(ctx context.Context, j *job) error {
 	if err := j.clearHAError(ctx, j.vm); err != nil {
 		return err
 	}
-	return j.relocate(ctx, j.vm, s)
+	return j.relocate(ctx, s.destruction(j), s)
+}
+
+func (s migrate) destruction(j *job) destruction {
+	d := s.through(j.vm, j.layout, "node")
+	d.justMade = j.allocated || j.vm.Digest == ""
+	return d
+}
+
+// through describes the migration of a VM to the gate. It frees the local volumes once it has copied them.
+func (s migrate) through(vm *VM, site *site, askedBy string) destruction {
+	local := slices.DeleteFunc(vm.ownVolumes(), func(volume string) bool { return site.storages[vm.Node][storageOf(volume)].Shared })
+	return destruction{Loss: lifecycle.Loss{What: s.String(), AskedBy: askedBy, Superseded: true}, vm: vm, volumes: local, noDigest: true}
 }
 
 // migrationsPerNode bounds the migrations that leave one node at once, since they share its network.
@@ -192,16 +204,19 @@ const migrationsPerNode = 2
 const haPatience = 2 * time.Minute
 
 // relocate migrates a VM, and returns when it is on the target and unlocked.
-func (c *Cluster) relocate(ctx context.Context, vm *VM, s migrate) error {
+func (c *Cluster) relocate(ctx context.Context, d destruction, s migrate) error {
+	vm := d.vm
 	release, err := c.heavy.Queue(ctx, "from "+vm.Node, migrationsPerNode, "other migrations from "+vm.Node)
 	if err != nil {
 		return err
 	}
 	defer release()
-	if vm.HAManaged {
-		return c.relocateUnderHA(ctx, vm, s)
-	}
-	err = c.requestMigration(ctx, vm, s)
+	err = c.gate(ctx, d, func(ctx context.Context) error {
+		if vm.HAManaged {
+			return c.relocateUnderHA(ctx, vm, s)
+		}
+		return c.requestMigration(ctx, vm, s)
+	})
 	if !says(err, "migration problems") {
 		return err
 	}

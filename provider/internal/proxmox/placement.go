@@ -28,6 +28,9 @@ func (j *job) place(ctx context.Context, current string, preview bool, aim func(
 		}
 		j.target = node
 		missing, err := j.tryNode(ctx, preview, aim)
+		if err == nil && j.spec.isRehearsal() {
+			undo()
+		}
 		if err == nil {
 			for _, file := range missing {
 				lifecycle.Warnf(ctx, "%s: %s. Unless this run makes it first, the update will stop before any change", file.Path, file.Reason)
@@ -47,7 +50,7 @@ func (j *job) place(ctx context.Context, current string, preview bool, aim func(
 	return first
 }
 
-// tryNode checks the job against its target. In preview, files and templates that are missing are no error.
+// tryNode checks the job against its target. In the preview of anything but a replacement, missing files and templates are no error.
 func (j *job) tryNode(ctx context.Context, preview bool, aim func(string) error) (missing lifecycle.Problems, err error) {
 	j.missing = nil
 	if aim != nil {
@@ -59,7 +62,7 @@ func (j *job) tryNode(ctx context.Context, preview bool, aim func(string) error)
 		return nil, err
 	}
 	problems, err := j.preflight(ctx)
-	if !preview {
+	if !preview || j.spec.Replaces != nil {
 		problems = append(problems, j.missing...)
 	}
 	return j.missing, cmp.Or(err, problems.Err())

@@ -24,18 +24,18 @@ type planner struct {
 	ownPending []string
 	// exempt lists keys that never cause a restart, and touched the slots whose volumes change.
 	exempt, touched []string
-	// onLoan is set while a Disk is in the middle of a move, which must end before anything else is planned.
-	onLoan bool
+	// laterLosses holds the deletions that can only follow the restart.
+	laterLosses []lifecycle.Step[*job]
 }
 
 // plan leads from the VM as observed to the VM as declared. The order matters: a change
 // that is pending names a volume, so options are written only after that volume has moved and grown.
 func (s *situation) plan() *planner {
 	p := &planner{situation: s, now: s.vm.effective(), up: s.vm.running()}
+	p.planMarks()
+	p.planClaims()
+	p.planLoans()
 	p.want = p.declared()
-	if p.planClaims(); p.onLoan {
-		return p
-	}
 	p.planFirewall()
 	p.planHARules()
 	if p.wantedPower() == lifecycle.Stopped && p.up {
@@ -44,6 +44,7 @@ func (s *situation) plan() *planner {
 	}
 	p.planUnprotect()
 	p.planMigration()
+	p.planFrees()
 	p.planRemovals()
 	p.planDisks()
 	p.planCloudInitDrive()
@@ -56,6 +57,20 @@ func (s *situation) plan() *planner {
 	p.planTemplate()
 	p.guard()
 	return p
+}
+
+// planMarks deals with the marks of a killed destroy or HA change.
+func (p *planner) planMarks() {
+	if p.vm.marks[markHA] != "" {
+		p.Add(resumeHA{})
+	}
+	if p.vm.marks[markDestroy] == "" {
+		return
+	}
+	if lost := p.vm.lostToDestroy(); len(lost) > 0 {
+		p.Problems.Addf("", "%s", halfDestroyed(p.vm, lost))
+	}
+	p.Add(callOffDestroy{})
 }
 
 // declared returns the config that the program asks for, starting from the effective one.
@@ -216,8 +231,11 @@ func (p *planner) planPower() {
 	default:
 		p.Notef("wait for the VM's next restart: %s", strings.Join(p.restartFor, ", "))
 	}
+	if !p.up {
+		p.Add(p.laterLosses...)
+	}
 	p.Add(p.offline...)
-	if p.restarting || (p.wantedPower() == lifecycle.Running && (!p.up || p.vm.Power == lifecycle.Paused)) {
+	if (p.restarting && p.wantedPower() != lifecycle.Stopped) || (p.wantedPower() == lifecycle.Running && (!p.up || p.vm.Power == lifecycle.Paused)) {
 		p.Add(powerOn{afterRestart: p.restarting || p.down})
 		p.up = true
 	}
@@ -283,6 +301,10 @@ func (p *planner) guardDrives() {
 			slots = []string{s.slot}
 		case configure:
 			slots = s.values.keys(func(key string) bool { return isDrive(key) && s.values[key] == "" })
+		case freeVolume:
+			if p.vm.Live.slotOf(s.volume) != "" {
+				slots = []string{s.volume}
+			}
 		}
 		for _, slot := range slots {
 			p.Problems.Addf("protection", "%s cannot be removed while the VM is protected, and this update has to. Set protection: false", slot)

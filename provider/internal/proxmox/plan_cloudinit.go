@@ -100,6 +100,10 @@ func (p *planner) wantedDrive() drive {
 
 // unknownDrive reports whether an input that decides on the drive is unknown or ignored.
 func (p *planner) unknownDrive() bool {
+	// An address alone calls for a drive, and one that is not known yet has not been dropped.
+	if !p.spec.CloudInit.Wanted && slices.ContainsFunc(p.spec.HandsOff, lifecycle.Paths{"nics.*.ipv4", "nics.*.ipv6"}.Touches) {
+		return true
+	}
 	return slices.ContainsFunc([]string{"seed", "userData", "vendorData", "networkConfig", "hostname", "instanceId"},
 		func(input string) bool { return p.spec.Unknown.Covers("cloudInit." + input) })
 }
@@ -156,6 +160,12 @@ func (p *planner) planCloudInitData() {
 	if !p.seedsSwept && len(p.record.SeedPlaces) > 0 && kind != driveUntouched {
 		p.Add(sweepSeeds{})
 	}
+	if p.vm.marks[markSeed] != "" {
+		if !p.seedsSwept && kind == driveUntouched {
+			p.Add(sweepSeeds{})
+		}
+		p.Add(clearMark{markSeed})
+	}
 }
 
 func (p *planner) planNativeDrive(slot, volume string) {
@@ -193,6 +203,9 @@ func (p *planner) planOwnSeed(slot, volume string) {
 			p.Add(restoreSeed{step})
 		}
 		return
+	}
+	if place := p.target + "/" + storage; !slices.Contains(p.record.SeedPlaces, place) && p.vm.Digest != "" {
+		p.Add(markSeedPlace{place})
 	}
 	p.Add(step)
 	if !p.record.Creating && p.spec.Fresh.Touches("cloudInit") && !p.spec.Fresh.Covers("cloudInit.instanceId") && p.record.Seed != "" {

@@ -2,6 +2,7 @@ package proxmox
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -16,11 +17,62 @@ func SameSize(declared, actual lifecycle.Size) bool {
 	return actual >= declared && actual < declared+sizeStep
 }
 
-// planRemovals takes off the disks that the program has dropped, and frees what is garbage.
-func (p *planner) planRemovals() {
+// planFrees is the one place that decides which detached volumes an update frees.
+func (p *planner) planFrees() {
+	free := func(volume string, loss lifecycle.Loss, loose bool) {
+		if !p.vm.attaches(volume) {
+			p.Add(freeVolume{Loss: loss, volume: volume, loose: loose})
+		}
+	}
 	for _, volume := range p.record.Garbage {
-		if key := p.vm.Live.slotOf(volume); (key == "" || isUnused(key)) && p.vm.Pending.slotOf(volume) == "" {
-			p.Add(freeVolume{volume})
+		// In a preview this is what an earlier update left, and 0.1.0 listed dropped disks here too.
+		loss := lifecycle.Loss{What: "free " + volume, AskedBy: "the update that left it", Superseded: isCloudInitVolume(volume)}
+		if snapshot := snapshotOf(p.snapshots, volume); snapshot != "" && !isCloudInitVolume(volume) {
+			p.Notef("leave %s as it is, since snapshot %q uses it", volume, snapshot)
+		} else {
+			free(volume, loss, false)
+		}
+	}
+	for _, volume := range lifecycle.Slots(p.record.Left) {
+		slot, loss := p.record.Left[volume], lifecycle.Loss{What: "free " + volume, AskedBy: "cloudInit", Superseded: true}
+		// A script may share our token, so the program must also want the disk where it is.
+		if !isCloudInitVolume(volume) {
+			loss.AskedBy = strings.Join(p.declaredPlace(slot), " and ")
+		}
+		if loss.AskedBy == "" || (snapshotOf(p.snapshots, volume) != "" && !isCloudInitVolume(volume)) {
+			p.Notef("leave %s as it is, which a move of %s has left behind", volume, slot)
+		} else {
+			free(volume, loss, false)
+		}
+	}
+	for _, slot := range lifecycle.Slots(p.record.Kept) {
+		if kept := p.record.Kept[slot]; kept.Leaving && p.deletesData(slot) {
+			p.refuseIfInSnapshot(slot, kept.Volume)
+			free(kept.Volume, droppedData(slot, kept.Volume), !p.written[slot])
+		}
+	}
+}
+
+// droppedData is the loss of a disk that the program has dropped.
+func droppedData(slot, volume string) lifecycle.Loss {
+	return lifecycle.Loss{What: fmt.Sprintf("delete the data of %s (%s)", slot, volume), AskedBy: pathRemovedDisks}
+}
+
+func (p *planner) refuseIfInSnapshot(slot, volume string) {
+	if snapshot := snapshotOf(p.snapshots, volume); snapshot != "" {
+		p.Problems.Addf(cmp.Or(p.spec.Devices[slot].Path, lifecycle.JoinPath("disks", slot)), "the data of %s cannot be deleted, "+
+			"because snapshot %q uses it. Delete that snapshot first, or set removedDisks: keep", slot, snapshot)
+	}
+}
+
+// planRemovals takes off the disks that the program has dropped.
+func (p *planner) planRemovals() {
+	for _, slot := range p.vm.Live.keys(p.vm.Live.IsDisk) {
+		// Its removal is pending, and the restart that ends it is followed by the deletion.
+		volume := p.vm.Live.volume(slot)
+		if !p.now.has(slot) && p.vm.owns(volume) && p.record.Disks[slot] == "" && p.deletesData(slot) {
+			p.refuseIfInSnapshot(slot, volume)
+			p.laterLosses = append(p.laterLosses, freeVolume{Loss: droppedData(slot, volume), volume: volume})
 		}
 	}
 	for _, slot := range p.now.keys(p.now.IsDisk) {
@@ -28,17 +80,19 @@ func (p *planner) planRemovals() {
 		switch {
 		case p.spec.HandsOff.Covers(device.Path+".diskId") && device.Path != "":
 			continue
+		case p.isCopy(slot) && device.OnCopy != CopyDetach, p.vm.owns(volume) && device.Path != "" && device.DiskID == "" && !device.CD:
+			continue
+		case p.isCopy(slot):
 		case diskID != "" && device.Path != "" && p.record.Imported && p.record.Applied[device.Path] == "" && device.DiskID+p.spec.value(slot, OptionStorage) == "":
 			continue // It came with the import, and the program names nothing in its place.
 		case diskID != "" && device.Path != "" && device.DiskID != diskID:
 		case diskID != "" && device.DiskID == diskID, !p.dropsDisk(slot):
 			continue
 		}
-		step := removeDisk{slot: slot, volume: volume, own: p.vm.owns(volume), deleteData: p.vm.owns(volume) && p.deletesData(slot)}
-		path := cmp.Or(device.Path, lifecycle.JoinPath("disks", slot))
-		if snapshot := snapshotOf(p.snapshots, volume); snapshot != "" && step.deleteData {
-			p.Problems.Addf(path, "the data of %s cannot be deleted, because snapshot %q uses it. "+
-				"Delete that snapshot first, or set removedDisks: keep", slot, snapshot)
+		step := removeDisk{slot: slot, volume: volume, own: p.vm.owns(volume), running: p.up && !p.spec.Policy.NeverRestart}
+		if step.own && diskID == "" && p.deletesData(slot) {
+			step.then = &freeVolume{Loss: droppedData(slot, volume), volume: volume}
+			p.refuseIfInSnapshot(slot, volume)
 		}
 		p.Add(step)
 		p.touch(slot)
@@ -52,7 +106,8 @@ func (p *planner) planRemovals() {
 	}
 	for _, slot := range lifecycle.Slots(p.record.Disks) {
 		id := p.record.Disks[slot]
-		if ownerOf(p.vm.Volumes()[slot]) != holderVMID(id) && p.spec.Devices[slot].DiskID != id {
+		stillThere := ownerOf(p.vm.Volumes()[slot]) == holderVMID(id) || p.isCopy(slot)
+		if !stillThere && p.spec.Devices[slot].DiskID != id {
 			p.Add(releaseDisk{slot, id})
 		}
 	}
@@ -98,10 +153,12 @@ func (p *planner) planDisks() {
 			p.planNewDisk(slot, device)
 		case p.now.IsCD(slot):
 			p.Problems.Addf(device.Path, "%s holds a CD drive that this program did not add. Use another slot", slot)
+		case p.now.has(slot) && p.isCopy(slot) && !slices.Contains(p.touched, slot):
 		case p.now.has(slot):
 			p.planExistingDisk(slot, device)
-		case p.vm.Live.IsDisk(slot) && p.vm.isPending(slot) && device.DiskID == p.record.Disks[slot] && !slices.Contains(p.touched, slot):
+		case p.vm.Live.IsDisk(slot) && p.vm.isPending(slot) && device.DiskID == p.record.Disks[slot] && p.staysAsItIs(slot):
 			// Its removal is still pending, so the disk never left.
+			p.refuseIfAttached(device, p.vm.Live.volume(slot))
 			p.Add(holdPending{slots: []string{slot}, discard: true})
 			p.now[slot] = p.vm.Live[slot]
 			p.want[slot] = desired(p.now, p.spec, p.record, nil)[slot]
@@ -112,12 +169,30 @@ func (p *planner) planDisks() {
 	}
 }
 
+// staysAsItIs reports whether the disk that a slot has for now is the one that the program declares there.
+func (p *planner) staysAsItIs(slot string) bool {
+	volume, diskID := p.vm.Live.volume(slot), p.spec.Devices[slot].DiskID
+	return !slices.Contains(p.touched, slot) && (diskID == "" || ownerOf(volume) == holderVMID(diskID))
+}
+
+// refuseIfAttached keeps a volume from being attached twice, which lets the guest ruin it.
+func (p *planner) refuseIfAttached(device Device, volume string) {
+	if other := p.now.driveOf(volume); other != "" {
+		p.Problems.Addf(device.Path, "its volume %s is also attached to %s (as %s). Detach it there, or declare it in that slot", volume, p.vm, other)
+	}
+}
+
 func (p *planner) planNewDisk(slot string, device Device) {
 	o := p.want.options(slot)
 	step := addDisk{slot: slot, options: o, diskID: device.DiskID, image: device.Image, format: p.spec.value(slot, OptionFormat),
 		storage: p.spec.value(slot, OptionStorage), size: ParseDriveSize(p.spec.value(slot, OptionSize))}
 	kept, comesBack := p.record.Kept[slot]
+	leaves := slot // It is the slot that the disk must leave first, if it is in another.
 	switch {
+	case p.holders[device.DiskID] != nil:
+		volume := p.holders[device.DiskID].volume()
+		p.refuseIfAttached(device, volume)
+		leaves = cmp.Or(p.vm.Live.driveOf(volume), slot)
 	case device.DiskID != "":
 	case o["file"] != unallocated:
 		step.volume = o["file"]
@@ -134,7 +209,10 @@ func (p *planner) planNewDisk(slot string, device Device) {
 		p.Problems.Addf(device.Path, "a new disk needs a size, such as 20G, or an image")
 	}
 	p.touch(slot)
-	if p.up && p.vm.Live.has(slot) && (p.vm.isPending(slot) || needsRestart(slot, p.vm.Live, Config{})) {
+	held := func(slot string) bool {
+		return p.vm.Live.has(slot) && (p.vm.isPending(slot) || needsRestart(slot, p.vm.Live, Config{}))
+	}
+	if p.up && (held(slot) || held(leaves)) {
 		// The slot is free only once the guest has let go of what it holds.
 		p.offline, p.restartFor = append(p.offline, step), with(p.restartFor, slot)
 		return
@@ -204,7 +282,8 @@ func (p *planner) planExistingDisk(slot string, device Device) {
 	if p.vm.isPending(slot) && p.vm.Live.has(slot) && !offline {
 		steps = append(steps, holdPending{slots: []string{slot}})
 	}
-	if move.live = p.up && !offline; moves {
+	move.live, move.askedBy = p.up && !offline, p.spec.pathOf(slot, OptionStorage)
+	if moves {
 		steps = append(steps, move)
 		p.touch(slot)
 	}
@@ -226,8 +305,9 @@ func (p *planner) mayChangeVolume(slot, volume string, moves bool) bool {
 		p.Problems.Addf(path, "the disks of a template can neither move nor grow. Make a new template, with the replaceOnChanges option or `--replace`")
 	case storageOf(volume) == "":
 		p.Problems.Addf(path, "%s is a device of the host (%s), which has no storage or size to change", slot, volume)
-	case moves && !p.vm.owns(volume):
-		p.Problems.Addf(path, "%s belongs to VMID %d, and a move would make it die with this VM. Move it through its owner", volume, ownerOf(volume))
+	case !p.vm.owns(volume):
+		p.Problems.Addf(path, "%s belongs to VMID %d, and is neither moved nor grown through another VM. Move it through its owner, "+
+			"or detach %s to get a disk of this VM's own there", volume, ownerOf(volume), slot)
 	case moves && snapshot != "":
 		p.Problems.Addf(path, "%s cannot move, because snapshot %q uses it and would stay behind. Delete that snapshot first", slot, snapshot)
 	default:

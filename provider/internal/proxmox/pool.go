@@ -34,11 +34,13 @@ type LabelRecord struct {
 func (l Label) marker() string { return lifecycle.Hash(l.Owner, l.Name) + "-0" }
 
 // splitMarker takes the mark of an unfinished create off a text.
+// We write the mark alone, so one that follows other text is the user's.
 func splitMarker(marked string) (text, marker string) {
-	if m := markerLine.FindStringSubmatch(marked); m != nil {
-		marked, marker = strings.TrimSuffix(marked, m[0]), m[1]
+	m := markerLine.FindStringSubmatch(marked)
+	if m == nil || m[0] != marked {
+		return strings.TrimSpace(marked), ""
 	}
-	return strings.TrimSpace(marked), marker
+	return "", m[1]
 }
 
 // wanted returns the text that is to replace the observed one.
@@ -137,14 +139,22 @@ func errPoolTaken(name string) error {
 		"`pulumi import virt:proxmox:Pool NAME %s`. %s", name, name, twinHint)
 }
 
-// PreviewCreatePool warns of a name that is taken. It is no error, since this run may yet free it.
-func (c *Cluster) PreviewCreatePool(ctx context.Context, l Label) error {
+// PreviewCreatePool warns of a name that is taken, since this run may yet free it.
+// If the pool replaces the one named replaced, that is an error.
+func (c *Cluster) PreviewCreatePool(ctx context.Context, l Label, replaced string) error {
 	pool, err := c.readPool(ctx, l.Name)
-	if pool != nil && pool.marker != l.marker() {
+	switch {
+	case pool == nil || pool.marker == l.marker() || replaced == l.Name:
+	case replaced != "":
+		return errPoolTaken(l.Name)
+	default:
 		lifecycle.Warnf(ctx, "%v. Unless this run deletes it first, the update will stop here", errPoolTaken(l.Name))
 	}
 	return err
 }
+
+// ExpectPool notes that a preview would make this pool.
+func (c *Cluster) ExpectPool(name string) { c.ledger.note(notePool, name, true) }
 
 // ApplyPool creates a pool, or updates the record's. exists is set if one of ours may exist, whatever the error.
 func (c *Cluster) ApplyPool(ctx context.Context, l Label, record *PoolRecord) (pool *Pool, exists bool, err error) {
@@ -161,7 +171,7 @@ func (c *Cluster) ApplyPool(ctx context.Context, l Label, record *PoolRecord) (p
 			return plan, fmt.Errorf("pool %s no longer exists. Run `pulumi up --refresh` to create it anew", l.Name)
 		case pool == nil:
 			plan.Add(chore{what: "create pool " + l.Name, do: func(ctx context.Context) error {
-				err := c.send(ctx, http.MethodPost, "/pools", params{"poolid": l.Name, "comment": markedDescription("", record.Marker)}, nil)
+				err := c.send(ctx, http.MethodPost, "/pools", params{"poolid": l.Name, "comment": markedDescription("", record.Marker, nil)}, nil)
 				if says(err, "already exists") {
 					if found, _ := c.readPool(ctx, l.Name); found != nil && found.marker == record.Marker {
 						return nil // An earlier attempt of ours arrived late.

@@ -116,9 +116,13 @@ func (m *machine) Shutdown(ctx context.Context, grace time.Duration) error {
 // bootTime is how long a guest is taken to be deaf to the power button, which the server presses only once.
 const bootTime = 20 * time.Second
 
+// quickShutdown is the least time that a first request gives, so that its task does not fail on a guest that has heard it.
+const quickShutdown = 5 * time.Second
+
 func (m *machine) shutdown(ctx context.Context, grace time.Duration) error {
 	// A run that follows a failed one can meet the guest that it started, still booting. So that one is asked twice.
-	if first := min(bootTime-m.vm.Uptime, grace/2); first >= time.Second {
+	first := min(max(bootTime-m.vm.Uptime, quickShutdown), grace/2)
+	if m.vm.Uptime < bootTime && first >= time.Second {
 		if err := m.request(ctx, "shutdown", params{"timeout": seconds(first)}); !says(err, "powerdown failed", "received interrupt") {
 			return err
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -31,12 +32,15 @@ type checker struct {
 func (j *job) preflight(ctx context.Context) (lifecycle.Problems, error) {
 	p := j.plan()
 	c := &checker{job: j, p: p, problems: p.Problems, needed: map[string]lifecycle.Size{}}
+	c.creditReplaced()
 	if j.cloning != nil {
 		c.step(ctx, *j.cloning)
 	}
 	for _, step := range p.Steps {
 		c.step(ctx, step)
+		c.gate(ctx, step)
 	}
+	c.swaps()
 	before := j.vm.effective()
 	arrives := j.record.Creating || j.target != j.vm.Node
 	for _, key := range changedKeys(before, p.want) {
@@ -61,7 +65,41 @@ func (j *job) preflight(ctx context.Context) (lifecycle.Problems, error) {
 		}
 	}
 	c.readiness()
+	c.replacementStarts()
 	return c.problems, c.err
+}
+
+// gate asks whether another guest uses what a step will destroy.
+func (c *checker) gate(ctx context.Context, step lifecycle.Step[*job]) {
+	if removal, ok := step.(removeDisk); ok && removal.then != nil {
+		step = *removal.then
+	}
+	// A volume that is only left over is kept with a warning, and stops nothing.
+	free, frees := step.(freeVolume)
+	s, destroys := step.(destructive)
+	if !destroys || (frees && free.AskedBy != pathRemovedDisks) {
+		return
+	}
+	d := s.destruction(c.job)
+	d.volumes = slices.DeleteFunc(d.volumes, func(volume string) bool { return !c.vm.owns(volume) })
+	err := c.checkUnused(ctx, d)
+	if kept, isKept := errors.AsType[*keptError](err); isKept {
+		c.problems.Check(d.AskedBy, kept)
+	} else if err != nil {
+		c.err = err
+	}
+}
+
+// swaps refuses to wait for a Disk whose VM is waiting, in the end, for one of ours.
+func (c *checker) swaps() {
+	for _, slot := range c.spec.disks() {
+		h := c.holders[c.spec.Devices[slot].DiskID]
+		if h == nil || h.note.User == nil || h.note.User.VMID == c.vm.VMID {
+			continue
+		}
+		c.ledger.noteWait(c.vm.VMID, h.note.User.VMID)
+		c.problems.Check(c.spec.pathOf(slot, "")+".diskId", c.checkNoSwap(h, c.vm.VMID))
+	}
 }
 
 // needsISO reports whether a drive keeps an ISO on a storage that we can list. The plan itself sees to a seed.
@@ -215,6 +253,9 @@ func (c *checker) file(ctx context.Context, path, volid, content string) (Volume
 				return file, true
 			}
 		}
+	}
+	if c.ledger.has(noteFile, volid) {
+		return Volume{}, false
 	}
 	c.missing.Addf(path, "%s is not on node %s. %s", volid, c.target, lifecycle.Choices(volid, names))
 	return Volume{}, false

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
@@ -21,10 +21,8 @@ func (c *Cluster) ReadVM(ctx context.Context, spec *Spec, record Record) (Outcom
 		lifecycle.Warnf(ctx, "VM %d: %v", record.VMID, err)
 	}
 	if errors.Is(err, errGone) {
-		// Dropping it from state is the last chance to name what it left behind.
-		if left, _ := c.leftovers(ctx, j.record); len(left) > 0 && !errors.As(err, new(strangerError)) {
-			lifecycle.Warnf(ctx, "VM %d is gone, but these volumes of it are not: %v. `pvesm free VOLUME` removes each", record.VMID, left)
-		}
+		j.nameLeftovers(ctx, err)
+		j.nameLeftSeeds(ctx)
 		return Outcome{}, nil
 	}
 	if err != nil {
@@ -35,8 +33,73 @@ func (c *Cluster) ReadVM(ctx context.Context, spec *Spec, record Record) (Outcom
 		return Outcome{}, err
 	}
 	j.record.Unfinished = j.record.Unfinished || untidy
-	maps.Copy(j.record.Volumes, j.unclaimed) // The next update finds them again, and has the program to judge by.
+	if err := j.warnOfLosses(ctx, record); err != nil {
+		return Outcome{}, err
+	}
 	return j.observe(ctx)
+}
+
+// nameLeftovers tells of the volumes of a VM that is gone, which leaves state now. gone says what has its VMID.
+// While a stranger has that, nothing named for it can be freed safely.
+func (j *job) nameLeftovers(ctx context.Context, gone error) {
+	left, err := j.leftovers(ctx, j.record)
+	if err != nil {
+		lifecycle.Warnf(ctx, "VM %d is gone, but we could not see whether these volumes of it are: %v (%v)", j.record.VMID, j.record.ownVolumes(), err)
+	}
+	remedy := "`pvesm free VOLUME` removes each"
+	if taken, isTaken := errors.AsType[strangerError](gone); isTaken && taken.vm == nil {
+		remedy = "They may be the container's by now, since its volumes get the same names. Look at its Resources"
+	} else if isTaken {
+		remedy = fmt.Sprintf("Unless %s uses one, %s", taken.guest, remedy)
+		left = slices.DeleteFunc(left, func(volume string) bool { return hasVolume(taken.vm.ownVolumes(), volume) })
+	}
+	if len(left) > 0 {
+		lifecycle.Warnf(ctx, "VM %d is gone, but these volumes of it are not: %v. %s", j.record.VMID, left, remedy)
+	}
+}
+
+// nameLeftSeeds tells of the seeds of a VM that is gone. A refresh deletes nothing.
+func (j *job) nameLeftSeeds(ctx context.Context) {
+	var left []string
+	for _, place := range j.record.SeedPlaces {
+		node, storage, _ := strings.Cut(place, "/")
+		files, err := j.Files(ctx, node, storage, contentISO)
+		if err != nil {
+			left = with(left, fileVolume(storage, contentISO, j.record.seedName()+"*"))
+		}
+		for _, file := range files {
+			if strings.Contains(file.ID, ":iso/"+j.record.seedName()) {
+				left = with(left, file.ID)
+			}
+		}
+	}
+	if len(left) > 0 {
+		lifecycle.Warnf(ctx, "VM %d is gone, but its seed, which holds its user data, is not: %v. `pvesm free VOLUME` removes it", j.record.VMID, left)
+	}
+}
+
+// warnOfLosses tells of disks that are no longer what state had, whether or not the program names them.
+func (j *job) warnOfLosses(ctx context.Context, before Record) error {
+	if err := j.readHoldersOfCopies(ctx); err != nil {
+		return err
+	}
+	for _, slot := range lifecycle.Slots(j.record.Disks) {
+		if j.isCopy(slot) {
+			lifecycle.Warnf(ctx, "%s", j.describeCopy(slot))
+		}
+	}
+	if lost := j.vm.lostToDestroy(); len(lost) > 0 {
+		lifecycle.Warnf(ctx, "%s", halfDestroyed(j.vm, lost))
+		return nil
+	}
+	for _, slot := range lifecycle.Slots(before.Volumes) {
+		volume := before.Volumes[slot]
+		gone := j.vm.Volumes()[slot] == "" && j.vm.Live.slotOf(volume) == ""
+		if gone && j.vm.owns(volume) && !isCloudInitVolume(volume) && before.Disks[slot] == "" && before.Node == j.vm.Node && !j.spec.Holder {
+			lifecycle.Warnf(ctx, "%s no longer has %s (%s)", j.vm, slot, volume)
+		}
+	}
+	return nil
 }
 
 func (j *job) observe(ctx context.Context) (Outcome, error) {
@@ -44,9 +107,9 @@ func (j *job) observe(ctx context.Context) (Outcome, error) {
 		return Outcome{}, err
 	}
 	j.record.Pending = slices.DeleteFunc(j.record.Pending, func(key string) bool { return !j.vm.isPending(key) })
-	j.record.Unfinished = j.record.Unfinished || j.vm.RestartTag != ""
+	j.record.Unfinished = j.record.Unfinished || j.vm.hasWorkMarks() || (j.vm.Unfinished() && j.record.Run != "")
 	return Outcome{
-		VM: j.vm, Record: *j.record, HA: j.ha.declared(), Pool: j.pool, Firewall: j.firewall,
+		VM: j.vm, Record: *j.record, HA: j.ha.declared(), Pool: j.pool, Firewall: j.firewall, Disks: j.disksInPlace(),
 		Static: staticAddresses(j.vm.effective()), Reported: j.reportedAddresses(ctx),
 	}, nil
 }

@@ -23,6 +23,7 @@ func (restart) Disruptive() bool { return true }
 
 func (s restart) Apply(ctx context.Context, j *job) error {
 	policy := j.spec.Policy
+	j.awaitEarlierStart(ctx)
 	// A VM that is still marked from an earlier run is the one that its group waits for.
 	if j.vm.RestartTag == "" {
 		if err := j.takeTurn(ctx); err != nil {
@@ -53,6 +54,22 @@ func (s restart) Apply(ctx context.Context, j *job) error {
 	j.restarted = true
 	return nil
 }
+
+// awaitEarlierStart lets a guest that this run has started for the move of a Disk get ready, since one that boots misses a shutdown.
+func (j *job) awaitEarlierStart(ctx context.Context) {
+	if !j.ledger.has(noteStarted, j.vm.VMID) {
+		return
+	}
+	policy := j.spec.Policy
+	if !policy.Waits() && j.vm.Live.agentEnabled() {
+		policy.WaitFor, policy.WaitTimeout = lifecycle.ReadyAgent, agentPatience
+	}
+	// The shutdown that follows reports a guest that is really stuck.
+	_ = lifecycle.WaitReady(ctx, guest{j.Cluster, j.vm}, policy, staticAddresses(j.vm.Live))
+}
+
+// agentPatience bounds the wait for an agent that the program does not ask for, and that the guest may lack.
+const agentPatience = 2 * time.Minute
 
 func (j *job) groupTag() string {
 	if j.spec.Policy.RestartGroup == "" {
@@ -98,6 +115,9 @@ func (j *job) takeTurn(ctx context.Context) (err error) {
 // follows a killed one start the VM again, and hold back the rest of its group until then.
 func (j *job) setRestartTag(ctx context.Context, tag string) error {
 	vm, err := j.rewrite(ctx, j.vm, func(vm *VM) Config {
+		if vm.RestartTag == tag {
+			return nil
+		}
 		vm.RestartTag = tag
 		return Config{"tags": vm.Live["tags"]}
 	})

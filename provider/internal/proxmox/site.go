@@ -42,18 +42,20 @@ type Guest struct {
 	Tags                           []string
 	Container, Template            bool
 	Memory                         lifecycle.Size
+	// uptime is in seconds.
+	uptime int64
 }
 
 type resourceRow struct {
 	Type, Node, Name, Status, Lock, Pool, Tags, Storage, PluginType, Content text
-	VMID, Template, Shared, Mem, MaxMem, MaxCPU, Disk, MaxDisk               number
+	VMID, Template, Shared, Mem, MaxMem, MaxCPU, Disk, MaxDisk, Uptime       number
 }
 
 func (r resourceRow) guest() Guest {
 	return Guest{
 		VMID: int(r.VMID), Node: string(r.Node), Name: string(r.Name), Status: string(r.Status), Lock: string(r.Lock),
 		Pool: string(r.Pool), Tags: SplitList(string(r.Tags)), Container: r.Type == "lxc", Template: r.Template != 0,
-		Memory: lifecycle.Size(r.MaxMem),
+		Memory: lifecycle.Size(r.MaxMem), uptime: int64(r.Uptime),
 	}
 }
 

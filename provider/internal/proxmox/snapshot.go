@@ -109,8 +109,10 @@ func (j *snapshotJob) findVM(ctx context.Context) (*VM, error) {
 		}
 		record.identify(identity, vm)
 	}
-	vm, err := (&job{Cluster: j.Cluster, situation: situation{spec: &Spec{}, record: record}}).find(ctx)
+	finder := j.jobOn(&Spec{}, *record)
+	vm, err := finder.find(ctx)
 	if err == nil {
+		record = finder.record
 		j.record.VM = Record{Cluster: record.Cluster, VMID: record.VMID, Node: record.Node, UUID: record.UUID, MACs: record.MACs}
 	}
 	return vm, err
@@ -120,7 +122,10 @@ func (j *snapshotJob) findVM(ctx context.Context) (*VM, error) {
 func (c *Cluster) ReadSnapshot(ctx context.Context, name string, record *SnapshotRecord) (*Snapshot, error) {
 	j := &snapshotJob{Cluster: c, name: name, record: record}
 	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
-		return j.look(ctx, record.Marker != "")
+		if err := j.look(ctx, record.Marker != ""); err != nil || j.vm.Lock() != "snapshot-delete" {
+			return err
+		}
+		return j.look(ctx, true) // A killed run may be deleting this very snapshot.
 	}})
 	if j.found != nil {
 		record.Unfinished = record.Unfinished || j.found.marker != ""
@@ -178,19 +183,39 @@ func errNoVM(vmid int) error {
 }
 
 // PreviewCreateSnapshot only warns of what stands in the way, since this run may yet change the VM.
-func (c *Cluster) PreviewCreateSnapshot(ctx context.Context, spec SnapshotSpec) error {
+// If the snapshot replaces another, that is an error.
+func (c *Cluster) PreviewCreateSnapshot(ctx context.Context, spec SnapshotSpec, replaced *SnapshotRecord) error {
+	if c.ledger.has(noteVM, spec.VMID) || c.ledger.has(noteDisksChange, spec.VMID) {
+		return nil // What the VM has now says nothing of what it will have.
+	}
 	j := &snapshotJob{Cluster: c, name: spec.Name, record: &SnapshotRecord{VM: Record{VMID: spec.VMID}, LabelRecord: LabelRecord{Marker: spec.marker()}}}
 	err := j.look(ctx, false)
+	if replaced != nil && j.namesake != nil && replaced.VM.VMID == spec.VMID && replaced.Taken == j.namesake.Taken.Unix() {
+		j.namesake = nil
+	}
 	if errors.Is(err, errGone) {
 		err = errNoVM(spec.VMID)
 	} else if err == nil && j.found == nil {
 		err = j.checkNew(ctx, spec)
 	}
-	if errors.As(err, new(lifecycle.Problems)) {
+	if errors.As(err, new(lifecycle.Problems)) && replaced == nil {
 		lifecycle.Warnf(ctx, "%v. Unless this run changes that first, the update will stop here", err)
 		return nil
 	}
 	return err
+}
+
+// forgetIfRebuilt starts the record afresh if the program has made its VM anew, so that the snapshot went with the old one.
+func (j *snapshotJob) forgetIfRebuilt(ctx context.Context, spec SnapshotSpec) error {
+	if !j.Rebuilt(j.record.VM) {
+		return nil
+	}
+	err := j.look(ctx, true)
+	if j.found != nil || (err != nil && !errors.Is(err, errGone)) {
+		return err
+	}
+	*j.record = SnapshotRecord{VM: Record{VMID: spec.VMID}, LabelRecord: LabelRecord{Marker: spec.marker(), TextApplied: spec.Text != nil}}
+	return nil
 }
 
 // ApplySnapshot takes a snapshot, or updates the record's. exists is set if one of ours may exist, whatever the error.
@@ -199,6 +224,16 @@ func (c *Cluster) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *
 		record.VM.VMID, record.Marker, record.TextApplied = spec.VMID, spec.marker(), spec.Text != nil
 	}
 	j := &snapshotJob{Cluster: c, name: spec.Name, record: record}
+	release, err := c.takeGuest(ctx, spec.VMID)
+	if err != nil {
+		return nil, exists, err
+	}
+	defer release()
+	if exists {
+		if err := j.forgetIfRebuilt(ctx, spec); err != nil {
+			return nil, exists, err
+		}
+	}
 	err = lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
 		if err = j.look(ctx, true); errors.Is(err, errGone) && record.VM.Cluster == "" {
 			return plan, errNoVM(spec.VMID)
@@ -213,7 +248,7 @@ func (c *Cluster) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *
 		case s == nil:
 			err = j.checkNew(ctx, spec)
 			plan.Add(j.chore("take the snapshot "+j.name, func(ctx context.Context) error {
-				p := params{"snapname": j.name, "description": markedDescription("", record.Marker), "vmstate": map[bool]int{true: 1}[spec.Memory]}
+				p := params{"snapname": j.name, "description": markedDescription("", record.Marker, nil), "vmstate": map[bool]int{true: 1}[spec.Memory]}
 				err := j.run(ctx, http.MethodPost, j.vm.path("/snapshot"), p, watch{progress: true})
 				exists = exists || mayHaveHappened(ctx, err)
 				if says(err, "already used") {
@@ -222,7 +257,7 @@ func (c *Cluster) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *
 				return err
 			}))
 		case s.broken && record.Marker != "":
-			plan.Add(j.deletion())
+			plan.Add(j.deletion("name"))
 		case s.marker != "" || s.Description != spec.wanted(s.Description, record.LabelRecord):
 			plan.Add(j.chore("set the description of snapshot "+j.name, func(ctx context.Context) error {
 				record.TextApplied = record.TextApplied || spec.Text != nil
@@ -242,13 +277,17 @@ func (j *snapshotJob) chore(what string, do func(context.Context) error) chore {
 }
 
 // deletion forces only a snapshot that is already in pieces, since force would hide a volume that stays behind.
-func (j *snapshotJob) deletion() chore {
-	return j.chore("delete the snapshot "+j.name, func(ctx context.Context) error {
+func (j *snapshotJob) deletion(askedBy string) chore {
+	// The digest covers the snapshots, so it also shows that this is still the one that we saw.
+	d := destruction{Loss: lifecycle.Loss{What: "delete the snapshot " + j.name, AskedBy: askedBy}, vm: j.vm, noDigest: true}
+	return j.chore(d.What, func(ctx context.Context) error {
 		p := params{}
 		if j.found.broken && j.found.marker != "" {
 			p["force"] = 1
 		}
-		err := j.run(ctx, http.MethodDelete, j.path(), p, watch{progress: true})
+		err := j.gate(ctx, d, func(ctx context.Context) error {
+			return j.run(ctx, http.MethodDelete, j.path(), p, watch{progress: true})
+		})
 		if !says(err, "task qmdelsnapshot") || lifecycle.ClassOf(err) != lifecycle.Permanent {
 			return err
 		}
@@ -277,6 +316,11 @@ func (j *snapshotJob) unlocked(plan chores) chores {
 // DeleteSnapshot succeeds once the snapshot, or its VM, is seen to be gone.
 func (c *Cluster) DeleteSnapshot(ctx context.Context, name string, record SnapshotRecord) error {
 	j := &snapshotJob{Cluster: c, name: name, record: &record}
+	release, err := c.takeGuest(ctx, record.VM.VMID)
+	if err != nil {
+		return err
+	}
+	defer release()
 	return lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
 		if err := j.unlessGone(ctx, j.look(ctx, true)); err != nil || j.found == nil {
 			return plan, err
@@ -284,7 +328,7 @@ func (c *Cluster) DeleteSnapshot(ctx context.Context, name string, record Snapsh
 		if j.vm.Lock() == "suspended" {
 			return plan, fmt.Errorf("%s is hibernated, and Proxmox lets nothing change it. Resume it, then run the command again", j.vm)
 		}
-		plan.Add(j.deletion())
+		plan.Add(j.deletion(lifecycle.AskedByDelete))
 		return j.unlocked(plan), nil
 	})
 }

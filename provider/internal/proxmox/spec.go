@@ -39,6 +39,8 @@ type Spec struct {
 	Unknown lifecycle.Paths
 	// Holder is set for the VM that holds a standalone Disk.
 	Holder bool
+	// Replaces is set if the VM takes the place of another.
+	Replaces *Replacement
 }
 
 // Clone names the origin of a VM.
@@ -56,6 +58,8 @@ type Device struct {
 	Image string
 	// DiskID is the standalone Disk that the slot holds.
 	DiskID string
+	// OnCopy says what to do if the slot holds a copy in the Disk's place.
+	OnCopy CopyChoice
 }
 
 // Setting is one declared value, in the server's spelling.
@@ -124,6 +128,14 @@ type Record struct {
 	UUID string `json:"uuid,omitempty"`
 	// MACs holds hashes of the MAC addresses.
 	MACs []string `json:"macs,omitempty"`
+	// Declared holds hashes of the MAC addresses and UUIDs that the program has chosen, which another program can choose too.
+	Declared []string `json:"declared,omitempty"`
+	// Generation is a hash of the VM's generation id. It is kept only beside Declared.
+	Generation string `json:"generation,omitempty"`
+	// Run is the run that the VM's marker must name for the VM to be ours. It is set until the marker is seen to be gone.
+	Run string `json:"run,omitempty"`
+	// Unmarking is set if we may have removed the marker ourselves.
+	Unmarking bool `json:"unmarking,omitempty"`
 	// Marker identifies the VM until its UUID has been seen.
 	Marker   string `json:"marker,omitempty"`
 	Imported bool   `json:"imported,omitempty"`
@@ -148,11 +160,16 @@ type Record struct {
 	Volumes map[string]string `json:"volumes,omitempty"`
 	// Kept holds the volumes of dropped disks, by their former slot.
 	Kept map[string]Kept `json:"kept,omitempty"`
-	// Garbage lists volumes of ours that have yet to be seen gone.
+	// Garbage lists the volumes that a step of ours has made useless, and that have yet to be seen gone.
 	Garbage []string `json:"garbage,omitempty"`
+	// Left holds the former slots of cloud-init drives, and of the sources of moves under our login, that were seen to leave.
+	// It is only an observation: a plan decides whether they are freed.
+	Left map[string]string `json:"left,omitempty"`
 	// Disks holds the ids of the standalone Disks, by slot.
 	Disks map[string]string `json:"disks,omitempty"`
 
+	// RestartRules is a hash of the rules that we have noted on the holders of those Disks.
+	RestartRules string `json:"restartRules,omitempty"`
 	// CloudInitSlot is set if we added the cloud-init drive, or put something in its place.
 	CloudInitSlot string `json:"cloudInitSlot,omitempty"`
 	// Seed is the volume of the seed ISO that we attached.
@@ -168,11 +185,14 @@ type Kept struct {
 	Volume string `json:"volume"`
 	// Key is its unusedN, which survives a migration that renames the volume.
 	Key string `json:"key"`
+	// Leaving is set until an update has ended since the disk left its slot. Only until then does removedDisks apply to it.
+	Leaving bool `json:"leaving,omitempty"`
 }
 
 // editable returns a copy whose maps can be written to.
 func (r Record) editable() *Record {
 	r.Applied, r.Volumes, r.Kept, r.Disks = cloned(r.Applied), cloned(r.Volumes), cloned(r.Kept), cloned(r.Disks)
+	r.Left, r.Declared = cloned(r.Left), slices.Clone(r.Declared)
 	r.Pending, r.Garbage, r.SeedPlaces = slices.Clone(r.Pending), slices.Clone(r.Garbage), slices.Clone(r.SeedPlaces)
 	return &r
 }

@@ -69,7 +69,7 @@ func (c *Cluster) ApplyStandaloneSeed(ctx context.Context, seed StandaloneSeed, 
 	}
 	err = lifecycle.Converge(ctx, job, job.plan)
 	for _, reason := range job.kept {
-		lifecycle.Warnf(ctx, "%v. A later update or the destroy of this resource deletes it", reason)
+		lifecycle.Warnf(ctx, "%s. A later update or the destroy of this resource deletes it", describeKept(reason))
 	}
 	record.Unfinished = err != nil
 	c.ClaimSeed(*record)
@@ -108,28 +108,37 @@ func (c *Cluster) ReleaseSeed(ctx context.Context, node, old, current string) {
 	if !outdated || old == current {
 		return
 	}
-	job, err := c.newSeedJob(ctx, &StandaloneSeedRecord{})
-	if err == nil {
-		at := fileCopy{old, node}
-		if job.site.sharesFiles(storageOf(old)) {
-			at.Place = everyNode
-		}
-		if !c.claimedByOther(holder.(string), old, at.Place) {
-			err = c.deleteUnused(ctx, node, at)
-		}
-	}
-	if err != nil && !errors.As(err, new(fileInUse)) {
+	err := c.releaseSeed(ctx, holder.(string), node, old)
+	if err != nil && !inUse(err) {
 		lifecycle.Warnf(ctx, "the earlier seed %s on %s stays until its CloudInit resource is next updated: %v", old, node, err)
 	}
+}
+
+func (c *Cluster) releaseSeed(ctx context.Context, holder, node, volid string) error {
+	site, err := c.site(ctx)
+	if err != nil {
+		return err
+	}
+	at := fileCopy{volid, node}
+	if site.sharesFiles(storageOf(volid)) {
+		at.Place = everyNode
+	}
+	if c.claimedByOther(holder, volid, at.Place) {
+		return nil
+	}
+	s, err := c.shelfOf(ctx, site, at, node)
+	if err != nil || !s.has(volid) {
+		return err
+	}
+	return c.deleteFile(ctx, s.loss(volid, askedBySeed))
 }
 
 // standaloneSeedJob is one operation on a CloudInit resource.
 type standaloneSeedJob struct {
 	*Cluster
-	site   *site
-	record *StandaloneSeedRecord
-	seed   StandaloneSeed
-	driveSearch
+	site    *site
+	record  *StandaloneSeedRecord
+	seed    StandaloneSeed
 	markers *fileMarkers
 	// digest stands for the declared content.
 	digest string
@@ -152,7 +161,7 @@ func (c *Cluster) newSeedJob(ctx context.Context, record *StandaloneSeedRecord) 
 	record.Family = cmp.Or(record.Family, seedFamily(record.Volume))
 	record.Outdated = slices.Clone(record.Outdated)
 	return &standaloneSeedJob{
-		Cluster: c, site: site, record: record, driveSearch: c.newDriveSearch(), markers: c.newFileMarkers(site, &record.StoredFile),
+		Cluster: c, site: site, record: record, markers: c.newFileMarkers(site, &record.StoredFile),
 		creating: record.Volume == "", sizes: map[fileCopy]int64{},
 	}, err
 }
@@ -264,7 +273,7 @@ func (j *standaloneSeedJob) planShelf(ctx context.Context, plan *lifecycle.Plan[
 			warnOverwritten(ctx, at)
 			j.spare(at)
 		default:
-			if err := j.planRetirement(ctx, plan, at, s.node); err != nil {
+			if err := j.planRetirement(ctx, plan, at, s); err != nil {
 				return err
 			}
 		}
@@ -278,34 +287,33 @@ func (j *standaloneSeedJob) spare(at fileCopy) {
 }
 
 // planRetirement puts the current version in the drives that have an outdated one, then deletes that.
-func (j *standaloneSeedJob) planRetirement(ctx context.Context, plan *lifecycle.Plan[*standaloneSeedJob], at fileCopy, node string) error {
-	drives, err := j.drivesWith(ctx, at)
-	switch {
-	case len(drives) > 0 && len(j.places) == 0:
-		lifecycle.Warnf(ctx, "%v. Delete it by hand once no VM has it", fileInUse{at, drives})
-		j.spare(at)
-		return nil
-	case outOfReach(err):
-		j.kept = append(j.kept, fmt.Errorf("%s is left, because a VM may still have it: %w", at, err))
-		return nil
-	case err != nil:
+func (j *standaloneSeedJob) planRetirement(ctx context.Context, plan *lifecycle.Plan[*standaloneSeedJob], at fileCopy, s shelf) error {
+	users, unasked, err := j.findUsers(ctx, search{volume: at.Volume, node: s.node})
+	if err != nil {
 		return err
 	}
-	var holders []string
-	for _, drive := range drives {
-		reaches := slices.Contains(j.places, drive.node) ||
-			slices.Contains(j.places, everyNode) && slices.Contains(j.site.nodesWith(j.seed.Storage), drive.node)
-		if drive.leaving || !reaches {
-			holders = append(holders, fmt.Sprintf("VM %d", drive.vmid))
-		} else {
-			plan.Add(changeSeedDrive{drive, j.record.Volume})
-		}
-	}
-	if len(holders) > 0 {
-		j.kept = append(j.kept, fmt.Errorf("%s stays for as long as %s has it", at, strings.Join(holders, ", ")))
+	deleting := len(j.places) == 0
+	if deleting && len(users) > 0 {
+		lifecycle.Warnf(ctx, "%s. Delete it by hand once no VM has it", describeKept(&keptError{at.Volume, users[0]}))
+		j.spare(at)
 		return nil
 	}
-	plan.Add(deleteStandaloneSeed{at, node})
+	var holders []string
+	for _, found := range users {
+		if !j.planSwaps(plan, found, at.Volume) {
+			holders = append(holders, fmt.Sprintf("VM %d", found.user.VMID))
+		}
+	}
+	switch {
+	case len(holders) > 0:
+		j.kept = append(j.kept, fmt.Errorf("%s stays for as long as %s has it", at, strings.Join(holders, ", ")))
+	case len(unasked) > 0:
+		j.kept = append(j.kept, &keptError{at.Volume, finding{unasked: unasked}})
+	case deleting:
+		plan.Add(deleteStandaloneSeed{at, s.loss(at.Volume, lifecycle.AskedByDelete)})
+	default:
+		plan.Add(deleteStandaloneSeed{at, s.loss(at.Volume, askedBySeed)})
+	}
 	return nil
 }
 
@@ -331,11 +339,11 @@ func (s putStandaloneSeed) Apply(ctx context.Context, j *standaloneSeedJob) erro
 
 type deleteStandaloneSeed struct {
 	fileCopy
-	node string
+	loss fileLoss
 }
 
 func (s deleteStandaloneSeed) String() string { return "delete the seed " + s.fileCopy.String() }
 
 func (s deleteStandaloneSeed) Apply(ctx context.Context, j *standaloneSeedJob) error {
-	return j.DeleteFile(ctx, s.node, s.Volume)
+	return j.deleteFile(ctx, s.loss)
 }

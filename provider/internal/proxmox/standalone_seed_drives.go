@@ -1,121 +1,40 @@
 package proxmox
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
-	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
-// vmMedia is what a VM has in its CD drives.
-type vmMedia []seedDrive
-
-// seedDrive is a CD drive with an ISO in it.
+// seedDrive is a CD drive with a seed in it.
 type seedDrive struct {
-	vmid         int
-	node, slot   string
-	volid        string
-	value        string
-	configDigest string
-	// boot is the VM's boot setting, with any pending change.
-	boot string
-	// leaving is set if a pending change takes the ISO out at the VM's next start.
-	leaving bool
+	vm   *VM
+	slot string
 }
 
-var isoInDrive = regexp.MustCompile(`(?:^|,)(?:file=|volume=)?([^,=]+:iso/[^,]+)`)
-
-// driveSearch reads the drives of the cluster's VMs, as they are since it started.
-type driveSearch struct {
-	cluster *Cluster
-	started time.Time
-	// changed holds when we last wrote to a VM.
-	changed map[int]time.Time
-}
-
-func (c *Cluster) newDriveSearch() driveSearch {
-	return driveSearch{c, time.Now(), map[int]time.Time{}}
-}
-
-// drivesWith finds the drives that hold a copy. Only the VMs' own configurations tell.
-// If some VM cannot be asked, it returns what the others have, and an error.
-func (d driveSearch) drivesWith(ctx context.Context, at fileCopy) ([]seedDrive, error) {
-	site, err := d.cluster.siteSince(ctx, d.started)
-	if err != nil {
-		return nil, err
-	}
-	vmids := slices.Sorted(maps.Keys(site.guests))
-	found := make([]vmMedia, len(vmids))
-	var group errgroup.Group
-	group.SetLimit(requestsPerNode)
-	for i, vmid := range vmids {
-		guest := site.guests[vmid]
-		if guest.Container || at.Place != everyNode && at.Place != guest.Node {
-			continue
-		}
-		since := cmp.Or(d.changed[vmid], d.started)
-		group.Go(func() (err error) {
-			found[i], err = d.cluster.files.media.Since(ctx, fmt.Sprint(vmid), since, func(ctx context.Context) (vmMedia, error) {
-				return d.cluster.mediaOf(ctx, site, guest)
-			})
-			return err
-		})
-	}
-	err = group.Wait()
-	return slices.DeleteFunc(slices.Concat(found...), func(drive seedDrive) bool { return drive.volid != at.Volume }), err
-}
-
-func (c *Cluster) mediaOf(ctx context.Context, s *site, guest Guest) (vmMedia, error) {
-	if !s.nodes[guest.Node].Online {
-		return nil, fmt.Errorf("cannot ask VM %d on %s: %w", guest.VMID, guest.Node, errNodeDown)
-	}
-	var rows []struct {
-		Key, Value, Pending text
-		Delete              number
-	}
-	err := c.get(ctx, pathf("/nodes/%s/qemu/%d/pending", guest.Node, guest.VMID), nil, &rows)
-	if notOnNode(err) {
-		if s, err = c.siteSince(ctx, time.Now()); err != nil {
-			return nil, err
-		}
-		if moved, ok := s.guests[guest.VMID]; ok && !moved.Container && moved.Node != guest.Node {
-			return c.mediaOf(ctx, s, moved)
+// planSwaps puts the current seed in the drives of a VM that have an earlier one. It reports whether the VM then lets go of that.
+func (j *standaloneSeedJob) planSwaps(plan *lifecycle.Plan[*standaloneSeedJob], found finding, earlier string) (letsGo bool) {
+	vm := found.user
+	reaches := slices.Contains(j.places, vm.Node) ||
+		slices.Contains(j.places, everyNode) && slices.Contains(j.site.nodesWith(j.seed.Storage), vm.Node)
+	letsGo = reaches && vm.attaches(earlier)
+	next := vm.effective()
+	for _, slot := range vm.Live.keys(isDrive) {
+		// A pending change takes it out only at the VM's next start.
+		if vm.Live.volume(slot) == earlier && vm.isPending(slot) {
+			letsGo = false
 		}
 	}
-	var (
-		media    vmMedia
-		settings = map[text]string{}
-	)
-	for _, row := range rows {
-		next := cmp.Or(row.Pending, row.Value)
-		if row.Delete == 0 {
-			settings[row.Key] = string(next)
-		}
-		if bus, _ := lifecycle.SplitSlot(string(row.Key)); bus != "ide" && bus != "sata" && bus != "scsi" {
-			continue
-		}
-		for _, value := range slices.Compact([]text{row.Value, next}) {
-			if match := isoInDrive.FindStringSubmatch(string(value)); match != nil {
-				media = append(media, seedDrive{
-					vmid: guest.VMID, node: guest.Node, slot: string(row.Key), volid: match[1], value: string(value),
-					leaving: row.Delete != 0 || value != next,
-				})
-			}
+	for _, slot := range next.keys(isDrive) {
+		if reaches && next.volume(slot) == earlier {
+			plan.Add(changeSeedDrive{seedDrive{vm, slot}, j.record.Volume})
 		}
 	}
-	for i := range media {
-		media[i].configDigest, media[i].boot = settings["digest"], settings["boot"]
-	}
-	return media, err
+	return letsGo
 }
 
 // changeSeedDrive puts another ISO in a drive. A running VM takes that at once.
@@ -125,22 +44,23 @@ type changeSeedDrive struct {
 }
 
 func (s changeSeedDrive) String() string {
-	return fmt.Sprintf("swap the seed in %s of VM %d", s.slot, s.vmid)
+	return fmt.Sprintf("swap the seed in %s of VM %d", s.slot, s.vm.VMID)
 }
 
 func (s changeSeedDrive) Apply(ctx context.Context, j *standaloneSeedJob) error {
-	options := slices.DeleteFunc(strings.Split(s.value, ","), func(option string) bool {
-		return strings.HasSuffix(option, s.volid) || strings.HasPrefix(option, "size=")
-	})
-	p := params{s.slot: strings.Join(append([]string{s.to}, options...), ",")}
-	if s.configDigest != "" {
-		p["digest"] = s.configDigest
+	release, err := j.takeGuest(ctx, s.vm.VMID)
+	if err != nil {
+		return err
 	}
-	err := s.configure(ctx, j.Cluster, p)
+	defer release()
+	config := s.vm.effective()
+	options := slices.DeleteFunc(strings.Split(config[s.slot], ","), func(option string) bool {
+		return strings.HasSuffix(option, config.volume(s.slot)) || strings.HasPrefix(option, "size=")
+	})
+	err = s.configure(ctx, j.Cluster, params{s.slot: strings.Join(append([]string{s.to}, options...), ","), "digest": s.vm.Digest})
 	if err == nil || ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain {
 		s.restoreBootOrder(ctx, j.Cluster)
 	}
-	j.changed[s.vmid] = time.Now()
 	if notOnNode(err) {
 		return lifecycle.Classify(lifecycle.Unavailable, err)
 	}
@@ -148,20 +68,21 @@ func (s changeSeedDrive) Apply(ctx context.Context, j *standaloneSeedJob) error 
 }
 
 func (d seedDrive) configure(ctx context.Context, c *Cluster, p params) error {
-	return c.run(ctx, http.MethodPost, pathf("/nodes/%s/qemu/%d/config", d.node, d.vmid), p, watch{})
+	return c.run(ctx, http.MethodPost, d.vm.path("/config"), p, watch{})
 }
 
 // restoreBootOrder undoes the server's habit of appending every CD drive that is written to
 // the boot order. It takes a second request, since the keys of one are handled in any order.
 func (d seedDrive) restoreBootOrder(ctx context.Context, c *Cluster) {
-	_, order, ordered := strings.Cut(d.boot, "order=")
+	boot := d.vm.effective()["boot"]
+	_, order, ordered := strings.Cut(boot, "order=")
 	if !ordered || slices.Contains(SplitList(order), d.slot) {
 		return
 	}
 	cleanup, cancel := lifecycle.Cleanup(ctx)
 	defer cancel()
-	restore := func(ctx context.Context) error { return d.configure(ctx, c, params{"boot": d.boot}) }
+	restore := func(ctx context.Context) error { return d.configure(ctx, c, params{"boot": boot}) }
 	if err := lifecycle.Retry(cleanup, lifecycle.Attempt{Repeatable: true, Do: restore}); err != nil {
-		lifecycle.Warnf(ctx, "Proxmox may have added %s to the end of the boot order of VM %d, and it could not be taken out: %v", d.slot, d.vmid, err)
+		lifecycle.Warnf(ctx, "Proxmox may have added %s to the end of the boot order of VM %d, and it could not be taken out: %v", d.slot, d.vm.VMID, err)
 	}
 }

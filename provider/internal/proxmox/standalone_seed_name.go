@@ -73,7 +73,7 @@ func (j *standaloneSeedJob) reserve(ctx context.Context, place string) error {
 		if j.markers.isForOurFile(marker) {
 			continue
 		}
-		if _, err := j.markers.deleteUnfinished(ctx, place, s, marker); err != nil {
+		if _, err := j.markers.deleteUnfinished(ctx, s, marker); err != nil {
 			return err
 		}
 	}

@@ -17,7 +17,7 @@ func (c *Cluster) write(ctx context.Context, vm *VM, values Config, extra params
 		value := values[key]
 		switch key {
 		case "description":
-			value = markedDescription(value, vm.Marker)
+			value = markedDescription(value, vm.Marker, vm.marks)
 		case "tags":
 			value = strings.Trim(value+";"+vm.RestartTag, ";")
 		}
@@ -54,11 +54,14 @@ func (c *Cluster) rewrite(ctx context.Context, vm *VM, change func(*VM) Config) 
 			if current, err = c.locate(ctx, vm.Node, vm.VMID); err != nil {
 				return err
 			}
-			if current.Status = vm.Status; current.uuid() != vm.uuid() {
+			if current.uuid() != vm.uuid() {
 				return stranger(current)
 			}
+			current.Status = vm.Status
+			current.readNotes(vm.declaredNotes)
 		}
-		vm, current = current, nil
+		edited := *current
+		vm, current = &edited, nil
 		values := change(vm)
 		if len(values) == 0 {
 			return nil
@@ -134,18 +137,33 @@ func (s configure) write(ctx context.Context, j *job) error {
 	return j.write(ctx, j.vm, values, nil)
 }
 
-// unmark is the last step of a create.
-func (j *job) unmark(ctx context.Context) (err error) {
+// unmark is the last step of a create. It fails if another run has taken the VM over.
+func (j *job) unmark(ctx context.Context) error {
 	description := desired(j.vm.Live, j.spec, j.record, nil)["description"]
 	if _, declared := j.spec.setting("description", ""); !declared && description == "" {
 		description = j.record.Baseline["description"] // It may have left no room for the marker.
 	}
-	j.vm, err = j.rewrite(ctx, j.vm, func(vm *VM) Config {
-		vm.Marker = ""
-		vm.Live.set(Location{Key: "description"}, description)
-		return Config{"description": description}
-	})
-	return err
+	vm := j.vm
+	return lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) (err error) {
+		if vm == nil {
+			if vm, err = j.find(ctx); err != nil {
+				return err
+			}
+		}
+		finished := *vm
+		finished.Status, vm = j.vm.Status, nil
+		if finished.Marker != "" {
+			finished.Marker = ""
+			err = j.write(ctx, &finished, Config{"description": description}, nil)
+		}
+		if err != nil {
+			j.record.Unmarking = j.record.Unmarking || mayHaveHappened(ctx, err)
+			return err
+		}
+		finished.Live.set(Location{Key: "description"}, description)
+		j.vm, j.record.Run, j.record.Unmarking = &finished, "", false
+		return nil
+	}})
 }
 
 // awaitLock waits for a backup, a migration or a snapshot. We never abort those.
@@ -168,10 +186,17 @@ func (makeTemplate) String() string {
 
 func (s makeTemplate) Disruptive() bool { return !s.fresh }
 
-func (makeTemplate) Apply(ctx context.Context, j *job) error {
+func (s makeTemplate) Apply(ctx context.Context, j *job) error {
 	defer j.ledger.changeTemplates()
 	j.record.Volumes = map[string]string{} // They are about to be renamed, not to leave.
-	return j.run(ctx, http.MethodPost, j.vm.path("/template"), nil, watch{})
+	return j.gate(ctx, s.destruction(j), func(ctx context.Context) error {
+		return j.run(ctx, http.MethodPost, j.vm.path("/template"), nil, watch{})
+	})
+}
+
+// destruction covers the renaming of the volumes, which whoever else uses one would lose.
+func (s makeTemplate) destruction(j *job) destruction {
+	return j.destruction(lifecycle.Loss{What: s.String(), AskedBy: "isTemplate"}, j.vm.ownVolumes()...)
 }
 
 // holdPending takes the pending changes off some drives. Such a change names the volume, and would bring the old

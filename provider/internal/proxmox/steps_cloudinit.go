@@ -3,6 +3,7 @@ package proxmox
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -163,6 +164,20 @@ func (s insertSeed) upload(ctx context.Context, j *job) error {
 	return err
 }
 
+// markSeedPlace notes on the VM where a seed is about to go that state does not know of, so that a destroy after a kill looks there.
+type markSeedPlace struct{ place string }
+
+func (s markSeedPlace) String() string { return "note that a seed goes to " + s.place }
+func (markSeedPlace) Routine() bool    { return true }
+
+func (s markSeedPlace) Apply(ctx context.Context, j *job) error {
+	err := j.setMark(ctx, j.vm, markSeed, strings.TrimSpace(j.vm.marks[markSeed]+" "+s.place))
+	if err == nil {
+		j.record.SeedPlaces = with(j.record.SeedPlaces, s.place)
+	}
+	return err
+}
+
 // restoreSeed uploads the seed that the VM has, if somebody deleted it or HA took the VM to a node without it.
 type restoreSeed struct{ attached insertSeed }
 
@@ -173,6 +188,11 @@ func (s restoreSeed) Apply(ctx context.Context, j *job) error { return s.attache
 
 // trackSeed notes where the seed that the VM has is, also if a killed run put it there.
 func (s *situation) trackSeed() {
+	for place := range strings.FieldsSeq(s.vm.marks[markSeed]) {
+		if !s.seedsSwept {
+			s.record.SeedPlaces = with(s.record.SeedPlaces, place)
+		}
+	}
 	c := s.vm.effective()
 	slot := cloudInitSlot(c, s.spec, s.record)
 	if volume := c.volume(slot); strings.Contains(volume, ":iso/"+s.record.seedName()) {
@@ -188,7 +208,7 @@ func (sweepSeeds) String() string { return "delete earlier cloud-init seeds" }
 func (sweepSeeds) Routine() bool  { return true }
 
 func (sweepSeeds) Apply(ctx context.Context, j *job) error {
-	err := j.deleteSeeds(ctx, func(node, volume string) bool {
+	err := j.deleteSeeds(ctx, "cloudInit", func(node, volume string) bool {
 		here := node == j.vm.Node || j.layout.storages[node][storageOf(volume)].Shared
 		return here && (j.vm.Live.slotOf(volume) != "" || j.vm.Pending.slotOf(volume) != "" || snapshotOf(j.snapshots, volume) != "")
 	})
@@ -197,7 +217,7 @@ func (sweepSeeds) Apply(ctx context.Context, j *job) error {
 }
 
 // deleteSeeds deletes the VM's seeds in every place that may have one, but for those to keep.
-func (j *job) deleteSeeds(ctx context.Context, keep func(node, volume string) bool) error {
+func (j *job) deleteSeeds(ctx context.Context, askedBy string, keep func(node, volume string) bool) error {
 	site, err := j.site(ctx)
 	if err != nil {
 		return err
@@ -220,18 +240,25 @@ func (j *job) deleteSeeds(ctx context.Context, keep func(node, volume string) bo
 		if err != nil {
 			return err
 		}
-		inUse := false
+		remains := false
 		for _, file := range files {
 			if !strings.Contains(file.ID, prefix) {
 				continue
 			}
 			if keep(node, file.ID) {
-				inUse = true
-			} else if err := j.DeleteFile(ctx, node, file.ID); err != nil {
+				remains = true
+				continue
+			}
+			// A clone inherits the seed, and would not start without it.
+			err := j.deleteFile(ctx, fileLoss{node: node, volume: file.ID, size: int64(file.Size), askedBy: askedBy, except: j.vm})
+			if kept, isKept := errors.AsType[*keptError](err); isKept {
+				lifecycle.Warnf(ctx, "the seed %s stays, because %s. It holds this VM's user data: delete it once nothing uses it", file.ID, kept.reason())
+				remains = true
+			} else if err != nil {
 				return err
 			}
 		}
-		if !inUse {
+		if !remains {
 			j.record.SeedPlaces = without(j.record.SeedPlaces, place)
 		}
 	}

@@ -3,6 +3,7 @@ package proxmox
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"strconv"
 
@@ -69,22 +70,29 @@ func (s addDisk) Apply(ctx context.Context, j *job) (err error) {
 	return j.write(ctx, j.vm, Config{s.slot: s.value()}, nil)
 }
 
-// removeDisk detaches a disk. A volume of the VM's own stays in its config as unused, until freeVolume takes it.
+// removeDisk detaches a disk. A volume of the VM's own stays in its config as unused.
 type removeDisk struct {
-	slot, volume    string
-	own, deleteData bool
+	slot, volume string
+	own          bool
+	// running is set if a guest that keeps hold of the disk gets a restart.
+	running bool
+	// then is the step that the next plan will have, if the disk's data is to go.
+	then *freeVolume
 	// carry puts the disk back after a migration.
 	carry bool
 }
 
 func (s removeDisk) String() string {
-	switch {
-	case s.deleteData:
-		return fmt.Sprintf("delete the data of %s (%s)", s.slot, s.volume)
-	case s.own:
-		return fmt.Sprintf("detach %s, and keep its data in %s", s.slot, s.volume)
+	what := fmt.Sprintf("detach %s (%s), whose data is not this VM's and stays", s.slot, s.volume)
+	if s.then != nil {
+		what = s.then.String()
+	} else if s.own {
+		what = fmt.Sprintf("detach %s, and keep its data in %s", s.slot, s.volume)
 	}
-	return fmt.Sprintf("detach %s (%s), whose data is not this VM's and stays", s.slot, s.volume)
+	if s.running {
+		what += "; a guest that keeps hold of it is rebooted"
+	}
+	return what
 }
 
 func (s removeDisk) Disruptive() bool { return true }
@@ -97,13 +105,8 @@ func (s removeDisk) Apply(ctx context.Context, j *job) error {
 			j.carried["boot"] = boot
 		}
 	}
-	if err := j.write(ctx, j.vm, Config{s.slot: ""}, nil); err != nil {
-		return err
-	}
-	if s.deleteData {
-		j.record.Garbage = with(j.record.Garbage, s.volume)
-	}
-	return nil
+	j.written[s.slot] = true
+	return j.write(ctx, j.vm, Config{s.slot: ""}, nil)
 }
 
 // moveDisk copies a disk to another storage or format.
@@ -112,6 +115,8 @@ type moveDisk struct {
 	oldFormat, format string
 	size              lifecycle.Size
 	live              bool
+	// askedBy is the input that calls for the move.
+	askedBy string
 }
 
 func (s moveDisk) String() string {
@@ -125,15 +130,26 @@ func (s moveDisk) String() string {
 	return fmt.Sprintf("move %s from %s to %s (%s, %s)", s.slot, s.from, s.to, how, s.size)
 }
 
+func (s moveDisk) loss() lifecycle.Loss {
+	return lifecycle.Loss{What: s.String(), AskedBy: s.askedBy, Superseded: true}
+}
+
+func (s moveDisk) destruction(j *job) destruction {
+	return j.destruction(s.loss(), j.vm.Live.volume(s.slot))
+}
+
 func (s moveDisk) Apply(ctx context.Context, j *job) error {
-	j.moved[s.slot] = true
+	// The source of an earlier move to a place that the program did not want is not this move's to free.
+	maps.DeleteFunc(j.record.Left, func(_, slot string) bool { return slot == s.slot })
+	j.record.Garbage = with(j.record.Garbage, j.vm.Live.volume(s.slot)) // The next look takes it off again if it is still in use.
 	// The source stays in the config as unused, where a killed run finds it and where freeing it reports
 	// failure; move_disk would swallow that. Protection forbids this way, and leaves only the other.
-	return j.copyDisk(ctx, j.vm, s, j.vm.Live.flag("protection"))
+	return j.copyDisk(ctx, s.destruction(j), s, j.vm.Live.flag("protection"))
 }
 
 // copyDisk runs move_disk. If it fails or is interrupted, the VM stays on its old volume.
-func (c *Cluster) copyDisk(ctx context.Context, vm *VM, s moveDisk, deleteSource bool) error {
+func (c *Cluster) copyDisk(ctx context.Context, d destruction, s moveDisk, deleteSource bool) error {
+	vm := d.vm
 	release, err := c.onStorage(ctx, vm.Node, s.to)
 	if err != nil {
 		return err
@@ -146,7 +162,9 @@ func (c *Cluster) copyDisk(ctx context.Context, vm *VM, s moveDisk, deleteSource
 	if deleteSource {
 		p["delete"] = 1
 	}
-	err = c.run(ctx, http.MethodPost, vm.path("/move_disk"), p, watch{progress: true, abort: true})
+	err = c.gate(ctx, d, func(ctx context.Context) error {
+		return c.run(ctx, http.MethodPost, vm.path("/move_disk"), p, watch{progress: true, abort: true})
+	})
 	if says(err, "aio=io_uring") {
 		return fmt.Errorf("%w. Set the disk's aio to native or threads in one update, and move it in the next", err)
 	}
@@ -161,82 +179,20 @@ type growDisk struct {
 
 func (s growDisk) String() string { return fmt.Sprintf("grow %s from %s to %s", s.slot, s.from, s.to) }
 
-func (s growDisk) Apply(ctx context.Context, j *job) error { return j.resize(ctx, j.vm, s.slot, s.to) }
+func (s growDisk) destruction(j *job) destruction {
+	return j.destruction(lifecycle.Loss{What: s.String(), AskedBy: j.spec.pathOf(s.slot, OptionSize), Superseded: true}, j.vm.Live.volume(s.slot))
+}
 
-func (c *Cluster) resize(ctx context.Context, vm *VM, slot string, size lifecycle.Size) error {
-	p := params{"disk": slot, "size": fmt.Sprintf("%dM", size/lifecycle.MiB), "digest": vm.Digest}
-	err := c.run(ctx, http.MethodPut, vm.path("/resize"), p, watch{})
+func (s growDisk) Apply(ctx context.Context, j *job) error {
+	return j.resize(ctx, s.destruction(j), s.slot, s.to)
+}
+
+func (c *Cluster) resize(ctx context.Context, d destruction, slot string, size lifecycle.Size) error {
+	p := params{"disk": slot, "size": fmt.Sprintf("%dM", size/lifecycle.MiB), "digest": d.vm.Digest}
+	err := c.gate(ctx, d, func(ctx context.Context) error { return c.run(ctx, http.MethodPut, d.vm.path("/resize"), p, watch{}) })
 	if says(err, "does not exist") && !notOnNode(err) {
 		// A file that another node has just written can take a moment to show on a network storage.
 		return lifecycle.Classify(lifecycle.Unavailable, err)
-	}
-	return err
-}
-
-// freeVolume frees a volume of the VM's that nothing uses any more, and sees it gone.
-type freeVolume struct{ volume string }
-
-func (s freeVolume) String() string { return "free " + s.volume }
-
-func (s freeVolume) Apply(ctx context.Context, j *job) error {
-	if key := j.vm.Live.slotOf(s.volume); key != "" {
-		release, err := j.onStorage(ctx, j.vm.Node, storageOf(s.volume))
-		if err != nil {
-			return err
-		}
-		defer release()
-		if err := j.write(ctx, j.vm, Config{key: ""}, nil); err != nil {
-			return err
-		}
-	}
-	if err := j.freeStrays(ctx, j.vm, []string{s.volume}); err != nil {
-		return err
-	}
-	j.record.Garbage = without(j.record.Garbage, s.volume)
-	return nil
-}
-
-// existing returns those of a VMID's volumes that their storages still list.
-func (c *Cluster) existing(ctx context.Context, node string, vmid int, volids []string) (found []string, err error) {
-	listed := map[string][]Volume{}
-	for _, volid := range volids {
-		storage := storageOf(volid)
-		if _, ok := listed[storage]; !ok {
-			// A storage that is not defined, or not on this node, holds nothing for us.
-			listed[storage], err = c.volumes(ctx, node, storage, params{"vmid": vmid})
-			if err != nil && !says(err, "storage '"+storage+"' does not exist", "is not available on node") {
-				return nil, err
-			}
-		}
-		for _, volume := range listed[storage] {
-			if sameVolume(volume.ID, volid) {
-				found = with(found, volume.ID)
-			}
-		}
-	}
-	return found, nil
-}
-
-// freeStrays frees those of the volumes that still exist though the VM's config no longer names them.
-// Freeing by name is safe only because the VM, just seen, holds the VMID that they are named for.
-func (c *Cluster) freeStrays(ctx context.Context, vm *VM, volids []string) error {
-	strays, err := c.existing(ctx, vm.Node, vm.VMID, volids)
-	if err != nil || len(strays) == 0 {
-		return err
-	}
-	for _, volume := range strays {
-		if !vm.owns(volume) {
-			return fmt.Errorf("refusing to free %s, which is not named for %s", volume, vm)
-		}
-		if err := c.deleteVolume(ctx, vm.Node, volume); err != nil {
-			// Some storages fail to free a volume that the task of a killed run has freed since we looked.
-			if left, listErr := c.existing(ctx, vm.Node, vm.VMID, []string{volume}); listErr != nil || len(left) > 0 {
-				return fmt.Errorf("%s is left: %w", volume, err)
-			}
-		}
-	}
-	if strays, err = c.existing(ctx, vm.Node, vm.VMID, strays); len(strays) > 0 {
-		return lifecycle.Classify(lifecycle.Unavailable, fmt.Errorf("%v still exist after the server freed them", strays))
 	}
 	return err
 }

@@ -67,7 +67,6 @@ type fileWork struct {
 	claims sync.Map
 	// outdated holds the holder of each volume that a living CloudInit lists as an earlier version.
 	outdated sync.Map
-	media    lifecycle.Shared[vmMedia]
 }
 
 // ClaimFile notes that a resource which the program still declares has this file. It sends nothing.

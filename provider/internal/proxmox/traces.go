@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
 // A killed update stores nothing, and a refresh then brings state level with the program, so that no input
@@ -13,38 +15,58 @@ import (
 // movesSearched bounds the task logs that are read for a move.
 const movesSearched = 8
 
-// recallMoves finds the slots whose former volume is the source of a move of ours that no run has accounted for.
-// The node's task log tells whose move it was. A script may share our token, so the program must also want the
-// disk where it is. Under a password, which the web interface takes too, it must have only just asked for that.
+// recallMoves notes the volumes that have left their slots in a move under our login which no run has accounted for.
+// A password is also what the web interface takes, so under one the program must have only just asked for the move.
 func (j *job) recallMoves(ctx context.Context) error {
 	for slot, before := range j.record.Volumes {
-		key := j.vm.Live.slotOf(before)
-		if j.moved[slot] || !j.vm.owns(before) || !j.vm.Live.IsDisk(slot) || (key != "" && !isUnused(key)) {
+		if hasVolume(j.record.Garbage, before) || !j.vm.owns(before) || !j.vm.Live.IsDisk(slot) || j.vm.Live.driveOf(before) != "" {
 			continue
 		}
-		if (j.token == "" || key == "") && !j.askedToMove(slot) {
+		if (j.token == "" || j.vm.Live.slotOf(before) == "") && !j.askedToMove(slot) && !j.spec.Holder {
 			continue
 		}
-		var moves []struct{ UPID upid }
-		query := params{"vmid": j.vm.VMID, "typefilter": "qmmove", "statusfilter": "ok,warning", "limit": movesSearched}
-		if err := j.get(ctx, pathf("/nodes/%s/tasks", j.vm.Node), query, &moves); err != nil {
+		if err := j.recallMove(ctx, slot, before); err != nil {
 			return err
-		}
-		for _, move := range moves { // The newest comes first.
-			lines, err := j.taskLog(ctx, move.UPID, 0)
-			if err != nil {
-				return err
-			}
-			if log := strings.Join(lines, "\n"); strings.Contains(log, "of drive "+slot+" (") {
-				ourLogin := move.UPID.field(7) == j.user && strings.Contains(log, fmt.Sprintf("of drive %s (%s)", slot, before))
-				if j.moved[slot] = ourLogin && len(j.declaredPlace(slot)) > 0; ourLogin && !j.moved[slot] {
-					j.unclaimed[slot] = before
-				}
-				break
-			}
 		}
 	}
 	return nil
+}
+
+func (j *job) recallMove(ctx context.Context, slot, volume string) error {
+	moved, err := j.isSourceOfOurMove(ctx, j.vm.Node, j.vm.VMID, slot, volume)
+	if moved {
+		j.record.Left[volume] = slot
+	}
+	return err
+}
+
+// isSourceOfOurMove asks a node's task log whether the last move of a VM's slot was from this volume, and under our login.
+func (c *Cluster) isSourceOfOurMove(ctx context.Context, node string, vmid int, slot, volume string) (bool, error) {
+	var moves []struct {
+		UPID    upid
+		EndTime number
+	}
+	query := params{"vmid": vmid, "typefilter": "qmmove", "statusfilter": "ok,warning", "limit": movesSearched}
+	if err := c.get(ctx, pathf("/nodes/%s/tasks", node), query, &moves); err != nil {
+		return false, err
+	}
+	for _, move := range moves { // The newest comes first.
+		lines, err := c.taskLog(ctx, move.UPID, 0)
+		if err != nil {
+			return false, err
+		}
+		log := strings.Join(lines, "\n")
+		if !strings.Contains(log, "of drive "+slot+" (") {
+			continue
+		}
+		if move.UPID.field(7) != c.user || !strings.Contains(log, fmt.Sprintf("of drive %s (%s)", slot, volume)) {
+			return false, nil
+		}
+		// The source may have been freed since, and its name given to a new disk.
+		listed, err := c.volumes(ctx, node, storageOf(volume), params{"vmid": ownerOf(volume)})
+		return !slices.ContainsFunc(listed, func(v Volume) bool { return sameVolume(v.ID, volume) && v.changed > int64(move.EndTime) }), err
+	}
+	return false, nil
 }
 
 // bootWithoutSeed returns the boot setting without the cloud-init seed, or "" if it needs no mending.
@@ -76,6 +98,7 @@ func (j *job) leftUntidy(ctx context.Context, before Record) (bool, error) {
 		node, storage, _ := strings.Cut(place, "/")
 		return !slices.Contains(before.SeedPlaces, place) && !site.storages[node][storage].Shared
 	})
-	garbage := slices.ContainsFunc(j.record.Garbage, func(volume string) bool { return !isCloudInitVolume(volume) })
-	return seedMoved || garbage || len(j.unclaimed) > 0 || j.bootWithoutSeed() != "", nil
+	left := slices.Concat(j.record.Garbage, lifecycle.Slots(j.record.Left))
+	garbage := slices.ContainsFunc(left, func(volume string) bool { return !isCloudInitVolume(volume) })
+	return seedMoved || garbage || j.bootWithoutSeed() != "", nil
 }

@@ -2,56 +2,63 @@ package proxmox
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
-// trackVolumes accounts for every volume that has left its slot since the record last saw the
-// VM. It works from what is observed, so it also accounts for the work of a run that was killed.
+// trackVolumes notes where every volume is that has left its slot since the record last saw the VM. It works from
+// what is observed, so it also sees the work of a run that was killed. It never marks a volume for deletion.
 func (s *situation) trackVolumes() {
 	vm, record, now := s.vm, s.record, s.vm.Volumes()
+	if vm.Live["name"] == placeholderName {
+		return // It stands in for a VM that is gone, whose volumes the record must go on listing.
+	}
 	for slot, before := range record.Volumes {
-		if !vm.owns(before) || sameVolume(before, now[slot]) {
+		if !vm.owns(before) || vm.attaches(before) {
 			continue
 		}
-		key := vm.Live.slotOf(before)
-		switch replaced := now[slot] != ""; {
-		case key != "" && !isUnused(key):
-		case isCloudInitVolume(before), replaced && s.moved[slot], vm.Live["name"] == placeholderName:
-			record.Garbage = with(record.Garbage, before)
-		case key == "" || hasVolume(record.Garbage, before):
-		case s.deletesData(slot):
-			record.Garbage = with(record.Garbage, before)
-		case !replaced || s.spec.Devices[slot].DiskID != "":
-			record.Kept[slot] = Kept{before, key}
+		_, isLeft := record.Left[before]
+		switch key := vm.Live.slotOf(before); {
+		case isCloudInitVolume(before):
+			record.Left[before] = slot
+		case key == "" || isLeft || hasVolume(record.Garbage, before):
+		case !vm.owns(now[slot]):
+			// What stood in for a Disk was never the program's to drop.
+			record.Kept[slot] = Kept{Volume: before, Key: key, Leaving: record.Disks[slot] == ""}
 		}
 	}
 	record.Volumes = now
-
 	for slot, kept := range record.Kept {
-		switch key := vm.Live.slotOf(kept.Volume); {
-		case !isUnused(key):
+		kept.Key = vm.Live.slotOf(kept.Volume)
+		record.Kept[slot] = kept
+		if !isUnused(kept.Key) {
 			delete(record.Kept, slot)
-		case s.deletesData(slot):
-			// A refresh saw the disk leave before any update had finished with it, and could only keep it.
-			record.Garbage = with(record.Garbage, kept.Volume)
-			delete(record.Kept, slot)
-		default:
-			record.Kept[slot] = Kept{kept.Volume, key}
 		}
 	}
 	// A volume that is in use again, or whose name is, must never be freed.
 	inUse := vm.effective()
-	record.Garbage = slices.DeleteFunc(record.Garbage, func(volume string) bool {
-		key := inUse.slotOf(volume)
-		return key != "" && !isUnused(key)
-	})
+	record.Garbage = slices.DeleteFunc(record.Garbage, func(volume string) bool { return inUse.driveOf(volume) != "" })
+	maps.DeleteFunc(record.Left, func(volume, _ string) bool { return inUse.driveOf(volume) != "" })
 	for slot, device := range s.spec.Devices {
 		if device.DiskID != "" && ownerOf(now[slot]) == holderVMID(device.DiskID) && record.Disks[slot] == "" {
 			record.Disks[slot] = device.DiskID
 		}
 	}
+}
+
+// settleVolumes ends an update's say over the volumes that it has not freed.
+func (s *situation) settleVolumes() {
+	for slot, kept := range s.record.Kept {
+		kept.Leaving = false
+		s.record.Kept[slot] = kept
+	}
+	// The config has what is left as unused disks, which go with the VM.
+	listed := func(volume string) bool { return s.vm.Live.slotOf(volume) != "" && !s.vm.attaches(volume) }
+	s.record.Garbage = slices.DeleteFunc(s.record.Garbage, listed)
+	maps.DeleteFunc(s.record.Left, func(volume, _ string) bool { return !s.vm.attaches(volume) })
+	s.record.RestartRules = s.restartRules().hash(len(s.record.Disks) > 0)
 }
 
 // readKeptSizes asks the storage, because an unused disk's entry has no size.

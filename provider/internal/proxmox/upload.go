@@ -36,13 +36,16 @@ func splitFileVolume(volid string) (storage, content, fileName string) {
 }
 
 // upload sends a file once and follows its task, which runs on the node that took
-// the request and copies the file on from there. It overwrites silently, so the
-// caller must know that the name is ours.
+// the request and copies the file on from there. It overwrites silently, so it
+// runs only inside the gate.
 func (c *Cluster) upload(ctx context.Context, node, volid string, file payload) error {
 	storage, content, fileName := splitFileVolume(volid)
 	body := &form{file: file, sent: new(atomic.Bool)}
 	body.describe(content, fileName)
 	path := pathf("/nodes/%s/storage/%s/upload", node, storage)
+	if err := refuseUngated(ctx, http.MethodPost, path, nil); err != nil {
+		return err
+	}
 
 	var task upid
 	err := c.authenticated(ctx, func(ctx context.Context) error {

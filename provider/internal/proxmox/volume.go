@@ -21,6 +21,8 @@ type Volume struct {
 	Parent     string
 	VMID       int
 	Size, Used lifecycle.Size
+	// changed is when the volume was made or, for a file, last written, in seconds since 1970. Zero is unknown.
+	changed int64
 }
 
 var (
@@ -83,7 +85,7 @@ func hasVolume(volids []string, volid string) bool {
 func (c *Cluster) volumes(ctx context.Context, node, storage string, filter params) ([]Volume, error) {
 	var rows []struct {
 		VolID, Format, Content, Parent text
-		VMID, Size, Used               number
+		VMID, Size, Used, CTime        number
 	}
 	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
 		err := c.send(ctx, http.MethodGet, pathf("/nodes/%s/storage/%s/content", node, storage), filter, &rows)
@@ -99,7 +101,7 @@ func (c *Cluster) volumes(ctx context.Context, node, storage string, filter para
 	volumes := make([]Volume, len(rows))
 	for i, row := range rows {
 		volumes[i] = Volume{string(row.VolID), string(row.Format), string(row.Content), string(row.Parent),
-			int(row.VMID), lifecycle.Size(row.Size), lifecycle.Size(row.Used)}
+			int(row.VMID), lifecycle.Size(row.Size), lifecycle.Size(row.Used), int64(row.CTime)}
 	}
 	return volumes, nil
 }

@@ -30,8 +30,10 @@ type Resource struct {
 	// Existing is set if the resource was imported, or came with a state file.
 	Existing bool
 
-	stored  bool
-	outputs map[string]any
+	stored bool
+	// finished is set once a create or update of it has ended well.
+	finished bool
+	outputs  map[string]any
 	// number is the id of the guest or image that an existing resource has yet to meet.
 	number int
 	// target is the guest of a Snapshot.
@@ -44,7 +46,7 @@ type Resource struct {
 
 // Adopt returns a resource that already exists on the server, as the guest or image with that number.
 func Adopt(kind, urn string, number int) *Resource {
-	return &Resource{Type: kind, URN: urn, Existing: true, number: number, stored: true}
+	return &Resource{Type: kind, URN: urn, Existing: true, number: number, stored: true, finished: true}
 }
 
 // Store notes that a stack's state has the resource with these outputs, or with nil that it no longer does.
@@ -54,9 +56,9 @@ func (r *Resource) Store(outputs map[string]any) {
 	r.stored, r.outputs = outputs != nil, outputs
 }
 
-// abandonedTo reports whether r is what an earlier create of other left, which no state has.
+// abandonedTo reports whether r is what an earlier create of other left, which no state has whole.
 func (r *Resource) abandonedTo(other *Resource) bool {
-	return r != nil && !r.stored && r.URN == other.URN
+	return r != nil && (!r.stored || !r.finished) && r.URN == other.URN
 }
 
 // Verb is what Pulumi asks of a resource.
@@ -96,9 +98,10 @@ type Preview struct {
 func (o *Operation) Succeeded() {
 	mu.Lock()
 	defer mu.Unlock()
-	if o.Verb != Update {
+	if o.Verb == Look {
 		return
 	}
+	o.Resource.finished = true
 	for _, data := range o.Resource.declared {
 		if !o.declaresOwnDisk(data.declaredAs) {
 			data.declaredAs = ""
@@ -154,7 +157,7 @@ func (a *Actor) breach(format string, args ...any) {
 
 var (
 	deletionWarning = regexp.MustCompile(`delete|free |replaced`)
-	restartWarning  = regexp.MustCompile(`restart|shut (\S+ )*down|replaced`)
+	restartWarning  = regexp.MustCompile(`restart|reboot|shut (\S+ )*down|replaced`)
 )
 
 // needWarning fails the test if the user saw a preview, and it did not warn of the effect.

@@ -101,7 +101,7 @@ func (a *Actor) ChangeGuest(g *Guest, slots Slots, request string) {
 	a.see(g, slots)
 	if a.Verb == Look {
 		a.breach("sent %s", request)
-	} else if !a.mayChange(g) && !slices.Contains(g.former, a.Resource) {
+	} else if !a.mayChange(g) && (a.Verb != Create || !slices.Contains(g.former, a.Resource)) {
 		// A create that has lost its guest learns of that at its next look, and may have sent one more request.
 		a.breach("changed a stranger's guest with %s", request)
 	}

@@ -29,5 +29,5 @@ func Provider(host httpclient.Host) p.Provider {
 	for _, r := range resources {
 		options.Resources = append(options.Resources, r.Inferred)
 	}
-	return kit.WrapConfig[config.Config](kit.Wrap(withExamples(infer.Provider(options)), resources))
+	return kit.WrapConfig[config.Config](kit.WrapReplacements(kit.Wrap(withExamples(infer.Provider(options)), resources)))
 }

@@ -82,6 +82,7 @@ func (w world) status(line, form string, headers ...string) string {
 }
 
 func TestTheCallsOfOtherProvidersAreServed(t *testing.T) {
+	var requests []proxmoxsim.Request
 	simulate(t, proxmoxsim.Options{}, func(t *testing.T, w world) {
 		require.NoError(t, w.AddVM(proxmoxsim.VMSpec{ID: 100, Config: params{"scsi0": "cephpool:1"}}))
 		assert.Equal(t, "500 no such resource 'vm:100'", w.status("GET /cluster/ha/resources/100", ""))
@@ -97,8 +98,9 @@ func TestTheCallsOfOtherProvidersAreServed(t *testing.T) {
 		} {
 			assert.Equal(t, "200 OK", w.status(call[0], call[1]), call[0])
 		}
-		apischema.Check(t, w.Requests())
+		requests = w.Requests()
 	})
+	apischema.Subtest(t, requests)
 }
 
 func TestTicketsNeedTheirCSRFTokenAndLastTwoHours(t *testing.T) {

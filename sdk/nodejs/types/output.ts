@@ -605,6 +605,10 @@ export namespace proxmox {
          */
         model?: string;
         /**
+         * With diskId: what to do if the slot holds a volume of the VM's own in the Disk's place, as after a restore or a move by hand. Neither volume is deleted. Default: refuse.
+         */
+        onDiskCopy?: enums.proxmox.VmDiskOnDiskCopy;
+        /**
          * The product that a SCSI disk reports. Default: QEMU HARDDISK. A change restarts.
          */
         product?: string;

@@ -135,6 +135,12 @@ func ReplacedBy[O any](ctx context.Context) (old O, _ *Replacement, err error) {
 	return old, &replacement, err
 }
 
+// IsRehearsal reports whether a call is the dry run that [WrapReplacements] adds.
+func IsRehearsal(ctx context.Context) bool {
+	replacement, _ := ctx.Value(replacementKey{}).(Replacement)
+	return replacement.Rehearsal
+}
+
 // StoredInputs returns the inputs of the resource that a Delete deletes or a Create replaces, which infer leaves out.
 func StoredInputs[I any](ctx context.Context) (I, error) {
 	old, deleting := ctx.Value(deletedKey{}).(stored)

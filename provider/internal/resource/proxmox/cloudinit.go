@@ -168,7 +168,11 @@ func previewCloudInit(ctx context.Context, args CloudInitArgs, record proxmox.St
 	if len(kit.CallOf(ctx).Unknown) > 0 {
 		return "", previewFilePlacement(ctx, cluster, seed.FilePlacement, record.StoredFile)
 	}
-	return cluster.PreviewStandaloneSeed(ctx, seed, record)
+	volume, err = cluster.PreviewStandaloneSeed(ctx, seed, record)
+	if !kit.IsRehearsal(ctx) {
+		cluster.ExpectFile(volume)
+	}
+	return volume, err
 }
 
 func applyCloudInit(ctx context.Context, args CloudInitArgs, record *proxmox.StandaloneSeedRecord) error {

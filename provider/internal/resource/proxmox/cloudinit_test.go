@@ -132,7 +132,7 @@ func TestAnOldSeedStaysWhileAVMCannotBeAsked(t *testing.T) {
 		w.MustUp(standaloneSeed(providertest.Props{"storage": "nas1"}))
 		w.attachSeed(100, "pve3", false)
 		require.NoError(t, w.cluster.SetNodeDown("pve3", true))
-		assert.Contains(t, w.MustUp(standaloneSeed(providertest.Props{"storage": "nas1", "userData": editedUserData})).Said(), "a VM may still have it")
+		assert.Contains(t, w.MustUp(standaloneSeed(providertest.Props{"storage": "nas1", "userData": editedUserData})).Said(), "node pve3 does not answer, and a guest there may use it")
 
 		require.NoError(t, w.cluster.SetNodeDown("pve3", false))
 		assert.Contains(t, w.files(), w.seedIn(100))

@@ -137,6 +137,14 @@ func (*Disk) Create(ctx context.Context, req infer.CreateRequest[DiskArgs]) (res
 	}
 	spec := req.Inputs.spec(kit.CallOf(ctx))
 	if req.DryRun {
+		old, replacement, err := kit.ReplacedBy[DiskState](ctx)
+		if replacement != nil && err == nil {
+			spec.Replaces = &proxmox.Replacement{Rehearsal: replacement.Rehearsal, DeleteIsNext: replacement.DeleteIsNext}
+			spec.Replaces.Record, err = kit.Recall[proxmox.Record](old.Private)
+		}
+		if err != nil {
+			return resp, err
+		}
 		return resp, cluster.PreviewCreateDisk(ctx, spec)
 	}
 	disk, err := cluster.CreateDisk(ctx, spec)
@@ -169,7 +177,7 @@ func (*Disk) Update(ctx context.Context, req infer.UpdateRequest[DiskArgs, DiskS
 		if changes["storage"] != "" || changes["format"] != "" || record.Unfinished {
 			call.OutputsUnknown("volume", "format")
 		}
-		return resp, cluster.PreviewUpdateDisk(ctx, spec, record)
+		return resp, cluster.PreviewUpdateDisk(ctx, req.ID, spec, record)
 	}
 	disk, err := cluster.UpdateDisk(ctx, req.ID, spec, record)
 	if disk.ID == "" {
@@ -201,7 +209,7 @@ func (*Disk) Read(ctx context.Context, req infer.ReadRequest[DiskArgs, DiskState
 func (*Disk) Delete(ctx context.Context, req infer.DeleteRequest[DiskState]) (infer.DeleteResponse, error) {
 	cluster, record, err := open(ctx, req.State.Private)
 	if err == nil {
-		err = cluster.DeleteDisk(ctx, record)
+		err = cluster.DeleteDisk(ctx, req.ID, record)
 	}
 	return infer.DeleteResponse{}, err
 }

@@ -142,13 +142,13 @@ func TestAFileInADriveIsKeptAndNamed(t *testing.T) {
 				w.addGuestWith(100, "pve3", volume)
 
 				require.NoError(t, w.cluster.SetNodeDown("pve3", true))
-				w.fails(w.Destroy(), volume+" is left", "VM 100")
+				w.fails(w.Destroy(), volume+" was left", "node pve3 does not answer")
 				require.NoError(t, w.cluster.SetNodeDown("pve3", false))
 
 				var destroy pt.Result
 				assert.Empty(t, routes(w.writes(func() { destroy = w.Destroy() })))
 				require.NoError(t, destroy.Err())
-				assert.Contains(t, destroy.Said(), volume+" is not deleted, because VM 100 has it in ide2")
+				assert.Contains(t, destroy.Said(), volume+" is not deleted, because it is in use by VM 100 on pve3 (as ide2)")
 				w.do(http.MethodPost, "/nodes/pve3/qemu/100/status/start", nil)
 			})
 		})
@@ -160,7 +160,7 @@ func TestACopyInADriveOutlastsItsNodeInTheProgram(t *testing.T) {
 		installer := func(node string) program { return imageProgram(props{"url": installerURL, "node": node}) }
 		w.MustUp(installer("pve1"))
 		w.addGuestWith(100, "pve1", w.volume("image"))
-		assert.Contains(t, w.MustUp(installer("pve2")).Said(), "VM 100 has it in ide2")
+		assert.Contains(t, w.MustUp(installer("pve2")).Said(), "in use by VM 100 on pve1 (as ide2)")
 		assert.Len(t, w.files(), 2)
 		w.RequireSettled(installer("pve2"))
 
@@ -176,7 +176,7 @@ func TestAnISOInADriveDoesNotGiveItsNameToANewSource(t *testing.T) {
 		w.MustUp(program{"file": named})
 		w.addGuestWith(100, "pve1", w.volume("file"))
 		next := program{"file": edited(named, props{"url": imageSite + "next.iso"})}
-		w.refused(next, "VM 100 has it in ide2", "another fileName")
+		w.refused(next, "in use by VM 100 on pve1 (as ide2)", "another fileName")
 
 		w.setByHand(100, "ide2", "none,media=cdrom")
 		w.MustUp(next)

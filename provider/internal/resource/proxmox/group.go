@@ -9,6 +9,7 @@ import (
 	"github.com/pulumi/pulumi-go-provider/infer"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
 
@@ -91,6 +92,12 @@ func (*VMGroup) Construct(ctx *pulumi.Context, name, token string, _ VMGroupArgs
 	}
 	if err != nil {
 		return nil, err
+	}
+	// The Disks come first, and their holders must not take the members' VMIDs.
+	if cluster, err := config.Cluster(ctx.Context()); err == nil && g.Args.FirstVMID != nil {
+		for i := range g.Args.Count {
+			cluster.Reserve(*g.Args.FirstVMID + i)
+		}
 	}
 	sibling := func(kind string) string { return token[:strings.LastIndex(token, ":")+1] + kind }
 	child := pulumi.Composite(pulumi.Parent(state), pulumi.DependsOn(own.DependsOn), pulumi.Timeouts(own.CustomTimeouts))

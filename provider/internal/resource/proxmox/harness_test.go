@@ -58,6 +58,7 @@ func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
 // simulate runs a test in a world, then holds every request that it sent to the API's schema.
 func simulate(t *testing.T, options sim.Options, test func(*world)) {
 	t.Helper()
+	var requests []sim.Request
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t, options)
 		defer w.cluster.Close()
@@ -67,8 +68,9 @@ func simulate(t *testing.T, options sim.Options, test func(*world)) {
 			}
 		}()
 		test(w)
-		apischema.Check(t, w.cluster.Requests())
+		requests = w.cluster.Requests()
 	})
+	apischema.Subtest(t, requests)
 }
 
 func newWorld(t require.TestingT, options sim.Options) *world {

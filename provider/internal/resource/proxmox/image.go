@@ -192,7 +192,18 @@ func previewImage(ctx context.Context, args ImageArgs, record proxmox.ImageRecor
 	if len(kit.CallOf(ctx).Unknown) > 0 {
 		return "", previewFilePlacement(ctx, cluster, image.FilePlacement, record.StoredFile)
 	}
-	return cluster.PreviewImage(ctx, image, record)
+	old, replacement, err := kit.ReplacedBy[ImageState](ctx)
+	if err != nil {
+		return "", err
+	}
+	if replacement != nil && replacement.DeleteIsNext {
+		image.DeletedFirst = old.Volume
+	}
+	volume, err = cluster.PreviewImage(ctx, image, record)
+	if !kit.IsRehearsal(ctx) {
+		cluster.ExpectFile(volume)
+	}
+	return volume, err
 }
 
 func applyImage(ctx context.Context, args ImageArgs, record *proxmox.ImageRecord) error {

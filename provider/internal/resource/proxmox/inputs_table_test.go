@@ -124,6 +124,8 @@ func diskCases() []inputCase {
 		input("disks.scsi0.storage", "volume:scsi0", "nas1", "nas1:.*", "local-lvm", "local-lvm:.*").leaves("local-lvm:.*").created(),
 		input("disks.scsi0.size", "volume:scsi0", "5G", ".* 5G", "9420M", ".* 9420M").leaves(".* 9420M").created(),
 		input("disks.scsi1.diskId", "volume:scsi1", pt.Ref{Resource: "red", Output: "id"}, ".* 2G", pt.Ref{Resource: "blue", Output: "id"}, ".* 3G").needed().restarting("--"),
+		beside([]any{"disks.scsi1.diskId", pt.Ref{Resource: "red", Output: "id"}},
+			input("disks.scsi1.onDiskCopy", "", "adopt", "", "detach", "").restarting("---"))[0],
 		input("disks.scsi1.hostPath", "scsi1.", "/dev/sdb", "/dev/sdb").needed().asRoot(),
 		input("disks.scsi0.discard", "scsi0.discard", true, "on", false, "", true, "on"),
 		switchedOn("disks.scsi0.ssd", "scsi0.ssd"),

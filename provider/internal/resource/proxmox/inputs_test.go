@@ -184,7 +184,7 @@ func (c inputCase) program(value any) program {
 		inputs = props{"vmId": 100, "disks": blank["disks"], "nics": blank["nics"]}
 	}
 	p := program{subject: {Type: c.token, Inputs: withInput(mergedInputs(inputs, c.beside), c.path, value)}}
-	if strings.HasSuffix(c.path, "diskId") {
+	if strings.HasSuffix(c.path, "diskId") || strings.HasSuffix(c.path, "onDiskCopy") {
 		p[subject].Inputs["vmId"] = 300 // The holders come first, and take the lowest.
 		p["red"] = pt.Resource{Type: diskToken, Inputs: props{"storage": "cephpool", "size": "2G"}}
 		p["blue"] = pt.Resource{Type: diskToken, Inputs: props{"storage": "cephpool", "size": "3G"}}

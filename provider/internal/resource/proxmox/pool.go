@@ -114,7 +114,14 @@ func (*Pool) Create(ctx context.Context, req infer.CreateRequest[PoolArgs]) (res
 			return resp, nil
 		}
 		call.OutputsKnown("name")
-		return resp, cluster.PreviewCreatePool(ctx, l)
+		old, replacement, err := kit.ReplacedBy[PoolState](ctx)
+		if err != nil {
+			return resp, err
+		}
+		if replacement == nil || !replacement.Rehearsal {
+			cluster.ExpectPool(l.Name)
+		}
+		return resp, cluster.PreviewCreatePool(ctx, l, old.Name)
 	}
 	var record proxmox.PoolRecord
 	pool, exists, err := cluster.ApplyPool(ctx, l, &record)

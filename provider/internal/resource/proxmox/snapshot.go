@@ -95,6 +95,10 @@ func (*Snapshot) Diff(ctx context.Context, req infer.DiffRequest[SnapshotArgs, S
 		changes["includeMemory"] = p.Update
 	}
 	resp := changes.Within(kit.CallOf(ctx)).Response()
+	// Pulumi sees no change in a VM that was made anew under its VMID, but the snapshot went with the old one.
+	if cluster, err := config.Cluster(ctx); err == nil && cluster.Rebuilt(record.VM) {
+		resp.HasChanges = true
+	}
 	resp.HasChanges, resp.DeleteBeforeReplace = resp.HasChanges || record.Unfinished, changes["name"] == "" && changes["vmId"] == ""
 	return resp, err
 }
@@ -112,7 +116,11 @@ func (*Snapshot) Create(ctx context.Context, req infer.CreateRequest[SnapshotArg
 		if call.OutputsKnown("name"); call.Unknown.Covers("name") || call.Unknown.Covers("vmId") {
 			return resp, nil
 		}
-		return resp, cluster.PreviewCreateSnapshot(ctx, state.spec(call, args))
+		replaced, err := replacedSnapshot(ctx)
+		if err != nil {
+			return resp, err
+		}
+		return resp, cluster.PreviewCreateSnapshot(ctx, state.spec(call, args), replaced)
 	}
 	var record proxmox.SnapshotRecord
 	found, exists, err := cluster.ApplySnapshot(ctx, state.spec(call, args), &record)
@@ -121,6 +129,16 @@ func (*Snapshot) Create(ctx context.Context, req infer.CreateRequest[SnapshotArg
 	}
 	resp.ID, resp.Output = state.id(), state.after(found, args.Description, record)
 	return resp, kit.Partial(err)
+}
+
+// replacedSnapshot returns the record of the snapshot that a create replaces, or nil.
+func replacedSnapshot(ctx context.Context) (*proxmox.SnapshotRecord, error) {
+	old, replacement, err := kit.ReplacedBy[SnapshotState](ctx)
+	if replacement == nil || err != nil {
+		return nil, err
+	}
+	record, err := kit.Recall[proxmox.SnapshotRecord](old.Private)
+	return &record, err
 }
 
 // Update changes the description, and finishes a create that did not.
@@ -136,7 +154,10 @@ func (*Snapshot) Update(ctx context.Context, req infer.UpdateRequest[SnapshotArg
 		resp.Output = state.after(found, args.Description, record)
 		return resp, kit.Partial(err)
 	}
-	if record.Marker != "" {
+	if cluster.Rebuilt(record.VM) {
+		lifecycle.Infof(ctx, "take the snapshot anew if VM %d is made anew, since it goes with the old one", state.VMID)
+		call.OutputsUnknown("hasMemory", "takenAt")
+	} else if record.Marker != "" {
 		call.OutputsUnknown("hasMemory", "takenAt")
 	} else if kit.Value(args.IncludeMemory) != kit.Value(req.State.IncludeMemory) {
 		lifecycle.Infof(ctx, "leave the snapshot as it is: includeMemory is read at creation only. To take a new one, change its name")

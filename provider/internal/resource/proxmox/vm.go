@@ -43,7 +43,7 @@ func (*VM) Diff(ctx context.Context, req infer.DiffRequest[VMArgs, VMState]) (in
 		return infer.DiffResponse{}, err
 	}
 	if cluster, err := config.Cluster(ctx); err == nil {
-		cluster.Known(record.VMID)
+		cluster.NoteVM(record)
 	}
 	call := kit.CallOf(ctx)
 	resp := req.State.changes(call, req.Inputs, record).Response()
@@ -61,6 +61,9 @@ func (*VM) Create(ctx context.Context, req infer.CreateRequest[VMArgs]) (resp in
 	call := kit.CallOf(ctx)
 	spec := req.Inputs.spec(call)
 	if req.DryRun {
+		if spec.Replaces, err = replacedVM(ctx); err != nil {
+			return resp, err
+		}
 		resp.Output = previewCreate(call, req.Inputs, spec)
 		return resp, cluster.PreviewCreate(ctx, spec)
 	}
@@ -70,6 +73,26 @@ func (*VM) Create(ctx context.Context, req infer.CreateRequest[VMArgs]) (resp in
 	}
 	resp.ID, resp.Output = strconv.Itoa(outcome.Record.VMID), stateAfter(outcome, spec, req.Inputs, VMState{})
 	return resp, kit.Partial(err)
+}
+
+// replacedVM returns the VM that a create replaces, or nil.
+func replacedVM(ctx context.Context) (*proxmox.Replacement, error) {
+	old, replacement, err := kit.ReplacedBy[VMState](ctx)
+	if replacement == nil || err != nil {
+		return nil, err
+	}
+	record, err := kit.Recall[proxmox.Record](old.Private)
+	if err != nil {
+		return nil, err
+	}
+	spec, err := destroySpec(ctx, old)
+	return &proxmox.Replacement{Spec: spec, Record: record, Rehearsal: replacement.Rehearsal, DeleteIsNext: replacement.DeleteIsNext}, err
+}
+
+// destroySpec is what a destroy needs of the program: how to power off, and which values of the VM's identity it chose.
+func destroySpec(ctx context.Context, state VMState) (*proxmox.Spec, error) {
+	inputs, err := kit.StoredInputs[VMArgs](ctx)
+	return &proxmox.Spec{Policy: state.Policy(), Settings: inputs.spec(&kit.Call{}).Settings}, err
 }
 
 // Update converges the VM, and finishes a create that did not.
@@ -162,8 +185,12 @@ func (*VM) Read(ctx context.Context, req infer.ReadRequest[VMArgs, VMState]) (re
 // Delete destroys the VM from any state, with its volumes.
 func (*VM) Delete(ctx context.Context, req infer.DeleteRequest[VMState]) (infer.DeleteResponse, error) {
 	cluster, record, err := open(ctx, req.State.Private)
+	if err != nil {
+		return infer.DeleteResponse{}, err
+	}
+	spec, err := destroySpec(ctx, req.State)
 	if err == nil {
-		err = cluster.DestroyVM(ctx, &proxmox.Spec{Policy: req.State.Policy()}, record)
+		err = cluster.DestroyVM(ctx, spec, record)
 	}
 	return infer.DeleteResponse{}, err
 }

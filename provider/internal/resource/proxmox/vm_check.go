@@ -158,6 +158,9 @@ func (c vmChecker) disks() {
 	seen := map[string]string{}
 	for _, slot := range lifecycle.Slots(c.Disks) {
 		disk, path := c.Disks[slot], lifecycle.JoinPath("disks", slot)
+		if disk.OnDiskCopy != nil && !c.given(path+".diskId") {
+			c.Addf(path+".onDiskCopy", "has no effect without diskId. Drop it")
+		}
 		c.excludes(path, "diskId", "storage", "size", "format", "image", "hostPath")
 		c.excludes(path, "hostPath", "storage", "size", "format", "image")
 		if id := kit.Value(disk.DiskID); id != "" {

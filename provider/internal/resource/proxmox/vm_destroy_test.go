@@ -15,13 +15,12 @@ import (
 var deaf = sim.Guest{IgnoresACPI: true, NoAgent: true}
 
 func TestDestroyStopsAtOnceUnlessToldToAskTheGuest(t *testing.T) {
-	for mode, want := range map[string][]string{
-		"auto": {"POST stop"}, "stop": {"POST stop"}, "shutdown": {"POST shutdown"},
-	} {
+	for mode, want := range map[string]string{"auto": "POST stop", "stop": "POST stop", "shutdown": "POST shutdown"} {
 		t.Run(mode, func(t *testing.T) {
 			simulate(t, sim.Options{}, func(w *world) {
 				w.up(one(debian, props{"destroyMode": mode}))
-				assert.Equal(t, append(want, "POST config", "DELETE {vmid}"), routes(w.writes(func() { w.destroy() })))
+				const mark, free = "PUT config", "POST config"
+				assert.Equal(t, []string{mark, want, free, "DELETE {vmid}"}, routes(w.writes(func() { w.destroy() })))
 			})
 		})
 	}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
@@ -341,4 +342,30 @@ func TestASecretStaysOutOfAMessageThatQuotesIt(t *testing.T) {
 		require.Error(t, err)
 		assert.NotContains(t, err.Error(), "hunter2")
 	})
+}
+
+func TestAnUnknownAddressIsNotADroppedOne(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		at := func(address any) program {
+			return one(blank, props{"protection": true, "nics": props{"net0": props{"bridge": "vmbr0", "ipv4": address}}})
+		}
+		w.up(at("10.0.0.5/24"))
+		preview := w.Preview(at(pt.Unknown{Value: "10.0.0.6/24"}))
+		require.NoError(t, preview.Err())
+		assert.NotContains(t, preview.Said(), "ide2")
+	})
+}
+
+func TestADescriptionThatEndsLikeOneOfOurMarksIsKept(t *testing.T) {
+	for _, line := range []string{
+		"pulumi-virt: unfinished create 0123456789abcdef-100", "pulumi-virt: unfinished destroy running scsi0", "pulumi-virt: create run 01234567",
+	} {
+		simulate(t, sim.Options{}, func(w *world) {
+			text := "Seen on a VM:\n\n" + line
+			p := one(debian, props{"description": text})
+			w.up(p)
+			assert.Equal(t, text, strings.TrimSpace(w.vm("vm").Config["description"]))
+			w.end(p)
+		})
+	}
 }

@@ -8,12 +8,13 @@ import (
 
 // VMDisk is a disk in a slot.
 type VMDisk struct {
-	Storage  *string     `pulumi:"storage,optional" pve:".@storage" doc:"The storage. A new disk needs one; a clone's defaults to the template's. A change moves the disk, live."`
-	Size     *string     `pulumi:"size,optional" pve:".size" codec:"disksize" as:"size" doc:"The size, such as 40G. It grows live, and never shrinks. Default: the template's or the image's."`
-	Format   *DiskFormat `pulumi:"format,optional" pve:".@format" doc:"The image format. Default: the storage's. A change converts the disk, live."`
-	Image    *string     `pulumi:"image,optional" match:"[^:,\\s/]+:[^,\\s]+" hint:"Use the volume output of a virt:proxmox:Image, such as local:import/debian.qcow2" doc:"The volume to fill a new disk from, such as an Image's. It is read only when the disk is created. Default: blank."`
-	DiskID   *string     `pulumi:"diskId,optional" pve:"-" doc:"The id of a Disk resource, whose data outlives the VM, in place of storage, size, format and image. Default: none."`
-	HostPath *string     `pulumi:"hostPath,optional" pve:".file" codec:"path" match:"/dev/\\S+" hint:"Name a block device, such as /dev/disk/by-id/ata-..." doc:"A block device of the host, in place of storage, size, format and image. Needs root@pam. Default: none."`
+	Storage    *string           `pulumi:"storage,optional" pve:".@storage" doc:"The storage. A new disk needs one; a clone's defaults to the template's. A change moves the disk, live."`
+	Size       *string           `pulumi:"size,optional" pve:".size" codec:"disksize" as:"size" doc:"The size, such as 40G. It grows live, and never shrinks. Default: the template's or the image's."`
+	Format     *DiskFormat       `pulumi:"format,optional" pve:".@format" doc:"The image format. Default: the storage's. A change converts the disk, live."`
+	Image      *string           `pulumi:"image,optional" match:"[^:,\\s/]+:[^,\\s]+" hint:"Use the volume output of a virt:proxmox:Image, such as local:import/debian.qcow2" doc:"The volume to fill a new disk from, such as an Image's. It is read only when the disk is created. Default: blank."`
+	DiskID     *string           `pulumi:"diskId,optional" pve:"-" doc:"The id of a Disk resource, whose data outlives the VM, in place of storage, size, format and image. Default: none."`
+	OnDiskCopy *VMDiskOnDiskCopy `pulumi:"onDiskCopy,optional" doc:"With diskId: what to do if the slot holds a volume of the VM's own in the Disk's place, as after a restore or a move by hand. Neither volume is deleted. Default: refuse."`
+	HostPath   *string           `pulumi:"hostPath,optional" pve:".file" codec:"path" match:"/dev/\\S+" hint:"Name a block device, such as /dev/disk/by-id/ata-..." doc:"A block device of the host, in place of storage, size, format and image. Needs root@pam. Default: none."`
 
 	Discard      *bool          `pulumi:"discard,optional" pve:".discard" codec:"discard" default:"ignore" doc:"Pass the guest's trims on to the storage. Default: false. A change restarts."`
 	SSD          *bool          `pulumi:"ssd,optional" pve:".ssd" default:"0" bus:"scsi sata ide" doc:"Show the disk to the guest as an SSD. Not on virtio. Default: false. A change restarts."`

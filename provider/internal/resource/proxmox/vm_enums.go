@@ -300,3 +300,18 @@ func (VMFirewallLogLevel) Values() []infer.EnumValue[VMFirewallLogLevel] {
 func (e *VMFirewallLogLevel) Annotate(a infer.Annotator) {
 	kit.Name(a, e, module, "VmFirewallLogLevel", "The level at which a firewall logs a packet.")
 }
+
+// VMDiskOnDiskCopy is a disk's onDiskCopy input.
+type VMDiskOnDiskCopy string
+
+// Values lists the choices.
+func (VMDiskOnDiskCopy) Values() []infer.EnumValue[VMDiskOnDiskCopy] {
+	return kit.Enum[VMDiskOnDiskCopy]("refuse: Neither update nor destroy the VM.",
+		"adopt: Make the copy the Disk's data, with one restart. The Disk's earlier data stays on its holder until the Disk is deleted.",
+		"detach: Detach the copy, and attach the Disk again. The copy stays until the VM is destroyed.")
+}
+
+// Annotate names the enum.
+func (e *VMDiskOnDiskCopy) Annotate(a infer.Annotator) {
+	kit.Name(a, e, module, "VmDiskOnDiskCopy", "What happens to a copy that has taken the place of a Disk.")
+}

@@ -44,6 +44,7 @@ func (a VMArgs) spec(call *kit.Call) *proxmox.Spec {
 			device := proxmox.Device{Path: path, CD: isCD}
 			if isDisk {
 				device.Image, device.DiskID = kit.Value(disk.Image), kit.Value(disk.DiskID)
+				device.OnCopy = proxmox.CopyChoice(kit.Value(disk.OnDiskCopy))
 			}
 			spec.Devices[attr.device] = device
 		case attr.inConfig():

@@ -43,7 +43,7 @@ func observedSettings(outcome proxmox.Outcome, spec *proxmox.Spec, given VMSetti
 	s.IsTemplate = new(vm.IsTemplate())
 	s.observeFirewall(outcome.Firewall, given.Firewall)
 	for slot, disk := range s.Disks {
-		if disk.DiskID = kit.Optional(record.Disks[slot]); disk.DiskID != nil || disk.HostPath != nil {
+		if disk.DiskID = kit.Optional(outcome.Disks[slot]); disk.DiskID != nil || disk.HostPath != nil {
 			disk.Storage, disk.Size, disk.Format = nil, nil, nil
 		}
 		s.Disks[slot] = disk

@@ -2030,6 +2030,177 @@ func (in *vmDiskCachePtr) ToVmDiskCachePtrOutputWithContext(ctx context.Context)
 	return pulumi.ToOutputWithContext(ctx, in).(VmDiskCachePtrOutput)
 }
 
+// What happens to a copy that has taken the place of a Disk.
+type VmDiskOnDiskCopy string
+
+const (
+	// Neither update nor destroy the VM.
+	VmDiskOnDiskCopyRefuse = VmDiskOnDiskCopy("refuse")
+	// Make the copy the Disk's data, with one restart. The Disk's earlier data stays on its holder until the Disk is deleted.
+	VmDiskOnDiskCopyAdopt = VmDiskOnDiskCopy("adopt")
+	// Detach the copy, and attach the Disk again. The copy stays until the VM is destroyed.
+	VmDiskOnDiskCopyDetach = VmDiskOnDiskCopy("detach")
+)
+
+func (VmDiskOnDiskCopy) ElementType() reflect.Type {
+	return reflect.TypeOf((*VmDiskOnDiskCopy)(nil)).Elem()
+}
+
+func (e VmDiskOnDiskCopy) ToVmDiskOnDiskCopyOutput() VmDiskOnDiskCopyOutput {
+	return pulumi.ToOutput(e).(VmDiskOnDiskCopyOutput)
+}
+
+func (e VmDiskOnDiskCopy) ToVmDiskOnDiskCopyOutputWithContext(ctx context.Context) VmDiskOnDiskCopyOutput {
+	return pulumi.ToOutputWithContext(ctx, e).(VmDiskOnDiskCopyOutput)
+}
+
+func (e VmDiskOnDiskCopy) ToVmDiskOnDiskCopyPtrOutput() VmDiskOnDiskCopyPtrOutput {
+	return e.ToVmDiskOnDiskCopyPtrOutputWithContext(context.Background())
+}
+
+func (e VmDiskOnDiskCopy) ToVmDiskOnDiskCopyPtrOutputWithContext(ctx context.Context) VmDiskOnDiskCopyPtrOutput {
+	return VmDiskOnDiskCopy(e).ToVmDiskOnDiskCopyOutputWithContext(ctx).ToVmDiskOnDiskCopyPtrOutputWithContext(ctx)
+}
+
+func (e VmDiskOnDiskCopy) ToStringOutput() pulumi.StringOutput {
+	return pulumi.ToOutput(pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e VmDiskOnDiskCopy) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return pulumi.ToOutputWithContext(ctx, pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e VmDiskOnDiskCopy) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringPtrOutputWithContext(context.Background())
+}
+
+func (e VmDiskOnDiskCopy) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringOutputWithContext(ctx).ToStringPtrOutputWithContext(ctx)
+}
+
+type VmDiskOnDiskCopyOutput struct{ *pulumi.OutputState }
+
+func (VmDiskOnDiskCopyOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*VmDiskOnDiskCopy)(nil)).Elem()
+}
+
+func (o VmDiskOnDiskCopyOutput) ToVmDiskOnDiskCopyOutput() VmDiskOnDiskCopyOutput {
+	return o
+}
+
+func (o VmDiskOnDiskCopyOutput) ToVmDiskOnDiskCopyOutputWithContext(ctx context.Context) VmDiskOnDiskCopyOutput {
+	return o
+}
+
+func (o VmDiskOnDiskCopyOutput) ToVmDiskOnDiskCopyPtrOutput() VmDiskOnDiskCopyPtrOutput {
+	return o.ToVmDiskOnDiskCopyPtrOutputWithContext(context.Background())
+}
+
+func (o VmDiskOnDiskCopyOutput) ToVmDiskOnDiskCopyPtrOutputWithContext(ctx context.Context) VmDiskOnDiskCopyPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v VmDiskOnDiskCopy) *VmDiskOnDiskCopy {
+		return &v
+	}).(VmDiskOnDiskCopyPtrOutput)
+}
+
+func (o VmDiskOnDiskCopyOutput) ToStringOutput() pulumi.StringOutput {
+	return o.ToStringOutputWithContext(context.Background())
+}
+
+func (o VmDiskOnDiskCopyOutput) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e VmDiskOnDiskCopy) string {
+		return string(e)
+	}).(pulumi.StringOutput)
+}
+
+func (o VmDiskOnDiskCopyOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o VmDiskOnDiskCopyOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e VmDiskOnDiskCopy) *string {
+		v := string(e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+type VmDiskOnDiskCopyPtrOutput struct{ *pulumi.OutputState }
+
+func (VmDiskOnDiskCopyPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**VmDiskOnDiskCopy)(nil)).Elem()
+}
+
+func (o VmDiskOnDiskCopyPtrOutput) ToVmDiskOnDiskCopyPtrOutput() VmDiskOnDiskCopyPtrOutput {
+	return o
+}
+
+func (o VmDiskOnDiskCopyPtrOutput) ToVmDiskOnDiskCopyPtrOutputWithContext(ctx context.Context) VmDiskOnDiskCopyPtrOutput {
+	return o
+}
+
+func (o VmDiskOnDiskCopyPtrOutput) Elem() VmDiskOnDiskCopyOutput {
+	return o.ApplyT(func(v *VmDiskOnDiskCopy) VmDiskOnDiskCopy {
+		if v != nil {
+			return *v
+		}
+		var ret VmDiskOnDiskCopy
+		return ret
+	}).(VmDiskOnDiskCopyOutput)
+}
+
+func (o VmDiskOnDiskCopyPtrOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o VmDiskOnDiskCopyPtrOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e *VmDiskOnDiskCopy) *string {
+		if e == nil {
+			return nil
+		}
+		v := string(*e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+// VmDiskOnDiskCopyInput is an input type that accepts values of the VmDiskOnDiskCopy enum
+// A concrete instance of `VmDiskOnDiskCopyInput` can be one of the following:
+//
+//	VmDiskOnDiskCopyRefuse
+//	VmDiskOnDiskCopyAdopt
+//	VmDiskOnDiskCopyDetach
+type VmDiskOnDiskCopyInput interface {
+	pulumi.Input
+
+	ToVmDiskOnDiskCopyOutput() VmDiskOnDiskCopyOutput
+	ToVmDiskOnDiskCopyOutputWithContext(context.Context) VmDiskOnDiskCopyOutput
+}
+
+var vmDiskOnDiskCopyPtrType = reflect.TypeOf((**VmDiskOnDiskCopy)(nil)).Elem()
+
+type VmDiskOnDiskCopyPtrInput interface {
+	pulumi.Input
+
+	ToVmDiskOnDiskCopyPtrOutput() VmDiskOnDiskCopyPtrOutput
+	ToVmDiskOnDiskCopyPtrOutputWithContext(context.Context) VmDiskOnDiskCopyPtrOutput
+}
+
+type vmDiskOnDiskCopyPtr string
+
+func VmDiskOnDiskCopyPtr(v string) VmDiskOnDiskCopyPtrInput {
+	return (*vmDiskOnDiskCopyPtr)(&v)
+}
+
+func (*vmDiskOnDiskCopyPtr) ElementType() reflect.Type {
+	return vmDiskOnDiskCopyPtrType
+}
+
+func (in *vmDiskOnDiskCopyPtr) ToVmDiskOnDiskCopyPtrOutput() VmDiskOnDiskCopyPtrOutput {
+	return pulumi.ToOutput(in).(VmDiskOnDiskCopyPtrOutput)
+}
+
+func (in *vmDiskOnDiskCopyPtr) ToVmDiskOnDiskCopyPtrOutputWithContext(ctx context.Context) VmDiskOnDiskCopyPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, in).(VmDiskOnDiskCopyPtrOutput)
+}
+
 // What a failed read or write does.
 type VmDiskOnError string
 
@@ -6458,6 +6629,8 @@ func init() {
 	pulumi.RegisterInputType(reflect.TypeOf((*VmDiskAioPtrInput)(nil)).Elem(), VmDiskAio("io_uring"))
 	pulumi.RegisterInputType(reflect.TypeOf((*VmDiskCacheInput)(nil)).Elem(), VmDiskCache("none"))
 	pulumi.RegisterInputType(reflect.TypeOf((*VmDiskCachePtrInput)(nil)).Elem(), VmDiskCache("none"))
+	pulumi.RegisterInputType(reflect.TypeOf((*VmDiskOnDiskCopyInput)(nil)).Elem(), VmDiskOnDiskCopy("refuse"))
+	pulumi.RegisterInputType(reflect.TypeOf((*VmDiskOnDiskCopyPtrInput)(nil)).Elem(), VmDiskOnDiskCopy("refuse"))
 	pulumi.RegisterInputType(reflect.TypeOf((*VmDiskOnErrorInput)(nil)).Elem(), VmDiskOnError("report"))
 	pulumi.RegisterInputType(reflect.TypeOf((*VmDiskOnErrorPtrInput)(nil)).Elem(), VmDiskOnError("report"))
 	pulumi.RegisterInputType(reflect.TypeOf((*VmEfiDiskTypeInput)(nil)).Elem(), VmEfiDiskType("4m"))
@@ -6533,6 +6706,8 @@ func init() {
 	pulumi.RegisterOutputType(VmDiskAioPtrOutput{})
 	pulumi.RegisterOutputType(VmDiskCacheOutput{})
 	pulumi.RegisterOutputType(VmDiskCachePtrOutput{})
+	pulumi.RegisterOutputType(VmDiskOnDiskCopyOutput{})
+	pulumi.RegisterOutputType(VmDiskOnDiskCopyPtrOutput{})
 	pulumi.RegisterOutputType(VmDiskOnErrorOutput{})
 	pulumi.RegisterOutputType(VmDiskOnErrorPtrOutput{})
 	pulumi.RegisterOutputType(VmEfiDiskTypeOutput{})

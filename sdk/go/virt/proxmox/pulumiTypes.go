@@ -1600,6 +1600,8 @@ type VmDisk struct {
 	MbpsWriteBurstTime *string `pulumi:"mbpsWriteBurstTime"`
 	// The model that an IDE disk reports. Default: QEMU HARDDISK. Never restarts; the guest sees it after its next start.
 	Model *string `pulumi:"model"`
+	// With diskId: what to do if the slot holds a volume of the VM's own in the Disk's place, as after a restore or a move by hand. Neither volume is deleted. Default: refuse.
+	OnDiskCopy *VmDiskOnDiskCopy `pulumi:"onDiskCopy"`
 	// The product that a SCSI disk reports. Default: QEMU HARDDISK. A change restarts.
 	Product *string `pulumi:"product"`
 	// The number of SCSI queues. Default: 1. A change restarts.
@@ -1703,6 +1705,8 @@ type VmDiskArgs struct {
 	MbpsWriteBurstTime pulumi.StringPtrInput `pulumi:"mbpsWriteBurstTime"`
 	// The model that an IDE disk reports. Default: QEMU HARDDISK. Never restarts; the guest sees it after its next start.
 	Model pulumi.StringPtrInput `pulumi:"model"`
+	// With diskId: what to do if the slot holds a volume of the VM's own in the Disk's place, as after a restore or a move by hand. Neither volume is deleted. Default: refuse.
+	OnDiskCopy VmDiskOnDiskCopyPtrInput `pulumi:"onDiskCopy"`
 	// The product that a SCSI disk reports. Default: QEMU HARDDISK. A change restarts.
 	Product pulumi.StringPtrInput `pulumi:"product"`
 	// The number of SCSI queues. Default: 1. A change restarts.
@@ -1933,6 +1937,11 @@ func (o VmDiskOutput) MbpsWriteBurstTime() pulumi.StringPtrOutput {
 // The model that an IDE disk reports. Default: QEMU HARDDISK. Never restarts; the guest sees it after its next start.
 func (o VmDiskOutput) Model() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v VmDisk) *string { return v.Model }).(pulumi.StringPtrOutput)
+}
+
+// With diskId: what to do if the slot holds a volume of the VM's own in the Disk's place, as after a restore or a move by hand. Neither volume is deleted. Default: refuse.
+func (o VmDiskOutput) OnDiskCopy() VmDiskOnDiskCopyPtrOutput {
+	return o.ApplyT(func(v VmDisk) *VmDiskOnDiskCopy { return v.OnDiskCopy }).(VmDiskOnDiskCopyPtrOutput)
 }
 
 // The product that a SCSI disk reports. Default: QEMU HARDDISK. A change restarts.

@@ -19,6 +19,7 @@ __all__ = [
     'VmDestroyMode',
     'VmDiskAio',
     'VmDiskCache',
+    'VmDiskOnDiskCopy',
     'VmDiskOnError',
     'VmEfiDiskType',
     'VmFirewallAction',
@@ -192,6 +193,25 @@ class VmDiskCache(_builtins.str, Enum):
     WRITETHROUGH = "writethrough"
     WRITEBACK = "writeback"
     UNSAFE = "unsafe"
+
+
+@pulumi.type_token("virt:proxmox:VmDiskOnDiskCopy")
+class VmDiskOnDiskCopy(_builtins.str, Enum):
+    """
+    What happens to a copy that has taken the place of a Disk.
+    """
+    REFUSE = "refuse"
+    """
+    Neither update nor destroy the VM.
+    """
+    ADOPT = "adopt"
+    """
+    Make the copy the Disk's data, with one restart. The Disk's earlier data stays on its holder until the Disk is deleted.
+    """
+    DETACH = "detach"
+    """
+    Detach the copy, and attach the Disk again. The copy stays until the VM is destroyed.
+    """
 
 
 @pulumi.type_token("virt:proxmox:VmDiskOnError")

@@ -895,6 +895,10 @@ class VmDiskArgsDict(TypedDict):
     """
     The model that an IDE disk reports. Default: QEMU HARDDISK. Never restarts; the guest sees it after its next start.
     """
+    on_disk_copy: NotRequired[pulumi.Input[Optional['VmDiskOnDiskCopy']]]
+    """
+    With diskId: what to do if the slot holds a volume of the VM's own in the Disk's place, as after a restore or a move by hand. Neither volume is deleted. Default: refuse.
+    """
     product: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
     The product that a SCSI disk reports. Default: QEMU HARDDISK. A change restarts.
@@ -985,6 +989,7 @@ class VmDiskArgs:
                  mbps_write_burst: pulumi.Input[Optional[_builtins.float]] = None,
                  mbps_write_burst_time: pulumi.Input[Optional[_builtins.str]] = None,
                  model: pulumi.Input[Optional[_builtins.str]] = None,
+                 on_disk_copy: pulumi.Input[Optional['VmDiskOnDiskCopy']] = None,
                  product: pulumi.Input[Optional[_builtins.str]] = None,
                  queues: pulumi.Input[Optional[_builtins.int]] = None,
                  read_error: pulumi.Input[Optional['VmDiskOnError']] = None,
@@ -1032,6 +1037,7 @@ class VmDiskArgs:
         :param pulumi.Input[_builtins.float] mbps_write_burst: What a burst may exceed mbpsWrite up to, in MiB/s. Default: 0, no bursts. Never restarts.
         :param pulumi.Input[_builtins.str] mbps_write_burst_time: How long mbpsWriteBurst may last, such as 10s. Default: 1s. Never restarts.
         :param pulumi.Input[_builtins.str] model: The model that an IDE disk reports. Default: QEMU HARDDISK. Never restarts; the guest sees it after its next start.
+        :param pulumi.Input['VmDiskOnDiskCopy'] on_disk_copy: With diskId: what to do if the slot holds a volume of the VM's own in the Disk's place, as after a restore or a move by hand. Neither volume is deleted. Default: refuse.
         :param pulumi.Input[_builtins.str] product: The product that a SCSI disk reports. Default: QEMU HARDDISK. A change restarts.
         :param pulumi.Input[_builtins.int] queues: The number of SCSI queues. Default: 1. A change restarts.
         :param pulumi.Input['VmDiskOnError'] read_error: What a failed read does; not enospc. Default: report. Never restarts; it applies from the next start.
@@ -1107,6 +1113,8 @@ class VmDiskArgs:
             pulumi.set(__self__, "mbps_write_burst_time", mbps_write_burst_time)
         if model is not None:
             pulumi.set(__self__, "model", model)
+        if on_disk_copy is not None:
+            pulumi.set(__self__, "on_disk_copy", on_disk_copy)
         if product is not None:
             pulumi.set(__self__, "product", product)
         if queues is not None:
@@ -1495,6 +1503,18 @@ class VmDiskArgs:
     @model.setter
     def model(self, value: pulumi.Input[Optional[_builtins.str]]):
         pulumi.set(self, "model", value)
+
+    @_builtins.property
+    @pulumi.getter(name="onDiskCopy")
+    def on_disk_copy(self) -> pulumi.Input[Optional['VmDiskOnDiskCopy']]:
+        """
+        With diskId: what to do if the slot holds a volume of the VM's own in the Disk's place, as after a restore or a move by hand. Neither volume is deleted. Default: refuse.
+        """
+        return pulumi.get(self, "on_disk_copy")
+
+    @on_disk_copy.setter
+    def on_disk_copy(self, value: pulumi.Input[Optional['VmDiskOnDiskCopy']]):
+        pulumi.set(self, "on_disk_copy", value)
 
     @_builtins.property
     @pulumi.getter

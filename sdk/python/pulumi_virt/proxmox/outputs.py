@@ -874,6 +874,8 @@ class VmDisk(dict):
             suggest = "mbps_write_burst"
         elif key == "mbpsWriteBurstTime":
             suggest = "mbps_write_burst_time"
+        elif key == "onDiskCopy":
+            suggest = "on_disk_copy"
         elif key == "readError":
             suggest = "read_error"
         elif key == "readOnly":
@@ -925,6 +927,7 @@ class VmDisk(dict):
                  mbps_write_burst: Optional[_builtins.float] = None,
                  mbps_write_burst_time: Optional[_builtins.str] = None,
                  model: Optional[_builtins.str] = None,
+                 on_disk_copy: Optional['VmDiskOnDiskCopy'] = None,
                  product: Optional[_builtins.str] = None,
                  queues: Optional[_builtins.int] = None,
                  read_error: Optional['VmDiskOnError'] = None,
@@ -972,6 +975,7 @@ class VmDisk(dict):
         :param _builtins.float mbps_write_burst: What a burst may exceed mbpsWrite up to, in MiB/s. Default: 0, no bursts. Never restarts.
         :param _builtins.str mbps_write_burst_time: How long mbpsWriteBurst may last, such as 10s. Default: 1s. Never restarts.
         :param _builtins.str model: The model that an IDE disk reports. Default: QEMU HARDDISK. Never restarts; the guest sees it after its next start.
+        :param 'VmDiskOnDiskCopy' on_disk_copy: With diskId: what to do if the slot holds a volume of the VM's own in the Disk's place, as after a restore or a move by hand. Neither volume is deleted. Default: refuse.
         :param _builtins.str product: The product that a SCSI disk reports. Default: QEMU HARDDISK. A change restarts.
         :param _builtins.int queues: The number of SCSI queues. Default: 1. A change restarts.
         :param 'VmDiskOnError' read_error: What a failed read does; not enospc. Default: report. Never restarts; it applies from the next start.
@@ -1047,6 +1051,8 @@ class VmDisk(dict):
             pulumi.set(__self__, "mbps_write_burst_time", mbps_write_burst_time)
         if model is not None:
             pulumi.set(__self__, "model", model)
+        if on_disk_copy is not None:
+            pulumi.set(__self__, "on_disk_copy", on_disk_copy)
         if product is not None:
             pulumi.set(__self__, "product", product)
         if queues is not None:
@@ -1315,6 +1321,14 @@ class VmDisk(dict):
         The model that an IDE disk reports. Default: QEMU HARDDISK. Never restarts; the guest sees it after its next start.
         """
         return pulumi.get(self, "model")
+
+    @_builtins.property
+    @pulumi.getter(name="onDiskCopy")
+    def on_disk_copy(self) -> Optional['VmDiskOnDiskCopy']:
+        """
+        With diskId: what to do if the slot holds a volume of the VM's own in the Disk's place, as after a restore or a move by hand. Neither volume is deleted. Default: refuse.
+        """
+        return pulumi.get(self, "on_disk_copy")
 
     @_builtins.property
     @pulumi.getter

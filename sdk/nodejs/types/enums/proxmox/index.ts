@@ -161,6 +161,26 @@ export const VmDiskCache = {
  */
 export type VmDiskCache = (typeof VmDiskCache)[keyof typeof VmDiskCache];
 
+export const VmDiskOnDiskCopy = {
+    /**
+     * Neither update nor destroy the VM.
+     */
+    Refuse: "refuse",
+    /**
+     * Make the copy the Disk's data, with one restart. The Disk's earlier data stays on its holder until the Disk is deleted.
+     */
+    Adopt: "adopt",
+    /**
+     * Detach the copy, and attach the Disk again. The copy stays until the VM is destroyed.
+     */
+    Detach: "detach",
+} as const;
+
+/**
+ * What happens to a copy that has taken the place of a Disk.
+ */
+export type VmDiskOnDiskCopy = (typeof VmDiskOnDiskCopy)[keyof typeof VmDiskOnDiskCopy];
+
 export const VmDiskOnError = {
     /**
      * Tell the guest.

@@ -1,0 +1,81 @@
+package proxmox
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// An abandoned create or clone runs on, and its VM shows nothing but a lock until it is nearly done.
+// This file waits for those that may be ours.
+
+// vmidClaimPatience is how long a clone that the server has accepted may take to claim its VMID.
+const vmidClaimPatience = 5 * time.Second
+
+// runningAllocations lists the creates and clones that our user has running. A rotated token is still that user's.
+func (c *Cluster) runningAllocations(ctx context.Context) (found []upid, err error) {
+	var mu sync.Mutex
+	user, _, _ := strings.Cut(c.user, "!")
+	err = c.eachNode(ctx, func(ctx context.Context, node string) error {
+		tasks, err := c.activeTasks(ctx, node, time.Now())
+		mu.Lock()
+		defer mu.Unlock()
+		for _, task := range tasks {
+			owner, _, _ := strings.Cut(task.field(7), "!")
+			if owner == user && (task.kind() == "qmcreate" || task.kind() == "qmclone") {
+				found = append(found, task)
+			}
+		}
+		return err
+	})
+	return found, err
+}
+
+// earlierAllocations is runningAllocations as of the first time that this run asked, which was before any of its own.
+func (c *Cluster) earlierAllocations(ctx context.Context) ([]upid, error) {
+	return c.allocating.Once(ctx, "", c.runningAllocations)
+}
+
+// awaitAllocations lets the creates and clones that began before this run, and that wanted accepts, come to their end.
+func (c *Cluster) awaitAllocations(ctx context.Context, wanted func(upid) bool) error {
+	tasks, err := c.earlierAllocations(ctx)
+	if err != nil {
+		return err
+	}
+	defer lifecycle.OffTheClock(ctx)()
+	for _, task := range tasks {
+		if !wanted(task) {
+			continue
+		}
+		_, err := c.facts.Once(ctx, string(task), func(ctx context.Context) (string, error) {
+			ctx, cancel := lifecycle.WithDeadline(ctx, 0, lifecycle.DefaultWriteDeadline)
+			defer cancel()
+			return c.await(ctx, task, watch{progress: true})
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// awaitClaim gives a running clone of ours the moment that it needs to claim a VMID, if that is the one it was sent for.
+func (c *Cluster) awaitClaim(ctx context.Context, vmid int) error {
+	awaited := lifecycle.Awaited{What: fmt.Sprintf("a clone to claim VMID %d", vmid), Timeout: vmidClaimPatience, Every: 250 * time.Millisecond}
+	err := lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
+		tasks, err := c.runningAllocations(ctx)
+		if err != nil || len(tasks) == 0 {
+			return lifecycle.Seen{Done: err == nil}, err
+		}
+		free, err := c.vmidFree(ctx, vmid)
+		return lifecycle.Seen{Done: !free, State: "free"}, err
+	})
+	if lifecycle.TimedOut(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,104 @@
+package proxmox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// checkDestroy fails if the VM must not be destroyed. It is asked before the first write, and before a replacement begins.
+func (t *teardown) checkDestroy(ctx context.Context) error {
+	vm := t.vm
+	var problems lifecycle.Problems
+	if vm.effective().flag("protection") {
+		problems.Addf("protection", "%s is protected, so it was left as it is. Set protection: false and run `pulumi up` first. "+
+			"If the program has already replaced it, turn Protection off under its Options in the web interface", vm)
+		return problems
+	}
+	if err := t.readHoldersOfCopies(ctx); err != nil {
+		return err
+	}
+	for _, slot := range lifecycle.Slots(t.record.Disks) {
+		if t.isCopy(slot) {
+			problems.Addf(lifecycle.JoinPath("disks", slot), "%s", t.describeCopy(slot))
+		}
+	}
+	for _, h := range t.holders {
+		if h.isLent(vm) && h.claimedBy(vm) {
+			snapshots, err := t.snapshotVolumes(ctx, vm)
+			if err != nil {
+				return followingMigration(err)
+			}
+			problems.Check("", checkLentNotInSnapshot(vm, h.note.Loan.Slot, snapshots))
+		}
+	}
+	// The server frees every volume in the config with the VM, and has no way to spare one.
+	for _, volume := range vm.ownVolumes() {
+		d := t.destruction("free "+volume, volume)
+		d.loose = !vm.attaches(volume) && !hasVolume(t.record.Garbage, volume)
+		err := t.checkUnused(ctx, d)
+		if kept, isKept := errors.AsType[*keptError](err); isKept && lifecycle.ClassOf(err) != lifecycle.Busy {
+			problems.Addf("", "%s would take its volume with it. %v", vm, kept)
+		} else if err != nil {
+			return err
+		}
+	}
+	return problems.Err()
+}
+
+func (t *teardown) destruction(what string, volumes ...string) destruction {
+	return t.job.destruction(lifecycle.Loss{What: what, AskedBy: lifecycle.AskedByDelete}, volumes...)
+}
+
+func (t *teardown) snapshotsOwnVolumes() []string {
+	return slices.DeleteFunc(lifecycle.Slots(t.snapshots), func(volume string) bool { return !t.vm.owns(volume) })
+}
+
+// A destroy frees the volumes before it deletes the VM. If it is cut short, the VM may look whole and have no
+// disks. So it first notes on the VM whether that runs and which disks it has.
+
+func (t *teardown) needsMark() bool {
+	vm := t.vm
+	return !t.marked && vm.marks[markDestroy] == "" && vm.Lock() == "" && !t.spec.Holder && vm.Live["name"] != placeholderName
+}
+
+func (t *teardown) mark(ctx context.Context) error {
+	words := []string{string(t.vm.Power)}
+	for _, slot := range t.vm.Live.keys(t.vm.Live.IsDisk) {
+		if t.vm.owns(t.vm.Live.volume(slot)) && t.record.Disks[slot] == "" && !t.vm.isPending(slot) {
+			words = append(words, slot)
+		}
+	}
+	err := t.setMark(ctx, t.vm, markDestroy, strings.Join(words, " "))
+	t.marked = err == nil
+	return err
+}
+
+// lostToDestroy lists the disks that an unfinished destroy has taken from the VM.
+func (v *VM) lostToDestroy() []string {
+	_, slots, _ := strings.Cut(v.marks[markDestroy], " ")
+	return slices.DeleteFunc(strings.Fields(slots), v.effective().has)
+}
+
+func halfDestroyed(vm *VM, lost []string) string {
+	return fmt.Sprintf("%s is half destroyed: a destroy that was cut short has deleted %s. "+
+		"Finish that with `pulumi destroy --target-dependents --target URN`, and `pulumi up` then makes the VM anew", vm, strings.Join(lost, ", "))
+}
+
+// callOffDestroy takes the mark off a VM whose destroy was cut short before it had deleted anything.
+type callOffDestroy struct{}
+
+func (callOffDestroy) String() string { return "keep the VM, whose destroy was cut short" }
+
+func (callOffDestroy) Apply(ctx context.Context, j *job) error {
+	// The restart tag has it started again, also after another kill.
+	if strings.HasPrefix(j.vm.marks[markDestroy], string(lifecycle.Running)) && !j.vm.running() && !j.down {
+		j.down = true
+		return j.setRestartTag(ctx, j.groupTag())
+	}
+	return j.setMark(ctx, j.vm, markDestroy, "")
+}

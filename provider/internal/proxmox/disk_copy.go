@@ -1,0 +1,116 @@
+package proxmox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// A restore, or a move by hand, leaves a VM with a volume of its own in the slot of a Disk. The guest then writes
+// to that copy, which would die with the VM, and the Disk has older data or other data. Only the user can say which counts.
+
+// CopyChoice is what a program says about such a copy.
+type CopyChoice string
+
+// The choices. Without one, the VM is neither updated nor destroyed.
+const (
+	// CopyAdopt makes the copy the Disk's data.
+	CopyAdopt CopyChoice = "adopt"
+	// CopyDetach detaches the copy, and attaches the Disk again.
+	CopyDetach CopyChoice = "detach"
+)
+
+// readHoldersOfCopies is readHolders for a refresh or a destroy, which need only those whose slot has a volume of the VM's own.
+func (j *job) readHoldersOfCopies(ctx context.Context) error {
+	j.holders = map[string]*holder{}
+	for slot, id := range j.record.Disks {
+		if !j.vm.owns(j.vm.Live.volume(slot)) {
+			continue
+		}
+		h, err := j.readHolder(ctx, id)
+		if err == nil {
+			j.holders[id] = h
+		} else if !errors.Is(err, errNoDisk) {
+			return err
+		}
+	}
+	return nil
+}
+
+// isCopy reports whether a slot holds a volume of the VM's own where we attached a Disk.
+func (s *situation) isCopy(slot string) bool {
+	id := s.record.Disks[slot]
+	if id == "" || !s.vm.Live.IsDisk(slot) || !s.vm.owns(s.vm.Live.volume(slot)) || s.isOnLoan(slot) {
+		return false
+	}
+	// A program may give the slot a disk of the VM's own, and a killed update may have got that far.
+	if device, declared := s.spec.Devices[slot]; declared && device.DiskID == "" && !device.CD {
+		return false
+	}
+	h := s.holders[id]
+	return h == nil || h.note.User != nil || s.record.Imported || s.spec.Devices[slot].DiskID != ""
+}
+
+func (s *situation) isOnLoan(slot string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(s.holders)), func(h *holder) bool {
+		return h.note.Loan != nil && h.note.Loan.Slot == slot && h.claimedBy(s.vm)
+	})
+}
+
+// disksInPlace returns the ids of the Disks that are in their slots.
+func (s *situation) disksInPlace() map[string]string {
+	disks := cloned(s.record.Disks)
+	maps.DeleteFunc(disks, func(slot, id string) bool {
+		volume := s.vm.Volumes()[slot]
+		return volume != "" && ownerOf(volume) != holderVMID(id) && !s.isOnLoan(slot)
+	})
+	return disks
+}
+
+func (s *situation) describeCopy(slot string) string {
+	return fmt.Sprintf("%s of %s no longer holds Disk %s but %s, a volume of the VM's own, as after a restore or a move by hand. Both were kept. "+
+		"To make the VM's data the Disk's, set onDiskCopy: adopt beside that diskId and run `pulumi up`. "+
+		"To go back to the Disk's data, set onDiskCopy: detach instead, or detach %[1]s in the web interface",
+		slot, s.vm, s.record.Disks[slot], s.vm.Live.volume(slot))
+}
+
+// planCopy refuses a copy, or begins to hand it to its Disk as if the Disk had been moved. It reports whether it does that.
+func (p *planner) planCopy(slot string) (adopts bool) {
+	device, volume := p.spec.Devices[slot], p.vm.Live.volume(slot)
+	path := lifecycle.JoinPath("disks", slot)
+	switch snapshot := snapshotOf(p.snapshots, volume); {
+	case device.OnCopy == CopyDetach, !p.now.has(slot) && device.OnCopy != CopyAdopt:
+	case device.OnCopy != CopyAdopt:
+		p.Problems.Addf(path, "%s", p.describeCopy(slot))
+	case snapshot != "":
+		p.Problems.Addf(path, "%s cannot become the Disk's, because snapshot %q uses it. Delete that snapshot first", volume, snapshot)
+	case p.up && p.spec.Policy.NeverRestart:
+		p.Problems.Addf("restart", "only a stopped VM can hand %s to its Disk. Allow that with restart: auto, or stop the VM first", volume)
+	default:
+		p.Add(adoptCopy{slot: slot, volume: volume, id: device.DiskID})
+		return true
+	}
+	return false
+}
+
+// adoptCopy opens a loan for a copy, which the steps of a Disk's move then hand to the holder.
+type adoptCopy struct{ slot, volume, id string }
+
+func (s adoptCopy) String() string {
+	return fmt.Sprintf("make %s the data of Disk %s, whose earlier data stays on its holder as an unused disk", s.volume, s.id)
+}
+
+func (adoptCopy) Disruptive() bool { return true }
+
+func (s adoptCopy) Apply(ctx context.Context, j *job) error {
+	h := j.holders[s.id]
+	n := h.note
+	n.Loan = newLoan(j.vm, s.slot)
+	n.Loan.KeepOriginal = true
+	j.record.Disks[s.slot] = s.id
+	return j.writeNote(ctx, h, n, nil)
+}

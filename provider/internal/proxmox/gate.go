@@ -1,0 +1,163 @@
+package proxmox
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// Every write that can destroy data goes through [Cluster.gate]: freeing, growing, moving
+// or overwriting a volume, deleting a file or a snapshot, deleting a guest. The client
+// refuses such a request from anywhere else.
+
+// A destruction is one such write, as the gate judges it.
+type destruction struct {
+	lifecycle.Loss
+	// vm is the guest that the request goes through, as we have just seen it and known it for ours.
+	// It is nil for a file, and node is then where that is.
+	vm   *VM
+	node string
+	// volumes lists what is freed, grown, moved or overwritten.
+	volumes []string
+	// holder is set if the volume is that Disk's, which vm only uses.
+	holder *holder
+	// noDigest is set if the request cannot carry the digest of vm's config. The gate then reads the VM again.
+	noDigest bool
+	// confirm asks the server whether a file or a snapshot is still the one that we made.
+	confirm func(context.Context) error
+	// except is a VM that does not count as the user of a file, because it is being deleted or has let go of it.
+	except *VM
+	// loose is set if the volumes are not in use by vm, which makes it likelier that another guest has one.
+	// A node that cannot be asked about that is then reason enough to keep them.
+	loose bool
+	// justMade is set if this operation has made the volumes, so that nobody else can have them.
+	justMade bool
+}
+
+// destructive is a step that goes through the gate. Preflight asks the gate's questions before the first write.
+type destructive interface {
+	destruction(*job) destruction
+}
+
+// destruction describes a write through the job's VM.
+func (j *job) destruction(loss lifecycle.Loss, volumes ...string) destruction {
+	return destruction{Loss: loss, vm: j.vm, volumes: volumes, justMade: j.allocated || j.vm.Digest == ""}
+}
+
+// gate sends a destructive request if an input asks for it, the server says that the data is ours, and nobody else is known to use it.
+func (c *Cluster) gate(ctx context.Context, d destruction, send func(context.Context) error) error {
+	if d.AskedBy == "" {
+		return fmt.Errorf("refusing to %s, since no input asks for that. This is a bug in pulumi-virt", d)
+	}
+	// The search can take long, so what must be fresh is asked last.
+	if err := c.checkUnused(ctx, d); err != nil {
+		return err
+	}
+	if err := c.checkOurs(ctx, d); err != nil {
+		return err
+	}
+	return send(lifecycle.Permit(ctx, d.Loss))
+}
+
+func (c *Cluster) checkOurs(ctx context.Context, d destruction) error {
+	if d.vm == nil && d.confirm == nil {
+		return fmt.Errorf("refusing to %s, since nothing shows that it is ours. This is a bug in pulumi-virt", d)
+	}
+	for _, volume := range d.volumes {
+		isDisks := d.holder != nil && sameVolume(volume, d.holder.volume())
+		if d.vm != nil && !d.vm.owns(volume) && !isDisks {
+			return fmt.Errorf("refusing to %s, since %s does not belong to %s", d, volume, d.vm)
+		}
+	}
+	if d.noDigest {
+		now, err := c.locate(ctx, d.vm.Node, d.vm.VMID)
+		if err != nil {
+			return err
+		}
+		if now.Digest != d.vm.Digest || now.Node != d.vm.Node {
+			return lifecycle.Classify(lifecycle.Busy, fmt.Errorf("%s has changed since it was read", d.vm))
+		}
+	}
+	if d.confirm != nil {
+		return d.confirm(ctx)
+	}
+	return nil
+}
+
+// keptError says why the gate keeps a volume.
+type keptError struct {
+	volume string
+	finding
+}
+
+// reason completes "it stays, because".
+func (e *keptError) reason() string {
+	if e.user != nil {
+		return "it is in use by " + e.use
+	}
+	return fmt.Sprintf("node %s does not answer, and a guest there may use it", strings.Join(e.unasked, " and node "))
+}
+
+// Unwrap tells a doubt, which ends when the node is back, from a known user.
+func (e *keptError) Unwrap() error {
+	if e.user == nil {
+		return errNodeDown
+	}
+	return nil
+}
+
+func (e *keptError) Error() string {
+	remedy := "Drop it from that VM, or delete that snapshot, first"
+	if e.user == nil {
+		remedy = "Bring that node back, or remove it from the cluster, first"
+	}
+	return fmt.Sprintf("%s was left as it is, because %s. %s", e.volume, e.reason(), remedy)
+}
+
+// checkUnused fails with a keptError for the first volume that another guest has, or may have.
+func (c *Cluster) checkUnused(ctx context.Context, d destruction) error {
+	s := search{node: d.node, everySnapshot: d.holder != nil}
+	if d.vm != nil {
+		s.node, s.except = d.vm.Node, []int{d.vm.VMID}
+	}
+	if d.holder != nil {
+		s.except = append(s.except, d.holder.VMID)
+	}
+	if d.except != nil {
+		s.except = append(s.except, d.except.VMID)
+	}
+	for _, volume := range d.volumes {
+		if d.justMade || isCloudInitVolume(volume) {
+			continue
+		}
+		s.volume = volume
+		found, err := c.findUser(ctx, s)
+		switch kept := (&keptError{volume, found}); {
+		case err != nil:
+			return err
+		case found.user != nil && c.ledger.awaitsDestroy(d.vm, found.user):
+			return lifecycle.Classify(lifecycle.Busy, kept)
+		case found.user != nil, d.loose && len(found.unasked) > 0:
+			return kept
+		}
+	}
+	return nil
+}
+
+var destructiveRoutes = regexp.MustCompile(`^DELETE /nodes/[^/]+/(qemu/\d+(/snapshot/[^/]+)?|storage/[^/]+/content/.+)$|` +
+	`^(POST|PUT) /nodes/[^/]+/(qemu/\d+/(move_disk|resize|unlink|migrate|template|snapshot/[^/]+/rollback)|storage/[^/]+/upload)$`)
+
+// refuseUngated is the client's check that a destructive request has come through the gate.
+func refuseUngated(ctx context.Context, method, path string, p params) error {
+	removed, _ := p["delete"].(string)
+	// Removing an unused disk from a config frees it, and so does removing any other with force.
+	frees := strings.HasSuffix(path, "/config") && (p["force"] != nil || slices.ContainsFunc(SplitList(removed), isUnused))
+	if (frees || destructiveRoutes.MatchString(method+" "+path)) && !lifecycle.Permitted(ctx) {
+		return fmt.Errorf("refusing to send %s %s, which can destroy data, from outside the gate. This is a bug in pulumi-virt", method, path)
+	}
+	return nil
+}

@@ -1,0 +1,167 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// We take a VM from the HA manager for a shutdown, and to clear its error state. The VM is
+// marked for that time, so that the run after a killed one gives it back, whoever put it under HA.
+
+// outsideHA does work on a VM's power while the HA manager looks away, then tells it how the VM is.
+func (m *machine) outsideHA(ctx context.Context, work func() error) error {
+	if err := m.clearHAError(ctx, m.vm); err != nil {
+		return err
+	}
+	if err := m.setMark(ctx, m.vm, markHA, url.Values{"state": {haIgnored}}.Encode()); err != nil {
+		return err
+	}
+	err := m.setHAState(ctx, m.vm.VMID, haIgnored)
+	if err != nil {
+		err = fmt.Errorf("%w. With forceStop: true the HA manager does the shutdown, and this is not needed", err)
+	}
+	if forbidden(err) {
+		return errors.Join(err, m.clearHAMark(ctx, m.vm))
+	}
+	if err == nil {
+		// Until its next round the manager would still start a VM that it finds stopped.
+		err = m.awaitManager(ctx, m.vm, "let go of", func(state string) bool { return state == "" || state == haIgnored })
+	}
+	m.vm.HAManaged = false
+	if err == nil {
+		err = work()
+	}
+	cleanup, cancel := lifecycle.Cleanup(ctx)
+	defer cancel()
+	state := haStarted
+	if m.readStatus(cleanup, m.vm) == nil && !m.vm.running() {
+		state = haStopped
+	}
+	if restoreErr := m.setHAState(cleanup, m.vm.VMID, state); restoreErr != nil {
+		return fmt.Errorf("HA still ignores %s; run the command again, or `ha-manager set %s --state %s`: %w", m.vm, haID(m.vm.VMID), state, restoreErr)
+	}
+	return cmp.Or(err, m.clearHAMark(cleanup, m.vm))
+}
+
+func (c *Cluster) clearHAMark(ctx context.Context, vm *VM) error {
+	now, err := c.locate(ctx, vm.Node, vm.VMID)
+	if err != nil || now.uuid() != vm.uuid() {
+		return err
+	}
+	now.readNotes(vm.declaredNotes)
+	return c.setMark(ctx, now, markHA, "")
+}
+
+// resumeHA gives a VM back to the HA manager after a run that was killed.
+type resumeHA struct{}
+
+func (resumeHA) String() string { return "give the VM back to the HA manager" }
+
+func (resumeHA) Apply(ctx context.Context, j *job) error {
+	entry, err := j.readHA(ctx, j.vm.VMID)
+	if err != nil {
+		return err
+	}
+	mark, _ := url.ParseQuery(j.vm.marks[markHA]) // What cannot be read is not restored.
+	values := params{"state": haStopped}
+	if j.vm.running() {
+		values["state"] = haStarted
+	}
+	switch {
+	case entry == nil && mark.Get("state") == haStarted:
+		for name := range mark {
+			values[name] = mark.Get(name)
+		}
+		err = j.putHA(ctx, j.vm.VMID, values, true)
+	case entry != nil && string(entry.State) == mark.Get("state") && entry.State != haStarted:
+		err = j.putHA(ctx, j.vm.VMID, values, false)
+	}
+	if err != nil {
+		return err
+	}
+	return j.setMark(ctx, j.vm, markHA, "")
+}
+
+// clearHAError gets a VM out of the HA error state, in which the manager refuses every request.
+func (c *Cluster) clearHAError(ctx context.Context, vm *VM) error {
+	if !vm.HAManaged || vm.HAState != haError {
+		return nil
+	}
+	lifecycle.Warnf(ctx, "%s is in the HA error state; clearing that", vm)
+	entry, err := c.readHA(ctx, vm.VMID)
+	if entry == nil || err != nil {
+		return err
+	}
+	// The manager's own way out is the disabled state, but that stops a VM which still runs.
+	rejoin, values, mark := vm.running(), params{"state": haStopped}, url.Values{"state": {haDisabled}}
+	if rejoin {
+		values = entry.values()
+		for name, value := range values {
+			mark.Set(name, fmt.Sprint(value))
+		}
+	}
+	if err := c.setMark(ctx, vm, markHA, mark.Encode()); err != nil {
+		return err
+	}
+	if rejoin {
+		keepRules := params{}
+		if rules, _ := c.atLeast(ctx, 9, 1); rules {
+			keepRules["purge"] = 0
+		}
+		err = c.send(ctx, http.MethodDelete, pathf("/cluster/ha/resources/%s", haID(vm.VMID)), keepRules, nil)
+	} else {
+		err = c.setHAState(ctx, vm.VMID, haDisabled)
+	}
+	if err != nil {
+		return err
+	}
+	waitErr := c.awaitManager(ctx, vm, "clear the error of", func(state string) bool { return state != haError })
+	cleanup, cancel := lifecycle.Cleanup(ctx)
+	defer cancel()
+	err = lifecycle.Retry(cleanup, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
+		return c.putHA(ctx, vm.VMID, values, rejoin)
+	}})
+	if err == nil {
+		err = c.clearHAMark(cleanup, vm)
+	}
+	vm.HAState = ""
+	return cmp.Or(waitErr, err)
+}
+
+// awaitManager waits until the HA manager's own state for a VM, which lags behind what is asked of it, is as wanted.
+func (c *Cluster) awaitManager(ctx context.Context, vm *VM, to string, wanted func(state string) bool) error {
+	awaited := lifecycle.Awaited{What: fmt.Sprintf("the HA manager to %s %s", to, vm), Timeout: haPatience, Every: 500 * time.Millisecond}
+	return lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
+		var rows []struct {
+			SID   string
+			State string `json:"crm_state"`
+		}
+		err := c.get(ctx, "/cluster/ha/status/current", nil, &rows)
+		state := ""
+		for _, row := range rows {
+			if row.SID == haID(vm.VMID) {
+				state = row.State
+			}
+		}
+		return lifecycle.Seen{Done: wanted(state), State: state}, err
+	})
+}
+
+// values returns the settings that make the entry anew, for a VM that runs.
+func (e *haEntry) values() params {
+	h := e.declared()
+	values := params{"state": haStarted, "max_restart": *h.MaxRestart, "max_relocate": *h.MaxRelocate}
+	for name, value := range map[string]text{"group": e.Group, "comment": e.Comment} {
+		if value != "" {
+			values[name] = string(value)
+		}
+	}
+	return values
+}

@@ -1,0 +1,192 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// restartRules is the part of a VM's policy that the move of one of its Disks must follow. A holder's note has it.
+type restartRules struct {
+	// Scope and Group name the VM's restart group.
+	Scope           string              `json:"scope,omitempty"`
+	Group           string              `json:"group,omitempty"`
+	ShutdownSeconds int                 `json:"shutdownSeconds,omitempty"`
+	WaitFor         lifecycle.Readiness `json:"waitFor,omitempty"`
+	WaitPort        int                 `json:"waitPort,omitempty"`
+	WaitSeconds     int                 `json:"waitSeconds,omitempty"`
+}
+
+// loanShutdownTimeout is the least that a guest gets, because a Disk never pulls its user's plug.
+const loanShutdownTimeout = 3 * lifecycle.DefaultShutdownTimeout
+
+// restartRules returns nil for a VM that has nothing to say.
+func (s *situation) restartRules() *restartRules {
+	policy, rules := s.spec.Policy, restartRules{}
+	if policy.RestartGroup != "" {
+		rules.Scope, rules.Group = s.spec.Scope, policy.RestartGroup
+	}
+	if policy.ShutdownTimeout > loanShutdownTimeout {
+		rules.ShutdownSeconds = seconds(policy.ShutdownTimeout)
+	}
+	if policy.Waits() {
+		rules.WaitFor, rules.WaitPort, rules.WaitSeconds = policy.WaitFor, policy.WaitPort, seconds(policy.WaitTimeout)
+	}
+	if rules == (restartRules{}) {
+		return nil
+	}
+	return &rules
+}
+
+// hash is empty for no rules, and for a VM without Disks.
+func (r *restartRules) hash(hasDisks bool) string {
+	if r == nil || !hasDisks {
+		return ""
+	}
+	return lifecycle.Hash(fmt.Sprint(*r))
+}
+
+// spec declares nothing of a VM but how it restarts.
+func (r *restartRules) spec() *Spec {
+	r = cmp.Or(r, &restartRules{})
+	return &Spec{Scope: r.Scope, HandsOff: lifecycle.Paths{"*"}, Policy: lifecycle.Policy{
+		RestartGroup: r.Group, ShutdownTimeout: max(loanShutdownTimeout, time.Duration(r.ShutdownSeconds)*time.Second),
+		WaitFor: r.WaitFor, WaitPort: r.WaitPort, WaitTimeout: cmp.Or(time.Duration(r.WaitSeconds)*time.Second, lifecycle.DefaultWaitTimeout),
+	}}
+}
+
+// finishMoves closes the loan of a Disk, and with the same restart those of the user's other Disks. The caller has the user's turn.
+func (c *Cluster) finishMoves(ctx context.Context, h *holder, user *VM) error {
+	if user == nil {
+		return c.closeLoan(ctx, h.id())
+	}
+	if refusal, refused := c.ledger.noted(noteRefusal, user.VMID).(error); refused {
+		return refusal
+	}
+	ids, err := c.openLoans(ctx, user, nil)
+	if err != nil {
+		return err
+	}
+	lentByThisRun, _ := c.ledger.noted(noteLoans, user.VMID).([]string)
+	for _, id := range append(slices.Clone(lentByThisRun), h.id()) {
+		ids = with(ids, id)
+	}
+	record := Record{}.editable()
+	record.identify("", user)
+	j := c.jobOn(h.note.Restart.spec(), *record)
+	err = j.restartForDisks(ctx, ids)
+	if err != nil && j.vm != nil {
+		cleanup, cancel := lifecycle.Cleanup(ctx)
+		defer cancel()
+		j.unsettled = false
+		if j.look(cleanup) == nil {
+			j.recoverRestart(cleanup, err)
+		}
+	}
+	j.endRestart(err)
+	if errors.Is(err, lifecycle.ErrGuestRefused) {
+		err = fmt.Errorf("%s did not shut down within %s. It runs on the moved Disk, which is not safe from a destroy by hand "+
+			"until it is handed back. Shut it down from inside, and run `pulumi up` again", user, j.spec.Policy.ShutdownTimeout)
+		c.ledger.note(noteRefusal, user.VMID, err)
+	}
+	// The originals go, and the loans close, only now. Until then, the run after a killed one knows that there is work left.
+	for _, id := range ids {
+		if err == nil {
+			err = c.closeLoan(ctx, id)
+		}
+	}
+	return err
+}
+
+// restartForDisks has the VM hand its lent Disks back, and sees it ready again.
+func (j *job) restartForDisks(ctx context.Context, ids []string) error {
+	err := lifecycle.Converge(ctx, j, func(ctx context.Context) (plan lifecycle.Plan[*job], err error) {
+		j.unsettled = true
+		if err := j.look(ctx); err != nil {
+			return plan, err
+		}
+		j.holders = map[string]*holder{}
+		for _, id := range ids {
+			h, _, err := j.readLoan(ctx, id)
+			if err != nil {
+				return plan, err
+			}
+			if h.note.Loan != nil && h.claimedBy(j.vm) {
+				j.holders[id] = h
+			}
+		}
+		if j.snapshots, err = j.snapshotVolumes(ctx, j.vm); err != nil {
+			return plan, followingMigration(err)
+		}
+		return j.planRestartForDisks(), nil
+	})
+	if err != nil || !j.vm.running() || (!j.started && j.vm.RestartTag == "") {
+		return err
+	}
+	if !j.spec.Policy.Waits() {
+		j.ledger.note(noteStarted, j.vm.VMID, true)
+	}
+	if err := lifecycle.WaitReady(ctx, guest{j.Cluster, j.vm}, j.spec.Policy, staticAddresses(j.vm.Live)); err != nil {
+		return err
+	}
+	return j.setRestartTag(ctx, "")
+}
+
+func (j *job) planRestartForDisks() (plan lifecycle.Plan[*job]) {
+	var lent []string
+	start := j.down || j.vm.RestartTag != ""
+	for _, id := range lifecycle.Slots(j.holders) {
+		h := j.holders[id]
+		start = start || h.owesStart(j.vm)
+		if j.nextToReturn(h, j.vm) != nil {
+			plan.Add(returnDisk{id})
+		}
+		if h.isLent(j.vm) {
+			lent = append(lent, h.note.Loan.Slot)
+		}
+	}
+	for _, slot := range lent {
+		plan.Problems.Check("storage", checkLentNotInSnapshot(j.vm, slot, j.snapshots))
+	}
+	if len(lent) > 0 && j.vm.running() {
+		for _, key := range j.vm.stalePending() {
+			plan.Problems.Addf("storage", "%s", j.vm.staleRemedy(key))
+		}
+		plan.Steps = slices.Insert(plan.Steps, 0, lifecycle.Step[*job](restart{reasons: lent, offlineWork: true}))
+	}
+	if start && !j.vm.running() {
+		plan.Add(powerOn{afterRestart: true})
+	}
+	if j.vm.marks[markHA] != "" {
+		plan.Steps = slices.Insert(plan.Steps, 0, lifecycle.Step[*job](resumeHA{}))
+	}
+	if len(plan.Steps) > 0 && j.vm.busy() {
+		plan.Steps = slices.Insert(plan.Steps, 0, lifecycle.Step[*job](awaitLock{j.vm.Lock()}))
+	}
+	return plan
+}
+
+// checkLentNotInSnapshot fails if the server would refuse to hand a moved Disk back.
+func checkLentNotInSnapshot(user *VM, slot string, snapshots map[string]string) error {
+	if name := snapshotOf(snapshots, user.Live.volume(slot)); name != "" {
+		return fmt.Errorf("the moved Disk at %s of %s cannot go back to its holder, because snapshot %q uses it. Delete that snapshot first", slot, user, name)
+	}
+	return nil
+}
+
+// returnDisk hands a moved Disk to its holder, and attaches it again.
+type returnDisk struct{ id string }
+
+func (s returnDisk) String() string { return "hand Disk " + s.id + " back to its holder" }
+
+func (s returnDisk) Apply(ctx context.Context, j *job) error {
+	// A VM that lacks the Disk is better left down after a failure.
+	l := j.holders[s.id].note.Loan
+	j.carried[l.Slot] = l.Drive
+	return j.advanceLoan(ctx, s.id, j.nextToReturn)
+}

@@ -1,0 +1,104 @@
+package proxmox
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// Replacement describes the VM that a new one takes the place of.
+type Replacement struct {
+	// Spec is what was last declared for it.
+	Spec   *Spec
+	Record Record
+	// Rehearsal is set in a dry run that is no part of a preview's output, and must leave no trace in the run.
+	Rehearsal bool
+	// DeleteIsNext is set in a rehearsal after which the old VM is deleted at once.
+	DeleteIsNext bool
+}
+
+func (s *Spec) isRehearsal() bool  { return s.Replaces != nil && s.Replaces.Rehearsal }
+func (s *Spec) deleteIsNext() bool { return s.Replaces != nil && s.Replaces.DeleteIsNext }
+
+// checkReplaced fails if the VM that is being replaced could not be destroyed. Pulumi would
+// otherwise make the new one, and then fail on the old one in every later run.
+func (j *job) checkReplaced(ctx context.Context) error {
+	old := j.spec.Replaces
+	if old == nil {
+		return nil
+	}
+	if j.spec.Holder {
+		j.Known(old.Record.VMID)
+		return nil // The VM that uses a Disk lets go of it only later in the run.
+	}
+	t := j.newTeardown(old.Spec, old.Record)
+	err := t.look(ctx)
+	if err == nil {
+		j.replaced = t.vm
+		err = t.checkDestroy(ctx)
+	}
+	// A VM on a node that is down can still be replaced by one elsewhere.
+	if errors.Is(err, errGone) || (outOfReach(err) && !old.DeleteIsNext) {
+		return nil
+	}
+	return err
+}
+
+// replacedVolumes lists the volumes that go with the VM that is being replaced.
+func (j *job) replacedVolumes(ctx context.Context) ([]string, error) {
+	if j.spec.Replaces == nil {
+		return nil, nil
+	}
+	going := j.spec.Replaces.Record.ownVolumes()
+	if j.replaced == nil {
+		return going, nil
+	}
+	snapshots, err := j.snapshotVolumes(ctx, j.replaced)
+	return slices.Concat(going, j.replaced.ownVolumes(), lifecycle.Slots(snapshots)), err
+}
+
+// creditReplaced counts the space of the VM that is being replaced as free. If it does not go first, the create checks again.
+func (c *checker) creditReplaced() {
+	if c.replaced == nil {
+		return
+	}
+	for slot, volume := range c.replaced.Volumes() {
+		storage := storageOf(volume)
+		if c.replaced.owns(volume) && (c.replaced.Node == c.target || c.layout.sharesFiles(storage)) {
+			c.needed[c.target+"/"+storage] -= c.replaced.Live.size(slot)
+		}
+	}
+}
+
+// replacementStarts refuses a replacement that its node is too small to start.
+func (c *checker) replacementStarts() {
+	if c.spec.Replaces == nil || !c.p.up {
+		return
+	}
+	count := func(key string) int {
+		n, _ := strconv.Atoi(c.p.want[key])
+		return max(n, 1)
+	}
+	node := c.layout.nodes[c.target]
+	if cpus := count("cores") * count("sockets"); node.CPUs > 0 && cpus > node.CPUs {
+		c.problems.Addf(c.spec.pathOf("cores", ""), "the VM would have %d CPUs, and node %s starts none with more than %d. Lower it", cpus, node.Name, node.CPUs)
+	}
+	if node.Memory > 0 && c.memory() > node.Memory {
+		c.problems.Addf("memory", "is %s, and node %s has only %s in all. Lower it", c.memory(), node.Name, node.Memory.Rounded())
+	}
+}
+
+// NoteVM tells the run which VM the program has under a VMID.
+func (c *Cluster) NoteVM(record Record) {
+	c.Known(record.VMID)
+	c.ledger.note(noteUUID, record.VMID, record.UUID)
+}
+
+// Rebuilt reports whether the program's VM with the record's VMID is, or will be, another than the record's. It sends nothing.
+func (c *Cluster) Rebuilt(record Record) bool {
+	uuid := c.ledger.noted(noteUUID, record.VMID)
+	return uuid != nil && uuid != record.UUID
+}

@@ -1,0 +1,329 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// newestSearched bounds the VMs that are read, besides those with the right name or VMID, in case
+// the program has changed the name since a create was killed. They are those up for the shortest time.
+const newestSearched = 32
+
+// origin stands for what the VM's disks are made from, which no later step can change.
+func (s *Spec) origin() string {
+	parts := []string{"blank"}
+	if s.Clone != nil {
+		parts = []string{strings.ToLower(s.Clone.Name), fmt.Sprint(s.Clone.VMID, s.Clone.Linked)}
+	}
+	for _, slot := range s.disks() {
+		if image := s.Devices[slot].Image; image != "" {
+			parts = append(parts, slot, image)
+		}
+	}
+	return lifecycle.Hash(parts...)[:8]
+}
+
+// findUnfinished looks for a VM with this resource's marker that can still become what is declared, and tells of the
+// others that an earlier run may have left. It never takes a finished one, since a replacement shares its URN with the VM that it replaces.
+func (j *job) findUnfinished(ctx context.Context, preview bool) (*VM, error) {
+	suspects, err := j.suspects(ctx, preview)
+	if err != nil {
+		return nil, err
+	}
+	var (
+		unfinished *VM
+		twins      []string
+		problems   lifecycle.Problems
+	)
+	for _, vm := range suspects {
+		isOurs := vm.Marker == markerFor(j.spec.Owner, vm.VMID)
+		hasOurName := vm.Live["name"] == j.name() && vm.IsTemplate() == j.spec.wantsTemplate()
+		path, shared := j.spec.sharedWith(vm)
+		switch {
+		case isOurs && unfinished == nil && j.fits(vm):
+			unfinished = vm
+		case isOurs && (shared != "" || vm.VMID == j.spec.VMID):
+			problems.Addf(cmp.Or(path, "vmId"), "%s, and is in the way. Delete that VM by hand, or declare it as it was", describeAbandoned(vm))
+		case isOurs:
+			lifecycle.Warnf(ctx, "%s. It is left alone: delete it by hand", describeAbandoned(vm))
+		case vm.VMID == j.spec.VMID:
+		case shared != "" && hasOurName:
+			problems.Addf(path, "%s is taken by %s on %s, which runs. If that is the VM that `pulumi up --replace` is to replace, "+
+				"set the deleteBeforeReplace option. Otherwise use another, or stop that VM. %s", shared, vm, vm.Node, twinHint)
+		case shared != "":
+			lifecycle.Warnf(ctx, "%s: %s on %s runs with %s too. If this resource was renamed, give it an alias", path, vm, vm.Node, shared)
+		case hasOurName:
+			twins = append(twins, fmt.Sprintf("%d on %s", vm.VMID, vm.Node))
+		}
+	}
+	if twins != nil && !preview && unfinished == nil {
+		lifecycle.Warnf(ctx, "another VM is named %s (%s), and this create leaves it alone. If it is being replaced, Pulumi deletes it next. "+
+			"%s: delete it by hand", j.name(), strings.Join(twins, ", "), twinHint)
+	}
+	if preview && j.spec.Replaces == nil && len(problems) > 0 {
+		lifecycle.Warnf(ctx, "%v. Until then, the update will stop here", problems)
+		return unfinished, nil
+	}
+	return unfinished, problems.Err()
+}
+
+func describeAbandoned(vm *VM) string {
+	return fmt.Sprintf("%s on %s was left unfinished by an earlier run that declared another vmId, clone or image", vm, vm.Node)
+}
+
+// fits reports whether an unfinished VM was begun as the program has it now. A marker of 0.1.0 does not say.
+func (j *job) fits(vm *VM) bool {
+	sameOrigin := cmp.Or(vm.marks[markOrigin], j.spec.origin()) == j.spec.origin() ||
+		j.spec.Unknown.Touches("clone") || slices.ContainsFunc(j.spec.Unknown, lifecycle.Paths{"disks.*.image"}.Touches)
+	return sameOrigin && cmp.Or(j.spec.VMID, vm.VMID) == vm.VMID && vm.marks[markDestroy] == ""
+}
+
+// sharedWith returns a declared MAC or static address that a running VM has on the same network, and its input.
+func (s *Spec) sharedWith(vm *VM) (path, value string) {
+	if !vm.running() || s.Policy.Power == lifecycle.Stopped || s.wantsTemplate() {
+		return "", ""
+	}
+	for _, setting := range s.Settings {
+		bus, number := lifecycle.SplitSlot(setting.Key)
+		nic := fmt.Sprint("net", number)
+		address, _, isStatic := strings.Cut(setting.Value, "/")
+		for _, theirs := range vm.Live.keys(isNIC) {
+			o := vm.Live.options(theirs)
+			sameNetwork := cmp.Or(s.value(nic, "bridge"), o["bridge"]) == o["bridge"] && cmp.Or(s.value(nic, "tag"), o["tag"]) == o["tag"]
+			sameMAC := setting.Option == "macaddr" && strings.EqualFold(setting.Value, o["macaddr"])
+			sameAddress := bus == "ipconfig" && isStatic && slices.Contains(staticAddresses(vm.Live)[theirs], address)
+			if sameNetwork && (sameMAC || sameAddress) {
+				return setting.Path, address
+			}
+		}
+	}
+	return "", ""
+}
+
+// suspects reads the VMs that an earlier create of this resource may have left, by VMID.
+func (j *job) suspects(ctx context.Context, preview bool) ([]*VM, error) {
+	guests, err := j.guestsBeforeThisRun(ctx, preview)
+	if err != nil {
+		return nil, err
+	}
+	newest, err := j.newest.Once(ctx, "", func(ctx context.Context) ([]*VM, error) { return j.readNewest(ctx, guests) })
+	if err != nil {
+		return nil, err
+	}
+	var suspects []*VM
+	for _, guest := range guests {
+		i := slices.IndexFunc(newest, func(vm *VM) bool { return vm.VMID == guest.VMID })
+		suspect := guest.Name == j.name() || guest.VMID == j.spec.VMID
+		if i >= 0 {
+			_, shared := j.spec.sharedWith(newest[i])
+			suspect = suspect || shared != "" || newest[i].Marker == markerFor(j.spec.Owner, guest.VMID)
+		}
+		if !suspect || j.ledger.isKnown(guest.VMID) {
+			continue
+		}
+		vm, err := j.readListed(ctx, guest)
+		if err != nil {
+			return nil, err
+		} else if vm != nil {
+			suspects = append(suspects, vm)
+		}
+	}
+	return suspects, nil
+}
+
+// readListed reads a guest of a node's list, with the status that the list gave. It returns nil if that has gone since.
+func (c *Cluster) readListed(ctx context.Context, guest Guest) (*VM, error) {
+	vm, err := c.locate(ctx, guest.Node, guest.VMID)
+	if errors.Is(err, errGone) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	vm.Power = lifecycle.Power(guest.Status)
+	return vm, nil
+}
+
+func (c *Cluster) readNewest(ctx context.Context, guests []Guest) ([]*VM, error) {
+	guests = slices.DeleteFunc(slices.Clone(guests), func(g Guest) bool { return g.Template || c.ledger.isKnown(g.VMID) })
+	slices.SortFunc(guests, func(a, b Guest) int { return cmp.Or(cmp.Compare(a.uptime, b.uptime), b.VMID-a.VMID) })
+	vms := make([]*VM, min(len(guests), newestSearched))
+	group, ctx := errgroup.WithContext(ctx)
+	for i := range vms {
+		group.Go(func() (err error) {
+			vms[i], err = c.readListed(ctx, guests[i])
+			if outOfReach(err) {
+				return nil
+			}
+			return err
+		})
+	}
+	err := group.Wait()
+	return slices.DeleteFunc(vms, func(vm *VM) bool { return vm == nil }), err
+}
+
+// guestsBeforeThisRun lists the VMs that this run has not made, once those that an earlier create of this resource may have begun are there.
+func (j *job) guestsBeforeThisRun(ctx context.Context, preview bool) ([]Guest, error) {
+	running, err := j.earlierAllocations(ctx)
+	if err != nil {
+		return nil, err
+	}
+	guests, err := j.firstRoster.Once(ctx, "", func(ctx context.Context) ([]Guest, error) { return j.roster(ctx, time.Now()) })
+	if err != nil {
+		return nil, err
+	}
+	if err := j.warnOfUnasked(ctx, guests); err != nil {
+		return nil, err
+	}
+	if preview || len(running) == 0 {
+		return guests, nil
+	}
+	if err := j.awaitOwnAllocation(ctx, running, guests); err != nil {
+		return nil, err
+	}
+	return j.roster(ctx, time.Now())
+}
+
+// awaitOwnAllocation waits for the running creates and clones that an earlier create of this resource can have begun.
+func (j *job) awaitOwnAllocation(ctx context.Context, running []upid, guests []Guest) error {
+	if vmid := j.spec.VMID; vmid != 0 {
+		if err := j.awaitClaim(ctx, vmid); err != nil {
+			return err
+		}
+		vm, err := j.locate(ctx, "", vmid)
+		if err == nil && (vm.Lock() == "create" || vm.Lock() == "clone") {
+			_, err = j.awaitUnlocked(ctx, vm)
+		}
+		if errors.Is(err, errGone) || outOfReach(err) || forbidden(err) {
+			return nil // The check of the VMID has more to say.
+		}
+		return err
+	}
+	mayBeOurs := func(task upid) bool {
+		if j.spec.Clone == nil {
+			return task.kind() == "qmcreate"
+		}
+		return task.kind() == "qmclone" && slices.ContainsFunc(guests, func(g Guest) bool {
+			return task.about(g.VMID) && (g.VMID == j.spec.Clone.VMID || strings.EqualFold(g.Name, j.spec.Clone.Name))
+		})
+	}
+	for _, task := range slices.DeleteFunc(slices.Clone(running), mayBeOurs) {
+		lifecycle.Infof(ctx, "%s makes a VM from another origin, and is not waited for. If a killed run began it, getVms lists that VM as unfinished", task)
+	}
+	return j.awaitAllocations(ctx, mayBeOurs)
+}
+
+// warnOfUnasked names the VMs on nodes that do not answer which may be an earlier create's.
+func (j *job) warnOfUnasked(ctx context.Context, answered []Guest) error {
+	site, err := j.site(ctx)
+	if err != nil {
+		return err
+	}
+	var unasked []string
+	for _, vmid := range slices.Sorted(maps.Keys(site.guests)) {
+		guest := site.guests[vmid]
+		// The cluster forgets the names of the guests on a node that has been down for long.
+		mayBeOurs := guest.Name == j.name() || (guest.Name == "" && guest.Status == statusUnknown && !site.nodes[guest.Node].Online)
+		if !mayBeOurs || guest.Container || j.spec.VMID != 0 || j.ledger.isKnown(vmid) {
+			continue
+		}
+		if !slices.ContainsFunc(answered, func(g Guest) bool { return g.Node == guest.Node }) {
+			unasked = append(unasked, fmt.Sprintf("%d on %s", vmid, guest.Node))
+		}
+	}
+	if unasked != nil {
+		lifecycle.Warnf(ctx, "cannot ask whether VM %s was left by a killed create of this resource, since its node does not answer. "+
+			"A new VM is made. Once the node is back, getVms lists an unfinished one: delete that by hand", strings.Join(unasked, ", "))
+	}
+	return nil
+}
+
+// resume takes up a VM that a killed run left unfinished. It first names this run in the marker,
+// so that a run which is still at work on the VM lets go of it.
+func (j *job) resume(ctx context.Context, vm *VM) error {
+	lifecycle.Infof(ctx, "taking up %s on %s, which an earlier run left unfinished", vm, vm.Node)
+	if err := j.takeOver(ctx, vm); err != nil {
+		return err
+	}
+	j.Known(vm.VMID)
+	j.record.Baseline = blankDefaults(j.spec)
+	if j.spec.Clone != nil {
+		source, err := j.origin(ctx, *j.spec.Clone, vm.Node)
+		if err != nil {
+			source = vm // What it has is then all that we know it inherited.
+		}
+		j.record.Baseline = baselineOf(source)
+	}
+	if err := j.look(ctx); err != nil {
+		return err
+	}
+	if err := j.recallEarlierCreate(ctx); err != nil {
+		return err
+	}
+	return j.place(ctx, j.vm.Node, false, nil)
+}
+
+// takeOver rewrites the marker under the config's digest. The record gets the VMID once the marker may name this run.
+func (j *job) takeOver(ctx context.Context, vm *VM) error {
+	marker := vm.Marker
+	return lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
+		if _, err := j.quiesce(ctx, vm); err != nil {
+			return err
+		}
+		now, err := j.locate(ctx, vm.Node, vm.VMID)
+		switch {
+		case errors.Is(err, errGone) || (err == nil && now.Marker != marker):
+			j.record.VMID = 0
+			return takenOverError{strangerError{vm.String(), vm.Node, vm}}
+		case err != nil:
+			return err
+		}
+		if now.marks[markRun] != j.record.Run {
+			now.marks[markRun], now.marks[markOrigin] = j.record.Run, j.spec.origin()
+			err = j.write(ctx, now, Config{"description": now.Live["description"]}, nil)
+		}
+		if err == nil {
+			j.record.VMID, j.record.Node, j.record.Marker = now.VMID, now.Node, marker
+		}
+		return followingMigration(err)
+	}})
+}
+
+// recallEarlierCreate finds what the killed run had yet to tidy, and what it added that the program no longer declares.
+func (j *job) recallEarlierCreate(ctx context.Context) error {
+	// Only the task log tells the source of our move from a disk that somebody has detached since.
+	for _, key := range j.vm.Live.keys(isUnused) {
+		for _, slot := range j.spec.disks() {
+			if volume := j.vm.Live.volume(key); j.vm.owns(volume) && j.vm.Live.IsDisk(slot) {
+				if err := j.recallMove(ctx, slot, volume); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	// The killed run may have freed the cloud-init drive to no effect that we can see.
+	for slot, value := range j.record.Baseline {
+		if volume := (Config{slot: value}).volume(slot); isCloudInitVolume(volume) {
+			for _, name := range j.cloudInitVolumesOn(storageOf(volume)) {
+				j.record.Left[name] = slot
+			}
+		}
+	}
+	j.trackVolumes()
+	for _, slot := range j.vm.Live.keys(j.vm.Live.IsDisk) {
+		if _, declared := j.spec.Devices[slot]; declared || j.record.Baseline.has(slot) {
+			continue
+		}
+		lifecycle.Warnf(ctx, "%s has %s (%s), which the program does not declare. It is left attached", j.vm, slot, j.vm.Live.volume(slot))
+	}
+	return nil
+}

@@ -1,0 +1,226 @@
+package proxmox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	api "github.com/luthermonson/go-proxmox"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// usage is what this run has seen of who uses which volume. Every read of a VM adds
+// to it, so a search of the cluster reads each guest at most once. The zero value is ready.
+type usage struct {
+	mu sync.Mutex
+	// users lists, by volumeKey, the VMs that have been seen to name a volume. They may since have let go.
+	users map[string][]int
+	// seen holds the VMs that have been read.
+	seen map[int]sighting
+	// searches has, by node, whether that node answered.
+	searches lifecycle.Shared[bool]
+}
+
+type sighting struct {
+	node string
+	// hasParent is set if the VM surely has snapshots, and isTemplate if it cannot.
+	hasParent, isTemplate bool
+	snapshotsRead         bool
+}
+
+// volumeKey is the same for every spelling of a volume.
+func volumeKey(volid string) string {
+	return storageOf(volid) + ":" + volid[strings.LastIndexAny(volid, ":/")+1:]
+}
+
+func (u *usage) note(vmid int, volumes []string, change func(*sighting)) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.seen == nil {
+		u.users, u.seen = map[string][]int{}, map[int]sighting{}
+	}
+	for _, volume := range volumes {
+		if key := volumeKey(volume); storageOf(volume) != "" && !slices.Contains(u.users[key], vmid) {
+			u.users[key] = append(u.users[key], vmid)
+		}
+	}
+	s := u.seen[vmid]
+	change(&s)
+	u.seen[vmid] = s
+}
+
+func (u *usage) noteConfig(vm *VM) {
+	var volumes []string
+	for _, c := range []Config{vm.Live, vm.Pending} {
+		for key := range c {
+			if isDrive(key) {
+				volumes = append(volumes, c.volume(key))
+			}
+		}
+	}
+	u.note(vm.VMID, volumes, func(s *sighting) {
+		s.node, s.hasParent, s.isTemplate = vm.Node, vm.Live.has("parent"), vm.IsTemplate()
+	})
+}
+
+func (u *usage) noteSnapshots(vmid int, volumes map[string]string) {
+	u.note(vmid, slices.Collect(maps.Keys(volumes)), func(s *sighting) { s.snapshotsRead = true })
+}
+
+func (u *usage) sightingOf(vmid int) sighting {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.seen[vmid]
+}
+
+func (u *usage) usersOf(volume string) []int {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return slices.Sorted(slices.Values(u.users[volumeKey(volume)]))
+}
+
+// A search asks who uses a volume.
+type search struct {
+	// volume is as node sees it.
+	volume, node string
+	// except lists the VMs that do not count.
+	except []int
+	// everySnapshot also asks the guests whose config shows no snapshot. After a rollback, one can still have some.
+	everySnapshot bool
+}
+
+// A finding is the answer to a search.
+type finding struct {
+	// user is nil if none was found. use says how it has the volume.
+	user *VM
+	use  string
+	// unasked lists the nodes that reach the volume, have guests, and did not answer.
+	unasked []string
+}
+
+// findUser returns the first of [Cluster.findUsers].
+func (c *Cluster) findUser(ctx context.Context, s search) (finding, error) {
+	users, unasked, err := c.findUsers(ctx, s)
+	if len(users) > 0 {
+		return users[0], nil
+	}
+	return finding{unasked: unasked}, err
+}
+
+// findUsers looks through the guests that can reach a volume, since one that attached it by hand leaves no claim.
+// What it finds is confirmed by a new look.
+func (c *Cluster) findUsers(ctx context.Context, s search) (users []finding, unasked []string, err error) {
+	site, err := c.site(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	// On another node, the same name on a local storage is another volume.
+	nodes := []string{s.node}
+	if site.sharesFiles(storageOf(s.volume)) {
+		nodes = lifecycle.Slots(site.nodes)
+	}
+	if unasked, err = c.searchNodes(ctx, site, nodes, s.everySnapshot); err != nil {
+		return nil, nil, err
+	}
+	for _, vmid := range c.usage.usersOf(s.volume) {
+		if slices.Contains(s.except, vmid) {
+			continue
+		}
+		vm, err := c.locate(ctx, c.usage.sightingOf(vmid).node, vmid)
+		if errors.Is(err, errGone) || (err == nil && !slices.Contains(nodes, vm.Node)) {
+			continue
+		}
+		use := ""
+		if err == nil {
+			use, err = c.useBy(ctx, vm, s.volume)
+		}
+		if err != nil {
+			return nil, nil, followingMigration(err)
+		}
+		if use != "" {
+			users = append(users, finding{user: vm, use: use})
+		}
+	}
+	return users, unasked, nil
+}
+
+// searchNodes reads the guests of some nodes, once in a run, and returns the nodes that did not answer.
+func (c *Cluster) searchNodes(ctx context.Context, site *site, nodes []string, everySnapshot bool) (unasked []string, err error) {
+	answered := make([]bool, len(nodes))
+	var group errgroup.Group
+	for i, node := range nodes {
+		group.Go(func() (err error) {
+			answered[i], err = c.usage.searches.Once(ctx, fmt.Sprint(node, " ", everySnapshot), func(ctx context.Context) (bool, error) {
+				err := c.searchNode(ctx, site, node, everySnapshot)
+				if errors.Is(err, errNodeDown) || statusOf(err) >= api.StatusNodeConnectFailed {
+					return false, nil
+				}
+				return true, err
+			})
+			return err
+		})
+	}
+	err = group.Wait()
+	for i, node := range nodes {
+		if !answered[i] {
+			unasked = append(unasked, node)
+		}
+	}
+	return unasked, err
+}
+
+func (c *Cluster) searchNode(ctx context.Context, site *site, node string, everySnapshot bool) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(requestsPerNode)
+	for _, guest := range site.guests {
+		if guest.Container || guest.Node != node {
+			continue
+		}
+		if !site.nodes[node].Online {
+			return errNodeDown
+		}
+		group.Go(func() error {
+			if err := c.searchGuest(ctx, guest, everySnapshot); !errors.Is(err, errGone) && !notOnNode(err) {
+				return err
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+func (c *Cluster) searchGuest(ctx context.Context, guest Guest, everySnapshot bool) error {
+	if c.usage.sightingOf(guest.VMID).node == "" {
+		if _, err := c.locate(ctx, guest.Node, guest.VMID); err != nil {
+			return err
+		}
+	}
+	seen := c.usage.sightingOf(guest.VMID)
+	if seen.snapshotsRead || seen.isTemplate || (!seen.hasParent && !everySnapshot) {
+		return nil
+	}
+	_, err := c.snapshotVolumes(ctx, &VM{VMID: guest.VMID, Node: seen.node})
+	return err
+}
+
+// useBy says how a VM uses a volume, or returns "". A rollback or a restart would attach
+// one that is only in a snapshot or a pending change, so those count too.
+func (c *Cluster) useBy(ctx context.Context, vm *VM, volume string) (string, error) {
+	if key := vm.Live.driveOf(volume); key != "" {
+		return fmt.Sprintf("%s on %s (as %s)", vm, vm.Node, key), nil
+	}
+	if key := vm.Pending.driveOf(volume); key != "" {
+		return fmt.Sprintf("%s on %s (pending, as %s)", vm, vm.Node, key), nil
+	}
+	snapshots, err := c.snapshotVolumes(ctx, vm)
+	if name := snapshotOf(snapshots, volume); name != "" {
+		return fmt.Sprintf("%s on %s (in its snapshot %q)", vm, vm.Node, name), nil
+	}
+	return "", err
+}

@@ -1,0 +1,144 @@
+package proxmox_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	sim "github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim"
+)
+
+// killAt kills an up once the server has had a request, and lets that request's task end.
+func (w *world) killAt(route string, p program) {
+	w.once(route, sim.Fault{Apply: true, Hang: true}, after(time.Second, w.Kill))
+	require.Error(w.t, w.Up(p).Err())
+	w.cluster.Intercept(nil)
+	time.Sleep(booted)
+}
+
+func TestResumingACreateKeepsADiskThatWasDetachedByHand(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		p := one(debian, props{"vmId": 200})
+		w.killAt("POST start", p)
+		w.setByHand(200, "scsi5", "nas1:33")
+		w.setByHand(200, "delete", "scsi5")
+		volume := w.guest(200).Config["unused0"]
+		w.MustUp(p)
+		assert.True(t, w.exists("pve1", volume))
+	})
+}
+
+func TestAKilledCreateIsNotResumedFromAnotherTemplate(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		corrected := one(w.withTemplate("scsi0", "cephpool:6"))
+		w.killAt("POST start", one(debian))
+		assert.Contains(t, w.MustUp(corrected).Said(), "VM 100 (vm) on pve1 was left unfinished by an earlier run that declared another")
+		assert.Equal(t, 6*sim.GiB, w.vm("vm").Volumes["scsi0"].Size)
+	})
+}
+
+func TestAKilledCreateIsResumedUnderAnotherName(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.killAt("POST start", one(debian, props{"name": "first"}))
+		p := one(debian, props{"name": "second"})
+		w.up(p)
+		assert.Equal(t, 100, w.id("vm"))
+		w.end(p)
+	})
+}
+
+func TestAKilledCreateOnANodeThatIsDownIsNamed(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		p := one(debian, props{"node": nil, "nodes": []any{"pve2", "pve3"}})
+		w.killAt("POST start", p)
+		node := w.guest(100).Node
+		require.NoError(t, w.cluster.SetNodeDown(node, true))
+		assert.Contains(t, strings.Join(w.MustUp(p).Warnings["vm"], " "), "cannot ask whether VM 100 on "+node+" was left by a killed create")
+	})
+}
+
+func TestDestroyDeletesTheSeedOfAKilledUpdate(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.up(one(debian))
+		w.killAt("POST upload", one(debian, cloudInit(props{"userData": "#cloud-config\npassword: hunter2\n"})))
+		require.Len(t, w.seeds(), 1)
+		w.destroy()
+	})
+}
+
+func TestAVMThatAnInterruptedDestroyHasLeftWithoutDisksIsNoMatchForItsProgram(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		p := one(debian)
+		w.up(p)
+		w.once("DELETE {vmid}", sim.Fault{Refuse: true}, w.Interrupt)
+		require.Error(t, w.Destroy().Err())
+		require.Empty(t, w.tokens("vm"))
+
+		assert.Contains(t, w.Refresh().Said(), "half destroyed")
+		w.refused(p, "a destroy that was cut short has deleted scsi0", "pulumi destroy --target-dependents")
+		w.destroy()
+	})
+}
+
+func TestAVMThatAKilledDestroyHasOnlyStoppedIsStartedAgain(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		p := one(debian)
+		w.up(p)
+		w.killAt("POST stop", nil)
+		require.Equal(t, "stopped", w.vm("vm").Status)
+
+		require.NoError(t, w.Refresh().Err())
+		w.up(p)
+		assert.Equal(t, "running", w.vm("vm").Status)
+		w.end(p)
+	})
+}
+
+func TestAKilledShutdownGivesTheVMBackToHA(t *testing.T) {
+	t.Run("put under HA by hand", func(t *testing.T) {
+		simulate(t, sim.Options{}, func(w *world) {
+			w.up(one(debian, props{"vmId": 200, "memory": "2G"}))
+			w.byHand(http.MethodPost, "/cluster/ha/resources", "sid", "vm:200", "state", "started")
+			time.Sleep(time.Minute)
+			p := one(debian, props{"vmId": 200, "memory": "2G", "powerState": "stopped"})
+			w.killAt("POST shutdown", p)
+			require.Equal(t, "ignored", w.guest(200).HAState)
+			w.MustUp(p)
+			time.Sleep(time.Minute)
+			assert.Equal(t, "stopped", w.guest(200).HAState)
+		})
+	})
+	t.Run("in the move of a Disk", func(t *testing.T) {
+		simulate(t, sim.Options{}, func(w *world) {
+			underHA := props{"ha": props{"nodes": []any{"pve1", "pve2"}}}
+			w.up(withDisks(program{}, "vm", 1, "cephpool", underHA))
+			p := withDisks(program{}, "vm", 1, "nas1", underHA)
+			w.killAt("POST shutdown", p)
+			require.Equal(t, "ignored", w.vm("vm").HAState)
+			w.MustUp(p)
+			time.Sleep(time.Minute)
+			assert.Equal(t, "started", w.vm("vm").HAState)
+			assert.Equal(t, "running", w.vm("vm").Status)
+		})
+	})
+}
+
+func TestARunEndsWellThoughTheReplyToEveryWriteIsLost(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.cluster.Intercept(func(r sim.Request) sim.Fault {
+			if r.Method == http.MethodGet {
+				return sim.Fault{}
+			}
+			return sim.Fault{Status: 596, Apply: true}
+		})
+		p := one(debian, props{"vmId": 200}, disks(props{"scsi1": data(props{"storage": "nas1"})}))
+		w.up(p)
+		assert.NotContains(t, w.guest(200).Config, "unused0")
+		assert.Equal(t, "running", w.guest(200).Status)
+		w.end(p)
+	})
+}
