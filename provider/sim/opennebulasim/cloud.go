@@ -13,6 +13,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
 )
 
 // DefaultVersion is the release that is simulated unless another is asked for.
@@ -151,6 +153,8 @@ type cause struct {
 	requestID int
 	// failStep makes the next driver step of the chain fail.
 	failStep bool
+	// actor is who sent the request, for the referee of a test.
+	actor *referee.Actor
 }
 
 // enter locks the cloud and runs, each at its own time, the events that fell due since anybody last

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
 )
 
 // serverAttributes go to a VM's TEMPLATE. Any other stays in its USER_TEMPLATE.
@@ -34,6 +36,7 @@ func (c *Cloud) createVM(t template, stem string, hold bool) (any, *Error) {
 	v := &vm{
 		object:  c.newObject(id, cmp.Or(t.remove("NAME").get("NAME"), fmt.Sprintf("%s-%d", stem, id))),
 		created: c.now.Unix(), copies: map[string]string{}, stopWith: StepShutdown,
+		judged: c.cause.actor.MakeMachine(id), drives: map[string]*referee.Drive{},
 	}
 	for _, name := range serverAttributes {
 		v.template = append(v.template, t.remove(name)...)
@@ -54,6 +57,9 @@ func (c *Cloud) createVM(t template, stem string, hold bool) (any, *Error) {
 	}
 	c.nextVM++
 	c.vms[id] = v
+	for _, disk := range v.template.vectors("DISK") {
+		c.noteDisk(v, disk)
+	}
 	c.move(v, c.firstState(v))
 	return id, nil
 }

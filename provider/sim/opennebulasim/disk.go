@@ -234,6 +234,7 @@ func (c *Cloud) attachDisk(v *vm, a args) *Error {
 	placeVolatile(disk, v.last().datastore)
 	disk["ATTACH"], disk["TM_MAD_SYSTEM"] = "YES", v.last().datastore.spec.Driver
 	v.template.add("DISK", disk)
+	c.noteDisk(v, disk)
 	c.splitRecord(v, actAttachDisk)
 	c.operate(v, pick(v.state == "RUNNING", "HOTPLUG", "HOTPLUG_PROLOG_POWEROFF"), operation{
 		step: StepAttachDisk, refusal: v.hotplugProblem(disk), finish: func(ok bool) {
@@ -268,6 +269,7 @@ func (c *Cloud) detachDisk(v *vm, a args) *Error {
 			delete(disk, "ATTACH")
 			if ok {
 				c.copyDiskBack(v, disk)
+				c.cause.actor.Detach(v.judged, c.testifyDisk(v, disk))
 				c.removeDisk(v, disk)
 			}
 		},
@@ -327,6 +329,7 @@ func (c *Cloud) saveDisk(a args) (any, *Error) {
 	}
 	source := c.imageOf(disk)
 	img := &image{datastore: source.datastore, kind: cmp.Or(strings.ToUpper(a.text(3)), source.kind), size: number(disk["SIZE"]), format: source.format}
+	img.savedFrom = v.drives[disk["DISK_ID"]]
 	img.template.set("DEV_PREFIX", disk["DEV_PREFIX"])
 	img.template.set("SAVED_DISK_ID", disk["DISK_ID"])
 	img.template.set("SAVED_IMAGE_ID", source.id)

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"golang.org/x/net/netutil"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
 )
 
 const (
@@ -166,7 +168,7 @@ func (c *Cloud) answer(ctx context.Context, method string, params []any) (int, s
 	if fault.applies() {
 		// As an event, a delayed call needs nobody to wait for it.
 		unlock := c.enter()
-		c.at(c.now.Add(fault.Delay), func() { reply = encodeReply(c.dispatch(method, params, fault.FailStep)) })
+		c.at(c.now.Add(fault.Delay), func() { reply = encodeReply(c.dispatch(method, params, fault.FailStep, referee.Of(ctx))) })
 		unlock()
 	}
 	if err := c.await(ctx, time.After(fault.Delay+latency)); err != nil {

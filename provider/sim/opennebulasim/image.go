@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
 )
 
 var (
@@ -39,6 +41,13 @@ type image struct {
 	clones   []int
 	cloneOf  int
 	content  string
+	// snapshots holds the earlier contents of a persistent image.
+	snapshots []string
+
+	// For the referee of a test: the image as it knows it, its data when it was made, and the disk that it was saved from.
+	judged       *referee.Image
+	firstContent string
+	savedFrom    *referee.Drive
 }
 
 func (img *image) state() string {
@@ -59,6 +68,9 @@ func (img *image) state() string {
 func (img *image) xml(c *Cloud, _ view) string {
 	state := slices.Index(imageStates, img.state())
 	snapshots := pick(img.released, "", cdata("ALLOW_ORPHANS", "NO")+cdata("CURRENT_BASE", "-1")+cdata("NEXT_SNAPSHOT", "0"))
+	for id := range img.snapshots {
+		snapshots += vector{"ID": fmt.Sprint(id), "PARENT": fmt.Sprint(id - 1), "SIZE": fmt.Sprint(img.size)}.xml("SNAPSHOT")
+	}
 	return element("IMAGE", img.headerXML(c), img.lockXML(), img.permissionsXML(),
 		fields("TYPE", slices.Index(imageTypes, img.kind), "DISK_TYPE", 0, "PERSISTENT", pick(img.persistent, 1, 0), "REGTIME", img.registered),
 		pick(c.version >= 700, fields("MODTIME", img.modified), ""), cdata("SOURCE", img.source), cdata("PATH", img.path),
@@ -89,13 +101,14 @@ func (c *Cloud) registerImage(img *image, name string, checkSpace bool) *Error {
 	img.phase, img.vms, img.cloneOf = imageWriting, map[int]int{}, -1
 	img.registered, img.modified = c.now.Unix(), c.now.Unix()
 	img.format = cmp.Or(img.datastore.driver().format, img.format)
+	img.judged = c.cause.actor.MakeImage(img.id, nil, img.savedFrom)
 	c.images[img.id] = img
 	c.nextImage++
 	return nil
 }
 
 func (c *Cloud) finishImage(img *image, content string) {
-	img.phase, img.content = imageReady, content
+	img.phase, img.content, img.firstContent = imageReady, content, content
 	img.source = fmt.Sprintf("/var/lib/one//datastores/%d/%s", img.datastore.id, digest(fmt.Sprint(c.secret, "image", img.id))[:32])
 	if img.vms == nil {
 		img.vms = map[int]int{}
@@ -187,6 +200,8 @@ func (c *Cloud) cloneImage(a args) (any, *Error) {
 		return nil, fail(codeAction, "Clone only supported for IMAGE_DS Datastores")
 	case store.driver().datastoreDriver != source.datastore.driver().datastoreDriver:
 		return nil, fail(codeAction, "Clone only supported to same DS_MAD Datastores")
+	case len(source.snapshots) > 0:
+		return nil, fail(codeAction, "Cannot clone images with snapshots")
 	case !slices.Contains([]string{"READY", "USED", "CLONE"}, source.state()):
 		return nil, fail(codeAllocate, "Error allocating a new image. Cannot clone image in state: %s", source.state())
 	}
@@ -197,6 +212,7 @@ func (c *Cloud) cloneImage(a args) (any, *Error) {
 	if err := c.registerImage(img, a.text(1), true); err != nil {
 		return nil, err
 	}
+	img.judged = c.cause.actor.MakeImage(img.id, source.judged, nil)
 	img.cloneOf, source.clones = source.id, append(source.clones, img.id)
 	result, content := c.outcomeOf(StepCloneImage), source.content
 	c.after(StepCloneImage, func() {
@@ -227,6 +243,7 @@ func (c *Cloud) deleteImage(img *image, a args) *Error {
 	case strings.Contains(state, "USED"):
 		return fail(codeAction, "Cannot delete image. There are %d VMs using it.", len(img.vms))
 	}
+	c.cause.actor.DeleteImage(c.testifyImage(img))
 	c.endCloning(img)
 	if img.source == "" {
 		delete(c.images, img.id)

@@ -9,6 +9,7 @@ import (
 type host struct {
 	object
 	spec HostSpec
+	down bool
 }
 
 // usage returns the VMs on a host, with their CPU in hundredths and their memory in KiB.
@@ -47,11 +48,12 @@ func (h *host) attributes() vector {
 }
 
 func (h *host) xml(c *Cloud, _ view) string {
-	const monitored = 2
+	const monitored, inError = 2, 3
+	state := pick(h.down, inError, monitored)
 	vms, cpu, memory := c.usage(h)
 	totalCPU, totalMemory := h.spec.CPUs*100, h.spec.Memory.mib()*1024
 	return element("HOST",
-		fields("ID", h.id, "NAME", h.name, "STATE", monitored, "PREV_STATE", monitored,
+		fields("ID", h.id, "NAME", h.name, "STATE", state, "PREV_STATE", state,
 			"IM_MAD", h.spec.Hypervisor, "VM_MAD", h.spec.Hypervisor, "CLUSTER_ID", 0, "CLUSTER", "default"),
 		element("HOST_SHARE",
 			fields("MEM_USAGE", memory, "CPU_USAGE", cpu, "TOTAL_MEM", totalMemory, "TOTAL_CPU", totalCPU,

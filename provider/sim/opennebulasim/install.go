@@ -20,7 +20,7 @@ func (c *Cloud) install(s *Spec) {
 	}
 	c.hosts, c.networks, c.datastores = map[int]*host{}, map[int]*network{}, map[int]*datastore{}
 	for id, h := range s.Hosts {
-		c.hosts[id] = &host{object{id: id, name: h.Name, granted: manage}, h}
+		c.hosts[id] = &host{object: object{id: id, name: h.Name, granted: manage}, spec: h}
 	}
 	for id, n := range s.Networks {
 		c.networks[id] = &network{object: object{id: id, name: n.Name, permissions: ownerOnly, granted: use}, spec: n, leases: map[int]int{}}
@@ -51,6 +51,7 @@ func (c *Cloud) installCatalog(s *Spec) {
 			format: cmp.Or(store.driver().format, "qcow2"), registered: registered, modified: registered, cloneOf: -1,
 			template: template{{name: "DEV_PREFIX", value: "vd"}},
 		}
+		img.judged = c.cause.actor.MakeImage(id, nil, nil)
 		c.images[id] = img
 		c.finishImage(img, "image:"+spec.Name)
 	}

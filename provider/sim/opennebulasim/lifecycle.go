@@ -90,6 +90,8 @@ func (c *Cloud) stepOutcome(v *vm, step Step) outcome {
 	switch {
 	case step == StepQueue:
 		return outcome{}
+	case v.placed() && v.last().host.down:
+		return outcome{true, "could not reach " + v.last().host.name}
 	case v.state == "SHUTDOWN" && c.strikes(FailedTerminate, v):
 		return outcome{failed: true}
 	case v.state == "EPILOG" && c.strikes(EpilogFailure, v):
@@ -164,6 +166,7 @@ func (c *Cloud) abandon(v *vm) {
 
 // release frees what a VM that is DONE held. Its record still lists the disks and addresses.
 func (c *Cloud) release(v *vm) {
+	c.cause.actor.EndMachine(v.judged, c.testifyDisks(v))
 	c.stopGuest(v, false)
 	v.ended = c.now.Unix()
 	for _, disk := range v.template.vectors("DISK") {
@@ -228,6 +231,7 @@ func (c *Cloud) recreate(v *vm) *Error {
 		return fail(codeAction, "Cannot delete-recreate a VM in state %s.", v.state)
 	}
 	v.finishOperation(false)
+	c.cause.actor.EndMachine(v.judged, c.testifyDisks(v))
 	c.noteAction(v, actRecreate)
 	c.stopGuest(v, false)
 	clear(v.copies)

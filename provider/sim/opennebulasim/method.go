@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
 )
 
 // The codes of a failed call.
@@ -138,14 +140,14 @@ func (c *Cloud) Call(method string, params ...any) (any, error) {
 // CallAs is [Cloud.Call] with another session, written "user:password".
 func (c *Cloud) CallAs(session, method string, params ...any) (any, error) {
 	defer c.enter()()
-	result, err := c.dispatch(method, append([]any{session}, params...), false)
+	result, err := c.dispatch(method, append([]any{session}, params...), false, nil)
 	if err != nil {
 		return nil, err
 	}
 	return result, nil
 }
 
-func (c *Cloud) dispatch(name string, params []any, failStep bool) (any, *Error) {
+func (c *Cloud) dispatch(name string, params []any, failStep bool, actor *referee.Actor) (any, *Error) {
 	for _, param := range params {
 		if why := beyondBMP(param); why != "" {
 			return nil, notACall(why)
@@ -159,10 +161,11 @@ func (c *Cloud) dispatch(name string, params []any, failStep bool) (any, *Error)
 	if err := checkTypes("s"+m.signature, params); err != nil {
 		return nil, err
 	}
-	c.cause = &cause{user: c.authenticate(params[0].(string)), requestID: rand.N(10000), failStep: failStep}
+	c.cause = &cause{user: c.authenticate(params[0].(string)), requestID: rand.N(10000), failStep: failStep, actor: actor}
 	var result any
 	err := fail(codeAuthentication, "User couldn't be authenticated, aborting call.")
 	if c.cause.user != nil {
+		c.witness(short, params[1:])
 		result, err = m.run(c, params[1:])
 	}
 	if err != nil {

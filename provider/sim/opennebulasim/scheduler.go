@@ -80,7 +80,7 @@ func (c *Cloud) choose(v *vm) (best *host, store *datastore, problem string) {
 		if !valid {
 			return nil, nil, ". Error in SCHED_REQUIREMENTS: '" + requirements + "', error: syntax error"
 		}
-		if !matches {
+		if !matches || h.down {
 			continue
 		}
 		if short := c.shortage(h, v, v.cpuShare(), v.memoryKiB()); short != "" {

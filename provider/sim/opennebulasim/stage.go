@@ -136,3 +136,42 @@ func (c *Cloud) WriteImage(id int, content string) error {
 	img.content = content
 	return nil
 }
+
+// SetHostDown cuts a host off, or brings it back. While it is down its running VMs are UNKNOWN,
+// every driver step on it fails, and the scheduler passes it over.
+func (c *Cloud) SetHostDown(name string, down bool) error {
+	defer c.enter()()
+	h, ok := hostKind.named(c, 0, name)
+	if !ok {
+		return fmt.Errorf("there is no host %q", name)
+	}
+	h.down = down
+	for _, v := range inOrder(c.vms) {
+		if v.placed() && v.last().host == h {
+			c.switchState(v, pick(down, "RUNNING", "UNKNOWN"), pick(down, "UNKNOWN", "RUNNING"))
+		}
+	}
+	return nil
+}
+
+// SnapshotImage gives a persistent image a snapshot of its data, as a snapshot of a VM's disk does.
+func (c *Cloud) SnapshotImage(id int) error {
+	defer c.enter()()
+	img, ok := c.images[id]
+	if !ok || !img.persistent || img.source == "" {
+		return fmt.Errorf("image %d does not exist, is not persistent or has no data yet", id)
+	}
+	img.snapshots = append(img.snapshots, img.content)
+	return nil
+}
+
+// RevertImage rolls an image back to its last snapshot, and deletes all its snapshots.
+func (c *Cloud) RevertImage(id int) error {
+	defer c.enter()()
+	img, ok := c.images[id]
+	if !ok || len(img.snapshots) == 0 {
+		return fmt.Errorf("image %d does not exist or has no snapshot", id)
+	}
+	img.content, img.snapshots, img.modified = img.snapshots[len(img.snapshots)-1], nil, c.now.Unix()
+	return nil
+}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
 )
 
 type vm struct {
@@ -32,6 +34,10 @@ type vm struct {
 	// copies holds the content of the disks that exist in the system datastore, by DISK_ID.
 	copies map[string]string
 	guest  guestState
+
+	// judged is the VM as the referee knows it, and drives its disks, by DISK_ID.
+	judged *referee.Machine
+	drives map[string]*referee.Drive
 }
 
 // A record is one entry of a VM's history.
