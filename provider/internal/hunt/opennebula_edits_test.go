@@ -84,6 +84,9 @@ func (*cloud) addDisk(u *user, d *dice) string {
 	}
 	disk := freeName(u, "data")
 	u.program[disk] = pt.Resource{Type: persistentToken, Inputs: props{"datastore": pick(d, datastores...), "size": "1G"}}
+	if d.oneIn(4) {
+		return "add " + disk
+	}
 	name, inputs := anyVM(u, d)
 	return name + " " + set(below(inputs, "disks"), pick(d, dataTargets...), props{"diskId": pt.Ref{Resource: disk, Output: "id"}})
 }

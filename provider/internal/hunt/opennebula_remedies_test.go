@@ -1,7 +1,6 @@
 package hunt
 
 import (
-	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -41,16 +40,6 @@ func (c *cloud) remediesInProgram() []remedy {
 			u.option(name, func(r *pt.Resource) { r.DeleteBeforeReplace = true })
 		}),
 		when(`Set it back to (\w+)`, func(u *user, name string, m []string) { u.inputs(name)["datastore"] = m[1] }),
-		when(`Drop the Disk from that VM's disks`, func(u *user, name string, _ []string) {
-			for _, r := range u.program {
-				maps.DeleteFunc(object(r.Inputs, "disks"), func(_ string, disk any) bool { return refersTo(disk.(props), name) })
-			}
-			c.game.logf("as told: up without the Disk in any VM")
-			c.before(u, u.program)
-			if vms := named(u.program, "Vm"); len(vms) > 0 {
-				u.heard(u.Up(cloneProgram(u.program), vms...))
-			}
-		}),
 		when(`[Rr]un the command again`, func(*user, string, []string) {}),
 	}
 }
@@ -68,19 +57,12 @@ func (c *cloud) remediesByHand() []remedy {
 			c.asTold(m[0], c.try("image.rename", number(m[1]), c.unique("mine")))
 		}),
 		when(`onevm recover --retry (\d+)`, func(_ *user, _ string, m []string) { c.asTold(m[0], c.try("vm.recover", number(m[1]), 2)) }),
-		when(`(?:VM (\d+), and OpenNebula does not allow that in state \w+. Start that VM first|onevm resume (\d+)|onevm release (\d+))`,
-			func(_ *user, _ string, m []string) {
-				id, action := number(m[1]+m[2]+m[3]), "resume"
-				if vm, _ := c.VM(id); vm.State == "HOLD" {
-					action = "release"
-				}
-				c.asTold(action, c.try("vm.action", action, id))
-			}),
+		when(`onevm (resume|release) (\d+)`, func(_ *user, _ string, m []string) { c.asTold(m[0], c.try("vm.action", m[1], number(m[2]))) }),
 		when(`onevm disk-detach (\d+) (\d+)`, func(_ *user, _ string, m []string) { c.asTold(m[0], c.detach(number(m[1]), number(m[2]))) }),
 		when("If nobody needs it, run `onevm terminate (\\d+)", func(_ *user, _ string, m []string) {
 			c.asTold(m[0], c.try("vm.action", "terminate-hard", number(m[1])))
 		}),
-		when(`by VM (\d+).*(?:Drop it from that VM|Drop that disk)`, c.dropBorrowed),
+		when(`remove its attribute PULUMI_VIRT_RESTARTING with .onevm update (\d+)`, c.endRestart),
 		when(`Flatten or delete them first`, func(u *user, name string, _ []string) {
 			c.asTold("flatten the snapshots", c.RevertImage(idOf(u, name, "imageId")))
 		}),
@@ -117,12 +99,13 @@ func (c *cloud) retarget(u *user, name string, m []string) {
 	delete(disks, m[1])
 }
 
-// dropBorrowed detaches from a VM every disk that comes from an image of a stack.
-func (c *cloud) dropBorrowed(_ *user, _ string, m []string) {
-	vm, _ := c.VM(number(m[1]))
-	for _, target := range slices.Sorted(maps.Keys(vm.Disks)) {
-		if disk := vm.Disks[target]; disk.ImageID >= 0 && !c.theirImages[disk.ImageID] {
-			c.asTold("detach "+target, c.detach(vm.ID, disk.ID))
-		}
+// endRestart removes the mark of a VM that the program no longer has. For any other, the error says to refresh.
+func (c *cloud) endRestart(u *user, _ string, m []string) {
+	id := number(m[1])
+	u.drifted = true
+	declared := slices.ContainsFunc(named(u.program, "Vm"), func(name string) bool { return idOf(u, name, "vmId") == id })
+	if !declared {
+		delete(c.running, id)
+		c.asTold(m[0], c.try("vm.update", id, `PULUMI_VIRT_RESTARTING=""`, 1))
 	}
 }

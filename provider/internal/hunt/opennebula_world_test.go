@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -58,8 +59,10 @@ func (c *cloud) install(d *dice) {
 	spec.Images = append(spec.Images, sim.ImageSpec{Name: "ubuntu"})
 	spec.Templates = append(spec.Templates, sim.TemplateSpec{Name: "ubuntu", Body: "CPU=1 MEMORY=1024 DISK=[IMAGE_ID=1] NIC=[NETWORK_ID=0]"})
 	spec.Downloads = map[string]sim.Download{missingURL: {Missing: true}}
+	// A request takes longer than the queue of actions, as the start of a command does in life.
+	spec.Durations = map[sim.Step]time.Duration{sim.StepReply: 50 * time.Millisecond}
 	var err error
-	c.Cloud, err = sim.New(sim.Options{Spec: spec, Version: version, Speed: 200})
+	c.Cloud, err = sim.New(sim.Options{Spec: spec, Version: version, Speed: 100})
 	require.NoError(c.game, err)
 	_, err = c.do("template.instantiate", 0, "stranger", false, "", false)
 	require.NoError(c.game, err)

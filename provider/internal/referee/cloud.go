@@ -3,6 +3,7 @@ package referee
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // This file holds the rules for OpenNebula, where no id is used twice and lasting data lies in images.
@@ -56,6 +57,8 @@ type claim struct {
 	id int
 	// owner is nil for a stranger's.
 	owner *Resource
+	// urn is the one that the owner had when it made the object, which an alias may have changed since.
+	urn string
 	// former lists the creates that it was taken over from.
 	former []*Resource
 }
@@ -64,7 +67,12 @@ func (a *Actor) claim(id int) claim {
 	if a == nil {
 		return claim{id: id}
 	}
-	return claim{id: id, owner: a.Resource}
+	return claim{id: id, owner: a.Resource, urn: a.currentURN()}
+}
+
+func (a *Actor) currentURN() string {
+	urn := a.Resource.URN
+	return urn[:strings.LastIndex(urn, ":")+1] + a.Name
 }
 
 // holds reports whether an object is the resource's. One that was imported has it by its id.
@@ -77,7 +85,7 @@ func (a *Actor) holds(c *claim, output string) bool {
 // mayWrite reports whether the resource may change an object. A create takes over what an earlier one left.
 func (a *Actor) mayWrite(c *claim, output string) bool {
 	lost := slices.Contains(c.former, a.Resource)
-	if !a.holds(c, output) && !lost && c.owner.abandonedTo(a.Resource) {
+	if !a.holds(c, output) && !lost && c.owner != nil && !c.owner.stored && c.urn == a.currentURN() {
 		c.former, c.owner = append(c.former, c.owner), a.Resource
 	}
 	// A create that has lost its object learns of that at its next look, and may have sent one more request.
@@ -182,6 +190,8 @@ func (a *Actor) EndMachine(m *Machine, disks []Attached) {
 	for _, disk := range disks {
 		switch {
 		case !disk.Unsaved:
+		case disk.Persistent != nil && disk.Persistent.saved != nil && a.holds(&disk.Persistent.claim, "imageId"):
+			// Kept data goes with the VM.
 		case disk.Persistent != nil:
 			a.breach("terminated %s before the latest data of %s was copied back", m, disk.Persistent)
 		case disk.standsIn:
