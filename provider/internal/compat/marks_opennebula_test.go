@@ -11,13 +11,23 @@ import (
 
 var imageAttribute = regexp.MustCompile(`<(PULUMI\w*)>(?:<!\[CDATA\[)?([^\]<]*)`)
 
+var runMark = regexp.MustCompile(`^[0-9a-f]{16}$`)
+
+// withoutChance hides the digits of the one mark that is random.
+func withoutChance(key, value string) string {
+	if key == "PULUMI_VIRT_RUN" {
+		return runMark.ReplaceAllString(value, "RANDOM")
+	}
+	return value
+}
+
 // watchOpenNebula looks for marks in all that the cloud has, whenever a request arrives.
 func watchOpenNebula(cloud *sim.Cloud) *marks {
 	m := &marks{}
 	addAttributes := func(where string, attributes map[string]string) {
 		for key, value := range attributes {
 			if ourWord.MatchString(key + value) {
-				m.add("%s %s: %s", where, key, value)
+				m.add("%s %s: %s", where, key, withoutChance(key, value))
 			}
 		}
 	}
@@ -39,7 +49,7 @@ func watchOpenNebula(cloud *sim.Cloud) *marks {
 			// An image that has gone since the inventory has no marks.
 			info, _ := cloud.Call("one.image.info", id)
 			for _, found := range imageAttribute.FindAllStringSubmatch(fmt.Sprint(info), -1) {
-				m.add("image %d %s: %s", id, found[1], found[2])
+				m.add("image %d %s: %s", id, found[1], withoutChance(found[1], found[2]))
 			}
 		}
 		return sim.Fault{}

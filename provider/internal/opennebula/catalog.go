@@ -15,43 +15,53 @@ import (
 // A kind is a pool of objects that inputs refer to by name or id.
 type kind struct {
 	noun, method string
-	// owned pools take a filter and a range.
-	owned bool
+	// filter says whose objects to list, for a pool that takes that and a range.
+	filter int
 }
 
 var (
-	machines       = kind{"VM", "vmpool.info", true}
-	templates      = kind{"template", "templatepool.info", true}
-	images         = kind{"image", "imagepool.info", true}
-	networks       = kind{"network", "vnpool.info", true}
-	securityGroups = kind{"security group", "secgrouppool.info", true}
-	datastores     = kind{"datastore", "datastorepool.info", false}
-	hosts          = kind{"host", "hostpool.info", false}
-	users          = kind{"user", "userpool.info", false}
-	groups         = kind{"group", "grouppool.info", false}
+	machines       = kind{"VM", "vmpool.info", allVisible}
+	templates      = kind{"template", "templatepool.info", allVisible}
+	images         = kind{"image", "imagepool.info", allVisible}
+	networks       = kind{"network", "vnpool.info", allVisible}
+	securityGroups = kind{"security group", "secgrouppool.info", allVisible}
+	datastores     = kind{"datastore", "datastorepool.info", unfiltered}
+	hosts          = kind{"host", "hostpool.info", unfiltered}
+	users          = kind{"user", "userpool.info", unfiltered}
+	groups         = kind{"group", "grouppool.info", unfiltered}
 	// wholeMachines has the attributes that the plain listing leaves out.
-	wholeMachines = kind{"VM", "vmpool.infoextended", true}
+	wholeMachines = kind{"VM", "vmpool.infoextended", allVisible}
+	ownMachines   = kind{"VM", "vmpool.infoextended", mine}
 )
 
 // Filters of a pool.
 const (
+	unfiltered = 0
+	mine       = -3
 	allVisible = -2
 	notDone    = -1
 )
 
-// list returns the objects of a kind that we may see, as of a time after since.
-func (c *Cloud) list(ctx context.Context, k kind, since time.Time) ([]*element, error) {
-	return c.listings.Since(ctx, k.method, since, func(ctx context.Context) ([]*element, error) {
+// A listing is the objects of a kind that we may see.
+type listing struct {
+	asked   time.Time
+	objects []*element
+}
+
+// list returns a listing that was made after since. With the zero time, any of this run will do.
+func (c *Cloud) list(ctx context.Context, k kind, since time.Time) (listing, error) {
+	return c.listings.Since(ctx, fmt.Sprint(k.method, k.filter), since, func(ctx context.Context) (listing, error) {
 		var args []any
-		if k.owned {
-			args = []any{allVisible, none, none}
+		if k.filter != unfiltered {
+			args = []any{k.filter, none, none}
 		}
-		if k == machines || k == wholeMachines {
+		if k.noun == machines.noun {
 			args = append(args, notDone)
 		}
+		asked := time.Now()
 		pool, err := c.get(ctx, k.method, args...)
 		// Quotas are listed among users and groups.
-		return slices.DeleteFunc(pool.children(), func(e *element) bool { return e.find("NAME") == nil }), err
+		return listing{asked, slices.DeleteFunc(pool.children(), func(e *element) bool { return e.find("NAME") == nil })}, err
 	})
 }
 
@@ -59,27 +69,56 @@ func (c *Cloud) list(ctx context.Context, k kind, since time.Time) ([]*element, 
 type catalog struct {
 	session
 	pools map[kind][]*element
+	// since is the time after which its listings were made. It is zero while any of this run will do.
+	since time.Time
+	// matters picks the images that are read again, however recent the listing.
+	matters func(*element) bool
 }
 
+// newCatalog returns a catalog with new listings of the kinds.
 func (c *Cloud) newCatalog(ctx context.Context, kinds ...kind) (catalog, error) {
-	s, err := c.login(ctx)
-	cat := catalog{s, map[kind][]*element{}}
+	cat, err := c.sharedCatalog(ctx)
 	if err != nil {
 		return cat, err
 	}
+	cat.since = time.Now()
 	return cat, c.fill(ctx, cat, kinds...)
+}
+
+// sharedCatalog returns a catalog that makes do with the listings of this run.
+func (c *Cloud) sharedCatalog(ctx context.Context) (catalog, error) {
+	s, err := c.login(ctx)
+	return catalog{session: s, pools: map[kind][]*element{}}, err
+}
+
+// renew makes a shared catalog list everything again, and reports whether it was one.
+// A plan that finds fault asks for that, since what it misses may have been made meanwhile.
+func (c *catalog) renew() bool {
+	if !c.since.IsZero() {
+		return false
+	}
+	c.since = time.Now()
+	clear(c.pools)
+	return true
 }
 
 // fill lists those of the kinds that the catalog lacks.
 func (c *Cloud) fill(ctx context.Context, cat catalog, kinds ...kind) error {
 	for _, k := range kinds {
-		if _, ok := cat.pools[k]; !ok {
-			pool, err := c.list(ctx, k, time.Now())
-			if err != nil {
-				return err
-			}
-			cat.pools[k] = pool
+		if _, ok := cat.pools[k]; ok {
+			continue
 		}
+		var listed listing
+		var err error
+		if k == images {
+			listed.objects, err = c.listImages(ctx, cat.since, cat.matters)
+		} else {
+			listed, err = c.list(ctx, k, cat.since)
+		}
+		if err != nil {
+			return err
+		}
+		cat.pools[k] = listed.objects
 	}
 	return nil
 }
@@ -110,7 +149,11 @@ func (c catalog) resolve(k kind, ref string) (*element, error) {
 	case len(named) > 1:
 		return nil, fmt.Errorf("%d %ss are named %q. Give one of their ids: %s", len(named), k.noun, ref, strings.Join(ids, ", "))
 	}
-	return nil, fmt.Errorf("there is no %s %q %w. %s", k.noun, ref, errUnlisted, lifecycle.Choices(ref, names))
+	remedy := lifecycle.Choices(ref, names)
+	if k == images {
+		remedy += ". If it is a Disk or an Image of this stack, run `pulumi up --refresh`"
+	}
+	return nil, fmt.Errorf("there is no %s %q %w. %s", k.noun, ref, errUnlisted, remedy)
 }
 
 func (c catalog) byID(k kind, id int) *element {

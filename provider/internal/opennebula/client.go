@@ -34,7 +34,8 @@ type client struct {
 
 func newClient(conn Connection, host httpclient.Host) (c *client, err error) {
 	c = &client{username: conn.Username, password: strings.TrimRight(conn.Password, "\r\n")}
-	if c.endpoint, err = parseEndpoint(conn.Endpoint); err != nil {
+	c.endpoint, err = parseEndpoint(conn.Endpoint)
+	if err != nil {
 		return nil, err
 	}
 	if c.username == "" || c.password == "" {
@@ -89,6 +90,9 @@ func (c *client) allocate(ctx context.Context, method string, args ...any) (int,
 }
 
 func (c *client) call(ctx context.Context, write bool, method string, args []any) (string, error) {
+	if destructive(method, args) && !lifecycle.Permitted(ctx) {
+		return "", fmt.Errorf("one.%s %w", method, errUngated)
+	}
 	wire := []any{c.username + ":" + c.password}
 	secrets := []string{c.password}
 	for _, arg := range args {

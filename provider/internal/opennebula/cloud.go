@@ -16,8 +16,11 @@ type Cloud struct {
 	trustIdentity bool
 
 	sessions lifecycle.Shared[session]
-	listings lifecycle.Shared[[]*element]
+	listings lifecycle.Shared[listing]
+	looks    imageLooks
 	groups   lifecycle.RestartGroups
+	guests   lifecycle.Limiter
+	intended intentions
 }
 
 // Connect checks the settings and returns a cloud. It sends nothing yet.

@@ -1,6 +1,7 @@
 package opennebula
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -12,24 +13,49 @@ import (
 
 // Destroy terminates a VM from any state, deletes its kept data, and sees both gone.
 func (c *Cloud) Destroy(ctx context.Context, prior Outcome, policy lifecycle.Policy) error {
-	cat, err := c.newCatalog(ctx)
+	cat, err := c.sharedCatalog(ctx)
 	if err != nil {
 		return err
 	}
-	d := &destruction{terminator: terminator{machine: &machine{cloud: c, session: cat.session, id: prior.ID}}, policy: policy, catalog: cat}
-	return lifecycle.Converge(ctx, d, func(ctx context.Context) (p lifecycle.Plan[*destruction], err error) {
-		if d.now, err = c.ourVM(ctx, prior.ID, prior.Record.Identity); err != nil {
+	release, err := c.takeVM(ctx, prior.ID)
+	if err != nil {
+		return err
+	}
+	defer release()
+	d := &destruction{policy: policy, catalog: cat}
+	d.terminator = terminator{machine: &machine{cloud: c, session: cat.session, id: prior.ID}, borrowed: prior.Borrowed}
+	err = lifecycle.Converge(ctx, d, func(ctx context.Context) (p lifecycle.Plan[*destruction], err error) {
+		d.now, err = c.ourVM(ctx, prior)
+		if err != nil {
 			return p, err
 		}
 		if d.now.element == nil {
-			// The record has been purged, but kept data is still named for it.
-			d.now = vm{newElement("VM", "ID", fmt.Sprint(prior.ID), "STIME", prior.Record.Born, "STATE", "6")}
+			d.now = prior.terminated()
 		}
 		if d.now.gone() {
-			d.catalog.pools[images], err = c.list(ctx, images, time.Now())
+			d.catalog.pools[images], err = c.listImages(ctx, time.Time{}, d.now.leavesBehind)
 		}
 		return d.plan(), err
 	})
+	if isTakenOver(err) {
+		lifecycle.Warnf(ctx, "VM %d: %v", prior.ID, errTakenOver)
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	kept := d.catalog.keptImages(d.now)
+	for _, target := range lifecycle.Slots(kept) {
+		lifecycle.Warnf(ctx, "image %d, the kept data of %s, stays, since VM %s uses it. To delete it later, run `oneimage delete %[1]d`",
+			kept[target].id(), target, usersOf(kept[target]))
+	}
+	return nil
+}
+
+// leavesBehind reports whether an image is the VM's kept data, or a persistent one that it had.
+func (v vm) leavesBehind(image *element) bool {
+	had := slices.ContainsFunc(v.survivors(), func(disk *element) bool { return disk.number("IMAGE_ID") == image.id() })
+	return had || strings.HasPrefix(image.text("NAME"), keptName(v, ""))
 }
 
 type destruction struct {
@@ -43,7 +69,7 @@ type destruction struct {
 func (d *destruction) plan() (p lifecycle.Plan[*destruction]) {
 	v := d.now
 	if !v.gone() {
-		p.Problems.Check("", checkUnlocked(v.element, "onevm"))
+		p.Problems.Check("", checkDeletable(v, d.borrowed))
 		if disk := v.stranded(); disk != nil && (v.state() == stateHold || v.state() == statePending) {
 			p.Add(placeAgain{disk})
 		}
@@ -51,12 +77,13 @@ func (d *destruction) plan() (p lifecycle.Plan[*destruction]) {
 		if ladder.Grace > 0 && !d.guestAsked && (v.state().transient() || v.state() == stateRunning) {
 			p.Add(shutDownFirst{ladder})
 		}
-		p.Add(terminate{})
+		p.Add(terminate{lifecycle.Loss{What: "terminate the VM", AskedBy: lifecycle.AskedByDelete}})
 		return p
 	}
-	for _, image := range d.catalog.pools[images] {
-		if target, ok := strings.CutPrefix(image.text("NAME"), keptName(v, "")); ok && d.catalog.keptImage(v, target) == image {
-			p.Add(discardKept{image.id()})
+	kept := d.catalog.keptImages(v)
+	for _, target := range lifecycle.Slots(kept) {
+		if image := kept[target]; otherUser(image, v.id()) == none {
+			p.Add(discardKept{lifecycle.Loss{What: fmt.Sprintf("delete image %d, the kept data of %s", image.id(), target), AskedBy: lifecycle.AskedByDelete}, image})
 		}
 	}
 	// Terminating from a failure state puts persistent images in ERROR, with no reason given.
@@ -119,6 +146,10 @@ func (shutDownFirst) String() string { return "shut the VM down" }
 func (s shutDownFirst) Apply(ctx context.Context, d *destruction) error {
 	v, err := d.cloud.watchVM(ctx, d.id, "finish what it is doing", func(v vm) bool { return !v.state().transient() })
 	if err == nil && v.state() == stateRunning {
+		// If the destroy gets no further, the mark has the next `pulumi up --refresh` start the VM again.
+		if err := d.cloud.setMarks(ctx, v, map[string]string{markRestarting: cmp.Or(v.mark(markRestarting), "destroy")}); err != nil {
+			return err
+		}
 		m := *d.machine
 		// A VM that fails or ends on the way is for the next step to deal with.
 		if err = lifecycle.PowerOff(ctx, &m, s.ladder); m.now.element != nil && (m.now.gone() || m.now.state().failed()) {
@@ -129,18 +160,30 @@ func (s shutDownFirst) Apply(ctx context.Context, d *destruction) error {
 	return err
 }
 
-type terminate struct{}
+type terminate struct{ lifecycle.Loss }
 
-func (terminate) String() string { return "terminate the VM" }
-
-func (terminate) Apply(ctx context.Context, d *destruction) error {
+func (s terminate) Apply(ctx context.Context, d *destruction) error {
+	d.loss = s.Loss
 	return lifecycle.PowerOff(ctx, &d.terminator, lifecycle.Ladder{Force: true})
 }
 
 // A terminator puts termination on the power ladder: for it, only DONE is stopped.
 type terminator struct {
 	*machine
-	retried bool
+	loss lifecycle.Loss
+	// borrowed holds, by target, the Disks that state says the VM has.
+	borrowed map[string]string
+	retried  bool
+}
+
+// end sends, through the gate, a request that was chosen for the last look and can end the VM.
+func (t *terminator) end(ctx context.Context, method string, args ...any) error {
+	t.asked, t.moved = t.now, false
+	return t.cloud.gate(ctx, t.loss, endingVM{wholeVM: wholeVM{t.now}, borrowed: t.borrowed}, method, args...)
+}
+
+func (t *terminator) terminate(ctx context.Context) error {
+	return t.end(ctx, "vm.action", "terminate-hard", t.id)
 }
 
 // Power implements [lifecycle.Machine].
@@ -165,18 +208,20 @@ func (t *terminator) Stop(ctx context.Context) (err error) {
 	switch s := t.now.state(); {
 	case err != nil || s == stateDone:
 		return err
+	case s == stateShutdown:
 	case cutShort[s] != "":
-		if err := t.ask(ctx, cutShort[s]); err != nil || s == stateShutdown {
+		if err := t.ask(ctx, cutShort[s]); err != nil {
 			return err
 		}
 		// That only gets the VM off, so it must not use up one of the ladder's requests.
-		if t.now, err = t.cloud.settledVM(ctx, t.id); err != nil || t.now.gone() || t.now.state().failed() {
+		t.now, err = t.cloud.settledVM(ctx, t.id)
+		if err != nil || t.now.gone() || t.now.state().failed() {
 			return err
 		}
 	case s.failed() && s != stateCloningFailure && len(t.now.survivors()) > 0:
 		return t.stopFailed(ctx)
 	}
-	return t.ask(ctx, "terminate-hard")
+	return t.terminate(ctx)
 }
 
 // stopFailed ends a VM that is in a failure state and has persistent disks. Terminating it skips
@@ -184,8 +229,8 @@ func (t *terminator) Stop(ctx context.Context) (err error) {
 func (t *terminator) stopFailed(ctx context.Context) error {
 	stranded := t.now.stranded()
 	if !t.retried && (stranded != nil || t.now.state() == "EPILOG_FAILURE") {
-		t.retried, t.asked, t.moved = true, t.now, false
-		if err := t.cloud.send(ctx, "vm.recover", t.id, recoverRetry); !hasCode(err, codeAuthorization) {
+		t.retried = true
+		if err := t.end(ctx, "vm.recover", t.id, recoverRetry); !hasCode(err, codeAuthorization) {
 			return err
 		}
 	}
@@ -194,17 +239,16 @@ func (t *terminator) stopFailed(ctx context.Context) error {
 			"Mend the cause, have an administrator run `onevm recover --retry %d`, and destroy again. "+
 			"To give that data up, run `onevm terminate %[5]d`", t.now, t.now.detail(), stranded.text("IMAGE_ID"), stranded.text("IMAGE"), t.id)
 	}
-	return t.ask(ctx, "terminate-hard")
+	return t.terminate(ctx)
 }
 
-type discardKept struct{ image int }
-
-func (s discardKept) String() string {
-	return fmt.Sprintf("delete image %d, the data of a dropped disk", s.image)
+type discardKept struct {
+	lifecycle.Loss
+	image *element
 }
 
 func (s discardKept) Apply(ctx context.Context, d *destruction) error {
-	return d.cloud.deleteImage(ctx, s.image)
+	return d.cloud.deleteImage(ctx, s.Loss, s.image)
 }
 
 type enableImage struct{ image int }

@@ -109,6 +109,11 @@ func (e *element) number(path string) int {
 	return none
 }
 
+func (e *element) decimal(path string) float64 {
+	f, _ := strconv.ParseFloat(e.text(path), 64)
+	return f
+}
+
 func (e *element) id() int { return e.number("ID") }
 
 func (e *element) add(children ...*element) *element {

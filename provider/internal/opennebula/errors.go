@@ -64,6 +64,12 @@ func (c *client) classify(r *refusal) error {
 		r.remedy = "Ask for less, or have the quota raised"
 	case r.code == codeAuthorization:
 		r.remedy = fmt.Sprintf("Check that the object is not locked, and that %s has that right", c.username)
+	case strings.Contains(r.text, "Cannot determine Image SIZE"):
+		r.remedy = "Check the url, which OpenNebula's front-end must be able to read"
+	case strings.Contains(r.text, "Cannot get IP/MAC lease"):
+		r.remedy = "Choose another address, or free one on that network"
+	case strings.Contains(r.text, "NAME is already taken"):
+		r.remedy = "Another run may have made it just now. Run the command again"
 	case r.code == codeFault && strings.Contains(r.text, "UTF-8"):
 		r.remedy = "The server cannot send a character above U+FFFF, such as an emoji. Overwrite the attribute that holds one"
 	}

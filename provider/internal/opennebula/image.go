@@ -3,12 +3,10 @@ package opennebula
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
@@ -38,6 +36,8 @@ type ImageRecord struct {
 	Name        string         `json:"name"`
 	Imported    bool           `json:"imported,omitempty"`
 	Unfinished  bool           `json:"unfinished,omitempty"`
+	// Run is set if a failed create could not remove its marks. The image is ours only while they name that run.
+	Run string `json:"run,omitempty"`
 	// Unwritten is set until the datastore has been seen to finish a new image.
 	Unwritten bool `json:"unwritten,omitempty"`
 	// Downloaded says that the image came from a URL or path, so that its origin is known.
@@ -60,15 +60,6 @@ type ImageOutcome struct {
 	Moves bool
 }
 
-// image returns nil for one that is gone.
-func (c *Cloud) image(ctx context.Context, id int) (*element, error) {
-	image, err := c.get(ctx, "image.info", id)
-	if hasCode(err, codeMissing) {
-		return nil, nil
-	}
-	return image, err
-}
-
 func (c *Cloud) watchImage(ctx context.Context, id int, awaited lifecycle.Awaited, done func(*element) bool) (image *element, err error) {
 	err = lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
 		if image, err = c.image(ctx, id); err != nil || image == nil || done(image) {
@@ -82,49 +73,56 @@ func (c *Cloud) watchImage(ctx context.Context, id int, awaited lifecycle.Awaite
 	return image, err
 }
 
-func usersOf(image *element) string {
-	var ids []string
-	for _, id := range image.all("VMS/ID") {
-		ids = append(ids, id.Text)
-	}
-	return strings.Join(ids, ", ")
-}
-
 func (c *Cloud) settledImage(ctx context.Context, id int) (*element, error) {
 	awaited := lifecycle.Awaited{What: fmt.Sprintf("the datastore to finish its work on image %d", id)}
 	return c.watchImage(ctx, id, awaited, func(image *element) bool { return !imageBusy(image) })
 }
 
-func (c *Cloud) awaitUnused(ctx context.Context, id int, remedy string) error {
-	awaited := lifecycle.Awaited{What: fmt.Sprintf("image %d to be unused", id), Timeout: releasePatience, Remedy: remedy}
-	_, err := c.watchImage(ctx, id, awaited, func(image *element) bool { return usersOf(image) == "" })
-	return err
+// deleteImage deletes the image that a plan has seen. It ends only when that can no longer be read, since until then its name is taken.
+func (c *Cloud) deleteImage(ctx context.Context, loss lifecycle.Loss, seen *element) error {
+	id := seen.id()
+	image, err := c.settledImage(ctx, id)
+	if err != nil || image == nil {
+		return err
+	}
+	if err := checkUnlocked(image, "oneimage"); err != nil {
+		return err
+	}
+	if usersOf(image) != "" {
+		if err := c.awaitUnused(ctx, id, none, whyDelete); err != nil {
+			return err
+		}
+	}
+	if err := c.gate(ctx, loss, oneImage{seen}, "image.delete", id); err != nil && !hasCode(err, codeMissing) {
+		return err
+	}
+	if image, err = c.settledImage(ctx, id); err != nil || image == nil {
+		return err
+	}
+	return lifecycle.Classify(lifecycle.Unavailable, fmt.Errorf("image %d is still there, in state %s. "+
+		"Look at its datastore, then run the command again", id, imageState(image)))
 }
 
-// deleteImage ends only when the image can no longer be read, since until then its name is taken.
-func (c *Cloud) deleteImage(ctx context.Context, id int) error {
-	return lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
-		image, err := c.settledImage(ctx, id)
-		if err != nil || image == nil {
-			return err
-		}
-		if err := checkUnlocked(image, "oneimage"); err != nil {
-			return err
-		}
-		if usersOf(image) != "" {
-			if err := c.awaitUnused(ctx, id, "OpenNebula deletes no image that a VM has a disk from. Drop that disk, or destroy or rebuild the VM"); err != nil {
-				return err
-			}
-		}
-		if err := c.send(ctx, "image.delete", id); err != nil && !hasCode(err, codeMissing) {
-			return err
-		}
-		if image, err = c.settledImage(ctx, id); err != nil || image == nil {
-			return err
-		}
-		return lifecycle.Classify(lifecycle.Unavailable, fmt.Errorf("image %d is still there, in state %s. "+
-			"Look at its datastore, then run the command again", id, imageState(image)))
-	}})
+// copyOnce sends a request that makes an image of that name, and returns the image once it is written.
+func (c *Cloud) copyOnce(ctx context.Context, name, method string, args ...any) (*element, error) {
+	id := none
+	err := allocateOnce(ctx, func(ctx context.Context) (err error) {
+		id, err = c.allocate(ctx, method, args...)
+		return err
+	}, func(ctx context.Context) (bool, error) {
+		cat, err := c.newCatalog(ctx, images)
+		id = cat.ownImage(name).id()
+		return id != none, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return c.settledImage(ctx, id)
+}
+
+// isImage reports whether ref may mean the image: by its id, by its name, or as the Disk that has moved to it.
+func isImage(ref string, image *element) bool {
+	return ref != "" && (refersTo(ref, image.text("ID"), image.text("NAME")) || strings.HasPrefix(image.text("TEMPLATE/"+markDisk), ref+":"))
 }
 
 // generations lists the images that a Disk's data has had, the current one last. A move makes a
@@ -169,26 +167,59 @@ type imageOperation struct {
 	// copied is the image that this operation has cloned the Disk to.
 	copied int
 	began  bool
+	// deleted is set once this operation has deleted the current image, so that nothing searches for it.
+	deleted bool
+	claim   claim
+	// replacement is nil unless this is the create of one.
+	replacement *Replacement[ImageOutcome]
 }
 
 func (c *Cloud) newImageOperation(ctx context.Context, spec ImageSpec, prior ImageOutcome) (o *imageOperation, err error) {
-	o = &imageOperation{Cloud: c, spec: spec, id: prior.ID, record: prior.Record, copied: none}
-	o.catalog, err = c.newCatalog(ctx)
+	o = &imageOperation{Cloud: c, spec: spec, id: prior.ID, record: prior.Record, copied: none, claim: c.storedClaim(prior.Record.Run)}
+	o.catalog, err = c.sharedCatalog(ctx)
+	o.matters = func(image *element) bool {
+		name, marker := image.text("NAME"), image.text("TEMPLATE/"+markCreating)
+		known := o.id != none && (isImage(strconv.Itoa(o.id), image) || image.id() == o.record.Image)
+		return known || (marker != "" && marker == o.spec.Marker) || slices.Contains([]string{o.spec.Name, o.copyName(), stagedName(o.id)}, name)
+	}
 	return o, err
 }
 
-func (o *imageOperation) inspect(ctx context.Context) (err error) {
-	if o.pools[images], err = o.list(ctx, images, time.Now()); err != nil || o.id == none {
+// findGenerations returns the images of the resource, the current one last. That is nil if it is gone.
+func (o *imageOperation) findGenerations(ctx context.Context) ([]*element, error) {
+	list := o.generations(o.id, o.record.Image)
+	// State knows the image even if its mark has been removed, and the listing leaves out what we may not see.
+	if len(list) == 0 || list[len(list)-1].id() < o.record.Image {
+		known, err := o.image(ctx, o.record.Image)
+		if err != nil {
+			return nil, err
+		}
+		if known != nil {
+			list = append(list, known)
+		}
+	}
+	if len(list) > 0 {
+		return list, nil
+	}
+	// The move may have finished since the listing was made.
+	if !o.deleted && o.renew() {
+		if err := o.fill(ctx, o.catalog, images, datastores); err != nil {
+			return nil, err
+		}
+		return o.findGenerations(ctx)
+	}
+	// Without its original, the copy of a move is all that there is.
+	return []*element{o.ownImage(o.copyName())}, nil
+}
+
+func (o *imageOperation) inspect(ctx context.Context) error {
+	delete(o.pools, images)
+	if err := o.fill(ctx, o.catalog, images); err != nil || o.id == none {
 		return err
 	}
-	list := o.generations(o.id, o.record.Image)
-	if list == nil {
-		// The listing also leaves out what we may not see.
-		image, err := o.image(ctx, o.record.Image)
-		if err != nil {
-			return err
-		}
-		list = append(list, image)
+	list, err := o.findGenerations(ctx)
+	if err != nil {
+		return err
 	}
 	o.current, o.former, o.holder = list[len(list)-1], list[:len(list)-1], vm{}
 	born := o.current.text("REGTIME")
@@ -198,8 +229,15 @@ func (o *imageOperation) inspect(ctx context.Context) (err error) {
 	if err := o.vouch(o.session, o.record.Identity, born); err != nil || o.current == nil {
 		return err
 	}
+	if o.current.text("TEMPLATE/"+markRun) == o.claim.run {
+		o.claim.resumes = false
+	}
+	if o.claim.lost(o.current.text("TEMPLATE/"+markCreating), o.current.text("TEMPLATE/"+markRun)) {
+		return takenOver(fmt.Sprint("image ", o.current.id()), remedyRefresh)
+	}
 	if id := o.current.number("VMS/ID"); id != none && o.spec.Persistent {
-		if o.holder, err = o.lookAtVM(ctx, id); err != nil && !hasCode(err, codeAuthorization) {
+		o.holder, err = o.lookAtVM(ctx, id)
+		if err != nil && !hasCode(err, codeAuthorization) {
 			return err
 		}
 	}
@@ -229,75 +267,91 @@ func (o *imageOperation) attachment() *element {
 func (o *imageOperation) copyName() string { return fmt.Sprintf("pulumi-virt-moving-%d", o.id) }
 
 func (o *imageOperation) outcome() *ImageOutcome {
+	o.record.Run = o.claim.stored()
 	return &ImageOutcome{
 		ID: o.id, Record: o.record, Source: cmp.Or(o.current.text("PATH"), o.current.text("SOURCE")),
 		Type: nameOf(imageTypeNames, "TYPE", o.current.number("TYPE")),
 	}
 }
 
-// CreateImage makes an image, or takes up the one that a killed run left. The outcome is nil if none is left to store.
-func (c *Cloud) CreateImage(ctx context.Context, spec ImageSpec, preview bool) (*ImageOutcome, error) {
-	outcome, err := c.UpdateImage(ctx, spec, ImageOutcome{ID: none, Record: ImageRecord{Unwritten: true}}, preview)
-	if errors.Is(err, errBrokenImage) && outcome != nil {
-		cleanup, cancel := lifecycle.Cleanup(ctx)
-		defer cancel()
-		if c.deleteImage(cleanup, outcome.ID) == nil {
-			return nil, err
-		}
-	}
-	return outcome, err
-}
-
 // UpdateImage brings an image to spec. With preview it only announces how.
 // The outcome is nil if nothing was changed and nothing need be stored.
 func (c *Cloud) UpdateImage(ctx context.Context, spec ImageSpec, prior ImageOutcome, preview bool) (*ImageOutcome, error) {
 	o, err := c.newImageOperation(ctx, spec, prior)
-	if err == nil {
-		err = c.fill(ctx, o.catalog, datastores)
-	}
 	if err != nil {
 		return nil, err
 	}
 	if preview {
-		if err := o.inspect(ctx); err != nil {
-			return nil, err
-		}
-		p := o.plan(true)
-		if err := p.Problems.Err(); err != nil {
-			return nil, err
-		}
-		p.Announce(ctx)
-		outcome := o.outcome()
-		outcome.Moves = spec.Datastore != "" && !o.record.IsOn(spec.Datastore)
-		return outcome, nil
+		return o.forecast(ctx)
 	}
-	err = lifecycle.Converge(ctx, o, func(ctx context.Context) (imagePlan, error) {
-		if err := o.inspect(ctx); err != nil {
-			return imagePlan{}, err
-		}
-		p := o.plan(false)
-		o.began = o.began || (len(p.Problems) == 0 && len(p.Steps) > 0)
-		return p, nil
-	})
-	if err != nil && o.began {
-		o.tidy(ctx)
+	return o.converge(ctx)
+}
+
+// next inspects and plans, and does so again with new listings if those of the run lead to a fault.
+func (o *imageOperation) next(ctx context.Context, preview bool) (p imagePlan, err error) {
+	if err := o.fill(ctx, o.catalog, datastores); err != nil {
+		return p, err
 	}
-	if o.record.Unfinished = err != nil; err != nil && (!o.began || o.id == none) {
+	if err := o.inspect(ctx); err != nil {
+		return p, err
+	}
+	if p = o.plan(preview); len(p.Problems) > 0 && o.renew() {
+		return o.next(ctx, preview)
+	}
+	return p, nil
+}
+
+func (o *imageOperation) forecast(ctx context.Context) (*ImageOutcome, error) {
+	p, err := o.next(ctx, true)
+	if err = cmp.Or(err, p.Problems.Err()); err != nil {
 		return nil, err
 	}
+	p.Announce(ctx)
+	if o.spec.Name != "" && (o.replacement == nil || !o.replacement.Rehearsal) {
+		o.intended.previewed.Store(o.spec.Name, true)
+	}
+	outcome := o.outcome()
+	outcome.Moves = o.spec.Datastore != "" && !o.record.IsOn(o.spec.Datastore)
+	return outcome, nil
+}
+
+func (o *imageOperation) converge(ctx context.Context) (*ImageOutcome, error) {
+	err := lifecycle.Converge(ctx, o, func(ctx context.Context) (imagePlan, error) {
+		p, err := o.next(ctx, false)
+		o.began = o.began || (len(p.Problems) == 0 && len(p.Steps) > 0)
+		return p, err
+	})
+	if err == nil {
+		o.record.Unfinished = false
+		return o.outcome(), nil
+	}
+	if !o.began || isTakenOver(err) {
+		return nil, err
+	}
+	switch lookErr := o.tidy(ctx); {
+	case isTakenOver(lookErr):
+		return nil, err
+	case o.id == none || o.claim.resumes:
+		return nil, mayExist("image", err, lookErr)
+	}
+	o.record.Unfinished = true
 	return o.outcome(), err
 }
 
-// tidy finds out what a failed operation has made, and removes the create's mark, since Pulumi is about to know the image.
-func (o *imageOperation) tidy(failed context.Context) {
+// tidy finds out what a failed operation has made, and removes the create's marks, since Pulumi is about to know the image.
+// Whatever fails here, the next update does.
+func (o *imageOperation) tidy(failed context.Context) error {
 	ctx, cancel := lifecycle.Cleanup(failed)
 	defer cancel()
-	if o.id == none && o.inspect(ctx) == nil {
-		o.adopt(o.unfinishedImage().id())
+	if o.id == none {
+		if found, err := o.findAllocated(ctx); !found {
+			return err
+		}
 	}
-	if o.id != none && o.inspect(ctx) == nil && o.current.text("TEMPLATE/"+markCreating) != "" {
-		_ = markImage{o.current, markCreating, ""}.Apply(ctx, o) // Failing that, the next update does it.
+	if err := o.inspect(ctx); err != nil || o.claim.resumes || o.current.text("TEMPLATE/"+markCreating) == "" {
+		return err
 	}
+	return unmarkImage{}.Apply(ctx, o)
 }
 
 func (o *imageOperation) adopt(id int) { o.id, o.record.Image = id, id }
@@ -308,10 +362,20 @@ func (c *Cloud) ReadImage(ctx context.Context, prior ImageOutcome, persistent bo
 	if err == nil {
 		err = o.inspect(ctx)
 	}
-	if err != nil || o.current == nil {
+	switch {
+	case isTakenOver(err):
+		lifecycle.Warnf(ctx, "image %d: %v", prior.Record.Image, errTakenOver)
+		return nil, nil
+	case err != nil:
 		return nil, err
+	case o.current == nil:
+		if staged := o.staged(); staged != nil {
+			lifecycle.Warnf(ctx, "image %d was to replace this one. The next `pulumi up` takes it up; or run `oneimage delete %[1]d`", staged.id())
+		}
+		return nil, nil
 	}
-	o.record.Unfinished = o.record.Unfinished || len(o.former) > 0 || o.ownImage(o.copyName()) != nil
+	moving := len(o.former) > 0 || o.ownImage(o.copyName()) != nil
+	o.record.Unfinished = o.record.Unfinished || moving || o.lacksDiskMark() || o.current.number("STATE") == imageDelete
 	return o.outcome(), nil
 }
 
@@ -339,13 +403,22 @@ func (c *Cloud) DeleteImage(ctx context.Context, prior ImageOutcome) error {
 	if err != nil {
 		return err
 	}
-	return lifecycle.Converge(ctx, o, func(ctx context.Context) (p imagePlan, err error) {
+	err = lifecycle.Converge(ctx, o, func(ctx context.Context) (p imagePlan, err error) {
 		err = o.inspect(ctx)
-		for _, image := range append(slices.Clone(o.former), o.current, o.ownImage(o.copyName())) {
+		all := append(slices.Clone(o.former), o.current, o.ownImage(o.copyName()))
+		if !has(&c.intended.staged, o.id) {
+			all = append(all, o.staged())
+		}
+		for _, image := range all {
 			if image != nil {
-				p.Add(removeImage{image.id(), "as the program asks"})
+				p.Add(removeImage{lifecycle.Loss{What: fmt.Sprint("delete image ", image.id()), AskedBy: lifecycle.AskedByDelete}, image})
 			}
 		}
 		return p, err
 	})
+	if isTakenOver(err) {
+		lifecycle.Warnf(ctx, "image %d: %v", prior.Record.Image, errTakenOver)
+		return nil
+	}
+	return err
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
@@ -14,12 +13,6 @@ type imagePlan = lifecycle.Plan[*imageOperation]
 
 // errBrokenImage marks a new image that the datastore could not write.
 var errBrokenImage = errors.New("the datastore could not write it")
-
-func (o *imageOperation) unfinishedImage() *element {
-	return first(o.pools[images], func(image *element) bool {
-		return image.number("UID") == o.user && image.text("TEMPLATE/"+markCreating) == o.spec.Marker
-	})
-}
 
 // plan reads only what inspect has found.
 func (o *imageOperation) plan(preview bool) (p imagePlan) {
@@ -43,48 +36,34 @@ func (o *imageOperation) plan(preview bool) (p imagePlan) {
 	return p
 }
 
-func (o *imageOperation) planCreation(p *imagePlan, datastore *element, preview bool) {
-	name := cmp.Or(o.spec.Name, o.spec.DefaultName)
-	switch left, namesake := o.unfinishedImage(), o.ownImage(name); {
-	case left != nil && left.number("STATE") != imageError && left.text("PATH") == o.spec.URL:
-		p.Add(adoptImage{left.id()})
-		return
-	case left != nil:
-		p.Add(removeImage{left.id(), "which an earlier run left unfinished"})
-	case namesake.number("STATE") == imageDelete:
-		p.Add(awaitImage{namesake.id()})
-	case namesake != nil && preview:
-		p.Notef("image %d is named %q already, so this fails unless the run deletes that one first", namesake.id(), name)
-	case namesake != nil:
-		p.Problems.Addf("name", "this user's image %d is named %q already. Choose another name, or import that image. "+
-			"Unless it belongs elsewhere, a killed run may have left it", namesake.id(), name)
-	}
-	body := newElement("TEMPLATE", "NAME", name, "TYPE", o.spec.Type, "PATH", o.spec.URL, "PERSISTENT", "NO", markCreating, o.spec.Marker)
-	if o.spec.Persistent {
-		body.set("PERSISTENT", "YES")
-		body.set("SIZE", mebibytes(o.spec.Size))
-	}
-	if o.spec.Type != "CDROM" {
-		body.set("DEV_PREFIX", "vd")
-	}
-	p.Add(allocateImage{body, datastore.id()})
-}
-
 func (o *imageOperation) planChanges(p *imagePlan, datastore *element) {
 	image := o.current
+	if o.claim.resumes {
+		p.Add(claimImage{})
+	}
+	if o.lacksDiskMark() {
+		p.Add(markImage{image, markDisk, diskMark(o.id, image.id())})
+	}
 	if imageBusy(image) {
 		p.Add(awaitImage{image.id()})
 	} else if image.number("STATE") == imageError && o.record.Unwritten {
 		p.Add(reportBroken{image})
 	}
 	for _, former := range o.former {
-		p.Add(removeImage{former.id(), "which the data has moved from"})
+		if usersOf(former) != "" || (former.number("STATE") != imageDisabled && former.number("MODTIME") > image.number("REGTIME")) {
+			p.Problems.Addf("datastore", "the Disk has moved to image %d, but a VM has used the old image %d since, which may hold later data. "+
+				"Copy what you need from it, then run `oneimage delete %[2]d`", image.id(), former.id())
+		}
+		p.Add(planDiscard(former, "which the data has moved from", "datastore"))
 	}
 	moves := datastore != nil && datastore.id() != image.number("DATASTORE_ID")
 	moving := o.ownImage(o.copyName())
 	if moving != nil && moving != image && (moving.id() != o.copied || !moves) {
+		if image.number("STATE") == imageDisabled {
+			p.Add(setEnabled{image.id(), true})
+		}
 		// The Disk may have been written to since.
-		p.Add(removeImage{moving.id(), "an unfinished copy"})
+		p.Add(planDiscard(moving, "an unfinished copy", "datastore"))
 	}
 	if moves {
 		o.planMove(p, datastore, moving)
@@ -97,28 +76,36 @@ func (o *imageOperation) planChanges(p *imagePlan, datastore *element) {
 	}
 	o.planSize(p)
 	if image.text("TEMPLATE/"+markCreating) != "" {
-		p.Add(markImage{image, markCreating, ""})
+		p.Add(unmarkImage{})
 	}
 	if len(p.Steps) > 0 {
 		p.Problems.Check("", checkUnlocked(image, "oneimage"))
 	}
 }
 
+// lacksDiskMark reports a Disk that has moved, and that VMs cannot find by its id.
+func (o *imageOperation) lacksDiskMark() bool {
+	return o.current.id() != o.id && movedFrom(o.current) != o.id
+}
+
 func (o *imageOperation) planMove(p *imagePlan, to, moving *element) {
 	image, from := o.current, o.byID(datastores, o.current.number("DATASTORE_ID"))
 	switch {
 	case usersOf(image) != "":
-		p.Problems.Addf("datastore", "OpenNebula cannot move an image while VM %s uses it. Drop the Disk from that VM's disks, "+
-			"run `pulumi up`, then move it and declare it again", usersOf(image))
+		p.Problems.Addf("datastore", "OpenNebula cannot move an image while VM %s uses it. Set it back to %s, drop the Disk "+
+			"from that VM's disks and run `pulumi up`. Then move it and declare it again", usersOf(image), image.text("DATASTORE"))
 	case image.find("SNAPSHOTS/SNAPSHOT") != nil:
 		p.Problems.Addf("datastore", "OpenNebula cannot move an image that has snapshots. Flatten or delete them first")
 	case from != nil && from.text("DS_MAD") != to.text("DS_MAD"):
 		p.Problems.Addf("datastore", "OpenNebula cannot copy between datastores of different drivers (%s and %s). "+
 			"Declare a second Disk, and copy the data inside a guest", from.text("DS_MAD"), to.text("DS_MAD"))
-	case image.number("STATE") == imageError || image.number("STATE") == imageDisabled:
+	case image.number("STATE") == imageError || (image.number("STATE") == imageDisabled && moving == nil):
 		p.Problems.Addf("datastore", "image %d is in state %s. Check its data, then run `oneimage enable %[1]d`", image.id(), imageState(image))
 	case moving == nil || moving.id() != o.copied:
 		p.Add(copyImage{to, o.record.Size})
+	case image.number("STATE") != imageDisabled:
+		// No VM may write to the original once the copy counts.
+		p.Add(setEnabled{image.id(), false})
 	default:
 		p.Add(markImage{moving, markDisk, diskMark(o.id, moving.id())})
 	}
@@ -133,42 +120,13 @@ func (o *imageOperation) planSize(p *imagePlan) {
 		p.Problems.Addf("size", "OpenNebula can grow an image only through a VM that uses it. Attach the Disk at its present size, %s, "+
 			"run `pulumi up`, then grow it", o.record.Size)
 	case s != stateRunning && s != statePoweroff && s != stateUndeployed && !s.transient():
-		p.Problems.Addf("size", "the Disk grows through %s, and OpenNebula does not allow that in state %s. Start that VM first", o.holder, s)
+		p.Problems.Addf("size", "the Disk grows through %s, and OpenNebula does not allow that in state %s. Run the command again%s",
+			o.holder, s, o.holder.firstByHand(true))
 	default:
 		p.Problems.Check("size", checkUnlocked(o.holder.element, "onevm"))
-		p.Add(growImage{o.holder.id(), size})
+		loss := lifecycle.Loss{What: fmt.Sprintf("grow the Disk to %s, through %s", size, o.holder), AskedBy: "size", Superseded: true}
+		p.Add(growImage{loss, o.holder.id(), size})
 	}
-}
-
-type allocateImage struct {
-	body      *element
-	datastore int
-}
-
-func (allocateImage) String() string { return "create the image" }
-func (allocateImage) Routine() bool  { return true }
-
-func (s allocateImage) Apply(ctx context.Context, o *imageOperation) error {
-	return allocateOnce(ctx, func(ctx context.Context) error {
-		id, err := o.allocate(ctx, "image.allocate", s.body, s.datastore)
-		o.adopt(id)
-		return err
-	}, func(ctx context.Context) (_ bool, err error) {
-		o.pools[images], err = o.list(ctx, images, time.Now())
-		o.adopt(o.unfinishedImage().id())
-		return o.id != none, err
-	})
-}
-
-type adoptImage struct{ id int }
-
-func (s adoptImage) String() string {
-	return fmt.Sprintf("carry on with image %d, which an earlier run left unfinished", s.id)
-}
-
-func (s adoptImage) Apply(_ context.Context, o *imageOperation) error {
-	o.adopt(s.id)
-	return nil
 }
 
 type awaitImage struct{ id int }
@@ -187,19 +145,48 @@ type reportBroken struct{ image *element }
 func (s reportBroken) String() string { return fmt.Sprintf("finish image %d", s.image.id()) }
 
 func (s reportBroken) Apply(context.Context, *imageOperation) error {
-	return fmt.Errorf("%w (%s). Check the source and the datastore. If Pulumi lists the resource, remove it with `pulumi destroy --target` first",
-		errBrokenImage, imageState(s.image))
+	return fmt.Errorf("%w. If Pulumi lists the resource, remove it with `pulumi destroy --target` first", errBroken(s.image))
+}
+
+func errBroken(image *element) error {
+	return fmt.Errorf("%w (%s). Check the source and the datastore", errBrokenImage, imageState(image))
 }
 
 type removeImage struct {
-	id  int
-	why string
+	lifecycle.Loss
+	image *element
 }
 
-func (s removeImage) String() string { return fmt.Sprintf("delete image %d, %s", s.id, s.why) }
+// planDiscard deletes an image that holds no data of its own.
+func planDiscard(image *element, why, askedBy string) removeImage {
+	return removeImage{lifecycle.Loss{What: fmt.Sprintf("delete image %d, %s", image.id(), why), AskedBy: askedBy, Superseded: true}, image}
+}
 
 func (s removeImage) Apply(ctx context.Context, o *imageOperation) error {
-	return o.deleteImage(ctx, s.id)
+	if err := o.deleteImage(ctx, s.Loss, s.image); err != nil {
+		return err
+	}
+	o.deleted = o.deleted || s.image.id() == o.record.Image
+	return nil
+}
+
+// setEnabled lets VMs take the image, or keeps them from it. The server disables none that is in use.
+type setEnabled struct {
+	image   int
+	enabled bool
+}
+
+func (setEnabled) Routine() bool { return true }
+
+func (s setEnabled) String() string {
+	if s.enabled {
+		return fmt.Sprint("enable image ", s.image)
+	}
+	return fmt.Sprint("disable image ", s.image)
+}
+
+func (s setEnabled) Apply(ctx context.Context, o *imageOperation) error {
+	return o.send(ctx, "image.enable", s.image, s.enabled)
 }
 
 type renameImage struct{ name string }
@@ -233,22 +220,21 @@ func (s copyImage) String() string {
 }
 
 func (s copyImage) Apply(ctx context.Context, o *imageOperation) error {
-	id, err := o.allocate(ctx, "image.clone", o.current.id(), o.copyName(), s.to.id())
+	image, err := o.copyOnce(ctx, o.copyName(), "image.clone", o.current.id(), o.copyName(), s.to.id())
 	if err != nil {
 		return err
 	}
-	image, err := o.settledImage(ctx, id)
-	if err != nil {
-		return err
+	if image == nil {
+		return errChanged("the copy")
 	}
 	if image.number("STATE") != imageReady || image.size("SIZE") < o.current.size("SIZE") {
 		return errors.Join(fmt.Errorf("the copy ended in state %s, so the Disk stays where it is. Look at the datastore, "+
-			"then run the command again", imageState(image)), o.deleteImage(ctx, id))
+			"then run the command again", imageState(image)), planDiscard(image, "an unfinished copy", "datastore").Apply(ctx, o))
 	}
 	if err := o.matchOriginal(ctx, image); err != nil {
 		return err
 	}
-	o.copied = id
+	o.copied = image.id()
 	return nil
 }
 
@@ -287,17 +273,20 @@ func (o *imageOperation) matchOriginal(ctx context.Context, image *element) erro
 }
 
 type growImage struct {
+	lifecycle.Loss
 	vm   int
 	size lifecycle.Size
 }
 
-func (s growImage) String() string {
-	return fmt.Sprintf("grow the Disk to %s, through VM %d", s.size, s.vm)
-}
-
-func (s growImage) Apply(ctx context.Context, o *imageOperation) (err error) {
-	if o.holder, err = o.settledVM(ctx, s.vm); err != nil || o.holder.gone() || o.attachment() == nil || o.attachment().size("SIZE") >= s.size {
+func (s growImage) Apply(ctx context.Context, o *imageOperation) error {
+	release, err := o.takeVM(ctx, s.vm)
+	if err != nil {
+		return err
+	}
+	defer release()
+	o.holder, err = o.settledVM(ctx, s.vm)
+	if err != nil || o.holder.gone() || o.attachment() == nil || o.attachment().size("SIZE") >= s.size {
 		return err // The next plan sees what has changed meanwhile.
 	}
-	return o.grow(ctx, o.holder, o.attachment().text("TARGET"), s.size)
+	return o.grow(ctx, s.Loss, o.holder, o.attachment().text("TARGET"), s.size)
 }

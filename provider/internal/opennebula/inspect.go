@@ -22,17 +22,23 @@ func (c *Cloud) lookAtVM(ctx context.Context, id int) (vm, error) {
 	return vm{doc}, err
 }
 
-// ourVM looks at the VM that state knows, and fails if this is another cloud.
-func (c *Cloud) ourVM(ctx context.Context, id int, stored Identity) (vm, error) {
+// ourVM looks at the VM that state knows. It fails if this is another cloud, or the VM another run's.
+func (c *Cloud) ourVM(ctx context.Context, prior Outcome) (vm, error) {
 	s, err := c.login(ctx)
 	if err != nil {
 		return vm{}, err
 	}
-	v, err := c.lookAtVM(ctx, id)
+	v, err := c.lookAtVM(ctx, prior.ID)
 	if err != nil {
 		return v, err
 	}
-	return v, c.vouch(s, stored, v.text("STIME"))
+	if err := c.vouch(s, prior.Record.Identity, v.text("STIME")); err != nil {
+		return v, err
+	}
+	if !v.gone() && c.storedClaim(prior.Record.Run).lost(v.mark(markCreating), v.mark(markRun)) {
+		return vm{}, takenOver(v, remedyRefresh)
+	}
+	return v, nil
 }
 
 // watchVM waits until done says so, and returns the last look. A VM that is gone ends any wait.
@@ -88,8 +94,6 @@ func (v vm) complaintSince(before vm) string {
 	return v.lastError()
 }
 
-func (v vm) mark(name string) string { return v.text(Attributes + "/" + name) }
-
 // checkUnlocked fails for a lock that stops changes. Only an administrator would be told so by the server.
 func checkUnlocked(object *element, command string) error {
 	const adminOnly = 3
@@ -103,6 +107,17 @@ func checkUnlocked(object *element, command string) error {
 // histories lists the VM's stays on hosts, oldest first.
 func (v vm) histories() []*element {
 	return slices.SortedFunc(slices.Values(v.all("HISTORY_RECORDS/HISTORY")), func(a, b *element) int { return a.number("SEQ") - b.number("SEQ") })
+}
+
+// hasRun reports whether the VM has ever been on a host. Before that, none of its own disks exists.
+func (v vm) hasRun() bool { return v.find("HISTORY_RECORDS/HISTORY") != nil }
+
+// stay is the number of the last entry in the VM's history. Every start adds one.
+func (v vm) stay() int {
+	if all := v.histories(); len(all) > 0 {
+		return all[len(all)-1].number("SEQ")
+	}
+	return none
 }
 
 // history is the current stay, or nil for a VM that is on no host.

@@ -22,11 +22,20 @@ type facts struct {
 	// template is the body of the VM's template, or nil.
 	template *element
 	preview  bool
+	// borrowed holds, by target, the diskId that state has.
+	borrowed map[string]string
+	claim    claim
+	// replacement is nil unless this is the create of one.
+	replacement *Replacement[Outcome]
+	// previewed reports whether this run would make an image of that name.
+	previewed func(name string) bool
 
 	// notLive holds the addresses that the server would not change while the VM runs.
 	notLive map[string]bool
-	// saved holds the targets that this operation has copied since the VM stopped.
-	saved map[string]bool
+	// saved holds the targets that this operation has copied, each with the VM's stay at the time.
+	saved map[string]int
+	// exchanged holds the images that another VM gives up only after ours has given up one.
+	exchanged map[int]bool
 	// retried is set once this operation has repeated a failed step of the server.
 	retried bool
 }
@@ -36,7 +45,7 @@ type planner struct {
 	facts
 	plan
 
-	// first come before any write, and anytime work in every state.
+	// first come before a new VM is made, and anytime work in every state.
 	first, anytime []step
 	// context and capacity work on a VM that runs, is off or is on no host.
 	context, capacity []step
@@ -48,33 +57,55 @@ type planner struct {
 	restartFor []string
 	// pending lists the inputs that have to wait for a restart.
 	pending []string
+	// removed holds the targets whose disk is taken off, and whether that needs the VM off.
+	removed map[string]bool
+	// held lists the images that the plan needs and other VMs have.
+	held []awaitRelease
+	// missing is set if a preview has let a missing object pass.
+	missing bool
+
+	// A create also plans for other VMs. Those that are yielding make way for it, and namesakes may be what it replaces.
+	yielding, namesakes []int
+	// warnings name what it leaves behind, and remarks what may be a twin.
+	warnings, remarks []string
 }
+
+func newPlanner(f facts) *planner { return &planner{facts: f, removed: map[string]bool{}} }
 
 // planVM is the pure heart of every create and update.
 func planVM(f facts) *planner {
-	p := &planner{facts: f}
+	p := newPlanner(f)
 	p.planSettings()
 	p.planPlacement()
 	p.planDisks()
 	p.planNICs()
 	p.planCapacity()
+	restartFor := slices.Clone(p.restartFor)
 	p.order()
 	p.checkBootOrder()
 	if len(p.Steps) > 0 {
 		p.Problems.Check("", checkUnlocked(p.vm.element, "onevm"))
 	}
+	if p.preview {
+		p.warnOfUnknowns(restartFor)
+	}
 	return p
 }
 
 // lookUp resolves a reference, or records why it cannot. A template or image
-// that is missing in a preview may be one that the same run creates.
+// that is missing in a preview may be one that another provider creates, but no VM is deleted on that hope.
 func (p *planner) lookUp(path string, k kind, ref string) *element {
 	found, err := p.resolve(k, ref)
-	if p.preview && (k == images || k == templates) && errors.Is(err, errUnlisted) {
+	switch {
+	case !p.preview || !errors.Is(err, errUnlisted):
+		p.Problems.Check(path, err)
+	case k == images && p.previewed(ref):
+	case (k == images || k == templates) && !p.strict():
+		p.missing = true
 		p.Add(warning{path + ": unless this run creates it first, " + err.Error()})
-		return nil
+	default:
+		p.Problems.Check(path, err)
 	}
-	p.Problems.Check(path, err)
 	return found
 }
 
@@ -93,7 +124,11 @@ func (p *planner) shouldStop() bool {
 }
 
 func (p *planner) order() {
-	p.Add(p.first...)
+	for _, held := range p.held {
+		if !p.exchanged[held.image] {
+			p.Add(held)
+		}
+	}
 	p.Add(p.anytime...)
 	running := p.reachHost()
 	switch {
@@ -121,10 +156,8 @@ func (p *planner) order() {
 	if running && p.record.Unready && p.spec.Policy.Waits() {
 		p.Add(awaitReady{})
 	}
-	for _, mark := range []string{markRestarting, markCreating} {
-		if p.vm.mark(mark) != "" {
-			p.Add(unmark{mark})
-		}
+	if slices.ContainsFunc(vmMarks, func(mark string) bool { return p.vm.mark(mark) != "" }) {
+		p.Add(unmark{})
 	}
 }
 

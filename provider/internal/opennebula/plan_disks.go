@@ -17,70 +17,130 @@ const (
 	borrowedDisk = "borrowed"
 )
 
-// keptName names the image that holds the data of a dropped disk. It is how that image is found again.
-func keptName(v vm, target string) string {
-	return fmt.Sprintf("one-%d-%s-kept-%s", v.id(), lifecycle.Hash(v.text("STIME"))[:8], target)
-}
-
-func (c catalog) keptImage(v vm, target string) *element {
-	return first(c.pools[images], func(image *element) bool {
-		return image.text("NAME") == keptName(v, target) && image.number("TEMPLATE/SAVED_VM_ID") == v.id()
-	})
-}
-
+// planDisks puts all detaches first, so that a Disk can change its target.
 func (p *planner) planDisks() {
 	have := p.vm.disks()
+	for _, target := range lifecycle.Slots(have) {
+		if p.isMisplaced(target, have[target]) {
+			p.planRemoval(target, have[target])
+		}
+	}
 	for _, target := range droppedSlots(p.record, p.spec, "disks", p.spec.Disks) {
 		p.planDroppedDisk(target, have[target])
+		p.planKeptDeletion(target)
 	}
-	// All detaches come first, so that a Disk can change its target.
-	var later []step
-	for _, target := range lifecycle.Slots(p.spec.Disks) {
-		want, disk := p.spec.Disks[target], have[target]
-		if p.spec.handsOff(diskPath(target)) {
-			continue
+	targets := slices.DeleteFunc(lifecycle.Slots(p.spec.Disks), func(target string) bool { return p.spec.handsOff(diskPath(target)) })
+	for _, target := range targets {
+		if p.stays(target) && p.mustSwap(target, have[target]) {
+			p.vacate(target, have[target])
 		}
-		if disk != nil && !p.mustSwap(target, want, disk) {
-			later = append(later, p.planGrowth(target, want.Size, disk.number("IMAGE_ID"), disk.size("SIZE"))...)
-		} else if (disk != nil && p.vacate(target, disk)) || onIDE(target) {
-			p.whileOff(target, p.planNewDisk(target, want)...)
+		if p.wantsDisk(target) && !p.stays(target) {
+			p.planKeptDeletion(target)
+		}
+	}
+	for _, target := range targets {
+		if p.stays(target) {
+			p.planResize(target, have[target])
+		} else if steps := p.planNewDisk(target, p.spec.Disks[target]); p.attachesWhileOff(target) {
+			p.whileOff(target, steps...)
 		} else {
-			later = append(later, p.planNewDisk(target, want)...)
+			p.devices = append(p.devices, steps...)
 		}
 	}
-	p.devices = append(p.devices, later...)
+	p.Notes = append(p.Notes, p.strayDevices()...)
+}
+
+// stays reports whether target has a disk that the plan leaves there.
+func (p *planner) stays(target string) bool {
+	_, removed := p.removed[target]
+	return !removed && p.vm.disks()[target] != nil
+}
+
+func (f facts) wantsDisk(target string) bool {
+	return f.spec.Disks[target].DiskID != "" || f.spec.Unknown.Covers(diskPath(target, "diskId"))
+}
+
+// isDisk reports whether an attached disk is the image of a diskId.
+func (f facts) isDisk(diskID string, disk *element) bool {
+	if diskID == "" || !persistent(disk) {
+		return false
+	}
+	image, _ := f.diskImage(diskID, disk.number("IMAGE_ID"))
+	return image != nil && image.id() == disk.number("IMAGE_ID")
+}
+
+// isBorrowed reports whether an attached disk is a Disk that the program gave to this VM. One that was attached by hand has no mark.
+func (f facts) isBorrowed(disk *element) bool {
+	for _, diskID := range f.borrowed {
+		if f.isDisk(diskID, disk) {
+			return true
+		}
+	}
+	return persistent(disk) && disk.text(markDevice) == borrowedDisk
+}
+
+// isMisplaced reports whether the disk at target is a Disk that the program declares at another.
+func (p *planner) isMisplaced(target string, disk *element) bool {
+	for other, want := range p.spec.Disks {
+		if other != target && p.isDisk(want.DiskID, disk) && !p.spec.handsOff(diskPath(other, "diskId")) && !p.spec.handsOff(diskPath(target)) {
+			return true
+		}
+	}
+	return false
 }
 
 // mustSwap reports whether the program wants another disk at target than the one that is there.
-func (p *planner) mustSwap(target string, want DiskSpec, disk *element) bool {
+func (p *planner) mustSwap(target string, disk *element) bool {
+	want, path := p.spec.Disks[target], diskPath(target, "diskId")
 	switch {
-	case p.spec.handsOff(diskPath(target, "diskId")):
+	case p.spec.Unknown.Covers(path):
+		// An id that is not known yet is that of a new Disk, as a rule.
+		return !persistent(disk) || disk.text(markDevice) != "" || p.isBorrowed(disk)
+	case p.spec.handsOff(path):
 		return false
 	case want.DiskID == "":
-		return disk.text(markDevice) == borrowedDisk && slices.Contains(p.record.Devices, diskPath(target)) && want != DiskSpec{}
+		return p.isBorrowed(disk) && slices.Contains(p.record.Devices, diskPath(target)) && want != DiskSpec{}
 	}
-	image, err := p.diskImage(want.DiskID, disk.number("IMAGE_ID"))
-	p.Problems.Check(diskPath(target, "diskId"), err)
-	return err == nil && image.id() != disk.number("IMAGE_ID")
-}
-
-// vacate frees a target for another disk, and reports whether that needs the VM off.
-func (p *planner) vacate(target string, disk *element) (offline bool) {
-	if !persistent(disk) && (disk.text(markDevice) == "" || (disk.text("IMAGE_ID") == "" && !p.spec.Policy.DeleteRemovedDisks)) {
-		p.Problems.Addf(diskPath(target), "%s already has a disk there, whose data would be lost. Give the Disk another target", p.vm)
+	if _, err := p.diskImage(want.DiskID, disk.number("IMAGE_ID")); err != nil && !p.previewed(want.DiskID) {
+		p.Problems.Check(path, err)
 		return false
 	}
-	return p.planRemoval(target, disk)
+	return !p.isDisk(want.DiskID, disk)
+}
+
+// vacate frees a target for another disk.
+func (p *planner) vacate(target string, disk *element) {
+	own := disk.text(markDevice) == ownDisk
+	switch {
+	case p.isBorrowed(disk), own && (disk.text("IMAGE_ID") != "" || p.asksToDelete(target)):
+		p.planRemoval(target, disk)
+	case !own && (persistent(disk) || p.borrowed[target] != ""):
+		p.Problems.Check(diskPath(target), p.vm.errStandIn(disk))
+	default:
+		p.Problems.Addf(diskPath(target), "%s already has a disk there, whose data would be lost. Give the Disk another target", p.vm)
+	}
+}
+
+// errStandIn is for a disk that somebody has put in the place of a Disk, as a restore does. It may hold the latest data.
+func (v vm) errStandIn(disk *element) error {
+	keep := fmt.Sprintf("give its image, %s, as diskId", disk.text("IMAGE_ID"))
+	if disk.text("IMAGE_ID") == "" {
+		keep = "declare the target without diskId, and run `pulumi up`"
+	} else if !persistent(disk) {
+		keep = fmt.Sprintf("save it with `onevm disk-saveas %d %s NAME`, make that image persistent, detach the disk and give NAME as diskId", v.id(), disk.text("DISK_ID"))
+	}
+	return fmt.Errorf("%s has another disk there than the Disk, and it may hold later data, so nothing was changed. "+
+		"To keep that data, %s. To go back to the Disk's, %s", v, keep, v.detachByHand(disk))
 }
 
 func (p *planner) planDroppedDisk(target string, disk *element) {
-	switch kept := p.keptImage(p.vm, target); {
-	case disk == nil && kept != nil && p.spec.Policy.DeleteRemovedDisks:
-		p.devices = append(p.devices, deleteKept{target, kept})
-	case disk == nil:
-	case disk.text(markDevice) == "":
-		p.Notef("%s stays attached, since it came with the VM", target)
-	case disk.text("IMAGE_ID") == "" && !p.spec.Policy.DeleteRemovedDisks:
+	switch {
+	case !p.stays(target):
+	case p.isBorrowed(disk):
+		p.planRemoval(target, disk)
+	case disk.text(markDevice) != ownDisk:
+		p.Notef("%s stays attached, since it came with the VM or was attached by hand", target)
+	case disk.text("IMAGE_ID") == "" && !p.asksToDelete(target):
 		p.Notef("%s stays attached, since OpenNebula can keep a blank disk's data nowhere else. To delete it, "+
 			"declare it again, then drop it with removedDisks: delete", target)
 	default:
@@ -88,41 +148,69 @@ func (p *planner) planDroppedDisk(target string, disk *element) {
 	}
 }
 
-// planRemoval takes a disk off the VM. Detaching destroys any but a persistent one, so its data
-// is first saved as an image: with the VM off, or the writes after the copy would be lost.
-func (p *planner) planRemoval(target string, disk *element) (offline bool) {
-	kept := p.keptImage(p.vm, target)
-	readOnly := strings.EqualFold(disk.text("READONLY"), "YES")
-	detach := detachDisk{target: target}
+// planRemoval takes a disk off the VM. Detaching destroys any but a persistent one, so its data is first saved as an image.
+func (p *planner) planRemoval(target string, disk *element) {
+	detach := detachDisk{target: target, Loss: lifecycle.Loss{
+		What: fmt.Sprintf("detach %s, keeping its data", target), AskedBy: diskPath(target), Superseded: true,
+	}}
 	switch {
-	case readOnly:
-	case p.spec.Policy.DeleteRemovedDisks && (!persistent(disk) || kept.id() == disk.number("IMAGE_ID")):
-		detach.deletes = true
+	case strings.EqualFold(disk.text("READONLY"), "YES"):
 	case persistent(disk):
-	case kept == nil:
-		p.whileOff(target, saveDisk{target, keptName(p.vm, target)}, detach)
-		return true
-	case p.saved[target]:
-		p.whileOff(target, detach)
-		return true
+		if disk.text("IMAGE") == keptName(p.vm, target) && p.asksToDelete(target) {
+			detach.What = "detach " + target
+		}
+	case p.spec.Policy.DeleteRemovedDisks:
+		detach.Loss = lifecycle.Loss{What: fmt.Sprintf("detach %s and delete its data", target), AskedBy: "removedDisks"}
 	default:
-		// The guest may have written since an earlier run made that copy.
-		p.whileOff(target, deleteKept{target, kept}, saveDisk{target, keptName(p.vm, target)}, detach)
-		return true
+		p.planSaving(target, disk)
+		detach.saved = true
 	}
-	if onIDE(target) {
+	p.removed[target] = detach.saved || onIDE(target)
+	if p.removed[target] {
 		p.whileOff(target, detach)
-		return true
+	} else {
+		p.devices = append(p.devices, detach)
 	}
-	p.devices = append(p.devices, detach)
-	return false
+}
+
+// attachesWhileOff reports whether the new disk at target must wait until the VM is off, or for a detach that does.
+func (p *planner) attachesWhileOff(target string) bool {
+	diskID := p.spec.Disks[target].DiskID
+	image, _ := p.diskImage(diskID, none)
+	for other, offline := range p.removed {
+		if offline && (other == target || p.isDisk(diskID, p.vm.disks()[other]) || p.exchanged[image.id()]) {
+			return true
+		}
+	}
+	return onIDE(target)
+}
+
+// strayDevices names the disks and NICs that we added and that state knows nothing of.
+func (f facts) strayDevices() (notes []string) {
+	if f.record.Imported {
+		return nil
+	}
+	known := slices.Concat(f.record.Devices, f.spec.devicePaths())
+	note := func(slot, path string, device *element) {
+		if device.text(markDevice) != "" && !slices.Contains(known, path) && !slices.Contains(f.record.Kept, slot) && !f.spec.handsOff(path) {
+			notes = append(notes, slot+" stays attached: a run that was killed added it, and the program does not have it. To remove it, declare it, then drop it")
+		}
+	}
+	for _, target := range lifecycle.Slots(f.vm.disks()) {
+		note(target, diskPath(target), f.vm.disks()[target])
+	}
+	for _, slot := range lifecycle.Slots(f.vm.nics()) {
+		note(slot, nicPath(slot), f.vm.nics()[slot])
+	}
+	return notes
 }
 
 // onIDE reports a target on the one bus that has no hot-plug.
 func onIDE(target string) bool { return strings.HasPrefix(target, "hd") }
 
 func (p *planner) whileOff(target string, steps ...step) {
-	if p.offline = append(p.offline, steps...); !slices.Contains(p.restartFor, diskPath(target)) {
+	p.offline = append(p.offline, steps...)
+	if !slices.Contains(p.restartFor, diskPath(target)) {
 		p.restartFor = append(p.restartFor, diskPath(target))
 	}
 }
@@ -135,6 +223,17 @@ func (f facts) trueSize(target string, image int, claimed lifecycle.Size) lifecy
 	return claimed
 }
 
+// planResize grows an attached disk, unless that would grow an image which somebody else has put there.
+func (p *planner) planResize(target string, disk *element) {
+	steps := p.planGrowth(target, p.spec.Disks[target].Size, disk.number("IMAGE_ID"), disk.size("SIZE"))
+	inherited := slices.ContainsFunc(p.template.all("DISK"), func(d *element) bool { return p.imageOf(d).id() == disk.number("IMAGE_ID") })
+	if steps != nil && persistent(disk) && disk.text(markDevice) != ownDisk && !inherited && !p.record.Imported {
+		p.Problems.Addf(diskPath(target, "size"), "%s has the persistent image %s there, which is not the VM's own. Set it to %s, or %s",
+			p.vm, disk.text("IMAGE_ID"), disk.size("SIZE"), p.vm.detachByHand(disk))
+	}
+	p.devices = append(p.devices, steps...)
+}
+
 func (p *planner) planGrowth(target string, size lifecycle.Size, image int, claimed lifecycle.Size) []step {
 	switch have := p.trueSize(target, image, claimed); {
 	case size == 0 || p.spec.handsOff(diskPath(target, "size")):
@@ -145,7 +244,8 @@ func (p *planner) planGrowth(target string, size lifecycle.Size, image int, clai
 	case size == claimed:
 		return nil
 	}
-	return []step{growDisk{target, size}}
+	loss := lifecycle.Loss{What: fmt.Sprintf("grow %s to %s", target, size), AskedBy: diskPath(target, "size"), Superseded: true}
+	return []step{growDisk{loss, target, size}}
 }
 
 func (p *planner) refuseShrink(target string, size, have lifecycle.Size) {
@@ -154,12 +254,11 @@ func (p *planner) refuseShrink(target string, size, have lifecycle.Size) {
 
 func (p *planner) planNewDisk(target string, want DiskSpec) []step {
 	kept := p.keptImage(p.vm, target)
-	if kept == nil || want.DiskID != "" || p.spec.Unknown.Covers(diskPath(target, "diskId")) {
+	if kept == nil || p.wantsDisk(target) {
 		disk, source := p.newDisk(target, want, nil)
 		return []step{attachDisk{disk, source}}
 	}
-	disk := newElement("DISK", "TARGET", target, "IMAGE_ID", kept.text("ID"), markDevice, ownDisk)
-	return append([]step{attachDisk{disk, "its kept data"}}, p.planGrowth(target, want.Size, kept.id(), kept.size("SIZE"))...)
+	return p.planReturn(target, want, kept)
 }
 
 // newDisk describes a disk that the VM lacks, over what its template has at that target, and says where its data comes from.
@@ -193,9 +292,7 @@ func (p *planner) newDisk(target string, want DiskSpec, inherited *element) (dis
 		source = "image " + strconv.Quote(want.DiskID+want.Image)
 		disk.remove("IMAGE", "IMAGE_UID", "IMAGE_UNAME", "TYPE", "FORMAT", "SIZE")
 		disk.set("IMAGE_ID", image.text("ID"))
-		if state := image.number("STATE"); state == imageError || state == imageDisabled {
-			p.Problems.Addf(diskPath(target), "%s is in state %s. Check its data, then run `oneimage enable %d`", source, imageState(image), image.id())
-		}
+		p.checkUsable(diskPath(target), image)
 	}
 	if want.Size > 0 {
 		if least := image.size("SIZE"); want.Size < least {
@@ -209,14 +306,31 @@ func (p *planner) newDisk(target string, want DiskSpec, inherited *element) (dis
 // borrow finds the image of a Disk, and plans to wait for any other VM to give it up.
 func (p *planner) borrow(target, diskID string) *element {
 	image, err := p.diskImage(diskID, none)
-	p.Problems.Check(diskPath(target, "diskId"), err)
+	if !p.previewed(diskID) {
+		p.Problems.Check(diskPath(target, "diskId"), err)
+	}
 	if image != nil && image.number("PERSISTENT") != 1 {
 		p.Problems.Addf(diskPath(target, "diskId"), "image %q is not persistent, so it is no Disk. For a copy of it, give it as image", image.text("NAME"))
 	}
-	if user := image.number("VMS/ID"); user != none && user != p.vm.id() {
-		p.first = append(p.first, awaitRelease{image.id(), user})
-	}
+	p.need(diskPath(target, "diskId"), image, whyBorrow)
 	return image
+}
+
+// need notes that no other VM may have the image.
+func (p *planner) need(path string, image *element, why string) {
+	if user := otherUser(image, p.vm.id()); user != none {
+		p.held = append(p.held, awaitRelease{path: path, image: image.id(), user: user, why: why})
+	}
+}
+
+// checkUsable refuses an image that no VM can take.
+func (p *planner) checkUsable(path string, image *element) {
+	switch image.number("STATE") {
+	case imageError, imageDisabled:
+		p.Problems.Addf(path, "image %q is in state %s. Check its data, then run `oneimage enable %d`", image.text("NAME"), imageState(image), image.id())
+	case imageDelete:
+		p.Problems.Addf(path, "image %q is being deleted. If it is a Disk or an Image of this stack, run `pulumi up --refresh`", image.text("NAME"))
+	}
 }
 
 // imageOf finds the image that a template's disk names, or returns nil.

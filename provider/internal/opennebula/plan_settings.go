@@ -160,8 +160,10 @@ func (p *planner) liveNote() string {
 	case p.spec.Policy.NeverRestart:
 		return " (live, if the host can)"
 	}
-	return " (live; with a restart if the host cannot)"
+	return noteMayRestart
 }
+
+const noteMayRestart = " (live; with a restart if the host cannot)"
 
 // planPlacement migrates. The server cannot change both host and datastore in one live migration.
 func (p *planner) planPlacement() {
@@ -180,7 +182,7 @@ func (p *planner) planPlacement() {
 		return
 	}
 	if host != nil && host.id() != now.number("HID") {
-		p.devices = append(p.devices, migrate{host: host})
+		p.devices = append(p.devices, planMigration(host, nil, ""))
 	}
 	if datastore == nil || datastore.id() == now.number("DS_ID") {
 		return
@@ -190,9 +192,9 @@ func (p *planner) planPlacement() {
 			"Choose a datastore with the driver %[1]s", from, to)
 	}
 	if p.atLeast(6, 0) && !p.notLive[addressDatastore] {
-		p.devices = append(p.devices, migrate{datastore: datastore, note: p.liveNote()})
+		p.devices = append(p.devices, planMigration(nil, datastore, p.liveNote()))
 	} else {
-		p.offline, p.restartFor = append(p.offline, migrate{datastore: datastore}), append(p.restartFor, "systemDatastore")
+		p.offline, p.restartFor = append(p.offline, planMigration(nil, datastore, "")), append(p.restartFor, "systemDatastore")
 	}
 }
 

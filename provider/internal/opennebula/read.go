@@ -21,6 +21,8 @@ type Outcome struct {
 	Pending     []string
 	IPv4, IPv6  string
 	Record      Record
+	// Borrowed holds, by target, the diskId that state has. Only an operation's prior outcome has it.
+	Borrowed map[string]string
 	// Open lists the outputs that a preview cannot know.
 	Open []string
 }
@@ -32,7 +34,10 @@ func (f facts) outcome(prior Outcome) Outcome {
 	}
 	out.IPv4, out.IPv6 = out.Addresses.Primary(false, prior.IPv4), out.Addresses.Primary(true, prior.IPv6)
 	if _, listed := f.pools[images]; listed {
-		out.KeptVolumes = f.keptVolumes()
+		// Data that an interrupted run has kept is kept like any other.
+		f.record.Kept = slices.Concat(f.record.Kept, f.detachedImages())
+		f.record.Kept = slices.Compact(lifecycle.SortSlots(f.record.Kept))
+		out.KeptVolumes, out.Record.Kept = f.keptVolumes(), f.record.Kept
 	}
 	out.Record.Identity = Identity{Cloud: f.identity, Born: f.vm.text("STIME")}
 	out.Record.Leases = map[string]Lease{}
@@ -50,6 +55,16 @@ func (f facts) outcome(prior Outcome) Outcome {
 		}
 	}
 	return out
+}
+
+// detachedImages lists the targets whose kept image has taken the place of a disk.
+func (f facts) detachedImages() (targets []string) {
+	for target := range f.keptImages(f.vm) {
+		if f.vm.disks()[target].text(markDevice) != ownDisk {
+			targets = append(targets, target)
+		}
+	}
+	return targets
 }
 
 // keptOnVM stands in keptVolumes for a disk that stays attached.
@@ -72,12 +87,18 @@ func (f facts) keptVolumes() map[string]string {
 
 // forecast announces the plan of an update, and says which outputs it leaves open.
 func (o *operation) forecast(ctx context.Context, prior Outcome) (*Outcome, error) {
-	if err := o.gather(ctx); err != nil {
+	p, err := o.planChanges(ctx)
+	if err != nil {
 		return nil, err
 	}
-	p := planVM(o.facts)
 	if err := p.Problems.Err(); err != nil {
 		return nil, err
+	}
+	for i, s := range p.Steps {
+		if held, ok := s.(awaitRelease); ok {
+			held.expected = o.willBeReleased(ctx, held.image)
+			p.Steps[i] = held
+		}
 	}
 	p.Announce(ctx)
 	out := o.outcome(prior)
@@ -134,16 +155,19 @@ type Observed struct {
 // Read looks at a VM, and repeats the spec's own spelling wherever the VM agrees with it.
 // It never waits. It returns nil for a VM that is gone.
 func (c *Cloud) Read(ctx context.Context, spec Spec, prior Outcome) (*Observed, error) {
-	o, err := c.newOperation(ctx, spec, prior.Record, false)
+	o, err := c.newOperation(ctx, spec, prior, false)
 	if err != nil {
 		return nil, err
 	}
-	if o.vm, err = c.ourVM(ctx, prior.ID, prior.Record.Identity); err != nil {
-		return nil, err
-	}
-	if o.vm.gone() {
-		warnOfKeptImages(ctx, prior)
+	o.vm, err = c.ourVM(ctx, prior)
+	switch {
+	case isTakenOver(err):
+		lifecycle.Warnf(ctx, "VM %d: %v", prior.ID, errTakenOver)
 		return nil, nil
+	case err != nil:
+		return nil, err
+	case o.vm.gone():
+		return nil, o.warnOfKeptImages(ctx, prior)
 	}
 	if err := o.gather(ctx); err != nil {
 		return nil, err
@@ -151,7 +175,11 @@ func (c *Cloud) Read(ctx context.Context, spec Spec, prior Outcome) (*Observed, 
 	if o.record.Unfinished {
 		clear(o.record.Written) // It is about inputs that Pulumi has not stored.
 	}
-	o.record.Unfinished = o.record.Unfinished || o.vm.mark(markRestarting) != ""
+	o.record.Unfinished = o.record.Unfinished || o.vm.mark(markRestarting) != "" || o.vm.state().ending()
+	o.record.Run = o.claim.stored()
+	for _, note := range o.strayDevices() {
+		lifecycle.Warnf(ctx, "%s", note)
+	}
 	seen := &Observed{Outcome: o.outcome(prior), Drifted: map[string]string{}, Disks: o.observeDisks(), NICs: o.observeNICs()}
 	for address, s := range spec.Settings {
 		o.notLive[address] = slices.ContainsFunc(s.Paths, lifecycle.Paths(prior.Pending).Covers)
@@ -179,21 +207,34 @@ func (c *Cloud) Read(ctx context.Context, spec Spec, prior Outcome) (*Observed, 
 }
 
 // warnOfKeptImages names what a VM that somebody else terminated leaves behind, since a refresh deletes nothing.
-func warnOfKeptImages(ctx context.Context, prior Outcome) {
-	for _, target := range lifecycle.Slots(prior.KeptVolumes) {
-		if image := prior.KeptVolumes[target]; image != keptOnVM {
-			lifecycle.Warnf(ctx, "VM %d is gone, and the kept data of its %s may remain. To delete it, run `oneimage delete %s`", prior.ID, target, image)
-		}
+func (o *operation) warnOfKeptImages(ctx context.Context, prior Outcome) error {
+	o.vm = prior.terminated()
+	if err := o.fill(ctx, o.catalog, images); err != nil {
+		return err
 	}
+	kept := o.keptImages(o.vm)
+	for _, target := range lifecycle.Slots(kept) {
+		lifecycle.Warnf(ctx, "VM %d is gone, and the kept data of its %s remains. To delete it, run `oneimage delete %s`", prior.ID, target, kept[target].text("NAME"))
+	}
+	return nil
+}
+
+// terminated stands for a VM whose record may have been purged. Kept data is still named for it.
+func (o Outcome) terminated() vm {
+	return vm{newElement("VM", "ID", strconv.Itoa(o.ID), "STIME", o.Record.Born, "STATE", "6")}
 }
 
 func (f facts) observeDisks() map[string]DiskSpec {
 	disks := map[string]DiskSpec{}
 	for target, disk := range f.vm.disks() {
 		want, seen := f.spec.Disks[target], DiskSpec{Size: disk.size("SIZE")}
-		if image, _ := f.diskImage(want.DiskID, disk.number("IMAGE_ID")); want.DiskID != "" && image != nil && image.id() == disk.number("IMAGE_ID") {
+		switch {
+		case f.isDisk(want.DiskID, disk):
 			seen.DiskID = want.DiskID
-		} else if persistent(disk) && disk.text("IMAGE") != keptName(f.vm, target) {
+		case want.DiskID != "" && disk.text(markDevice) != ownDisk && !f.isBorrowed(disk):
+			// State goes on saying that this is a Disk's place, and names no image that an update could take for ours.
+			seen.DiskID = "another disk, attached by hand"
+		case persistent(disk) && disk.text("IMAGE") != keptName(f.vm, target):
 			seen.DiskID = disk.text("IMAGE_ID")
 		}
 		disks[target] = seen
@@ -236,11 +277,13 @@ func (c catalog) spell(k kind, id int, preferred string) string {
 // Import finds a VM by id or name. Its Drifted holds the value at each of the addresses, and every tag.
 // It returns nil for a VM that is gone.
 func (c *Cloud) Import(ctx context.Context, ref string, addresses []string) (*Observed, error) {
-	o, err := c.newOperation(ctx, Spec{}, Record{Imported: true}, false)
+	o, err := c.newOperation(ctx, Spec{}, Outcome{Record: Record{Imported: true}}, false)
 	if err != nil {
 		return nil, err
 	}
-	if o.vm, err = c.findVM(ctx, o.catalog, ref); err != nil || o.vm.gone() {
+	o.renew()
+	o.vm, err = c.findVM(ctx, o.catalog, ref)
+	if err != nil || o.vm.gone() {
 		return nil, err
 	}
 	if err := c.fill(ctx, o.catalog, networks, securityGroups); err != nil {

@@ -35,6 +35,12 @@ const (
 	markDevice = "PULUMI_VIRT"
 	// markCreating is on an object until its create has finished.
 	markCreating = "PULUMI_VIRT_CREATING"
+	// markRun names the run that is at work on that create.
+	markRun = "PULUMI_VIRT_RUN"
+	// markApplied lists what that create has written to a VM.
+	markApplied = "PULUMI_VIRT_APPLIED"
+	// markVM is the id of the VM that the other attributes were written to, so that they do not count on a copy.
+	markVM = "PULUMI_VIRT_VM"
 	// markRestarting is on a VM from before we shut it down until it is ready again.
 	markRestarting = "PULUMI_VIRT_RESTARTING"
 	// markDisk is on the image that a Disk has moved to.
@@ -112,10 +118,22 @@ func (s Spec) devicePaths() (paths []string) {
 func diskPath(keys ...string) string { return lifecycle.JoinPath("disks", keys...) }
 func nicPath(keys ...string) string  { return lifecycle.JoinPath("nics", keys...) }
 
+// namesImage reports whether a declared disk refers to the image.
+func (s Spec) namesImage(image *element) bool {
+	for _, disk := range s.Disks {
+		if isImage(disk.Image, image) || isImage(disk.DiskID, image) {
+			return true
+		}
+	}
+	return false
+}
+
 // Record is what state remembers about a VM beside its inputs and outputs.
 type Record struct {
 	Identity
 	Imported bool `json:"imported,omitempty"`
+	// Run is set if a failed create could not remove its marks. The VM is ours only while they name that run.
+	Run string `json:"run,omitempty"`
 	// Unfinished is set while the last create or update has not succeeded.
 	Unfinished bool `json:"unfinished,omitempty"`
 	// Unstarted is set until a new VM has run or its create has finished, and Unready until a started one has been waited for.

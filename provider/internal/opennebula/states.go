@@ -78,6 +78,11 @@ func (s state) parked() bool {
 // queued reports a VM that waits to be placed, possibly for ever.
 func (s state) queued() bool { return s == statePending || s == stateCloning }
 
+// ending reports a VM that is being terminated.
+func (s state) ending() bool {
+	return s == stateShutdown || s == "EPILOG" || s == "EPILOG_FAILURE" || s == "CLEANUP_DELETE"
+}
+
 // frozen reports a VM whose memory is saved, so that its hardware cannot change.
 func (s state) frozen() bool { return s == stateSuspended || s == stateStopped }
 

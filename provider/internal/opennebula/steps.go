@@ -19,12 +19,16 @@ const (
 // errNoEffect marks a request that the server accepted and then silently undid.
 var errNoEffect = errors.New("OpenNebula accepted the request but did not carry it out")
 
-// act sends a request that enters its transient state before it answers, waits for that
-// to end, and looks for the effect: a failure returns to the old state just as a success does.
+// act sends a request that enters its transient state before it answers, and confirms its effect.
 func (c *Cloud) act(ctx context.Context, before vm, took func(vm) bool, method string, args ...any) (vm, error) {
 	if err := c.send(ctx, method, append([]any{before.id()}, args...)...); err != nil {
 		return before, err
 	}
+	return c.confirm(ctx, before, took)
+}
+
+// confirm waits for a transient state to end, and looks for the effect: a failure returns to the old state just as a success does.
+func (c *Cloud) confirm(ctx context.Context, before vm, took func(vm) bool) (vm, error) {
 	after, err := c.settledVM(ctx, before.id())
 	if err == nil && !took(after) {
 		err = fmt.Errorf("%w: %s", errNoEffect, after.complaintSince(before))
@@ -130,20 +134,6 @@ func editAttributes(current *element, c changes) (template *element, mode int) {
 	return template, mode
 }
 
-func (c *Cloud) setMark(ctx context.Context, v vm, mark, value string) error {
-	template, mode := editAttributes(v.find(Attributes), changes{mark: {Value: value}})
-	return c.send(ctx, "vm.update", v.id(), template, mode)
-}
-
-type unmark struct{ mark string }
-
-func (unmark) Routine() bool    { return true }
-func (s unmark) String() string { return "remove the attribute " + s.mark }
-
-func (s unmark) Apply(ctx context.Context, o *operation) error {
-	return o.setMark(ctx, o.vm, s.mark, "")
-}
-
 type configure struct{ changes }
 
 func (s configure) String() string { return "update " + s.changes.String() }
@@ -201,6 +191,8 @@ type resize struct {
 	note string
 }
 
+func (s resize) Disruptive() bool { return s.note == noteMayRestart }
+
 func (s resize) String() string {
 	var parts []string
 	for _, address := range lifecycle.Slots(s.changes) {
@@ -231,23 +223,27 @@ func (s resize) Apply(ctx context.Context, o *operation) error {
 
 // migrate moves the VM to another host or another datastore.
 type migrate struct {
+	lifecycle.Loss
 	host, datastore *element
-	note            string
+	mayRestart      bool
 }
 
-func (s migrate) String() string {
-	if s.host != nil {
-		return fmt.Sprintf("migrate the VM to host %s (live, if it runs)", s.host.text("NAME"))
+func planMigration(host, datastore *element, note string) migrate {
+	loss := lifecycle.Loss{What: fmt.Sprintf("move the VM's disks to datastore %s%s", datastore.text("NAME"), note), AskedBy: "systemDatastore", Superseded: true}
+	if host != nil {
+		loss.What, loss.AskedBy = fmt.Sprintf("migrate the VM to host %s (live, if it runs)", host.text("NAME")), "host"
 	}
-	return fmt.Sprintf("move the VM's disks to datastore %s%s", s.datastore.text("NAME"), s.note)
+	return migrate{loss, host, datastore, note == noteMayRestart}
 }
+
+func (s migrate) Disruptive() bool { return s.mayRestart }
 
 func (s migrate) Apply(ctx context.Context, o *operation) error {
 	host, live := o.vm.history().number("HID"), o.vm.state() == stateRunning
 	if s.host != nil {
 		host = s.host.id()
 	}
-	err := o.send(ctx, "vm.migrate", o.id, host, live, true, s.datastore.id())
+	err := o.gate(ctx, s.Loss, wholeVM{o.vm}, "vm.migrate", o.id, host, live, true, s.datastore.id())
 	if live && s.datastore != nil && says(err, "Live system datastore migration", "performed live") {
 		lifecycle.Infof(ctx, "the disks cannot move live: %v", err)
 		o.notLive[addressDatastore] = true

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
@@ -44,6 +43,11 @@ func (s attachDisk) Apply(ctx context.Context, o *operation) error {
 		if err != nil {
 			return err
 		}
+		if o.exchanged[id] {
+			if err := o.awaitUnused(ctx, id, o.id, whyBorrow); err != nil {
+				return err
+			}
+		}
 		// Kept data is used in place, so that it stays kept when it is dropped again.
 		if image.text("NAME") == keptName(o.vm, target) && image.number("PERSISTENT") != 1 {
 			if err := o.send(ctx, "image.persistent", id, true); err != nil {
@@ -56,37 +60,47 @@ func (s attachDisk) Apply(ctx context.Context, o *operation) error {
 }
 
 type detachDisk struct {
-	target  string
-	deletes bool
+	lifecycle.Loss
+	target string
+	// saved is set if the data lives on only as the target's kept image.
+	saved bool
 }
 
+// Disruptive is true also where the data stays, since the guest loses a disk.
 func (detachDisk) Disruptive() bool { return true }
 
-func (s detachDisk) String() string {
-	if s.deletes {
-		return fmt.Sprintf("detach %s and delete its data", s.target)
-	}
-	return fmt.Sprintf("detach %s, keeping its data", s.target)
-}
-
 func (s detachDisk) Apply(ctx context.Context, o *operation) error {
-	return o.change(ctx, func(v vm) bool { return v.disks()[s.target] == nil }, "vm.detach", o.vm.disks()[s.target].number("DISK_ID"))
+	disk := oneDisk{seen: o.vm, target: s.target, leaves: true}
+	if s.saved {
+		disk.savedAs = o.keptImage(o.vm, s.target)
+		if disk.savedAs == nil {
+			return errChanged(o.vm)
+		}
+	}
+	delete(o.pools, images)
+	if err := o.gate(ctx, s.Loss, disk, "vm.detach", o.id, o.vm.disks()[s.target].number("DISK_ID")); err != nil {
+		return err
+	}
+	_, err := o.confirm(ctx, o.vm, func(v vm) bool { return v.disks()[s.target] == nil })
+	return err
 }
 
 type growDisk struct {
+	lifecycle.Loss
 	target string
 	size   lifecycle.Size
 }
 
-func (s growDisk) String() string { return fmt.Sprintf("grow %s to %s", s.target, s.size) }
-
 func (s growDisk) Apply(ctx context.Context, o *operation) error {
-	return o.grow(ctx, o.vm, s.target, s.size)
+	return o.grow(ctx, s.Loss, o.vm, s.target, s.size)
 }
 
-func (c *Cloud) grow(ctx context.Context, v vm, target string, size lifecycle.Size) error {
-	_, err := c.act(ctx, v, func(v vm) bool { return v.disks()[target].size("SIZE") >= size },
-		"vm.diskresize", v.disks()[target].number("DISK_ID"), mebibytes(size))
+func (c *Cloud) grow(ctx context.Context, loss lifecycle.Loss, v vm, target string, size lifecycle.Size) error {
+	err := c.gate(ctx, loss, oneDisk{seen: v, target: target}, "vm.diskresize", v.id(), v.disks()[target].number("DISK_ID"), mebibytes(size))
+	if err != nil {
+		return err
+	}
+	_, err = c.confirm(ctx, v, func(v vm) bool { return v.disks()[target].size("SIZE") >= size })
 	return err
 }
 
@@ -99,54 +113,26 @@ func (s saveDisk) String() string {
 func (s saveDisk) Apply(ctx context.Context, o *operation) error {
 	delete(o.pools, images)
 	disk := o.vm.disks()[s.target]
-	id, err := o.allocate(ctx, "vm.disksaveas", o.id, disk.number("DISK_ID"), s.name, "", none)
-	if err != nil {
-		return err
-	}
-	image, err := o.settledImage(ctx, id)
+	image, err := o.copyOnce(ctx, s.name, "vm.disksaveas", o.id, disk.number("DISK_ID"), s.name, "", none)
 	if err != nil {
 		return err
 	}
 	if image.number("STATE") != imageReady || image.size("SIZE") < disk.size("SIZE") {
 		return fmt.Errorf("the copy ended in state %s with %s of %s, so the disk stays attached. "+
-			"Check the space on its datastore", imageState(image), image.size("SIZE"), disk.size("SIZE"))
+			"Check the space on its datastore, then run the command again", imageState(image), image.size("SIZE"), disk.size("SIZE"))
 	}
-	o.saved[s.target] = true
+	o.saved[s.target] = o.vm.stay()
 	return nil
 }
 
 type deleteKept struct {
-	target string
-	image  *element
-}
-
-func (deleteKept) Disruptive() bool { return true }
-
-func (s deleteKept) String() string {
-	return fmt.Sprintf("delete image %d, a copy of %s", s.image.id(), s.target)
+	lifecycle.Loss
+	image *element
 }
 
 func (s deleteKept) Apply(ctx context.Context, o *operation) error {
 	delete(o.pools, images)
-	return o.deleteImage(ctx, s.image.id())
-}
-
-// releasePatience is how long another VM gets to give up an image, as it may in the same run.
-const releasePatience = 2 * time.Minute
-
-type awaitRelease struct{ image, user int }
-
-func (awaitRelease) Disruptive() bool { return true }
-func (awaitRelease) Waiting() bool    { return true }
-
-func (s awaitRelease) String() string {
-	return fmt.Sprintf("wait for VM %d to give up image %d", s.user, s.image)
-}
-
-func (s awaitRelease) Apply(ctx context.Context, o *operation) error {
-	delete(o.pools, images)
-	return o.awaitUnused(ctx, s.image, "Only one VM can use a Disk. Drop it from that VM first; "+
-		"to replace a VM that has a Disk, set the deleteBeforeReplace option")
+	return o.deleteImage(ctx, s.Loss, s.image)
 }
 
 type attachNIC struct {

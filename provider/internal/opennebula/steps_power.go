@@ -21,7 +21,6 @@ func (s start) Routine() bool { return s.again }
 
 func (start) Apply(ctx context.Context, o *operation) error {
 	o.record.Unready = true
-	clear(o.saved)
 	return lifecycle.PowerOn(ctx, o.machine())
 }
 
@@ -67,7 +66,7 @@ func (s stop) Apply(ctx context.Context, o *operation) error {
 		if err := o.takeTurn(ctx); err != nil {
 			return err
 		}
-		if err := o.setMark(ctx, o.vm, markRestarting, o.groupMark()); err != nil {
+		if err := o.markRestart(ctx); err != nil {
 			return err
 		}
 		o.record.Unready = true
@@ -79,6 +78,21 @@ func (s stop) Apply(ctx context.Context, o *operation) error {
 			"after 3 minutes. If %s goes off, the next `pulumi up` carries on from there", o.vm)
 	}
 	return err
+}
+
+// markRestart marks the VM as it is after the wait for its turn.
+func (o *operation) markRestart(ctx context.Context) error {
+	if o.spec.Policy.RestartGroup != "" {
+		now, err := o.lookAtVM(ctx, o.id)
+		if err != nil {
+			return err
+		}
+		if now.state() != o.vm.state() {
+			return errChanged(o.vm)
+		}
+		o.vm = now
+	}
+	return o.setMarks(ctx, o.vm, map[string]string{markRestarting: o.groupMark()})
 }
 
 type awaitReady struct{}
@@ -126,25 +140,37 @@ func (o *operation) takeTurn(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		var down *element
-		if group != "" && o.vm.mark(markRestarting) == "" {
-			var all []*element
-			all, err = o.list(ctx, wholeMachines, time.Now())
-			down = first(all, func(e *element) bool { return vm{e}.mark(markRestarting) == o.groupMark() })
+		down := none
+		if group != "" && o.vm.mark(markRestarting) != o.groupMark() {
+			down, err = o.memberLeftDown(ctx)
 		}
-		if err == nil && down == nil {
+		if err == nil && down == none {
 			o.leave = leave
 			return nil
 		}
 		leave(nil)
 		if err == nil {
-			err = o.awaitMember(ctx, down.id())
+			err = o.awaitMember(ctx, down)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// memberLeftDown returns a member of the group whose restart an earlier run did not finish, or none.
+func (o *operation) memberLeftDown(ctx context.Context) (int, error) {
+	listed, err := o.list(ctx, wholeMachines, time.Time{})
+	for _, member := range listed.objects {
+		if (vm{member}).mark(markRestarting) != o.groupMark() {
+			continue
+		}
+		if now, err := o.lookAtVM(ctx, member.id()); err != nil || (!now.gone() && now.mark(markRestarting) != "") {
+			return member.id(), err
+		}
+	}
+	return none, err
 }
 
 func (o *operation) endTurn(outcome error) {
@@ -159,7 +185,8 @@ func (o *operation) awaitMember(ctx context.Context, id int) error {
 	return lifecycle.Wait(ctx, lifecycle.Awaited{
 		What:    fmt.Sprintf("VM %d of restart group %q to finish an earlier restart", id, policy.RestartGroup),
 		Timeout: policy.ShutdownTimeout + policy.WaitTimeout + lifecycle.DefaultWaitTimeout,
-		Remedy:  "Bring that VM back first, with `pulumi up --refresh --target` and its URN",
+		Remedy: fmt.Sprintf("Bring that VM back first, with `pulumi up --refresh --target` and its URN. "+
+			"If the program no longer has it, remove its attribute %s with `onevm update %d`", markRestarting, id),
 	}, func(ctx context.Context) (lifecycle.Seen, error) {
 		if err := o.groups.Halted(policy.RestartGroup); err != nil {
 			return lifecycle.Seen{}, err

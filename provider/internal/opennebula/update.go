@@ -22,27 +22,72 @@ type operation struct {
 	// allocations counts the requests that were sent to make the VM.
 	allocations int
 	pending     []string
+	// releases is set if the plan gives up an image that another VM can take.
+	releases bool
 	// leave ends the VM's turn in its restart group. It is nil while the VM has none.
 	leave func(error)
 }
 
-func (c *Cloud) newOperation(ctx context.Context, spec Spec, record Record, preview bool) (o *operation, err error) {
+func (c *Cloud) newOperation(ctx context.Context, spec Spec, prior Outcome, preview bool) (o *operation, err error) {
 	o = &operation{Cloud: c, id: none, facts: facts{
-		spec: spec, record: record.clone(), preview: preview, notLive: map[string]bool{}, saved: map[string]bool{},
+		spec: spec, record: prior.Record.clone(), borrowed: prior.Borrowed, claim: c.storedClaim(prior.Record.Run), preview: preview,
+		notLive: map[string]bool{}, saved: map[string]int{}, exchanged: map[int]bool{},
+		previewed: func(name string) bool { return has(&c.intended.previewed, name) },
 	}}
-	o.catalog, err = c.newCatalog(ctx)
+	o.catalog, err = c.sharedCatalog(ctx)
+	o.matters = func(image *element) bool {
+		return o.spec.namesImage(image) || (o.vm.element != nil && strings.HasPrefix(image.text("NAME"), keptName(o.vm, "")))
+	}
 	return o, err
+}
+
+// planWithCurrentListings plans, and does so again with new listings if those of the run lead to a fault.
+func (o *operation) planWithCurrentListings(ctx context.Context, plan func(context.Context) (*planner, error)) (*planner, error) {
+	p, err := plan(ctx)
+	if err == nil && (len(p.Problems) > 0 || p.missing) && o.renew() {
+		return plan(ctx)
+	}
+	return p, err
+}
+
+// planChanges plans for the last look at the VM, and tells the run which images the VM will give up.
+func (o *operation) planChanges(ctx context.Context) (*planner, error) {
+	p, err := o.planWithCurrentListings(ctx, func(ctx context.Context) (*planner, error) {
+		if err := o.gather(ctx); err != nil {
+			return nil, err
+		}
+		return planVM(o.facts), nil
+	})
+	if err != nil || len(p.Problems) > 0 {
+		return p, err
+	}
+	o.releases = false
+	for _, s := range p.Steps {
+		if detach, ok := s.(detachDisk); ok && persistent(o.vm.disks()[detach.target]) {
+			o.releases = true
+			o.intended.released.Store(o.vm.disks()[detach.target].number("IMAGE_ID"), true)
+		}
+	}
+	return p, nil
 }
 
 // Update brings a VM to spec. With preview it only announces how. The outcome
 // is nil if nothing was changed and nothing need be stored.
 func (c *Cloud) Update(ctx context.Context, spec Spec, prior Outcome, preview bool) (*Outcome, error) {
-	o, err := c.newOperation(ctx, spec, prior.Record, preview)
+	o, err := c.newOperation(ctx, spec, prior, preview)
 	if err != nil {
 		return nil, err
 	}
 	o.id = prior.ID
-	if o.vm, err = c.ourVM(ctx, o.id, prior.Record.Identity); err != nil {
+	if !preview {
+		release, err := c.takeVM(ctx, o.id)
+		if err != nil {
+			return nil, err
+		}
+		defer release()
+	}
+	o.vm, err = c.ourVM(ctx, prior)
+	if err != nil {
 		return nil, err
 	}
 	if o.vm.gone() {
@@ -129,22 +174,30 @@ func (o *operation) converge(ctx context.Context) error {
 		if err != nil {
 			return plan{}, err
 		}
-		if o.vm = v; v.gone() {
+		o.vm = v
+		if v.gone() {
 			return plan{}, errStuck(o.id, v)
 		}
 		if v.state() == stateRunning {
 			o.record.Unstarted = false
 		}
-		if err := o.gather(ctx); err != nil {
+		if o.claim.lost(v.mark(markCreating), v.mark(markRun)) {
+			return plan{}, takenOver(v, remedyRunAgain)
+		}
+		if o.claim.run != "" && v.mark(markCreating) != "" && (v.mark(markRun) != o.claim.run || v.mark(markVM) != v.text("ID")) {
+			return plan{Steps: []step{claimVM{}}}, checkUnlocked(v.element, "onevm")
+		}
+		o.claim.resumes = false
+		p, err := o.planChanges(ctx)
+		if err != nil {
 			return plan{}, err
 		}
-		p := planVM(o.facts)
 		o.pending, o.began = p.pending, o.began || (len(p.Problems) == 0 && len(p.Steps) > 0)
 		return p.plan, nil
 	})
 }
 
-// finish returns what is true after converge has ended with err.
+// finish returns what is true after converge has ended with err, or nil if the VM is not this run's.
 func (o *operation) finish(ctx context.Context, prior Outcome, err error) *Outcome {
 	if err != nil {
 		o.tidy(ctx)
@@ -152,7 +205,13 @@ func (o *operation) finish(ctx context.Context, prior Outcome, err error) *Outco
 		o.forgetDropped()
 	}
 	o.endTurn(err)
-	o.record.Unfinished = err != nil
+	if o.claim.resumes && !isTakenOver(err) {
+		lifecycle.Warnf(ctx, "%s is still unfinished. Run `pulumi up` before destroying the stack, since `pulumi destroy` does not know it", o.vm)
+	}
+	if isTakenOver(err) || o.claim.resumes || (!o.vm.gone() && o.claim.lost(o.vm.mark(markCreating), o.vm.mark(markRun))) {
+		return nil
+	}
+	o.record.Unfinished, o.record.Run = err != nil, o.claim.stored()
 	outcome := o.outcome(prior)
 	// The last look may have found nothing.
 	outcome.ID, outcome.Pending, outcome.Record.Born = o.id, o.pending, cmp.Or(outcome.Record.Born, prior.Record.Born)
@@ -168,8 +227,15 @@ func (o *operation) tidy(failed context.Context) {
 	if err != nil || v.element == nil {
 		return
 	}
+	o.vm = v
+	if v.mark(markRun) == o.claim.run {
+		o.claim.resumes = false
+	}
+	if o.claim.resumes || o.claim.lost(v.mark(markCreating), v.mark(markRun)) {
+		return
+	}
 	if v.mark(markCreating) != "" {
-		_ = o.setMark(ctx, v, markCreating, "")
+		_ = unmark{createOnly: true}.Apply(ctx, o)
 	}
 	if v.mark(markRestarting) != "" && v.state() == statePoweroff && o.spec.Policy.Power != lifecycle.Stopped {
 		m := o.machine()

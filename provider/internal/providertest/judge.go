@@ -27,7 +27,7 @@ func withActor(req *http.Request) *http.Request {
 }
 
 // gatedPlatforms lists the platforms whose drivers have a gate.
-var gatedPlatforms = []string{"proxmox"}
+var gatedPlatforms = []string{"opennebula", "proxmox"}
 
 // operation describes a call to the referee.
 func (r *run) operation(verb referee.Verb, name string, stored *Stored) *referee.Operation {

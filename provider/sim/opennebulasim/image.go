@@ -169,7 +169,8 @@ func (c *Cloud) allocateImage(a args) (any, *Error) {
 	img.template = t
 	step, message, content := StepCreateImage, "Error creating datablock", c.newContent()
 	if img.path != "" {
-		if img.size, err = c.download(img.path); err != nil {
+		img.size, err = c.download(img.path)
+		if err != nil {
 			return nil, err
 		}
 		img.format = pick(strings.Contains(img.path, ".iso") || strings.Contains(img.path, ".raw"), "raw", "qcow2")

@@ -68,7 +68,7 @@ func (*Disk) Diff(ctx context.Context, req infer.DiffRequest[DiskArgs, DiskState
 
 // Create makes an empty disk.
 func (*Disk) Create(ctx context.Context, req infer.CreateRequest[DiskArgs]) (infer.CreateResponse[DiskState], error) {
-	id, record, err := createImage(ctx, req.DryRun, req.Inputs.spec(ctx))
+	id, record, err := createImage[DiskState](ctx, req.DryRun, req.Inputs.spec(ctx))
 	return infer.CreateResponse[DiskState]{ID: id, Output: DiskState{req.Inputs, record.Image, kit.Remember(record)}}, err
 }
 

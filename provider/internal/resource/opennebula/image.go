@@ -96,7 +96,7 @@ func (*Image) Diff(ctx context.Context, req infer.DiffRequest[ImageArgs, ImageSt
 // Create has OpenNebula download the image.
 func (*Image) Create(ctx context.Context, req infer.CreateRequest[ImageArgs]) (infer.CreateResponse[ImageState], error) {
 	args := req.Inputs
-	id, record, err := createImage(ctx, req.DryRun, opennebula.ImageSpec{
+	id, record, err := createImage[ImageState](ctx, req.DryRun, opennebula.ImageSpec{
 		Name: kit.Value(args.Name), Datastore: args.Datastore, URL: args.URL, Type: args.kind(),
 		// A replacement gets another name, so that both can exist for a while.
 		DefaultName: defaultImageName(ctx, args.Datastore, args.URL, args.kind()),

@@ -32,23 +32,41 @@ func imageChanges(call *kit.Call, before, after any, private kit.Private, datast
 }
 
 func priorImage(ctx context.Context, id string, private kit.Private) (cloud *opennebula.Cloud, prior opennebula.ImageOutcome, err error) {
-	if prior.Record, err = kit.Recall[opennebula.ImageRecord](private); err != nil {
+	prior.Record, err = kit.Recall[opennebula.ImageRecord](private)
+	if err != nil {
 		return nil, prior, err
 	}
-	if prior.ID, err = strconv.Atoi(id); err != nil {
+	prior.ID, err = strconv.Atoi(id)
+	if err != nil {
 		prior.ID = prior.Record.Image
 	}
 	cloud, err = config.Cloud(ctx)
 	return cloud, prior, err
 }
 
-func createImage(ctx context.Context, preview bool, spec opennebula.ImageSpec) (id string, record opennebula.ImageRecord, err error) {
+// storedImage is the part of its state that an Image and a Disk have in common.
+type storedImage interface{ private() kit.Private }
+
+func (s DiskState) private() kit.Private  { return s.Private }
+func (s ImageState) private() kit.Private { return s.Private }
+
+// replacedImage goes by the image that holds the data now, since state does not repeat the resource's id.
+func replacedImage[State storedImage](state State) (opennebula.ImageOutcome, error) {
+	record, err := kit.Recall[opennebula.ImageRecord](state.private())
+	return opennebula.ImageOutcome{ID: record.Image, Record: record}, err
+}
+
+func createImage[State storedImage](ctx context.Context, preview bool, spec opennebula.ImageSpec) (id string, record opennebula.ImageRecord, err error) {
 	cloud, err := config.Cloud(ctx)
 	if err != nil {
 		return "", record, err
 	}
 	spec.Marker = marker(ctx)
-	outcome, err := cloud.CreateImage(ctx, spec, preview)
+	replacement, err := replacementOf(ctx, replacedImage[State])
+	if err != nil {
+		return "", record, err
+	}
+	outcome, err := cloud.CreateImage(ctx, spec, replacement, preview)
 	if outcome == nil || preview {
 		return "", record, err
 	}

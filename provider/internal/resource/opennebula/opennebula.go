@@ -8,6 +8,7 @@ import (
 	"github.com/pulumi/pulumi-go-provider/infer"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/opennebula"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
 
@@ -34,3 +35,13 @@ func Functions() []infer.InferredFunction {
 
 // marker is what an unfinished object carries on the server, so that the next run finds it.
 func marker(ctx context.Context) string { return lifecycle.Hash(string(kit.CallOf(ctx).URN)) }
+
+// replacementOf describes the resource that a Create replaces. It returns nil if none is known.
+func replacementOf[State, T any](ctx context.Context, outcome func(State) (T, error)) (*opennebula.Replacement[T], error) {
+	state, replacement, err := kit.ReplacedBy[State](ctx)
+	if err != nil || replacement == nil {
+		return nil, err
+	}
+	old, err := outcome(state)
+	return &opennebula.Replacement[T]{Old: old, Rehearsal: replacement.Rehearsal, DeleteIsNext: replacement.DeleteIsNext}, err
+}

@@ -128,8 +128,11 @@ func (m *model) checkDisks(t *rapid.T, w *world, inputs props) {
 		m.contents[target] += "+" + target
 		require.NoError(t, w.cloud.WriteDisk(vm.ID, target, m.contents[target]))
 	}
-	_, kept := m.contents["vdc"]
-	require.LessOrEqual(t, len(w.cloud.Inventory().Images), 2+map[bool]int{true: 1}[kept], "an image is orphaned")
+	images := 2
+	if _, kept := m.contents["vdc"]; kept {
+		images++
+	}
+	require.LessOrEqual(t, len(w.cloud.Inventory().Images), images, "an image is orphaned")
 }
 
 func checkSettings(t *rapid.T, w *world, inputs props) {
@@ -176,7 +179,11 @@ func TestAnySequenceOfProgramsEndsAsDeclared(t *testing.T) {
 
 			after := w.vm("web")
 			announced := strings.Contains(preview.Said(), "restart the VM") || strings.Contains(preview.Said(), "start the VM") || i == 0
-			require.LessOrEqual(t, after.Boots-before.Boots, map[bool]int{true: 1}[announced], preview.Said())
+			boots := before.Boots
+			if announced {
+				boots++
+			}
+			require.LessOrEqual(t, after.Boots, boots, preview.Said())
 			wantState := map[any]string{"running": "RUNNING", "stopped": "POWEROFF", nil: cmp.Or(before.State, "RUNNING")}
 			require.Equal(t, wantState[inputs["powerState"]], after.State)
 			for _, output := range []string{"ipv4Address", "addresses", "macAddresses", "status", "currentHost", "keptVolumes"} {

@@ -34,9 +34,15 @@ func (*VM) Check(ctx context.Context, req infer.CheckRequest) (infer.CheckRespon
 
 func (s VMState) outcome() (opennebula.Outcome, error) {
 	record, err := kit.Recall[opennebula.Record](s.Private)
+	borrowed := map[string]string{}
+	for target, disk := range s.Disks {
+		if disk.DiskID != nil {
+			borrowed[target] = *disk.DiskID
+		}
+	}
 	return opennebula.Outcome{
 		ID: s.VMID, Addresses: s.Addresses, IPv4: s.IPv4Address, IPv6: s.IPv6Address,
-		KeptVolumes: s.KeptVolumes, Pending: s.PendingChanges, Record: record,
+		KeptVolumes: s.KeptVolumes, Pending: s.PendingChanges, Record: record, Borrowed: borrowed,
 	}, err
 }
 
@@ -126,6 +132,11 @@ func (*VM) Diff(ctx context.Context, req infer.DiffRequest[VMArgs, VMState]) (p.
 	for _, leaf := range kit.Leaves(req.State.VMArgs, nil) {
 		resp.DeleteBeforeReplace = resp.DeleteBeforeReplace || leaf.Field.Key == "diskId" || leaf.Field.Key == "ipv4"
 	}
+	for _, nic := range req.Inputs.NICs {
+		for _, leased := range req.State.Addresses {
+			resp.DeleteBeforeReplace = resp.DeleteBeforeReplace || slices.Contains(leased, kit.Value(nic.IPv4))
+		}
+	}
 	return resp, err
 }
 
@@ -140,7 +151,11 @@ func (*VM) Create(ctx context.Context, req infer.CreateRequest[VMArgs]) (resp in
 	if err != nil {
 		return resp, err
 	}
-	outcome, err := cloud.Create(ctx, spec, req.DryRun)
+	replacement, err := replacementOf(ctx, VMState.outcome)
+	if err != nil {
+		return resp, err
+	}
+	outcome, err := cloud.Create(ctx, spec, replacement, req.DryRun)
 	if outcome == nil {
 		return infer.CreateResponse[VMState]{Output: VMState{VMArgs: req.Inputs}}, err
 	}

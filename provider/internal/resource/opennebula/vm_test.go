@@ -349,7 +349,7 @@ func TestIgnoredAndUnknownInputsAreNeitherWrittenNorDropped(t *testing.T) {
 		vm := web("memory", providertest.Unknown{Value: "2G"}, "disks", providertest.Unknown{Value: disks}, "description", "new")["web"]
 		vm.IgnoreChanges = []string{"tags"}
 		preview := w.Preview(program{"web": vm})
-		assert.Equal(t, "web: update description", preview.Said())
+		assert.Equal(t, "web: update description\nweb: the update may restart the VM, once, for disks.vdb, memory", preview.Said())
 		assert.Equal(t, w.Output("web", "ipv4Address"), providertest.Plain(providertest.At(preview.Outputs["web"], "ipv4Address")))
 		w.MustUp(program{"web": vm})
 		assert.Equal(t, []any{"theirs", 1}, []any{w.vm("web").UserTemplate["TEAM"], w.vm("web").Boots})
@@ -470,5 +470,17 @@ func TestLookUpsFindObjectsByNameOrID(t *testing.T) {
 			_, err = w.Invoke("virt:opennebula:"+function, props{"name": "nothing"})
 			assert.ErrorContains(t, err, "Valid choices", function)
 		}
+	})
+}
+
+func TestAnUnknownAddressPlansNoRemoval(t *testing.T) {
+	simulate(t, sim.Options{}, func(t *testing.T, w *world) {
+		declare := func(address any) program {
+			return web("cloudInit", props{"user": "admin"}, "nics", props{"eth0": props{"ipv4": address}})
+		}
+		w.settle(declare("10.0.0.50"))
+		preview := w.Preview(declare(providertest.Unknown{Value: "10.0.0.50"}))
+		require.NoError(t, preview.Err())
+		assert.Empty(t, preview.Said())
 	})
 }

@@ -1,0 +1,146 @@
+package opennebula
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// A claim is one create's hold on its VM or image. Any run with the same URN may resume an unfinished
+// create, also one of another backend. So the object names the run that has it, and any other lets go.
+// The zero value is that of a create which has finished.
+type claim struct {
+	// run is the value of markRun.
+	run string
+	// resumes is set until the claim has been written over that of an earlier run.
+	resumes bool
+	// ending is set once the marks may have been removed.
+	ending bool
+}
+
+func newClaim() claim { return claim{run: lifecycle.Hash(rand.Text())} }
+
+// storedClaim returns the claim that state remembers, unless the user vouches for the object.
+func (c *Cloud) storedClaim(run string) claim {
+	if c.trustIdentity {
+		return claim{}
+	}
+	return claim{run: run}
+}
+
+// lost reports whether an object with these marks is another run's.
+func (c claim) lost(creating, run string) bool {
+	switch {
+	case c.run == "":
+		return false
+	case creating == "":
+		return !c.ending
+	}
+	return run != c.run && !c.resumes
+}
+
+// stored is what state must remember: the run, while the marks are known to be on the object.
+func (c claim) stored() string {
+	if c.ending {
+		return ""
+	}
+	return c.run
+}
+
+var errTakenOver = errors.New("another run has taken over its unfinished create, or its marks were removed, so this stack has let go of it")
+
+func takenOver(what any, remedy string) error {
+	return fmt.Errorf("%s: %w. %s", what, errTakenOver, remedy)
+}
+
+func isTakenOver(err error) bool { return errors.Is(err, errTakenOver) }
+
+const (
+	remedyRunAgain = "If a stack of the same name in another backend is at work, let it finish. Then run the command again"
+	remedyRefresh  = "Run `pulumi refresh`, and the next `pulumi up` creates another. If it is this stack's after all, " +
+		"run `" + lifecycle.TrustIdentityVariable + "=true pulumi refresh` once"
+)
+
+// takeoverPause lets a write of the run that had the object arrive, so that the next look shows who has won.
+// The server has no conditional write.
+const takeoverPause = 2 * time.Second
+
+// vmMarks lists the attributes that we leave on a VM while there is work to finish.
+var vmMarks = []string{markCreating, markRun, markApplied, markRestarting, markVM}
+
+// mark returns one of our attributes. Those that a copy has inherited from another VM do not count.
+func (v vm) mark(name string) string {
+	if id := v.number(Attributes + "/" + markVM); id != none && id != v.id() {
+		return ""
+	}
+	return v.text(Attributes + "/" + name)
+}
+
+// setMarks writes attributes of ours. An empty value removes one.
+func (c *Cloud) setMarks(ctx context.Context, v vm, values map[string]string) error {
+	marks := map[string]string{}
+	for _, name := range vmMarks {
+		marks[name] = v.mark(name)
+	}
+	maps.Copy(marks, values)
+	marks[markVM] = ""
+	if marks[markCreating]+marks[markRestarting] != "" {
+		marks[markVM] = strconv.Itoa(v.id())
+	}
+	edits := changes{}
+	for name, value := range marks {
+		if value != v.text(Attributes+"/"+name) {
+			edits[name] = Setting{Value: value}
+		}
+	}
+	if len(edits) == 0 {
+		return nil
+	}
+	template, mode := editAttributes(v.find(Attributes), edits)
+	return c.send(ctx, "vm.update", v.id(), template, mode)
+}
+
+// applied is the value of markApplied: all that a create has written, for a run that resumes it with another program.
+func (r Record) applied() string {
+	return strings.Join(slices.Compact(slices.Sorted(slices.Values(slices.Concat(lifecycle.Slots(r.Applied), r.Devices)))), ",")
+}
+
+// claimVM makes the VM name this run and itself.
+type claimVM struct{}
+
+func (claimVM) Routine() bool  { return true }
+func (claimVM) String() string { return "mark the VM as this run's" }
+
+func (claimVM) Apply(ctx context.Context, o *operation) error {
+	if err := o.setMarks(ctx, o.vm, map[string]string{markRun: o.claim.run, markApplied: o.record.applied()}); err != nil {
+		return err
+	}
+	if o.claim.resumes {
+		o.claim.resumes = false
+		lifecycle.Sleep(ctx, takeoverPause)
+	}
+	return nil
+}
+
+// unmark removes the marks of a create and, unless told otherwise, of a restart.
+type unmark struct{ createOnly bool }
+
+func (unmark) Routine() bool  { return true }
+func (unmark) String() string { return "remove the marks of unfinished work" }
+
+func (s unmark) Apply(ctx context.Context, o *operation) error {
+	marks := map[string]string{markCreating: "", markRun: "", markApplied: ""}
+	if !s.createOnly {
+		marks[markRestarting] = ""
+	}
+	o.claim.ending = true
+	return o.setMarks(ctx, o.vm, marks)
+}

@@ -1,0 +1,273 @@
+package opennebula
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// CreateImage makes an image, or takes up the one that a killed run left. With preview it only checks and announces.
+// replacement is nil unless the image is known to be one. The outcome is nil if none is left to store.
+func (c *Cloud) CreateImage(ctx context.Context, spec ImageSpec, replacement *Replacement[ImageOutcome], preview bool) (*ImageOutcome, error) {
+	spec.Name = cmp.Or(spec.Name, spec.DefaultName)
+	o, err := c.newImageOperation(ctx, spec, ImageOutcome{ID: none, Record: ImageRecord{Unwritten: true}})
+	if err != nil {
+		return nil, err
+	}
+	o.claim, o.replacement = newClaim(), replacement
+	if preview {
+		if _, err := o.forecast(ctx); err != nil || replacement == nil {
+			return nil, err
+		}
+		return nil, o.checkReplacement(ctx)
+	}
+	outcome, err := o.converge(ctx)
+	if errors.Is(err, errBrokenImage) && outcome != nil && o.discardBroken(ctx) == nil {
+		return nil, err
+	}
+	return outcome, err
+}
+
+// discardBroken deletes a new image that the datastore could not write.
+func (o *imageOperation) discardBroken(failed context.Context) error {
+	ctx, cancel := lifecycle.Cleanup(failed)
+	defer cancel()
+	return lifecycle.Converge(ctx, o, func(ctx context.Context) (p imagePlan, err error) {
+		if err = o.inspect(ctx); o.current != nil {
+			p.Add(planDiscard(o.current, "which holds no data", "the create"))
+		}
+		return p, err
+	})
+}
+
+// unfinishedImages lists what earlier creates of this resource have left. A clone inherits the marks, and is not among them.
+func (o *imageOperation) unfinishedImages() []*element {
+	return slices.DeleteFunc(slices.Clone(o.pools[images]), func(image *element) bool {
+		marked := image.number("UID") == o.user && image.text("TEMPLATE/"+markCreating) == o.spec.Marker
+		return !marked || o.replaces(image) || (o.isClone(image) && movedFrom(image) == none)
+	})
+}
+
+// isClone goes by the path, which for a clone is where its original lies.
+func (o *imageOperation) isClone(image *element) bool {
+	path := image.text("PATH")
+	if path == o.spec.URL || path == "" || strings.Contains(path, "://") {
+		return false
+	}
+	return !strings.HasPrefix(path, "/") || slices.ContainsFunc(o.pools[datastores], func(datastore *element) bool {
+		return datastore.text("BASE_PATH") != "" && strings.HasPrefix(path, datastore.text("BASE_PATH")+"/")
+	})
+}
+
+// movedFrom returns the id of the Disk that has moved to an image, or none.
+func movedFrom(image *element) int {
+	first, _, _ := strings.Cut(image.text("TEMPLATE/"+markDisk), ":")
+	if disk, err := parseID(first); err == nil && image.text("TEMPLATE/"+markDisk) == diskMark(disk, image.id()) {
+		return disk
+	}
+	return none
+}
+
+func (o *imageOperation) replaces(image *element) bool {
+	return o.replacement != nil && image != nil && image.id() == o.replacement.Old.Record.Image
+}
+
+// fits reports whether an unfinished image can become the declared one. A Disk can move and grow.
+func (o *imageOperation) fits(image, datastore *element) bool {
+	switch {
+	case image.number("STATE") == imageDelete:
+		return false
+	case o.spec.Persistent:
+		// An image in ERROR without a reason has been attached to a VM, and may hold data.
+		return image.number("STATE") != imageError || image.text("TEMPLATE/ERROR") == ""
+	}
+	sameType := nameOf(imageTypeNames, "TYPE", image.number("TYPE")) == o.spec.Type
+	return image.number("STATE") != imageError && sameType && image.text("PATH") == o.spec.URL && image.number("DATASTORE_ID") == datastore.id()
+}
+
+func (o *imageOperation) planCreation(p *imagePlan, datastore *element, preview bool) {
+	left := o.unfinishedImages()
+	resumed := first(left, func(image *element) bool { return o.fits(image, datastore) })
+	if namesake := o.ownImage(o.spec.Name); namesake != nil && !slices.Contains(left, namesake) {
+		o.planNamesake(p, namesake, preview)
+	}
+	// A preview cannot tell what fits while the url or the datastore is unknown.
+	known := datastore != nil && (o.spec.Persistent || o.spec.URL != "")
+	for _, image := range left {
+		if known && !o.fits(image, datastore) {
+			p.Add(planDiscard(image, "which an earlier run left unfinished", "the edited program"))
+		}
+	}
+	if resumed != nil {
+		p.Add(adoptImage{resumed})
+		return
+	}
+	body := newElement("TEMPLATE", "NAME", o.spec.Name, "TYPE", o.spec.Type, "PATH", o.spec.URL, "PERSISTENT", "NO",
+		markCreating, o.spec.Marker, markRun, o.claim.run)
+	if o.spec.Persistent {
+		body.set("PERSISTENT", "YES")
+		body.set("SIZE", mebibytes(o.spec.Size))
+	}
+	if o.spec.Type != "CDROM" {
+		body.set("DEV_PREFIX", "vd")
+	}
+	p.Add(allocateImage{body, datastore.id()})
+}
+
+func (o *imageOperation) planNamesake(p *imagePlan, namesake *element, preview bool) {
+	switch {
+	case namesake.number("STATE") == imageDelete:
+		p.Add(awaitImage{namesake.id()})
+	case preview && o.replaces(namesake):
+	case preview && o.replacement == nil:
+		p.Notef("image %d is named %q already, so this fails unless the run deletes that one first", namesake.id(), o.spec.Name)
+	default:
+		p.Problems.Addf("name", "this user's image %d is named %q already. Choose another name, or import that image. %s. "+
+			"Unless it belongs elsewhere, a killed run may have left it", namesake.id(), o.spec.Name, hintDeleteFirst)
+	}
+}
+
+// checkReplacement fails if the old image cannot be deleted, or the new one made after that.
+func (o *imageOperation) checkReplacement(ctx context.Context) error {
+	old, err := o.newImageOperation(ctx, ImageSpec{}, o.replacement.Old)
+	if err == nil {
+		err = old.inspect(ctx)
+	}
+	if isTakenOver(err) {
+		return nil
+	}
+	if err = cmp.Or(err, checkUnlocked(old.current, "oneimage")); err != nil {
+		return err
+	}
+	if datastore, _ := o.resolve(datastores, o.spec.Datastore); datastore.size("TOTAL_MB") > 0 {
+		free := datastore.size("FREE_MB")
+		if datastore.id() == old.current.number("DATASTORE_ID") {
+			free += old.current.size("SIZE")
+		}
+		if o.spec.Size > free {
+			return lifecycle.Problems{{Path: "size", Reason: fmt.Sprintf("datastore %s has room for %s. Ask for less, or make room", datastore.text("NAME"), free)}}
+		}
+	}
+	if users := usersOf(old.current); users != "" {
+		if !o.replacement.DeleteIsNext {
+			lifecycle.Infof(ctx, "%s, so the old one goes only once VM %s has given it up", whyDelete, users)
+			return nil
+		}
+		if err := o.awaitUnused(ctx, old.current.id(), none, whyDelete); err != nil {
+			return err
+		}
+	}
+	if o.replacement.DeleteIsNext && o.spec.URL != "" {
+		return o.stage(ctx)
+	}
+	return nil
+}
+
+// stagedName is what the replacement of an Image is called while the old one has its name.
+func stagedName(old int) string { return fmt.Sprintf("pulumi-virt-replacing-%d", old) }
+
+// staged returns the download that was begun to replace this image, or nil.
+func (o *imageOperation) staged() *element {
+	if image := o.ownImage(stagedName(o.id)); image.text("TEMPLATE/"+markCreating) != "" {
+		return image
+	}
+	return nil
+}
+
+// stagingPatience is how long a download is watched before the old image goes. A wrong url fails long before that.
+const stagingPatience = 2 * time.Minute
+
+// stage begins the download before the old image is deleted, since only that shows whether the front-end can read
+// the url. It leaves an unfinished create, which the real one resumes.
+func (o *imageOperation) stage(ctx context.Context) error {
+	o.spec.Name = stagedName(o.replacement.Old.ID)
+	o.intended.staged.Store(o.replacement.Old.ID, true)
+	err := lifecycle.Converge(ctx, o, func(ctx context.Context) (imagePlan, error) {
+		if o.id != none {
+			return imagePlan{}, nil
+		}
+		return o.next(ctx, false)
+	})
+	if err != nil {
+		return err
+	}
+	awaited := lifecycle.Awaited{What: fmt.Sprintf("the download of image %d", o.id), Timeout: stagingPatience}
+	image, err := o.watchImage(ctx, o.id, awaited, func(image *element) bool { return !imageBusy(image) })
+	if image.number("STATE") == imageError {
+		return errors.Join(errBroken(image), o.discardBroken(ctx))
+	}
+	if lifecycle.TimedOut(err) {
+		return nil
+	}
+	return err
+}
+
+type allocateImage struct {
+	body      *element
+	datastore int
+}
+
+func (allocateImage) String() string { return "create the image" }
+func (allocateImage) Routine() bool  { return true }
+
+func (s allocateImage) Apply(ctx context.Context, o *imageOperation) error {
+	return allocateOnce(ctx, func(ctx context.Context) error {
+		id, err := o.allocate(ctx, "image.allocate", s.body, s.datastore)
+		o.adopt(id)
+		return err
+	}, o.findAllocated)
+}
+
+// findAllocated adopts the image of a request whose answer was lost, and reports whether there is one.
+func (o *imageOperation) findAllocated(ctx context.Context) (bool, error) {
+	all, err := o.listImages(ctx, time.Now(), nil)
+	o.adopt(first(all, func(image *element) bool { return image.text("TEMPLATE/"+markRun) == o.claim.run }).id())
+	return o.id != none, err
+}
+
+type adoptImage struct{ image *element }
+
+func (s adoptImage) String() string {
+	return fmt.Sprintf("carry on with image %d, which an earlier run left unfinished", s.image.id())
+}
+
+func (s adoptImage) Apply(_ context.Context, o *imageOperation) error {
+	o.adopt(s.image.id())
+	if disk := movedFrom(s.image); disk != none {
+		o.id = disk
+	}
+	o.claim.resumes = true
+	return nil
+}
+
+// claimImage makes a resumed image name this run.
+type claimImage struct{}
+
+func (claimImage) String() string { return "mark the image as this run's" }
+func (claimImage) Routine() bool  { return true }
+
+func (claimImage) Apply(ctx context.Context, o *imageOperation) error {
+	if err := (markImage{o.current, markRun, o.claim.run}).Apply(ctx, o); err != nil {
+		return err
+	}
+	o.claim.resumes = false
+	lifecycle.Sleep(ctx, takeoverPause)
+	return nil
+}
+
+type unmarkImage struct{}
+
+func (unmarkImage) String() string { return "remove the marks of an unfinished create" }
+func (unmarkImage) Routine() bool  { return true }
+
+func (unmarkImage) Apply(ctx context.Context, o *imageOperation) error {
+	o.claim.ending = true
+	template, mode := editAttributes(o.current.find("TEMPLATE"), changes{markCreating: {}, markRun: {}})
+	return o.send(ctx, "image.update", o.current.id(), template, mode)
+}

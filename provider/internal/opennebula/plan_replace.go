@@ -1,0 +1,222 @@
+package opennebula
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// Replacement describes a create that takes the place of an existing resource, whose state is Old.
+type Replacement[T any] struct {
+	Old T
+	// Rehearsal is set in a dry run that must leave no trace in the run, and DeleteIsNext if Old is deleted right after it.
+	Rehearsal, DeleteIsNext bool
+}
+
+func (f facts) replaces(id int) bool { return f.replacement != nil && f.replacement.Old.ID == id }
+
+// strict reports a dry run that must fail wherever the create would, since the old VM may be deleted in between.
+func (f facts) strict() bool { return f.preview && f.replacement != nil }
+
+// makesWay reports whether a VM is gone by the time that ours is made, or becomes ours.
+func (p *planner) makesWay(id int) bool {
+	return slices.Contains(p.yielding, id) || (p.preview && p.replaces(id))
+}
+
+// checkReplacement looks at what the server would otherwise be the first to refuse, after the old VM has gone.
+func (o *operation) checkReplacement(ctx context.Context, p *planner, body *element) error {
+	old, err := o.ourVM(ctx, o.replacement.Old)
+	if err != nil && !isTakenOver(err) {
+		return err
+	}
+	if !old.gone() {
+		p.Problems.Check("", checkDeletable(old, o.replacement.Old.Borrowed))
+	}
+	// A section that is sent replaces the template's.
+	whole := document(body.children()...)
+	for _, attribute := range p.template.children() {
+		if body.find(attribute.tag) == nil {
+			whole.add(attribute)
+		}
+	}
+	p.checkInheritedDisks()
+	p.checkNetworks(whole, old)
+	p.checkNewBootOrder(whole)
+	p.checkRoom(whole, old)
+	return nil
+}
+
+func (p *planner) checkInheritedDisks() {
+	for _, disk := range p.inheritedDisks() {
+		target, ref := disk.text("TARGET"), cmp.Or(disk.text("IMAGE_ID"), disk.text("IMAGE"))
+		want := p.spec.Disks[target]
+		if ref == "" || want.Image+want.DiskID != "" || p.spec.Unknown.Touches(diskPath(target)) {
+			continue
+		}
+		image := p.imageOf(disk)
+		if image == nil && !p.previewed(ref) {
+			p.Problems.Addf("template", "its %s comes from image %q, which does not exist or which this user may not use. Mend the template, or choose another", target, ref)
+		}
+		p.checkUsable("template", image)
+		if image.number("PERSISTENT") == 1 {
+			p.need("template", image, whyBorrow)
+		}
+	}
+}
+
+func (p *planner) checkNetworks(whole *element, old vm) {
+	for i, nic := range whole.all("NIC") {
+		ref, network := cmp.Or(nic.text("NETWORK_ID"), nic.text("NETWORK")), p.networkOf(nic)
+		if network == nil && ref != "" {
+			p.Problems.Addf("template", "its %s is on network %q, which does not exist or which this user may not use. Mend the template, or choose another", nicSlot(i), ref)
+		}
+		size := 0
+		for _, r := range network.all("AR_POOL/AR") {
+			size += r.number("SIZE")
+		}
+		onIt := func(nic *element) bool { return p.networkOf(nic) == network }
+		free := size - network.number("USED_LEASES") - count(whole.all("NIC"), onIt)
+		if !old.gone() {
+			free += count(old.all("TEMPLATE/NIC"), onIt)
+		}
+		if size > 0 && free < 0 {
+			p.Problems.Addf(nicPath(nicSlot(i)), "network %q has no address left. Free one, or choose another network", network.text("NAME"))
+		}
+	}
+}
+
+func count(list []*element, match func(*element) bool) (n int) {
+	for _, e := range list {
+		if match(e) {
+			n++
+		}
+	}
+	return n
+}
+
+func (p *planner) checkNewBootOrder(whole *element) {
+	devices := bootDevices{"disk": {}, "nic": {}}
+	for i, disk := range whole.all("DISK") {
+		devices["disk"][cmp.Or(disk.text("TARGET"), strconv.Itoa(i))] = i
+	}
+	for i := range whole.all("NIC") {
+		devices["nic"][nicSlot(i)] = i
+	}
+	if name, choices := devices.missing(whole.text(addressBoot)); name != "" && !p.spec.Unknown.Touches("disks") && !p.spec.Unknown.Touches("nics") {
+		p.Problems.Addf("os.boot", "the VM would have no %s. Choose among: %s", name, choices)
+	}
+}
+
+// The states in which a host runs no new VM.
+var hostOutOfService = map[int]string{3: "ERROR", 5: "MONITORING_ERROR", 8: "OFFLINE"}
+
+// checkRoom fails if the VM would wait for a host for ever. A user who may see no host is not held up.
+func (p *planner) checkRoom(whole *element, old vm) {
+	candidates := p.pools[hosts]
+	if declared, ok := p.spec.Settings[addressHost]; ok {
+		host, _ := p.resolve(hosts, declared.Value)
+		if state := hostOutOfService[host.number("STATE")]; state != "" {
+			p.Problems.Addf("host", "%s is in state %s. Bring that host back, or choose another", host.text("NAME"), state)
+		}
+		candidates = slices.DeleteFunc(slices.Clone(candidates), func(e *element) bool { return e != host })
+	}
+	if len(candidates) == 0 || p.shouldStop() || p.spec.Unknown.Covers("memory") || p.spec.Unknown.Covers("cpu") {
+		return
+	}
+	fits := func(host *element) bool {
+		// The host counts memory in KiB, and CPU in hundredths.
+		memory := host.number("HOST_SHARE/MAX_MEM") - host.number("HOST_SHARE/MEM_USAGE") - whole.number(addressMemory)<<10
+		cpu := float64(host.number("HOST_SHARE/MAX_CPU")-host.number("HOST_SHARE/CPU_USAGE"))/100 - whole.decimal(addressCPU)
+		if !old.gone() && old.history().number("HID") == host.id() {
+			memory += old.number("TEMPLATE/"+addressMemory) << 10
+			cpu += old.decimal("TEMPLATE/" + addressCPU)
+		}
+		return memory >= 0 && cpu > -0.005
+	}
+	if !slices.ContainsFunc(candidates, fits) {
+		p.Problems.Addf("memory", "no host has room for %s of memory and %s CPU. Ask for less, or make room", whole.size(addressMemory), whole.text(addressCPU))
+	}
+}
+
+// checkAddresses looks for other holders of the addresses that a new VM is to lease.
+func (o *operation) checkAddresses(ctx context.Context, p *planner, body *element) error {
+	for i, nic := range body.all("NIC") {
+		if nic.text("IP") == "" || p.networkOf(nic) == nil {
+			continue
+		}
+		network, err := o.get(ctx, "vn.info", p.networkOf(nic).id())
+		if err != nil {
+			return err
+		}
+		lease := first(network.all("AR_POOL/AR/LEASES/LEASE"), func(lease *element) bool { return lease.text("IP") == nic.text("IP") })
+		user := lease.number("VM")
+		if lease == nil || (user != none && p.makesWay(user)) {
+			continue
+		}
+		holder := fmt.Sprint("VM ", user)
+		if user == none {
+			holder = "a reservation or a router"
+		}
+		text := fmt.Sprintf("%s is leased to %s. Choose another address", nic.text("IP"), holder)
+		p.refuseTaken(nicPath(cmp.Or(nic.text(markDevice), nicSlot(i)), "ipv4"), user, text)
+	}
+	return nil
+}
+
+// refuseTaken reports something that another VM has. A plain preview cannot tell whether the run deletes that VM first.
+func (p *planner) refuseTaken(path string, user int, text string) {
+	mayBeOld := p.replaces(user) || (p.replacement == nil && slices.Contains(p.namesakes, user))
+	if mayBeOld {
+		text += ". " + hintDeleteFirst
+	}
+	switch {
+	case !p.preview || p.strict():
+		p.Problems.Addf(path, "%s", text)
+	case mayBeOld:
+		p.Notef("%s: %s", path, text)
+	default:
+		p.Add(warning{path + ": unless this run frees it first, " + text})
+	}
+}
+
+// checkHeldImages settles what a new VM does about the images that other VMs have.
+func (o *operation) checkHeldImages(ctx context.Context, p *planner) {
+	for _, held := range p.held {
+		mayBeOld := p.replaces(held.user) || slices.Contains(p.namesakes, held.user)
+		refuse := func() {
+			p.refuseTaken(held.path, held.user, fmt.Sprintf("VM %d has image %d. %s. %s", held.user, held.image, held.why, o.howToFree(ctx, held.image, held.user)))
+		}
+		switch {
+		case p.makesWay(held.user):
+		case !p.preview && !mayBeOld:
+			p.Add(held)
+		case o.replacement != nil && o.replacement.DeleteIsNext:
+			if !o.willBeReleased(ctx, held.image) || o.awaitUnused(ctx, held.image, none, held.why) != nil {
+				refuse()
+			}
+		case o.willBeReleased(ctx, held.image):
+			held.expected = true
+			p.Add(held)
+		default:
+			refuse()
+		}
+	}
+}
+
+// checkDeletable fails for a VM that a destroy would refuse.
+func checkDeletable(v vm, borrowed map[string]string) error {
+	if err := checkUnlocked(v.element, "onevm"); err != nil || v.state().ending() {
+		return err
+	}
+	var problems lifecycle.Problems
+	for _, target := range lifecycle.Slots(borrowed) {
+		if disk := v.disks()[target]; disk != nil && !persistent(disk) && disk.text(markDevice) != ownDisk {
+			problems.Check(diskPath(target), v.errStandIn(disk))
+		}
+	}
+	return problems.Err()
+}

@@ -1,0 +1,42 @@
+package opennebula
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+// intentions is what the operations of one run tell each other. The zero value is ready.
+type intentions struct {
+	// previewed holds the names of the images that the run would make.
+	previewed sync.Map
+	// released holds the ids of the images that a VM is about to give up.
+	released sync.Map
+	// staged holds the ids of the images whose replacement is being downloaded.
+	staged sync.Map
+}
+
+func has(set *sync.Map, key any) bool {
+	_, ok := set.Load(key)
+	return ok
+}
+
+// announcementPatience is how long an operation that runs beside ours gets to say what it will do.
+const announcementPatience = 3 * time.Second
+
+// willBeReleased reports whether this run takes the image off the VM that has it.
+func (c *Cloud) willBeReleased(ctx context.Context, image int) bool {
+	awaited := lifecycle.Awaited{What: fmt.Sprintf("a VM of this run to give up image %d", image), Timeout: announcementPatience}
+	return lifecycle.Wait(ctx, awaited, func(context.Context) (lifecycle.Seen, error) {
+		return lifecycle.Seen{Done: has(&c.intended.released, image)}, nil
+	}) == nil
+}
+
+// takeVM waits until no other operation of this run works on the VM. The server takes one change of a VM at a time.
+func (c *Cloud) takeVM(ctx context.Context, id int) (release func(), err error) {
+	return c.guests.Queue(ctx, strconv.Itoa(id), 1, fmt.Sprintf("other work on VM %d", id))
+}
