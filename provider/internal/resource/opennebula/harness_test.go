@@ -139,12 +139,43 @@ func (w *world) refuses(p program, texts ...string) {
 	}))
 }
 
+// killAt runs an up, and kills it when it sends a request that matches. That request has no effect.
+func (w *world) killAt(p program, matches func(sim.Request) bool) {
+	w.cloud.Intercept(func(r sim.Request) sim.Fault {
+		if !matches(r) {
+			return sim.Fault{}
+		}
+		w.Kill()
+		return sim.Fault{Refuse: true}
+	})
+	require.Error(w.t, w.Up(p).Err())
+	w.cloud.Intercept(nil)
+	time.Sleep(2 * time.Minute)
+}
+
+// calls matches the requests of a method or, for vm.action, of an action.
+func calls(name string) func(sim.Request) bool {
+	return func(r sim.Request) bool {
+		return r.Method == "one."+name || (r.Method == "one.vm.action" && r.Params[0] == name)
+	}
+}
+
+// withOptions returns a program in which one resource has other options.
+func withOptions(p program, name string, set func(*providertest.Resource)) program {
+	r := p[name]
+	set(&r)
+	p = maps.Clone(p)
+	p[name] = r
+	return p
+}
+
 // with returns inputs with pairs of key and value set. A nil value drops the key.
 func with(inputs props, pairs ...any) props {
 	out := props{}
 	maps.Copy(out, inputs)
 	for i := 0; i < len(pairs); i += 2 {
-		if out[fmt.Sprint(pairs[i])] = pairs[i+1]; pairs[i+1] == nil {
+		out[fmt.Sprint(pairs[i])] = pairs[i+1]
+		if pairs[i+1] == nil {
 			delete(out, fmt.Sprint(pairs[i]))
 		}
 	}

@@ -80,3 +80,16 @@ func TestASecretThatDriftCopiesIntoAnotherInputStaysSecret(t *testing.T) {
 		assert.Empty(t, providertest.Leaks(w.Exposed(refresh), "zqtoken"))
 	})
 }
+
+func TestASecretURLThatTheServerQuotesIsNotPrinted(t *testing.T) {
+	simulate(t, sim.Options{}, func(t *testing.T, w *world) {
+		const url = "https://images.test/s/zqtoken/a.qcow2"
+		w.settle(imageProgram("name", "base"))
+		w.cloud.SetDownload(url, sim.Download{Missing: true})
+		for _, name := range []string{"base", "other"} {
+			up := w.Up(imageProgram("name", name, "url", secret(url)))
+			require.ErrorContains(t, up.Err(), "Check the url")
+			assert.Empty(t, providertest.Leaks(w.Exposed(up), "zqtoken"))
+		}
+	})
+}
