@@ -1,6 +1,7 @@
 package hunt
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -29,12 +30,15 @@ type cloud struct {
 	running map[int]bool
 	// harmed holds the VMs whose system disk the operator has taken away.
 	harmed map[int]bool
+	// askers holds, by the name that a program gave to a VM or an image, the resources that asked for it.
+	askers map[string][]string
 	down   string
 	// serial makes names and data unique.
 	serial int
 }
 
 const (
+	speed       = 100
 	strangersVM = 0
 	missingURL  = "https://images.example/missing.qcow2"
 )
@@ -45,7 +49,7 @@ var systemImages = map[string]int{"debian-12": 0, "ubuntu": 1}
 func newCloud(g *game) world {
 	return &cloud{
 		game: g, theirVMs: map[int]bool{strangersVM: true}, theirImages: map[int]bool{0: true, 1: true},
-		running: map[int]bool{}, harmed: map[int]bool{},
+		running: map[int]bool{}, harmed: map[int]bool{}, askers: map[string][]string{},
 	}
 }
 
@@ -59,14 +63,21 @@ func (c *cloud) install(d *dice) {
 	spec.Images = append(spec.Images, sim.ImageSpec{Name: "ubuntu"})
 	spec.Templates = append(spec.Templates, sim.TemplateSpec{Name: "ubuntu", Body: "CPU=1 MEMORY=1024 DISK=[IMAGE_ID=1] NIC=[NETWORK_ID=0]"})
 	spec.Downloads = map[string]sim.Download{missingURL: {Missing: true}}
-	// A request takes longer than the queue of actions, as the start of a command does in life.
-	spec.Durations = map[sim.Step]time.Duration{sim.StepReply: 50 * time.Millisecond}
 	var err error
-	c.Cloud, err = sim.New(sim.Options{Spec: spec, Version: version, Speed: 100})
+	c.Cloud, err = sim.New(sim.Options{Spec: spec, Version: version, Speed: speed})
 	require.NoError(c.game, err)
+	c.Intercept(delayFirstRequest)
 	_, err = c.do("template.instantiate", 0, "stranger", false, "", false)
 	require.NoError(c.game, err)
 	c.game.logf("cloud: %s on %s storage", version, driver)
+}
+
+// delayFirstRequest stands for the start of a command, which outlasts the 0.1 s that an accepted action may take to show.
+func delayFirstRequest(r sim.Request) sim.Fault {
+	if r.Method == "one.system.version" {
+		return sim.Fault{Delay: 100 * time.Millisecond / speed}
+	}
+	return sim.Fault{}
 }
 
 func (c *cloud) connection() (http.RoundTripper, map[string]string) {
@@ -127,6 +138,9 @@ func (c *cloud) before(u *user, program pt.Program) {
 		}
 	}
 	for name, r := range program {
+		if given, ok := r.Inputs["name"].(string); ok {
+			c.askers[given] = append(c.askers[given], name)
+		}
 		for _, stored := range append([]string{name}, r.Aliases...) {
 			if r.Inputs["powerState"] == "stopped" {
 				delete(c.running, idOf(u, stored, "vmId"))
@@ -145,7 +159,7 @@ func (c *cloud) leftovers() (all []leftover) {
 	for id, name := range inventory.VMs {
 		if !c.theirVMs[id] {
 			named := regexp.MustCompile(fmt.Sprintf(`VM %d\b`, id))
-			all = append(all, leftover{fmt.Sprint("VM ", id), named, regexp.MustCompile("^" + strings.TrimSuffix(name, "-x") + "$")})
+			all = append(all, leftover{fmt.Sprint("VM ", id), named, c.makers(name, name)})
 		}
 	}
 	for id, image := range inventory.Images {
@@ -160,9 +174,14 @@ func (c *cloud) leftovers() (all []leftover) {
 			maker = `data\d+`
 		}
 		named := regexp.MustCompile(fmt.Sprintf(`image %d\b|%s`, id, image.Name))
-		all = append(all, leftover{fmt.Sprintf("image %d (%s)", id, image.Name), named, regexp.MustCompile("^" + maker + "$")})
+		all = append(all, leftover{fmt.Sprintf("image %d (%s)", id, image.Name), named, c.makers(image.Name, maker)})
 	}
 	return all
+}
+
+// makers matches the resources that asked for an object's name or, if it has a default name, those that it is derived from.
+func (c *cloud) makers(name, derivedFrom string) *regexp.Regexp {
+	return regexp.MustCompile("^(" + cmp.Or(strings.Join(c.askers[name], "|"), derivedFrom) + ")$")
 }
 
 func (c *cloud) undeclared(u *user, result pt.Result) (differences []string) {
