@@ -9,7 +9,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
-// Create allocates a VM on hold, or takes up the one that a killed run left, and converges it. With preview it only
+// Create allocates a VM on hold, or resumes the one that a killed run left, and converges it. With preview it only
 // checks and announces. replacement is nil unless the VM is known to be one. The outcome is nil if no VM is ours.
 func (c *Cloud) Create(ctx context.Context, spec Spec, replacement *Replacement[Outcome], preview bool) (*Outcome, error) {
 	o, err := c.newOperation(ctx, spec, Outcome{Record: Record{Unstarted: true, Unready: true, Devices: spec.devicePaths()}}, preview)

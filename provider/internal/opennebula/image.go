@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
@@ -362,6 +363,9 @@ func (c *Cloud) ReadImage(ctx context.Context, prior ImageOutcome, persistent bo
 	if err == nil {
 		err = o.inspect(ctx)
 	}
+	if err == nil && o.current.number("STATE") == imageDelete {
+		err = o.awaitDeletion(ctx)
+	}
 	switch {
 	case isTakenOver(err):
 		lifecycle.Warnf(ctx, "image %d: %v", prior.Record.Image, errTakenOver)
@@ -370,13 +374,26 @@ func (c *Cloud) ReadImage(ctx context.Context, prior ImageOutcome, persistent bo
 		return nil, err
 	case o.current == nil:
 		if staged := o.staged(); staged != nil {
-			lifecycle.Warnf(ctx, "image %d was to replace this one. The next `pulumi up` takes it up; or run `oneimage delete %[1]d`", staged.id())
+			lifecycle.Warnf(ctx, "image %d was to replace this one. The next `pulumi up` uses it; or run `oneimage delete %[1]d`", staged.id())
 		}
 		return nil, nil
 	}
 	moving := len(o.former) > 0 || o.ownImage(o.copyName()) != nil
 	o.record.Unfinished = o.record.Unfinished || moving || o.lacksDiskMark() || o.current.number("STATE") == imageDelete
 	return o.outcome(), nil
+}
+
+// deletionPatience is how long a refresh watches an image that is being deleted.
+const deletionPatience = 30 * time.Second
+
+// awaitDeletion inspects again once a delete has ended. Until then the image is not gone, since the delete can fail.
+func (o *imageOperation) awaitDeletion(ctx context.Context) error {
+	awaited := lifecycle.Awaited{What: fmt.Sprintf("the deletion of image %d", o.current.id()), Timeout: deletionPatience}
+	_, err := o.watchImage(ctx, o.current.id(), awaited, func(image *element) bool { return image.number("STATE") != imageDelete })
+	if err != nil && !lifecycle.TimedOut(err) {
+		return err
+	}
+	return o.inspect(ctx)
 }
 
 // ImportImage finds a persistent image, or one that is not, by id or name.

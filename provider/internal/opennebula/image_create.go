@@ -12,7 +12,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
-// CreateImage makes an image, or takes up the one that a killed run left. With preview it only checks and announces.
+// CreateImage makes an image, or resumes the one that a killed run left. With preview it only checks and announces.
 // replacement is nil unless the image is known to be one. The outcome is nil if none is left to store.
 func (c *Cloud) CreateImage(ctx context.Context, spec ImageSpec, replacement *Replacement[ImageOutcome], preview bool) (*ImageOutcome, error) {
 	spec.Name = cmp.Or(spec.Name, spec.DefaultName)

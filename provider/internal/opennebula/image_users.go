@@ -92,6 +92,9 @@ func (v vm) firstByHand(onHost bool) string {
 		return fmt.Sprintf(", after `onevm release %d`", v.id())
 	case s.frozen() || s == stateUndeployed:
 		return fmt.Sprintf(", after `onevm resume %d`", v.id())
+	case v.lastError() != "":
+		// The server accepts a detach that the host cannot carry out, and only notes the error.
+		return fmt.Sprintf(". Look at its host, %s, if that has no effect. The VM's last error is %s", v.value(addressHost), v.lastError())
 	}
 	return ""
 }

@@ -132,7 +132,7 @@ func (v vm) appliedSoFar() (addresses, devices []string) {
 	return addresses, devices
 }
 
-// resume takes up an unfinished VM. What the earlier program declared and this one does not counts as dropped.
+// resume carries on with an unfinished VM. What the earlier program declared and this one does not counts as dropped.
 type resume struct{ vm vm }
 
 func (s resume) String() string {

@@ -3,6 +3,7 @@ package opennebula
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -76,6 +77,9 @@ func (s stop) Apply(ctx context.Context, o *operation) error {
 	if err != nil && m.now.state() == stateShutdownPoweroff {
 		lifecycle.Warnf(ctx, "OpenNebula cannot withdraw a shutdown, and from 6.0 on its hosts pull the plug by themselves "+
 			"after 3 minutes. If %s goes off, the next `pulumi up` carries on from there", o.vm)
+	}
+	if errors.Is(err, lifecycle.ErrGuestRefused) && m.now.lastError() != m.asked.lastError() {
+		return fmt.Errorf("%w. Look at its host, %s, first: OpenNebula reports %s", err, m.now.value(addressHost), m.now.lastError())
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -152,5 +153,24 @@ func TestAMovedDiskWhoseAttributesWereOverwrittenIsMarkedAgain(t *testing.T) {
 		require.NoError(t, w.Refresh().Err())
 		require.NoError(t, w.Up(withDisk(web(), "datastore", "fast")).Err())
 		assert.Equal(t, "precious", w.vm("web").Disks["vdb"].Content)
+	})
+}
+
+func TestARefreshSeesTheEndOfAnInterruptedDelete(t *testing.T) {
+	simulate(t, sim.Options{Speed: 1}, func(t *testing.T, w *world) {
+		w.settle(dataDisk())
+		w.cloud.SetDuration(sim.StepDeleteImage, 10*time.Second)
+		_, err := w.cloud.Call("one.image.delete", w.image("data").ID)
+		require.NoError(t, err)
+		require.NoError(t, w.Refresh().Err())
+		assert.Equal(t, "create", w.settle(withDisk(web())).Ops["data"])
+	})
+}
+
+func TestAShutdownThatTheHostFailsIsNotBlamedOnTheGuestAlone(t *testing.T) {
+	simulate(t, sim.Options{}, func(t *testing.T, w *world) {
+		w.settle(web())
+		w.cloud.Intercept(func(r sim.Request) sim.Fault { return sim.Fault{FailStep: calls("poweroff")(r)} })
+		require.ErrorContains(t, w.Up(web("memory", "2G")).Err(), "Look at its host, "+w.vm("web").Host)
 	})
 }
