@@ -6,6 +6,8 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/stretchr/testify/require"
+
 	sim "github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim"
 )
 
@@ -74,6 +76,8 @@ func openNebulaEdits() []program {
 		{"app": declare("opennebula:Vm", app, props{"vcpu": 2})},
 		{"app": declare("opennebula:Vm", app, props{"vcpu": 3, "restartGroup": "front"})},
 		{"app": declare("opennebula:Vm", app, props{"vcpu": 3, "disks": props{"vdb": borrowed}})},
+		{"named": declare("opennebula:Image", props{"name": "named", "datastore": "default", "url": "https://images.test/1.qcow2"})},
+		{"named": declare("opennebula:Image", props{"name": "named", "datastore": "default", "url": "https://images.test/2.qcow2"})},
 	}
 }
 
@@ -86,6 +90,7 @@ func TestEveryMarkOnOpenNebulaIsPinned(t *testing.T) {
 		applyEdits(t, stack, openNebulaEdits())
 
 		born := openNebulaServer{cloud, t}.field("one.vm.info", stack.Output("app", "vmId").(int), "STIME")
+		require.NoError(t, stack.Destroy().Err())
 		checkGolden(t, "marks-opennebula.txt", m.lines(releasedHash(born)[:8], "HASH(STIME)"))
 	})
 }
