@@ -57,16 +57,23 @@ func (c *Cloud) howToFree(ctx context.Context, image, user int) string {
 	case err != nil || disk == nil:
 		return fmt.Sprintf("Have the owner of VM %d detach it", user)
 	case v.mark(markCreating) != "":
-		return v.removeByHand()
+		// The advice holds without the listing, which only adds to it.
+		cat, _ := c.newCatalog(ctx, images)
+		return cat.removeByHand(v)
 	case persistent(disk):
 		return fmt.Sprintf("Drop it from the program of %s first, or %s", v, v.detachByHand(disk))
 	}
 	return fmt.Sprintf("Destroy or rebuild %s or, if the data of its %s may go, %s", v, disk.text("TARGET"), v.detachByHand(disk))
 }
 
-// removeByHand says how to get rid of a VM whose create did not finish.
-func (v vm) removeByHand() string {
-	return fmt.Sprintf("The create of %s did not finish. If nobody needs it, run `onevm terminate %d`%s", v, v.id(), v.firstByHand(false))
+// removeByHand says how to get rid of a VM whose create did not finish, and of the data that it has kept.
+func (c catalog) removeByHand(v vm) string {
+	text := fmt.Sprintf("The create of %s did not finish. If nobody needs it, run `onevm terminate %d`%s", v, v.id(), v.firstByHand(false))
+	kept := c.keptImages(v)
+	for _, target := range lifecycle.Slots(kept) {
+		text += fmt.Sprintf(". That leaves image %d, the kept data of its %s: to delete it too, run `oneimage delete %[1]d`", kept[target].id(), target)
+	}
+	return text
 }
 
 // detachByHand completes a sentence that says how to take a disk off the VM.

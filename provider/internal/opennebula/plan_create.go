@@ -44,6 +44,12 @@ func (o *operation) planAllocation(ctx context.Context) (*planner, error) {
 	if err != nil {
 		return nil, err
 	}
+	if slices.ContainsFunc(found, func(v vm) bool { return v.mark(markCreating) != "" }) {
+		// An unfinished VM may have kept data.
+		if err := o.fill(ctx, o.catalog, images); err != nil {
+			return nil, err
+		}
+	}
 	resumed := p.planLeftovers(found, s.template, s.body)
 	if o.strict() {
 		if err := o.checkReplacement(ctx, p, s.body); err != nil {

@@ -83,7 +83,7 @@ func (p *planner) planLeftovers(found []vm, template int, body *element) (resume
 				What: fmt.Sprintf("delete %s, which an earlier run made for another program and never started", v), AskedBy: "the edited program", Superseded: true,
 			}})
 		default:
-			p.warnings = append(p.warnings, fmt.Sprintf("an earlier run made %s for another program. It may hold data, so it stays. %s", v, v.removeByHand()))
+			p.warnings = append(p.warnings, fmt.Sprintf("an earlier run made %s for another program. It may hold data, so it stays. %s", v, p.removeByHand(v)))
 		}
 	}
 	return resumed

@@ -44,6 +44,17 @@ func TestAKilledCreateIsNotAdoptedForAnotherTemplate(t *testing.T) {
 	})
 }
 
+func TestTheKeptDataOfAnAbandonedCreateIsNamedWithItsVM(t *testing.T) {
+	simulate(t, sim.Options{}, func(t *testing.T, w *world) {
+		w.addTemplate("other")
+		w.killOnceRunning(web("disks", props{"vdb": props{"image": "debian-12"}}))
+		w.killAt(web(), calls("resume"))
+		assert.Regexp(t, "onevm terminate 0.*oneimage delete 1", w.settle(web("template", "other")).Said())
+		w.byHand("vm.action", "terminate-hard", 0)
+		w.byHand("image.delete", 1)
+	})
+}
+
 func TestAKilledDownloadIsNotAdoptedForAnotherURL(t *testing.T) {
 	simulate(t, sim.Options{}, func(t *testing.T, w *world) {
 		w.killAt(imageProgram("name", "base"), calls("image.update"))
