@@ -129,6 +129,7 @@ func TestEveryMarkOnProxmoxIsPinned(t *testing.T) {
 				applyEdits(t, stack, proxmoxEdits())
 				diskID := stack.Get("data").ID
 				adoptCopy(t, cluster, stack)
+				restoreNote(t, cluster, stack)
 				require.NoError(t, stack.Destroy().Err())
 				destroyWhatIsLeft(t, cluster)
 
@@ -146,6 +147,19 @@ func adoptCopy(t *testing.T, cluster *sim.Cluster, stack *pt.Stack) {
 	slot := props{"diskId": output("data", "id"), "serial": "data", "onDiskCopy": "adopt"}
 	adopting := declare("proxmox:Vm", db.Inputs, props{"disks": props{"scsi1": slot}})
 	require.NoError(t, stack.Up(program{"data": stack.Get("data").Resource, "db": adopting}, "db").Err())
+}
+
+// restoreNote overwrites the holder's notes, and puts back the line that the error gives.
+func restoreNote(t *testing.T, cluster *sim.Cluster, stack *pt.Stack) {
+	holder, _ := cluster.VM(100)
+	setNotes := func(text string) {
+		_, err := cluster.Do(http.MethodPut, "/nodes/"+holder.Node+"/qemu/100/config", map[string]string{"description": text})
+		require.NoError(t, err)
+	}
+	setNotes("Edited.")
+	err := stack.Refresh().Errors["data"]
+	require.Error(t, err)
+	setNotes(regexp.MustCompile(`pulumi-virt: disk \{.*\}`).FindString(err.Error()))
 }
 
 // destroyWhatIsLeft destroys a VM that was deleted by hand while its volumes could not be freed.

@@ -91,6 +91,10 @@ func detachByHand(c *cluster, vm sim.VM, d *dice) (string, error) {
 	if err := c.do(vm, http.MethodPost, "/config", "delete", slot); err != nil || slot == "scsi0" || !d.oneIn(3) {
 		return "detach " + slot, err
 	}
+	// The web interface attaches only an unused disk, and a running guest may keep hold of this one.
+	if now, _ := c.VM(vm.ID); now.Config[slot] != "" {
+		return "detach " + slot, nil
+	}
 	return "attach " + slot + " as scsi6 instead", c.do(vm, http.MethodPost, "/config", "scsi6", vm.Volumes[slot].ID)
 }
 
@@ -106,6 +110,10 @@ func lendToStranger(c *cluster, vm sim.VM, d *dice) (string, error) {
 	volume := vm.Volumes[pick(d, disksOf(vm, true)...)]
 	stranger, _ := c.VM(strangerID)
 	if volume.ID == "" || (volume.Node != "" && volume.Node != stranger.Node) {
+		return "", nil
+	}
+	// A request that the server has accepted is past every check that a client can make.
+	if slices.ContainsFunc(c.Inventory().RunningTasks, func(task string) bool { return strings.HasSuffix(task, fmt.Sprint(" ", vm.ID)) }) {
 		return "", nil
 	}
 	return "attach " + volume.ID + " to the stranger", c.do(stranger, http.MethodPost, "/config", "scsi5", volume.ID)

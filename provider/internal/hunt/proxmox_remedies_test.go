@@ -36,14 +36,17 @@ func (c *cluster) remedies() []remedy {
 			u.inputs(name)["vmId"] = c.lastVMID
 		}),
 		when(`cloudInit.seed configures the network. Drop one of them`, func(u *user, name string, _ []string) { delete(u.inputs(name), "cloudInit") }),
-		when(`(\w+) of VM (\d+) .* no longer holds Disk .* set onDiskCopy: adopt`, c.resolveCopy),
-		when(`If it was moved by hand through its VM, set onDiskCopy: adopt`, c.adoptEveryCopy),
+		when(`(\w+) of VM (\d+) .* no longer holds Disk .* set onDiskCopy: adopt(.*onDiskCopy: detach)?`, c.resolveCopy),
+		when(`(\S+) (?:of VM .* )?is not on its storage.*set onDiskCopy: adopt.*drop the Disk from the program`, c.adoptOrDrop),
+		when(`qm unlock (\d+); qm destroy`, func(_ *user, _ string, m []string) {
+			c.byRemedy("unlock and destroy VM "+m[1], c.do(c.guest(m[1]), http.MethodDelete, "", "skiplock", "1", "destroy-unreferenced-disks", "1"))
+		}),
 		when(`VM (\d+) .* add this to its notes as a line of its own: (.*})`, func(_ *user, _ string, m []string) {
 			holder := c.guest(m[1])
 			c.byRemedy("put the line back", c.do(holder, http.MethodPut, "/config", "description", holder.Config["description"]+"\n"+m[2]))
 		}),
 		when(`half (destroyed|deleted).*pulumi destroy`, func(u *user, name string, _ []string) {
-			finish := command{destroy: true, target: name}
+			finish := command{destroy: true, target: u.nameInState(name)}
 			if len(u.run(finish)) > 0 {
 				u.mend(command{destroy: true}, u.run(command{destroy: true}))
 			}
@@ -145,11 +148,15 @@ func (c *cluster) unprotect(u *user, name string, _ []string) {
 	u.heard(u.Up(program, name))
 }
 
-// resolveCopy takes each of the three ways on in turn. Without the Disk in the program, only the last is left.
+// resolveCopy takes each of the ways on in turn. Without the Disk in the program, only the one by hand is left.
 func (c *cluster) resolveCopy(u *user, name string, m []string) {
 	c.lastVMID++
 	disk := object(object(u.inputs(name), "disks"), m[1])
-	if way := []string{"adopt", "detach", ""}[c.lastVMID%3]; way != "" && disk["diskId"] != nil && disk["onDiskCopy"] == nil {
+	ways := []string{"adopt", ""}
+	if m[3] != "" {
+		ways = append(ways, "detach")
+	}
+	if way := ways[c.lastVMID%len(ways)]; way != "" && disk["diskId"] != nil && disk["onDiskCopy"] == nil {
 		u.game.logf("as told: onDiskCopy: %s", way)
 		disk["onDiskCopy"] = way
 		u.run(command{target: name})
@@ -158,15 +165,31 @@ func (c *cluster) resolveCopy(u *user, name string, m []string) {
 	c.detach(c.guest(m[2]), m[1])
 }
 
-func (c *cluster) adoptEveryCopy(u *user, _ string, _ []string) {
+// adoptOrDrop is for a Disk whose volume is gone. Its VM may have the data.
+func (c *cluster) adoptOrDrop(u *user, _ string, m []string) {
+	for _, lost := range named(u.program, "Disk") {
+		if u.Get(lost) == nil || !strings.Contains(m[1], "vm-"+strings.Split(u.Get(lost).ID, "-")[0]+"-") {
+			continue
+		}
+		if !c.adoptCopyOf(u, lost) {
+			u.game.logf("as told: drop %s", lost)
+			drop(u.program, lost)
+		}
+	}
+}
+
+func (c *cluster) adoptCopyOf(u *user, lost string) bool {
 	for _, name := range named(u.program, "Vm") {
-		for _, disk := range object(u.inputs(name), "disks") {
-			if disk.(props)["diskId"] != nil {
+		vm, _ := c.guestOf(u, u.nameInState(name))
+		for slot, disk := range object(u.inputs(name), "disks") {
+			if refersTo(disk.(props), lost) && vm.ID != 0 && vm.Volumes[slot].Owner == vm.ID && disk.(props)["onDiskCopy"] != "adopt" {
 				disk.(props)["onDiskCopy"] = "adopt"
+				u.run(command{target: name})
+				return true
 			}
 		}
-		u.run(command{target: name})
 	}
+	return false
 }
 
 func (c *cluster) deleteSnapshot(u *user, _ string, m []string) {

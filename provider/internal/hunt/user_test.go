@@ -201,6 +201,16 @@ func (u *user) run(c command) map[string]error {
 	return nil
 }
 
+// nameInState is the name by which --target finds a resource that the program may have renamed.
+func (u *user) nameInState(name string) string {
+	for _, alias := range u.program[name].Aliases {
+		if u.Get(name) == nil && u.Get(alias) != nil {
+			return alias
+		}
+	}
+	return name
+}
+
 // heard notes what a command told the user.
 func (u *user) heard(result pt.Result) pt.Result {
 	for _, name := range slices.Sorted(maps.Keys(result.Warnings)) {

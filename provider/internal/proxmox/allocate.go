@@ -52,8 +52,11 @@ func (j *job) allocate(ctx context.Context) error {
 				j.record.VMID = 0
 			}
 		}
-		if !errors.Is(err, errTaken) || j.spec.VMID != 0 {
+		if !errors.Is(err, errTaken) {
 			return err
+		}
+		if j.spec.VMID != 0 {
+			return fmt.Errorf("vmId: %w. Choose another, or drop vmId", err)
 		}
 	}
 	return fmt.Errorf("found no usable VMID in %d tries. Give this stack a proxmox.vmIdRange of its own", maxVMIDTries)
@@ -254,6 +257,9 @@ func (j *job) refuseTakenVMID(ctx context.Context, preview bool) error {
 	case !preview || j.spec.deleteIsNext():
 	case j.ledger.isKnown(vmid):
 		return nil // It is this program's, and may be about to go.
+	case j.spec.Replaces == nil && j.mayBeInTheMaking(ctx, vmid):
+		lifecycle.Infof(ctx, "VM %d is still being made. The update waits for it, and finishes it if a killed run of this resource began it", vmid)
+		return nil
 	case j.spec.Replaces == nil:
 		lifecycle.Warnf(ctx, "vmId: %s", reason)
 		return nil

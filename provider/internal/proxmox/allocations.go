@@ -3,6 +3,7 @@ package proxmox
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -78,4 +79,38 @@ func (c *Cluster) awaitClaim(ctx context.Context, vmid int) error {
 		return nil
 	}
 	return err
+}
+
+// mayBeInTheMaking reports whether a create or clone that was running when this run began may be making this resource's VM.
+func (j *job) mayBeInTheMaking(ctx context.Context, vmid int) bool {
+	if running, err := j.earlierAllocations(ctx); err != nil || len(running) == 0 {
+		return false
+	}
+	vm, err := j.locate(ctx, "", vmid)
+	return err == nil && (vm.Lock() == "create" || vm.Lock() == "clone" || vm.Marker == markerFor(j.spec.Owner, vmid))
+}
+
+// guestsInTheMaking lists the VMs that others have locked for a create or clone, once the earlier ones have had time to claim their VMIDs.
+func (c *Cluster) guestsInTheMaking(ctx context.Context) (locked []Guest, err error) {
+	earlier, err := c.earlierAllocations(ctx)
+	if err != nil {
+		return nil, err
+	}
+	awaited := lifecycle.Awaited{What: "a clone to claim its VMID", Timeout: vmidClaimPatience, Every: 250 * time.Millisecond}
+	err = lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
+		running, err := c.runningAllocations(ctx)
+		if err != nil {
+			return lifecycle.Seen{}, err
+		}
+		running = slices.DeleteFunc(running, func(task upid) bool { return !slices.Contains(earlier, task) })
+		guests, err := c.roster(ctx, time.Now())
+		locked = slices.DeleteFunc(slices.Clone(guests), func(g Guest) bool {
+			return (g.Lock != "create" && g.Lock != "clone") || c.ledger.isReserved(g.VMID)
+		})
+		return lifecycle.Seen{Done: len(locked) >= len(running)}, err
+	})
+	if lifecycle.TimedOut(err) {
+		return locked, nil
+	}
+	return locked, err
 }

@@ -21,10 +21,14 @@ func (j *job) readHolders(ctx context.Context) error {
 			return nil
 		}
 		h, err := j.readHolder(ctx, id)
-		if err == nil {
-			j.holders[id] = h
+		if err != nil {
+			return err
 		}
-		return err
+		if ownerOf(volumes[slot]) != holderVMID(id) {
+			j.checkVolume(ctx, h)
+		}
+		j.holders[id] = h
+		return nil
 	}
 	for _, slot := range lifecycle.Slots(j.record.Disks) {
 		if err := read(slot, j.record.Disks[slot]); err != nil && !errors.Is(err, errNoDisk) {
@@ -98,7 +102,7 @@ func (s claimDisk) Apply(ctx context.Context, j *job) error {
 		return j.closeLoan(ctx, s.id) // Its last user was destroyed in the middle of a move.
 	}
 	n := h.note
-	n.User, n.Restart = claimOf(j.vm), j.restartRules()
+	n.User, n.UserUnknown, n.Restart = claimOf(j.vm), false, j.restartRules()
 	return j.writeNote(ctx, h, n, nil)
 }
 

@@ -81,6 +81,9 @@ func (c *Cluster) PreviewCreate(ctx context.Context, spec *Spec) error {
 func (j *job) expect(ctx context.Context, isNew bool) error {
 	j.ledger.note(noteVM, strings.ToLower(j.name()), true)
 	if j.spec.VMID != 0 {
+		if first := j.ledger.noteFirst(noteDeclaredVMID, j.spec.VMID, j.spec.Owner); first != j.spec.Owner {
+			return lifecycle.Problems{{Path: "vmId", Reason: fmt.Sprintf("%d is also that of %s. Choose another", j.spec.VMID, first)}}
+		}
 		j.ledger.note(noteVM, j.spec.VMID, true)
 		j.ledger.note(noteUUID, j.spec.VMID, "")
 		return nil

@@ -186,8 +186,7 @@ func (j *diskJob) look(ctx context.Context, thorough bool) (err error) {
 		}
 	}
 	return cmp.Or(err, fmt.Errorf("%w: %s of %s is not on its storage, or we may not see it. Restore it, "+
-		"or grant Datastore.Audit on the storage and VM.Config.Disk on the holder. If it was moved by hand through its VM, "+
-		"set onDiskCopy: adopt beside the diskId there", errNoVolume, h.volume(), h.VM))
+		"or grant Datastore.Audit on the storage and VM.Config.Disk on the holder. %s", errNoVolume, h.volume(), h.VM, noVolumeRemedy))
 }
 
 func (j *diskJob) findUserByHand(ctx context.Context) error {

@@ -33,6 +33,7 @@ func (j *job) readHoldersOfCopies(ctx context.Context) error {
 		}
 		h, err := j.readHolder(ctx, id)
 		if err == nil {
+			j.checkVolume(ctx, h)
 			j.holders[id] = h
 		} else if !errors.Is(err, errNoDisk) {
 			return err
@@ -52,7 +53,7 @@ func (s *situation) isCopy(slot string) bool {
 		return false
 	}
 	h := s.holders[id]
-	return h == nil || h.note.User != nil || s.record.Imported || s.spec.Devices[slot].DiskID != ""
+	return h == nil || h.note.User != nil || h.note.UserUnknown || s.record.Imported || s.spec.Devices[slot].DiskID != ""
 }
 
 func (s *situation) isOnLoan(slot string) bool {
@@ -72,10 +73,15 @@ func (s *situation) disksInPlace() map[string]string {
 }
 
 func (s *situation) describeCopy(slot string) string {
-	return fmt.Sprintf("%s of %s no longer holds Disk %s but %s, a volume of the VM's own, as after a restore or a move by hand. Both were kept. "+
-		"To make the VM's data the Disk's, set onDiskCopy: adopt beside that diskId and run `pulumi up`. "+
-		"To go back to the Disk's data, set onDiskCopy: detach instead, or detach %[1]s in the web interface",
-		slot, s.vm, s.record.Disks[slot], s.vm.Live.volume(slot))
+	id := s.record.Disks[slot]
+	found := fmt.Sprintf("%s of %s no longer holds Disk %s but %s, a volume of the VM's own, as after a restore or a move by hand",
+		slot, s.vm, id, s.vm.Live.volume(slot))
+	const adopt = "To make the VM's data the Disk's, set onDiskCopy: adopt beside that diskId and run `pulumi up`"
+	if h := s.holders[id]; h == nil || h.volumeGone {
+		return fmt.Sprintf("%s. That is the only copy, and was kept. %s. To let it go with the VM, detach %s in the web interface", found, adopt, slot)
+	}
+	return fmt.Sprintf("%s. Both were kept. %s. To go back to the Disk's data, set onDiskCopy: detach instead, or detach %s in the web interface",
+		found, adopt, slot)
 }
 
 // planCopy refuses a copy, or begins to hand it to its Disk as if the Disk had been moved. It reports whether it does that.
@@ -109,7 +115,7 @@ func (adoptCopy) Disruptive() bool { return true }
 func (s adoptCopy) Apply(ctx context.Context, j *job) error {
 	h := j.holders[s.id]
 	n := h.note
-	n.Loan = newLoan(j.vm, s.slot)
+	n.User, n.Loan = claimOf(j.vm), newLoan(j.vm, s.slot)
 	n.Loan.KeepOriginal = true
 	j.record.Disks[s.slot] = s.id
 	return j.writeNote(ctx, h, n, nil)

@@ -34,7 +34,9 @@ type note struct {
 	Slot string `json:"slot"`
 	// User is the VM that has claimed the Disk. The server itself would run two VMs on one volume.
 	User *claim `json:"user,omitempty"`
-	Loan *loan  `json:"loan,omitempty"`
+	// UserUnknown is set in a note that was put back by hand, so that it may have lost a claim.
+	UserUnknown bool  `json:"userUnknown,omitempty"`
+	Loan        *loan `json:"loan,omitempty"`
 	// Restart says how the user is restarted. Pulumi updates a Disk before it shows us the VM that uses it.
 	Restart *restartRules `json:"restart,omitempty"`
 }
@@ -55,6 +57,8 @@ func (n note) String() string {
 type holder struct {
 	*VM
 	note note
+	// volumeGone is set if the storage was asked, and no longer has the volume.
+	volumeGone bool
 }
 
 var (
@@ -84,7 +88,7 @@ func withNoteRemedy(err error, vm *VM, id string) error {
 		return err
 	}
 	slot := cmp.Or(append(vm.Live.keys(vm.Live.IsDisk), "scsi0")...)
-	line := strings.TrimPrefix(note{Version: noteVersion, Token: tokenOf(id), Slot: slot}.String(), holderPreamble+"\n\n")
+	line := strings.TrimPrefix(note{Version: noteVersion, Token: tokenOf(id), Slot: slot, UserUnknown: true}.String(), holderPreamble+"\n\n")
 	return fmt.Errorf("%w. If it holds Disk %s, add this to its notes as a line of its own: %s", err, id, line)
 }
 
@@ -128,6 +132,18 @@ func (c *Cluster) readHolder(ctx context.Context, id string) (*holder, error) {
 	}
 	return h, withNoteRemedy(err, vm, id)
 }
+
+// checkVolume notes whether a Disk has lost its volume, as it does in a move by hand. What cannot be asked is not gone.
+func (c *Cluster) checkVolume(ctx context.Context, h *holder) {
+	if h.note.Loan == nil && !c.ledger.has(noteNewDisk, h.id()) {
+		left, err := c.existing(ctx, h.Node, h.VMID, []string{h.volume()})
+		h.volumeGone = err == nil && len(left) == 0
+	}
+}
+
+// noVolumeRemedy follows the news that a Disk's volume is gone.
+const noVolumeRemedy = "If it was moved by hand through its VM, set onDiskCopy: adopt beside the diskId there. " +
+	"If its data is lost, drop the Disk from the program"
 
 // holderOf returns the holder of a volume that a VM uses, or nil if it is no Disk's.
 func (c *Cluster) holderOf(ctx context.Context, user *VM, volume string) (*holder, error) {

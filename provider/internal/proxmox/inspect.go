@@ -302,6 +302,10 @@ func (c *Cluster) awaitUnlocked(ctx context.Context, vm *VM) (*VM, error) {
 		Remedy: fmt.Sprintf("If no task is at work on it, run `qm unlock %d` on %s, then run the command again", vm.VMID, vm.Node),
 		Every:  200 * time.Millisecond,
 	}
+	if vm.Lock() == "create" || vm.Lock() == "clone" {
+		awaited.Remedy = fmt.Sprintf("If no task is at work on it, it was never made whole: "+
+			"run `qm unlock %d; qm destroy %[1]d --destroy-unreferenced-disks` on %s, then `pulumi up --refresh`", vm.VMID, vm.Node)
+	}
 	err := lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
 		now, err := c.locate(ctx, vm.Node, vm.VMID)
 		if err != nil {

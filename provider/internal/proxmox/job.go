@@ -157,6 +157,7 @@ type Forecast struct {
 func (c *Cluster) PreviewUpdate(ctx context.Context, spec *Spec, record Record) (*Forecast, error) {
 	if record.Marker != "" {
 		lifecycle.Infof(ctx, "finish creating VM %d", record.VMID)
+		c.ledger.note(noteVM, record.VMID, true)
 		return nil, nil
 	}
 	j := c.newJob(spec, record)
@@ -169,6 +170,9 @@ func (c *Cluster) PreviewUpdate(ctx context.Context, spec *Spec, record Record) 
 	}
 	p := j.plan()
 	p.Announce(ctx)
+	for _, loss := range j.possibleLosses() {
+		lifecycle.Warnf(ctx, "may %s, depending on a value that is not known until the update runs", loss)
+	}
 	if len(p.touched) > 0 {
 		c.ledger.note(noteDisksChange, record.VMID, true)
 	}
@@ -307,7 +311,7 @@ func (j *job) finish(ctx context.Context, err error) (Outcome, error) {
 		outcome.Reported = j.reportedAddresses(ctx)
 	}
 	if j.vm != nil && j.vm.Marker != "" && !j.stale {
-		if unmarkErr := j.unmark(ctx); err == nil || errors.As(unmarkErr, new(takenOverError)) {
+		if unmarkErr := j.unmarkToTheEnd(ctx); err == nil || errors.As(unmarkErr, new(takenOverError)) {
 			err = unmarkErr
 		}
 	}

@@ -55,6 +55,11 @@ func (l *ledger) isKnown(vmid int) (known bool) {
 	return known
 }
 
+func (l *ledger) isReserved(vmid int) (reserved bool) {
+	l.with(func() { reserved = l.reserved[vmid] })
+	return reserved
+}
+
 // reserve takes the first VMID from first to last that is neither reserved nor taken, or returns zero.
 func (l *ledger) reserve(first, last int, taken map[int]Guest) (vmid int) {
 	l.with(func() {
@@ -105,6 +110,8 @@ const (
 	noteDisksChange
 	// noteChosenVMID names a VMID that an earlier preview would choose, with the name of that VM.
 	noteChosenVMID
+	// noteDeclaredVMID names a VMID that an earlier preview declares for a new VM, with the URN of that VM.
+	noteDeclaredVMID
 	// noteUUID names a VMID, with the UUID of the VM that the program has there. It is empty for one made in this run.
 	noteUUID
 	// noteNewDisk names a Disk that this run has made.
@@ -125,6 +132,12 @@ type noteKey struct {
 }
 
 func (l *ledger) note(kind noteKind, name, value any) { l.notes.Store(noteKey{kind, name}, value) }
+
+// noteFirst keeps any earlier value, and returns the one that stands.
+func (l *ledger) noteFirst(kind noteKind, name, value any) any {
+	first, _ := l.notes.LoadOrStore(noteKey{kind, name}, value)
+	return first
+}
 
 func (l *ledger) noted(kind noteKind, name any) any {
 	value, _ := l.notes.Load(noteKey{kind, name})

@@ -57,6 +57,9 @@ func (p *planner) migrateSnapshots(m *migration) {
 	for _, volume := range lifecycle.Slots(p.snapshots) {
 		switch {
 		case p.layout.storages[m.from][storageOf(volume)].Shared || isCloudInitVolume(volume):
+		case p.vm.owns(volume) && !migratesWithSnapshots(p.layout.storages[m.from][storageOf(volume)], volume):
+			p.Problems.Addf("node", "snapshot %q uses %s, whose storage cannot send snapshots to another node, so the VM cannot leave %s. "+
+				"Delete that snapshot first", p.snapshots[volume], volume, m.from)
 		case p.vm.owns(volume):
 			m.offlineFor = with(m.offlineFor, "its snapshots")
 		default:
@@ -64,6 +67,12 @@ func (p *planner) migrateSnapshots(m *migration) {
 				"Delete that snapshot first", p.snapshots[volume], volume, m.from)
 		}
 	}
+}
+
+// migratesWithSnapshots follows scan_local_volumes in the server's QemuMigrate.pm.
+func migratesWithSnapshots(storage Storage, volume string) bool {
+	format := formatOf(volume)
+	return storage.Type == "zfspool" || (storage.Type == "btrfs" && format == "raw") || format == "qcow2"
 }
 
 // tiedToHost reports a device that a running VM cannot take to another node.

@@ -58,6 +58,24 @@ func droppedData(slot, volume string) lifecycle.Loss {
 	return lifecycle.Loss{What: fmt.Sprintf("delete the data of %s (%s)", slot, volume), AskedBy: pathRemovedDisks}
 }
 
+// possibleLosses lists the data that goes or stays by an input which preview does not know.
+func (s *situation) possibleLosses() (losses []lifecycle.Loss) {
+	choiceUnknown := s.spec.Unknown.Covers(pathRemovedDisks)
+	if !s.spec.Policy.DeleteRemovedDisks && !choiceUnknown {
+		return nil
+	}
+	for _, path := range lifecycle.Slots(s.record.Applied) {
+		slot := s.record.Applied[path]
+		if !isDrive(slot) || !s.vm.Live.IsDisk(slot) || !s.vm.owns(s.vm.Live.volume(slot)) || s.record.Disks[slot] != "" {
+			continue
+		}
+		if s.spec.Unknown.Covers(path+".diskId") || (choiceUnknown && s.dropsDisk(slot)) {
+			losses = append(losses, droppedData(slot, s.vm.Live.volume(slot)))
+		}
+	}
+	return losses
+}
+
 func (p *planner) refuseIfInSnapshot(slot, volume string) {
 	if snapshot := snapshotOf(p.snapshots, volume); snapshot != "" {
 		p.Problems.Addf(cmp.Or(p.spec.Devices[slot].Path, lifecycle.JoinPath("disks", slot)), "the data of %s cannot be deleted, "+
@@ -192,6 +210,9 @@ func (p *planner) planNewDisk(slot string, device Device) {
 	case p.holders[device.DiskID] != nil:
 		volume := p.holders[device.DiskID].volume()
 		p.refuseIfAttached(device, volume)
+		if p.holders[device.DiskID].volumeGone {
+			p.Problems.Addf(device.Path+".diskId", "the Disk's volume %s is not on its storage. %s", volume, noVolumeRemedy)
+		}
 		leaves = cmp.Or(p.vm.Live.driveOf(volume), slot)
 	case device.DiskID != "":
 	case o["file"] != unallocated:

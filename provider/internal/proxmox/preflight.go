@@ -257,7 +257,11 @@ func (c *checker) file(ctx context.Context, path, volid, content string) (Volume
 	if c.ledger.has(noteFile, volid) {
 		return Volume{}, false
 	}
-	c.missing.Addf(path, "%s is not on node %s. %s", volid, c.target, lifecycle.Choices(volid, names))
+	remedy := lifecycle.Choices(volid, names)
+	if _, claimed := c.files.claims.Load(volid); claimed {
+		remedy = "It is the file of a resource of this program: run `pulumi up --refresh` to make it anew, or give that resource this node"
+	}
+	c.missing.Addf(path, "%s is not on node %s. %s", volid, c.target, remedy)
 	return Volume{}, false
 }
 

@@ -137,13 +137,23 @@ func (s configure) write(ctx context.Context, j *job) error {
 	return j.write(ctx, j.vm, values, nil)
 }
 
-// unmark is the last step of a create. It fails if another run has taken the VM over.
-func (j *job) unmark(ctx context.Context) error {
+// unmarkToTheEnd goes on after Ctrl-C. A marker that is found gone later does not tell who removed it.
+func (j *job) unmarkToTheEnd(ctx context.Context) error {
+	err := j.unmark(ctx, j.vm)
+	if err == nil || ctx.Err() == nil {
+		return err
+	}
+	cleanup, cancel := lifecycle.Cleanup(ctx)
+	defer cancel()
+	return j.unmark(cleanup, nil)
+}
+
+// unmark is the last step of a create. It fails if another run has taken the VM over. With a nil vm it reads that first.
+func (j *job) unmark(ctx context.Context, vm *VM) error {
 	description := desired(j.vm.Live, j.spec, j.record, nil)["description"]
 	if _, declared := j.spec.setting("description", ""); !declared && description == "" {
 		description = j.record.Baseline["description"] // It may have left no room for the marker.
 	}
-	vm := j.vm
 	return lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) (err error) {
 		if vm == nil {
 			if vm, err = j.find(ctx); err != nil {

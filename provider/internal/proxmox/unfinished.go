@@ -63,7 +63,7 @@ func (j *job) findUnfinished(ctx context.Context, preview bool) (*VM, error) {
 		case shared != "":
 			lifecycle.Warnf(ctx, "%s: %s on %s runs with %s too. If this resource was renamed, give it an alias", path, vm, vm.Node, shared)
 		case hasOurName:
-			twins = append(twins, fmt.Sprintf("%d on %s", vm.VMID, vm.Node))
+			twins = append(twins, fmt.Sprintf("%d on %s%s", vm.VMID, vm.Node, strings.TrimSuffix(withItsSeed(vm), ",")))
 		}
 	}
 	if twins != nil && !preview && unfinished == nil {
@@ -78,7 +78,22 @@ func (j *job) findUnfinished(ctx context.Context, preview bool) (*VM, error) {
 }
 
 func describeAbandoned(vm *VM) string {
-	return fmt.Sprintf("%s on %s was left unfinished by an earlier run that declared another vmId, clone or image", vm, vm.Node)
+	return fmt.Sprintf("%s on %s%s was left unfinished by an earlier run that declared another vmId, clone or image", vm, vm.Node, withItsSeed(vm))
+}
+
+// withItsSeed names the seed of a VM that the user is to delete by hand, which would leave that file behind.
+func withItsSeed(vm *VM) string {
+	name := (&Record{VMID: vm.VMID, UUID: vm.uuid()}).seedName()
+	for _, slot := range vm.Live.keys(vm.Live.IsCD) {
+		if volume := vm.Live.volume(slot); strings.Contains(volume, fmt.Sprintf(":iso/%s%d-", seedPrefix, vm.VMID)) {
+			return ", with its seed " + volume + ","
+		}
+	}
+	if places := strings.Fields(vm.marks[markSeed]); len(places) > 0 {
+		_, storage, _ := strings.Cut(places[0], "/")
+		return ", with any seed " + fileVolume(storage, contentISO, name+"*") + ","
+	}
+	return ""
 }
 
 // fits reports whether an unfinished VM was begun as the program has it now. A marker of 0.1.0 does not say.
@@ -216,10 +231,15 @@ func (j *job) awaitOwnAllocation(ctx context.Context, running []upid, guests []G
 			return task.about(g.VMID) && (g.VMID == j.spec.Clone.VMID || strings.EqualFold(g.Name, j.spec.Clone.Name))
 		})
 	}
-	for _, task := range slices.DeleteFunc(slices.Clone(running), mayBeOurs) {
-		lifecycle.Infof(ctx, "%s makes a VM from another origin, and is not waited for. If a killed run began it, getVms lists that VM as unfinished", task)
+	if err := j.awaitAllocations(ctx, mayBeOurs); err != nil || !slices.ContainsFunc(running, func(task upid) bool { return !mayBeOurs(task) }) {
+		return err
 	}
-	return j.awaitAllocations(ctx, mayBeOurs)
+	inTheMaking, err := j.guestsInTheMaking(ctx)
+	for _, guest := range inTheMaking {
+		lifecycle.Infof(ctx, "VM %d on %s is being made from another origin, and is not waited for. "+
+			"If a killed run began it, getVms will list it as unfinished: delete it by hand", guest.VMID, guest.Node)
+	}
+	return err
 }
 
 // warnOfUnasked names the VMs on nodes that do not answer which may be an earlier create's.
@@ -280,6 +300,9 @@ func (j *job) takeOver(ctx context.Context, vm *VM) error {
 			return err
 		}
 		now, err := j.locate(ctx, vm.Node, vm.VMID)
+		if err == nil && now.busy() {
+			now, err = j.awaitUnlocked(ctx, now)
+		}
 		switch {
 		case errors.Is(err, errGone) || (err == nil && now.Marker != marker):
 			j.record.VMID = 0

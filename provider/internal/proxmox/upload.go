@@ -115,11 +115,16 @@ func (c *Cluster) awaitUploads(ctx context.Context) {
 		return
 	}
 	for _, node := range site.onlineNodes() {
-		tasks, _ := c.activeTasks(ctx, node, time.Now())
-		for _, task := range tasks {
-			if task.kind() == "imgcopy" && task.field(7) == c.user {
-				_, _ = c.await(ctx, task, watch{})
-			}
+		c.awaitOwnTasks(ctx, node, "imgcopy")
+	}
+}
+
+// awaitOwnTasks lets our user's tasks of one kind on a node end, however they do.
+func (c *Cluster) awaitOwnTasks(ctx context.Context, node, kind string) {
+	tasks, _ := c.activeTasks(ctx, node, time.Now())
+	for _, task := range tasks {
+		if task.kind() == kind && task.field(7) == c.user {
+			_, _ = c.await(ctx, task, watch{})
 		}
 	}
 }

@@ -35,8 +35,9 @@ type Data struct {
 
 // Use is a guest that has some data attached, pending or in a snapshot.
 type Use struct {
-	Guest *Guest
-	Slot  string
+	Guest      *Guest
+	Slot       string
+	InSnapshot bool
 }
 
 // Volume is some data as the server has it at the moment.
@@ -163,7 +164,7 @@ func (a *Actor) freeSnapshot(v Volume) {
 
 func (a *Actor) freeDisk(v Volume) {
 	data := v.Data
-	standsInForDisk := slices.ContainsFunc(v.Uses, func(use Use) bool { return a.Resource.diskSlots[use.Slot] })
+	standsInForDisk := slices.ContainsFunc(v.Uses, func(use Use) bool { return a.Resource.diskSlots[use.Slot] && !use.InSnapshot })
 	dropped := data.declaredAs != "" && a.deletesRemovedDisks() && !a.declaresOwnDisk(data.declaredAs)
 	switch {
 	case data.spent:

@@ -73,10 +73,11 @@ func (p *proc) testify(vol *volume) referee.Volume {
 		described.Home = home.judged
 	}
 	for _, v := range sortedValues(p.vms) {
-		for _, conf := range append([]settings{v.conf, v.pending}, sortedValues(v.snapshots)...) {
+		present := []settings{v.conf, v.pending}
+		for i, conf := range append(present, sortedValues(v.snapshots)...) {
 			for _, d := range conf.drives() {
 				if p.lookUp(v.node, d.file()) == vol {
-					described.Uses = append(described.Uses, referee.Use{Guest: v.judged, Slot: d.key})
+					described.Uses = append(described.Uses, referee.Use{Guest: v.judged, Slot: d.key, InSnapshot: i >= len(present)})
 				}
 			}
 		}

@@ -142,13 +142,15 @@ func TestClonesKeepTheSeedThatTheyInherited(t *testing.T) {
 	})
 }
 
+var holderLine = regexp.MustCompile(`pulumi-virt: disk \{.*\}`)
+
 func TestTheErrorGivesTheLineThatAHolderHasLost(t *testing.T) {
 	simulate(t, sim.Options{}, func(w *world) {
 		w.up(program{"data": standalone()})
 		w.setByHand(w.holder().ID, "description", "the database's volume")
 		err := w.Destroy().Err()
 		require.Error(t, err)
-		line := regexp.MustCompile(`pulumi-virt: disk \{.*\}`).FindString(err.Error())
+		line := holderLine.FindString(err.Error())
 		w.setByHand(w.holder().ID, "description", "the database's volume\n"+line)
 		w.destroy()
 	})
@@ -193,5 +195,41 @@ func TestASilentNodeDoesNotBlockADiskOnAnothersLocalStorage(t *testing.T) {
 			return sim.Fault{}
 		})
 		w.destroy()
+	})
+}
+
+func TestPreviewWarnsOfALossThatDependsOnAnUnknownValue(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.up(one(debian, disks(props{"scsi1": data()})))
+		want := "may delete the data of scsi1 (" + w.vm("vm").Volumes["scsi1"].ID + ")"
+		takenByANewDisk := program{"data": standalone(), "vm": user("scsi1", props{"removedDisks": "delete"})}
+		assert.Contains(t, w.Preview(takenByANewDisk).Said(), want)
+		assert.Contains(t, w.Preview(one(debian, props{"removedDisks": pt.Unknown{Value: "delete"}})).Said(), want)
+		assert.NotContains(t, w.Preview(program{"data": standalone(), "vm": user("scsi1")}).Said(), "delete")
+	})
+}
+
+func TestACopyIsKeptThoughTheHolderHasLostItsClaim(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.restoreWithDisk()
+		w.setByHand(w.holder().ID, "description", "ask Bob")
+		w.setByHand(w.holder().ID, "description", holderLine.FindString(w.Destroy().Err().Error()))
+		w.fails(w.Destroy(), "no longer holds Disk")
+		assert.Equal(t, "since the restore", w.tokens("vm")["scsi1"])
+	})
+}
+
+func TestTheOnlyCopyOfADiskIsNotDetachedForAVolumeThatIsGone(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.up(withCopyChoice("refuse"))
+		content := w.content()
+		w.byHand(http.MethodPost, w.path(w.id("vm"), "/move_disk"), "disk", "scsi1", "storage", "nas1", "delete", "1")
+		refresh := w.Refresh()
+		assert.Contains(t, refresh.Said(), "That is the only copy")
+
+		assert.Empty(t, w.writes(func() { w.fails(w.Up(withCopyChoice("detach"), "vm"), "is not on its storage", "onDiskCopy: adopt") }))
+		require.NoError(t, w.Up(withCopyChoice("adopt"), "vm").Err())
+		w.MustUp(withCopyChoice("adopt"))
+		assert.Equal(t, content, w.content())
 	})
 }

@@ -151,3 +151,29 @@ func TestACreateDoesNotWaitForAStrangersClone(t *testing.T) {
 		})
 	}
 }
+
+func TestPreviewRefusesTwoNewVMsWithOneVMID(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		p := program{"a": vm(debian, props{"vmId": 200}), "b": vm(debian, props{"vmId": 200})}
+		w.fails(w.Preview(p), "vmId: 200 is also that of urn:", "Choose another")
+		w.fails(w.Up(p), "vmId: ", "Choose another")
+		w.destroy()
+	})
+}
+
+func TestCtrlCInTheLastStepOfACreateLeavesNoMarkerForAnotherRunToTake(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		started := false
+		w.cluster.Intercept(func(r sim.Request) sim.Fault {
+			started = started || route(r) == "POST start"
+			if started && route(r) == "PUT config" {
+				started = false
+				w.Interrupt()
+				return sim.Fault{Refuse: true}
+			}
+			return sim.Fault{}
+		})
+		w.Up(one(debian))
+		assert.Empty(t, w.vm("vm").Config["description"])
+	})
+}

@@ -326,3 +326,12 @@ func TestAnHAMigrationThatKeepsFailingIsGivenUp(t *testing.T) {
 		w.destroy()
 	})
 }
+
+func TestAVMIsNotTakenDownForAMigrationThatItsSnapshotsRuleOut(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		local := disks(props{"scsi0": data(props{"storage": "local-lvm"})})
+		w.up(one(blank, local))
+		w.byHand(http.MethodPost, w.path(w.id("vm"), "/snapshot"), "snapname", "base")
+		w.refused(one(blank, local, props{"node": "pve2"}), `node: snapshot "base" uses local-lvm:`, "Delete that snapshot first")
+	})
+}
