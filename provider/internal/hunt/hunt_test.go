@@ -103,7 +103,11 @@ func report(finds []find) string {
 	var text strings.Builder
 	for _, kind := range slices.Sorted(maps.Keys(kinds)) {
 		shortest := slices.MinFunc(kinds[kind], func(a, b find) int { return cmp.Compare(len(a.game.log), len(b.game.log)) })
-		fmt.Fprintf(&text, "\n=== %d times: %s\nwith -hunt.seed=%d -hunt.count=1:\n%s\n", len(kinds[kind]), kind, shortest.seed, strings.Join(shortest.game.log, "\n"))
+		var seeds []int
+		for _, f := range kinds[kind] {
+			seeds = append(seeds, f.seed)
+		}
+		fmt.Fprintf(&text, "\n=== %s\nin seeds %v; with -hunt.seed=%d -hunt.count=1:\n%s\n", kind, seeds, shortest.seed, strings.Join(shortest.game.log, "\n"))
 	}
 	return text.String()
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	sim "github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim"
 )
@@ -133,7 +134,11 @@ func (c *cluster) noteTheirs(vmid int) {
 
 func migrateByHand(c *cluster, vm sim.VM, d *dice) (string, error) {
 	node := pick(d, "pve2", "pve1", "pve3")
-	return "migrate to " + node, c.do(vm, http.MethodPost, "/migrate", "target", node, "online", "1", "with-local-disks", "1")
+	err := c.do(vm, http.MethodPost, "/migrate", "target", node, "online", "1", "with-local-disks", "1")
+	if vm.HAState != "" {
+		time.Sleep(2 * time.Minute) // The call only files a request with the HA manager.
+	}
+	return "migrate to " + node, err
 }
 
 func restoreByHand(c *cluster, vm sim.VM, _ *dice) (string, error) {

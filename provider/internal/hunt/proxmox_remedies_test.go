@@ -159,7 +159,7 @@ func (c *cluster) resolveCopy(u *user, name string, m []string) {
 	if way := ways[c.lastVMID%len(ways)]; way != "" && disk["diskId"] != nil && disk["onDiskCopy"] == nil {
 		u.game.logf("as told: onDiskCopy: %s", way)
 		disk["onDiskCopy"] = way
-		u.run(command{target: name})
+		u.run(command{target: name, withNeeds: true})
 		return
 	}
 	c.detach(c.guest(m[2]), m[1])
@@ -184,7 +184,7 @@ func (c *cluster) adoptCopyOf(u *user, lost string) bool {
 		for slot, disk := range object(u.inputs(name), "disks") {
 			if refersTo(disk.(props), lost) && vm.ID != 0 && vm.Volumes[slot].Owner == vm.ID && disk.(props)["onDiskCopy"] != "adopt" {
 				disk.(props)["onDiskCopy"] = "adopt"
-				u.run(command{target: name})
+				u.run(command{target: name, withNeeds: true})
 				return true
 			}
 		}

@@ -2,6 +2,7 @@ package hunt
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -191,7 +192,9 @@ func (c *cluster) compareVM(u *user, name, op string, differ func(string, ...any
 	if vm.HAState == "ignored" || strings.Contains(vm.Config["tags"]+vm.Config["description"], "pulumi-") {
 		differ("still has a mark of unfinished work: %s %s %q", vm.HAState, vm.Config["tags"], vm.Config["description"])
 	}
-	if clone := object(inputs, "clone"); clone != nil && !c.harmed[uuidOf(vm)] {
+	clone := object(inputs, "clone")
+	sourceMayBeHarmed := clone["vmId"] != nil && slices.Contains(slices.Collect(maps.Values(c.harmed)), true)
+	if clone != nil && !c.harmed[uuidOf(vm)] && !sourceMayBeHarmed {
 		template, _ := c.VM(templates[fmt.Sprint(clone["name"])])
 		if system, has := vm.Volumes["scsi0"]; !has {
 			differ("has no system disk")

@@ -113,7 +113,9 @@ type command struct {
 	destroy, refresh, skipPreview bool
 	// replace and target name a resource for those flags.
 	replace, target string
-	cut             *cut
+	// withNeeds adds a --target for each resource that the target needs and that does not exist yet.
+	withNeeds bool
+	cut       *cut
 }
 
 func (c command) String() string {
@@ -162,6 +164,13 @@ func (u *user) run(c command) map[string]error {
 		u.drifted = false
 	}
 	program, targets := cloneProgram(u.program), slices.DeleteFunc([]string{c.target}, func(name string) bool { return name == "" })
+	if c.withNeeds {
+		eachRef(u.inputs(c.target), func(_ props, _ string, ref pt.Ref) {
+			if u.Get(ref.Resource) == nil {
+				targets = append(targets, ref.Resource)
+			}
+		})
+	}
 	if r, declared := program[c.replace]; declared {
 		r.Replace = true
 		program[c.replace] = r

@@ -17,7 +17,7 @@ func (j *job) readHolders(ctx context.Context) error {
 	rulesChanged := j.restartRules().hash(true) != j.record.RestartRules
 	read := func(slot, id string) error {
 		inPlace := ownerOf(volumes[slot]) == holderVMID(id) && !j.vm.isPending(slot) && j.leftNode == "" && !j.mayHaveLoan()
-		if j.holders[id] != nil || (inPlace && !rulesChanged) {
+		if j.holders[id] != nil || (inPlace && !rulesChanged) || j.ledger.has(noteUnfinishedDisk, id) {
 			return nil
 		}
 		h, err := j.readHolder(ctx, id)
@@ -61,7 +61,13 @@ func (p *planner) planClaims() {
 			continue
 		}
 		storage := storageOf(h.volume())
-		if _, there := p.layout.storages[p.target][storage]; !there && h.note.Loan == nil {
+		_, there := p.layout.storages[p.target][storage]
+		switch {
+		case there || h.note.Loan != nil:
+		case storage == "":
+			p.Problems.Addf(p.spec.pathOf(slot, "")+".diskId", "the Disk has no volume, as after a delete that was cut short. "+
+				"Run `pulumi refresh` in the stack that has it")
+		default:
 			p.Problems.Addf(p.spec.pathOf(slot, "")+".diskId", "the Disk is on storage %s, which node %s does not have. "+
 				"Move the Disk, or use another node", storage, p.target)
 		}

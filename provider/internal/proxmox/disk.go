@@ -280,6 +280,7 @@ func (c *Cluster) ImportDisk(ctx context.Context, id string) (DiskOutcome, error
 func (c *Cluster) PreviewUpdateDisk(ctx context.Context, id string, d DiskSpec, record Record) error {
 	if record.Creating {
 		lifecycle.Infof(ctx, "finish creating the Disk")
+		c.ledger.note(noteUnfinishedDisk, id, true)
 		return nil
 	}
 	j := c.newDiskJob(id, d, record)

@@ -153,12 +153,19 @@ func (j *diskJob) planMove(ctx context.Context, plan *chores, move moveDisk, thr
 	if user.isPending(j.slot) && user.Pending[j.slot] == "" {
 		plan.Problems.Addf("storage", "%s lets go of the Disk at its next restart. Restart it first", user)
 	}
-	if user.running() && !j.disk.MayRestart {
+	// One that is down for the move of another Disk is about to run again.
+	runs := user.running() || user.RestartTag != ""
+	for _, slot := range user.Live.keys(user.Live.IsDisk) {
+		if slot != j.slot && runs && user.isPending(slot) && user.Pending[slot] == "" {
+			plan.Problems.Addf("storage", "%s lets go of %s at its next restart, which the move would bring about. Restart it first", user, slot)
+		}
+	}
+	if runs && !j.disk.MayRestart {
 		plan.Problems.Addf("restart", "moving the Disk while %s runs takes one restart of that VM, after the copy. "+
 			"Allow it with restart: auto on the Disk, or stop the VM first", user)
 	}
 	plan.Add(chore{what: through.What, do: func(ctx context.Context) error { return j.lend(ctx, move, through) }})
-	if user.running() {
+	if runs {
 		plan.Add(chore{what: "restart " + user.String() + ", to hand the Disk back to its holder", disruptive: true})
 	}
 	return err

@@ -135,15 +135,15 @@ func (c *Cluster) readHolder(ctx context.Context, id string) (*holder, error) {
 
 // checkVolume notes whether a Disk has lost its volume, as it does in a move by hand. What cannot be asked is not gone.
 func (c *Cluster) checkVolume(ctx context.Context, h *holder) {
-	if h.note.Loan == nil && !c.ledger.has(noteNewDisk, h.id()) {
+	if h.note.Loan == nil && h.volume() != "" && !c.ledger.has(noteNewDisk, h.id()) {
 		left, err := c.existing(ctx, h.Node, h.VMID, []string{h.volume()})
 		h.volumeGone = err == nil && len(left) == 0
 	}
 }
 
 // noVolumeRemedy follows the news that a Disk's volume is gone.
-const noVolumeRemedy = "If it was moved by hand through its VM, set onDiskCopy: adopt beside the diskId there. " +
-	"If its data is lost, drop the Disk from the program"
+const noVolumeRemedy = "If it was moved by hand through its VM, set onDiskCopy: adopt beside the diskId there, " +
+	"and update that Vm first with `pulumi up --target`. If its data is lost, drop the Disk from the program"
 
 // holderOf returns the holder of a volume that a VM uses, or nil if it is no Disk's.
 func (c *Cluster) holderOf(ctx context.Context, user *VM, volume string) (*holder, error) {

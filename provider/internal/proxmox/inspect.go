@@ -194,6 +194,15 @@ func (c *Cluster) readStatus(ctx context.Context, vm *VM) error {
 // errGone is proof that the VM no longer exists. "Could not ask" is never this.
 var errGone = errors.New("the VM no longer exists")
 
+// againIfMoved repeats a look that has met the VM in the middle of a migration or a destroy, and so did not find it on its node.
+func againIfMoved[T any](look func() (T, error)) (T, error) {
+	result, err := look()
+	if notOnNode(err) {
+		return look()
+	}
+	return result, err
+}
+
 // locate reads the VM with a VMID wherever it is, starting with the node that had it last.
 func (c *Cluster) locate(ctx context.Context, node string, vmid int) (vm *VM, err error) {
 	const maxHops = 4 // It may migrate while we look.

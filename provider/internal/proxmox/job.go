@@ -155,6 +155,10 @@ type Forecast struct {
 
 // PreviewUpdate checks an update and announces its plan. It writes nothing.
 func (c *Cluster) PreviewUpdate(ctx context.Context, spec *Spec, record Record) (*Forecast, error) {
+	return againIfMoved(func() (*Forecast, error) { return c.forecastUpdate(ctx, spec, record) })
+}
+
+func (c *Cluster) forecastUpdate(ctx context.Context, spec *Spec, record Record) (*Forecast, error) {
 	if record.Marker != "" {
 		lifecycle.Infof(ctx, "finish creating VM %d", record.VMID)
 		c.ledger.note(noteVM, record.VMID, true)

@@ -116,6 +116,8 @@ const (
 	noteUUID
 	// noteNewDisk names a Disk that this run has made.
 	noteNewDisk
+	// noteUnfinishedDisk names a Disk whose create an earlier preview would finish.
+	noteUnfinishedDisk
 	// noteLoans names a VM, with the ids of the Disks that this run has moved through it.
 	noteLoans
 	// noteMoved names a volume that this run has moved a Disk from.

@@ -257,11 +257,8 @@ func (c *checker) file(ctx context.Context, path, volid, content string) (Volume
 	if c.ledger.has(noteFile, volid) {
 		return Volume{}, false
 	}
-	remedy := lifecycle.Choices(volid, names)
-	if _, claimed := c.files.claims.Load(volid); claimed {
-		remedy = "It is the file of a resource of this program: run `pulumi up --refresh` to make it anew, or give that resource this node"
-	}
-	c.missing.Addf(path, "%s is not on node %s. %s", volid, c.target, remedy)
+	c.missing.Addf(path, "%s is not on node %s. %s. If an Image or a CloudInit is to put it there, run `pulumi up --refresh`",
+		volid, c.target, lifecycle.Choices(volid, names))
 	return Volume{}, false
 }
 

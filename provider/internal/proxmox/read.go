@@ -14,6 +14,10 @@ import (
 
 // ReadVM refreshes a VM. The outcome's VM is nil if it is proven to be gone.
 func (c *Cluster) ReadVM(ctx context.Context, spec *Spec, record Record) (Outcome, error) {
+	return againIfMoved(func() (Outcome, error) { return c.refreshVM(ctx, spec, record) })
+}
+
+func (c *Cluster) refreshVM(ctx context.Context, spec *Spec, record Record) (Outcome, error) {
 	j := c.newJob(spec, record)
 	j.spec.HandsOff = lifecycle.Paths{"*"} // A refresh drops nothing.
 	err := j.look(ctx)

@@ -66,7 +66,7 @@ func (j *job) findUnfinished(ctx context.Context, preview bool) (*VM, error) {
 			twins = append(twins, fmt.Sprintf("%d on %s%s", vm.VMID, vm.Node, strings.TrimSuffix(withItsSeed(vm), ",")))
 		}
 	}
-	if twins != nil && !preview && unfinished == nil {
+	if twins != nil && !preview {
 		lifecycle.Warnf(ctx, "another VM is named %s (%s), and this create leaves it alone. If it is being replaced, Pulumi deletes it next. "+
 			"%s: delete it by hand", j.name(), strings.Join(twins, ", "), twinHint)
 	}

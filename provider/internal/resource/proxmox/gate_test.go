@@ -35,7 +35,7 @@ func (w *world) restoreWithDisk() (p program, diskData string) {
 
 func withCopyChoice(choice string) program {
 	slot := props{"diskId": pt.Ref{Resource: "data", Output: "id"}, "serial": "data", "discard": true, "onDiskCopy": choice}
-	return program{"data": standalone(props{"node": "pve1"}), "vm": vm(debian, disks(props{"scsi1": slot}))}
+	return program{"data": standalone(props{"node": "pve1", "restart": "auto"}), "vm": vm(debian, disks(props{"scsi1": slot}))}
 }
 
 func TestACopyInThePlaceOfADiskIsReportedAndNeverFreed(t *testing.T) {
