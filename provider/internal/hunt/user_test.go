@@ -190,8 +190,9 @@ func (u *user) run(c command) map[string]error {
 	if wasCut {
 		u.game.logf("  %s", c.cut)
 		// What a killed run says is lost, and what it did is in no state.
-		if u.drifted = u.drifted || c.cut.kill || c.destroy; !c.cut.kill {
-			u.heard(result)
+		u.drifted = u.drifted || c.cut.kill || c.destroy
+		if !c.cut.kill {
+			u.drifted = u.drifted || askedToRefresh.MatchString(fmt.Sprint(u.heard(result).Err()))
 		}
 		return nil
 	}
@@ -273,10 +274,12 @@ func (u *user) judgeFailure(result pt.Result) map[string]error {
 	return result.Errors
 }
 
+var askedToRefresh = regexp.MustCompile("pulumi (up --)?refresh`")
+
 // commonRemedies are those of Pulumi itself and of the engine.
 var commonRemedies = []remedy{
 	when("not specified in the --target list", func(*user, string, []string) {}),
-	when("pulumi (up --)?refresh`", func(u *user, _ string, _ []string) { u.drifted = true }),
+	when(askedToRefresh.String(), func(u *user, _ string, _ []string) { u.drifted = true }),
 }
 
 func (u *user) remediesIn(err error) []remedy {

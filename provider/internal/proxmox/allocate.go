@@ -225,6 +225,9 @@ func (c *Cluster) checkLitter(ctx context.Context, vmid int, places []string, go
 func (j *job) checkFixedVMID(ctx context.Context, preview bool) error {
 	vmid := j.spec.VMID
 	free, err := j.vmidFree(ctx, vmid)
+	if err == nil && !free && j.awaitDestroyOf(ctx, j.layout.guests[vmid]) {
+		free, err = j.vmidFree(ctx, vmid)
+	}
 	if err != nil {
 		return err
 	}

@@ -114,3 +114,20 @@ func (c *Cluster) guestsInTheMaking(ctx context.Context) (locked []Guest, err er
 	}
 	return locked, err
 }
+
+// awaitDestroyOf gives the task of a killed destroy a moment to free its VMID, and reports whether there was one.
+func (c *Cluster) awaitDestroyOf(ctx context.Context, guest Guest) (waited bool) {
+	if guest.Node == "" {
+		return false
+	}
+	brief, cancel := context.WithTimeout(ctx, stalledAfter)
+	defer cancel()
+	tasks, _ := c.tasksOn(brief, guest.Node, guest.VMID) // What cannot be asked is not waited for.
+	for _, task := range tasks {
+		if task.kind() == "qmdestroy" {
+			_, _ = c.await(brief, task, watch{})
+			waited = true
+		}
+	}
+	return waited
+}

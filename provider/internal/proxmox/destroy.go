@@ -65,13 +65,18 @@ func (c *Cluster) DestroyVM(ctx context.Context, spec *Spec, record Record) erro
 		return err
 	}
 	defer release()
-	if err := lifecycle.Converge(ctx, t, t.next); err != nil {
-		if !t.verified && len(t.doomed) > 0 && !errors.As(err, new(lifecycle.Problems)) && t.vm != nil {
-			return fmt.Errorf("%w\nStill to be seen gone: VM %d and %s. Run the command again to carry on", err, record.VMID, strings.Join(t.doomed, ", "))
-		}
+	err = lifecycle.Converge(ctx, t, t.next)
+	if err == nil || t.vm == nil || errors.As(err, new(lifecycle.Problems)) {
 		return err
 	}
-	return nil
+	if !t.verified && len(t.doomed) > 0 {
+		err = fmt.Errorf("%w\nStill to be seen gone: VM %d and %s. Run the command again to carry on", err, record.VMID, strings.Join(t.doomed, ", "))
+	}
+	if t.checked {
+		// Pulumi's state is as it was, so a plain up of the old program would find nothing to do.
+		err = fmt.Errorf("%w\nThe destroy may have begun. If you do not finish it, run `pulumi refresh`", err)
+	}
+	return err
 }
 
 // ownVolumes lists the volumes that a record knows to be its VM's own.

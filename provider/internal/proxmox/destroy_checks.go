@@ -1,6 +1,7 @@
 package proxmox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,13 +13,18 @@ import (
 
 // checkDestroy fails if the VM must not be destroyed. It is asked before the first write, and before a replacement begins.
 func (t *teardown) checkDestroy(ctx context.Context) error {
-	vm := t.vm
 	var problems lifecycle.Problems
-	if vm.effective().flag("protection") {
+	if t.vm.effective().flag("protection") {
 		problems.Addf("protection", "%s is protected, so it was left as it is. Set protection: false and run `pulumi up` first. "+
-			"If the program has already replaced it, turn Protection off under its Options in the web interface", vm)
-		return problems
+			"If the program has already replaced it, turn Protection off under its Options in the web interface", t.vm)
 	}
+	err := t.checkData(ctx, &problems)
+	return cmp.Or(problems.Err(), err)
+}
+
+// checkData finds the data that would go with the VM, and is not its alone.
+func (t *teardown) checkData(ctx context.Context, problems *lifecycle.Problems) error {
+	vm := t.vm
 	if err := t.readHoldersOfCopies(ctx); err != nil {
 		return err
 	}
@@ -47,7 +53,7 @@ func (t *teardown) checkDestroy(ctx context.Context) error {
 			return err
 		}
 	}
-	return problems.Err()
+	return nil
 }
 
 func (t *teardown) destruction(what string, volumes ...string) destruction {

@@ -76,7 +76,7 @@ func (s *situation) describeCopy(slot string) string {
 	id := s.record.Disks[slot]
 	found := fmt.Sprintf("%s of %s no longer holds Disk %s but %s, a volume of the VM's own, as after a restore or a move by hand",
 		slot, s.vm, id, s.vm.Live.volume(slot))
-	const adopt = "To make the VM's data the Disk's, set onDiskCopy: adopt beside that diskId and run `pulumi up`"
+	const adopt = "To make the VM's data the Disk's, set onDiskCopy: adopt beside that diskId, and run `pulumi up` and then `pulumi refresh`"
 	if h := s.holders[id]; h == nil || h.volumeGone {
 		return fmt.Sprintf("%s. That is the only copy, and was kept. %s. To let it go with the VM, detach %s in the web interface", found, adopt, slot)
 	}

@@ -113,6 +113,10 @@ func (s *situation) evidence(vm *VM) (e evidence) {
 func (j *job) recognise(vm *VM) error {
 	record, e := j.record, j.evidence(vm)
 	override := fmt.Sprintf("run `%s=true pulumi refresh` once; if not, `pulumi state delete` the resource", lifecycle.TrustIdentityVariable)
+	for _, place := range record.SeedPlaces {
+		node, storage, _ := strings.Cut(place, "/")
+		override += fmt.Sprintf(", and delete its seed %s on %s", fileVolume(storage, contentISO, record.seedName()+"*"), node)
+	}
 	hasOurMark := (record.Marker != "" && record.Marker == vm.Marker) || (record.Run != "" && vm.Unfinished() && vm.marks[markRun] == record.Run)
 	switch {
 	case hasOurMark, e.generatedSame, e.declaredSame && vm.Live["name"] == placeholderName:

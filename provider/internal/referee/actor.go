@@ -12,6 +12,7 @@ package referee
 import (
 	"context"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -102,6 +103,7 @@ func (o *Operation) Succeeded() {
 		return
 	}
 	o.Resource.finished = true
+	maps.DeleteFunc(o.Resource.diskSlots, func(slot string, _ bool) bool { return o.Verb == Update && o.declaresOwnDisk(slot) })
 	for _, data := range o.Resource.declared {
 		if !o.declaresOwnDisk(data.declaredAs) {
 			data.declaredAs = ""
