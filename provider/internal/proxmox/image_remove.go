@@ -12,11 +12,10 @@ import (
 
 // DeleteImage deletes every copy that it can reach, and fails naming the others. A copy that a VM has in a drive stays.
 func (c *Cluster) DeleteImage(ctx context.Context, record ImageRecord) error {
-	site, err := c.openFile(ctx, &record.StoredFile)
+	job, err := c.jobOnStoredImage(ctx, &record)
 	if err != nil {
 		return err
 	}
-	job := &imageJob{Cluster: c, site: site, record: &record, volumes: []string{record.Volume}, markers: c.newFileMarkers(site, &record.StoredFile)}
 	c.awaitUploadsOf(ctx, record.StoredFile)
 	job.findUnlisted(ctx)
 	var failures []error
@@ -35,6 +34,28 @@ func (c *Cluster) DeleteImage(ctx context.Context, record ImageRecord) error {
 		}
 	}
 	return errors.Join(failures...)
+}
+
+// RefreshImage is [Cluster.RefreshFile] for an image. If a killed update has taken
+// it to other nodes, the record gets those copies, so that the resource stays in state.
+func (c *Cluster) RefreshImage(ctx context.Context, record *ImageRecord) error {
+	if err := c.RefreshFile(ctx, &record.StoredFile); err != nil || len(record.Copies) > 0 {
+		return err
+	}
+	job, err := c.jobOnStoredImage(ctx, record)
+	if err == nil {
+		job.findUnlisted(ctx)
+	}
+	return err
+}
+
+// jobOnStoredImage returns a job that knows the record, and nothing of the program.
+func (c *Cluster) jobOnStoredImage(ctx context.Context, record *ImageRecord) (*imageJob, error) {
+	site, err := c.openFile(ctx, &record.StoredFile)
+	if err != nil {
+		return nil, err
+	}
+	return &imageJob{Cluster: c, site: site, record: record, volumes: []string{record.Volume}, markers: c.newFileMarkers(site, &record.StoredFile)}, nil
 }
 
 // findUnlisted adds to the record the copies that a killed update left on other nodes. Their markers prove them ours.

@@ -76,6 +76,35 @@ func (c *Cluster) ApplyStandaloneSeed(ctx context.Context, seed StandaloneSeed, 
 	return err
 }
 
+// RefreshStandaloneSeed is [Cluster.RefreshFile] for a seed. If a killed update has
+// replaced a copy with a later version, the record lists that, so that the resource stays in state.
+func (c *Cluster) RefreshStandaloneSeed(ctx context.Context, record *StandaloneSeedRecord) error {
+	job, err := c.newSeedJob(ctx, record)
+	if err != nil {
+		return err
+	}
+	places := lifecycle.Slots(record.Copies)
+	if err := c.RefreshFile(ctx, &record.StoredFile); err != nil {
+		return err
+	}
+	for _, place := range places {
+		if _, stays := record.Copies[place]; stays {
+			continue
+		}
+		s, err := c.shelfOf(ctx, job.site, fileCopy{record.Volume, place})
+		if err != nil {
+			return err
+		}
+		for _, volid := range lifecycle.Slots(s.sizes) {
+			at := fileCopy{volid, place}
+			if volid != record.Volume && job.hasOwnName(volid) && !slices.Contains(record.Outdated, at) {
+				record.Outdated = append(record.Outdated, at)
+			}
+		}
+	}
+	return nil
+}
+
 // ClaimSeed is [Cluster.ClaimFile] for a seed, and also lets [Cluster.ReleaseSeed] delete its earlier versions.
 func (c *Cluster) ClaimSeed(record StandaloneSeedRecord) {
 	c.ClaimFile(record.StoredFile)

@@ -48,6 +48,7 @@ func (r *trialRun) unlockIfAdvised() {
 
 var (
 	twinWarning  = regexp.MustCompile(`.*(?:that is its twin|a killed run may have left it).*`)
+	fileAdvice   = regexp.MustCompile(`(\S+)(?: on \w+)? is left alone.*Delete it if no stack has it`)
 	importAdvice = regexp.MustCompile("`pulumi import \\S+ NAME (\\S+)`|image (\\d+) is named .* import that image")
 )
 
@@ -64,6 +65,8 @@ func (r *trialRun) mendTwin(up pt.Result, err error) error {
 				return fmt.Errorf("importing the twin failed: %w", err)
 			}
 		}
+	} else if file := fileAdvice.FindStringSubmatch(warning); file != nil {
+		r.world.(*cluster).freeNamed(file[1])
 	} else {
 		if len(r.made) != 1 || !regexp.MustCompile(fmt.Sprintf(`\b%d\b`, r.made[0])).MatchString(warning) {
 			return fmt.Errorf("the killed run made the VMs %v, and the warning is: %s", r.made, warning)

@@ -46,3 +46,13 @@ func (c *cluster) deleteByHand(vmid int) {
 		}
 	}
 }
+
+// freeNamed deletes a file that no VM has.
+func (c *cluster) freeNamed(volid string) {
+	_, loose := c.ours()
+	for _, volume := range loose {
+		if volume.ID == volid {
+			c.freeByHand(volume)
+		}
+	}
+}

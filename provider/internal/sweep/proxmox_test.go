@@ -147,7 +147,8 @@ func diskScenarios() []scenario {
 		name: "Disk move and grow", before: []program{{"data": small}}, after: program{"data": data("nas1", "2G")},
 		want: []string{`disk-data scsi0: \[nas1 raw 2G data of disk-data/scsi0\].*`},
 	}, {
-		name: "Disk move and grow attached", starts: "web", before: []program{attached}, after: program{"data": data("nas1", "2G"), "web": attached["web"]},
+		name: "Disk move and grow attached", starts: "web", allowed: []exception{secondRestart},
+		before: []program{attached}, after: program{"data": data("nas1", "2G"), "web": attached["web"]},
 		want: []string{"web is running on pve1", has("web", "nas1 raw 2G")},
 	}, {
 		name: "Disk attach", before: []program{{"data": small}, {"data": small, "web": pveVM(blank)}}, after: attached,
@@ -182,12 +183,12 @@ func fileScenarios() []scenario {
 	user := pveVM(blank, props{"cloudInit": props{"seed": ref{Resource: "seed", Output: "volume"}}})
 	files := program{"image": image("pve1"), "seed": seed("one")}
 	return []scenario{
-		{name: "Image create", after: program{"image": image("pve1")}, want: []string{`volume local:import/debian.* \[local@pve1 .*`}},
+		{name: "Image create", allowed: ofACreate, after: program{"image": image("pve1")}, want: []string{`volume local:import/debian.* \[local@pve1 .*`}},
 		{
 			name: "Image change nodes", before: []program{{"image": image("pve1")}}, after: program{"image": image("pve2")},
 			want: []string{`volume local:import/debian.* \[local@pve2 .*`},
 		},
-		{name: "CloudInit create", after: program{"seed": seed("one")}, want: []string{`volume nas1:iso/.* \[nas1 edition-one\]`}},
+		{name: "CloudInit create", allowed: ofACreate, after: program{"seed": seed("one")}, want: []string{`volume nas1:iso/.* \[nas1 edition-one\]`}},
 		{
 			name: "CloudInit edit", before: []program{{"seed": seed("one"), "web": user}}, after: program{"seed": seed("two"), "web": user},
 			want: []string{`web ide2: \[nas1 edition-two\].*`},

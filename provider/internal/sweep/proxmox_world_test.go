@@ -71,7 +71,7 @@ func (c *cluster) connection() (http.RoundTripper, map[string]string) {
 
 var (
 	taskID     = regexp.MustCompile(`UPID:[^:]*:[^:]*:[^:]*:[^:]*:([^:]*):[^/]*`)
-	randomName = regexp.MustCompile(`(?:\d+-)?[0-9a-f]{8,}`)
+	randomName = regexp.MustCompile(`(?:\d+-)?[0-9a-f]{8,}(?:-[0-9a-f]{6}\b)?`)
 )
 
 func (c *cluster) intercept(decide func(request) fault) {

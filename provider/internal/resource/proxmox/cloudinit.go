@@ -198,7 +198,7 @@ func (*CloudInit) Read(ctx context.Context, req infer.ReadRequest[CloudInitArgs,
 	inputs, applied := req.Inputs, req.State.CloudInitArgs
 	switch {
 	case record.Volume != "":
-		err = cluster.RefreshFile(ctx, &record.StoredFile)
+		err = cluster.RefreshStandaloneSeed(ctx, &record)
 	case !strings.Contains(req.ID, ":iso/"):
 		err = fmt.Errorf("%q is not the id of an ISO. Write it as local:iso/NAME, with or without NODE/ in front", req.ID)
 	default:

@@ -232,7 +232,7 @@ func (*Image) Read(ctx context.Context, req infer.ReadRequest[ImageArgs, ImageSt
 	}
 	inputs, applied := req.Inputs, req.State.ImageArgs
 	if record.Volume != "" {
-		err = cluster.RefreshFile(ctx, &record.StoredFile)
+		err = cluster.RefreshImage(ctx, &record)
 	} else {
 		var placement proxmox.FilePlacement
 		record.StoredFile, placement, err = cluster.ImportFile(ctx, req.ID)
