@@ -20,9 +20,10 @@ import (
 )
 
 var (
-	firstSeed = flag.Int("hunt.seed", 1, "the seed of the first sequence")
-	count     = flag.Int("hunt.count", 0, "the number of sequences on each platform, in place of the usual one")
-	survey    = flag.Bool("hunt.survey", false, "go on after a breach, and show the shortest sequence of each kind without shrinking it")
+	firstSeed  = flag.Int("hunt.seed", 1, "the seed of the first sequence")
+	count      = flag.Int("hunt.count", 0, "the number of sequences on each platform, in place of the usual one")
+	survey     = flag.Bool("hunt.survey", false, "go on after a breach, and show the shortest sequence of each kind without shrinking it")
+	showWrites = flag.Bool("hunt.writes", false, "show the provider's writes in a sequence")
 )
 
 func TestMain(m *testing.M) {

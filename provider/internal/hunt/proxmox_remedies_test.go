@@ -36,7 +36,7 @@ func (c *cluster) remedies() []remedy {
 			u.inputs(name)["vmId"] = c.lastVMID
 		}),
 		when(`cloudInit.seed configures the network. Drop one of them`, func(u *user, name string, _ []string) { delete(u.inputs(name), "cloudInit") }),
-		when(`(\w+) of VM (\d+) .* no longer holds Disk .* set onDiskCopy: adopt(.*onDiskCopy: detach)?`, c.resolveCopy),
+		when(`(\w+) of VM (\d+) .* no longer holds Disk .* set onDiskCopy: adopt(.*onDiskCopy: detach)?(.*in the web interface)?`, c.resolveCopy),
 		when(`(\S+) (?:of VM .* )?is not on its storage.*set onDiskCopy: adopt.*drop the Disk from the program`, c.adoptOrDrop),
 		when(`qm unlock (\d+); qm destroy`, func(_ *user, _ string, m []string) {
 			c.byRemedy("unlock and destroy VM "+m[1], c.do(c.guest(m[1]), http.MethodDelete, "", "skiplock", "1", "destroy-unreferenced-disks", "1"))
@@ -152,7 +152,10 @@ func (c *cluster) unprotect(u *user, name string, _ []string) {
 func (c *cluster) resolveCopy(u *user, name string, m []string) {
 	c.lastVMID++
 	disk := object(object(u.inputs(name), "disks"), m[1])
-	ways := []string{"adopt", ""}
+	ways := []string{"adopt"}
+	if m[4] != "" {
+		ways = append(ways, "")
+	}
 	if m[3] != "" {
 		ways = append(ways, "detach")
 	}

@@ -2,6 +2,7 @@ package hunt
 
 import (
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"regexp"
@@ -49,9 +50,21 @@ func (u *user) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	notify(false)
 	transport, _ := u.game.world.connection()
+	if *showWrites && u.game.world.isWrite(r) {
+		u.game.logf("    %s", describeRequest(r))
+	}
 	response, err := transport.RoundTrip(r)
 	notify(true)
 	return response, err
+}
+
+func describeRequest(r *http.Request) string {
+	var body []byte
+	if r.GetBody != nil && !strings.HasSuffix(r.URL.Path, "/upload") {
+		reader, _ := r.GetBody() // A body in memory can always be read again.
+		body, _ = io.ReadAll(reader)
+	}
+	return fmt.Sprintf("%s %s %.400s", r.Method, r.URL.RequestURI(), body)
 }
 
 // A cut ends a command at some request: so many after one of its writes.
@@ -203,6 +216,7 @@ func (u *user) run(c command) map[string]error {
 		return u.judgeFailure(result)
 	}
 	u.judgePreview(preview, c)
+	u.drifted = u.drifted || askedToRefresh.MatchString(result.Said())
 	if !c.destroy && c.target == "" && !u.drifted {
 		for _, difference := range u.game.world.undeclared(u, result) {
 			u.game.Errorf("up succeeded, but %s", difference)
@@ -240,12 +254,17 @@ func (u *user) heard(result pt.Result) pt.Result {
 // noteCreates keeps track of the creates that Pulumi has lost sight of. The provider hears of one only when it is run again.
 func (u *user) noteCreates(result pt.Result, killed bool) {
 	for name, op := range result.Ops {
+		// What it leaves is known by its own name, or by the one that it declares.
+		names := []string{name}
+		if declared, ok := u.inputs(name)["name"].(string); ok {
+			names = append(names, strings.TrimSuffix(declared, "-x"))
+		}
 		switch {
 		case op != "create" && op != "replace":
 		case killed:
-			u.cutShort = append(u.cutShort, name)
+			u.cutShort = append(u.cutShort, names...)
 		case result.Errors[name] == nil:
-			u.cutShort = slices.DeleteFunc(u.cutShort, func(other string) bool { return other == name })
+			u.cutShort = slices.DeleteFunc(u.cutShort, func(other string) bool { return slices.Contains(names, other) })
 		}
 	}
 }

@@ -87,7 +87,7 @@ func (j *job) mayBeInTheMaking(ctx context.Context, vmid int) bool {
 		return false
 	}
 	vm, err := j.locate(ctx, "", vmid)
-	return err == nil && (vm.Lock() == "create" || vm.Lock() == "clone" || vm.Marker == markerFor(j.spec.Owner, vmid))
+	return err == nil && (vm.inTheMaking() || vm.Marker == markerFor(j.spec.Owner, vmid))
 }
 
 // guestsInTheMaking lists the VMs that others have locked for a create or clone, once the earlier ones have had time to claim their VMIDs.

@@ -125,7 +125,7 @@ func (j *job) prepareCreate(ctx context.Context, preview bool) error {
 
 func (j *job) aimClone(ctx context.Context) error {
 	source, err := (*VM)(nil), errNoOrigin
-	if !j.spec.Unknown.Touches("clone") {
+	if !j.spec.Unknown.Touches("clone") && !j.ledger.has(noteVM, j.spec.Clone.VMID) {
 		source, err = j.origin(ctx, *j.spec.Clone, j.target)
 	}
 	if errors.Is(err, errNoOrigin) {

@@ -51,7 +51,7 @@ func (a act) Apply(ctx context.Context, _ *teardown) error {
 
 func (c *Cluster) newTeardown(spec *Spec, record Record) *teardown {
 	t := &teardown{job: c.newJob(spec, record)}
-	t.spec.HandsOff = lifecycle.Paths{"*"}
+	t.spec.HandsOff, t.destroying = lifecycle.Paths{"*"}, true
 	t.doomed, t.record.Creating = t.record.ownVolumes(), false
 	return t
 }
@@ -208,7 +208,14 @@ func (t *teardown) stop(ctx context.Context, onLoan bool) error {
 	})
 	m := t.machine(t.vm, true)
 	m.ruthless = true
-	return lifecycle.PowerOff(ctx, m, t.spec.Policy.DestroyLadder(outlives))
+	powerOff := func(ctx context.Context) error {
+		return lifecycle.PowerOff(ctx, m, t.spec.Policy.DestroyLadder(outlives))
+	}
+	// The free of a killed destroy stays pending if somebody has started the VM, and the stop carries it out.
+	if len(t.vm.lostToDestroy()) > 0 {
+		return t.gate(ctx, t.destruction("free its volumes", t.vm.ownVolumes()...), powerOff)
+	}
+	return powerOff(ctx)
 }
 
 // planAftermath deals with what can outlast the VM, when somebody else destroyed it or its task was left to free the volumes.

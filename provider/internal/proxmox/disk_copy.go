@@ -77,7 +77,11 @@ func (s *situation) describeCopy(slot string) string {
 	found := fmt.Sprintf("%s of %s no longer holds Disk %s but %s, a volume of the VM's own, as after a restore or a move by hand",
 		slot, s.vm, id, s.vm.Live.volume(slot))
 	const adopt = "To make the VM's data the Disk's, set onDiskCopy: adopt beside that diskId, and run `pulumi up` and then `pulumi refresh`"
-	if h := s.holders[id]; h == nil || h.volumeGone {
+	h := s.holders[id]
+	if h != nil && h.note.UserUnknown && isUnused(s.vm.Live.slotOf(h.volume())) {
+		return fmt.Sprintf("%s. The Disk may have been moving when its holder's notes were lost, so that is its current data. %s", found, adopt)
+	}
+	if h == nil || h.volumeGone {
 		return fmt.Sprintf("%s. That is the only copy, and was kept. %s. To let it go with the VM, detach %s in the web interface", found, adopt, slot)
 	}
 	return fmt.Sprintf("%s. Both were kept. %s. To go back to the Disk's data, set onDiskCopy: detach instead, or detach %s in the web interface",
@@ -118,5 +122,6 @@ func (s adoptCopy) Apply(ctx context.Context, j *job) error {
 	n.User, n.Loan = claimOf(j.vm), newLoan(j.vm, s.slot)
 	n.Loan.KeepOriginal = true
 	j.record.Disks[s.slot] = s.id
+	lifecycle.Warnf(ctx, "Disk %s gets another volume. Run `pulumi refresh` afterwards, so that its state has that", s.id)
 	return j.writeNote(ctx, h, n, nil)
 }

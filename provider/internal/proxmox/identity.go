@@ -51,7 +51,7 @@ func (j *job) find(ctx context.Context) (*VM, error) {
 		}
 	}
 	// A VM in the making shows nothing but its lock. If we have seen ours whole, this is another.
-	if err == nil && (vm.Lock() == "create" || vm.Lock() == "clone") && record.Marker != "" {
+	if err == nil && vm.inTheMaking() && record.Marker != "" {
 		vm, err = j.awaitUnlocked(ctx, vm)
 	} else if err == nil && vm.Lock() == "create" {
 		vm, err = j.awaitPlaceholder(ctx, vm)
@@ -129,7 +129,7 @@ func (j *job) recognise(vm *VM) error {
 		return fmt.Errorf("cannot tell whether %s on %s is still this resource's VM, so it was not touched. It has the MAC address or UUID "+
 			"that the program declares, which another program can declare too, and not what Proxmox generated for ours. If it is ours, %s",
 			vm, vm.Node, override)
-	case vm.Lock() == "create", vm.Lock() == "clone", e.generatedDiffers, e.declaredDiffers:
+	case vm.inTheMaking(), e.generatedDiffers, e.declaredDiffers:
 		return stranger(vm)
 	case j.trustIdentity:
 		return nil

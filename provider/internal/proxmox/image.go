@@ -176,6 +176,9 @@ func (c *Cluster) ApplyImage(ctx context.Context, image Image, record *ImageReco
 		return err
 	}
 	defer job.unstage()
+	if !job.creating {
+		c.awaitUploads(ctx) // A killed update may be removing its marker, which would look like another run's doing.
+	}
 	if err = lifecycle.Converge(ctx, job, job.plan); err != nil {
 		job.tidy(ctx)
 	}

@@ -111,6 +111,8 @@ func (j *imageJob) remove(ctx context.Context, place, askedBy string) error {
 		if err := j.deleteCopy(ctx, place, askedBy, s); err != nil {
 			return err
 		}
+	} else if !shared && j.found(s) != "" {
+		j.markers.mention(ctx, fileCopy{j.found(s), place})
 	}
 	if s.has(j.record.Marker) {
 		if err := j.deleteFile(ctx, s.loss(j.record.Marker, askedByMarker)); err != nil {

@@ -51,6 +51,8 @@ func (v *VM) path(below string) string { return pathf("/nodes/%s/qemu/%d", v.Nod
 // Lock names the operation that has locked the VM, if any.
 func (v *VM) Lock() string { return v.Live["lock"] }
 
+func (v *VM) inTheMaking() bool { return v.Lock() == "create" || v.Lock() == "clone" }
+
 // IsTemplate reports whether the VM is a template.
 func (v *VM) IsTemplate() bool { return v.Live.flag("template") }
 
@@ -311,7 +313,7 @@ func (c *Cluster) awaitUnlocked(ctx context.Context, vm *VM) (*VM, error) {
 		Remedy: fmt.Sprintf("If no task is at work on it, run `qm unlock %d` on %s, then run the command again", vm.VMID, vm.Node),
 		Every:  200 * time.Millisecond,
 	}
-	if vm.Lock() == "create" || vm.Lock() == "clone" {
+	if vm.inTheMaking() {
 		awaited.Remedy = fmt.Sprintf("If no task is at work on it, it was never made whole: "+
 			"run `qm unlock %d; qm destroy %[1]d --destroy-unreferenced-disks` on %s, then `pulumi up --refresh`", vm.VMID, vm.Node)
 	}

@@ -23,6 +23,8 @@ type job struct {
 	// cloning is how a new VM is cloned, and sent is set while a create or clone of ours may have made one.
 	cloning *cloneVM
 	sent    bool
+	// destroying is set in the job of a teardown.
+	destroying bool
 	// allocated is set if this operation has made the VM.
 	allocated bool
 	// replaced is the VM that the new one takes the place of, if there is one.
@@ -166,6 +168,9 @@ func (c *Cluster) forecastUpdate(ctx context.Context, spec *Spec, record Record)
 	}
 	j := c.newJob(spec, record)
 	err := j.look(ctx)
+	if err == nil && c.ledger.has(noteWillStart, record.VMID) {
+		j.vm.Power = lifecycle.Running
+	}
 	if err == nil {
 		err = j.place(ctx, j.vm.Node, true, nil)
 	}
@@ -206,6 +211,7 @@ func (j *job) look(ctx context.Context) error {
 		return err
 	}
 	j.stale = false
+	j.nameOrphans(ctx)
 	j.trackVolumes()
 	j.trackSeed()
 	return nil

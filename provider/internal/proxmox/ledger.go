@@ -108,6 +108,8 @@ const (
 	noteVM
 	// noteDisksChange names a VM whose disks an earlier preview would change.
 	noteDisksChange
+	// noteWillStart names a VM that the earlier preview of a Disk would start, to finish a move.
+	noteWillStart
 	// noteChosenVMID names a VMID that an earlier preview would choose, with the name of that VM.
 	noteChosenVMID
 	// noteDeclaredVMID names a VMID that an earlier preview declares for a new VM, with the URN of that VM.

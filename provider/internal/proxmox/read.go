@@ -153,7 +153,7 @@ func (c *Cluster) ImportVM(ctx context.Context, vmid int) (Outcome, error) {
 		return Outcome{}, err
 	}
 	switch {
-	case j.vm.Lock() == "create" || j.vm.Lock() == "clone":
+	case j.vm.inTheMaking():
 		return Outcome{}, fmt.Errorf("%s is still being made (lock: %s). Import it when that has finished", j.vm, j.vm.Lock())
 	case isHolder(j.vm):
 		return Outcome{}, fmt.Errorf("%s only holds a standalone disk. Import it as a virt:proxmox:Disk", j.vm)

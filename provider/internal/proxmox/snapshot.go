@@ -101,7 +101,7 @@ func (j *snapshotJob) findVM(ctx context.Context) (*VM, error) {
 			return nil, err
 		}
 		vm, err := j.locate(ctx, "", record.VMID)
-		if err == nil && (vm.Lock() == "create" || vm.Lock() == "clone") {
+		if err == nil && vm.inTheMaking() {
 			vm, err = j.awaitUnlocked(ctx, vm) // One in the making has no identity yet.
 		}
 		if err != nil {

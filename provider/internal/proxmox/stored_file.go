@@ -275,7 +275,7 @@ func (c *Cluster) RefreshFile(ctx context.Context, f *StoredFile) error {
 	for _, place := range lifecycle.Slots(f.Copies) {
 		at := fileCopy{f.Volume, place}
 		if node, err := site.fileNode(storageOf(f.Volume), place, nil); err == nil {
-			c.awaitOwnTasks(ctx, node, "imgdel") // A killed run may be deleting this very file.
+			c.awaitFileTasks(ctx, node) // A killed run may be deleting this very file.
 		}
 		found, err := c.shelfOf(ctx, site, at)
 		switch {

@@ -48,6 +48,24 @@ func (s *situation) trackVolumes() {
 	}
 }
 
+// nameOrphans tells of the volumes that the config has lost without freeing them, as a rollback does with a pending disk.
+// The record is about to forget them.
+func (j *job) nameOrphans(ctx context.Context) {
+	var lost []string
+	for _, volume := range j.record.Volumes {
+		_, isLeft := j.record.Left[volume]
+		accounted := isLeft || hasVolume(j.record.Garbage, volume) || isCloudInitVolume(volume) || j.destroying
+		if j.vm.owns(volume) && !accounted && !hasVolume(j.vm.ownVolumes(), volume) {
+			lost = append(lost, volume)
+		}
+	}
+	orphans, _ := j.existing(ctx, j.vm.Node, j.vm.VMID, lost) // getOrphanedVolumes finds what cannot be asked now.
+	for _, volume := range orphans {
+		lifecycle.Warnf(ctx, "%s has left the config of %s, and still exists. Unless a snapshot uses it, "+
+			"`qm disk rescan --vmid %d` lists it as an unused disk again, which goes with the VM", volume, j.vm, j.vm.VMID)
+	}
+}
+
 // settleVolumes ends an update's say over the volumes that it has not freed.
 func (s *situation) settleVolumes() {
 	for slot, kept := range s.record.Kept {

@@ -215,7 +215,7 @@ func (j *job) awaitOwnAllocation(ctx context.Context, running []upid, guests []G
 			return err
 		}
 		vm, err := j.locate(ctx, "", vmid)
-		if err == nil && (vm.Lock() == "create" || vm.Lock() == "clone") {
+		if err == nil && vm.inTheMaking() {
 			_, err = j.awaitUnlocked(ctx, vm)
 		}
 		if errors.Is(err, errGone) || outOfReach(err) || forbidden(err) {

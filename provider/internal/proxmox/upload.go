@@ -115,15 +115,15 @@ func (c *Cluster) awaitUploads(ctx context.Context) {
 		return
 	}
 	for _, node := range site.onlineNodes() {
-		c.awaitOwnTasks(ctx, node, "imgcopy")
+		c.awaitFileTasks(ctx, node)
 	}
 }
 
-// awaitOwnTasks lets our user's tasks of one kind on a node end, however they do.
-func (c *Cluster) awaitOwnTasks(ctx context.Context, node, kind string) {
+// awaitFileTasks lets our user's uploads and deletes on a node end, however they do.
+func (c *Cluster) awaitFileTasks(ctx context.Context, node string) {
 	tasks, _ := c.activeTasks(ctx, node, time.Now())
 	for _, task := range tasks {
-		if task.kind() == kind && task.field(7) == c.user {
+		if (task.kind() == "imgcopy" || task.kind() == "imgdel") && task.field(7) == c.user {
 			_, _ = c.await(ctx, task, watch{})
 		}
 	}

@@ -32,6 +32,8 @@ type sighting struct {
 	// hasParent is set if the VM surely has snapshots, and isTemplate if it cannot.
 	hasParent, isTemplate bool
 	snapshotsRead         bool
+	// inTheMaking is set if a create or clone had yet to write the VM's drives.
+	inTheMaking bool
 }
 
 // volumeKey is the same for every spelling of a volume.
@@ -66,6 +68,7 @@ func (u *usage) noteConfig(vm *VM) {
 	}
 	u.note(vm.VMID, volumes, func(s *sighting) {
 		s.node, s.hasParent, s.isTemplate = vm.Node, vm.Live.has("parent"), vm.IsTemplate()
+		s.inTheMaking = vm.inTheMaking()
 	})
 }
 
@@ -79,10 +82,18 @@ func (u *usage) sightingOf(vmid int) sighting {
 	return u.seen[vmid]
 }
 
-func (u *usage) usersOf(volume string) []int {
+// mayUse lists the VMs that were seen with a volume, and those that were seen too early to tell.
+func (u *usage) mayUse(volume string) []int {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	return slices.Sorted(slices.Values(u.users[volumeKey(volume)]))
+	vmids := slices.Clone(u.users[volumeKey(volume)])
+	for vmid, seen := range u.seen {
+		if seen.inTheMaking {
+			vmids = append(vmids, vmid)
+		}
+	}
+	slices.Sort(vmids)
+	return slices.Compact(vmids)
 }
 
 // A search asks who uses a volume.
@@ -128,7 +139,7 @@ func (c *Cluster) findUsers(ctx context.Context, s search) (users []finding, una
 	if unasked, err = c.searchNodes(ctx, site, nodes, s.everySnapshot); err != nil {
 		return nil, nil, err
 	}
-	for _, vmid := range c.usage.usersOf(s.volume) {
+	for _, vmid := range c.usage.mayUse(s.volume) {
 		if slices.Contains(s.except, vmid) {
 			continue
 		}
