@@ -2,7 +2,6 @@ package providertest
 
 import (
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -20,14 +19,8 @@ func withActor(req *http.Request) *http.Request {
 	if !ok {
 		return req
 	}
-	gated := lifecycle.Permitted(req.Context()) || !slices.ContainsFunc(gatedPlatforms, func(platform string) bool {
-		return strings.Contains(op.Resource.URN, "virt:"+platform+":")
-	})
-	return req.WithContext(referee.With(req.Context(), &referee.Actor{Operation: op, Gated: gated}))
+	return req.WithContext(referee.With(req.Context(), &referee.Actor{Operation: op, Gated: lifecycle.Permitted(req.Context())}))
 }
-
-// gatedPlatforms lists the platforms whose drivers have a gate.
-var gatedPlatforms = []string{"opennebula", "proxmox"}
 
 // operation describes a call to the referee.
 func (r *run) operation(verb referee.Verb, name string, stored *Stored) *referee.Operation {
