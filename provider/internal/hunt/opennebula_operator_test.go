@@ -96,7 +96,7 @@ func (c *cloud) restore(vm sim.VM, d *dice) (string, error) {
 	}
 	image, err := c.makeImage("vm.disksaveas", vm.ID, vm.Disks[target].ID, c.unique("backup"), "", -1)
 	if err != nil {
-		return "", nil
+		return "", nil //nolint:nilerr // A disk that cannot be saved now makes no move.
 	}
 	persistent := d.oneIn(2)
 	err = errors.Join(c.try("image.persistent", image, persistent), c.detach(vm.ID, vm.Disks[target].ID), c.attach(vm.ID, image, target))

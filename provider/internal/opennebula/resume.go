@@ -72,7 +72,7 @@ func (p *planner) planLeftovers(found []vm, template int, body *element) (resume
 		case !unfinished:
 			p.namesakes = append(p.namesakes, v.id())
 			p.remarks = append(p.remarks, fmt.Sprintf("%s is named %q too. If this run replaces it, Pulumi deletes it. "+
-				"If not, it belongs elsewhere or a killed run has left it", v, v.text("NAME")))
+				"If not, it belongs elsewhere, or a killed run may have left it", v, v.text("NAME")))
 		case resumed.element == nil && p.fits(v, template, body):
 			resumed = v
 			p.yielding = append(p.yielding, v.id())
