@@ -38,6 +38,9 @@ func (c *cluster) remedies() []remedy {
 		when(`cloudInit.seed configures the network. Drop one of them`, func(u *user, name string, _ []string) { delete(u.inputs(name), "cloudInit") }),
 		when(`(\w+) of VM (\d+) .* no longer holds Disk .* set onDiskCopy: adopt(.*onDiskCopy: detach)?(.*in the web interface)?`, c.resolveCopy),
 		when(`(\S+) (?:of VM .* )?is not on its storage.*set onDiskCopy: adopt.*drop the Disk from the program`, c.adoptOrDrop),
+		when("`qm unlock (\\d+)`", func(_ *user, _ string, m []string) {
+			c.byRemedy("unlock VM "+m[1], c.do(c.guest(m[1]), http.MethodPost, "/config", "delete", "lock", "skiplock", "1"))
+		}),
 		when(`qm unlock (\d+); qm destroy`, func(_ *user, _ string, m []string) {
 			c.byRemedy("unlock and destroy VM "+m[1], c.do(c.guest(m[1]), http.MethodDelete, "", "skiplock", "1", "destroy-unreferenced-disks", "1"))
 		}),

@@ -89,9 +89,11 @@ func (c *cluster) things() (all []leftover) {
 	inGuest := map[string]bool{}
 	for _, vm := range c.VMs() {
 		name := strings.TrimSuffix(strings.TrimPrefix(vm.Config["name"], "disk-"), "-x")
-		all = append(all, leftover{
-			fmt.Sprintf("VM %d (%s)", vm.ID, uuidOf(vm)), regexp.MustCompile(fmt.Sprintf(`\b%d\b`, vm.ID)), regexp.MustCompile("^" + name + "$"),
-		})
+		madeBy := regexp.MustCompile("^" + name + "$")
+		if name == "" {
+			madeBy = vmOrDisk // Its node went down before the create had written a name.
+		}
+		all = append(all, leftover{fmt.Sprintf("VM %d (%s)", vm.ID, uuidOf(vm)), regexp.MustCompile(fmt.Sprintf(`\b%d\b`, vm.ID)), madeBy})
 		for _, volume := range vm.Volumes {
 			ownSeed := strings.Contains(volume.ID, fmt.Sprintf("virt-seed-%d-", vm.ID))
 			inGuest[volume.Node+volume.ID] = inGuest[volume.Node+volume.ID] || volume.Owner == vm.ID || ownSeed
@@ -100,7 +102,7 @@ func (c *cluster) things() (all []leftover) {
 	for _, volume := range c.Volumes() {
 		madeBy, named := vmOrDisk, regexp.QuoteMeta(volume.ID)
 		if strings.Contains(volume.ID, "virt-seed-") {
-			named = regexp.QuoteMeta(volume.ID[:strings.LastIndex(volume.ID, "-")])
+			named = regexp.QuoteMeta(volume.ID[strings.Index(volume.ID, "virt-seed-"):strings.LastIndex(volume.ID, "-")])
 		} else if volume.Owner == 0 {
 			madeBy = fileResource
 		}

@@ -205,7 +205,8 @@ func (u *user) run(c command) map[string]error {
 		// What a killed run says is lost, and what it did is in no state.
 		u.drifted = u.drifted || c.cut.kill || c.destroy
 		if !c.cut.kill {
-			u.drifted = u.drifted || askedToRefresh.MatchString(fmt.Sprint(u.heard(result).Err()))
+			u.heard(result)
+			u.drifted = u.drifted || askedToRefresh.MatchString(fmt.Sprint(result.Err()))
 		}
 		return nil
 	}

@@ -58,6 +58,11 @@ func (c *Cluster) createVM(ctx context.Context, spec *Spec, mayResume bool) (Out
 
 // PreviewCreate checks a new VM against the cluster. It writes nothing.
 func (c *Cluster) PreviewCreate(ctx context.Context, spec *Spec) error {
+	_, err := againIfMoved(func() (struct{}, error) { return struct{}{}, c.checkCreate(ctx, spec) })
+	return err
+}
+
+func (c *Cluster) checkCreate(ctx context.Context, spec *Spec) error {
 	j := c.newJob(spec, Record{Creating: true})
 	if err := j.checkReplaced(ctx); err != nil {
 		return err

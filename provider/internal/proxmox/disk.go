@@ -290,6 +290,9 @@ func (c *Cluster) PreviewUpdateDisk(ctx context.Context, id string, d DiskSpec, 
 	}
 	if j.user != nil && len(plan.Steps) > 0 {
 		c.ledger.note(noteDisksChange, j.user.VMID, true)
+		if d.Storage != "" {
+			c.ledger.note(noteDiskStorage, id, d.Storage)
+		}
 		if j.holder.note.Loan != nil && (j.holder.owesStart(j.user) || j.user.RestartTag != "") {
 			c.ledger.note(noteWillStart, j.user.VMID, true)
 		}

@@ -127,6 +127,16 @@ func (m *fileMarkers) rivals(s shelf) []fileMarker {
 	return slices.DeleteFunc(m.others(s), func(marker fileMarker) bool { return !m.isForOurFile(marker) })
 }
 
+// contested reports whether another run's marker stands beside ours, as when we were stopped in the middle of taking the file over.
+func (m *fileMarkers) contested(s shelf) bool {
+	for volid := range s.sizes {
+		if match := markerName.FindStringSubmatch(volid); match != nil && match[3] == stemOf(m.file.Volume) && volid != m.own() {
+			return true
+		}
+	}
+	return false
+}
+
 // fileNamed returns the file on a shelf that has the stem, whatever its format, or "".
 func (s shelf) fileNamed(stem string) string {
 	for _, volid := range lifecycle.Slots(s.sizes) {
@@ -297,7 +307,14 @@ func (m *fileMarkers) abandon(ctx context.Context) error {
 			return err
 		}
 		drop := m.unproven(place)
-		if s.has(m.own()) {
+		switch {
+		case s.has(m.own()) && m.contested(s):
+			m.mention(ctx, fileCopy{m.file.Volume, place})
+			if err := m.deleteFile(ctx, s.loss(m.own(), askedByMarker)); err != nil {
+				return err
+			}
+			drop = true
+		case s.has(m.own()):
 			if drop, err = m.deleteUnfinished(ctx, s, fileMarker{volid: m.own(), stem: stemOf(m.file.Volume)}); err != nil {
 				return err
 			}
@@ -367,4 +384,37 @@ func (m *fileMarkers) wasMarked(ctx context.Context, node, volid string, markers
 		}
 	}
 	return false
+}
+
+// finishedLately lists the stems of the files on a shelf, other than one, whose markers for this URN are among the node's last removals.
+// Only those logs tell of a file that a killed run finished from another source. What cannot be asked is left out.
+func (m *fileMarkers) finishedLately(ctx context.Context, s shelf, except string) (stems []string) {
+	hasOthers := slices.ContainsFunc(lifecycle.Slots(s.sizes), func(volid string) bool {
+		return stemOf(volid) != except && !markerName.MatchString(volid)
+	})
+	if !hasOthers {
+		return nil
+	}
+	logs, _ := m.facts.Once(ctx, "removals on "+s.node, func(ctx context.Context) (string, error) { return m.lastRemovals(ctx, s.node), nil })
+	for _, match := range markerInLog.FindAllStringSubmatch(logs, -1) {
+		if stem := match[2]; match[1] == m.owner && stem != except && s.fileNamed(stem) != "" {
+			stems = with(stems, stem)
+		}
+	}
+	return stems
+}
+
+var markerInLog = regexp.MustCompile(markerPrefix + `([0-9a-f]{16})-[0-9a-f]{8}-[0-9a-f]{6}-([\w.-]+)\.(?:iso|raw)`)
+
+func (c *Cluster) lastRemovals(ctx context.Context, node string) string {
+	var (
+		removals []struct{ UPID upid }
+		lines    []string
+	)
+	_ = c.get(ctx, pathf("/nodes/%s/tasks", node), params{"source": "all", "typefilter": "imgdel", "limit": removalsSearched}, &removals)
+	for _, removal := range removals {
+		log, _ := c.taskLog(ctx, removal.UPID, 0)
+		lines = append(lines, log...)
+	}
+	return strings.Join(lines, "\n")
 }

@@ -117,6 +117,9 @@ func (j *imageJob) mentionOthers(ctx context.Context, place string, s shelf) {
 			j.markers.mention(ctx, fileCopy{volid, place})
 		}
 	}
+	for _, stem := range j.markers.finishedLately(ctx, s, j.stem) {
+		j.markers.mention(ctx, fileCopy{s.fileNamed(stem), place})
+	}
 	for _, marker := range j.markers.others(s) {
 		if !j.markers.isForOurFile(marker) && !j.markers.mentioned[marker.volid] {
 			j.markers.mentioned[marker.volid] = true

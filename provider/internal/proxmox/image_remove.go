@@ -106,7 +106,7 @@ func (j *imageJob) remove(ctx context.Context, place, askedBy string) error {
 	if err != nil {
 		return err
 	}
-	ours := !claimed && !shared && (!j.markers.unproven(place) || s.has(j.record.Marker))
+	ours := !claimed && !shared && (!j.markers.unproven(place) || (s.has(j.record.Marker) && !j.markers.contested(s)))
 	if ours {
 		if err := j.deleteCopy(ctx, place, askedBy, s); err != nil {
 			return err

@@ -168,10 +168,8 @@ func (c *Cluster) forecastUpdate(ctx context.Context, spec *Spec, record Record)
 	}
 	j := c.newJob(spec, record)
 	err := j.look(ctx)
-	if err == nil && c.ledger.has(noteWillStart, record.VMID) {
-		j.vm.Power = lifecycle.Running
-	}
 	if err == nil {
+		j.foreseeDiskUpdates()
 		err = j.place(ctx, j.vm.Node, true, nil)
 	}
 	if err != nil {
@@ -186,6 +184,19 @@ func (c *Cluster) forecastUpdate(ctx context.Context, spec *Spec, record Record)
 		c.ledger.note(noteDisksChange, record.VMID, true)
 	}
 	return p.forecast(), nil
+}
+
+// foreseeDiskUpdates makes the VM of a preview what the updates of its Disks, which come first, will leave.
+func (j *job) foreseeDiskUpdates() {
+	if j.ledger.has(noteWillStart, j.vm.VMID) {
+		j.vm.Power = lifecycle.Running
+	}
+	for slot, id := range j.record.Disks {
+		volume := j.vm.Live.volume(slot)
+		if storage, moves := j.ledger.noted(noteDiskStorage, id).(string); moves && ownerOf(volume) == holderVMID(id) {
+			j.vm.Live.set(Location{slot, "file"}, storage+strings.TrimPrefix(volume, storageOf(volume)))
+		}
+	}
 }
 
 // look reads the VM, and brings the record up to date with it.

@@ -110,6 +110,8 @@ const (
 	noteDisksChange
 	// noteWillStart names a VM that the earlier preview of a Disk would start, to finish a move.
 	noteWillStart
+	// noteDiskStorage names a Disk, with the storage that its earlier preview would move it to.
+	noteDiskStorage
 	// noteChosenVMID names a VMID that an earlier preview would choose, with the name of that VM.
 	noteChosenVMID
 	// noteDeclaredVMID names a VMID that an earlier preview declares for a new VM, with the URN of that VM.

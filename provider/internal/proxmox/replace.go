@@ -57,9 +57,6 @@ func (j *job) replacedVolumes(ctx context.Context) ([]string, error) {
 		return going, nil
 	}
 	snapshots, err := j.snapshotVolumes(ctx, j.replaced)
-	if notOnNode(err) {
-		err = nil // The task of a killed destroy has just ended.
-	}
 	return slices.Concat(going, j.replaced.ownVolumes(), lifecycle.Slots(snapshots)), err
 }
 

@@ -179,7 +179,7 @@ func (j *snapshotJob) checkNew(ctx context.Context, spec SnapshotSpec) error {
 }
 
 func errNoVM(vmid int) error {
-	return lifecycle.Problems{{Path: "vmId", Reason: fmt.Sprintf("there is no VM %d. Use the vmId output of a Vm", vmid)}}
+	return lifecycle.Problems{{Path: "vmId", Reason: fmt.Sprintf("there is no VM %d. Use the vmId output of a Vm; if that VM was deleted, run `pulumi up --refresh`", vmid)}}
 }
 
 // PreviewCreateSnapshot only warns of what stands in the way, since this run may yet change the VM.

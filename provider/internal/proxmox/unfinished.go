@@ -53,9 +53,9 @@ func (j *job) findUnfinished(ctx context.Context, preview bool) (*VM, error) {
 		case isOurs && unfinished == nil && j.fits(vm):
 			unfinished = vm
 		case isOurs && (shared != "" || vm.VMID == j.spec.VMID):
-			problems.Addf(cmp.Or(path, "vmId"), "%s, and is in the way. Delete that VM by hand, or declare it as it was", describeAbandoned(vm))
+			problems.Addf(cmp.Or(path, "vmId"), "%s, and is in the way. Delete that VM by hand, or declare it as it was", j.spec.describeAbandoned(vm))
 		case isOurs:
-			lifecycle.Warnf(ctx, "%s. It is left alone: delete it by hand", describeAbandoned(vm))
+			lifecycle.Warnf(ctx, "%s. It is left alone: delete it by hand", j.spec.describeAbandoned(vm))
 		case vm.VMID == j.spec.VMID:
 		case shared != "" && hasOurName:
 			problems.Addf(path, "%s is taken by %s on %s, which runs. If that is the VM that `pulumi up --replace` is to replace, "+
@@ -63,7 +63,7 @@ func (j *job) findUnfinished(ctx context.Context, preview bool) (*VM, error) {
 		case shared != "":
 			lifecycle.Warnf(ctx, "%s: %s on %s runs with %s too. If this resource was renamed, give it an alias", path, vm, vm.Node, shared)
 		case hasOurName:
-			twins = append(twins, fmt.Sprintf("%d on %s%s", vm.VMID, vm.Node, strings.TrimSuffix(withItsSeed(vm), ",")))
+			twins = append(twins, strings.TrimSpace(fmt.Sprintf("%d on %s %s", vm.VMID, vm.Node, j.spec.seedsOf(vm))))
 		}
 	}
 	if twins != nil && !preview {
@@ -77,21 +77,23 @@ func (j *job) findUnfinished(ctx context.Context, preview bool) (*VM, error) {
 	return unfinished, problems.Err()
 }
 
-func describeAbandoned(vm *VM) string {
-	return fmt.Sprintf("%s on %s%s was left unfinished by an earlier run that declared another vmId, clone or image", vm, vm.Node, withItsSeed(vm))
+func (s *Spec) describeAbandoned(vm *VM) string {
+	what := fmt.Sprintf("%s on %s", vm, vm.Node)
+	if seeds := s.seedsOf(vm); seeds != "" {
+		what += " (" + seeds + ")"
+	}
+	return what + " was left unfinished by an earlier run that declared another vmId, clone or image"
 }
 
-// withItsSeed names the seed of a VM that the user is to delete by hand, which would leave that file behind.
-func withItsSeed(vm *VM) string {
-	name := (&Record{VMID: vm.VMID, UUID: vm.uuid()}).seedName()
+// seedsOf names the seeds of a VM that the user is to delete by hand, which would leave those files behind.
+func (s *Spec) seedsOf(vm *VM) string {
 	for _, slot := range vm.Live.keys(vm.Live.IsCD) {
 		if volume := vm.Live.volume(slot); strings.Contains(volume, fmt.Sprintf(":iso/%s%d-", seedPrefix, vm.VMID)) {
-			return ", with its seed " + volume + ","
+			return "with its seed " + volume
 		}
 	}
-	if places := strings.Fields(vm.marks[markSeed]); len(places) > 0 {
-		_, storage, _ := strings.Cut(places[0], "/")
-		return ", with any seed " + fileVolume(storage, contentISO, name+"*") + ","
+	if vm.marks[markSeed] != "" || s.CloudInit.Custom() {
+		return "with any ISO named " + (&Record{VMID: vm.VMID, UUID: vm.uuid()}).seedName() + "*"
 	}
 	return ""
 }

@@ -62,14 +62,15 @@ func (a *Actor) MakeData(kind Kind) *Data {
 }
 
 // Move notes that a copy has taken the place of its source. It returns what the source and the copy now hold.
-func (a *Actor) Move(data *Data) (source, copied *Data) {
+// borrowed is set if the source does not belong to the guest that it was moved through.
+func (a *Actor) Move(data *Data, borrowed bool) (source, copied *Data) {
 	if a != nil {
 		return Carry(data)
 	}
 	mu.Lock()
 	defer mu.Unlock()
 	// A source that an operator keeps is the operator's. A Disk stays the Disk, whatever was copied from it.
-	if data.standalone != nil {
+	if data.standalone != nil && borrowed {
 		return data, &Data{kind: data.kind}
 	}
 	return &Data{kind: data.kind}, data

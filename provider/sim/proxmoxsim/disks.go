@@ -93,7 +93,7 @@ func moveDisk(r *call) any {
 		})
 		dieIf(err != nil, "storage migration failed: %s", err)
 		p.actor.Alter(p.testify(source.actual()), v.judged)
-		source.actual().judged, vol.judged = p.actor.Move(source.actual().judged)
+		source.actual().judged, vol.judged = p.actor.Move(source.actual().judged, source.actual().owner != v.id)
 		// A pending string for the slot still names the old volume.
 		v.conf[d.key] = d.on(vol).String()
 		if v.conf.on("template") {

@@ -204,9 +204,9 @@ func (p *proc) pinsToNode(v *vm, d drive, args settings) string {
 		return "volume does not exist"
 	case vol.actual().hasLinkedClones():
 		return "referenced by linked clone(s)"
-	case len(vol.actual().snapshots) > 0 && v.running():
+	case v.snapshotsName(d.file()) && v.running():
 		return "online storage migration not possible if non-replicated snapshot exists"
-	case len(vol.actual().snapshots) > 0 && vol.store.Type != "zfspool" && vol.format != "qcow2":
+	case v.snapshotsName(d.file()) && vol.store.Type != "zfspool" && vol.format != "qcow2":
 		return "non-migratable snapshot exists"
 	case v.running() && !d.isUnused() && !d.isCloudInit() && !args.on("with-local-disks"):
 		return "can't live migrate attached local disks without with-local-disks option"
@@ -291,4 +291,14 @@ func sortedValues[K cmp.Ordered, V any](m map[K]V) (values []V) {
 		values = append(values, m[key])
 	}
 	return values
+}
+
+// snapshotsName reports whether a snapshot's config has a volume. The server goes by that, and does not ask the storage.
+func (v *vm) snapshotsName(volume string) bool {
+	for _, conf := range v.snapshots {
+		if conf.attaches(volume, "") {
+			return true
+		}
+	}
+	return false
 }

@@ -177,3 +177,11 @@ func TestCtrlCInTheLastStepOfACreateLeavesNoMarkerForAnotherRunToTake(t *testing
 		assert.Empty(t, w.vm("vm").Config["description"])
 	})
 }
+
+func TestPreviewWarnsOfTheRestartThatADisksNewStorageBringsToAMigration(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.up(withDisks(program{}, "vm", 1, "cephpool"))
+		result := w.MustUp(withDisks(program{}, "vm", 1, "local-lvm", props{"node": "pve2"}))
+		assert.Contains(t, result.Said(), "vm: restart, for: node (scsi1 cannot migrate live)")
+	})
+}
