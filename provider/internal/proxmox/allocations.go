@@ -90,11 +90,18 @@ func (j *job) mayBeInTheMaking(ctx context.Context, vmid int) bool {
 	return err == nil && (vm.inTheMaking() || vm.Marker == markerFor(j.spec.Owner, vmid))
 }
 
-// guestsInTheMaking lists the VMs that others have locked for a create or clone, once the earlier ones have had time to claim their VMIDs.
-func (c *Cluster) guestsInTheMaking(ctx context.Context) (locked []Guest, err error) {
+// othersInTheMaking lists the guests that are locked for a create or clone which this run has not sent.
+func (c *Cluster) othersInTheMaking(guests []Guest) []Guest {
+	return slices.DeleteFunc(slices.Clone(guests), func(g Guest) bool {
+		return (g.Lock != "create" && g.Lock != "clone") || c.ledger.isReserved(g.VMID)
+	})
+}
+
+// awaitClaims gives the creates and clones that began before this run the moment that they need to claim their VMIDs.
+func (c *Cluster) awaitClaims(ctx context.Context) error {
 	earlier, err := c.earlierAllocations(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	awaited := lifecycle.Awaited{What: "a clone to claim its VMID", Timeout: vmidClaimPatience, Every: 250 * time.Millisecond}
 	err = lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
@@ -104,15 +111,12 @@ func (c *Cluster) guestsInTheMaking(ctx context.Context) (locked []Guest, err er
 		}
 		running = slices.DeleteFunc(running, func(task upid) bool { return !slices.Contains(earlier, task) })
 		guests, err := c.roster(ctx, time.Now())
-		locked = slices.DeleteFunc(slices.Clone(guests), func(g Guest) bool {
-			return (g.Lock != "create" && g.Lock != "clone") || c.ledger.isReserved(g.VMID)
-		})
-		return lifecycle.Seen{Done: len(locked) >= len(running)}, err
+		return lifecycle.Seen{Done: len(c.othersInTheMaking(guests)) >= len(running)}, err
 	})
 	if lifecycle.TimedOut(err) {
-		return locked, nil
+		return nil
 	}
-	return locked, err
+	return err
 }
 
 // awaitDestroyOf gives the task of a killed destroy a moment to free its VMID, and reports whether there was one.

@@ -201,13 +201,22 @@ func (j *job) guestsBeforeThisRun(ctx context.Context, preview bool) ([]Guest, e
 	if err := j.warnOfUnasked(ctx, guests); err != nil {
 		return nil, err
 	}
-	if preview || len(running) == 0 {
+	if preview {
 		return guests, nil
 	}
-	if err := j.awaitOwnAllocation(ctx, running, guests); err != nil {
-		return nil, err
+	if len(running) > 0 {
+		if err := j.awaitOwnAllocation(ctx, running, guests); err != nil {
+			return nil, err
+		}
+		if guests, err = j.roster(ctx, time.Now()); err != nil {
+			return nil, err
+		}
 	}
-	return j.roster(ctx, time.Now())
+	for _, guest := range j.othersInTheMaking(guests) {
+		lifecycle.Infof(ctx, "VM %d on %s is locked by a %s that is not waited for. If a killed run began that, delete the VM by hand",
+			guest.VMID, guest.Node, guest.Lock)
+	}
+	return guests, nil
 }
 
 // awaitOwnAllocation waits for the running creates and clones that an earlier create of this resource can have begun.
@@ -236,12 +245,7 @@ func (j *job) awaitOwnAllocation(ctx context.Context, running []upid, guests []G
 	if err := j.awaitAllocations(ctx, mayBeOurs); err != nil || !slices.ContainsFunc(running, func(task upid) bool { return !mayBeOurs(task) }) {
 		return err
 	}
-	inTheMaking, err := j.guestsInTheMaking(ctx)
-	for _, guest := range inTheMaking {
-		lifecycle.Infof(ctx, "VM %d on %s is being made from another origin, and is not waited for. "+
-			"If a killed run began it, getVms will list it as unfinished: delete it by hand", guest.VMID, guest.Node)
-	}
-	return err
+	return j.awaitClaims(ctx)
 }
 
 // warnOfUnasked names the VMs on nodes that do not answer which may be an earlier create's.
