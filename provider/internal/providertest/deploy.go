@@ -21,7 +21,7 @@ func declaredName(name string) string { return strings.ReplaceAll(name, replaced
 
 // deploy follows Pulumi's step generator: it registers the program's resources, then deletes what is left.
 func (r *run) deploy(program Program, targets []string) Result {
-	r.locked(func() { r.program, r.targets = program, targets })
+	r.locked(func() { r.program, r.targets = maps.Clone(program), targets })
 	r.followAliases()
 	names := slices.DeleteFunc(slices.Collect(maps.Keys(program)), func(name string) bool { return !r.targeted(name) })
 	r.each(names, func(name string) []string { return program[name].needs() },

@@ -177,8 +177,8 @@ func (c *Cluster) forecastUpdate(ctx context.Context, spec *Spec, record Record)
 	}
 	p := j.plan()
 	p.Announce(ctx)
-	for _, loss := range j.possibleLosses() {
-		lifecycle.Warnf(ctx, "may %s, depending on a value that is not known until the update runs", loss)
+	for _, slot := range j.slotsAtRisk() {
+		lifecycle.Warnf(ctx, "the data of %s (%s) may be deleted, depending on a value that is not known until the update runs", slot, j.vm.Live.volume(slot))
 	}
 	if len(p.touched) > 0 {
 		c.ledger.note(noteDisksChange, record.VMID, true)

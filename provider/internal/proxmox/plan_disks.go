@@ -58,8 +58,8 @@ func droppedData(slot, volume string) lifecycle.Loss {
 	return lifecycle.Loss{What: fmt.Sprintf("delete the data of %s (%s)", slot, volume), AskedBy: pathRemovedDisks}
 }
 
-// possibleLosses lists the data that goes or stays by an input which preview does not know.
-func (s *situation) possibleLosses() (losses []lifecycle.Loss) {
+// slotsAtRisk lists the slots whose data goes or stays by an input which preview does not know.
+func (s *situation) slotsAtRisk() (slots []string) {
 	choiceUnknown := s.spec.Unknown.Covers(pathRemovedDisks)
 	if !s.spec.Policy.DeleteRemovedDisks && !choiceUnknown {
 		return nil
@@ -70,10 +70,10 @@ func (s *situation) possibleLosses() (losses []lifecycle.Loss) {
 			continue
 		}
 		if s.spec.Unknown.Covers(path+".diskId") || (choiceUnknown && s.dropsDisk(slot)) {
-			losses = append(losses, droppedData(slot, s.vm.Live.volume(slot)))
+			slots = append(slots, slot)
 		}
 	}
-	return losses
+	return slots
 }
 
 func (p *planner) refuseIfInSnapshot(slot, volume string) {

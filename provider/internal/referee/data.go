@@ -135,7 +135,8 @@ func (a *Actor) freeFile(v Volume) {
 		a.breach("destroyed %s, which is a stranger's", v.Name)
 	}
 	others := a.Neighbours()
-	if maker != nil {
+	// A stack that has imported a file may delete it, whoever made it.
+	if maker != nil && !a.Resource.Existing {
 		others = append(others, maker.Resource)
 	}
 	for _, other := range others {

@@ -201,7 +201,7 @@ func TestASilentNodeDoesNotBlockADiskOnAnothersLocalStorage(t *testing.T) {
 func TestPreviewWarnsOfALossThatDependsOnAnUnknownValue(t *testing.T) {
 	simulate(t, sim.Options{}, func(w *world) {
 		w.up(one(debian, disks(props{"scsi1": data()})))
-		want := "may delete the data of scsi1 (" + w.vm("vm").Volumes["scsi1"].ID + ")"
+		want := "the data of scsi1 (" + w.vm("vm").Volumes["scsi1"].ID + ") may be deleted"
 		takenByANewDisk := program{"data": standalone(), "vm": user("scsi1", props{"removedDisks": "delete"})}
 		assert.Contains(t, w.Preview(takenByANewDisk).Said(), want)
 		assert.Contains(t, w.Preview(one(debian, props{"removedDisks": pt.Unknown{Value: "delete"}})).Said(), want)
