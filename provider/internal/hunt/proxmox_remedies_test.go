@@ -93,15 +93,14 @@ func (c *cluster) remedies() []remedy {
 		when(`Set protection: false`, c.unprotect),
 		when(`with restart: auto`, func(u *user, name string, _ []string) { u.inputs(name)["restart"] = "auto" }),
 		when(`snapshot "([\w-]+)".*[Dd]elete that snapshot`, c.deleteSnapshot),
+		when(`disks.(\w+).image: the clone gets .*Use another slot`, func(u *user, name string, m []string) { useAnotherSlot(u, name, m[1]) }),
 		when(`Use qcow2 on a file storage`, func(u *user, name string, _ []string) { drop(u.program, name) }),
 		when(`(?m)^(?:disks\.)?(\w+): .*Use another slot, or detach that disk`, func(u *user, name string, m []string) {
 			if vm, exists := c.guestOf(u, name); exists && vm.Config[m[1]] != "" {
 				c.detach(vm, m[1])
 				return
 			}
-			disks := below(u.inputs(name), "disks")
-			disks[fmt.Sprint("virtio", 8+len(disks))] = disks[m[1]]
-			delete(disks, m[1])
+			useAnotherSlot(u, name, m[1])
 		}),
 		when(`in use by VM (\d+) .*\((?:pending, )?as (\w+)\).*Drop (it|the Disk) from that VM`, c.dropFromVM),
 		when(`qm set (\d+) --revert (\w+)`, func(_ *user, _ string, m []string) {
@@ -124,6 +123,12 @@ func (c *cluster) byRemedy(what string, err error) {
 	c.game.logf("as told: %s (%v)", what, err)
 	c.game.drift()
 	c.noteStops()
+}
+
+func useAnotherSlot(u *user, name, slot string) {
+	disks := below(u.inputs(name), "disks")
+	disks[fmt.Sprint("virtio", 8+len(disks))] = disks[slot]
+	delete(disks, slot)
 }
 
 func correct(inputs props, typo string) {

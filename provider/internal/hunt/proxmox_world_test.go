@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -28,6 +29,8 @@ type cluster struct {
 	// harmed holds the UUIDs of the guests whose system disk the operator has taken away.
 	harmed map[string]bool
 	down   string
+	// deletedUnknown begins the names of the seeds of the guests that the operator has deleted while no state had them.
+	deletedUnknown []string
 	// lastVMID is the last that the operator or a remedy has chosen.
 	lastVMID int
 }
@@ -72,6 +75,10 @@ func (c *cluster) guestOf(u *user, name string) (sim.VM, bool) {
 	return c.VM(vmid)
 }
 
+func (*cluster) hasInState(u *user, vm sim.VM) bool {
+	return slices.ContainsFunc(u.Names(), func(name string) bool { return u.Get(name).Type == vmToken && u.Output(name, "vmId") == vm.ID })
+}
+
 func (c *cluster) before(u *user, program pt.Program) {
 	for _, name := range u.Names() {
 		vm, exists := c.guestOf(u, name)
@@ -104,7 +111,7 @@ func (c *cluster) things() (all []leftover) {
 		if strings.Contains(volume.ID, "virt-seed-") {
 			named = regexp.QuoteMeta(volume.ID[strings.Index(volume.ID, "virt-seed-"):strings.LastIndex(volume.ID, "-")])
 		} else if volume.Owner == 0 {
-			madeBy = fileResource
+			madeBy, named = fileResource, regexp.QuoteMeta(strings.TrimSuffix(volume.ID, path.Ext(volume.ID))+".")
 		}
 		if !inGuest[volume.Node+volume.ID] {
 			all = append(all, leftover{volume.ID + " " + volume.Node, regexp.MustCompile(named), madeBy})
@@ -122,7 +129,9 @@ var (
 )
 
 func (c *cluster) leftovers() []leftover {
-	return slices.DeleteFunc(c.things(), func(thing leftover) bool { return c.theirs[thing.what] })
+	return slices.DeleteFunc(c.things(), func(thing leftover) bool {
+		return c.theirs[thing.what] || slices.ContainsFunc(c.deletedUnknown, func(seed string) bool { return strings.Contains(thing.what, seed) })
+	})
 }
 
 func (c *cluster) undeclared(u *user, result pt.Result) (differences []string) {

@@ -33,14 +33,8 @@ func (t *teardown) checkData(ctx context.Context, problems *lifecycle.Problems) 
 			problems.Addf(lifecycle.JoinPath("disks", slot), "%s", t.describeCopy(slot))
 		}
 	}
-	for _, h := range t.holders {
-		if h.isLent(vm) && h.claimedBy(vm) {
-			snapshots, err := t.snapshotVolumes(ctx, vm)
-			if err != nil {
-				return followingMigration(err)
-			}
-			problems.Check("", checkLentNotInSnapshot(vm, h.note.Loan.Slot, snapshots))
-		}
+	if err := t.checkLoans(ctx, problems); err != nil {
+		return err
 	}
 	// The server frees every volume in the config with the VM, and has no way to spare one.
 	for _, volume := range vm.ownVolumes() {
@@ -51,6 +45,28 @@ func (t *teardown) checkData(ctx context.Context, problems *lifecycle.Problems) 
 			problems.Addf("", "%s would take its volume with it. %v", vm, kept)
 		} else if err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// checkLoans finds the moved Disks that could not be handed back.
+func (t *teardown) checkLoans(ctx context.Context, problems *lifecycle.Problems) error {
+	ids, err := t.openLoans(ctx, t.vm, t.record.Disks)
+	if err != nil || len(ids) == 0 {
+		return err
+	}
+	snapshots, err := t.snapshotVolumes(ctx, t.vm)
+	if err != nil {
+		return followingMigration(err)
+	}
+	for _, id := range ids {
+		h, err := t.readHolder(ctx, id)
+		if err != nil {
+			return err
+		}
+		if h.isLent(t.vm) {
+			problems.Check("", checkLentNotInSnapshot(t.vm, h.note.Loan.Slot, snapshots))
 		}
 	}
 	return nil

@@ -120,6 +120,8 @@ func (c *client) classify(r *refusal) error {
 		r.remedy = c.grantRemedy("the privileges for this", "its VM, pool and storages")
 	case strings.Contains(strings.ToLower(r.text), "only root"):
 		r.remedy = rootRemedy
+	case missingConfig.MatchString(r.text):
+		r.remedy = "The VM has just been migrated or deleted. Run `pulumi refresh`, and then the command again"
 	case busyText.MatchString(r.text):
 		return lifecycle.Classify(lifecycle.Busy, r)
 	case strings.Contains(r.text, "no quorum"):

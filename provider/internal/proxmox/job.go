@@ -180,7 +180,7 @@ func (c *Cluster) forecastUpdate(ctx context.Context, spec *Spec, record Record)
 	for _, slot := range j.slotsAtRisk() {
 		lifecycle.Warnf(ctx, "the data of %s (%s) may be deleted, depending on a value that is not known until the update runs", slot, j.vm.Live.volume(slot))
 	}
-	if len(p.touched) > 0 {
+	if len(p.touched) > 0 || spec.Unknown.Touches("disks") {
 		c.ledger.note(noteDisksChange, record.VMID, true)
 	}
 	return p.forecast(), nil
@@ -201,6 +201,7 @@ func (j *job) foreseeDiskUpdates() {
 
 // look reads the VM, and brings the record up to date with it.
 func (j *job) look(ctx context.Context) error {
+	formerNode, formerVolumes := j.record.Node, j.record.ownVolumes()
 	vm, err := j.find(ctx)
 	if err == nil && j.unsettled {
 		var waited bool
@@ -223,6 +224,9 @@ func (j *job) look(ctx context.Context) error {
 	}
 	j.stale = false
 	j.nameOrphans(ctx)
+	if formerNode != vm.Node && !vm.busy() && !j.record.Creating && j.leftNode == "" {
+		j.nameVolumesLeftOn(ctx, formerNode, slices.Concat(formerVolumes, vm.ownVolumes()))
+	}
 	j.trackVolumes()
 	j.trackSeed()
 	return nil

@@ -54,7 +54,8 @@ func (j *job) checkPool(ctx context.Context) error {
 		return nil
 	}
 	names, err := j.poolNames(ctx)
-	j.missing.Addf(pathPool, "the cluster has no pool %q; a virt:proxmox:Pool makes one. %s", j.spec.Pool, lifecycle.Choices(j.spec.Pool, names))
+	j.missing.Addf(pathPool, "the cluster has no pool %q; a virt:proxmox:Pool makes one, and after a delete by hand "+
+		"`pulumi up --refresh` makes it anew. %s", j.spec.Pool, lifecycle.Choices(j.spec.Pool, names))
 	return err
 }
 

@@ -266,7 +266,11 @@ func (p *planner) defaultStorage() string {
 func (p *planner) planExistingDisk(slot string, device Device) {
 	volume, actual := p.now.volume(slot), p.now.size(slot)
 	if device.DiskID != "" {
-		if ownerOf(volume) != holderVMID(device.DiskID) {
+		switch {
+		case ownerOf(volume) == holderVMID(device.DiskID):
+		case p.vm.Digest == "":
+			p.Problems.Addf(device.Path, "the clone gets %s from its template. Use another slot, or detach that disk there", slot)
+		default:
 			p.Problems.Addf(device.Path, "%s holds %s, which this program did not add. Use another slot, or detach that disk", slot, volume)
 		}
 		return

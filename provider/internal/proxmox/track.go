@@ -66,6 +66,23 @@ func (j *job) nameOrphans(ctx context.Context) {
 	}
 }
 
+// nameVolumesLeftOn tells of the local volumes that have not followed the VM from a node, as when HA recovers it elsewhere.
+func (j *job) nameVolumesLeftOn(ctx context.Context, node string, volumes []string) {
+	site, err := j.site(ctx)
+	if err != nil || site.nodes[node].Name == "" {
+		return
+	}
+	local := slices.DeleteFunc(volumes, func(volume string) bool { return site.sharesFiles(storageOf(volume)) })
+	left, err := j.existing(ctx, node, j.vm.VMID, local)
+	if err != nil {
+		left = local
+	}
+	if len(left) > 0 {
+		lifecycle.Warnf(ctx, "%s is on %s now, and these volumes of it may still be on %s: %v. They do not go with the VM. "+
+			"Take the VM back there, or free them with `pvesm free VOLUME` on that node", j.vm, j.vm.Node, node, left)
+	}
+}
+
 // settleVolumes ends an update's say over the volumes that it has not freed.
 func (s *situation) settleVolumes() {
 	for slot, kept := range s.record.Kept {
