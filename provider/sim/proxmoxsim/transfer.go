@@ -37,9 +37,13 @@ type Download struct {
 	DiskSize Size `yaml:"diskSize"`
 	// Status is the HTTP status of a download that fails, such as 404.
 	Status int `yaml:"status"`
+	// Reason is the web server's own words for Status, if they are not the usual ones.
+	Reason string `yaml:"reason"`
 	// Guest is the behaviour of VMs that import the image.
 	Guest *Guest `yaml:"guest"`
 }
+
+func (d Download) reason() string { return cmp.Or(d.Reason, http.StatusText(d.Status)) }
 
 // payload is a file on its way into a storage.
 type payload struct {
@@ -208,7 +212,7 @@ func download(r *call) any {
 		source := p.downloads[address]
 		p.sleep(p.timings.Allocate)
 		if source.Status >= http.StatusBadRequest {
-			p.log("ERROR %d: %s.", source.Status, http.StatusText(source.Status))
+			p.log("ERROR %d: %s.", source.Status, source.reason())
 			die("download failed: exit code 8")
 		}
 		f := source.payload()
@@ -243,7 +247,7 @@ func (vol *volume) checksums() settings {
 func queryURL(r *call) any {
 	r.needNetworkAccess()
 	source := r.downloads[r.args["url"]]
-	dieIf(source.Status >= http.StatusBadRequest, "invalid server response: '%d %s'", source.Status, http.StatusText(source.Status))
+	dieIf(source.Status >= http.StatusBadRequest, "invalid server response: '%d %s'", source.Status, source.reason())
 	address, _, _ := strings.Cut(r.args["url"], "?")
 	return object{"filename": path.Base(address), "mimetype": "application/octet-stream", "size": source.payload().size}
 }

@@ -1,6 +1,7 @@
 package proxmox_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -48,12 +49,19 @@ func TestAReplacementThatWouldFailDeletesNothing(t *testing.T) {
 
 func TestAnImageKeepsItsFileIfItsReplacementCannotBeFetched(t *testing.T) {
 	dead := imageSite + "gone.qcow2"
-	simulate(t, imageDownloads(map[string]sim.Download{dead: {Status: 404}}), func(w *world) {
-		good := imageProgram(props{"fileName": "base.qcow2"})
-		w.up(good)
-		w.refused(imageProgram(props{"fileName": "base.qcow2", "url": dead}), "url: node pve1 cannot fetch", "404")
-		w.end(good)
-	})
+	for _, reply := range []sim.Download{
+		{Status: 404}, {Status: 404, Reason: "File not found"}, {Status: 410, Reason: "GONE"},
+		{Status: 500, Reason: "Can't connect to images.test:443 (Connection refused)"},
+	} {
+		t.Run(fmt.Sprint(reply.Status, " ", reply.Reason), func(t *testing.T) {
+			simulate(t, imageDownloads(map[string]sim.Download{dead: reply}), func(w *world) {
+				good := imageProgram(props{"fileName": "base.qcow2"})
+				w.up(good)
+				w.refused(imageProgram(props{"fileName": "base.qcow2", "url": dead}), "url: node pve1 cannot fetch", fmt.Sprint(reply.Status))
+				w.end(good)
+			})
+		})
+	}
 }
 
 func TestWhatTheSameRunMakesDrawsNoWarning(t *testing.T) {
