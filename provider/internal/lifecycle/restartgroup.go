@@ -12,6 +12,18 @@ type RestartGroups struct {
 
 	mu     sync.Mutex
 	failed map[string]string
+	names  sync.Map
+}
+
+// SetName gives messages a name for a group that is entered by another key, such as a hash.
+func (g *RestartGroups) SetName(group, name string) { g.names.Store(group, name) }
+
+// Name returns what messages call a group.
+func (g *RestartGroups) Name(group string) string {
+	if name, known := g.names.Load(group); known {
+		return name.(string)
+	}
+	return group
 }
 
 // Enter waits for the member's turn. The member calls leave with its outcome once it
@@ -21,7 +33,7 @@ func (g *RestartGroups) Enter(ctx context.Context, group, member string) (leave 
 	if group == "" {
 		return func(error) {}, nil
 	}
-	release, err := g.turns.Queue(ctx, group, 1, fmt.Sprintf("its turn in restart group %q", group))
+	release, err := g.turns.Queue(ctx, group, 1, fmt.Sprintf("its turn in restart group %q", g.Name(group)))
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +65,7 @@ func (g *RestartGroups) Halted(group string) error {
 	defer g.mu.Unlock()
 	if member, ok := g.failed[group]; ok {
 		return fmt.Errorf("the restart of %s failed, so restart group %q goes no further. "+
-			"Mend that VM and run `pulumi up` again", member, group)
+			"Mend that VM and run `pulumi up` again", member, g.Name(group))
 	}
 	return nil
 }

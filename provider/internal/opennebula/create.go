@@ -46,7 +46,11 @@ func (c *Cloud) Create(ctx context.Context, spec Spec, replacement *Replacement[
 	if err == nil && o.allocations > 1 {
 		err = o.removeTwin(ctx)
 	}
-	return o.finish(ctx, Outcome{}, err), err
+	outcome := o.finish(ctx, Outcome{}, err)
+	if outcome != nil {
+		c.intended.madeVMs.Store(outcome.ID, true)
+	}
+	return outcome, err
 }
 
 // mayExist adds to the failure of a create that its object may have been made, if the look for that failed too.

@@ -13,6 +13,10 @@ import (
 
 // Destroy terminates a VM from any state, deletes its kept data, and sees both gone.
 func (c *Cloud) Destroy(ctx context.Context, prior Outcome, policy lifecycle.Policy) error {
+	if has(&c.intended.madeVMs, prior.ID) {
+		lifecycle.Infof(ctx, "VM %d stays: it was unfinished, and its replacement has finished it", prior.ID)
+		return nil
+	}
 	cat, err := c.sharedCatalog(ctx)
 	if err != nil {
 		return err

@@ -416,6 +416,10 @@ func (c *Cloud) ImportImage(ctx context.Context, ref string, persistent bool) (*
 
 // DeleteImage deletes an image, and whatever an unfinished move has left of it.
 func (c *Cloud) DeleteImage(ctx context.Context, prior ImageOutcome) error {
+	if has(&c.intended.madeImages, prior.Record.Image) {
+		lifecycle.Infof(ctx, "image %d stays: it was unfinished, and its replacement has finished it", prior.Record.Image)
+		return nil
+	}
 	o, err := c.newImageOperation(ctx, ImageSpec{}, prior)
 	if err != nil {
 		return err

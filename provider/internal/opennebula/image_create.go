@@ -31,6 +31,9 @@ func (c *Cloud) CreateImage(ctx context.Context, spec ImageSpec, replacement *Re
 	if errors.Is(err, errBrokenImage) && outcome != nil && o.discardBroken(ctx) == nil {
 		return nil, err
 	}
+	if outcome != nil {
+		c.intended.madeImages.Store(outcome.Record.Image, true)
+	}
 	return outcome, err
 }
 

@@ -198,6 +198,8 @@ func (o *operation) checkHeldImages(ctx context.Context, p *planner) {
 			if !o.willBeReleased(ctx, held.image) || o.awaitUnused(ctx, held.image, none, held.why) != nil {
 				refuse()
 			}
+		case o.replacement != nil && o.replacement.Rehearsal:
+			// Pulumi may not have reached the VM that gives it up. A delete that comes first is rehearsed again.
 		case o.willBeReleased(ctx, held.image):
 			held.expected = true
 			p.Add(held)

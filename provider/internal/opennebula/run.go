@@ -18,6 +18,9 @@ type intentions struct {
 	released sync.Map
 	// staged holds the ids of the images whose replacement is being downloaded.
 	staged sync.Map
+	// madeVMs and madeImages hold the ids that the run's creates have returned. A replacement can
+	// finish what the resource that it replaces has left unfinished, whose delete must then spare it.
+	madeVMs, madeImages sync.Map
 }
 
 func has(set *sync.Map, key any) bool {

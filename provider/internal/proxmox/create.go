@@ -26,6 +26,7 @@ func (c *Cluster) CreateVM(ctx context.Context, spec *Spec) (Outcome, error) {
 	}
 	if outcome.Record.VMID != 0 {
 		c.ledger.note(noteUUID, outcome.Record.VMID, "")
+		c.ledger.note(noteMade, outcome.Record.VMID, outcome.Record.UUID)
 	}
 	return outcome, err
 }

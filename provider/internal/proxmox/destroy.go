@@ -58,6 +58,9 @@ func (c *Cluster) newTeardown(spec *Spec, record Record) *teardown {
 
 // DestroyVM removes a VM from any state, and succeeds only after seeing that it and its volumes are gone.
 func (c *Cluster) DestroyVM(ctx context.Context, spec *Spec, record Record) error {
+	if c.wentToReplacement(ctx, record) {
+		return nil
+	}
 	t := c.newTeardown(spec, record)
 	defer c.ledger.destroying.join(fmt.Sprint(record.VMID))()
 	release, err := c.takeGuest(ctx, record.VMID)
@@ -131,7 +134,8 @@ func (t *teardown) next(ctx context.Context) (plan teardownPlan, err error) {
 func (t *teardown) plan(ctx context.Context) (plan teardownPlan, err error) {
 	vm := t.vm
 	// What a task is still changing is not worth judging, but protection is.
-	if vm.effective().flag("protection") || (!t.checked && len(t.tasks) == 0 && !vm.busy()) {
+	changing := slices.ContainsFunc(t.tasks, func(task upid) bool { return task.kind() != "qmshutdown" && task.kind() != "qmreboot" })
+	if vm.effective().flag("protection") || (!t.checked && !changing && !vm.busy()) {
 		if err := t.checkDestroy(ctx); err != nil {
 			return plan, err
 		}

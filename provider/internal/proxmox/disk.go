@@ -327,6 +327,9 @@ func (c *Cluster) UpdateDisk(ctx context.Context, id string, d DiskSpec, record 
 
 // DeleteDisk destroys a Disk, unless a VM uses it.
 func (c *Cluster) DeleteDisk(ctx context.Context, id string, record Record) error {
+	if c.wentToReplacement(ctx, record) {
+		return nil
+	}
 	j := c.newDiskJob(id, DiskSpec{}, record)
 	err := lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
 		j.unsettled = true

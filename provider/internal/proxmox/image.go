@@ -35,6 +35,8 @@ type ImageRecord struct {
 	StoredFile
 	// Source is the [Image.Source] that the file was made from. It is empty after an import.
 	Source string `json:"source,omitempty"`
+	// Shared lists the places whose copy another resource made.
+	Shared []string `json:"shared,omitempty"`
 }
 
 // Source stands for the image's content, or is empty if it has no source. A checksum

@@ -14,8 +14,8 @@ import (
 
 // An Image with a default name gets another if that is taken. One with a chosen name cannot, and
 // `pulumi up --replace` looks just like a namesake in another backend. So it shares the file of a
-// resource with its URN and source, and puts a share marker beside it. Whichever of them is deleted
-// first removes that marker in place of the file.
+// resource with its URN and source, and puts a share marker beside it. The last of them deletes the
+// file. If its maker goes before the others, it says so with a marker of its own, so that a repeated delete changes nothing.
 
 const sharePrefix = "virt-shared-"
 
@@ -149,7 +149,7 @@ func (j *imageJob) share(ctx context.Context, place string, s shelf) error {
 		return err
 	}
 	j.settle(volid)
-	j.record.Copies[place] = s.sizes[volid]
+	j.record.Copies[place], j.record.Shared = s.sizes[volid], with(j.record.Shared, place)
 	lifecycle.Infof(ctx, "%s is used as it is. It belongs to a resource that is being replaced, was renamed or is in another backend, "+
 		"or a killed run may have left it. It is deleted with the last resource that has it", fileCopy{volid, place})
 	if !j.reusable(ctx, place, s) {
@@ -158,19 +158,27 @@ func (j *imageJob) share(ctx context.Context, place string, s shelf) error {
 	return nil
 }
 
-// leaveShared removes one share marker, ours if there is one, and reports whether there was any.
-func (j *imageJob) leaveShared(ctx context.Context, place string, s shelf) (bool, error) {
+// makerGoneMarker says that the resource which made a shared file has let go of it.
+func makerGoneMarker(volid string) string {
+	return markerBeside(volid, shareMarkerPrefix(volid)+"left")
+}
+
+// leaveShared reports whether another resource still has the copy in a place, and tells those others if its maker goes.
+func (j *imageJob) leaveShared(ctx context.Context, place string, s shelf) (othersHaveIt bool, err error) {
 	volid := j.record.Volume
-	markers := slices.DeleteFunc(lifecycle.Slots(s.sizes), func(id string) bool { return !strings.HasPrefix(FileNameOf(id), shareMarkerPrefix(volid)) })
-	if len(markers) == 0 || j.record.Copies[place] == 0 {
+	if j.record.Copies[place] == 0 || !s.has(volid) {
 		return false, nil
 	}
-	marker := markers[max(0, slices.Index(markers, j.shareMarker(volid)))]
-	if err := j.deleteFile(ctx, s.loss(marker, askedByMarker)); err != nil {
-		return true, err
+	own, makerGone := j.shareMarker(volid), makerGoneMarker(volid)
+	hasSharers := slices.ContainsFunc(lifecycle.Slots(s.sizes), func(id string) bool {
+		return strings.HasPrefix(FileNameOf(id), shareMarkerPrefix(volid)) && id != own && id != makerGone
+	})
+	switch isMaker := !slices.Contains(j.record.Shared, place) && !s.has(own); {
+	case isMaker && hasSharers:
+		err = j.putBytes(ctx, s.node, makerGone, askedByMarker, make([]byte, markerSize))
+	case isMaker, !hasSharers && s.has(makerGone):
+		return false, nil
 	}
-	if s.has(volid) {
-		j.markers.mention(ctx, fileCopy{volid, place})
-	}
-	return true, nil
+	j.markers.mention(ctx, fileCopy{volid, place})
+	return true, err
 }

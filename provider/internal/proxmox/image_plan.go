@@ -157,7 +157,7 @@ func (j *imageJob) planCopy(ctx context.Context, plan *lifecycle.Plan[*imageJob]
 	} else {
 		plan.Problems.Check(j.image.NodesPath, j.checkOurs(ctx, place, s))
 	}
-	if j.preview && j.record.Named && j.found(s) != "" && j.image.URL != nil && !j.mayShare(ctx, s) {
+	if j.preview && j.record.Named && j.found(s) != "" && !j.local && !j.mayShare(ctx, s) {
 		plan.Problems.Check("url", j.checkURL(ctx, s.node))
 	}
 	storage := j.site.storages[s.node][j.image.Storage]

@@ -114,12 +114,17 @@ func (j *imageJob) remove(ctx context.Context, place, askedBy string) error {
 	} else if !shared && j.found(s) != "" {
 		j.markers.mention(ctx, fileCopy{j.found(s), place})
 	}
-	if s.has(j.record.Marker) {
-		if err := j.deleteFile(ctx, s.loss(j.record.Marker, askedByMarker)); err != nil {
+	markers := []string{j.record.Marker, j.shareMarker(j.record.Volume)}
+	if ours {
+		markers = append(markers, makerGoneMarker(j.record.Volume))
+	}
+	for _, marker := range slices.DeleteFunc(markers, func(marker string) bool { return !s.has(marker) }) {
+		if err := j.deleteFile(ctx, s.loss(marker, askedByMarker)); err != nil {
 			return err
 		}
 	}
 	delete(j.record.Copies, place)
+	j.record.Shared = without(j.record.Shared, place)
 	return nil
 }
 

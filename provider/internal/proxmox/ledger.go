@@ -118,6 +118,9 @@ const (
 	noteDeclaredVMID
 	// noteUUID names a VMID, with the UUID of the VM that the program has there. It is empty for one made in this run.
 	noteUUID
+	// noteMade names what a create of this run has returned: a VMID with its UUID, or a pool or a snapshot with true.
+	// A replacement can finish what the resource that it replaces has left unfinished, whose delete must then spare it.
+	noteMade
 	// noteNewDisk names a Disk that this run has made.
 	noteNewDisk
 	// noteUnfinishedDisk names a Disk whose create an earlier preview would finish.

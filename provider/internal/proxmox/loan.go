@@ -97,8 +97,8 @@ func (p *planner) planLoans() {
 		p.touch(l.Slot)
 	}
 	for _, slot := range lifecycle.Slots(p.record.Disks) {
-		if p.isCopy(slot) && p.planCopy(slot) {
-			finish(p.holders[p.spec.Devices[slot].DiskID], newLoan(p.vm, slot), true)
+		if h := p.holders[p.spec.Devices[slot].DiskID]; p.isCopy(slot) && p.planCopy(slot) && h != nil {
+			finish(h, newLoan(p.vm, slot), true)
 		}
 	}
 	for _, id := range lifecycle.Slots(p.holders) {

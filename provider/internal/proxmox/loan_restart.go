@@ -13,8 +13,7 @@ import (
 
 // restartRules is the part of a VM's policy that the move of one of its Disks must follow. A holder's note has it.
 type restartRules struct {
-	// Scope and Group name the VM's restart group.
-	Scope           string              `json:"scope,omitempty"`
+	// Group is the [Spec.groupKey].
 	Group           string              `json:"group,omitempty"`
 	ShutdownSeconds int                 `json:"shutdownSeconds,omitempty"`
 	WaitFor         lifecycle.Readiness `json:"waitFor,omitempty"`
@@ -27,10 +26,7 @@ const loanShutdownTimeout = 3 * lifecycle.DefaultShutdownTimeout
 
 // restartRules returns nil for a VM that has nothing to say.
 func (s *situation) restartRules() *restartRules {
-	policy, rules := s.spec.Policy, restartRules{}
-	if policy.RestartGroup != "" {
-		rules.Scope, rules.Group = s.spec.Scope, policy.RestartGroup
-	}
+	policy, rules := s.spec.Policy, restartRules{Group: s.spec.groupKey()}
 	if policy.ShutdownTimeout > loanShutdownTimeout {
 		rules.ShutdownSeconds = seconds(policy.ShutdownTimeout)
 	}
@@ -54,9 +50,9 @@ func (r *restartRules) hash(hasDisks bool) string {
 // spec declares nothing of a VM but how it restarts.
 func (r *restartRules) spec() *Spec {
 	r = cmp.Or(r, &restartRules{})
-	return &Spec{Scope: r.Scope, HandsOff: lifecycle.Paths{"*"}, Policy: lifecycle.Policy{
-		RestartGroup: r.Group, ShutdownTimeout: max(loanShutdownTimeout, time.Duration(r.ShutdownSeconds)*time.Second),
-		WaitFor: r.WaitFor, WaitPort: r.WaitPort, WaitTimeout: cmp.Or(time.Duration(r.WaitSeconds)*time.Second, lifecycle.DefaultWaitTimeout),
+	return &Spec{knownGroupKey: r.Group, HandsOff: lifecycle.Paths{"*"}, Policy: lifecycle.Policy{
+		ShutdownTimeout: max(loanShutdownTimeout, time.Duration(r.ShutdownSeconds)*time.Second),
+		WaitFor:         r.WaitFor, WaitPort: r.WaitPort, WaitTimeout: cmp.Or(time.Duration(r.WaitSeconds)*time.Second, lifecycle.DefaultWaitTimeout),
 	}}
 }
 
@@ -132,7 +128,7 @@ func (j *job) restartForDisks(ctx context.Context, ids []string) error {
 		j.ledger.note(noteStarted, j.vm.VMID, true)
 	}
 	if err := lifecycle.WaitReady(ctx, guest{j.Cluster, j.vm}, j.spec.Policy, staticAddresses(j.vm.Live)); err != nil {
-		return err
+		return fmt.Errorf("%w. A Disk waits as its Vm's last update has said. To go on without waiting, remove the VM's tag %s", err, j.groupTag())
 	}
 	return j.setRestartTag(ctx, "")
 }

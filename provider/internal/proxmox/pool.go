@@ -160,6 +160,7 @@ func (c *Cluster) ExpectPool(name string) { c.ledger.note(notePool, name, true) 
 func (c *Cluster) ApplyPool(ctx context.Context, l Label, record *PoolRecord) (pool *Pool, exists bool, err error) {
 	if exists = record.Cluster != ""; !exists {
 		record.Marker, record.TextApplied = l.marker(), l.Text != nil
+		defer func() { c.ledger.note(noteMade, "pool "+l.Name, exists) }()
 	}
 	err = lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
 		if pool, err = c.ReadPool(ctx, l.Name, record); err != nil {
@@ -196,6 +197,9 @@ func (c *Cluster) ApplyPool(ctx context.Context, l Label, record *PoolRecord) (p
 
 // DeletePool deletes a pool, unless it has members.
 func (c *Cluster) DeletePool(ctx context.Context, name string, record PoolRecord) error {
+	if c.ledger.noted(noteMade, "pool "+name) == true {
+		return nil
+	}
 	deleted := false
 	return lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
 		pool, err := c.ReadPool(ctx, name, &record)

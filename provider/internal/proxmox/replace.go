@@ -91,6 +91,16 @@ func (c *checker) replacementStarts() {
 	}
 }
 
+// wentToReplacement reports, and says, that a create of this run has taken over the record's VM.
+func (c *Cluster) wentToReplacement(ctx context.Context, record Record) bool {
+	isUnfinished := record.Creating || record.Unfinished
+	if !isUnfinished || record.UUID == "" || c.ledger.noted(noteMade, record.VMID) != record.UUID {
+		return false
+	}
+	lifecycle.Infof(ctx, "VM %d stays: it was unfinished, and its replacement has finished it", record.VMID)
+	return true
+}
+
 // NoteVM tells the run which VM the program has under a VMID.
 func (c *Cluster) NoteVM(record Record) {
 	c.Known(record.VMID)

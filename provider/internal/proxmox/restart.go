@@ -71,31 +71,37 @@ func (j *job) awaitEarlierStart(ctx context.Context) {
 // agentPatience bounds the wait for an agent that the program does not ask for, and that the guest may lack.
 const agentPatience = 2 * time.Minute
 
-func (j *job) groupTag() string {
-	if j.spec.Policy.RestartGroup == "" {
-		return restartTag
+// groupKey stands for the VM's restart group, whose name may be a secret. It is empty if there is none.
+func (s *Spec) groupKey() string {
+	if s.Policy.RestartGroup == "" {
+		return s.knownGroupKey
 	}
-	return restartTag + "." + lifecycle.Hash(j.spec.Scope, j.spec.Policy.RestartGroup)[:8]
+	return lifecycle.Hash(s.Scope, s.Policy.RestartGroup)[:8]
 }
+
+func (j *job) groupTag() string { return strings.TrimSuffix(restartTag+"."+j.spec.groupKey(), ".") }
 
 // takeTurn waits until no other member of the VM's restart group is down, in this run or from an earlier one.
 func (j *job) takeTurn(ctx context.Context) (err error) {
-	policy := j.spec.Policy
-	if policy.RestartGroup == "" || j.leaveGroup != nil {
+	policy, group := j.spec.Policy, j.spec.groupKey()
+	if group == "" || j.leaveGroup != nil {
 		return nil
 	}
-	if j.leaveGroup, err = j.groups.Enter(ctx, policy.RestartGroup, j.vm.String()); err != nil {
+	if policy.RestartGroup != "" {
+		j.groups.SetName(group, policy.RestartGroup)
+	}
+	if j.leaveGroup, err = j.groups.Enter(ctx, group, j.vm.String()); err != nil {
 		return err
 	}
 	defer lifecycle.OffTheClock(ctx)()
 	awaited := lifecycle.Awaited{
-		What:    fmt.Sprintf("the other members of restart group %q to be ready", policy.RestartGroup),
+		What:    fmt.Sprintf("the other members of restart group %q to be ready", j.groups.Name(group)),
 		Timeout: policy.ShutdownTimeout + policy.WaitTimeout + time.Minute,
 		Every:   500 * time.Millisecond,
 		Remedy:  fmt.Sprintf("Finish that VM first with `pulumi up --target`, or remove its tag %s if it is ready", j.groupTag()),
 	}
 	return lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
-		if err := j.groups.Halted(policy.RestartGroup); err != nil {
+		if err := j.groups.Halted(group); err != nil {
 			return lifecycle.Seen{}, err
 		}
 		site, err := j.siteSince(ctx, time.Now())
@@ -157,7 +163,7 @@ func (j *job) recoverRestart(ctx context.Context, cause error) {
 func (j *job) endRestart(err error) {
 	if j.leaveGroup != nil {
 		j.leaveGroup(err)
-	} else if group := j.spec.Policy.RestartGroup; err != nil && group != "" && j.vm != nil && j.vm.RestartTag != "" {
+	} else if group := j.spec.groupKey(); err != nil && group != "" && j.vm != nil && j.vm.RestartTag != "" {
 		j.groups.Halt(group, j.vm.String())
 	}
 }

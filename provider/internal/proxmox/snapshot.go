@@ -222,6 +222,7 @@ func (j *snapshotJob) forgetIfRebuilt(ctx context.Context, spec SnapshotSpec) er
 func (c *Cluster) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *SnapshotRecord) (_ *Snapshot, exists bool, err error) {
 	if exists = record.VM.VMID != 0; !exists {
 		record.VM.VMID, record.Marker, record.TextApplied = spec.VMID, spec.marker(), spec.Text != nil
+		defer func() { c.ledger.note(noteMade, fmt.Sprint(spec.VMID, "/", spec.Name), exists) }()
 	}
 	j := &snapshotJob{Cluster: c, name: spec.Name, record: record}
 	release, err := c.takeGuest(ctx, spec.VMID)
@@ -315,6 +316,9 @@ func (j *snapshotJob) unlocked(plan chores) chores {
 
 // DeleteSnapshot succeeds once the snapshot, or its VM, is seen to be gone.
 func (c *Cluster) DeleteSnapshot(ctx context.Context, name string, record SnapshotRecord) error {
+	if c.ledger.noted(noteMade, fmt.Sprint(record.VM.VMID, "/", name)) == true {
+		return nil
+	}
 	j := &snapshotJob{Cluster: c, name: name, record: &record}
 	release, err := c.takeGuest(ctx, record.VM.VMID)
 	if err != nil {

@@ -41,6 +41,8 @@ type Spec struct {
 	Holder bool
 	// Replaces is set if the VM takes the place of another.
 	Replaces *Replacement
+	// knownGroupKey is set in place of the name of the restart group, which the move of a Disk does not know.
+	knownGroupKey string
 }
 
 // Clone names the origin of a VM.

@@ -141,10 +141,14 @@ func (s moveDisk) destruction(j *job) destruction {
 func (s moveDisk) Apply(ctx context.Context, j *job) error {
 	// The source of an earlier move to a place that the program did not want is not this move's to free.
 	maps.DeleteFunc(j.record.Left, func(_, slot string) bool { return slot == s.slot })
-	j.record.Garbage = with(j.record.Garbage, j.vm.Live.volume(s.slot)) // The next look takes it off again if it is still in use.
+	source := j.vm.Live.volume(s.slot)
 	// The source stays in the config as unused, where a killed run finds it and where freeing it reports
 	// failure; move_disk would swallow that. Protection forbids this way, and leaves only the other.
-	return j.copyDisk(ctx, s.destruction(j), s, j.vm.Live.flag("protection"))
+	err := j.copyDisk(ctx, s.destruction(j), s, j.vm.Live.flag("protection"))
+	if mayHaveHappened(ctx, err) {
+		j.record.Garbage = with(j.record.Garbage, source) // The next look takes it off again unless a copy has its slot.
+	}
+	return err
 }
 
 // copyDisk runs move_disk. If it fails or is interrupted, the VM stays on its old volume.

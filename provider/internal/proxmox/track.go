@@ -19,6 +19,9 @@ func (s *situation) trackVolumes() {
 		if !vm.owns(before) || vm.attaches(before) {
 			continue
 		}
+		if !vm.owns(now[slot]) && isUnused(vm.Live.slotOf(before)) {
+			record.Garbage = without(record.Garbage, before) // It was detached, and no move has superseded it.
+		}
 		_, isLeft := record.Left[before]
 		switch key := vm.Live.slotOf(before); {
 		case isCloudInitVolume(before):

@@ -45,10 +45,17 @@ func (j *job) findUnfinished(ctx context.Context, preview bool) (*VM, error) {
 		twins      []string
 		problems   lifecycle.Problems
 	)
+	inherited := Config{}
+	if j.spec.Clone != nil && len(suspects) > 0 {
+		inherited = nil
+		if source, err := j.origin(ctx, *j.spec.Clone, j.spec.Node); err == nil {
+			inherited = source.Live
+		}
+	}
 	for _, vm := range suspects {
 		isOurs := vm.Marker == markerFor(j.spec.Owner, vm.VMID)
 		hasOurName := vm.Live["name"] == j.name() && vm.IsTemplate() == j.spec.wantsTemplate()
-		path, shared := j.spec.sharedWith(vm)
+		path, shared := j.spec.sharedWith(vm, inherited)
 		switch {
 		case isOurs && unfinished == nil && j.fits(vm):
 			unfinished = vm
@@ -106,7 +113,8 @@ func (j *job) fits(vm *VM) bool {
 }
 
 // sharedWith returns a declared MAC or static address that a running VM has on the same network, and its input.
-func (s *Spec) sharedWith(vm *VM) (path, value string) {
+// inherited is what the new VM gets from its template. If that is nil, an undeclared bridge or VLAN may be any.
+func (s *Spec) sharedWith(vm *VM, inherited Config) (path, value string) {
 	if !vm.running() || s.Policy.Power == lifecycle.Stopped || s.wantsTemplate() {
 		return "", ""
 	}
@@ -116,7 +124,11 @@ func (s *Spec) sharedWith(vm *VM) (path, value string) {
 		address, _, isStatic := strings.Cut(setting.Value, "/")
 		for _, theirs := range vm.Live.keys(isNIC) {
 			o := vm.Live.options(theirs)
-			sameNetwork := cmp.Or(s.value(nic, "bridge"), o["bridge"]) == o["bridge"] && cmp.Or(s.value(nic, "tag"), o["tag"]) == o["tag"]
+			same := func(option string) bool {
+				ours := cmp.Or(s.value(nic, option), inherited.options(nic)[option])
+				return ours == o[option] || (ours == "" && inherited == nil)
+			}
+			sameNetwork := same("bridge") && same("tag")
 			sameMAC := setting.Option == "macaddr" && strings.EqualFold(setting.Value, o["macaddr"])
 			sameAddress := bus == "ipconfig" && isStatic && slices.Contains(staticAddresses(vm.Live)[theirs], address)
 			if sameNetwork && (sameMAC || sameAddress) {
@@ -142,7 +154,7 @@ func (j *job) suspects(ctx context.Context, preview bool) ([]*VM, error) {
 		i := slices.IndexFunc(newest, func(vm *VM) bool { return vm.VMID == guest.VMID })
 		suspect := guest.Name == j.name() || guest.VMID == j.spec.VMID
 		if i >= 0 {
-			_, shared := j.spec.sharedWith(newest[i])
+			_, shared := j.spec.sharedWith(newest[i], nil)
 			suspect = suspect || shared != "" || newest[i].Marker == markerFor(j.spec.Owner, guest.VMID)
 		}
 		if !suspect || j.ledger.isKnown(guest.VMID) {

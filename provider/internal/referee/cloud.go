@@ -85,7 +85,7 @@ func (a *Actor) holds(c *claim, output string) bool {
 // mayWrite reports whether the resource may change an object. A create takes over what an earlier one left.
 func (a *Actor) mayWrite(c *claim, output string) bool {
 	lost := slices.Contains(c.former, a.Resource)
-	if !a.holds(c, output) && !lost && c.owner != nil && !c.owner.stored && c.urn == a.currentURN() {
+	if !a.holds(c, output) && !lost && c.owner != nil && (!c.owner.stored || !c.owner.finished) && c.urn == a.currentURN() {
 		c.former, c.owner = append(c.former, c.owner), a.Resource
 	}
 	// A create that has lost its object learns of that at its next look, and may have sent one more request.

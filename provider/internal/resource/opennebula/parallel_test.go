@@ -115,3 +115,14 @@ func TestARunListsEachPoolOnceHoweverManyDisksItHas(t *testing.T) {
 		}
 	})
 }
+
+func TestAReplacementThatFinishesTheOriginalIsNotDeletedWithIt(t *testing.T) {
+	simulate(t, sim.Options{}, func(t *testing.T, w *world) {
+		w.cloud.Intercept(func(r sim.Request) sim.Fault { return sim.Fault{Refuse: isCreatesLastWrite(w, r)} })
+		require.Error(t, w.Up(web()).Err())
+		w.cloud.Intercept(nil)
+		require.NoError(t, w.Up(withOptions(web(), "web", replace)).Err())
+		assert.Equal(t, "RUNNING", w.vm("web").State)
+		w.RequireSettled(web())
+	})
+}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -59,7 +60,8 @@ func TestResourcesWithOneURNDoNotDeleteEachOthersFile(t *testing.T) {
 						goes, stays = stays, goes
 					}
 					require.NoError(t, goes.Destroy().Err())
-					assert.Equal(t, []string{stays.Output("file", "volume").(string)}, w.files())
+					files := slices.DeleteFunc(w.files(), func(file string) bool { return strings.Contains(file, "virt-shared-") })
+					assert.Equal(t, []string{stays.Output("file", "volume").(string)}, files)
 					stays.RequireSettled(p)
 					require.NoError(t, stays.Destroy().Err())
 					assert.Empty(t, w.files())
@@ -267,4 +269,26 @@ func TestADownloadThatTheFirstReleaseLeftUnfinishedIsResumed(t *testing.T) {
 		assert.Equal(t, []string{"nas1:iso/setup.iso"}, w.files())
 		assert.Equal(t, 2, w.sentTo("/download-url"), "nothing is downloaded again")
 	})
+}
+
+func TestARepeatedDeleteLeavesASharedFileAlone(t *testing.T) {
+	for _, makerGoes := range []bool{true, false} {
+		simulate(t, sim.Options{}, func(w *world) {
+			p := imageProgram(props{"fileName": "base.qcow2", "node": nil, "nodes": []any{"pve1", "pve2"}})
+			goes, stays := w.Stack, w.namesake()
+			goes.MustUp(p)
+			stays.MustUp(p)
+			if !makerGoes {
+				goes, stays = stays, goes
+			}
+			require.NoError(t, w.cluster.SetNodeDown("pve2", true))
+			require.Error(t, goes.Destroy().Err())
+			require.NoError(t, w.cluster.SetNodeDown("pve2", false))
+			require.NoError(t, goes.Destroy().Err())
+
+			stays.RequireSettled(p)
+			require.NoError(t, stays.Destroy().Err())
+			assert.Empty(t, w.files())
+		})
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -231,5 +232,15 @@ func TestTheOnlyCopyOfADiskIsNotDetachedForAVolumeThatIsGone(t *testing.T) {
 		require.NoError(t, w.Up(withCopyChoice("adopt"), "vm").Err())
 		w.MustUp(withCopyChoice("adopt"))
 		assert.Equal(t, content, w.content())
+	})
+}
+
+func TestADiskThatIsDetachedByHandJustBeforeItsMoveIsNotFreed(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.up(one(debian, disks(props{"scsi1": data()})))
+		vmid, content := w.id("vm"), w.tokens("vm")["scsi1"]
+		w.once("POST move_disk", sim.Fault{Delay: 20 * time.Second}, after(time.Second, func() { w.setByHand(vmid, "delete", "scsi1") }))
+		w.MustUp(one(debian, disks(props{"scsi1": data(props{"storage": "nas1"})})))
+		assert.Equal(t, content, w.tokens("vm")["scsi1"])
 	})
 }

@@ -273,10 +273,12 @@ func TestAnImageWithAChosenNameIsReplacedByItsOwnSuccessorOnly(t *testing.T) {
 		program := imageProgram(providertest.Props{"fileName": "a"})
 		w.MustUp(program)
 		w.MustUp(forcedReplacement(program))
-		assert.Equal(t, []string{"pve1 local:import/a.qcow2"}, w.files())
+		w.MustUp(forcedReplacement(program))
+		assert.Regexp(t, `^pve1 local:import/a.qcow2( pve1 local:import/virt-shared-\S+){2}$`, strings.Join(w.files(), " "))
 
 		program["twin"] = program["image"]
 		assert.ErrorContains(t, w.Up(program).Err(), "exists already")
+		w.destroy()
 	})
 }
 

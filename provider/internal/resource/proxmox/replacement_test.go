@@ -141,3 +141,30 @@ func TestASnapshotIsTakenAgainOfAVMThatIsRebuiltUnderItsVMID(t *testing.T) {
 		w.end(described("second"))
 	})
 }
+
+func TestAReplacementThatFinishesTheOriginalIsNotDeletedWithIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		resource  pt.Resource
+		lastWrite string
+	}{
+		"Vm": {vm(debian), "PUT config"}, "Disk": {standalone(), "PUT config"},
+		"Pool": {poolOf(props{"name": "team"}), "PUT pools"}, "Snapshot": {snapshotOf(bystander, props{"name": "base"}), "PUT config"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, sim.Options{}, func(w *world) {
+				w.addBystander()
+				p := program{"it": c.resource}
+				w.cluster.Intercept(func(r sim.Request) sim.Fault {
+					if route(r) == c.lastWrite {
+						return sim.Fault{Status: 596}
+					}
+					return sim.Fault{}
+				})
+				require.Error(t, w.Up(p).Err())
+				w.cluster.Intercept(nil)
+				require.NoError(t, w.Up(forcedReplacement(p)).Err())
+				w.end(p)
+			})
+		})
+	}
+}

@@ -185,3 +185,28 @@ func TestPreviewWarnsOfTheRestartThatADisksNewStorageBringsToAMigration(t *testi
 		assert.Contains(t, result.Said(), "vm: restart, for: node (scsi1 cannot migrate live)")
 	})
 }
+
+func TestAnAddressOnAnotherVLANIsNoCollision(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		on := func(vlan any) program {
+			return one(debian, props{"nics": props{"net0": props{"ipv4": "10.0.0.5/24", "vlan": vlan}}})
+		}
+		w.stack("prod", w.cluster.Token()).MustUp(on(20))
+		assert.NotContains(t, w.MustUp(on(nil)).Said(), "10.0.0.5")
+	})
+}
+
+func TestADiskThatWaitsByOutdatedRulesNamesAWayOn(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.up(withDisks(program{}, "vm", 1, "cephpool", props{"waitFor": "agent", "restartGroup": pt.Secret{Value: "zqgroup"}}))
+		for _, vm := range w.cluster.VMs() {
+			assert.NotContains(t, vm.Config["description"], "zqgroup")
+		}
+		require.NoError(t, w.cluster.SetGuest(w.id("vm"), sim.Guest{NoAgent: true}))
+		p := withDisks(program{}, "vm", 1, "nas1")
+		w.fails(w.Up(p), "remove the VM's tag pulumi-restarting.")
+		w.setByHand(w.id("vm"), "delete", "tags")
+		w.MustUp(p)
+		w.destroy()
+	})
+}
