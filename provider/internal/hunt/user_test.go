@@ -164,6 +164,10 @@ func (u *user) rollCommand(d *dice) command {
 	return c
 }
 
+// startUp is far less than the next `pulumi` takes to send its first request. It lets the
+// server answer a request that it has accepted, and leaves the tasks of a killed run at work.
+const startUp = 100 * time.Millisecond
+
 // bootTime lets guests boot between two commands, unless the first was cut short.
 const bootTime = 30 * time.Second
 
@@ -202,6 +206,7 @@ func (u *user) run(c command) map[string]error {
 	u.noteCreates(result, wasCut && c.cut.kill)
 	if wasCut {
 		u.game.logf("  %s", c.cut)
+		time.Sleep(startUp)
 		// What a killed run says is lost, and what it did is in no state.
 		u.drifted = u.drifted || c.cut.kill || c.destroy
 		if !c.cut.kill {
