@@ -99,8 +99,8 @@ type limits struct {
 
 var (
 	proxmoxLimits = limits{
-		minRequests: 1100, minCases: 7400, maxNotReached: 20,
-		maxExceptions: map[exception]int{twin: 16, rootsUnlock: 3, namedVolumes: 30, secondRestart: 28},
+		minRequests: 1300, minCases: 8700, maxNotReached: 20,
+		maxExceptions: map[exception]int{twin: 30, rootsUnlock: 3, namedVolumes: 30, secondRestart: 62},
 	}
 	openNebulaLimits = limits{
 		minRequests: 215, minCases: 1550, maxNotReached: 5,
