@@ -127,7 +127,8 @@ func (c *client) classify(r *refusal) error {
 	case strings.Contains(r.text, "no quorum"):
 		r.remedy = "Bring enough nodes back for the cluster to have a quorum"
 		return lifecycle.Classify(lifecycle.Unavailable, r)
-	case strings.Contains(r.text, "got no worker upid"):
+	// A daemon forgets who sent a request if it serves another one while the body is still arriving.
+	case strings.Contains(r.text, "got no worker upid"), strings.Contains(r.text, "user name not set"):
 		return lifecycle.Classify(lifecycle.Uncertain, r)
 	}
 	return r

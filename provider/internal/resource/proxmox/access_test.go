@@ -191,3 +191,18 @@ func TestAPoolScopedTokenCreatesAndDestroys(t *testing.T) {
 		w.end(p)
 	})
 }
+
+func TestAWriteWhoseUserTheServerHasForgottenIsSentAgain(t *testing.T) {
+	for _, request := range []string{"POST qemu", "PUT config"} {
+		t.Run(request, func(t *testing.T) {
+			simulate(t, sim.Options{}, func(w *world) {
+				sent := false
+				w.once(request, sim.Fault{Status: 500, Text: "user name not set"}, func() { sent = true })
+				p := one(props{"node": "pve1"})
+				w.up(p)
+				assert.True(t, sent)
+				w.end(p)
+			})
+		})
+	}
+}
