@@ -123,7 +123,7 @@ func (j *diskJob) planTidying(plan *chores) {
 		}})
 	}
 	if !h.Live.flag("protection") {
-		plan.Add(chore{what: "protect the holder", do: func(ctx context.Context) error { return j.write(ctx, h.VM, Config{"protection": "1"}, nil) }})
+		plan.Add(chore{what: "protect the holder", do: func(ctx context.Context) error { return j.writeHolder(ctx, h, Config{"protection": "1"}) }})
 	}
 }
 

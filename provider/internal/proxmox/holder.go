@@ -164,7 +164,16 @@ func (c *Cluster) holderOf(ctx context.Context, user *VM, volume string) (*holde
 func (c *Cluster) writeNote(ctx context.Context, h *holder, n note, also Config) error {
 	values := cloned(also)
 	values["description"] = n.String()
-	return c.write(ctx, h.VM, values, nil)
+	return c.writeHolder(ctx, h, values)
+}
+
+// writeHolder also takes back a free that a delete has left pending, as when its node went down. Any write would carry that out.
+func (c *Cluster) writeHolder(ctx context.Context, h *holder, values Config) error {
+	extra := params{}
+	if removals := h.Pending.keys(func(key string) bool { return (isDrive(key) || isUnused(key)) && h.Pending[key] == "" }); len(removals) > 0 {
+		extra["revert"] = strings.Join(removals, ",")
+	}
+	return c.write(ctx, h.VM, values, extra)
 }
 
 // claimant returns the VM that has claimed a Disk, or nil if none has or that VM is gone.

@@ -142,3 +142,23 @@ func TestARunEndsWellThoughTheReplyToEveryWriteIsLost(t *testing.T) {
 		w.end(p)
 	})
 }
+
+func TestKeepingADiskTakesBackTheFreeThatADeleteHasLeftPending(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		p := program{"data": standalone()}
+		w.up(p)
+		content := w.content()
+		// The first free fails on the storage's lock, and the run is killed before it tries again.
+		require.NoError(t, w.cluster.SetFault(sim.FlakyFree, true))
+		w.once("POST config", sim.Fault{Apply: true, Hang: true}, after(time.Second, w.Kill))
+		require.Error(t, w.Destroy().Err())
+		w.cluster.Intercept(nil)
+		time.Sleep(booted)
+		require.Contains(t, w.holder().Pending, "scsi0")
+
+		require.NoError(t, w.Refresh().Err())
+		w.up(p)
+		assert.Equal(t, content, w.content())
+		w.end(p)
+	})
+}
