@@ -87,7 +87,8 @@ func hunt(t *testing.T, newWorld func(*game) world, s size) {
 	}
 	t.Error(report(finds))
 	if !*survey {
-		shrink(t, newWorld, finds[0].seed)
+		// rapid takes no test that has failed already.
+		t.Run("shrunk", func(t *testing.T) { shrink(t, newWorld, finds[0].seed) })
 	}
 }
 
