@@ -57,7 +57,7 @@ func ParseChecksum(text string) (Checksum, error) {
 			return Checksum{}, fmt.Errorf("a %s checksum has %d hex digits, and this one has %d. Copy it again", name, digits, len(c.Hex))
 		}
 	}
-	return Checksum{}, fmt.Errorf("is not a checksum of any of these kinds: %s", strings.Join(lifecycle.Slots(algorithms), ", "))
+	return Checksum{}, fmt.Errorf("is not a checksum of any of these kinds: %s", strings.Join(lifecycle.SortedKeys(algorithms), ", "))
 }
 
 // String returns the canonical form, or "" for no checksum.

@@ -82,8 +82,8 @@ func SortSlots(slots []string) []string {
 	return slots
 }
 
-// Slots returns the keys of m in the order of [SortSlots].
-func Slots[M ~map[string]V, V any](m M) []string {
+// SortedKeys returns the keys of m in the order of [SortSlots].
+func SortedKeys[M ~map[string]V, V any](m M) []string {
 	slots := make([]string, 0, len(m))
 	for slot := range m {
 		slots = append(slots, slot)

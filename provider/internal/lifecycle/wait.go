@@ -127,7 +127,7 @@ func Wait(ctx context.Context, a Awaited, poll func(context.Context) (Seen, erro
 		if a.Timeout > 0 {
 			pause = min(pause, a.Timeout-waited)
 		}
-		if !doze(ctx, pause, a.Nudge) {
+		if !sleepUntilNudged(ctx, pause, a.Nudge) {
 			return giveUp(Ended(ctx))
 		}
 	}
@@ -140,10 +140,10 @@ func PollInterval(waited time.Duration) time.Duration {
 }
 
 // Sleep pauses, and reports whether the context is still live. To wait for an event, use [Wait].
-func Sleep(ctx context.Context, d time.Duration) bool { return doze(ctx, d, nil) }
+func Sleep(ctx context.Context, d time.Duration) bool { return sleepUntilNudged(ctx, d, nil) }
 
-// doze sleeps until d has passed or a nudge comes, and reports whether the context is still live.
-func doze(ctx context.Context, d time.Duration, nudge <-chan struct{}) bool {
+// sleepUntilNudged sleeps until d has passed or a nudge comes, and reports whether the context is still live.
+func sleepUntilNudged(ctx context.Context, d time.Duration, nudge <-chan struct{}) bool {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {

@@ -110,7 +110,7 @@ func (c *Cloud) setMarks(ctx context.Context, v vm, values map[string]string) er
 
 // applied is the value of markApplied: all that a create has written, for a run that resumes it with another program.
 func (r Record) applied() string {
-	return strings.Join(slices.Compact(slices.Sorted(slices.Values(slices.Concat(lifecycle.Slots(r.Applied), r.Devices)))), ",")
+	return strings.Join(slices.Compact(slices.Sorted(slices.Values(slices.Concat(lifecycle.SortedKeys(r.Applied), r.Devices)))), ",")
 }
 
 // claimVM makes the VM name this run and itself.

@@ -49,7 +49,7 @@ func (c *Cloud) Destroy(ctx context.Context, prior Outcome, policy lifecycle.Pol
 		return err
 	}
 	kept := d.catalog.keptImages(d.now)
-	for _, target := range lifecycle.Slots(kept) {
+	for _, target := range lifecycle.SortedKeys(kept) {
 		lifecycle.Warnf(ctx, "image %d, the kept data of %s, stays, since VM %s uses it. To delete it later, run `oneimage delete %[1]d`",
 			kept[target].id(), target, usersOf(kept[target]))
 	}
@@ -85,7 +85,7 @@ func (d *destruction) plan() (p lifecycle.Plan[*destruction]) {
 		return p
 	}
 	kept := d.catalog.keptImages(v)
-	for _, target := range lifecycle.Slots(kept) {
+	for _, target := range lifecycle.SortedKeys(kept) {
 		if image := kept[target]; otherUser(image, v.id()) == none {
 			p.Add(discardKept{lifecycle.Loss{What: fmt.Sprintf("delete image %d, the kept data of %s", image.id(), target), AskedBy: lifecycle.AskedByDelete}, image})
 		}

@@ -217,7 +217,7 @@ func (v vm) addresses(previous lifecycle.Addresses) lifecycle.Addresses {
 	for _, list := range addresses {
 		leased = append(leased, list...)
 	}
-	for _, slot := range lifecycle.Slots(v.nics()) {
+	for _, slot := range lifecycle.SortedKeys(v.nics()) {
 		if addresses[slot] != nil {
 			continue
 		}

@@ -35,8 +35,8 @@ func (d bootDevices) attach(kind, slot string, taken int) {
 // missing returns a device of the order that the VM lacks, or "", and says which it has.
 func (d bootDevices) missing(order string) (name, choices string) {
 	var names, described []string
-	for _, kind := range lifecycle.Slots(d) {
-		for _, slot := range lifecycle.Slots(d[kind]) {
+	for _, kind := range lifecycle.SortedKeys(d) {
+		for _, slot := range lifecycle.SortedKeys(d[kind]) {
 			names = append(names, kind+strconv.Itoa(d[kind][slot]))
 			described = append(described, names[len(names)-1]+" ("+slot+")")
 		}

@@ -92,7 +92,7 @@ func (p *planner) newVM() *element {
 	if datastore, ok := p.spec.Settings[addressDatastore]; ok && p.spec.Settings[addressHost].Value == "" {
 		set("SCHED_DS_REQUIREMENTS", "ID = "+p.lookUp("systemDatastore", datastores, datastore.Value).text("ID"))
 	}
-	for _, address := range lifecycle.Slots(p.spec.Settings) {
+	for _, address := range lifecycle.SortedKeys(p.spec.Settings) {
 		if !slices.Contains([]string{addressOwner, addressGroup, addressPermissions, addressHost, addressDatastore}, address) {
 			set(address, p.spec.Settings[address].Value)
 		}
@@ -110,7 +110,7 @@ func (p *planner) newDisks() (disks []*element) {
 		return nil
 	}
 	disks = p.inheritedDisks()
-	for _, target := range lifecycle.Slots(p.spec.Disks) {
+	for _, target := range lifecycle.SortedKeys(p.spec.Disks) {
 		i := slices.IndexFunc(disks, func(disk *element) bool { return disk.text("TARGET") == target })
 		if i < 0 {
 			i, disks = len(disks), append(disks, nil)
@@ -155,7 +155,7 @@ func (p *planner) newNICs() (nics []*element) {
 		}
 		all[slot] = nic
 	}
-	for _, slot := range lifecycle.Slots(all) {
+	for _, slot := range lifecycle.SortedKeys(all) {
 		nics = append(nics, all[slot])
 	}
 	return nics

@@ -20,7 +20,7 @@ const (
 // planDisks puts all detaches first, so that a Disk can change its target.
 func (p *planner) planDisks() {
 	have := p.vm.disks()
-	for _, target := range lifecycle.Slots(have) {
+	for _, target := range lifecycle.SortedKeys(have) {
 		if p.isMisplaced(target, have[target]) {
 			p.planRemoval(target, have[target])
 		}
@@ -29,7 +29,7 @@ func (p *planner) planDisks() {
 		p.planDroppedDisk(target, have[target])
 		p.planKeptDeletion(target)
 	}
-	targets := slices.DeleteFunc(lifecycle.Slots(p.spec.Disks), func(target string) bool { return p.spec.handsOff(diskPath(target)) })
+	targets := slices.DeleteFunc(lifecycle.SortedKeys(p.spec.Disks), func(target string) bool { return p.spec.handsOff(diskPath(target)) })
 	for _, target := range targets {
 		if p.stays(target) && p.mustSwap(target, have[target]) {
 			p.vacate(target, have[target])
@@ -196,10 +196,10 @@ func (f facts) strayDevices() (notes []string) {
 			notes = append(notes, slot+" stays attached: a run that was killed added it, and the program does not have it. To remove it, declare it, then drop it")
 		}
 	}
-	for _, target := range lifecycle.Slots(f.vm.disks()) {
+	for _, target := range lifecycle.SortedKeys(f.vm.disks()) {
 		note(target, diskPath(target), f.vm.disks()[target])
 	}
-	for _, slot := range lifecycle.Slots(f.vm.nics()) {
+	for _, slot := range lifecycle.SortedKeys(f.vm.nics()) {
 		note(slot, nicPath(slot), f.vm.nics()[slot])
 	}
 	return notes

@@ -131,7 +131,7 @@ func (p *planner) planNICs() {
 			p.devices = append(p.devices, detachNIC{slot})
 		}
 	}
-	for _, slot := range lifecycle.Slots(declared) {
+	for _, slot := range lifecycle.SortedKeys(declared) {
 		if p.spec.handsOff(nicPath(slot)) {
 			continue
 		}

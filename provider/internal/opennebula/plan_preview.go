@@ -16,7 +16,7 @@ var restartingInputs = lifecycle.Paths{"cpu", "vcpu", "memory", "cpuType", "agen
 func (p *planner) warnOfUnknowns(restartFor []string) {
 	s, unknown, policy := p.vm.state(), p.spec.Unknown, p.spec.Policy
 	mayDelete := policy.DeleteRemovedDisks || unknown.Covers("removedDisks")
-	for _, target := range lifecycle.Slots(p.vm.disks()) {
+	for _, target := range lifecycle.SortedKeys(p.vm.disks()) {
 		_, leaves := p.removed[target]
 		_, declared := p.spec.Disks[target]
 		open := unknown.Covers(diskPath(target)) || (unknown.Covers("removedDisks") && (leaves || !declared))

@@ -215,7 +215,7 @@ func checkDeletable(v vm, borrowed map[string]string) error {
 		return err
 	}
 	var problems lifecycle.Problems
-	for _, target := range lifecycle.Slots(borrowed) {
+	for _, target := range lifecycle.SortedKeys(borrowed) {
 		if disk := v.disks()[target]; disk != nil && !persistent(disk) && disk.text(markDevice) != ownDisk {
 			problems.Check(diskPath(target), v.errStandIn(disk))
 		}

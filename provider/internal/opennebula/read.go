@@ -213,7 +213,7 @@ func (o *operation) warnOfKeptImages(ctx context.Context, prior Outcome) error {
 		return err
 	}
 	kept := o.keptImages(o.vm)
-	for _, target := range lifecycle.Slots(kept) {
+	for _, target := range lifecycle.SortedKeys(kept) {
 		lifecycle.Warnf(ctx, "VM %d is gone, and the kept data of its %s remains. To delete it, run `oneimage delete %s`", prior.ID, target, kept[target].text("NAME"))
 	}
 	return nil

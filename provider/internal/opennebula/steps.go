@@ -195,7 +195,7 @@ func (s resize) Disruptive() bool { return s.note == noteMayRestart }
 
 func (s resize) String() string {
 	var parts []string
-	for _, address := range lifecycle.Slots(s.changes) {
+	for _, address := range lifecycle.SortedKeys(s.changes) {
 		value := s.changes[address].Value
 		if size, err := lifecycle.ParseSize(value + "M"); address == addressMemory && err == nil {
 			value = size.String()

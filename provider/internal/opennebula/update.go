@@ -254,8 +254,8 @@ func (o *operation) forgetDropped() {
 	waits := func(path string) bool { return o.spec.HandsOff.Covers(path) || lifecycle.Paths(o.pending).Covers(path) }
 	// A Disk that takes a target may displace the VM's own.
 	dropped := slices.DeleteFunc(droppedSlots(o.record, o.spec, "disks", o.spec.Disks), func(target string) bool { return waits(diskPath(target)) })
-	o.record.Kept = slices.Concat(o.record.Kept, dropped, lifecycle.Slots(o.spec.Disks))
-	o.record.Kept = lifecycle.Slots(o.keptVolumes())
+	o.record.Kept = slices.Concat(o.record.Kept, dropped, lifecycle.SortedKeys(o.spec.Disks))
+	o.record.Kept = lifecycle.SortedKeys(o.keptVolumes())
 	maps.DeleteFunc(o.record.Applied, func(address string, paths lifecycle.Paths) bool {
 		_, declared := o.spec.Settings[address]
 		return !declared && !slices.ContainsFunc(paths, waits)

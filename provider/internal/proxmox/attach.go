@@ -30,7 +30,7 @@ func (j *job) readHolders(ctx context.Context) error {
 		j.holders[id] = h
 		return nil
 	}
-	for _, slot := range lifecycle.Slots(j.record.Disks) {
+	for _, slot := range lifecycle.SortedKeys(j.record.Disks) {
 		if err := read(slot, j.record.Disks[slot]); err != nil && !errors.Is(err, errNoDisk) {
 			return err
 		}
@@ -85,7 +85,7 @@ func (j *job) awaitDisks(ctx context.Context) error {
 	if j.replaced != nil {
 		going = j.replaced.VMID
 	}
-	for _, id := range lifecycle.Slots(j.holders) {
+	for _, id := range lifecycle.SortedKeys(j.holders) {
 		if _, err := j.awaitFree(ctx, id, going, handoverPatience); err != nil {
 			return err
 		}

@@ -96,7 +96,7 @@ func ParseDriveSize(text string) lifecycle.Size {
 
 // keys lists the keys that keep accepts, in slot order.
 func (c Config) keys(keep func(key string) bool) []string {
-	return slices.DeleteFunc(lifecycle.Slots(c), func(key string) bool { return !keep(key) })
+	return slices.DeleteFunc(lifecycle.SortedKeys(c), func(key string) bool { return !keep(key) })
 }
 
 // IsCD reports whether a key holds a CD drive, a cloud-init drive included.
@@ -109,7 +109,7 @@ func (c Config) IsDisk(key string) bool { return isDrive(key) && c.has(key) && !
 
 // slotOf returns the key that names a volume, or "".
 func (c Config) slotOf(volid string) string {
-	for _, key := range lifecycle.Slots(c) {
+	for _, key := range lifecycle.SortedKeys(c) {
 		if volume := c.volume(key); volume != "" && sameVolume(volume, volid) {
 			return key
 		}

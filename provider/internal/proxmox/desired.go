@@ -96,7 +96,7 @@ func desired(base Config, spec *Spec, record *Record, skip func(Setting) bool) C
 
 // dropped lists the inputs that we applied to the config and that the program no longer has.
 func dropped(spec *Spec, record *Record) []string {
-	return slices.DeleteFunc(lifecycle.Slots(record.Applied), func(path string) bool {
+	return slices.DeleteFunc(lifecycle.SortedKeys(record.Applied), func(path string) bool {
 		l := ParseLocation(record.Applied[path])
 		_, declared := spec.setting(l.Key, l.Option)
 		device, present := spec.Devices[l.Key]

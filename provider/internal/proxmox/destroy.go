@@ -84,11 +84,11 @@ func (c *Cluster) DestroyVM(ctx context.Context, spec *Spec, record Record) erro
 
 // ownVolumes lists the volumes that a record knows to be its VM's own.
 func (r *Record) ownVolumes() (volumes []string) {
-	all := slices.Concat(r.Garbage, lifecycle.Slots(r.Left))
-	for _, slot := range lifecycle.Slots(r.Volumes) {
+	all := slices.Concat(r.Garbage, lifecycle.SortedKeys(r.Left))
+	for _, slot := range lifecycle.SortedKeys(r.Volumes) {
 		all = append(all, r.Volumes[slot])
 	}
-	for _, slot := range lifecycle.Slots(r.Kept) {
+	for _, slot := range lifecycle.SortedKeys(r.Kept) {
 		all = append(all, r.Kept[slot].Volume)
 	}
 	for _, volume := range all {

@@ -28,7 +28,7 @@ func (t *teardown) checkData(ctx context.Context, problems *lifecycle.Problems) 
 	if err := t.readHoldersOfCopies(ctx); err != nil {
 		return err
 	}
-	for _, slot := range lifecycle.Slots(t.record.Disks) {
+	for _, slot := range lifecycle.SortedKeys(t.record.Disks) {
 		if t.isCopy(slot) {
 			problems.Addf(lifecycle.JoinPath("disks", slot), "%s", t.describeCopy(slot))
 		}
@@ -77,7 +77,7 @@ func (t *teardown) destruction(what string, volumes ...string) destruction {
 }
 
 func (t *teardown) snapshotsOwnVolumes() []string {
-	return slices.DeleteFunc(lifecycle.Slots(t.snapshots), func(volume string) bool { return !t.vm.owns(volume) })
+	return slices.DeleteFunc(lifecycle.SortedKeys(t.snapshots), func(volume string) bool { return !t.vm.owns(volume) })
 }
 
 // A destroy frees the volumes before it deletes the VM. If it is cut short, the VM may look whole and have no

@@ -25,7 +25,7 @@ func (t *teardown) planVolumes(ctx context.Context, plan *teardownPlan) (err err
 		t.direct = t.direct || len(t.snapshots) > 0 // The config lets go of no volume that a snapshot has.
 	}
 	attached := Config{}
-	named := lifecycle.Slots(t.snapshots)
+	named := lifecycle.SortedKeys(t.snapshots)
 	for _, c := range []Config{vm.Live, vm.Pending} {
 		for key := range c {
 			if volume := c.volume(key); vm.owns(volume) {
@@ -45,7 +45,7 @@ func (t *teardown) planVolumes(ctx context.Context, plan *teardownPlan) (err err
 	switch {
 	case t.direct:
 	case len(attached) > 0:
-		plan.Add(act{"free " + strings.Join(lifecycle.Slots(attached), ", "), func(ctx context.Context) error { return t.freeAttached(ctx, attached) }})
+		plan.Add(act{"free " + strings.Join(lifecycle.SortedKeys(attached), ", "), func(ctx context.Context) error { return t.freeAttached(ctx, attached) }})
 	case !t.verified:
 		plan.Add(act{"see that the volumes are gone", t.verify})
 	}
@@ -60,7 +60,7 @@ func (t *teardown) freeAttached(ctx context.Context, keys Config) error {
 	}
 	// The destroy task gets past a volume that is already gone, a missing privilege and a snapshot.
 	left, listErr := t.existing(ctx, t.vm.Node, t.vm.VMID, t.doomed)
-	missing := slices.ContainsFunc(lifecycle.Slots(keys), func(key string) bool { return !hasVolume(left, t.vm.Live.volume(key)) })
+	missing := slices.ContainsFunc(lifecycle.SortedKeys(keys), func(key string) bool { return !hasVolume(left, t.vm.Live.volume(key)) })
 	if t.direct = listErr == nil && (missing || forbidden(err) || says(err, "still in use (snapshot")); t.direct {
 		return nil
 	}

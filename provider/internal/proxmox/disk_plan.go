@@ -103,7 +103,7 @@ func (j *diskJob) planTidying(plan *chores) {
 			}
 		}
 	}
-	for _, volume := range slices.Concat(j.record.Garbage, lifecycle.Slots(j.record.Left)) {
+	for _, volume := range slices.Concat(j.record.Garbage, lifecycle.SortedKeys(j.record.Left)) {
 		step := freeVolume{Loss: lifecycle.Loss{What: "free " + volume, AskedBy: "storage", Superseded: true}, volume: volume}
 		plan.Add(chore{what: step.What, do: func(ctx context.Context) error {
 			if h.Live.slotOf(volume) == "" {

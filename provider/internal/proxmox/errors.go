@@ -85,7 +85,7 @@ func (c *client) explain(ctx context.Context, err error, method, path string) er
 	}
 
 	r := &refusal{status: apiErr.StatusCode, text: strings.Join(strings.Fields(apiErr.Message), " ")}
-	for _, key := range lifecycle.Slots(apiErr.Errors) {
+	for _, key := range lifecycle.SortedKeys(apiErr.Errors) {
 		r.text += fmt.Sprintf(" %s: %s", key, strings.Join(strings.Fields(apiErr.Errors[key]), " "))
 	}
 	node, _, _ := strings.Cut(strings.TrimPrefix(path, "/nodes/"), "/")

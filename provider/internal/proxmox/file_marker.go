@@ -105,7 +105,7 @@ func (m *fileMarkers) list(ctx context.Context, place string) (shelf, error) {
 
 // others returns the markers that other runs have put up for this URN.
 func (m *fileMarkers) others(s shelf) (markers []fileMarker) {
-	for _, volid := range lifecycle.Slots(s.sizes) {
+	for _, volid := range lifecycle.SortedKeys(s.sizes) {
 		if volid == m.own() {
 			continue
 		}
@@ -139,7 +139,7 @@ func (m *fileMarkers) contested(s shelf) bool {
 
 // fileNamed returns the file on a shelf that has the stem, whatever its format, or "".
 func (s shelf) fileNamed(stem string) string {
-	for _, volid := range lifecycle.Slots(s.sizes) {
+	for _, volid := range lifecycle.SortedKeys(s.sizes) {
 		if stemOf(volid) == stem {
 			return volid
 		}
@@ -258,7 +258,7 @@ func (m *fileMarkers) release(ctx context.Context) error {
 	if !lifecycle.Sleep(ctx, time.Second) {
 		return lifecycle.Ended(ctx)
 	}
-	for _, place := range lifecycle.Slots(m.file.Copies) {
+	for _, place := range lifecycle.SortedKeys(m.file.Copies) {
 		err := m.releaseAt(ctx, place)
 		if forbidden(err) {
 			lifecycle.Warnf(ctx, "the marker %s is left, to be deleted by hand: %v", fileCopy{m.own(), place}, err)
@@ -301,7 +301,7 @@ func (m *fileMarkers) abandon(ctx context.Context) error {
 	if m.file.Marker == "" {
 		return nil
 	}
-	for _, place := range lifecycle.Slots(m.file.Copies) {
+	for _, place := range lifecycle.SortedKeys(m.file.Copies) {
 		s, err := m.list(ctx, place)
 		if err != nil {
 			return err
@@ -389,7 +389,7 @@ func (m *fileMarkers) wasMarked(ctx context.Context, node, volid string, markers
 // finishedLately lists the stems of the files on a shelf, other than one, whose markers for this URN are among the node's last removals.
 // Only those logs tell of a file that a killed run finished from another source. What cannot be asked is left out.
 func (m *fileMarkers) finishedLately(ctx context.Context, s shelf, except string) (stems []string) {
-	hasOthers := slices.ContainsFunc(lifecycle.Slots(s.sizes), func(volid string) bool {
+	hasOthers := slices.ContainsFunc(lifecycle.SortedKeys(s.sizes), func(volid string) bool {
 		return stemOf(volid) != except && !markerName.MatchString(volid)
 	})
 	if !hasOthers {

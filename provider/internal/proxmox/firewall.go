@@ -202,7 +202,7 @@ func (s setFirewallOptions) Apply(ctx context.Context, j *job) error {
 // changeOf returns the parameters that set the values and delete the empty ones.
 func changeOf(values map[string]string) params {
 	p, removed := params{}, []string{}
-	for _, key := range lifecycle.Slots(values) {
+	for _, key := range lifecycle.SortedKeys(values) {
 		if values[key] == "" {
 			removed = append(removed, key)
 		} else {

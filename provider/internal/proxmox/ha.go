@@ -243,7 +243,7 @@ func (s setHA) String() string {
 	if s.join {
 		return "put the VM under HA"
 	}
-	return "set HA " + strings.Join(lifecycle.Slots(s.values), ", ")
+	return "set HA " + strings.Join(lifecycle.SortedKeys(s.values), ", ")
 }
 
 func (s setHA) Apply(ctx context.Context, j *job) error {
@@ -331,7 +331,7 @@ func (leaveHA) Apply(ctx context.Context, j *job) error {
 	if err := (dropHARule{}).Apply(ctx, j); err != nil {
 		return err
 	}
-	for _, path := range lifecycle.Slots(j.record.Applied) {
+	for _, path := range lifecycle.SortedKeys(j.record.Applied) {
 		if (lifecycle.Paths{pathHA}).Covers(path) {
 			delete(j.record.Applied, path)
 		}

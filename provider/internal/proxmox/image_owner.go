@@ -113,7 +113,7 @@ func (j *imageJob) mentionOthers(ctx context.Context, place string, s shelf) {
 	if !j.creating {
 		return
 	}
-	for _, volid := range lifecycle.Slots(s.sizes) {
+	for _, volid := range lifecycle.SortedKeys(s.sizes) {
 		if !j.record.Named && strings.Contains(volid, j.image.suffix()) && stemOf(volid) != j.stem && !markerName.MatchString(volid) {
 			j.markers.mention(ctx, fileCopy{volid, place})
 		}
@@ -170,7 +170,7 @@ func (j *imageJob) leaveShared(ctx context.Context, place string, s shelf) (othe
 		return false, nil
 	}
 	own, makerGone := j.shareMarker(volid), makerGoneMarker(volid)
-	hasSharers := slices.ContainsFunc(lifecycle.Slots(s.sizes), func(id string) bool {
+	hasSharers := slices.ContainsFunc(lifecycle.SortedKeys(s.sizes), func(id string) bool {
 		return strings.HasPrefix(FileNameOf(id), shareMarkerPrefix(volid)) && id != own && id != makerGone
 	})
 	switch isMaker := !slices.Contains(j.record.Shared, place) && !s.has(own); {

@@ -126,7 +126,7 @@ func (j *imageJob) plan(ctx context.Context) (plan lifecycle.Plan[*imageJob], er
 	if j.local && j.staged == nil && len(plan.Steps) > 0 {
 		plan.Steps = slices.Insert(plan.Steps, 0, lifecycle.Step[*imageJob](stageImage{j.origin(), j.image.URL != nil}))
 	}
-	for _, place := range lifecycle.Slots(j.record.Copies) {
+	for _, place := range lifecycle.SortedKeys(j.record.Copies) {
 		if !slices.Contains(places, place) && !j.spared[place] {
 			plan.Add(removeImage{fileCopy{j.record.Volume, place}})
 		}

@@ -19,7 +19,7 @@ func (c *Cluster) DeleteImage(ctx context.Context, record ImageRecord) error {
 	c.awaitUploadsOf(ctx, record.StoredFile)
 	job.findUnlisted(ctx)
 	var failures []error
-	for _, place := range lifecycle.Slots(record.Copies) {
+	for _, place := range lifecycle.SortedKeys(record.Copies) {
 		err := job.remove(ctx, place, lifecycle.AskedByDelete)
 		switch {
 		case err == nil:
@@ -78,7 +78,7 @@ func (j *imageJob) findUnlisted(ctx context.Context) {
 		if err != nil {
 			continue
 		}
-		volids := lifecycle.Slots(s.sizes)
+		volids := lifecycle.SortedKeys(s.sizes)
 		marker := slices.IndexFunc(volids, func(volid string) bool { return markerName.MatchString(volid) && strings.HasSuffix(volid, ending) })
 		switch {
 		case marker >= 0:
@@ -155,7 +155,7 @@ func (j *imageJob) tidy(ctx context.Context) {
 	}
 	cleanup, cancel := lifecycle.Cleanup(ctx)
 	defer cancel()
-	for _, place := range lifecycle.Slots(j.record.Copies) {
+	for _, place := range lifecycle.SortedKeys(j.record.Copies) {
 		if j.record.Copies[place] != 0 {
 			continue
 		}

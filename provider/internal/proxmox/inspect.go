@@ -104,7 +104,7 @@ func (v *VM) staleRemedy(key string) string {
 // ownVolumes lists the volumes in the VM's config, pending or not, that are named for it.
 func (v *VM) ownVolumes() (volumes []string) {
 	for _, c := range []Config{v.Live, v.Pending} {
-		for _, key := range lifecycle.Slots(c) {
+		for _, key := range lifecycle.SortedKeys(c) {
 			if volume := c.volume(key); v.owns(volume) {
 				volumes = with(volumes, volume)
 			}
@@ -277,7 +277,7 @@ func (c *Cluster) snapshotVolumes(ctx context.Context, vm *VM) (map[string]strin
 
 // snapshotOf returns the snapshot that names a volume, or "".
 func snapshotOf(snapshots map[string]string, volid string) string {
-	for _, volume := range lifecycle.Slots(snapshots) {
+	for _, volume := range lifecycle.SortedKeys(snapshots) {
 		if sameVolume(volume, volid) {
 			return snapshots[volume]
 		}

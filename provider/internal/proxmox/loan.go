@@ -50,7 +50,7 @@ func (h *holder) spareSlot() string {
 
 // openLoans lists the Disks that are on loan to a VM. During one, the VM lists the original as unused.
 func (c *Cluster) openLoans(ctx context.Context, vm *VM, disks map[string]string) (ids []string, err error) {
-	for _, slot := range lifecycle.Slots(disks) {
+	for _, slot := range lifecycle.SortedKeys(disks) {
 		if ownerOf(vm.Live.volume(slot)) == holderVMID(disks[slot]) {
 			continue
 		}
@@ -96,12 +96,12 @@ func (p *planner) planLoans() {
 		}
 		p.touch(l.Slot)
 	}
-	for _, slot := range lifecycle.Slots(p.record.Disks) {
+	for _, slot := range lifecycle.SortedKeys(p.record.Disks) {
 		if h := p.holders[p.spec.Devices[slot].DiskID]; p.isCopy(slot) && p.planCopy(slot) && h != nil {
 			finish(h, newLoan(p.vm, slot), true)
 		}
 	}
-	for _, id := range lifecycle.Slots(p.holders) {
+	for _, id := range lifecycle.SortedKeys(p.holders) {
 		if h := p.holders[id]; h.note.Loan != nil && h.claimedBy(p.vm) {
 			finish(h, h.note.Loan, h.isLent(p.vm))
 			if h.isLent(p.vm) {

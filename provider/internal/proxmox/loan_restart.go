@@ -136,7 +136,7 @@ func (j *job) restartForDisks(ctx context.Context, ids []string) error {
 func (j *job) planRestartForDisks() (plan lifecycle.Plan[*job]) {
 	var lent []string
 	start := j.down || j.vm.RestartTag != ""
-	for _, id := range lifecycle.Slots(j.holders) {
+	for _, id := range lifecycle.SortedKeys(j.holders) {
 		h := j.holders[id]
 		start = start || h.owesStart(j.vm)
 		if j.nextToReturn(h, j.vm) != nil {

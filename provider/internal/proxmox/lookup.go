@@ -172,7 +172,7 @@ func (c *Cluster) Nodes(ctx context.Context) (nodes []Node, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range lifecycle.Slots(site.nodes) {
+	for _, name := range lifecycle.SortedKeys(site.nodes) {
 		nodes = append(nodes, site.nodes[name])
 	}
 	return nodes, nil
@@ -187,8 +187,8 @@ func (c *Cluster) Storages(ctx context.Context, node string) (storages []Storage
 	if _, ok := site.nodes[node]; node != "" && !ok {
 		return nil, fmt.Errorf("node: %w", site.checkNode(node))
 	}
-	for _, on := range lifecycle.Slots(site.storages) {
-		for _, name := range lifecycle.Slots(site.storages[on]) {
+	for _, on := range lifecycle.SortedKeys(site.storages) {
+		for _, name := range lifecycle.SortedKeys(site.storages[on]) {
 			if node == "" || node == on {
 				storages = append(storages, site.storages[on][name])
 			}

@@ -26,7 +26,7 @@ func (p *planner) planMigration() {
 		return
 	}
 	m := &migration{migrate: migrate{from: p.vm.Node, to: p.target, storages: map[string]string{}}}
-	for _, key := range lifecycle.Slots(p.vm.Live) {
+	for _, key := range lifecycle.SortedKeys(p.vm.Live) {
 		switch {
 		case p.vm.Live.IsCD(key) && !isCloudInitVolume(p.vm.Live.volume(key)):
 			p.migrateCD(m, key)
@@ -54,7 +54,7 @@ func (p *planner) planMigration() {
 
 // migrateSnapshots looks at the local volumes that snapshots name, whether or not the VM still has them.
 func (p *planner) migrateSnapshots(m *migration) {
-	for _, volume := range lifecycle.Slots(p.snapshots) {
+	for _, volume := range lifecycle.SortedKeys(p.snapshots) {
 		switch {
 		case p.layout.storages[m.from][storageOf(volume)].Shared || isCloudInitVolume(volume):
 		case p.vm.owns(volume) && !migratesWithSnapshots(p.layout.storages[m.from][storageOf(volume)], volume):
@@ -245,7 +245,7 @@ func (c *Cluster) requestMigration(ctx context.Context, vm *VM, s migrate) error
 		}
 	}
 	var pairs []string
-	for _, source := range lifecycle.Slots(s.storages) {
+	for _, source := range lifecycle.SortedKeys(s.storages) {
 		pairs = append(pairs, source+":"+s.storages[source])
 	}
 	if pairs != nil {

@@ -103,7 +103,7 @@ func (j *job) candidates(ctx context.Context, current string) (nodes []Node, err
 		allowed = preferredByHA
 	}
 	if len(allowed) == 0 {
-		allowed = lifecycle.Slots(site.nodes)
+		allowed = lifecycle.SortedKeys(site.nodes)
 	}
 	for _, name := range allowed {
 		if site.nodes[name].Online {

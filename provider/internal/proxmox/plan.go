@@ -318,7 +318,7 @@ func (p *planner) leavesPending() bool {
 	return len(p.ownPending) > 0 || slices.ContainsFunc(p.Steps, func(step lifecycle.Step[*job]) bool {
 		switch s := step.(type) {
 		case configure:
-			return slices.ContainsFunc(lifecycle.Slots(s.values), func(key string) bool { return isDrive(key) || (isNIC(key) && s.values[key] == "") })
+			return slices.ContainsFunc(lifecycle.SortedKeys(s.values), func(key string) bool { return isDrive(key) || (isNIC(key) && s.values[key] == "") })
 		case addCloudInitDrive:
 			return !p.vm.Live.has(s.slot)
 		case insertSeed:

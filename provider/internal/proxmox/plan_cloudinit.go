@@ -171,7 +171,7 @@ func (p *planner) planCloudInitData() {
 func (p *planner) planNativeDrive(slot, volume string) {
 	edited := p.staleImage || slices.ContainsFunc(p.Steps, func(step lifecycle.Step[*job]) bool {
 		write, ok := step.(configure)
-		return ok && (write.values.has("name") || slices.ContainsFunc(lifecycle.Slots(write.values), isCloudInitKey))
+		return ok && (write.values.has("name") || slices.ContainsFunc(lifecycle.SortedKeys(write.values), isCloudInitKey))
 	})
 	if !isCloudInitVolume(volume) {
 		storage := cmp.Or(p.spec.CloudInit.Storage, p.defaultStorage())

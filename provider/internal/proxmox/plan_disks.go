@@ -33,7 +33,7 @@ func (p *planner) planFrees() {
 			free(volume, loss, false)
 		}
 	}
-	for _, volume := range lifecycle.Slots(p.record.Left) {
+	for _, volume := range lifecycle.SortedKeys(p.record.Left) {
 		slot, loss := p.record.Left[volume], lifecycle.Loss{What: "free " + volume, AskedBy: "cloudInit", Superseded: true}
 		// A script may share our token, so the program must also want the disk where it is.
 		if !isCloudInitVolume(volume) {
@@ -45,7 +45,7 @@ func (p *planner) planFrees() {
 			free(volume, loss, false)
 		}
 	}
-	for _, slot := range lifecycle.Slots(p.record.Kept) {
+	for _, slot := range lifecycle.SortedKeys(p.record.Kept) {
 		if kept := p.record.Kept[slot]; kept.Leaving && p.deletesData(slot) {
 			p.refuseIfInSnapshot(slot, kept.Volume)
 			free(kept.Volume, droppedData(slot, kept.Volume), !p.written[slot])
@@ -64,7 +64,7 @@ func (s *situation) slotsAtRisk() (slots []string) {
 	if !s.spec.Policy.DeleteRemovedDisks && !choiceUnknown {
 		return nil
 	}
-	for _, path := range lifecycle.Slots(s.record.Applied) {
+	for _, path := range lifecycle.SortedKeys(s.record.Applied) {
 		slot := s.record.Applied[path]
 		if !isDrive(slot) || !s.vm.Live.IsDisk(slot) || !s.vm.owns(s.vm.Live.volume(slot)) || s.record.Disks[slot] != "" {
 			continue
@@ -122,7 +122,7 @@ func (p *planner) planRemovals() {
 			p.want[slot] = p.newDevice(slot)
 		}
 	}
-	for _, slot := range lifecycle.Slots(p.record.Disks) {
+	for _, slot := range lifecycle.SortedKeys(p.record.Disks) {
 		id := p.record.Disks[slot]
 		stillThere := ownerOf(p.vm.Volumes()[slot]) == holderVMID(id) || p.isCopy(slot)
 		if !stillThere && p.spec.Devices[slot].DiskID != id {
@@ -153,7 +153,7 @@ func (p *planner) newDevice(slot string) string {
 }
 
 func (p *planner) planDisks() {
-	for _, slot := range lifecycle.Slots(p.spec.Devices) {
+	for _, slot := range lifecycle.SortedKeys(p.spec.Devices) {
 		device := p.spec.Devices[slot]
 		switch {
 		case !isDrive(slot):

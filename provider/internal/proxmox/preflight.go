@@ -48,7 +48,7 @@ func (j *job) preflight(ctx context.Context) (lifecycle.Problems, error) {
 			c.problems.Addf(j.spec.pathOf(key, ""), "%s needs root@pam. %s", key, rootRemedy)
 		}
 	}
-	for _, key := range lifecycle.Slots(p.want) {
+	for _, key := range lifecycle.SortedKeys(p.want) {
 		c.mapping(ctx, key, arrives)
 		switch o := p.want.options(key); {
 		case isNIC(key) && o["bridge"] != "" && (arrives || o["bridge"] != before.options(key)["bridge"]):
@@ -59,7 +59,7 @@ func (j *job) preflight(ctx context.Context) (lifecycle.Problems, error) {
 			// A running VM does not miss an ISO that was deleted, but it would not start again.
 			c.file(ctx, j.spec.pathOf(key, "file"), o["file"], contentISO)
 		case key == "cicustom" && (arrives || p.want[key] != before[key]):
-			for _, part := range lifecycle.Slots(o) {
+			for _, part := range lifecycle.SortedKeys(o) {
 				c.file(ctx, j.spec.pathOf(key, part), o[part], "snippets")
 			}
 		}

@@ -87,7 +87,7 @@ func (j *job) warnOfLosses(ctx context.Context, before Record) error {
 	if err := j.readHoldersOfCopies(ctx); err != nil {
 		return err
 	}
-	for _, slot := range lifecycle.Slots(j.record.Disks) {
+	for _, slot := range lifecycle.SortedKeys(j.record.Disks) {
 		if j.isCopy(slot) {
 			lifecycle.Warnf(ctx, "%s", j.describeCopy(slot))
 		}
@@ -96,7 +96,7 @@ func (j *job) warnOfLosses(ctx context.Context, before Record) error {
 		lifecycle.Warnf(ctx, "%s", halfDestroyed(j.vm, lost))
 		return nil
 	}
-	for _, slot := range lifecycle.Slots(before.Volumes) {
+	for _, slot := range lifecycle.SortedKeys(before.Volumes) {
 		volume := before.Volumes[slot]
 		gone := j.vm.Volumes()[slot] == "" && j.vm.Live.slotOf(volume) == ""
 		if gone && j.vm.owns(volume) && !isCloudInitVolume(volume) && before.Disks[slot] == "" && before.Node == j.vm.Node && !j.spec.Holder {

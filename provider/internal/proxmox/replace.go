@@ -57,7 +57,7 @@ func (j *job) replacedVolumes(ctx context.Context) ([]string, error) {
 		return going, nil
 	}
 	snapshots, err := j.snapshotVolumes(ctx, j.replaced)
-	return slices.Concat(going, j.replaced.ownVolumes(), lifecycle.Slots(snapshots)), err
+	return slices.Concat(going, j.replaced.ownVolumes(), lifecycle.SortedKeys(snapshots)), err
 }
 
 // creditReplaced counts the space of the VM that is being replaced as free. If it does not go first, the create checks again.

@@ -89,14 +89,14 @@ func SplitList(list string) []string {
 }
 
 func (s *site) onlineNodes() []string {
-	return slices.DeleteFunc(lifecycle.Slots(s.nodes), func(name string) bool { return !s.nodes[name].Online })
+	return slices.DeleteFunc(lifecycle.SortedKeys(s.nodes), func(name string) bool { return !s.nodes[name].Online })
 }
 
 // checkNode fails unless the node exists and is up.
 func (s *site) checkNode(name string) error {
 	node, ok := s.nodes[name]
 	if !ok {
-		return fmt.Errorf("the cluster has no node %q. %s", name, lifecycle.Choices(name, lifecycle.Slots(s.nodes)))
+		return fmt.Errorf("the cluster has no node %q. %s", name, lifecycle.Choices(name, lifecycle.SortedKeys(s.nodes)))
 	}
 	if !node.Online {
 		return fmt.Errorf("node %s is offline. Bring it back, or choose among: %s", name, strings.Join(s.onlineNodes(), ", "))
@@ -106,7 +106,7 @@ func (s *site) checkNode(name string) error {
 
 // storagesFor lists a node's storages that take a type of content.
 func (s *site) storagesFor(node, content string) []string {
-	return slices.DeleteFunc(lifecycle.Slots(s.storages[node]), func(name string) bool {
+	return slices.DeleteFunc(lifecycle.SortedKeys(s.storages[node]), func(name string) bool {
 		return !slices.Contains(s.storages[node][name].Content, content)
 	})
 }

@@ -115,7 +115,7 @@ func (s *Spec) pathOf(key, option string) string {
 
 // disks lists the declared disks, an EFI disk and a TPM included.
 func (s *Spec) disks() []string {
-	return slices.DeleteFunc(lifecycle.Slots(s.Devices), func(key string) bool { return !isDrive(key) || s.Devices[key].CD })
+	return slices.DeleteFunc(lifecycle.SortedKeys(s.Devices), func(key string) bool { return !isDrive(key) || s.Devices[key].CD })
 }
 
 func (s *Spec) wantsTemplate() bool { return s.Template != nil && *s.Template }

@@ -83,7 +83,7 @@ func (c *Cluster) RefreshStandaloneSeed(ctx context.Context, record *StandaloneS
 	if err != nil {
 		return err
 	}
-	places := lifecycle.Slots(record.Copies)
+	places := lifecycle.SortedKeys(record.Copies)
 	if err := c.RefreshFile(ctx, &record.StoredFile); err != nil {
 		return err
 	}
@@ -95,7 +95,7 @@ func (c *Cluster) RefreshStandaloneSeed(ctx context.Context, record *StandaloneS
 		if err != nil {
 			return err
 		}
-		for _, volid := range lifecycle.Slots(s.sizes) {
+		for _, volid := range lifecycle.SortedKeys(s.sizes) {
 			at := fileCopy{volid, place}
 			if volid != record.Volume && job.hasOwnName(volid) && !slices.Contains(record.Outdated, at) {
 				record.Outdated = append(record.Outdated, at)
@@ -235,7 +235,7 @@ func (j *standaloneSeedJob) aim(ctx context.Context, seed StandaloneSeed) error 
 func (j *standaloneSeedJob) outdate(volid string) {
 	r := j.record
 	current := func(at fileCopy) bool { return at.Volume == volid && slices.Contains(j.places, at.Place) }
-	for _, place := range lifecycle.Slots(r.Copies) {
+	for _, place := range lifecycle.SortedKeys(r.Copies) {
 		if at := (fileCopy{r.Volume, place}); !current(at) {
 			r.Outdated, j.sizes[at] = append(r.Outdated, at), r.Copies[place]
 			delete(r.Copies, place)
@@ -292,7 +292,7 @@ func (j *standaloneSeedJob) planShelf(ctx context.Context, plan *lifecycle.Plan[
 	}
 	j.record.Outdated = slices.DeleteFunc(j.record.Outdated, func(at fileCopy) bool { return here(at) && !s.has(at.Volume) })
 	j.mentionOthers(ctx, beside.Place, s)
-	for _, volid := range lifecycle.Slots(s.sizes) {
+	for _, volid := range lifecycle.SortedKeys(s.sizes) {
 		at := fileCopy{volid, beside.Place}
 		ours := slices.Contains(j.record.Outdated, at) || j.hasOwnName(volid)
 		current := volid == j.record.Volume && slices.Contains(j.places, at.Place)

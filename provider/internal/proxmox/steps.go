@@ -13,7 +13,7 @@ import (
 // VM has changed since we looked, so a write and its repeat never both apply, nor any to a stranger.
 func (c *Cluster) write(ctx context.Context, vm *VM, values Config, extra params) error {
 	p, method, removed := params{"digest": vm.Digest}, http.MethodPut, []string{}
-	for _, key := range lifecycle.Slots(values) {
+	for _, key := range lifecycle.SortedKeys(values) {
 		value := values[key]
 		switch key {
 		case "description":
@@ -76,7 +76,7 @@ type configure struct{ values Config }
 
 func (s configure) String() string {
 	var set, removed, parts []string
-	for _, key := range lifecycle.Slots(s.values) {
+	for _, key := range lifecycle.SortedKeys(s.values) {
 		if s.values[key] == "" {
 			removed = append(removed, key)
 		} else {

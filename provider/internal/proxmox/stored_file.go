@@ -124,7 +124,7 @@ func (c *Cluster) openFile(ctx context.Context, f *StoredFile) (*site, error) {
 }
 
 func (s *site) nodesWith(storage string) []string {
-	return slices.DeleteFunc(lifecycle.Slots(s.nodes), func(node string) bool { return s.storages[node][storage].Name == "" })
+	return slices.DeleteFunc(lifecycle.SortedKeys(s.nodes), func(node string) bool { return s.storages[node][storage].Name == "" })
 }
 
 func (s *site) sharesFiles(storage string) bool {
@@ -272,7 +272,7 @@ func (c *Cluster) RefreshFile(ctx context.Context, f *StoredFile) error {
 	if err != nil {
 		return err
 	}
-	for _, place := range lifecycle.Slots(f.Copies) {
+	for _, place := range lifecycle.SortedKeys(f.Copies) {
 		at := fileCopy{f.Volume, place}
 		if node, err := site.fileNode(storageOf(f.Volume), place, nil); err == nil {
 			c.awaitFileTasks(ctx, node) // A killed run may be deleting this very file.
@@ -326,10 +326,10 @@ func (c *Cluster) ImportFile(ctx context.Context, id string) (StoredFile, FilePl
 	}
 	if len(slices.Compact(slices.Collect(maps.Values(f.Copies)))) > 1 {
 		return f, p, fmt.Errorf("the files named %s on %s differ in size. Import one of them, as NODE/%[1]s",
-			f.Volume, strings.Join(lifecycle.Slots(f.Copies), ", "))
+			f.Volume, strings.Join(lifecycle.SortedKeys(f.Copies), ", "))
 	}
 	if !site.sharesFiles(storage) {
-		p.Nodes = lifecycle.Slots(f.Copies)
+		p.Nodes = lifecycle.SortedKeys(f.Copies)
 	}
 	return f, p, nil
 }

@@ -134,7 +134,7 @@ func (c *Cluster) findUsers(ctx context.Context, s search) (users []finding, una
 	// On another node, the same name on a local storage is another volume.
 	nodes := []string{s.node}
 	if site.sharesFiles(storageOf(s.volume)) {
-		nodes = lifecycle.Slots(site.nodes)
+		nodes = lifecycle.SortedKeys(site.nodes)
 	}
 	if unasked, err = c.searchNodes(ctx, site, nodes, s.everySnapshot); err != nil {
 		return nil, nil, err

@@ -128,22 +128,22 @@ func WithMarked(m property.Map, path string, v property.Value) property.Map {
 
 // Inputs turns marked values into a child's inputs. Secrecy moves down to the scalars,
 // because an SDK makes a secret with one unknown part unknown as a whole.
-func Inputs(m property.Map) pulumi.Map { return input(property.New(m), false).(pulumi.Map) }
+func Inputs(m property.Map) pulumi.Map { return asInput(property.New(m), false).(pulumi.Map) }
 
-func input(v property.Value, secret bool) (in pulumi.Input) {
+func asInput(v property.Value, secret bool) (in pulumi.Input) {
 	switch secret = secret || v.Secret(); {
 	case v.IsMap():
 		object := pulumi.Map{}
 		for key, element := range v.AsMap().All {
 			if !element.IsNull() {
-				object[key] = input(element, secret)
+				object[key] = asInput(element, secret)
 			}
 		}
 		return object
 	case v.IsArray():
 		list := pulumi.Array{}
 		for _, element := range v.AsArray().All {
-			list = append(list, input(element, secret))
+			list = append(list, asInput(element, secret))
 		}
 		return list
 	case v.IsString():

@@ -153,7 +153,7 @@ func (c Changes) Within(call *Call) Changes {
 }
 
 // Paths lists what changed.
-func (c Changes) Paths() lifecycle.Paths { return lifecycle.Slots(c) }
+func (c Changes) Paths() lifecycle.Paths { return lifecycle.SortedKeys(c) }
 
 // Response names each change once: an object that comes or goes stands for its fields.
 func (c Changes) Response() p.DiffResponse {

@@ -204,7 +204,7 @@ func (*VM) Read(ctx context.Context, req infer.ReadRequest[VMArgs, VMState]) (re
 	var inputs, state VMArgs
 	if req.State.Record == "" {
 		leaves := importable(reflect.TypeFor[VMArgs](), "")
-		if seen, err = cloud.Import(ctx, req.ID, lifecycle.Slots(leaves)); seen != nil {
+		if seen, err = cloud.Import(ctx, req.ID, lifecycle.SortedKeys(leaves)); seen != nil {
 			inputs, state = imported(leaves, seen)
 		}
 	} else if seen, err = cloud.Read(ctx, spec, prior); seen != nil {

@@ -94,7 +94,7 @@ func (args VMArgs) spec(ctx context.Context, problems *lifecycle.Problems) openn
 		}
 	}
 	leaves := kit.Leaves(args, nil)
-	for _, path := range lifecycle.Slots(leaves) {
+	for _, path := range lifecycle.SortedKeys(leaves) {
 		leaf := leaves[path]
 		if address(leaf) == "" {
 			continue
@@ -105,7 +105,7 @@ func (args VMArgs) spec(ctx context.Context, problems *lifecycle.Problems) openn
 		add(address(leaf), opennebula.Setting{Value: toServer(leaf), Paths: lifecycle.Paths{path}, AtCreation: readOnce(leaf)})
 	}
 	variables := kit.Value(args.CloudInit).variables(leaves, problems)
-	for _, key := range lifecycle.Slots(variables) {
+	for _, key := range lifecycle.SortedKeys(variables) {
 		add(opennebula.Context+"/"+key, variables[key])
 	}
 	return spec
@@ -173,7 +173,7 @@ var (
 func (args VMArgs) diskSpecs(problems *lifecycle.Problems) map[string]opennebula.DiskSpec {
 	specs := map[string]opennebula.DiskSpec{}
 	attached := map[string]string{}
-	for _, target := range lifecycle.Slots(args.Disks) {
+	for _, target := range lifecycle.SortedKeys(args.Disks) {
 		disk, path := args.Disks[target], lifecycle.JoinPath("disks", target)
 		size, _ := lifecycle.ParseSize(kit.Value(disk.Size))
 		spec := opennebula.DiskSpec{Image: kit.Value(disk.Image), DiskID: kit.Value(disk.DiskID), Size: size}

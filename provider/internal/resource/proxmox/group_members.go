@@ -168,7 +168,7 @@ func (g group) checkCounts(problems *lifecycle.Problems) {
 func (g group) checkShared(problems *lifecycle.Problems) {
 	single := lifecycle.Paths{"nics.*.mac", "smbios.uuid", "disks.*.diskId", "cloudInit.hostname"}
 	all := attributes(g.Args.VM.VMSettings, nil)
-	paths := lifecycle.Slots(all)
+	paths := lifecycle.SortedKeys(all)
 	for _, path := range g.Unknown {
 		if rest, ok := strings.CutPrefix(path, "vm."); ok {
 			paths = append(paths, rest)

@@ -47,16 +47,16 @@ type inputCase struct {
 	version string
 }
 
-func input(path, probe string, values ...any) inputCase {
+func inputWith(path, probe string, values ...any) inputCase {
 	return inputCase{token: vmToken, path: path, probe: probe, values: values}
 }
 
 // switchedOn is a boolean that is off by default, and switchedOff one that is on.
 func switchedOn(path, probe string) inputCase {
-	return input(path, probe, true, "1", false, "0?", true, "1")
+	return inputWith(path, probe, true, "1", false, "0?", true, "1")
 }
 func switchedOff(path, probe string) inputCase {
-	return input(path, probe, false, "0", true, "1?", false, "0")
+	return inputWith(path, probe, false, "0", true, "1?", false, "0")
 }
 
 func (c inputCase) leaves(pattern string) inputCase  { c.dropped = &pattern; return c }

@@ -33,10 +33,10 @@ func (s VMSettings) validate(call *kit.Call, problems *lifecycle.Problems) {
 	c.cloudInitInputs()
 	c.ha()
 	c.firewall()
-	for _, slot := range lifecycle.Slots(s.PCIDevices) {
+	for _, slot := range lifecycle.SortedKeys(s.PCIDevices) {
 		c.oneOf(lifecycle.JoinPath("pciDevices", slot), "mapping", "host")
 	}
-	for _, slot := range lifecycle.Slots(s.USBDevices) {
+	for _, slot := range lifecycle.SortedKeys(s.USBDevices) {
 		c.oneOf(lifecycle.JoinPath("usbDevices", slot), "mapping", "host")
 	}
 }
@@ -65,7 +65,7 @@ func (c vmChecker) excludes(parent, input string, others ...string) {
 // attributes checks what the tags say.
 func (c vmChecker) attributes() {
 	taken := map[string]string{}
-	for _, path := range lifecycle.Slots(c.all) {
+	for _, path := range lifecycle.SortedKeys(c.all) {
 		a := c.all[path]
 		if tag := a.Field.Tag.Get("slots"); a.isDevice() && !slices.Contains(slotsOf(tag), a.device) {
 			hint, _, _ := strings.Cut(lifecycle.Choices(a.device, slotsOf(tag)), "Valid")
@@ -156,7 +156,7 @@ func (c vmChecker) sizes() {
 
 func (c vmChecker) disks() {
 	seen := map[string]string{}
-	for _, slot := range lifecycle.Slots(c.Disks) {
+	for _, slot := range lifecycle.SortedKeys(c.Disks) {
 		disk, path := c.Disks[slot], lifecycle.JoinPath("disks", slot)
 		if disk.OnDiskCopy != nil && !c.given(path+".diskId") {
 			c.Addf(path+".onDiskCopy", "has no effect without diskId. Drop it")
@@ -199,7 +199,7 @@ func (c vmChecker) throttles(path, unit string) {
 }
 
 func (c vmChecker) nics() {
-	for _, slot := range lifecycle.Slots(c.NICs) {
+	for _, slot := range lifecycle.SortedKeys(c.NICs) {
 		nic, path := c.NICs[slot], lifecycle.JoinPath("nics", slot)
 		for gateway, address := range map[string]string{"gateway4": "ipv4", "gateway6": "ipv6"} {
 			a, declared := c.all[path+"."+address]

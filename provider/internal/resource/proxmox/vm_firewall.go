@@ -109,7 +109,7 @@ func firewallSpec(all map[string]attribute, handsOff lifecycle.Paths) *proxmox.F
 		return nil
 	}
 	spec := &proxmox.FirewallSpec{}
-	for _, path := range lifecycle.Slots(all) {
+	for _, path := range lifecycle.SortedKeys(all) {
 		switch a := all[path]; {
 		case handsOff.Covers(path):
 		case path == proxmox.PathFirewallRules:
@@ -157,7 +157,7 @@ func (c vmChecker) firewall() {
 			continue
 		}
 		if r.SecurityGroup != nil {
-			for _, input := range lifecycle.Slots(kit.Leaves(r, nil)) {
+			for _, input := range lifecycle.SortedKeys(kit.Leaves(r, nil)) {
 				if !slices.Contains([]string{"securityGroup", "nic", "comment", "enabled"}, input) {
 					c.Addf(path+"."+input, "cannot be combined with securityGroup. Put it in that group's rules")
 				}

@@ -35,7 +35,7 @@ func (a VMArgs) spec(call *kit.Call) *proxmox.Spec {
 	}
 	all := attributes(a.VMSettings, call.Empty)
 	spec.Firewall = firewallSpec(all, handsOff)
-	for _, path := range lifecycle.Slots(all) {
+	for _, path := range lifecycle.SortedKeys(all) {
 		switch attr := all[path]; {
 		case handsOff.Covers(path):
 		case attr.isDevice():

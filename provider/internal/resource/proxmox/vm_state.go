@@ -23,7 +23,7 @@ func newVMState(outcome proxmox.Outcome, spec *proxmox.Spec, given VMSettings, p
 	}
 	state.VMSettings = observedSettings(outcome, spec, given)
 	state.Status, state.MACAddresses, state.Volumes = string(vm.Power), vm.MACs(), vm.Volumes()
-	state.PendingChanges, state.KeptVolumes = lifecycle.Slots(vm.Pending), map[string]string{}
+	state.PendingChanges, state.KeptVolumes = lifecycle.SortedKeys(vm.Pending), map[string]string{}
 	for slot, kept := range record.Kept {
 		state.KeptVolumes[slot] = kept.Volume
 	}
