@@ -20,6 +20,7 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -46,7 +47,7 @@ func (h Host) Env(names ...string) string {
 		getenv = os.Getenv
 	}
 	for _, name := range names {
-		if value := getenv(name); lifecycle.Trim(value) != "" {
+		if value := getenv(name); input.Trim(value) != "" {
 			return value
 		}
 	}
@@ -85,8 +86,8 @@ func (h Host) transport(tlsConfig *tls.Config) http.RoundTripper {
 		return h.Transport
 	}
 	proxy := (&httpproxy.Config{
-		HTTPProxy:  lifecycle.Trim(h.Env("HTTP_PROXY", "http_proxy")),
-		HTTPSProxy: lifecycle.Trim(h.Env("HTTPS_PROXY", "https_proxy")),
+		HTTPProxy:  input.Trim(h.Env("HTTP_PROXY", "http_proxy")),
+		HTTPSProxy: input.Trim(h.Env("HTTPS_PROXY", "https_proxy")),
 		NoProxy:    h.Env("NO_PROXY", "no_proxy"),
 	}).ProxyFunc()
 	// Our own TLS configuration keeps HTTP/2 off, which would drop the status line's error text.
@@ -115,7 +116,7 @@ var fingerprintPattern = regexp.MustCompile(`(?i)\b[0-9a-f]{2}(?:[: ]?[0-9a-f]{2
 func (t Trust) config() (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: t.Insecure}
 	if t.CACertificate != "" {
-		pem := []byte(lifecycle.Trim(t.CACertificate))
+		pem := []byte(input.Trim(t.CACertificate))
 		if !bytes.Contains(pem, []byte("-----BEGIN")) {
 			var err error
 			if pem, err = os.ReadFile(string(pem)); err != nil {

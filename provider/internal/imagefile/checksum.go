@@ -12,7 +12,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 // Checksum is the expected digest of a file as it is published, so before any
@@ -37,7 +37,7 @@ var (
 
 // ParseChecksum reads "sha256:…", bare hex digits, or one line of a published checksum file.
 func ParseChecksum(text string) (Checksum, error) {
-	if text = strings.ToLower(lifecycle.Trim(text)); text == "" {
+	if text = strings.ToLower(input.Trim(text)); text == "" {
 		return Checksum{}, nil
 	}
 	match := taggedChecksum.FindStringSubmatch(text)
@@ -57,7 +57,7 @@ func ParseChecksum(text string) (Checksum, error) {
 			return Checksum{}, fmt.Errorf("a %s checksum has %d hex digits, and this one has %d. Copy it again", name, digits, len(c.Hex))
 		}
 	}
-	return Checksum{}, fmt.Errorf("is not a checksum of any of these kinds: %s", strings.Join(lifecycle.SortedKeys(algorithms), ", "))
+	return Checksum{}, fmt.Errorf("is not a checksum of any of these kinds: %s", strings.Join(input.SortedKeys(algorithms), ", "))
 }
 
 // String returns the canonical form, or "" for no checksum.

@@ -22,6 +22,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/ulikunitz/xz"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -197,7 +198,7 @@ func TestWhatIsNoImageIsRefused(t *testing.T) {
 func TestUnpackingStopsAtTheLimit(t *testing.T) {
 	_, transfer := Watch(t.Context(), "unpacking")
 	defer transfer.Stop()
-	_, err := stager{transfer: transfer, limit: 256 * lifecycle.KiB}.stage(strings.NewReader(pack(t, Zstd, disk)), nil)
+	_, err := stager{transfer: transfer, limit: 256 * input.KiB}.stage(strings.NewReader(pack(t, Zstd, disk)), nil)
 	assert.ErrorContains(t, err, "more than the limit of 256K")
 }
 

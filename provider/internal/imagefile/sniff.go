@@ -15,14 +15,14 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/ulikunitz/xz"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 const (
 	// headSize reaches past the first volume descriptor of an ISO.
 	headSize = 64 << 10
 	// maxWindow bounds the memory of a decompressor. It admits xz -9 and zstd --long.
-	maxWindow = 128 * lifecycle.MiB
+	maxWindow = 128 * input.MiB
 )
 
 var errWindow = fmt.Errorf("unpacking it would take more than %s of memory. Unpack it yourself, and give it as file", maxWindow)
@@ -152,7 +152,7 @@ func (d damageReader) explain(err error) error {
 
 // xzWindow reads the dictionary size from the first block's header, because the
 // library allocates whatever that asks for. It returns zero if it finds none.
-func xzWindow(head []byte) lifecycle.Size {
+func xzWindow(head []byte) input.Size {
 	const flagsAt, lzma2 = 13, "\x21\x01"
 	if len(head) <= flagsAt {
 		return 0
@@ -168,5 +168,5 @@ func xzWindow(head []byte) lifecycle.Size {
 		return 0
 	}
 	bits := min(rest[2], 40)
-	return lifecycle.Size(2|bits&1) << (bits/2 + 11)
+	return input.Size(2|bits&1) << (bits/2 + 11)
 }

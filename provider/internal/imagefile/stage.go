@@ -12,11 +12,12 @@ import (
 	"net/url"
 	"os"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
 // maxSize bounds what is written to the temporary directory for one image.
-const maxSize = 64 * lifecycle.GiB
+const maxSize = 64 * input.GiB
 
 // Staged is an image that is verified, unpacked and ready to be sent, any number of times.
 type Staged struct {
@@ -141,7 +142,7 @@ type stager struct {
 	transfer *Transfer
 	named    Format
 	want     Checksum
-	limit    lifecycle.Size
+	limit    input.Size
 }
 
 // stage reads source to its end. If that is the local file original, and not compressed, the result refers to it.

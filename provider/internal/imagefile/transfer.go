@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -58,9 +59,9 @@ func (t *Transfer) position() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.total <= 0 {
-		return lifecycle.Size(t.moved).Rounded()
+		return input.Size(t.moved).Rounded()
 	}
-	return fmt.Sprintf("%s of %s", lifecycle.Size(t.moved).Rounded(), lifecycle.Size(t.total).Rounded())
+	return fmt.Sprintf("%s of %s", input.Size(t.moved).Rounded(), input.Size(t.total).Rounded())
 }
 
 // advance notes a sign of life, and n more bytes.

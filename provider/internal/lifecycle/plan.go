@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 // A Step is one change to a server. It is plain data; E is what it needs in order to run.
@@ -52,7 +54,7 @@ type Plan[E any] struct {
 	// Notes tell the user about what the steps leave alone.
 	Notes []string
 	// Problems forbid the whole plan.
-	Problems Problems
+	Problems input.Problems
 }
 
 // Add appends steps.

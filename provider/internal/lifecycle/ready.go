@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 // Addresses lists a VM's IP addresses by NIC slot.
@@ -30,7 +32,7 @@ func (a Addresses) Add(slot, address string) {
 // long as the VM has that, because other resources hang on it.
 func (a Addresses) Primary(ipv6 bool, previous string) string {
 	first := ""
-	for _, slot := range SortSlots(slices.Collect(maps.Keys(a))) {
+	for _, slot := range input.SortSlots(slices.Collect(maps.Keys(a))) {
 		for _, address := range a[slot] {
 			if ip, err := netip.ParseAddr(address); err != nil || ip.Is6() != ipv6 {
 				continue

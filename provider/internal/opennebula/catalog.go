@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 // A kind is a pool of objects that inputs refer to by name or id.
@@ -149,7 +149,7 @@ func (c catalog) resolve(k kind, ref string) (*element, error) {
 	case len(named) > 1:
 		return nil, fmt.Errorf("%d %ss are named %q. Give one of their ids: %s", len(named), k.noun, ref, strings.Join(ids, ", "))
 	}
-	remedy := lifecycle.Choices(ref, names)
+	remedy := input.Choices(ref, names)
 	if k == images {
 		remedy += ". If it is a Disk or an Image of this stack, run `pulumi up --refresh`"
 	}
@@ -174,7 +174,7 @@ func first(list []*element, match func(*element) bool) *element {
 
 // parseID reads an id, which on the wire has 32 bits.
 func parseID(text string) (int, error) {
-	id, err := strconv.ParseUint(lifecycle.Trim(text), 10, 31)
+	id, err := strconv.ParseUint(input.Trim(text), 10, 31)
 	if err != nil {
 		return none, fmt.Errorf("%q is not an OpenNebula id, which is a whole number", text)
 	}
@@ -206,8 +206,8 @@ func joinIDs(ids []int) string {
 	return strings.Join(texts, ",")
 }
 
-func mebibytes(size lifecycle.Size) string { return strconv.FormatInt(int64(size/lifecycle.MiB), 10) }
+func mebibytes(size input.Size) string { return strconv.FormatInt(int64(size/input.MiB), 10) }
 
-func (e *element) size(path string) lifecycle.Size {
-	return lifecycle.Size(max(e.number(path), 0)) * lifecycle.MiB
+func (e *element) size(path string) input.Size {
+	return input.Size(max(e.number(path), 0)) * input.MiB
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -110,7 +111,7 @@ func (c *Cloud) setMarks(ctx context.Context, v vm, values map[string]string) er
 
 // applied is the value of markApplied: all that a create has written, for a run that resumes it with another program.
 func (r Record) applied() string {
-	return strings.Join(slices.Compact(slices.Sorted(slices.Values(slices.Concat(lifecycle.SortedKeys(r.Applied), r.Devices)))), ",")
+	return strings.Join(slices.Compact(slices.Sorted(slices.Values(slices.Concat(input.SortedKeys(r.Applied), r.Devices)))), ",")
 }
 
 // claimVM makes the VM name this run and itself.

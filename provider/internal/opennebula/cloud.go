@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/httpclient"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -26,7 +27,7 @@ type Cloud struct {
 // Connect checks the settings and returns a cloud. It sends nothing yet.
 func Connect(conn Connection, host httpclient.Host) (c *Cloud, err error) {
 	c = &Cloud{}
-	c.trustIdentity, _ = lifecycle.ParseBool(host.Env(lifecycle.TrustIdentityVariable))
+	c.trustIdentity, _ = input.ParseBool(host.Env(lifecycle.TrustIdentityVariable))
 	c.client, err = newClient(conn, host)
 	return c, err
 }

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/httpclient"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 const (
@@ -32,7 +32,7 @@ type Connection struct {
 // WithEnvironment fills what the configuration leaves open. If the two name different
 // endpoints, the environment's credentials belong elsewhere: none is taken, and warning says so.
 func (c Connection) WithEnvironment(host httpclient.Host) (_ Connection, warning string, err error) {
-	env := func(names ...string) string { return lifecycle.Trim(host.Env(names...)) }
+	env := func(names ...string) string { return input.Trim(host.Env(names...)) }
 	endpoint := env("OPENNEBULA_ENDPOINT", "ONE_XMLRPC")
 	if c.Endpoint != "" && endpoint != "" {
 		ours, err := parseEndpoint(c.Endpoint)
@@ -58,7 +58,7 @@ func (c Connection) WithEnvironment(host httpclient.Host) (_ Connection, warning
 		}
 	}
 	if text := env("OPENNEBULA_INSECURE"); text != "" && c.CACertificate == "" && c.Insecure == nil {
-		insecure, err := lifecycle.ParseBool(text)
+		insecure, err := input.ParseBool(text)
 		if err != nil {
 			return c, "", fmt.Errorf("OPENNEBULA_INSECURE %w", err)
 		}
@@ -74,8 +74,8 @@ func readAuthFile(path string) (user, password string, err error) {
 	if failure, ok := errors.AsType[*os.PathError](err); ok {
 		return "", "", fmt.Errorf("cannot read ONE_AUTH (%w). %s", failure.Err, remedy)
 	}
-	line, _, _ := strings.Cut(lifecycle.Trim(string(content)), "\n")
-	user, password, ok := strings.Cut(lifecycle.Trim(line), ":")
+	line, _, _ := strings.Cut(input.Trim(string(content)), "\n")
+	user, password, ok := strings.Cut(input.Trim(line), ":")
 	if !ok {
 		return "", "", errors.New(remedy)
 	}
@@ -85,7 +85,7 @@ func readAuthFile(path string) (user, password string, err error) {
 // parseEndpoint returns the API's URL. The daemon itself speaks plain HTTP on
 // port 2633, so that is what a bare host means; https:// is a proxy, by default on 443.
 func parseEndpoint(text string) (string, error) {
-	text = lifecycle.Trim(text)
+	text = input.Trim(text)
 	full := text
 	if ip, err := netip.ParseAddr(text); err == nil && ip.Is6() {
 		full = "[" + ip.String() + "]"

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -49,7 +50,7 @@ func (c *Cloud) Destroy(ctx context.Context, prior Outcome, policy lifecycle.Pol
 		return err
 	}
 	kept := d.catalog.keptImages(d.now)
-	for _, target := range lifecycle.SortedKeys(kept) {
+	for _, target := range input.SortedKeys(kept) {
 		lifecycle.Warnf(ctx, "image %d, the kept data of %s, stays, since VM %s uses it. To delete it later, run `oneimage delete %[1]d`",
 			kept[target].id(), target, usersOf(kept[target]))
 	}
@@ -85,7 +86,7 @@ func (d *destruction) plan() (p lifecycle.Plan[*destruction]) {
 		return p
 	}
 	kept := d.catalog.keptImages(v)
-	for _, target := range lifecycle.SortedKeys(kept) {
+	for _, target := range input.SortedKeys(kept) {
 		if image := kept[target]; otherUser(image, v.id()) == none {
 			p.Add(discardKept{lifecycle.Loss{What: fmt.Sprintf("delete image %d, the kept data of %s", image.id(), target), AskedBy: lifecycle.AskedByDelete}, image})
 		}

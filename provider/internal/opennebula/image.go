@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -21,7 +22,7 @@ type ImageSpec struct {
 	// Type is OS, CDROM or DATABLOCK.
 	Type       string
 	Persistent bool
-	Size       lifecycle.Size
+	Size       input.Size
 	Marker     string
 }
 
@@ -31,12 +32,12 @@ type ImageRecord struct {
 	// Image is the id of the image that holds the data now.
 	Image int `json:"image"`
 	// Size is the largest seen. On storage that is not shared, an image's own lags behind a resize.
-	Size        lifecycle.Size `json:"size"`
-	DatastoreID int            `json:"datastoreId"`
-	Datastore   string         `json:"datastore"`
-	Name        string         `json:"name"`
-	Imported    bool           `json:"imported,omitempty"`
-	Unfinished  bool           `json:"unfinished,omitempty"`
+	Size        input.Size `json:"size"`
+	DatastoreID int        `json:"datastoreId"`
+	Datastore   string     `json:"datastore"`
+	Name        string     `json:"name"`
+	Imported    bool       `json:"imported,omitempty"`
+	Unfinished  bool       `json:"unfinished,omitempty"`
 	// Run is set if a failed create could not remove its marks. The image is ours only while they name that run.
 	Run string `json:"run,omitempty"`
 	// Unwritten is set until the datastore has been seen to finish a new image.
@@ -402,7 +403,7 @@ func (c *Cloud) ImportImage(ctx context.Context, ref string, persistent bool) (*
 	if err != nil {
 		return nil, err
 	}
-	image, err := cat.diskImage(lifecycle.Trim(ref), none)
+	image, err := cat.diskImage(input.Trim(ref), none)
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -154,7 +155,7 @@ func (o *imageOperation) checkReplacement(ctx context.Context) error {
 			free += old.current.size("SIZE")
 		}
 		if o.spec.Size > free {
-			return lifecycle.Problems{{Path: "size", Reason: fmt.Sprintf("datastore %s has room for %s. Ask for less, or make room", datastore.text("NAME"), free)}}
+			return input.Problems{{Path: "size", Reason: fmt.Sprintf("datastore %s has room for %s. Ask for less, or make room", datastore.text("NAME"), free)}}
 		}
 	}
 	if users := usersOf(old.current); users != "" {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -212,7 +213,7 @@ func (s markImage) Apply(ctx context.Context, o *imageOperation) error {
 
 type copyImage struct {
 	to   *element
-	size lifecycle.Size
+	size input.Size
 }
 
 func (s copyImage) String() string {
@@ -275,7 +276,7 @@ func (o *imageOperation) matchOriginal(ctx context.Context, image *element) erro
 type growImage struct {
 	lifecycle.Loss
 	vm   int
-	size lifecycle.Size
+	size input.Size
 }
 
 func (s growImage) Apply(ctx context.Context, o *imageOperation) error {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -70,7 +71,7 @@ func (c *Cloud) howToFree(ctx context.Context, image, user int) string {
 func (c catalog) removeByHand(v vm) string {
 	text := fmt.Sprintf("The create of %s did not finish. If nobody needs it, run `onevm terminate %d`%s", v, v.id(), v.firstByHand(false))
 	kept := c.keptImages(v)
-	for _, target := range lifecycle.SortedKeys(kept) {
+	for _, target := range input.SortedKeys(kept) {
 		text += fmt.Sprintf(". That leaves image %d, the kept data of its %s: to delete it too, run `oneimage delete %[1]d`", kept[target].id(), target)
 	}
 	return text

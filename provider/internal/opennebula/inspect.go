@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -217,7 +218,7 @@ func (v vm) addresses(previous lifecycle.Addresses) lifecycle.Addresses {
 	for _, list := range addresses {
 		leased = append(leased, list...)
 	}
-	for _, slot := range lifecycle.SortedKeys(v.nics()) {
+	for _, slot := range input.SortedKeys(v.nics()) {
 		if addresses[slot] != nil {
 			continue
 		}

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 // Found is an object that was looked up. Which fields are set depends on its kind.
@@ -18,7 +18,7 @@ type Found struct {
 	Datastore   string
 	Persistent  bool
 	// Size is an image's, a datastore's capacity, or the memory of a template or VM.
-	Size, Free lifecycle.Size
+	Size, Free input.Size
 
 	CPU  float64
 	VCPU int
@@ -37,7 +37,7 @@ func (c *Cloud) find(ctx context.Context, k kind, ref string) (*element, Found, 
 	if err != nil {
 		return nil, Found{}, err
 	}
-	e, err := cat.resolve(k, lifecycle.Trim(ref))
+	e, err := cat.resolve(k, input.Trim(ref))
 	return e, describe(e), err
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/httpclient"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 func FuzzReply(f *testing.F) {
@@ -41,7 +41,7 @@ func FuzzVM(f *testing.F) {
 		if err != nil {
 			return
 		}
-		f := facts{vm: vm{doc}, spec: Spec{Settings: map[string]Setting{"OS/ARCH": {Value: "x86_64", Paths: lifecycle.Paths{"os.arch"}}}}}
+		f := facts{vm: vm{doc}, spec: Spec{Settings: map[string]Setting{"OS/ARCH": {Value: "x86_64", Paths: input.Paths{"os.arch"}}}}}
 		for _, step := range planVM(f).Steps {
 			assert.NotEmpty(t, step.String())
 		}

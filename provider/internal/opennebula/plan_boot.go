@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 const addressBoot = "OS/BOOT"
@@ -35,8 +35,8 @@ func (d bootDevices) attach(kind, slot string, taken int) {
 // missing returns a device of the order that the VM lacks, or "", and says which it has.
 func (d bootDevices) missing(order string) (name, choices string) {
 	var names, described []string
-	for _, kind := range lifecycle.SortedKeys(d) {
-		for _, slot := range lifecycle.SortedKeys(d[kind]) {
+	for _, kind := range input.SortedKeys(d) {
+		for _, slot := range input.SortedKeys(d[kind]) {
 			names = append(names, kind+strconv.Itoa(d[kind][slot]))
 			described = append(described, names[len(names)-1]+" ("+slot+")")
 		}

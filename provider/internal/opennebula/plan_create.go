@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 // planAllocation checks everything that can be checked, and plans the one request that makes the VM, or its resumption.
@@ -92,7 +92,7 @@ func (p *planner) newVM() *element {
 	if datastore, ok := p.spec.Settings[addressDatastore]; ok && p.spec.Settings[addressHost].Value == "" {
 		set("SCHED_DS_REQUIREMENTS", "ID = "+p.lookUp("systemDatastore", datastores, datastore.Value).text("ID"))
 	}
-	for _, address := range lifecycle.SortedKeys(p.spec.Settings) {
+	for _, address := range input.SortedKeys(p.spec.Settings) {
 		if !slices.Contains([]string{addressOwner, addressGroup, addressPermissions, addressHost, addressDatastore}, address) {
 			set(address, p.spec.Settings[address].Value)
 		}
@@ -110,7 +110,7 @@ func (p *planner) newDisks() (disks []*element) {
 		return nil
 	}
 	disks = p.inheritedDisks()
-	for _, target := range lifecycle.SortedKeys(p.spec.Disks) {
+	for _, target := range input.SortedKeys(p.spec.Disks) {
 		i := slices.IndexFunc(disks, func(disk *element) bool { return disk.text("TARGET") == target })
 		if i < 0 {
 			i, disks = len(disks), append(disks, nil)
@@ -155,7 +155,7 @@ func (p *planner) newNICs() (nics []*element) {
 		}
 		all[slot] = nic
 	}
-	for _, slot := range lifecycle.SortedKeys(all) {
+	for _, slot := range input.SortedKeys(all) {
 		nics = append(nics, all[slot])
 	}
 	return nics

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -20,7 +21,7 @@ const (
 // planDisks puts all detaches first, so that a Disk can change its target.
 func (p *planner) planDisks() {
 	have := p.vm.disks()
-	for _, target := range lifecycle.SortedKeys(have) {
+	for _, target := range input.SortedKeys(have) {
 		if p.isMisplaced(target, have[target]) {
 			p.planRemoval(target, have[target])
 		}
@@ -29,7 +30,7 @@ func (p *planner) planDisks() {
 		p.planDroppedDisk(target, have[target])
 		p.planKeptDeletion(target)
 	}
-	targets := slices.DeleteFunc(lifecycle.SortedKeys(p.spec.Disks), func(target string) bool { return p.spec.handsOff(diskPath(target)) })
+	targets := slices.DeleteFunc(input.SortedKeys(p.spec.Disks), func(target string) bool { return p.spec.handsOff(diskPath(target)) })
 	for _, target := range targets {
 		if p.stays(target) && p.mustSwap(target, have[target]) {
 			p.vacate(target, have[target])
@@ -196,10 +197,10 @@ func (f facts) strayDevices() (notes []string) {
 			notes = append(notes, slot+" stays attached: a run that was killed added it, and the program does not have it. To remove it, declare it, then drop it")
 		}
 	}
-	for _, target := range lifecycle.SortedKeys(f.vm.disks()) {
+	for _, target := range input.SortedKeys(f.vm.disks()) {
 		note(target, diskPath(target), f.vm.disks()[target])
 	}
-	for _, slot := range lifecycle.SortedKeys(f.vm.nics()) {
+	for _, slot := range input.SortedKeys(f.vm.nics()) {
 		note(slot, nicPath(slot), f.vm.nics()[slot])
 	}
 	return notes
@@ -216,7 +217,7 @@ func (p *planner) whileOff(target string, steps ...step) {
 }
 
 // trueSize corrects the size that the server claims for the data of an image at target.
-func (f facts) trueSize(target string, image int, claimed lifecycle.Size) lifecycle.Size {
+func (f facts) trueSize(target string, image int, claimed input.Size) input.Size {
 	if seen := f.record.KeptSizes[target]; seen.Image == image {
 		return max(claimed, seen.Size)
 	}
@@ -234,7 +235,7 @@ func (p *planner) planResize(target string, disk *element) {
 	p.devices = append(p.devices, steps...)
 }
 
-func (p *planner) planGrowth(target string, size lifecycle.Size, image int, claimed lifecycle.Size) []step {
+func (p *planner) planGrowth(target string, size input.Size, image int, claimed input.Size) []step {
 	switch have := p.trueSize(target, image, claimed); {
 	case size == 0 || p.spec.handsOff(diskPath(target, "size")):
 		return nil
@@ -248,7 +249,7 @@ func (p *planner) planGrowth(target string, size lifecycle.Size, image int, clai
 	return []step{growDisk{loss, target, size}}
 }
 
-func (p *planner) refuseShrink(target string, size, have lifecycle.Size) {
+func (p *planner) refuseShrink(target string, size, have input.Size) {
 	p.Problems.Addf(diskPath(target, "size"), "%s is less than the disk's %s, and disks never shrink. Set it to %[2]s or more", size, have)
 }
 

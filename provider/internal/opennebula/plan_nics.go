@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 // wantedNIC is what a slot should hold. Nil and empty fields are left as they are.
@@ -131,7 +131,7 @@ func (p *planner) planNICs() {
 			p.devices = append(p.devices, detachNIC{slot})
 		}
 	}
-	for _, slot := range lifecycle.SortedKeys(declared) {
+	for _, slot := range input.SortedKeys(declared) {
 		if p.spec.handsOff(nicPath(slot)) {
 			continue
 		}

@@ -5,18 +5,19 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
 // restartingInputs are those whose change can need a restart.
-var restartingInputs = lifecycle.Paths{"cpu", "vcpu", "memory", "cpuType", "agent", "graphics", "os", "systemDatastore"}
+var restartingInputs = input.Paths{"cpu", "vcpu", "memory", "cpuType", "agent", "graphics", "os", "systemDatastore"}
 
 // warnOfUnknowns adds to a preview what the update may do once it knows more: the values that
 // are unknown, and the state that a VM on its way will have reached. restartFor lists the known reasons.
 func (p *planner) warnOfUnknowns(restartFor []string) {
 	s, unknown, policy := p.vm.state(), p.spec.Unknown, p.spec.Policy
 	mayDelete := policy.DeleteRemovedDisks || unknown.Covers("removedDisks")
-	for _, target := range lifecycle.SortedKeys(p.vm.disks()) {
+	for _, target := range input.SortedKeys(p.vm.disks()) {
 		_, leaves := p.removed[target]
 		_, declared := p.spec.Disks[target]
 		open := unknown.Covers(diskPath(target)) || (unknown.Covers("removedDisks") && (leaves || !declared))

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 // Replacement describes a create that takes the place of an existing resource, whose state is Old.
@@ -214,8 +214,8 @@ func checkDeletable(v vm, borrowed map[string]string) error {
 	if err := checkUnlocked(v.element, "onevm"); err != nil || v.state().ending() {
 		return err
 	}
-	var problems lifecycle.Problems
-	for _, target := range lifecycle.SortedKeys(borrowed) {
+	var problems input.Problems
+	for _, target := range input.SortedKeys(borrowed) {
 		if disk := v.disks()[target]; disk != nil && !persistent(disk) && disk.text(markDevice) != ownDisk {
 			problems.Check(diskPath(target), v.errStandIn(disk))
 		}

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -17,7 +18,7 @@ func (c changes) paths() (paths []string) {
 	for _, s := range c {
 		paths = append(paths, s.Paths...)
 	}
-	return slices.Compact(lifecycle.SortSlots(paths))
+	return slices.Compact(input.SortSlots(paths))
 }
 
 func (c changes) String() string { return strings.Join(c.paths(), ", ") }
@@ -83,7 +84,7 @@ func (p *planner) planSettings() {
 			p.Problems.Addf(c.paths()[0], "%s was created without a context, and OpenNebula cannot add one. "+
 				"Drop the input, or rebuild the VM with `pulumi up --replace`", p.vm)
 		}
-		if slices.ContainsFunc(c.paths(), lifecycle.Paths{"cloudInit"}.Covers) && p.vm.histories() != nil {
+		if slices.ContainsFunc(c.paths(), input.Paths{"cloudInit"}.Covers) && p.vm.histories() != nil {
 			p.Notef("cloud-init takes each OpenNebula VM for one instance for ever, so the guest applies first-boot " +
 				"settings again only after `cloud-init clean` and a reboot")
 		}
@@ -211,5 +212,5 @@ func (c catalog) datastoreChoices(given string, datastoreType int) string {
 			names = append(names, datastore.text("NAME"))
 		}
 	}
-	return lifecycle.Choices(given, names)
+	return input.Choices(given, names)
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -36,7 +37,7 @@ func (f facts) outcome(prior Outcome) Outcome {
 	if _, listed := f.pools[images]; listed {
 		// Data that an interrupted run has kept is kept like any other.
 		f.record.Kept = slices.Concat(f.record.Kept, f.detachedImages())
-		f.record.Kept = slices.Compact(lifecycle.SortSlots(f.record.Kept))
+		f.record.Kept = slices.Compact(input.SortSlots(f.record.Kept))
 		out.KeptVolumes, out.Record.Kept = f.keptVolumes(), f.record.Kept
 	}
 	out.Record.Identity = Identity{Cloud: f.identity, Born: f.vm.text("STIME")}
@@ -182,14 +183,14 @@ func (c *Cloud) Read(ctx context.Context, spec Spec, prior Outcome) (*Observed, 
 	}
 	seen := &Observed{Outcome: o.outcome(prior), Drifted: map[string]string{}, Disks: o.observeDisks(), NICs: o.observeNICs()}
 	for address, s := range spec.Settings {
-		o.notLive[address] = slices.ContainsFunc(s.Paths, lifecycle.Paths(prior.Pending).Covers)
+		o.notLive[address] = slices.ContainsFunc(s.Paths, input.Paths(prior.Pending).Covers)
 	}
 	outstanding := planVM(o.facts).restartFor
 	seen.Pending = slices.DeleteFunc(slices.Clone(prior.Pending), func(path string) bool { return !slices.Contains(outstanding, path) })
 	for address, s := range spec.Settings {
 		value := o.vm.value(address)
 		switch {
-		case s.AtCreation, slices.ContainsFunc(s.Paths, lifecycle.Paths(seen.Pending).Covers), o.vm.holds(address, s, o.record.Written):
+		case s.AtCreation, slices.ContainsFunc(s.Paths, input.Paths(seen.Pending).Covers), o.vm.holds(address, s, o.record.Written):
 		case (address == addressHost || address == addressDatastore) && value == "":
 		case address == addressDatastore && refersTo(s.Value, value, o.byID(datastores, o.vm.history().number("DS_ID")).text("NAME")):
 		case s.opaque(address):
@@ -199,7 +200,7 @@ func (c *Cloud) Read(ctx context.Context, spec Spec, prior Outcome) (*Observed, 
 		}
 	}
 	for _, path := range seen.Pending {
-		if keys := lifecycle.SplitPath(path); keys[0] == "disks" && spec.Disks[keys[1]] != (DiskSpec{}) {
+		if keys := input.SplitPath(path); keys[0] == "disks" && spec.Disks[keys[1]] != (DiskSpec{}) {
 			seen.Disks[keys[1]] = spec.Disks[keys[1]]
 		}
 	}
@@ -213,7 +214,7 @@ func (o *operation) warnOfKeptImages(ctx context.Context, prior Outcome) error {
 		return err
 	}
 	kept := o.keptImages(o.vm)
-	for _, target := range lifecycle.SortedKeys(kept) {
+	for _, target := range input.SortedKeys(kept) {
 		lifecycle.Warnf(ctx, "VM %d is gone, and the kept data of its %s remains. To delete it, run `oneimage delete %s`", prior.ID, target, kept[target].text("NAME"))
 	}
 	return nil
@@ -305,7 +306,7 @@ func (c *Cloud) findVM(ctx context.Context, cat catalog, ref string) (vm, error)
 		if err := c.fill(ctx, cat, machines); err != nil {
 			return vm{}, err
 		}
-		found, err := cat.resolve(machines, lifecycle.Trim(ref))
+		found, err := cat.resolve(machines, input.Trim(ref))
 		if err != nil {
 			return vm{}, err
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -123,7 +124,7 @@ func (p *planner) fits(v vm, template int, body *element) bool {
 // appliedSoFar reads markApplied.
 func (v vm) appliedSoFar() (addresses, devices []string) {
 	for entry := range strings.SplitSeq(v.mark(markApplied), ",") {
-		if (lifecycle.Paths{"disks", "nics"}).Covers(entry) {
+		if (input.Paths{"disks", "nics"}).Covers(entry) {
 			devices = append(devices, entry)
 		} else if entry != "" {
 			addresses = append(addresses, entry)
@@ -145,7 +146,7 @@ func (s resume) Apply(ctx context.Context, o *operation) error {
 	addresses, devices := s.vm.appliedSoFar()
 	for _, address := range addresses {
 		if o.record.Applied[address] == nil {
-			o.record.Applied[address] = lifecycle.Paths{address}
+			o.record.Applied[address] = input.Paths{address}
 		}
 	}
 	o.record.Devices = slices.Compact(slices.Sorted(slices.Values(slices.Concat(o.record.Devices, devices))))

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -51,7 +52,7 @@ const (
 type Setting struct {
 	Value string
 	// Paths are the inputs that it is made from.
-	Paths lifecycle.Paths
+	Paths input.Paths
 	// Salted marks a value that differs each time that it is made from the same inputs.
 	Salted bool
 	// AtCreation marks a value that only a create can write.
@@ -61,7 +62,7 @@ type Setting struct {
 // DiskSpec is one declared disk of a VM. Zero values are unset.
 type DiskSpec struct {
 	Image, DiskID string
-	Size          lifecycle.Size
+	Size          input.Size
 }
 
 // NICSpec is one declared NIC. Zero values are unset; an empty list of groups is set.
@@ -85,7 +86,7 @@ type Spec struct {
 	Marker, Stack string
 	// Changed lists the inputs that differ from the last run's. HandsOff lists those
 	// to be neither written nor reset, of which Unknown have no value yet.
-	Changed, HandsOff, Unknown lifecycle.Paths
+	Changed, HandsOff, Unknown input.Paths
 }
 
 func (s Spec) name() string {
@@ -115,8 +116,8 @@ func (s Spec) devicePaths() (paths []string) {
 	return paths
 }
 
-func diskPath(keys ...string) string { return lifecycle.JoinPath("disks", keys...) }
-func nicPath(keys ...string) string  { return lifecycle.JoinPath("nics", keys...) }
+func diskPath(keys ...string) string { return input.JoinPath("disks", keys...) }
+func nicPath(keys ...string) string  { return input.JoinPath("nics", keys...) }
 
 // namesImage reports whether a declared disk refers to the image.
 func (s Spec) namesImage(image *element) bool {
@@ -140,7 +141,7 @@ type Record struct {
 	Unstarted bool `json:"unstarted,omitempty"`
 	Unready   bool `json:"unready,omitempty"`
 	// Applied holds the addresses that a create or update of ours applied, with their inputs.
-	Applied map[string]lifecycle.Paths `json:"applied,omitempty"`
+	Applied map[string]input.Paths `json:"applied,omitempty"`
 	// Devices is the same for the inputs of disks and NICs.
 	Devices []string `json:"devices,omitempty"`
 	// Written holds a hash of what the server made of each value that it expands or encrypts, or that we salt.
@@ -156,8 +157,8 @@ type Record struct {
 
 // An ImageSize is how large the data of an image is.
 type ImageSize struct {
-	Image int            `json:"image"`
-	Size  lifecycle.Size `json:"size"`
+	Image int        `json:"image"`
+	Size  input.Size `json:"size"`
 }
 
 // A Lease is an address on a network.
@@ -177,7 +178,7 @@ func (r Record) Owns(path string) bool {
 }
 
 func (r Record) clone() Record {
-	applied, written := map[string]lifecycle.Paths{}, map[string]string{}
+	applied, written := map[string]input.Paths{}, map[string]string{}
 	maps.Copy(applied, r.Applied)
 	maps.Copy(written, r.Written)
 	r.Applied, r.Written, r.Devices, r.Kept = applied, written, slices.Clone(r.Devices), slices.Clone(r.Kept)
@@ -185,14 +186,14 @@ func (r Record) clone() Record {
 }
 
 // droppedSlots lists the slots below an input, disks or nics, that we applied and that are declared no more.
-func droppedSlots[V any](r Record, spec Spec, input string, declared map[string]V) (slots []string) {
+func droppedSlots[V any](r Record, spec Spec, name string, declared map[string]V) (slots []string) {
 	for _, path := range r.Devices {
-		keys := lifecycle.SplitPath(path)
-		if _, ok := declared[keys[len(keys)-1]]; !ok && len(keys) == 2 && keys[0] == input && !spec.handsOff(path) {
+		keys := input.SplitPath(path)
+		if _, ok := declared[keys[len(keys)-1]]; !ok && len(keys) == 2 && keys[0] == name && !spec.handsOff(path) {
 			slots = append(slots, keys[1])
 		}
 	}
-	return lifecycle.SortSlots(slots)
+	return input.SortSlots(slots)
 }
 
 func sectionOf(address string) string {

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -195,9 +196,9 @@ func (s resize) Disruptive() bool { return s.note == noteMayRestart }
 
 func (s resize) String() string {
 	var parts []string
-	for _, address := range lifecycle.SortedKeys(s.changes) {
+	for _, address := range input.SortedKeys(s.changes) {
 		value := s.changes[address].Value
-		if size, err := lifecycle.ParseSize(value + "M"); address == addressMemory && err == nil {
+		if size, err := input.ParseSize(value + "M"); address == addressMemory && err == nil {
 			value = size.String()
 		}
 		parts = append(parts, strings.ToLower(address)+" to "+value)

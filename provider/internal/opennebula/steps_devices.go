@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -19,9 +20,9 @@ func (o *operation) change(ctx context.Context, took func(vm) bool, method strin
 }
 
 // own records that dropping these inputs is to undo them.
-func (o *operation) own(input string) {
+func (o *operation) own(name string) {
 	for _, path := range o.spec.devicePaths() {
-		if (lifecycle.Paths{input}).Covers(path) && !slices.Contains(o.record.Devices, path) {
+		if (input.Paths{name}).Covers(path) && !slices.Contains(o.record.Devices, path) {
 			o.record.Devices = append(o.record.Devices, path)
 		}
 	}
@@ -88,14 +89,14 @@ func (s detachDisk) Apply(ctx context.Context, o *operation) error {
 type growDisk struct {
 	lifecycle.Loss
 	target string
-	size   lifecycle.Size
+	size   input.Size
 }
 
 func (s growDisk) Apply(ctx context.Context, o *operation) error {
 	return o.grow(ctx, s.Loss, o.vm, s.target, s.size)
 }
 
-func (c *Cloud) grow(ctx context.Context, loss lifecycle.Loss, v vm, target string, size lifecycle.Size) error {
+func (c *Cloud) grow(ctx context.Context, loss lifecycle.Loss, v vm, target string, size input.Size) error {
 	err := c.gate(ctx, loss, oneDisk{seen: v, target: target}, "vm.diskresize", v.id(), v.disks()[target].number("DISK_ID"), mebibytes(size))
 	if err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -131,11 +132,11 @@ func (o *operation) noteChangedInputs() {
 
 // neededPools lists what the plan will look names up in.
 func (f facts) neededPools() (kinds []kind) {
-	devices := lifecycle.Paths(slices.Concat(f.spec.devicePaths(), f.record.Devices))
+	devices := input.Paths(slices.Concat(f.spec.devicePaths(), f.record.Devices))
 	need := map[kind]bool{
 		images:         devices.Touches("disks") || len(f.record.Kept) > 0,
 		networks:       devices.Touches("nics"),
-		securityGroups: slices.ContainsFunc(devices, lifecycle.Paths{"nics.*.securityGroups"}.Covers),
+		securityGroups: slices.ContainsFunc(devices, input.Paths{"nics.*.securityGroups"}.Covers),
 	}
 	for address, k := range map[string]kind{addressHost: hosts, addressDatastore: datastores, addressOwner: users, addressGroup: groups} {
 		s, declared := f.spec.Settings[address]
@@ -251,12 +252,12 @@ func (o *operation) tidy(failed context.Context) {
 
 // forgetDropped ends our claim on what is no longer declared, now that it has been reset.
 func (o *operation) forgetDropped() {
-	waits := func(path string) bool { return o.spec.HandsOff.Covers(path) || lifecycle.Paths(o.pending).Covers(path) }
+	waits := func(path string) bool { return o.spec.HandsOff.Covers(path) || input.Paths(o.pending).Covers(path) }
 	// A Disk that takes a target may displace the VM's own.
 	dropped := slices.DeleteFunc(droppedSlots(o.record, o.spec, "disks", o.spec.Disks), func(target string) bool { return waits(diskPath(target)) })
-	o.record.Kept = slices.Concat(o.record.Kept, dropped, lifecycle.SortedKeys(o.spec.Disks))
-	o.record.Kept = lifecycle.SortedKeys(o.keptVolumes())
-	maps.DeleteFunc(o.record.Applied, func(address string, paths lifecycle.Paths) bool {
+	o.record.Kept = slices.Concat(o.record.Kept, dropped, input.SortedKeys(o.spec.Disks))
+	o.record.Kept = input.SortedKeys(o.keptVolumes())
+	maps.DeleteFunc(o.record.Applied, func(address string, paths input.Paths) bool {
 		_, declared := o.spec.Settings[address]
 		return !declared && !slices.ContainsFunc(paths, waits)
 	})

@@ -9,7 +9,7 @@ import (
 	p "github.com/pulumi/pulumi-go-provider"
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
 )
 
@@ -99,7 +99,7 @@ func (r *run) register(name string, declared Resource) error {
 	}
 	kept := inputs
 	for _, path := range declared.IgnoreChanges {
-		kept = keepOld(kept, old.Checked, lifecycle.SplitPath(path))
+		kept = keepOld(kept, old.Checked, input.SplitPath(path))
 	}
 	if err := r.check(name, next, kept, old.Checked); err != nil {
 		return err
@@ -138,7 +138,7 @@ func (r *run) check(name string, next *Stored, inputs, old property.Map) error {
 
 func (d Resource) replacedBy(diff p.DiffResponse) bool {
 	for path, change := range diff.DetailedDiff {
-		if strings.HasSuffix(string(change.Kind), "replace") || lifecycle.Paths(d.ReplaceOnChanges).Covers(path) {
+		if strings.HasSuffix(string(change.Kind), "replace") || input.Paths(d.ReplaceOnChanges).Covers(path) {
 			return true
 		}
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 // Exposed lists, as "where: text", every string that can be read without the stack's key:
@@ -57,7 +57,7 @@ func clearStrings(where, path string, v property.Value) (lines []string) {
 		}
 	case v.IsMap():
 		for key, element := range v.AsMap().All {
-			lines = append(lines, clearStrings(where, lifecycle.JoinPath(path, key), element)...)
+			lines = append(lines, clearStrings(where, input.JoinPath(path, key), element)...)
 		}
 	}
 	return lines

@@ -15,6 +15,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource"
@@ -186,7 +187,7 @@ func (r *run) each(names []string, waitsFor func(string) []string, work func(str
 }
 
 func failed(failures []p.CheckFailure) error {
-	var problems lifecycle.Problems
+	var problems input.Problems
 	for _, failure := range failures {
 		problems.Addf(failure.Property, "%s", failure.Reason)
 	}

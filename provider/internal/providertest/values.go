@@ -7,13 +7,13 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 // At returns the value at a path of map keys, such as "disks.scsi0.size". An unknown hides what is below it.
 func At(m property.Map, path string) property.Value {
 	v := property.New(m)
-	for _, key := range lifecycle.SplitPath(path) {
+	for _, key := range input.SplitPath(path) {
 		if !v.IsMap() {
 			return v
 		}

@@ -12,6 +12,8 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -172,7 +174,7 @@ func (j *job) chooseVMID(ctx context.Context, from int) (int, error) {
 func (j *job) volumePlaces() (places []string) {
 	add := func(node, storage string) {
 		if s, ok := j.layout.storages[node][storage]; ok {
-			places = with(places, map[bool]string{true: j.target, false: node}[s.Shared]+"/"+storage)
+			places = collections.With(places, map[bool]string{true: j.target, false: node}[s.Shared]+"/"+storage)
 		}
 	}
 	for _, volume := range j.vm.Volumes() {
@@ -202,7 +204,7 @@ func (c *Cluster) litter(ctx context.Context, vmid int, places []string) (found 
 		}
 		for _, volume := range volumes {
 			if ownerOf(volume.ID) == vmid {
-				found = with(found, volume.ID)
+				found = collections.With(found, volume.ID)
 			}
 		}
 	}
@@ -243,7 +245,7 @@ func (j *job) checkFixedVMID(ctx context.Context, preview bool) error {
 		err = j.checkLitter(ctx, vmid, j.volumePlaces(), going...)
 	}
 	if errors.Is(err, errTaken) {
-		return lifecycle.Problems{{Path: "vmId", Reason: err.Error()}}
+		return input.Problems{{Path: "vmId", Reason: err.Error()}}
 	}
 	return err
 }
@@ -267,5 +269,5 @@ func (j *job) refuseTakenVMID(ctx context.Context, preview bool) error {
 		lifecycle.Warnf(ctx, "vmId: %s", reason)
 		return nil
 	}
-	return lifecycle.Problems{{Path: "vmId", Reason: reason}}
+	return input.Problems{{Path: "vmId", Reason: reason}}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -30,7 +31,7 @@ func (j *job) readHolders(ctx context.Context) error {
 		j.holders[id] = h
 		return nil
 	}
-	for _, slot := range lifecycle.SortedKeys(j.record.Disks) {
+	for _, slot := range input.SortedKeys(j.record.Disks) {
 		if err := read(slot, j.record.Disks[slot]); err != nil && !errors.Is(err, errNoDisk) {
 			return err
 		}
@@ -38,7 +39,7 @@ func (j *job) readHolders(ctx context.Context) error {
 	for _, slot := range j.spec.disks() {
 		if id := j.spec.Devices[slot].DiskID; id != "" {
 			if err := read(slot, id); errors.Is(err, errNoDisk) {
-				return lifecycle.Problems{{Path: j.spec.pathOf(slot, "") + ".diskId", Reason: err.Error()}}
+				return input.Problems{{Path: j.spec.pathOf(slot, "") + ".diskId", Reason: err.Error()}}
 			} else if err != nil {
 				return err
 			}
@@ -85,7 +86,7 @@ func (j *job) awaitDisks(ctx context.Context) error {
 	if j.replaced != nil {
 		going = j.replaced.VMID
 	}
-	for _, id := range lifecycle.SortedKeys(j.holders) {
+	for _, id := range input.SortedKeys(j.holders) {
 		if _, err := j.awaitFree(ctx, id, going, handoverPatience); err != nil {
 			return err
 		}

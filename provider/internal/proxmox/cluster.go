@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/httpclient"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -45,7 +46,7 @@ func Connect(conn Connection, host httpclient.Host) (*Cluster, error) {
 	if c.minVMID > c.maxVMID {
 		return nil, fmt.Errorf("proxmox.vmIdRange: min (%d) is above max (%d). Swap them", c.minVMID, c.maxVMID)
 	}
-	c.trustIdentity, _ = lifecycle.ParseBool(host.Env(lifecycle.TrustIdentityVariable))
+	c.trustIdentity, _ = input.ParseBool(host.Env(lifecycle.TrustIdentityVariable))
 	c.files.web = httpclient.Web(host)
 	var err error
 	c.client, err = newClient(conn, host)

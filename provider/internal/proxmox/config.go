@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 // Config is a VM's configuration as the server spells it. It is kept as
@@ -70,7 +70,7 @@ func (c Config) has(key string) bool {
 }
 
 func (c Config) flag(key string) bool {
-	on, _ := lifecycle.ParseBool(c[key])
+	on, _ := input.ParseBool(c[key])
 	return on
 }
 
@@ -84,19 +84,19 @@ func (c Config) volume(key string) string {
 	return c.options(key)["file"]
 }
 
-func (c Config) size(key string) lifecycle.Size { return ParseDriveSize(c.options(key)[OptionSize]) }
+func (c Config) size(key string) input.Size { return ParseDriveSize(c.options(key)[OptionSize]) }
 
 // ParseDriveSize reads a drive's size option, in which a bare number is bytes.
-func ParseDriveSize(text string) lifecycle.Size {
+func ParseDriveSize(text string) input.Size {
 	digits := strings.TrimRight(text, "KMGT")
 	n, _ := strconv.ParseFloat(digits, 64)
-	unit := map[string]lifecycle.Size{"": 1, "K": lifecycle.KiB, "M": lifecycle.MiB, "G": lifecycle.GiB, "T": lifecycle.TiB}
-	return lifecycle.Size(n * float64(unit[text[len(digits):]]))
+	unit := map[string]input.Size{"": 1, "K": input.KiB, "M": input.MiB, "G": input.GiB, "T": input.TiB}
+	return input.Size(n * float64(unit[text[len(digits):]]))
 }
 
 // keys lists the keys that keep accepts, in slot order.
 func (c Config) keys(keep func(key string) bool) []string {
-	return slices.DeleteFunc(lifecycle.SortedKeys(c), func(key string) bool { return !keep(key) })
+	return slices.DeleteFunc(input.SortedKeys(c), func(key string) bool { return !keep(key) })
 }
 
 // IsCD reports whether a key holds a CD drive, a cloud-init drive included.
@@ -109,7 +109,7 @@ func (c Config) IsDisk(key string) bool { return isDrive(key) && c.has(key) && !
 
 // slotOf returns the key that names a volume, or "".
 func (c Config) slotOf(volid string) string {
-	for _, key := range lifecycle.SortedKeys(c) {
+	for _, key := range input.SortedKeys(c) {
 		if volume := c.volume(key); volume != "" && sameVolume(volume, volid) {
 			return key
 		}
@@ -129,12 +129,12 @@ func (c Config) driveOf(volid string) string {
 
 // agentEnabled reports whether the VM has a channel to a guest agent.
 func (c Config) agentEnabled() bool {
-	on, _ := lifecycle.ParseBool(c.options("agent")["enabled"])
+	on, _ := input.ParseBool(c.options("agent")["enabled"])
 	return on
 }
 
 func busOf(key string) string {
-	bus, _ := lifecycle.SplitSlot(key)
+	bus, _ := input.SplitSlot(key)
 	return bus
 }
 
@@ -182,7 +182,7 @@ func parseOptions(key, value string) options {
 			o[name] = v
 		}
 	}
-	if encoded, _ := lifecycle.ParseBool(o["base64"]); key == "smbios1" {
+	if encoded, _ := input.ParseBool(o["base64"]); key == "smbios1" {
 		delete(o, "base64")
 		for _, name := range smbiosText {
 			if plain, err := base64.StdEncoding.DecodeString(o[name]); encoded && err == nil && len(plain) > 0 {
@@ -230,8 +230,8 @@ func SameValue(key, a, b string) bool {
 		return strings.TrimSpace(a) == strings.TrimSpace(b)
 	}
 	return maps.EqualFunc(parseOptions(key, a), parseOptions(key, b), func(x, y string) bool {
-		p, errX := lifecycle.ParseBool(x)
-		q, errY := lifecycle.ParseBool(y)
+		p, errX := input.ParseBool(x)
+		q, errY := input.ParseBool(y)
 		return x == y || (errX == nil && errY == nil && p == q)
 	})
 }

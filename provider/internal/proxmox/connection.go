@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/httpclient"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 const (
@@ -41,7 +41,7 @@ type Connection struct {
 // WithEnvironment fills what the configuration leaves open. If the two name different
 // endpoints, the environment's credentials belong elsewhere: none is taken, and warning says so.
 func (c Connection) WithEnvironment(host httpclient.Host) (_ Connection, warning string, err error) {
-	env := func(names ...string) string { return lifecycle.Trim(host.Env(names...)) }
+	env := func(names ...string) string { return input.Trim(host.Env(names...)) }
 	endpoint := env("PROXMOX_VE_ENDPOINT", "PM_API_URL")
 	if c.Endpoint != "" && endpoint != "" && !c.reaches(endpoint) {
 		return c, fmt.Sprintf("the configuration names the Proxmox endpoint %s and the environment names another, %s. "+
@@ -62,7 +62,7 @@ func (c Connection) WithEnvironment(host httpclient.Host) (_ Connection, warning
 	}
 	c.Fingerprint = env("PROXMOX_VE_FINGERPRINT")
 	if text := env("PROXMOX_VE_INSECURE", "PM_TLS_INSECURE"); text != "" {
-		insecure, err := lifecycle.ParseBool(text)
+		insecure, err := input.ParseBool(text)
 		if err != nil {
 			return c, "", fmt.Errorf("PROXMOX_VE_INSECURE (or PM_TLS_INSECURE) %w", err)
 		}
@@ -97,7 +97,7 @@ func (c Connection) baseURLs() (all []string, err error) {
 // parseEndpoint returns the API's base URL. A bare host means port 8006. A URL
 // without a port may be a reverse proxy or an oversight, so it gives 443 and then 8006.
 func parseEndpoint(text string) ([]string, error) {
-	text = lifecycle.Trim(text)
+	text = input.Trim(text)
 	full, bare := text, !strings.Contains(text, "://")
 	if ip, err := netip.ParseAddr(strings.TrimSuffix(text, "/")); err == nil && ip.Is6() {
 		full = "[" + ip.String() + "]"
@@ -132,7 +132,7 @@ var tokenPattern = regexp.MustCompile(`^(?i:PVEAPIToken=)?([^\s!=]+@[^\s!=@]+![^
 func (c Connection) credentials() (user, token string, err error) {
 	switch {
 	case c.APIToken != "":
-		m := tokenPattern.FindStringSubmatch(lifecycle.Trim(c.APIToken))
+		m := tokenPattern.FindStringSubmatch(input.Trim(c.APIToken))
 		if m == nil {
 			return "", "", errors.New("the Proxmox API token must have the form user@realm!name=secret: " +
 				"the token's id, an equals sign, and its secret. In a shell, put it in single quotes")

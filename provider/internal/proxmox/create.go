@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -88,7 +90,7 @@ func (j *job) expect(ctx context.Context, isNew bool) error {
 	j.ledger.note(noteVM, strings.ToLower(j.name()), true)
 	if j.spec.VMID != 0 {
 		if first := j.ledger.noteFirst(noteDeclaredVMID, j.spec.VMID, j.spec.Owner); first != j.spec.Owner {
-			return lifecycle.Problems{{Path: "vmId", Reason: fmt.Sprintf("%d is also that of %s. Choose another", j.spec.VMID, first)}}
+			return input.Problems{{Path: "vmId", Reason: fmt.Sprintf("%d is also that of %s. Choose another", j.spec.VMID, first)}}
 		}
 		j.ledger.note(noteVM, j.spec.VMID, true)
 		j.ledger.note(noteUUID, j.spec.VMID, "")
@@ -115,7 +117,7 @@ func (j *job) prepareCreate(ctx context.Context, preview bool) error {
 			err = j.aimClone(ctx)
 		}
 		if j.vm.Live == nil {
-			j.vm.Live = cloned(j.record.Baseline)
+			j.vm.Live = collections.CopyMap(j.record.Baseline)
 		}
 		j.pool, j.poolKnown = j.spec.Pool, true
 		return err

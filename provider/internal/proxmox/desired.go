@@ -5,7 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 // unallocated stands for the volume of a disk that is yet to be made.
@@ -56,7 +57,7 @@ func sticky(l Location) bool {
 // desired returns base with the dropped inputs reset and the declared ones set. It leaves
 // out what skip accepts, and what takes a step of its own: a volume's storage, format and size.
 func desired(base Config, spec *Spec, record *Record, skip func(Setting) bool) Config {
-	want := cloned(base)
+	want := collections.CopyMap(base)
 	order, orderDropped := Location{"boot", "order"}, false
 	for _, path := range dropped(spec, record) {
 		l := ParseLocation(record.Applied[path])
@@ -96,7 +97,7 @@ func desired(base Config, spec *Spec, record *Record, skip func(Setting) bool) C
 
 // dropped lists the inputs that we applied to the config and that the program no longer has.
 func dropped(spec *Spec, record *Record) []string {
-	return slices.DeleteFunc(lifecycle.SortedKeys(record.Applied), func(path string) bool {
+	return slices.DeleteFunc(input.SortedKeys(record.Applied), func(path string) bool {
 		l := ParseLocation(record.Applied[path])
 		_, declared := spec.setting(l.Key, l.Option)
 		device, present := spec.Devices[l.Key]
@@ -131,7 +132,7 @@ func reset(c Config, l Location, baseline Config) {
 
 // changedKeys lists the keys at which two configs differ by meaning.
 func changedKeys(a, b Config) []string {
-	all := cloned(a)
+	all := collections.CopyMap(a)
 	maps.Copy(all, b)
 	return all.keys(func(key string) bool { return !SameValue(key, a[key], b[key]) })
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -51,7 +53,7 @@ func (a act) Apply(ctx context.Context, _ *teardown) error {
 
 func (c *Cluster) newTeardown(spec *Spec, record Record) *teardown {
 	t := &teardown{job: c.newJob(spec, record)}
-	t.spec.HandsOff, t.destroying = lifecycle.Paths{"*"}, true
+	t.spec.HandsOff, t.destroying = input.Paths{"*"}, true
 	t.doomed, t.record.Creating = t.record.ownVolumes(), false
 	return t
 }
@@ -69,7 +71,7 @@ func (c *Cluster) DestroyVM(ctx context.Context, spec *Spec, record Record) erro
 	}
 	defer release()
 	err = lifecycle.Converge(ctx, t, t.next)
-	if err == nil || t.vm == nil || errors.As(err, new(lifecycle.Problems)) {
+	if err == nil || t.vm == nil || errors.As(err, new(input.Problems)) {
 		return err
 	}
 	if !t.verified && len(t.doomed) > 0 {
@@ -84,16 +86,16 @@ func (c *Cluster) DestroyVM(ctx context.Context, spec *Spec, record Record) erro
 
 // ownVolumes lists the volumes that a record knows to be its VM's own.
 func (r *Record) ownVolumes() (volumes []string) {
-	all := slices.Concat(r.Garbage, lifecycle.SortedKeys(r.Left))
-	for _, slot := range lifecycle.SortedKeys(r.Volumes) {
+	all := slices.Concat(r.Garbage, input.SortedKeys(r.Left))
+	for _, slot := range input.SortedKeys(r.Volumes) {
 		all = append(all, r.Volumes[slot])
 	}
-	for _, slot := range lifecycle.SortedKeys(r.Kept) {
+	for _, slot := range input.SortedKeys(r.Kept) {
 		all = append(all, r.Kept[slot].Volume)
 	}
 	for _, volume := range all {
 		if ownerOf(volume) == r.VMID {
-			volumes = with(volumes, volume)
+			volumes = collections.With(volumes, volume)
 		}
 	}
 	return volumes
@@ -254,7 +256,7 @@ func (t *teardown) planSeeds(plan *teardownPlan) {
 			// A killed migration may have put a copy on the VM's new node, and not yet attached it.
 			for _, place := range slices.Clone(t.record.SeedPlaces) {
 				_, storage, _ := strings.Cut(place, "/")
-				t.record.SeedPlaces = with(t.record.SeedPlaces, t.record.Node+"/"+storage)
+				t.record.SeedPlaces = collections.With(t.record.SeedPlaces, t.record.Node+"/"+storage)
 			}
 			err := t.deleteSeeds(ctx, lifecycle.AskedByDelete, func(string, string) bool { return false })
 			t.seedsSwept = err == nil

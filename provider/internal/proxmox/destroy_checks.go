@@ -8,12 +8,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
 // checkDestroy fails if the VM must not be destroyed. It is asked before the first write, and before a replacement begins.
 func (t *teardown) checkDestroy(ctx context.Context) error {
-	var problems lifecycle.Problems
+	var problems input.Problems
 	if t.vm.effective().flag("protection") {
 		problems.Addf("protection", "%s is protected, so it was left as it is. Set protection: false and run `pulumi up` first. "+
 			"If the program has already replaced it, turn Protection off under its Options in the web interface", t.vm)
@@ -23,14 +24,14 @@ func (t *teardown) checkDestroy(ctx context.Context) error {
 }
 
 // checkData finds the data that would go with the VM, and is not its alone.
-func (t *teardown) checkData(ctx context.Context, problems *lifecycle.Problems) error {
+func (t *teardown) checkData(ctx context.Context, problems *input.Problems) error {
 	vm := t.vm
 	if err := t.readHoldersOfCopies(ctx); err != nil {
 		return err
 	}
-	for _, slot := range lifecycle.SortedKeys(t.record.Disks) {
+	for _, slot := range input.SortedKeys(t.record.Disks) {
 		if t.isCopy(slot) {
-			problems.Addf(lifecycle.JoinPath("disks", slot), "%s", t.describeCopy(slot))
+			problems.Addf(input.JoinPath("disks", slot), "%s", t.describeCopy(slot))
 		}
 	}
 	if err := t.checkLoans(ctx, problems); err != nil {
@@ -51,7 +52,7 @@ func (t *teardown) checkData(ctx context.Context, problems *lifecycle.Problems) 
 }
 
 // checkLoans finds the moved Disks that could not be handed back.
-func (t *teardown) checkLoans(ctx context.Context, problems *lifecycle.Problems) error {
+func (t *teardown) checkLoans(ctx context.Context, problems *input.Problems) error {
 	ids, err := t.openLoans(ctx, t.vm, t.record.Disks)
 	if err != nil || len(ids) == 0 {
 		return err
@@ -77,7 +78,7 @@ func (t *teardown) destruction(what string, volumes ...string) destruction {
 }
 
 func (t *teardown) snapshotsOwnVolumes() []string {
-	return slices.DeleteFunc(lifecycle.SortedKeys(t.snapshots), func(volume string) bool { return !t.vm.owns(volume) })
+	return slices.DeleteFunc(input.SortedKeys(t.snapshots), func(volume string) bool { return !t.vm.owns(volume) })
 }
 
 // A destroy frees the volumes before it deletes the VM. If it is cut short, the VM may look whole and have no

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -25,7 +27,7 @@ func (t *teardown) planVolumes(ctx context.Context, plan *teardownPlan) (err err
 		t.direct = t.direct || len(t.snapshots) > 0 // The config lets go of no volume that a snapshot has.
 	}
 	attached := Config{}
-	named := lifecycle.SortedKeys(t.snapshots)
+	named := input.SortedKeys(t.snapshots)
 	for _, c := range []Config{vm.Live, vm.Pending} {
 		for key := range c {
 			if volume := c.volume(key); vm.owns(volume) {
@@ -45,7 +47,7 @@ func (t *teardown) planVolumes(ctx context.Context, plan *teardownPlan) (err err
 	switch {
 	case t.direct:
 	case len(attached) > 0:
-		plan.Add(act{"free " + strings.Join(lifecycle.SortedKeys(attached), ", "), func(ctx context.Context) error { return t.freeAttached(ctx, attached) }})
+		plan.Add(act{"free " + strings.Join(input.SortedKeys(attached), ", "), func(ctx context.Context) error { return t.freeAttached(ctx, attached) }})
 	case !t.verified:
 		plan.Add(act{"see that the volumes are gone", t.verify})
 	}
@@ -60,7 +62,7 @@ func (t *teardown) freeAttached(ctx context.Context, keys Config) error {
 	}
 	// The destroy task gets past a volume that is already gone, a missing privilege and a snapshot.
 	left, listErr := t.existing(ctx, t.vm.Node, t.vm.VMID, t.doomed)
-	missing := slices.ContainsFunc(lifecycle.SortedKeys(keys), func(key string) bool { return !hasVolume(left, t.vm.Live.volume(key)) })
+	missing := slices.ContainsFunc(input.SortedKeys(keys), func(key string) bool { return !hasVolume(left, t.vm.Live.volume(key)) })
 	if t.direct = listErr == nil && (missing || forbidden(err) || says(err, "still in use (snapshot")); t.direct {
 		return nil
 	}
@@ -157,7 +159,7 @@ func (t *teardown) awaitLinkedClones(ctx context.Context) error {
 			}
 			for _, volume := range volumes {
 				if strings.HasPrefix(volume.ID, base+"/") {
-					clones = with(clones, fmt.Sprintf("VM %d", ownerOf(volume.ID)))
+					clones = collections.With(clones, fmt.Sprintf("VM %d", ownerOf(volume.ID)))
 				}
 			}
 		}

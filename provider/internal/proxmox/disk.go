@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -16,12 +17,12 @@ import (
 type DiskSpec struct {
 	Owner, Name            string
 	Storage, Format, Image string
-	Size                   lifecycle.Size
+	Size                   input.Size
 	// Node is where the Disk is first placed.
 	Node string
 	// MayRestart allows the restart that ends the move of a Disk whose VM runs.
 	MayRestart bool
-	Unknown    lifecycle.Paths
+	Unknown    input.Paths
 	// Replaces is set if an option of the program has the Disk take the place of another.
 	Replaces *Replacement
 }
@@ -30,7 +31,7 @@ type DiskSpec struct {
 type DiskOutcome struct {
 	ID                            string
 	Volume, Node, Storage, Format string
-	Size                          lifecycle.Size
+	Size                          input.Size
 	// Record is that of the holder.
 	Record Record
 }
@@ -43,7 +44,7 @@ func (d DiskSpec) holderSpec(token string) *Spec {
 		Devices: map[string]Device{slot: {Path: "disk", Image: d.Image}}, Holder: true, Replaces: d.Replaces,
 	}
 	if len(d.Unknown) > 0 {
-		spec.HandsOff = lifecycle.Paths{"disk"}
+		spec.HandsOff = input.Paths{"disk"}
 	}
 	size := ""
 	if d.Size > 0 {
@@ -115,7 +116,7 @@ func madeDisk(outcome Outcome, token string) DiskOutcome {
 	return disk
 }
 
-func (d *DiskOutcome) describe(volume, node string, size lifecycle.Size) {
+func (d *DiskOutcome) describe(volume, node string, size input.Size) {
 	d.Volume, d.Node, d.Storage, d.Format, d.Size = volume, node, storageOf(volume), formatOf(volume), size
 }
 
@@ -129,7 +130,7 @@ type diskJob struct {
 	slot, use string
 	// claimedBy is the VM that has claimed the Disk, whether or not it has it.
 	claimedBy *VM
-	size      lifecycle.Size
+	size      input.Size
 	begun     time.Time
 	id        string
 	// turn is the guest whose turn the job has, and endTurn passes it on.
@@ -243,7 +244,7 @@ func tokenOf(id string) string { return id[strings.LastIndex(id, "-")+1:] }
 
 // ImportDisk finds a Disk by its id, its volume or its holder's VMID.
 func (c *Cluster) ImportDisk(ctx context.Context, id string) (DiskOutcome, error) {
-	id = lifecycle.Trim(id)
+	id = input.Trim(id)
 	vmid, err := ownerOf(id), error(nil)
 	if CheckDiskID(id) == nil {
 		vmid = holderVMID(id)
@@ -306,7 +307,7 @@ func (c *Cluster) UpdateDisk(ctx context.Context, id string, d DiskSpec, record 
 		spec := d.holderSpec(tokenOf(id))
 		spec.VMID = record.VMID // The id has it.
 		outcome, err := c.UpdateVM(ctx, spec, record)
-		if taken, _ := errors.AsType[lifecycle.Problems](err); len(taken) > 0 && taken[0].Path == "vmId" {
+		if taken, _ := errors.AsType[input.Problems](err); len(taken) > 0 && taken[0].Path == "vmId" {
 			err = fmt.Errorf("the Disk was never made, and VMID %d, which its id holds, is no longer free. "+
 				"Run `pulumi up --refresh` to create it anew", record.VMID)
 		}

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -64,7 +66,7 @@ func (s *situation) isOnLoan(slot string) bool {
 
 // disksInPlace returns the ids of the Disks that are in their slots.
 func (s *situation) disksInPlace() map[string]string {
-	disks := cloned(s.record.Disks)
+	disks := collections.CopyMap(s.record.Disks)
 	maps.DeleteFunc(disks, func(slot, id string) bool {
 		volume := s.vm.Volumes()[slot]
 		return volume != "" && ownerOf(volume) != holderVMID(id) && !s.isOnLoan(slot)
@@ -91,7 +93,7 @@ func (s *situation) describeCopy(slot string) string {
 // planCopy refuses a copy, or begins to hand it to its Disk as if the Disk had been moved. It reports whether it does that.
 func (p *planner) planCopy(slot string) (adopts bool) {
 	device, volume := p.spec.Devices[slot], p.vm.Live.volume(slot)
-	path := lifecycle.JoinPath("disks", slot)
+	path := input.JoinPath("disks", slot)
 	switch snapshot := snapshotOf(p.snapshots, volume); {
 	case device.OnCopy == CopyDetach, !p.now.has(slot) && device.OnCopy != CopyAdopt:
 	case device.OnCopy != CopyAdopt:

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -72,7 +74,7 @@ func (j *diskJob) plan(ctx context.Context) (plan chores, err error) {
 		return plan, err
 	}
 	j.target = node
-	check := &checker{job: j.job, needed: map[string]lifecycle.Size{}}
+	check := &checker{job: j.job, needed: map[string]input.Size{}}
 	moves := move.to != move.from || cmp.Or(move.format, move.oldFormat) != move.oldFormat
 	if moves {
 		check.volume(ctx, "storage", node, move.to, j.size, j.used(ctx, through.vm, slot))
@@ -103,14 +105,14 @@ func (j *diskJob) planTidying(plan *chores) {
 			}
 		}
 	}
-	for _, volume := range slices.Concat(j.record.Garbage, lifecycle.SortedKeys(j.record.Left)) {
+	for _, volume := range slices.Concat(j.record.Garbage, input.SortedKeys(j.record.Left)) {
 		step := freeVolume{Loss: lifecycle.Loss{What: "free " + volume, AskedBy: "storage", Superseded: true}, volume: volume}
 		plan.Add(chore{what: step.What, do: func(ctx context.Context) error {
 			if h.Live.slotOf(volume) == "" {
 				return step.Apply(ctx, j.job)
 			}
 			// Our moves delete their source, so whoever kept this one wants it.
-			j.record.Garbage = without(j.record.Garbage, volume)
+			j.record.Garbage = collections.Without(j.record.Garbage, volume)
 			delete(j.record.Left, volume)
 			return nil
 		}})
@@ -134,7 +136,7 @@ func (j *diskJob) planMove(ctx context.Context, plan *chores, move moveDisk, thr
 	through.Loss = named.loss()
 	if j.use == "" {
 		plan.Add(chore{what: through.What, do: func(ctx context.Context) error {
-			j.record.Garbage = with(j.record.Garbage, h.volume()) // The server does not report a failure to free the source.
+			j.record.Garbage = collections.With(j.record.Garbage, h.volume()) // The server does not report a failure to free the source.
 			return j.copyDisk(ctx, through, move, true)
 		}})
 		return nil
@@ -184,7 +186,7 @@ func (j *diskJob) lend(ctx context.Context, move moveDisk, through destruction) 
 		return err
 	}
 	lent, _ := j.ledger.noted(noteLoans, user.VMID).([]string)
-	j.ledger.note(noteLoans, user.VMID, with(slices.Clone(lent), h.id()))
+	j.ledger.note(noteLoans, user.VMID, collections.With(slices.Clone(lent), h.id()))
 	if user.isPending(move.slot) {
 		// It names the original, and would bring that back at the shutdown. The loan has its options.
 		if err = j.write(ctx, user, nil, params{"revert": move.slot}); err == nil {

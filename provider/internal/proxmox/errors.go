@@ -12,6 +12,7 @@ import (
 	api "github.com/luthermonson/go-proxmox"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/httpclient"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -85,7 +86,7 @@ func (c *client) explain(ctx context.Context, err error, method, path string) er
 	}
 
 	r := &refusal{status: apiErr.StatusCode, text: strings.Join(strings.Fields(apiErr.Message), " ")}
-	for _, key := range lifecycle.SortedKeys(apiErr.Errors) {
+	for _, key := range input.SortedKeys(apiErr.Errors) {
 		r.text += fmt.Sprintf(" %s: %s", key, strings.Join(strings.Fields(apiErr.Errors[key]), " "))
 	}
 	node, _, _ := strings.Cut(strings.TrimPrefix(path, "/nodes/"), "/")

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -105,7 +107,7 @@ func (m *fileMarkers) list(ctx context.Context, place string) (shelf, error) {
 
 // others returns the markers that other runs have put up for this URN.
 func (m *fileMarkers) others(s shelf) (markers []fileMarker) {
-	for _, volid := range lifecycle.SortedKeys(s.sizes) {
+	for _, volid := range input.SortedKeys(s.sizes) {
 		if volid == m.own() {
 			continue
 		}
@@ -139,7 +141,7 @@ func (m *fileMarkers) contested(s shelf) bool {
 
 // fileNamed returns the file on a shelf that has the stem, whatever its format, or "".
 func (s shelf) fileNamed(stem string) string {
-	for _, volid := range lifecycle.SortedKeys(s.sizes) {
+	for _, volid := range input.SortedKeys(s.sizes) {
 		if stemOf(volid) == stem {
 			return volid
 		}
@@ -258,7 +260,7 @@ func (m *fileMarkers) release(ctx context.Context) error {
 	if !lifecycle.Sleep(ctx, time.Second) {
 		return lifecycle.Ended(ctx)
 	}
-	for _, place := range lifecycle.SortedKeys(m.file.Copies) {
+	for _, place := range input.SortedKeys(m.file.Copies) {
 		err := m.releaseAt(ctx, place)
 		if forbidden(err) {
 			lifecycle.Warnf(ctx, "the marker %s is left, to be deleted by hand: %v", fileCopy{m.own(), place}, err)
@@ -301,7 +303,7 @@ func (m *fileMarkers) abandon(ctx context.Context) error {
 	if m.file.Marker == "" {
 		return nil
 	}
-	for _, place := range lifecycle.SortedKeys(m.file.Copies) {
+	for _, place := range input.SortedKeys(m.file.Copies) {
 		s, err := m.list(ctx, place)
 		if err != nil {
 			return err
@@ -389,7 +391,7 @@ func (m *fileMarkers) wasMarked(ctx context.Context, node, volid string, markers
 // finishedLately lists the stems of the files on a shelf, other than one, whose markers for this URN are among the node's last removals.
 // Only those logs tell of a file that a killed run finished from another source. What cannot be asked is left out.
 func (m *fileMarkers) finishedLately(ctx context.Context, s shelf, except string) (stems []string) {
-	hasOthers := slices.ContainsFunc(lifecycle.SortedKeys(s.sizes), func(volid string) bool {
+	hasOthers := slices.ContainsFunc(input.SortedKeys(s.sizes), func(volid string) bool {
 		return stemOf(volid) != except && !markerName.MatchString(volid)
 	})
 	if !hasOthers {
@@ -398,7 +400,7 @@ func (m *fileMarkers) finishedLately(ctx context.Context, s shelf, except string
 	logs, _ := m.facts.Once(ctx, "removals on "+s.node, func(ctx context.Context) (string, error) { return m.lastRemovals(ctx, s.node), nil })
 	for _, match := range markerInLog.FindAllStringSubmatch(logs, -1) {
 		if stem := match[2]; match[1] == m.owner && stem != except && s.fileNamed(stem) != "" {
-			stems = with(stems, stem)
+			stems = collections.With(stems, stem)
 		}
 	}
 	return stems

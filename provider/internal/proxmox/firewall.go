@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -70,7 +72,7 @@ func (j *job) inheritedFirewall(ctx context.Context) (*Firewall, error) {
 		return &Firewall{}, nil
 	}
 	source, err := j.origin(ctx, *j.spec.Clone, j.vm.Node)
-	if errors.Is(err, errNoOrigin) || errors.Is(err, errGone) || errors.As(err, new(lifecycle.Problems)) {
+	if errors.Is(err, errNoOrigin) || errors.Is(err, errGone) || errors.As(err, new(input.Problems)) {
 		return &Firewall{}, nil
 	} else if err != nil {
 		return nil, err
@@ -123,11 +125,11 @@ func (j *job) warnOfIdleFirewall(ctx context.Context) {
 
 // wantedFirewall is the observed firewall with the dropped inputs reset and the declared ones set.
 func (s *situation) wantedFirewall() Firewall {
-	want, baseline := Firewall{Options: cloned(s.firewall.Options), Rules: s.firewall.Rules}, s.record.Firewall
+	want, baseline := Firewall{Options: collections.CopyMap(s.firewall.Options), Rules: s.firewall.Rules}, s.record.Firewall
 	declared := s.spec.Firewall.inputs()
 	for path, location := range s.record.Applied {
 		switch key := ParseLocation(location).Option; {
-		case !lifecycle.Paths{pathFirewall}.Covers(path) || declared[path] != "" || s.spec.HandsOff.Touches(path):
+		case !input.Paths{pathFirewall}.Covers(path) || declared[path] != "" || s.spec.HandsOff.Touches(path):
 		case path == PathFirewallRules:
 			want.Rules = baseline.Rules
 		default:
@@ -202,7 +204,7 @@ func (s setFirewallOptions) Apply(ctx context.Context, j *job) error {
 // changeOf returns the parameters that set the values and delete the empty ones.
 func changeOf(values map[string]string) params {
 	p, removed := params{}, []string{}
-	for _, key := range lifecycle.SortedKeys(values) {
+	for _, key := range input.SortedKeys(values) {
 		if values[key] == "" {
 			removed = append(removed, key)
 		} else {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -33,7 +34,7 @@ func (r FirewallRule) Meaning() string { return r.content() + r["enable"] }
 // content is the meaning of the rule, whether it is on or off.
 func (r FirewallRule) content() string {
 	var values []string
-	for _, key := range without(ruleKeys, "enable") {
+	for _, key := range collections.Without(ruleKeys, "enable") {
 		values = append(values, r.comparable(key))
 	}
 	return lifecycle.Hash(values...)
@@ -151,7 +152,7 @@ func planRules(now, want []FirewallRule, filtering bool) (steps []lifecycle.Step
 		if before < 0 {
 			before = len(order)
 		}
-		current := cloned(want[w])
+		current := collections.CopyMap(want[w])
 		if exists {
 			current = now[o.index]
 		} else {

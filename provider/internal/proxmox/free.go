@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -27,7 +28,7 @@ func (s freeVolume) Apply(ctx context.Context, j *job) error {
 	var err error
 	if key := j.vm.Live.slotOf(s.volume); key != "" {
 		// The next plan has this step again, to see the volume gone.
-		j.record.Garbage = with(j.record.Garbage, s.volume)
+		j.record.Garbage = collections.With(j.record.Garbage, s.volume)
 		if err = j.freeInConfig(ctx, d, Config{key: ""}, nil); err == nil {
 			return nil
 		}
@@ -40,7 +41,7 @@ func (s freeVolume) Apply(ctx context.Context, j *job) error {
 		err = nil
 	}
 	if err == nil || s.AskedBy == pathRemovedDisks {
-		j.record.Garbage = without(j.record.Garbage, s.volume)
+		j.record.Garbage = collections.Without(j.record.Garbage, s.volume)
 		delete(j.record.Left, s.volume)
 	}
 	return err
@@ -81,7 +82,7 @@ func (c *Cluster) existing(ctx context.Context, node string, vmid int, volids []
 		}
 		for _, volume := range listed[storage] {
 			if sameVolume(volume.ID, volid) {
-				found = with(found, volume.ID)
+				found = collections.With(found, volume.ID)
 			}
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -243,7 +245,7 @@ func (s setHA) String() string {
 	if s.join {
 		return "put the VM under HA"
 	}
-	return "set HA " + strings.Join(lifecycle.SortedKeys(s.values), ", ")
+	return "set HA " + strings.Join(input.SortedKeys(s.values), ", ")
 }
 
 func (s setHA) Apply(ctx context.Context, j *job) error {
@@ -260,7 +262,7 @@ func (c *Cluster) putHA(ctx context.Context, vmid int, values params, join bool)
 	if !join {
 		return c.send(ctx, http.MethodPut, pathf("/cluster/ha/resources/%s", haID(vmid)), values, nil)
 	}
-	values = cloned(values)
+	values = collections.CopyMap(values)
 	values["sid"] = haID(vmid)
 	if err := c.send(ctx, http.MethodPost, "/cluster/ha/resources", values, nil); !says(err, "already defined") {
 		return err
@@ -331,8 +333,8 @@ func (leaveHA) Apply(ctx context.Context, j *job) error {
 	if err := (dropHARule{}).Apply(ctx, j); err != nil {
 		return err
 	}
-	for _, path := range lifecycle.SortedKeys(j.record.Applied) {
-		if (lifecycle.Paths{pathHA}).Covers(path) {
+	for _, path := range input.SortedKeys(j.record.Applied) {
+		if (input.Paths{pathHA}).Covers(path) {
 			delete(j.record.Applied, path)
 		}
 	}

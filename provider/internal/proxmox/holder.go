@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -162,7 +163,7 @@ func (c *Cluster) holderOf(ctx context.Context, user *VM, volume string) (*holde
 
 // writeNote changes a holder's note, unless anything has changed the holder since it was read.
 func (c *Cluster) writeNote(ctx context.Context, h *holder, n note, also Config) error {
-	values := cloned(also)
+	values := collections.CopyMap(also)
 	values["description"] = n.String()
 	return c.writeHolder(ctx, h, values)
 }

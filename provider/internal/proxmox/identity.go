@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -154,7 +155,7 @@ func (r *Record) checkRun(vm *VM) error {
 func (s *Spec) declaredIdentity() (hashes []string) {
 	for _, setting := range s.Settings {
 		if setting.Option == "macaddr" || setting.Location == (Location{"smbios1", "uuid"}) {
-			hashes = with(hashes, identityHash(setting.Value))
+			hashes = collections.With(hashes, identityHash(setting.Value))
 		}
 	}
 	return hashes
@@ -165,7 +166,7 @@ func (r *Record) noteDeclared(spec *Spec, vm *VM) {
 	has := append(macHashes(vm), identityHash(vm.uuid()))
 	r.Declared = slices.DeleteFunc(r.Declared, func(hash string) bool { return !slices.Contains(has, hash) })
 	for _, hash := range spec.declaredIdentity() {
-		r.Declared = with(r.Declared, hash)
+		r.Declared = collections.With(r.Declared, hash)
 	}
 	r.Generation = ""
 	if len(r.Declared) > 0 {

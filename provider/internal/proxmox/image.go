@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/imagefile"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -54,7 +55,7 @@ func (i Image) Source() string {
 }
 
 // names returns what the source's name and the chosen one say.
-func (i Image) names() (source, chosen imagefile.Name, problems lifecycle.Problems) {
+func (i Image) names() (source, chosen imagefile.Name, problems input.Problems) {
 	var err error
 	if i.URL != nil {
 		source, err = imagefile.ParseName(i.URL.Path)
@@ -72,7 +73,7 @@ func (i Image) names() (source, chosen imagefile.Name, problems lifecycle.Proble
 var safeImageName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9_.-]{0,158}[A-Za-z0-9])?$`)
 
 // Check reports the mistakes that show in the names alone.
-func (i Image) Check() lifecycle.Problems {
+func (i Image) Check() input.Problems {
 	source, chosen, problems := i.names()
 	switch {
 	// An imported file has no source, and keeps whatever name it has.
@@ -92,7 +93,7 @@ func (i Image) formats() ([]imagefile.Format, error) {
 	if i.File != "" {
 		format, err := imagefile.SniffFile(i.File)
 		if err != nil {
-			return nil, lifecycle.Problems{{Path: "file", Reason: err.Error()}}
+			return nil, input.Problems{{Path: "file", Reason: err.Error()}}
 		}
 		return []imagefile.Format{format}, i.checkFormat(format)
 	}
@@ -108,7 +109,7 @@ func (i Image) formats() ([]imagefile.Format, error) {
 func (i Image) checkFormat(found imagefile.Format) error {
 	if _, chosen, _ := i.names(); chosen.Format != "" && chosen.Format != found {
 		reason := fmt.Sprintf("ends in .%s, but the image is %s, and nothing is converted. End it in .%[2]s", chosen.Format, found)
-		return lifecycle.Problems{{Path: "fileName", Reason: reason}}
+		return input.Problems{{Path: "fileName", Reason: reason}}
 	}
 	return nil
 }

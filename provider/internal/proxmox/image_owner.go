@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -113,7 +115,7 @@ func (j *imageJob) mentionOthers(ctx context.Context, place string, s shelf) {
 	if !j.creating {
 		return
 	}
-	for _, volid := range lifecycle.SortedKeys(s.sizes) {
+	for _, volid := range input.SortedKeys(s.sizes) {
 		if !j.record.Named && strings.Contains(volid, j.image.suffix()) && stemOf(volid) != j.stem && !markerName.MatchString(volid) {
 			j.markers.mention(ctx, fileCopy{volid, place})
 		}
@@ -149,7 +151,7 @@ func (j *imageJob) share(ctx context.Context, place string, s shelf) error {
 		return err
 	}
 	j.settle(volid)
-	j.record.Copies[place], j.record.Shared = s.sizes[volid], with(j.record.Shared, place)
+	j.record.Copies[place], j.record.Shared = s.sizes[volid], collections.With(j.record.Shared, place)
 	lifecycle.Infof(ctx, "%s is used as it is. It belongs to a resource that is being replaced, was renamed or is in another backend, "+
 		"or a killed run may have left it. It is deleted with the last resource that has it", fileCopy{volid, place})
 	if !j.reusable(ctx, place, s) {
@@ -170,7 +172,7 @@ func (j *imageJob) leaveShared(ctx context.Context, place string, s shelf) (othe
 		return false, nil
 	}
 	own, makerGone := j.shareMarker(volid), makerGoneMarker(volid)
-	hasSharers := slices.ContainsFunc(lifecycle.SortedKeys(s.sizes), func(id string) bool {
+	hasSharers := slices.ContainsFunc(input.SortedKeys(s.sizes), func(id string) bool {
 		return strings.HasPrefix(FileNameOf(id), shareMarkerPrefix(volid)) && id != own && id != makerGone
 	})
 	switch isMaker := !slices.Contains(j.record.Shared, place) && !s.has(own); {

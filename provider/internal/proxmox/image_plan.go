@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/imagefile"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -126,7 +127,7 @@ func (j *imageJob) plan(ctx context.Context) (plan lifecycle.Plan[*imageJob], er
 	if j.local && j.staged == nil && len(plan.Steps) > 0 {
 		plan.Steps = slices.Insert(plan.Steps, 0, lifecycle.Step[*imageJob](stageImage{j.origin(), j.image.URL != nil}))
 	}
-	for _, place := range lifecycle.SortedKeys(j.record.Copies) {
+	for _, place := range input.SortedKeys(j.record.Copies) {
 		if !slices.Contains(places, place) && !j.spared[place] {
 			plan.Add(removeImage{fileCopy{j.record.Volume, place}})
 		}
@@ -161,9 +162,9 @@ func (j *imageJob) planCopy(ctx context.Context, plan *lifecycle.Plan[*imageJob]
 		plan.Problems.Check("url", j.checkURL(ctx, s.node))
 	}
 	storage := j.site.storages[s.node][j.image.Storage]
-	if j.staged != nil && storage.Total > 0 && j.found(s) == "" && lifecycle.Size(j.staged.Size) > storage.Free() {
+	if j.staged != nil && storage.Total > 0 && j.found(s) == "" && input.Size(j.staged.Size) > storage.Free() {
 		plan.Problems.Addf("storage", "the image takes %s, but %s on %s has %s free. Make room, or use another storage",
-			lifecycle.Size(j.staged.Size).Rounded(), storage.Name, s.node, storage.Free().Rounded())
+			input.Size(j.staged.Size).Rounded(), storage.Name, s.node, storage.Free().Rounded())
 	}
 	plan.Add(putImage{origin: j.origin(), storage: j.image.Storage, place: place, node: s.node, upload: j.local})
 	return nil

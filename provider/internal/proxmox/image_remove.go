@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -19,7 +21,7 @@ func (c *Cluster) DeleteImage(ctx context.Context, record ImageRecord) error {
 	c.awaitUploadsOf(ctx, record.StoredFile)
 	job.findUnlisted(ctx)
 	var failures []error
-	for _, place := range lifecycle.SortedKeys(record.Copies) {
+	for _, place := range input.SortedKeys(record.Copies) {
 		err := job.remove(ctx, place, lifecycle.AskedByDelete)
 		switch {
 		case err == nil:
@@ -78,7 +80,7 @@ func (j *imageJob) findUnlisted(ctx context.Context) {
 		if err != nil {
 			continue
 		}
-		volids := lifecycle.SortedKeys(s.sizes)
+		volids := input.SortedKeys(s.sizes)
 		marker := slices.IndexFunc(volids, func(volid string) bool { return markerName.MatchString(volid) && strings.HasSuffix(volid, ending) })
 		switch {
 		case marker >= 0:
@@ -124,7 +126,7 @@ func (j *imageJob) remove(ctx context.Context, place, askedBy string) error {
 		}
 	}
 	delete(j.record.Copies, place)
-	j.record.Shared = without(j.record.Shared, place)
+	j.record.Shared = collections.Without(j.record.Shared, place)
 	return nil
 }
 
@@ -155,7 +157,7 @@ func (j *imageJob) tidy(ctx context.Context) {
 	}
 	cleanup, cancel := lifecycle.Cleanup(ctx)
 	defer cancel()
-	for _, place := range lifecycle.SortedKeys(j.record.Copies) {
+	for _, place := range input.SortedKeys(j.record.Copies) {
 		if j.record.Copies[place] != 0 {
 			continue
 		}

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -70,7 +72,7 @@ func (v *VM) isPending(key string) bool {
 // View returns the config with the pending changes at some keys applied. A disk's
 // volume and size are always the live ones, since a move or resize leaves a pending value stale.
 func (v *VM) View(applied func(key string) bool) Config {
-	c := cloned(v.Live)
+	c := collections.CopyMap(v.Live)
 	for key, value := range v.Pending {
 		if !applied(key) {
 			continue
@@ -104,9 +106,9 @@ func (v *VM) staleRemedy(key string) string {
 // ownVolumes lists the volumes in the VM's config, pending or not, that are named for it.
 func (v *VM) ownVolumes() (volumes []string) {
 	for _, c := range []Config{v.Live, v.Pending} {
-		for _, key := range lifecycle.SortedKeys(c) {
+		for _, key := range input.SortedKeys(c) {
 			if volume := c.volume(key); v.owns(volume) {
-				volumes = with(volumes, volume)
+				volumes = collections.With(volumes, volume)
 			}
 		}
 	}
@@ -277,7 +279,7 @@ func (c *Cluster) snapshotVolumes(ctx context.Context, vm *VM) (map[string]strin
 
 // snapshotOf returns the snapshot that names a volume, or "".
 func snapshotOf(snapshots map[string]string, volid string) string {
-	for _, volume := range lifecycle.SortedKeys(snapshots) {
+	for _, volume := range input.SortedKeys(snapshots) {
 		if sameVolume(volume, volid) {
 			return snapshots[volume]
 		}

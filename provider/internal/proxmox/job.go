@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -30,7 +32,7 @@ type job struct {
 	// replaced is the VM that the new one takes the place of, if there is one.
 	replaced *VM
 	// missing lists the files and templates that the plan needs and the cluster lacks.
-	missing lifecycle.Problems
+	missing input.Problems
 	// heard holds the addresses that the guest gave while we waited for it.
 	heard       lifecycle.Addresses
 	poolKnown   bool
@@ -50,7 +52,7 @@ type situation struct {
 	// snapshots maps the volumes that snapshots name to one of them.
 	snapshots map[string]string
 	// keptSizes has the size of each kept volume whose slot is declared again.
-	keptSizes map[string]lifecycle.Size
+	keptSizes map[string]input.Size
 	// holders has the holder of each Disk that is not simply in its place, by the Disk's id.
 	holders map[string]*holder
 	ha      *haEntry
@@ -275,7 +277,7 @@ func (j *job) converge(ctx context.Context) error {
 		}
 		p := j.plan()
 		for _, key := range p.ownPending {
-			j.record.Pending = with(j.record.Pending, key)
+			j.record.Pending = collections.With(j.record.Pending, key)
 		}
 		if len(p.Steps) > 0 {
 			p.Steps[0] = tracked{p.Steps[0]}

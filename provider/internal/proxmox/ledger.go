@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 // ledger is what the operations of one run tell each other. The server reserves nothing for us.
@@ -31,7 +31,7 @@ type ledger struct {
 // load is what this run has put on a node.
 type load struct {
 	vms    int
-	memory lifecycle.Size
+	memory input.Size
 }
 
 func (l *ledger) with(f func()) {
@@ -74,12 +74,12 @@ func (l *ledger) reserve(first, last int, taken map[int]Guest) (vmid int) {
 
 // place takes the best of the nodes for a VM: one with room, then the one
 // that has the fewest VMs of this run, then the one with the most free memory.
-func (l *ledger) place(nodes []Node, memory lifecycle.Size) (node string, room bool, undo func()) {
+func (l *ledger) place(nodes []Node, memory input.Size) (node string, room bool, undo func()) {
 	add := func(sign int) {
-		l.placed[node] = load{l.placed[node].vms + sign, l.placed[node].memory + lifecycle.Size(sign)*memory}
+		l.placed[node] = load{l.placed[node].vms + sign, l.placed[node].memory + input.Size(sign)*memory}
 	}
 	l.with(func() {
-		free := func(n Node) lifecycle.Size { return n.Memory - n.UsedMemory - l.placed[n.Name].memory }
+		free := func(n Node) input.Size { return n.Memory - n.UsedMemory - l.placed[n.Name].memory }
 		lacks := func(n Node) int { return map[bool]int{true: 1}[n.Memory > 0 && free(n) < memory] }
 		best := slices.MinFunc(nodes, func(a, b Node) int {
 			return cmp.Or(lacks(a)-lacks(b), l.placed[a.Name].vms-l.placed[b.Name].vms, cmp.Compare(free(b), free(a)))

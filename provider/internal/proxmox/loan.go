@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -50,7 +52,7 @@ func (h *holder) spareSlot() string {
 
 // openLoans lists the Disks that are on loan to a VM. During one, the VM lists the original as unused.
 func (c *Cluster) openLoans(ctx context.Context, vm *VM, disks map[string]string) (ids []string, err error) {
-	for _, slot := range lifecycle.SortedKeys(disks) {
+	for _, slot := range input.SortedKeys(disks) {
 		if ownerOf(vm.Live.volume(slot)) == holderVMID(disks[slot]) {
 			continue
 		}
@@ -59,7 +61,7 @@ func (c *Cluster) openLoans(ctx context.Context, vm *VM, disks map[string]string
 			return nil, err
 		}
 		if err == nil && h.note.Loan != nil && h.claimedBy(vm) {
-			ids = with(ids, h.id())
+			ids = collections.With(ids, h.id())
 		}
 	}
 	for _, key := range vm.Live.keys(isUnused) {
@@ -68,7 +70,7 @@ func (c *Cluster) openLoans(ctx context.Context, vm *VM, disks map[string]string
 			return nil, err
 		}
 		if h != nil && h.note.Loan != nil && h.claimedBy(vm) {
-			ids = with(ids, h.id())
+			ids = collections.With(ids, h.id())
 		}
 	}
 	return ids, nil
@@ -82,7 +84,7 @@ func (p *planner) planLoans() {
 		lent  []string
 	)
 	back := *p.vm
-	back.Live, back.Pending = cloned(back.Live), cloned(back.Pending)
+	back.Live, back.Pending = collections.CopyMap(back.Live), collections.CopyMap(back.Pending)
 	finish := func(h *holder, l *loan, isLent bool) {
 		steps = append(steps, finishLoan{h.id()})
 		if isLent {
@@ -96,16 +98,16 @@ func (p *planner) planLoans() {
 		}
 		p.touch(l.Slot)
 	}
-	for _, slot := range lifecycle.SortedKeys(p.record.Disks) {
+	for _, slot := range input.SortedKeys(p.record.Disks) {
 		if h := p.holders[p.spec.Devices[slot].DiskID]; p.isCopy(slot) && p.planCopy(slot) && h != nil {
 			finish(h, newLoan(p.vm, slot), true)
 		}
 	}
-	for _, id := range lifecycle.SortedKeys(p.holders) {
+	for _, id := range input.SortedKeys(p.holders) {
 		if h := p.holders[id]; h.note.Loan != nil && h.claimedBy(p.vm) {
 			finish(h, h.note.Loan, h.isLent(p.vm))
 			if h.isLent(p.vm) {
-				p.Problems.Check(lifecycle.JoinPath("disks", h.note.Loan.Slot), checkLentNotInSnapshot(p.vm, h.note.Loan.Slot, p.snapshots))
+				p.Problems.Check(input.JoinPath("disks", h.note.Loan.Slot), checkLentNotInSnapshot(p.vm, h.note.Loan.Slot, p.snapshots))
 			}
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -50,7 +52,7 @@ func (r *restartRules) hash(hasDisks bool) string {
 // spec declares nothing of a VM but how it restarts.
 func (r *restartRules) spec() *Spec {
 	r = cmp.Or(r, &restartRules{})
-	return &Spec{knownGroupKey: r.Group, HandsOff: lifecycle.Paths{"*"}, Policy: lifecycle.Policy{
+	return &Spec{knownGroupKey: r.Group, HandsOff: input.Paths{"*"}, Policy: lifecycle.Policy{
 		ShutdownTimeout: max(loanShutdownTimeout, time.Duration(r.ShutdownSeconds)*time.Second),
 		WaitFor:         r.WaitFor, WaitPort: r.WaitPort, WaitTimeout: cmp.Or(time.Duration(r.WaitSeconds)*time.Second, lifecycle.DefaultWaitTimeout),
 	}}
@@ -70,7 +72,7 @@ func (c *Cluster) finishMoves(ctx context.Context, h *holder, user *VM) error {
 	}
 	lentByThisRun, _ := c.ledger.noted(noteLoans, user.VMID).([]string)
 	for _, id := range append(slices.Clone(lentByThisRun), h.id()) {
-		ids = with(ids, id)
+		ids = collections.With(ids, id)
 	}
 	record := Record{}.editable()
 	record.identify("", user)
@@ -136,7 +138,7 @@ func (j *job) restartForDisks(ctx context.Context, ids []string) error {
 func (j *job) planRestartForDisks() (plan lifecycle.Plan[*job]) {
 	var lent []string
 	start := j.down || j.vm.RestartTag != ""
-	for _, id := range lifecycle.SortedKeys(j.holders) {
+	for _, id := range input.SortedKeys(j.holders) {
 		h := j.holders[id]
 		start = start || h.owesStart(j.vm)
 		if j.nextToReturn(h, j.vm) != nil {

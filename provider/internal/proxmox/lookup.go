@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -83,7 +85,7 @@ func (c *Cluster) FindVMs(ctx context.Context, q Query) ([]Match, error) {
 	var silent []string
 	for _, guest := range guests {
 		if guest.Status == statusUnknown {
-			silent = with(silent, guest.Node)
+			silent = collections.With(silent, guest.Node)
 		}
 		if q.selects(guest, tagCase) {
 			guest.Tags = slices.DeleteFunc(slices.Clone(guest.Tags), isRestartTag)
@@ -142,9 +144,9 @@ func (c *Cluster) VMIDOf(ctx context.Context, name string) (int, error) {
 	}
 	guests, err := c.roster(ctx, time.Time{})
 	for _, guest := range guests {
-		names = with(names, guest.Name)
+		names = collections.With(names, guest.Name)
 	}
-	return 0, errors.Join(err, fmt.Errorf("no VM that we may see on an online node is named %q. %s", name, lifecycle.Choices(name, names)))
+	return 0, errors.Join(err, fmt.Errorf("no VM that we may see on an online node is named %q. %s", name, input.Choices(name, names)))
 }
 
 // InspectVM reads any VM as it is now. Its outcome has no record.
@@ -172,7 +174,7 @@ func (c *Cluster) Nodes(ctx context.Context) (nodes []Node, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range lifecycle.SortedKeys(site.nodes) {
+	for _, name := range input.SortedKeys(site.nodes) {
 		nodes = append(nodes, site.nodes[name])
 	}
 	return nodes, nil
@@ -187,8 +189,8 @@ func (c *Cluster) Storages(ctx context.Context, node string) (storages []Storage
 	if _, ok := site.nodes[node]; node != "" && !ok {
 		return nil, fmt.Errorf("node: %w", site.checkNode(node))
 	}
-	for _, on := range lifecycle.SortedKeys(site.storages) {
-		for _, name := range lifecycle.SortedKeys(site.storages[on]) {
+	for _, on := range input.SortedKeys(site.storages) {
+		for _, name := range input.SortedKeys(site.storages[on]) {
 			if node == "" || node == on {
 				storages = append(storages, site.storages[on][name])
 			}

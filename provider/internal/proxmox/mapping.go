@@ -7,7 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 // mappingOf returns the kind of resource mapping that a key can name, and the option that names it.
@@ -35,7 +36,7 @@ func (c *Cluster) mappedNodes(ctx context.Context, kind string) (map[string][]st
 		for _, row := range rows {
 			nodes[string(row.ID)] = nil
 			for _, entry := range row.Map {
-				nodes[string(row.ID)] = with(nodes[string(row.ID)], parseOptions("", string(entry))["node"])
+				nodes[string(row.ID)] = collections.With(nodes[string(row.ID)], parseOptions("", string(entry))["node"])
 			}
 		}
 		return nodes, err
@@ -59,7 +60,7 @@ func (c *checker) mapping(ctx context.Context, key string, arrives bool) {
 	case err != nil:
 		c.err = err
 	case !listed && changed:
-		c.problems.Addf(path, "the cluster has no %s mapping %q (or we lack Mapping.Use on it). %s", kind, name, lifecycle.Choices(name, lifecycle.SortedKeys(all)))
+		c.problems.Addf(path, "the cluster has no %s mapping %q (or we lack Mapping.Use on it). %s", kind, name, input.Choices(name, input.SortedKeys(all)))
 	case listed && !slices.Contains(nodes, c.target) && (c.p.up || c.target != c.vm.Node):
 		c.problems.Addf(path, "node %s has no %s mapping %q, which is on %s. Use such a node, or add this one under Datacenter > Resource Mappings",
 			c.target, kind, name, cmp.Or(strings.Join(nodes, ", "), "none"))

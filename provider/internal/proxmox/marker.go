@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -104,7 +105,7 @@ func (c *Cluster) setMark(ctx context.Context, vm *VM, kind, value string) error
 		if vm.marks[kind] == value {
 			return nil
 		}
-		vm.marks = cloned(vm.marks)
+		vm.marks = collections.CopyMap(vm.marks)
 		Config(vm.marks).set(Location{Key: kind}, value)
 		return Config{"description": vm.Live["description"]}
 	})

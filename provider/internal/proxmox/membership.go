@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 const pathPool = "pool"
@@ -55,7 +55,7 @@ func (j *job) checkPool(ctx context.Context) error {
 	}
 	names, err := j.poolNames(ctx)
 	j.missing.Addf(pathPool, "the cluster has no pool %q; a virt:proxmox:Pool makes one, and after a delete by hand "+
-		"`pulumi up --refresh` makes it anew. %s", j.spec.Pool, lifecycle.Choices(j.spec.Pool, names))
+		"`pulumi up --refresh` makes it anew. %s", j.spec.Pool, input.Choices(j.spec.Pool, names))
 	return err
 }
 

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -26,7 +28,7 @@ func (p *planner) planMigration() {
 		return
 	}
 	m := &migration{migrate: migrate{from: p.vm.Node, to: p.target, storages: map[string]string{}}}
-	for _, key := range lifecycle.SortedKeys(p.vm.Live) {
+	for _, key := range input.SortedKeys(p.vm.Live) {
 		switch {
 		case p.vm.Live.IsCD(key) && !isCloudInitVolume(p.vm.Live.volume(key)):
 			p.migrateCD(m, key)
@@ -54,14 +56,14 @@ func (p *planner) planMigration() {
 
 // migrateSnapshots looks at the local volumes that snapshots name, whether or not the VM still has them.
 func (p *planner) migrateSnapshots(m *migration) {
-	for _, volume := range lifecycle.SortedKeys(p.snapshots) {
+	for _, volume := range input.SortedKeys(p.snapshots) {
 		switch {
 		case p.layout.storages[m.from][storageOf(volume)].Shared || isCloudInitVolume(volume):
 		case p.vm.owns(volume) && !migratesWithSnapshots(p.layout.storages[m.from][storageOf(volume)], volume):
 			p.Problems.Addf("node", "snapshot %q uses %s, whose storage cannot send snapshots to another node, so the VM cannot leave %s. "+
 				"Delete that snapshot first", p.snapshots[volume], volume, m.from)
 		case p.vm.owns(volume):
-			m.offlineFor = with(m.offlineFor, "its snapshots")
+			m.offlineFor = collections.With(m.offlineFor, "its snapshots")
 		default:
 			p.Problems.Addf("node", "snapshot %q names %s, which is on a local storage and not the VM's own, so the VM cannot leave %s. "+
 				"Delete that snapshot first", p.snapshots[volume], volume, m.from)
@@ -122,7 +124,7 @@ func (p *planner) migrateCD(m *migration, key string) {
 func (p *planner) migrateVolume(m *migration, key string) {
 	volume, path := p.vm.Live.volume(key), p.spec.pathOf(key, "")
 	source := storageOf(volume)
-	shared, _ := lifecycle.ParseBool(p.vm.Live.options(key)["shared"])
+	shared, _ := input.ParseBool(p.vm.Live.options(key)["shared"])
 	_, there := p.layout.storages[m.to][source]
 	switch {
 	// The server honours the shared option only on a path. A volume on a local storage is copied all the same.
@@ -164,7 +166,7 @@ func (p *planner) migrateLocalVolume(m *migration, key string, there bool) {
 	}
 	if m.storages[source] == "" || p.vm.HAManaged {
 		p.Problems.Addf(p.spec.pathOf(key, ""), "%s is on storage %s, which node %s does not have. Name one that it has; under HA, "+
-			"move the disk first. %s", key, source, m.to, lifecycle.Choices(source, p.layout.storagesFor(m.to, "images")))
+			"move the disk first. %s", key, source, m.to, input.Choices(source, p.layout.storagesFor(m.to, "images")))
 	} else if p.now.has(key) {
 		p.now.set(Location{key, "file"}, m.storages[source]+strings.TrimPrefix(volume, source))
 	}
@@ -245,7 +247,7 @@ func (c *Cluster) requestMigration(ctx context.Context, vm *VM, s migrate) error
 		}
 	}
 	var pairs []string
-	for _, source := range lifecycle.SortedKeys(s.storages) {
+	for _, source := range input.SortedKeys(s.storages) {
 		pairs = append(pairs, source+":"+s.storages[source])
 	}
 	if pairs != nil {

@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -110,7 +112,7 @@ func (c *Cluster) pickOrigin(guests []Guest, clone Clone, node string) (Guest, e
 	case 1:
 		return matches[0], nil
 	case 0:
-		remedy := lifecycle.Choices(asked, templates)
+		remedy := input.Choices(asked, templates)
 		if len(templates) == 0 {
 			remedy = "We cannot see any template. " + c.grantRemedy("VM.Audit and VM.Clone", "the template")
 		}
@@ -120,7 +122,7 @@ func (c *Cluster) pickOrigin(guests []Guest, clone Clone, node string) (Guest, e
 	for _, guest := range matches {
 		ids = append(ids, fmt.Sprintf("%d on %s", guest.VMID, guest.Node))
 	}
-	return Guest{}, lifecycle.Problems{{Path: path, Reason: fmt.Sprintf(
+	return Guest{}, input.Problems{{Path: path, Reason: fmt.Sprintf(
 		"several are named %q: %s. Choose one with clone.vmId", asked, strings.Join(ids, ", "))}}
 }
 
@@ -158,8 +160,8 @@ func (s cloneVM) Apply(ctx context.Context, j *job) error {
 }
 
 // planClone decides how to clone source for the job's target, with as few copies as the server allows.
-func (j *job) planClone(source *VM, site *site) (cloneVM, lifecycle.Problems) {
-	var problems lifecycle.Problems
+func (j *job) planClone(source *VM, site *site) (cloneVM, input.Problems) {
+	var problems input.Problems
 	s := cloneVM{source: source, linked: j.spec.Clone.Linked, node: j.target}
 	var storages, formats []string
 	shared := true
@@ -175,7 +177,7 @@ func (j *job) planClone(source *VM, site *site) (cloneVM, lifecycle.Problems) {
 			problems.Addf("clone.linked", "storage %s (lvm) cannot hold linked clones. Make a full clone", home.Name)
 		}
 		if source.Live.IsDisk(slot) && !isFirmware(slot) {
-			storages, formats = with(storages, storage), with(formats, format)
+			storages, formats = collections.With(storages, storage), collections.With(formats, format)
 		}
 	}
 	if s.linked && !source.IsTemplate() {
@@ -222,7 +224,7 @@ func (s cloneVM) predict(vmid int, site *site) Config {
 
 // baselineOf is what a clone inherits: its source's config, without what is the source's alone.
 func baselineOf(source *VM) Config {
-	c := cloned(source.Live)
+	c := collections.CopyMap(source.Live)
 	for key := range c {
 		if isUnused(key) || slices.Contains([]string{"template", "parent", "lock", "meta", "vmgenid", "name", keyPassword}, key) {
 			delete(c, key)

@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -75,12 +77,12 @@ func (c *Cluster) storagesToSearch(ctx context.Context, node, name string) (chos
 		return s.Shared && slices.ContainsFunc(chosen, func(other Storage) bool { return other.Name == s.Name })
 	}
 	for _, s := range all {
-		if names = with(names, s.Name); s.Active && (name == "" || name == s.Name) && !covered(s) {
+		if names = collections.With(names, s.Name); s.Active && (name == "" || name == s.Name) && !covered(s) {
 			chosen = append(chosen, s)
 		}
 	}
 	if name != "" && !slices.Contains(names, name) {
-		return nil, fmt.Errorf("storage: there is no storage %q (or we lack Datastore.Audit on it). %s", name, lifecycle.Choices(name, names))
+		return nil, fmt.Errorf("storage: there is no storage %q (or we lack Datastore.Audit on it). %s", name, input.Choices(name, names))
 	}
 	for _, s := range all {
 		if !s.Active && (name == "" || name == s.Name) && !covered(s) {

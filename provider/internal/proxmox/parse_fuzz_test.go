@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/httpclient"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -61,7 +62,7 @@ func FuzzDriveSizes(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, bytes int64, text string) {
 		ParseDriveSize(text)
-		if size := lifecycle.Size(bytes); size >= 0 && size <= lifecycle.PiB {
+		if size := input.Size(bytes); size >= 0 && size <= input.PiB {
 			require.Equal(t, size, ParseDriveSize(size.String()))
 		}
 	})
@@ -89,7 +90,7 @@ func FuzzImportIDs(f *testing.F) {
 	f.Fuzz(func(t *testing.T, id string) {
 		if vmid, err := ParseImportID(id); err == nil {
 			require.True(t, vmid >= MinVMID && vmid <= MaxVMID, vmid)
-			require.True(t, strings.HasSuffix(lifecycle.Trim(id), strconv.Itoa(vmid)))
+			require.True(t, strings.HasSuffix(input.Trim(id), strconv.Itoa(vmid)))
 		}
 		if CheckDiskID(id) == nil {
 			require.Contains(t, id, strconv.Itoa(holderVMID(id))+"-"+tokenOf(id))

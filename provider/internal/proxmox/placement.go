@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -41,7 +42,7 @@ func (j *job) place(ctx context.Context, current string, preview bool, aim func(
 			return nil
 		}
 		undo()
-		if ctx.Err() != nil || (!errors.As(err, new(lifecycle.Problems)) && lifecycle.ClassOf(err) != lifecycle.Unavailable) {
+		if ctx.Err() != nil || (!errors.As(err, new(input.Problems)) && lifecycle.ClassOf(err) != lifecycle.Unavailable) {
 			return err
 		}
 		first = cmp.Or(first, err)
@@ -51,7 +52,7 @@ func (j *job) place(ctx context.Context, current string, preview bool, aim func(
 }
 
 // tryNode checks the job against its target. In the preview of anything but a replacement, missing files and templates are no error.
-func (j *job) tryNode(ctx context.Context, preview bool, aim func(string) error) (missing lifecycle.Problems, err error) {
+func (j *job) tryNode(ctx context.Context, preview bool, aim func(string) error) (missing input.Problems, err error) {
 	j.missing = nil
 	if aim != nil {
 		if err := aim(j.target); err != nil {
@@ -74,7 +75,7 @@ func (j *job) candidates(ctx context.Context, current string) (nodes []Node, err
 	if err != nil {
 		return nil, err
 	}
-	var problems lifecycle.Problems
+	var problems input.Problems
 	path, allowed := "nodes", j.spec.Nodes
 	if j.spec.Node != "" {
 		path, allowed = "node", []string{j.spec.Node}
@@ -103,7 +104,7 @@ func (j *job) candidates(ctx context.Context, current string) (nodes []Node, err
 		allowed = preferredByHA
 	}
 	if len(allowed) == 0 {
-		allowed = lifecycle.SortedKeys(site.nodes)
+		allowed = input.SortedKeys(site.nodes)
 	}
 	for _, name := range allowed {
 		if site.nodes[name].Online {
@@ -115,7 +116,7 @@ func (j *job) candidates(ctx context.Context, current string) (nodes []Node, err
 		if site, err = j.siteSince(ctx, time.Now()); err != nil || site.nodes[allowed[0]].Online {
 			return []Node{{Name: allowed[0]}}, err
 		}
-		return nil, lifecycle.Problems{{Path: path, Reason: site.checkNode(allowed[0]).Error()}}
+		return nil, input.Problems{{Path: path, Reason: site.checkNode(allowed[0]).Error()}}
 	}
 	if len(nodes) == 0 {
 		return nil, fmt.Errorf("%s lists no node. Check that it is a Proxmox VE cluster", j.endpoint)
@@ -141,11 +142,11 @@ func (j *job) preferred(ctx context.Context, nodes []Node) []Node {
 }
 
 // memory is what the VM will need of a node, as far as is known.
-func (j *job) memory() lifecycle.Size {
+func (j *job) memory() input.Size {
 	current := "512"
 	if j.vm != nil {
 		current = cmp.Or(j.vm.effective().options("memory")["current"], current)
 	}
 	mib, _ := strconv.Atoi(cmp.Or(j.spec.value("memory", "current"), current))
-	return lifecycle.Size(mib) * lifecycle.MiB
+	return input.Size(mib) * input.MiB
 }

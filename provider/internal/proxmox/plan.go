@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -75,7 +77,7 @@ func (p *planner) planMarks() {
 
 // declared returns the config that the program asks for, starting from the effective one.
 func (p *planner) declared() Config {
-	base := cloned(p.now)
+	base := collections.CopyMap(p.now)
 	if boot := p.bootWithoutSeed(); boot != "" {
 		base["boot"] = boot
 	}
@@ -180,7 +182,7 @@ func (p *planner) planOptions() {
 		for _, key := range order {
 			if !p.want.has(key) && declared && !p.spec.HandsOff.Touches("disks") && !p.spec.HandsOff.Touches("nics") {
 				p.Problems.Addf("bootOrder", "the VM has no device %q. %s", key,
-					lifecycle.Choices(key, p.want.keys(func(key string) bool { return isDrive(key) || isNIC(key) })))
+					input.Choices(key, p.want.keys(func(key string) bool { return isDrive(key) || isNIC(key) })))
 			}
 		}
 		order = slices.DeleteFunc(order, func(key string) bool {
@@ -217,7 +219,7 @@ func (p *planner) planPower() {
 		asked := p.vm.isPending(key) && SameValue(key, p.vm.effective()[key], p.want[key])
 		if p.up && ours && !slices.Contains(p.exempt, key) && (asked || needsRestart(key, p.vm.Live, p.want)) {
 			p.ownPending = append(p.ownPending, key)
-			p.restartFor = with(p.restartFor, key)
+			p.restartFor = collections.With(p.restartFor, key)
 		}
 	}
 	mayRestart := !p.spec.Policy.NeverRestart && !p.restarted && p.vm.Power != lifecycle.Paused
@@ -318,7 +320,7 @@ func (p *planner) leavesPending() bool {
 	return len(p.ownPending) > 0 || slices.ContainsFunc(p.Steps, func(step lifecycle.Step[*job]) bool {
 		switch s := step.(type) {
 		case configure:
-			return slices.ContainsFunc(lifecycle.SortedKeys(s.values), func(key string) bool { return isDrive(key) || (isNIC(key) && s.values[key] == "") })
+			return slices.ContainsFunc(input.SortedKeys(s.values), func(key string) bool { return isDrive(key) || (isNIC(key) && s.values[key] == "") })
 		case addCloudInitDrive:
 			return !p.vm.Live.has(s.slot)
 		case insertSeed:

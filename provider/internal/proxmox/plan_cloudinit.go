@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -101,7 +102,7 @@ func (p *planner) wantedDrive() drive {
 // unknownDrive reports whether an input that decides on the drive is unknown or ignored.
 func (p *planner) unknownDrive() bool {
 	// An address alone calls for a drive, and one that is not known yet has not been dropped.
-	if !p.spec.CloudInit.Wanted && slices.ContainsFunc(p.spec.HandsOff, lifecycle.Paths{"nics.*.ipv4", "nics.*.ipv6"}.Touches) {
+	if !p.spec.CloudInit.Wanted && slices.ContainsFunc(p.spec.HandsOff, input.Paths{"nics.*.ipv4", "nics.*.ipv6"}.Touches) {
 		return true
 	}
 	return slices.ContainsFunc([]string{"seed", "userData", "vendorData", "networkConfig", "hostname", "instanceId"},
@@ -171,7 +172,7 @@ func (p *planner) planCloudInitData() {
 func (p *planner) planNativeDrive(slot, volume string) {
 	edited := p.staleImage || slices.ContainsFunc(p.Steps, func(step lifecycle.Step[*job]) bool {
 		write, ok := step.(configure)
-		return ok && (write.values.has("name") || slices.ContainsFunc(lifecycle.SortedKeys(write.values), isCloudInitKey))
+		return ok && (write.values.has("name") || slices.ContainsFunc(input.SortedKeys(write.values), isCloudInitKey))
 	})
 	if !isCloudInitVolume(volume) {
 		storage := cmp.Or(p.spec.CloudInit.Storage, p.defaultStorage())

@@ -6,14 +6,16 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
 // sizeStep is the coarsest step that a storage rounds a size up to: an LVM extent.
-const sizeStep = 4 * lifecycle.MiB
+const sizeStep = 4 * input.MiB
 
 // SameSize reports whether a disk has its declared size, as far as a storage can give it.
-func SameSize(declared, actual lifecycle.Size) bool {
+func SameSize(declared, actual input.Size) bool {
 	return actual >= declared && actual < declared+sizeStep
 }
 
@@ -33,7 +35,7 @@ func (p *planner) planFrees() {
 			free(volume, loss, false)
 		}
 	}
-	for _, volume := range lifecycle.SortedKeys(p.record.Left) {
+	for _, volume := range input.SortedKeys(p.record.Left) {
 		slot, loss := p.record.Left[volume], lifecycle.Loss{What: "free " + volume, AskedBy: "cloudInit", Superseded: true}
 		// A script may share our token, so the program must also want the disk where it is.
 		if !isCloudInitVolume(volume) {
@@ -45,7 +47,7 @@ func (p *planner) planFrees() {
 			free(volume, loss, false)
 		}
 	}
-	for _, slot := range lifecycle.SortedKeys(p.record.Kept) {
+	for _, slot := range input.SortedKeys(p.record.Kept) {
 		if kept := p.record.Kept[slot]; kept.Leaving && p.deletesData(slot) {
 			p.refuseIfInSnapshot(slot, kept.Volume)
 			free(kept.Volume, droppedData(slot, kept.Volume), !p.written[slot])
@@ -64,7 +66,7 @@ func (s *situation) slotsAtRisk() (slots []string) {
 	if !s.spec.Policy.DeleteRemovedDisks && !choiceUnknown {
 		return nil
 	}
-	for _, path := range lifecycle.SortedKeys(s.record.Applied) {
+	for _, path := range input.SortedKeys(s.record.Applied) {
 		slot := s.record.Applied[path]
 		if !isDrive(slot) || !s.vm.Live.IsDisk(slot) || !s.vm.owns(s.vm.Live.volume(slot)) || s.record.Disks[slot] != "" {
 			continue
@@ -78,7 +80,7 @@ func (s *situation) slotsAtRisk() (slots []string) {
 
 func (p *planner) refuseIfInSnapshot(slot, volume string) {
 	if snapshot := snapshotOf(p.snapshots, volume); snapshot != "" {
-		p.Problems.Addf(cmp.Or(p.spec.Devices[slot].Path, lifecycle.JoinPath("disks", slot)), "the data of %s cannot be deleted, "+
+		p.Problems.Addf(cmp.Or(p.spec.Devices[slot].Path, input.JoinPath("disks", slot)), "the data of %s cannot be deleted, "+
 			"because snapshot %q uses it. Delete that snapshot first, or set removedDisks: keep", slot, snapshot)
 	}
 }
@@ -122,7 +124,7 @@ func (p *planner) planRemovals() {
 			p.want[slot] = p.newDevice(slot)
 		}
 	}
-	for _, slot := range lifecycle.SortedKeys(p.record.Disks) {
+	for _, slot := range input.SortedKeys(p.record.Disks) {
 		id := p.record.Disks[slot]
 		stillThere := ownerOf(p.vm.Volumes()[slot]) == holderVMID(id) || p.isCopy(slot)
 		if !stillThere && p.spec.Devices[slot].DiskID != id {
@@ -136,12 +138,12 @@ func (p *planner) takeOff(slot string) {
 	delete(p.now, slot)
 	for _, c := range []Config{p.now, p.want} {
 		if order := SplitList(c.options("boot")["order"]); slices.Contains(order, slot) && (!c.has(slot) || p.spec.value("boot", "order") == "") {
-			c.set(Location{"boot", "order"}, strings.Join(without(order, slot), ";"))
+			c.set(Location{"boot", "order"}, strings.Join(collections.Without(order, slot), ";"))
 		}
 	}
 }
 
-func (p *planner) touch(slot string) { p.touched = with(p.touched, slot) }
+func (p *planner) touch(slot string) { p.touched = collections.With(p.touched, slot) }
 
 // newDevice is a declared device as it is first written.
 func (p *planner) newDevice(slot string) string {
@@ -153,7 +155,7 @@ func (p *planner) newDevice(slot string) string {
 }
 
 func (p *planner) planDisks() {
-	for _, slot := range lifecycle.SortedKeys(p.spec.Devices) {
+	for _, slot := range input.SortedKeys(p.spec.Devices) {
 		device := p.spec.Devices[slot]
 		switch {
 		case !isDrive(slot):
@@ -164,7 +166,7 @@ func (p *planner) planDisks() {
 		case device.CD && p.now.IsDisk(slot):
 			p.Problems.Addf(device.Path, "%s holds a disk that this program did not add. Use another slot", slot)
 		case device.CD:
-		case p.now.IsCD(slot) && p.record.Applied[lifecycle.JoinPath("cdroms", slot)] != "":
+		case p.now.IsCD(slot) && p.record.Applied[input.JoinPath("cdroms", slot)] != "":
 			p.Add(configure{values: Config{slot: ""}})
 			p.takeOff(slot)
 			p.want[slot] = p.newDevice(slot)
@@ -225,7 +227,7 @@ func (p *planner) planNewDisk(slot string, device Device) {
 			p.Problems.Addf(device.Path, "needs a storage")
 		}
 	case step.storage == "":
-		p.Problems.Addf(device.Path, "a new disk needs a storage. %s", lifecycle.Choices("", p.layout.storagesFor(p.target, "images")))
+		p.Problems.Addf(device.Path, "a new disk needs a storage. %s", input.Choices("", p.layout.storagesFor(p.target, "images")))
 	case step.size == 0 && step.image == "":
 		p.Problems.Addf(device.Path, "a new disk needs a size, such as 20G, or an image")
 	}
@@ -235,7 +237,7 @@ func (p *planner) planNewDisk(slot string, device Device) {
 	}
 	if p.up && (held(slot) || held(leaves)) {
 		// The slot is free only once the guest has let go of what it holds.
-		p.offline, p.restartFor = append(p.offline, step), with(p.restartFor, slot)
+		p.offline, p.restartFor = append(p.offline, step), collections.With(p.restartFor, slot)
 		return
 	}
 	p.Add(step)
@@ -316,7 +318,7 @@ func (p *planner) planExistingDisk(slot string, device Device) {
 		steps = append(steps, growDisk{slot: slot, from: actual, to: size, storage: move.to})
 	}
 	if offline {
-		p.offline, p.restartFor = append(p.offline, steps...), with(p.restartFor, slot)
+		p.offline, p.restartFor = append(p.offline, steps...), collections.With(p.restartFor, slot)
 	} else {
 		p.Add(steps...)
 	}

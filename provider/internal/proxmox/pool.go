@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -99,7 +100,7 @@ func (c *Cluster) readPool(ctx context.Context, name string) (*Pool, error) {
 	for _, member := range rows[0].Members {
 		switch guest := (&VM{VMID: int(member.VMID), Live: Config{"name": string(member.Name)}}).String(); member.Type {
 		case "storage":
-			pool.members = with(pool.members, "storage "+string(member.Storage))
+			pool.members = collections.With(pool.members, "storage "+string(member.Storage))
 		case "lxc":
 			pool.members = append(pool.members, "container"+strings.TrimPrefix(guest, "VM"))
 		default:

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -21,17 +22,17 @@ var rootOnlyKeys = []string{
 type checker struct {
 	*job
 	p        *planner
-	problems lifecycle.Problems
+	problems input.Problems
 	// needed is the space that the plan takes on each storage.
-	needed map[string]lifecycle.Size
+	needed map[string]input.Size
 	err    error
 }
 
 // preflight checks all that can be checked before the first write. What is
 // missing but may yet be made by the same run goes to the job's missing list.
-func (j *job) preflight(ctx context.Context) (lifecycle.Problems, error) {
+func (j *job) preflight(ctx context.Context) (input.Problems, error) {
 	p := j.plan()
-	c := &checker{job: j, p: p, problems: p.Problems, needed: map[string]lifecycle.Size{}}
+	c := &checker{job: j, p: p, problems: p.Problems, needed: map[string]input.Size{}}
 	c.creditReplaced()
 	if j.cloning != nil {
 		c.step(ctx, *j.cloning)
@@ -48,7 +49,7 @@ func (j *job) preflight(ctx context.Context) (lifecycle.Problems, error) {
 			c.problems.Addf(j.spec.pathOf(key, ""), "%s needs root@pam. %s", key, rootRemedy)
 		}
 	}
-	for _, key := range lifecycle.SortedKeys(p.want) {
+	for _, key := range input.SortedKeys(p.want) {
 		c.mapping(ctx, key, arrives)
 		switch o := p.want.options(key); {
 		case isNIC(key) && o["bridge"] != "" && (arrives || o["bridge"] != before.options(key)["bridge"]):
@@ -59,7 +60,7 @@ func (j *job) preflight(ctx context.Context) (lifecycle.Problems, error) {
 			// A running VM does not miss an ISO that was deleted, but it would not start again.
 			c.file(ctx, j.spec.pathOf(key, "file"), o["file"], contentISO)
 		case key == "cicustom" && (arrives || p.want[key] != before[key]):
-			for _, part := range lifecycle.SortedKeys(o) {
+			for _, part := range input.SortedKeys(o) {
 				c.file(ctx, j.spec.pathOf(key, part), o[part], "snippets")
 			}
 		}
@@ -157,7 +158,7 @@ func (c *checker) step(ctx context.Context, step lifecycle.Step[*job]) {
 
 // storage checks that a storage takes a type of content and has so much space left. Before
 // it says no, it asks the node itself, because the cluster's listing is up to 10 s old.
-func (c *checker) storage(ctx context.Context, path, node, name, content string, space lifecycle.Size) bool {
+func (c *checker) storage(ctx context.Context, path, node, name, content string, space input.Size) bool {
 	storage, err := c.layout.storage(node, name, content)
 	if err != nil {
 		c.problems.Check(path, err)
@@ -173,9 +174,9 @@ func (c *checker) storage(ctx context.Context, path, node, name, content string,
 		c.problems.Addf(path, "storage %s on %s is not available: %v", name, node, err)
 	case now.Active == 0:
 		c.problems.Addf(path, "storage %s on %s is not active. Bring it back, or use another", name, node)
-	case space > lifecycle.Size(now.Avail):
+	case space > input.Size(now.Avail):
 		c.problems.Addf(path, "storage %s on %s has %s free, and this needs %s. Make room, or use another",
-			name, node, lifecycle.Size(now.Avail).Rounded(), space.Rounded())
+			name, node, input.Size(now.Avail).Rounded(), space.Rounded())
 	default:
 		return true
 	}
@@ -183,7 +184,7 @@ func (c *checker) storage(ctx context.Context, path, node, name, content string,
 }
 
 // volume checks a storage for a volume of some size, of which data bytes will be written at once.
-func (c *checker) volume(ctx context.Context, path, node, name string, size, data lifecycle.Size) {
+func (c *checker) volume(ctx context.Context, path, node, name string, size, data input.Size) {
 	if c.layout.storages[node][name].thick() {
 		data = size
 	}
@@ -191,7 +192,7 @@ func (c *checker) volume(ctx context.Context, path, node, name string, size, dat
 }
 
 // used is how much data a copy of a disk writes: what the volume holds, or its size if the storage does not tell.
-func (c *Cluster) used(ctx context.Context, vm *VM, slot string) lifecycle.Size {
+func (c *Cluster) used(ctx context.Context, vm *VM, slot string) input.Size {
 	volid, size := vm.Live.volume(slot), vm.Live.size(slot)
 	if vm.Digest == "" || volid == "" {
 		return 0 // A VM that does not exist yet, or a disk that is yet to be attached.
@@ -219,7 +220,7 @@ func (c *checker) format(ctx context.Context, slot, name, format string) {
 		}
 	}
 	c.problems.Addf(c.spec.pathOf(slot, OptionFormat), "storage %s (%s) cannot hold the format %s. %s",
-		name, storage.Type, format, lifecycle.Choices("", storage.formats()))
+		name, storage.Type, format, input.Choices("", storage.formats()))
 }
 
 func (c *checker) bridge(ctx context.Context, path, name string) {
@@ -229,7 +230,7 @@ func (c *checker) bridge(ctx context.Context, path, name string) {
 	case err != nil:
 		c.err = err
 	default:
-		c.problems.Addf(path, "node %s has no bridge %q (or we lack SDN.Use on it). %s", c.target, name, lifecycle.Choices(name, bridges))
+		c.problems.Addf(path, "node %s has no bridge %q (or we lack SDN.Use on it). %s", c.target, name, input.Choices(name, bridges))
 	}
 }
 
@@ -258,12 +259,12 @@ func (c *checker) file(ctx context.Context, path, volid, content string) (Volume
 		return Volume{}, false
 	}
 	c.missing.Addf(path, "%s is not on node %s. %s. If an Image or a CloudInit is to put it there, run `pulumi up --refresh`",
-		volid, c.target, lifecycle.Choices(volid, names))
+		volid, c.target, input.Choices(volid, names))
 	return Volume{}, false
 }
 
 func (c *checker) image(ctx context.Context, s addDisk) {
-	path, content := lifecycle.JoinPath(c.spec.pathOf(s.slot, ""), "image"), "images"
+	path, content := input.JoinPath(c.spec.pathOf(s.slot, ""), "image"), "images"
 	switch {
 	case strings.Contains(s.image, ":iso/"):
 		c.problems.Addf(path, "%s is stored as an ISO, from which Proxmox fills no disk. Attach an installer under cdroms; "+
@@ -275,7 +276,7 @@ func (c *checker) image(ctx context.Context, s addDisk) {
 	file, found := c.file(ctx, path, s.image, content)
 	var info struct{ Size number }
 	if found && s.size > 0 && c.get(ctx, pathf("/nodes/%s/storage/%s/content/%s", c.target, storageOf(s.image), s.image), nil, &info) == nil {
-		file.Size = lifecycle.Size(info.Size) // The listing has the size of the file, and this that of the disk in it.
+		file.Size = input.Size(info.Size) // The listing has the size of the file, and this that of the disk in it.
 	}
 	if s.size > 0 && file.Size >= s.size+sizeStep {
 		c.problems.Addf(c.spec.pathOf(s.slot, OptionSize), "is %s, but the image has %s, and disks never shrink. Set it to that or more",

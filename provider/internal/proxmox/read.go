@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -19,7 +21,7 @@ func (c *Cluster) ReadVM(ctx context.Context, spec *Spec, record Record) (Outcom
 
 func (c *Cluster) refreshVM(ctx context.Context, spec *Spec, record Record) (Outcome, error) {
 	j := c.newJob(spec, record)
-	j.spec.HandsOff = lifecycle.Paths{"*"} // A refresh drops nothing.
+	j.spec.HandsOff = input.Paths{"*"} // A refresh drops nothing.
 	err := j.look(ctx)
 	if errors.As(err, new(strangerError)) {
 		lifecycle.Warnf(ctx, "VM %d: %v", record.VMID, err)
@@ -69,11 +71,11 @@ func (j *job) nameLeftSeeds(ctx context.Context) {
 		node, storage, _ := strings.Cut(place, "/")
 		files, err := j.Files(ctx, node, storage, contentISO)
 		if err != nil {
-			left = with(left, fileVolume(storage, contentISO, j.record.seedName()+"*"))
+			left = collections.With(left, fileVolume(storage, contentISO, j.record.seedName()+"*"))
 		}
 		for _, file := range files {
 			if strings.Contains(file.ID, ":iso/"+j.record.seedName()) {
-				left = with(left, file.ID)
+				left = collections.With(left, file.ID)
 			}
 		}
 	}
@@ -87,7 +89,7 @@ func (j *job) warnOfLosses(ctx context.Context, before Record) error {
 	if err := j.readHoldersOfCopies(ctx); err != nil {
 		return err
 	}
-	for _, slot := range lifecycle.SortedKeys(j.record.Disks) {
+	for _, slot := range input.SortedKeys(j.record.Disks) {
 		if j.isCopy(slot) {
 			lifecycle.Warnf(ctx, "%s", j.describeCopy(slot))
 		}
@@ -96,7 +98,7 @@ func (j *job) warnOfLosses(ctx context.Context, before Record) error {
 		lifecycle.Warnf(ctx, "%s", halfDestroyed(j.vm, lost))
 		return nil
 	}
-	for _, slot := range lifecycle.SortedKeys(before.Volumes) {
+	for _, slot := range input.SortedKeys(before.Volumes) {
 		volume := before.Volumes[slot]
 		gone := j.vm.Volumes()[slot] == "" && j.vm.Live.slotOf(volume) == ""
 		if gone && j.vm.owns(volume) && !isCloudInitVolume(volume) && before.Disks[slot] == "" && before.Node == j.vm.Node && !j.spec.Holder {
@@ -123,7 +125,7 @@ var importID = regexp.MustCompile(`(?i)^(?:[a-z0-9.-]+/)?(?:qemu/)?(\d{3,9})$`)
 
 // ParseImportID reads "120", "pve1/120" or "pve1/qemu/120". The node is no part of a VM's identity, so it is not used.
 func ParseImportID(id string) (vmid int, err error) {
-	m := importID.FindStringSubmatch(lifecycle.Trim(id))
+	m := importID.FindStringSubmatch(input.Trim(id))
 	if m != nil {
 		vmid, _ = strconv.Atoi(m[1])
 	}
@@ -135,7 +137,7 @@ func ParseImportID(id string) (vmid int, err error) {
 
 // ImportVM reads a VM that has no record yet. The outcome's VM is nil if there is none.
 func (c *Cluster) ImportVM(ctx context.Context, vmid int) (Outcome, error) {
-	j := c.newJob(&Spec{HandsOff: lifecycle.Paths{"*"}}, Record{VMID: vmid, Imported: true})
+	j := c.newJob(&Spec{HandsOff: input.Paths{"*"}}, Record{VMID: vmid, Imported: true})
 	identity, err := c.Identity(ctx, "")
 	if err != nil {
 		return Outcome{}, err

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -57,7 +58,7 @@ func (j *job) replacedVolumes(ctx context.Context) ([]string, error) {
 		return going, nil
 	}
 	snapshots, err := j.snapshotVolumes(ctx, j.replaced)
-	return slices.Concat(going, j.replaced.ownVolumes(), lifecycle.SortedKeys(snapshots)), err
+	return slices.Concat(going, j.replaced.ownVolumes(), input.SortedKeys(snapshots)), err
 }
 
 // creditReplaced counts the space of the VM that is being replaced as free. If it does not go first, the create checks again.

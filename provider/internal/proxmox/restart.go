@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -142,7 +143,7 @@ func (j *job) setRestartTag(ctx context.Context, tag string) error {
 // recoverRestart does what it can, after a failure, not to leave the VM down or marked because of us.
 func (j *job) recoverRestart(ctx context.Context, cause error) {
 	// A VM that lacks a Disk which we took off for a migration is better left down.
-	whole := !slices.ContainsFunc(lifecycle.SortedKeys(j.carried), func(key string) bool { return !j.vm.Live.has(key) })
+	whole := !slices.ContainsFunc(input.SortedKeys(j.carried), func(key string) bool { return !j.vm.Live.has(key) })
 	var err error
 	switch {
 	case j.down && !j.vm.running() && !j.started && whole:

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 // site is the cluster's listing of its nodes, storages and guests. It costs one request
@@ -23,7 +23,7 @@ type Node struct {
 	Online bool
 	CPUs   int
 	// Memory and UsedMemory are zero without Sys.Audit.
-	Memory, UsedMemory lifecycle.Size
+	Memory, UsedMemory input.Size
 }
 
 // Storage is a storage as one node sees it. Its figures are up to 10 s old.
@@ -31,7 +31,7 @@ type Storage struct {
 	Name, Node, Type string
 	Content          []string
 	Shared, Active   bool
-	Total, Used      lifecycle.Size
+	Total, Used      input.Size
 }
 
 // Guest is a VM or container in the cluster's listing. Its node, lock, tags and pool are current.
@@ -41,7 +41,7 @@ type Guest struct {
 	Node, Name, Status, Lock, Pool string
 	Tags                           []string
 	Container, Template            bool
-	Memory                         lifecycle.Size
+	Memory                         input.Size
 	// uptime is in seconds.
 	uptime int64
 }
@@ -55,7 +55,7 @@ func (r resourceRow) guest() Guest {
 	return Guest{
 		VMID: int(r.VMID), Node: string(r.Node), Name: string(r.Name), Status: string(r.Status), Lock: string(r.Lock),
 		Pool: string(r.Pool), Tags: SplitList(string(r.Tags)), Container: r.Type == "lxc", Template: r.Template != 0,
-		Memory: lifecycle.Size(r.MaxMem), uptime: int64(r.Uptime),
+		Memory: input.Size(r.MaxMem), uptime: int64(r.Uptime),
 	}
 }
 
@@ -66,7 +66,7 @@ func newSite(rows []resourceRow) *site {
 		switch row.Type {
 		case "node":
 			// A node whose statistics are late reads "unknown", and may well answer.
-			s.nodes[node] = Node{node, row.Status != "offline", int(row.MaxCPU), lifecycle.Size(row.MaxMem), lifecycle.Size(row.Mem)}
+			s.nodes[node] = Node{node, row.Status != "offline", int(row.MaxCPU), input.Size(row.MaxMem), input.Size(row.Mem)}
 		case "storage":
 			if s.storages[node] == nil {
 				s.storages[node] = map[string]Storage{}
@@ -74,7 +74,7 @@ func newSite(rows []resourceRow) *site {
 			s.storages[node][string(row.Storage)] = Storage{
 				Name: string(row.Storage), Node: node, Type: string(row.PluginType), Content: SplitList(string(row.Content)),
 				Shared: row.Shared != 0, Active: row.Status == "available",
-				Total: lifecycle.Size(row.MaxDisk), Used: lifecycle.Size(row.Disk),
+				Total: input.Size(row.MaxDisk), Used: input.Size(row.Disk),
 			}
 		case "qemu", "lxc":
 			s.guests[int(row.VMID)] = row.guest()
@@ -89,14 +89,14 @@ func SplitList(list string) []string {
 }
 
 func (s *site) onlineNodes() []string {
-	return slices.DeleteFunc(lifecycle.SortedKeys(s.nodes), func(name string) bool { return !s.nodes[name].Online })
+	return slices.DeleteFunc(input.SortedKeys(s.nodes), func(name string) bool { return !s.nodes[name].Online })
 }
 
 // checkNode fails unless the node exists and is up.
 func (s *site) checkNode(name string) error {
 	node, ok := s.nodes[name]
 	if !ok {
-		return fmt.Errorf("the cluster has no node %q. %s", name, lifecycle.Choices(name, lifecycle.SortedKeys(s.nodes)))
+		return fmt.Errorf("the cluster has no node %q. %s", name, input.Choices(name, input.SortedKeys(s.nodes)))
 	}
 	if !node.Online {
 		return fmt.Errorf("node %s is offline. Bring it back, or choose among: %s", name, strings.Join(s.onlineNodes(), ", "))
@@ -106,7 +106,7 @@ func (s *site) checkNode(name string) error {
 
 // storagesFor lists a node's storages that take a type of content.
 func (s *site) storagesFor(node, content string) []string {
-	return slices.DeleteFunc(lifecycle.SortedKeys(s.storages[node]), func(name string) bool {
+	return slices.DeleteFunc(input.SortedKeys(s.storages[node]), func(name string) bool {
 		return !slices.Contains(s.storages[node][name].Content, content)
 	})
 }
@@ -114,7 +114,7 @@ func (s *site) storagesFor(node, content string) []string {
 // storage returns a node's storage, and fails unless it takes the type of content.
 func (s *site) storage(node, name, content string) (Storage, error) {
 	storage, ok := s.storages[node][name]
-	choices := lifecycle.Choices(name, s.storagesFor(node, content))
+	choices := input.Choices(name, s.storagesFor(node, content))
 	switch {
 	case len(s.storages[node]) == 0:
 		return storage, fmt.Errorf("no storage of node %s is visible. Grant Datastore.Audit on /storage/%s; a token with "+
@@ -129,7 +129,7 @@ func (s *site) storage(node, name, content string) (Storage, error) {
 }
 
 // Free is the space that is left.
-func (s Storage) Free() lifecycle.Size { return max(s.Total-s.Used, 0) }
+func (s Storage) Free() input.Size { return max(s.Total-s.Used, 0) }
 
 // formats lists the image formats that the storage holds, its default first. Nil means that we cannot tell.
 func (s Storage) formats() []string {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -148,7 +149,7 @@ func (j *snapshotJob) unlessGone(ctx context.Context, err error) error {
 
 // checkNew fails unless the snapshot can be taken, and warns of what it will not do.
 func (j *snapshotJob) checkNew(ctx context.Context, spec SnapshotSpec) error {
-	var problems lifecycle.Problems
+	var problems input.Problems
 	var feature struct{ HasFeature number }
 	switch {
 	case j.namesake != nil:
@@ -179,7 +180,7 @@ func (j *snapshotJob) checkNew(ctx context.Context, spec SnapshotSpec) error {
 }
 
 func errNoVM(vmid int) error {
-	return lifecycle.Problems{{Path: "vmId", Reason: fmt.Sprintf("there is no VM %d. Use the vmId output of a Vm; if that VM was deleted, run `pulumi up --refresh`", vmid)}}
+	return input.Problems{{Path: "vmId", Reason: fmt.Sprintf("there is no VM %d. Use the vmId output of a Vm; if that VM was deleted, run `pulumi up --refresh`", vmid)}}
 }
 
 // PreviewCreateSnapshot only warns of what stands in the way, since this run may yet change the VM.
@@ -198,7 +199,7 @@ func (c *Cluster) PreviewCreateSnapshot(ctx context.Context, spec SnapshotSpec, 
 	} else if err == nil && j.found == nil {
 		err = j.checkNew(ctx, spec)
 	}
-	if errors.As(err, new(lifecycle.Problems)) && replaced == nil {
+	if errors.As(err, new(input.Problems)) && replaced == nil {
 		lifecycle.Warnf(ctx, "%v. Unless this run changes that first, the update will stop here", err)
 		return nil
 	}

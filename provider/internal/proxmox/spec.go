@@ -1,9 +1,10 @@
 package proxmox
 
 import (
-	"maps"
 	"slices"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -32,11 +33,11 @@ type Spec struct {
 	CloudInit CloudInit
 
 	// HandsOff lists the inputs that are unknown or ignored. They are neither written nor reset.
-	HandsOff lifecycle.Paths
+	HandsOff input.Paths
 	// Fresh lists the inputs that differ from the stored state.
-	Fresh lifecycle.Paths
+	Fresh input.Paths
 	// Unknown lists those of HandsOff that have no value yet.
-	Unknown lifecycle.Paths
+	Unknown input.Paths
 	// Holder is set for the VM that holds a standalone Disk.
 	Holder bool
 	// Replaces is set if the VM takes the place of another.
@@ -115,7 +116,7 @@ func (s *Spec) pathOf(key, option string) string {
 
 // disks lists the declared disks, an EFI disk and a TPM included.
 func (s *Spec) disks() []string {
-	return slices.DeleteFunc(lifecycle.SortedKeys(s.Devices), func(key string) bool { return !isDrive(key) || s.Devices[key].CD })
+	return slices.DeleteFunc(input.SortedKeys(s.Devices), func(key string) bool { return !isDrive(key) || s.Devices[key].CD })
 }
 
 func (s *Spec) wantsTemplate() bool { return s.Template != nil && *s.Template }
@@ -193,26 +194,8 @@ type Kept struct {
 
 // editable returns a copy whose maps can be written to.
 func (r Record) editable() *Record {
-	r.Applied, r.Volumes, r.Kept, r.Disks = cloned(r.Applied), cloned(r.Volumes), cloned(r.Kept), cloned(r.Disks)
-	r.Left, r.Declared = cloned(r.Left), slices.Clone(r.Declared)
+	r.Applied, r.Volumes, r.Kept, r.Disks = collections.CopyMap(r.Applied), collections.CopyMap(r.Volumes), collections.CopyMap(r.Kept), collections.CopyMap(r.Disks)
+	r.Left, r.Declared = collections.CopyMap(r.Left), slices.Clone(r.Declared)
 	r.Pending, r.Garbage, r.SeedPlaces = slices.Clone(r.Pending), slices.Clone(r.Garbage), slices.Clone(r.SeedPlaces)
 	return &r
-}
-
-func cloned[M ~map[string]V, V any](m M) M {
-	out := make(M, len(m))
-	maps.Copy(out, m)
-	return out
-}
-
-// with returns the list with the element in it once.
-func with(list []string, element string) []string {
-	if slices.Contains(list, element) {
-		return list
-	}
-	return append(list, element)
-}
-
-func without(list []string, element string) []string {
-	return slices.DeleteFunc(slices.Clone(list), func(other string) bool { return other == element })
 }

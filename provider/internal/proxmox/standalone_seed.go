@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -83,7 +84,7 @@ func (c *Cluster) RefreshStandaloneSeed(ctx context.Context, record *StandaloneS
 	if err != nil {
 		return err
 	}
-	places := lifecycle.SortedKeys(record.Copies)
+	places := input.SortedKeys(record.Copies)
 	if err := c.RefreshFile(ctx, &record.StoredFile); err != nil {
 		return err
 	}
@@ -95,7 +96,7 @@ func (c *Cluster) RefreshStandaloneSeed(ctx context.Context, record *StandaloneS
 		if err != nil {
 			return err
 		}
-		for _, volid := range lifecycle.SortedKeys(s.sizes) {
+		for _, volid := range input.SortedKeys(s.sizes) {
 			at := fileCopy{volid, place}
 			if volid != record.Volume && job.hasOwnName(volid) && !slices.Contains(record.Outdated, at) {
 				record.Outdated = append(record.Outdated, at)
@@ -197,7 +198,7 @@ func (c *Cluster) newSeedJob(ctx context.Context, record *StandaloneSeedRecord) 
 
 // aim points the record at the declared seed, or fails and leaves it as it is.
 func (j *standaloneSeedJob) aim(ctx context.Context, seed StandaloneSeed) error {
-	var problems lifecycle.Problems
+	var problems input.Problems
 	places := j.site.filePlaces(seed.FilePlacement, contentISO, j.record.Copies, &problems)
 	if err := problems.Err(); err != nil {
 		return err
@@ -206,7 +207,7 @@ func (j *standaloneSeedJob) aim(ctx context.Context, seed StandaloneSeed) error 
 	if j.record.Named && content.UserData+content.VendorData+content.NetworkConfig+content.Hostname+content.InstanceID == "" {
 		// An import cannot read a seed, and nothing is no reason to blank it.
 		if seed.Storage != storageOf(j.record.Volume) || slices.ContainsFunc(places, func(p string) bool { return j.record.Copies[p] == 0 }) {
-			return lifecycle.Problems{{Path: "userData", Reason: "is needed to move an imported seed, whose content cannot be read"}}
+			return input.Problems{{Path: "userData", Reason: "is needed to move an imported seed, whose content cannot be read"}}
 		}
 		j.seed, j.places = seed, places
 		j.outdate(j.record.Volume)
@@ -235,7 +236,7 @@ func (j *standaloneSeedJob) aim(ctx context.Context, seed StandaloneSeed) error 
 func (j *standaloneSeedJob) outdate(volid string) {
 	r := j.record
 	current := func(at fileCopy) bool { return at.Volume == volid && slices.Contains(j.places, at.Place) }
-	for _, place := range lifecycle.SortedKeys(r.Copies) {
+	for _, place := range input.SortedKeys(r.Copies) {
 		if at := (fileCopy{r.Volume, place}); !current(at) {
 			r.Outdated, j.sizes[at] = append(r.Outdated, at), r.Copies[place]
 			delete(r.Copies, place)
@@ -292,7 +293,7 @@ func (j *standaloneSeedJob) planShelf(ctx context.Context, plan *lifecycle.Plan[
 	}
 	j.record.Outdated = slices.DeleteFunc(j.record.Outdated, func(at fileCopy) bool { return here(at) && !s.has(at.Volume) })
 	j.mentionOthers(ctx, beside.Place, s)
-	for _, volid := range lifecycle.SortedKeys(s.sizes) {
+	for _, volid := range input.SortedKeys(s.sizes) {
 		at := fileCopy{volid, beside.Place}
 		ours := slices.Contains(j.record.Outdated, at) || j.hasOwnName(volid)
 		current := volid == j.record.Volume && slices.Contains(j.places, at.Place)

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -13,7 +15,7 @@ import (
 // VM has changed since we looked, so a write and its repeat never both apply, nor any to a stranger.
 func (c *Cluster) write(ctx context.Context, vm *VM, values Config, extra params) error {
 	p, method, removed := params{"digest": vm.Digest}, http.MethodPut, []string{}
-	for _, key := range lifecycle.SortedKeys(values) {
+	for _, key := range input.SortedKeys(values) {
 		value := values[key]
 		switch key {
 		case "description":
@@ -76,7 +78,7 @@ type configure struct{ values Config }
 
 func (s configure) String() string {
 	var set, removed, parts []string
-	for _, key := range lifecycle.SortedKeys(s.values) {
+	for _, key := range input.SortedKeys(s.values) {
 		if s.values[key] == "" {
 			removed = append(removed, key)
 		} else {
@@ -117,7 +119,7 @@ func (s configure) Apply(ctx context.Context, j *job) error {
 
 // write makes up for two things that the server checks against the config from before the write.
 func (s configure) write(ctx context.Context, j *job) error {
-	values := cloned(s.values)
+	values := collections.CopyMap(s.values)
 	removes := func(key string) bool { value, ok := values[key]; return ok && value == "" }
 	// A removed device leaves only the live boot order, though a new CD drive has joined the pending one.
 	order := SplitList(j.vm.Pending.options("boot")["order"])

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -158,7 +159,7 @@ func (s insertSeed) Apply(ctx context.Context, j *job) error {
 
 func (s insertSeed) upload(ctx context.Context, j *job) error {
 	storage, _, name := splitFileVolume(s.volume)
-	j.record.SeedPlaces, j.seedsSwept = with(j.record.SeedPlaces, j.vm.Node+"/"+storage), false
+	j.record.SeedPlaces, j.seedsSwept = collections.With(j.record.SeedPlaces, j.vm.Node+"/"+storage), false
 	_, err := j.PutSeed(ctx, j.vm.Node, storage, name, *s.seed)
 	j.seedSeen = err == nil
 	return err
@@ -173,7 +174,7 @@ func (markSeedPlace) Routine() bool    { return true }
 func (s markSeedPlace) Apply(ctx context.Context, j *job) error {
 	err := j.setMark(ctx, j.vm, markSeed, strings.TrimSpace(j.vm.marks[markSeed]+" "+s.place))
 	if err == nil {
-		j.record.SeedPlaces = with(j.record.SeedPlaces, s.place)
+		j.record.SeedPlaces = collections.With(j.record.SeedPlaces, s.place)
 	}
 	return err
 }
@@ -190,14 +191,14 @@ func (s restoreSeed) Apply(ctx context.Context, j *job) error { return s.attache
 func (s *situation) trackSeed() {
 	for place := range strings.FieldsSeq(s.vm.marks[markSeed]) {
 		if !s.seedsSwept {
-			s.record.SeedPlaces = with(s.record.SeedPlaces, place)
+			s.record.SeedPlaces = collections.With(s.record.SeedPlaces, place)
 		}
 	}
 	c := s.vm.effective()
 	slot := cloudInitSlot(c, s.spec, s.record)
 	if volume := c.volume(slot); strings.Contains(volume, ":iso/"+s.record.seedName()) {
 		s.record.CloudInitSlot = slot
-		s.record.SeedPlaces = with(s.record.SeedPlaces, s.vm.Node+"/"+storageOf(volume))
+		s.record.SeedPlaces = collections.With(s.record.SeedPlaces, s.vm.Node+"/"+storageOf(volume))
 	}
 }
 
@@ -229,7 +230,7 @@ func (j *job) deleteSeeds(ctx context.Context, askedBy string, keep func(node, v
 			node = j.record.Node
 		}
 		if _, exists := site.storages[node][storage]; !exists {
-			j.record.SeedPlaces = without(j.record.SeedPlaces, place)
+			j.record.SeedPlaces = collections.Without(j.record.SeedPlaces, place)
 			continue
 		}
 		if !site.nodes[node].Online {
@@ -259,7 +260,7 @@ func (j *job) deleteSeeds(ctx context.Context, askedBy string, keep func(node, v
 			}
 		}
 		if !remains {
-			j.record.SeedPlaces = without(j.record.SeedPlaces, place)
+			j.record.SeedPlaces = collections.Without(j.record.SeedPlaces, place)
 		}
 	}
 	return nil

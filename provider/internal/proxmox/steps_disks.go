@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -17,7 +19,7 @@ type addDisk struct {
 	diskID, volume  string
 	image           string
 	storage, format string
-	size            lifecycle.Size
+	size            input.Size
 }
 
 func (s addDisk) String() string {
@@ -38,7 +40,7 @@ func (s addDisk) String() string {
 
 // value is the drive as the server takes it. Each time that it names no volume, it allocates one.
 func (s addDisk) value() string {
-	o := cloned(s.options)
+	o := collections.CopyMap(s.options)
 	switch o["file"] = s.volume; {
 	case s.volume != "":
 		return o.print(s.slot)
@@ -47,7 +49,7 @@ func (s addDisk) value() string {
 	case isFirmware(s.slot):
 		o["file"] = s.storage + ":1" // The server ignores the size.
 	default:
-		o["file"] = s.storage + ":" + strconv.FormatFloat(float64(s.size)/float64(lifecycle.GiB), 'f', -1, 64)
+		o["file"] = s.storage + ":" + strconv.FormatFloat(float64(s.size)/float64(input.GiB), 'f', -1, 64)
 	}
 	o["format"] = s.format
 	return o.print(s.slot)
@@ -113,7 +115,7 @@ func (s removeDisk) Apply(ctx context.Context, j *job) error {
 type moveDisk struct {
 	slot, from, to    string
 	oldFormat, format string
-	size              lifecycle.Size
+	size              input.Size
 	live              bool
 	// askedBy is the input that calls for the move.
 	askedBy string
@@ -146,7 +148,7 @@ func (s moveDisk) Apply(ctx context.Context, j *job) error {
 	// failure; move_disk would swallow that. Protection forbids this way, and leaves only the other.
 	err := j.copyDisk(ctx, s.destruction(j), s, j.vm.Live.flag("protection"))
 	if mayHaveHappened(ctx, err) {
-		j.record.Garbage = with(j.record.Garbage, source) // The next look takes it off again unless a copy has its slot.
+		j.record.Garbage = collections.With(j.record.Garbage, source) // The next look takes it off again unless a copy has its slot.
 	}
 	return err
 }
@@ -178,7 +180,7 @@ func (c *Cluster) copyDisk(ctx context.Context, d destruction, s moveDisk, delet
 // growDisk resizes to an absolute size, so that a repeat is harmless.
 type growDisk struct {
 	slot, storage string
-	from, to      lifecycle.Size
+	from, to      input.Size
 }
 
 func (s growDisk) String() string { return fmt.Sprintf("grow %s from %s to %s", s.slot, s.from, s.to) }
@@ -191,8 +193,8 @@ func (s growDisk) Apply(ctx context.Context, j *job) error {
 	return j.resize(ctx, s.destruction(j), s.slot, s.to)
 }
 
-func (c *Cluster) resize(ctx context.Context, d destruction, slot string, size lifecycle.Size) error {
-	p := params{"disk": slot, "size": fmt.Sprintf("%dM", size/lifecycle.MiB), "digest": d.vm.Digest}
+func (c *Cluster) resize(ctx context.Context, d destruction, slot string, size input.Size) error {
+	p := params{"disk": slot, "size": fmt.Sprintf("%dM", size/input.MiB), "digest": d.vm.Digest}
 	err := c.gate(ctx, d, func(ctx context.Context) error { return c.run(ctx, http.MethodPut, d.vm.path("/resize"), p, watch{}) })
 	if says(err, "does not exist") && !notOnNode(err) {
 		// A file that another node has just written can take a moment to show on a network storage.

@@ -14,6 +14,7 @@ import (
 
 	api "github.com/luthermonson/go-proxmox"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -53,9 +54,9 @@ const holderMarkLength = 6
 func (f *StoredFile) holderMark() string { return lifecycle.Hash(f.Holder)[:holderMarkLength] }
 
 // Size is that of the largest copy.
-func (f *StoredFile) Size() (size lifecycle.Size) {
+func (f *StoredFile) Size() (size input.Size) {
 	for _, bytes := range f.Copies {
-		size = max(size, lifecycle.Size(bytes))
+		size = max(size, input.Size(bytes))
 	}
 	return size
 }
@@ -124,7 +125,7 @@ func (c *Cluster) openFile(ctx context.Context, f *StoredFile) (*site, error) {
 }
 
 func (s *site) nodesWith(storage string) []string {
-	return slices.DeleteFunc(lifecycle.SortedKeys(s.nodes), func(node string) bool { return s.storages[node][storage].Name == "" })
+	return slices.DeleteFunc(input.SortedKeys(s.nodes), func(node string) bool { return s.storages[node][storage].Name == "" })
 }
 
 func (s *site) sharesFiles(storage string) bool {
@@ -133,7 +134,7 @@ func (s *site) sharesFiles(storage string) bool {
 
 // filePlaces returns the places that a placement stands for. A node that is offline is
 // fine if it holds its copy. An empty content type is one that is not known yet.
-func (s *site) filePlaces(p FilePlacement, content string, held map[string]int64, problems *lifecycle.Problems) []string {
+func (s *site) filePlaces(p FilePlacement, content string, held map[string]int64, problems *input.Problems) []string {
 	shared, nodes := s.sharesFiles(p.Storage), p.Nodes
 	if len(nodes) == 0 {
 		nodes = slices.DeleteFunc(s.nodesWith(p.Storage), func(node string) bool { return !s.nodes[node].Online && held[node] == 0 })
@@ -168,7 +169,7 @@ func (c *Cluster) CheckFilePlacement(ctx context.Context, p FilePlacement, f Sto
 	if err != nil {
 		return err
 	}
-	var problems lifecycle.Problems
+	var problems input.Problems
 	site.filePlaces(p, "", f.Copies, &problems)
 	return problems.Err()
 }
@@ -272,7 +273,7 @@ func (c *Cluster) RefreshFile(ctx context.Context, f *StoredFile) error {
 	if err != nil {
 		return err
 	}
-	for _, place := range lifecycle.SortedKeys(f.Copies) {
+	for _, place := range input.SortedKeys(f.Copies) {
 		at := fileCopy{f.Volume, place}
 		if node, err := site.fileNode(storageOf(f.Volume), place, nil); err == nil {
 			c.awaitFileTasks(ctx, node) // A killed run may be deleting this very file.
@@ -298,7 +299,7 @@ func (c *Cluster) RefreshFile(ctx context.Context, f *StoredFile) error {
 // ImportFile adopts the file that id names, storage:content/name, on every node that
 // has it or on the one that the id starts with. The record has no copies if there is none.
 func (c *Cluster) ImportFile(ctx context.Context, id string) (StoredFile, FilePlacement, error) {
-	f, p := StoredFile{Volume: lifecycle.Trim(id), Named: true}, FilePlacement{NodesPath: "the id's node"}
+	f, p := StoredFile{Volume: input.Trim(id), Named: true}, FilePlacement{NodesPath: "the id's node"}
 	if node, rest, ok := strings.Cut(f.Volume, "/"); ok && !strings.Contains(node, ":") {
 		f.Volume, p.Nodes = rest, []string{node}
 	}
@@ -310,7 +311,7 @@ func (c *Cluster) ImportFile(ctx context.Context, id string) (StoredFile, FilePl
 	if err != nil {
 		return f, p, err
 	}
-	var problems lifecycle.Problems
+	var problems input.Problems
 	places := site.filePlaces(p, content, nil, &problems)
 	if err := problems.Err(); err != nil {
 		return f, p, err
@@ -326,10 +327,10 @@ func (c *Cluster) ImportFile(ctx context.Context, id string) (StoredFile, FilePl
 	}
 	if len(slices.Compact(slices.Collect(maps.Values(f.Copies)))) > 1 {
 		return f, p, fmt.Errorf("the files named %s on %s differ in size. Import one of them, as NODE/%[1]s",
-			f.Volume, strings.Join(lifecycle.SortedKeys(f.Copies), ", "))
+			f.Volume, strings.Join(input.SortedKeys(f.Copies), ", "))
 	}
 	if !site.sharesFiles(storage) {
-		p.Nodes = lifecycle.SortedKeys(f.Copies)
+		p.Nodes = input.SortedKeys(f.Copies)
 	}
 	return f, p, nil
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 // A killed update stores nothing, and a refresh then brings state level with the program, so that no input
@@ -98,7 +98,7 @@ func (j *job) leftUntidy(ctx context.Context, before Record) (bool, error) {
 		node, storage, _ := strings.Cut(place, "/")
 		return !slices.Contains(before.SeedPlaces, place) && !site.storages[node][storage].Shared
 	})
-	left := slices.Concat(j.record.Garbage, lifecycle.SortedKeys(j.record.Left))
+	left := slices.Concat(j.record.Garbage, input.SortedKeys(j.record.Left))
 	garbage := slices.ContainsFunc(left, func(volume string) bool { return !isCloudInitVolume(volume) })
 	return seedMoved || garbage || j.bootWithoutSeed() != "", nil
 }

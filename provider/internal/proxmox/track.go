@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -20,7 +22,7 @@ func (s *situation) trackVolumes() {
 			continue
 		}
 		if !vm.owns(now[slot]) && isUnused(vm.Live.slotOf(before)) {
-			record.Garbage = without(record.Garbage, before) // It was detached, and no move has superseded it.
+			record.Garbage = collections.Without(record.Garbage, before) // It was detached, and no move has superseded it.
 		}
 		_, isLeft := record.Left[before]
 		switch key := vm.Live.slotOf(before); {
@@ -101,7 +103,7 @@ func (s *situation) settleVolumes() {
 
 // readKeptSizes asks the storage, because an unused disk's entry has no size.
 func (j *job) readKeptSizes(ctx context.Context) error {
-	j.keptSizes = map[string]lifecycle.Size{}
+	j.keptSizes = map[string]input.Size{}
 	for slot, kept := range j.record.Kept {
 		if _, declared := j.spec.Devices[slot]; !declared {
 			continue

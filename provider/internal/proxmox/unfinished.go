@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -43,7 +44,7 @@ func (j *job) findUnfinished(ctx context.Context, preview bool) (*VM, error) {
 	var (
 		unfinished *VM
 		twins      []string
-		problems   lifecycle.Problems
+		problems   input.Problems
 	)
 	inherited := Config{}
 	if j.spec.Clone != nil && len(suspects) > 0 {
@@ -108,7 +109,7 @@ func (s *Spec) seedsOf(vm *VM) string {
 // fits reports whether an unfinished VM was begun as the program has it now. A marker of 0.1.0 does not say.
 func (j *job) fits(vm *VM) bool {
 	sameOrigin := cmp.Or(vm.marks[markOrigin], j.spec.origin()) == j.spec.origin() ||
-		j.spec.Unknown.Touches("clone") || slices.ContainsFunc(j.spec.Unknown, lifecycle.Paths{"disks.*.image"}.Touches)
+		j.spec.Unknown.Touches("clone") || slices.ContainsFunc(j.spec.Unknown, input.Paths{"disks.*.image"}.Touches)
 	return sameOrigin && cmp.Or(j.spec.VMID, vm.VMID) == vm.VMID && vm.marks[markDestroy] == ""
 }
 
@@ -119,7 +120,7 @@ func (s *Spec) sharedWith(vm *VM, inherited Config) (path, value string) {
 		return "", ""
 	}
 	for _, setting := range s.Settings {
-		bus, number := lifecycle.SplitSlot(setting.Key)
+		bus, number := input.SplitSlot(setting.Key)
 		nic := fmt.Sprint("net", number)
 		address, _, isStatic := strings.Cut(setting.Value, "/")
 		for _, theirs := range vm.Live.keys(isNIC) {

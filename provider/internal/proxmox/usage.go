@@ -12,6 +12,7 @@ import (
 	api "github.com/luthermonson/go-proxmox"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -134,7 +135,7 @@ func (c *Cluster) findUsers(ctx context.Context, s search) (users []finding, una
 	// On another node, the same name on a local storage is another volume.
 	nodes := []string{s.node}
 	if site.sharesFiles(storageOf(s.volume)) {
-		nodes = lifecycle.SortedKeys(site.nodes)
+		nodes = input.SortedKeys(site.nodes)
 	}
 	if unasked, err = c.searchNodes(ctx, site, nodes, s.everySnapshot); err != nil {
 		return nil, nil, err

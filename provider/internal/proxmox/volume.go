@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -20,7 +21,7 @@ type Volume struct {
 	// Parent is the base of a linked clone.
 	Parent     string
 	VMID       int
-	Size, Used lifecycle.Size
+	Size, Used input.Size
 	// changed is when the volume was made or, for a file, last written, in seconds since 1970. Zero is unknown.
 	changed int64
 }
@@ -101,7 +102,7 @@ func (c *Cluster) volumes(ctx context.Context, node, storage string, filter para
 	volumes := make([]Volume, len(rows))
 	for i, row := range rows {
 		volumes[i] = Volume{string(row.VolID), string(row.Format), string(row.Content), string(row.Parent),
-			int(row.VMID), lifecycle.Size(row.Size), lifecycle.Size(row.Used), int64(row.CTime)}
+			int(row.VMID), input.Size(row.Size), input.Size(row.Used), int64(row.CTime)}
 	}
 	return volumes, nil
 }

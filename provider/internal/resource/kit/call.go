@@ -10,6 +10,7 @@ import (
 	p "github.com/pulumi/pulumi-go-provider"
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -17,15 +18,15 @@ import (
 type Call struct {
 	URN resource.URN
 	// Unknown lists the inputs that have no value yet. They read as unset, and must not count as dropped.
-	Unknown lifecycle.Paths
+	Unknown input.Paths
 	// Ignored lists the inputs of the ignoreChanges option. They are neither compared nor written.
 	// Only the key of a map can be a wildcard here, and no path leads into a list.
-	Ignored lifecycle.Paths
+	Ignored input.Paths
 	// Empty lists the inputs that are an empty list, which decodes like no list at all. EmptyInState is the same for outputs.
-	Empty, EmptyInState lifecycle.Paths
+	Empty, EmptyInState input.Paths
 
 	// Secret lists the inputs that are secret.
-	Secret lifecycle.Paths
+	Secret input.Paths
 
 	// secrets are those of the request. The first message turns them into forms, the ways to quote them.
 	secrets []secretLeaf
@@ -33,7 +34,7 @@ type Call struct {
 	formsMu sync.Mutex
 	run     *runSecrets
 
-	unknownOutputs lifecycle.Paths
+	unknownOutputs input.Paths
 	knownOutputs   []string
 	progressed     atomic.Bool
 }
@@ -49,7 +50,7 @@ func CallOf(ctx context.Context) *Call {
 }
 
 // HandsOff lists the inputs that an update may neither write nor reset.
-func (c *Call) HandsOff() lifecycle.Paths { return slices.Concat(c.Unknown, c.Ignored) }
+func (c *Call) HandsOff() input.Paths { return slices.Concat(c.Unknown, c.Ignored) }
 
 // OutputsUnknown marks outputs as unknown in preview. In the preview of an update every
 // other output keeps the value that Update returns, unless it mirrors an unknown input.

@@ -13,7 +13,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 // Given is a component's inputs, whose shape has been checked.
@@ -29,7 +29,7 @@ type Given[I any] struct {
 type Component[I any, O pulumi.ComponentResource] interface {
 	infer.ComponentResource[I, O]
 	// Validate reports the mistakes in the inputs, before any child is registered.
-	Validate(ctx context.Context, given Given[I], problems *lifecycle.Problems)
+	Validate(ctx context.Context, given Given[I], problems *input.Problems)
 }
 
 // NewComponent registers c. infer would need an Input type for each value that may be unknown or secret, and so
@@ -41,7 +41,7 @@ func NewComponent[C Component[I, O], I any, O pulumi.ComponentResource](c C) inf
 
 type component[I any] struct {
 	infer.InferredComponent
-	validate func(context.Context, Given[I], *lifecycle.Problems)
+	validate func(context.Context, Given[I], *input.Problems)
 }
 
 type givenKey struct{}
@@ -67,7 +67,7 @@ func (c component[I]) Construct(ctx context.Context, req p.ConstructRequest) (p.
 	t := reflect.TypeFor[I]()
 	_, raw := unmark(req.Inputs, t)
 	given := Given[I]{Call: &Call{URN: req.Urn, secrets: raw.leaves}}
-	var problems lifecycle.Problems
+	var problems input.Problems
 	given.Marked, problems = shape(req.Inputs, t)
 	plain, found := unmark(given.Marked, t)
 	given.Unknown, given.Empty = found.unknown, found.empty
@@ -112,7 +112,7 @@ func Decode[I any](ctx context.Context, marked property.Map) (I, *Call, error) {
 // Marked returns the value at a path. It is secret or unknown if anything above it is.
 func Marked(m property.Map, path string) property.Value {
 	v, secret := property.New(m), false
-	for _, key := range lifecycle.SplitPath(path) {
+	for _, key := range input.SplitPath(path) {
 		if !v.IsComputed() {
 			v = asMap(v).Get(key)
 		}
@@ -123,7 +123,7 @@ func Marked(m property.Map, path string) property.Value {
 
 // WithMarked returns m with a value at a path. Null changes nothing, and what is unknown above the path stays so.
 func WithMarked(m property.Map, path string, v property.Value) property.Map {
-	return edit(m, lifecycle.SplitPath(path), func(property.Value) property.Value { return v })
+	return edit(m, input.SplitPath(path), func(property.Value) property.Value { return v })
 }
 
 // Inputs turns marked values into a child's inputs. Secrecy moves down to the scalars,

@@ -8,7 +8,7 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 const wildcard = "*"
@@ -18,15 +18,15 @@ const wildcard = "*"
 //
 // It returns the ignored inputs in one spelling. A list is one input, so where only a part of
 // one is ignored, it returns inputs that have that part as state has it.
-func ignore(option []string, inputs, state property.Map, t reflect.Type) (lifecycle.Paths, property.Map) {
+func ignore(option []string, inputs, state property.Map, t reflect.Type) (input.Paths, property.Map) {
 	found := ignored{parts: map[string][][]string{}}
 	for _, path := range option {
-		found.resolve("", t, lifecycle.SplitPath(path))
+		found.resolve("", t, input.SplitPath(path))
 	}
 	eachLeaf("", property.New(inputs), func(path string, declared property.Value) {
 		var parts [][]string
 		for pattern, more := range found.parts {
-			if (lifecycle.Paths{pattern}).Covers(path) {
+			if (input.Paths{pattern}).Covers(path) {
 				parts = append(parts, more...)
 			}
 		}
@@ -38,14 +38,14 @@ func ignore(option []string, inputs, state property.Map, t reflect.Type) (lifecy
 			found.whole = append(found.whole, path)
 		} else if stored.IsArray() {
 			list := property.New(keepStoredParts(elementsOf(declared), elementsOf(stored), parts))
-			inputs = edit(inputs, lifecycle.SplitPath(path), func(property.Value) property.Value { return list })
+			inputs = edit(inputs, input.SplitPath(path), func(property.Value) property.Value { return list })
 		}
 	})
 	return found.whole, inputs
 }
 
 type ignored struct {
-	whole lifecycle.Paths
+	whole input.Paths
 	// parts holds, by the path of a list, the rest of each path that leads into it.
 	parts map[string][][]string
 }
@@ -60,11 +60,11 @@ func (i *ignored) resolve(path string, t reflect.Type, keys []string) {
 	case t.Kind() == reflect.Slice:
 		i.parts[path] = append(i.parts[path], keys)
 	case t.Kind() == reflect.Map:
-		i.resolve(lifecycle.JoinPath(path, keys[0]), t.Elem(), keys[1:])
+		i.resolve(input.JoinPath(path, keys[0]), t.Elem(), keys[1:])
 	case isObject(t):
 		for _, f := range Fields(t) {
 			if keys[0] == wildcard || fold(keys[0]) == fold(f.Key) {
-				i.resolve(lifecycle.JoinPath(path, f.Key), f.Type, keys[1:])
+				i.resolve(input.JoinPath(path, f.Key), f.Type, keys[1:])
 			}
 		}
 	}

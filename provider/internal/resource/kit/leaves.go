@@ -5,7 +5,7 @@ import (
 
 	p "github.com/pulumi/pulumi-go-provider"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 // A Leaf is one input that is set: a scalar, a list, or the mere presence of an object.
@@ -22,7 +22,7 @@ type Leaf struct {
 func (l Leaf) IsObject() bool { return isObject(l.Value.Type()) }
 
 // Leaves flattens a struct of inputs by path. A nil list counts as set only if empty lists it.
-func Leaves(inputs any, empty lifecycle.Paths) map[string]Leaf {
+func Leaves(inputs any, empty input.Paths) map[string]Leaf {
 	leaves := map[string]Leaf{}
 	var walk func(Leaf)
 	walk = func(leaf Leaf) {
@@ -32,12 +32,12 @@ func Leaves(inputs any, empty lifecycle.Paths) map[string]Leaf {
 			return
 		case v.Kind() == reflect.Map:
 			for key, element := range v.Seq2() {
-				walk(Leaf{lifecycle.JoinPath(leaf.Path, key.String()), leaf.Field, key.String(), element})
+				walk(Leaf{input.JoinPath(leaf.Path, key.String()), leaf.Field, key.String(), element})
 			}
 			return
 		case leaf.IsObject():
 			for _, f := range Fields(v.Type()) {
-				walk(Leaf{lifecycle.JoinPath(leaf.Path, f.Key), f, leaf.Slot, v.FieldByIndex(f.Index)})
+				walk(Leaf{input.JoinPath(leaf.Path, f.Key), f, leaf.Slot, v.FieldByIndex(f.Index)})
 			}
 		}
 		if leaf.Path != "" {
@@ -53,7 +53,7 @@ func Leaves(inputs any, empty lifecycle.Paths) map[string]Leaf {
 // so a shallow copy of a struct can be changed without changing the original.
 func SetLeaf(target any, path string, value reflect.Value) {
 	v := reflect.ValueOf(target).Elem()
-	v.Set(withLeaf(v, lifecycle.SplitPath(path), value))
+	v.Set(withLeaf(v, input.SplitPath(path), value))
 }
 
 func withLeaf(v reflect.Value, keys []string, value reflect.Value) reflect.Value {
@@ -102,12 +102,12 @@ func Same(a, b Leaf) bool {
 	case a.IsObject():
 		return true
 	case a.Field.Tag.Get("as") == "size":
-		x, _ := lifecycle.ParseSize(a.Value.String())
-		y, _ := lifecycle.ParseSize(b.Value.String())
+		x, _ := input.ParseSize(a.Value.String())
+		y, _ := input.ParseSize(b.Value.String())
 		return x == y
 	case a.Field.Tag.Get("as") == "duration":
-		x, _ := lifecycle.ParseDuration(a.Value.String())
-		y, _ := lifecycle.ParseDuration(b.Value.String())
+		x, _ := input.ParseDuration(a.Value.String())
+		y, _ := input.ParseDuration(b.Value.String())
 		return x == y
 	case a.Value.Kind() == reflect.Slice && a.Value.Len()+b.Value.Len() == 0:
 		return true
@@ -153,14 +153,14 @@ func (c Changes) Within(call *Call) Changes {
 }
 
 // Paths lists what changed.
-func (c Changes) Paths() lifecycle.Paths { return lifecycle.SortedKeys(c) }
+func (c Changes) Paths() input.Paths { return input.SortedKeys(c) }
 
 // Response names each change once: an object that comes or goes stands for its fields.
 func (c Changes) Response() p.DiffResponse {
 	resp := p.DiffResponse{HasChanges: len(c) > 0, DetailedDiff: map[string]p.PropertyDiff{}}
 	for path, kind := range c {
-		keys := lifecycle.SplitPath(path)
-		if _, covered := c[lifecycle.JoinPath("", keys[:len(keys)-1]...)]; !covered {
+		keys := input.SplitPath(path)
+		if _, covered := c[input.JoinPath("", keys[:len(keys)-1]...)]; !covered {
 			resp.DetailedDiff[path] = p.PropertyDiff{Kind: kind}
 		}
 	}

@@ -5,14 +5,14 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 // marks is what unmark took off a value. infer never sees a mark, because it decodes an
 // unknown as a zero value and moves a mark four levels deep to another field.
 // A list is marked as a whole, since its elements have no stable path.
 type marks struct {
-	secret, unknown, empty lifecycle.Paths
+	secret, unknown, empty input.Paths
 	leaves                 []secretLeaf
 }
 
@@ -61,7 +61,7 @@ func (m *marks) take(path string, v property.Value, t reflect.Type, secret secre
 	case v.IsMap() && t.Kind() == reflect.Map:
 		out := map[string]property.Value{}
 		for key, element := range v.AsMap().All {
-			if element = m.take(lifecycle.JoinPath(path, key), element, t.Elem(), secret); !element.IsNull() {
+			if element = m.take(input.JoinPath(path, key), element, t.Elem(), secret); !element.IsNull() {
 				out[key] = element
 			}
 		}
@@ -89,9 +89,9 @@ func (m *marks) takeFields(path string, object property.Map, t reflect.Type, sec
 	for _, f := range Fields(t) {
 		v, ok := object.GetOk(f.Key)
 		if ok && f.Secret {
-			v = m.take(lifecycle.JoinPath(path, f.Key), v.WithSecret(true), f.Type, taggedSecret)
+			v = m.take(input.JoinPath(path, f.Key), v.WithSecret(true), f.Type, taggedSecret)
 		} else if ok {
-			v = m.take(lifecycle.JoinPath(path, f.Key), v, f.Type, secret)
+			v = m.take(input.JoinPath(path, f.Key), v, f.Type, secret)
 		}
 		if v.IsNull() && !f.Optional {
 			v = zero(f.Type)
@@ -122,7 +122,7 @@ func zero(t reflect.Type) property.Value {
 // at returns the value at a path of map keys, and whether it or something above it is secret.
 func at(m property.Map, path string) (v property.Value, secret bool) {
 	v = property.New(m)
-	for _, key := range lifecycle.SplitPath(path) {
+	for _, key := range input.SplitPath(path) {
 		v = asMap(v).Get(key)
 		secret = secret || v.Secret() || (v.IsArray() && v.HasSecrets())
 	}
@@ -144,9 +144,9 @@ func edit(m property.Map, keys []string, change func(property.Value) property.Va
 }
 
 // makeUnknown marks those of the paths as unknown that are outputs of type t.
-func makeUnknown(outputs property.Map, t reflect.Type, paths lifecycle.Paths) property.Map {
+func makeUnknown(outputs property.Map, t reflect.Type, paths input.Paths) property.Map {
 	for _, path := range paths {
-		keys := lifecycle.SplitPath(path)
+		keys := input.SplitPath(path)
 		for _, f := range Fields(t) {
 			if f.Key == keys[0] {
 				outputs = edit(outputs, keys, func(v property.Value) property.Value { return property.WithGoValue(v, property.Computed) })

@@ -5,6 +5,7 @@ import (
 
 	"github.com/pulumi/pulumi-go-provider/infer"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -42,7 +43,7 @@ func (l Lifecycle[P]) Policy() lifecycle.Policy {
 }
 
 // Validate reports the inputs that contradict each other.
-func (l Lifecycle[P]) Validate(call *Call, problems *lifecycle.Problems) {
+func (l Lifecycle[P]) Validate(call *Call, problems *input.Problems) {
 	policy := l.Policy()
 	if policy.WaitFor == lifecycle.ReadyPort && l.WaitPort == nil {
 		problems.Addf("waitPort", "is required with waitFor: port. Name the TCP port, such as 22")
@@ -59,7 +60,7 @@ func (l Lifecycle[P]) Validate(call *Call, problems *lifecycle.Problems) {
 }
 
 func durationOr(text *string, fallback time.Duration) time.Duration {
-	if d, err := lifecycle.ParseDuration(Value(text)); err == nil {
+	if d, err := input.ParseDuration(Value(text)); err == nil {
 		return d
 	}
 	return fallback

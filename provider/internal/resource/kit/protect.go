@@ -8,36 +8,36 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 // Mirrorer is a resource with an input that other outputs show, in a way that a from tag cannot say.
 type Mirrorer interface {
 	// Mirrors lists the outputs that are secret if the input at path is.
-	Mirrors(path string) lifecycle.Paths
+	Mirrors(path string) input.Paths
 }
 
 // protect returns values of type t, which are outputs or refreshed inputs, with every secret marked: the given
 // paths, the fields that are tagged so, the private record, and whatever holds or derives from a secret.
-func (x *exchange) protect(values property.Map, t reflect.Type, secret lifecycle.Paths) property.Map {
+func (x *exchange) protect(values property.Map, t reflect.Type, secret input.Paths) property.Map {
 	values, tagged := unmark(values, t)
 	secret = slices.Concat(secret, x.mirrored(values), x.quoting(values))
 	for _, f := range Fields(t) {
-		sources := lifecycle.Paths(strings.Fields(f.Tag.Get("from")))
+		sources := input.Paths(strings.Fields(f.Tag.Get("from")))
 		// The record has volume names, addresses and the whole config of a clone's source.
 		if isPrivate(f.Key) || slices.ContainsFunc(secret, sources.Touches) {
 			tagged.secret = append(tagged.secret, f.Key)
 		}
 	}
 	for _, path := range slices.Concat(tagged.secret, secret) {
-		values = edit(values, lifecycle.SplitPath(path), func(v property.Value) property.Value { return v.WithSecret(true) })
+		values = edit(values, input.SplitPath(path), func(v property.Value) property.Value { return v.WithSecret(true) })
 	}
 	return values
 }
 
 // mirrored lists the values that show a secret of another input, or of the resource that this one is a copy of.
-func (x *exchange) mirrored(values property.Map) lifecycle.Paths {
-	var paths lifecycle.Paths
+func (x *exchange) mirrored(values property.Map) input.Paths {
+	var paths input.Paths
 	for _, origin := range x.origins() {
 		paths = append(paths, origin.paths...)
 	}
@@ -58,7 +58,7 @@ func (x *exchange) mirrored(values property.Map) lifecycle.Paths {
 
 // quoting lists the values that hold the text of a secret: one of this resource, or of one that it refers to.
 // A value that the program itself gives in the clear is left so.
-func (x *exchange) quoting(values property.Map) (paths lifecycle.Paths) {
+func (x *exchange) quoting(values property.Map) (paths input.Paths) {
 	texts := readableTexts(x.givenSecrets)
 	for _, origin := range x.origins() {
 		texts = append(texts, origin.texts...)
@@ -96,7 +96,7 @@ func eachLeaf(path string, v property.Value, visit func(string, property.Value))
 		return
 	}
 	for key, element := range v.AsMap().All {
-		eachLeaf(lifecycle.JoinPath(path, key), element, visit)
+		eachLeaf(input.JoinPath(path, key), element, visit)
 	}
 }
 
@@ -113,7 +113,7 @@ func leafPaths(leaves []secretLeaf) (paths []string) {
 func copiesTags(path string, t reflect.Type) map[string]string {
 	tags := map[string]string{}
 	for _, f := range Fields(t) {
-		below := lifecycle.JoinPath(path, f.Key)
+		below := input.JoinPath(path, f.Key)
 		if output := f.Tag.Get("copies"); output != "" {
 			tags[below] = output
 		} else if inner := Indirect(f.Type); isObject(inner) {

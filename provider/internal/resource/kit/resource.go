@@ -25,7 +25,7 @@ import (
 	p "github.com/pulumi/pulumi-go-provider"
 	"github.com/pulumi/pulumi-go-provider/infer"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 // Custom is everything that each of our resources implements.
@@ -83,10 +83,10 @@ func (Base[I, O]) WireDependencies(f infer.FieldSelector, _ *I, state *O) {
 
 // Check decodes the inputs, whose shape [Wrap] has checked, and reports what validate finds.
 // An unknown or malformed input is unset (zero if required), and listed in [Call.Unknown].
-func Check[I any](ctx context.Context, req infer.CheckRequest, validate func(I, *lifecycle.Problems)) (infer.CheckResponse[I], error) {
+func Check[I any](ctx context.Context, req infer.CheckRequest, validate func(I, *input.Problems)) (infer.CheckResponse[I], error) {
 	inputs, failures, err := infer.DefaultCheck[I](ctx, req.NewInputs)
 	if err == nil && len(failures) == 0 {
-		var problems lifecycle.Problems
+		var problems input.Problems
 		validate(inputs, &problems)
 		for _, problem := range problems {
 			if !CallOf(ctx).Unknown.Covers(problem.Path) {

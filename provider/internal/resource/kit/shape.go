@@ -13,24 +13,24 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 // shape checks raw inputs against a Go type and its tags, which infer does not: it takes
 // any string for an enum and 1.5 for an integer. It returns the inputs tidied, with secret
 // fields marked, and with every malformed value made unknown so that checking can go on.
-func shape(inputs property.Map, t reflect.Type) (property.Map, lifecycle.Problems) {
+func shape(inputs property.Map, t reflect.Type) (property.Map, input.Problems) {
 	var s shaper
 	return s.object("", inputs, t), s.problems
 }
 
-type shaper struct{ problems lifecycle.Problems }
+type shaper struct{ problems input.Problems }
 
 var wordSeparators = strings.NewReplacer("_", "", "-", "")
 
 // fold makes apiToken, api_token and APIToken one name.
 func fold(key string) string {
-	return strings.ToLower(wordSeparators.Replace(lifecycle.Trim(key)))
+	return strings.ToLower(wordSeparators.Replace(input.Trim(key)))
 }
 
 func (s *shaper) object(path string, m property.Map, t reflect.Type) property.Map {
@@ -45,18 +45,18 @@ func (s *shaper) object(path string, m property.Map, t reflect.Type) property.Ma
 		switch {
 		case isPrivate(key) || v.IsNull():
 		case !ok:
-			s.problems.Addf(lifecycle.JoinPath(path, key), "there is no such input. %s", lifecycle.Choices(key, names))
+			s.problems.Addf(input.JoinPath(path, key), "there is no such input. %s", input.Choices(key, names))
 		case twice:
-			s.problems.Addf(lifecycle.JoinPath(path, f.Key), "is given twice, in different spellings. Keep one")
+			s.problems.Addf(input.JoinPath(path, f.Key), "is given twice, in different spellings. Keep one")
 		default:
-			if v = s.value(lifecycle.JoinPath(path, f.Key), v, f.Type, f); !v.IsNull() {
+			if v = s.value(input.JoinPath(path, f.Key), v, f.Type, f); !v.IsNull() {
 				out[f.Key] = v.WithSecret(v.Secret() || f.Secret)
 			}
 		}
 	}
 	for _, f := range Fields(t) {
 		if _, ok := out[f.Key]; !ok && !f.Optional {
-			s.problems.Addf(lifecycle.JoinPath(path, f.Key), "is required. %s", f.Tag.Get("doc"))
+			s.problems.Addf(input.JoinPath(path, f.Key), "is required. %s", f.Tag.Get("doc"))
 			out[f.Key] = property.New(property.Computed)
 		}
 	}
@@ -74,7 +74,7 @@ func (s *shaper) value(path string, v property.Value, t reflect.Type, f Field) p
 		out := map[string]property.Value{}
 		for key, element := range v.AsMap().AllStable {
 			if !element.IsNull() {
-				out[key] = s.value(lifecycle.JoinPath(path, key), element, t.Elem(), f)
+				out[key] = s.value(input.JoinPath(path, key), element, t.Elem(), f)
 			}
 		}
 		return property.WithGoValue(v, out)
@@ -123,7 +123,7 @@ func scalar(v property.Value, t reflect.Type, f Field) (property.Value, error) {
 	case kind == reflect.String && isScalar:
 		return tidyString(text, t, f)
 	case kind == reflect.Bool:
-		b, err := lifecycle.ParseBool(text)
+		b, err := input.ParseBool(text)
 		return property.New(b), err
 	case kind == reflect.Int || kind == reflect.Float64:
 		return tidyNumber(text, kind == reflect.Int, f)
@@ -142,7 +142,7 @@ func scalar(v property.Value, t reflect.Type, f Field) (property.Value, error) {
 }
 
 func tidyNumber(text string, whole bool, f Field) (property.Value, error) {
-	n, err := strconv.ParseFloat(lifecycle.Trim(text), 64)
+	n, err := strconv.ParseFloat(input.Trim(text), 64)
 	if err != nil || math.IsNaN(n) || math.Abs(n) > 1<<53 {
 		return property.Value{}, fmt.Errorf("must be a number, not %q", text)
 	}
@@ -160,7 +160,7 @@ func tidyNumber(text string, whole bool, f Field) (property.Value, error) {
 
 func tidyString(text string, t reflect.Type, f Field) (_ property.Value, err error) {
 	if f.Tag.Get("verbatim") == "" && !f.Secret {
-		if text = lifecycle.Trim(text); text == "" {
+		if text = input.Trim(text); text == "" {
 			return property.Value{}, nil
 		}
 	}
@@ -173,16 +173,16 @@ func tidyString(text string, t reflect.Type, f Field) (_ property.Value, err err
 				return property.New(value), nil
 			}
 		}
-		return property.Value{}, fmt.Errorf("%q is not allowed. %s", text, lifecycle.Choices(text, values))
+		return property.Value{}, fmt.Errorf("%q is not allowed. %s", text, input.Choices(text, values))
 	}
 	if pattern := f.Tag.Get("match"); pattern != "" && !compiled(pattern).MatchString(text) {
 		return property.Value{}, fmt.Errorf("%q is not allowed. %s", text, f.Tag.Get("hint"))
 	}
 	switch f.Tag.Get("as") {
 	case "size":
-		_, err = lifecycle.ParseSize(text)
+		_, err = input.ParseSize(text)
 	case "duration":
-		_, err = lifecycle.ParseDuration(text)
+		_, err = input.ParseDuration(text)
 	}
 	return property.New(text), err
 }

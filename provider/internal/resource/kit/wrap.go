@@ -10,6 +10,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -99,7 +100,7 @@ func route[Req, Resp any](
 }
 
 // openInputs returns plain inputs and their secret paths, and notes their other marks in the call.
-func (x *exchange) openInputs(inputs property.Map) (property.Map, lifecycle.Paths) {
+func (x *exchange) openInputs(inputs property.Map) (property.Map, input.Paths) {
 	plain, found := unmark(inputs, x.inputs)
 	x.Unknown, x.Empty, x.Secret = found.unknown, found.empty, found.secret
 	x.given, x.givenSecrets = plain, found.leaves
@@ -108,12 +109,12 @@ func (x *exchange) openInputs(inputs property.Map) (property.Map, lifecycle.Path
 	return plain, found.secret
 }
 
-func (x *exchange) openState(state property.Map) (property.Map, lifecycle.Paths) {
+func (x *exchange) openState(state property.Map) (property.Map, input.Paths) {
 	plain, found := unmark(state, x.outputs)
 	x.EmptyInState = found.empty
 	// Other outputs are secret only for holding one of these, and messages must still be able to name a volume.
 	x.hide(slices.DeleteFunc(found.leaves, func(leaf secretLeaf) bool {
-		key := lifecycle.SplitPath(leaf.path)[0]
+		key := input.SplitPath(leaf.path)[0]
 		return !slices.ContainsFunc(Fields(x.inputs), func(f Field) bool { return f.Key == key })
 	}))
 	return plain, found.secret
@@ -130,7 +131,7 @@ func (w wrapper) check(ctx context.Context, x *exchange, req p.CheckRequest) (p.
 	return resp, err
 }
 
-func failures(problems lifecycle.Problems) (list []p.CheckFailure) {
+func failures(problems input.Problems) (list []p.CheckFailure) {
 	for _, problem := range problems {
 		list = append(list, p.CheckFailure{Property: problem.Path, Reason: problem.Reason})
 	}
@@ -139,7 +140,7 @@ func failures(problems lifecycle.Problems) (list []p.CheckFailure) {
 
 func (w wrapper) diff(ctx context.Context, x *exchange, req p.DiffRequest) (p.DiffResponse, error) {
 	stored := req.State
-	var secret lifecycle.Paths
+	var secret input.Paths
 	req.Inputs, secret = x.openInputs(req.Inputs)
 	req.State, _ = x.openState(req.State)
 	x.publish(req.ID, stored)
@@ -171,7 +172,7 @@ func (w wrapper) create(ctx context.Context, x *exchange, req p.CreateRequest) (
 	ctx, cancel := deadline(ctx, &req.Timeout, lifecycle.DefaultWriteDeadline, req.DryRun)
 	defer cancel()
 	inputs := req.Properties
-	var secret lifecycle.Paths
+	var secret input.Paths
 	req.Properties, secret = x.openInputs(inputs)
 	resp, err := w.inner.Create(ctx, req)
 	x.redactPartial(resp.PartialState)
@@ -196,7 +197,7 @@ func (w wrapper) create(ctx context.Context, x *exchange, req p.CreateRequest) (
 func (w wrapper) read(ctx context.Context, x *exchange, req p.ReadRequest) (p.ReadResponse, error) {
 	ctx, cancel := lifecycle.WithDeadline(ctx, 0, lifecycle.DefaultReadDeadline)
 	defer cancel()
-	var secretInputs, secretState lifecycle.Paths
+	var secretInputs, secretState input.Paths
 	req.Inputs, secretInputs = x.openInputs(req.Inputs)
 	req.Properties, secretState = x.openState(req.Properties)
 	resp, err := w.inner.Read(ctx, req)
@@ -215,7 +216,7 @@ func (w wrapper) read(ctx context.Context, x *exchange, req p.ReadRequest) (p.Re
 func (w wrapper) update(ctx context.Context, x *exchange, req p.UpdateRequest) (p.UpdateResponse, error) {
 	ctx, cancel := deadline(ctx, &req.Timeout, lifecycle.DefaultWriteDeadline, req.DryRun)
 	defer cancel()
-	var secret, secretState lifecycle.Paths
+	var secret, secretState input.Paths
 	req.Inputs, secret = x.openInputs(req.Inputs)
 	req.State, secretState = x.openState(req.State)
 	x.Ignored, req.Inputs = ignore(req.IgnoreChanges, req.Inputs, req.State, x.inputs)

@@ -7,7 +7,7 @@ import (
 	p "github.com/pulumi/pulumi-go-provider"
 	"github.com/pulumi/pulumi-go-provider/infer"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/opennebula"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
@@ -42,7 +42,7 @@ type DiskState struct {
 func (s *DiskState) Annotate(a infer.Annotator) { kit.Describe(a, s) }
 
 func (args DiskArgs) spec(ctx context.Context) opennebula.ImageSpec {
-	size, _ := lifecycle.ParseSize(args.Size)
+	size, _ := input.ParseSize(args.Size)
 	return opennebula.ImageSpec{
 		Name: kit.Value(args.Name), DefaultName: defaultImageName(ctx), Datastore: args.Datastore, Size: size, Type: "DATABLOCK", Persistent: true,
 	}
@@ -50,7 +50,7 @@ func (args DiskArgs) spec(ctx context.Context) opennebula.ImageSpec {
 
 // Check reports every mistake that shows without the server.
 func (*Disk) Check(ctx context.Context, req infer.CheckRequest) (infer.CheckResponse[DiskArgs], error) {
-	return kit.Check(ctx, req, func(args DiskArgs, problems *lifecycle.Problems) {
+	return kit.Check(ctx, req, func(args DiskArgs, problems *input.Problems) {
 		problems.Check("name", opennebula.CheckName(kit.Value(args.Name)))
 		if args.spec(ctx).Size == 0 {
 			problems.Addf("size", "must be more than zero. Write a size such as 10G")

@@ -9,7 +9,7 @@ import (
 	p "github.com/pulumi/pulumi-go-provider"
 	"github.com/pulumi/pulumi-go-provider/infer"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/opennebula"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
@@ -64,7 +64,7 @@ func (args ImageArgs) kind() string {
 
 // Check reports every mistake that shows without the server.
 func (*Image) Check(ctx context.Context, req infer.CheckRequest) (infer.CheckResponse[ImageArgs], error) {
-	return kit.Check(ctx, req, func(args ImageArgs, problems *lifecycle.Problems) {
+	return kit.Check(ctx, req, func(args ImageArgs, problems *input.Problems) {
 		problems.Check("name", opennebula.CheckName(kit.Value(args.Name)))
 		problems.Check("url", opennebula.CheckText(args.URL))
 		if !strings.Contains(args.URL, "://") && !strings.HasPrefix(args.URL, "/") {

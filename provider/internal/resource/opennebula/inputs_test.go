@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/providertest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/opennebula"
@@ -153,7 +153,7 @@ func inputPaths(t reflect.Type, path string) (paths []string) {
 		return inputPaths(t.Elem(), path+".*")
 	case reflect.Struct:
 		for _, f := range kit.Fields(t) {
-			paths = append(paths, inputPaths(f.Type, lifecycle.JoinPath(path, f.Key))...)
+			paths = append(paths, inputPaths(f.Type, input.JoinPath(path, f.Key))...)
 		}
 		return paths
 	}
@@ -163,7 +163,7 @@ func inputPaths(t reflect.Type, path string) (paths []string) {
 func TestEveryInputHasACase(t *testing.T) {
 	covered := slices.AppendSeq(slices.Clone(ownTests), maps.Keys(inputCases()))
 	for _, path := range inputPaths(reflect.TypeFor[opennebula.VMArgs](), "") {
-		assert.True(t, slices.ContainsFunc(covered, lifecycle.Paths{path}.Covers), path)
+		assert.True(t, slices.ContainsFunc(covered, input.Paths{path}.Covers), path)
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/providertest"
 	sim "github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim"
 )
@@ -42,7 +42,7 @@ func TestTextRoundTripsOrIsRefusedBeforeAnyWrite(t *testing.T) {
 		w := newWorld(t, sim.Options{Version: rapid.SampledFrom(versions).Draw(t, "version")})
 		for range 8 {
 			place, text := rapid.SampledFrom([]string{"tags", "context", "userData"}).Draw(t, "place"), awkwardText().Draw(t, "text")
-			p, want := web(place, props{"K": text}), strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(lifecycle.Trim(text))
+			p, want := web(place, props{"K": text}), strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(input.Trim(text))
 			if place == "userData" {
 				want = "#!/bin/sh\n# " + strings.ReplaceAll(text, "\r", "") + "."
 				p = web("cloudInit", props{"userData": want})

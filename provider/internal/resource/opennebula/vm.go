@@ -12,6 +12,7 @@ import (
 	"github.com/pulumi/pulumi-go-provider/infer"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/opennebula"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
@@ -29,7 +30,7 @@ func (r *VM) Annotate(a infer.Annotator) {
 
 // Check reports every mistake that shows without the server.
 func (*VM) Check(ctx context.Context, req infer.CheckRequest) (infer.CheckResponse[VMArgs], error) {
-	return kit.Check(ctx, req, func(args VMArgs, problems *lifecycle.Problems) { args.validate(ctx, problems) })
+	return kit.Check(ctx, req, func(args VMArgs, problems *input.Problems) { args.validate(ctx, problems) })
 }
 
 func (s VMState) outcome() (opennebula.Outcome, error) {
@@ -59,9 +60,9 @@ func newVMState(args VMArgs, o opennebula.Outcome) VMState {
 // vmChanges compares inputs by meaning.
 func vmChanges(call *kit.Call, state VMState, record opennebula.Record, args VMArgs) kit.Changes {
 	// State cannot tell an empty list from none, but the record can.
-	var empty lifecycle.Paths
+	var empty input.Paths
 	for slot := range state.NICs {
-		if path := lifecycle.JoinPath("nics", slot, "securityGroups"); record.Owns(path) || call.Empty.Covers(path) {
+		if path := input.JoinPath("nics", slot, "securityGroups"); record.Owns(path) || call.Empty.Covers(path) {
 			empty = append(empty, path)
 		}
 	}
@@ -142,7 +143,7 @@ func (*VM) Diff(ctx context.Context, req infer.DiffRequest[VMArgs, VMState]) (p.
 
 func connect(ctx context.Context, args VMArgs) (*opennebula.Cloud, opennebula.Spec, error) {
 	cloud, err := config.Cloud(ctx)
-	return cloud, args.spec(ctx, new(lifecycle.Problems)), err
+	return cloud, args.spec(ctx, new(input.Problems)), err
 }
 
 // Create makes the VM. From the moment that it exists, a failure returns its state.
@@ -204,7 +205,7 @@ func (*VM) Read(ctx context.Context, req infer.ReadRequest[VMArgs, VMState]) (re
 	var inputs, state VMArgs
 	if req.State.Record == "" {
 		leaves := importable(reflect.TypeFor[VMArgs](), "")
-		if seen, err = cloud.Import(ctx, req.ID, lifecycle.SortedKeys(leaves)); seen != nil {
+		if seen, err = cloud.Import(ctx, req.ID, input.SortedKeys(leaves)); seen != nil {
 			inputs, state = imported(leaves, seen)
 		}
 	} else if seen, err = cloud.Read(ctx, spec, prior); seen != nil {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/opennebula"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
@@ -73,7 +73,7 @@ func ifDeclared(declared *string, now string) *string {
 func importable(t reflect.Type, parent string) map[string]kit.Leaf {
 	leaves := map[string]kit.Leaf{}
 	for _, field := range kit.Fields(t) {
-		leaf := kit.Leaf{Path: lifecycle.JoinPath(parent, field.Key), Field: field}
+		leaf := kit.Leaf{Path: input.JoinPath(parent, field.Key), Field: field}
 		switch kind := kit.Indirect(field.Type).Kind(); {
 		case field.Secret || kind == reflect.Map || slices.Contains([]string{"cloudInit", "host", "systemDatastore"}, leaf.Path):
 		case kind == reflect.Struct:
@@ -92,7 +92,7 @@ func imported(leaves map[string]kit.Leaf, seen *opennebula.Observed) (few, all V
 		if leaf, ok := leaves[at]; ok {
 			kit.SetLeaf(&all, leaf.Path, fromServer(leaf.Field, text))
 		} else {
-			kit.SetLeaf(&all, lifecycle.JoinPath("tags", strings.TrimPrefix(at, opennebula.Attributes+"/")), reflect.ValueOf(text))
+			kit.SetLeaf(&all, input.JoinPath("tags", strings.TrimPrefix(at, opennebula.Attributes+"/")), reflect.ValueOf(text))
 		}
 	}
 	few = VMArgs{Name: all.Name, CPU: all.CPU, VCPU: all.VCPU, Memory: all.Memory}
@@ -102,11 +102,11 @@ func imported(leaves map[string]kit.Leaf, seen *opennebula.Observed) (few, all V
 			declared.Size = new(disk.Size.String())
 		}
 		if targetPattern.MatchString(target) {
-			kit.SetLeaf(&few, lifecycle.JoinPath("disks", target), reflect.ValueOf(declared))
+			kit.SetLeaf(&few, input.JoinPath("disks", target), reflect.ValueOf(declared))
 		}
 	}
 	for slot, nic := range seen.NICs {
-		path := lifecycle.JoinPath("nics", slot)
+		path := input.JoinPath("nics", slot)
 		kit.SetLeaf(&few, path, reflect.ValueOf(VMNIC{Network: kit.Optional(nic.Network)}))
 		kit.SetLeaf(&all, path, reflect.ValueOf(VMNIC{
 			Network: kit.Optional(nic.Network), IPv4: kit.Optional(nic.IPv4), Model: kit.Optional(nic.Model), SecurityGroups: nic.SecurityGroups,

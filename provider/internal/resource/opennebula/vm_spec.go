@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/opennebula"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
@@ -20,7 +21,7 @@ import (
 func address(leaf kit.Leaf) string {
 	section := leaf.Field.Tag.Get("one")
 	if section != "" && leaf.Field.Type.Kind() == reflect.Map {
-		return section + "/" + strings.ToUpper(lifecycle.Trim(leaf.Slot))
+		return section + "/" + strings.ToUpper(input.Trim(leaf.Slot))
 	}
 	return section
 }
@@ -31,8 +32,8 @@ func readOnce(leaf kit.Leaf) bool { return leaf.Field.Tag.Get("once") != "" }
 func toServer(leaf kit.Leaf) string {
 	switch v := leaf.Value; {
 	case leaf.Field.Tag.Get("as") == "size":
-		size, _ := lifecycle.ParseSize(v.String())
-		return strconv.FormatInt(int64(size/lifecycle.MiB), 10)
+		size, _ := input.ParseSize(v.String())
+		return strconv.FormatInt(int64(size/input.MiB), 10)
 	case v.Kind() == reflect.Bool && v.Bool():
 		return "YES"
 	case v.Kind() == reflect.Bool:
@@ -49,11 +50,11 @@ func fromServer(field kit.Field, text string) reflect.Value {
 	case text == "":
 		return reflect.Value{}
 	case field.Tag.Get("as") == "size":
-		var size lifecycle.Size
-		size, err = lifecycle.ParseSize(text + "M")
+		var size input.Size
+		size, err = input.ParseSize(text + "M")
 		value = size.String()
 	case t.Kind() == reflect.Bool:
-		value, err = lifecycle.ParseBool(text)
+		value, err = input.ParseBool(text)
 	case t.Kind() == reflect.Int:
 		value, err = strconv.Atoi(text)
 	case t.Kind() == reflect.Float64:
@@ -68,7 +69,7 @@ func fromServer(field kit.Field, text string) reflect.Value {
 }
 
 // spec translates the inputs for the driver, and reports what the server could not store.
-func (args VMArgs) spec(ctx context.Context, problems *lifecycle.Problems) opennebula.Spec {
+func (args VMArgs) spec(ctx context.Context, problems *input.Problems) opennebula.Spec {
 	call := kit.CallOf(ctx)
 	spec := opennebula.Spec{
 		DefaultName: opennebula.SafeName(call.URN.Name()), Template: kit.Value(args.Template), CloudInit: args.CloudInit != nil,
@@ -89,12 +90,12 @@ func (args VMArgs) spec(ctx context.Context, problems *lifecycle.Problems) openn
 		if strings.HasPrefix(address, opennebula.Context) {
 			problems.Check(path, opennebula.CheckContext(setting.Value, strings.HasPrefix(path, "cloudInit"), tags))
 		}
-		if lifecycle.Trim(setting.Value) != "" {
+		if input.Trim(setting.Value) != "" {
 			spec.Settings[address] = setting
 		}
 	}
 	leaves := kit.Leaves(args, nil)
-	for _, path := range lifecycle.SortedKeys(leaves) {
+	for _, path := range input.SortedKeys(leaves) {
 		leaf := leaves[path]
 		if address(leaf) == "" {
 			continue
@@ -102,18 +103,18 @@ func (args VMArgs) spec(ctx context.Context, problems *lifecycle.Problems) openn
 		if section, key, _ := strings.Cut(address(leaf), "/"); leaf.Field.Type.Kind() == reflect.Map {
 			problems.Check(path, opennebula.CheckKey(section, key))
 		}
-		add(address(leaf), opennebula.Setting{Value: toServer(leaf), Paths: lifecycle.Paths{path}, AtCreation: readOnce(leaf)})
+		add(address(leaf), opennebula.Setting{Value: toServer(leaf), Paths: input.Paths{path}, AtCreation: readOnce(leaf)})
 	}
 	variables := kit.Value(args.CloudInit).variables(leaves, problems)
-	for _, key := range lifecycle.SortedKeys(variables) {
+	for _, key := range input.SortedKeys(variables) {
 		add(opennebula.Context+"/"+key, variables[key])
 	}
 	return spec
 }
 
 // variables returns the context variables that cloud-init's OpenNebula data source reads.
-func (c VMCloudInit) variables(leaves map[string]kit.Leaf, problems *lifecycle.Problems) map[string]opennebula.Setting {
-	given := func(fields ...string) (paths lifecycle.Paths) {
+func (c VMCloudInit) variables(leaves map[string]kit.Leaf, problems *input.Problems) map[string]opennebula.Setting {
+	given := func(fields ...string) (paths input.Paths) {
 		for _, field := range fields {
 			if _, ok := leaves["cloudInit."+field]; ok {
 				paths = append(paths, "cloudInit."+field)
@@ -144,7 +145,7 @@ func (c VMCloudInit) variables(leaves map[string]kit.Leaf, problems *lifecycle.P
 	return variables
 }
 
-func (c VMCloudInit) validate(problems *lifecycle.Problems) {
+func (c VMCloudInit) validate(problems *input.Problems) {
 	problems.Check("cloudInit.userData", cloudinit.CheckUserData(kit.Value(c.UserData)))
 	problems.Check("cloudInit.vendorData", cloudinit.CheckUserData(kit.Value(c.VendorData)))
 	for _, server := range c.DNSServers {
@@ -170,12 +171,12 @@ var (
 	slotPattern   = regexp.MustCompile(`^eth(0|[1-9][0-9]?)$`)
 )
 
-func (args VMArgs) diskSpecs(problems *lifecycle.Problems) map[string]opennebula.DiskSpec {
+func (args VMArgs) diskSpecs(problems *input.Problems) map[string]opennebula.DiskSpec {
 	specs := map[string]opennebula.DiskSpec{}
 	attached := map[string]string{}
-	for _, target := range lifecycle.SortedKeys(args.Disks) {
-		disk, path := args.Disks[target], lifecycle.JoinPath("disks", target)
-		size, _ := lifecycle.ParseSize(kit.Value(disk.Size))
+	for _, target := range input.SortedKeys(args.Disks) {
+		disk, path := args.Disks[target], input.JoinPath("disks", target)
+		size, _ := input.ParseSize(kit.Value(disk.Size))
 		spec := opennebula.DiskSpec{Image: kit.Value(disk.Image), DiskID: kit.Value(disk.DiskID), Size: size}
 		switch {
 		case !targetPattern.MatchString(target):
@@ -192,10 +193,10 @@ func (args VMArgs) diskSpecs(problems *lifecycle.Problems) map[string]opennebula
 	return specs
 }
 
-func (args VMArgs) nicSpecs(call *kit.Call, problems *lifecycle.Problems) map[string]opennebula.NICSpec {
+func (args VMArgs) nicSpecs(call *kit.Call, problems *input.Problems) map[string]opennebula.NICSpec {
 	specs := map[string]opennebula.NICSpec{}
 	for slot, nic := range args.NICs {
-		path := lifecycle.JoinPath("nics", slot)
+		path := input.JoinPath("nics", slot)
 		if !slotPattern.MatchString(slot) {
 			problems.Addf(path, "is not a NIC's slot. Write eth0, eth1 and so on, in lower case")
 		}
@@ -212,7 +213,7 @@ func (args VMArgs) nicSpecs(call *kit.Call, problems *lifecycle.Problems) map[st
 	return specs
 }
 
-func (args VMArgs) validate(ctx context.Context, problems *lifecycle.Problems) {
+func (args VMArgs) validate(ctx context.Context, problems *input.Problems) {
 	spec := args.spec(ctx, problems)
 	args.Validate(kit.CallOf(ctx), problems)
 	kit.Value(args.CloudInit).validate(problems)

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
@@ -32,12 +32,12 @@ type attribute struct {
 }
 
 // attributes flattens settings by path.
-func attributes(settings VMSettings, empty lifecycle.Paths) map[string]attribute {
+func attributes(settings VMSettings, empty input.Paths) map[string]attribute {
 	leaves := kit.Leaves(settings, empty)
 	all := make(map[string]attribute, len(leaves))
 	for path, leaf := range leaves {
 		a := attribute{Leaf: leaf, device: leaf.Slot}
-		if top := leaves[lifecycle.SplitPath(path)[0]]; leaf.Slot == "" && top.Value.IsValid() {
+		if top := leaves[input.SplitPath(path)[0]]; leaf.Slot == "" && top.Value.IsValid() {
 			a.device = top.Field.Tag.Get("slots")
 		}
 		all[path] = a
@@ -56,7 +56,7 @@ func (a attribute) local() bool { return a.tag() == "" && !a.IsObject() }
 func (a attribute) tag() string { return a.Field.Tag.Get("pve") }
 
 func (a attribute) location() proxmox.Location {
-	_, number := lifecycle.SplitSlot(a.device)
+	_, number := input.SplitSlot(a.device)
 	switch tag := a.tag(); {
 	case tag == "*":
 		return proxmox.Location{Key: a.Slot}
@@ -168,7 +168,7 @@ func (a attribute) parse(text string) reflect.Value {
 func parseScalar(text string, t reflect.Type) (reflect.Value, bool) {
 	switch t.Kind() {
 	case reflect.Bool:
-		on, err := lifecycle.ParseBool(text)
+		on, err := input.ParseBool(text)
 		return reflect.ValueOf(on), err == nil
 	case reflect.Int, reflect.Float64:
 		n, err := strconv.ParseFloat(text, 64)
@@ -198,13 +198,13 @@ func readConfig(config proxmox.Config, present func(field, key string) bool) (se
 	var read func(path string, t reflect.Type, device string)
 	read = func(path string, t reflect.Type, device string) {
 		for _, f := range kit.Fields(t) {
-			a := attribute{kit.Leaf{Path: lifecycle.JoinPath(path, f.Key), Field: f}, device}
+			a := attribute{kit.Leaf{Path: input.JoinPath(path, f.Key), Field: f}, device}
 			inner := kit.Indirect(f.Type)
 			for _, key := range slotsOf(f.Tag.Get("slots")) {
 				if _, ok := config.Get(proxmox.Location{Key: key}); ok && present(f.Key, key) {
 					at, object := a.Path, inner
 					if inner.Kind() == reflect.Map {
-						at, object = lifecycle.JoinPath(at, key), inner.Elem()
+						at, object = input.JoinPath(at, key), inner.Elem()
 					}
 					kit.SetLeaf(&settings, at, reflect.Zero(object))
 					read(at, object, key)

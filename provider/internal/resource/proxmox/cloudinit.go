@@ -8,6 +8,7 @@ import (
 	"github.com/pulumi/pulumi-go-provider/infer"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
@@ -75,7 +76,7 @@ func cloudInitState(args CloudInitArgs, record proxmox.StandaloneSeedRecord) Clo
 
 // Check refuses documents that the guest would reject or ignore.
 func (*CloudInit) Check(ctx context.Context, req infer.CheckRequest) (infer.CheckResponse[CloudInitArgs], error) {
-	return kit.Check(ctx, req, func(args CloudInitArgs, problems *lifecycle.Problems) {
+	return kit.Check(ctx, req, func(args CloudInitArgs, problems *input.Problems) {
 		problems.Check("userData", cloudinit.CheckUserData(kit.Value(args.UserData)))
 		problems.Check("vendorData", cloudinit.CheckUserData(kit.Value(args.VendorData)))
 		problems.Check("networkConfig", cloudinit.CheckNetworkConfig(kit.Value(args.NetworkConfig)))
@@ -155,7 +156,7 @@ func announceGuestEffect(ctx context.Context, before, after CloudInitArgs, recor
 		lifecycle.Warnf(ctx, "with a new instanceId, a guest %s", repeats)
 	case len(edited) > 0:
 		lifecycle.Infof(ctx, "a guest that has already booted applies most of %s only once. "+
-			"For the edit to take full effect at its next boot, set a new instanceId", strings.Join(lifecycle.SortSlots(edited), ", "))
+			"For the edit to take full effect at its next boot, set a new instanceId", strings.Join(input.SortSlots(edited), ", "))
 	}
 }
 

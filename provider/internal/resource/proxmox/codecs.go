@@ -17,7 +17,7 @@ import (
 	api "github.com/luthermonson/go-proxmox"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 )
 
@@ -140,7 +140,7 @@ func sameMachine(declared, observed string) bool {
 }
 
 func encodeBool(text string) (string, error) {
-	on, err := lifecycle.ParseBool(text)
+	on, err := input.ParseBool(text)
 	return map[bool]string{true: "1", false: "0"}[on], err
 }
 
@@ -213,17 +213,17 @@ func encodeRanges(text string) (string, error) {
 }
 
 func encodeMiB(text string) (string, error) {
-	size, err := lifecycle.ParseSize(text)
-	return strconv.FormatInt(int64(size/lifecycle.MiB), 10), err
+	size, err := input.ParseSize(text)
+	return strconv.FormatInt(int64(size/input.MiB), 10), err
 }
 
 func decodeMiB(text string) string {
 	mib, _ := strconv.ParseFloat(text, 64)
-	return (lifecycle.Size(mib) * lifecycle.MiB).String()
+	return (input.Size(mib) * input.MiB).String()
 }
 
 func encodeDiskSize(text string) (string, error) {
-	size, err := lifecycle.ParseSize(text)
+	size, err := input.ParseSize(text)
 	if err == nil && size == 0 {
 		err = errors.New("must be more than zero. Drop it to keep the size of the template or image")
 	}
@@ -231,16 +231,16 @@ func encodeDiskSize(text string) (string, error) {
 }
 
 // sizeInput is a disk's size as an input that means it. Inputs round up to whole MiB, which would ask it to grow.
-func sizeInput(size lifecycle.Size) string {
-	if size < lifecycle.MiB {
+func sizeInput(size input.Size) string {
+	if size < input.MiB {
 		return ""
 	}
-	return (size / lifecycle.MiB * lifecycle.MiB).String()
+	return (size / input.MiB * input.MiB).String()
 }
 
 func encodeDuration(unit time.Duration) func(string) (string, error) {
 	return func(text string) (string, error) {
-		d, err := lifecycle.ParseDuration(text)
+		d, err := input.ParseDuration(text)
 		if err == nil && d%unit != 0 {
 			err = fmt.Errorf("must be a multiple of %s", unit)
 		}

@@ -7,6 +7,7 @@ import (
 	p "github.com/pulumi/pulumi-go-provider"
 	"github.com/pulumi/pulumi-go-provider/infer"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
@@ -61,8 +62,8 @@ type DiskState struct {
 // Annotate documents the outputs.
 func (s *DiskState) Annotate(a infer.Annotator) { kit.Describe(a, s) }
 
-func (a DiskArgs) size() lifecycle.Size {
-	size, _ := lifecycle.ParseSize(kit.Value(a.Size)) // Check has seen to that.
+func (a DiskArgs) size() input.Size {
+	size, _ := input.ParseSize(kit.Value(a.Size)) // Check has seen to that.
 	return size
 }
 
@@ -96,7 +97,7 @@ func newDiskState(disk proxmox.DiskOutcome, given DiskArgs) DiskState {
 
 // Check reports every mistake that shows without a server.
 func (*Disk) Check(ctx context.Context, req infer.CheckRequest) (infer.CheckResponse[DiskArgs], error) {
-	return kit.Check(ctx, req, func(args DiskArgs, problems *lifecycle.Problems) {
+	return kit.Check(ctx, req, func(args DiskArgs, problems *input.Problems) {
 		if args.Size == nil && args.Image == nil && !kit.CallOf(ctx).Unknown.Covers("image") {
 			problems.Addf("size", "is required without an image. Write it like 100G")
 		} else if args.Size != nil && args.size() == 0 {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/pulumi/pulumi-go-provider/infer"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
@@ -18,7 +18,7 @@ import (
 type NoArgs struct{}
 
 // wholeMiB writes a figure as a size that an input would take.
-func wholeMiB(size lifecycle.Size) string { return cmp.Or(sizeInput(size), "0M") }
+func wholeMiB(size input.Size) string { return cmp.Or(sizeInput(size), "0M") }
 
 // GetNodes is the function virt:proxmox:getNodes.
 type GetNodes struct{}
@@ -113,7 +113,7 @@ func (*GetStorages) Invoke(ctx context.Context, req infer.FunctionRequest[GetSto
 	return answer(ctx, func(cluster *proxmox.Cluster) (GetStoragesResult, error) {
 		content := strings.ToLower(trimmed(req.Input.Content))
 		if content != "" && !slices.Contains(contentTypes, content) {
-			return GetStoragesResult{}, fmt.Errorf("content: %q is not a type of content. %s", content, lifecycle.Choices(content, contentTypes))
+			return GetStoragesResult{}, fmt.Errorf("content: %q is not a type of content. %s", content, input.Choices(content, contentTypes))
 		}
 		storages, err := cluster.Storages(ctx, trimmed(req.Input.Node))
 		storages = slices.DeleteFunc(storages, func(s proxmox.Storage) bool { return content != "" && !slices.Contains(s.Content, content) })

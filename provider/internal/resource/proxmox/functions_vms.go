@@ -8,7 +8,7 @@ import (
 
 	"github.com/pulumi/pulumi-go-provider/infer"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
@@ -32,7 +32,7 @@ func describeAll[T, O any](list []T, describe func(T) O) []O {
 	return out
 }
 
-func trimmed(text *string) string { return lifecycle.Trim(kit.Value(text)) }
+func trimmed(text *string) string { return input.Trim(kit.Value(text)) }
 
 // VMSummary is what every look-up says about a VM.
 type VMSummary struct {
@@ -156,7 +156,7 @@ func (*GetVMs) Invoke(ctx context.Context, req infer.FunctionRequest[GetVMsArgs]
 		args := req.Input
 		matches, err := cluster.FindVMs(ctx, proxmox.Query{
 			Name: trimmed(args.Name), Node: trimmed(args.Node), Pool: trimmed(args.Pool),
-			Tags: describeAll(args.Tags, lifecycle.Trim), Template: args.IsTemplate, Unfinished: args.Unfinished,
+			Tags: describeAll(args.Tags, input.Trim), Template: args.IsTemplate, Unfinished: args.Unfinished,
 		})
 		return GetVMsResult{describeAll(matches, func(m proxmox.Match) FoundVM {
 			return FoundVM{VMSummary{

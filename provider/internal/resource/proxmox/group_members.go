@@ -11,7 +11,7 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
@@ -80,7 +80,7 @@ func (g group) member(i int) property.Map {
 		}
 	}
 	if g.Args.DataDisks != nil {
-		inputs = kit.WithMarked(inputs, lifecycle.JoinPath("disks", g.dataSlot(), "diskId"), property.New(property.Computed))
+		inputs = kit.WithMarked(inputs, input.JoinPath("disks", g.dataSlot(), "diskId"), property.New(property.Computed))
 	}
 	return inputs
 }
@@ -115,7 +115,7 @@ func expandAddresses(entries []string, ipv6 bool, limit int) (addresses []string
 }
 
 // Validate reports each mistake once, before any child is registered.
-func (*VMGroup) Validate(ctx context.Context, given kit.Given[VMGroupArgs], problems *lifecycle.Problems) {
+func (*VMGroup) Validate(ctx context.Context, given kit.Given[VMGroupArgs], problems *input.Problems) {
 	g := group{given}
 	for _, path := range []string{"count", "nic", "dataDisks.count", "dataDisks.slot"} {
 		if g.Unknown.Covers(path) {
@@ -130,7 +130,7 @@ func (*VMGroup) Validate(ctx context.Context, given kit.Given[VMGroupArgs], prob
 	}
 	member, call, err := kit.Decode[VMArgs](ctx, g.member(0))
 	problems.Check("vm", err)
-	var found lifecycle.Problems
+	var found input.Problems
 	member.validate(call, &found)
 	for _, problem := range found {
 		if g.Args.Count > 0 && !call.Unknown.Covers(problem.Path) {
@@ -139,7 +139,7 @@ func (*VMGroup) Validate(ctx context.Context, given kit.Given[VMGroupArgs], prob
 	}
 }
 
-func (g group) checkCounts(problems *lifecycle.Problems) {
+func (g group) checkCounts(problems *input.Problems) {
 	count := g.Args.Count
 	if disks := g.Args.DataDisks; disks != nil {
 		if disks.Count < count {
@@ -165,17 +165,17 @@ func (g group) checkCounts(problems *lifecycle.Problems) {
 }
 
 // checkShared refuses what members cannot have in common, whatever their count is today, and what the group sets itself.
-func (g group) checkShared(problems *lifecycle.Problems) {
-	single := lifecycle.Paths{"nics.*.mac", "smbios.uuid", "disks.*.diskId", "cloudInit.hostname"}
+func (g group) checkShared(problems *input.Problems) {
+	single := input.Paths{"nics.*.mac", "smbios.uuid", "disks.*.diskId", "cloudInit.hostname"}
 	all := attributes(g.Args.VM.VMSettings, nil)
-	paths := lifecycle.SortedKeys(all)
+	paths := input.SortedKeys(all)
 	for _, path := range g.Unknown {
 		if rest, ok := strings.CutPrefix(path, "vm."); ok {
 			paths = append(paths, rest)
 		}
 	}
 	for _, path := range paths {
-		keys := lifecycle.SplitPath(path)
+		keys := input.SplitPath(path)
 		family := keys[len(keys)-1]
 		listed := len(g.addressLists()[family]) > 0 || g.Unknown.Covers(family+"Addresses")
 		switch a, known := all[path]; {
@@ -183,7 +183,7 @@ func (g group) checkShared(problems *lifecycle.Problems) {
 			problems.Addf("vm."+path, "would be the same in every member, and must not be. Drop it, or use Vm resources")
 		case path == g.nicPath()+"."+family && listed:
 			problems.Addf("vm."+path, "cannot be combined with %sAddresses. Drop one of them", family)
-		case known && lifecycle.Paths{"nics.*.ipv4", "nics.*.ipv6"}.Covers(path) && strings.Contains(a.Value.String(), "/"):
+		case known && input.Paths{"nics.*.ipv4", "nics.*.ipv6"}.Covers(path) && strings.Contains(a.Value.String(), "/"):
 			problems.Addf("vm."+path, "would give every member the same address. List one for each in %sAddresses", family)
 		case (path == "node" || path == "nodes") && (len(g.Args.Nodes) > 0 || g.Unknown.Covers("nodes")):
 			problems.Addf("vm."+path, "cannot be combined with the group's nodes. Drop one of them")

@@ -11,7 +11,7 @@ import (
 	"github.com/pulumi/pulumi-go-provider/infer/types"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/imagefile"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
@@ -55,7 +55,7 @@ type ImageState struct {
 func (s *ImageState) Annotate(a infer.Annotator) { kit.Describe(a, s) }
 
 // declared reads the inputs. A malformed one is reported, and left unset.
-func (a ImageArgs) declared(ctx context.Context) (image proxmox.Image, problems lifecycle.Problems) {
+func (a ImageArgs) declared(ctx context.Context) (image proxmox.Image, problems input.Problems) {
 	image = proxmox.Image{
 		FilePlacement: filePlacement(a.Storage, a.Node, a.Nodes), Owner: string(kit.CallOf(ctx).URN), FileName: kit.Value(a.FileName),
 	}
@@ -92,13 +92,13 @@ func localAsset(file types.AssetOrArchive) (path, hash string, err error) {
 }
 
 func imageState(args ImageArgs, record proxmox.ImageRecord) ImageState {
-	size := (record.Size() + lifecycle.MiB - 1) / lifecycle.MiB * lifecycle.MiB
+	size := (record.Size() + input.MiB - 1) / input.MiB * input.MiB
 	return ImageState{args, kit.Remember(record), record.Volume, size.String()}
 }
 
 // Check reports every mistake that shows without the server.
 func (*Image) Check(ctx context.Context, req infer.CheckRequest) (infer.CheckResponse[ImageArgs], error) {
-	return kit.Check(ctx, req, func(args ImageArgs, problems *lifecycle.Problems) {
+	return kit.Check(ctx, req, func(args ImageArgs, problems *input.Problems) {
 		image, malformed := args.declared(ctx)
 		*problems = append(malformed, image.Check()...)
 		checkFileNodes(ctx, args.Node, args.Nodes, problems)

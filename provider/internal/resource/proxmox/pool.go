@@ -9,7 +9,7 @@ import (
 	p "github.com/pulumi/pulumi-go-provider"
 	"github.com/pulumi/pulumi-go-provider/infer"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
@@ -85,7 +85,7 @@ func observedText(observed string, given *string) *string {
 
 // Check reports every mistake that shows without a server.
 func (*Pool) Check(ctx context.Context, req infer.CheckRequest) (infer.CheckResponse[PoolArgs], error) {
-	return kit.Check(ctx, req, func(PoolArgs, *lifecycle.Problems) {})
+	return kit.Check(ctx, req, func(PoolArgs, *input.Problems) {})
 }
 
 // Diff replaces for a changed name, since Proxmox cannot rename a pool.
@@ -163,7 +163,7 @@ func (*Pool) Read(ctx context.Context, req infer.ReadRequest[PoolArgs, PoolState
 	if err != nil {
 		return resp, err
 	}
-	name, importing := cmp.Or(req.State.Name, lifecycle.Trim(req.ID)), record.Cluster == ""
+	name, importing := cmp.Or(req.State.Name, input.Trim(req.ID)), record.Cluster == ""
 	pool, err := cluster.ReadPool(ctx, name, &record)
 	if pool == nil {
 		return resp, err

@@ -10,6 +10,7 @@ import (
 	p "github.com/pulumi/pulumi-go-provider"
 	"github.com/pulumi/pulumi-go-provider/infer"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
@@ -73,7 +74,7 @@ func reservedSnapshotName(name string) bool {
 
 // Check reports every mistake that shows without a server.
 func (*Snapshot) Check(ctx context.Context, req infer.CheckRequest) (infer.CheckResponse[SnapshotArgs], error) {
-	return kit.Check(ctx, req, func(args SnapshotArgs, problems *lifecycle.Problems) {
+	return kit.Check(ctx, req, func(args SnapshotArgs, problems *input.Problems) {
 		if name := kit.Value(args.Name); reservedSnapshotName(name) {
 			problems.Addf("name", "Proxmox keeps %q for itself. Use another", name)
 		}
@@ -177,7 +178,7 @@ func (*Snapshot) Read(ctx context.Context, req infer.ReadRequest[SnapshotArgs, S
 	}
 	state, importing := req.State, record.VM.VMID == 0
 	if importing {
-		id := lifecycle.Trim(req.ID)
+		id := input.Trim(req.ID)
 		slash := strings.LastIndex(id, "/")
 		state.Name = id[slash+1:]
 		if state.VMID, err = proxmox.ParseImportID(id[:max(slash, 0)]); err != nil || state.Name == "" || reservedSnapshotName(state.Name) {

@@ -6,7 +6,7 @@ import (
 
 	p "github.com/pulumi/pulumi-go-provider"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
@@ -18,7 +18,7 @@ func filePlacement(storage string, node *string, nodes []string) proxmox.FilePla
 	if node != nil {
 		return proxmox.FilePlacement{Storage: storage, Nodes: []string{*node}, NodesPath: "node"}
 	}
-	return proxmox.FilePlacement{Storage: storage, Nodes: slices.Compact(lifecycle.SortSlots(slices.Clone(nodes))), NodesPath: "nodes"}
+	return proxmox.FilePlacement{Storage: storage, Nodes: slices.Compact(input.SortSlots(slices.Clone(nodes))), NodesPath: "nodes"}
 }
 
 // fileNodeInputs is the reverse of filePlacement.
@@ -29,7 +29,7 @@ func fileNodeInputs(placement proxmox.FilePlacement) (node *string, nodes []stri
 	return nil, placement.Nodes
 }
 
-func checkFileNodes(ctx context.Context, node *string, nodes []string, problems *lifecycle.Problems) {
+func checkFileNodes(ctx context.Context, node *string, nodes []string, problems *input.Problems) {
 	if node != nil && len(nodes) > 0 {
 		problems.Addf("nodes", "cannot be set beside node. Keep one of them")
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pulumi/pulumi-go-provider/infer"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
@@ -28,7 +29,7 @@ func (r *VM) Annotate(a infer.Annotator) {
 
 // Check reports every mistake that shows without a server.
 func (*VM) Check(ctx context.Context, req infer.CheckRequest) (infer.CheckResponse[VMArgs], error) {
-	return kit.Check(ctx, req, func(args VMArgs, problems *lifecycle.Problems) {
+	return kit.Check(ctx, req, func(args VMArgs, problems *input.Problems) {
 		args.validate(kit.CallOf(ctx), problems)
 		if cluster, err := config.Cluster(ctx); err == nil && args.VMID != nil {
 			cluster.Reserve(*args.VMID)
@@ -132,7 +133,7 @@ func announceInputs(ctx context.Context, call *kit.Call, changes kit.Changes, vm
 		lifecycle.Warnf(ctx, "vmId is not known until the update runs. If it is not %d, the VM is replaced, and its disks go with it", vmid)
 	}
 	// These never restart, and what else is unknown cannot be planned.
-	unknown := slices.DeleteFunc(slices.Clone(call.Unknown), lifecycle.Paths{"vmId", "clone", "cloudInit", "description", "tags", "pool", "firewall", "disks.*.image"}.Covers)
+	unknown := slices.DeleteFunc(slices.Clone(call.Unknown), input.Paths{"vmId", "clone", "cloudInit", "description", "tags", "pool", "firewall", "disks.*.image"}.Covers)
 	if len(unknown) > 0 {
 		slices.Sort(unknown)
 		lifecycle.Warnf(ctx, "not known until the update runs: %s. A change there may take more steps, a restart among them", strings.Join(unknown, ", "))
@@ -172,7 +173,7 @@ func (*VM) Read(ctx context.Context, req infer.ReadRequest[VMArgs, VMState]) (re
 	// A key that the program has come to declare without an update is read from now on.
 	for key, value := range req.Inputs.ExtraConfig {
 		if _, ok := given.ExtraConfig[key]; !ok {
-			kit.SetLeaf(&given, lifecycle.JoinPath("extraConfig", key), reflect.ValueOf(value))
+			kit.SetLeaf(&given, input.JoinPath("extraConfig", key), reflect.ValueOf(value))
 		}
 	}
 	resp.ID, resp.Inputs, resp.State = strconv.Itoa(record.VMID), req.Inputs, newVMState(outcome, spec, given, req.State)

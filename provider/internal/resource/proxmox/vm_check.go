@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
@@ -17,12 +17,12 @@ import (
 // vmChecker finds the mistakes in a Vm's inputs that show without a server.
 type vmChecker struct {
 	VMSettings
-	*lifecycle.Problems
-	unknown lifecycle.Paths
+	*input.Problems
+	unknown input.Paths
 	all     map[string]attribute
 }
 
-func (s VMSettings) validate(call *kit.Call, problems *lifecycle.Problems) {
+func (s VMSettings) validate(call *kit.Call, problems *input.Problems) {
 	c := vmChecker{s, problems, call.Unknown, attributes(s, call.Empty)}
 	s.Validate(call, problems)
 	c.attributes()
@@ -33,11 +33,11 @@ func (s VMSettings) validate(call *kit.Call, problems *lifecycle.Problems) {
 	c.cloudInitInputs()
 	c.ha()
 	c.firewall()
-	for _, slot := range lifecycle.SortedKeys(s.PCIDevices) {
-		c.oneOf(lifecycle.JoinPath("pciDevices", slot), "mapping", "host")
+	for _, slot := range input.SortedKeys(s.PCIDevices) {
+		c.oneOf(input.JoinPath("pciDevices", slot), "mapping", "host")
 	}
-	for _, slot := range lifecycle.SortedKeys(s.USBDevices) {
-		c.oneOf(lifecycle.JoinPath("usbDevices", slot), "mapping", "host")
+	for _, slot := range input.SortedKeys(s.USBDevices) {
+		c.oneOf(input.JoinPath("usbDevices", slot), "mapping", "host")
 	}
 }
 
@@ -48,16 +48,16 @@ func (c vmChecker) given(path string) bool {
 }
 
 func (c vmChecker) oneOf(parent, a, b string) {
-	if c.given(lifecycle.JoinPath(parent, a)) == c.given(lifecycle.JoinPath(parent, b)) {
+	if c.given(input.JoinPath(parent, a)) == c.given(input.JoinPath(parent, b)) {
 		c.Addf(parent, "needs either %s or %s", a, b)
 	}
 }
 
 // excludes refuses the others beside an input that takes their place.
-func (c vmChecker) excludes(parent, input string, others ...string) {
+func (c vmChecker) excludes(parent, name string, others ...string) {
 	for _, other := range others {
-		if c.given(lifecycle.JoinPath(parent, input)) && c.given(lifecycle.JoinPath(parent, other)) {
-			c.Addf(lifecycle.JoinPath(parent, other), "cannot be combined with %s. Drop one of them", input)
+		if c.given(input.JoinPath(parent, name)) && c.given(input.JoinPath(parent, other)) {
+			c.Addf(input.JoinPath(parent, other), "cannot be combined with %s. Drop one of them", name)
 		}
 	}
 }
@@ -65,10 +65,10 @@ func (c vmChecker) excludes(parent, input string, others ...string) {
 // attributes checks what the tags say.
 func (c vmChecker) attributes() {
 	taken := map[string]string{}
-	for _, path := range lifecycle.SortedKeys(c.all) {
+	for _, path := range input.SortedKeys(c.all) {
 		a := c.all[path]
 		if tag := a.Field.Tag.Get("slots"); a.isDevice() && !slices.Contains(slotsOf(tag), a.device) {
-			hint, _, _ := strings.Cut(lifecycle.Choices(a.device, slotsOf(tag)), "Valid")
+			hint, _, _ := strings.Cut(input.Choices(a.device, slotsOf(tag)), "Valid")
 			c.Addf(path, "there is no slot %q. %sValid choices: %s", a.device, hint,
 				regexp.MustCompile(`([a-z]+)0-(\d+)`).ReplaceAllString(strings.ReplaceAll(tag, " ", ", "), "${1}0 to ${1}${2}"))
 		} else if a.isDevice() && taken[a.device] != "" {
@@ -81,7 +81,7 @@ func (c vmChecker) attributes() {
 		}
 		setting, err := a.setting(false)
 		c.Check(path, err)
-		bus, _ := lifecycle.SplitSlot(a.device)
+		bus, _ := input.SplitSlot(a.device)
 		if buses := strings.Fields(a.Field.Tag.Get("bus")); len(buses) > 0 && !slices.Contains(buses, bus) && setting.Value != setting.Default {
 			c.Addf(path, "is only for disks on %s. Drop it, or use another slot", strings.Join(buses, ", "))
 		}
@@ -107,7 +107,7 @@ var (
 )
 
 func (c vmChecker) extra(key, declaredBy string) {
-	switch path := lifecycle.JoinPath("extraConfig", key); {
+	switch path := input.JoinPath("extraConfig", key); {
 	case !configKey.MatchString(key):
 		c.Addf(path, "is not a key of a VM's config, which are in lower case, as `qm config` shows them")
 	case notExtra.MatchString(key):
@@ -132,21 +132,21 @@ func (c vmChecker) origin() {
 		c.Addf("ha", "a template cannot be under HA. Drop ha")
 	}
 	for slot := range c.Disks {
-		if path := lifecycle.JoinPath("disks", slot, "diskId"); c.given(path) {
-			c.Addf(lifecycle.JoinPath("disks", slot), "a template cannot have a Disk resource, whose volume it would rename. Give the Disk to a clone")
+		if path := input.JoinPath("disks", slot, "diskId"); c.given(path) {
+			c.Addf(input.JoinPath("disks", slot), "a template cannot have a Disk resource, whose volume it would rename. Give the Disk to a clone")
 		}
 	}
 }
 
 func (c vmChecker) sizes() {
-	memory, _ := lifecycle.ParseSize(kit.Value(c.Memory))
-	if c.Memory != nil && memory < 16*lifecycle.MiB {
+	memory, _ := input.ParseSize(kit.Value(c.Memory))
+	if c.Memory != nil && memory < 16*input.MiB {
 		c.Addf("memory", "must be at least 16M")
 	}
-	if balloon, _ := lifecycle.ParseSize(kit.Value(c.Balloon)); c.Memory != nil && balloon > memory {
+	if balloon, _ := input.ParseSize(kit.Value(c.Balloon)); c.Memory != nil && balloon > memory {
 		c.Addf("balloon", "is the least memory that the guest keeps, so it cannot be more than memory (%s)", memory)
 	}
-	if display, _ := lifecycle.ParseSize(kit.Value(kit.Value(c.VGA).Memory)); c.given("vga.memory") && (display < 4*lifecycle.MiB || display > 512*lifecycle.MiB) {
+	if display, _ := input.ParseSize(kit.Value(kit.Value(c.VGA).Memory)); c.given("vga.memory") && (display < 4*input.MiB || display > 512*input.MiB) {
 		c.Addf("vga.memory", "must be from 4M to 512M")
 	}
 	if c.VCPUs != nil && c.Cores != nil && (c.Sockets != nil || c.Clone == nil) && *c.VCPUs > *c.Cores*max(1, kit.Value(c.Sockets)) && !c.unknown.Covers("sockets") {
@@ -156,8 +156,8 @@ func (c vmChecker) sizes() {
 
 func (c vmChecker) disks() {
 	seen := map[string]string{}
-	for _, slot := range lifecycle.SortedKeys(c.Disks) {
-		disk, path := c.Disks[slot], lifecycle.JoinPath("disks", slot)
+	for _, slot := range input.SortedKeys(c.Disks) {
+		disk, path := c.Disks[slot], input.JoinPath("disks", slot)
 		if disk.OnDiskCopy != nil && !c.given(path+".diskId") {
 			c.Addf(path+".onDiskCopy", "has no effect without diskId. Drop it")
 		}
@@ -199,8 +199,8 @@ func (c vmChecker) throttles(path, unit string) {
 }
 
 func (c vmChecker) nics() {
-	for _, slot := range lifecycle.SortedKeys(c.NICs) {
-		nic, path := c.NICs[slot], lifecycle.JoinPath("nics", slot)
+	for _, slot := range input.SortedKeys(c.NICs) {
+		nic, path := c.NICs[slot], input.JoinPath("nics", slot)
 		for gateway, address := range map[string]string{"gateway4": "ipv4", "gateway6": "ipv6"} {
 			a, declared := c.all[path+"."+address]
 			static := c.unknown.Covers(path + "." + address)
@@ -240,7 +240,7 @@ func (c vmChecker) cloudInitInputs() {
 		c.Addf("cloudInit.password", "is empty, which Proxmox would set as the password. Drop it")
 	}
 	if slots := slotsOf("ide0-3 sata0-5 scsi0-30"); ci.Slot != nil && !slices.Contains(slots, *ci.Slot) {
-		c.Addf("cloudInit.slot", "there is no slot %q for a CD. %s", *ci.Slot, lifecycle.Choices(*ci.Slot, slots))
+		c.Addf("cloudInit.slot", "there is no slot %q for a CD. %s", *ci.Slot, input.Choices(*ci.Slot, slots))
 	} else if ci.Slot != nil && (c.given("disks."+*ci.Slot) || c.given("cdroms."+*ci.Slot)) {
 		c.Addf("cloudInit.slot", "%s is also declared for a disk or CD drive. Use another", *ci.Slot)
 	}

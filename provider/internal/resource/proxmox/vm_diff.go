@@ -7,7 +7,7 @@ import (
 	p "github.com/pulumi/pulumi-go-provider"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
@@ -70,12 +70,12 @@ func (s VMState) addDrops(changes kit.Changes, before, after map[string]attribut
 }
 
 func parentOf(path string) string {
-	keys := lifecycle.SplitPath(path)
-	return lifecycle.JoinPath("", keys[:len(keys)-1]...)
+	keys := input.SplitPath(path)
+	return input.JoinPath("", keys[:len(keys)-1]...)
 }
 
 // isOrigin reports an input that is read at creation only.
-func isOrigin(path string) bool { return lifecycle.Paths{"clone", "disks.*.image"}.Covers(path) }
+func isOrigin(path string) bool { return input.Paths{"clone", "disks.*.image"}.Covers(path) }
 
 func isNewDisk(path string, before map[string]attribute) bool {
 	return strings.HasPrefix(path, "disks.") && !before[parentOf(path)].Value.IsValid()
@@ -95,7 +95,7 @@ func (s VMSettings) cleaned() VMSettings {
 
 // collides reports whether a replacement made from args could not exist beside this VM.
 func (s VMState) collides(call *kit.Call, args VMArgs) bool {
-	exclusive := lifecycle.Paths{"nics.*.mac", "nics.*.ipv4", "nics.*.ipv6", "pciDevices.*.mapping", "pciDevices.*.host",
+	exclusive := input.Paths{"nics.*.mac", "nics.*.ipv4", "nics.*.ipv6", "pciDevices.*.mapping", "pciDevices.*.host",
 		"usbDevices.*.mapping", "usbDevices.*.host", "disks.*.diskId", "disks.*.hostPath"}
 	held := map[string]bool{}
 	for i, settings := range []VMSettings{s.VMSettings, args.VMSettings} {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/pulumi/pulumi-go-provider/infer"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
@@ -104,12 +104,12 @@ func ruleInputs(rule proxmox.FirewallRule) (r VMFirewallRule) {
 }
 
 // firewallSpec translates what is declared and not hands off.
-func firewallSpec(all map[string]attribute, handsOff lifecycle.Paths) *proxmox.FirewallSpec {
+func firewallSpec(all map[string]attribute, handsOff input.Paths) *proxmox.FirewallSpec {
 	if _, declared := all["firewall"]; !declared {
 		return nil
 	}
 	spec := &proxmox.FirewallSpec{}
-	for _, path := range lifecycle.SortedKeys(all) {
+	for _, path := range input.SortedKeys(all) {
 		switch a := all[path]; {
 		case handsOff.Covers(path):
 		case path == proxmox.PathFirewallRules:
@@ -157,7 +157,7 @@ func (c vmChecker) firewall() {
 			continue
 		}
 		if r.SecurityGroup != nil {
-			for _, input := range lifecycle.SortedKeys(kit.Leaves(r, nil)) {
+			for _, input := range input.SortedKeys(kit.Leaves(r, nil)) {
 				if !slices.Contains([]string{"securityGroup", "nic", "comment", "enabled"}, input) {
 					c.Addf(path+"."+input, "cannot be combined with securityGroup. Put it in that group's rules")
 				}

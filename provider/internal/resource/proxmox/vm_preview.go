@@ -8,6 +8,7 @@ import (
 
 	p "github.com/pulumi/pulumi-go-provider"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
@@ -80,7 +81,7 @@ func previewUpdate(call *kit.Call, old VMState, args VMArgs, changes kit.Changes
 }
 
 func (s *VMState) previewAddresses(call *kit.Call, old VMState, changes kit.Changes, forecast *proxmox.Forecast) {
-	placing := lifecycle.Paths{"nics.*.bridge", "nics.*.vlan", "nics.*.mac", "nics.*.ipv4", "nics.*.ipv6"}
+	placing := input.Paths{"nics.*.bridge", "nics.*.vlan", "nics.*.mac", "nics.*.ipv4", "nics.*.ipv6"}
 	static := s.staticAddresses()
 	s.setAddresses(static, nil, old)
 	listening := forecast.Power == lifecycle.Running && (kit.Value(s.Agent) || call.Unknown.Covers("agent"))
@@ -93,7 +94,7 @@ func (s *VMState) previewAddresses(call *kit.Call, old VMState, changes kit.Chan
 		}
 		affected := slices.ContainsFunc(changes.Paths(), func(path string) bool {
 			settled := changes[path] != p.Delete && !call.Unknown.Touches(path) && slices.Contains(static[slot], address)
-			return placing.Touches(path) && lifecycle.Paths{"nics." + slot}.Touches(path) && !settled
+			return placing.Touches(path) && input.Paths{"nics." + slot}.Touches(path) && !settled
 		})
 		// The guest may yet tell us an address that it has not before.
 		awaited := address == "" && listening && (output == "ipv4Address" || s.expectsIPv6())

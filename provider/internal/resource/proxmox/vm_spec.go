@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
@@ -35,7 +35,7 @@ func (a VMArgs) spec(call *kit.Call) *proxmox.Spec {
 	}
 	all := attributes(a.VMSettings, call.Empty)
 	spec.Firewall = firewallSpec(all, handsOff)
-	for _, path := range lifecycle.SortedKeys(all) {
+	for _, path := range input.SortedKeys(all) {
 		switch attr := all[path]; {
 		case handsOff.Covers(path):
 		case attr.isDevice():

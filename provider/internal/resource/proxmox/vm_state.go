@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
@@ -23,7 +24,7 @@ func newVMState(outcome proxmox.Outcome, spec *proxmox.Spec, given VMSettings, p
 	}
 	state.VMSettings = observedSettings(outcome, spec, given)
 	state.Status, state.MACAddresses, state.Volumes = string(vm.Power), vm.MACs(), vm.Volumes()
-	state.PendingChanges, state.KeptVolumes = lifecycle.SortedKeys(vm.Pending), map[string]string{}
+	state.PendingChanges, state.KeptVolumes = input.SortedKeys(vm.Pending), map[string]string{}
 	for slot, kept := range record.Kept {
 		state.KeptVolumes[slot] = kept.Volume
 	}
@@ -167,7 +168,7 @@ func (s *VMSettings) spellOutOlderDefaults() {
 func (s VMState) importedInputs() VMArgs {
 	args := VMArgs{VMID: &s.VMID, VMSettings: s.VMSettings}
 	drop := func(path string) { kit.SetLeaf(&args, path, reflect.Value{}) }
-	noise := lifecycle.Paths{"smbios.uuid", "cloudInit.slot", "cloudInit.storage", "disks.*.format", "efiDisk.format"}
+	noise := input.Paths{"smbios.uuid", "cloudInit.slot", "cloudInit.storage", "disks.*.format", "efiDisk.format"}
 	for path, a := range attributes(s.VMSettings, nil) {
 		isDefault := !a.IsObject() && a.Field.Tag.Get("default") != "" && a.sameAs(attribute{}, true)
 		if isDefault || noise.Covers(path) || (strings.HasPrefix(path, "ha.max") && a.Value.Int() == 1) ||
@@ -183,13 +184,13 @@ func (s VMState) importedInputs() VMArgs {
 		// Without a drive these settings have no effect, and declaring them would add one.
 		drop("cloudInit")
 		for slot := range s.NICs {
-			for _, input := range []string{"ipv4", "ipv6", "gateway4", "gateway6"} {
-				drop(lifecycle.JoinPath("nics", slot, input))
+			for _, name := range []string{"ipv4", "ipv6", "gateway4", "gateway6"} {
+				drop(input.JoinPath("nics", slot, name))
 			}
 		}
 	}
 	// Proxmox accepts some things that we would not, such as an SSH key that no guest could use.
-	var problems lifecycle.Problems
+	var problems input.Problems
 	args.validate(&kit.Call{}, &problems)
 	for _, problem := range problems {
 		if strings.HasPrefix(problem.Path, proxmox.PathFirewallRules) {
