@@ -109,10 +109,12 @@ type instance struct {
 }
 
 func (i *instance) Handshake(ctx context.Context, req *rpc.ProviderHandshakeRequest) (_ *rpc.ProviderHandshakeResponse, err error) {
-	if i.engine, err = pulumiprovider.NewHostClient(req.GetEngineAddress()); err != nil {
+	i.engine, err = pulumiprovider.NewHostClient(req.GetEngineAddress())
+	if err != nil {
 		return nil, err
 	}
-	if i.ResourceProviderServer, err = p.RawServer(Name, Version, i.provider)(i.engine); err != nil {
+	i.ResourceProviderServer, err = p.RawServer(Name, Version, i.provider)(i.engine)
+	if err != nil {
 		return nil, err
 	}
 	req.EngineAddress = ""

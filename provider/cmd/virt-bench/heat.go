@@ -60,7 +60,8 @@ type heat struct {
 }
 
 func (h *heat) run(ctx context.Context) {
-	if h.err = ctx.Err(); h.err != nil {
+	h.err = ctx.Err()
+	if h.err != nil {
 		return
 	}
 	fmt.Fprintf(os.Stderr, "running %s with %s%s\n", h.row, h.contender, loadAverage())
@@ -120,7 +121,8 @@ func (h *heat) measure(ctx context.Context, cluster *sim.Cluster, s stack, c com
 	defer cancel()
 	r, before, earlier, start := result{command: c}, cluster.VMs(), len(cluster.Requests()), time.Now()
 	r.cost, r.err = s(ctx, c)
-	if r.whole = min(time.Since(start), h.row.patience); ctx.Err() != nil {
+	r.whole = min(time.Since(start), h.row.patience)
+	if ctx.Err() != nil {
 		r.err = context.Cause(ctx)
 	}
 

@@ -59,7 +59,8 @@ func parse(args []string) (s settings, err error) {
 		if *path == "" {
 			continue
 		}
-		if *path, err = filepath.Abs(*path); err == nil {
+		*path, err = filepath.Abs(*path)
+		if err == nil {
 			_, err = os.Stat(*path)
 		}
 		if err != nil {

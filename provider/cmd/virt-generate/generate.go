@@ -30,7 +30,8 @@ func generate(ctx context.Context, license []byte) (files, error) {
 		return nil, err
 	}
 	all := files{}
-	if all["schema.json"], err = indented(spec); err != nil {
+	all["schema.json"], err = indented(spec)
+	if err != nil {
 		return nil, err
 	}
 	for dir, sdk := range map[string]func(*schema.Package) (files, error){goDir: goSDK, nodeDir: nodeSDK, pythonDir: pythonSDK} {

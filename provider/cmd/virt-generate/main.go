@@ -51,7 +51,8 @@ func run(root string, check bool) error {
 	}
 	for _, path := range paths {
 		content, keep := wanted[path]
-		if path = filepath.Join(root, path); keep {
+		path = filepath.Join(root, path)
+		if keep {
 			err = errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, content, 0o644))
 		} else {
 			err = os.Remove(path)

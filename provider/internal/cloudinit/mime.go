@@ -87,7 +87,8 @@ const maxMIMEDepth = 8
 func readParts(header textproto.MIMEHeader, body io.Reader, depth int) ([]part, error) {
 	declared := header.Get("Content-Type")
 	mediaType, _, _ := strings.Cut(strings.ToLower(declared), ";")
-	if mediaType = strings.TrimSpace(mediaType); mediaType == "" {
+	mediaType = strings.TrimSpace(mediaType)
+	if mediaType == "" {
 		mediaType = "text/plain"
 	}
 	if !strings.HasPrefix(mediaType, "multipart/") {

@@ -65,7 +65,8 @@ func render(node *yaml.Node) (string, error) {
 
 // lookup returns the value of key, or nil if m is no mapping or lacks the key.
 func lookup(m *yaml.Node, key string) *yaml.Node {
-	if m = resolve(m); m == nil || m.Kind != yaml.MappingNode {
+	m = resolve(m)
+	if m == nil || m.Kind != yaml.MappingNode {
 		return nil
 	}
 	for i := 0; i+1 < len(m.Content); i += 2 {

@@ -168,7 +168,8 @@ func canonicalAddress(s string) string {
 func canonicalList(entries []string) []string {
 	var kept []string
 	for _, entry := range entries {
-		if entry = canonicalAddress(entry); entry != "" && !slices.Contains(kept, entry) {
+		entry = canonicalAddress(entry)
+		if entry != "" && !slices.Contains(kept, entry) {
 			kept = append(kept, entry)
 		}
 	}

@@ -16,7 +16,8 @@ func (s Seed) SingleDocument() (string, error) {
 	}
 	var own string
 	if len(config.Content) > 0 {
-		if own, err = renderCloudConfig(config); err != nil {
+		own, err = renderCloudConfig(config)
+		if err != nil {
 			return "", err
 		}
 	}

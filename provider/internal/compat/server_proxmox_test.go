@@ -51,7 +51,8 @@ func (s *proxmoxServer) newStack(watch func(write)) *pt.Stack {
 		var body []byte
 		if r.Body != nil {
 			var err error
-			if body, err = io.ReadAll(r.Body); err != nil {
+			body, err = io.ReadAll(r.Body)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -119,7 +119,8 @@ func (t Trust) config() (*tls.Config, error) {
 		pem := []byte(input.Trim(t.CACertificate))
 		if !bytes.Contains(pem, []byte("-----BEGIN")) {
 			var err error
-			if pem, err = os.ReadFile(string(pem)); err != nil {
+			pem, err = os.ReadFile(string(pem))
+			if err != nil {
 				return nil, fmt.Errorf("caCertificate is neither PEM text nor a file that can be read: %w", err)
 			}
 		}

@@ -81,7 +81,8 @@ func (g *game) play(s sequence) {
 		if step.Second {
 			u = g.users[1]
 		}
-		if g.take(u, step); g.over() {
+		g.take(u, step)
+		if g.over() {
 			return
 		}
 	}

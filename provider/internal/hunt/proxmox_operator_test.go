@@ -224,7 +224,8 @@ func takeNodeDown(c *cluster, vm sim.VM, _ *dice) (string, error) {
 
 func (c *cluster) bringNodeBack() error {
 	node := c.down
-	if c.down = ""; node == "" {
+	c.down = ""
+	if node == "" {
 		return nil
 	}
 	return c.SetNodeDown(node, false)

@@ -197,7 +197,8 @@ func (u *user) run(c command) map[string]error {
 	}
 	var preview, result pt.Result
 	if !c.skipPreview && !c.destroy {
-		if preview = u.heard(u.Preview(program, targets...)); len(preview.Errors) > 0 {
+		preview = u.heard(u.Preview(program, targets...))
+		if len(preview.Errors) > 0 {
 			return u.judgeFailure(preview)
 		}
 	}

@@ -37,7 +37,8 @@ var (
 
 // ParseChecksum reads "sha256:…", bare hex digits, or one line of a published checksum file.
 func ParseChecksum(text string) (Checksum, error) {
-	if text = strings.ToLower(input.Trim(text)); text == "" {
+	text = strings.ToLower(input.Trim(text))
+	if text == "" {
 		return Checksum{}, nil
 	}
 	match := taggedChecksum.FindStringSubmatch(text)

@@ -221,7 +221,8 @@ func TestADownloadThatBreaksOffStartsAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		packed, requests := pack(t, XZ, disk), 0
 		staged, err := stageFrom(t.Context(), func(*http.Request) (int, io.Reader) {
-			switch requests++; requests {
+			requests++
+			switch requests {
 			case 1:
 				return http.StatusBadGateway, http.NoBody
 			case 2:

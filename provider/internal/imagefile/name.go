@@ -58,17 +58,20 @@ func ParseName(file string) (Name, error) {
 	file = file[strings.LastIndexAny(file, `/\`)+1:]
 	extension := func() string { return strings.ToLower(path.Ext(file)) }
 	var name Name
-	if name.Compression = compressionByExtension[extension()]; name.Compression != "" {
+	name.Compression = compressionByExtension[extension()]
+	if name.Compression != "" {
 		file = strings.TrimSuffix(file, path.Ext(file))
 	}
 	if archiveExtension.MatchString(file) {
 		return name, errors.New("a " + extension() + " file cannot be used as an image. " + formatRemedy)
 	}
-	if name.Format, name.Img = formatByExtension[extension()], extension() == ".img"; name.Format != "" || name.Img {
+	name.Format, name.Img = formatByExtension[extension()], extension() == ".img"
+	if name.Format != "" || name.Img {
 		file = strings.TrimSuffix(file, path.Ext(file))
 	}
 	name.Stem = strings.Trim(unsafeCharacters.ReplaceAllString(file, "_"), "._-")
-	if name.Stem = name.Stem[:min(len(name.Stem), maxStem)]; name.Stem == "" {
+	name.Stem = name.Stem[:min(len(name.Stem), maxStem)]
+	if name.Stem == "" {
 		name.Stem = "image"
 	}
 	return name, nil

@@ -84,8 +84,10 @@ func open(file io.Reader, named Format) (*content, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.compression = sniffCompression(head); c.compression != "" {
-		if err = c.unpack(head); err == nil {
+	c.compression = sniffCompression(head)
+	if c.compression != "" {
+		err = c.unpack(head)
+		if err == nil {
 			head, err = c.head()
 		}
 	}

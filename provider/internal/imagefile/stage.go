@@ -54,7 +54,8 @@ func SniffFile(path string) (Format, error) {
 }
 
 func openLocal(path string) (file *os.File, size int64, name Name, err error) {
-	if name, err = ParseName(path); err != nil {
+	name, err = ParseName(path)
+	if err != nil {
 		return nil, 0, name, err
 	}
 	info, err := os.Stat(path)
@@ -121,7 +122,8 @@ func get(ctx context.Context, web *http.Client, u *url.URL) (*http.Response, err
 	req.Header.Set("User-Agent", "pulumi-virt")
 	resp, err := web.Do(req)
 	if failed, ok := errors.AsType[*url.Error](err); ok { // Its text has the whole URL.
-		if err = failed.Err; ctx.Err() != nil {
+		err = failed.Err
+		if ctx.Err() != nil {
 			err = lifecycle.Ended(ctx)
 		}
 		return nil, readError{err}
@@ -157,7 +159,8 @@ func (s stager) stage(source io.Reader, original *os.File) (_ *Staged, err error
 
 	staged := &Staged{Format: c.format, file: original, temporary: original == nil || c.compression != ""}
 	if staged.temporary {
-		if staged.file, err = os.CreateTemp("", "pulumi-virt-image-"); err != nil {
+		staged.file, err = os.CreateTemp("", "pulumi-virt-image-")
+		if err != nil {
 			return nil, spoolError(err)
 		}
 		// Without a name the file goes with the process, however that ends. Windows refuses, and leaves it to Close.

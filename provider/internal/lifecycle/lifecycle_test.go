@@ -112,7 +112,8 @@ func TestWhatIsTriedAgainDependsOnTheClassOfTheFailure(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				attempts := 0
 				c.attempt.Do = func(context.Context) error {
-					if attempts++; attempts == 20 {
+					attempts++
+					if attempts == 20 {
 						return nil
 					}
 					return Classify(c.class, errBroken)
@@ -152,14 +153,16 @@ func (m *stubborn) Power(context.Context) (PowerReading, error) {
 func (m *stubborn) Start(context.Context) error { return errBroken }
 
 func (m *stubborn) Shutdown(context.Context, time.Duration) error {
-	if m.shutdown++; m.obeysShutdown {
+	m.shutdown++
+	if m.obeysShutdown {
 		m.power = Stopped
 	}
 	return nil
 }
 
 func (m *stubborn) Stop(context.Context) error {
-	if m.stop++; m.stop > m.droppedStops {
+	m.stop++
+	if m.stop > m.droppedStops {
 		m.power = Stopped
 	}
 	return nil
@@ -194,7 +197,8 @@ func TestAnAnswerThatOneAskerAbandonedIsAskedAgainForTheOthers(t *testing.T) {
 		var shared Shared[int]
 		asked := 0
 		ask := func(ctx context.Context) (int, error) {
-			if asked++; !Sleep(ctx, time.Minute) {
+			asked++
+			if !Sleep(ctx, time.Minute) {
 				return 0, ctx.Err()
 			}
 			return asked, nil

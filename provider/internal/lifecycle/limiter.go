@@ -43,7 +43,8 @@ func (l *Limiter) Queue(ctx context.Context, key string, size int, what string) 
 	}
 	Statusf(ctx, "waiting for %s", what)
 	defer OffTheClock(ctx)()
-	if release, err = l.Acquire(ctx, key, size); err != nil {
+	release, err = l.Acquire(ctx, key, size)
+	if err != nil {
 		return nil, fmt.Errorf("while waiting for %s: %w", what, err)
 	}
 	return release, nil

@@ -101,7 +101,8 @@ func Converge[E any](ctx context.Context, env E, next func(context.Context) (Pla
 			if err := plan.Problems.Err(); err != nil {
 				return err
 			}
-			if done = len(plan.Steps) == 0; done {
+			done = len(plan.Steps) == 0
+			if done {
 				return nil
 			}
 			step := plan.Steps[0]

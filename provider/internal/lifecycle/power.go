@@ -91,7 +91,8 @@ func shutDown(ctx context.Context, m Machine, grace time.Duration) (stopped bool
 	var asked time.Time
 	err = Retry(ctx, Attempt{Repeatable: true, Do: func(ctx context.Context) error {
 		now, err := settled(ctx, m)
-		if stopped = now.Power == Stopped; stopped || err != nil {
+		stopped = now.Power == Stopped
+		if stopped || err != nil {
 			return err
 		}
 		asked = time.Now()
@@ -142,7 +143,8 @@ func insist(ctx context.Context, m Machine, want Power, request func(context.Con
 		}
 		lastSign := time.Now()
 		err = Wait(ctx, Awaited{What: fmt.Sprintf("%s to be %s", m, want)}, func(ctx context.Context) (_ Seen, err error) {
-			if now, err = m.Power(ctx); now.Power == Changing {
+			now, err = m.Power(ctx)
+			if now.Power == Changing {
 				lastSign = time.Now()
 			}
 			done := now.Power == want || now.Setback != nil || time.Since(lastSign) > requestPatience

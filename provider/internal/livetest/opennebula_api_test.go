@@ -127,7 +127,8 @@ func (w *one) call(method string, args ...any) (string, error) {
 		return "", err
 	}
 	defer resp.Body.Close()
-	if body, err = io.ReadAll(resp.Body); err != nil {
+	body, err = io.ReadAll(resp.Body)
+	if err != nil {
 		return "", err
 	}
 	return oneReply(body)

@@ -59,7 +59,8 @@ func (f *oneFence) RoundTrip(req *http.Request) (*http.Response, error) {
 		return resp, err
 	}
 	defer resp.Body.Close()
-	if body, err = io.ReadAll(resp.Body); err != nil {
+	body, err = io.ReadAll(resp.Body)
+	if err != nil {
 		return nil, err
 	}
 	if value, err := oneReply(body); err == nil {

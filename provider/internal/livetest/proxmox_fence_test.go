@@ -49,7 +49,8 @@ func (f *vmidFence) RoundTrip(r *http.Request) (*http.Response, error) {
 		}
 	}
 	r = r.Clone(r.Context())
-	if r.Body = http.NoBody; len(body) > 0 {
+	r.Body = http.NoBody
+	if len(body) > 0 {
 		r.Body = io.NopCloser(bytes.NewReader(body))
 	}
 	form, err := f.admit(r, body)

@@ -90,7 +90,8 @@ func overlaid(layers ...pt.Props) pt.Props {
 				below, _ := merged[key].(pt.Props)
 				value = overlaid(below, inner)
 			}
-			if merged[key] = value; value == nil {
+			merged[key] = value
+			if value == nil {
 				delete(merged, key)
 			}
 		}

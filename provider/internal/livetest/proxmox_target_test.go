@@ -68,7 +68,8 @@ func readProxmoxTarget(getenv func(string) string) (*proxmoxTarget, error) {
 		problems = append(problems, fmt.Errorf("%sHA must be 1, or unset", proxmoxPrefix))
 	}
 	if text := required("VMIDS"); text != "" {
-		if target.blocks = vmidBlocks(text); target.blocks == nil {
+		target.blocks = vmidBlocks(text)
+		if target.blocks == nil {
 			problems = append(problems, fmt.Errorf("%sVMIDS must be a range of at least %d VMIDs, such as 9100-9139", proxmoxPrefix, vmidsPerTest))
 		}
 	}

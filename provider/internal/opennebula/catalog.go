@@ -134,7 +134,8 @@ func (c catalog) resolve(k kind, ref string) (*element, error) {
 	var named, own []*element
 	var names, ids []string
 	for _, e := range c.pools[k] {
-		if names = append(names, e.text("NAME")); e.text("NAME") == ref {
+		names = append(names, e.text("NAME"))
+		if e.text("NAME") == ref {
 			named, ids = append(named, e), append(ids, e.text("ID"))
 			if e.number("UID") == c.user {
 				own = append(own, e)

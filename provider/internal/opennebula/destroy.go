@@ -157,7 +157,8 @@ func (s shutDownFirst) Apply(ctx context.Context, d *destruction) error {
 		}
 		m := *d.machine
 		// A VM that fails or ends on the way is for the next step to deal with.
-		if err = lifecycle.PowerOff(ctx, &m, s.ladder); m.now.element != nil && (m.now.gone() || m.now.state().failed()) {
+		err = lifecycle.PowerOff(ctx, &m, s.ladder)
+		if m.now.element != nil && (m.now.gone() || m.now.state().failed()) {
 			err = nil
 		}
 	}

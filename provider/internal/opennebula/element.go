@@ -35,14 +35,16 @@ func parseElement(text string) (*element, error) {
 		case xml.StartElement:
 			child := &element{tag: token.Name.Local}
 			current.add(child)
-			if open = append(open, child); len(open) > maxDepth {
+			open = append(open, child)
+			if len(open) > maxDepth {
 				return nil, errors.New("the document is nested too deeply")
 			}
 		case xml.EndElement:
 			if token.Name.Local != current.tag {
 				return nil, errors.New("the document's tags do not match")
 			}
-			if open = open[:len(open)-1]; len(open) == 1 {
+			open = open[:len(open)-1]
+			if len(open) == 1 {
 				return current, nil
 			}
 		}
@@ -140,7 +142,8 @@ func (e *element) set(path, value string) {
 		e.find(name).set(rest, value)
 		return
 	}
-	if e.remove(name); value != "" {
+	e.remove(name)
+	if value != "" {
 		e.add(&element{tag: name, Text: value})
 	}
 }

@@ -64,7 +64,8 @@ type ImageOutcome struct {
 
 func (c *Cloud) watchImage(ctx context.Context, id int, awaited lifecycle.Awaited, done func(*element) bool) (image *element, err error) {
 	err = lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
-		if image, err = c.image(ctx, id); err != nil || image == nil || done(image) {
+		image, err = c.image(ctx, id)
+		if err != nil || image == nil || done(image) {
 			return lifecycle.Seen{Done: true}, err
 		}
 		if users := usersOf(image); users != "" {
@@ -98,7 +99,8 @@ func (c *Cloud) deleteImage(ctx context.Context, loss lifecycle.Loss, seen *elem
 	if err := c.gate(ctx, loss, oneImage{seen}, "image.delete", id); err != nil && !hasCode(err, codeMissing) {
 		return err
 	}
-	if image, err = c.settledImage(ctx, id); err != nil || image == nil {
+	image, err = c.settledImage(ctx, id)
+	if err != nil || image == nil {
 		return err
 	}
 	return lifecycle.Classify(lifecycle.Unavailable, fmt.Errorf("image %d is still there, in state %s. "+
@@ -297,7 +299,8 @@ func (o *imageOperation) next(ctx context.Context, preview bool) (p imagePlan, e
 	if err := o.inspect(ctx); err != nil {
 		return p, err
 	}
-	if p = o.plan(preview); len(p.Problems) > 0 && o.renew() {
+	p = o.plan(preview)
+	if len(p.Problems) > 0 && o.renew() {
 		return o.next(ctx, preview)
 	}
 	return p, nil

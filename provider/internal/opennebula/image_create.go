@@ -43,7 +43,8 @@ func (o *imageOperation) discardBroken(failed context.Context) error {
 	ctx, cancel := lifecycle.Cleanup(failed)
 	defer cancel()
 	return lifecycle.Converge(ctx, o, func(ctx context.Context) (p imagePlan, err error) {
-		if err = o.inspect(ctx); o.current != nil {
+		err = o.inspect(ctx)
+		if o.current != nil {
 			p.Add(planDiscard(o.current, "which holds no data", "the create"))
 		}
 		return p, err

@@ -20,7 +20,8 @@ func (o *imageOperation) plan(preview bool) (p imagePlan) {
 	var datastore *element
 	if o.spec.Datastore != "" {
 		var err error
-		if datastore, err = o.resolve(datastores, o.spec.Datastore); err != nil || datastore.number("TYPE") != imageDatastore {
+		datastore, err = o.resolve(datastores, o.spec.Datastore)
+		if err != nil || datastore.number("TYPE") != imageDatastore {
 			p.Problems.Addf("datastore", "there is no image datastore %q that this user may use. %s",
 				o.spec.Datastore, o.datastoreChoices(o.spec.Datastore, imageDatastore))
 			return p

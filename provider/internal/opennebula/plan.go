@@ -149,7 +149,8 @@ func (p *planner) order() {
 		}
 	default:
 		p.Add(slices.Concat(p.context, p.devices, p.offline, p.cold, p.capacity)...)
-		if running = p.shouldRun(); running {
+		running = p.shouldRun()
+		if running {
 			p.Add(start{})
 		}
 	}

@@ -277,7 +277,8 @@ func (p *planner) newDisk(target string, want DiskSpec, inherited *element) (dis
 		image = p.borrow(target, want.DiskID)
 		disk.set(markDevice, borrowedDisk)
 	case want.Image != "":
-		if image = p.lookUp(diskPath(target, "image"), images, want.Image); image.number("PERSISTENT") == 1 {
+		image = p.lookUp(diskPath(target, "image"), images, want.Image)
+		if image.number("PERSISTENT") == 1 {
 			p.Problems.Addf(diskPath(target, "image"), "image %q is persistent, so the VM would write to it and not to a copy. "+
 				"If that is meant, give it as diskId", want.Image)
 		}
@@ -289,7 +290,8 @@ func (p *planner) newDisk(target string, want DiskSpec, inherited *element) (dis
 		disk.set("TYPE", "fs")
 		disk.set("FORMAT", "raw")
 	}
-	if source = "empty, " + want.Size.String(); want.DiskID+want.Image != "" {
+	source = "empty, " + want.Size.String()
+	if want.DiskID+want.Image != "" {
 		source = "image " + strconv.Quote(want.DiskID+want.Image)
 		disk.remove("IMAGE", "IMAGE_UID", "IMAGE_UNAME", "TYPE", "FORMAT", "SIZE")
 		disk.set("IMAGE_ID", image.text("ID"))

@@ -123,7 +123,8 @@ func (o *operation) forecast(ctx context.Context, prior Outcome) (*Outcome, erro
 		case detachNIC:
 			readdressed = append(readdressed, s.slot)
 		case replugNIC:
-			if open(true, "macAddresses"); s.moves {
+			open(true, "macAddresses")
+			if s.moves {
 				readdressed = append(readdressed, s.slot)
 			}
 		}

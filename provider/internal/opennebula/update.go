@@ -98,7 +98,8 @@ func (c *Cloud) Update(ctx context.Context, spec Spec, prior Outcome, preview bo
 	if preview {
 		return o.forecast(ctx, prior)
 	}
-	if err = o.converge(ctx); err != nil && !o.began {
+	err = o.converge(ctx)
+	if err != nil && !o.began {
 		o.endTurn(err)
 		return nil, err
 	}

@@ -55,7 +55,8 @@ func (s *Stack) begin(preview bool) *run {
 
 	server := r.server("provider")
 	checked, err := server.CheckConfig(p.CheckRequest{Inputs: encode(s.Config, false, nil).AsMap()})
-	if err = errors.Join(err, failed(checked.Failures)); err == nil {
+	err = errors.Join(err, failed(checked.Failures))
+	if err == nil {
 		err = server.Configure(p.ConfigureRequest{Args: checked.Inputs})
 	}
 	if err != nil {
@@ -167,7 +168,8 @@ func (r *run) each(names []string, waitsFor func(string) []string, work func(str
 			defer close(outcomes[name].done)
 			for _, other := range waitsFor(name) {
 				if o := outcomes[other]; o != nil {
-					if <-o.done; !o.ok {
+					<-o.done
+					if !o.ok {
 						return
 					}
 				}
@@ -178,7 +180,8 @@ func (r *run) each(names []string, waitsFor func(string) []string, work func(str
 			if !r.stopped.Load() {
 				err = work(name)
 			}
-			if outcomes[name].ok = err == nil; err != nil {
+			outcomes[name].ok = err == nil
+			if err != nil {
 				r.locked(func() { r.result.Errors[name] = err })
 			}
 		})

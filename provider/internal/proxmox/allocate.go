@@ -30,7 +30,8 @@ var errTaken = errors.New("the VMID is not free")
 // allocate makes the VM under a VMID of its own. It leaves the record's VMID zero if nothing was made.
 func (j *job) allocate(ctx context.Context) error {
 	var step lifecycle.Step[*job]
-	if step = j.planBlank().identifiable(); j.cloning != nil {
+	step = j.planBlank().identifiable()
+	if j.cloning != nil {
 		step = *j.cloning
 	}
 	places, node := j.volumePlaces(), j.vm.Node
@@ -39,18 +40,22 @@ func (j *job) allocate(ctx context.Context) error {
 	for range maxVMIDTries {
 		vmid, err := j.spec.VMID, error(nil)
 		if vmid == 0 {
-			if vmid, err = j.chooseVMID(ctx, from); err == nil {
+			vmid, err = j.chooseVMID(ctx, from)
+			if err == nil {
 				err = j.checkLitter(ctx, vmid, places)
 			}
 		}
-		if from = vmid + 1; err == nil {
+		from = vmid + 1
+		if err == nil {
 			j.record.VMID, j.record.Node, j.record.Marker = vmid, node, markerFor(j.spec.Owner, vmid)
-			if err = j.allocateAs(ctx, step, places); err == nil {
+			err = j.allocateAs(ctx, step, places)
+			if err == nil {
 				j.Known(vmid)
 				j.allocated = true
 				return j.look(ctx)
 			}
-			if from += rand.IntN(raceJump); !j.sent {
+			from += rand.IntN(raceJump)
+			if !j.sent {
 				j.record.VMID = 0
 			}
 		}

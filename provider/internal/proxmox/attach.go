@@ -167,7 +167,8 @@ func (j *job) bringDisk(ctx context.Context, id string) (string, error) {
 func (c *Cluster) bringHolder(ctx context.Context, h *holder, node string) (_ *holder, err error) {
 	id := h.id()
 	if h.busy() {
-		if _, err = c.awaitUnlocked(ctx, h.VM); err == nil {
+		_, err = c.awaitUnlocked(ctx, h.VM)
+		if err == nil {
 			h, err = c.readHolder(ctx, id)
 		}
 	}
@@ -185,7 +186,8 @@ func (c *Cluster) bringHolder(ctx context.Context, h *holder, node string) (_ *h
 	if err := c.relocate(ctx, d, step); err != nil {
 		return nil, err
 	}
-	if h, err = c.readHolder(ctx, id); err == nil && h.Node != node {
+	h, err = c.readHolder(ctx, id)
+	if err == nil && h.Node != node {
 		err = fmt.Errorf("the holder of Disk %s is still on %s. Look at its migration task", id, cmp.Or(h.Node, "its old node"))
 	}
 	return h, err

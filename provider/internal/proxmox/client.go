@@ -47,7 +47,8 @@ func newClient(conn Connection, host httpclient.Host) (*client, error) {
 		return nil, err
 	}
 	c := &client{endpoint: strings.TrimSuffix(urls[0], apiPath)}
-	if c.user, c.token, err = conn.credentials(); err != nil {
+	c.user, c.token, err = conn.credentials()
+	if err != nil {
 		return nil, err
 	}
 	c.http, err = httpclient.New(host, httpclient.Trust{
@@ -94,7 +95,8 @@ func (c *client) send(ctx context.Context, method, path string, p params, out an
 		return err
 	}
 	node, onNode := strings.CutPrefix(path, "/nodes/")
-	if node, _, _ = strings.Cut(node, "/"); !onNode {
+	node, _, _ = strings.Cut(node, "/")
+	if !onNode {
 		node = ""
 	}
 	release, err := c.slots.Acquire(ctx, node, requestsPerNode)

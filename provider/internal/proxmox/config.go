@@ -59,7 +59,8 @@ func (c Config) set(l Location, value string) {
 		o[l.Option] = value
 		value = o.print(l.Key)
 	}
-	if c[l.Key] = value; value == "" {
+	c[l.Key] = value
+	if value == "" {
 		delete(c, l.Key)
 	}
 }

@@ -39,7 +39,8 @@ func (c *Cluster) createVM(ctx context.Context, spec *Spec, mayResume bool) (Out
 		unfinished *VM
 		err        error
 	)
-	if j.record.Cluster, err = c.Identity(ctx, ""); err == nil && mayResume {
+	j.record.Cluster, err = c.Identity(ctx, "")
+	if err == nil && mayResume {
 		unfinished, err = j.findUnfinished(ctx, false)
 	}
 	if err != nil {

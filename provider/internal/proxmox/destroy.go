@@ -103,13 +103,16 @@ func (r *Record) ownVolumes() (volumes []string) {
 
 func (t *teardown) next(ctx context.Context) (plan teardownPlan, err error) {
 	// Tasks come first: a destroy that is under way can hand the VMID to a stranger at any moment.
-	if t.tasks = nil; !t.gone && t.record.Node != "" {
-		if t.tasks, err = t.tasksOn(ctx, t.record.Node, t.record.VMID); err != nil && lifecycle.ClassOf(err) != lifecycle.Unavailable && statusOf(err) != 500 {
+	t.tasks = nil
+	if !t.gone && t.record.Node != "" {
+		t.tasks, err = t.tasksOn(ctx, t.record.Node, t.record.VMID)
+		if err != nil && lifecycle.ClassOf(err) != lifecycle.Unavailable && statusOf(err) != 500 {
 			return plan, err
 		}
 	}
 	node := t.record.Node
-	switch err = t.look(ctx); {
+	err = t.look(ctx)
+	switch {
 	case errors.As(err, new(strangerError)):
 		if t.vm == nil {
 			lifecycle.Warnf(ctx, "VM %d: %v", t.record.VMID, err)
@@ -126,7 +129,8 @@ func (t *teardown) next(ctx context.Context) (plan teardownPlan, err error) {
 	case err != nil:
 		return plan, err
 	}
-	if t.gone = false; node != t.vm.Node {
+	t.gone = false
+	if node != t.vm.Node {
 		t.doomed = t.record.ownVolumes()
 		return t.next(ctx)
 	}
@@ -197,7 +201,8 @@ func (t *teardown) clear(task upid) lifecycle.Step[*teardown] {
 func (t *teardown) leaveHA(ctx context.Context) error {
 	err := leaveHA{}.Apply(ctx, t.job)
 	// Without the privilege, the HA manager does the stop and the delete purges the entry.
-	if t.leftHA = err == nil || forbidden(err); t.leftHA {
+	t.leftHA = err == nil || forbidden(err)
+	if t.leftHA {
 		return nil
 	}
 	return err
@@ -232,7 +237,8 @@ func (t *teardown) planAftermath(ctx context.Context) (plan teardownPlan, err er
 		if err != nil {
 			return plan, fmt.Errorf("VM %d is gone, but we could not see whether its volumes are: %w", t.record.VMID, err)
 		}
-		if t.verified = len(left) == 0; !t.verified {
+		t.verified = len(left) == 0
+		if !t.verified {
 			plan.Add(act{fmt.Sprintf("claim VMID %d again, to free %s", t.record.VMID, strings.Join(left, ", ")),
 				func(ctx context.Context) error { return t.reclaim(ctx, left) }})
 		}

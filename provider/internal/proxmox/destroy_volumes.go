@@ -21,7 +21,8 @@ const linkedClonesPatience = 2 * time.Minute
 func (t *teardown) planVolumes(ctx context.Context, plan *teardownPlan) (err error) {
 	vm := t.vm
 	if t.snapshots == nil {
-		if t.snapshots, err = t.snapshotVolumes(ctx, vm); err != nil {
+		t.snapshots, err = t.snapshotVolumes(ctx, vm)
+		if err != nil {
 			return followingMigration(err)
 		}
 		t.direct = t.direct || len(t.snapshots) > 0 // The config lets go of no volume that a snapshot has.
@@ -63,7 +64,8 @@ func (t *teardown) freeAttached(ctx context.Context, keys Config) error {
 	// The destroy task gets past a volume that is already gone, a missing privilege and a snapshot.
 	left, listErr := t.existing(ctx, t.vm.Node, t.vm.VMID, t.doomed)
 	missing := slices.ContainsFunc(input.SortedKeys(keys), func(key string) bool { return !hasVolume(left, t.vm.Live.volume(key)) })
-	if t.direct = listErr == nil && (missing || forbidden(err) || says(err, "still in use (snapshot")); t.direct {
+	t.direct = listErr == nil && (missing || forbidden(err) || says(err, "still in use (snapshot"))
+	if t.direct {
 		return nil
 	}
 	return err
@@ -73,7 +75,8 @@ func (t *teardown) freeAttached(ctx context.Context, keys Config) error {
 func (t *teardown) verify(ctx context.Context) error {
 	strays, err := t.existing(ctx, t.vm.Node, t.vm.VMID, t.doomed)
 	if err == nil && len(strays) > 0 {
-		if strays, err = t.unusedByOthers(ctx, strays); err == nil {
+		strays, err = t.unusedByOthers(ctx, strays)
+		if err == nil {
 			err = t.freeByName(ctx, t.destruction("free "+strings.Join(strays, ", "), strays...))
 		}
 	}
@@ -135,7 +138,8 @@ func (t *teardown) reclaim(ctx context.Context, left []string) error {
 		p["description"] = markedDescription("", record.Marker, nil)
 	}
 	t.direct, t.snapshots, t.gone = false, nil, false
-	if err = t.run(ctx, http.MethodPost, pathf("/nodes/%s/qemu", record.Node), p, watch{}); says(err, "already exists") {
+	err = t.run(ctx, http.MethodPost, pathf("/nodes/%s/qemu", record.Node), p, watch{})
+	if says(err, "already exists") {
 		return nil // The next look tells whose it is.
 	}
 	return err

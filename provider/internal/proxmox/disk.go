@@ -148,12 +148,14 @@ func (j *diskJob) look(ctx context.Context, thorough bool) (err error) {
 	if err := j.job.look(ctx); err != nil {
 		return err
 	}
-	if j.holder, err = asHolder(j.vm); err != nil {
+	j.holder, err = asHolder(j.vm)
+	if err != nil {
 		return withNoteRemedy(err, j.vm, j.id)
 	}
 	h := j.holder
 	j.use = ""
-	if j.user, err = j.claimant(ctx, h); err == nil && j.user != nil {
+	j.user, err = j.claimant(ctx, h)
+	if err == nil && j.user != nil {
 		j.use, err = j.useBy(ctx, j.user, h.volume())
 	}
 	j.claimedBy = j.user
@@ -167,7 +169,8 @@ func (j *diskJob) look(ctx context.Context, thorough bool) (err error) {
 		j.size = cmp.Or(j.size, h.Live.size(h.note.Slot))
 		return err
 	}
-	if j.slot = ""; j.user != nil && !isUnused(j.user.Live.slotOf(h.volume())) {
+	j.slot = ""
+	if j.user != nil && !isUnused(j.user.Live.slotOf(h.volume())) {
 		j.slot = j.user.Live.slotOf(h.volume())
 	}
 	if h.volume() == "" && !h.Live.flag("protection") && len(h.ownVolumes()) == 0 {
@@ -249,7 +252,8 @@ func (c *Cluster) ImportDisk(ctx context.Context, id string) (DiskOutcome, error
 	if CheckDiskID(id) == nil {
 		vmid = holderVMID(id)
 	} else if vmid == 0 {
-		if vmid, err = ParseImportID(id); err != nil {
+		vmid, err = ParseImportID(id)
+		if err != nil {
 			return DiskOutcome{}, fmt.Errorf("%q does not name a Disk. Write its id (105-1a2b3c4d), its volume or its holder's VMID", id)
 		}
 	}
@@ -286,7 +290,8 @@ func (c *Cluster) PreviewUpdateDisk(ctx context.Context, id string, d DiskSpec, 
 	}
 	j := c.newDiskJob(id, d, record)
 	plan, err := j.next(ctx)
-	if err = cmp.Or(err, plan.Problems.Err()); err == nil {
+	err = cmp.Or(err, plan.Problems.Err())
+	if err == nil {
 		plan.Announce(ctx)
 	}
 	if j.user != nil && len(plan.Steps) > 0 {
@@ -316,7 +321,8 @@ func (c *Cluster) UpdateDisk(ctx context.Context, id string, d DiskSpec, record 
 	j := c.newDiskJob(id, d, record)
 	err := lifecycle.Converge(ctx, struct{}{}, j.nextInTurn)
 	j.endTurn()
-	if j.record.Unfinished = err != nil; err != nil {
+	j.record.Unfinished = err != nil
+	if err != nil {
 		cleanup, cancel := lifecycle.Cleanup(ctx)
 		defer cancel()
 		if j.look(cleanup, false) != nil {
@@ -363,7 +369,8 @@ func (j *diskJob) refuseIfUsed(ctx context.Context, h *holder) error {
 	user, err := j.claimant(ctx, h)
 	use := ""
 	if user != nil && err == nil {
-		if use, err = j.useBy(ctx, user, h.volume()); use == "" && h.note.Loan != nil {
+		use, err = j.useBy(ctx, user, h.volume())
+		if use == "" && h.note.Loan != nil {
 			use = user.String() + " (in the middle of a move)"
 		}
 	}

@@ -17,7 +17,8 @@ import (
 func (j *diskJob) nextInTurn(ctx context.Context) (plan chores, err error) {
 	j.endTurn()
 	if j.turn != 0 {
-		if j.endTurn, err = j.takeGuest(ctx, j.turn); err != nil {
+		j.endTurn, err = j.takeGuest(ctx, j.turn)
+		if err != nil {
 			j.endTurn = func() {}
 			return plan, err
 		}
@@ -67,10 +68,12 @@ func (j *diskJob) plan(ctx context.Context) (plan chores, err error) {
 	if size < j.size && !SameSize(size, j.size) {
 		plan.Problems.Addf("size", "is %s, but the Disk already has %s, and disks never shrink. Set it to %[2]s or more", size, j.size)
 	}
-	if j.layout, err = j.site(ctx); err != nil {
+	j.layout, err = j.site(ctx)
+	if err != nil {
 		return plan, err
 	}
-	if j.version9, err = j.atLeast(ctx, 9, 0); err != nil {
+	j.version9, err = j.atLeast(ctx, 9, 0)
+	if err != nil {
 		return plan, err
 	}
 	j.target = node
@@ -189,7 +192,8 @@ func (j *diskJob) lend(ctx context.Context, move moveDisk, through destruction) 
 	j.ledger.note(noteLoans, user.VMID, collections.With(slices.Clone(lent), h.id()))
 	if user.isPending(move.slot) {
 		// It names the original, and would bring that back at the shutdown. The loan has its options.
-		if err = j.write(ctx, user, nil, params{"revert": move.slot}); err == nil {
+		err = j.write(ctx, user, nil, params{"revert": move.slot})
+		if err == nil {
 			through.vm, err = j.locate(ctx, user.Node, user.VMID)
 		}
 	}

@@ -221,7 +221,8 @@ func (m *fileMarkers) take(ctx context.Context, place string, find func(shelf) s
 		if err := m.putBytes(ctx, s.node, m.own(), askedByMarker, make([]byte, markerSize)); err != nil {
 			return s, err
 		}
-		if s, err = m.list(ctx, place); err != nil {
+		s, err = m.list(ctx, place)
+		if err != nil {
 			return s, err
 		}
 		if !m.unowned(ctx, place, s, find(s)) { // Another run has finished the file meanwhile.
@@ -241,7 +242,8 @@ func (m *fileMarkers) take(ctx context.Context, place string, find func(shelf) s
 			return s, err
 		}
 	}
-	if s, err = m.list(ctx, place); err == nil && !s.has(m.own()) {
+	s, err = m.list(ctx, place)
+	if err == nil && !s.has(m.own()) {
 		err = m.letGo(place)
 	}
 	return s, err
@@ -283,7 +285,8 @@ func (m *fileMarkers) releaseAt(ctx context.Context, place string) error {
 			return err
 		}
 		// Of two runs that overlap here, at least one sees what the other did.
-		if s, err = m.list(ctx, place); err != nil {
+		s, err = m.list(ctx, place)
+		if err != nil {
 			return err
 		}
 	}
@@ -317,7 +320,8 @@ func (m *fileMarkers) abandon(ctx context.Context) error {
 			}
 			drop = true
 		case s.has(m.own()):
-			if drop, err = m.deleteUnfinished(ctx, s, fileMarker{volid: m.own(), stem: stemOf(m.file.Volume)}); err != nil {
+			drop, err = m.deleteUnfinished(ctx, s, fileMarker{volid: m.own(), stem: stemOf(m.file.Volume)})
+			if err != nil {
 				return err
 			}
 		}

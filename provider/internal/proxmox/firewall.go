@@ -48,7 +48,8 @@ func (j *job) readFirewall(ctx context.Context) (err error) {
 		return nil
 	}
 	if j.record.Firewall == nil {
-		if j.record.Firewall, err = j.inheritedFirewall(ctx); err != nil {
+		j.record.Firewall, err = j.inheritedFirewall(ctx)
+		if err != nil {
 			return err
 		}
 	}

@@ -29,7 +29,8 @@ func (s freeVolume) Apply(ctx context.Context, j *job) error {
 	if key := j.vm.Live.slotOf(s.volume); key != "" {
 		// The next plan has this step again, to see the volume gone.
 		j.record.Garbage = collections.With(j.record.Garbage, s.volume)
-		if err = j.freeInConfig(ctx, d, Config{key: ""}, nil); err == nil {
+		err = j.freeInConfig(ctx, d, Config{key: ""}, nil)
+		if err == nil {
 			return nil
 		}
 	} else {
@@ -109,7 +110,8 @@ func (c *Cluster) freeByName(ctx context.Context, d destruction) error {
 			}
 		}
 	}
-	if left, err = c.existing(ctx, vm.Node, vm.VMID, left); len(left) > 0 {
+	left, err = c.existing(ctx, vm.Node, vm.VMID, left)
+	if len(left) > 0 {
 		return lifecycle.Classify(lifecycle.Unavailable, fmt.Errorf("%v still exist after the server freed them", left))
 	}
 	return err

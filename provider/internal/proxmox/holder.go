@@ -212,13 +212,15 @@ func (c *Cluster) awaitFree(ctx context.Context, id string, vmid int, patience t
 	}
 	idleSince := time.Now()
 	err = lifecycle.Wait(ctx, awaited, func(ctx context.Context) (_ lifecycle.Seen, err error) {
-		if h, err = c.readHolder(ctx, id); err != nil {
+		h, err = c.readHolder(ctx, id)
+		if err != nil {
 			return lifecycle.Seen{}, err
 		}
 		other, err := c.claimant(ctx, h)
 		use := ""
 		if err == nil && other != nil && other.VMID != vmid {
-			if use, err = c.useBy(ctx, other, h.volume()); use == "" && h.note.Loan != nil {
+			use, err = c.useBy(ctx, other, h.volume())
+			if use == "" && h.note.Loan != nil {
 				use = other.String() + " (in the middle of a move)"
 			}
 			if use != "" {

@@ -47,7 +47,8 @@ func (j *job) find(ctx context.Context) (*VM, error) {
 	}
 	vm, err := j.locate(ctx, record.Node, record.VMID)
 	if errors.Is(err, errGone) && record.Marker != "" {
-		if err = j.awaitClaim(ctx, record.VMID); err == nil {
+		err = j.awaitClaim(ctx, record.VMID)
+		if err == nil {
 			vm, err = j.locate(ctx, record.Node, record.VMID)
 		}
 	}

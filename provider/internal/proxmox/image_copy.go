@@ -51,7 +51,8 @@ func (j *imageJob) put(ctx context.Context, place, node string) error {
 		if err := j.write(ctx, place, s); err != nil {
 			return j.noteDoubt(err)
 		}
-		if s, err = j.shelf(ctx, place); err != nil {
+		s, err = j.shelf(ctx, place)
+		if err != nil {
 			return err
 		}
 	}

@@ -135,7 +135,8 @@ func (j *imageJob) deleteCopy(ctx context.Context, place, askedBy string, s shel
 		if err := j.eachDownload(ctx, s.node, j.abort); err != nil {
 			return err
 		}
-		if s, err = j.shelf(ctx, place); err != nil {
+		s, err = j.shelf(ctx, place)
+		if err != nil {
 			return err
 		}
 	}

@@ -212,7 +212,8 @@ func (c *Cluster) locate(ctx context.Context, node string, vmid int) (vm *VM, er
 	const maxHops = 4 // It may migrate while we look.
 	for range maxHops {
 		if node != "" {
-			if vm, err = c.readVM(ctx, node, vmid); err == nil || ctx.Err() != nil {
+			vm, err = c.readVM(ctx, node, vmid)
+			if err == nil || ctx.Err() != nil {
 				return vm, err
 			}
 		}

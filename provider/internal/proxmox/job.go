@@ -207,7 +207,8 @@ func (j *job) look(ctx context.Context) error {
 	vm, err := j.find(ctx)
 	if err == nil && j.unsettled {
 		var waited bool
-		if waited, err = j.quiesce(ctx, vm); waited && err == nil {
+		waited, err = j.quiesce(ctx, vm)
+		if waited && err == nil {
 			vm, err = j.find(ctx)
 		}
 		j.unsettled = err != nil
@@ -236,20 +237,24 @@ func (j *job) look(ctx context.Context) error {
 
 // lookAround reads what the plan needs besides the VM's config.
 func (j *job) lookAround(ctx context.Context) (err error) {
-	if j.layout, err = j.site(ctx); err != nil {
+	j.layout, err = j.site(ctx)
+	if err != nil {
 		return err
 	}
-	if j.version9, err = j.atLeast(ctx, 9, 0); err != nil {
+	j.version9, err = j.atLeast(ctx, 9, 0)
+	if err != nil {
 		return err
 	}
 	if _, declared := j.spec.setting("tags", ""); declared {
-		if j.record.TagCase, err = j.keepsTagCase(ctx); err != nil {
+		j.record.TagCase, err = j.keepsTagCase(ctx)
+		if err != nil {
 			return err
 		}
 	}
 	// Only a VM in the making is sure to have no snapshots. Any other can have some without a parent, after a rollback.
 	if inTheMaking := j.vm.Digest == "" || j.vm.Marker != ""; j.snapshots == nil && (!inTheMaking || j.vm.Live.has("parent")) {
-		if j.snapshots, err = j.snapshotVolumes(ctx, j.vm); err != nil {
+		j.snapshots, err = j.snapshotVolumes(ctx, j.vm)
+		if err != nil {
 			return followingMigration(err)
 		}
 	}
@@ -347,7 +352,8 @@ func (j *job) finish(ctx context.Context, err error) (Outcome, error) {
 		outcome.Disks = j.disksInPlace()
 	}
 	j.record.Unfinished = err != nil
-	if outcome.VM, outcome.Record, outcome.PasswordWritten = j.vm, *j.record, j.written[keyPassword]; j.vm != nil {
+	outcome.VM, outcome.Record, outcome.PasswordWritten = j.vm, *j.record, j.written[keyPassword]
+	if j.vm != nil {
 		outcome.Static = staticAddresses(j.vm.effective())
 	}
 	return outcome, err
@@ -360,27 +366,32 @@ func (j *job) remember(complete bool) {
 	ours := func(path string) bool { return record.Creating || j.spec.Fresh.Covers(path) || j.written[path] }
 	declared := map[string]bool{}
 	for _, s := range j.spec.Settings {
-		if declared[s.Path] = true; (complete || s.Matches(config)) && ours(s.Path) && !sticky(s.Location) {
+		declared[s.Path] = true
+		if (complete || s.Matches(config)) && ours(s.Path) && !sticky(s.Location) {
 			record.Applied[s.Path] = s.String()
 		}
 	}
 	for key, device := range j.spec.Devices {
-		if declared[device.Path] = true; config.has(key) && !record.Baseline.has(key) && ours(device.Path) {
+		declared[device.Path] = true
+		if config.has(key) && !record.Baseline.has(key) && ours(device.Path) {
 			record.Applied[device.Path] = key
 		}
 	}
 	// Memberships are not in the config, so they have no location.
 	for _, path := range j.spec.HA.inputs() {
-		if declared[path] = true; j.ha != nil && (ours(path) || j.written[pathHA]) {
+		declared[path] = true
+		if j.ha != nil && (ours(path) || j.written[pathHA]) {
 			record.Applied[path] = ""
 		}
 	}
 	for path, location := range j.spec.Firewall.inputs() {
-		if declared[path] = true; j.written[path] || (complete && ours(path)) {
+		declared[path] = true
+		if j.written[path] || (complete && ours(path)) {
 			record.Applied[path] = location
 		}
 	}
-	if declared[pathPool] = j.spec.Pool != ""; declared[pathPool] && j.pool == j.spec.Pool && ours(pathPool) {
+	declared[pathPool] = j.spec.Pool != ""
+	if declared[pathPool] && j.pool == j.spec.Pool && ours(pathPool) {
 		record.Applied[pathPool] = ""
 	}
 	for path, location := range record.Applied {
@@ -393,7 +404,8 @@ func (j *job) remember(complete bool) {
 	if complete {
 		j.settleVolumes()
 		slot := cloudInitSlot(config, j.spec, record)
-		if record.Seed = ""; j.spec.CloudInit.Custom() {
+		record.Seed = ""
+		if j.spec.CloudInit.Custom() {
 			record.Seed = config.volume(slot)
 		}
 		if slot == "" || (!j.spec.CloudInit.Wanted && !j.spec.HandsOff.Touches("cloudInit")) {

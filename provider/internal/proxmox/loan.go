@@ -176,13 +176,16 @@ func (c *Cluster) advanceLoan(ctx context.Context, id string, next func(*holder,
 // readLoan reads a holder and its user once no task is at work on either.
 func (c *Cluster) readLoan(ctx context.Context, id string) (h *holder, user *VM, err error) {
 	for waited := true; waited && err == nil; {
-		if h, err = c.readHolder(ctx, id); err != nil || h.note.Loan == nil {
+		h, err = c.readHolder(ctx, id)
+		if err != nil || h.note.Loan == nil {
 			return h, nil, err
 		}
-		if user, err = c.claimant(ctx, h); err != nil {
+		user, err = c.claimant(ctx, h)
+		if err != nil {
 			return nil, nil, err
 		}
-		if waited, err = c.quiesce(ctx, h.VM); user != nil && !waited && err == nil {
+		waited, err = c.quiesce(ctx, h.VM)
+		if user != nil && !waited && err == nil {
 			waited, err = c.quiesce(ctx, user)
 		}
 		if !waited && err == nil {
@@ -276,7 +279,8 @@ func (c *Cluster) dropOriginal(ctx context.Context, h *holder) error {
 	}
 	moved := c.ledger.has(noteMoved, original) || len(left) == 0
 	if !moved && !h.note.Loan.KeepOriginal {
-		if moved, err = c.isSourceOfOurMove(ctx, h.Node, h.note.User.VMID, h.note.Loan.Slot, original); err != nil {
+		moved, err = c.isSourceOfOurMove(ctx, h.Node, h.note.User.VMID, h.note.Loan.Slot, original)
+		if err != nil {
 			return err
 		}
 	}

@@ -118,7 +118,8 @@ func (j *job) restartForDisks(ctx context.Context, ids []string) error {
 				j.holders[id] = h
 			}
 		}
-		if j.snapshots, err = j.snapshotVolumes(ctx, j.vm); err != nil {
+		j.snapshots, err = j.snapshotVolumes(ctx, j.vm)
+		if err != nil {
 			return plan, followingMigration(err)
 		}
 		return j.planRestartForDisks(), nil

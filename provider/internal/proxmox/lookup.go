@@ -44,7 +44,8 @@ func (c *Cluster) currentVMs(ctx context.Context) (*site, []Guest, error) {
 	}
 	all := map[int]Guest{}
 	for vmid, guest := range site.guests {
-		if guest.Status = statusUnknown; !guest.Container {
+		guest.Status = statusUnknown
+		if !guest.Container {
 			all[vmid] = guest
 		}
 	}
@@ -157,7 +158,8 @@ func (c *Cluster) InspectVM(ctx context.Context, vmid int) (Outcome, error) {
 	}
 	j := c.jobOn(&Spec{}, Record{})
 	j.pool = site.guests[vmid].Pool
-	if j.vm, err = c.locate(ctx, site.guests[vmid].Node, vmid); errors.Is(err, errGone) {
+	j.vm, err = c.locate(ctx, site.guests[vmid].Node, vmid)
+	if errors.Is(err, errGone) {
 		return Outcome{}, errNoVM(vmid)
 	} else if err != nil {
 		return Outcome{}, err

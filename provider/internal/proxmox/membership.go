@@ -16,7 +16,8 @@ const pathPool = "pool"
 func (j *job) readMemberships(ctx context.Context) (err error) {
 	_, hadHA := j.record.Applied[pathHA]
 	if (j.spec.HA != nil || hadHA) && j.vm.Digest != "" {
-		if j.ha, err = j.readHA(ctx, j.vm.VMID); err != nil {
+		j.ha, err = j.readHA(ctx, j.vm.VMID)
+		if err != nil {
 			return err
 		}
 	}

@@ -272,7 +272,8 @@ func (c *Cluster) relocateUnderHA(ctx context.Context, vm *VM, s migrate) error 
 		if migrating && now.Lock() != "migrate" && now.Node == vm.Node {
 			failures++
 		}
-		switch migrating = now.Lock() == "migrate"; {
+		migrating = now.Lock() == "migrate"
+		switch {
 		case now.busy():
 			lastSign = time.Now()
 			lifecycle.Progress(ctx)
@@ -281,8 +282,10 @@ func (c *Cluster) relocateUnderHA(ctx context.Context, vm *VM, s migrate) error 
 		case failures >= haMigrationFailures || time.Since(lastSign) > haPatience:
 			return lifecycle.Seen{}, fmt.Errorf("the HA manager did not move %s to %s. Look at its tasks on %s, and at its HA rules", vm, s.to, vm.Node)
 		case !asked:
-			if err = c.readStatus(ctx, now); err == nil && now.heedsHACommands() {
-				if err = c.requestMigration(ctx, now, s); err == nil {
+			err = c.readStatus(ctx, now)
+			if err == nil && now.heedsHACommands() {
+				err = c.requestMigration(ctx, now, s)
+				if err == nil {
 					asked, lastSign = true, time.Now()
 				}
 			}

@@ -66,11 +66,13 @@ var errNoOrigin = errors.New("there is no VM or template")
 func (c *Cluster) origin(ctx context.Context, clone Clone, node string) (vm *VM, err error) {
 	for _, since := range []time.Time{c.ledger.lastTemplateChange(), time.Now()} {
 		var guests []Guest
-		if guests, err = c.roster(ctx, since); err != nil {
+		guests, err = c.roster(ctx, since)
+		if err != nil {
 			return nil, err
 		}
 		var guest Guest
-		if guest, err = c.pickOrigin(guests, clone, node); errors.Is(err, errNoOrigin) {
+		guest, err = c.pickOrigin(guests, clone, node)
+		if errors.Is(err, errNoOrigin) {
 			continue
 		} else if err != nil {
 			return nil, err
@@ -194,7 +196,8 @@ func (j *job) planClone(source *VM, site *site) (cloneVM, input.Problems) {
 	// The call takes one storage for all volumes, so it is used only if the program names that one for every disk.
 	if len(storages) == 1 && !s.linked {
 		if storage, err := site.storage(source.Node, storages[0], "images"); err == nil && (s.node == source.Node || storage.Shared) {
-			if s.storage = storage.Name; len(formats) == 1 && slices.Contains(storage.formats(), formats[0]) {
+			s.storage = storage.Name
+			if len(formats) == 1 && slices.Contains(storage.formats(), formats[0]) {
 				s.format = formats[0]
 			}
 		}

@@ -77,7 +77,8 @@ func (c *Cluster) storagesToSearch(ctx context.Context, node, name string) (chos
 		return s.Shared && slices.ContainsFunc(chosen, func(other Storage) bool { return other.Name == s.Name })
 	}
 	for _, s := range all {
-		if names = collections.With(names, s.Name); s.Active && (name == "" || name == s.Name) && !covered(s) {
+		names = collections.With(names, s.Name)
+		if s.Active && (name == "" || name == s.Name) && !covered(s) {
 			chosen = append(chosen, s)
 		}
 	}

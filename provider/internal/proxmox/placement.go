@@ -113,7 +113,8 @@ func (j *job) candidates(ctx context.Context, current string) (nodes []Node, err
 	}
 	if len(nodes) == 0 && len(allowed) > 0 {
 		// The listing may be from the start of a long run.
-		if site, err = j.siteSince(ctx, time.Now()); err != nil || site.nodes[allowed[0]].Online {
+		site, err = j.siteSince(ctx, time.Now())
+		if err != nil || site.nodes[allowed[0]].Online {
 			return []Node{{Name: allowed[0]}}, err
 		}
 		return nil, input.Problems{{Path: path, Reason: site.checkNode(allowed[0]).Error()}}

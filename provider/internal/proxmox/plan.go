@@ -196,7 +196,8 @@ func (p *planner) planOptions() {
 			(key == "protection" && p.protectsLater()) {
 			continue
 		}
-		if values[key] = p.want[key]; isNIC(key) && !p.now.has(key) && p.want.options(key)["bridge"] == "" &&
+		values[key] = p.want[key]
+		if isNIC(key) && !p.now.has(key) && p.want.options(key)["bridge"] == "" &&
 			!p.spec.HandsOff.Touches(p.spec.pathOf(key, "")) {
 			p.Problems.Addf(p.spec.pathOf(key, ""), "a new NIC needs a bridge, such as vmbr0")
 		}

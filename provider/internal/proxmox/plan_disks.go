@@ -223,7 +223,8 @@ func (p *planner) planNewDisk(slot string, device Device) {
 		step.volume = kept.Volume
 	case p.spec.HandsOff.Touches(device.Path):
 	case isFirmware(slot):
-		if step.storage = cmp.Or(step.storage, p.defaultStorage()); step.storage == "" {
+		step.storage = cmp.Or(step.storage, p.defaultStorage())
+		if step.storage == "" {
 			p.Problems.Addf(device.Path, "needs a storage")
 		}
 	case step.storage == "":

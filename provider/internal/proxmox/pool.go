@@ -58,7 +58,8 @@ func (l Label) wanted(observed string, record LabelRecord) string {
 
 // settle notes how an operation ended.
 func (r *LabelRecord) settle(l Label, err error) {
-	if r.Unfinished = err != nil; err == nil && l.Text == nil && !l.HandsOff {
+	r.Unfinished = err != nil
+	if err == nil && l.Text == nil && !l.HandsOff {
 		r.TextApplied = false
 	}
 }
@@ -159,12 +160,14 @@ func (c *Cluster) ExpectPool(name string) { c.ledger.note(notePool, name, true) 
 
 // ApplyPool creates a pool, or updates the record's. exists is set if one of ours may exist, whatever the error.
 func (c *Cluster) ApplyPool(ctx context.Context, l Label, record *PoolRecord) (pool *Pool, exists bool, err error) {
-	if exists = record.Cluster != ""; !exists {
+	exists = record.Cluster != ""
+	if !exists {
 		record.Marker, record.TextApplied = l.marker(), l.Text != nil
 		defer func() { c.ledger.note(noteMade, "pool "+l.Name, exists) }()
 	}
 	err = lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
-		if pool, err = c.ReadPool(ctx, l.Name, record); err != nil {
+		pool, err = c.ReadPool(ctx, l.Name, record)
+		if err != nil {
 			return plan, err
 		}
 		l.HandsOff = l.HandsOff && (pool == nil || pool.marker == "") // An ignored comment still gets its first value.

@@ -34,10 +34,12 @@ func (m *machine) Power(ctx context.Context) (lifecycle.PowerReading, error) {
 	if !m.fresh {
 		err = m.readStatus(ctx, m.vm)
 	}
-	if m.fresh = false; notOnNode(err) {
+	m.fresh = false
+	if notOnNode(err) {
 		// The HA manager may start a VM on another node.
 		var moved *VM
-		if moved, err = m.locate(ctx, "", m.vm.VMID); err == nil && moved.uuid() != m.vm.uuid() {
+		moved, err = m.locate(ctx, "", m.vm.VMID)
+		if err == nil && moved.uuid() != m.vm.uuid() {
 			err = stranger(moved)
 		}
 		if err == nil {

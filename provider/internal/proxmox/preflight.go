@@ -165,7 +165,8 @@ func (c *checker) storage(ctx context.Context, path, node, name, content string,
 		return false
 	}
 	c.needed[node+"/"+name] += space
-	if space = c.needed[node+"/"+name]; storage.Active && (space <= storage.Free() || storage.Total == 0) {
+	space = c.needed[node+"/"+name]
+	if storage.Active && (space <= storage.Free() || storage.Total == 0) {
 		return true
 	}
 	var now struct{ Active, Avail number }
@@ -250,7 +251,8 @@ func (c *checker) file(ctx context.Context, path, volid, content string) (Volume
 		}
 		names = nil
 		for _, file := range files {
-			if names = append(names, file.ID); sameVolume(file.ID, volid) {
+			names = append(names, file.ID)
+			if sameVolume(file.ID, volid) {
 				return file, true
 			}
 		}

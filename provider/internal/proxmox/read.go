@@ -149,7 +149,8 @@ func (c *Cluster) ImportVM(ctx context.Context, vmid int) (Outcome, error) {
 	if site.guests[vmid].Container {
 		return Outcome{}, fmt.Errorf("VMID %d is a container. Only QEMU VMs can be imported", vmid)
 	}
-	if j.vm, err = c.locate(ctx, site.guests[vmid].Node, vmid); errors.Is(err, errGone) {
+	j.vm, err = c.locate(ctx, site.guests[vmid].Node, vmid)
+	if errors.Is(err, errGone) {
 		return Outcome{}, nil
 	} else if err != nil {
 		return Outcome{}, err
@@ -165,7 +166,8 @@ func (c *Cluster) ImportVM(ctx context.Context, vmid int) (Outcome, error) {
 	}
 	j.record.identify(identity, j.vm)
 	j.trackVolumes()
-	if j.record.TagCase, err = c.keepsTagCase(ctx); err != nil {
+	j.record.TagCase, err = c.keepsTagCase(ctx)
+	if err != nil {
 		return Outcome{}, err
 	}
 	for slot, volume := range j.vm.Volumes() {
@@ -181,7 +183,8 @@ func (c *Cluster) ImportVM(ctx context.Context, vmid int) (Outcome, error) {
 		return Outcome{}, err
 	}
 	if j.vm.HAManaged {
-		if j.ha, err = c.readHA(ctx, vmid); err != nil && !forbidden(err) {
+		j.ha, err = c.readHA(ctx, vmid)
+		if err != nil && !forbidden(err) {
 			return Outcome{}, err
 		}
 	}

@@ -40,7 +40,8 @@ func (s restart) Apply(ctx context.Context, j *job) error {
 	m, ladder := j.machine(j.vm, policy.ForceStop), policy.UpdateLadder()
 	if j.vm.HAManaged && !s.offlineWork && ladder.Grace > 0 {
 		obeyed, err := m.reboot(ctx, ladder.Grace)
-		if j.restarted, j.started = obeyed, obeyed; obeyed || err != nil {
+		j.restarted, j.started = obeyed, obeyed
+		if obeyed || err != nil {
 			return err
 		}
 		if !ladder.Force {
@@ -91,7 +92,8 @@ func (j *job) takeTurn(ctx context.Context) (err error) {
 	if policy.RestartGroup != "" {
 		j.groups.SetName(group, policy.RestartGroup)
 	}
-	if j.leaveGroup, err = j.groups.Enter(ctx, group, j.vm.String()); err != nil {
+	j.leaveGroup, err = j.groups.Enter(ctx, group, j.vm.String())
+	if err != nil {
 		return err
 	}
 	defer lifecycle.OffTheClock(ctx)()
@@ -147,7 +149,8 @@ func (j *job) recoverRestart(ctx context.Context, cause error) {
 	var err error
 	switch {
 	case j.down && !j.vm.running() && !j.started && whole:
-		if err = (powerOn{}).Apply(ctx, j); err == nil {
+		err = (powerOn{}).Apply(ctx, j)
+		if err == nil {
 			err = j.look(ctx)
 		}
 	case j.vm.RestartTag != "" && j.vm.running() && errors.Is(cause, lifecycle.ErrGuestRefused):

@@ -55,7 +55,8 @@ func (j *snapshotJob) look(ctx context.Context, settle bool) error {
 	vm, err := j.findVM(ctx)
 	if err == nil && settle {
 		var waited bool
-		if waited, err = j.quiesce(ctx, vm); err == nil && waited {
+		waited, err = j.quiesce(ctx, vm)
+		if err == nil && waited {
 			vm, err = j.findVM(ctx)
 		}
 	}
@@ -221,7 +222,8 @@ func (j *snapshotJob) forgetIfRebuilt(ctx context.Context, spec SnapshotSpec) er
 
 // ApplySnapshot takes a snapshot, or updates the record's. exists is set if one of ours may exist, whatever the error.
 func (c *Cluster) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *SnapshotRecord) (_ *Snapshot, exists bool, err error) {
-	if exists = record.VM.VMID != 0; !exists {
+	exists = record.VM.VMID != 0
+	if !exists {
 		record.VM.VMID, record.Marker, record.TextApplied = spec.VMID, spec.marker(), spec.Text != nil
 		defer func() { c.ledger.note(noteMade, fmt.Sprint(spec.VMID, "/", spec.Name), exists) }()
 	}
@@ -237,7 +239,8 @@ func (c *Cluster) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *
 		}
 	}
 	err = lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
-		if err = j.look(ctx, true); errors.Is(err, errGone) && record.VM.Cluster == "" {
+		err = j.look(ctx, true)
+		if errors.Is(err, errGone) && record.VM.Cluster == "" {
 			return plan, errNoVM(spec.VMID)
 		} else if err != nil {
 			return plan, goneRemedy(record.VM.VMID, err)

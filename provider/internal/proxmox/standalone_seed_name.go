@@ -66,7 +66,8 @@ func (j *standaloneSeedJob) reserve(ctx context.Context, place string) error {
 	}
 	// A killed create had other content. Its upload may still be under way.
 	j.awaitUploads(ctx)
-	if s, err = j.markers.list(ctx, place); err != nil {
+	s, err = j.markers.list(ctx, place)
+	if err != nil {
 		return err
 	}
 	for _, marker := range j.markers.others(s) {

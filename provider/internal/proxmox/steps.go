@@ -53,7 +53,8 @@ func (c *Cluster) rewrite(ctx context.Context, vm *VM, change func(*VM) Config) 
 	current := vm
 	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) (err error) {
 		if current == nil {
-			if current, err = c.locate(ctx, vm.Node, vm.VMID); err != nil {
+			current, err = c.locate(ctx, vm.Node, vm.VMID)
+			if err != nil {
 				return err
 			}
 			if current.uuid() != vm.uuid() {
@@ -158,7 +159,8 @@ func (j *job) unmark(ctx context.Context, vm *VM) error {
 	}
 	return lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) (err error) {
 		if vm == nil {
-			if vm, err = j.find(ctx); err != nil {
+			vm, err = j.find(ctx)
+			if err != nil {
 				return err
 			}
 		}

@@ -41,7 +41,8 @@ func (s addDisk) String() string {
 // value is the drive as the server takes it. Each time that it names no volume, it allocates one.
 func (s addDisk) value() string {
 	o := collections.CopyMap(s.options)
-	switch o["file"] = s.volume; {
+	o["file"] = s.volume
+	switch {
 	case s.volume != "":
 		return o.print(s.slot)
 	case s.image != "":
@@ -57,7 +58,8 @@ func (s addDisk) value() string {
 
 func (s addDisk) Apply(ctx context.Context, j *job) (err error) {
 	if s.diskID != "" {
-		if s.volume, err = j.bringDisk(ctx, s.diskID); err != nil {
+		s.volume, err = j.bringDisk(ctx, s.diskID)
+		if err != nil {
 			return err
 		}
 		j.record.Disks[s.slot] = s.diskID

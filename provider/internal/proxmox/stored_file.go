@@ -304,7 +304,8 @@ func (c *Cluster) ImportFile(ctx context.Context, id string) (StoredFile, FilePl
 		f.Volume, p.Nodes = rest, []string{node}
 	}
 	storage, content, fileName := splitFileVolume(f.Volume)
-	if p.Storage = storage; fileName == "" || (content != contentISO && content != contentImport) {
+	p.Storage = storage
+	if fileName == "" || (content != contentISO && content != contentImport) {
 		return f, p, fmt.Errorf("%q is not the id of a file. Write it as local:iso/NAME or local:import/NAME, with or without NODE/ in front", id)
 	}
 	site, err := c.openFile(ctx, &f)

@@ -138,7 +138,8 @@ func (c *Cluster) await(ctx context.Context, task upid, w watch) (exit string, e
 			if err := c.send(ctx, http.MethodGet, pathf("/nodes/%s/tasks/%s/status", task.node(), string(task)), nil, &status); err != nil {
 				return lifecycle.Seen{}, pollFailure(err)
 			}
-			if exit = status.ExitStatus; status.Status == "stopped" {
+			exit = status.ExitStatus
+			if status.Status == "stopped" {
 				return lifecycle.Done()
 			}
 		}

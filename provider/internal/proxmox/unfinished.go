@@ -221,7 +221,8 @@ func (j *job) guestsBeforeThisRun(ctx context.Context, preview bool) ([]Guest, e
 		if err := j.awaitOwnAllocation(ctx, running, guests); err != nil {
 			return nil, err
 		}
-		if guests, err = j.roster(ctx, time.Now()); err != nil {
+		guests, err = j.roster(ctx, time.Now())
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -137,7 +137,8 @@ func (c *Cluster) findUsers(ctx context.Context, s search) (users []finding, una
 	if site.sharesFiles(storageOf(s.volume)) {
 		nodes = input.SortedKeys(site.nodes)
 	}
-	if unasked, err = c.searchNodes(ctx, site, nodes, s.everySnapshot); err != nil {
+	unasked, err = c.searchNodes(ctx, site, nodes, s.everySnapshot)
+	if err != nil {
 		return nil, nil, err
 	}
 	for _, vmid := range c.usage.mayUse(s.volume) {

@@ -71,7 +71,8 @@ func pointsOf(trace []request) (points []point) {
 		polls = nil
 	}
 	for _, r := range trace {
-		if count[r]++; r.write {
+		count[r]++
+		if r.write {
 			flush(false)
 		}
 		polls = append(polls, point{request: r, nth: count[r]})

@@ -26,7 +26,8 @@ func bodyOf(r *http.Request) []byte {
 }
 
 func withBody(r *http.Request, body []byte) *http.Request {
-	if r = r.Clone(r.Context()); len(body) > 0 {
+	r = r.Clone(r.Context())
+	if len(body) > 0 {
 		r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	}
 	return r

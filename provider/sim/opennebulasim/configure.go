@@ -97,13 +97,15 @@ func (c *Cloud) reconfigured(v *vm, given template, merge bool) (next template, 
 	}
 	c.normalise(next)
 	old, context := next.vector("CONTEXT"), given.vector("CONTEXT")
-	if problem = setBootOrder(next); problem != "" || context == nil {
+	problem = setBootOrder(next)
+	if problem != "" || context == nil {
 		return next, false, problem
 	}
 	if old == nil {
 		return nil, false, "Virtual machine does not have context, cannot add a new one."
 	}
-	if contextChanged, problem = c.compareContexts(old, context, merge); problem != "" {
+	contextChanged, problem = c.compareContexts(old, context, merge)
+	if problem != "" {
 		return nil, false, problem
 	}
 	context, problem = c.updatedContext(v, old, context, merge)

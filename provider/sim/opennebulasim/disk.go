@@ -173,7 +173,8 @@ func (c *Cloud) releaseDisk(v *vm, disk vector) {
 	if img == nil {
 		return
 	}
-	if img.vms[v.id]--; img.vms[v.id] <= 0 {
+	img.vms[v.id]--
+	if img.vms[v.id] <= 0 {
 		delete(img.vms, v.id)
 	}
 	if img.persistent {

@@ -25,7 +25,8 @@ func (c *Cloud) networkOf(nic vector) *network {
 // groupsOf reads a NIC's security groups. What is not a number, such as a name, is skipped.
 func groupsOf(nic vector) (ids []int) {
 	for text := range strings.SplitSeq(nic["SECURITY_GROUPS"], ",") {
-		if text = strings.TrimSpace(text); fmt.Sprint(number(text)) == text {
+		text = strings.TrimSpace(text)
+		if fmt.Sprint(number(text)) == text {
 			ids = append(ids, number(text))
 		}
 	}

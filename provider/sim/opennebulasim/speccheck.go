@@ -24,7 +24,8 @@ func checkEntries[T any](section string, list []T, reserved []string, check func
 		if slices.Contains(seen, name) {
 			problem = fmt.Sprintf("the name %q is taken: choose another", name)
 		}
-		if problem = cmp.Or(nameProblem(name), problem); problem != "" {
+		problem = cmp.Or(nameProblem(name), problem)
+		if problem != "" {
 			return &specError{section, i, problem}
 		}
 		seen = append(seen, name)

@@ -99,7 +99,8 @@ func (c *Cloud) SetSchedulable(schedulable bool) {
 func (c *Cloud) AddUser(spec User) (int, error) {
 	defer c.enter()()
 	name, problem := spec.check()
-	if problem = cmp.Or(nameProblem(name), problem, pick(c.userNamed(name) != nil, "the name is taken", "")); problem != "" {
+	problem = cmp.Or(nameProblem(name), problem, pick(c.userNamed(name) != nil, "the name is taken", ""))
+	if problem != "" {
 		return 0, fmt.Errorf("user %q: %s", name, problem)
 	}
 	return c.addUser(spec), nil

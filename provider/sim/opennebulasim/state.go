@@ -31,7 +31,8 @@ const (
 )
 
 func stateNumbers(name string) (state, lcm int) {
-	if state = slices.Index(vmStates, name); state >= 0 {
+	state = slices.Index(vmStates, name)
+	if state >= 0 {
 		return state, 0
 	}
 	return activeState, pick(name == futureState, futureNumber, slices.Index(lcmStates, name))

@@ -37,7 +37,8 @@ func decodeCall(body []byte) (method string, params []any, err *Error) {
 	for _, value := range doc.Values {
 		var param any = value.Text
 		if value.Typed != nil {
-			if param, err = decodeValue(value.Typed.XMLName.Local, value.Typed.Text); err != nil {
+			param, err = decodeValue(value.Typed.XMLName.Local, value.Typed.Text)
+			if err != nil {
 				return "", nil, err
 			}
 		}

@@ -27,7 +27,8 @@ func (r *call) checkClone() *cloning {
 	}
 	c.source = r.locate(r.vmid)
 	c.source.checkLock()
-	if c.conf = c.source.conf; r.args.has("snapname") {
+	c.conf = c.source.conf
+	if r.args.has("snapname") {
 		c.conf = c.source.snapshot(r.args["snapname"])
 	}
 	c.full = r.args.on("full") || (!r.args.has("full") && !c.source.conf.on("template"))
@@ -127,7 +128,8 @@ func (c *cloning) cloneDrive(p *proc, d drive, made *[]*volume) drive {
 	base := p.existing(d.file())
 	vol := p.allocate(base.store, c.newID, "", base.store.formatFor("qcow2"), base.size)
 	*made = append(*made, vol)
-	if vol.token = base.token; base.store.Type != "lvmthin" {
+	vol.token = base.token
+	if base.store.Type != "lvmthin" {
 		vol.base = base
 	}
 	return d.on(vol)

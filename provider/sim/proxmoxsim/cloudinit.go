@@ -102,7 +102,8 @@ func userData(id int, conf settings) string {
 		text += "ssh_authorized_keys:\n"
 	}
 	for line := range strings.Lines(unescape(conf["sshkeys"])) {
-		if line = strings.TrimSpace(line); line != "" {
+		line = strings.TrimSpace(line)
+		if line != "" {
 			text += "  - " + line + "\n"
 		}
 	}

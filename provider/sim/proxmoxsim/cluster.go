@@ -103,7 +103,8 @@ func New(opts Options) (*Cluster, error) {
 		ha: haState{resources: map[int]*haResource{}, sections: map[string]settings{}},
 	}
 	var err error
-	if c.identity, err = newIdentity(); err != nil {
+	c.identity, err = newIdentity()
+	if err != nil {
 		return nil, err
 	}
 	for _, name := range opts.Faults {

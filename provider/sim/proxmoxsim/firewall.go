@@ -67,7 +67,8 @@ func showRule(r *call) any {
 func (r *call) editedRule(old settings) settings {
 	rule := old.updated(r.args.without("node", "vmid", "pos"))
 	for key, value := range rule {
-		if rule[key] = strings.TrimSpace(value); rule[key] == "" {
+		rule[key] = strings.TrimSpace(value)
+		if rule[key] == "" {
 			delete(rule, key)
 		}
 	}

@@ -73,7 +73,8 @@ func (c *Cluster) askToPowerOff(v *vm) {
 	asked := v.process
 	asked.poweringOff = true
 	c.daemon(v.node, func(p *proc) {
-		if p.sleep(cmp.Or(v.guest.Shutdown, 2400*time.Millisecond)); v.process == asked {
+		p.sleep(cmp.Or(v.guest.Shutdown, 2400*time.Millisecond))
+		if v.process == asked {
 			p.exit(v)
 		}
 	})
@@ -81,7 +82,8 @@ func (c *Cluster) askToPowerOff(v *vm) {
 
 // agent checks the privilege, of which release 8 has only one, and pings.
 func (r *call) agent(privileges ...string) *vm {
-	if privileges = append(privileges, "VM.GuestAgent.Unrestricted"); r.version < 900 {
+	privileges = append(privileges, "VM.GuestAgent.Unrestricted")
+	if r.version < 900 {
 		privileges = []string{"VM.Monitor"}
 	}
 	r.need(vmPath(r.vmid), privileges...)

@@ -222,7 +222,8 @@ func (c *Cluster) carryOut(v *vm, res *haResource) {
 			kind = "qmstop"
 		}
 		res.task = p.forkLocked(kind, v.id, func(p *proc) {
-			if v.checkLock(); timeout == 0 {
+			v.checkLock()
+			if timeout == 0 {
 				p.halt(v)
 			} else {
 				p.shutDown(v, timeout, true)

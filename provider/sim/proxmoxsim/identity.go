@@ -24,17 +24,20 @@ type identity struct {
 
 func newIdentity() (id *identity, err error) {
 	id = &identity{tokenSecret: newUUID(), password: rand.Text()}
-	if id.caKey, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
+	id.caKey, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
 		return nil, err
 	}
-	if id.apiKey, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
+	id.apiKey, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
 		return nil, err
 	}
 	id.ca = &x509.Certificate{
 		Subject: pkix.Name{CommonName: "Proxmox Virtual Environment", OrganizationalUnit: []string{newUUID()}},
 		IsCA:    true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
 	}
-	if id.ca, err = id.sign(id.ca, id.caKey); err != nil {
+	id.ca, err = id.sign(id.ca, id.caKey)
+	if err != nil {
 		return nil, err
 	}
 	id.loopback, err = id.signServer(net.IPv4(127, 0, 0, 1), net.IPv6loopback)
@@ -60,7 +63,8 @@ func (id *identity) signServer(addresses ...net.IP) (*x509.Certificate, error) {
 func (id *identity) certificateFor(address net.IP) (_ tls.Certificate, err error) {
 	leaf := id.loopback
 	if leaf.VerifyHostname(address.String()) != nil {
-		if leaf, err = id.signServer(address); err != nil {
+		leaf, err = id.signServer(address)
+		if err != nil {
 			return tls.Certificate{}, err
 		}
 	}

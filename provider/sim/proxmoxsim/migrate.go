@@ -68,7 +68,8 @@ func migrationPreconditions(r *call) any {
 			reasons["unavailable-resources"] = devices
 		}
 		if n != v.node {
-			if refused[n.Name] = reasons; len(reasons) == 0 {
+			refused[n.Name] = reasons
+			if len(reasons) == 0 {
 				allowed = append(allowed, n.Name)
 			}
 		}
@@ -145,7 +146,8 @@ func (p *proc) forkMigration(id int, target *node, args settings) *task {
 			p.checkMigratable(v, target, args)
 			v.conf["lock"], sending = "migrate", v.running()
 			err := try(func() { p.migrate(v, target, args, made) })
-			if delete(v.conf, "lock"); err != nil {
+			delete(v.conf, "lock")
+			if err != nil {
 				panic(err)
 			}
 		})
@@ -254,7 +256,8 @@ func (p *proc) migrate(v *vm, target *node, args settings, made *[]*volume) {
 			}
 		}
 	}
-	if v.node, *made = target, nil; v.running() {
+	v.node, *made = target, nil
+	if v.running() {
 		v.process.pid = p.nextPID()
 	}
 	for _, vol := range sources {
@@ -278,7 +281,8 @@ func (p *proc) migrateVolume(v *vm, d drive, to *store, args settings, made *[]*
 	}
 	vol := p.allocate(to, v.id, name, format, source.size)
 	*made = append(*made, vol)
-	if vol.snapshots = source.snapshots; live {
+	vol.snapshots = source.snapshots
+	if live {
 		p.mirror(d.key, source, vol, args.number("bwlimit", 0))
 	} else {
 		p.copyOffline(source, vol, args.number("bwlimit", 0))

@@ -54,7 +54,8 @@ func (p *proc) launch(v *vm) {
 		v.conf = v.conf.without("lock", "vmstate")
 	}
 	now := time.Now()
-	if v.boots++; !v.stopped.IsZero() {
+	v.boots++
+	if !v.stopped.IsZero() {
 		v.downtime += now.Sub(v.stopped)
 	}
 	v.process = &process{pid: p.nextPID(), started: now, booted: now, network: p.seedNetwork(v), commands: map[int]command{}}

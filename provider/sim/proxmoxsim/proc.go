@@ -62,7 +62,8 @@ func try(fn func()) (err *Error) {
 	defer func() {
 		if raised := recover(); raised != nil {
 			var ok bool
-			if err, ok = raised.(*Error); !ok {
+			err, ok = raised.(*Error)
+			if !ok {
 				panic(raised)
 			}
 		}
@@ -75,7 +76,8 @@ func try(fn func()) (err *Error) {
 func outermost(fn func()) (err *Error, wasKilled bool) {
 	defer func() {
 		if raised := recover(); raised != nil {
-			if _, wasKilled = raised.(killed); !wasKilled {
+			_, wasKilled = raised.(killed)
+			if !wasKilled {
 				panic(raised)
 			}
 		}

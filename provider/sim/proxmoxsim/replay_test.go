@@ -184,7 +184,8 @@ func (r *replay) essence(e, reply *exchange, since float64) string {
 	data := field(reply.Body, "data")
 	switch {
 	case reply.Status != http.StatusOK:
-		if data = reply.Body; field(data, "message") != nil {
+		data = reply.Body
+		if field(data, "message") != nil {
 			data = []any{strings.TrimSpace(field(data, "message").(string)), field(data, "errors")}
 		}
 	case strings.HasSuffix(e.Path, "/log"), e.Path == "/nodes/pve1/qemu/999":

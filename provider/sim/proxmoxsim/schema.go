@@ -143,7 +143,8 @@ func (s schema) split(text string) (settings, error) {
 		}
 		key, value, named := strings.Cut(part, "=")
 		if !named {
-			if key, value = s.primary(), part; key == "" {
+			key, value = s.primary(), part
+			if key == "" {
 				return parts, errors.New("value without key, but schema does not define a default key")
 			}
 		} else if key == "" || value == "" {

@@ -49,7 +49,8 @@ func (s settings) updated(changes settings) settings {
 func (s settings) object(numeric ...string) object {
 	row := make(object, len(s))
 	for key, value := range s {
-		if row[key] = value; slices.Contains(numeric, key) {
+		row[key] = value
+		if slices.Contains(numeric, key) {
 			row[key] = s.number(key, 0)
 		}
 	}

@@ -122,7 +122,8 @@ func createSnapshot(r *call) any {
 				vol.snapshots[name] = vol.token
 			}
 		})
-		if delete(v.conf, "lock"); err != nil {
+		delete(v.conf, "lock")
+		if err != nil {
 			panic(err)
 		}
 		v.snapshots[name], v.conf["parent"] = s, name
@@ -150,7 +151,8 @@ func deleteSnapshot(r *call) any {
 		delete(v.snapshots, name)
 		for _, conf := range append(sortedValues(v.snapshots), v.conf) {
 			if conf["parent"] == name {
-				if conf["parent"] = s["parent"]; !s.has("parent") {
+				conf["parent"] = s["parent"]
+				if !s.has("parent") {
 					delete(conf, "parent")
 				}
 			}

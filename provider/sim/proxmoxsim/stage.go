@@ -183,7 +183,8 @@ func (c *Cluster) FailOver(id int, node string) error {
 		wasRunning := v.running()
 		p.node = c.namedNode(node)
 		c.exit(v)
-		if v.node = p.node; wasRunning {
+		v.node = p.node
+		if wasRunning {
 			p.launch(v)
 		}
 	})

@@ -138,7 +138,8 @@ func (p *proc) abort(t *task) {
 	}
 	t.signal(false)
 	for range 5 {
-		if p.sleep(time.Second); !t.running() {
+		p.sleep(time.Second)
+		if !t.running() {
 			return
 		}
 	}

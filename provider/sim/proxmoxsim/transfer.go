@@ -97,9 +97,11 @@ func (r *call) readUpload(body io.Reader, boundary string) (reply, error) {
 		if at < 0 {
 			return malformed(fmt.Sprintf("wrong field name '%s' for file upload, expected 'filename'", part.FormName()))
 		}
-		if expected = expected[at+1:]; len(expected) == 0 {
+		expected = expected[at+1:]
+		if len(expected) == 0 {
 			r.params.Set("filename", part.FileName())
-			if r.upload, err = receive(part, r.params.Get("checksum-algorithm")); err == nil {
+			r.upload, err = receive(part, r.params.Get("checksum-algorithm"))
+			if err == nil {
 				_, err = io.Copy(io.Discard, body)
 			}
 			return reply{}, err
@@ -236,7 +238,8 @@ func (vol *volume) checksums() settings {
 	sums := settings{}
 	for name, newHash := range hashes {
 		h := newHash()
-		if h.Write(vol.data); vol.data == nil {
+		h.Write(vol.data)
+		if vol.data == nil {
 			h.Write([]byte(vol.token))
 		}
 		sums[name] = cmp.Or(vol.sums[name], hex.EncodeToString(h.Sum(nil)))

@@ -24,7 +24,8 @@ func (r *call) optionValues() settings {
 		values["ide2"] = d.String()
 	}
 	for line := range strings.Lines(unescape(values["sshkeys"])) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+		line = strings.TrimSpace(line)
+		if line != "" && line[0] != '#' {
 			_, _, _, _, err := ssh.ParseAuthorizedKey([]byte(line))
 			dieIf(err != nil, "SSH public key validation error")
 		}

@@ -155,7 +155,8 @@ func (d drive) String() string { return printProperties(d.file(), d.settings, "f
 // on returns the drive with its options kept, on another volume.
 func (d drive) on(vol *volume) drive {
 	moved := drive{d.key, d.without("format", "import-from")}
-	if moved.settings["file"] = vol.id(); !d.isUnused() {
+	moved.settings["file"] = vol.id()
+	if !d.isUnused() {
 		moved.settings["size"] = vol.size.String()
 	}
 	return moved

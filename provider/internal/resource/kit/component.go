@@ -78,7 +78,8 @@ func (c component[I]) Construct(ctx context.Context, req p.ConstructRequest) (p.
 	for _, failure := range failed {
 		problems.Addf(failure.Property, "%s", failure.Reason)
 	}
-	if given.Args = args; len(problems) == 0 {
+	given.Args = args
+	if len(problems) == 0 {
 		c.validate(ctx, given, &problems)
 	}
 	if err := problems.Err(); err != nil {
@@ -131,7 +132,8 @@ func WithMarked(m property.Map, path string, v property.Value) property.Map {
 func Inputs(m property.Map) pulumi.Map { return asInput(property.New(m), false).(pulumi.Map) }
 
 func asInput(v property.Value, secret bool) (in pulumi.Input) {
-	switch secret = secret || v.Secret(); {
+	secret = secret || v.Secret()
+	switch {
 	case v.IsMap():
 		object := pulumi.Map{}
 		for key, element := range v.AsMap().All {

@@ -19,7 +19,8 @@ func WrapConfig[C any](inner p.Provider) p.Provider {
 		checked, problems := shape(ownConfig(req.Inputs, t), t)
 		inputs := req.Inputs
 		for _, f := range Fields(t) {
-			if inputs = inputs.Delete(f.Key); !checked.Get(f.Key).IsNull() {
+			inputs = inputs.Delete(f.Key)
+			if !checked.Get(f.Key).IsNull() {
 				inputs = inputs.Set(f.Key, checked.Get(f.Key))
 			}
 		}

@@ -27,7 +27,8 @@ func Leaves(inputs any, empty input.Paths) map[string]Leaf {
 	var walk func(Leaf)
 	walk = func(leaf Leaf) {
 		v := reflect.Indirect(leaf.Value)
-		switch leaf.Value = v; {
+		leaf.Value = v
+		switch {
 		case !v.IsValid(), v.Kind() == reflect.Slice && v.Len() == 0 && !empty.Covers(leaf.Path):
 			return
 		case v.Kind() == reflect.Map:

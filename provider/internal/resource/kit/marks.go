@@ -61,7 +61,8 @@ func (m *marks) take(path string, v property.Value, t reflect.Type, secret secre
 	case v.IsMap() && t.Kind() == reflect.Map:
 		out := map[string]property.Value{}
 		for key, element := range v.AsMap().All {
-			if element = m.take(input.JoinPath(path, key), element, t.Elem(), secret); !element.IsNull() {
+			element = m.take(input.JoinPath(path, key), element, t.Elem(), secret)
+			if !element.IsNull() {
 				out[key] = element
 			}
 		}
@@ -104,7 +105,8 @@ func (m *marks) takeFields(path string, object property.Map, t reflect.Type, sec
 }
 
 func zero(t reflect.Type) property.Value {
-	switch t = Indirect(t); t.Kind() {
+	t = Indirect(t)
+	switch t.Kind() {
 	case reflect.String:
 		return property.New("")
 	case reflect.Bool:

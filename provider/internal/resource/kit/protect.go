@@ -71,7 +71,8 @@ func (x *exchange) quoting(values property.Map) (paths input.Paths) {
 	var sought []string
 	for _, text := range texts {
 		// A number such as 1000 is part of too many volume names and addresses.
-		if text = lowerASCII(strings.TrimSpace(text)); len(text) >= shortestRedacted && strings.Trim(text, "0123456789") != "" {
+		text = lowerASCII(strings.TrimSpace(text))
+		if len(text) >= shortestRedacted && strings.Trim(text, "0123456789") != "" {
 			sought = append(sought, text)
 		}
 	}

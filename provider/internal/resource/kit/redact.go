@@ -127,7 +127,8 @@ var documentHeader = regexp.MustCompile(`(?i)^(#cloud-[a-z-]+|#!/bin/sh|#include
 
 func linesOf(secret string) (lines []string) {
 	for line := range strings.Lines(secret) {
-		if line = strings.TrimSpace(line); len(line) >= shortestLine && !documentHeader.MatchString(line) {
+		line = strings.TrimSpace(line)
+		if len(line) >= shortestLine && !documentHeader.MatchString(line) {
 			quoted := strconv.Quote(line)
 			lines = append(lines, line, quoted[1:len(quoted)-1])
 		}

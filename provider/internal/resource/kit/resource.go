@@ -138,7 +138,8 @@ func Recall[T any](private Private) (record T, err error) {
 		return record, nil
 	}
 	var e envelope
-	if err = json.Unmarshal([]byte(private.Record), &e); err == nil && e.Version > recordVersion {
+	err = json.Unmarshal([]byte(private.Record), &e)
+	if err == nil && e.Version > recordVersion {
 		return record, fmt.Errorf("this resource's state has format %d, from a newer pulumi-virt. Upgrade the provider", e.Version)
 	}
 	if err == nil {

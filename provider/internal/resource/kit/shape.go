@@ -49,7 +49,8 @@ func (s *shaper) object(path string, m property.Map, t reflect.Type) property.Ma
 		case twice:
 			s.problems.Addf(input.JoinPath(path, f.Key), "is given twice, in different spellings. Keep one")
 		default:
-			if v = s.value(input.JoinPath(path, f.Key), v, f.Type, f); !v.IsNull() {
+			v = s.value(input.JoinPath(path, f.Key), v, f.Type, f)
+			if !v.IsNull() {
 				out[f.Key] = v.WithSecret(v.Secret() || f.Secret)
 			}
 		}
@@ -81,7 +82,8 @@ func (s *shaper) value(path string, v property.Value, t reflect.Type, f Field) p
 	case t.Kind() == reflect.Slice && v.IsArray():
 		out := []property.Value{}
 		for i, element := range v.AsArray().All {
-			if element = s.value(fmt.Sprintf("%s[%d]", path, i), element, t.Elem(), f); !element.IsNull() {
+			element = s.value(fmt.Sprintf("%s[%d]", path, i), element, t.Elem(), f)
+			if !element.IsNull() {
 				out = append(out, element)
 			}
 		}
@@ -160,7 +162,8 @@ func tidyNumber(text string, whole bool, f Field) (property.Value, error) {
 
 func tidyString(text string, t reflect.Type, f Field) (_ property.Value, err error) {
 	if f.Tag.Get("verbatim") == "" && !f.Secret {
-		if text = input.Trim(text); text == "" {
+		text = input.Trim(text)
+		if text == "" {
 			return property.Value{}, nil
 		}
 	}

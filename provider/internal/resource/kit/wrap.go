@@ -162,7 +162,8 @@ func (w wrapper) diff(ctx context.Context, x *exchange, req p.DiffRequest) (p.Di
 // deadline takes over the request's timeout, so that a missed deadline can be told from Ctrl-C.
 func deadline(ctx context.Context, seconds *float64, fallback time.Duration, dryRun bool) (context.Context, context.CancelFunc) {
 	user := time.Duration(*seconds * float64(time.Second))
-	if *seconds = 0; dryRun {
+	*seconds = 0
+	if dryRun {
 		user, fallback = 0, lifecycle.DefaultReadDeadline
 	}
 	return lifecycle.WithDeadline(ctx, user, fallback)

@@ -148,7 +148,8 @@ var ownTests = strings.Fields(`cloudInit.searchDomains cloudInit.networkConfig c
 	restart restartGroup shutdownTimeout forceStop destroyMode removedDisks waitFor waitPort waitTimeout`)
 
 func inputPaths(t reflect.Type, path string) (paths []string) {
-	switch t = kit.Indirect(t); t.Kind() {
+	t = kit.Indirect(t)
+	switch t.Kind() {
 	case reflect.Map:
 		return inputPaths(t.Elem(), path+".*")
 	case reflect.Struct:

@@ -69,7 +69,8 @@ func atEveryWrite(t *testing.T, disturb func(*world) sim.Fault, after func(*test
 				var writes atomic.Int32
 				defer func() { struck = writes.Load() >= n }()
 				simulate(t, sim.Options{Version: s.version}, func(t *testing.T, w *world) {
-					if require.NoError(t, w.Up(s.before).Err()); s.prepare != nil {
+					require.NoError(t, w.Up(s.before).Err())
+					if s.prepare != nil {
 						s.prepare(w)
 					}
 					w.cloud.Intercept(func(r sim.Request) sim.Fault {
@@ -79,7 +80,8 @@ func atEveryWrite(t *testing.T, disturb func(*world) sim.Fault, after func(*test
 						return sim.Fault{}
 					})
 					result := w.Up(s.after)
-					if w.cloud.Intercept(nil); writes.Load() >= n {
+					w.cloud.Intercept(nil)
+					if writes.Load() >= n {
 						after(t, w, result)
 					}
 					w.settle(s.after)

@@ -205,7 +205,8 @@ func (*VM) Read(ctx context.Context, req infer.ReadRequest[VMArgs, VMState]) (re
 	var inputs, state VMArgs
 	if req.State.Record == "" {
 		leaves := importable(reflect.TypeFor[VMArgs](), "")
-		if seen, err = cloud.Import(ctx, req.ID, input.SortedKeys(leaves)); seen != nil {
+		seen, err = cloud.Import(ctx, req.ID, input.SortedKeys(leaves))
+		if seen != nil {
 			inputs, state = imported(leaves, seen)
 		}
 	} else if seen, err = cloud.Read(ctx, spec, prior); seen != nil {

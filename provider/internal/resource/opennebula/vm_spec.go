@@ -124,7 +124,8 @@ func (c VMCloudInit) variables(leaves map[string]kit.Leaf, problems *input.Probl
 	}
 	variables := map[string]opennebula.Setting{}
 	keys, err := cloudinit.ParseSSHKeys(c.SSHKeys)
-	if problems.Check("cloudInit.sshKeys", err); len(keys) > 0 {
+	problems.Check("cloudInit.sshKeys", err)
+	if len(keys) > 0 {
 		variables["SSH_PUBLIC_KEY"] = opennebula.Setting{Value: strings.Join(keys, "\n"), Paths: given("sshKeys")}
 	}
 	if len(c.DNSServers) > 0 {
@@ -134,7 +135,8 @@ func (c VMCloudInit) variables(leaves map[string]kit.Leaf, problems *input.Probl
 		User: kit.Value(c.User), Password: kit.Value(c.Password), UpgradePackages: c.UpgradePackages,
 		UserData: kit.Value(c.UserData), VendorData: kit.Value(c.VendorData),
 	}.SingleDocument()
-	if problems.Check("cloudInit.password", err); document != "" {
+	problems.Check("cloudInit.password", err)
+	if document != "" {
 		paths := given("userData", "vendorData", "user", "password", "upgradePackages")
 		// In base64 the server finds nothing to expand, trim or drop.
 		variables["USER_DATA"] = opennebula.Setting{

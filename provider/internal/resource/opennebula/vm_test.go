@@ -405,7 +405,8 @@ func TestWaitForEndsOnTheGuestsAnswer(t *testing.T) {
 		w.refuses(web("waitFor", "agent"), "from 7.4 on")
 		var tried []string
 		w.Context = lifecycle.WithDialer(t.Context(), func(_ context.Context, _, address string) (net.Conn, error) {
-			if tried = append(tried, address); len(tried) < 3 {
+			tried = append(tried, address)
+			if len(tried) < 3 {
 				return nil, errors.New("connection refused")
 			}
 			conn, _ := net.Pipe()

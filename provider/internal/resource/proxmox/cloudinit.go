@@ -105,12 +105,14 @@ func (*CloudInit) Diff(ctx context.Context, req infer.DiffRequest[CloudInitArgs,
 func (*CloudInit) Create(ctx context.Context, req infer.CreateRequest[CloudInitArgs]) (resp infer.CreateResponse[CloudInitState], err error) {
 	var record proxmox.StandaloneSeedRecord
 	if req.DryRun {
-		if record.Volume, err = previewCloudInit(ctx, req.Inputs, record); record.Volume != "" {
+		record.Volume, err = previewCloudInit(ctx, req.Inputs, record)
+		if record.Volume != "" {
 			kit.CallOf(ctx).OutputsKnown("volume")
 		}
 		return infer.CreateResponse[CloudInitState]{Output: cloudInitState(req.Inputs, record)}, err
 	}
-	if err = applyCloudInit(ctx, req.Inputs, &record); err != nil && !record.Exists() {
+	err = applyCloudInit(ctx, req.Inputs, &record)
+	if err != nil && !record.Exists() {
 		return resp, err
 	}
 	// The volume id changes with every edit, and a resource's id cannot.
@@ -129,7 +131,8 @@ func (*CloudInit) Update(ctx context.Context, req infer.UpdateRequest[CloudInitA
 		return infer.UpdateResponse[CloudInitState]{Output: cloudInitState(req.Inputs, record)}, err
 	}
 	announceGuestEffect(ctx, req.State.CloudInitArgs, req.Inputs, record)
-	if record.Volume, err = previewCloudInit(ctx, req.Inputs, record); record.Volume == "" {
+	record.Volume, err = previewCloudInit(ctx, req.Inputs, record)
+	if record.Volume == "" {
 		kit.CallOf(ctx).OutputsUnknown("volume")
 	}
 	return infer.UpdateResponse[CloudInitState]{Output: cloudInitState(req.Inputs, record)}, err

@@ -146,7 +146,8 @@ func (r *GetVersionResult) Annotate(a infer.Annotator) { kit.Describe(a, r) }
 // Invoke asks for it.
 func (*GetVersion) Invoke(ctx context.Context, _ infer.FunctionRequest[NoArgs]) (infer.FunctionResponse[GetVersionResult], error) {
 	return answer(ctx, func(cluster *proxmox.Cluster) (r GetVersionResult, err error) {
-		if r.Version, err = cluster.Version(ctx); err != nil {
+		r.Version, err = cluster.Version(ctx)
+		if err != nil {
 			return r, err
 		}
 		if _, err := fmt.Sscanf(r.Version, "%d.%d", &r.Major, &r.Minor); err != nil {

@@ -158,7 +158,8 @@ func (g group) checkCounts(problems *input.Problems) {
 	for _, family := range []string{"ipv4", "ipv6"} {
 		entries := g.addressLists()[family]
 		addresses, err := expandAddresses(entries, family == "ipv6", count)
-		if problems.Check(family+"Addresses", err); err == nil && len(entries) > 0 && len(addresses) < count {
+		problems.Check(family+"Addresses", err)
+		if err == nil && len(entries) > 0 && len(addresses) < count {
 			problems.Addf(family+"Addresses", "has %d addresses for %d members. Add more", len(addresses), count)
 		}
 	}

@@ -229,7 +229,8 @@ func timed(run func()) time.Duration {
 func (w *world) transcript() string {
 	var lines []string
 	for _, r := range w.cluster.Requests() {
-		if r.Params.Del("digest"); r.Method != http.MethodGet {
+		r.Params.Del("digest")
+		if r.Method != http.MethodGet {
 			lines = append(lines, fmt.Sprintf("%s %s %s %.300v -> %d", r.Time.Format("15:04:05.000"), r.Method, r.Path, r.Params, r.Status))
 		}
 	}

@@ -153,7 +153,8 @@ func (*Image) Create(ctx context.Context, req infer.CreateRequest[ImageArgs]) (i
 	var record proxmox.ImageRecord
 	if req.DryRun {
 		volume, err := previewImage(ctx, req.Inputs, record)
-		if record.Volume = volume; volume != "" {
+		record.Volume = volume
+		if volume != "" {
 			kit.CallOf(ctx).OutputsKnown("volume")
 		}
 		return infer.CreateResponse[ImageState]{Output: imageState(req.Inputs, record)}, err

@@ -328,7 +328,8 @@ var describedInputs = sync.OnceValue(func() map[string][]string {
 	server, err := integration.NewServer(context.Background(), resource.Name, semver.Version{}, integration.WithProvider(resource.Provider(httpclient.Host{})))
 	if err == nil {
 		var resp p.GetSchemaResponse
-		if resp, err = server.GetSchema(p.GetSchemaRequest{}); err == nil {
+		resp, err = server.GetSchema(p.GetSchemaRequest{})
+		if err == nil {
 			err = json.Unmarshal([]byte(resp.Schema), &spec)
 		}
 	}

@@ -110,7 +110,8 @@ func (*Pool) Create(ctx context.Context, req infer.CreateRequest[PoolArgs]) (res
 	call := kit.CallOf(ctx)
 	l := label(call, cmp.Or(kit.Value(req.Inputs.Name), safeID(req.Name, "pool")), "comment", req.Inputs.Comment)
 	if req.DryRun {
-		if resp.Output.Name = l.Name; call.Unknown.Covers("name") {
+		resp.Output.Name = l.Name
+		if call.Unknown.Covers("name") {
 			return resp, nil
 		}
 		call.OutputsKnown("name")
@@ -134,7 +135,8 @@ func (*Pool) Create(ctx context.Context, req infer.CreateRequest[PoolArgs]) (res
 
 // after returns the state with what was last seen of the pool, if anything was.
 func (s PoolState) after(pool *proxmox.Pool, given *string, record proxmox.PoolRecord) PoolState {
-	if s.Private = kit.Remember(record); pool != nil {
+	s.Private = kit.Remember(record)
+	if pool != nil {
 		s.Comment = observedText(pool.Comment, given)
 	}
 	return s
@@ -143,7 +145,8 @@ func (s PoolState) after(pool *proxmox.Pool, given *string, record proxmox.PoolR
 // Update changes the comment, and finishes a create that did not.
 func (*Pool) Update(ctx context.Context, req infer.UpdateRequest[PoolArgs, PoolState]) (resp infer.UpdateResponse[PoolState], err error) {
 	cluster, record, err := recall[proxmox.PoolRecord](ctx, req.State.Private)
-	if resp.Output = req.State; err != nil {
+	resp.Output = req.State
+	if err != nil {
 		return resp, err
 	}
 	if req.DryRun {

@@ -40,7 +40,8 @@ func stopAtEachRequest(t *testing.T, stop func(*world), prepare func(*world) pro
 			})
 			w.Up(p)
 			w.cluster.Intercept(nil)
-			if reached = count.Load() >= n; reached {
+			reached = count.Load() >= n
+			if reached {
 				then(w, p, finished.Load())
 			}
 		})

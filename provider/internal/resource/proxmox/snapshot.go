@@ -62,7 +62,8 @@ func (s SnapshotState) spec(call *kit.Call, args SnapshotArgs) proxmox.SnapshotS
 
 // after returns the state with what was last seen of the snapshot, if anything was.
 func (s SnapshotState) after(found *proxmox.Snapshot, description *string, record proxmox.SnapshotRecord) SnapshotState {
-	if s.Private = kit.Remember(record); found != nil {
+	s.Private = kit.Remember(record)
+	if found != nil {
 		s.Description, s.HasMemory, s.TakenAt = observedText(found.Description, description), found.Memory, found.Taken.Format(time.RFC3339)
 	}
 	return s
@@ -114,7 +115,8 @@ func (*Snapshot) Create(ctx context.Context, req infer.CreateRequest[SnapshotArg
 	state := SnapshotState{VMID: args.VMID, Name: cmp.Or(kit.Value(args.Name), safeID(req.Name, "snapshot")), IncludeMemory: args.IncludeMemory}
 	if req.DryRun {
 		resp.Output = state
-		if call.OutputsKnown("name"); call.Unknown.Covers("name") || call.Unknown.Covers("vmId") {
+		call.OutputsKnown("name")
+		if call.Unknown.Covers("name") || call.Unknown.Covers("vmId") {
 			return resp, nil
 		}
 		replaced, err := replacedSnapshot(ctx)
@@ -181,7 +183,8 @@ func (*Snapshot) Read(ctx context.Context, req infer.ReadRequest[SnapshotArgs, S
 		id := input.Trim(req.ID)
 		slash := strings.LastIndex(id, "/")
 		state.Name = id[slash+1:]
-		if state.VMID, err = proxmox.ParseImportID(id[:max(slash, 0)]); err != nil || state.Name == "" || reservedSnapshotName(state.Name) {
+		state.VMID, err = proxmox.ParseImportID(id[:max(slash, 0)])
+		if err != nil || state.Name == "" || reservedSnapshotName(state.Name) {
 			return resp, fmt.Errorf("%q does not name a snapshot. Write its VM's VMID and its name, such as 120/before-upgrade", req.ID)
 		}
 		record.VM.VMID = state.VMID

@@ -62,7 +62,8 @@ func (*VM) Create(ctx context.Context, req infer.CreateRequest[VMArgs]) (resp in
 	call := kit.CallOf(ctx)
 	spec := req.Inputs.spec(call)
 	if req.DryRun {
-		if spec.Replaces, err = replacedVM(ctx); err != nil {
+		spec.Replaces, err = replacedVM(ctx)
+		if err != nil {
 			return resp, err
 		}
 		resp.Output = previewCreate(call, req.Inputs, spec)

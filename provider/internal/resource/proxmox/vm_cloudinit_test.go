@@ -274,7 +274,8 @@ func TestWaitingForAPortTriesTheStaticAddressWithoutAnAgent(t *testing.T) {
 	simulate(t, sim.Options{}, func(w *world) {
 		opens := time.Now().Add(time.Minute)
 		w.Context = lifecycle.WithDialer(context.Background(), func(_ context.Context, _, address string) (net.Conn, error) {
-			if assert.Equal(t, "10.0.0.5:22", address); time.Now().Before(opens) {
+			assert.Equal(t, "10.0.0.5:22", address)
+			if time.Now().Before(opens) {
 				return nil, errors.New("connection refused")
 			}
 			ours, _ := net.Pipe()

@@ -28,10 +28,12 @@ func previewCreate(call *kit.Call, args VMArgs, spec *proxmox.Spec) VMState {
 	}
 	// The first NIC's static address is the VM's, whatever else the guest reports.
 	first := VMSettings{NICs: map[string]VMNIC{"net0": args.NICs["net0"]}}.staticAddresses()
-	if state.IPv4Address = first.Primary(false, ""); state.IPv4Address != "" {
+	state.IPv4Address = first.Primary(false, "")
+	if state.IPv4Address != "" {
 		call.OutputsKnown("ipv4Address")
 	}
-	if state.IPv6Address = first.Primary(true, ""); state.IPv6Address != "" {
+	state.IPv6Address = first.Primary(true, "")
+	if state.IPv6Address != "" {
 		call.OutputsKnown("ipv6Address")
 	}
 	return state

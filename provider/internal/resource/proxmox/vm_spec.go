@@ -29,7 +29,8 @@ func (a VMArgs) spec(call *kit.Call) *proxmox.Spec {
 	if !handsOff.Covers("isTemplate") {
 		spec.Template = a.IsTemplate
 	}
-	if spec.Pool = kit.Value(a.Pool); a.Clone != nil || call.Unknown.Covers("clone") {
+	spec.Pool = kit.Value(a.Pool)
+	if a.Clone != nil || call.Unknown.Covers("clone") {
 		clone := kit.Value(a.Clone)
 		spec.Clone = &proxmox.Clone{Name: kit.Value(clone.Name), VMID: kit.Value(clone.VMID), Linked: kit.Value(clone.Linked)}
 	}
@@ -87,7 +88,8 @@ var notInDNSLabel = regexp.MustCompile(`[^a-z0-9]+`)
 func dnsName(name string) string {
 	const maxLabel = 58 // A holder's name has a prefix.
 	name = notInDNSLabel.ReplaceAllString(strings.ToLower(name), "-")
-	if name = strings.Trim(name[:min(len(name), maxLabel)], "-"); name == "" {
+	name = strings.Trim(name[:min(len(name), maxLabel)], "-")
+	if name == "" {
 		return "vm"
 	}
 	return name

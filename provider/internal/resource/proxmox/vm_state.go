@@ -44,7 +44,8 @@ func observedSettings(outcome proxmox.Outcome, spec *proxmox.Spec, given VMSetti
 	s.IsTemplate = new(vm.IsTemplate())
 	s.observeFirewall(outcome.Firewall, given.Firewall)
 	for slot, disk := range s.Disks {
-		if disk.DiskID = kit.Optional(outcome.Disks[slot]); disk.DiskID != nil || disk.HostPath != nil {
+		disk.DiskID = kit.Optional(outcome.Disks[slot])
+		if disk.DiskID != nil || disk.HostPath != nil {
 			disk.Storage, disk.Size, disk.Format = nil, nil, nil
 		}
 		s.Disks[slot] = disk
@@ -61,7 +62,8 @@ func observedSettings(outcome proxmox.Outcome, spec *proxmox.Spec, given VMSetti
 		if a.inConfig() {
 			setting, err := a.setting(record.TagCase)
 			_, isSet := config.Get(setting.Location)
-			if keep = err == nil && setting.Matches(config); a.Field.Secret {
+			keep = err == nil && setting.Matches(config)
+			if a.Field.Secret {
 				keep = isSet // The server shows only that there is one.
 			} else if !keep && isSet && a.tag() == "*" {
 				a.Value, keep = reflect.ValueOf(config[setting.Key]), true
