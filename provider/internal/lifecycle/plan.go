@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
@@ -33,7 +34,7 @@ type Waiting interface {
 	Waiting() bool
 }
 
-// IsWaiting reports whether a step only waits. A step that wraps another must pass this on.
+// IsWaiting reports whether a step only waits.
 func IsWaiting[E any](step Step[E]) bool {
 	w, ok := step.(Waiting)
 	return ok && w.Waiting()
@@ -60,6 +61,17 @@ type Plan[E any] struct {
 // Add appends steps.
 func (p *Plan[E]) Add(steps ...Step[E]) { p.Steps = append(p.Steps, steps...) }
 
+// AddFirst puts a step before all others.
+func (p *Plan[E]) AddFirst(step Step[E]) { p.Steps = slices.Insert(p.Steps, 0, step) }
+
+// Texts returns what the steps say.
+func (p Plan[E]) Texts() (texts []string) {
+	for _, step := range p.Steps {
+		texts = append(texts, step.String())
+	}
+	return texts
+}
+
 // Notef appends a note.
 func (p *Plan[E]) Notef(format string, args ...any) {
 	p.Notes = append(p.Notes, fmt.Sprintf(format, args...))
@@ -68,12 +80,11 @@ func (p *Plan[E]) Notef(format string, args ...any) {
 // Announce shows the plan to the user.
 func (p *Plan[E]) Announce(ctx context.Context) {
 	for _, step := range p.Steps {
-		if r, ok := step.(Routine); ok && r.Routine() {
-			continue
-		}
-		if d, ok := step.(Disruptive); ok && d.Disruptive() {
+		switch {
+		case isRoutine(step):
+		case isDisruptive(step):
 			Warnf(ctx, "%s", step)
-		} else {
+		default:
 			Infof(ctx, "%s", step)
 		}
 	}

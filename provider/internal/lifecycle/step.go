@@ -1,0 +1,35 @@
+package lifecycle
+
+import "context"
+
+// An Action is a step whose work is a function. It is for the steps that no other code needs to look into.
+type Action[E any] struct {
+	// What is the step's text.
+	What string
+	// Do does the work. All that it needs comes from env, or from what was planned.
+	Do func(ctx context.Context, env E) error
+	// Disrupts, Hidden and OnlyWaits make the step [Disruptive], [Routine] and [Waiting].
+	Disrupts, Hidden, OnlyWaits bool
+}
+
+func (a Action[E]) String() string                         { return a.What }
+func (a Action[E]) Apply(ctx context.Context, env E) error { return a.Do(ctx, env) }
+func (a Action[E]) Disruptive() bool                       { return a.Disrupts }
+func (a Action[E]) Routine() bool                          { return a.Hidden }
+func (a Action[E]) Waiting() bool                          { return a.OnlyWaits }
+
+// Wrap returns a step that reads like the given one in a preview, and runs through do.
+// That lets a plan have steps which need only a part of its environment.
+func Wrap[E, Inner any](step Step[Inner], do func(ctx context.Context, env E) error) Step[E] {
+	return Action[E]{What: step.String(), Do: do, Disrupts: isDisruptive(step), Hidden: isRoutine(step), OnlyWaits: IsWaiting(step)}
+}
+
+func isDisruptive[E any](step Step[E]) bool {
+	d, ok := step.(Disruptive)
+	return ok && d.Disruptive()
+}
+
+func isRoutine[E any](step Step[E]) bool {
+	r, ok := step.(Routine)
+	return ok && r.Routine()
+}
