@@ -1,71 +1,105 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"sync"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 )
 
 // RestartGroups lets one member of each group be down at a time. The zero value is ready.
 type RestartGroups struct {
 	turns Limiter
-
-	mu     sync.Mutex
-	failed map[string]string
-	names  sync.Map
+	// failed has, by group, the member that did not come back.
+	failed collections.Table[string, string]
+	names  collections.Table[string, string]
 }
 
-// SetName gives messages a name for a group that is entered by another key, such as a hash.
-func (g *RestartGroups) SetName(group, name string) { g.names.Store(group, name) }
-
-// Name returns what messages call a group.
-func (g *RestartGroups) Name(group string) string {
-	if name, known := g.names.Load(group); known {
-		return name.(string)
+// Turn returns one operation's place in a group. Messages use the name, which may be empty
+// if another operation of the run gives it. With an empty key there is no group, and nothing waits.
+func (g *RestartGroups) Turn(key, name string) *Turn {
+	if name != "" {
+		g.names.Set(key, name)
 	}
-	return group
+	return &Turn{groups: g, key: key}
 }
 
-// Enter waits for the member's turn. The member calls leave with its outcome once it
-// is ready again; a failure stops the roll for every member that comes after it.
-// An empty group never waits.
-func (g *RestartGroups) Enter(ctx context.Context, group, member string) (leave func(error), err error) {
-	if group == "" {
-		return func(error) {}, nil
-	}
-	release, err := g.turns.Queue(ctx, group, 1, fmt.Sprintf("its turn in restart group %q", g.Name(group)))
-	if err != nil {
-		return nil, err
-	}
-	if err := g.Halted(group); err != nil {
-		release()
-		return nil, err
-	}
-	return func(outcome error) {
-		if outcome != nil {
-			g.Halt(group, member)
+// A Turn is the right of one member of a restart group to be down.
+type Turn struct {
+	groups *RestartGroups
+	key    string
+	// member is set while a failure of the operation must stop the group's roll.
+	member string
+	// release is nil unless the member has the turn.
+	release func()
+}
+
+// A Straggler is a member that an earlier run took down, and that only its mark on the server tells of.
+type Straggler struct {
+	Awaited
+	// IsBack asks once whether the mark is gone.
+	IsBack func(context.Context) (Seen, error)
+}
+
+// GroupName returns what messages call the group.
+func (t *Turn) GroupName() string { return cmp.Or(t.groups.names.Get(t.key), t.key) }
+
+// Take waits until no other member is down, in this run or from an earlier one. findStraggler returns nil if there is none.
+func (t *Turn) Take(ctx context.Context, member string, findStraggler func(context.Context) (*Straggler, error)) error {
+	for t.key != "" && t.release == nil {
+		release, err := t.groups.turns.Queue(ctx, t.key, 1, fmt.Sprintf("its turn in restart group %q", t.GroupName()))
+		if err != nil {
+			return err
 		}
-		release()
-	}, nil
-}
-
-// Halt stops the roll of a group, because member did not come back.
-func (g *RestartGroups) Halt(group, member string) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.failed == nil {
-		g.failed = map[string]string{}
-	}
-	g.failed[group] = member
-}
-
-// Halted returns an error if the roll of a group has been stopped.
-func (g *RestartGroups) Halted(group string) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if member, ok := g.failed[group]; ok {
-		return fmt.Errorf("the restart of %s failed, so restart group %q goes no further. "+
-			"Mend that VM and run `pulumi up` again", member, g.Name(group))
+		var straggler *Straggler
+		err = t.checkRoll()
+		if err == nil {
+			straggler, err = findStraggler(ctx)
+		}
+		if err == nil && straggler == nil {
+			t.member, t.release = member, release
+			return nil
+		}
+		release() // The straggler's own update may need the turn.
+		if err != nil {
+			return err
+		}
+		if err := t.await(ctx, straggler); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+func (t *Turn) await(ctx context.Context, straggler *Straggler) error {
+	defer OffTheClock(ctx)()
+	return Wait(ctx, straggler.Awaited, func(ctx context.Context) (Seen, error) {
+		if err := t.checkRoll(); err != nil {
+			return Seen{}, err
+		}
+		return straggler.IsBack(ctx)
+	})
+}
+
+// checkRoll fails if a member has not come back.
+func (t *Turn) checkRoll() error {
+	if member, failed := t.groups.failed.Lookup(t.key); failed {
+		return fmt.Errorf("the restart of %s failed, so restart group %q goes no further. "+
+			"Mend that VM and run `pulumi up` again", member, t.GroupName())
+	}
+	return nil
+}
+
+// NoteDown says that the member is down though it has not taken the turn, so that its failure stops the roll too.
+func (t *Turn) NoteDown(member string) { t.member = member }
+
+// End passes the turn on. A failure of a member that was down stops the roll for all that come after it.
+func (t *Turn) End(outcome error) {
+	if outcome != nil && t.key != "" && t.member != "" {
+		t.groups.failed.Set(t.key, t.member)
+	}
+	if t.release != nil {
+		t.release()
+	}
 }

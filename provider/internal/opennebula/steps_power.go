@@ -135,32 +135,18 @@ func (o *operation) groupMark() string {
 	return lifecycle.Hash(o.spec.Stack, cmp.Or(o.spec.Policy.RestartGroup, o.spec.Marker))
 }
 
-// takeTurn waits until no other member of the VM's restart group is down. One that an earlier
-// run left down is known only by its mark, and its own update must get the turn first.
+// takeTurn waits until no other member of the VM's restart group is down.
 func (o *operation) takeTurn(ctx context.Context) error {
-	group := o.spec.Policy.RestartGroup
-	for o.leave == nil {
-		leave, err := o.groups.Enter(ctx, group, o.vm.String())
-		if err != nil {
-			return err
+	return o.turn.Take(ctx, o.vm.String(), func(ctx context.Context) (*lifecycle.Straggler, error) {
+		if o.vm.mark(markRestarting) == o.groupMark() {
+			return nil, nil // It is the one that the others wait for.
 		}
-		down := none
-		if group != "" && o.vm.mark(markRestarting) != o.groupMark() {
-			down, err = o.memberLeftDown(ctx)
+		id, err := o.memberLeftDown(ctx)
+		if err != nil || id == none {
+			return nil, err
 		}
-		if err == nil && down == none {
-			o.leave = leave
-			return nil
-		}
-		leave(nil)
-		if err == nil {
-			err = o.awaitMember(ctx, down)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+		return o.straggler(id), nil
+	})
 }
 
 // memberLeftDown returns a member of the group whose restart an earlier run did not finish, or none.
@@ -177,27 +163,18 @@ func (o *operation) memberLeftDown(ctx context.Context) (int, error) {
 	return none, err
 }
 
-func (o *operation) endTurn(outcome error) {
-	if o.leave != nil {
-		o.leave(outcome)
-	}
-}
-
-func (o *operation) awaitMember(ctx context.Context, id int) error {
-	defer lifecycle.OffTheClock(ctx)()
+func (o *operation) straggler(id int) *lifecycle.Straggler {
 	policy := o.spec.Policy
-	return lifecycle.Wait(ctx, lifecycle.Awaited{
+	awaited := lifecycle.Awaited{
 		What:    fmt.Sprintf("VM %d of restart group %q to finish an earlier restart", id, policy.RestartGroup),
 		Timeout: policy.ShutdownTimeout + policy.WaitTimeout + lifecycle.DefaultWaitTimeout,
 		Remedy: fmt.Sprintf("Bring that VM back first, with `pulumi up --refresh --target` and its URN. "+
 			"If the program no longer has it, remove its attribute %s with `onevm update %d`", markRestarting, id),
-	}, func(ctx context.Context) (lifecycle.Seen, error) {
-		if err := o.groups.Halted(policy.RestartGroup); err != nil {
-			return lifecycle.Seen{}, err
-		}
+	}
+	return &lifecycle.Straggler{Awaited: awaited, IsBack: func(ctx context.Context) (lifecycle.Seen, error) {
 		v, err := o.lookAtVM(ctx, id)
 		return lifecycle.Seen{Done: v.gone() || v.mark(markRestarting) == "", State: v.detail()}, err
-	})
+	}}
 }
 
 // changesPower reports whether the steps leave the VM with another status.

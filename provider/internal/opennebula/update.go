@@ -25,8 +25,8 @@ type operation struct {
 	pending     []string
 	// releases is set if the plan gives up an image that another VM can take.
 	releases bool
-	// leave ends the VM's turn in its restart group. It is nil while the VM has none.
-	leave func(error)
+	// turn is the VM's place in its restart group.
+	turn *lifecycle.Turn
 }
 
 func (c *Cloud) newOperation(ctx context.Context, spec Spec, prior Outcome, preview bool) (o *operation, err error) {
@@ -35,6 +35,7 @@ func (c *Cloud) newOperation(ctx context.Context, spec Spec, prior Outcome, prev
 		notLive: map[string]bool{}, saved: map[string]int{}, exchanged: map[int]bool{},
 		previewed: func(name string) bool { return has(&c.intended.previewed, name) },
 	}}
+	o.turn = c.groups.Turn(spec.Policy.RestartGroup, spec.Policy.RestartGroup)
 	o.catalog, err = c.sharedCatalog(ctx)
 	o.matters = func(image *element) bool {
 		return o.spec.namesImage(image) || (o.vm.element != nil && strings.HasPrefix(image.text("NAME"), keptName(o.vm, "")))
@@ -100,7 +101,7 @@ func (c *Cloud) Update(ctx context.Context, spec Spec, prior Outcome, preview bo
 	}
 	err = o.converge(ctx)
 	if err != nil && !o.began {
-		o.endTurn(err)
+		o.turn.End(err)
 		return nil, err
 	}
 	return o.finish(ctx, prior, err), err
@@ -201,12 +202,10 @@ func (o *operation) converge(ctx context.Context) error {
 
 // finish returns what is true after converge has ended with err, or nil if the VM is not this run's.
 func (o *operation) finish(ctx context.Context, prior Outcome, err error) *Outcome {
-	if err != nil {
-		o.tidy(ctx)
-	} else {
+	if err == nil {
 		o.forgetDropped()
 	}
-	o.endTurn(err)
+	err = lifecycle.Ending{Inspect: o.inspectAfterFailure, Recover: o.recover, Turn: o.turn}.Run(ctx, err)
 	if o.claim.resumes && !isTakenOver(err) {
 		lifecycle.Warnf(ctx, "%s is still unfinished. Run `pulumi up` before destroying the stack, since `pulumi destroy` does not know it", o.vm)
 	}
@@ -220,22 +219,23 @@ func (o *operation) finish(ctx context.Context, prior Outcome, err error) *Outco
 	return &outcome
 }
 
-// tidy follows a failure. It starts a VM that is down for a restart, and removes the
-// create's mark, since Pulumi is about to know the VM. Whatever fails here, the next run does.
-func (o *operation) tidy(failed context.Context) {
-	ctx, cancel := lifecycle.Cleanup(failed)
-	defer cancel()
+// inspectAfterFailure reads the VM again, and reports whether it is still this run's.
+func (o *operation) inspectAfterFailure(ctx context.Context) bool {
 	v, err := o.lookAtVM(ctx, o.id)
 	if err != nil || v.element == nil {
-		return
+		return false
 	}
 	o.vm = v
 	if v.mark(markRun) == o.claim.run {
 		o.claim.resumes = false
 	}
-	if o.claim.resumes || o.claim.lost(v.mark(markCreating), v.mark(markRun)) {
-		return
-	}
+	return !o.claim.resumes && !o.claim.lost(v.mark(markCreating), v.mark(markRun))
+}
+
+// recover follows a failure. It starts a VM that is down for a restart, and removes the
+// create's mark, since Pulumi is about to know the VM. Whatever fails here, the next run does.
+func (o *operation) recover(ctx context.Context, _ error) {
+	v := o.vm
 	if v.mark(markCreating) != "" {
 		_ = unmark{createOnly: true}.Apply(ctx, o)
 	}

@@ -133,8 +133,8 @@ type diskJob struct {
 	size      input.Size
 	begun     time.Time
 	id        string
-	// turn is the guest whose turn the job has, and endTurn passes it on.
-	turn    int
+	// turnOf is the guest whose turn the job has, and endTurn passes it on.
+	turnOf  int
 	endTurn func()
 }
 

@@ -16,21 +16,21 @@ import (
 // Each step passes the turn on. So the Disks of one VM are all copied before the first of them restarts it.
 func (j *diskJob) nextInTurn(ctx context.Context) (plan chores, err error) {
 	j.endTurn()
-	if j.turn != 0 {
-		j.endTurn, err = j.takeGuest(ctx, j.turn)
+	if j.turnOf != 0 {
+		j.endTurn, err = j.takeGuest(ctx, j.turnOf)
 		if err != nil {
 			j.endTurn = func() {}
 			return plan, err
 		}
 	}
 	// Whose turn it takes shows only in a look, and what is seen out of turn is not worth planning on.
-	if err := j.look(ctx, true); errors.Is(err, errGone) || j.user == nil || j.user.VMID == j.turn {
+	if err := j.look(ctx, true); errors.Is(err, errGone) || j.user == nil || j.user.VMID == j.turnOf {
 		if err != nil {
 			return plan, goneRemedy(j.record.VMID, err)
 		}
 		return j.plan(ctx)
 	}
-	j.turn = j.user.VMID
+	j.turnOf = j.user.VMID
 	return j.nextInTurn(ctx)
 }
 

@@ -20,8 +20,9 @@ type job struct {
 	// unsettled is set while a task of ours, or of a killed run, may be at work on the VM.
 	unsettled bool
 	// stale is set when vm was read before our last write.
-	stale      bool
-	leaveGroup func(error)
+	stale bool
+	// turn is the VM's place in its restart group.
+	turn *lifecycle.Turn
 	// cloning is how a new VM is cloned, and sent is set while a create or clone of ours may have made one.
 	cloning *cloneVM
 	sent    bool
@@ -103,7 +104,7 @@ func (c *Cluster) newJob(spec *Spec, record Record) *job {
 
 // jobOn is newJob for a VM that need not be in Pulumi's state.
 func (c *Cluster) jobOn(spec *Spec, record Record) *job {
-	return &job{Cluster: c, situation: situation{
+	return &job{Cluster: c, turn: c.groups.Turn(spec.groupKey(), spec.Policy.RestartGroup), situation: situation{
 		spec: spec, record: record.editable(), rootLogin: c.isRoot(),
 		done: done{written: map[string]bool{}, carried: Config{}},
 	}}
@@ -324,38 +325,37 @@ func (t tracked) Apply(ctx context.Context, j *job) error {
 }
 
 // finish ends a create or update, however it went: the VM is not left down by us, the
-// crash marker goes because Pulumi is about to know the VM, and the outcome is true.
-func (j *job) finish(ctx context.Context, err error) (Outcome, error) {
-	if err != nil {
-		var cancel context.CancelFunc
-		ctx, cancel = lifecycle.Cleanup(ctx)
-		defer cancel()
-		j.unsettled = false
-		// A create or clone that is still running has nothing to show yet.
-		if j.vm != nil && (!j.stale || j.look(ctx) == nil) {
-			j.recoverRestart(ctx, err)
-			j.remember(false)
-		}
+// create's marker goes because Pulumi is about to know the VM, and the outcome is true.
+func (j *job) finish(ctx context.Context, err error) (outcome Outcome, _ error) {
+	ending := j.ending()
+	ending.Recover = func(ctx context.Context, cause error) {
+		j.recoverRestart(ctx, cause)
+		j.remember(false)
 	}
-	j.endRestart(err)
-	outcome := Outcome{HA: j.ha.declared(), Pool: j.pool, Firewall: j.firewall, Allocated: j.allocated}
-	if j.vm != nil && err == nil {
-		outcome.Reported = j.reportedAddresses(ctx)
+	ending.Conclude = func(ctx context.Context, err error) error {
+		outcome, err = j.conclude(ctx, err)
+		return err
 	}
-	if j.vm != nil && j.vm.Marker != "" && !j.stale {
-		if unmarkErr := j.unmarkToTheEnd(ctx); err == nil || errors.As(unmarkErr, new(takenOverError)) {
-			err = unmarkErr
-		}
-	}
+	err = ending.Run(ctx, err)
+	return outcome, err
+}
+
+func (j *job) conclude(ctx context.Context, err error) (Outcome, error) {
+	outcome := Outcome{HA: j.ha.declared(), Pool: j.pool, Firewall: j.firewall, Allocated: j.allocated, PasswordWritten: j.written[keyPassword]}
 	if j.vm != nil {
+		if err == nil {
+			outcome.Reported = j.reportedAddresses(ctx)
+		}
+		if j.vm.Marker != "" && !j.stale {
+			if unmarkErr := j.unmarkToTheEnd(ctx); err == nil || errors.As(unmarkErr, new(takenOverError)) {
+				err = unmarkErr
+			}
+		}
 		j.record.noteDeclared(j.spec, j.vm)
-		outcome.Disks = j.disksInPlace()
+		outcome.VM, outcome.Disks, outcome.Static = j.vm, j.disksInPlace(), staticAddresses(j.vm.effective())
 	}
 	j.record.Unfinished = err != nil
-	outcome.VM, outcome.Record, outcome.PasswordWritten = j.vm, *j.record, j.written[keyPassword]
-	if j.vm != nil {
-		outcome.Static = staticAddresses(j.vm.effective())
-	}
+	outcome.Record = *j.record
 	return outcome, err
 }
 

@@ -78,15 +78,8 @@ func (c *Cluster) finishMoves(ctx context.Context, h *holder, user *VM) error {
 	record.identify("", user)
 	j := c.jobOn(h.note.Restart.spec(), *record)
 	err = j.restartForDisks(ctx, ids)
-	if err != nil && j.vm != nil {
-		cleanup, cancel := lifecycle.Cleanup(ctx)
-		defer cancel()
-		j.unsettled = false
-		if j.look(cleanup) == nil {
-			j.recoverRestart(cleanup, err)
-		}
-	}
-	j.endRestart(err)
+	j.stale = true
+	err = j.ending().Run(ctx, err)
 	if errors.Is(err, lifecycle.ErrGuestRefused) {
 		err = fmt.Errorf("%s did not shut down within %s. It runs on the moved Disk, which is not safe from a destroy by hand "+
 			"until it is handed back. Shut it down from inside, and run `pulumi up` again", user, j.spec.Policy.ShutdownTimeout)

@@ -27,7 +27,7 @@ func (s restart) Apply(ctx context.Context, j *job) error {
 	j.awaitEarlierStart(ctx)
 	// A VM that is still marked from an earlier run is the one that its group waits for.
 	if j.vm.RestartTag == "" {
-		if err := j.takeTurn(ctx); err != nil {
+		if err := j.turn.Take(ctx, j.vm.String(), j.findStraggler); err != nil {
 			return err
 		}
 		if err := j.setRestartTag(ctx, j.groupTag()); err != nil {
@@ -83,30 +83,9 @@ func (s *Spec) groupKey() string {
 
 func (j *job) groupTag() string { return strings.TrimSuffix(restartTag+"."+j.spec.groupKey(), ".") }
 
-// takeTurn waits until no other member of the VM's restart group is down, in this run or from an earlier one.
-func (j *job) takeTurn(ctx context.Context) (err error) {
-	policy, group := j.spec.Policy, j.spec.groupKey()
-	if group == "" || j.leaveGroup != nil {
-		return nil
-	}
-	if policy.RestartGroup != "" {
-		j.groups.SetName(group, policy.RestartGroup)
-	}
-	j.leaveGroup, err = j.groups.Enter(ctx, group, j.vm.String())
-	if err != nil {
-		return err
-	}
-	defer lifecycle.OffTheClock(ctx)()
-	awaited := lifecycle.Awaited{
-		What:    fmt.Sprintf("the other members of restart group %q to be ready", j.groups.Name(group)),
-		Timeout: policy.ShutdownTimeout + policy.WaitTimeout + time.Minute,
-		Every:   500 * time.Millisecond,
-		Remedy:  fmt.Sprintf("Finish that VM first with `pulumi up --target`, or remove its tag %s if it is ready", j.groupTag()),
-	}
-	return lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
-		if err := j.groups.Halted(group); err != nil {
-			return lifecycle.Seen{}, err
-		}
+// findStraggler looks for another member of the restart group that an earlier run has left down.
+func (j *job) findStraggler(ctx context.Context) (*lifecycle.Straggler, error) {
+	othersAreBack := func(ctx context.Context) (lifecycle.Seen, error) {
 		site, err := j.siteSince(ctx, time.Now())
 		if err != nil {
 			return lifecycle.Seen{}, err
@@ -117,7 +96,18 @@ func (j *job) takeTurn(ctx context.Context) (err error) {
 			}
 		}
 		return lifecycle.Done()
-	})
+	}
+	// The wait outlasts a failure to ask that may pass.
+	if seen, err := othersAreBack(ctx); seen.Done || (err != nil && lifecycle.ClassOf(err) == lifecycle.Permanent) {
+		return nil, err
+	}
+	awaited := lifecycle.Awaited{
+		What:    fmt.Sprintf("the other members of restart group %q to be ready", j.turn.GroupName()),
+		Timeout: j.spec.Policy.ShutdownTimeout + j.spec.Policy.WaitTimeout + time.Minute,
+		Every:   500 * time.Millisecond,
+		Remedy:  fmt.Sprintf("Finish that VM first with `pulumi up --target`, or remove its tag %s if it is ready", j.groupTag()),
+	}
+	return &lifecycle.Straggler{Awaited: awaited, IsBack: othersAreBack}, nil
 }
 
 // setRestartTag marks the VM as taken down by us, or with "" as back. The mark lets a run that
@@ -163,11 +153,20 @@ func (j *job) recoverRestart(ctx context.Context, cause error) {
 	}
 }
 
-// endRestart lets the next member of the group go, or stops the roll.
-func (j *job) endRestart(err error) {
-	if j.leaveGroup != nil {
-		j.leaveGroup(err)
-	} else if group := j.spec.groupKey(); err != nil && group != "" && j.vm != nil && j.vm.RestartTag != "" {
-		j.groups.Halt(group, j.vm.String())
+// ending returns the end of an operation that may have taken the VM down.
+func (j *job) ending() lifecycle.Ending {
+	return lifecycle.Ending{Inspect: j.inspectAfterFailure, Recover: j.recoverRestart, Turn: j.turn}
+}
+
+// inspectAfterFailure reads the VM again if we have written to it, and reports whether it is known as it is now.
+func (j *job) inspectAfterFailure(ctx context.Context) bool {
+	if j.vm == nil {
+		return false // A create or clone that is still running has nothing to show yet.
 	}
+	j.unsettled = false
+	known := !j.stale || j.look(ctx) == nil
+	if j.vm.RestartTag != "" {
+		j.turn.NoteDown(j.vm.String())
+	}
+	return known
 }
