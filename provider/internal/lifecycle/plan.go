@@ -9,44 +9,6 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
-// A Step is one change to a server. It is plain data; E is what it needs in order to run.
-type Step[E any] interface {
-	// String says what the step does, in plain words: "move scsi1 from cephpool to nas1 (live, 40G)".
-	// It must not quote secrets.
-	fmt.Stringer
-	Apply(ctx context.Context, env E) error
-}
-
-// Disruptive marks a [Step] that interrupts the guest or deletes data.
-// Preview shows such a step as a warning.
-type Disruptive interface {
-	Disruptive() bool
-}
-
-// Routine marks a [Step] of our own bookkeeping, which preview leaves out.
-type Routine interface {
-	Routine() bool
-}
-
-// Waiting marks a [Step] that only waits for somebody else's work. It may be planned
-// any number of times, as when one backup follows another, until the deadline.
-type Waiting interface {
-	Waiting() bool
-}
-
-// IsWaiting reports whether a step only waits.
-func IsWaiting[E any](step Step[E]) bool {
-	w, ok := step.(Waiting)
-	return ok && w.Waiting()
-}
-
-// OnlyWaits marks a step whose type also has steps that write.
-func OnlyWaits[E any](step Step[E]) Step[E] { return waitingStep[E]{step} }
-
-type waitingStep[E any] struct{ Step[E] }
-
-func (waitingStep[E]) Waiting() bool { return true }
-
 // A Plan leads from what was observed to what is declared.
 type Plan[E any] struct {
 	// Steps are in order. Only the first is sure to fit the server as it is;
