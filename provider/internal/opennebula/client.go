@@ -115,7 +115,7 @@ func (c *client) call(ctx context.Context, write bool, method string, args []any
 		return "", httpclient.Unanswered(fmt.Errorf("%s did not answer in XML-RPC. Check that it is OpenNebula's API, "+
 			"which is on port %s at %s, and not its web interface", c.endpoint, defaultPort, apiPath), write)
 	case refused != nil:
-		refused.text = redact(refused.text, secrets)
+		refused.text = withoutSecrets(refused.text, secrets)
 		return "", c.classify(refused)
 	}
 	return value, nil

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/redact"
 )
 
 // The server's error codes.
@@ -85,20 +86,11 @@ func secretsIn(template *element) []string {
 	return secrets
 }
 
-// shortestRedacted keeps a value such as YES from garbling a message.
-const shortestRedacted = 4
-
-// redact removes secrets from the server's words. A context that it cannot expand it quotes
-// whole, its values joined by contextSeparator, and that may hold values that we never sent.
-func redact(text string, secrets []string) string {
+// withoutSecrets removes secrets from a message of the server. When the server cannot expand a context, it quotes
+// all of it, with the values joined by contextSeparator. That may include values that we never sent.
+func withoutSecrets(text string, secrets []string) string {
 	if before, _, quoted := strings.Cut(text, contextSeparator); quoted {
 		text = before[:strings.LastIndex(before, " ")+1] + "[the VM's context]"
 	}
-	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
-	for _, secret := range secrets {
-		if len(secret) >= shortestRedacted {
-			text = strings.ReplaceAll(text, secret, "[secret]")
-		}
-	}
-	return text
+	return redact.Verbatim(text, secrets)
 }

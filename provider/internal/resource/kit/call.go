@@ -12,6 +12,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/redact"
 )
 
 // Call is what infer hides from a resource about the request that it serves.
@@ -75,13 +76,13 @@ func (c *Call) redact(text string) string {
 	c.formsMu.Lock()
 	defer c.formsMu.Unlock()
 	for _, secret := range c.secrets {
-		c.forms = append(c.forms, formsOf(secret.text)...)
+		c.forms = append(c.forms, redact.FormsOf(secret.text)...)
 	}
 	c.secrets = nil
 	if c.run == nil {
-		return redact(text, c.forms)
+		return redact.Forms(text, c.forms)
 	}
-	return redact(text, c.forms, c.run.hiddenForms())
+	return redact.Forms(text, c.forms, c.run.hiddenForms())
 }
 
 func (c *Call) redactError(err error) error {

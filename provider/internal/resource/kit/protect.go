@@ -9,6 +9,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/redact"
 )
 
 // Mirrorer is a resource with an input that other outputs show, in a way that a from tag cannot say.
@@ -71,8 +72,8 @@ func (x *exchange) quoting(values property.Map) (paths input.Paths) {
 	var sought []string
 	for _, text := range texts {
 		// A number such as 1000 is part of too many volume names and addresses.
-		text = lowerASCII(strings.TrimSpace(text))
-		if len(text) >= shortestRedacted && strings.Trim(text, "0123456789") != "" {
+		text = redact.LowerASCII(strings.TrimSpace(text))
+		if len(text) >= redact.Shortest && strings.Trim(text, "0123456789") != "" {
 			sought = append(sought, text)
 		}
 	}
@@ -81,7 +82,7 @@ func (x *exchange) quoting(values property.Map) (paths input.Paths) {
 			return
 		}
 		for _, leaf := range secretsIn(v, true) {
-			shown := lowerASCII(leaf.text)
+			shown := redact.LowerASCII(leaf.text)
 			if slices.ContainsFunc(sought, func(text string) bool { return strings.Contains(shown, text) }) {
 				paths = append(paths, path)
 			}

@@ -5,6 +5,8 @@ import (
 	"sync"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/redact"
 )
 
 // secretLeaf is one secret scalar. For an element of a list, path is the list's.
@@ -73,9 +75,9 @@ func (r *runSecrets) hide(texts []string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, text := range texts {
-		if !r.texts[text] && len(text) >= shortestRedacted {
+		if !r.texts[text] && len(text) >= redact.Shortest {
 			r.texts[text] = true
-			r.forms = append(r.forms, formsOf(text)...)
+			r.forms = append(r.forms, redact.FormsOf(text)...)
 		}
 	}
 }

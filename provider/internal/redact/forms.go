@@ -1,4 +1,4 @@
-package kit
+package redact
 
 import (
 	"encoding/base64"
@@ -12,80 +12,36 @@ import (
 )
 
 const (
-	redacted = "[secret]"
-	// shortestRedacted keeps a secret such as "1" from garbling every message.
-	shortestRedacted = 4
-	// A document has many ordinary lines and words, so its parts must be longer to count.
+	// A document has many ordinary lines and words, so its parts must be longer than [Shortest] to count.
 	shortestLine, shortestToken = 8, 6
 	// shortestRareWord is the length from which a run of letters is unlikely to be a word of a message.
 	shortestRareWord = 14
 )
 
-// redact hides every stretch of text that one of the forms covers. All are looked for in
-// the original text, so that hiding one secret cannot break up another that overlaps it.
-func redact(text string, forms ...[]string) string {
-	lower, hidden := lowerASCII(text), make([]bool, len(text))
-	for _, form := range slices.Concat(forms...) {
-		first, end := 0, len(form)
-		if form[0] == '"' && form[end-1] == '"' {
-			first, end = 1, end-1 // The quotes are the message's own.
-		}
-		for start := 0; ; start++ {
-			offset := strings.Index(lower[start:], form)
-			if offset < 0 {
-				break
-			}
-			start += offset
-			for i := first; i < end; i++ {
-				hidden[start+i] = true
-			}
-		}
-	}
-	var out strings.Builder
-	for i := range len(text) {
-		if !hidden[i] {
-			out.WriteByte(text[i])
-		} else if i == 0 || !hidden[i-1] {
-			out.WriteString(redacted)
-		}
-	}
-	return out.String()
-}
-
-// lowerASCII keeps every byte at its offset, which strings.ToLower does not.
-func lowerASCII(text string) string {
-	lower := []byte(text)
-	for i, b := range lower {
-		if 'A' <= b && b <= 'Z' {
-			lower[i] = b - 'A' + 'a'
-		}
-	}
-	return string(lower)
-}
-
-// formsOf returns, in lower case, the ways in which a message may quote a secret or a part of it.
-func formsOf(secret string) []string {
+// FormsOf returns, in lower case, the ways in which a message may quote a secret or a part of it.
+func FormsOf(secret string) []string {
 	trimmed := strings.TrimSpace(secret)
 	if trimmed == "" {
 		return nil
 	}
-	if len(trimmed) < shortestRedacted {
-		return []string{lowerASCII(strconv.Quote(trimmed))}
+	if len(trimmed) < Shortest {
+		return []string{LowerASCII(strconv.Quote(trimmed))}
 	}
 	forms := slices.Concat(encodingsOf(trimmed), partsOf(trimmed), partsOfURL(trimmed))
 	for _, text := range []string{secret, trimmed} {
 		forms = append(forms, base64.StdEncoding.EncodeToString([]byte(text)))
 	}
 	for i, form := range forms {
-		forms[i] = lowerASCII(form)
+		forms[i] = LowerASCII(form)
 	}
-	forms = slices.DeleteFunc(forms, func(form string) bool { return len(form) < shortestRedacted })
+	forms = slices.DeleteFunc(forms, func(form string) bool { return len(form) < Shortest })
 	slices.Sort(forms)
 	return slices.Compact(forms)
 }
 
 func encodingsOf(text string) []string {
-	quoted, escaped := strconv.Quote(text), url.QueryEscape(text)
+	quoted := strconv.Quote(text)
+	escaped := url.QueryEscape(text)
 	return []string{
 		text, strings.ToLower(text), strings.ToUpper(text), quoted[1 : len(quoted)-1], html.EscapeString(text),
 		escaped, strings.ReplaceAll(escaped, "+", "%20"), url.PathEscape(text),
@@ -101,7 +57,7 @@ var (
 
 // partsOf returns the lines, option values, list items and unusual words of a secret.
 func partsOf(secret string) (parts []string) {
-	shortest := shortestRedacted
+	shortest := Shortest
 	if strings.Contains(secret, "\n") {
 		shortest = shortestToken
 		parts = linesOf(secret)
