@@ -50,8 +50,14 @@ func CallOf(ctx context.Context) *Call {
 	return &Call{}
 }
 
-// HandsOff lists the inputs that an update may neither write nor reset.
-func (c *Call) HandsOff() input.Paths { return slices.Concat(c.Unknown, c.Ignored) }
+// Unmanaged lists the inputs that an update may neither write nor reset: the unknown and the ignored.
+func (c *Call) Unmanaged() input.Paths { return slices.Concat(c.Unknown, c.Ignored) }
+
+// HandsOff is the former name of Unmanaged.
+func (c *Call) HandsOff() input.Paths { return c.Unmanaged() }
+
+// AnyUnknown reports whether one of the inputs is unknown, in whole or in part.
+func (c *Call) AnyUnknown(paths ...string) bool { return slices.ContainsFunc(paths, c.Unknown.Touches) }
 
 // OutputsUnknown marks outputs as unknown in preview. In the preview of an update every
 // other output keeps the value that Update returns, unless it mirrors an unknown input.

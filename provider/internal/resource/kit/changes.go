@@ -30,29 +30,57 @@ func Same(a, b Leaf) bool {
 // Changes gathers the detailed diff of a resource.
 type Changes map[string]p.DiffKind
 
-// Compare finds the leaves that were added, dropped or changed, by [Same]. An unknown
+// Rules say which differences between two sets of leaves are changes. With the zero value, all are but those that [Same] rules out.
+type Rules struct {
+	// Same takes the place of [Same], for an input that both sides have.
+	Same func(before, after Leaf) bool
+	// SkipAdded reports an input that state lacks, and that is no change all the same.
+	SkipAdded func(Leaf) bool
+	// SkipDropped reports an input that the program lacks, and that is no change all the same.
+	SkipDropped func(Leaf) bool
+}
+
+// Compare finds the leaves that were added, dropped or changed. An unknown
 // input is an update, never a replacement, and an ignored one is no change.
-func Compare(call *Call, before, after map[string]Leaf) Changes {
+func (r Rules) Compare(call *Call, before, after map[string]Leaf) Changes {
+	same := r.Same
+	if same == nil {
+		same = Same
+	}
 	changes := Changes{}
 	for path, leaf := range after {
-		if old, ok := before[path]; !ok {
-			changes[path] = p.Add
-		} else if !Same(old, leaf) {
+		old, had := before[path]
+		switch {
+		case had && !same(old, leaf):
 			changes[path] = p.Update
+		case !had && (r.SkipAdded == nil || !r.SkipAdded(leaf)):
+			changes[path] = p.Add
 		}
 	}
-	for path := range before {
-		if _, ok := after[path]; !ok {
+	for path, old := range before {
+		_, kept := after[path]
+		if !kept && (r.SkipDropped == nil || !r.SkipDropped(old)) {
 			changes[path] = p.Delete
 		}
 	}
 	return changes.Within(call)
 }
 
+// Compare is [Rules.Compare] with no rules.
+func Compare(call *Call, before, after map[string]Leaf) Changes {
+	return Rules{}.Compare(call, before, after)
+}
+
+// CompareInputs compares two structs of inputs, with no [Rules]. An empty list is the same as none.
+func CompareInputs[Args any](call *Call, before, after Args) Changes {
+	return Rules{}.Compare(call, Leaves(before, nil), Leaves(after, nil))
+}
+
 // Within applies the call's unknown and ignored inputs to the changes.
 func (c Changes) Within(call *Call) Changes {
+	unmanaged := call.Unmanaged()
 	for path := range c {
-		if call.HandsOff().Covers(path) {
+		if unmanaged.Covers(path) {
 			delete(c, path)
 		}
 	}
@@ -64,6 +92,43 @@ func (c Changes) Within(call *Call) Changes {
 	return c
 }
 
+// Has reports whether the input at path has changed.
+func (c Changes) Has(path string) bool {
+	_, changed := c[path]
+	return changed
+}
+
+// Dismiss takes back the changes of inputs that mean what they did before. If one of them is unknown, all stay.
+func (c Changes) Dismiss(call *Call, paths ...string) {
+	if call.AnyUnknown(paths...) {
+		return
+	}
+	for _, path := range paths {
+		delete(c, path)
+	}
+}
+
+var replacing = map[p.DiffKind]p.DiffKind{p.Add: p.AddReplace, p.Update: p.UpdateReplace, p.Delete: p.DeleteReplace}
+
+// Replace makes the changes at the paths ask for a replacement. An unknown input never does.
+func (c Changes) Replace(call *Call, paths ...string) {
+	for _, path := range paths {
+		if kind, ok := replacing[c[path]]; ok && !call.AnyUnknown(path) {
+			c[path] = kind
+		}
+	}
+}
+
+// Replaces reports whether a change asks for a replacement.
+func (c Changes) Replaces() bool {
+	for _, kind := range c {
+		if kind == p.AddReplace || kind == p.UpdateReplace || kind == p.DeleteReplace {
+			return true
+		}
+	}
+	return false
+}
+
 // Paths lists what changed.
 func (c Changes) Paths() input.Paths { return input.SortedKeys(c) }
 
@@ -71,8 +136,7 @@ func (c Changes) Paths() input.Paths { return input.SortedKeys(c) }
 func (c Changes) Response() p.DiffResponse {
 	resp := p.DiffResponse{HasChanges: len(c) > 0, DetailedDiff: map[string]p.PropertyDiff{}}
 	for path, kind := range c {
-		keys := input.SplitPath(path)
-		if _, covered := c[input.JoinPath("", keys[:len(keys)-1]...)]; !covered {
+		if !c.Has(Parent(path)) {
 			resp.DetailedDiff[path] = p.PropertyDiff{Kind: kind}
 		}
 	}

@@ -19,6 +19,12 @@ type Leaf struct {
 // IsObject reports whether the leaf stands for an object, whose fields are leaves of their own.
 func (l Leaf) IsObject() bool { return isObject(l.Value.Type()) }
 
+// Parent returns the path of the object or map that holds an input. That of a top-level input is "".
+func Parent(path string) string {
+	keys := input.SplitPath(path)
+	return input.JoinPath("", keys[:len(keys)-1]...)
+}
+
 // Leaves flattens a struct of inputs by path. A nil list counts as set only if empty lists it.
 func Leaves(inputs any, empty input.Paths) map[string]Leaf {
 	leaves := map[string]Leaf{}

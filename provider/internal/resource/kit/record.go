@@ -11,6 +11,11 @@ type Private struct {
 	Record string `pulumi:"__virt,optional"`
 }
 
+// HasPrivate is a state that embeds [Private].
+type HasPrivate interface{ private() Private }
+
+func (p Private) private() Private { return p }
+
 // recordVersion is the format of [Private.Record]. Adding a field needs no new version.
 const recordVersion = 1
 

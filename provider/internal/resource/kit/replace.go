@@ -135,6 +135,23 @@ func ReplacedBy[O any](ctx context.Context) (old O, _ *Replacement, err error) {
 	return old, &replacement, err
 }
 
+// replacedBy returns the resource that a Create replaces, or nil if none is known.
+func replacedBy[State HasPrivate, Record any](ctx context.Context) (*Replaced[State, Record], error) {
+	replacement, ok := ctx.Value(replacementKey{}).(Replacement)
+	if !ok {
+		return nil, nil
+	}
+	state, _, err := Decode[State](ctx, replacement.old.outputs)
+	if err != nil {
+		return nil, err
+	}
+	record, err := Recall[Record](state.private())
+	if err != nil {
+		return nil, err
+	}
+	return &Replaced[State, Record]{State: state, Record: record, Rehearsal: replacement.Rehearsal, DeleteIsNext: replacement.DeleteIsNext}, nil
+}
+
 // IsRehearsal reports whether a call is the dry run that [WrapReplacements] adds.
 func IsRehearsal(ctx context.Context) bool {
 	replacement, _ := ctx.Value(replacementKey{}).(Replacement)

@@ -26,8 +26,8 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
-// Custom is everything that each of our resources implements.
-type Custom[I, O any] interface {
+// inferResource is everything that infer needs of each of our resources.
+type inferResource[I, O any] interface {
 	infer.Annotated
 	infer.CustomCheck[I]
 	infer.CustomDiff[I, O]
@@ -47,11 +47,18 @@ type Resource struct {
 }
 
 // NewResource registers r, and proves at compile time that it lacks no method.
-func NewResource[R Custom[I, O], I, O any](r R) Resource {
+func NewResource[R inferResource[I, O], I, O any](r R) Resource {
 	inferred := quickDiff{infer.Resource[R, I, O](r), infer.Resource(&withoutUpdate[I, O]{r, r})}
 	mirrors, _ := any(r).(Mirrorer)
 	inputs := reflect.TypeFor[I]()
 	return Resource{inferred, inputs, reflect.TypeFor[O](), copiesTags("", inputs), mirrors}
+}
+
+// Register puts the shell around a resource.
+func Register[R Custom[Conn, Args, State, Record], Conn, Args any, State HasPrivate, Record any](resource R) Resource {
+	r := NewResource(&shell[R, Conn, Args, State, Record]{resource})
+	r.mirrors, _ = any(resource).(Mirrorer)
+	return r
 }
 
 // quickDiff sends Diff to a view of the resource that has no Update. For one that
