@@ -4,7 +4,6 @@ import (
 	"context"
 	"strconv"
 
-	p "github.com/pulumi/pulumi-go-provider"
 	"github.com/pulumi/pulumi-go-provider/infer"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
@@ -13,12 +12,18 @@ import (
 )
 
 // Disk is the resource virt:opennebula:Disk.
-type Disk struct{ kit.Base[DiskArgs, DiskState] }
+type Disk struct{ onCloud }
 
-// Annotate names the resource.
-func (r *Disk) Annotate(a infer.Annotator) {
-	kit.Name(a, r, module, "Disk", "A persistent image whose data outlives the VMs that use it, one at a time. "+
-		"Attach it by giving its id as a disk's diskId. No change replaces it. Import it by id or by name.")
+type (
+	storedDisk   = kit.Stored[DiskState, opennebula.ImageRecord]
+	replacedDisk = kit.Replaced[DiskState, opennebula.ImageRecord]
+	foundDisk    = kit.Found[DiskArgs, DiskState]
+)
+
+// About names and documents the resource.
+func (Disk) About() kit.About {
+	return kit.About{Module: module, Name: "Disk", Doc: "A persistent image whose data outlives the VMs that use it, one at a time. " +
+		"Attach it by giving its id as a disk's diskId. No change replaces it. Import it by id or by name."}
 }
 
 // DiskArgs are a Disk's inputs.
@@ -41,65 +46,109 @@ type DiskState struct {
 // Annotate documents the outputs.
 func (s *DiskState) Annotate(a infer.Annotator) { kit.Describe(a, s) }
 
+func (args DiskArgs) size() input.Size {
+	size, _ := input.ParseSize(args.Size) // Check has refused a malformed size.
+	return size
+}
+
 func (args DiskArgs) spec(ctx context.Context) opennebula.ImageSpec {
-	size, _ := input.ParseSize(args.Size)
 	return opennebula.ImageSpec{
-		Name: kit.Value(args.Name), DefaultName: defaultImageName(ctx), Datastore: args.Datastore, Size: size, Type: "DATABLOCK", Persistent: true,
+		Name: kit.Value(args.Name), DefaultName: defaultImageName(ctx), Datastore: args.Datastore, Size: args.size(), Type: "DATABLOCK", Persistent: true,
 	}
 }
 
-// Check reports every mistake that shows without the server.
-func (*Disk) Check(ctx context.Context, req infer.CheckRequest) (infer.CheckResponse[DiskArgs], error) {
-	return kit.Check(ctx, req, func(args DiskArgs, problems *input.Problems) {
-		problems.Check("name", opennebula.CheckName(kit.Value(args.Name)))
-		if args.spec(ctx).Size == 0 {
-			problems.Addf("size", "must be more than zero. Write a size such as 10G")
-		}
-	})
+// createSpec is spec with the marker of an unfinished create.
+func (args DiskArgs) createSpec(ctx context.Context) opennebula.ImageSpec {
+	spec := args.spec(ctx)
+	spec.Marker = marker(ctx)
+	return spec
+}
+
+func (args DiskArgs) state(record opennebula.ImageRecord) DiskState {
+	return DiskState{DiskArgs: args, ImageID: record.Image, Private: kit.Remember(record)}
+}
+
+// Validate reports every mistake that shows without the server.
+func (Disk) Validate(_ context.Context, args DiskArgs, problems *input.Problems) {
+	problems.Check("name", opennebula.CheckName(kit.Value(args.Name)))
+	if args.size() == 0 {
+		problems.Addf("size", "must be more than zero. Write a size such as 10G")
+	}
 }
 
 // Diff never asks for a replacement.
-func (*Disk) Diff(ctx context.Context, req infer.DiffRequest[DiskArgs, DiskState]) (p.DiffResponse, error) {
-	changes, record, err := imageChanges(kit.CallOf(ctx), req.State.DiskArgs, req.Inputs, req.State.Private, req.Inputs.Datastore)
-	resp := changes.Response()
-	resp.HasChanges = resp.HasChanges || record.Unfinished
-	return resp, err
+func (Disk) Diff(ctx context.Context, args DiskArgs, old storedDisk) kit.Diff {
+	changes := imageChanges(kit.CallOf(ctx), old.State.DiskArgs, args, old.Record, args.Datastore)
+	return kit.Diff{Changes: changes, UpdateAnyway: old.Record.Unfinished}
+}
+
+// PreviewCreate checks what is known against the server.
+func (Disk) PreviewCreate(ctx context.Context, cloud *opennebula.Cloud, args DiskArgs, replaced *replacedDisk) (DiskState, error) {
+	_, err := cloud.CreateImage(ctx, args.createSpec(ctx), imageReplacement(replaced), true)
+	return args.state(opennebula.ImageRecord{}), err
 }
 
 // Create makes an empty disk.
-func (*Disk) Create(ctx context.Context, req infer.CreateRequest[DiskArgs]) (infer.CreateResponse[DiskState], error) {
-	id, record, err := createImage[DiskState](ctx, req.DryRun, req.Inputs.spec(ctx))
-	return infer.CreateResponse[DiskState]{ID: id, Output: DiskState{req.Inputs, record.Image, kit.Remember(record)}}, err
+func (Disk) Create(ctx context.Context, cloud *opennebula.Cloud, args DiskArgs, replaced *replacedDisk) (string, DiskState, error) {
+	outcome, err := cloud.CreateImage(ctx, args.createSpec(ctx), imageReplacement(replaced), false)
+	if outcome == nil {
+		return "", DiskState{}, err
+	}
+	return strconv.Itoa(outcome.ID), args.state(outcome.Record), err
+}
+
+// PreviewUpdate announces the plan.
+func (Disk) PreviewUpdate(ctx context.Context, cloud *opennebula.Cloud, args DiskArgs, old storedDisk) (DiskState, error) {
+	outcome, err := updateImage(ctx, cloud, args.spec(ctx), priorImage(old), true)
+	if err != nil {
+		return DiskState{}, err
+	}
+	return args.state(outcome.Record), nil
 }
 
 // Update renames, moves or grows the disk.
-func (*Disk) Update(ctx context.Context, req infer.UpdateRequest[DiskArgs, DiskState]) (infer.UpdateResponse[DiskState], error) {
-	record, err := updateImage(ctx, req.ID, req.State.Private, req.DryRun, req.Inputs.spec(ctx))
-	return infer.UpdateResponse[DiskState]{Output: DiskState{req.Inputs, record.Image, kit.Remember(record)}}, err
+func (Disk) Update(ctx context.Context, cloud *opennebula.Cloud, args DiskArgs, old storedDisk) (*DiskState, error) {
+	outcome, err := updateImage(ctx, cloud, args.spec(ctx), priorImage(old), false)
+	if outcome == nil {
+		return nil, err
+	}
+	return new(args.state(outcome.Record)), err
 }
 
-// Read refreshes or imports.
-func (*Disk) Read(ctx context.Context, req infer.ReadRequest[DiskArgs, DiskState]) (resp infer.ReadResponse[DiskArgs, DiskState], err error) {
-	seen, err := readImage(ctx, req.ID, req.State.Private, true)
+// Import reads a persistent image by its id or name.
+func (Disk) Import(ctx context.Context, cloud *opennebula.Cloud, args DiskArgs, given storedDisk) (*foundDisk, error) {
+	seen, err := cloud.ImportImage(ctx, given.ID, true)
 	if seen == nil {
-		return resp, err
+		return nil, err
 	}
-	args := req.Inputs
-	if args.Name != nil || req.State.Record == "" {
+	args.Name = &seen.Record.Name
+	return args.observe(seen), nil
+}
+
+// Refresh reads what is declared.
+func (Disk) Refresh(ctx context.Context, cloud *opennebula.Cloud, args DiskArgs, old storedDisk) (*foundDisk, error) {
+	seen, err := cloud.ReadImage(ctx, priorImage(old), true)
+	if seen == nil {
+		return nil, err
+	}
+	return args.observe(seen), nil
+}
+
+// observe returns the Disk with the server's value wherever that differs from an input.
+func (args DiskArgs) observe(seen *opennebula.ImageOutcome) *foundDisk {
+	if args.Name != nil {
 		args.Name = &seen.Record.Name
 	}
 	if !seen.Record.IsOn(args.Datastore) {
 		args.Datastore = seen.Record.Datastore
 	}
-	if args.spec(ctx).Size != seen.Record.Size {
+	if args.size() != seen.Record.Size {
 		args.Size = seen.Record.Size.String()
 	}
-	return infer.ReadResponse[DiskArgs, DiskState]{
-		ID: strconv.Itoa(seen.ID), Inputs: args, State: DiskState{args, seen.Record.Image, kit.Remember(seen.Record)},
-	}, nil
+	return &foundDisk{ID: strconv.Itoa(seen.ID), Inputs: args, State: args.state(seen.Record)}
 }
 
 // Delete deletes the data, and ends when the image can no longer be read.
-func (*Disk) Delete(ctx context.Context, req infer.DeleteRequest[DiskState]) (infer.DeleteResponse, error) {
-	return infer.DeleteResponse{}, deleteImage(ctx, req.ID, req.State.Private)
+func (Disk) Delete(ctx context.Context, cloud *opennebula.Cloud, old storedDisk) error {
+	return cloud.DeleteImage(ctx, priorImage(old))
 }

@@ -15,13 +15,17 @@ import (
 )
 
 // Image is the resource virt:opennebula:Image.
-type Image struct {
-	kit.Base[ImageArgs, ImageState]
-}
+type Image struct{ onCloud }
 
-// Annotate names the resource.
-func (r *Image) Annotate(a infer.Annotator) {
-	kit.Name(a, r, module, "Image", "An image that OpenNebula downloads, of which each VM gets its own copy. Import it by id or by name.")
+type (
+	storedImage   = kit.Stored[ImageState, opennebula.ImageRecord]
+	replacedImage = kit.Replaced[ImageState, opennebula.ImageRecord]
+	foundImage    = kit.Found[ImageArgs, ImageState]
+)
+
+// About names and documents the resource.
+func (Image) About() kit.About {
+	return kit.About{Module: module, Name: "Image", Doc: "An image that OpenNebula downloads, of which each VM gets its own copy. Import it by id or by name."}
 }
 
 // ImageArgs are an Image's inputs.
@@ -62,77 +66,112 @@ func (args ImageArgs) kind() string {
 	return strings.ToUpper(string(cmp.Or(kit.Value(args.Type), "os")))
 }
 
-// Check reports every mistake that shows without the server.
-func (*Image) Check(ctx context.Context, req infer.CheckRequest) (infer.CheckResponse[ImageArgs], error) {
-	return kit.Check(ctx, req, func(args ImageArgs, problems *input.Problems) {
-		problems.Check("name", opennebula.CheckName(kit.Value(args.Name)))
-		problems.Check("url", opennebula.CheckText(args.URL))
-		if !strings.Contains(args.URL, "://") && !strings.HasPrefix(args.URL, "/") {
-			problems.Addf("url", "is neither a URL nor an absolute path on OpenNebula's front-end. Begin it with https://")
-		}
-	})
+func (args ImageArgs) createSpec(ctx context.Context) opennebula.ImageSpec {
+	return opennebula.ImageSpec{
+		Name: kit.Value(args.Name), Datastore: args.Datastore, URL: args.URL, Type: args.kind(), Marker: marker(ctx),
+		// A replacement gets another name, so that both can exist for a while.
+		DefaultName: defaultImageName(ctx, args.Datastore, args.URL, args.kind()),
+	}
+}
+
+// updateSpec has only the name, since any other change replaces.
+func (args ImageArgs) updateSpec() opennebula.ImageSpec {
+	return opennebula.ImageSpec{Name: kit.Value(args.Name)}
+}
+
+func (args ImageArgs) state(record opennebula.ImageRecord) ImageState {
+	return ImageState{ImageArgs: args, ImageID: record.Image, Private: kit.Remember(record)}
+}
+
+// replacingInputs are the inputs of an Image that cannot change in place.
+var replacingInputs = []string{"url", "datastore", "type"}
+
+// Validate reports every mistake that shows without the server.
+func (Image) Validate(_ context.Context, args ImageArgs, problems *input.Problems) {
+	problems.Check("name", opennebula.CheckName(kit.Value(args.Name)))
+	problems.Check("url", opennebula.CheckText(args.URL))
+	if !strings.Contains(args.URL, "://") && !strings.HasPrefix(args.URL, "/") {
+		problems.Addf("url", "is neither a URL nor an absolute path on OpenNebula's front-end. Begin it with https://")
+	}
 }
 
 // Diff replaces the image for a known change of its source or place.
-func (*Image) Diff(ctx context.Context, req infer.DiffRequest[ImageArgs, ImageState]) (p.DiffResponse, error) {
-	call := kit.CallOf(ctx)
-	changes, record, err := imageChanges(call, req.State.ImageArgs, req.Inputs, req.State.Private, req.Inputs.Datastore)
-	if !call.Unknown.Covers("type") && (req.Inputs.kind() == req.State.kind() || (record.Imported && req.Inputs.Type == nil)) {
-		delete(changes, "type")
+func (Image) Diff(ctx context.Context, args ImageArgs, old storedImage) kit.Diff {
+	call, record := kit.CallOf(ctx), old.Record
+	changes := imageChanges(call, old.State.ImageArgs, args, record, args.Datastore)
+	if args.kind() == old.State.kind() || (record.Imported && args.Type == nil) {
+		changes.Dismiss(call, "type")
 	}
 	if record.Imported && !record.Downloaded {
 		delete(changes, "url") // Its origin is unknown, which is no difference.
 	}
-	for _, path := range []string{"url", "datastore", "type"} {
-		if _, changed := changes[path]; changed && !call.Unknown.Covers(path) {
-			changes[path] = p.UpdateReplace
-		}
+	if changes.Has("type") {
+		changes["type"] = p.Update // An image always has a type, so this is neither added nor dropped.
 	}
-	resp := changes.Response()
-	resp.HasChanges, resp.DeleteBeforeReplace = resp.HasChanges || record.Unfinished, kit.Value(req.Inputs.Name) == record.Name
-	return resp, err
+	changes.Replace(call, replacingInputs...)
+	return kit.Diff{Changes: changes, UpdateAnyway: record.Unfinished, DeleteFirst: kit.Value(args.Name) == record.Name}
+}
+
+// PreviewCreate checks what is known against the server.
+func (Image) PreviewCreate(ctx context.Context, cloud *opennebula.Cloud, args ImageArgs, replaced *replacedImage) (ImageState, error) {
+	_, err := cloud.CreateImage(ctx, args.createSpec(ctx), imageReplacement(replaced), true)
+	return args.state(opennebula.ImageRecord{}), err
 }
 
 // Create has OpenNebula download the image.
-func (*Image) Create(ctx context.Context, req infer.CreateRequest[ImageArgs]) (infer.CreateResponse[ImageState], error) {
-	args := req.Inputs
-	id, record, err := createImage[ImageState](ctx, req.DryRun, opennebula.ImageSpec{
-		Name: kit.Value(args.Name), Datastore: args.Datastore, URL: args.URL, Type: args.kind(),
-		// A replacement gets another name, so that both can exist for a while.
-		DefaultName: defaultImageName(ctx, args.Datastore, args.URL, args.kind()),
-	})
-	return infer.CreateResponse[ImageState]{ID: id, Output: ImageState{args, record.Image, kit.Remember(record)}}, err
+func (Image) Create(ctx context.Context, cloud *opennebula.Cloud, args ImageArgs, replaced *replacedImage) (string, ImageState, error) {
+	outcome, err := cloud.CreateImage(ctx, args.createSpec(ctx), imageReplacement(replaced), false)
+	if outcome == nil {
+		return "", ImageState{}, err
+	}
+	return strconv.Itoa(outcome.ID), args.state(outcome.Record), err
+}
+
+// PreviewUpdate announces the plan.
+func (Image) PreviewUpdate(ctx context.Context, cloud *opennebula.Cloud, args ImageArgs, old storedImage) (ImageState, error) {
+	if call := kit.CallOf(ctx); call.AnyUnknown(replacingInputs...) {
+		call.OutputsUnknown("imageId")
+	}
+	outcome, err := updateImage(ctx, cloud, args.updateSpec(), priorImage(old), true)
+	if err != nil {
+		return ImageState{}, err
+	}
+	return args.state(outcome.Record), nil
 }
 
 // Update renames the image, or finishes its download.
-func (*Image) Update(ctx context.Context, req infer.UpdateRequest[ImageArgs, ImageState]) (infer.UpdateResponse[ImageState], error) {
-	if call := kit.CallOf(ctx); call.Unknown.Covers("url") || call.Unknown.Covers("datastore") || call.Unknown.Covers("type") {
-		call.OutputsUnknown("imageId")
+func (Image) Update(ctx context.Context, cloud *opennebula.Cloud, args ImageArgs, old storedImage) (*ImageState, error) {
+	outcome, err := updateImage(ctx, cloud, args.updateSpec(), priorImage(old), false)
+	if outcome == nil {
+		return nil, err
 	}
-	record, err := updateImage(ctx, req.ID, req.State.Private, req.DryRun, opennebula.ImageSpec{Name: kit.Value(req.Inputs.Name)})
-	return infer.UpdateResponse[ImageState]{Output: ImageState{req.Inputs, record.Image, kit.Remember(record)}}, err
+	return new(args.state(outcome.Record)), err
 }
 
-// Read refreshes or imports.
-func (*Image) Read(ctx context.Context, req infer.ReadRequest[ImageArgs, ImageState]) (resp infer.ReadResponse[ImageArgs, ImageState], err error) {
-	seen, err := readImage(ctx, req.ID, req.State.Private, false)
+// Import reads an image that is not persistent, by its id or name.
+func (Image) Import(ctx context.Context, cloud *opennebula.Cloud, _ ImageArgs, given storedImage) (*foundImage, error) {
+	seen, err := cloud.ImportImage(ctx, given.ID, false)
 	if seen == nil {
-		return resp, err
+		return nil, err
 	}
-	args := req.Inputs
-	if req.State.Record == "" {
-		args = ImageArgs{Name: new(""), Datastore: seen.Record.Datastore, URL: seen.Source}
-		if seen.Type == "CDROM" || seen.Type == "DATABLOCK" {
-			args.Type = new(ImageType(strings.ToLower(seen.Type)))
-		}
+	args := ImageArgs{Name: kit.Optional(seen.Record.Name), Datastore: seen.Record.Datastore, URL: seen.Source}
+	if seen.Type == "CDROM" || seen.Type == "DATABLOCK" {
+		args.Type = new(ImageType(strings.ToLower(seen.Type)))
+	}
+	return &foundImage{ID: strconv.Itoa(seen.ID), Inputs: args, State: args.state(seen.Record)}, nil
+}
+
+// Refresh reads the name, if that is declared.
+func (Image) Refresh(ctx context.Context, cloud *opennebula.Cloud, args ImageArgs, old storedImage) (*foundImage, error) {
+	seen, err := cloud.ReadImage(ctx, priorImage(old), false)
+	if seen == nil {
+		return nil, err
 	}
 	args.Name = ifDeclared(args.Name, seen.Record.Name)
-	return infer.ReadResponse[ImageArgs, ImageState]{
-		ID: strconv.Itoa(seen.ID), Inputs: args, State: ImageState{args, seen.Record.Image, kit.Remember(seen.Record)},
-	}, nil
+	return &foundImage{ID: strconv.Itoa(seen.ID), Inputs: args, State: args.state(seen.Record)}, nil
 }
 
 // Delete ends when the image can no longer be read.
-func (*Image) Delete(ctx context.Context, req infer.DeleteRequest[ImageState]) (infer.DeleteResponse, error) {
-	return infer.DeleteResponse{}, deleteImage(ctx, req.ID, req.State.Private)
+func (Image) Delete(ctx context.Context, cloud *opennebula.Cloud, old storedImage) error {
+	return cloud.DeleteImage(ctx, priorImage(old))
 }

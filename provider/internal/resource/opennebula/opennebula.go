@@ -9,6 +9,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/opennebula"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
 
@@ -22,7 +23,7 @@ func (Platform) Module() string { return module }
 
 // Resources lists the custom resources.
 func Resources() []kit.Resource {
-	return []kit.Resource{kit.NewResource(&VM{}), kit.NewResource(&Disk{}), kit.NewResource(&Image{})}
+	return []kit.Resource{kit.Register(VM{}), kit.Register(Disk{}), kit.Register(Image{})}
 }
 
 // Functions lists the look-ups.
@@ -36,12 +37,20 @@ func Functions() []infer.InferredFunction {
 // marker is what an unfinished object carries on the server, so that the next run finds it.
 func marker(ctx context.Context) string { return lifecycle.Hash(string(kit.CallOf(ctx).URN)) }
 
-// replacementOf describes the resource that a Create replaces. It returns nil if none is known.
-func replacementOf[State, T any](ctx context.Context, outcome func(State) (T, error)) (*opennebula.Replacement[T], error) {
-	state, replacement, err := kit.ReplacedBy[State](ctx)
-	if err != nil || replacement == nil {
-		return nil, err
+// onCloud is embedded by every resource.
+type onCloud struct{}
+
+// Connect returns the provider's cloud.
+func (onCloud) Connect(ctx context.Context) (*opennebula.Cloud, error) { return config.Cloud(ctx) }
+
+// replacementOf describes the resource that a create replaces to the driver. It returns nil for nil.
+func replacementOf[State, Record, T any](replaced *kit.Replaced[State, Record], outcome func(State, Record) T) *opennebula.Replacement[T] {
+	if replaced == nil {
+		return nil
 	}
-	old, err := outcome(state)
-	return &opennebula.Replacement[T]{Old: old, Rehearsal: replacement.Rehearsal, DeleteIsNext: replacement.DeleteIsNext}, err
+	return &opennebula.Replacement[T]{
+		Old:          outcome(replaced.State, replaced.Record),
+		Rehearsal:    replaced.Rehearsal,
+		DeleteIsNext: replaced.DeleteIsNext,
+	}
 }

@@ -68,6 +68,11 @@ func fromServer(field kit.Field, text string) reflect.Value {
 	return reflect.ValueOf(value)
 }
 
+// checkedSpec is spec for inputs that have passed Validate.
+func (args VMArgs) checkedSpec(ctx context.Context) opennebula.Spec {
+	return args.spec(ctx, new(input.Problems))
+}
+
 // spec translates the inputs for the driver, and reports what the server could not store.
 func (args VMArgs) spec(ctx context.Context, problems *input.Problems) opennebula.Spec {
 	call := kit.CallOf(ctx)
@@ -75,7 +80,7 @@ func (args VMArgs) spec(ctx context.Context, problems *input.Problems) opennebul
 		DefaultName: opennebula.SafeName(call.URN.Name()), Template: kit.Value(args.Template), CloudInit: args.CloudInit != nil,
 		Settings: map[string]opennebula.Setting{}, Disks: args.diskSpecs(problems), NICs: args.nicSpecs(call, problems),
 		Policy: args.Policy(), Marker: marker(ctx), Stack: string(call.URN.Project()) + "/" + string(call.URN.Stack()),
-		HandsOff: call.HandsOff(), Unknown: call.Unknown,
+		HandsOff: call.Unmanaged(), Unknown: call.Unknown,
 	}
 	var tags []string
 	for key := range args.Tags {
