@@ -24,20 +24,20 @@ const (
 
 // guest asks a VM's agent.
 type guest struct {
-	*Cluster
-	vm *VM
+	cluster *Cluster
+	vm      *VM
 }
 
 func (g guest) String() string { return g.vm.String() }
 
 // ask makes one call to the agent. An agent that does not answer gives silence, not an error.
 func (g guest) ask(ctx context.Context, call string, query params, out any) (silence string, err error) {
-	release, err := g.slots.Acquire(ctx, "agent "+g.vm.Node, agentCallsPerNode)
+	release, err := g.cluster.api.slots.Acquire(ctx, "agent "+g.vm.Node, agentCallsPerNode)
 	if err != nil {
 		return "", err
 	}
 	defer release()
-	err = g.send(ctx, http.MethodGet, g.vm.path("/agent/"+call), query, out)
+	err = g.cluster.api.send(ctx, http.MethodGet, g.vm.path("/agent/"+call), query, out)
 	if statusOf(err) == http.StatusInternalServerError && !notOnNode(err) && !says(err, "No QEMU guest agent configured") {
 		return err.Error(), nil
 	}
@@ -123,7 +123,7 @@ func (j *job) reportedAddresses(ctx context.Context) lifecycle.Addresses {
 	}
 	ctx, cancel := context.WithTimeout(ctx, agentGlance)
 	defer cancel()
-	report, _ := guest{j.Cluster, j.vm}.Report(ctx) // Without an answer the addresses keep their values.
+	report, _ := guest{j.cluster, j.vm}.Report(ctx) // Without an answer the addresses keep their values.
 	return report.Addresses
 }
 

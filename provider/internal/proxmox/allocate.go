@@ -42,7 +42,7 @@ func (j *job) allocate(ctx context.Context) error {
 		if vmid == 0 {
 			vmid, err = j.chooseVMID(ctx, from)
 			if err == nil {
-				err = j.checkLitter(ctx, vmid, places)
+				err = j.cluster.checkLitter(ctx, vmid, places)
 			}
 		}
 		from = vmid + 1
@@ -50,7 +50,7 @@ func (j *job) allocate(ctx context.Context) error {
 			j.record.VMID, j.record.Node, j.record.Marker = vmid, node, markerFor(j.spec.Owner, vmid)
 			err = j.allocateAs(ctx, step, places)
 			if err == nil {
-				j.Known(vmid)
+				j.cluster.Known(vmid)
 				j.allocated = true
 				return j.look(ctx)
 			}
@@ -108,7 +108,7 @@ func (j *job) allocateAs(ctx context.Context, step lifecycle.Step[*job], places 
 // afterRefusal finds out what a create or clone that failed has left, and what that means for the next attempt.
 func (j *job) afterRefusal(ctx context.Context, err error, uncertain bool, places []string) error {
 	vmid := j.record.VMID
-	free, lookErr := j.vmidFree(ctx, vmid)
+	free, lookErr := j.cluster.vmidFree(ctx, vmid)
 	switch {
 	case lookErr != nil:
 		return lifecycle.Classify(lifecycle.Permanent, err)
@@ -126,12 +126,12 @@ func (j *job) afterRefusal(ctx context.Context, err error, uncertain bool, place
 		return fmt.Errorf("%w: a volume of an earlier VM %d is in the way (%v). `pvesm free VOLUME` removes it", errTaken, vmid, err) //nolint:errorlint // As above.
 	}
 	// A failed task frees what it had allocated, unless that failed too. We saw none of these before we began.
-	if left, _ := j.litter(ctx, vmid, places); len(left) > 0 && statusOf(err) == 0 {
+	if left, _ := j.cluster.litter(ctx, vmid, places); len(left) > 0 && statusOf(err) == 0 {
 		record := Record{Cluster: j.record.Cluster, VMID: vmid, Node: j.record.Node, Marker: j.record.Marker, Garbage: left}
 		if j.cloning != nil {
 			record.Node = j.cloning.source.Node
 		}
-		if cleanErr := j.DestroyVM(ctx, &Spec{}, record); cleanErr != nil {
+		if cleanErr := j.cluster.DestroyVM(ctx, &Spec{}, record); cleanErr != nil {
 			j.record.Garbage = left
 			return lifecycle.Classify(lifecycle.Permanent, errors.Join(err, cleanErr))
 		}
@@ -147,7 +147,7 @@ func (c *Cluster) lowestVMID(ctx context.Context) (int, error) {
 	}
 	next, err := c.facts.Once(ctx, "nextid", func(ctx context.Context) (string, error) {
 		var next text
-		err := c.get(ctx, "/cluster/nextid", nil, &next)
+		err := c.api.get(ctx, "/cluster/nextid", nil, &next)
 		return string(next), err
 	})
 	lowest, _ := strconv.Atoi(next)
@@ -156,20 +156,20 @@ func (c *Cluster) lowestVMID(ctx context.Context) (int, error) {
 
 // chooseVMID reserves the lowest VMID from some point on that nobody is known to have, and confirms that it is free.
 func (j *job) chooseVMID(ctx context.Context, from int) (int, error) {
-	lowest, err := j.lowestVMID(ctx)
+	lowest, err := j.cluster.lowestVMID(ctx)
 	if err != nil {
 		return 0, err
 	}
 	taken := j.layout.guests
 	for {
-		vmid := j.ledger.reserve(max(from, lowest), j.maxVMID, taken)
+		vmid := j.cluster.ledger.reserve(max(from, lowest), j.cluster.maxVMID, taken)
 		if vmid == 0 {
-			vmid = j.ledger.reserve(lowest, j.maxVMID, nil)
+			vmid = j.cluster.ledger.reserve(lowest, j.cluster.maxVMID, nil)
 		}
 		if vmid == 0 {
-			return 0, fmt.Errorf("no VMID from %d to %d is free. Widen proxmox.vmIdRange", lowest, j.maxVMID)
+			return 0, fmt.Errorf("no VMID from %d to %d is free. Widen proxmox.vmIdRange", lowest, j.cluster.maxVMID)
 		}
-		if free, err := j.vmidFree(ctx, vmid); free || err != nil {
+		if free, err := j.cluster.vmidFree(ctx, vmid); free || err != nil {
 			return vmid, err
 		}
 	}
@@ -231,9 +231,9 @@ func (c *Cluster) checkLitter(ctx context.Context, vmid int, places []string, go
 // checkFixedVMID refuses a declared VMID that is not free, and will not be once the VM that is replaced has gone.
 func (j *job) checkFixedVMID(ctx context.Context, preview bool) error {
 	vmid := j.spec.VMID
-	free, err := j.vmidFree(ctx, vmid)
-	if err == nil && !free && j.awaitDestroyOf(ctx, j.layout.guests[vmid]) {
-		free, err = j.vmidFree(ctx, vmid)
+	free, err := j.cluster.vmidFree(ctx, vmid)
+	if err == nil && !free && j.cluster.awaitDestroyOf(ctx, j.layout.guests[vmid]) {
+		free, err = j.cluster.vmidFree(ctx, vmid)
 	}
 	if err != nil {
 		return err
@@ -241,13 +241,13 @@ func (j *job) checkFixedVMID(ctx context.Context, preview bool) error {
 	if !free && (j.replaced == nil || j.replaced.VMID != vmid) {
 		return j.refuseTakenVMID(ctx, preview)
 	}
-	if name := j.ledger.noted(noteChosenVMID, vmid); name != nil {
+	if name := j.cluster.ledger.noted(noteChosenVMID, vmid); name != nil {
 		lifecycle.Warnf(ctx, "vmId: this run will give %d to %s first, and the update will stop here. "+
 			"Choose another, or set proxmox.vmIdRange to VMIDs that the program does not name", vmid, name)
 	}
 	going, err := j.replacedVolumes(ctx)
 	if err == nil {
-		err = j.checkLitter(ctx, vmid, j.volumePlaces(), going...)
+		err = j.cluster.checkLitter(ctx, vmid, j.volumePlaces(), going...)
 	}
 	if errors.Is(err, errTaken) {
 		return input.Problems{{Path: "vmId", Reason: err.Error()}}
@@ -265,7 +265,7 @@ func (j *job) refuseTakenVMID(ctx context.Context, preview bool) error {
 	}
 	switch {
 	case !preview || j.spec.deleteIsNext():
-	case j.ledger.isKnown(vmid):
+	case j.cluster.ledger.isKnown(vmid):
 		return nil // It is this program's, and may be about to go.
 	case j.spec.Replaces == nil && j.mayBeInTheMaking(ctx, vmid):
 		lifecycle.Infof(ctx, "VM %d is still being made. The update waits for it, and finishes it if a killed run of this resource began it", vmid)

@@ -20,9 +20,9 @@ const vmidClaimPatience = 5 * time.Second
 // runningAllocations lists the creates and clones that our user has running. A rotated token is still that user's.
 func (c *Cluster) runningAllocations(ctx context.Context) (found []upid, err error) {
 	var mu sync.Mutex
-	user, _, _ := strings.Cut(c.user, "!")
+	user, _, _ := strings.Cut(c.api.user, "!")
 	err = c.eachNode(ctx, func(ctx context.Context, node string) error {
-		tasks, err := c.activeTasks(ctx, node, time.Now())
+		tasks, err := c.api.activeTasks(ctx, node, time.Now())
 		mu.Lock()
 		defer mu.Unlock()
 		for _, task := range tasks {
@@ -55,7 +55,7 @@ func (c *Cluster) awaitAllocations(ctx context.Context, wanted func(upid) bool) 
 		_, err := c.facts.Once(ctx, string(task), func(ctx context.Context) (string, error) {
 			ctx, cancel := lifecycle.WithDeadline(ctx, 0, lifecycle.DefaultWriteDeadline)
 			defer cancel()
-			return c.await(ctx, task, watch{progress: true})
+			return c.api.await(ctx, task, watch{progress: true})
 		})
 		if err != nil {
 			return err
@@ -83,10 +83,10 @@ func (c *Cluster) awaitClaim(ctx context.Context, vmid int) error {
 
 // mayBeInTheMaking reports whether a create or clone that was running when this run began may be making this resource's VM.
 func (j *job) mayBeInTheMaking(ctx context.Context, vmid int) bool {
-	if running, err := j.earlierAllocations(ctx); err != nil || len(running) == 0 {
+	if running, err := j.cluster.earlierAllocations(ctx); err != nil || len(running) == 0 {
 		return false
 	}
-	vm, err := j.locate(ctx, "", vmid)
+	vm, err := j.cluster.locate(ctx, "", vmid)
 	return err == nil && (vm.inTheMaking() || vm.Marker == markerFor(j.spec.Owner, vmid))
 }
 
@@ -129,7 +129,7 @@ func (c *Cluster) awaitDestroyOf(ctx context.Context, guest Guest) (waited bool)
 	tasks, _ := c.tasksOn(brief, guest.Node, guest.VMID) // What cannot be asked is not waited for.
 	for _, task := range tasks {
 		if task.kind() == "qmdestroy" {
-			_, _ = c.await(brief, task, watch{})
+			_, _ = c.api.await(brief, task, watch{})
 			waited = true
 		}
 	}

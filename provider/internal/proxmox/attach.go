@@ -18,15 +18,15 @@ func (j *job) readHolders(ctx context.Context) error {
 	rulesChanged := j.restartRules().hash(true) != j.record.RestartRules
 	read := func(slot, id string) error {
 		inPlace := ownerOf(volumes[slot]) == holderVMID(id) && !j.vm.isPending(slot) && j.leftNode == "" && !j.mayHaveLoan()
-		if j.holders[id] != nil || (inPlace && !rulesChanged) || j.ledger.has(noteUnfinishedDisk, id) {
+		if j.holders[id] != nil || (inPlace && !rulesChanged) || j.cluster.ledger.has(noteUnfinishedDisk, id) {
 			return nil
 		}
-		h, err := j.readHolder(ctx, id)
+		h, err := j.cluster.readHolder(ctx, id)
 		if err != nil {
 			return err
 		}
 		if ownerOf(volumes[slot]) != holderVMID(id) {
-			j.checkVolume(ctx, h)
+			j.cluster.checkVolume(ctx, h)
 		}
 		j.holders[id] = h
 		return nil
@@ -87,7 +87,7 @@ func (j *job) awaitDisks(ctx context.Context) error {
 		going = j.replaced.VMID
 	}
 	for _, id := range input.SortedKeys(j.holders) {
-		if _, err := j.awaitFree(ctx, id, going, handoverPatience); err != nil {
+		if _, err := j.cluster.awaitFree(ctx, id, going, handoverPatience); err != nil {
 			return err
 		}
 	}
@@ -101,16 +101,16 @@ func (s claimDisk) String() string { return "claim Disk " + s.id }
 func (claimDisk) Routine() bool    { return true }
 
 func (s claimDisk) Apply(ctx context.Context, j *job) error {
-	h, err := j.awaitFree(ctx, s.id, j.vm.VMID, handoverPatience)
+	h, err := j.cluster.awaitFree(ctx, s.id, j.vm.VMID, handoverPatience)
 	if err != nil {
 		return err
 	}
 	if h.note.Loan != nil && !h.claimedBy(j.vm) {
-		return j.closeLoan(ctx, s.id) // Its last user was destroyed in the middle of a move.
+		return j.cluster.closeLoan(ctx, s.id) // Its last user was destroyed in the middle of a move.
 	}
 	n := h.note
 	n.User, n.UserUnknown, n.Restart = claimOf(j.vm), false, j.restartRules()
-	return j.writeNote(ctx, h, n, nil)
+	return j.cluster.writeNote(ctx, h, n, nil)
 }
 
 // releaseDisk takes the VM's claim off a Disk that it has let go of.
@@ -125,10 +125,10 @@ func (s releaseDisk) Apply(ctx context.Context, j *job) error {
 		stillWanted = stillWanted || device.DiskID == s.id
 	}
 	if h := j.holders[s.id]; h != nil && h.claimedBy(j.vm) && !stillWanted {
-		use, err := j.useBy(ctx, j.vm, h.volume())
+		use, err := j.cluster.useBy(ctx, j.vm, h.volume())
 		if n := h.note; err == nil && use == "" {
 			n.User, n.Restart = nil, nil
-			err = j.writeNote(ctx, h, n, nil)
+			err = j.cluster.writeNote(ctx, h, n, nil)
 		} else if err == nil {
 			lifecycle.Warnf(ctx, "Disk %s is still in use by %s, so no other VM can have it yet", s.id, use)
 		}
@@ -153,7 +153,7 @@ func (s followVM) Apply(ctx context.Context, j *job) error {
 
 // bringDisk takes a Disk that the VM has claimed to its node, and returns its volume there.
 func (j *job) bringDisk(ctx context.Context, id string) (string, error) {
-	h, err := j.bringHolder(ctx, j.holders[id], j.vm.Node)
+	h, err := j.cluster.bringHolder(ctx, j.holders[id], j.vm.Node)
 	if err != nil {
 		return "", err
 	}

@@ -29,14 +29,17 @@ type params map[string]any
 
 // client sends requests. go-proxmox is its transport; logins, retries and the meaning of errors are ours.
 type client struct {
-	api      *api.Client
-	http     *http.Client
-	endpoint string
+	transport *api.Client
+	http      *http.Client
+	endpoint  string
 	// user is who we are: user@realm, or user@realm!token.
 	user    string
 	token   string
 	session *session
 	slots   lifecycle.Limiter
+	// active has each node's running tasks, and watchers the waits for them.
+	active   lifecycle.Shared[[]upid]
+	watchers watchers
 	// refused remembers that our credentials were, since each try costs the server 3 s.
 	refused atomic.Pointer[error]
 }
@@ -60,7 +63,7 @@ func newClient(conn Connection, host httpclient.Host) (*client, error) {
 	if c.token == "" {
 		c.session = &session{password: conn.Password}
 	}
-	c.api = api.NewClient(urls[0], api.WithHTTPClient(c.http), api.WithUserAgent("pulumi-virt"),
+	c.transport = api.NewClient(urls[0], api.WithHTTPClient(c.http), api.WithUserAgent("pulumi-virt"),
 		api.WithAPIToken(splitToken(c.token)), api.WithAdditionalEndpoints(urls[1:]...),
 		api.WithRequestInterceptor(c.authorize),
 		api.WithRequestInterceptor(attachForm))
@@ -116,15 +119,15 @@ func (c *client) exchange(ctx context.Context, method, path string, p params, ou
 	)
 	switch {
 	case len(p) == 0:
-		err = c.api.Req(limited, method, path, nil, &data)
+		err = c.transport.Req(limited, method, path, nil, &data)
 	case method == http.MethodGet:
-		err = c.api.GetWithParams(limited, path, p, &data)
+		err = c.transport.GetWithParams(limited, path, p, &data)
 	case method == http.MethodDelete:
-		err = c.api.DeleteWithParams(limited, path, p, &data)
+		err = c.transport.DeleteWithParams(limited, path, p, &data)
 	case method == http.MethodPut:
-		err = c.api.Put(limited, path, p, &data)
+		err = c.transport.Put(limited, path, p, &data)
 	default:
-		err = c.api.Post(limited, path, p, &data)
+		err = c.transport.Post(limited, path, p, &data)
 	}
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
 		err = fmt.Errorf("%s %s took more than %s", method, path, requestTimeout)

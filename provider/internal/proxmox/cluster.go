@@ -17,17 +17,16 @@ import (
 // Cluster is one provider instance's view of a cluster. It lives for one run, and
 // remembers what does not change within one. It is safe for concurrent use.
 type Cluster struct {
-	*client
+	api              *client
 	minVMID, maxVMID int
 	trustIdentity    bool
 
-	sites              lifecycle.Shared[*site]
-	facts              lifecycle.Shared[string]
-	bridges            lifecycle.Shared[[]string]
-	mappings           lifecycle.Shared[map[string][]string]
-	active, allocating lifecycle.Shared[[]upid]
-	watchers           watchers
-	heavy              lifecycle.Limiter
+	sites      lifecycle.Shared[*site]
+	facts      lifecycle.Shared[string]
+	bridges    lifecycle.Shared[[]string]
+	mappings   lifecycle.Shared[map[string][]string]
+	allocating lifecycle.Shared[[]upid]
+	heavy      lifecycle.Limiter
 	// rosters has the VMs by name, and firstRoster as they were before this run made any.
 	rosters, firstRoster lifecycle.Shared[[]Guest]
 	origins              lifecycle.Shared[*VM]
@@ -49,7 +48,7 @@ func Connect(conn Connection, host httpclient.Host) (*Cluster, error) {
 	c.trustIdentity, _ = input.ParseBool(host.Env(lifecycle.TrustIdentityVariable))
 	c.files.web = httpclient.Web(host)
 	var err error
-	c.client, err = newClient(conn, host)
+	c.api, err = newClient(conn, host)
 	return c, err
 }
 
@@ -58,7 +57,7 @@ func Connect(conn Connection, host httpclient.Host) (*Cluster, error) {
 func (c *Cluster) Identity(ctx context.Context, stored string) (string, error) {
 	identity, err := c.facts.Once(ctx, "identity", c.askIdentity)
 	if err == nil && stored != "" && stored != identity && !c.trustIdentity {
-		return "", lifecycle.ErrOtherCluster(c.endpoint, stored, identity)
+		return "", lifecycle.ErrOtherCluster(c.api.endpoint, stored, identity)
 	}
 	return identity, err
 }
@@ -71,7 +70,7 @@ func (c *Cluster) askIdentity(ctx context.Context) (string, error) {
 	err = errors.New("no node is online")
 	for _, node := range site.onlineNodes() {
 		var certificates []struct{ Filename, Fingerprint string }
-		if err = c.get(ctx, pathf("/nodes/%s/certificates/info", node), nil, &certificates); err != nil {
+		if err = c.api.get(ctx, pathf("/nodes/%s/certificates/info", node), nil, &certificates); err != nil {
 			continue
 		}
 		for _, certificate := range certificates {
@@ -81,14 +80,14 @@ func (c *Cluster) askIdentity(ctx context.Context) (string, error) {
 		}
 		err = fmt.Errorf("node %s lists no pve-root-ca.pem. Run `pvecm updatecerts` there", node)
 	}
-	return "", fmt.Errorf("could not tell which cluster %s is: %w", c.endpoint, err)
+	return "", fmt.Errorf("could not tell which cluster %s is: %w", c.api.endpoint, err)
 }
 
 // Version returns the release of Proxmox VE, such as "8.4.1".
 func (c *Cluster) Version(ctx context.Context) (string, error) {
 	return c.facts.Once(ctx, "version", func(ctx context.Context) (string, error) {
 		var reply struct{ Version text }
-		err := c.get(ctx, "/version", nil, &reply)
+		err := c.api.get(ctx, "/version", nil, &reply)
 		return string(reply.Version), err
 	})
 }
@@ -110,7 +109,7 @@ func (c *Cluster) atLeast(ctx context.Context, major, minor int) (bool, error) {
 func (c *Cluster) keepsTagCase(ctx context.Context) (bool, error) {
 	style, err := c.facts.Once(ctx, "tag-style", func(ctx context.Context) (string, error) {
 		var options map[string]text
-		if err := c.get(ctx, "/cluster/options", nil, &options); err != nil && !forbidden(err) {
+		if err := c.api.get(ctx, "/cluster/options", nil, &options); err != nil && !forbidden(err) {
 			return "", err
 		}
 		return string(options["tag-style"]), nil
@@ -124,7 +123,7 @@ func (c *Cluster) keepsTagCase(ctx context.Context) (bool, error) {
 func (c *Cluster) bridgesOn(ctx context.Context, node string) ([]string, error) {
 	return c.bridges.Once(ctx, node, func(ctx context.Context) (names []string, err error) {
 		var rows []struct{ Iface text }
-		err = c.get(ctx, pathf("/nodes/%s/network", node), params{"type": "any_bridge"}, &rows)
+		err = c.api.get(ctx, pathf("/nodes/%s/network", node), params{"type": "any_bridge"}, &rows)
 		for _, row := range rows {
 			names = append(names, string(row.Iface))
 		}
@@ -139,7 +138,7 @@ func (c *Cluster) site(ctx context.Context) (*site, error) { return c.siteSince(
 func (c *Cluster) siteSince(ctx context.Context, since time.Time) (*site, error) {
 	return c.sites.Since(ctx, "", since, func(ctx context.Context) (*site, error) {
 		var rows []resourceRow
-		if err := c.get(ctx, "/cluster/resources", nil, &rows); err != nil {
+		if err := c.api.get(ctx, "/cluster/resources", nil, &rows); err != nil {
 			return nil, err
 		}
 		return newSite(rows), nil

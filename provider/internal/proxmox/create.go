@@ -88,21 +88,21 @@ func (c *Cluster) checkCreate(ctx context.Context, spec *Spec) error {
 
 // expect tells the previews that follow of a VM that this one would make.
 func (j *job) expect(ctx context.Context, isNew bool) error {
-	j.ledger.note(noteVM, strings.ToLower(j.name()), true)
+	j.cluster.ledger.note(noteVM, strings.ToLower(j.name()), true)
 	if j.spec.VMID != 0 {
-		if first := j.ledger.noteFirst(noteDeclaredVMID, j.spec.VMID, j.spec.Owner); first != j.spec.Owner {
+		if first := j.cluster.ledger.noteFirst(noteDeclaredVMID, j.spec.VMID, j.spec.Owner); first != j.spec.Owner {
 			return input.Problems{{Path: "vmId", Reason: fmt.Sprintf("%d is also that of %s. Choose another", j.spec.VMID, first)}}
 		}
-		j.ledger.note(noteVM, j.spec.VMID, true)
-		j.ledger.note(noteUUID, j.spec.VMID, "")
+		j.cluster.ledger.note(noteVM, j.spec.VMID, true)
+		j.cluster.ledger.note(noteUUID, j.spec.VMID, "")
 		return nil
 	}
 	if !isNew || j.spec.Unknown.Covers("vmId") {
 		return nil
 	}
-	lowest, err := j.lowestVMID(ctx)
+	lowest, err := j.cluster.lowestVMID(ctx)
 	if err == nil {
-		j.ledger.note(noteChosenVMID, j.ledger.reserve(lowest, j.maxVMID, j.layout.guests), j.name())
+		j.cluster.ledger.note(noteChosenVMID, j.cluster.ledger.reserve(lowest, j.cluster.maxVMID, j.layout.guests), j.name())
 	}
 	return err
 }
@@ -134,11 +134,11 @@ func (j *job) prepareCreate(ctx context.Context, preview bool) error {
 
 func (j *job) aimClone(ctx context.Context) error {
 	source, err := (*VM)(nil), errNoOrigin
-	if !j.spec.Unknown.Touches("clone") && !j.ledger.has(noteVM, j.spec.Clone.VMID) {
-		source, err = j.origin(ctx, *j.spec.Clone, j.target)
+	if !j.spec.Unknown.Touches("clone") && !j.cluster.ledger.has(noteVM, j.spec.Clone.VMID) {
+		source, err = j.cluster.origin(ctx, *j.spec.Clone, j.target)
 	}
 	if errors.Is(err, errNoOrigin) {
-		expected := j.ledger.has(noteVM, j.spec.Clone.VMID) || j.ledger.has(noteVM, strings.ToLower(j.spec.Clone.Name))
+		expected := j.cluster.ledger.has(noteVM, j.spec.Clone.VMID) || j.cluster.ledger.has(noteVM, strings.ToLower(j.spec.Clone.Name))
 		if !j.spec.Unknown.Touches("clone") && !expected {
 			j.missing.Addf("clone", "%v", err)
 		}
@@ -149,7 +149,7 @@ func (j *job) aimClone(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	site, err := j.site(ctx)
+	site, err := j.cluster.site(ctx)
 	if err != nil {
 		return err
 	}
@@ -190,7 +190,7 @@ func (j *job) allocation(idParameter, inheritedDescription string) params {
 // runAllocation sends a create or clone. Its task is left to run on if we are interrupted: the marker finds its VM.
 func (j *job) runAllocation(ctx context.Context, method, path string, p params, w watch) error {
 	j.sent = true
-	return j.run(ctx, method, path, p, w)
+	return j.cluster.api.run(ctx, method, path, p, w)
 }
 
 // createBlank makes a VM that is no clone, with all of its config that the create call can take.
@@ -225,7 +225,7 @@ func (s createBlank) Apply(ctx context.Context, j *job) error {
 			p[key] = value
 		}
 	}
-	release, err := j.onStorage(ctx, j.target, storageOf(s.values.volume(cmp.Or(append(s.values.keys(s.values.IsDisk), "")...))))
+	release, err := j.cluster.onStorage(ctx, j.target, storageOf(s.values.volume(cmp.Or(append(s.values.keys(s.values.IsDisk), "")...))))
 	if err != nil {
 		return err
 	}

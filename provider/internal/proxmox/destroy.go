@@ -105,7 +105,7 @@ func (t *teardown) next(ctx context.Context) (plan teardownPlan, err error) {
 	// Tasks come first: a destroy that is under way can hand the VMID to a stranger at any moment.
 	t.tasks = nil
 	if !t.gone && t.record.Node != "" {
-		t.tasks, err = t.tasksOn(ctx, t.record.Node, t.record.VMID)
+		t.tasks, err = t.cluster.tasksOn(ctx, t.record.Node, t.record.VMID)
 		if err != nil && lifecycle.ClassOf(err) != lifecycle.Unavailable && statusOf(err) != 500 {
 			return plan, err
 		}
@@ -159,7 +159,7 @@ func (t *teardown) plan(ctx context.Context) (plan teardownPlan, err error) {
 	if len(plan.Steps) > 0 {
 		return plan, nil
 	}
-	loans, err := t.openLoans(ctx, vm, t.record.Disks)
+	loans, err := t.cluster.openLoans(ctx, vm, t.record.Disks)
 	if err != nil {
 		return plan, err
 	}
@@ -169,7 +169,7 @@ func (t *teardown) plan(ctx context.Context) (plan teardownPlan, err error) {
 		plan.Add(act{"mark " + vm.String() + " as being destroyed", t.mark})
 	}
 	for _, id := range loans {
-		plan.Add(act{"hand Disk " + id + " back to its holder", func(ctx context.Context) error { return t.closeLoan(ctx, id) }})
+		plan.Add(act{"hand Disk " + id + " back to its holder", func(ctx context.Context) error { return t.cluster.closeLoan(ctx, id) }})
 	}
 	if len(plan.Steps) == 0 {
 		err = t.planVolumes(ctx, &plan)
@@ -183,17 +183,17 @@ func (t *teardown) clear(task upid) lifecycle.Step[*teardown] {
 	switch task.kind() {
 	case "qmshutdown", "qmreboot":
 		return act{"abort " + task.String(), func(ctx context.Context) error {
-			if err := t.abort(ctx, task); !forbidden(err) {
+			if err := t.cluster.api.abort(ctx, task); !forbidden(err) {
 				return err
 			}
-			_, err := t.await(ctx, task, watch{})
+			_, err := t.cluster.api.await(ctx, task, watch{})
 			return err
 		}}
 	case "qmdestroy":
 		return act{"finish " + task.String(), func(ctx context.Context) error { return t.followDestroy(ctx, task) }}
 	}
 	return lifecycle.OnlyWaits(act{fmt.Sprintf("wait for %s (%s)", task, task.field(2)), func(ctx context.Context) error {
-		_, err := t.await(ctx, task, watch{progress: true})
+		_, err := t.cluster.api.await(ctx, task, watch{progress: true})
 		return err
 	}})
 }
@@ -217,14 +217,14 @@ func (t *teardown) stop(ctx context.Context, onLoan bool) error {
 	outlives := onLoan || slices.ContainsFunc(t.vm.Live.keys(t.vm.Live.IsDisk), func(key string) bool {
 		return !t.vm.owns(t.vm.Live.volume(key))
 	})
-	m := t.machine(t.vm, true)
+	m := t.cluster.machine(t.vm, true)
 	m.ruthless = true
 	powerOff := func(ctx context.Context) error {
 		return lifecycle.PowerOff(ctx, m, t.spec.Policy.DestroyLadder(outlives))
 	}
 	// The free of a killed destroy stays pending if somebody has started the VM, and the stop carries it out.
 	if len(t.vm.lostToDestroy()) > 0 {
-		return t.gate(ctx, t.destruction("free its volumes", t.vm.ownVolumes()...), powerOff)
+		return t.cluster.gate(ctx, t.destruction("free its volumes", t.vm.ownVolumes()...), powerOff)
 	}
 	return powerOff(ctx)
 }
@@ -233,7 +233,7 @@ func (t *teardown) stop(ctx context.Context, onLoan bool) error {
 func (t *teardown) planAftermath(ctx context.Context) (plan teardownPlan, err error) {
 	if !t.verified {
 		t.record.Garbage = t.doomed
-		left, err := t.leftovers(ctx, t.record)
+		left, err := t.cluster.leftovers(ctx, t.record)
 		if err != nil {
 			return plan, fmt.Errorf("VM %d is gone, but we could not see whether its volumes are: %w", t.record.VMID, err)
 		}
@@ -258,7 +258,7 @@ func (t *teardown) planSeeds(plan *teardownPlan) {
 		plan.Add(act{"delete the cloud-init seed", func(ctx context.Context) error {
 			bounded, cancel := context.WithTimeout(ctx, seedCopyPatience)
 			defer cancel()
-			t.awaitUploads(bounded)
+			t.cluster.awaitUploads(bounded)
 			// A killed migration may have put a copy on the VM's new node, and not yet attached it.
 			for _, place := range slices.Clone(t.record.SeedPlaces) {
 				_, storage, _ := strings.Cut(place, "/")
@@ -275,13 +275,13 @@ func (t *teardown) planSeeds(plan *teardownPlan) {
 // storage, hangs on one that is stalled, and frees volumes that other VMs may use.
 func (t *teardown) deleteVM(ctx context.Context) error {
 	if t.vm.IsTemplate() {
-		defer t.ledger.changeTemplates()
+		defer t.cluster.ledger.changeTemplates()
 	}
 	var task upid
 	d := t.destruction("delete "+t.vm.String(), slices.Concat(t.vm.ownVolumes(), t.snapshotsOwnVolumes())...)
 	d.noDigest = true
-	err := t.gate(ctx, d, func(ctx context.Context) (err error) {
-		task, err = t.submit(ctx, http.MethodDelete, t.vm.path(""), params{"purge": 1})
+	err := t.cluster.gate(ctx, d, func(ctx context.Context) (err error) {
+		task, err = t.cluster.api.submit(ctx, http.MethodDelete, t.vm.path(""), params{"purge": 1})
 		return err
 	})
 	if err == nil {
@@ -295,17 +295,17 @@ func (t *teardown) deleteVM(ctx context.Context) error {
 
 func (t *teardown) followDestroy(ctx context.Context, task upid) error {
 	for {
-		err := t.follow(ctx, task, watch{silence: stalledAfter})
+		err := t.cluster.api.follow(ctx, task, watch{silence: stalledAfter})
 		if !errors.Is(err, errSilent) {
 			return err
 		}
-		left, listErr := t.existing(ctx, t.vm.Node, t.vm.VMID, t.doomed)
+		left, listErr := t.cluster.existing(ctx, t.vm.Node, t.vm.VMID, t.doomed)
 		if listErr != nil || len(left) > 0 {
 			continue // Wiping a large volume takes long and says nothing.
 		}
 		lifecycle.Warnf(ctx, "%s stalled, though the VM's volumes are gone (%v). Stopping it and deleting the VM again. "+
 			"A storage of %s that does not answer is the usual cause", task, err, task.node())
 		t.verified = true
-		return t.abort(ctx, task)
+		return t.cluster.api.abort(ctx, task)
 	}
 }

@@ -21,7 +21,7 @@ const linkedClonesPatience = 2 * time.Minute
 func (t *teardown) planVolumes(ctx context.Context, plan *teardownPlan) (err error) {
 	vm := t.vm
 	if t.snapshots == nil {
-		t.snapshots, err = t.snapshotVolumes(ctx, vm)
+		t.snapshots, err = t.cluster.snapshotVolumes(ctx, vm)
 		if err != nil {
 			return followingMigration(err)
 		}
@@ -57,12 +57,12 @@ func (t *teardown) planVolumes(ctx context.Context, plan *teardownPlan) (err err
 }
 
 func (t *teardown) freeAttached(ctx context.Context, keys Config) error {
-	err := t.freeInConfig(ctx, t.destruction("free its volumes", t.vm.ownVolumes()...), keys, params{"force": 1})
+	err := t.cluster.freeInConfig(ctx, t.destruction("free its volumes", t.vm.ownVolumes()...), keys, params{"force": 1})
 	if _, refused := err.(*refusal); !refused || notOnNode(err) { //nolint:errorlint // A refusal with a class is wrapped, and is tried again.
 		return err
 	}
 	// The destroy task gets past a volume that is already gone, a missing privilege and a snapshot.
-	left, listErr := t.existing(ctx, t.vm.Node, t.vm.VMID, t.doomed)
+	left, listErr := t.cluster.existing(ctx, t.vm.Node, t.vm.VMID, t.doomed)
 	missing := slices.ContainsFunc(input.SortedKeys(keys), func(key string) bool { return !hasVolume(left, t.vm.Live.volume(key)) })
 	t.direct = listErr == nil && (missing || forbidden(err) || says(err, "still in use (snapshot"))
 	if t.direct {
@@ -73,11 +73,11 @@ func (t *teardown) freeAttached(ctx context.Context, keys Config) error {
 
 // verify frees what the config no longer names, such as the source of a move whose run was killed.
 func (t *teardown) verify(ctx context.Context) error {
-	strays, err := t.existing(ctx, t.vm.Node, t.vm.VMID, t.doomed)
+	strays, err := t.cluster.existing(ctx, t.vm.Node, t.vm.VMID, t.doomed)
 	if err == nil && len(strays) > 0 {
 		strays, err = t.unusedByOthers(ctx, strays)
 		if err == nil {
-			err = t.freeByName(ctx, t.destruction("free "+strings.Join(strays, ", "), strays...))
+			err = t.cluster.freeByName(ctx, t.destruction("free "+strings.Join(strays, ", "), strays...))
 		}
 	}
 	t.verified = err == nil
@@ -87,7 +87,7 @@ func (t *teardown) verify(ctx context.Context) error {
 // unusedByOthers spares a volume that has left our VM and that somebody has attached to another.
 func (t *teardown) unusedByOthers(ctx context.Context, volumes []string) (unused []string, err error) {
 	for _, volume := range volumes {
-		err := t.checkUnused(ctx, destruction{node: t.record.Node, except: t.vm, volumes: []string{volume}, loose: true})
+		err := t.cluster.checkUnused(ctx, destruction{node: t.record.Node, except: t.vm, volumes: []string{volume}, loose: true})
 		kept, isKept := errors.AsType[*keptError](err)
 		if err == nil {
 			unused = append(unused, volume)
@@ -138,7 +138,7 @@ func (t *teardown) reclaim(ctx context.Context, left []string) error {
 		p["description"] = markedDescription("", record.Marker, nil)
 	}
 	t.direct, t.snapshots, t.gone = false, nil, false
-	err = t.run(ctx, http.MethodPost, pathf("/nodes/%s/qemu", record.Node), p, watch{})
+	err = t.cluster.api.run(ctx, http.MethodPost, pathf("/nodes/%s/qemu", record.Node), p, watch{})
 	if says(err, "already exists") {
 		return nil // The next look tells whose it is.
 	}
@@ -157,7 +157,7 @@ func (t *teardown) awaitLinkedClones(ctx context.Context) error {
 			if !namesBase(base) {
 				continue
 			}
-			volumes, err := t.Files(ctx, t.vm.Node, storageOf(base), "images")
+			volumes, err := t.cluster.Files(ctx, t.vm.Node, storageOf(base), "images")
 			if err != nil {
 				return lifecycle.Seen{}, err
 			}

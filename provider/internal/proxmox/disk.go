@@ -154,9 +154,9 @@ func (j *diskJob) look(ctx context.Context, thorough bool) (err error) {
 	}
 	h := j.holder
 	j.use = ""
-	j.user, err = j.claimant(ctx, h)
+	j.user, err = j.cluster.claimant(ctx, h)
 	if err == nil && j.user != nil {
-		j.use, err = j.useBy(ctx, j.user, h.volume())
+		j.use, err = j.cluster.useBy(ctx, j.user, h.volume())
 	}
 	j.claimedBy = j.user
 	if err == nil && h.note.Loan == nil && j.use == "" {
@@ -182,7 +182,7 @@ func (j *diskJob) look(ctx context.Context, thorough bool) (err error) {
 		return fmt.Errorf("%w: %s lists none. If it was detached by hand, put it back as %s", errNoVolume, h.VM, h.note.Slot)
 	}
 	// Only the storage knows the size: a resize through the user does not change the holder's config.
-	volumes, err := j.volumes(ctx, h.Node, storageOf(h.volume()), params{"vmid": h.VMID})
+	volumes, err := j.cluster.volumes(ctx, h.Node, storageOf(h.volume()), params{"vmid": h.VMID})
 	for _, volume := range volumes {
 		if sameVolume(volume.ID, h.volume()) {
 			j.size = volume.Size
@@ -195,12 +195,12 @@ func (j *diskJob) look(ctx context.Context, thorough bool) (err error) {
 
 func (j *diskJob) findUserByHand(ctx context.Context) error {
 	h := j.holder
-	found, err := j.findUser(ctx, search{volume: h.volume(), node: h.Node, except: []int{h.VMID}, everySnapshot: true})
+	found, err := j.cluster.findUser(ctx, search{volume: h.volume(), node: h.Node, except: []int{h.VMID}, everySnapshot: true})
 	if err != nil || found.user == nil {
 		return err
 	}
 	j.user, j.use = found.user, found.use
-	return j.readStatus(ctx, j.user)
+	return j.cluster.readStatus(ctx, j.user)
 }
 
 var (
@@ -366,16 +366,16 @@ func (c *Cluster) DeleteDisk(ctx context.Context, id string, record Record) erro
 }
 
 func (j *diskJob) refuseIfUsed(ctx context.Context, h *holder) error {
-	user, err := j.claimant(ctx, h)
+	user, err := j.cluster.claimant(ctx, h)
 	use := ""
 	if user != nil && err == nil {
-		use, err = j.useBy(ctx, user, h.volume())
+		use, err = j.cluster.useBy(ctx, user, h.volume())
 		if use == "" && h.note.Loan != nil {
 			use = user.String() + " (in the middle of a move)"
 		}
 	}
 	if use == "" && err == nil {
-		err = j.checkUnused(ctx, destruction{vm: h.VM, holder: h, volumes: h.ownVolumes(), loose: true})
+		err = j.cluster.checkUnused(ctx, destruction{vm: h.VM, holder: h, volumes: h.ownVolumes(), loose: true})
 		if kept, isKept := errors.AsType[*keptError](err); isKept && kept.user != nil {
 			user, use = kept.user, kept.use
 		}
@@ -385,7 +385,7 @@ func (j *diskJob) refuseIfUsed(ctx context.Context, h *holder) error {
 	}
 	err = fmt.Errorf("the Disk is in use by %s, so it was not deleted. Drop it from that VM, or delete that snapshot, first", use)
 	// After an update that did not finish, Pulumi may not know that the VM depends on the Disk, and deletes both at once.
-	if user != nil && (time.Since(j.begun) < siblingPatience || j.ledger.destroying.count(fmt.Sprint(user.VMID)) > 0) {
+	if user != nil && (time.Since(j.begun) < siblingPatience || j.cluster.ledger.destroying.count(fmt.Sprint(user.VMID)) > 0) {
 		return lifecycle.Classify(lifecycle.Busy, err)
 	}
 	return err

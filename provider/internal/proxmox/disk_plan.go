@@ -17,7 +17,7 @@ import (
 func (j *diskJob) nextInTurn(ctx context.Context) (plan chores, err error) {
 	j.endTurn()
 	if j.turnOf != 0 {
-		j.endTurn, err = j.takeGuest(ctx, j.turnOf)
+		j.endTurn, err = j.cluster.takeGuest(ctx, j.turnOf)
 		if err != nil {
 			j.endTurn = func() {}
 			return plan, err
@@ -47,7 +47,7 @@ func (j *diskJob) next(ctx context.Context) (plan chores, err error) {
 func (j *diskJob) plan(ctx context.Context) (plan chores, err error) {
 	h := j.holder
 	if h.note.Loan != nil {
-		step := chore{what: finishLoan{h.id()}.String(), do: func(ctx context.Context) error { return j.finishMoves(ctx, h, j.user) }}
+		step := chore{what: finishLoan{h.id()}.String(), do: func(ctx context.Context) error { return j.cluster.finishMoves(ctx, h, j.user) }}
 		if j.user != nil && (j.user.running() || h.owesStart(j.user)) {
 			// The update may go on to move it once more.
 			step.what, step.disruptive = step.what+", which restarts "+j.user.String(), true
@@ -68,11 +68,11 @@ func (j *diskJob) plan(ctx context.Context) (plan chores, err error) {
 	if size < j.size && !SameSize(size, j.size) {
 		plan.Problems.Addf("size", "is %s, but the Disk already has %s, and disks never shrink. Set it to %[2]s or more", size, j.size)
 	}
-	j.layout, err = j.site(ctx)
+	j.layout, err = j.cluster.site(ctx)
 	if err != nil {
 		return plan, err
 	}
-	j.version9, err = j.atLeast(ctx, 9, 0)
+	j.version9, err = j.cluster.atLeast(ctx, 9, 0)
 	if err != nil {
 		return plan, err
 	}
@@ -80,19 +80,19 @@ func (j *diskJob) plan(ctx context.Context) (plan chores, err error) {
 	check := &checker{job: j.job, needed: map[string]input.Size{}}
 	moves := move.to != move.from || cmp.Or(move.format, move.oldFormat) != move.oldFormat
 	if moves {
-		check.volume(ctx, "storage", node, move.to, j.size, j.used(ctx, through.vm, slot))
+		check.volume(ctx, "storage", node, move.to, j.size, j.cluster.used(ctx, through.vm, slot))
 		check.format(ctx, "scsi0", move.to, move.format)
 		err = j.planMove(ctx, &plan, move, through)
 	}
 	if size > j.size {
 		check.volume(ctx, "size", node, move.to, size-j.size, 0)
 		through.Loss = lifecycle.Loss{What: fmt.Sprintf("grow from %s to %s", j.size, size), AskedBy: "size", Superseded: true}
-		plan.Add(chore{what: through.What, do: func(ctx context.Context) error { return j.resize(ctx, through, slot, size) }})
+		plan.Add(chore{what: through.What, do: func(ctx context.Context) error { return j.cluster.resize(ctx, through, slot, size) }})
 	}
 	plan.Problems = append(plan.Problems, check.problems...)
 	if (moves || size > j.size) && err == nil && len(plan.Problems) == 0 {
 		through.loose = j.slot == ""
-		err = j.checkUnused(ctx, through)
+		err = j.cluster.checkUnused(ctx, through)
 	}
 	return plan, err
 }
@@ -124,11 +124,11 @@ func (j *diskJob) planTidying(plan *chores) {
 		plan.Add(chore{what: "finish creating the Disk", do: func(ctx context.Context) error {
 			finished := *h.VM
 			finished.Marker, j.record.Unmarking = "", true
-			return j.writeNote(ctx, &holder{VM: &finished}, h.note, nil)
+			return j.cluster.writeNote(ctx, &holder{VM: &finished}, h.note, nil)
 		}})
 	}
 	if !h.Live.flag("protection") {
-		plan.Add(chore{what: "protect the holder", do: func(ctx context.Context) error { return j.writeHolder(ctx, h, Config{"protection": "1"}) }})
+		plan.Add(chore{what: "protect the holder", do: func(ctx context.Context) error { return j.cluster.writeHolder(ctx, h, Config{"protection": "1"}) }})
 	}
 }
 
@@ -140,7 +140,7 @@ func (j *diskJob) planMove(ctx context.Context, plan *chores, move moveDisk, thr
 	if j.use == "" {
 		plan.Add(chore{what: through.What, do: func(ctx context.Context) error {
 			j.record.Garbage = collections.With(j.record.Garbage, h.volume()) // The server does not report a failure to free the source.
-			return j.copyDisk(ctx, through, move, true)
+			return j.cluster.copyDisk(ctx, through, move, true)
 		}})
 		return nil
 	}
@@ -148,7 +148,7 @@ func (j *diskJob) planMove(ctx context.Context, plan *chores, move moveDisk, thr
 		plan.Problems.Addf("storage", "the Disk cannot move while %s names it. Delete that snapshot, or revert that change, first", j.use)
 		return nil
 	}
-	snapshots, err := j.snapshotVolumes(ctx, user)
+	snapshots, err := j.cluster.snapshotVolumes(ctx, user)
 	if name := snapshotOf(snapshots, h.volume()); name != "" {
 		plan.Problems.Addf("storage", "the Disk cannot move, because snapshot %q of %s uses it. Delete that snapshot first", name, user)
 	}
@@ -179,33 +179,33 @@ func (j *diskJob) planMove(ctx context.Context, plan *chores, move moveDisk, thr
 // lend notes the loan and moves the Disk through its user. The next plan hands it back.
 func (j *diskJob) lend(ctx context.Context, move moveDisk, through destruction) error {
 	user := j.user
-	h, err := j.bringHolder(ctx, j.holder, user.Node)
+	h, err := j.cluster.bringHolder(ctx, j.holder, user.Node)
 	if err != nil {
 		return err
 	}
 	n := h.note
 	n.User, n.Loan = claimOf(user), newLoan(user, move.slot)
-	if err := j.writeNote(ctx, h, n, nil); err != nil {
+	if err := j.cluster.writeNote(ctx, h, n, nil); err != nil {
 		return err
 	}
-	lent, _ := j.ledger.noted(noteLoans, user.VMID).([]string)
-	j.ledger.note(noteLoans, user.VMID, collections.With(slices.Clone(lent), h.id()))
+	lent, _ := j.cluster.ledger.noted(noteLoans, user.VMID).([]string)
+	j.cluster.ledger.note(noteLoans, user.VMID, collections.With(slices.Clone(lent), h.id()))
 	if user.isPending(move.slot) {
 		// It names the original, and would bring that back at the shutdown. The loan has its options.
-		err = j.write(ctx, user, nil, params{"revert": move.slot})
+		err = j.cluster.write(ctx, user, nil, params{"revert": move.slot})
 		if err == nil {
-			through.vm, err = j.locate(ctx, user.Node, user.VMID)
+			through.vm, err = j.cluster.locate(ctx, user.Node, user.VMID)
 		}
 	}
 	if err == nil {
 		// The original stays until the copy is safe with the holder, unless protection would trap its entry in the user.
-		err = j.copyDisk(ctx, through, move, user.Live.flag("protection"))
+		err = j.cluster.copyDisk(ctx, through, move, user.Live.flag("protection"))
 	}
 	if err == nil {
-		j.ledger.note(noteMoved, h.volume(), true)
+		j.cluster.ledger.note(noteMoved, h.volume(), true)
 	} else if lifecycle.ClassOf(err) == lifecycle.Permanent && ctx.Err() == nil {
 		// The VM is still on the original, so this only closes the loan.
-		return cmp.Or(j.closeLoan(ctx, h.id()), err)
+		return cmp.Or(j.cluster.closeLoan(ctx, h.id()), err)
 	}
 	return err
 }

@@ -59,9 +59,9 @@ func markerBeside(volid, name string) string {
 
 // fileMarkers handles the markers of one operation on one file.
 type fileMarkers struct {
-	*Cluster
-	site *site
-	file *StoredFile
+	cluster *Cluster
+	site    *site
+	file    *StoredFile
 	// owner and source are the hashes of the URN and of the content.
 	owner, source string
 	// nodes are those that the program names.
@@ -77,7 +77,7 @@ type fileMarkers struct {
 }
 
 func (c *Cluster) newFileMarkers(site *site, file *StoredFile) *fileMarkers {
-	m := &fileMarkers{Cluster: c, site: site, file: file, taken: map[string]bool{}, released: map[string]bool{}, mentioned: map[string]bool{}}
+	m := &fileMarkers{cluster: c, site: site, file: file, taken: map[string]bool{}, released: map[string]bool{}, mentioned: map[string]bool{}}
 	for place, size := range file.Copies {
 		if size == 0 && file.Marker == "" {
 			m.trusted = append(m.trusted, place)
@@ -102,7 +102,7 @@ func (m *fileMarkers) own() string {
 }
 
 func (m *fileMarkers) list(ctx context.Context, place string) (shelf, error) {
-	return m.shelfOf(ctx, m.site, fileCopy{m.file.Volume, place}, m.nodes...)
+	return m.cluster.shelfOf(ctx, m.site, fileCopy{m.file.Volume, place}, m.nodes...)
 }
 
 // others returns the markers that other runs have put up for this URN.
@@ -218,7 +218,7 @@ func (m *fileMarkers) take(ctx context.Context, place string, find func(shelf) s
 	}
 	m.file.Marker, m.file.Copies[place] = m.own(), 0
 	if !s.has(m.own()) {
-		if err := m.putBytes(ctx, s.node, m.own(), askedByMarker, make([]byte, markerSize)); err != nil {
+		if err := m.cluster.putBytes(ctx, s.node, m.own(), askedByMarker, make([]byte, markerSize)); err != nil {
 			return s, err
 		}
 		s, err = m.list(ctx, place)
@@ -226,7 +226,7 @@ func (m *fileMarkers) take(ctx context.Context, place string, find func(shelf) s
 			return s, err
 		}
 		if !m.unowned(ctx, place, s, find(s)) { // Another run has finished the file meanwhile.
-			if err := m.deleteFile(ctx, s.loss(m.own(), askedByMarker)); err != nil {
+			if err := m.cluster.deleteFile(ctx, s.loss(m.own(), askedByMarker)); err != nil {
 				return s, err
 			}
 			return s, m.letGo(place)
@@ -238,7 +238,7 @@ func (m *fileMarkers) take(ctx context.Context, place string, find func(shelf) s
 		return s, nil
 	}
 	for _, rival := range rivals {
-		if err := m.deleteFile(ctx, s.loss(rival.volid, askedByMarker)); err != nil {
+		if err := m.cluster.deleteFile(ctx, s.loss(rival.volid, askedByMarker)); err != nil {
 			return s, err
 		}
 	}
@@ -281,7 +281,7 @@ func (m *fileMarkers) releaseAt(ctx context.Context, place string) error {
 	}
 	if s.has(m.own()) {
 		m.released[place] = true
-		if err := m.deleteFile(ctx, s.loss(m.own(), askedByMarker)); err != nil {
+		if err := m.cluster.deleteFile(ctx, s.loss(m.own(), askedByMarker)); err != nil {
 			return err
 		}
 		// Of two runs that overlap here, at least one sees what the other did.
@@ -315,7 +315,7 @@ func (m *fileMarkers) abandon(ctx context.Context) error {
 		switch {
 		case s.has(m.own()) && m.contested(s):
 			m.mention(ctx, fileCopy{m.file.Volume, place})
-			if err := m.deleteFile(ctx, s.loss(m.own(), askedByMarker)); err != nil {
+			if err := m.cluster.deleteFile(ctx, s.loss(m.own(), askedByMarker)); err != nil {
 				return err
 			}
 			drop = true
@@ -338,17 +338,17 @@ func (m *fileMarkers) abandon(ctx context.Context) error {
 // deleteUnfinished deletes a marker's file, unless a guest has it, and then the marker. It reports whether the file is gone.
 func (m *fileMarkers) deleteUnfinished(ctx context.Context, s shelf, marker fileMarker) (gone bool, err error) {
 	if volid := s.fileNamed(marker.stem); volid != "" {
-		err = m.deleteFile(ctx, s.loss(volid, askedByMarker))
+		err = m.cluster.deleteFile(ctx, s.loss(volid, askedByMarker))
 	}
 	if err != nil && !inUse(err) {
 		return false, err
 	}
-	return err == nil, m.deleteFile(ctx, s.loss(marker.volid, askedByMarker))
+	return err == nil, m.cluster.deleteFile(ctx, s.loss(marker.volid, askedByMarker))
 }
 
 // mention names, once, a file that was made for this URN but is not this resource's.
 func (m *fileMarkers) mention(ctx context.Context, at fileCopy) {
-	if m.mentioned[at.String()] || m.claimedByOther(m.file.Holder, at.Volume, at.Place) {
+	if m.mentioned[at.String()] || m.cluster.claimedByOther(m.file.Holder, at.Volume, at.Place) {
 		return
 	}
 	m.mentioned[at.String()] = true
@@ -365,7 +365,7 @@ func (m *fileMarkers) wasMarked(ctx context.Context, node, volid string, markers
 	}
 	var files []file
 	storage, content, _ := splitFileVolume(volid)
-	err := m.get(ctx, pathf("/nodes/%s/storage/%s/content", node, storage), params{"content": content}, &files)
+	err := m.cluster.api.get(ctx, pathf("/nodes/%s/storage/%s/content", node, storage), params{"content": content}, &files)
 	i := slices.IndexFunc(files, func(f file) bool { return string(f.VolID) == volid })
 	if err != nil || i < 0 || files[i].CTime == 0 {
 		return false
@@ -375,7 +375,7 @@ func (m *fileMarkers) wasMarked(ctx context.Context, node, volid string, markers
 		StartTime number
 	}
 	query := params{"source": "all", "typefilter": "imgdel", "since": files[i].CTime, "limit": 1000}
-	if m.get(ctx, pathf("/nodes/%s/tasks", node), query, &removals) != nil {
+	if m.cluster.api.get(ctx, pathf("/nodes/%s/tasks", node), query, &removals) != nil {
 		return false
 	}
 	// The list has the newest first, and ours came soon after the file.
@@ -383,7 +383,7 @@ func (m *fileMarkers) wasMarked(ctx context.Context, node, volid string, markers
 		if removal.StartTime <= files[i].CTime {
 			continue
 		}
-		lines, _ := m.taskLog(ctx, removal.UPID, 0)
+		lines, _ := m.cluster.api.taskLog(ctx, removal.UPID, 0)
 		log := strings.Join(lines, "\n")
 		if slices.ContainsFunc(markers, func(marker string) bool { return strings.Contains(log, marker) }) {
 			return true
@@ -401,7 +401,7 @@ func (m *fileMarkers) finishedLately(ctx context.Context, s shelf, except string
 	if !hasOthers {
 		return nil
 	}
-	logs, _ := m.facts.Once(ctx, "removals on "+s.node, func(ctx context.Context) (string, error) { return m.lastRemovals(ctx, s.node), nil })
+	logs, _ := m.cluster.facts.Once(ctx, "removals on "+s.node, func(ctx context.Context) (string, error) { return m.cluster.lastRemovals(ctx, s.node), nil })
 	for _, match := range markerInLog.FindAllStringSubmatch(logs, -1) {
 		if stem := match[2]; match[1] == m.owner && stem != except && s.fileNamed(stem) != "" {
 			stems = collections.With(stems, stem)
@@ -417,9 +417,9 @@ func (c *Cluster) lastRemovals(ctx context.Context, node string) string {
 		removals []struct{ UPID upid }
 		lines    []string
 	)
-	_ = c.get(ctx, pathf("/nodes/%s/tasks", node), params{"source": "all", "typefilter": "imgdel", "limit": removalsSearched}, &removals)
+	_ = c.api.get(ctx, pathf("/nodes/%s/tasks", node), params{"source": "all", "typefilter": "imgdel", "limit": removalsSearched}, &removals)
 	for _, removal := range removals {
-		log, _ := c.taskLog(ctx, removal.UPID, 0)
+		log, _ := c.api.taskLog(ctx, removal.UPID, 0)
 		lines = append(lines, log...)
 	}
 	return strings.Join(lines, "\n")

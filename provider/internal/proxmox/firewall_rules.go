@@ -194,7 +194,7 @@ func (s ruleWrite) name() string { return fmt.Sprintf("firewall rule %d (%s)", s
 // writeRule changes the rule at a position, unless the list has changed since we looked.
 func (j *job) writeRule(ctx context.Context, method string, at int, p params) error {
 	p["digest"], j.firewallKnown, j.written[PathFirewallRules] = j.firewall.rulesDigest, false, true
-	return j.send(ctx, method, j.vm.path(fmt.Sprintf("/firewall/rules/%d", at)), p, nil)
+	return j.cluster.api.send(ctx, method, j.vm.path(fmt.Sprintf("/firewall/rules/%d", at)), p, nil)
 }
 
 type addRule struct {
@@ -207,7 +207,7 @@ func (s addRule) String() string { return "add " + s.name() }
 // Apply has no digest to send, because the server ignores it here. The next look finds a rule that was added twice.
 func (s addRule) Apply(ctx context.Context, j *job) error {
 	j.firewallKnown, j.written[PathFirewallRules] = false, true
-	return j.send(ctx, http.MethodPost, j.vm.path("/firewall/rules"), changeOf(s.values), nil)
+	return j.cluster.api.send(ctx, http.MethodPost, j.vm.path("/firewall/rules"), changeOf(s.values), nil)
 }
 
 // moveRule puts the rule at a position before the one that is now at another.

@@ -29,12 +29,12 @@ func (s freeVolume) Apply(ctx context.Context, j *job) error {
 	if key := j.vm.Live.slotOf(s.volume); key != "" {
 		// The next plan has this step again, to see the volume gone.
 		j.record.Garbage = collections.With(j.record.Garbage, s.volume)
-		err = j.freeInConfig(ctx, d, Config{key: ""}, nil)
+		err = j.cluster.freeInConfig(ctx, d, Config{key: ""}, nil)
 		if err == nil {
 			return nil
 		}
 	} else {
-		err = j.freeByName(ctx, d)
+		err = j.cluster.freeByName(ctx, d)
 	}
 	// What is only left over must not fail every later update.
 	if kept, isKept := errors.AsType[*keptError](err); isKept && s.AskedBy != pathRemovedDisks {

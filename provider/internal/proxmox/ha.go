@@ -96,7 +96,7 @@ func (e *haEntry) declared() *HA {
 // readHA returns nil if the VM is not an HA resource.
 func (c *Cluster) readHA(ctx context.Context, vmid int) (*haEntry, error) {
 	var entry haEntry
-	err := c.get(ctx, pathf("/cluster/ha/resources/%s", haID(vmid)), nil, &entry)
+	err := c.api.get(ctx, pathf("/cluster/ha/resources/%s", haID(vmid)), nil, &entry)
 	if says(err, "no such resource") {
 		return nil, nil
 	}
@@ -115,7 +115,7 @@ func (c *Cluster) readHARule(ctx context.Context, vmid int) (*haRule, error) {
 	path, err := c.haRulesPath(ctx)
 	var rules []haRule
 	if err == nil {
-		err = c.get(ctx, path, nil, &rules)
+		err = c.api.get(ctx, path, nil, &rules)
 	}
 	for _, rule := range rules {
 		// The upgrade to 9 turns a group into a rule, and keeps its name at the end.
@@ -250,21 +250,21 @@ func (s setHA) String() string {
 
 func (s setHA) Apply(ctx context.Context, j *job) error {
 	if _, ok := s.values["state"]; ok {
-		if err := j.clearHAError(ctx, j.vm); err != nil {
+		if err := j.cluster.clearHAError(ctx, j.vm); err != nil {
 			return err
 		}
 	}
 	j.written[pathHA] = j.written[pathHA] || s.join
-	return j.putHA(ctx, j.vm.VMID, s.values, s.join)
+	return j.cluster.putHA(ctx, j.vm.VMID, s.values, s.join)
 }
 
 func (c *Cluster) putHA(ctx context.Context, vmid int, values params, join bool) error {
 	if !join {
-		return c.send(ctx, http.MethodPut, pathf("/cluster/ha/resources/%s", haID(vmid)), values, nil)
+		return c.api.send(ctx, http.MethodPut, pathf("/cluster/ha/resources/%s", haID(vmid)), values, nil)
 	}
 	values = collections.CopyMap(values)
 	values["sid"] = haID(vmid)
-	if err := c.send(ctx, http.MethodPost, "/cluster/ha/resources", values, nil); !says(err, "already defined") {
+	if err := c.api.send(ctx, http.MethodPost, "/cluster/ha/resources", values, nil); !says(err, "already defined") {
 		return err
 	}
 	return nil
@@ -284,11 +284,11 @@ func (s setHARule) String() string {
 }
 
 func (s setHARule) Apply(ctx context.Context, j *job) error {
-	path, err := j.haRulesPath(ctx)
+	path, err := j.cluster.haRulesPath(ctx)
 	if err != nil {
 		return err
 	}
-	existing, err := j.readHARule(ctx, j.vm.VMID)
+	existing, err := j.cluster.readHARule(ctx, j.vm.VMID)
 	if err != nil {
 		return err
 	}
@@ -298,10 +298,10 @@ func (s setHARule) Apply(ctx context.Context, j *job) error {
 		id, p = "rule", params{"nodes": p["nodes"], "strict": strict, "type": "node-affinity", "resources": haID(j.vm.VMID)}
 	}
 	if existing != nil {
-		return j.send(ctx, http.MethodPut, path+pathf("/%s", string(existing.Rule+existing.Group)), p, nil)
+		return j.cluster.api.send(ctx, http.MethodPut, path+pathf("/%s", string(existing.Rule+existing.Group)), p, nil)
 	}
 	p[id] = haRuleName(j.vm.VMID)
-	return j.send(ctx, http.MethodPost, path, p, nil)
+	return j.cluster.api.send(ctx, http.MethodPost, path, p, nil)
 }
 
 type dropHARule struct{}
@@ -309,15 +309,15 @@ type dropHARule struct{}
 func (dropHARule) String() string { return "drop the preferred HA nodes" }
 
 func (dropHARule) Apply(ctx context.Context, j *job) error {
-	path, err := j.haRulesPath(ctx)
+	path, err := j.cluster.haRulesPath(ctx)
 	if err != nil {
 		return err
 	}
-	rule, err := j.readHARule(ctx, j.record.VMID)
+	rule, err := j.cluster.readHARule(ctx, j.record.VMID)
 	if rule == nil {
 		return err
 	}
-	return j.send(ctx, http.MethodDelete, path+pathf("/%s", string(rule.Rule+rule.Group)), nil, nil)
+	return j.cluster.api.send(ctx, http.MethodDelete, path+pathf("/%s", string(rule.Rule+rule.Group)), nil, nil)
 }
 
 // leaveHA takes the VM out of HA, which leaves its power alone.
@@ -326,7 +326,7 @@ type leaveHA struct{}
 func (leaveHA) String() string { return "take the VM out of HA" }
 
 func (leaveHA) Apply(ctx context.Context, j *job) error {
-	err := j.send(ctx, http.MethodDelete, pathf("/cluster/ha/resources/%s", haID(j.record.VMID)), nil, nil)
+	err := j.cluster.api.send(ctx, http.MethodDelete, pathf("/cluster/ha/resources/%s", haID(j.record.VMID)), nil, nil)
 	if err != nil && !says(err, "not HA managed") {
 		return err
 	}

@@ -17,22 +17,22 @@ import (
 
 // outsideHA does work on a VM's power while the HA manager looks away, then tells it how the VM is.
 func (m *machine) outsideHA(ctx context.Context, work func() error) error {
-	if err := m.clearHAError(ctx, m.vm); err != nil {
+	if err := m.cluster.clearHAError(ctx, m.vm); err != nil {
 		return err
 	}
-	if err := m.setMark(ctx, m.vm, markHA, url.Values{"state": {haIgnored}}.Encode()); err != nil {
+	if err := m.cluster.setMark(ctx, m.vm, markHA, url.Values{"state": {haIgnored}}.Encode()); err != nil {
 		return err
 	}
-	err := m.setHAState(ctx, m.vm.VMID, haIgnored)
+	err := m.cluster.setHAState(ctx, m.vm.VMID, haIgnored)
 	if err != nil {
 		err = fmt.Errorf("%w. With forceStop: true the HA manager does the shutdown, and this is not needed", err)
 	}
 	if forbidden(err) {
-		return errors.Join(err, m.clearHAMark(ctx, m.vm))
+		return errors.Join(err, m.cluster.clearHAMark(ctx, m.vm))
 	}
 	if err == nil {
 		// Until its next round the manager would still start a VM that it finds stopped.
-		err = m.awaitManager(ctx, m.vm, "let go of", func(state string) bool { return state == "" || state == haIgnored })
+		err = m.cluster.awaitManager(ctx, m.vm, "let go of", func(state string) bool { return state == "" || state == haIgnored })
 	}
 	m.vm.HAManaged = false
 	if err == nil {
@@ -41,13 +41,13 @@ func (m *machine) outsideHA(ctx context.Context, work func() error) error {
 	cleanup, cancel := lifecycle.Cleanup(ctx)
 	defer cancel()
 	state := haStarted
-	if m.readStatus(cleanup, m.vm) == nil && !m.vm.running() {
+	if m.cluster.readStatus(cleanup, m.vm) == nil && !m.vm.running() {
 		state = haStopped
 	}
-	if restoreErr := m.setHAState(cleanup, m.vm.VMID, state); restoreErr != nil {
+	if restoreErr := m.cluster.setHAState(cleanup, m.vm.VMID, state); restoreErr != nil {
 		return fmt.Errorf("HA still ignores %s; run the command again, or `ha-manager set %s --state %s`: %w", m.vm, haID(m.vm.VMID), state, restoreErr)
 	}
-	return cmp.Or(err, m.clearHAMark(cleanup, m.vm))
+	return cmp.Or(err, m.cluster.clearHAMark(cleanup, m.vm))
 }
 
 func (c *Cluster) clearHAMark(ctx context.Context, vm *VM) error {
@@ -65,7 +65,7 @@ type resumeHA struct{}
 func (resumeHA) String() string { return "give the VM back to the HA manager" }
 
 func (resumeHA) Apply(ctx context.Context, j *job) error {
-	entry, err := j.readHA(ctx, j.vm.VMID)
+	entry, err := j.cluster.readHA(ctx, j.vm.VMID)
 	if err != nil {
 		return err
 	}
@@ -79,14 +79,14 @@ func (resumeHA) Apply(ctx context.Context, j *job) error {
 		for name := range mark {
 			values[name] = mark.Get(name)
 		}
-		err = j.putHA(ctx, j.vm.VMID, values, true)
+		err = j.cluster.putHA(ctx, j.vm.VMID, values, true)
 	case entry != nil && string(entry.State) == mark.Get("state") && entry.State != haStarted:
-		err = j.putHA(ctx, j.vm.VMID, values, false)
+		err = j.cluster.putHA(ctx, j.vm.VMID, values, false)
 	}
 	if err != nil {
 		return err
 	}
-	return j.setMark(ctx, j.vm, markHA, "")
+	return j.cluster.setMark(ctx, j.vm, markHA, "")
 }
 
 // clearHAError gets a VM out of the HA error state, in which the manager refuses every request.
@@ -115,7 +115,7 @@ func (c *Cluster) clearHAError(ctx context.Context, vm *VM) error {
 		if rules, _ := c.atLeast(ctx, 9, 1); rules {
 			keepRules["purge"] = 0
 		}
-		err = c.send(ctx, http.MethodDelete, pathf("/cluster/ha/resources/%s", haID(vm.VMID)), keepRules, nil)
+		err = c.api.send(ctx, http.MethodDelete, pathf("/cluster/ha/resources/%s", haID(vm.VMID)), keepRules, nil)
 	} else {
 		err = c.setHAState(ctx, vm.VMID, haDisabled)
 	}
@@ -143,7 +143,7 @@ func (c *Cluster) awaitManager(ctx context.Context, vm *VM, to string, wanted fu
 			SID   string
 			State string `json:"crm_state"`
 		}
-		err := c.get(ctx, "/cluster/ha/status/current", nil, &rows)
+		err := c.api.get(ctx, "/cluster/ha/status/current", nil, &rows)
 		state := ""
 		for _, row := range rows {
 			if row.SID == haID(vm.VMID) {

@@ -41,26 +41,26 @@ func (e takenOverError) Unwrap() error { return e.strangerError }
 // A VMID alone is not an identity: it is reused the moment it is free.
 func (j *job) find(ctx context.Context) (*VM, error) {
 	record := j.record
-	identity, err := j.Identity(ctx, record.Cluster)
+	identity, err := j.cluster.Identity(ctx, record.Cluster)
 	if err != nil {
 		return nil, err
 	}
-	vm, err := j.locate(ctx, record.Node, record.VMID)
+	vm, err := j.cluster.locate(ctx, record.Node, record.VMID)
 	if errors.Is(err, errGone) && record.Marker != "" {
-		err = j.awaitClaim(ctx, record.VMID)
+		err = j.cluster.awaitClaim(ctx, record.VMID)
 		if err == nil {
-			vm, err = j.locate(ctx, record.Node, record.VMID)
+			vm, err = j.cluster.locate(ctx, record.Node, record.VMID)
 		}
 	}
 	// A VM in the making shows nothing but its lock. If we have seen ours whole, this is another.
 	if err == nil && vm.inTheMaking() && record.Marker != "" {
-		vm, err = j.awaitUnlocked(ctx, vm)
+		vm, err = j.cluster.awaitUnlocked(ctx, vm)
 	} else if err == nil && vm.Lock() == "create" {
 		vm, err = j.awaitPlaceholder(ctx, vm)
 	}
 	if err == nil && vm.Lock() == "destroyed" {
 		// The last moment of a destroy, when the config is nothing but this lock.
-		if _, err := j.awaitUnlocked(ctx, vm); err != nil {
+		if _, err := j.cluster.awaitUnlocked(ctx, vm); err != nil {
 			return nil, err
 		}
 		return j.find(ctx)
@@ -125,7 +125,7 @@ func (j *job) recognise(vm *VM) error {
 		return nil
 	case record.Marker != "":
 		return stranger(vm)
-	case e.declaredSame && (!e.generatedDiffers || j.trustIdentity):
+	case e.declaredSame && (!e.generatedDiffers || j.cluster.trustIdentity):
 		return nil
 	case e.declaredSame:
 		return fmt.Errorf("cannot tell whether %s on %s is still this resource's VM, so it was not touched. It has the MAC address or UUID "+
@@ -133,7 +133,7 @@ func (j *job) recognise(vm *VM) error {
 			vm, vm.Node, override)
 	case vm.inTheMaking(), e.generatedDiffers, e.declaredDiffers:
 		return stranger(vm)
-	case j.trustIdentity:
+	case j.cluster.trustIdentity:
 		return nil
 	}
 	return fmt.Errorf("cannot tell whether %s on %s is still this resource's VM, because there is no SMBIOS UUID or MAC "+
@@ -192,7 +192,7 @@ const placeholderPatience = 3 * time.Second
 func (j *job) awaitPlaceholder(ctx context.Context, vm *VM) (*VM, error) {
 	brief, cancel := context.WithTimeout(ctx, placeholderPatience)
 	defer cancel()
-	vm, err := j.awaitUnlocked(brief, vm)
+	vm, err := j.cluster.awaitUnlocked(brief, vm)
 	if brief.Err() != nil && ctx.Err() == nil {
 		return vm, nil
 	}

@@ -14,7 +14,7 @@ import (
 
 func (j *imageJob) stage(ctx context.Context) (err error) {
 	if j.image.URL != nil {
-		j.staged, err = imagefile.StageURL(ctx, j.files.web, j.image.URL, j.image.Checksum)
+		j.staged, err = imagefile.StageURL(ctx, j.cluster.files.web, j.image.URL, j.image.Checksum)
 	} else {
 		j.staged, err = imagefile.StageFile(ctx, j.image.File, j.image.Checksum)
 	}
@@ -93,7 +93,7 @@ func (j *imageJob) reusable(ctx context.Context, place string, s shelf) bool {
 	}
 	// A URL such as ".../latest/..." changes. If it cannot be asked, it may be dead, and the file is all there is.
 	var served struct{ Size number }
-	err := j.send(ctx, http.MethodGet, pathf("/nodes/%s/query-url-metadata", s.node), params{"url": j.image.URL.String()}, &served)
+	err := j.cluster.api.send(ctx, http.MethodGet, pathf("/nodes/%s/query-url-metadata", s.node), params{"url": j.image.URL.String()}, &served)
 	return err != nil || served.Size == 0 || int64(served.Size) == size
 }
 
@@ -102,7 +102,7 @@ func (j *imageJob) write(ctx context.Context, place string, s shelf) error {
 		return j.uploadStaged(ctx, place, s)
 	}
 	if outdated := j.found(s); outdated != "" { // A download never overwrites.
-		if err := j.deleteFile(ctx, s.loss(outdated, askedByMarker)); err != nil {
+		if err := j.cluster.deleteFile(ctx, s.loss(outdated, askedByMarker)); err != nil {
 			return err
 		}
 	}
@@ -127,9 +127,9 @@ func (j *imageJob) uploadStaged(ctx context.Context, place string, s shelf) erro
 		}
 		return err
 	}
-	return j.gate(ctx, d, func(ctx context.Context) error {
+	return j.cluster.gate(ctx, d, func(ctx context.Context) error {
 		j.written[place] = true
-		return j.upload(ctx, s.node, j.record.Volume, payload{j.staged, j.staged.Size, j.staged.SHA256})
+		return j.cluster.upload(ctx, s.node, j.record.Volume, payload{j.staged, j.staged.Size, j.staged.SHA256})
 	})
 }
 
@@ -142,9 +142,9 @@ func (j *imageJob) download(ctx context.Context, node, volid string) error {
 	if source, _, _ := j.image.names(); source.Compression != "" {
 		p["compression"] = string(source.Compression)
 	}
-	task, err := j.submit(ctx, http.MethodPost, pathf("/nodes/%s/storage/%s/download-url", node, storage), p)
+	task, err := j.cluster.api.submit(ctx, http.MethodPost, pathf("/nodes/%s/storage/%s/download-url", node, storage), p)
 	if err == nil {
-		err = j.follow(ctx, task, watch{progress: true, abort: true})
+		err = j.cluster.api.follow(ctx, task, watch{progress: true, abort: true})
 	} else if ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain {
 		return unanswered{err}
 	}
@@ -152,7 +152,7 @@ func (j *imageJob) download(ctx context.Context, node, volid string) error {
 	switch {
 	case !refused:
 	case forbidden(err):
-		r.remedy = j.grantRemedy("Datastore.AllocateTemplate on /storage/"+storage+", and Sys.AccessNetwork", "/nodes/"+node)
+		r.remedy = j.cluster.api.grantRemedy("Datastore.AllocateTemplate on /storage/"+storage+", and Sys.AccessNetwork", "/nodes/"+node)
 	case says(err, "refusing to override"): // Another run got there first, and the next look shows whose the file is.
 		return lifecycle.Classify(lifecycle.Unavailable, err)
 	case says(err, "checksum mismatch"):
@@ -168,7 +168,7 @@ func (j *imageJob) download(ctx context.Context, node, volid string) error {
 
 // eachDownload calls do for the node's running downloads to one of the image's names.
 func (j *imageJob) eachDownload(ctx context.Context, node string, do func(context.Context, upid) error) error {
-	tasks, err := j.activeTasks(ctx, node, time.Now())
+	tasks, err := j.cluster.api.activeTasks(ctx, node, time.Now())
 	if err != nil {
 		return err
 	}
@@ -184,6 +184,6 @@ func (j *imageJob) eachDownload(ctx context.Context, node string, do func(contex
 }
 
 func (j *imageJob) awaitDownload(ctx context.Context, task upid) error {
-	_, err := j.await(ctx, task, watch{progress: true})
+	_, err := j.cluster.api.await(ctx, task, watch{progress: true})
 	return err
 }

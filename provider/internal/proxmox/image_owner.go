@@ -84,12 +84,12 @@ func (j *imageJob) checkOurs(ctx context.Context, place string, s shelf) error {
 	if j.creating && !j.record.Named || at.Volume == "" || j.markers.mayUse(ctx, place, s, at.Volume) || j.mayShare(ctx, s) {
 		return nil
 	}
-	replaced := at.Volume == j.image.DeletedFirst || j.claimedByOther(j.record.Holder, at.Volume, place)
+	replaced := at.Volume == j.image.DeletedFirst || j.cluster.claimedByOther(j.record.Holder, at.Volume, place)
 	if !j.preview || !replaced {
 		return j.errTaken(at.String())
 	}
 	// The resource that this one replaces has not been deleted yet.
-	if err := j.checkUnused(ctx, s.loss(at.Volume, "fileName").destruction()); err != nil {
+	if err := j.cluster.checkUnused(ctx, s.loss(at.Volume, "fileName").destruction()); err != nil {
 		return errNameInUse(err)
 	}
 	return nil
@@ -97,7 +97,7 @@ func (j *imageJob) checkOurs(ctx context.Context, place string, s shelf) error {
 
 // checkURL fails if a node that is to download a replacement cannot even begin.
 func (j *imageJob) checkURL(ctx context.Context, node string) error {
-	err := j.send(ctx, http.MethodGet, pathf("/nodes/%s/query-url-metadata", node), params{"url": j.image.URL.String()}, nil)
+	err := j.cluster.api.send(ctx, http.MethodGet, pathf("/nodes/%s/query-url-metadata", node), params{"url": j.image.URL.String()}, nil)
 	// Some servers refuse the HEAD request that Proxmox sends, and still serve the file.
 	// The words after a status are the web server's own.
 	if says(err, "response: '404", "response: '410", "Can't connect") {
@@ -147,7 +147,7 @@ func (j *imageJob) shareMarker(volid string) string {
 // share makes the finished file of a namesake this resource's too. It never writes to it.
 func (j *imageJob) share(ctx context.Context, place string, s shelf) error {
 	volid := j.found(s)
-	if err := j.putBytes(ctx, s.node, j.shareMarker(volid), askedByMarker, make([]byte, markerSize)); err != nil {
+	if err := j.cluster.putBytes(ctx, s.node, j.shareMarker(volid), askedByMarker, make([]byte, markerSize)); err != nil {
 		return err
 	}
 	j.settle(volid)
@@ -177,7 +177,7 @@ func (j *imageJob) leaveShared(ctx context.Context, place string, s shelf) (othe
 	})
 	switch isMaker := !slices.Contains(j.record.Shared, place) && !s.has(own); {
 	case isMaker && hasSharers:
-		err = j.putBytes(ctx, s.node, makerGone, askedByMarker, make([]byte, markerSize))
+		err = j.cluster.putBytes(ctx, s.node, makerGone, askedByMarker, make([]byte, markerSize))
 	case isMaker, !hasSharers && s.has(makerGone):
 		return false, nil
 	}

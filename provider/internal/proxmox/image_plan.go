@@ -12,7 +12,7 @@ import (
 
 // imageJob is one operation on an Image.
 type imageJob struct {
-	*Cluster
+	cluster *Cluster
 	site    *site
 	image   Image
 	record  *ImageRecord
@@ -40,7 +40,7 @@ func (c *Cluster) newImageJob(ctx context.Context, image Image, record *ImageRec
 	if err != nil {
 		return nil, err
 	}
-	j := &imageJob{Cluster: c, site: site, image: image, record: record, written: map[string]bool{}, spared: map[string]bool{}}
+	j := &imageJob{cluster: c, site: site, image: image, record: record, written: map[string]bool{}, spared: map[string]bool{}}
 	j.creating, j.stem = record.Size() == 0, image.stem()
 	if len(record.Copies) > 0 {
 		j.stem = stemOf(record.Volume)
@@ -76,7 +76,7 @@ func (j *imageJob) nodeCanFetch(ctx context.Context) (bool, error) {
 	case j.content() != contentISO:
 		return false, nil
 	case source.Compression == imagefile.Bzip2:
-		return j.atLeast(ctx, 8, 3)
+		return j.cluster.atLeast(ctx, 8, 3)
 	}
 	return true, nil
 }
@@ -90,7 +90,7 @@ func (j *imageJob) content() string {
 func (j *imageJob) settle(volid string) { j.record.Volume, j.volumes = volid, []string{volid} }
 
 func (j *imageJob) shelf(ctx context.Context, place string) (shelf, error) {
-	return j.shelfOf(ctx, j.site, fileCopy{j.record.Volume, place}, j.image.Nodes...)
+	return j.cluster.shelfOf(ctx, j.site, fileCopy{j.record.Volume, place}, j.image.Nodes...)
 }
 
 // found returns the volume on a shelf that has one of the image's names, or "".
@@ -102,10 +102,10 @@ func (j *imageJob) found(s shelf) string {
 }
 
 func (j *imageJob) plan(ctx context.Context) (plan lifecycle.Plan[*imageJob], err error) {
-	if recent, err := j.atLeast(ctx, 8, 4); err != nil {
+	if recent, err := j.cluster.atLeast(ctx, 8, 4); err != nil {
 		return plan, err
 	} else if !recent && j.content() == contentImport {
-		version, _ := j.Version(ctx)
+		version, _ := j.cluster.Version(ctx)
 		plan.Problems.Addf("storage", "Proxmox VE %s cannot store disk images for import; that takes 8.4 or later. Upgrade the cluster, "+
 			"or make a template on a node with `qm disk import` and use the Vm's clone input", version)
 		return plan, nil

@@ -57,7 +57,7 @@ func (c *Cluster) jobOnStoredImage(ctx context.Context, record *ImageRecord) (*i
 	if err != nil {
 		return nil, err
 	}
-	return &imageJob{Cluster: c, site: site, record: record, volumes: []string{record.Volume}, markers: c.newFileMarkers(site, &record.StoredFile)}, nil
+	return &imageJob{cluster: c, site: site, record: record, volumes: []string{record.Volume}, markers: c.newFileMarkers(site, &record.StoredFile)}, nil
 }
 
 // findUnlisted adds to the record the copies that a killed update left on other nodes. Their markers prove them ours.
@@ -73,7 +73,7 @@ func (j *imageJob) findUnlisted(ctx context.Context) {
 		return listed || !j.site.storages[node][storage].Active
 	})
 	if len(unlisted) > 0 {
-		j.awaitUploads(ctx)
+		j.cluster.awaitUploads(ctx)
 	}
 	for _, node := range unlisted {
 		s, err := j.shelf(ctx, node)
@@ -96,7 +96,7 @@ func (j *imageJob) findUnlisted(ctx context.Context) {
 
 // remove deletes the copy in one place, with its marker, if it is ours alone. It fails with a [keptError] if a VM has it.
 func (j *imageJob) remove(ctx context.Context, place, askedBy string) error {
-	claimed := j.claimedByOther(j.record.Holder, j.record.Volume, place)
+	claimed := j.cluster.claimedByOther(j.record.Holder, j.record.Volume, place)
 	s, err := j.shelf(ctx, place)
 	if err != nil && claimed {
 		delete(j.record.Copies, place)
@@ -121,7 +121,7 @@ func (j *imageJob) remove(ctx context.Context, place, askedBy string) error {
 		markers = append(markers, makerGoneMarker(j.record.Volume))
 	}
 	for _, marker := range slices.DeleteFunc(markers, func(marker string) bool { return !s.has(marker) }) {
-		if err := j.deleteFile(ctx, s.loss(marker, askedByMarker)); err != nil {
+		if err := j.cluster.deleteFile(ctx, s.loss(marker, askedByMarker)); err != nil {
 			return err
 		}
 	}
@@ -132,7 +132,7 @@ func (j *imageJob) remove(ctx context.Context, place, askedBy string) error {
 
 func (j *imageJob) deleteCopy(ctx context.Context, place, askedBy string, s shelf) (err error) {
 	if s.node != "" && j.record.Copies[place] == 0 {
-		if err := j.eachDownload(ctx, s.node, j.abort); err != nil {
+		if err := j.eachDownload(ctx, s.node, j.cluster.api.abort); err != nil {
 			return err
 		}
 		s, err = j.shelf(ctx, place)
@@ -147,7 +147,7 @@ func (j *imageJob) deleteCopy(ctx context.Context, place, askedBy string, s shel
 		warnOverwritten(ctx, at)
 		return nil
 	default:
-		return j.deleteFile(ctx, s.loss(at.Volume, askedBy))
+		return j.cluster.deleteFile(ctx, s.loss(at.Volume, askedBy))
 	}
 }
 

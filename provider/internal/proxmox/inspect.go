@@ -150,7 +150,7 @@ func (c *Cluster) readVM(ctx context.Context, node string, vmid int) (*VM, error
 		Value, Pending *text
 		Delete         number
 	}
-	if err := c.get(ctx, vm.path("/pending"), nil, &rows); err != nil {
+	if err := c.api.get(ctx, vm.path("/pending"), nil, &rows); err != nil {
 		return nil, err
 	}
 	for _, row := range rows {
@@ -179,7 +179,7 @@ func (c *Cluster) readStatus(ctx context.Context, vm *VM) error {
 			State   text
 		}
 	}
-	if err := c.get(ctx, vm.path("/status/current"), nil, &reply); err != nil {
+	if err := c.api.get(ctx, vm.path("/status/current"), nil, &reply); err != nil {
 		return err
 	}
 	vm.Status = Status{
@@ -238,7 +238,7 @@ func (c *Cluster) locate(ctx context.Context, node string, vmid int) (vm *VM, er
 		default:
 			// It was destroyed just now, or is hidden from us. The next round tells which.
 			err = &refusal{status: http.StatusForbidden, text: fmt.Sprintf("VMID %d is in use, but we may not see that guest", vmid),
-				remedy: c.grantRemedy("VM.Audit", fmt.Sprintf("/vms/%d", vmid))}
+				remedy: c.api.grantRemedy("VM.Audit", fmt.Sprintf("/vms/%d", vmid))}
 			node = ""
 		}
 	}
@@ -246,7 +246,7 @@ func (c *Cluster) locate(ctx context.Context, node string, vmid int) (vm *VM, er
 }
 
 func (c *Cluster) vmidFree(ctx context.Context, vmid int) (bool, error) {
-	err := c.get(ctx, "/cluster/nextid", params{"vmid": vmid}, nil)
+	err := c.api.get(ctx, "/cluster/nextid", params{"vmid": vmid}, nil)
 	if statusOf(err) == http.StatusBadRequest && says(err, "already exists") {
 		return false, nil
 	}
@@ -256,7 +256,7 @@ func (c *Cluster) vmidFree(ctx context.Context, vmid int) (bool, error) {
 // snapshotVolumes maps every volume that a snapshot of the VM names to that snapshot.
 func (c *Cluster) snapshotVolumes(ctx context.Context, vm *VM) (map[string]string, error) {
 	var snapshots []struct{ Name string }
-	if err := c.get(ctx, vm.path("/snapshot"), nil, &snapshots); err != nil {
+	if err := c.api.get(ctx, vm.path("/snapshot"), nil, &snapshots); err != nil {
 		return nil, err
 	}
 	volumes := map[string]string{}
@@ -265,7 +265,7 @@ func (c *Cluster) snapshotVolumes(ctx context.Context, vm *VM) (map[string]strin
 			continue
 		}
 		var reply map[string]text
-		if err := c.get(ctx, vm.path("/config"), params{"snapshot": snapshot.Name}, &reply); err != nil {
+		if err := c.api.get(ctx, vm.path("/config"), params{"snapshot": snapshot.Name}, &reply); err != nil {
 			return nil, err
 		}
 		for key, value := range reply {
@@ -290,7 +290,7 @@ func snapshotOf(snapshots map[string]string, volid string) string {
 
 // tasksOn lists the running tasks that change a VM. A clone's id is its source, which it does not change.
 func (c *Cluster) tasksOn(ctx context.Context, node string, vmid int) ([]upid, error) {
-	active, err := c.activeTasks(ctx, node, time.Now())
+	active, err := c.api.activeTasks(ctx, node, time.Now())
 	return slices.DeleteFunc(slices.Clone(active), func(task upid) bool {
 		kind := task.kind()
 		return !task.about(vmid) || kind == "qmclone" || (!strings.HasPrefix(kind, "qm") && kind != "resize")
@@ -302,7 +302,7 @@ func (c *Cluster) tasksOn(ctx context.Context, node string, vmid int) ([]upid, e
 func (c *Cluster) quiesce(ctx context.Context, vm *VM) (waited bool, err error) {
 	tasks, err := c.tasksOn(ctx, vm.Node, vm.VMID)
 	for _, task := range tasks {
-		if _, err := c.await(ctx, task, watch{progress: true}); err != nil {
+		if _, err := c.api.await(ctx, task, watch{progress: true}); err != nil {
 			return true, err
 		}
 	}

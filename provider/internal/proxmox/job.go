@@ -15,7 +15,7 @@ import (
 
 // job is one operation on one VM. Steps run on it.
 type job struct {
-	*Cluster
+	cluster *Cluster
 	situation
 	// unsettled is set while a task of ours, or of a killed run, may be at work on the VM.
 	unsettled bool
@@ -104,8 +104,8 @@ func (c *Cluster) newJob(spec *Spec, record Record) *job {
 
 // jobOn is newJob for a VM that need not be in Pulumi's state.
 func (c *Cluster) jobOn(spec *Spec, record Record) *job {
-	return &job{Cluster: c, turn: c.groups.Turn(spec.groupKey(), spec.Policy.RestartGroup), situation: situation{
-		spec: spec, record: record.editable(), rootLogin: c.isRoot(),
+	return &job{cluster: c, turn: c.groups.Turn(spec.groupKey(), spec.Policy.RestartGroup), situation: situation{
+		spec: spec, record: record.editable(), rootLogin: c.api.isRoot(),
 		done: done{written: map[string]bool{}, carried: Config{}},
 	}}
 }
@@ -191,12 +191,12 @@ func (c *Cluster) forecastUpdate(ctx context.Context, spec *Spec, record Record)
 
 // foreseeDiskUpdates makes the VM of a preview what the updates of its Disks, which come first, will leave.
 func (j *job) foreseeDiskUpdates() {
-	if j.ledger.has(noteWillStart, j.vm.VMID) {
+	if j.cluster.ledger.has(noteWillStart, j.vm.VMID) {
 		j.vm.Power = lifecycle.Running
 	}
 	for slot, id := range j.record.Disks {
 		volume := j.vm.Live.volume(slot)
-		if storage, moves := j.ledger.noted(noteDiskStorage, id).(string); moves && ownerOf(volume) == holderVMID(id) {
+		if storage, moves := j.cluster.ledger.noted(noteDiskStorage, id).(string); moves && ownerOf(volume) == holderVMID(id) {
 			j.vm.Live.set(Location{slot, "file"}, storage+strings.TrimPrefix(volume, storageOf(volume)))
 		}
 	}
@@ -208,7 +208,7 @@ func (j *job) look(ctx context.Context) error {
 	vm, err := j.find(ctx)
 	if err == nil && j.unsettled {
 		var waited bool
-		waited, err = j.quiesce(ctx, vm)
+		waited, err = j.cluster.quiesce(ctx, vm)
 		if waited && err == nil {
 			vm, err = j.find(ctx)
 		}
@@ -219,7 +219,7 @@ func (j *job) look(ctx context.Context) error {
 	}
 	if j.vm != nil && j.vm.Marker != "" && j.record.Creating && j.vm.Power == lifecycle.Stopped && !j.started && !j.vm.HAManaged {
 		vm.Status = j.vm.Status // Nobody else starts a VM that we are still putting together.
-	} else if err := j.readStatus(ctx, vm); err != nil {
+	} else if err := j.cluster.readStatus(ctx, vm); err != nil {
 		return followingMigration(err)
 	}
 	j.vm = vm
@@ -238,23 +238,23 @@ func (j *job) look(ctx context.Context) error {
 
 // lookAround reads what the plan needs besides the VM's config.
 func (j *job) lookAround(ctx context.Context) (err error) {
-	j.layout, err = j.site(ctx)
+	j.layout, err = j.cluster.site(ctx)
 	if err != nil {
 		return err
 	}
-	j.version9, err = j.atLeast(ctx, 9, 0)
+	j.version9, err = j.cluster.atLeast(ctx, 9, 0)
 	if err != nil {
 		return err
 	}
 	if _, declared := j.spec.setting("tags", ""); declared {
-		j.record.TagCase, err = j.keepsTagCase(ctx)
+		j.record.TagCase, err = j.cluster.keepsTagCase(ctx)
 		if err != nil {
 			return err
 		}
 	}
 	// Only a VM in the making is sure to have no snapshots. Any other can have some without a parent, after a rollback.
 	if inTheMaking := j.vm.Digest == "" || j.vm.Marker != ""; j.snapshots == nil && (!inTheMaking || j.vm.Live.has("parent")) {
-		j.snapshots, err = j.snapshotVolumes(ctx, j.vm)
+		j.snapshots, err = j.cluster.snapshotVolumes(ctx, j.vm)
 		if err != nil {
 			return followingMigration(err)
 		}
@@ -294,7 +294,7 @@ func (j *job) converge(ctx context.Context) error {
 		return err
 	}
 	if j.vm.Power == lifecycle.Running && (j.started || waitAgain || j.record.Creating) {
-		err = lifecycle.WaitReady(ctx, listener{guest{j.Cluster, j.vm}, &j.heard}, j.spec.Policy, staticAddresses(j.vm.effective()))
+		err = lifecycle.WaitReady(ctx, listener{guest{j.cluster, j.vm}, &j.heard}, j.spec.Policy, staticAddresses(j.vm.effective()))
 	}
 	return j.settled(ctx, err)
 }

@@ -136,7 +136,7 @@ func (s finishLoan) Apply(ctx context.Context, j *job) error {
 			return err
 		}
 	}
-	return j.closeLoan(ctx, s.id)
+	return j.cluster.closeLoan(ctx, s.id)
 }
 
 // chore is a step that needs nothing but what it closes over.
@@ -264,7 +264,7 @@ func (c *Cluster) handBack(ctx context.Context, h *holder, user *VM) error {
 	}
 	loss := lifecycle.Loss{What: "hand " + slot + " to the holder", AskedBy: askedByDiskMove, Superseded: true}
 	return c.gate(ctx, destruction{Loss: loss, vm: user, volumes: []string{user.Live.volume(slot)}}, func(ctx context.Context) error {
-		return c.run(ctx, http.MethodPost, user.path("/move_disk"), params{
+		return c.api.run(ctx, http.MethodPost, user.path("/move_disk"), params{
 			"disk": slot, "digest": user.Digest, "target-vmid": h.VMID, "target-disk": h.spareSlot(), "target-digest": h.Digest,
 		}, watch{})
 	})

@@ -103,7 +103,7 @@ func (j *job) restartForDisks(ctx context.Context, ids []string) error {
 		}
 		j.holders = map[string]*holder{}
 		for _, id := range ids {
-			h, _, err := j.readLoan(ctx, id)
+			h, _, err := j.cluster.readLoan(ctx, id)
 			if err != nil {
 				return plan, err
 			}
@@ -111,7 +111,7 @@ func (j *job) restartForDisks(ctx context.Context, ids []string) error {
 				j.holders[id] = h
 			}
 		}
-		j.snapshots, err = j.snapshotVolumes(ctx, j.vm)
+		j.snapshots, err = j.cluster.snapshotVolumes(ctx, j.vm)
 		if err != nil {
 			return plan, followingMigration(err)
 		}
@@ -121,9 +121,9 @@ func (j *job) restartForDisks(ctx context.Context, ids []string) error {
 		return err
 	}
 	if !j.spec.Policy.Waits() {
-		j.ledger.note(noteStarted, j.vm.VMID, true)
+		j.cluster.ledger.note(noteStarted, j.vm.VMID, true)
 	}
-	if err := lifecycle.WaitReady(ctx, guest{j.Cluster, j.vm}, j.spec.Policy, staticAddresses(j.vm.Live)); err != nil {
+	if err := lifecycle.WaitReady(ctx, guest{j.cluster, j.vm}, j.spec.Policy, staticAddresses(j.vm.Live)); err != nil {
 		return fmt.Errorf("%w. A Disk waits as its Vm's last update has said. To go on without waiting, remove the VM's tag %s", err, j.groupTag())
 	}
 	return j.setRestartTag(ctx, "")
@@ -135,7 +135,7 @@ func (j *job) planRestartForDisks() (plan lifecycle.Plan[*job]) {
 	for _, id := range input.SortedKeys(j.holders) {
 		h := j.holders[id]
 		start = start || h.owesStart(j.vm)
-		if j.nextToReturn(h, j.vm) != nil {
+		if j.cluster.nextToReturn(h, j.vm) != nil {
 			plan.Add(returnDisk{id})
 		}
 		if h.isLent(j.vm) {
@@ -180,5 +180,5 @@ func (s returnDisk) Apply(ctx context.Context, j *job) error {
 	// A VM that lacks the Disk is better left down after a failure.
 	l := j.holders[s.id].note.Loan
 	j.carried[l.Slot] = l.Drive
-	return j.advanceLoan(ctx, s.id, j.nextToReturn)
+	return j.cluster.advanceLoan(ctx, s.id, j.cluster.nextToReturn)
 }

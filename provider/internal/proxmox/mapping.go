@@ -31,7 +31,7 @@ func (c *Cluster) mappedNodes(ctx context.Context, kind string) (map[string][]st
 			ID  text
 			Map []text
 		}
-		err := c.get(ctx, pathf("/cluster/mapping/%s", kind), nil, &rows)
+		err := c.api.get(ctx, pathf("/cluster/mapping/%s", kind), nil, &rows)
 		nodes := map[string][]string{}
 		for _, row := range rows {
 			nodes[string(row.ID)] = nil
@@ -53,7 +53,7 @@ func (c *checker) mapping(ctx context.Context, key string, arrives bool) {
 		return
 	}
 	path := c.spec.pathOf(key, option)
-	all, err := c.mappedNodes(ctx, kind)
+	all, err := c.cluster.mappedNodes(ctx, kind)
 	switch nodes, listed := all[name]; {
 	case statusOf(err) == http.StatusNotImplemented:
 		c.problems.Addf(path, "this release of Proxmox VE has no %s mappings. Upgrade it to 8.4 or later", kind)

@@ -121,7 +121,9 @@ type clearMark struct{ kind string }
 func (s clearMark) String() string { return "remove the mark of an " + s.kind }
 func (clearMark) Routine() bool    { return true }
 
-func (s clearMark) Apply(ctx context.Context, j *job) error { return j.setMark(ctx, j.vm, s.kind, "") }
+func (s clearMark) Apply(ctx context.Context, j *job) error {
+	return j.cluster.setMark(ctx, j.vm, s.kind, "")
+}
 
 // hasWorkMarks reports whether a run has left work on the VM, other than its creation.
 func (v *VM) hasWorkMarks() bool {

@@ -16,13 +16,13 @@ const pathPool = "pool"
 func (j *job) readMemberships(ctx context.Context) (err error) {
 	_, hadHA := j.record.Applied[pathHA]
 	if (j.spec.HA != nil || hadHA) && j.vm.Digest != "" {
-		j.ha, err = j.readHA(ctx, j.vm.VMID)
+		j.ha, err = j.cluster.readHA(ctx, j.vm.VMID)
 		if err != nil {
 			return err
 		}
 	}
 	if _, hadPool := j.record.Applied[pathPool]; (j.spec.Pool != "" || hadPool) && !j.poolKnown {
-		site, err := j.siteSince(ctx, j.poolChanged)
+		site, err := j.cluster.siteSince(ctx, j.poolChanged)
 		if err != nil {
 			return err
 		}
@@ -39,8 +39,8 @@ func (j *job) checkPool(ctx context.Context) error {
 	if j.spec.Pool == "" || j.spec.HandsOff.Covers(pathPool) || (j.pool == j.spec.Pool && j.vm.Digest != "") {
 		return nil
 	}
-	_, err := j.facts.Once(ctx, "pool "+j.spec.Pool, func(ctx context.Context) (string, error) {
-		pool, err := j.readPool(ctx, j.spec.Pool)
+	_, err := j.cluster.facts.Once(ctx, "pool "+j.spec.Pool, func(ctx context.Context) (string, error) {
+		pool, err := j.cluster.readPool(ctx, j.spec.Pool)
 		if pool == nil && err == nil {
 			return "", errNoPool
 		} else if forbidden(err) {
@@ -51,10 +51,10 @@ func (j *job) checkPool(ctx context.Context) error {
 	if !errors.Is(err, errNoPool) {
 		return err
 	}
-	if j.ledger.has(notePool, j.spec.Pool) {
+	if j.cluster.ledger.has(notePool, j.spec.Pool) {
 		return nil
 	}
-	names, err := j.poolNames(ctx)
+	names, err := j.cluster.poolNames(ctx)
 	j.missing.Addf(pathPool, "the cluster has no pool %q; a virt:proxmox:Pool makes one, and after a delete by hand "+
 		"`pulumi up --refresh` makes it anew. %s", j.spec.Pool, input.Choices(j.spec.Pool, names))
 	return err
@@ -84,7 +84,7 @@ func (s setPool) Apply(ctx context.Context, j *job) error {
 	if s.to == "" {
 		p = params{"poolid": s.from, "vms": j.vm.VMID, "delete": 1}
 	}
-	err := j.send(ctx, http.MethodPut, "/pools", p, nil)
+	err := j.cluster.api.send(ctx, http.MethodPut, "/pools", p, nil)
 	j.poolChanged, j.poolKnown, j.written[pathPool] = time.Now(), false, true
 	if says(err, "already a pool member", "not a pool member") {
 		return nil

@@ -190,10 +190,10 @@ func (s migrate) String() string {
 
 func (s migrate) Apply(ctx context.Context, j *job) error {
 	j.leftNode, j.seedsSwept = s.from, false
-	if err := j.clearHAError(ctx, j.vm); err != nil {
+	if err := j.cluster.clearHAError(ctx, j.vm); err != nil {
 		return err
 	}
-	return j.relocate(ctx, s.destruction(j), s)
+	return j.cluster.relocate(ctx, s.destruction(j), s)
 }
 
 func (s migrate) destruction(j *job) destruction {
@@ -254,7 +254,7 @@ func (c *Cluster) requestMigration(ctx context.Context, vm *VM, s migrate) error
 		p["targetstorage"] = strings.Join(pairs, ",")
 	}
 	// An interrupted migration is left to finish: the next run waits for it.
-	return c.run(ctx, http.MethodPost, vm.path("/migrate"), p, watch{progress: true})
+	return c.api.run(ctx, http.MethodPost, vm.path("/migrate"), p, watch{progress: true})
 }
 
 // haMigrationFailures is how many attempts we watch of an HA manager that repeats a failed migration for ever.

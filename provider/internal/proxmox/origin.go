@@ -26,7 +26,7 @@ func (c *Cluster) roster(ctx context.Context, since time.Time) ([]Guest, error) 
 			var rows []resourceRow
 			err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
 				// The node reads the config of each VM that it has found, and fails if one left in between.
-				return followingMigration(c.get(ctx, pathf("/nodes/%s/qemu", node), nil, &rows))
+				return followingMigration(c.api.get(ctx, pathf("/nodes/%s/qemu", node), nil, &rows))
 			}})
 			mu.Lock()
 			defer mu.Unlock()
@@ -116,7 +116,7 @@ func (c *Cluster) pickOrigin(guests []Guest, clone Clone, node string) (Guest, e
 	case 0:
 		remedy := input.Choices(asked, templates)
 		if len(templates) == 0 {
-			remedy = "We cannot see any template. " + c.grantRemedy("VM.Audit and VM.Clone", "the template")
+			remedy = "We cannot see any template. " + c.api.grantRemedy("VM.Audit and VM.Clone", "the template")
 		}
 		return Guest{}, fmt.Errorf("%w %q on any online node. %s", errNoOrigin, asked, remedy)
 	}
@@ -153,7 +153,7 @@ func (s cloneVM) Apply(ctx context.Context, j *job) error {
 		p["target"] = s.node
 	}
 	first := s.source.Live.volume(cmp.Or(append(s.source.Live.keys(s.source.Live.IsDisk), "")...))
-	w, release, err := j.onStorageToClone(ctx, s.source.Node, cmp.Or(s.storage, storageOf(first)))
+	w, release, err := j.cluster.onStorageToClone(ctx, s.source.Node, cmp.Or(s.storage, storageOf(first)))
 	if err != nil {
 		return err
 	}

@@ -96,11 +96,11 @@ func (c *Cluster) storagesToSearch(ctx context.Context, node, name string) (chos
 // checkAuditsAll fails unless we may see every guest: Proxmox hides the others without a word.
 func (c *Cluster) checkAuditsAll(ctx context.Context) error {
 	var reply map[string]map[string]number
-	if err := c.get(ctx, "/access/permissions", params{"path": "/vms"}, &reply); err != nil {
+	if err := c.api.get(ctx, "/access/permissions", params{"path": "/vms"}, &reply); err != nil {
 		return err
 	}
 	if reply["/vms"]["VM.Audit"] == 0 {
-		return fmt.Errorf("a guest that we may not see could use any volume. %s", c.grantRemedy("VM.Audit", "/vms"))
+		return fmt.Errorf("a guest that we may not see could use any volume. %s", c.api.grantRemedy("VM.Audit", "/vms"))
 	}
 	return nil
 }
@@ -174,7 +174,7 @@ func (c *Cluster) readUses(ctx context.Context) (*uses, error) {
 	u := &uses{names: map[string]bool{}, busy: map[int]string{}}
 	var tasks []upid
 	err := c.eachNode(ctx, func(ctx context.Context, node string) error {
-		active, err := c.activeTasks(ctx, node, time.Now())
+		active, err := c.api.activeTasks(ctx, node, time.Now())
 		u.mu.Lock()
 		defer u.mu.Unlock()
 		tasks = append(tasks, active...)
@@ -219,7 +219,7 @@ func (c *Cluster) readUses(ctx context.Context) (*uses, error) {
 func (c *Cluster) readReferences(ctx context.Context, guest Guest, u *uses) error {
 	path := pathf("/nodes/%s/%s/%d", guest.Node, map[bool]string{true: "lxc", false: "qemu"}[guest.Container], guest.VMID)
 	var rows []struct{ Key, Value, Pending text }
-	if err := c.get(ctx, path+"/pending", nil, &rows); err != nil {
+	if err := c.api.get(ctx, path+"/pending", nil, &rows); err != nil {
 		return err
 	}
 	for _, row := range rows {
@@ -228,7 +228,7 @@ func (c *Cluster) readReferences(ctx context.Context, guest Guest, u *uses) erro
 		}
 	}
 	var snapshots []struct{ Name text }
-	if err := c.get(ctx, path+"/snapshot", nil, &snapshots); err != nil {
+	if err := c.api.get(ctx, path+"/snapshot", nil, &snapshots); err != nil {
 		return err
 	}
 	for _, snapshot := range snapshots {
@@ -236,7 +236,7 @@ func (c *Cluster) readReferences(ctx context.Context, guest Guest, u *uses) erro
 			continue
 		}
 		var config map[string]text
-		if err := c.get(ctx, path+"/config", params{"snapshot": string(snapshot.Name)}, &config); err != nil {
+		if err := c.api.get(ctx, path+"/config", params{"snapshot": string(snapshot.Name)}, &config); err != nil {
 			return err
 		}
 		delete(config, "description")

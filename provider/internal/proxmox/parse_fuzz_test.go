@@ -156,7 +156,7 @@ func FuzzRepliesNeverPanicOrHang(f *testing.F) {
 			_, _ = c.Identity(ctx, "")
 			_, _ = c.volumes(ctx, "pve1", "local", nil)
 			_, _ = c.tasksOn(ctx, "pve1", 100)
-			_ = c.run(ctx, http.MethodPost, "/nodes/pve1/qemu/100/status/start", nil, watch{})
+			_ = c.api.run(ctx, http.MethodPost, "/nodes/pve1/qemu/100/status/start", nil, watch{})
 		})
 	})
 }

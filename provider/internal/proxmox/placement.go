@@ -25,7 +25,7 @@ func (j *job) place(ctx context.Context, current string, preview bool, aim func(
 	for len(candidates) > 0 {
 		node, room, undo := candidates[0].Name, true, func() {}
 		if node != current {
-			node, room, undo = j.ledger.place(j.preferred(ctx, candidates), j.memory())
+			node, room, undo = j.cluster.ledger.place(j.preferred(ctx, candidates), j.memory())
 		}
 		j.target = node
 		missing, err := j.tryNode(ctx, preview, aim)
@@ -71,7 +71,7 @@ func (j *job) tryNode(ctx context.Context, preview bool, aim func(string) error)
 
 // candidates lists the nodes that the program allows. A VM that is on one of them stays.
 func (j *job) candidates(ctx context.Context, current string) (nodes []Node, err error) {
-	site, err := j.site(ctx)
+	site, err := j.cluster.site(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -113,24 +113,24 @@ func (j *job) candidates(ctx context.Context, current string) (nodes []Node, err
 	}
 	if len(nodes) == 0 && len(allowed) > 0 {
 		// The listing may be from the start of a long run.
-		site, err = j.siteSince(ctx, time.Now())
+		site, err = j.cluster.siteSince(ctx, time.Now())
 		if err != nil || site.nodes[allowed[0]].Online {
 			return []Node{{Name: allowed[0]}}, err
 		}
 		return nil, input.Problems{{Path: path, Reason: site.checkNode(allowed[0]).Error()}}
 	}
 	if len(nodes) == 0 {
-		return nil, fmt.Errorf("%s lists no node. Check that it is a Proxmox VE cluster", j.endpoint)
+		return nil, fmt.Errorf("%s lists no node. Check that it is a Proxmox VE cluster", j.cluster.api.endpoint)
 	}
 	return nodes, nil
 }
 
 // preferred narrows the nodes to the one that has a declared Disk on its local storage, which saves copying it.
 func (j *job) preferred(ctx context.Context, nodes []Node) []Node {
-	site, err := j.site(ctx)
+	site, err := j.cluster.site(ctx)
 	for _, slot := range j.spec.disks() {
 		if id := j.spec.Devices[slot].DiskID; id != "" && err == nil && len(nodes) > 1 {
-			h, err := j.readHolder(ctx, id)
+			h, err := j.cluster.readHolder(ctx, id)
 			if err != nil || site.storages[h.Node][storageOf(h.volume())].Shared {
 				continue // The checks that follow report a Disk that cannot be read.
 			}

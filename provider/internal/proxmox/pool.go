@@ -88,7 +88,7 @@ func (c *Cluster) readPool(ctx context.Context, name string) (*Pool, error) {
 		Comment text
 		Members []resourceRow
 	}
-	err := c.get(ctx, "/pools", params{"poolid": name}, &rows)
+	err := c.api.get(ctx, "/pools", params{"poolid": name}, &rows)
 	if says(err, fmt.Sprintf("pool '%s' does not exist", name)) {
 		return nil, nil
 	} else if err != nil {
@@ -114,7 +114,7 @@ func (c *Cluster) readPool(ctx context.Context, name string) (*Pool, error) {
 // poolNames lists the pools that we may see.
 func (c *Cluster) poolNames(ctx context.Context) (names []string, err error) {
 	var rows []struct{ PoolID text }
-	err = c.get(ctx, "/pools", nil, &rows)
+	err = c.api.get(ctx, "/pools", nil, &rows)
 	for _, row := range rows {
 		names = append(names, string(row.PoolID))
 	}
@@ -176,7 +176,7 @@ func (c *Cluster) ApplyPool(ctx context.Context, l Label, record *PoolRecord) (p
 			return plan, fmt.Errorf("pool %s no longer exists. Run `pulumi up --refresh` to create it anew", l.Name)
 		case pool == nil:
 			plan.Add(chore{what: "create pool " + l.Name, do: func(ctx context.Context) error {
-				err := c.send(ctx, http.MethodPost, "/pools", params{"poolid": l.Name, "comment": markedDescription("", record.Marker, nil)}, nil)
+				err := c.api.send(ctx, http.MethodPost, "/pools", params{"poolid": l.Name, "comment": markedDescription("", record.Marker, nil)}, nil)
 				if says(err, "already exists") {
 					if found, _ := c.readPool(ctx, l.Name); found != nil && found.marker == record.Marker {
 						return nil // An earlier attempt of ours arrived late.
@@ -190,7 +190,7 @@ func (c *Cluster) ApplyPool(ctx context.Context, l Label, record *PoolRecord) (p
 			exists = true
 			plan.Add(chore{what: "set the comment of pool " + l.Name, do: func(ctx context.Context) error {
 				record.TextApplied = record.TextApplied || l.Text != nil
-				return c.send(ctx, http.MethodPut, "/pools", params{"poolid": l.Name, "comment": l.wanted(pool.Comment, record.LabelRecord)}, nil)
+				return c.api.send(ctx, http.MethodPut, "/pools", params{"poolid": l.Name, "comment": l.wanted(pool.Comment, record.LabelRecord)}, nil)
 			}})
 		}
 		return plan, nil
@@ -225,7 +225,7 @@ func (c *Cluster) DeletePool(ctx context.Context, name string, record PoolRecord
 			return plan, fmt.Errorf("pool %s still has %s, so it was not deleted. Take them out of it first", name, strings.Join(pool.members, ", "))
 		}
 		plan.Add(chore{what: "delete pool " + name, do: func(ctx context.Context) error {
-			err := c.send(ctx, http.MethodDelete, "/pools", params{"poolid": name}, nil)
+			err := c.api.send(ctx, http.MethodDelete, "/pools", params{"poolid": name}, nil)
 			deleted = err == nil
 			return err
 		}})

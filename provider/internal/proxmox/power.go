@@ -12,8 +12,8 @@ import (
 
 // machine is a VM on the power ladder.
 type machine struct {
-	*Cluster
-	vm *VM
+	cluster *Cluster
+	vm      *VM
 	// force is set if the plug may be pulled.
 	force bool
 	// ruthless is set if somebody else's shutdown or reboot may be aborted.
@@ -24,7 +24,7 @@ type machine struct {
 
 func (c *Cluster) machine(vm *VM, force bool) *machine {
 	own := *vm
-	return &machine{Cluster: c, vm: &own, force: force, fresh: true}
+	return &machine{cluster: c, vm: &own, force: force, fresh: true}
 }
 
 func (m *machine) String() string { return m.vm.String() }
@@ -32,19 +32,19 @@ func (m *machine) String() string { return m.vm.String() }
 func (m *machine) Power(ctx context.Context) (lifecycle.PowerReading, error) {
 	var err error
 	if !m.fresh {
-		err = m.readStatus(ctx, m.vm)
+		err = m.cluster.readStatus(ctx, m.vm)
 	}
 	m.fresh = false
 	if notOnNode(err) {
 		// The HA manager may start a VM on another node.
 		var moved *VM
-		moved, err = m.locate(ctx, "", m.vm.VMID)
+		moved, err = m.cluster.locate(ctx, "", m.vm.VMID)
 		if err == nil && moved.uuid() != m.vm.uuid() {
 			err = stranger(moved)
 		}
 		if err == nil {
 			m.vm = moved
-			err = m.readStatus(ctx, m.vm)
+			err = m.cluster.readStatus(ctx, m.vm)
 		}
 	}
 	if err != nil {
@@ -62,7 +62,7 @@ func (m *machine) Power(ctx context.Context) (lifecycle.PowerReading, error) {
 
 // request sends a power call. For an HA VM its task only files a request, which is why the ladder looks for itself.
 func (m *machine) request(ctx context.Context, action string, p params) error {
-	if err := m.clearHAError(ctx, m.vm); err != nil {
+	if err := m.cluster.clearHAError(ctx, m.vm); err != nil {
 		return err
 	}
 	if action == "shutdown" && !m.vm.heedsHACommands() {
@@ -70,13 +70,13 @@ func (m *machine) request(ctx context.Context, action string, p params) error {
 			return err
 		}
 	}
-	err := m.run(ctx, http.MethodPost, m.vm.path("/status/"+action), p, watch{})
+	err := m.cluster.api.run(ctx, http.MethodPost, m.vm.path("/status/"+action), p, watch{})
 	if m.ruthless && lifecycle.ClassOf(err) == lifecycle.Busy {
 		// overrule-shutdown never reaches a reboot. If we cannot either, the next attempt waits for it again.
-		tasks, _ := m.tasksOn(ctx, m.vm.Node, m.vm.VMID)
+		tasks, _ := m.cluster.tasksOn(ctx, m.vm.Node, m.vm.VMID)
 		for _, task := range tasks {
 			if task.kind() == "qmreboot" || task.kind() == "qmshutdown" {
-				_ = m.abort(ctx, task)
+				_ = m.cluster.api.abort(ctx, task)
 			}
 		}
 	}
@@ -179,7 +179,7 @@ func (s powerOn) Routine() bool { return s.afterRestart }
 
 func (powerOn) Apply(ctx context.Context, j *job) error {
 	j.started = true
-	err := lifecycle.PowerOn(ctx, j.machine(j.vm, false))
+	err := lifecycle.PowerOn(ctx, j.cluster.machine(j.vm, false))
 	if err == nil {
 		j.down, j.staleImage = false, false
 	}
@@ -193,5 +193,5 @@ func (powerOff) String() string   { return "shut down" }
 func (powerOff) Disruptive() bool { return true }
 
 func (powerOff) Apply(ctx context.Context, j *job) error {
-	return lifecycle.PowerOff(ctx, j.machine(j.vm, j.spec.Policy.ForceStop), j.spec.Policy.UpdateLadder())
+	return lifecycle.PowerOff(ctx, j.cluster.machine(j.vm, j.spec.Policy.ForceStop), j.spec.Policy.UpdateLadder())
 }

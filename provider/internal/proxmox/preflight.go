@@ -83,7 +83,7 @@ func (c *checker) gate(ctx context.Context, step lifecycle.Step[*job]) {
 	}
 	d := s.destruction(c.job)
 	d.volumes = slices.DeleteFunc(d.volumes, func(volume string) bool { return !c.vm.owns(volume) })
-	err := c.checkUnused(ctx, d)
+	err := c.cluster.checkUnused(ctx, d)
 	if kept, isKept := errors.AsType[*keptError](err); isKept {
 		c.problems.Check(d.AskedBy, kept)
 	} else if err != nil {
@@ -98,8 +98,8 @@ func (c *checker) swaps() {
 		if h == nil || h.note.User == nil || h.note.User.VMID == c.vm.VMID {
 			continue
 		}
-		c.ledger.noteWait(c.vm.VMID, h.note.User.VMID)
-		c.problems.Check(c.spec.pathOf(slot, "")+".diskId", c.checkNoSwap(h, c.vm.VMID))
+		c.cluster.ledger.noteWait(c.vm.VMID, h.note.User.VMID)
+		c.problems.Check(c.spec.pathOf(slot, "")+".diskId", c.cluster.checkNoSwap(h, c.vm.VMID))
 	}
 }
 
@@ -126,7 +126,7 @@ func (c *checker) step(ctx context.Context, step lifecycle.Step[*job]) {
 			c.image(ctx, s)
 		}
 	case moveDisk:
-		c.volume(ctx, c.spec.pathOf(s.slot, OptionStorage), c.target, s.to, s.size, c.used(ctx, c.vm, s.slot))
+		c.volume(ctx, c.spec.pathOf(s.slot, OptionStorage), c.target, s.to, s.size, c.cluster.used(ctx, c.vm, s.slot))
 		c.format(ctx, s.slot, s.to, s.format)
 	case growDisk:
 		c.volume(ctx, c.spec.pathOf(s.slot, OptionSize), c.target, s.storage, s.to-s.from, 0)
@@ -135,7 +135,7 @@ func (c *checker) step(ctx context.Context, step lifecycle.Step[*job]) {
 			if source := storageOf(c.vm.Live.volume(slot)); source != "" && !c.layout.storages[s.from][source].Shared {
 				if _, there := c.layout.storages[s.to][source]; there || s.storages[source] != "" {
 					c.volume(ctx, c.spec.pathOf(slot, OptionStorage), s.to, cmp.Or(s.storages[source], source),
-						c.vm.Live.size(slot), c.used(ctx, c.vm, slot))
+						c.vm.Live.size(slot), c.cluster.used(ctx, c.vm, slot))
 				}
 			}
 		}
@@ -170,7 +170,7 @@ func (c *checker) storage(ctx context.Context, path, node, name, content string,
 		return true
 	}
 	var now struct{ Active, Avail number }
-	switch err := c.get(ctx, pathf("/nodes/%s/storage/%s/status", node, name), nil, &now); {
+	switch err := c.cluster.api.get(ctx, pathf("/nodes/%s/storage/%s/status", node, name), nil, &now); {
 	case err != nil:
 		c.problems.Addf(path, "storage %s on %s is not available: %v", name, node, err)
 	case now.Active == 0:
@@ -215,7 +215,7 @@ func (c *checker) format(ctx context.Context, slot, name, format string) {
 	}
 	if storage.Type == "lvm" && format == "qcow2" && c.version9 {
 		var reply json.RawMessage // It depends on the storage's snapshot-as-volume-chain.
-		if c.get(ctx, pathf("/nodes/%s/storage", c.target), params{"storage": name, "format": 1}, &reply) == nil &&
+		if c.cluster.api.get(ctx, pathf("/nodes/%s/storage", c.target), params{"storage": name, "format": 1}, &reply) == nil &&
 			strings.Contains(string(reply), format) {
 			return
 		}
@@ -225,7 +225,7 @@ func (c *checker) format(ctx context.Context, slot, name, format string) {
 }
 
 func (c *checker) bridge(ctx context.Context, path, name string) {
-	bridges, err := c.bridgesOn(ctx, c.target)
+	bridges, err := c.cluster.bridgesOn(ctx, c.target)
 	switch {
 	case forbidden(err) || slices.Contains(bridges, name):
 	case err != nil:
@@ -242,8 +242,8 @@ func (c *checker) file(ctx context.Context, path, volid, content string) (Volume
 	}
 	var names []string
 	for _, since := range []time.Time{{}, time.Now()} {
-		files, err := c.listings.Since(ctx, c.target+"/"+storageOf(volid)+"/"+content, since, func(ctx context.Context) ([]Volume, error) {
-			return c.Files(ctx, c.target, storageOf(volid), content)
+		files, err := c.cluster.listings.Since(ctx, c.target+"/"+storageOf(volid)+"/"+content, since, func(ctx context.Context) ([]Volume, error) {
+			return c.cluster.Files(ctx, c.target, storageOf(volid), content)
 		})
 		if err != nil {
 			c.err = err
@@ -257,7 +257,7 @@ func (c *checker) file(ctx context.Context, path, volid, content string) (Volume
 			}
 		}
 	}
-	if c.ledger.has(noteFile, volid) {
+	if c.cluster.ledger.has(noteFile, volid) {
 		return Volume{}, false
 	}
 	c.missing.Addf(path, "%s is not on node %s. %s. If an Image or a CloudInit is to put it there, run `pulumi up --refresh`",
@@ -277,7 +277,7 @@ func (c *checker) image(ctx context.Context, s addDisk) {
 	}
 	file, found := c.file(ctx, path, s.image, content)
 	var info struct{ Size number }
-	if found && s.size > 0 && c.get(ctx, pathf("/nodes/%s/storage/%s/content/%s", c.target, storageOf(s.image), s.image), nil, &info) == nil {
+	if found && s.size > 0 && c.cluster.api.get(ctx, pathf("/nodes/%s/storage/%s/content/%s", c.target, storageOf(s.image), s.image), nil, &info) == nil {
 		file.Size = input.Size(info.Size) // The listing has the size of the file, and this that of the disk in it.
 	}
 	if s.size > 0 && file.Size >= s.size+sizeStep {

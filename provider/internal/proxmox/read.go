@@ -48,7 +48,7 @@ func (c *Cluster) refreshVM(ctx context.Context, spec *Spec, record Record) (Out
 // nameLeftovers tells of the volumes of a VM that is gone, which leaves state now. gone says what has its VMID.
 // While a stranger has that, nothing named for it can be freed safely.
 func (j *job) nameLeftovers(ctx context.Context, gone error) {
-	left, err := j.leftovers(ctx, j.record)
+	left, err := j.cluster.leftovers(ctx, j.record)
 	if err != nil {
 		lifecycle.Warnf(ctx, "VM %d is gone, but we could not see whether these volumes of it are: %v (%v)", j.record.VMID, j.record.ownVolumes(), err)
 	}
@@ -69,7 +69,7 @@ func (j *job) nameLeftSeeds(ctx context.Context) {
 	var left []string
 	for _, place := range j.record.SeedPlaces {
 		node, storage, _ := strings.Cut(place, "/")
-		files, err := j.Files(ctx, node, storage, contentISO)
+		files, err := j.cluster.Files(ctx, node, storage, contentISO)
 		if err != nil {
 			left = collections.With(left, fileVolume(storage, contentISO, j.record.seedName()+"*"))
 		}

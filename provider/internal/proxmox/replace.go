@@ -32,10 +32,10 @@ func (j *job) checkReplaced(ctx context.Context) error {
 		return nil
 	}
 	if j.spec.Holder {
-		j.Known(old.Record.VMID)
+		j.cluster.Known(old.Record.VMID)
 		return nil // The VM that uses a Disk lets go of it only later in the run.
 	}
-	t := j.newTeardown(old.Spec, old.Record)
+	t := j.cluster.newTeardown(old.Spec, old.Record)
 	err := t.look(ctx)
 	if err == nil {
 		j.replaced = t.vm
@@ -57,7 +57,7 @@ func (j *job) replacedVolumes(ctx context.Context) ([]string, error) {
 	if j.replaced == nil {
 		return going, nil
 	}
-	snapshots, err := j.snapshotVolumes(ctx, j.replaced)
+	snapshots, err := j.cluster.snapshotVolumes(ctx, j.replaced)
 	return slices.Concat(going, j.replaced.ownVolumes(), input.SortedKeys(snapshots)), err
 }
 

@@ -33,11 +33,11 @@ func (s restart) Apply(ctx context.Context, j *job) error {
 		if err := j.setRestartTag(ctx, j.groupTag()); err != nil {
 			return err
 		}
-		if err := j.readStatus(ctx, j.vm); err != nil || !j.vm.running() {
+		if err := j.cluster.readStatus(ctx, j.vm); err != nil || !j.vm.running() {
 			return err
 		}
 	}
-	m, ladder := j.machine(j.vm, policy.ForceStop), policy.UpdateLadder()
+	m, ladder := j.cluster.machine(j.vm, policy.ForceStop), policy.UpdateLadder()
 	if j.vm.HAManaged && !s.offlineWork && ladder.Grace > 0 {
 		obeyed, err := m.reboot(ctx, ladder.Grace)
 		j.restarted, j.started = obeyed, obeyed
@@ -59,7 +59,7 @@ func (s restart) Apply(ctx context.Context, j *job) error {
 
 // awaitEarlierStart lets a guest that this run has started for the move of a Disk get ready, since one that boots misses a shutdown.
 func (j *job) awaitEarlierStart(ctx context.Context) {
-	if !j.ledger.has(noteStarted, j.vm.VMID) {
+	if !j.cluster.ledger.has(noteStarted, j.vm.VMID) {
 		return
 	}
 	policy := j.spec.Policy
@@ -67,7 +67,7 @@ func (j *job) awaitEarlierStart(ctx context.Context) {
 		policy.WaitFor, policy.WaitTimeout = lifecycle.ReadyAgent, agentPatience
 	}
 	// The shutdown that follows reports a guest that is really stuck.
-	_ = lifecycle.WaitReady(ctx, guest{j.Cluster, j.vm}, policy, staticAddresses(j.vm.Live))
+	_ = lifecycle.WaitReady(ctx, guest{j.cluster, j.vm}, policy, staticAddresses(j.vm.Live))
 }
 
 // agentPatience bounds the wait for an agent that the program does not ask for, and that the guest may lack.
@@ -86,7 +86,7 @@ func (j *job) groupTag() string { return strings.TrimSuffix(restartTag+"."+j.spe
 // findStraggler looks for another member of the restart group that an earlier run has left down.
 func (j *job) findStraggler(ctx context.Context) (*lifecycle.Straggler, error) {
 	othersAreBack := func(ctx context.Context) (lifecycle.Seen, error) {
-		site, err := j.siteSince(ctx, time.Now())
+		site, err := j.cluster.siteSince(ctx, time.Now())
 		if err != nil {
 			return lifecycle.Seen{}, err
 		}
@@ -113,7 +113,7 @@ func (j *job) findStraggler(ctx context.Context) (*lifecycle.Straggler, error) {
 // setRestartTag marks the VM as taken down by us, or with "" as back. The mark lets a run that
 // follows a killed one start the VM again, and hold back the rest of its group until then.
 func (j *job) setRestartTag(ctx context.Context, tag string) error {
-	vm, err := j.rewrite(ctx, j.vm, func(vm *VM) Config {
+	vm, err := j.cluster.rewrite(ctx, j.vm, func(vm *VM) Config {
 		if vm.RestartTag == tag {
 			return nil
 		}

@@ -41,10 +41,10 @@ type Snapshot struct {
 
 // snapshotJob is one operation on a snapshot.
 type snapshotJob struct {
-	*Cluster
-	name   string
-	record *SnapshotRecord
-	vm     *VM
+	cluster *Cluster
+	name    string
+	record  *SnapshotRecord
+	vm      *VM
 	// found is ours, and namesake is somebody else's with our name.
 	found, namesake *Snapshot
 }
@@ -55,7 +55,7 @@ func (j *snapshotJob) look(ctx context.Context, settle bool) error {
 	vm, err := j.findVM(ctx)
 	if err == nil && settle {
 		var waited bool
-		waited, err = j.quiesce(ctx, vm)
+		waited, err = j.cluster.quiesce(ctx, vm)
 		if err == nil && waited {
 			vm, err = j.findVM(ctx)
 		}
@@ -65,7 +65,7 @@ func (j *snapshotJob) look(ctx context.Context, settle bool) error {
 		SnapTime, VMState            number
 	}
 	if err == nil {
-		err = j.get(ctx, vm.path("/snapshot"), nil, &rows)
+		err = j.cluster.api.get(ctx, vm.path("/snapshot"), nil, &rows)
 	}
 	if err != nil {
 		return followingMigration(err)
@@ -98,20 +98,20 @@ func followingMigration(err error) error {
 func (j *snapshotJob) findVM(ctx context.Context) (*VM, error) {
 	record := j.record.VM.editable()
 	if record.Cluster == "" {
-		identity, err := j.Identity(ctx, "")
+		identity, err := j.cluster.Identity(ctx, "")
 		if err != nil {
 			return nil, err
 		}
-		vm, err := j.locate(ctx, "", record.VMID)
+		vm, err := j.cluster.locate(ctx, "", record.VMID)
 		if err == nil && vm.inTheMaking() {
-			vm, err = j.awaitUnlocked(ctx, vm) // One in the making has no identity yet.
+			vm, err = j.cluster.awaitUnlocked(ctx, vm) // One in the making has no identity yet.
 		}
 		if err != nil {
 			return nil, err
 		}
 		record.identify(identity, vm)
 	}
-	finder := j.jobOn(&Spec{}, *record)
+	finder := j.cluster.jobOn(&Spec{}, *record)
 	vm, err := finder.find(ctx)
 	if err == nil {
 		record = finder.record
@@ -122,7 +122,7 @@ func (j *snapshotJob) findVM(ctx context.Context) (*VM, error) {
 
 // ReadSnapshot returns a record's snapshot, or nil if it is proven to be gone. With only a VMID in the record it imports.
 func (c *Cluster) ReadSnapshot(ctx context.Context, name string, record *SnapshotRecord) (*Snapshot, error) {
-	j := &snapshotJob{Cluster: c, name: name, record: record}
+	j := &snapshotJob{cluster: c, name: name, record: record}
 	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
 		if err := j.look(ctx, record.Marker != ""); err != nil || j.vm.Lock() != "snapshot-delete" {
 			return err
@@ -163,7 +163,7 @@ func (j *snapshotJob) checkNew(ctx context.Context, spec SnapshotSpec) error {
 	case j.vm.Lock() == "suspended":
 		problems.Addf("vmId", "%s is hibernated, and Proxmox lets nothing change it. Resume it first", j.vm)
 	default:
-		if err := errors.Join(j.get(ctx, j.vm.path("/feature"), params{"feature": "snapshot"}, &feature), j.readStatus(ctx, j.vm)); err != nil {
+		if err := errors.Join(j.cluster.api.get(ctx, j.vm.path("/feature"), params{"feature": "snapshot"}, &feature), j.cluster.readStatus(ctx, j.vm)); err != nil {
 			return followingMigration(err)
 		}
 		if feature.HasFeature == 0 {
@@ -190,7 +190,7 @@ func (c *Cluster) PreviewCreateSnapshot(ctx context.Context, spec SnapshotSpec, 
 	if c.ledger.has(noteVM, spec.VMID) || c.ledger.has(noteDisksChange, spec.VMID) {
 		return nil // What the VM has now says nothing of what it will have.
 	}
-	j := &snapshotJob{Cluster: c, name: spec.Name, record: &SnapshotRecord{VM: Record{VMID: spec.VMID}, LabelRecord: LabelRecord{Marker: spec.marker()}}}
+	j := &snapshotJob{cluster: c, name: spec.Name, record: &SnapshotRecord{VM: Record{VMID: spec.VMID}, LabelRecord: LabelRecord{Marker: spec.marker()}}}
 	err := j.look(ctx, false)
 	if replaced != nil && j.namesake != nil && replaced.VM.VMID == spec.VMID && replaced.Taken == j.namesake.Taken.Unix() {
 		j.namesake = nil
@@ -209,7 +209,7 @@ func (c *Cluster) PreviewCreateSnapshot(ctx context.Context, spec SnapshotSpec, 
 
 // forgetIfRebuilt starts the record afresh if the program has made its VM anew, so that the snapshot went with the old one.
 func (j *snapshotJob) forgetIfRebuilt(ctx context.Context, spec SnapshotSpec) error {
-	if !j.Rebuilt(j.record.VM) {
+	if !j.cluster.Rebuilt(j.record.VM) {
 		return nil
 	}
 	err := j.look(ctx, true)
@@ -227,7 +227,7 @@ func (c *Cluster) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *
 		record.VM.VMID, record.Marker, record.TextApplied = spec.VMID, spec.marker(), spec.Text != nil
 		defer func() { c.ledger.note(noteMade, fmt.Sprint(spec.VMID, "/", spec.Name), exists) }()
 	}
-	j := &snapshotJob{Cluster: c, name: spec.Name, record: record}
+	j := &snapshotJob{cluster: c, name: spec.Name, record: record}
 	release, err := c.takeGuest(ctx, spec.VMID)
 	if err != nil {
 		return nil, exists, err
@@ -254,7 +254,7 @@ func (c *Cluster) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *
 			err = j.checkNew(ctx, spec)
 			plan.Add(j.chore("take the snapshot "+j.name, func(ctx context.Context) error {
 				p := params{"snapname": j.name, "description": markedDescription("", record.Marker, nil), "vmstate": map[bool]int{true: 1}[spec.Memory]}
-				err := j.run(ctx, http.MethodPost, j.vm.path("/snapshot"), p, watch{progress: true})
+				err := j.cluster.api.run(ctx, http.MethodPost, j.vm.path("/snapshot"), p, watch{progress: true})
 				exists = exists || mayHaveHappened(ctx, err)
 				if says(err, "already used") {
 					return nil // The next look tells whose it is.
@@ -266,7 +266,7 @@ func (c *Cluster) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *
 		case s.marker != "" || s.Description != spec.wanted(s.Description, record.LabelRecord):
 			plan.Add(j.chore("set the description of snapshot "+j.name, func(ctx context.Context) error {
 				record.TextApplied = record.TextApplied || spec.Text != nil
-				return j.send(ctx, http.MethodPut, j.path()+"/config", params{"description": spec.wanted(s.Description, record.LabelRecord)}, nil)
+				return j.cluster.api.send(ctx, http.MethodPut, j.path()+"/config", params{"description": spec.wanted(s.Description, record.LabelRecord)}, nil)
 			}))
 		}
 		return j.unlocked(plan), err
@@ -290,13 +290,13 @@ func (j *snapshotJob) deletion(askedBy string) chore {
 		if j.found.broken && j.found.marker != "" {
 			p["force"] = 1
 		}
-		err := j.gate(ctx, d, func(ctx context.Context) error {
-			return j.run(ctx, http.MethodDelete, j.path(), p, watch{progress: true})
+		err := j.cluster.gate(ctx, d, func(ctx context.Context) error {
+			return j.cluster.api.run(ctx, http.MethodDelete, j.path(), p, watch{progress: true})
 		})
 		if !says(err, "task qmdelsnapshot") || lifecycle.ClassOf(err) != lifecycle.Permanent {
 			return err
 		}
-		if now, lookErr := j.readVM(ctx, j.vm.Node, j.vm.VMID); lookErr == nil && now.Lock() == "snapshot-delete" {
+		if now, lookErr := j.cluster.readVM(ctx, j.vm.Node, j.vm.VMID); lookErr == nil && now.Lock() == "snapshot-delete" {
 			return fmt.Errorf("%w. Proxmox has left the VM locked, which only root can undo: run `qm unlock %d` on %s, then run the command again",
 				err, now.VMID, now.Node)
 		}
@@ -308,7 +308,7 @@ func (j *snapshotJob) deletion(askedBy string) chore {
 func (j *snapshotJob) unlocked(plan chores) chores {
 	if len(plan.Steps) > 0 && j.vm.busy() {
 		plan.Steps = slices.Insert(plan.Steps, 0, lifecycle.OnlyWaits(chore{what: awaitLock{j.vm.Lock()}.String(), do: func(ctx context.Context) error {
-			if _, err := j.awaitUnlocked(ctx, j.vm); err != nil && !errors.Is(err, errGone) {
+			if _, err := j.cluster.awaitUnlocked(ctx, j.vm); err != nil && !errors.Is(err, errGone) {
 				return err
 			}
 			// Others may take the lock in turn, so this is no step that must have had an effect.
@@ -323,7 +323,7 @@ func (c *Cluster) DeleteSnapshot(ctx context.Context, name string, record Snapsh
 	if c.ledger.noted(noteMade, fmt.Sprint(record.VM.VMID, "/", name)) == true {
 		return nil
 	}
-	j := &snapshotJob{Cluster: c, name: name, record: &record}
+	j := &snapshotJob{cluster: c, name: name, record: &record}
 	release, err := c.takeGuest(ctx, record.VM.VMID)
 	if err != nil {
 		return err

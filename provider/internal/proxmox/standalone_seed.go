@@ -165,7 +165,7 @@ func (c *Cluster) releaseSeed(ctx context.Context, holder, node, volid string) e
 
 // standaloneSeedJob is one operation on a CloudInit resource.
 type standaloneSeedJob struct {
-	*Cluster
+	cluster *Cluster
 	site    *site
 	record  *StandaloneSeedRecord
 	seed    StandaloneSeed
@@ -191,7 +191,7 @@ func (c *Cluster) newSeedJob(ctx context.Context, record *StandaloneSeedRecord) 
 	record.Family = cmp.Or(record.Family, seedFamily(record.Volume))
 	record.Outdated = slices.Clone(record.Outdated)
 	return &standaloneSeedJob{
-		Cluster: c, site: site, record: record, markers: c.newFileMarkers(site, &record.StoredFile),
+		cluster: c, site: site, record: record, markers: c.newFileMarkers(site, &record.StoredFile),
 		creating: record.Volume == "", sizes: map[fileCopy]int64{},
 	}, err
 }
@@ -280,7 +280,7 @@ func (j *standaloneSeedJob) planShelf(ctx context.Context, plan *lifecycle.Plan[
 	here := func(at fileCopy) bool {
 		return at.Place == beside.Place && storageOf(at.Volume) == storageOf(beside.Volume)
 	}
-	s, err := j.shelfOf(ctx, j.site, beside, j.seed.Nodes...)
+	s, err := j.cluster.shelfOf(ctx, j.site, beside, j.seed.Nodes...)
 	if outOfReach(err) {
 		for _, at := range j.record.Outdated {
 			if here(at) {
@@ -298,7 +298,7 @@ func (j *standaloneSeedJob) planShelf(ctx context.Context, plan *lifecycle.Plan[
 		ours := slices.Contains(j.record.Outdated, at) || j.hasOwnName(volid)
 		current := volid == j.record.Volume && slices.Contains(j.places, at.Place)
 		switch {
-		case !ours || current || slices.Contains(j.spared, at) || j.claimedByOther(j.record.Holder, volid, at.Place):
+		case !ours || current || slices.Contains(j.spared, at) || j.cluster.claimedByOther(j.record.Holder, volid, at.Place):
 		case j.sizes[at] != 0 && j.sizes[at] != s.sizes[volid]:
 			warnOverwritten(ctx, at)
 			j.spare(at)
@@ -318,7 +318,7 @@ func (j *standaloneSeedJob) spare(at fileCopy) {
 
 // planRetirement puts the current version in the drives that have an outdated one, then deletes that.
 func (j *standaloneSeedJob) planRetirement(ctx context.Context, plan *lifecycle.Plan[*standaloneSeedJob], at fileCopy, s shelf) error {
-	users, unasked, err := j.findUsers(ctx, search{volume: at.Volume, node: s.node})
+	users, unasked, err := j.cluster.findUsers(ctx, search{volume: at.Volume, node: s.node})
 	if err != nil {
 		return err
 	}
@@ -358,11 +358,11 @@ func (s putStandaloneSeed) Apply(ctx context.Context, j *standaloneSeedJob) erro
 		return j.giveWay(ctx, err)
 	}
 	j.record.Copies[s.place] = 0
-	volid, err := j.PutSeed(ctx, s.node, s.storage, FileNameOf(j.record.Volume), j.seed.Seed)
+	volid, err := j.cluster.PutSeed(ctx, s.node, s.storage, FileNameOf(j.record.Volume), j.seed.Seed)
 	if err != nil {
 		return err
 	}
-	file, _, err := j.findFile(ctx, s.node, volid)
+	file, _, err := j.cluster.findFile(ctx, s.node, volid)
 	j.record.Copies[s.place] = int64(file.Size)
 	return err
 }
@@ -375,5 +375,5 @@ type deleteStandaloneSeed struct {
 func (s deleteStandaloneSeed) String() string { return "delete the seed " + s.fileCopy.String() }
 
 func (s deleteStandaloneSeed) Apply(ctx context.Context, j *standaloneSeedJob) error {
-	return j.deleteFile(ctx, s.loss)
+	return j.cluster.deleteFile(ctx, s.loss)
 }

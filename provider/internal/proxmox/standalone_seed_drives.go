@@ -48,7 +48,7 @@ func (s changeSeedDrive) String() string {
 }
 
 func (s changeSeedDrive) Apply(ctx context.Context, j *standaloneSeedJob) error {
-	release, err := j.takeGuest(ctx, s.vm.VMID)
+	release, err := j.cluster.takeGuest(ctx, s.vm.VMID)
 	if err != nil {
 		return err
 	}
@@ -57,9 +57,9 @@ func (s changeSeedDrive) Apply(ctx context.Context, j *standaloneSeedJob) error 
 	options := slices.DeleteFunc(strings.Split(config[s.slot], ","), func(option string) bool {
 		return strings.HasSuffix(option, config.volume(s.slot)) || strings.HasPrefix(option, "size=")
 	})
-	err = s.configure(ctx, j.Cluster, params{s.slot: strings.Join(append([]string{s.to}, options...), ","), "digest": s.vm.Digest})
+	err = s.configure(ctx, j.cluster, params{s.slot: strings.Join(append([]string{s.to}, options...), ","), "digest": s.vm.Digest})
 	if err == nil || ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain {
-		s.restoreBootOrder(ctx, j.Cluster)
+		s.restoreBootOrder(ctx, j.cluster)
 	}
 	if notOnNode(err) {
 		return lifecycle.Classify(lifecycle.Unavailable, err)
@@ -68,7 +68,7 @@ func (s changeSeedDrive) Apply(ctx context.Context, j *standaloneSeedJob) error 
 }
 
 func (d seedDrive) configure(ctx context.Context, c *Cluster, p params) error {
-	return c.run(ctx, http.MethodPost, d.vm.path("/config"), p, watch{})
+	return c.api.run(ctx, http.MethodPost, d.vm.path("/config"), p, watch{})
 }
 
 // restoreBootOrder undoes the server's habit of appending every CD drive that is written to

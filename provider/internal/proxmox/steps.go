@@ -39,7 +39,7 @@ func (c *Cluster) write(ctx context.Context, vm *VM, values Config, extra params
 	for key, value := range extra {
 		p[key] = value
 	}
-	err := c.run(ctx, method, vm.path("/config"), p, watch{progress: true})
+	err := c.api.run(ctx, method, vm.path("/config"), p, watch{progress: true})
 	if says(err, "hotplug problem") && !says(err, "got timeout", "got lock request timeout") {
 		// All was written, and this part stays pending. The next look decides about a restart.
 		lifecycle.Warnf(ctx, "%s could not take a change while running: %v", vm, err)
@@ -129,7 +129,7 @@ func (s configure) write(ctx context.Context, j *job) error {
 	}
 	// A new memory size must have room for the balloon, even if that is being removed.
 	if removes("balloon") && values["memory"] != "" {
-		if err := j.write(ctx, j.vm, Config{"balloon": ""}, nil); err != nil {
+		if err := j.cluster.write(ctx, j.vm, Config{"balloon": ""}, nil); err != nil {
 			return err
 		}
 		if err := j.look(ctx); err != nil {
@@ -137,7 +137,7 @@ func (s configure) write(ctx context.Context, j *job) error {
 		}
 		delete(values, "balloon")
 	}
-	return j.write(ctx, j.vm, values, nil)
+	return j.cluster.write(ctx, j.vm, values, nil)
 }
 
 // unmarkToTheEnd goes on after Ctrl-C. A marker that is found gone later does not tell who removed it.
@@ -168,7 +168,7 @@ func (j *job) unmark(ctx context.Context, vm *VM) error {
 		finished.Status, vm = j.vm.Status, nil
 		if finished.Marker != "" {
 			finished.Marker = ""
-			err = j.write(ctx, &finished, Config{"description": description}, nil)
+			err = j.cluster.write(ctx, &finished, Config{"description": description}, nil)
 		}
 		if err != nil {
 			j.record.Unmarking = j.record.Unmarking || mayHaveHappened(ctx, err)
@@ -187,7 +187,7 @@ func (s awaitLock) String() string { return "wait for the VM's " + s.lock + " lo
 func (awaitLock) Waiting() bool    { return true }
 
 func (awaitLock) Apply(ctx context.Context, j *job) error {
-	_, err := j.awaitUnlocked(ctx, j.vm)
+	_, err := j.cluster.awaitUnlocked(ctx, j.vm)
 	return err
 }
 
@@ -201,10 +201,10 @@ func (makeTemplate) String() string {
 func (s makeTemplate) Disruptive() bool { return !s.fresh }
 
 func (s makeTemplate) Apply(ctx context.Context, j *job) error {
-	defer j.ledger.changeTemplates()
+	defer j.cluster.ledger.changeTemplates()
 	j.record.Volumes = map[string]string{} // They are about to be renamed, not to leave.
-	return j.gate(ctx, s.destruction(j), func(ctx context.Context) error {
-		return j.run(ctx, http.MethodPost, j.vm.path("/template"), nil, watch{})
+	return j.cluster.gate(ctx, s.destruction(j), func(ctx context.Context) error {
+		return j.cluster.api.run(ctx, http.MethodPost, j.vm.path("/template"), nil, watch{})
 	})
 }
 
@@ -235,5 +235,5 @@ func (s holdPending) Apply(ctx context.Context, j *job) error {
 			j.carried[slot] = j.vm.Pending[slot]
 		}
 	}
-	return j.write(ctx, j.vm, nil, params{"revert": strings.Join(s.slots, ",")})
+	return j.cluster.write(ctx, j.vm, nil, params{"revert": strings.Join(s.slots, ",")})
 }

@@ -63,7 +63,7 @@ func (j *job) changeMedium(ctx context.Context, slot, value string) error {
 	if c := j.vm.effective(); c.has("boot") && j.carried["boot"] == "" {
 		j.carried["boot"] = c["boot"]
 	}
-	return j.write(ctx, j.vm, Config{slot: value}, nil)
+	return j.cluster.write(ctx, j.vm, Config{slot: value}, nil)
 }
 
 // ejectCD empties a drive. That frees the volume of a cloud-init drive.
@@ -97,21 +97,21 @@ func (s addCloudInitDrive) String() string {
 }
 
 func (s addCloudInitDrive) Apply(ctx context.Context, j *job) error {
-	release, err := j.onStorage(ctx, j.vm.Node, s.storage)
+	release, err := j.cluster.onStorage(ctx, j.vm.Node, s.storage)
 	if err != nil {
 		return err
 	}
 	defer release()
 	j.record.CloudInitSlot, j.record.Seed = s.slot, ""
-	err = j.write(ctx, j.vm, Config{s.slot: s.storage + ":cloudinit,media=cdrom"}, nil)
+	err = j.cluster.write(ctx, j.vm, Config{s.slot: s.storage + ":cloudinit,media=cdrom"}, nil)
 	if !says(err, "already exists") {
 		return err
 	}
 	// The name is fixed, so an earlier drive of this VMID is in the way. It holds no data: use it.
-	volumes, listErr := j.volumes(ctx, j.vm.Node, s.storage, params{"vmid": j.vm.VMID})
+	volumes, listErr := j.cluster.volumes(ctx, j.vm.Node, s.storage, params{"vmid": j.vm.VMID})
 	for _, volume := range volumes {
 		if isCloudInitVolume(volume.ID) && listErr == nil {
-			return j.write(ctx, j.vm, Config{s.slot: volume.ID + ",media=cdrom"}, nil)
+			return j.cluster.write(ctx, j.vm, Config{s.slot: volume.ID + ",media=cdrom"}, nil)
 		}
 	}
 	return err
@@ -123,7 +123,7 @@ type regenerateCloudInit struct{}
 func (regenerateCloudInit) String() string { return "regenerate the cloud-init drive" }
 
 func (regenerateCloudInit) Apply(ctx context.Context, j *job) error {
-	err := j.send(ctx, http.MethodPut, j.vm.path("/cloudinit"), nil, nil)
+	err := j.cluster.api.send(ctx, http.MethodPut, j.vm.path("/cloudinit"), nil, nil)
 	j.staleImage = err != nil
 	return err
 }
@@ -153,14 +153,14 @@ func (s insertSeed) Apply(ctx context.Context, j *job) error {
 	if err := j.changeMedium(ctx, s.slot, s.volume+",media=cdrom"); err != nil {
 		return err
 	}
-	j.ReleaseSeed(ctx, cmp.Or(j.leftNode, j.vm.Node), cmp.Or(j.leftSeed, old), s.volume)
+	j.cluster.ReleaseSeed(ctx, cmp.Or(j.leftNode, j.vm.Node), cmp.Or(j.leftSeed, old), s.volume)
 	return nil
 }
 
 func (s insertSeed) upload(ctx context.Context, j *job) error {
 	storage, _, name := splitFileVolume(s.volume)
 	j.record.SeedPlaces, j.seedsSwept = collections.With(j.record.SeedPlaces, j.vm.Node+"/"+storage), false
-	_, err := j.PutSeed(ctx, j.vm.Node, storage, name, *s.seed)
+	_, err := j.cluster.PutSeed(ctx, j.vm.Node, storage, name, *s.seed)
 	j.seedSeen = err == nil
 	return err
 }
@@ -172,7 +172,7 @@ func (s markSeedPlace) String() string { return "note that a seed goes to " + s.
 func (markSeedPlace) Routine() bool    { return true }
 
 func (s markSeedPlace) Apply(ctx context.Context, j *job) error {
-	err := j.setMark(ctx, j.vm, markSeed, strings.TrimSpace(j.vm.marks[markSeed]+" "+s.place))
+	err := j.cluster.setMark(ctx, j.vm, markSeed, strings.TrimSpace(j.vm.marks[markSeed]+" "+s.place))
 	if err == nil {
 		j.record.SeedPlaces = collections.With(j.record.SeedPlaces, s.place)
 	}
@@ -219,7 +219,7 @@ func (sweepSeeds) Apply(ctx context.Context, j *job) error {
 
 // deleteSeeds deletes the VM's seeds in every place that may have one, but for those to keep.
 func (j *job) deleteSeeds(ctx context.Context, askedBy string, keep func(node, volume string) bool) error {
-	site, err := j.site(ctx)
+	site, err := j.cluster.site(ctx)
 	if err != nil {
 		return err
 	}
@@ -237,7 +237,7 @@ func (j *job) deleteSeeds(ctx context.Context, askedBy string, keep func(node, v
 			lifecycle.Warnf(ctx, "node %s is offline, so any file named %s%s* stays on it for now", node, storage, prefix)
 			continue
 		}
-		files, err := j.Files(ctx, node, storage, contentISO)
+		files, err := j.cluster.Files(ctx, node, storage, contentISO)
 		if err != nil {
 			return err
 		}
@@ -251,7 +251,7 @@ func (j *job) deleteSeeds(ctx context.Context, askedBy string, keep func(node, v
 				continue
 			}
 			// A clone inherits the seed, and would not start without it.
-			err := j.deleteFile(ctx, fileLoss{node: node, volume: file.ID, size: int64(file.Size), askedBy: askedBy, except: j.vm})
+			err := j.cluster.deleteFile(ctx, fileLoss{node: node, volume: file.ID, size: int64(file.Size), askedBy: askedBy, except: j.vm})
 			if kept, isKept := errors.AsType[*keptError](err); isKept {
 				lifecycle.Warnf(ctx, "the seed %s stays, because %s. It holds this VM's user data: delete it once nothing uses it", file.ID, kept.reason())
 				remains = true

@@ -64,14 +64,14 @@ func (s addDisk) Apply(ctx context.Context, j *job) (err error) {
 		}
 		j.record.Disks[s.slot] = s.diskID
 	} else if s.volume == "" {
-		release, err := j.onStorage(ctx, j.vm.Node, s.storage)
+		release, err := j.cluster.onStorage(ctx, j.vm.Node, s.storage)
 		if err != nil {
 			return err
 		}
 		defer release()
 	}
 	j.written[j.spec.Devices[s.slot].Path] = j.carried[s.slot] == ""
-	return j.write(ctx, j.vm, Config{s.slot: s.value()}, nil)
+	return j.cluster.write(ctx, j.vm, Config{s.slot: s.value()}, nil)
 }
 
 // removeDisk detaches a disk. A volume of the VM's own stays in its config as unused.
@@ -110,7 +110,7 @@ func (s removeDisk) Apply(ctx context.Context, j *job) error {
 		}
 	}
 	j.written[s.slot] = true
-	return j.write(ctx, j.vm, Config{s.slot: ""}, nil)
+	return j.cluster.write(ctx, j.vm, Config{s.slot: ""}, nil)
 }
 
 // moveDisk copies a disk to another storage or format.
@@ -148,7 +148,7 @@ func (s moveDisk) Apply(ctx context.Context, j *job) error {
 	source := j.vm.Live.volume(s.slot)
 	// The source stays in the config as unused, where a killed run finds it and where freeing it reports
 	// failure; move_disk would swallow that. Protection forbids this way, and leaves only the other.
-	err := j.copyDisk(ctx, s.destruction(j), s, j.vm.Live.flag("protection"))
+	err := j.cluster.copyDisk(ctx, s.destruction(j), s, j.vm.Live.flag("protection"))
 	if mayHaveHappened(ctx, err) {
 		j.record.Garbage = collections.With(j.record.Garbage, source) // The next look takes it off again unless a copy has its slot.
 	}
@@ -171,7 +171,7 @@ func (c *Cluster) copyDisk(ctx context.Context, d destruction, s moveDisk, delet
 		p["delete"] = 1
 	}
 	err = c.gate(ctx, d, func(ctx context.Context) error {
-		return c.run(ctx, http.MethodPost, vm.path("/move_disk"), p, watch{progress: true, abort: true})
+		return c.api.run(ctx, http.MethodPost, vm.path("/move_disk"), p, watch{progress: true, abort: true})
 	})
 	if says(err, "aio=io_uring") {
 		return fmt.Errorf("%w. Set the disk's aio to native or threads in one update, and move it in the next", err)
@@ -192,12 +192,14 @@ func (s growDisk) destruction(j *job) destruction {
 }
 
 func (s growDisk) Apply(ctx context.Context, j *job) error {
-	return j.resize(ctx, s.destruction(j), s.slot, s.to)
+	return j.cluster.resize(ctx, s.destruction(j), s.slot, s.to)
 }
 
 func (c *Cluster) resize(ctx context.Context, d destruction, slot string, size input.Size) error {
 	p := params{"disk": slot, "size": fmt.Sprintf("%dM", size/input.MiB), "digest": d.vm.Digest}
-	err := c.gate(ctx, d, func(ctx context.Context) error { return c.run(ctx, http.MethodPut, d.vm.path("/resize"), p, watch{}) })
+	err := c.gate(ctx, d, func(ctx context.Context) error {
+		return c.api.run(ctx, http.MethodPut, d.vm.path("/resize"), p, watch{})
+	})
 	if says(err, "does not exist") && !notOnNode(err) {
 		// A file that another node has just written can take a moment to show on a network storage.
 		return lifecycle.Classify(lifecycle.Unavailable, err)

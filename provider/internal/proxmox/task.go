@@ -73,7 +73,7 @@ func (w watch) logIsDue(sinceLastRead time.Duration) bool {
 var errSilent = fmt.Errorf("the task has gone silent")
 
 // submit sends a request that answers with a task, or with nothing if the work is already done.
-func (c *Cluster) submit(ctx context.Context, method, path string, p params) (task upid, err error) {
+func (c *client) submit(ctx context.Context, method, path string, p params) (task upid, err error) {
 	if err := c.send(ctx, method, path, p, &task); err != nil {
 		return "", err
 	}
@@ -84,7 +84,7 @@ func (c *Cluster) submit(ctx context.Context, method, path string, p params) (ta
 }
 
 // run submits a request and follows its task to the end.
-func (c *Cluster) run(ctx context.Context, method, path string, p params, w watch) error {
+func (c *client) run(ctx context.Context, method, path string, p params, w watch) error {
 	task, err := c.submit(ctx, method, path, p)
 	if err != nil {
 		return err
@@ -93,7 +93,7 @@ func (c *Cluster) run(ctx context.Context, method, path string, p params, w watc
 }
 
 // follow waits for a task, and returns its failure with a class. Warnings go to the user.
-func (c *Cluster) follow(ctx context.Context, task upid, w watch) error {
+func (c *client) follow(ctx context.Context, task upid, w watch) error {
 	if task == "" {
 		return nil
 	}
@@ -126,7 +126,7 @@ func (c *Cluster) follow(ctx context.Context, task upid, w watch) error {
 }
 
 // await waits until a task has ended, however, and returns its exit status.
-func (c *Cluster) await(ctx context.Context, task upid, w watch) (exit string, err error) {
+func (c *client) await(ctx context.Context, task upid, w watch) (exit string, err error) {
 	unlisted, leave := c.watchers.join(task)
 	defer leave()
 	start := time.Now()
@@ -173,7 +173,7 @@ func pollFailure(err error) error {
 }
 
 // listedAsRunning lets the waits on one node share a poll. A lone wait asks about its own task.
-func (c *Cluster) listedAsRunning(ctx context.Context, task upid, started time.Time) bool {
+func (c *client) listedAsRunning(ctx context.Context, task upid, started time.Time) bool {
 	if c.watchers.count(task.node()) < 2 {
 		return false
 	}
@@ -189,7 +189,7 @@ func (c *Cluster) listedAsRunning(ctx context.Context, task upid, started time.T
 const sharedPollAge = 60 * time.Millisecond
 
 // activeTasks lists the running tasks of a node that we may see, as of some time after since.
-func (c *Cluster) activeTasks(ctx context.Context, node string, since time.Time) ([]upid, error) {
+func (c *client) activeTasks(ctx context.Context, node string, since time.Time) ([]upid, error) {
 	return c.active.Since(ctx, node, since, func(ctx context.Context) (active []upid, err error) {
 		asked := time.Now()
 		var rows []struct {
@@ -209,7 +209,7 @@ func (c *Cluster) activeTasks(ctx context.Context, node string, since time.Time)
 	})
 }
 
-func (c *Cluster) taskLog(ctx context.Context, task upid, from int) (lines []string, err error) {
+func (c *client) taskLog(ctx context.Context, task upid, from int) (lines []string, err error) {
 	var rows []struct{ T text }
 	err = c.send(ctx, http.MethodGet, pathf("/nodes/%s/tasks/%s/log", task.node(), string(task)), params{"start": from, "limit": 0}, &rows)
 	for _, row := range rows {
@@ -221,7 +221,7 @@ func (c *Cluster) taskLog(ctx context.Context, task upid, from int) (lines []str
 }
 
 // abort stops a task and waits until it has ended. It may still end well.
-func (c *Cluster) abort(ctx context.Context, task upid) error {
+func (c *client) abort(ctx context.Context, task upid) error {
 	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
 		return c.send(ctx, http.MethodDelete, pathf("/nodes/%s/tasks/%s", task.node(), string(task)), nil, nil)
 	}})

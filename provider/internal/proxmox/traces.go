@@ -22,7 +22,7 @@ func (j *job) recallMoves(ctx context.Context) error {
 		if hasVolume(j.record.Garbage, before) || !j.vm.owns(before) || !j.vm.Live.IsDisk(slot) || j.vm.Live.driveOf(before) != "" {
 			continue
 		}
-		if (j.token == "" || j.vm.Live.slotOf(before) == "") && !j.askedToMove(slot) && !j.spec.Holder {
+		if (j.cluster.api.token == "" || j.vm.Live.slotOf(before) == "") && !j.askedToMove(slot) && !j.spec.Holder {
 			continue
 		}
 		if err := j.recallMove(ctx, slot, before); err != nil {
@@ -33,7 +33,7 @@ func (j *job) recallMoves(ctx context.Context) error {
 }
 
 func (j *job) recallMove(ctx context.Context, slot, volume string) error {
-	moved, err := j.isSourceOfOurMove(ctx, j.vm.Node, j.vm.VMID, slot, volume)
+	moved, err := j.cluster.isSourceOfOurMove(ctx, j.vm.Node, j.vm.VMID, slot, volume)
 	if moved {
 		j.record.Left[volume] = slot
 	}
@@ -47,11 +47,11 @@ func (c *Cluster) isSourceOfOurMove(ctx context.Context, node string, vmid int, 
 		EndTime number
 	}
 	query := params{"vmid": vmid, "typefilter": "qmmove", "statusfilter": "ok,warning", "limit": movesSearched}
-	if err := c.get(ctx, pathf("/nodes/%s/tasks", node), query, &moves); err != nil {
+	if err := c.api.get(ctx, pathf("/nodes/%s/tasks", node), query, &moves); err != nil {
 		return false, err
 	}
 	for _, move := range moves { // The newest comes first.
-		lines, err := c.taskLog(ctx, move.UPID, 0)
+		lines, err := c.api.taskLog(ctx, move.UPID, 0)
 		if err != nil {
 			return false, err
 		}
@@ -59,7 +59,7 @@ func (c *Cluster) isSourceOfOurMove(ctx context.Context, node string, vmid int, 
 		if !strings.Contains(log, "of drive "+slot+" (") {
 			continue
 		}
-		if move.UPID.field(7) != c.user || !strings.Contains(log, fmt.Sprintf("of drive %s (%s)", slot, volume)) {
+		if move.UPID.field(7) != c.api.user || !strings.Contains(log, fmt.Sprintf("of drive %s (%s)", slot, volume)) {
 			return false, nil
 		}
 		// The source may have been freed since, and its name given to a new disk.
@@ -89,7 +89,7 @@ func (s *situation) bootWithoutSeed() string {
 
 // leftUntidy reports whether a refresh has found work that a killed update left. before is the record as it was stored.
 func (j *job) leftUntidy(ctx context.Context, before Record) (bool, error) {
-	site, err := j.site(ctx)
+	site, err := j.cluster.site(ctx)
 	if err != nil {
 		return false, err
 	}

@@ -64,7 +64,7 @@ func (j *job) nameOrphans(ctx context.Context) {
 			lost = append(lost, volume)
 		}
 	}
-	orphans, _ := j.existing(ctx, j.vm.Node, j.vm.VMID, lost) // getOrphanedVolumes finds what cannot be asked now.
+	orphans, _ := j.cluster.existing(ctx, j.vm.Node, j.vm.VMID, lost) // getOrphanedVolumes finds what cannot be asked now.
 	for _, volume := range orphans {
 		lifecycle.Warnf(ctx, "%s has left the config of %s, and still exists. Unless a snapshot uses it, "+
 			"`qm disk rescan --vmid %d` lists it as an unused disk again, which goes with the VM", volume, j.vm, j.vm.VMID)
@@ -73,12 +73,12 @@ func (j *job) nameOrphans(ctx context.Context) {
 
 // nameVolumesLeftOn tells of the local volumes that have not followed the VM from a node, as when HA recovers it elsewhere.
 func (j *job) nameVolumesLeftOn(ctx context.Context, node string, volumes []string) {
-	site, err := j.site(ctx)
+	site, err := j.cluster.site(ctx)
 	if err != nil || site.nodes[node].Name == "" {
 		return
 	}
 	local := slices.DeleteFunc(volumes, func(volume string) bool { return site.sharesFiles(storageOf(volume)) })
-	left, err := j.existing(ctx, node, j.vm.VMID, local)
+	left, err := j.cluster.existing(ctx, node, j.vm.VMID, local)
 	if err != nil {
 		left = local
 	}
@@ -108,7 +108,7 @@ func (j *job) readKeptSizes(ctx context.Context) error {
 		if _, declared := j.spec.Devices[slot]; !declared {
 			continue
 		}
-		volumes, err := j.volumes(ctx, j.vm.Node, storageOf(kept.Volume), params{"vmid": j.vm.VMID})
+		volumes, err := j.cluster.volumes(ctx, j.vm.Node, storageOf(kept.Volume), params{"vmid": j.vm.VMID})
 		if err != nil {
 			return err
 		}

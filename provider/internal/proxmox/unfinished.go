@@ -49,7 +49,7 @@ func (j *job) findUnfinished(ctx context.Context, preview bool) (*VM, error) {
 	inherited := Config{}
 	if j.spec.Clone != nil && len(suspects) > 0 {
 		inherited = nil
-		if source, err := j.origin(ctx, *j.spec.Clone, j.spec.Node); err == nil {
+		if source, err := j.cluster.origin(ctx, *j.spec.Clone, j.spec.Node); err == nil {
 			inherited = source.Live
 		}
 	}
@@ -146,7 +146,7 @@ func (j *job) suspects(ctx context.Context, preview bool) ([]*VM, error) {
 	if err != nil {
 		return nil, err
 	}
-	newest, err := j.newest.Once(ctx, "", func(ctx context.Context) ([]*VM, error) { return j.readNewest(ctx, guests) })
+	newest, err := j.cluster.newest.Once(ctx, "", func(ctx context.Context) ([]*VM, error) { return j.cluster.readNewest(ctx, guests) })
 	if err != nil {
 		return nil, err
 	}
@@ -158,10 +158,10 @@ func (j *job) suspects(ctx context.Context, preview bool) ([]*VM, error) {
 			_, shared := j.spec.sharedWith(newest[i], nil)
 			suspect = suspect || shared != "" || newest[i].Marker == markerFor(j.spec.Owner, guest.VMID)
 		}
-		if !suspect || j.ledger.isKnown(guest.VMID) {
+		if !suspect || j.cluster.ledger.isKnown(guest.VMID) {
 			continue
 		}
-		vm, err := j.readListed(ctx, guest)
+		vm, err := j.cluster.readListed(ctx, guest)
 		if err != nil {
 			return nil, err
 		} else if vm != nil {
@@ -203,11 +203,11 @@ func (c *Cluster) readNewest(ctx context.Context, guests []Guest) ([]*VM, error)
 
 // guestsBeforeThisRun lists the VMs that this run has not made, once those that an earlier create of this resource may have begun are there.
 func (j *job) guestsBeforeThisRun(ctx context.Context, preview bool) ([]Guest, error) {
-	running, err := j.earlierAllocations(ctx)
+	running, err := j.cluster.earlierAllocations(ctx)
 	if err != nil {
 		return nil, err
 	}
-	guests, err := j.firstRoster.Once(ctx, "", func(ctx context.Context) ([]Guest, error) { return j.roster(ctx, time.Now()) })
+	guests, err := j.cluster.firstRoster.Once(ctx, "", func(ctx context.Context) ([]Guest, error) { return j.cluster.roster(ctx, time.Now()) })
 	if err != nil {
 		return nil, err
 	}
@@ -221,12 +221,12 @@ func (j *job) guestsBeforeThisRun(ctx context.Context, preview bool) ([]Guest, e
 		if err := j.awaitOwnAllocation(ctx, running, guests); err != nil {
 			return nil, err
 		}
-		guests, err = j.roster(ctx, time.Now())
+		guests, err = j.cluster.roster(ctx, time.Now())
 		if err != nil {
 			return nil, err
 		}
 	}
-	for _, guest := range j.othersInTheMaking(guests) {
+	for _, guest := range j.cluster.othersInTheMaking(guests) {
 		lifecycle.Infof(ctx, "VM %d on %s is locked by a %s that is not waited for. If a killed run began that, delete the VM by hand",
 			guest.VMID, guest.Node, guest.Lock)
 	}
@@ -236,12 +236,12 @@ func (j *job) guestsBeforeThisRun(ctx context.Context, preview bool) ([]Guest, e
 // awaitOwnAllocation waits for the running creates and clones that an earlier create of this resource can have begun.
 func (j *job) awaitOwnAllocation(ctx context.Context, running []upid, guests []Guest) error {
 	if vmid := j.spec.VMID; vmid != 0 {
-		if err := j.awaitClaim(ctx, vmid); err != nil {
+		if err := j.cluster.awaitClaim(ctx, vmid); err != nil {
 			return err
 		}
-		vm, err := j.locate(ctx, "", vmid)
+		vm, err := j.cluster.locate(ctx, "", vmid)
 		if err == nil && vm.inTheMaking() {
-			_, err = j.awaitUnlocked(ctx, vm)
+			_, err = j.cluster.awaitUnlocked(ctx, vm)
 		}
 		if errors.Is(err, errGone) || outOfReach(err) || forbidden(err) {
 			return nil // The check of the VMID has more to say.
@@ -256,15 +256,15 @@ func (j *job) awaitOwnAllocation(ctx context.Context, running []upid, guests []G
 			return task.about(g.VMID) && (g.VMID == j.spec.Clone.VMID || strings.EqualFold(g.Name, j.spec.Clone.Name))
 		})
 	}
-	if err := j.awaitAllocations(ctx, mayBeOurs); err != nil || !slices.ContainsFunc(running, func(task upid) bool { return !mayBeOurs(task) }) {
+	if err := j.cluster.awaitAllocations(ctx, mayBeOurs); err != nil || !slices.ContainsFunc(running, func(task upid) bool { return !mayBeOurs(task) }) {
 		return err
 	}
-	return j.awaitClaims(ctx)
+	return j.cluster.awaitClaims(ctx)
 }
 
 // warnOfUnasked names the VMs on nodes that do not answer which may be an earlier create's.
 func (j *job) warnOfUnasked(ctx context.Context, answered []Guest) error {
-	site, err := j.site(ctx)
+	site, err := j.cluster.site(ctx)
 	if err != nil {
 		return err
 	}
@@ -273,7 +273,7 @@ func (j *job) warnOfUnasked(ctx context.Context, answered []Guest) error {
 		guest := site.guests[vmid]
 		// The cluster forgets the names of the guests on a node that has been down for long.
 		mayBeOurs := guest.Name == j.name() || (guest.Name == "" && guest.Status == statusUnknown && !site.nodes[guest.Node].Online)
-		if !mayBeOurs || guest.Container || j.spec.VMID != 0 || j.ledger.isKnown(vmid) {
+		if !mayBeOurs || guest.Container || j.spec.VMID != 0 || j.cluster.ledger.isKnown(vmid) {
 			continue
 		}
 		if !slices.ContainsFunc(answered, func(g Guest) bool { return g.Node == guest.Node }) {
@@ -294,10 +294,10 @@ func (j *job) resume(ctx context.Context, vm *VM) error {
 	if err := j.takeOver(ctx, vm); err != nil {
 		return err
 	}
-	j.Known(vm.VMID)
+	j.cluster.Known(vm.VMID)
 	j.record.Baseline = blankDefaults(j.spec)
 	if j.spec.Clone != nil {
-		source, err := j.origin(ctx, *j.spec.Clone, vm.Node)
+		source, err := j.cluster.origin(ctx, *j.spec.Clone, vm.Node)
 		if err != nil {
 			source = vm // What it has is then all that we know it inherited.
 		}
@@ -316,12 +316,12 @@ func (j *job) resume(ctx context.Context, vm *VM) error {
 func (j *job) takeOver(ctx context.Context, vm *VM) error {
 	marker := vm.Marker
 	return lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
-		if _, err := j.quiesce(ctx, vm); err != nil {
+		if _, err := j.cluster.quiesce(ctx, vm); err != nil {
 			return err
 		}
-		now, err := j.locate(ctx, vm.Node, vm.VMID)
+		now, err := j.cluster.locate(ctx, vm.Node, vm.VMID)
 		if err == nil && now.busy() {
-			now, err = j.awaitUnlocked(ctx, now)
+			now, err = j.cluster.awaitUnlocked(ctx, now)
 		}
 		switch {
 		case errors.Is(err, errGone) || (err == nil && now.Marker != marker):
@@ -332,7 +332,7 @@ func (j *job) takeOver(ctx context.Context, vm *VM) error {
 		}
 		if now.marks[markRun] != j.record.Run {
 			now.marks[markRun], now.marks[markOrigin] = j.record.Run, j.spec.origin()
-			err = j.write(ctx, now, Config{"description": now.Live["description"]}, nil)
+			err = j.cluster.write(ctx, now, Config{"description": now.Live["description"]}, nil)
 		}
 		if err == nil {
 			j.record.VMID, j.record.Node, j.record.Marker = now.VMID, now.Node, marker

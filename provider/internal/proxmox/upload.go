@@ -48,19 +48,19 @@ func (c *Cluster) upload(ctx context.Context, node, volid string, file payload) 
 	}
 
 	var task upid
-	err := c.authenticated(ctx, func(ctx context.Context) error {
+	err := c.api.authenticated(ctx, func(ctx context.Context) error {
 		watched, transfer := imagefile.Watch(ctx, fmt.Sprintf("uploading %s to %s", fileName, node))
 		defer transfer.Stop()
 		sending := *body
 		sending.transfer = transfer
-		err := c.api.Req(context.WithValue(watched, formKey{}, &sending), http.MethodPost, path, nil, &task)
+		err := c.api.transport.Req(context.WithValue(watched, formKey{}, &sending), http.MethodPost, path, nil, &task)
 		if err == nil {
 			return nil
 		}
 		if watched.Err() != nil {
 			err = lifecycle.Ended(watched)
 		}
-		return c.explain(ctx, err, http.MethodPost, path)
+		return c.api.explain(ctx, err, http.MethodPost, path)
 	})
 	// The server refuses before it has read the body, and takes the rest for a broken request, which loses its reason.
 	if lifecycle.ClassOf(err) == lifecycle.Uncertain || says(err, "bad request") {
@@ -80,7 +80,7 @@ func (c *Cluster) upload(ctx context.Context, node, volid string, file payload) 
 	if task.node() == "" {
 		return lifecycle.Classify(lifecycle.Uncertain, fmt.Errorf("the upload of %s was answered with no task id", fileName))
 	}
-	err = c.follow(ctx, task, watch{progress: true, abort: true})
+	err = c.api.follow(ctx, task, watch{progress: true, abort: true})
 	if says(err, "import failed") {
 		// The copy between nodes is known to lose its temporary file now and then.
 		return lifecycle.Classify(lifecycle.Unavailable, fmt.Errorf("%w. Check that storage %s on %s has room, and that %s can reach it "+
@@ -94,11 +94,11 @@ func (c *Cluster) uploadRefusal(ctx context.Context, storage string) error {
 	const privilege = "Datastore.AllocateTemplate"
 	path := "/storage/" + storage
 	var reply map[string]map[string]number
-	known := c.send(ctx, http.MethodGet, "/access/permissions", params{"path": path}, &reply) == nil
+	known := c.api.send(ctx, http.MethodGet, "/access/permissions", params{"path": path}, &reply) == nil
 	if _, held := reply[path][privilege]; held || !known {
 		return nil
 	}
-	return c.classify(&refusal{status: http.StatusForbidden, text: fmt.Sprintf("Permission check failed (%s, %s)", path, privilege)})
+	return c.api.classify(&refusal{status: http.StatusForbidden, text: fmt.Sprintf("Permission check failed (%s, %s)", path, privilege)})
 }
 
 // unanswered is the failure of a request that may have reached the server whole, and may still take effect.
@@ -121,10 +121,10 @@ func (c *Cluster) awaitUploads(ctx context.Context) {
 
 // awaitFileTasks lets our user's uploads and deletes on a node end, however they do.
 func (c *Cluster) awaitFileTasks(ctx context.Context, node string) {
-	tasks, _ := c.activeTasks(ctx, node, time.Now())
+	tasks, _ := c.api.activeTasks(ctx, node, time.Now())
 	for _, task := range tasks {
-		if (task.kind() == "imgcopy" || task.kind() == "imgdel") && task.field(7) == c.user {
-			_, _ = c.await(ctx, task, watch{})
+		if (task.kind() == "imgcopy" || task.kind() == "imgdel") && task.field(7) == c.api.user {
+			_, _ = c.api.await(ctx, task, watch{})
 		}
 	}
 }

@@ -89,7 +89,7 @@ func (c *Cluster) volumes(ctx context.Context, node, storage string, filter para
 		VMID, Size, Used, CTime        number
 	}
 	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
-		err := c.send(ctx, http.MethodGet, pathf("/nodes/%s/storage/%s/content", node, storage), filter, &rows)
+		err := c.api.send(ctx, http.MethodGet, pathf("/nodes/%s/storage/%s/content", node, storage), filter, &rows)
 		// A file storage probes each image that it has found, and fails if one was freed in between.
 		if says(err, "Could not open") && says(err, "No such file or directory") {
 			return lifecycle.Classify(lifecycle.Unavailable, err)
@@ -115,5 +115,5 @@ func (c *Cluster) Files(ctx context.Context, node, storage, content string) ([]V
 // deleteVolume frees a volume by name, once. The server does not check that nobody uses it,
 // so the caller of this for a disk must hold the VMID that it is named for.
 func (c *Cluster) deleteVolume(ctx context.Context, node, volid string) error {
-	return c.run(ctx, http.MethodDelete, pathf("/nodes/%s/storage/%s/content/%s", node, storageOf(volid), volid), nil, watch{})
+	return c.api.run(ctx, http.MethodDelete, pathf("/nodes/%s/storage/%s/content/%s", node, storageOf(volid), volid), nil, watch{})
 }
