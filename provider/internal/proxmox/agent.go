@@ -16,36 +16,36 @@ import (
 const (
 	// agentCallsPerNode leaves a worker free: a call to a silent agent holds one for 3 s.
 	agentCallsPerNode = 2
-	// agentGlance bounds the one question of a refresh, time in the queue included.
-	agentGlance = 4 * time.Second
+	// agentQuestionTimeout bounds the one question of a refresh, time in the queue included.
+	agentQuestionTimeout = 4 * time.Second
 	// cloudInitResult is written when cloud-init has finished this boot.
 	cloudInitResult = "/run/cloud-init/result.json"
 )
 
-// guest asks a VM's agent.
-type guest struct {
+// agent asks a VM's agent.
+type agent struct {
 	cluster *Cluster
 	vm      *VM
 }
 
-func (g guest) String() string { return g.vm.String() }
+func (g agent) String() string { return g.vm.String() }
 
 // ask makes one call to the agent. An agent that does not answer gives silence, not an error.
-func (g guest) ask(ctx context.Context, call string, query params, out any) (silence string, err error) {
+func (g agent) ask(ctx context.Context, call string, query params, out any) (silence string, err error) {
 	release, err := g.cluster.api.slots.Acquire(ctx, "agent "+g.vm.Node, agentCallsPerNode)
 	if err != nil {
 		return "", err
 	}
 	defer release()
 	err = g.cluster.api.send(ctx, http.MethodGet, g.vm.path("/agent/"+call), query, out)
-	if statusOf(err) == http.StatusInternalServerError && !notOnNode(err) && !says(err, "No QEMU guest agent configured") {
+	if statusOf(err) == http.StatusInternalServerError && !isNotOnNode(err) && !says(err, "No QEMU guest agent configured") {
 		return err.Error(), nil
 	}
 	return "", err
 }
 
 // Report matches the guest's interfaces to the VM's NICs by MAC, so container bridges and the like never count.
-func (g guest) Report(ctx context.Context) (lifecycle.GuestReport, error) {
+func (g agent) Report(ctx context.Context) (lifecycle.GuestReport, error) {
 	var reply struct{ Result json.RawMessage }
 	silence, err := g.ask(ctx, "network-get-interfaces", nil, &reply)
 	if silence != "" || err != nil {
@@ -74,7 +74,7 @@ func (g guest) Report(ctx context.Context) (lifecycle.GuestReport, error) {
 }
 
 // CloudInit reads cloud-init's own verdict. Reading a file takes less privilege than running a command.
-func (g guest) CloudInit(ctx context.Context) (lifecycle.Seen, error) {
+func (g agent) CloudInit(ctx context.Context) (lifecycle.Seen, error) {
 	var reply struct{ Content string }
 	silence, err := g.ask(ctx, "file-read", params{"file": cloudInitResult}, &reply)
 	if strings.Contains(silence, "disabled") || strings.Contains(silence, "not allowed") || strings.Contains(silence, "Permission denied") {
@@ -118,23 +118,23 @@ func (j *job) reportedAddresses(ctx context.Context) lifecycle.Addresses {
 	if !c.agentEnabled() || j.vm.Power != lifecycle.Running || booting || (!dynamic && !j.spec.Policy.Waits()) {
 		return nil
 	}
-	if j.heard != nil {
-		return j.heard
+	if j.awaitedAddresses != nil {
+		return j.awaitedAddresses
 	}
-	ctx, cancel := context.WithTimeout(ctx, agentGlance)
+	ctx, cancel := context.WithTimeout(ctx, agentQuestionTimeout)
 	defer cancel()
-	report, _ := guest{j.cluster, j.vm}.Report(ctx) // Without an answer the addresses keep their values.
+	report, _ := agent{j.cluster, j.vm}.Report(ctx) // Without an answer the addresses keep their values.
 	return report.Addresses
 }
 
-// listener is a guest whose last answer the job keeps, so that the outputs have the address that was waited for.
-type listener struct {
-	guest
-	heard *lifecycle.Addresses
+// recordingAgent is a guest whose last answer the job keeps, so that the outputs have the address that was waited for.
+type recordingAgent struct {
+	agent
+	addresses *lifecycle.Addresses
 }
 
-func (l listener) Report(ctx context.Context) (lifecycle.GuestReport, error) {
-	report, err := l.guest.Report(ctx)
-	*l.heard = report.Addresses
+func (l recordingAgent) Report(ctx context.Context) (lifecycle.GuestReport, error) {
+	report, err := l.agent.Report(ctx)
+	*l.addresses = report.Addresses
 	return report, err
 }

@@ -42,7 +42,7 @@ func (j *job) allocate(ctx context.Context) error {
 		if vmid == 0 {
 			vmid, err = j.chooseVMID(ctx, from)
 			if err == nil {
-				err = j.cluster.checkLitter(ctx, vmid, places)
+				err = j.cluster.checkNoOrphans(ctx, vmid, places)
 			}
 		}
 		from = vmid + 1
@@ -52,7 +52,7 @@ func (j *job) allocate(ctx context.Context) error {
 			if err == nil {
 				j.cluster.Known(vmid)
 				j.allocated = true
-				return j.look(ctx)
+				return j.inspect(ctx)
 			}
 			from += rand.IntN(raceJump)
 			if !j.sent {
@@ -96,7 +96,7 @@ func (j *job) allocateAs(ctx context.Context, step lifecycle.Step[*job], places 
 			return nil
 		}
 		err = fmt.Errorf("could not %s: %w", step, err)
-		if _, refused := errors.AsType[*refusal](err); !refused || lifecycle.ClassOf(err) == lifecycle.Uncertain {
+		if _, refused := errors.AsType[*Error](err); !refused || lifecycle.ClassOf(err) == lifecycle.Uncertain {
 			uncertain = uncertain || lifecycle.ClassOf(err) == lifecycle.Uncertain
 			j.sent = j.sent && (uncertain || lifecycle.ClassOf(err) != lifecycle.Unavailable)
 			return err
@@ -126,13 +126,13 @@ func (j *job) afterRefusal(ctx context.Context, err error, uncertain bool, place
 		return fmt.Errorf("%w: a volume of an earlier VM %d is in the way (%v). `pvesm free VOLUME` removes it", errTaken, vmid, err) //nolint:errorlint // As above.
 	}
 	// A failed task frees what it had allocated, unless that failed too. We saw none of these before we began.
-	if left, _ := j.cluster.litter(ctx, vmid, places); len(left) > 0 && statusOf(err) == 0 {
-		record := Record{Cluster: j.record.Cluster, VMID: vmid, Node: j.record.Node, Marker: j.record.Marker, Garbage: left}
+	if left, _ := j.cluster.volumesNamedFor(ctx, vmid, places); len(left) > 0 && statusOf(err) == 0 {
+		record := Record{Cluster: j.record.Cluster, VMID: vmid, Node: j.record.Node, Marker: j.record.Marker, ToFree: left}
 		if j.cloning != nil {
 			record.Node = j.cloning.source.Node
 		}
 		if cleanErr := j.cluster.DestroyVM(ctx, &Spec{}, record); cleanErr != nil {
-			j.record.Garbage = left
+			j.record.ToFree = left
 			return lifecycle.Classify(lifecycle.Permanent, errors.Join(err, cleanErr))
 		}
 	}
@@ -160,7 +160,7 @@ func (j *job) chooseVMID(ctx context.Context, from int) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	taken := j.layout.guests
+	taken := j.inventory.guests
 	for {
 		vmid := j.cluster.ledger.reserve(max(from, lowest), j.cluster.maxVMID, taken)
 		if vmid == 0 {
@@ -178,7 +178,7 @@ func (j *job) chooseVMID(ctx context.Context, from int) (int, error) {
 // volumePlaces lists, as node/storage, where the new VM will have volumes.
 func (j *job) volumePlaces() (places []string) {
 	add := func(node, storage string) {
-		if s, ok := j.layout.storages[node][storage]; ok {
+		if s, ok := j.inventory.storages[node][storage]; ok {
 			places = collections.With(places, map[bool]string{true: j.target, false: node}[s.Shared]+"/"+storage)
 		}
 	}
@@ -199,8 +199,8 @@ func (j *job) volumePlaces() (places []string) {
 	return places
 }
 
-// litter lists the volumes that are named for a VMID in some places.
-func (c *Cluster) litter(ctx context.Context, vmid int, places []string) (found []string, err error) {
+// volumesNamedFor lists the volumes that are named for a VMID in some places.
+func (c *Cluster) volumesNamedFor(ctx context.Context, vmid int, places []string) (found []string, err error) {
 	for _, place := range places {
 		node, storage, _ := strings.Cut(place, "/")
 		volumes, err := c.volumes(ctx, node, storage, params{"vmid": vmid})
@@ -216,10 +216,10 @@ func (c *Cluster) litter(ctx context.Context, vmid int, places []string) (found 
 	return found, nil
 }
 
-// checkLitter refuses a VMID for which some other tool left volumes. A leftover cloud-init
+// checkNoOrphans refuses a VMID for which some other tool left volumes. A leftover cloud-init
 // volume fails every create, and any other would be taken for the VM's and die with it.
-func (c *Cluster) checkLitter(ctx context.Context, vmid int, places []string, going ...string) error {
-	left, err := c.litter(ctx, vmid, places)
+func (c *Cluster) checkNoOrphans(ctx context.Context, vmid int, places []string, going ...string) error {
+	left, err := c.volumesNamedFor(ctx, vmid, places)
 	left = slices.DeleteFunc(left, func(volume string) bool { return hasVolume(going, volume) })
 	if len(left) > 0 {
 		return fmt.Errorf("%w: an earlier VM %d left %s behind. If nothing needs that, run `pvesm free %s`; or choose another vmId",
@@ -232,7 +232,7 @@ func (c *Cluster) checkLitter(ctx context.Context, vmid int, places []string, go
 func (j *job) checkFixedVMID(ctx context.Context, preview bool) error {
 	vmid := j.spec.VMID
 	free, err := j.cluster.vmidFree(ctx, vmid)
-	if err == nil && !free && j.cluster.awaitDestroyOf(ctx, j.layout.guests[vmid]) {
+	if err == nil && !free && j.cluster.awaitDestroyOf(ctx, j.inventory.guests[vmid]) {
 		free, err = j.cluster.vmidFree(ctx, vmid)
 	}
 	if err != nil {
@@ -247,7 +247,7 @@ func (j *job) checkFixedVMID(ctx context.Context, preview bool) error {
 	}
 	going, err := j.replacedVolumes(ctx)
 	if err == nil {
-		err = j.cluster.checkLitter(ctx, vmid, j.volumePlaces(), going...)
+		err = j.cluster.checkNoOrphans(ctx, vmid, j.volumePlaces(), going...)
 	}
 	if errors.Is(err, errTaken) {
 		return input.Problems{{Path: "vmId", Reason: err.Error()}}
@@ -257,9 +257,9 @@ func (j *job) checkFixedVMID(ctx context.Context, preview bool) error {
 
 func (j *job) refuseTakenVMID(ctx context.Context, preview bool) error {
 	vmid := j.spec.VMID
-	guest := j.layout.guests[vmid]
+	entry := j.inventory.guests[vmid]
 	reason := fmt.Sprintf("%d is taken by %s. Choose another, drop vmId, or import that VM", vmid,
-		strings.TrimSuffix(cmp.Or(guest.Name, "another guest")+" on "+guest.Node, " on "))
+		strings.TrimSuffix(cmp.Or(entry.Name, "another guest")+" on "+entry.Node, " on "))
 	if j.spec.Replaces == nil {
 		reason += ". If it is the VM that `pulumi up --replace` is to replace, set the deleteBeforeReplace option"
 	}

@@ -91,8 +91,8 @@ func (j *job) mayBeInTheMaking(ctx context.Context, vmid int) bool {
 }
 
 // othersInTheMaking lists the guests that are locked for a create or clone which this run has not sent.
-func (c *Cluster) othersInTheMaking(guests []Guest) []Guest {
-	return slices.DeleteFunc(slices.Clone(guests), func(g Guest) bool {
+func (c *Cluster) othersInTheMaking(guests []ListedGuest) []ListedGuest {
+	return slices.DeleteFunc(slices.Clone(guests), func(g ListedGuest) bool {
 		return (g.Lock != "create" && g.Lock != "clone") || c.ledger.isReserved(g.VMID)
 	})
 }
@@ -110,7 +110,7 @@ func (c *Cluster) awaitClaims(ctx context.Context) error {
 			return lifecycle.Seen{}, err
 		}
 		running = slices.DeleteFunc(running, func(task upid) bool { return !slices.Contains(earlier, task) })
-		guests, err := c.roster(ctx, time.Now())
+		guests, err := c.listGuests(ctx, time.Now())
 		return lifecycle.Seen{Done: len(c.othersInTheMaking(guests)) >= len(running)}, err
 	})
 	if lifecycle.TimedOut(err) {
@@ -120,13 +120,13 @@ func (c *Cluster) awaitClaims(ctx context.Context) error {
 }
 
 // awaitDestroyOf gives the task of a killed destroy a moment to free its VMID, and reports whether there was one.
-func (c *Cluster) awaitDestroyOf(ctx context.Context, guest Guest) (waited bool) {
-	if guest.Node == "" {
+func (c *Cluster) awaitDestroyOf(ctx context.Context, entry ListedGuest) (waited bool) {
+	if entry.Node == "" {
 		return false
 	}
 	brief, cancel := context.WithTimeout(ctx, stalledAfter)
 	defer cancel()
-	tasks, _ := c.tasksOn(brief, guest.Node, guest.VMID) // What cannot be asked is not waited for.
+	tasks, _ := c.tasksOn(brief, entry.Node, entry.VMID) // What cannot be asked is not waited for.
 	for _, task := range tasks {
 		if task.kind() == "qmdestroy" {
 			_, _ = c.api.await(brief, task, watch{})

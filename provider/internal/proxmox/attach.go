@@ -49,7 +49,7 @@ func (j *job) readHolders(ctx context.Context) error {
 }
 
 // mayHaveLoan reports the traces of a Disk's move that are left once the copy is back in its slot.
-func (s *situation) mayHaveLoan() bool {
+func (s *planInput) mayHaveLoan() bool {
 	borrowed := func(key string) bool { return isUnused(key) && !s.vm.owns(s.vm.Live.volume(key)) }
 	return s.vm.RestartTag != "" || len(s.vm.Live.keys(borrowed)) > 0
 }
@@ -62,7 +62,7 @@ func (p *planner) planClaims() {
 			continue
 		}
 		storage := storageOf(h.volume())
-		_, there := p.layout.storages[p.target][storage]
+		_, there := p.inventory.storages[p.target][storage]
 		switch {
 		case there || h.note.Loan != nil:
 		case storage == "":
@@ -74,7 +74,7 @@ func (p *planner) planClaims() {
 		}
 		if !h.claimedBy(p.vm) || h.note.Restart.hash(true) != p.restartRules().hash(true) {
 			p.Add(claimDisk{h.id()})
-		} else if h.Node != p.vm.Node && p.vm.Node == p.target && p.now.has(slot) && p.layout.nodes[h.Node].Online {
+		} else if h.Node != p.vm.Node && p.vm.Node == p.target && p.now.has(slot) && p.inventory.nodes[h.Node].Online {
 			p.Add(followVM{h.id()})
 		}
 	}
@@ -176,12 +176,12 @@ func (c *Cluster) bringHolder(ctx context.Context, h *holder, node string) (_ *h
 		return h, err
 	}
 	lifecycle.Statusf(ctx, "bring Disk %s from %s to %s", id, h.Node, node)
-	site, err := c.site(ctx)
+	inv, err := c.inventory(ctx)
 	if err != nil {
 		return nil, err
 	}
 	step := migrate{from: h.Node, to: node}
-	d := step.through(h.VM, site, "the node of the Disk's VM")
+	d := step.through(h.VM, inv, "the node of the Disk's VM")
 	d.justMade = c.ledger.has(noteNewDisk, id)
 	if err := c.relocate(ctx, d, step); err != nil {
 		return nil, err

@@ -40,8 +40,8 @@ type client struct {
 	// active has each node's running tasks, and watchers the waits for them.
 	active   lifecycle.Shared[[]upid]
 	watchers watchers
-	// refused remembers that our credentials were, since each try costs the server 3 s.
-	refused atomic.Pointer[error]
+	// rejection remembers that our credentials were, since each try costs the server 3 s.
+	rejection atomic.Pointer[error]
 }
 
 func newClient(conn Connection, host httpclient.Host) (*client, error) {

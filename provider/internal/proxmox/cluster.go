@@ -21,22 +21,22 @@ type Cluster struct {
 	minVMID, maxVMID int
 	trustIdentity    bool
 
-	sites      lifecycle.Shared[*site]
-	facts      lifecycle.Shared[string]
-	bridges    lifecycle.Shared[[]string]
-	mappings   lifecycle.Shared[map[string][]string]
-	allocating lifecycle.Shared[[]upid]
-	heavy      lifecycle.Limiter
-	// rosters has the VMs by name, and firstRoster as they were before this run made any.
-	rosters, firstRoster lifecycle.Shared[[]Guest]
-	origins              lifecycle.Shared[*VM]
-	newest               lifecycle.Shared[[]*VM]
-	usage                usage
-	turns                lifecycle.Limiter
-	listings             lifecycle.Shared[[]Volume]
-	ledger               ledger
-	groups               lifecycle.RestartGroups
-	files                fileWork
+	inventories lifecycle.Shared[*inventory]
+	facts       lifecycle.Shared[string]
+	bridges     lifecycle.Shared[[]string]
+	mappings    lifecycle.Shared[map[string][]string]
+	allocating  lifecycle.Shared[[]upid]
+	heavy       lifecycle.Limiter
+	// guestLists has the VMs by name, and firstGuestList as they were before this run made any.
+	guestLists, firstGuestList lifecycle.Shared[[]ListedGuest]
+	origins                    lifecycle.Shared[*VM]
+	newest                     lifecycle.Shared[[]*VM]
+	usage                      usage
+	turns                      lifecycle.Limiter
+	listings                   lifecycle.Shared[[]Volume]
+	ledger                     ledger
+	groups                     lifecycle.RestartGroups
+	files                      fileWork
 }
 
 // Connect checks the settings and returns a cluster. It sends nothing yet.
@@ -63,12 +63,12 @@ func (c *Cluster) Identity(ctx context.Context, stored string) (string, error) {
 }
 
 func (c *Cluster) askIdentity(ctx context.Context) (string, error) {
-	site, err := c.site(ctx)
+	inv, err := c.inventory(ctx)
 	if err != nil {
 		return "", err
 	}
 	err = errors.New("no node is online")
-	for _, node := range site.onlineNodes() {
+	for _, node := range inv.onlineNodes() {
 		var certificates []struct{ Filename, Fingerprint string }
 		if err = c.api.get(ctx, pathf("/nodes/%s/certificates/info", node), nil, &certificates); err != nil {
 			continue
@@ -109,7 +109,7 @@ func (c *Cluster) atLeast(ctx context.Context, major, minor int) (bool, error) {
 func (c *Cluster) keepsTagCase(ctx context.Context) (bool, error) {
 	style, err := c.facts.Once(ctx, "tag-style", func(ctx context.Context) (string, error) {
 		var options map[string]text
-		if err := c.api.get(ctx, "/cluster/options", nil, &options); err != nil && !forbidden(err) {
+		if err := c.api.get(ctx, "/cluster/options", nil, &options); err != nil && !isForbidden(err) {
 			return "", err
 		}
 		return string(options["tag-style"]), nil
@@ -131,16 +131,18 @@ func (c *Cluster) bridgesOn(ctx context.Context, node string) ([]string, error) 
 	})
 }
 
-// site returns the cluster's listing as first seen in this run, or later.
-func (c *Cluster) site(ctx context.Context) (*site, error) { return c.siteSince(ctx, time.Time{}) }
+// inventory returns the cluster's listing as first seen in this run, or later.
+func (c *Cluster) inventory(ctx context.Context) (*inventory, error) {
+	return c.inventorySince(ctx, time.Time{})
+}
 
-// siteSince returns a listing made after the given time.
-func (c *Cluster) siteSince(ctx context.Context, since time.Time) (*site, error) {
-	return c.sites.Since(ctx, "", since, func(ctx context.Context) (*site, error) {
+// inventorySince returns a listing made after the given time.
+func (c *Cluster) inventorySince(ctx context.Context, since time.Time) (*inventory, error) {
+	return c.inventories.Since(ctx, "", since, func(ctx context.Context) (*inventory, error) {
 		var rows []resourceRow
 		if err := c.api.get(ctx, "/cluster/resources", nil, &rows); err != nil {
 			return nil, err
 		}
-		return newSite(rows), nil
+		return newInventory(rows), nil
 	})
 }

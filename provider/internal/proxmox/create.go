@@ -102,20 +102,20 @@ func (j *job) expect(ctx context.Context, isNew bool) error {
 	}
 	lowest, err := j.cluster.lowestVMID(ctx)
 	if err == nil {
-		j.cluster.ledger.note(noteChosenVMID, j.cluster.ledger.reserve(lowest, j.cluster.maxVMID, j.layout.guests), j.name())
+		j.cluster.ledger.note(noteChosenVMID, j.cluster.ledger.reserve(lowest, j.cluster.maxVMID, j.inventory.guests), j.name())
 	}
 	return err
 }
 
 // prepareCreate checks the plan for the VM as it will be once allocated.
 func (j *job) prepareCreate(ctx context.Context, preview bool) error {
-	handsOff := j.spec.HandsOff
+	unmanaged := j.spec.Unmanaged
 	err := j.place(ctx, "", preview, func(node string) (err error) {
-		j.spec.HandsOff, j.cloning = handsOff, nil
+		j.spec.Unmanaged, j.cloning = unmanaged, nil
 		j.vm = &VM{VMID: cmp.Or(j.spec.VMID, MaxVMID), Node: node, Pending: Config{}, Status: Status{Power: lifecycle.Stopped}}
 		j.record.Baseline = blankDefaults(j.spec)
 		if j.spec.Clone != nil {
-			err = j.aimClone(ctx)
+			err = j.prepareClone(ctx)
 		}
 		if j.vm.Live == nil {
 			j.vm.Live = collections.CopyMap(j.record.Baseline)
@@ -132,7 +132,7 @@ func (j *job) prepareCreate(ctx context.Context, preview bool) error {
 	return err
 }
 
-func (j *job) aimClone(ctx context.Context) error {
+func (j *job) prepareClone(ctx context.Context) error {
 	source, err := (*VM)(nil), errNoOrigin
 	if !j.spec.Unknown.Touches("clone") && !j.cluster.ledger.has(noteVM, j.spec.Clone.VMID) {
 		source, err = j.cluster.origin(ctx, *j.spec.Clone, j.target)
@@ -143,22 +143,22 @@ func (j *job) aimClone(ctx context.Context) error {
 			j.missing.Addf("clone", "%v", err)
 		}
 		// Nothing can be checked that depends on what the template has.
-		j.spec.HandsOff, j.record.Baseline = append(slices.Clip(j.spec.HandsOff), "disks", "nics", "agent"), Config{}
+		j.spec.Unmanaged, j.record.Baseline = append(slices.Clip(j.spec.Unmanaged), "disks", "nics", "agent"), Config{}
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	site, err := j.cluster.site(ctx)
+	inv, err := j.cluster.inventory(ctx)
 	if err != nil {
 		return err
 	}
-	step, problems := j.planClone(source, site)
+	step, problems := j.planClone(source, inv)
 	if j.replaced != nil && j.replaced.VMID == source.VMID && (j.spec.deleteIsNext() || j.spec.VMID == source.VMID) {
 		problems.Addf("clone", "names %s, which the replacement deletes first. Clone another", source)
 	}
 	j.cloning, j.record.Baseline = &step, baselineOf(source)
-	j.vm.Node, j.vm.Live = step.node, step.predict(j.vm.VMID, site)
+	j.vm.Node, j.vm.Live = step.node, step.predict(j.vm.VMID, inv)
 	return problems.Err()
 }
 

@@ -47,21 +47,21 @@ func blankDefaults(spec *Spec) Config {
 	return defaults
 }
 
-// sticky reports whether a location keeps its value when its input is dropped,
+// keepsValueWhenDropped reports whether a location keeps its value when its input is dropped,
 // because going back would lose data or change who the VM is.
-func sticky(l Location) bool {
+func keepsValueWhenDropped(l Location) bool {
 	return l.physical() || l.Key == "name" || slices.Contains([]string{"macaddr", "uuid", "efitype", "pre-enrolled-keys"}, l.Option) ||
 		l == Location{"tpmstate0", "version"}
 }
 
-// desired returns base with the dropped inputs reset and the declared ones set. It leaves
+// declaredConfig returns base with the dropped inputs reset and the declared ones set. It leaves
 // out what skip accepts, and what takes a step of its own: a volume's storage, format and size.
-func desired(base Config, spec *Spec, record *Record, skip func(Setting) bool) Config {
+func declaredConfig(base Config, spec *Spec, record *Record, skip func(Setting) bool) Config {
 	want := collections.CopyMap(base)
 	order, orderDropped := Location{"boot", "order"}, false
-	for _, path := range dropped(spec, record) {
+	for _, path := range droppedInputs(spec, record) {
 		l := ParseLocation(record.Applied[path])
-		reset(want, l, record.Baseline)
+		resetLocation(want, l, record.Baseline)
 		orderDropped = orderDropped || l == order
 	}
 	for key, device := range spec.Devices {
@@ -95,19 +95,19 @@ func desired(base Config, spec *Spec, record *Record, skip func(Setting) bool) C
 	return want
 }
 
-// dropped lists the inputs that we applied to the config and that the program no longer has.
-func dropped(spec *Spec, record *Record) []string {
+// droppedInputs lists the inputs that we applied to the config and that the program no longer has.
+func droppedInputs(spec *Spec, record *Record) []string {
 	return slices.DeleteFunc(input.SortedKeys(record.Applied), func(path string) bool {
 		l := ParseLocation(record.Applied[path])
 		_, declared := spec.setting(l.Key, l.Option)
 		device, present := spec.Devices[l.Key]
-		return l.Key == "" || declared || (present && l.Option == "" && device.Path == path) || spec.HandsOff.Touches(path)
+		return l.Key == "" || declared || (present && l.Option == "" && device.Path == path) || spec.Unmanaged.Touches(path)
 	})
 }
 
-// reset gives a location what it would have in a VM made afresh without that input.
-func reset(c Config, l Location, baseline Config) {
-	if sticky(l) {
+// resetLocation gives a location what it would have in a VM made afresh without that input.
+func resetLocation(c Config, l Location, baseline Config) {
+	if keepsValueWhenDropped(l) {
 		return
 	}
 	// Without the device there is nothing to go back to.

@@ -23,10 +23,10 @@ type teardown struct {
 	*job
 	gone  bool
 	tasks []upid
-	// doomed lists every volume of the VM's own that we have heard of.
-	doomed []string
-	// verified is set while all of those are known to be gone. direct leaves freeing them to the destroy task.
-	verified, direct bool
+	// toFree lists every volume of the VM's own that we have heard of.
+	toFree []string
+	// volumesGone is set while all of those are known to be gone. taskFrees leaves freeing them to the destroy task.
+	volumesGone, taskFrees bool
 	// leftHA and clonesGone are set once those are dealt with.
 	leftHA, clonesGone bool
 	// checked is set once nothing is known to forbid the destroy, and marked once the VM says that it has begun.
@@ -45,7 +45,7 @@ func (a act) String() string { return a.what }
 
 func (a act) Apply(ctx context.Context, _ *teardown) error {
 	err := a.do(ctx)
-	if notOnNode(err) || errors.Is(err, errGone) {
+	if isNotOnNode(err) || errors.Is(err, errGone) {
 		return nil // It has migrated, or gone: the next look tells.
 	}
 	return err
@@ -53,8 +53,8 @@ func (a act) Apply(ctx context.Context, _ *teardown) error {
 
 func (c *Cluster) newTeardown(spec *Spec, record Record) *teardown {
 	t := &teardown{job: c.newJob(spec, record)}
-	t.spec.HandsOff, t.destroying = input.Paths{"*"}, true
-	t.doomed, t.record.Creating = t.record.ownVolumes(), false
+	t.spec.Unmanaged, t.destroying = input.Paths{"*"}, true
+	t.toFree, t.record.Creating = t.record.ownVolumes(), false
 	return t
 }
 
@@ -74,8 +74,8 @@ func (c *Cluster) DestroyVM(ctx context.Context, spec *Spec, record Record) erro
 	if err == nil || t.vm == nil || errors.As(err, new(input.Problems)) {
 		return err
 	}
-	if !t.verified && len(t.doomed) > 0 {
-		err = fmt.Errorf("%w\nStill to be seen gone: VM %d and %s. Run the command again to carry on", err, record.VMID, strings.Join(t.doomed, ", "))
+	if !t.volumesGone && len(t.toFree) > 0 {
+		err = fmt.Errorf("%w\nStill to be seen gone: VM %d and %s. Run the command again to carry on", err, record.VMID, strings.Join(t.toFree, ", "))
 	}
 	if t.checked {
 		// Pulumi's state is as it was, so a plain up of the old program would find nothing to do.
@@ -86,7 +86,7 @@ func (c *Cluster) DestroyVM(ctx context.Context, spec *Spec, record Record) erro
 
 // ownVolumes lists the volumes that a record knows to be its VM's own.
 func (r *Record) ownVolumes() (volumes []string) {
-	all := slices.Concat(r.Garbage, input.SortedKeys(r.Left))
+	all := slices.Concat(r.ToFree, input.SortedKeys(r.Left))
 	for _, slot := range input.SortedKeys(r.Volumes) {
 		all = append(all, r.Volumes[slot])
 	}
@@ -111,17 +111,17 @@ func (t *teardown) next(ctx context.Context) (plan teardownPlan, err error) {
 		}
 	}
 	node := t.record.Node
-	err = t.look(ctx)
+	err = t.inspect(ctx)
 	switch {
 	case errors.As(err, new(strangerError)):
 		if t.vm == nil {
 			lifecycle.Warnf(ctx, "VM %d: %v", t.record.VMID, err)
 		}
-		if !t.verified {
-			t.record.Garbage = t.doomed
-			t.nameLeftovers(ctx, err)
+		if !t.volumesGone {
+			t.record.ToFree = t.toFree
+			t.warnOfOrphanedVolumes(ctx, err)
 		}
-		t.verified, t.leftHA, t.gone = true, true, true
+		t.volumesGone, t.leftHA, t.gone = true, true, true
 		return t.planAftermath(ctx)
 	case errors.Is(err, errGone):
 		t.gone = true
@@ -131,7 +131,7 @@ func (t *teardown) next(ctx context.Context) (plan teardownPlan, err error) {
 	}
 	t.gone = false
 	if node != t.vm.Node {
-		t.doomed = t.record.ownVolumes()
+		t.toFree = t.record.ownVolumes()
 		return t.next(ctx)
 	}
 	return t.plan(ctx)
@@ -183,7 +183,7 @@ func (t *teardown) clear(task upid) lifecycle.Step[*teardown] {
 	switch task.kind() {
 	case "qmshutdown", "qmreboot":
 		return act{"abort " + task.String(), func(ctx context.Context) error {
-			if err := t.cluster.api.abort(ctx, task); !forbidden(err) {
+			if err := t.cluster.api.abort(ctx, task); !isForbidden(err) {
 				return err
 			}
 			_, err := t.cluster.api.await(ctx, task, watch{})
@@ -201,7 +201,7 @@ func (t *teardown) clear(task upid) lifecycle.Step[*teardown] {
 func (t *teardown) leaveHA(ctx context.Context) error {
 	err := leaveHA{}.Apply(ctx, t.job)
 	// Without the privilege, the HA manager does the stop and the delete purges the entry.
-	t.leftHA = err == nil || forbidden(err)
+	t.leftHA = err == nil || isForbidden(err)
 	if t.leftHA {
 		return nil
 	}
@@ -218,7 +218,7 @@ func (t *teardown) stop(ctx context.Context, onLoan bool) error {
 		return !t.vm.owns(t.vm.Live.volume(key))
 	})
 	m := t.cluster.machine(t.vm, true)
-	m.ruthless = true
+	m.abortsShutdowns = true
 	powerOff := func(ctx context.Context) error {
 		return lifecycle.PowerOff(ctx, m, t.spec.Policy.DestroyLadder(outlives))
 	}
@@ -231,14 +231,14 @@ func (t *teardown) stop(ctx context.Context, onLoan bool) error {
 
 // planAftermath deals with what can outlast the VM, when somebody else destroyed it or its task was left to free the volumes.
 func (t *teardown) planAftermath(ctx context.Context) (plan teardownPlan, err error) {
-	if !t.verified {
-		t.record.Garbage = t.doomed
-		left, err := t.cluster.leftovers(ctx, t.record)
+	if !t.volumesGone {
+		t.record.ToFree = t.toFree
+		left, err := t.cluster.orphanedVolumes(ctx, t.record)
 		if err != nil {
 			return plan, fmt.Errorf("VM %d is gone, but we could not see whether its volumes are: %w", t.record.VMID, err)
 		}
-		t.verified = len(left) == 0
-		if !t.verified {
+		t.volumesGone = len(left) == 0
+		if !t.volumesGone {
 			plan.Add(act{fmt.Sprintf("claim VMID %d again, to free %s", t.record.VMID, strings.Join(left, ", ")),
 				func(ctx context.Context) error { return t.reclaim(ctx, left) }})
 		}
@@ -296,16 +296,16 @@ func (t *teardown) deleteVM(ctx context.Context) error {
 func (t *teardown) followDestroy(ctx context.Context, task upid) error {
 	for {
 		err := t.cluster.api.follow(ctx, task, watch{silence: stalledAfter})
-		if !errors.Is(err, errSilent) {
+		if !errors.Is(err, errTaskSilent) {
 			return err
 		}
-		left, listErr := t.cluster.existing(ctx, t.vm.Node, t.vm.VMID, t.doomed)
+		left, listErr := t.cluster.existing(ctx, t.vm.Node, t.vm.VMID, t.toFree)
 		if listErr != nil || len(left) > 0 {
 			continue // Wiping a large volume takes long and says nothing.
 		}
 		lifecycle.Warnf(ctx, "%s stalled, though the VM's volumes are gone (%v). Stopping it and deleting the VM again. "+
 			"A storage of %s that does not answer is the usual cause", task, err, task.node())
-		t.verified = true
+		t.volumesGone = true
 		return t.cluster.api.abort(ctx, task)
 	}
 }

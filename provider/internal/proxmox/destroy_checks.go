@@ -40,7 +40,7 @@ func (t *teardown) checkData(ctx context.Context, problems *input.Problems) erro
 	// The server frees every volume in the config with the VM, and has no way to spare one.
 	for _, volume := range vm.ownVolumes() {
 		d := t.destruction("free "+volume, volume)
-		d.loose = !vm.attaches(volume) && !hasVolume(t.record.Garbage, volume)
+		d.loose = !vm.attaches(volume) && !hasVolume(t.record.ToFree, volume)
 		err := t.cluster.checkUnused(ctx, d)
 		if kept, isKept := errors.AsType[*keptError](err); isKept && lifecycle.ClassOf(err) != lifecycle.Busy {
 			problems.Addf("", "%s would take its volume with it. %v", vm, kept)
@@ -59,7 +59,7 @@ func (t *teardown) checkLoans(ctx context.Context, problems *input.Problems) err
 	}
 	snapshots, err := t.cluster.snapshotVolumes(ctx, t.vm)
 	if err != nil {
-		return followingMigration(err)
+		return busyIfMigrated(err)
 	}
 	for _, id := range ids {
 		h, err := t.cluster.readHolder(ctx, id)

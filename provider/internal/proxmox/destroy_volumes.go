@@ -23,9 +23,9 @@ func (t *teardown) planVolumes(ctx context.Context, plan *teardownPlan) (err err
 	if t.snapshots == nil {
 		t.snapshots, err = t.cluster.snapshotVolumes(ctx, vm)
 		if err != nil {
-			return followingMigration(err)
+			return busyIfMigrated(err)
 		}
-		t.direct = t.direct || len(t.snapshots) > 0 // The config lets go of no volume that a snapshot has.
+		t.taskFrees = t.taskFrees || len(t.snapshots) > 0 // The config lets go of no volume that a snapshot has.
 	}
 	attached := Config{}
 	named := input.SortedKeys(t.snapshots)
@@ -37,19 +37,19 @@ func (t *teardown) planVolumes(ctx context.Context, plan *teardownPlan) (err err
 		}
 	}
 	for _, volume := range slices.Sorted(slices.Values(named)) {
-		if vm.owns(volume) && !hasVolume(t.doomed, volume) {
-			t.doomed, t.verified = append(t.doomed, volume), false
+		if vm.owns(volume) && !hasVolume(t.toFree, volume) {
+			t.toFree, t.volumesGone = append(t.toFree, volume), false
 		}
 	}
 	if vm.IsTemplate() && !t.clonesGone {
 		plan.Add(act{"see that the template has no linked clones", t.awaitLinkedClones})
 	}
-	t.direct = t.direct || vm.Lock() == "suspended"
+	t.taskFrees = t.taskFrees || vm.Lock() == "suspended"
 	switch {
-	case t.direct:
+	case t.taskFrees:
 	case len(attached) > 0:
 		plan.Add(act{"free " + strings.Join(input.SortedKeys(attached), ", "), func(ctx context.Context) error { return t.freeAttached(ctx, attached) }})
-	case !t.verified:
+	case !t.volumesGone:
 		plan.Add(act{"see that the volumes are gone", t.verify})
 	}
 	t.planSeeds(plan)
@@ -58,14 +58,14 @@ func (t *teardown) planVolumes(ctx context.Context, plan *teardownPlan) (err err
 
 func (t *teardown) freeAttached(ctx context.Context, keys Config) error {
 	err := t.cluster.freeInConfig(ctx, t.destruction("free its volumes", t.vm.ownVolumes()...), keys, params{"force": 1})
-	if _, refused := err.(*refusal); !refused || notOnNode(err) { //nolint:errorlint // A refusal with a class is wrapped, and is tried again.
+	if _, refused := err.(*Error); !refused || isNotOnNode(err) { //nolint:errorlint // A refusal with a class is wrapped, and is tried again.
 		return err
 	}
 	// The destroy task gets past a volume that is already gone, a missing privilege and a snapshot.
-	left, listErr := t.cluster.existing(ctx, t.vm.Node, t.vm.VMID, t.doomed)
+	left, listErr := t.cluster.existing(ctx, t.vm.Node, t.vm.VMID, t.toFree)
 	missing := slices.ContainsFunc(input.SortedKeys(keys), func(key string) bool { return !hasVolume(left, t.vm.Live.volume(key)) })
-	t.direct = listErr == nil && (missing || forbidden(err) || says(err, "still in use (snapshot"))
-	if t.direct {
+	t.taskFrees = listErr == nil && (missing || isForbidden(err) || says(err, "still in use (snapshot"))
+	if t.taskFrees {
 		return nil
 	}
 	return err
@@ -73,14 +73,14 @@ func (t *teardown) freeAttached(ctx context.Context, keys Config) error {
 
 // verify frees what the config no longer names, such as the source of a move whose run was killed.
 func (t *teardown) verify(ctx context.Context) error {
-	strays, err := t.cluster.existing(ctx, t.vm.Node, t.vm.VMID, t.doomed)
-	if err == nil && len(strays) > 0 {
-		strays, err = t.unusedByOthers(ctx, strays)
+	unlisted, err := t.cluster.existing(ctx, t.vm.Node, t.vm.VMID, t.toFree)
+	if err == nil && len(unlisted) > 0 {
+		unlisted, err = t.unusedByOthers(ctx, unlisted)
 		if err == nil {
-			err = t.cluster.freeByName(ctx, t.destruction("free "+strings.Join(strays, ", "), strays...))
+			err = t.cluster.freeByName(ctx, t.destruction("free "+strings.Join(unlisted, ", "), unlisted...))
 		}
 	}
-	t.verified = err == nil
+	t.volumesGone = err == nil
 	return err
 }
 
@@ -96,19 +96,19 @@ func (t *teardown) unusedByOthers(ctx context.Context, volumes []string) (unused
 			return nil, err
 		}
 		lifecycle.Warnf(ctx, "%s stays, because %s uses it", volume, kept.use)
-		t.doomed = slices.DeleteFunc(t.doomed, func(other string) bool { return sameVolume(other, volume) })
+		t.toFree = slices.DeleteFunc(t.toFree, func(other string) bool { return sameVolume(other, volume) })
 	}
 	return unused, nil
 }
 
-// leftovers lists the volumes of a VM that is gone which still exist.
-func (c *Cluster) leftovers(ctx context.Context, record *Record) ([]string, error) {
-	site, err := c.site(ctx)
+// orphanedVolumes lists the volumes of a VM that is gone which still exist.
+func (c *Cluster) orphanedVolumes(ctx context.Context, record *Record) ([]string, error) {
+	inv, err := c.inventory(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if _, member := site.nodes[record.Node]; !member && len(site.onlineNodes()) > 0 {
-		record.Node = site.onlineNodes()[0]
+	if _, member := inv.nodes[record.Node]; !member && len(inv.onlineNodes()) > 0 {
+		record.Node = inv.onlineNodes()[0]
 	}
 	return c.existing(ctx, record.Node, record.VMID, record.ownVolumes())
 }
@@ -137,7 +137,7 @@ func (t *teardown) reclaim(ctx context.Context, left []string) error {
 		}
 		p["description"] = markedDescription("", record.Marker, nil)
 	}
-	t.direct, t.snapshots, t.gone = false, nil, false
+	t.taskFrees, t.snapshots, t.gone = false, nil, false
 	err = t.cluster.api.run(ctx, http.MethodPost, pathf("/nodes/%s/qemu", record.Node), p, watch{})
 	if says(err, "already exists") {
 		return nil // The next look tells whose it is.
@@ -153,7 +153,7 @@ func (t *teardown) awaitLinkedClones(ctx context.Context) error {
 	}
 	err := lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
 		var clones []string
-		for _, base := range t.doomed {
+		for _, base := range t.toFree {
 			if !namesBase(base) {
 				continue
 			}

@@ -44,7 +44,7 @@ func (d DiskSpec) holderSpec(token string) *Spec {
 		Devices: map[string]Device{slot: {Path: "disk", Image: d.Image}}, Holder: true, Replaces: d.Replaces,
 	}
 	if len(d.Unknown) > 0 {
-		spec.HandsOff = input.Paths{"disk"}
+		spec.Unmanaged = input.Paths{"disk"}
 	}
 	size := ""
 	if d.Size > 0 {
@@ -142,10 +142,10 @@ func (c *Cluster) newDiskJob(id string, d DiskSpec, record Record) *diskJob {
 	return &diskJob{job: c.newJob(d.holderSpec(""), record), disk: d, begun: time.Now(), id: id, endTurn: func() {}}
 }
 
-// look reads the holder, the volume and its user. thorough also finds a user that attached it by hand.
-func (j *diskJob) look(ctx context.Context, thorough bool) (err error) {
-	j.unsettled = thorough
-	if err := j.job.look(ctx); err != nil {
+// inspect reads the holder, the volume and its user. thorough also finds a user that attached it by hand.
+func (j *diskJob) inspect(ctx context.Context, thorough bool) (err error) {
+	j.tasksMayRun = thorough
+	if err := j.job.inspect(ctx); err != nil {
 		return err
 	}
 	j.holder, err = asHolder(j.vm)
@@ -226,7 +226,7 @@ func (c *Cluster) ReadDisk(ctx context.Context, id string, record Record) (DiskO
 		return madeDisk(outcome, tokenOf(id)), err
 	}
 	j := c.newDiskJob(id, DiskSpec{}, record)
-	switch err := j.look(ctx, false); {
+	switch err := j.inspect(ctx, false); {
 	case errors.Is(err, errGone):
 		return DiskOutcome{}, nil
 	case errors.Is(err, errHalfDeleted):
@@ -238,7 +238,7 @@ func (c *Cluster) ReadDisk(ctx context.Context, id string, record Record) (DiskO
 	case err != nil:
 		return DiskOutcome{}, err
 	}
-	left := len(j.record.Garbage)+len(j.record.Left) > 0
+	left := len(j.record.ToFree)+len(j.record.Left) > 0
 	j.record.Unfinished = j.record.Unfinished || left || !j.vm.Live.flag("protection")
 	return j.outcome(), nil
 }
@@ -325,7 +325,7 @@ func (c *Cluster) UpdateDisk(ctx context.Context, id string, d DiskSpec, record 
 	if err != nil {
 		cleanup, cancel := lifecycle.Cleanup(ctx)
 		defer cancel()
-		if j.look(cleanup, false) != nil {
+		if j.inspect(cleanup, false) != nil {
 			return DiskOutcome{}, goneRemedy(record.VMID, err)
 		}
 	}
@@ -339,8 +339,8 @@ func (c *Cluster) DeleteDisk(ctx context.Context, id string, record Record) erro
 	}
 	j := c.newDiskJob(id, DiskSpec{}, record)
 	err := lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
-		j.unsettled = true
-		if err := j.job.look(ctx); errors.Is(err, errGone) {
+		j.tasksMayRun = true
+		if err := j.job.inspect(ctx); errors.Is(err, errGone) {
 			return plan, nil
 		} else if err != nil {
 			return plan, err

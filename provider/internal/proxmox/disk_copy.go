@@ -45,7 +45,7 @@ func (j *job) readHoldersOfCopies(ctx context.Context) error {
 }
 
 // isCopy reports whether a slot holds a volume of the VM's own where we attached a Disk.
-func (s *situation) isCopy(slot string) bool {
+func (s *planInput) isCopy(slot string) bool {
 	id := s.record.Disks[slot]
 	if id == "" || !s.vm.Live.IsDisk(slot) || !s.vm.owns(s.vm.Live.volume(slot)) || s.isOnLoan(slot) {
 		return false
@@ -58,14 +58,14 @@ func (s *situation) isCopy(slot string) bool {
 	return h == nil || h.note.User != nil || h.note.UserUnknown || s.record.Imported || s.spec.Devices[slot].DiskID != ""
 }
 
-func (s *situation) isOnLoan(slot string) bool {
+func (s *planInput) isOnLoan(slot string) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(s.holders)), func(h *holder) bool {
 		return h.note.Loan != nil && h.note.Loan.Slot == slot && h.claimedBy(s.vm)
 	})
 }
 
 // disksInPlace returns the ids of the Disks that are in their slots.
-func (s *situation) disksInPlace() map[string]string {
+func (s *planInput) disksInPlace() map[string]string {
 	disks := collections.CopyMap(s.record.Disks)
 	maps.DeleteFunc(disks, func(slot, id string) bool {
 		volume := s.vm.Volumes()[slot]
@@ -74,7 +74,7 @@ func (s *situation) disksInPlace() map[string]string {
 	return disks
 }
 
-func (s *situation) describeCopy(slot string) string {
+func (s *planInput) describeCopy(slot string) string {
 	id := s.record.Disks[slot]
 	found := fmt.Sprintf("%s of %s no longer holds Disk %s but %s, a volume of the VM's own, as after a restore or a move by hand",
 		slot, s.vm, id, s.vm.Live.volume(slot))
@@ -100,7 +100,7 @@ func (p *planner) planCopy(slot string) (adopts bool) {
 		p.Problems.Addf(path, "%s", p.describeCopy(slot))
 	case snapshot != "":
 		p.Problems.Addf(path, "%s cannot become the Disk's, because snapshot %q uses it. Delete that snapshot first", volume, snapshot)
-	case p.up && p.spec.Policy.NeverRestart:
+	case p.runs && p.spec.Policy.NeverRestart:
 		p.Problems.Addf("restart", "only a stopped VM can hand %s to its Disk. Allow that with restart: auto, or stop the VM first", volume)
 	default:
 		p.Add(adoptCopy{slot: slot, volume: volume, id: device.DiskID})

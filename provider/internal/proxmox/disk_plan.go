@@ -24,7 +24,7 @@ func (j *diskJob) nextInTurn(ctx context.Context) (plan chores, err error) {
 		}
 	}
 	// Whose turn it takes shows only in a look, and what is seen out of turn is not worth planning on.
-	if err := j.look(ctx, true); errors.Is(err, errGone) || j.user == nil || j.user.VMID == j.turnOf {
+	if err := j.inspect(ctx, true); errors.Is(err, errGone) || j.user == nil || j.user.VMID == j.turnOf {
 		if err != nil {
 			return plan, goneRemedy(j.record.VMID, err)
 		}
@@ -36,7 +36,7 @@ func (j *diskJob) nextInTurn(ctx context.Context) (plan chores, err error) {
 
 // next inspects a Disk and plans its update.
 func (j *diskJob) next(ctx context.Context) (plan chores, err error) {
-	if err := j.look(ctx, true); err != nil {
+	if err := j.inspect(ctx, true); err != nil {
 		return plan, goneRemedy(j.record.VMID, err)
 	}
 	return j.plan(ctx)
@@ -68,7 +68,7 @@ func (j *diskJob) plan(ctx context.Context) (plan chores, err error) {
 	if size < j.size && !SameSize(size, j.size) {
 		plan.Problems.Addf("size", "is %s, but the Disk already has %s, and disks never shrink. Set it to %[2]s or more", size, j.size)
 	}
-	j.layout, err = j.cluster.site(ctx)
+	j.inventory, err = j.cluster.inventory(ctx)
 	if err != nil {
 		return plan, err
 	}
@@ -108,14 +108,14 @@ func (j *diskJob) planTidying(plan *chores) {
 			}
 		}
 	}
-	for _, volume := range slices.Concat(j.record.Garbage, input.SortedKeys(j.record.Left)) {
+	for _, volume := range slices.Concat(j.record.ToFree, input.SortedKeys(j.record.Left)) {
 		step := freeVolume{Loss: lifecycle.Loss{What: "free " + volume, AskedBy: "storage", Superseded: true}, volume: volume}
 		plan.Add(chore{what: step.What, do: func(ctx context.Context) error {
 			if h.Live.slotOf(volume) == "" {
 				return step.Apply(ctx, j.job)
 			}
 			// Our moves delete their source, so whoever kept this one wants it.
-			j.record.Garbage = collections.Without(j.record.Garbage, volume)
+			j.record.ToFree = collections.Without(j.record.ToFree, volume)
 			delete(j.record.Left, volume)
 			return nil
 		}})
@@ -139,7 +139,7 @@ func (j *diskJob) planMove(ctx context.Context, plan *chores, move moveDisk, thr
 	through.Loss = named.loss()
 	if j.use == "" {
 		plan.Add(chore{what: through.What, do: func(ctx context.Context) error {
-			j.record.Garbage = collections.With(j.record.Garbage, h.volume()) // The server does not report a failure to free the source.
+			j.record.ToFree = collections.With(j.record.ToFree, h.volume()) // The server does not report a failure to free the source.
 			return j.cluster.copyDisk(ctx, through, move, true)
 		}})
 		return nil

@@ -16,25 +16,25 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
-// refusal is an error that the server sent, in a reply or as a task's exit status.
-type refusal struct {
+// Error is an error that the server sent, in a reply or as a task's exit status.
+type Error struct {
 	// status is the HTTP status, or zero for a task.
 	status int
-	// text is the server's own words.
-	text   string
-	remedy string
+	// message is the server's own words.
+	message string
+	remedy  string
 }
 
-func (r *refusal) Error() string {
+func (r *Error) Error() string {
 	if r.remedy == "" {
-		return r.text
+		return r.message
 	}
-	return strings.TrimSuffix(r.text, ".") + ". " + r.remedy
+	return strings.TrimSuffix(r.message, ".") + ". " + r.remedy
 }
 
 // statusOf returns the HTTP status of a refusal, or zero.
 func statusOf(err error) int {
-	if r, ok := errors.AsType[*refusal](err); ok {
+	if r, ok := errors.AsType[*Error](err); ok {
 		return r.status
 	}
 	return 0
@@ -42,17 +42,17 @@ func statusOf(err error) int {
 
 // says reports whether the server refused with any of the phrases.
 func says(err error, phrases ...string) bool {
-	r, ok := errors.AsType[*refusal](err)
+	r, ok := errors.AsType[*Error](err)
 	for _, phrase := range phrases {
-		if ok && strings.Contains(r.text, phrase) {
+		if ok && strings.Contains(r.message, phrase) {
 			return true
 		}
 	}
 	return false
 }
 
-// forbidden reports whether we lack a privilege.
-func forbidden(err error) bool {
+// isForbidden reports whether we lack a privilege.
+func isForbidden(err error) bool {
 	return statusOf(err) == http.StatusForbidden || says(err, "Permission check failed")
 }
 
@@ -63,10 +63,10 @@ var (
 		`VM is locked \(|file change[d]? by other user`)
 )
 
-// notOnNode reports that a node has no such VM. It may be on another: only the cluster can say that it is gone.
-func notOnNode(err error) bool {
-	r, ok := errors.AsType[*refusal](err)
-	return ok && missingConfig.MatchString(r.text)
+// isNotOnNode reports that a node has no such VM. It may be on another: only the cluster can say that it is gone.
+func isNotOnNode(err error) bool {
+	r, ok := errors.AsType[*Error](err)
+	return ok && missingConfig.MatchString(r.message)
 }
 
 const trustRemedy = "If that is the one under the node's System > Certificates, set it as proxmox.fingerprint " +
@@ -85,15 +85,15 @@ func (c *client) explain(ctx context.Context, err error, method, path string) er
 		return httpclient.Explain(err, c.endpoint, write, trustRemedy)
 	}
 
-	r := &refusal{status: apiErr.StatusCode, text: strings.Join(strings.Fields(apiErr.Message), " ")}
+	r := &Error{status: apiErr.StatusCode, message: strings.Join(strings.Fields(apiErr.Message), " ")}
 	for _, key := range input.SortedKeys(apiErr.Errors) {
-		r.text += fmt.Sprintf(" %s: %s", key, strings.Join(strings.Fields(apiErr.Errors[key]), " "))
+		r.message += fmt.Sprintf(" %s: %s", key, strings.Join(strings.Fields(apiErr.Errors[key]), " "))
 	}
 	node, _, _ := strings.Cut(strings.TrimPrefix(path, "/nodes/"), "/")
 	switch r.status {
 	case api.StatusNodeConnectFailed, api.StatusNodeRequestFailed, 599:
-		r.text = fmt.Sprintf("%s could not reach node %s (%d %s)", c.endpoint, node, r.status, r.text)
-		if strings.Contains(r.text, "SSL") || strings.Contains(r.text, "certificate") {
+		r.message = fmt.Sprintf("%s could not reach node %s (%d %s)", c.endpoint, node, r.status, r.message)
+		if strings.Contains(r.message, "SSL") || strings.Contains(r.message, "certificate") {
 			r.remedy = "That is between the nodes, so proxmox.insecure cannot help. " +
 				"Check the node's name against the cluster's nodes, then run `pvecm updatecerts` on it"
 			return r
@@ -101,10 +101,10 @@ func (c *client) explain(ctx context.Context, err error, method, path string) er
 		r.remedy = "Check that the node is up and in the cluster"
 		return httpclient.Unanswered(r, write && r.status != api.StatusNodeConnectFailed)
 	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout, http.StatusTooManyRequests:
-		r.text = fmt.Sprintf("%s answered %s", c.endpoint, apiErr.Status)
+		r.message = fmt.Sprintf("%s answered %s", c.endpoint, apiErr.Status)
 		return httpclient.Unanswered(r, write)
 	case http.StatusNotFound, http.StatusMovedPermanently, http.StatusFound, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
-		r.text = fmt.Sprintf("%s answered %s to %s %s", c.endpoint, apiErr.Status, method, path)
+		r.message = fmt.Sprintf("%s answered %s to %s %s", c.endpoint, apiErr.Status, method, path)
 		r.remedy = "Proxmox never does: check the endpoint's host, port and path"
 		return r
 	}
@@ -112,24 +112,24 @@ func (c *client) explain(ctx context.Context, err error, method, path string) er
 }
 
 // classify reads the server's words, which are the same in a reply and in a task's exit status.
-func (c *client) classify(r *refusal) error {
-	privilege := missingPrivilege.FindStringSubmatch(r.text)
+func (c *client) classify(r *Error) error {
+	privilege := missingPrivilege.FindStringSubmatch(r.message)
 	switch {
 	case privilege != nil:
 		r.remedy = c.grantRemedy(strings.ReplaceAll(privilege[2], "|", " or "), privilege[1])
 	case r.status == http.StatusForbidden:
 		r.remedy = c.grantRemedy("the privileges for this", "its VM, pool and storages")
-	case strings.Contains(strings.ToLower(r.text), "only root"):
+	case strings.Contains(strings.ToLower(r.message), "only root"):
 		r.remedy = rootRemedy
-	case missingConfig.MatchString(r.text):
+	case missingConfig.MatchString(r.message):
 		r.remedy = "The VM has just been migrated or deleted. Run `pulumi refresh`, and then the command again"
-	case busyText.MatchString(r.text):
+	case busyText.MatchString(r.message):
 		return lifecycle.Classify(lifecycle.Busy, r)
-	case strings.Contains(r.text, "no quorum"):
+	case strings.Contains(r.message, "no quorum"):
 		r.remedy = "Bring enough nodes back for the cluster to have a quorum"
 		return lifecycle.Classify(lifecycle.Unavailable, r)
 	// A daemon forgets who sent a request if it serves another one while the body is still arriving.
-	case strings.Contains(r.text, "got no worker upid"), strings.Contains(r.text, "user name not set"):
+	case strings.Contains(r.message, "got no worker upid"), strings.Contains(r.message, "user name not set"):
 		return lifecycle.Classify(lifecycle.Uncertain, r)
 	}
 	return r

@@ -59,9 +59,9 @@ func markerBeside(volid, name string) string {
 
 // fileMarkers handles the markers of one operation on one file.
 type fileMarkers struct {
-	cluster *Cluster
-	site    *site
-	file    *StoredFile
+	cluster   *Cluster
+	inventory *inventory
+	file      *StoredFile
 	// owner and source are the hashes of the URN and of the content.
 	owner, source string
 	// nodes are those that the program names.
@@ -72,12 +72,12 @@ type fileMarkers struct {
 	trusted []string
 	// taken and released hold the places at which this operation has put up, and taken down, its marker.
 	taken, released map[string]bool
-	// mentioned holds the files of others that the user has been told of.
-	mentioned map[string]bool
+	// reported holds the files of others that the user has been told of.
+	reported map[string]bool
 }
 
-func (c *Cluster) newFileMarkers(site *site, file *StoredFile) *fileMarkers {
-	m := &fileMarkers{cluster: c, site: site, file: file, taken: map[string]bool{}, released: map[string]bool{}, mentioned: map[string]bool{}}
+func (c *Cluster) newFileMarkers(inv *inventory, file *StoredFile) *fileMarkers {
+	m := &fileMarkers{cluster: c, inventory: inv, file: file, taken: map[string]bool{}, released: map[string]bool{}, reported: map[string]bool{}}
 	for place, size := range file.Copies {
 		if size == 0 && file.Marker == "" {
 			m.trusted = append(m.trusted, place)
@@ -101,12 +101,12 @@ func (m *fileMarkers) own() string {
 	return markerBeside(m.file.Volume, m.prefix()+m.file.holderMark()+"-"+stemOf(m.file.Volume))
 }
 
-func (m *fileMarkers) list(ctx context.Context, place string) (shelf, error) {
-	return m.cluster.shelfOf(ctx, m.site, fileCopy{m.file.Volume, place}, m.nodes...)
+func (m *fileMarkers) list(ctx context.Context, place string) (listing, error) {
+	return m.cluster.listingAt(ctx, m.inventory, fileCopy{m.file.Volume, place}, m.nodes...)
 }
 
 // others returns the markers that other runs have put up for this URN.
-func (m *fileMarkers) others(s shelf) (markers []fileMarker) {
+func (m *fileMarkers) others(s listing) (markers []fileMarker) {
 	for _, volid := range input.SortedKeys(s.sizes) {
 		if volid == m.own() {
 			continue
@@ -125,12 +125,12 @@ func (m *fileMarkers) isForOurFile(marker fileMarker) bool {
 }
 
 // rivals returns the markers of other runs for the very file that we want.
-func (m *fileMarkers) rivals(s shelf) []fileMarker {
+func (m *fileMarkers) rivals(s listing) []fileMarker {
 	return slices.DeleteFunc(m.others(s), func(marker fileMarker) bool { return !m.isForOurFile(marker) })
 }
 
 // contested reports whether another run's marker stands beside ours, as when we were stopped in the middle of taking the file over.
-func (m *fileMarkers) contested(s shelf) bool {
+func (m *fileMarkers) contested(s listing) bool {
 	for volid := range s.sizes {
 		if match := markerName.FindStringSubmatch(volid); match != nil && match[3] == stemOf(m.file.Volume) && volid != m.own() {
 			return true
@@ -140,7 +140,7 @@ func (m *fileMarkers) contested(s shelf) bool {
 }
 
 // fileNamed returns the file on a shelf that has the stem, whatever its format, or "".
-func (s shelf) fileNamed(stem string) string {
+func (s listing) fileNamed(stem string) string {
 	for _, volid := range input.SortedKeys(s.sizes) {
 		if stemOf(volid) == stem {
 			return volid
@@ -152,14 +152,14 @@ func (s shelf) fileNamed(stem string) string {
 // chooseStem names a new file: as an unfinished one of the same content is named, or else as preferred, if no
 // place has a file of that name. It returns "" if the caller must make up a name of its own.
 func (m *fileMarkers) chooseStem(ctx context.Context, places []string, preferred string) (string, error) {
-	shelves := map[string]shelf{}
+	listings := map[string]listing{}
 	var unfinished []fileMarker
 	for _, place := range places {
 		s, err := m.list(ctx, place)
 		if err != nil {
 			return "", err
 		}
-		shelves[place] = s
+		listings[place] = s
 		unfinished = append(unfinished, slices.DeleteFunc(m.others(s), func(other fileMarker) bool { return other.source != m.source })...)
 	}
 	stem := preferred
@@ -168,7 +168,7 @@ func (m *fileMarkers) chooseStem(ctx context.Context, places []string, preferred
 	}
 	m.trusted = nil
 	for _, place := range places {
-		s := shelves[place]
+		s := listings[place]
 		volid := s.fileNamed(stem)
 		switch {
 		case volid == "" || slices.ContainsFunc(m.others(s), func(other fileMarker) bool { return other.stem == stem && other.source == m.source }):
@@ -195,26 +195,26 @@ func (m *fileMarkers) inOrder(places []string) []string {
 }
 
 // mayUse reports whether we may keep, overwrite or delete found, which is the file of our name on a shelf, or "".
-func (m *fileMarkers) mayUse(ctx context.Context, place string, s shelf, found string) bool {
+func (m *fileMarkers) mayUse(ctx context.Context, place string, s listing, found string) bool {
 	if m.taken[place] || s.has(m.own()) {
 		return s.has(m.own())
 	}
 	return m.unowned(ctx, place, s, found)
 }
 
-func (m *fileMarkers) unowned(ctx context.Context, place string, s shelf, found string) bool {
+func (m *fileMarkers) unowned(ctx context.Context, place string, s listing, found string) bool {
 	return found == "" || len(m.rivals(s)) > 0 || slices.Contains(m.trusted, place) || m.wasMarked(ctx, s.node, found, m.own())
 }
 
 // take makes our marker the only one for the file in a place, or fails with [errNameTaken].
 // find returns the file of our name on a shelf. take returns the shelf as it is afterwards.
-func (m *fileMarkers) take(ctx context.Context, place string, find func(shelf) string) (shelf, error) {
+func (m *fileMarkers) take(ctx context.Context, place string, find func(listing) string) (listing, error) {
 	s, err := m.list(ctx, place)
 	if err != nil {
 		return s, err
 	}
 	if !m.mayUse(ctx, place, s, find(s)) {
-		return s, m.letGo(place)
+		return s, m.giveUp(place)
 	}
 	m.file.Marker, m.file.Copies[place] = m.own(), 0
 	if !s.has(m.own()) {
@@ -229,7 +229,7 @@ func (m *fileMarkers) take(ctx context.Context, place string, find func(shelf) s
 			if err := m.cluster.deleteFile(ctx, s.loss(m.own(), askedByMarker)); err != nil {
 				return s, err
 			}
-			return s, m.letGo(place)
+			return s, m.giveUp(place)
 		}
 	}
 	m.taken[place] = true
@@ -244,12 +244,12 @@ func (m *fileMarkers) take(ctx context.Context, place string, find func(shelf) s
 	}
 	s, err = m.list(ctx, place)
 	if err == nil && !s.has(m.own()) {
-		err = m.letGo(place)
+		err = m.giveUp(place)
 	}
 	return s, err
 }
 
-func (m *fileMarkers) letGo(place string) error {
+func (m *fileMarkers) giveUp(place string) error {
 	delete(m.file.Copies, place)
 	delete(m.taken, place)
 	delete(m.released, place)
@@ -264,7 +264,7 @@ func (m *fileMarkers) release(ctx context.Context) error {
 	}
 	for _, place := range input.SortedKeys(m.file.Copies) {
 		err := m.releaseAt(ctx, place)
-		if forbidden(err) {
+		if isForbidden(err) {
 			lifecycle.Warnf(ctx, "the marker %s is left, to be deleted by hand: %v", fileCopy{m.own(), place}, err)
 		} else if err != nil && (m.taken[place] || !errors.Is(err, errNodeDown)) {
 			return err
@@ -291,7 +291,7 @@ func (m *fileMarkers) releaseAt(ctx context.Context, place string) error {
 		}
 	}
 	if m.taken[place] && (!m.released[place] || len(m.rivals(s)) > 0 || !s.has(m.file.Volume)) {
-		return m.letGo(place)
+		return m.giveUp(place)
 	}
 	return nil
 }
@@ -314,7 +314,7 @@ func (m *fileMarkers) abandon(ctx context.Context) error {
 		drop := m.unproven(place)
 		switch {
 		case s.has(m.own()) && m.contested(s):
-			m.mention(ctx, fileCopy{m.file.Volume, place})
+			m.reportForeign(ctx, fileCopy{m.file.Volume, place})
 			if err := m.cluster.deleteFile(ctx, s.loss(m.own(), askedByMarker)); err != nil {
 				return err
 			}
@@ -336,7 +336,7 @@ func (m *fileMarkers) abandon(ctx context.Context) error {
 }
 
 // deleteUnfinished deletes a marker's file, unless a guest has it, and then the marker. It reports whether the file is gone.
-func (m *fileMarkers) deleteUnfinished(ctx context.Context, s shelf, marker fileMarker) (gone bool, err error) {
+func (m *fileMarkers) deleteUnfinished(ctx context.Context, s listing, marker fileMarker) (gone bool, err error) {
 	if volid := s.fileNamed(marker.stem); volid != "" {
 		err = m.cluster.deleteFile(ctx, s.loss(volid, askedByMarker))
 	}
@@ -346,12 +346,12 @@ func (m *fileMarkers) deleteUnfinished(ctx context.Context, s shelf, marker file
 	return err == nil, m.cluster.deleteFile(ctx, s.loss(marker.volid, askedByMarker))
 }
 
-// mention names, once, a file that was made for this URN but is not this resource's.
-func (m *fileMarkers) mention(ctx context.Context, at fileCopy) {
-	if m.mentioned[at.String()] || m.cluster.claimedByOther(m.file.Holder, at.Volume, at.Place) {
+// reportForeign names, once, a file that was made for this URN but is not this resource's.
+func (m *fileMarkers) reportForeign(ctx context.Context, at fileCopy) {
+	if m.reported[at.String()] || m.cluster.claimedByOther(m.file.Holder, at.Volume, at.Place) {
 		return
 	}
-	m.mentioned[at.String()] = true
+	m.reported[at.String()] = true
 	lifecycle.Infof(ctx, "%s is left alone. It belongs to a resource that is being replaced, was renamed or is in another backend, "+
 		"or a killed run may have left it. Delete it if no stack has it", at)
 }
@@ -394,7 +394,7 @@ func (m *fileMarkers) wasMarked(ctx context.Context, node, volid string, markers
 
 // finishedLately lists the stems of the files on a shelf, other than one, whose markers for this URN are among the node's last removals.
 // Only those logs tell of a file that a killed run finished from another source. What cannot be asked is left out.
-func (m *fileMarkers) finishedLately(ctx context.Context, s shelf, except string) (stems []string) {
+func (m *fileMarkers) finishedLately(ctx context.Context, s listing, except string) (stems []string) {
 	hasOthers := slices.ContainsFunc(input.SortedKeys(s.sizes), func(volid string) bool {
 		return stemOf(volid) != except && !markerName.MatchString(volid)
 	})

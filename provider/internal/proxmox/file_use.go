@@ -25,7 +25,7 @@ type fileLoss struct {
 // askedByMarker is the reason for the writes that put up, exchange and take down our markers.
 const askedByMarker = "the marker of an unfinished file"
 
-func (s shelf) loss(volid, askedBy string) fileLoss {
+func (s listing) loss(volid, askedBy string) fileLoss {
 	return fileLoss{node: s.node, volume: volid, askedBy: askedBy, size: s.sizes[volid]}
 }
 

@@ -109,12 +109,12 @@ func (c *Cluster) firewallOf(ctx context.Context, vm *VM) (*Firewall, error) {
 // warnOfIdleFirewall speaks up because Proxmox takes rules that filter nothing without a word.
 func (j *job) warnOfIdleFirewall(ctx context.Context) {
 	spec := j.spec
-	if j.firewallWarned || spec.Firewall == nil || (!j.record.Creating && !spec.Fresh.Touches(pathFirewall)) ||
-		spec.HandsOff.Touches("firewall.enabled") || spec.HandsOff.Touches("nics") {
+	if j.firewallWarned || spec.Firewall == nil || (!j.record.Creating && !spec.Changed.Touches(pathFirewall)) ||
+		spec.Unmanaged.Touches("firewall.enabled") || spec.Unmanaged.Touches("nics") {
 		return
 	}
 	j.firewallWarned = true
-	options, config := j.wantedFirewall().Options, desired(j.vm.effective(), spec, j.record, nil)
+	options, config := j.wantedFirewall().Options, declaredConfig(j.vm.effective(), spec, j.record, nil)
 	filtered := slices.ContainsFunc(config.keys(isNIC), func(key string) bool { return Config(config.options(key)).flag("firewall") })
 	switch declared := slices.ContainsFunc(spec.Firewall.Options, func(s Setting) bool { return s.Key == "enable" }); {
 	case !options.flag("enable") && !declared && len(spec.Firewall.Rules) > 0:
@@ -125,12 +125,12 @@ func (j *job) warnOfIdleFirewall(ctx context.Context) {
 }
 
 // wantedFirewall is the observed firewall with the dropped inputs reset and the declared ones set.
-func (s *situation) wantedFirewall() Firewall {
+func (s *planInput) wantedFirewall() Firewall {
 	want, baseline := Firewall{Options: collections.CopyMap(s.firewall.Options), Rules: s.firewall.Rules}, s.record.Firewall
 	declared := s.spec.Firewall.inputs()
 	for path, location := range s.record.Applied {
 		switch key := ParseLocation(location).Option; {
-		case !input.Paths{pathFirewall}.Covers(path) || declared[path] != "" || s.spec.HandsOff.Touches(path):
+		case !input.Paths{pathFirewall}.Covers(path) || declared[path] != "" || s.spec.Unmanaged.Touches(path):
 		case path == PathFirewallRules:
 			want.Rules = baseline.Rules
 		default:
@@ -174,7 +174,7 @@ func (p *planner) planFirewall() {
 	for _, key := range changedKeys(p.firewall.Options, want.Options) {
 		options[key] = want.Options[key]
 	}
-	steps := planRules(p.firewall.Rules, want.Rules, p.up && p.firewall.Options.flag("enable"))
+	steps := planRules(p.firewall.Rules, want.Rules, p.runs && p.firewall.Options.flag("enable"))
 	switch step := (setFirewallOptions{options}); {
 	case len(options) == 0:
 	case want.Options.flag("enable"):

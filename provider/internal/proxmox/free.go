@@ -28,7 +28,7 @@ func (s freeVolume) Apply(ctx context.Context, j *job) error {
 	var err error
 	if key := j.vm.Live.slotOf(s.volume); key != "" {
 		// The next plan has this step again, to see the volume gone.
-		j.record.Garbage = collections.With(j.record.Garbage, s.volume)
+		j.record.ToFree = collections.With(j.record.ToFree, s.volume)
 		err = j.cluster.freeInConfig(ctx, d, Config{key: ""}, nil)
 		if err == nil {
 			return nil
@@ -42,7 +42,7 @@ func (s freeVolume) Apply(ctx context.Context, j *job) error {
 		err = nil
 	}
 	if err == nil || s.AskedBy == pathRemovedDisks {
-		j.record.Garbage = collections.Without(j.record.Garbage, s.volume)
+		j.record.ToFree = collections.Without(j.record.ToFree, s.volume)
 		delete(j.record.Left, s.volume)
 	}
 	return err

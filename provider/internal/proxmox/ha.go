@@ -127,9 +127,9 @@ func (c *Cluster) readHARule(ctx context.Context, vmid int) (*haRule, error) {
 }
 
 // wantedHA is the declared HA, or nil, without the settings that are unknown or ignored.
-func (s *situation) wantedHA() *HA {
-	handsOff := s.spec.HandsOff.Covers
-	if s.spec.HA == nil || handsOff(pathHA) {
+func (s *planInput) wantedHA() *HA {
+	unmanaged := s.spec.Unmanaged.Covers
+	if s.spec.HA == nil || unmanaged(pathHA) {
 		return nil
 	}
 	want, have := *s.spec.HA, s.ha.declared()
@@ -144,7 +144,7 @@ func (s *situation) wantedHA() *HA {
 		"ha.strict":      func() { want.Strict = have.Strict },
 		"ha.group":       func() { want.Group = have.Group },
 	} {
-		if handsOff(path) {
+		if unmanaged(path) {
 			leave()
 		}
 	}
@@ -156,7 +156,7 @@ func (p *planner) planHARules() {
 	want := p.wantedHA()
 	_, applied := p.record.Applied[pathHA]
 	switch {
-	case want == nil && applied && !p.spec.HandsOff.Touches(pathHA):
+	case want == nil && applied && !p.spec.Unmanaged.Touches(pathHA):
 		p.Add(leaveHA{})
 	case want == nil:
 	case want.Group != "" && p.version9:
@@ -173,9 +173,9 @@ func (p *planner) planHA() {
 		return
 	}
 	// A shutdown of ours has the manager ignore the VM, and a killed run leaves it so.
-	shutDownByUs := p.vm.RestartTag != "" || (p.spec.Policy.Power == lifecycle.Stopped && p.spec.Fresh.Covers("powerState"))
+	shutDownByUs := p.vm.RestartTag != "" || (p.spec.Policy.Power == lifecycle.Stopped && p.spec.Changed.Covers("powerState"))
 	if want.State == "" && (p.ha == nil || (p.ha.State == haIgnored && shutDownByUs)) {
-		want.State = map[bool]string{true: haStarted, false: haStopped}[p.up]
+		want.State = map[bool]string{true: haStarted, false: haStopped}[p.runs]
 	}
 	if len(want.Nodes) > 0 && !p.version9 {
 		want.Group = haRuleName(p.vm.VMID)
@@ -215,9 +215,9 @@ var haInputs = map[string]string{
 	"max_restart": "ha.maxRestart", "max_relocate": "ha.maxRelocate", "group": "ha.group", "nodes": "ha.nodes", "strict": "ha.strict",
 }
 
-func (s *situation) droppedHA(setting string) bool {
+func (s *planInput) droppedHA(setting string) bool {
 	_, applied := s.record.Applied[haInputs[setting]]
-	return applied && !s.spec.HandsOff.Covers(haInputs[setting])
+	return applied && !s.spec.Unmanaged.Covers(haInputs[setting])
 }
 
 // inputs lists the HA inputs that the program has.

@@ -15,8 +15,8 @@ import (
 // We take a VM from the HA manager for a shutdown, and to clear its error state. The VM is
 // marked for that time, so that the run after a killed one gives it back, whoever put it under HA.
 
-// outsideHA does work on a VM's power while the HA manager looks away, then tells it how the VM is.
-func (m *machine) outsideHA(ctx context.Context, work func() error) error {
+// withoutHA does work on a VM's power while the HA manager looks away, then tells it how the VM is.
+func (m *machine) withoutHA(ctx context.Context, work func() error) error {
 	if err := m.cluster.clearHAError(ctx, m.vm); err != nil {
 		return err
 	}
@@ -27,7 +27,7 @@ func (m *machine) outsideHA(ctx context.Context, work func() error) error {
 	if err != nil {
 		err = fmt.Errorf("%w. With forceStop: true the HA manager does the shutdown, and this is not needed", err)
 	}
-	if forbidden(err) {
+	if isForbidden(err) {
 		return errors.Join(err, m.cluster.clearHAMark(ctx, m.vm))
 	}
 	if err == nil {

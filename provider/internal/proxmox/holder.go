@@ -116,11 +116,11 @@ var errNoDisk = errors.New("no longer exists")
 
 // readHolder finds a Disk by its id.
 func (c *Cluster) readHolder(ctx context.Context, id string) (*holder, error) {
-	site, err := c.site(ctx)
+	inv, err := c.inventory(ctx)
 	if err != nil {
 		return nil, err
 	}
-	vm, err := c.locate(ctx, site.guests[holderVMID(id)].Node, holderVMID(id))
+	vm, err := c.locate(ctx, inv.guests[holderVMID(id)].Node, holderVMID(id))
 	if errors.Is(err, errGone) || (err == nil && !isHolder(vm) && !slices.Contains(SplitList(vm.Live["tags"]), holderTag)) {
 		return nil, fmt.Errorf("the Disk %s %w on this cluster. Run `pulumi refresh` in the stack that has it", id, errNoDisk)
 	}
@@ -152,7 +152,7 @@ func (c *Cluster) holderOf(ctx context.Context, user *VM, volume string) (*holde
 		return nil, nil
 	}
 	vm, err := c.locate(ctx, user.Node, ownerOf(volume))
-	if errors.Is(err, errGone) || forbidden(err) || (err == nil && !isHolder(vm)) {
+	if errors.Is(err, errGone) || isForbidden(err) || (err == nil && !isHolder(vm)) {
 		return nil, nil
 	}
 	if err != nil {

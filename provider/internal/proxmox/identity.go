@@ -19,7 +19,7 @@ type strangerError struct {
 	vm *VM
 }
 
-func stranger(vm *VM) error { return strangerError{vm.String(), vm.Node, vm} }
+func errStranger(vm *VM) error { return strangerError{vm.String(), vm.Node, vm} }
 
 func (e strangerError) Error() string {
 	return fmt.Sprintf("%v: its VMID now belongs to another guest, %s on %s, which is left alone", errGone, e.guest, e.node)
@@ -90,12 +90,12 @@ func (e *evidence) weigh(declared, same bool) {
 	e.declaredDiffers = e.declaredDiffers || (declared && !same)
 }
 
-func (s *situation) evidence(vm *VM) (e evidence) {
+func (s *planInput) evidence(vm *VM) (e evidence) {
 	record := s.record
 	declared := slices.Concat(record.Declared, s.spec.declaredIdentity())
 	wanted, _ := s.spec.setting("smbios1", "uuid")
 	switch {
-	case record.UUID != vm.uuid() && wanted.Value != "" && wanted.Matches(vm.Live) && (record.Creating || s.spec.Fresh.Covers(wanted.Path)):
+	case record.UUID != vm.uuid() && wanted.Value != "" && wanted.Matches(vm.Live) && (record.Creating || s.spec.Changed.Covers(wanted.Path)):
 		e.declaredSame = true // We have written it ourselves.
 	case record.UUID != "" && vm.uuid() != "":
 		e.weigh(slices.Contains(declared, identityHash(record.UUID)), record.UUID == vm.uuid())
@@ -124,7 +124,7 @@ func (j *job) recognise(vm *VM) error {
 	case hasOurMark, e.generatedSame, e.declaredSame && vm.Live["name"] == placeholderName:
 		return nil
 	case record.Marker != "":
-		return stranger(vm)
+		return errStranger(vm)
 	case e.declaredSame && (!e.generatedDiffers || j.cluster.trustIdentity):
 		return nil
 	case e.declaredSame:
@@ -132,7 +132,7 @@ func (j *job) recognise(vm *VM) error {
 			"that the program declares, which another program can declare too, and not what Proxmox generated for ours. If it is ours, %s",
 			vm, vm.Node, override)
 	case vm.inTheMaking(), e.generatedDiffers, e.declaredDiffers:
-		return stranger(vm)
+		return errStranger(vm)
 	case j.cluster.trustIdentity:
 		return nil
 	}

@@ -183,7 +183,7 @@ func (c *Cluster) ApplyImage(ctx context.Context, image Image, record *ImageReco
 		c.awaitUploads(ctx) // A killed update may be removing its marker, which would look like another run's doing.
 	}
 	if err = lifecycle.Converge(ctx, job, job.plan); err != nil {
-		job.tidy(ctx)
+		job.undoUnfinished(ctx)
 	}
 	record.Source, record.Unfinished = cmp.Or(record.Source, image.Source()), err != nil
 	if len(record.Copies) > 0 {

@@ -22,7 +22,7 @@ func (j *imageJob) stage(ctx context.Context) (err error) {
 	case err != nil:
 		return err
 	case j.record.Size() == 0:
-		j.settle(j.image.volumeNamed(j.stem, j.staged.Format))
+		j.fixVolume(j.image.volumeNamed(j.stem, j.staged.Format))
 		return j.image.checkFormat(j.staged.Format)
 	case j.staged.Format != formatOfFile(j.record.Volume):
 		return fmt.Errorf("the source is a %s image, unlike %s. Replace the resource", j.staged.Format, j.record.Volume)
@@ -51,14 +51,14 @@ func (j *imageJob) put(ctx context.Context, place, node string) error {
 		if err := j.write(ctx, place, s); err != nil {
 			return j.noteDoubt(err)
 		}
-		s, err = j.shelf(ctx, place)
+		s, err = j.listing(ctx, place)
 		if err != nil {
 			return err
 		}
 	}
-	j.mentionOthers(ctx, place, s)
+	j.reportForeignFiles(ctx, place, s)
 	if !s.has(j.record.Marker) {
-		return j.markers.letGo(place)
+		return j.markers.giveUp(place)
 	}
 	volid := j.found(s)
 	if s.sizes[volid] == 0 {
@@ -68,18 +68,18 @@ func (j *imageJob) put(ctx context.Context, place, node string) error {
 		lifecycle.Warnf(ctx, "%s differs in size from the earlier copies, so the source has changed. "+
 			"Set checksum to have the same image everywhere", fileCopy{volid, place})
 	}
-	j.settle(volid)
+	j.fixVolume(volid)
 	j.record.Copies[place] = s.sizes[volid]
 	return nil
 }
 
 func (j *imageJob) noteDoubt(err error) error {
-	j.inDoubt = j.inDoubt || errors.As(err, new(unanswered))
+	j.inDoubt = j.inDoubt || errors.As(err, new(unansweredError))
 	return err
 }
 
 // reusable reports whether a file that a run which was cut short has left can stay.
-func (j *imageJob) reusable(ctx context.Context, place string, s shelf) bool {
+func (j *imageJob) reusable(ctx context.Context, place string, s listing) bool {
 	size := s.sizes[j.found(s)]
 	current := j.written[place] || j.image.URL == nil || j.image.Checksum.Hex != ""
 	source, _, _ := j.image.names()
@@ -97,7 +97,7 @@ func (j *imageJob) reusable(ctx context.Context, place string, s shelf) bool {
 	return err != nil || served.Size == 0 || int64(served.Size) == size
 }
 
-func (j *imageJob) write(ctx context.Context, place string, s shelf) error {
+func (j *imageJob) write(ctx context.Context, place string, s listing) error {
 	if j.local {
 		return j.uploadStaged(ctx, place, s)
 	}
@@ -110,20 +110,20 @@ func (j *imageJob) write(ctx context.Context, place string, s shelf) error {
 	err := j.download(ctx, s.node, j.record.Volume)
 	if len(j.volumes) > 1 && says(err, "not in qcow2 format") {
 		lifecycle.Infof(ctx, "%s is not a qcow2 image, so it is downloaded again as a raw one", j.origin())
-		j.settle(j.volumes[1])
+		j.fixVolume(j.volumes[1])
 		err = j.download(ctx, s.node, j.record.Volume)
 	}
 	return err
 }
 
 // uploadStaged sends the image from this machine. Any file that this overwrites is unfinished, as our marker beside it shows.
-func (j *imageJob) uploadStaged(ctx context.Context, place string, s shelf) error {
+func (j *imageJob) uploadStaged(ctx context.Context, place string, s listing) error {
 	d := s.loss(j.found(s), askedByMarker).destruction()
 	d.What, d.Superseded = "write "+j.record.Volume, true
 	d.confirm = func(ctx context.Context) error {
-		now, err := j.shelf(ctx, place)
+		now, err := j.listing(ctx, place)
 		if err == nil && !now.has(j.record.Marker) {
-			return j.markers.letGo(place)
+			return j.markers.giveUp(place)
 		}
 		return err
 	}
@@ -146,12 +146,12 @@ func (j *imageJob) download(ctx context.Context, node, volid string) error {
 	if err == nil {
 		err = j.cluster.api.follow(ctx, task, watch{progress: true, abort: true})
 	} else if ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain {
-		return unanswered{err}
+		return unansweredError{err}
 	}
-	r, refused := errors.AsType[*refusal](err)
+	r, refused := errors.AsType[*Error](err)
 	switch {
 	case !refused:
-	case forbidden(err):
+	case isForbidden(err):
 		r.remedy = j.cluster.api.grantRemedy("Datastore.AllocateTemplate on /storage/"+storage+", and Sys.AccessNetwork", "/nodes/"+node)
 	case says(err, "refusing to override"): // Another run got there first, and the next look shows whose the file is.
 		return lifecycle.Classify(lifecycle.Unavailable, err)

@@ -52,8 +52,8 @@ func (j *imageJob) setStem(stem string) {
 	j.record.Volume = j.volumes[0]
 }
 
-// giveWay deals with the outcome of a step that may have found the file's name taken.
-func (j *imageJob) giveWay(ctx context.Context, err error) error {
+// renameIfTaken deals with the outcome of a step that may have found the file's name taken.
+func (j *imageJob) renameIfTaken(ctx context.Context, err error) error {
 	if !errors.Is(err, errNameTaken) {
 		return err
 	}
@@ -79,7 +79,7 @@ func (j *imageJob) errTaken(file string) error {
 }
 
 // checkOurs fails if somebody else's file has the image's name, and the image cannot take another.
-func (j *imageJob) checkOurs(ctx context.Context, place string, s shelf) error {
+func (j *imageJob) checkOurs(ctx context.Context, place string, s listing) error {
 	at := fileCopy{j.found(s), place}
 	if j.creating && !j.record.Named || at.Volume == "" || j.markers.mayUse(ctx, place, s, at.Volume) || j.mayShare(ctx, s) {
 		return nil
@@ -110,22 +110,22 @@ func errNameInUse(reason error) error {
 	return fmt.Errorf("%s. So a new image cannot have its name: choose another fileName or drop it, or take the ISO out of that drive", describeKept(reason))
 }
 
-// mentionOthers names the files that were made for this URN by runs that state does not know.
-func (j *imageJob) mentionOthers(ctx context.Context, place string, s shelf) {
+// reportForeignFiles names the files that were made for this URN by runs that state does not know.
+func (j *imageJob) reportForeignFiles(ctx context.Context, place string, s listing) {
 	if !j.creating {
 		return
 	}
 	for _, volid := range input.SortedKeys(s.sizes) {
 		if !j.record.Named && strings.Contains(volid, j.image.suffix()) && stemOf(volid) != j.stem && !markerName.MatchString(volid) {
-			j.markers.mention(ctx, fileCopy{volid, place})
+			j.markers.reportForeign(ctx, fileCopy{volid, place})
 		}
 	}
 	for _, stem := range j.markers.finishedLately(ctx, s, j.stem) {
-		j.markers.mention(ctx, fileCopy{s.fileNamed(stem), place})
+		j.markers.reportForeign(ctx, fileCopy{s.fileNamed(stem), place})
 	}
 	for _, marker := range j.markers.others(s) {
-		if !j.markers.isForOurFile(marker) && !j.markers.mentioned[marker.volid] {
-			j.markers.mentioned[marker.volid] = true
+		if !j.markers.isForOurFile(marker) && !j.markers.reported[marker.volid] {
+			j.markers.reported[marker.volid] = true
 			lifecycle.Warnf(ctx, "another run began %s.* for this resource, and a killed run may have left it. "+
 				"Unless that run is still at work, delete the file and its marker, %s",
 				fileVolume(j.image.Storage, j.content(), marker.stem), fileCopy{marker.volid, place})
@@ -134,7 +134,7 @@ func (j *imageJob) mentionOthers(ctx context.Context, place string, s shelf) {
 }
 
 // mayShare reports whether the file of the chosen name was finished by a resource with this URN and source.
-func (j *imageJob) mayShare(ctx context.Context, s shelf) bool {
+func (j *imageJob) mayShare(ctx context.Context, s listing) bool {
 	return j.record.Named && j.markers.wasMarked(ctx, s.node, j.found(s), j.markers.prefix(), j.markers.olderName)
 }
 
@@ -145,12 +145,12 @@ func (j *imageJob) shareMarker(volid string) string {
 }
 
 // share makes the finished file of a namesake this resource's too. It never writes to it.
-func (j *imageJob) share(ctx context.Context, place string, s shelf) error {
+func (j *imageJob) share(ctx context.Context, place string, s listing) error {
 	volid := j.found(s)
 	if err := j.cluster.putBytes(ctx, s.node, j.shareMarker(volid), askedByMarker, make([]byte, markerSize)); err != nil {
 		return err
 	}
-	j.settle(volid)
+	j.fixVolume(volid)
 	j.record.Copies[place], j.record.Shared = s.sizes[volid], collections.With(j.record.Shared, place)
 	lifecycle.Infof(ctx, "%s is used as it is. It belongs to a resource that is being replaced, was renamed or is in another backend, "+
 		"or a killed run may have left it. It is deleted with the last resource that has it", fileCopy{volid, place})
@@ -166,7 +166,7 @@ func makerGoneMarker(volid string) string {
 }
 
 // leaveShared reports whether another resource still has the copy in a place, and tells those others if its maker goes.
-func (j *imageJob) leaveShared(ctx context.Context, place string, s shelf) (othersHaveIt bool, err error) {
+func (j *imageJob) leaveShared(ctx context.Context, place string, s listing) (othersHaveIt bool, err error) {
 	volid := j.record.Volume
 	if j.record.Copies[place] == 0 || !s.has(volid) {
 		return false, nil
@@ -181,6 +181,6 @@ func (j *imageJob) leaveShared(ctx context.Context, place string, s shelf) (othe
 	case isMaker, !hasSharers && s.has(makerGone):
 		return false, nil
 	}
-	j.markers.mention(ctx, fileCopy{volid, place})
+	j.markers.reportForeign(ctx, fileCopy{volid, place})
 	return true, err
 }

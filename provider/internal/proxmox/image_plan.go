@@ -12,12 +12,12 @@ import (
 
 // imageJob is one operation on an Image.
 type imageJob struct {
-	cluster *Cluster
-	site    *site
-	image   Image
-	record  *ImageRecord
-	preview bool
-	markers *fileMarkers
+	cluster   *Cluster
+	inventory *inventory
+	image     Image
+	record    *ImageRecord
+	preview   bool
+	markers   *fileMarkers
 	// creating is set if no copy has been finished before, so that the name can still change. renamed is set once it is a made-up one.
 	creating, renamed bool
 	// stem is the name of a new file, without its extension.
@@ -36,16 +36,16 @@ type imageJob struct {
 }
 
 func (c *Cluster) newImageJob(ctx context.Context, image Image, record *ImageRecord) (*imageJob, error) {
-	site, err := c.openFile(ctx, &record.StoredFile)
+	inv, err := c.openFile(ctx, &record.StoredFile)
 	if err != nil {
 		return nil, err
 	}
-	j := &imageJob{cluster: c, site: site, image: image, record: record, written: map[string]bool{}, spared: map[string]bool{}}
+	j := &imageJob{cluster: c, inventory: inv, image: image, record: record, written: map[string]bool{}, spared: map[string]bool{}}
 	j.creating, j.stem = record.Size() == 0, image.stem()
 	if len(record.Copies) > 0 {
 		j.stem = stemOf(record.Volume)
 	}
-	j.markers = c.newFileMarkers(site, &record.StoredFile)
+	j.markers = c.newFileMarkers(inv, &record.StoredFile)
 	j.markers.declare(image.Owner, image.Nodes, image.Source(), image.FileName)
 	j.markers.olderName = markerPrefix + lifecycle.Hash(image.Owner, image.Source(), image.FileName)
 	if !j.creating {
@@ -86,15 +86,15 @@ func (j *imageJob) content() string {
 	return content
 }
 
-// settle fixes the volume id, once the format is known.
-func (j *imageJob) settle(volid string) { j.record.Volume, j.volumes = volid, []string{volid} }
+// fixVolume fixes the volume id, once the format is known.
+func (j *imageJob) fixVolume(volid string) { j.record.Volume, j.volumes = volid, []string{volid} }
 
-func (j *imageJob) shelf(ctx context.Context, place string) (shelf, error) {
-	return j.cluster.shelfOf(ctx, j.site, fileCopy{j.record.Volume, place}, j.image.Nodes...)
+func (j *imageJob) listing(ctx context.Context, place string) (listing, error) {
+	return j.cluster.listingAt(ctx, j.inventory, fileCopy{j.record.Volume, place}, j.image.Nodes...)
 }
 
 // found returns the volume on a shelf that has one of the image's names, or "".
-func (j *imageJob) found(s shelf) string {
+func (j *imageJob) found(s listing) string {
 	if i := slices.IndexFunc(j.volumes, s.has); i >= 0 {
 		return j.volumes[i]
 	}
@@ -110,7 +110,7 @@ func (j *imageJob) plan(ctx context.Context) (plan lifecycle.Plan[*imageJob], er
 			"or make a template on a node with `qm disk import` and use the Vm's clone input", version)
 		return plan, nil
 	}
-	places := j.site.filePlaces(j.image.FilePlacement, j.content(), j.record.Copies, &plan.Problems)
+	places := j.inventory.filePlaces(j.image.FilePlacement, j.content(), j.record.Copies, &plan.Problems)
 	if len(plan.Problems) > 0 {
 		return plan, nil
 	}
@@ -135,7 +135,7 @@ func (j *imageJob) plan(ctx context.Context) (plan lifecycle.Plan[*imageJob], er
 	if j.record.Marker != "" {
 		plan.Add(removeImageMarkers{})
 	}
-	for _, node := range j.site.nodesWith(j.image.Storage) {
+	for _, node := range j.inventory.nodesWith(j.image.Storage) {
 		if len(j.image.Nodes) == 0 && !slices.Contains(places, everyNode) && !slices.Contains(places, node) {
 			plan.Notef("node %s is offline and gets no copy. To add one later, list the nodes in nodes", node)
 		}
@@ -148,11 +148,11 @@ func (j *imageJob) planCopy(ctx context.Context, plan *lifecycle.Plan[*imageJob]
 		plan.Problems.Addf("url", "is needed to put the image on storage %s. Set url or file", j.image.Storage)
 		return nil
 	}
-	s, err := j.shelf(ctx, place)
+	s, err := j.listing(ctx, place)
 	if err != nil {
 		return err
 	}
-	j.mentionOthers(ctx, place, s)
+	j.reportForeignFiles(ctx, place, s)
 	if j.record.Named {
 		plan.Problems.Check("fileName", j.checkOurs(ctx, place, s))
 	} else {
@@ -161,7 +161,7 @@ func (j *imageJob) planCopy(ctx context.Context, plan *lifecycle.Plan[*imageJob]
 	if j.preview && j.record.Named && j.found(s) != "" && !j.local && !j.mayShare(ctx, s) {
 		plan.Problems.Check("url", j.checkURL(ctx, s.node))
 	}
-	storage := j.site.storages[s.node][j.image.Storage]
+	storage := j.inventory.storages[s.node][j.image.Storage]
 	if j.staged != nil && storage.Total > 0 && j.found(s) == "" && input.Size(j.staged.Size) > storage.Free() {
 		plan.Problems.Addf("storage", "the image takes %s, but %s on %s has %s free. Make room, or use another storage",
 			input.Size(j.staged.Size).Rounded(), storage.Name, s.node, storage.Free().Rounded())
@@ -213,7 +213,7 @@ func (s putImage) String() string {
 }
 
 func (s putImage) Apply(ctx context.Context, j *imageJob) error {
-	return j.giveWay(ctx, j.put(ctx, s.place, s.node))
+	return j.renameIfTaken(ctx, j.put(ctx, s.place, s.node))
 }
 
 // removeImage deletes the copy of a node that is no longer listed.
@@ -237,5 +237,5 @@ func (removeImageMarkers) String() string { return "remove the marker of an unfi
 func (removeImageMarkers) Routine() bool  { return true }
 
 func (removeImageMarkers) Apply(ctx context.Context, j *imageJob) error {
-	return j.giveWay(ctx, j.markers.release(ctx))
+	return j.renameIfTaken(ctx, j.markers.release(ctx))
 }

@@ -53,30 +53,30 @@ func (c *Cluster) RefreshImage(ctx context.Context, record *ImageRecord) error {
 
 // jobOnStoredImage returns a job that knows the record, and nothing of the program.
 func (c *Cluster) jobOnStoredImage(ctx context.Context, record *ImageRecord) (*imageJob, error) {
-	site, err := c.openFile(ctx, &record.StoredFile)
+	inv, err := c.openFile(ctx, &record.StoredFile)
 	if err != nil {
 		return nil, err
 	}
-	return &imageJob{cluster: c, site: site, record: record, volumes: []string{record.Volume}, markers: c.newFileMarkers(site, &record.StoredFile)}, nil
+	return &imageJob{cluster: c, inventory: inv, record: record, volumes: []string{record.Volume}, markers: c.newFileMarkers(inv, &record.StoredFile)}, nil
 }
 
 // findUnlisted adds to the record the copies that a killed update left on other nodes. Their markers prove them ours.
 func (j *imageJob) findUnlisted(ctx context.Context) {
 	storage := storageOf(j.record.Volume)
-	if j.site.sharesFiles(storage) {
+	if j.inventory.sharesFiles(storage) {
 		return
 	}
 	// The URN and the source, with which a marker's name starts, are not known in a delete.
 	ending := FileNameOf(markerBeside(j.record.Volume, "-"+j.record.holderMark()+"-"+stemOf(j.record.Volume)))
-	unlisted := slices.DeleteFunc(j.site.nodesWith(storage), func(node string) bool {
+	unlisted := slices.DeleteFunc(j.inventory.nodesWith(storage), func(node string) bool {
 		_, listed := j.record.Copies[node]
-		return listed || !j.site.storages[node][storage].Active
+		return listed || !j.inventory.storages[node][storage].Active
 	})
 	if len(unlisted) > 0 {
 		j.cluster.awaitUploads(ctx)
 	}
 	for _, node := range unlisted {
-		s, err := j.shelf(ctx, node)
+		s, err := j.listing(ctx, node)
 		if err != nil {
 			continue
 		}
@@ -89,7 +89,7 @@ func (j *imageJob) findUnlisted(ctx context.Context) {
 		case j.markers.wasMarked(ctx, node, j.record.Volume, ending):
 			j.record.Copies[node] = s.sizes[j.record.Volume]
 		case !j.record.Named:
-			j.markers.mention(ctx, fileCopy{j.record.Volume, node})
+			j.markers.reportForeign(ctx, fileCopy{j.record.Volume, node})
 		}
 	}
 }
@@ -97,7 +97,7 @@ func (j *imageJob) findUnlisted(ctx context.Context) {
 // remove deletes the copy in one place, with its marker, if it is ours alone. It fails with a [keptError] if a VM has it.
 func (j *imageJob) remove(ctx context.Context, place, askedBy string) error {
 	claimed := j.cluster.claimedByOther(j.record.Holder, j.record.Volume, place)
-	s, err := j.shelf(ctx, place)
+	s, err := j.listing(ctx, place)
 	if err != nil && claimed {
 		delete(j.record.Copies, place)
 		return nil
@@ -114,7 +114,7 @@ func (j *imageJob) remove(ctx context.Context, place, askedBy string) error {
 			return err
 		}
 	} else if !shared && j.found(s) != "" {
-		j.markers.mention(ctx, fileCopy{j.found(s), place})
+		j.markers.reportForeign(ctx, fileCopy{j.found(s), place})
 	}
 	markers := []string{j.record.Marker, j.shareMarker(j.record.Volume)}
 	if ours {
@@ -130,12 +130,12 @@ func (j *imageJob) remove(ctx context.Context, place, askedBy string) error {
 	return nil
 }
 
-func (j *imageJob) deleteCopy(ctx context.Context, place, askedBy string, s shelf) (err error) {
+func (j *imageJob) deleteCopy(ctx context.Context, place, askedBy string, s listing) (err error) {
 	if s.node != "" && j.record.Copies[place] == 0 {
 		if err := j.eachDownload(ctx, s.node, j.cluster.api.abort); err != nil {
 			return err
 		}
-		s, err = j.shelf(ctx, place)
+		s, err = j.listing(ctx, place)
 		if err != nil {
 			return err
 		}
@@ -143,7 +143,7 @@ func (j *imageJob) deleteCopy(ctx context.Context, place, askedBy string, s shel
 	switch at := (fileCopy{j.found(s), place}); {
 	case at.Volume == "":
 		return nil
-	case j.record.supplanted(place, s):
+	case j.record.isOverwritten(place, s):
 		warnOverwritten(ctx, at)
 		return nil
 	default:
@@ -151,8 +151,8 @@ func (j *imageJob) deleteCopy(ctx context.Context, place, askedBy string, s shel
 	}
 }
 
-// tidy takes back what a failed job began. What it cannot stays in the record, for the next run.
-func (j *imageJob) tidy(ctx context.Context) {
+// undoUnfinished takes back what a failed job began. What it cannot stays in the record, for the next run.
+func (j *imageJob) undoUnfinished(ctx context.Context) {
 	if j.inDoubt {
 		return // The file may yet appear, so no look could prove that nothing is left.
 	}

@@ -201,7 +201,7 @@ var errGone = errors.New("the VM no longer exists")
 // againIfMoved repeats a look that has met the VM in the middle of a migration or a destroy, and so did not find it on its node.
 func againIfMoved[T any](look func() (T, error)) (T, error) {
 	result, err := look()
-	if notOnNode(err) {
+	if isNotOnNode(err) {
 		return look()
 	}
 	return result, err
@@ -223,21 +223,21 @@ func (c *Cluster) locate(ctx context.Context, node string, vmid int) (vm *VM, er
 		} else if freeErr != nil {
 			return nil, freeErr
 		}
-		site, siteErr := c.siteSince(ctx, time.Now())
+		inv, siteErr := c.inventorySince(ctx, time.Now())
 		if siteErr != nil {
 			return nil, siteErr
 		}
-		guest, listed := site.guests[vmid]
+		entry, listed := inv.guests[vmid]
 		switch {
-		case guest.Container:
-			return nil, strangerError{"a container", guest.Node, nil} // Its volumes can have the names that ours had.
-		case listed && (guest.Node != node || notOnNode(err)):
-			node = guest.Node
-		case listed || forbidden(err):
+		case entry.Container:
+			return nil, strangerError{"a container", entry.Node, nil} // Its volumes can have the names that ours had.
+		case listed && (entry.Node != node || isNotOnNode(err)):
+			node = entry.Node
+		case listed || isForbidden(err):
 			return nil, fmt.Errorf("cannot read VM %d on node %s: %w", vmid, node, err)
 		default:
 			// It was destroyed just now, or is hidden from us. The next round tells which.
-			err = &refusal{status: http.StatusForbidden, text: fmt.Sprintf("VMID %d is in use, but we may not see that guest", vmid),
+			err = &Error{status: http.StatusForbidden, message: fmt.Sprintf("VMID %d is in use, but we may not see that guest", vmid),
 				remedy: c.api.grantRemedy("VM.Audit", fmt.Sprintf("/vms/%d", vmid))}
 			node = ""
 		}
@@ -297,9 +297,9 @@ func (c *Cluster) tasksOn(ctx context.Context, node string, vmid int) ([]upid, e
 	}), err
 }
 
-// quiesce waits for the tasks that are changing a VM, such as those of a run that was killed.
+// awaitTasks waits for the tasks that are changing a VM, such as those of a run that was killed.
 // They hold a lock that no call shows, and what we see before they end is not worth planning on.
-func (c *Cluster) quiesce(ctx context.Context, vm *VM) (waited bool, err error) {
+func (c *Cluster) awaitTasks(ctx context.Context, vm *VM) (waited bool, err error) {
 	tasks, err := c.tasksOn(ctx, vm.Node, vm.VMID)
 	for _, task := range tasks {
 		if _, err := c.api.await(ctx, task, watch{progress: true}); err != nil {

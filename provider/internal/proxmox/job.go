@@ -16,9 +16,9 @@ import (
 // job is one operation on one VM. Steps run on it.
 type job struct {
 	cluster *Cluster
-	situation
-	// unsettled is set while a task of ours, or of a killed run, may be at work on the VM.
-	unsettled bool
+	planInput
+	// tasksMayRun is set while a task of ours, or of a killed run, may be at work on the VM.
+	tasksMayRun bool
 	// stale is set when vm was read before our last write.
 	stale bool
 	// turn is the VM's place in its restart group.
@@ -34,18 +34,18 @@ type job struct {
 	replaced *VM
 	// missing lists the files and templates that the plan needs and the cluster lacks.
 	missing input.Problems
-	// heard holds the addresses that the guest gave while we waited for it.
-	heard       lifecycle.Addresses
-	poolKnown   bool
-	poolChanged time.Time
+	// awaitedAddresses holds the addresses that the guest gave while we waited for it.
+	awaitedAddresses lifecycle.Addresses
+	poolKnown        bool
+	poolChanged      time.Time
 }
 
-// situation is all that a plan is made from.
-type situation struct {
-	spec   *Spec
-	record *Record
-	vm     *VM
-	layout *site
+// planInput is all that a plan is made from.
+type planInput struct {
+	spec      *Spec
+	record    *Record
+	vm        *VM
+	inventory *inventory
 	// target is the node that the VM is to be on.
 	target string
 	// rootLogin and version9 say what the server allows.
@@ -59,15 +59,15 @@ type situation struct {
 	ha      *haEntry
 	pool    string
 	firewallWork
-	done
+	progress
 }
 
-// done is what this operation has done so far, as far as the server cannot tell.
-type done struct {
+// progress is what this operation has done so far, as far as the server cannot tell.
+type progress struct {
 	// written holds the keys that we have written.
 	written map[string]bool
-	// carried holds the values that we took off the VM for a move or a migration, and will put back.
-	carried Config
+	// setAside holds the values that we took off the VM for a move or a migration, and will put back.
+	setAside Config
 	// down is set from our shutdown for a restart until our start.
 	down, restarted, started bool
 	// staleImage is set while the cloud-init drive lags behind our edits.
@@ -104,9 +104,9 @@ func (c *Cluster) newJob(spec *Spec, record Record) *job {
 
 // jobOn is newJob for a VM that need not be in Pulumi's state.
 func (c *Cluster) jobOn(spec *Spec, record Record) *job {
-	return &job{cluster: c, turn: c.groups.Turn(spec.groupKey(), spec.Policy.RestartGroup), situation: situation{
+	return &job{cluster: c, turn: c.groups.Turn(spec.groupKey(), spec.Policy.RestartGroup), planInput: planInput{
 		spec: spec, record: record.editable(), rootLogin: c.api.isRoot(),
-		done: done{written: map[string]bool{}, carried: Config{}},
+		progress: progress{written: map[string]bool{}, setAside: Config{}},
 	}}
 }
 
@@ -119,8 +119,8 @@ func (c *Cluster) UpdateVM(ctx context.Context, spec *Spec, record Record) (Outc
 		return Outcome{Record: record}, err
 	}
 	defer release()
-	j.unsettled = true
-	err = j.look(ctx)
+	j.tasksMayRun = true
+	err = j.inspect(ctx)
 	if errors.Is(err, errGone) && record.Marker != "" {
 		// The create was interrupted before the server had made anything of it.
 		if errors.As(err, new(takenOverError)) {
@@ -170,9 +170,9 @@ func (c *Cluster) forecastUpdate(ctx context.Context, spec *Spec, record Record)
 		return nil, nil
 	}
 	j := c.newJob(spec, record)
-	err := j.look(ctx)
+	err := j.inspect(ctx)
 	if err == nil {
-		j.foreseeDiskUpdates()
+		j.applyDiskPreviews()
 		err = j.place(ctx, j.vm.Node, true, nil)
 	}
 	if err != nil {
@@ -183,14 +183,14 @@ func (c *Cluster) forecastUpdate(ctx context.Context, spec *Spec, record Record)
 	for _, slot := range j.slotsAtRisk() {
 		lifecycle.Warnf(ctx, "the data of %s (%s) may be deleted, depending on a value that is not known until the update runs", slot, j.vm.Live.volume(slot))
 	}
-	if len(p.touched) > 0 || spec.Unknown.Touches("disks") {
+	if len(p.changedSlots) > 0 || spec.Unknown.Touches("disks") {
 		c.ledger.note(noteDisksChange, record.VMID, true)
 	}
 	return p.forecast(), nil
 }
 
-// foreseeDiskUpdates makes the VM of a preview what the updates of its Disks, which come first, will leave.
-func (j *job) foreseeDiskUpdates() {
+// applyDiskPreviews makes the VM of a preview what the updates of its Disks, which come first, will leave.
+func (j *job) applyDiskPreviews() {
 	if j.cluster.ledger.has(noteWillStart, j.vm.VMID) {
 		j.vm.Power = lifecycle.Running
 	}
@@ -202,17 +202,17 @@ func (j *job) foreseeDiskUpdates() {
 	}
 }
 
-// look reads the VM, and brings the record up to date with it.
-func (j *job) look(ctx context.Context) error {
+// inspect reads the VM, and brings the record up to date with it.
+func (j *job) inspect(ctx context.Context) error {
 	formerNode, formerVolumes := j.record.Node, j.record.ownVolumes()
 	vm, err := j.find(ctx)
-	if err == nil && j.unsettled {
+	if err == nil && j.tasksMayRun {
 		var waited bool
-		waited, err = j.cluster.quiesce(ctx, vm)
+		waited, err = j.cluster.awaitTasks(ctx, vm)
 		if waited && err == nil {
 			vm, err = j.find(ctx)
 		}
-		j.unsettled = err != nil
+		j.tasksMayRun = err != nil
 	}
 	if err != nil {
 		return err
@@ -220,25 +220,25 @@ func (j *job) look(ctx context.Context) error {
 	if j.vm != nil && j.vm.Marker != "" && j.record.Creating && j.vm.Power == lifecycle.Stopped && !j.started && !j.vm.HAManaged {
 		vm.Status = j.vm.Status // Nobody else starts a VM that we are still putting together.
 	} else if err := j.cluster.readStatus(ctx, vm); err != nil {
-		return followingMigration(err)
+		return busyIfMigrated(err)
 	}
 	j.vm = vm
-	if err := j.recallMoves(ctx); err != nil {
+	if err := j.findMoveSources(ctx); err != nil {
 		return err
 	}
 	j.stale = false
-	j.nameOrphans(ctx)
+	j.warnOfUnlistedVolumes(ctx)
 	if formerNode != vm.Node && !vm.busy() && !j.record.Creating && j.leftNode == "" {
-		j.nameVolumesLeftOn(ctx, formerNode, slices.Concat(formerVolumes, vm.ownVolumes()))
+		j.warnOfVolumesLeftOn(ctx, formerNode, slices.Concat(formerVolumes, vm.ownVolumes()))
 	}
 	j.trackVolumes()
 	j.trackSeed()
 	return nil
 }
 
-// lookAround reads what the plan needs besides the VM's config.
-func (j *job) lookAround(ctx context.Context) (err error) {
-	j.layout, err = j.cluster.site(ctx)
+// inspectSurroundings reads what the plan needs besides the VM's config.
+func (j *job) inspectSurroundings(ctx context.Context) (err error) {
+	j.inventory, err = j.cluster.inventory(ctx)
 	if err != nil {
 		return err
 	}
@@ -256,7 +256,7 @@ func (j *job) lookAround(ctx context.Context) (err error) {
 	if inTheMaking := j.vm.Digest == "" || j.vm.Marker != ""; j.snapshots == nil && (!inTheMaking || j.vm.Live.has("parent")) {
 		j.snapshots, err = j.cluster.snapshotVolumes(ctx, j.vm)
 		if err != nil {
-			return followingMigration(err)
+			return busyIfMigrated(err)
 		}
 	}
 	if err := j.readKeptSizes(ctx); err != nil {
@@ -270,15 +270,15 @@ func (j *job) lookAround(ctx context.Context) (err error) {
 
 // converge applies plans until none is left, then waits for the guest.
 func (j *job) converge(ctx context.Context) error {
-	waitAgain := j.record.Unfinished || j.vm.RestartTag != "" || j.spec.Fresh.Touches("waitFor") || j.spec.Fresh.Touches("waitPort")
+	waitAgain := j.record.Unfinished || j.vm.RestartTag != "" || j.spec.Changed.Touches("waitFor") || j.spec.Changed.Touches("waitPort")
 	j.record.Unfinished = true
 	err := lifecycle.Converge(ctx, j, func(ctx context.Context) (lifecycle.Plan[*job], error) {
 		if j.stale {
-			if err := j.look(ctx); err != nil {
+			if err := j.inspect(ctx); err != nil {
 				return lifecycle.Plan[*job]{}, err
 			}
 		}
-		if err := j.lookAround(ctx); err != nil {
+		if err := j.inspectSurroundings(ctx); err != nil {
 			return lifecycle.Plan[*job]{}, err
 		}
 		p := j.plan()
@@ -294,13 +294,13 @@ func (j *job) converge(ctx context.Context) error {
 		return err
 	}
 	if j.vm.Power == lifecycle.Running && (j.started || waitAgain || j.record.Creating) {
-		err = lifecycle.WaitReady(ctx, listener{guest{j.cluster, j.vm}, &j.heard}, j.spec.Policy, staticAddresses(j.vm.effective()))
+		err = lifecycle.WaitReady(ctx, recordingAgent{agent{j.cluster, j.vm}, &j.awaitedAddresses}, j.spec.Policy, staticAddresses(j.vm.effective()))
 	}
-	return j.settled(ctx, err)
+	return j.noteConverged(ctx, err)
 }
 
-// settled notes that all that was declared has been applied, and passes on how the wait for the guest ended.
-func (j *job) settled(ctx context.Context, ready error) error {
+// noteConverged notes that all that was declared has been applied, and passes on how the wait for the guest ended.
+func (j *job) noteConverged(ctx context.Context, ready error) error {
 	j.remember(true)
 	j.record.Creating = false
 	if pending := j.record.Pending; len(pending) > 0 && j.vm.running() {
@@ -320,8 +320,8 @@ func (t tracked) Waiting() bool { return lifecycle.IsWaiting(t.Step) }
 func (t tracked) Apply(ctx context.Context, j *job) error {
 	j.stale = true
 	err := t.Step.Apply(ctx, j)
-	j.unsettled = lifecycle.ClassOf(err) == lifecycle.Uncertain
-	return followingMigration(err)
+	j.tasksMayRun = lifecycle.ClassOf(err) == lifecycle.Uncertain
+	return busyIfMigrated(err)
 }
 
 // finish ends a create or update, however it went: the VM is not left down by us, the
@@ -363,11 +363,11 @@ func (j *job) conclude(ctx context.Context, err error) (Outcome, error) {
 func (j *job) remember(complete bool) {
 	record, config := j.record, j.vm.effective()
 	record.Pending = slices.DeleteFunc(record.Pending, func(key string) bool { return !j.vm.isPending(key) })
-	ours := func(path string) bool { return record.Creating || j.spec.Fresh.Covers(path) || j.written[path] }
+	ours := func(path string) bool { return record.Creating || j.spec.Changed.Covers(path) || j.written[path] }
 	declared := map[string]bool{}
 	for _, s := range j.spec.Settings {
 		declared[s.Path] = true
-		if (complete || s.Matches(config)) && ours(s.Path) && !sticky(s.Location) {
+		if (complete || s.Matches(config)) && ours(s.Path) && !keepsValueWhenDropped(s.Location) {
 			record.Applied[s.Path] = s.String()
 		}
 	}
@@ -397,18 +397,18 @@ func (j *job) remember(complete bool) {
 	for path, location := range record.Applied {
 		// A dropped disk stays in the record until it is off the VM, so that its volume is accounted for.
 		leaving := !strings.Contains(location, ".") && isDrive(location) && j.vm.isPending(location)
-		if complete && !declared[path] && !j.spec.HandsOff.Touches(path) && !leaving {
+		if complete && !declared[path] && !j.spec.Unmanaged.Touches(path) && !leaving {
 			delete(record.Applied, path)
 		}
 	}
 	if complete {
-		j.settleVolumes()
+		j.closeVolumeRecords()
 		slot := cloudInitSlot(config, j.spec, record)
 		record.Seed = ""
 		if j.spec.CloudInit.Custom() {
 			record.Seed = config.volume(slot)
 		}
-		if slot == "" || (!j.spec.CloudInit.Wanted && !j.spec.HandsOff.Touches("cloudInit")) {
+		if slot == "" || (!j.spec.CloudInit.Wanted && !j.spec.Unmanaged.Touches("cloudInit")) {
 			record.CloudInitSlot = ""
 		}
 	}

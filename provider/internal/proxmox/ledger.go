@@ -61,7 +61,7 @@ func (l *ledger) isReserved(vmid int) (reserved bool) {
 }
 
 // reserve takes the first VMID from first to last that is neither reserved nor taken, or returns zero.
-func (l *ledger) reserve(first, last int, taken map[int]Guest) (vmid int) {
+func (l *ledger) reserve(first, last int, taken map[int]ListedGuest) (vmid int) {
 	l.with(func() {
 		for candidate := first; candidate <= last && vmid == 0; candidate++ {
 			if _, used := taken[candidate]; !used && !l.reserved[candidate] {

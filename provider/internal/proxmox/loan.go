@@ -96,7 +96,7 @@ func (p *planner) planLoans() {
 		if key := back.Live.slotOf(h.volume()); isUnused(key) {
 			delete(back.Live, key)
 		}
-		p.touch(l.Slot)
+		p.noteChanged(l.Slot)
 	}
 	for _, slot := range input.SortedKeys(p.record.Disks) {
 		if h := p.holders[p.spec.Devices[slot].DiskID]; p.isCopy(slot) && p.planCopy(slot) && h != nil {
@@ -114,13 +114,13 @@ func (p *planner) planLoans() {
 	if len(steps) == 0 {
 		return
 	}
-	if p.up && len(lent) > 0 {
+	if p.runs && len(lent) > 0 {
 		p.takeDown(lent, true)
 	}
 	p.Add(steps...)
-	asIf := *p.situation
+	asIf := *p.planInput
 	asIf.vm = &back
-	p.situation, p.now = &asIf, back.effective()
+	p.planInput, p.now = &asIf, back.effective()
 }
 
 // finishLoan completes the move of a Disk, once its user is stopped if it has to be.
@@ -184,9 +184,9 @@ func (c *Cluster) readLoan(ctx context.Context, id string) (h *holder, user *VM,
 		if err != nil {
 			return nil, nil, err
 		}
-		waited, err = c.quiesce(ctx, h.VM)
+		waited, err = c.awaitTasks(ctx, h.VM)
 		if user != nil && !waited && err == nil {
-			waited, err = c.quiesce(ctx, user)
+			waited, err = c.awaitTasks(ctx, user)
 		}
 		if !waited && err == nil {
 			// A task that ended between our reads and our look at the tasks shows in a digest.

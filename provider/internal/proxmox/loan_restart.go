@@ -27,7 +27,7 @@ type restartRules struct {
 const loanShutdownTimeout = 3 * lifecycle.DefaultShutdownTimeout
 
 // restartRules returns nil for a VM that has nothing to say.
-func (s *situation) restartRules() *restartRules {
+func (s *planInput) restartRules() *restartRules {
 	policy, rules := s.spec.Policy, restartRules{Group: s.spec.groupKey()}
 	if policy.ShutdownTimeout > loanShutdownTimeout {
 		rules.ShutdownSeconds = seconds(policy.ShutdownTimeout)
@@ -52,7 +52,7 @@ func (r *restartRules) hash(hasDisks bool) string {
 // spec declares nothing of a VM but how it restarts.
 func (r *restartRules) spec() *Spec {
 	r = cmp.Or(r, &restartRules{})
-	return &Spec{knownGroupKey: r.Group, HandsOff: input.Paths{"*"}, Policy: lifecycle.Policy{
+	return &Spec{knownGroupKey: r.Group, Unmanaged: input.Paths{"*"}, Policy: lifecycle.Policy{
 		ShutdownTimeout: max(loanShutdownTimeout, time.Duration(r.ShutdownSeconds)*time.Second),
 		WaitFor:         r.WaitFor, WaitPort: r.WaitPort, WaitTimeout: cmp.Or(time.Duration(r.WaitSeconds)*time.Second, lifecycle.DefaultWaitTimeout),
 	}}
@@ -97,8 +97,8 @@ func (c *Cluster) finishMoves(ctx context.Context, h *holder, user *VM) error {
 // restartForDisks has the VM hand its lent Disks back, and sees it ready again.
 func (j *job) restartForDisks(ctx context.Context, ids []string) error {
 	err := lifecycle.Converge(ctx, j, func(ctx context.Context) (plan lifecycle.Plan[*job], err error) {
-		j.unsettled = true
-		if err := j.look(ctx); err != nil {
+		j.tasksMayRun = true
+		if err := j.inspect(ctx); err != nil {
 			return plan, err
 		}
 		j.holders = map[string]*holder{}
@@ -113,7 +113,7 @@ func (j *job) restartForDisks(ctx context.Context, ids []string) error {
 		}
 		j.snapshots, err = j.cluster.snapshotVolumes(ctx, j.vm)
 		if err != nil {
-			return plan, followingMigration(err)
+			return plan, busyIfMigrated(err)
 		}
 		return j.planRestartForDisks(), nil
 	})
@@ -123,7 +123,7 @@ func (j *job) restartForDisks(ctx context.Context, ids []string) error {
 	if !j.spec.Policy.Waits() {
 		j.cluster.ledger.note(noteStarted, j.vm.VMID, true)
 	}
-	if err := lifecycle.WaitReady(ctx, guest{j.cluster, j.vm}, j.spec.Policy, staticAddresses(j.vm.Live)); err != nil {
+	if err := lifecycle.WaitReady(ctx, agent{j.cluster, j.vm}, j.spec.Policy, staticAddresses(j.vm.Live)); err != nil {
 		return fmt.Errorf("%w. A Disk waits as its Vm's last update has said. To go on without waiting, remove the VM's tag %s", err, j.groupTag())
 	}
 	return j.setRestartTag(ctx, "")
@@ -179,6 +179,6 @@ func (s returnDisk) String() string { return "hand Disk " + s.id + " back to its
 func (s returnDisk) Apply(ctx context.Context, j *job) error {
 	// A VM that lacks the Disk is better left down after a failure.
 	l := j.holders[s.id].note.Loan
-	j.carried[l.Slot] = l.Drive
+	j.setAside[l.Slot] = l.Drive
 	return j.cluster.advanceLoan(ctx, s.id, j.cluster.nextToReturn)
 }

@@ -25,38 +25,38 @@ type Query struct {
 
 // Match is a VM that a query found. One on a node that does not answer has the status "unknown".
 type Match struct {
-	Guest
+	ListedGuest
 	Unfinished bool
 }
 
 const statusUnknown = "unknown"
 
 // currentVMs lists every VM that we may see, with its name and status from its own node, since the cluster's lag.
-func (c *Cluster) currentVMs(ctx context.Context) (*site, []Guest, error) {
+func (c *Cluster) currentVMs(ctx context.Context) (*inventory, []ListedGuest, error) {
 	now := time.Now()
-	site, err := c.siteSince(ctx, now)
+	inv, err := c.inventorySince(ctx, now)
 	if err != nil {
 		return nil, nil, err
 	}
-	roster, err := c.roster(ctx, now)
+	current, err := c.listGuests(ctx, now)
 	if err != nil {
 		return nil, nil, err
 	}
-	all := map[int]Guest{}
-	for vmid, guest := range site.guests {
-		guest.Status = statusUnknown
-		if !guest.Container {
-			all[vmid] = guest
+	all := map[int]ListedGuest{}
+	for vmid, entry := range inv.guests {
+		entry.Status = statusUnknown
+		if !entry.Container {
+			all[vmid] = entry
 		}
 	}
-	for _, guest := range roster {
-		guest.Pool = site.guests[guest.VMID].Pool
-		all[guest.VMID] = guest
+	for _, entry := range current {
+		entry.Pool = inv.guests[entry.VMID].Pool
+		all[entry.VMID] = entry
 	}
-	return site, slices.SortedFunc(maps.Values(all), func(a, b Guest) int { return a.VMID - b.VMID }), nil
+	return inv, slices.SortedFunc(maps.Values(all), func(a, b ListedGuest) int { return a.VMID - b.VMID }), nil
 }
 
-func (q Query) selects(g Guest, tagCase bool) bool {
+func (q Query) selects(g ListedGuest, tagCase bool) bool {
 	tags := SplitList(CanonicalTags(strings.Join(g.Tags, ";"), tagCase))
 	lacks := func(tag string) bool { return !slices.Contains(tags, tag) }
 	return (q.Name == "" || strings.EqualFold(q.Name, g.Name)) && (q.Node == "" || q.Node == g.Node) && (q.Pool == "" || q.Pool == g.Pool) &&
@@ -71,12 +71,12 @@ func (c *Cluster) FindVMs(ctx context.Context, q Query) ([]Match, error) {
 			return nil, err
 		}
 	}
-	site, guests, err := c.currentVMs(ctx)
+	inv, guests, err := c.currentVMs(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if _, ok := site.nodes[q.Node]; q.Node != "" && !ok {
-		return nil, fmt.Errorf("node: %w", site.checkNode(q.Node))
+	if _, ok := inv.nodes[q.Node]; q.Node != "" && !ok {
+		return nil, fmt.Errorf("node: %w", inv.checkNode(q.Node))
 	}
 	tagCase, err := c.keepsTagCase(ctx)
 	if err != nil {
@@ -84,13 +84,13 @@ func (c *Cluster) FindVMs(ctx context.Context, q Query) ([]Match, error) {
 	}
 	var matches []Match
 	var silent []string
-	for _, guest := range guests {
-		if guest.Status == statusUnknown {
-			silent = collections.With(silent, guest.Node)
+	for _, entry := range guests {
+		if entry.Status == statusUnknown {
+			silent = collections.With(silent, entry.Node)
 		}
-		if q.selects(guest, tagCase) {
-			guest.Tags = slices.DeleteFunc(slices.Clone(guest.Tags), isRestartTag)
-			matches = append(matches, Match{Guest: guest})
+		if q.selects(entry, tagCase) {
+			entry.Tags = slices.DeleteFunc(slices.Clone(entry.Tags), isRestartTag)
+			matches = append(matches, Match{ListedGuest: entry})
 		}
 	}
 	if silent != nil {
@@ -143,22 +143,22 @@ func (c *Cluster) VMIDOf(ctx context.Context, name string) (int, error) {
 	if names != nil {
 		return 0, fmt.Errorf("several VMs are named %q: %s. Give the vmId, or use getVms", name, strings.Join(names, ", "))
 	}
-	guests, err := c.roster(ctx, time.Time{})
-	for _, guest := range guests {
-		names = collections.With(names, guest.Name)
+	guests, err := c.listGuests(ctx, time.Time{})
+	for _, entry := range guests {
+		names = collections.With(names, entry.Name)
 	}
 	return 0, errors.Join(err, fmt.Errorf("no VM that we may see on an online node is named %q. %s", name, input.Choices(name, names)))
 }
 
 // InspectVM reads any VM as it is now. Its outcome has no record.
 func (c *Cluster) InspectVM(ctx context.Context, vmid int) (Outcome, error) {
-	site, err := c.siteSince(ctx, time.Now())
+	inv, err := c.inventorySince(ctx, time.Now())
 	if err != nil {
 		return Outcome{}, err
 	}
 	j := c.jobOn(&Spec{}, Record{})
-	j.pool = site.guests[vmid].Pool
-	j.vm, err = c.locate(ctx, site.guests[vmid].Node, vmid)
+	j.pool = inv.guests[vmid].Pool
+	j.vm, err = c.locate(ctx, inv.guests[vmid].Node, vmid)
 	if errors.Is(err, errGone) {
 		return Outcome{}, errNoVM(vmid)
 	} else if err != nil {
@@ -172,29 +172,29 @@ func (c *Cluster) InspectVM(ctx context.Context, vmid int) (Outcome, error) {
 
 // Nodes lists the cluster's nodes by name.
 func (c *Cluster) Nodes(ctx context.Context) (nodes []Node, err error) {
-	site, err := c.siteSince(ctx, time.Now())
+	inv, err := c.inventorySince(ctx, time.Now())
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range input.SortedKeys(site.nodes) {
-		nodes = append(nodes, site.nodes[name])
+	for _, name := range input.SortedKeys(inv.nodes) {
+		nodes = append(nodes, inv.nodes[name])
 	}
 	return nodes, nil
 }
 
 // Storages lists the storages of one node or of all, by node and name.
 func (c *Cluster) Storages(ctx context.Context, node string) (storages []Storage, err error) {
-	site, err := c.siteSince(ctx, time.Now())
+	inv, err := c.inventorySince(ctx, time.Now())
 	if err != nil {
 		return nil, err
 	}
-	if _, ok := site.nodes[node]; node != "" && !ok {
-		return nil, fmt.Errorf("node: %w", site.checkNode(node))
+	if _, ok := inv.nodes[node]; node != "" && !ok {
+		return nil, fmt.Errorf("node: %w", inv.checkNode(node))
 	}
-	for _, on := range input.SortedKeys(site.storages) {
-		for _, name := range input.SortedKeys(site.storages[on]) {
+	for _, on := range input.SortedKeys(inv.storages) {
+		for _, name := range input.SortedKeys(inv.storages[on]) {
 			if node == "" || node == on {
-				storages = append(storages, site.storages[on][name])
+				storages = append(storages, inv.storages[on][name])
 			}
 		}
 	}

@@ -61,7 +61,7 @@ func (c *checker) mapping(ctx context.Context, key string, arrives bool) {
 		c.err = err
 	case !listed && changed:
 		c.problems.Addf(path, "the cluster has no %s mapping %q (or we lack Mapping.Use on it). %s", kind, name, input.Choices(name, input.SortedKeys(all)))
-	case listed && !slices.Contains(nodes, c.target) && (c.p.up || c.target != c.vm.Node):
+	case listed && !slices.Contains(nodes, c.target) && (c.p.runs || c.target != c.vm.Node):
 		c.problems.Addf(path, "node %s has no %s mapping %q, which is on %s. Use such a node, or add this one under Datacenter > Resource Mappings",
 			c.target, kind, name, cmp.Or(strings.Join(nodes, ", "), "none"))
 	}

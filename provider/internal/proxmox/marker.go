@@ -109,7 +109,7 @@ func (c *Cluster) setMark(ctx context.Context, vm *VM, kind, value string) error
 		Config(vm.marks).set(Location{Key: kind}, value)
 		return Config{"description": vm.Live["description"]}
 	})
-	if forbidden(err) {
+	if isForbidden(err) {
 		return nil
 	}
 	return err

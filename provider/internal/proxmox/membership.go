@@ -22,11 +22,11 @@ func (j *job) readMemberships(ctx context.Context) (err error) {
 		}
 	}
 	if _, hadPool := j.record.Applied[pathPool]; (j.spec.Pool != "" || hadPool) && !j.poolKnown {
-		site, err := j.cluster.siteSince(ctx, j.poolChanged)
+		inv, err := j.cluster.inventorySince(ctx, j.poolChanged)
 		if err != nil {
 			return err
 		}
-		j.pool, j.poolKnown = site.guests[j.vm.VMID].Pool, true
+		j.pool, j.poolKnown = inv.guests[j.vm.VMID].Pool, true
 	}
 	if err := j.checkPool(ctx); err != nil {
 		return err
@@ -36,14 +36,14 @@ func (j *job) readMemberships(ctx context.Context) (err error) {
 
 // checkPool looks for the pool that the VM is yet to join. One that we may not audit is left for the server to judge.
 func (j *job) checkPool(ctx context.Context) error {
-	if j.spec.Pool == "" || j.spec.HandsOff.Covers(pathPool) || (j.pool == j.spec.Pool && j.vm.Digest != "") {
+	if j.spec.Pool == "" || j.spec.Unmanaged.Covers(pathPool) || (j.pool == j.spec.Pool && j.vm.Digest != "") {
 		return nil
 	}
 	_, err := j.cluster.facts.Once(ctx, "pool "+j.spec.Pool, func(ctx context.Context) (string, error) {
 		pool, err := j.cluster.readPool(ctx, j.spec.Pool)
 		if pool == nil && err == nil {
 			return "", errNoPool
-		} else if forbidden(err) {
+		} else if isForbidden(err) {
 			return "", nil
 		}
 		return "", err
@@ -64,7 +64,7 @@ var errNoPool = errors.New("no such pool")
 
 func (p *planner) planPool() {
 	_, applied := p.record.Applied[pathPool]
-	if p.pool != p.spec.Pool && (p.spec.Pool != "" || applied) && !p.spec.HandsOff.Covers(pathPool) {
+	if p.pool != p.spec.Pool && (p.spec.Pool != "" || applied) && !p.spec.Unmanaged.Covers(pathPool) {
 		p.Add(setPool{from: p.pool, to: p.spec.Pool})
 	}
 }

@@ -42,7 +42,7 @@ func (p *planner) planMigration() {
 	}
 	p.migrateSnapshots(m)
 	p.Add(m.before...)
-	if p.up && len(m.offlineFor) > 0 {
+	if p.runs && len(m.offlineFor) > 0 {
 		if p.spec.Policy.NeverRestart || p.vm.Power == lifecycle.Paused {
 			p.Problems.Addf("node", "the VM cannot migrate live, because of %s, and it may not be restarted now. "+
 				"Allow that with restart: auto, or stop the VM first", strings.Join(m.offlineFor, ", "))
@@ -50,7 +50,7 @@ func (p *planner) planMigration() {
 		p.takeDown([]string{fmt.Sprintf("node (%s cannot migrate live)", strings.Join(m.offlineFor, ", "))}, true)
 	}
 	p.Add(m.detach...)
-	m.live = p.up
+	m.live = p.runs
 	p.Add(m.migrate)
 }
 
@@ -58,8 +58,8 @@ func (p *planner) planMigration() {
 func (p *planner) migrateSnapshots(m *migration) {
 	for _, volume := range input.SortedKeys(p.snapshots) {
 		switch {
-		case p.layout.storages[m.from][storageOf(volume)].Shared || isCloudInitVolume(volume):
-		case p.vm.owns(volume) && !migratesWithSnapshots(p.layout.storages[m.from][storageOf(volume)], volume):
+		case p.inventory.storages[m.from][storageOf(volume)].Shared || isCloudInitVolume(volume):
+		case p.vm.owns(volume) && !migratesWithSnapshots(p.inventory.storages[m.from][storageOf(volume)], volume):
 			p.Problems.Addf("node", "snapshot %q uses %s, whose storage cannot send snapshots to another node, so the VM cannot leave %s. "+
 				"Delete that snapshot first", p.snapshots[volume], volume, m.from)
 		case p.vm.owns(volume):
@@ -106,7 +106,7 @@ func (p *planner) migrateDevice(m *migration, key string) {
 
 func (p *planner) migrateCD(m *migration, key string) {
 	volume := p.vm.Live.volume(key)
-	if volume == "none" || p.layout.storages[m.from][storageOf(volume)].Shared {
+	if volume == "none" || p.inventory.storages[m.from][storageOf(volume)].Shared {
 		return
 	}
 	_, declared := p.spec.setting(key, "file")
@@ -125,17 +125,17 @@ func (p *planner) migrateVolume(m *migration, key string) {
 	volume, path := p.vm.Live.volume(key), p.spec.pathOf(key, "")
 	source := storageOf(volume)
 	shared, _ := input.ParseBool(p.vm.Live.options(key)["shared"])
-	_, there := p.layout.storages[m.to][source]
+	_, there := p.inventory.storages[m.to][source]
 	switch {
 	// The server honours the shared option only on a path. A volume on a local storage is copied all the same.
-	case (shared && source == "") || (p.layout.storages[m.from][source].Shared && there):
-	case p.layout.storages[m.from][source].Shared:
+	case (shared && source == "") || (p.inventory.storages[m.from][source].Shared && there):
+	case p.inventory.storages[m.from][source].Shared:
 		p.Problems.Addf(path, "%s is on storage %s, which node %s does not have. Move the disk in one update, and the VM in the next", key, source, m.to)
 	case p.record.Disks[key] != "" && !p.vm.owns(volume) && there:
 		// The server migrates only a VM's own volumes, so this one travels with its holder.
 		m.offlineFor = append(m.offlineFor, key)
 		m.detach = append(m.detach, removeDisk{slot: key, volume: volume, carry: true})
-		p.touch(key)
+		p.noteChanged(key)
 	case !p.vm.owns(volume):
 		p.Problems.Addf(path, "%s (%s) is not the VM's own and is only on %s, so the VM cannot leave. "+
 			"Put it on a shared storage, or detach it", key, volume, m.from)
@@ -151,7 +151,7 @@ func (p *planner) migrateLocalVolume(m *migration, key string, there bool) {
 	volume := p.vm.Live.volume(key)
 	source := storageOf(volume)
 	m.localDisks = true
-	p.touch(key)
+	p.noteChanged(key)
 	if p.vm.Pending.IsDisk(key) {
 		m.before = append(m.before, holdPending{slots: []string{key}}) // The volume may get another name.
 	}
@@ -166,7 +166,7 @@ func (p *planner) migrateLocalVolume(m *migration, key string, there bool) {
 	}
 	if m.storages[source] == "" || p.vm.HAManaged {
 		p.Problems.Addf(p.spec.pathOf(key, ""), "%s is on storage %s, which node %s does not have. Name one that it has; under HA, "+
-			"move the disk first. %s", key, source, m.to, input.Choices(source, p.layout.storagesFor(m.to, "images")))
+			"move the disk first. %s", key, source, m.to, input.Choices(source, p.inventory.storagesFor(m.to, "images")))
 	} else if p.now.has(key) {
 		p.now.set(Location{key, "file"}, m.storages[source]+strings.TrimPrefix(volume, source))
 	}
@@ -197,14 +197,14 @@ func (s migrate) Apply(ctx context.Context, j *job) error {
 }
 
 func (s migrate) destruction(j *job) destruction {
-	d := s.through(j.vm, j.layout, "node")
+	d := s.through(j.vm, j.inventory, "node")
 	d.justMade = j.allocated || j.vm.Digest == ""
 	return d
 }
 
 // through describes the migration of a VM to the gate. It frees the local volumes once it has copied them.
-func (s migrate) through(vm *VM, site *site, askedBy string) destruction {
-	local := slices.DeleteFunc(vm.ownVolumes(), func(volume string) bool { return site.storages[vm.Node][storageOf(volume)].Shared })
+func (s migrate) through(vm *VM, inv *inventory, askedBy string) destruction {
+	local := slices.DeleteFunc(vm.ownVolumes(), func(volume string) bool { return inv.storages[vm.Node][storageOf(volume)].Shared })
 	return destruction{Loss: lifecycle.Loss{What: s.String(), AskedBy: askedBy, Superseded: true}, vm: vm, volumes: local, noDigest: true}
 }
 

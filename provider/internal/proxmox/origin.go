@@ -18,15 +18,15 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
-// roster lists the VMs of every node that answers. Unlike the cluster's listing, it has their names as they are now.
-func (c *Cluster) roster(ctx context.Context, since time.Time) ([]Guest, error) {
-	return c.rosters.Since(ctx, "", since, func(ctx context.Context) (guests []Guest, err error) {
+// listGuests lists the VMs of every node that answers. Unlike the cluster's listing, it has their names as they are now.
+func (c *Cluster) listGuests(ctx context.Context, since time.Time) ([]ListedGuest, error) {
+	return c.guestLists.Since(ctx, "", since, func(ctx context.Context) (guests []ListedGuest, err error) {
 		var mu sync.Mutex
 		err = c.eachNode(ctx, func(ctx context.Context, node string) error {
 			var rows []resourceRow
 			err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
 				// The node reads the config of each VM that it has found, and fails if one left in between.
-				return followingMigration(c.api.get(ctx, pathf("/nodes/%s/qemu", node), nil, &rows))
+				return busyIfMigrated(c.api.get(ctx, pathf("/nodes/%s/qemu", node), nil, &rows))
 			}})
 			mu.Lock()
 			defer mu.Unlock()
@@ -36,19 +36,19 @@ func (c *Cluster) roster(ctx context.Context, since time.Time) ([]Guest, error) 
 			}
 			return err
 		})
-		slices.SortFunc(guests, func(a, b Guest) int { return a.VMID - b.VMID })
+		slices.SortFunc(guests, func(a, b ListedGuest) int { return a.VMID - b.VMID })
 		return guests, err
 	})
 }
 
 // eachNode asks all online nodes at once. A node that is down fails only its own VMs, so it is passed over.
 func (c *Cluster) eachNode(ctx context.Context, ask func(ctx context.Context, node string) error) error {
-	site, err := c.site(ctx)
+	inv, err := c.inventory(ctx)
 	if err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	for _, node := range site.onlineNodes() {
+	for _, node := range inv.onlineNodes() {
 		group.Go(func() error {
 			if err := ask(ctx, node); statusOf(err) < 595 {
 				return err
@@ -65,20 +65,20 @@ var errNoOrigin = errors.New("there is no VM or template")
 // origin finds the VM to clone for a VM on a node.
 func (c *Cluster) origin(ctx context.Context, clone Clone, node string) (vm *VM, err error) {
 	for _, since := range []time.Time{c.ledger.lastTemplateChange(), time.Now()} {
-		var guests []Guest
-		guests, err = c.roster(ctx, since)
+		var guests []ListedGuest
+		guests, err = c.listGuests(ctx, since)
 		if err != nil {
 			return nil, err
 		}
-		var guest Guest
-		guest, err = c.pickOrigin(guests, clone, node)
+		var entry ListedGuest
+		entry, err = c.pickOrigin(guests, clone, node)
 		if errors.Is(err, errNoOrigin) {
 			continue
 		} else if err != nil {
 			return nil, err
 		}
-		vm, err = c.origins.Since(ctx, fmt.Sprint(guest.VMID), since, func(ctx context.Context) (*VM, error) {
-			return c.locate(ctx, guest.Node, guest.VMID)
+		vm, err = c.origins.Since(ctx, fmt.Sprint(entry.VMID), since, func(ctx context.Context) (*VM, error) {
+			return c.locate(ctx, entry.Node, entry.VMID)
 		})
 		if !errors.Is(err, errGone) {
 			break
@@ -88,26 +88,26 @@ func (c *Cluster) origin(ctx context.Context, clone Clone, node string) (vm *VM,
 }
 
 // pickOrigin prefers a template to a VM, and one on the node to one elsewhere.
-func (c *Cluster) pickOrigin(guests []Guest, clone Clone, node string) (Guest, error) {
+func (c *Cluster) pickOrigin(guests []ListedGuest, clone Clone, node string) (ListedGuest, error) {
 	path, asked := "clone.name", clone.Name
 	if clone.VMID != 0 {
 		path, asked = "clone.vmId", fmt.Sprint(clone.VMID)
 	}
-	var matches []Guest
+	var matches []ListedGuest
 	var templates []string
-	for _, guest := range guests {
-		if guest.VMID == clone.VMID || (clone.VMID == 0 && strings.EqualFold(guest.Name, clone.Name)) {
-			matches = append(matches, guest)
+	for _, entry := range guests {
+		if entry.VMID == clone.VMID || (clone.VMID == 0 && strings.EqualFold(entry.Name, clone.Name)) {
+			matches = append(matches, entry)
 		}
-		if guest.Template {
-			templates = append(templates, map[bool]string{true: guest.Name, false: fmt.Sprint(guest.VMID)}[clone.VMID == 0])
+		if entry.Template {
+			templates = append(templates, map[bool]string{true: entry.Name, false: fmt.Sprint(entry.VMID)}[clone.VMID == 0])
 		}
 	}
-	for _, better := range []func(Guest) bool{
-		func(g Guest) bool { return g.Template }, func(g Guest) bool { return g.Name == clone.Name }, func(g Guest) bool { return g.Node == node },
+	for _, better := range []func(ListedGuest) bool{
+		func(g ListedGuest) bool { return g.Template }, func(g ListedGuest) bool { return g.Name == clone.Name }, func(g ListedGuest) bool { return g.Node == node },
 	} {
 		if slices.ContainsFunc(matches, better) {
-			matches = slices.DeleteFunc(matches, func(g Guest) bool { return !better(g) })
+			matches = slices.DeleteFunc(matches, func(g ListedGuest) bool { return !better(g) })
 		}
 	}
 	switch len(matches) {
@@ -118,13 +118,13 @@ func (c *Cluster) pickOrigin(guests []Guest, clone Clone, node string) (Guest, e
 		if len(templates) == 0 {
 			remedy = "We cannot see any template. " + c.api.grantRemedy("VM.Audit and VM.Clone", "the template")
 		}
-		return Guest{}, fmt.Errorf("%w %q on any online node. %s", errNoOrigin, asked, remedy)
+		return ListedGuest{}, fmt.Errorf("%w %q on any online node. %s", errNoOrigin, asked, remedy)
 	}
 	var ids []string
-	for _, guest := range matches {
-		ids = append(ids, fmt.Sprintf("%d on %s", guest.VMID, guest.Node))
+	for _, entry := range matches {
+		ids = append(ids, fmt.Sprintf("%d on %s", entry.VMID, entry.Node))
 	}
-	return Guest{}, input.Problems{{Path: path, Reason: fmt.Sprintf(
+	return ListedGuest{}, input.Problems{{Path: path, Reason: fmt.Sprintf(
 		"several are named %q: %s. Choose one with clone.vmId", asked, strings.Join(ids, ", "))}}
 }
 
@@ -162,14 +162,14 @@ func (s cloneVM) Apply(ctx context.Context, j *job) error {
 }
 
 // planClone decides how to clone source for the job's target, with as few copies as the server allows.
-func (j *job) planClone(source *VM, site *site) (cloneVM, input.Problems) {
+func (j *job) planClone(source *VM, inv *inventory) (cloneVM, input.Problems) {
 	var problems input.Problems
 	s := cloneVM{source: source, linked: j.spec.Clone.Linked, node: j.target}
 	var storages, formats []string
 	shared := true
 	for slot, volume := range source.Volumes() {
-		home := site.storages[source.Node][storageOf(volume)]
-		_, there := site.storages[j.target][home.Name]
+		home := inv.storages[source.Node][storageOf(volume)]
+		_, there := inv.storages[j.target][home.Name]
 		shared = shared && home.Shared && there
 		storage, format := j.spec.value(slot, OptionStorage), j.spec.value(slot, OptionFormat)
 		if s.linked && source.Live.IsDisk(slot) && cmp.Or(storage, home.Name) != home.Name {
@@ -195,7 +195,7 @@ func (j *job) planClone(source *VM, site *site) (cloneVM, input.Problems) {
 	}
 	// The call takes one storage for all volumes, so it is used only if the program names that one for every disk.
 	if len(storages) == 1 && !s.linked {
-		if storage, err := site.storage(source.Node, storages[0], "images"); err == nil && (s.node == source.Node || storage.Shared) {
+		if storage, err := inv.storage(source.Node, storages[0], "images"); err == nil && (s.node == source.Node || storage.Shared) {
 			s.storage = storage.Name
 			if len(formats) == 1 && slices.Contains(storage.formats(), formats[0]) {
 				s.format = formats[0]
@@ -206,10 +206,10 @@ func (j *job) planClone(source *VM, site *site) (cloneVM, input.Problems) {
 }
 
 // predict returns the config that the clone will have.
-func (s cloneVM) predict(vmid int, site *site) Config {
+func (s cloneVM) predict(vmid int, inv *inventory) Config {
 	c := baselineOf(s.source)
 	for slot, volume := range s.source.Volumes() {
-		storage := site.storages[s.node][cmp.Or(s.storage, storageOf(volume))]
+		storage := inv.storages[s.node][cmp.Or(s.storage, storageOf(volume))]
 		name := map[bool]string{true: "cloudinit", false: "disk-" + slot}[isCloudInitVolume(volume)]
 		format := cmp.Or(s.format, formatOf(volume))
 		if s.linked && slices.Contains(storage.formats(), "qcow2") {

@@ -140,7 +140,7 @@ type uses struct {
 	names map[string]bool
 	// busy says why a guest may be about to refer to more.
 	busy   map[int]string
-	guests map[int]Guest
+	guests map[int]ListedGuest
 }
 
 var volumeReference = regexp.MustCompile(`(?:([A-Za-z][\w.-]*):|/)([^,\s]+)`)
@@ -183,41 +183,41 @@ func (c *Cluster) readUses(ctx context.Context) (*uses, error) {
 	if err != nil {
 		return nil, err
 	}
-	site, err := c.siteSince(ctx, time.Now())
+	inv, err := c.inventorySince(ctx, time.Now())
 	if err != nil {
 		return nil, err
 	}
-	u.guests = site.guests
+	u.guests = inv.guests
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelReads)
-	for _, vmid := range slices.Sorted(maps.Keys(site.guests)) {
-		guest := site.guests[vmid]
-		if guest.Lock != "" && guest.Lock != "suspended" {
-			u.busy[vmid] = "it is locked (" + guest.Lock + ")"
+	for _, vmid := range slices.Sorted(maps.Keys(inv.guests)) {
+		entry := inv.guests[vmid]
+		if entry.Lock != "" && entry.Lock != "suspended" {
+			u.busy[vmid] = "it is locked (" + entry.Lock + ")"
 		}
 		// A console is a task too, for as long as it is open.
 		if i := slices.IndexFunc(tasks, func(t upid) bool { return t.about(vmid) && !strings.HasSuffix(t.kind(), "proxy") }); i >= 0 {
 			u.busy[vmid] = tasks[i].String() + " is at work on it"
 		}
 		group.Go(func() error {
-			err := site.checkNode(guest.Node)
+			err := inv.checkNode(entry.Node)
 			if err == nil {
-				err = c.readReferences(ctx, guest, u)
+				err = c.readReferences(ctx, entry, u)
 			}
 			if err == nil {
 				return nil
 			} else if free, _ := c.vmidFree(ctx, vmid); free {
 				return nil
 			}
-			return fmt.Errorf("guest %d on %s: %w", vmid, guest.Node, err)
+			return fmt.Errorf("guest %d on %s: %w", vmid, entry.Node, err)
 		})
 	}
 	return u, group.Wait()
 }
 
 // readReferences reads the config, the pending changes and the snapshots of a VM or container.
-func (c *Cluster) readReferences(ctx context.Context, guest Guest, u *uses) error {
-	path := pathf("/nodes/%s/%s/%d", guest.Node, map[bool]string{true: "lxc", false: "qemu"}[guest.Container], guest.VMID)
+func (c *Cluster) readReferences(ctx context.Context, entry ListedGuest, u *uses) error {
+	path := pathf("/nodes/%s/%s/%d", entry.Node, map[bool]string{true: "lxc", false: "qemu"}[entry.Container], entry.VMID)
 	var rows []struct{ Key, Value, Pending text }
 	if err := c.api.get(ctx, path+"/pending", nil, &rows); err != nil {
 		return err

@@ -16,8 +16,8 @@ import (
 
 // place sets the job's target to the best node on which everything checks out. current is the
 // VM's node, or "" for a new one. aim, if given, adapts the job to each node that is tried.
-func (j *job) place(ctx context.Context, current string, preview bool, aim func(node string) error) error {
-	candidates, err := j.candidates(ctx, current)
+func (j *job) place(ctx context.Context, current string, preview bool, prepare func(node string) error) error {
+	candidates, err := j.allowedNodes(ctx, current)
 	if err != nil {
 		return err
 	}
@@ -28,7 +28,7 @@ func (j *job) place(ctx context.Context, current string, preview bool, aim func(
 			node, room, undo = j.cluster.ledger.place(j.preferred(ctx, candidates), j.memory())
 		}
 		j.target = node
-		missing, err := j.tryNode(ctx, preview, aim)
+		missing, err := j.tryNode(ctx, preview, prepare)
 		if err == nil && j.spec.isRehearsal() {
 			undo()
 		}
@@ -52,14 +52,14 @@ func (j *job) place(ctx context.Context, current string, preview bool, aim func(
 }
 
 // tryNode checks the job against its target. In the preview of anything but a replacement, missing files and templates are no error.
-func (j *job) tryNode(ctx context.Context, preview bool, aim func(string) error) (missing input.Problems, err error) {
+func (j *job) tryNode(ctx context.Context, preview bool, prepare func(string) error) (missing input.Problems, err error) {
 	j.missing = nil
-	if aim != nil {
-		if err := aim(j.target); err != nil {
+	if prepare != nil {
+		if err := prepare(j.target); err != nil {
 			return nil, err
 		}
 	}
-	if err := j.lookAround(ctx); err != nil {
+	if err := j.inspectSurroundings(ctx); err != nil {
 		return nil, err
 	}
 	problems, err := j.preflight(ctx)
@@ -69,9 +69,9 @@ func (j *job) tryNode(ctx context.Context, preview bool, aim func(string) error)
 	return j.missing, cmp.Or(err, problems.Err())
 }
 
-// candidates lists the nodes that the program allows. A VM that is on one of them stays.
-func (j *job) candidates(ctx context.Context, current string) (nodes []Node, err error) {
-	site, err := j.cluster.site(ctx)
+// allowedNodes lists the nodes that the program allows. A VM that is on one of them stays.
+func (j *job) allowedNodes(ctx context.Context, current string) (nodes []Node, err error) {
+	inv, err := j.cluster.inventory(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -89,8 +89,8 @@ func (j *job) candidates(ctx context.Context, current string) (nodes []Node, err
 	}
 	for path, names := range map[string][]string{path: allowed, "ha.nodes": preferredByHA} {
 		for _, name := range names {
-			if _, ok := site.nodes[name]; !ok {
-				problems.Check(path, site.checkNode(name))
+			if _, ok := inv.nodes[name]; !ok {
+				problems.Check(path, inv.checkNode(name))
 			}
 		}
 	}
@@ -104,20 +104,20 @@ func (j *job) candidates(ctx context.Context, current string) (nodes []Node, err
 		allowed = preferredByHA
 	}
 	if len(allowed) == 0 {
-		allowed = input.SortedKeys(site.nodes)
+		allowed = input.SortedKeys(inv.nodes)
 	}
 	for _, name := range allowed {
-		if site.nodes[name].Online {
-			nodes = append(nodes, site.nodes[name])
+		if inv.nodes[name].Online {
+			nodes = append(nodes, inv.nodes[name])
 		}
 	}
 	if len(nodes) == 0 && len(allowed) > 0 {
 		// The listing may be from the start of a long run.
-		site, err = j.cluster.siteSince(ctx, time.Now())
-		if err != nil || site.nodes[allowed[0]].Online {
+		inv, err = j.cluster.inventorySince(ctx, time.Now())
+		if err != nil || inv.nodes[allowed[0]].Online {
 			return []Node{{Name: allowed[0]}}, err
 		}
-		return nil, input.Problems{{Path: path, Reason: site.checkNode(allowed[0]).Error()}}
+		return nil, input.Problems{{Path: path, Reason: inv.checkNode(allowed[0]).Error()}}
 	}
 	if len(nodes) == 0 {
 		return nil, fmt.Errorf("%s lists no node. Check that it is a Proxmox VE cluster", j.cluster.api.endpoint)
@@ -127,11 +127,11 @@ func (j *job) candidates(ctx context.Context, current string) (nodes []Node, err
 
 // preferred narrows the nodes to the one that has a declared Disk on its local storage, which saves copying it.
 func (j *job) preferred(ctx context.Context, nodes []Node) []Node {
-	site, err := j.cluster.site(ctx)
+	inv, err := j.cluster.inventory(ctx)
 	for _, slot := range j.spec.disks() {
 		if id := j.spec.Devices[slot].DiskID; id != "" && err == nil && len(nodes) > 1 {
 			h, err := j.cluster.readHolder(ctx, id)
-			if err != nil || site.storages[h.Node][storageOf(h.volume())].Shared {
+			if err != nil || inv.storages[h.Node][storageOf(h.volume())].Shared {
 				continue // The checks that follow report a Disk that cannot be read.
 			}
 			if i := slices.IndexFunc(nodes, func(n Node) bool { return n.Name == h.Node }); i >= 0 {

@@ -11,12 +11,12 @@ import (
 
 // planner makes one plan. It contacts no server, and changes nothing in the situation.
 type planner struct {
-	*situation
+	*planInput
 	lifecycle.Plan[*job]
 	// now is the effective config, as the steps so far will leave it. want is the declared one.
 	now, want Config
-	// up is whether the VM runs after the steps so far.
-	up bool
+	// runs is whether the VM runs after the steps so far.
+	runs bool
 	// offline holds the steps that need the VM stopped, and restartFor the keys that they are for.
 	offline    []lifecycle.Step[*job]
 	restartFor []string
@@ -24,25 +24,25 @@ type planner struct {
 	restarting bool
 	// ownPending lists the keys at which a change of ours is, or will be, pending.
 	ownPending []string
-	// exempt lists keys that never cause a restart, and touched the slots whose volumes change.
-	exempt, touched []string
+	// plannedApart lists keys that never cause a restart, and touched the slots whose volumes change.
+	plannedApart, changedSlots []string
 	// laterLosses holds the deletions that can only follow the restart.
 	laterLosses []lifecycle.Step[*job]
 }
 
 // plan leads from the VM as observed to the VM as declared. The order matters: a change
 // that is pending names a volume, so options are written only after that volume has moved and grown.
-func (s *situation) plan() *planner {
-	p := &planner{situation: s, now: s.vm.effective(), up: s.vm.running()}
+func (s *planInput) plan() *planner {
+	p := &planner{planInput: s, now: s.vm.effective(), runs: s.vm.running()}
 	p.planMarks()
 	p.planClaims()
 	p.planLoans()
 	p.want = p.declared()
 	p.planFirewall()
 	p.planHARules()
-	if p.wantedPower() == lifecycle.Stopped && p.up {
+	if p.wantedPower() == lifecycle.Stopped && p.runs {
 		p.Add(powerOff{})
-		p.up = false
+		p.runs = false
 	}
 	p.planUnprotect()
 	p.planMigration()
@@ -81,7 +81,7 @@ func (p *planner) declared() Config {
 	if boot := p.bootWithoutSeed(); boot != "" {
 		base["boot"] = boot
 	}
-	for key, value := range p.carried {
+	for key, value := range p.setAside {
 		if base.IsDisk(key) {
 			base[key] = withVolumeOf(base, key, value)
 		} else if key == "boot" {
@@ -90,11 +90,11 @@ func (p *planner) declared() Config {
 	}
 	spec := p.specWithTags()
 	// Somebody else's pending change to a value that is as declared for now is theirs to finish.
-	want := desired(base, spec, p.record, func(s Setting) bool {
-		return p.vm.isPending(s.Key) && s.Matches(p.vm.Live) && !slices.Contains(p.record.Pending, s.Key) && !spec.Fresh.Covers(s.Path)
+	want := declaredConfig(base, spec, p.record, func(s Setting) bool {
+		return p.vm.isPending(s.Key) && s.Matches(p.vm.Live) && !slices.Contains(p.record.Pending, s.Key) && !spec.Changed.Covers(s.Path)
 	})
 	// A change of ours that the program has taken back must get the live text again, or it stays pending.
-	fromLive := desired(p.vm.Live, spec, p.record, nil)
+	fromLive := declaredConfig(p.vm.Live, spec, p.record, nil)
 	for _, key := range p.record.Pending {
 		if !isDrive(key) && !SameValue(key, want[key], base[key]) && SameValue(key, fromLive[key], p.vm.Live[key]) && !isNIC(key) {
 			want.set(Location{Key: key}, p.vm.Live[key])
@@ -102,7 +102,7 @@ func (p *planner) declared() Config {
 	}
 	// A template with a disk has its own way to boot, which may be the older bootdisk or the network.
 	inheritsDisk := slices.ContainsFunc(p.record.Baseline.keys(p.record.Baseline.IsDisk), func(key string) bool { return !isFirmware(key) })
-	if _, declared := spec.setting("boot", "order"); p.record.Creating && !declared && !spec.Holder && !spec.HandsOff.Touches("bootOrder") &&
+	if _, declared := spec.setting("boot", "order"); p.record.Creating && !declared && !spec.Holder && !spec.Unmanaged.Touches("bootOrder") &&
 		!inheritsDisk && !p.vm.running() && !slices.ContainsFunc(SplitList(want.options("boot")["order"]), want.IsDisk) {
 		if order := bootOrder(want, spec); order != "" {
 			want["boot"] = "order=" + order
@@ -112,7 +112,7 @@ func (p *planner) declared() Config {
 }
 
 // specWithTags compares and writes tags as this cluster keeps them.
-func (s *situation) specWithTags() *Spec {
+func (s *planInput) specWithTags() *Spec {
 	spec := *s.spec
 	spec.Settings = slices.Clone(spec.Settings)
 	for i, setting := range spec.Settings {
@@ -140,7 +140,7 @@ func withVolumeOf(c Config, key, value string) string {
 }
 
 // wantedPower is Running, Stopped, or "" if the VM is left as it is.
-func (s *situation) wantedPower() lifecycle.Power {
+func (s *planInput) wantedPower() lifecycle.Power {
 	switch {
 	case s.spec.wantsTemplate() || s.vm.IsTemplate():
 		return lifecycle.Stopped
@@ -180,7 +180,7 @@ func (p *planner) planOptions() {
 	if order := SplitList(p.want.options("boot")["order"]); p.want["boot"] != p.now["boot"] {
 		_, declared := p.spec.setting("boot", "order")
 		for _, key := range order {
-			if !p.want.has(key) && declared && !p.spec.HandsOff.Touches("disks") && !p.spec.HandsOff.Touches("nics") {
+			if !p.want.has(key) && declared && !p.spec.Unmanaged.Touches("disks") && !p.spec.Unmanaged.Touches("nics") {
 				p.Problems.Addf("bootOrder", "the VM has no device %q. %s", key,
 					input.Choices(key, p.want.keys(func(key string) bool { return isDrive(key) || isNIC(key) })))
 			}
@@ -192,19 +192,19 @@ func (p *planner) planOptions() {
 	}
 	values := Config{}
 	for _, key := range changedKeys(p.now, p.want) {
-		if p.want.volume(key) == unallocated || slices.Contains(p.exempt, key) || (key == "description" && p.vm.Marker != "") ||
+		if p.want.volume(key) == unallocated || slices.Contains(p.plannedApart, key) || (key == "description" && p.vm.Marker != "") ||
 			(key == "protection" && p.protectsLater()) {
 			continue
 		}
 		values[key] = p.want[key]
 		if isNIC(key) && !p.now.has(key) && p.want.options(key)["bridge"] == "" &&
-			!p.spec.HandsOff.Touches(p.spec.pathOf(key, "")) {
+			!p.spec.Unmanaged.Touches(p.spec.pathOf(key, "")) {
 			p.Problems.Addf(p.spec.pathOf(key, ""), "a new NIC needs a bridge, such as vmbr0")
 		}
 	}
 	// The server never shows a password, so it is written when the program's has changed.
 	if password, ok := p.spec.setting(keyPassword, ""); ok && !p.written[keyPassword] &&
-		(!p.now.has(keyPassword) || p.record.Creating || p.spec.Fresh.Covers(password.Path)) {
+		(!p.now.has(keyPassword) || p.record.Creating || p.spec.Changed.Covers(password.Path)) {
 		values[keyPassword] = password.Value
 	}
 	if len(values) > 0 {
@@ -214,18 +214,18 @@ func (p *planner) planOptions() {
 
 // planPower restarts the VM if that is ours to do, or else starts it.
 func (p *planner) planPower() {
-	fromLive := desired(p.vm.Live, p.specWithTags(), p.record, nil)
+	fromLive := declaredConfig(p.vm.Live, p.specWithTags(), p.record, nil)
 	for _, key := range changedKeys(p.vm.Live, p.want) {
 		ours := slices.Contains(p.record.Pending, key) || !SameValue(key, fromLive[key], p.vm.Live[key])
 		asked := p.vm.isPending(key) && SameValue(key, p.vm.effective()[key], p.want[key])
-		if p.up && ours && !slices.Contains(p.exempt, key) && (asked || needsRestart(key, p.vm.Live, p.want)) {
+		if p.runs && ours && !slices.Contains(p.plannedApart, key) && (asked || needsRestart(key, p.vm.Live, p.want)) {
 			p.ownPending = append(p.ownPending, key)
 			p.restartFor = collections.With(p.restartFor, key)
 		}
 	}
 	mayRestart := !p.spec.Policy.NeverRestart && !p.restarted && p.vm.Power != lifecycle.Paused
 	switch {
-	case !p.up || len(p.restartFor) == 0:
+	case !p.runs || len(p.restartFor) == 0:
 	case mayRestart:
 		p.takeDown(p.restartFor, len(p.offline) > 0)
 	case len(p.offline) > 0:
@@ -234,20 +234,20 @@ func (p *planner) planPower() {
 	default:
 		p.Notef("wait for the VM's next restart: %s", strings.Join(p.restartFor, ", "))
 	}
-	if !p.up {
+	if !p.runs {
 		p.Add(p.laterLosses...)
 	}
 	p.Add(p.offline...)
-	if (p.restarting && p.wantedPower() != lifecycle.Stopped) || (p.wantedPower() == lifecycle.Running && (!p.up || p.vm.Power == lifecycle.Paused)) {
+	if (p.restarting && p.wantedPower() != lifecycle.Stopped) || (p.wantedPower() == lifecycle.Running && (!p.runs || p.vm.Power == lifecycle.Paused)) {
 		p.Add(powerOn{afterRestart: p.restarting || p.down})
-		p.up = true
+		p.runs = true
 	}
 }
 
 // takeDown plans the first half of the one restart.
 func (p *planner) takeDown(reasons []string, offlineWork bool) {
 	p.Add(restart{reasons: slices.Clone(reasons), offlineWork: offlineWork})
-	p.up, p.restarting = false, true
+	p.runs, p.restarting = false, true
 }
 
 func (p *planner) planTemplate() {
@@ -265,7 +265,7 @@ func (p *planner) planTemplate() {
 				p.Problems.Addf("isTemplate", "%s holds %s, which is not this VM's and would be renamed. Detach it first", key, volume)
 			}
 		}
-		p.Add(makeTemplate{fresh: p.record.Creating})
+		p.Add(makeTemplate{isNew: p.record.Creating})
 	}
 }
 
@@ -278,9 +278,9 @@ func (p *planner) guard() {
 		p.guardDrives()
 	}
 	// Any write to a stopped VM, and any stop or start, applies all that is pending.
-	applies := !p.vm.running() || p.restarting || !p.up
+	applies := !p.vm.running() || p.restarting || !p.runs
 	for _, key := range p.vm.stalePending() {
-		if applies || slices.Contains(p.touched, key) || p.want[key] != p.now[key] {
+		if applies || slices.Contains(p.changedSlots, key) || p.want[key] != p.now[key] {
 			p.Problems.Addf(p.spec.pathOf(key, ""), "%s", p.vm.staleRemedy(key))
 		}
 	}
@@ -332,8 +332,8 @@ func (p *planner) leavesPending() bool {
 }
 
 func (p *planner) forecast() *Forecast {
-	f := &Forecast{Node: p.target, Power: lifecycle.Stopped, Changed: p.touched}
-	if p.up {
+	f := &Forecast{Node: p.target, Power: lifecycle.Stopped, Changed: p.changedSlots}
+	if p.runs {
 		f.Power = lifecycle.Running
 		if p.vm.Power == lifecycle.Paused && p.wantedPower() == "" {
 			f.Power = lifecycle.Paused
@@ -344,7 +344,7 @@ func (p *planner) forecast() *Forecast {
 			f.Changed = append(f.Changed, key)
 		}
 	}
-	f.Starts = p.restarting || (p.up && !p.vm.running())
-	f.PendingChanges = len(p.Steps) > 0 && (len(p.vm.Pending) > 0 || (p.up && p.vm.running() && !p.restarting && p.leavesPending()))
+	f.Starts = p.restarting || (p.runs && !p.vm.running())
+	f.PendingChanges = len(p.Steps) > 0 && (len(p.vm.Pending) > 0 || (p.runs && p.vm.running() && !p.restarting && p.leavesPending()))
 	return f
 }

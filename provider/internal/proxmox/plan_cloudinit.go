@@ -102,7 +102,7 @@ func (p *planner) wantedDrive() drive {
 // unknownDrive reports whether an input that decides on the drive is unknown or ignored.
 func (p *planner) unknownDrive() bool {
 	// An address alone calls for a drive, and one that is not known yet has not been dropped.
-	if !p.spec.CloudInit.Wanted && slices.ContainsFunc(p.spec.HandsOff, input.Paths{"nics.*.ipv4", "nics.*.ipv6"}.Touches) {
+	if !p.spec.CloudInit.Wanted && slices.ContainsFunc(p.spec.Unmanaged, input.Paths{"nics.*.ipv4", "nics.*.ipv6"}.Touches) {
 		return true
 	}
 	return slices.ContainsFunc([]string{"seed", "userData", "vendorData", "networkConfig", "hostname", "instanceId"},
@@ -116,7 +116,7 @@ func (p *planner) planCloudInitDrive() {
 	if slot == "" {
 		return
 	}
-	p.exempt = append(p.exempt, slot)
+	p.plannedApart = append(p.plannedApart, slot)
 	if kind == driveUntouched {
 		return
 	}
@@ -127,7 +127,7 @@ func (p *planner) planCloudInitDrive() {
 	if volume != "none" && (leaves || (isCloudInitVolume(volume) && misplaced)) {
 		p.Add(ejectCD{slot: slot, cloudInit: true})
 		p.now[slot] = emptyCD
-		p.touch(slot)
+		p.noteChanged(slot)
 	}
 	if leaves {
 		p.Add(configure{values: Config{slot: ""}})
@@ -143,7 +143,7 @@ func (p *planner) planCloudInitData() {
 		if p.now.has(slot) && slot != cloudInitSlot(p.now, p.spec, p.record) && (!p.now.IsCD(slot) || p.now.volume(slot) != "none") {
 			p.Problems.Addf("cloudInit.slot", "%s holds another drive. Use a free slot, such as %s", slot, p.freeCloudInitSlot())
 		}
-		p.exempt = append(p.exempt, slot)
+		p.plannedApart = append(p.plannedApart, slot)
 		if had := driveOf(p.vm.Live.volume(cloudInitSlot(p.vm.Live, p.spec, p.record))); had != driveNone && had != kind && !p.record.Creating {
 			p.Notef("the guest reads another kind of cloud-init drive at its next boot. That has an instance id of its own, %s", firstBootAgain)
 		}
@@ -177,8 +177,8 @@ func (p *planner) planNativeDrive(slot, volume string) {
 	if !isCloudInitVolume(volume) {
 		storage := cmp.Or(p.spec.CloudInit.Storage, p.defaultStorage())
 		p.Add(addCloudInitDrive{slot: slot, storage: storage})
-		p.touch(slot)
-	} else if edited && p.up && p.vm.Live.has(slot) {
+		p.noteChanged(slot)
+	} else if edited && p.runs && p.vm.Live.has(slot) {
 		p.Add(regenerateCloudInit{})
 	}
 	if edited && !p.record.Creating {
@@ -209,7 +209,7 @@ func (p *planner) planOwnSeed(slot, volume string) {
 		p.Add(markSeedPlace{place})
 	}
 	p.Add(step)
-	if !p.record.Creating && p.spec.Fresh.Touches("cloudInit") && !p.spec.Fresh.Covers("cloudInit.instanceId") && p.record.Seed != "" {
+	if !p.record.Creating && p.spec.Changed.Touches("cloudInit") && !p.spec.Changed.Covers("cloudInit.instanceId") && p.record.Seed != "" {
 		p.Notef("the guest reads its new seed at its next boot, and keeps its instance id. What cloud-init does once per " +
 			"instance (users, keys, packages, files, runcmd, the network) runs again only if you also change cloudInit.instanceId")
 	}
@@ -217,8 +217,8 @@ func (p *planner) planOwnSeed(slot, volume string) {
 
 // seedStorage prefers the storage that has the seed, then a shared one, from which the VM can start on any node.
 func (p *planner) seedStorage(current string) (best string) {
-	storages := p.layout.storages[p.target]
-	for _, name := range p.layout.storagesFor(p.target, contentISO) {
+	storages := p.inventory.storages[p.target]
+	for _, name := range p.inventory.storagesFor(p.target, contentISO) {
 		switch storage := storages[name]; {
 		case name == storageOf(current) || name == storageOf(p.record.Seed):
 			return name

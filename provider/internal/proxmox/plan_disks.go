@@ -26,7 +26,7 @@ func (p *planner) planFrees() {
 			p.Add(freeVolume{Loss: loss, volume: volume, loose: loose})
 		}
 	}
-	for _, volume := range p.record.Garbage {
+	for _, volume := range p.record.ToFree {
 		// In a preview this is what an earlier update left, and 0.1.0 listed dropped disks here too.
 		loss := lifecycle.Loss{What: "free " + volume, AskedBy: "the update that left it", Superseded: isCloudInitVolume(volume)}
 		if snapshot := snapshotOf(p.snapshots, volume); snapshot != "" && !isCloudInitVolume(volume) {
@@ -61,7 +61,7 @@ func droppedData(slot, volume string) lifecycle.Loss {
 }
 
 // slotsAtRisk lists the slots whose data goes or stays by an input which preview does not know.
-func (s *situation) slotsAtRisk() (slots []string) {
+func (s *planInput) slotsAtRisk() (slots []string) {
 	choiceUnknown := s.spec.Unknown.Covers(pathRemovedDisks)
 	if !s.spec.Policy.DeleteRemovedDisks && !choiceUnknown {
 		return nil
@@ -98,7 +98,7 @@ func (p *planner) planRemovals() {
 	for _, slot := range p.now.keys(p.now.IsDisk) {
 		device, volume, diskID := p.spec.Devices[slot], p.now.volume(slot), p.record.Disks[slot]
 		switch {
-		case p.spec.HandsOff.Covers(device.Path+".diskId") && device.Path != "":
+		case p.spec.Unmanaged.Covers(device.Path+".diskId") && device.Path != "":
 			continue
 		case p.isCopy(slot) && device.OnCopy != CopyDetach, p.vm.owns(volume) && device.Path != "" && device.DiskID == "" && !device.CD:
 			continue
@@ -109,13 +109,13 @@ func (p *planner) planRemovals() {
 		case diskID != "" && device.DiskID == diskID, !p.dropsDisk(slot):
 			continue
 		}
-		step := removeDisk{slot: slot, volume: volume, own: p.vm.owns(volume), running: p.up && !p.spec.Policy.NeverRestart}
+		step := removeDisk{slot: slot, volume: volume, own: p.vm.owns(volume), running: p.runs && !p.spec.Policy.NeverRestart}
 		if step.own && diskID == "" && p.deletesData(slot) {
 			step.then = &freeVolume{Loss: droppedData(slot, volume), volume: volume}
 			p.refuseIfInSnapshot(slot, volume)
 		}
 		p.Add(step)
-		p.touch(slot)
+		p.noteChanged(slot)
 		p.takeOff(slot)
 		if p.want.IsDisk(slot) || device.Path == "" {
 			p.want.set(Location{Key: slot}, "")
@@ -143,15 +143,15 @@ func (p *planner) takeOff(slot string) {
 	}
 }
 
-func (p *planner) touch(slot string) { p.touched = collections.With(p.touched, slot) }
+func (p *planner) noteChanged(slot string) { p.changedSlots = collections.With(p.changedSlots, slot) }
 
 // newDevice is a declared device as it is first written.
 func (p *planner) newDevice(slot string) string {
 	base := Config{}
-	if carried := p.carried[slot]; carried != "" {
+	if carried := p.setAside[slot]; carried != "" {
 		base[slot] = withVolumeOf(Config{slot: unallocated}, slot, carried)
 	}
-	return desired(base, p.spec, &Record{}, nil)[slot]
+	return declaredConfig(base, p.spec, &Record{}, nil)[slot]
 }
 
 func (p *planner) planDisks() {
@@ -162,7 +162,7 @@ func (p *planner) planDisks() {
 		case slot == cloudInitSlot(p.now, p.spec, p.record) && cmp.Or(p.spec.CloudInit.Slot, slot) == slot:
 			p.Problems.Addf(device.Path, "%s holds the cloud-init drive. Use another slot, or move that drive with cloudInit.slot", slot)
 		case slot == cloudInitSlot(p.now, p.spec, p.record):
-			p.exempt = append(p.exempt, slot) // The cloud-init drive leaves first.
+			p.plannedApart = append(p.plannedApart, slot) // The cloud-init drive leaves first.
 		case device.CD && p.now.IsDisk(slot):
 			p.Problems.Addf(device.Path, "%s holds a disk that this program did not add. Use another slot", slot)
 		case device.CD:
@@ -173,7 +173,7 @@ func (p *planner) planDisks() {
 			p.planNewDisk(slot, device)
 		case p.now.IsCD(slot):
 			p.Problems.Addf(device.Path, "%s holds a CD drive that this program did not add. Use another slot", slot)
-		case p.now.has(slot) && p.isCopy(slot) && !slices.Contains(p.touched, slot):
+		case p.now.has(slot) && p.isCopy(slot) && !slices.Contains(p.changedSlots, slot):
 		case p.now.has(slot):
 			p.planExistingDisk(slot, device)
 		case p.vm.Live.IsDisk(slot) && p.vm.isPending(slot) && device.DiskID == p.record.Disks[slot] && p.staysAsItIs(slot):
@@ -181,7 +181,7 @@ func (p *planner) planDisks() {
 			p.refuseIfAttached(device, p.vm.Live.volume(slot))
 			p.Add(holdPending{slots: []string{slot}, discard: true})
 			p.now[slot] = p.vm.Live[slot]
-			p.want[slot] = desired(p.now, p.spec, p.record, nil)[slot]
+			p.want[slot] = declaredConfig(p.now, p.spec, p.record, nil)[slot]
 			p.planExistingDisk(slot, device)
 		default:
 			p.planNewDisk(slot, device)
@@ -192,7 +192,7 @@ func (p *planner) planDisks() {
 // staysAsItIs reports whether the disk that a slot has for now is the one that the program declares there.
 func (p *planner) staysAsItIs(slot string) bool {
 	volume, diskID := p.vm.Live.volume(slot), p.spec.Devices[slot].DiskID
-	return !slices.Contains(p.touched, slot) && (diskID == "" || ownerOf(volume) == holderVMID(diskID))
+	return !slices.Contains(p.changedSlots, slot) && (diskID == "" || ownerOf(volume) == holderVMID(diskID))
 }
 
 // refuseIfAttached keeps a volume from being attached twice, which lets the guest ruin it.
@@ -221,22 +221,22 @@ func (p *planner) planNewDisk(slot string, device Device) {
 		step.volume = o["file"]
 	case comesBack:
 		step.volume = kept.Volume
-	case p.spec.HandsOff.Touches(device.Path):
+	case p.spec.Unmanaged.Touches(device.Path):
 	case isFirmware(slot):
 		step.storage = cmp.Or(step.storage, p.defaultStorage())
 		if step.storage == "" {
 			p.Problems.Addf(device.Path, "needs a storage")
 		}
 	case step.storage == "":
-		p.Problems.Addf(device.Path, "a new disk needs a storage. %s", input.Choices("", p.layout.storagesFor(p.target, "images")))
+		p.Problems.Addf(device.Path, "a new disk needs a storage. %s", input.Choices("", p.inventory.storagesFor(p.target, "images")))
 	case step.size == 0 && step.image == "":
 		p.Problems.Addf(device.Path, "a new disk needs a size, such as 20G, or an image")
 	}
-	p.touch(slot)
+	p.noteChanged(slot)
 	held := func(slot string) bool {
 		return p.vm.Live.has(slot) && (p.vm.isPending(slot) || needsRestart(slot, p.vm.Live, Config{}))
 	}
-	if p.up && (held(slot) || held(leaves)) {
+	if p.runs && (held(slot) || held(leaves)) {
 		// The slot is free only once the guest has let go of what it holds.
 		p.offline, p.restartFor = append(p.offline, step), collections.With(p.restartFor, slot)
 		return
@@ -258,8 +258,8 @@ func (p *planner) defaultStorage() string {
 			return storage
 		}
 	}
-	for _, name := range p.layout.storagesFor(p.target, "images") {
-		if p.layout.storages[p.target][name].Active {
+	for _, name := range p.inventory.storagesFor(p.target, "images") {
+		if p.inventory.storages[p.target][name].Active {
 			return name
 		}
 	}
@@ -281,7 +281,7 @@ func (p *planner) planExistingDisk(slot string, device Device) {
 	if device.Image != "" && p.vm.Digest == "" && p.record.Baseline.IsDisk(slot) {
 		p.Problems.Addf(device.Path+".image", "the clone gets %s from its template, so the image would never be read. Use another slot, or drop clone", slot)
 	}
-	if p.spec.Fresh.Covers(device.Path+".image") && !p.spec.Fresh.Covers(device.Path) && !p.record.Creating {
+	if p.spec.Changed.Covers(device.Path+".image") && !p.spec.Changed.Covers(device.Path) && !p.record.Creating {
 		p.Notef("leave %s as it is: an image is read only when its disk is created", slot)
 	}
 	for _, option := range []string{"efitype", "pre-enrolled-keys", "version", "file"} {
@@ -290,7 +290,7 @@ func (p *planner) planExistingDisk(slot string, device Device) {
 				"If that is what you want, drop it in an update with removedDisks: delete (or remove it by hand), then declare it again", slot)
 		}
 	}
-	move := moveDisk{slot: slot, from: storageOf(volume), size: actual, live: p.up, oldFormat: formatOf(volume),
+	move := moveDisk{slot: slot, from: storageOf(volume), size: actual, live: p.runs, oldFormat: formatOf(volume),
 		to: cmp.Or(p.spec.value(slot, OptionStorage), storageOf(volume)), format: p.spec.value(slot, OptionFormat)}
 	size := cmp.Or(ParseDriveSize(p.spec.value(slot, OptionSize)), actual)
 	moves, grows := move.to != move.from || cmp.Or(move.format, move.oldFormat) != move.oldFormat, size > actual
@@ -306,14 +306,14 @@ func (p *planner) planExistingDisk(slot string, device Device) {
 	}
 	var steps []lifecycle.Step[*job]
 	unplugged := !p.vm.Live.has(slot) && (p.vm.isPending(slot) || needsRestart(slot, p.vm.Live, p.want))
-	offline := p.up && (unplugged || (moves && p.movesOnlyOffline(move)))
+	offline := p.runs && (unplugged || (moves && p.movesOnlyOffline(move)))
 	if p.vm.isPending(slot) && p.vm.Live.has(slot) && !offline {
 		steps = append(steps, holdPending{slots: []string{slot}})
 	}
-	move.live, move.askedBy = p.up && !offline, p.spec.pathOf(slot, OptionStorage)
+	move.live, move.askedBy = p.runs && !offline, p.spec.pathOf(slot, OptionStorage)
 	if moves {
 		steps = append(steps, move)
-		p.touch(slot)
+		p.noteChanged(slot)
 	}
 	if grows {
 		steps = append(steps, growDisk{slot: slot, from: actual, to: size, storage: move.to})
@@ -347,9 +347,9 @@ func (p *planner) mayChangeVolume(slot, volume string, moves bool) bool {
 // movesOnlyOffline reports the moves that Proxmox refuses on a running VM.
 func (p *planner) movesOnlyOffline(move moveDisk) bool {
 	// These storages do not work with io_uring, which a running drive cannot give up.
-	wary := func(name string) bool {
-		return slices.Contains([]string{"lvm", "cifs"}, p.layout.storages[p.target][name].Type)
+	lacksIOUring := func(name string) bool {
+		return slices.Contains([]string{"lvm", "cifs"}, p.inventory.storages[p.target][name].Type)
 	}
 	aio := p.vm.Live.options(move.slot)["aio"]
-	return move.slot == "tpmstate0" || (wary(move.to) && (aio == "io_uring" || (aio == "" && !wary(move.from) && !p.version9)))
+	return move.slot == "tpmstate0" || (lacksIOUring(move.to) && (aio == "io_uring" || (aio == "" && !lacksIOUring(move.from) && !p.version9)))
 }

@@ -17,8 +17,8 @@ type Label struct {
 	Owner, Name string
 	// Text is the comment or description. Nil is not declared.
 	Text *string
-	// HandsOff is set if the text is unknown or ignored.
-	HandsOff bool
+	// Unmanaged is set if the text is unknown or ignored.
+	Unmanaged bool
 }
 
 // LabelRecord is what state remembers about a pool or a snapshot. It is stored as JSON.
@@ -47,7 +47,7 @@ func splitMarker(marked string) (text, marker string) {
 // wanted returns the text that is to replace the observed one.
 func (l Label) wanted(observed string, record LabelRecord) string {
 	switch {
-	case l.HandsOff:
+	case l.Unmanaged:
 	case l.Text != nil:
 		return *l.Text
 	case record.TextApplied:
@@ -56,17 +56,17 @@ func (l Label) wanted(observed string, record LabelRecord) string {
 	return observed
 }
 
-// settle notes how an operation ended.
-func (r *LabelRecord) settle(l Label, err error) {
+// noteEnd notes how an operation ended.
+func (r *LabelRecord) noteEnd(l Label, err error) {
 	r.Unfinished = err != nil
-	if err == nil && l.Text == nil && !l.HandsOff {
+	if err == nil && l.Text == nil && !l.Unmanaged {
 		r.TextApplied = false
 	}
 }
 
 // mayHaveHappened reports whether a write that ended so may have taken effect.
 func mayHaveHappened(ctx context.Context, err error) bool {
-	return err == nil || ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain || !errors.As(err, new(*refusal))
+	return err == nil || ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain || !errors.As(err, new(*Error))
 }
 
 // PoolRecord is what state remembers about a pool. A pool has no identity but its name and its cluster.
@@ -99,13 +99,13 @@ func (c *Cluster) readPool(ctx context.Context, name string) (*Pool, error) {
 	pool := &Pool{}
 	pool.Comment, pool.marker = splitMarker(string(rows[0].Comment))
 	for _, member := range rows[0].Members {
-		switch guest := (&VM{VMID: int(member.VMID), Live: Config{"name": string(member.Name)}}).String(); member.Type {
+		switch entry := (&VM{VMID: int(member.VMID), Live: Config{"name": string(member.Name)}}).String(); member.Type {
 		case "storage":
 			pool.members = collections.With(pool.members, "storage "+string(member.Storage))
 		case "lxc":
-			pool.members = append(pool.members, "container"+strings.TrimPrefix(guest, "VM"))
+			pool.members = append(pool.members, "container"+strings.TrimPrefix(entry, "VM"))
 		default:
-			pool.members = append(pool.members, guest)
+			pool.members = append(pool.members, entry)
 		}
 	}
 	return pool, nil
@@ -170,7 +170,7 @@ func (c *Cluster) ApplyPool(ctx context.Context, l Label, record *PoolRecord) (p
 		if err != nil {
 			return plan, err
 		}
-		l.HandsOff = l.HandsOff && (pool == nil || pool.marker == "") // An ignored comment still gets its first value.
+		l.Unmanaged = l.Unmanaged && (pool == nil || pool.marker == "") // An ignored comment still gets its first value.
 		switch {
 		case pool == nil && record.Marker == "":
 			return plan, fmt.Errorf("pool %s no longer exists. Run `pulumi up --refresh` to create it anew", l.Name)
@@ -195,7 +195,7 @@ func (c *Cluster) ApplyPool(ctx context.Context, l Label, record *PoolRecord) (p
 		}
 		return plan, nil
 	})
-	record.settle(l, err)
+	record.noteEnd(l, err)
 	return pool, exists, err
 }
 
@@ -207,7 +207,7 @@ func (c *Cluster) DeletePool(ctx context.Context, name string, record PoolRecord
 	deleted := false
 	return lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
 		pool, err := c.ReadPool(ctx, name, &record)
-		if deleted && forbidden(err) {
+		if deleted && isForbidden(err) {
 			return plan, nil // Our permissions on the pool went with it.
 		} else if pool == nil {
 			return plan, err

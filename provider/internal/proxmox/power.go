@@ -16,31 +16,31 @@ type machine struct {
 	vm      *VM
 	// force is set if the plug may be pulled.
 	force bool
-	// ruthless is set if somebody else's shutdown or reboot may be aborted.
-	ruthless bool
-	// fresh is set while vm's status is as good as a new reading.
-	fresh bool
+	// abortsShutdowns is set if somebody else's shutdown or reboot may be aborted.
+	abortsShutdowns bool
+	// statusIsCurrent is set while vm's status is as good as a new reading.
+	statusIsCurrent bool
 }
 
 func (c *Cluster) machine(vm *VM, force bool) *machine {
 	own := *vm
-	return &machine{cluster: c, vm: &own, force: force, fresh: true}
+	return &machine{cluster: c, vm: &own, force: force, statusIsCurrent: true}
 }
 
 func (m *machine) String() string { return m.vm.String() }
 
 func (m *machine) Power(ctx context.Context) (lifecycle.PowerReading, error) {
 	var err error
-	if !m.fresh {
+	if !m.statusIsCurrent {
 		err = m.cluster.readStatus(ctx, m.vm)
 	}
-	m.fresh = false
-	if notOnNode(err) {
+	m.statusIsCurrent = false
+	if isNotOnNode(err) {
 		// The HA manager may start a VM on another node.
 		var moved *VM
 		moved, err = m.cluster.locate(ctx, "", m.vm.VMID)
 		if err == nil && moved.uuid() != m.vm.uuid() {
-			err = stranger(moved)
+			err = errStranger(moved)
 		}
 		if err == nil {
 			m.vm = moved
@@ -71,7 +71,7 @@ func (m *machine) request(ctx context.Context, action string, p params) error {
 		}
 	}
 	err := m.cluster.api.run(ctx, http.MethodPost, m.vm.path("/status/"+action), p, watch{})
-	if m.ruthless && lifecycle.ClassOf(err) == lifecycle.Busy {
+	if m.abortsShutdowns && lifecycle.ClassOf(err) == lifecycle.Busy {
 		// overrule-shutdown never reaches a reboot. If we cannot either, the next attempt waits for it again.
 		tasks, _ := m.cluster.tasksOn(ctx, m.vm.Node, m.vm.VMID)
 		for _, task := range tasks {
@@ -110,7 +110,7 @@ func (m *machine) Shutdown(ctx context.Context, grace time.Duration) error {
 	}
 	if m.vm.HAManaged && !m.force {
 		// The HA manager always pulls the plug when the time is up.
-		return m.outsideHA(ctx, func() error { return m.shutdown(ctx, grace) })
+		return m.withoutHA(ctx, func() error { return m.shutdown(ctx, grace) })
 	}
 	return m.shutdown(ctx, grace)
 }
@@ -161,7 +161,7 @@ func (m *machine) reboot(ctx context.Context, grace time.Duration) (obeyed bool,
 		What: m.String() + " to come back from its reboot", Timeout: grace + rebootGap,
 		Remedy: "Look at its last start task on " + m.vm.Node,
 	}
-	m.fresh = false
+	m.statusIsCurrent = false
 	return true, lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
 		now, err := m.Power(ctx)
 		return lifecycle.Seen{Done: now.Power == lifecycle.Running && m.vm.PID != pid, State: now.Detail}, err

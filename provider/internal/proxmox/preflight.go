@@ -106,7 +106,7 @@ func (c *checker) swaps() {
 // needsISO reports whether a drive keeps an ISO on a storage that we can list. The plan itself sees to a seed.
 func (c *checker) needsISO(key string) bool {
 	storage, content, _ := splitFileVolume(c.p.want.volume(key))
-	return content == contentISO && !slices.Contains(c.p.exempt, key) && slices.Contains(c.layout.storagesFor(c.target, contentISO), storage)
+	return content == contentISO && !slices.Contains(c.p.plannedApart, key) && slices.Contains(c.inventory.storagesFor(c.target, contentISO), storage)
 }
 
 func (c *checker) step(ctx context.Context, step lifecycle.Step[*job]) {
@@ -132,15 +132,15 @@ func (c *checker) step(ctx context.Context, step lifecycle.Step[*job]) {
 		c.volume(ctx, c.spec.pathOf(s.slot, OptionSize), c.target, s.storage, s.to-s.from, 0)
 	case migrate:
 		for _, slot := range c.vm.Live.keys(c.vm.Live.IsDisk) {
-			if source := storageOf(c.vm.Live.volume(slot)); source != "" && !c.layout.storages[s.from][source].Shared {
-				if _, there := c.layout.storages[s.to][source]; there || s.storages[source] != "" {
+			if source := storageOf(c.vm.Live.volume(slot)); source != "" && !c.inventory.storages[s.from][source].Shared {
+				if _, there := c.inventory.storages[s.to][source]; there || s.storages[source] != "" {
 					c.volume(ctx, c.spec.pathOf(slot, OptionStorage), s.to, cmp.Or(s.storages[source], source),
 						c.vm.Live.size(slot), c.cluster.used(ctx, c.vm, slot))
 				}
 			}
 		}
 	case addCloudInitDrive:
-		if !c.spec.HandsOff.Touches("disks") && (c.spec.CloudInit.Storage != "" || len(c.problems) == 0) {
+		if !c.spec.Unmanaged.Touches("disks") && (c.spec.CloudInit.Storage != "" || len(c.problems) == 0) {
 			c.volume(ctx, "cloudInit.storage", c.target, s.storage, 0, 0)
 		}
 	case insertSeed:
@@ -159,7 +159,7 @@ func (c *checker) step(ctx context.Context, step lifecycle.Step[*job]) {
 // storage checks that a storage takes a type of content and has so much space left. Before
 // it says no, it asks the node itself, because the cluster's listing is up to 10 s old.
 func (c *checker) storage(ctx context.Context, path, node, name, content string, space input.Size) bool {
-	storage, err := c.layout.storage(node, name, content)
+	storage, err := c.inventory.storage(node, name, content)
 	if err != nil {
 		c.problems.Check(path, err)
 		return false
@@ -186,7 +186,7 @@ func (c *checker) storage(ctx context.Context, path, node, name, content string,
 
 // volume checks a storage for a volume of some size, of which data bytes will be written at once.
 func (c *checker) volume(ctx context.Context, path, node, name string, size, data input.Size) {
-	if c.layout.storages[node][name].thick() {
+	if c.inventory.storages[node][name].thick() {
 		data = size
 	}
 	c.storage(ctx, path, node, name, "images", data)
@@ -209,7 +209,7 @@ func (c *Cluster) used(ctx context.Context, vm *VM, slot string) input.Size {
 
 // format refuses a format that the storage lacks, which the server would silently replace with another.
 func (c *checker) format(ctx context.Context, slot, name, format string) {
-	storage := c.layout.storages[c.target][name]
+	storage := c.inventory.storages[c.target][name]
 	if format == "" || storage.formats() == nil || slices.Contains(storage.formats(), format) {
 		return
 	}
@@ -227,7 +227,7 @@ func (c *checker) format(ctx context.Context, slot, name, format string) {
 func (c *checker) bridge(ctx context.Context, path, name string) {
 	bridges, err := c.cluster.bridgesOn(ctx, c.target)
 	switch {
-	case forbidden(err) || slices.Contains(bridges, name):
+	case isForbidden(err) || slices.Contains(bridges, name):
 	case err != nil:
 		c.err = err
 	default:
@@ -289,10 +289,10 @@ func (c *checker) image(ctx context.Context, s addDisk) {
 // readiness refuses a wait that could only time out.
 func (c *checker) readiness() {
 	policy, want := c.spec.Policy, c.p.want
-	if !policy.Waits() || want.agentEnabled() || c.spec.HandsOff.Touches("agent") || c.wantedPower() == lifecycle.Stopped {
+	if !policy.Waits() || want.agentEnabled() || c.spec.Unmanaged.Touches("agent") || c.wantedPower() == lifecycle.Stopped {
 		return
 	}
-	if policy.WaitFor != lifecycle.ReadyPort || (len(staticAddresses(want)) == 0 && !c.spec.HandsOff.Touches("nics")) {
+	if policy.WaitFor != lifecycle.ReadyPort || (len(staticAddresses(want)) == 0 && !c.spec.Unmanaged.Touches("nics")) {
 		c.problems.Addf("waitFor", "%s is the guest agent's answer, and the VM has none. Set agent: true, "+
 			"or use waitFor: port with a static address", policy.WaitFor)
 	}

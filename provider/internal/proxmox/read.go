@@ -21,20 +21,20 @@ func (c *Cluster) ReadVM(ctx context.Context, spec *Spec, record Record) (Outcom
 
 func (c *Cluster) refreshVM(ctx context.Context, spec *Spec, record Record) (Outcome, error) {
 	j := c.newJob(spec, record)
-	j.spec.HandsOff = input.Paths{"*"} // A refresh drops nothing.
-	err := j.look(ctx)
+	j.spec.Unmanaged = input.Paths{"*"} // A refresh drops nothing.
+	err := j.inspect(ctx)
 	if errors.As(err, new(strangerError)) {
 		lifecycle.Warnf(ctx, "VM %d: %v", record.VMID, err)
 	}
 	if errors.Is(err, errGone) {
-		j.nameLeftovers(ctx, err)
-		j.nameLeftSeeds(ctx)
+		j.warnOfOrphanedVolumes(ctx, err)
+		j.warnOfOrphanedSeeds(ctx)
 		return Outcome{}, nil
 	}
 	if err != nil {
 		return Outcome{}, err
 	}
-	untidy, err := j.leftUntidy(ctx, record)
+	untidy, err := j.hasWorkLeft(ctx, record)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -45,10 +45,10 @@ func (c *Cluster) refreshVM(ctx context.Context, spec *Spec, record Record) (Out
 	return j.observe(ctx)
 }
 
-// nameLeftovers tells of the volumes of a VM that is gone, which leaves state now. gone says what has its VMID.
+// warnOfOrphanedVolumes tells of the volumes of a VM that is gone, which leaves state now. gone says what has its VMID.
 // While a stranger has that, nothing named for it can be freed safely.
-func (j *job) nameLeftovers(ctx context.Context, gone error) {
-	left, err := j.cluster.leftovers(ctx, j.record)
+func (j *job) warnOfOrphanedVolumes(ctx context.Context, gone error) {
+	left, err := j.cluster.orphanedVolumes(ctx, j.record)
 	if err != nil {
 		lifecycle.Warnf(ctx, "VM %d is gone, but we could not see whether these volumes of it are: %v (%v)", j.record.VMID, j.record.ownVolumes(), err)
 	}
@@ -64,8 +64,8 @@ func (j *job) nameLeftovers(ctx context.Context, gone error) {
 	}
 }
 
-// nameLeftSeeds tells of the seeds of a VM that is gone. A refresh deletes nothing.
-func (j *job) nameLeftSeeds(ctx context.Context) {
+// warnOfOrphanedSeeds tells of the seeds of a VM that is gone. A refresh deletes nothing.
+func (j *job) warnOfOrphanedSeeds(ctx context.Context) {
 	var left []string
 	for _, place := range j.record.SeedPlaces {
 		node, storage, _ := strings.Cut(place, "/")
@@ -137,19 +137,19 @@ func ParseImportID(id string) (vmid int, err error) {
 
 // ImportVM reads a VM that has no record yet. The outcome's VM is nil if there is none.
 func (c *Cluster) ImportVM(ctx context.Context, vmid int) (Outcome, error) {
-	j := c.newJob(&Spec{HandsOff: input.Paths{"*"}}, Record{VMID: vmid, Imported: true})
+	j := c.newJob(&Spec{Unmanaged: input.Paths{"*"}}, Record{VMID: vmid, Imported: true})
 	identity, err := c.Identity(ctx, "")
 	if err != nil {
 		return Outcome{}, err
 	}
-	site, err := c.site(ctx)
+	inv, err := c.inventory(ctx)
 	if err != nil {
 		return Outcome{}, err
 	}
-	if site.guests[vmid].Container {
+	if inv.guests[vmid].Container {
 		return Outcome{}, fmt.Errorf("VMID %d is a container. Only QEMU VMs can be imported", vmid)
 	}
-	j.vm, err = c.locate(ctx, site.guests[vmid].Node, vmid)
+	j.vm, err = c.locate(ctx, inv.guests[vmid].Node, vmid)
 	if errors.Is(err, errGone) {
 		return Outcome{}, nil
 	} else if err != nil {
@@ -178,13 +178,13 @@ func (c *Cluster) ImportVM(ctx context.Context, vmid int) (Outcome, error) {
 		}
 	}
 	// What the VM belongs to is part of what is imported, whatever the program will declare.
-	j.pool = site.guests[vmid].Pool
+	j.pool = inv.guests[vmid].Pool
 	if err := j.importFirewall(ctx); err != nil {
 		return Outcome{}, err
 	}
 	if j.vm.HAManaged {
 		j.ha, err = c.readHA(ctx, vmid)
-		if err != nil && !forbidden(err) {
+		if err != nil && !isForbidden(err) {
 			return Outcome{}, err
 		}
 	}

@@ -36,13 +36,13 @@ func (j *job) checkReplaced(ctx context.Context) error {
 		return nil // The VM that uses a Disk lets go of it only later in the run.
 	}
 	t := j.cluster.newTeardown(old.Spec, old.Record)
-	err := t.look(ctx)
+	err := t.inspect(ctx)
 	if err == nil {
 		j.replaced = t.vm
 		err = t.checkDestroy(ctx)
 	}
 	// A VM on a node that is down can still be replaced by one elsewhere.
-	if errors.Is(err, errGone) || (outOfReach(err) && !old.DeleteIsNext) {
+	if errors.Is(err, errGone) || (isOutOfReach(err) && !old.DeleteIsNext) {
 		return nil
 	}
 	return err
@@ -68,7 +68,7 @@ func (c *checker) creditReplaced() {
 	}
 	for slot, volume := range c.replaced.Volumes() {
 		storage := storageOf(volume)
-		if c.replaced.owns(volume) && (c.replaced.Node == c.target || c.layout.sharesFiles(storage)) {
+		if c.replaced.owns(volume) && (c.replaced.Node == c.target || c.inventory.sharesFiles(storage)) {
 			c.needed[c.target+"/"+storage] -= c.replaced.Live.size(slot)
 		}
 	}
@@ -76,14 +76,14 @@ func (c *checker) creditReplaced() {
 
 // replacementStarts refuses a replacement that its node is too small to start.
 func (c *checker) replacementStarts() {
-	if c.spec.Replaces == nil || !c.p.up {
+	if c.spec.Replaces == nil || !c.p.runs {
 		return
 	}
 	count := func(key string) int {
 		n, _ := strconv.Atoi(c.p.want[key])
 		return max(n, 1)
 	}
-	node := c.layout.nodes[c.target]
+	node := c.inventory.nodes[c.target]
 	if cpus := count("cores") * count("sockets"); node.CPUs > 0 && cpus > node.CPUs {
 		c.problems.Addf(c.spec.pathOf("cores", ""), "the VM would have %d CPUs, and node %s starts none with more than %d. Lower it", cpus, node.Name, node.CPUs)
 	}

@@ -67,7 +67,7 @@ func (j *job) awaitEarlierStart(ctx context.Context) {
 		policy.WaitFor, policy.WaitTimeout = lifecycle.ReadyAgent, agentPatience
 	}
 	// The shutdown that follows reports a guest that is really stuck.
-	_ = lifecycle.WaitReady(ctx, guest{j.cluster, j.vm}, policy, staticAddresses(j.vm.Live))
+	_ = lifecycle.WaitReady(ctx, agent{j.cluster, j.vm}, policy, staticAddresses(j.vm.Live))
 }
 
 // agentPatience bounds the wait for an agent that the program does not ask for, and that the guest may lack.
@@ -86,11 +86,11 @@ func (j *job) groupTag() string { return strings.TrimSuffix(restartTag+"."+j.spe
 // findStraggler looks for another member of the restart group that an earlier run has left down.
 func (j *job) findStraggler(ctx context.Context) (*lifecycle.Straggler, error) {
 	othersAreBack := func(ctx context.Context) (lifecycle.Seen, error) {
-		site, err := j.cluster.siteSince(ctx, time.Now())
+		inv, err := j.cluster.inventorySince(ctx, time.Now())
 		if err != nil {
 			return lifecycle.Seen{}, err
 		}
-		for _, other := range site.guests {
+		for _, other := range inv.guests {
 			if other.VMID != j.vm.VMID && slices.Contains(other.Tags, j.groupTag()) {
 				return lifecycle.NotYet("VM %d (%s) has not come back from an earlier restart", other.VMID, other.Name)
 			}
@@ -120,7 +120,7 @@ func (j *job) setRestartTag(ctx context.Context, tag string) error {
 		vm.RestartTag = tag
 		return Config{"tags": vm.Live["tags"]}
 	})
-	if forbidden(err) {
+	if isForbidden(err) {
 		lifecycle.Warnf(ctx, "cannot tag %s while it restarts, so a run that is killed now leaves it stopped: %v", vm, err)
 		vm.RestartTag, err = "", nil
 	}
@@ -135,13 +135,13 @@ func (j *job) setRestartTag(ctx context.Context, tag string) error {
 // recoverRestart does what it can, after a failure, not to leave the VM down or marked because of us.
 func (j *job) recoverRestart(ctx context.Context, cause error) {
 	// A VM that lacks a Disk which we took off for a migration is better left down.
-	whole := !slices.ContainsFunc(input.SortedKeys(j.carried), func(key string) bool { return !j.vm.Live.has(key) })
+	whole := !slices.ContainsFunc(input.SortedKeys(j.setAside), func(key string) bool { return !j.vm.Live.has(key) })
 	var err error
 	switch {
 	case j.down && !j.vm.running() && !j.started && whole:
 		err = (powerOn{}).Apply(ctx, j)
 		if err == nil {
-			err = j.look(ctx)
+			err = j.inspect(ctx)
 		}
 	case j.vm.RestartTag != "" && j.vm.running() && errors.Is(cause, lifecycle.ErrGuestRefused):
 		err = j.setRestartTag(ctx, "")
@@ -163,8 +163,8 @@ func (j *job) inspectAfterFailure(ctx context.Context) bool {
 	if j.vm == nil {
 		return false // A create or clone that is still running has nothing to show yet.
 	}
-	j.unsettled = false
-	known := !j.stale || j.look(ctx) == nil
+	j.tasksMayRun = false
+	known := !j.stale || j.inspect(ctx) == nil
 	if j.vm.RestartTag != "" {
 		j.turn.NoteDown(j.vm.String())
 	}

@@ -47,7 +47,7 @@ func (c *client) authorize(r *http.Request) error {
 func (c *client) authenticated(ctx context.Context, request func(context.Context) error) error {
 	since := time.Now().Add(-ticketAge)
 	for renewed := false; ; renewed = true {
-		if refused := c.refused.Load(); refused != nil {
+		if refused := c.rejection.Load(); refused != nil {
 			return *refused
 		}
 		authorized := ctx
@@ -63,7 +63,7 @@ func (c *client) authenticated(ctx context.Context, request func(context.Context
 			return err
 		}
 		if c.session == nil {
-			return c.refuse(fmt.Errorf("%s rejected the API token %s (%w). Check its secret, and that "+
+			return c.reject(fmt.Errorf("%s rejected the API token %s (%w). Check its secret, and that "+
 				"neither the token nor its user has expired or been disabled", c.endpoint, c.user, err))
 		}
 		if renewed {
@@ -78,17 +78,17 @@ func (c *client) login(ctx context.Context) (t ticket, err error) {
 	err = c.exchange(ctx, http.MethodPost, "/access/ticket", params{"username": c.user, "password": password}, &t)
 	switch {
 	case statusOf(err) == http.StatusUnauthorized:
-		return t, c.refuse(fmt.Errorf("%s rejected the login of %s (%w). Check the password and the realm", c.endpoint, c.user, err))
+		return t, c.reject(fmt.Errorf("%s rejected the login of %s (%w). Check the password and the realm", c.endpoint, c.user, err))
 	case lifecycle.ClassOf(err) == lifecycle.Uncertain:
 		return t, lifecycle.Classify(lifecycle.Unavailable, err)
 	case t.NeedTFA != 0:
-		return t, c.refuse(fmt.Errorf("%s needs a second factor to log in. Use an API token instead", c.user))
+		return t, c.reject(fmt.Errorf("%s needs a second factor to log in. Use an API token instead", c.user))
 	}
 	t.issued = time.Now()
 	return t, err
 }
 
-func (c *client) refuse(err error) error {
-	c.refused.Store(&err)
+func (c *client) reject(err error) error {
+	c.rejection.Store(&err)
 	return err
 }

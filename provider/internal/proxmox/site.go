@@ -8,13 +8,13 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
-// site is the cluster's listing of its nodes, storages and guests. It costs one request
+// inventory is the cluster's listing of its nodes, storages and guests. It costs one request
 // and touches no storage, so a storage that hangs cannot hold it up. What we may not audit is missing.
-type site struct {
+type inventory struct {
 	nodes map[string]Node
 	// storages is keyed by node, then by name.
 	storages map[string]map[string]Storage
-	guests   map[int]Guest
+	guests   map[int]ListedGuest
 }
 
 // Node is a member of the cluster.
@@ -34,9 +34,9 @@ type Storage struct {
 	Total, Used      input.Size
 }
 
-// Guest is a VM or container in the cluster's listing. Its node, lock, tags and pool are current.
+// ListedGuest is a VM or container in the cluster's listing. Its node, lock, tags and pool are current.
 // The rest is up to 10 s old, and may be that of an earlier guest with its VMID.
-type Guest struct {
+type ListedGuest struct {
 	VMID                           int
 	Node, Name, Status, Lock, Pool string
 	Tags                           []string
@@ -51,16 +51,16 @@ type resourceRow struct {
 	VMID, Template, Shared, Mem, MaxMem, MaxCPU, Disk, MaxDisk, Uptime       number
 }
 
-func (r resourceRow) guest() Guest {
-	return Guest{
+func (r resourceRow) guest() ListedGuest {
+	return ListedGuest{
 		VMID: int(r.VMID), Node: string(r.Node), Name: string(r.Name), Status: string(r.Status), Lock: string(r.Lock),
 		Pool: string(r.Pool), Tags: SplitList(string(r.Tags)), Container: r.Type == "lxc", Template: r.Template != 0,
 		Memory: input.Size(r.MaxMem), uptime: int64(r.Uptime),
 	}
 }
 
-func newSite(rows []resourceRow) *site {
-	s := &site{nodes: map[string]Node{}, storages: map[string]map[string]Storage{}, guests: map[int]Guest{}}
+func newInventory(rows []resourceRow) *inventory {
+	s := &inventory{nodes: map[string]Node{}, storages: map[string]map[string]Storage{}, guests: map[int]ListedGuest{}}
 	for _, row := range rows {
 		node := string(row.Node)
 		switch row.Type {
@@ -88,12 +88,12 @@ func SplitList(list string) []string {
 	return strings.FieldsFunc(list, func(r rune) bool { return strings.ContainsRune(",; \t\r\n", r) })
 }
 
-func (s *site) onlineNodes() []string {
+func (s *inventory) onlineNodes() []string {
 	return slices.DeleteFunc(input.SortedKeys(s.nodes), func(name string) bool { return !s.nodes[name].Online })
 }
 
 // checkNode fails unless the node exists and is up.
-func (s *site) checkNode(name string) error {
+func (s *inventory) checkNode(name string) error {
 	node, ok := s.nodes[name]
 	if !ok {
 		return fmt.Errorf("the cluster has no node %q. %s", name, input.Choices(name, input.SortedKeys(s.nodes)))
@@ -105,14 +105,14 @@ func (s *site) checkNode(name string) error {
 }
 
 // storagesFor lists a node's storages that take a type of content.
-func (s *site) storagesFor(node, content string) []string {
+func (s *inventory) storagesFor(node, content string) []string {
 	return slices.DeleteFunc(input.SortedKeys(s.storages[node]), func(name string) bool {
 		return !slices.Contains(s.storages[node][name].Content, content)
 	})
 }
 
 // storage returns a node's storage, and fails unless it takes the type of content.
-func (s *site) storage(node, name, content string) (Storage, error) {
+func (s *inventory) storage(node, name, content string) (Storage, error) {
 	storage, ok := s.storages[node][name]
 	choices := input.Choices(name, s.storagesFor(node, content))
 	switch {

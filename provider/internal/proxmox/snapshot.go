@@ -49,13 +49,13 @@ type snapshotJob struct {
 	found, namesake *Snapshot
 }
 
-// look reads the VM and the snapshot. With settle it first waits for the tasks that are at work on the VM.
-func (j *snapshotJob) look(ctx context.Context, settle bool) error {
+// inspect reads the VM and the snapshot. With settle it first waits for the tasks that are at work on the VM.
+func (j *snapshotJob) inspect(ctx context.Context, settle bool) error {
 	j.vm, j.found, j.namesake = nil, nil, nil
 	vm, err := j.findVM(ctx)
 	if err == nil && settle {
 		var waited bool
-		waited, err = j.cluster.quiesce(ctx, vm)
+		waited, err = j.cluster.awaitTasks(ctx, vm)
 		if err == nil && waited {
 			vm, err = j.findVM(ctx)
 		}
@@ -68,7 +68,7 @@ func (j *snapshotJob) look(ctx context.Context, settle bool) error {
 		err = j.cluster.api.get(ctx, vm.path("/snapshot"), nil, &rows)
 	}
 	if err != nil {
-		return followingMigration(err)
+		return busyIfMigrated(err)
 	}
 	j.vm = vm
 	for _, row := range rows {
@@ -86,9 +86,9 @@ func (j *snapshotJob) look(ctx context.Context, settle bool) error {
 	return nil
 }
 
-// followingMigration makes the next look find a VM that has just left its node.
-func followingMigration(err error) error {
-	if notOnNode(err) {
+// busyIfMigrated makes the next look find a VM that has just left its node.
+func busyIfMigrated(err error) error {
+	if isNotOnNode(err) {
 		return lifecycle.Classify(lifecycle.Busy, err)
 	}
 	return err
@@ -124,10 +124,10 @@ func (j *snapshotJob) findVM(ctx context.Context) (*VM, error) {
 func (c *Cluster) ReadSnapshot(ctx context.Context, name string, record *SnapshotRecord) (*Snapshot, error) {
 	j := &snapshotJob{cluster: c, name: name, record: record}
 	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
-		if err := j.look(ctx, record.Marker != ""); err != nil || j.vm.Lock() != "snapshot-delete" {
+		if err := j.inspect(ctx, record.Marker != ""); err != nil || j.vm.Lock() != "snapshot-delete" {
 			return err
 		}
-		return j.look(ctx, true) // A killed run may be deleting this very snapshot.
+		return j.inspect(ctx, true) // A killed run may be deleting this very snapshot.
 	}})
 	if j.found != nil {
 		record.Unfinished = record.Unfinished || j.found.marker != ""
@@ -164,7 +164,7 @@ func (j *snapshotJob) checkNew(ctx context.Context, spec SnapshotSpec) error {
 		problems.Addf("vmId", "%s is hibernated, and Proxmox lets nothing change it. Resume it first", j.vm)
 	default:
 		if err := errors.Join(j.cluster.api.get(ctx, j.vm.path("/feature"), params{"feature": "snapshot"}, &feature), j.cluster.readStatus(ctx, j.vm)); err != nil {
-			return followingMigration(err)
+			return busyIfMigrated(err)
 		}
 		if feature.HasFeature == 0 {
 			var disks []string
@@ -191,7 +191,7 @@ func (c *Cluster) PreviewCreateSnapshot(ctx context.Context, spec SnapshotSpec, 
 		return nil // What the VM has now says nothing of what it will have.
 	}
 	j := &snapshotJob{cluster: c, name: spec.Name, record: &SnapshotRecord{VM: Record{VMID: spec.VMID}, LabelRecord: LabelRecord{Marker: spec.marker()}}}
-	err := j.look(ctx, false)
+	err := j.inspect(ctx, false)
 	if replaced != nil && j.namesake != nil && replaced.VM.VMID == spec.VMID && replaced.Taken == j.namesake.Taken.Unix() {
 		j.namesake = nil
 	}
@@ -212,7 +212,7 @@ func (j *snapshotJob) forgetIfRebuilt(ctx context.Context, spec SnapshotSpec) er
 	if !j.cluster.Rebuilt(j.record.VM) {
 		return nil
 	}
-	err := j.look(ctx, true)
+	err := j.inspect(ctx, true)
 	if j.found != nil || (err != nil && !errors.Is(err, errGone)) {
 		return err
 	}
@@ -239,14 +239,14 @@ func (c *Cluster) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *
 		}
 	}
 	err = lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
-		err = j.look(ctx, true)
+		err = j.inspect(ctx, true)
 		if errors.Is(err, errGone) && record.VM.Cluster == "" {
 			return plan, errNoVM(spec.VMID)
 		} else if err != nil {
 			return plan, goneRemedy(record.VM.VMID, err)
 		}
 		exists = exists || j.found != nil
-		spec.HandsOff = spec.HandsOff && (j.found == nil || j.found.marker == "") // An ignored description still gets its first value.
+		spec.Unmanaged = spec.Unmanaged && (j.found == nil || j.found.marker == "") // An ignored description still gets its first value.
 		switch s := j.found; {
 		case s == nil && record.Marker == "":
 			return plan, fmt.Errorf("the snapshot %s of %s no longer exists. Run `pulumi up --refresh` to take a new one", j.name, j.vm)
@@ -271,14 +271,14 @@ func (c *Cluster) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *
 		}
 		return j.unlocked(plan), err
 	})
-	record.settle(spec.Label, err)
+	record.noteEnd(spec.Label, err)
 	return j.found, exists, err
 }
 
 func (j *snapshotJob) path() string { return j.vm.path(pathf("/snapshot/%s", j.name)) }
 
 func (j *snapshotJob) chore(what string, do func(context.Context) error) chore {
-	return chore{what: what, do: func(ctx context.Context) error { return followingMigration(do(ctx)) }}
+	return chore{what: what, do: func(ctx context.Context) error { return busyIfMigrated(do(ctx)) }}
 }
 
 // deletion forces only a snapshot that is already in pieces, since force would hide a volume that stays behind.
@@ -330,7 +330,7 @@ func (c *Cluster) DeleteSnapshot(ctx context.Context, name string, record Snapsh
 	}
 	defer release()
 	return lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
-		if err := j.unlessGone(ctx, j.look(ctx, true)); err != nil || j.found == nil {
+		if err := j.unlessGone(ctx, j.inspect(ctx, true)); err != nil || j.found == nil {
 			return plan, err
 		}
 		if j.vm.Lock() == "suspended" {

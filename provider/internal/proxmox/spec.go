@@ -32,10 +32,10 @@ type Spec struct {
 	Devices   map[string]Device
 	CloudInit CloudInit
 
-	// HandsOff lists the inputs that are unknown or ignored. They are neither written nor reset.
-	HandsOff input.Paths
-	// Fresh lists the inputs that differ from the stored state.
-	Fresh input.Paths
+	// Unmanaged lists the inputs that are unknown or ignored. They are neither written nor reset.
+	Unmanaged input.Paths
+	// Changed lists the inputs that differ from the stored state.
+	Changed input.Paths
 	// Unknown lists those of HandsOff that have no value yet.
 	Unknown input.Paths
 	// Holder is set for the VM that holds a standalone Disk.
@@ -163,8 +163,8 @@ type Record struct {
 	Volumes map[string]string `json:"volumes,omitempty"`
 	// Kept holds the volumes of dropped disks, by their former slot.
 	Kept map[string]Kept `json:"kept,omitempty"`
-	// Garbage lists the volumes that a step of ours has made useless, and that have yet to be seen gone.
-	Garbage []string `json:"garbage,omitempty"`
+	// ToFree lists the volumes that a step of ours has made useless, and that have yet to be seen gone.
+	ToFree []string `json:"garbage,omitempty"`
 	// Left holds the former slots of cloud-init drives, and of the sources of moves under our login, that were seen to leave.
 	// It is only an observation: a plan decides whether they are freed.
 	Left map[string]string `json:"left,omitempty"`
@@ -196,6 +196,6 @@ type Kept struct {
 func (r Record) editable() *Record {
 	r.Applied, r.Volumes, r.Kept, r.Disks = collections.CopyMap(r.Applied), collections.CopyMap(r.Volumes), collections.CopyMap(r.Kept), collections.CopyMap(r.Disks)
 	r.Left, r.Declared = collections.CopyMap(r.Left), slices.Clone(r.Declared)
-	r.Pending, r.Garbage, r.SeedPlaces = slices.Clone(r.Pending), slices.Clone(r.Garbage), slices.Clone(r.SeedPlaces)
+	r.Pending, r.ToFree, r.SeedPlaces = slices.Clone(r.Pending), slices.Clone(r.ToFree), slices.Clone(r.SeedPlaces)
 	return &r
 }

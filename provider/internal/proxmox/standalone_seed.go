@@ -41,7 +41,7 @@ func (r *StandaloneSeedRecord) Exists() bool { return len(r.Copies)+len(r.Outdat
 func (c *Cluster) PreviewStandaloneSeed(ctx context.Context, seed StandaloneSeed, record StandaloneSeedRecord) (string, error) {
 	job, err := c.newSeedJob(ctx, &record)
 	if err == nil {
-		err = job.aim(ctx, seed)
+		err = job.chooseVersion(ctx, seed)
 	}
 	if err != nil {
 		return "", err
@@ -63,7 +63,7 @@ func (c *Cluster) ApplyStandaloneSeed(ctx context.Context, seed StandaloneSeed, 
 		err = job.markers.abandon(ctx)
 	}
 	if err == nil {
-		err = job.aim(ctx, seed)
+		err = job.chooseVersion(ctx, seed)
 	}
 	if err != nil {
 		return err
@@ -92,7 +92,7 @@ func (c *Cluster) RefreshStandaloneSeed(ctx context.Context, record *StandaloneS
 		if _, stays := record.Copies[place]; stays {
 			continue
 		}
-		s, err := c.shelfOf(ctx, job.site, fileCopy{record.Volume, place})
+		s, err := c.listingAt(ctx, job.inventory, fileCopy{record.Volume, place})
 		if err != nil {
 			return err
 		}
@@ -145,31 +145,31 @@ func (c *Cluster) ReleaseSeed(ctx context.Context, node, old, current string) {
 }
 
 func (c *Cluster) releaseSeed(ctx context.Context, holder, node, volid string) error {
-	site, err := c.site(ctx)
+	inv, err := c.inventory(ctx)
 	if err != nil {
 		return err
 	}
 	at := fileCopy{volid, node}
-	if site.sharesFiles(storageOf(volid)) {
+	if inv.sharesFiles(storageOf(volid)) {
 		at.Place = everyNode
 	}
 	if c.claimedByOther(holder, volid, at.Place) {
 		return nil
 	}
-	s, err := c.shelfOf(ctx, site, at, node)
+	s, err := c.listingAt(ctx, inv, at, node)
 	if err != nil || !s.has(volid) {
 		return err
 	}
 	return c.deleteFile(ctx, s.loss(volid, askedBySeed))
 }
 
-// standaloneSeedJob is one operation on a CloudInit resource.
-type standaloneSeedJob struct {
-	cluster *Cluster
-	site    *site
-	record  *StandaloneSeedRecord
-	seed    StandaloneSeed
-	markers *fileMarkers
+// seedJob is one operation on a CloudInit resource.
+type seedJob struct {
+	cluster   *Cluster
+	inventory *inventory
+	record    *StandaloneSeedRecord
+	seed      StandaloneSeed
+	markers   *fileMarkers
 	// digest stands for the declared content.
 	digest string
 	// creating is set if state has no version yet. renamed is set once another run has taken a name from this one.
@@ -186,20 +186,20 @@ type standaloneSeedJob struct {
 	spared []fileCopy
 }
 
-func (c *Cluster) newSeedJob(ctx context.Context, record *StandaloneSeedRecord) (*standaloneSeedJob, error) {
-	site, err := c.openFile(ctx, &record.StoredFile)
+func (c *Cluster) newSeedJob(ctx context.Context, record *StandaloneSeedRecord) (*seedJob, error) {
+	inv, err := c.openFile(ctx, &record.StoredFile)
 	record.Family = cmp.Or(record.Family, seedFamily(record.Volume))
 	record.Outdated = slices.Clone(record.Outdated)
-	return &standaloneSeedJob{
-		cluster: c, site: site, record: record, markers: c.newFileMarkers(site, &record.StoredFile),
+	return &seedJob{
+		cluster: c, inventory: inv, record: record, markers: c.newFileMarkers(inv, &record.StoredFile),
 		creating: record.Volume == "", sizes: map[fileCopy]int64{},
 	}, err
 }
 
-// aim points the record at the declared seed, or fails and leaves it as it is.
-func (j *standaloneSeedJob) aim(ctx context.Context, seed StandaloneSeed) error {
+// chooseVersion points the record at the declared seed, or fails and leaves it as it is.
+func (j *seedJob) chooseVersion(ctx context.Context, seed StandaloneSeed) error {
 	var problems input.Problems
-	places := j.site.filePlaces(seed.FilePlacement, contentISO, j.record.Copies, &problems)
+	places := j.inventory.filePlaces(seed.FilePlacement, contentISO, j.record.Copies, &problems)
 	if err := problems.Err(); err != nil {
 		return err
 	}
@@ -233,7 +233,7 @@ func (j *standaloneSeedJob) aim(ctx context.Context, seed StandaloneSeed) error 
 }
 
 // outdate makes volid the current version, and lists every other copy as outdated.
-func (j *standaloneSeedJob) outdate(volid string) {
+func (j *seedJob) outdate(volid string) {
 	r := j.record
 	current := func(at fileCopy) bool { return at.Volume == volid && slices.Contains(j.places, at.Place) }
 	for _, place := range input.SortedKeys(r.Copies) {
@@ -249,11 +249,11 @@ func (j *standaloneSeedJob) outdate(volid string) {
 	}
 }
 
-func (j *standaloneSeedJob) plan(ctx context.Context) (plan lifecycle.Plan[*standaloneSeedJob], err error) {
+func (j *seedJob) plan(ctx context.Context) (plan lifecycle.Plan[*seedJob], err error) {
 	j.kept = nil
 	for _, place := range j.markers.inOrder(j.places) {
 		if j.record.Copies[place] == 0 {
-			node, err := j.site.fileNode(j.seed.Storage, place, j.seed.Nodes)
+			node, err := j.inventory.fileNode(j.seed.Storage, place, j.seed.Nodes)
 			if err != nil {
 				return plan, err
 			}
@@ -265,9 +265,9 @@ func (j *standaloneSeedJob) plan(ctx context.Context) (plan lifecycle.Plan[*stan
 	}
 	var asked []fileCopy
 	for _, at := range j.searched {
-		if shelfID := (fileCopy{storageOf(at.Volume), at.Place}); !slices.Contains(asked, shelfID) {
-			asked = append(asked, shelfID)
-			if err := j.planShelf(ctx, &plan, at); err != nil {
+		if listingID := (fileCopy{storageOf(at.Volume), at.Place}); !slices.Contains(asked, listingID) {
+			asked = append(asked, listingID)
+			if err := j.planListing(ctx, &plan, at); err != nil {
 				return plan, err
 			}
 		}
@@ -275,13 +275,13 @@ func (j *standaloneSeedJob) plan(ctx context.Context) (plan lifecycle.Plan[*stan
 	return plan, nil
 }
 
-// planShelf plans the end of every version on one shelf but the current.
-func (j *standaloneSeedJob) planShelf(ctx context.Context, plan *lifecycle.Plan[*standaloneSeedJob], beside fileCopy) error {
+// planListing plans the end of every version on one shelf but the current.
+func (j *seedJob) planListing(ctx context.Context, plan *lifecycle.Plan[*seedJob], beside fileCopy) error {
 	here := func(at fileCopy) bool {
 		return at.Place == beside.Place && storageOf(at.Volume) == storageOf(beside.Volume)
 	}
-	s, err := j.cluster.shelfOf(ctx, j.site, beside, j.seed.Nodes...)
-	if outOfReach(err) {
+	s, err := j.cluster.listingAt(ctx, j.inventory, beside, j.seed.Nodes...)
+	if isOutOfReach(err) {
 		for _, at := range j.record.Outdated {
 			if here(at) {
 				j.kept = append(j.kept, fmt.Errorf("%s is left: %w", at, err))
@@ -292,7 +292,7 @@ func (j *standaloneSeedJob) planShelf(ctx context.Context, plan *lifecycle.Plan[
 		return err
 	}
 	j.record.Outdated = slices.DeleteFunc(j.record.Outdated, func(at fileCopy) bool { return here(at) && !s.has(at.Volume) })
-	j.mentionOthers(ctx, beside.Place, s)
+	j.reportForeignFiles(ctx, beside.Place, s)
 	for _, volid := range input.SortedKeys(s.sizes) {
 		at := fileCopy{volid, beside.Place}
 		ours := slices.Contains(j.record.Outdated, at) || j.hasOwnName(volid)
@@ -303,7 +303,7 @@ func (j *standaloneSeedJob) planShelf(ctx context.Context, plan *lifecycle.Plan[
 			warnOverwritten(ctx, at)
 			j.spare(at)
 		default:
-			if err := j.planRetirement(ctx, plan, at, s); err != nil {
+			if err := j.planEndOfVersion(ctx, plan, at, s); err != nil {
 				return err
 			}
 		}
@@ -311,13 +311,13 @@ func (j *standaloneSeedJob) planShelf(ctx context.Context, plan *lifecycle.Plan[
 	return nil
 }
 
-func (j *standaloneSeedJob) spare(at fileCopy) {
+func (j *seedJob) spare(at fileCopy) {
 	j.spared = append(j.spared, at)
 	j.record.Outdated = slices.DeleteFunc(j.record.Outdated, func(other fileCopy) bool { return other == at })
 }
 
-// planRetirement puts the current version in the drives that have an outdated one, then deletes that.
-func (j *standaloneSeedJob) planRetirement(ctx context.Context, plan *lifecycle.Plan[*standaloneSeedJob], at fileCopy, s shelf) error {
+// planEndOfVersion puts the current version in the drives that have an outdated one, then deletes that.
+func (j *seedJob) planEndOfVersion(ctx context.Context, plan *lifecycle.Plan[*seedJob], at fileCopy, s listing) error {
 	users, unasked, err := j.cluster.findUsers(ctx, search{volume: at.Volume, node: s.node})
 	if err != nil {
 		return err
@@ -353,9 +353,9 @@ func (s putStandaloneSeed) String() string {
 	return fmt.Sprintf("upload the seed to storage %s on %s", s.storage, s.node)
 }
 
-func (s putStandaloneSeed) Apply(ctx context.Context, j *standaloneSeedJob) error {
+func (s putStandaloneSeed) Apply(ctx context.Context, j *seedJob) error {
 	if err := j.reserve(ctx, s.place); err != nil {
-		return j.giveWay(ctx, err)
+		return j.renameIfTaken(ctx, err)
 	}
 	j.record.Copies[s.place] = 0
 	volid, err := j.cluster.PutSeed(ctx, s.node, s.storage, FileNameOf(j.record.Volume), j.seed.Seed)
@@ -374,6 +374,6 @@ type deleteStandaloneSeed struct {
 
 func (s deleteStandaloneSeed) String() string { return "delete the seed " + s.fileCopy.String() }
 
-func (s deleteStandaloneSeed) Apply(ctx context.Context, j *standaloneSeedJob) error {
+func (s deleteStandaloneSeed) Apply(ctx context.Context, j *seedJob) error {
 	return j.cluster.deleteFile(ctx, s.loss)
 }

@@ -17,10 +17,10 @@ type seedDrive struct {
 }
 
 // planSwaps puts the current seed in the drives of a VM that have an earlier one. It reports whether the VM then lets go of that.
-func (j *standaloneSeedJob) planSwaps(plan *lifecycle.Plan[*standaloneSeedJob], found finding, earlier string) (letsGo bool) {
+func (j *seedJob) planSwaps(plan *lifecycle.Plan[*seedJob], found finding, earlier string) (letsGo bool) {
 	vm := found.user
 	reaches := slices.Contains(j.places, vm.Node) ||
-		slices.Contains(j.places, everyNode) && slices.Contains(j.site.nodesWith(j.seed.Storage), vm.Node)
+		slices.Contains(j.places, everyNode) && slices.Contains(j.inventory.nodesWith(j.seed.Storage), vm.Node)
 	letsGo = reaches && vm.attaches(earlier)
 	next := vm.effective()
 	for _, slot := range vm.Live.keys(isDrive) {
@@ -47,7 +47,7 @@ func (s changeSeedDrive) String() string {
 	return fmt.Sprintf("swap the seed in %s of VM %d", s.slot, s.vm.VMID)
 }
 
-func (s changeSeedDrive) Apply(ctx context.Context, j *standaloneSeedJob) error {
+func (s changeSeedDrive) Apply(ctx context.Context, j *seedJob) error {
 	release, err := j.cluster.takeGuest(ctx, s.vm.VMID)
 	if err != nil {
 		return err
@@ -61,7 +61,7 @@ func (s changeSeedDrive) Apply(ctx context.Context, j *standaloneSeedJob) error 
 	if err == nil || ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain {
 		s.restoreBootOrder(ctx, j.cluster)
 	}
-	if notOnNode(err) {
+	if isNotOnNode(err) {
 		return lifecycle.Classify(lifecycle.Unavailable, err)
 	}
 	return err

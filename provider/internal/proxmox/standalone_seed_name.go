@@ -21,22 +21,22 @@ func seedFamily(volid string) string {
 	return ""
 }
 
-func (j *standaloneSeedJob) volumeNamed(stem string) string {
+func (j *seedJob) volumeNamed(stem string) string {
 	return fileVolume(j.seed.Storage, contentISO, stem+".iso")
 }
 
 // ownVolume returns the name that no other resource would give the declared content.
-func (j *standaloneSeedJob) ownVolume() string {
+func (j *seedJob) ownVolume() string {
 	return j.volumeNamed(j.record.Family + j.record.holderMark() + j.digest[holderMarkLength:])
 }
 
 // hasOwnName reports whether a file's name alone proves that it is a version of this resource's seed.
-func (j *standaloneSeedJob) hasOwnName(volid string) bool {
+func (j *seedJob) hasOwnName(volid string) bool {
 	return j.record.Family != "" && seedFamily(volid) == j.record.Family && strings.HasPrefix(FileNameOf(volid), j.record.Family+j.record.holderMark())
 }
 
 // chooseVolume names the declared content.
-func (j *standaloneSeedJob) chooseVolume(ctx context.Context) (string, error) {
+func (j *seedJob) chooseVolume(ctx context.Context) (string, error) {
 	if !j.creating {
 		current := j.record.Volume
 		if storageOf(current) == j.seed.Storage && strings.HasSuffix(current, j.digest[holderMarkLength:]+".iso") {
@@ -54,12 +54,12 @@ func (j *standaloneSeedJob) chooseVolume(ctx context.Context) (string, error) {
 }
 
 // reserve makes sure that the seed's name is ours in a place, before the upload.
-func (j *standaloneSeedJob) reserve(ctx context.Context, place string) error {
+func (j *seedJob) reserve(ctx context.Context, place string) error {
 	// The next run could not tell the mark of a killed create from a stranger's.
 	if !j.creating && j.hasOwnName(j.record.Volume) {
 		return nil
 	}
-	s, err := j.markers.take(ctx, place, func(s shelf) string { return s.fileNamed(stemOf(j.record.Volume)) })
+	s, err := j.markers.take(ctx, place, func(s listing) string { return s.fileNamed(stemOf(j.record.Volume)) })
 	// A run that has lost a name knows that another is at work, and leaves that one's files alone.
 	if err != nil || !j.creating || j.renamed || len(j.markers.others(s)) == 0 {
 		return err
@@ -81,8 +81,8 @@ func (j *standaloneSeedJob) reserve(ctx context.Context, place string) error {
 	return nil
 }
 
-// giveWay deals with the outcome of a step that may have found the seed's name taken.
-func (j *standaloneSeedJob) giveWay(ctx context.Context, err error) error {
+// renameIfTaken deals with the outcome of a step that may have found the seed's name taken.
+func (j *seedJob) renameIfTaken(ctx context.Context, err error) error {
 	if !errors.Is(err, errNameTaken) {
 		return err
 	}
@@ -97,8 +97,8 @@ func (j *standaloneSeedJob) giveWay(ctx context.Context, err error) error {
 	return nil
 }
 
-// mentionOthers names the seeds that were made for this URN by runs that state does not know.
-func (j *standaloneSeedJob) mentionOthers(ctx context.Context, place string, s shelf) {
+// reportForeignFiles names the seeds that were made for this URN by runs that state does not know.
+func (j *seedJob) reportForeignFiles(ctx context.Context, place string, s listing) {
 	if !j.creating && len(j.places) > 0 {
 		return // It would be said again at every edit.
 	}
@@ -108,7 +108,7 @@ func (j *standaloneSeedJob) mentionOthers(ctx context.Context, place string, s s
 		ours := volid == j.record.Volume || j.hasOwnName(volid) || slices.Contains(j.searched, at)
 		marked := slices.ContainsFunc(unfinished, func(marker fileMarker) bool { return marker.stem == stemOf(volid) })
 		if j.record.Family != "" && seedFamily(volid) == j.record.Family && !ours && !marked {
-			j.markers.mention(ctx, at)
+			j.markers.reportForeign(ctx, at)
 		}
 	}
 }
@@ -118,6 +118,6 @@ type removeSeedMarkers struct{}
 func (removeSeedMarkers) String() string { return "remove the marker of an unfinished seed" }
 func (removeSeedMarkers) Routine() bool  { return true }
 
-func (removeSeedMarkers) Apply(ctx context.Context, j *standaloneSeedJob) error {
-	return j.giveWay(ctx, j.markers.release(ctx))
+func (removeSeedMarkers) Apply(ctx context.Context, j *seedJob) error {
+	return j.renameIfTaken(ctx, j.markers.release(ctx))
 }

@@ -58,7 +58,7 @@ func (c *Cluster) rewrite(ctx context.Context, vm *VM, change func(*VM) Config) 
 				return err
 			}
 			if current.uuid() != vm.uuid() {
-				return stranger(current)
+				return errStranger(current)
 			}
 			current.Status = vm.Status
 			current.readNotes(vm.declaredNotes)
@@ -113,7 +113,7 @@ func (s configure) Apply(ctx context.Context, j *job) error {
 	}
 	for key := range s.values {
 		j.written[key] = true
-		delete(j.carried, key)
+		delete(j.setAside, key)
 	}
 	return nil
 }
@@ -132,7 +132,7 @@ func (s configure) write(ctx context.Context, j *job) error {
 		if err := j.cluster.write(ctx, j.vm, Config{"balloon": ""}, nil); err != nil {
 			return err
 		}
-		if err := j.look(ctx); err != nil {
+		if err := j.inspect(ctx); err != nil {
 			return err
 		}
 		delete(values, "balloon")
@@ -153,7 +153,7 @@ func (j *job) unmarkToTheEnd(ctx context.Context) error {
 
 // unmark is the last step of a create. It fails if another run has taken the VM over. With a nil vm it reads that first.
 func (j *job) unmark(ctx context.Context, vm *VM) error {
-	description := desired(j.vm.Live, j.spec, j.record, nil)["description"]
+	description := declaredConfig(j.vm.Live, j.spec, j.record, nil)["description"]
 	if _, declared := j.spec.setting("description", ""); !declared && description == "" {
 		description = j.record.Baseline["description"] // It may have left no room for the marker.
 	}
@@ -192,13 +192,13 @@ func (awaitLock) Apply(ctx context.Context, j *job) error {
 }
 
 // makeTemplate turns the VM into a template.
-type makeTemplate struct{ fresh bool }
+type makeTemplate struct{ isNew bool }
 
 func (makeTemplate) String() string {
 	return "make it a template, for good: it will never run again, and its disks can neither move nor grow"
 }
 
-func (s makeTemplate) Disruptive() bool { return !s.fresh }
+func (s makeTemplate) Disruptive() bool { return !s.isNew }
 
 func (s makeTemplate) Apply(ctx context.Context, j *job) error {
 	defer j.cluster.ledger.changeTemplates()
@@ -232,7 +232,7 @@ func (s holdPending) Routine() bool { return !s.discard }
 func (s holdPending) Apply(ctx context.Context, j *job) error {
 	for _, slot := range s.slots {
 		if !s.discard {
-			j.carried[slot] = j.vm.Pending[slot]
+			j.setAside[slot] = j.vm.Pending[slot]
 		}
 	}
 	return j.cluster.write(ctx, j.vm, nil, params{"revert": strings.Join(s.slots, ",")})

@@ -60,8 +60,8 @@ func ipConfigKey(nic string) string { return "ipconfig" + strings.TrimPrefix(nic
 
 // changeMedium writes a CD drive and keeps the boot order, to which the server appends every CD that it is given.
 func (j *job) changeMedium(ctx context.Context, slot, value string) error {
-	if c := j.vm.effective(); c.has("boot") && j.carried["boot"] == "" {
-		j.carried["boot"] = c["boot"]
+	if c := j.vm.effective(); c.has("boot") && j.setAside["boot"] == "" {
+		j.setAside["boot"] = c["boot"]
 	}
 	return j.cluster.write(ctx, j.vm, Config{slot: value}, nil)
 }
@@ -188,7 +188,7 @@ func (restoreSeed) Routine() bool  { return true }
 func (s restoreSeed) Apply(ctx context.Context, j *job) error { return s.attached.upload(ctx, j) }
 
 // trackSeed notes where the seed that the VM has is, also if a killed run put it there.
-func (s *situation) trackSeed() {
+func (s *planInput) trackSeed() {
 	for place := range strings.FieldsSeq(s.vm.marks[markSeed]) {
 		if !s.seedsSwept {
 			s.record.SeedPlaces = collections.With(s.record.SeedPlaces, place)
@@ -210,7 +210,7 @@ func (sweepSeeds) Routine() bool  { return true }
 
 func (sweepSeeds) Apply(ctx context.Context, j *job) error {
 	err := j.deleteSeeds(ctx, "cloudInit", func(node, volume string) bool {
-		here := node == j.vm.Node || j.layout.storages[node][storageOf(volume)].Shared
+		here := node == j.vm.Node || j.inventory.storages[node][storageOf(volume)].Shared
 		return here && (j.vm.Live.slotOf(volume) != "" || j.vm.Pending.slotOf(volume) != "" || snapshotOf(j.snapshots, volume) != "")
 	})
 	j.seedsSwept = err == nil
@@ -219,21 +219,21 @@ func (sweepSeeds) Apply(ctx context.Context, j *job) error {
 
 // deleteSeeds deletes the VM's seeds in every place that may have one, but for those to keep.
 func (j *job) deleteSeeds(ctx context.Context, askedBy string, keep func(node, volume string) bool) error {
-	site, err := j.cluster.site(ctx)
+	inv, err := j.cluster.inventory(ctx)
 	if err != nil {
 		return err
 	}
 	prefix := ":iso/" + j.record.seedName()
 	for _, place := range j.record.SeedPlaces {
 		node, storage, _ := strings.Cut(place, "/")
-		if site.storages[j.record.Node][storage].Shared {
+		if inv.storages[j.record.Node][storage].Shared {
 			node = j.record.Node
 		}
-		if _, exists := site.storages[node][storage]; !exists {
+		if _, exists := inv.storages[node][storage]; !exists {
 			j.record.SeedPlaces = collections.Without(j.record.SeedPlaces, place)
 			continue
 		}
-		if !site.nodes[node].Online {
+		if !inv.nodes[node].Online {
 			lifecycle.Warnf(ctx, "node %s is offline, so any file named %s%s* stays on it for now", node, storage, prefix)
 			continue
 		}

@@ -70,7 +70,7 @@ func (s addDisk) Apply(ctx context.Context, j *job) (err error) {
 		}
 		defer release()
 	}
-	j.written[j.spec.Devices[s.slot].Path] = j.carried[s.slot] == ""
+	j.written[j.spec.Devices[s.slot].Path] = j.setAside[s.slot] == ""
 	return j.cluster.write(ctx, j.vm, Config{s.slot: s.value()}, nil)
 }
 
@@ -104,9 +104,9 @@ func (s removeDisk) Routine() bool    { return s.carry }
 
 func (s removeDisk) Apply(ctx context.Context, j *job) error {
 	if s.carry {
-		j.carried[s.slot] = j.vm.effective()[s.slot]
-		if boot := j.vm.effective()["boot"]; j.carried["boot"] == "" && j.vm.effective().has("boot") {
-			j.carried["boot"] = boot
+		j.setAside[s.slot] = j.vm.effective()[s.slot]
+		if boot := j.vm.effective()["boot"]; j.setAside["boot"] == "" && j.vm.effective().has("boot") {
+			j.setAside["boot"] = boot
 		}
 	}
 	j.written[s.slot] = true
@@ -150,7 +150,7 @@ func (s moveDisk) Apply(ctx context.Context, j *job) error {
 	// failure; move_disk would swallow that. Protection forbids this way, and leaves only the other.
 	err := j.cluster.copyDisk(ctx, s.destruction(j), s, j.vm.Live.flag("protection"))
 	if mayHaveHappened(ctx, err) {
-		j.record.Garbage = collections.With(j.record.Garbage, source) // The next look takes it off again unless a copy has its slot.
+		j.record.ToFree = collections.With(j.record.ToFree, source) // The next look takes it off again unless a copy has its slot.
 	}
 	return err
 }
@@ -200,7 +200,7 @@ func (c *Cluster) resize(ctx context.Context, d destruction, slot string, size i
 	err := c.gate(ctx, d, func(ctx context.Context) error {
 		return c.api.run(ctx, http.MethodPut, d.vm.path("/resize"), p, watch{})
 	})
-	if says(err, "does not exist") && !notOnNode(err) {
+	if says(err, "does not exist") && !isNotOnNode(err) {
 		// A file that another node has just written can take a moment to show on a network storage.
 		return lifecycle.Classify(lifecycle.Unavailable, err)
 	}

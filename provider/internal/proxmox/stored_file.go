@@ -95,22 +95,22 @@ func (c *Cluster) claimedByOther(holder, volid, place string) bool {
 }
 
 // openFile checks that this is the file's cluster, and readies the record for an operation.
-func (c *Cluster) openFile(ctx context.Context, f *StoredFile) (*site, error) {
+func (c *Cluster) openFile(ctx context.Context, f *StoredFile) (*inventory, error) {
 	identity, err := c.Identity(ctx, f.Cluster)
 	if err != nil {
 		return nil, err
 	}
-	site, err := c.site(ctx)
+	inv, err := c.inventory(ctx)
 	if err != nil {
 		return nil, err
 	}
 	// The storage may have been marked shared, or no longer, since. Two places that
 	// are one file would otherwise let the removal of one take the other along.
 	storage, copies := storageOf(f.Volume), map[string]int64{}
-	nodes := site.nodesWith(storage)
+	nodes := inv.nodesWith(storage)
 	for place, size := range f.Copies {
 		switch {
-		case site.sharesFiles(storage):
+		case inv.sharesFiles(storage):
 			copies[everyNode] = max(size, copies[everyNode])
 		case place == everyNode && len(nodes) > 0:
 			for _, node := range nodes {
@@ -121,20 +121,20 @@ func (c *Cluster) openFile(ctx context.Context, f *StoredFile) (*site, error) {
 		}
 	}
 	f.Cluster, f.Holder, f.Copies = identity, cmp.Or(f.Holder, newHolder()), copies
-	return site, nil
+	return inv, nil
 }
 
-func (s *site) nodesWith(storage string) []string {
+func (s *inventory) nodesWith(storage string) []string {
 	return slices.DeleteFunc(input.SortedKeys(s.nodes), func(node string) bool { return s.storages[node][storage].Name == "" })
 }
 
-func (s *site) sharesFiles(storage string) bool {
+func (s *inventory) sharesFiles(storage string) bool {
 	return slices.ContainsFunc(s.nodesWith(storage), func(node string) bool { return s.storages[node][storage].Shared })
 }
 
 // filePlaces returns the places that a placement stands for. A node that is offline is
 // fine if it holds its copy. An empty content type is one that is not known yet.
-func (s *site) filePlaces(p FilePlacement, content string, held map[string]int64, problems *input.Problems) []string {
+func (s *inventory) filePlaces(p FilePlacement, content string, held map[string]int64, problems *input.Problems) []string {
 	shared, nodes := s.sharesFiles(p.Storage), p.Nodes
 	if len(nodes) == 0 {
 		nodes = slices.DeleteFunc(s.nodesWith(p.Storage), func(node string) bool { return !s.nodes[node].Online && held[node] == 0 })
@@ -165,12 +165,12 @@ func FileNameOf(volid string) string {
 
 // CheckFilePlacement checks what can be checked of a file whose content is not known yet.
 func (c *Cluster) CheckFilePlacement(ctx context.Context, p FilePlacement, f StoredFile) error {
-	site, err := c.openFile(ctx, &f)
+	inv, err := c.openFile(ctx, &f)
 	if err != nil {
 		return err
 	}
 	var problems input.Problems
-	site.filePlaces(p, "", f.Copies, &problems)
+	inv.filePlaces(p, "", f.Copies, &problems)
 	return problems.Err()
 }
 
@@ -178,7 +178,7 @@ func (c *Cluster) CheckFilePlacement(ctx context.Context, p FilePlacement, f Sto
 var errNodeDown = errors.New("the node is offline")
 
 // fileNode returns the node through which a place is reached: for a shared storage, a preferred one if it can.
-func (s *site) fileNode(storage, place string, preferred []string) (string, error) {
+func (s *inventory) fileNode(storage, place string, preferred []string) (string, error) {
 	if place != everyNode {
 		if !s.nodes[place].Online {
 			return "", fmt.Errorf("cannot reach storage %s on %s: %w. Bring it back, or remove it from the cluster", storage, place, errNodeDown)
@@ -207,47 +207,47 @@ func (f fileCopy) String() string {
 	return f.Volume + " on " + f.Place
 }
 
-// shelf is the listing of one content type at one place.
-type shelf struct {
+// listing is the listing of one content type at one place.
+type listing struct {
 	// node is the one that was asked, if any.
 	node  string
 	sizes map[string]int64
 }
 
-func (s shelf) has(volid string) bool {
+func (s listing) has(volid string) bool {
 	_, ok := s.sizes[volid]
 	return ok
 }
 
-// shelfOf lists the files beside a copy. A node or storage that the cluster no longer has holds none.
-func (c *Cluster) shelfOf(ctx context.Context, s *site, at fileCopy, preferred ...string) (shelf, error) {
+// listingAt lists the files beside a copy. A node or storage that the cluster no longer has holds none.
+func (c *Cluster) listingAt(ctx context.Context, s *inventory, at fileCopy, preferred ...string) (listing, error) {
 	storage, content, _ := splitFileVolume(at.Volume)
 	if _, exists := s.nodes[at.Place]; !exists && at.Place != everyNode {
-		return shelf{}, nil
+		return listing{}, nil
 	}
 	node, err := s.fileNode(storage, at.Place, preferred)
 	if err != nil {
-		return shelf{}, err
+		return listing{}, err
 	}
 	if s.storages[node][storage].Name != "" {
 		// The server lists nothing of a content type that has been switched off.
 		if _, err := s.storage(node, storage, content); err != nil {
-			return shelf{}, err
+			return listing{}, err
 		}
 	}
 	files, err := c.Files(ctx, node, storage, content)
 	if says(err, fmt.Sprintf("storage '%s' does not exist", storage)) {
 		err = nil
 	}
-	listing := shelf{node, map[string]int64{}}
+	listing := listing{node, map[string]int64{}}
 	for _, file := range files {
 		listing.sizes[file.ID] = int64(file.Size)
 	}
 	return listing, err
 }
 
-// outOfReach reports a node that is down, as opposed to a whole cluster that cannot be asked.
-func outOfReach(err error) bool {
+// isOutOfReach reports a node that is down, as opposed to a whole cluster that cannot be asked.
+func isOutOfReach(err error) bool {
 	return errors.Is(err, errNodeDown) || (lifecycle.ClassOf(err) == lifecycle.Unavailable && statusOf(err) >= api.StatusNodeConnectFailed)
 }
 
@@ -258,8 +258,8 @@ func (c *Cluster) awaitUploadsOf(ctx context.Context, f StoredFile) {
 	}
 }
 
-// supplanted reports that someone has put another file in the place of ours.
-func (f *StoredFile) supplanted(place string, found shelf) bool {
+// isOverwritten reports that someone has put another file in the place of ours.
+func (f *StoredFile) isOverwritten(place string, found listing) bool {
 	return found.has(f.Volume) && f.Copies[place] != 0 && found.sizes[f.Volume] != f.Copies[place]
 }
 
@@ -269,23 +269,23 @@ func warnOverwritten(ctx context.Context, at fileCopy) {
 
 // RefreshFile drops the copies that are proven gone, and marks the file unfinished if there are any.
 func (c *Cluster) RefreshFile(ctx context.Context, f *StoredFile) error {
-	site, err := c.openFile(ctx, f)
+	inv, err := c.openFile(ctx, f)
 	if err != nil {
 		return err
 	}
 	for _, place := range input.SortedKeys(f.Copies) {
 		at := fileCopy{f.Volume, place}
-		if node, err := site.fileNode(storageOf(f.Volume), place, nil); err == nil {
+		if node, err := inv.fileNode(storageOf(f.Volume), place, nil); err == nil {
 			c.awaitFileTasks(ctx, node) // A killed run may be deleting this very file.
 		}
-		found, err := c.shelfOf(ctx, site, at)
+		found, err := c.listingAt(ctx, inv, at)
 		switch {
-		case outOfReach(err):
+		case isOutOfReach(err):
 			lifecycle.Warnf(ctx, "could not check %s, so it stays in state: %v", at, err)
 		case err != nil:
 			return err
 		case f.Copies[place] == 0:
-		case f.supplanted(place, found):
+		case f.isOverwritten(place, found):
 			lifecycle.Warnf(ctx, "%s has been overwritten with another file, which is not ours to manage", at)
 			fallthrough
 		case !found.has(f.Volume):
@@ -308,17 +308,17 @@ func (c *Cluster) ImportFile(ctx context.Context, id string) (StoredFile, FilePl
 	if fileName == "" || (content != contentISO && content != contentImport) {
 		return f, p, fmt.Errorf("%q is not the id of a file. Write it as local:iso/NAME or local:import/NAME, with or without NODE/ in front", id)
 	}
-	site, err := c.openFile(ctx, &f)
+	inv, err := c.openFile(ctx, &f)
 	if err != nil {
 		return f, p, err
 	}
 	var problems input.Problems
-	places := site.filePlaces(p, content, nil, &problems)
+	places := inv.filePlaces(p, content, nil, &problems)
 	if err := problems.Err(); err != nil {
 		return f, p, err
 	}
 	for _, place := range places {
-		found, err := c.shelfOf(ctx, site, fileCopy{f.Volume, place}, p.Nodes...)
+		found, err := c.listingAt(ctx, inv, fileCopy{f.Volume, place}, p.Nodes...)
 		if err != nil {
 			return f, p, err
 		}
@@ -330,7 +330,7 @@ func (c *Cluster) ImportFile(ctx context.Context, id string) (StoredFile, FilePl
 		return f, p, fmt.Errorf("the files named %s on %s differ in size. Import one of them, as NODE/%[1]s",
 			f.Volume, strings.Join(input.SortedKeys(f.Copies), ", "))
 	}
-	if !site.sharesFiles(storage) {
+	if !inv.sharesFiles(storage) {
 		p.Nodes = input.SortedKeys(f.Copies)
 	}
 	return f, p, nil

@@ -57,7 +57,7 @@ type watch struct {
 	progress bool
 	// abort stops the task if the operation is interrupted or runs out of time.
 	abort bool
-	// silence, if set, ends the wait with errSilent when the log has not grown for so long.
+	// silence, if set, ends the wait with errTaskSilent when the log has not grown for so long.
 	silence time.Duration
 	// copying, if set, is called once the log shows the task in mid-copy.
 	copying func()
@@ -70,7 +70,7 @@ func (w watch) logIsDue(sinceLastRead time.Duration) bool {
 	return (w.progress || w.silence > 0) && sinceLastRead >= logEvery
 }
 
-var errSilent = fmt.Errorf("the task has gone silent")
+var errTaskSilent = fmt.Errorf("the task has gone silent")
 
 // submit sends a request that answers with a task, or with nothing if the work is already done.
 func (c *client) submit(ctx context.Context, method, path string, p params) (task upid, err error) {
@@ -122,7 +122,7 @@ func (c *client) follow(ctx context.Context, task upid, w watch) error {
 		return strings.HasPrefix(line, "TASK ") || (!strings.Contains(line, "ERROR") && !strings.Contains(line, "can't migrate"))
 	})
 	detail := strings.Join(append([]string{strings.TrimSpace(exit)}, log[max(0, len(log)-failureLogLines):]...), "; ")
-	return c.classify(&refusal{text: fmt.Sprintf("%s failed: %s", task, detail)})
+	return c.classify(&Error{message: fmt.Sprintf("%s failed: %s", task, detail)})
 }
 
 // await waits until a task has ended, however, and returns its exit status.
@@ -156,7 +156,7 @@ func (c *client) await(ctx context.Context, task upid, w watch) (exit string, er
 				}
 			}
 			if w.silence > 0 && time.Since(grew) >= w.silence {
-				return lifecycle.Seen{}, fmt.Errorf("%w for %s after %q", errSilent, w.silence, state)
+				return lifecycle.Seen{}, fmt.Errorf("%w for %s after %q", errTaskSilent, w.silence, state)
 			}
 		}
 		return lifecycle.NotYet("%s", state)
@@ -253,7 +253,7 @@ func (c *Cluster) onStorageToClone(ctx context.Context, node, storage string) (w
 
 // storageKey names a storage's lock, which a shared storage has once for all nodes.
 func (c *Cluster) storageKey(ctx context.Context, node, storage string) string {
-	if site, err := c.site(ctx); err == nil && site.storages[node][storage].Shared {
+	if inv, err := c.inventory(ctx); err == nil && inv.storages[node][storage].Shared {
 		return storage
 	}
 	return node + "/" + storage

@@ -15,24 +15,24 @@ import (
 // movesSearched bounds the task logs that are read for a move.
 const movesSearched = 8
 
-// recallMoves notes the volumes that have left their slots in a move under our login which no run has accounted for.
+// findMoveSources notes the volumes that have left their slots in a move under our login which no run has accounted for.
 // A password is also what the web interface takes, so under one the program must have only just asked for the move.
-func (j *job) recallMoves(ctx context.Context) error {
+func (j *job) findMoveSources(ctx context.Context) error {
 	for slot, before := range j.record.Volumes {
-		if hasVolume(j.record.Garbage, before) || !j.vm.owns(before) || !j.vm.Live.IsDisk(slot) || j.vm.Live.driveOf(before) != "" {
+		if hasVolume(j.record.ToFree, before) || !j.vm.owns(before) || !j.vm.Live.IsDisk(slot) || j.vm.Live.driveOf(before) != "" {
 			continue
 		}
 		if (j.cluster.api.token == "" || j.vm.Live.slotOf(before) == "") && !j.askedToMove(slot) && !j.spec.Holder {
 			continue
 		}
-		if err := j.recallMove(ctx, slot, before); err != nil {
+		if err := j.findMoveSource(ctx, slot, before); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (j *job) recallMove(ctx context.Context, slot, volume string) error {
+func (j *job) findMoveSource(ctx context.Context, slot, volume string) error {
 	moved, err := j.cluster.isSourceOfOurMove(ctx, j.vm.Node, j.vm.VMID, slot, volume)
 	if moved {
 		j.record.Left[volume] = slot
@@ -71,7 +71,7 @@ func (c *Cluster) isSourceOfOurMove(ctx context.Context, node string, vmid int, 
 
 // bootWithoutSeed returns the boot setting without the cloud-init seed, or "" if it needs no mending.
 // The server appends every CD drive that is written to the order, and taking it out is a write of its own.
-func (s *situation) bootWithoutSeed() string {
+func (s *planInput) bootWithoutSeed() string {
 	c := s.vm.effective()
 	slot, order := cloudInitSlot(c, s.spec, s.record), SplitList(c.options("boot")["order"])
 	lists := func(c Config) bool { return slices.Contains(SplitList(c.options("boot")["order"]), slot) }
@@ -87,18 +87,18 @@ func (s *situation) bootWithoutSeed() string {
 	return c["boot"]
 }
 
-// leftUntidy reports whether a refresh has found work that a killed update left. before is the record as it was stored.
-func (j *job) leftUntidy(ctx context.Context, before Record) (bool, error) {
-	site, err := j.cluster.site(ctx)
+// hasWorkLeft reports whether a refresh has found work that a killed update left. before is the record as it was stored.
+func (j *job) hasWorkLeft(ctx context.Context, before Record) (bool, error) {
+	inv, err := j.cluster.inventory(ctx)
 	if err != nil {
 		return false, err
 	}
 	// Nobody else takes a seed to another node's local storage, and the copy on the old node is still there.
 	seedMoved := len(before.SeedPlaces) > 0 && slices.ContainsFunc(j.record.SeedPlaces, func(place string) bool {
 		node, storage, _ := strings.Cut(place, "/")
-		return !slices.Contains(before.SeedPlaces, place) && !site.storages[node][storage].Shared
+		return !slices.Contains(before.SeedPlaces, place) && !inv.storages[node][storage].Shared
 	})
-	left := slices.Concat(j.record.Garbage, input.SortedKeys(j.record.Left))
-	garbage := slices.ContainsFunc(left, func(volume string) bool { return !isCloudInitVolume(volume) })
-	return seedMoved || garbage || j.bootWithoutSeed() != "", nil
+	left := slices.Concat(j.record.ToFree, input.SortedKeys(j.record.Left))
+	toFree := slices.ContainsFunc(left, func(volume string) bool { return !isCloudInitVolume(volume) })
+	return seedMoved || toFree || j.bootWithoutSeed() != "", nil
 }

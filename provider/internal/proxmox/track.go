@@ -12,7 +12,7 @@ import (
 
 // trackVolumes notes where every volume is that has left its slot since the record last saw the VM. It works from
 // what is observed, so it also sees the work of a run that was killed. It never marks a volume for deletion.
-func (s *situation) trackVolumes() {
+func (s *planInput) trackVolumes() {
 	vm, record, now := s.vm, s.record, s.vm.Volumes()
 	if vm.Live["name"] == placeholderName {
 		return // It stands in for a VM that is gone, whose volumes the record must go on listing.
@@ -22,13 +22,13 @@ func (s *situation) trackVolumes() {
 			continue
 		}
 		if !vm.owns(now[slot]) && isUnused(vm.Live.slotOf(before)) {
-			record.Garbage = collections.Without(record.Garbage, before) // It was detached, and no move has superseded it.
+			record.ToFree = collections.Without(record.ToFree, before) // It was detached, and no move has superseded it.
 		}
 		_, isLeft := record.Left[before]
 		switch key := vm.Live.slotOf(before); {
 		case isCloudInitVolume(before):
 			record.Left[before] = slot
-		case key == "" || isLeft || hasVolume(record.Garbage, before):
+		case key == "" || isLeft || hasVolume(record.ToFree, before):
 		case !vm.owns(now[slot]):
 			// What stood in for a Disk was never the program's to drop.
 			record.Kept[slot] = Kept{Volume: before, Key: key, Leaving: record.Disks[slot] == ""}
@@ -44,7 +44,7 @@ func (s *situation) trackVolumes() {
 	}
 	// A volume that is in use again, or whose name is, must never be freed.
 	inUse := vm.effective()
-	record.Garbage = slices.DeleteFunc(record.Garbage, func(volume string) bool { return inUse.driveOf(volume) != "" })
+	record.ToFree = slices.DeleteFunc(record.ToFree, func(volume string) bool { return inUse.driveOf(volume) != "" })
 	maps.DeleteFunc(record.Left, func(volume, _ string) bool { return inUse.driveOf(volume) != "" })
 	for slot, device := range s.spec.Devices {
 		if device.DiskID != "" && ownerOf(now[slot]) == holderVMID(device.DiskID) && record.Disks[slot] == "" {
@@ -53,13 +53,13 @@ func (s *situation) trackVolumes() {
 	}
 }
 
-// nameOrphans tells of the volumes that the config has lost without freeing them, as a rollback does with a pending disk.
+// warnOfUnlistedVolumes tells of the volumes that the config has lost without freeing them, as a rollback does with a pending disk.
 // The record is about to forget them.
-func (j *job) nameOrphans(ctx context.Context) {
+func (j *job) warnOfUnlistedVolumes(ctx context.Context) {
 	var lost []string
 	for _, volume := range j.record.Volumes {
 		_, isLeft := j.record.Left[volume]
-		accounted := isLeft || hasVolume(j.record.Garbage, volume) || isCloudInitVolume(volume) || j.destroying
+		accounted := isLeft || hasVolume(j.record.ToFree, volume) || isCloudInitVolume(volume) || j.destroying
 		if j.vm.owns(volume) && !accounted && !hasVolume(j.vm.ownVolumes(), volume) {
 			lost = append(lost, volume)
 		}
@@ -71,13 +71,13 @@ func (j *job) nameOrphans(ctx context.Context) {
 	}
 }
 
-// nameVolumesLeftOn tells of the local volumes that have not followed the VM from a node, as when HA recovers it elsewhere.
-func (j *job) nameVolumesLeftOn(ctx context.Context, node string, volumes []string) {
-	site, err := j.cluster.site(ctx)
-	if err != nil || site.nodes[node].Name == "" {
+// warnOfVolumesLeftOn tells of the local volumes that have not followed the VM from a node, as when HA recovers it elsewhere.
+func (j *job) warnOfVolumesLeftOn(ctx context.Context, node string, volumes []string) {
+	inv, err := j.cluster.inventory(ctx)
+	if err != nil || inv.nodes[node].Name == "" {
 		return
 	}
-	local := slices.DeleteFunc(volumes, func(volume string) bool { return site.sharesFiles(storageOf(volume)) })
+	local := slices.DeleteFunc(volumes, func(volume string) bool { return inv.sharesFiles(storageOf(volume)) })
 	left, err := j.cluster.existing(ctx, node, j.vm.VMID, local)
 	if err != nil {
 		left = local
@@ -88,15 +88,15 @@ func (j *job) nameVolumesLeftOn(ctx context.Context, node string, volumes []stri
 	}
 }
 
-// settleVolumes ends an update's say over the volumes that it has not freed.
-func (s *situation) settleVolumes() {
+// closeVolumeRecords ends an update's say over the volumes that it has not freed.
+func (s *planInput) closeVolumeRecords() {
 	for slot, kept := range s.record.Kept {
 		kept.Leaving = false
 		s.record.Kept[slot] = kept
 	}
 	// The config has what is left as unused disks, which go with the VM.
 	listed := func(volume string) bool { return s.vm.Live.slotOf(volume) != "" && !s.vm.attaches(volume) }
-	s.record.Garbage = slices.DeleteFunc(s.record.Garbage, listed)
+	s.record.ToFree = slices.DeleteFunc(s.record.ToFree, listed)
 	maps.DeleteFunc(s.record.Left, func(volume, _ string) bool { return !s.vm.attaches(volume) })
 	s.record.RestartRules = s.restartRules().hash(len(s.record.Disks) > 0)
 }
@@ -122,9 +122,9 @@ func (j *job) readKeptSizes(ctx context.Context) error {
 }
 
 // declaredPlace returns the inputs that put a slot's disk where it is.
-func (s *situation) declaredPlace(slot string) (paths []string) {
+func (s *planInput) declaredPlace(slot string) (paths []string) {
 	for _, option := range []string{OptionStorage, OptionFormat} {
-		if setting, declared := s.spec.setting(slot, option); declared && !s.spec.HandsOff.Touches(setting.Path) && setting.Matches(s.vm.Live) {
+		if setting, declared := s.spec.setting(slot, option); declared && !s.spec.Unmanaged.Touches(setting.Path) && setting.Matches(s.vm.Live) {
 			paths = append(paths, setting.Path)
 		}
 	}
@@ -133,22 +133,22 @@ func (s *situation) declaredPlace(slot string) (paths []string) {
 
 // askedToMove reports whether this operation is to put a slot's disk where it already is.
 // Either an earlier run moved it, or the program follows somebody's change by hand.
-func (s *situation) askedToMove(slot string) bool {
+func (s *planInput) askedToMove(slot string) bool {
 	return slices.ContainsFunc(s.declaredPlace(slot), func(path string) bool {
-		return s.record.Creating || slices.Contains(s.spec.Fresh, path)
+		return s.record.Creating || slices.Contains(s.spec.Changed, path)
 	})
 }
 
 // deletesData reports whether the program has dropped a slot's disk and asked for its data to go.
-func (s *situation) deletesData(slot string) bool {
+func (s *planInput) deletesData(slot string) bool {
 	return s.spec.Policy.DeleteRemovedDisks && s.dropsDisk(slot)
 }
 
 // dropsDisk reports whether we added the disk in a slot and the program no longer has a disk of the VM's own there.
-func (s *situation) dropsDisk(slot string) bool {
+func (s *planInput) dropsDisk(slot string) bool {
 	device, declared := s.spec.Devices[slot]
 	for path, location := range s.record.Applied {
-		if location == slot && !s.spec.HandsOff.Touches(path) {
+		if location == slot && !s.spec.Unmanaged.Touches(path) {
 			return !declared || device.CD || device.DiskID != ""
 		}
 	}

@@ -37,7 +37,7 @@ func (s *Spec) origin() string {
 // findUnfinished looks for a VM with this resource's marker that can still become what is declared, and tells of the
 // others that an earlier run may have left. It never takes a finished one, since a replacement shares its URN with the VM that it replaces.
 func (j *job) findUnfinished(ctx context.Context, preview bool) (*VM, error) {
-	suspects, err := j.suspects(ctx, preview)
+	candidates, err := j.candidatesToResume(ctx, preview)
 	if err != nil {
 		return nil, err
 	}
@@ -47,18 +47,18 @@ func (j *job) findUnfinished(ctx context.Context, preview bool) (*VM, error) {
 		problems   input.Problems
 	)
 	inherited := Config{}
-	if j.spec.Clone != nil && len(suspects) > 0 {
+	if j.spec.Clone != nil && len(candidates) > 0 {
 		inherited = nil
 		if source, err := j.cluster.origin(ctx, *j.spec.Clone, j.spec.Node); err == nil {
 			inherited = source.Live
 		}
 	}
-	for _, vm := range suspects {
+	for _, vm := range candidates {
 		isOurs := vm.Marker == markerFor(j.spec.Owner, vm.VMID)
 		hasOurName := vm.Live["name"] == j.name() && vm.IsTemplate() == j.spec.wantsTemplate()
 		path, shared := j.spec.sharedWith(vm, inherited)
 		switch {
-		case isOurs && unfinished == nil && j.fits(vm):
+		case isOurs && unfinished == nil && j.canResume(vm):
 			unfinished = vm
 		case isOurs && (shared != "" || vm.VMID == j.spec.VMID):
 			problems.Addf(cmp.Or(path, "vmId"), "%s, and is in the way. Delete that VM by hand, or declare it as it was", j.spec.describeAbandoned(vm))
@@ -106,8 +106,8 @@ func (s *Spec) seedsOf(vm *VM) string {
 	return ""
 }
 
-// fits reports whether an unfinished VM was begun as the program has it now. A marker of 0.1.0 does not say.
-func (j *job) fits(vm *VM) bool {
+// canResume reports whether an unfinished VM was begun as the program has it now. A marker of 0.1.0 does not say.
+func (j *job) canResume(vm *VM) bool {
 	sameOrigin := cmp.Or(vm.marks[markOrigin], j.spec.origin()) == j.spec.origin() ||
 		j.spec.Unknown.Touches("clone") || slices.ContainsFunc(j.spec.Unknown, input.Paths{"disks.*.image"}.Touches)
 	return sameOrigin && cmp.Or(j.spec.VMID, vm.VMID) == vm.VMID && vm.marks[markDestroy] == ""
@@ -140,8 +140,8 @@ func (s *Spec) sharedWith(vm *VM, inherited Config) (path, value string) {
 	return "", ""
 }
 
-// suspects reads the VMs that an earlier create of this resource may have left, by VMID.
-func (j *job) suspects(ctx context.Context, preview bool) ([]*VM, error) {
+// candidatesToResume reads the VMs that an earlier create of this resource may have left, by VMID.
+func (j *job) candidatesToResume(ctx context.Context, preview bool) ([]*VM, error) {
 	guests, err := j.guestsBeforeThisRun(ctx, preview)
 	if err != nil {
 		return nil, err
@@ -150,48 +150,48 @@ func (j *job) suspects(ctx context.Context, preview bool) ([]*VM, error) {
 	if err != nil {
 		return nil, err
 	}
-	var suspects []*VM
-	for _, guest := range guests {
-		i := slices.IndexFunc(newest, func(vm *VM) bool { return vm.VMID == guest.VMID })
-		suspect := guest.Name == j.name() || guest.VMID == j.spec.VMID
+	var candidates []*VM
+	for _, entry := range guests {
+		i := slices.IndexFunc(newest, func(vm *VM) bool { return vm.VMID == entry.VMID })
+		isCandidate := entry.Name == j.name() || entry.VMID == j.spec.VMID
 		if i >= 0 {
 			_, shared := j.spec.sharedWith(newest[i], nil)
-			suspect = suspect || shared != "" || newest[i].Marker == markerFor(j.spec.Owner, guest.VMID)
+			isCandidate = isCandidate || shared != "" || newest[i].Marker == markerFor(j.spec.Owner, entry.VMID)
 		}
-		if !suspect || j.cluster.ledger.isKnown(guest.VMID) {
+		if !isCandidate || j.cluster.ledger.isKnown(entry.VMID) {
 			continue
 		}
-		vm, err := j.cluster.readListed(ctx, guest)
+		vm, err := j.cluster.readListed(ctx, entry)
 		if err != nil {
 			return nil, err
 		} else if vm != nil {
-			suspects = append(suspects, vm)
+			candidates = append(candidates, vm)
 		}
 	}
-	return suspects, nil
+	return candidates, nil
 }
 
 // readListed reads a guest of a node's list, with the status that the list gave. It returns nil if that has gone since.
-func (c *Cluster) readListed(ctx context.Context, guest Guest) (*VM, error) {
-	vm, err := c.locate(ctx, guest.Node, guest.VMID)
+func (c *Cluster) readListed(ctx context.Context, entry ListedGuest) (*VM, error) {
+	vm, err := c.locate(ctx, entry.Node, entry.VMID)
 	if errors.Is(err, errGone) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	vm.Power = lifecycle.Power(guest.Status)
+	vm.Power = lifecycle.Power(entry.Status)
 	return vm, nil
 }
 
-func (c *Cluster) readNewest(ctx context.Context, guests []Guest) ([]*VM, error) {
-	guests = slices.DeleteFunc(slices.Clone(guests), func(g Guest) bool { return g.Template || c.ledger.isKnown(g.VMID) })
-	slices.SortFunc(guests, func(a, b Guest) int { return cmp.Or(cmp.Compare(a.uptime, b.uptime), b.VMID-a.VMID) })
+func (c *Cluster) readNewest(ctx context.Context, guests []ListedGuest) ([]*VM, error) {
+	guests = slices.DeleteFunc(slices.Clone(guests), func(g ListedGuest) bool { return g.Template || c.ledger.isKnown(g.VMID) })
+	slices.SortFunc(guests, func(a, b ListedGuest) int { return cmp.Or(cmp.Compare(a.uptime, b.uptime), b.VMID-a.VMID) })
 	vms := make([]*VM, min(len(guests), newestSearched))
 	group, ctx := errgroup.WithContext(ctx)
 	for i := range vms {
 		group.Go(func() (err error) {
 			vms[i], err = c.readListed(ctx, guests[i])
-			if outOfReach(err) {
+			if isOutOfReach(err) {
 				return nil
 			}
 			return err
@@ -202,12 +202,12 @@ func (c *Cluster) readNewest(ctx context.Context, guests []Guest) ([]*VM, error)
 }
 
 // guestsBeforeThisRun lists the VMs that this run has not made, once those that an earlier create of this resource may have begun are there.
-func (j *job) guestsBeforeThisRun(ctx context.Context, preview bool) ([]Guest, error) {
+func (j *job) guestsBeforeThisRun(ctx context.Context, preview bool) ([]ListedGuest, error) {
 	running, err := j.cluster.earlierAllocations(ctx)
 	if err != nil {
 		return nil, err
 	}
-	guests, err := j.cluster.firstRoster.Once(ctx, "", func(ctx context.Context) ([]Guest, error) { return j.cluster.roster(ctx, time.Now()) })
+	guests, err := j.cluster.firstGuestList.Once(ctx, "", func(ctx context.Context) ([]ListedGuest, error) { return j.cluster.listGuests(ctx, time.Now()) })
 	if err != nil {
 		return nil, err
 	}
@@ -221,20 +221,20 @@ func (j *job) guestsBeforeThisRun(ctx context.Context, preview bool) ([]Guest, e
 		if err := j.awaitOwnAllocation(ctx, running, guests); err != nil {
 			return nil, err
 		}
-		guests, err = j.cluster.roster(ctx, time.Now())
+		guests, err = j.cluster.listGuests(ctx, time.Now())
 		if err != nil {
 			return nil, err
 		}
 	}
-	for _, guest := range j.cluster.othersInTheMaking(guests) {
+	for _, entry := range j.cluster.othersInTheMaking(guests) {
 		lifecycle.Infof(ctx, "VM %d on %s is locked by a %s that is not waited for. If a killed run began that, delete the VM by hand",
-			guest.VMID, guest.Node, guest.Lock)
+			entry.VMID, entry.Node, entry.Lock)
 	}
 	return guests, nil
 }
 
 // awaitOwnAllocation waits for the running creates and clones that an earlier create of this resource can have begun.
-func (j *job) awaitOwnAllocation(ctx context.Context, running []upid, guests []Guest) error {
+func (j *job) awaitOwnAllocation(ctx context.Context, running []upid, guests []ListedGuest) error {
 	if vmid := j.spec.VMID; vmid != 0 {
 		if err := j.cluster.awaitClaim(ctx, vmid); err != nil {
 			return err
@@ -243,7 +243,7 @@ func (j *job) awaitOwnAllocation(ctx context.Context, running []upid, guests []G
 		if err == nil && vm.inTheMaking() {
 			_, err = j.cluster.awaitUnlocked(ctx, vm)
 		}
-		if errors.Is(err, errGone) || outOfReach(err) || forbidden(err) {
+		if errors.Is(err, errGone) || isOutOfReach(err) || isForbidden(err) {
 			return nil // The check of the VMID has more to say.
 		}
 		return err
@@ -252,7 +252,7 @@ func (j *job) awaitOwnAllocation(ctx context.Context, running []upid, guests []G
 		if j.spec.Clone == nil {
 			return task.kind() == "qmcreate"
 		}
-		return task.kind() == "qmclone" && slices.ContainsFunc(guests, func(g Guest) bool {
+		return task.kind() == "qmclone" && slices.ContainsFunc(guests, func(g ListedGuest) bool {
 			return task.about(g.VMID) && (g.VMID == j.spec.Clone.VMID || strings.EqualFold(g.Name, j.spec.Clone.Name))
 		})
 	}
@@ -263,21 +263,21 @@ func (j *job) awaitOwnAllocation(ctx context.Context, running []upid, guests []G
 }
 
 // warnOfUnasked names the VMs on nodes that do not answer which may be an earlier create's.
-func (j *job) warnOfUnasked(ctx context.Context, answered []Guest) error {
-	site, err := j.cluster.site(ctx)
+func (j *job) warnOfUnasked(ctx context.Context, answered []ListedGuest) error {
+	inv, err := j.cluster.inventory(ctx)
 	if err != nil {
 		return err
 	}
 	var unasked []string
-	for _, vmid := range slices.Sorted(maps.Keys(site.guests)) {
-		guest := site.guests[vmid]
+	for _, vmid := range slices.Sorted(maps.Keys(inv.guests)) {
+		entry := inv.guests[vmid]
 		// The cluster forgets the names of the guests on a node that has been down for long.
-		mayBeOurs := guest.Name == j.name() || (guest.Name == "" && guest.Status == statusUnknown && !site.nodes[guest.Node].Online)
-		if !mayBeOurs || guest.Container || j.spec.VMID != 0 || j.cluster.ledger.isKnown(vmid) {
+		mayBeOurs := entry.Name == j.name() || (entry.Name == "" && entry.Status == statusUnknown && !inv.nodes[entry.Node].Online)
+		if !mayBeOurs || entry.Container || j.spec.VMID != 0 || j.cluster.ledger.isKnown(vmid) {
 			continue
 		}
-		if !slices.ContainsFunc(answered, func(g Guest) bool { return g.Node == guest.Node }) {
-			unasked = append(unasked, fmt.Sprintf("%d on %s", vmid, guest.Node))
+		if !slices.ContainsFunc(answered, func(g ListedGuest) bool { return g.Node == entry.Node }) {
+			unasked = append(unasked, fmt.Sprintf("%d on %s", vmid, entry.Node))
 		}
 	}
 	if unasked != nil {
@@ -303,10 +303,10 @@ func (j *job) resume(ctx context.Context, vm *VM) error {
 		}
 		j.record.Baseline = baselineOf(source)
 	}
-	if err := j.look(ctx); err != nil {
+	if err := j.inspect(ctx); err != nil {
 		return err
 	}
-	if err := j.recallEarlierCreate(ctx); err != nil {
+	if err := j.inspectEarlierCreate(ctx); err != nil {
 		return err
 	}
 	return j.place(ctx, j.vm.Node, false, nil)
@@ -316,7 +316,7 @@ func (j *job) resume(ctx context.Context, vm *VM) error {
 func (j *job) takeOver(ctx context.Context, vm *VM) error {
 	marker := vm.Marker
 	return lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
-		if _, err := j.cluster.quiesce(ctx, vm); err != nil {
+		if _, err := j.cluster.awaitTasks(ctx, vm); err != nil {
 			return err
 		}
 		now, err := j.cluster.locate(ctx, vm.Node, vm.VMID)
@@ -337,17 +337,17 @@ func (j *job) takeOver(ctx context.Context, vm *VM) error {
 		if err == nil {
 			j.record.VMID, j.record.Node, j.record.Marker = now.VMID, now.Node, marker
 		}
-		return followingMigration(err)
+		return busyIfMigrated(err)
 	}})
 }
 
-// recallEarlierCreate finds what the killed run had yet to tidy, and what it added that the program no longer declares.
-func (j *job) recallEarlierCreate(ctx context.Context) error {
+// inspectEarlierCreate finds what the killed run had yet to tidy, and what it added that the program no longer declares.
+func (j *job) inspectEarlierCreate(ctx context.Context) error {
 	// Only the task log tells the source of our move from a disk that somebody has detached since.
 	for _, key := range j.vm.Live.keys(isUnused) {
 		for _, slot := range j.spec.disks() {
 			if volume := j.vm.Live.volume(key); j.vm.owns(volume) && j.vm.Live.IsDisk(slot) {
-				if err := j.recallMove(ctx, slot, volume); err != nil {
+				if err := j.findMoveSource(ctx, slot, volume); err != nil {
 					return err
 				}
 			}

@@ -72,7 +72,7 @@ func (c *Cluster) upload(ctx context.Context, node, volid string, file payload) 
 		c.awaitUploads(ctx)
 	}
 	if err != nil && body.sent.Load() && (ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain) {
-		return unanswered{err}
+		return unansweredError{err}
 	}
 	if err != nil {
 		return err
@@ -98,23 +98,23 @@ func (c *Cluster) uploadRefusal(ctx context.Context, storage string) error {
 	if _, held := reply[path][privilege]; held || !known {
 		return nil
 	}
-	return c.api.classify(&refusal{status: http.StatusForbidden, text: fmt.Sprintf("Permission check failed (%s, %s)", path, privilege)})
+	return c.api.classify(&Error{status: http.StatusForbidden, message: fmt.Sprintf("Permission check failed (%s, %s)", path, privilege)})
 }
 
-// unanswered is the failure of a request that may have reached the server whole, and may still take effect.
-type unanswered struct{ error }
+// unansweredError is the failure of a request that may have reached the server whole, and may still take effect.
+type unansweredError struct{ error }
 
-func (u unanswered) Unwrap() error { return u.error }
+func (u unansweredError) Unwrap() error { return u.error }
 
 // awaitUploads lets the task of an upload whose answer was lost end, so that a look at the
 // storage shows its outcome. Such a task names neither its file nor its target, and may run
 // on any node. If it is missed, the file is only sent again.
 func (c *Cluster) awaitUploads(ctx context.Context) {
-	site, err := c.site(ctx)
+	inv, err := c.inventory(ctx)
 	if err != nil {
 		return
 	}
-	for _, node := range site.onlineNodes() {
+	for _, node := range inv.onlineNodes() {
 		c.awaitFileTasks(ctx, node)
 	}
 }

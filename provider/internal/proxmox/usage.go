@@ -128,16 +128,16 @@ func (c *Cluster) findUser(ctx context.Context, s search) (finding, error) {
 // findUsers looks through the guests that can reach a volume, since one that attached it by hand leaves no claim.
 // What it finds is confirmed by a new look.
 func (c *Cluster) findUsers(ctx context.Context, s search) (users []finding, unasked []string, err error) {
-	site, err := c.site(ctx)
+	inv, err := c.inventory(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
 	// On another node, the same name on a local storage is another volume.
 	nodes := []string{s.node}
-	if site.sharesFiles(storageOf(s.volume)) {
-		nodes = input.SortedKeys(site.nodes)
+	if inv.sharesFiles(storageOf(s.volume)) {
+		nodes = input.SortedKeys(inv.nodes)
 	}
-	unasked, err = c.searchNodes(ctx, site, nodes, s.everySnapshot)
+	unasked, err = c.searchNodes(ctx, inv, nodes, s.everySnapshot)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -154,7 +154,7 @@ func (c *Cluster) findUsers(ctx context.Context, s search) (users []finding, una
 			use, err = c.useBy(ctx, vm, s.volume)
 		}
 		if err != nil {
-			return nil, nil, followingMigration(err)
+			return nil, nil, busyIfMigrated(err)
 		}
 		if use != "" {
 			users = append(users, finding{user: vm, use: use})
@@ -164,13 +164,13 @@ func (c *Cluster) findUsers(ctx context.Context, s search) (users []finding, una
 }
 
 // searchNodes reads the guests of some nodes, once in a run, and returns the nodes that did not answer.
-func (c *Cluster) searchNodes(ctx context.Context, site *site, nodes []string, everySnapshot bool) (unasked []string, err error) {
+func (c *Cluster) searchNodes(ctx context.Context, inv *inventory, nodes []string, everySnapshot bool) (unasked []string, err error) {
 	answered := make([]bool, len(nodes))
 	var group errgroup.Group
 	for i, node := range nodes {
 		group.Go(func() (err error) {
 			answered[i], err = c.usage.searches.Once(ctx, fmt.Sprint(node, " ", everySnapshot), func(ctx context.Context) (bool, error) {
-				err := c.searchNode(ctx, site, node, everySnapshot)
+				err := c.searchNode(ctx, inv, node, everySnapshot)
 				if errors.Is(err, errNodeDown) || statusOf(err) >= api.StatusNodeConnectFailed {
 					return false, nil
 				}
@@ -188,18 +188,18 @@ func (c *Cluster) searchNodes(ctx context.Context, site *site, nodes []string, e
 	return unasked, err
 }
 
-func (c *Cluster) searchNode(ctx context.Context, site *site, node string, everySnapshot bool) error {
+func (c *Cluster) searchNode(ctx context.Context, inv *inventory, node string, everySnapshot bool) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(requestsPerNode)
-	for _, guest := range site.guests {
-		if guest.Container || guest.Node != node {
+	for _, entry := range inv.guests {
+		if entry.Container || entry.Node != node {
 			continue
 		}
-		if !site.nodes[node].Online {
+		if !inv.nodes[node].Online {
 			return errNodeDown
 		}
 		group.Go(func() error {
-			if err := c.searchGuest(ctx, guest, everySnapshot); !errors.Is(err, errGone) && !notOnNode(err) {
+			if err := c.searchGuest(ctx, entry, everySnapshot); !errors.Is(err, errGone) && !isNotOnNode(err) {
 				return err
 			}
 			return nil
@@ -208,17 +208,17 @@ func (c *Cluster) searchNode(ctx context.Context, site *site, node string, every
 	return group.Wait()
 }
 
-func (c *Cluster) searchGuest(ctx context.Context, guest Guest, everySnapshot bool) error {
-	if c.usage.sightingOf(guest.VMID).node == "" {
-		if _, err := c.locate(ctx, guest.Node, guest.VMID); err != nil {
+func (c *Cluster) searchGuest(ctx context.Context, entry ListedGuest, everySnapshot bool) error {
+	if c.usage.sightingOf(entry.VMID).node == "" {
+		if _, err := c.locate(ctx, entry.Node, entry.VMID); err != nil {
 			return err
 		}
 	}
-	seen := c.usage.sightingOf(guest.VMID)
+	seen := c.usage.sightingOf(entry.VMID)
 	if seen.snapshotsRead || seen.isTemplate || (!seen.hasParent && !everySnapshot) {
 		return nil
 	}
-	_, err := c.snapshotVolumes(ctx, &VM{VMID: guest.VMID, Node: seen.node})
+	_, err := c.snapshotVolumes(ctx, &VM{VMID: entry.VMID, Node: seen.node})
 	return err
 }
 

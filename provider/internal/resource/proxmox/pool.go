@@ -62,7 +62,7 @@ func label(call *kit.Call, name, path string, text *string) proxmox.Label {
 	if text != nil {
 		text = new(storedText(*text))
 	}
-	return proxmox.Label{Owner: string(call.URN), Name: name, Text: text, HandsOff: call.HandsOff().Covers(path)}
+	return proxmox.Label{Owner: string(call.URN), Name: name, Text: text, Unmanaged: call.HandsOff().Covers(path)}
 }
 
 // textChange compares a declared comment or description with the stored one. Dropping it is a change only if we wrote it.

@@ -109,7 +109,7 @@ func (*VM) Update(ctx context.Context, req infer.UpdateRequest[VMArgs, VMState])
 	}
 	changes := req.State.changes(call, req.Inputs, record)
 	spec := req.Inputs.spec(call)
-	spec.Fresh = changes.Paths()
+	spec.Changed = changes.Paths()
 	if req.DryRun {
 		forecast, err := cluster.PreviewUpdate(ctx, spec, record)
 		announceInputs(ctx, call, changes, record.VMID)
