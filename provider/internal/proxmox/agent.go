@@ -1,7 +1,6 @@
 package proxmox
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -30,26 +29,29 @@ type agent struct {
 
 func (g agent) String() string { return g.vm.String() }
 
-// ask makes one call to the agent. An agent that does not answer gives silence, not an error.
-func (g agent) ask(ctx context.Context, call string, query params, out any) (silence string, err error) {
+// ask makes one call to the agent. If that does not answer, silence says why, and err is nil.
+func (g agent) ask(ctx context.Context, call string, query params, out any) (silence, err error) {
 	release, err := g.cluster.api.slots.Acquire(ctx, "agent "+g.vm.Node, agentCallsPerNode)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	defer release()
 	err = g.cluster.api.send(ctx, http.MethodGet, g.vm.path("/agent/"+call), query, out)
-	if statusOf(err) == http.StatusInternalServerError && !isNotOnNode(err) && !says(err, "No QEMU guest agent configured") {
-		return err.Error(), nil
+	if statusOf(err) == http.StatusInternalServerError && !isNotOnNode(err) && !Is(err, AgentNotConfigured) {
+		return err, nil
 	}
-	return "", err
+	return nil, err
 }
 
 // Report matches the guest's interfaces to the VM's NICs by MAC, so container bridges and the like never count.
 func (g agent) Report(ctx context.Context) (lifecycle.GuestReport, error) {
 	var reply struct{ Result json.RawMessage }
 	silence, err := g.ask(ctx, "network-get-interfaces", nil, &reply)
-	if silence != "" || err != nil {
-		return lifecycle.GuestReport{Silence: silence}, err
+	if silence != nil {
+		return lifecycle.GuestReport{Silence: silence.Error()}, nil
+	}
+	if err != nil {
+		return lifecycle.GuestReport{}, err
 	}
 	var interfaces []struct {
 		MAC       string `json:"hardware-address"`
@@ -77,16 +79,16 @@ func (g agent) Report(ctx context.Context) (lifecycle.GuestReport, error) {
 func (g agent) CloudInit(ctx context.Context) (lifecycle.Seen, error) {
 	var reply struct{ Content string }
 	silence, err := g.ask(ctx, "file-read", params{"file": cloudInitResult}, &reply)
-	if strings.Contains(silence, "disabled") || strings.Contains(silence, "not allowed") || strings.Contains(silence, "Permission denied") {
-		return lifecycle.Seen{}, fmt.Errorf("the guest agent of %s may not read %s (%s). Allow guest-file-open, -read and -close "+
-			"in the guest, or use another waitFor", g, cloudInitResult, silence)
+	if Is(silence, AgentMayNotRead) {
+		return lifecycle.Seen{}, fmt.Errorf("the guest agent of %s may not read %s (%v). Allow guest-file-open, -read and -close "+
+			"in the guest, or use another waitFor", g, cloudInitResult, silence) //nolint:errorlint // Its class must not prolong the wait.
+	}
+	if silence != nil && !Is(silence, AgentFileMissing) {
+		return lifecycle.NotYet("%v", silence)
 	}
 	var result struct{ V1 *struct{ Errors []string } }
 	if err != nil || json.Unmarshal([]byte(reply.Content), &result) != nil || result.V1 == nil {
-		if strings.Contains(silence, "No such file") {
-			silence = ""
-		}
-		return lifecycle.Seen{State: cmp.Or(silence, "cloud-init is still at work")}, err
+		return lifecycle.Seen{State: "cloud-init is still at work"}, err
 	}
 	if len(result.V1.Errors) > 0 {
 		return lifecycle.Seen{}, fmt.Errorf("cloud-init finished with errors in %s: %s. The VM is kept; its "+

@@ -96,7 +96,7 @@ func (j *job) allocateAs(ctx context.Context, step lifecycle.Step[*job], places 
 			return nil
 		}
 		err = fmt.Errorf("could not %s: %w", step, err)
-		if _, refused := errors.AsType[*Error](err); !refused || lifecycle.ClassOf(err) == lifecycle.Uncertain {
+		if !isFromServer(err) || lifecycle.ClassOf(err) == lifecycle.Uncertain {
 			uncertain = uncertain || lifecycle.ClassOf(err) == lifecycle.Uncertain
 			j.sent = j.sent && (uncertain || lifecycle.ClassOf(err) != lifecycle.Unavailable)
 			return err
@@ -114,14 +114,14 @@ func (j *job) afterRefusal(ctx context.Context, err error, uncertain bool, place
 		return lifecycle.Classify(lifecycle.Permanent, err)
 	case !free && uncertain:
 		return lifecycle.Classify(lifecycle.Uncertain, err) // An earlier request of ours may have won.
-	case !free && says(err, "unexpected status"):
+	case !free && Is(err, WorkerKilled):
 		j.sent = false
 		return fmt.Errorf("%w. Its worker was killed, and left VM %d locked, which only root can undo: "+
 			"run `qm unlock %[2]d; qm destroy %[2]d --destroy-unreferenced-disks` on %s", err, vmid, j.record.Node)
 	case !free:
 		j.sent = false
 		return fmt.Errorf("%w: another guest has taken %d (%v)", errTaken, vmid, err) //nolint:errorlint // Its class must not make us repeat it.
-	case says(err, "already exists"):
+	case Is(err, AlreadyExists):
 		j.sent = false
 		return fmt.Errorf("%w: a volume of an earlier VM %d is in the way (%v). `pvesm free VOLUME` removes it", errTaken, vmid, err) //nolint:errorlint // As above.
 	}

@@ -26,7 +26,7 @@ func (c *Cluster) runningAllocations(ctx context.Context) (found []upid, err err
 		mu.Lock()
 		defer mu.Unlock()
 		for _, task := range tasks {
-			owner, _, _ := strings.Cut(task.field(7), "!")
+			owner, _, _ := strings.Cut(task.user(), "!")
 			if owner == user && (task.kind() == "qmcreate" || task.kind() == "qmclone") {
 				found = append(found, task)
 			}

@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	api "github.com/luthermonson/go-proxmox"
+	goproxmox "github.com/luthermonson/go-proxmox"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/httpclient"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
@@ -29,7 +29,7 @@ type params map[string]any
 
 // client sends requests. go-proxmox is its transport; logins, retries and the meaning of errors are ours.
 type client struct {
-	transport *api.Client
+	transport *goproxmox.Client
 	http      *http.Client
 	endpoint  string
 	// user is who we are: user@realm, or user@realm!token.
@@ -63,10 +63,10 @@ func newClient(conn Connection, host httpclient.Host) (*client, error) {
 	if c.token == "" {
 		c.session = &session{password: conn.Password}
 	}
-	c.transport = api.NewClient(urls[0], api.WithHTTPClient(c.http), api.WithUserAgent("pulumi-virt"),
-		api.WithAPIToken(splitToken(c.token)), api.WithAdditionalEndpoints(urls[1:]...),
-		api.WithRequestInterceptor(c.authorize),
-		api.WithRequestInterceptor(attachForm))
+	c.transport = goproxmox.NewClient(urls[0], goproxmox.WithHTTPClient(c.http), goproxmox.WithUserAgent("pulumi-virt"),
+		goproxmox.WithAPIToken(splitToken(c.token)), goproxmox.WithAdditionalEndpoints(urls[1:]...),
+		goproxmox.WithRequestInterceptor(c.authorize),
+		goproxmox.WithRequestInterceptor(attachForm))
 	return c, nil
 }
 

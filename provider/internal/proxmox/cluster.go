@@ -3,6 +3,7 @@ package proxmox
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -22,6 +23,7 @@ type Cluster struct {
 	trustIdentity    bool
 
 	inventories lifecycle.Shared[*inventory]
+	tagCase     lifecycle.Shared[bool]
 	facts       lifecycle.Shared[string]
 	bridges     lifecycle.Shared[[]string]
 	mappings    lifecycle.Shared[map[string][]string]
@@ -107,16 +109,33 @@ func (c *Cluster) atLeast(ctx context.Context, major, minor int) (bool, error) {
 
 // keepsTagCase reports whether the datacenter's tag style tells Web from web.
 func (c *Cluster) keepsTagCase(ctx context.Context) (bool, error) {
-	style, err := c.facts.Once(ctx, "tag-style", func(ctx context.Context) (string, error) {
-		var options map[string]text
-		if err := c.api.get(ctx, "/cluster/options", nil, &options); err != nil && !isForbidden(err) {
-			return "", err
+	return c.tagCase.Once(ctx, "", func(ctx context.Context) (bool, error) {
+		var reply struct {
+			Style tagStyle `json:"tag-style"`
 		}
-		return string(options["tag-style"]), nil
+		if err := c.api.get(ctx, "/cluster/options", nil, &reply); err != nil && !isForbidden(err) {
+			return false, err
+		}
+		return reply.Style.CaseSensitive != 0, nil
 	})
-	// It comes as an object or as a property string.
-	style = strings.NewReplacer(`"`, "", " ", "", ":", "=").Replace(style)
-	return strings.Contains(style, "case-sensitive=1") || strings.Contains(style, "case-sensitive=true"), err
+}
+
+// tagStyle is the datacenter's option of that name.
+type tagStyle struct {
+	CaseSensitive number `json:"case-sensitive"`
+}
+
+// UnmarshalJSON takes an object or a property string, since the server sends either.
+func (s *tagStyle) UnmarshalJSON(data []byte) error {
+	var properties string
+	if json.Unmarshal(data, &properties) != nil {
+		type object tagStyle
+		return json.Unmarshal(data, (*object)(s))
+	}
+	if Config(parseOptions("tag-style", properties)).flag("case-sensitive") {
+		s.CaseSensitive = 1
+	}
+	return nil
 }
 
 // bridgesOn lists the bridges and SDN networks of a node that we may use.

@@ -106,7 +106,7 @@ func (t *teardown) next(ctx context.Context) (plan teardownPlan, err error) {
 	t.tasks = nil
 	if !t.gone && t.record.Node != "" {
 		t.tasks, err = t.cluster.tasksOn(ctx, t.record.Node, t.record.VMID)
-		if err != nil && lifecycle.ClassOf(err) != lifecycle.Unavailable && statusOf(err) != 500 {
+		if err != nil && lifecycle.ClassOf(err) != lifecycle.Unavailable && statusOf(err) != http.StatusInternalServerError {
 			return plan, err
 		}
 	}
@@ -192,7 +192,7 @@ func (t *teardown) clear(task upid) lifecycle.Step[*teardown] {
 	case "qmdestroy":
 		return act{"finish " + task.String(), func(ctx context.Context) error { return t.followDestroy(ctx, task) }}
 	}
-	return lifecycle.OnlyWaits(act{fmt.Sprintf("wait for %s (%s)", task, task.field(2)), func(ctx context.Context) error {
+	return lifecycle.OnlyWaits(act{fmt.Sprintf("wait for %s (%s)", task, task.pid()), func(ctx context.Context) error {
 		_, err := t.cluster.api.await(ctx, task, watch{progress: true})
 		return err
 	}})
@@ -287,7 +287,7 @@ func (t *teardown) deleteVM(ctx context.Context) error {
 	if err == nil {
 		err = t.followDestroy(ctx, task)
 	}
-	if says(err, "is running - destroy failed") {
+	if Is(err, RunningAtDestroy) {
 		return lifecycle.Classify(lifecycle.Busy, err) // It was in the gap of a reboot, or HA started it.
 	}
 	return err

@@ -58,13 +58,13 @@ func (t *teardown) planVolumes(ctx context.Context, plan *teardownPlan) (err err
 
 func (t *teardown) freeAttached(ctx context.Context, keys Config) error {
 	err := t.cluster.freeInConfig(ctx, t.destruction("free its volumes", t.vm.ownVolumes()...), keys, params{"force": 1})
-	if _, refused := err.(*Error); !refused || isNotOnNode(err) { //nolint:errorlint // A refusal with a class is wrapped, and is tried again.
+	if !isFromServer(err) || lifecycle.ClassOf(err) != lifecycle.Permanent || isNotOnNode(err) {
 		return err
 	}
 	// The destroy task gets past a volume that is already gone, a missing privilege and a snapshot.
 	left, listErr := t.cluster.existing(ctx, t.vm.Node, t.vm.VMID, t.toFree)
 	missing := slices.ContainsFunc(input.SortedKeys(keys), func(key string) bool { return !hasVolume(left, t.vm.Live.volume(key)) })
-	t.taskFrees = listErr == nil && (missing || isForbidden(err) || says(err, "still in use (snapshot"))
+	t.taskFrees = listErr == nil && (missing || isForbidden(err) || Is(err, VolumeInSnapshot))
 	if t.taskFrees {
 		return nil
 	}
@@ -139,7 +139,7 @@ func (t *teardown) reclaim(ctx context.Context, left []string) error {
 	}
 	t.taskFrees, t.snapshots, t.gone = false, nil, false
 	err = t.cluster.api.run(ctx, http.MethodPost, pathf("/nodes/%s/qemu", record.Node), p, watch{})
-	if says(err, "already exists") {
+	if Is(err, AlreadyExists) {
 		return nil // The next look tells whose it is.
 	}
 	return err

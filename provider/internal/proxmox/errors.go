@@ -6,10 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 	"strings"
 
-	api "github.com/luthermonson/go-proxmox"
+	goproxmox "github.com/luthermonson/go-proxmox"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/httpclient"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
@@ -32,7 +31,7 @@ func (r *Error) Error() string {
 	return strings.TrimSuffix(r.message, ".") + ". " + r.remedy
 }
 
-// statusOf returns the HTTP status of a refusal, or zero.
+// statusOf returns the HTTP status that the server answered with, or zero.
 func statusOf(err error) int {
 	if r, ok := errors.AsType[*Error](err); ok {
 		return r.status
@@ -40,34 +39,32 @@ func statusOf(err error) int {
 	return 0
 }
 
-// says reports whether the server refused with any of the phrases.
-func says(err error, phrases ...string) bool {
-	r, ok := errors.AsType[*Error](err)
-	for _, phrase := range phrases {
-		if ok && strings.Contains(r.message, phrase) {
-			return true
-		}
+// isFromServer reports whether the server has answered with err, as opposed to a failure to ask it.
+func isFromServer(err error) bool { return errors.As(err, new(*Error)) }
+
+// withRemedy gives an error of the server's a better remedy than the general one.
+func withRemedy(err error, remedy string) error {
+	if apiErr, ok := errors.AsType[*Error](err); ok {
+		apiErr.remedy = remedy
 	}
-	return false
+	return err
+}
+
+// isNodeUnreachable reports that the node which took a request could not pass it on to the one that it was for.
+func isNodeUnreachable(err error) bool { return statusOf(err) >= goproxmox.StatusNodeConnectFailed }
+
+// errHidden is the failure to see something that is known to exist, for lack of a privilege on a path.
+func (c *client) errHidden(message, privilege, path string) error {
+	return &Error{status: http.StatusForbidden, message: message, remedy: c.grantRemedy(privilege, path)}
 }
 
 // isForbidden reports whether we lack a privilege.
 func isForbidden(err error) bool {
-	return statusOf(err) == http.StatusForbidden || says(err, "Permission check failed")
+	return statusOf(err) == http.StatusForbidden || Is(err, permissionDenied)
 }
-
-var (
-	missingConfig    = regexp.MustCompile(`Configuration file '[^']*' does not exist|unable to find configuration file for VM`)
-	missingPrivilege = regexp.MustCompile(`Permission check failed \((/[^,]*), ([^)]+)\)`)
-	busyText         = regexp.MustCompile(`can't lock file '[^']*' - got timeout|got lock request timeout|` +
-		`VM is locked \(|file change[d]? by other user`)
-)
 
 // isNotOnNode reports that a node has no such VM. It may be on another: only the cluster can say that it is gone.
-func isNotOnNode(err error) bool {
-	r, ok := errors.AsType[*Error](err)
-	return ok && missingConfig.MatchString(r.message)
-}
+func isNotOnNode(err error) bool { return Is(err, configMissing) }
 
 const trustRemedy = "If that is the one under the node's System > Certificates, set it as proxmox.fingerprint " +
 	"(PROXMOX_VE_FINGERPRINT), or set proxmox.caCertificate to the cluster's pve-root-ca.pem"
@@ -75,7 +72,7 @@ const trustRemedy = "If that is the one under the node's System > Certificates, 
 // explain is the one place that gives a failed request its class and its remedy.
 func (c *client) explain(ctx context.Context, err error, method, path string) error {
 	write := method != http.MethodGet
-	apiErr, refused := api.AsAPIError(err)
+	apiErr, refused := goproxmox.AsAPIError(err)
 	switch {
 	case !refused && ctx.Err() != nil:
 		return fmt.Errorf("%w during %s %s", lifecycle.Ended(ctx), method, path)
@@ -91,15 +88,15 @@ func (c *client) explain(ctx context.Context, err error, method, path string) er
 	}
 	node, _, _ := strings.Cut(strings.TrimPrefix(path, "/nodes/"), "/")
 	switch r.status {
-	case api.StatusNodeConnectFailed, api.StatusNodeRequestFailed, 599:
+	case goproxmox.StatusNodeConnectFailed, goproxmox.StatusNodeRequestFailed, 599:
 		r.message = fmt.Sprintf("%s could not reach node %s (%d %s)", c.endpoint, node, r.status, r.message)
-		if strings.Contains(r.message, "SSL") || strings.Contains(r.message, "certificate") {
+		if Is(r, nodesDistrust) {
 			r.remedy = "That is between the nodes, so proxmox.insecure cannot help. " +
 				"Check the node's name against the cluster's nodes, then run `pvecm updatecerts` on it"
 			return r
 		}
 		r.remedy = "Check that the node is up and in the cluster"
-		return httpclient.Unanswered(r, write && r.status != api.StatusNodeConnectFailed)
+		return httpclient.Unanswered(r, write && r.status != goproxmox.StatusNodeConnectFailed)
 	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout, http.StatusTooManyRequests:
 		r.message = fmt.Sprintf("%s answered %s", c.endpoint, apiErr.Status)
 		return httpclient.Unanswered(r, write)
@@ -119,17 +116,16 @@ func (c *client) classify(r *Error) error {
 		r.remedy = c.grantRemedy(strings.ReplaceAll(privilege[2], "|", " or "), privilege[1])
 	case r.status == http.StatusForbidden:
 		r.remedy = c.grantRemedy("the privileges for this", "its VM, pool and storages")
-	case strings.Contains(strings.ToLower(r.message), "only root"):
+	case Is(r, onlyRoot):
 		r.remedy = rootRemedy
-	case missingConfig.MatchString(r.message):
+	case Is(r, configMissing):
 		r.remedy = "The VM has just been migrated or deleted. Run `pulumi refresh`, and then the command again"
-	case busyText.MatchString(r.message):
+	case Is(r, locked):
 		return lifecycle.Classify(lifecycle.Busy, r)
-	case strings.Contains(r.message, "no quorum"):
+	case Is(r, noQuorum):
 		r.remedy = "Bring enough nodes back for the cluster to have a quorum"
 		return lifecycle.Classify(lifecycle.Unavailable, r)
-	// A daemon forgets who sent a request if it serves another one while the body is still arriving.
-	case strings.Contains(r.message, "got no worker upid"), strings.Contains(r.message, "user name not set"):
+	case Is(r, outcomeLost):
 		return lifecycle.Classify(lifecycle.Uncertain, r)
 	}
 	return r

@@ -383,9 +383,8 @@ func (m *fileMarkers) wasMarked(ctx context.Context, node, volid string, markers
 		if removal.StartTime <= files[i].CTime {
 			continue
 		}
-		lines, _ := m.cluster.api.taskLog(ctx, removal.UPID, 0)
-		log := strings.Join(lines, "\n")
-		if slices.ContainsFunc(markers, func(marker string) bool { return strings.Contains(log, marker) }) {
+		log, _ := m.cluster.api.taskLog(ctx, removal.UPID, 0)
+		if slices.ContainsFunc(markers, log.Mentions) {
 			return true
 		}
 	}

@@ -77,7 +77,7 @@ func (c *Cluster) existing(ctx context.Context, node string, vmid int, volids []
 		if _, ok := listed[storage]; !ok {
 			// A storage that is not defined, or not on this node, holds nothing for us.
 			listed[storage], err = c.volumes(ctx, node, storage, params{"vmid": vmid})
-			if err != nil && !says(err, "storage '"+storage+"' does not exist", "is not available on node") {
+			if err != nil && !Is(err, StorageMissing, StorageNotOnNode) {
 				return nil, err
 			}
 		}

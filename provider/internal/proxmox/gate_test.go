@@ -27,7 +27,8 @@ func TestTheClientSendsNoDestructiveRequestFromOutsideTheGate(t *testing.T) {
 		permitted := lifecycle.Permit(t.Context(), lifecycle.Loss{AskedBy: "a test"})
 		assert.NoError(t, refuseUngated(permitted, method, path, p), request)
 	}
-	require.ErrorContains(t, new(Cluster).upload(t.Context(), "pve1", "local:iso/a.iso", payload{}), "from outside the gate")
+	_, _, err := new(client).sendFile(t.Context(), Upload{Node: "pve1", Storage: "local"})
+	require.ErrorContains(t, err, "from outside the gate")
 	assert.NoError(t, refuseUngated(t.Context(), http.MethodPost, "/nodes/pve1/qemu/100/config", params{"delete": "scsi1"}))
 }
 

@@ -97,7 +97,7 @@ func (e *haEntry) declared() *HA {
 func (c *Cluster) readHA(ctx context.Context, vmid int) (*haEntry, error) {
 	var entry haEntry
 	err := c.api.get(ctx, pathf("/cluster/ha/resources/%s", haID(vmid)), nil, &entry)
-	if says(err, "no such resource") {
+	if Is(err, HAResourceMissing) {
 		return nil, nil
 	}
 	if err == nil {
@@ -264,7 +264,7 @@ func (c *Cluster) putHA(ctx context.Context, vmid int, values params, join bool)
 	}
 	values = collections.CopyMap(values)
 	values["sid"] = haID(vmid)
-	if err := c.api.send(ctx, http.MethodPost, "/cluster/ha/resources", values, nil); !says(err, "already defined") {
+	if err := c.api.send(ctx, http.MethodPost, "/cluster/ha/resources", values, nil); !Is(err, HAResourceExists) {
 		return err
 	}
 	return nil
@@ -327,7 +327,7 @@ func (leaveHA) String() string { return "take the VM out of HA" }
 
 func (leaveHA) Apply(ctx context.Context, j *job) error {
 	err := j.cluster.api.send(ctx, http.MethodDelete, pathf("/cluster/ha/resources/%s", haID(j.record.VMID)), nil, nil)
-	if err != nil && !says(err, "not HA managed") {
+	if err != nil && !Is(err, NotUnderHA) {
 		return err
 	}
 	if err := (dropHARule{}).Apply(ctx, j); err != nil {

@@ -108,7 +108,7 @@ func (j *imageJob) write(ctx context.Context, place string, s listing) error {
 	}
 	j.written[place] = true
 	err := j.download(ctx, s.node, j.record.Volume)
-	if len(j.volumes) > 1 && says(err, "not in qcow2 format") {
+	if len(j.volumes) > 1 && Is(err, NotQCOW2) {
 		lifecycle.Infof(ctx, "%s is not a qcow2 image, so it is downloaded again as a raw one", j.origin())
 		j.fixVolume(j.volumes[1])
 		err = j.download(ctx, s.node, j.record.Volume)
@@ -148,20 +148,18 @@ func (j *imageJob) download(ctx context.Context, node, volid string) error {
 	} else if ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain {
 		return unansweredError{err}
 	}
-	r, refused := errors.AsType[*Error](err)
 	switch {
-	case !refused:
 	case isForbidden(err):
-		r.remedy = j.cluster.api.grantRemedy("Datastore.AllocateTemplate on /storage/"+storage+", and Sys.AccessNetwork", "/nodes/"+node)
-	case says(err, "refusing to override"): // Another run got there first, and the next look shows whose the file is.
+		return withRemedy(err, j.cluster.api.grantRemedy("Datastore.AllocateTemplate on /storage/"+storage+", and Sys.AccessNetwork", "/nodes/"+node))
+	case Is(err, FileInTheWay): // Another run got there first, and the next listing shows whose the file is.
 		return lifecycle.Classify(lifecycle.Unavailable, err)
-	case says(err, "checksum mismatch"):
-		r.remedy = imagefile.MismatchRemedy
-	case says(err, "exit code 4"): // That is wget's for a failure of the network.
-		r.remedy = fmt.Sprintf("Check that node %s can reach %s, or download the image yourself and set file", node, j.image.URL.Host)
-		return lifecycle.Classify(lifecycle.Unavailable, err)
-	case says(err, "download failed"):
-		r.remedy = fmt.Sprintf("Check the URL, and that node %s trusts its certificate", node)
+	case Is(err, ChecksumMismatch):
+		return withRemedy(err, imagefile.MismatchRemedy)
+	case Is(err, NetworkFailed):
+		remedy := fmt.Sprintf("Check that node %s can reach %s, or download the image yourself and set file", node, j.image.URL.Host)
+		return lifecycle.Classify(lifecycle.Unavailable, withRemedy(err, remedy))
+	case Is(err, DownloadFailed):
+		return withRemedy(err, fmt.Sprintf("Check the URL, and that node %s trusts its certificate", node))
 	}
 	return err
 }
@@ -173,7 +171,7 @@ func (j *imageJob) eachDownload(ctx context.Context, node string, do func(contex
 		return err
 	}
 	for _, task := range tasks {
-		named := func(volid string) bool { return FileNameOf(volid) == task.field(6) }
+		named := func(volid string) bool { return FileNameOf(volid) == task.subject() }
 		if task.kind() == "download" && slices.ContainsFunc(j.volumes, named) {
 			if err := do(ctx, task); err != nil {
 				return err

@@ -99,8 +99,7 @@ func (j *imageJob) checkOurs(ctx context.Context, place string, s listing) error
 func (j *imageJob) checkURL(ctx context.Context, node string) error {
 	err := j.cluster.api.send(ctx, http.MethodGet, pathf("/nodes/%s/query-url-metadata", node), params{"url": j.image.URL.String()}, nil)
 	// Some servers refuse the HEAD request that Proxmox sends, and still serve the file.
-	// The words after a status are the web server's own.
-	if says(err, "response: '404", "response: '410", "Can't connect") {
+	if Is(err, URLDead) {
 		return fmt.Errorf("node %s cannot fetch %s, so the file that it replaces stays. Check the URL: %w", node, j.origin(), err)
 	}
 	return nil

@@ -237,8 +237,7 @@ func (c *Cluster) locate(ctx context.Context, node string, vmid int) (vm *VM, er
 			return nil, fmt.Errorf("cannot read VM %d on node %s: %w", vmid, node, err)
 		default:
 			// It was destroyed just now, or is hidden from us. The next round tells which.
-			err = &Error{status: http.StatusForbidden, message: fmt.Sprintf("VMID %d is in use, but we may not see that guest", vmid),
-				remedy: c.api.grantRemedy("VM.Audit", fmt.Sprintf("/vms/%d", vmid))}
+			err = c.api.errHidden(fmt.Sprintf("VMID %d is in use, but we may not see that guest", vmid), "VM.Audit", fmt.Sprintf("/vms/%d", vmid))
 			node = ""
 		}
 	}
@@ -247,7 +246,7 @@ func (c *Cluster) locate(ctx context.Context, node string, vmid int) (vm *VM, er
 
 func (c *Cluster) vmidFree(ctx context.Context, vmid int) (bool, error) {
 	err := c.api.get(ctx, "/cluster/nextid", params{"vmid": vmid}, nil)
-	if statusOf(err) == http.StatusBadRequest && says(err, "already exists") {
+	if statusOf(err) == http.StatusBadRequest && Is(err, AlreadyExists) {
 		return false, nil
 	}
 	return err == nil, err

@@ -86,7 +86,7 @@ func (s setPool) Apply(ctx context.Context, j *job) error {
 	}
 	err := j.cluster.api.send(ctx, http.MethodPut, "/pools", p, nil)
 	j.poolChanged, j.poolKnown, j.written[pathPool] = time.Now(), false, true
-	if says(err, "already a pool member", "not a pool member") {
+	if Is(err, MembershipUnchanged) {
 		return nil
 	}
 	return err

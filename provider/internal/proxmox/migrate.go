@@ -228,7 +228,7 @@ func (c *Cluster) relocate(ctx context.Context, d destruction, s migrate) error 
 		}
 		return c.requestMigration(ctx, vm, s)
 	})
-	if !says(err, "migration problems") {
+	if !Is(err, MigrationProblems) {
 		return err
 	}
 	// That verdict covers a live migration that failed, and one that only could not tidy up after itself.

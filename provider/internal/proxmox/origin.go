@@ -50,7 +50,7 @@ func (c *Cluster) eachNode(ctx context.Context, ask func(ctx context.Context, no
 	group, ctx := errgroup.WithContext(ctx)
 	for _, node := range inv.onlineNodes() {
 		group.Go(func() error {
-			if err := ask(ctx, node); statusOf(err) < 595 {
+			if err := ask(ctx, node); !isNodeUnreachable(err) {
 				return err
 			}
 			return nil

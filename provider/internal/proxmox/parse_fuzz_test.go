@@ -76,7 +76,7 @@ func FuzzTaskIDs(f *testing.F) {
 		task := upid(text)
 		require.Contains(t, task.String(), task.node())
 		if task.about(vmid) {
-			require.Contains(t, task.field(6), strconv.Itoa(vmid))
+			require.Contains(t, task.subject(), strconv.Itoa(vmid))
 		}
 		// A task id comes from the server, and must stay one segment of a path.
 		require.Len(t, strings.Split(pathf("/nodes/%s/tasks/%s", task.node(), text), "/"), 5)

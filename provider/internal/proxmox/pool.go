@@ -2,7 +2,6 @@ package proxmox
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -66,7 +65,7 @@ func (r *LabelRecord) noteEnd(l Label, err error) {
 
 // mayHaveHappened reports whether a write that ended so may have taken effect.
 func mayHaveHappened(ctx context.Context, err error) bool {
-	return err == nil || ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain || !errors.As(err, new(*Error))
+	return err == nil || ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain || !isFromServer(err)
 }
 
 // PoolRecord is what state remembers about a pool. A pool has no identity but its name and its cluster.
@@ -89,7 +88,7 @@ func (c *Cluster) readPool(ctx context.Context, name string) (*Pool, error) {
 		Members []resourceRow
 	}
 	err := c.api.get(ctx, "/pools", params{"poolid": name}, &rows)
-	if says(err, fmt.Sprintf("pool '%s' does not exist", name)) {
+	if Is(err, PoolMissing) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -177,7 +176,7 @@ func (c *Cluster) ApplyPool(ctx context.Context, l Label, record *PoolRecord) (p
 		case pool == nil:
 			plan.Add(chore{what: "create pool " + l.Name, do: func(ctx context.Context) error {
 				err := c.api.send(ctx, http.MethodPost, "/pools", params{"poolid": l.Name, "comment": markedDescription("", record.Marker, nil)}, nil)
-				if says(err, "already exists") {
+				if Is(err, AlreadyExists) {
 					if found, _ := c.readPool(ctx, l.Name); found != nil && found.marker == record.Marker {
 						return nil // An earlier attempt of ours arrived late.
 					}

@@ -96,7 +96,7 @@ func (m *machine) Start(ctx context.Context) error {
 	if m.vm.Power == lifecycle.Paused {
 		return m.request(ctx, "resume", nil)
 	}
-	if err := m.request(ctx, "start", nil); !says(err, "already running") {
+	if err := m.request(ctx, "start", nil); !Is(err, AlreadyRunning) {
 		return err
 	}
 	return nil
@@ -125,13 +125,13 @@ func (m *machine) shutdown(ctx context.Context, grace time.Duration) error {
 	// A run that follows a failed one can meet the guest that it started, still booting. So that one is asked twice.
 	first := min(max(bootTime-m.vm.Uptime, quickShutdown), grace/2)
 	if m.vm.Uptime < bootTime && first >= time.Second {
-		if err := m.request(ctx, "shutdown", params{"timeout": seconds(first)}); !says(err, "powerdown failed", "received interrupt") {
+		if err := m.request(ctx, "shutdown", params{"timeout": seconds(first)}); !Is(err, ShutdownIgnored, TaskInterrupted) {
 			return err
 		}
 		grace -= first
 	}
 	// Without a timeout, a guest with a dead agent can hold the VM's lock for ten minutes.
-	if err := m.request(ctx, "shutdown", params{"timeout": seconds(grace)}); !says(err, "powerdown failed", "received interrupt") {
+	if err := m.request(ctx, "shutdown", params{"timeout": seconds(grace)}); !Is(err, ShutdownIgnored, TaskInterrupted) {
 		return err
 	}
 	return nil
@@ -151,7 +151,7 @@ func (m *machine) Stop(ctx context.Context) error {
 func (m *machine) reboot(ctx context.Context, grace time.Duration) (obeyed bool, err error) {
 	pid := m.vm.PID
 	err = m.request(ctx, "reboot", params{"timeout": seconds(grace)})
-	if says(err, "powerdown failed") {
+	if Is(err, ShutdownIgnored) {
 		return false, nil
 	}
 	if err != nil && lifecycle.ClassOf(err) != lifecycle.Uncertain {

@@ -256,7 +256,7 @@ func (c *Cluster) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *
 				p := params{"snapname": j.name, "description": markedDescription("", record.Marker, nil), "vmstate": map[bool]int{true: 1}[spec.Memory]}
 				err := j.cluster.api.run(ctx, http.MethodPost, j.vm.path("/snapshot"), p, watch{progress: true})
 				exists = exists || mayHaveHappened(ctx, err)
-				if says(err, "already used") {
+				if Is(err, SnapshotNameUsed) {
 					return nil // The next look tells whose it is.
 				}
 				return err
@@ -293,7 +293,7 @@ func (j *snapshotJob) deletion(askedBy string) chore {
 		err := j.cluster.gate(ctx, d, func(ctx context.Context) error {
 			return j.cluster.api.run(ctx, http.MethodDelete, j.path(), p, watch{progress: true})
 		})
-		if !says(err, "task qmdelsnapshot") || lifecycle.ClassOf(err) != lifecycle.Permanent {
+		if !Is(err, SnapshotDeleteTask) || lifecycle.ClassOf(err) != lifecycle.Permanent {
 			return err
 		}
 		if now, lookErr := j.cluster.readVM(ctx, j.vm.Node, j.vm.VMID); lookErr == nil && now.Lock() == "snapshot-delete" {

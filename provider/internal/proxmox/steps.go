@@ -40,7 +40,7 @@ func (c *Cluster) write(ctx context.Context, vm *VM, values Config, extra params
 		p[key] = value
 	}
 	err := c.api.run(ctx, method, vm.path("/config"), p, watch{progress: true})
-	if says(err, "hotplug problem") && !says(err, "got timeout", "got lock request timeout") {
+	if Is(err, HotplugFailed) && !Is(err, TimedOut) {
 		// All was written, and this part stays pending. The next look decides about a restart.
 		lifecycle.Warnf(ctx, "%s could not take a change while running: %v", vm, err)
 		return nil

@@ -104,7 +104,7 @@ func (s addCloudInitDrive) Apply(ctx context.Context, j *job) error {
 	defer release()
 	j.record.CloudInitSlot, j.record.Seed = s.slot, ""
 	err = j.cluster.write(ctx, j.vm, Config{s.slot: s.storage + ":cloudinit,media=cdrom"}, nil)
-	if !says(err, "already exists") {
+	if !Is(err, AlreadyExists) {
 		return err
 	}
 	// The name is fixed, so an earlier drive of this VMID is in the way. It holds no data: use it.

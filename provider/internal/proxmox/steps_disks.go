@@ -173,7 +173,7 @@ func (c *Cluster) copyDisk(ctx context.Context, d destruction, s moveDisk, delet
 	err = c.gate(ctx, d, func(ctx context.Context) error {
 		return c.api.run(ctx, http.MethodPost, vm.path("/move_disk"), p, watch{progress: true, abort: true})
 	})
-	if says(err, "aio=io_uring") {
+	if Is(err, NeedsOtherAIO) {
 		return fmt.Errorf("%w. Set the disk's aio to native or threads in one update, and move it in the next", err)
 	}
 	return err
@@ -200,7 +200,7 @@ func (c *Cluster) resize(ctx context.Context, d destruction, slot string, size i
 	err := c.gate(ctx, d, func(ctx context.Context) error {
 		return c.api.run(ctx, http.MethodPut, d.vm.path("/resize"), p, watch{})
 	})
-	if says(err, "does not exist") && !isNotOnNode(err) {
+	if Is(err, DoesNotExist) && !isNotOnNode(err) {
 		// A file that another node has just written can take a moment to show on a network storage.
 		return lifecycle.Classify(lifecycle.Unavailable, err)
 	}

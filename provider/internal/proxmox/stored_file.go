@@ -12,8 +12,6 @@ import (
 	"strings"
 	"sync"
 
-	api "github.com/luthermonson/go-proxmox"
-
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
@@ -236,7 +234,7 @@ func (c *Cluster) listingAt(ctx context.Context, s *inventory, at fileCopy, pref
 		}
 	}
 	files, err := c.Files(ctx, node, storage, content)
-	if says(err, fmt.Sprintf("storage '%s' does not exist", storage)) {
+	if Is(err, StorageMissing) {
 		err = nil
 	}
 	listing := listing{node, map[string]int64{}}
@@ -248,7 +246,7 @@ func (c *Cluster) listingAt(ctx context.Context, s *inventory, at fileCopy, pref
 
 // isOutOfReach reports a node that is down, as opposed to a whole cluster that cannot be asked.
 func isOutOfReach(err error) bool {
-	return errors.Is(err, errNodeDown) || (lifecycle.ClassOf(err) == lifecycle.Unavailable && statusOf(err) >= api.StatusNodeConnectFailed)
+	return errors.Is(err, errNodeDown) || (lifecycle.ClassOf(err) == lifecycle.Unavailable && isNodeUnreachable(err))
 }
 
 // awaitUploadsOf lets a write whose outcome is unknown come to its end, so that a delete does not miss its file.

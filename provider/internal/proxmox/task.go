@@ -37,18 +37,25 @@ func (u upid) field(i int) string {
 }
 
 func (u upid) node() string { return u.field(1) }
+func (u upid) pid() string  { return u.field(2) }
 func (u upid) kind() string { return u.field(5) }
+
+// subject is what the task works on, such as a VMID or the name of a file.
+func (u upid) subject() string { return u.field(6) }
+
+// user is the login or token that began the task.
+func (u upid) user() string { return u.field(7) }
 
 // about reports whether the task works on a VM. A reassign's id is "100-scsi1>101-scsi1".
 func (u upid) about(vmid int) bool {
-	return slices.ContainsFunc(strings.Split(u.field(6), ">"), func(id string) bool {
+	return slices.ContainsFunc(strings.Split(u.subject(), ">"), func(id string) bool {
 		id, _, _ = strings.Cut(id, "-")
 		return id == fmt.Sprint(vmid)
 	})
 }
 
 func (u upid) String() string {
-	return fmt.Sprintf("task %s on %s", strings.TrimSpace(u.kind()+" "+u.field(6)), u.node())
+	return fmt.Sprintf("task %s on %s", strings.TrimSpace(u.kind()+" "+u.subject()), u.node())
 }
 
 // watch says how to follow a task.
@@ -111,17 +118,13 @@ func (c *client) follow(ctx context.Context, task upid, w watch) error {
 	if err != nil || exit == "OK" {
 		return err
 	}
-	log, _ := c.taskLog(ctx, task, 0) // The log only adds detail to a verdict that we have.
+	log, _ := c.taskLog(ctx, task, 0) // The log only adds detail to the exit status.
 	if strings.HasPrefix(exit, "WARNINGS:") {
-		log = slices.DeleteFunc(log, func(line string) bool { return !strings.Contains(line, "WARN:") })
-		lifecycle.Warnf(ctx, "%s ended with %s. %s", task, exit, strings.Join(log, "; "))
+		lifecycle.Warnf(ctx, "%s ended with %s. %s", task, exit, strings.Join(log.warnings(), "; "))
 		return nil
 	}
-	// Some verdicts, such as "migration aborted", leave the cause to the log.
-	log = slices.DeleteFunc(log, func(line string) bool {
-		return strings.HasPrefix(line, "TASK ") || (!strings.Contains(line, "ERROR") && !strings.Contains(line, "can't migrate"))
-	})
-	detail := strings.Join(append([]string{strings.TrimSpace(exit)}, log[max(0, len(log)-failureLogLines):]...), "; ")
+	causes := log.causes()
+	detail := strings.Join(append([]string{strings.TrimSpace(exit)}, causes[max(0, len(causes)-failureLogLines):]...), "; ")
 	return c.classify(&Error{message: fmt.Sprintf("%s failed: %s", task, detail)})
 }
 
@@ -150,7 +153,7 @@ func (c *client) await(ctx context.Context, task upid, w watch) (exit string, er
 				if w.progress {
 					lifecycle.Progress(ctx)
 				}
-				if w.copying != nil && strings.Contains(state, "transferred ") {
+				if w.copying != nil && showsCopying(state) {
 					w.copying()
 					w.copying = nil
 				}
@@ -209,7 +212,7 @@ func (c *client) activeTasks(ctx context.Context, node string, since time.Time) 
 	})
 }
 
-func (c *client) taskLog(ctx context.Context, task upid, from int) (lines []string, err error) {
+func (c *client) taskLog(ctx context.Context, task upid, from int) (lines TaskLog, err error) {
 	var rows []struct{ T text }
 	err = c.send(ctx, http.MethodGet, pathf("/nodes/%s/tasks/%s/log", task.node(), string(task)), params{"start": from, "limit": 0}, &rows)
 	for _, row := range rows {

@@ -2,7 +2,6 @@ package proxmox
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -51,15 +50,15 @@ func (c *Cluster) isSourceOfOurMove(ctx context.Context, node string, vmid int, 
 		return false, err
 	}
 	for _, move := range moves { // The newest comes first.
-		lines, err := c.api.taskLog(ctx, move.UPID, 0)
+		log, err := c.api.taskLog(ctx, move.UPID, 0)
 		if err != nil {
 			return false, err
 		}
-		log := strings.Join(lines, "\n")
-		if !strings.Contains(log, "of drive "+slot+" (") {
+		source := log.MovedFrom(slot)
+		if source == "" {
 			continue
 		}
-		if move.UPID.field(7) != c.api.user || !strings.Contains(log, fmt.Sprintf("of drive %s (%s)", slot, volume)) {
+		if move.UPID.user() != c.api.user || source != volume {
 			return false, nil
 		}
 		// The source may have been freed since, and its name given to a new disk.

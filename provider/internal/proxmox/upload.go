@@ -15,11 +15,28 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
+// An Upload is a file for a storage.
+type Upload struct {
+	Node, Storage, Content, FileName string
+
+	File io.ReaderAt
+	Size int64
+	// SHA256 lets the server verify what arrived before it puts the file in place.
+	SHA256 string
+	// Watch begins one attempt to send the file. Its context ends if the transfer stalls.
+	Watch func(context.Context) (context.Context, Transfer)
+}
+
+// A Transfer follows the bytes of one attempt.
+type Transfer interface {
+	Reader(r io.Reader, size int64) io.Reader
+	Stop()
+}
+
 // payload is the content of a file to upload.
 type payload struct {
 	io.ReaderAt
-	size int64
-	// sha256 lets the server verify what arrived before it puts the file in place.
+	size   int64
 	sha256 string
 }
 
@@ -35,70 +52,81 @@ func splitFileVolume(volid string) (storage, content, fileName string) {
 	return storage, content, fileName
 }
 
-// upload sends a file once and follows its task, which runs on the node that took
-// the request and copies the file on from there. It overwrites silently, so it
-// runs only inside the gate.
+// upload sends a file once and follows its task. It overwrites silently, so it runs only inside the gate.
 func (c *Cluster) upload(ctx context.Context, node, volid string, file payload) error {
-	storage, content, fileName := splitFileVolume(volid)
-	body := &form{file: file, sent: new(atomic.Bool)}
-	body.describe(content, fileName)
-	path := pathf("/nodes/%s/storage/%s/upload", node, storage)
-	if err := refuseUngated(ctx, http.MethodPost, path, nil); err != nil {
-		return err
+	u := Upload{Node: node, File: file, Size: file.size, SHA256: file.sha256}
+	u.Storage, u.Content, u.FileName = splitFileVolume(volid)
+	u.Watch = func(ctx context.Context) (context.Context, Transfer) {
+		return imagefile.Watch(ctx, fmt.Sprintf("uploading %s to %s", u.FileName, node))
 	}
+	task, sentWhole, err := c.api.sendFile(ctx, u)
+	uncertain := lifecycle.ClassOf(err) == lifecycle.Uncertain
+	if uncertain {
+		c.awaitUploads(ctx)
+	}
+	switch {
+	case err == nil:
+		return c.api.followUpload(ctx, task, u)
+	case sentWhole && (uncertain || ctx.Err() != nil):
+		return unansweredError{err}
+	}
+	return err
+}
 
-	var task upid
-	err := c.api.authenticated(ctx, func(ctx context.Context) error {
-		watched, transfer := imagefile.Watch(ctx, fmt.Sprintf("uploading %s to %s", fileName, node))
+// sendFile sends a file once. sentWhole is set if all of it has gone out, whatever the answer.
+func (c *client) sendFile(ctx context.Context, u Upload) (task upid, sentWhole bool, err error) {
+	path := pathf("/nodes/%s/storage/%s/upload", u.Node, u.Storage)
+	if err := refuseUngated(ctx, http.MethodPost, path, nil); err != nil {
+		return "", false, err
+	}
+	body := newForm(u)
+	err = c.authenticated(ctx, func(ctx context.Context) error {
+		watched, transfer := u.Watch(ctx)
 		defer transfer.Stop()
-		sending := *body
-		sending.transfer = transfer
-		err := c.api.transport.Req(context.WithValue(watched, formKey{}, &sending), http.MethodPost, path, nil, &task)
+		attempt := *body
+		attempt.transfer = transfer
+		err := c.transport.Req(context.WithValue(watched, formKey{}, &attempt), http.MethodPost, path, nil, &task)
 		if err == nil {
 			return nil
 		}
 		if watched.Err() != nil {
 			err = lifecycle.Ended(watched)
 		}
-		return c.api.explain(ctx, err, http.MethodPost, path)
+		return c.explain(ctx, err, http.MethodPost, path)
 	})
 	// The server refuses before it has read the body, and takes the rest for a broken request, which loses its reason.
-	if lifecycle.ClassOf(err) == lifecycle.Uncertain || says(err, "bad request") {
-		if refused := c.uploadRefusal(ctx, storage); refused != nil {
-			return refused
+	if lifecycle.ClassOf(err) == lifecycle.Uncertain || Is(err, badRequest) {
+		if denied := c.checkMayUpload(ctx, u.Storage); denied != nil {
+			return "", false, denied
 		}
 	}
-	if lifecycle.ClassOf(err) == lifecycle.Uncertain {
-		c.awaitUploads(ctx)
-	}
-	if err != nil && body.sent.Load() && (ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain) {
-		return unansweredError{err}
-	}
-	if err != nil {
-		return err
-	}
+	return task, body.sent.Load(), err
+}
+
+// followUpload waits for the task of an upload, which runs on the node that took the request and copies the file on from there.
+func (c *client) followUpload(ctx context.Context, task upid, u Upload) error {
 	if task.node() == "" {
-		return lifecycle.Classify(lifecycle.Uncertain, fmt.Errorf("the upload of %s was answered with no task id", fileName))
+		return lifecycle.Classify(lifecycle.Uncertain, fmt.Errorf("the upload of %s was answered with no task id", u.FileName))
 	}
-	err = c.api.follow(ctx, task, watch{progress: true, abort: true})
-	if says(err, "import failed") {
+	err := c.follow(ctx, task, watch{progress: true, abort: true})
+	if Is(err, fileNotCopied) {
 		// The copy between nodes is known to lose its temporary file now and then.
 		return lifecycle.Classify(lifecycle.Unavailable, fmt.Errorf("%w. Check that storage %s on %s has room, and that %s can reach it "+
-			"by SSH as the nodes of a cluster do", err, storage, node, task.node()))
+			"by SSH as the nodes of a cluster do", err, u.Storage, u.Node, task.node()))
 	}
 	return err
 }
 
-// uploadRefusal returns the server's refusal if we are known to lack the privilege to upload to a storage.
-func (c *Cluster) uploadRefusal(ctx context.Context, storage string) error {
+// checkMayUpload fails as the server would if we are known to lack the privilege to upload to a storage.
+func (c *client) checkMayUpload(ctx context.Context, storage string) error {
 	const privilege = "Datastore.AllocateTemplate"
 	path := "/storage/" + storage
 	var reply map[string]map[string]number
-	known := c.api.send(ctx, http.MethodGet, "/access/permissions", params{"path": path}, &reply) == nil
+	known := c.send(ctx, http.MethodGet, "/access/permissions", params{"path": path}, &reply) == nil
 	if _, held := reply[path][privilege]; held || !known {
 		return nil
 	}
-	return c.api.classify(&Error{status: http.StatusForbidden, message: fmt.Sprintf("Permission check failed (%s, %s)", path, privilege)})
+	return c.classify(&Error{status: http.StatusForbidden, message: fmt.Sprintf("Permission check failed (%s, %s)", path, privilege)})
 }
 
 // unansweredError is the failure of a request that may have reached the server whole, and may still take effect.
@@ -123,7 +151,7 @@ func (c *Cluster) awaitUploads(ctx context.Context) {
 func (c *Cluster) awaitFileTasks(ctx context.Context, node string) {
 	tasks, _ := c.api.activeTasks(ctx, node, time.Now())
 	for _, task := range tasks {
-		if (task.kind() == "imgcopy" || task.kind() == "imgdel") && task.field(7) == c.api.user {
+		if (task.kind() == "imgcopy" || task.kind() == "imgdel") && task.user() == c.api.user {
 			_, _ = c.api.await(ctx, task, watch{})
 		}
 	}
@@ -133,8 +161,8 @@ func (c *Cluster) awaitFileTasks(ctx context.Context, node string) {
 type form struct {
 	contentType string
 	head, tail  []byte
-	file        payload
-	transfer    *imagefile.Transfer
+	upload      Upload
+	transfer    Transfer
 	sent        *atomic.Bool
 }
 
@@ -144,17 +172,18 @@ func (f *form) Read([]byte) (int, error) {
 	return 0, io.EOF
 }
 
-// describe writes the fields in the one order that the server parses.
-func (f *form) describe(content, fileName string) {
+// newForm writes the fields in the one order that the server parses.
+func newForm(u Upload) *form {
 	var buffer bytes.Buffer // It takes every write.
 	w := multipart.NewWriter(&buffer)
-	_ = w.WriteField("content", content)
+	_ = w.WriteField("content", u.Content)
 	_ = w.WriteField("checksum-algorithm", "sha256")
-	_ = w.WriteField("checksum", f.file.sha256)
-	_, _ = w.CreateFormFile("filename", fileName)
+	_ = w.WriteField("checksum", u.SHA256)
+	_, _ = w.CreateFormFile("filename", u.FileName)
 	length := buffer.Len()
 	_ = w.Close()
-	f.contentType, f.head, f.tail = w.FormDataContentType(), buffer.Bytes()[:length], buffer.Bytes()[length:]
+	all := buffer.Bytes()
+	return &form{contentType: w.FormDataContentType(), head: all[:length], tail: all[length:], upload: u, sent: new(atomic.Bool)}
 }
 
 type formKey struct{}
@@ -167,9 +196,9 @@ func attachForm(r *http.Request) (err error) {
 		return nil
 	}
 	r.Header.Set("Content-Type", f.contentType)
-	r.ContentLength = int64(len(f.head)+len(f.tail)) + f.file.size
+	r.ContentLength = int64(len(f.head)+len(f.tail)) + f.upload.Size
 	r.GetBody = func() (io.ReadCloser, error) {
-		file := f.transfer.Reader(io.NewSectionReader(f.file, 0, f.file.size), f.file.size)
+		file := f.transfer.Reader(io.NewSectionReader(f.upload.File, 0, f.upload.Size), f.upload.Size)
 		return io.NopCloser(io.MultiReader(bytes.NewReader(f.head), file, f, bytes.NewReader(f.tail))), nil
 	}
 	r.Body, err = r.GetBody()

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 
-	api "github.com/luthermonson/go-proxmox"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
@@ -171,7 +170,7 @@ func (c *Cluster) searchNodes(ctx context.Context, inv *inventory, nodes []strin
 		group.Go(func() (err error) {
 			answered[i], err = c.usage.searches.Once(ctx, fmt.Sprint(node, " ", everySnapshot), func(ctx context.Context) (bool, error) {
 				err := c.searchNode(ctx, inv, node, everySnapshot)
-				if errors.Is(err, errNodeDown) || statusOf(err) >= api.StatusNodeConnectFailed {
+				if errors.Is(err, errNodeDown) || isNodeUnreachable(err) {
 					return false, nil
 				}
 				return true, err

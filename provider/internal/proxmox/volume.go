@@ -91,7 +91,7 @@ func (c *Cluster) volumes(ctx context.Context, node, storage string, filter para
 	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
 		err := c.api.send(ctx, http.MethodGet, pathf("/nodes/%s/storage/%s/content", node, storage), filter, &rows)
 		// A file storage probes each image that it has found, and fails if one was freed in between.
-		if says(err, "Could not open") && says(err, "No such file or directory") {
+		if Is(err, VolumeVanished) {
 			return lifecycle.Classify(lifecycle.Unavailable, err)
 		}
 		return err
