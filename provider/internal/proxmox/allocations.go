@@ -20,7 +20,7 @@ const vmidClaimPatience = 5 * time.Second
 // runningAllocations lists the creates and clones that our user has running. A rotated token is still that user's.
 func (c *Cluster) runningAllocations(ctx context.Context) (found []upid, err error) {
 	var mu sync.Mutex
-	user, _, _ := strings.Cut(c.api.user, "!")
+	user, _, _ := strings.Cut(c.api.login, "!")
 	err = c.eachNode(ctx, func(ctx context.Context, node string) error {
 		tasks, err := c.api.activeTasks(ctx, node, time.Now())
 		mu.Lock()

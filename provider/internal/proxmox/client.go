@@ -32,11 +32,11 @@ type client struct {
 	transport *goproxmox.Client
 	http      *http.Client
 	endpoint  string
-	// user is who we are: user@realm, or user@realm!token.
-	user    string
+	// login is who we are: user@realm, or user@realm!token.
+	login   string
 	token   string
 	session *session
-	slots   lifecycle.Limiter
+	limiter lifecycle.Limiter
 	// active has each node's running tasks, and watchers the waits for them.
 	active   lifecycle.Shared[[]upid]
 	watchers watchers
@@ -50,7 +50,7 @@ func newClient(conn Connection, host httpclient.Host) (*client, error) {
 		return nil, err
 	}
 	c := &client{endpoint: strings.TrimSuffix(urls[0], apiPath)}
-	c.user, c.token, err = conn.credentials()
+	c.login, c.token, err = conn.credentials()
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +102,7 @@ func (c *client) send(ctx context.Context, method, path string, p params, out an
 	if !onNode {
 		node = ""
 	}
-	release, err := c.slots.Acquire(ctx, node, requestsPerNode)
+	release, err := c.limiter.Acquire(ctx, node, requestsPerNode)
 	if err != nil {
 		return err
 	}
@@ -142,3 +142,6 @@ func (c *client) exchange(ctx context.Context, method, path string, p params, ou
 	}
 	return nil
 }
+
+// usesToken reports whether we log in with an API token, and not with a password.
+func (c *client) usesToken() bool { return c.token != "" }

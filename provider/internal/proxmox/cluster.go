@@ -23,6 +23,7 @@ type Cluster struct {
 	trustIdentity    bool
 
 	inventories lifecycle.Shared[*inventory]
+	agentCalls  lifecycle.Limiter
 	tagCase     lifecycle.Shared[bool]
 	facts       lifecycle.Shared[string]
 	bridges     lifecycle.Shared[[]string]
@@ -42,8 +43,8 @@ type Cluster struct {
 }
 
 // Connect checks the settings and returns a cluster. It sends nothing yet.
-func Connect(conn Connection, host httpclient.Host) (*Cluster, error) {
-	c := &Cluster{minVMID: conn.MinVMID, maxVMID: cmp.Or(conn.MaxVMID, MaxVMID)}
+func Connect(conn Connection, vmids VMIDRange, host httpclient.Host) (*Cluster, error) {
+	c := &Cluster{minVMID: vmids.Min, maxVMID: cmp.Or(vmids.Max, MaxVMID)}
 	if c.minVMID > c.maxVMID {
 		return nil, fmt.Errorf("proxmox.vmIdRange: min (%d) is above max (%d). Swap them", c.minVMID, c.maxVMID)
 	}

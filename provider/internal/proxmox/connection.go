@@ -1,4 +1,3 @@
-// Package proxmox is the driver for Proxmox VE: it inspects, plans and applies on the lifecycle engine.
 package proxmox
 
 import (
@@ -19,9 +18,6 @@ import (
 const (
 	apiPath     = "/api2/json"
 	defaultPort = "8006"
-	// MinVMID and MaxVMID bound every VMID.
-	MinVMID = 100
-	MaxVMID = 999999999
 )
 
 // Connection says how to reach a cluster.
@@ -34,8 +30,6 @@ type Connection struct {
 	CACertificate     string
 	Fingerprint       string
 	Insecure          *bool
-	// MinVMID and MaxVMID bound the VMIDs that we choose. Zero is no bound.
-	MinVMID, MaxVMID int
 }
 
 // WithEnvironment fills what the configuration leaves open. If the two name different

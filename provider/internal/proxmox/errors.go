@@ -135,7 +135,7 @@ const rootRemedy = "Proxmox allows that only to root@pam with a password, never 
 	"use a resource mapping for a device, or log in as root@pam"
 
 func (c *client) grantRemedy(privilege, path string) string {
-	remedy := fmt.Sprintf("Give %s a role with %s on %s", c.user, privilege, path)
+	remedy := fmt.Sprintf("Give %s a role with %s on %s", c.login, privilege, path)
 	if c.token != "" {
 		remedy += ". A token with privilege separation, the default, needs its own permissions as well as its user's"
 	}
@@ -143,4 +143,4 @@ func (c *client) grantRemedy(privilege, path string) string {
 }
 
 // isRoot reports whether we may do what only root@pam may. Root's tokens may not.
-func (c *client) isRoot() bool { return c.user == "root@pam" }
+func (c *client) isRoot() bool { return c.login == "root@pam" }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
@@ -155,7 +154,7 @@ var destructiveRoutes = regexp.MustCompile(`^DELETE /nodes/[^/]+/(qemu/\d+(/snap
 func refuseUngated(ctx context.Context, method, path string, p params) error {
 	removed, _ := p["delete"].(string)
 	// Removing an unused disk from a config frees it, and so does removing any other with force.
-	frees := strings.HasSuffix(path, "/config") && (p["force"] != nil || slices.ContainsFunc(SplitList(removed), isUnused))
+	frees := strings.HasSuffix(path, "/config") && (p["force"] != nil || strings.Contains(removed, "unused"))
 	if (frees || destructiveRoutes.MatchString(method+" "+path)) && !lifecycle.Permitted(ctx) {
 		return fmt.Errorf("refusing to send %s %s, which can destroy data, from outside the gate. This is a bug in pulumi-virt", method, path)
 	}

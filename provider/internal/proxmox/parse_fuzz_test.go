@@ -127,7 +127,7 @@ func (s cannedServer) RoundTrip(*http.Request) (*http.Response, error) {
 }
 
 func (s cannedServer) cluster(t *testing.T) *Cluster {
-	c, err := Connect(Connection{Endpoint: "pve.test", APIToken: "ci@pve!ci=secret"},
+	c, err := Connect(Connection{Endpoint: "pve.test", APIToken: "ci@pve!ci=secret"}, VMIDRange{},
 		httpclient.Host{Transport: s, Getenv: func(string) string { return "" }})
 	require.NoError(t, err)
 	return c

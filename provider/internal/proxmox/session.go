@@ -52,7 +52,7 @@ func (c *client) authenticated(ctx context.Context, request func(context.Context
 		}
 		authorized := ctx
 		if c.session != nil {
-			t, err := c.session.tickets.Since(ctx, "", since, c.login)
+			t, err := c.session.tickets.Since(ctx, "", since, c.logIn)
 			if err != nil {
 				return err
 			}
@@ -64,7 +64,7 @@ func (c *client) authenticated(ctx context.Context, request func(context.Context
 		}
 		if c.session == nil {
 			return c.reject(fmt.Errorf("%s rejected the API token %s (%w). Check its secret, and that "+
-				"neither the token nor its user has expired or been disabled", c.endpoint, c.user, err))
+				"neither the token nor its user has expired or been disabled", c.endpoint, c.login, err))
 		}
 		if renewed {
 			return err
@@ -72,17 +72,17 @@ func (c *client) authenticated(ctx context.Context, request func(context.Context
 	}
 }
 
-func (c *client) login(ctx context.Context) (t ticket, err error) {
+func (c *client) logIn(ctx context.Context) (t ticket, err error) {
 	// A password read from a file often brings the file's last line end along.
 	password := strings.TrimRight(c.session.password, "\r\n")
-	err = c.exchange(ctx, http.MethodPost, "/access/ticket", params{"username": c.user, "password": password}, &t)
+	err = c.exchange(ctx, http.MethodPost, "/access/ticket", params{"username": c.login, "password": password}, &t)
 	switch {
 	case statusOf(err) == http.StatusUnauthorized:
-		return t, c.reject(fmt.Errorf("%s rejected the login of %s (%w). Check the password and the realm", c.endpoint, c.user, err))
+		return t, c.reject(fmt.Errorf("%s rejected the login of %s (%w). Check the password and the realm", c.endpoint, c.login, err))
 	case lifecycle.ClassOf(err) == lifecycle.Uncertain:
 		return t, lifecycle.Classify(lifecycle.Unavailable, err)
 	case t.NeedTFA != 0:
-		return t, c.reject(fmt.Errorf("%s needs a second factor to log in. Use an API token instead", c.user))
+		return t, c.reject(fmt.Errorf("%s needs a second factor to log in. Use an API token instead", c.login))
 	}
 	t.issued = time.Now()
 	return t, err

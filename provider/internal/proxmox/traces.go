@@ -21,7 +21,7 @@ func (j *job) findMoveSources(ctx context.Context) error {
 		if hasVolume(j.record.ToFree, before) || !j.vm.owns(before) || !j.vm.Live.IsDisk(slot) || j.vm.Live.driveOf(before) != "" {
 			continue
 		}
-		if (j.cluster.api.token == "" || j.vm.Live.slotOf(before) == "") && !j.askedToMove(slot) && !j.spec.Holder {
+		if (!j.cluster.api.usesToken() || j.vm.Live.slotOf(before) == "") && !j.askedToMove(slot) && !j.spec.Holder {
 			continue
 		}
 		if err := j.findMoveSource(ctx, slot, before); err != nil {
@@ -58,7 +58,7 @@ func (c *Cluster) isSourceOfOurMove(ctx context.Context, node string, vmid int, 
 		if source == "" {
 			continue
 		}
-		if move.UPID.user() != c.api.user || source != volume {
+		if move.UPID.user() != c.api.login || source != volume {
 			return false, nil
 		}
 		// The source may have been freed since, and its name given to a new disk.

@@ -151,7 +151,7 @@ func (c *Cluster) awaitUploads(ctx context.Context) {
 func (c *Cluster) awaitFileTasks(ctx context.Context, node string) {
 	tasks, _ := c.api.activeTasks(ctx, node, time.Now())
 	for _, task := range tasks {
-		if (task.kind() == "imgcopy" || task.kind() == "imgdel") && task.user() == c.api.user {
+		if (task.kind() == "imgcopy" || task.kind() == "imgdel") && task.user() == c.api.login {
 			_, _ = c.api.await(ctx, task, watch{})
 		}
 	}

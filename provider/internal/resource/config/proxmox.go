@@ -48,7 +48,6 @@ func Cluster(ctx context.Context) (*proxmox.Cluster, error) {
 			Endpoint: kit.Value(c.Endpoint), FallbackEndpoints: c.FallbackEndpoints,
 			APIToken: kit.Value(c.APIToken), Username: kit.Value(c.Username), Password: kit.Value(c.Password),
 			CACertificate: kit.Value(c.CACertificate), Fingerprint: kit.Value(c.Fingerprint), Insecure: c.Insecure,
-			MinVMID: kit.Value(kit.Value(c.VMIDRange).Min), MaxVMID: kit.Value(kit.Value(c.VMIDRange).Max),
 		}.WithEnvironment(config.host)
 		if err != nil {
 			return nil, err
@@ -56,6 +55,7 @@ func Cluster(ctx context.Context) (*proxmox.Cluster, error) {
 		if warning != "" {
 			lifecycle.Warnf(ctx, "%s", warning)
 		}
-		return proxmox.Connect(conn, config.host)
+		vmids := kit.Value(c.VMIDRange)
+		return proxmox.Connect(conn, proxmox.VMIDRange{Min: kit.Value(vmids.Min), Max: kit.Value(vmids.Max)}, config.host)
 	})
 }
