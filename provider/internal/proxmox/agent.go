@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 const (
@@ -30,14 +31,14 @@ type agent struct {
 func (g agent) String() string { return g.vm.String() }
 
 // ask makes one call to the agent. If that does not answer, silence says why, and err is nil.
-func (g agent) ask(ctx context.Context, call string, query params, out any) (silence, err error) {
+func (g agent) ask(ctx context.Context, call string, query api.Params, out any) (silence, err error) {
 	release, err := g.cluster.agentCalls.Acquire(ctx, "agent "+g.vm.Node, agentCallsPerNode)
 	if err != nil {
 		return nil, err
 	}
 	defer release()
-	err = g.cluster.api.send(ctx, http.MethodGet, g.vm.path("/agent/"+call), query, out)
-	if statusOf(err) == http.StatusInternalServerError && !isNotOnNode(err) && !Is(err, AgentNotConfigured) {
+	err = g.cluster.api.Send(ctx, http.MethodGet, g.vm.path("/agent/"+call), query, out)
+	if api.StatusOf(err) == http.StatusInternalServerError && !api.IsNotOnNode(err) && !api.Is(err, api.AgentNotConfigured) {
 		return err, nil
 	}
 	return nil, err
@@ -78,12 +79,12 @@ func (g agent) Report(ctx context.Context) (lifecycle.GuestReport, error) {
 // CloudInit reads cloud-init's own verdict. Reading a file takes less privilege than running a command.
 func (g agent) CloudInit(ctx context.Context) (lifecycle.Seen, error) {
 	var reply struct{ Content string }
-	silence, err := g.ask(ctx, "file-read", params{"file": cloudInitResult}, &reply)
-	if Is(silence, AgentMayNotRead) {
+	silence, err := g.ask(ctx, "file-read", api.Params{"file": cloudInitResult}, &reply)
+	if api.Is(silence, api.AgentMayNotRead) {
 		return lifecycle.Seen{}, fmt.Errorf("the guest agent of %s may not read %s (%v). Allow guest-file-open, -read and -close "+
 			"in the guest, or use another waitFor", g, cloudInitResult, silence) //nolint:errorlint // Its class must not prolong the wait.
 	}
-	if silence != nil && !Is(silence, AgentFileMissing) {
+	if silence != nil && !api.Is(silence, api.AgentFileMissing) {
 		return lifecycle.NotYet("%v", silence)
 	}
 	var result struct{ V1 *struct{ Errors []string } }

@@ -15,6 +15,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 const (
@@ -96,7 +97,7 @@ func (j *job) allocateAs(ctx context.Context, step lifecycle.Step[*job], places 
 			return nil
 		}
 		err = fmt.Errorf("could not %s: %w", step, err)
-		if !isFromServer(err) || lifecycle.ClassOf(err) == lifecycle.Uncertain {
+		if !api.IsFromServer(err) || lifecycle.ClassOf(err) == lifecycle.Uncertain {
 			uncertain = uncertain || lifecycle.ClassOf(err) == lifecycle.Uncertain
 			j.sent = j.sent && (uncertain || lifecycle.ClassOf(err) != lifecycle.Unavailable)
 			return err
@@ -114,19 +115,19 @@ func (j *job) afterRefusal(ctx context.Context, err error, uncertain bool, place
 		return lifecycle.Classify(lifecycle.Permanent, err)
 	case !free && uncertain:
 		return lifecycle.Classify(lifecycle.Uncertain, err) // An earlier request of ours may have won.
-	case !free && Is(err, WorkerKilled):
+	case !free && api.Is(err, api.WorkerKilled):
 		j.sent = false
 		return fmt.Errorf("%w. Its worker was killed, and left VM %d locked, which only root can undo: "+
 			"run `qm unlock %[2]d; qm destroy %[2]d --destroy-unreferenced-disks` on %s", err, vmid, j.record.Node)
 	case !free:
 		j.sent = false
 		return fmt.Errorf("%w: another guest has taken %d (%v)", errTaken, vmid, err) //nolint:errorlint // Its class must not make us repeat it.
-	case Is(err, AlreadyExists):
+	case api.Is(err, api.AlreadyExists):
 		j.sent = false
 		return fmt.Errorf("%w: a volume of an earlier VM %d is in the way (%v). `pvesm free VOLUME` removes it", errTaken, vmid, err) //nolint:errorlint // As above.
 	}
 	// A failed task frees what it had allocated, unless that failed too. We saw none of these before we began.
-	if left, _ := j.cluster.volumesNamedFor(ctx, vmid, places); len(left) > 0 && statusOf(err) == 0 {
+	if left, _ := j.cluster.volumesNamedFor(ctx, vmid, places); len(left) > 0 && api.StatusOf(err) == 0 {
 		record := Record{Cluster: j.record.Cluster, VMID: vmid, Node: j.record.Node, Marker: j.record.Marker, ToFree: left}
 		if j.cloning != nil {
 			record.Node = j.cloning.source.Node
@@ -146,8 +147,8 @@ func (c *Cluster) lowestVMID(ctx context.Context) (int, error) {
 		return max(c.minVMID, MinVMID), nil
 	}
 	next, err := c.facts.Once(ctx, "nextid", func(ctx context.Context) (string, error) {
-		var next text
-		err := c.api.get(ctx, "/cluster/nextid", nil, &next)
+		var next api.Text
+		err := c.api.Get(ctx, "/cluster/nextid", nil, &next)
 		return string(next), err
 	})
 	lowest, _ := strconv.Atoi(next)
@@ -203,7 +204,7 @@ func (j *job) volumePlaces() (places []string) {
 func (c *Cluster) volumesNamedFor(ctx context.Context, vmid int, places []string) (found []string, err error) {
 	for _, place := range places {
 		node, storage, _ := strings.Cut(place, "/")
-		volumes, err := c.volumes(ctx, node, storage, params{"vmid": vmid})
+		volumes, err := c.volumes(ctx, node, storage, api.Params{"vmid": vmid})
 		if err != nil {
 			return nil, err
 		}

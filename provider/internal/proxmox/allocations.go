@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // An abandoned create or clone runs on, and its VM shows nothing but a lock until it is nearly done.
@@ -18,16 +19,16 @@ import (
 const vmidClaimPatience = 5 * time.Second
 
 // runningAllocations lists the creates and clones that our user has running. A rotated token is still that user's.
-func (c *Cluster) runningAllocations(ctx context.Context) (found []upid, err error) {
+func (c *Cluster) runningAllocations(ctx context.Context) (found []api.UPID, err error) {
 	var mu sync.Mutex
-	user, _, _ := strings.Cut(c.api.login, "!")
+	user, _, _ := strings.Cut(c.api.Login, "!")
 	err = c.eachNode(ctx, func(ctx context.Context, node string) error {
-		tasks, err := c.api.activeTasks(ctx, node, time.Now())
+		tasks, err := c.api.ActiveTasks(ctx, node, time.Now())
 		mu.Lock()
 		defer mu.Unlock()
 		for _, task := range tasks {
-			owner, _, _ := strings.Cut(task.user(), "!")
-			if owner == user && (task.kind() == "qmcreate" || task.kind() == "qmclone") {
+			owner, _, _ := strings.Cut(task.User(), "!")
+			if owner == user && (task.Kind() == "qmcreate" || task.Kind() == "qmclone") {
 				found = append(found, task)
 			}
 		}
@@ -37,12 +38,12 @@ func (c *Cluster) runningAllocations(ctx context.Context) (found []upid, err err
 }
 
 // earlierAllocations is runningAllocations as of the first time that this run asked, which was before any of its own.
-func (c *Cluster) earlierAllocations(ctx context.Context) ([]upid, error) {
+func (c *Cluster) earlierAllocations(ctx context.Context) ([]api.UPID, error) {
 	return c.allocating.Once(ctx, "", c.runningAllocations)
 }
 
 // awaitAllocations lets the creates and clones that began before this run, and that wanted accepts, come to their end.
-func (c *Cluster) awaitAllocations(ctx context.Context, wanted func(upid) bool) error {
+func (c *Cluster) awaitAllocations(ctx context.Context, wanted func(api.UPID) bool) error {
 	tasks, err := c.earlierAllocations(ctx)
 	if err != nil {
 		return err
@@ -55,7 +56,7 @@ func (c *Cluster) awaitAllocations(ctx context.Context, wanted func(upid) bool) 
 		_, err := c.facts.Once(ctx, string(task), func(ctx context.Context) (string, error) {
 			ctx, cancel := lifecycle.WithDeadline(ctx, 0, lifecycle.DefaultWriteDeadline)
 			defer cancel()
-			return c.api.await(ctx, task, watch{progress: true})
+			return c.api.Await(ctx, task, api.Watch{Progress: true})
 		})
 		if err != nil {
 			return err
@@ -109,7 +110,7 @@ func (c *Cluster) awaitClaims(ctx context.Context) error {
 		if err != nil {
 			return lifecycle.Seen{}, err
 		}
-		running = slices.DeleteFunc(running, func(task upid) bool { return !slices.Contains(earlier, task) })
+		running = slices.DeleteFunc(running, func(task api.UPID) bool { return !slices.Contains(earlier, task) })
 		guests, err := c.listGuests(ctx, time.Now())
 		return lifecycle.Seen{Done: len(c.othersInTheMaking(guests)) >= len(running)}, err
 	})
@@ -128,8 +129,8 @@ func (c *Cluster) awaitDestroyOf(ctx context.Context, entry ListedGuest) (waited
 	defer cancel()
 	tasks, _ := c.tasksOn(brief, entry.Node, entry.VMID) // What cannot be asked is not waited for.
 	for _, task := range tasks {
-		if task.kind() == "qmdestroy" {
-			_, _ = c.api.await(brief, task, watch{})
+		if task.Kind() == "qmdestroy" {
+			_, _ = c.api.Await(brief, task, api.Watch{})
 			waited = true
 		}
 	}

@@ -13,12 +13,13 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/httpclient"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // Cluster is one provider instance's view of a cluster. It lives for one run, and
 // remembers what does not change within one. It is safe for concurrent use.
 type Cluster struct {
-	api              *client
+	api              *api.Client
 	minVMID, maxVMID int
 	trustIdentity    bool
 
@@ -28,7 +29,7 @@ type Cluster struct {
 	facts       lifecycle.Shared[string]
 	bridges     lifecycle.Shared[[]string]
 	mappings    lifecycle.Shared[map[string][]string]
-	allocating  lifecycle.Shared[[]upid]
+	allocating  lifecycle.Shared[[]api.UPID]
 	heavy       lifecycle.Limiter
 	// guestLists has the VMs by name, and firstGuestList as they were before this run made any.
 	guestLists, firstGuestList lifecycle.Shared[[]ListedGuest]
@@ -43,7 +44,7 @@ type Cluster struct {
 }
 
 // Connect checks the settings and returns a cluster. It sends nothing yet.
-func Connect(conn Connection, vmids VMIDRange, host httpclient.Host) (*Cluster, error) {
+func Connect(conn api.Connection, vmids VMIDRange, host httpclient.Host) (*Cluster, error) {
 	c := &Cluster{minVMID: vmids.Min, maxVMID: cmp.Or(vmids.Max, MaxVMID)}
 	if c.minVMID > c.maxVMID {
 		return nil, fmt.Errorf("proxmox.vmIdRange: min (%d) is above max (%d). Swap them", c.minVMID, c.maxVMID)
@@ -51,7 +52,7 @@ func Connect(conn Connection, vmids VMIDRange, host httpclient.Host) (*Cluster, 
 	c.trustIdentity, _ = input.ParseBool(host.Env(lifecycle.TrustIdentityVariable))
 	c.files.web = httpclient.Web(host)
 	var err error
-	c.api, err = newClient(conn, host)
+	c.api, err = api.NewClient(conn, host)
 	return c, err
 }
 
@@ -60,7 +61,7 @@ func Connect(conn Connection, vmids VMIDRange, host httpclient.Host) (*Cluster, 
 func (c *Cluster) Identity(ctx context.Context, stored string) (string, error) {
 	identity, err := c.facts.Once(ctx, "identity", c.askIdentity)
 	if err == nil && stored != "" && stored != identity && !c.trustIdentity {
-		return "", lifecycle.ErrOtherCluster(c.api.endpoint, stored, identity)
+		return "", lifecycle.ErrOtherCluster(c.api.Endpoint, stored, identity)
 	}
 	return identity, err
 }
@@ -73,7 +74,7 @@ func (c *Cluster) askIdentity(ctx context.Context) (string, error) {
 	err = errors.New("no node is online")
 	for _, node := range inv.onlineNodes() {
 		var certificates []struct{ Filename, Fingerprint string }
-		if err = c.api.get(ctx, pathf("/nodes/%s/certificates/info", node), nil, &certificates); err != nil {
+		if err = c.api.Get(ctx, api.Pathf("/nodes/%s/certificates/info", node), nil, &certificates); err != nil {
 			continue
 		}
 		for _, certificate := range certificates {
@@ -83,14 +84,14 @@ func (c *Cluster) askIdentity(ctx context.Context) (string, error) {
 		}
 		err = fmt.Errorf("node %s lists no pve-root-ca.pem. Run `pvecm updatecerts` there", node)
 	}
-	return "", fmt.Errorf("could not tell which cluster %s is: %w", c.api.endpoint, err)
+	return "", fmt.Errorf("could not tell which cluster %s is: %w", c.api.Endpoint, err)
 }
 
 // Version returns the release of Proxmox VE, such as "8.4.1".
 func (c *Cluster) Version(ctx context.Context) (string, error) {
 	return c.facts.Once(ctx, "version", func(ctx context.Context) (string, error) {
-		var reply struct{ Version text }
-		err := c.api.get(ctx, "/version", nil, &reply)
+		var reply struct{ Version api.Text }
+		err := c.api.Get(ctx, "/version", nil, &reply)
 		return string(reply.Version), err
 	})
 }
@@ -114,7 +115,7 @@ func (c *Cluster) keepsTagCase(ctx context.Context) (bool, error) {
 		var reply struct {
 			Style tagStyle `json:"tag-style"`
 		}
-		if err := c.api.get(ctx, "/cluster/options", nil, &reply); err != nil && !isForbidden(err) {
+		if err := c.api.Get(ctx, "/cluster/options", nil, &reply); err != nil && !api.IsForbidden(err) {
 			return false, err
 		}
 		return reply.Style.CaseSensitive != 0, nil
@@ -123,7 +124,7 @@ func (c *Cluster) keepsTagCase(ctx context.Context) (bool, error) {
 
 // tagStyle is the datacenter's option of that name.
 type tagStyle struct {
-	CaseSensitive number `json:"case-sensitive"`
+	CaseSensitive api.Number `json:"case-sensitive"`
 }
 
 // UnmarshalJSON takes an object or a property string, since the server sends either.
@@ -142,8 +143,8 @@ func (s *tagStyle) UnmarshalJSON(data []byte) error {
 // bridgesOn lists the bridges and SDN networks of a node that we may use.
 func (c *Cluster) bridgesOn(ctx context.Context, node string) ([]string, error) {
 	return c.bridges.Once(ctx, node, func(ctx context.Context) (names []string, err error) {
-		var rows []struct{ Iface text }
-		err = c.api.get(ctx, pathf("/nodes/%s/network", node), params{"type": "any_bridge"}, &rows)
+		var rows []struct{ Iface api.Text }
+		err = c.api.Get(ctx, api.Pathf("/nodes/%s/network", node), api.Params{"type": "any_bridge"}, &rows)
 		for _, row := range rows {
 			names = append(names, string(row.Iface))
 		}
@@ -160,7 +161,7 @@ func (c *Cluster) inventory(ctx context.Context) (*inventory, error) {
 func (c *Cluster) inventorySince(ctx context.Context, since time.Time) (*inventory, error) {
 	return c.inventories.Since(ctx, "", since, func(ctx context.Context) (*inventory, error) {
 		var rows []resourceRow
-		if err := c.api.get(ctx, "/cluster/resources", nil, &rows); err != nil {
+		if err := c.api.Get(ctx, "/cluster/resources", nil, &rows); err != nil {
 			return nil, err
 		}
 		return newInventory(rows), nil

@@ -13,6 +13,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // CreateVM allocates a VM, or finds the one that a killed run left unfinished, and converges it.
@@ -62,7 +63,7 @@ func (c *Cluster) createVM(ctx context.Context, spec *Spec, mayResume bool) (Out
 
 // PreviewCreate checks a new VM against the cluster. It writes nothing.
 func (c *Cluster) PreviewCreate(ctx context.Context, spec *Spec) error {
-	_, err := againIfMoved(func() (struct{}, error) { return struct{}{}, c.checkCreate(ctx, spec) })
+	_, err := api.AgainIfMoved(func() (struct{}, error) { return struct{}{}, c.checkCreate(ctx, spec) })
 	return err
 }
 
@@ -174,13 +175,13 @@ func (j *job) cloudInitVolumesOn(storage string) []string {
 }
 
 // allocation returns the parameters that both a create and a clone take: all that can mark the VM as ours.
-func (j *job) allocation(idParameter, inheritedDescription string) params {
+func (j *job) allocation(idParameter, inheritedDescription string) api.Params {
 	description := inheritedDescription
 	if declared, ok := j.spec.setting("description", ""); ok {
 		description = declared.Value
 	}
 	marks := map[string]string{markRun: j.record.Run, markOrigin: j.spec.origin()}
-	p := params{idParameter: j.record.VMID, "name": j.name(), "description": markedDescription(description, j.record.Marker, marks)}
+	p := api.Params{idParameter: j.record.VMID, "name": j.name(), "description": markedDescription(description, j.record.Marker, marks)}
 	if j.spec.Pool != "" {
 		p["pool"] = j.spec.Pool
 	}
@@ -188,9 +189,9 @@ func (j *job) allocation(idParameter, inheritedDescription string) params {
 }
 
 // runAllocation sends a create or clone. Its task is left to run on if we are interrupted: the marker finds its VM.
-func (j *job) runAllocation(ctx context.Context, method, path string, p params, w watch) error {
+func (j *job) runAllocation(ctx context.Context, method, path string, p api.Params, w api.Watch) error {
 	j.sent = true
-	return j.cluster.api.run(ctx, method, path, p, w)
+	return j.cluster.api.Run(ctx, method, path, p, w)
 }
 
 // createBlank makes a VM that is no clone, with all of its config that the create call can take.
@@ -212,7 +213,7 @@ func (j *job) planBlank() createBlank {
 		}
 	}
 	// A Disk is attached once the VM exists to claim it, and the order is set again then.
-	order := slices.DeleteFunc(SplitList(values.options("boot")["order"]), func(key string) bool { return !values.has(key) })
+	order := slices.DeleteFunc(api.SplitList(values.options("boot")["order"]), func(key string) bool { return !values.has(key) })
 	values.set(Location{"boot", "order"}, strings.Join(order, ";"))
 	return createBlank{values}
 }
@@ -230,5 +231,5 @@ func (s createBlank) Apply(ctx context.Context, j *job) error {
 		return err
 	}
 	defer release()
-	return j.runAllocation(ctx, http.MethodPost, pathf("/nodes/%s/qemu", j.target), p, watch{progress: true})
+	return j.runAllocation(ctx, http.MethodPost, api.Pathf("/nodes/%s/qemu", j.target), p, api.Watch{Progress: true})
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // unallocated stands for the volume of a disk that is yet to be made.
@@ -81,7 +82,7 @@ func declaredConfig(base Config, spec *Spec, record *Record, skip func(Setting) 
 		want.set(s.Location, value)
 	}
 	// Without an order or the older bootdisk, the server boots from no disk at all.
-	if orderDropped && !want.has("bootdisk") && !slices.ContainsFunc(SplitList(want.options(order.Key)[order.Option]), want.IsDisk) {
+	if orderDropped && !want.has("bootdisk") && !slices.ContainsFunc(api.SplitList(want.options(order.Key)[order.Option]), want.IsDisk) {
 		want.set(order, bootOrder(want, spec))
 	}
 	// The server takes no CPU option without a type, and this is the one that a VM without any has.
@@ -124,7 +125,7 @@ func resetLocation(c Config, l Location, baseline Config) {
 	case !ok && l.Option == "bridge":
 	case isDrive(l.Key) && l.Option == "file" && !c.IsCD(l.Key):
 	case l.Key == "boot" && ok:
-		c.set(l, strings.Join(slices.DeleteFunc(SplitList(value), func(key string) bool { return !c.has(key) }), ";"))
+		c.set(l, strings.Join(slices.DeleteFunc(api.SplitList(value), func(key string) bool { return !c.has(key) }), ";"))
 	default:
 		c.set(l, value)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // stalledAfter is how long a destroy task whose volumes are gone may stay silent.
@@ -22,7 +23,7 @@ const stalledAfter = 30 * time.Second
 type teardown struct {
 	*job
 	gone  bool
-	tasks []upid
+	tasks []api.UPID
 	// toFree lists every volume of the VM's own that we have heard of.
 	toFree []string
 	// volumesGone is set while all of those are known to be gone. taskFrees leaves freeing them to the destroy task.
@@ -45,7 +46,7 @@ func (a act) String() string { return a.what }
 
 func (a act) Apply(ctx context.Context, _ *teardown) error {
 	err := a.do(ctx)
-	if isNotOnNode(err) || errors.Is(err, errGone) {
+	if api.IsNotOnNode(err) || errors.Is(err, errGone) {
 		return nil // It has migrated, or gone: the next look tells.
 	}
 	return err
@@ -106,7 +107,7 @@ func (t *teardown) next(ctx context.Context) (plan teardownPlan, err error) {
 	t.tasks = nil
 	if !t.gone && t.record.Node != "" {
 		t.tasks, err = t.cluster.tasksOn(ctx, t.record.Node, t.record.VMID)
-		if err != nil && lifecycle.ClassOf(err) != lifecycle.Unavailable && statusOf(err) != http.StatusInternalServerError {
+		if err != nil && lifecycle.ClassOf(err) != lifecycle.Unavailable && api.StatusOf(err) != http.StatusInternalServerError {
 			return plan, err
 		}
 	}
@@ -140,7 +141,7 @@ func (t *teardown) next(ctx context.Context) (plan teardownPlan, err error) {
 func (t *teardown) plan(ctx context.Context) (plan teardownPlan, err error) {
 	vm := t.vm
 	// What a task is still changing is not worth judging, but protection is.
-	changing := slices.ContainsFunc(t.tasks, func(task upid) bool { return task.kind() != "qmshutdown" && task.kind() != "qmreboot" })
+	changing := slices.ContainsFunc(t.tasks, func(task api.UPID) bool { return task.Kind() != "qmshutdown" && task.Kind() != "qmreboot" })
 	if vm.effective().flag("protection") || (!t.checked && !changing && !vm.busy()) {
 		if err := t.checkDestroy(ctx); err != nil {
 			return plan, err
@@ -179,21 +180,21 @@ func (t *teardown) plan(ctx context.Context) (plan teardownPlan, err error) {
 }
 
 // clear gets a task out of the way. A shutdown or reboot can hold the VM's lock for ten minutes.
-func (t *teardown) clear(task upid) lifecycle.Step[*teardown] {
-	switch task.kind() {
+func (t *teardown) clear(task api.UPID) lifecycle.Step[*teardown] {
+	switch task.Kind() {
 	case "qmshutdown", "qmreboot":
 		return act{"abort " + task.String(), func(ctx context.Context) error {
-			if err := t.cluster.api.abort(ctx, task); !isForbidden(err) {
+			if err := t.cluster.api.Abort(ctx, task); !api.IsForbidden(err) {
 				return err
 			}
-			_, err := t.cluster.api.await(ctx, task, watch{})
+			_, err := t.cluster.api.Await(ctx, task, api.Watch{})
 			return err
 		}}
 	case "qmdestroy":
 		return act{"finish " + task.String(), func(ctx context.Context) error { return t.followDestroy(ctx, task) }}
 	}
-	return lifecycle.OnlyWaits(act{fmt.Sprintf("wait for %s (%s)", task, task.pid()), func(ctx context.Context) error {
-		_, err := t.cluster.api.await(ctx, task, watch{progress: true})
+	return lifecycle.OnlyWaits(act{fmt.Sprintf("wait for %s (%s)", task, task.Pid()), func(ctx context.Context) error {
+		_, err := t.cluster.api.Await(ctx, task, api.Watch{Progress: true})
 		return err
 	}})
 }
@@ -201,7 +202,7 @@ func (t *teardown) clear(task upid) lifecycle.Step[*teardown] {
 func (t *teardown) leaveHA(ctx context.Context) error {
 	err := leaveHA{}.Apply(ctx, t.job)
 	// Without the privilege, the HA manager does the stop and the delete purges the entry.
-	t.leftHA = err == nil || isForbidden(err)
+	t.leftHA = err == nil || api.IsForbidden(err)
 	if t.leftHA {
 		return nil
 	}
@@ -277,26 +278,26 @@ func (t *teardown) deleteVM(ctx context.Context) error {
 	if t.vm.IsTemplate() {
 		defer t.cluster.ledger.changeTemplates()
 	}
-	var task upid
+	var task api.UPID
 	d := t.destruction("delete "+t.vm.String(), slices.Concat(t.vm.ownVolumes(), t.snapshotsOwnVolumes())...)
 	d.noDigest = true
 	err := t.cluster.gate(ctx, d, func(ctx context.Context) (err error) {
-		task, err = t.cluster.api.submit(ctx, http.MethodDelete, t.vm.path(""), params{"purge": 1})
+		task, err = t.cluster.api.Submit(ctx, http.MethodDelete, t.vm.path(""), api.Params{"purge": 1})
 		return err
 	})
 	if err == nil {
 		err = t.followDestroy(ctx, task)
 	}
-	if Is(err, RunningAtDestroy) {
+	if api.Is(err, api.RunningAtDestroy) {
 		return lifecycle.Classify(lifecycle.Busy, err) // It was in the gap of a reboot, or HA started it.
 	}
 	return err
 }
 
-func (t *teardown) followDestroy(ctx context.Context, task upid) error {
+func (t *teardown) followDestroy(ctx context.Context, task api.UPID) error {
 	for {
-		err := t.cluster.api.follow(ctx, task, watch{silence: stalledAfter})
-		if !errors.Is(err, errTaskSilent) {
+		err := t.cluster.api.Follow(ctx, task, api.Watch{Silence: stalledAfter})
+		if !errors.Is(err, api.ErrTaskSilent) {
 			return err
 		}
 		left, listErr := t.cluster.existing(ctx, t.vm.Node, t.vm.VMID, t.toFree)
@@ -304,8 +305,8 @@ func (t *teardown) followDestroy(ctx context.Context, task upid) error {
 			continue // Wiping a large volume takes long and says nothing.
 		}
 		lifecycle.Warnf(ctx, "%s stalled, though the VM's volumes are gone (%v). Stopping it and deleting the VM again. "+
-			"A storage of %s that does not answer is the usual cause", task, err, task.node())
+			"A storage of %s that does not answer is the usual cause", task, err, task.Node())
 		t.volumesGone = true
-		return t.cluster.api.abort(ctx, task)
+		return t.cluster.api.Abort(ctx, task)
 	}
 }

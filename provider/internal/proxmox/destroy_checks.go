@@ -10,6 +10,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // checkDestroy fails if the VM must not be destroyed. It is asked before the first write, and before a replacement begins.
@@ -59,7 +60,7 @@ func (t *teardown) checkLoans(ctx context.Context, problems *input.Problems) err
 	}
 	snapshots, err := t.cluster.snapshotVolumes(ctx, t.vm)
 	if err != nil {
-		return busyIfMigrated(err)
+		return api.BusyIfMigrated(err)
 	}
 	for _, id := range ids {
 		h, err := t.cluster.readHolder(ctx, id)

@@ -12,6 +12,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // linkedClonesPatience is how long a template waits for linked clones that the same run may be destroying.
@@ -23,7 +24,7 @@ func (t *teardown) planVolumes(ctx context.Context, plan *teardownPlan) (err err
 	if t.snapshots == nil {
 		t.snapshots, err = t.cluster.snapshotVolumes(ctx, vm)
 		if err != nil {
-			return busyIfMigrated(err)
+			return api.BusyIfMigrated(err)
 		}
 		t.taskFrees = t.taskFrees || len(t.snapshots) > 0 // The config lets go of no volume that a snapshot has.
 	}
@@ -57,14 +58,14 @@ func (t *teardown) planVolumes(ctx context.Context, plan *teardownPlan) (err err
 }
 
 func (t *teardown) freeAttached(ctx context.Context, keys Config) error {
-	err := t.cluster.freeInConfig(ctx, t.destruction("free its volumes", t.vm.ownVolumes()...), keys, params{"force": 1})
-	if !isFromServer(err) || lifecycle.ClassOf(err) != lifecycle.Permanent || isNotOnNode(err) {
+	err := t.cluster.freeInConfig(ctx, t.destruction("free its volumes", t.vm.ownVolumes()...), keys, api.Params{"force": 1})
+	if !api.IsFromServer(err) || lifecycle.ClassOf(err) != lifecycle.Permanent || api.IsNotOnNode(err) {
 		return err
 	}
 	// The destroy task gets past a volume that is already gone, a missing privilege and a snapshot.
 	left, listErr := t.cluster.existing(ctx, t.vm.Node, t.vm.VMID, t.toFree)
 	missing := slices.ContainsFunc(input.SortedKeys(keys), func(key string) bool { return !hasVolume(left, t.vm.Live.volume(key)) })
-	t.taskFrees = listErr == nil && (missing || isForbidden(err) || Is(err, VolumeInSnapshot))
+	t.taskFrees = listErr == nil && (missing || api.IsForbidden(err) || api.Is(err, api.VolumeInSnapshot))
 	if t.taskFrees {
 		return nil
 	}
@@ -128,7 +129,7 @@ func (t *teardown) reclaim(ctx context.Context, left []string) error {
 		return nil
 	}
 	record := t.record
-	p := params{"vmid": record.VMID, "name": placeholderName}
+	p := api.Params{"vmid": record.VMID, "name": placeholderName}
 	if record.UUID != "" {
 		p["smbios1"] = "uuid=" + record.UUID
 	} else {
@@ -138,8 +139,8 @@ func (t *teardown) reclaim(ctx context.Context, left []string) error {
 		p["description"] = markedDescription("", record.Marker, nil)
 	}
 	t.taskFrees, t.snapshots, t.gone = false, nil, false
-	err = t.cluster.api.run(ctx, http.MethodPost, pathf("/nodes/%s/qemu", record.Node), p, watch{})
-	if Is(err, AlreadyExists) {
+	err = t.cluster.api.Run(ctx, http.MethodPost, api.Pathf("/nodes/%s/qemu", record.Node), p, api.Watch{})
+	if api.Is(err, api.AlreadyExists) {
 		return nil // The next look tells whose it is.
 	}
 	return err

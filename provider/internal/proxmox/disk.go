@@ -11,6 +11,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // DiskSpec is what a program declares for a standalone Disk. What is empty is not managed.
@@ -182,7 +183,7 @@ func (j *diskJob) inspect(ctx context.Context, thorough bool) (err error) {
 		return fmt.Errorf("%w: %s lists none. If it was detached by hand, put it back as %s", errNoVolume, h.VM, h.note.Slot)
 	}
 	// Only the storage knows the size: a resize through the user does not change the holder's config.
-	volumes, err := j.cluster.volumes(ctx, h.Node, storageOf(h.volume()), params{"vmid": h.VMID})
+	volumes, err := j.cluster.volumes(ctx, h.Node, storageOf(h.volume()), api.Params{"vmid": h.VMID})
 	for _, volume := range volumes {
 		if sameVolume(volume.ID, h.volume()) {
 			j.size = volume.Size

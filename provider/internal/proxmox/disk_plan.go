@@ -10,6 +10,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // nextInTurn is next, once no other operation of this run is changing the guest that has the Disk.
@@ -192,7 +193,7 @@ func (j *diskJob) lend(ctx context.Context, move moveDisk, through destruction) 
 	j.cluster.ledger.note(noteLoans, user.VMID, collections.With(slices.Clone(lent), h.id()))
 	if user.isPending(move.slot) {
 		// It names the original, and would bring that back at the shutdown. The loan has its options.
-		err = j.cluster.write(ctx, user, nil, params{"revert": move.slot})
+		err = j.cluster.write(ctx, user, nil, api.Params{"revert": move.slot})
 		if err == nil {
 			through.vm, err = j.cluster.locate(ctx, user.Node, user.VMID)
 		}

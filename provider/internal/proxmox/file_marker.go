@@ -12,6 +12,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // A file's name does not prove whose it is, even if it is made from the URN: a replacement, a resource
@@ -264,9 +265,9 @@ func (m *fileMarkers) release(ctx context.Context) error {
 	}
 	for _, place := range input.SortedKeys(m.file.Copies) {
 		err := m.releaseAt(ctx, place)
-		if isForbidden(err) {
+		if api.IsForbidden(err) {
 			lifecycle.Warnf(ctx, "the marker %s is left, to be deleted by hand: %v", fileCopy{m.own(), place}, err)
-		} else if err != nil && (m.taken[place] || !errors.Is(err, errNodeDown)) {
+		} else if err != nil && (m.taken[place] || !errors.Is(err, api.ErrNodeDown)) {
 			return err
 		}
 	}
@@ -360,22 +361,22 @@ func (m *fileMarkers) reportForeign(ctx context.Context, at fileCopy) {
 // What cannot be asked is no proof.
 func (m *fileMarkers) wasMarked(ctx context.Context, node, volid string, markers ...string) bool {
 	type file struct {
-		VolID text
-		CTime number
+		VolID api.Text
+		CTime api.Number
 	}
 	var files []file
 	storage, content, _ := splitFileVolume(volid)
-	err := m.cluster.api.get(ctx, pathf("/nodes/%s/storage/%s/content", node, storage), params{"content": content}, &files)
+	err := m.cluster.api.Get(ctx, api.Pathf("/nodes/%s/storage/%s/content", node, storage), api.Params{"content": content}, &files)
 	i := slices.IndexFunc(files, func(f file) bool { return string(f.VolID) == volid })
 	if err != nil || i < 0 || files[i].CTime == 0 {
 		return false
 	}
 	var removals []struct {
-		UPID      upid
-		StartTime number
+		UPID      api.UPID
+		StartTime api.Number
 	}
-	query := params{"source": "all", "typefilter": "imgdel", "since": files[i].CTime, "limit": 1000}
-	if m.cluster.api.get(ctx, pathf("/nodes/%s/tasks", node), query, &removals) != nil {
+	query := api.Params{"source": "all", "typefilter": "imgdel", "since": files[i].CTime, "limit": 1000}
+	if m.cluster.api.Get(ctx, api.Pathf("/nodes/%s/tasks", node), query, &removals) != nil {
 		return false
 	}
 	// The list has the newest first, and ours came soon after the file.
@@ -383,7 +384,7 @@ func (m *fileMarkers) wasMarked(ctx context.Context, node, volid string, markers
 		if removal.StartTime <= files[i].CTime {
 			continue
 		}
-		log, _ := m.cluster.api.taskLog(ctx, removal.UPID, 0)
+		log, _ := m.cluster.api.TaskLog(ctx, removal.UPID, 0)
 		if slices.ContainsFunc(markers, log.Mentions) {
 			return true
 		}
@@ -413,12 +414,12 @@ var markerInLog = regexp.MustCompile(markerPrefix + `([0-9a-f]{16})-[0-9a-f]{8}-
 
 func (c *Cluster) lastRemovals(ctx context.Context, node string) string {
 	var (
-		removals []struct{ UPID upid }
+		removals []struct{ UPID api.UPID }
 		lines    []string
 	)
-	_ = c.api.get(ctx, pathf("/nodes/%s/tasks", node), params{"source": "all", "typefilter": "imgdel", "limit": removalsSearched}, &removals)
+	_ = c.api.Get(ctx, api.Pathf("/nodes/%s/tasks", node), api.Params{"source": "all", "typefilter": "imgdel", "limit": removalsSearched}, &removals)
 	for _, removal := range removals {
-		log, _ := c.api.taskLog(ctx, removal.UPID, 0)
+		log, _ := c.api.TaskLog(ctx, removal.UPID, 0)
 		lines = append(lines, log...)
 	}
 	return strings.Join(lines, "\n")

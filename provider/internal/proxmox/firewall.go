@@ -10,6 +10,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 const (
@@ -82,12 +83,12 @@ func (j *job) inheritedFirewall(ctx context.Context) (*Firewall, error) {
 }
 
 func (c *Cluster) firewallOf(ctx context.Context, vm *VM) (*Firewall, error) {
-	var options map[string]text
-	if err := c.api.get(ctx, vm.path("/firewall/options"), nil, &options); err != nil {
+	var options map[string]api.Text
+	if err := c.api.Get(ctx, vm.path("/firewall/options"), nil, &options); err != nil {
 		return nil, err
 	}
-	var rows []map[string]text
-	if err := c.api.get(ctx, vm.path("/firewall/rules"), nil, &rows); err != nil {
+	var rows []map[string]api.Text
+	if err := c.api.Get(ctx, vm.path("/firewall/rules"), nil, &rows); err != nil {
 		return nil, err
 	}
 	f := &Firewall{Options: Config{}, optionsDigest: string(options["digest"])}
@@ -199,12 +200,12 @@ func (s setFirewallOptions) Apply(ctx context.Context, j *job) error {
 	}
 	p := changeOf(s.values)
 	p["digest"], j.firewallKnown = j.firewall.optionsDigest, false
-	return j.cluster.api.send(ctx, http.MethodPut, j.vm.path("/firewall/options"), p, nil)
+	return j.cluster.api.Send(ctx, http.MethodPut, j.vm.path("/firewall/options"), p, nil)
 }
 
 // changeOf returns the parameters that set the values and delete the empty ones.
-func changeOf(values map[string]string) params {
-	p, removed := params{}, []string{}
+func changeOf(values map[string]string) api.Params {
+	p, removed := api.Params{}, []string{}
 	for _, key := range input.SortedKeys(values) {
 		if values[key] == "" {
 			removed = append(removed, key)

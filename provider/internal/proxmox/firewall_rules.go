@@ -9,6 +9,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // FirewallRule is a rule in the server's spelling.
@@ -192,9 +193,9 @@ type ruleWrite struct {
 func (s ruleWrite) name() string { return fmt.Sprintf("firewall rule %d (%s)", s.number, s.rule) }
 
 // writeRule changes the rule at a position, unless the list has changed since we looked.
-func (j *job) writeRule(ctx context.Context, method string, at int, p params) error {
+func (j *job) writeRule(ctx context.Context, method string, at int, p api.Params) error {
 	p["digest"], j.firewallKnown, j.written[PathFirewallRules] = j.firewall.rulesDigest, false, true
-	return j.cluster.api.send(ctx, method, j.vm.path(fmt.Sprintf("/firewall/rules/%d", at)), p, nil)
+	return j.cluster.api.Send(ctx, method, j.vm.path(fmt.Sprintf("/firewall/rules/%d", at)), p, nil)
 }
 
 type addRule struct {
@@ -207,7 +208,7 @@ func (s addRule) String() string { return "add " + s.name() }
 // Apply has no digest to send, because the server ignores it here. The next look finds a rule that was added twice.
 func (s addRule) Apply(ctx context.Context, j *job) error {
 	j.firewallKnown, j.written[PathFirewallRules] = false, true
-	return j.cluster.api.send(ctx, http.MethodPost, j.vm.path("/firewall/rules"), changeOf(s.values), nil)
+	return j.cluster.api.Send(ctx, http.MethodPost, j.vm.path("/firewall/rules"), changeOf(s.values), nil)
 }
 
 // moveRule puts the rule at a position before the one that is now at another.
@@ -221,7 +222,7 @@ func (s moveRule) String() string { return "move " + s.name() + " to its place" 
 func (s moveRule) Routine() bool  { return s.isNew }
 
 func (s moveRule) Apply(ctx context.Context, j *job) error {
-	return j.writeRule(ctx, http.MethodPut, s.at, params{"moveto": s.before})
+	return j.writeRule(ctx, http.MethodPut, s.at, api.Params{"moveto": s.before})
 }
 
 type editRule struct {
@@ -261,5 +262,5 @@ func (s removeRule) String() string {
 }
 
 func (s removeRule) Apply(ctx context.Context, j *job) error {
-	return j.writeRule(ctx, http.MethodDelete, s.at, params{})
+	return j.writeRule(ctx, http.MethodDelete, s.at, api.Params{})
 }

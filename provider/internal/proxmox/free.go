@@ -7,6 +7,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // freeVolume frees a volume of the VM's that nothing uses any more, and sees it gone.
@@ -51,7 +52,7 @@ func (s freeVolume) Apply(ctx context.Context, j *job) error {
 const pathRemovedDisks = "removedDisks"
 
 // freeInConfig frees volumes by removing their keys from a VM's config, which reports a failure.
-func (c *Cluster) freeInConfig(ctx context.Context, d destruction, keys Config, extra params) error {
+func (c *Cluster) freeInConfig(ctx context.Context, d destruction, keys Config, extra api.Params) error {
 	release, err := c.onStorage(ctx, d.vm.Node, storageOf(d.volumes[0]))
 	if err != nil {
 		return err
@@ -76,8 +77,8 @@ func (c *Cluster) existing(ctx context.Context, node string, vmid int, volids []
 		storage := storageOf(volid)
 		if _, ok := listed[storage]; !ok {
 			// A storage that is not defined, or not on this node, holds nothing for us.
-			listed[storage], err = c.volumes(ctx, node, storage, params{"vmid": vmid})
-			if err != nil && !Is(err, StorageMissing, StorageNotOnNode) {
+			listed[storage], err = c.volumes(ctx, node, storage, api.Params{"vmid": vmid})
+			if err != nil && !api.Is(err, api.StorageMissing, api.StorageNotOnNode) {
 				return nil, err
 			}
 		}

@@ -3,10 +3,10 @@ package proxmox
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // Every write that can destroy data goes through [Cluster.gate]: freeing, growing, moving
@@ -104,7 +104,7 @@ func (e *keptError) reason() string {
 // Unwrap tells a doubt, which ends when the node is back, from a known user.
 func (e *keptError) Unwrap() error {
 	if e.user == nil {
-		return errNodeDown
+		return api.ErrNodeDown
 	}
 	return nil
 }
@@ -143,20 +143,6 @@ func (c *Cluster) checkUnused(ctx context.Context, d destruction) error {
 		case found.user != nil, d.loose && len(found.unasked) > 0:
 			return kept
 		}
-	}
-	return nil
-}
-
-var destructiveRoutes = regexp.MustCompile(`^DELETE /nodes/[^/]+/(qemu/\d+(/snapshot/[^/]+)?|storage/[^/]+/content/.+)$|` +
-	`^(POST|PUT) /nodes/[^/]+/(qemu/\d+/(move_disk|resize|unlink|migrate|template|snapshot/[^/]+/rollback)|storage/[^/]+/upload)$`)
-
-// refuseUngated is the client's check that a destructive request has come through the gate.
-func refuseUngated(ctx context.Context, method, path string, p params) error {
-	removed, _ := p["delete"].(string)
-	// Removing an unused disk from a config frees it, and so does removing any other with force.
-	frees := strings.HasSuffix(path, "/config") && (p["force"] != nil || strings.Contains(removed, "unused"))
-	if (frees || destructiveRoutes.MatchString(method+" "+path)) && !lifecycle.Permitted(ctx) {
-		return fmt.Errorf("refusing to send %s %s, which can destroy data, from outside the gate. This is a bug in pulumi-virt", method, path)
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 const (
@@ -49,16 +50,16 @@ func (s Status) heedsHACommands() bool {
 
 // haEntry is a VM's HA resource, with our group or rule for it.
 type haEntry struct {
-	State, Group, Comment text
-	MaxRestart            *number `json:"max_restart"`
-	MaxRelocate           *number `json:"max_relocate"`
+	State, Group, Comment api.Text
+	MaxRestart            *api.Number `json:"max_restart"`
+	MaxRelocate           *api.Number `json:"max_relocate"`
 	rule                  *haRule
 }
 
 // haRule is a group on Proxmox VE 8, and a node affinity rule on 9.
 type haRule struct {
-	Group, Rule, Nodes text
-	Restricted, Strict number
+	Group, Rule, Nodes api.Text
+	Restricted, Strict api.Number
 }
 
 func (r *haRule) is(h *HA) bool {
@@ -74,7 +75,7 @@ func (e *haEntry) declared() *HA {
 	if e == nil {
 		return nil
 	}
-	limit := func(n *number) *int {
+	limit := func(n *api.Number) *int {
 		if n == nil {
 			return new(1)
 		}
@@ -85,7 +86,7 @@ func (e *haEntry) declared() *HA {
 		h.State = haStarted
 	}
 	if e.rule != nil {
-		h.Nodes, h.Strict = SplitList(string(e.rule.Nodes)), e.rule.Restricted+e.rule.Strict != 0
+		h.Nodes, h.Strict = api.SplitList(string(e.rule.Nodes)), e.rule.Restricted+e.rule.Strict != 0
 	}
 	if !strings.HasPrefix(string(e.Group), "pulumi-vm-") {
 		h.Group = string(e.Group)
@@ -96,8 +97,8 @@ func (e *haEntry) declared() *HA {
 // readHA returns nil if the VM is not an HA resource.
 func (c *Cluster) readHA(ctx context.Context, vmid int) (*haEntry, error) {
 	var entry haEntry
-	err := c.api.get(ctx, pathf("/cluster/ha/resources/%s", haID(vmid)), nil, &entry)
-	if Is(err, HAResourceMissing) {
+	err := c.api.Get(ctx, api.Pathf("/cluster/ha/resources/%s", haID(vmid)), nil, &entry)
+	if api.Is(err, api.HAResourceMissing) {
 		return nil, nil
 	}
 	if err == nil {
@@ -115,7 +116,7 @@ func (c *Cluster) readHARule(ctx context.Context, vmid int) (*haRule, error) {
 	path, err := c.haRulesPath(ctx)
 	var rules []haRule
 	if err == nil {
-		err = c.api.get(ctx, path, nil, &rules)
+		err = c.api.Get(ctx, path, nil, &rules)
 	}
 	for _, rule := range rules {
 		// The upgrade to 9 turns a group into a rule, and keeps its name at the end.
@@ -168,7 +169,7 @@ func (p *planner) planHARules() {
 
 // planHA comes after the VM has its power state, since joining HA would start it at a time of the manager's choosing.
 func (p *planner) planHA() {
-	want, values := p.wantedHA(), params{}
+	want, values := p.wantedHA(), api.Params{}
 	if want == nil {
 		return
 	}
@@ -237,7 +238,7 @@ func (h *HA) inputs() (paths []string) {
 
 // setHA puts the VM under HA, or changes its HA resource.
 type setHA struct {
-	values params
+	values api.Params
 	join   bool
 }
 
@@ -258,13 +259,13 @@ func (s setHA) Apply(ctx context.Context, j *job) error {
 	return j.cluster.putHA(ctx, j.vm.VMID, s.values, s.join)
 }
 
-func (c *Cluster) putHA(ctx context.Context, vmid int, values params, join bool) error {
+func (c *Cluster) putHA(ctx context.Context, vmid int, values api.Params, join bool) error {
 	if !join {
-		return c.api.send(ctx, http.MethodPut, pathf("/cluster/ha/resources/%s", haID(vmid)), values, nil)
+		return c.api.Send(ctx, http.MethodPut, api.Pathf("/cluster/ha/resources/%s", haID(vmid)), values, nil)
 	}
 	values = collections.CopyMap(values)
 	values["sid"] = haID(vmid)
-	if err := c.api.send(ctx, http.MethodPost, "/cluster/ha/resources", values, nil); !Is(err, HAResourceExists) {
+	if err := c.api.Send(ctx, http.MethodPost, "/cluster/ha/resources", values, nil); !api.Is(err, api.HAResourceExists) {
 		return err
 	}
 	return nil
@@ -272,7 +273,7 @@ func (c *Cluster) putHA(ctx context.Context, vmid int, values params, join bool)
 
 func (c *Cluster) setHAState(ctx context.Context, vmid int, state string) error {
 	return lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
-		return c.putHA(ctx, vmid, params{"state": state}, false)
+		return c.putHA(ctx, vmid, api.Params{"state": state}, false)
 	}})
 }
 
@@ -293,15 +294,15 @@ func (s setHARule) Apply(ctx context.Context, j *job) error {
 		return err
 	}
 	strict := map[bool]int{true: 1}[s.ha.Strict]
-	id, p := "group", params{"nodes": strings.Join(s.ha.Nodes, ","), "restricted": strict}
+	id, p := "group", api.Params{"nodes": strings.Join(s.ha.Nodes, ","), "restricted": strict}
 	if j.version9 {
-		id, p = "rule", params{"nodes": p["nodes"], "strict": strict, "type": "node-affinity", "resources": haID(j.vm.VMID)}
+		id, p = "rule", api.Params{"nodes": p["nodes"], "strict": strict, "type": "node-affinity", "resources": haID(j.vm.VMID)}
 	}
 	if existing != nil {
-		return j.cluster.api.send(ctx, http.MethodPut, path+pathf("/%s", string(existing.Rule+existing.Group)), p, nil)
+		return j.cluster.api.Send(ctx, http.MethodPut, path+api.Pathf("/%s", string(existing.Rule+existing.Group)), p, nil)
 	}
 	p[id] = haRuleName(j.vm.VMID)
-	return j.cluster.api.send(ctx, http.MethodPost, path, p, nil)
+	return j.cluster.api.Send(ctx, http.MethodPost, path, p, nil)
 }
 
 type dropHARule struct{}
@@ -317,7 +318,7 @@ func (dropHARule) Apply(ctx context.Context, j *job) error {
 	if rule == nil {
 		return err
 	}
-	return j.cluster.api.send(ctx, http.MethodDelete, path+pathf("/%s", string(rule.Rule+rule.Group)), nil, nil)
+	return j.cluster.api.Send(ctx, http.MethodDelete, path+api.Pathf("/%s", string(rule.Rule+rule.Group)), nil, nil)
 }
 
 // leaveHA takes the VM out of HA, which leaves its power alone.
@@ -326,8 +327,8 @@ type leaveHA struct{}
 func (leaveHA) String() string { return "take the VM out of HA" }
 
 func (leaveHA) Apply(ctx context.Context, j *job) error {
-	err := j.cluster.api.send(ctx, http.MethodDelete, pathf("/cluster/ha/resources/%s", haID(j.record.VMID)), nil, nil)
-	if err != nil && !Is(err, NotUnderHA) {
+	err := j.cluster.api.Send(ctx, http.MethodDelete, api.Pathf("/cluster/ha/resources/%s", haID(j.record.VMID)), nil, nil)
+	if err != nil && !api.Is(err, api.NotUnderHA) {
 		return err
 	}
 	if err := (dropHARule{}).Apply(ctx, j); err != nil {

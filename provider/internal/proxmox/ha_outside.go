@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // We take a VM from the HA manager for a shutdown, and to clear its error state. The VM is
@@ -27,7 +28,7 @@ func (m *machine) withoutHA(ctx context.Context, work func() error) error {
 	if err != nil {
 		err = fmt.Errorf("%w. With forceStop: true the HA manager does the shutdown, and this is not needed", err)
 	}
-	if isForbidden(err) {
+	if api.IsForbidden(err) {
 		return errors.Join(err, m.cluster.clearHAMark(ctx, m.vm))
 	}
 	if err == nil {
@@ -70,7 +71,7 @@ func (resumeHA) Apply(ctx context.Context, j *job) error {
 		return err
 	}
 	mark, _ := url.ParseQuery(j.vm.marks[markHA]) // What cannot be read is not restored.
-	values := params{"state": haStopped}
+	values := api.Params{"state": haStopped}
 	if j.vm.running() {
 		values["state"] = haStarted
 	}
@@ -100,7 +101,7 @@ func (c *Cluster) clearHAError(ctx context.Context, vm *VM) error {
 		return err
 	}
 	// The manager's own way out is the disabled state, but that stops a VM which still runs.
-	rejoin, values, mark := vm.running(), params{"state": haStopped}, url.Values{"state": {haDisabled}}
+	rejoin, values, mark := vm.running(), api.Params{"state": haStopped}, url.Values{"state": {haDisabled}}
 	if rejoin {
 		values = entry.values()
 		for name, value := range values {
@@ -111,11 +112,11 @@ func (c *Cluster) clearHAError(ctx context.Context, vm *VM) error {
 		return err
 	}
 	if rejoin {
-		keepRules := params{}
+		keepRules := api.Params{}
 		if rules, _ := c.atLeast(ctx, 9, 1); rules {
 			keepRules["purge"] = 0
 		}
-		err = c.api.send(ctx, http.MethodDelete, pathf("/cluster/ha/resources/%s", haID(vm.VMID)), keepRules, nil)
+		err = c.api.Send(ctx, http.MethodDelete, api.Pathf("/cluster/ha/resources/%s", haID(vm.VMID)), keepRules, nil)
 	} else {
 		err = c.setHAState(ctx, vm.VMID, haDisabled)
 	}
@@ -143,7 +144,7 @@ func (c *Cluster) awaitManager(ctx context.Context, vm *VM, to string, wanted fu
 			SID   string
 			State string `json:"crm_state"`
 		}
-		err := c.api.get(ctx, "/cluster/ha/status/current", nil, &rows)
+		err := c.api.Get(ctx, "/cluster/ha/status/current", nil, &rows)
 		state := ""
 		for _, row := range rows {
 			if row.SID == haID(vm.VMID) {
@@ -155,10 +156,10 @@ func (c *Cluster) awaitManager(ctx context.Context, vm *VM, to string, wanted fu
 }
 
 // values returns the settings that make the entry anew, for a VM that runs.
-func (e *haEntry) values() params {
+func (e *haEntry) values() api.Params {
 	h := e.declared()
-	values := params{"state": haStarted, "max_restart": *h.MaxRestart, "max_relocate": *h.MaxRelocate}
-	for name, value := range map[string]text{"group": e.Group, "comment": e.Comment} {
+	values := api.Params{"state": haStarted, "max_restart": *h.MaxRestart, "max_relocate": *h.MaxRelocate}
+	for name, value := range map[string]api.Text{"group": e.Group, "comment": e.Comment} {
 		if value != "" {
 			values[name] = string(value)
 		}

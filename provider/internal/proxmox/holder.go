@@ -14,6 +14,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // A standalone Disk's volume belongs to a holder: a small, stopped, protected VM that lists it and keeps
@@ -121,7 +122,7 @@ func (c *Cluster) readHolder(ctx context.Context, id string) (*holder, error) {
 		return nil, err
 	}
 	vm, err := c.locate(ctx, inv.guests[holderVMID(id)].Node, holderVMID(id))
-	if errors.Is(err, errGone) || (err == nil && !isHolder(vm) && !slices.Contains(SplitList(vm.Live["tags"]), holderTag)) {
+	if errors.Is(err, errGone) || (err == nil && !isHolder(vm) && !slices.Contains(api.SplitList(vm.Live["tags"]), holderTag)) {
 		return nil, fmt.Errorf("the Disk %s %w on this cluster. Run `pulumi refresh` in the stack that has it", id, errNoDisk)
 	}
 	if err != nil {
@@ -152,7 +153,7 @@ func (c *Cluster) holderOf(ctx context.Context, user *VM, volume string) (*holde
 		return nil, nil
 	}
 	vm, err := c.locate(ctx, user.Node, ownerOf(volume))
-	if errors.Is(err, errGone) || isForbidden(err) || (err == nil && !isHolder(vm)) {
+	if errors.Is(err, errGone) || api.IsForbidden(err) || (err == nil && !isHolder(vm)) {
 		return nil, nil
 	}
 	if err != nil {
@@ -170,7 +171,7 @@ func (c *Cluster) writeNote(ctx context.Context, h *holder, n note, also Config)
 
 // writeHolder also takes back a free that a delete has left pending, as when its node went down. Any write would carry that out.
 func (c *Cluster) writeHolder(ctx context.Context, h *holder, values Config) error {
-	extra := params{}
+	extra := api.Params{}
 	if removals := h.Pending.keys(func(key string) bool { return (isDrive(key) || isUnused(key)) && h.Pending[key] == "" }); len(removals) > 0 {
 		extra["revert"] = strings.Join(removals, ",")
 	}

@@ -3,6 +3,8 @@ package proxmox
 import (
 	"slices"
 	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 var (
@@ -59,13 +61,13 @@ func needsRestart(key string, live, want Config) bool {
 	case !live.has(key) && want.volume(key) == "none":
 		return true // The server cannot plug in an empty CD drive: it takes "none" for a volume.
 	}
-	booted := live.has(key) && slices.Contains(SplitList(live.options("boot")["order"]), key)
+	booted := live.has(key) && slices.Contains(api.SplitList(live.options("boot")["order"]), key)
 	return bus == "ide" || bus == "sata" || !plugs("disk") || booted
 }
 
 func hotplugFeatures(c Config) []string {
 	if value := strings.TrimSpace(c["hotplug"]); value != "" && value != "1" {
-		return SplitList(value)
+		return api.SplitList(value)
 	}
 	return []string{"network", "disk", "usb"}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/imagefile"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 func (j *imageJob) stage(ctx context.Context) (err error) {
@@ -92,8 +93,8 @@ func (j *imageJob) reusable(ctx context.Context, place string, s listing) bool {
 		return true
 	}
 	// A URL such as ".../latest/..." changes. If it cannot be asked, it may be dead, and the file is all there is.
-	var served struct{ Size number }
-	err := j.cluster.api.send(ctx, http.MethodGet, pathf("/nodes/%s/query-url-metadata", s.node), params{"url": j.image.URL.String()}, &served)
+	var served struct{ Size api.Number }
+	err := j.cluster.api.Send(ctx, http.MethodGet, api.Pathf("/nodes/%s/query-url-metadata", s.node), api.Params{"url": j.image.URL.String()}, &served)
 	return err != nil || served.Size == 0 || int64(served.Size) == size
 }
 
@@ -108,7 +109,7 @@ func (j *imageJob) write(ctx context.Context, place string, s listing) error {
 	}
 	j.written[place] = true
 	err := j.download(ctx, s.node, j.record.Volume)
-	if len(j.volumes) > 1 && Is(err, NotQCOW2) {
+	if len(j.volumes) > 1 && api.Is(err, api.NotQCOW2) {
 		lifecycle.Infof(ctx, "%s is not a qcow2 image, so it is downloaded again as a raw one", j.origin())
 		j.fixVolume(j.volumes[1])
 		err = j.download(ctx, s.node, j.record.Volume)
@@ -135,44 +136,44 @@ func (j *imageJob) uploadStaged(ctx context.Context, place string, s listing) er
 
 func (j *imageJob) download(ctx context.Context, node, volid string) error {
 	storage, content, fileName := splitFileVolume(volid)
-	p := params{"url": j.image.URL.String(), "content": content, "filename": fileName}
+	p := api.Params{"url": j.image.URL.String(), "content": content, "filename": fileName}
 	if sum := j.image.Checksum; sum.Hex != "" {
 		p["checksum-algorithm"], p["checksum"] = sum.Algorithm, sum.Hex
 	}
 	if source, _, _ := j.image.names(); source.Compression != "" {
 		p["compression"] = string(source.Compression)
 	}
-	task, err := j.cluster.api.submit(ctx, http.MethodPost, pathf("/nodes/%s/storage/%s/download-url", node, storage), p)
+	task, err := j.cluster.api.Submit(ctx, http.MethodPost, api.Pathf("/nodes/%s/storage/%s/download-url", node, storage), p)
 	if err == nil {
-		err = j.cluster.api.follow(ctx, task, watch{progress: true, abort: true})
+		err = j.cluster.api.Follow(ctx, task, api.Watch{Progress: true, Abort: true})
 	} else if ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain {
 		return unansweredError{err}
 	}
 	switch {
-	case isForbidden(err):
-		return withRemedy(err, j.cluster.api.grantRemedy("Datastore.AllocateTemplate on /storage/"+storage+", and Sys.AccessNetwork", "/nodes/"+node))
-	case Is(err, FileInTheWay): // Another run got there first, and the next listing shows whose the file is.
+	case api.IsForbidden(err):
+		return api.WithRemedy(err, j.cluster.api.GrantRemedy("Datastore.AllocateTemplate on /storage/"+storage+", and Sys.AccessNetwork", "/nodes/"+node))
+	case api.Is(err, api.FileInTheWay): // Another run got there first, and the next listing shows whose the file is.
 		return lifecycle.Classify(lifecycle.Unavailable, err)
-	case Is(err, ChecksumMismatch):
-		return withRemedy(err, imagefile.MismatchRemedy)
-	case Is(err, NetworkFailed):
+	case api.Is(err, api.ChecksumMismatch):
+		return api.WithRemedy(err, imagefile.MismatchRemedy)
+	case api.Is(err, api.NetworkFailed):
 		remedy := fmt.Sprintf("Check that node %s can reach %s, or download the image yourself and set file", node, j.image.URL.Host)
-		return lifecycle.Classify(lifecycle.Unavailable, withRemedy(err, remedy))
-	case Is(err, DownloadFailed):
-		return withRemedy(err, fmt.Sprintf("Check the URL, and that node %s trusts its certificate", node))
+		return lifecycle.Classify(lifecycle.Unavailable, api.WithRemedy(err, remedy))
+	case api.Is(err, api.DownloadFailed):
+		return api.WithRemedy(err, fmt.Sprintf("Check the URL, and that node %s trusts its certificate", node))
 	}
 	return err
 }
 
 // eachDownload calls do for the node's running downloads to one of the image's names.
-func (j *imageJob) eachDownload(ctx context.Context, node string, do func(context.Context, upid) error) error {
-	tasks, err := j.cluster.api.activeTasks(ctx, node, time.Now())
+func (j *imageJob) eachDownload(ctx context.Context, node string, do func(context.Context, api.UPID) error) error {
+	tasks, err := j.cluster.api.ActiveTasks(ctx, node, time.Now())
 	if err != nil {
 		return err
 	}
 	for _, task := range tasks {
-		named := func(volid string) bool { return FileNameOf(volid) == task.subject() }
-		if task.kind() == "download" && slices.ContainsFunc(j.volumes, named) {
+		named := func(volid string) bool { return FileNameOf(volid) == task.Subject() }
+		if task.Kind() == "download" && slices.ContainsFunc(j.volumes, named) {
 			if err := do(ctx, task); err != nil {
 				return err
 			}
@@ -181,7 +182,7 @@ func (j *imageJob) eachDownload(ctx context.Context, node string, do func(contex
 	return nil
 }
 
-func (j *imageJob) awaitDownload(ctx context.Context, task upid) error {
-	_, err := j.cluster.api.await(ctx, task, watch{progress: true})
+func (j *imageJob) awaitDownload(ctx context.Context, task api.UPID) error {
+	_, err := j.cluster.api.Await(ctx, task, api.Watch{Progress: true})
 	return err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // An Image with a default name gets another if that is taken. One with a chosen name cannot, and
@@ -97,9 +98,9 @@ func (j *imageJob) checkOurs(ctx context.Context, place string, s listing) error
 
 // checkURL fails if a node that is to download a replacement cannot even begin.
 func (j *imageJob) checkURL(ctx context.Context, node string) error {
-	err := j.cluster.api.send(ctx, http.MethodGet, pathf("/nodes/%s/query-url-metadata", node), params{"url": j.image.URL.String()}, nil)
+	err := j.cluster.api.Send(ctx, http.MethodGet, api.Pathf("/nodes/%s/query-url-metadata", node), api.Params{"url": j.image.URL.String()}, nil)
 	// Some servers refuse the HEAD request that Proxmox sends, and still serve the file.
-	if Is(err, URLDead) {
+	if api.Is(err, api.URLDead) {
 		return fmt.Errorf("node %s cannot fetch %s, so the file that it replaces stays. Check the URL: %w", node, j.origin(), err)
 	}
 	return nil

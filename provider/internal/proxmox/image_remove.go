@@ -132,7 +132,7 @@ func (j *imageJob) remove(ctx context.Context, place, askedBy string) error {
 
 func (j *imageJob) deleteCopy(ctx context.Context, place, askedBy string, s listing) (err error) {
 	if s.node != "" && j.record.Copies[place] == 0 {
-		if err := j.eachDownload(ctx, s.node, j.cluster.api.abort); err != nil {
+		if err := j.eachDownload(ctx, s.node, j.cluster.api.Abort); err != nil {
 			return err
 		}
 		s, err = j.listing(ctx, place)

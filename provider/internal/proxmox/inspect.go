@@ -12,6 +12,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // VM is one look at a VM. Our own marks are taken out of its description and tags.
@@ -48,7 +49,7 @@ func (v *VM) String() string {
 }
 
 // path returns the path of the VM's endpoint below /nodes/{node}/qemu/{vmid}.
-func (v *VM) path(below string) string { return pathf("/nodes/%s/qemu/%d", v.Node, v.VMID) + below }
+func (v *VM) path(below string) string { return api.Pathf("/nodes/%s/qemu/%d", v.Node, v.VMID) + below }
 
 // Lock names the operation that has locked the VM, if any.
 func (v *VM) Lock() string { return v.Live["lock"] }
@@ -147,10 +148,10 @@ func (c *Cluster) readVM(ctx context.Context, node string, vmid int) (*VM, error
 	vm := &VM{VMID: vmid, Node: node, Live: Config{}, Pending: Config{}}
 	var rows []struct {
 		Key            string
-		Value, Pending *text
-		Delete         number
+		Value, Pending *api.Text
+		Delete         api.Number
 	}
-	if err := c.api.get(ctx, vm.path("/pending"), nil, &rows); err != nil {
+	if err := c.api.Get(ctx, vm.path("/pending"), nil, &rows); err != nil {
 		return nil, err
 	}
 	for _, row := range rows {
@@ -172,14 +173,14 @@ func (c *Cluster) readVM(ctx context.Context, node string, vmid int) (*VM, error
 
 func (c *Cluster) readStatus(ctx context.Context, vm *VM) error {
 	var reply struct {
-		Status, QMPStatus text
-		PID, Uptime       number
+		Status, QMPStatus api.Text
+		PID, Uptime       api.Number
 		HA                struct {
-			Managed number
-			State   text
+			Managed api.Number
+			State   api.Text
 		}
 	}
-	if err := c.api.get(ctx, vm.path("/status/current"), nil, &reply); err != nil {
+	if err := c.api.Get(ctx, vm.path("/status/current"), nil, &reply); err != nil {
 		return err
 	}
 	vm.Status = Status{
@@ -188,7 +189,7 @@ func (c *Cluster) readStatus(ctx context.Context, vm *VM) error {
 	}
 	if reply.Status == "running" {
 		vm.Power = lifecycle.Running
-		if slices.Contains([]text{"paused", "suspended", "prelaunch"}, reply.QMPStatus) {
+		if slices.Contains([]api.Text{"paused", "suspended", "prelaunch"}, reply.QMPStatus) {
 			vm.Power = lifecycle.Paused
 		}
 	}
@@ -197,15 +198,6 @@ func (c *Cluster) readStatus(ctx context.Context, vm *VM) error {
 
 // errGone is proof that the VM no longer exists. "Could not ask" is never this.
 var errGone = errors.New("the VM no longer exists")
-
-// againIfMoved repeats a look that has met the VM in the middle of a migration or a destroy, and so did not find it on its node.
-func againIfMoved[T any](look func() (T, error)) (T, error) {
-	result, err := look()
-	if isNotOnNode(err) {
-		return look()
-	}
-	return result, err
-}
 
 // locate reads the VM with a VMID wherever it is, starting with the node that had it last.
 func (c *Cluster) locate(ctx context.Context, node string, vmid int) (vm *VM, err error) {
@@ -231,13 +223,13 @@ func (c *Cluster) locate(ctx context.Context, node string, vmid int) (vm *VM, er
 		switch {
 		case entry.Container:
 			return nil, strangerError{"a container", entry.Node, nil} // Its volumes can have the names that ours had.
-		case listed && (entry.Node != node || isNotOnNode(err)):
+		case listed && (entry.Node != node || api.IsNotOnNode(err)):
 			node = entry.Node
-		case listed || isForbidden(err):
+		case listed || api.IsForbidden(err):
 			return nil, fmt.Errorf("cannot read VM %d on node %s: %w", vmid, node, err)
 		default:
 			// It was destroyed just now, or is hidden from us. The next round tells which.
-			err = c.api.errHidden(fmt.Sprintf("VMID %d is in use, but we may not see that guest", vmid), "VM.Audit", fmt.Sprintf("/vms/%d", vmid))
+			err = c.api.ErrHidden(fmt.Sprintf("VMID %d is in use, but we may not see that guest", vmid), "VM.Audit", fmt.Sprintf("/vms/%d", vmid))
 			node = ""
 		}
 	}
@@ -245,8 +237,8 @@ func (c *Cluster) locate(ctx context.Context, node string, vmid int) (vm *VM, er
 }
 
 func (c *Cluster) vmidFree(ctx context.Context, vmid int) (bool, error) {
-	err := c.api.get(ctx, "/cluster/nextid", params{"vmid": vmid}, nil)
-	if statusOf(err) == http.StatusBadRequest && Is(err, AlreadyExists) {
+	err := c.api.Get(ctx, "/cluster/nextid", api.Params{"vmid": vmid}, nil)
+	if api.StatusOf(err) == http.StatusBadRequest && api.Is(err, api.AlreadyExists) {
 		return false, nil
 	}
 	return err == nil, err
@@ -255,7 +247,7 @@ func (c *Cluster) vmidFree(ctx context.Context, vmid int) (bool, error) {
 // snapshotVolumes maps every volume that a snapshot of the VM names to that snapshot.
 func (c *Cluster) snapshotVolumes(ctx context.Context, vm *VM) (map[string]string, error) {
 	var snapshots []struct{ Name string }
-	if err := c.api.get(ctx, vm.path("/snapshot"), nil, &snapshots); err != nil {
+	if err := c.api.Get(ctx, vm.path("/snapshot"), nil, &snapshots); err != nil {
 		return nil, err
 	}
 	volumes := map[string]string{}
@@ -263,8 +255,8 @@ func (c *Cluster) snapshotVolumes(ctx context.Context, vm *VM) (map[string]strin
 		if snapshot.Name == "current" {
 			continue
 		}
-		var reply map[string]text
-		if err := c.api.get(ctx, vm.path("/config"), params{"snapshot": snapshot.Name}, &reply); err != nil {
+		var reply map[string]api.Text
+		if err := c.api.Get(ctx, vm.path("/config"), api.Params{"snapshot": snapshot.Name}, &reply); err != nil {
 			return nil, err
 		}
 		for key, value := range reply {
@@ -288,11 +280,11 @@ func snapshotOf(snapshots map[string]string, volid string) string {
 }
 
 // tasksOn lists the running tasks that change a VM. A clone's id is its source, which it does not change.
-func (c *Cluster) tasksOn(ctx context.Context, node string, vmid int) ([]upid, error) {
-	active, err := c.api.activeTasks(ctx, node, time.Now())
-	return slices.DeleteFunc(slices.Clone(active), func(task upid) bool {
-		kind := task.kind()
-		return !task.about(vmid) || kind == "qmclone" || (!strings.HasPrefix(kind, "qm") && kind != "resize")
+func (c *Cluster) tasksOn(ctx context.Context, node string, vmid int) ([]api.UPID, error) {
+	active, err := c.api.ActiveTasks(ctx, node, time.Now())
+	return slices.DeleteFunc(slices.Clone(active), func(task api.UPID) bool {
+		kind := task.Kind()
+		return !task.About(vmid) || kind == "qmclone" || (!strings.HasPrefix(kind, "qm") && kind != "resize")
 	}), err
 }
 
@@ -301,7 +293,7 @@ func (c *Cluster) tasksOn(ctx context.Context, node string, vmid int) ([]upid, e
 func (c *Cluster) awaitTasks(ctx context.Context, vm *VM) (waited bool, err error) {
 	tasks, err := c.tasksOn(ctx, vm.Node, vm.VMID)
 	for _, task := range tasks {
-		if _, err := c.api.await(ctx, task, watch{progress: true}); err != nil {
+		if _, err := c.api.Await(ctx, task, api.Watch{Progress: true}); err != nil {
 			return true, err
 		}
 	}

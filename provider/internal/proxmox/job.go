@@ -11,6 +11,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // job is one operation on one VM. Steps run on it.
@@ -105,7 +106,7 @@ func (c *Cluster) newJob(spec *Spec, record Record) *job {
 // jobOn is newJob for a VM that need not be in Pulumi's state.
 func (c *Cluster) jobOn(spec *Spec, record Record) *job {
 	return &job{cluster: c, turn: c.groups.Turn(spec.groupKey(), spec.Policy.RestartGroup), planInput: planInput{
-		spec: spec, record: record.editable(), rootLogin: c.api.isRoot(),
+		spec: spec, record: record.editable(), rootLogin: c.api.IsRoot(),
 		progress: progress{written: map[string]bool{}, setAside: Config{}},
 	}}
 }
@@ -160,7 +161,7 @@ type Forecast struct {
 
 // PreviewUpdate checks an update and announces its plan. It writes nothing.
 func (c *Cluster) PreviewUpdate(ctx context.Context, spec *Spec, record Record) (*Forecast, error) {
-	return againIfMoved(func() (*Forecast, error) { return c.forecastUpdate(ctx, spec, record) })
+	return api.AgainIfMoved(func() (*Forecast, error) { return c.forecastUpdate(ctx, spec, record) })
 }
 
 func (c *Cluster) forecastUpdate(ctx context.Context, spec *Spec, record Record) (*Forecast, error) {
@@ -220,7 +221,7 @@ func (j *job) inspect(ctx context.Context) error {
 	if j.vm != nil && j.vm.Marker != "" && j.record.Creating && j.vm.Power == lifecycle.Stopped && !j.started && !j.vm.HAManaged {
 		vm.Status = j.vm.Status // Nobody else starts a VM that we are still putting together.
 	} else if err := j.cluster.readStatus(ctx, vm); err != nil {
-		return busyIfMigrated(err)
+		return api.BusyIfMigrated(err)
 	}
 	j.vm = vm
 	if err := j.findMoveSources(ctx); err != nil {
@@ -256,7 +257,7 @@ func (j *job) inspectSurroundings(ctx context.Context) (err error) {
 	if inTheMaking := j.vm.Digest == "" || j.vm.Marker != ""; j.snapshots == nil && (!inTheMaking || j.vm.Live.has("parent")) {
 		j.snapshots, err = j.cluster.snapshotVolumes(ctx, j.vm)
 		if err != nil {
-			return busyIfMigrated(err)
+			return api.BusyIfMigrated(err)
 		}
 	}
 	if err := j.readKeptSizes(ctx); err != nil {
@@ -321,7 +322,7 @@ func (t tracked) Apply(ctx context.Context, j *job) error {
 	j.stale = true
 	err := t.Step.Apply(ctx, j)
 	j.tasksMayRun = lifecycle.ClassOf(err) == lifecycle.Uncertain
-	return busyIfMigrated(err)
+	return api.BusyIfMigrated(err)
 }
 
 // finish ends a create or update, however it went: the VM is not left down by us, the

@@ -11,6 +11,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // loan is the move of an attached Disk. It has to go through the VM that uses it, and the server names the
@@ -264,9 +265,9 @@ func (c *Cluster) handBack(ctx context.Context, h *holder, user *VM) error {
 	}
 	loss := lifecycle.Loss{What: "hand " + slot + " to the holder", AskedBy: askedByDiskMove, Superseded: true}
 	return c.gate(ctx, destruction{Loss: loss, vm: user, volumes: []string{user.Live.volume(slot)}}, func(ctx context.Context) error {
-		return c.api.run(ctx, http.MethodPost, user.path("/move_disk"), params{
+		return c.api.Run(ctx, http.MethodPost, user.path("/move_disk"), api.Params{
 			"disk": slot, "digest": user.Digest, "target-vmid": h.VMID, "target-disk": h.spareSlot(), "target-digest": h.Digest,
-		}, watch{})
+		}, api.Watch{})
 	})
 }
 
@@ -287,7 +288,7 @@ func (c *Cluster) dropOriginal(ctx context.Context, h *holder) error {
 	reason := "what took its place is no copy that we made"
 	if moved {
 		loss := lifecycle.Loss{What: "free " + original, AskedBy: askedByDiskMove, Superseded: true}
-		err = c.freeInConfig(ctx, destruction{Loss: loss, vm: h.VM, holder: h, volumes: []string{original}}, key, params{"force": 1})
+		err = c.freeInConfig(ctx, destruction{Loss: loss, vm: h.VM, holder: h, volumes: []string{original}}, key, api.Params{"force": 1})
 		kept, isKept := errors.AsType[*keptError](err)
 		switch {
 		case isKept:

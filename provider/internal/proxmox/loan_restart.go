@@ -11,6 +11,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // restartRules is the part of a VM's policy that the move of one of its Disks must follow. A holder's note has it.
@@ -113,7 +114,7 @@ func (j *job) restartForDisks(ctx context.Context, ids []string) error {
 		}
 		j.snapshots, err = j.cluster.snapshotVolumes(ctx, j.vm)
 		if err != nil {
-			return plan, busyIfMigrated(err)
+			return plan, api.BusyIfMigrated(err)
 		}
 		return j.planRestartForDisks(), nil
 	})

@@ -14,6 +14,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // Query selects VMs. What is empty selects all.
@@ -57,17 +58,17 @@ func (c *Cluster) currentVMs(ctx context.Context) (*inventory, []ListedGuest, er
 }
 
 func (q Query) selects(g ListedGuest, tagCase bool) bool {
-	tags := SplitList(CanonicalTags(strings.Join(g.Tags, ";"), tagCase))
+	tags := api.SplitList(CanonicalTags(strings.Join(g.Tags, ";"), tagCase))
 	lacks := func(tag string) bool { return !slices.Contains(tags, tag) }
 	return (q.Name == "" || strings.EqualFold(q.Name, g.Name)) && (q.Node == "" || q.Node == g.Node) && (q.Pool == "" || q.Pool == g.Pool) &&
-		(q.Template == nil || *q.Template == g.Template) && !slices.ContainsFunc(SplitList(CanonicalTags(strings.Join(q.Tags, ";"), tagCase)), lacks)
+		(q.Template == nil || *q.Template == g.Template) && !slices.ContainsFunc(api.SplitList(CanonicalTags(strings.Join(q.Tags, ";"), tagCase)), lacks)
 }
 
 // FindVMs lists the VMs that a query selects, by VMID.
 func (c *Cluster) FindVMs(ctx context.Context, q Query) ([]Match, error) {
 	// A VM in the making shows nothing but its lock.
 	if q.Unfinished != nil {
-		if err := c.awaitAllocations(ctx, func(upid) bool { return true }); err != nil {
+		if err := c.awaitAllocations(ctx, func(api.UPID) bool { return true }); err != nil {
 			return nil, err
 		}
 	}
@@ -125,7 +126,7 @@ func (c *Cluster) readMarks(ctx context.Context, matches []Match) error {
 }
 
 // parallelReads bounds the guests that one look-up reads at a time.
-const parallelReads = 4 * requestsPerNode
+const parallelReads = 4 * api.RequestsPerNode
 
 // VMIDOf returns the VMID of the one VM with a name.
 func (c *Cluster) VMIDOf(ctx context.Context, name string) (int, error) {

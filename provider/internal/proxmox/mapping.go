@@ -9,6 +9,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // mappingOf returns the kind of resource mapping that a key can name, and the option that names it.
@@ -28,10 +29,10 @@ func mappingOf(key string) (kind, option string) {
 func (c *Cluster) mappedNodes(ctx context.Context, kind string) (map[string][]string, error) {
 	return c.mappings.Once(ctx, kind, func(ctx context.Context) (map[string][]string, error) {
 		var rows []struct {
-			ID  text
-			Map []text
+			ID  api.Text
+			Map []api.Text
 		}
-		err := c.api.get(ctx, pathf("/cluster/mapping/%s", kind), nil, &rows)
+		err := c.api.Get(ctx, api.Pathf("/cluster/mapping/%s", kind), nil, &rows)
 		nodes := map[string][]string{}
 		for _, row := range rows {
 			nodes[string(row.ID)] = nil
@@ -55,7 +56,7 @@ func (c *checker) mapping(ctx context.Context, key string, arrives bool) {
 	path := c.spec.pathOf(key, option)
 	all, err := c.cluster.mappedNodes(ctx, kind)
 	switch nodes, listed := all[name]; {
-	case statusOf(err) == http.StatusNotImplemented:
+	case api.StatusOf(err) == http.StatusNotImplemented:
 		c.problems.Addf(path, "this release of Proxmox VE has no %s mappings. Upgrade it to 8.4 or later", kind)
 	case err != nil:
 		c.err = err

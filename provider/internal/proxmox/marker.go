@@ -10,6 +10,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // We leave marks on a VM, so that a run that was killed can be finished.
@@ -75,7 +76,7 @@ func markedDescription(description, marker string, marks map[string]string) stri
 func (v *VM) takeMarks() {
 	v.notes = v.Live["description"]
 	v.readNotes("")
-	tags := SplitList(v.Live["tags"])
+	tags := api.SplitList(v.Live["tags"])
 	if i := slices.IndexFunc(tags, isRestartTag); i >= 0 {
 		v.RestartTag = tags[i]
 		v.Live.set(Location{Key: "tags"}, strings.Join(slices.DeleteFunc(tags, isRestartTag), ";"))
@@ -109,7 +110,7 @@ func (c *Cluster) setMark(ctx context.Context, vm *VM, kind, value string) error
 		Config(vm.marks).set(Location{Key: kind}, value)
 		return Config{"description": vm.Live["description"]}
 	})
-	if isForbidden(err) {
+	if api.IsForbidden(err) {
 		return nil
 	}
 	return err

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 const pathPool = "pool"
@@ -43,7 +44,7 @@ func (j *job) checkPool(ctx context.Context) error {
 		pool, err := j.cluster.readPool(ctx, j.spec.Pool)
 		if pool == nil && err == nil {
 			return "", errNoPool
-		} else if isForbidden(err) {
+		} else if api.IsForbidden(err) {
 			return "", nil
 		}
 		return "", err
@@ -80,13 +81,13 @@ func (s setPool) String() string {
 }
 
 func (s setPool) Apply(ctx context.Context, j *job) error {
-	p := params{"poolid": s.to, "vms": j.vm.VMID, "allow-move": 1}
+	p := api.Params{"poolid": s.to, "vms": j.vm.VMID, "allow-move": 1}
 	if s.to == "" {
-		p = params{"poolid": s.from, "vms": j.vm.VMID, "delete": 1}
+		p = api.Params{"poolid": s.from, "vms": j.vm.VMID, "delete": 1}
 	}
-	err := j.cluster.api.send(ctx, http.MethodPut, "/pools", p, nil)
+	err := j.cluster.api.Send(ctx, http.MethodPut, "/pools", p, nil)
 	j.poolChanged, j.poolKnown, j.written[pathPool] = time.Now(), false, true
-	if Is(err, MembershipUnchanged) {
+	if api.Is(err, api.MembershipUnchanged) {
 		return nil
 	}
 	return err

@@ -12,6 +12,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // migration gathers what stands between a VM and another node.
@@ -228,7 +229,7 @@ func (c *Cluster) relocate(ctx context.Context, d destruction, s migrate) error 
 		}
 		return c.requestMigration(ctx, vm, s)
 	})
-	if !Is(err, MigrationProblems) {
+	if !api.Is(err, api.MigrationProblems) {
 		return err
 	}
 	// That verdict covers a live migration that failed, and one that only could not tidy up after itself.
@@ -240,7 +241,7 @@ func (c *Cluster) relocate(ctx context.Context, d destruction, s migrate) error 
 }
 
 func (c *Cluster) requestMigration(ctx context.Context, vm *VM, s migrate) error {
-	p := params{"target": s.to}
+	p := api.Params{"target": s.to}
 	for name, set := range map[string]bool{"online": s.live, "with-local-disks": s.live && s.localDisks, "force": s.force} {
 		if set {
 			p[name] = 1
@@ -254,7 +255,7 @@ func (c *Cluster) requestMigration(ctx context.Context, vm *VM, s migrate) error
 		p["targetstorage"] = strings.Join(pairs, ",")
 	}
 	// An interrupted migration is left to finish: the next run waits for it.
-	return c.api.run(ctx, http.MethodPost, vm.path("/migrate"), p, watch{progress: true})
+	return c.api.Run(ctx, http.MethodPost, vm.path("/migrate"), p, api.Watch{Progress: true})
 }
 
 // haMigrationFailures is how many attempts we watch of an HA manager that repeats a failed migration for ever.

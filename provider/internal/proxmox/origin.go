@@ -16,6 +16,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // listGuests lists the VMs of every node that answers. Unlike the cluster's listing, it has their names as they are now.
@@ -26,12 +27,12 @@ func (c *Cluster) listGuests(ctx context.Context, since time.Time) ([]ListedGues
 			var rows []resourceRow
 			err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
 				// The node reads the config of each VM that it has found, and fails if one left in between.
-				return busyIfMigrated(c.api.get(ctx, pathf("/nodes/%s/qemu", node), nil, &rows))
+				return api.BusyIfMigrated(c.api.Get(ctx, api.Pathf("/nodes/%s/qemu", node), nil, &rows))
 			}})
 			mu.Lock()
 			defer mu.Unlock()
 			for _, row := range rows {
-				row.Node = text(node)
+				row.Node = api.Text(node)
 				guests = append(guests, row.guest())
 			}
 			return err
@@ -50,7 +51,7 @@ func (c *Cluster) eachNode(ctx context.Context, ask func(ctx context.Context, no
 	group, ctx := errgroup.WithContext(ctx)
 	for _, node := range inv.onlineNodes() {
 		group.Go(func() error {
-			if err := ask(ctx, node); !isNodeUnreachable(err) {
+			if err := ask(ctx, node); !api.IsNodeUnreachable(err) {
 				return err
 			}
 			return nil
@@ -116,7 +117,7 @@ func (c *Cluster) pickOrigin(guests []ListedGuest, clone Clone, node string) (Li
 	case 0:
 		remedy := input.Choices(asked, templates)
 		if len(templates) == 0 {
-			remedy = "We cannot see any template. " + c.api.grantRemedy("VM.Audit and VM.Clone", "the template")
+			remedy = "We cannot see any template. " + c.api.GrantRemedy("VM.Audit and VM.Clone", "the template")
 		}
 		return ListedGuest{}, fmt.Errorf("%w %q on any online node. %s", errNoOrigin, asked, remedy)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // Orphan is a volume that no guest refers to. Node is one that reaches it.
@@ -95,12 +96,12 @@ func (c *Cluster) storagesToSearch(ctx context.Context, node, name string) (chos
 
 // checkAuditsAll fails unless we may see every guest: Proxmox hides the others without a word.
 func (c *Cluster) checkAuditsAll(ctx context.Context) error {
-	var reply map[string]map[string]number
-	if err := c.api.get(ctx, "/access/permissions", params{"path": "/vms"}, &reply); err != nil {
+	var reply map[string]map[string]api.Number
+	if err := c.api.Get(ctx, "/access/permissions", api.Params{"path": "/vms"}, &reply); err != nil {
 		return err
 	}
 	if reply["/vms"]["VM.Audit"] == 0 {
-		return fmt.Errorf("a guest that we may not see could use any volume. %s", c.api.grantRemedy("VM.Audit", "/vms"))
+		return fmt.Errorf("a guest that we may not see could use any volume. %s", c.api.GrantRemedy("VM.Audit", "/vms"))
 	}
 	return nil
 }
@@ -172,9 +173,9 @@ func (u *uses) has(volid string) bool {
 
 func (c *Cluster) readUses(ctx context.Context) (*uses, error) {
 	u := &uses{names: map[string]bool{}, busy: map[int]string{}}
-	var tasks []upid
+	var tasks []api.UPID
 	err := c.eachNode(ctx, func(ctx context.Context, node string) error {
-		active, err := c.api.activeTasks(ctx, node, time.Now())
+		active, err := c.api.ActiveTasks(ctx, node, time.Now())
 		u.mu.Lock()
 		defer u.mu.Unlock()
 		tasks = append(tasks, active...)
@@ -196,7 +197,7 @@ func (c *Cluster) readUses(ctx context.Context) (*uses, error) {
 			u.busy[vmid] = "it is locked (" + entry.Lock + ")"
 		}
 		// A console is a task too, for as long as it is open.
-		if i := slices.IndexFunc(tasks, func(t upid) bool { return t.about(vmid) && !strings.HasSuffix(t.kind(), "proxy") }); i >= 0 {
+		if i := slices.IndexFunc(tasks, func(t api.UPID) bool { return t.About(vmid) && !strings.HasSuffix(t.Kind(), "proxy") }); i >= 0 {
 			u.busy[vmid] = tasks[i].String() + " is at work on it"
 		}
 		group.Go(func() error {
@@ -217,9 +218,9 @@ func (c *Cluster) readUses(ctx context.Context) (*uses, error) {
 
 // readReferences reads the config, the pending changes and the snapshots of a VM or container.
 func (c *Cluster) readReferences(ctx context.Context, entry ListedGuest, u *uses) error {
-	path := pathf("/nodes/%s/%s/%d", entry.Node, map[bool]string{true: "lxc", false: "qemu"}[entry.Container], entry.VMID)
-	var rows []struct{ Key, Value, Pending text }
-	if err := c.api.get(ctx, path+"/pending", nil, &rows); err != nil {
+	path := api.Pathf("/nodes/%s/%s/%d", entry.Node, map[bool]string{true: "lxc", false: "qemu"}[entry.Container], entry.VMID)
+	var rows []struct{ Key, Value, Pending api.Text }
+	if err := c.api.Get(ctx, path+"/pending", nil, &rows); err != nil {
 		return err
 	}
 	for _, row := range rows {
@@ -227,16 +228,16 @@ func (c *Cluster) readReferences(ctx context.Context, entry ListedGuest, u *uses
 			u.add(string(row.Value + " " + row.Pending))
 		}
 	}
-	var snapshots []struct{ Name text }
-	if err := c.api.get(ctx, path+"/snapshot", nil, &snapshots); err != nil {
+	var snapshots []struct{ Name api.Text }
+	if err := c.api.Get(ctx, path+"/snapshot", nil, &snapshots); err != nil {
 		return err
 	}
 	for _, snapshot := range snapshots {
 		if snapshot.Name == "current" {
 			continue
 		}
-		var config map[string]text
-		if err := c.api.get(ctx, path+"/config", params{"snapshot": string(snapshot.Name)}, &config); err != nil {
+		var config map[string]api.Text
+		if err := c.api.Get(ctx, path+"/config", api.Params{"snapshot": string(snapshot.Name)}, &config); err != nil {
 			return err
 		}
 		delete(config, "description")

@@ -6,7 +6,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"net/url"
 	"strconv"
 	"strings"
 	"testing"
@@ -17,6 +16,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/httpclient"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 func FuzzPropertyStringsSurviveARewrite(f *testing.F) {
@@ -68,21 +68,6 @@ func FuzzDriveSizes(f *testing.F) {
 	})
 }
 
-func FuzzTaskIDs(f *testing.F) {
-	f.Add("UPID:pve1:00000FA1:0000A1B2:65A0C3D4:qmmove:100-scsi1>101-scsi1:pulumi@pve!ci:", 101)
-	f.Add("UPID:pve1:00000FA1:0000A1B2:65A0C3D4:imgcopy::root@pam:", 100)
-	f.Add("UPID:::", 0)
-	f.Fuzz(func(t *testing.T, text string, vmid int) {
-		task := upid(text)
-		require.Contains(t, task.String(), task.node())
-		if task.about(vmid) {
-			require.Contains(t, task.subject(), strconv.Itoa(vmid))
-		}
-		// A task id comes from the server, and must stay one segment of a path.
-		require.Len(t, strings.Split(pathf("/nodes/%s/tasks/%s", task.node(), text), "/"), 5)
-	})
-}
-
 func FuzzImportIDs(f *testing.F) {
 	for _, id := range []string{"120", " pve1/120\r\n", "PVE1/qemu/120", "99", "pve1/lxc/120", "105-1a2b3c4d", "cephpool:vm-105-disk-0"} {
 		f.Add(id)
@@ -101,20 +86,6 @@ func FuzzImportIDs(f *testing.F) {
 	})
 }
 
-func FuzzEndpoints(f *testing.F) {
-	for _, endpoint := range []string{"pve.test", "https://PVE.test:8006/api2/json/", "2001:db8::1", "[::1]:8006", "https://proxy.test/pve/#v1:0", "root:pw@pve.test"} {
-		f.Add(endpoint)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		urls, _ := parseEndpoint(text)
-		for _, endpoint := range urls {
-			u, err := url.Parse(endpoint)
-			require.NoError(t, err)
-			require.True(t, u.Scheme == "https" && u.User == nil && u.RawQuery == "" && strings.HasSuffix(u.Path, apiPath), endpoint)
-		}
-	})
-}
-
 // cannedServer answers every request alike.
 type cannedServer func() (status int, body io.Reader)
 
@@ -127,7 +98,7 @@ func (s cannedServer) RoundTrip(*http.Request) (*http.Response, error) {
 }
 
 func (s cannedServer) cluster(t *testing.T) *Cluster {
-	c, err := Connect(Connection{Endpoint: "pve.test", APIToken: "ci@pve!ci=secret"}, VMIDRange{},
+	c, err := Connect(api.Connection{Endpoint: "pve.test", APIToken: "ci@pve!ci=secret"}, VMIDRange{},
 		httpclient.Host{Transport: s, Getenv: func(string) string { return "" }})
 	require.NoError(t, err)
 	return c
@@ -156,7 +127,7 @@ func FuzzRepliesNeverPanicOrHang(f *testing.F) {
 			_, _ = c.Identity(ctx, "")
 			_, _ = c.volumes(ctx, "pve1", "local", nil)
 			_, _ = c.tasksOn(ctx, "pve1", 100)
-			_ = c.api.run(ctx, http.MethodPost, "/nodes/pve1/qemu/100/status/start", nil, watch{})
+			_ = c.api.Run(ctx, http.MethodPost, "/nodes/pve1/qemu/100/status/start", nil, api.Watch{})
 		})
 	})
 }

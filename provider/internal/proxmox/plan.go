@@ -7,6 +7,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // planner makes one plan. It contacts no server, and changes nothing in the situation.
@@ -103,7 +104,7 @@ func (p *planner) declared() Config {
 	// A template with a disk has its own way to boot, which may be the older bootdisk or the network.
 	inheritsDisk := slices.ContainsFunc(p.record.Baseline.keys(p.record.Baseline.IsDisk), func(key string) bool { return !isFirmware(key) })
 	if _, declared := spec.setting("boot", "order"); p.record.Creating && !declared && !spec.Holder && !spec.Unmanaged.Touches("bootOrder") &&
-		!inheritsDisk && !p.vm.running() && !slices.ContainsFunc(SplitList(want.options("boot")["order"]), want.IsDisk) {
+		!inheritsDisk && !p.vm.running() && !slices.ContainsFunc(api.SplitList(want.options("boot")["order"]), want.IsDisk) {
 		if order := bootOrder(want, spec); order != "" {
 			want["boot"] = "order=" + order
 		}
@@ -129,7 +130,7 @@ func CanonicalTags(list string, keepCase bool) string {
 	if !keepCase {
 		list = strings.ToLower(list)
 	}
-	return strings.Join(slices.Compact(slices.Sorted(slices.Values(SplitList(list)))), ";")
+	return strings.Join(slices.Compact(slices.Sorted(slices.Values(api.SplitList(list)))), ";")
 }
 
 // withVolumeOf returns a drive's value with the volume that c has in that slot.
@@ -177,7 +178,7 @@ func (p *planner) planProtect() {
 // planOptions writes all that needs no step of its own, and only the keys that differ.
 func (p *planner) planOptions() {
 	// Removing a device takes it out of the boot order, which the server checks.
-	if order := SplitList(p.want.options("boot")["order"]); p.want["boot"] != p.now["boot"] {
+	if order := api.SplitList(p.want.options("boot")["order"]); p.want["boot"] != p.now["boot"] {
 		_, declared := p.spec.setting("boot", "order")
 		for _, key := range order {
 			if !p.want.has(key) && declared && !p.spec.Unmanaged.Touches("disks") && !p.spec.Unmanaged.Touches("nics") {

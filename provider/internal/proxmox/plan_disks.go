@@ -9,6 +9,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // sizeStep is the coarsest step that a storage rounds a size up to: an LVM extent.
@@ -137,7 +138,7 @@ func (p *planner) planRemovals() {
 func (p *planner) takeOff(slot string) {
 	delete(p.now, slot)
 	for _, c := range []Config{p.now, p.want} {
-		if order := SplitList(c.options("boot")["order"]); slices.Contains(order, slot) && (!c.has(slot) || p.spec.value("boot", "order") == "") {
+		if order := api.SplitList(c.options("boot")["order"]); slices.Contains(order, slot) && (!c.has(slot) || p.spec.value("boot", "order") == "") {
 			c.set(Location{"boot", "order"}, strings.Join(collections.Without(order, slot), ";"))
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // A Label is the declared name and free text of a pool or a snapshot.
@@ -63,11 +64,6 @@ func (r *LabelRecord) noteEnd(l Label, err error) {
 	}
 }
 
-// mayHaveHappened reports whether a write that ended so may have taken effect.
-func mayHaveHappened(ctx context.Context, err error) bool {
-	return err == nil || ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain || !isFromServer(err)
-}
-
 // PoolRecord is what state remembers about a pool. A pool has no identity but its name and its cluster.
 type PoolRecord struct {
 	Cluster string `json:"cluster,omitempty"`
@@ -84,11 +80,11 @@ type Pool struct {
 // readPool returns nil if the cluster has no such pool.
 func (c *Cluster) readPool(ctx context.Context, name string) (*Pool, error) {
 	var rows []struct {
-		Comment text
+		Comment api.Text
 		Members []resourceRow
 	}
-	err := c.api.get(ctx, "/pools", params{"poolid": name}, &rows)
-	if Is(err, PoolMissing) {
+	err := c.api.Get(ctx, "/pools", api.Params{"poolid": name}, &rows)
+	if api.Is(err, api.PoolMissing) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -112,8 +108,8 @@ func (c *Cluster) readPool(ctx context.Context, name string) (*Pool, error) {
 
 // poolNames lists the pools that we may see.
 func (c *Cluster) poolNames(ctx context.Context) (names []string, err error) {
-	var rows []struct{ PoolID text }
-	err = c.api.get(ctx, "/pools", nil, &rows)
+	var rows []struct{ PoolID api.Text }
+	err = c.api.Get(ctx, "/pools", nil, &rows)
 	for _, row := range rows {
 		names = append(names, string(row.PoolID))
 	}
@@ -175,21 +171,21 @@ func (c *Cluster) ApplyPool(ctx context.Context, l Label, record *PoolRecord) (p
 			return plan, fmt.Errorf("pool %s no longer exists. Run `pulumi up --refresh` to create it anew", l.Name)
 		case pool == nil:
 			plan.Add(chore{what: "create pool " + l.Name, do: func(ctx context.Context) error {
-				err := c.api.send(ctx, http.MethodPost, "/pools", params{"poolid": l.Name, "comment": markedDescription("", record.Marker, nil)}, nil)
-				if Is(err, AlreadyExists) {
+				err := c.api.Send(ctx, http.MethodPost, "/pools", api.Params{"poolid": l.Name, "comment": markedDescription("", record.Marker, nil)}, nil)
+				if api.Is(err, api.AlreadyExists) {
 					if found, _ := c.readPool(ctx, l.Name); found != nil && found.marker == record.Marker {
 						return nil // An earlier attempt of ours arrived late.
 					}
 					return errPoolTaken(l.Name)
 				}
-				exists = exists || mayHaveHappened(ctx, err)
+				exists = exists || api.MayHaveHappened(ctx, err)
 				return err
 			}})
 		case pool.marker != "" || pool.Comment != l.wanted(pool.Comment, record.LabelRecord):
 			exists = true
 			plan.Add(chore{what: "set the comment of pool " + l.Name, do: func(ctx context.Context) error {
 				record.TextApplied = record.TextApplied || l.Text != nil
-				return c.api.send(ctx, http.MethodPut, "/pools", params{"poolid": l.Name, "comment": l.wanted(pool.Comment, record.LabelRecord)}, nil)
+				return c.api.Send(ctx, http.MethodPut, "/pools", api.Params{"poolid": l.Name, "comment": l.wanted(pool.Comment, record.LabelRecord)}, nil)
 			}})
 		}
 		return plan, nil
@@ -206,7 +202,7 @@ func (c *Cluster) DeletePool(ctx context.Context, name string, record PoolRecord
 	deleted := false
 	return lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
 		pool, err := c.ReadPool(ctx, name, &record)
-		if deleted && isForbidden(err) {
+		if deleted && api.IsForbidden(err) {
 			return plan, nil // Our permissions on the pool went with it.
 		} else if pool == nil {
 			return plan, err
@@ -224,7 +220,7 @@ func (c *Cluster) DeletePool(ctx context.Context, name string, record PoolRecord
 			return plan, fmt.Errorf("pool %s still has %s, so it was not deleted. Take them out of it first", name, strings.Join(pool.members, ", "))
 		}
 		plan.Add(chore{what: "delete pool " + name, do: func(ctx context.Context) error {
-			err := c.api.send(ctx, http.MethodDelete, "/pools", params{"poolid": name}, nil)
+			err := c.api.Send(ctx, http.MethodDelete, "/pools", api.Params{"poolid": name}, nil)
 			deleted = err == nil
 			return err
 		}})

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // machine is a VM on the power ladder.
@@ -35,7 +36,7 @@ func (m *machine) Power(ctx context.Context) (lifecycle.PowerReading, error) {
 		err = m.cluster.readStatus(ctx, m.vm)
 	}
 	m.statusIsCurrent = false
-	if isNotOnNode(err) {
+	if api.IsNotOnNode(err) {
 		// The HA manager may start a VM on another node.
 		var moved *VM
 		moved, err = m.cluster.locate(ctx, "", m.vm.VMID)
@@ -61,7 +62,7 @@ func (m *machine) Power(ctx context.Context) (lifecycle.PowerReading, error) {
 }
 
 // request sends a power call. For an HA VM its task only files a request, which is why the ladder looks for itself.
-func (m *machine) request(ctx context.Context, action string, p params) error {
+func (m *machine) request(ctx context.Context, action string, p api.Params) error {
 	if err := m.cluster.clearHAError(ctx, m.vm); err != nil {
 		return err
 	}
@@ -70,13 +71,13 @@ func (m *machine) request(ctx context.Context, action string, p params) error {
 			return err
 		}
 	}
-	err := m.cluster.api.run(ctx, http.MethodPost, m.vm.path("/status/"+action), p, watch{})
+	err := m.cluster.api.Run(ctx, http.MethodPost, m.vm.path("/status/"+action), p, api.Watch{})
 	if m.abortsShutdowns && lifecycle.ClassOf(err) == lifecycle.Busy {
 		// overrule-shutdown never reaches a reboot. If we cannot either, the next attempt waits for it again.
 		tasks, _ := m.cluster.tasksOn(ctx, m.vm.Node, m.vm.VMID)
 		for _, task := range tasks {
-			if task.kind() == "qmreboot" || task.kind() == "qmshutdown" {
-				_ = m.cluster.api.abort(ctx, task)
+			if task.Kind() == "qmreboot" || task.Kind() == "qmshutdown" {
+				_ = m.cluster.api.Abort(ctx, task)
 			}
 		}
 	}
@@ -96,7 +97,7 @@ func (m *machine) Start(ctx context.Context) error {
 	if m.vm.Power == lifecycle.Paused {
 		return m.request(ctx, "resume", nil)
 	}
-	if err := m.request(ctx, "start", nil); !Is(err, AlreadyRunning) {
+	if err := m.request(ctx, "start", nil); !api.Is(err, api.AlreadyRunning) {
 		return err
 	}
 	return nil
@@ -125,13 +126,13 @@ func (m *machine) shutdown(ctx context.Context, grace time.Duration) error {
 	// A run that follows a failed one can meet the guest that it started, still booting. So that one is asked twice.
 	first := min(max(bootTime-m.vm.Uptime, quickShutdown), grace/2)
 	if m.vm.Uptime < bootTime && first >= time.Second {
-		if err := m.request(ctx, "shutdown", params{"timeout": seconds(first)}); !Is(err, ShutdownIgnored, TaskInterrupted) {
+		if err := m.request(ctx, "shutdown", api.Params{"timeout": seconds(first)}); !api.Is(err, api.ShutdownIgnored, api.TaskInterrupted) {
 			return err
 		}
 		grace -= first
 	}
 	// Without a timeout, a guest with a dead agent can hold the VM's lock for ten minutes.
-	if err := m.request(ctx, "shutdown", params{"timeout": seconds(grace)}); !Is(err, ShutdownIgnored, TaskInterrupted) {
+	if err := m.request(ctx, "shutdown", api.Params{"timeout": seconds(grace)}); !api.Is(err, api.ShutdownIgnored, api.TaskInterrupted) {
 		return err
 	}
 	return nil
@@ -143,15 +144,15 @@ func (m *machine) Stop(ctx context.Context) error {
 	if m.vm.HAManaged {
 		return m.request(ctx, "stop", nil)
 	}
-	return m.request(ctx, "stop", params{"overrule-shutdown": 1})
+	return m.request(ctx, "stop", api.Params{"overrule-shutdown": 1})
 }
 
 // reboot restarts a VM without the HA manager taking part. Proxmox starts it again by itself,
 // some time after the task has ended, and a start of ours would race that. So we only wait.
 func (m *machine) reboot(ctx context.Context, grace time.Duration) (obeyed bool, err error) {
 	pid := m.vm.PID
-	err = m.request(ctx, "reboot", params{"timeout": seconds(grace)})
-	if Is(err, ShutdownIgnored) {
+	err = m.request(ctx, "reboot", api.Params{"timeout": seconds(grace)})
+	if api.Is(err, api.ShutdownIgnored) {
 		return false, nil
 	}
 	if err != nil && lifecycle.ClassOf(err) != lifecycle.Uncertain {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // rootOnlyKeys have no privilege that a role could grant.
@@ -46,7 +47,7 @@ func (j *job) preflight(ctx context.Context) (input.Problems, error) {
 	arrives := j.record.Creating || j.target != j.vm.Node
 	for _, key := range changedKeys(before, p.want) {
 		if !j.rootLogin && (slices.Contains(rootOnlyKeys, key) || namesHostDevice(p.want, key) || namesHostDevice(before, key)) {
-			c.problems.Addf(j.spec.pathOf(key, ""), "%s needs root@pam. %s", key, rootRemedy)
+			c.problems.Addf(j.spec.pathOf(key, ""), "%s needs root@pam. %s", key, api.RootRemedy)
 		}
 	}
 	for _, key := range input.SortedKeys(p.want) {
@@ -169,8 +170,8 @@ func (c *checker) storage(ctx context.Context, path, node, name, content string,
 	if storage.Active && (space <= storage.Free() || storage.Total == 0) {
 		return true
 	}
-	var now struct{ Active, Avail number }
-	switch err := c.cluster.api.get(ctx, pathf("/nodes/%s/storage/%s/status", node, name), nil, &now); {
+	var now struct{ Active, Avail api.Number }
+	switch err := c.cluster.api.Get(ctx, api.Pathf("/nodes/%s/storage/%s/status", node, name), nil, &now); {
 	case err != nil:
 		c.problems.Addf(path, "storage %s on %s is not available: %v", name, node, err)
 	case now.Active == 0:
@@ -198,7 +199,7 @@ func (c *Cluster) used(ctx context.Context, vm *VM, slot string) input.Size {
 	if vm.Digest == "" || volid == "" {
 		return 0 // A VM that does not exist yet, or a disk that is yet to be attached.
 	}
-	volumes, _ := c.volumes(ctx, vm.Node, storageOf(volid), params{"vmid": ownerOf(volid)}) // Without it we assume the worst.
+	volumes, _ := c.volumes(ctx, vm.Node, storageOf(volid), api.Params{"vmid": ownerOf(volid)}) // Without it we assume the worst.
 	for _, volume := range volumes {
 		if sameVolume(volume.ID, volid) && volume.Used > 0 && volume.Parent == "" {
 			return min(volume.Used, size)
@@ -215,7 +216,7 @@ func (c *checker) format(ctx context.Context, slot, name, format string) {
 	}
 	if storage.Type == "lvm" && format == "qcow2" && c.version9 {
 		var reply json.RawMessage // It depends on the storage's snapshot-as-volume-chain.
-		if c.cluster.api.get(ctx, pathf("/nodes/%s/storage", c.target), params{"storage": name, "format": 1}, &reply) == nil &&
+		if c.cluster.api.Get(ctx, api.Pathf("/nodes/%s/storage", c.target), api.Params{"storage": name, "format": 1}, &reply) == nil &&
 			strings.Contains(string(reply), format) {
 			return
 		}
@@ -227,7 +228,7 @@ func (c *checker) format(ctx context.Context, slot, name, format string) {
 func (c *checker) bridge(ctx context.Context, path, name string) {
 	bridges, err := c.cluster.bridgesOn(ctx, c.target)
 	switch {
-	case isForbidden(err) || slices.Contains(bridges, name):
+	case api.IsForbidden(err) || slices.Contains(bridges, name):
 	case err != nil:
 		c.err = err
 	default:
@@ -276,8 +277,8 @@ func (c *checker) image(ctx context.Context, s addDisk) {
 		content = contentImport
 	}
 	file, found := c.file(ctx, path, s.image, content)
-	var info struct{ Size number }
-	if found && s.size > 0 && c.cluster.api.get(ctx, pathf("/nodes/%s/storage/%s/content/%s", c.target, storageOf(s.image), s.image), nil, &info) == nil {
+	var info struct{ Size api.Number }
+	if found && s.size > 0 && c.cluster.api.Get(ctx, api.Pathf("/nodes/%s/storage/%s/content/%s", c.target, storageOf(s.image), s.image), nil, &info) == nil {
 		file.Size = input.Size(info.Size) // The listing has the size of the file, and this that of the disk in it.
 	}
 	if s.size > 0 && file.Size >= s.size+sizeStep {

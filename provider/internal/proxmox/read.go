@@ -12,11 +12,12 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // ReadVM refreshes a VM. The outcome's VM is nil if it is proven to be gone.
 func (c *Cluster) ReadVM(ctx context.Context, spec *Spec, record Record) (Outcome, error) {
-	return againIfMoved(func() (Outcome, error) { return c.refreshVM(ctx, spec, record) })
+	return api.AgainIfMoved(func() (Outcome, error) { return c.refreshVM(ctx, spec, record) })
 }
 
 func (c *Cluster) refreshVM(ctx context.Context, spec *Spec, record Record) (Outcome, error) {
@@ -184,7 +185,7 @@ func (c *Cluster) ImportVM(ctx context.Context, vmid int) (Outcome, error) {
 	}
 	if j.vm.HAManaged {
 		j.ha, err = c.readHA(ctx, vmid)
-		if err != nil && !isForbidden(err) {
+		if err != nil && !api.IsForbidden(err) {
 			return Outcome{}, err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // Replacement describes the VM that a new one takes the place of.
@@ -42,7 +43,7 @@ func (j *job) checkReplaced(ctx context.Context) error {
 		err = t.checkDestroy(ctx)
 	}
 	// A VM on a node that is down can still be replaced by one elsewhere.
-	if errors.Is(err, errGone) || (isOutOfReach(err) && !old.DeleteIsNext) {
+	if errors.Is(err, errGone) || (api.IsOutOfReach(err) && !old.DeleteIsNext) {
 		return nil
 	}
 	return err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // restart takes the VM down; the plans that follow do their offline work and start it.
@@ -120,7 +121,7 @@ func (j *job) setRestartTag(ctx context.Context, tag string) error {
 		vm.RestartTag = tag
 		return Config{"tags": vm.Live["tags"]}
 	})
-	if isForbidden(err) {
+	if api.IsForbidden(err) {
 		lifecycle.Warnf(ctx, "cannot tag %s while it restarts, so a run that is killed now leaves it stopped: %v", vm, err)
 		vm.RestartTag, err = "", nil
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // inventory is the cluster's listing of its nodes, storages and guests. It costs one request
@@ -47,14 +48,14 @@ type ListedGuest struct {
 }
 
 type resourceRow struct {
-	Type, Node, Name, Status, Lock, Pool, Tags, Storage, PluginType, Content text
-	VMID, Template, Shared, Mem, MaxMem, MaxCPU, Disk, MaxDisk, Uptime       number
+	Type, Node, Name, Status, Lock, Pool, Tags, Storage, PluginType, Content api.Text
+	VMID, Template, Shared, Mem, MaxMem, MaxCPU, Disk, MaxDisk, Uptime       api.Number
 }
 
 func (r resourceRow) guest() ListedGuest {
 	return ListedGuest{
 		VMID: int(r.VMID), Node: string(r.Node), Name: string(r.Name), Status: string(r.Status), Lock: string(r.Lock),
-		Pool: string(r.Pool), Tags: SplitList(string(r.Tags)), Container: r.Type == "lxc", Template: r.Template != 0,
+		Pool: string(r.Pool), Tags: api.SplitList(string(r.Tags)), Container: r.Type == "lxc", Template: r.Template != 0,
 		Memory: input.Size(r.MaxMem), uptime: int64(r.Uptime),
 	}
 }
@@ -72,7 +73,7 @@ func newInventory(rows []resourceRow) *inventory {
 				s.storages[node] = map[string]Storage{}
 			}
 			s.storages[node][string(row.Storage)] = Storage{
-				Name: string(row.Storage), Node: node, Type: string(row.PluginType), Content: SplitList(string(row.Content)),
+				Name: string(row.Storage), Node: node, Type: string(row.PluginType), Content: api.SplitList(string(row.Content)),
 				Shared: row.Shared != 0, Active: row.Status == "available",
 				Total: input.Size(row.MaxDisk), Used: input.Size(row.Disk),
 			}
@@ -81,11 +82,6 @@ func newInventory(rows []resourceRow) *inventory {
 		}
 	}
 	return s
-}
-
-// SplitList splits a list as Proxmox does: at commas, semicolons and spaces.
-func SplitList(list string) []string {
-	return strings.FieldsFunc(list, func(r rune) bool { return strings.ContainsRune(",; \t\r\n", r) })
 }
 
 func (s *inventory) onlineNodes() []string {

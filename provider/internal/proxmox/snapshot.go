@@ -11,6 +11,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // SnapshotSpec is what a program declares for a snapshot.
@@ -61,14 +62,14 @@ func (j *snapshotJob) inspect(ctx context.Context, settle bool) error {
 		}
 	}
 	var rows []struct {
-		Name, Description, SnapState text
-		SnapTime, VMState            number
+		Name, Description, SnapState api.Text
+		SnapTime, VMState            api.Number
 	}
 	if err == nil {
-		err = j.cluster.api.get(ctx, vm.path("/snapshot"), nil, &rows)
+		err = j.cluster.api.Get(ctx, vm.path("/snapshot"), nil, &rows)
 	}
 	if err != nil {
-		return busyIfMigrated(err)
+		return api.BusyIfMigrated(err)
 	}
 	j.vm = vm
 	for _, row := range rows {
@@ -84,14 +85,6 @@ func (j *snapshotJob) inspect(ctx context.Context, settle bool) error {
 		}
 	}
 	return nil
-}
-
-// busyIfMigrated makes the next look find a VM that has just left its node.
-func busyIfMigrated(err error) error {
-	if isNotOnNode(err) {
-		return lifecycle.Classify(lifecycle.Busy, err)
-	}
-	return err
 }
 
 // findVM finds the record's VM. A record that has only a VMID becomes one of the VM that has it now.
@@ -151,7 +144,7 @@ func (j *snapshotJob) unlessGone(ctx context.Context, err error) error {
 // checkNew fails unless the snapshot can be taken, and warns of what it will not do.
 func (j *snapshotJob) checkNew(ctx context.Context, spec SnapshotSpec) error {
 	var problems input.Problems
-	var feature struct{ HasFeature number }
+	var feature struct{ HasFeature api.Number }
 	switch {
 	case j.namesake != nil:
 		problems.Addf("name", "%s already has a snapshot %s, which is left alone. Use another name, or adopt it: "+
@@ -163,8 +156,8 @@ func (j *snapshotJob) checkNew(ctx context.Context, spec SnapshotSpec) error {
 	case j.vm.Lock() == "suspended":
 		problems.Addf("vmId", "%s is hibernated, and Proxmox lets nothing change it. Resume it first", j.vm)
 	default:
-		if err := errors.Join(j.cluster.api.get(ctx, j.vm.path("/feature"), params{"feature": "snapshot"}, &feature), j.cluster.readStatus(ctx, j.vm)); err != nil {
-			return busyIfMigrated(err)
+		if err := errors.Join(j.cluster.api.Get(ctx, j.vm.path("/feature"), api.Params{"feature": "snapshot"}, &feature), j.cluster.readStatus(ctx, j.vm)); err != nil {
+			return api.BusyIfMigrated(err)
 		}
 		if feature.HasFeature == 0 {
 			var disks []string
@@ -253,10 +246,10 @@ func (c *Cluster) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *
 		case s == nil:
 			err = j.checkNew(ctx, spec)
 			plan.Add(j.chore("take the snapshot "+j.name, func(ctx context.Context) error {
-				p := params{"snapname": j.name, "description": markedDescription("", record.Marker, nil), "vmstate": map[bool]int{true: 1}[spec.Memory]}
-				err := j.cluster.api.run(ctx, http.MethodPost, j.vm.path("/snapshot"), p, watch{progress: true})
-				exists = exists || mayHaveHappened(ctx, err)
-				if Is(err, SnapshotNameUsed) {
+				p := api.Params{"snapname": j.name, "description": markedDescription("", record.Marker, nil), "vmstate": map[bool]int{true: 1}[spec.Memory]}
+				err := j.cluster.api.Run(ctx, http.MethodPost, j.vm.path("/snapshot"), p, api.Watch{Progress: true})
+				exists = exists || api.MayHaveHappened(ctx, err)
+				if api.Is(err, api.SnapshotNameUsed) {
 					return nil // The next look tells whose it is.
 				}
 				return err
@@ -266,7 +259,7 @@ func (c *Cluster) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *
 		case s.marker != "" || s.Description != spec.wanted(s.Description, record.LabelRecord):
 			plan.Add(j.chore("set the description of snapshot "+j.name, func(ctx context.Context) error {
 				record.TextApplied = record.TextApplied || spec.Text != nil
-				return j.cluster.api.send(ctx, http.MethodPut, j.path()+"/config", params{"description": spec.wanted(s.Description, record.LabelRecord)}, nil)
+				return j.cluster.api.Send(ctx, http.MethodPut, j.path()+"/config", api.Params{"description": spec.wanted(s.Description, record.LabelRecord)}, nil)
 			}))
 		}
 		return j.unlocked(plan), err
@@ -275,10 +268,10 @@ func (c *Cluster) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *
 	return j.found, exists, err
 }
 
-func (j *snapshotJob) path() string { return j.vm.path(pathf("/snapshot/%s", j.name)) }
+func (j *snapshotJob) path() string { return j.vm.path(api.Pathf("/snapshot/%s", j.name)) }
 
 func (j *snapshotJob) chore(what string, do func(context.Context) error) chore {
-	return chore{what: what, do: func(ctx context.Context) error { return busyIfMigrated(do(ctx)) }}
+	return chore{what: what, do: func(ctx context.Context) error { return api.BusyIfMigrated(do(ctx)) }}
 }
 
 // deletion forces only a snapshot that is already in pieces, since force would hide a volume that stays behind.
@@ -286,14 +279,14 @@ func (j *snapshotJob) deletion(askedBy string) chore {
 	// The digest covers the snapshots, so it also shows that this is still the one that we saw.
 	d := destruction{Loss: lifecycle.Loss{What: "delete the snapshot " + j.name, AskedBy: askedBy}, vm: j.vm, noDigest: true}
 	return j.chore(d.What, func(ctx context.Context) error {
-		p := params{}
+		p := api.Params{}
 		if j.found.broken && j.found.marker != "" {
 			p["force"] = 1
 		}
 		err := j.cluster.gate(ctx, d, func(ctx context.Context) error {
-			return j.cluster.api.run(ctx, http.MethodDelete, j.path(), p, watch{progress: true})
+			return j.cluster.api.Run(ctx, http.MethodDelete, j.path(), p, api.Watch{Progress: true})
 		})
-		if !Is(err, SnapshotDeleteTask) || lifecycle.ClassOf(err) != lifecycle.Permanent {
+		if !api.Is(err, api.SnapshotDeleteTask) || lifecycle.ClassOf(err) != lifecycle.Permanent {
 			return err
 		}
 		if now, lookErr := j.cluster.readVM(ctx, j.vm.Node, j.vm.VMID); lookErr == nil && now.Lock() == "snapshot-delete" {

@@ -11,6 +11,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // StandaloneSeed is a CloudInit resource as a program declares it.
@@ -281,7 +282,7 @@ func (j *seedJob) planListing(ctx context.Context, plan *lifecycle.Plan[*seedJob
 		return at.Place == beside.Place && storageOf(at.Volume) == storageOf(beside.Volume)
 	}
 	s, err := j.cluster.listingAt(ctx, j.inventory, beside, j.seed.Nodes...)
-	if isOutOfReach(err) {
+	if api.IsOutOfReach(err) {
 		for _, at := range j.record.Outdated {
 			if here(at) {
 				j.kept = append(j.kept, fmt.Errorf("%s is left: %w", at, err))

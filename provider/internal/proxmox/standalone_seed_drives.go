@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // seedDrive is a CD drive with a seed in it.
@@ -57,18 +58,18 @@ func (s changeSeedDrive) Apply(ctx context.Context, j *seedJob) error {
 	options := slices.DeleteFunc(strings.Split(config[s.slot], ","), func(option string) bool {
 		return strings.HasSuffix(option, config.volume(s.slot)) || strings.HasPrefix(option, "size=")
 	})
-	err = s.configure(ctx, j.cluster, params{s.slot: strings.Join(append([]string{s.to}, options...), ","), "digest": s.vm.Digest})
+	err = s.configure(ctx, j.cluster, api.Params{s.slot: strings.Join(append([]string{s.to}, options...), ","), "digest": s.vm.Digest})
 	if err == nil || ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain {
 		s.restoreBootOrder(ctx, j.cluster)
 	}
-	if isNotOnNode(err) {
+	if api.IsNotOnNode(err) {
 		return lifecycle.Classify(lifecycle.Unavailable, err)
 	}
 	return err
 }
 
-func (d seedDrive) configure(ctx context.Context, c *Cluster, p params) error {
-	return c.api.run(ctx, http.MethodPost, d.vm.path("/config"), p, watch{})
+func (d seedDrive) configure(ctx context.Context, c *Cluster, p api.Params) error {
+	return c.api.Run(ctx, http.MethodPost, d.vm.path("/config"), p, api.Watch{})
 }
 
 // restoreBootOrder undoes the server's habit of appending every CD drive that is written to
@@ -76,12 +77,12 @@ func (d seedDrive) configure(ctx context.Context, c *Cluster, p params) error {
 func (d seedDrive) restoreBootOrder(ctx context.Context, c *Cluster) {
 	boot := d.vm.effective()["boot"]
 	_, order, ordered := strings.Cut(boot, "order=")
-	if !ordered || slices.Contains(SplitList(order), d.slot) {
+	if !ordered || slices.Contains(api.SplitList(order), d.slot) {
 		return
 	}
 	cleanup, cancel := lifecycle.Cleanup(ctx)
 	defer cancel()
-	restore := func(ctx context.Context) error { return d.configure(ctx, c, params{"boot": boot}) }
+	restore := func(ctx context.Context) error { return d.configure(ctx, c, api.Params{"boot": boot}) }
 	if err := lifecycle.Retry(cleanup, lifecycle.Attempt{Repeatable: true, Do: restore}); err != nil {
 		lifecycle.Warnf(ctx, "Proxmox may have added %s to the end of the boot order of VM %d, and it could not be taken out: %v", d.slot, d.vm.VMID, err)
 	}

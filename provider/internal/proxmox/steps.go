@@ -9,12 +9,13 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // write changes a VM's config; an empty value removes its key. The digest makes the write fail if the
 // VM has changed since we looked, so a write and its repeat never both apply, nor any to a stranger.
-func (c *Cluster) write(ctx context.Context, vm *VM, values Config, extra params) error {
-	p, method, removed := params{"digest": vm.Digest}, http.MethodPut, []string{}
+func (c *Cluster) write(ctx context.Context, vm *VM, values Config, extra api.Params) error {
+	p, method, removed := api.Params{"digest": vm.Digest}, http.MethodPut, []string{}
 	for _, key := range input.SortedKeys(values) {
 		value := values[key]
 		switch key {
@@ -39,8 +40,8 @@ func (c *Cluster) write(ctx context.Context, vm *VM, values Config, extra params
 	for key, value := range extra {
 		p[key] = value
 	}
-	err := c.api.run(ctx, method, vm.path("/config"), p, watch{progress: true})
-	if Is(err, HotplugFailed) && !Is(err, TimedOut) {
+	err := c.api.Run(ctx, method, vm.path("/config"), p, api.Watch{Progress: true})
+	if api.Is(err, api.HotplugFailed) && !api.Is(err, api.TimedOut) {
 		// All was written, and this part stays pending. The next look decides about a restart.
 		lifecycle.Warnf(ctx, "%s could not take a change while running: %v", vm, err)
 		return nil
@@ -123,7 +124,7 @@ func (s configure) write(ctx context.Context, j *job) error {
 	values := collections.CopyMap(s.values)
 	removes := func(key string) bool { value, ok := values[key]; return ok && value == "" }
 	// A removed device leaves only the live boot order, though a new CD drive has joined the pending one.
-	order := SplitList(j.vm.Pending.options("boot")["order"])
+	order := api.SplitList(j.vm.Pending.options("boot")["order"])
 	if _, sets := values["boot"]; !sets && slices.ContainsFunc(order, removes) {
 		values.set(Location{"boot", "order"}, strings.Join(slices.DeleteFunc(order, removes), ";"))
 	}
@@ -171,7 +172,7 @@ func (j *job) unmark(ctx context.Context, vm *VM) error {
 			err = j.cluster.write(ctx, &finished, Config{"description": description}, nil)
 		}
 		if err != nil {
-			j.record.Unmarking = j.record.Unmarking || mayHaveHappened(ctx, err)
+			j.record.Unmarking = j.record.Unmarking || api.MayHaveHappened(ctx, err)
 			return err
 		}
 		finished.Live.set(Location{Key: "description"}, description)
@@ -204,7 +205,7 @@ func (s makeTemplate) Apply(ctx context.Context, j *job) error {
 	defer j.cluster.ledger.changeTemplates()
 	j.record.Volumes = map[string]string{} // They are about to be renamed, not to leave.
 	return j.cluster.gate(ctx, s.destruction(j), func(ctx context.Context) error {
-		return j.cluster.api.run(ctx, http.MethodPost, j.vm.path("/template"), nil, watch{})
+		return j.cluster.api.Run(ctx, http.MethodPost, j.vm.path("/template"), nil, api.Watch{})
 	})
 }
 
@@ -235,5 +236,5 @@ func (s holdPending) Apply(ctx context.Context, j *job) error {
 			j.setAside[slot] = j.vm.Pending[slot]
 		}
 	}
-	return j.cluster.write(ctx, j.vm, nil, params{"revert": strings.Join(s.slots, ",")})
+	return j.cluster.write(ctx, j.vm, nil, api.Params{"revert": strings.Join(s.slots, ",")})
 }

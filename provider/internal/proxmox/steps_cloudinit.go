@@ -12,6 +12,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // seedPrefix begins the file name of every seed that belongs to one VM.
@@ -36,7 +37,7 @@ func seedOf(c Config, spec *Spec, record *Record) cloudinit.Seed {
 		InstanceID: cmp.Or(ci.InstanceID, "vm-"+record.seedOwner()),
 		Hostname:   cmp.Or(ci.Hostname, c["name"]),
 		User:       strings.TrimSpace(c["ciuser"]), Password: spec.CloudInit.Password,
-		DNSServers: SplitList(c["nameserver"]), SearchDomains: SplitList(c["searchdomain"]),
+		DNSServers: api.SplitList(c["nameserver"]), SearchDomains: api.SplitList(c["searchdomain"]),
 		UserData: ci.UserData, VendorData: ci.VendorData, NetworkConfig: ci.NetworkConfig,
 	}
 	for line := range strings.Lines(keys) {
@@ -104,11 +105,11 @@ func (s addCloudInitDrive) Apply(ctx context.Context, j *job) error {
 	defer release()
 	j.record.CloudInitSlot, j.record.Seed = s.slot, ""
 	err = j.cluster.write(ctx, j.vm, Config{s.slot: s.storage + ":cloudinit,media=cdrom"}, nil)
-	if !Is(err, AlreadyExists) {
+	if !api.Is(err, api.AlreadyExists) {
 		return err
 	}
 	// The name is fixed, so an earlier drive of this VMID is in the way. It holds no data: use it.
-	volumes, listErr := j.cluster.volumes(ctx, j.vm.Node, s.storage, params{"vmid": j.vm.VMID})
+	volumes, listErr := j.cluster.volumes(ctx, j.vm.Node, s.storage, api.Params{"vmid": j.vm.VMID})
 	for _, volume := range volumes {
 		if isCloudInitVolume(volume.ID) && listErr == nil {
 			return j.cluster.write(ctx, j.vm, Config{s.slot: volume.ID + ",media=cdrom"}, nil)
@@ -123,7 +124,7 @@ type regenerateCloudInit struct{}
 func (regenerateCloudInit) String() string { return "regenerate the cloud-init drive" }
 
 func (regenerateCloudInit) Apply(ctx context.Context, j *job) error {
-	err := j.cluster.api.send(ctx, http.MethodPut, j.vm.path("/cloudinit"), nil, nil)
+	err := j.cluster.api.Send(ctx, http.MethodPut, j.vm.path("/cloudinit"), nil, nil)
 	j.staleImage = err != nil
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // addDisk fills an empty slot: with a standalone Disk, an existing volume, an image or a blank volume.
@@ -149,7 +150,7 @@ func (s moveDisk) Apply(ctx context.Context, j *job) error {
 	// The source stays in the config as unused, where a killed run finds it and where freeing it reports
 	// failure; move_disk would swallow that. Protection forbids this way, and leaves only the other.
 	err := j.cluster.copyDisk(ctx, s.destruction(j), s, j.vm.Live.flag("protection"))
-	if mayHaveHappened(ctx, err) {
+	if api.MayHaveHappened(ctx, err) {
 		j.record.ToFree = collections.With(j.record.ToFree, source) // The next look takes it off again unless a copy has its slot.
 	}
 	return err
@@ -163,7 +164,7 @@ func (c *Cluster) copyDisk(ctx context.Context, d destruction, s moveDisk, delet
 		return err
 	}
 	defer release()
-	p := params{"disk": s.slot, "storage": s.to, "digest": vm.Digest}
+	p := api.Params{"disk": s.slot, "storage": s.to, "digest": vm.Digest}
 	if s.format != "" {
 		p["format"] = s.format
 	}
@@ -171,9 +172,9 @@ func (c *Cluster) copyDisk(ctx context.Context, d destruction, s moveDisk, delet
 		p["delete"] = 1
 	}
 	err = c.gate(ctx, d, func(ctx context.Context) error {
-		return c.api.run(ctx, http.MethodPost, vm.path("/move_disk"), p, watch{progress: true, abort: true})
+		return c.api.Run(ctx, http.MethodPost, vm.path("/move_disk"), p, api.Watch{Progress: true, Abort: true})
 	})
-	if Is(err, NeedsOtherAIO) {
+	if api.Is(err, api.NeedsOtherAIO) {
 		return fmt.Errorf("%w. Set the disk's aio to native or threads in one update, and move it in the next", err)
 	}
 	return err
@@ -196,11 +197,11 @@ func (s growDisk) Apply(ctx context.Context, j *job) error {
 }
 
 func (c *Cluster) resize(ctx context.Context, d destruction, slot string, size input.Size) error {
-	p := params{"disk": slot, "size": fmt.Sprintf("%dM", size/input.MiB), "digest": d.vm.Digest}
+	p := api.Params{"disk": slot, "size": fmt.Sprintf("%dM", size/input.MiB), "digest": d.vm.Digest}
 	err := c.gate(ctx, d, func(ctx context.Context) error {
-		return c.api.run(ctx, http.MethodPut, d.vm.path("/resize"), p, watch{})
+		return c.api.Run(ctx, http.MethodPut, d.vm.path("/resize"), p, api.Watch{})
 	})
-	if Is(err, DoesNotExist) && !isNotOnNode(err) {
+	if api.Is(err, api.DoesNotExist) && !api.IsNotOnNode(err) {
 		// A file that another node has just written can take a moment to show on a network storage.
 		return lifecycle.Classify(lifecycle.Unavailable, err)
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // everyNode is the one place of a file on a shared storage. Any other place is a node's name.
@@ -172,14 +172,11 @@ func (c *Cluster) CheckFilePlacement(ctx context.Context, p FilePlacement, f Sto
 	return problems.Err()
 }
 
-// errNodeDown is why a copy cannot be looked at for now.
-var errNodeDown = errors.New("the node is offline")
-
 // fileNode returns the node through which a place is reached: for a shared storage, a preferred one if it can.
 func (s *inventory) fileNode(storage, place string, preferred []string) (string, error) {
 	if place != everyNode {
 		if !s.nodes[place].Online {
-			return "", fmt.Errorf("cannot reach storage %s on %s: %w. Bring it back, or remove it from the cluster", storage, place, errNodeDown)
+			return "", fmt.Errorf("cannot reach storage %s on %s: %w. Bring it back, or remove it from the cluster", storage, place, api.ErrNodeDown)
 		}
 		return place, nil
 	}
@@ -187,7 +184,7 @@ func (s *inventory) fileNode(storage, place string, preferred []string) (string,
 		return !s.nodes[node].Online
 	})
 	if len(nodes) == 0 {
-		return "", fmt.Errorf("cannot reach storage %s: %w", storage, errNodeDown)
+		return "", fmt.Errorf("cannot reach storage %s: %w", storage, api.ErrNodeDown)
 	}
 	return nodes[max(0, slices.IndexFunc(nodes, func(node string) bool { return s.storages[node][storage].Active }))], nil
 }
@@ -234,7 +231,7 @@ func (c *Cluster) listingAt(ctx context.Context, s *inventory, at fileCopy, pref
 		}
 	}
 	files, err := c.Files(ctx, node, storage, content)
-	if Is(err, StorageMissing) {
+	if api.Is(err, api.StorageMissing) {
 		err = nil
 	}
 	listing := listing{node, map[string]int64{}}
@@ -242,11 +239,6 @@ func (c *Cluster) listingAt(ctx context.Context, s *inventory, at fileCopy, pref
 		listing.sizes[file.ID] = int64(file.Size)
 	}
 	return listing, err
-}
-
-// isOutOfReach reports a node that is down, as opposed to a whole cluster that cannot be asked.
-func isOutOfReach(err error) bool {
-	return errors.Is(err, errNodeDown) || (lifecycle.ClassOf(err) == lifecycle.Unavailable && isNodeUnreachable(err))
 }
 
 // awaitUploadsOf lets a write whose outcome is unknown come to its end, so that a delete does not miss its file.
@@ -278,7 +270,7 @@ func (c *Cluster) RefreshFile(ctx context.Context, f *StoredFile) error {
 		}
 		found, err := c.listingAt(ctx, inv, at)
 		switch {
-		case isOutOfReach(err):
+		case api.IsOutOfReach(err):
 			lifecycle.Warnf(ctx, "could not check %s, so it stays in state: %v", at, err)
 		case err != nil:
 			return err

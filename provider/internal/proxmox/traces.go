@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // A killed update stores nothing, and a refresh then brings state level with the program, so that no input
@@ -21,7 +22,7 @@ func (j *job) findMoveSources(ctx context.Context) error {
 		if hasVolume(j.record.ToFree, before) || !j.vm.owns(before) || !j.vm.Live.IsDisk(slot) || j.vm.Live.driveOf(before) != "" {
 			continue
 		}
-		if (!j.cluster.api.usesToken() || j.vm.Live.slotOf(before) == "") && !j.askedToMove(slot) && !j.spec.Holder {
+		if (!j.cluster.api.UsesToken() || j.vm.Live.slotOf(before) == "") && !j.askedToMove(slot) && !j.spec.Holder {
 			continue
 		}
 		if err := j.findMoveSource(ctx, slot, before); err != nil {
@@ -42,15 +43,15 @@ func (j *job) findMoveSource(ctx context.Context, slot, volume string) error {
 // isSourceOfOurMove asks a node's task log whether the last move of a VM's slot was from this volume, and under our login.
 func (c *Cluster) isSourceOfOurMove(ctx context.Context, node string, vmid int, slot, volume string) (bool, error) {
 	var moves []struct {
-		UPID    upid
-		EndTime number
+		UPID    api.UPID
+		EndTime api.Number
 	}
-	query := params{"vmid": vmid, "typefilter": "qmmove", "statusfilter": "ok,warning", "limit": movesSearched}
-	if err := c.api.get(ctx, pathf("/nodes/%s/tasks", node), query, &moves); err != nil {
+	query := api.Params{"vmid": vmid, "typefilter": "qmmove", "statusfilter": "ok,warning", "limit": movesSearched}
+	if err := c.api.Get(ctx, api.Pathf("/nodes/%s/tasks", node), query, &moves); err != nil {
 		return false, err
 	}
 	for _, move := range moves { // The newest comes first.
-		log, err := c.api.taskLog(ctx, move.UPID, 0)
+		log, err := c.api.TaskLog(ctx, move.UPID, 0)
 		if err != nil {
 			return false, err
 		}
@@ -58,11 +59,11 @@ func (c *Cluster) isSourceOfOurMove(ctx context.Context, node string, vmid int, 
 		if source == "" {
 			continue
 		}
-		if move.UPID.user() != c.api.login || source != volume {
+		if move.UPID.User() != c.api.Login || source != volume {
 			return false, nil
 		}
 		// The source may have been freed since, and its name given to a new disk.
-		listed, err := c.volumes(ctx, node, storageOf(volume), params{"vmid": ownerOf(volume)})
+		listed, err := c.volumes(ctx, node, storageOf(volume), api.Params{"vmid": ownerOf(volume)})
 		return !slices.ContainsFunc(listed, func(v Volume) bool { return sameVolume(v.ID, volume) && v.changed > int64(move.EndTime) }), err
 	}
 	return false, nil
@@ -72,10 +73,10 @@ func (c *Cluster) isSourceOfOurMove(ctx context.Context, node string, vmid int, 
 // The server appends every CD drive that is written to the order, and taking it out is a write of its own.
 func (s *planInput) bootWithoutSeed() string {
 	c := s.vm.effective()
-	slot, order := cloudInitSlot(c, s.spec, s.record), SplitList(c.options("boot")["order"])
-	lists := func(c Config) bool { return slices.Contains(SplitList(c.options("boot")["order"]), slot) }
+	slot, order := cloudInitSlot(c, s.spec, s.record), api.SplitList(c.options("boot")["order"])
+	lists := func(c Config) bool { return slices.Contains(api.SplitList(c.options("boot")["order"]), slot) }
 	if len(order) < 2 || order[len(order)-1] != slot || isCloudInitVolume(c.volume(slot)) || lists(s.record.Baseline) ||
-		slices.Contains(SplitList(s.spec.value("boot", "order")), slot) {
+		slices.Contains(api.SplitList(s.spec.value("boot", "order")), slot) {
 		return ""
 	}
 	// Once it is in effect, it is ours only in a VM that we are still putting together.

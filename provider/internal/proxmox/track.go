@@ -8,6 +8,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // trackVolumes notes where every volume is that has left its slot since the record last saw the VM. It works from
@@ -108,7 +109,7 @@ func (j *job) readKeptSizes(ctx context.Context) error {
 		if _, declared := j.spec.Devices[slot]; !declared {
 			continue
 		}
-		volumes, err := j.cluster.volumes(ctx, j.vm.Node, storageOf(kept.Volume), params{"vmid": j.vm.VMID})
+		volumes, err := j.cluster.volumes(ctx, j.vm.Node, storageOf(kept.Volume), api.Params{"vmid": j.vm.VMID})
 		if err != nil {
 			return err
 		}

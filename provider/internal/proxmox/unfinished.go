@@ -14,6 +14,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // newestSearched bounds the VMs that are read, besides those with the right name or VMID, in case
@@ -191,7 +192,7 @@ func (c *Cluster) readNewest(ctx context.Context, guests []ListedGuest) ([]*VM, 
 	for i := range vms {
 		group.Go(func() (err error) {
 			vms[i], err = c.readListed(ctx, guests[i])
-			if isOutOfReach(err) {
+			if api.IsOutOfReach(err) {
 				return nil
 			}
 			return err
@@ -234,7 +235,7 @@ func (j *job) guestsBeforeThisRun(ctx context.Context, preview bool) ([]ListedGu
 }
 
 // awaitOwnAllocation waits for the running creates and clones that an earlier create of this resource can have begun.
-func (j *job) awaitOwnAllocation(ctx context.Context, running []upid, guests []ListedGuest) error {
+func (j *job) awaitOwnAllocation(ctx context.Context, running []api.UPID, guests []ListedGuest) error {
 	if vmid := j.spec.VMID; vmid != 0 {
 		if err := j.cluster.awaitClaim(ctx, vmid); err != nil {
 			return err
@@ -243,20 +244,20 @@ func (j *job) awaitOwnAllocation(ctx context.Context, running []upid, guests []L
 		if err == nil && vm.inTheMaking() {
 			_, err = j.cluster.awaitUnlocked(ctx, vm)
 		}
-		if errors.Is(err, errGone) || isOutOfReach(err) || isForbidden(err) {
+		if errors.Is(err, errGone) || api.IsOutOfReach(err) || api.IsForbidden(err) {
 			return nil // The check of the VMID has more to say.
 		}
 		return err
 	}
-	mayBeOurs := func(task upid) bool {
+	mayBeOurs := func(task api.UPID) bool {
 		if j.spec.Clone == nil {
-			return task.kind() == "qmcreate"
+			return task.Kind() == "qmcreate"
 		}
-		return task.kind() == "qmclone" && slices.ContainsFunc(guests, func(g ListedGuest) bool {
-			return task.about(g.VMID) && (g.VMID == j.spec.Clone.VMID || strings.EqualFold(g.Name, j.spec.Clone.Name))
+		return task.Kind() == "qmclone" && slices.ContainsFunc(guests, func(g ListedGuest) bool {
+			return task.About(g.VMID) && (g.VMID == j.spec.Clone.VMID || strings.EqualFold(g.Name, j.spec.Clone.Name))
 		})
 	}
-	if err := j.cluster.awaitAllocations(ctx, mayBeOurs); err != nil || !slices.ContainsFunc(running, func(task upid) bool { return !mayBeOurs(task) }) {
+	if err := j.cluster.awaitAllocations(ctx, mayBeOurs); err != nil || !slices.ContainsFunc(running, func(task api.UPID) bool { return !mayBeOurs(task) }) {
 		return err
 	}
 	return j.cluster.awaitClaims(ctx)
@@ -337,7 +338,7 @@ func (j *job) takeOver(ctx context.Context, vm *VM) error {
 		if err == nil {
 			j.record.VMID, j.record.Node, j.record.Marker = now.VMID, now.Node, marker
 		}
-		return busyIfMigrated(err)
+		return api.BusyIfMigrated(err)
 	}})
 }
 

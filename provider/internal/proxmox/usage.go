@@ -13,6 +13,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // usage is what this run has seen of who uses which volume. Every read of a VM adds
@@ -153,7 +154,7 @@ func (c *Cluster) findUsers(ctx context.Context, s search) (users []finding, una
 			use, err = c.useBy(ctx, vm, s.volume)
 		}
 		if err != nil {
-			return nil, nil, busyIfMigrated(err)
+			return nil, nil, api.BusyIfMigrated(err)
 		}
 		if use != "" {
 			users = append(users, finding{user: vm, use: use})
@@ -170,7 +171,7 @@ func (c *Cluster) searchNodes(ctx context.Context, inv *inventory, nodes []strin
 		group.Go(func() (err error) {
 			answered[i], err = c.usage.searches.Once(ctx, fmt.Sprint(node, " ", everySnapshot), func(ctx context.Context) (bool, error) {
 				err := c.searchNode(ctx, inv, node, everySnapshot)
-				if errors.Is(err, errNodeDown) || isNodeUnreachable(err) {
+				if errors.Is(err, api.ErrNodeDown) || api.IsNodeUnreachable(err) {
 					return false, nil
 				}
 				return true, err
@@ -189,16 +190,16 @@ func (c *Cluster) searchNodes(ctx context.Context, inv *inventory, nodes []strin
 
 func (c *Cluster) searchNode(ctx context.Context, inv *inventory, node string, everySnapshot bool) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(requestsPerNode)
+	group.SetLimit(api.RequestsPerNode)
 	for _, entry := range inv.guests {
 		if entry.Container || entry.Node != node {
 			continue
 		}
 		if !inv.nodes[node].Online {
-			return errNodeDown
+			return api.ErrNodeDown
 		}
 		group.Go(func() error {
-			if err := c.searchGuest(ctx, entry, everySnapshot); !errors.Is(err, errGone) && !isNotOnNode(err) {
+			if err := c.searchGuest(ctx, entry, everySnapshot); !errors.Is(err, errGone) && !api.IsNotOnNode(err) {
 				return err
 			}
 			return nil

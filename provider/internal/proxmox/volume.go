@@ -12,6 +12,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // Volume is a disk image or a file on a storage.
@@ -83,15 +84,15 @@ func hasVolume(volids []string, volid string) bool {
 
 // volumes lists a storage, filtered by "vmid" or "content". Proxmox silently
 // leaves out what we may not see, so an empty list alone proves nothing.
-func (c *Cluster) volumes(ctx context.Context, node, storage string, filter params) ([]Volume, error) {
+func (c *Cluster) volumes(ctx context.Context, node, storage string, filter api.Params) ([]Volume, error) {
 	var rows []struct {
-		VolID, Format, Content, Parent text
-		VMID, Size, Used, CTime        number
+		VolID, Format, Content, Parent api.Text
+		VMID, Size, Used, CTime        api.Number
 	}
 	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
-		err := c.api.send(ctx, http.MethodGet, pathf("/nodes/%s/storage/%s/content", node, storage), filter, &rows)
+		err := c.api.Send(ctx, http.MethodGet, api.Pathf("/nodes/%s/storage/%s/content", node, storage), filter, &rows)
 		// A file storage probes each image that it has found, and fails if one was freed in between.
-		if Is(err, VolumeVanished) {
+		if api.Is(err, api.VolumeVanished) {
 			return lifecycle.Classify(lifecycle.Unavailable, err)
 		}
 		return err
@@ -109,11 +110,11 @@ func (c *Cluster) volumes(ctx context.Context, node, storage string, filter para
 
 // Files lists the volumes of one content type, such as "iso", on a node's storage.
 func (c *Cluster) Files(ctx context.Context, node, storage, content string) ([]Volume, error) {
-	return c.volumes(ctx, node, storage, params{"content": content})
+	return c.volumes(ctx, node, storage, api.Params{"content": content})
 }
 
 // deleteVolume frees a volume by name, once. The server does not check that nobody uses it,
 // so the caller of this for a disk must hold the VMID that it is named for.
 func (c *Cluster) deleteVolume(ctx context.Context, node, volid string) error {
-	return c.api.run(ctx, http.MethodDelete, pathf("/nodes/%s/storage/%s/content/%s", node, storageOf(volid), volid), nil, watch{})
+	return c.api.Run(ctx, http.MethodDelete, api.Pathf("/nodes/%s/storage/%s/content/%s", node, storageOf(volid), volid), nil, api.Watch{})
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
 
@@ -44,7 +45,7 @@ func Cluster(ctx context.Context) (*proxmox.Cluster, error) {
 	config := of(ctx)
 	return config.clusters.Once(ctx, "", func(ctx context.Context) (*proxmox.Cluster, error) {
 		c := kit.Value(config.Proxmox)
-		conn, warning, err := proxmox.Connection{
+		conn, warning, err := api.Connection{
 			Endpoint: kit.Value(c.Endpoint), FallbackEndpoints: c.FallbackEndpoints,
 			APIToken: kit.Value(c.APIToken), Username: kit.Value(c.Username), Password: kit.Value(c.Password),
 			CACertificate: kit.Value(c.CACertificate), Fingerprint: kit.Value(c.Fingerprint), Insecure: c.Insecure,

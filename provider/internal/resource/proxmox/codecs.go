@@ -14,11 +14,10 @@ import (
 	"time"
 	"unicode"
 
-	api "github.com/luthermonson/go-proxmox"
-
 	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // A codec translates between an input, as a list of texts, and the server's spelling. A scalar
@@ -60,7 +59,7 @@ func scalar(encode func(string) (string, error), decode func(string) string) cod
 }
 
 func list(separator string, tidy func([]string) ([]string, error)) codec {
-	return codec{decode: proxmox.SplitList, encode: func(values []string) (_ string, err error) {
+	return codec{decode: api.SplitList, encode: func(values []string) (_ string, err error) {
 		if tidy != nil {
 			values, err = tidy(slices.Clone(values))
 		}
@@ -205,7 +204,7 @@ func tidyAddresses(values []string) ([]string, error) {
 var numberRanges = regexp.MustCompile(`^\d+(-\d+)?(;\d+(-\d+)?)*$`)
 
 func encodeRanges(text string) (string, error) {
-	ranges := strings.Join(proxmox.SplitList(text), ";")
+	ranges := strings.Join(api.SplitList(text), ";")
 	if !numberRanges.MatchString(ranges) {
 		return "", fmt.Errorf("%q is not a list of numbers and ranges. Write it like 0-3,8", text)
 	}
@@ -263,5 +262,5 @@ func encodeHotplug(features []string) (string, error) {
 }
 
 func decodeHotplug(text string) []string {
-	return proxmox.SplitList(swap("1", "disk,network,usb", "0", "")(text))
+	return api.SplitList(swap("1", "disk,network,usb", "0", "")(text))
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
 
@@ -79,7 +80,7 @@ func (r VMFirewallRule) spec() proxmox.FirewallRule {
 	}
 	rule["proto"] = strings.ToLower(rule["proto"])
 	for _, key := range []string{"source", "dest", "sport", "dport"} {
-		items := proxmox.SplitList(rule[key])
+		items := api.SplitList(rule[key])
 		for i := range items {
 			items[i] = dashedPorts.ReplaceAllString(items[i], "$1:$2")
 		}
@@ -180,7 +181,7 @@ var (
 )
 
 func checkRuleAddresses(list string) error {
-	items := proxmox.SplitList(list)
+	items := api.SplitList(list)
 	if list != "" && len(items) == 0 {
 		return fmt.Errorf("%q names no address. Drop it to match any", list)
 	}
@@ -206,7 +207,7 @@ func checkRulePorts(list, protocol *string) error {
 	if protocol == nil {
 		return fmt.Errorf("needs a protocol, such as tcp")
 	}
-	items := proxmox.SplitList(*list)
+	items := api.SplitList(*list)
 	if len(items) == 0 {
 		return fmt.Errorf("%q names no port. Drop it to match any", *list)
 	}

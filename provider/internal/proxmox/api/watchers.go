@@ -1,4 +1,4 @@
-package proxmox
+package api
 
 import (
 	"slices"
@@ -13,19 +13,19 @@ type watchers struct {
 }
 
 type watcher struct {
-	task     upid
+	task     UPID
 	since    time.Time
 	unlisted chan struct{}
 }
 
 // join adds a wait. Its channel gets a value when a list of the node's running tasks lacks the task.
-func (w *watchers) join(task upid) (unlisted <-chan struct{}, leave func()) {
+func (w *watchers) join(task UPID) (unlisted <-chan struct{}, leave func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.nodes == nil {
 		w.nodes = map[string][]*watcher{}
 	}
-	node, joined := task.node(), &watcher{task, time.Now(), make(chan struct{}, 1)}
+	node, joined := task.Node(), &watcher{task, time.Now(), make(chan struct{}, 1)}
 	w.nodes[node] = append(w.nodes[node], joined)
 	return joined.unlisted, func() {
 		w.mu.Lock()
@@ -41,7 +41,7 @@ func (w *watchers) count(node string) int {
 }
 
 // nudge passes on a list of running tasks, whoever asked for it, to the waits that are older than the question.
-func (w *watchers) nudge(node string, running []upid, asked time.Time) {
+func (w *watchers) nudge(node string, running []UPID, asked time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, one := range w.nodes[node] {

@@ -1,4 +1,4 @@
-package proxmox
+package api
 
 import (
 	"context"
@@ -23,15 +23,15 @@ type session struct {
 type ticket struct {
 	Ticket  string `json:"ticket"`
 	CSRF    string `json:"CSRFPreventionToken"`
-	NeedTFA number `json:"NeedTFA"`
+	NeedTFA Number `json:"NeedTFA"`
 	// issued is no earlier than the login that got the ticket.
 	issued time.Time
 }
 
 type ticketKey struct{}
 
-// authorize puts our credentials on a request that [client.authenticated] lets through.
-func (c *client) authorize(r *http.Request) error {
+// authorize puts our credentials on a request that [Client.authenticated] lets through.
+func (c *Client) authorize(r *http.Request) error {
 	r.Header.Del("Authorization")
 	if t, ok := r.Context().Value(ticketKey{}).(ticket); ok {
 		r.Header.Set("Cookie", "PVEAuthCookie="+t.Ticket)
@@ -44,7 +44,7 @@ func (c *client) authorize(r *http.Request) error {
 
 // authenticated calls request with a valid login, and once more with a new one if that is rejected.
 // A request that was rejected had no effect, so this is safe for writes.
-func (c *client) authenticated(ctx context.Context, request func(context.Context) error) error {
+func (c *Client) authenticated(ctx context.Context, request func(context.Context) error) error {
 	since := time.Now().Add(-ticketAge)
 	for renewed := false; ; renewed = true {
 		if refused := c.rejection.Load(); refused != nil {
@@ -59,12 +59,12 @@ func (c *client) authenticated(ctx context.Context, request func(context.Context
 			authorized, since = context.WithValue(ctx, ticketKey{}, t), t.issued
 		}
 		err := request(authorized)
-		if statusOf(err) != http.StatusUnauthorized {
+		if StatusOf(err) != http.StatusUnauthorized {
 			return err
 		}
 		if c.session == nil {
 			return c.reject(fmt.Errorf("%s rejected the API token %s (%w). Check its secret, and that "+
-				"neither the token nor its user has expired or been disabled", c.endpoint, c.login, err))
+				"neither the token nor its user has expired or been disabled", c.Endpoint, c.Login, err))
 		}
 		if renewed {
 			return err
@@ -72,23 +72,23 @@ func (c *client) authenticated(ctx context.Context, request func(context.Context
 	}
 }
 
-func (c *client) logIn(ctx context.Context) (t ticket, err error) {
+func (c *Client) logIn(ctx context.Context) (t ticket, err error) {
 	// A password read from a file often brings the file's last line end along.
 	password := strings.TrimRight(c.session.password, "\r\n")
-	err = c.exchange(ctx, http.MethodPost, "/access/ticket", params{"username": c.login, "password": password}, &t)
+	err = c.exchange(ctx, http.MethodPost, "/access/ticket", Params{"username": c.Login, "password": password}, &t)
 	switch {
-	case statusOf(err) == http.StatusUnauthorized:
-		return t, c.reject(fmt.Errorf("%s rejected the login of %s (%w). Check the password and the realm", c.endpoint, c.login, err))
+	case StatusOf(err) == http.StatusUnauthorized:
+		return t, c.reject(fmt.Errorf("%s rejected the login of %s (%w). Check the password and the realm", c.Endpoint, c.Login, err))
 	case lifecycle.ClassOf(err) == lifecycle.Uncertain:
 		return t, lifecycle.Classify(lifecycle.Unavailable, err)
 	case t.NeedTFA != 0:
-		return t, c.reject(fmt.Errorf("%s needs a second factor to log in. Use an API token instead", c.login))
+		return t, c.reject(fmt.Errorf("%s needs a second factor to log in. Use an API token instead", c.Login))
 	}
 	t.issued = time.Now()
 	return t, err
 }
 
-func (c *client) reject(err error) error {
+func (c *Client) reject(err error) error {
 	c.rejection.Store(&err)
 	return err
 }

@@ -1,4 +1,4 @@
-package proxmox
+package api
 
 import (
 	"context"
@@ -20,37 +20,37 @@ import (
 const (
 	// requestTimeout outlasts the 30 s after which Proxmox itself gives up on a node.
 	requestTimeout = 35 * time.Second
-	// requestsPerNode keeps a node's three API workers busy without queueing behind them.
-	requestsPerNode = 4
+	// RequestsPerNode keeps a node's three API workers busy without queueing behind them.
+	RequestsPerNode = 4
 )
 
-// params are the parameters of a request.
-type params map[string]any
+// Params are the parameters of a request.
+type Params map[string]any
 
-// client sends requests. go-proxmox is its transport; logins, retries and the meaning of errors are ours.
-type client struct {
+// Client sends requests. go-proxmox is its transport; logins, retries and the meaning of errors are ours.
+type Client struct {
 	transport *goproxmox.Client
 	http      *http.Client
-	endpoint  string
-	// login is who we are: user@realm, or user@realm!token.
-	login   string
+	Endpoint  string
+	// Login is who we are: user@realm, or user@realm!token.
+	Login   string
 	token   string
 	session *session
 	limiter lifecycle.Limiter
 	// active has each node's running tasks, and watchers the waits for them.
-	active   lifecycle.Shared[[]upid]
+	active   lifecycle.Shared[[]UPID]
 	watchers watchers
 	// rejection remembers that our credentials were, since each try costs the server 3 s.
 	rejection atomic.Pointer[error]
 }
 
-func newClient(conn Connection, host httpclient.Host) (*client, error) {
+func NewClient(conn Connection, host httpclient.Host) (*Client, error) {
 	urls, err := conn.baseURLs()
 	if err != nil {
 		return nil, err
 	}
-	c := &client{endpoint: strings.TrimSuffix(urls[0], apiPath)}
-	c.login, c.token, err = conn.credentials()
+	c := &Client{Endpoint: strings.TrimSuffix(urls[0], apiPath)}
+	c.Login, c.token, err = conn.credentials()
 	if err != nil {
 		return nil, err
 	}
@@ -75,8 +75,8 @@ func splitToken(token string) (id, secret string) {
 	return id, secret
 }
 
-// pathf builds a request path, with every string argument escaped.
-func pathf(format string, args ...any) string {
+// Pathf builds a request path, with every string argument escaped.
+func Pathf(format string, args ...any) string {
 	for i, arg := range args {
 		if text, ok := arg.(string); ok {
 			args[i] = url.PathEscape(text)
@@ -85,15 +85,15 @@ func pathf(format string, args ...any) string {
 	return fmt.Sprintf(format, args...)
 }
 
-// get reads, and tries again while the server is unavailable.
-func (c *client) get(ctx context.Context, path string, query params, out any) error {
+// Get reads, and tries again while the server is unavailable.
+func (c *Client) Get(ctx context.Context, path string, query Params, out any) error {
 	return lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
-		return c.send(ctx, http.MethodGet, path, query, out)
+		return c.Send(ctx, http.MethodGet, path, query, out)
 	}})
 }
 
-// send makes one request, and returns a classified error.
-func (c *client) send(ctx context.Context, method, path string, p params, out any) error {
+// Send makes one request, and returns a classified error.
+func (c *Client) Send(ctx context.Context, method, path string, p Params, out any) error {
 	if err := refuseUngated(ctx, method, path, p); err != nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func (c *client) send(ctx context.Context, method, path string, p params, out an
 	if !onNode {
 		node = ""
 	}
-	release, err := c.limiter.Acquire(ctx, node, requestsPerNode)
+	release, err := c.limiter.Acquire(ctx, node, RequestsPerNode)
 	if err != nil {
 		return err
 	}
@@ -110,7 +110,7 @@ func (c *client) send(ctx context.Context, method, path string, p params, out an
 	return c.authenticated(ctx, func(ctx context.Context) error { return c.exchange(ctx, method, path, p, out) })
 }
 
-func (c *client) exchange(ctx context.Context, method, path string, p params, out any) error {
+func (c *Client) exchange(ctx context.Context, method, path string, p Params, out any) error {
 	limited, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	var (
@@ -143,5 +143,5 @@ func (c *client) exchange(ctx context.Context, method, path string, p params, ou
 	return nil
 }
 
-// usesToken reports whether we log in with an API token, and not with a password.
-func (c *client) usesToken() bool { return c.token != "" }
+// UsesToken reports whether we log in with an API token, and not with a password.
+func (c *Client) UsesToken() bool { return c.token != "" }

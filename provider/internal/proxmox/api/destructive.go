@@ -1,0 +1,24 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+)
+
+var destructiveRoutes = regexp.MustCompile(`^DELETE /nodes/[^/]+/(qemu/\d+(/snapshot/[^/]+)?|storage/[^/]+/content/.+)$|` +
+	`^(POST|PUT) /nodes/[^/]+/(qemu/\d+/(move_disk|resize|unlink|migrate|template|snapshot/[^/]+/rollback)|storage/[^/]+/upload)$`)
+
+// refuseUngated is the client's check that a destructive request has come through the gate.
+func refuseUngated(ctx context.Context, method, path string, p Params) error {
+	removed, _ := p["delete"].(string)
+	// Removing an unused disk from a config frees it, and so does removing any other with force.
+	frees := strings.HasSuffix(path, "/config") && (p["force"] != nil || strings.Contains(removed, "unused"))
+	if (frees || destructiveRoutes.MatchString(method+" "+path)) && !lifecycle.Permitted(ctx) {
+		return fmt.Errorf("refusing to send %s %s, which can destroy data, from outside the gate. This is a bug in pulumi-virt", method, path)
+	}
+	return nil
+}
