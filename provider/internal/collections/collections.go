@@ -14,7 +14,7 @@ func CopyMap[M ~map[string]V, V any](m M) M {
 }
 
 // With returns the list with the element in it once.
-func With(list []string, element string) []string {
+func With[T comparable](list []T, element T) []T {
 	if slices.Contains(list, element) {
 		return list
 	}

@@ -32,7 +32,7 @@ func (g agent) String() string { return g.vm.String() }
 
 // ask makes one call to the agent. If that does not answer, silence says why, and err is nil.
 func (g agent) ask(ctx context.Context, call string, query api.Params, out any) (silence, err error) {
-	release, err := g.cluster.agentCalls.Acquire(ctx, "agent "+g.vm.Node, agentCallsPerNode)
+	release, err := g.cluster.driver.agentCalls.Acquire(ctx, "agent "+g.vm.Node, agentCallsPerNode)
 	if err != nil {
 		return nil, err
 	}

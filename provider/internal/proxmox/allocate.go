@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/google/uuid"
@@ -41,7 +40,7 @@ func (j *job) allocate(ctx context.Context) error {
 	for range maxVMIDTries {
 		vmid, err := j.spec.VMID, error(nil)
 		if vmid == 0 {
-			vmid, err = j.chooseVMID(ctx, from)
+			vmid, err = j.cluster.VMIDs.Choose(ctx, from, j.inventory.guests)
 			if err == nil {
 				err = j.cluster.checkNoOrphans(ctx, vmid, places)
 			}
@@ -51,7 +50,7 @@ func (j *job) allocate(ctx context.Context) error {
 			j.record.VMID, j.record.Node, j.record.Marker = vmid, node, markerFor(j.spec.Owner, vmid)
 			err = j.allocateAs(ctx, step, places)
 			if err == nil {
-				j.cluster.Known(vmid)
+				j.cluster.Program.InState.Add(vmid)
 				j.allocated = true
 				return j.inspect(ctx)
 			}
@@ -109,7 +108,7 @@ func (j *job) allocateAs(ctx context.Context, step lifecycle.Step[*job], places 
 // afterRefusal finds out what a create or clone that failed has left, and what that means for the next attempt.
 func (j *job) afterRefusal(ctx context.Context, err error, uncertain bool, places []string) error {
 	vmid := j.record.VMID
-	free, lookErr := j.cluster.vmidFree(ctx, vmid)
+	free, lookErr := j.cluster.VMIDs.IsFree(ctx, vmid)
 	switch {
 	case lookErr != nil:
 		return lifecycle.Classify(lifecycle.Permanent, err)
@@ -139,41 +138,6 @@ func (j *job) afterRefusal(ctx context.Context, err error, uncertain bool, place
 	}
 	j.sent = uncertain
 	return err
-}
-
-// lowestVMID is where the search for a free VMID begins.
-func (c *Cluster) lowestVMID(ctx context.Context) (int, error) {
-	if c.minVMID != 0 {
-		return max(c.minVMID, MinVMID), nil
-	}
-	next, err := c.facts.Once(ctx, "nextid", func(ctx context.Context) (string, error) {
-		var next api.Text
-		err := c.api.Get(ctx, "/cluster/nextid", nil, &next)
-		return string(next), err
-	})
-	lowest, _ := strconv.Atoi(next)
-	return max(lowest, MinVMID), err
-}
-
-// chooseVMID reserves the lowest VMID from some point on that nobody is known to have, and confirms that it is free.
-func (j *job) chooseVMID(ctx context.Context, from int) (int, error) {
-	lowest, err := j.cluster.lowestVMID(ctx)
-	if err != nil {
-		return 0, err
-	}
-	taken := j.inventory.guests
-	for {
-		vmid := j.cluster.ledger.reserve(max(from, lowest), j.cluster.maxVMID, taken)
-		if vmid == 0 {
-			vmid = j.cluster.ledger.reserve(lowest, j.cluster.maxVMID, nil)
-		}
-		if vmid == 0 {
-			return 0, fmt.Errorf("no VMID from %d to %d is free. Widen proxmox.vmIdRange", lowest, j.cluster.maxVMID)
-		}
-		if free, err := j.cluster.vmidFree(ctx, vmid); free || err != nil {
-			return vmid, err
-		}
-	}
 }
 
 // volumePlaces lists, as node/storage, where the new VM will have volumes.
@@ -232,9 +196,9 @@ func (c *Cluster) checkNoOrphans(ctx context.Context, vmid int, places []string,
 // checkFixedVMID refuses a declared VMID that is not free, and will not be once the VM that is replaced has gone.
 func (j *job) checkFixedVMID(ctx context.Context, preview bool) error {
 	vmid := j.spec.VMID
-	free, err := j.cluster.vmidFree(ctx, vmid)
+	free, err := j.cluster.VMIDs.IsFree(ctx, vmid)
 	if err == nil && !free && j.cluster.awaitDestroyOf(ctx, j.inventory.guests[vmid]) {
-		free, err = j.cluster.vmidFree(ctx, vmid)
+		free, err = j.cluster.VMIDs.IsFree(ctx, vmid)
 	}
 	if err != nil {
 		return err
@@ -242,7 +206,7 @@ func (j *job) checkFixedVMID(ctx context.Context, preview bool) error {
 	if !free && (j.replaced == nil || j.replaced.VMID != vmid) {
 		return j.refuseTakenVMID(ctx, preview)
 	}
-	if name := j.cluster.ledger.noted(noteChosenVMID, vmid); name != nil {
+	if name, chosen := j.cluster.Program.Previewed.ChosenVMIDs.Lookup(vmid); chosen {
 		lifecycle.Warnf(ctx, "vmId: this run will give %d to %s first, and the update will stop here. "+
 			"Choose another, or set proxmox.vmIdRange to VMIDs that the program does not name", vmid, name)
 	}
@@ -266,7 +230,7 @@ func (j *job) refuseTakenVMID(ctx context.Context, preview bool) error {
 	}
 	switch {
 	case !preview || j.spec.deleteIsNext():
-	case j.cluster.ledger.isKnown(vmid):
+	case j.cluster.Program.InState.Has(vmid):
 		return nil // It is this program's, and may be about to go.
 	case j.spec.Replaces == nil && j.mayBeInTheMaking(ctx, vmid):
 		lifecycle.Infof(ctx, "VM %d is still being made. The update waits for it, and finishes it if a killed run of this resource began it", vmid)

@@ -39,7 +39,7 @@ func (c *Cluster) runningAllocations(ctx context.Context) (found []api.UPID, err
 
 // earlierAllocations is runningAllocations as of the first time that this run asked, which was before any of its own.
 func (c *Cluster) earlierAllocations(ctx context.Context) ([]api.UPID, error) {
-	return c.allocating.Once(ctx, "", c.runningAllocations)
+	return c.manager.allocating.Once(ctx, "", c.runningAllocations)
 }
 
 // awaitAllocations lets the creates and clones that began before this run, and that wanted accepts, come to their end.
@@ -53,7 +53,7 @@ func (c *Cluster) awaitAllocations(ctx context.Context, wanted func(api.UPID) bo
 		if !wanted(task) {
 			continue
 		}
-		_, err := c.facts.Once(ctx, string(task), func(ctx context.Context) (string, error) {
+		_, err := c.manager.awaited.Once(ctx, string(task), func(ctx context.Context) (string, error) {
 			ctx, cancel := lifecycle.WithDeadline(ctx, 0, lifecycle.DefaultWriteDeadline)
 			defer cancel()
 			return c.api.Await(ctx, task, api.Watch{Progress: true})
@@ -73,7 +73,7 @@ func (c *Cluster) awaitClaim(ctx context.Context, vmid int) error {
 		if err != nil || len(tasks) == 0 {
 			return lifecycle.Seen{Done: err == nil}, err
 		}
-		free, err := c.vmidFree(ctx, vmid)
+		free, err := c.VMIDs.IsFree(ctx, vmid)
 		return lifecycle.Seen{Done: !free, State: "free"}, err
 	})
 	if lifecycle.TimedOut(err) {
@@ -94,7 +94,7 @@ func (j *job) mayBeInTheMaking(ctx context.Context, vmid int) bool {
 // othersInTheMaking lists the guests that are locked for a create or clone which this run has not sent.
 func (c *Cluster) othersInTheMaking(guests []ListedGuest) []ListedGuest {
 	return slices.DeleteFunc(slices.Clone(guests), func(g ListedGuest) bool {
-		return (g.Lock != "create" && g.Lock != "clone") || c.ledger.isReserved(g.VMID)
+		return (g.Lock != "create" && g.Lock != "clone") || c.VMIDs.IsReserved(g.VMID)
 	})
 }
 

@@ -18,7 +18,7 @@ func (j *job) readHolders(ctx context.Context) error {
 	rulesChanged := j.restartRules().hash(true) != j.record.RestartRules
 	read := func(slot, id string) error {
 		inPlace := ownerOf(volumes[slot]) == holderVMID(id) && !j.vm.isPending(slot) && j.leftNode == "" && !j.mayHaveLoan()
-		if j.holders[id] != nil || (inPlace && !rulesChanged) || j.cluster.ledger.has(noteUnfinishedDisk, id) {
+		if j.holders[id] != nil || (inPlace && !rulesChanged) || j.cluster.Program.Previewed.FinishedDisks.Has(id) {
 			return nil
 		}
 		h, err := j.cluster.readHolder(ctx, id)
@@ -182,7 +182,7 @@ func (c *Cluster) bringHolder(ctx context.Context, h *holder, node string) (_ *h
 	}
 	step := migrate{from: h.Node, to: node}
 	d := step.through(h.VM, inv, "the node of the Disk's VM")
-	d.justMade = c.ledger.has(noteNewDisk, id)
+	d.justMade = c.holders.made.Has(id)
 	if err := c.relocate(ctx, d, step); err != nil {
 		return nil, err
 	}

@@ -16,50 +16,59 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
-// Cluster is one provider instance's view of a cluster. It lives for one run, and
-// remembers what does not change within one. It is safe for concurrent use.
+// Cluster is one provider instance's view of a cluster. It lives for one run, and is safe for concurrent use.
 type Cluster struct {
-	api              *api.Client
-	minVMID, maxVMID int
-	trustIdentity    bool
+	api *api.Client
+	// VMs reads and writes virtual machines.
+	VMs      *Guests
+	VMIDs    *VMIDs
+	Gate     *Gate
+	Program  Program
+	InFlight InFlight
 
+	store   *Store
+	manager *Manager
+	driver  *Driver
+	holders *holders
+
+	// trustIdentity is set if the user vouches for a cluster or a guest that state cannot confirm.
+	trustIdentity bool
+	storageTurns  lifecycle.Limiter
+
+	// These do not change within a run.
+	identity, version lifecycle.Shared[string]
+	tagCase           lifecycle.Shared[bool]
+	// These can, and are asked for again after [Cluster.Invalidate].
 	inventories lifecycle.Shared[*inventory]
-	agentCalls  lifecycle.Limiter
-	tagCase     lifecycle.Shared[bool]
-	facts       lifecycle.Shared[string]
 	bridges     lifecycle.Shared[[]string]
 	mappings    lifecycle.Shared[map[string][]string]
-	allocating  lifecycle.Shared[[]api.UPID]
-	heavy       lifecycle.Limiter
-	// guestLists has the VMs by name, and firstGuestList as they were before this run made any.
-	guestLists, firstGuestList lifecycle.Shared[[]ListedGuest]
-	origins                    lifecycle.Shared[*VM]
-	newest                     lifecycle.Shared[[]*VM]
-	usage                      usage
-	turns                      lifecycle.Limiter
-	listings                   lifecycle.Shared[[]Volume]
-	ledger                     ledger
-	groups                     lifecycle.RestartGroups
-	files                      fileWork
 }
 
 // Connect checks the settings and returns a cluster. It sends nothing yet.
 func Connect(conn api.Connection, vmids VMIDRange, host httpclient.Host) (*Cluster, error) {
-	c := &Cluster{minVMID: vmids.Min, maxVMID: cmp.Or(vmids.Max, MaxVMID)}
-	if c.minVMID > c.maxVMID {
-		return nil, fmt.Errorf("proxmox.vmIdRange: min (%d) is above max (%d). Swap them", c.minVMID, c.maxVMID)
+	vmids.Max = cmp.Or(vmids.Max, MaxVMID)
+	if vmids.Min > vmids.Max {
+		return nil, fmt.Errorf("proxmox.vmIdRange: min (%d) is above max (%d). Swap them", vmids.Min, vmids.Max)
 	}
+	client, err := api.NewClient(conn, host)
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{api: client}
+	c.VMs, c.VMIDs, c.Gate = &Guests{Kind: QEMU, cluster: c}, &VMIDs{cluster: c, bounds: vmids}, &Gate{cluster: c}
 	c.trustIdentity, _ = input.ParseBool(host.Env(lifecycle.TrustIdentityVariable))
-	c.files.web = httpclient.Web(host)
-	var err error
-	c.api, err = api.NewClient(conn, host)
-	return c, err
+	c.store = &Store{cluster: c, web: httpclient.Web(host)}
+	c.manager = &Manager{cluster: c, guests: c.VMs}
+	c.driver = &Driver{cluster: c, manager: c.manager, store: c.store}
+	c.holders = &holders{cluster: c, driver: c.driver}
+	c.driver.holders = c.holders
+	return c, nil
 }
 
 // Identity returns what tells this cluster from any other: its CA's fingerprint, shortened.
 // It fails if stored, the identity in a resource's state, is another cluster's.
 func (c *Cluster) Identity(ctx context.Context, stored string) (string, error) {
-	identity, err := c.facts.Once(ctx, "identity", c.askIdentity)
+	identity, err := c.identity.Once(ctx, "", c.askIdentity)
 	if err == nil && stored != "" && stored != identity && !c.trustIdentity {
 		return "", lifecycle.ErrOtherCluster(c.api.Endpoint, stored, identity)
 	}
@@ -89,7 +98,7 @@ func (c *Cluster) askIdentity(ctx context.Context) (string, error) {
 
 // Version returns the release of Proxmox VE, such as "8.4.1".
 func (c *Cluster) Version(ctx context.Context) (string, error) {
-	return c.facts.Once(ctx, "version", func(ctx context.Context) (string, error) {
+	return c.version.Once(ctx, "", func(ctx context.Context) (string, error) {
 		var reply struct{ Version api.Text }
 		err := c.api.Get(ctx, "/version", nil, &reply)
 		return string(reply.Version), err

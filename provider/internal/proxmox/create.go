@@ -28,8 +28,8 @@ func (c *Cluster) CreateVM(ctx context.Context, spec *Spec) (Outcome, error) {
 		return Outcome{}, err
 	}
 	if outcome.Record.VMID != 0 {
-		c.ledger.note(noteUUID, outcome.Record.VMID, "")
-		c.ledger.note(noteMade, outcome.Record.VMID, outcome.Record.UUID)
+		c.Program.UUIDs.Set(outcome.Record.VMID, "")
+		c.Program.MadeGuests.Set(outcome.Record.VMID, outcome.Record.UUID)
 	}
 	return outcome, err
 }
@@ -89,21 +89,21 @@ func (c *Cluster) checkCreate(ctx context.Context, spec *Spec) error {
 
 // expect tells the previews that follow of a VM that this one would make.
 func (j *job) expect(ctx context.Context, isNew bool) error {
-	j.cluster.ledger.note(noteVM, strings.ToLower(j.name()), true)
+	j.cluster.Program.Previewed.Names.Add(strings.ToLower(j.name()))
 	if j.spec.VMID != 0 {
-		if first := j.cluster.ledger.noteFirst(noteDeclaredVMID, j.spec.VMID, j.spec.Owner); first != j.spec.Owner {
+		if first := j.cluster.Program.Previewed.DeclaredVMIDs.SetIfNew(j.spec.VMID, j.spec.Owner); first != j.spec.Owner {
 			return input.Problems{{Path: "vmId", Reason: fmt.Sprintf("%d is also that of %s. Choose another", j.spec.VMID, first)}}
 		}
-		j.cluster.ledger.note(noteVM, j.spec.VMID, true)
-		j.cluster.ledger.note(noteUUID, j.spec.VMID, "")
+		j.cluster.Program.Previewed.VMIDs.Add(j.spec.VMID)
+		j.cluster.Program.UUIDs.Set(j.spec.VMID, "")
 		return nil
 	}
 	if !isNew || j.spec.Unknown.Covers("vmId") {
 		return nil
 	}
-	lowest, err := j.cluster.lowestVMID(ctx)
+	vmid, err := j.cluster.VMIDs.Predict(ctx, j.inventory.guests)
 	if err == nil {
-		j.cluster.ledger.note(noteChosenVMID, j.cluster.ledger.reserve(lowest, j.cluster.maxVMID, j.inventory.guests), j.name())
+		j.cluster.Program.Previewed.ChosenVMIDs.Set(vmid, j.name())
 	}
 	return err
 }
@@ -135,11 +135,11 @@ func (j *job) prepareCreate(ctx context.Context, preview bool) error {
 
 func (j *job) prepareClone(ctx context.Context) error {
 	source, err := (*VM)(nil), errNoOrigin
-	if !j.spec.Unknown.Touches("clone") && !j.cluster.ledger.has(noteVM, j.spec.Clone.VMID) {
+	if !j.spec.Unknown.Touches("clone") && !j.cluster.Program.Previewed.VMIDs.Has(j.spec.Clone.VMID) {
 		source, err = j.cluster.origin(ctx, *j.spec.Clone, j.target)
 	}
 	if errors.Is(err, errNoOrigin) {
-		expected := j.cluster.ledger.has(noteVM, j.spec.Clone.VMID) || j.cluster.ledger.has(noteVM, strings.ToLower(j.spec.Clone.Name))
+		expected := j.cluster.Program.Previewed.VMIDs.Has(j.spec.Clone.VMID) || j.cluster.Program.Previewed.Names.Has(strings.ToLower(j.spec.Clone.Name))
 		if !j.spec.Unknown.Touches("clone") && !expected {
 			j.missing.Addf("clone", "%v", err)
 		}

@@ -65,8 +65,8 @@ func (c *Cluster) DestroyVM(ctx context.Context, spec *Spec, record Record) erro
 		return nil
 	}
 	t := c.newTeardown(spec, record)
-	defer c.ledger.destroying.join(fmt.Sprint(record.VMID))()
-	release, err := c.takeGuest(ctx, record.VMID)
+	defer c.InFlight.BeginDestroy(record.VMID)()
+	release, err := c.InFlight.TakeGuest(ctx, record.VMID)
 	if err != nil {
 		return err
 	}
@@ -276,7 +276,7 @@ func (t *teardown) planSeeds(plan *teardownPlan) {
 // storage, hangs on one that is stalled, and frees volumes that other VMs may use.
 func (t *teardown) deleteVM(ctx context.Context) error {
 	if t.vm.IsTemplate() {
-		defer t.cluster.ledger.changeTemplates()
+		defer t.cluster.manager.noteTemplateChange()
 	}
 	var task api.UPID
 	d := t.destruction("delete "+t.vm.String(), slices.Concat(t.vm.ownVolumes(), t.snapshotsOwnVolumes())...)

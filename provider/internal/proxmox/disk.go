@@ -88,7 +88,7 @@ func (c *Cluster) CreateDisk(ctx context.Context, d DiskSpec) (DiskOutcome, erro
 	}
 	disk := madeDisk(outcome, token)
 	if outcome.Allocated {
-		c.ledger.note(noteNewDisk, disk.ID, true)
+		c.holders.made.Add(disk.ID)
 	}
 	return disk, err
 }
@@ -286,7 +286,7 @@ func (c *Cluster) ImportDisk(ctx context.Context, id string) (DiskOutcome, error
 func (c *Cluster) PreviewUpdateDisk(ctx context.Context, id string, d DiskSpec, record Record) error {
 	if record.Creating {
 		lifecycle.Infof(ctx, "finish creating the Disk")
-		c.ledger.note(noteUnfinishedDisk, id, true)
+		c.Program.Previewed.FinishedDisks.Add(id)
 		return nil
 	}
 	j := c.newDiskJob(id, d, record)
@@ -296,12 +296,12 @@ func (c *Cluster) PreviewUpdateDisk(ctx context.Context, id string, d DiskSpec, 
 		plan.Announce(ctx)
 	}
 	if j.user != nil && len(plan.Steps) > 0 {
-		c.ledger.note(noteDisksChange, j.user.VMID, true)
+		c.Program.Previewed.DiskChanges.Add(j.user.VMID)
 		if d.Storage != "" {
-			c.ledger.note(noteDiskStorage, id, d.Storage)
+			c.Program.Previewed.DiskStorages.Set(id, d.Storage)
 		}
 		if j.holder.note.Loan != nil && (j.holder.owesStart(j.user) || j.user.RestartTag != "") {
-			c.ledger.note(noteWillStart, j.user.VMID, true)
+			c.Program.Previewed.Starts.Add(j.user.VMID)
 		}
 	}
 	return err
@@ -386,7 +386,7 @@ func (j *diskJob) refuseIfUsed(ctx context.Context, h *holder) error {
 	}
 	err = fmt.Errorf("the Disk is in use by %s, so it was not deleted. Drop it from that VM, or delete that snapshot, first", use)
 	// After an update that did not finish, Pulumi may not know that the VM depends on the Disk, and deletes both at once.
-	if user != nil && (time.Since(j.begun) < siblingPatience || j.cluster.ledger.destroying.count(fmt.Sprint(user.VMID)) > 0) {
+	if user != nil && (time.Since(j.begun) < siblingPatience || j.cluster.InFlight.IsDestroying(user.VMID)) {
 		return lifecycle.Classify(lifecycle.Busy, err)
 	}
 	return err

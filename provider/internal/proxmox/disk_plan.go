@@ -18,7 +18,7 @@ import (
 func (j *diskJob) nextInTurn(ctx context.Context) (plan chores, err error) {
 	j.endTurn()
 	if j.turnOf != 0 {
-		j.endTurn, err = j.cluster.takeGuest(ctx, j.turnOf)
+		j.endTurn, err = j.cluster.InFlight.TakeGuest(ctx, j.turnOf)
 		if err != nil {
 			j.endTurn = func() {}
 			return plan, err
@@ -189,8 +189,8 @@ func (j *diskJob) lend(ctx context.Context, move moveDisk, through destruction) 
 	if err := j.cluster.writeNote(ctx, h, n, nil); err != nil {
 		return err
 	}
-	lent, _ := j.cluster.ledger.noted(noteLoans, user.VMID).([]string)
-	j.cluster.ledger.note(noteLoans, user.VMID, collections.With(slices.Clone(lent), h.id()))
+	lent := j.cluster.holders.lent.Get(user.VMID)
+	j.cluster.holders.lent.Set(user.VMID, collections.With(slices.Clone(lent), h.id()))
 	if user.isPending(move.slot) {
 		// It names the original, and would bring that back at the shutdown. The loan has its options.
 		err = j.cluster.write(ctx, user, nil, api.Params{"revert": move.slot})
@@ -203,7 +203,7 @@ func (j *diskJob) lend(ctx context.Context, move moveDisk, through destruction) 
 		err = j.cluster.copyDisk(ctx, through, move, user.Live.flag("protection"))
 	}
 	if err == nil {
-		j.cluster.ledger.note(noteMoved, h.volume(), true)
+		j.cluster.holders.movedFrom.Add(h.volume())
 	} else if lifecycle.ClassOf(err) == lifecycle.Permanent && ctx.Err() == nil {
 		// The VM is still on the original, so this only closes the loan.
 		return cmp.Or(j.cluster.closeLoan(ctx, h.id()), err)

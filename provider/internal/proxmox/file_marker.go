@@ -401,7 +401,7 @@ func (m *fileMarkers) finishedLately(ctx context.Context, s listing, except stri
 	if !hasOthers {
 		return nil
 	}
-	logs, _ := m.cluster.facts.Once(ctx, "removals on "+s.node, func(ctx context.Context) (string, error) { return m.cluster.lastRemovals(ctx, s.node), nil })
+	logs, _ := m.cluster.store.removals.Once(ctx, s.node, func(ctx context.Context) (string, error) { return m.cluster.lastRemovals(ctx, s.node), nil })
 	for _, match := range markerInLog.FindAllStringSubmatch(logs, -1) {
 		if stem := match[2]; match[1] == m.owner && stem != except && s.fileNamed(stem) != "" {
 			stems = collections.With(stems, stem)

@@ -138,7 +138,7 @@ func (c *Cluster) checkUnused(ctx context.Context, d destruction) error {
 		switch kept := (&keptError{volume, found}); {
 		case err != nil:
 			return err
-		case found.user != nil && c.ledger.awaitsDestroy(d.vm, found.user):
+		case found.user != nil && c.InFlight.mayAwaitDestroy(d.vm, found.user):
 			return lifecycle.Classify(lifecycle.Busy, kept)
 		case found.user != nil, d.loose && len(found.unasked) > 0:
 			return kept

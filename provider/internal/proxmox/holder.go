@@ -137,7 +137,7 @@ func (c *Cluster) readHolder(ctx context.Context, id string) (*holder, error) {
 
 // checkVolume notes whether a Disk has lost its volume, as it does in a move by hand. What cannot be asked is not gone.
 func (c *Cluster) checkVolume(ctx context.Context, h *holder) {
-	if h.note.Loan == nil && h.volume() != "" && !c.ledger.has(noteNewDisk, h.id()) {
+	if h.note.Loan == nil && h.volume() != "" && !c.holders.made.Has(h.id()) {
 		left, err := c.existing(ctx, h.Node, h.VMID, []string{h.volume()})
 		h.volumeGone = err == nil && len(left) == 0
 	}
@@ -233,7 +233,7 @@ func (c *Cluster) awaitFree(ctx context.Context, id string, vmid int, patience t
 		if use != "" && err == nil {
 			err = c.checkNoSwap(h, vmid)
 		}
-		if err == nil && use == "" && !c.ledger.has(noteNewDisk, id) {
+		if err == nil && use == "" && !c.holders.made.Has(id) {
 			var found finding
 			found, err = c.findUser(ctx, search{volume: h.volume(), node: h.Node, except: []int{vmid, h.VMID}, everySnapshot: true})
 			use = found.use
@@ -245,7 +245,7 @@ func (c *Cluster) awaitFree(ctx context.Context, id string, vmid int, patience t
 
 // checkNoSwap fails if the VM that has a Disk is waiting for one of vmid's. Neither lets go before it has the other's.
 func (c *Cluster) checkNoSwap(h *holder, vmid int) error {
-	if other := h.note.User.VMID; c.ledger.waitsFor(other, vmid) {
+	if other := h.note.User.VMID; c.InFlight.WaitsFor(other, vmid) {
 		return fmt.Errorf("VM %d has Disk %s, and waits for a Disk of this VM. Two VMs cannot swap Disks in one update: "+
 			"drop one from its VM in an update of its own", other, h.id())
 	}

@@ -15,7 +15,7 @@ import (
 
 func (j *imageJob) stage(ctx context.Context) (err error) {
 	if j.image.URL != nil {
-		j.staged, err = imagefile.StageURL(ctx, j.cluster.files.web, j.image.URL, j.image.Checksum)
+		j.staged, err = imagefile.StageURL(ctx, j.cluster.store.web, j.image.URL, j.image.Checksum)
 	} else {
 		j.staged, err = imagefile.StageFile(ctx, j.image.File, j.image.Checksum)
 	}

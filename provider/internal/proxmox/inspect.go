@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -167,7 +166,7 @@ func (c *Cluster) readVM(ctx context.Context, node string, vmid int) (*VM, error
 	vm.Digest = vm.Live["digest"]
 	delete(vm.Live, "digest")
 	vm.takeMarks()
-	c.usage.noteConfig(vm)
+	c.Gate.usage.noteConfig(vm)
 	return vm, nil
 }
 
@@ -210,7 +209,7 @@ func (c *Cluster) locate(ctx context.Context, node string, vmid int) (vm *VM, er
 			}
 		}
 		// This answer needs no privilege, so it also holds when ours went away with the VM.
-		if free, freeErr := c.vmidFree(ctx, vmid); free {
+		if free, freeErr := c.VMIDs.IsFree(ctx, vmid); free {
 			return nil, errGone
 		} else if freeErr != nil {
 			return nil, freeErr
@@ -236,14 +235,6 @@ func (c *Cluster) locate(ctx context.Context, node string, vmid int) (vm *VM, er
 	return nil, errors.Join(err, fmt.Errorf("could not find the node of VM %d", vmid))
 }
 
-func (c *Cluster) vmidFree(ctx context.Context, vmid int) (bool, error) {
-	err := c.api.Get(ctx, "/cluster/nextid", api.Params{"vmid": vmid}, nil)
-	if api.StatusOf(err) == http.StatusBadRequest && api.Is(err, api.AlreadyExists) {
-		return false, nil
-	}
-	return err == nil, err
-}
-
 // snapshotVolumes maps every volume that a snapshot of the VM names to that snapshot.
 func (c *Cluster) snapshotVolumes(ctx context.Context, vm *VM) (map[string]string, error) {
 	var snapshots []struct{ Name string }
@@ -265,7 +256,7 @@ func (c *Cluster) snapshotVolumes(ctx context.Context, vm *VM) (map[string]strin
 			}
 		}
 	}
-	c.usage.noteSnapshots(vm.VMID, volumes)
+	c.Gate.usage.noteSnapshots(vm.VMID, volumes)
 	return volumes, nil
 }
 

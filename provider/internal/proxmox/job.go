@@ -99,13 +99,13 @@ type Outcome struct {
 }
 
 func (c *Cluster) newJob(spec *Spec, record Record) *job {
-	c.Known(record.VMID)
+	c.Program.InState.Add(record.VMID)
 	return c.jobOn(spec, record)
 }
 
 // jobOn is newJob for a VM that need not be in Pulumi's state.
 func (c *Cluster) jobOn(spec *Spec, record Record) *job {
-	return &job{cluster: c, turn: c.groups.Turn(spec.groupKey(), spec.Policy.RestartGroup), planInput: planInput{
+	return &job{cluster: c, turn: c.manager.groups.Turn(spec.groupKey(), spec.Policy.RestartGroup), planInput: planInput{
 		spec: spec, record: record.editable(), rootLogin: c.api.IsRoot(),
 		progress: progress{written: map[string]bool{}, setAside: Config{}},
 	}}
@@ -115,7 +115,7 @@ func (c *Cluster) jobOn(spec *Spec, record Record) *job {
 // The outcome is true of the VM whether or not there is an error.
 func (c *Cluster) UpdateVM(ctx context.Context, spec *Spec, record Record) (Outcome, error) {
 	j := c.newJob(spec, record)
-	release, err := c.takeGuest(ctx, record.VMID)
+	release, err := c.InFlight.TakeGuest(ctx, record.VMID)
 	if err != nil {
 		return Outcome{Record: record}, err
 	}
@@ -167,7 +167,7 @@ func (c *Cluster) PreviewUpdate(ctx context.Context, spec *Spec, record Record) 
 func (c *Cluster) forecastUpdate(ctx context.Context, spec *Spec, record Record) (*Forecast, error) {
 	if record.Marker != "" {
 		lifecycle.Infof(ctx, "finish creating VM %d", record.VMID)
-		c.ledger.note(noteVM, record.VMID, true)
+		c.Program.Previewed.VMIDs.Add(record.VMID)
 		return nil, nil
 	}
 	j := c.newJob(spec, record)
@@ -185,19 +185,19 @@ func (c *Cluster) forecastUpdate(ctx context.Context, spec *Spec, record Record)
 		lifecycle.Warnf(ctx, "the data of %s (%s) may be deleted, depending on a value that is not known until the update runs", slot, j.vm.Live.volume(slot))
 	}
 	if len(p.changedSlots) > 0 || spec.Unknown.Touches("disks") {
-		c.ledger.note(noteDisksChange, record.VMID, true)
+		c.Program.Previewed.DiskChanges.Add(record.VMID)
 	}
 	return p.forecast(), nil
 }
 
 // applyDiskPreviews makes the VM of a preview what the updates of its Disks, which come first, will leave.
 func (j *job) applyDiskPreviews() {
-	if j.cluster.ledger.has(noteWillStart, j.vm.VMID) {
+	if j.cluster.Program.Previewed.Starts.Has(j.vm.VMID) {
 		j.vm.Power = lifecycle.Running
 	}
 	for slot, id := range j.record.Disks {
 		volume := j.vm.Live.volume(slot)
-		if storage, moves := j.cluster.ledger.noted(noteDiskStorage, id).(string); moves && ownerOf(volume) == holderVMID(id) {
+		if storage, moves := j.cluster.Program.Previewed.DiskStorages.Lookup(id); moves && ownerOf(volume) == holderVMID(id) {
 			j.vm.Live.set(Location{slot, "file"}, storage+strings.TrimPrefix(volume, storageOf(volume)))
 		}
 	}

@@ -278,7 +278,7 @@ func (c *Cluster) dropOriginal(ctx context.Context, h *holder) error {
 	if err != nil {
 		return err
 	}
-	moved := c.ledger.has(noteMoved, original) || len(left) == 0
+	moved := c.holders.movedFrom.Has(original) || len(left) == 0
 	if !moved && !h.note.Loan.KeepOriginal {
 		moved, err = c.isSourceOfOurMove(ctx, h.Node, h.note.User.VMID, h.note.Loan.Slot, original)
 		if err != nil {

@@ -64,14 +64,14 @@ func (c *Cluster) finishMoves(ctx context.Context, h *holder, user *VM) error {
 	if user == nil {
 		return c.closeLoan(ctx, h.id())
 	}
-	if refusal, refused := c.ledger.noted(noteRefusal, user.VMID).(error); refused {
+	if refusal, refused := c.holders.stuck.Lookup(user.VMID); refused {
 		return refusal
 	}
 	ids, err := c.openLoans(ctx, user, nil)
 	if err != nil {
 		return err
 	}
-	lentByThisRun, _ := c.ledger.noted(noteLoans, user.VMID).([]string)
+	lentByThisRun := c.holders.lent.Get(user.VMID)
 	for _, id := range append(slices.Clone(lentByThisRun), h.id()) {
 		ids = collections.With(ids, id)
 	}
@@ -84,7 +84,7 @@ func (c *Cluster) finishMoves(ctx context.Context, h *holder, user *VM) error {
 	if errors.Is(err, lifecycle.ErrGuestRefused) {
 		err = fmt.Errorf("%s did not shut down within %s. It runs on the moved Disk, which is not safe from a destroy by hand "+
 			"until it is handed back. Shut it down from inside, and run `pulumi up` again", user, j.spec.Policy.ShutdownTimeout)
-		c.ledger.note(noteRefusal, user.VMID, err)
+		c.holders.stuck.Set(user.VMID, err)
 	}
 	// The originals go, and the loans close, only now. Until then, the run after a killed one knows that there is work left.
 	for _, id := range ids {
@@ -122,7 +122,7 @@ func (j *job) restartForDisks(ctx context.Context, ids []string) error {
 		return err
 	}
 	if !j.spec.Policy.Waits() {
-		j.cluster.ledger.note(noteStarted, j.vm.VMID, true)
+		j.cluster.holders.restarted.Add(j.vm.VMID)
 	}
 	if err := lifecycle.WaitReady(ctx, agent{j.cluster, j.vm}, j.spec.Policy, staticAddresses(j.vm.Live)); err != nil {
 		return fmt.Errorf("%w. A Disk waits as its Vm's last update has said. To go on without waiting, remove the VM's tag %s", err, j.groupTag())

@@ -40,19 +40,19 @@ func (j *job) checkPool(ctx context.Context) error {
 	if j.spec.Pool == "" || j.spec.Unmanaged.Covers(pathPool) || (j.pool == j.spec.Pool && j.vm.Digest != "") {
 		return nil
 	}
-	_, err := j.cluster.facts.Once(ctx, "pool "+j.spec.Pool, func(ctx context.Context) (string, error) {
+	_, err := j.cluster.manager.pools.Once(ctx, j.spec.Pool, func(ctx context.Context) (bool, error) {
 		pool, err := j.cluster.readPool(ctx, j.spec.Pool)
 		if pool == nil && err == nil {
-			return "", errNoPool
+			return false, errNoPool
 		} else if api.IsForbidden(err) {
-			return "", nil
+			return true, nil
 		}
-		return "", err
+		return true, err
 	})
 	if !errors.Is(err, errNoPool) {
 		return err
 	}
-	if j.cluster.ledger.has(notePool, j.spec.Pool) {
+	if j.cluster.Program.Previewed.Pools.Has(j.spec.Pool) {
 		return nil
 	}
 	names, err := j.cluster.poolNames(ctx)

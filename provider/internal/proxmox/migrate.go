@@ -218,7 +218,7 @@ const haPatience = 2 * time.Minute
 // relocate migrates a VM, and returns when it is on the target and unlocked.
 func (c *Cluster) relocate(ctx context.Context, d destruction, s migrate) error {
 	vm := d.vm
-	release, err := c.heavy.Queue(ctx, "from "+vm.Node, migrationsPerNode, "other migrations from "+vm.Node)
+	release, err := c.driver.migrations.Queue(ctx, vm.Node, migrationsPerNode, "other migrations from "+vm.Node)
 	if err != nil {
 		return err
 	}

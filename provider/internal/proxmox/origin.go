@@ -21,7 +21,7 @@ import (
 
 // listGuests lists the VMs of every node that answers. Unlike the cluster's listing, it has their names as they are now.
 func (c *Cluster) listGuests(ctx context.Context, since time.Time) ([]ListedGuest, error) {
-	return c.guestLists.Since(ctx, "", since, func(ctx context.Context) (guests []ListedGuest, err error) {
+	return c.VMs.lists.Since(ctx, "", since, func(ctx context.Context) (guests []ListedGuest, err error) {
 		var mu sync.Mutex
 		err = c.eachNode(ctx, func(ctx context.Context, node string) error {
 			var rows []resourceRow
@@ -65,7 +65,7 @@ var errNoOrigin = errors.New("there is no VM or template")
 
 // origin finds the VM to clone for a VM on a node.
 func (c *Cluster) origin(ctx context.Context, clone Clone, node string) (vm *VM, err error) {
-	for _, since := range []time.Time{c.ledger.lastTemplateChange(), time.Now()} {
+	for _, since := range []time.Time{c.manager.lastTemplateChange(), time.Now()} {
 		var guests []ListedGuest
 		guests, err = c.listGuests(ctx, since)
 		if err != nil {
@@ -78,7 +78,7 @@ func (c *Cluster) origin(ctx context.Context, clone Clone, node string) (vm *VM,
 		} else if err != nil {
 			return nil, err
 		}
-		vm, err = c.origins.Since(ctx, fmt.Sprint(entry.VMID), since, func(ctx context.Context) (*VM, error) {
+		vm, err = c.manager.origins.Since(ctx, fmt.Sprint(entry.VMID), since, func(ctx context.Context) (*VM, error) {
 			return c.locate(ctx, entry.Node, entry.VMID)
 		})
 		if !errors.Is(err, errGone) {

@@ -207,7 +207,7 @@ func (c *Cluster) readUses(ctx context.Context) (*uses, error) {
 			}
 			if err == nil {
 				return nil
-			} else if free, _ := c.vmidFree(ctx, vmid); free {
+			} else if free, _ := c.VMIDs.IsFree(ctx, vmid); free {
 				return nil
 			}
 			return fmt.Errorf("guest %d on %s: %w", vmid, entry.Node, err)
@@ -252,7 +252,7 @@ func (c *Cluster) readReferences(ctx context.Context, entry ListedGuest, u *uses
 func (c *Cluster) mayJudge(ctx context.Context, u *uses, volume Orphan) (bool, error) {
 	reason := u.busy[volume.VMID]
 	if _, listed := u.guests[volume.VMID]; !listed && volume.VMID >= MinVMID {
-		if free, err := c.vmidFree(ctx, volume.VMID); err != nil {
+		if free, err := c.VMIDs.IsFree(ctx, volume.VMID); err != nil {
 			return false, err
 		} else if !free {
 			reason = "we may not see it"

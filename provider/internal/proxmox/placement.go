@@ -25,7 +25,7 @@ func (j *job) place(ctx context.Context, current string, preview bool, prepare f
 	for len(candidates) > 0 {
 		node, room, undo := candidates[0].Name, true, func() {}
 		if node != current {
-			node, room, undo = j.cluster.ledger.place(j.preferred(ctx, candidates), j.memory())
+			node, room, undo = j.cluster.manager.loads.take(j.preferred(ctx, candidates), j.memory())
 		}
 		j.target = node
 		missing, err := j.tryNode(ctx, preview, prepare)

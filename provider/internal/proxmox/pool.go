@@ -150,15 +150,12 @@ func (c *Cluster) PreviewCreatePool(ctx context.Context, l Label, replaced strin
 	return err
 }
 
-// ExpectPool notes that a preview would make this pool.
-func (c *Cluster) ExpectPool(name string) { c.ledger.note(notePool, name, true) }
-
 // ApplyPool creates a pool, or updates the record's. exists is set if one of ours may exist, whatever the error.
 func (c *Cluster) ApplyPool(ctx context.Context, l Label, record *PoolRecord) (pool *Pool, exists bool, err error) {
 	exists = record.Cluster != ""
 	if !exists {
 		record.Marker, record.TextApplied = l.marker(), l.Text != nil
-		defer func() { c.ledger.note(noteMade, "pool "+l.Name, exists) }()
+		defer func() { c.Program.MadeObjects.Set("pool "+l.Name, exists) }()
 	}
 	err = lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
 		pool, err = c.ReadPool(ctx, l.Name, record)
@@ -196,7 +193,7 @@ func (c *Cluster) ApplyPool(ctx context.Context, l Label, record *PoolRecord) (p
 
 // DeletePool deletes a pool, unless it has members.
 func (c *Cluster) DeletePool(ctx context.Context, name string, record PoolRecord) error {
-	if c.ledger.noted(noteMade, "pool "+name) == true {
+	if c.Program.MadeObjects.Get("pool " + name) {
 		return nil
 	}
 	deleted := false

@@ -99,7 +99,7 @@ func (c *checker) swaps() {
 		if h == nil || h.note.User == nil || h.note.User.VMID == c.vm.VMID {
 			continue
 		}
-		c.cluster.ledger.noteWait(c.vm.VMID, h.note.User.VMID)
+		c.cluster.InFlight.NoteWait(c.vm.VMID, h.note.User.VMID)
 		c.problems.Check(c.spec.pathOf(slot, "")+".diskId", c.cluster.checkNoSwap(h, c.vm.VMID))
 	}
 }
@@ -243,7 +243,7 @@ func (c *checker) file(ctx context.Context, path, volid, content string) (Volume
 	}
 	var names []string
 	for _, since := range []time.Time{{}, time.Now()} {
-		files, err := c.cluster.listings.Since(ctx, c.target+"/"+storageOf(volid)+"/"+content, since, func(ctx context.Context) ([]Volume, error) {
+		files, err := c.cluster.driver.listings.Since(ctx, c.target+"/"+storageOf(volid)+"/"+content, since, func(ctx context.Context) ([]Volume, error) {
 			return c.cluster.Files(ctx, c.target, storageOf(volid), content)
 		})
 		if err != nil {
@@ -258,7 +258,7 @@ func (c *checker) file(ctx context.Context, path, volid, content string) (Volume
 			}
 		}
 	}
-	if c.cluster.ledger.has(noteFile, volid) {
+	if c.cluster.Program.Previewed.Files.Has(volid) {
 		return Volume{}, false
 	}
 	c.missing.Addf(path, "%s is not on node %s. %s. If an Image or a CloudInit is to put it there, run `pulumi up --refresh`",

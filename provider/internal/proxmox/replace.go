@@ -33,7 +33,7 @@ func (j *job) checkReplaced(ctx context.Context) error {
 		return nil
 	}
 	if j.spec.Holder {
-		j.cluster.Known(old.Record.VMID)
+		j.cluster.Program.InState.Add(old.Record.VMID)
 		return nil // The VM that uses a Disk lets go of it only later in the run.
 	}
 	t := j.cluster.newTeardown(old.Spec, old.Record)
@@ -96,21 +96,9 @@ func (c *checker) replacementStarts() {
 // wentToReplacement reports, and says, that a create of this run has taken over the record's VM.
 func (c *Cluster) wentToReplacement(ctx context.Context, record Record) bool {
 	isUnfinished := record.Creating || record.Unfinished
-	if !isUnfinished || record.UUID == "" || c.ledger.noted(noteMade, record.VMID) != record.UUID {
+	if !isUnfinished || record.UUID == "" || c.Program.MadeGuests.Get(record.VMID) != record.UUID {
 		return false
 	}
 	lifecycle.Infof(ctx, "VM %d stays: it was unfinished, and its replacement has finished it", record.VMID)
 	return true
-}
-
-// NoteVM tells the run which VM the program has under a VMID.
-func (c *Cluster) NoteVM(record Record) {
-	c.Known(record.VMID)
-	c.ledger.note(noteUUID, record.VMID, record.UUID)
-}
-
-// Rebuilt reports whether the program's VM with the record's VMID is, or will be, another than the record's. It sends nothing.
-func (c *Cluster) Rebuilt(record Record) bool {
-	uuid := c.ledger.noted(noteUUID, record.VMID)
-	return uuid != nil && uuid != record.UUID
 }

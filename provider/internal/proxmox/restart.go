@@ -60,7 +60,7 @@ func (s restart) Apply(ctx context.Context, j *job) error {
 
 // awaitEarlierStart lets a guest that this run has started for the move of a Disk get ready, since one that boots misses a shutdown.
 func (j *job) awaitEarlierStart(ctx context.Context) {
-	if !j.cluster.ledger.has(noteStarted, j.vm.VMID) {
+	if !j.cluster.holders.restarted.Has(j.vm.VMID) {
 		return
 	}
 	policy := j.spec.Policy

@@ -180,7 +180,7 @@ func errNoVM(vmid int) error {
 // PreviewCreateSnapshot only warns of what stands in the way, since this run may yet change the VM.
 // If the snapshot replaces another, that is an error.
 func (c *Cluster) PreviewCreateSnapshot(ctx context.Context, spec SnapshotSpec, replaced *SnapshotRecord) error {
-	if c.ledger.has(noteVM, spec.VMID) || c.ledger.has(noteDisksChange, spec.VMID) {
+	if c.Program.Previewed.VMIDs.Has(spec.VMID) || c.Program.Previewed.DiskChanges.Has(spec.VMID) {
 		return nil // What the VM has now says nothing of what it will have.
 	}
 	j := &snapshotJob{cluster: c, name: spec.Name, record: &SnapshotRecord{VM: Record{VMID: spec.VMID}, LabelRecord: LabelRecord{Marker: spec.marker()}}}
@@ -202,7 +202,7 @@ func (c *Cluster) PreviewCreateSnapshot(ctx context.Context, spec SnapshotSpec, 
 
 // forgetIfRebuilt starts the record afresh if the program has made its VM anew, so that the snapshot went with the old one.
 func (j *snapshotJob) forgetIfRebuilt(ctx context.Context, spec SnapshotSpec) error {
-	if !j.cluster.Rebuilt(j.record.VM) {
+	if !j.cluster.Program.IsRebuilt(j.record.VM.VMID, j.record.VM.UUID) {
 		return nil
 	}
 	err := j.inspect(ctx, true)
@@ -218,10 +218,10 @@ func (c *Cluster) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *
 	exists = record.VM.VMID != 0
 	if !exists {
 		record.VM.VMID, record.Marker, record.TextApplied = spec.VMID, spec.marker(), spec.Text != nil
-		defer func() { c.ledger.note(noteMade, fmt.Sprint(spec.VMID, "/", spec.Name), exists) }()
+		defer func() { c.Program.MadeObjects.Set(fmt.Sprint(spec.VMID, "/", spec.Name), exists) }()
 	}
 	j := &snapshotJob{cluster: c, name: spec.Name, record: record}
-	release, err := c.takeGuest(ctx, spec.VMID)
+	release, err := c.InFlight.TakeGuest(ctx, spec.VMID)
 	if err != nil {
 		return nil, exists, err
 	}
@@ -313,11 +313,11 @@ func (j *snapshotJob) unlocked(plan chores) chores {
 
 // DeleteSnapshot succeeds once the snapshot, or its VM, is seen to be gone.
 func (c *Cluster) DeleteSnapshot(ctx context.Context, name string, record SnapshotRecord) error {
-	if c.ledger.noted(noteMade, fmt.Sprint(record.VM.VMID, "/", name)) == true {
+	if c.Program.MadeObjects.Get(fmt.Sprint(record.VM.VMID, "/", name)) {
 		return nil
 	}
 	j := &snapshotJob{cluster: c, name: name, record: &record}
-	release, err := c.takeGuest(ctx, record.VM.VMID)
+	release, err := c.InFlight.TakeGuest(ctx, record.VM.VMID)
 	if err != nil {
 		return err
 	}

@@ -111,7 +111,7 @@ func (c *Cluster) RefreshStandaloneSeed(ctx context.Context, record *StandaloneS
 func (c *Cluster) ClaimSeed(record StandaloneSeedRecord) {
 	c.ClaimFile(record.StoredFile)
 	for _, at := range record.Outdated {
-		c.files.outdated.Store(at.Volume, record.Holder)
+		c.Program.OutdatedSeeds.Set(at.Volume, record.Holder)
 	}
 }
 
@@ -135,11 +135,11 @@ func (c *Cluster) DeleteStandaloneSeed(ctx context.Context, record StandaloneSee
 // ReleaseSeed deletes a standalone seed that a VM has just exchanged for a later version, if no
 // other VM has it. A seed that moves to another node must leave that to the VM. It only warns.
 func (c *Cluster) ReleaseSeed(ctx context.Context, node, old, current string) {
-	holder, outdated := c.files.outdated.Load(old)
+	holder, outdated := c.Program.OutdatedSeeds.Lookup(old)
 	if !outdated || old == current {
 		return
 	}
-	err := c.releaseSeed(ctx, holder.(string), node, old)
+	err := c.releaseSeed(ctx, holder, node, old)
 	if err != nil && !inUse(err) {
 		lifecycle.Warnf(ctx, "the earlier seed %s on %s stays until its CloudInit resource is next updated: %v", old, node, err)
 	}

@@ -49,7 +49,7 @@ func (s changeSeedDrive) String() string {
 }
 
 func (s changeSeedDrive) Apply(ctx context.Context, j *seedJob) error {
-	release, err := j.cluster.takeGuest(ctx, s.vm.VMID)
+	release, err := j.cluster.InFlight.TakeGuest(ctx, s.vm.VMID)
 	if err != nil {
 		return err
 	}

@@ -202,7 +202,7 @@ func (makeTemplate) String() string {
 func (s makeTemplate) Disruptive() bool { return !s.isNew }
 
 func (s makeTemplate) Apply(ctx context.Context, j *job) error {
-	defer j.cluster.ledger.changeTemplates()
+	defer j.cluster.manager.noteTemplateChange()
 	j.record.Volumes = map[string]string{} // They are about to be renamed, not to leave.
 	return j.cluster.gate(ctx, s.destruction(j), func(ctx context.Context) error {
 		return j.cluster.api.Run(ctx, http.MethodPost, j.vm.path("/template"), nil, api.Watch{})

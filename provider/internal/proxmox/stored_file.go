@@ -6,10 +6,8 @@ import (
 	"crypto/rand"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
@@ -59,37 +57,23 @@ func (f *StoredFile) Size() (size input.Size) {
 	return size
 }
 
-// fileWork is what the Images and CloudInits of one run share.
-type fileWork struct {
-	web *http.Client
-	// claims holds the newest living StoredFile of each volume.
-	claims sync.Map
-	// outdated holds the holder of each volume that a living CloudInit lists as an earlier version.
-	outdated sync.Map
-}
-
 // ClaimFile notes that a resource which the program still declares has this file. It sends nothing.
 //
 // Pulumi deletes a replaced resource after it has created the replacement or,
 // in a later run, diffed it. So both claim the file, and the delete spares it.
 func (c *Cluster) ClaimFile(f StoredFile) {
-	f.Copies = maps.Clone(f.Copies)
-	c.files.claims.Store(f.Volume, f)
+	c.Program.FileClaims.Set(f.Volume, FileClaim{Holder: f.Holder, Places: input.SortedKeys(f.Copies)})
 }
 
 // claimedBy reports whether the program still declares the holder's resource with this file.
 func (c *Cluster) claimedBy(holder, volid string) bool {
-	value, _ := c.files.claims.Load(volid)
-	claim, _ := value.(StoredFile)
-	return claim.Holder == holder
+	return c.Program.FileClaims.Get(volid).Holder == holder
 }
 
 // claimedByOther reports whether a copy belongs to a living resource other than holder.
 func (c *Cluster) claimedByOther(holder, volid, place string) bool {
-	value, _ := c.files.claims.Load(volid)
-	claim, _ := value.(StoredFile)
-	_, has := claim.Copies[place]
-	return has && claim.Holder != holder
+	claim := c.Program.FileClaims.Get(volid)
+	return claim.Holder != holder && slices.Contains(claim.Places, place)
 }
 
 // openFile checks that this is the file's cluster, and readies the record for an operation.

@@ -147,7 +147,7 @@ func (j *job) candidatesToResume(ctx context.Context, preview bool) ([]*VM, erro
 	if err != nil {
 		return nil, err
 	}
-	newest, err := j.cluster.newest.Once(ctx, "", func(ctx context.Context) ([]*VM, error) { return j.cluster.readNewest(ctx, guests) })
+	newest, err := j.cluster.manager.newest.Once(ctx, "", func(ctx context.Context) ([]*VM, error) { return j.cluster.readNewest(ctx, guests) })
 	if err != nil {
 		return nil, err
 	}
@@ -159,7 +159,7 @@ func (j *job) candidatesToResume(ctx context.Context, preview bool) ([]*VM, erro
 			_, shared := j.spec.sharedWith(newest[i], nil)
 			isCandidate = isCandidate || shared != "" || newest[i].Marker == markerFor(j.spec.Owner, entry.VMID)
 		}
-		if !isCandidate || j.cluster.ledger.isKnown(entry.VMID) {
+		if !isCandidate || j.cluster.Program.InState.Has(entry.VMID) {
 			continue
 		}
 		vm, err := j.cluster.readListed(ctx, entry)
@@ -185,7 +185,7 @@ func (c *Cluster) readListed(ctx context.Context, entry ListedGuest) (*VM, error
 }
 
 func (c *Cluster) readNewest(ctx context.Context, guests []ListedGuest) ([]*VM, error) {
-	guests = slices.DeleteFunc(slices.Clone(guests), func(g ListedGuest) bool { return g.Template || c.ledger.isKnown(g.VMID) })
+	guests = slices.DeleteFunc(slices.Clone(guests), func(g ListedGuest) bool { return g.Template || c.Program.InState.Has(g.VMID) })
 	slices.SortFunc(guests, func(a, b ListedGuest) int { return cmp.Or(cmp.Compare(a.uptime, b.uptime), b.VMID-a.VMID) })
 	vms := make([]*VM, min(len(guests), newestSearched))
 	group, ctx := errgroup.WithContext(ctx)
@@ -208,7 +208,7 @@ func (j *job) guestsBeforeThisRun(ctx context.Context, preview bool) ([]ListedGu
 	if err != nil {
 		return nil, err
 	}
-	guests, err := j.cluster.firstGuestList.Once(ctx, "", func(ctx context.Context) ([]ListedGuest, error) { return j.cluster.listGuests(ctx, time.Now()) })
+	guests, err := j.cluster.manager.firstList.Once(ctx, "", func(ctx context.Context) ([]ListedGuest, error) { return j.cluster.listGuests(ctx, time.Now()) })
 	if err != nil {
 		return nil, err
 	}
@@ -274,7 +274,7 @@ func (j *job) warnOfUnasked(ctx context.Context, answered []ListedGuest) error {
 		entry := inv.guests[vmid]
 		// The cluster forgets the names of the guests on a node that has been down for long.
 		mayBeOurs := entry.Name == j.name() || (entry.Name == "" && entry.Status == statusUnknown && !inv.nodes[entry.Node].Online)
-		if !mayBeOurs || entry.Container || j.spec.VMID != 0 || j.cluster.ledger.isKnown(vmid) {
+		if !mayBeOurs || entry.Container || j.spec.VMID != 0 || j.cluster.Program.InState.Has(vmid) {
 			continue
 		}
 		if !slices.ContainsFunc(answered, func(g ListedGuest) bool { return g.Node == entry.Node }) {
@@ -295,7 +295,7 @@ func (j *job) resume(ctx context.Context, vm *VM) error {
 	if err := j.takeOver(ctx, vm); err != nil {
 		return err
 	}
-	j.cluster.Known(vm.VMID)
+	j.cluster.Program.InState.Add(vm.VMID)
 	j.record.Baseline = blankDefaults(j.spec)
 	if j.spec.Clone != nil {
 		source, err := j.cluster.origin(ctx, *j.spec.Clone, vm.Node)

@@ -141,11 +141,11 @@ func (c *Cluster) findUsers(ctx context.Context, s search) (users []finding, una
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, vmid := range c.usage.mayUse(s.volume) {
+	for _, vmid := range c.Gate.usage.mayUse(s.volume) {
 		if slices.Contains(s.except, vmid) {
 			continue
 		}
-		vm, err := c.locate(ctx, c.usage.sightingOf(vmid).node, vmid)
+		vm, err := c.locate(ctx, c.Gate.usage.sightingOf(vmid).node, vmid)
 		if errors.Is(err, errGone) || (err == nil && !slices.Contains(nodes, vm.Node)) {
 			continue
 		}
@@ -169,7 +169,7 @@ func (c *Cluster) searchNodes(ctx context.Context, inv *inventory, nodes []strin
 	var group errgroup.Group
 	for i, node := range nodes {
 		group.Go(func() (err error) {
-			answered[i], err = c.usage.searches.Once(ctx, fmt.Sprint(node, " ", everySnapshot), func(ctx context.Context) (bool, error) {
+			answered[i], err = c.Gate.usage.searches.Once(ctx, fmt.Sprint(node, " ", everySnapshot), func(ctx context.Context) (bool, error) {
 				err := c.searchNode(ctx, inv, node, everySnapshot)
 				if errors.Is(err, api.ErrNodeDown) || api.IsNodeUnreachable(err) {
 					return false, nil
@@ -209,12 +209,12 @@ func (c *Cluster) searchNode(ctx context.Context, inv *inventory, node string, e
 }
 
 func (c *Cluster) searchGuest(ctx context.Context, entry ListedGuest, everySnapshot bool) error {
-	if c.usage.sightingOf(entry.VMID).node == "" {
+	if c.Gate.usage.sightingOf(entry.VMID).node == "" {
 		if _, err := c.locate(ctx, entry.Node, entry.VMID); err != nil {
 			return err
 		}
 	}
-	seen := c.usage.sightingOf(entry.VMID)
+	seen := c.Gate.usage.sightingOf(entry.VMID)
 	if seen.snapshotsRead || seen.isTemplate || (!seen.hasParent && !everySnapshot) {
 		return nil
 	}

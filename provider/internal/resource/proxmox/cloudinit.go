@@ -174,7 +174,7 @@ func previewCloudInit(ctx context.Context, args CloudInitArgs, record proxmox.St
 	}
 	volume, err = cluster.PreviewStandaloneSeed(ctx, seed, record)
 	if !kit.IsRehearsal(ctx) {
-		cluster.ExpectFile(volume)
+		cluster.Program.Previewed.Files.Add(volume)
 	}
 	return volume, err
 }

@@ -96,7 +96,7 @@ func (*VMGroup) Construct(ctx *pulumi.Context, name, token string, _ VMGroupArgs
 	// The Disks come first, and their holders must not take the members' VMIDs.
 	if cluster, err := config.Cluster(ctx.Context()); err == nil && g.Args.FirstVMID != nil {
 		for i := range g.Args.Count {
-			cluster.Reserve(*g.Args.FirstVMID + i)
+			cluster.Program.NamedVMIDs.Add(*g.Args.FirstVMID + i)
 		}
 	}
 	sibling := func(kind string) string { return token[:strings.LastIndex(token, ":")+1] + kind }

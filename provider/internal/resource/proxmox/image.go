@@ -202,7 +202,7 @@ func previewImage(ctx context.Context, args ImageArgs, record proxmox.ImageRecor
 	}
 	volume, err = cluster.PreviewImage(ctx, image, record)
 	if !kit.IsRehearsal(ctx) {
-		cluster.ExpectFile(volume)
+		cluster.Program.Previewed.Files.Add(volume)
 	}
 	return volume, err
 }

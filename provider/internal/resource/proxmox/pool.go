@@ -120,7 +120,7 @@ func (*Pool) Create(ctx context.Context, req infer.CreateRequest[PoolArgs]) (res
 			return resp, err
 		}
 		if replacement == nil || !replacement.Rehearsal {
-			cluster.ExpectPool(l.Name)
+			cluster.Program.Previewed.Pools.Add(l.Name)
 		}
 		return resp, cluster.PreviewCreatePool(ctx, l, old.Name)
 	}

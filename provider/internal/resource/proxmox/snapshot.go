@@ -98,7 +98,7 @@ func (*Snapshot) Diff(ctx context.Context, req infer.DiffRequest[SnapshotArgs, S
 	}
 	resp := changes.Within(kit.CallOf(ctx)).Response()
 	// Pulumi sees no change in a VM that was made anew under its VMID, but the snapshot went with the old one.
-	if cluster, err := config.Cluster(ctx); err == nil && cluster.Rebuilt(record.VM) {
+	if cluster, err := config.Cluster(ctx); err == nil && cluster.Program.IsRebuilt(record.VM.VMID, record.VM.UUID) {
 		resp.HasChanges = true
 	}
 	resp.HasChanges, resp.DeleteBeforeReplace = resp.HasChanges || record.Unfinished, changes["name"] == "" && changes["vmId"] == ""
@@ -157,7 +157,7 @@ func (*Snapshot) Update(ctx context.Context, req infer.UpdateRequest[SnapshotArg
 		resp.Output = state.after(found, args.Description, record)
 		return resp, kit.Partial(err)
 	}
-	if cluster.Rebuilt(record.VM) {
+	if cluster.Program.IsRebuilt(record.VM.VMID, record.VM.UUID) {
 		lifecycle.Infof(ctx, "take the snapshot anew if VM %d is made anew, since it goes with the old one", state.VMID)
 		call.OutputsUnknown("hasMemory", "takenAt")
 	} else if record.Marker != "" {

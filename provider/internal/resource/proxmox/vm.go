@@ -32,7 +32,7 @@ func (*VM) Check(ctx context.Context, req infer.CheckRequest) (infer.CheckRespon
 	return kit.Check(ctx, req, func(args VMArgs, problems *input.Problems) {
 		args.validate(kit.CallOf(ctx), problems)
 		if cluster, err := config.Cluster(ctx); err == nil && args.VMID != nil {
-			cluster.Reserve(*args.VMID)
+			cluster.Program.NamedVMIDs.Add(*args.VMID)
 		}
 	})
 }
@@ -44,7 +44,7 @@ func (*VM) Diff(ctx context.Context, req infer.DiffRequest[VMArgs, VMState]) (in
 		return infer.DiffResponse{}, err
 	}
 	if cluster, err := config.Cluster(ctx); err == nil {
-		cluster.NoteVM(record)
+		cluster.Program.NoteGuest(record.VMID, record.UUID)
 	}
 	call := kit.CallOf(ctx)
 	resp := req.State.changes(call, req.Inputs, record).Response()

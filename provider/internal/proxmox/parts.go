@@ -1,0 +1,120 @@
+package proxmox
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+)
+
+// A Kind describes a kind of guest, as far as the code that serves all kinds needs to know it.
+type Kind struct {
+	// Noun is what messages call such a guest.
+	Noun string
+	// Route is the part of an API path between the node and the VMID.
+	Route string
+	// Command is the tool on a node that manages it.
+	Command string
+	// TaskPrefix begins the types of its tasks, such as qmstart.
+	TaskPrefix string
+	// HAType begins the id of its HA resource.
+	HAType string
+}
+
+// QEMU is the kind of a virtual machine.
+var QEMU = Kind{Noun: "VM", Route: "qemu", Command: "qm", TaskPrefix: "qm", HAType: "vm"}
+
+// Name returns what messages call the guest with a VMID.
+func (k Kind) Name(vmid int) string { return fmt.Sprintf("%s %d", k.Noun, vmid) }
+
+// Path returns the path below which a node has its guests of this kind.
+func (k Kind) Path(node string) string { return api.Pathf("/nodes/%s/%s", node, k.Route) }
+
+// Does reports whether a task does one of the actions, such as "start", to a guest of this kind.
+func (k Kind) Does(task api.UPID, actions ...string) bool {
+	action, isOurs := strings.CutPrefix(task.Kind(), k.TaskPrefix)
+	return isOurs && slices.Contains(actions, action)
+}
+
+// Guests reads and writes the guests of one kind.
+type Guests struct {
+	Kind    Kind
+	cluster *Cluster
+	lists   lifecycle.Shared[[]ListedGuest]
+}
+
+// Gate is the one way for a request that can destroy data.
+type Gate struct {
+	cluster *Cluster
+	usage   usage
+}
+
+// Store keeps the files of Images and seeds on the cluster's storages.
+type Store struct {
+	cluster *Cluster
+	web     *http.Client
+	// removals has, by node, the logs of the last files that were deleted there.
+	removals lifecycle.Shared[string]
+}
+
+// Manager does what is the same for every kind of guest. It serves one kind, for one run.
+type Manager struct {
+	cluster *Cluster
+	guests  *Guests
+	groups  lifecycle.RestartGroups
+	loads   nodeLoads
+
+	// These hold what was there before this run made anything: the guests, those up for the shortest time, and running creates and clones.
+	firstList  lifecycle.Shared[[]ListedGuest]
+	newest     lifecycle.Shared[[]*VM]
+	allocating lifecycle.Shared[[]api.UPID]
+	// awaited has the exit status of each of those tasks, once it has been waited for.
+	awaited lifecycle.Shared[string]
+
+	// origins has the guests that are cloned, by VMID. templatesChanged is when this run last made or destroyed a template.
+	origins          lifecycle.Shared[*VM]
+	templatesChanged atomic.Pointer[time.Time]
+	// pools has the pools that are known to exist.
+	pools lifecycle.Shared[bool]
+}
+
+// noteTemplateChange makes the next search for a template list the guests again.
+func (m *Manager) noteTemplateChange() { m.templatesChanged.Store(new(time.Now())) }
+
+func (m *Manager) lastTemplateChange() time.Time {
+	return *cmp.Or(m.templatesChanged.Load(), &time.Time{})
+}
+
+// Driver creates, reads, updates and destroys VMs and Disks. It lives for one run.
+type Driver struct {
+	cluster *Cluster
+	manager *Manager
+	store   *Store
+	holders *holders
+
+	agentCalls, migrations lifecycle.Limiter
+	// listings has the files of a node, storage and type of content.
+	listings lifecycle.Shared[[]Volume]
+}
+
+// holders reads and changes the holders of Disks. It remembers what this run has done to them, which the server does not show.
+type holders struct {
+	cluster *Cluster
+	driver  *Driver
+	// made holds the ids of the Disks that this run has made.
+	made collections.Set[string]
+	// lent has, by VMID, the ids of the Disks that this run has moved through a VM. movedFrom holds their former volumes.
+	lent      collections.Table[int, []string]
+	movedFrom collections.Set[string]
+	// restarted holds the VMs that were started after a move, without a wait for the guest.
+	restarted collections.Set[int]
+	// stuck has the failure of each VM that did not shut down for a move.
+	stuck collections.Table[int, error]
+}

@@ -1,0 +1,59 @@
+package proxmox
+
+import "github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+
+// Program is what the earlier calls of a run have shown of the user's program. Pulumi tells a
+// provider about one resource at a time, so this is the one place where Check, Diff, a preview
+// or a create leaves something for a later call. It lasts for the run, and none of it is stored.
+type Program struct {
+	// NamedVMIDs holds the VMIDs that the program declares, so that we choose none of them. Check adds them.
+	NamedVMIDs collections.Set[int]
+	// InState holds the guests that Pulumi knows, so that no create takes one for the work of a killed run. Diff adds them.
+	InState collections.Set[int]
+	// UUIDs has, by VMID, the UUID of the program's guest. It is empty for one that this run makes. Diff adds them.
+	UUIDs collections.Table[int, string]
+	// FileClaims has, by volume, the resource that the program still declares with that file. Diff and Create add them.
+	FileClaims collections.Table[string, FileClaim]
+	// OutdatedSeeds has, by volume, the holder of the CloudInit that lists it as an earlier version.
+	OutdatedSeeds collections.Table[string, string]
+
+	// Previewed is what the earlier previews would do. A later preview counts that as done.
+	Previewed Previewed
+
+	// MadeGuests has the UUID of each guest that a create has returned, and MadeObjects whether the create of a pool
+	// or a snapshot has left one. A replacement can finish what the resource before it left unfinished, whose delete must then spare it.
+	MadeGuests  collections.Table[int, string]
+	MadeObjects collections.Table[string, bool]
+}
+
+// A FileClaim says which resource has a file, and in which places.
+type FileClaim struct {
+	Holder string
+	Places []string
+}
+
+// Previewed is what the previews of a run would do.
+type Previewed struct {
+	// Files, Pools, VMIDs and Names hold what would be made: volumes, pools, and guests by VMID and by name in lower case.
+	Files, Pools, Names collections.Set[string]
+	VMIDs               collections.Set[int]
+	// ChosenVMIDs has the name of the guest that would get each VMID, and DeclaredVMIDs the URN of the new guest that declares it.
+	ChosenVMIDs, DeclaredVMIDs collections.Table[int, string]
+	// DiskChanges holds the VMs whose disks would change, and Starts those that would be started to finish the move of a Disk.
+	DiskChanges, Starts collections.Set[int]
+	// DiskStorages has, by a Disk's id, the storage that it would move to. FinishedDisks holds those whose create would be finished.
+	DiskStorages  collections.Table[string, string]
+	FinishedDisks collections.Set[string]
+}
+
+// NoteGuest says which guest the program has under a VMID.
+func (p *Program) NoteGuest(vmid int, uuid string) {
+	p.InState.Add(vmid)
+	p.UUIDs.Set(vmid, uuid)
+}
+
+// IsRebuilt reports whether the program's guest with a VMID is, or will be, another than the one with the UUID.
+func (p *Program) IsRebuilt(vmid int, uuid string) bool {
+	current, known := p.UUIDs.Lookup(vmid)
+	return known && current != uuid
+}
