@@ -24,20 +24,20 @@ const (
 
 // agent asks a VM's agent.
 type agent struct {
-	cluster *Cluster
-	vm      *VM
+	driver *Driver
+	vm     *VM
 }
 
 func (g agent) String() string { return g.vm.String() }
 
 // ask makes one call to the agent. If that does not answer, silence says why, and err is nil.
 func (g agent) ask(ctx context.Context, call string, query api.Params, out any) (silence, err error) {
-	release, err := g.cluster.driver.agentCalls.Acquire(ctx, "agent "+g.vm.Node, agentCallsPerNode)
+	release, err := g.driver.agentCalls.Acquire(ctx, "agent "+g.vm.Node, agentCallsPerNode)
 	if err != nil {
 		return nil, err
 	}
 	defer release()
-	err = g.cluster.api.Send(ctx, http.MethodGet, g.vm.path("/agent/"+call), query, out)
+	err = g.driver.cluster.api.Send(ctx, http.MethodGet, g.vm.path("/agent/"+call), query, out)
 	if api.StatusOf(err) == http.StatusInternalServerError && !api.IsNotOnNode(err) && !api.Is(err, api.AgentNotConfigured) {
 		return err, nil
 	}
@@ -126,7 +126,7 @@ func (j *job) reportedAddresses(ctx context.Context) lifecycle.Addresses {
 	}
 	ctx, cancel := context.WithTimeout(ctx, agentQuestionTimeout)
 	defer cancel()
-	report, _ := agent{j.cluster, j.vm}.Report(ctx) // Without an answer the addresses keep their values.
+	report, _ := agent{j.driver, j.vm}.Report(ctx) // Without an answer the addresses keep their values.
 	return report.Addresses
 }
 

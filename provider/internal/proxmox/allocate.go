@@ -42,7 +42,7 @@ func (j *job) allocate(ctx context.Context) error {
 		if vmid == 0 {
 			vmid, err = j.cluster.VMIDs.Choose(ctx, from, j.inventory.guests)
 			if err == nil {
-				err = j.cluster.checkNoOrphans(ctx, vmid, places)
+				err = j.manager.checkNoOrphans(ctx, vmid, places)
 			}
 		}
 		from = vmid + 1
@@ -126,12 +126,12 @@ func (j *job) afterRefusal(ctx context.Context, err error, uncertain bool, place
 		return fmt.Errorf("%w: a volume of an earlier VM %d is in the way (%v). `pvesm free VOLUME` removes it", errTaken, vmid, err) //nolint:errorlint // As above.
 	}
 	// A failed task frees what it had allocated, unless that failed too. We saw none of these before we began.
-	if left, _ := j.cluster.volumesNamedFor(ctx, vmid, places); len(left) > 0 && api.StatusOf(err) == 0 {
+	if left, _ := j.manager.volumesNamedFor(ctx, vmid, places); len(left) > 0 && api.StatusOf(err) == 0 {
 		record := Record{Cluster: j.record.Cluster, VMID: vmid, Node: j.record.Node, Marker: j.record.Marker, ToFree: left}
 		if j.cloning != nil {
 			record.Node = j.cloning.source.Node
 		}
-		if cleanErr := j.cluster.DestroyVM(ctx, &Spec{}, record); cleanErr != nil {
+		if cleanErr := j.driver.DestroyVM(ctx, &Spec{}, record); cleanErr != nil {
 			j.record.ToFree = left
 			return lifecycle.Classify(lifecycle.Permanent, errors.Join(err, cleanErr))
 		}
@@ -165,10 +165,10 @@ func (j *job) volumePlaces() (places []string) {
 }
 
 // volumesNamedFor lists the volumes that are named for a VMID in some places.
-func (c *Cluster) volumesNamedFor(ctx context.Context, vmid int, places []string) (found []string, err error) {
+func (m *Manager) volumesNamedFor(ctx context.Context, vmid int, places []string) (found []string, err error) {
 	for _, place := range places {
 		node, storage, _ := strings.Cut(place, "/")
-		volumes, err := c.volumes(ctx, node, storage, api.Params{"vmid": vmid})
+		volumes, err := m.cluster.volumes(ctx, node, storage, api.Params{"vmid": vmid})
 		if err != nil {
 			return nil, err
 		}
@@ -183,8 +183,8 @@ func (c *Cluster) volumesNamedFor(ctx context.Context, vmid int, places []string
 
 // checkNoOrphans refuses a VMID for which some other tool left volumes. A leftover cloud-init
 // volume fails every create, and any other would be taken for the VM's and die with it.
-func (c *Cluster) checkNoOrphans(ctx context.Context, vmid int, places []string, going ...string) error {
-	left, err := c.volumesNamedFor(ctx, vmid, places)
+func (m *Manager) checkNoOrphans(ctx context.Context, vmid int, places []string, going ...string) error {
+	left, err := m.volumesNamedFor(ctx, vmid, places)
 	left = slices.DeleteFunc(left, func(volume string) bool { return hasVolume(going, volume) })
 	if len(left) > 0 {
 		return fmt.Errorf("%w: an earlier VM %d left %s behind. If nothing needs that, run `pvesm free %s`; or choose another vmId",
@@ -197,7 +197,7 @@ func (c *Cluster) checkNoOrphans(ctx context.Context, vmid int, places []string,
 func (j *job) checkFixedVMID(ctx context.Context, preview bool) error {
 	vmid := j.spec.VMID
 	free, err := j.cluster.VMIDs.IsFree(ctx, vmid)
-	if err == nil && !free && j.cluster.awaitDestroyOf(ctx, j.inventory.guests[vmid]) {
+	if err == nil && !free && j.manager.awaitDestroyOf(ctx, j.inventory.guests[vmid]) {
 		free, err = j.cluster.VMIDs.IsFree(ctx, vmid)
 	}
 	if err != nil {
@@ -212,7 +212,7 @@ func (j *job) checkFixedVMID(ctx context.Context, preview bool) error {
 	}
 	going, err := j.replacedVolumes(ctx)
 	if err == nil {
-		err = j.cluster.checkNoOrphans(ctx, vmid, j.volumePlaces(), going...)
+		err = j.manager.checkNoOrphans(ctx, vmid, j.volumePlaces(), going...)
 	}
 	if errors.Is(err, errTaken) {
 		return input.Problems{{Path: "vmId", Reason: err.Error()}}

@@ -19,11 +19,11 @@ import (
 const vmidClaimPatience = 5 * time.Second
 
 // runningAllocations lists the creates and clones that our user has running. A rotated token is still that user's.
-func (c *Cluster) runningAllocations(ctx context.Context) (found []api.UPID, err error) {
+func (m *Manager) runningAllocations(ctx context.Context) (found []api.UPID, err error) {
 	var mu sync.Mutex
-	user, _, _ := strings.Cut(c.api.Login, "!")
-	err = c.eachNode(ctx, func(ctx context.Context, node string) error {
-		tasks, err := c.api.ActiveTasks(ctx, node, time.Now())
+	user, _, _ := strings.Cut(m.cluster.api.Login, "!")
+	err = m.cluster.eachNode(ctx, func(ctx context.Context, node string) error {
+		tasks, err := m.cluster.api.ActiveTasks(ctx, node, time.Now())
 		mu.Lock()
 		defer mu.Unlock()
 		for _, task := range tasks {
@@ -38,13 +38,13 @@ func (c *Cluster) runningAllocations(ctx context.Context) (found []api.UPID, err
 }
 
 // earlierAllocations is runningAllocations as of the first time that this run asked, which was before any of its own.
-func (c *Cluster) earlierAllocations(ctx context.Context) ([]api.UPID, error) {
-	return c.manager.allocating.Once(ctx, "", c.runningAllocations)
+func (m *Manager) earlierAllocations(ctx context.Context) ([]api.UPID, error) {
+	return m.allocating.Once(ctx, "", m.runningAllocations)
 }
 
 // awaitAllocations lets the creates and clones that began before this run, and that wanted accepts, come to their end.
-func (c *Cluster) awaitAllocations(ctx context.Context, wanted func(api.UPID) bool) error {
-	tasks, err := c.earlierAllocations(ctx)
+func (m *Manager) awaitAllocations(ctx context.Context, wanted func(api.UPID) bool) error {
+	tasks, err := m.earlierAllocations(ctx)
 	if err != nil {
 		return err
 	}
@@ -53,10 +53,10 @@ func (c *Cluster) awaitAllocations(ctx context.Context, wanted func(api.UPID) bo
 		if !wanted(task) {
 			continue
 		}
-		_, err := c.manager.awaited.Once(ctx, string(task), func(ctx context.Context) (string, error) {
+		_, err := m.awaited.Once(ctx, string(task), func(ctx context.Context) (string, error) {
 			ctx, cancel := lifecycle.WithDeadline(ctx, 0, lifecycle.DefaultWriteDeadline)
 			defer cancel()
-			return c.api.Await(ctx, task, api.Watch{Progress: true})
+			return m.cluster.api.Await(ctx, task, api.Watch{Progress: true})
 		})
 		if err != nil {
 			return err
@@ -66,14 +66,14 @@ func (c *Cluster) awaitAllocations(ctx context.Context, wanted func(api.UPID) bo
 }
 
 // awaitClaim gives a running clone of ours the moment that it needs to claim a VMID, if that is the one it was sent for.
-func (c *Cluster) awaitClaim(ctx context.Context, vmid int) error {
+func (m *Manager) awaitClaim(ctx context.Context, vmid int) error {
 	awaited := lifecycle.Awaited{What: fmt.Sprintf("a clone to claim VMID %d", vmid), Timeout: vmidClaimPatience, Every: 250 * time.Millisecond}
 	err := lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
-		tasks, err := c.runningAllocations(ctx)
+		tasks, err := m.runningAllocations(ctx)
 		if err != nil || len(tasks) == 0 {
 			return lifecycle.Seen{Done: err == nil}, err
 		}
-		free, err := c.VMIDs.IsFree(ctx, vmid)
+		free, err := m.cluster.VMIDs.IsFree(ctx, vmid)
 		return lifecycle.Seen{Done: !free, State: "free"}, err
 	})
 	if lifecycle.TimedOut(err) {
@@ -84,35 +84,35 @@ func (c *Cluster) awaitClaim(ctx context.Context, vmid int) error {
 
 // mayBeInTheMaking reports whether a create or clone that was running when this run began may be making this resource's VM.
 func (j *job) mayBeInTheMaking(ctx context.Context, vmid int) bool {
-	if running, err := j.cluster.earlierAllocations(ctx); err != nil || len(running) == 0 {
+	if running, err := j.manager.earlierAllocations(ctx); err != nil || len(running) == 0 {
 		return false
 	}
-	vm, err := j.cluster.locate(ctx, "", vmid)
+	vm, err := j.cluster.VMs.locate(ctx, "", vmid)
 	return err == nil && (vm.inTheMaking() || vm.Marker == markerFor(j.spec.Owner, vmid))
 }
 
 // othersInTheMaking lists the guests that are locked for a create or clone which this run has not sent.
-func (c *Cluster) othersInTheMaking(guests []ListedGuest) []ListedGuest {
+func (m *Manager) othersInTheMaking(guests []ListedGuest) []ListedGuest {
 	return slices.DeleteFunc(slices.Clone(guests), func(g ListedGuest) bool {
-		return (g.Lock != "create" && g.Lock != "clone") || c.VMIDs.IsReserved(g.VMID)
+		return (g.Lock != "create" && g.Lock != "clone") || m.cluster.VMIDs.IsReserved(g.VMID)
 	})
 }
 
 // awaitClaims gives the creates and clones that began before this run the moment that they need to claim their VMIDs.
-func (c *Cluster) awaitClaims(ctx context.Context) error {
-	earlier, err := c.earlierAllocations(ctx)
+func (m *Manager) awaitClaims(ctx context.Context) error {
+	earlier, err := m.earlierAllocations(ctx)
 	if err != nil {
 		return err
 	}
 	awaited := lifecycle.Awaited{What: "a clone to claim its VMID", Timeout: vmidClaimPatience, Every: 250 * time.Millisecond}
 	err = lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
-		running, err := c.runningAllocations(ctx)
+		running, err := m.runningAllocations(ctx)
 		if err != nil {
 			return lifecycle.Seen{}, err
 		}
 		running = slices.DeleteFunc(running, func(task api.UPID) bool { return !slices.Contains(earlier, task) })
-		guests, err := c.listGuests(ctx, time.Now())
-		return lifecycle.Seen{Done: len(c.othersInTheMaking(guests)) >= len(running)}, err
+		guests, err := m.cluster.VMs.listGuests(ctx, time.Now())
+		return lifecycle.Seen{Done: len(m.othersInTheMaking(guests)) >= len(running)}, err
 	})
 	if lifecycle.TimedOut(err) {
 		return nil
@@ -121,16 +121,16 @@ func (c *Cluster) awaitClaims(ctx context.Context) error {
 }
 
 // awaitDestroyOf gives the task of a killed destroy a moment to free its VMID, and reports whether there was one.
-func (c *Cluster) awaitDestroyOf(ctx context.Context, entry ListedGuest) (waited bool) {
+func (m *Manager) awaitDestroyOf(ctx context.Context, entry ListedGuest) (waited bool) {
 	if entry.Node == "" {
 		return false
 	}
 	brief, cancel := context.WithTimeout(ctx, stalledAfter)
 	defer cancel()
-	tasks, _ := c.tasksOn(brief, entry.Node, entry.VMID) // What cannot be asked is not waited for.
+	tasks, _ := m.cluster.VMs.tasksOn(brief, entry.Node, entry.VMID) // What cannot be asked is not waited for.
 	for _, task := range tasks {
 		if task.Kind() == "qmdestroy" {
-			_, _ = c.api.Await(brief, task, api.Watch{})
+			_, _ = m.cluster.api.Await(brief, task, api.Watch{})
 			waited = true
 		}
 	}

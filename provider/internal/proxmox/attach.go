@@ -21,12 +21,12 @@ func (j *job) readHolders(ctx context.Context) error {
 		if j.holders[id] != nil || (inPlace && !rulesChanged) || j.cluster.Program.Previewed.FinishedDisks.Has(id) {
 			return nil
 		}
-		h, err := j.cluster.readHolder(ctx, id)
+		h, err := j.driver.holders.readHolder(ctx, id)
 		if err != nil {
 			return err
 		}
 		if ownerOf(volumes[slot]) != holderVMID(id) {
-			j.cluster.checkVolume(ctx, h)
+			j.driver.holders.checkVolume(ctx, h)
 		}
 		j.holders[id] = h
 		return nil
@@ -87,7 +87,7 @@ func (j *job) awaitDisks(ctx context.Context) error {
 		going = j.replaced.VMID
 	}
 	for _, id := range input.SortedKeys(j.holders) {
-		if _, err := j.cluster.awaitFree(ctx, id, going, handoverPatience); err != nil {
+		if _, err := j.driver.holders.awaitFree(ctx, id, going, handoverPatience); err != nil {
 			return err
 		}
 	}
@@ -101,16 +101,16 @@ func (s claimDisk) String() string { return "claim Disk " + s.id }
 func (claimDisk) Routine() bool    { return true }
 
 func (s claimDisk) Apply(ctx context.Context, j *job) error {
-	h, err := j.cluster.awaitFree(ctx, s.id, j.vm.VMID, handoverPatience)
+	h, err := j.driver.holders.awaitFree(ctx, s.id, j.vm.VMID, handoverPatience)
 	if err != nil {
 		return err
 	}
 	if h.note.Loan != nil && !h.claimedBy(j.vm) {
-		return j.cluster.closeLoan(ctx, s.id) // Its last user was destroyed in the middle of a move.
+		return j.driver.holders.closeLoan(ctx, s.id) // Its last user was destroyed in the middle of a move.
 	}
 	n := h.note
 	n.User, n.UserUnknown, n.Restart = claimOf(j.vm), false, j.restartRules()
-	return j.cluster.writeNote(ctx, h, n, nil)
+	return j.driver.holders.writeNote(ctx, h, n, nil)
 }
 
 // releaseDisk takes the VM's claim off a Disk that it has let go of.
@@ -125,10 +125,10 @@ func (s releaseDisk) Apply(ctx context.Context, j *job) error {
 		stillWanted = stillWanted || device.DiskID == s.id
 	}
 	if h := j.holders[s.id]; h != nil && h.claimedBy(j.vm) && !stillWanted {
-		use, err := j.cluster.useBy(ctx, j.vm, h.volume())
+		use, err := j.cluster.Gate.useBy(ctx, j.vm, h.volume())
 		if n := h.note; err == nil && use == "" {
 			n.User, n.Restart = nil, nil
-			err = j.cluster.writeNote(ctx, h, n, nil)
+			err = j.driver.holders.writeNote(ctx, h, n, nil)
 		} else if err == nil {
 			lifecycle.Warnf(ctx, "Disk %s is still in use by %s, so no other VM can have it yet", s.id, use)
 		}
@@ -153,7 +153,7 @@ func (s followVM) Apply(ctx context.Context, j *job) error {
 
 // bringDisk takes a Disk that the VM has claimed to its node, and returns its volume there.
 func (j *job) bringDisk(ctx context.Context, id string) (string, error) {
-	h, err := j.cluster.bringHolder(ctx, j.holders[id], j.vm.Node)
+	h, err := j.driver.holders.bringHolder(ctx, j.holders[id], j.vm.Node)
 	if err != nil {
 		return "", err
 	}
@@ -164,29 +164,29 @@ func (j *job) bringDisk(ctx context.Context, id string) (string, error) {
 }
 
 // bringHolder migrates a holder, with its volume if that is local, and reads it again.
-func (c *Cluster) bringHolder(ctx context.Context, h *holder, node string) (_ *holder, err error) {
+func (hs *holders) bringHolder(ctx context.Context, h *holder, node string) (_ *holder, err error) {
 	id := h.id()
 	if h.busy() {
-		_, err = c.awaitUnlocked(ctx, h.VM)
+		_, err = hs.cluster.VMs.awaitUnlocked(ctx, h.VM)
 		if err == nil {
-			h, err = c.readHolder(ctx, id)
+			h, err = hs.readHolder(ctx, id)
 		}
 	}
 	if err != nil || h.Node == node {
 		return h, err
 	}
 	lifecycle.Statusf(ctx, "bring Disk %s from %s to %s", id, h.Node, node)
-	inv, err := c.inventory(ctx)
+	inv, err := hs.cluster.inventory(ctx)
 	if err != nil {
 		return nil, err
 	}
 	step := migrate{from: h.Node, to: node}
 	d := step.through(h.VM, inv, "the node of the Disk's VM")
-	d.justMade = c.holders.made.Has(id)
-	if err := c.relocate(ctx, d, step); err != nil {
+	d.justMade = hs.made.Has(id)
+	if err := hs.driver.relocate(ctx, d, step); err != nil {
 		return nil, err
 	}
-	h, err = c.readHolder(ctx, id)
+	h, err = hs.readHolder(ctx, id)
 	if err == nil && h.Node != node {
 		err = fmt.Errorf("the holder of Disk %s is still on %s. Look at its migration task", id, cmp.Or(h.Node, "its old node"))
 	}

@@ -26,11 +26,6 @@ type Cluster struct {
 	Program  Program
 	InFlight InFlight
 
-	store   *Store
-	manager *Manager
-	driver  *Driver
-	holders *holders
-
 	// trustIdentity is set if the user vouches for a cluster or a guest that state cannot confirm.
 	trustIdentity bool
 	storageTurns  lifecycle.Limiter
@@ -44,8 +39,8 @@ type Cluster struct {
 	mappings    lifecycle.Shared[map[string][]string]
 }
 
-// Connect checks the settings and returns a cluster. It sends nothing yet.
-func Connect(conn api.Connection, vmids VMIDRange, host httpclient.Host) (*Cluster, error) {
+// NewCluster checks the settings and returns a cluster. It sends nothing yet.
+func NewCluster(conn api.Connection, vmids VMIDRange, host httpclient.Host) (*Cluster, error) {
 	vmids.Max = cmp.Or(vmids.Max, MaxVMID)
 	if vmids.Min > vmids.Max {
 		return nil, fmt.Errorf("proxmox.vmIdRange: min (%d) is above max (%d). Swap them", vmids.Min, vmids.Max)
@@ -57,11 +52,6 @@ func Connect(conn api.Connection, vmids VMIDRange, host httpclient.Host) (*Clust
 	c := &Cluster{api: client}
 	c.VMs, c.VMIDs, c.Gate = &Guests{Kind: QEMU, cluster: c}, &VMIDs{cluster: c, bounds: vmids}, &Gate{cluster: c}
 	c.trustIdentity, _ = input.ParseBool(host.Env(lifecycle.TrustIdentityVariable))
-	c.store = &Store{cluster: c, web: httpclient.Web(host)}
-	c.manager = &Manager{cluster: c, guests: c.VMs}
-	c.driver = &Driver{cluster: c, manager: c.manager, store: c.store}
-	c.holders = &holders{cluster: c, driver: c.driver}
-	c.driver.holders = c.holders
 	return c, nil
 }
 

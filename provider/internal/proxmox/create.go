@@ -18,29 +18,29 @@ import (
 
 // CreateVM allocates a VM, or finds the one that a killed run left unfinished, and converges it.
 // If the outcome's record has a VMID, something may exist and belongs in state, whatever the error.
-func (c *Cluster) CreateVM(ctx context.Context, spec *Spec) (Outcome, error) {
-	outcome, err := c.createVM(ctx, spec, true)
+func (q *Driver) CreateVM(ctx context.Context, spec *Spec) (Outcome, error) {
+	outcome, err := q.createVM(ctx, spec, true)
 	if errors.As(err, new(takenOverError)) {
 		lifecycle.Warnf(ctx, "%v", err)
-		outcome, err = c.createVM(ctx, spec, false)
+		outcome, err = q.createVM(ctx, spec, false)
 	}
 	if errors.As(err, new(takenOverError)) {
 		return Outcome{}, err
 	}
 	if outcome.Record.VMID != 0 {
-		c.Program.UUIDs.Set(outcome.Record.VMID, "")
-		c.Program.MadeGuests.Set(outcome.Record.VMID, outcome.Record.UUID)
+		q.cluster.Program.UUIDs.Set(outcome.Record.VMID, "")
+		q.cluster.Program.MadeGuests.Set(outcome.Record.VMID, outcome.Record.UUID)
 	}
 	return outcome, err
 }
 
-func (c *Cluster) createVM(ctx context.Context, spec *Spec, mayResume bool) (Outcome, error) {
-	j := c.newJob(spec, Record{Creating: true, Run: lifecycle.Hash(rand.Text())[:8]})
+func (q *Driver) createVM(ctx context.Context, spec *Spec, mayResume bool) (Outcome, error) {
+	j := q.newJob(spec, Record{Creating: true, Run: lifecycle.Hash(rand.Text())[:8]})
 	var (
 		unfinished *VM
 		err        error
 	)
-	j.record.Cluster, err = c.Identity(ctx, "")
+	j.record.Cluster, err = q.cluster.Identity(ctx, "")
 	if err == nil && mayResume {
 		unfinished, err = j.findUnfinished(ctx, false)
 	}
@@ -62,13 +62,13 @@ func (c *Cluster) createVM(ctx context.Context, spec *Spec, mayResume bool) (Out
 }
 
 // PreviewCreate checks a new VM against the cluster. It writes nothing.
-func (c *Cluster) PreviewCreate(ctx context.Context, spec *Spec) error {
-	_, err := api.AgainIfMoved(func() (struct{}, error) { return struct{}{}, c.checkCreate(ctx, spec) })
+func (q *Driver) PreviewCreate(ctx context.Context, spec *Spec) error {
+	_, err := api.AgainIfMoved(func() (struct{}, error) { return struct{}{}, q.checkCreate(ctx, spec) })
 	return err
 }
 
-func (c *Cluster) checkCreate(ctx context.Context, spec *Spec) error {
-	j := c.newJob(spec, Record{Creating: true})
+func (q *Driver) checkCreate(ctx context.Context, spec *Spec) error {
+	j := q.newJob(spec, Record{Creating: true})
 	if err := j.checkReplaced(ctx); err != nil {
 		return err
 	}
@@ -136,7 +136,7 @@ func (j *job) prepareCreate(ctx context.Context, preview bool) error {
 func (j *job) prepareClone(ctx context.Context) error {
 	source, err := (*VM)(nil), errNoOrigin
 	if !j.spec.Unknown.Touches("clone") && !j.cluster.Program.Previewed.VMIDs.Has(j.spec.Clone.VMID) {
-		source, err = j.cluster.origin(ctx, *j.spec.Clone, j.target)
+		source, err = j.manager.origin(ctx, *j.spec.Clone, j.target)
 	}
 	if errors.Is(err, errNoOrigin) {
 		expected := j.cluster.Program.Previewed.VMIDs.Has(j.spec.Clone.VMID) || j.cluster.Program.Previewed.Names.Has(strings.ToLower(j.spec.Clone.Name))

@@ -52,21 +52,21 @@ func (a act) Apply(ctx context.Context, _ *teardown) error {
 	return err
 }
 
-func (c *Cluster) newTeardown(spec *Spec, record Record) *teardown {
-	t := &teardown{job: c.newJob(spec, record)}
+func (q *Driver) newTeardown(spec *Spec, record Record) *teardown {
+	t := &teardown{job: q.newJob(spec, record)}
 	t.spec.Unmanaged, t.destroying = input.Paths{"*"}, true
 	t.toFree, t.record.Creating = t.record.ownVolumes(), false
 	return t
 }
 
 // DestroyVM removes a VM from any state, and succeeds only after seeing that it and its volumes are gone.
-func (c *Cluster) DestroyVM(ctx context.Context, spec *Spec, record Record) error {
-	if c.wentToReplacement(ctx, record) {
+func (q *Driver) DestroyVM(ctx context.Context, spec *Spec, record Record) error {
+	if q.manager.wentToReplacement(ctx, record) {
 		return nil
 	}
-	t := c.newTeardown(spec, record)
-	defer c.InFlight.BeginDestroy(record.VMID)()
-	release, err := c.InFlight.TakeGuest(ctx, record.VMID)
+	t := q.newTeardown(spec, record)
+	defer q.cluster.InFlight.BeginDestroy(record.VMID)()
+	release, err := q.cluster.InFlight.TakeGuest(ctx, record.VMID)
 	if err != nil {
 		return err
 	}
@@ -106,7 +106,7 @@ func (t *teardown) next(ctx context.Context) (plan teardownPlan, err error) {
 	// Tasks come first: a destroy that is under way can hand the VMID to a stranger at any moment.
 	t.tasks = nil
 	if !t.gone && t.record.Node != "" {
-		t.tasks, err = t.cluster.tasksOn(ctx, t.record.Node, t.record.VMID)
+		t.tasks, err = t.cluster.VMs.tasksOn(ctx, t.record.Node, t.record.VMID)
 		if err != nil && lifecycle.ClassOf(err) != lifecycle.Unavailable && api.StatusOf(err) != http.StatusInternalServerError {
 			return plan, err
 		}
@@ -160,7 +160,7 @@ func (t *teardown) plan(ctx context.Context) (plan teardownPlan, err error) {
 	if len(plan.Steps) > 0 {
 		return plan, nil
 	}
-	loans, err := t.cluster.openLoans(ctx, vm, t.record.Disks)
+	loans, err := t.driver.holders.openLoans(ctx, vm, t.record.Disks)
 	if err != nil {
 		return plan, err
 	}
@@ -170,7 +170,7 @@ func (t *teardown) plan(ctx context.Context) (plan teardownPlan, err error) {
 		plan.Add(act{"mark " + vm.String() + " as being destroyed", t.mark})
 	}
 	for _, id := range loans {
-		plan.Add(act{"hand Disk " + id + " back to its holder", func(ctx context.Context) error { return t.cluster.closeLoan(ctx, id) }})
+		plan.Add(act{"hand Disk " + id + " back to its holder", func(ctx context.Context) error { return t.driver.holders.closeLoan(ctx, id) }})
 	}
 	if len(plan.Steps) == 0 {
 		err = t.planVolumes(ctx, &plan)
@@ -218,14 +218,14 @@ func (t *teardown) stop(ctx context.Context, onLoan bool) error {
 	outlives := onLoan || slices.ContainsFunc(t.vm.Live.keys(t.vm.Live.IsDisk), func(key string) bool {
 		return !t.vm.owns(t.vm.Live.volume(key))
 	})
-	m := t.cluster.machine(t.vm, true)
+	m := t.manager.machine(t.vm, true)
 	m.abortsShutdowns = true
 	powerOff := func(ctx context.Context) error {
 		return lifecycle.PowerOff(ctx, m, t.spec.Policy.DestroyLadder(outlives))
 	}
 	// The free of a killed destroy stays pending if somebody has started the VM, and the stop carries it out.
 	if len(t.vm.lostToDestroy()) > 0 {
-		return t.cluster.gate(ctx, t.destruction("free its volumes", t.vm.ownVolumes()...), powerOff)
+		return t.cluster.Gate.gate(ctx, t.destruction("free its volumes", t.vm.ownVolumes()...), powerOff)
 	}
 	return powerOff(ctx)
 }
@@ -234,7 +234,7 @@ func (t *teardown) stop(ctx context.Context, onLoan bool) error {
 func (t *teardown) planAftermath(ctx context.Context) (plan teardownPlan, err error) {
 	if !t.volumesGone {
 		t.record.ToFree = t.toFree
-		left, err := t.cluster.orphanedVolumes(ctx, t.record)
+		left, err := t.manager.orphanedVolumes(ctx, t.record)
 		if err != nil {
 			return plan, fmt.Errorf("VM %d is gone, but we could not see whether its volumes are: %w", t.record.VMID, err)
 		}
@@ -259,7 +259,7 @@ func (t *teardown) planSeeds(plan *teardownPlan) {
 		plan.Add(act{"delete the cloud-init seed", func(ctx context.Context) error {
 			bounded, cancel := context.WithTimeout(ctx, seedCopyPatience)
 			defer cancel()
-			t.cluster.awaitUploads(bounded)
+			t.store.awaitUploads(bounded)
 			// A killed migration may have put a copy on the VM's new node, and not yet attached it.
 			for _, place := range slices.Clone(t.record.SeedPlaces) {
 				_, storage, _ := strings.Cut(place, "/")
@@ -276,12 +276,12 @@ func (t *teardown) planSeeds(plan *teardownPlan) {
 // storage, hangs on one that is stalled, and frees volumes that other VMs may use.
 func (t *teardown) deleteVM(ctx context.Context) error {
 	if t.vm.IsTemplate() {
-		defer t.cluster.manager.noteTemplateChange()
+		defer t.manager.noteTemplateChange()
 	}
 	var task api.UPID
 	d := t.destruction("delete "+t.vm.String(), slices.Concat(t.vm.ownVolumes(), t.snapshotsOwnVolumes())...)
 	d.noDigest = true
-	err := t.cluster.gate(ctx, d, func(ctx context.Context) (err error) {
+	err := t.cluster.Gate.gate(ctx, d, func(ctx context.Context) (err error) {
 		task, err = t.cluster.api.Submit(ctx, http.MethodDelete, t.vm.path(""), api.Params{"purge": 1})
 		return err
 	})

@@ -42,7 +42,7 @@ func (t *teardown) checkData(ctx context.Context, problems *input.Problems) erro
 	for _, volume := range vm.ownVolumes() {
 		d := t.destruction("free "+volume, volume)
 		d.loose = !vm.attaches(volume) && !hasVolume(t.record.ToFree, volume)
-		err := t.cluster.checkUnused(ctx, d)
+		err := t.cluster.Gate.checkUnused(ctx, d)
 		if kept, isKept := errors.AsType[*keptError](err); isKept && lifecycle.ClassOf(err) != lifecycle.Busy {
 			problems.Addf("", "%s would take its volume with it. %v", vm, kept)
 		} else if err != nil {
@@ -54,16 +54,16 @@ func (t *teardown) checkData(ctx context.Context, problems *input.Problems) erro
 
 // checkLoans finds the moved Disks that could not be handed back.
 func (t *teardown) checkLoans(ctx context.Context, problems *input.Problems) error {
-	ids, err := t.cluster.openLoans(ctx, t.vm, t.record.Disks)
+	ids, err := t.driver.holders.openLoans(ctx, t.vm, t.record.Disks)
 	if err != nil || len(ids) == 0 {
 		return err
 	}
-	snapshots, err := t.cluster.snapshotVolumes(ctx, t.vm)
+	snapshots, err := t.cluster.VMs.snapshotVolumes(ctx, t.vm)
 	if err != nil {
 		return api.BusyIfMigrated(err)
 	}
 	for _, id := range ids {
-		h, err := t.cluster.readHolder(ctx, id)
+		h, err := t.driver.holders.readHolder(ctx, id)
 		if err != nil {
 			return err
 		}
@@ -97,7 +97,7 @@ func (t *teardown) mark(ctx context.Context) error {
 			words = append(words, slot)
 		}
 	}
-	err := t.cluster.setMark(ctx, t.vm, markDestroy, strings.Join(words, " "))
+	err := t.cluster.VMs.setMark(ctx, t.vm, markDestroy, strings.Join(words, " "))
 	t.marked = err == nil
 	return err
 }
@@ -124,5 +124,5 @@ func (callOffDestroy) Apply(ctx context.Context, j *job) error {
 		j.down = true
 		return j.setRestartTag(ctx, j.groupTag())
 	}
-	return j.cluster.setMark(ctx, j.vm, markDestroy, "")
+	return j.cluster.VMs.setMark(ctx, j.vm, markDestroy, "")
 }

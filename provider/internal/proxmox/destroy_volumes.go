@@ -22,7 +22,7 @@ const linkedClonesPatience = 2 * time.Minute
 func (t *teardown) planVolumes(ctx context.Context, plan *teardownPlan) (err error) {
 	vm := t.vm
 	if t.snapshots == nil {
-		t.snapshots, err = t.cluster.snapshotVolumes(ctx, vm)
+		t.snapshots, err = t.cluster.VMs.snapshotVolumes(ctx, vm)
 		if err != nil {
 			return api.BusyIfMigrated(err)
 		}
@@ -58,7 +58,7 @@ func (t *teardown) planVolumes(ctx context.Context, plan *teardownPlan) (err err
 }
 
 func (t *teardown) freeAttached(ctx context.Context, keys Config) error {
-	err := t.cluster.freeInConfig(ctx, t.destruction("free its volumes", t.vm.ownVolumes()...), keys, api.Params{"force": 1})
+	err := t.cluster.Gate.freeInConfig(ctx, t.destruction("free its volumes", t.vm.ownVolumes()...), keys, api.Params{"force": 1})
 	if !api.IsFromServer(err) || lifecycle.ClassOf(err) != lifecycle.Permanent || api.IsNotOnNode(err) {
 		return err
 	}
@@ -78,7 +78,7 @@ func (t *teardown) verify(ctx context.Context) error {
 	if err == nil && len(unlisted) > 0 {
 		unlisted, err = t.unusedByOthers(ctx, unlisted)
 		if err == nil {
-			err = t.cluster.freeByName(ctx, t.destruction("free "+strings.Join(unlisted, ", "), unlisted...))
+			err = t.cluster.Gate.freeByName(ctx, t.destruction("free "+strings.Join(unlisted, ", "), unlisted...))
 		}
 	}
 	t.volumesGone = err == nil
@@ -88,7 +88,7 @@ func (t *teardown) verify(ctx context.Context) error {
 // unusedByOthers spares a volume that has left our VM and that somebody has attached to another.
 func (t *teardown) unusedByOthers(ctx context.Context, volumes []string) (unused []string, err error) {
 	for _, volume := range volumes {
-		err := t.cluster.checkUnused(ctx, destruction{node: t.record.Node, except: t.vm, volumes: []string{volume}, loose: true})
+		err := t.cluster.Gate.checkUnused(ctx, destruction{node: t.record.Node, except: t.vm, volumes: []string{volume}, loose: true})
 		kept, isKept := errors.AsType[*keptError](err)
 		if err == nil {
 			unused = append(unused, volume)
@@ -103,15 +103,15 @@ func (t *teardown) unusedByOthers(ctx context.Context, volumes []string) (unused
 }
 
 // orphanedVolumes lists the volumes of a VM that is gone which still exist.
-func (c *Cluster) orphanedVolumes(ctx context.Context, record *Record) ([]string, error) {
-	inv, err := c.inventory(ctx)
+func (m *Manager) orphanedVolumes(ctx context.Context, record *Record) ([]string, error) {
+	inv, err := m.cluster.inventory(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if _, member := inv.nodes[record.Node]; !member && len(inv.onlineNodes()) > 0 {
 		record.Node = inv.onlineNodes()[0]
 	}
-	return c.existing(ctx, record.Node, record.VMID, record.ownVolumes())
+	return m.cluster.existing(ctx, record.Node, record.VMID, record.ownVolumes())
 }
 
 // placeholderName is the name of the VM that reclaim makes.

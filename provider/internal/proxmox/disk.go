@@ -70,32 +70,32 @@ func (d DiskSpec) holderSpec(token string) *Spec {
 }
 
 // PreviewCreateDisk checks a new Disk against the cluster. It writes nothing.
-func (c *Cluster) PreviewCreateDisk(ctx context.Context, d DiskSpec) error {
-	return c.PreviewCreate(ctx, d.holderSpec(""))
+func (q *Driver) PreviewCreateDisk(ctx context.Context, d DiskSpec) error {
+	return q.PreviewCreate(ctx, d.holderSpec(""))
 }
 
 // CreateDisk makes a Disk and its holder.
-func (c *Cluster) CreateDisk(ctx context.Context, d DiskSpec) (DiskOutcome, error) {
+func (q *Driver) CreateDisk(ctx context.Context, d DiskSpec) (DiskOutcome, error) {
 	token := lifecycle.Hash(rand.Text())[:8]
-	outcome, err := c.CreateVM(ctx, d.holderSpec(token))
+	outcome, err := q.CreateVM(ctx, d.holderSpec(token))
 	if err != nil && outcome.VM == nil && outcome.Record.VMID != 0 {
 		// The id holds the VMID for good, so state must not get one that the request never took.
 		cleanup, cancel := lifecycle.Cleanup(ctx)
 		defer cancel()
-		if c.neverMade(cleanup, outcome.Record) {
+		if q.neverMade(cleanup, outcome.Record) {
 			return DiskOutcome{}, err
 		}
 	}
 	disk := madeDisk(outcome, token)
 	if outcome.Allocated {
-		c.holders.made.Add(disk.ID)
+		q.holders.made.Add(disk.ID)
 	}
 	return disk, err
 }
 
 // neverMade reports that a create whose answer did not come has had time to claim its VMID, and has not.
-func (c *Cluster) neverMade(ctx context.Context, record Record) bool {
-	j := c.newJob(&Spec{}, record)
+func (q *Driver) neverMade(ctx context.Context, record Record) bool {
+	j := q.newJob(&Spec{}, record)
 	err := lifecycle.Wait(ctx, lifecycle.Awaited{What: "the holder to appear", Timeout: time.Second, Every: 250 * time.Millisecond},
 		func(ctx context.Context) (lifecycle.Seen, error) {
 			_, err := j.find(ctx)
@@ -139,8 +139,8 @@ type diskJob struct {
 	endTurn func()
 }
 
-func (c *Cluster) newDiskJob(id string, d DiskSpec, record Record) *diskJob {
-	return &diskJob{job: c.newJob(d.holderSpec(""), record), disk: d, begun: time.Now(), id: id, endTurn: func() {}}
+func (q *Driver) newDiskJob(id string, d DiskSpec, record Record) *diskJob {
+	return &diskJob{job: q.newJob(d.holderSpec(""), record), disk: d, begun: time.Now(), id: id, endTurn: func() {}}
 }
 
 // inspect reads the holder, the volume and its user. thorough also finds a user that attached it by hand.
@@ -155,9 +155,9 @@ func (j *diskJob) inspect(ctx context.Context, thorough bool) (err error) {
 	}
 	h := j.holder
 	j.use = ""
-	j.user, err = j.cluster.claimant(ctx, h)
+	j.user, err = j.driver.holders.claimant(ctx, h)
 	if err == nil && j.user != nil {
-		j.use, err = j.cluster.useBy(ctx, j.user, h.volume())
+		j.use, err = j.cluster.Gate.useBy(ctx, j.user, h.volume())
 	}
 	j.claimedBy = j.user
 	if err == nil && h.note.Loan == nil && j.use == "" {
@@ -196,12 +196,12 @@ func (j *diskJob) inspect(ctx context.Context, thorough bool) (err error) {
 
 func (j *diskJob) findUserByHand(ctx context.Context) error {
 	h := j.holder
-	found, err := j.cluster.findUser(ctx, search{volume: h.volume(), node: h.Node, except: []int{h.VMID}, everySnapshot: true})
+	found, err := j.cluster.Gate.findUser(ctx, search{volume: h.volume(), node: h.Node, except: []int{h.VMID}, everySnapshot: true})
 	if err != nil || found.user == nil {
 		return err
 	}
 	j.user, j.use = found.user, found.use
-	return j.cluster.readStatus(ctx, j.user)
+	return j.cluster.VMs.readStatus(ctx, j.user)
 }
 
 var (
@@ -221,12 +221,12 @@ func (j *diskJob) outcome() DiskOutcome {
 }
 
 // ReadDisk refreshes a Disk.
-func (c *Cluster) ReadDisk(ctx context.Context, id string, record Record) (DiskOutcome, error) {
+func (q *Driver) ReadDisk(ctx context.Context, id string, record Record) (DiskOutcome, error) {
 	if record.Creating {
-		outcome, err := c.ReadVM(ctx, &Spec{Holder: true}, record)
+		outcome, err := q.ReadVM(ctx, &Spec{Holder: true}, record)
 		return madeDisk(outcome, tokenOf(id)), err
 	}
-	j := c.newDiskJob(id, DiskSpec{}, record)
+	j := q.newDiskJob(id, DiskSpec{}, record)
 	switch err := j.inspect(ctx, false); {
 	case errors.Is(err, errGone):
 		return DiskOutcome{}, nil
@@ -247,7 +247,7 @@ func (c *Cluster) ReadDisk(ctx context.Context, id string, record Record) (DiskO
 func tokenOf(id string) string { return id[strings.LastIndex(id, "-")+1:] }
 
 // ImportDisk finds a Disk by its id, its volume or its holder's VMID.
-func (c *Cluster) ImportDisk(ctx context.Context, id string) (DiskOutcome, error) {
+func (q *Driver) ImportDisk(ctx context.Context, id string) (DiskOutcome, error) {
 	id = input.Trim(id)
 	vmid, err := ownerOf(id), error(nil)
 	if CheckDiskID(id) == nil {
@@ -258,11 +258,11 @@ func (c *Cluster) ImportDisk(ctx context.Context, id string) (DiskOutcome, error
 			return DiskOutcome{}, fmt.Errorf("%q does not name a Disk. Write its id (105-1a2b3c4d), its volume or its holder's VMID", id)
 		}
 	}
-	identity, err := c.Identity(ctx, "")
+	identity, err := q.cluster.Identity(ctx, "")
 	if err != nil {
 		return DiskOutcome{}, err
 	}
-	vm, err := c.locate(ctx, "", vmid)
+	vm, err := q.cluster.VMs.locate(ctx, "", vmid)
 	if errors.Is(err, errGone) && ownerOf(id) == 0 {
 		return DiskOutcome{}, nil
 	}
@@ -275,7 +275,7 @@ func (c *Cluster) ImportDisk(ctx context.Context, id string) (DiskOutcome, error
 	}
 	record := Record{Imported: true}.editable()
 	record.identify(identity, vm)
-	disk, err := c.ReadDisk(ctx, id, *record)
+	disk, err := q.ReadDisk(ctx, id, *record)
 	if err == nil && ((CheckDiskID(id) == nil && disk.ID != id) || (ownerOf(id) != 0 && !sameVolume(id, disk.Volume))) {
 		return DiskOutcome{}, nil
 	}
@@ -283,43 +283,43 @@ func (c *Cluster) ImportDisk(ctx context.Context, id string) (DiskOutcome, error
 }
 
 // PreviewUpdateDisk checks an update and announces its plan. It writes nothing.
-func (c *Cluster) PreviewUpdateDisk(ctx context.Context, id string, d DiskSpec, record Record) error {
+func (q *Driver) PreviewUpdateDisk(ctx context.Context, id string, d DiskSpec, record Record) error {
 	if record.Creating {
 		lifecycle.Infof(ctx, "finish creating the Disk")
-		c.Program.Previewed.FinishedDisks.Add(id)
+		q.cluster.Program.Previewed.FinishedDisks.Add(id)
 		return nil
 	}
-	j := c.newDiskJob(id, d, record)
+	j := q.newDiskJob(id, d, record)
 	plan, err := j.next(ctx)
 	err = cmp.Or(err, plan.Problems.Err())
 	if err == nil {
 		plan.Announce(ctx)
 	}
 	if j.user != nil && len(plan.Steps) > 0 {
-		c.Program.Previewed.DiskChanges.Add(j.user.VMID)
+		q.cluster.Program.Previewed.DiskChanges.Add(j.user.VMID)
 		if d.Storage != "" {
-			c.Program.Previewed.DiskStorages.Set(id, d.Storage)
+			q.cluster.Program.Previewed.DiskStorages.Set(id, d.Storage)
 		}
 		if j.holder.note.Loan != nil && (j.holder.owesStart(j.user) || j.user.RestartTag != "") {
-			c.Program.Previewed.Starts.Add(j.user.VMID)
+			q.cluster.Program.Previewed.Starts.Add(j.user.VMID)
 		}
 	}
 	return err
 }
 
 // UpdateDisk moves and grows a Disk, attached or not. If the outcome has an ID, it is true whatever the error.
-func (c *Cluster) UpdateDisk(ctx context.Context, id string, d DiskSpec, record Record) (DiskOutcome, error) {
+func (q *Driver) UpdateDisk(ctx context.Context, id string, d DiskSpec, record Record) (DiskOutcome, error) {
 	if record.Creating {
 		spec := d.holderSpec(tokenOf(id))
 		spec.VMID = record.VMID // The id has it.
-		outcome, err := c.UpdateVM(ctx, spec, record)
+		outcome, err := q.UpdateVM(ctx, spec, record)
 		if taken, _ := errors.AsType[input.Problems](err); len(taken) > 0 && taken[0].Path == "vmId" {
 			err = fmt.Errorf("the Disk was never made, and VMID %d, which its id holds, is no longer free. "+
 				"Run `pulumi up --refresh` to create it anew", record.VMID)
 		}
 		return madeDisk(outcome, tokenOf(id)), err
 	}
-	j := c.newDiskJob(id, d, record)
+	j := q.newDiskJob(id, d, record)
 	err := lifecycle.Converge(ctx, struct{}{}, j.nextInTurn)
 	j.endTurn()
 	j.record.Unfinished = err != nil
@@ -334,11 +334,11 @@ func (c *Cluster) UpdateDisk(ctx context.Context, id string, d DiskSpec, record 
 }
 
 // DeleteDisk destroys a Disk, unless a VM uses it.
-func (c *Cluster) DeleteDisk(ctx context.Context, id string, record Record) error {
-	if c.wentToReplacement(ctx, record) {
+func (q *Driver) DeleteDisk(ctx context.Context, id string, record Record) error {
+	if q.manager.wentToReplacement(ctx, record) {
 		return nil
 	}
-	j := c.newDiskJob(id, DiskSpec{}, record)
+	j := q.newDiskJob(id, DiskSpec{}, record)
 	err := lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
 		j.tasksMayRun = true
 		if err := j.job.inspect(ctx); errors.Is(err, errGone) {
@@ -356,27 +356,27 @@ func (c *Cluster) DeleteDisk(ctx context.Context, id string, record Record) erro
 			}
 		}
 		if vm := j.vm; vm.Live.flag("protection") {
-			plan.Add(chore{what: "unprotect the holder", do: func(ctx context.Context) error { return c.write(ctx, vm, Config{"protection": ""}, nil) }})
+			plan.Add(chore{what: "unprotect the holder", do: func(ctx context.Context) error { return q.cluster.VMs.write(ctx, vm, Config{"protection": ""}, nil) }})
 		}
 		return plan, nil
 	})
 	if err != nil {
 		return err
 	}
-	return c.DestroyVM(ctx, &Spec{Holder: true}, *j.record)
+	return q.DestroyVM(ctx, &Spec{Holder: true}, *j.record)
 }
 
 func (j *diskJob) refuseIfUsed(ctx context.Context, h *holder) error {
-	user, err := j.cluster.claimant(ctx, h)
+	user, err := j.driver.holders.claimant(ctx, h)
 	use := ""
 	if user != nil && err == nil {
-		use, err = j.cluster.useBy(ctx, user, h.volume())
+		use, err = j.cluster.Gate.useBy(ctx, user, h.volume())
 		if use == "" && h.note.Loan != nil {
 			use = user.String() + " (in the middle of a move)"
 		}
 	}
 	if use == "" && err == nil {
-		err = j.cluster.checkUnused(ctx, destruction{vm: h.VM, holder: h, volumes: h.ownVolumes(), loose: true})
+		err = j.cluster.Gate.checkUnused(ctx, destruction{vm: h.VM, held: h.held(), volumes: h.ownVolumes(), loose: true})
 		if kept, isKept := errors.AsType[*keptError](err); isKept && kept.user != nil {
 			user, use = kept.user, kept.use
 		}

@@ -33,9 +33,9 @@ func (j *job) readHoldersOfCopies(ctx context.Context) error {
 		if !j.vm.owns(j.vm.Live.volume(slot)) {
 			continue
 		}
-		h, err := j.cluster.readHolder(ctx, id)
+		h, err := j.driver.holders.readHolder(ctx, id)
 		if err == nil {
-			j.cluster.checkVolume(ctx, h)
+			j.driver.holders.checkVolume(ctx, h)
 			j.holders[id] = h
 		} else if !errors.Is(err, errNoDisk) {
 			return err
@@ -125,5 +125,5 @@ func (s adoptCopy) Apply(ctx context.Context, j *job) error {
 	n.Loan.KeepOriginal = true
 	j.record.Disks[s.slot] = s.id
 	lifecycle.Warnf(ctx, "Disk %s gets another volume. Run `pulumi refresh` afterwards, so that its state has that", s.id)
-	return j.cluster.writeNote(ctx, h, n, nil)
+	return j.driver.holders.writeNote(ctx, h, n, nil)
 }

@@ -48,7 +48,7 @@ func (j *diskJob) next(ctx context.Context) (plan chores, err error) {
 func (j *diskJob) plan(ctx context.Context) (plan chores, err error) {
 	h := j.holder
 	if h.note.Loan != nil {
-		step := chore{what: finishLoan{h.id()}.String(), do: func(ctx context.Context) error { return j.cluster.finishMoves(ctx, h, j.user) }}
+		step := chore{what: finishLoan{h.id()}.String(), do: func(ctx context.Context) error { return j.driver.finishMoves(ctx, h, j.user) }}
 		if j.user != nil && (j.user.running() || h.owesStart(j.user)) {
 			// The update may go on to move it once more.
 			step.what, step.disruptive = step.what+", which restarts "+j.user.String(), true
@@ -57,7 +57,7 @@ func (j *diskJob) plan(ctx context.Context) (plan chores, err error) {
 		return plan, nil
 	}
 	j.planTidying(&plan)
-	through := destruction{vm: h.VM, holder: h, volumes: []string{h.volume()}}
+	through := destruction{vm: h.VM, held: h.held(), volumes: []string{h.volume()}}
 	slot := h.note.Slot
 	if j.slot != "" {
 		through.vm, slot = j.user, j.slot
@@ -88,12 +88,12 @@ func (j *diskJob) plan(ctx context.Context) (plan chores, err error) {
 	if size > j.size {
 		check.volume(ctx, "size", node, move.to, size-j.size, 0)
 		through.Loss = lifecycle.Loss{What: fmt.Sprintf("grow from %s to %s", j.size, size), AskedBy: "size", Superseded: true}
-		plan.Add(chore{what: through.What, do: func(ctx context.Context) error { return j.cluster.resize(ctx, through, slot, size) }})
+		plan.Add(chore{what: through.What, do: func(ctx context.Context) error { return j.driver.resize(ctx, through, slot, size) }})
 	}
 	plan.Problems = append(plan.Problems, check.problems...)
 	if (moves || size > j.size) && err == nil && len(plan.Problems) == 0 {
 		through.loose = j.slot == ""
-		err = j.cluster.checkUnused(ctx, through)
+		err = j.cluster.Gate.checkUnused(ctx, through)
 	}
 	return plan, err
 }
@@ -125,11 +125,13 @@ func (j *diskJob) planTidying(plan *chores) {
 		plan.Add(chore{what: "finish creating the Disk", do: func(ctx context.Context) error {
 			finished := *h.VM
 			finished.Marker, j.record.Unmarking = "", true
-			return j.cluster.writeNote(ctx, &holder{VM: &finished}, h.note, nil)
+			return j.driver.holders.writeNote(ctx, &holder{VM: &finished}, h.note, nil)
 		}})
 	}
 	if !h.Live.flag("protection") {
-		plan.Add(chore{what: "protect the holder", do: func(ctx context.Context) error { return j.cluster.writeHolder(ctx, h, Config{"protection": "1"}) }})
+		plan.Add(chore{what: "protect the holder", do: func(ctx context.Context) error {
+			return j.driver.holders.writeHolder(ctx, h, Config{"protection": "1"})
+		}})
 	}
 }
 
@@ -141,7 +143,7 @@ func (j *diskJob) planMove(ctx context.Context, plan *chores, move moveDisk, thr
 	if j.use == "" {
 		plan.Add(chore{what: through.What, do: func(ctx context.Context) error {
 			j.record.ToFree = collections.With(j.record.ToFree, h.volume()) // The server does not report a failure to free the source.
-			return j.cluster.copyDisk(ctx, through, move, true)
+			return j.driver.copyDisk(ctx, through, move, true)
 		}})
 		return nil
 	}
@@ -149,7 +151,7 @@ func (j *diskJob) planMove(ctx context.Context, plan *chores, move moveDisk, thr
 		plan.Problems.Addf("storage", "the Disk cannot move while %s names it. Delete that snapshot, or revert that change, first", j.use)
 		return nil
 	}
-	snapshots, err := j.cluster.snapshotVolumes(ctx, user)
+	snapshots, err := j.cluster.VMs.snapshotVolumes(ctx, user)
 	if name := snapshotOf(snapshots, h.volume()); name != "" {
 		plan.Problems.Addf("storage", "the Disk cannot move, because snapshot %q of %s uses it. Delete that snapshot first", name, user)
 	}
@@ -180,33 +182,33 @@ func (j *diskJob) planMove(ctx context.Context, plan *chores, move moveDisk, thr
 // lend notes the loan and moves the Disk through its user. The next plan hands it back.
 func (j *diskJob) lend(ctx context.Context, move moveDisk, through destruction) error {
 	user := j.user
-	h, err := j.cluster.bringHolder(ctx, j.holder, user.Node)
+	h, err := j.driver.holders.bringHolder(ctx, j.holder, user.Node)
 	if err != nil {
 		return err
 	}
 	n := h.note
 	n.User, n.Loan = claimOf(user), newLoan(user, move.slot)
-	if err := j.cluster.writeNote(ctx, h, n, nil); err != nil {
+	if err := j.driver.holders.writeNote(ctx, h, n, nil); err != nil {
 		return err
 	}
-	lent := j.cluster.holders.lent.Get(user.VMID)
-	j.cluster.holders.lent.Set(user.VMID, collections.With(slices.Clone(lent), h.id()))
+	lent := j.driver.holders.lent.Get(user.VMID)
+	j.driver.holders.lent.Set(user.VMID, collections.With(slices.Clone(lent), h.id()))
 	if user.isPending(move.slot) {
 		// It names the original, and would bring that back at the shutdown. The loan has its options.
-		err = j.cluster.write(ctx, user, nil, api.Params{"revert": move.slot})
+		err = j.cluster.VMs.write(ctx, user, nil, api.Params{"revert": move.slot})
 		if err == nil {
-			through.vm, err = j.cluster.locate(ctx, user.Node, user.VMID)
+			through.vm, err = j.cluster.VMs.locate(ctx, user.Node, user.VMID)
 		}
 	}
 	if err == nil {
 		// The original stays until the copy is safe with the holder, unless protection would trap its entry in the user.
-		err = j.cluster.copyDisk(ctx, through, move, user.Live.flag("protection"))
+		err = j.driver.copyDisk(ctx, through, move, user.Live.flag("protection"))
 	}
 	if err == nil {
-		j.cluster.holders.movedFrom.Add(h.volume())
+		j.driver.holders.movedFrom.Add(h.volume())
 	} else if lifecycle.ClassOf(err) == lifecycle.Permanent && ctx.Err() == nil {
 		// The VM is still on the original, so this only closes the loan.
-		return cmp.Or(j.cluster.closeLoan(ctx, h.id()), err)
+		return cmp.Or(j.driver.holders.closeLoan(ctx, h.id()), err)
 	}
 	return err
 }

@@ -61,6 +61,7 @@ func markerBeside(volid, name string) string {
 // fileMarkers handles the markers of one operation on one file.
 type fileMarkers struct {
 	cluster   *Cluster
+	store     *Store
 	inventory *inventory
 	file      *StoredFile
 	// owner and source are the hashes of the URN and of the content.
@@ -77,8 +78,8 @@ type fileMarkers struct {
 	reported map[string]bool
 }
 
-func (c *Cluster) newFileMarkers(inv *inventory, file *StoredFile) *fileMarkers {
-	m := &fileMarkers{cluster: c, inventory: inv, file: file, taken: map[string]bool{}, released: map[string]bool{}, reported: map[string]bool{}}
+func (st *Store) newFileMarkers(inv *inventory, file *StoredFile) *fileMarkers {
+	m := &fileMarkers{cluster: st.cluster, store: st, inventory: inv, file: file, taken: map[string]bool{}, released: map[string]bool{}, reported: map[string]bool{}}
 	for place, size := range file.Copies {
 		if size == 0 && file.Marker == "" {
 			m.trusted = append(m.trusted, place)
@@ -103,7 +104,7 @@ func (m *fileMarkers) own() string {
 }
 
 func (m *fileMarkers) list(ctx context.Context, place string) (listing, error) {
-	return m.cluster.listingAt(ctx, m.inventory, fileCopy{m.file.Volume, place}, m.nodes...)
+	return m.store.listingAt(ctx, m.inventory, fileCopy{m.file.Volume, place}, m.nodes...)
 }
 
 // others returns the markers that other runs have put up for this URN.
@@ -219,7 +220,7 @@ func (m *fileMarkers) take(ctx context.Context, place string, find func(listing)
 	}
 	m.file.Marker, m.file.Copies[place] = m.own(), 0
 	if !s.has(m.own()) {
-		if err := m.cluster.putBytes(ctx, s.node, m.own(), askedByMarker, make([]byte, markerSize)); err != nil {
+		if err := m.store.putBytes(ctx, s.node, m.own(), askedByMarker, make([]byte, markerSize)); err != nil {
 			return s, err
 		}
 		s, err = m.list(ctx, place)
@@ -227,7 +228,7 @@ func (m *fileMarkers) take(ctx context.Context, place string, find func(listing)
 			return s, err
 		}
 		if !m.unowned(ctx, place, s, find(s)) { // Another run has finished the file meanwhile.
-			if err := m.cluster.deleteFile(ctx, s.loss(m.own(), askedByMarker)); err != nil {
+			if err := m.store.deleteFile(ctx, s.loss(m.own(), askedByMarker)); err != nil {
 				return s, err
 			}
 			return s, m.giveUp(place)
@@ -239,7 +240,7 @@ func (m *fileMarkers) take(ctx context.Context, place string, find func(listing)
 		return s, nil
 	}
 	for _, rival := range rivals {
-		if err := m.cluster.deleteFile(ctx, s.loss(rival.volid, askedByMarker)); err != nil {
+		if err := m.store.deleteFile(ctx, s.loss(rival.volid, askedByMarker)); err != nil {
 			return s, err
 		}
 	}
@@ -282,7 +283,7 @@ func (m *fileMarkers) releaseAt(ctx context.Context, place string) error {
 	}
 	if s.has(m.own()) {
 		m.released[place] = true
-		if err := m.cluster.deleteFile(ctx, s.loss(m.own(), askedByMarker)); err != nil {
+		if err := m.store.deleteFile(ctx, s.loss(m.own(), askedByMarker)); err != nil {
 			return err
 		}
 		// Of two runs that overlap here, at least one sees what the other did.
@@ -316,7 +317,7 @@ func (m *fileMarkers) abandon(ctx context.Context) error {
 		switch {
 		case s.has(m.own()) && m.contested(s):
 			m.reportForeign(ctx, fileCopy{m.file.Volume, place})
-			if err := m.cluster.deleteFile(ctx, s.loss(m.own(), askedByMarker)); err != nil {
+			if err := m.store.deleteFile(ctx, s.loss(m.own(), askedByMarker)); err != nil {
 				return err
 			}
 			drop = true
@@ -339,17 +340,17 @@ func (m *fileMarkers) abandon(ctx context.Context) error {
 // deleteUnfinished deletes a marker's file, unless a guest has it, and then the marker. It reports whether the file is gone.
 func (m *fileMarkers) deleteUnfinished(ctx context.Context, s listing, marker fileMarker) (gone bool, err error) {
 	if volid := s.fileNamed(marker.stem); volid != "" {
-		err = m.cluster.deleteFile(ctx, s.loss(volid, askedByMarker))
+		err = m.store.deleteFile(ctx, s.loss(volid, askedByMarker))
 	}
 	if err != nil && !inUse(err) {
 		return false, err
 	}
-	return err == nil, m.cluster.deleteFile(ctx, s.loss(marker.volid, askedByMarker))
+	return err == nil, m.store.deleteFile(ctx, s.loss(marker.volid, askedByMarker))
 }
 
 // reportForeign names, once, a file that was made for this URN but is not this resource's.
 func (m *fileMarkers) reportForeign(ctx context.Context, at fileCopy) {
-	if m.reported[at.String()] || m.cluster.claimedByOther(m.file.Holder, at.Volume, at.Place) {
+	if m.reported[at.String()] || m.store.claimedByOther(m.file.Holder, at.Volume, at.Place) {
 		return
 	}
 	m.reported[at.String()] = true
@@ -401,7 +402,7 @@ func (m *fileMarkers) finishedLately(ctx context.Context, s listing, except stri
 	if !hasOthers {
 		return nil
 	}
-	logs, _ := m.cluster.store.removals.Once(ctx, s.node, func(ctx context.Context) (string, error) { return m.cluster.lastRemovals(ctx, s.node), nil })
+	logs, _ := m.store.removals.Once(ctx, s.node, func(ctx context.Context) (string, error) { return m.store.lastRemovals(ctx, s.node), nil })
 	for _, match := range markerInLog.FindAllStringSubmatch(logs, -1) {
 		if stem := match[2]; match[1] == m.owner && stem != except && s.fileNamed(stem) != "" {
 			stems = collections.With(stems, stem)
@@ -412,14 +413,14 @@ func (m *fileMarkers) finishedLately(ctx context.Context, s listing, except stri
 
 var markerInLog = regexp.MustCompile(markerPrefix + `([0-9a-f]{16})-[0-9a-f]{8}-[0-9a-f]{6}-([\w.-]+)\.(?:iso|raw)`)
 
-func (c *Cluster) lastRemovals(ctx context.Context, node string) string {
+func (st *Store) lastRemovals(ctx context.Context, node string) string {
 	var (
 		removals []struct{ UPID api.UPID }
 		lines    []string
 	)
-	_ = c.api.Get(ctx, api.Pathf("/nodes/%s/tasks", node), api.Params{"source": "all", "typefilter": "imgdel", "limit": removalsSearched}, &removals)
+	_ = st.cluster.api.Get(ctx, api.Pathf("/nodes/%s/tasks", node), api.Params{"source": "all", "typefilter": "imgdel", "limit": removalsSearched}, &removals)
 	for _, removal := range removals {
-		log, _ := c.api.TaskLog(ctx, removal.UPID, 0)
+		log, _ := st.cluster.api.TaskLog(ctx, removal.UPID, 0)
 		lines = append(lines, log...)
 	}
 	return strings.Join(lines, "\n")

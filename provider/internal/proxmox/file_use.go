@@ -57,18 +57,18 @@ func describeKept(err error) string {
 var errNoSuchFile = errors.New("the file is gone")
 
 // deleteFile deletes a file if it exists, and sees that it is gone.
-func (c *Cluster) deleteFile(ctx context.Context, f fileLoss) error {
+func (st *Store) deleteFile(ctx context.Context, f fileLoss) error {
 	if _, content, _ := splitFileVolume(f.volume); content != contentISO && content != contentImport {
 		return fmt.Errorf("%s is neither an ISO nor an importable image", f.volume)
 	}
 	d := f.destruction()
-	d.confirm = func(ctx context.Context) error { return c.checkSameFile(ctx, f) }
+	d.confirm = func(ctx context.Context) error { return st.checkSameFile(ctx, f) }
 	gone := func(ctx context.Context) (bool, error) {
-		_, found, err := c.findFile(ctx, f.node, f.volume)
+		_, found, err := st.findFile(ctx, f.node, f.volume)
 		return !found && err == nil, err
 	}
 	send := func(ctx context.Context) error {
-		deleteErr := c.deleteVolume(ctx, f.node, f.volume)
+		deleteErr := st.cluster.deleteVolume(ctx, f.node, f.volume)
 		done, err := gone(ctx)
 		switch {
 		case done:
@@ -81,7 +81,7 @@ func (c *Cluster) deleteFile(ctx context.Context, f fileLoss) error {
 		return lifecycle.Classify(lifecycle.Unavailable, errors.New("the server reported success, but still lists the file"))
 	}
 	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Happened: gone, Do: func(ctx context.Context) error {
-		return c.gate(ctx, d, send)
+		return st.cluster.Gate.gate(ctx, d, send)
 	}})
 	switch {
 	case err == nil || errors.Is(err, errNoSuchFile):
@@ -92,8 +92,8 @@ func (c *Cluster) deleteFile(ctx context.Context, f fileLoss) error {
 	return fmt.Errorf("deleting %s on %s: %w", f.volume, f.node, err)
 }
 
-func (c *Cluster) checkSameFile(ctx context.Context, f fileLoss) error {
-	file, found, err := c.findFile(ctx, f.node, f.volume)
+func (st *Store) checkSameFile(ctx context.Context, f fileLoss) error {
+	file, found, err := st.findFile(ctx, f.node, f.volume)
 	switch {
 	case err != nil:
 		return err

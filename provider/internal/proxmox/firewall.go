@@ -57,7 +57,7 @@ func (j *job) readFirewall(ctx context.Context) (err error) {
 	if j.vm.Digest == "" {
 		j.firewall = j.record.Firewall // The VM does not exist yet.
 	} else {
-		found, err := j.cluster.firewallOf(ctx, j.vm)
+		found, err := j.manager.firewallOf(ctx, j.vm)
 		if err != nil {
 			return err
 		}
@@ -73,22 +73,22 @@ func (j *job) inheritedFirewall(ctx context.Context) (*Firewall, error) {
 	if j.spec.Clone == nil || j.record.Imported || j.spec.Unknown.Touches("clone") {
 		return &Firewall{}, nil
 	}
-	source, err := j.cluster.origin(ctx, *j.spec.Clone, j.vm.Node)
+	source, err := j.manager.origin(ctx, *j.spec.Clone, j.vm.Node)
 	if errors.Is(err, errNoOrigin) || errors.Is(err, errGone) || errors.As(err, new(input.Problems)) {
 		return &Firewall{}, nil
 	} else if err != nil {
 		return nil, err
 	}
-	return j.cluster.firewallOf(ctx, source)
+	return j.manager.firewallOf(ctx, source)
 }
 
-func (c *Cluster) firewallOf(ctx context.Context, vm *VM) (*Firewall, error) {
+func (m *Manager) firewallOf(ctx context.Context, vm *VM) (*Firewall, error) {
 	var options map[string]api.Text
-	if err := c.api.Get(ctx, vm.path("/firewall/options"), nil, &options); err != nil {
+	if err := m.cluster.api.Get(ctx, vm.path("/firewall/options"), nil, &options); err != nil {
 		return nil, err
 	}
 	var rows []map[string]api.Text
-	if err := c.api.Get(ctx, vm.path("/firewall/rules"), nil, &rows); err != nil {
+	if err := m.cluster.api.Get(ctx, vm.path("/firewall/rules"), nil, &rows); err != nil {
 		return nil, err
 	}
 	f := &Firewall{Options: Config{}, optionsDigest: string(options["digest"])}
@@ -221,7 +221,7 @@ func changeOf(values map[string]string) api.Params {
 
 // importFirewall reads the firewall of an imported VM. An empty one is not looked at again until it is declared.
 func (j *job) importFirewall(ctx context.Context) error {
-	found, err := j.cluster.firewallOf(ctx, j.vm)
+	found, err := j.manager.firewallOf(ctx, j.vm)
 	if err == nil && len(found.Options)+len(found.Rules) > 0 {
 		j.firewall, j.firewallKnown, j.record.Firewall = found, true, &Firewall{}
 	}

@@ -30,12 +30,12 @@ func (s freeVolume) Apply(ctx context.Context, j *job) error {
 	if key := j.vm.Live.slotOf(s.volume); key != "" {
 		// The next plan has this step again, to see the volume gone.
 		j.record.ToFree = collections.With(j.record.ToFree, s.volume)
-		err = j.cluster.freeInConfig(ctx, d, Config{key: ""}, nil)
+		err = j.cluster.Gate.freeInConfig(ctx, d, Config{key: ""}, nil)
 		if err == nil {
 			return nil
 		}
 	} else {
-		err = j.cluster.freeByName(ctx, d)
+		err = j.cluster.Gate.freeByName(ctx, d)
 	}
 	// What is only left over must not fail every later update.
 	if kept, isKept := errors.AsType[*keptError](err); isKept && s.AskedBy != pathRemovedDisks {
@@ -52,22 +52,22 @@ func (s freeVolume) Apply(ctx context.Context, j *job) error {
 const pathRemovedDisks = "removedDisks"
 
 // freeInConfig frees volumes by removing their keys from a VM's config, which reports a failure.
-func (c *Cluster) freeInConfig(ctx context.Context, d destruction, keys Config, extra api.Params) error {
-	release, err := c.onStorage(ctx, d.vm.Node, storageOf(d.volumes[0]))
+func (g *Gate) freeInConfig(ctx context.Context, d destruction, keys Config, extra api.Params) error {
+	release, err := g.cluster.onStorage(ctx, d.vm.Node, storageOf(d.volumes[0]))
 	if err != nil {
 		return err
 	}
 	defer release()
-	return c.gate(ctx, d, func(ctx context.Context) error { return c.write(ctx, d.vm, keys, extra) })
+	return g.gate(ctx, d, func(ctx context.Context) error { return g.cluster.VMs.write(ctx, d.vm, keys, extra) })
 }
 
 // dropBorrowed takes an unused disk that is not the VM's own out of its config. The server frees no such volume.
-func (c *Cluster) dropBorrowed(ctx context.Context, vm *VM, key, askedBy string) error {
+func (g *Gate) dropBorrowed(ctx context.Context, vm *VM, key, askedBy string) error {
 	if vm.owns(vm.Live.volume(key)) {
 		return fmt.Errorf("refusing to remove %s of %s, which would free it", key, vm)
 	}
 	d := destruction{Loss: lifecycle.Loss{What: "remove " + key, AskedBy: askedBy, Superseded: true}, vm: vm}
-	return c.gate(ctx, d, func(ctx context.Context) error { return c.write(ctx, vm, Config{key: ""}, nil) })
+	return g.gate(ctx, d, func(ctx context.Context) error { return g.cluster.VMs.write(ctx, vm, Config{key: ""}, nil) })
 }
 
 // existing returns those of a VMID's volumes that their storages still list.
@@ -93,9 +93,9 @@ func (c *Cluster) existing(ctx context.Context, node string, vmid int, volids []
 
 // freeByName frees those of the volumes that still exist though the VM's config no longer names them.
 // That is safe only while the VM holds the VMID that they are named for, so the gate reads it again.
-func (c *Cluster) freeByName(ctx context.Context, d destruction) error {
+func (g *Gate) freeByName(ctx context.Context, d destruction) error {
 	vm := d.vm
-	left, err := c.existing(ctx, vm.Node, vm.VMID, d.volumes)
+	left, err := g.cluster.existing(ctx, vm.Node, vm.VMID, d.volumes)
 	if err != nil || len(left) == 0 {
 		return err
 	}
@@ -104,14 +104,14 @@ func (c *Cluster) freeByName(ctx context.Context, d destruction) error {
 			return fmt.Errorf("refusing to free %s by name, since %s lists it", volume, vm)
 		}
 		d.volumes, d.noDigest = []string{volume}, true
-		if err := c.gate(ctx, d, func(ctx context.Context) error { return c.deleteVolume(ctx, vm.Node, volume) }); err != nil {
+		if err := g.gate(ctx, d, func(ctx context.Context) error { return g.cluster.deleteVolume(ctx, vm.Node, volume) }); err != nil {
 			// Some storages fail to free a volume that the task of a killed run has freed since we looked.
-			if still, listErr := c.existing(ctx, vm.Node, vm.VMID, d.volumes); listErr != nil || len(still) > 0 {
+			if still, listErr := g.cluster.existing(ctx, vm.Node, vm.VMID, d.volumes); listErr != nil || len(still) > 0 {
 				return fmt.Errorf("%s is left: %w", volume, err)
 			}
 		}
 	}
-	left, err = c.existing(ctx, vm.Node, vm.VMID, left)
+	left, err = g.cluster.existing(ctx, vm.Node, vm.VMID, left)
 	if len(left) > 0 {
 		return lifecycle.Classify(lifecycle.Unavailable, fmt.Errorf("%v still exist after the server freed them", left))
 	}

@@ -22,8 +22,8 @@ type destruction struct {
 	node string
 	// volumes lists what is freed, grown, moved or overwritten.
 	volumes []string
-	// holder is set if the volume is that Disk's, which vm only uses.
-	holder *holder
+	// held is set if the volume is a Disk's, which vm only uses.
+	held *heldVolume
 	// noDigest is set if the request cannot carry the digest of vm's config. The gate then reads the VM again.
 	noDigest bool
 	// confirm asks the server whether a file or a snapshot is still the one that we made.
@@ -37,6 +37,12 @@ type destruction struct {
 	justMade bool
 }
 
+// A heldVolume is the volume of a Disk, with the VMID of its holder.
+type heldVolume struct {
+	holder int
+	volume string
+}
+
 // destructive is a step that goes through the gate. Preflight asks the gate's questions before the first write.
 type destructive interface {
 	destruction(*job) destruction
@@ -48,32 +54,32 @@ func (j *job) destruction(loss lifecycle.Loss, volumes ...string) destruction {
 }
 
 // gate sends a destructive request if an input asks for it, the server says that the data is ours, and nobody else is known to use it.
-func (c *Cluster) gate(ctx context.Context, d destruction, send func(context.Context) error) error {
+func (g *Gate) gate(ctx context.Context, d destruction, send func(context.Context) error) error {
 	if d.AskedBy == "" {
 		return fmt.Errorf("refusing to %s, since no input asks for that. This is a bug in pulumi-virt", d)
 	}
 	// The search can take long, so what must be fresh is asked last.
-	if err := c.checkUnused(ctx, d); err != nil {
+	if err := g.checkUnused(ctx, d); err != nil {
 		return err
 	}
-	if err := c.checkOurs(ctx, d); err != nil {
+	if err := g.checkOurs(ctx, d); err != nil {
 		return err
 	}
 	return send(lifecycle.Permit(ctx, d.Loss))
 }
 
-func (c *Cluster) checkOurs(ctx context.Context, d destruction) error {
+func (g *Gate) checkOurs(ctx context.Context, d destruction) error {
 	if d.vm == nil && d.confirm == nil {
 		return fmt.Errorf("refusing to %s, since nothing shows that it is ours. This is a bug in pulumi-virt", d)
 	}
 	for _, volume := range d.volumes {
-		isDisks := d.holder != nil && sameVolume(volume, d.holder.volume())
+		isDisks := d.held != nil && sameVolume(volume, d.held.volume)
 		if d.vm != nil && !d.vm.owns(volume) && !isDisks {
 			return fmt.Errorf("refusing to %s, since %s does not belong to %s", d, volume, d.vm)
 		}
 	}
 	if d.noDigest {
-		now, err := c.locate(ctx, d.vm.Node, d.vm.VMID)
+		now, err := g.cluster.VMs.locate(ctx, d.vm.Node, d.vm.VMID)
 		if err != nil {
 			return err
 		}
@@ -118,13 +124,13 @@ func (e *keptError) Error() string {
 }
 
 // checkUnused fails with a keptError for the first volume that another guest has, or may have.
-func (c *Cluster) checkUnused(ctx context.Context, d destruction) error {
-	s := search{node: d.node, everySnapshot: d.holder != nil}
+func (g *Gate) checkUnused(ctx context.Context, d destruction) error {
+	s := search{node: d.node, everySnapshot: d.held != nil}
 	if d.vm != nil {
 		s.node, s.except = d.vm.Node, []int{d.vm.VMID}
 	}
-	if d.holder != nil {
-		s.except = append(s.except, d.holder.VMID)
+	if d.held != nil {
+		s.except = append(s.except, d.held.holder)
 	}
 	if d.except != nil {
 		s.except = append(s.except, d.except.VMID)
@@ -134,11 +140,11 @@ func (c *Cluster) checkUnused(ctx context.Context, d destruction) error {
 			continue
 		}
 		s.volume = volume
-		found, err := c.findUser(ctx, s)
+		found, err := g.findUser(ctx, s)
 		switch kept := (&keptError{volume, found}); {
 		case err != nil:
 			return err
-		case found.user != nil && c.InFlight.mayAwaitDestroy(d.vm, found.user):
+		case found.user != nil && g.cluster.InFlight.mayAwaitDestroy(d.vm, found.user):
 			return lifecycle.Classify(lifecycle.Busy, kept)
 		case found.user != nil, d.loose && len(found.unasked) > 0:
 			return kept

@@ -16,7 +16,7 @@ func TestTheGateNeedsAnInputAndAnOwner(t *testing.T) {
 		"nothing shows that it is ours": {Loss: asked},
 		"does not belong to VM 100":     {Loss: asked, vm: vm, volumes: []string{"nas1:101/vm-101-disk-0.raw"}, justMade: true},
 	} {
-		err := new(Cluster).gate(t.Context(), d, func(context.Context) error {
+		err := new(Gate).gate(t.Context(), d, func(context.Context) error {
 			t.Errorf("the request was sent, though %s", want)
 			return nil
 		})

@@ -95,28 +95,28 @@ func (e *haEntry) declared() *HA {
 }
 
 // readHA returns nil if the VM is not an HA resource.
-func (c *Cluster) readHA(ctx context.Context, vmid int) (*haEntry, error) {
+func (hm *HAManager) readHA(ctx context.Context, vmid int) (*haEntry, error) {
 	var entry haEntry
-	err := c.api.Get(ctx, api.Pathf("/cluster/ha/resources/%s", haID(vmid)), nil, &entry)
+	err := hm.cluster.api.Get(ctx, api.Pathf("/cluster/ha/resources/%s", haID(vmid)), nil, &entry)
 	if api.Is(err, api.HAResourceMissing) {
 		return nil, nil
 	}
 	if err == nil {
-		entry.rule, err = c.readHARule(ctx, vmid)
+		entry.rule, err = hm.readHARule(ctx, vmid)
 	}
 	return &entry, err
 }
 
-func (c *Cluster) haRulesPath(ctx context.Context) (string, error) {
-	rules, err := c.atLeast(ctx, 9, 0)
+func (hm *HAManager) haRulesPath(ctx context.Context) (string, error) {
+	rules, err := hm.cluster.atLeast(ctx, 9, 0)
 	return map[bool]string{true: "/cluster/ha/rules", false: "/cluster/ha/groups"}[rules], err
 }
 
-func (c *Cluster) readHARule(ctx context.Context, vmid int) (*haRule, error) {
-	path, err := c.haRulesPath(ctx)
+func (hm *HAManager) readHARule(ctx context.Context, vmid int) (*haRule, error) {
+	path, err := hm.haRulesPath(ctx)
 	var rules []haRule
 	if err == nil {
-		err = c.api.Get(ctx, path, nil, &rules)
+		err = hm.cluster.api.Get(ctx, path, nil, &rules)
 	}
 	for _, rule := range rules {
 		// The upgrade to 9 turns a group into a rule, and keeps its name at the end.
@@ -251,29 +251,29 @@ func (s setHA) String() string {
 
 func (s setHA) Apply(ctx context.Context, j *job) error {
 	if _, ok := s.values["state"]; ok {
-		if err := j.cluster.clearHAError(ctx, j.vm); err != nil {
+		if err := j.manager.ha.clearHAError(ctx, j.vm); err != nil {
 			return err
 		}
 	}
 	j.written[pathHA] = j.written[pathHA] || s.join
-	return j.cluster.putHA(ctx, j.vm.VMID, s.values, s.join)
+	return j.manager.ha.putHA(ctx, j.vm.VMID, s.values, s.join)
 }
 
-func (c *Cluster) putHA(ctx context.Context, vmid int, values api.Params, join bool) error {
+func (hm *HAManager) putHA(ctx context.Context, vmid int, values api.Params, join bool) error {
 	if !join {
-		return c.api.Send(ctx, http.MethodPut, api.Pathf("/cluster/ha/resources/%s", haID(vmid)), values, nil)
+		return hm.cluster.api.Send(ctx, http.MethodPut, api.Pathf("/cluster/ha/resources/%s", haID(vmid)), values, nil)
 	}
 	values = collections.CopyMap(values)
 	values["sid"] = haID(vmid)
-	if err := c.api.Send(ctx, http.MethodPost, "/cluster/ha/resources", values, nil); !api.Is(err, api.HAResourceExists) {
+	if err := hm.cluster.api.Send(ctx, http.MethodPost, "/cluster/ha/resources", values, nil); !api.Is(err, api.HAResourceExists) {
 		return err
 	}
 	return nil
 }
 
-func (c *Cluster) setHAState(ctx context.Context, vmid int, state string) error {
+func (hm *HAManager) setHAState(ctx context.Context, vmid int, state string) error {
 	return lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
-		return c.putHA(ctx, vmid, api.Params{"state": state}, false)
+		return hm.putHA(ctx, vmid, api.Params{"state": state}, false)
 	}})
 }
 
@@ -285,11 +285,11 @@ func (s setHARule) String() string {
 }
 
 func (s setHARule) Apply(ctx context.Context, j *job) error {
-	path, err := j.cluster.haRulesPath(ctx)
+	path, err := j.manager.ha.haRulesPath(ctx)
 	if err != nil {
 		return err
 	}
-	existing, err := j.cluster.readHARule(ctx, j.vm.VMID)
+	existing, err := j.manager.ha.readHARule(ctx, j.vm.VMID)
 	if err != nil {
 		return err
 	}
@@ -310,11 +310,11 @@ type dropHARule struct{}
 func (dropHARule) String() string { return "drop the preferred HA nodes" }
 
 func (dropHARule) Apply(ctx context.Context, j *job) error {
-	path, err := j.cluster.haRulesPath(ctx)
+	path, err := j.manager.ha.haRulesPath(ctx)
 	if err != nil {
 		return err
 	}
-	rule, err := j.cluster.readHARule(ctx, j.record.VMID)
+	rule, err := j.manager.ha.readHARule(ctx, j.record.VMID)
 	if rule == nil {
 		return err
 	}

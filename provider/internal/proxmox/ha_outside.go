@@ -18,22 +18,22 @@ import (
 
 // withoutHA does work on a VM's power while the HA manager looks away, then tells it how the VM is.
 func (m *machine) withoutHA(ctx context.Context, work func() error) error {
-	if err := m.cluster.clearHAError(ctx, m.vm); err != nil {
+	if err := m.ha.clearHAError(ctx, m.vm); err != nil {
 		return err
 	}
-	if err := m.cluster.setMark(ctx, m.vm, markHA, url.Values{"state": {haIgnored}}.Encode()); err != nil {
+	if err := m.cluster.VMs.setMark(ctx, m.vm, markHA, url.Values{"state": {haIgnored}}.Encode()); err != nil {
 		return err
 	}
-	err := m.cluster.setHAState(ctx, m.vm.VMID, haIgnored)
+	err := m.ha.setHAState(ctx, m.vm.VMID, haIgnored)
 	if err != nil {
 		err = fmt.Errorf("%w. With forceStop: true the HA manager does the shutdown, and this is not needed", err)
 	}
 	if api.IsForbidden(err) {
-		return errors.Join(err, m.cluster.clearHAMark(ctx, m.vm))
+		return errors.Join(err, m.ha.clearHAMark(ctx, m.vm))
 	}
 	if err == nil {
 		// Until its next round the manager would still start a VM that it finds stopped.
-		err = m.cluster.awaitManager(ctx, m.vm, "let go of", func(state string) bool { return state == "" || state == haIgnored })
+		err = m.ha.awaitManager(ctx, m.vm, "let go of", func(state string) bool { return state == "" || state == haIgnored })
 	}
 	m.vm.HAManaged = false
 	if err == nil {
@@ -42,22 +42,22 @@ func (m *machine) withoutHA(ctx context.Context, work func() error) error {
 	cleanup, cancel := lifecycle.Cleanup(ctx)
 	defer cancel()
 	state := haStarted
-	if m.cluster.readStatus(cleanup, m.vm) == nil && !m.vm.running() {
+	if m.cluster.VMs.readStatus(cleanup, m.vm) == nil && !m.vm.running() {
 		state = haStopped
 	}
-	if restoreErr := m.cluster.setHAState(cleanup, m.vm.VMID, state); restoreErr != nil {
+	if restoreErr := m.ha.setHAState(cleanup, m.vm.VMID, state); restoreErr != nil {
 		return fmt.Errorf("HA still ignores %s; run the command again, or `ha-manager set %s --state %s`: %w", m.vm, haID(m.vm.VMID), state, restoreErr)
 	}
-	return cmp.Or(err, m.cluster.clearHAMark(cleanup, m.vm))
+	return cmp.Or(err, m.ha.clearHAMark(cleanup, m.vm))
 }
 
-func (c *Cluster) clearHAMark(ctx context.Context, vm *VM) error {
-	now, err := c.locate(ctx, vm.Node, vm.VMID)
+func (hm *HAManager) clearHAMark(ctx context.Context, vm *VM) error {
+	now, err := hm.cluster.VMs.locate(ctx, vm.Node, vm.VMID)
 	if err != nil || now.uuid() != vm.uuid() {
 		return err
 	}
 	now.readNotes(vm.declaredNotes)
-	return c.setMark(ctx, now, markHA, "")
+	return hm.cluster.VMs.setMark(ctx, now, markHA, "")
 }
 
 // resumeHA gives a VM back to the HA manager after a run that was killed.
@@ -66,7 +66,7 @@ type resumeHA struct{}
 func (resumeHA) String() string { return "give the VM back to the HA manager" }
 
 func (resumeHA) Apply(ctx context.Context, j *job) error {
-	entry, err := j.cluster.readHA(ctx, j.vm.VMID)
+	entry, err := j.manager.ha.readHA(ctx, j.vm.VMID)
 	if err != nil {
 		return err
 	}
@@ -80,23 +80,23 @@ func (resumeHA) Apply(ctx context.Context, j *job) error {
 		for name := range mark {
 			values[name] = mark.Get(name)
 		}
-		err = j.cluster.putHA(ctx, j.vm.VMID, values, true)
+		err = j.manager.ha.putHA(ctx, j.vm.VMID, values, true)
 	case entry != nil && string(entry.State) == mark.Get("state") && entry.State != haStarted:
-		err = j.cluster.putHA(ctx, j.vm.VMID, values, false)
+		err = j.manager.ha.putHA(ctx, j.vm.VMID, values, false)
 	}
 	if err != nil {
 		return err
 	}
-	return j.cluster.setMark(ctx, j.vm, markHA, "")
+	return j.cluster.VMs.setMark(ctx, j.vm, markHA, "")
 }
 
 // clearHAError gets a VM out of the HA error state, in which the manager refuses every request.
-func (c *Cluster) clearHAError(ctx context.Context, vm *VM) error {
+func (hm *HAManager) clearHAError(ctx context.Context, vm *VM) error {
 	if !vm.HAManaged || vm.HAState != haError {
 		return nil
 	}
 	lifecycle.Warnf(ctx, "%s is in the HA error state; clearing that", vm)
-	entry, err := c.readHA(ctx, vm.VMID)
+	entry, err := hm.readHA(ctx, vm.VMID)
 	if entry == nil || err != nil {
 		return err
 	}
@@ -108,43 +108,43 @@ func (c *Cluster) clearHAError(ctx context.Context, vm *VM) error {
 			mark.Set(name, fmt.Sprint(value))
 		}
 	}
-	if err := c.setMark(ctx, vm, markHA, mark.Encode()); err != nil {
+	if err := hm.cluster.VMs.setMark(ctx, vm, markHA, mark.Encode()); err != nil {
 		return err
 	}
 	if rejoin {
 		keepRules := api.Params{}
-		if rules, _ := c.atLeast(ctx, 9, 1); rules {
+		if rules, _ := hm.cluster.atLeast(ctx, 9, 1); rules {
 			keepRules["purge"] = 0
 		}
-		err = c.api.Send(ctx, http.MethodDelete, api.Pathf("/cluster/ha/resources/%s", haID(vm.VMID)), keepRules, nil)
+		err = hm.cluster.api.Send(ctx, http.MethodDelete, api.Pathf("/cluster/ha/resources/%s", haID(vm.VMID)), keepRules, nil)
 	} else {
-		err = c.setHAState(ctx, vm.VMID, haDisabled)
+		err = hm.setHAState(ctx, vm.VMID, haDisabled)
 	}
 	if err != nil {
 		return err
 	}
-	waitErr := c.awaitManager(ctx, vm, "clear the error of", func(state string) bool { return state != haError })
+	waitErr := hm.awaitManager(ctx, vm, "clear the error of", func(state string) bool { return state != haError })
 	cleanup, cancel := lifecycle.Cleanup(ctx)
 	defer cancel()
 	err = lifecycle.Retry(cleanup, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
-		return c.putHA(ctx, vm.VMID, values, rejoin)
+		return hm.putHA(ctx, vm.VMID, values, rejoin)
 	}})
 	if err == nil {
-		err = c.clearHAMark(cleanup, vm)
+		err = hm.clearHAMark(cleanup, vm)
 	}
 	vm.HAState = ""
 	return cmp.Or(waitErr, err)
 }
 
 // awaitManager waits until the HA manager's own state for a VM, which lags behind what is asked of it, is as wanted.
-func (c *Cluster) awaitManager(ctx context.Context, vm *VM, to string, wanted func(state string) bool) error {
+func (hm *HAManager) awaitManager(ctx context.Context, vm *VM, to string, wanted func(state string) bool) error {
 	awaited := lifecycle.Awaited{What: fmt.Sprintf("the HA manager to %s %s", to, vm), Timeout: haPatience, Every: 500 * time.Millisecond}
 	return lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
 		var rows []struct {
 			SID   string
 			State string `json:"crm_state"`
 		}
-		err := c.api.Get(ctx, "/cluster/ha/status/current", nil, &rows)
+		err := hm.cluster.api.Get(ctx, "/cluster/ha/status/current", nil, &rows)
 		state := ""
 		for _, row := range rows {
 			if row.SID == haID(vm.VMID) {

@@ -111,17 +111,20 @@ func asHolder(vm *VM) (*holder, error) {
 func (h *holder) id() string     { return fmt.Sprintf("%d-%s", h.VMID, h.note.Token) }
 func (h *holder) volume() string { return h.Live.volume(h.note.Slot) }
 
+// held describes the Disk's volume to the gate.
+func (h *holder) held() *heldVolume { return &heldVolume{holder: h.VMID, volume: h.volume()} }
+
 func (h *holder) claimedBy(vm *VM) bool { return h.note.User != nil && *h.note.User == *claimOf(vm) }
 
 var errNoDisk = errors.New("no longer exists")
 
 // readHolder finds a Disk by its id.
-func (c *Cluster) readHolder(ctx context.Context, id string) (*holder, error) {
-	inv, err := c.inventory(ctx)
+func (hs *holders) readHolder(ctx context.Context, id string) (*holder, error) {
+	inv, err := hs.cluster.inventory(ctx)
 	if err != nil {
 		return nil, err
 	}
-	vm, err := c.locate(ctx, inv.guests[holderVMID(id)].Node, holderVMID(id))
+	vm, err := hs.cluster.VMs.locate(ctx, inv.guests[holderVMID(id)].Node, holderVMID(id))
 	if errors.Is(err, errGone) || (err == nil && !isHolder(vm) && !slices.Contains(api.SplitList(vm.Live["tags"]), holderTag)) {
 		return nil, fmt.Errorf("the Disk %s %w on this cluster. Run `pulumi refresh` in the stack that has it", id, errNoDisk)
 	}
@@ -136,9 +139,9 @@ func (c *Cluster) readHolder(ctx context.Context, id string) (*holder, error) {
 }
 
 // checkVolume notes whether a Disk has lost its volume, as it does in a move by hand. What cannot be asked is not gone.
-func (c *Cluster) checkVolume(ctx context.Context, h *holder) {
-	if h.note.Loan == nil && h.volume() != "" && !c.holders.made.Has(h.id()) {
-		left, err := c.existing(ctx, h.Node, h.VMID, []string{h.volume()})
+func (hs *holders) checkVolume(ctx context.Context, h *holder) {
+	if h.note.Loan == nil && h.volume() != "" && !hs.made.Has(h.id()) {
+		left, err := hs.cluster.existing(ctx, h.Node, h.VMID, []string{h.volume()})
 		h.volumeGone = err == nil && len(left) == 0
 	}
 }
@@ -148,11 +151,11 @@ const noVolumeRemedy = "If it was moved by hand through its VM, set onDiskCopy: 
 	"and update that Vm first with `pulumi up --target`. If its data is lost, drop the Disk from the program"
 
 // holderOf returns the holder of a volume that a VM uses, or nil if it is no Disk's.
-func (c *Cluster) holderOf(ctx context.Context, user *VM, volume string) (*holder, error) {
+func (hs *holders) holderOf(ctx context.Context, user *VM, volume string) (*holder, error) {
 	if user.owns(volume) || ownerOf(volume) == 0 {
 		return nil, nil
 	}
-	vm, err := c.locate(ctx, user.Node, ownerOf(volume))
+	vm, err := hs.cluster.VMs.locate(ctx, user.Node, ownerOf(volume))
 	if errors.Is(err, errGone) || api.IsForbidden(err) || (err == nil && !isHolder(vm)) {
 		return nil, nil
 	}
@@ -163,27 +166,27 @@ func (c *Cluster) holderOf(ctx context.Context, user *VM, volume string) (*holde
 }
 
 // writeNote changes a holder's note, unless anything has changed the holder since it was read.
-func (c *Cluster) writeNote(ctx context.Context, h *holder, n note, also Config) error {
+func (hs *holders) writeNote(ctx context.Context, h *holder, n note, also Config) error {
 	values := collections.CopyMap(also)
 	values["description"] = n.String()
-	return c.writeHolder(ctx, h, values)
+	return hs.writeHolder(ctx, h, values)
 }
 
 // writeHolder also takes back a free that a delete has left pending, as when its node went down. Any write would carry that out.
-func (c *Cluster) writeHolder(ctx context.Context, h *holder, values Config) error {
+func (hs *holders) writeHolder(ctx context.Context, h *holder, values Config) error {
 	extra := api.Params{}
 	if removals := h.Pending.keys(func(key string) bool { return (isDrive(key) || isUnused(key)) && h.Pending[key] == "" }); len(removals) > 0 {
 		extra["revert"] = strings.Join(removals, ",")
 	}
-	return c.write(ctx, h.VM, values, extra)
+	return hs.cluster.VMs.write(ctx, h.VM, values, extra)
 }
 
 // claimant returns the VM that has claimed a Disk, or nil if none has or that VM is gone.
-func (c *Cluster) claimant(ctx context.Context, h *holder) (*VM, error) {
+func (hs *holders) claimant(ctx context.Context, h *holder) (*VM, error) {
 	if h.note.User == nil {
 		return nil, nil
 	}
-	vm, err := c.locate(ctx, h.Node, h.note.User.VMID)
+	vm, err := hs.cluster.VMs.locate(ctx, h.Node, h.note.User.VMID)
 	if errors.Is(err, errGone) {
 		return nil, nil
 	}
@@ -194,7 +197,7 @@ func (c *Cluster) claimant(ctx context.Context, h *holder) (*VM, error) {
 	if !h.claimedBy(vm) && vm.Live.slotOf(h.volume()) == "" {
 		return nil, nil
 	}
-	return vm, c.readStatus(ctx, vm)
+	return vm, hs.cluster.VMs.readStatus(ctx, vm)
 }
 
 const (
@@ -205,7 +208,7 @@ const (
 )
 
 // awaitFree returns a Disk's holder once no VM but the given one has or claims it.
-func (c *Cluster) awaitFree(ctx context.Context, id string, vmid int, patience time.Duration) (h *holder, err error) {
+func (hs *holders) awaitFree(ctx context.Context, id string, vmid int, patience time.Duration) (h *holder, err error) {
 	awaited := lifecycle.Awaited{
 		What: "Disk " + id + " to be free", Timeout: patience, Every: 500 * time.Millisecond,
 		Remedy: "Nothing was changed. Drop the Disk from that VM, or delete that snapshot, in an update of its own. " +
@@ -213,14 +216,14 @@ func (c *Cluster) awaitFree(ctx context.Context, id string, vmid int, patience t
 	}
 	idleSince := time.Now()
 	err = lifecycle.Wait(ctx, awaited, func(ctx context.Context) (_ lifecycle.Seen, err error) {
-		h, err = c.readHolder(ctx, id)
+		h, err = hs.readHolder(ctx, id)
 		if err != nil {
 			return lifecycle.Seen{}, err
 		}
-		other, err := c.claimant(ctx, h)
+		other, err := hs.claimant(ctx, h)
 		use := ""
 		if err == nil && other != nil && other.VMID != vmid {
-			use, err = c.useBy(ctx, other, h.volume())
+			use, err = hs.cluster.Gate.useBy(ctx, other, h.volume())
 			if use == "" && h.note.Loan != nil {
 				use = other.String() + " (in the middle of a move)"
 			}
@@ -231,11 +234,11 @@ func (c *Cluster) awaitFree(ctx context.Context, id string, vmid int, patience t
 			}
 		}
 		if use != "" && err == nil {
-			err = c.checkNoSwap(h, vmid)
+			err = hs.checkNoSwap(h, vmid)
 		}
-		if err == nil && use == "" && !c.holders.made.Has(id) {
+		if err == nil && use == "" && !hs.made.Has(id) {
 			var found finding
-			found, err = c.findUser(ctx, search{volume: h.volume(), node: h.Node, except: []int{vmid, h.VMID}, everySnapshot: true})
+			found, err = hs.cluster.Gate.findUser(ctx, search{volume: h.volume(), node: h.Node, except: []int{vmid, h.VMID}, everySnapshot: true})
 			use = found.use
 		}
 		return lifecycle.Seen{Done: use == "", State: "in use by " + use}, err
@@ -244,8 +247,8 @@ func (c *Cluster) awaitFree(ctx context.Context, id string, vmid int, patience t
 }
 
 // checkNoSwap fails if the VM that has a Disk is waiting for one of vmid's. Neither lets go before it has the other's.
-func (c *Cluster) checkNoSwap(h *holder, vmid int) error {
-	if other := h.note.User.VMID; c.InFlight.WaitsFor(other, vmid) {
+func (hs *holders) checkNoSwap(h *holder, vmid int) error {
+	if other := h.note.User.VMID; hs.cluster.InFlight.WaitsFor(other, vmid) {
 		return fmt.Errorf("VM %d has Disk %s, and waits for a Disk of this VM. Two VMs cannot swap Disks in one update: "+
 			"drop one from its VM in an update of its own", other, h.id())
 	}

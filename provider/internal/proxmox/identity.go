@@ -45,22 +45,22 @@ func (j *job) find(ctx context.Context) (*VM, error) {
 	if err != nil {
 		return nil, err
 	}
-	vm, err := j.cluster.locate(ctx, record.Node, record.VMID)
+	vm, err := j.cluster.VMs.locate(ctx, record.Node, record.VMID)
 	if errors.Is(err, errGone) && record.Marker != "" {
-		err = j.cluster.awaitClaim(ctx, record.VMID)
+		err = j.manager.awaitClaim(ctx, record.VMID)
 		if err == nil {
-			vm, err = j.cluster.locate(ctx, record.Node, record.VMID)
+			vm, err = j.cluster.VMs.locate(ctx, record.Node, record.VMID)
 		}
 	}
 	// A VM in the making shows nothing but its lock. If we have seen ours whole, this is another.
 	if err == nil && vm.inTheMaking() && record.Marker != "" {
-		vm, err = j.cluster.awaitUnlocked(ctx, vm)
+		vm, err = j.cluster.VMs.awaitUnlocked(ctx, vm)
 	} else if err == nil && vm.Lock() == "create" {
 		vm, err = j.awaitPlaceholder(ctx, vm)
 	}
 	if err == nil && vm.Lock() == "destroyed" {
 		// The last moment of a destroy, when the config is nothing but this lock.
-		if _, err := j.cluster.awaitUnlocked(ctx, vm); err != nil {
+		if _, err := j.cluster.VMs.awaitUnlocked(ctx, vm); err != nil {
 			return nil, err
 		}
 		return j.find(ctx)
@@ -192,7 +192,7 @@ const placeholderPatience = 3 * time.Second
 func (j *job) awaitPlaceholder(ctx context.Context, vm *VM) (*VM, error) {
 	brief, cancel := context.WithTimeout(ctx, placeholderPatience)
 	defer cancel()
-	vm, err := j.cluster.awaitUnlocked(brief, vm)
+	vm, err := j.cluster.VMs.awaitUnlocked(brief, vm)
 	if brief.Err() != nil && ctx.Err() == nil {
 		return vm, nil
 	}

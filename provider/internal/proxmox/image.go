@@ -154,8 +154,8 @@ func formatOfFile(volid string) imagefile.Format {
 
 // PreviewImage checks an image and says what [Cluster.ApplyImage] would do.
 // It returns the volume id, or "" if that depends on what the URL serves or will be made up.
-func (c *Cluster) PreviewImage(ctx context.Context, image Image, record ImageRecord) (string, error) {
-	job, err := c.newImageJob(ctx, image, &record)
+func (st *Store) PreviewImage(ctx context.Context, image Image, record ImageRecord) (string, error) {
+	job, err := st.newImageJob(ctx, image, &record)
 	if err != nil {
 		return "", err
 	}
@@ -173,21 +173,21 @@ func (c *Cluster) PreviewImage(ctx context.Context, image Image, record ImageRec
 
 // ApplyImage puts the image in its places and takes it from all others. However
 // that ends, record then lists every copy that may exist.
-func (c *Cluster) ApplyImage(ctx context.Context, image Image, record *ImageRecord) error {
-	job, err := c.newImageJob(ctx, image, record)
+func (st *Store) ApplyImage(ctx context.Context, image Image, record *ImageRecord) error {
+	job, err := st.newImageJob(ctx, image, record)
 	if err != nil {
 		return err
 	}
 	defer job.unstage()
 	if !job.creating {
-		c.awaitUploads(ctx) // A killed update may be removing its marker, which would look like another run's doing.
+		st.awaitUploads(ctx) // A killed update may be removing its marker, which would look like another run's doing.
 	}
 	if err = lifecycle.Converge(ctx, job, job.plan); err != nil {
 		job.undoUnfinished(ctx)
 	}
 	record.Source, record.Unfinished = cmp.Or(record.Source, image.Source()), err != nil
 	if len(record.Copies) > 0 {
-		c.ClaimFile(record.StoredFile)
+		st.ClaimFile(record.StoredFile)
 	}
 	return err
 }

@@ -15,7 +15,7 @@ import (
 
 func (j *imageJob) stage(ctx context.Context) (err error) {
 	if j.image.URL != nil {
-		j.staged, err = imagefile.StageURL(ctx, j.cluster.store.web, j.image.URL, j.image.Checksum)
+		j.staged, err = imagefile.StageURL(ctx, j.store.web, j.image.URL, j.image.Checksum)
 	} else {
 		j.staged, err = imagefile.StageFile(ctx, j.image.File, j.image.Checksum)
 	}
@@ -103,7 +103,7 @@ func (j *imageJob) write(ctx context.Context, place string, s listing) error {
 		return j.uploadStaged(ctx, place, s)
 	}
 	if outdated := j.found(s); outdated != "" { // A download never overwrites.
-		if err := j.cluster.deleteFile(ctx, s.loss(outdated, askedByMarker)); err != nil {
+		if err := j.store.deleteFile(ctx, s.loss(outdated, askedByMarker)); err != nil {
 			return err
 		}
 	}
@@ -128,9 +128,9 @@ func (j *imageJob) uploadStaged(ctx context.Context, place string, s listing) er
 		}
 		return err
 	}
-	return j.cluster.gate(ctx, d, func(ctx context.Context) error {
+	return j.cluster.Gate.gate(ctx, d, func(ctx context.Context) error {
 		j.written[place] = true
-		return j.cluster.upload(ctx, s.node, j.record.Volume, payload{j.staged, j.staged.Size, j.staged.SHA256})
+		return j.store.upload(ctx, s.node, j.record.Volume, payload{j.staged, j.staged.Size, j.staged.SHA256})
 	})
 }
 

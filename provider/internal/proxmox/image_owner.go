@@ -85,12 +85,12 @@ func (j *imageJob) checkOurs(ctx context.Context, place string, s listing) error
 	if j.creating && !j.record.Named || at.Volume == "" || j.markers.mayUse(ctx, place, s, at.Volume) || j.mayShare(ctx, s) {
 		return nil
 	}
-	replaced := at.Volume == j.image.DeletedFirst || j.cluster.claimedByOther(j.record.Holder, at.Volume, place)
+	replaced := at.Volume == j.image.DeletedFirst || j.store.claimedByOther(j.record.Holder, at.Volume, place)
 	if !j.preview || !replaced {
 		return j.errTaken(at.String())
 	}
 	// The resource that this one replaces has not been deleted yet.
-	if err := j.cluster.checkUnused(ctx, s.loss(at.Volume, "fileName").destruction()); err != nil {
+	if err := j.cluster.Gate.checkUnused(ctx, s.loss(at.Volume, "fileName").destruction()); err != nil {
 		return errNameInUse(err)
 	}
 	return nil
@@ -147,7 +147,7 @@ func (j *imageJob) shareMarker(volid string) string {
 // share makes the finished file of a namesake this resource's too. It never writes to it.
 func (j *imageJob) share(ctx context.Context, place string, s listing) error {
 	volid := j.found(s)
-	if err := j.cluster.putBytes(ctx, s.node, j.shareMarker(volid), askedByMarker, make([]byte, markerSize)); err != nil {
+	if err := j.store.putBytes(ctx, s.node, j.shareMarker(volid), askedByMarker, make([]byte, markerSize)); err != nil {
 		return err
 	}
 	j.fixVolume(volid)
@@ -177,7 +177,7 @@ func (j *imageJob) leaveShared(ctx context.Context, place string, s listing) (ot
 	})
 	switch isMaker := !slices.Contains(j.record.Shared, place) && !s.has(own); {
 	case isMaker && hasSharers:
-		err = j.cluster.putBytes(ctx, s.node, makerGone, askedByMarker, make([]byte, markerSize))
+		err = j.store.putBytes(ctx, s.node, makerGone, askedByMarker, make([]byte, markerSize))
 	case isMaker, !hasSharers && s.has(makerGone):
 		return false, nil
 	}

@@ -13,6 +13,7 @@ import (
 // imageJob is one operation on an Image.
 type imageJob struct {
 	cluster   *Cluster
+	store     *Store
 	inventory *inventory
 	image     Image
 	record    *ImageRecord
@@ -35,17 +36,17 @@ type imageJob struct {
 	inDoubt bool
 }
 
-func (c *Cluster) newImageJob(ctx context.Context, image Image, record *ImageRecord) (*imageJob, error) {
-	inv, err := c.openFile(ctx, &record.StoredFile)
+func (st *Store) newImageJob(ctx context.Context, image Image, record *ImageRecord) (*imageJob, error) {
+	inv, err := st.openFile(ctx, &record.StoredFile)
 	if err != nil {
 		return nil, err
 	}
-	j := &imageJob{cluster: c, inventory: inv, image: image, record: record, written: map[string]bool{}, spared: map[string]bool{}}
+	j := &imageJob{cluster: st.cluster, store: st, inventory: inv, image: image, record: record, written: map[string]bool{}, spared: map[string]bool{}}
 	j.creating, j.stem = record.Size() == 0, image.stem()
 	if len(record.Copies) > 0 {
 		j.stem = stemOf(record.Volume)
 	}
-	j.markers = c.newFileMarkers(inv, &record.StoredFile)
+	j.markers = st.newFileMarkers(inv, &record.StoredFile)
 	j.markers.declare(image.Owner, image.Nodes, image.Source(), image.FileName)
 	j.markers.olderName = markerPrefix + lifecycle.Hash(image.Owner, image.Source(), image.FileName)
 	if !j.creating {
@@ -90,7 +91,7 @@ func (j *imageJob) content() string {
 func (j *imageJob) fixVolume(volid string) { j.record.Volume, j.volumes = volid, []string{volid} }
 
 func (j *imageJob) listing(ctx context.Context, place string) (listing, error) {
-	return j.cluster.listingAt(ctx, j.inventory, fileCopy{j.record.Volume, place}, j.image.Nodes...)
+	return j.store.listingAt(ctx, j.inventory, fileCopy{j.record.Volume, place}, j.image.Nodes...)
 }
 
 // found returns the volume on a shelf that has one of the image's names, or "".

@@ -13,12 +13,12 @@ import (
 )
 
 // DeleteImage deletes every copy that it can reach, and fails naming the others. A copy that a VM has in a drive stays.
-func (c *Cluster) DeleteImage(ctx context.Context, record ImageRecord) error {
-	job, err := c.jobOnStoredImage(ctx, &record)
+func (st *Store) DeleteImage(ctx context.Context, record ImageRecord) error {
+	job, err := st.jobOnStoredImage(ctx, &record)
 	if err != nil {
 		return err
 	}
-	c.awaitUploadsOf(ctx, record.StoredFile)
+	st.awaitUploadsOf(ctx, record.StoredFile)
 	job.findUnlisted(ctx)
 	var failures []error
 	for _, place := range input.SortedKeys(record.Copies) {
@@ -29,7 +29,7 @@ func (c *Cluster) DeleteImage(ctx context.Context, record ImageRecord) error {
 			failures = append(failures, fmt.Errorf("%s is left: %w", fileCopy{record.Volume, place}, err))
 		case !inUse(err):
 			failures = append(failures, err)
-		case record.Named && c.claimedBy(record.Holder, record.Volume):
+		case record.Named && st.claimedBy(record.Holder, record.Volume):
 			failures = append(failures, errNameInUse(err)) // A replacement is waiting for the name.
 		default:
 			lifecycle.Warnf(ctx, "%s. Delete it by hand once no VM has it", describeKept(err))
@@ -40,11 +40,11 @@ func (c *Cluster) DeleteImage(ctx context.Context, record ImageRecord) error {
 
 // RefreshImage is [Cluster.RefreshFile] for an image. If a killed update has taken
 // it to other nodes, the record gets those copies, so that the resource stays in state.
-func (c *Cluster) RefreshImage(ctx context.Context, record *ImageRecord) error {
-	if err := c.RefreshFile(ctx, &record.StoredFile); err != nil || len(record.Copies) > 0 {
+func (st *Store) RefreshImage(ctx context.Context, record *ImageRecord) error {
+	if err := st.RefreshFile(ctx, &record.StoredFile); err != nil || len(record.Copies) > 0 {
 		return err
 	}
-	job, err := c.jobOnStoredImage(ctx, record)
+	job, err := st.jobOnStoredImage(ctx, record)
 	if err == nil {
 		job.findUnlisted(ctx)
 	}
@@ -52,12 +52,12 @@ func (c *Cluster) RefreshImage(ctx context.Context, record *ImageRecord) error {
 }
 
 // jobOnStoredImage returns a job that knows the record, and nothing of the program.
-func (c *Cluster) jobOnStoredImage(ctx context.Context, record *ImageRecord) (*imageJob, error) {
-	inv, err := c.openFile(ctx, &record.StoredFile)
+func (st *Store) jobOnStoredImage(ctx context.Context, record *ImageRecord) (*imageJob, error) {
+	inv, err := st.openFile(ctx, &record.StoredFile)
 	if err != nil {
 		return nil, err
 	}
-	return &imageJob{cluster: c, inventory: inv, record: record, volumes: []string{record.Volume}, markers: c.newFileMarkers(inv, &record.StoredFile)}, nil
+	return &imageJob{cluster: st.cluster, store: st, inventory: inv, record: record, volumes: []string{record.Volume}, markers: st.newFileMarkers(inv, &record.StoredFile)}, nil
 }
 
 // findUnlisted adds to the record the copies that a killed update left on other nodes. Their markers prove them ours.
@@ -73,7 +73,7 @@ func (j *imageJob) findUnlisted(ctx context.Context) {
 		return listed || !j.inventory.storages[node][storage].Active
 	})
 	if len(unlisted) > 0 {
-		j.cluster.awaitUploads(ctx)
+		j.store.awaitUploads(ctx)
 	}
 	for _, node := range unlisted {
 		s, err := j.listing(ctx, node)
@@ -96,7 +96,7 @@ func (j *imageJob) findUnlisted(ctx context.Context) {
 
 // remove deletes the copy in one place, with its marker, if it is ours alone. It fails with a [keptError] if a VM has it.
 func (j *imageJob) remove(ctx context.Context, place, askedBy string) error {
-	claimed := j.cluster.claimedByOther(j.record.Holder, j.record.Volume, place)
+	claimed := j.store.claimedByOther(j.record.Holder, j.record.Volume, place)
 	s, err := j.listing(ctx, place)
 	if err != nil && claimed {
 		delete(j.record.Copies, place)
@@ -121,7 +121,7 @@ func (j *imageJob) remove(ctx context.Context, place, askedBy string) error {
 		markers = append(markers, makerGoneMarker(j.record.Volume))
 	}
 	for _, marker := range slices.DeleteFunc(markers, func(marker string) bool { return !s.has(marker) }) {
-		if err := j.cluster.deleteFile(ctx, s.loss(marker, askedByMarker)); err != nil {
+		if err := j.store.deleteFile(ctx, s.loss(marker, askedByMarker)); err != nil {
 			return err
 		}
 	}
@@ -147,7 +147,7 @@ func (j *imageJob) deleteCopy(ctx context.Context, place, askedBy string, s list
 		warnOverwritten(ctx, at)
 		return nil
 	default:
-		return j.cluster.deleteFile(ctx, s.loss(at.Volume, askedBy))
+		return j.store.deleteFile(ctx, s.loss(at.Volume, askedBy))
 	}
 }
 

@@ -143,14 +143,14 @@ func (v *VM) Volumes() map[string]string {
 }
 
 // readVM reads a VM's config on one node, in one request. Its Status is left empty.
-func (c *Cluster) readVM(ctx context.Context, node string, vmid int) (*VM, error) {
+func (gs *Guests) readVM(ctx context.Context, node string, vmid int) (*VM, error) {
 	vm := &VM{VMID: vmid, Node: node, Live: Config{}, Pending: Config{}}
 	var rows []struct {
 		Key            string
 		Value, Pending *api.Text
 		Delete         api.Number
 	}
-	if err := c.api.Get(ctx, vm.path("/pending"), nil, &rows); err != nil {
+	if err := gs.cluster.api.Get(ctx, vm.path("/pending"), nil, &rows); err != nil {
 		return nil, err
 	}
 	for _, row := range rows {
@@ -166,11 +166,11 @@ func (c *Cluster) readVM(ctx context.Context, node string, vmid int) (*VM, error
 	vm.Digest = vm.Live["digest"]
 	delete(vm.Live, "digest")
 	vm.takeMarks()
-	c.Gate.usage.noteConfig(vm)
+	gs.cluster.Gate.usage.noteConfig(vm)
 	return vm, nil
 }
 
-func (c *Cluster) readStatus(ctx context.Context, vm *VM) error {
+func (gs *Guests) readStatus(ctx context.Context, vm *VM) error {
 	var reply struct {
 		Status, QMPStatus api.Text
 		PID, Uptime       api.Number
@@ -179,7 +179,7 @@ func (c *Cluster) readStatus(ctx context.Context, vm *VM) error {
 			State   api.Text
 		}
 	}
-	if err := c.api.Get(ctx, vm.path("/status/current"), nil, &reply); err != nil {
+	if err := gs.cluster.api.Get(ctx, vm.path("/status/current"), nil, &reply); err != nil {
 		return err
 	}
 	vm.Status = Status{
@@ -199,22 +199,22 @@ func (c *Cluster) readStatus(ctx context.Context, vm *VM) error {
 var errGone = errors.New("the VM no longer exists")
 
 // locate reads the VM with a VMID wherever it is, starting with the node that had it last.
-func (c *Cluster) locate(ctx context.Context, node string, vmid int) (vm *VM, err error) {
+func (gs *Guests) locate(ctx context.Context, node string, vmid int) (vm *VM, err error) {
 	const maxHops = 4 // It may migrate while we look.
 	for range maxHops {
 		if node != "" {
-			vm, err = c.readVM(ctx, node, vmid)
+			vm, err = gs.readVM(ctx, node, vmid)
 			if err == nil || ctx.Err() != nil {
 				return vm, err
 			}
 		}
 		// This answer needs no privilege, so it also holds when ours went away with the VM.
-		if free, freeErr := c.VMIDs.IsFree(ctx, vmid); free {
+		if free, freeErr := gs.cluster.VMIDs.IsFree(ctx, vmid); free {
 			return nil, errGone
 		} else if freeErr != nil {
 			return nil, freeErr
 		}
-		inv, siteErr := c.inventorySince(ctx, time.Now())
+		inv, siteErr := gs.cluster.inventorySince(ctx, time.Now())
 		if siteErr != nil {
 			return nil, siteErr
 		}
@@ -228,7 +228,7 @@ func (c *Cluster) locate(ctx context.Context, node string, vmid int) (vm *VM, er
 			return nil, fmt.Errorf("cannot read VM %d on node %s: %w", vmid, node, err)
 		default:
 			// It was destroyed just now, or is hidden from us. The next round tells which.
-			err = c.api.ErrHidden(fmt.Sprintf("VMID %d is in use, but we may not see that guest", vmid), "VM.Audit", fmt.Sprintf("/vms/%d", vmid))
+			err = gs.cluster.api.ErrHidden(fmt.Sprintf("VMID %d is in use, but we may not see that guest", vmid), "VM.Audit", fmt.Sprintf("/vms/%d", vmid))
 			node = ""
 		}
 	}
@@ -236,9 +236,9 @@ func (c *Cluster) locate(ctx context.Context, node string, vmid int) (vm *VM, er
 }
 
 // snapshotVolumes maps every volume that a snapshot of the VM names to that snapshot.
-func (c *Cluster) snapshotVolumes(ctx context.Context, vm *VM) (map[string]string, error) {
+func (gs *Guests) snapshotVolumes(ctx context.Context, vm *VM) (map[string]string, error) {
 	var snapshots []struct{ Name string }
-	if err := c.api.Get(ctx, vm.path("/snapshot"), nil, &snapshots); err != nil {
+	if err := gs.cluster.api.Get(ctx, vm.path("/snapshot"), nil, &snapshots); err != nil {
 		return nil, err
 	}
 	volumes := map[string]string{}
@@ -247,7 +247,7 @@ func (c *Cluster) snapshotVolumes(ctx context.Context, vm *VM) (map[string]strin
 			continue
 		}
 		var reply map[string]api.Text
-		if err := c.api.Get(ctx, vm.path("/config"), api.Params{"snapshot": snapshot.Name}, &reply); err != nil {
+		if err := gs.cluster.api.Get(ctx, vm.path("/config"), api.Params{"snapshot": snapshot.Name}, &reply); err != nil {
 			return nil, err
 		}
 		for key, value := range reply {
@@ -256,7 +256,7 @@ func (c *Cluster) snapshotVolumes(ctx context.Context, vm *VM) (map[string]strin
 			}
 		}
 	}
-	c.Gate.usage.noteSnapshots(vm.VMID, volumes)
+	gs.cluster.Gate.usage.noteSnapshots(vm.VMID, volumes)
 	return volumes, nil
 }
 
@@ -271,8 +271,8 @@ func snapshotOf(snapshots map[string]string, volid string) string {
 }
 
 // tasksOn lists the running tasks that change a VM. A clone's id is its source, which it does not change.
-func (c *Cluster) tasksOn(ctx context.Context, node string, vmid int) ([]api.UPID, error) {
-	active, err := c.api.ActiveTasks(ctx, node, time.Now())
+func (gs *Guests) tasksOn(ctx context.Context, node string, vmid int) ([]api.UPID, error) {
+	active, err := gs.cluster.api.ActiveTasks(ctx, node, time.Now())
 	return slices.DeleteFunc(slices.Clone(active), func(task api.UPID) bool {
 		kind := task.Kind()
 		return !task.About(vmid) || kind == "qmclone" || (!strings.HasPrefix(kind, "qm") && kind != "resize")
@@ -281,10 +281,10 @@ func (c *Cluster) tasksOn(ctx context.Context, node string, vmid int) ([]api.UPI
 
 // awaitTasks waits for the tasks that are changing a VM, such as those of a run that was killed.
 // They hold a lock that no call shows, and what we see before they end is not worth planning on.
-func (c *Cluster) awaitTasks(ctx context.Context, vm *VM) (waited bool, err error) {
-	tasks, err := c.tasksOn(ctx, vm.Node, vm.VMID)
+func (gs *Guests) awaitTasks(ctx context.Context, vm *VM) (waited bool, err error) {
+	tasks, err := gs.tasksOn(ctx, vm.Node, vm.VMID)
 	for _, task := range tasks {
-		if _, err := c.api.Await(ctx, task, api.Watch{Progress: true}); err != nil {
+		if _, err := gs.cluster.api.Await(ctx, task, api.Watch{Progress: true}); err != nil {
 			return true, err
 		}
 	}
@@ -292,7 +292,7 @@ func (c *Cluster) awaitTasks(ctx context.Context, vm *VM) (waited bool, err erro
 }
 
 // awaitUnlocked waits until a backup, migration, snapshot, create or clone has let go of the VM.
-func (c *Cluster) awaitUnlocked(ctx context.Context, vm *VM) (*VM, error) {
+func (gs *Guests) awaitUnlocked(ctx context.Context, vm *VM) (*VM, error) {
 	awaited := lifecycle.Awaited{
 		What:   fmt.Sprintf("the %s lock of %s to clear", vm.Lock(), vm),
 		Remedy: fmt.Sprintf("If no task is at work on it, run `qm unlock %d` on %s, then run the command again", vm.VMID, vm.Node),
@@ -303,7 +303,7 @@ func (c *Cluster) awaitUnlocked(ctx context.Context, vm *VM) (*VM, error) {
 			"run `qm unlock %d; qm destroy %[1]d --destroy-unreferenced-disks` on %s, then `pulumi up --refresh`", vm.VMID, vm.Node)
 	}
 	err := lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
-		now, err := c.locate(ctx, vm.Node, vm.VMID)
+		now, err := gs.locate(ctx, vm.Node, vm.VMID)
 		if err != nil {
 			return lifecycle.Seen{}, err
 		}

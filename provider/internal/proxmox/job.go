@@ -17,6 +17,9 @@ import (
 // job is one operation on one VM. Steps run on it.
 type job struct {
 	cluster *Cluster
+	manager *Manager
+	driver  *Driver
+	store   *Store
 	planInput
 	// tasksMayRun is set while a task of ours, or of a killed run, may be at work on the VM.
 	tasksMayRun bool
@@ -98,24 +101,24 @@ type Outcome struct {
 	PasswordWritten bool
 }
 
-func (c *Cluster) newJob(spec *Spec, record Record) *job {
-	c.Program.InState.Add(record.VMID)
-	return c.jobOn(spec, record)
+func (q *Driver) newJob(spec *Spec, record Record) *job {
+	q.cluster.Program.InState.Add(record.VMID)
+	return q.jobOn(spec, record)
 }
 
 // jobOn is newJob for a VM that need not be in Pulumi's state.
-func (c *Cluster) jobOn(spec *Spec, record Record) *job {
-	return &job{cluster: c, turn: c.manager.groups.Turn(spec.groupKey(), spec.Policy.RestartGroup), planInput: planInput{
-		spec: spec, record: record.editable(), rootLogin: c.api.IsRoot(),
+func (q *Driver) jobOn(spec *Spec, record Record) *job {
+	return &job{cluster: q.cluster, manager: q.manager, driver: q, store: q.store, turn: q.manager.groups.Turn(spec.groupKey(), spec.Policy.RestartGroup), planInput: planInput{
+		spec: spec, record: record.editable(), rootLogin: q.cluster.api.IsRoot(),
 		progress: progress{written: map[string]bool{}, setAside: Config{}},
 	}}
 }
 
 // UpdateVM converges a VM on its spec. It also finishes a create that did not.
 // The outcome is true of the VM whether or not there is an error.
-func (c *Cluster) UpdateVM(ctx context.Context, spec *Spec, record Record) (Outcome, error) {
-	j := c.newJob(spec, record)
-	release, err := c.InFlight.TakeGuest(ctx, record.VMID)
+func (q *Driver) UpdateVM(ctx context.Context, spec *Spec, record Record) (Outcome, error) {
+	j := q.newJob(spec, record)
+	release, err := q.cluster.InFlight.TakeGuest(ctx, record.VMID)
 	if err != nil {
 		return Outcome{Record: record}, err
 	}
@@ -128,7 +131,7 @@ func (c *Cluster) UpdateVM(ctx context.Context, spec *Spec, record Record) (Outc
 			lifecycle.Warnf(ctx, "%v", err)
 		}
 		release()
-		return c.CreateVM(ctx, spec)
+		return q.CreateVM(ctx, spec)
 	}
 	if err == nil {
 		j.record.noteDeclared(spec, j.vm)
@@ -160,17 +163,17 @@ type Forecast struct {
 }
 
 // PreviewUpdate checks an update and announces its plan. It writes nothing.
-func (c *Cluster) PreviewUpdate(ctx context.Context, spec *Spec, record Record) (*Forecast, error) {
-	return api.AgainIfMoved(func() (*Forecast, error) { return c.forecastUpdate(ctx, spec, record) })
+func (q *Driver) PreviewUpdate(ctx context.Context, spec *Spec, record Record) (*Forecast, error) {
+	return api.AgainIfMoved(func() (*Forecast, error) { return q.forecastUpdate(ctx, spec, record) })
 }
 
-func (c *Cluster) forecastUpdate(ctx context.Context, spec *Spec, record Record) (*Forecast, error) {
+func (q *Driver) forecastUpdate(ctx context.Context, spec *Spec, record Record) (*Forecast, error) {
 	if record.Marker != "" {
 		lifecycle.Infof(ctx, "finish creating VM %d", record.VMID)
-		c.Program.Previewed.VMIDs.Add(record.VMID)
+		q.cluster.Program.Previewed.VMIDs.Add(record.VMID)
 		return nil, nil
 	}
-	j := c.newJob(spec, record)
+	j := q.newJob(spec, record)
 	err := j.inspect(ctx)
 	if err == nil {
 		j.applyDiskPreviews()
@@ -185,7 +188,7 @@ func (c *Cluster) forecastUpdate(ctx context.Context, spec *Spec, record Record)
 		lifecycle.Warnf(ctx, "the data of %s (%s) may be deleted, depending on a value that is not known until the update runs", slot, j.vm.Live.volume(slot))
 	}
 	if len(p.changedSlots) > 0 || spec.Unknown.Touches("disks") {
-		c.Program.Previewed.DiskChanges.Add(record.VMID)
+		q.cluster.Program.Previewed.DiskChanges.Add(record.VMID)
 	}
 	return p.forecast(), nil
 }
@@ -209,7 +212,7 @@ func (j *job) inspect(ctx context.Context) error {
 	vm, err := j.find(ctx)
 	if err == nil && j.tasksMayRun {
 		var waited bool
-		waited, err = j.cluster.awaitTasks(ctx, vm)
+		waited, err = j.cluster.VMs.awaitTasks(ctx, vm)
 		if waited && err == nil {
 			vm, err = j.find(ctx)
 		}
@@ -220,7 +223,7 @@ func (j *job) inspect(ctx context.Context) error {
 	}
 	if j.vm != nil && j.vm.Marker != "" && j.record.Creating && j.vm.Power == lifecycle.Stopped && !j.started && !j.vm.HAManaged {
 		vm.Status = j.vm.Status // Nobody else starts a VM that we are still putting together.
-	} else if err := j.cluster.readStatus(ctx, vm); err != nil {
+	} else if err := j.cluster.VMs.readStatus(ctx, vm); err != nil {
 		return api.BusyIfMigrated(err)
 	}
 	j.vm = vm
@@ -255,7 +258,7 @@ func (j *job) inspectSurroundings(ctx context.Context) (err error) {
 	}
 	// Only a VM in the making is sure to have no snapshots. Any other can have some without a parent, after a rollback.
 	if inTheMaking := j.vm.Digest == "" || j.vm.Marker != ""; j.snapshots == nil && (!inTheMaking || j.vm.Live.has("parent")) {
-		j.snapshots, err = j.cluster.snapshotVolumes(ctx, j.vm)
+		j.snapshots, err = j.cluster.VMs.snapshotVolumes(ctx, j.vm)
 		if err != nil {
 			return api.BusyIfMigrated(err)
 		}
@@ -295,7 +298,7 @@ func (j *job) converge(ctx context.Context) error {
 		return err
 	}
 	if j.vm.Power == lifecycle.Running && (j.started || waitAgain || j.record.Creating) {
-		err = lifecycle.WaitReady(ctx, recordingAgent{agent{j.cluster, j.vm}, &j.awaitedAddresses}, j.spec.Policy, staticAddresses(j.vm.effective()))
+		err = lifecycle.WaitReady(ctx, recordingAgent{agent{j.driver, j.vm}, &j.awaitedAddresses}, j.spec.Policy, staticAddresses(j.vm.effective()))
 	}
 	return j.noteConverged(ctx, err)
 }

@@ -52,12 +52,12 @@ func (h *holder) spareSlot() string {
 }
 
 // openLoans lists the Disks that are on loan to a VM. During one, the VM lists the original as unused.
-func (c *Cluster) openLoans(ctx context.Context, vm *VM, disks map[string]string) (ids []string, err error) {
+func (hs *holders) openLoans(ctx context.Context, vm *VM, disks map[string]string) (ids []string, err error) {
 	for _, slot := range input.SortedKeys(disks) {
 		if ownerOf(vm.Live.volume(slot)) == holderVMID(disks[slot]) {
 			continue
 		}
-		h, err := c.readHolder(ctx, disks[slot])
+		h, err := hs.readHolder(ctx, disks[slot])
 		if err != nil && !errors.Is(err, errNoDisk) {
 			return nil, err
 		}
@@ -66,7 +66,7 @@ func (c *Cluster) openLoans(ctx context.Context, vm *VM, disks map[string]string
 		}
 	}
 	for _, key := range vm.Live.keys(isUnused) {
-		h, err := c.holderOf(ctx, vm, vm.Live.volume(key))
+		h, err := hs.holderOf(ctx, vm, vm.Live.volume(key))
 		if err != nil {
 			return nil, err
 		}
@@ -137,7 +137,7 @@ func (s finishLoan) Apply(ctx context.Context, j *job) error {
 			return err
 		}
 	}
-	return j.cluster.closeLoan(ctx, s.id)
+	return j.driver.holders.closeLoan(ctx, s.id)
 }
 
 // chore is a step that needs nothing but what it closes over.
@@ -154,16 +154,16 @@ func (s chore) Apply(ctx context.Context, _ struct{}) error { return s.do(ctx) }
 type chores = lifecycle.Plan[struct{}]
 
 // closeLoan ends a Disk's loan from wherever it got to. A user that has the copy must be stopped.
-func (c *Cluster) closeLoan(ctx context.Context, id string) error {
-	return c.advanceLoan(ctx, id, func(h *holder, user *VM) *chore {
-		return cmp.Or(c.nextToReturn(h, user), c.nextToClose(h, user))
+func (hs *holders) closeLoan(ctx context.Context, id string) error {
+	return hs.advanceLoan(ctx, id, func(h *holder, user *VM) *chore {
+		return cmp.Or(hs.nextToReturn(h, user), hs.nextToClose(h, user))
 	})
 }
 
 // advanceLoan takes the steps that next gives, until it gives none or the loan is closed.
-func (c *Cluster) advanceLoan(ctx context.Context, id string, next func(*holder, *VM) *chore) error {
+func (hs *holders) advanceLoan(ctx context.Context, id string, next func(*holder, *VM) *chore) error {
 	return lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
-		h, user, err := c.readLoan(ctx, id)
+		h, user, err := hs.readLoan(ctx, id)
 		if err != nil || h.note.Loan == nil {
 			return plan, err
 		}
@@ -175,31 +175,31 @@ func (c *Cluster) advanceLoan(ctx context.Context, id string, next func(*holder,
 }
 
 // readLoan reads a holder and its user once no task is at work on either.
-func (c *Cluster) readLoan(ctx context.Context, id string) (h *holder, user *VM, err error) {
+func (hs *holders) readLoan(ctx context.Context, id string) (h *holder, user *VM, err error) {
 	for waited := true; waited && err == nil; {
-		h, err = c.readHolder(ctx, id)
+		h, err = hs.readHolder(ctx, id)
 		if err != nil || h.note.Loan == nil {
 			return h, nil, err
 		}
-		user, err = c.claimant(ctx, h)
+		user, err = hs.claimant(ctx, h)
 		if err != nil {
 			return nil, nil, err
 		}
-		waited, err = c.awaitTasks(ctx, h.VM)
+		waited, err = hs.cluster.VMs.awaitTasks(ctx, h.VM)
 		if user != nil && !waited && err == nil {
-			waited, err = c.awaitTasks(ctx, user)
+			waited, err = hs.cluster.VMs.awaitTasks(ctx, user)
 		}
 		if !waited && err == nil {
 			// A task that ended between our reads and our look at the tasks shows in a digest.
-			waited, err = c.changedSince(ctx, h.VM, user)
+			waited, err = hs.cluster.VMs.changedSince(ctx, h.VM, user)
 		}
 	}
 	return h, user, err
 }
 
-func (c *Cluster) changedSince(ctx context.Context, vms ...*VM) (bool, error) {
+func (gs *Guests) changedSince(ctx context.Context, vms ...*VM) (bool, error) {
 	for _, vm := range slices.DeleteFunc(vms, func(vm *VM) bool { return vm == nil }) {
-		if now, err := c.locate(ctx, vm.Node, vm.VMID); err != nil || now.Digest != vm.Digest {
+		if now, err := gs.locate(ctx, vm.Node, vm.VMID); err != nil || now.Digest != vm.Digest {
 			return true, err
 		}
 	}
@@ -207,35 +207,35 @@ func (c *Cluster) changedSince(ctx context.Context, vms ...*VM) (bool, error) {
 }
 
 // nextToReturn is the next step that gives the user its Disk back, or nil if it has it.
-func (c *Cluster) nextToReturn(h *holder, user *VM) *chore {
+func (hs *holders) nextToReturn(h *holder, user *VM) *chore {
 	l, returned := *h.note.Loan, h.Live.volume(h.spareSlot())
 	switch {
 	case h.isLent(user):
-		return &chore{what: "hand the moved Disk back to its holder", do: func(ctx context.Context) error { return c.handBack(ctx, h, user) }}
+		return &chore{what: "hand the moved Disk back to its holder", do: func(ctx context.Context) error { return hs.handBack(ctx, h, user) }}
 	case user != nil && returned != "" && !user.Live.has(l.Slot) && !user.attaches(returned):
 		return &chore{what: "attach the moved Disk again as " + l.Slot, do: func(ctx context.Context) error {
 			values := Config{l.Slot: withVolumeOf(h.Live, h.spareSlot(), l.Drive)}
 			if l.Boot != "" && l.Boot != user.effective()["boot"] {
 				values["boot"] = l.Boot
 			}
-			return c.write(ctx, user, values, nil)
+			return hs.cluster.VMs.write(ctx, user, values, nil)
 		}}
 	}
 	return nil
 }
 
 // nextToClose is the next step of a loan whose user has its Disk back.
-func (c *Cluster) nextToClose(h *holder, user *VM) *chore {
+func (hs *holders) nextToClose(h *holder, user *VM) *chore {
 	original, returned := h.volume(), h.Live.volume(h.spareSlot())
 	switch {
 	case user != nil && returned != "" && isUnused(user.Live.slotOf(original)) && !user.Live.flag("protection"):
 		return &chore{what: "take the original off " + user.String(), do: func(ctx context.Context) error {
-			return c.dropBorrowed(ctx, user, user.Live.slotOf(original), askedByDiskMove)
+			return hs.cluster.Gate.dropBorrowed(ctx, user, user.Live.slotOf(original), askedByDiskMove)
 		}}
 	case returned != "" && original != "" && h.Live.flag("protection"):
-		return &chore{what: "unprotect the holder", do: func(ctx context.Context) error { return c.write(ctx, h.VM, Config{"protection": ""}, nil) }}
+		return &chore{what: "unprotect the holder", do: func(ctx context.Context) error { return hs.cluster.VMs.write(ctx, h.VM, Config{"protection": ""}, nil) }}
 	case returned != "" && original != "":
-		return &chore{what: "let go of " + original, do: func(ctx context.Context) error { return c.dropOriginal(ctx, h) }}
+		return &chore{what: "let go of " + original, do: func(ctx context.Context) error { return hs.dropOriginal(ctx, h) }}
 	}
 	return &chore{what: "close the move of Disk " + h.id(), do: func(ctx context.Context) error {
 		n := h.note
@@ -246,41 +246,41 @@ func (c *Cluster) nextToClose(h *holder, user *VM) *chore {
 			lifecycle.Warnf(ctx, "the VM that used Disk %s was destroyed in the middle of a move. "+
 				"The Disk has its data as it was when that move ended", h.id())
 		}
-		return c.writeNote(ctx, h, n, Config{"protection": "1"})
+		return hs.writeNote(ctx, h, n, Config{"protection": "1"})
 	}}
 }
 
 const askedByDiskMove = "the Disk's storage"
 
 // handBack renames the copy for the holder, which has to be on the same node.
-func (c *Cluster) handBack(ctx context.Context, h *holder, user *VM) error {
+func (hs *holders) handBack(ctx context.Context, h *holder, user *VM) error {
 	slot := h.note.Loan.Slot
 	if user.running() {
 		// Unplugging it would pull a mounted disk from under the guest.
 		return fmt.Errorf("somebody has started %s again. Run the command again to carry on from here", user)
 	}
-	h, err := c.bringHolder(ctx, h, user.Node)
+	h, err := hs.bringHolder(ctx, h, user.Node)
 	if err != nil {
 		return err
 	}
 	loss := lifecycle.Loss{What: "hand " + slot + " to the holder", AskedBy: askedByDiskMove, Superseded: true}
-	return c.gate(ctx, destruction{Loss: loss, vm: user, volumes: []string{user.Live.volume(slot)}}, func(ctx context.Context) error {
-		return c.api.Run(ctx, http.MethodPost, user.path("/move_disk"), api.Params{
+	return hs.cluster.Gate.gate(ctx, destruction{Loss: loss, vm: user, volumes: []string{user.Live.volume(slot)}}, func(ctx context.Context) error {
+		return hs.cluster.api.Run(ctx, http.MethodPost, user.path("/move_disk"), api.Params{
 			"disk": slot, "digest": user.Digest, "target-vmid": h.VMID, "target-disk": h.spareSlot(), "target-digest": h.Digest,
 		}, api.Watch{})
 	})
 }
 
 // dropOriginal takes the volume that a Disk had before off its slot. It is freed only if a move of ours has superseded it.
-func (c *Cluster) dropOriginal(ctx context.Context, h *holder) error {
+func (hs *holders) dropOriginal(ctx context.Context, h *holder) error {
 	original, key := h.volume(), Config{h.note.Slot: ""}
-	left, err := c.existing(ctx, h.Node, h.VMID, []string{original})
+	left, err := hs.cluster.existing(ctx, h.Node, h.VMID, []string{original})
 	if err != nil {
 		return err
 	}
-	moved := c.holders.movedFrom.Has(original) || len(left) == 0
+	moved := hs.movedFrom.Has(original) || len(left) == 0
 	if !moved && !h.note.Loan.KeepOriginal {
-		moved, err = c.isSourceOfOurMove(ctx, h.Node, h.note.User.VMID, h.note.Loan.Slot, original)
+		moved, err = hs.driver.isSourceOfOurMove(ctx, h.Node, h.note.User.VMID, h.note.Loan.Slot, original)
 		if err != nil {
 			return err
 		}
@@ -288,19 +288,19 @@ func (c *Cluster) dropOriginal(ctx context.Context, h *holder) error {
 	reason := "what took its place is no copy that we made"
 	if moved {
 		loss := lifecycle.Loss{What: "free " + original, AskedBy: askedByDiskMove, Superseded: true}
-		err = c.freeInConfig(ctx, destruction{Loss: loss, vm: h.VM, holder: h, volumes: []string{original}}, key, api.Params{"force": 1})
+		err = hs.cluster.Gate.freeInConfig(ctx, destruction{Loss: loss, vm: h.VM, held: h.held(), volumes: []string{original}}, key, api.Params{"force": 1})
 		kept, isKept := errors.AsType[*keptError](err)
 		switch {
 		case isKept:
 			reason = kept.reason()
 		case err != nil && len(left) == 0 && lifecycle.ClassOf(err) == lifecycle.Permanent:
 			// Some storages fail to free a volume that is already gone.
-			_, err = c.rewrite(ctx, h.VM, func(*VM) Config { return key })
+			_, err = hs.cluster.VMs.rewrite(ctx, h.VM, func(*VM) Config { return key })
 			return err
 		default:
 			return err
 		}
 	}
 	lifecycle.Warnf(ctx, "%s, which Disk %s had before, stays on %s as an unused disk, because %s. It goes when the Disk does", original, h.id(), h.VM, reason)
-	return c.write(ctx, h.VM, key, nil)
+	return hs.cluster.VMs.write(ctx, h.VM, key, nil)
 }

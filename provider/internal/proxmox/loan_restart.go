@@ -60,36 +60,36 @@ func (r *restartRules) spec() *Spec {
 }
 
 // finishMoves closes the loan of a Disk, and with the same restart those of the user's other Disks. The caller has the user's turn.
-func (c *Cluster) finishMoves(ctx context.Context, h *holder, user *VM) error {
+func (q *Driver) finishMoves(ctx context.Context, h *holder, user *VM) error {
 	if user == nil {
-		return c.closeLoan(ctx, h.id())
+		return q.holders.closeLoan(ctx, h.id())
 	}
-	if refusal, refused := c.holders.stuck.Lookup(user.VMID); refused {
+	if refusal, refused := q.holders.stuck.Lookup(user.VMID); refused {
 		return refusal
 	}
-	ids, err := c.openLoans(ctx, user, nil)
+	ids, err := q.holders.openLoans(ctx, user, nil)
 	if err != nil {
 		return err
 	}
-	lentByThisRun := c.holders.lent.Get(user.VMID)
+	lentByThisRun := q.holders.lent.Get(user.VMID)
 	for _, id := range append(slices.Clone(lentByThisRun), h.id()) {
 		ids = collections.With(ids, id)
 	}
 	record := Record{}.editable()
 	record.identify("", user)
-	j := c.jobOn(h.note.Restart.spec(), *record)
+	j := q.jobOn(h.note.Restart.spec(), *record)
 	err = j.restartForDisks(ctx, ids)
 	j.stale = true
 	err = j.ending().Run(ctx, err)
 	if errors.Is(err, lifecycle.ErrGuestRefused) {
 		err = fmt.Errorf("%s did not shut down within %s. It runs on the moved Disk, which is not safe from a destroy by hand "+
 			"until it is handed back. Shut it down from inside, and run `pulumi up` again", user, j.spec.Policy.ShutdownTimeout)
-		c.holders.stuck.Set(user.VMID, err)
+		q.holders.stuck.Set(user.VMID, err)
 	}
 	// The originals go, and the loans close, only now. Until then, the run after a killed one knows that there is work left.
 	for _, id := range ids {
 		if err == nil {
-			err = c.closeLoan(ctx, id)
+			err = q.holders.closeLoan(ctx, id)
 		}
 	}
 	return err
@@ -104,7 +104,7 @@ func (j *job) restartForDisks(ctx context.Context, ids []string) error {
 		}
 		j.holders = map[string]*holder{}
 		for _, id := range ids {
-			h, _, err := j.cluster.readLoan(ctx, id)
+			h, _, err := j.driver.holders.readLoan(ctx, id)
 			if err != nil {
 				return plan, err
 			}
@@ -112,7 +112,7 @@ func (j *job) restartForDisks(ctx context.Context, ids []string) error {
 				j.holders[id] = h
 			}
 		}
-		j.snapshots, err = j.cluster.snapshotVolumes(ctx, j.vm)
+		j.snapshots, err = j.cluster.VMs.snapshotVolumes(ctx, j.vm)
 		if err != nil {
 			return plan, api.BusyIfMigrated(err)
 		}
@@ -122,9 +122,9 @@ func (j *job) restartForDisks(ctx context.Context, ids []string) error {
 		return err
 	}
 	if !j.spec.Policy.Waits() {
-		j.cluster.holders.restarted.Add(j.vm.VMID)
+		j.driver.holders.restarted.Add(j.vm.VMID)
 	}
-	if err := lifecycle.WaitReady(ctx, agent{j.cluster, j.vm}, j.spec.Policy, staticAddresses(j.vm.Live)); err != nil {
+	if err := lifecycle.WaitReady(ctx, agent{j.driver, j.vm}, j.spec.Policy, staticAddresses(j.vm.Live)); err != nil {
 		return fmt.Errorf("%w. A Disk waits as its Vm's last update has said. To go on without waiting, remove the VM's tag %s", err, j.groupTag())
 	}
 	return j.setRestartTag(ctx, "")
@@ -136,7 +136,7 @@ func (j *job) planRestartForDisks() (plan lifecycle.Plan[*job]) {
 	for _, id := range input.SortedKeys(j.holders) {
 		h := j.holders[id]
 		start = start || h.owesStart(j.vm)
-		if j.cluster.nextToReturn(h, j.vm) != nil {
+		if j.driver.holders.nextToReturn(h, j.vm) != nil {
 			plan.Add(returnDisk{id})
 		}
 		if h.isLent(j.vm) {
@@ -181,5 +181,5 @@ func (s returnDisk) Apply(ctx context.Context, j *job) error {
 	// A VM that lacks the Disk is better left down after a failure.
 	l := j.holders[s.id].note.Loan
 	j.setAside[l.Slot] = l.Drive
-	return j.cluster.advanceLoan(ctx, s.id, j.cluster.nextToReturn)
+	return j.driver.holders.advanceLoan(ctx, s.id, j.driver.holders.nextToReturn)
 }

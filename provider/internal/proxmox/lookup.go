@@ -33,13 +33,13 @@ type Match struct {
 const statusUnknown = "unknown"
 
 // currentVMs lists every VM that we may see, with its name and status from its own node, since the cluster's lag.
-func (c *Cluster) currentVMs(ctx context.Context) (*inventory, []ListedGuest, error) {
+func (m *Manager) currentVMs(ctx context.Context) (*inventory, []ListedGuest, error) {
 	now := time.Now()
-	inv, err := c.inventorySince(ctx, now)
+	inv, err := m.cluster.inventorySince(ctx, now)
 	if err != nil {
 		return nil, nil, err
 	}
-	current, err := c.listGuests(ctx, now)
+	current, err := m.cluster.VMs.listGuests(ctx, now)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -65,21 +65,21 @@ func (q Query) selects(g ListedGuest, tagCase bool) bool {
 }
 
 // FindVMs lists the VMs that a query selects, by VMID.
-func (c *Cluster) FindVMs(ctx context.Context, q Query) ([]Match, error) {
+func (m *Manager) FindVMs(ctx context.Context, q Query) ([]Match, error) {
 	// A VM in the making shows nothing but its lock.
 	if q.Unfinished != nil {
-		if err := c.awaitAllocations(ctx, func(api.UPID) bool { return true }); err != nil {
+		if err := m.awaitAllocations(ctx, func(api.UPID) bool { return true }); err != nil {
 			return nil, err
 		}
 	}
-	inv, guests, err := c.currentVMs(ctx)
+	inv, guests, err := m.currentVMs(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if _, ok := inv.nodes[q.Node]; q.Node != "" && !ok {
 		return nil, fmt.Errorf("node: %w", inv.checkNode(q.Node))
 	}
-	tagCase, err := c.keepsTagCase(ctx)
+	tagCase, err := m.cluster.keepsTagCase(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -97,14 +97,16 @@ func (c *Cluster) FindVMs(ctx context.Context, q Query) ([]Match, error) {
 	if silent != nil {
 		lifecycle.Warnf(ctx, "no answer from %s about its VMs, so their names and states may be missing or out of date", strings.Join(silent, ", "))
 	}
-	if err := c.readMarks(ctx, matches); err != nil {
+	if err := m.readMarks(ctx, matches); err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(matches, func(m Match) bool { return m.VMID == 0 || (q.Unfinished != nil && *q.Unfinished != m.Unfinished) }), nil
+	return slices.DeleteFunc(matches, func(match Match) bool {
+		return match.VMID == 0 || (q.Unfinished != nil && *q.Unfinished != match.Unfinished)
+	}), nil
 }
 
 // readMarks finds the unfinished among the matches, and zeroes those that have gone since they were listed.
-func (c *Cluster) readMarks(ctx context.Context, matches []Match) error {
+func (m *Manager) readMarks(ctx context.Context, matches []Match) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelReads)
 	for i, match := range matches {
@@ -112,7 +114,7 @@ func (c *Cluster) readMarks(ctx context.Context, matches []Match) error {
 			continue
 		}
 		group.Go(func() error {
-			vm, err := c.locate(ctx, match.Node, match.VMID)
+			vm, err := m.cluster.VMs.locate(ctx, match.Node, match.VMID)
 			if errors.Is(err, errGone) {
 				matches[i] = Match{}
 				return nil
@@ -129,8 +131,8 @@ func (c *Cluster) readMarks(ctx context.Context, matches []Match) error {
 const parallelReads = 4 * api.RequestsPerNode
 
 // VMIDOf returns the VMID of the one VM with a name.
-func (c *Cluster) VMIDOf(ctx context.Context, name string) (int, error) {
-	matches, err := c.FindVMs(ctx, Query{Name: name})
+func (m *Manager) VMIDOf(ctx context.Context, name string) (int, error) {
+	matches, err := m.FindVMs(ctx, Query{Name: name})
 	if err != nil {
 		return 0, err
 	}
@@ -144,7 +146,7 @@ func (c *Cluster) VMIDOf(ctx context.Context, name string) (int, error) {
 	if names != nil {
 		return 0, fmt.Errorf("several VMs are named %q: %s. Give the vmId, or use getVms", name, strings.Join(names, ", "))
 	}
-	guests, err := c.listGuests(ctx, time.Time{})
+	guests, err := m.cluster.VMs.listGuests(ctx, time.Time{})
 	for _, entry := range guests {
 		names = collections.With(names, entry.Name)
 	}
@@ -152,20 +154,20 @@ func (c *Cluster) VMIDOf(ctx context.Context, name string) (int, error) {
 }
 
 // InspectVM reads any VM as it is now. Its outcome has no record.
-func (c *Cluster) InspectVM(ctx context.Context, vmid int) (Outcome, error) {
-	inv, err := c.inventorySince(ctx, time.Now())
+func (q *Driver) InspectVM(ctx context.Context, vmid int) (Outcome, error) {
+	inv, err := q.cluster.inventorySince(ctx, time.Now())
 	if err != nil {
 		return Outcome{}, err
 	}
-	j := c.jobOn(&Spec{}, Record{})
+	j := q.jobOn(&Spec{}, Record{})
 	j.pool = inv.guests[vmid].Pool
-	j.vm, err = c.locate(ctx, inv.guests[vmid].Node, vmid)
+	j.vm, err = q.cluster.VMs.locate(ctx, inv.guests[vmid].Node, vmid)
 	if errors.Is(err, errGone) {
 		return Outcome{}, errNoVM(vmid)
 	} else if err != nil {
 		return Outcome{}, err
 	}
-	if err := c.readStatus(ctx, j.vm); err != nil {
+	if err := q.cluster.VMs.readStatus(ctx, j.vm); err != nil {
 		return Outcome{}, err
 	}
 	return j.observe(ctx)

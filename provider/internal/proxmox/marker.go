@@ -101,8 +101,8 @@ func (v *VM) readNotes(declared string) {
 }
 
 // setMark writes a mark, or with "" removes it. A login that may not edit the notes goes without.
-func (c *Cluster) setMark(ctx context.Context, vm *VM, kind, value string) error {
-	_, err := c.rewrite(ctx, vm, func(vm *VM) Config {
+func (gs *Guests) setMark(ctx context.Context, vm *VM, kind, value string) error {
+	_, err := gs.rewrite(ctx, vm, func(vm *VM) Config {
 		if vm.marks[kind] == value {
 			return nil
 		}
@@ -123,7 +123,7 @@ func (s clearMark) String() string { return "remove the mark of an " + s.kind }
 func (clearMark) Routine() bool    { return true }
 
 func (s clearMark) Apply(ctx context.Context, j *job) error {
-	return j.cluster.setMark(ctx, j.vm, s.kind, "")
+	return j.cluster.VMs.setMark(ctx, j.vm, s.kind, "")
 }
 
 // hasWorkMarks reports whether a run has left work on the VM, other than its creation.

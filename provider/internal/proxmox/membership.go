@@ -17,7 +17,7 @@ const pathPool = "pool"
 func (j *job) readMemberships(ctx context.Context) (err error) {
 	_, hadHA := j.record.Applied[pathHA]
 	if (j.spec.HA != nil || hadHA) && j.vm.Digest != "" {
-		j.ha, err = j.cluster.readHA(ctx, j.vm.VMID)
+		j.ha, err = j.manager.ha.readHA(ctx, j.vm.VMID)
 		if err != nil {
 			return err
 		}
@@ -40,7 +40,7 @@ func (j *job) checkPool(ctx context.Context) error {
 	if j.spec.Pool == "" || j.spec.Unmanaged.Covers(pathPool) || (j.pool == j.spec.Pool && j.vm.Digest != "") {
 		return nil
 	}
-	_, err := j.cluster.manager.pools.Once(ctx, j.spec.Pool, func(ctx context.Context) (bool, error) {
+	_, err := j.manager.pools.Once(ctx, j.spec.Pool, func(ctx context.Context) (bool, error) {
 		pool, err := j.cluster.readPool(ctx, j.spec.Pool)
 		if pool == nil && err == nil {
 			return false, errNoPool

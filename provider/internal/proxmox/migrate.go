@@ -191,10 +191,10 @@ func (s migrate) String() string {
 
 func (s migrate) Apply(ctx context.Context, j *job) error {
 	j.leftNode, j.seedsSwept = s.from, false
-	if err := j.cluster.clearHAError(ctx, j.vm); err != nil {
+	if err := j.manager.ha.clearHAError(ctx, j.vm); err != nil {
 		return err
 	}
-	return j.cluster.relocate(ctx, s.destruction(j), s)
+	return j.driver.relocate(ctx, s.destruction(j), s)
 }
 
 func (s migrate) destruction(j *job) destruction {
@@ -216,31 +216,31 @@ const migrationsPerNode = 2
 const haPatience = 2 * time.Minute
 
 // relocate migrates a VM, and returns when it is on the target and unlocked.
-func (c *Cluster) relocate(ctx context.Context, d destruction, s migrate) error {
+func (q *Driver) relocate(ctx context.Context, d destruction, s migrate) error {
 	vm := d.vm
-	release, err := c.driver.migrations.Queue(ctx, vm.Node, migrationsPerNode, "other migrations from "+vm.Node)
+	release, err := q.migrations.Queue(ctx, vm.Node, migrationsPerNode, "other migrations from "+vm.Node)
 	if err != nil {
 		return err
 	}
 	defer release()
-	err = c.gate(ctx, d, func(ctx context.Context) error {
+	err = q.cluster.Gate.gate(ctx, d, func(ctx context.Context) error {
 		if vm.HAManaged {
-			return c.relocateUnderHA(ctx, vm, s)
+			return q.relocateUnderHA(ctx, vm, s)
 		}
-		return c.requestMigration(ctx, vm, s)
+		return q.requestMigration(ctx, vm, s)
 	})
 	if !api.Is(err, api.MigrationProblems) {
 		return err
 	}
 	// That verdict covers a live migration that failed, and one that only could not tidy up after itself.
-	if now, lookErr := c.locate(ctx, vm.Node, vm.VMID); lookErr != nil || now.Node != s.to {
+	if now, lookErr := q.cluster.VMs.locate(ctx, vm.Node, vm.VMID); lookErr != nil || now.Node != s.to {
 		return err
 	}
 	lifecycle.Warnf(ctx, "%v", err)
 	return nil
 }
 
-func (c *Cluster) requestMigration(ctx context.Context, vm *VM, s migrate) error {
+func (q *Driver) requestMigration(ctx context.Context, vm *VM, s migrate) error {
 	p := api.Params{"target": s.to}
 	for name, set := range map[string]bool{"online": s.live, "with-local-disks": s.live && s.localDisks, "force": s.force} {
 		if set {
@@ -255,18 +255,18 @@ func (c *Cluster) requestMigration(ctx context.Context, vm *VM, s migrate) error
 		p["targetstorage"] = strings.Join(pairs, ",")
 	}
 	// An interrupted migration is left to finish: the next run waits for it.
-	return c.api.Run(ctx, http.MethodPost, vm.path("/migrate"), p, api.Watch{Progress: true})
+	return q.cluster.api.Run(ctx, http.MethodPost, vm.path("/migrate"), p, api.Watch{Progress: true})
 }
 
 // haMigrationFailures is how many attempts we watch of an HA manager that repeats a failed migration for ever.
 const haMigrationFailures = 2
 
 // relocateUnderHA asks the HA manager once it would listen, unless a changed rule has set it to work by itself.
-func (c *Cluster) relocateUnderHA(ctx context.Context, vm *VM, s migrate) error {
+func (q *Driver) relocateUnderHA(ctx context.Context, vm *VM, s migrate) error {
 	lastSign, asked, migrating, failures := time.Now(), false, false, 0
 	awaited := lifecycle.Awaited{What: fmt.Sprintf("the HA manager to migrate %s to %s", vm, s.to), Every: 300 * time.Millisecond}
 	return lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
-		now, err := c.locate(ctx, vm.Node, vm.VMID)
+		now, err := q.cluster.VMs.locate(ctx, vm.Node, vm.VMID)
 		if err != nil {
 			return lifecycle.Seen{}, err
 		}
@@ -283,9 +283,9 @@ func (c *Cluster) relocateUnderHA(ctx context.Context, vm *VM, s migrate) error 
 		case failures >= haMigrationFailures || time.Since(lastSign) > haPatience:
 			return lifecycle.Seen{}, fmt.Errorf("the HA manager did not move %s to %s. Look at its tasks on %s, and at its HA rules", vm, s.to, vm.Node)
 		case !asked:
-			err = c.readStatus(ctx, now)
+			err = q.cluster.VMs.readStatus(ctx, now)
 			if err == nil && now.heedsHACommands() {
-				err = c.requestMigration(ctx, now, s)
+				err = q.requestMigration(ctx, now, s)
 				if err == nil {
 					asked, lastSign = true, time.Now()
 				}

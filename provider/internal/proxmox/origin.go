@@ -20,14 +20,14 @@ import (
 )
 
 // listGuests lists the VMs of every node that answers. Unlike the cluster's listing, it has their names as they are now.
-func (c *Cluster) listGuests(ctx context.Context, since time.Time) ([]ListedGuest, error) {
-	return c.VMs.lists.Since(ctx, "", since, func(ctx context.Context) (guests []ListedGuest, err error) {
+func (gs *Guests) listGuests(ctx context.Context, since time.Time) ([]ListedGuest, error) {
+	return gs.lists.Since(ctx, "", since, func(ctx context.Context) (guests []ListedGuest, err error) {
 		var mu sync.Mutex
-		err = c.eachNode(ctx, func(ctx context.Context, node string) error {
+		err = gs.cluster.eachNode(ctx, func(ctx context.Context, node string) error {
 			var rows []resourceRow
 			err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
 				// The node reads the config of each VM that it has found, and fails if one left in between.
-				return api.BusyIfMigrated(c.api.Get(ctx, api.Pathf("/nodes/%s/qemu", node), nil, &rows))
+				return api.BusyIfMigrated(gs.cluster.api.Get(ctx, api.Pathf("/nodes/%s/qemu", node), nil, &rows))
 			}})
 			mu.Lock()
 			defer mu.Unlock()
@@ -64,22 +64,22 @@ func (c *Cluster) eachNode(ctx context.Context, ask func(ctx context.Context, no
 var errNoOrigin = errors.New("there is no VM or template")
 
 // origin finds the VM to clone for a VM on a node.
-func (c *Cluster) origin(ctx context.Context, clone Clone, node string) (vm *VM, err error) {
-	for _, since := range []time.Time{c.manager.lastTemplateChange(), time.Now()} {
+func (m *Manager) origin(ctx context.Context, clone Clone, node string) (vm *VM, err error) {
+	for _, since := range []time.Time{m.lastTemplateChange(), time.Now()} {
 		var guests []ListedGuest
-		guests, err = c.listGuests(ctx, since)
+		guests, err = m.cluster.VMs.listGuests(ctx, since)
 		if err != nil {
 			return nil, err
 		}
 		var entry ListedGuest
-		entry, err = c.pickOrigin(guests, clone, node)
+		entry, err = m.pickOrigin(guests, clone, node)
 		if errors.Is(err, errNoOrigin) {
 			continue
 		} else if err != nil {
 			return nil, err
 		}
-		vm, err = c.manager.origins.Since(ctx, fmt.Sprint(entry.VMID), since, func(ctx context.Context) (*VM, error) {
-			return c.locate(ctx, entry.Node, entry.VMID)
+		vm, err = m.origins.Since(ctx, fmt.Sprint(entry.VMID), since, func(ctx context.Context) (*VM, error) {
+			return m.cluster.VMs.locate(ctx, entry.Node, entry.VMID)
 		})
 		if !errors.Is(err, errGone) {
 			break
@@ -89,7 +89,7 @@ func (c *Cluster) origin(ctx context.Context, clone Clone, node string) (vm *VM,
 }
 
 // pickOrigin prefers a template to a VM, and one on the node to one elsewhere.
-func (c *Cluster) pickOrigin(guests []ListedGuest, clone Clone, node string) (ListedGuest, error) {
+func (m *Manager) pickOrigin(guests []ListedGuest, clone Clone, node string) (ListedGuest, error) {
 	path, asked := "clone.name", clone.Name
 	if clone.VMID != 0 {
 		path, asked = "clone.vmId", fmt.Sprint(clone.VMID)
@@ -117,7 +117,7 @@ func (c *Cluster) pickOrigin(guests []ListedGuest, clone Clone, node string) (Li
 	case 0:
 		remedy := input.Choices(asked, templates)
 		if len(templates) == 0 {
-			remedy = "We cannot see any template. " + c.api.GrantRemedy("VM.Audit and VM.Clone", "the template")
+			remedy = "We cannot see any template. " + m.cluster.api.GrantRemedy("VM.Audit and VM.Clone", "the template")
 		}
 		return ListedGuest{}, fmt.Errorf("%w %q on any online node. %s", errNoOrigin, asked, remedy)
 	}

@@ -98,7 +98,7 @@ func (s cannedServer) RoundTrip(*http.Request) (*http.Response, error) {
 }
 
 func (s cannedServer) cluster(t *testing.T) *Cluster {
-	c, err := Connect(api.Connection{Endpoint: "pve.test", APIToken: "ci@pve!ci=secret"}, VMIDRange{},
+	c, err := NewCluster(api.Connection{Endpoint: "pve.test", APIToken: "ci@pve!ci=secret"}, VMIDRange{},
 		httpclient.Host{Transport: s, Getenv: func(string) string { return "" }})
 	require.NoError(t, err)
 	return c
@@ -117,16 +117,16 @@ func FuzzRepliesNeverPanicOrHang(f *testing.F) {
 			c := cannedServer(func() (int, io.Reader) { return statuses[int(which)%len(statuses)], bytes.NewReader(body) }).cluster(t)
 			ctx, cancel := lifecycle.WithDeadline(context.Background(), lifecycle.DefaultShutdownTimeout, 0)
 			defer cancel()
-			if vm, err := c.locate(ctx, "pve1", 100); err == nil {
+			if vm, err := c.VMs.locate(ctx, "pve1", 100); err == nil {
 				require.NotContains(t, vm.Live, "digest")
 				vm.Volumes()
 				vm.MACs()
 				_, _ = asHolder(vm)
 			}
-			_ = c.readStatus(ctx, &VM{VMID: 100, Node: "pve1"})
+			_ = c.VMs.readStatus(ctx, &VM{VMID: 100, Node: "pve1"})
 			_, _ = c.Identity(ctx, "")
 			_, _ = c.volumes(ctx, "pve1", "local", nil)
-			_, _ = c.tasksOn(ctx, "pve1", 100)
+			_, _ = c.VMs.tasksOn(ctx, "pve1", 100)
 			_ = c.api.Run(ctx, http.MethodPost, "/nodes/pve1/qemu/100/status/start", nil, api.Watch{})
 		})
 	})

@@ -68,6 +68,7 @@ type Store struct {
 type Manager struct {
 	cluster *Cluster
 	guests  *Guests
+	ha      *HAManager
 	groups  lifecycle.RestartGroups
 	loads   nodeLoads
 
@@ -118,3 +119,30 @@ type holders struct {
 	// stuck has the failure of each VM that did not shut down for a move.
 	stuck collections.Table[int, error]
 }
+
+// HAManager talks to the cluster's HA manager about guests of one kind.
+type HAManager struct {
+	cluster *Cluster
+	guests  *Guests
+}
+
+// Pools creates, reads, updates and deletes pools.
+type Pools struct{ cluster *Cluster }
+
+// NewStore returns the store of a cluster. web fetches the images that a node cannot.
+func NewStore(c *Cluster, web *http.Client) *Store { return &Store{cluster: c, web: web} }
+
+// NewManager returns the manager of one kind of a cluster's guests.
+func NewManager(c *Cluster, guests *Guests) *Manager {
+	return &Manager{cluster: c, guests: guests, ha: &HAManager{cluster: c, guests: guests}}
+}
+
+// NewDriver returns the driver for a cluster's VMs.
+func NewDriver(c *Cluster, manager *Manager, store *Store) *Driver {
+	q := &Driver{cluster: c, manager: manager, store: store}
+	q.holders = &holders{cluster: c, driver: q}
+	return q
+}
+
+// NewPools returns the driver for a cluster's pools.
+func NewPools(c *Cluster) *Pools { return &Pools{cluster: c} }

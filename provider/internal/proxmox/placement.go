@@ -25,7 +25,7 @@ func (j *job) place(ctx context.Context, current string, preview bool, prepare f
 	for len(candidates) > 0 {
 		node, room, undo := candidates[0].Name, true, func() {}
 		if node != current {
-			node, room, undo = j.cluster.manager.loads.take(j.preferred(ctx, candidates), j.memory())
+			node, room, undo = j.manager.loads.take(j.preferred(ctx, candidates), j.memory())
 		}
 		j.target = node
 		missing, err := j.tryNode(ctx, preview, prepare)
@@ -130,7 +130,7 @@ func (j *job) preferred(ctx context.Context, nodes []Node) []Node {
 	inv, err := j.cluster.inventory(ctx)
 	for _, slot := range j.spec.disks() {
 		if id := j.spec.Devices[slot].DiskID; id != "" && err == nil && len(nodes) > 1 {
-			h, err := j.cluster.readHolder(ctx, id)
+			h, err := j.driver.holders.readHolder(ctx, id)
 			if err != nil || inv.storages[h.Node][storageOf(h.volume())].Shared {
 				continue // The checks that follow report a Disk that cannot be read.
 			}

@@ -117,13 +117,13 @@ func (c *Cluster) poolNames(ctx context.Context) (names []string, err error) {
 }
 
 // ReadPool returns a record's pool, or nil if it is proven to be gone. With an empty record it imports.
-func (c *Cluster) ReadPool(ctx context.Context, name string, record *PoolRecord) (*Pool, error) {
-	identity, err := c.Identity(ctx, record.Cluster)
+func (ps *Pools) ReadPool(ctx context.Context, name string, record *PoolRecord) (*Pool, error) {
+	identity, err := ps.cluster.Identity(ctx, record.Cluster)
 	if err != nil {
 		return nil, err
 	}
 	record.Cluster = identity
-	pool, err := c.readPool(ctx, name)
+	pool, err := ps.cluster.readPool(ctx, name)
 	if pool == nil || (record.Marker != "" && pool.marker != record.Marker) {
 		return nil, err
 	}
@@ -138,8 +138,8 @@ func errPoolTaken(name string) error {
 
 // PreviewCreatePool warns of a name that is taken, since this run may yet free it.
 // If the pool replaces the one named replaced, that is an error.
-func (c *Cluster) PreviewCreatePool(ctx context.Context, l Label, replaced string) error {
-	pool, err := c.readPool(ctx, l.Name)
+func (ps *Pools) PreviewCreatePool(ctx context.Context, l Label, replaced string) error {
+	pool, err := ps.cluster.readPool(ctx, l.Name)
 	switch {
 	case pool == nil || pool.marker == l.marker() || replaced == l.Name:
 	case replaced != "":
@@ -151,14 +151,14 @@ func (c *Cluster) PreviewCreatePool(ctx context.Context, l Label, replaced strin
 }
 
 // ApplyPool creates a pool, or updates the record's. exists is set if one of ours may exist, whatever the error.
-func (c *Cluster) ApplyPool(ctx context.Context, l Label, record *PoolRecord) (pool *Pool, exists bool, err error) {
+func (ps *Pools) ApplyPool(ctx context.Context, l Label, record *PoolRecord) (pool *Pool, exists bool, err error) {
 	exists = record.Cluster != ""
 	if !exists {
 		record.Marker, record.TextApplied = l.marker(), l.Text != nil
-		defer func() { c.Program.MadeObjects.Set("pool "+l.Name, exists) }()
+		defer func() { ps.cluster.Program.MadeObjects.Set("pool "+l.Name, exists) }()
 	}
 	err = lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
-		pool, err = c.ReadPool(ctx, l.Name, record)
+		pool, err = ps.ReadPool(ctx, l.Name, record)
 		if err != nil {
 			return plan, err
 		}
@@ -168,9 +168,9 @@ func (c *Cluster) ApplyPool(ctx context.Context, l Label, record *PoolRecord) (p
 			return plan, fmt.Errorf("pool %s no longer exists. Run `pulumi up --refresh` to create it anew", l.Name)
 		case pool == nil:
 			plan.Add(chore{what: "create pool " + l.Name, do: func(ctx context.Context) error {
-				err := c.api.Send(ctx, http.MethodPost, "/pools", api.Params{"poolid": l.Name, "comment": markedDescription("", record.Marker, nil)}, nil)
+				err := ps.cluster.api.Send(ctx, http.MethodPost, "/pools", api.Params{"poolid": l.Name, "comment": markedDescription("", record.Marker, nil)}, nil)
 				if api.Is(err, api.AlreadyExists) {
-					if found, _ := c.readPool(ctx, l.Name); found != nil && found.marker == record.Marker {
+					if found, _ := ps.cluster.readPool(ctx, l.Name); found != nil && found.marker == record.Marker {
 						return nil // An earlier attempt of ours arrived late.
 					}
 					return errPoolTaken(l.Name)
@@ -182,7 +182,7 @@ func (c *Cluster) ApplyPool(ctx context.Context, l Label, record *PoolRecord) (p
 			exists = true
 			plan.Add(chore{what: "set the comment of pool " + l.Name, do: func(ctx context.Context) error {
 				record.TextApplied = record.TextApplied || l.Text != nil
-				return c.api.Send(ctx, http.MethodPut, "/pools", api.Params{"poolid": l.Name, "comment": l.wanted(pool.Comment, record.LabelRecord)}, nil)
+				return ps.cluster.api.Send(ctx, http.MethodPut, "/pools", api.Params{"poolid": l.Name, "comment": l.wanted(pool.Comment, record.LabelRecord)}, nil)
 			}})
 		}
 		return plan, nil
@@ -192,19 +192,19 @@ func (c *Cluster) ApplyPool(ctx context.Context, l Label, record *PoolRecord) (p
 }
 
 // DeletePool deletes a pool, unless it has members.
-func (c *Cluster) DeletePool(ctx context.Context, name string, record PoolRecord) error {
-	if c.Program.MadeObjects.Get("pool " + name) {
+func (ps *Pools) DeletePool(ctx context.Context, name string, record PoolRecord) error {
+	if ps.cluster.Program.MadeObjects.Get("pool " + name) {
 		return nil
 	}
 	deleted := false
 	return lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
-		pool, err := c.ReadPool(ctx, name, &record)
+		pool, err := ps.ReadPool(ctx, name, &record)
 		if deleted && api.IsForbidden(err) {
 			return plan, nil // Our permissions on the pool went with it.
 		} else if pool == nil {
 			return plan, err
 		}
-		names, err := c.poolNames(ctx)
+		names, err := ps.cluster.poolNames(ctx)
 		if err != nil {
 			return plan, err
 		}
@@ -217,7 +217,7 @@ func (c *Cluster) DeletePool(ctx context.Context, name string, record PoolRecord
 			return plan, fmt.Errorf("pool %s still has %s, so it was not deleted. Take them out of it first", name, strings.Join(pool.members, ", "))
 		}
 		plan.Add(chore{what: "delete pool " + name, do: func(ctx context.Context) error {
-			err := c.api.Send(ctx, http.MethodDelete, "/pools", api.Params{"poolid": name}, nil)
+			err := ps.cluster.api.Send(ctx, http.MethodDelete, "/pools", api.Params{"poolid": name}, nil)
 			deleted = err == nil
 			return err
 		}})

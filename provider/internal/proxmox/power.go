@@ -14,6 +14,7 @@ import (
 // machine is a VM on the power ladder.
 type machine struct {
 	cluster *Cluster
+	ha      *HAManager
 	vm      *VM
 	// force is set if the plug may be pulled.
 	force bool
@@ -23,9 +24,9 @@ type machine struct {
 	statusIsCurrent bool
 }
 
-func (c *Cluster) machine(vm *VM, force bool) *machine {
+func (m *Manager) machine(vm *VM, force bool) *machine {
 	own := *vm
-	return &machine{cluster: c, vm: &own, force: force, statusIsCurrent: true}
+	return &machine{cluster: m.cluster, ha: m.ha, vm: &own, force: force, statusIsCurrent: true}
 }
 
 func (m *machine) String() string { return m.vm.String() }
@@ -33,19 +34,19 @@ func (m *machine) String() string { return m.vm.String() }
 func (m *machine) Power(ctx context.Context) (lifecycle.PowerReading, error) {
 	var err error
 	if !m.statusIsCurrent {
-		err = m.cluster.readStatus(ctx, m.vm)
+		err = m.cluster.VMs.readStatus(ctx, m.vm)
 	}
 	m.statusIsCurrent = false
 	if api.IsNotOnNode(err) {
 		// The HA manager may start a VM on another node.
 		var moved *VM
-		moved, err = m.cluster.locate(ctx, "", m.vm.VMID)
+		moved, err = m.cluster.VMs.locate(ctx, "", m.vm.VMID)
 		if err == nil && moved.uuid() != m.vm.uuid() {
 			err = errStranger(moved)
 		}
 		if err == nil {
 			m.vm = moved
-			err = m.cluster.readStatus(ctx, m.vm)
+			err = m.cluster.VMs.readStatus(ctx, m.vm)
 		}
 	}
 	if err != nil {
@@ -63,7 +64,7 @@ func (m *machine) Power(ctx context.Context) (lifecycle.PowerReading, error) {
 
 // request sends a power call. For an HA VM its task only files a request, which is why the ladder looks for itself.
 func (m *machine) request(ctx context.Context, action string, p api.Params) error {
-	if err := m.cluster.clearHAError(ctx, m.vm); err != nil {
+	if err := m.ha.clearHAError(ctx, m.vm); err != nil {
 		return err
 	}
 	if action == "shutdown" && !m.vm.heedsHACommands() {
@@ -74,7 +75,7 @@ func (m *machine) request(ctx context.Context, action string, p api.Params) erro
 	err := m.cluster.api.Run(ctx, http.MethodPost, m.vm.path("/status/"+action), p, api.Watch{})
 	if m.abortsShutdowns && lifecycle.ClassOf(err) == lifecycle.Busy {
 		// overrule-shutdown never reaches a reboot. If we cannot either, the next attempt waits for it again.
-		tasks, _ := m.cluster.tasksOn(ctx, m.vm.Node, m.vm.VMID)
+		tasks, _ := m.cluster.VMs.tasksOn(ctx, m.vm.Node, m.vm.VMID)
 		for _, task := range tasks {
 			if task.Kind() == "qmreboot" || task.Kind() == "qmshutdown" {
 				_ = m.cluster.api.Abort(ctx, task)
@@ -180,7 +181,7 @@ func (s powerOn) Routine() bool { return s.afterRestart }
 
 func (powerOn) Apply(ctx context.Context, j *job) error {
 	j.started = true
-	err := lifecycle.PowerOn(ctx, j.cluster.machine(j.vm, false))
+	err := lifecycle.PowerOn(ctx, j.manager.machine(j.vm, false))
 	if err == nil {
 		j.down, j.staleImage = false, false
 	}
@@ -194,5 +195,5 @@ func (powerOff) String() string   { return "shut down" }
 func (powerOff) Disruptive() bool { return true }
 
 func (powerOff) Apply(ctx context.Context, j *job) error {
-	return lifecycle.PowerOff(ctx, j.cluster.machine(j.vm, j.spec.Policy.ForceStop), j.spec.Policy.UpdateLadder())
+	return lifecycle.PowerOff(ctx, j.manager.machine(j.vm, j.spec.Policy.ForceStop), j.spec.Policy.UpdateLadder())
 }

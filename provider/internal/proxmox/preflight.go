@@ -84,7 +84,7 @@ func (c *checker) gate(ctx context.Context, step lifecycle.Step[*job]) {
 	}
 	d := s.destruction(c.job)
 	d.volumes = slices.DeleteFunc(d.volumes, func(volume string) bool { return !c.vm.owns(volume) })
-	err := c.cluster.checkUnused(ctx, d)
+	err := c.cluster.Gate.checkUnused(ctx, d)
 	if kept, isKept := errors.AsType[*keptError](err); isKept {
 		c.problems.Check(d.AskedBy, kept)
 	} else if err != nil {
@@ -100,7 +100,7 @@ func (c *checker) swaps() {
 			continue
 		}
 		c.cluster.InFlight.NoteWait(c.vm.VMID, h.note.User.VMID)
-		c.problems.Check(c.spec.pathOf(slot, "")+".diskId", c.cluster.checkNoSwap(h, c.vm.VMID))
+		c.problems.Check(c.spec.pathOf(slot, "")+".diskId", c.driver.holders.checkNoSwap(h, c.vm.VMID))
 	}
 }
 
@@ -243,7 +243,7 @@ func (c *checker) file(ctx context.Context, path, volid, content string) (Volume
 	}
 	var names []string
 	for _, since := range []time.Time{{}, time.Now()} {
-		files, err := c.cluster.driver.listings.Since(ctx, c.target+"/"+storageOf(volid)+"/"+content, since, func(ctx context.Context) ([]Volume, error) {
+		files, err := c.driver.listings.Since(ctx, c.target+"/"+storageOf(volid)+"/"+content, since, func(ctx context.Context) ([]Volume, error) {
 			return c.cluster.Files(ctx, c.target, storageOf(volid), content)
 		})
 		if err != nil {

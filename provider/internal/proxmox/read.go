@@ -16,12 +16,12 @@ import (
 )
 
 // ReadVM refreshes a VM. The outcome's VM is nil if it is proven to be gone.
-func (c *Cluster) ReadVM(ctx context.Context, spec *Spec, record Record) (Outcome, error) {
-	return api.AgainIfMoved(func() (Outcome, error) { return c.refreshVM(ctx, spec, record) })
+func (q *Driver) ReadVM(ctx context.Context, spec *Spec, record Record) (Outcome, error) {
+	return api.AgainIfMoved(func() (Outcome, error) { return q.refreshVM(ctx, spec, record) })
 }
 
-func (c *Cluster) refreshVM(ctx context.Context, spec *Spec, record Record) (Outcome, error) {
-	j := c.newJob(spec, record)
+func (q *Driver) refreshVM(ctx context.Context, spec *Spec, record Record) (Outcome, error) {
+	j := q.newJob(spec, record)
 	j.spec.Unmanaged = input.Paths{"*"} // A refresh drops nothing.
 	err := j.inspect(ctx)
 	if errors.As(err, new(strangerError)) {
@@ -49,7 +49,7 @@ func (c *Cluster) refreshVM(ctx context.Context, spec *Spec, record Record) (Out
 // warnOfOrphanedVolumes tells of the volumes of a VM that is gone, which leaves state now. gone says what has its VMID.
 // While a stranger has that, nothing named for it can be freed safely.
 func (j *job) warnOfOrphanedVolumes(ctx context.Context, gone error) {
-	left, err := j.cluster.orphanedVolumes(ctx, j.record)
+	left, err := j.manager.orphanedVolumes(ctx, j.record)
 	if err != nil {
 		lifecycle.Warnf(ctx, "VM %d is gone, but we could not see whether these volumes of it are: %v (%v)", j.record.VMID, j.record.ownVolumes(), err)
 	}
@@ -137,20 +137,20 @@ func ParseImportID(id string) (vmid int, err error) {
 }
 
 // ImportVM reads a VM that has no record yet. The outcome's VM is nil if there is none.
-func (c *Cluster) ImportVM(ctx context.Context, vmid int) (Outcome, error) {
-	j := c.newJob(&Spec{Unmanaged: input.Paths{"*"}}, Record{VMID: vmid, Imported: true})
-	identity, err := c.Identity(ctx, "")
+func (q *Driver) ImportVM(ctx context.Context, vmid int) (Outcome, error) {
+	j := q.newJob(&Spec{Unmanaged: input.Paths{"*"}}, Record{VMID: vmid, Imported: true})
+	identity, err := q.cluster.Identity(ctx, "")
 	if err != nil {
 		return Outcome{}, err
 	}
-	inv, err := c.inventory(ctx)
+	inv, err := q.cluster.inventory(ctx)
 	if err != nil {
 		return Outcome{}, err
 	}
 	if inv.guests[vmid].Container {
 		return Outcome{}, fmt.Errorf("VMID %d is a container. Only QEMU VMs can be imported", vmid)
 	}
-	j.vm, err = c.locate(ctx, inv.guests[vmid].Node, vmid)
+	j.vm, err = q.cluster.VMs.locate(ctx, inv.guests[vmid].Node, vmid)
 	if errors.Is(err, errGone) {
 		return Outcome{}, nil
 	} else if err != nil {
@@ -162,17 +162,17 @@ func (c *Cluster) ImportVM(ctx context.Context, vmid int) (Outcome, error) {
 	case isHolder(j.vm):
 		return Outcome{}, fmt.Errorf("%s only holds a standalone disk. Import it as a virt:proxmox:Disk", j.vm)
 	}
-	if err := c.readStatus(ctx, j.vm); err != nil {
+	if err := q.cluster.VMs.readStatus(ctx, j.vm); err != nil {
 		return Outcome{}, err
 	}
 	j.record.identify(identity, j.vm)
 	j.trackVolumes()
-	j.record.TagCase, err = c.keepsTagCase(ctx)
+	j.record.TagCase, err = q.cluster.keepsTagCase(ctx)
 	if err != nil {
 		return Outcome{}, err
 	}
 	for slot, volume := range j.vm.Volumes() {
-		if h, err := c.holderOf(ctx, j.vm, volume); err != nil {
+		if h, err := q.holders.holderOf(ctx, j.vm, volume); err != nil {
 			return Outcome{}, err
 		} else if h != nil {
 			j.record.Disks[slot] = h.id()
@@ -184,7 +184,7 @@ func (c *Cluster) ImportVM(ctx context.Context, vmid int) (Outcome, error) {
 		return Outcome{}, err
 	}
 	if j.vm.HAManaged {
-		j.ha, err = c.readHA(ctx, vmid)
+		j.ha, err = q.manager.ha.readHA(ctx, vmid)
 		if err != nil && !api.IsForbidden(err) {
 			return Outcome{}, err
 		}

@@ -36,7 +36,7 @@ func (j *job) checkReplaced(ctx context.Context) error {
 		j.cluster.Program.InState.Add(old.Record.VMID)
 		return nil // The VM that uses a Disk lets go of it only later in the run.
 	}
-	t := j.cluster.newTeardown(old.Spec, old.Record)
+	t := j.driver.newTeardown(old.Spec, old.Record)
 	err := t.inspect(ctx)
 	if err == nil {
 		j.replaced = t.vm
@@ -58,7 +58,7 @@ func (j *job) replacedVolumes(ctx context.Context) ([]string, error) {
 	if j.replaced == nil {
 		return going, nil
 	}
-	snapshots, err := j.cluster.snapshotVolumes(ctx, j.replaced)
+	snapshots, err := j.cluster.VMs.snapshotVolumes(ctx, j.replaced)
 	return slices.Concat(going, j.replaced.ownVolumes(), input.SortedKeys(snapshots)), err
 }
 
@@ -94,9 +94,9 @@ func (c *checker) replacementStarts() {
 }
 
 // wentToReplacement reports, and says, that a create of this run has taken over the record's VM.
-func (c *Cluster) wentToReplacement(ctx context.Context, record Record) bool {
+func (m *Manager) wentToReplacement(ctx context.Context, record Record) bool {
 	isUnfinished := record.Creating || record.Unfinished
-	if !isUnfinished || record.UUID == "" || c.Program.MadeGuests.Get(record.VMID) != record.UUID {
+	if !isUnfinished || record.UUID == "" || m.cluster.Program.MadeGuests.Get(record.VMID) != record.UUID {
 		return false
 	}
 	lifecycle.Infof(ctx, "VM %d stays: it was unfinished, and its replacement has finished it", record.VMID)

@@ -34,11 +34,11 @@ func (s restart) Apply(ctx context.Context, j *job) error {
 		if err := j.setRestartTag(ctx, j.groupTag()); err != nil {
 			return err
 		}
-		if err := j.cluster.readStatus(ctx, j.vm); err != nil || !j.vm.running() {
+		if err := j.cluster.VMs.readStatus(ctx, j.vm); err != nil || !j.vm.running() {
 			return err
 		}
 	}
-	m, ladder := j.cluster.machine(j.vm, policy.ForceStop), policy.UpdateLadder()
+	m, ladder := j.manager.machine(j.vm, policy.ForceStop), policy.UpdateLadder()
 	if j.vm.HAManaged && !s.offlineWork && ladder.Grace > 0 {
 		obeyed, err := m.reboot(ctx, ladder.Grace)
 		j.restarted, j.started = obeyed, obeyed
@@ -60,7 +60,7 @@ func (s restart) Apply(ctx context.Context, j *job) error {
 
 // awaitEarlierStart lets a guest that this run has started for the move of a Disk get ready, since one that boots misses a shutdown.
 func (j *job) awaitEarlierStart(ctx context.Context) {
-	if !j.cluster.holders.restarted.Has(j.vm.VMID) {
+	if !j.driver.holders.restarted.Has(j.vm.VMID) {
 		return
 	}
 	policy := j.spec.Policy
@@ -68,7 +68,7 @@ func (j *job) awaitEarlierStart(ctx context.Context) {
 		policy.WaitFor, policy.WaitTimeout = lifecycle.ReadyAgent, agentPatience
 	}
 	// The shutdown that follows reports a guest that is really stuck.
-	_ = lifecycle.WaitReady(ctx, agent{j.cluster, j.vm}, policy, staticAddresses(j.vm.Live))
+	_ = lifecycle.WaitReady(ctx, agent{j.driver, j.vm}, policy, staticAddresses(j.vm.Live))
 }
 
 // agentPatience bounds the wait for an agent that the program does not ask for, and that the guest may lack.
@@ -114,7 +114,7 @@ func (j *job) findStraggler(ctx context.Context) (*lifecycle.Straggler, error) {
 // setRestartTag marks the VM as taken down by us, or with "" as back. The mark lets a run that
 // follows a killed one start the VM again, and hold back the rest of its group until then.
 func (j *job) setRestartTag(ctx context.Context, tag string) error {
-	vm, err := j.cluster.rewrite(ctx, j.vm, func(vm *VM) Config {
+	vm, err := j.cluster.VMs.rewrite(ctx, j.vm, func(vm *VM) Config {
 		if vm.RestartTag == tag {
 			return nil
 		}

@@ -23,13 +23,13 @@ const askedBySeed = "the content of the seed"
 
 // PutSeed makes sure that a node's storage holds the seed as an ISO, and returns its volume id.
 // The file name must be ours alone and follow the seed's digest: a complete file of that name counts as done.
-func (c *Cluster) PutSeed(ctx context.Context, node, storage, fileName string, seed cloudinit.Seed) (volid string, err error) {
+func (st *Store) PutSeed(ctx context.Context, node, storage, fileName string, seed cloudinit.Seed) (volid string, err error) {
 	image, err := seed.ISO()
 	if err != nil {
 		return "", err
 	}
 	volid = fileVolume(storage, contentISO, fileName)
-	if err := c.putBytes(ctx, node, volid, askedBySeed, image); err != nil {
+	if err := st.putBytes(ctx, node, volid, askedBySeed, image); err != nil {
 		return "", fmt.Errorf("uploading the cloud-init seed to storage %s on %s: %w", storage, node, err)
 	}
 	return volid, nil
@@ -40,9 +40,9 @@ var errComplete = errors.New("the file is complete")
 
 // putBytes uploads a small file unless it is there, and confirms it. A copy that was cut short shows in its size.
 // The name must stand for the content, so that only such a copy can be overwritten.
-func (c *Cluster) putBytes(ctx context.Context, node, volid, askedBy string, data []byte) error {
+func (st *Store) putBytes(ctx context.Context, node, volid, askedBy string, data []byte) error {
 	complete := func(ctx context.Context) (bool, error) {
-		file, found, err := c.findFile(ctx, node, volid)
+		file, found, err := st.findFile(ctx, node, volid)
 		return found && int(file.Size) == len(data), err
 	}
 	d := destruction{Loss: lifecycle.Loss{What: "write " + volid, AskedBy: askedBy, Superseded: true}, node: node}
@@ -55,7 +55,7 @@ func (c *Cluster) putBytes(ctx context.Context, node, volid, askedBy string, dat
 	}
 	send := func(ctx context.Context) error {
 		file := payload{bytes.NewReader(data), int64(len(data)), fmt.Sprintf("%x", sha256.Sum256(data))}
-		if err := c.upload(ctx, node, volid, file); err != nil {
+		if err := st.upload(ctx, node, volid, file); err != nil {
 			return err
 		}
 		if done, err := complete(ctx); done || err != nil {
@@ -64,7 +64,7 @@ func (c *Cluster) putBytes(ctx context.Context, node, volid, askedBy string, dat
 		return lifecycle.Classify(lifecycle.Unavailable, fmt.Errorf("the upload ended well, but %s does not list %s in full", node, volid))
 	}
 	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Happened: complete, Do: func(ctx context.Context) error {
-		return c.gate(ctx, d, send)
+		return st.cluster.Gate.gate(ctx, d, send)
 	}})
 	if errors.Is(err, errComplete) {
 		return nil
@@ -74,9 +74,9 @@ func (c *Cluster) putBytes(ctx context.Context, node, volid, askedBy string, dat
 
 // findFile looks for an ISO or an importable image. Whoever may list a storage
 // sees all of those, so unlike for a disk, absence is proof.
-func (c *Cluster) findFile(ctx context.Context, node, volid string) (file Volume, found bool, err error) {
+func (st *Store) findFile(ctx context.Context, node, volid string) (file Volume, found bool, err error) {
 	storage, content, _ := splitFileVolume(volid)
-	files, err := c.Files(ctx, node, storage, content)
+	files, err := st.cluster.Files(ctx, node, storage, content)
 	if i := slices.IndexFunc(files, func(v Volume) bool { return v.ID == volid }); i >= 0 {
 		return files[i], true, nil
 	}

@@ -43,6 +43,7 @@ type Snapshot struct {
 // snapshotJob is one operation on a snapshot.
 type snapshotJob struct {
 	cluster *Cluster
+	manager *Manager
 	name    string
 	record  *SnapshotRecord
 	vm      *VM
@@ -56,7 +57,7 @@ func (j *snapshotJob) inspect(ctx context.Context, settle bool) error {
 	vm, err := j.findVM(ctx)
 	if err == nil && settle {
 		var waited bool
-		waited, err = j.cluster.awaitTasks(ctx, vm)
+		waited, err = j.cluster.VMs.awaitTasks(ctx, vm)
 		if err == nil && waited {
 			vm, err = j.findVM(ctx)
 		}
@@ -95,16 +96,16 @@ func (j *snapshotJob) findVM(ctx context.Context) (*VM, error) {
 		if err != nil {
 			return nil, err
 		}
-		vm, err := j.cluster.locate(ctx, "", record.VMID)
+		vm, err := j.cluster.VMs.locate(ctx, "", record.VMID)
 		if err == nil && vm.inTheMaking() {
-			vm, err = j.cluster.awaitUnlocked(ctx, vm) // One in the making has no identity yet.
+			vm, err = j.cluster.VMs.awaitUnlocked(ctx, vm) // One in the making has no identity yet.
 		}
 		if err != nil {
 			return nil, err
 		}
 		record.identify(identity, vm)
 	}
-	finder := j.cluster.jobOn(&Spec{}, *record)
+	finder := (&Driver{cluster: j.cluster, manager: j.manager}).jobOn(&Spec{}, *record)
 	vm, err := finder.find(ctx)
 	if err == nil {
 		record = finder.record
@@ -114,8 +115,8 @@ func (j *snapshotJob) findVM(ctx context.Context) (*VM, error) {
 }
 
 // ReadSnapshot returns a record's snapshot, or nil if it is proven to be gone. With only a VMID in the record it imports.
-func (c *Cluster) ReadSnapshot(ctx context.Context, name string, record *SnapshotRecord) (*Snapshot, error) {
-	j := &snapshotJob{cluster: c, name: name, record: record}
+func (m *Manager) ReadSnapshot(ctx context.Context, name string, record *SnapshotRecord) (*Snapshot, error) {
+	j := &snapshotJob{cluster: m.cluster, manager: m, name: name, record: record}
 	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
 		if err := j.inspect(ctx, record.Marker != ""); err != nil || j.vm.Lock() != "snapshot-delete" {
 			return err
@@ -156,7 +157,7 @@ func (j *snapshotJob) checkNew(ctx context.Context, spec SnapshotSpec) error {
 	case j.vm.Lock() == "suspended":
 		problems.Addf("vmId", "%s is hibernated, and Proxmox lets nothing change it. Resume it first", j.vm)
 	default:
-		if err := errors.Join(j.cluster.api.Get(ctx, j.vm.path("/feature"), api.Params{"feature": "snapshot"}, &feature), j.cluster.readStatus(ctx, j.vm)); err != nil {
+		if err := errors.Join(j.cluster.api.Get(ctx, j.vm.path("/feature"), api.Params{"feature": "snapshot"}, &feature), j.cluster.VMs.readStatus(ctx, j.vm)); err != nil {
 			return api.BusyIfMigrated(err)
 		}
 		if feature.HasFeature == 0 {
@@ -179,11 +180,11 @@ func errNoVM(vmid int) error {
 
 // PreviewCreateSnapshot only warns of what stands in the way, since this run may yet change the VM.
 // If the snapshot replaces another, that is an error.
-func (c *Cluster) PreviewCreateSnapshot(ctx context.Context, spec SnapshotSpec, replaced *SnapshotRecord) error {
-	if c.Program.Previewed.VMIDs.Has(spec.VMID) || c.Program.Previewed.DiskChanges.Has(spec.VMID) {
+func (m *Manager) PreviewCreateSnapshot(ctx context.Context, spec SnapshotSpec, replaced *SnapshotRecord) error {
+	if m.cluster.Program.Previewed.VMIDs.Has(spec.VMID) || m.cluster.Program.Previewed.DiskChanges.Has(spec.VMID) {
 		return nil // What the VM has now says nothing of what it will have.
 	}
-	j := &snapshotJob{cluster: c, name: spec.Name, record: &SnapshotRecord{VM: Record{VMID: spec.VMID}, LabelRecord: LabelRecord{Marker: spec.marker()}}}
+	j := &snapshotJob{cluster: m.cluster, manager: m, name: spec.Name, record: &SnapshotRecord{VM: Record{VMID: spec.VMID}, LabelRecord: LabelRecord{Marker: spec.marker()}}}
 	err := j.inspect(ctx, false)
 	if replaced != nil && j.namesake != nil && replaced.VM.VMID == spec.VMID && replaced.Taken == j.namesake.Taken.Unix() {
 		j.namesake = nil
@@ -214,14 +215,14 @@ func (j *snapshotJob) forgetIfRebuilt(ctx context.Context, spec SnapshotSpec) er
 }
 
 // ApplySnapshot takes a snapshot, or updates the record's. exists is set if one of ours may exist, whatever the error.
-func (c *Cluster) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *SnapshotRecord) (_ *Snapshot, exists bool, err error) {
+func (m *Manager) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *SnapshotRecord) (_ *Snapshot, exists bool, err error) {
 	exists = record.VM.VMID != 0
 	if !exists {
 		record.VM.VMID, record.Marker, record.TextApplied = spec.VMID, spec.marker(), spec.Text != nil
-		defer func() { c.Program.MadeObjects.Set(fmt.Sprint(spec.VMID, "/", spec.Name), exists) }()
+		defer func() { m.cluster.Program.MadeObjects.Set(fmt.Sprint(spec.VMID, "/", spec.Name), exists) }()
 	}
-	j := &snapshotJob{cluster: c, name: spec.Name, record: record}
-	release, err := c.InFlight.TakeGuest(ctx, spec.VMID)
+	j := &snapshotJob{cluster: m.cluster, manager: m, name: spec.Name, record: record}
+	release, err := m.cluster.InFlight.TakeGuest(ctx, spec.VMID)
 	if err != nil {
 		return nil, exists, err
 	}
@@ -283,13 +284,13 @@ func (j *snapshotJob) deletion(askedBy string) chore {
 		if j.found.broken && j.found.marker != "" {
 			p["force"] = 1
 		}
-		err := j.cluster.gate(ctx, d, func(ctx context.Context) error {
+		err := j.cluster.Gate.gate(ctx, d, func(ctx context.Context) error {
 			return j.cluster.api.Run(ctx, http.MethodDelete, j.path(), p, api.Watch{Progress: true})
 		})
 		if !api.Is(err, api.SnapshotDeleteTask) || lifecycle.ClassOf(err) != lifecycle.Permanent {
 			return err
 		}
-		if now, lookErr := j.cluster.readVM(ctx, j.vm.Node, j.vm.VMID); lookErr == nil && now.Lock() == "snapshot-delete" {
+		if now, lookErr := j.cluster.VMs.readVM(ctx, j.vm.Node, j.vm.VMID); lookErr == nil && now.Lock() == "snapshot-delete" {
 			return fmt.Errorf("%w. Proxmox has left the VM locked, which only root can undo: run `qm unlock %d` on %s, then run the command again",
 				err, now.VMID, now.Node)
 		}
@@ -301,7 +302,7 @@ func (j *snapshotJob) deletion(askedBy string) chore {
 func (j *snapshotJob) unlocked(plan chores) chores {
 	if len(plan.Steps) > 0 && j.vm.busy() {
 		plan.Steps = slices.Insert(plan.Steps, 0, lifecycle.OnlyWaits(chore{what: awaitLock{j.vm.Lock()}.String(), do: func(ctx context.Context) error {
-			if _, err := j.cluster.awaitUnlocked(ctx, j.vm); err != nil && !errors.Is(err, errGone) {
+			if _, err := j.cluster.VMs.awaitUnlocked(ctx, j.vm); err != nil && !errors.Is(err, errGone) {
 				return err
 			}
 			// Others may take the lock in turn, so this is no step that must have had an effect.
@@ -312,12 +313,12 @@ func (j *snapshotJob) unlocked(plan chores) chores {
 }
 
 // DeleteSnapshot succeeds once the snapshot, or its VM, is seen to be gone.
-func (c *Cluster) DeleteSnapshot(ctx context.Context, name string, record SnapshotRecord) error {
-	if c.Program.MadeObjects.Get(fmt.Sprint(record.VM.VMID, "/", name)) {
+func (m *Manager) DeleteSnapshot(ctx context.Context, name string, record SnapshotRecord) error {
+	if m.cluster.Program.MadeObjects.Get(fmt.Sprint(record.VM.VMID, "/", name)) {
 		return nil
 	}
-	j := &snapshotJob{cluster: c, name: name, record: &record}
-	release, err := c.InFlight.TakeGuest(ctx, record.VM.VMID)
+	j := &snapshotJob{cluster: m.cluster, manager: m, name: name, record: &record}
+	release, err := m.cluster.InFlight.TakeGuest(ctx, record.VM.VMID)
 	if err != nil {
 		return err
 	}

@@ -39,8 +39,8 @@ func (r *StandaloneSeedRecord) Exists() bool { return len(r.Copies)+len(r.Outdat
 
 // PreviewStandaloneSeed checks a seed, says what [Cluster.ApplyStandaloneSeed] would do, and returns
 // its volume id, or "" if that will be made up.
-func (c *Cluster) PreviewStandaloneSeed(ctx context.Context, seed StandaloneSeed, record StandaloneSeedRecord) (string, error) {
-	job, err := c.newSeedJob(ctx, &record)
+func (st *Store) PreviewStandaloneSeed(ctx context.Context, seed StandaloneSeed, record StandaloneSeedRecord) (string, error) {
+	job, err := st.newSeedJob(ctx, &record)
 	if err == nil {
 		err = job.chooseVersion(ctx, seed)
 	}
@@ -57,10 +57,10 @@ func (c *Cluster) PreviewStandaloneSeed(ctx context.Context, seed StandaloneSeed
 
 // ApplyStandaloneSeed uploads the seed, puts it in the drives that hold an earlier version,
 // and only then deletes that. However it ends, record lists every file that may exist.
-func (c *Cluster) ApplyStandaloneSeed(ctx context.Context, seed StandaloneSeed, record *StandaloneSeedRecord) error {
-	job, err := c.newSeedJob(ctx, record)
+func (st *Store) ApplyStandaloneSeed(ctx context.Context, seed StandaloneSeed, record *StandaloneSeedRecord) error {
+	job, err := st.newSeedJob(ctx, record)
 	if err == nil {
-		c.awaitUploadsOf(ctx, record.StoredFile)
+		st.awaitUploadsOf(ctx, record.StoredFile)
 		err = job.markers.abandon(ctx)
 	}
 	if err == nil {
@@ -74,26 +74,26 @@ func (c *Cluster) ApplyStandaloneSeed(ctx context.Context, seed StandaloneSeed, 
 		lifecycle.Warnf(ctx, "%s. A later update or the destroy of this resource deletes it", describeKept(reason))
 	}
 	record.Unfinished = err != nil
-	c.ClaimSeed(*record)
+	st.ClaimSeed(*record)
 	return err
 }
 
 // RefreshStandaloneSeed is [Cluster.RefreshFile] for a seed. If a killed update has
 // replaced a copy with a later version, the record lists that, so that the resource stays in state.
-func (c *Cluster) RefreshStandaloneSeed(ctx context.Context, record *StandaloneSeedRecord) error {
-	job, err := c.newSeedJob(ctx, record)
+func (st *Store) RefreshStandaloneSeed(ctx context.Context, record *StandaloneSeedRecord) error {
+	job, err := st.newSeedJob(ctx, record)
 	if err != nil {
 		return err
 	}
 	places := input.SortedKeys(record.Copies)
-	if err := c.RefreshFile(ctx, &record.StoredFile); err != nil {
+	if err := st.RefreshFile(ctx, &record.StoredFile); err != nil {
 		return err
 	}
 	for _, place := range places {
 		if _, stays := record.Copies[place]; stays {
 			continue
 		}
-		s, err := c.listingAt(ctx, job.inventory, fileCopy{record.Volume, place})
+		s, err := st.listingAt(ctx, job.inventory, fileCopy{record.Volume, place})
 		if err != nil {
 			return err
 		}
@@ -108,20 +108,20 @@ func (c *Cluster) RefreshStandaloneSeed(ctx context.Context, record *StandaloneS
 }
 
 // ClaimSeed is [Cluster.ClaimFile] for a seed, and also lets [Cluster.ReleaseSeed] delete its earlier versions.
-func (c *Cluster) ClaimSeed(record StandaloneSeedRecord) {
-	c.ClaimFile(record.StoredFile)
+func (st *Store) ClaimSeed(record StandaloneSeedRecord) {
+	st.ClaimFile(record.StoredFile)
 	for _, at := range record.Outdated {
-		c.Program.OutdatedSeeds.Set(at.Volume, record.Holder)
+		st.cluster.Program.OutdatedSeeds.Set(at.Volume, record.Holder)
 	}
 }
 
 // DeleteStandaloneSeed deletes every version of the seed that no VM has in a drive.
-func (c *Cluster) DeleteStandaloneSeed(ctx context.Context, record StandaloneSeedRecord) error {
-	job, err := c.newSeedJob(ctx, &record)
+func (st *Store) DeleteStandaloneSeed(ctx context.Context, record StandaloneSeedRecord) error {
+	job, err := st.newSeedJob(ctx, &record)
 	if err != nil {
 		return err
 	}
-	c.awaitUploadsOf(ctx, record.StoredFile)
+	st.awaitUploadsOf(ctx, record.StoredFile)
 	if err := job.markers.abandon(ctx); err != nil {
 		return fmt.Errorf("%s is left: %w", record.Volume, err)
 	}
@@ -134,19 +134,19 @@ func (c *Cluster) DeleteStandaloneSeed(ctx context.Context, record StandaloneSee
 
 // ReleaseSeed deletes a standalone seed that a VM has just exchanged for a later version, if no
 // other VM has it. A seed that moves to another node must leave that to the VM. It only warns.
-func (c *Cluster) ReleaseSeed(ctx context.Context, node, old, current string) {
-	holder, outdated := c.Program.OutdatedSeeds.Lookup(old)
+func (st *Store) ReleaseSeed(ctx context.Context, node, old, current string) {
+	holder, outdated := st.cluster.Program.OutdatedSeeds.Lookup(old)
 	if !outdated || old == current {
 		return
 	}
-	err := c.releaseSeed(ctx, holder, node, old)
+	err := st.releaseSeed(ctx, holder, node, old)
 	if err != nil && !inUse(err) {
 		lifecycle.Warnf(ctx, "the earlier seed %s on %s stays until its CloudInit resource is next updated: %v", old, node, err)
 	}
 }
 
-func (c *Cluster) releaseSeed(ctx context.Context, holder, node, volid string) error {
-	inv, err := c.inventory(ctx)
+func (st *Store) releaseSeed(ctx context.Context, holder, node, volid string) error {
+	inv, err := st.cluster.inventory(ctx)
 	if err != nil {
 		return err
 	}
@@ -154,19 +154,20 @@ func (c *Cluster) releaseSeed(ctx context.Context, holder, node, volid string) e
 	if inv.sharesFiles(storageOf(volid)) {
 		at.Place = everyNode
 	}
-	if c.claimedByOther(holder, volid, at.Place) {
+	if st.claimedByOther(holder, volid, at.Place) {
 		return nil
 	}
-	s, err := c.listingAt(ctx, inv, at, node)
+	s, err := st.listingAt(ctx, inv, at, node)
 	if err != nil || !s.has(volid) {
 		return err
 	}
-	return c.deleteFile(ctx, s.loss(volid, askedBySeed))
+	return st.deleteFile(ctx, s.loss(volid, askedBySeed))
 }
 
 // seedJob is one operation on a CloudInit resource.
 type seedJob struct {
 	cluster   *Cluster
+	store     *Store
 	inventory *inventory
 	record    *StandaloneSeedRecord
 	seed      StandaloneSeed
@@ -187,12 +188,12 @@ type seedJob struct {
 	spared []fileCopy
 }
 
-func (c *Cluster) newSeedJob(ctx context.Context, record *StandaloneSeedRecord) (*seedJob, error) {
-	inv, err := c.openFile(ctx, &record.StoredFile)
+func (st *Store) newSeedJob(ctx context.Context, record *StandaloneSeedRecord) (*seedJob, error) {
+	inv, err := st.openFile(ctx, &record.StoredFile)
 	record.Family = cmp.Or(record.Family, seedFamily(record.Volume))
 	record.Outdated = slices.Clone(record.Outdated)
 	return &seedJob{
-		cluster: c, inventory: inv, record: record, markers: c.newFileMarkers(inv, &record.StoredFile),
+		cluster: st.cluster, store: st, inventory: inv, record: record, markers: st.newFileMarkers(inv, &record.StoredFile),
 		creating: record.Volume == "", sizes: map[fileCopy]int64{},
 	}, err
 }
@@ -281,7 +282,7 @@ func (j *seedJob) planListing(ctx context.Context, plan *lifecycle.Plan[*seedJob
 	here := func(at fileCopy) bool {
 		return at.Place == beside.Place && storageOf(at.Volume) == storageOf(beside.Volume)
 	}
-	s, err := j.cluster.listingAt(ctx, j.inventory, beside, j.seed.Nodes...)
+	s, err := j.store.listingAt(ctx, j.inventory, beside, j.seed.Nodes...)
 	if api.IsOutOfReach(err) {
 		for _, at := range j.record.Outdated {
 			if here(at) {
@@ -299,7 +300,7 @@ func (j *seedJob) planListing(ctx context.Context, plan *lifecycle.Plan[*seedJob
 		ours := slices.Contains(j.record.Outdated, at) || j.hasOwnName(volid)
 		current := volid == j.record.Volume && slices.Contains(j.places, at.Place)
 		switch {
-		case !ours || current || slices.Contains(j.spared, at) || j.cluster.claimedByOther(j.record.Holder, volid, at.Place):
+		case !ours || current || slices.Contains(j.spared, at) || j.store.claimedByOther(j.record.Holder, volid, at.Place):
 		case j.sizes[at] != 0 && j.sizes[at] != s.sizes[volid]:
 			warnOverwritten(ctx, at)
 			j.spare(at)
@@ -319,7 +320,7 @@ func (j *seedJob) spare(at fileCopy) {
 
 // planEndOfVersion puts the current version in the drives that have an outdated one, then deletes that.
 func (j *seedJob) planEndOfVersion(ctx context.Context, plan *lifecycle.Plan[*seedJob], at fileCopy, s listing) error {
-	users, unasked, err := j.cluster.findUsers(ctx, search{volume: at.Volume, node: s.node})
+	users, unasked, err := j.cluster.Gate.findUsers(ctx, search{volume: at.Volume, node: s.node})
 	if err != nil {
 		return err
 	}
@@ -359,11 +360,11 @@ func (s putStandaloneSeed) Apply(ctx context.Context, j *seedJob) error {
 		return j.renameIfTaken(ctx, err)
 	}
 	j.record.Copies[s.place] = 0
-	volid, err := j.cluster.PutSeed(ctx, s.node, s.storage, FileNameOf(j.record.Volume), j.seed.Seed)
+	volid, err := j.store.PutSeed(ctx, s.node, s.storage, FileNameOf(j.record.Volume), j.seed.Seed)
 	if err != nil {
 		return err
 	}
-	file, _, err := j.cluster.findFile(ctx, s.node, volid)
+	file, _, err := j.store.findFile(ctx, s.node, volid)
 	j.record.Copies[s.place] = int64(file.Size)
 	return err
 }
@@ -376,5 +377,5 @@ type deleteStandaloneSeed struct {
 func (s deleteStandaloneSeed) String() string { return "delete the seed " + s.fileCopy.String() }
 
 func (s deleteStandaloneSeed) Apply(ctx context.Context, j *seedJob) error {
-	return j.cluster.deleteFile(ctx, s.loss)
+	return j.store.deleteFile(ctx, s.loss)
 }

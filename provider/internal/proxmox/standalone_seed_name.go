@@ -65,7 +65,7 @@ func (j *seedJob) reserve(ctx context.Context, place string) error {
 		return err
 	}
 	// A killed create had other content. Its upload may still be under way.
-	j.cluster.awaitUploads(ctx)
+	j.store.awaitUploads(ctx)
 	s, err = j.markers.list(ctx, place)
 	if err != nil {
 		return err

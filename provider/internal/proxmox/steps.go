@@ -14,7 +14,7 @@ import (
 
 // write changes a VM's config; an empty value removes its key. The digest makes the write fail if the
 // VM has changed since we looked, so a write and its repeat never both apply, nor any to a stranger.
-func (c *Cluster) write(ctx context.Context, vm *VM, values Config, extra api.Params) error {
+func (gs *Guests) write(ctx context.Context, vm *VM, values Config, extra api.Params) error {
 	p, method, removed := api.Params{"digest": vm.Digest}, http.MethodPut, []string{}
 	for _, key := range input.SortedKeys(values) {
 		value := values[key]
@@ -40,7 +40,7 @@ func (c *Cluster) write(ctx context.Context, vm *VM, values Config, extra api.Pa
 	for key, value := range extra {
 		p[key] = value
 	}
-	err := c.api.Run(ctx, method, vm.path("/config"), p, api.Watch{Progress: true})
+	err := gs.cluster.api.Run(ctx, method, vm.path("/config"), p, api.Watch{Progress: true})
 	if api.Is(err, api.HotplugFailed) && !api.Is(err, api.TimedOut) {
 		// All was written, and this part stays pending. The next look decides about a restart.
 		lifecycle.Warnf(ctx, "%s could not take a change while running: %v", vm, err)
@@ -50,11 +50,11 @@ func (c *Cluster) write(ctx context.Context, vm *VM, values Config, extra api.Pa
 }
 
 // rewrite makes a write that is no step of a plan: change sees the VM afresh for each attempt.
-func (c *Cluster) rewrite(ctx context.Context, vm *VM, change func(*VM) Config) (*VM, error) {
+func (gs *Guests) rewrite(ctx context.Context, vm *VM, change func(*VM) Config) (*VM, error) {
 	current := vm
 	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) (err error) {
 		if current == nil {
-			current, err = c.locate(ctx, vm.Node, vm.VMID)
+			current, err = gs.locate(ctx, vm.Node, vm.VMID)
 			if err != nil {
 				return err
 			}
@@ -70,7 +70,7 @@ func (c *Cluster) rewrite(ctx context.Context, vm *VM, change func(*VM) Config) 
 		if len(values) == 0 {
 			return nil
 		}
-		return c.write(ctx, vm, values, nil)
+		return gs.write(ctx, vm, values, nil)
 	}})
 	return vm, err
 }
@@ -130,7 +130,7 @@ func (s configure) write(ctx context.Context, j *job) error {
 	}
 	// A new memory size must have room for the balloon, even if that is being removed.
 	if removes("balloon") && values["memory"] != "" {
-		if err := j.cluster.write(ctx, j.vm, Config{"balloon": ""}, nil); err != nil {
+		if err := j.cluster.VMs.write(ctx, j.vm, Config{"balloon": ""}, nil); err != nil {
 			return err
 		}
 		if err := j.inspect(ctx); err != nil {
@@ -138,7 +138,7 @@ func (s configure) write(ctx context.Context, j *job) error {
 		}
 		delete(values, "balloon")
 	}
-	return j.cluster.write(ctx, j.vm, values, nil)
+	return j.cluster.VMs.write(ctx, j.vm, values, nil)
 }
 
 // unmarkToTheEnd goes on after Ctrl-C. A marker that is found gone later does not tell who removed it.
@@ -169,7 +169,7 @@ func (j *job) unmark(ctx context.Context, vm *VM) error {
 		finished.Status, vm = j.vm.Status, nil
 		if finished.Marker != "" {
 			finished.Marker = ""
-			err = j.cluster.write(ctx, &finished, Config{"description": description}, nil)
+			err = j.cluster.VMs.write(ctx, &finished, Config{"description": description}, nil)
 		}
 		if err != nil {
 			j.record.Unmarking = j.record.Unmarking || api.MayHaveHappened(ctx, err)
@@ -188,7 +188,7 @@ func (s awaitLock) String() string { return "wait for the VM's " + s.lock + " lo
 func (awaitLock) Waiting() bool    { return true }
 
 func (awaitLock) Apply(ctx context.Context, j *job) error {
-	_, err := j.cluster.awaitUnlocked(ctx, j.vm)
+	_, err := j.cluster.VMs.awaitUnlocked(ctx, j.vm)
 	return err
 }
 
@@ -202,9 +202,9 @@ func (makeTemplate) String() string {
 func (s makeTemplate) Disruptive() bool { return !s.isNew }
 
 func (s makeTemplate) Apply(ctx context.Context, j *job) error {
-	defer j.cluster.manager.noteTemplateChange()
+	defer j.manager.noteTemplateChange()
 	j.record.Volumes = map[string]string{} // They are about to be renamed, not to leave.
-	return j.cluster.gate(ctx, s.destruction(j), func(ctx context.Context) error {
+	return j.cluster.Gate.gate(ctx, s.destruction(j), func(ctx context.Context) error {
 		return j.cluster.api.Run(ctx, http.MethodPost, j.vm.path("/template"), nil, api.Watch{})
 	})
 }
@@ -236,5 +236,5 @@ func (s holdPending) Apply(ctx context.Context, j *job) error {
 			j.setAside[slot] = j.vm.Pending[slot]
 		}
 	}
-	return j.cluster.write(ctx, j.vm, nil, api.Params{"revert": strings.Join(s.slots, ",")})
+	return j.cluster.VMs.write(ctx, j.vm, nil, api.Params{"revert": strings.Join(s.slots, ",")})
 }

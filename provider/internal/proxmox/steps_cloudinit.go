@@ -64,7 +64,7 @@ func (j *job) changeMedium(ctx context.Context, slot, value string) error {
 	if c := j.vm.effective(); c.has("boot") && j.setAside["boot"] == "" {
 		j.setAside["boot"] = c["boot"]
 	}
-	return j.cluster.write(ctx, j.vm, Config{slot: value}, nil)
+	return j.cluster.VMs.write(ctx, j.vm, Config{slot: value}, nil)
 }
 
 // ejectCD empties a drive. That frees the volume of a cloud-init drive.
@@ -104,7 +104,7 @@ func (s addCloudInitDrive) Apply(ctx context.Context, j *job) error {
 	}
 	defer release()
 	j.record.CloudInitSlot, j.record.Seed = s.slot, ""
-	err = j.cluster.write(ctx, j.vm, Config{s.slot: s.storage + ":cloudinit,media=cdrom"}, nil)
+	err = j.cluster.VMs.write(ctx, j.vm, Config{s.slot: s.storage + ":cloudinit,media=cdrom"}, nil)
 	if !api.Is(err, api.AlreadyExists) {
 		return err
 	}
@@ -112,7 +112,7 @@ func (s addCloudInitDrive) Apply(ctx context.Context, j *job) error {
 	volumes, listErr := j.cluster.volumes(ctx, j.vm.Node, s.storage, api.Params{"vmid": j.vm.VMID})
 	for _, volume := range volumes {
 		if isCloudInitVolume(volume.ID) && listErr == nil {
-			return j.cluster.write(ctx, j.vm, Config{s.slot: volume.ID + ",media=cdrom"}, nil)
+			return j.cluster.VMs.write(ctx, j.vm, Config{s.slot: volume.ID + ",media=cdrom"}, nil)
 		}
 	}
 	return err
@@ -154,14 +154,14 @@ func (s insertSeed) Apply(ctx context.Context, j *job) error {
 	if err := j.changeMedium(ctx, s.slot, s.volume+",media=cdrom"); err != nil {
 		return err
 	}
-	j.cluster.ReleaseSeed(ctx, cmp.Or(j.leftNode, j.vm.Node), cmp.Or(j.leftSeed, old), s.volume)
+	j.store.ReleaseSeed(ctx, cmp.Or(j.leftNode, j.vm.Node), cmp.Or(j.leftSeed, old), s.volume)
 	return nil
 }
 
 func (s insertSeed) upload(ctx context.Context, j *job) error {
 	storage, _, name := splitFileVolume(s.volume)
 	j.record.SeedPlaces, j.seedsSwept = collections.With(j.record.SeedPlaces, j.vm.Node+"/"+storage), false
-	_, err := j.cluster.PutSeed(ctx, j.vm.Node, storage, name, *s.seed)
+	_, err := j.store.PutSeed(ctx, j.vm.Node, storage, name, *s.seed)
 	j.seedSeen = err == nil
 	return err
 }
@@ -173,7 +173,7 @@ func (s markSeedPlace) String() string { return "note that a seed goes to " + s.
 func (markSeedPlace) Routine() bool    { return true }
 
 func (s markSeedPlace) Apply(ctx context.Context, j *job) error {
-	err := j.cluster.setMark(ctx, j.vm, markSeed, strings.TrimSpace(j.vm.marks[markSeed]+" "+s.place))
+	err := j.cluster.VMs.setMark(ctx, j.vm, markSeed, strings.TrimSpace(j.vm.marks[markSeed]+" "+s.place))
 	if err == nil {
 		j.record.SeedPlaces = collections.With(j.record.SeedPlaces, s.place)
 	}
@@ -252,7 +252,7 @@ func (j *job) deleteSeeds(ctx context.Context, askedBy string, keep func(node, v
 				continue
 			}
 			// A clone inherits the seed, and would not start without it.
-			err := j.cluster.deleteFile(ctx, fileLoss{node: node, volume: file.ID, size: int64(file.Size), askedBy: askedBy, except: j.vm})
+			err := j.store.deleteFile(ctx, fileLoss{node: node, volume: file.ID, size: int64(file.Size), askedBy: askedBy, except: j.vm})
 			if kept, isKept := errors.AsType[*keptError](err); isKept {
 				lifecycle.Warnf(ctx, "the seed %s stays, because %s. It holds this VM's user data: delete it once nothing uses it", file.ID, kept.reason())
 				remains = true

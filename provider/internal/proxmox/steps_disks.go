@@ -72,7 +72,7 @@ func (s addDisk) Apply(ctx context.Context, j *job) (err error) {
 		defer release()
 	}
 	j.written[j.spec.Devices[s.slot].Path] = j.setAside[s.slot] == ""
-	return j.cluster.write(ctx, j.vm, Config{s.slot: s.value()}, nil)
+	return j.cluster.VMs.write(ctx, j.vm, Config{s.slot: s.value()}, nil)
 }
 
 // removeDisk detaches a disk. A volume of the VM's own stays in its config as unused.
@@ -111,7 +111,7 @@ func (s removeDisk) Apply(ctx context.Context, j *job) error {
 		}
 	}
 	j.written[s.slot] = true
-	return j.cluster.write(ctx, j.vm, Config{s.slot: ""}, nil)
+	return j.cluster.VMs.write(ctx, j.vm, Config{s.slot: ""}, nil)
 }
 
 // moveDisk copies a disk to another storage or format.
@@ -149,7 +149,7 @@ func (s moveDisk) Apply(ctx context.Context, j *job) error {
 	source := j.vm.Live.volume(s.slot)
 	// The source stays in the config as unused, where a killed run finds it and where freeing it reports
 	// failure; move_disk would swallow that. Protection forbids this way, and leaves only the other.
-	err := j.cluster.copyDisk(ctx, s.destruction(j), s, j.vm.Live.flag("protection"))
+	err := j.driver.copyDisk(ctx, s.destruction(j), s, j.vm.Live.flag("protection"))
 	if api.MayHaveHappened(ctx, err) {
 		j.record.ToFree = collections.With(j.record.ToFree, source) // The next look takes it off again unless a copy has its slot.
 	}
@@ -157,9 +157,9 @@ func (s moveDisk) Apply(ctx context.Context, j *job) error {
 }
 
 // copyDisk runs move_disk. If it fails or is interrupted, the VM stays on its old volume.
-func (c *Cluster) copyDisk(ctx context.Context, d destruction, s moveDisk, deleteSource bool) error {
+func (q *Driver) copyDisk(ctx context.Context, d destruction, s moveDisk, deleteSource bool) error {
 	vm := d.vm
-	release, err := c.onStorage(ctx, vm.Node, s.to)
+	release, err := q.cluster.onStorage(ctx, vm.Node, s.to)
 	if err != nil {
 		return err
 	}
@@ -171,8 +171,8 @@ func (c *Cluster) copyDisk(ctx context.Context, d destruction, s moveDisk, delet
 	if deleteSource {
 		p["delete"] = 1
 	}
-	err = c.gate(ctx, d, func(ctx context.Context) error {
-		return c.api.Run(ctx, http.MethodPost, vm.path("/move_disk"), p, api.Watch{Progress: true, Abort: true})
+	err = q.cluster.Gate.gate(ctx, d, func(ctx context.Context) error {
+		return q.cluster.api.Run(ctx, http.MethodPost, vm.path("/move_disk"), p, api.Watch{Progress: true, Abort: true})
 	})
 	if api.Is(err, api.NeedsOtherAIO) {
 		return fmt.Errorf("%w. Set the disk's aio to native or threads in one update, and move it in the next", err)
@@ -193,13 +193,13 @@ func (s growDisk) destruction(j *job) destruction {
 }
 
 func (s growDisk) Apply(ctx context.Context, j *job) error {
-	return j.cluster.resize(ctx, s.destruction(j), s.slot, s.to)
+	return j.driver.resize(ctx, s.destruction(j), s.slot, s.to)
 }
 
-func (c *Cluster) resize(ctx context.Context, d destruction, slot string, size input.Size) error {
+func (q *Driver) resize(ctx context.Context, d destruction, slot string, size input.Size) error {
 	p := api.Params{"disk": slot, "size": fmt.Sprintf("%dM", size/input.MiB), "digest": d.vm.Digest}
-	err := c.gate(ctx, d, func(ctx context.Context) error {
-		return c.api.Run(ctx, http.MethodPut, d.vm.path("/resize"), p, api.Watch{})
+	err := q.cluster.Gate.gate(ctx, d, func(ctx context.Context) error {
+		return q.cluster.api.Run(ctx, http.MethodPut, d.vm.path("/resize"), p, api.Watch{})
 	})
 	if api.Is(err, api.DoesNotExist) && !api.IsNotOnNode(err) {
 		// A file that another node has just written can take a moment to show on a network storage.

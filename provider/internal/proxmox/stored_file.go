@@ -61,28 +61,28 @@ func (f *StoredFile) Size() (size input.Size) {
 //
 // Pulumi deletes a replaced resource after it has created the replacement or,
 // in a later run, diffed it. So both claim the file, and the delete spares it.
-func (c *Cluster) ClaimFile(f StoredFile) {
-	c.Program.FileClaims.Set(f.Volume, FileClaim{Holder: f.Holder, Places: input.SortedKeys(f.Copies)})
+func (st *Store) ClaimFile(f StoredFile) {
+	st.cluster.Program.FileClaims.Set(f.Volume, FileClaim{Holder: f.Holder, Places: input.SortedKeys(f.Copies)})
 }
 
 // claimedBy reports whether the program still declares the holder's resource with this file.
-func (c *Cluster) claimedBy(holder, volid string) bool {
-	return c.Program.FileClaims.Get(volid).Holder == holder
+func (st *Store) claimedBy(holder, volid string) bool {
+	return st.cluster.Program.FileClaims.Get(volid).Holder == holder
 }
 
 // claimedByOther reports whether a copy belongs to a living resource other than holder.
-func (c *Cluster) claimedByOther(holder, volid, place string) bool {
-	claim := c.Program.FileClaims.Get(volid)
+func (st *Store) claimedByOther(holder, volid, place string) bool {
+	claim := st.cluster.Program.FileClaims.Get(volid)
 	return claim.Holder != holder && slices.Contains(claim.Places, place)
 }
 
 // openFile checks that this is the file's cluster, and readies the record for an operation.
-func (c *Cluster) openFile(ctx context.Context, f *StoredFile) (*inventory, error) {
-	identity, err := c.Identity(ctx, f.Cluster)
+func (st *Store) openFile(ctx context.Context, f *StoredFile) (*inventory, error) {
+	identity, err := st.cluster.Identity(ctx, f.Cluster)
 	if err != nil {
 		return nil, err
 	}
-	inv, err := c.inventory(ctx)
+	inv, err := st.cluster.inventory(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -146,8 +146,8 @@ func FileNameOf(volid string) string {
 }
 
 // CheckFilePlacement checks what can be checked of a file whose content is not known yet.
-func (c *Cluster) CheckFilePlacement(ctx context.Context, p FilePlacement, f StoredFile) error {
-	inv, err := c.openFile(ctx, &f)
+func (st *Store) CheckFilePlacement(ctx context.Context, p FilePlacement, f StoredFile) error {
+	inv, err := st.openFile(ctx, &f)
 	if err != nil {
 		return err
 	}
@@ -199,7 +199,7 @@ func (s listing) has(volid string) bool {
 }
 
 // listingAt lists the files beside a copy. A node or storage that the cluster no longer has holds none.
-func (c *Cluster) listingAt(ctx context.Context, s *inventory, at fileCopy, preferred ...string) (listing, error) {
+func (st *Store) listingAt(ctx context.Context, s *inventory, at fileCopy, preferred ...string) (listing, error) {
 	storage, content, _ := splitFileVolume(at.Volume)
 	if _, exists := s.nodes[at.Place]; !exists && at.Place != everyNode {
 		return listing{}, nil
@@ -214,7 +214,7 @@ func (c *Cluster) listingAt(ctx context.Context, s *inventory, at fileCopy, pref
 			return listing{}, err
 		}
 	}
-	files, err := c.Files(ctx, node, storage, content)
+	files, err := st.cluster.Files(ctx, node, storage, content)
 	if api.Is(err, api.StorageMissing) {
 		err = nil
 	}
@@ -226,9 +226,9 @@ func (c *Cluster) listingAt(ctx context.Context, s *inventory, at fileCopy, pref
 }
 
 // awaitUploadsOf lets a write whose outcome is unknown come to its end, so that a delete does not miss its file.
-func (c *Cluster) awaitUploadsOf(ctx context.Context, f StoredFile) {
+func (st *Store) awaitUploadsOf(ctx context.Context, f StoredFile) {
 	if slices.Contains(slices.Collect(maps.Values(f.Copies)), 0) {
-		c.awaitUploads(ctx)
+		st.awaitUploads(ctx)
 	}
 }
 
@@ -242,17 +242,17 @@ func warnOverwritten(ctx context.Context, at fileCopy) {
 }
 
 // RefreshFile drops the copies that are proven gone, and marks the file unfinished if there are any.
-func (c *Cluster) RefreshFile(ctx context.Context, f *StoredFile) error {
-	inv, err := c.openFile(ctx, f)
+func (st *Store) RefreshFile(ctx context.Context, f *StoredFile) error {
+	inv, err := st.openFile(ctx, f)
 	if err != nil {
 		return err
 	}
 	for _, place := range input.SortedKeys(f.Copies) {
 		at := fileCopy{f.Volume, place}
 		if node, err := inv.fileNode(storageOf(f.Volume), place, nil); err == nil {
-			c.awaitFileTasks(ctx, node) // A killed run may be deleting this very file.
+			st.awaitFileTasks(ctx, node) // A killed run may be deleting this very file.
 		}
-		found, err := c.listingAt(ctx, inv, at)
+		found, err := st.listingAt(ctx, inv, at)
 		switch {
 		case api.IsOutOfReach(err):
 			lifecycle.Warnf(ctx, "could not check %s, so it stays in state: %v", at, err)
@@ -272,7 +272,7 @@ func (c *Cluster) RefreshFile(ctx context.Context, f *StoredFile) error {
 
 // ImportFile adopts the file that id names, storage:content/name, on every node that
 // has it or on the one that the id starts with. The record has no copies if there is none.
-func (c *Cluster) ImportFile(ctx context.Context, id string) (StoredFile, FilePlacement, error) {
+func (st *Store) ImportFile(ctx context.Context, id string) (StoredFile, FilePlacement, error) {
 	f, p := StoredFile{Volume: input.Trim(id), Named: true}, FilePlacement{NodesPath: "the id's node"}
 	if node, rest, ok := strings.Cut(f.Volume, "/"); ok && !strings.Contains(node, ":") {
 		f.Volume, p.Nodes = rest, []string{node}
@@ -282,7 +282,7 @@ func (c *Cluster) ImportFile(ctx context.Context, id string) (StoredFile, FilePl
 	if fileName == "" || (content != contentISO && content != contentImport) {
 		return f, p, fmt.Errorf("%q is not the id of a file. Write it as local:iso/NAME or local:import/NAME, with or without NODE/ in front", id)
 	}
-	inv, err := c.openFile(ctx, &f)
+	inv, err := st.openFile(ctx, &f)
 	if err != nil {
 		return f, p, err
 	}
@@ -292,7 +292,7 @@ func (c *Cluster) ImportFile(ctx context.Context, id string) (StoredFile, FilePl
 		return f, p, err
 	}
 	for _, place := range places {
-		found, err := c.listingAt(ctx, inv, fileCopy{f.Volume, place}, p.Nodes...)
+		found, err := st.listingAt(ctx, inv, fileCopy{f.Volume, place}, p.Nodes...)
 		if err != nil {
 			return f, p, err
 		}

@@ -33,7 +33,7 @@ func (j *job) findMoveSources(ctx context.Context) error {
 }
 
 func (j *job) findMoveSource(ctx context.Context, slot, volume string) error {
-	moved, err := j.cluster.isSourceOfOurMove(ctx, j.vm.Node, j.vm.VMID, slot, volume)
+	moved, err := j.driver.isSourceOfOurMove(ctx, j.vm.Node, j.vm.VMID, slot, volume)
 	if moved {
 		j.record.Left[volume] = slot
 	}
@@ -41,17 +41,17 @@ func (j *job) findMoveSource(ctx context.Context, slot, volume string) error {
 }
 
 // isSourceOfOurMove asks a node's task log whether the last move of a VM's slot was from this volume, and under our login.
-func (c *Cluster) isSourceOfOurMove(ctx context.Context, node string, vmid int, slot, volume string) (bool, error) {
+func (q *Driver) isSourceOfOurMove(ctx context.Context, node string, vmid int, slot, volume string) (bool, error) {
 	var moves []struct {
 		UPID    api.UPID
 		EndTime api.Number
 	}
 	query := api.Params{"vmid": vmid, "typefilter": "qmmove", "statusfilter": "ok,warning", "limit": movesSearched}
-	if err := c.api.Get(ctx, api.Pathf("/nodes/%s/tasks", node), query, &moves); err != nil {
+	if err := q.cluster.api.Get(ctx, api.Pathf("/nodes/%s/tasks", node), query, &moves); err != nil {
 		return false, err
 	}
 	for _, move := range moves { // The newest comes first.
-		log, err := c.api.TaskLog(ctx, move.UPID, 0)
+		log, err := q.cluster.api.TaskLog(ctx, move.UPID, 0)
 		if err != nil {
 			return false, err
 		}
@@ -59,11 +59,11 @@ func (c *Cluster) isSourceOfOurMove(ctx context.Context, node string, vmid int, 
 		if source == "" {
 			continue
 		}
-		if move.UPID.User() != c.api.Login || source != volume {
+		if move.UPID.User() != q.cluster.api.Login || source != volume {
 			return false, nil
 		}
 		// The source may have been freed since, and its name given to a new disk.
-		listed, err := c.volumes(ctx, node, storageOf(volume), api.Params{"vmid": ownerOf(volume)})
+		listed, err := q.cluster.volumes(ctx, node, storageOf(volume), api.Params{"vmid": ownerOf(volume)})
 		return !slices.ContainsFunc(listed, func(v Volume) bool { return sameVolume(v.ID, volume) && v.changed > int64(move.EndTime) }), err
 	}
 	return false, nil

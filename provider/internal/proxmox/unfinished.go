@@ -50,7 +50,7 @@ func (j *job) findUnfinished(ctx context.Context, preview bool) (*VM, error) {
 	inherited := Config{}
 	if j.spec.Clone != nil && len(candidates) > 0 {
 		inherited = nil
-		if source, err := j.cluster.origin(ctx, *j.spec.Clone, j.spec.Node); err == nil {
+		if source, err := j.manager.origin(ctx, *j.spec.Clone, j.spec.Node); err == nil {
 			inherited = source.Live
 		}
 	}
@@ -147,7 +147,7 @@ func (j *job) candidatesToResume(ctx context.Context, preview bool) ([]*VM, erro
 	if err != nil {
 		return nil, err
 	}
-	newest, err := j.cluster.manager.newest.Once(ctx, "", func(ctx context.Context) ([]*VM, error) { return j.cluster.readNewest(ctx, guests) })
+	newest, err := j.manager.newest.Once(ctx, "", func(ctx context.Context) ([]*VM, error) { return j.manager.readNewest(ctx, guests) })
 	if err != nil {
 		return nil, err
 	}
@@ -162,7 +162,7 @@ func (j *job) candidatesToResume(ctx context.Context, preview bool) ([]*VM, erro
 		if !isCandidate || j.cluster.Program.InState.Has(entry.VMID) {
 			continue
 		}
-		vm, err := j.cluster.readListed(ctx, entry)
+		vm, err := j.cluster.VMs.readListed(ctx, entry)
 		if err != nil {
 			return nil, err
 		} else if vm != nil {
@@ -173,8 +173,8 @@ func (j *job) candidatesToResume(ctx context.Context, preview bool) ([]*VM, erro
 }
 
 // readListed reads a guest of a node's list, with the status that the list gave. It returns nil if that has gone since.
-func (c *Cluster) readListed(ctx context.Context, entry ListedGuest) (*VM, error) {
-	vm, err := c.locate(ctx, entry.Node, entry.VMID)
+func (gs *Guests) readListed(ctx context.Context, entry ListedGuest) (*VM, error) {
+	vm, err := gs.locate(ctx, entry.Node, entry.VMID)
 	if errors.Is(err, errGone) {
 		return nil, nil
 	} else if err != nil {
@@ -184,14 +184,14 @@ func (c *Cluster) readListed(ctx context.Context, entry ListedGuest) (*VM, error
 	return vm, nil
 }
 
-func (c *Cluster) readNewest(ctx context.Context, guests []ListedGuest) ([]*VM, error) {
-	guests = slices.DeleteFunc(slices.Clone(guests), func(g ListedGuest) bool { return g.Template || c.Program.InState.Has(g.VMID) })
+func (m *Manager) readNewest(ctx context.Context, guests []ListedGuest) ([]*VM, error) {
+	guests = slices.DeleteFunc(slices.Clone(guests), func(g ListedGuest) bool { return g.Template || m.cluster.Program.InState.Has(g.VMID) })
 	slices.SortFunc(guests, func(a, b ListedGuest) int { return cmp.Or(cmp.Compare(a.uptime, b.uptime), b.VMID-a.VMID) })
 	vms := make([]*VM, min(len(guests), newestSearched))
 	group, ctx := errgroup.WithContext(ctx)
 	for i := range vms {
 		group.Go(func() (err error) {
-			vms[i], err = c.readListed(ctx, guests[i])
+			vms[i], err = m.cluster.VMs.readListed(ctx, guests[i])
 			if api.IsOutOfReach(err) {
 				return nil
 			}
@@ -204,11 +204,11 @@ func (c *Cluster) readNewest(ctx context.Context, guests []ListedGuest) ([]*VM, 
 
 // guestsBeforeThisRun lists the VMs that this run has not made, once those that an earlier create of this resource may have begun are there.
 func (j *job) guestsBeforeThisRun(ctx context.Context, preview bool) ([]ListedGuest, error) {
-	running, err := j.cluster.earlierAllocations(ctx)
+	running, err := j.manager.earlierAllocations(ctx)
 	if err != nil {
 		return nil, err
 	}
-	guests, err := j.cluster.manager.firstList.Once(ctx, "", func(ctx context.Context) ([]ListedGuest, error) { return j.cluster.listGuests(ctx, time.Now()) })
+	guests, err := j.manager.firstList.Once(ctx, "", func(ctx context.Context) ([]ListedGuest, error) { return j.cluster.VMs.listGuests(ctx, time.Now()) })
 	if err != nil {
 		return nil, err
 	}
@@ -222,12 +222,12 @@ func (j *job) guestsBeforeThisRun(ctx context.Context, preview bool) ([]ListedGu
 		if err := j.awaitOwnAllocation(ctx, running, guests); err != nil {
 			return nil, err
 		}
-		guests, err = j.cluster.listGuests(ctx, time.Now())
+		guests, err = j.cluster.VMs.listGuests(ctx, time.Now())
 		if err != nil {
 			return nil, err
 		}
 	}
-	for _, entry := range j.cluster.othersInTheMaking(guests) {
+	for _, entry := range j.manager.othersInTheMaking(guests) {
 		lifecycle.Infof(ctx, "VM %d on %s is locked by a %s that is not waited for. If a killed run began that, delete the VM by hand",
 			entry.VMID, entry.Node, entry.Lock)
 	}
@@ -237,12 +237,12 @@ func (j *job) guestsBeforeThisRun(ctx context.Context, preview bool) ([]ListedGu
 // awaitOwnAllocation waits for the running creates and clones that an earlier create of this resource can have begun.
 func (j *job) awaitOwnAllocation(ctx context.Context, running []api.UPID, guests []ListedGuest) error {
 	if vmid := j.spec.VMID; vmid != 0 {
-		if err := j.cluster.awaitClaim(ctx, vmid); err != nil {
+		if err := j.manager.awaitClaim(ctx, vmid); err != nil {
 			return err
 		}
-		vm, err := j.cluster.locate(ctx, "", vmid)
+		vm, err := j.cluster.VMs.locate(ctx, "", vmid)
 		if err == nil && vm.inTheMaking() {
-			_, err = j.cluster.awaitUnlocked(ctx, vm)
+			_, err = j.cluster.VMs.awaitUnlocked(ctx, vm)
 		}
 		if errors.Is(err, errGone) || api.IsOutOfReach(err) || api.IsForbidden(err) {
 			return nil // The check of the VMID has more to say.
@@ -257,10 +257,10 @@ func (j *job) awaitOwnAllocation(ctx context.Context, running []api.UPID, guests
 			return task.About(g.VMID) && (g.VMID == j.spec.Clone.VMID || strings.EqualFold(g.Name, j.spec.Clone.Name))
 		})
 	}
-	if err := j.cluster.awaitAllocations(ctx, mayBeOurs); err != nil || !slices.ContainsFunc(running, func(task api.UPID) bool { return !mayBeOurs(task) }) {
+	if err := j.manager.awaitAllocations(ctx, mayBeOurs); err != nil || !slices.ContainsFunc(running, func(task api.UPID) bool { return !mayBeOurs(task) }) {
 		return err
 	}
-	return j.cluster.awaitClaims(ctx)
+	return j.manager.awaitClaims(ctx)
 }
 
 // warnOfUnasked names the VMs on nodes that do not answer which may be an earlier create's.
@@ -298,7 +298,7 @@ func (j *job) resume(ctx context.Context, vm *VM) error {
 	j.cluster.Program.InState.Add(vm.VMID)
 	j.record.Baseline = blankDefaults(j.spec)
 	if j.spec.Clone != nil {
-		source, err := j.cluster.origin(ctx, *j.spec.Clone, vm.Node)
+		source, err := j.manager.origin(ctx, *j.spec.Clone, vm.Node)
 		if err != nil {
 			source = vm // What it has is then all that we know it inherited.
 		}
@@ -317,12 +317,12 @@ func (j *job) resume(ctx context.Context, vm *VM) error {
 func (j *job) takeOver(ctx context.Context, vm *VM) error {
 	marker := vm.Marker
 	return lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
-		if _, err := j.cluster.awaitTasks(ctx, vm); err != nil {
+		if _, err := j.cluster.VMs.awaitTasks(ctx, vm); err != nil {
 			return err
 		}
-		now, err := j.cluster.locate(ctx, vm.Node, vm.VMID)
+		now, err := j.cluster.VMs.locate(ctx, vm.Node, vm.VMID)
 		if err == nil && now.busy() {
-			now, err = j.cluster.awaitUnlocked(ctx, now)
+			now, err = j.cluster.VMs.awaitUnlocked(ctx, now)
 		}
 		switch {
 		case errors.Is(err, errGone) || (err == nil && now.Marker != marker):
@@ -333,7 +333,7 @@ func (j *job) takeOver(ctx context.Context, vm *VM) error {
 		}
 		if now.marks[markRun] != j.record.Run {
 			now.marks[markRun], now.marks[markOrigin] = j.record.Run, j.spec.origin()
-			err = j.cluster.write(ctx, now, Config{"description": now.Live["description"]}, nil)
+			err = j.cluster.VMs.write(ctx, now, Config{"description": now.Live["description"]}, nil)
 		}
 		if err == nil {
 			j.record.VMID, j.record.Node, j.record.Marker = now.VMID, now.Node, marker

@@ -32,20 +32,20 @@ func splitFileVolume(volid string) (storage, content, fileName string) {
 }
 
 // upload sends a file once and follows its task. It overwrites silently, so it runs only inside the gate.
-func (c *Cluster) upload(ctx context.Context, node, volid string, file payload) error {
+func (st *Store) upload(ctx context.Context, node, volid string, file payload) error {
 	u := api.Upload{Node: node, File: file, Size: file.size, SHA256: file.sha256}
 	u.Storage, u.Content, u.FileName = splitFileVolume(volid)
 	u.Watch = func(ctx context.Context) (context.Context, api.Transfer) {
 		return imagefile.Watch(ctx, fmt.Sprintf("uploading %s to %s", u.FileName, node))
 	}
-	task, sentWhole, err := c.api.SendFile(ctx, u)
+	task, sentWhole, err := st.cluster.api.SendFile(ctx, u)
 	uncertain := lifecycle.ClassOf(err) == lifecycle.Uncertain
 	if uncertain {
-		c.awaitUploads(ctx)
+		st.awaitUploads(ctx)
 	}
 	switch {
 	case err == nil:
-		return c.api.FollowUpload(ctx, task, u)
+		return st.cluster.api.FollowUpload(ctx, task, u)
 	case sentWhole && (uncertain || ctx.Err() != nil):
 		return unansweredError{err}
 	}
@@ -60,22 +60,22 @@ func (u unansweredError) Unwrap() error { return u.error }
 // awaitUploads lets the task of an upload whose answer was lost end, so that a look at the
 // storage shows its outcome. Such a task names neither its file nor its target, and may run
 // on any node. If it is missed, the file is only sent again.
-func (c *Cluster) awaitUploads(ctx context.Context) {
-	inv, err := c.inventory(ctx)
+func (st *Store) awaitUploads(ctx context.Context) {
+	inv, err := st.cluster.inventory(ctx)
 	if err != nil {
 		return
 	}
 	for _, node := range inv.onlineNodes() {
-		c.awaitFileTasks(ctx, node)
+		st.awaitFileTasks(ctx, node)
 	}
 }
 
 // awaitFileTasks lets our user's uploads and deletes on a node end, however they do.
-func (c *Cluster) awaitFileTasks(ctx context.Context, node string) {
-	tasks, _ := c.api.ActiveTasks(ctx, node, time.Now())
+func (st *Store) awaitFileTasks(ctx context.Context, node string) {
+	tasks, _ := st.cluster.api.ActiveTasks(ctx, node, time.Now())
 	for _, task := range tasks {
-		if (task.Kind() == "imgcopy" || task.Kind() == "imgdel") && task.User() == c.api.Login {
-			_, _ = c.api.Await(ctx, task, api.Watch{})
+		if (task.Kind() == "imgcopy" || task.Kind() == "imgdel") && task.User() == st.cluster.api.Login {
+			_, _ = st.cluster.api.Await(ctx, task, api.Watch{})
 		}
 	}
 }

@@ -117,8 +117,8 @@ type finding struct {
 }
 
 // findUser returns the first of [Cluster.findUsers].
-func (c *Cluster) findUser(ctx context.Context, s search) (finding, error) {
-	users, unasked, err := c.findUsers(ctx, s)
+func (g *Gate) findUser(ctx context.Context, s search) (finding, error) {
+	users, unasked, err := g.findUsers(ctx, s)
 	if len(users) > 0 {
 		return users[0], nil
 	}
@@ -127,8 +127,8 @@ func (c *Cluster) findUser(ctx context.Context, s search) (finding, error) {
 
 // findUsers looks through the guests that can reach a volume, since one that attached it by hand leaves no claim.
 // What it finds is confirmed by a new look.
-func (c *Cluster) findUsers(ctx context.Context, s search) (users []finding, unasked []string, err error) {
-	inv, err := c.inventory(ctx)
+func (g *Gate) findUsers(ctx context.Context, s search) (users []finding, unasked []string, err error) {
+	inv, err := g.cluster.inventory(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -137,21 +137,21 @@ func (c *Cluster) findUsers(ctx context.Context, s search) (users []finding, una
 	if inv.sharesFiles(storageOf(s.volume)) {
 		nodes = input.SortedKeys(inv.nodes)
 	}
-	unasked, err = c.searchNodes(ctx, inv, nodes, s.everySnapshot)
+	unasked, err = g.searchNodes(ctx, inv, nodes, s.everySnapshot)
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, vmid := range c.Gate.usage.mayUse(s.volume) {
+	for _, vmid := range g.usage.mayUse(s.volume) {
 		if slices.Contains(s.except, vmid) {
 			continue
 		}
-		vm, err := c.locate(ctx, c.Gate.usage.sightingOf(vmid).node, vmid)
+		vm, err := g.cluster.VMs.locate(ctx, g.usage.sightingOf(vmid).node, vmid)
 		if errors.Is(err, errGone) || (err == nil && !slices.Contains(nodes, vm.Node)) {
 			continue
 		}
 		use := ""
 		if err == nil {
-			use, err = c.useBy(ctx, vm, s.volume)
+			use, err = g.useBy(ctx, vm, s.volume)
 		}
 		if err != nil {
 			return nil, nil, api.BusyIfMigrated(err)
@@ -164,13 +164,13 @@ func (c *Cluster) findUsers(ctx context.Context, s search) (users []finding, una
 }
 
 // searchNodes reads the guests of some nodes, once in a run, and returns the nodes that did not answer.
-func (c *Cluster) searchNodes(ctx context.Context, inv *inventory, nodes []string, everySnapshot bool) (unasked []string, err error) {
+func (g *Gate) searchNodes(ctx context.Context, inv *inventory, nodes []string, everySnapshot bool) (unasked []string, err error) {
 	answered := make([]bool, len(nodes))
 	var group errgroup.Group
 	for i, node := range nodes {
 		group.Go(func() (err error) {
-			answered[i], err = c.Gate.usage.searches.Once(ctx, fmt.Sprint(node, " ", everySnapshot), func(ctx context.Context) (bool, error) {
-				err := c.searchNode(ctx, inv, node, everySnapshot)
+			answered[i], err = g.usage.searches.Once(ctx, fmt.Sprint(node, " ", everySnapshot), func(ctx context.Context) (bool, error) {
+				err := g.searchNode(ctx, inv, node, everySnapshot)
 				if errors.Is(err, api.ErrNodeDown) || api.IsNodeUnreachable(err) {
 					return false, nil
 				}
@@ -188,7 +188,7 @@ func (c *Cluster) searchNodes(ctx context.Context, inv *inventory, nodes []strin
 	return unasked, err
 }
 
-func (c *Cluster) searchNode(ctx context.Context, inv *inventory, node string, everySnapshot bool) error {
+func (g *Gate) searchNode(ctx context.Context, inv *inventory, node string, everySnapshot bool) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(api.RequestsPerNode)
 	for _, entry := range inv.guests {
@@ -199,7 +199,7 @@ func (c *Cluster) searchNode(ctx context.Context, inv *inventory, node string, e
 			return api.ErrNodeDown
 		}
 		group.Go(func() error {
-			if err := c.searchGuest(ctx, entry, everySnapshot); !errors.Is(err, errGone) && !api.IsNotOnNode(err) {
+			if err := g.searchGuest(ctx, entry, everySnapshot); !errors.Is(err, errGone) && !api.IsNotOnNode(err) {
 				return err
 			}
 			return nil
@@ -208,30 +208,30 @@ func (c *Cluster) searchNode(ctx context.Context, inv *inventory, node string, e
 	return group.Wait()
 }
 
-func (c *Cluster) searchGuest(ctx context.Context, entry ListedGuest, everySnapshot bool) error {
-	if c.Gate.usage.sightingOf(entry.VMID).node == "" {
-		if _, err := c.locate(ctx, entry.Node, entry.VMID); err != nil {
+func (g *Gate) searchGuest(ctx context.Context, entry ListedGuest, everySnapshot bool) error {
+	if g.usage.sightingOf(entry.VMID).node == "" {
+		if _, err := g.cluster.VMs.locate(ctx, entry.Node, entry.VMID); err != nil {
 			return err
 		}
 	}
-	seen := c.Gate.usage.sightingOf(entry.VMID)
+	seen := g.usage.sightingOf(entry.VMID)
 	if seen.snapshotsRead || seen.isTemplate || (!seen.hasParent && !everySnapshot) {
 		return nil
 	}
-	_, err := c.snapshotVolumes(ctx, &VM{VMID: entry.VMID, Node: seen.node})
+	_, err := g.cluster.VMs.snapshotVolumes(ctx, &VM{VMID: entry.VMID, Node: seen.node})
 	return err
 }
 
 // useBy says how a VM uses a volume, or returns "". A rollback or a restart would attach
 // one that is only in a snapshot or a pending change, so those count too.
-func (c *Cluster) useBy(ctx context.Context, vm *VM, volume string) (string, error) {
+func (g *Gate) useBy(ctx context.Context, vm *VM, volume string) (string, error) {
 	if key := vm.Live.driveOf(volume); key != "" {
 		return fmt.Sprintf("%s on %s (as %s)", vm, vm.Node, key), nil
 	}
 	if key := vm.Pending.driveOf(volume); key != "" {
 		return fmt.Sprintf("%s on %s (pending, as %s)", vm, vm.Node, key), nil
 	}
-	snapshots, err := c.snapshotVolumes(ctx, vm)
+	snapshots, err := g.cluster.VMs.snapshotVolumes(ctx, vm)
 	if name := snapshotOf(snapshots, volume); name != "" {
 		return fmt.Sprintf("%s on %s (in its snapshot %q)", vm, vm.Node, name), nil
 	}

@@ -20,13 +20,13 @@ type Config struct {
 	OpenNebula *OpenNebula `pulumi:"opennebula,optional" doc:"How to reach OpenNebula. Whatever is left out comes from the environment."`
 
 	host     httpclient.Host
-	clusters *lifecycle.Shared[*proxmox.Cluster]
+	clusters *lifecycle.Shared[*proxmox.Drivers]
 	clouds   *lifecycle.Shared[*opennebula.Cloud]
 }
 
 // New returns the configuration of a provider that runs on host.
 func New(host httpclient.Host) *Config {
-	return &Config{host: host, clusters: new(lifecycle.Shared[*proxmox.Cluster]), clouds: new(lifecycle.Shared[*opennebula.Cloud])}
+	return &Config{host: host, clusters: new(lifecycle.Shared[*proxmox.Drivers]), clouds: new(lifecycle.Shared[*opennebula.Cloud])}
 }
 
 // Annotate documents the configuration.

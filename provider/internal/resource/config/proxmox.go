@@ -40,10 +40,10 @@ func (r *VMIDRange) Annotate(a infer.Annotator) {
 	kit.Name(a, r, "index", "ProviderProxmoxVmIdRange", "The VMIDs that the provider chooses from.")
 }
 
-// Cluster returns the Proxmox cluster of the provider instance that serves ctx.
-func Cluster(ctx context.Context) (*proxmox.Cluster, error) {
+// ProxmoxDrivers returns the Proxmox cluster of the provider instance that serves ctx.
+func ProxmoxDrivers(ctx context.Context) (*proxmox.Drivers, error) {
 	config := of(ctx)
-	return config.clusters.Once(ctx, "", func(ctx context.Context) (*proxmox.Cluster, error) {
+	return config.clusters.Once(ctx, "", func(ctx context.Context) (*proxmox.Drivers, error) {
 		c := kit.Value(config.Proxmox)
 		conn, warning, err := api.Connection{
 			Endpoint: kit.Value(c.Endpoint), FallbackEndpoints: c.FallbackEndpoints,

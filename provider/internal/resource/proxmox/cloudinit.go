@@ -97,7 +97,7 @@ func (*CloudInit) Diff(ctx context.Context, req infer.DiffRequest[CloudInitArgs,
 		}
 	}
 	diffStoredFile(ctx, changes, req.State.declared(ctx).FilePlacement, req.Inputs.declared(ctx).FilePlacement, record.StoredFile)
-	claim(ctx, func(c *proxmox.Cluster) { c.ClaimSeed(record) })
+	claim(ctx, func(c *proxmox.Drivers) { c.Files.ClaimSeed(record) })
 	return changes.Response(), nil
 }
 
@@ -164,17 +164,17 @@ func announceGuestEffect(ctx context.Context, before, after CloudInitArgs, recor
 }
 
 func previewCloudInit(ctx context.Context, args CloudInitArgs, record proxmox.StandaloneSeedRecord) (volume string, err error) {
-	cluster, err := config.Cluster(ctx)
+	pve, err := config.ProxmoxDrivers(ctx)
 	if err != nil {
 		return "", err
 	}
 	seed := args.declared(ctx)
 	if len(kit.CallOf(ctx).Unknown) > 0 {
-		return "", previewFilePlacement(ctx, cluster, seed.FilePlacement, record.StoredFile)
+		return "", previewFilePlacement(ctx, pve, seed.FilePlacement, record.StoredFile)
 	}
-	volume, err = cluster.PreviewStandaloneSeed(ctx, seed, record)
+	volume, err = pve.Files.PreviewStandaloneSeed(ctx, seed, record)
 	if !kit.IsRehearsal(ctx) {
-		cluster.Program.Previewed.Files.Add(volume)
+		pve.Cluster.Program.Previewed.Files.Add(volume)
 	}
 	return volume, err
 }
@@ -182,11 +182,11 @@ func previewCloudInit(ctx context.Context, args CloudInitArgs, record proxmox.St
 func applyCloudInit(ctx context.Context, args CloudInitArgs, record *proxmox.StandaloneSeedRecord) error {
 	// State takes the new inputs even if nothing below gets to run.
 	record.Unfinished = true
-	cluster, err := config.Cluster(ctx)
+	pve, err := config.ProxmoxDrivers(ctx)
 	if err != nil {
 		return err
 	}
-	return cluster.ApplyStandaloneSeed(ctx, args.declared(ctx), record)
+	return pve.Files.ApplyStandaloneSeed(ctx, args.declared(ctx), record)
 }
 
 // Read refreshes the copies, or imports an ISO. The API cannot read a file, so the content stays unknown.
@@ -195,19 +195,19 @@ func (*CloudInit) Read(ctx context.Context, req infer.ReadRequest[CloudInitArgs,
 	if err != nil {
 		return resp, err
 	}
-	cluster, err := config.Cluster(ctx)
+	pve, err := config.ProxmoxDrivers(ctx)
 	if err != nil {
 		return resp, err
 	}
 	inputs, applied := req.Inputs, req.State.CloudInitArgs
 	switch {
 	case record.Volume != "":
-		err = cluster.RefreshStandaloneSeed(ctx, &record)
+		err = pve.Files.RefreshStandaloneSeed(ctx, &record)
 	case !strings.Contains(req.ID, ":iso/"):
 		err = fmt.Errorf("%q is not the id of an ISO. Write it as local:iso/NAME, with or without NODE/ in front", req.ID)
 	default:
 		var placement proxmox.FilePlacement
-		record.StoredFile, placement, err = cluster.ImportFile(ctx, req.ID)
+		record.StoredFile, placement, err = pve.Files.ImportFile(ctx, req.ID)
 		inputs = CloudInitArgs{Storage: placement.Storage}
 		inputs.Node, _ = fileNodeInputs(placement)
 		applied = inputs
@@ -224,9 +224,9 @@ func (*CloudInit) Delete(ctx context.Context, req infer.DeleteRequest[CloudInitS
 	if err != nil {
 		return infer.DeleteResponse{}, err
 	}
-	cluster, err := config.Cluster(ctx)
+	pve, err := config.ProxmoxDrivers(ctx)
 	if err != nil {
 		return infer.DeleteResponse{}, err
 	}
-	return infer.DeleteResponse{}, cluster.DeleteStandaloneSeed(ctx, record)
+	return infer.DeleteResponse{}, pve.Files.DeleteStandaloneSeed(ctx, record)
 }

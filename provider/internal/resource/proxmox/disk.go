@@ -132,7 +132,7 @@ func (*Disk) Diff(ctx context.Context, req infer.DiffRequest[DiskArgs, DiskState
 
 // Create makes the Disk and its holder.
 func (*Disk) Create(ctx context.Context, req infer.CreateRequest[DiskArgs]) (resp infer.CreateResponse[DiskState], err error) {
-	cluster, err := config.Cluster(ctx)
+	pve, err := config.ProxmoxDrivers(ctx)
 	if err != nil {
 		return resp, err
 	}
@@ -146,9 +146,9 @@ func (*Disk) Create(ctx context.Context, req infer.CreateRequest[DiskArgs]) (res
 		if err != nil {
 			return resp, err
 		}
-		return resp, cluster.PreviewCreateDisk(ctx, spec)
+		return resp, pve.VMs.PreviewCreateDisk(ctx, spec)
 	}
-	disk, err := cluster.CreateDisk(ctx, spec)
+	disk, err := pve.VMs.CreateDisk(ctx, spec)
 	if disk.ID == "" {
 		return resp, err
 	}
@@ -158,7 +158,7 @@ func (*Disk) Create(ctx context.Context, req infer.CreateRequest[DiskArgs]) (res
 
 // Update moves and grows the Disk.
 func (*Disk) Update(ctx context.Context, req infer.UpdateRequest[DiskArgs, DiskState]) (resp infer.UpdateResponse[DiskState], err error) {
-	cluster, record, err := open(ctx, req.State.Private)
+	pve, record, err := open(ctx, req.State.Private)
 	if err != nil {
 		return resp, err
 	}
@@ -178,9 +178,9 @@ func (*Disk) Update(ctx context.Context, req infer.UpdateRequest[DiskArgs, DiskS
 		if changes["storage"] != "" || changes["format"] != "" || record.Unfinished {
 			call.OutputsUnknown("volume", "format")
 		}
-		return resp, cluster.PreviewUpdateDisk(ctx, req.ID, spec, record)
+		return resp, pve.VMs.PreviewUpdateDisk(ctx, req.ID, spec, record)
 	}
-	disk, err := cluster.UpdateDisk(ctx, req.ID, spec, record)
+	disk, err := pve.VMs.UpdateDisk(ctx, req.ID, spec, record)
 	if disk.ID == "" {
 		return resp, err
 	}
@@ -190,17 +190,17 @@ func (*Disk) Update(ctx context.Context, req infer.UpdateRequest[DiskArgs, DiskS
 
 // Read refreshes or imports the Disk.
 func (*Disk) Read(ctx context.Context, req infer.ReadRequest[DiskArgs, DiskState]) (resp infer.ReadResponse[DiskArgs, DiskState], err error) {
-	cluster, record, err := open(ctx, req.State.Private)
+	pve, record, err := open(ctx, req.State.Private)
 	if err != nil {
 		return resp, err
 	}
 	var disk proxmox.DiskOutcome
 	if record.VMID == 0 {
-		disk, err = cluster.ImportDisk(ctx, req.ID)
+		disk, err = pve.VMs.ImportDisk(ctx, req.ID)
 		req.State = DiskState{}
 		req.Inputs = DiskArgs{Storage: disk.Storage, Size: kit.Optional(sizeInput(disk.Size))}
 	} else {
-		disk, err = cluster.ReadDisk(ctx, req.ID, record)
+		disk, err = pve.VMs.ReadDisk(ctx, req.ID, record)
 	}
 	resp.ID, resp.Inputs, resp.State = disk.ID, req.Inputs, newDiskState(disk, req.State.DiskArgs)
 	return resp, err
@@ -208,9 +208,9 @@ func (*Disk) Read(ctx context.Context, req infer.ReadRequest[DiskArgs, DiskState
 
 // Delete destroys the Disk and its data, unless a VM uses it.
 func (*Disk) Delete(ctx context.Context, req infer.DeleteRequest[DiskState]) (infer.DeleteResponse, error) {
-	cluster, record, err := open(ctx, req.State.Private)
+	pve, record, err := open(ctx, req.State.Private)
 	if err == nil {
-		err = cluster.DeleteDisk(ctx, req.ID, record)
+		err = pve.VMs.DeleteDisk(ctx, req.ID, record)
 	}
 	return infer.DeleteResponse{}, err
 }

@@ -53,8 +53,8 @@ func (r *GetNodesResult) Annotate(a infer.Annotator) { kit.Describe(a, r) }
 
 // Invoke lists them.
 func (*GetNodes) Invoke(ctx context.Context, _ infer.FunctionRequest[NoArgs]) (infer.FunctionResponse[GetNodesResult], error) {
-	return answer(ctx, func(cluster *proxmox.Cluster) (GetNodesResult, error) {
-		nodes, err := cluster.Nodes(ctx)
+	return answer(ctx, func(pve *proxmox.Drivers) (GetNodesResult, error) {
+		nodes, err := pve.Cluster.Nodes(ctx)
 		return GetNodesResult{
 			Nodes: describeAll(nodes, func(n proxmox.Node) NodeSummary {
 				return NodeSummary{n.Name, n.Online, n.CPUs, wholeMiB(n.Memory), wholeMiB(n.Memory - n.UsedMemory)}
@@ -110,12 +110,12 @@ var contentTypes = []string{"images", "rootdir", "iso", "import", "vztmpl", "sni
 
 // Invoke lists them.
 func (*GetStorages) Invoke(ctx context.Context, req infer.FunctionRequest[GetStoragesArgs]) (infer.FunctionResponse[GetStoragesResult], error) {
-	return answer(ctx, func(cluster *proxmox.Cluster) (GetStoragesResult, error) {
+	return answer(ctx, func(pve *proxmox.Drivers) (GetStoragesResult, error) {
 		content := strings.ToLower(trimmed(req.Input.Content))
 		if content != "" && !slices.Contains(contentTypes, content) {
 			return GetStoragesResult{}, fmt.Errorf("content: %q is not a type of content. %s", content, input.Choices(content, contentTypes))
 		}
-		storages, err := cluster.Storages(ctx, trimmed(req.Input.Node))
+		storages, err := pve.Cluster.Storages(ctx, trimmed(req.Input.Node))
 		storages = slices.DeleteFunc(storages, func(s proxmox.Storage) bool { return content != "" && !slices.Contains(s.Content, content) })
 		return GetStoragesResult{describeAll(storages, func(s proxmox.Storage) StorageSummary {
 			types := append([]string{}, s.Content...)
@@ -145,8 +145,8 @@ func (r *GetVersionResult) Annotate(a infer.Annotator) { kit.Describe(a, r) }
 
 // Invoke asks for it.
 func (*GetVersion) Invoke(ctx context.Context, _ infer.FunctionRequest[NoArgs]) (infer.FunctionResponse[GetVersionResult], error) {
-	return answer(ctx, func(cluster *proxmox.Cluster) (r GetVersionResult, err error) {
-		r.Version, err = cluster.Version(ctx)
+	return answer(ctx, func(pve *proxmox.Drivers) (r GetVersionResult, err error) {
+		r.Version, err = pve.Cluster.Version(ctx)
 		if err != nil {
 			return r, err
 		}
@@ -204,8 +204,8 @@ func (r *GetOrphanedVolumesResult) Annotate(a infer.Annotator) { kit.Describe(a,
 func (*GetOrphanedVolumes) Invoke(
 	ctx context.Context, req infer.FunctionRequest[GetOrphanedVolumesArgs],
 ) (infer.FunctionResponse[GetOrphanedVolumesResult], error) {
-	return answer(ctx, func(cluster *proxmox.Cluster) (GetOrphanedVolumesResult, error) {
-		orphans, err := cluster.FindOrphans(ctx, trimmed(req.Input.Node), trimmed(req.Input.Storage))
+	return answer(ctx, func(pve *proxmox.Drivers) (GetOrphanedVolumesResult, error) {
+		orphans, err := pve.Cluster.FindOrphans(ctx, trimmed(req.Input.Node), trimmed(req.Input.Storage))
 		return GetOrphanedVolumesResult{describeAll(orphans, func(o proxmox.Orphan) OrphanedVolume {
 			return OrphanedVolume{o.ID, o.Storage(), o.Node, o.Content, wholeMiB(o.Size), o.VMID}
 		})}, err

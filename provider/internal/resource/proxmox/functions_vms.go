@@ -15,10 +15,10 @@ import (
 )
 
 // answer runs a look-up on the provider's cluster.
-func answer[O any](ctx context.Context, ask func(*proxmox.Cluster) (O, error)) (resp infer.FunctionResponse[O], err error) {
-	cluster, err := config.Cluster(ctx)
+func answer[O any](ctx context.Context, ask func(*proxmox.Drivers) (O, error)) (resp infer.FunctionResponse[O], err error) {
+	pve, err := config.ProxmoxDrivers(ctx)
 	if err == nil {
-		resp.Output, err = ask(cluster)
+		resp.Output, err = ask(pve)
 	}
 	return resp, err
 }
@@ -83,20 +83,20 @@ func (r *GetVMResult) Annotate(a infer.Annotator) { kit.Describe(a, r) }
 
 // Invoke looks it up.
 func (*GetVM) Invoke(ctx context.Context, req infer.FunctionRequest[GetVMArgs]) (infer.FunctionResponse[GetVMResult], error) {
-	return answer(ctx, func(cluster *proxmox.Cluster) (_ GetVMResult, err error) {
+	return answer(ctx, func(pve *proxmox.Drivers) (_ GetVMResult, err error) {
 		vmid, name := kit.Value(req.Input.VMID), trimmed(req.Input.Name)
 		switch {
 		case (req.Input.VMID == nil) == (name == ""):
 			err = errors.New("getVm needs either vmId or name")
 		case name != "":
-			vmid, err = cluster.VMIDOf(ctx, name)
+			vmid, err = pve.Guests.VMIDOf(ctx, name)
 		case vmid < proxmox.MinVMID || vmid > proxmox.MaxVMID:
 			err = fmt.Errorf("vmId: must be from %d to %d, not %d", proxmox.MinVMID, proxmox.MaxVMID, vmid)
 		}
 		if err != nil {
 			return GetVMResult{}, err
 		}
-		outcome, err := cluster.InspectVM(ctx, vmid)
+		outcome, err := pve.VMs.InspectVM(ctx, vmid)
 		if err != nil {
 			return GetVMResult{}, err
 		}
@@ -152,9 +152,9 @@ func (r *GetVMsResult) Annotate(a infer.Annotator) { kit.Describe(a, r) }
 
 // Invoke lists them.
 func (*GetVMs) Invoke(ctx context.Context, req infer.FunctionRequest[GetVMsArgs]) (infer.FunctionResponse[GetVMsResult], error) {
-	return answer(ctx, func(cluster *proxmox.Cluster) (GetVMsResult, error) {
+	return answer(ctx, func(pve *proxmox.Drivers) (GetVMsResult, error) {
 		args := req.Input
-		matches, err := cluster.FindVMs(ctx, proxmox.Query{
+		matches, err := pve.Guests.FindVMs(ctx, proxmox.Query{
 			Name: trimmed(args.Name), Node: trimmed(args.Node), Pool: trimmed(args.Pool),
 			Tags: describeAll(args.Tags, input.Trim), Template: args.IsTemplate, Unfinished: args.Unfinished,
 		})

@@ -94,9 +94,9 @@ func (*VMGroup) Construct(ctx *pulumi.Context, name, token string, _ VMGroupArgs
 		return nil, err
 	}
 	// The Disks come first, and their holders must not take the members' VMIDs.
-	if cluster, err := config.Cluster(ctx.Context()); err == nil && g.Args.FirstVMID != nil {
+	if pve, err := config.ProxmoxDrivers(ctx.Context()); err == nil && g.Args.FirstVMID != nil {
 		for i := range g.Args.Count {
-			cluster.Program.NamedVMIDs.Add(*g.Args.FirstVMID + i)
+			pve.Cluster.Program.NamedVMIDs.Add(*g.Args.FirstVMID + i)
 		}
 	}
 	sibling := func(kind string) string { return token[:strings.LastIndex(token, ":")+1] + kind }

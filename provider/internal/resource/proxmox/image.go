@@ -143,7 +143,7 @@ func (*Image) Diff(ctx context.Context, req infer.DiffRequest[ImageArgs, ImageSt
 	resp := changes.Response()
 	resp.DeleteBeforeReplace = replaced && after.Names(record.Volume)
 	if !replaced || resp.DeleteBeforeReplace {
-		claim(ctx, func(c *proxmox.Cluster) { c.ClaimFile(record.StoredFile) })
+		claim(ctx, func(c *proxmox.Drivers) { c.Files.ClaimFile(record.StoredFile) })
 	}
 	return resp, nil
 }
@@ -185,13 +185,13 @@ func (*Image) Update(ctx context.Context, req infer.UpdateRequest[ImageArgs, Ima
 }
 
 func previewImage(ctx context.Context, args ImageArgs, record proxmox.ImageRecord) (volume string, err error) {
-	cluster, err := config.Cluster(ctx)
+	pve, err := config.ProxmoxDrivers(ctx)
 	if err != nil {
 		return "", err
 	}
 	image, _ := args.declared(ctx)
 	if len(kit.CallOf(ctx).Unknown) > 0 {
-		return "", previewFilePlacement(ctx, cluster, image.FilePlacement, record.StoredFile)
+		return "", previewFilePlacement(ctx, pve, image.FilePlacement, record.StoredFile)
 	}
 	old, replacement, err := kit.ReplacedBy[ImageState](ctx)
 	if err != nil {
@@ -200,9 +200,9 @@ func previewImage(ctx context.Context, args ImageArgs, record proxmox.ImageRecor
 	if replacement != nil && replacement.DeleteIsNext {
 		image.DeletedFirst = old.Volume
 	}
-	volume, err = cluster.PreviewImage(ctx, image, record)
+	volume, err = pve.Files.PreviewImage(ctx, image, record)
 	if !kit.IsRehearsal(ctx) {
-		cluster.Program.Previewed.Files.Add(volume)
+		pve.Cluster.Program.Previewed.Files.Add(volume)
 	}
 	return volume, err
 }
@@ -210,7 +210,7 @@ func previewImage(ctx context.Context, args ImageArgs, record proxmox.ImageRecor
 func applyImage(ctx context.Context, args ImageArgs, record *proxmox.ImageRecord) error {
 	// State takes the new inputs even if nothing below gets to run.
 	record.Unfinished = true
-	cluster, err := config.Cluster(ctx)
+	pve, err := config.ProxmoxDrivers(ctx)
 	if err != nil {
 		return err
 	}
@@ -218,7 +218,7 @@ func applyImage(ctx context.Context, args ImageArgs, record *proxmox.ImageRecord
 	if err := problems.Err(); err != nil {
 		return err
 	}
-	return cluster.ApplyImage(ctx, image, record)
+	return pve.Files.ApplyImage(ctx, image, record)
 }
 
 // Read refreshes the copies, or imports a file.
@@ -227,16 +227,16 @@ func (*Image) Read(ctx context.Context, req infer.ReadRequest[ImageArgs, ImageSt
 	if err != nil {
 		return resp, err
 	}
-	cluster, err := config.Cluster(ctx)
+	pve, err := config.ProxmoxDrivers(ctx)
 	if err != nil {
 		return resp, err
 	}
 	inputs, applied := req.Inputs, req.State.ImageArgs
 	if record.Volume != "" {
-		err = cluster.RefreshImage(ctx, &record)
+		err = pve.Files.RefreshImage(ctx, &record)
 	} else {
 		var placement proxmox.FilePlacement
-		record.StoredFile, placement, err = cluster.ImportFile(ctx, req.ID)
+		record.StoredFile, placement, err = pve.Files.ImportFile(ctx, req.ID)
 		inputs = ImageArgs{Storage: placement.Storage, FileName: new(proxmox.FileNameOf(record.Volume))}
 		inputs.Node, inputs.Nodes = fileNodeInputs(placement)
 		applied = inputs
@@ -253,9 +253,9 @@ func (*Image) Delete(ctx context.Context, req infer.DeleteRequest[ImageState]) (
 	if err != nil {
 		return infer.DeleteResponse{}, err
 	}
-	cluster, err := config.Cluster(ctx)
+	pve, err := config.ProxmoxDrivers(ctx)
 	if err != nil {
 		return infer.DeleteResponse{}, err
 	}
-	return infer.DeleteResponse{}, cluster.DeleteImage(ctx, record)
+	return infer.DeleteResponse{}, pve.Files.DeleteImage(ctx, record)
 }

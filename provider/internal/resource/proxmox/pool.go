@@ -103,7 +103,7 @@ func (*Pool) Diff(ctx context.Context, req infer.DiffRequest[PoolArgs, PoolState
 
 // Create makes the pool, or takes up the one that a killed run left unfinished.
 func (*Pool) Create(ctx context.Context, req infer.CreateRequest[PoolArgs]) (resp infer.CreateResponse[PoolState], err error) {
-	cluster, err := config.Cluster(ctx)
+	pve, err := config.ProxmoxDrivers(ctx)
 	if err != nil {
 		return resp, err
 	}
@@ -120,12 +120,12 @@ func (*Pool) Create(ctx context.Context, req infer.CreateRequest[PoolArgs]) (res
 			return resp, err
 		}
 		if replacement == nil || !replacement.Rehearsal {
-			cluster.Program.Previewed.Pools.Add(l.Name)
+			pve.Cluster.Program.Previewed.Pools.Add(l.Name)
 		}
-		return resp, cluster.PreviewCreatePool(ctx, l, old.Name)
+		return resp, pve.Pools.PreviewCreatePool(ctx, l, old.Name)
 	}
 	var record proxmox.PoolRecord
-	pool, exists, err := cluster.ApplyPool(ctx, l, &record)
+	pool, exists, err := pve.Pools.ApplyPool(ctx, l, &record)
 	if !exists {
 		return resp, err
 	}
@@ -144,7 +144,7 @@ func (s PoolState) after(pool *proxmox.Pool, given *string, record proxmox.PoolR
 
 // Update changes the comment, and finishes a create that did not.
 func (*Pool) Update(ctx context.Context, req infer.UpdateRequest[PoolArgs, PoolState]) (resp infer.UpdateResponse[PoolState], err error) {
-	cluster, record, err := recall[proxmox.PoolRecord](ctx, req.State.Private)
+	pve, record, err := recall[proxmox.PoolRecord](ctx, req.State.Private)
 	resp.Output = req.State
 	if err != nil {
 		return resp, err
@@ -155,19 +155,19 @@ func (*Pool) Update(ctx context.Context, req infer.UpdateRequest[PoolArgs, PoolS
 		}
 		return resp, nil
 	}
-	pool, _, err := cluster.ApplyPool(ctx, label(kit.CallOf(ctx), req.State.Name, "comment", req.Inputs.Comment), &record)
+	pool, _, err := pve.Pools.ApplyPool(ctx, label(kit.CallOf(ctx), req.State.Name, "comment", req.Inputs.Comment), &record)
 	resp.Output = req.State.after(pool, req.Inputs.Comment, record)
 	return resp, kit.Partial(err)
 }
 
 // Read refreshes or imports the pool.
 func (*Pool) Read(ctx context.Context, req infer.ReadRequest[PoolArgs, PoolState]) (resp infer.ReadResponse[PoolArgs, PoolState], err error) {
-	cluster, record, err := recall[proxmox.PoolRecord](ctx, req.State.Private)
+	pve, record, err := recall[proxmox.PoolRecord](ctx, req.State.Private)
 	if err != nil {
 		return resp, err
 	}
 	name, importing := cmp.Or(req.State.Name, input.Trim(req.ID)), record.Cluster == ""
-	pool, err := cluster.ReadPool(ctx, name, &record)
+	pool, err := pve.Pools.ReadPool(ctx, name, &record)
 	if pool == nil {
 		return resp, err
 	}
@@ -180,19 +180,19 @@ func (*Pool) Read(ctx context.Context, req infer.ReadRequest[PoolArgs, PoolState
 
 // Delete removes the pool, unless it has members.
 func (*Pool) Delete(ctx context.Context, req infer.DeleteRequest[PoolState]) (infer.DeleteResponse, error) {
-	cluster, record, err := recall[proxmox.PoolRecord](ctx, req.State.Private)
+	pve, record, err := recall[proxmox.PoolRecord](ctx, req.State.Private)
 	if err == nil {
-		err = cluster.DeletePool(ctx, req.State.Name, record)
+		err = pve.Pools.DeletePool(ctx, req.State.Name, record)
 	}
 	return infer.DeleteResponse{}, err
 }
 
 // recall returns the cluster and a resource's record.
-func recall[R any](ctx context.Context, private kit.Private) (*proxmox.Cluster, R, error) {
+func recall[R any](ctx context.Context, private kit.Private) (*proxmox.Drivers, R, error) {
 	record, err := kit.Recall[R](private)
 	if err != nil {
 		return nil, record, err
 	}
-	cluster, err := config.Cluster(ctx)
-	return cluster, record, err
+	pve, err := config.ProxmoxDrivers(ctx)
+	return pve, record, err
 }

@@ -98,7 +98,7 @@ func (*Snapshot) Diff(ctx context.Context, req infer.DiffRequest[SnapshotArgs, S
 	}
 	resp := changes.Within(kit.CallOf(ctx)).Response()
 	// Pulumi sees no change in a VM that was made anew under its VMID, but the snapshot went with the old one.
-	if cluster, err := config.Cluster(ctx); err == nil && cluster.Program.IsRebuilt(record.VM.VMID, record.VM.UUID) {
+	if pve, err := config.ProxmoxDrivers(ctx); err == nil && pve.Cluster.Program.IsRebuilt(record.VM.VMID, record.VM.UUID) {
 		resp.HasChanges = true
 	}
 	resp.HasChanges, resp.DeleteBeforeReplace = resp.HasChanges || record.Unfinished, changes["name"] == "" && changes["vmId"] == ""
@@ -107,7 +107,7 @@ func (*Snapshot) Diff(ctx context.Context, req infer.DiffRequest[SnapshotArgs, S
 
 // Create takes the snapshot, or takes up the one that a killed run left unfinished.
 func (*Snapshot) Create(ctx context.Context, req infer.CreateRequest[SnapshotArgs]) (resp infer.CreateResponse[SnapshotState], err error) {
-	cluster, err := config.Cluster(ctx)
+	pve, err := config.ProxmoxDrivers(ctx)
 	if err != nil {
 		return resp, err
 	}
@@ -123,10 +123,10 @@ func (*Snapshot) Create(ctx context.Context, req infer.CreateRequest[SnapshotArg
 		if err != nil {
 			return resp, err
 		}
-		return resp, cluster.PreviewCreateSnapshot(ctx, state.spec(call, args), replaced)
+		return resp, pve.Guests.PreviewCreateSnapshot(ctx, state.spec(call, args), replaced)
 	}
 	var record proxmox.SnapshotRecord
-	found, exists, err := cluster.ApplySnapshot(ctx, state.spec(call, args), &record)
+	found, exists, err := pve.Guests.ApplySnapshot(ctx, state.spec(call, args), &record)
 	if !exists {
 		return resp, err
 	}
@@ -146,18 +146,18 @@ func replacedSnapshot(ctx context.Context) (*proxmox.SnapshotRecord, error) {
 
 // Update changes the description, and finishes a create that did not.
 func (*Snapshot) Update(ctx context.Context, req infer.UpdateRequest[SnapshotArgs, SnapshotState]) (resp infer.UpdateResponse[SnapshotState], err error) {
-	cluster, record, err := recall[proxmox.SnapshotRecord](ctx, req.State.Private)
+	pve, record, err := recall[proxmox.SnapshotRecord](ctx, req.State.Private)
 	if err != nil {
 		return resp, err
 	}
 	call, args, state := kit.CallOf(ctx), req.Inputs, req.State
 	state.IncludeMemory = args.IncludeMemory
 	if !req.DryRun {
-		found, _, err := cluster.ApplySnapshot(ctx, state.spec(call, args), &record)
+		found, _, err := pve.Guests.ApplySnapshot(ctx, state.spec(call, args), &record)
 		resp.Output = state.after(found, args.Description, record)
 		return resp, kit.Partial(err)
 	}
-	if cluster.Program.IsRebuilt(record.VM.VMID, record.VM.UUID) {
+	if pve.Cluster.Program.IsRebuilt(record.VM.VMID, record.VM.UUID) {
 		lifecycle.Infof(ctx, "take the snapshot anew if VM %d is made anew, since it goes with the old one", state.VMID)
 		call.OutputsUnknown("hasMemory", "takenAt")
 	} else if record.Marker != "" {
@@ -174,7 +174,7 @@ func (*Snapshot) Update(ctx context.Context, req infer.UpdateRequest[SnapshotArg
 
 // Read refreshes or imports the snapshot.
 func (*Snapshot) Read(ctx context.Context, req infer.ReadRequest[SnapshotArgs, SnapshotState]) (resp infer.ReadResponse[SnapshotArgs, SnapshotState], err error) {
-	cluster, record, err := recall[proxmox.SnapshotRecord](ctx, req.State.Private)
+	pve, record, err := recall[proxmox.SnapshotRecord](ctx, req.State.Private)
 	if err != nil {
 		return resp, err
 	}
@@ -189,7 +189,7 @@ func (*Snapshot) Read(ctx context.Context, req infer.ReadRequest[SnapshotArgs, S
 		}
 		record.VM.VMID = state.VMID
 	}
-	found, err := cluster.ReadSnapshot(ctx, state.Name, &record)
+	found, err := pve.Guests.ReadSnapshot(ctx, state.Name, &record)
 	if found == nil {
 		return resp, err
 	}
@@ -203,9 +203,9 @@ func (*Snapshot) Read(ctx context.Context, req infer.ReadRequest[SnapshotArgs, S
 
 // Delete removes the snapshot and leaves the VM as it is.
 func (*Snapshot) Delete(ctx context.Context, req infer.DeleteRequest[SnapshotState]) (infer.DeleteResponse, error) {
-	cluster, record, err := recall[proxmox.SnapshotRecord](ctx, req.State.Private)
+	pve, record, err := recall[proxmox.SnapshotRecord](ctx, req.State.Private)
 	if err == nil {
-		err = cluster.DeleteSnapshot(ctx, req.State.Name, record)
+		err = pve.Guests.DeleteSnapshot(ctx, req.State.Name, record)
 	}
 	return infer.DeleteResponse{}, err
 }

@@ -43,11 +43,11 @@ func anyInputUnknown(ctx context.Context, paths ...string) bool {
 }
 
 // previewFilePlacement checks the storage and nodes, if they are known, of a file whose content is not.
-func previewFilePlacement(ctx context.Context, cluster *proxmox.Cluster, placement proxmox.FilePlacement, file proxmox.StoredFile) error {
+func previewFilePlacement(ctx context.Context, pve *proxmox.Drivers, placement proxmox.FilePlacement, file proxmox.StoredFile) error {
 	if anyInputUnknown(ctx, "storage", "node", "nodes") {
 		return nil
 	}
-	return cluster.CheckFilePlacement(ctx, placement, file)
+	return pve.Files.CheckFilePlacement(ctx, placement, file)
 }
 
 // diffStoredFile compares the nodes as a set, and asks for an update of a file that is unfinished.
@@ -63,8 +63,8 @@ func diffStoredFile(ctx context.Context, changes kit.Changes, before, after prox
 
 // claim tells the cluster of a file that the program still declares.
 // Without a usable configuration, the delete that a claim guards against cannot run either.
-func claim(ctx context.Context, tell func(*proxmox.Cluster)) {
-	if cluster, err := config.Cluster(ctx); err == nil {
-		tell(cluster)
+func claim(ctx context.Context, tell func(*proxmox.Drivers)) {
+	if pve, err := config.ProxmoxDrivers(ctx); err == nil {
+		tell(pve)
 	}
 }

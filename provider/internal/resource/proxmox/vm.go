@@ -31,8 +31,8 @@ func (r *VM) Annotate(a infer.Annotator) {
 func (*VM) Check(ctx context.Context, req infer.CheckRequest) (infer.CheckResponse[VMArgs], error) {
 	return kit.Check(ctx, req, func(args VMArgs, problems *input.Problems) {
 		args.validate(kit.CallOf(ctx), problems)
-		if cluster, err := config.Cluster(ctx); err == nil && args.VMID != nil {
-			cluster.Program.NamedVMIDs.Add(*args.VMID)
+		if pve, err := config.ProxmoxDrivers(ctx); err == nil && args.VMID != nil {
+			pve.Cluster.Program.NamedVMIDs.Add(*args.VMID)
 		}
 	})
 }
@@ -43,8 +43,8 @@ func (*VM) Diff(ctx context.Context, req infer.DiffRequest[VMArgs, VMState]) (in
 	if err != nil {
 		return infer.DiffResponse{}, err
 	}
-	if cluster, err := config.Cluster(ctx); err == nil {
-		cluster.Program.NoteGuest(record.VMID, record.UUID)
+	if pve, err := config.ProxmoxDrivers(ctx); err == nil {
+		pve.Cluster.Program.NoteGuest(record.VMID, record.UUID)
 	}
 	call := kit.CallOf(ctx)
 	resp := req.State.changes(call, req.Inputs, record).Response()
@@ -55,7 +55,7 @@ func (*VM) Diff(ctx context.Context, req infer.DiffRequest[VMArgs, VMState]) (in
 
 // Create allocates the VM and converges it. Whatever exists after a failure is kept in state.
 func (*VM) Create(ctx context.Context, req infer.CreateRequest[VMArgs]) (resp infer.CreateResponse[VMState], err error) {
-	cluster, err := config.Cluster(ctx)
+	pve, err := config.ProxmoxDrivers(ctx)
 	if err != nil {
 		return resp, err
 	}
@@ -67,9 +67,9 @@ func (*VM) Create(ctx context.Context, req infer.CreateRequest[VMArgs]) (resp in
 			return resp, err
 		}
 		resp.Output = previewCreate(call, req.Inputs, spec)
-		return resp, cluster.PreviewCreate(ctx, spec)
+		return resp, pve.VMs.PreviewCreate(ctx, spec)
 	}
-	outcome, err := cluster.CreateVM(ctx, spec)
+	outcome, err := pve.VMs.CreateVM(ctx, spec)
 	if outcome.Record.VMID == 0 {
 		return resp, err
 	}
@@ -99,7 +99,7 @@ func destroySpec(ctx context.Context, state VMState) (*proxmox.Spec, error) {
 
 // Update converges the VM, and finishes a create that did not.
 func (*VM) Update(ctx context.Context, req infer.UpdateRequest[VMArgs, VMState]) (resp infer.UpdateResponse[VMState], err error) {
-	cluster, record, err := open(ctx, req.State.Private)
+	pve, record, err := open(ctx, req.State.Private)
 	if err != nil {
 		return resp, err
 	}
@@ -111,12 +111,12 @@ func (*VM) Update(ctx context.Context, req infer.UpdateRequest[VMArgs, VMState])
 	spec := req.Inputs.spec(call)
 	spec.Changed = changes.Paths()
 	if req.DryRun {
-		forecast, err := cluster.PreviewUpdate(ctx, spec, record)
+		forecast, err := pve.VMs.PreviewUpdate(ctx, spec, record)
 		announceInputs(ctx, call, changes, record.VMID)
 		resp.Output = previewUpdate(call, req.State, req.Inputs, changes, forecast)
 		return resp, err
 	}
-	outcome, err := cluster.UpdateVM(ctx, spec, record)
+	outcome, err := pve.VMs.UpdateVM(ctx, spec, record)
 	if outcome.VM == nil && (outcome.Record.VMID == 0 || outcome.Record.VMID == record.VMID) {
 		return resp, err
 	}
@@ -153,16 +153,16 @@ func stateAfter(outcome proxmox.Outcome, spec *proxmox.Spec, args VMArgs, previo
 
 // Read refreshes or imports the VM. It never waits for the guest.
 func (*VM) Read(ctx context.Context, req infer.ReadRequest[VMArgs, VMState]) (resp infer.ReadResponse[VMArgs, VMState], err error) {
-	cluster, record, err := open(ctx, req.State.Private)
+	pve, record, err := open(ctx, req.State.Private)
 	if err != nil {
 		return resp, err
 	}
 	spec, importing := req.Inputs.spec(kit.CallOf(ctx)), record.VMID == 0
 	var outcome proxmox.Outcome
 	if !importing {
-		outcome, err = cluster.ReadVM(ctx, spec, record)
+		outcome, err = pve.VMs.ReadVM(ctx, spec, record)
 	} else if record.VMID, err = proxmox.ParseImportID(req.ID); err == nil {
-		outcome, err = cluster.ImportVM(ctx, record.VMID)
+		outcome, err = pve.VMs.ImportVM(ctx, record.VMID)
 	}
 	if err != nil || outcome.VM == nil {
 		return resp, err
@@ -186,23 +186,23 @@ func (*VM) Read(ctx context.Context, req infer.ReadRequest[VMArgs, VMState]) (re
 
 // Delete destroys the VM from any state, with its volumes.
 func (*VM) Delete(ctx context.Context, req infer.DeleteRequest[VMState]) (infer.DeleteResponse, error) {
-	cluster, record, err := open(ctx, req.State.Private)
+	pve, record, err := open(ctx, req.State.Private)
 	if err != nil {
 		return infer.DeleteResponse{}, err
 	}
 	spec, err := destroySpec(ctx, req.State)
 	if err == nil {
-		err = cluster.DestroyVM(ctx, spec, record)
+		err = pve.VMs.DestroyVM(ctx, spec, record)
 	}
 	return infer.DeleteResponse{}, err
 }
 
 // open returns the cluster, and the record of a Vm or of a Disk's holder.
-func open(ctx context.Context, private kit.Private) (*proxmox.Cluster, proxmox.Record, error) {
+func open(ctx context.Context, private kit.Private) (*proxmox.Drivers, proxmox.Record, error) {
 	record, err := kit.Recall[proxmox.Record](private)
 	if err != nil {
 		return nil, record, err
 	}
-	cluster, err := config.Cluster(ctx)
-	return cluster, record, err
+	pve, err := config.ProxmoxDrivers(ctx)
+	return pve, record, err
 }

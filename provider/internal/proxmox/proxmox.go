@@ -1,0 +1,28 @@
+// Package proxmox puts the drivers of Proxmox VE together. Each is a package below this one.
+package proxmox
+
+import (
+	"github.com/pulumivirt/pulumi-virt/provider/internal/httpclient"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+)
+
+// Drivers is all that one provider instance needs to work on one cluster. It lives for one run.
+type Drivers struct {
+	Cluster *Cluster
+	// Files keeps Images and seeds.
+	Files *Store
+	// Guests does what VMs share with other guests, such as snapshots, and VMs the rest.
+	Guests *Manager
+	VMs    *Driver
+	Pools  *Pools
+}
+
+// Connect checks the settings and returns the drivers. It sends nothing yet.
+func Connect(conn api.Connection, vmids VMIDRange, host httpclient.Host) (*Drivers, error) {
+	c, err := NewCluster(conn, vmids, host)
+	if err != nil {
+		return nil, err
+	}
+	store, guests := NewStore(c, httpclient.Web(host)), NewManager(c, c.VMs)
+	return &Drivers{Cluster: c, Files: store, Guests: guests, VMs: NewDriver(c, guests, store), Pools: NewPools(c)}, nil
+}
