@@ -116,8 +116,8 @@ func (j *job) afterRefusal(ctx context.Context, err error, uncertain bool, place
 		return lifecycle.Classify(lifecycle.Uncertain, err) // An earlier request of ours may have won.
 	case !free && api.Is(err, api.WorkerKilled):
 		j.sent = false
-		return fmt.Errorf("%w. Its worker was killed, and left VM %d locked, which only root can undo: "+
-			"run `qm unlock %[2]d; qm destroy %[2]d --destroy-unreferenced-disks` on %s", err, vmid, j.record.Node)
+		return fmt.Errorf("%w. Its worker was killed, and left %s locked, which only root can undo: run `%s` on %s",
+			err, j.manager.guests.Kind.Name(vmid), j.manager.guests.Kind.DiscardCommand(vmid), j.record.Node)
 	case !free:
 		j.sent = false
 		return fmt.Errorf("%w: another guest has taken %d (%v)", errTaken, vmid, err) //nolint:errorlint // Its class must not make us repeat it.

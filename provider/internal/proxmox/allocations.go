@@ -28,7 +28,7 @@ func (m *Manager) runningAllocations(ctx context.Context) (found []api.UPID, err
 		defer mu.Unlock()
 		for _, task := range tasks {
 			owner, _, _ := strings.Cut(task.User(), "!")
-			if owner == user && (task.Kind() == "qmcreate" || task.Kind() == "qmclone") {
+			if owner == user && m.guests.Kind.Does(task, "create", "clone") {
 				found = append(found, task)
 			}
 		}
@@ -129,7 +129,7 @@ func (m *Manager) awaitDestroyOf(ctx context.Context, entry ListedGuest) (waited
 	defer cancel()
 	tasks, _ := m.cluster.VMs.tasksOn(brief, entry.Node, entry.VMID) // What cannot be asked is not waited for.
 	for _, task := range tasks {
-		if task.Kind() == "qmdestroy" {
+		if m.guests.Kind.Does(task, "destroy") {
 			_, _ = m.cluster.api.Await(brief, task, api.Watch{})
 			waited = true
 		}

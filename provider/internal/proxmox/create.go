@@ -110,10 +110,9 @@ func (j *job) expect(ctx context.Context, isNew bool) error {
 
 // prepareCreate checks the plan for the VM as it will be once allocated.
 func (j *job) prepareCreate(ctx context.Context, preview bool) error {
-	unmanaged := j.spec.Unmanaged
 	err := j.place(ctx, "", preview, func(node string) (err error) {
-		j.spec.Unmanaged, j.cloning = unmanaged, nil
-		j.vm = &VM{VMID: cmp.Or(j.spec.VMID, MaxVMID), Node: node, Pending: Config{}, Status: Status{Power: lifecycle.Stopped}}
+		j.originMissing, j.cloning = false, nil
+		j.vm = &VM{Kind: QEMU, Predicted: true, VMID: cmp.Or(j.spec.VMID, MaxVMID), Node: node, Pending: Config{}, Status: Status{Power: lifecycle.Stopped}}
 		j.record.Baseline = blankDefaults(j.spec)
 		if j.spec.Clone != nil {
 			err = j.prepareClone(ctx)
@@ -143,8 +142,7 @@ func (j *job) prepareClone(ctx context.Context) error {
 		if !j.spec.Unknown.Touches("clone") && !expected {
 			j.missing.Addf("clone", "%v", err)
 		}
-		// Nothing can be checked that depends on what the template has.
-		j.spec.Unmanaged, j.record.Baseline = append(slices.Clip(j.spec.Unmanaged), "disks", "nics", "agent"), Config{}
+		j.originMissing, j.record.Baseline = true, Config{}
 		return nil
 	}
 	if err != nil {
@@ -231,5 +229,5 @@ func (s createBlank) Apply(ctx context.Context, j *job) error {
 		return err
 	}
 	defer release()
-	return j.runAllocation(ctx, http.MethodPost, api.Pathf("/nodes/%s/qemu", j.target), p, api.Watch{Progress: true})
+	return j.runAllocation(ctx, http.MethodPost, QEMU.Path(j.target), p, api.Watch{Progress: true})
 }

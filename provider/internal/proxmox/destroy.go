@@ -54,7 +54,7 @@ func (a act) Apply(ctx context.Context, _ *teardown) error {
 
 func (q *Driver) newTeardown(spec *Spec, record Record) *teardown {
 	t := &teardown{job: q.newJob(spec, record)}
-	t.spec.Unmanaged, t.destroying = input.Paths{"*"}, true
+	t.purpose = toDestroy
 	t.toFree, t.record.Creating = t.record.ownVolumes(), false
 	return t
 }

@@ -54,7 +54,7 @@ func (j *job) readFirewall(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if j.vm.Digest == "" {
+	if j.vm.Predicted {
 		j.firewall = j.record.Firewall // The VM does not exist yet.
 	} else {
 		found, err := j.manager.firewallOf(ctx, j.vm)
@@ -110,8 +110,8 @@ func (m *Manager) firewallOf(ctx context.Context, vm *VM) (*Firewall, error) {
 // warnOfIdleFirewall speaks up because Proxmox takes rules that filter nothing without a word.
 func (j *job) warnOfIdleFirewall(ctx context.Context) {
 	spec := j.spec
-	if j.firewallWarned || spec.Firewall == nil || (!j.record.Creating && !spec.Changed.Touches(pathFirewall)) ||
-		spec.Unmanaged.Touches("firewall.enabled") || spec.Unmanaged.Touches("nics") {
+	if j.firewallWarned || j.purpose != toChange || spec.Firewall == nil || (!j.record.Creating && !spec.Changed.Touches(pathFirewall)) ||
+		spec.Unmanaged.Touches("firewall.enabled") || j.cannotCheck("nics") {
 		return
 	}
 	j.firewallWarned = true

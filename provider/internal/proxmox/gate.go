@@ -50,7 +50,7 @@ type destructive interface {
 
 // destruction describes a write through the job's VM.
 func (j *job) destruction(loss lifecycle.Loss, volumes ...string) destruction {
-	return destruction{Loss: loss, vm: j.vm, volumes: volumes, justMade: j.allocated || j.vm.Digest == ""}
+	return destruction{Loss: loss, vm: j.vm, volumes: volumes, justMade: j.allocated || j.vm.Predicted}
 }
 
 // gate sends a destructive request if an input asks for it, the server says that the data is ours, and nobody else is known to use it.

@@ -10,7 +10,7 @@ import (
 )
 
 func TestTheGateNeedsAnInputAndAnOwner(t *testing.T) {
-	asked, vm := lifecycle.Loss{What: "free it", AskedBy: "removedDisks"}, &VM{VMID: 100}
+	asked, vm := lifecycle.Loss{What: "free it", AskedBy: "removedDisks"}, &VM{Kind: QEMU, VMID: 100}
 	for want, d := range map[string]destruction{
 		"no input asks for that":        {Loss: lifecycle.Loss{What: "free it"}, vm: vm},
 		"nothing shows that it is ours": {Loss: asked},

@@ -16,8 +16,11 @@ import (
 
 // VM is one look at a VM. Our own marks are taken out of its description and tags.
 type VM struct {
+	Kind Kind
 	VMID int
 	Node string
+	// Predicted is set for a guest that does not exist yet, as a create expects it to be once it is allocated.
+	Predicted bool
 	// Live is the config in effect. Pending holds the values that wait for a restart, "" for a removal.
 	Live, Pending Config
 	Digest        string
@@ -42,13 +45,15 @@ type Status struct {
 
 func (v *VM) String() string {
 	if name := v.Live["name"]; name != "" {
-		return fmt.Sprintf("VM %d (%s)", v.VMID, name)
+		return fmt.Sprintf("%s (%s)", v.Kind.Name(v.VMID), name)
 	}
-	return fmt.Sprintf("VM %d", v.VMID)
+	return v.Kind.Name(v.VMID)
 }
 
 // path returns the path of the VM's endpoint below /nodes/{node}/qemu/{vmid}.
-func (v *VM) path(below string) string { return api.Pathf("/nodes/%s/qemu/%d", v.Node, v.VMID) + below }
+func (v *VM) path(below string) string {
+	return fmt.Sprintf("%s/%d%s", v.Kind.Path(v.Node), v.VMID, below)
+}
 
 // Lock names the operation that has locked the VM, if any.
 func (v *VM) Lock() string { return v.Live["lock"] }
@@ -144,7 +149,7 @@ func (v *VM) Volumes() map[string]string {
 
 // readVM reads a VM's config on one node, in one request. Its Status is left empty.
 func (gs *Guests) readVM(ctx context.Context, node string, vmid int) (*VM, error) {
-	vm := &VM{VMID: vmid, Node: node, Live: Config{}, Pending: Config{}}
+	vm := &VM{Kind: gs.Kind, VMID: vmid, Node: node, Live: Config{}, Pending: Config{}}
 	var rows []struct {
 		Key            string
 		Value, Pending *api.Text
@@ -225,14 +230,14 @@ func (gs *Guests) locate(ctx context.Context, node string, vmid int) (vm *VM, er
 		case listed && (entry.Node != node || api.IsNotOnNode(err)):
 			node = entry.Node
 		case listed || api.IsForbidden(err):
-			return nil, fmt.Errorf("cannot read VM %d on node %s: %w", vmid, node, err)
+			return nil, fmt.Errorf("cannot read %s on node %s: %w", gs.Kind.Name(vmid), node, err)
 		default:
 			// It was destroyed just now, or is hidden from us. The next round tells which.
 			err = gs.cluster.api.ErrHidden(fmt.Sprintf("VMID %d is in use, but we may not see that guest", vmid), "VM.Audit", fmt.Sprintf("/vms/%d", vmid))
 			node = ""
 		}
 	}
-	return nil, errors.Join(err, fmt.Errorf("could not find the node of VM %d", vmid))
+	return nil, errors.Join(err, fmt.Errorf("could not find the node of %s", gs.Kind.Name(vmid)))
 }
 
 // snapshotVolumes maps every volume that a snapshot of the VM names to that snapshot.
@@ -274,8 +279,8 @@ func snapshotOf(snapshots map[string]string, volid string) string {
 func (gs *Guests) tasksOn(ctx context.Context, node string, vmid int) ([]api.UPID, error) {
 	active, err := gs.cluster.api.ActiveTasks(ctx, node, time.Now())
 	return slices.DeleteFunc(slices.Clone(active), func(task api.UPID) bool {
-		kind := task.Kind()
-		return !task.About(vmid) || kind == "qmclone" || (!strings.HasPrefix(kind, "qm") && kind != "resize")
+		changes := strings.HasPrefix(task.Kind(), gs.Kind.TaskPrefix) || task.Kind() == "resize"
+		return !task.About(vmid) || !changes || gs.Kind.Does(task, "clone")
 	}), err
 }
 
@@ -295,12 +300,12 @@ func (gs *Guests) awaitTasks(ctx context.Context, vm *VM) (waited bool, err erro
 func (gs *Guests) awaitUnlocked(ctx context.Context, vm *VM) (*VM, error) {
 	awaited := lifecycle.Awaited{
 		What:   fmt.Sprintf("the %s lock of %s to clear", vm.Lock(), vm),
-		Remedy: fmt.Sprintf("If no task is at work on it, run `qm unlock %d` on %s, then run the command again", vm.VMID, vm.Node),
+		Remedy: fmt.Sprintf("If no task is at work on it, run `%s` on %s, then run the command again", gs.Kind.UnlockCommand(vm.VMID), vm.Node),
 		Every:  200 * time.Millisecond,
 	}
 	if vm.inTheMaking() {
 		awaited.Remedy = fmt.Sprintf("If no task is at work on it, it was never made whole: "+
-			"run `qm unlock %d; qm destroy %[1]d --destroy-unreferenced-disks` on %s, then `pulumi up --refresh`", vm.VMID, vm.Node)
+			"run `%s` on %s, then `pulumi up --refresh`", gs.Kind.DiscardCommand(vm.VMID), vm.Node)
 	}
 	err := lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
 		now, err := gs.locate(ctx, vm.Node, vm.VMID)

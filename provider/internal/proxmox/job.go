@@ -30,8 +30,6 @@ type job struct {
 	// cloning is how a new VM is cloned, and sent is set while a create or clone of ours may have made one.
 	cloning *cloneVM
 	sent    bool
-	// destroying is set in the job of a teardown.
-	destroying bool
 	// allocated is set if this operation has made the VM.
 	allocated bool
 	// replaced is the VM that the new one takes the place of, if there is one.
@@ -46,10 +44,13 @@ type job struct {
 
 // planInput is all that a plan is made from.
 type planInput struct {
-	spec      *Spec
-	record    *Record
-	vm        *VM
-	inventory *inventory
+	purpose purpose
+	// originMissing is set if the template of a new VM cannot be read yet.
+	originMissing bool
+	spec          *Spec
+	record        *Record
+	vm            *VM
+	inventory     *inventory
 	// target is the node that the VM is to be on.
 	target string
 	// rootLogin and version9 say what the server allows.
@@ -257,7 +258,7 @@ func (j *job) inspectSurroundings(ctx context.Context) (err error) {
 		}
 	}
 	// Only a VM in the making is sure to have no snapshots. Any other can have some without a parent, after a rollback.
-	if inTheMaking := j.vm.Digest == "" || j.vm.Marker != ""; j.snapshots == nil && (!inTheMaking || j.vm.Live.has("parent")) {
+	if inTheMaking := j.vm.Predicted || j.vm.Marker != ""; j.snapshots == nil && (!inTheMaking || j.vm.Live.has("parent")) {
 		j.snapshots, err = j.cluster.VMs.snapshotVolumes(ctx, j.vm)
 		if err != nil {
 			return api.BusyIfMigrated(err)
@@ -416,4 +417,23 @@ func (j *job) remember(complete bool) {
 			record.CloudInitSlot = ""
 		}
 	}
+}
+
+// purpose is what an operation is for.
+type purpose int
+
+const (
+	// toChange creates or updates. Only then does the program ask for anything.
+	toChange purpose = iota
+	// toRead refreshes or imports.
+	toRead
+	toDestroy
+)
+
+// inheritedInputs are those whose checks need to know what a template has.
+var inheritedInputs = input.Paths{"disks", "nics", "agent"}
+
+// cannotCheck reports whether an input may get a value that the plan does not know.
+func (s *planInput) cannotCheck(path string) bool {
+	return s.spec.Unmanaged.Touches(path) || (s.originMissing && inheritedInputs.Touches(path))
 }

@@ -53,7 +53,7 @@ func (r *restartRules) hash(hasDisks bool) string {
 // spec declares nothing of a VM but how it restarts.
 func (r *restartRules) spec() *Spec {
 	r = cmp.Or(r, &restartRules{})
-	return &Spec{knownGroupKey: r.Group, Unmanaged: input.Paths{"*"}, Policy: lifecycle.Policy{
+	return &Spec{knownGroupKey: r.Group, Policy: lifecycle.Policy{
 		ShutdownTimeout: max(loanShutdownTimeout, time.Duration(r.ShutdownSeconds)*time.Second),
 		WaitFor:         r.WaitFor, WaitPort: r.WaitPort, WaitTimeout: cmp.Or(time.Duration(r.WaitSeconds)*time.Second, lifecycle.DefaultWaitTimeout),
 	}}

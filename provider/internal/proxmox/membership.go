@@ -16,7 +16,7 @@ const pathPool = "pool"
 // a VM that has none needs no privilege for them.
 func (j *job) readMemberships(ctx context.Context) (err error) {
 	_, hadHA := j.record.Applied[pathHA]
-	if (j.spec.HA != nil || hadHA) && j.vm.Digest != "" {
+	if (j.spec.HA != nil || hadHA) && !j.vm.Predicted {
 		j.ha, err = j.manager.ha.readHA(ctx, j.vm.VMID)
 		if err != nil {
 			return err
@@ -37,7 +37,7 @@ func (j *job) readMemberships(ctx context.Context) (err error) {
 
 // checkPool looks for the pool that the VM is yet to join. One that we may not audit is left for the server to judge.
 func (j *job) checkPool(ctx context.Context) error {
-	if j.spec.Pool == "" || j.spec.Unmanaged.Covers(pathPool) || (j.pool == j.spec.Pool && j.vm.Digest != "") {
+	if j.purpose != toChange || j.spec.Pool == "" || j.spec.Unmanaged.Covers(pathPool) || (j.pool == j.spec.Pool && !j.vm.Predicted) {
 		return nil
 	}
 	_, err := j.manager.pools.Once(ctx, j.spec.Pool, func(ctx context.Context) (bool, error) {

@@ -199,7 +199,7 @@ func (s migrate) Apply(ctx context.Context, j *job) error {
 
 func (s migrate) destruction(j *job) destruction {
 	d := s.through(j.vm, j.inventory, "node")
-	d.justMade = j.allocated || j.vm.Digest == ""
+	d.justMade = j.allocated || j.vm.Predicted
 	return d
 }
 

@@ -27,7 +27,7 @@ func (gs *Guests) listGuests(ctx context.Context, since time.Time) ([]ListedGues
 			var rows []resourceRow
 			err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
 				// The node reads the config of each VM that it has found, and fails if one left in between.
-				return api.BusyIfMigrated(gs.cluster.api.Get(ctx, api.Pathf("/nodes/%s/qemu", node), nil, &rows))
+				return api.BusyIfMigrated(gs.cluster.api.Get(ctx, gs.Kind.Path(node), nil, &rows))
 			}})
 			mu.Lock()
 			defer mu.Unlock()

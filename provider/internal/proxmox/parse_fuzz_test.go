@@ -123,7 +123,7 @@ func FuzzRepliesNeverPanicOrHang(f *testing.F) {
 				vm.MACs()
 				_, _ = asHolder(vm)
 			}
-			_ = c.VMs.readStatus(ctx, &VM{VMID: 100, Node: "pve1"})
+			_ = c.VMs.readStatus(ctx, &VM{Kind: QEMU, VMID: 100, Node: "pve1"})
 			_, _ = c.Identity(ctx, "")
 			_, _ = c.volumes(ctx, "pve1", "local", nil)
 			_, _ = c.VMs.tasksOn(ctx, "pve1", 100)

@@ -37,6 +37,14 @@ func (k Kind) Name(vmid int) string { return fmt.Sprintf("%s %d", k.Noun, vmid) 
 // Path returns the path below which a node has its guests of this kind.
 func (k Kind) Path(node string) string { return api.Pathf("/nodes/%s/%s", node, k.Route) }
 
+// UnlockCommand is how root lifts a guest's lock.
+func (k Kind) UnlockCommand(vmid int) string { return fmt.Sprintf("%s unlock %d", k.Command, vmid) }
+
+// DiscardCommand is how root deletes a guest whose create was killed.
+func (k Kind) DiscardCommand(vmid int) string {
+	return fmt.Sprintf("%s; %s destroy %d --destroy-unreferenced-disks", k.UnlockCommand(vmid), k.Command, vmid)
+}
+
 // Does reports whether a task does one of the actions, such as "start", to a guest of this kind.
 func (k Kind) Does(task api.UPID, actions ...string) bool {
 	action, isOurs := strings.CutPrefix(task.Kind(), k.TaskPrefix)

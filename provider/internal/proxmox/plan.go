@@ -181,7 +181,7 @@ func (p *planner) planOptions() {
 	if order := api.SplitList(p.want.options("boot")["order"]); p.want["boot"] != p.now["boot"] {
 		_, declared := p.spec.setting("boot", "order")
 		for _, key := range order {
-			if !p.want.has(key) && declared && !p.spec.Unmanaged.Touches("disks") && !p.spec.Unmanaged.Touches("nics") {
+			if !p.want.has(key) && declared && !p.cannotCheck("disks") && !p.cannotCheck("nics") {
 				p.Problems.Addf("bootOrder", "the VM has no device %q. %s", key,
 					input.Choices(key, p.want.keys(func(key string) bool { return isDrive(key) || isNIC(key) })))
 			}
@@ -199,7 +199,7 @@ func (p *planner) planOptions() {
 		}
 		values[key] = p.want[key]
 		if isNIC(key) && !p.now.has(key) && p.want.options(key)["bridge"] == "" &&
-			!p.spec.Unmanaged.Touches(p.spec.pathOf(key, "")) {
+			!p.cannotCheck(p.spec.pathOf(key, "")) {
 			p.Problems.Addf(p.spec.pathOf(key, ""), "a new NIC needs a bridge, such as vmbr0")
 		}
 	}

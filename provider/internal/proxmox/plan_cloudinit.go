@@ -205,7 +205,7 @@ func (p *planner) planOwnSeed(slot, volume string) {
 		}
 		return
 	}
-	if place := p.target + "/" + storage; !slices.Contains(p.record.SeedPlaces, place) && p.vm.Digest != "" {
+	if place := p.target + "/" + storage; !slices.Contains(p.record.SeedPlaces, place) && !p.vm.Predicted {
 		p.Add(markSeedPlace{place})
 	}
 	p.Add(step)

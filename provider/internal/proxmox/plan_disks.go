@@ -222,7 +222,7 @@ func (p *planner) planNewDisk(slot string, device Device) {
 		step.volume = o["file"]
 	case comesBack:
 		step.volume = kept.Volume
-	case p.spec.Unmanaged.Touches(device.Path):
+	case p.cannotCheck(device.Path):
 	case isFirmware(slot):
 		step.storage = cmp.Or(step.storage, p.defaultStorage())
 		if step.storage == "" {
@@ -272,14 +272,14 @@ func (p *planner) planExistingDisk(slot string, device Device) {
 	if device.DiskID != "" {
 		switch {
 		case ownerOf(volume) == holderVMID(device.DiskID):
-		case p.vm.Digest == "":
+		case p.vm.Predicted:
 			p.Problems.Addf(device.Path, "the clone gets %s from its template. Use another slot, or detach that disk there", slot)
 		default:
 			p.Problems.Addf(device.Path, "%s holds %s, which this program did not add. Use another slot, or detach that disk", slot, volume)
 		}
 		return
 	}
-	if device.Image != "" && p.vm.Digest == "" && p.record.Baseline.IsDisk(slot) {
+	if device.Image != "" && p.vm.Predicted && p.record.Baseline.IsDisk(slot) {
 		p.Problems.Addf(device.Path+".image", "the clone gets %s from its template, so the image would never be read. Use another slot, or drop clone", slot)
 	}
 	if p.spec.Changed.Covers(device.Path+".image") && !p.spec.Changed.Covers(device.Path) && !p.record.Creating {

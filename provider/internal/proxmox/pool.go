@@ -94,7 +94,7 @@ func (c *Cluster) readPool(ctx context.Context, name string) (*Pool, error) {
 	pool := &Pool{}
 	pool.Comment, pool.marker = splitMarker(string(rows[0].Comment))
 	for _, member := range rows[0].Members {
-		switch entry := (&VM{VMID: int(member.VMID), Live: Config{"name": string(member.Name)}}).String(); member.Type {
+		switch entry := (&VM{Kind: QEMU, VMID: int(member.VMID), Live: Config{"name": string(member.Name)}}).String(); member.Type {
 		case "storage":
 			pool.members = collections.With(pool.members, "storage "+string(member.Storage))
 		case "lxc":

@@ -77,7 +77,7 @@ func (m *machine) request(ctx context.Context, action string, p api.Params) erro
 		// overrule-shutdown never reaches a reboot. If we cannot either, the next attempt waits for it again.
 		tasks, _ := m.cluster.VMs.tasksOn(ctx, m.vm.Node, m.vm.VMID)
 		for _, task := range tasks {
-			if task.Kind() == "qmreboot" || task.Kind() == "qmshutdown" {
+			if m.vm.Kind.Does(task, "reboot", "shutdown") {
 				_ = m.cluster.api.Abort(ctx, task)
 			}
 		}

@@ -141,7 +141,7 @@ func (c *checker) step(ctx context.Context, step lifecycle.Step[*job]) {
 			}
 		}
 	case addCloudInitDrive:
-		if !c.spec.Unmanaged.Touches("disks") && (c.spec.CloudInit.Storage != "" || len(c.problems) == 0) {
+		if !c.cannotCheck("disks") && (c.spec.CloudInit.Storage != "" || len(c.problems) == 0) {
 			c.volume(ctx, "cloudInit.storage", c.target, s.storage, 0, 0)
 		}
 	case insertSeed:
@@ -196,7 +196,7 @@ func (c *checker) volume(ctx context.Context, path, node, name string, size, dat
 // used is how much data a copy of a disk writes: what the volume holds, or its size if the storage does not tell.
 func (c *Cluster) used(ctx context.Context, vm *VM, slot string) input.Size {
 	volid, size := vm.Live.volume(slot), vm.Live.size(slot)
-	if vm.Digest == "" || volid == "" {
+	if vm.Predicted || volid == "" {
 		return 0 // A VM that does not exist yet, or a disk that is yet to be attached.
 	}
 	volumes, _ := c.volumes(ctx, vm.Node, storageOf(volid), api.Params{"vmid": ownerOf(volid)}) // Without it we assume the worst.
@@ -290,10 +290,10 @@ func (c *checker) image(ctx context.Context, s addDisk) {
 // readiness refuses a wait that could only time out.
 func (c *checker) readiness() {
 	policy, want := c.spec.Policy, c.p.want
-	if !policy.Waits() || want.agentEnabled() || c.spec.Unmanaged.Touches("agent") || c.wantedPower() == lifecycle.Stopped {
+	if !policy.Waits() || want.agentEnabled() || c.cannotCheck("agent") || c.wantedPower() == lifecycle.Stopped {
 		return
 	}
-	if policy.WaitFor != lifecycle.ReadyPort || (len(staticAddresses(want)) == 0 && !c.spec.Unmanaged.Touches("nics")) {
+	if policy.WaitFor != lifecycle.ReadyPort || (len(staticAddresses(want)) == 0 && !c.cannotCheck("nics")) {
 		c.problems.Addf("waitFor", "%s is the guest agent's answer, and the VM has none. Set agent: true, "+
 			"or use waitFor: port with a static address", policy.WaitFor)
 	}

@@ -22,7 +22,7 @@ func (q *Driver) ReadVM(ctx context.Context, spec *Spec, record Record) (Outcome
 
 func (q *Driver) refreshVM(ctx context.Context, spec *Spec, record Record) (Outcome, error) {
 	j := q.newJob(spec, record)
-	j.spec.Unmanaged = input.Paths{"*"} // A refresh drops nothing.
+	j.purpose = toRead
 	err := j.inspect(ctx)
 	if errors.As(err, new(strangerError)) {
 		lifecycle.Warnf(ctx, "VM %d: %v", record.VMID, err)
@@ -138,7 +138,8 @@ func ParseImportID(id string) (vmid int, err error) {
 
 // ImportVM reads a VM that has no record yet. The outcome's VM is nil if there is none.
 func (q *Driver) ImportVM(ctx context.Context, vmid int) (Outcome, error) {
-	j := q.newJob(&Spec{Unmanaged: input.Paths{"*"}}, Record{VMID: vmid, Imported: true})
+	j := q.newJob(&Spec{}, Record{VMID: vmid, Imported: true})
+	j.purpose = toRead
 	identity, err := q.cluster.Identity(ctx, "")
 	if err != nil {
 		return Outcome{}, err

@@ -291,8 +291,8 @@ func (j *snapshotJob) deletion(askedBy string) chore {
 			return err
 		}
 		if now, lookErr := j.cluster.VMs.readVM(ctx, j.vm.Node, j.vm.VMID); lookErr == nil && now.Lock() == "snapshot-delete" {
-			return fmt.Errorf("%w. Proxmox has left the VM locked, which only root can undo: run `qm unlock %d` on %s, then run the command again",
-				err, now.VMID, now.Node)
+			return fmt.Errorf("%w. Proxmox has left the VM locked, which only root can undo: run `%s` on %s, then run the command again",
+				err, now.Kind.UnlockCommand(now.VMID), now.Node)
 		}
 		return err
 	})

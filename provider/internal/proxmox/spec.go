@@ -36,7 +36,7 @@ type Spec struct {
 	Unmanaged input.Paths
 	// Changed lists the inputs that differ from the stored state.
 	Changed input.Paths
-	// Unknown lists those of HandsOff that have no value yet.
+	// Unknown lists those of Unmanaged that have no value yet.
 	Unknown input.Paths
 	// Holder is set for the VM that holds a standalone Disk.
 	Holder bool

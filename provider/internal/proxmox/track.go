@@ -60,7 +60,7 @@ func (j *job) warnOfUnlistedVolumes(ctx context.Context) {
 	var lost []string
 	for _, volume := range j.record.Volumes {
 		_, isLeft := j.record.Left[volume]
-		accounted := isLeft || hasVolume(j.record.ToFree, volume) || isCloudInitVolume(volume) || j.destroying
+		accounted := isLeft || hasVolume(j.record.ToFree, volume) || isCloudInitVolume(volume) || j.purpose == toDestroy
 		if j.vm.owns(volume) && !accounted && !hasVolume(j.vm.ownVolumes(), volume) {
 			lost = append(lost, volume)
 		}
@@ -135,7 +135,7 @@ func (s *planInput) declaredPlace(slot string) (paths []string) {
 // askedToMove reports whether this operation is to put a slot's disk where it already is.
 // Either an earlier run moved it, or the program follows somebody's change by hand.
 func (s *planInput) askedToMove(slot string) bool {
-	return slices.ContainsFunc(s.declaredPlace(slot), func(path string) bool {
+	return s.purpose == toChange && slices.ContainsFunc(s.declaredPlace(slot), func(path string) bool {
 		return s.record.Creating || slices.Contains(s.spec.Changed, path)
 	})
 }

@@ -251,9 +251,9 @@ func (j *job) awaitOwnAllocation(ctx context.Context, running []api.UPID, guests
 	}
 	mayBeOurs := func(task api.UPID) bool {
 		if j.spec.Clone == nil {
-			return task.Kind() == "qmcreate"
+			return j.manager.guests.Kind.Does(task, "create")
 		}
-		return task.Kind() == "qmclone" && slices.ContainsFunc(guests, func(g ListedGuest) bool {
+		return j.manager.guests.Kind.Does(task, "clone") && slices.ContainsFunc(guests, func(g ListedGuest) bool {
 			return task.About(g.VMID) && (g.VMID == j.spec.Clone.VMID || strings.EqualFold(g.Name, j.spec.Clone.Name))
 		})
 	}

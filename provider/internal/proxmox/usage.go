@@ -218,7 +218,7 @@ func (g *Gate) searchGuest(ctx context.Context, entry ListedGuest, everySnapshot
 	if seen.snapshotsRead || seen.isTemplate || (!seen.hasParent && !everySnapshot) {
 		return nil
 	}
-	_, err := g.cluster.VMs.snapshotVolumes(ctx, &VM{VMID: entry.VMID, Node: seen.node})
+	_, err := g.cluster.VMs.snapshotVolumes(ctx, &VM{Kind: QEMU, VMID: entry.VMID, Node: seen.node})
 	return err
 }
 
