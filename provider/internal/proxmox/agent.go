@@ -25,7 +25,7 @@ const (
 // agent asks a VM's agent.
 type agent struct {
 	driver *Driver
-	vm     *VM
+	vm     *Guest
 }
 
 func (g agent) String() string { return g.vm.String() }
@@ -37,7 +37,7 @@ func (g agent) ask(ctx context.Context, call string, query api.Params, out any) 
 		return nil, err
 	}
 	defer release()
-	err = g.driver.cluster.api.Send(ctx, http.MethodGet, g.vm.path("/agent/"+call), query, out)
+	err = g.driver.cluster.API.Send(ctx, http.MethodGet, g.vm.Path("/agent/"+call), query, out)
 	if api.StatusOf(err) == http.StatusInternalServerError && !api.IsNotOnNode(err) && !api.Is(err, api.AgentNotConfigured) {
 		return err, nil
 	}

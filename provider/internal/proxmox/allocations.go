@@ -21,9 +21,9 @@ const vmidClaimPatience = 5 * time.Second
 // runningAllocations lists the creates and clones that our user has running. A rotated token is still that user's.
 func (m *Manager) runningAllocations(ctx context.Context) (found []api.UPID, err error) {
 	var mu sync.Mutex
-	user, _, _ := strings.Cut(m.cluster.api.Login, "!")
+	user, _, _ := strings.Cut(m.cluster.API.Login, "!")
 	err = m.cluster.eachNode(ctx, func(ctx context.Context, node string) error {
-		tasks, err := m.cluster.api.ActiveTasks(ctx, node, time.Now())
+		tasks, err := m.cluster.API.ActiveTasks(ctx, node, time.Now())
 		mu.Lock()
 		defer mu.Unlock()
 		for _, task := range tasks {
@@ -56,7 +56,7 @@ func (m *Manager) awaitAllocations(ctx context.Context, wanted func(api.UPID) bo
 		_, err := m.awaited.Once(ctx, string(task), func(ctx context.Context) (string, error) {
 			ctx, cancel := lifecycle.WithDeadline(ctx, 0, lifecycle.DefaultWriteDeadline)
 			defer cancel()
-			return m.cluster.api.Await(ctx, task, api.Watch{Progress: true})
+			return m.cluster.API.Await(ctx, task, api.Watch{Progress: true})
 		})
 		if err != nil {
 			return err
@@ -88,7 +88,7 @@ func (j *job) mayBeInTheMaking(ctx context.Context, vmid int) bool {
 		return false
 	}
 	vm, err := j.cluster.VMs.locate(ctx, "", vmid)
-	return err == nil && (vm.inTheMaking() || vm.Marker == markerFor(j.spec.Owner, vmid))
+	return err == nil && (vm.IsBeingMade() || vm.Marker == markerFor(j.spec.Owner, vmid))
 }
 
 // othersInTheMaking lists the guests that are locked for a create or clone which this run has not sent.
@@ -111,7 +111,7 @@ func (m *Manager) awaitClaims(ctx context.Context) error {
 			return lifecycle.Seen{}, err
 		}
 		running = slices.DeleteFunc(running, func(task api.UPID) bool { return !slices.Contains(earlier, task) })
-		guests, err := m.cluster.VMs.listGuests(ctx, time.Now())
+		guests, err := m.cluster.VMs.List(ctx, time.Now())
 		return lifecycle.Seen{Done: len(m.othersInTheMaking(guests)) >= len(running)}, err
 	})
 	if lifecycle.TimedOut(err) {
@@ -130,7 +130,7 @@ func (m *Manager) awaitDestroyOf(ctx context.Context, entry ListedGuest) (waited
 	tasks, _ := m.cluster.VMs.tasksOn(brief, entry.Node, entry.VMID) // What cannot be asked is not waited for.
 	for _, task := range tasks {
 		if m.guests.Kind.Does(task, "destroy") {
-			_, _ = m.cluster.api.Await(brief, task, api.Watch{})
+			_, _ = m.cluster.API.Await(brief, task, api.Watch{})
 			waited = true
 		}
 	}

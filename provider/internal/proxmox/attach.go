@@ -166,8 +166,8 @@ func (j *job) bringDisk(ctx context.Context, id string) (string, error) {
 // bringHolder migrates a holder, with its volume if that is local, and reads it again.
 func (hs *holders) bringHolder(ctx context.Context, h *holder, node string) (_ *holder, err error) {
 	id := h.id()
-	if h.busy() {
-		_, err = hs.cluster.VMs.awaitUnlocked(ctx, h.VM)
+	if h.IsBusy() {
+		_, err = hs.cluster.VMs.awaitUnlocked(ctx, h.Guest)
 		if err == nil {
 			h, err = hs.readHolder(ctx, id)
 		}
@@ -181,7 +181,7 @@ func (hs *holders) bringHolder(ctx context.Context, h *holder, node string) (_ *
 		return nil, err
 	}
 	step := migrate{from: h.Node, to: node}
-	d := step.through(h.VM, inv, "the node of the Disk's VM")
+	d := step.through(h.Guest, inv, "the node of the Disk's VM")
 	d.justMade = hs.made.Has(id)
 	if err := hs.driver.relocate(ctx, d, step); err != nil {
 		return nil, err

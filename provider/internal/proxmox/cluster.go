@@ -18,7 +18,7 @@ import (
 
 // Cluster is one provider instance's view of a cluster. It lives for one run, and is safe for concurrent use.
 type Cluster struct {
-	api *api.Client
+	API *api.Client
 	// VMs reads and writes virtual machines.
 	VMs      *Guests
 	VMIDs    *VMIDs
@@ -49,7 +49,7 @@ func NewCluster(conn api.Connection, vmids VMIDRange, host httpclient.Host) (*Cl
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{api: client}
+	c := &Cluster{API: client}
 	c.VMs, c.VMIDs, c.Gate = &Guests{Kind: QEMU, cluster: c}, &VMIDs{cluster: c, bounds: vmids}, &Gate{cluster: c}
 	c.trustIdentity, _ = input.ParseBool(host.Env(lifecycle.TrustIdentityVariable))
 	return c, nil
@@ -60,7 +60,7 @@ func NewCluster(conn api.Connection, vmids VMIDRange, host httpclient.Host) (*Cl
 func (c *Cluster) Identity(ctx context.Context, stored string) (string, error) {
 	identity, err := c.identity.Once(ctx, "", c.askIdentity)
 	if err == nil && stored != "" && stored != identity && !c.trustIdentity {
-		return "", lifecycle.ErrOtherCluster(c.api.Endpoint, stored, identity)
+		return "", lifecycle.ErrOtherCluster(c.API.Endpoint, stored, identity)
 	}
 	return identity, err
 }
@@ -73,7 +73,7 @@ func (c *Cluster) askIdentity(ctx context.Context) (string, error) {
 	err = errors.New("no node is online")
 	for _, node := range inv.onlineNodes() {
 		var certificates []struct{ Filename, Fingerprint string }
-		if err = c.api.Get(ctx, api.Pathf("/nodes/%s/certificates/info", node), nil, &certificates); err != nil {
+		if err = c.API.Get(ctx, api.Pathf("/nodes/%s/certificates/info", node), nil, &certificates); err != nil {
 			continue
 		}
 		for _, certificate := range certificates {
@@ -83,14 +83,14 @@ func (c *Cluster) askIdentity(ctx context.Context) (string, error) {
 		}
 		err = fmt.Errorf("node %s lists no pve-root-ca.pem. Run `pvecm updatecerts` there", node)
 	}
-	return "", fmt.Errorf("could not tell which cluster %s is: %w", c.api.Endpoint, err)
+	return "", fmt.Errorf("could not tell which cluster %s is: %w", c.API.Endpoint, err)
 }
 
 // Version returns the release of Proxmox VE, such as "8.4.1".
 func (c *Cluster) Version(ctx context.Context) (string, error) {
 	return c.version.Once(ctx, "", func(ctx context.Context) (string, error) {
 		var reply struct{ Version api.Text }
-		err := c.api.Get(ctx, "/version", nil, &reply)
+		err := c.API.Get(ctx, "/version", nil, &reply)
 		return string(reply.Version), err
 	})
 }
@@ -114,7 +114,7 @@ func (c *Cluster) keepsTagCase(ctx context.Context) (bool, error) {
 		var reply struct {
 			Style tagStyle `json:"tag-style"`
 		}
-		if err := c.api.Get(ctx, "/cluster/options", nil, &reply); err != nil && !api.IsForbidden(err) {
+		if err := c.API.Get(ctx, "/cluster/options", nil, &reply); err != nil && !api.IsForbidden(err) {
 			return false, err
 		}
 		return reply.Style.CaseSensitive != 0, nil
@@ -133,17 +133,17 @@ func (s *tagStyle) UnmarshalJSON(data []byte) error {
 		type object tagStyle
 		return json.Unmarshal(data, (*object)(s))
 	}
-	if Config(parseOptions("tag-style", properties)).flag("case-sensitive") {
+	if Config(parseOptions("tag-style", properties)).IsOn("case-sensitive") {
 		s.CaseSensitive = 1
 	}
 	return nil
 }
 
-// bridgesOn lists the bridges and SDN networks of a node that we may use.
-func (c *Cluster) bridgesOn(ctx context.Context, node string) ([]string, error) {
+// Bridges lists the bridges and SDN networks of a node that we may use.
+func (c *Cluster) Bridges(ctx context.Context, node string) ([]string, error) {
 	return c.bridges.Once(ctx, node, func(ctx context.Context) (names []string, err error) {
 		var rows []struct{ Iface api.Text }
-		err = c.api.Get(ctx, api.Pathf("/nodes/%s/network", node), api.Params{"type": "any_bridge"}, &rows)
+		err = c.API.Get(ctx, api.Pathf("/nodes/%s/network", node), api.Params{"type": "any_bridge"}, &rows)
 		for _, row := range rows {
 			names = append(names, string(row.Iface))
 		}
@@ -160,7 +160,7 @@ func (c *Cluster) inventory(ctx context.Context) (*inventory, error) {
 func (c *Cluster) inventorySince(ctx context.Context, since time.Time) (*inventory, error) {
 	return c.inventories.Since(ctx, "", since, func(ctx context.Context) (*inventory, error) {
 		var rows []resourceRow
-		if err := c.api.Get(ctx, "/cluster/resources", nil, &rows); err != nil {
+		if err := c.API.Get(ctx, "/cluster/resources", nil, &rows); err != nil {
 			return nil, err
 		}
 		return newInventory(rows), nil

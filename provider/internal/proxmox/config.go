@@ -70,7 +70,7 @@ func (c Config) has(key string) bool {
 	return ok
 }
 
-func (c Config) flag(key string) bool {
+func (c Config) IsOn(key string) bool {
 	on, _ := input.ParseBool(c[key])
 	return on
 }

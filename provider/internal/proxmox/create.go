@@ -37,7 +37,7 @@ func (q *Driver) CreateVM(ctx context.Context, spec *Spec) (Outcome, error) {
 func (q *Driver) createVM(ctx context.Context, spec *Spec, mayResume bool) (Outcome, error) {
 	j := q.newJob(spec, Record{Creating: true, Run: lifecycle.Hash(rand.Text())[:8]})
 	var (
-		unfinished *VM
+		unfinished *Guest
 		err        error
 	)
 	j.record.Cluster, err = q.cluster.Identity(ctx, "")
@@ -112,7 +112,7 @@ func (j *job) expect(ctx context.Context, isNew bool) error {
 func (j *job) prepareCreate(ctx context.Context, preview bool) error {
 	err := j.place(ctx, "", preview, func(node string) (err error) {
 		j.originMissing, j.cloning = false, nil
-		j.vm = &VM{Kind: QEMU, Predicted: true, VMID: cmp.Or(j.spec.VMID, MaxVMID), Node: node, Pending: Config{}, Status: Status{Power: lifecycle.Stopped}}
+		j.vm = &Guest{Kind: QEMU, Predicted: true, VMID: cmp.Or(j.spec.VMID, MaxVMID), Node: node, Pending: Config{}, Status: Status{Power: lifecycle.Stopped}}
 		j.record.Baseline = blankDefaults(j.spec)
 		if j.spec.Clone != nil {
 			err = j.prepareClone(ctx)
@@ -133,7 +133,7 @@ func (j *job) prepareCreate(ctx context.Context, preview bool) error {
 }
 
 func (j *job) prepareClone(ctx context.Context) error {
-	source, err := (*VM)(nil), errNoOrigin
+	source, err := (*Guest)(nil), errNoOrigin
 	if !j.spec.Unknown.Touches("clone") && !j.cluster.Program.Previewed.VMIDs.Has(j.spec.Clone.VMID) {
 		source, err = j.manager.origin(ctx, *j.spec.Clone, j.target)
 	}
@@ -189,7 +189,7 @@ func (j *job) allocation(idParameter, inheritedDescription string) api.Params {
 // runAllocation sends a create or clone. Its task is left to run on if we are interrupted: the marker finds its VM.
 func (j *job) runAllocation(ctx context.Context, method, path string, p api.Params, w api.Watch) error {
 	j.sent = true
-	return j.cluster.api.Run(ctx, method, path, p, w)
+	return j.cluster.API.Run(ctx, method, path, p, w)
 }
 
 // createBlank makes a VM that is no clone, with all of its config that the create call can take.
@@ -224,7 +224,7 @@ func (s createBlank) Apply(ctx context.Context, j *job) error {
 			p[key] = value
 		}
 	}
-	release, err := j.cluster.onStorage(ctx, j.target, storageOf(s.values.volume(cmp.Or(append(s.values.keys(s.values.IsDisk), "")...))))
+	release, err := j.cluster.TakeStorage(ctx, j.target, storageOf(s.values.volume(cmp.Or(append(s.values.keys(s.values.IsDisk), "")...))))
 	if err != nil {
 		return err
 	}

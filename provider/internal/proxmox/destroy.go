@@ -142,7 +142,7 @@ func (t *teardown) plan(ctx context.Context) (plan teardownPlan, err error) {
 	vm := t.vm
 	// What a task is still changing is not worth judging, but protection is.
 	changing := slices.ContainsFunc(t.tasks, func(task api.UPID) bool { return task.Kind() != "qmshutdown" && task.Kind() != "qmreboot" })
-	if vm.effective().flag("protection") || (!t.checked && !changing && !vm.busy()) {
+	if vm.effective().IsOn("protection") || (!t.checked && !changing && !vm.IsBusy()) {
 		if err := t.checkDestroy(ctx); err != nil {
 			return plan, err
 		}
@@ -151,7 +151,7 @@ func (t *teardown) plan(ctx context.Context) (plan teardownPlan, err error) {
 	for _, task := range t.tasks {
 		plan.Add(t.clear(task))
 	}
-	if vm.busy() {
+	if vm.IsBusy() {
 		plan.Add(lifecycle.OnlyWaits(act{awaitLock{vm.Lock()}.String(), func(ctx context.Context) error { return awaitLock{}.Apply(ctx, t.job) }}))
 	}
 	if _, applied := t.record.Applied[pathHA]; (vm.HAManaged || applied) && !t.leftHA {
@@ -164,7 +164,7 @@ func (t *teardown) plan(ctx context.Context) (plan teardownPlan, err error) {
 	if err != nil {
 		return plan, err
 	}
-	if vm.running() {
+	if vm.IsRunning() {
 		plan.Add(act{"stop " + vm.String(), func(ctx context.Context) error { return t.stop(ctx, len(loans) > 0) }})
 	} else if t.needsMark() && (t.clonesGone || !vm.IsTemplate()) {
 		plan.Add(act{"mark " + vm.String() + " as being destroyed", t.mark})
@@ -184,17 +184,17 @@ func (t *teardown) clear(task api.UPID) lifecycle.Step[*teardown] {
 	switch task.Kind() {
 	case "qmshutdown", "qmreboot":
 		return act{"abort " + task.String(), func(ctx context.Context) error {
-			if err := t.cluster.api.Abort(ctx, task); !api.IsForbidden(err) {
+			if err := t.cluster.API.Abort(ctx, task); !api.IsForbidden(err) {
 				return err
 			}
-			_, err := t.cluster.api.Await(ctx, task, api.Watch{})
+			_, err := t.cluster.API.Await(ctx, task, api.Watch{})
 			return err
 		}}
 	case "qmdestroy":
 		return act{"finish " + task.String(), func(ctx context.Context) error { return t.followDestroy(ctx, task) }}
 	}
 	return lifecycle.OnlyWaits(act{fmt.Sprintf("wait for %s (%s)", task, task.Pid()), func(ctx context.Context) error {
-		_, err := t.cluster.api.Await(ctx, task, api.Watch{Progress: true})
+		_, err := t.cluster.API.Await(ctx, task, api.Watch{Progress: true})
 		return err
 	}})
 }
@@ -225,7 +225,7 @@ func (t *teardown) stop(ctx context.Context, onLoan bool) error {
 	}
 	// The free of a killed destroy stays pending if somebody has started the VM, and the stop carries it out.
 	if len(t.vm.lostToDestroy()) > 0 {
-		return t.cluster.Gate.gate(ctx, t.destruction("free its volumes", t.vm.ownVolumes()...), powerOff)
+		return t.cluster.Gate.Send(ctx, t.destruction("free its volumes", t.vm.ownVolumes()...), powerOff)
 	}
 	return powerOff(ctx)
 }
@@ -281,8 +281,8 @@ func (t *teardown) deleteVM(ctx context.Context) error {
 	var task api.UPID
 	d := t.destruction("delete "+t.vm.String(), slices.Concat(t.vm.ownVolumes(), t.snapshotsOwnVolumes())...)
 	d.noDigest = true
-	err := t.cluster.Gate.gate(ctx, d, func(ctx context.Context) (err error) {
-		task, err = t.cluster.api.Submit(ctx, http.MethodDelete, t.vm.path(""), api.Params{"purge": 1})
+	err := t.cluster.Gate.Send(ctx, d, func(ctx context.Context) (err error) {
+		task, err = t.cluster.API.Submit(ctx, http.MethodDelete, t.vm.Path(""), api.Params{"purge": 1})
 		return err
 	})
 	if err == nil {
@@ -296,17 +296,17 @@ func (t *teardown) deleteVM(ctx context.Context) error {
 
 func (t *teardown) followDestroy(ctx context.Context, task api.UPID) error {
 	for {
-		err := t.cluster.api.Follow(ctx, task, api.Watch{Silence: stalledAfter})
+		err := t.cluster.API.Follow(ctx, task, api.Watch{Silence: stalledAfter})
 		if !errors.Is(err, api.ErrTaskSilent) {
 			return err
 		}
-		left, listErr := t.cluster.existing(ctx, t.vm.Node, t.vm.VMID, t.toFree)
+		left, listErr := t.cluster.ExistingVolumes(ctx, t.vm.Node, t.vm.VMID, t.toFree)
 		if listErr != nil || len(left) > 0 {
 			continue // Wiping a large volume takes long and says nothing.
 		}
 		lifecycle.Warnf(ctx, "%s stalled, though the VM's volumes are gone (%v). Stopping it and deleting the VM again. "+
 			"A storage of %s that does not answer is the usual cause", task, err, task.Node())
 		t.volumesGone = true
-		return t.cluster.api.Abort(ctx, task)
+		return t.cluster.API.Abort(ctx, task)
 	}
 }

@@ -16,7 +16,7 @@ import (
 // checkDestroy fails if the VM must not be destroyed. It is asked before the first write, and before a replacement begins.
 func (t *teardown) checkDestroy(ctx context.Context) error {
 	var problems input.Problems
-	if t.vm.effective().flag("protection") {
+	if t.vm.effective().IsOn("protection") {
 		problems.Addf("protection", "%s is protected, so it was left as it is. Set protection: false and run `pulumi up` first. "+
 			"If the program has already replaced it, turn Protection off under its Options in the web interface", t.vm)
 	}
@@ -103,12 +103,12 @@ func (t *teardown) mark(ctx context.Context) error {
 }
 
 // lostToDestroy lists the disks that an unfinished destroy has taken from the VM.
-func (v *VM) lostToDestroy() []string {
+func (v *Guest) lostToDestroy() []string {
 	_, slots, _ := strings.Cut(v.marks[markDestroy], " ")
 	return slices.DeleteFunc(strings.Fields(slots), v.effective().has)
 }
 
-func halfDestroyed(vm *VM, lost []string) string {
+func halfDestroyed(vm *Guest, lost []string) string {
 	return fmt.Sprintf("%s is half destroyed: a destroy that was cut short has deleted %s. "+
 		"Finish that with `pulumi destroy --target-dependents --target URN`, and `pulumi up` then makes the VM anew", vm, strings.Join(lost, ", "))
 }
@@ -120,7 +120,7 @@ func (callOffDestroy) String() string { return "keep the VM, whose destroy was c
 
 func (callOffDestroy) Apply(ctx context.Context, j *job) error {
 	// The restart tag has it started again, also after another kill.
-	if strings.HasPrefix(j.vm.marks[markDestroy], string(lifecycle.Running)) && !j.vm.running() && !j.down {
+	if strings.HasPrefix(j.vm.marks[markDestroy], string(lifecycle.Running)) && !j.vm.IsRunning() && !j.down {
 		j.down = true
 		return j.setRestartTag(ctx, j.groupTag())
 	}

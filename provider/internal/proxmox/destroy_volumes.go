@@ -63,7 +63,7 @@ func (t *teardown) freeAttached(ctx context.Context, keys Config) error {
 		return err
 	}
 	// The destroy task gets past a volume that is already gone, a missing privilege and a snapshot.
-	left, listErr := t.cluster.existing(ctx, t.vm.Node, t.vm.VMID, t.toFree)
+	left, listErr := t.cluster.ExistingVolumes(ctx, t.vm.Node, t.vm.VMID, t.toFree)
 	missing := slices.ContainsFunc(input.SortedKeys(keys), func(key string) bool { return !hasVolume(left, t.vm.Live.volume(key)) })
 	t.taskFrees = listErr == nil && (missing || api.IsForbidden(err) || api.Is(err, api.VolumeInSnapshot))
 	if t.taskFrees {
@@ -74,7 +74,7 @@ func (t *teardown) freeAttached(ctx context.Context, keys Config) error {
 
 // verify frees what the config no longer names, such as the source of a move whose run was killed.
 func (t *teardown) verify(ctx context.Context) error {
-	unlisted, err := t.cluster.existing(ctx, t.vm.Node, t.vm.VMID, t.toFree)
+	unlisted, err := t.cluster.ExistingVolumes(ctx, t.vm.Node, t.vm.VMID, t.toFree)
 	if err == nil && len(unlisted) > 0 {
 		unlisted, err = t.unusedByOthers(ctx, unlisted)
 		if err == nil {
@@ -88,7 +88,7 @@ func (t *teardown) verify(ctx context.Context) error {
 // unusedByOthers spares a volume that has left our VM and that somebody has attached to another.
 func (t *teardown) unusedByOthers(ctx context.Context, volumes []string) (unused []string, err error) {
 	for _, volume := range volumes {
-		err := t.cluster.Gate.checkUnused(ctx, destruction{node: t.record.Node, except: t.vm, volumes: []string{volume}, loose: true})
+		err := t.cluster.Gate.checkUnused(ctx, destruction{node: t.record.Node, Except: t.vm, volumes: []string{volume}, loose: true})
 		kept, isKept := errors.AsType[*keptError](err)
 		if err == nil {
 			unused = append(unused, volume)
@@ -96,7 +96,7 @@ func (t *teardown) unusedByOthers(ctx context.Context, volumes []string) (unused
 		} else if !isKept || kept.user == nil {
 			return nil, err
 		}
-		lifecycle.Warnf(ctx, "%s stays, because %s uses it", volume, kept.use)
+		lifecycle.Warnf(ctx, "%s stays, because %s uses it", volume, kept.How)
 		t.toFree = slices.DeleteFunc(t.toFree, func(other string) bool { return sameVolume(other, volume) })
 	}
 	return unused, nil
@@ -111,7 +111,7 @@ func (m *Manager) orphanedVolumes(ctx context.Context, record *Record) ([]string
 	if _, member := inv.nodes[record.Node]; !member && len(inv.onlineNodes()) > 0 {
 		record.Node = inv.onlineNodes()[0]
 	}
-	return m.cluster.existing(ctx, record.Node, record.VMID, record.ownVolumes())
+	return m.cluster.ExistingVolumes(ctx, record.Node, record.VMID, record.ownVolumes())
 }
 
 // placeholderName is the name of the VM that reclaim makes.
@@ -139,7 +139,7 @@ func (t *teardown) reclaim(ctx context.Context, left []string) error {
 		p["description"] = markedDescription("", record.Marker, nil)
 	}
 	t.taskFrees, t.snapshots, t.gone = false, nil, false
-	err = t.cluster.api.Run(ctx, http.MethodPost, api.Pathf("/nodes/%s/qemu", record.Node), p, api.Watch{})
+	err = t.cluster.API.Run(ctx, http.MethodPost, api.Pathf("/nodes/%s/qemu", record.Node), p, api.Watch{})
 	if api.Is(err, api.AlreadyExists) {
 		return nil // The next look tells whose it is.
 	}

@@ -127,10 +127,10 @@ type diskJob struct {
 	disk   DiskSpec
 	holder *holder
 	// user is the VM that has the Disk, and slot where. use says how, and is also set for a snapshot.
-	user      *VM
+	user      *Guest
 	slot, use string
 	// claimedBy is the VM that has claimed the Disk, whether or not it has it.
-	claimedBy *VM
+	claimedBy *Guest
 	size      input.Size
 	begun     time.Time
 	id        string
@@ -174,13 +174,13 @@ func (j *diskJob) inspect(ctx context.Context, thorough bool) (err error) {
 	if j.user != nil && !isUnused(j.user.Live.slotOf(h.volume())) {
 		j.slot = j.user.Live.slotOf(h.volume())
 	}
-	if h.volume() == "" && !h.Live.flag("protection") && len(h.ownVolumes()) == 0 {
+	if h.volume() == "" && !h.Live.IsOn("protection") && len(h.ownVolumes()) == 0 {
 		// A delete lifts the protection first.
 		return fmt.Errorf("the Disk %s is %w: its volume is gone, but %s is not. Delete the Disk again, "+
-			"with `pulumi destroy --target URN`", h.id(), errHalfDeleted, h.VM)
+			"with `pulumi destroy --target URN`", h.id(), errHalfDeleted, h.Guest)
 	}
 	if h.volume() == "" {
-		return fmt.Errorf("%w: %s lists none. If it was detached by hand, put it back as %s", errNoVolume, h.VM, h.note.Slot)
+		return fmt.Errorf("%w: %s lists none. If it was detached by hand, put it back as %s", errNoVolume, h.Guest, h.note.Slot)
 	}
 	// Only the storage knows the size: a resize through the user does not change the holder's config.
 	volumes, err := j.cluster.volumes(ctx, h.Node, storageOf(h.volume()), api.Params{"vmid": h.VMID})
@@ -191,16 +191,16 @@ func (j *diskJob) inspect(ctx context.Context, thorough bool) (err error) {
 		}
 	}
 	return cmp.Or(err, fmt.Errorf("%w: %s of %s is not on its storage, or we may not see it. Restore it, "+
-		"or grant Datastore.Audit on the storage and VM.Config.Disk on the holder. %s", errNoVolume, h.volume(), h.VM, noVolumeRemedy))
+		"or grant Datastore.Audit on the storage and VM.Config.Disk on the holder. %s", errNoVolume, h.volume(), h.Guest, noVolumeRemedy))
 }
 
 func (j *diskJob) findUserByHand(ctx context.Context) error {
 	h := j.holder
-	found, err := j.cluster.Gate.findUser(ctx, search{volume: h.volume(), node: h.Node, except: []int{h.VMID}, everySnapshot: true})
+	found, err := j.cluster.Gate.findUser(ctx, UserSearch{volume: h.volume(), node: h.Node, except: []int{h.VMID}, everySnapshot: true})
 	if err != nil || found.user == nil {
 		return err
 	}
-	j.user, j.use = found.user, found.use
+	j.user, j.use = found.user, found.How
 	return j.cluster.VMs.readStatus(ctx, j.user)
 }
 
@@ -240,7 +240,7 @@ func (q *Driver) ReadDisk(ctx context.Context, id string, record Record) (DiskOu
 		return DiskOutcome{}, err
 	}
 	left := len(j.record.ToFree)+len(j.record.Left) > 0
-	j.record.Unfinished = j.record.Unfinished || left || !j.vm.Live.flag("protection")
+	j.record.Unfinished = j.record.Unfinished || left || !j.vm.Live.IsOn("protection")
 	return j.outcome(), nil
 }
 
@@ -355,7 +355,7 @@ func (q *Driver) DeleteDisk(ctx context.Context, id string, record Record) error
 				return plan, err
 			}
 		}
-		if vm := j.vm; vm.Live.flag("protection") {
+		if vm := j.vm; vm.Live.IsOn("protection") {
 			plan.Add(chore{what: "unprotect the holder", do: func(ctx context.Context) error { return q.cluster.VMs.write(ctx, vm, Config{"protection": ""}, nil) }})
 		}
 		return plan, nil
@@ -376,9 +376,9 @@ func (j *diskJob) refuseIfUsed(ctx context.Context, h *holder) error {
 		}
 	}
 	if use == "" && err == nil {
-		err = j.cluster.Gate.checkUnused(ctx, destruction{vm: h.VM, held: h.held(), volumes: h.ownVolumes(), loose: true})
+		err = j.cluster.Gate.checkUnused(ctx, destruction{Guest: h.Guest, held: h.held(), volumes: h.ownVolumes(), loose: true})
 		if kept, isKept := errors.AsType[*keptError](err); isKept && kept.user != nil {
-			user, use = kept.user, kept.use
+			user, use = kept.user, kept.How
 		}
 	}
 	if use == "" {

@@ -49,7 +49,7 @@ func (j *diskJob) plan(ctx context.Context) (plan chores, err error) {
 	h := j.holder
 	if h.note.Loan != nil {
 		step := chore{what: finishLoan{h.id()}.String(), do: func(ctx context.Context) error { return j.driver.finishMoves(ctx, h, j.user) }}
-		if j.user != nil && (j.user.running() || h.owesStart(j.user)) {
+		if j.user != nil && (j.user.IsRunning() || h.owesStart(j.user)) {
 			// The update may go on to move it once more.
 			step.what, step.disruptive = step.what+", which restarts "+j.user.String(), true
 		}
@@ -57,14 +57,14 @@ func (j *diskJob) plan(ctx context.Context) (plan chores, err error) {
 		return plan, nil
 	}
 	j.planTidying(&plan)
-	through := destruction{vm: h.VM, held: h.held(), volumes: []string{h.volume()}}
+	through := destruction{Guest: h.Guest, held: h.held(), volumes: []string{h.volume()}}
 	slot := h.note.Slot
 	if j.slot != "" {
-		through.vm, slot = j.user, j.slot
+		through.Guest, slot = j.user, j.slot
 	}
-	node := through.vm.Node
+	node := through.Guest.Node
 	move := moveDisk{slot: slot, from: storageOf(h.volume()), to: cmp.Or(j.disk.Storage, storageOf(h.volume())),
-		oldFormat: formatOf(h.volume()), format: j.disk.Format, size: j.size, live: through.vm.running(), askedBy: "storage"}
+		oldFormat: formatOf(h.volume()), format: j.disk.Format, size: j.size, live: through.Guest.IsRunning(), askedBy: "storage"}
 	size := cmp.Or(j.disk.Size, j.size)
 	if size < j.size && !SameSize(size, j.size) {
 		plan.Problems.Addf("size", "is %s, but the Disk already has %s, and disks never shrink. Set it to %[2]s or more", size, j.size)
@@ -81,7 +81,7 @@ func (j *diskJob) plan(ctx context.Context) (plan chores, err error) {
 	check := &checker{job: j.job, needed: map[string]input.Size{}}
 	moves := move.to != move.from || cmp.Or(move.format, move.oldFormat) != move.oldFormat
 	if moves {
-		check.volume(ctx, "storage", node, move.to, j.size, j.cluster.used(ctx, through.vm, slot))
+		check.volume(ctx, "storage", node, move.to, j.size, j.cluster.UsedSpace(ctx, through.Guest, slot))
 		check.format(ctx, "scsi0", move.to, move.format)
 		err = j.planMove(ctx, &plan, move, through)
 	}
@@ -123,12 +123,12 @@ func (j *diskJob) planTidying(plan *chores) {
 	}
 	if h.Marker != "" {
 		plan.Add(chore{what: "finish creating the Disk", do: func(ctx context.Context) error {
-			finished := *h.VM
+			finished := *h.Guest
 			finished.Marker, j.record.Unmarking = "", true
-			return j.driver.holders.writeNote(ctx, &holder{VM: &finished}, h.note, nil)
+			return j.driver.holders.writeNote(ctx, &holder{Guest: &finished}, h.note, nil)
 		}})
 	}
-	if !h.Live.flag("protection") {
+	if !h.Live.IsOn("protection") {
 		plan.Add(chore{what: "protect the holder", do: func(ctx context.Context) error {
 			return j.driver.holders.writeHolder(ctx, h, Config{"protection": "1"})
 		}})
@@ -162,7 +162,7 @@ func (j *diskJob) planMove(ctx context.Context, plan *chores, move moveDisk, thr
 		plan.Problems.Addf("storage", "%s lets go of the Disk at its next restart. Restart it first", user)
 	}
 	// One that is down for the move of another Disk is about to run again.
-	runs := user.running() || user.RestartTag != ""
+	runs := user.IsRunning() || user.RestartTag != ""
 	for _, slot := range user.Live.keys(user.Live.IsDisk) {
 		if slot != j.slot && runs && user.isPending(slot) && user.Pending[slot] == "" {
 			plan.Problems.Addf("storage", "%s lets go of %s at its next restart, which the move would bring about. Restart it first", user, slot)
@@ -197,12 +197,12 @@ func (j *diskJob) lend(ctx context.Context, move moveDisk, through destruction) 
 		// It names the original, and would bring that back at the shutdown. The loan has its options.
 		err = j.cluster.VMs.write(ctx, user, nil, api.Params{"revert": move.slot})
 		if err == nil {
-			through.vm, err = j.cluster.VMs.locate(ctx, user.Node, user.VMID)
+			through.Guest, err = j.cluster.VMs.locate(ctx, user.Node, user.VMID)
 		}
 	}
 	if err == nil {
 		// The original stays until the copy is safe with the holder, unless protection would trap its entry in the user.
-		err = j.driver.copyDisk(ctx, through, move, user.Live.flag("protection"))
+		err = j.driver.copyDisk(ctx, through, move, user.Live.IsOn("protection"))
 	}
 	if err == nil {
 		j.driver.holders.movedFrom.Add(h.volume())

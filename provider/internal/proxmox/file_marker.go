@@ -342,7 +342,7 @@ func (m *fileMarkers) deleteUnfinished(ctx context.Context, s listing, marker fi
 	if volid := s.fileNamed(marker.stem); volid != "" {
 		err = m.store.deleteFile(ctx, s.loss(volid, askedByMarker))
 	}
-	if err != nil && !inUse(err) {
+	if err != nil && !IsInUse(err) {
 		return false, err
 	}
 	return err == nil, m.store.deleteFile(ctx, s.loss(marker.volid, askedByMarker))
@@ -367,7 +367,7 @@ func (m *fileMarkers) wasMarked(ctx context.Context, node, volid string, markers
 	}
 	var files []file
 	storage, content, _ := splitFileVolume(volid)
-	err := m.cluster.api.Get(ctx, api.Pathf("/nodes/%s/storage/%s/content", node, storage), api.Params{"content": content}, &files)
+	err := m.cluster.API.Get(ctx, api.Pathf("/nodes/%s/storage/%s/content", node, storage), api.Params{"content": content}, &files)
 	i := slices.IndexFunc(files, func(f file) bool { return string(f.VolID) == volid })
 	if err != nil || i < 0 || files[i].CTime == 0 {
 		return false
@@ -377,7 +377,7 @@ func (m *fileMarkers) wasMarked(ctx context.Context, node, volid string, markers
 		StartTime api.Number
 	}
 	query := api.Params{"source": "all", "typefilter": "imgdel", "since": files[i].CTime, "limit": 1000}
-	if m.cluster.api.Get(ctx, api.Pathf("/nodes/%s/tasks", node), query, &removals) != nil {
+	if m.cluster.API.Get(ctx, api.Pathf("/nodes/%s/tasks", node), query, &removals) != nil {
 		return false
 	}
 	// The list has the newest first, and ours came soon after the file.
@@ -385,7 +385,7 @@ func (m *fileMarkers) wasMarked(ctx context.Context, node, volid string, markers
 		if removal.StartTime <= files[i].CTime {
 			continue
 		}
-		log, _ := m.cluster.api.TaskLog(ctx, removal.UPID, 0)
+		log, _ := m.cluster.API.TaskLog(ctx, removal.UPID, 0)
 		if slices.ContainsFunc(markers, log.Mentions) {
 			return true
 		}
@@ -418,9 +418,9 @@ func (st *Store) lastRemovals(ctx context.Context, node string) string {
 		removals []struct{ UPID api.UPID }
 		lines    []string
 	)
-	_ = st.cluster.api.Get(ctx, api.Pathf("/nodes/%s/tasks", node), api.Params{"source": "all", "typefilter": "imgdel", "limit": removalsSearched}, &removals)
+	_ = st.cluster.API.Get(ctx, api.Pathf("/nodes/%s/tasks", node), api.Params{"source": "all", "typefilter": "imgdel", "limit": removalsSearched}, &removals)
 	for _, removal := range removals {
-		log, _ := st.cluster.api.TaskLog(ctx, removal.UPID, 0)
+		log, _ := st.cluster.API.TaskLog(ctx, removal.UPID, 0)
 		lines = append(lines, log...)
 	}
 	return strings.Join(lines, "\n")

@@ -19,7 +19,7 @@ type fileLoss struct {
 	// size is that of the file that was shown to be ours.
 	size int64
 	// except is a VM that does not count as its user.
-	except *VM
+	except *Guest
 }
 
 // askedByMarker is the reason for the writes that put up, exchange and take down our markers.
@@ -30,7 +30,7 @@ func (s listing) loss(volid, askedBy string) fileLoss {
 }
 
 func (f fileLoss) destruction() destruction {
-	d := destruction{Loss: lifecycle.Loss{What: "delete " + f.volume, AskedBy: f.askedBy}, node: f.node, except: f.except, loose: true}
+	d := destruction{Loss: lifecycle.Loss{What: "delete " + f.volume, AskedBy: f.askedBy}, node: f.node, Except: f.except, loose: true}
 	// A disk is a copy of the image that it was imported from, and a marker is of use to no VM.
 	_, content, name := splitFileVolume(f.volume)
 	if content == contentISO && !strings.HasPrefix(name, markerPrefix) && !strings.HasPrefix(name, sharePrefix) {
@@ -39,8 +39,8 @@ func (f fileLoss) destruction() destruction {
 	return d
 }
 
-// inUse reports that the gate has kept something because a guest is known to have it.
-func inUse(err error) bool {
+// IsInUse reports that the gate has kept something because a guest is known to have it.
+func IsInUse(err error) bool {
 	kept, isKept := errors.AsType[*keptError](err)
 	return isKept && kept.user != nil
 }
@@ -81,7 +81,7 @@ func (st *Store) deleteFile(ctx context.Context, f fileLoss) error {
 		return lifecycle.Classify(lifecycle.Unavailable, errors.New("the server reported success, but still lists the file"))
 	}
 	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Happened: gone, Do: func(ctx context.Context) error {
-		return st.cluster.Gate.gate(ctx, d, send)
+		return st.cluster.Gate.Send(ctx, d, send)
 	}})
 	switch {
 	case err == nil || errors.Is(err, errNoSuchFile):

@@ -82,13 +82,13 @@ func (j *job) inheritedFirewall(ctx context.Context) (*Firewall, error) {
 	return j.manager.firewallOf(ctx, source)
 }
 
-func (m *Manager) firewallOf(ctx context.Context, vm *VM) (*Firewall, error) {
+func (m *Manager) firewallOf(ctx context.Context, vm *Guest) (*Firewall, error) {
 	var options map[string]api.Text
-	if err := m.cluster.api.Get(ctx, vm.path("/firewall/options"), nil, &options); err != nil {
+	if err := m.cluster.API.Get(ctx, vm.Path("/firewall/options"), nil, &options); err != nil {
 		return nil, err
 	}
 	var rows []map[string]api.Text
-	if err := m.cluster.api.Get(ctx, vm.path("/firewall/rules"), nil, &rows); err != nil {
+	if err := m.cluster.API.Get(ctx, vm.Path("/firewall/rules"), nil, &rows); err != nil {
 		return nil, err
 	}
 	f := &Firewall{Options: Config{}, optionsDigest: string(options["digest"])}
@@ -116,11 +116,11 @@ func (j *job) warnOfIdleFirewall(ctx context.Context) {
 	}
 	j.firewallWarned = true
 	options, config := j.wantedFirewall().Options, declaredConfig(j.vm.effective(), spec, j.record, nil)
-	filtered := slices.ContainsFunc(config.keys(isNIC), func(key string) bool { return Config(config.options(key)).flag("firewall") })
+	filtered := slices.ContainsFunc(config.keys(isNIC), func(key string) bool { return Config(config.options(key)).IsOn("firewall") })
 	switch declared := slices.ContainsFunc(spec.Firewall.Options, func(s Setting) bool { return s.Key == "enable" }); {
-	case !options.flag("enable") && !declared && len(spec.Firewall.Rules) > 0:
+	case !options.IsOn("enable") && !declared && len(spec.Firewall.Rules) > 0:
 		lifecycle.Warnf(ctx, "firewall.rules have no effect while the firewall is off. Set firewall.enabled")
-	case options.flag("enable") && !filtered:
+	case options.IsOn("enable") && !filtered:
 		lifecycle.Warnf(ctx, "the firewall filters nothing until a NIC has firewall: true")
 	}
 }
@@ -175,10 +175,10 @@ func (p *planner) planFirewall() {
 	for _, key := range changedKeys(p.firewall.Options, want.Options) {
 		options[key] = want.Options[key]
 	}
-	steps := planRules(p.firewall.Rules, want.Rules, p.runs && p.firewall.Options.flag("enable"))
+	steps := planRules(p.firewall.Rules, want.Rules, p.runs && p.firewall.Options.IsOn("enable"))
 	switch step := (setFirewallOptions{options}); {
 	case len(options) == 0:
-	case want.Options.flag("enable"):
+	case want.Options.IsOn("enable"):
 		steps = append(steps, step)
 	default:
 		steps = slices.Insert(steps, 0, lifecycle.Step[*job](step))
@@ -200,7 +200,7 @@ func (s setFirewallOptions) Apply(ctx context.Context, j *job) error {
 	}
 	p := changeOf(s.values)
 	p["digest"], j.firewallKnown = j.firewall.optionsDigest, false
-	return j.cluster.api.Send(ctx, http.MethodPut, j.vm.path("/firewall/options"), p, nil)
+	return j.cluster.API.Send(ctx, http.MethodPut, j.vm.Path("/firewall/options"), p, nil)
 }
 
 // changeOf returns the parameters that set the values and delete the empty ones.

@@ -195,7 +195,7 @@ func (s ruleWrite) name() string { return fmt.Sprintf("firewall rule %d (%s)", s
 // writeRule changes the rule at a position, unless the list has changed since we looked.
 func (j *job) writeRule(ctx context.Context, method string, at int, p api.Params) error {
 	p["digest"], j.firewallKnown, j.written[PathFirewallRules] = j.firewall.rulesDigest, false, true
-	return j.cluster.api.Send(ctx, method, j.vm.path(fmt.Sprintf("/firewall/rules/%d", at)), p, nil)
+	return j.cluster.API.Send(ctx, method, j.vm.Path(fmt.Sprintf("/firewall/rules/%d", at)), p, nil)
 }
 
 type addRule struct {
@@ -208,7 +208,7 @@ func (s addRule) String() string { return "add " + s.name() }
 // Apply has no digest to send, because the server ignores it here. The next look finds a rule that was added twice.
 func (s addRule) Apply(ctx context.Context, j *job) error {
 	j.firewallKnown, j.written[PathFirewallRules] = false, true
-	return j.cluster.api.Send(ctx, http.MethodPost, j.vm.path("/firewall/rules"), changeOf(s.values), nil)
+	return j.cluster.API.Send(ctx, http.MethodPost, j.vm.Path("/firewall/rules"), changeOf(s.values), nil)
 }
 
 // moveRule puts the rule at a position before the one that is now at another.

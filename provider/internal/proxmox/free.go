@@ -53,25 +53,25 @@ const pathRemovedDisks = "removedDisks"
 
 // freeInConfig frees volumes by removing their keys from a VM's config, which reports a failure.
 func (g *Gate) freeInConfig(ctx context.Context, d destruction, keys Config, extra api.Params) error {
-	release, err := g.cluster.onStorage(ctx, d.vm.Node, storageOf(d.volumes[0]))
+	release, err := g.cluster.TakeStorage(ctx, d.Guest.Node, storageOf(d.volumes[0]))
 	if err != nil {
 		return err
 	}
 	defer release()
-	return g.gate(ctx, d, func(ctx context.Context) error { return g.cluster.VMs.write(ctx, d.vm, keys, extra) })
+	return g.Send(ctx, d, func(ctx context.Context) error { return g.cluster.VMs.write(ctx, d.Guest, keys, extra) })
 }
 
 // dropBorrowed takes an unused disk that is not the VM's own out of its config. The server frees no such volume.
-func (g *Gate) dropBorrowed(ctx context.Context, vm *VM, key, askedBy string) error {
+func (g *Gate) dropBorrowed(ctx context.Context, vm *Guest, key, askedBy string) error {
 	if vm.owns(vm.Live.volume(key)) {
 		return fmt.Errorf("refusing to remove %s of %s, which would free it", key, vm)
 	}
-	d := destruction{Loss: lifecycle.Loss{What: "remove " + key, AskedBy: askedBy, Superseded: true}, vm: vm}
-	return g.gate(ctx, d, func(ctx context.Context) error { return g.cluster.VMs.write(ctx, vm, Config{key: ""}, nil) })
+	d := destruction{Loss: lifecycle.Loss{What: "remove " + key, AskedBy: askedBy, Superseded: true}, Guest: vm}
+	return g.Send(ctx, d, func(ctx context.Context) error { return g.cluster.VMs.write(ctx, vm, Config{key: ""}, nil) })
 }
 
-// existing returns those of a VMID's volumes that their storages still list.
-func (c *Cluster) existing(ctx context.Context, node string, vmid int, volids []string) (found []string, err error) {
+// ExistingVolumes returns those of a VMID's volumes that their storages still list.
+func (c *Cluster) ExistingVolumes(ctx context.Context, node string, vmid int, volids []string) (found []string, err error) {
 	listed := map[string][]Volume{}
 	for _, volid := range volids {
 		storage := storageOf(volid)
@@ -94,8 +94,8 @@ func (c *Cluster) existing(ctx context.Context, node string, vmid int, volids []
 // freeByName frees those of the volumes that still exist though the VM's config no longer names them.
 // That is safe only while the VM holds the VMID that they are named for, so the gate reads it again.
 func (g *Gate) freeByName(ctx context.Context, d destruction) error {
-	vm := d.vm
-	left, err := g.cluster.existing(ctx, vm.Node, vm.VMID, d.volumes)
+	vm := d.Guest
+	left, err := g.cluster.ExistingVolumes(ctx, vm.Node, vm.VMID, d.volumes)
 	if err != nil || len(left) == 0 {
 		return err
 	}
@@ -104,14 +104,14 @@ func (g *Gate) freeByName(ctx context.Context, d destruction) error {
 			return fmt.Errorf("refusing to free %s by name, since %s lists it", volume, vm)
 		}
 		d.volumes, d.noDigest = []string{volume}, true
-		if err := g.gate(ctx, d, func(ctx context.Context) error { return g.cluster.deleteVolume(ctx, vm.Node, volume) }); err != nil {
+		if err := g.Send(ctx, d, func(ctx context.Context) error { return g.cluster.deleteVolume(ctx, vm.Node, volume) }); err != nil {
 			// Some storages fail to free a volume that the task of a killed run has freed since we looked.
-			if still, listErr := g.cluster.existing(ctx, vm.Node, vm.VMID, d.volumes); listErr != nil || len(still) > 0 {
+			if still, listErr := g.cluster.ExistingVolumes(ctx, vm.Node, vm.VMID, d.volumes); listErr != nil || len(still) > 0 {
 				return fmt.Errorf("%s is left: %w", volume, err)
 			}
 		}
 	}
-	left, err = g.cluster.existing(ctx, vm.Node, vm.VMID, left)
+	left, err = g.cluster.ExistingVolumes(ctx, vm.Node, vm.VMID, left)
 	if len(left) > 0 {
 		return lifecycle.Classify(lifecycle.Unavailable, fmt.Errorf("%v still exist after the server freed them", left))
 	}

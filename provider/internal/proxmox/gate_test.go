@@ -10,13 +10,13 @@ import (
 )
 
 func TestTheGateNeedsAnInputAndAnOwner(t *testing.T) {
-	asked, vm := lifecycle.Loss{What: "free it", AskedBy: "removedDisks"}, &VM{Kind: QEMU, VMID: 100}
+	asked, vm := lifecycle.Loss{What: "free it", AskedBy: "removedDisks"}, &Guest{Kind: QEMU, VMID: 100}
 	for want, d := range map[string]destruction{
-		"no input asks for that":        {Loss: lifecycle.Loss{What: "free it"}, vm: vm},
+		"no input asks for that":        {Loss: lifecycle.Loss{What: "free it"}, Guest: vm},
 		"nothing shows that it is ours": {Loss: asked},
-		"does not belong to VM 100":     {Loss: asked, vm: vm, volumes: []string{"nas1:101/vm-101-disk-0.raw"}, justMade: true},
+		"does not belong to VM 100":     {Loss: asked, Guest: vm, volumes: []string{"nas1:101/vm-101-disk-0.raw"}, justMade: true},
 	} {
-		err := new(Gate).gate(t.Context(), d, func(context.Context) error {
+		err := new(Gate).Send(t.Context(), d, func(context.Context) error {
 			t.Errorf("the request was sent, though %s", want)
 			return nil
 		})

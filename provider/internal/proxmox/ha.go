@@ -97,7 +97,7 @@ func (e *haEntry) declared() *HA {
 // readHA returns nil if the VM is not an HA resource.
 func (hm *HAManager) readHA(ctx context.Context, vmid int) (*haEntry, error) {
 	var entry haEntry
-	err := hm.cluster.api.Get(ctx, api.Pathf("/cluster/ha/resources/%s", haID(vmid)), nil, &entry)
+	err := hm.cluster.API.Get(ctx, api.Pathf("/cluster/ha/resources/%s", haID(vmid)), nil, &entry)
 	if api.Is(err, api.HAResourceMissing) {
 		return nil, nil
 	}
@@ -116,7 +116,7 @@ func (hm *HAManager) readHARule(ctx context.Context, vmid int) (*haRule, error) 
 	path, err := hm.haRulesPath(ctx)
 	var rules []haRule
 	if err == nil {
-		err = hm.cluster.api.Get(ctx, path, nil, &rules)
+		err = hm.cluster.API.Get(ctx, path, nil, &rules)
 	}
 	for _, rule := range rules {
 		// The upgrade to 9 turns a group into a rule, and keeps its name at the end.
@@ -261,11 +261,11 @@ func (s setHA) Apply(ctx context.Context, j *job) error {
 
 func (hm *HAManager) putHA(ctx context.Context, vmid int, values api.Params, join bool) error {
 	if !join {
-		return hm.cluster.api.Send(ctx, http.MethodPut, api.Pathf("/cluster/ha/resources/%s", haID(vmid)), values, nil)
+		return hm.cluster.API.Send(ctx, http.MethodPut, api.Pathf("/cluster/ha/resources/%s", haID(vmid)), values, nil)
 	}
 	values = collections.CopyMap(values)
 	values["sid"] = haID(vmid)
-	if err := hm.cluster.api.Send(ctx, http.MethodPost, "/cluster/ha/resources", values, nil); !api.Is(err, api.HAResourceExists) {
+	if err := hm.cluster.API.Send(ctx, http.MethodPost, "/cluster/ha/resources", values, nil); !api.Is(err, api.HAResourceExists) {
 		return err
 	}
 	return nil
@@ -299,10 +299,10 @@ func (s setHARule) Apply(ctx context.Context, j *job) error {
 		id, p = "rule", api.Params{"nodes": p["nodes"], "strict": strict, "type": "node-affinity", "resources": haID(j.vm.VMID)}
 	}
 	if existing != nil {
-		return j.cluster.api.Send(ctx, http.MethodPut, path+api.Pathf("/%s", string(existing.Rule+existing.Group)), p, nil)
+		return j.cluster.API.Send(ctx, http.MethodPut, path+api.Pathf("/%s", string(existing.Rule+existing.Group)), p, nil)
 	}
 	p[id] = haRuleName(j.vm.VMID)
-	return j.cluster.api.Send(ctx, http.MethodPost, path, p, nil)
+	return j.cluster.API.Send(ctx, http.MethodPost, path, p, nil)
 }
 
 type dropHARule struct{}
@@ -318,7 +318,7 @@ func (dropHARule) Apply(ctx context.Context, j *job) error {
 	if rule == nil {
 		return err
 	}
-	return j.cluster.api.Send(ctx, http.MethodDelete, path+api.Pathf("/%s", string(rule.Rule+rule.Group)), nil, nil)
+	return j.cluster.API.Send(ctx, http.MethodDelete, path+api.Pathf("/%s", string(rule.Rule+rule.Group)), nil, nil)
 }
 
 // leaveHA takes the VM out of HA, which leaves its power alone.
@@ -327,7 +327,7 @@ type leaveHA struct{}
 func (leaveHA) String() string { return "take the VM out of HA" }
 
 func (leaveHA) Apply(ctx context.Context, j *job) error {
-	err := j.cluster.api.Send(ctx, http.MethodDelete, api.Pathf("/cluster/ha/resources/%s", haID(j.record.VMID)), nil, nil)
+	err := j.cluster.API.Send(ctx, http.MethodDelete, api.Pathf("/cluster/ha/resources/%s", haID(j.record.VMID)), nil, nil)
 	if err != nil && !api.Is(err, api.NotUnderHA) {
 		return err
 	}

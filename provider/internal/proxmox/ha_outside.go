@@ -42,7 +42,7 @@ func (m *machine) withoutHA(ctx context.Context, work func() error) error {
 	cleanup, cancel := lifecycle.Cleanup(ctx)
 	defer cancel()
 	state := haStarted
-	if m.cluster.VMs.readStatus(cleanup, m.vm) == nil && !m.vm.running() {
+	if m.cluster.VMs.readStatus(cleanup, m.vm) == nil && !m.vm.IsRunning() {
 		state = haStopped
 	}
 	if restoreErr := m.ha.setHAState(cleanup, m.vm.VMID, state); restoreErr != nil {
@@ -51,9 +51,9 @@ func (m *machine) withoutHA(ctx context.Context, work func() error) error {
 	return cmp.Or(err, m.ha.clearHAMark(cleanup, m.vm))
 }
 
-func (hm *HAManager) clearHAMark(ctx context.Context, vm *VM) error {
+func (hm *HAManager) clearHAMark(ctx context.Context, vm *Guest) error {
 	now, err := hm.cluster.VMs.locate(ctx, vm.Node, vm.VMID)
-	if err != nil || now.uuid() != vm.uuid() {
+	if err != nil || now.UUID() != vm.UUID() {
 		return err
 	}
 	now.readNotes(vm.declaredNotes)
@@ -72,7 +72,7 @@ func (resumeHA) Apply(ctx context.Context, j *job) error {
 	}
 	mark, _ := url.ParseQuery(j.vm.marks[markHA]) // What cannot be read is not restored.
 	values := api.Params{"state": haStopped}
-	if j.vm.running() {
+	if j.vm.IsRunning() {
 		values["state"] = haStarted
 	}
 	switch {
@@ -91,7 +91,7 @@ func (resumeHA) Apply(ctx context.Context, j *job) error {
 }
 
 // clearHAError gets a VM out of the HA error state, in which the manager refuses every request.
-func (hm *HAManager) clearHAError(ctx context.Context, vm *VM) error {
+func (hm *HAManager) clearHAError(ctx context.Context, vm *Guest) error {
 	if !vm.HAManaged || vm.HAState != haError {
 		return nil
 	}
@@ -101,7 +101,7 @@ func (hm *HAManager) clearHAError(ctx context.Context, vm *VM) error {
 		return err
 	}
 	// The manager's own way out is the disabled state, but that stops a VM which still runs.
-	rejoin, values, mark := vm.running(), api.Params{"state": haStopped}, url.Values{"state": {haDisabled}}
+	rejoin, values, mark := vm.IsRunning(), api.Params{"state": haStopped}, url.Values{"state": {haDisabled}}
 	if rejoin {
 		values = entry.values()
 		for name, value := range values {
@@ -116,7 +116,7 @@ func (hm *HAManager) clearHAError(ctx context.Context, vm *VM) error {
 		if rules, _ := hm.cluster.atLeast(ctx, 9, 1); rules {
 			keepRules["purge"] = 0
 		}
-		err = hm.cluster.api.Send(ctx, http.MethodDelete, api.Pathf("/cluster/ha/resources/%s", haID(vm.VMID)), keepRules, nil)
+		err = hm.cluster.API.Send(ctx, http.MethodDelete, api.Pathf("/cluster/ha/resources/%s", haID(vm.VMID)), keepRules, nil)
 	} else {
 		err = hm.setHAState(ctx, vm.VMID, haDisabled)
 	}
@@ -137,14 +137,14 @@ func (hm *HAManager) clearHAError(ctx context.Context, vm *VM) error {
 }
 
 // awaitManager waits until the HA manager's own state for a VM, which lags behind what is asked of it, is as wanted.
-func (hm *HAManager) awaitManager(ctx context.Context, vm *VM, to string, wanted func(state string) bool) error {
+func (hm *HAManager) awaitManager(ctx context.Context, vm *Guest, to string, wanted func(state string) bool) error {
 	awaited := lifecycle.Awaited{What: fmt.Sprintf("the HA manager to %s %s", to, vm), Timeout: haPatience, Every: 500 * time.Millisecond}
 	return lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
 		var rows []struct {
 			SID   string
 			State string `json:"crm_state"`
 		}
-		err := hm.cluster.api.Get(ctx, "/cluster/ha/status/current", nil, &rows)
+		err := hm.cluster.API.Get(ctx, "/cluster/ha/status/current", nil, &rows)
 		state := ""
 		for _, row := range rows {
 			if row.SID == haID(vm.VMID) {

@@ -48,7 +48,7 @@ type claim struct {
 	UUID string `json:"uuid"`
 }
 
-func claimOf(vm *VM) *claim { return &claim{vm.VMID, vm.uuid()} }
+func claimOf(vm *Guest) *claim { return &claim{vm.VMID, vm.UUID()} }
 
 func (n note) String() string {
 	text, _ := json.Marshal(n) // It has nothing that could fail.
@@ -57,7 +57,7 @@ func (n note) String() string {
 
 // holder is one look at a holder VM.
 type holder struct {
-	*VM
+	*Guest
 	note note
 	// volumeGone is set if the storage was asked, and no longer has the volume.
 	volumeGone bool
@@ -85,7 +85,7 @@ func holderVMID(diskID string) int {
 var errNoNote = errors.New("somebody has edited the notes of a Disk's holder")
 
 // withNoteRemedy gives the line that a holder must have, if err says that it lacks it.
-func withNoteRemedy(err error, vm *VM, id string) error {
+func withNoteRemedy(err error, vm *Guest, id string) error {
 	if !errors.Is(err, errNoNote) {
 		return err
 	}
@@ -94,10 +94,10 @@ func withNoteRemedy(err error, vm *VM, id string) error {
 	return fmt.Errorf("%w. If it holds Disk %s, add this to its notes as a line of its own: %s", err, id, line)
 }
 
-func isHolder(vm *VM) bool { return noteLine.MatchString(vm.Live["description"]) }
+func isHolder(vm *Guest) bool { return noteLine.MatchString(vm.Live["description"]) }
 
-func asHolder(vm *VM) (*holder, error) {
-	h := &holder{VM: vm}
+func asHolder(vm *Guest) (*holder, error) {
+	h := &holder{Guest: vm}
 	m := noteLine.FindStringSubmatch(vm.Live["description"])
 	if m == nil || json.Unmarshal([]byte(m[1]), &h.note) != nil {
 		return nil, fmt.Errorf("%w: %s on %s lacks the line that begins %q", errNoNote, vm, vm.Node, notePrefix)
@@ -114,7 +114,7 @@ func (h *holder) volume() string { return h.Live.volume(h.note.Slot) }
 // held describes the Disk's volume to the gate.
 func (h *holder) held() *heldVolume { return &heldVolume{holder: h.VMID, volume: h.volume()} }
 
-func (h *holder) claimedBy(vm *VM) bool { return h.note.User != nil && *h.note.User == *claimOf(vm) }
+func (h *holder) claimedBy(vm *Guest) bool { return h.note.User != nil && *h.note.User == *claimOf(vm) }
 
 var errNoDisk = errors.New("no longer exists")
 
@@ -141,7 +141,7 @@ func (hs *holders) readHolder(ctx context.Context, id string) (*holder, error) {
 // checkVolume notes whether a Disk has lost its volume, as it does in a move by hand. What cannot be asked is not gone.
 func (hs *holders) checkVolume(ctx context.Context, h *holder) {
 	if h.note.Loan == nil && h.volume() != "" && !hs.made.Has(h.id()) {
-		left, err := hs.cluster.existing(ctx, h.Node, h.VMID, []string{h.volume()})
+		left, err := hs.cluster.ExistingVolumes(ctx, h.Node, h.VMID, []string{h.volume()})
 		h.volumeGone = err == nil && len(left) == 0
 	}
 }
@@ -151,7 +151,7 @@ const noVolumeRemedy = "If it was moved by hand through its VM, set onDiskCopy: 
 	"and update that Vm first with `pulumi up --target`. If its data is lost, drop the Disk from the program"
 
 // holderOf returns the holder of a volume that a VM uses, or nil if it is no Disk's.
-func (hs *holders) holderOf(ctx context.Context, user *VM, volume string) (*holder, error) {
+func (hs *holders) holderOf(ctx context.Context, user *Guest, volume string) (*holder, error) {
 	if user.owns(volume) || ownerOf(volume) == 0 {
 		return nil, nil
 	}
@@ -178,11 +178,11 @@ func (hs *holders) writeHolder(ctx context.Context, h *holder, values Config) er
 	if removals := h.Pending.keys(func(key string) bool { return (isDrive(key) || isUnused(key)) && h.Pending[key] == "" }); len(removals) > 0 {
 		extra["revert"] = strings.Join(removals, ",")
 	}
-	return hs.cluster.VMs.write(ctx, h.VM, values, extra)
+	return hs.cluster.VMs.write(ctx, h.Guest, values, extra)
 }
 
 // claimant returns the VM that has claimed a Disk, or nil if none has or that VM is gone.
-func (hs *holders) claimant(ctx context.Context, h *holder) (*VM, error) {
+func (hs *holders) claimant(ctx context.Context, h *holder) (*Guest, error) {
 	if h.note.User == nil {
 		return nil, nil
 	}
@@ -237,9 +237,9 @@ func (hs *holders) awaitFree(ctx context.Context, id string, vmid int, patience 
 			err = hs.checkNoSwap(h, vmid)
 		}
 		if err == nil && use == "" && !hs.made.Has(id) {
-			var found finding
-			found, err = hs.cluster.Gate.findUser(ctx, search{volume: h.volume(), node: h.Node, except: []int{vmid, h.VMID}, everySnapshot: true})
-			use = found.use
+			var found Use
+			found, err = hs.cluster.Gate.findUser(ctx, UserSearch{volume: h.volume(), node: h.Node, except: []int{vmid, h.VMID}, everySnapshot: true})
+			use = found.How
 		}
 		return lifecycle.Seen{Done: use == "", State: "in use by " + use}, err
 	})

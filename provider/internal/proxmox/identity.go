@@ -14,15 +14,15 @@ import (
 
 // strangerError says that our VM is gone and that its VMID now holds another.
 type strangerError struct {
-	guest, node string
-	// vm is nil for a container.
-	vm *VM
+	Name, node string
+	// Guest is nil for a container.
+	Guest *Guest
 }
 
-func errStranger(vm *VM) error { return strangerError{vm.String(), vm.Node, vm} }
+func errStranger(vm *Guest) error { return strangerError{vm.String(), vm.Node, vm} }
 
 func (e strangerError) Error() string {
-	return fmt.Sprintf("%v: its VMID now belongs to another guest, %s on %s, which is left alone", errGone, e.guest, e.node)
+	return fmt.Sprintf("%v: its VMID now belongs to another guest, %s on %s, which is left alone", errGone, e.Name, e.node)
 }
 
 func (strangerError) Unwrap() error { return errGone }
@@ -32,14 +32,14 @@ type takenOverError struct{ strangerError }
 
 func (e takenOverError) Error() string {
 	return fmt.Sprintf("%s on %s no longer bears the mark of the run that began it, and is left alone. Another run with this project "+
-		"and stack name has taken it over, or somebody has edited its notes; if no stack has it, delete it by hand", e.guest, e.node)
+		"and stack name has taken it over, or somebody has edited its notes; if no stack has it, delete it by hand", e.Name, e.node)
 }
 
 func (e takenOverError) Unwrap() error { return e.strangerError }
 
 // find reads the VM that a record is about, and fails with errGone if it is proven not to exist.
 // A VMID alone is not an identity: it is reused the moment it is free.
-func (j *job) find(ctx context.Context) (*VM, error) {
+func (j *job) find(ctx context.Context) (*Guest, error) {
 	record := j.record
 	identity, err := j.cluster.Identity(ctx, record.Cluster)
 	if err != nil {
@@ -53,7 +53,7 @@ func (j *job) find(ctx context.Context) (*VM, error) {
 		}
 	}
 	// A VM in the making shows nothing but its lock. If we have seen ours whole, this is another.
-	if err == nil && vm.inTheMaking() && record.Marker != "" {
+	if err == nil && vm.IsBeingMade() && record.Marker != "" {
 		vm, err = j.cluster.VMs.awaitUnlocked(ctx, vm)
 	} else if err == nil && vm.Lock() == "create" {
 		vm, err = j.awaitPlaceholder(ctx, vm)
@@ -90,15 +90,15 @@ func (e *evidence) weigh(declared, same bool) {
 	e.declaredDiffers = e.declaredDiffers || (declared && !same)
 }
 
-func (s *planInput) evidence(vm *VM) (e evidence) {
+func (s *planInput) evidence(vm *Guest) (e evidence) {
 	record := s.record
 	declared := slices.Concat(record.Declared, s.spec.declaredIdentity())
 	wanted, _ := s.spec.setting("smbios1", "uuid")
 	switch {
-	case record.UUID != vm.uuid() && wanted.Value != "" && wanted.Matches(vm.Live) && (record.Creating || s.spec.Changed.Covers(wanted.Path)):
+	case record.UUID != vm.UUID() && wanted.Value != "" && wanted.Matches(vm.Live) && (record.Creating || s.spec.Changed.Covers(wanted.Path)):
 		e.declaredSame = true // We have written it ourselves.
-	case record.UUID != "" && vm.uuid() != "":
-		e.weigh(slices.Contains(declared, identityHash(record.UUID)), record.UUID == vm.uuid())
+	case record.UUID != "" && vm.UUID() != "":
+		e.weigh(slices.Contains(declared, identityHash(record.UUID)), record.UUID == vm.UUID())
 	}
 	if macs := macHashes(vm); len(macs) > 0 {
 		for _, mac := range record.MACs {
@@ -112,7 +112,7 @@ func (s *planInput) evidence(vm *VM) (e evidence) {
 }
 
 // recognise fails unless the VM is the record's.
-func (j *job) recognise(vm *VM) error {
+func (j *job) recognise(vm *Guest) error {
 	record, e := j.record, j.evidence(vm)
 	override := fmt.Sprintf("run `%s=true pulumi refresh` once; if not, `pulumi state delete` the resource", lifecycle.TrustIdentityVariable)
 	for _, place := range record.SeedPlaces {
@@ -131,7 +131,7 @@ func (j *job) recognise(vm *VM) error {
 		return fmt.Errorf("cannot tell whether %s on %s is still this resource's VM, so it was not touched. It has the MAC address or UUID "+
 			"that the program declares, which another program can declare too, and not what Proxmox generated for ours. If it is ours, %s",
 			vm, vm.Node, override)
-	case vm.inTheMaking(), e.generatedDiffers, e.declaredDiffers:
+	case vm.IsBeingMade(), e.generatedDiffers, e.declaredDiffers:
 		return errStranger(vm)
 	case j.cluster.trustIdentity:
 		return nil
@@ -141,7 +141,7 @@ func (j *job) recognise(vm *VM) error {
 }
 
 // checkRun fails if the VM's marker is no longer the one that the record's create put there.
-func (r *Record) checkRun(vm *VM) error {
+func (r *Record) checkRun(vm *Guest) error {
 	switch {
 	case (r.Run == "" && r.Marker == "") || vm.Live["name"] == placeholderName:
 	case vm.Marker == "" && (r.Unmarking || r.Run == ""):
@@ -163,8 +163,8 @@ func (s *Spec) declaredIdentity() (hashes []string) {
 }
 
 // noteDeclared remembers what of the VM's identity the program chose, since that stays when the input is dropped.
-func (r *Record) noteDeclared(spec *Spec, vm *VM) {
-	has := append(macHashes(vm), identityHash(vm.uuid()))
+func (r *Record) noteDeclared(spec *Spec, vm *Guest) {
+	has := append(macHashes(vm), identityHash(vm.UUID()))
 	r.Declared = slices.DeleteFunc(r.Declared, func(hash string) bool { return !slices.Contains(has, hash) })
 	for _, hash := range spec.declaredIdentity() {
 		r.Declared = collections.With(r.Declared, hash)
@@ -178,7 +178,7 @@ func (r *Record) noteDeclared(spec *Spec, vm *VM) {
 func identityHash(value string) string { return lifecycle.Hash(strings.ToUpper(value)) }
 
 // generation is a hash of the id that Proxmox makes anew for each create, clone and rollback.
-func (v *VM) generation() string {
+func (v *Guest) generation() string {
 	if id := v.Live["vmgenid"]; len(id) > 1 {
 		return identityHash(id)
 	}
@@ -189,7 +189,7 @@ func (v *VM) generation() string {
 const placeholderPatience = 3 * time.Second
 
 // awaitPlaceholder gives a VM in the making a moment, since it may be the one with which a killed destroy claimed our VMID again.
-func (j *job) awaitPlaceholder(ctx context.Context, vm *VM) (*VM, error) {
+func (j *job) awaitPlaceholder(ctx context.Context, vm *Guest) (*Guest, error) {
 	brief, cancel := context.WithTimeout(ctx, placeholderPatience)
 	defer cancel()
 	vm, err := j.cluster.VMs.awaitUnlocked(brief, vm)
@@ -200,11 +200,11 @@ func (j *job) awaitPlaceholder(ctx context.Context, vm *VM) (*VM, error) {
 }
 
 // identify makes the record one of this VM.
-func (r *Record) identify(cluster string, vm *VM) {
-	if r.UUID != vm.uuid() && len(r.SeedPlaces) > 0 {
+func (r *Record) identify(cluster string, vm *Guest) {
+	if r.UUID != vm.UUID() && len(r.SeedPlaces) > 0 {
 		r.SeedUUID = new(r.seedUUID())
 	}
-	r.Cluster, r.VMID, r.UUID, r.MACs = cluster, vm.VMID, vm.uuid(), macHashes(vm)
+	r.Cluster, r.VMID, r.UUID, r.MACs = cluster, vm.VMID, vm.UUID(), macHashes(vm)
 	if r.UUID != "" {
 		r.Marker = ""
 	}
@@ -218,7 +218,7 @@ func (r *Record) identify(cluster string, vm *VM) {
 }
 
 // followMigration takes the names that the volumes have on the VM's new node.
-func (r *Record) followMigration(vm *VM) {
+func (r *Record) followMigration(vm *Guest) {
 	for slot, kept := range r.Kept {
 		if volume := vm.Live.volume(kept.Key); volume != "" && vm.Live.slotOf(kept.Volume) != kept.Key {
 			r.Kept[slot] = Kept{volume, kept.Key, kept.Leaving}
@@ -231,7 +231,7 @@ func (r *Record) followMigration(vm *VM) {
 	}
 }
 
-func macHashes(vm *VM) (hashes []string) {
+func macHashes(vm *Guest) (hashes []string) {
 	for _, key := range vm.Live.keys(isNIC) {
 		if mac := vm.Live.options(key)["macaddr"]; mac != "" {
 			hashes = append(hashes, identityHash(mac))

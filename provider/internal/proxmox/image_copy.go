@@ -94,7 +94,7 @@ func (j *imageJob) reusable(ctx context.Context, place string, s listing) bool {
 	}
 	// A URL such as ".../latest/..." changes. If it cannot be asked, it may be dead, and the file is all there is.
 	var served struct{ Size api.Number }
-	err := j.cluster.api.Send(ctx, http.MethodGet, api.Pathf("/nodes/%s/query-url-metadata", s.node), api.Params{"url": j.image.URL.String()}, &served)
+	err := j.cluster.API.Send(ctx, http.MethodGet, api.Pathf("/nodes/%s/query-url-metadata", s.node), api.Params{"url": j.image.URL.String()}, &served)
 	return err != nil || served.Size == 0 || int64(served.Size) == size
 }
 
@@ -128,7 +128,7 @@ func (j *imageJob) uploadStaged(ctx context.Context, place string, s listing) er
 		}
 		return err
 	}
-	return j.cluster.Gate.gate(ctx, d, func(ctx context.Context) error {
+	return j.cluster.Gate.Send(ctx, d, func(ctx context.Context) error {
 		j.written[place] = true
 		return j.store.upload(ctx, s.node, j.record.Volume, payload{j.staged, j.staged.Size, j.staged.SHA256})
 	})
@@ -143,15 +143,15 @@ func (j *imageJob) download(ctx context.Context, node, volid string) error {
 	if source, _, _ := j.image.names(); source.Compression != "" {
 		p["compression"] = string(source.Compression)
 	}
-	task, err := j.cluster.api.Submit(ctx, http.MethodPost, api.Pathf("/nodes/%s/storage/%s/download-url", node, storage), p)
+	task, err := j.cluster.API.Submit(ctx, http.MethodPost, api.Pathf("/nodes/%s/storage/%s/download-url", node, storage), p)
 	if err == nil {
-		err = j.cluster.api.Follow(ctx, task, api.Watch{Progress: true, Abort: true})
+		err = j.cluster.API.Follow(ctx, task, api.Watch{Progress: true, Abort: true})
 	} else if ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain {
 		return unansweredError{err}
 	}
 	switch {
 	case api.IsForbidden(err):
-		return api.WithRemedy(err, j.cluster.api.GrantRemedy("Datastore.AllocateTemplate on /storage/"+storage+", and Sys.AccessNetwork", "/nodes/"+node))
+		return api.WithRemedy(err, j.cluster.API.GrantRemedy("Datastore.AllocateTemplate on /storage/"+storage+", and Sys.AccessNetwork", "/nodes/"+node))
 	case api.Is(err, api.FileInTheWay): // Another run got there first, and the next listing shows whose the file is.
 		return lifecycle.Classify(lifecycle.Unavailable, err)
 	case api.Is(err, api.ChecksumMismatch):
@@ -167,7 +167,7 @@ func (j *imageJob) download(ctx context.Context, node, volid string) error {
 
 // eachDownload calls do for the node's running downloads to one of the image's names.
 func (j *imageJob) eachDownload(ctx context.Context, node string, do func(context.Context, api.UPID) error) error {
-	tasks, err := j.cluster.api.ActiveTasks(ctx, node, time.Now())
+	tasks, err := j.cluster.API.ActiveTasks(ctx, node, time.Now())
 	if err != nil {
 		return err
 	}
@@ -183,6 +183,6 @@ func (j *imageJob) eachDownload(ctx context.Context, node string, do func(contex
 }
 
 func (j *imageJob) awaitDownload(ctx context.Context, task api.UPID) error {
-	_, err := j.cluster.api.Await(ctx, task, api.Watch{Progress: true})
+	_, err := j.cluster.API.Await(ctx, task, api.Watch{Progress: true})
 	return err
 }

@@ -98,7 +98,7 @@ func (j *imageJob) checkOurs(ctx context.Context, place string, s listing) error
 
 // checkURL fails if a node that is to download a replacement cannot even begin.
 func (j *imageJob) checkURL(ctx context.Context, node string) error {
-	err := j.cluster.api.Send(ctx, http.MethodGet, api.Pathf("/nodes/%s/query-url-metadata", node), api.Params{"url": j.image.URL.String()}, nil)
+	err := j.cluster.API.Send(ctx, http.MethodGet, api.Pathf("/nodes/%s/query-url-metadata", node), api.Params{"url": j.image.URL.String()}, nil)
 	// Some servers refuse the HEAD request that Proxmox sends, and still serve the file.
 	if api.Is(err, api.URLDead) {
 		return fmt.Errorf("node %s cannot fetch %s, so the file that it replaces stays. Check the URL: %w", node, j.origin(), err)

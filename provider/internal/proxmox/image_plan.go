@@ -224,7 +224,7 @@ func (s removeImage) String() string { return "delete " + s.fileCopy.String() }
 
 func (s removeImage) Apply(ctx context.Context, j *imageJob) error {
 	err := j.remove(ctx, s.Place, j.image.NodesPath)
-	if !inUse(err) {
+	if !IsInUse(err) {
 		return err
 	}
 	j.spared[s.Place] = true

@@ -27,7 +27,7 @@ func (st *Store) DeleteImage(ctx context.Context, record ImageRecord) error {
 		case err == nil:
 		case !errors.As(err, new(*keptError)):
 			failures = append(failures, fmt.Errorf("%s is left: %w", fileCopy{record.Volume, place}, err))
-		case !inUse(err):
+		case !IsInUse(err):
 			failures = append(failures, err)
 		case record.Named && st.claimedBy(record.Holder, record.Volume):
 			failures = append(failures, errNameInUse(err)) // A replacement is waiting for the name.
@@ -132,7 +132,7 @@ func (j *imageJob) remove(ctx context.Context, place, askedBy string) error {
 
 func (j *imageJob) deleteCopy(ctx context.Context, place, askedBy string, s listing) (err error) {
 	if s.node != "" && j.record.Copies[place] == 0 {
-		if err := j.eachDownload(ctx, s.node, j.cluster.api.Abort); err != nil {
+		if err := j.eachDownload(ctx, s.node, j.cluster.API.Abort); err != nil {
 			return err
 		}
 		s, err = j.listing(ctx, place)

@@ -71,7 +71,7 @@ func (f *InFlight) WaitsFor(vmid, other int) bool {
 }
 
 // mayAwaitDestroy reports whether it is worth waiting for a user of vm's volumes, because this run is destroying it.
-func (f *InFlight) mayAwaitDestroy(vm, user *VM) bool {
+func (f *InFlight) mayAwaitDestroy(vm, user *Guest) bool {
 	if vm == nil || !f.IsDestroying(user.VMID) {
 		return false
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
-// VM is one look at a VM. Our own marks are taken out of its description and tags.
-type VM struct {
+// Guest is one look at a VM. Our own marks are taken out of its description and tags.
+type Guest struct {
 	Kind Kind
 	VMID int
 	Node string
@@ -43,40 +43,40 @@ type Status struct {
 	Uptime    time.Duration
 }
 
-func (v *VM) String() string {
+func (v *Guest) String() string {
 	if name := v.Live["name"]; name != "" {
 		return fmt.Sprintf("%s (%s)", v.Kind.Name(v.VMID), name)
 	}
 	return v.Kind.Name(v.VMID)
 }
 
-// path returns the path of the VM's endpoint below /nodes/{node}/qemu/{vmid}.
-func (v *VM) path(below string) string {
+// Path returns the path of the VM's endpoint below /nodes/{node}/qemu/{vmid}.
+func (v *Guest) Path(below string) string {
 	return fmt.Sprintf("%s/%d%s", v.Kind.Path(v.Node), v.VMID, below)
 }
 
 // Lock names the operation that has locked the VM, if any.
-func (v *VM) Lock() string { return v.Live["lock"] }
+func (v *Guest) Lock() string { return v.Live["lock"] }
 
-func (v *VM) inTheMaking() bool { return v.Lock() == "create" || v.Lock() == "clone" }
+func (v *Guest) IsBeingMade() bool { return v.Lock() == "create" || v.Lock() == "clone" }
 
 // IsTemplate reports whether the VM is a template.
-func (v *VM) IsTemplate() bool { return v.Live.flag("template") }
+func (v *Guest) IsTemplate() bool { return v.Live.IsOn("template") }
 
-func (v *VM) running() bool { return v.Power == lifecycle.Running || v.Power == lifecycle.Paused }
+func (v *Guest) IsRunning() bool { return v.Power == lifecycle.Running || v.Power == lifecycle.Paused }
 
-func (v *VM) uuid() string { return strings.ToLower(v.Live.options("smbios1")["uuid"]) }
+func (v *Guest) UUID() string { return strings.ToLower(v.Live.options("smbios1")["uuid"]) }
 
-func (v *VM) owns(volid string) bool { return ownerOf(volid) == v.VMID }
+func (v *Guest) owns(volid string) bool { return ownerOf(volid) == v.VMID }
 
-func (v *VM) isPending(key string) bool {
+func (v *Guest) isPending(key string) bool {
 	_, ok := v.Pending[key]
 	return ok
 }
 
 // View returns the config with the pending changes at some keys applied. A disk's
 // volume and size are always the live ones, since a move or resize leaves a pending value stale.
-func (v *VM) View(applied func(key string) bool) Config {
+func (v *Guest) View(applied func(key string) bool) Config {
 	c := collections.CopyMap(v.Live)
 	for key, value := range v.Pending {
 		if !applied(key) {
@@ -93,23 +93,23 @@ func (v *VM) View(applied func(key string) bool) Config {
 }
 
 // effective is the config as it will be after a restart.
-func (v *VM) effective() Config { return v.View(func(string) bool { return true }) }
+func (v *Guest) effective() Config { return v.View(func(string) bool { return true }) }
 
 // stalePending lists the disks whose pending change names another volume than the one in use.
 // A move by hand leaves that behind, and applying it goes back to the old data, or to none.
-func (v *VM) stalePending() []string {
+func (v *Guest) stalePending() []string {
 	return v.Pending.keys(func(key string) bool {
 		return v.Pending.IsDisk(key) && v.Live.IsDisk(key) && !sameVolume(v.Live.volume(key), v.Pending.volume(key))
 	})
 }
 
-func (v *VM) staleRemedy(key string) string {
+func (v *Guest) staleRemedy(key string) string {
 	return fmt.Sprintf("a pending change of %s would swap %s, which holds its data, for %s. Revert that first: qm set %d --revert %s",
 		v, v.Live.volume(key), v.Pending.volume(key), v.VMID, key)
 }
 
 // ownVolumes lists the volumes in the VM's config, pending or not, that are named for it.
-func (v *VM) ownVolumes() (volumes []string) {
+func (v *Guest) ownVolumes() (volumes []string) {
 	for _, c := range []Config{v.Live, v.Pending} {
 		for _, key := range input.SortedKeys(c) {
 			if volume := c.volume(key); v.owns(volume) {
@@ -121,12 +121,12 @@ func (v *VM) ownVolumes() (volumes []string) {
 }
 
 // attaches reports whether a volume is in one of the VM's drives, or will be after a restart.
-func (v *VM) attaches(volume string) bool {
+func (v *Guest) attaches(volume string) bool {
 	return v.Live.driveOf(volume) != "" || v.Pending.driveOf(volume) != ""
 }
 
 // MACs returns the MAC addresses by slot, in upper case.
-func (v *VM) MACs() map[string]string {
+func (v *Guest) MACs() map[string]string {
 	macs, c := map[string]string{}, v.effective()
 	for _, key := range c.keys(isNIC) {
 		macs[key] = strings.ToUpper(c.options(key)["macaddr"])
@@ -135,7 +135,7 @@ func (v *VM) MACs() map[string]string {
 }
 
 // Volumes returns the volume of each disk and of the cloud-init drive, by slot.
-func (v *VM) Volumes() map[string]string {
+func (v *Guest) Volumes() map[string]string {
 	volumes := map[string]string{}
 	for _, c := range []Config{v.Pending, v.Live} {
 		for key := range c {
@@ -147,15 +147,15 @@ func (v *VM) Volumes() map[string]string {
 	return volumes
 }
 
-// readVM reads a VM's config on one node, in one request. Its Status is left empty.
-func (gs *Guests) readVM(ctx context.Context, node string, vmid int) (*VM, error) {
-	vm := &VM{Kind: gs.Kind, VMID: vmid, Node: node, Live: Config{}, Pending: Config{}}
+// Read reads a VM's config on one node, in one request. Its Status is left empty.
+func (gs *Guests) Read(ctx context.Context, node string, vmid int) (*Guest, error) {
+	vm := &Guest{Kind: gs.Kind, VMID: vmid, Node: node, Live: Config{}, Pending: Config{}}
 	var rows []struct {
 		Key            string
 		Value, Pending *api.Text
 		Delete         api.Number
 	}
-	if err := gs.cluster.api.Get(ctx, vm.path("/pending"), nil, &rows); err != nil {
+	if err := gs.cluster.API.Get(ctx, vm.Path("/pending"), nil, &rows); err != nil {
 		return nil, err
 	}
 	for _, row := range rows {
@@ -175,7 +175,7 @@ func (gs *Guests) readVM(ctx context.Context, node string, vmid int) (*VM, error
 	return vm, nil
 }
 
-func (gs *Guests) readStatus(ctx context.Context, vm *VM) error {
+func (gs *Guests) readStatus(ctx context.Context, vm *Guest) error {
 	var reply struct {
 		Status, QMPStatus api.Text
 		PID, Uptime       api.Number
@@ -184,7 +184,7 @@ func (gs *Guests) readStatus(ctx context.Context, vm *VM) error {
 			State   api.Text
 		}
 	}
-	if err := gs.cluster.api.Get(ctx, vm.path("/status/current"), nil, &reply); err != nil {
+	if err := gs.cluster.API.Get(ctx, vm.Path("/status/current"), nil, &reply); err != nil {
 		return err
 	}
 	vm.Status = Status{
@@ -204,11 +204,11 @@ func (gs *Guests) readStatus(ctx context.Context, vm *VM) error {
 var errGone = errors.New("the VM no longer exists")
 
 // locate reads the VM with a VMID wherever it is, starting with the node that had it last.
-func (gs *Guests) locate(ctx context.Context, node string, vmid int) (vm *VM, err error) {
+func (gs *Guests) locate(ctx context.Context, node string, vmid int) (vm *Guest, err error) {
 	const maxHops = 4 // It may migrate while we look.
 	for range maxHops {
 		if node != "" {
-			vm, err = gs.readVM(ctx, node, vmid)
+			vm, err = gs.Read(ctx, node, vmid)
 			if err == nil || ctx.Err() != nil {
 				return vm, err
 			}
@@ -233,7 +233,7 @@ func (gs *Guests) locate(ctx context.Context, node string, vmid int) (vm *VM, er
 			return nil, fmt.Errorf("cannot read %s on node %s: %w", gs.Kind.Name(vmid), node, err)
 		default:
 			// It was destroyed just now, or is hidden from us. The next round tells which.
-			err = gs.cluster.api.ErrHidden(fmt.Sprintf("VMID %d is in use, but we may not see that guest", vmid), "VM.Audit", fmt.Sprintf("/vms/%d", vmid))
+			err = gs.cluster.API.ErrHidden(fmt.Sprintf("VMID %d is in use, but we may not see that guest", vmid), "VM.Audit", fmt.Sprintf("/vms/%d", vmid))
 			node = ""
 		}
 	}
@@ -241,9 +241,9 @@ func (gs *Guests) locate(ctx context.Context, node string, vmid int) (vm *VM, er
 }
 
 // snapshotVolumes maps every volume that a snapshot of the VM names to that snapshot.
-func (gs *Guests) snapshotVolumes(ctx context.Context, vm *VM) (map[string]string, error) {
+func (gs *Guests) snapshotVolumes(ctx context.Context, vm *Guest) (map[string]string, error) {
 	var snapshots []struct{ Name string }
-	if err := gs.cluster.api.Get(ctx, vm.path("/snapshot"), nil, &snapshots); err != nil {
+	if err := gs.cluster.API.Get(ctx, vm.Path("/snapshot"), nil, &snapshots); err != nil {
 		return nil, err
 	}
 	volumes := map[string]string{}
@@ -252,7 +252,7 @@ func (gs *Guests) snapshotVolumes(ctx context.Context, vm *VM) (map[string]strin
 			continue
 		}
 		var reply map[string]api.Text
-		if err := gs.cluster.api.Get(ctx, vm.path("/config"), api.Params{"snapshot": snapshot.Name}, &reply); err != nil {
+		if err := gs.cluster.API.Get(ctx, vm.Path("/config"), api.Params{"snapshot": snapshot.Name}, &reply); err != nil {
 			return nil, err
 		}
 		for key, value := range reply {
@@ -277,7 +277,7 @@ func snapshotOf(snapshots map[string]string, volid string) string {
 
 // tasksOn lists the running tasks that change a VM. A clone's id is its source, which it does not change.
 func (gs *Guests) tasksOn(ctx context.Context, node string, vmid int) ([]api.UPID, error) {
-	active, err := gs.cluster.api.ActiveTasks(ctx, node, time.Now())
+	active, err := gs.cluster.API.ActiveTasks(ctx, node, time.Now())
 	return slices.DeleteFunc(slices.Clone(active), func(task api.UPID) bool {
 		changes := strings.HasPrefix(task.Kind(), gs.Kind.TaskPrefix) || task.Kind() == "resize"
 		return !task.About(vmid) || !changes || gs.Kind.Does(task, "clone")
@@ -286,10 +286,10 @@ func (gs *Guests) tasksOn(ctx context.Context, node string, vmid int) ([]api.UPI
 
 // awaitTasks waits for the tasks that are changing a VM, such as those of a run that was killed.
 // They hold a lock that no call shows, and what we see before they end is not worth planning on.
-func (gs *Guests) awaitTasks(ctx context.Context, vm *VM) (waited bool, err error) {
+func (gs *Guests) awaitTasks(ctx context.Context, vm *Guest) (waited bool, err error) {
 	tasks, err := gs.tasksOn(ctx, vm.Node, vm.VMID)
 	for _, task := range tasks {
-		if _, err := gs.cluster.api.Await(ctx, task, api.Watch{Progress: true}); err != nil {
+		if _, err := gs.cluster.API.Await(ctx, task, api.Watch{Progress: true}); err != nil {
 			return true, err
 		}
 	}
@@ -297,13 +297,13 @@ func (gs *Guests) awaitTasks(ctx context.Context, vm *VM) (waited bool, err erro
 }
 
 // awaitUnlocked waits until a backup, migration, snapshot, create or clone has let go of the VM.
-func (gs *Guests) awaitUnlocked(ctx context.Context, vm *VM) (*VM, error) {
+func (gs *Guests) awaitUnlocked(ctx context.Context, vm *Guest) (*Guest, error) {
 	awaited := lifecycle.Awaited{
 		What:   fmt.Sprintf("the %s lock of %s to clear", vm.Lock(), vm),
 		Remedy: fmt.Sprintf("If no task is at work on it, run `%s` on %s, then run the command again", gs.Kind.UnlockCommand(vm.VMID), vm.Node),
 		Every:  200 * time.Millisecond,
 	}
-	if vm.inTheMaking() {
+	if vm.IsBeingMade() {
 		awaited.Remedy = fmt.Sprintf("If no task is at work on it, it was never made whole: "+
 			"run `%s` on %s, then `pulumi up --refresh`", gs.Kind.DiscardCommand(vm.VMID), vm.Node)
 	}
@@ -313,10 +313,10 @@ func (gs *Guests) awaitUnlocked(ctx context.Context, vm *VM) (*VM, error) {
 			return lifecycle.Seen{}, err
 		}
 		vm = now
-		return lifecycle.Seen{Done: !vm.busy(), State: "lock: " + vm.Lock()}, nil
+		return lifecycle.Seen{Done: !vm.IsBusy(), State: "lock: " + vm.Lock()}, nil
 	})
 	return vm, err
 }
 
-// busy reports a lock that will clear by itself. A hibernated VM keeps its lock until it is resumed.
-func (v *VM) busy() bool { return v.Lock() != "" && v.Lock() != "suspended" }
+// IsBusy reports a lock that will clear by itself. A hibernated VM keeps its lock until it is resumed.
+func (v *Guest) IsBusy() bool { return v.Lock() != "" && v.Lock() != "suspended" }

@@ -33,7 +33,7 @@ type job struct {
 	// allocated is set if this operation has made the VM.
 	allocated bool
 	// replaced is the VM that the new one takes the place of, if there is one.
-	replaced *VM
+	replaced *Guest
 	// missing lists the files and templates that the plan needs and the cluster lacks.
 	missing input.Problems
 	// awaitedAddresses holds the addresses that the guest gave while we waited for it.
@@ -49,7 +49,7 @@ type planInput struct {
 	originMissing bool
 	spec          *Spec
 	record        *Record
-	vm            *VM
+	vm            *Guest
 	inventory     *inventory
 	// target is the node that the VM is to be on.
 	target string
@@ -86,7 +86,7 @@ type progress struct {
 // Outcome is a VM as an operation left it.
 type Outcome struct {
 	// VM is nil if it could not be read, which happens only with an error.
-	VM     *VM
+	VM     *Guest
 	Record Record
 	HA     *HA
 	Pool   string
@@ -110,7 +110,7 @@ func (q *Driver) newJob(spec *Spec, record Record) *job {
 // jobOn is newJob for a VM that need not be in Pulumi's state.
 func (q *Driver) jobOn(spec *Spec, record Record) *job {
 	return &job{cluster: q.cluster, manager: q.manager, driver: q, store: q.store, turn: q.manager.groups.Turn(spec.groupKey(), spec.Policy.RestartGroup), planInput: planInput{
-		spec: spec, record: record.editable(), rootLogin: q.cluster.api.IsRoot(),
+		spec: spec, record: record.editable(), rootLogin: q.cluster.API.IsRoot(),
 		progress: progress{written: map[string]bool{}, setAside: Config{}},
 	}}
 }
@@ -233,7 +233,7 @@ func (j *job) inspect(ctx context.Context) error {
 	}
 	j.stale = false
 	j.warnOfUnlistedVolumes(ctx)
-	if formerNode != vm.Node && !vm.busy() && !j.record.Creating && j.leftNode == "" {
+	if formerNode != vm.Node && !vm.IsBusy() && !j.record.Creating && j.leftNode == "" {
 		j.warnOfVolumesLeftOn(ctx, formerNode, slices.Concat(formerVolumes, vm.ownVolumes()))
 	}
 	j.trackVolumes()
@@ -308,7 +308,7 @@ func (j *job) converge(ctx context.Context) error {
 func (j *job) noteConverged(ctx context.Context, ready error) error {
 	j.remember(true)
 	j.record.Creating = false
-	if pending := j.record.Pending; len(pending) > 0 && j.vm.running() {
+	if pending := j.record.Pending; len(pending) > 0 && j.vm.IsRunning() {
 		lifecycle.Infof(ctx, "waiting for the VM's next restart: %s", strings.Join(pending, ", "))
 	}
 	if ready == nil && j.vm.RestartTag != "" {

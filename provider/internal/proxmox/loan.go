@@ -27,9 +27,9 @@ type loan struct {
 	KeepOriginal bool `json:"keepOriginal,omitempty"`
 }
 
-func newLoan(user *VM, slot string) *loan {
+func newLoan(user *Guest, slot string) *loan {
 	effective := user.effective()
-	l := &loan{Slot: slot, Drive: cmp.Or(effective[slot], user.Live[slot]), Start: user.running()}
+	l := &loan{Slot: slot, Drive: cmp.Or(effective[slot], user.Live[slot]), Start: user.IsRunning()}
 	if effective.has("boot") {
 		l.Boot = effective["boot"]
 	}
@@ -37,12 +37,12 @@ func newLoan(user *VM, slot string) *loan {
 }
 
 // isLent reports whether the Disk's current data is on a volume of its user.
-func (h *holder) isLent(user *VM) bool {
+func (h *holder) isLent(user *Guest) bool {
 	return user != nil && h.note.Loan != nil && user.owns(user.Live.volume(h.note.Loan.Slot)) && h.Live.volume(h.spareSlot()) == ""
 }
 
 // owesStart reports whether the user ran when the loan began, and may have been stopped for it.
-func (h *holder) owesStart(user *VM) bool {
+func (h *holder) owesStart(user *Guest) bool {
 	return h.note.Loan.Start && (h.isLent(user) || h.Live.volume(h.spareSlot()) != "")
 }
 
@@ -52,7 +52,7 @@ func (h *holder) spareSlot() string {
 }
 
 // openLoans lists the Disks that are on loan to a VM. During one, the VM lists the original as unused.
-func (hs *holders) openLoans(ctx context.Context, vm *VM, disks map[string]string) (ids []string, err error) {
+func (hs *holders) openLoans(ctx context.Context, vm *Guest, disks map[string]string) (ids []string, err error) {
 	for _, slot := range input.SortedKeys(disks) {
 		if ownerOf(vm.Live.volume(slot)) == holderVMID(disks[slot]) {
 			continue
@@ -131,7 +131,7 @@ func (s finishLoan) String() string { return "finish the move of Disk " + s.id }
 
 func (s finishLoan) Apply(ctx context.Context, j *job) error {
 	// The loan is all that says that the VM is to run, so the restart tag takes that over.
-	if j.holders[s.id].owesStart(j.vm) && !j.vm.running() && j.vm.RestartTag == "" {
+	if j.holders[s.id].owesStart(j.vm) && !j.vm.IsRunning() && j.vm.RestartTag == "" {
 		j.down = true
 		if err := j.setRestartTag(ctx, j.groupTag()); err != nil {
 			return err
@@ -155,13 +155,13 @@ type chores = lifecycle.Plan[struct{}]
 
 // closeLoan ends a Disk's loan from wherever it got to. A user that has the copy must be stopped.
 func (hs *holders) closeLoan(ctx context.Context, id string) error {
-	return hs.advanceLoan(ctx, id, func(h *holder, user *VM) *chore {
+	return hs.advanceLoan(ctx, id, func(h *holder, user *Guest) *chore {
 		return cmp.Or(hs.nextToReturn(h, user), hs.nextToClose(h, user))
 	})
 }
 
 // advanceLoan takes the steps that next gives, until it gives none or the loan is closed.
-func (hs *holders) advanceLoan(ctx context.Context, id string, next func(*holder, *VM) *chore) error {
+func (hs *holders) advanceLoan(ctx context.Context, id string, next func(*holder, *Guest) *chore) error {
 	return lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
 		h, user, err := hs.readLoan(ctx, id)
 		if err != nil || h.note.Loan == nil {
@@ -175,7 +175,7 @@ func (hs *holders) advanceLoan(ctx context.Context, id string, next func(*holder
 }
 
 // readLoan reads a holder and its user once no task is at work on either.
-func (hs *holders) readLoan(ctx context.Context, id string) (h *holder, user *VM, err error) {
+func (hs *holders) readLoan(ctx context.Context, id string) (h *holder, user *Guest, err error) {
 	for waited := true; waited && err == nil; {
 		h, err = hs.readHolder(ctx, id)
 		if err != nil || h.note.Loan == nil {
@@ -185,20 +185,20 @@ func (hs *holders) readLoan(ctx context.Context, id string) (h *holder, user *VM
 		if err != nil {
 			return nil, nil, err
 		}
-		waited, err = hs.cluster.VMs.awaitTasks(ctx, h.VM)
+		waited, err = hs.cluster.VMs.awaitTasks(ctx, h.Guest)
 		if user != nil && !waited && err == nil {
 			waited, err = hs.cluster.VMs.awaitTasks(ctx, user)
 		}
 		if !waited && err == nil {
 			// A task that ended between our reads and our look at the tasks shows in a digest.
-			waited, err = hs.cluster.VMs.changedSince(ctx, h.VM, user)
+			waited, err = hs.cluster.VMs.changedSince(ctx, h.Guest, user)
 		}
 	}
 	return h, user, err
 }
 
-func (gs *Guests) changedSince(ctx context.Context, vms ...*VM) (bool, error) {
-	for _, vm := range slices.DeleteFunc(vms, func(vm *VM) bool { return vm == nil }) {
+func (gs *Guests) changedSince(ctx context.Context, vms ...*Guest) (bool, error) {
+	for _, vm := range slices.DeleteFunc(vms, func(vm *Guest) bool { return vm == nil }) {
 		if now, err := gs.locate(ctx, vm.Node, vm.VMID); err != nil || now.Digest != vm.Digest {
 			return true, err
 		}
@@ -207,7 +207,7 @@ func (gs *Guests) changedSince(ctx context.Context, vms ...*VM) (bool, error) {
 }
 
 // nextToReturn is the next step that gives the user its Disk back, or nil if it has it.
-func (hs *holders) nextToReturn(h *holder, user *VM) *chore {
+func (hs *holders) nextToReturn(h *holder, user *Guest) *chore {
 	l, returned := *h.note.Loan, h.Live.volume(h.spareSlot())
 	switch {
 	case h.isLent(user):
@@ -225,15 +225,17 @@ func (hs *holders) nextToReturn(h *holder, user *VM) *chore {
 }
 
 // nextToClose is the next step of a loan whose user has its Disk back.
-func (hs *holders) nextToClose(h *holder, user *VM) *chore {
+func (hs *holders) nextToClose(h *holder, user *Guest) *chore {
 	original, returned := h.volume(), h.Live.volume(h.spareSlot())
 	switch {
-	case user != nil && returned != "" && isUnused(user.Live.slotOf(original)) && !user.Live.flag("protection"):
+	case user != nil && returned != "" && isUnused(user.Live.slotOf(original)) && !user.Live.IsOn("protection"):
 		return &chore{what: "take the original off " + user.String(), do: func(ctx context.Context) error {
 			return hs.cluster.Gate.dropBorrowed(ctx, user, user.Live.slotOf(original), askedByDiskMove)
 		}}
-	case returned != "" && original != "" && h.Live.flag("protection"):
-		return &chore{what: "unprotect the holder", do: func(ctx context.Context) error { return hs.cluster.VMs.write(ctx, h.VM, Config{"protection": ""}, nil) }}
+	case returned != "" && original != "" && h.Live.IsOn("protection"):
+		return &chore{what: "unprotect the holder", do: func(ctx context.Context) error {
+			return hs.cluster.VMs.write(ctx, h.Guest, Config{"protection": ""}, nil)
+		}}
 	case returned != "" && original != "":
 		return &chore{what: "let go of " + original, do: func(ctx context.Context) error { return hs.dropOriginal(ctx, h) }}
 	}
@@ -253,9 +255,9 @@ func (hs *holders) nextToClose(h *holder, user *VM) *chore {
 const askedByDiskMove = "the Disk's storage"
 
 // handBack renames the copy for the holder, which has to be on the same node.
-func (hs *holders) handBack(ctx context.Context, h *holder, user *VM) error {
+func (hs *holders) handBack(ctx context.Context, h *holder, user *Guest) error {
 	slot := h.note.Loan.Slot
-	if user.running() {
+	if user.IsRunning() {
 		// Unplugging it would pull a mounted disk from under the guest.
 		return fmt.Errorf("somebody has started %s again. Run the command again to carry on from here", user)
 	}
@@ -264,8 +266,8 @@ func (hs *holders) handBack(ctx context.Context, h *holder, user *VM) error {
 		return err
 	}
 	loss := lifecycle.Loss{What: "hand " + slot + " to the holder", AskedBy: askedByDiskMove, Superseded: true}
-	return hs.cluster.Gate.gate(ctx, destruction{Loss: loss, vm: user, volumes: []string{user.Live.volume(slot)}}, func(ctx context.Context) error {
-		return hs.cluster.api.Run(ctx, http.MethodPost, user.path("/move_disk"), api.Params{
+	return hs.cluster.Gate.Send(ctx, destruction{Loss: loss, Guest: user, volumes: []string{user.Live.volume(slot)}}, func(ctx context.Context) error {
+		return hs.cluster.API.Run(ctx, http.MethodPost, user.Path("/move_disk"), api.Params{
 			"disk": slot, "digest": user.Digest, "target-vmid": h.VMID, "target-disk": h.spareSlot(), "target-digest": h.Digest,
 		}, api.Watch{})
 	})
@@ -274,7 +276,7 @@ func (hs *holders) handBack(ctx context.Context, h *holder, user *VM) error {
 // dropOriginal takes the volume that a Disk had before off its slot. It is freed only if a move of ours has superseded it.
 func (hs *holders) dropOriginal(ctx context.Context, h *holder) error {
 	original, key := h.volume(), Config{h.note.Slot: ""}
-	left, err := hs.cluster.existing(ctx, h.Node, h.VMID, []string{original})
+	left, err := hs.cluster.ExistingVolumes(ctx, h.Node, h.VMID, []string{original})
 	if err != nil {
 		return err
 	}
@@ -288,19 +290,19 @@ func (hs *holders) dropOriginal(ctx context.Context, h *holder) error {
 	reason := "what took its place is no copy that we made"
 	if moved {
 		loss := lifecycle.Loss{What: "free " + original, AskedBy: askedByDiskMove, Superseded: true}
-		err = hs.cluster.Gate.freeInConfig(ctx, destruction{Loss: loss, vm: h.VM, held: h.held(), volumes: []string{original}}, key, api.Params{"force": 1})
+		err = hs.cluster.Gate.freeInConfig(ctx, destruction{Loss: loss, Guest: h.Guest, held: h.held(), volumes: []string{original}}, key, api.Params{"force": 1})
 		kept, isKept := errors.AsType[*keptError](err)
 		switch {
 		case isKept:
 			reason = kept.reason()
 		case err != nil && len(left) == 0 && lifecycle.ClassOf(err) == lifecycle.Permanent:
 			// Some storages fail to free a volume that is already gone.
-			_, err = hs.cluster.VMs.rewrite(ctx, h.VM, func(*VM) Config { return key })
+			_, err = hs.cluster.VMs.rewrite(ctx, h.Guest, func(*Guest) Config { return key })
 			return err
 		default:
 			return err
 		}
 	}
-	lifecycle.Warnf(ctx, "%s, which Disk %s had before, stays on %s as an unused disk, because %s. It goes when the Disk does", original, h.id(), h.VM, reason)
-	return hs.cluster.VMs.write(ctx, h.VM, key, nil)
+	lifecycle.Warnf(ctx, "%s, which Disk %s had before, stays on %s as an unused disk, because %s. It goes when the Disk does", original, h.id(), h.Guest, reason)
+	return hs.cluster.VMs.write(ctx, h.Guest, key, nil)
 }

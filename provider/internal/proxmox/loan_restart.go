@@ -60,7 +60,7 @@ func (r *restartRules) spec() *Spec {
 }
 
 // finishMoves closes the loan of a Disk, and with the same restart those of the user's other Disks. The caller has the user's turn.
-func (q *Driver) finishMoves(ctx context.Context, h *holder, user *VM) error {
+func (q *Driver) finishMoves(ctx context.Context, h *holder, user *Guest) error {
 	if user == nil {
 		return q.holders.closeLoan(ctx, h.id())
 	}
@@ -118,7 +118,7 @@ func (j *job) restartForDisks(ctx context.Context, ids []string) error {
 		}
 		return j.planRestartForDisks(), nil
 	})
-	if err != nil || !j.vm.running() || (!j.started && j.vm.RestartTag == "") {
+	if err != nil || !j.vm.IsRunning() || (!j.started && j.vm.RestartTag == "") {
 		return err
 	}
 	if !j.spec.Policy.Waits() {
@@ -146,26 +146,26 @@ func (j *job) planRestartForDisks() (plan lifecycle.Plan[*job]) {
 	for _, slot := range lent {
 		plan.Problems.Check("storage", checkLentNotInSnapshot(j.vm, slot, j.snapshots))
 	}
-	if len(lent) > 0 && j.vm.running() {
+	if len(lent) > 0 && j.vm.IsRunning() {
 		for _, key := range j.vm.stalePending() {
 			plan.Problems.Addf("storage", "%s", j.vm.staleRemedy(key))
 		}
 		plan.Steps = slices.Insert(plan.Steps, 0, lifecycle.Step[*job](restart{reasons: lent, offlineWork: true}))
 	}
-	if start && !j.vm.running() {
+	if start && !j.vm.IsRunning() {
 		plan.Add(powerOn{afterRestart: true})
 	}
 	if j.vm.marks[markHA] != "" {
 		plan.Steps = slices.Insert(plan.Steps, 0, lifecycle.Step[*job](resumeHA{}))
 	}
-	if len(plan.Steps) > 0 && j.vm.busy() {
+	if len(plan.Steps) > 0 && j.vm.IsBusy() {
 		plan.Steps = slices.Insert(plan.Steps, 0, lifecycle.Step[*job](awaitLock{j.vm.Lock()}))
 	}
 	return plan
 }
 
 // checkLentNotInSnapshot fails if the server would refuse to hand a moved Disk back.
-func checkLentNotInSnapshot(user *VM, slot string, snapshots map[string]string) error {
+func checkLentNotInSnapshot(user *Guest, slot string, snapshots map[string]string) error {
 	if name := snapshotOf(snapshots, user.Live.volume(slot)); name != "" {
 		return fmt.Errorf("the moved Disk at %s of %s cannot go back to its holder, because snapshot %q uses it. Delete that snapshot first", slot, user, name)
 	}

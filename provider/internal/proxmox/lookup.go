@@ -39,7 +39,7 @@ func (m *Manager) currentVMs(ctx context.Context) (*inventory, []ListedGuest, er
 	if err != nil {
 		return nil, nil, err
 	}
-	current, err := m.cluster.VMs.listGuests(ctx, now)
+	current, err := m.cluster.VMs.List(ctx, now)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -146,7 +146,7 @@ func (m *Manager) VMIDOf(ctx context.Context, name string) (int, error) {
 	if names != nil {
 		return 0, fmt.Errorf("several VMs are named %q: %s. Give the vmId, or use getVms", name, strings.Join(names, ", "))
 	}
-	guests, err := m.cluster.VMs.listGuests(ctx, time.Time{})
+	guests, err := m.cluster.VMs.List(ctx, time.Time{})
 	for _, entry := range guests {
 		names = collections.With(names, entry.Name)
 	}
@@ -163,7 +163,7 @@ func (q *Driver) InspectVM(ctx context.Context, vmid int) (Outcome, error) {
 	j.pool = inv.guests[vmid].Pool
 	j.vm, err = q.cluster.VMs.locate(ctx, inv.guests[vmid].Node, vmid)
 	if errors.Is(err, errGone) {
-		return Outcome{}, errNoVM(vmid)
+		return Outcome{}, errNoGuest(vmid)
 	} else if err != nil {
 		return Outcome{}, err
 	}

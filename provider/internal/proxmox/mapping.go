@@ -32,7 +32,7 @@ func (c *Cluster) mappedNodes(ctx context.Context, kind string) (map[string][]st
 			ID  api.Text
 			Map []api.Text
 		}
-		err := c.api.Get(ctx, api.Pathf("/cluster/mapping/%s", kind), nil, &rows)
+		err := c.API.Get(ctx, api.Pathf("/cluster/mapping/%s", kind), nil, &rows)
 		nodes := map[string][]string{}
 		for _, row := range rows {
 			nodes[string(row.ID)] = nil

@@ -73,7 +73,7 @@ func markedDescription(description, marker string, marks map[string]string) stri
 }
 
 // takeMarks takes our marks out of the VM's description and tags.
-func (v *VM) takeMarks() {
+func (v *Guest) takeMarks() {
 	v.notes = v.Live["description"]
 	v.readNotes("")
 	tags := api.SplitList(v.Live["tags"])
@@ -85,7 +85,7 @@ func (v *VM) takeMarks() {
 
 // readNotes splits the description into the user's text and our marks.
 // The declared text is the user's, even where it looks like a mark.
-func (v *VM) readNotes(declared string) {
+func (v *Guest) readNotes(declared string) {
 	rest, isDeclared := strings.CutPrefix(v.notes, declared)
 	if !isDeclared || (rest != "" && !strings.HasPrefix(rest, "\n")) {
 		declared, rest = "", v.notes
@@ -101,8 +101,8 @@ func (v *VM) readNotes(declared string) {
 }
 
 // setMark writes a mark, or with "" removes it. A login that may not edit the notes goes without.
-func (gs *Guests) setMark(ctx context.Context, vm *VM, kind, value string) error {
-	_, err := gs.rewrite(ctx, vm, func(vm *VM) Config {
+func (gs *Guests) setMark(ctx context.Context, vm *Guest, kind, value string) error {
+	_, err := gs.rewrite(ctx, vm, func(vm *Guest) Config {
 		if vm.marks[kind] == value {
 			return nil
 		}
@@ -127,7 +127,7 @@ func (s clearMark) Apply(ctx context.Context, j *job) error {
 }
 
 // hasWorkMarks reports whether a run has left work on the VM, other than its creation.
-func (v *VM) hasWorkMarks() bool {
+func (v *Guest) hasWorkMarks() bool {
 	return v.RestartTag+v.marks[markDestroy]+v.marks[markSeed]+v.marks[markHA] != ""
 }
 
@@ -136,7 +136,7 @@ func isRestartTag(tag string) bool {
 }
 
 // Unfinished reports whether the VM is the work of a create that did not finish.
-func (v *VM) Unfinished() bool { return strings.HasSuffix(v.Marker, fmt.Sprintf("-%d", v.VMID)) }
+func (v *Guest) Unfinished() bool { return strings.HasSuffix(v.Marker, fmt.Sprintf("-%d", v.VMID)) }
 
 // twinHint explains something that lost its marker before Pulumi could store it.
 const twinHint = "If a run was killed just as it finished creating this resource, that is its twin"

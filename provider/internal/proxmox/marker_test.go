@@ -9,7 +9,7 @@ import (
 )
 
 func TestMarksThatEarlierReleasesLeftAreStillRead(t *testing.T) {
-	vm := &VM{Kind: QEMU, VMID: 100, Live: Config{
+	vm := &Guest{Kind: QEMU, VMID: 100, Live: Config{
 		"description": "two\nlines\n\npulumi-virt: unfinished create e9dbe1717235ee1d-100\n",
 		"tags":        "db;pulumi-restarting.0123abcd;web",
 	}}
@@ -18,7 +18,7 @@ func TestMarksThatEarlierReleasesLeftAreStillRead(t *testing.T) {
 	assert.Equal(t, "pulumi-restarting.0123abcd", vm.RestartTag)
 	assert.Equal(t, Config{"description": "two\nlines", "tags": "db;web"}, vm.Live)
 
-	h, err := asHolder(&VM{Kind: QEMU, VMID: 105, Live: Config{"description": "Anything.\n\n" + `pulumi-virt: disk {"version":1,"token":"1a2b3c4d","slot":"scsi1",` +
+	h, err := asHolder(&Guest{Kind: QEMU, VMID: 105, Live: Config{"description": "Anything.\n\n" + `pulumi-virt: disk {"version":1,"token":"1a2b3c4d","slot":"scsi1",` +
 		`"user":{"vmid":100,"uuid":"u"},"loan":{"slot":"virtio2","drive":"a:vm-105-disk-0,serial=x","boot":"order=virtio2","start":true}}` + "\n"}})
 	require.NoError(t, err)
 	assert.Equal(t, note{Version: 1, Token: "1a2b3c4d", Slot: "scsi1", User: &claim{VMID: 100, UUID: "u"},

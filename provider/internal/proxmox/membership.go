@@ -85,7 +85,7 @@ func (s setPool) Apply(ctx context.Context, j *job) error {
 	if s.to == "" {
 		p = api.Params{"poolid": s.from, "vms": j.vm.VMID, "delete": 1}
 	}
-	err := j.cluster.api.Send(ctx, http.MethodPut, "/pools", p, nil)
+	err := j.cluster.API.Send(ctx, http.MethodPut, "/pools", p, nil)
 	j.poolChanged, j.poolKnown, j.written[pathPool] = time.Now(), false, true
 	if api.Is(err, api.MembershipUnchanged) {
 		return nil

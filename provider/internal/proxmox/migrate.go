@@ -204,9 +204,9 @@ func (s migrate) destruction(j *job) destruction {
 }
 
 // through describes the migration of a VM to the gate. It frees the local volumes once it has copied them.
-func (s migrate) through(vm *VM, inv *inventory, askedBy string) destruction {
+func (s migrate) through(vm *Guest, inv *inventory, askedBy string) destruction {
 	local := slices.DeleteFunc(vm.ownVolumes(), func(volume string) bool { return inv.storages[vm.Node][storageOf(volume)].Shared })
-	return destruction{Loss: lifecycle.Loss{What: s.String(), AskedBy: askedBy, Superseded: true}, vm: vm, volumes: local, noDigest: true}
+	return destruction{Loss: lifecycle.Loss{What: s.String(), AskedBy: askedBy, Superseded: true}, Guest: vm, volumes: local, noDigest: true}
 }
 
 // migrationsPerNode bounds the migrations that leave one node at once, since they share its network.
@@ -217,13 +217,13 @@ const haPatience = 2 * time.Minute
 
 // relocate migrates a VM, and returns when it is on the target and unlocked.
 func (q *Driver) relocate(ctx context.Context, d destruction, s migrate) error {
-	vm := d.vm
+	vm := d.Guest
 	release, err := q.migrations.Queue(ctx, vm.Node, migrationsPerNode, "other migrations from "+vm.Node)
 	if err != nil {
 		return err
 	}
 	defer release()
-	err = q.cluster.Gate.gate(ctx, d, func(ctx context.Context) error {
+	err = q.cluster.Gate.Send(ctx, d, func(ctx context.Context) error {
 		if vm.HAManaged {
 			return q.relocateUnderHA(ctx, vm, s)
 		}
@@ -240,7 +240,7 @@ func (q *Driver) relocate(ctx context.Context, d destruction, s migrate) error {
 	return nil
 }
 
-func (q *Driver) requestMigration(ctx context.Context, vm *VM, s migrate) error {
+func (q *Driver) requestMigration(ctx context.Context, vm *Guest, s migrate) error {
 	p := api.Params{"target": s.to}
 	for name, set := range map[string]bool{"online": s.live, "with-local-disks": s.live && s.localDisks, "force": s.force} {
 		if set {
@@ -255,14 +255,14 @@ func (q *Driver) requestMigration(ctx context.Context, vm *VM, s migrate) error 
 		p["targetstorage"] = strings.Join(pairs, ",")
 	}
 	// An interrupted migration is left to finish: the next run waits for it.
-	return q.cluster.api.Run(ctx, http.MethodPost, vm.path("/migrate"), p, api.Watch{Progress: true})
+	return q.cluster.API.Run(ctx, http.MethodPost, vm.Path("/migrate"), p, api.Watch{Progress: true})
 }
 
 // haMigrationFailures is how many attempts we watch of an HA manager that repeats a failed migration for ever.
 const haMigrationFailures = 2
 
 // relocateUnderHA asks the HA manager once it would listen, unless a changed rule has set it to work by itself.
-func (q *Driver) relocateUnderHA(ctx context.Context, vm *VM, s migrate) error {
+func (q *Driver) relocateUnderHA(ctx context.Context, vm *Guest, s migrate) error {
 	lastSign, asked, migrating, failures := time.Now(), false, false, 0
 	awaited := lifecycle.Awaited{What: fmt.Sprintf("the HA manager to migrate %s to %s", vm, s.to), Every: 300 * time.Millisecond}
 	return lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
@@ -275,7 +275,7 @@ func (q *Driver) relocateUnderHA(ctx context.Context, vm *VM, s migrate) error {
 		}
 		migrating = now.Lock() == "migrate"
 		switch {
-		case now.busy():
+		case now.IsBusy():
 			lastSign = time.Now()
 			lifecycle.Progress(ctx)
 		case now.Node == s.to, !asked && now.Node != vm.Node:

@@ -19,15 +19,15 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
-// listGuests lists the VMs of every node that answers. Unlike the cluster's listing, it has their names as they are now.
-func (gs *Guests) listGuests(ctx context.Context, since time.Time) ([]ListedGuest, error) {
+// List lists the VMs of every node that answers. Unlike the cluster's listing, it has their names as they are now.
+func (gs *Guests) List(ctx context.Context, since time.Time) ([]ListedGuest, error) {
 	return gs.lists.Since(ctx, "", since, func(ctx context.Context) (guests []ListedGuest, err error) {
 		var mu sync.Mutex
 		err = gs.cluster.eachNode(ctx, func(ctx context.Context, node string) error {
 			var rows []resourceRow
 			err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
 				// The node reads the config of each VM that it has found, and fails if one left in between.
-				return api.BusyIfMigrated(gs.cluster.api.Get(ctx, gs.Kind.Path(node), nil, &rows))
+				return api.BusyIfMigrated(gs.cluster.API.Get(ctx, gs.Kind.Path(node), nil, &rows))
 			}})
 			mu.Lock()
 			defer mu.Unlock()
@@ -64,10 +64,10 @@ func (c *Cluster) eachNode(ctx context.Context, ask func(ctx context.Context, no
 var errNoOrigin = errors.New("there is no VM or template")
 
 // origin finds the VM to clone for a VM on a node.
-func (m *Manager) origin(ctx context.Context, clone Clone, node string) (vm *VM, err error) {
+func (m *Manager) origin(ctx context.Context, clone Clone, node string) (vm *Guest, err error) {
 	for _, since := range []time.Time{m.lastTemplateChange(), time.Now()} {
 		var guests []ListedGuest
-		guests, err = m.cluster.VMs.listGuests(ctx, since)
+		guests, err = m.cluster.VMs.List(ctx, since)
 		if err != nil {
 			return nil, err
 		}
@@ -78,7 +78,7 @@ func (m *Manager) origin(ctx context.Context, clone Clone, node string) (vm *VM,
 		} else if err != nil {
 			return nil, err
 		}
-		vm, err = m.origins.Since(ctx, fmt.Sprint(entry.VMID), since, func(ctx context.Context) (*VM, error) {
+		vm, err = m.origins.Since(ctx, fmt.Sprint(entry.VMID), since, func(ctx context.Context) (*Guest, error) {
 			return m.cluster.VMs.locate(ctx, entry.Node, entry.VMID)
 		})
 		if !errors.Is(err, errGone) {
@@ -117,7 +117,7 @@ func (m *Manager) pickOrigin(guests []ListedGuest, clone Clone, node string) (Li
 	case 0:
 		remedy := input.Choices(asked, templates)
 		if len(templates) == 0 {
-			remedy = "We cannot see any template. " + m.cluster.api.GrantRemedy("VM.Audit and VM.Clone", "the template")
+			remedy = "We cannot see any template. " + m.cluster.API.GrantRemedy("VM.Audit and VM.Clone", "the template")
 		}
 		return ListedGuest{}, fmt.Errorf("%w %q on any online node. %s", errNoOrigin, asked, remedy)
 	}
@@ -131,7 +131,7 @@ func (m *Manager) pickOrigin(guests []ListedGuest, clone Clone, node string) (Li
 
 // cloneVM makes a VM from another. Whatever the call cannot do, the plans that follow it do.
 type cloneVM struct {
-	source *VM
+	source *Guest
 	linked bool
 	// node is where the clone lands, and storage and format are those of its volumes, if not the source's.
 	node, storage, format string
@@ -154,16 +154,16 @@ func (s cloneVM) Apply(ctx context.Context, j *job) error {
 		p["target"] = s.node
 	}
 	first := s.source.Live.volume(cmp.Or(append(s.source.Live.keys(s.source.Live.IsDisk), "")...))
-	w, release, err := j.cluster.onStorageToClone(ctx, s.source.Node, cmp.Or(s.storage, storageOf(first)))
+	w, release, err := j.cluster.TakeStorageToClone(ctx, s.source.Node, cmp.Or(s.storage, storageOf(first)))
 	if err != nil {
 		return err
 	}
 	defer release()
-	return j.runAllocation(ctx, http.MethodPost, s.source.path("/clone"), p, w)
+	return j.runAllocation(ctx, http.MethodPost, s.source.Path("/clone"), p, w)
 }
 
 // planClone decides how to clone source for the job's target, with as few copies as the server allows.
-func (j *job) planClone(source *VM, inv *inventory) (cloneVM, input.Problems) {
+func (j *job) planClone(source *Guest, inv *inventory) (cloneVM, input.Problems) {
 	var problems input.Problems
 	s := cloneVM{source: source, linked: j.spec.Clone.Linked, node: j.target}
 	var storages, formats []string
@@ -196,7 +196,7 @@ func (j *job) planClone(source *VM, inv *inventory) (cloneVM, input.Problems) {
 	}
 	// The call takes one storage for all volumes, so it is used only if the program names that one for every disk.
 	if len(storages) == 1 && !s.linked {
-		if storage, err := inv.storage(source.Node, storages[0], "images"); err == nil && (s.node == source.Node || storage.Shared) {
+		if storage, err := inv.StorageFor(source.Node, storages[0], "images"); err == nil && (s.node == source.Node || storage.Shared) {
 			s.storage = storage.Name
 			if len(formats) == 1 && slices.Contains(storage.formats(), formats[0]) {
 				s.format = formats[0]
@@ -227,7 +227,7 @@ func (s cloneVM) predict(vmid int, inv *inventory) Config {
 }
 
 // baselineOf is what a clone inherits: its source's config, without what is the source's alone.
-func baselineOf(source *VM) Config {
+func baselineOf(source *Guest) Config {
 	c := collections.CopyMap(source.Live)
 	for key := range c {
 		if isUnused(key) || slices.Contains([]string{"template", "parent", "lock", "meta", "vmgenid", "name", keyPassword}, key) {

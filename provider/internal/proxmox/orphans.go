@@ -97,11 +97,11 @@ func (c *Cluster) storagesToSearch(ctx context.Context, node, name string) (chos
 // checkAuditsAll fails unless we may see every guest: Proxmox hides the others without a word.
 func (c *Cluster) checkAuditsAll(ctx context.Context) error {
 	var reply map[string]map[string]api.Number
-	if err := c.api.Get(ctx, "/access/permissions", api.Params{"path": "/vms"}, &reply); err != nil {
+	if err := c.API.Get(ctx, "/access/permissions", api.Params{"path": "/vms"}, &reply); err != nil {
 		return err
 	}
 	if reply["/vms"]["VM.Audit"] == 0 {
-		return fmt.Errorf("a guest that we may not see could use any volume. %s", c.api.GrantRemedy("VM.Audit", "/vms"))
+		return fmt.Errorf("a guest that we may not see could use any volume. %s", c.API.GrantRemedy("VM.Audit", "/vms"))
 	}
 	return nil
 }
@@ -175,7 +175,7 @@ func (c *Cluster) readUses(ctx context.Context) (*uses, error) {
 	u := &uses{names: map[string]bool{}, busy: map[int]string{}}
 	var tasks []api.UPID
 	err := c.eachNode(ctx, func(ctx context.Context, node string) error {
-		active, err := c.api.ActiveTasks(ctx, node, time.Now())
+		active, err := c.API.ActiveTasks(ctx, node, time.Now())
 		u.mu.Lock()
 		defer u.mu.Unlock()
 		tasks = append(tasks, active...)
@@ -220,7 +220,7 @@ func (c *Cluster) readUses(ctx context.Context) (*uses, error) {
 func (c *Cluster) readReferences(ctx context.Context, entry ListedGuest, u *uses) error {
 	path := api.Pathf("/nodes/%s/%s/%d", entry.Node, map[bool]string{true: "lxc", false: "qemu"}[entry.Container], entry.VMID)
 	var rows []struct{ Key, Value, Pending api.Text }
-	if err := c.api.Get(ctx, path+"/pending", nil, &rows); err != nil {
+	if err := c.API.Get(ctx, path+"/pending", nil, &rows); err != nil {
 		return err
 	}
 	for _, row := range rows {
@@ -229,7 +229,7 @@ func (c *Cluster) readReferences(ctx context.Context, entry ListedGuest, u *uses
 		}
 	}
 	var snapshots []struct{ Name api.Text }
-	if err := c.api.Get(ctx, path+"/snapshot", nil, &snapshots); err != nil {
+	if err := c.API.Get(ctx, path+"/snapshot", nil, &snapshots); err != nil {
 		return err
 	}
 	for _, snapshot := range snapshots {
@@ -237,7 +237,7 @@ func (c *Cluster) readReferences(ctx context.Context, entry ListedGuest, u *uses
 			continue
 		}
 		var config map[string]api.Text
-		if err := c.api.Get(ctx, path+"/config", api.Params{"snapshot": string(snapshot.Name)}, &config); err != nil {
+		if err := c.API.Get(ctx, path+"/config", api.Params{"snapshot": string(snapshot.Name)}, &config); err != nil {
 			return err
 		}
 		delete(config, "description")

@@ -123,11 +123,11 @@ func FuzzRepliesNeverPanicOrHang(f *testing.F) {
 				vm.MACs()
 				_, _ = asHolder(vm)
 			}
-			_ = c.VMs.readStatus(ctx, &VM{Kind: QEMU, VMID: 100, Node: "pve1"})
+			_ = c.VMs.readStatus(ctx, &Guest{Kind: QEMU, VMID: 100, Node: "pve1"})
 			_, _ = c.Identity(ctx, "")
 			_, _ = c.volumes(ctx, "pve1", "local", nil)
 			_, _ = c.VMs.tasksOn(ctx, "pve1", 100)
-			_ = c.api.Run(ctx, http.MethodPost, "/nodes/pve1/qemu/100/status/start", nil, api.Watch{})
+			_ = c.API.Run(ctx, http.MethodPost, "/nodes/pve1/qemu/100/status/start", nil, api.Watch{})
 		})
 	})
 }

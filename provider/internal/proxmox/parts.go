@@ -82,13 +82,13 @@ type Manager struct {
 
 	// These hold what was there before this run made anything: the guests, those up for the shortest time, and running creates and clones.
 	firstList  lifecycle.Shared[[]ListedGuest]
-	newest     lifecycle.Shared[[]*VM]
+	newest     lifecycle.Shared[[]*Guest]
 	allocating lifecycle.Shared[[]api.UPID]
 	// awaited has the exit status of each of those tasks, once it has been waited for.
 	awaited lifecycle.Shared[string]
 
 	// origins has the guests that are cloned, by VMID. templatesChanged is when this run last made or destroyed a template.
-	origins          lifecycle.Shared[*VM]
+	origins          lifecycle.Shared[*Guest]
 	templatesChanged atomic.Pointer[time.Time]
 	// pools has the pools that are known to exist.
 	pools lifecycle.Shared[bool]

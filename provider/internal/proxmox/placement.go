@@ -120,7 +120,7 @@ func (j *job) allowedNodes(ctx context.Context, current string) (nodes []Node, e
 		return nil, input.Problems{{Path: path, Reason: inv.checkNode(allowed[0]).Error()}}
 	}
 	if len(nodes) == 0 {
-		return nil, fmt.Errorf("%s lists no node. Check that it is a Proxmox VE cluster", j.cluster.api.Endpoint)
+		return nil, fmt.Errorf("%s lists no node. Check that it is a Proxmox VE cluster", j.cluster.API.Endpoint)
 	}
 	return nodes, nil
 }

@@ -34,7 +34,7 @@ type planner struct {
 // plan leads from the VM as observed to the VM as declared. The order matters: a change
 // that is pending names a volume, so options are written only after that volume has moved and grown.
 func (s *planInput) plan() *planner {
-	p := &planner{planInput: s, now: s.vm.effective(), runs: s.vm.running()}
+	p := &planner{planInput: s, now: s.vm.effective(), runs: s.vm.IsRunning()}
 	p.planMarks()
 	p.planClaims()
 	p.planLoans()
@@ -104,7 +104,7 @@ func (p *planner) declared() Config {
 	// A template with a disk has its own way to boot, which may be the older bootdisk or the network.
 	inheritsDisk := slices.ContainsFunc(p.record.Baseline.keys(p.record.Baseline.IsDisk), func(key string) bool { return !isFirmware(key) })
 	if _, declared := spec.setting("boot", "order"); p.record.Creating && !declared && !spec.Holder && !spec.Unmanaged.Touches("bootOrder") &&
-		!inheritsDisk && !p.vm.running() && !slices.ContainsFunc(api.SplitList(want.options("boot")["order"]), want.IsDisk) {
+		!inheritsDisk && !p.vm.IsRunning() && !slices.ContainsFunc(api.SplitList(want.options("boot")["order"]), want.IsDisk) {
 		if order := bootOrder(want, spec); order != "" {
 			want["boot"] = "order=" + order
 		}
@@ -157,7 +157,7 @@ func (s *planInput) wantedPower() lifecycle.Power {
 
 // planUnprotect lifts protection before the steps that it would block.
 func (p *planner) planUnprotect() {
-	if p.now.flag("protection") && !p.want.flag("protection") {
+	if p.now.IsOn("protection") && !p.want.IsOn("protection") {
 		p.Add(configure{values: Config{"protection": p.want["protection"]}})
 		p.now.set(Location{Key: "protection"}, p.want["protection"])
 	}
@@ -165,7 +165,7 @@ func (p *planner) planUnprotect() {
 
 // protectsLater reports that protection has to wait, because it would forbid freeing a disk that is on its way out.
 func (p *planner) protectsLater() bool {
-	return p.want.flag("protection") && !p.now.flag("protection") && (len(p.offline) > 0 ||
+	return p.want.IsOn("protection") && !p.now.IsOn("protection") && (len(p.offline) > 0 ||
 		slices.ContainsFunc(p.vm.Live.keys(p.vm.Live.IsDisk), func(slot string) bool { return !p.now.has(slot) }))
 }
 
@@ -275,11 +275,11 @@ func (p *planner) guard() {
 	if len(p.Steps) == 0 {
 		return
 	}
-	if p.now.flag("protection") {
+	if p.now.IsOn("protection") {
 		p.guardDrives()
 	}
 	// Any write to a stopped VM, and any stop or start, applies all that is pending.
-	applies := !p.vm.running() || p.restarting || !p.runs
+	applies := !p.vm.IsRunning() || p.restarting || !p.runs
 	for _, key := range p.vm.stalePending() {
 		if applies || slices.Contains(p.changedSlots, key) || p.want[key] != p.now[key] {
 			p.Problems.Addf(p.spec.pathOf(key, ""), "%s", p.vm.staleRemedy(key))
@@ -291,7 +291,7 @@ func (p *planner) guard() {
 		}
 		p.Steps = slices.Insert(p.Steps, 0, lifecycle.Step[*job](powerOn{}))
 	}
-	if p.vm.busy() {
+	if p.vm.IsBusy() {
 		p.Steps = slices.Insert(p.Steps, 0, lifecycle.Step[*job](awaitLock{p.vm.Lock()}))
 	}
 }
@@ -345,7 +345,7 @@ func (p *planner) forecast() *Forecast {
 			f.Changed = append(f.Changed, key)
 		}
 	}
-	f.Starts = p.restarting || (p.runs && !p.vm.running())
-	f.PendingChanges = len(p.Steps) > 0 && (len(p.vm.Pending) > 0 || (p.runs && p.vm.running() && !p.restarting && p.leavesPending()))
+	f.Starts = p.restarting || (p.runs && !p.vm.IsRunning())
+	f.PendingChanges = len(p.Steps) > 0 && (len(p.vm.Pending) > 0 || (p.runs && p.vm.IsRunning() && !p.restarting && p.leavesPending()))
 	return f
 }

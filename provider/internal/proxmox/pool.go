@@ -70,20 +70,20 @@ type PoolRecord struct {
 	LabelRecord
 }
 
-// Pool is one look at a pool.
-type Pool struct {
+// PoolListing is one look at a pool.
+type PoolListing struct {
 	Comment string
 	marker  string
 	members []string
 }
 
 // readPool returns nil if the cluster has no such pool.
-func (c *Cluster) readPool(ctx context.Context, name string) (*Pool, error) {
+func (c *Cluster) readPool(ctx context.Context, name string) (*PoolListing, error) {
 	var rows []struct {
 		Comment api.Text
 		Members []resourceRow
 	}
-	err := c.api.Get(ctx, "/pools", api.Params{"poolid": name}, &rows)
+	err := c.API.Get(ctx, "/pools", api.Params{"poolid": name}, &rows)
 	if api.Is(err, api.PoolMissing) {
 		return nil, nil
 	} else if err != nil {
@@ -91,10 +91,10 @@ func (c *Cluster) readPool(ctx context.Context, name string) (*Pool, error) {
 	} else if len(rows) != 1 {
 		return nil, fmt.Errorf("the cluster listed %d pools named %s", len(rows), name)
 	}
-	pool := &Pool{}
+	pool := &PoolListing{}
 	pool.Comment, pool.marker = splitMarker(string(rows[0].Comment))
 	for _, member := range rows[0].Members {
-		switch entry := (&VM{Kind: QEMU, VMID: int(member.VMID), Live: Config{"name": string(member.Name)}}).String(); member.Type {
+		switch entry := (&Guest{Kind: QEMU, VMID: int(member.VMID), Live: Config{"name": string(member.Name)}}).String(); member.Type {
 		case "storage":
 			pool.members = collections.With(pool.members, "storage "+string(member.Storage))
 		case "lxc":
@@ -109,7 +109,7 @@ func (c *Cluster) readPool(ctx context.Context, name string) (*Pool, error) {
 // poolNames lists the pools that we may see.
 func (c *Cluster) poolNames(ctx context.Context) (names []string, err error) {
 	var rows []struct{ PoolID api.Text }
-	err = c.api.Get(ctx, "/pools", nil, &rows)
+	err = c.API.Get(ctx, "/pools", nil, &rows)
 	for _, row := range rows {
 		names = append(names, string(row.PoolID))
 	}
@@ -117,7 +117,7 @@ func (c *Cluster) poolNames(ctx context.Context) (names []string, err error) {
 }
 
 // ReadPool returns a record's pool, or nil if it is proven to be gone. With an empty record it imports.
-func (ps *Pools) ReadPool(ctx context.Context, name string, record *PoolRecord) (*Pool, error) {
+func (ps *Pools) ReadPool(ctx context.Context, name string, record *PoolRecord) (*PoolListing, error) {
 	identity, err := ps.cluster.Identity(ctx, record.Cluster)
 	if err != nil {
 		return nil, err
@@ -151,7 +151,7 @@ func (ps *Pools) PreviewCreatePool(ctx context.Context, l Label, replaced string
 }
 
 // ApplyPool creates a pool, or updates the record's. exists is set if one of ours may exist, whatever the error.
-func (ps *Pools) ApplyPool(ctx context.Context, l Label, record *PoolRecord) (pool *Pool, exists bool, err error) {
+func (ps *Pools) ApplyPool(ctx context.Context, l Label, record *PoolRecord) (pool *PoolListing, exists bool, err error) {
 	exists = record.Cluster != ""
 	if !exists {
 		record.Marker, record.TextApplied = l.marker(), l.Text != nil
@@ -168,7 +168,7 @@ func (ps *Pools) ApplyPool(ctx context.Context, l Label, record *PoolRecord) (po
 			return plan, fmt.Errorf("pool %s no longer exists. Run `pulumi up --refresh` to create it anew", l.Name)
 		case pool == nil:
 			plan.Add(chore{what: "create pool " + l.Name, do: func(ctx context.Context) error {
-				err := ps.cluster.api.Send(ctx, http.MethodPost, "/pools", api.Params{"poolid": l.Name, "comment": markedDescription("", record.Marker, nil)}, nil)
+				err := ps.cluster.API.Send(ctx, http.MethodPost, "/pools", api.Params{"poolid": l.Name, "comment": markedDescription("", record.Marker, nil)}, nil)
 				if api.Is(err, api.AlreadyExists) {
 					if found, _ := ps.cluster.readPool(ctx, l.Name); found != nil && found.marker == record.Marker {
 						return nil // An earlier attempt of ours arrived late.
@@ -182,7 +182,7 @@ func (ps *Pools) ApplyPool(ctx context.Context, l Label, record *PoolRecord) (po
 			exists = true
 			plan.Add(chore{what: "set the comment of pool " + l.Name, do: func(ctx context.Context) error {
 				record.TextApplied = record.TextApplied || l.Text != nil
-				return ps.cluster.api.Send(ctx, http.MethodPut, "/pools", api.Params{"poolid": l.Name, "comment": l.wanted(pool.Comment, record.LabelRecord)}, nil)
+				return ps.cluster.API.Send(ctx, http.MethodPut, "/pools", api.Params{"poolid": l.Name, "comment": l.wanted(pool.Comment, record.LabelRecord)}, nil)
 			}})
 		}
 		return plan, nil
@@ -217,7 +217,7 @@ func (ps *Pools) DeletePool(ctx context.Context, name string, record PoolRecord)
 			return plan, fmt.Errorf("pool %s still has %s, so it was not deleted. Take them out of it first", name, strings.Join(pool.members, ", "))
 		}
 		plan.Add(chore{what: "delete pool " + name, do: func(ctx context.Context) error {
-			err := ps.cluster.api.Send(ctx, http.MethodDelete, "/pools", api.Params{"poolid": name}, nil)
+			err := ps.cluster.API.Send(ctx, http.MethodDelete, "/pools", api.Params{"poolid": name}, nil)
 			deleted = err == nil
 			return err
 		}})

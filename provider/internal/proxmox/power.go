@@ -15,7 +15,7 @@ import (
 type machine struct {
 	cluster *Cluster
 	ha      *HAManager
-	vm      *VM
+	vm      *Guest
 	// force is set if the plug may be pulled.
 	force bool
 	// abortsShutdowns is set if somebody else's shutdown or reboot may be aborted.
@@ -24,7 +24,7 @@ type machine struct {
 	statusIsCurrent bool
 }
 
-func (m *Manager) machine(vm *VM, force bool) *machine {
+func (m *Manager) machine(vm *Guest, force bool) *machine {
 	own := *vm
 	return &machine{cluster: m.cluster, ha: m.ha, vm: &own, force: force, statusIsCurrent: true}
 }
@@ -39,9 +39,9 @@ func (m *machine) Power(ctx context.Context) (lifecycle.PowerReading, error) {
 	m.statusIsCurrent = false
 	if api.IsNotOnNode(err) {
 		// The HA manager may start a VM on another node.
-		var moved *VM
+		var moved *Guest
 		moved, err = m.cluster.VMs.locate(ctx, "", m.vm.VMID)
-		if err == nil && moved.uuid() != m.vm.uuid() {
+		if err == nil && moved.UUID() != m.vm.UUID() {
 			err = errStranger(moved)
 		}
 		if err == nil {
@@ -72,13 +72,13 @@ func (m *machine) request(ctx context.Context, action string, p api.Params) erro
 			return err
 		}
 	}
-	err := m.cluster.api.Run(ctx, http.MethodPost, m.vm.path("/status/"+action), p, api.Watch{})
+	err := m.cluster.API.Run(ctx, http.MethodPost, m.vm.Path("/status/"+action), p, api.Watch{})
 	if m.abortsShutdowns && lifecycle.ClassOf(err) == lifecycle.Busy {
 		// overrule-shutdown never reaches a reboot. If we cannot either, the next attempt waits for it again.
 		tasks, _ := m.cluster.VMs.tasksOn(ctx, m.vm.Node, m.vm.VMID)
 		for _, task := range tasks {
 			if m.vm.Kind.Does(task, "reboot", "shutdown") {
-				_ = m.cluster.api.Abort(ctx, task)
+				_ = m.cluster.API.Abort(ctx, task)
 			}
 		}
 	}

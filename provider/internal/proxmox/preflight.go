@@ -127,7 +127,7 @@ func (c *checker) step(ctx context.Context, step lifecycle.Step[*job]) {
 			c.image(ctx, s)
 		}
 	case moveDisk:
-		c.volume(ctx, c.spec.pathOf(s.slot, OptionStorage), c.target, s.to, s.size, c.cluster.used(ctx, c.vm, s.slot))
+		c.volume(ctx, c.spec.pathOf(s.slot, OptionStorage), c.target, s.to, s.size, c.cluster.UsedSpace(ctx, c.vm, s.slot))
 		c.format(ctx, s.slot, s.to, s.format)
 	case growDisk:
 		c.volume(ctx, c.spec.pathOf(s.slot, OptionSize), c.target, s.storage, s.to-s.from, 0)
@@ -136,7 +136,7 @@ func (c *checker) step(ctx context.Context, step lifecycle.Step[*job]) {
 			if source := storageOf(c.vm.Live.volume(slot)); source != "" && !c.inventory.storages[s.from][source].Shared {
 				if _, there := c.inventory.storages[s.to][source]; there || s.storages[source] != "" {
 					c.volume(ctx, c.spec.pathOf(slot, OptionStorage), s.to, cmp.Or(s.storages[source], source),
-						c.vm.Live.size(slot), c.cluster.used(ctx, c.vm, slot))
+						c.vm.Live.size(slot), c.cluster.UsedSpace(ctx, c.vm, slot))
 				}
 			}
 		}
@@ -160,7 +160,7 @@ func (c *checker) step(ctx context.Context, step lifecycle.Step[*job]) {
 // storage checks that a storage takes a type of content and has so much space left. Before
 // it says no, it asks the node itself, because the cluster's listing is up to 10 s old.
 func (c *checker) storage(ctx context.Context, path, node, name, content string, space input.Size) bool {
-	storage, err := c.inventory.storage(node, name, content)
+	storage, err := c.inventory.StorageFor(node, name, content)
 	if err != nil {
 		c.problems.Check(path, err)
 		return false
@@ -171,7 +171,7 @@ func (c *checker) storage(ctx context.Context, path, node, name, content string,
 		return true
 	}
 	var now struct{ Active, Avail api.Number }
-	switch err := c.cluster.api.Get(ctx, api.Pathf("/nodes/%s/storage/%s/status", node, name), nil, &now); {
+	switch err := c.cluster.API.Get(ctx, api.Pathf("/nodes/%s/storage/%s/status", node, name), nil, &now); {
 	case err != nil:
 		c.problems.Addf(path, "storage %s on %s is not available: %v", name, node, err)
 	case now.Active == 0:
@@ -193,8 +193,8 @@ func (c *checker) volume(ctx context.Context, path, node, name string, size, dat
 	c.storage(ctx, path, node, name, "images", data)
 }
 
-// used is how much data a copy of a disk writes: what the volume holds, or its size if the storage does not tell.
-func (c *Cluster) used(ctx context.Context, vm *VM, slot string) input.Size {
+// UsedSpace is how much data a copy of a disk writes: what the volume holds, or its size if the storage does not tell.
+func (c *Cluster) UsedSpace(ctx context.Context, vm *Guest, slot string) input.Size {
 	volid, size := vm.Live.volume(slot), vm.Live.size(slot)
 	if vm.Predicted || volid == "" {
 		return 0 // A VM that does not exist yet, or a disk that is yet to be attached.
@@ -216,7 +216,7 @@ func (c *checker) format(ctx context.Context, slot, name, format string) {
 	}
 	if storage.Type == "lvm" && format == "qcow2" && c.version9 {
 		var reply json.RawMessage // It depends on the storage's snapshot-as-volume-chain.
-		if c.cluster.api.Get(ctx, api.Pathf("/nodes/%s/storage", c.target), api.Params{"storage": name, "format": 1}, &reply) == nil &&
+		if c.cluster.API.Get(ctx, api.Pathf("/nodes/%s/storage", c.target), api.Params{"storage": name, "format": 1}, &reply) == nil &&
 			strings.Contains(string(reply), format) {
 			return
 		}
@@ -226,7 +226,7 @@ func (c *checker) format(ctx context.Context, slot, name, format string) {
 }
 
 func (c *checker) bridge(ctx context.Context, path, name string) {
-	bridges, err := c.cluster.bridgesOn(ctx, c.target)
+	bridges, err := c.cluster.Bridges(ctx, c.target)
 	switch {
 	case api.IsForbidden(err) || slices.Contains(bridges, name):
 	case err != nil:
@@ -278,7 +278,7 @@ func (c *checker) image(ctx context.Context, s addDisk) {
 	}
 	file, found := c.file(ctx, path, s.image, content)
 	var info struct{ Size api.Number }
-	if found && s.size > 0 && c.cluster.api.Get(ctx, api.Pathf("/nodes/%s/storage/%s/content/%s", c.target, storageOf(s.image), s.image), nil, &info) == nil {
+	if found && s.size > 0 && c.cluster.API.Get(ctx, api.Pathf("/nodes/%s/storage/%s/content/%s", c.target, storageOf(s.image), s.image), nil, &info) == nil {
 		file.Size = input.Size(info.Size) // The listing has the size of the file, and this that of the disk in it.
 	}
 	if s.size > 0 && file.Size >= s.size+sizeStep {

@@ -54,11 +54,11 @@ func (j *job) warnOfOrphanedVolumes(ctx context.Context, gone error) {
 		lifecycle.Warnf(ctx, "VM %d is gone, but we could not see whether these volumes of it are: %v (%v)", j.record.VMID, j.record.ownVolumes(), err)
 	}
 	remedy := "`pvesm free VOLUME` removes each"
-	if taken, isTaken := errors.AsType[strangerError](gone); isTaken && taken.vm == nil {
+	if taken, isTaken := errors.AsType[strangerError](gone); isTaken && taken.Guest == nil {
 		remedy = "They may be the container's by now, since its volumes get the same names. Look at its Resources"
 	} else if isTaken {
-		remedy = fmt.Sprintf("Unless %s uses one, %s", taken.guest, remedy)
-		left = slices.DeleteFunc(left, func(volume string) bool { return hasVolume(taken.vm.ownVolumes(), volume) })
+		remedy = fmt.Sprintf("Unless %s uses one, %s", taken.Name, remedy)
+		left = slices.DeleteFunc(left, func(volume string) bool { return hasVolume(taken.Guest.ownVolumes(), volume) })
 	}
 	if len(left) > 0 {
 		lifecycle.Warnf(ctx, "VM %d is gone, but these volumes of it are not: %v. %s", j.record.VMID, left, remedy)
@@ -158,7 +158,7 @@ func (q *Driver) ImportVM(ctx context.Context, vmid int) (Outcome, error) {
 		return Outcome{}, err
 	}
 	switch {
-	case j.vm.inTheMaking():
+	case j.vm.IsBeingMade():
 		return Outcome{}, fmt.Errorf("%s is still being made (lock: %s). Import it when that has finished", j.vm, j.vm.Lock())
 	case isHolder(j.vm):
 		return Outcome{}, fmt.Errorf("%s only holds a standalone disk. Import it as a virt:proxmox:Disk", j.vm)

@@ -34,7 +34,7 @@ func (s restart) Apply(ctx context.Context, j *job) error {
 		if err := j.setRestartTag(ctx, j.groupTag()); err != nil {
 			return err
 		}
-		if err := j.cluster.VMs.readStatus(ctx, j.vm); err != nil || !j.vm.running() {
+		if err := j.cluster.VMs.readStatus(ctx, j.vm); err != nil || !j.vm.IsRunning() {
 			return err
 		}
 	}
@@ -114,7 +114,7 @@ func (j *job) findStraggler(ctx context.Context) (*lifecycle.Straggler, error) {
 // setRestartTag marks the VM as taken down by us, or with "" as back. The mark lets a run that
 // follows a killed one start the VM again, and hold back the rest of its group until then.
 func (j *job) setRestartTag(ctx context.Context, tag string) error {
-	vm, err := j.cluster.VMs.rewrite(ctx, j.vm, func(vm *VM) Config {
+	vm, err := j.cluster.VMs.rewrite(ctx, j.vm, func(vm *Guest) Config {
 		if vm.RestartTag == tag {
 			return nil
 		}
@@ -139,12 +139,12 @@ func (j *job) recoverRestart(ctx context.Context, cause error) {
 	whole := !slices.ContainsFunc(input.SortedKeys(j.setAside), func(key string) bool { return !j.vm.Live.has(key) })
 	var err error
 	switch {
-	case j.down && !j.vm.running() && !j.started && whole:
+	case j.down && !j.vm.IsRunning() && !j.started && whole:
 		err = (powerOn{}).Apply(ctx, j)
 		if err == nil {
 			err = j.inspect(ctx)
 		}
-	case j.vm.RestartTag != "" && j.vm.running() && errors.Is(cause, lifecycle.ErrGuestRefused):
+	case j.vm.RestartTag != "" && j.vm.IsRunning() && errors.Is(cause, lifecycle.ErrGuestRefused):
 		err = j.setRestartTag(ctx, "")
 	case j.down && !j.started && !errors.Is(cause, lifecycle.ErrGuestRefused):
 		err = cause // A shutdown that the guest has heard goes on without us.

@@ -64,7 +64,7 @@ func (st *Store) putBytes(ctx context.Context, node, volid, askedBy string, data
 		return lifecycle.Classify(lifecycle.Unavailable, fmt.Errorf("the upload ended well, but %s does not list %s in full", node, volid))
 	}
 	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Happened: complete, Do: func(ctx context.Context) error {
-		return st.cluster.Gate.gate(ctx, d, send)
+		return st.cluster.Gate.Send(ctx, d, send)
 	}})
 	if errors.Is(err, errComplete) {
 		return nil

@@ -107,8 +107,8 @@ func (s *inventory) storagesFor(node, content string) []string {
 	})
 }
 
-// storage returns a node's storage, and fails unless it takes the type of content.
-func (s *inventory) storage(node, name, content string) (Storage, error) {
+// StorageFor returns a node's storage, and fails unless it takes the type of content.
+func (s *inventory) StorageFor(node, name, content string) (Storage, error) {
 	storage, ok := s.storages[node][name]
 	choices := input.Choices(name, s.storagesFor(node, content))
 	switch {

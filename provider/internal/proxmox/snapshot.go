@@ -46,7 +46,7 @@ type snapshotJob struct {
 	manager *Manager
 	name    string
 	record  *SnapshotRecord
-	vm      *VM
+	vm      *Guest
 	// found is ours, and namesake is somebody else's with our name.
 	found, namesake *Snapshot
 }
@@ -67,7 +67,7 @@ func (j *snapshotJob) inspect(ctx context.Context, settle bool) error {
 		SnapTime, VMState            api.Number
 	}
 	if err == nil {
-		err = j.cluster.api.Get(ctx, vm.path("/snapshot"), nil, &rows)
+		err = j.cluster.API.Get(ctx, vm.Path("/snapshot"), nil, &rows)
 	}
 	if err != nil {
 		return api.BusyIfMigrated(err)
@@ -89,7 +89,7 @@ func (j *snapshotJob) inspect(ctx context.Context, settle bool) error {
 }
 
 // findVM finds the record's VM. A record that has only a VMID becomes one of the VM that has it now.
-func (j *snapshotJob) findVM(ctx context.Context) (*VM, error) {
+func (j *snapshotJob) findVM(ctx context.Context) (*Guest, error) {
 	record := j.record.VM.editable()
 	if record.Cluster == "" {
 		identity, err := j.cluster.Identity(ctx, "")
@@ -97,7 +97,7 @@ func (j *snapshotJob) findVM(ctx context.Context) (*VM, error) {
 			return nil, err
 		}
 		vm, err := j.cluster.VMs.locate(ctx, "", record.VMID)
-		if err == nil && vm.inTheMaking() {
+		if err == nil && vm.IsBeingMade() {
 			vm, err = j.cluster.VMs.awaitUnlocked(ctx, vm) // One in the making has no identity yet.
 		}
 		if err != nil {
@@ -157,7 +157,7 @@ func (j *snapshotJob) checkNew(ctx context.Context, spec SnapshotSpec) error {
 	case j.vm.Lock() == "suspended":
 		problems.Addf("vmId", "%s is hibernated, and Proxmox lets nothing change it. Resume it first", j.vm)
 	default:
-		if err := errors.Join(j.cluster.api.Get(ctx, j.vm.path("/feature"), api.Params{"feature": "snapshot"}, &feature), j.cluster.VMs.readStatus(ctx, j.vm)); err != nil {
+		if err := errors.Join(j.cluster.API.Get(ctx, j.vm.Path("/feature"), api.Params{"feature": "snapshot"}, &feature), j.cluster.VMs.readStatus(ctx, j.vm)); err != nil {
 			return api.BusyIfMigrated(err)
 		}
 		if feature.HasFeature == 0 {
@@ -167,14 +167,14 @@ func (j *snapshotJob) checkNew(ctx context.Context, spec SnapshotSpec) error {
 			}
 			problems.Addf("vmId", "not every disk of %s can have snapshots (%s). Use qcow2 on a file storage, or lvmthin, ZFS or Ceph",
 				j.vm, strings.Join(disks, ", "))
-		} else if spec.Memory && !j.vm.running() {
+		} else if spec.Memory && !j.vm.IsRunning() {
 			lifecycle.Warnf(ctx, "%s is not running, so its snapshot has no memory", j.vm)
 		}
 	}
 	return problems.Err()
 }
 
-func errNoVM(vmid int) error {
+func errNoGuest(vmid int) error {
 	return input.Problems{{Path: "vmId", Reason: fmt.Sprintf("there is no VM %d. Use the vmId output of a Vm; if that VM was deleted, run `pulumi up --refresh`", vmid)}}
 }
 
@@ -190,7 +190,7 @@ func (m *Manager) PreviewCreateSnapshot(ctx context.Context, spec SnapshotSpec, 
 		j.namesake = nil
 	}
 	if errors.Is(err, errGone) {
-		err = errNoVM(spec.VMID)
+		err = errNoGuest(spec.VMID)
 	} else if err == nil && j.found == nil {
 		err = j.checkNew(ctx, spec)
 	}
@@ -235,7 +235,7 @@ func (m *Manager) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *
 	err = lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
 		err = j.inspect(ctx, true)
 		if errors.Is(err, errGone) && record.VM.Cluster == "" {
-			return plan, errNoVM(spec.VMID)
+			return plan, errNoGuest(spec.VMID)
 		} else if err != nil {
 			return plan, goneRemedy(record.VM.VMID, err)
 		}
@@ -248,7 +248,7 @@ func (m *Manager) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *
 			err = j.checkNew(ctx, spec)
 			plan.Add(j.chore("take the snapshot "+j.name, func(ctx context.Context) error {
 				p := api.Params{"snapname": j.name, "description": markedDescription("", record.Marker, nil), "vmstate": map[bool]int{true: 1}[spec.Memory]}
-				err := j.cluster.api.Run(ctx, http.MethodPost, j.vm.path("/snapshot"), p, api.Watch{Progress: true})
+				err := j.cluster.API.Run(ctx, http.MethodPost, j.vm.Path("/snapshot"), p, api.Watch{Progress: true})
 				exists = exists || api.MayHaveHappened(ctx, err)
 				if api.Is(err, api.SnapshotNameUsed) {
 					return nil // The next look tells whose it is.
@@ -260,7 +260,7 @@ func (m *Manager) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *
 		case s.marker != "" || s.Description != spec.wanted(s.Description, record.LabelRecord):
 			plan.Add(j.chore("set the description of snapshot "+j.name, func(ctx context.Context) error {
 				record.TextApplied = record.TextApplied || spec.Text != nil
-				return j.cluster.api.Send(ctx, http.MethodPut, j.path()+"/config", api.Params{"description": spec.wanted(s.Description, record.LabelRecord)}, nil)
+				return j.cluster.API.Send(ctx, http.MethodPut, j.path()+"/config", api.Params{"description": spec.wanted(s.Description, record.LabelRecord)}, nil)
 			}))
 		}
 		return j.unlocked(plan), err
@@ -269,7 +269,7 @@ func (m *Manager) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *
 	return j.found, exists, err
 }
 
-func (j *snapshotJob) path() string { return j.vm.path(api.Pathf("/snapshot/%s", j.name)) }
+func (j *snapshotJob) path() string { return j.vm.Path(api.Pathf("/snapshot/%s", j.name)) }
 
 func (j *snapshotJob) chore(what string, do func(context.Context) error) chore {
 	return chore{what: what, do: func(ctx context.Context) error { return api.BusyIfMigrated(do(ctx)) }}
@@ -278,19 +278,19 @@ func (j *snapshotJob) chore(what string, do func(context.Context) error) chore {
 // deletion forces only a snapshot that is already in pieces, since force would hide a volume that stays behind.
 func (j *snapshotJob) deletion(askedBy string) chore {
 	// The digest covers the snapshots, so it also shows that this is still the one that we saw.
-	d := destruction{Loss: lifecycle.Loss{What: "delete the snapshot " + j.name, AskedBy: askedBy}, vm: j.vm, noDigest: true}
+	d := destruction{Loss: lifecycle.Loss{What: "delete the snapshot " + j.name, AskedBy: askedBy}, Guest: j.vm, noDigest: true}
 	return j.chore(d.What, func(ctx context.Context) error {
 		p := api.Params{}
 		if j.found.broken && j.found.marker != "" {
 			p["force"] = 1
 		}
-		err := j.cluster.Gate.gate(ctx, d, func(ctx context.Context) error {
-			return j.cluster.api.Run(ctx, http.MethodDelete, j.path(), p, api.Watch{Progress: true})
+		err := j.cluster.Gate.Send(ctx, d, func(ctx context.Context) error {
+			return j.cluster.API.Run(ctx, http.MethodDelete, j.path(), p, api.Watch{Progress: true})
 		})
 		if !api.Is(err, api.SnapshotDeleteTask) || lifecycle.ClassOf(err) != lifecycle.Permanent {
 			return err
 		}
-		if now, lookErr := j.cluster.VMs.readVM(ctx, j.vm.Node, j.vm.VMID); lookErr == nil && now.Lock() == "snapshot-delete" {
+		if now, lookErr := j.cluster.VMs.Read(ctx, j.vm.Node, j.vm.VMID); lookErr == nil && now.Lock() == "snapshot-delete" {
 			return fmt.Errorf("%w. Proxmox has left the VM locked, which only root can undo: run `%s` on %s, then run the command again",
 				err, now.Kind.UnlockCommand(now.VMID), now.Node)
 		}
@@ -300,7 +300,7 @@ func (j *snapshotJob) deletion(askedBy string) chore {
 
 // unlocked makes a plan wait for a backup, a migration or another snapshot.
 func (j *snapshotJob) unlocked(plan chores) chores {
-	if len(plan.Steps) > 0 && j.vm.busy() {
+	if len(plan.Steps) > 0 && j.vm.IsBusy() {
 		plan.Steps = slices.Insert(plan.Steps, 0, lifecycle.OnlyWaits(chore{what: awaitLock{j.vm.Lock()}.String(), do: func(ctx context.Context) error {
 			if _, err := j.cluster.VMs.awaitUnlocked(ctx, j.vm); err != nil && !errors.Is(err, errGone) {
 				return err

@@ -140,7 +140,7 @@ func (st *Store) ReleaseSeed(ctx context.Context, node, old, current string) {
 		return
 	}
 	err := st.releaseSeed(ctx, holder, node, old)
-	if err != nil && !inUse(err) {
+	if err != nil && !IsInUse(err) {
 		lifecycle.Warnf(ctx, "the earlier seed %s on %s stays until its CloudInit resource is next updated: %v", old, node, err)
 	}
 }
@@ -320,7 +320,7 @@ func (j *seedJob) spare(at fileCopy) {
 
 // planEndOfVersion puts the current version in the drives that have an outdated one, then deletes that.
 func (j *seedJob) planEndOfVersion(ctx context.Context, plan *lifecycle.Plan[*seedJob], at fileCopy, s listing) error {
-	users, unasked, err := j.cluster.Gate.findUsers(ctx, search{volume: at.Volume, node: s.node})
+	users, unasked, err := j.cluster.Gate.findUsers(ctx, UserSearch{volume: at.Volume, node: s.node})
 	if err != nil {
 		return err
 	}
@@ -340,7 +340,7 @@ func (j *seedJob) planEndOfVersion(ctx context.Context, plan *lifecycle.Plan[*se
 	case len(holders) > 0:
 		j.kept = append(j.kept, fmt.Errorf("%s stays for as long as %s has it", at, strings.Join(holders, ", ")))
 	case len(unasked) > 0:
-		j.kept = append(j.kept, &keptError{at.Volume, finding{unasked: unasked}})
+		j.kept = append(j.kept, &keptError{at.Volume, Use{unasked: unasked}})
 	case deleting:
 		plan.Add(deleteStandaloneSeed{at, s.loss(at.Volume, lifecycle.AskedByDelete)})
 	default:

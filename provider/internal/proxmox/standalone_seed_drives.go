@@ -13,12 +13,12 @@ import (
 
 // seedDrive is a CD drive with a seed in it.
 type seedDrive struct {
-	vm   *VM
+	vm   *Guest
 	slot string
 }
 
 // planSwaps puts the current seed in the drives of a VM that have an earlier one. It reports whether the VM then lets go of that.
-func (j *seedJob) planSwaps(plan *lifecycle.Plan[*seedJob], found finding, earlier string) (letsGo bool) {
+func (j *seedJob) planSwaps(plan *lifecycle.Plan[*seedJob], found Use, earlier string) (letsGo bool) {
 	vm := found.user
 	reaches := slices.Contains(j.places, vm.Node) ||
 		slices.Contains(j.places, everyNode) && slices.Contains(j.inventory.nodesWith(j.seed.Storage), vm.Node)
@@ -69,7 +69,7 @@ func (s changeSeedDrive) Apply(ctx context.Context, j *seedJob) error {
 }
 
 func (d seedDrive) configure(ctx context.Context, c *Cluster, p api.Params) error {
-	return c.api.Run(ctx, http.MethodPost, d.vm.path("/config"), p, api.Watch{})
+	return c.API.Run(ctx, http.MethodPost, d.vm.Path("/config"), p, api.Watch{})
 }
 
 // restoreBootOrder undoes the server's habit of appending every CD drive that is written to

@@ -14,7 +14,7 @@ import (
 
 // write changes a VM's config; an empty value removes its key. The digest makes the write fail if the
 // VM has changed since we looked, so a write and its repeat never both apply, nor any to a stranger.
-func (gs *Guests) write(ctx context.Context, vm *VM, values Config, extra api.Params) error {
+func (gs *Guests) write(ctx context.Context, vm *Guest, values Config, extra api.Params) error {
 	p, method, removed := api.Params{"digest": vm.Digest}, http.MethodPut, []string{}
 	for _, key := range input.SortedKeys(values) {
 		value := values[key]
@@ -40,7 +40,7 @@ func (gs *Guests) write(ctx context.Context, vm *VM, values Config, extra api.Pa
 	for key, value := range extra {
 		p[key] = value
 	}
-	err := gs.cluster.api.Run(ctx, method, vm.path("/config"), p, api.Watch{Progress: true})
+	err := gs.cluster.API.Run(ctx, method, vm.Path("/config"), p, api.Watch{Progress: true})
 	if api.Is(err, api.HotplugFailed) && !api.Is(err, api.TimedOut) {
 		// All was written, and this part stays pending. The next look decides about a restart.
 		lifecycle.Warnf(ctx, "%s could not take a change while running: %v", vm, err)
@@ -50,7 +50,7 @@ func (gs *Guests) write(ctx context.Context, vm *VM, values Config, extra api.Pa
 }
 
 // rewrite makes a write that is no step of a plan: change sees the VM afresh for each attempt.
-func (gs *Guests) rewrite(ctx context.Context, vm *VM, change func(*VM) Config) (*VM, error) {
+func (gs *Guests) rewrite(ctx context.Context, vm *Guest, change func(*Guest) Config) (*Guest, error) {
 	current := vm
 	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) (err error) {
 		if current == nil {
@@ -58,7 +58,7 @@ func (gs *Guests) rewrite(ctx context.Context, vm *VM, change func(*VM) Config) 
 			if err != nil {
 				return err
 			}
-			if current.uuid() != vm.uuid() {
+			if current.UUID() != vm.UUID() {
 				return errStranger(current)
 			}
 			current.Status = vm.Status
@@ -153,7 +153,7 @@ func (j *job) unmarkToTheEnd(ctx context.Context) error {
 }
 
 // unmark is the last step of a create. It fails if another run has taken the VM over. With a nil vm it reads that first.
-func (j *job) unmark(ctx context.Context, vm *VM) error {
+func (j *job) unmark(ctx context.Context, vm *Guest) error {
 	description := declaredConfig(j.vm.Live, j.spec, j.record, nil)["description"]
 	if _, declared := j.spec.setting("description", ""); !declared && description == "" {
 		description = j.record.Baseline["description"] // It may have left no room for the marker.
@@ -204,8 +204,8 @@ func (s makeTemplate) Disruptive() bool { return !s.isNew }
 func (s makeTemplate) Apply(ctx context.Context, j *job) error {
 	defer j.manager.noteTemplateChange()
 	j.record.Volumes = map[string]string{} // They are about to be renamed, not to leave.
-	return j.cluster.Gate.gate(ctx, s.destruction(j), func(ctx context.Context) error {
-		return j.cluster.api.Run(ctx, http.MethodPost, j.vm.path("/template"), nil, api.Watch{})
+	return j.cluster.Gate.Send(ctx, s.destruction(j), func(ctx context.Context) error {
+		return j.cluster.API.Run(ctx, http.MethodPost, j.vm.Path("/template"), nil, api.Watch{})
 	})
 }
 

@@ -46,7 +46,7 @@ func seedOf(c Config, spec *Spec, record *Record) cloudinit.Seed {
 		seed.SSHKeys = append(seed.SSHKeys, usable...)
 	}
 	if ci.UpgradePackages != nil || c.has("ciupgrade") {
-		seed.UpgradePackages = new(c.flag("ciupgrade") || !c.has("ciupgrade"))
+		seed.UpgradePackages = new(c.IsOn("ciupgrade") || !c.has("ciupgrade"))
 	}
 	for _, key := range c.keys(isNIC) {
 		ip := c.options(ipConfigKey(key))
@@ -98,7 +98,7 @@ func (s addCloudInitDrive) String() string {
 }
 
 func (s addCloudInitDrive) Apply(ctx context.Context, j *job) error {
-	release, err := j.cluster.onStorage(ctx, j.vm.Node, s.storage)
+	release, err := j.cluster.TakeStorage(ctx, j.vm.Node, s.storage)
 	if err != nil {
 		return err
 	}
@@ -124,7 +124,7 @@ type regenerateCloudInit struct{}
 func (regenerateCloudInit) String() string { return "regenerate the cloud-init drive" }
 
 func (regenerateCloudInit) Apply(ctx context.Context, j *job) error {
-	err := j.cluster.api.Send(ctx, http.MethodPut, j.vm.path("/cloudinit"), nil, nil)
+	err := j.cluster.API.Send(ctx, http.MethodPut, j.vm.Path("/cloudinit"), nil, nil)
 	j.staleImage = err != nil
 	return err
 }

@@ -65,7 +65,7 @@ func (s addDisk) Apply(ctx context.Context, j *job) (err error) {
 		}
 		j.record.Disks[s.slot] = s.diskID
 	} else if s.volume == "" {
-		release, err := j.cluster.onStorage(ctx, j.vm.Node, s.storage)
+		release, err := j.cluster.TakeStorage(ctx, j.vm.Node, s.storage)
 		if err != nil {
 			return err
 		}
@@ -149,7 +149,7 @@ func (s moveDisk) Apply(ctx context.Context, j *job) error {
 	source := j.vm.Live.volume(s.slot)
 	// The source stays in the config as unused, where a killed run finds it and where freeing it reports
 	// failure; move_disk would swallow that. Protection forbids this way, and leaves only the other.
-	err := j.driver.copyDisk(ctx, s.destruction(j), s, j.vm.Live.flag("protection"))
+	err := j.driver.copyDisk(ctx, s.destruction(j), s, j.vm.Live.IsOn("protection"))
 	if api.MayHaveHappened(ctx, err) {
 		j.record.ToFree = collections.With(j.record.ToFree, source) // The next look takes it off again unless a copy has its slot.
 	}
@@ -158,8 +158,8 @@ func (s moveDisk) Apply(ctx context.Context, j *job) error {
 
 // copyDisk runs move_disk. If it fails or is interrupted, the VM stays on its old volume.
 func (q *Driver) copyDisk(ctx context.Context, d destruction, s moveDisk, deleteSource bool) error {
-	vm := d.vm
-	release, err := q.cluster.onStorage(ctx, vm.Node, s.to)
+	vm := d.Guest
+	release, err := q.cluster.TakeStorage(ctx, vm.Node, s.to)
 	if err != nil {
 		return err
 	}
@@ -171,8 +171,8 @@ func (q *Driver) copyDisk(ctx context.Context, d destruction, s moveDisk, delete
 	if deleteSource {
 		p["delete"] = 1
 	}
-	err = q.cluster.Gate.gate(ctx, d, func(ctx context.Context) error {
-		return q.cluster.api.Run(ctx, http.MethodPost, vm.path("/move_disk"), p, api.Watch{Progress: true, Abort: true})
+	err = q.cluster.Gate.Send(ctx, d, func(ctx context.Context) error {
+		return q.cluster.API.Run(ctx, http.MethodPost, vm.Path("/move_disk"), p, api.Watch{Progress: true, Abort: true})
 	})
 	if api.Is(err, api.NeedsOtherAIO) {
 		return fmt.Errorf("%w. Set the disk's aio to native or threads in one update, and move it in the next", err)
@@ -197,9 +197,9 @@ func (s growDisk) Apply(ctx context.Context, j *job) error {
 }
 
 func (q *Driver) resize(ctx context.Context, d destruction, slot string, size input.Size) error {
-	p := api.Params{"disk": slot, "size": fmt.Sprintf("%dM", size/input.MiB), "digest": d.vm.Digest}
-	err := q.cluster.Gate.gate(ctx, d, func(ctx context.Context) error {
-		return q.cluster.api.Run(ctx, http.MethodPut, d.vm.path("/resize"), p, api.Watch{})
+	p := api.Params{"disk": slot, "size": fmt.Sprintf("%dM", size/input.MiB), "digest": d.Guest.Digest}
+	err := q.cluster.Gate.Send(ctx, d, func(ctx context.Context) error {
+		return q.cluster.API.Run(ctx, http.MethodPut, d.Guest.Path("/resize"), p, api.Watch{})
 	})
 	if api.Is(err, api.DoesNotExist) && !api.IsNotOnNode(err) {
 		// A file that another node has just written can take a moment to show on a network storage.

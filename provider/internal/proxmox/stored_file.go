@@ -129,7 +129,7 @@ func (s *inventory) filePlaces(p FilePlacement, content string, held map[string]
 			problems.Check(p.NodesPath, s.checkNode(node))
 		}
 		if s.nodes[node].Online && (content != "" || s.storages[node][p.Storage].Name == "") {
-			_, err := s.storage(node, p.Storage, cmp.Or(content, contentISO))
+			_, err := s.StorageFor(node, p.Storage, cmp.Or(content, contentISO))
 			problems.Check("storage", err)
 		}
 	}
@@ -210,7 +210,7 @@ func (st *Store) listingAt(ctx context.Context, s *inventory, at fileCopy, prefe
 	}
 	if s.storages[node][storage].Name != "" {
 		// The server lists nothing of a content type that has been switched off.
-		if _, err := s.storage(node, storage, content); err != nil {
+		if _, err := s.StorageFor(node, storage, content); err != nil {
 			return listing{}, err
 		}
 	}

@@ -13,19 +13,19 @@ const (
 	clonesPerStorage = 24
 )
 
-// onStorage waits for a turn at work that takes a storage's lock: a clone, a copy, an allocation or a free.
-func (c *Cluster) onStorage(ctx context.Context, node, storage string) (release func(), err error) {
+// TakeStorage waits for a turn at work that takes a storage's lock: a clone, a copy, an allocation or a free.
+func (c *Cluster) TakeStorage(ctx context.Context, node, storage string) (release func(), err error) {
 	return c.storageTurns.Queue(ctx, c.storageKey(ctx, node, storage), lockersPerStorage, "other work on storage "+storage)
 }
 
-// onStorageToClone is onStorage for a clone, which needs the lock only to allocate.
+// TakeStorageToClone is TakeStorage for a clone, which needs the lock only to allocate.
 // Under the returned watch it passes its turn on as soon as it is seen copying.
-func (c *Cluster) onStorageToClone(ctx context.Context, node, storage string) (w api.Watch, release func(), err error) {
+func (c *Cluster) TakeStorageToClone(ctx context.Context, node, storage string) (w api.Watch, release func(), err error) {
 	endClone, err := c.storageTurns.Queue(ctx, "clones "+c.storageKey(ctx, node, storage), clonesPerStorage, "other clones on storage "+storage)
 	if err != nil {
 		return w, nil, err
 	}
-	endTurn, err := c.onStorage(ctx, node, storage)
+	endTurn, err := c.TakeStorage(ctx, node, storage)
 	if err != nil {
 		endClone()
 		return w, nil, err

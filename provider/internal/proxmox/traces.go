@@ -22,7 +22,7 @@ func (j *job) findMoveSources(ctx context.Context) error {
 		if hasVolume(j.record.ToFree, before) || !j.vm.owns(before) || !j.vm.Live.IsDisk(slot) || j.vm.Live.driveOf(before) != "" {
 			continue
 		}
-		if (!j.cluster.api.UsesToken() || j.vm.Live.slotOf(before) == "") && !j.askedToMove(slot) && !j.spec.Holder {
+		if (!j.cluster.API.UsesToken() || j.vm.Live.slotOf(before) == "") && !j.askedToMove(slot) && !j.spec.Holder {
 			continue
 		}
 		if err := j.findMoveSource(ctx, slot, before); err != nil {
@@ -47,11 +47,11 @@ func (q *Driver) isSourceOfOurMove(ctx context.Context, node string, vmid int, s
 		EndTime api.Number
 	}
 	query := api.Params{"vmid": vmid, "typefilter": "qmmove", "statusfilter": "ok,warning", "limit": movesSearched}
-	if err := q.cluster.api.Get(ctx, api.Pathf("/nodes/%s/tasks", node), query, &moves); err != nil {
+	if err := q.cluster.API.Get(ctx, api.Pathf("/nodes/%s/tasks", node), query, &moves); err != nil {
 		return false, err
 	}
 	for _, move := range moves { // The newest comes first.
-		log, err := q.cluster.api.TaskLog(ctx, move.UPID, 0)
+		log, err := q.cluster.API.TaskLog(ctx, move.UPID, 0)
 		if err != nil {
 			return false, err
 		}
@@ -59,12 +59,12 @@ func (q *Driver) isSourceOfOurMove(ctx context.Context, node string, vmid int, s
 		if source == "" {
 			continue
 		}
-		if move.UPID.User() != q.cluster.api.Login || source != volume {
+		if move.UPID.User() != q.cluster.API.Login || source != volume {
 			return false, nil
 		}
 		// The source may have been freed since, and its name given to a new disk.
 		listed, err := q.cluster.volumes(ctx, node, storageOf(volume), api.Params{"vmid": ownerOf(volume)})
-		return !slices.ContainsFunc(listed, func(v Volume) bool { return sameVolume(v.ID, volume) && v.changed > int64(move.EndTime) }), err
+		return !slices.ContainsFunc(listed, func(v Volume) bool { return sameVolume(v.ID, volume) && v.ChangedAt > int64(move.EndTime) }), err
 	}
 	return false, nil
 }
@@ -80,7 +80,7 @@ func (s *planInput) bootWithoutSeed() string {
 		return ""
 	}
 	// Once it is in effect, it is ours only in a VM that we are still putting together.
-	if lists(s.vm.Live) && (!s.record.Creating || s.vm.running()) {
+	if lists(s.vm.Live) && (!s.record.Creating || s.vm.IsRunning()) {
 		return ""
 	}
 	c.set(Location{"boot", "order"}, strings.Join(order[:len(order)-1], ";"))

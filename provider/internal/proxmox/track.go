@@ -65,7 +65,7 @@ func (j *job) warnOfUnlistedVolumes(ctx context.Context) {
 			lost = append(lost, volume)
 		}
 	}
-	orphans, _ := j.cluster.existing(ctx, j.vm.Node, j.vm.VMID, lost) // getOrphanedVolumes finds what cannot be asked now.
+	orphans, _ := j.cluster.ExistingVolumes(ctx, j.vm.Node, j.vm.VMID, lost) // getOrphanedVolumes finds what cannot be asked now.
 	for _, volume := range orphans {
 		lifecycle.Warnf(ctx, "%s has left the config of %s, and still exists. Unless a snapshot uses it, "+
 			"`qm disk rescan --vmid %d` lists it as an unused disk again, which goes with the VM", volume, j.vm, j.vm.VMID)
@@ -79,7 +79,7 @@ func (j *job) warnOfVolumesLeftOn(ctx context.Context, node string, volumes []st
 		return
 	}
 	local := slices.DeleteFunc(volumes, func(volume string) bool { return inv.sharesFiles(storageOf(volume)) })
-	left, err := j.cluster.existing(ctx, node, j.vm.VMID, local)
+	left, err := j.cluster.ExistingVolumes(ctx, node, j.vm.VMID, local)
 	if err != nil {
 		left = local
 	}

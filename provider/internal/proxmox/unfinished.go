@@ -37,13 +37,13 @@ func (s *Spec) origin() string {
 
 // findUnfinished looks for a VM with this resource's marker that can still become what is declared, and tells of the
 // others that an earlier run may have left. It never takes a finished one, since a replacement shares its URN with the VM that it replaces.
-func (j *job) findUnfinished(ctx context.Context, preview bool) (*VM, error) {
+func (j *job) findUnfinished(ctx context.Context, preview bool) (*Guest, error) {
 	candidates, err := j.candidatesToResume(ctx, preview)
 	if err != nil {
 		return nil, err
 	}
 	var (
-		unfinished *VM
+		unfinished *Guest
 		twins      []string
 		problems   input.Problems
 	)
@@ -86,7 +86,7 @@ func (j *job) findUnfinished(ctx context.Context, preview bool) (*VM, error) {
 	return unfinished, problems.Err()
 }
 
-func (s *Spec) describeAbandoned(vm *VM) string {
+func (s *Spec) describeAbandoned(vm *Guest) string {
 	what := fmt.Sprintf("%s on %s", vm, vm.Node)
 	if seeds := s.seedsOf(vm); seeds != "" {
 		what += " (" + seeds + ")"
@@ -95,20 +95,20 @@ func (s *Spec) describeAbandoned(vm *VM) string {
 }
 
 // seedsOf names the seeds of a VM that the user is to delete by hand, which would leave those files behind.
-func (s *Spec) seedsOf(vm *VM) string {
+func (s *Spec) seedsOf(vm *Guest) string {
 	for _, slot := range vm.Live.keys(vm.Live.IsCD) {
 		if volume := vm.Live.volume(slot); strings.Contains(volume, fmt.Sprintf(":iso/%s%d-", seedPrefix, vm.VMID)) {
 			return "with its seed " + volume
 		}
 	}
 	if vm.marks[markSeed] != "" || s.CloudInit.Custom() {
-		return "with any ISO named " + (&Record{VMID: vm.VMID, UUID: vm.uuid()}).seedName() + "*"
+		return "with any ISO named " + (&Record{VMID: vm.VMID, UUID: vm.UUID()}).seedName() + "*"
 	}
 	return ""
 }
 
 // canResume reports whether an unfinished VM was begun as the program has it now. A marker of 0.1.0 does not say.
-func (j *job) canResume(vm *VM) bool {
+func (j *job) canResume(vm *Guest) bool {
 	sameOrigin := cmp.Or(vm.marks[markOrigin], j.spec.origin()) == j.spec.origin() ||
 		j.spec.Unknown.Touches("clone") || slices.ContainsFunc(j.spec.Unknown, input.Paths{"disks.*.image"}.Touches)
 	return sameOrigin && cmp.Or(j.spec.VMID, vm.VMID) == vm.VMID && vm.marks[markDestroy] == ""
@@ -116,8 +116,8 @@ func (j *job) canResume(vm *VM) bool {
 
 // sharedWith returns a declared MAC or static address that a running VM has on the same network, and its input.
 // inherited is what the new VM gets from its template. If that is nil, an undeclared bridge or VLAN may be any.
-func (s *Spec) sharedWith(vm *VM, inherited Config) (path, value string) {
-	if !vm.running() || s.Policy.Power == lifecycle.Stopped || s.wantsTemplate() {
+func (s *Spec) sharedWith(vm *Guest, inherited Config) (path, value string) {
+	if !vm.IsRunning() || s.Policy.Power == lifecycle.Stopped || s.wantsTemplate() {
 		return "", ""
 	}
 	for _, setting := range s.Settings {
@@ -142,18 +142,18 @@ func (s *Spec) sharedWith(vm *VM, inherited Config) (path, value string) {
 }
 
 // candidatesToResume reads the VMs that an earlier create of this resource may have left, by VMID.
-func (j *job) candidatesToResume(ctx context.Context, preview bool) ([]*VM, error) {
+func (j *job) candidatesToResume(ctx context.Context, preview bool) ([]*Guest, error) {
 	guests, err := j.guestsBeforeThisRun(ctx, preview)
 	if err != nil {
 		return nil, err
 	}
-	newest, err := j.manager.newest.Once(ctx, "", func(ctx context.Context) ([]*VM, error) { return j.manager.readNewest(ctx, guests) })
+	newest, err := j.manager.newest.Once(ctx, "", func(ctx context.Context) ([]*Guest, error) { return j.manager.readNewest(ctx, guests) })
 	if err != nil {
 		return nil, err
 	}
-	var candidates []*VM
+	var candidates []*Guest
 	for _, entry := range guests {
-		i := slices.IndexFunc(newest, func(vm *VM) bool { return vm.VMID == entry.VMID })
+		i := slices.IndexFunc(newest, func(vm *Guest) bool { return vm.VMID == entry.VMID })
 		isCandidate := entry.Name == j.name() || entry.VMID == j.spec.VMID
 		if i >= 0 {
 			_, shared := j.spec.sharedWith(newest[i], nil)
@@ -173,7 +173,7 @@ func (j *job) candidatesToResume(ctx context.Context, preview bool) ([]*VM, erro
 }
 
 // readListed reads a guest of a node's list, with the status that the list gave. It returns nil if that has gone since.
-func (gs *Guests) readListed(ctx context.Context, entry ListedGuest) (*VM, error) {
+func (gs *Guests) readListed(ctx context.Context, entry ListedGuest) (*Guest, error) {
 	vm, err := gs.locate(ctx, entry.Node, entry.VMID)
 	if errors.Is(err, errGone) {
 		return nil, nil
@@ -184,10 +184,10 @@ func (gs *Guests) readListed(ctx context.Context, entry ListedGuest) (*VM, error
 	return vm, nil
 }
 
-func (m *Manager) readNewest(ctx context.Context, guests []ListedGuest) ([]*VM, error) {
+func (m *Manager) readNewest(ctx context.Context, guests []ListedGuest) ([]*Guest, error) {
 	guests = slices.DeleteFunc(slices.Clone(guests), func(g ListedGuest) bool { return g.Template || m.cluster.Program.InState.Has(g.VMID) })
 	slices.SortFunc(guests, func(a, b ListedGuest) int { return cmp.Or(cmp.Compare(a.uptime, b.uptime), b.VMID-a.VMID) })
-	vms := make([]*VM, min(len(guests), newestSearched))
+	vms := make([]*Guest, min(len(guests), newestSearched))
 	group, ctx := errgroup.WithContext(ctx)
 	for i := range vms {
 		group.Go(func() (err error) {
@@ -199,7 +199,7 @@ func (m *Manager) readNewest(ctx context.Context, guests []ListedGuest) ([]*VM, 
 		})
 	}
 	err := group.Wait()
-	return slices.DeleteFunc(vms, func(vm *VM) bool { return vm == nil }), err
+	return slices.DeleteFunc(vms, func(vm *Guest) bool { return vm == nil }), err
 }
 
 // guestsBeforeThisRun lists the VMs that this run has not made, once those that an earlier create of this resource may have begun are there.
@@ -208,7 +208,7 @@ func (j *job) guestsBeforeThisRun(ctx context.Context, preview bool) ([]ListedGu
 	if err != nil {
 		return nil, err
 	}
-	guests, err := j.manager.firstList.Once(ctx, "", func(ctx context.Context) ([]ListedGuest, error) { return j.cluster.VMs.listGuests(ctx, time.Now()) })
+	guests, err := j.manager.firstList.Once(ctx, "", func(ctx context.Context) ([]ListedGuest, error) { return j.cluster.VMs.List(ctx, time.Now()) })
 	if err != nil {
 		return nil, err
 	}
@@ -222,7 +222,7 @@ func (j *job) guestsBeforeThisRun(ctx context.Context, preview bool) ([]ListedGu
 		if err := j.awaitOwnAllocation(ctx, running, guests); err != nil {
 			return nil, err
 		}
-		guests, err = j.cluster.VMs.listGuests(ctx, time.Now())
+		guests, err = j.cluster.VMs.List(ctx, time.Now())
 		if err != nil {
 			return nil, err
 		}
@@ -241,7 +241,7 @@ func (j *job) awaitOwnAllocation(ctx context.Context, running []api.UPID, guests
 			return err
 		}
 		vm, err := j.cluster.VMs.locate(ctx, "", vmid)
-		if err == nil && vm.inTheMaking() {
+		if err == nil && vm.IsBeingMade() {
 			_, err = j.cluster.VMs.awaitUnlocked(ctx, vm)
 		}
 		if errors.Is(err, errGone) || api.IsOutOfReach(err) || api.IsForbidden(err) {
@@ -290,7 +290,7 @@ func (j *job) warnOfUnasked(ctx context.Context, answered []ListedGuest) error {
 
 // resume takes up a VM that a killed run left unfinished. It first names this run in the marker,
 // so that a run which is still at work on the VM lets go of it.
-func (j *job) resume(ctx context.Context, vm *VM) error {
+func (j *job) resume(ctx context.Context, vm *Guest) error {
 	lifecycle.Infof(ctx, "taking up %s on %s, which an earlier run left unfinished", vm, vm.Node)
 	if err := j.takeOver(ctx, vm); err != nil {
 		return err
@@ -314,14 +314,14 @@ func (j *job) resume(ctx context.Context, vm *VM) error {
 }
 
 // takeOver rewrites the marker under the config's digest. The record gets the VMID once the marker may name this run.
-func (j *job) takeOver(ctx context.Context, vm *VM) error {
+func (j *job) takeOver(ctx context.Context, vm *Guest) error {
 	marker := vm.Marker
 	return lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
 		if _, err := j.cluster.VMs.awaitTasks(ctx, vm); err != nil {
 			return err
 		}
 		now, err := j.cluster.VMs.locate(ctx, vm.Node, vm.VMID)
-		if err == nil && now.busy() {
+		if err == nil && now.IsBusy() {
 			now, err = j.cluster.VMs.awaitUnlocked(ctx, now)
 		}
 		switch {

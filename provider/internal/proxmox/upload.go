@@ -38,14 +38,14 @@ func (st *Store) upload(ctx context.Context, node, volid string, file payload) e
 	u.Watch = func(ctx context.Context) (context.Context, api.Transfer) {
 		return imagefile.Watch(ctx, fmt.Sprintf("uploading %s to %s", u.FileName, node))
 	}
-	task, sentWhole, err := st.cluster.api.SendFile(ctx, u)
+	task, sentWhole, err := st.cluster.API.SendFile(ctx, u)
 	uncertain := lifecycle.ClassOf(err) == lifecycle.Uncertain
 	if uncertain {
 		st.awaitUploads(ctx)
 	}
 	switch {
 	case err == nil:
-		return st.cluster.api.FollowUpload(ctx, task, u)
+		return st.cluster.API.FollowUpload(ctx, task, u)
 	case sentWhole && (uncertain || ctx.Err() != nil):
 		return unansweredError{err}
 	}
@@ -72,10 +72,10 @@ func (st *Store) awaitUploads(ctx context.Context) {
 
 // awaitFileTasks lets our user's uploads and deletes on a node end, however they do.
 func (st *Store) awaitFileTasks(ctx context.Context, node string) {
-	tasks, _ := st.cluster.api.ActiveTasks(ctx, node, time.Now())
+	tasks, _ := st.cluster.API.ActiveTasks(ctx, node, time.Now())
 	for _, task := range tasks {
-		if (task.Kind() == "imgcopy" || task.Kind() == "imgdel") && task.User() == st.cluster.api.Login {
-			_, _ = st.cluster.api.Await(ctx, task, api.Watch{})
+		if (task.Kind() == "imgcopy" || task.Kind() == "imgdel") && task.User() == st.cluster.API.Login {
+			_, _ = st.cluster.API.Await(ctx, task, api.Watch{})
 		}
 	}
 }

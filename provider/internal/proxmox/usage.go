@@ -33,7 +33,7 @@ type sighting struct {
 	// hasParent is set if the VM surely has snapshots, and isTemplate if it cannot.
 	hasParent, isTemplate bool
 	snapshotsRead         bool
-	// inTheMaking is set if a create or clone had yet to write the VM's drives.
+	// IsBeingMade is set if a create or clone had yet to write the VM's drives.
 	inTheMaking bool
 }
 
@@ -58,7 +58,7 @@ func (u *usage) note(vmid int, volumes []string, change func(*sighting)) {
 	u.seen[vmid] = s
 }
 
-func (u *usage) noteConfig(vm *VM) {
+func (u *usage) noteConfig(vm *Guest) {
 	var volumes []string
 	for _, c := range []Config{vm.Live, vm.Pending} {
 		for key := range c {
@@ -69,7 +69,7 @@ func (u *usage) noteConfig(vm *VM) {
 	}
 	u.note(vm.VMID, volumes, func(s *sighting) {
 		s.node, s.hasParent, s.isTemplate = vm.Node, vm.Live.has("parent"), vm.IsTemplate()
-		s.inTheMaking = vm.inTheMaking()
+		s.inTheMaking = vm.IsBeingMade()
 	})
 }
 
@@ -97,8 +97,8 @@ func (u *usage) mayUse(volume string) []int {
 	return slices.Compact(vmids)
 }
 
-// A search asks who uses a volume.
-type search struct {
+// A UserSearch asks who uses a volume.
+type UserSearch struct {
 	// volume is as node sees it.
 	volume, node string
 	// except lists the VMs that do not count.
@@ -107,27 +107,27 @@ type search struct {
 	everySnapshot bool
 }
 
-// A finding is the answer to a search.
-type finding struct {
+// A Use is the answer to a search.
+type Use struct {
 	// user is nil if none was found. use says how it has the volume.
-	user *VM
-	use  string
+	user *Guest
+	How  string
 	// unasked lists the nodes that reach the volume, have guests, and did not answer.
 	unasked []string
 }
 
 // findUser returns the first of [Cluster.findUsers].
-func (g *Gate) findUser(ctx context.Context, s search) (finding, error) {
+func (g *Gate) findUser(ctx context.Context, s UserSearch) (Use, error) {
 	users, unasked, err := g.findUsers(ctx, s)
 	if len(users) > 0 {
 		return users[0], nil
 	}
-	return finding{unasked: unasked}, err
+	return Use{unasked: unasked}, err
 }
 
 // findUsers looks through the guests that can reach a volume, since one that attached it by hand leaves no claim.
 // What it finds is confirmed by a new look.
-func (g *Gate) findUsers(ctx context.Context, s search) (users []finding, unasked []string, err error) {
+func (g *Gate) findUsers(ctx context.Context, s UserSearch) (users []Use, unasked []string, err error) {
 	inv, err := g.cluster.inventory(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -157,7 +157,7 @@ func (g *Gate) findUsers(ctx context.Context, s search) (users []finding, unaske
 			return nil, nil, api.BusyIfMigrated(err)
 		}
 		if use != "" {
-			users = append(users, finding{user: vm, use: use})
+			users = append(users, Use{user: vm, How: use})
 		}
 	}
 	return users, unasked, nil
@@ -218,13 +218,13 @@ func (g *Gate) searchGuest(ctx context.Context, entry ListedGuest, everySnapshot
 	if seen.snapshotsRead || seen.isTemplate || (!seen.hasParent && !everySnapshot) {
 		return nil
 	}
-	_, err := g.cluster.VMs.snapshotVolumes(ctx, &VM{Kind: QEMU, VMID: entry.VMID, Node: seen.node})
+	_, err := g.cluster.VMs.snapshotVolumes(ctx, &Guest{Kind: QEMU, VMID: entry.VMID, Node: seen.node})
 	return err
 }
 
 // useBy says how a VM uses a volume, or returns "". A rollback or a restart would attach
 // one that is only in a snapshot or a pending change, so those count too.
-func (g *Gate) useBy(ctx context.Context, vm *VM, volume string) (string, error) {
+func (g *Gate) useBy(ctx context.Context, vm *Guest, volume string) (string, error) {
 	if key := vm.Live.driveOf(volume); key != "" {
 		return fmt.Sprintf("%s on %s (as %s)", vm, vm.Node, key), nil
 	}

@@ -32,7 +32,7 @@ type VMIDs struct {
 
 // IsFree asks the cluster. Its answer needs no privilege, and counts the guests that we may not see.
 func (v *VMIDs) IsFree(ctx context.Context, vmid int) (bool, error) {
-	err := v.cluster.api.Get(ctx, "/cluster/nextid", api.Params{"vmid": vmid}, nil)
+	err := v.cluster.API.Get(ctx, "/cluster/nextid", api.Params{"vmid": vmid}, nil)
 	if api.StatusOf(err) == http.StatusBadRequest && api.Is(err, api.AlreadyExists) {
 		return false, nil
 	}
@@ -80,7 +80,7 @@ func (v *VMIDs) lowest(ctx context.Context) (int, error) {
 	}
 	return v.next.Once(ctx, "", func(ctx context.Context) (int, error) {
 		var next api.Number
-		err := v.cluster.api.Get(ctx, "/cluster/nextid", nil, &next)
+		err := v.cluster.API.Get(ctx, "/cluster/nextid", nil, &next)
 		return max(int(next), MinVMID), err
 	})
 }

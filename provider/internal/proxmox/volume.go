@@ -23,8 +23,8 @@ type Volume struct {
 	Parent     string
 	VMID       int
 	Size, Used input.Size
-	// changed is when the volume was made or, for a file, last written, in seconds since 1970. Zero is unknown.
-	changed int64
+	// ChangedAt is when the volume was made or, for a file, last written, in seconds since 1970. Zero is unknown.
+	ChangedAt int64
 }
 
 var (
@@ -90,7 +90,7 @@ func (c *Cluster) volumes(ctx context.Context, node, storage string, filter api.
 		VMID, Size, Used, CTime        api.Number
 	}
 	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
-		err := c.api.Send(ctx, http.MethodGet, api.Pathf("/nodes/%s/storage/%s/content", node, storage), filter, &rows)
+		err := c.API.Send(ctx, http.MethodGet, api.Pathf("/nodes/%s/storage/%s/content", node, storage), filter, &rows)
 		// A file storage probes each image that it has found, and fails if one was freed in between.
 		if api.Is(err, api.VolumeVanished) {
 			return lifecycle.Classify(lifecycle.Unavailable, err)
@@ -116,5 +116,5 @@ func (c *Cluster) Files(ctx context.Context, node, storage, content string) ([]V
 // deleteVolume frees a volume by name, once. The server does not check that nobody uses it,
 // so the caller of this for a disk must hold the VMID that it is named for.
 func (c *Cluster) deleteVolume(ctx context.Context, node, volid string) error {
-	return c.api.Run(ctx, http.MethodDelete, api.Pathf("/nodes/%s/storage/%s/content/%s", node, storageOf(volid), volid), nil, api.Watch{})
+	return c.API.Run(ctx, http.MethodDelete, api.Pathf("/nodes/%s/storage/%s/content/%s", node, storageOf(volid), volid), nil, api.Watch{})
 }

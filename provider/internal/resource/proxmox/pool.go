@@ -134,7 +134,7 @@ func (*Pool) Create(ctx context.Context, req infer.CreateRequest[PoolArgs]) (res
 }
 
 // after returns the state with what was last seen of the pool, if anything was.
-func (s PoolState) after(pool *proxmox.Pool, given *string, record proxmox.PoolRecord) PoolState {
+func (s PoolState) after(pool *proxmox.PoolListing, given *string, record proxmox.PoolRecord) PoolState {
 	s.Private = kit.Remember(record)
 	if pool != nil {
 		s.Comment = observedText(pool.Comment, given)
