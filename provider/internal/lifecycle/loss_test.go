@@ -23,5 +23,5 @@ func TestOnlyTheGatesPermitALoss(t *testing.T) {
 		}
 		return err
 	}))
-	assert.Equal(t, []string{"opennebula/gate.go", "proxmox/gate.go"}, callers)
+	assert.Equal(t, []string{"opennebula/gate.go", "proxmox/cluster/gate.go"}, callers)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 const (
@@ -25,7 +26,7 @@ const (
 // agent asks a VM's agent.
 type agent struct {
 	driver *Driver
-	vm     *Guest
+	vm     *cluster.Guest
 }
 
 func (g agent) String() string { return g.vm.String() }
@@ -99,10 +100,10 @@ func (g agent) CloudInit(ctx context.Context) (lifecycle.Seen, error) {
 }
 
 // staticAddresses returns the addresses that cloud-init is told to set.
-func staticAddresses(c Config) lifecycle.Addresses {
+func staticAddresses(c cluster.Config) lifecycle.Addresses {
 	addresses := lifecycle.Addresses{}
-	for _, key := range c.keys(isNIC) {
-		ip := c.options(ipConfigKey(key))
+	for _, key := range c.Keys(cluster.IsNIC) {
+		ip := c.Options(ipConfigKey(key))
 		addresses.Add(key, ip["ip"])
 		addresses.Add(key, ip["ip6"])
 	}
@@ -113,12 +114,12 @@ func staticAddresses(c Config) lifecycle.Addresses {
 func (j *job) reportedAddresses(ctx context.Context) lifecycle.Addresses {
 	c := j.vm.Live
 	static := staticAddresses(c)
-	dynamic := slices.ContainsFunc(c.keys(isNIC), func(key string) bool {
-		ip := c.options(ipConfigKey(key))
+	dynamic := slices.ContainsFunc(c.Keys(cluster.IsNIC), func(key string) bool {
+		ip := c.Options(ipConfigKey(key))
 		return len(static[key]) == 0 || ip["ip"] == "dhcp" || ip["ip6"] == "dhcp" || ip["ip6"] == "auto"
 	})
 	booting := j.started && !j.spec.Policy.Waits()
-	if !c.agentEnabled() || j.vm.Power != lifecycle.Running || booting || (!dynamic && !j.spec.Policy.Waits()) {
+	if !c.AgentEnabled() || j.vm.Power != lifecycle.Running || booting || (!dynamic && !j.spec.Policy.Waits()) {
 		return nil
 	}
 	if j.awaitedAddresses != nil {

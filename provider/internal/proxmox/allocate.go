@@ -15,6 +15,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 const (
@@ -40,14 +41,14 @@ func (j *job) allocate(ctx context.Context) error {
 	for range maxVMIDTries {
 		vmid, err := j.spec.VMID, error(nil)
 		if vmid == 0 {
-			vmid, err = j.cluster.VMIDs.Choose(ctx, from, j.inventory.guests)
+			vmid, err = j.cluster.VMIDs.Choose(ctx, from, j.inventory.Guests)
 			if err == nil {
 				err = j.manager.checkNoOrphans(ctx, vmid, places)
 			}
 		}
 		from = vmid + 1
 		if err == nil {
-			j.record.VMID, j.record.Node, j.record.Marker = vmid, node, markerFor(j.spec.Owner, vmid)
+			j.record.VMID, j.record.Node, j.record.Marker = vmid, node, cluster.MarkerFor(j.spec.Owner, vmid)
 			err = j.allocateAs(ctx, step, places)
 			if err == nil {
 				j.cluster.Program.InState.Add(vmid)
@@ -71,8 +72,8 @@ func (j *job) allocate(ctx context.Context) error {
 
 // identifiable adds the UUID by which we know the VM. The server makes one only for a create that has no smbios1 at all.
 func (s createBlank) identifiable() createBlank {
-	if id := (Location{"smbios1", "uuid"}); s.values.has(id.Key) && s.values.options(id.Key)[id.Option] == "" {
-		s.values.set(id, uuid.NewString())
+	if id := (cluster.Location{Key: "smbios1", Option: "uuid"}); s.values.Has(id.Key) && s.values.Options(id.Key)[id.Option] == "" {
+		s.values.Set(id, uuid.NewString())
 	}
 	return s
 }
@@ -83,10 +84,10 @@ func (j *job) allocateAs(ctx context.Context, step lifecycle.Step[*job], places 
 	vmid, uncertain := j.record.VMID, false
 	return lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
 		if uncertain {
-			if _, err := j.find(ctx); errors.As(err, new(strangerError)) {
+			if _, err := j.find(ctx); errors.As(err, new(cluster.StrangerError)) {
 				j.sent = false
 				return fmt.Errorf("%w: %v", errTaken, err) //nolint:errorlint // Ours is not gone: it never was.
-			} else if !errors.Is(err, errGone) {
+			} else if !errors.Is(err, cluster.ErrGone) {
 				return err
 			}
 		}
@@ -143,13 +144,13 @@ func (j *job) afterRefusal(ctx context.Context, err error, uncertain bool, place
 // volumePlaces lists, as node/storage, where the new VM will have volumes.
 func (j *job) volumePlaces() (places []string) {
 	add := func(node, storage string) {
-		if s, ok := j.inventory.storages[node][storage]; ok {
+		if s, ok := j.inventory.Storages[node][storage]; ok {
 			places = collections.With(places, map[bool]string{true: j.target, false: node}[s.Shared]+"/"+storage)
 		}
 	}
 	for _, volume := range j.vm.Volumes() {
-		add(j.vm.Node, storageOf(volume))
-		add(j.target, storageOf(volume))
+		add(j.vm.Node, cluster.StorageOf(volume))
+		add(j.target, cluster.StorageOf(volume))
 	}
 	for _, step := range j.plan().Steps {
 		switch s := step.(type) {
@@ -168,12 +169,12 @@ func (j *job) volumePlaces() (places []string) {
 func (m *Manager) volumesNamedFor(ctx context.Context, vmid int, places []string) (found []string, err error) {
 	for _, place := range places {
 		node, storage, _ := strings.Cut(place, "/")
-		volumes, err := m.cluster.volumes(ctx, node, storage, api.Params{"vmid": vmid})
+		volumes, err := m.cluster.Volumes(ctx, node, storage, api.Params{"vmid": vmid})
 		if err != nil {
 			return nil, err
 		}
 		for _, volume := range volumes {
-			if ownerOf(volume.ID) == vmid {
+			if cluster.OwnerOf(volume.ID) == vmid {
 				found = collections.With(found, volume.ID)
 			}
 		}
@@ -185,7 +186,7 @@ func (m *Manager) volumesNamedFor(ctx context.Context, vmid int, places []string
 // volume fails every create, and any other would be taken for the VM's and die with it.
 func (m *Manager) checkNoOrphans(ctx context.Context, vmid int, places []string, going ...string) error {
 	left, err := m.volumesNamedFor(ctx, vmid, places)
-	left = slices.DeleteFunc(left, func(volume string) bool { return hasVolume(going, volume) })
+	left = slices.DeleteFunc(left, func(volume string) bool { return cluster.HasVolume(going, volume) })
 	if len(left) > 0 {
 		return fmt.Errorf("%w: an earlier VM %d left %s behind. If nothing needs that, run `pvesm free %s`; or choose another vmId",
 			errTaken, vmid, strings.Join(left, " and "), strings.Join(left, "; pvesm free "))
@@ -197,7 +198,7 @@ func (m *Manager) checkNoOrphans(ctx context.Context, vmid int, places []string,
 func (j *job) checkFixedVMID(ctx context.Context, preview bool) error {
 	vmid := j.spec.VMID
 	free, err := j.cluster.VMIDs.IsFree(ctx, vmid)
-	if err == nil && !free && j.manager.awaitDestroyOf(ctx, j.inventory.guests[vmid]) {
+	if err == nil && !free && j.manager.awaitDestroyOf(ctx, j.inventory.Guests[vmid]) {
 		free, err = j.cluster.VMIDs.IsFree(ctx, vmid)
 	}
 	if err != nil {
@@ -222,7 +223,7 @@ func (j *job) checkFixedVMID(ctx context.Context, preview bool) error {
 
 func (j *job) refuseTakenVMID(ctx context.Context, preview bool) error {
 	vmid := j.spec.VMID
-	entry := j.inventory.guests[vmid]
+	entry := j.inventory.Guests[vmid]
 	reason := fmt.Sprintf("%d is taken by %s. Choose another, drop vmId, or import that VM", vmid,
 		strings.TrimSuffix(cmp.Or(entry.Name, "another guest")+" on "+entry.Node, " on "))
 	if j.spec.Replaces == nil {

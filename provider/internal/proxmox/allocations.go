@@ -10,6 +10,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // An abandoned create or clone runs on, and its VM shows nothing but a lock until it is nearly done.
@@ -22,7 +23,7 @@ const vmidClaimPatience = 5 * time.Second
 func (m *Manager) runningAllocations(ctx context.Context) (found []api.UPID, err error) {
 	var mu sync.Mutex
 	user, _, _ := strings.Cut(m.cluster.API.Login, "!")
-	err = m.cluster.eachNode(ctx, func(ctx context.Context, node string) error {
+	err = m.cluster.EachNode(ctx, func(ctx context.Context, node string) error {
 		tasks, err := m.cluster.API.ActiveTasks(ctx, node, time.Now())
 		mu.Lock()
 		defer mu.Unlock()
@@ -87,13 +88,13 @@ func (j *job) mayBeInTheMaking(ctx context.Context, vmid int) bool {
 	if running, err := j.manager.earlierAllocations(ctx); err != nil || len(running) == 0 {
 		return false
 	}
-	vm, err := j.cluster.VMs.locate(ctx, "", vmid)
-	return err == nil && (vm.IsBeingMade() || vm.Marker == markerFor(j.spec.Owner, vmid))
+	vm, err := j.cluster.VMs.Locate(ctx, "", vmid)
+	return err == nil && (vm.IsBeingMade() || vm.Marker == cluster.MarkerFor(j.spec.Owner, vmid))
 }
 
 // othersInTheMaking lists the guests that are locked for a create or clone which this run has not sent.
-func (m *Manager) othersInTheMaking(guests []ListedGuest) []ListedGuest {
-	return slices.DeleteFunc(slices.Clone(guests), func(g ListedGuest) bool {
+func (m *Manager) othersInTheMaking(guests []cluster.ListedGuest) []cluster.ListedGuest {
+	return slices.DeleteFunc(slices.Clone(guests), func(g cluster.ListedGuest) bool {
 		return (g.Lock != "create" && g.Lock != "clone") || m.cluster.VMIDs.IsReserved(g.VMID)
 	})
 }
@@ -121,13 +122,13 @@ func (m *Manager) awaitClaims(ctx context.Context) error {
 }
 
 // awaitDestroyOf gives the task of a killed destroy a moment to free its VMID, and reports whether there was one.
-func (m *Manager) awaitDestroyOf(ctx context.Context, entry ListedGuest) (waited bool) {
+func (m *Manager) awaitDestroyOf(ctx context.Context, entry cluster.ListedGuest) (waited bool) {
 	if entry.Node == "" {
 		return false
 	}
 	brief, cancel := context.WithTimeout(ctx, stalledAfter)
 	defer cancel()
-	tasks, _ := m.cluster.VMs.tasksOn(brief, entry.Node, entry.VMID) // What cannot be asked is not waited for.
+	tasks, _ := m.cluster.VMs.TasksOn(brief, entry.Node, entry.VMID) // What cannot be asked is not waited for.
 	for _, task := range tasks {
 		if m.guests.Kind.Does(task, "destroy") {
 			_, _ = m.cluster.API.Await(brief, task, api.Watch{})

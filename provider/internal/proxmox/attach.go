@@ -8,6 +8,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // readHolders reads the holders of the VM's Disks that are not simply in their places.
@@ -17,7 +18,7 @@ func (j *job) readHolders(ctx context.Context) error {
 	volumes := j.vm.Volumes()
 	rulesChanged := j.restartRules().hash(true) != j.record.RestartRules
 	read := func(slot, id string) error {
-		inPlace := ownerOf(volumes[slot]) == holderVMID(id) && !j.vm.isPending(slot) && j.leftNode == "" && !j.mayHaveLoan()
+		inPlace := cluster.OwnerOf(volumes[slot]) == holderVMID(id) && !j.vm.IsPending(slot) && j.leftNode == "" && !j.mayHaveLoan()
 		if j.holders[id] != nil || (inPlace && !rulesChanged) || j.cluster.Program.Previewed.FinishedDisks.Has(id) {
 			return nil
 		}
@@ -25,7 +26,7 @@ func (j *job) readHolders(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if ownerOf(volumes[slot]) != holderVMID(id) {
+		if cluster.OwnerOf(volumes[slot]) != holderVMID(id) {
 			j.driver.holders.checkVolume(ctx, h)
 		}
 		j.holders[id] = h
@@ -50,8 +51,8 @@ func (j *job) readHolders(ctx context.Context) error {
 
 // mayHaveLoan reports the traces of a Disk's move that are left once the copy is back in its slot.
 func (s *planInput) mayHaveLoan() bool {
-	borrowed := func(key string) bool { return isUnused(key) && !s.vm.owns(s.vm.Live.volume(key)) }
-	return s.vm.RestartTag != "" || len(s.vm.Live.keys(borrowed)) > 0
+	borrowed := func(key string) bool { return cluster.IsUnused(key) && !s.vm.Owns(s.vm.Live.Volume(key)) }
+	return s.vm.RestartTag != "" || len(s.vm.Live.Keys(borrowed)) > 0
 }
 
 // planClaims comes before any write to the VM, so that a Disk which another VM keeps changes nothing.
@@ -61,8 +62,8 @@ func (p *planner) planClaims() {
 		if h == nil {
 			continue
 		}
-		storage := storageOf(h.volume())
-		_, there := p.inventory.storages[p.target][storage]
+		storage := cluster.StorageOf(h.volume())
+		_, there := p.inventory.Storages[p.target][storage]
 		switch {
 		case there || h.note.Loan != nil:
 		case storage == "":
@@ -74,7 +75,7 @@ func (p *planner) planClaims() {
 		}
 		if !h.claimedBy(p.vm) || h.note.Restart.hash(true) != p.restartRules().hash(true) {
 			p.Add(claimDisk{h.id()})
-		} else if h.Node != p.vm.Node && p.vm.Node == p.target && p.now.has(slot) && p.inventory.nodes[h.Node].Online {
+		} else if h.Node != p.vm.Node && p.vm.Node == p.target && p.now.Has(slot) && p.inventory.Nodes[h.Node].Online {
 			p.Add(followVM{h.id()})
 		}
 	}
@@ -125,7 +126,7 @@ func (s releaseDisk) Apply(ctx context.Context, j *job) error {
 		stillWanted = stillWanted || device.DiskID == s.id
 	}
 	if h := j.holders[s.id]; h != nil && h.claimedBy(j.vm) && !stillWanted {
-		use, err := j.cluster.Gate.useBy(ctx, j.vm, h.volume())
+		use, err := j.cluster.Gate.UseBy(ctx, j.vm, h.volume())
 		if n := h.note; err == nil && use == "" {
 			n.User, n.Restart = nil, nil
 			err = j.driver.holders.writeNote(ctx, h, n, nil)
@@ -167,7 +168,7 @@ func (j *job) bringDisk(ctx context.Context, id string) (string, error) {
 func (hs *holders) bringHolder(ctx context.Context, h *holder, node string) (_ *holder, err error) {
 	id := h.id()
 	if h.IsBusy() {
-		_, err = hs.cluster.VMs.awaitUnlocked(ctx, h.Guest)
+		_, err = hs.cluster.VMs.AwaitUnlocked(ctx, h.Guest)
 		if err == nil {
 			h, err = hs.readHolder(ctx, id)
 		}
@@ -176,13 +177,13 @@ func (hs *holders) bringHolder(ctx context.Context, h *holder, node string) (_ *
 		return h, err
 	}
 	lifecycle.Statusf(ctx, "bring Disk %s from %s to %s", id, h.Node, node)
-	inv, err := hs.cluster.inventory(ctx)
+	inv, err := hs.cluster.Inventory(ctx)
 	if err != nil {
 		return nil, err
 	}
 	step := migrate{from: h.Node, to: node}
 	d := step.through(h.Guest, inv, "the node of the Disk's VM")
-	d.justMade = hs.made.Has(id)
+	d.JustMade = hs.made.Has(id)
 	if err := hs.driver.relocate(ctx, d, step); err != nil {
 		return nil, err
 	}

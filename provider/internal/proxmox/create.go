@@ -14,6 +14,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // CreateVM allocates a VM, or finds the one that a killed run left unfinished, and converges it.
@@ -37,7 +38,7 @@ func (q *Driver) CreateVM(ctx context.Context, spec *Spec) (Outcome, error) {
 func (q *Driver) createVM(ctx context.Context, spec *Spec, mayResume bool) (Outcome, error) {
 	j := q.newJob(spec, Record{Creating: true, Run: lifecycle.Hash(rand.Text())[:8]})
 	var (
-		unfinished *Guest
+		unfinished *cluster.Guest
 		err        error
 	)
 	j.record.Cluster, err = q.cluster.Identity(ctx, "")
@@ -101,7 +102,7 @@ func (j *job) expect(ctx context.Context, isNew bool) error {
 	if !isNew || j.spec.Unknown.Covers("vmId") {
 		return nil
 	}
-	vmid, err := j.cluster.VMIDs.Predict(ctx, j.inventory.guests)
+	vmid, err := j.cluster.VMIDs.Predict(ctx, j.inventory.Guests)
 	if err == nil {
 		j.cluster.Program.Previewed.ChosenVMIDs.Set(vmid, j.name())
 	}
@@ -112,7 +113,7 @@ func (j *job) expect(ctx context.Context, isNew bool) error {
 func (j *job) prepareCreate(ctx context.Context, preview bool) error {
 	err := j.place(ctx, "", preview, func(node string) (err error) {
 		j.originMissing, j.cloning = false, nil
-		j.vm = &Guest{Kind: QEMU, Predicted: true, VMID: cmp.Or(j.spec.VMID, MaxVMID), Node: node, Pending: Config{}, Status: Status{Power: lifecycle.Stopped}}
+		j.vm = &cluster.Guest{Kind: cluster.QEMU, Predicted: true, VMID: cmp.Or(j.spec.VMID, cluster.MaxVMID), Node: node, Pending: cluster.Config{}, Status: cluster.Status{Power: lifecycle.Stopped}}
 		j.record.Baseline = blankDefaults(j.spec)
 		if j.spec.Clone != nil {
 			err = j.prepareClone(ctx)
@@ -133,7 +134,7 @@ func (j *job) prepareCreate(ctx context.Context, preview bool) error {
 }
 
 func (j *job) prepareClone(ctx context.Context) error {
-	source, err := (*Guest)(nil), errNoOrigin
+	source, err := (*cluster.Guest)(nil), errNoOrigin
 	if !j.spec.Unknown.Touches("clone") && !j.cluster.Program.Previewed.VMIDs.Has(j.spec.Clone.VMID) {
 		source, err = j.manager.origin(ctx, *j.spec.Clone, j.target)
 	}
@@ -142,13 +143,13 @@ func (j *job) prepareClone(ctx context.Context) error {
 		if !j.spec.Unknown.Touches("clone") && !expected {
 			j.missing.Addf("clone", "%v", err)
 		}
-		j.originMissing, j.record.Baseline = true, Config{}
+		j.originMissing, j.record.Baseline = true, cluster.Config{}
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	inv, err := j.cluster.inventory(ctx)
+	inv, err := j.cluster.Inventory(ctx)
 	if err != nil {
 		return err
 	}
@@ -178,8 +179,8 @@ func (j *job) allocation(idParameter, inheritedDescription string) api.Params {
 	if declared, ok := j.spec.setting("description", ""); ok {
 		description = declared.Value
 	}
-	marks := map[string]string{markRun: j.record.Run, markOrigin: j.spec.origin()}
-	p := api.Params{idParameter: j.record.VMID, "name": j.name(), "description": markedDescription(description, j.record.Marker, marks)}
+	marks := map[string]string{cluster.MarkRun: j.record.Run, cluster.MarkOrigin: j.spec.origin()}
+	p := api.Params{idParameter: j.record.VMID, "name": j.name(), "description": cluster.MarkedDescription(description, j.record.Marker, marks)}
 	if j.spec.Pool != "" {
 		p["pool"] = j.spec.Pool
 	}
@@ -193,15 +194,15 @@ func (j *job) runAllocation(ctx context.Context, method, path string, p api.Para
 }
 
 // createBlank makes a VM that is no clone, with all of its config that the create call can take.
-type createBlank struct{ values Config }
+type createBlank struct{ values cluster.Config }
 
 func (createBlank) String() string { return "create the VM" }
 
 func (j *job) planBlank() createBlank {
 	p := j.plan()
-	values := Config{}
+	values := cluster.Config{}
 	for key, value := range p.want {
-		if p.want.volume(key) != unallocated {
+		if p.want.Volume(key) != unallocated {
 			values[key] = value
 		}
 	}
@@ -211,8 +212,8 @@ func (j *job) planBlank() createBlank {
 		}
 	}
 	// A Disk is attached once the VM exists to claim it, and the order is set again then.
-	order := slices.DeleteFunc(api.SplitList(values.options("boot")["order"]), func(key string) bool { return !values.has(key) })
-	values.set(Location{"boot", "order"}, strings.Join(order, ";"))
+	order := slices.DeleteFunc(api.SplitList(values.Options("boot")["order"]), func(key string) bool { return !values.Has(key) })
+	values.Set(cluster.Location{Key: "boot", Option: "order"}, strings.Join(order, ";"))
 	return createBlank{values}
 }
 
@@ -224,10 +225,10 @@ func (s createBlank) Apply(ctx context.Context, j *job) error {
 			p[key] = value
 		}
 	}
-	release, err := j.cluster.TakeStorage(ctx, j.target, storageOf(s.values.volume(cmp.Or(append(s.values.keys(s.values.IsDisk), "")...))))
+	release, err := j.cluster.TakeStorage(ctx, j.target, cluster.StorageOf(s.values.Volume(cmp.Or(append(s.values.Keys(s.values.IsDisk), "")...))))
 	if err != nil {
 		return err
 	}
 	defer release()
-	return j.runAllocation(ctx, http.MethodPost, QEMU.Path(j.target), p, api.Watch{Progress: true})
+	return j.runAllocation(ctx, http.MethodPost, cluster.QEMU.Path(j.target), p, api.Watch{Progress: true})
 }

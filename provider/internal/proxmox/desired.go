@@ -1,13 +1,13 @@
 package proxmox
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // unallocated stands for the volume of a disk that is yet to be made.
@@ -22,20 +22,20 @@ func deviceDefaults(key string, cd bool) string {
 		return unallocated + ",efitype=4m"
 	case key == "tpmstate0":
 		return unallocated + ",version=v2.0"
-	case isDrive(key):
+	case cluster.IsDrive(key):
 		return unallocated
 	}
 	return map[string]string{
 		"net": "virtio", "serial": "socket", "rng": "/dev/urandom", "watchdog": "i6300esb", "audio": "device=ich9-intel-hda",
-	}[busOf(key)]
+	}[cluster.BusOf(key)]
 }
 
 // blankDefaults is the config of a VM that is not a clone, before its declared settings.
-func blankDefaults(spec *Spec) Config {
+func blankDefaults(spec *Spec) cluster.Config {
 	if spec.Holder {
-		return Config{"boot": "n"} // It boots from a network that it lacks, so starting it by mistake writes nothing.
+		return cluster.Config{"boot": "n"} // It boots from a network that it lacks, so starting it by mistake writes nothing.
 	}
-	defaults := Config{"cpu": "x86-64-v2-AES", "scsihw": "virtio-scsi-single", "ostype": "l26", "onboot": "1"}
+	defaults := cluster.Config{"cpu": "x86-64-v2-AES", "scsihw": "virtio-scsi-single", "ostype": "l26", "onboot": "1"}
 	if spec.value("arch", "") == "aarch64" {
 		delete(defaults, "cpu")
 	}
@@ -50,48 +50,48 @@ func blankDefaults(spec *Spec) Config {
 
 // keepsValueWhenDropped reports whether a location keeps its value when its input is dropped,
 // because going back would lose data or change who the VM is.
-func keepsValueWhenDropped(l Location) bool {
-	return l.physical() || l.Key == "name" || slices.Contains([]string{"macaddr", "uuid", "efitype", "pre-enrolled-keys"}, l.Option) ||
-		l == Location{"tpmstate0", "version"}
+func keepsValueWhenDropped(l cluster.Location) bool {
+	return l.Physical() || l.Key == "name" || slices.Contains([]string{"macaddr", "uuid", "efitype", "pre-enrolled-keys"}, l.Option) ||
+		l == cluster.Location{Key: "tpmstate0", Option: "version"}
 }
 
 // declaredConfig returns base with the dropped inputs reset and the declared ones set. It leaves
 // out what skip accepts, and what takes a step of its own: a volume's storage, format and size.
-func declaredConfig(base Config, spec *Spec, record *Record, skip func(Setting) bool) Config {
+func declaredConfig(base cluster.Config, spec *Spec, record *Record, skip func(cluster.Setting) bool) cluster.Config {
 	want := collections.CopyMap(base)
-	order, orderDropped := Location{"boot", "order"}, false
+	order, orderDropped := cluster.Location{Key: "boot", Option: "order"}, false
 	for _, path := range droppedInputs(spec, record) {
-		l := ParseLocation(record.Applied[path])
+		l := cluster.ParseLocation(record.Applied[path])
 		resetLocation(want, l, record.Baseline)
 		orderDropped = orderDropped || l == order
 	}
 	for key, device := range spec.Devices {
-		if !want.has(key) {
-			want.set(Location{Key: key}, deviceDefaults(key, device.CD))
+		if !want.Has(key) {
+			want.Set(cluster.Location{Key: key}, deviceDefaults(key, device.CD))
 		}
 	}
 	for _, s := range spec.Settings {
-		if s.physical() || s.Key == keyPassword || s.Matches(want) || (skip != nil && skip(s)) {
+		if s.Physical() || s.Key == keyPassword || s.Matches(want) || (skip != nil && skip(s)) {
 			continue
 		}
 		value := s.Value
 		// The server compares text, so spelling out a default would cost a restart.
-		if s.Option != "" && s.Option != bareOption(s.Key) && s.means(s.Default) {
+		if s.Option != "" && s.Option != cluster.BareOption(s.Key) && s.Means(s.Default) {
 			value = ""
 		}
-		want.set(s.Location, value)
+		want.Set(s.Location, value)
 	}
 	// Without an order or the older bootdisk, the server boots from no disk at all.
-	if orderDropped && !want.has("bootdisk") && !slices.ContainsFunc(api.SplitList(want.options(order.Key)[order.Option]), want.IsDisk) {
-		want.set(order, bootOrder(want, spec))
+	if orderDropped && !want.Has("bootdisk") && !slices.ContainsFunc(api.SplitList(want.Options(order.Key)[order.Option]), want.IsDisk) {
+		want.Set(order, bootOrder(want, spec))
 	}
 	// The server takes no CPU option without a type, and this is the one that a VM without any has.
-	if cpuType := (Location{"cpu", "cputype"}); want.has(cpuType.Key) && want.options(cpuType.Key)[cpuType.Option] == "" {
-		want.set(cpuType, "kvm64")
+	if cpuType := (cluster.Location{Key: "cpu", Option: "cputype"}); want.Has(cpuType.Key) && want.Options(cpuType.Key)[cpuType.Option] == "" {
+		want.Set(cpuType, "kvm64")
 	}
 	// Writing smbios1 without its UUID would erase it.
-	if uuid := (Location{"smbios1", "uuid"}); want.options(uuid.Key)[uuid.Option] == "" && base.options(uuid.Key)[uuid.Option] != "" {
-		want.set(uuid, base.options(uuid.Key)[uuid.Option])
+	if uuid := (cluster.Location{Key: "smbios1", Option: "uuid"}); want.Options(uuid.Key)[uuid.Option] == "" && base.Options(uuid.Key)[uuid.Option] != "" {
+		want.Set(uuid, base.Options(uuid.Key)[uuid.Option])
 	}
 	return want
 }
@@ -99,7 +99,7 @@ func declaredConfig(base Config, spec *Spec, record *Record, skip func(Setting) 
 // droppedInputs lists the inputs that we applied to the config and that the program no longer has.
 func droppedInputs(spec *Spec, record *Record) []string {
 	return slices.DeleteFunc(input.SortedKeys(record.Applied), func(path string) bool {
-		l := ParseLocation(record.Applied[path])
+		l := cluster.ParseLocation(record.Applied[path])
 		_, declared := spec.setting(l.Key, l.Option)
 		device, present := spec.Devices[l.Key]
 		return l.Key == "" || declared || (present && l.Option == "" && device.Path == path) || spec.Unmanaged.Touches(path)
@@ -107,49 +107,42 @@ func droppedInputs(spec *Spec, record *Record) []string {
 }
 
 // resetLocation gives a location what it would have in a VM made afresh without that input.
-func resetLocation(c Config, l Location, baseline Config) {
+func resetLocation(c cluster.Config, l cluster.Location, baseline cluster.Config) {
 	if keepsValueWhenDropped(l) {
 		return
 	}
 	// Without the device there is nothing to go back to.
 	defaults := deviceDefaults(l.Key, c.IsCD(l.Key))
-	if l.Option != "" && defaults != "" && !c.has(l.Key) {
+	if l.Option != "" && defaults != "" && !c.Has(l.Key) {
 		return
 	}
 	origin := baseline
-	if l.Option != "" && !baseline.has(l.Key) {
-		origin = Config{l.Key: defaults}
+	if l.Option != "" && !baseline.Has(l.Key) {
+		origin = cluster.Config{l.Key: defaults}
 	}
 	value, ok := origin.Get(l)
 	switch {
 	case !ok && l.Option == "bridge":
-	case isDrive(l.Key) && l.Option == "file" && !c.IsCD(l.Key):
+	case cluster.IsDrive(l.Key) && l.Option == "file" && !c.IsCD(l.Key):
 	case l.Key == "boot" && ok:
-		c.set(l, strings.Join(slices.DeleteFunc(api.SplitList(value), func(key string) bool { return !c.has(key) }), ";"))
+		c.Set(l, strings.Join(slices.DeleteFunc(api.SplitList(value), func(key string) bool { return !c.Has(key) }), ";"))
 	default:
-		c.set(l, value)
+		c.Set(l, value)
 	}
 }
 
-// changedKeys lists the keys at which two configs differ by meaning.
-func changedKeys(a, b Config) []string {
-	all := collections.CopyMap(a)
-	maps.Copy(all, b)
-	return all.keys(func(key string) bool { return !SameValue(key, a[key], b[key]) })
-}
-
 // bootOrder is the order for a new VM: the disk that has an image, or else the first; then CDs; then a NIC.
-func bootOrder(c Config, spec *Spec) string {
-	disks := c.keys(func(key string) bool { return c.IsDisk(key) && !isFirmware(key) })
+func bootOrder(c cluster.Config, spec *Spec) string {
+	disks := c.Keys(func(key string) bool { return c.IsDisk(key) && !cluster.IsFirmware(key) })
 	// A data disk on the ide or sata bus is more common than a system disk there.
 	rank := func(key string) int {
 		if spec.Devices[key].Image != "" {
 			return -1
 		}
-		return slices.Index([]string{"scsi", "virtio", "sata", "ide"}, busOf(key))
+		return slices.Index([]string{"scsi", "virtio", "sata", "ide"}, cluster.BusOf(key))
 	}
 	slices.SortStableFunc(disks, func(a, b string) int { return rank(a) - rank(b) })
-	cds := c.keys(func(key string) bool { return spec.Devices[key].CD })
-	nics := c.keys(isNIC)
+	cds := c.Keys(func(key string) bool { return spec.Devices[key].CD })
+	nics := c.Keys(cluster.IsNIC)
 	return strings.Join(slices.Concat(disks[:min(1, len(disks))], cds, nics[:min(1, len(nics))]), ";")
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // stalledAfter is how long a destroy task whose volumes are gone may stay silent.
@@ -46,7 +47,7 @@ func (a act) String() string { return a.what }
 
 func (a act) Apply(ctx context.Context, _ *teardown) error {
 	err := a.do(ctx)
-	if api.IsNotOnNode(err) || errors.Is(err, errGone) {
+	if api.IsNotOnNode(err) || errors.Is(err, cluster.ErrGone) {
 		return nil // It has migrated, or gone: the next look tells.
 	}
 	return err
@@ -85,7 +86,7 @@ func (q *Driver) DestroyVM(ctx context.Context, spec *Spec, record Record) error
 	return err
 }
 
-// ownVolumes lists the volumes that a record knows to be its VM's own.
+// OwnVolumes lists the volumes that a record knows to be its VM's own.
 func (r *Record) ownVolumes() (volumes []string) {
 	all := slices.Concat(r.ToFree, input.SortedKeys(r.Left))
 	for _, slot := range input.SortedKeys(r.Volumes) {
@@ -95,7 +96,7 @@ func (r *Record) ownVolumes() (volumes []string) {
 		all = append(all, r.Kept[slot].Volume)
 	}
 	for _, volume := range all {
-		if ownerOf(volume) == r.VMID {
+		if cluster.OwnerOf(volume) == r.VMID {
 			volumes = collections.With(volumes, volume)
 		}
 	}
@@ -106,7 +107,7 @@ func (t *teardown) next(ctx context.Context) (plan teardownPlan, err error) {
 	// Tasks come first: a destroy that is under way can hand the VMID to a stranger at any moment.
 	t.tasks = nil
 	if !t.gone && t.record.Node != "" {
-		t.tasks, err = t.cluster.VMs.tasksOn(ctx, t.record.Node, t.record.VMID)
+		t.tasks, err = t.cluster.VMs.TasksOn(ctx, t.record.Node, t.record.VMID)
 		if err != nil && lifecycle.ClassOf(err) != lifecycle.Unavailable && api.StatusOf(err) != http.StatusInternalServerError {
 			return plan, err
 		}
@@ -114,7 +115,7 @@ func (t *teardown) next(ctx context.Context) (plan teardownPlan, err error) {
 	node := t.record.Node
 	err = t.inspect(ctx)
 	switch {
-	case errors.As(err, new(strangerError)):
+	case errors.As(err, new(cluster.StrangerError)):
 		if t.vm == nil {
 			lifecycle.Warnf(ctx, "VM %d: %v", t.record.VMID, err)
 		}
@@ -124,7 +125,7 @@ func (t *teardown) next(ctx context.Context) (plan teardownPlan, err error) {
 		}
 		t.volumesGone, t.leftHA, t.gone = true, true, true
 		return t.planAftermath(ctx)
-	case errors.Is(err, errGone):
+	case errors.Is(err, cluster.ErrGone):
 		t.gone = true
 		return t.planAftermath(ctx)
 	case err != nil:
@@ -142,7 +143,7 @@ func (t *teardown) plan(ctx context.Context) (plan teardownPlan, err error) {
 	vm := t.vm
 	// What a task is still changing is not worth judging, but protection is.
 	changing := slices.ContainsFunc(t.tasks, func(task api.UPID) bool { return task.Kind() != "qmshutdown" && task.Kind() != "qmreboot" })
-	if vm.effective().IsOn("protection") || (!t.checked && !changing && !vm.IsBusy()) {
+	if vm.Effective().IsOn("protection") || (!t.checked && !changing && !vm.IsBusy()) {
 		if err := t.checkDestroy(ctx); err != nil {
 			return plan, err
 		}
@@ -215,8 +216,8 @@ func (t *teardown) stop(ctx context.Context, onLoan bool) error {
 			return err
 		}
 	}
-	outlives := onLoan || slices.ContainsFunc(t.vm.Live.keys(t.vm.Live.IsDisk), func(key string) bool {
-		return !t.vm.owns(t.vm.Live.volume(key))
+	outlives := onLoan || slices.ContainsFunc(t.vm.Live.Keys(t.vm.Live.IsDisk), func(key string) bool {
+		return !t.vm.Owns(t.vm.Live.Volume(key))
 	})
 	m := t.manager.machine(t.vm, true)
 	m.abortsShutdowns = true
@@ -224,8 +225,8 @@ func (t *teardown) stop(ctx context.Context, onLoan bool) error {
 		return lifecycle.PowerOff(ctx, m, t.spec.Policy.DestroyLadder(outlives))
 	}
 	// The free of a killed destroy stays pending if somebody has started the VM, and the stop carries it out.
-	if len(t.vm.lostToDestroy()) > 0 {
-		return t.cluster.Gate.Send(ctx, t.destruction("free its volumes", t.vm.ownVolumes()...), powerOff)
+	if len(t.vm.LostToDestroy()) > 0 {
+		return t.cluster.Gate.Send(ctx, t.destruction("free its volumes", t.vm.OwnVolumes()...), powerOff)
 	}
 	return powerOff(ctx)
 }
@@ -279,8 +280,8 @@ func (t *teardown) deleteVM(ctx context.Context) error {
 		defer t.manager.noteTemplateChange()
 	}
 	var task api.UPID
-	d := t.destruction("delete "+t.vm.String(), slices.Concat(t.vm.ownVolumes(), t.snapshotsOwnVolumes())...)
-	d.noDigest = true
+	d := t.destruction("delete "+t.vm.String(), slices.Concat(t.vm.OwnVolumes(), t.snapshotsOwnVolumes())...)
+	d.NoDigest = true
 	err := t.cluster.Gate.Send(ctx, d, func(ctx context.Context) (err error) {
 		task, err = t.cluster.API.Submit(ctx, http.MethodDelete, t.vm.Path(""), api.Params{"purge": 1})
 		return err

@@ -11,12 +11,13 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // checkDestroy fails if the VM must not be destroyed. It is asked before the first write, and before a replacement begins.
 func (t *teardown) checkDestroy(ctx context.Context) error {
 	var problems input.Problems
-	if t.vm.effective().IsOn("protection") {
+	if t.vm.Effective().IsOn("protection") {
 		problems.Addf("protection", "%s is protected, so it was left as it is. Set protection: false and run `pulumi up` first. "+
 			"If the program has already replaced it, turn Protection off under its Options in the web interface", t.vm)
 	}
@@ -39,11 +40,11 @@ func (t *teardown) checkData(ctx context.Context, problems *input.Problems) erro
 		return err
 	}
 	// The server frees every volume in the config with the VM, and has no way to spare one.
-	for _, volume := range vm.ownVolumes() {
+	for _, volume := range vm.OwnVolumes() {
 		d := t.destruction("free "+volume, volume)
-		d.loose = !vm.attaches(volume) && !hasVolume(t.record.ToFree, volume)
-		err := t.cluster.Gate.checkUnused(ctx, d)
-		if kept, isKept := errors.AsType[*keptError](err); isKept && lifecycle.ClassOf(err) != lifecycle.Busy {
+		d.Loose = !vm.Attaches(volume) && !cluster.HasVolume(t.record.ToFree, volume)
+		err := t.cluster.Gate.CheckUnused(ctx, d)
+		if kept, isKept := errors.AsType[*cluster.KeptError](err); isKept && lifecycle.ClassOf(err) != lifecycle.Busy {
 			problems.Addf("", "%s would take its volume with it. %v", vm, kept)
 		} else if err != nil {
 			return err
@@ -58,7 +59,7 @@ func (t *teardown) checkLoans(ctx context.Context, problems *input.Problems) err
 	if err != nil || len(ids) == 0 {
 		return err
 	}
-	snapshots, err := t.cluster.VMs.snapshotVolumes(ctx, t.vm)
+	snapshots, err := t.cluster.VMs.SnapshotVolumes(ctx, t.vm)
 	if err != nil {
 		return api.BusyIfMigrated(err)
 	}
@@ -74,12 +75,12 @@ func (t *teardown) checkLoans(ctx context.Context, problems *input.Problems) err
 	return nil
 }
 
-func (t *teardown) destruction(what string, volumes ...string) destruction {
+func (t *teardown) destruction(what string, volumes ...string) cluster.Destruction {
 	return t.job.destruction(lifecycle.Loss{What: what, AskedBy: lifecycle.AskedByDelete}, volumes...)
 }
 
 func (t *teardown) snapshotsOwnVolumes() []string {
-	return slices.DeleteFunc(input.SortedKeys(t.snapshots), func(volume string) bool { return !t.vm.owns(volume) })
+	return slices.DeleteFunc(input.SortedKeys(t.snapshots), func(volume string) bool { return !t.vm.Owns(volume) })
 }
 
 // A destroy frees the volumes before it deletes the VM. If it is cut short, the VM may look whole and have no
@@ -87,28 +88,22 @@ func (t *teardown) snapshotsOwnVolumes() []string {
 
 func (t *teardown) needsMark() bool {
 	vm := t.vm
-	return !t.marked && vm.marks[markDestroy] == "" && vm.Lock() == "" && !t.spec.Holder && vm.Live["name"] != placeholderName
+	return !t.marked && vm.Marks[cluster.MarkDestroy] == "" && vm.Lock() == "" && !t.spec.Holder && vm.Live["name"] != placeholderName
 }
 
 func (t *teardown) mark(ctx context.Context) error {
 	words := []string{string(t.vm.Power)}
-	for _, slot := range t.vm.Live.keys(t.vm.Live.IsDisk) {
-		if t.vm.owns(t.vm.Live.volume(slot)) && t.record.Disks[slot] == "" && !t.vm.isPending(slot) {
+	for _, slot := range t.vm.Live.Keys(t.vm.Live.IsDisk) {
+		if t.vm.Owns(t.vm.Live.Volume(slot)) && t.record.Disks[slot] == "" && !t.vm.IsPending(slot) {
 			words = append(words, slot)
 		}
 	}
-	err := t.cluster.VMs.setMark(ctx, t.vm, markDestroy, strings.Join(words, " "))
+	err := t.cluster.VMs.SetMark(ctx, t.vm, cluster.MarkDestroy, strings.Join(words, " "))
 	t.marked = err == nil
 	return err
 }
 
-// lostToDestroy lists the disks that an unfinished destroy has taken from the VM.
-func (v *Guest) lostToDestroy() []string {
-	_, slots, _ := strings.Cut(v.marks[markDestroy], " ")
-	return slices.DeleteFunc(strings.Fields(slots), v.effective().has)
-}
-
-func halfDestroyed(vm *Guest, lost []string) string {
+func halfDestroyed(vm *cluster.Guest, lost []string) string {
 	return fmt.Sprintf("%s is half destroyed: a destroy that was cut short has deleted %s. "+
 		"Finish that with `pulumi destroy --target-dependents --target URN`, and `pulumi up` then makes the VM anew", vm, strings.Join(lost, ", "))
 }
@@ -120,9 +115,9 @@ func (callOffDestroy) String() string { return "keep the VM, whose destroy was c
 
 func (callOffDestroy) Apply(ctx context.Context, j *job) error {
 	// The restart tag has it started again, also after another kill.
-	if strings.HasPrefix(j.vm.marks[markDestroy], string(lifecycle.Running)) && !j.vm.IsRunning() && !j.down {
+	if strings.HasPrefix(j.vm.Marks[cluster.MarkDestroy], string(lifecycle.Running)) && !j.vm.IsRunning() && !j.down {
 		j.down = true
 		return j.setRestartTag(ctx, j.groupTag())
 	}
-	return j.cluster.VMs.setMark(ctx, j.vm, markDestroy, "")
+	return j.cluster.VMs.SetMark(ctx, j.vm, cluster.MarkDestroy, "")
 }

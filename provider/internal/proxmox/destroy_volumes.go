@@ -13,6 +13,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // linkedClonesPatience is how long a template waits for linked clones that the same run may be destroying.
@@ -22,23 +23,23 @@ const linkedClonesPatience = 2 * time.Minute
 func (t *teardown) planVolumes(ctx context.Context, plan *teardownPlan) (err error) {
 	vm := t.vm
 	if t.snapshots == nil {
-		t.snapshots, err = t.cluster.VMs.snapshotVolumes(ctx, vm)
+		t.snapshots, err = t.cluster.VMs.SnapshotVolumes(ctx, vm)
 		if err != nil {
 			return api.BusyIfMigrated(err)
 		}
 		t.taskFrees = t.taskFrees || len(t.snapshots) > 0 // The config lets go of no volume that a snapshot has.
 	}
-	attached := Config{}
+	attached := cluster.Config{}
 	named := input.SortedKeys(t.snapshots)
-	for _, c := range []Config{vm.Live, vm.Pending} {
+	for _, c := range []cluster.Config{vm.Live, vm.Pending} {
 		for key := range c {
-			if volume := c.volume(key); vm.owns(volume) {
+			if volume := c.Volume(key); vm.Owns(volume) {
 				attached[key], named = "", append(named, volume)
 			}
 		}
 	}
 	for _, volume := range slices.Sorted(slices.Values(named)) {
-		if vm.owns(volume) && !hasVolume(t.toFree, volume) {
+		if vm.Owns(volume) && !cluster.HasVolume(t.toFree, volume) {
 			t.toFree, t.volumesGone = append(t.toFree, volume), false
 		}
 	}
@@ -57,14 +58,14 @@ func (t *teardown) planVolumes(ctx context.Context, plan *teardownPlan) (err err
 	return nil
 }
 
-func (t *teardown) freeAttached(ctx context.Context, keys Config) error {
-	err := t.cluster.Gate.freeInConfig(ctx, t.destruction("free its volumes", t.vm.ownVolumes()...), keys, api.Params{"force": 1})
+func (t *teardown) freeAttached(ctx context.Context, keys cluster.Config) error {
+	err := t.cluster.Gate.FreeInConfig(ctx, t.destruction("free its volumes", t.vm.OwnVolumes()...), keys, api.Params{"force": 1})
 	if !api.IsFromServer(err) || lifecycle.ClassOf(err) != lifecycle.Permanent || api.IsNotOnNode(err) {
 		return err
 	}
 	// The destroy task gets past a volume that is already gone, a missing privilege and a snapshot.
 	left, listErr := t.cluster.ExistingVolumes(ctx, t.vm.Node, t.vm.VMID, t.toFree)
-	missing := slices.ContainsFunc(input.SortedKeys(keys), func(key string) bool { return !hasVolume(left, t.vm.Live.volume(key)) })
+	missing := slices.ContainsFunc(input.SortedKeys(keys), func(key string) bool { return !cluster.HasVolume(left, t.vm.Live.Volume(key)) })
 	t.taskFrees = listErr == nil && (missing || api.IsForbidden(err) || api.Is(err, api.VolumeInSnapshot))
 	if t.taskFrees {
 		return nil
@@ -78,7 +79,7 @@ func (t *teardown) verify(ctx context.Context) error {
 	if err == nil && len(unlisted) > 0 {
 		unlisted, err = t.unusedByOthers(ctx, unlisted)
 		if err == nil {
-			err = t.cluster.Gate.freeByName(ctx, t.destruction("free "+strings.Join(unlisted, ", "), unlisted...))
+			err = t.cluster.Gate.FreeByName(ctx, t.destruction("free "+strings.Join(unlisted, ", "), unlisted...))
 		}
 	}
 	t.volumesGone = err == nil
@@ -88,28 +89,28 @@ func (t *teardown) verify(ctx context.Context) error {
 // unusedByOthers spares a volume that has left our VM and that somebody has attached to another.
 func (t *teardown) unusedByOthers(ctx context.Context, volumes []string) (unused []string, err error) {
 	for _, volume := range volumes {
-		err := t.cluster.Gate.checkUnused(ctx, destruction{node: t.record.Node, Except: t.vm, volumes: []string{volume}, loose: true})
-		kept, isKept := errors.AsType[*keptError](err)
+		err := t.cluster.Gate.CheckUnused(ctx, cluster.Destruction{Node: t.record.Node, Except: t.vm, Volumes: []string{volume}, Loose: true})
+		kept, isKept := errors.AsType[*cluster.KeptError](err)
 		if err == nil {
 			unused = append(unused, volume)
 			continue
-		} else if !isKept || kept.user == nil {
+		} else if !isKept || kept.User == nil {
 			return nil, err
 		}
 		lifecycle.Warnf(ctx, "%s stays, because %s uses it", volume, kept.How)
-		t.toFree = slices.DeleteFunc(t.toFree, func(other string) bool { return sameVolume(other, volume) })
+		t.toFree = slices.DeleteFunc(t.toFree, func(other string) bool { return cluster.SameVolume(other, volume) })
 	}
 	return unused, nil
 }
 
 // orphanedVolumes lists the volumes of a VM that is gone which still exist.
 func (m *Manager) orphanedVolumes(ctx context.Context, record *Record) ([]string, error) {
-	inv, err := m.cluster.inventory(ctx)
+	inv, err := m.cluster.Inventory(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if _, member := inv.nodes[record.Node]; !member && len(inv.onlineNodes()) > 0 {
-		record.Node = inv.onlineNodes()[0]
+	if _, member := inv.Nodes[record.Node]; !member && len(inv.OnlineNodes()) > 0 {
+		record.Node = inv.OnlineNodes()[0]
 	}
 	return m.cluster.ExistingVolumes(ctx, record.Node, record.VMID, record.ownVolumes())
 }
@@ -134,9 +135,9 @@ func (t *teardown) reclaim(ctx context.Context, left []string) error {
 		p["smbios1"] = "uuid=" + record.UUID
 	} else {
 		if record.Marker == "" {
-			record.Marker = markerFor(record.Cluster, record.VMID)
+			record.Marker = cluster.MarkerFor(record.Cluster, record.VMID)
 		}
-		p["description"] = markedDescription("", record.Marker, nil)
+		p["description"] = cluster.MarkedDescription("", record.Marker, nil)
 	}
 	t.taskFrees, t.snapshots, t.gone = false, nil, false
 	err = t.cluster.API.Run(ctx, http.MethodPost, api.Pathf("/nodes/%s/qemu", record.Node), p, api.Watch{})
@@ -155,16 +156,16 @@ func (t *teardown) awaitLinkedClones(ctx context.Context) error {
 	err := lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
 		var clones []string
 		for _, base := range t.toFree {
-			if !namesBase(base) {
+			if !cluster.NamesBase(base) {
 				continue
 			}
-			volumes, err := t.cluster.Files(ctx, t.vm.Node, storageOf(base), "images")
+			volumes, err := t.cluster.Files(ctx, t.vm.Node, cluster.StorageOf(base), "images")
 			if err != nil {
 				return lifecycle.Seen{}, err
 			}
 			for _, volume := range volumes {
 				if strings.HasPrefix(volume.ID, base+"/") {
-					clones = collections.With(clones, fmt.Sprintf("VM %d", ownerOf(volume.ID)))
+					clones = collections.With(clones, fmt.Sprintf("VM %d", cluster.OwnerOf(volume.ID)))
 				}
 			}
 		}

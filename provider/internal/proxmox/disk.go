@@ -12,6 +12,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // DiskSpec is what a program declares for a standalone Disk. What is empty is not managed.
@@ -51,16 +52,16 @@ func (d DiskSpec) holderSpec(token string) *Spec {
 	if d.Size > 0 {
 		size = d.Size.String()
 	}
-	for _, s := range []Setting{
-		{Path: "storage", Location: Location{slot, OptionStorage}, Value: d.Storage},
-		{Path: "format", Location: Location{slot, OptionFormat}, Value: d.Format},
-		{Path: "size", Location: Location{slot, OptionSize}, Value: size},
+	for _, s := range []cluster.Setting{
+		{Path: "storage", Location: cluster.Location{Key: slot, Option: cluster.OptionStorage}, Value: d.Storage},
+		{Path: "format", Location: cluster.Location{Key: slot, Option: cluster.OptionFormat}, Value: d.Format},
+		{Path: "size", Location: cluster.Location{Key: slot, Option: cluster.OptionSize}, Value: size},
 		// Backing the holder up would open the volume beside the VM that uses it, whose own backup has it.
-		{Path: "backup", Location: Location{slot, "backup"}, Value: "0", Default: "1"},
-		{Path: "memory", Location: Location{Key: "memory"}, Value: "16"},
-		{Path: "protection", Location: Location{Key: "protection"}, Value: "1"},
-		{Path: "tags", Location: Location{Key: "tags"}, Value: holderTag},
-		{Path: "note", Location: Location{Key: "description"}, Value: note{Version: noteVersion, Token: token, Slot: slot}.String()},
+		{Path: "backup", Location: cluster.Location{Key: slot, Option: "backup"}, Value: "0", Default: "1"},
+		{Path: "memory", Location: cluster.Location{Key: "memory"}, Value: "16"},
+		{Path: "protection", Location: cluster.Location{Key: "protection"}, Value: "1"},
+		{Path: "tags", Location: cluster.Location{Key: "tags"}, Value: holderTag},
+		{Path: "note", Location: cluster.Location{Key: "description"}, Value: note{Version: noteVersion, Token: token, Slot: slot}.String()},
 	} {
 		if s.Value != "" {
 			spec.Settings = append(spec.Settings, s)
@@ -99,7 +100,7 @@ func (q *Driver) neverMade(ctx context.Context, record Record) bool {
 	err := lifecycle.Wait(ctx, lifecycle.Awaited{What: "the holder to appear", Timeout: time.Second, Every: 250 * time.Millisecond},
 		func(ctx context.Context) (lifecycle.Seen, error) {
 			_, err := j.find(ctx)
-			return lifecycle.Seen{Done: !errors.Is(err, errGone)}, nil
+			return lifecycle.Seen{Done: !errors.Is(err, cluster.ErrGone)}, nil
 		})
 	return lifecycle.TimedOut(err)
 }
@@ -109,8 +110,8 @@ func madeDisk(outcome Outcome, token string) DiskOutcome {
 		return DiskOutcome{}
 	}
 	disk := DiskOutcome{ID: fmt.Sprintf("%d-%s", outcome.Record.VMID, token), Record: outcome.Record}
-	if vm := outcome.VM; vm != nil && vm.Live.has("scsi0") {
-		disk.describe(vm.Live.volume("scsi0"), vm.Node, vm.Live.size("scsi0"))
+	if vm := outcome.VM; vm != nil && vm.Live.Has("scsi0") {
+		disk.describe(vm.Live.Volume("scsi0"), vm.Node, vm.Live.Size("scsi0"))
 	}
 	// Nothing of a holder is ever reset.
 	disk.Record.Applied, disk.Record.Baseline = nil, nil
@@ -118,7 +119,7 @@ func madeDisk(outcome Outcome, token string) DiskOutcome {
 }
 
 func (d *DiskOutcome) describe(volume, node string, size input.Size) {
-	d.Volume, d.Node, d.Storage, d.Format, d.Size = volume, node, storageOf(volume), formatOf(volume), size
+	d.Volume, d.Node, d.Storage, d.Format, d.Size = volume, node, cluster.StorageOf(volume), cluster.FormatOf(volume), size
 }
 
 // diskJob is one operation on a Disk that exists. Its job is the holder's.
@@ -127,10 +128,10 @@ type diskJob struct {
 	disk   DiskSpec
 	holder *holder
 	// user is the VM that has the Disk, and slot where. use says how, and is also set for a snapshot.
-	user      *Guest
+	user      *cluster.Guest
 	slot, use string
 	// claimedBy is the VM that has claimed the Disk, whether or not it has it.
-	claimedBy *Guest
+	claimedBy *cluster.Guest
 	size      input.Size
 	begun     time.Time
 	id        string
@@ -157,7 +158,7 @@ func (j *diskJob) inspect(ctx context.Context, thorough bool) (err error) {
 	j.use = ""
 	j.user, err = j.driver.holders.claimant(ctx, h)
 	if err == nil && j.user != nil {
-		j.use, err = j.cluster.Gate.useBy(ctx, j.user, h.volume())
+		j.use, err = j.cluster.Gate.UseBy(ctx, j.user, h.volume())
 	}
 	j.claimedBy = j.user
 	if err == nil && h.note.Loan == nil && j.use == "" {
@@ -167,14 +168,14 @@ func (j *diskJob) inspect(ctx context.Context, thorough bool) (err error) {
 		}
 	}
 	if err != nil || h.note.Loan != nil {
-		j.size = cmp.Or(j.size, h.Live.size(h.note.Slot))
+		j.size = cmp.Or(j.size, h.Live.Size(h.note.Slot))
 		return err
 	}
 	j.slot = ""
-	if j.user != nil && !isUnused(j.user.Live.slotOf(h.volume())) {
-		j.slot = j.user.Live.slotOf(h.volume())
+	if j.user != nil && !cluster.IsUnused(j.user.Live.SlotOf(h.volume())) {
+		j.slot = j.user.Live.SlotOf(h.volume())
 	}
-	if h.volume() == "" && !h.Live.IsOn("protection") && len(h.ownVolumes()) == 0 {
+	if h.volume() == "" && !h.Live.IsOn("protection") && len(h.OwnVolumes()) == 0 {
 		// A delete lifts the protection first.
 		return fmt.Errorf("the Disk %s is %w: its volume is gone, but %s is not. Delete the Disk again, "+
 			"with `pulumi destroy --target URN`", h.id(), errHalfDeleted, h.Guest)
@@ -183,9 +184,9 @@ func (j *diskJob) inspect(ctx context.Context, thorough bool) (err error) {
 		return fmt.Errorf("%w: %s lists none. If it was detached by hand, put it back as %s", errNoVolume, h.Guest, h.note.Slot)
 	}
 	// Only the storage knows the size: a resize through the user does not change the holder's config.
-	volumes, err := j.cluster.volumes(ctx, h.Node, storageOf(h.volume()), api.Params{"vmid": h.VMID})
+	volumes, err := j.cluster.Volumes(ctx, h.Node, cluster.StorageOf(h.volume()), api.Params{"vmid": h.VMID})
 	for _, volume := range volumes {
-		if sameVolume(volume.ID, h.volume()) {
+		if cluster.SameVolume(volume.ID, h.volume()) {
 			j.size = volume.Size
 			return nil
 		}
@@ -196,12 +197,12 @@ func (j *diskJob) inspect(ctx context.Context, thorough bool) (err error) {
 
 func (j *diskJob) findUserByHand(ctx context.Context) error {
 	h := j.holder
-	found, err := j.cluster.Gate.findUser(ctx, UserSearch{volume: h.volume(), node: h.Node, except: []int{h.VMID}, everySnapshot: true})
-	if err != nil || found.user == nil {
+	found, err := j.cluster.Gate.FindUser(ctx, cluster.UserSearch{Volume: h.volume(), Node: h.Node, Except: []int{h.VMID}, EverySnapshot: true})
+	if err != nil || found.User == nil {
 		return err
 	}
-	j.user, j.use = found.user, found.How
-	return j.cluster.VMs.readStatus(ctx, j.user)
+	j.user, j.use = found.User, found.How
+	return j.cluster.VMs.ReadStatus(ctx, j.user)
 }
 
 var (
@@ -215,7 +216,7 @@ func (j *diskJob) outcome() DiskOutcome {
 	if j.user != nil {
 		node = j.user.Node
 	}
-	disk.describe(cmp.Or(j.holder.volume(), j.holder.Live.volume(j.holder.spareSlot())), node, j.size)
+	disk.describe(cmp.Or(j.holder.volume(), j.holder.Live.Volume(j.holder.spareSlot())), node, j.size)
 	disk.Record.Unfinished = disk.Record.Unfinished || j.holder.note.Loan != nil
 	return disk
 }
@@ -228,7 +229,7 @@ func (q *Driver) ReadDisk(ctx context.Context, id string, record Record) (DiskOu
 	}
 	j := q.newDiskJob(id, DiskSpec{}, record)
 	switch err := j.inspect(ctx, false); {
-	case errors.Is(err, errGone):
+	case errors.Is(err, cluster.ErrGone):
 		return DiskOutcome{}, nil
 	case errors.Is(err, errHalfDeleted):
 		// The Disk stays in state, so that the next delete removes the holder.
@@ -249,7 +250,7 @@ func tokenOf(id string) string { return id[strings.LastIndex(id, "-")+1:] }
 // ImportDisk finds a Disk by its id, its volume or its holder's VMID.
 func (q *Driver) ImportDisk(ctx context.Context, id string) (DiskOutcome, error) {
 	id = input.Trim(id)
-	vmid, err := ownerOf(id), error(nil)
+	vmid, err := cluster.OwnerOf(id), error(nil)
 	if CheckDiskID(id) == nil {
 		vmid = holderVMID(id)
 	} else if vmid == 0 {
@@ -262,11 +263,11 @@ func (q *Driver) ImportDisk(ctx context.Context, id string) (DiskOutcome, error)
 	if err != nil {
 		return DiskOutcome{}, err
 	}
-	vm, err := q.cluster.VMs.locate(ctx, "", vmid)
-	if errors.Is(err, errGone) && ownerOf(id) == 0 {
+	vm, err := q.cluster.VMs.Locate(ctx, "", vmid)
+	if errors.Is(err, cluster.ErrGone) && cluster.OwnerOf(id) == 0 {
 		return DiskOutcome{}, nil
 	}
-	if errors.Is(err, errGone) || (err == nil && !isHolder(vm)) {
+	if errors.Is(err, cluster.ErrGone) || (err == nil && !isHolder(vm)) {
 		return DiskOutcome{}, fmt.Errorf("%s is not a standalone Disk, since no holder VM owns it. Import a VM's own disks with that VM; "+
 			"to make a Disk of this one, create a Disk with image: VOLUME, which copies it", id)
 	}
@@ -276,7 +277,7 @@ func (q *Driver) ImportDisk(ctx context.Context, id string) (DiskOutcome, error)
 	record := Record{Imported: true}.editable()
 	record.identify(identity, vm)
 	disk, err := q.ReadDisk(ctx, id, *record)
-	if err == nil && ((CheckDiskID(id) == nil && disk.ID != id) || (ownerOf(id) != 0 && !sameVolume(id, disk.Volume))) {
+	if err == nil && ((CheckDiskID(id) == nil && disk.ID != id) || (cluster.OwnerOf(id) != 0 && !cluster.SameVolume(id, disk.Volume))) {
 		return DiskOutcome{}, nil
 	}
 	return disk, err
@@ -341,7 +342,7 @@ func (q *Driver) DeleteDisk(ctx context.Context, id string, record Record) error
 	j := q.newDiskJob(id, DiskSpec{}, record)
 	err := lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
 		j.tasksMayRun = true
-		if err := j.job.inspect(ctx); errors.Is(err, errGone) {
+		if err := j.job.inspect(ctx); errors.Is(err, cluster.ErrGone) {
 			return plan, nil
 		} else if err != nil {
 			return plan, err
@@ -356,7 +357,9 @@ func (q *Driver) DeleteDisk(ctx context.Context, id string, record Record) error
 			}
 		}
 		if vm := j.vm; vm.Live.IsOn("protection") {
-			plan.Add(chore{what: "unprotect the holder", do: func(ctx context.Context) error { return q.cluster.VMs.write(ctx, vm, Config{"protection": ""}, nil) }})
+			plan.Add(chore{what: "unprotect the holder", do: func(ctx context.Context) error {
+				return q.cluster.VMs.Write(ctx, vm, cluster.Config{"protection": ""}, nil)
+			}})
 		}
 		return plan, nil
 	})
@@ -370,15 +373,15 @@ func (j *diskJob) refuseIfUsed(ctx context.Context, h *holder) error {
 	user, err := j.driver.holders.claimant(ctx, h)
 	use := ""
 	if user != nil && err == nil {
-		use, err = j.cluster.Gate.useBy(ctx, user, h.volume())
+		use, err = j.cluster.Gate.UseBy(ctx, user, h.volume())
 		if use == "" && h.note.Loan != nil {
 			use = user.String() + " (in the middle of a move)"
 		}
 	}
 	if use == "" && err == nil {
-		err = j.cluster.Gate.checkUnused(ctx, destruction{Guest: h.Guest, held: h.held(), volumes: h.ownVolumes(), loose: true})
-		if kept, isKept := errors.AsType[*keptError](err); isKept && kept.user != nil {
-			user, use = kept.user, kept.How
+		err = j.cluster.Gate.CheckUnused(ctx, cluster.Destruction{Guest: h.Guest, Held: h.held(), Volumes: h.OwnVolumes(), Loose: true})
+		if kept, isKept := errors.AsType[*cluster.KeptError](err); isKept && kept.User != nil {
+			user, use = kept.User, kept.How
 		}
 	}
 	if use == "" {

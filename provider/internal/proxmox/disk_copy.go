@@ -10,6 +10,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // A restore, or a move by hand, leaves a VM with a volume of its own in the slot of a Disk. The guest then writes
@@ -30,7 +31,7 @@ const (
 func (j *job) readHoldersOfCopies(ctx context.Context) error {
 	j.holders = map[string]*holder{}
 	for slot, id := range j.record.Disks {
-		if !j.vm.owns(j.vm.Live.volume(slot)) {
+		if !j.vm.Owns(j.vm.Live.Volume(slot)) {
 			continue
 		}
 		h, err := j.driver.holders.readHolder(ctx, id)
@@ -47,7 +48,7 @@ func (j *job) readHoldersOfCopies(ctx context.Context) error {
 // isCopy reports whether a slot holds a volume of the VM's own where we attached a Disk.
 func (s *planInput) isCopy(slot string) bool {
 	id := s.record.Disks[slot]
-	if id == "" || !s.vm.Live.IsDisk(slot) || !s.vm.owns(s.vm.Live.volume(slot)) || s.isOnLoan(slot) {
+	if id == "" || !s.vm.Live.IsDisk(slot) || !s.vm.Owns(s.vm.Live.Volume(slot)) || s.isOnLoan(slot) {
 		return false
 	}
 	// A program may give the slot a disk of the VM's own, and a killed update may have got that far.
@@ -69,7 +70,7 @@ func (s *planInput) disksInPlace() map[string]string {
 	disks := collections.CopyMap(s.record.Disks)
 	maps.DeleteFunc(disks, func(slot, id string) bool {
 		volume := s.vm.Volumes()[slot]
-		return volume != "" && ownerOf(volume) != holderVMID(id) && !s.isOnLoan(slot)
+		return volume != "" && cluster.OwnerOf(volume) != holderVMID(id) && !s.isOnLoan(slot)
 	})
 	return disks
 }
@@ -77,10 +78,10 @@ func (s *planInput) disksInPlace() map[string]string {
 func (s *planInput) describeCopy(slot string) string {
 	id := s.record.Disks[slot]
 	found := fmt.Sprintf("%s of %s no longer holds Disk %s but %s, a volume of the VM's own, as after a restore or a move by hand",
-		slot, s.vm, id, s.vm.Live.volume(slot))
+		slot, s.vm, id, s.vm.Live.Volume(slot))
 	const adopt = "To make the VM's data the Disk's, set onDiskCopy: adopt beside that diskId, and run `pulumi up` and then `pulumi refresh`"
 	h := s.holders[id]
-	if h != nil && h.note.UserUnknown && isUnused(s.vm.Live.slotOf(h.volume())) {
+	if h != nil && h.note.UserUnknown && cluster.IsUnused(s.vm.Live.SlotOf(h.volume())) {
 		return fmt.Sprintf("%s. The Disk may have been moving when its holder's notes were lost, so that is its current data. %s", found, adopt)
 	}
 	if h == nil || h.volumeGone {
@@ -92,10 +93,10 @@ func (s *planInput) describeCopy(slot string) string {
 
 // planCopy refuses a copy, or begins to hand it to its Disk as if the Disk had been moved. It reports whether it does that.
 func (p *planner) planCopy(slot string) (adopts bool) {
-	device, volume := p.spec.Devices[slot], p.vm.Live.volume(slot)
+	device, volume := p.spec.Devices[slot], p.vm.Live.Volume(slot)
 	path := input.JoinPath("disks", slot)
-	switch snapshot := snapshotOf(p.snapshots, volume); {
-	case device.OnCopy == CopyDetach, !p.now.has(slot) && device.OnCopy != CopyAdopt:
+	switch snapshot := cluster.SnapshotOf(p.snapshots, volume); {
+	case device.OnCopy == CopyDetach, !p.now.Has(slot) && device.OnCopy != CopyAdopt:
 	case device.OnCopy != CopyAdopt:
 		p.Problems.Addf(path, "%s", p.describeCopy(slot))
 	case snapshot != "":

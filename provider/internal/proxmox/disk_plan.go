@@ -11,6 +11,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // nextInTurn is next, once no other operation of this run is changing the guest that has the Disk.
@@ -25,7 +26,7 @@ func (j *diskJob) nextInTurn(ctx context.Context) (plan chores, err error) {
 		}
 	}
 	// Whose turn it takes shows only in a look, and what is seen out of turn is not worth planning on.
-	if err := j.inspect(ctx, true); errors.Is(err, errGone) || j.user == nil || j.user.VMID == j.turnOf {
+	if err := j.inspect(ctx, true); errors.Is(err, cluster.ErrGone) || j.user == nil || j.user.VMID == j.turnOf {
 		if err != nil {
 			return plan, goneRemedy(j.record.VMID, err)
 		}
@@ -57,23 +58,23 @@ func (j *diskJob) plan(ctx context.Context) (plan chores, err error) {
 		return plan, nil
 	}
 	j.planTidying(&plan)
-	through := destruction{Guest: h.Guest, held: h.held(), volumes: []string{h.volume()}}
+	through := cluster.Destruction{Guest: h.Guest, Held: h.held(), Volumes: []string{h.volume()}}
 	slot := h.note.Slot
 	if j.slot != "" {
 		through.Guest, slot = j.user, j.slot
 	}
 	node := through.Guest.Node
-	move := moveDisk{slot: slot, from: storageOf(h.volume()), to: cmp.Or(j.disk.Storage, storageOf(h.volume())),
-		oldFormat: formatOf(h.volume()), format: j.disk.Format, size: j.size, live: through.Guest.IsRunning(), askedBy: "storage"}
+	move := moveDisk{slot: slot, from: cluster.StorageOf(h.volume()), to: cmp.Or(j.disk.Storage, cluster.StorageOf(h.volume())),
+		oldFormat: cluster.FormatOf(h.volume()), format: j.disk.Format, size: j.size, live: through.Guest.IsRunning(), askedBy: "storage"}
 	size := cmp.Or(j.disk.Size, j.size)
 	if size < j.size && !SameSize(size, j.size) {
 		plan.Problems.Addf("size", "is %s, but the Disk already has %s, and disks never shrink. Set it to %[2]s or more", size, j.size)
 	}
-	j.inventory, err = j.cluster.inventory(ctx)
+	j.inventory, err = j.cluster.Inventory(ctx)
 	if err != nil {
 		return plan, err
 	}
-	j.version9, err = j.cluster.atLeast(ctx, 9, 0)
+	j.version9, err = j.cluster.AtLeast(ctx, 9, 0)
 	if err != nil {
 		return plan, err
 	}
@@ -92,8 +93,8 @@ func (j *diskJob) plan(ctx context.Context) (plan chores, err error) {
 	}
 	plan.Problems = append(plan.Problems, check.problems...)
 	if (moves || size > j.size) && err == nil && len(plan.Problems) == 0 {
-		through.loose = j.slot == ""
-		err = j.cluster.Gate.checkUnused(ctx, through)
+		through.Loose = j.slot == ""
+		err = j.cluster.Gate.CheckUnused(ctx, through)
 	}
 	return plan, err
 }
@@ -103,7 +104,7 @@ func (j *diskJob) planTidying(plan *chores) {
 	h := j.holder
 	if user := j.claimedBy; user != nil && j.use == "" {
 		for slot, volume := range user.Volumes() {
-			if h.owns(volume) {
+			if h.Owns(volume) {
 				plan.Problems.Addf("storage", "the Disk was moved by hand through its holder, while %s on %s (as %s) is still on %s. "+
 					"That volume has the current data: put it back as the holder's %s", user, user.Node, slot, volume, h.note.Slot)
 			}
@@ -112,7 +113,7 @@ func (j *diskJob) planTidying(plan *chores) {
 	for _, volume := range slices.Concat(j.record.ToFree, input.SortedKeys(j.record.Left)) {
 		step := freeVolume{Loss: lifecycle.Loss{What: "free " + volume, AskedBy: "storage", Superseded: true}, volume: volume}
 		plan.Add(chore{what: step.What, do: func(ctx context.Context) error {
-			if h.Live.slotOf(volume) == "" {
+			if h.Live.SlotOf(volume) == "" {
 				return step.Apply(ctx, j.job)
 			}
 			// Our moves delete their source, so whoever kept this one wants it.
@@ -130,12 +131,12 @@ func (j *diskJob) planTidying(plan *chores) {
 	}
 	if !h.Live.IsOn("protection") {
 		plan.Add(chore{what: "protect the holder", do: func(ctx context.Context) error {
-			return j.driver.holders.writeHolder(ctx, h, Config{"protection": "1"})
+			return j.driver.holders.writeHolder(ctx, h, cluster.Config{"protection": "1"})
 		}})
 	}
 }
 
-func (j *diskJob) planMove(ctx context.Context, plan *chores, move moveDisk, through destruction) error {
+func (j *diskJob) planMove(ctx context.Context, plan *chores, move moveDisk, through cluster.Destruction) error {
 	h, user := j.holder, j.user
 	named := move
 	named.slot = "the Disk"
@@ -151,20 +152,20 @@ func (j *diskJob) planMove(ctx context.Context, plan *chores, move moveDisk, thr
 		plan.Problems.Addf("storage", "the Disk cannot move while %s names it. Delete that snapshot, or revert that change, first", j.use)
 		return nil
 	}
-	snapshots, err := j.cluster.VMs.snapshotVolumes(ctx, user)
-	if name := snapshotOf(snapshots, h.volume()); name != "" {
+	snapshots, err := j.cluster.VMs.SnapshotVolumes(ctx, user)
+	if name := cluster.SnapshotOf(snapshots, h.volume()); name != "" {
 		plan.Problems.Addf("storage", "the Disk cannot move, because snapshot %q of %s uses it. Delete that snapshot first", name, user)
 	}
-	for _, key := range user.stalePending() {
-		plan.Problems.Addf("storage", "%s", user.staleRemedy(key))
+	for _, key := range user.StalePending() {
+		plan.Problems.Addf("storage", "%s", user.StaleRemedy(key))
 	}
-	if user.isPending(j.slot) && user.Pending[j.slot] == "" {
+	if user.IsPending(j.slot) && user.Pending[j.slot] == "" {
 		plan.Problems.Addf("storage", "%s lets go of the Disk at its next restart. Restart it first", user)
 	}
 	// One that is down for the move of another Disk is about to run again.
 	runs := user.IsRunning() || user.RestartTag != ""
-	for _, slot := range user.Live.keys(user.Live.IsDisk) {
-		if slot != j.slot && runs && user.isPending(slot) && user.Pending[slot] == "" {
+	for _, slot := range user.Live.Keys(user.Live.IsDisk) {
+		if slot != j.slot && runs && user.IsPending(slot) && user.Pending[slot] == "" {
 			plan.Problems.Addf("storage", "%s lets go of %s at its next restart, which the move would bring about. Restart it first", user, slot)
 		}
 	}
@@ -180,7 +181,7 @@ func (j *diskJob) planMove(ctx context.Context, plan *chores, move moveDisk, thr
 }
 
 // lend notes the loan and moves the Disk through its user. The next plan hands it back.
-func (j *diskJob) lend(ctx context.Context, move moveDisk, through destruction) error {
+func (j *diskJob) lend(ctx context.Context, move moveDisk, through cluster.Destruction) error {
 	user := j.user
 	h, err := j.driver.holders.bringHolder(ctx, j.holder, user.Node)
 	if err != nil {
@@ -193,11 +194,11 @@ func (j *diskJob) lend(ctx context.Context, move moveDisk, through destruction) 
 	}
 	lent := j.driver.holders.lent.Get(user.VMID)
 	j.driver.holders.lent.Set(user.VMID, collections.With(slices.Clone(lent), h.id()))
-	if user.isPending(move.slot) {
+	if user.IsPending(move.slot) {
 		// It names the original, and would bring that back at the shutdown. The loan has its options.
-		err = j.cluster.VMs.write(ctx, user, nil, api.Params{"revert": move.slot})
+		err = j.cluster.VMs.Write(ctx, user, nil, api.Params{"revert": move.slot})
 		if err == nil {
-			through.Guest, err = j.cluster.VMs.locate(ctx, user.Node, user.VMID)
+			through.Guest, err = j.cluster.VMs.Locate(ctx, user.Node, user.VMID)
 		}
 	}
 	if err == nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // A file's name does not prove whose it is, even if it is made from the URN: a replacement, a resource
@@ -51,18 +52,18 @@ func stemOf(volid string) string {
 
 // markerBeside returns the id of a marker that is listed together with a file.
 func markerBeside(volid, name string) string {
-	storage, content, _ := splitFileVolume(volid)
-	if content == contentISO {
-		return fileVolume(storage, content, name+".iso")
+	storage, content, _ := cluster.SplitFileVolume(volid)
+	if content == cluster.ContentISO {
+		return cluster.FileVolume(storage, content, name+".iso")
 	}
-	return fileVolume(storage, content, name+".raw")
+	return cluster.FileVolume(storage, content, name+".raw")
 }
 
 // fileMarkers handles the markers of one operation on one file.
 type fileMarkers struct {
-	cluster   *Cluster
+	cluster   *cluster.Cluster
 	store     *Store
-	inventory *inventory
+	inventory *cluster.Inventory
 	file      *StoredFile
 	// owner and source are the hashes of the URN and of the content.
 	owner, source string
@@ -78,7 +79,7 @@ type fileMarkers struct {
 	reported map[string]bool
 }
 
-func (st *Store) newFileMarkers(inv *inventory, file *StoredFile) *fileMarkers {
+func (st *Store) newFileMarkers(inv *cluster.Inventory, file *StoredFile) *fileMarkers {
 	m := &fileMarkers{cluster: st.cluster, store: st, inventory: inv, file: file, taken: map[string]bool{}, released: map[string]bool{}, reported: map[string]bool{}}
 	for place, size := range file.Copies {
 		if size == 0 && file.Marker == "" {
@@ -342,7 +343,7 @@ func (m *fileMarkers) deleteUnfinished(ctx context.Context, s listing, marker fi
 	if volid := s.fileNamed(marker.stem); volid != "" {
 		err = m.store.deleteFile(ctx, s.loss(volid, askedByMarker))
 	}
-	if err != nil && !IsInUse(err) {
+	if err != nil && !cluster.IsInUse(err) {
 		return false, err
 	}
 	return err == nil, m.store.deleteFile(ctx, s.loss(marker.volid, askedByMarker))
@@ -366,7 +367,7 @@ func (m *fileMarkers) wasMarked(ctx context.Context, node, volid string, markers
 		CTime api.Number
 	}
 	var files []file
-	storage, content, _ := splitFileVolume(volid)
+	storage, content, _ := cluster.SplitFileVolume(volid)
 	err := m.cluster.API.Get(ctx, api.Pathf("/nodes/%s/storage/%s/content", node, storage), api.Params{"content": content}, &files)
 	i := slices.IndexFunc(files, func(f file) bool { return string(f.VolID) == volid })
 	if err != nil || i < 0 || files[i].CTime == 0 {

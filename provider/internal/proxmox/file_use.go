@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // Proxmox records no owner for a file, and lets anyone delete one that a VM needs in order to start.
@@ -19,7 +20,7 @@ type fileLoss struct {
 	// size is that of the file that was shown to be ours.
 	size int64
 	// except is a VM that does not count as its user.
-	except *Guest
+	except *cluster.Guest
 }
 
 // askedByMarker is the reason for the writes that put up, exchange and take down our markers.
@@ -29,26 +30,20 @@ func (s listing) loss(volid, askedBy string) fileLoss {
 	return fileLoss{node: s.node, volume: volid, askedBy: askedBy, size: s.sizes[volid]}
 }
 
-func (f fileLoss) destruction() destruction {
-	d := destruction{Loss: lifecycle.Loss{What: "delete " + f.volume, AskedBy: f.askedBy}, node: f.node, Except: f.except, loose: true}
+func (f fileLoss) destruction() cluster.Destruction {
+	d := cluster.Destruction{Loss: lifecycle.Loss{What: "delete " + f.volume, AskedBy: f.askedBy}, Node: f.node, Except: f.except, Loose: true}
 	// A disk is a copy of the image that it was imported from, and a marker is of use to no VM.
-	_, content, name := splitFileVolume(f.volume)
-	if content == contentISO && !strings.HasPrefix(name, markerPrefix) && !strings.HasPrefix(name, sharePrefix) {
-		d.volumes = []string{f.volume}
+	_, content, name := cluster.SplitFileVolume(f.volume)
+	if content == cluster.ContentISO && !strings.HasPrefix(name, markerPrefix) && !strings.HasPrefix(name, sharePrefix) {
+		d.Volumes = []string{f.volume}
 	}
 	return d
 }
 
-// IsInUse reports that the gate has kept something because a guest is known to have it.
-func IsInUse(err error) bool {
-	kept, isKept := errors.AsType[*keptError](err)
-	return isKept && kept.user != nil
-}
-
 // describeKept says why a file stays, for a sentence with its own remedy to follow.
 func describeKept(err error) string {
-	if kept, isKept := errors.AsType[*keptError](err); isKept {
-		return fmt.Sprintf("%s is not deleted, because %s", kept.volume, kept.reason())
+	if kept, isKept := errors.AsType[*cluster.KeptError](err); isKept {
+		return fmt.Sprintf("%s is not deleted, because %s", kept.Volume, kept.Reason())
 	}
 	return err.Error()
 }
@@ -58,17 +53,17 @@ var errNoSuchFile = errors.New("the file is gone")
 
 // deleteFile deletes a file if it exists, and sees that it is gone.
 func (st *Store) deleteFile(ctx context.Context, f fileLoss) error {
-	if _, content, _ := splitFileVolume(f.volume); content != contentISO && content != contentImport {
+	if _, content, _ := cluster.SplitFileVolume(f.volume); content != cluster.ContentISO && content != cluster.ContentImport {
 		return fmt.Errorf("%s is neither an ISO nor an importable image", f.volume)
 	}
 	d := f.destruction()
-	d.confirm = func(ctx context.Context) error { return st.checkSameFile(ctx, f) }
+	d.Confirm = func(ctx context.Context) error { return st.checkSameFile(ctx, f) }
 	gone := func(ctx context.Context) (bool, error) {
 		_, found, err := st.findFile(ctx, f.node, f.volume)
 		return !found && err == nil, err
 	}
 	send := func(ctx context.Context) error {
-		deleteErr := st.cluster.deleteVolume(ctx, f.node, f.volume)
+		deleteErr := st.cluster.DeleteVolume(ctx, f.node, f.volume)
 		done, err := gone(ctx)
 		switch {
 		case done:
@@ -86,7 +81,7 @@ func (st *Store) deleteFile(ctx context.Context, f fileLoss) error {
 	switch {
 	case err == nil || errors.Is(err, errNoSuchFile):
 		return nil
-	case errors.As(err, new(*keptError)):
+	case errors.As(err, new(*cluster.KeptError)):
 		return err
 	}
 	return fmt.Errorf("deleting %s on %s: %w", f.volume, f.node, err)

@@ -11,6 +11,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 const (
@@ -21,7 +22,7 @@ const (
 
 // Firewall is a VM's firewall file, which is apart from its config.
 type Firewall struct {
-	Options Config         `json:"options,omitempty"`
+	Options cluster.Config `json:"options,omitempty"`
 	Rules   []FirewallRule `json:"rules,omitempty"`
 
 	optionsDigest, rulesDigest string
@@ -30,7 +31,7 @@ type Firewall struct {
 // FirewallSpec is what a program declares of a firewall.
 type FirewallSpec struct {
 	// Options are located in [Firewall.Options].
-	Options []Setting
+	Options []cluster.Setting
 	// Rules is the whole list, if HasRules is set.
 	Rules    []FirewallRule
 	HasRules bool
@@ -74,7 +75,7 @@ func (j *job) inheritedFirewall(ctx context.Context) (*Firewall, error) {
 		return &Firewall{}, nil
 	}
 	source, err := j.manager.origin(ctx, *j.spec.Clone, j.vm.Node)
-	if errors.Is(err, errNoOrigin) || errors.Is(err, errGone) || errors.As(err, new(input.Problems)) {
+	if errors.Is(err, errNoOrigin) || errors.Is(err, cluster.ErrGone) || errors.As(err, new(input.Problems)) {
 		return &Firewall{}, nil
 	} else if err != nil {
 		return nil, err
@@ -82,7 +83,7 @@ func (j *job) inheritedFirewall(ctx context.Context) (*Firewall, error) {
 	return j.manager.firewallOf(ctx, source)
 }
 
-func (m *Manager) firewallOf(ctx context.Context, vm *Guest) (*Firewall, error) {
+func (m *Manager) firewallOf(ctx context.Context, vm *cluster.Guest) (*Firewall, error) {
 	var options map[string]api.Text
 	if err := m.cluster.API.Get(ctx, vm.Path("/firewall/options"), nil, &options); err != nil {
 		return nil, err
@@ -91,7 +92,7 @@ func (m *Manager) firewallOf(ctx context.Context, vm *Guest) (*Firewall, error) 
 	if err := m.cluster.API.Get(ctx, vm.Path("/firewall/rules"), nil, &rows); err != nil {
 		return nil, err
 	}
-	f := &Firewall{Options: Config{}, optionsDigest: string(options["digest"])}
+	f := &Firewall{Options: cluster.Config{}, optionsDigest: string(options["digest"])}
 	for key, value := range options {
 		if key != "digest" {
 			f.Options[key] = string(value)
@@ -115,9 +116,9 @@ func (j *job) warnOfIdleFirewall(ctx context.Context) {
 		return
 	}
 	j.firewallWarned = true
-	options, config := j.wantedFirewall().Options, declaredConfig(j.vm.effective(), spec, j.record, nil)
-	filtered := slices.ContainsFunc(config.keys(isNIC), func(key string) bool { return Config(config.options(key)).IsOn("firewall") })
-	switch declared := slices.ContainsFunc(spec.Firewall.Options, func(s Setting) bool { return s.Key == "enable" }); {
+	options, config := j.wantedFirewall().Options, declaredConfig(j.vm.Effective(), spec, j.record, nil)
+	filtered := slices.ContainsFunc(config.Keys(cluster.IsNIC), func(key string) bool { return cluster.Config(config.Options(key)).IsOn("firewall") })
+	switch declared := slices.ContainsFunc(spec.Firewall.Options, func(s cluster.Setting) bool { return s.Key == "enable" }); {
 	case !options.IsOn("enable") && !declared && len(spec.Firewall.Rules) > 0:
 		lifecycle.Warnf(ctx, "firewall.rules have no effect while the firewall is off. Set firewall.enabled")
 	case options.IsOn("enable") && !filtered:
@@ -130,18 +131,18 @@ func (s *planInput) wantedFirewall() Firewall {
 	want, baseline := Firewall{Options: collections.CopyMap(s.firewall.Options), Rules: s.firewall.Rules}, s.record.Firewall
 	declared := s.spec.Firewall.inputs()
 	for path, location := range s.record.Applied {
-		switch key := ParseLocation(location).Option; {
+		switch key := cluster.ParseLocation(location).Option; {
 		case !input.Paths{pathFirewall}.Covers(path) || declared[path] != "" || s.spec.Unmanaged.Touches(path):
 		case path == PathFirewallRules:
 			want.Rules = baseline.Rules
 		default:
-			want.Options.set(Location{Key: key}, baseline.Options[key])
+			want.Options.Set(cluster.Location{Key: key}, baseline.Options[key])
 		}
 	}
 	if spec := s.spec.Firewall; spec != nil {
 		for _, setting := range spec.Options {
 			if !setting.Matches(want.Options) {
-				want.Options.set(setting.Location, setting.Value)
+				want.Options.Set(setting.Location, setting.Value)
 			}
 		}
 		if spec.HasRules {
@@ -171,8 +172,8 @@ func (p *planner) planFirewall() {
 	if p.firewall == nil {
 		return
 	}
-	want, options := p.wantedFirewall(), Config{}
-	for _, key := range changedKeys(p.firewall.Options, want.Options) {
+	want, options := p.wantedFirewall(), cluster.Config{}
+	for _, key := range cluster.ChangedKeys(p.firewall.Options, want.Options) {
 		options[key] = want.Options[key]
 	}
 	steps := planRules(p.firewall.Rules, want.Rules, p.runs && p.firewall.Options.IsOn("enable"))
@@ -186,7 +187,7 @@ func (p *planner) planFirewall() {
 	p.Add(steps...)
 }
 
-type setFirewallOptions struct{ values Config }
+type setFirewallOptions struct{ values cluster.Config }
 
 func (s setFirewallOptions) String() string {
 	return "in the firewall's options, " + configure(s).String()
@@ -194,7 +195,7 @@ func (s setFirewallOptions) String() string {
 
 func (s setFirewallOptions) Apply(ctx context.Context, j *job) error {
 	for path, location := range j.spec.Firewall.inputs() {
-		if _, ok := s.values[ParseLocation(location).Option]; ok {
+		if _, ok := s.values[cluster.ParseLocation(location).Option]; ok {
 			j.written[path] = true
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // FirewallRule is a rule in the server's spelling.
@@ -243,7 +244,7 @@ func (s editRule) changes() FirewallRule {
 }
 
 func (s editRule) String() string {
-	return fmt.Sprintf("in %s, %s", s.name(), configure{Config(s.changes())})
+	return fmt.Sprintf("in %s, %s", s.name(), configure{cluster.Config(s.changes())})
 }
 
 func (s editRule) Routine() bool { return s.isNew }

@@ -5,24 +5,16 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-const (
-	pathHA = "ha"
-
-	haStarted  = "started"
-	haStopped  = "stopped"
-	haDisabled = "disabled"
-	haIgnored  = "ignored"
-	haError    = "error"
-)
+const pathHA = "ha"
 
 // HA is a VM's place under the HA manager. What is empty or nil is not managed.
 type HA struct {
@@ -39,13 +31,7 @@ func (h *HA) power() lifecycle.Power {
 	if h == nil {
 		return ""
 	}
-	return map[string]lifecycle.Power{haStarted: lifecycle.Running, haStopped: lifecycle.Stopped, haDisabled: lifecycle.Stopped}[h.State]
-}
-
-// heedsHACommands is false while the manager has the VM in a passing state. It drops a
-// request to stop or migrate at its next change of state, though the task that filed it ends well.
-func (s Status) heedsHACommands() bool {
-	return !s.HAManaged || slices.Contains([]string{haStarted, haStopped, haDisabled, haError}, s.HAState)
+	return map[string]lifecycle.Power{cluster.HAStarted: lifecycle.Running, cluster.HAStopped: lifecycle.Stopped, cluster.HADisabled: lifecycle.Stopped}[h.State]
 }
 
 // haEntry is a VM's HA resource, with our group or rule for it.
@@ -63,7 +49,7 @@ type haRule struct {
 }
 
 func (r *haRule) is(h *HA) bool {
-	return r != nil && CanonicalTags(string(r.Nodes), true) == CanonicalTags(strings.Join(h.Nodes, ","), true) &&
+	return r != nil && cluster.CanonicalTags(string(r.Nodes), true) == cluster.CanonicalTags(strings.Join(h.Nodes, ","), true) &&
 		(r.Restricted+r.Strict != 0) == h.Strict
 }
 
@@ -81,9 +67,9 @@ func (e *haEntry) declared() *HA {
 		}
 		return new(int(*n))
 	}
-	h := &HA{State: cmp.Or(string(e.State), haStarted), MaxRestart: limit(e.MaxRestart), MaxRelocate: limit(e.MaxRelocate)}
+	h := &HA{State: cmp.Or(string(e.State), cluster.HAStarted), MaxRestart: limit(e.MaxRestart), MaxRelocate: limit(e.MaxRelocate)}
 	if h.State == "enabled" {
-		h.State = haStarted
+		h.State = cluster.HAStarted
 	}
 	if e.rule != nil {
 		h.Nodes, h.Strict = api.SplitList(string(e.rule.Nodes)), e.rule.Restricted+e.rule.Strict != 0
@@ -108,7 +94,7 @@ func (hm *HAManager) readHA(ctx context.Context, vmid int) (*haEntry, error) {
 }
 
 func (hm *HAManager) haRulesPath(ctx context.Context) (string, error) {
-	rules, err := hm.cluster.atLeast(ctx, 9, 0)
+	rules, err := hm.cluster.AtLeast(ctx, 9, 0)
 	return map[bool]string{true: "/cluster/ha/rules", false: "/cluster/ha/groups"}[rules], err
 }
 
@@ -175,8 +161,8 @@ func (p *planner) planHA() {
 	}
 	// A shutdown of ours has the manager ignore the VM, and a killed run leaves it so.
 	shutDownByUs := p.vm.RestartTag != "" || (p.spec.Policy.Power == lifecycle.Stopped && p.spec.Changed.Covers("powerState"))
-	if want.State == "" && (p.ha == nil || (p.ha.State == haIgnored && shutDownByUs)) {
-		want.State = map[bool]string{true: haStarted, false: haStopped}[p.runs]
+	if want.State == "" && (p.ha == nil || (p.ha.State == cluster.HAIgnored && shutDownByUs)) {
+		want.State = map[bool]string{true: cluster.HAStarted, false: cluster.HAStopped}[p.runs]
 	}
 	if len(want.Nodes) > 0 && !p.version9 {
 		want.Group = haRuleName(p.vm.VMID)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // We take a VM from the HA manager for a shutdown, and to clear its error state. The VM is
@@ -21,10 +22,10 @@ func (m *machine) withoutHA(ctx context.Context, work func() error) error {
 	if err := m.ha.clearHAError(ctx, m.vm); err != nil {
 		return err
 	}
-	if err := m.cluster.VMs.setMark(ctx, m.vm, markHA, url.Values{"state": {haIgnored}}.Encode()); err != nil {
+	if err := m.cluster.VMs.SetMark(ctx, m.vm, cluster.MarkHA, url.Values{"state": {cluster.HAIgnored}}.Encode()); err != nil {
 		return err
 	}
-	err := m.ha.setHAState(ctx, m.vm.VMID, haIgnored)
+	err := m.ha.setHAState(ctx, m.vm.VMID, cluster.HAIgnored)
 	if err != nil {
 		err = fmt.Errorf("%w. With forceStop: true the HA manager does the shutdown, and this is not needed", err)
 	}
@@ -33,7 +34,7 @@ func (m *machine) withoutHA(ctx context.Context, work func() error) error {
 	}
 	if err == nil {
 		// Until its next round the manager would still start a VM that it finds stopped.
-		err = m.ha.awaitManager(ctx, m.vm, "let go of", func(state string) bool { return state == "" || state == haIgnored })
+		err = m.ha.awaitManager(ctx, m.vm, "let go of", func(state string) bool { return state == "" || state == cluster.HAIgnored })
 	}
 	m.vm.HAManaged = false
 	if err == nil {
@@ -41,9 +42,9 @@ func (m *machine) withoutHA(ctx context.Context, work func() error) error {
 	}
 	cleanup, cancel := lifecycle.Cleanup(ctx)
 	defer cancel()
-	state := haStarted
-	if m.cluster.VMs.readStatus(cleanup, m.vm) == nil && !m.vm.IsRunning() {
-		state = haStopped
+	state := cluster.HAStarted
+	if m.cluster.VMs.ReadStatus(cleanup, m.vm) == nil && !m.vm.IsRunning() {
+		state = cluster.HAStopped
 	}
 	if restoreErr := m.ha.setHAState(cleanup, m.vm.VMID, state); restoreErr != nil {
 		return fmt.Errorf("HA still ignores %s; run the command again, or `ha-manager set %s --state %s`: %w", m.vm, haID(m.vm.VMID), state, restoreErr)
@@ -51,13 +52,13 @@ func (m *machine) withoutHA(ctx context.Context, work func() error) error {
 	return cmp.Or(err, m.ha.clearHAMark(cleanup, m.vm))
 }
 
-func (hm *HAManager) clearHAMark(ctx context.Context, vm *Guest) error {
-	now, err := hm.cluster.VMs.locate(ctx, vm.Node, vm.VMID)
+func (hm *HAManager) clearHAMark(ctx context.Context, vm *cluster.Guest) error {
+	now, err := hm.cluster.VMs.Locate(ctx, vm.Node, vm.VMID)
 	if err != nil || now.UUID() != vm.UUID() {
 		return err
 	}
-	now.readNotes(vm.declaredNotes)
-	return hm.cluster.VMs.setMark(ctx, now, markHA, "")
+	now.ReadNotes(vm.DeclaredNotes)
+	return hm.cluster.VMs.SetMark(ctx, now, cluster.MarkHA, "")
 }
 
 // resumeHA gives a VM back to the HA manager after a run that was killed.
@@ -70,29 +71,29 @@ func (resumeHA) Apply(ctx context.Context, j *job) error {
 	if err != nil {
 		return err
 	}
-	mark, _ := url.ParseQuery(j.vm.marks[markHA]) // What cannot be read is not restored.
-	values := api.Params{"state": haStopped}
+	mark, _ := url.ParseQuery(j.vm.Marks[cluster.MarkHA]) // What cannot be read is not restored.
+	values := api.Params{"state": cluster.HAStopped}
 	if j.vm.IsRunning() {
-		values["state"] = haStarted
+		values["state"] = cluster.HAStarted
 	}
 	switch {
-	case entry == nil && mark.Get("state") == haStarted:
+	case entry == nil && mark.Get("state") == cluster.HAStarted:
 		for name := range mark {
 			values[name] = mark.Get(name)
 		}
 		err = j.manager.ha.putHA(ctx, j.vm.VMID, values, true)
-	case entry != nil && string(entry.State) == mark.Get("state") && entry.State != haStarted:
+	case entry != nil && string(entry.State) == mark.Get("state") && entry.State != cluster.HAStarted:
 		err = j.manager.ha.putHA(ctx, j.vm.VMID, values, false)
 	}
 	if err != nil {
 		return err
 	}
-	return j.cluster.VMs.setMark(ctx, j.vm, markHA, "")
+	return j.cluster.VMs.SetMark(ctx, j.vm, cluster.MarkHA, "")
 }
 
 // clearHAError gets a VM out of the HA error state, in which the manager refuses every request.
-func (hm *HAManager) clearHAError(ctx context.Context, vm *Guest) error {
-	if !vm.HAManaged || vm.HAState != haError {
+func (hm *HAManager) clearHAError(ctx context.Context, vm *cluster.Guest) error {
+	if !vm.HAManaged || vm.HAState != cluster.HAError {
 		return nil
 	}
 	lifecycle.Warnf(ctx, "%s is in the HA error state; clearing that", vm)
@@ -101,29 +102,29 @@ func (hm *HAManager) clearHAError(ctx context.Context, vm *Guest) error {
 		return err
 	}
 	// The manager's own way out is the disabled state, but that stops a VM which still runs.
-	rejoin, values, mark := vm.IsRunning(), api.Params{"state": haStopped}, url.Values{"state": {haDisabled}}
+	rejoin, values, mark := vm.IsRunning(), api.Params{"state": cluster.HAStopped}, url.Values{"state": {cluster.HADisabled}}
 	if rejoin {
 		values = entry.values()
 		for name, value := range values {
 			mark.Set(name, fmt.Sprint(value))
 		}
 	}
-	if err := hm.cluster.VMs.setMark(ctx, vm, markHA, mark.Encode()); err != nil {
+	if err := hm.cluster.VMs.SetMark(ctx, vm, cluster.MarkHA, mark.Encode()); err != nil {
 		return err
 	}
 	if rejoin {
 		keepRules := api.Params{}
-		if rules, _ := hm.cluster.atLeast(ctx, 9, 1); rules {
+		if rules, _ := hm.cluster.AtLeast(ctx, 9, 1); rules {
 			keepRules["purge"] = 0
 		}
 		err = hm.cluster.API.Send(ctx, http.MethodDelete, api.Pathf("/cluster/ha/resources/%s", haID(vm.VMID)), keepRules, nil)
 	} else {
-		err = hm.setHAState(ctx, vm.VMID, haDisabled)
+		err = hm.setHAState(ctx, vm.VMID, cluster.HADisabled)
 	}
 	if err != nil {
 		return err
 	}
-	waitErr := hm.awaitManager(ctx, vm, "clear the error of", func(state string) bool { return state != haError })
+	waitErr := hm.awaitManager(ctx, vm, "clear the error of", func(state string) bool { return state != cluster.HAError })
 	cleanup, cancel := lifecycle.Cleanup(ctx)
 	defer cancel()
 	err = lifecycle.Retry(cleanup, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
@@ -137,7 +138,7 @@ func (hm *HAManager) clearHAError(ctx context.Context, vm *Guest) error {
 }
 
 // awaitManager waits until the HA manager's own state for a VM, which lags behind what is asked of it, is as wanted.
-func (hm *HAManager) awaitManager(ctx context.Context, vm *Guest, to string, wanted func(state string) bool) error {
+func (hm *HAManager) awaitManager(ctx context.Context, vm *cluster.Guest, to string, wanted func(state string) bool) error {
 	awaited := lifecycle.Awaited{What: fmt.Sprintf("the HA manager to %s %s", to, vm), Timeout: haPatience, Every: 500 * time.Millisecond}
 	return lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
 		var rows []struct {
@@ -158,7 +159,7 @@ func (hm *HAManager) awaitManager(ctx context.Context, vm *Guest, to string, wan
 // values returns the settings that make the entry anew, for a VM that runs.
 func (e *haEntry) values() api.Params {
 	h := e.declared()
-	values := api.Params{"state": haStarted, "max_restart": *h.MaxRestart, "max_relocate": *h.MaxRelocate}
+	values := api.Params{"state": cluster.HAStarted, "max_restart": *h.MaxRestart, "max_relocate": *h.MaxRelocate}
 	for name, value := range map[string]api.Text{"group": e.Group, "comment": e.Comment} {
 		if value != "" {
 			values[name] = string(value)

@@ -15,6 +15,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // A standalone Disk's volume belongs to a holder: a small, stopped, protected VM that lists it and keeps
@@ -48,7 +49,7 @@ type claim struct {
 	UUID string `json:"uuid"`
 }
 
-func claimOf(vm *Guest) *claim { return &claim{vm.VMID, vm.UUID()} }
+func claimOf(vm *cluster.Guest) *claim { return &claim{vm.VMID, vm.UUID()} }
 
 func (n note) String() string {
 	text, _ := json.Marshal(n) // It has nothing that could fail.
@@ -57,7 +58,7 @@ func (n note) String() string {
 
 // holder is one look at a holder VM.
 type holder struct {
-	*Guest
+	*cluster.Guest
 	note note
 	// volumeGone is set if the storage was asked, and no longer has the volume.
 	volumeGone bool
@@ -85,18 +86,18 @@ func holderVMID(diskID string) int {
 var errNoNote = errors.New("somebody has edited the notes of a Disk's holder")
 
 // withNoteRemedy gives the line that a holder must have, if err says that it lacks it.
-func withNoteRemedy(err error, vm *Guest, id string) error {
+func withNoteRemedy(err error, vm *cluster.Guest, id string) error {
 	if !errors.Is(err, errNoNote) {
 		return err
 	}
-	slot := cmp.Or(append(vm.Live.keys(vm.Live.IsDisk), "scsi0")...)
+	slot := cmp.Or(append(vm.Live.Keys(vm.Live.IsDisk), "scsi0")...)
 	line := strings.TrimPrefix(note{Version: noteVersion, Token: tokenOf(id), Slot: slot, UserUnknown: true}.String(), holderPreamble+"\n\n")
 	return fmt.Errorf("%w. If it holds Disk %s, add this to its notes as a line of its own: %s", err, id, line)
 }
 
-func isHolder(vm *Guest) bool { return noteLine.MatchString(vm.Live["description"]) }
+func isHolder(vm *cluster.Guest) bool { return noteLine.MatchString(vm.Live["description"]) }
 
-func asHolder(vm *Guest) (*holder, error) {
+func asHolder(vm *cluster.Guest) (*holder, error) {
 	h := &holder{Guest: vm}
 	m := noteLine.FindStringSubmatch(vm.Live["description"])
 	if m == nil || json.Unmarshal([]byte(m[1]), &h.note) != nil {
@@ -109,23 +110,27 @@ func asHolder(vm *Guest) (*holder, error) {
 }
 
 func (h *holder) id() string     { return fmt.Sprintf("%d-%s", h.VMID, h.note.Token) }
-func (h *holder) volume() string { return h.Live.volume(h.note.Slot) }
+func (h *holder) volume() string { return h.Live.Volume(h.note.Slot) }
 
 // held describes the Disk's volume to the gate.
-func (h *holder) held() *heldVolume { return &heldVolume{holder: h.VMID, volume: h.volume()} }
+func (h *holder) held() *cluster.HeldVolume {
+	return &cluster.HeldVolume{Holder: h.VMID, Volume: h.volume()}
+}
 
-func (h *holder) claimedBy(vm *Guest) bool { return h.note.User != nil && *h.note.User == *claimOf(vm) }
+func (h *holder) claimedBy(vm *cluster.Guest) bool {
+	return h.note.User != nil && *h.note.User == *claimOf(vm)
+}
 
 var errNoDisk = errors.New("no longer exists")
 
 // readHolder finds a Disk by its id.
 func (hs *holders) readHolder(ctx context.Context, id string) (*holder, error) {
-	inv, err := hs.cluster.inventory(ctx)
+	inv, err := hs.cluster.Inventory(ctx)
 	if err != nil {
 		return nil, err
 	}
-	vm, err := hs.cluster.VMs.locate(ctx, inv.guests[holderVMID(id)].Node, holderVMID(id))
-	if errors.Is(err, errGone) || (err == nil && !isHolder(vm) && !slices.Contains(api.SplitList(vm.Live["tags"]), holderTag)) {
+	vm, err := hs.cluster.VMs.Locate(ctx, inv.Guests[holderVMID(id)].Node, holderVMID(id))
+	if errors.Is(err, cluster.ErrGone) || (err == nil && !isHolder(vm) && !slices.Contains(api.SplitList(vm.Live["tags"]), holderTag)) {
 		return nil, fmt.Errorf("the Disk %s %w on this cluster. Run `pulumi refresh` in the stack that has it", id, errNoDisk)
 	}
 	if err != nil {
@@ -151,12 +156,12 @@ const noVolumeRemedy = "If it was moved by hand through its VM, set onDiskCopy: 
 	"and update that Vm first with `pulumi up --target`. If its data is lost, drop the Disk from the program"
 
 // holderOf returns the holder of a volume that a VM uses, or nil if it is no Disk's.
-func (hs *holders) holderOf(ctx context.Context, user *Guest, volume string) (*holder, error) {
-	if user.owns(volume) || ownerOf(volume) == 0 {
+func (hs *holders) holderOf(ctx context.Context, user *cluster.Guest, volume string) (*holder, error) {
+	if user.Owns(volume) || cluster.OwnerOf(volume) == 0 {
 		return nil, nil
 	}
-	vm, err := hs.cluster.VMs.locate(ctx, user.Node, ownerOf(volume))
-	if errors.Is(err, errGone) || api.IsForbidden(err) || (err == nil && !isHolder(vm)) {
+	vm, err := hs.cluster.VMs.Locate(ctx, user.Node, cluster.OwnerOf(volume))
+	if errors.Is(err, cluster.ErrGone) || api.IsForbidden(err) || (err == nil && !isHolder(vm)) {
 		return nil, nil
 	}
 	if err != nil {
@@ -166,38 +171,38 @@ func (hs *holders) holderOf(ctx context.Context, user *Guest, volume string) (*h
 }
 
 // writeNote changes a holder's note, unless anything has changed the holder since it was read.
-func (hs *holders) writeNote(ctx context.Context, h *holder, n note, also Config) error {
+func (hs *holders) writeNote(ctx context.Context, h *holder, n note, also cluster.Config) error {
 	values := collections.CopyMap(also)
 	values["description"] = n.String()
 	return hs.writeHolder(ctx, h, values)
 }
 
 // writeHolder also takes back a free that a delete has left pending, as when its node went down. Any write would carry that out.
-func (hs *holders) writeHolder(ctx context.Context, h *holder, values Config) error {
+func (hs *holders) writeHolder(ctx context.Context, h *holder, values cluster.Config) error {
 	extra := api.Params{}
-	if removals := h.Pending.keys(func(key string) bool { return (isDrive(key) || isUnused(key)) && h.Pending[key] == "" }); len(removals) > 0 {
+	if removals := h.Pending.Keys(func(key string) bool { return (cluster.IsDrive(key) || cluster.IsUnused(key)) && h.Pending[key] == "" }); len(removals) > 0 {
 		extra["revert"] = strings.Join(removals, ",")
 	}
-	return hs.cluster.VMs.write(ctx, h.Guest, values, extra)
+	return hs.cluster.VMs.Write(ctx, h.Guest, values, extra)
 }
 
 // claimant returns the VM that has claimed a Disk, or nil if none has or that VM is gone.
-func (hs *holders) claimant(ctx context.Context, h *holder) (*Guest, error) {
+func (hs *holders) claimant(ctx context.Context, h *holder) (*cluster.Guest, error) {
 	if h.note.User == nil {
 		return nil, nil
 	}
-	vm, err := hs.cluster.VMs.locate(ctx, h.Node, h.note.User.VMID)
-	if errors.Is(err, errGone) {
+	vm, err := hs.cluster.VMs.Locate(ctx, h.Node, h.note.User.VMID)
+	if errors.Is(err, cluster.ErrGone) {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading VM %d, which uses Disk %s: %w", h.note.User.VMID, h.id(), err)
 	}
 	// A UUID can be changed, so a VM that has the volume is its user whatever its UUID.
-	if !h.claimedBy(vm) && vm.Live.slotOf(h.volume()) == "" {
+	if !h.claimedBy(vm) && vm.Live.SlotOf(h.volume()) == "" {
 		return nil, nil
 	}
-	return vm, hs.cluster.VMs.readStatus(ctx, vm)
+	return vm, hs.cluster.VMs.ReadStatus(ctx, vm)
 }
 
 const (
@@ -223,7 +228,7 @@ func (hs *holders) awaitFree(ctx context.Context, id string, vmid int, patience 
 		other, err := hs.claimant(ctx, h)
 		use := ""
 		if err == nil && other != nil && other.VMID != vmid {
-			use, err = hs.cluster.Gate.useBy(ctx, other, h.volume())
+			use, err = hs.cluster.Gate.UseBy(ctx, other, h.volume())
 			if use == "" && h.note.Loan != nil {
 				use = other.String() + " (in the middle of a move)"
 			}
@@ -237,8 +242,8 @@ func (hs *holders) awaitFree(ctx context.Context, id string, vmid int, patience 
 			err = hs.checkNoSwap(h, vmid)
 		}
 		if err == nil && use == "" && !hs.made.Has(id) {
-			var found Use
-			found, err = hs.cluster.Gate.findUser(ctx, UserSearch{volume: h.volume(), node: h.Node, except: []int{vmid, h.VMID}, everySnapshot: true})
+			var found cluster.Use
+			found, err = hs.cluster.Gate.FindUser(ctx, cluster.UserSearch{Volume: h.volume(), Node: h.Node, Except: []int{vmid, h.VMID}, EverySnapshot: true})
 			use = found.How
 		}
 		return lifecycle.Seen{Done: use == "", State: "in use by " + use}, err

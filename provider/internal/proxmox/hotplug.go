@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 var (
@@ -21,17 +22,17 @@ var (
 
 const keyPassword = "cipassword"
 
-func isCloudInitKey(key string) bool { return slices.Contains(cloudInitKeys, busOf(key)) }
+func isCloudInitKey(key string) bool { return slices.Contains(cloudInitKeys, cluster.BusOf(key)) }
 
 // needsRestart predicts, for preview, whether changing a key of a running VM from
 // live to want will stay pending. An update asks the server instead.
-func needsRestart(key string, live, want Config) bool {
-	before, after := live.options(key), want.options(key)
+func needsRestart(key string, live, want cluster.Config) bool {
+	before, after := live.Options(key), want.Options(key)
 	differs := func(names ...string) bool {
 		return slices.ContainsFunc(names, func(name string) bool { return before[name] != after[name] })
 	}
 	plugs := func(feature string) bool { return slices.Contains(hotplugFeatures(want), feature) }
-	bus := busOf(key)
+	bus := cluster.BusOf(key)
 	switch {
 	case slices.Contains(liveKeys, key) || isCloudInitKey(key):
 		return false
@@ -51,21 +52,21 @@ func needsRestart(key string, live, want Config) bool {
 	case bus == "usb":
 		return !plugs("usb") || !slices.Contains([]string{"l26", "win8", "win10", "win11"}, live["ostype"])
 	case key == "agent":
-		return !live.has(key) || !want.has(key) || differs("enabled", "type")
+		return !live.Has(key) || !want.Has(key) || differs("enabled", "type")
 	case bus == "net":
-		return (!live.has(key) || !want.has(key) || differs(replugNICOptions...)) && !plugs("network")
-	case !isDrive(key) || isFirmware(key):
+		return (!live.Has(key) || !want.Has(key) || differs(replugNICOptions...)) && !plugs("network")
+	case !cluster.IsDrive(key) || cluster.IsFirmware(key):
 		return true
-	case live.has(key) && want.has(key) && (live.IsCD(key) || !differs("file")):
+	case live.Has(key) && want.Has(key) && (live.IsCD(key) || !differs("file")):
 		return live.IsCD(key) != want.IsCD(key) || (!live.IsCD(key) && differs(coldDriveOptions...))
-	case !live.has(key) && want.volume(key) == "none":
+	case !live.Has(key) && want.Volume(key) == "none":
 		return true // The server cannot plug in an empty CD drive: it takes "none" for a volume.
 	}
-	booted := live.has(key) && slices.Contains(api.SplitList(live.options("boot")["order"]), key)
+	booted := live.Has(key) && slices.Contains(api.SplitList(live.Options("boot")["order"]), key)
 	return bus == "ide" || bus == "sata" || !plugs("disk") || booted
 }
 
-func hotplugFeatures(c Config) []string {
+func hotplugFeatures(c cluster.Config) []string {
 	if value := strings.TrimSpace(c["hotplug"]); value != "" && value != "1" {
 		return api.SplitList(value)
 	}

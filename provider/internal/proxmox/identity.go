@@ -10,57 +10,43 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-// strangerError says that our VM is gone and that its VMID now holds another.
-type strangerError struct {
-	Name, node string
-	// Guest is nil for a container.
-	Guest *Guest
-}
-
-func errStranger(vm *Guest) error { return strangerError{vm.String(), vm.Node, vm} }
-
-func (e strangerError) Error() string {
-	return fmt.Sprintf("%v: its VMID now belongs to another guest, %s on %s, which is left alone", errGone, e.Name, e.node)
-}
-
-func (strangerError) Unwrap() error { return errGone }
-
 // takenOverError says that the VM which we were creating no longer bears our marker.
-type takenOverError struct{ strangerError }
+type takenOverError struct{ cluster.StrangerError }
 
 func (e takenOverError) Error() string {
 	return fmt.Sprintf("%s on %s no longer bears the mark of the run that began it, and is left alone. Another run with this project "+
-		"and stack name has taken it over, or somebody has edited its notes; if no stack has it, delete it by hand", e.Name, e.node)
+		"and stack name has taken it over, or somebody has edited its notes; if no stack has it, delete it by hand", e.Name, e.Node)
 }
 
-func (e takenOverError) Unwrap() error { return e.strangerError }
+func (e takenOverError) Unwrap() error { return e.StrangerError }
 
-// find reads the VM that a record is about, and fails with errGone if it is proven not to exist.
+// find reads the VM that a record is about, and fails with ErrGone if it is proven not to exist.
 // A VMID alone is not an identity: it is reused the moment it is free.
-func (j *job) find(ctx context.Context) (*Guest, error) {
+func (j *job) find(ctx context.Context) (*cluster.Guest, error) {
 	record := j.record
 	identity, err := j.cluster.Identity(ctx, record.Cluster)
 	if err != nil {
 		return nil, err
 	}
-	vm, err := j.cluster.VMs.locate(ctx, record.Node, record.VMID)
-	if errors.Is(err, errGone) && record.Marker != "" {
+	vm, err := j.cluster.VMs.Locate(ctx, record.Node, record.VMID)
+	if errors.Is(err, cluster.ErrGone) && record.Marker != "" {
 		err = j.manager.awaitClaim(ctx, record.VMID)
 		if err == nil {
-			vm, err = j.cluster.VMs.locate(ctx, record.Node, record.VMID)
+			vm, err = j.cluster.VMs.Locate(ctx, record.Node, record.VMID)
 		}
 	}
 	// A VM in the making shows nothing but its lock. If we have seen ours whole, this is another.
 	if err == nil && vm.IsBeingMade() && record.Marker != "" {
-		vm, err = j.cluster.VMs.awaitUnlocked(ctx, vm)
+		vm, err = j.cluster.VMs.AwaitUnlocked(ctx, vm)
 	} else if err == nil && vm.Lock() == "create" {
 		vm, err = j.awaitPlaceholder(ctx, vm)
 	}
 	if err == nil && vm.Lock() == "destroyed" {
 		// The last moment of a destroy, when the config is nothing but this lock.
-		if _, err := j.cluster.VMs.awaitUnlocked(ctx, vm); err != nil {
+		if _, err := j.cluster.VMs.AwaitUnlocked(ctx, vm); err != nil {
 			return nil, err
 		}
 		return j.find(ctx)
@@ -68,7 +54,7 @@ func (j *job) find(ctx context.Context) (*Guest, error) {
 	if err != nil {
 		return nil, err
 	}
-	vm.readNotes(j.spec.value("description", ""))
+	vm.ReadNotes(j.spec.value("description", ""))
 	if err := j.recognise(vm); err != nil {
 		return nil, err
 	}
@@ -90,7 +76,7 @@ func (e *evidence) weigh(declared, same bool) {
 	e.declaredDiffers = e.declaredDiffers || (declared && !same)
 }
 
-func (s *planInput) evidence(vm *Guest) (e evidence) {
+func (s *planInput) evidence(vm *cluster.Guest) (e evidence) {
 	record := s.record
 	declared := slices.Concat(record.Declared, s.spec.declaredIdentity())
 	wanted, _ := s.spec.setting("smbios1", "uuid")
@@ -105,35 +91,35 @@ func (s *planInput) evidence(vm *Guest) (e evidence) {
 			e.weigh(slices.Contains(declared, mac), slices.Contains(macs, mac))
 		}
 	}
-	if record.Generation != "" && vm.generation() != "" {
-		e.weigh(false, record.Generation == vm.generation())
+	if record.Generation != "" && generationOf(vm) != "" {
+		e.weigh(false, record.Generation == generationOf(vm))
 	}
 	return e
 }
 
 // recognise fails unless the VM is the record's.
-func (j *job) recognise(vm *Guest) error {
+func (j *job) recognise(vm *cluster.Guest) error {
 	record, e := j.record, j.evidence(vm)
 	override := fmt.Sprintf("run `%s=true pulumi refresh` once; if not, `pulumi state delete` the resource", lifecycle.TrustIdentityVariable)
 	for _, place := range record.SeedPlaces {
 		node, storage, _ := strings.Cut(place, "/")
-		override += fmt.Sprintf(", and delete its seed %s on %s", fileVolume(storage, contentISO, record.seedName()+"*"), node)
+		override += fmt.Sprintf(", and delete its seed %s on %s", cluster.FileVolume(storage, cluster.ContentISO, record.seedName()+"*"), node)
 	}
-	hasOurMark := (record.Marker != "" && record.Marker == vm.Marker) || (record.Run != "" && vm.Unfinished() && vm.marks[markRun] == record.Run)
+	hasOurMark := (record.Marker != "" && record.Marker == vm.Marker) || (record.Run != "" && vm.Unfinished() && vm.Marks[cluster.MarkRun] == record.Run)
 	switch {
 	case hasOurMark, e.generatedSame, e.declaredSame && vm.Live["name"] == placeholderName:
 		return nil
 	case record.Marker != "":
-		return errStranger(vm)
-	case e.declaredSame && (!e.generatedDiffers || j.cluster.trustIdentity):
+		return cluster.ErrStranger(vm)
+	case e.declaredSame && (!e.generatedDiffers || j.cluster.TrustIdentity):
 		return nil
 	case e.declaredSame:
 		return fmt.Errorf("cannot tell whether %s on %s is still this resource's VM, so it was not touched. It has the MAC address or UUID "+
 			"that the program declares, which another program can declare too, and not what Proxmox generated for ours. If it is ours, %s",
 			vm, vm.Node, override)
 	case vm.IsBeingMade(), e.generatedDiffers, e.declaredDiffers:
-		return errStranger(vm)
-	case j.cluster.trustIdentity:
+		return cluster.ErrStranger(vm)
+	case j.cluster.TrustIdentity:
 		return nil
 	}
 	return fmt.Errorf("cannot tell whether %s on %s is still this resource's VM, because there is no SMBIOS UUID or MAC "+
@@ -141,13 +127,13 @@ func (j *job) recognise(vm *Guest) error {
 }
 
 // checkRun fails if the VM's marker is no longer the one that the record's create put there.
-func (r *Record) checkRun(vm *Guest) error {
+func (r *Record) checkRun(vm *cluster.Guest) error {
 	switch {
 	case (r.Run == "" && r.Marker == "") || vm.Live["name"] == placeholderName:
 	case vm.Marker == "" && (r.Unmarking || r.Run == ""):
 		r.Run, r.Unmarking = "", false
-	case vm.Marker == "" || vm.marks[markRun] != r.Run:
-		return takenOverError{strangerError{vm.String(), vm.Node, vm}}
+	case vm.Marker == "" || vm.Marks[cluster.MarkRun] != r.Run:
+		return takenOverError{cluster.StrangerError{Name: vm.String(), Node: vm.Node, Guest: vm}}
 	}
 	return nil
 }
@@ -155,7 +141,7 @@ func (r *Record) checkRun(vm *Guest) error {
 // declaredIdentity returns hashes of the MAC addresses and the UUID that the program chooses.
 func (s *Spec) declaredIdentity() (hashes []string) {
 	for _, setting := range s.Settings {
-		if setting.Option == "macaddr" || setting.Location == (Location{"smbios1", "uuid"}) {
+		if setting.Option == "macaddr" || setting.Location == (cluster.Location{Key: "smbios1", Option: "uuid"}) {
 			hashes = collections.With(hashes, identityHash(setting.Value))
 		}
 	}
@@ -163,7 +149,7 @@ func (s *Spec) declaredIdentity() (hashes []string) {
 }
 
 // noteDeclared remembers what of the VM's identity the program chose, since that stays when the input is dropped.
-func (r *Record) noteDeclared(spec *Spec, vm *Guest) {
+func (r *Record) noteDeclared(spec *Spec, vm *cluster.Guest) {
 	has := append(macHashes(vm), identityHash(vm.UUID()))
 	r.Declared = slices.DeleteFunc(r.Declared, func(hash string) bool { return !slices.Contains(has, hash) })
 	for _, hash := range spec.declaredIdentity() {
@@ -171,14 +157,14 @@ func (r *Record) noteDeclared(spec *Spec, vm *Guest) {
 	}
 	r.Generation = ""
 	if len(r.Declared) > 0 {
-		r.Generation = vm.generation()
+		r.Generation = generationOf(vm)
 	}
 }
 
 func identityHash(value string) string { return lifecycle.Hash(strings.ToUpper(value)) }
 
-// generation is a hash of the id that Proxmox makes anew for each create, clone and rollback.
-func (v *Guest) generation() string {
+// generationOf returns a hash of the id that Proxmox makes anew for each create, clone and rollback.
+func generationOf(v *cluster.Guest) string {
 	if id := v.Live["vmgenid"]; len(id) > 1 {
 		return identityHash(id)
 	}
@@ -189,10 +175,10 @@ func (v *Guest) generation() string {
 const placeholderPatience = 3 * time.Second
 
 // awaitPlaceholder gives a VM in the making a moment, since it may be the one with which a killed destroy claimed our VMID again.
-func (j *job) awaitPlaceholder(ctx context.Context, vm *Guest) (*Guest, error) {
+func (j *job) awaitPlaceholder(ctx context.Context, vm *cluster.Guest) (*cluster.Guest, error) {
 	brief, cancel := context.WithTimeout(ctx, placeholderPatience)
 	defer cancel()
-	vm, err := j.cluster.VMs.awaitUnlocked(brief, vm)
+	vm, err := j.cluster.VMs.AwaitUnlocked(brief, vm)
 	if brief.Err() != nil && ctx.Err() == nil {
 		return vm, nil
 	}
@@ -200,7 +186,7 @@ func (j *job) awaitPlaceholder(ctx context.Context, vm *Guest) (*Guest, error) {
 }
 
 // identify makes the record one of this VM.
-func (r *Record) identify(cluster string, vm *Guest) {
+func (r *Record) identify(cluster string, vm *cluster.Guest) {
 	if r.UUID != vm.UUID() && len(r.SeedPlaces) > 0 {
 		r.SeedUUID = new(r.seedUUID())
 	}
@@ -209,7 +195,7 @@ func (r *Record) identify(cluster string, vm *Guest) {
 		r.Marker = ""
 	}
 	if r.Generation != "" {
-		r.Generation = vm.generation()
+		r.Generation = generationOf(vm)
 	}
 	if r.Node != vm.Node {
 		r.followMigration(vm)
@@ -218,22 +204,22 @@ func (r *Record) identify(cluster string, vm *Guest) {
 }
 
 // followMigration takes the names that the volumes have on the VM's new node.
-func (r *Record) followMigration(vm *Guest) {
+func (r *Record) followMigration(vm *cluster.Guest) {
 	for slot, kept := range r.Kept {
-		if volume := vm.Live.volume(kept.Key); volume != "" && vm.Live.slotOf(kept.Volume) != kept.Key {
+		if volume := vm.Live.Volume(kept.Key); volume != "" && vm.Live.SlotOf(kept.Volume) != kept.Key {
 			r.Kept[slot] = Kept{volume, kept.Key, kept.Leaving}
 		}
 	}
 	for slot, volume := range vm.Volumes() {
-		if !isUnused(vm.Live.slotOf(r.Volumes[slot])) {
+		if !cluster.IsUnused(vm.Live.SlotOf(r.Volumes[slot])) {
 			r.Volumes[slot] = volume
 		}
 	}
 }
 
-func macHashes(vm *Guest) (hashes []string) {
-	for _, key := range vm.Live.keys(isNIC) {
-		if mac := vm.Live.options(key)["macaddr"]; mac != "" {
+func macHashes(vm *cluster.Guest) (hashes []string) {
+	for _, key := range vm.Live.Keys(cluster.IsNIC) {
+		if mac := vm.Live.Options(key)["macaddr"]; mac != "" {
 			hashes = append(hashes, identityHash(mac))
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/imagefile"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // Image is a cloud image or an ISO as a program declares it.
@@ -132,21 +133,21 @@ func (i Image) stem() string {
 func (i Image) volumeNamed(stem string, format imagefile.Format) string {
 	name := stem + "." + string(format)
 	if format == imagefile.ISO {
-		return fileVolume(i.Storage, contentISO, name)
+		return cluster.FileVolume(i.Storage, cluster.ContentISO, name)
 	}
-	return fileVolume(i.Storage, contentImport, name)
+	return cluster.FileVolume(i.Storage, cluster.ContentImport, name)
 }
 
 // Names reports whether the image's fileName and storage lead to the volume.
 func (i Image) Names(volid string) bool {
-	storage, _, fileName := splitFileVolume(volid)
+	storage, _, fileName := cluster.SplitFileVolume(volid)
 	_, chosen, _ := i.names()
 	return i.FileName != "" && storage == i.Storage &&
 		(i.FileName == fileName || i.volumeNamed(i.stem(), cmp.Or(chosen.Format, formatOfFile(volid))) == volid)
 }
 
 func formatOfFile(volid string) imagefile.Format {
-	if _, content, _ := splitFileVolume(volid); content == contentISO {
+	if _, content, _ := cluster.SplitFileVolume(volid); content == cluster.ContentISO {
 		return imagefile.ISO
 	}
 	return imagefile.Format(strings.TrimPrefix(path.Ext(volid), "."))

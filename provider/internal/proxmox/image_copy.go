@@ -11,6 +11,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/imagefile"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 func (j *imageJob) stage(ctx context.Context) (err error) {
@@ -121,7 +122,7 @@ func (j *imageJob) write(ctx context.Context, place string, s listing) error {
 func (j *imageJob) uploadStaged(ctx context.Context, place string, s listing) error {
 	d := s.loss(j.found(s), askedByMarker).destruction()
 	d.What, d.Superseded = "write "+j.record.Volume, true
-	d.confirm = func(ctx context.Context) error {
+	d.Confirm = func(ctx context.Context) error {
 		now, err := j.listing(ctx, place)
 		if err == nil && !now.has(j.record.Marker) {
 			return j.markers.giveUp(place)
@@ -135,7 +136,7 @@ func (j *imageJob) uploadStaged(ctx context.Context, place string, s listing) er
 }
 
 func (j *imageJob) download(ctx context.Context, node, volid string) error {
-	storage, content, fileName := splitFileVolume(volid)
+	storage, content, fileName := cluster.SplitFileVolume(volid)
 	p := api.Params{"url": j.image.URL.String(), "content": content, "filename": fileName}
 	if sum := j.image.Checksum; sum.Hex != "" {
 		p["checksum-algorithm"], p["checksum"] = sum.Algorithm, sum.Hex

@@ -13,6 +13,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // An Image with a default name gets another if that is taken. One with a chosen name cannot, and
@@ -90,7 +91,7 @@ func (j *imageJob) checkOurs(ctx context.Context, place string, s listing) error
 		return j.errTaken(at.String())
 	}
 	// The resource that this one replaces has not been deleted yet.
-	if err := j.cluster.Gate.checkUnused(ctx, s.loss(at.Volume, "fileName").destruction()); err != nil {
+	if err := j.cluster.Gate.CheckUnused(ctx, s.loss(at.Volume, "fileName").destruction()); err != nil {
 		return errNameInUse(err)
 	}
 	return nil
@@ -128,7 +129,7 @@ func (j *imageJob) reportForeignFiles(ctx context.Context, place string, s listi
 			j.markers.reported[marker.volid] = true
 			lifecycle.Warnf(ctx, "another run began %s.* for this resource, and a killed run may have left it. "+
 				"Unless that run is still at work, delete the file and its marker, %s",
-				fileVolume(j.image.Storage, j.content(), marker.stem), fileCopy{marker.volid, place})
+				cluster.FileVolume(j.image.Storage, j.content(), marker.stem), fileCopy{marker.volid, place})
 		}
 	}
 }

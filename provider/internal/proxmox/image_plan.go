@@ -8,13 +8,14 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/imagefile"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // imageJob is one operation on an Image.
 type imageJob struct {
-	cluster   *Cluster
+	cluster   *cluster.Cluster
 	store     *Store
-	inventory *inventory
+	inventory *cluster.Inventory
 	image     Image
 	record    *ImageRecord
 	preview   bool
@@ -74,16 +75,16 @@ func (j *imageJob) nodeCanFetch(ctx context.Context) (bool, error) {
 		return false, nil
 	case source.Compression == "":
 		return true, nil
-	case j.content() != contentISO:
+	case j.content() != cluster.ContentISO:
 		return false, nil
 	case source.Compression == imagefile.Bzip2:
-		return j.cluster.atLeast(ctx, 8, 3)
+		return j.cluster.AtLeast(ctx, 8, 3)
 	}
 	return true, nil
 }
 
 func (j *imageJob) content() string {
-	_, content, _ := splitFileVolume(j.record.Volume)
+	_, content, _ := cluster.SplitFileVolume(j.record.Volume)
 	return content
 }
 
@@ -103,15 +104,15 @@ func (j *imageJob) found(s listing) string {
 }
 
 func (j *imageJob) plan(ctx context.Context) (plan lifecycle.Plan[*imageJob], err error) {
-	if recent, err := j.cluster.atLeast(ctx, 8, 4); err != nil {
+	if recent, err := j.cluster.AtLeast(ctx, 8, 4); err != nil {
 		return plan, err
-	} else if !recent && j.content() == contentImport {
+	} else if !recent && j.content() == cluster.ContentImport {
 		version, _ := j.cluster.Version(ctx)
 		plan.Problems.Addf("storage", "Proxmox VE %s cannot store disk images for import; that takes 8.4 or later. Upgrade the cluster, "+
 			"or make a template on a node with `qm disk import` and use the Vm's clone input", version)
 		return plan, nil
 	}
-	places := j.inventory.filePlaces(j.image.FilePlacement, j.content(), j.record.Copies, &plan.Problems)
+	places := placesOf(j.inventory, j.image.FilePlacement, j.content(), j.record.Copies, &plan.Problems)
 	if len(plan.Problems) > 0 {
 		return plan, nil
 	}
@@ -136,7 +137,7 @@ func (j *imageJob) plan(ctx context.Context) (plan lifecycle.Plan[*imageJob], er
 	if j.record.Marker != "" {
 		plan.Add(removeImageMarkers{})
 	}
-	for _, node := range j.inventory.nodesWith(j.image.Storage) {
+	for _, node := range j.inventory.NodesWith(j.image.Storage) {
 		if len(j.image.Nodes) == 0 && !slices.Contains(places, everyNode) && !slices.Contains(places, node) {
 			plan.Notef("node %s is offline and gets no copy. To add one later, list the nodes in nodes", node)
 		}
@@ -162,7 +163,7 @@ func (j *imageJob) planCopy(ctx context.Context, plan *lifecycle.Plan[*imageJob]
 	if j.preview && j.record.Named && j.found(s) != "" && !j.local && !j.mayShare(ctx, s) {
 		plan.Problems.Check("url", j.checkURL(ctx, s.node))
 	}
-	storage := j.inventory.storages[s.node][j.image.Storage]
+	storage := j.inventory.Storages[s.node][j.image.Storage]
 	if j.staged != nil && storage.Total > 0 && j.found(s) == "" && input.Size(j.staged.Size) > storage.Free() {
 		plan.Problems.Addf("storage", "the image takes %s, but %s on %s has %s free. Make room, or use another storage",
 			input.Size(j.staged.Size).Rounded(), storage.Name, s.node, storage.Free().Rounded())
@@ -224,7 +225,7 @@ func (s removeImage) String() string { return "delete " + s.fileCopy.String() }
 
 func (s removeImage) Apply(ctx context.Context, j *imageJob) error {
 	err := j.remove(ctx, s.Place, j.image.NodesPath)
-	if !IsInUse(err) {
+	if !cluster.IsInUse(err) {
 		return err
 	}
 	j.spared[s.Place] = true

@@ -10,6 +10,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // DeleteImage deletes every copy that it can reach, and fails naming the others. A copy that a VM has in a drive stays.
@@ -25,9 +26,9 @@ func (st *Store) DeleteImage(ctx context.Context, record ImageRecord) error {
 		err := job.remove(ctx, place, lifecycle.AskedByDelete)
 		switch {
 		case err == nil:
-		case !errors.As(err, new(*keptError)):
+		case !errors.As(err, new(*cluster.KeptError)):
 			failures = append(failures, fmt.Errorf("%s is left: %w", fileCopy{record.Volume, place}, err))
-		case !IsInUse(err):
+		case !cluster.IsInUse(err):
 			failures = append(failures, err)
 		case record.Named && st.claimedBy(record.Holder, record.Volume):
 			failures = append(failures, errNameInUse(err)) // A replacement is waiting for the name.
@@ -62,15 +63,15 @@ func (st *Store) jobOnStoredImage(ctx context.Context, record *ImageRecord) (*im
 
 // findUnlisted adds to the record the copies that a killed update left on other nodes. Their markers prove them ours.
 func (j *imageJob) findUnlisted(ctx context.Context) {
-	storage := storageOf(j.record.Volume)
-	if j.inventory.sharesFiles(storage) {
+	storage := cluster.StorageOf(j.record.Volume)
+	if j.inventory.SharesFiles(storage) {
 		return
 	}
 	// The URN and the source, with which a marker's name starts, are not known in a delete.
 	ending := FileNameOf(markerBeside(j.record.Volume, "-"+j.record.holderMark()+"-"+stemOf(j.record.Volume)))
-	unlisted := slices.DeleteFunc(j.inventory.nodesWith(storage), func(node string) bool {
+	unlisted := slices.DeleteFunc(j.inventory.NodesWith(storage), func(node string) bool {
 		_, listed := j.record.Copies[node]
-		return listed || !j.inventory.storages[node][storage].Active
+		return listed || !j.inventory.Storages[node][storage].Active
 	})
 	if len(unlisted) > 0 {
 		j.store.awaitUploads(ctx)
@@ -94,7 +95,7 @@ func (j *imageJob) findUnlisted(ctx context.Context) {
 	}
 }
 
-// remove deletes the copy in one place, with its marker, if it is ours alone. It fails with a [keptError] if a VM has it.
+// remove deletes the copy in one place, with its marker, if it is ours alone. It fails with a [KeptError] if a VM has it.
 func (j *imageJob) remove(ctx context.Context, place, askedBy string) error {
 	claimed := j.store.claimedByOther(j.record.Holder, j.record.Volume, place)
 	s, err := j.listing(ctx, place)

@@ -12,11 +12,12 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // job is one operation on one VM. Steps run on it.
 type job struct {
-	cluster *Cluster
+	cluster *cluster.Cluster
 	manager *Manager
 	driver  *Driver
 	store   *Store
@@ -33,7 +34,7 @@ type job struct {
 	// allocated is set if this operation has made the VM.
 	allocated bool
 	// replaced is the VM that the new one takes the place of, if there is one.
-	replaced *Guest
+	replaced *cluster.Guest
 	// missing lists the files and templates that the plan needs and the cluster lacks.
 	missing input.Problems
 	// awaitedAddresses holds the addresses that the guest gave while we waited for it.
@@ -49,8 +50,8 @@ type planInput struct {
 	originMissing bool
 	spec          *Spec
 	record        *Record
-	vm            *Guest
-	inventory     *inventory
+	vm            *cluster.Guest
+	inventory     *cluster.Inventory
 	// target is the node that the VM is to be on.
 	target string
 	// rootLogin and version9 say what the server allows.
@@ -72,7 +73,7 @@ type progress struct {
 	// written holds the keys that we have written.
 	written map[string]bool
 	// setAside holds the values that we took off the VM for a move or a migration, and will put back.
-	setAside Config
+	setAside cluster.Config
 	// down is set from our shutdown for a restart until our start.
 	down, restarted, started bool
 	// staleImage is set while the cloud-init drive lags behind our edits.
@@ -86,7 +87,7 @@ type progress struct {
 // Outcome is a VM as an operation left it.
 type Outcome struct {
 	// VM is nil if it could not be read, which happens only with an error.
-	VM     *Guest
+	VM     *cluster.Guest
 	Record Record
 	HA     *HA
 	Pool   string
@@ -111,7 +112,7 @@ func (q *Driver) newJob(spec *Spec, record Record) *job {
 func (q *Driver) jobOn(spec *Spec, record Record) *job {
 	return &job{cluster: q.cluster, manager: q.manager, driver: q, store: q.store, turn: q.manager.groups.Turn(spec.groupKey(), spec.Policy.RestartGroup), planInput: planInput{
 		spec: spec, record: record.editable(), rootLogin: q.cluster.API.IsRoot(),
-		progress: progress{written: map[string]bool{}, setAside: Config{}},
+		progress: progress{written: map[string]bool{}, setAside: cluster.Config{}},
 	}}
 }
 
@@ -126,7 +127,7 @@ func (q *Driver) UpdateVM(ctx context.Context, spec *Spec, record Record) (Outco
 	defer release()
 	j.tasksMayRun = true
 	err = j.inspect(ctx)
-	if errors.Is(err, errGone) && record.Marker != "" {
+	if errors.Is(err, cluster.ErrGone) && record.Marker != "" {
 		// The create was interrupted before the server had made anything of it.
 		if errors.As(err, new(takenOverError)) {
 			lifecycle.Warnf(ctx, "%v", err)
@@ -145,7 +146,7 @@ func (q *Driver) UpdateVM(ctx context.Context, spec *Spec, record Record) (Outco
 }
 
 func goneRemedy(vmid int, err error) error {
-	if errors.Is(err, errGone) {
+	if errors.Is(err, cluster.ErrGone) {
 		return fmt.Errorf("VM %d: %w. Run `pulumi up --refresh` to create it anew", vmid, err)
 	}
 	return err
@@ -186,7 +187,7 @@ func (q *Driver) forecastUpdate(ctx context.Context, spec *Spec, record Record) 
 	p := j.plan()
 	p.Announce(ctx)
 	for _, slot := range j.slotsAtRisk() {
-		lifecycle.Warnf(ctx, "the data of %s (%s) may be deleted, depending on a value that is not known until the update runs", slot, j.vm.Live.volume(slot))
+		lifecycle.Warnf(ctx, "the data of %s (%s) may be deleted, depending on a value that is not known until the update runs", slot, j.vm.Live.Volume(slot))
 	}
 	if len(p.changedSlots) > 0 || spec.Unknown.Touches("disks") {
 		q.cluster.Program.Previewed.DiskChanges.Add(record.VMID)
@@ -200,9 +201,9 @@ func (j *job) applyDiskPreviews() {
 		j.vm.Power = lifecycle.Running
 	}
 	for slot, id := range j.record.Disks {
-		volume := j.vm.Live.volume(slot)
-		if storage, moves := j.cluster.Program.Previewed.DiskStorages.Lookup(id); moves && ownerOf(volume) == holderVMID(id) {
-			j.vm.Live.set(Location{slot, "file"}, storage+strings.TrimPrefix(volume, storageOf(volume)))
+		volume := j.vm.Live.Volume(slot)
+		if storage, moves := j.cluster.Program.Previewed.DiskStorages.Lookup(id); moves && cluster.OwnerOf(volume) == holderVMID(id) {
+			j.vm.Live.Set(cluster.Location{Key: slot, Option: "file"}, storage+strings.TrimPrefix(volume, cluster.StorageOf(volume)))
 		}
 	}
 }
@@ -213,7 +214,7 @@ func (j *job) inspect(ctx context.Context) error {
 	vm, err := j.find(ctx)
 	if err == nil && j.tasksMayRun {
 		var waited bool
-		waited, err = j.cluster.VMs.awaitTasks(ctx, vm)
+		waited, err = j.cluster.VMs.AwaitTasks(ctx, vm)
 		if waited && err == nil {
 			vm, err = j.find(ctx)
 		}
@@ -224,7 +225,7 @@ func (j *job) inspect(ctx context.Context) error {
 	}
 	if j.vm != nil && j.vm.Marker != "" && j.record.Creating && j.vm.Power == lifecycle.Stopped && !j.started && !j.vm.HAManaged {
 		vm.Status = j.vm.Status // Nobody else starts a VM that we are still putting together.
-	} else if err := j.cluster.VMs.readStatus(ctx, vm); err != nil {
+	} else if err := j.cluster.VMs.ReadStatus(ctx, vm); err != nil {
 		return api.BusyIfMigrated(err)
 	}
 	j.vm = vm
@@ -234,7 +235,7 @@ func (j *job) inspect(ctx context.Context) error {
 	j.stale = false
 	j.warnOfUnlistedVolumes(ctx)
 	if formerNode != vm.Node && !vm.IsBusy() && !j.record.Creating && j.leftNode == "" {
-		j.warnOfVolumesLeftOn(ctx, formerNode, slices.Concat(formerVolumes, vm.ownVolumes()))
+		j.warnOfVolumesLeftOn(ctx, formerNode, slices.Concat(formerVolumes, vm.OwnVolumes()))
 	}
 	j.trackVolumes()
 	j.trackSeed()
@@ -243,23 +244,23 @@ func (j *job) inspect(ctx context.Context) error {
 
 // inspectSurroundings reads what the plan needs besides the VM's config.
 func (j *job) inspectSurroundings(ctx context.Context) (err error) {
-	j.inventory, err = j.cluster.inventory(ctx)
+	j.inventory, err = j.cluster.Inventory(ctx)
 	if err != nil {
 		return err
 	}
-	j.version9, err = j.cluster.atLeast(ctx, 9, 0)
+	j.version9, err = j.cluster.AtLeast(ctx, 9, 0)
 	if err != nil {
 		return err
 	}
 	if _, declared := j.spec.setting("tags", ""); declared {
-		j.record.TagCase, err = j.cluster.keepsTagCase(ctx)
+		j.record.TagCase, err = j.cluster.KeepsTagCase(ctx)
 		if err != nil {
 			return err
 		}
 	}
 	// Only a VM in the making is sure to have no snapshots. Any other can have some without a parent, after a rollback.
-	if inTheMaking := j.vm.Predicted || j.vm.Marker != ""; j.snapshots == nil && (!inTheMaking || j.vm.Live.has("parent")) {
-		j.snapshots, err = j.cluster.VMs.snapshotVolumes(ctx, j.vm)
+	if inTheMaking := j.vm.Predicted || j.vm.Marker != ""; j.snapshots == nil && (!inTheMaking || j.vm.Live.Has("parent")) {
+		j.snapshots, err = j.cluster.VMs.SnapshotVolumes(ctx, j.vm)
 		if err != nil {
 			return api.BusyIfMigrated(err)
 		}
@@ -299,7 +300,7 @@ func (j *job) converge(ctx context.Context) error {
 		return err
 	}
 	if j.vm.Power == lifecycle.Running && (j.started || waitAgain || j.record.Creating) {
-		err = lifecycle.WaitReady(ctx, recordingAgent{agent{j.driver, j.vm}, &j.awaitedAddresses}, j.spec.Policy, staticAddresses(j.vm.effective()))
+		err = lifecycle.WaitReady(ctx, recordingAgent{agent{j.driver, j.vm}, &j.awaitedAddresses}, j.spec.Policy, staticAddresses(j.vm.Effective()))
 	}
 	return j.noteConverged(ctx, err)
 }
@@ -357,7 +358,7 @@ func (j *job) conclude(ctx context.Context, err error) (Outcome, error) {
 			}
 		}
 		j.record.noteDeclared(j.spec, j.vm)
-		outcome.VM, outcome.Disks, outcome.Static = j.vm, j.disksInPlace(), staticAddresses(j.vm.effective())
+		outcome.VM, outcome.Disks, outcome.Static = j.vm, j.disksInPlace(), staticAddresses(j.vm.Effective())
 	}
 	j.record.Unfinished = err != nil
 	outcome.Record = *j.record
@@ -366,8 +367,8 @@ func (j *job) conclude(ctx context.Context, err error) (Outcome, error) {
 
 // remember records which inputs we have applied, and forgets those that we have reset.
 func (j *job) remember(complete bool) {
-	record, config := j.record, j.vm.effective()
-	record.Pending = slices.DeleteFunc(record.Pending, func(key string) bool { return !j.vm.isPending(key) })
+	record, config := j.record, j.vm.Effective()
+	record.Pending = slices.DeleteFunc(record.Pending, func(key string) bool { return !j.vm.IsPending(key) })
 	ours := func(path string) bool { return record.Creating || j.spec.Changed.Covers(path) || j.written[path] }
 	declared := map[string]bool{}
 	for _, s := range j.spec.Settings {
@@ -378,7 +379,7 @@ func (j *job) remember(complete bool) {
 	}
 	for key, device := range j.spec.Devices {
 		declared[device.Path] = true
-		if config.has(key) && !record.Baseline.has(key) && ours(device.Path) {
+		if config.Has(key) && !record.Baseline.Has(key) && ours(device.Path) {
 			record.Applied[device.Path] = key
 		}
 	}
@@ -401,7 +402,7 @@ func (j *job) remember(complete bool) {
 	}
 	for path, location := range record.Applied {
 		// A dropped disk stays in the record until it is off the VM, so that its volume is accounted for.
-		leaving := !strings.Contains(location, ".") && isDrive(location) && j.vm.isPending(location)
+		leaving := !strings.Contains(location, ".") && cluster.IsDrive(location) && j.vm.IsPending(location)
 		if complete && !declared[path] && !j.spec.Unmanaged.Touches(path) && !leaving {
 			delete(record.Applied, path)
 		}
@@ -411,7 +412,7 @@ func (j *job) remember(complete bool) {
 		slot := cloudInitSlot(config, j.spec, record)
 		record.Seed = ""
 		if j.spec.CloudInit.Custom() {
-			record.Seed = config.volume(slot)
+			record.Seed = config.Volume(slot)
 		}
 		if slot == "" || (!j.spec.CloudInit.Wanted && !j.spec.Unmanaged.Touches("cloudInit")) {
 			record.CloudInitSlot = ""

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // loan is the move of an attached Disk. It has to go through the VM that uses it, and the server names the
@@ -27,23 +27,23 @@ type loan struct {
 	KeepOriginal bool `json:"keepOriginal,omitempty"`
 }
 
-func newLoan(user *Guest, slot string) *loan {
-	effective := user.effective()
+func newLoan(user *cluster.Guest, slot string) *loan {
+	effective := user.Effective()
 	l := &loan{Slot: slot, Drive: cmp.Or(effective[slot], user.Live[slot]), Start: user.IsRunning()}
-	if effective.has("boot") {
+	if effective.Has("boot") {
 		l.Boot = effective["boot"]
 	}
 	return l
 }
 
 // isLent reports whether the Disk's current data is on a volume of its user.
-func (h *holder) isLent(user *Guest) bool {
-	return user != nil && h.note.Loan != nil && user.owns(user.Live.volume(h.note.Loan.Slot)) && h.Live.volume(h.spareSlot()) == ""
+func (h *holder) isLent(user *cluster.Guest) bool {
+	return user != nil && h.note.Loan != nil && user.Owns(user.Live.Volume(h.note.Loan.Slot)) && h.Live.Volume(h.spareSlot()) == ""
 }
 
 // owesStart reports whether the user ran when the loan began, and may have been stopped for it.
-func (h *holder) owesStart(user *Guest) bool {
-	return h.note.Loan.Start && (h.isLent(user) || h.Live.volume(h.spareSlot()) != "")
+func (h *holder) owesStart(user *cluster.Guest) bool {
+	return h.note.Loan.Start && (h.isLent(user) || h.Live.Volume(h.spareSlot()) != "")
 }
 
 // spareSlot is where the holder takes the copy back, while its other slot still lists the original.
@@ -52,9 +52,9 @@ func (h *holder) spareSlot() string {
 }
 
 // openLoans lists the Disks that are on loan to a VM. During one, the VM lists the original as unused.
-func (hs *holders) openLoans(ctx context.Context, vm *Guest, disks map[string]string) (ids []string, err error) {
+func (hs *holders) openLoans(ctx context.Context, vm *cluster.Guest, disks map[string]string) (ids []string, err error) {
 	for _, slot := range input.SortedKeys(disks) {
-		if ownerOf(vm.Live.volume(slot)) == holderVMID(disks[slot]) {
+		if cluster.OwnerOf(vm.Live.Volume(slot)) == holderVMID(disks[slot]) {
 			continue
 		}
 		h, err := hs.readHolder(ctx, disks[slot])
@@ -65,8 +65,8 @@ func (hs *holders) openLoans(ctx context.Context, vm *Guest, disks map[string]st
 			ids = collections.With(ids, h.id())
 		}
 	}
-	for _, key := range vm.Live.keys(isUnused) {
-		h, err := hs.holderOf(ctx, vm, vm.Live.volume(key))
+	for _, key := range vm.Live.Keys(cluster.IsUnused) {
+		h, err := hs.holderOf(ctx, vm, vm.Live.Volume(key))
 		if err != nil {
 			return nil, err
 		}
@@ -91,10 +91,10 @@ func (p *planner) planLoans() {
 		if isLent {
 			lent = append(lent, l.Slot)
 		}
-		volume := cmp.Or(h.Live.volume(h.spareSlot()), h.volume())
-		back.Live[l.Slot] = withVolumeOf(Config{l.Slot: volume}, l.Slot, l.Drive)
+		volume := cmp.Or(h.Live.Volume(h.spareSlot()), h.volume())
+		back.Live[l.Slot] = withVolumeOf(cluster.Config{l.Slot: volume}, l.Slot, l.Drive)
 		delete(back.Pending, l.Slot)
-		if key := back.Live.slotOf(h.volume()); isUnused(key) {
+		if key := back.Live.SlotOf(h.volume()); cluster.IsUnused(key) {
 			delete(back.Live, key)
 		}
 		p.noteChanged(l.Slot)
@@ -121,7 +121,7 @@ func (p *planner) planLoans() {
 	p.Add(steps...)
 	asIf := *p.planInput
 	asIf.vm = &back
-	p.planInput, p.now = &asIf, back.effective()
+	p.planInput, p.now = &asIf, back.Effective()
 }
 
 // finishLoan completes the move of a Disk, once its user is stopped if it has to be.
@@ -155,13 +155,13 @@ type chores = lifecycle.Plan[struct{}]
 
 // closeLoan ends a Disk's loan from wherever it got to. A user that has the copy must be stopped.
 func (hs *holders) closeLoan(ctx context.Context, id string) error {
-	return hs.advanceLoan(ctx, id, func(h *holder, user *Guest) *chore {
+	return hs.advanceLoan(ctx, id, func(h *holder, user *cluster.Guest) *chore {
 		return cmp.Or(hs.nextToReturn(h, user), hs.nextToClose(h, user))
 	})
 }
 
 // advanceLoan takes the steps that next gives, until it gives none or the loan is closed.
-func (hs *holders) advanceLoan(ctx context.Context, id string, next func(*holder, *Guest) *chore) error {
+func (hs *holders) advanceLoan(ctx context.Context, id string, next func(*holder, *cluster.Guest) *chore) error {
 	return lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
 		h, user, err := hs.readLoan(ctx, id)
 		if err != nil || h.note.Loan == nil {
@@ -175,7 +175,7 @@ func (hs *holders) advanceLoan(ctx context.Context, id string, next func(*holder
 }
 
 // readLoan reads a holder and its user once no task is at work on either.
-func (hs *holders) readLoan(ctx context.Context, id string) (h *holder, user *Guest, err error) {
+func (hs *holders) readLoan(ctx context.Context, id string) (h *holder, user *cluster.Guest, err error) {
 	for waited := true; waited && err == nil; {
 		h, err = hs.readHolder(ctx, id)
 		if err != nil || h.note.Loan == nil {
@@ -185,56 +185,47 @@ func (hs *holders) readLoan(ctx context.Context, id string) (h *holder, user *Gu
 		if err != nil {
 			return nil, nil, err
 		}
-		waited, err = hs.cluster.VMs.awaitTasks(ctx, h.Guest)
+		waited, err = hs.cluster.VMs.AwaitTasks(ctx, h.Guest)
 		if user != nil && !waited && err == nil {
-			waited, err = hs.cluster.VMs.awaitTasks(ctx, user)
+			waited, err = hs.cluster.VMs.AwaitTasks(ctx, user)
 		}
 		if !waited && err == nil {
 			// A task that ended between our reads and our look at the tasks shows in a digest.
-			waited, err = hs.cluster.VMs.changedSince(ctx, h.Guest, user)
+			waited, err = hs.cluster.VMs.ChangedSince(ctx, h.Guest, user)
 		}
 	}
 	return h, user, err
 }
 
-func (gs *Guests) changedSince(ctx context.Context, vms ...*Guest) (bool, error) {
-	for _, vm := range slices.DeleteFunc(vms, func(vm *Guest) bool { return vm == nil }) {
-		if now, err := gs.locate(ctx, vm.Node, vm.VMID); err != nil || now.Digest != vm.Digest {
-			return true, err
-		}
-	}
-	return false, nil
-}
-
 // nextToReturn is the next step that gives the user its Disk back, or nil if it has it.
-func (hs *holders) nextToReturn(h *holder, user *Guest) *chore {
-	l, returned := *h.note.Loan, h.Live.volume(h.spareSlot())
+func (hs *holders) nextToReturn(h *holder, user *cluster.Guest) *chore {
+	l, returned := *h.note.Loan, h.Live.Volume(h.spareSlot())
 	switch {
 	case h.isLent(user):
 		return &chore{what: "hand the moved Disk back to its holder", do: func(ctx context.Context) error { return hs.handBack(ctx, h, user) }}
-	case user != nil && returned != "" && !user.Live.has(l.Slot) && !user.attaches(returned):
+	case user != nil && returned != "" && !user.Live.Has(l.Slot) && !user.Attaches(returned):
 		return &chore{what: "attach the moved Disk again as " + l.Slot, do: func(ctx context.Context) error {
-			values := Config{l.Slot: withVolumeOf(h.Live, h.spareSlot(), l.Drive)}
-			if l.Boot != "" && l.Boot != user.effective()["boot"] {
+			values := cluster.Config{l.Slot: withVolumeOf(h.Live, h.spareSlot(), l.Drive)}
+			if l.Boot != "" && l.Boot != user.Effective()["boot"] {
 				values["boot"] = l.Boot
 			}
-			return hs.cluster.VMs.write(ctx, user, values, nil)
+			return hs.cluster.VMs.Write(ctx, user, values, nil)
 		}}
 	}
 	return nil
 }
 
 // nextToClose is the next step of a loan whose user has its Disk back.
-func (hs *holders) nextToClose(h *holder, user *Guest) *chore {
-	original, returned := h.volume(), h.Live.volume(h.spareSlot())
+func (hs *holders) nextToClose(h *holder, user *cluster.Guest) *chore {
+	original, returned := h.volume(), h.Live.Volume(h.spareSlot())
 	switch {
-	case user != nil && returned != "" && isUnused(user.Live.slotOf(original)) && !user.Live.IsOn("protection"):
+	case user != nil && returned != "" && cluster.IsUnused(user.Live.SlotOf(original)) && !user.Live.IsOn("protection"):
 		return &chore{what: "take the original off " + user.String(), do: func(ctx context.Context) error {
-			return hs.cluster.Gate.dropBorrowed(ctx, user, user.Live.slotOf(original), askedByDiskMove)
+			return hs.cluster.Gate.DropBorrowed(ctx, user, user.Live.SlotOf(original), askedByDiskMove)
 		}}
 	case returned != "" && original != "" && h.Live.IsOn("protection"):
 		return &chore{what: "unprotect the holder", do: func(ctx context.Context) error {
-			return hs.cluster.VMs.write(ctx, h.Guest, Config{"protection": ""}, nil)
+			return hs.cluster.VMs.Write(ctx, h.Guest, cluster.Config{"protection": ""}, nil)
 		}}
 	case returned != "" && original != "":
 		return &chore{what: "let go of " + original, do: func(ctx context.Context) error { return hs.dropOriginal(ctx, h) }}
@@ -248,14 +239,14 @@ func (hs *holders) nextToClose(h *holder, user *Guest) *chore {
 			lifecycle.Warnf(ctx, "the VM that used Disk %s was destroyed in the middle of a move. "+
 				"The Disk has its data as it was when that move ended", h.id())
 		}
-		return hs.writeNote(ctx, h, n, Config{"protection": "1"})
+		return hs.writeNote(ctx, h, n, cluster.Config{"protection": "1"})
 	}}
 }
 
 const askedByDiskMove = "the Disk's storage"
 
 // handBack renames the copy for the holder, which has to be on the same node.
-func (hs *holders) handBack(ctx context.Context, h *holder, user *Guest) error {
+func (hs *holders) handBack(ctx context.Context, h *holder, user *cluster.Guest) error {
 	slot := h.note.Loan.Slot
 	if user.IsRunning() {
 		// Unplugging it would pull a mounted disk from under the guest.
@@ -266,7 +257,7 @@ func (hs *holders) handBack(ctx context.Context, h *holder, user *Guest) error {
 		return err
 	}
 	loss := lifecycle.Loss{What: "hand " + slot + " to the holder", AskedBy: askedByDiskMove, Superseded: true}
-	return hs.cluster.Gate.Send(ctx, destruction{Loss: loss, Guest: user, volumes: []string{user.Live.volume(slot)}}, func(ctx context.Context) error {
+	return hs.cluster.Gate.Send(ctx, cluster.Destruction{Loss: loss, Guest: user, Volumes: []string{user.Live.Volume(slot)}}, func(ctx context.Context) error {
 		return hs.cluster.API.Run(ctx, http.MethodPost, user.Path("/move_disk"), api.Params{
 			"disk": slot, "digest": user.Digest, "target-vmid": h.VMID, "target-disk": h.spareSlot(), "target-digest": h.Digest,
 		}, api.Watch{})
@@ -275,7 +266,7 @@ func (hs *holders) handBack(ctx context.Context, h *holder, user *Guest) error {
 
 // dropOriginal takes the volume that a Disk had before off its slot. It is freed only if a move of ours has superseded it.
 func (hs *holders) dropOriginal(ctx context.Context, h *holder) error {
-	original, key := h.volume(), Config{h.note.Slot: ""}
+	original, key := h.volume(), cluster.Config{h.note.Slot: ""}
 	left, err := hs.cluster.ExistingVolumes(ctx, h.Node, h.VMID, []string{original})
 	if err != nil {
 		return err
@@ -290,19 +281,19 @@ func (hs *holders) dropOriginal(ctx context.Context, h *holder) error {
 	reason := "what took its place is no copy that we made"
 	if moved {
 		loss := lifecycle.Loss{What: "free " + original, AskedBy: askedByDiskMove, Superseded: true}
-		err = hs.cluster.Gate.freeInConfig(ctx, destruction{Loss: loss, Guest: h.Guest, held: h.held(), volumes: []string{original}}, key, api.Params{"force": 1})
-		kept, isKept := errors.AsType[*keptError](err)
+		err = hs.cluster.Gate.FreeInConfig(ctx, cluster.Destruction{Loss: loss, Guest: h.Guest, Held: h.held(), Volumes: []string{original}}, key, api.Params{"force": 1})
+		kept, isKept := errors.AsType[*cluster.KeptError](err)
 		switch {
 		case isKept:
-			reason = kept.reason()
+			reason = kept.Reason()
 		case err != nil && len(left) == 0 && lifecycle.ClassOf(err) == lifecycle.Permanent:
 			// Some storages fail to free a volume that is already gone.
-			_, err = hs.cluster.VMs.rewrite(ctx, h.Guest, func(*Guest) Config { return key })
+			_, err = hs.cluster.VMs.Rewrite(ctx, h.Guest, func(*cluster.Guest) cluster.Config { return key })
 			return err
 		default:
 			return err
 		}
 	}
 	lifecycle.Warnf(ctx, "%s, which Disk %s had before, stays on %s as an unused disk, because %s. It goes when the Disk does", original, h.id(), h.Guest, reason)
-	return hs.cluster.VMs.write(ctx, h.Guest, key, nil)
+	return hs.cluster.VMs.Write(ctx, h.Guest, key, nil)
 }

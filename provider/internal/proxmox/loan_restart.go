@@ -12,6 +12,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // restartRules is the part of a VM's policy that the move of one of its Disks must follow. A holder's note has it.
@@ -60,7 +61,7 @@ func (r *restartRules) spec() *Spec {
 }
 
 // finishMoves closes the loan of a Disk, and with the same restart those of the user's other Disks. The caller has the user's turn.
-func (q *Driver) finishMoves(ctx context.Context, h *holder, user *Guest) error {
+func (q *Driver) finishMoves(ctx context.Context, h *holder, user *cluster.Guest) error {
 	if user == nil {
 		return q.holders.closeLoan(ctx, h.id())
 	}
@@ -112,7 +113,7 @@ func (j *job) restartForDisks(ctx context.Context, ids []string) error {
 				j.holders[id] = h
 			}
 		}
-		j.snapshots, err = j.cluster.VMs.snapshotVolumes(ctx, j.vm)
+		j.snapshots, err = j.cluster.VMs.SnapshotVolumes(ctx, j.vm)
 		if err != nil {
 			return plan, api.BusyIfMigrated(err)
 		}
@@ -147,15 +148,15 @@ func (j *job) planRestartForDisks() (plan lifecycle.Plan[*job]) {
 		plan.Problems.Check("storage", checkLentNotInSnapshot(j.vm, slot, j.snapshots))
 	}
 	if len(lent) > 0 && j.vm.IsRunning() {
-		for _, key := range j.vm.stalePending() {
-			plan.Problems.Addf("storage", "%s", j.vm.staleRemedy(key))
+		for _, key := range j.vm.StalePending() {
+			plan.Problems.Addf("storage", "%s", j.vm.StaleRemedy(key))
 		}
 		plan.Steps = slices.Insert(plan.Steps, 0, lifecycle.Step[*job](restart{reasons: lent, offlineWork: true}))
 	}
 	if start && !j.vm.IsRunning() {
 		plan.Add(powerOn{afterRestart: true})
 	}
-	if j.vm.marks[markHA] != "" {
+	if j.vm.Marks[cluster.MarkHA] != "" {
 		plan.Steps = slices.Insert(plan.Steps, 0, lifecycle.Step[*job](resumeHA{}))
 	}
 	if len(plan.Steps) > 0 && j.vm.IsBusy() {
@@ -165,8 +166,8 @@ func (j *job) planRestartForDisks() (plan lifecycle.Plan[*job]) {
 }
 
 // checkLentNotInSnapshot fails if the server would refuse to hand a moved Disk back.
-func checkLentNotInSnapshot(user *Guest, slot string, snapshots map[string]string) error {
-	if name := snapshotOf(snapshots, user.Live.volume(slot)); name != "" {
+func checkLentNotInSnapshot(user *cluster.Guest, slot string, snapshots map[string]string) error {
+	if name := cluster.SnapshotOf(snapshots, user.Live.Volume(slot)); name != "" {
 		return fmt.Errorf("the moved Disk at %s of %s cannot go back to its holder, because snapshot %q uses it. Delete that snapshot first", slot, user, name)
 	}
 	return nil

@@ -15,6 +15,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // Query selects VMs. What is empty selects all.
@@ -26,16 +27,16 @@ type Query struct {
 
 // Match is a VM that a query found. One on a node that does not answer has the status "unknown".
 type Match struct {
-	ListedGuest
+	cluster.ListedGuest
 	Unfinished bool
 }
 
 const statusUnknown = "unknown"
 
 // currentVMs lists every VM that we may see, with its name and status from its own node, since the cluster's lag.
-func (m *Manager) currentVMs(ctx context.Context) (*inventory, []ListedGuest, error) {
+func (m *Manager) currentVMs(ctx context.Context) (*cluster.Inventory, []cluster.ListedGuest, error) {
 	now := time.Now()
-	inv, err := m.cluster.inventorySince(ctx, now)
+	inv, err := m.cluster.InventorySince(ctx, now)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -43,25 +44,25 @@ func (m *Manager) currentVMs(ctx context.Context) (*inventory, []ListedGuest, er
 	if err != nil {
 		return nil, nil, err
 	}
-	all := map[int]ListedGuest{}
-	for vmid, entry := range inv.guests {
+	all := map[int]cluster.ListedGuest{}
+	for vmid, entry := range inv.Guests {
 		entry.Status = statusUnknown
 		if !entry.Container {
 			all[vmid] = entry
 		}
 	}
 	for _, entry := range current {
-		entry.Pool = inv.guests[entry.VMID].Pool
+		entry.Pool = inv.Guests[entry.VMID].Pool
 		all[entry.VMID] = entry
 	}
-	return inv, slices.SortedFunc(maps.Values(all), func(a, b ListedGuest) int { return a.VMID - b.VMID }), nil
+	return inv, slices.SortedFunc(maps.Values(all), func(a, b cluster.ListedGuest) int { return a.VMID - b.VMID }), nil
 }
 
-func (q Query) selects(g ListedGuest, tagCase bool) bool {
-	tags := api.SplitList(CanonicalTags(strings.Join(g.Tags, ";"), tagCase))
+func (q Query) selects(g cluster.ListedGuest, tagCase bool) bool {
+	tags := api.SplitList(cluster.CanonicalTags(strings.Join(g.Tags, ";"), tagCase))
 	lacks := func(tag string) bool { return !slices.Contains(tags, tag) }
 	return (q.Name == "" || strings.EqualFold(q.Name, g.Name)) && (q.Node == "" || q.Node == g.Node) && (q.Pool == "" || q.Pool == g.Pool) &&
-		(q.Template == nil || *q.Template == g.Template) && !slices.ContainsFunc(api.SplitList(CanonicalTags(strings.Join(q.Tags, ";"), tagCase)), lacks)
+		(q.Template == nil || *q.Template == g.Template) && !slices.ContainsFunc(api.SplitList(cluster.CanonicalTags(strings.Join(q.Tags, ";"), tagCase)), lacks)
 }
 
 // FindVMs lists the VMs that a query selects, by VMID.
@@ -76,10 +77,10 @@ func (m *Manager) FindVMs(ctx context.Context, q Query) ([]Match, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, ok := inv.nodes[q.Node]; q.Node != "" && !ok {
-		return nil, fmt.Errorf("node: %w", inv.checkNode(q.Node))
+	if _, ok := inv.Nodes[q.Node]; q.Node != "" && !ok {
+		return nil, fmt.Errorf("node: %w", inv.CheckNode(q.Node))
 	}
-	tagCase, err := m.cluster.keepsTagCase(ctx)
+	tagCase, err := m.cluster.KeepsTagCase(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +91,7 @@ func (m *Manager) FindVMs(ctx context.Context, q Query) ([]Match, error) {
 			silent = collections.With(silent, entry.Node)
 		}
 		if q.selects(entry, tagCase) {
-			entry.Tags = slices.DeleteFunc(slices.Clone(entry.Tags), isRestartTag)
+			entry.Tags = slices.DeleteFunc(slices.Clone(entry.Tags), cluster.IsRestartTag)
 			matches = append(matches, Match{ListedGuest: entry})
 		}
 	}
@@ -108,14 +109,14 @@ func (m *Manager) FindVMs(ctx context.Context, q Query) ([]Match, error) {
 // readMarks finds the unfinished among the matches, and zeroes those that have gone since they were listed.
 func (m *Manager) readMarks(ctx context.Context, matches []Match) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelReads)
+	group.SetLimit(cluster.ParallelReads)
 	for i, match := range matches {
 		if match.Status == statusUnknown {
 			continue
 		}
 		group.Go(func() error {
-			vm, err := m.cluster.VMs.locate(ctx, match.Node, match.VMID)
-			if errors.Is(err, errGone) {
+			vm, err := m.cluster.VMs.Locate(ctx, match.Node, match.VMID)
+			if errors.Is(err, cluster.ErrGone) {
 				matches[i] = Match{}
 				return nil
 			} else if err == nil {
@@ -126,9 +127,6 @@ func (m *Manager) readMarks(ctx context.Context, matches []Match) error {
 	}
 	return group.Wait()
 }
-
-// parallelReads bounds the guests that one look-up reads at a time.
-const parallelReads = 4 * api.RequestsPerNode
 
 // VMIDOf returns the VMID of the one VM with a name.
 func (m *Manager) VMIDOf(ctx context.Context, name string) (int, error) {
@@ -155,51 +153,20 @@ func (m *Manager) VMIDOf(ctx context.Context, name string) (int, error) {
 
 // InspectVM reads any VM as it is now. Its outcome has no record.
 func (q *Driver) InspectVM(ctx context.Context, vmid int) (Outcome, error) {
-	inv, err := q.cluster.inventorySince(ctx, time.Now())
+	inv, err := q.cluster.InventorySince(ctx, time.Now())
 	if err != nil {
 		return Outcome{}, err
 	}
 	j := q.jobOn(&Spec{}, Record{})
-	j.pool = inv.guests[vmid].Pool
-	j.vm, err = q.cluster.VMs.locate(ctx, inv.guests[vmid].Node, vmid)
-	if errors.Is(err, errGone) {
+	j.pool = inv.Guests[vmid].Pool
+	j.vm, err = q.cluster.VMs.Locate(ctx, inv.Guests[vmid].Node, vmid)
+	if errors.Is(err, cluster.ErrGone) {
 		return Outcome{}, errNoGuest(vmid)
 	} else if err != nil {
 		return Outcome{}, err
 	}
-	if err := q.cluster.VMs.readStatus(ctx, j.vm); err != nil {
+	if err := q.cluster.VMs.ReadStatus(ctx, j.vm); err != nil {
 		return Outcome{}, err
 	}
 	return j.observe(ctx)
-}
-
-// Nodes lists the cluster's nodes by name.
-func (c *Cluster) Nodes(ctx context.Context) (nodes []Node, err error) {
-	inv, err := c.inventorySince(ctx, time.Now())
-	if err != nil {
-		return nil, err
-	}
-	for _, name := range input.SortedKeys(inv.nodes) {
-		nodes = append(nodes, inv.nodes[name])
-	}
-	return nodes, nil
-}
-
-// Storages lists the storages of one node or of all, by node and name.
-func (c *Cluster) Storages(ctx context.Context, node string) (storages []Storage, err error) {
-	inv, err := c.inventorySince(ctx, time.Now())
-	if err != nil {
-		return nil, err
-	}
-	if _, ok := inv.nodes[node]; node != "" && !ok {
-		return nil, fmt.Errorf("node: %w", inv.checkNode(node))
-	}
-	for _, on := range input.SortedKeys(inv.storages) {
-		for _, name := range input.SortedKeys(inv.storages[on]) {
-			if node == "" || node == on {
-				storages = append(storages, inv.storages[on][name])
-			}
-		}
-	}
-	return storages, nil
 }

@@ -23,11 +23,11 @@ func (j *job) readMemberships(ctx context.Context) (err error) {
 		}
 	}
 	if _, hadPool := j.record.Applied[pathPool]; (j.spec.Pool != "" || hadPool) && !j.poolKnown {
-		inv, err := j.cluster.inventorySince(ctx, j.poolChanged)
+		inv, err := j.cluster.InventorySince(ctx, j.poolChanged)
 		if err != nil {
 			return err
 		}
-		j.pool, j.poolKnown = inv.guests[j.vm.VMID].Pool, true
+		j.pool, j.poolKnown = inv.Guests[j.vm.VMID].Pool, true
 	}
 	if err := j.checkPool(ctx); err != nil {
 		return err
@@ -41,7 +41,7 @@ func (j *job) checkPool(ctx context.Context) error {
 		return nil
 	}
 	_, err := j.manager.pools.Once(ctx, j.spec.Pool, func(ctx context.Context) (bool, error) {
-		pool, err := j.cluster.readPool(ctx, j.spec.Pool)
+		pool, err := j.cluster.ReadPool(ctx, j.spec.Pool)
 		if pool == nil && err == nil {
 			return false, errNoPool
 		} else if api.IsForbidden(err) {
@@ -55,7 +55,7 @@ func (j *job) checkPool(ctx context.Context) error {
 	if j.cluster.Program.Previewed.Pools.Has(j.spec.Pool) {
 		return nil
 	}
-	names, err := j.cluster.poolNames(ctx)
+	names, err := j.cluster.PoolNames(ctx)
 	j.missing.Addf(pathPool, "the cluster has no pool %q; a virt:proxmox:Pool makes one, and after a delete by hand "+
 		"`pulumi up --refresh` makes it anew. %s", j.spec.Pool, input.Choices(j.spec.Pool, names))
 	return err

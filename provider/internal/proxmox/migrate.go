@@ -13,6 +13,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // migration gathers what stands between a VM and another node.
@@ -31,13 +32,13 @@ func (p *planner) planMigration() {
 	m := &migration{migrate: migrate{from: p.vm.Node, to: p.target, storages: map[string]string{}}}
 	for _, key := range input.SortedKeys(p.vm.Live) {
 		switch {
-		case p.vm.Live.IsCD(key) && !isCloudInitVolume(p.vm.Live.volume(key)):
+		case p.vm.Live.IsCD(key) && !cluster.IsCloudInitVolume(p.vm.Live.Volume(key)):
 			p.migrateCD(m, key)
-		case p.vm.Live.volume(key) != "":
+		case p.vm.Live.Volume(key) != "":
 			p.migrateVolume(m, key)
 		case tiedToHost(p.vm.Live, key):
 			p.migrateDevice(m, key)
-		case key == "vga" && p.vm.Live.options(key)["clipboard"] == "vnc":
+		case key == "vga" && p.vm.Live.Options(key)["clipboard"] == "vnc":
 			m.offlineFor = append(m.offlineFor, "vga.clipboard")
 		}
 	}
@@ -59,11 +60,11 @@ func (p *planner) planMigration() {
 func (p *planner) migrateSnapshots(m *migration) {
 	for _, volume := range input.SortedKeys(p.snapshots) {
 		switch {
-		case p.inventory.storages[m.from][storageOf(volume)].Shared || isCloudInitVolume(volume):
-		case p.vm.owns(volume) && !migratesWithSnapshots(p.inventory.storages[m.from][storageOf(volume)], volume):
+		case p.inventory.Storages[m.from][cluster.StorageOf(volume)].Shared || cluster.IsCloudInitVolume(volume):
+		case p.vm.Owns(volume) && !migratesWithSnapshots(p.inventory.Storages[m.from][cluster.StorageOf(volume)], volume):
 			p.Problems.Addf("node", "snapshot %q uses %s, whose storage cannot send snapshots to another node, so the VM cannot leave %s. "+
 				"Delete that snapshot first", p.snapshots[volume], volume, m.from)
-		case p.vm.owns(volume):
+		case p.vm.Owns(volume):
 			m.offlineFor = collections.With(m.offlineFor, "its snapshots")
 		default:
 			p.Problems.Addf("node", "snapshot %q names %s, which is on a local storage and not the VM's own, so the VM cannot leave %s. "+
@@ -73,18 +74,18 @@ func (p *planner) migrateSnapshots(m *migration) {
 }
 
 // migratesWithSnapshots follows scan_local_volumes in the server's QemuMigrate.pm.
-func migratesWithSnapshots(storage Storage, volume string) bool {
-	format := formatOf(volume)
+func migratesWithSnapshots(storage cluster.Storage, volume string) bool {
+	format := cluster.FormatOf(volume)
 	return storage.Type == "zfspool" || (storage.Type == "btrfs" && format == "raw") || format == "qcow2"
 }
 
 // tiedToHost reports a device that a running VM cannot take to another node.
-func tiedToHost(c Config, key string) bool {
-	switch busOf(key) {
+func tiedToHost(c cluster.Config, key string) bool {
+	switch cluster.BusOf(key) {
 	case "hostpci", "virtiofs", "amd-sev", "intel-tdx", "ivshmem", "parallel":
 		return true
 	case "usb":
-		return c.options(key)["host"] != "spice"
+		return c.Options(key)["host"] != "spice"
 	case "serial":
 		return c[key] != "socket"
 	}
@@ -93,54 +94,54 @@ func tiedToHost(c Config, key string) bool {
 
 func (p *planner) migrateDevice(m *migration, key string) {
 	m.offlineFor = append(m.offlineFor, key)
-	raw := func(c Config) bool { return c.has(key) && tiedToHost(c, key) && namesHostDevice(c, key) }
+	raw := func(c cluster.Config) bool { return c.Has(key) && tiedToHost(c, key) && namesHostDevice(c, key) }
 	switch {
 	case raw(p.want) && p.rootLogin:
 		m.force = true
 	case raw(p.want):
 		p.Problems.Addf(p.spec.pathOf(key, ""), "%s names a device of node %s, so the VM cannot leave it. Use a resource mapping instead", key, m.from)
-	case raw(p.now) || (p.now.has(key) && !p.want.has(key)):
-		m.detach = append(m.detach, configure{values: Config{key: p.want[key]}})
-		p.now.set(Location{Key: key}, p.want[key])
+	case raw(p.now) || (p.now.Has(key) && !p.want.Has(key)):
+		m.detach = append(m.detach, configure{values: cluster.Config{key: p.want[key]}})
+		p.now.Set(cluster.Location{Key: key}, p.want[key])
 	}
 }
 
 func (p *planner) migrateCD(m *migration, key string) {
-	volume := p.vm.Live.volume(key)
-	if volume == "none" || p.inventory.storages[m.from][storageOf(volume)].Shared {
+	volume := p.vm.Live.Volume(key)
+	if volume == "none" || p.inventory.Storages[m.from][cluster.StorageOf(volume)].Shared {
 		return
 	}
 	_, declared := p.spec.setting(key, "file")
 	seed := key == cloudInitSlot(p.now, p.spec, p.record) && p.wantedDrive() != driveUntouched
-	if !declared && !seed && p.want.volume(key) == volume {
+	if !declared && !seed && p.want.Volume(key) == volume {
 		p.Problems.Addf("node", "%s holds %s, which is only on %s. Eject it, or declare it in cdroms and put it on %s too", key, volume, m.from, m.to)
 		return
 	}
 	m.before = append(m.before, ejectCD{slot: key})
-	if p.now.has(key) {
-		p.now.set(Location{key, "file"}, "none")
+	if p.now.Has(key) {
+		p.now.Set(cluster.Location{Key: key, Option: "file"}, "none")
 	}
 }
 
 func (p *planner) migrateVolume(m *migration, key string) {
-	volume, path := p.vm.Live.volume(key), p.spec.pathOf(key, "")
-	source := storageOf(volume)
-	shared, _ := input.ParseBool(p.vm.Live.options(key)["shared"])
-	_, there := p.inventory.storages[m.to][source]
+	volume, path := p.vm.Live.Volume(key), p.spec.pathOf(key, "")
+	source := cluster.StorageOf(volume)
+	shared, _ := input.ParseBool(p.vm.Live.Options(key)["shared"])
+	_, there := p.inventory.Storages[m.to][source]
 	switch {
 	// The server honours the shared option only on a path. A volume on a local storage is copied all the same.
-	case (shared && source == "") || (p.inventory.storages[m.from][source].Shared && there):
-	case p.inventory.storages[m.from][source].Shared:
+	case (shared && source == "") || (p.inventory.Storages[m.from][source].Shared && there):
+	case p.inventory.Storages[m.from][source].Shared:
 		p.Problems.Addf(path, "%s is on storage %s, which node %s does not have. Move the disk in one update, and the VM in the next", key, source, m.to)
-	case p.record.Disks[key] != "" && !p.vm.owns(volume) && there:
+	case p.record.Disks[key] != "" && !p.vm.Owns(volume) && there:
 		// The server migrates only a VM's own volumes, so this one travels with its holder.
 		m.offlineFor = append(m.offlineFor, key)
 		m.detach = append(m.detach, removeDisk{slot: key, volume: volume, carry: true})
 		p.noteChanged(key)
-	case !p.vm.owns(volume):
+	case !p.vm.Owns(volume):
 		p.Problems.Addf(path, "%s (%s) is not the VM's own and is only on %s, so the VM cannot leave. "+
 			"Put it on a shared storage, or detach it", key, volume, m.from)
-	case namesBase(volume) && !p.vm.IsTemplate():
+	case cluster.NamesBase(volume) && !p.vm.IsTemplate():
 		p.Problems.Addf(path, "%s is a linked clone on local storage, which cannot leave its template's node. "+
 			"Move it to another storage in one update, and the VM in the next", key)
 	default:
@@ -149,8 +150,8 @@ func (p *planner) migrateVolume(m *migration, key string) {
 }
 
 func (p *planner) migrateLocalVolume(m *migration, key string, there bool) {
-	volume := p.vm.Live.volume(key)
-	source := storageOf(volume)
+	volume := p.vm.Live.Volume(key)
+	source := cluster.StorageOf(volume)
 	m.localDisks = true
 	p.noteChanged(key)
 	if p.vm.Pending.IsDisk(key) {
@@ -161,15 +162,15 @@ func (p *planner) migrateLocalVolume(m *migration, key string, there bool) {
 	}
 	// The server maps storages, not volumes. What ends up on the wrong one is moved afterwards.
 	for _, slot := range p.spec.disks() {
-		if storageOf(p.vm.Live.volume(slot)) == source && m.storages[source] == "" && p.spec.value(slot, OptionStorage) != source {
-			m.storages[source] = p.spec.value(slot, OptionStorage)
+		if cluster.StorageOf(p.vm.Live.Volume(slot)) == source && m.storages[source] == "" && p.spec.value(slot, cluster.OptionStorage) != source {
+			m.storages[source] = p.spec.value(slot, cluster.OptionStorage)
 		}
 	}
 	if m.storages[source] == "" || p.vm.HAManaged {
 		p.Problems.Addf(p.spec.pathOf(key, ""), "%s is on storage %s, which node %s does not have. Name one that it has; under HA, "+
-			"move the disk first. %s", key, source, m.to, input.Choices(source, p.inventory.storagesFor(m.to, "images")))
-	} else if p.now.has(key) {
-		p.now.set(Location{key, "file"}, m.storages[source]+strings.TrimPrefix(volume, source))
+			"move the disk first. %s", key, source, m.to, input.Choices(source, p.inventory.StoragesFor(m.to, "images")))
+	} else if p.now.Has(key) {
+		p.now.Set(cluster.Location{Key: key, Option: "file"}, m.storages[source]+strings.TrimPrefix(volume, source))
 	}
 }
 
@@ -197,16 +198,16 @@ func (s migrate) Apply(ctx context.Context, j *job) error {
 	return j.driver.relocate(ctx, s.destruction(j), s)
 }
 
-func (s migrate) destruction(j *job) destruction {
+func (s migrate) destruction(j *job) cluster.Destruction {
 	d := s.through(j.vm, j.inventory, "node")
-	d.justMade = j.allocated || j.vm.Predicted
+	d.JustMade = j.allocated || j.vm.Predicted
 	return d
 }
 
 // through describes the migration of a VM to the gate. It frees the local volumes once it has copied them.
-func (s migrate) through(vm *Guest, inv *inventory, askedBy string) destruction {
-	local := slices.DeleteFunc(vm.ownVolumes(), func(volume string) bool { return inv.storages[vm.Node][storageOf(volume)].Shared })
-	return destruction{Loss: lifecycle.Loss{What: s.String(), AskedBy: askedBy, Superseded: true}, Guest: vm, volumes: local, noDigest: true}
+func (s migrate) through(vm *cluster.Guest, inv *cluster.Inventory, askedBy string) cluster.Destruction {
+	local := slices.DeleteFunc(vm.OwnVolumes(), func(volume string) bool { return inv.Storages[vm.Node][cluster.StorageOf(volume)].Shared })
+	return cluster.Destruction{Loss: lifecycle.Loss{What: s.String(), AskedBy: askedBy, Superseded: true}, Guest: vm, Volumes: local, NoDigest: true}
 }
 
 // migrationsPerNode bounds the migrations that leave one node at once, since they share its network.
@@ -216,7 +217,7 @@ const migrationsPerNode = 2
 const haPatience = 2 * time.Minute
 
 // relocate migrates a VM, and returns when it is on the target and unlocked.
-func (q *Driver) relocate(ctx context.Context, d destruction, s migrate) error {
+func (q *Driver) relocate(ctx context.Context, d cluster.Destruction, s migrate) error {
 	vm := d.Guest
 	release, err := q.migrations.Queue(ctx, vm.Node, migrationsPerNode, "other migrations from "+vm.Node)
 	if err != nil {
@@ -233,14 +234,14 @@ func (q *Driver) relocate(ctx context.Context, d destruction, s migrate) error {
 		return err
 	}
 	// That verdict covers a live migration that failed, and one that only could not tidy up after itself.
-	if now, lookErr := q.cluster.VMs.locate(ctx, vm.Node, vm.VMID); lookErr != nil || now.Node != s.to {
+	if now, lookErr := q.cluster.VMs.Locate(ctx, vm.Node, vm.VMID); lookErr != nil || now.Node != s.to {
 		return err
 	}
 	lifecycle.Warnf(ctx, "%v", err)
 	return nil
 }
 
-func (q *Driver) requestMigration(ctx context.Context, vm *Guest, s migrate) error {
+func (q *Driver) requestMigration(ctx context.Context, vm *cluster.Guest, s migrate) error {
 	p := api.Params{"target": s.to}
 	for name, set := range map[string]bool{"online": s.live, "with-local-disks": s.live && s.localDisks, "force": s.force} {
 		if set {
@@ -262,11 +263,11 @@ func (q *Driver) requestMigration(ctx context.Context, vm *Guest, s migrate) err
 const haMigrationFailures = 2
 
 // relocateUnderHA asks the HA manager once it would listen, unless a changed rule has set it to work by itself.
-func (q *Driver) relocateUnderHA(ctx context.Context, vm *Guest, s migrate) error {
+func (q *Driver) relocateUnderHA(ctx context.Context, vm *cluster.Guest, s migrate) error {
 	lastSign, asked, migrating, failures := time.Now(), false, false, 0
 	awaited := lifecycle.Awaited{What: fmt.Sprintf("the HA manager to migrate %s to %s", vm, s.to), Every: 300 * time.Millisecond}
 	return lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
-		now, err := q.cluster.VMs.locate(ctx, vm.Node, vm.VMID)
+		now, err := q.cluster.VMs.Locate(ctx, vm.Node, vm.VMID)
 		if err != nil {
 			return lifecycle.Seen{}, err
 		}
@@ -283,8 +284,8 @@ func (q *Driver) relocateUnderHA(ctx context.Context, vm *Guest, s migrate) erro
 		case failures >= haMigrationFailures || time.Since(lastSign) > haPatience:
 			return lifecycle.Seen{}, fmt.Errorf("the HA manager did not move %s to %s. Look at its tasks on %s, and at its HA rules", vm, s.to, vm.Node)
 		case !asked:
-			err = q.cluster.VMs.readStatus(ctx, now)
-			if err == nil && now.heedsHACommands() {
+			err = q.cluster.VMs.ReadStatus(ctx, now)
+			if err == nil && now.HeedsHACommands() {
 				err = q.requestMigration(ctx, now, s)
 				if err == nil {
 					asked, lastSign = true, time.Now()
@@ -296,15 +297,15 @@ func (q *Driver) relocateUnderHA(ctx context.Context, vm *Guest, s migrate) erro
 }
 
 // namesHostDevice reports a key that names a device by its place on one host, which only root@pam may do.
-func namesHostDevice(c Config, key string) bool {
-	o := c.options(key)
-	switch bus := busOf(key); {
+func namesHostDevice(c cluster.Config, key string) bool {
+	o := c.Options(key)
+	switch bus := cluster.BusOf(key); {
 	case bus == "hostpci" || bus == "usb":
 		return (o["host"] != "" && o["host"] != "spice") || o["romfile"] != ""
 	case bus == "serial":
-		return c.has(key) && c[key] != "socket"
-	case isDrive(key):
+		return c.Has(key) && c[key] != "socket"
+	case cluster.IsDrive(key):
 		return strings.HasPrefix(o["file"], "/")
 	}
-	return slices.Contains([]string{"parallel", "ivshmem"}, busOf(key))
+	return slices.Contains([]string{"parallel", "ivshmem"}, cluster.BusOf(key))
 }

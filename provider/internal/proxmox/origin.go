@@ -8,80 +8,35 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
-
-// List lists the VMs of every node that answers. Unlike the cluster's listing, it has their names as they are now.
-func (gs *Guests) List(ctx context.Context, since time.Time) ([]ListedGuest, error) {
-	return gs.lists.Since(ctx, "", since, func(ctx context.Context) (guests []ListedGuest, err error) {
-		var mu sync.Mutex
-		err = gs.cluster.eachNode(ctx, func(ctx context.Context, node string) error {
-			var rows []resourceRow
-			err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
-				// The node reads the config of each VM that it has found, and fails if one left in between.
-				return api.BusyIfMigrated(gs.cluster.API.Get(ctx, gs.Kind.Path(node), nil, &rows))
-			}})
-			mu.Lock()
-			defer mu.Unlock()
-			for _, row := range rows {
-				row.Node = api.Text(node)
-				guests = append(guests, row.guest())
-			}
-			return err
-		})
-		slices.SortFunc(guests, func(a, b ListedGuest) int { return a.VMID - b.VMID })
-		return guests, err
-	})
-}
-
-// eachNode asks all online nodes at once. A node that is down fails only its own VMs, so it is passed over.
-func (c *Cluster) eachNode(ctx context.Context, ask func(ctx context.Context, node string) error) error {
-	inv, err := c.inventory(ctx)
-	if err != nil {
-		return err
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	for _, node := range inv.onlineNodes() {
-		group.Go(func() error {
-			if err := ask(ctx, node); !api.IsNodeUnreachable(err) {
-				return err
-			}
-			return nil
-		})
-	}
-	return group.Wait()
-}
 
 // errNoOrigin is a template that is not there, which in preview may only be a matter of time.
 var errNoOrigin = errors.New("there is no VM or template")
 
 // origin finds the VM to clone for a VM on a node.
-func (m *Manager) origin(ctx context.Context, clone Clone, node string) (vm *Guest, err error) {
+func (m *Manager) origin(ctx context.Context, clone Clone, node string) (vm *cluster.Guest, err error) {
 	for _, since := range []time.Time{m.lastTemplateChange(), time.Now()} {
-		var guests []ListedGuest
+		var guests []cluster.ListedGuest
 		guests, err = m.cluster.VMs.List(ctx, since)
 		if err != nil {
 			return nil, err
 		}
-		var entry ListedGuest
+		var entry cluster.ListedGuest
 		entry, err = m.pickOrigin(guests, clone, node)
 		if errors.Is(err, errNoOrigin) {
 			continue
 		} else if err != nil {
 			return nil, err
 		}
-		vm, err = m.origins.Since(ctx, fmt.Sprint(entry.VMID), since, func(ctx context.Context) (*Guest, error) {
-			return m.cluster.VMs.locate(ctx, entry.Node, entry.VMID)
+		vm, err = m.origins.Since(ctx, fmt.Sprint(entry.VMID), since, func(ctx context.Context) (*cluster.Guest, error) {
+			return m.cluster.VMs.Locate(ctx, entry.Node, entry.VMID)
 		})
-		if !errors.Is(err, errGone) {
+		if !errors.Is(err, cluster.ErrGone) {
 			break
 		}
 	}
@@ -89,12 +44,12 @@ func (m *Manager) origin(ctx context.Context, clone Clone, node string) (vm *Gue
 }
 
 // pickOrigin prefers a template to a VM, and one on the node to one elsewhere.
-func (m *Manager) pickOrigin(guests []ListedGuest, clone Clone, node string) (ListedGuest, error) {
+func (m *Manager) pickOrigin(guests []cluster.ListedGuest, clone Clone, node string) (cluster.ListedGuest, error) {
 	path, asked := "clone.name", clone.Name
 	if clone.VMID != 0 {
 		path, asked = "clone.vmId", fmt.Sprint(clone.VMID)
 	}
-	var matches []ListedGuest
+	var matches []cluster.ListedGuest
 	var templates []string
 	for _, entry := range guests {
 		if entry.VMID == clone.VMID || (clone.VMID == 0 && strings.EqualFold(entry.Name, clone.Name)) {
@@ -104,11 +59,11 @@ func (m *Manager) pickOrigin(guests []ListedGuest, clone Clone, node string) (Li
 			templates = append(templates, map[bool]string{true: entry.Name, false: fmt.Sprint(entry.VMID)}[clone.VMID == 0])
 		}
 	}
-	for _, better := range []func(ListedGuest) bool{
-		func(g ListedGuest) bool { return g.Template }, func(g ListedGuest) bool { return g.Name == clone.Name }, func(g ListedGuest) bool { return g.Node == node },
+	for _, better := range []func(cluster.ListedGuest) bool{
+		func(g cluster.ListedGuest) bool { return g.Template }, func(g cluster.ListedGuest) bool { return g.Name == clone.Name }, func(g cluster.ListedGuest) bool { return g.Node == node },
 	} {
 		if slices.ContainsFunc(matches, better) {
-			matches = slices.DeleteFunc(matches, func(g ListedGuest) bool { return !better(g) })
+			matches = slices.DeleteFunc(matches, func(g cluster.ListedGuest) bool { return !better(g) })
 		}
 	}
 	switch len(matches) {
@@ -119,19 +74,19 @@ func (m *Manager) pickOrigin(guests []ListedGuest, clone Clone, node string) (Li
 		if len(templates) == 0 {
 			remedy = "We cannot see any template. " + m.cluster.API.GrantRemedy("VM.Audit and VM.Clone", "the template")
 		}
-		return ListedGuest{}, fmt.Errorf("%w %q on any online node. %s", errNoOrigin, asked, remedy)
+		return cluster.ListedGuest{}, fmt.Errorf("%w %q on any online node. %s", errNoOrigin, asked, remedy)
 	}
 	var ids []string
 	for _, entry := range matches {
 		ids = append(ids, fmt.Sprintf("%d on %s", entry.VMID, entry.Node))
 	}
-	return ListedGuest{}, input.Problems{{Path: path, Reason: fmt.Sprintf(
+	return cluster.ListedGuest{}, input.Problems{{Path: path, Reason: fmt.Sprintf(
 		"several are named %q: %s. Choose one with clone.vmId", asked, strings.Join(ids, ", "))}}
 }
 
 // cloneVM makes a VM from another. Whatever the call cannot do, the plans that follow it do.
 type cloneVM struct {
-	source *Guest
+	source *cluster.Guest
 	linked bool
 	// node is where the clone lands, and storage and format are those of its volumes, if not the source's.
 	node, storage, format string
@@ -153,8 +108,8 @@ func (s cloneVM) Apply(ctx context.Context, j *job) error {
 	if s.node != s.source.Node {
 		p["target"] = s.node
 	}
-	first := s.source.Live.volume(cmp.Or(append(s.source.Live.keys(s.source.Live.IsDisk), "")...))
-	w, release, err := j.cluster.TakeStorageToClone(ctx, s.source.Node, cmp.Or(s.storage, storageOf(first)))
+	first := s.source.Live.Volume(cmp.Or(append(s.source.Live.Keys(s.source.Live.IsDisk), "")...))
+	w, release, err := j.cluster.TakeStorageToClone(ctx, s.source.Node, cmp.Or(s.storage, cluster.StorageOf(first)))
 	if err != nil {
 		return err
 	}
@@ -163,23 +118,23 @@ func (s cloneVM) Apply(ctx context.Context, j *job) error {
 }
 
 // planClone decides how to clone source for the job's target, with as few copies as the server allows.
-func (j *job) planClone(source *Guest, inv *inventory) (cloneVM, input.Problems) {
+func (j *job) planClone(source *cluster.Guest, inv *cluster.Inventory) (cloneVM, input.Problems) {
 	var problems input.Problems
 	s := cloneVM{source: source, linked: j.spec.Clone.Linked, node: j.target}
 	var storages, formats []string
 	shared := true
 	for slot, volume := range source.Volumes() {
-		home := inv.storages[source.Node][storageOf(volume)]
-		_, there := inv.storages[j.target][home.Name]
+		home := inv.Storages[source.Node][cluster.StorageOf(volume)]
+		_, there := inv.Storages[j.target][home.Name]
 		shared = shared && home.Shared && there
-		storage, format := j.spec.value(slot, OptionStorage), j.spec.value(slot, OptionFormat)
+		storage, format := j.spec.value(slot, cluster.OptionStorage), j.spec.value(slot, cluster.OptionFormat)
 		if s.linked && source.Live.IsDisk(slot) && cmp.Or(storage, home.Name) != home.Name {
-			problems.Addf(j.spec.pathOf(slot, OptionStorage), "a linked clone stays on its template's storage, %s. Drop this, or clone.linked", home.Name)
+			problems.Addf(j.spec.pathOf(slot, cluster.OptionStorage), "a linked clone stays on its template's storage, %s. Drop this, or clone.linked", home.Name)
 		}
 		if s.linked && source.Live.IsDisk(slot) && home.Type == "lvm" {
 			problems.Addf("clone.linked", "storage %s (lvm) cannot hold linked clones. Make a full clone", home.Name)
 		}
-		if source.Live.IsDisk(slot) && !isFirmware(slot) {
+		if source.Live.IsDisk(slot) && !cluster.IsFirmware(slot) {
 			storages, formats = collections.With(storages, storage), collections.With(formats, format)
 		}
 	}
@@ -198,7 +153,7 @@ func (j *job) planClone(source *Guest, inv *inventory) (cloneVM, input.Problems)
 	if len(storages) == 1 && !s.linked {
 		if storage, err := inv.StorageFor(source.Node, storages[0], "images"); err == nil && (s.node == source.Node || storage.Shared) {
 			s.storage = storage.Name
-			if len(formats) == 1 && slices.Contains(storage.formats(), formats[0]) {
+			if len(formats) == 1 && slices.Contains(storage.Formats(), formats[0]) {
 				s.format = formats[0]
 			}
 		}
@@ -207,36 +162,36 @@ func (j *job) planClone(source *Guest, inv *inventory) (cloneVM, input.Problems)
 }
 
 // predict returns the config that the clone will have.
-func (s cloneVM) predict(vmid int, inv *inventory) Config {
+func (s cloneVM) predict(vmid int, inv *cluster.Inventory) cluster.Config {
 	c := baselineOf(s.source)
 	for slot, volume := range s.source.Volumes() {
-		storage := inv.storages[s.node][cmp.Or(s.storage, storageOf(volume))]
-		name := map[bool]string{true: "cloudinit", false: "disk-" + slot}[isCloudInitVolume(volume)]
-		format := cmp.Or(s.format, formatOf(volume))
-		if s.linked && slices.Contains(storage.formats(), "qcow2") {
+		storage := inv.Storages[s.node][cmp.Or(s.storage, cluster.StorageOf(volume))]
+		name := map[bool]string{true: "cloudinit", false: "disk-" + slot}[cluster.IsCloudInitVolume(volume)]
+		format := cmp.Or(s.format, cluster.FormatOf(volume))
+		if s.linked && slices.Contains(storage.Formats(), "qcow2") {
 			format = "qcow2"
 		}
-		if slices.Contains(storage.formats(), format) && format != "raw" {
+		if slices.Contains(storage.Formats(), format) && format != "raw" {
 			name += "." + format
 		}
-		if c.has(slot) {
-			c.set(Location{slot, "file"}, fmt.Sprintf("%s:vm-%d-%s", cmp.Or(s.storage, storageOf(volume)), vmid, name))
+		if c.Has(slot) {
+			c.Set(cluster.Location{Key: slot, Option: "file"}, fmt.Sprintf("%s:vm-%d-%s", cmp.Or(s.storage, cluster.StorageOf(volume)), vmid, name))
 		}
 	}
 	return c
 }
 
 // baselineOf is what a clone inherits: its source's config, without what is the source's alone.
-func baselineOf(source *Guest) Config {
+func baselineOf(source *cluster.Guest) cluster.Config {
 	c := collections.CopyMap(source.Live)
 	for key := range c {
-		if isUnused(key) || slices.Contains([]string{"template", "parent", "lock", "meta", "vmgenid", "name", keyPassword}, key) {
+		if cluster.IsUnused(key) || slices.Contains([]string{"template", "parent", "lock", "meta", "vmgenid", "name", keyPassword}, key) {
 			delete(c, key)
 		}
-		if isNIC(key) {
-			c.set(Location{key, "macaddr"}, "")
+		if cluster.IsNIC(key) {
+			c.Set(cluster.Location{Key: key, Option: "macaddr"}, "")
 		}
 	}
-	c.set(Location{"smbios1", "uuid"}, "")
+	c.Set(cluster.Location{Key: "smbios1", Option: "uuid"}, "")
 	return c
 }

@@ -2,71 +2,19 @@ package proxmox
 
 import (
 	"cmp"
-	"fmt"
 	"net/http"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
-
-// A Kind describes a kind of guest, as far as the code that serves all kinds needs to know it.
-type Kind struct {
-	// Noun is what messages call such a guest.
-	Noun string
-	// Route is the part of an API path between the node and the VMID.
-	Route string
-	// Command is the tool on a node that manages it.
-	Command string
-	// TaskPrefix begins the types of its tasks, such as qmstart.
-	TaskPrefix string
-	// HAType begins the id of its HA resource.
-	HAType string
-}
-
-// QEMU is the kind of a virtual machine.
-var QEMU = Kind{Noun: "VM", Route: "qemu", Command: "qm", TaskPrefix: "qm", HAType: "vm"}
-
-// Name returns what messages call the guest with a VMID.
-func (k Kind) Name(vmid int) string { return fmt.Sprintf("%s %d", k.Noun, vmid) }
-
-// Path returns the path below which a node has its guests of this kind.
-func (k Kind) Path(node string) string { return api.Pathf("/nodes/%s/%s", node, k.Route) }
-
-// UnlockCommand is how root lifts a guest's lock.
-func (k Kind) UnlockCommand(vmid int) string { return fmt.Sprintf("%s unlock %d", k.Command, vmid) }
-
-// DiscardCommand is how root deletes a guest whose create was killed.
-func (k Kind) DiscardCommand(vmid int) string {
-	return fmt.Sprintf("%s; %s destroy %d --destroy-unreferenced-disks", k.UnlockCommand(vmid), k.Command, vmid)
-}
-
-// Does reports whether a task does one of the actions, such as "start", to a guest of this kind.
-func (k Kind) Does(task api.UPID, actions ...string) bool {
-	action, isOurs := strings.CutPrefix(task.Kind(), k.TaskPrefix)
-	return isOurs && slices.Contains(actions, action)
-}
-
-// Guests reads and writes the guests of one kind.
-type Guests struct {
-	Kind    Kind
-	cluster *Cluster
-	lists   lifecycle.Shared[[]ListedGuest]
-}
-
-// Gate is the one way for a request that can destroy data.
-type Gate struct {
-	cluster *Cluster
-	usage   usage
-}
 
 // Store keeps the files of Images and seeds on the cluster's storages.
 type Store struct {
-	cluster *Cluster
+	cluster *cluster.Cluster
 	web     *http.Client
 	// removals has, by node, the logs of the last files that were deleted there.
 	removals lifecycle.Shared[string]
@@ -74,21 +22,21 @@ type Store struct {
 
 // Manager does what is the same for every kind of guest. It serves one kind, for one run.
 type Manager struct {
-	cluster *Cluster
-	guests  *Guests
+	cluster *cluster.Cluster
+	guests  *cluster.Guests
 	ha      *HAManager
 	groups  lifecycle.RestartGroups
 	loads   nodeLoads
 
 	// These hold what was there before this run made anything: the guests, those up for the shortest time, and running creates and clones.
-	firstList  lifecycle.Shared[[]ListedGuest]
-	newest     lifecycle.Shared[[]*Guest]
+	firstList  lifecycle.Shared[[]cluster.ListedGuest]
+	newest     lifecycle.Shared[[]*cluster.Guest]
 	allocating lifecycle.Shared[[]api.UPID]
 	// awaited has the exit status of each of those tasks, once it has been waited for.
 	awaited lifecycle.Shared[string]
 
 	// origins has the guests that are cloned, by VMID. templatesChanged is when this run last made or destroyed a template.
-	origins          lifecycle.Shared[*Guest]
+	origins          lifecycle.Shared[*cluster.Guest]
 	templatesChanged atomic.Pointer[time.Time]
 	// pools has the pools that are known to exist.
 	pools lifecycle.Shared[bool]
@@ -103,19 +51,19 @@ func (m *Manager) lastTemplateChange() time.Time {
 
 // Driver creates, reads, updates and destroys VMs and Disks. It lives for one run.
 type Driver struct {
-	cluster *Cluster
+	cluster *cluster.Cluster
 	manager *Manager
 	store   *Store
 	holders *holders
 
 	agentCalls, migrations lifecycle.Limiter
 	// listings has the files of a node, storage and type of content.
-	listings lifecycle.Shared[[]Volume]
+	listings lifecycle.Shared[[]cluster.Volume]
 }
 
 // holders reads and changes the holders of Disks. It remembers what this run has done to them, which the server does not show.
 type holders struct {
-	cluster *Cluster
+	cluster *cluster.Cluster
 	driver  *Driver
 	// made holds the ids of the Disks that this run has made.
 	made collections.Set[string]
@@ -130,27 +78,27 @@ type holders struct {
 
 // HAManager talks to the cluster's HA manager about guests of one kind.
 type HAManager struct {
-	cluster *Cluster
-	guests  *Guests
+	cluster *cluster.Cluster
+	guests  *cluster.Guests
 }
 
 // Pools creates, reads, updates and deletes pools.
-type Pools struct{ cluster *Cluster }
+type Pools struct{ cluster *cluster.Cluster }
 
 // NewStore returns the store of a cluster. web fetches the images that a node cannot.
-func NewStore(c *Cluster, web *http.Client) *Store { return &Store{cluster: c, web: web} }
+func NewStore(c *cluster.Cluster, web *http.Client) *Store { return &Store{cluster: c, web: web} }
 
 // NewManager returns the manager of one kind of a cluster's guests.
-func NewManager(c *Cluster, guests *Guests) *Manager {
+func NewManager(c *cluster.Cluster, guests *cluster.Guests) *Manager {
 	return &Manager{cluster: c, guests: guests, ha: &HAManager{cluster: c, guests: guests}}
 }
 
 // NewDriver returns the driver for a cluster's VMs.
-func NewDriver(c *Cluster, manager *Manager, store *Store) *Driver {
+func NewDriver(c *cluster.Cluster, manager *Manager, store *Store) *Driver {
 	q := &Driver{cluster: c, manager: manager, store: store}
 	q.holders = &holders{cluster: c, driver: q}
 	return q
 }
 
 // NewPools returns the driver for a cluster's pools.
-func NewPools(c *Cluster) *Pools { return &Pools{cluster: c} }
+func NewPools(c *cluster.Cluster) *Pools { return &Pools{cluster: c} }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // place sets the job's target to the best node on which everything checks out. current is the
@@ -46,7 +47,7 @@ func (j *job) place(ctx context.Context, current string, preview bool, prepare f
 			return err
 		}
 		first = cmp.Or(first, err)
-		candidates = slices.DeleteFunc(candidates, func(n Node) bool { return n.Name == node })
+		candidates = slices.DeleteFunc(candidates, func(n cluster.Node) bool { return n.Name == node })
 	}
 	return first
 }
@@ -70,8 +71,8 @@ func (j *job) tryNode(ctx context.Context, preview bool, prepare func(string) er
 }
 
 // allowedNodes lists the nodes that the program allows. A VM that is on one of them stays.
-func (j *job) allowedNodes(ctx context.Context, current string) (nodes []Node, err error) {
-	inv, err := j.cluster.inventory(ctx)
+func (j *job) allowedNodes(ctx context.Context, current string) (nodes []cluster.Node, err error) {
+	inv, err := j.cluster.Inventory(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -89,8 +90,8 @@ func (j *job) allowedNodes(ctx context.Context, current string) (nodes []Node, e
 	}
 	for path, names := range map[string][]string{path: allowed, "ha.nodes": preferredByHA} {
 		for _, name := range names {
-			if _, ok := inv.nodes[name]; !ok {
-				problems.Check(path, inv.checkNode(name))
+			if _, ok := inv.Nodes[name]; !ok {
+				problems.Check(path, inv.CheckNode(name))
 			}
 		}
 	}
@@ -98,26 +99,26 @@ func (j *job) allowedNodes(ctx context.Context, current string) (nodes []Node, e
 		return nil, problems
 	}
 	if current != "" && (len(allowed) == 0 || slices.Contains(allowed, current)) {
-		return []Node{{Name: current}}, nil
+		return []cluster.Node{{Name: current}}, nil
 	}
 	if len(allowed) == 0 {
 		allowed = preferredByHA
 	}
 	if len(allowed) == 0 {
-		allowed = input.SortedKeys(inv.nodes)
+		allowed = input.SortedKeys(inv.Nodes)
 	}
 	for _, name := range allowed {
-		if inv.nodes[name].Online {
-			nodes = append(nodes, inv.nodes[name])
+		if inv.Nodes[name].Online {
+			nodes = append(nodes, inv.Nodes[name])
 		}
 	}
 	if len(nodes) == 0 && len(allowed) > 0 {
 		// The listing may be from the start of a long run.
-		inv, err = j.cluster.inventorySince(ctx, time.Now())
-		if err != nil || inv.nodes[allowed[0]].Online {
-			return []Node{{Name: allowed[0]}}, err
+		inv, err = j.cluster.InventorySince(ctx, time.Now())
+		if err != nil || inv.Nodes[allowed[0]].Online {
+			return []cluster.Node{{Name: allowed[0]}}, err
 		}
-		return nil, input.Problems{{Path: path, Reason: inv.checkNode(allowed[0]).Error()}}
+		return nil, input.Problems{{Path: path, Reason: inv.CheckNode(allowed[0]).Error()}}
 	}
 	if len(nodes) == 0 {
 		return nil, fmt.Errorf("%s lists no node. Check that it is a Proxmox VE cluster", j.cluster.API.Endpoint)
@@ -126,15 +127,15 @@ func (j *job) allowedNodes(ctx context.Context, current string) (nodes []Node, e
 }
 
 // preferred narrows the nodes to the one that has a declared Disk on its local storage, which saves copying it.
-func (j *job) preferred(ctx context.Context, nodes []Node) []Node {
-	inv, err := j.cluster.inventory(ctx)
+func (j *job) preferred(ctx context.Context, nodes []cluster.Node) []cluster.Node {
+	inv, err := j.cluster.Inventory(ctx)
 	for _, slot := range j.spec.disks() {
 		if id := j.spec.Devices[slot].DiskID; id != "" && err == nil && len(nodes) > 1 {
 			h, err := j.driver.holders.readHolder(ctx, id)
-			if err != nil || inv.storages[h.Node][storageOf(h.volume())].Shared {
+			if err != nil || inv.Storages[h.Node][cluster.StorageOf(h.volume())].Shared {
 				continue // The checks that follow report a Disk that cannot be read.
 			}
-			if i := slices.IndexFunc(nodes, func(n Node) bool { return n.Name == h.Node }); i >= 0 {
+			if i := slices.IndexFunc(nodes, func(n cluster.Node) bool { return n.Name == h.Node }); i >= 0 {
 				return nodes[i : i+1]
 			}
 		}
@@ -146,7 +147,7 @@ func (j *job) preferred(ctx context.Context, nodes []Node) []Node {
 func (j *job) memory() input.Size {
 	current := "512"
 	if j.vm != nil {
-		current = cmp.Or(j.vm.effective().options("memory")["current"], current)
+		current = cmp.Or(j.vm.Effective().Options("memory")["current"], current)
 	}
 	mib, _ := strconv.Atoi(cmp.Or(j.spec.value("memory", "current"), current))
 	return input.Size(mib) * input.MiB

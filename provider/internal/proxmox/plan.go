@@ -8,6 +8,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // planner makes one plan. It contacts no server, and changes nothing in the situation.
@@ -15,7 +16,7 @@ type planner struct {
 	*planInput
 	lifecycle.Plan[*job]
 	// now is the effective config, as the steps so far will leave it. want is the declared one.
-	now, want Config
+	now, want cluster.Config
 	// runs is whether the VM runs after the steps so far.
 	runs bool
 	// offline holds the steps that need the VM stopped, and restartFor the keys that they are for.
@@ -34,7 +35,7 @@ type planner struct {
 // plan leads from the VM as observed to the VM as declared. The order matters: a change
 // that is pending names a volume, so options are written only after that volume has moved and grown.
 func (s *planInput) plan() *planner {
-	p := &planner{planInput: s, now: s.vm.effective(), runs: s.vm.IsRunning()}
+	p := &planner{planInput: s, now: s.vm.Effective(), runs: s.vm.IsRunning()}
 	p.planMarks()
 	p.planClaims()
 	p.planLoans()
@@ -64,20 +65,20 @@ func (s *planInput) plan() *planner {
 
 // planMarks deals with the marks of a killed destroy or HA change.
 func (p *planner) planMarks() {
-	if p.vm.marks[markHA] != "" {
+	if p.vm.Marks[cluster.MarkHA] != "" {
 		p.Add(resumeHA{})
 	}
-	if p.vm.marks[markDestroy] == "" {
+	if p.vm.Marks[cluster.MarkDestroy] == "" {
 		return
 	}
-	if lost := p.vm.lostToDestroy(); len(lost) > 0 {
+	if lost := p.vm.LostToDestroy(); len(lost) > 0 {
 		p.Problems.Addf("", "%s", halfDestroyed(p.vm, lost))
 	}
 	p.Add(callOffDestroy{})
 }
 
 // declared returns the config that the program asks for, starting from the effective one.
-func (p *planner) declared() Config {
+func (p *planner) declared() cluster.Config {
 	base := collections.CopyMap(p.now)
 	if boot := p.bootWithoutSeed(); boot != "" {
 		base["boot"] = boot
@@ -91,20 +92,20 @@ func (p *planner) declared() Config {
 	}
 	spec := p.specWithTags()
 	// Somebody else's pending change to a value that is as declared for now is theirs to finish.
-	want := declaredConfig(base, spec, p.record, func(s Setting) bool {
-		return p.vm.isPending(s.Key) && s.Matches(p.vm.Live) && !slices.Contains(p.record.Pending, s.Key) && !spec.Changed.Covers(s.Path)
+	want := declaredConfig(base, spec, p.record, func(s cluster.Setting) bool {
+		return p.vm.IsPending(s.Key) && s.Matches(p.vm.Live) && !slices.Contains(p.record.Pending, s.Key) && !spec.Changed.Covers(s.Path)
 	})
 	// A change of ours that the program has taken back must get the live text again, or it stays pending.
 	fromLive := declaredConfig(p.vm.Live, spec, p.record, nil)
 	for _, key := range p.record.Pending {
-		if !isDrive(key) && !SameValue(key, want[key], base[key]) && SameValue(key, fromLive[key], p.vm.Live[key]) && !isNIC(key) {
-			want.set(Location{Key: key}, p.vm.Live[key])
+		if !cluster.IsDrive(key) && !cluster.SameValue(key, want[key], base[key]) && cluster.SameValue(key, fromLive[key], p.vm.Live[key]) && !cluster.IsNIC(key) {
+			want.Set(cluster.Location{Key: key}, p.vm.Live[key])
 		}
 	}
 	// A template with a disk has its own way to boot, which may be the older bootdisk or the network.
-	inheritsDisk := slices.ContainsFunc(p.record.Baseline.keys(p.record.Baseline.IsDisk), func(key string) bool { return !isFirmware(key) })
+	inheritsDisk := slices.ContainsFunc(p.record.Baseline.Keys(p.record.Baseline.IsDisk), func(key string) bool { return !cluster.IsFirmware(key) })
 	if _, declared := spec.setting("boot", "order"); p.record.Creating && !declared && !spec.Holder && !spec.Unmanaged.Touches("bootOrder") &&
-		!inheritsDisk && !p.vm.IsRunning() && !slices.ContainsFunc(api.SplitList(want.options("boot")["order"]), want.IsDisk) {
+		!inheritsDisk && !p.vm.IsRunning() && !slices.ContainsFunc(api.SplitList(want.Options("boot")["order"]), want.IsDisk) {
 		if order := bootOrder(want, spec); order != "" {
 			want["boot"] = "order=" + order
 		}
@@ -118,26 +119,20 @@ func (s *planInput) specWithTags() *Spec {
 	spec.Settings = slices.Clone(spec.Settings)
 	for i, setting := range spec.Settings {
 		if setting.Key == "tags" {
-			spec.Settings[i].Value = CanonicalTags(setting.Value, s.record.TagCase)
-			spec.Settings[i].Same = func(declared, observed string) bool { return declared == CanonicalTags(observed, s.record.TagCase) }
+			spec.Settings[i].Value = cluster.CanonicalTags(setting.Value, s.record.TagCase)
+			spec.Settings[i].Same = func(declared, observed string) bool {
+				return declared == cluster.CanonicalTags(observed, s.record.TagCase)
+			}
 		}
 	}
 	return &spec
 }
 
-// CanonicalTags writes a list of tags as a set.
-func CanonicalTags(list string, keepCase bool) string {
-	if !keepCase {
-		list = strings.ToLower(list)
-	}
-	return strings.Join(slices.Compact(slices.Sorted(slices.Values(api.SplitList(list)))), ";")
-}
-
 // withVolumeOf returns a drive's value with the volume that c has in that slot.
-func withVolumeOf(c Config, key, value string) string {
-	o, current := parseOptions(key, value), c.options(key)
-	o["file"], o["format"], o[OptionSize] = current["file"], current["format"], current[OptionSize]
-	return o.print(key)
+func withVolumeOf(c cluster.Config, key, value string) string {
+	o, current := cluster.ParseOptions(key, value), c.Options(key)
+	o["file"], o["format"], o[cluster.OptionSize] = current["file"], current["format"], current[cluster.OptionSize]
+	return o.Print(key)
 }
 
 // wantedPower is Running, Stopped, or "" if the VM is left as it is.
@@ -158,54 +153,54 @@ func (s *planInput) wantedPower() lifecycle.Power {
 // planUnprotect lifts protection before the steps that it would block.
 func (p *planner) planUnprotect() {
 	if p.now.IsOn("protection") && !p.want.IsOn("protection") {
-		p.Add(configure{values: Config{"protection": p.want["protection"]}})
-		p.now.set(Location{Key: "protection"}, p.want["protection"])
+		p.Add(configure{values: cluster.Config{"protection": p.want["protection"]}})
+		p.now.Set(cluster.Location{Key: "protection"}, p.want["protection"])
 	}
 }
 
 // protectsLater reports that protection has to wait, because it would forbid freeing a disk that is on its way out.
 func (p *planner) protectsLater() bool {
 	return p.want.IsOn("protection") && !p.now.IsOn("protection") && (len(p.offline) > 0 ||
-		slices.ContainsFunc(p.vm.Live.keys(p.vm.Live.IsDisk), func(slot string) bool { return !p.now.has(slot) }))
+		slices.ContainsFunc(p.vm.Live.Keys(p.vm.Live.IsDisk), func(slot string) bool { return !p.now.Has(slot) }))
 }
 
 func (p *planner) planProtect() {
 	if p.protectsLater() {
-		p.Add(configure{values: Config{"protection": p.want["protection"]}})
+		p.Add(configure{values: cluster.Config{"protection": p.want["protection"]}})
 	}
 }
 
 // planOptions writes all that needs no step of its own, and only the keys that differ.
 func (p *planner) planOptions() {
 	// Removing a device takes it out of the boot order, which the server checks.
-	if order := api.SplitList(p.want.options("boot")["order"]); p.want["boot"] != p.now["boot"] {
+	if order := api.SplitList(p.want.Options("boot")["order"]); p.want["boot"] != p.now["boot"] {
 		_, declared := p.spec.setting("boot", "order")
 		for _, key := range order {
-			if !p.want.has(key) && declared && !p.cannotCheck("disks") && !p.cannotCheck("nics") {
+			if !p.want.Has(key) && declared && !p.cannotCheck("disks") && !p.cannotCheck("nics") {
 				p.Problems.Addf("bootOrder", "the VM has no device %q. %s", key,
-					input.Choices(key, p.want.keys(func(key string) bool { return isDrive(key) || isNIC(key) })))
+					input.Choices(key, p.want.Keys(func(key string) bool { return cluster.IsDrive(key) || cluster.IsNIC(key) })))
 			}
 		}
 		order = slices.DeleteFunc(order, func(key string) bool {
-			return !p.want.has(key) || (isDrive(key) && !p.now.has(key) && !p.want.IsCD(key))
+			return !p.want.Has(key) || (cluster.IsDrive(key) && !p.now.Has(key) && !p.want.IsCD(key))
 		})
-		p.want.set(Location{"boot", "order"}, strings.Join(order, ";"))
+		p.want.Set(cluster.Location{Key: "boot", Option: "order"}, strings.Join(order, ";"))
 	}
-	values := Config{}
-	for _, key := range changedKeys(p.now, p.want) {
-		if p.want.volume(key) == unallocated || slices.Contains(p.plannedApart, key) || (key == "description" && p.vm.Marker != "") ||
+	values := cluster.Config{}
+	for _, key := range cluster.ChangedKeys(p.now, p.want) {
+		if p.want.Volume(key) == unallocated || slices.Contains(p.plannedApart, key) || (key == "description" && p.vm.Marker != "") ||
 			(key == "protection" && p.protectsLater()) {
 			continue
 		}
 		values[key] = p.want[key]
-		if isNIC(key) && !p.now.has(key) && p.want.options(key)["bridge"] == "" &&
+		if cluster.IsNIC(key) && !p.now.Has(key) && p.want.Options(key)["bridge"] == "" &&
 			!p.cannotCheck(p.spec.pathOf(key, "")) {
 			p.Problems.Addf(p.spec.pathOf(key, ""), "a new NIC needs a bridge, such as vmbr0")
 		}
 	}
 	// The server never shows a password, so it is written when the program's has changed.
 	if password, ok := p.spec.setting(keyPassword, ""); ok && !p.written[keyPassword] &&
-		(!p.now.has(keyPassword) || p.record.Creating || p.spec.Changed.Covers(password.Path)) {
+		(!p.now.Has(keyPassword) || p.record.Creating || p.spec.Changed.Covers(password.Path)) {
 		values[keyPassword] = password.Value
 	}
 	if len(values) > 0 {
@@ -216,9 +211,9 @@ func (p *planner) planOptions() {
 // planPower restarts the VM if that is ours to do, or else starts it.
 func (p *planner) planPower() {
 	fromLive := declaredConfig(p.vm.Live, p.specWithTags(), p.record, nil)
-	for _, key := range changedKeys(p.vm.Live, p.want) {
-		ours := slices.Contains(p.record.Pending, key) || !SameValue(key, fromLive[key], p.vm.Live[key])
-		asked := p.vm.isPending(key) && SameValue(key, p.vm.effective()[key], p.want[key])
+	for _, key := range cluster.ChangedKeys(p.vm.Live, p.want) {
+		ours := slices.Contains(p.record.Pending, key) || !cluster.SameValue(key, fromLive[key], p.vm.Live[key])
+		asked := p.vm.IsPending(key) && cluster.SameValue(key, p.vm.Effective()[key], p.want[key])
 		if p.runs && ours && !slices.Contains(p.plannedApart, key) && (asked || needsRestart(key, p.vm.Live, p.want)) {
 			p.ownPending = append(p.ownPending, key)
 			p.restartFor = collections.With(p.restartFor, key)
@@ -261,8 +256,8 @@ func (p *planner) planTemplate() {
 	case len(p.snapshots) > 0:
 		p.Problems.Addf("isTemplate", "a VM with snapshots cannot become a template. Delete them first")
 	default:
-		for _, key := range p.now.keys(p.now.IsDisk) {
-			if volume := p.now.volume(key); ownerOf(volume) != 0 && !p.vm.owns(volume) {
+		for _, key := range p.now.Keys(p.now.IsDisk) {
+			if volume := p.now.Volume(key); cluster.OwnerOf(volume) != 0 && !p.vm.Owns(volume) {
 				p.Problems.Addf("isTemplate", "%s holds %s, which is not this VM's and would be renamed. Detach it first", key, volume)
 			}
 		}
@@ -280,9 +275,9 @@ func (p *planner) guard() {
 	}
 	// Any write to a stopped VM, and any stop or start, applies all that is pending.
 	applies := !p.vm.IsRunning() || p.restarting || !p.runs
-	for _, key := range p.vm.stalePending() {
+	for _, key := range p.vm.StalePending() {
 		if applies || slices.Contains(p.changedSlots, key) || p.want[key] != p.now[key] {
-			p.Problems.Addf(p.spec.pathOf(key, ""), "%s", p.vm.staleRemedy(key))
+			p.Problems.Addf(p.spec.pathOf(key, ""), "%s", p.vm.StaleRemedy(key))
 		}
 	}
 	if _, resumes := p.Steps[0].(powerOn); p.vm.Lock() == "suspended" && !resumes {
@@ -304,9 +299,9 @@ func (p *planner) guardDrives() {
 		case removeDisk:
 			slots = []string{s.slot}
 		case configure:
-			slots = s.values.keys(func(key string) bool { return isDrive(key) && s.values[key] == "" })
+			slots = s.values.Keys(func(key string) bool { return cluster.IsDrive(key) && s.values[key] == "" })
 		case freeVolume:
-			if p.vm.Live.slotOf(s.volume) != "" {
+			if p.vm.Live.SlotOf(s.volume) != "" {
 				slots = []string{s.volume}
 			}
 		}
@@ -322,11 +317,11 @@ func (p *planner) leavesPending() bool {
 	return len(p.ownPending) > 0 || slices.ContainsFunc(p.Steps, func(step lifecycle.Step[*job]) bool {
 		switch s := step.(type) {
 		case configure:
-			return slices.ContainsFunc(input.SortedKeys(s.values), func(key string) bool { return isDrive(key) || (isNIC(key) && s.values[key] == "") })
+			return slices.ContainsFunc(input.SortedKeys(s.values), func(key string) bool { return cluster.IsDrive(key) || (cluster.IsNIC(key) && s.values[key] == "") })
 		case addCloudInitDrive:
-			return !p.vm.Live.has(s.slot)
+			return !p.vm.Live.Has(s.slot)
 		case insertSeed:
-			return !p.vm.Live.has(s.slot)
+			return !p.vm.Live.Has(s.slot)
 		}
 		return false
 	})
@@ -340,8 +335,8 @@ func (p *planner) forecast() *Forecast {
 			f.Power = lifecycle.Paused
 		}
 	}
-	for _, key := range changedKeys(p.now, p.want) {
-		if isNIC(key) && !strings.EqualFold(p.now.options(key)["macaddr"], p.want.options(key)["macaddr"]) || isNIC(key) && !p.now.has(key) {
+	for _, key := range cluster.ChangedKeys(p.now, p.want) {
+		if cluster.IsNIC(key) && !strings.EqualFold(p.now.Options(key)["macaddr"], p.want.Options(key)["macaddr"]) || cluster.IsNIC(key) && !p.now.Has(key) {
 			f.Changed = append(f.Changed, key)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // CloudInit is the part of a VM's cloud-init inputs that is not a key of its config.
@@ -31,16 +32,16 @@ func (c CloudInit) Custom() bool {
 const emptyCD = "none,media=cdrom"
 
 // cloudInitSlot finds the drive that cloud-init reads, by name and in any slot, or the place where it was.
-func cloudInitSlot(c Config, spec *Spec, record *Record) string {
-	for _, key := range c.keys(c.IsCD) {
-		volume := c.volume(key)
-		if isCloudInitVolume(volume) || strings.Contains(volume, ":iso/"+seedPrefix) {
+func cloudInitSlot(c cluster.Config, spec *Spec, record *Record) string {
+	for _, key := range c.Keys(c.IsCD) {
+		volume := c.Volume(key)
+		if cluster.IsCloudInitVolume(volume) || strings.Contains(volume, ":iso/"+cluster.SeedPrefix) {
 			return key
 		}
 	}
-	for _, key := range c.keys(c.IsCD) {
-		volume := c.volume(key)
-		emptied := volume == "none" && isCloudInitVolume(record.Baseline.volume(key))
+	for _, key := range c.Keys(c.IsCD) {
+		volume := c.Volume(key)
+		emptied := volume == "none" && cluster.IsCloudInitVolume(record.Baseline.Volume(key))
 		if _, declared := spec.Devices[key]; !declared && (key == record.CloudInitSlot || emptied || seedFamily(volume) != "" || volume == spec.CloudInit.Seed) {
 			return key
 		}
@@ -50,9 +51,9 @@ func cloudInitSlot(c Config, spec *Spec, record *Record) string {
 
 // CloudInitDrive returns the slot and volume of the VM's cloud-init drive or seed, if it has one.
 func (o Outcome) CloudInitDrive(spec *Spec) (slot, volume string) {
-	c := o.VM.effective()
+	c := o.VM.Effective()
 	slot = cloudInitSlot(c, spec, &o.Record)
-	return slot, c.volume(slot)
+	return slot, c.Volume(slot)
 }
 
 // drive is what the cloud-init slot is to hold.
@@ -66,14 +67,14 @@ const (
 	driveStandalone
 )
 
-// driveOf tells what a volume in the cloud-init slot is.
+// DriveOf tells what a volume in the cloud-init slot is.
 func driveOf(volume string) drive {
 	switch {
-	case isCloudInitVolume(volume):
+	case cluster.IsCloudInitVolume(volume):
 		return driveNative
-	case strings.Contains(volume, ":iso/"+seedPrefix):
+	case strings.Contains(volume, ":iso/"+cluster.SeedPrefix):
 		return driveOwnSeed
-	case storageOf(volume) != "":
+	case cluster.StorageOf(volume) != "":
 		return driveStandalone
 	}
 	return driveNone
@@ -83,7 +84,7 @@ const firstBootAgain = "so first-boot setup runs again then, SSH host keys inclu
 
 func (p *planner) wantedDrive() drive {
 	ci := p.spec.CloudInit
-	inherited := p.record.Baseline.keys(func(key string) bool { return isCloudInitVolume(p.record.Baseline.volume(key)) })
+	inherited := p.record.Baseline.Keys(func(key string) bool { return cluster.IsCloudInitVolume(p.record.Baseline.Volume(key)) })
 	switch {
 	case p.unknownDrive():
 		return driveUntouched
@@ -120,17 +121,17 @@ func (p *planner) planCloudInitDrive() {
 	if kind == driveUntouched {
 		return
 	}
-	volume := p.now.volume(slot)
+	volume := p.now.Volume(slot)
 	leaves := kind == driveNone || cmp.Or(ci.Slot, slot) != slot
-	misplaced := kind != driveNative || cmp.Or(ci.Storage, storageOf(volume)) != storageOf(volume)
+	misplaced := kind != driveNative || cmp.Or(ci.Storage, cluster.StorageOf(volume)) != cluster.StorageOf(volume)
 	// Only emptying the drive makes a running VM free its volume; inserting another would orphan it.
-	if volume != "none" && (leaves || (isCloudInitVolume(volume) && misplaced)) {
+	if volume != "none" && (leaves || (cluster.IsCloudInitVolume(volume) && misplaced)) {
 		p.Add(ejectCD{slot: slot, cloudInit: true})
 		p.now[slot] = emptyCD
 		p.noteChanged(slot)
 	}
 	if leaves {
-		p.Add(configure{values: Config{slot: ""}})
+		p.Add(configure{values: cluster.Config{slot: ""}})
 		p.takeOff(slot)
 	}
 }
@@ -140,14 +141,14 @@ func (p *planner) planCloudInitData() {
 	ci, kind := p.spec.CloudInit, p.wantedDrive()
 	if kind >= driveNative {
 		slot := cmp.Or(ci.Slot, cloudInitSlot(p.now, p.spec, p.record), p.freeCloudInitSlot())
-		if p.now.has(slot) && slot != cloudInitSlot(p.now, p.spec, p.record) && (!p.now.IsCD(slot) || p.now.volume(slot) != "none") {
+		if p.now.Has(slot) && slot != cloudInitSlot(p.now, p.spec, p.record) && (!p.now.IsCD(slot) || p.now.Volume(slot) != "none") {
 			p.Problems.Addf("cloudInit.slot", "%s holds another drive. Use a free slot, such as %s", slot, p.freeCloudInitSlot())
 		}
 		p.plannedApart = append(p.plannedApart, slot)
-		if had := driveOf(p.vm.Live.volume(cloudInitSlot(p.vm.Live, p.spec, p.record))); had != driveNone && had != kind && !p.record.Creating {
+		if had := driveOf(p.vm.Live.Volume(cloudInitSlot(p.vm.Live, p.spec, p.record))); had != driveNone && had != kind && !p.record.Creating {
 			p.Notef("the guest reads another kind of cloud-init drive at its next boot. That has an instance id of its own, %s", firstBootAgain)
 		}
-		switch volume := p.now.volume(slot); kind {
+		switch volume := p.now.Volume(slot); kind {
 		case driveNative:
 			p.planNativeDrive(slot, volume)
 		case driveOwnSeed:
@@ -161,24 +162,24 @@ func (p *planner) planCloudInitData() {
 	if !p.seedsSwept && len(p.record.SeedPlaces) > 0 && kind != driveUntouched {
 		p.Add(sweepSeeds{})
 	}
-	if p.vm.marks[markSeed] != "" {
+	if p.vm.Marks[cluster.MarkSeed] != "" {
 		if !p.seedsSwept && kind == driveUntouched {
 			p.Add(sweepSeeds{})
 		}
-		p.Add(clearMark{markSeed})
+		p.Add(clearMark{cluster.MarkSeed})
 	}
 }
 
 func (p *planner) planNativeDrive(slot, volume string) {
 	edited := p.staleImage || slices.ContainsFunc(p.Steps, func(step lifecycle.Step[*job]) bool {
 		write, ok := step.(configure)
-		return ok && (write.values.has("name") || slices.ContainsFunc(input.SortedKeys(write.values), isCloudInitKey))
+		return ok && (write.values.Has("name") || slices.ContainsFunc(input.SortedKeys(write.values), isCloudInitKey))
 	})
-	if !isCloudInitVolume(volume) {
+	if !cluster.IsCloudInitVolume(volume) {
 		storage := cmp.Or(p.spec.CloudInit.Storage, p.defaultStorage())
 		p.Add(addCloudInitDrive{slot: slot, storage: storage})
 		p.noteChanged(slot)
-	} else if edited && p.runs && p.vm.Live.has(slot) {
+	} else if edited && p.runs && p.vm.Live.Has(slot) {
 		p.Add(regenerateCloudInit{})
 	}
 	if edited && !p.record.Creating {
@@ -198,7 +199,7 @@ func (p *planner) planOwnSeed(slot, volume string) {
 		return
 	}
 	seed := seedOf(p.want, p.spec, p.record)
-	step := insertSeed{slot: slot, volume: fileVolume(storage, contentISO, p.record.seedName()+seed.Digest()+".iso"), seed: &seed}
+	step := insertSeed{slot: slot, volume: cluster.FileVolume(storage, cluster.ContentISO, p.record.seedName()+seed.Digest()+".iso"), seed: &seed}
 	if step.volume == volume {
 		if !p.seedSeen && !p.record.Creating {
 			p.Add(restoreSeed{step})
@@ -217,10 +218,10 @@ func (p *planner) planOwnSeed(slot, volume string) {
 
 // seedStorage prefers the storage that has the seed, then a shared one, from which the VM can start on any node.
 func (p *planner) seedStorage(current string) (best string) {
-	storages := p.inventory.storages[p.target]
-	for _, name := range p.inventory.storagesFor(p.target, contentISO) {
+	storages := p.inventory.Storages[p.target]
+	for _, name := range p.inventory.StoragesFor(p.target, cluster.ContentISO) {
 		switch storage := storages[name]; {
-		case name == storageOf(current) || name == storageOf(p.record.Seed):
+		case name == cluster.StorageOf(current) || name == cluster.StorageOf(p.record.Seed):
 			return name
 		case storage.Active && (best == "" || (storage.Shared && !storages[best].Shared)):
 			best = name
@@ -238,7 +239,7 @@ func (p *planner) freeCloudInitSlot() string {
 		slots = append(slots[6:], slots[:6]...)
 	}
 	for _, slot := range slots {
-		if !p.want.has(slot) && !p.now.has(slot) && !p.vm.Live.has(slot) {
+		if !p.want.Has(slot) && !p.now.Has(slot) && !p.vm.Live.Has(slot) {
 			return slot
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // sizeStep is the coarsest step that a storage rounds a size up to: an LVM extent.
@@ -23,14 +24,14 @@ func SameSize(declared, actual input.Size) bool {
 // planFrees is the one place that decides which detached volumes an update frees.
 func (p *planner) planFrees() {
 	free := func(volume string, loss lifecycle.Loss, loose bool) {
-		if !p.vm.attaches(volume) {
+		if !p.vm.Attaches(volume) {
 			p.Add(freeVolume{Loss: loss, volume: volume, loose: loose})
 		}
 	}
 	for _, volume := range p.record.ToFree {
 		// In a preview this is what an earlier update left, and 0.1.0 listed dropped disks here too.
-		loss := lifecycle.Loss{What: "free " + volume, AskedBy: "the update that left it", Superseded: isCloudInitVolume(volume)}
-		if snapshot := snapshotOf(p.snapshots, volume); snapshot != "" && !isCloudInitVolume(volume) {
+		loss := lifecycle.Loss{What: "free " + volume, AskedBy: "the update that left it", Superseded: cluster.IsCloudInitVolume(volume)}
+		if snapshot := cluster.SnapshotOf(p.snapshots, volume); snapshot != "" && !cluster.IsCloudInitVolume(volume) {
 			p.Notef("leave %s as it is, since snapshot %q uses it", volume, snapshot)
 		} else {
 			free(volume, loss, false)
@@ -39,10 +40,10 @@ func (p *planner) planFrees() {
 	for _, volume := range input.SortedKeys(p.record.Left) {
 		slot, loss := p.record.Left[volume], lifecycle.Loss{What: "free " + volume, AskedBy: "cloudInit", Superseded: true}
 		// A script may share our token, so the program must also want the disk where it is.
-		if !isCloudInitVolume(volume) {
+		if !cluster.IsCloudInitVolume(volume) {
 			loss.AskedBy = strings.Join(p.declaredPlace(slot), " and ")
 		}
-		if loss.AskedBy == "" || (snapshotOf(p.snapshots, volume) != "" && !isCloudInitVolume(volume)) {
+		if loss.AskedBy == "" || (cluster.SnapshotOf(p.snapshots, volume) != "" && !cluster.IsCloudInitVolume(volume)) {
 			p.Notef("leave %s as it is, which a move of %s has left behind", volume, slot)
 		} else {
 			free(volume, loss, false)
@@ -69,7 +70,7 @@ func (s *planInput) slotsAtRisk() (slots []string) {
 	}
 	for _, path := range input.SortedKeys(s.record.Applied) {
 		slot := s.record.Applied[path]
-		if !isDrive(slot) || !s.vm.Live.IsDisk(slot) || !s.vm.owns(s.vm.Live.volume(slot)) || s.record.Disks[slot] != "" {
+		if !cluster.IsDrive(slot) || !s.vm.Live.IsDisk(slot) || !s.vm.Owns(s.vm.Live.Volume(slot)) || s.record.Disks[slot] != "" {
 			continue
 		}
 		if s.spec.Unknown.Covers(path+".diskId") || (choiceUnknown && s.dropsDisk(slot)) {
@@ -80,7 +81,7 @@ func (s *planInput) slotsAtRisk() (slots []string) {
 }
 
 func (p *planner) refuseIfInSnapshot(slot, volume string) {
-	if snapshot := snapshotOf(p.snapshots, volume); snapshot != "" {
+	if snapshot := cluster.SnapshotOf(p.snapshots, volume); snapshot != "" {
 		p.Problems.Addf(cmp.Or(p.spec.Devices[slot].Path, input.JoinPath("disks", slot)), "the data of %s cannot be deleted, "+
 			"because snapshot %q uses it. Delete that snapshot first, or set removedDisks: keep", slot, snapshot)
 	}
@@ -88,29 +89,29 @@ func (p *planner) refuseIfInSnapshot(slot, volume string) {
 
 // planRemovals takes off the disks that the program has dropped.
 func (p *planner) planRemovals() {
-	for _, slot := range p.vm.Live.keys(p.vm.Live.IsDisk) {
+	for _, slot := range p.vm.Live.Keys(p.vm.Live.IsDisk) {
 		// Its removal is pending, and the restart that ends it is followed by the deletion.
-		volume := p.vm.Live.volume(slot)
-		if !p.now.has(slot) && p.vm.owns(volume) && p.record.Disks[slot] == "" && p.deletesData(slot) {
+		volume := p.vm.Live.Volume(slot)
+		if !p.now.Has(slot) && p.vm.Owns(volume) && p.record.Disks[slot] == "" && p.deletesData(slot) {
 			p.refuseIfInSnapshot(slot, volume)
 			p.laterLosses = append(p.laterLosses, freeVolume{Loss: droppedData(slot, volume), volume: volume})
 		}
 	}
-	for _, slot := range p.now.keys(p.now.IsDisk) {
-		device, volume, diskID := p.spec.Devices[slot], p.now.volume(slot), p.record.Disks[slot]
+	for _, slot := range p.now.Keys(p.now.IsDisk) {
+		device, volume, diskID := p.spec.Devices[slot], p.now.Volume(slot), p.record.Disks[slot]
 		switch {
 		case p.spec.Unmanaged.Covers(device.Path+".diskId") && device.Path != "":
 			continue
-		case p.isCopy(slot) && device.OnCopy != CopyDetach, p.vm.owns(volume) && device.Path != "" && device.DiskID == "" && !device.CD:
+		case p.isCopy(slot) && device.OnCopy != CopyDetach, p.vm.Owns(volume) && device.Path != "" && device.DiskID == "" && !device.CD:
 			continue
 		case p.isCopy(slot):
-		case diskID != "" && device.Path != "" && p.record.Imported && p.record.Applied[device.Path] == "" && device.DiskID+p.spec.value(slot, OptionStorage) == "":
+		case diskID != "" && device.Path != "" && p.record.Imported && p.record.Applied[device.Path] == "" && device.DiskID+p.spec.value(slot, cluster.OptionStorage) == "":
 			continue // It came with the import, and the program names nothing in its place.
 		case diskID != "" && device.Path != "" && device.DiskID != diskID:
 		case diskID != "" && device.DiskID == diskID, !p.dropsDisk(slot):
 			continue
 		}
-		step := removeDisk{slot: slot, volume: volume, own: p.vm.owns(volume), running: p.runs && !p.spec.Policy.NeverRestart}
+		step := removeDisk{slot: slot, volume: volume, own: p.vm.Owns(volume), running: p.runs && !p.spec.Policy.NeverRestart}
 		if step.own && diskID == "" && p.deletesData(slot) {
 			step.then = &freeVolume{Loss: droppedData(slot, volume), volume: volume}
 			p.refuseIfInSnapshot(slot, volume)
@@ -119,7 +120,7 @@ func (p *planner) planRemovals() {
 		p.noteChanged(slot)
 		p.takeOff(slot)
 		if p.want.IsDisk(slot) || device.Path == "" {
-			p.want.set(Location{Key: slot}, "")
+			p.want.Set(cluster.Location{Key: slot}, "")
 		}
 		if device.Path != "" {
 			p.want[slot] = p.newDevice(slot)
@@ -127,7 +128,7 @@ func (p *planner) planRemovals() {
 	}
 	for _, slot := range input.SortedKeys(p.record.Disks) {
 		id := p.record.Disks[slot]
-		stillThere := ownerOf(p.vm.Volumes()[slot]) == holderVMID(id) || p.isCopy(slot)
+		stillThere := cluster.OwnerOf(p.vm.Volumes()[slot]) == holderVMID(id) || p.isCopy(slot)
 		if !stillThere && p.spec.Devices[slot].DiskID != id {
 			p.Add(releaseDisk{slot, id})
 		}
@@ -137,9 +138,9 @@ func (p *planner) planRemovals() {
 // takeOff notes that a step removes a device, which also takes it out of the boot order.
 func (p *planner) takeOff(slot string) {
 	delete(p.now, slot)
-	for _, c := range []Config{p.now, p.want} {
-		if order := api.SplitList(c.options("boot")["order"]); slices.Contains(order, slot) && (!c.has(slot) || p.spec.value("boot", "order") == "") {
-			c.set(Location{"boot", "order"}, strings.Join(collections.Without(order, slot), ";"))
+	for _, c := range []cluster.Config{p.now, p.want} {
+		if order := api.SplitList(c.Options("boot")["order"]); slices.Contains(order, slot) && (!c.Has(slot) || p.spec.value("boot", "order") == "") {
+			c.Set(cluster.Location{Key: "boot", Option: "order"}, strings.Join(collections.Without(order, slot), ";"))
 		}
 	}
 }
@@ -148,9 +149,9 @@ func (p *planner) noteChanged(slot string) { p.changedSlots = collections.With(p
 
 // newDevice is a declared device as it is first written.
 func (p *planner) newDevice(slot string) string {
-	base := Config{}
+	base := cluster.Config{}
 	if carried := p.setAside[slot]; carried != "" {
-		base[slot] = withVolumeOf(Config{slot: unallocated}, slot, carried)
+		base[slot] = withVolumeOf(cluster.Config{slot: unallocated}, slot, carried)
 	}
 	return declaredConfig(base, p.spec, &Record{}, nil)[slot]
 }
@@ -159,7 +160,7 @@ func (p *planner) planDisks() {
 	for _, slot := range input.SortedKeys(p.spec.Devices) {
 		device := p.spec.Devices[slot]
 		switch {
-		case !isDrive(slot):
+		case !cluster.IsDrive(slot):
 		case slot == cloudInitSlot(p.now, p.spec, p.record) && cmp.Or(p.spec.CloudInit.Slot, slot) == slot:
 			p.Problems.Addf(device.Path, "%s holds the cloud-init drive. Use another slot, or move that drive with cloudInit.slot", slot)
 		case slot == cloudInitSlot(p.now, p.spec, p.record):
@@ -168,18 +169,18 @@ func (p *planner) planDisks() {
 			p.Problems.Addf(device.Path, "%s holds a disk that this program did not add. Use another slot", slot)
 		case device.CD:
 		case p.now.IsCD(slot) && p.record.Applied[input.JoinPath("cdroms", slot)] != "":
-			p.Add(configure{values: Config{slot: ""}})
+			p.Add(configure{values: cluster.Config{slot: ""}})
 			p.takeOff(slot)
 			p.want[slot] = p.newDevice(slot)
 			p.planNewDisk(slot, device)
 		case p.now.IsCD(slot):
 			p.Problems.Addf(device.Path, "%s holds a CD drive that this program did not add. Use another slot", slot)
-		case p.now.has(slot) && p.isCopy(slot) && !slices.Contains(p.changedSlots, slot):
-		case p.now.has(slot):
+		case p.now.Has(slot) && p.isCopy(slot) && !slices.Contains(p.changedSlots, slot):
+		case p.now.Has(slot):
 			p.planExistingDisk(slot, device)
-		case p.vm.Live.IsDisk(slot) && p.vm.isPending(slot) && device.DiskID == p.record.Disks[slot] && p.staysAsItIs(slot):
+		case p.vm.Live.IsDisk(slot) && p.vm.IsPending(slot) && device.DiskID == p.record.Disks[slot] && p.staysAsItIs(slot):
 			// Its removal is still pending, so the disk never left.
-			p.refuseIfAttached(device, p.vm.Live.volume(slot))
+			p.refuseIfAttached(device, p.vm.Live.Volume(slot))
 			p.Add(holdPending{slots: []string{slot}, discard: true})
 			p.now[slot] = p.vm.Live[slot]
 			p.want[slot] = declaredConfig(p.now, p.spec, p.record, nil)[slot]
@@ -192,21 +193,21 @@ func (p *planner) planDisks() {
 
 // staysAsItIs reports whether the disk that a slot has for now is the one that the program declares there.
 func (p *planner) staysAsItIs(slot string) bool {
-	volume, diskID := p.vm.Live.volume(slot), p.spec.Devices[slot].DiskID
-	return !slices.Contains(p.changedSlots, slot) && (diskID == "" || ownerOf(volume) == holderVMID(diskID))
+	volume, diskID := p.vm.Live.Volume(slot), p.spec.Devices[slot].DiskID
+	return !slices.Contains(p.changedSlots, slot) && (diskID == "" || cluster.OwnerOf(volume) == holderVMID(diskID))
 }
 
 // refuseIfAttached keeps a volume from being attached twice, which lets the guest ruin it.
 func (p *planner) refuseIfAttached(device Device, volume string) {
-	if other := p.now.driveOf(volume); other != "" {
+	if other := p.now.DriveOf(volume); other != "" {
 		p.Problems.Addf(device.Path, "its volume %s is also attached to %s (as %s). Detach it there, or declare it in that slot", volume, p.vm, other)
 	}
 }
 
 func (p *planner) planNewDisk(slot string, device Device) {
-	o := p.want.options(slot)
-	step := addDisk{slot: slot, options: o, diskID: device.DiskID, image: device.Image, format: p.spec.value(slot, OptionFormat),
-		storage: p.spec.value(slot, OptionStorage), size: ParseDriveSize(p.spec.value(slot, OptionSize))}
+	o := p.want.Options(slot)
+	step := addDisk{slot: slot, options: o, diskID: device.DiskID, image: device.Image, format: p.spec.value(slot, cluster.OptionFormat),
+		storage: p.spec.value(slot, cluster.OptionStorage), size: cluster.ParseDriveSize(p.spec.value(slot, cluster.OptionSize))}
 	kept, comesBack := p.record.Kept[slot]
 	leaves := slot // It is the slot that the disk must leave first, if it is in another.
 	switch {
@@ -216,26 +217,26 @@ func (p *planner) planNewDisk(slot string, device Device) {
 		if p.holders[device.DiskID].volumeGone {
 			p.Problems.Addf(device.Path+".diskId", "the Disk's volume %s is not on its storage. %s", volume, noVolumeRemedy)
 		}
-		leaves = cmp.Or(p.vm.Live.driveOf(volume), slot)
+		leaves = cmp.Or(p.vm.Live.DriveOf(volume), slot)
 	case device.DiskID != "":
 	case o["file"] != unallocated:
 		step.volume = o["file"]
 	case comesBack:
 		step.volume = kept.Volume
 	case p.cannotCheck(device.Path):
-	case isFirmware(slot):
+	case cluster.IsFirmware(slot):
 		step.storage = cmp.Or(step.storage, p.defaultStorage())
 		if step.storage == "" {
 			p.Problems.Addf(device.Path, "needs a storage")
 		}
 	case step.storage == "":
-		p.Problems.Addf(device.Path, "a new disk needs a storage. %s", input.Choices("", p.inventory.storagesFor(p.target, "images")))
+		p.Problems.Addf(device.Path, "a new disk needs a storage. %s", input.Choices("", p.inventory.StoragesFor(p.target, "images")))
 	case step.size == 0 && step.image == "":
 		p.Problems.Addf(device.Path, "a new disk needs a size, such as 20G, or an image")
 	}
 	p.noteChanged(slot)
 	held := func(slot string) bool {
-		return p.vm.Live.has(slot) && (p.vm.isPending(slot) || needsRestart(slot, p.vm.Live, Config{}))
+		return p.vm.Live.Has(slot) && (p.vm.IsPending(slot) || needsRestart(slot, p.vm.Live, cluster.Config{}))
 	}
 	if p.runs && (held(slot) || held(leaves)) {
 		// The slot is free only once the guest has let go of what it holds.
@@ -245,7 +246,7 @@ func (p *planner) planNewDisk(slot string, device Device) {
 	p.Add(step)
 	if size, ok := p.keptSizes[slot]; ok && step.volume == kept.Volume {
 		// What comes back may have to move or grow, or be too large.
-		p.want[slot] = withVolumeOf(Config{slot: kept.Volume + ",size=" + size.String()}, slot, p.want[slot])
+		p.want[slot] = withVolumeOf(cluster.Config{slot: kept.Volume + ",size=" + size.String()}, slot, p.want[slot])
 		p.now[slot] = p.want[slot]
 		p.planExistingDisk(slot, device)
 	}
@@ -254,13 +255,13 @@ func (p *planner) planNewDisk(slot string, device Device) {
 
 // defaultStorage is where a small companion volume goes: beside the first disk.
 func (p *planner) defaultStorage() string {
-	for _, slot := range p.want.keys(func(key string) bool { return p.want.IsDisk(key) && !isFirmware(key) }) {
-		if storage := cmp.Or(p.spec.value(slot, OptionStorage), storageOf(p.now.volume(slot))); storage != "" {
+	for _, slot := range p.want.Keys(func(key string) bool { return p.want.IsDisk(key) && !cluster.IsFirmware(key) }) {
+		if storage := cmp.Or(p.spec.value(slot, cluster.OptionStorage), cluster.StorageOf(p.now.Volume(slot))); storage != "" {
 			return storage
 		}
 	}
-	for _, name := range p.inventory.storagesFor(p.target, "images") {
-		if p.inventory.storages[p.target][name].Active {
+	for _, name := range p.inventory.StoragesFor(p.target, "images") {
+		if p.inventory.Storages[p.target][name].Active {
 			return name
 		}
 	}
@@ -268,10 +269,10 @@ func (p *planner) defaultStorage() string {
 }
 
 func (p *planner) planExistingDisk(slot string, device Device) {
-	volume, actual := p.now.volume(slot), p.now.size(slot)
+	volume, actual := p.now.Volume(slot), p.now.Size(slot)
 	if device.DiskID != "" {
 		switch {
-		case ownerOf(volume) == holderVMID(device.DiskID):
+		case cluster.OwnerOf(volume) == holderVMID(device.DiskID):
 		case p.vm.Predicted:
 			p.Problems.Addf(device.Path, "the clone gets %s from its template. Use another slot, or detach that disk there", slot)
 		default:
@@ -291,27 +292,27 @@ func (p *planner) planExistingDisk(slot string, device Device) {
 				"If that is what you want, drop it in an update with removedDisks: delete (or remove it by hand), then declare it again", slot)
 		}
 	}
-	move := moveDisk{slot: slot, from: storageOf(volume), size: actual, live: p.runs, oldFormat: formatOf(volume),
-		to: cmp.Or(p.spec.value(slot, OptionStorage), storageOf(volume)), format: p.spec.value(slot, OptionFormat)}
-	size := cmp.Or(ParseDriveSize(p.spec.value(slot, OptionSize)), actual)
+	move := moveDisk{slot: slot, from: cluster.StorageOf(volume), size: actual, live: p.runs, oldFormat: cluster.FormatOf(volume),
+		to: cmp.Or(p.spec.value(slot, cluster.OptionStorage), cluster.StorageOf(volume)), format: p.spec.value(slot, cluster.OptionFormat)}
+	size := cmp.Or(cluster.ParseDriveSize(p.spec.value(slot, cluster.OptionSize)), actual)
 	moves, grows := move.to != move.from || cmp.Or(move.format, move.oldFormat) != move.oldFormat, size > actual
 	if !grows && !SameSize(size, actual) {
-		p.Problems.Addf(p.spec.pathOf(slot, OptionSize), "is %s, but %s already has %s, and disks never shrink. Set it to %s or more",
+		p.Problems.Addf(p.spec.pathOf(slot, cluster.OptionSize), "is %s, but %s already has %s, and disks never shrink. Set it to %s or more",
 			size, slot, actual, actual)
 	}
 	if (!moves && !grows) || !p.mayChangeVolume(slot, volume, moves) {
 		return
 	}
 	if grows && cmp.Or(move.format, move.oldFormat) == "vmdk" && (!moves || move.format != "") {
-		p.Problems.Addf(p.spec.pathOf(slot, OptionSize), "a vmdk disk cannot grow. Set format: qcow2 or raw as well")
+		p.Problems.Addf(p.spec.pathOf(slot, cluster.OptionSize), "a vmdk disk cannot grow. Set format: qcow2 or raw as well")
 	}
 	var steps []lifecycle.Step[*job]
-	unplugged := !p.vm.Live.has(slot) && (p.vm.isPending(slot) || needsRestart(slot, p.vm.Live, p.want))
+	unplugged := !p.vm.Live.Has(slot) && (p.vm.IsPending(slot) || needsRestart(slot, p.vm.Live, p.want))
 	offline := p.runs && (unplugged || (moves && p.movesOnlyOffline(move)))
-	if p.vm.isPending(slot) && p.vm.Live.has(slot) && !offline {
+	if p.vm.IsPending(slot) && p.vm.Live.Has(slot) && !offline {
 		steps = append(steps, holdPending{slots: []string{slot}})
 	}
-	move.live, move.askedBy = p.runs && !offline, p.spec.pathOf(slot, OptionStorage)
+	move.live, move.askedBy = p.runs && !offline, p.spec.pathOf(slot, cluster.OptionStorage)
 	if moves {
 		steps = append(steps, move)
 		p.noteChanged(slot)
@@ -328,15 +329,15 @@ func (p *planner) planExistingDisk(slot string, device Device) {
 
 // mayChangeVolume reports whether a slot's volume can be moved or grown, and records why not.
 func (p *planner) mayChangeVolume(slot, volume string, moves bool) bool {
-	path, snapshot := p.spec.pathOf(slot, ""), snapshotOf(p.snapshots, volume)
+	path, snapshot := p.spec.pathOf(slot, ""), cluster.SnapshotOf(p.snapshots, volume)
 	switch {
 	case p.vm.IsTemplate():
 		p.Problems.Addf(path, "the disks of a template can neither move nor grow. Make a new template, with the replaceOnChanges option or `--replace`")
-	case storageOf(volume) == "":
+	case cluster.StorageOf(volume) == "":
 		p.Problems.Addf(path, "%s is a device of the host (%s), which has no storage or size to change", slot, volume)
-	case !p.vm.owns(volume):
+	case !p.vm.Owns(volume):
 		p.Problems.Addf(path, "%s belongs to VMID %d, and is neither moved nor grown through another VM. Move it through its owner, "+
-			"or detach %s to get a disk of this VM's own there", volume, ownerOf(volume), slot)
+			"or detach %s to get a disk of this VM's own there", volume, cluster.OwnerOf(volume), slot)
 	case moves && snapshot != "":
 		p.Problems.Addf(path, "%s cannot move, because snapshot %q uses it and would stay behind. Delete that snapshot first", slot, snapshot)
 	default:
@@ -349,8 +350,8 @@ func (p *planner) mayChangeVolume(slot, volume string, moves bool) bool {
 func (p *planner) movesOnlyOffline(move moveDisk) bool {
 	// These storages do not work with io_uring, which a running drive cannot give up.
 	lacksIOUring := func(name string) bool {
-		return slices.Contains([]string{"lvm", "cifs"}, p.inventory.storages[p.target][name].Type)
+		return slices.Contains([]string{"lvm", "cifs"}, p.inventory.Storages[p.target][name].Type)
 	}
-	aio := p.vm.Live.options(move.slot)["aio"]
+	aio := p.vm.Live.Options(move.slot)["aio"]
 	return move.slot == "tpmstate0" || (lacksIOUring(move.to) && (aio == "io_uring" || (aio == "" && !lacksIOUring(move.from) && !p.version9)))
 }

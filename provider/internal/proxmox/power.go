@@ -9,13 +9,14 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // machine is a VM on the power ladder.
 type machine struct {
-	cluster *Cluster
+	cluster *cluster.Cluster
 	ha      *HAManager
-	vm      *Guest
+	vm      *cluster.Guest
 	// force is set if the plug may be pulled.
 	force bool
 	// abortsShutdowns is set if somebody else's shutdown or reboot may be aborted.
@@ -24,7 +25,7 @@ type machine struct {
 	statusIsCurrent bool
 }
 
-func (m *Manager) machine(vm *Guest, force bool) *machine {
+func (m *Manager) machine(vm *cluster.Guest, force bool) *machine {
 	own := *vm
 	return &machine{cluster: m.cluster, ha: m.ha, vm: &own, force: force, statusIsCurrent: true}
 }
@@ -34,19 +35,19 @@ func (m *machine) String() string { return m.vm.String() }
 func (m *machine) Power(ctx context.Context) (lifecycle.PowerReading, error) {
 	var err error
 	if !m.statusIsCurrent {
-		err = m.cluster.VMs.readStatus(ctx, m.vm)
+		err = m.cluster.VMs.ReadStatus(ctx, m.vm)
 	}
 	m.statusIsCurrent = false
 	if api.IsNotOnNode(err) {
 		// The HA manager may start a VM on another node.
-		var moved *Guest
-		moved, err = m.cluster.VMs.locate(ctx, "", m.vm.VMID)
+		var moved *cluster.Guest
+		moved, err = m.cluster.VMs.Locate(ctx, "", m.vm.VMID)
 		if err == nil && moved.UUID() != m.vm.UUID() {
-			err = errStranger(moved)
+			err = cluster.ErrStranger(moved)
 		}
 		if err == nil {
 			m.vm = moved
-			err = m.cluster.VMs.readStatus(ctx, m.vm)
+			err = m.cluster.VMs.ReadStatus(ctx, m.vm)
 		}
 	}
 	if err != nil {
@@ -55,7 +56,7 @@ func (m *machine) Power(ctx context.Context) (lifecycle.PowerReading, error) {
 	reading := lifecycle.PowerReading{Power: m.vm.Power, Detail: string(m.vm.Power)}
 	if m.vm.HAManaged {
 		reading.Detail += ", HA state " + m.vm.HAState
-		if m.vm.HAState == haError {
+		if m.vm.HAState == cluster.HAError {
 			reading.Setback = fmt.Errorf("the HA manager has put it in the error state. Look at its tasks on %s", m.vm.Node)
 		}
 	}
@@ -67,7 +68,7 @@ func (m *machine) request(ctx context.Context, action string, p api.Params) erro
 	if err := m.ha.clearHAError(ctx, m.vm); err != nil {
 		return err
 	}
-	if action == "shutdown" && !m.vm.heedsHACommands() {
+	if action == "shutdown" && !m.vm.HeedsHACommands() {
 		if err := m.awaitHAAtRest(ctx); err != nil {
 			return err
 		}
@@ -75,7 +76,7 @@ func (m *machine) request(ctx context.Context, action string, p api.Params) erro
 	err := m.cluster.API.Run(ctx, http.MethodPost, m.vm.Path("/status/"+action), p, api.Watch{})
 	if m.abortsShutdowns && lifecycle.ClassOf(err) == lifecycle.Busy {
 		// overrule-shutdown never reaches a reboot. If we cannot either, the next attempt waits for it again.
-		tasks, _ := m.cluster.VMs.tasksOn(ctx, m.vm.Node, m.vm.VMID)
+		tasks, _ := m.cluster.VMs.TasksOn(ctx, m.vm.Node, m.vm.VMID)
 		for _, task := range tasks {
 			if m.vm.Kind.Does(task, "reboot", "shutdown") {
 				_ = m.cluster.API.Abort(ctx, task)
@@ -90,7 +91,7 @@ func (m *machine) awaitHAAtRest(ctx context.Context) error {
 	awaited := lifecycle.Awaited{What: "the HA manager to take requests for " + m.String(), Timeout: haPatience, Every: 500 * time.Millisecond}
 	return lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
 		now, err := m.Power(ctx)
-		return lifecycle.Seen{Done: m.vm.heedsHACommands(), State: now.Detail}, err
+		return lifecycle.Seen{Done: m.vm.HeedsHACommands(), State: now.Detail}, err
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // rootOnlyKeys have no privilege that a role could grant.
@@ -43,23 +44,23 @@ func (j *job) preflight(ctx context.Context) (input.Problems, error) {
 		c.gate(ctx, step)
 	}
 	c.swaps()
-	before := j.vm.effective()
+	before := j.vm.Effective()
 	arrives := j.record.Creating || j.target != j.vm.Node
-	for _, key := range changedKeys(before, p.want) {
+	for _, key := range cluster.ChangedKeys(before, p.want) {
 		if !j.rootLogin && (slices.Contains(rootOnlyKeys, key) || namesHostDevice(p.want, key) || namesHostDevice(before, key)) {
 			c.problems.Addf(j.spec.pathOf(key, ""), "%s needs root@pam. %s", key, api.RootRemedy)
 		}
 	}
 	for _, key := range input.SortedKeys(p.want) {
 		c.mapping(ctx, key, arrives)
-		switch o := p.want.options(key); {
-		case isNIC(key) && o["bridge"] != "" && (arrives || o["bridge"] != before.options(key)["bridge"]):
+		switch o := p.want.Options(key); {
+		case cluster.IsNIC(key) && o["bridge"] != "" && (arrives || o["bridge"] != before.Options(key)["bridge"]):
 			c.bridge(ctx, j.spec.pathOf(key, "bridge"), o["bridge"])
-		case j.spec.Devices[key].CD && storageOf(o["file"]) != "" && (arrives || o["file"] != before.volume(key)):
-			c.file(ctx, j.spec.pathOf(key, "file"), o["file"], contentISO)
+		case j.spec.Devices[key].CD && cluster.StorageOf(o["file"]) != "" && (arrives || o["file"] != before.Volume(key)):
+			c.file(ctx, j.spec.pathOf(key, "file"), o["file"], cluster.ContentISO)
 		case p.restarting && c.needsISO(key):
 			// A running VM does not miss an ISO that was deleted, but it would not start again.
-			c.file(ctx, j.spec.pathOf(key, "file"), o["file"], contentISO)
+			c.file(ctx, j.spec.pathOf(key, "file"), o["file"], cluster.ContentISO)
 		case key == "cicustom" && (arrives || p.want[key] != before[key]):
 			for _, part := range input.SortedKeys(o) {
 				c.file(ctx, j.spec.pathOf(key, part), o[part], "snippets")
@@ -83,9 +84,9 @@ func (c *checker) gate(ctx context.Context, step lifecycle.Step[*job]) {
 		return
 	}
 	d := s.destruction(c.job)
-	d.volumes = slices.DeleteFunc(d.volumes, func(volume string) bool { return !c.vm.owns(volume) })
-	err := c.cluster.Gate.checkUnused(ctx, d)
-	if kept, isKept := errors.AsType[*keptError](err); isKept {
+	d.Volumes = slices.DeleteFunc(d.Volumes, func(volume string) bool { return !c.vm.Owns(volume) })
+	err := c.cluster.Gate.CheckUnused(ctx, d)
+	if kept, isKept := errors.AsType[*cluster.KeptError](err); isKept {
 		c.problems.Check(d.AskedBy, kept)
 	} else if err != nil {
 		c.err = err
@@ -106,37 +107,37 @@ func (c *checker) swaps() {
 
 // needsISO reports whether a drive keeps an ISO on a storage that we can list. The plan itself sees to a seed.
 func (c *checker) needsISO(key string) bool {
-	storage, content, _ := splitFileVolume(c.p.want.volume(key))
-	return content == contentISO && !slices.Contains(c.p.plannedApart, key) && slices.Contains(c.inventory.storagesFor(c.target, contentISO), storage)
+	storage, content, _ := cluster.SplitFileVolume(c.p.want.Volume(key))
+	return content == cluster.ContentISO && !slices.Contains(c.p.plannedApart, key) && slices.Contains(c.inventory.StoragesFor(c.target, cluster.ContentISO), storage)
 }
 
 func (c *checker) step(ctx context.Context, step lifecycle.Step[*job]) {
 	switch s := step.(type) {
 	case cloneVM:
-		for _, slot := range s.source.Live.keys(s.source.Live.IsDisk) {
+		for _, slot := range s.source.Live.Keys(s.source.Live.IsDisk) {
 			if s.storage != "" {
-				c.volume(ctx, c.spec.pathOf(slot, OptionStorage), s.node, s.storage, s.source.Live.size(slot), 0)
+				c.volume(ctx, c.spec.pathOf(slot, cluster.OptionStorage), s.node, s.storage, s.source.Live.Size(slot), 0)
 			}
 		}
 	case addDisk:
 		if s.storage != "" && s.volume == "" {
-			c.volume(ctx, c.spec.pathOf(s.slot, OptionStorage), c.target, s.storage, s.size, 0)
+			c.volume(ctx, c.spec.pathOf(s.slot, cluster.OptionStorage), c.target, s.storage, s.size, 0)
 			c.format(ctx, s.slot, s.storage, s.format)
 		}
 		if s.image != "" && s.volume == "" {
 			c.image(ctx, s)
 		}
 	case moveDisk:
-		c.volume(ctx, c.spec.pathOf(s.slot, OptionStorage), c.target, s.to, s.size, c.cluster.UsedSpace(ctx, c.vm, s.slot))
+		c.volume(ctx, c.spec.pathOf(s.slot, cluster.OptionStorage), c.target, s.to, s.size, c.cluster.UsedSpace(ctx, c.vm, s.slot))
 		c.format(ctx, s.slot, s.to, s.format)
 	case growDisk:
-		c.volume(ctx, c.spec.pathOf(s.slot, OptionSize), c.target, s.storage, s.to-s.from, 0)
+		c.volume(ctx, c.spec.pathOf(s.slot, cluster.OptionSize), c.target, s.storage, s.to-s.from, 0)
 	case migrate:
-		for _, slot := range c.vm.Live.keys(c.vm.Live.IsDisk) {
-			if source := storageOf(c.vm.Live.volume(slot)); source != "" && !c.inventory.storages[s.from][source].Shared {
-				if _, there := c.inventory.storages[s.to][source]; there || s.storages[source] != "" {
-					c.volume(ctx, c.spec.pathOf(slot, OptionStorage), s.to, cmp.Or(s.storages[source], source),
-						c.vm.Live.size(slot), c.cluster.UsedSpace(ctx, c.vm, slot))
+		for _, slot := range c.vm.Live.Keys(c.vm.Live.IsDisk) {
+			if source := cluster.StorageOf(c.vm.Live.Volume(slot)); source != "" && !c.inventory.Storages[s.from][source].Shared {
+				if _, there := c.inventory.Storages[s.to][source]; there || s.storages[source] != "" {
+					c.volume(ctx, c.spec.pathOf(slot, cluster.OptionStorage), s.to, cmp.Or(s.storages[source], source),
+						c.vm.Live.Size(slot), c.cluster.UsedSpace(ctx, c.vm, slot))
 				}
 			}
 		}
@@ -146,9 +147,9 @@ func (c *checker) step(ctx context.Context, step lifecycle.Step[*job]) {
 		}
 	case insertSeed:
 		if s.seed == nil {
-			c.file(ctx, "cloudInit.seed", s.volume, contentISO)
+			c.file(ctx, "cloudInit.seed", s.volume, cluster.ContentISO)
 		} else {
-			c.storage(ctx, "cloudInit.storage", c.target, storageOf(s.volume), contentISO, 0)
+			c.storage(ctx, "cloudInit.storage", c.target, cluster.StorageOf(s.volume), cluster.ContentISO, 0)
 			// An unknown user, or one that a missing template would give, may yet make the password valid.
 			if !c.spec.Unknown.Touches("cloudInit") && (c.spec.Clone == nil || c.cloning != nil || !c.record.Creating) {
 				c.problems.Check("cloudInit.password", s.seed.CheckPassword())
@@ -187,31 +188,16 @@ func (c *checker) storage(ctx context.Context, path, node, name, content string,
 
 // volume checks a storage for a volume of some size, of which data bytes will be written at once.
 func (c *checker) volume(ctx context.Context, path, node, name string, size, data input.Size) {
-	if c.inventory.storages[node][name].thick() {
+	if c.inventory.Storages[node][name].Thick() {
 		data = size
 	}
 	c.storage(ctx, path, node, name, "images", data)
 }
 
-// UsedSpace is how much data a copy of a disk writes: what the volume holds, or its size if the storage does not tell.
-func (c *Cluster) UsedSpace(ctx context.Context, vm *Guest, slot string) input.Size {
-	volid, size := vm.Live.volume(slot), vm.Live.size(slot)
-	if vm.Predicted || volid == "" {
-		return 0 // A VM that does not exist yet, or a disk that is yet to be attached.
-	}
-	volumes, _ := c.volumes(ctx, vm.Node, storageOf(volid), api.Params{"vmid": ownerOf(volid)}) // Without it we assume the worst.
-	for _, volume := range volumes {
-		if sameVolume(volume.ID, volid) && volume.Used > 0 && volume.Parent == "" {
-			return min(volume.Used, size)
-		}
-	}
-	return size
-}
-
 // format refuses a format that the storage lacks, which the server would silently replace with another.
 func (c *checker) format(ctx context.Context, slot, name, format string) {
-	storage := c.inventory.storages[c.target][name]
-	if format == "" || storage.formats() == nil || slices.Contains(storage.formats(), format) {
+	storage := c.inventory.Storages[c.target][name]
+	if format == "" || storage.Formats() == nil || slices.Contains(storage.Formats(), format) {
 		return
 	}
 	if storage.Type == "lvm" && format == "qcow2" && c.version9 {
@@ -221,8 +207,8 @@ func (c *checker) format(ctx context.Context, slot, name, format string) {
 			return
 		}
 	}
-	c.problems.Addf(c.spec.pathOf(slot, OptionFormat), "storage %s (%s) cannot hold the format %s. %s",
-		name, storage.Type, format, input.Choices("", storage.formats()))
+	c.problems.Addf(c.spec.pathOf(slot, cluster.OptionFormat), "storage %s (%s) cannot hold the format %s. %s",
+		name, storage.Type, format, input.Choices("", storage.Formats()))
 }
 
 func (c *checker) bridge(ctx context.Context, path, name string) {
@@ -237,33 +223,33 @@ func (c *checker) bridge(ctx context.Context, path, name string) {
 }
 
 // file looks for a file on the target, and returns it if it is there.
-func (c *checker) file(ctx context.Context, path, volid, content string) (Volume, bool) {
-	if !c.storage(ctx, path, c.target, storageOf(volid), content, 0) {
-		return Volume{}, false
+func (c *checker) file(ctx context.Context, path, volid, content string) (cluster.Volume, bool) {
+	if !c.storage(ctx, path, c.target, cluster.StorageOf(volid), content, 0) {
+		return cluster.Volume{}, false
 	}
 	var names []string
 	for _, since := range []time.Time{{}, time.Now()} {
-		files, err := c.driver.listings.Since(ctx, c.target+"/"+storageOf(volid)+"/"+content, since, func(ctx context.Context) ([]Volume, error) {
-			return c.cluster.Files(ctx, c.target, storageOf(volid), content)
+		files, err := c.driver.listings.Since(ctx, c.target+"/"+cluster.StorageOf(volid)+"/"+content, since, func(ctx context.Context) ([]cluster.Volume, error) {
+			return c.cluster.Files(ctx, c.target, cluster.StorageOf(volid), content)
 		})
 		if err != nil {
 			c.err = err
-			return Volume{}, false
+			return cluster.Volume{}, false
 		}
 		names = nil
 		for _, file := range files {
 			names = append(names, file.ID)
-			if sameVolume(file.ID, volid) {
+			if cluster.SameVolume(file.ID, volid) {
 				return file, true
 			}
 		}
 	}
 	if c.cluster.Program.Previewed.Files.Has(volid) {
-		return Volume{}, false
+		return cluster.Volume{}, false
 	}
 	c.missing.Addf(path, "%s is not on node %s. %s. If an Image or a CloudInit is to put it there, run `pulumi up --refresh`",
 		volid, c.target, input.Choices(volid, names))
-	return Volume{}, false
+	return cluster.Volume{}, false
 }
 
 func (c *checker) image(ctx context.Context, s addDisk) {
@@ -274,15 +260,15 @@ func (c *checker) image(ctx context.Context, s addDisk) {
 			"get a cloud image with a virt:proxmox:Image", s.image)
 		return
 	case strings.Contains(s.image, ":import/"):
-		content = contentImport
+		content = cluster.ContentImport
 	}
 	file, found := c.file(ctx, path, s.image, content)
 	var info struct{ Size api.Number }
-	if found && s.size > 0 && c.cluster.API.Get(ctx, api.Pathf("/nodes/%s/storage/%s/content/%s", c.target, storageOf(s.image), s.image), nil, &info) == nil {
+	if found && s.size > 0 && c.cluster.API.Get(ctx, api.Pathf("/nodes/%s/storage/%s/content/%s", c.target, cluster.StorageOf(s.image), s.image), nil, &info) == nil {
 		file.Size = input.Size(info.Size) // The listing has the size of the file, and this that of the disk in it.
 	}
 	if s.size > 0 && file.Size >= s.size+sizeStep {
-		c.problems.Addf(c.spec.pathOf(s.slot, OptionSize), "is %s, but the image has %s, and disks never shrink. Set it to that or more",
+		c.problems.Addf(c.spec.pathOf(s.slot, cluster.OptionSize), "is %s, but the image has %s, and disks never shrink. Set it to that or more",
 			s.size, file.Size)
 	}
 }
@@ -290,7 +276,7 @@ func (c *checker) image(ctx context.Context, s addDisk) {
 // readiness refuses a wait that could only time out.
 func (c *checker) readiness() {
 	policy, want := c.spec.Policy, c.p.want
-	if !policy.Waits() || want.agentEnabled() || c.cannotCheck("agent") || c.wantedPower() == lifecycle.Stopped {
+	if !policy.Waits() || want.AgentEnabled() || c.cannotCheck("agent") || c.wantedPower() == lifecycle.Stopped {
 		return
 	}
 	if policy.WaitFor != lifecycle.ReadyPort || (len(staticAddresses(want)) == 0 && !c.cannotCheck("nics")) {

@@ -4,11 +4,12 @@ package proxmox
 import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/httpclient"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // Drivers is all that one provider instance needs to work on one cluster. It lives for one run.
 type Drivers struct {
-	Cluster *Cluster
+	Cluster *cluster.Cluster
 	// Files keeps Images and seeds.
 	Files *Store
 	// Guests does what VMs share with other guests, such as snapshots, and VMs the rest.
@@ -18,8 +19,8 @@ type Drivers struct {
 }
 
 // Connect checks the settings and returns the drivers. It sends nothing yet.
-func Connect(conn api.Connection, vmids VMIDRange, host httpclient.Host) (*Drivers, error) {
-	c, err := NewCluster(conn, vmids, host)
+func Connect(conn api.Connection, vmids cluster.VMIDRange, host httpclient.Host) (*Drivers, error) {
+	c, err := cluster.NewCluster(conn, vmids, host)
 	if err != nil {
 		return nil, err
 	}

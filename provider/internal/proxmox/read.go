@@ -13,6 +13,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // ReadVM refreshes a VM. The outcome's VM is nil if it is proven to be gone.
@@ -24,10 +25,10 @@ func (q *Driver) refreshVM(ctx context.Context, spec *Spec, record Record) (Outc
 	j := q.newJob(spec, record)
 	j.purpose = toRead
 	err := j.inspect(ctx)
-	if errors.As(err, new(strangerError)) {
+	if errors.As(err, new(cluster.StrangerError)) {
 		lifecycle.Warnf(ctx, "VM %d: %v", record.VMID, err)
 	}
-	if errors.Is(err, errGone) {
+	if errors.Is(err, cluster.ErrGone) {
 		j.warnOfOrphanedVolumes(ctx, err)
 		j.warnOfOrphanedSeeds(ctx)
 		return Outcome{}, nil
@@ -54,11 +55,11 @@ func (j *job) warnOfOrphanedVolumes(ctx context.Context, gone error) {
 		lifecycle.Warnf(ctx, "VM %d is gone, but we could not see whether these volumes of it are: %v (%v)", j.record.VMID, j.record.ownVolumes(), err)
 	}
 	remedy := "`pvesm free VOLUME` removes each"
-	if taken, isTaken := errors.AsType[strangerError](gone); isTaken && taken.Guest == nil {
+	if taken, isTaken := errors.AsType[cluster.StrangerError](gone); isTaken && taken.Guest == nil {
 		remedy = "They may be the container's by now, since its volumes get the same names. Look at its Resources"
 	} else if isTaken {
 		remedy = fmt.Sprintf("Unless %s uses one, %s", taken.Name, remedy)
-		left = slices.DeleteFunc(left, func(volume string) bool { return hasVolume(taken.Guest.ownVolumes(), volume) })
+		left = slices.DeleteFunc(left, func(volume string) bool { return cluster.HasVolume(taken.Guest.OwnVolumes(), volume) })
 	}
 	if len(left) > 0 {
 		lifecycle.Warnf(ctx, "VM %d is gone, but these volumes of it are not: %v. %s", j.record.VMID, left, remedy)
@@ -70,9 +71,9 @@ func (j *job) warnOfOrphanedSeeds(ctx context.Context) {
 	var left []string
 	for _, place := range j.record.SeedPlaces {
 		node, storage, _ := strings.Cut(place, "/")
-		files, err := j.cluster.Files(ctx, node, storage, contentISO)
+		files, err := j.cluster.Files(ctx, node, storage, cluster.ContentISO)
 		if err != nil {
-			left = collections.With(left, fileVolume(storage, contentISO, j.record.seedName()+"*"))
+			left = collections.With(left, cluster.FileVolume(storage, cluster.ContentISO, j.record.seedName()+"*"))
 		}
 		for _, file := range files {
 			if strings.Contains(file.ID, ":iso/"+j.record.seedName()) {
@@ -95,14 +96,14 @@ func (j *job) warnOfLosses(ctx context.Context, before Record) error {
 			lifecycle.Warnf(ctx, "%s", j.describeCopy(slot))
 		}
 	}
-	if lost := j.vm.lostToDestroy(); len(lost) > 0 {
+	if lost := j.vm.LostToDestroy(); len(lost) > 0 {
 		lifecycle.Warnf(ctx, "%s", halfDestroyed(j.vm, lost))
 		return nil
 	}
 	for _, slot := range input.SortedKeys(before.Volumes) {
 		volume := before.Volumes[slot]
-		gone := j.vm.Volumes()[slot] == "" && j.vm.Live.slotOf(volume) == ""
-		if gone && j.vm.owns(volume) && !isCloudInitVolume(volume) && before.Disks[slot] == "" && before.Node == j.vm.Node && !j.spec.Holder {
+		gone := j.vm.Volumes()[slot] == "" && j.vm.Live.SlotOf(volume) == ""
+		if gone && j.vm.Owns(volume) && !cluster.IsCloudInitVolume(volume) && before.Disks[slot] == "" && before.Node == j.vm.Node && !j.spec.Holder {
 			lifecycle.Warnf(ctx, "%s no longer has %s (%s)", j.vm, slot, volume)
 		}
 	}
@@ -113,11 +114,11 @@ func (j *job) observe(ctx context.Context) (Outcome, error) {
 	if err := j.readMemberships(ctx); err != nil {
 		return Outcome{}, err
 	}
-	j.record.Pending = slices.DeleteFunc(j.record.Pending, func(key string) bool { return !j.vm.isPending(key) })
-	j.record.Unfinished = j.record.Unfinished || j.vm.hasWorkMarks() || (j.vm.Unfinished() && j.record.Run != "")
+	j.record.Pending = slices.DeleteFunc(j.record.Pending, func(key string) bool { return !j.vm.IsPending(key) })
+	j.record.Unfinished = j.record.Unfinished || j.vm.HasWorkMarks() || (j.vm.Unfinished() && j.record.Run != "")
 	return Outcome{
 		VM: j.vm, Record: *j.record, HA: j.ha.declared(), Pool: j.pool, Firewall: j.firewall, Disks: j.disksInPlace(),
-		Static: staticAddresses(j.vm.effective()), Reported: j.reportedAddresses(ctx),
+		Static: staticAddresses(j.vm.Effective()), Reported: j.reportedAddresses(ctx),
 	}, nil
 }
 
@@ -130,7 +131,7 @@ func ParseImportID(id string) (vmid int, err error) {
 	if m != nil {
 		vmid, _ = strconv.Atoi(m[1])
 	}
-	if vmid < MinVMID {
+	if vmid < cluster.MinVMID {
 		return 0, fmt.Errorf("%q does not name a VM. Write its VMID, such as 120, pve1/120 or pve1/qemu/120", id)
 	}
 	return vmid, nil
@@ -144,15 +145,15 @@ func (q *Driver) ImportVM(ctx context.Context, vmid int) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
-	inv, err := q.cluster.inventory(ctx)
+	inv, err := q.cluster.Inventory(ctx)
 	if err != nil {
 		return Outcome{}, err
 	}
-	if inv.guests[vmid].Container {
+	if inv.Guests[vmid].Container {
 		return Outcome{}, fmt.Errorf("VMID %d is a container. Only QEMU VMs can be imported", vmid)
 	}
-	j.vm, err = q.cluster.VMs.locate(ctx, inv.guests[vmid].Node, vmid)
-	if errors.Is(err, errGone) {
+	j.vm, err = q.cluster.VMs.Locate(ctx, inv.Guests[vmid].Node, vmid)
+	if errors.Is(err, cluster.ErrGone) {
 		return Outcome{}, nil
 	} else if err != nil {
 		return Outcome{}, err
@@ -163,12 +164,12 @@ func (q *Driver) ImportVM(ctx context.Context, vmid int) (Outcome, error) {
 	case isHolder(j.vm):
 		return Outcome{}, fmt.Errorf("%s only holds a standalone disk. Import it as a virt:proxmox:Disk", j.vm)
 	}
-	if err := q.cluster.VMs.readStatus(ctx, j.vm); err != nil {
+	if err := q.cluster.VMs.ReadStatus(ctx, j.vm); err != nil {
 		return Outcome{}, err
 	}
 	j.record.identify(identity, j.vm)
 	j.trackVolumes()
-	j.record.TagCase, err = q.cluster.keepsTagCase(ctx)
+	j.record.TagCase, err = q.cluster.KeepsTagCase(ctx)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -180,7 +181,7 @@ func (q *Driver) ImportVM(ctx context.Context, vmid int) (Outcome, error) {
 		}
 	}
 	// What the VM belongs to is part of what is imported, whatever the program will declare.
-	j.pool = inv.guests[vmid].Pool
+	j.pool = inv.Guests[vmid].Pool
 	if err := j.importFirewall(ctx); err != nil {
 		return Outcome{}, err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // Replacement describes the VM that a new one takes the place of.
@@ -43,7 +44,7 @@ func (j *job) checkReplaced(ctx context.Context) error {
 		err = t.checkDestroy(ctx)
 	}
 	// A VM on a node that is down can still be replaced by one elsewhere.
-	if errors.Is(err, errGone) || (api.IsOutOfReach(err) && !old.DeleteIsNext) {
+	if errors.Is(err, cluster.ErrGone) || (api.IsOutOfReach(err) && !old.DeleteIsNext) {
 		return nil
 	}
 	return err
@@ -58,8 +59,8 @@ func (j *job) replacedVolumes(ctx context.Context) ([]string, error) {
 	if j.replaced == nil {
 		return going, nil
 	}
-	snapshots, err := j.cluster.VMs.snapshotVolumes(ctx, j.replaced)
-	return slices.Concat(going, j.replaced.ownVolumes(), input.SortedKeys(snapshots)), err
+	snapshots, err := j.cluster.VMs.SnapshotVolumes(ctx, j.replaced)
+	return slices.Concat(going, j.replaced.OwnVolumes(), input.SortedKeys(snapshots)), err
 }
 
 // creditReplaced counts the space of the VM that is being replaced as free. If it does not go first, the create checks again.
@@ -68,9 +69,9 @@ func (c *checker) creditReplaced() {
 		return
 	}
 	for slot, volume := range c.replaced.Volumes() {
-		storage := storageOf(volume)
-		if c.replaced.owns(volume) && (c.replaced.Node == c.target || c.inventory.sharesFiles(storage)) {
-			c.needed[c.target+"/"+storage] -= c.replaced.Live.size(slot)
+		storage := cluster.StorageOf(volume)
+		if c.replaced.Owns(volume) && (c.replaced.Node == c.target || c.inventory.SharesFiles(storage)) {
+			c.needed[c.target+"/"+storage] -= c.replaced.Live.Size(slot)
 		}
 	}
 }
@@ -84,7 +85,7 @@ func (c *checker) replacementStarts() {
 		n, _ := strconv.Atoi(c.p.want[key])
 		return max(n, 1)
 	}
-	node := c.inventory.nodes[c.target]
+	node := c.inventory.Nodes[c.target]
 	if cpus := count("cores") * count("sockets"); node.CPUs > 0 && cpus > node.CPUs {
 		c.problems.Addf(c.spec.pathOf("cores", ""), "the VM would have %d CPUs, and node %s starts none with more than %d. Lower it", cpus, node.Name, node.CPUs)
 	}

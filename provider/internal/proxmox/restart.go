@@ -11,6 +11,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // restart takes the VM down; the plans that follow do their offline work and start it.
@@ -34,7 +35,7 @@ func (s restart) Apply(ctx context.Context, j *job) error {
 		if err := j.setRestartTag(ctx, j.groupTag()); err != nil {
 			return err
 		}
-		if err := j.cluster.VMs.readStatus(ctx, j.vm); err != nil || !j.vm.IsRunning() {
+		if err := j.cluster.VMs.ReadStatus(ctx, j.vm); err != nil || !j.vm.IsRunning() {
 			return err
 		}
 	}
@@ -64,7 +65,7 @@ func (j *job) awaitEarlierStart(ctx context.Context) {
 		return
 	}
 	policy := j.spec.Policy
-	if !policy.Waits() && j.vm.Live.agentEnabled() {
+	if !policy.Waits() && j.vm.Live.AgentEnabled() {
 		policy.WaitFor, policy.WaitTimeout = lifecycle.ReadyAgent, agentPatience
 	}
 	// The shutdown that follows reports a guest that is really stuck.
@@ -82,16 +83,18 @@ func (s *Spec) groupKey() string {
 	return lifecycle.Hash(s.Scope, s.Policy.RestartGroup)[:8]
 }
 
-func (j *job) groupTag() string { return strings.TrimSuffix(restartTag+"."+j.spec.groupKey(), ".") }
+func (j *job) groupTag() string {
+	return strings.TrimSuffix(cluster.RestartTag+"."+j.spec.groupKey(), ".")
+}
 
 // findStraggler looks for another member of the restart group that an earlier run has left down.
 func (j *job) findStraggler(ctx context.Context) (*lifecycle.Straggler, error) {
 	othersAreBack := func(ctx context.Context) (lifecycle.Seen, error) {
-		inv, err := j.cluster.inventorySince(ctx, time.Now())
+		inv, err := j.cluster.InventorySince(ctx, time.Now())
 		if err != nil {
 			return lifecycle.Seen{}, err
 		}
-		for _, other := range inv.guests {
+		for _, other := range inv.Guests {
 			if other.VMID != j.vm.VMID && slices.Contains(other.Tags, j.groupTag()) {
 				return lifecycle.NotYet("VM %d (%s) has not come back from an earlier restart", other.VMID, other.Name)
 			}
@@ -114,12 +117,12 @@ func (j *job) findStraggler(ctx context.Context) (*lifecycle.Straggler, error) {
 // setRestartTag marks the VM as taken down by us, or with "" as back. The mark lets a run that
 // follows a killed one start the VM again, and hold back the rest of its group until then.
 func (j *job) setRestartTag(ctx context.Context, tag string) error {
-	vm, err := j.cluster.VMs.rewrite(ctx, j.vm, func(vm *Guest) Config {
+	vm, err := j.cluster.VMs.Rewrite(ctx, j.vm, func(vm *cluster.Guest) cluster.Config {
 		if vm.RestartTag == tag {
 			return nil
 		}
 		vm.RestartTag = tag
-		return Config{"tags": vm.Live["tags"]}
+		return cluster.Config{"tags": vm.Live["tags"]}
 	})
 	if api.IsForbidden(err) {
 		lifecycle.Warnf(ctx, "cannot tag %s while it restarts, so a run that is killed now leaves it stopped: %v", vm, err)
@@ -136,7 +139,7 @@ func (j *job) setRestartTag(ctx context.Context, tag string) error {
 // recoverRestart does what it can, after a failure, not to leave the VM down or marked because of us.
 func (j *job) recoverRestart(ctx context.Context, cause error) {
 	// A VM that lacks a Disk which we took off for a migration is better left down.
-	whole := !slices.ContainsFunc(input.SortedKeys(j.setAside), func(key string) bool { return !j.vm.Live.has(key) })
+	whole := !slices.ContainsFunc(input.SortedKeys(j.setAside), func(key string) bool { return !j.vm.Live.Has(key) })
 	var err error
 	switch {
 	case j.down && !j.vm.IsRunning() && !j.started && whole:

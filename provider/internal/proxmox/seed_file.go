@@ -10,12 +10,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
-)
-
-// The content types of files.
-const (
-	contentISO    = "iso"
-	contentImport = "import"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // askedBySeed is the reason for writing a seed, and for deleting its earlier versions.
@@ -28,7 +23,7 @@ func (st *Store) PutSeed(ctx context.Context, node, storage, fileName string, se
 	if err != nil {
 		return "", err
 	}
-	volid = fileVolume(storage, contentISO, fileName)
+	volid = cluster.FileVolume(storage, cluster.ContentISO, fileName)
 	if err := st.putBytes(ctx, node, volid, askedBySeed, image); err != nil {
 		return "", fmt.Errorf("uploading the cloud-init seed to storage %s on %s: %w", storage, node, err)
 	}
@@ -45,8 +40,8 @@ func (st *Store) putBytes(ctx context.Context, node, volid, askedBy string, data
 		file, found, err := st.findFile(ctx, node, volid)
 		return found && int(file.Size) == len(data), err
 	}
-	d := destruction{Loss: lifecycle.Loss{What: "write " + volid, AskedBy: askedBy, Superseded: true}, node: node}
-	d.confirm = func(ctx context.Context) error {
+	d := cluster.Destruction{Loss: lifecycle.Loss{What: "write " + volid, AskedBy: askedBy, Superseded: true}, Node: node}
+	d.Confirm = func(ctx context.Context) error {
 		done, err := complete(ctx)
 		if done {
 			return errComplete
@@ -74,11 +69,11 @@ func (st *Store) putBytes(ctx context.Context, node, volid, askedBy string, data
 
 // findFile looks for an ISO or an importable image. Whoever may list a storage
 // sees all of those, so unlike for a disk, absence is proof.
-func (st *Store) findFile(ctx context.Context, node, volid string) (file Volume, found bool, err error) {
-	storage, content, _ := splitFileVolume(volid)
+func (st *Store) findFile(ctx context.Context, node, volid string) (file cluster.Volume, found bool, err error) {
+	storage, content, _ := cluster.SplitFileVolume(volid)
 	files, err := st.cluster.Files(ctx, node, storage, content)
-	if i := slices.IndexFunc(files, func(v Volume) bool { return v.ID == volid }); i >= 0 {
+	if i := slices.IndexFunc(files, func(v cluster.Volume) bool { return v.ID == volid }); i >= 0 {
 		return files[i], true, nil
 	}
-	return Volume{}, false, err
+	return cluster.Volume{}, false, err
 }

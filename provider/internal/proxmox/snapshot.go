@@ -12,11 +12,12 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // SnapshotSpec is what a program declares for a snapshot.
 type SnapshotSpec struct {
-	Label
+	cluster.Label
 	VMID   int
 	Memory bool
 }
@@ -27,7 +28,7 @@ type SnapshotRecord struct {
 	VM Record `json:"vm"`
 	// Taken tells the snapshot from a later one of the same name. It is in seconds since 1970.
 	Taken int64 `json:"taken,omitempty"`
-	LabelRecord
+	cluster.LabelRecord
 }
 
 // Snapshot is one look at a snapshot.
@@ -42,11 +43,11 @@ type Snapshot struct {
 
 // snapshotJob is one operation on a snapshot.
 type snapshotJob struct {
-	cluster *Cluster
+	cluster *cluster.Cluster
 	manager *Manager
 	name    string
 	record  *SnapshotRecord
-	vm      *Guest
+	vm      *cluster.Guest
 	// found is ours, and namesake is somebody else's with our name.
 	found, namesake *Snapshot
 }
@@ -57,7 +58,7 @@ func (j *snapshotJob) inspect(ctx context.Context, settle bool) error {
 	vm, err := j.findVM(ctx)
 	if err == nil && settle {
 		var waited bool
-		waited, err = j.cluster.VMs.awaitTasks(ctx, vm)
+		waited, err = j.cluster.VMs.AwaitTasks(ctx, vm)
 		if err == nil && waited {
 			vm, err = j.findVM(ctx)
 		}
@@ -78,7 +79,7 @@ func (j *snapshotJob) inspect(ctx context.Context, settle bool) error {
 			continue
 		}
 		s := &Snapshot{Taken: time.Unix(int64(row.SnapTime), 0).UTC(), Memory: row.VMState != 0, broken: row.SnapState != ""}
-		s.Description, s.marker = splitMarker(string(row.Description))
+		s.Description, s.marker = cluster.SplitMarker(string(row.Description))
 		if r := j.record; (r.Marker != "" && r.Marker != s.marker) || (r.Marker == "" && r.Taken != 0 && r.Taken != s.Taken.Unix()) {
 			j.namesake = s
 		} else if j.found = s; !s.broken {
@@ -89,16 +90,16 @@ func (j *snapshotJob) inspect(ctx context.Context, settle bool) error {
 }
 
 // findVM finds the record's VM. A record that has only a VMID becomes one of the VM that has it now.
-func (j *snapshotJob) findVM(ctx context.Context) (*Guest, error) {
+func (j *snapshotJob) findVM(ctx context.Context) (*cluster.Guest, error) {
 	record := j.record.VM.editable()
 	if record.Cluster == "" {
 		identity, err := j.cluster.Identity(ctx, "")
 		if err != nil {
 			return nil, err
 		}
-		vm, err := j.cluster.VMs.locate(ctx, "", record.VMID)
+		vm, err := j.cluster.VMs.Locate(ctx, "", record.VMID)
 		if err == nil && vm.IsBeingMade() {
-			vm, err = j.cluster.VMs.awaitUnlocked(ctx, vm) // One in the making has no identity yet.
+			vm, err = j.cluster.VMs.AwaitUnlocked(ctx, vm) // One in the making has no identity yet.
 		}
 		if err != nil {
 			return nil, err
@@ -131,12 +132,12 @@ func (m *Manager) ReadSnapshot(ctx context.Context, name string, record *Snapsho
 
 // unlessGone says what took the snapshot's place, and passes on any failure but that its VM is gone.
 func (j *snapshotJob) unlessGone(ctx context.Context, err error) error {
-	if errors.As(err, new(strangerError)) {
+	if errors.As(err, new(cluster.StrangerError)) {
 		lifecycle.Warnf(ctx, "VM %d: %v", j.record.VM.VMID, err)
 	} else if j.namesake != nil {
 		lifecycle.Warnf(ctx, "the snapshot %s of %s is another of that name, from %s, and is left alone", j.name, j.vm, j.namesake.Taken.Format(time.RFC3339))
 	}
-	if errors.Is(err, errGone) {
+	if errors.Is(err, cluster.ErrGone) {
 		return nil
 	}
 	return err
@@ -149,7 +150,7 @@ func (j *snapshotJob) checkNew(ctx context.Context, spec SnapshotSpec) error {
 	switch {
 	case j.namesake != nil:
 		problems.Addf("name", "%s already has a snapshot %s, which is left alone. Use another name, or adopt it: "+
-			"`pulumi import virt:proxmox:Snapshot NAME %d/%s`. %s", j.vm, j.name, j.vm.VMID, j.name, twinHint)
+			"`pulumi import virt:proxmox:Snapshot NAME %d/%s`. %s", j.vm, j.name, j.vm.VMID, j.name, cluster.TwinHint)
 	case j.vm.IsTemplate():
 		problems.Addf("vmId", "%s is a template, which can have no snapshots. Take one of a clone", j.vm)
 	case isHolder(j.vm):
@@ -157,13 +158,13 @@ func (j *snapshotJob) checkNew(ctx context.Context, spec SnapshotSpec) error {
 	case j.vm.Lock() == "suspended":
 		problems.Addf("vmId", "%s is hibernated, and Proxmox lets nothing change it. Resume it first", j.vm)
 	default:
-		if err := errors.Join(j.cluster.API.Get(ctx, j.vm.Path("/feature"), api.Params{"feature": "snapshot"}, &feature), j.cluster.VMs.readStatus(ctx, j.vm)); err != nil {
+		if err := errors.Join(j.cluster.API.Get(ctx, j.vm.Path("/feature"), api.Params{"feature": "snapshot"}, &feature), j.cluster.VMs.ReadStatus(ctx, j.vm)); err != nil {
 			return api.BusyIfMigrated(err)
 		}
 		if feature.HasFeature == 0 {
 			var disks []string
-			for _, slot := range j.vm.Live.keys(j.vm.Live.IsDisk) {
-				disks = append(disks, slot+" is "+j.vm.Live.volume(slot))
+			for _, slot := range j.vm.Live.Keys(j.vm.Live.IsDisk) {
+				disks = append(disks, slot+" is "+j.vm.Live.Volume(slot))
 			}
 			problems.Addf("vmId", "not every disk of %s can have snapshots (%s). Use qcow2 on a file storage, or lvmthin, ZFS or Ceph",
 				j.vm, strings.Join(disks, ", "))
@@ -184,12 +185,12 @@ func (m *Manager) PreviewCreateSnapshot(ctx context.Context, spec SnapshotSpec, 
 	if m.cluster.Program.Previewed.VMIDs.Has(spec.VMID) || m.cluster.Program.Previewed.DiskChanges.Has(spec.VMID) {
 		return nil // What the VM has now says nothing of what it will have.
 	}
-	j := &snapshotJob{cluster: m.cluster, manager: m, name: spec.Name, record: &SnapshotRecord{VM: Record{VMID: spec.VMID}, LabelRecord: LabelRecord{Marker: spec.marker()}}}
+	j := &snapshotJob{cluster: m.cluster, manager: m, name: spec.Name, record: &SnapshotRecord{VM: Record{VMID: spec.VMID}, LabelRecord: cluster.LabelRecord{Marker: spec.Marker()}}}
 	err := j.inspect(ctx, false)
 	if replaced != nil && j.namesake != nil && replaced.VM.VMID == spec.VMID && replaced.Taken == j.namesake.Taken.Unix() {
 		j.namesake = nil
 	}
-	if errors.Is(err, errGone) {
+	if errors.Is(err, cluster.ErrGone) {
 		err = errNoGuest(spec.VMID)
 	} else if err == nil && j.found == nil {
 		err = j.checkNew(ctx, spec)
@@ -207,10 +208,10 @@ func (j *snapshotJob) forgetIfRebuilt(ctx context.Context, spec SnapshotSpec) er
 		return nil
 	}
 	err := j.inspect(ctx, true)
-	if j.found != nil || (err != nil && !errors.Is(err, errGone)) {
+	if j.found != nil || (err != nil && !errors.Is(err, cluster.ErrGone)) {
 		return err
 	}
-	*j.record = SnapshotRecord{VM: Record{VMID: spec.VMID}, LabelRecord: LabelRecord{Marker: spec.marker(), TextApplied: spec.Text != nil}}
+	*j.record = SnapshotRecord{VM: Record{VMID: spec.VMID}, LabelRecord: cluster.LabelRecord{Marker: spec.Marker(), TextApplied: spec.Text != nil}}
 	return nil
 }
 
@@ -218,7 +219,7 @@ func (j *snapshotJob) forgetIfRebuilt(ctx context.Context, spec SnapshotSpec) er
 func (m *Manager) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *SnapshotRecord) (_ *Snapshot, exists bool, err error) {
 	exists = record.VM.VMID != 0
 	if !exists {
-		record.VM.VMID, record.Marker, record.TextApplied = spec.VMID, spec.marker(), spec.Text != nil
+		record.VM.VMID, record.Marker, record.TextApplied = spec.VMID, spec.Marker(), spec.Text != nil
 		defer func() { m.cluster.Program.MadeObjects.Set(fmt.Sprint(spec.VMID, "/", spec.Name), exists) }()
 	}
 	j := &snapshotJob{cluster: m.cluster, manager: m, name: spec.Name, record: record}
@@ -234,7 +235,7 @@ func (m *Manager) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *
 	}
 	err = lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
 		err = j.inspect(ctx, true)
-		if errors.Is(err, errGone) && record.VM.Cluster == "" {
+		if errors.Is(err, cluster.ErrGone) && record.VM.Cluster == "" {
 			return plan, errNoGuest(spec.VMID)
 		} else if err != nil {
 			return plan, goneRemedy(record.VM.VMID, err)
@@ -247,7 +248,7 @@ func (m *Manager) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *
 		case s == nil:
 			err = j.checkNew(ctx, spec)
 			plan.Add(j.chore("take the snapshot "+j.name, func(ctx context.Context) error {
-				p := api.Params{"snapname": j.name, "description": markedDescription("", record.Marker, nil), "vmstate": map[bool]int{true: 1}[spec.Memory]}
+				p := api.Params{"snapname": j.name, "description": cluster.MarkedDescription("", record.Marker, nil), "vmstate": map[bool]int{true: 1}[spec.Memory]}
 				err := j.cluster.API.Run(ctx, http.MethodPost, j.vm.Path("/snapshot"), p, api.Watch{Progress: true})
 				exists = exists || api.MayHaveHappened(ctx, err)
 				if api.Is(err, api.SnapshotNameUsed) {
@@ -257,15 +258,15 @@ func (m *Manager) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *
 			}))
 		case s.broken && record.Marker != "":
 			plan.Add(j.deletion("name"))
-		case s.marker != "" || s.Description != spec.wanted(s.Description, record.LabelRecord):
+		case s.marker != "" || s.Description != spec.Wanted(s.Description, record.LabelRecord):
 			plan.Add(j.chore("set the description of snapshot "+j.name, func(ctx context.Context) error {
 				record.TextApplied = record.TextApplied || spec.Text != nil
-				return j.cluster.API.Send(ctx, http.MethodPut, j.path()+"/config", api.Params{"description": spec.wanted(s.Description, record.LabelRecord)}, nil)
+				return j.cluster.API.Send(ctx, http.MethodPut, j.path()+"/config", api.Params{"description": spec.Wanted(s.Description, record.LabelRecord)}, nil)
 			}))
 		}
 		return j.unlocked(plan), err
 	})
-	record.noteEnd(spec.Label, err)
+	record.NoteEnd(spec.Label, err)
 	return j.found, exists, err
 }
 
@@ -278,7 +279,7 @@ func (j *snapshotJob) chore(what string, do func(context.Context) error) chore {
 // deletion forces only a snapshot that is already in pieces, since force would hide a volume that stays behind.
 func (j *snapshotJob) deletion(askedBy string) chore {
 	// The digest covers the snapshots, so it also shows that this is still the one that we saw.
-	d := destruction{Loss: lifecycle.Loss{What: "delete the snapshot " + j.name, AskedBy: askedBy}, Guest: j.vm, noDigest: true}
+	d := cluster.Destruction{Loss: lifecycle.Loss{What: "delete the snapshot " + j.name, AskedBy: askedBy}, Guest: j.vm, NoDigest: true}
 	return j.chore(d.What, func(ctx context.Context) error {
 		p := api.Params{}
 		if j.found.broken && j.found.marker != "" {
@@ -302,7 +303,7 @@ func (j *snapshotJob) deletion(askedBy string) chore {
 func (j *snapshotJob) unlocked(plan chores) chores {
 	if len(plan.Steps) > 0 && j.vm.IsBusy() {
 		plan.Steps = slices.Insert(plan.Steps, 0, lifecycle.OnlyWaits(chore{what: awaitLock{j.vm.Lock()}.String(), do: func(ctx context.Context) error {
-			if _, err := j.cluster.VMs.awaitUnlocked(ctx, j.vm); err != nil && !errors.Is(err, errGone) {
+			if _, err := j.cluster.VMs.AwaitUnlocked(ctx, j.vm); err != nil && !errors.Is(err, cluster.ErrGone) {
 				return err
 			}
 			// Others may take the lock in turn, so this is no step that must have had an effect.

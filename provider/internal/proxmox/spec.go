@@ -6,6 +6,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // Spec is what a program declares for a VM. What it leaves out is not managed.
@@ -27,7 +28,7 @@ type Spec struct {
 	Firewall *FirewallSpec
 	Policy   lifecycle.Policy
 
-	Settings []Setting
+	Settings []cluster.Setting
 	// Devices holds the declared devices by their key in the config.
 	Devices   map[string]Device
 	CloudInit CloudInit
@@ -65,35 +66,13 @@ type Device struct {
 	OnCopy CopyChoice
 }
 
-// Setting is one declared value, in the server's spelling.
-type Setting struct {
-	Path string
-	Location
-	Value string
-	// Default is what an unset location means.
-	Default string
-	// Same compares a declared value with an observed one. Nil compares the text.
-	Same func(declared, observed string) bool
-}
-
-// Matches reports whether a config has the setting's value, by meaning.
-func (s Setting) Matches(c Config) bool {
-	observed, ok := c.Get(s.Location)
-	if !ok {
-		observed = s.Default
-	}
-	return s.means(observed)
-}
-
-func (s Setting) means(observed string) bool {
-	return s.Value == observed || (s.Same != nil && s.Same(s.Value, observed))
-}
-
 // setting returns what is declared at a location.
-func (s *Spec) setting(key, option string) (Setting, bool) {
-	i := slices.IndexFunc(s.Settings, func(setting Setting) bool { return setting.Location == Location{key, option} })
+func (s *Spec) setting(key, option string) (cluster.Setting, bool) {
+	i := slices.IndexFunc(s.Settings, func(setting cluster.Setting) bool {
+		return setting.Location == cluster.Location{Key: key, Option: option}
+	})
 	if i < 0 {
-		return Setting{}, false
+		return cluster.Setting{}, false
 	}
 	return s.Settings[i], true
 }
@@ -116,7 +95,7 @@ func (s *Spec) pathOf(key, option string) string {
 
 // disks lists the declared disks, an EFI disk and a TPM included.
 func (s *Spec) disks() []string {
-	return slices.DeleteFunc(input.SortedKeys(s.Devices), func(key string) bool { return !isDrive(key) || s.Devices[key].CD })
+	return slices.DeleteFunc(input.SortedKeys(s.Devices), func(key string) bool { return !cluster.IsDrive(key) || s.Devices[key].CD })
 }
 
 func (s *Spec) wantsTemplate() bool { return s.Template != nil && *s.Template }
@@ -151,7 +130,7 @@ type Record struct {
 	// Only these are reset when they are dropped. A device is here only if we added it.
 	Applied map[string]string `json:"applied,omitempty"`
 	// Baseline is what a dropped input goes back to: the template's config, or our defaults for a new VM.
-	Baseline Config `json:"baseline,omitempty"`
+	Baseline cluster.Config `json:"baseline,omitempty"`
 	// Firewall is the baseline of the firewall. It is nil until that is first declared or imported.
 	Firewall *Firewall `json:"firewall,omitempty"`
 	// Pending lists the keys at which a change of ours waits for a restart.

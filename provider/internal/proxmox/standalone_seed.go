@@ -12,6 +12,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // StandaloneSeed is a CloudInit resource as a program declares it.
@@ -140,18 +141,18 @@ func (st *Store) ReleaseSeed(ctx context.Context, node, old, current string) {
 		return
 	}
 	err := st.releaseSeed(ctx, holder, node, old)
-	if err != nil && !IsInUse(err) {
+	if err != nil && !cluster.IsInUse(err) {
 		lifecycle.Warnf(ctx, "the earlier seed %s on %s stays until its CloudInit resource is next updated: %v", old, node, err)
 	}
 }
 
 func (st *Store) releaseSeed(ctx context.Context, holder, node, volid string) error {
-	inv, err := st.cluster.inventory(ctx)
+	inv, err := st.cluster.Inventory(ctx)
 	if err != nil {
 		return err
 	}
 	at := fileCopy{volid, node}
-	if inv.sharesFiles(storageOf(volid)) {
+	if inv.SharesFiles(cluster.StorageOf(volid)) {
 		at.Place = everyNode
 	}
 	if st.claimedByOther(holder, volid, at.Place) {
@@ -166,9 +167,9 @@ func (st *Store) releaseSeed(ctx context.Context, holder, node, volid string) er
 
 // seedJob is one operation on a CloudInit resource.
 type seedJob struct {
-	cluster   *Cluster
+	cluster   *cluster.Cluster
 	store     *Store
-	inventory *inventory
+	inventory *cluster.Inventory
 	record    *StandaloneSeedRecord
 	seed      StandaloneSeed
 	markers   *fileMarkers
@@ -201,14 +202,14 @@ func (st *Store) newSeedJob(ctx context.Context, record *StandaloneSeedRecord) (
 // chooseVersion points the record at the declared seed, or fails and leaves it as it is.
 func (j *seedJob) chooseVersion(ctx context.Context, seed StandaloneSeed) error {
 	var problems input.Problems
-	places := j.inventory.filePlaces(seed.FilePlacement, contentISO, j.record.Copies, &problems)
+	places := placesOf(j.inventory, seed.FilePlacement, cluster.ContentISO, j.record.Copies, &problems)
 	if err := problems.Err(); err != nil {
 		return err
 	}
 	content := seed.Seed
 	if j.record.Named && content.UserData+content.VendorData+content.NetworkConfig+content.Hostname+content.InstanceID == "" {
 		// An import cannot read a seed, and nothing is no reason to blank it.
-		if seed.Storage != storageOf(j.record.Volume) || slices.ContainsFunc(places, func(p string) bool { return j.record.Copies[p] == 0 }) {
+		if seed.Storage != cluster.StorageOf(j.record.Volume) || slices.ContainsFunc(places, func(p string) bool { return j.record.Copies[p] == 0 }) {
 			return input.Problems{{Path: "userData", Reason: "is needed to move an imported seed, whose content cannot be read"}}
 		}
 		j.seed, j.places = seed, places
@@ -255,7 +256,7 @@ func (j *seedJob) plan(ctx context.Context) (plan lifecycle.Plan[*seedJob], err 
 	j.kept = nil
 	for _, place := range j.markers.inOrder(j.places) {
 		if j.record.Copies[place] == 0 {
-			node, err := j.inventory.fileNode(j.seed.Storage, place, j.seed.Nodes)
+			node, err := nodeToReach(j.inventory, j.seed.Storage, place, j.seed.Nodes)
 			if err != nil {
 				return plan, err
 			}
@@ -267,7 +268,7 @@ func (j *seedJob) plan(ctx context.Context) (plan lifecycle.Plan[*seedJob], err 
 	}
 	var asked []fileCopy
 	for _, at := range j.searched {
-		if listingID := (fileCopy{storageOf(at.Volume), at.Place}); !slices.Contains(asked, listingID) {
+		if listingID := (fileCopy{cluster.StorageOf(at.Volume), at.Place}); !slices.Contains(asked, listingID) {
 			asked = append(asked, listingID)
 			if err := j.planListing(ctx, &plan, at); err != nil {
 				return plan, err
@@ -280,7 +281,7 @@ func (j *seedJob) plan(ctx context.Context) (plan lifecycle.Plan[*seedJob], err 
 // planListing plans the end of every version on one shelf but the current.
 func (j *seedJob) planListing(ctx context.Context, plan *lifecycle.Plan[*seedJob], beside fileCopy) error {
 	here := func(at fileCopy) bool {
-		return at.Place == beside.Place && storageOf(at.Volume) == storageOf(beside.Volume)
+		return at.Place == beside.Place && cluster.StorageOf(at.Volume) == cluster.StorageOf(beside.Volume)
 	}
 	s, err := j.store.listingAt(ctx, j.inventory, beside, j.seed.Nodes...)
 	if api.IsOutOfReach(err) {
@@ -320,27 +321,27 @@ func (j *seedJob) spare(at fileCopy) {
 
 // planEndOfVersion puts the current version in the drives that have an outdated one, then deletes that.
 func (j *seedJob) planEndOfVersion(ctx context.Context, plan *lifecycle.Plan[*seedJob], at fileCopy, s listing) error {
-	users, unasked, err := j.cluster.Gate.findUsers(ctx, UserSearch{volume: at.Volume, node: s.node})
+	users, unasked, err := j.cluster.Gate.FindUsers(ctx, cluster.UserSearch{Volume: at.Volume, Node: s.node})
 	if err != nil {
 		return err
 	}
 	deleting := len(j.places) == 0
 	if deleting && len(users) > 0 {
-		lifecycle.Warnf(ctx, "%s. Delete it by hand once no VM has it", describeKept(&keptError{at.Volume, users[0]}))
+		lifecycle.Warnf(ctx, "%s. Delete it by hand once no VM has it", describeKept(&cluster.KeptError{Volume: at.Volume, Use: users[0]}))
 		j.spare(at)
 		return nil
 	}
 	var holders []string
 	for _, found := range users {
 		if !j.planSwaps(plan, found, at.Volume) {
-			holders = append(holders, fmt.Sprintf("VM %d", found.user.VMID))
+			holders = append(holders, fmt.Sprintf("VM %d", found.User.VMID))
 		}
 	}
 	switch {
 	case len(holders) > 0:
 		j.kept = append(j.kept, fmt.Errorf("%s stays for as long as %s has it", at, strings.Join(holders, ", ")))
 	case len(unasked) > 0:
-		j.kept = append(j.kept, &keptError{at.Volume, Use{unasked: unasked}})
+		j.kept = append(j.kept, &cluster.KeptError{Volume: at.Volume, Use: cluster.Use{Unasked: unasked}})
 	case deleting:
 		plan.Add(deleteStandaloneSeed{at, s.loss(at.Volume, lifecycle.AskedByDelete)})
 	default:

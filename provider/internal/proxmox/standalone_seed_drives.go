@@ -9,29 +9,30 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // seedDrive is a CD drive with a seed in it.
 type seedDrive struct {
-	vm   *Guest
+	vm   *cluster.Guest
 	slot string
 }
 
 // planSwaps puts the current seed in the drives of a VM that have an earlier one. It reports whether the VM then lets go of that.
-func (j *seedJob) planSwaps(plan *lifecycle.Plan[*seedJob], found Use, earlier string) (letsGo bool) {
-	vm := found.user
+func (j *seedJob) planSwaps(plan *lifecycle.Plan[*seedJob], found cluster.Use, earlier string) (letsGo bool) {
+	vm := found.User
 	reaches := slices.Contains(j.places, vm.Node) ||
-		slices.Contains(j.places, everyNode) && slices.Contains(j.inventory.nodesWith(j.seed.Storage), vm.Node)
-	letsGo = reaches && vm.attaches(earlier)
-	next := vm.effective()
-	for _, slot := range vm.Live.keys(isDrive) {
+		slices.Contains(j.places, everyNode) && slices.Contains(j.inventory.NodesWith(j.seed.Storage), vm.Node)
+	letsGo = reaches && vm.Attaches(earlier)
+	next := vm.Effective()
+	for _, slot := range vm.Live.Keys(cluster.IsDrive) {
 		// A pending change takes it out only at the VM's next start.
-		if vm.Live.volume(slot) == earlier && vm.isPending(slot) {
+		if vm.Live.Volume(slot) == earlier && vm.IsPending(slot) {
 			letsGo = false
 		}
 	}
-	for _, slot := range next.keys(isDrive) {
-		if reaches && next.volume(slot) == earlier {
+	for _, slot := range next.Keys(cluster.IsDrive) {
+		if reaches && next.Volume(slot) == earlier {
 			plan.Add(changeSeedDrive{seedDrive{vm, slot}, j.record.Volume})
 		}
 	}
@@ -54,9 +55,9 @@ func (s changeSeedDrive) Apply(ctx context.Context, j *seedJob) error {
 		return err
 	}
 	defer release()
-	config := s.vm.effective()
+	config := s.vm.Effective()
 	options := slices.DeleteFunc(strings.Split(config[s.slot], ","), func(option string) bool {
-		return strings.HasSuffix(option, config.volume(s.slot)) || strings.HasPrefix(option, "size=")
+		return strings.HasSuffix(option, config.Volume(s.slot)) || strings.HasPrefix(option, "size=")
 	})
 	err = s.configure(ctx, j.cluster, api.Params{s.slot: strings.Join(append([]string{s.to}, options...), ","), "digest": s.vm.Digest})
 	if err == nil || ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain {
@@ -68,14 +69,14 @@ func (s changeSeedDrive) Apply(ctx context.Context, j *seedJob) error {
 	return err
 }
 
-func (d seedDrive) configure(ctx context.Context, c *Cluster, p api.Params) error {
+func (d seedDrive) configure(ctx context.Context, c *cluster.Cluster, p api.Params) error {
 	return c.API.Run(ctx, http.MethodPost, d.vm.Path("/config"), p, api.Watch{})
 }
 
 // restoreBootOrder undoes the server's habit of appending every CD drive that is written to
 // the boot order. It takes a second request, since the keys of one are handled in any order.
-func (d seedDrive) restoreBootOrder(ctx context.Context, c *Cluster) {
-	boot := d.vm.effective()["boot"]
+func (d seedDrive) restoreBootOrder(ctx context.Context, c *cluster.Cluster) {
+	boot := d.vm.Effective()["boot"]
 	_, order, ordered := strings.Cut(boot, "order=")
 	if !ordered || slices.Contains(api.SplitList(order), d.slot) {
 		return

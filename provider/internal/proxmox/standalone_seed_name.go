@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // A seed is named virt-cloudinit-<hash of the URN>-<digest>.iso. Resources can have one URN, so only a first
@@ -22,7 +24,7 @@ func seedFamily(volid string) string {
 }
 
 func (j *seedJob) volumeNamed(stem string) string {
-	return fileVolume(j.seed.Storage, contentISO, stem+".iso")
+	return cluster.FileVolume(j.seed.Storage, cluster.ContentISO, stem+".iso")
 }
 
 // ownVolume returns the name that no other resource would give the declared content.
@@ -39,7 +41,7 @@ func (j *seedJob) hasOwnName(volid string) bool {
 func (j *seedJob) chooseVolume(ctx context.Context) (string, error) {
 	if !j.creating {
 		current := j.record.Volume
-		if storageOf(current) == j.seed.Storage && strings.HasSuffix(current, j.digest[holderMarkLength:]+".iso") {
+		if cluster.StorageOf(current) == j.seed.Storage && strings.HasSuffix(current, j.digest[holderMarkLength:]+".iso") {
 			return current, nil
 		}
 		return j.ownVolume(), nil

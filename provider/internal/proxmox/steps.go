@@ -10,73 +10,11 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-// write changes a VM's config; an empty value removes its key. The digest makes the write fail if the
-// VM has changed since we looked, so a write and its repeat never both apply, nor any to a stranger.
-func (gs *Guests) write(ctx context.Context, vm *Guest, values Config, extra api.Params) error {
-	p, method, removed := api.Params{"digest": vm.Digest}, http.MethodPut, []string{}
-	for _, key := range input.SortedKeys(values) {
-		value := values[key]
-		switch key {
-		case "description":
-			value = markedDescription(value, vm.Marker, vm.marks)
-		case "tags":
-			value = strings.Trim(value+";"+vm.RestartTag, ";")
-		}
-		if value == "" {
-			removed = append(removed, key) // An empty value would not clear it.
-		} else {
-			p[key] = value
-		}
-		// What may allocate or free runs as a task, which does not hold one of the node's three workers.
-		if isDrive(key) || isUnused(key) {
-			method = http.MethodPost
-		}
-	}
-	if len(removed) > 0 {
-		p["delete"] = strings.Join(removed, ",")
-	}
-	for key, value := range extra {
-		p[key] = value
-	}
-	err := gs.cluster.API.Run(ctx, method, vm.Path("/config"), p, api.Watch{Progress: true})
-	if api.Is(err, api.HotplugFailed) && !api.Is(err, api.TimedOut) {
-		// All was written, and this part stays pending. The next look decides about a restart.
-		lifecycle.Warnf(ctx, "%s could not take a change while running: %v", vm, err)
-		return nil
-	}
-	return err
-}
-
-// rewrite makes a write that is no step of a plan: change sees the VM afresh for each attempt.
-func (gs *Guests) rewrite(ctx context.Context, vm *Guest, change func(*Guest) Config) (*Guest, error) {
-	current := vm
-	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) (err error) {
-		if current == nil {
-			current, err = gs.locate(ctx, vm.Node, vm.VMID)
-			if err != nil {
-				return err
-			}
-			if current.UUID() != vm.UUID() {
-				return errStranger(current)
-			}
-			current.Status = vm.Status
-			current.readNotes(vm.declaredNotes)
-		}
-		edited := *current
-		vm, current = &edited, nil
-		values := change(vm)
-		if len(values) == 0 {
-			return nil
-		}
-		return gs.write(ctx, vm, values, nil)
-	}})
-	return vm, err
-}
-
 // configure sets and removes keys.
-type configure struct{ values Config }
+type configure struct{ values cluster.Config }
 
 func (s configure) String() string {
 	var set, removed, parts []string
@@ -97,14 +35,14 @@ func (s configure) String() string {
 }
 
 func (s configure) Apply(ctx context.Context, j *job) error {
-	before := j.vm.effective()
+	before := j.vm.Effective()
 	for _, setting := range j.spec.Settings {
 		if _, ok := s.values[setting.Key]; ok && !setting.Matches(before) {
 			j.written[setting.Path] = true
 		}
 	}
 	for key := range s.values {
-		if device, ok := j.spec.Devices[key]; ok && !before.has(key) {
+		if device, ok := j.spec.Devices[key]; ok && !before.Has(key) {
 			j.written[device.Path] = true
 		}
 		j.staleImage = j.staleImage || isCloudInitKey(key) || key == "name"
@@ -124,13 +62,13 @@ func (s configure) write(ctx context.Context, j *job) error {
 	values := collections.CopyMap(s.values)
 	removes := func(key string) bool { value, ok := values[key]; return ok && value == "" }
 	// A removed device leaves only the live boot order, though a new CD drive has joined the pending one.
-	order := api.SplitList(j.vm.Pending.options("boot")["order"])
+	order := api.SplitList(j.vm.Pending.Options("boot")["order"])
 	if _, sets := values["boot"]; !sets && slices.ContainsFunc(order, removes) {
-		values.set(Location{"boot", "order"}, strings.Join(slices.DeleteFunc(order, removes), ";"))
+		values.Set(cluster.Location{Key: "boot", Option: "order"}, strings.Join(slices.DeleteFunc(order, removes), ";"))
 	}
 	// A new memory size must have room for the balloon, even if that is being removed.
 	if removes("balloon") && values["memory"] != "" {
-		if err := j.cluster.VMs.write(ctx, j.vm, Config{"balloon": ""}, nil); err != nil {
+		if err := j.cluster.VMs.Write(ctx, j.vm, cluster.Config{"balloon": ""}, nil); err != nil {
 			return err
 		}
 		if err := j.inspect(ctx); err != nil {
@@ -138,7 +76,7 @@ func (s configure) write(ctx context.Context, j *job) error {
 		}
 		delete(values, "balloon")
 	}
-	return j.cluster.VMs.write(ctx, j.vm, values, nil)
+	return j.cluster.VMs.Write(ctx, j.vm, values, nil)
 }
 
 // unmarkToTheEnd goes on after Ctrl-C. A marker that is found gone later does not tell who removed it.
@@ -153,7 +91,7 @@ func (j *job) unmarkToTheEnd(ctx context.Context) error {
 }
 
 // unmark is the last step of a create. It fails if another run has taken the VM over. With a nil vm it reads that first.
-func (j *job) unmark(ctx context.Context, vm *Guest) error {
+func (j *job) unmark(ctx context.Context, vm *cluster.Guest) error {
 	description := declaredConfig(j.vm.Live, j.spec, j.record, nil)["description"]
 	if _, declared := j.spec.setting("description", ""); !declared && description == "" {
 		description = j.record.Baseline["description"] // It may have left no room for the marker.
@@ -169,13 +107,13 @@ func (j *job) unmark(ctx context.Context, vm *Guest) error {
 		finished.Status, vm = j.vm.Status, nil
 		if finished.Marker != "" {
 			finished.Marker = ""
-			err = j.cluster.VMs.write(ctx, &finished, Config{"description": description}, nil)
+			err = j.cluster.VMs.Write(ctx, &finished, cluster.Config{"description": description}, nil)
 		}
 		if err != nil {
 			j.record.Unmarking = j.record.Unmarking || api.MayHaveHappened(ctx, err)
 			return err
 		}
-		finished.Live.set(Location{Key: "description"}, description)
+		finished.Live.Set(cluster.Location{Key: "description"}, description)
 		j.vm, j.record.Run, j.record.Unmarking = &finished, "", false
 		return nil
 	}})
@@ -188,7 +126,7 @@ func (s awaitLock) String() string { return "wait for the VM's " + s.lock + " lo
 func (awaitLock) Waiting() bool    { return true }
 
 func (awaitLock) Apply(ctx context.Context, j *job) error {
-	_, err := j.cluster.VMs.awaitUnlocked(ctx, j.vm)
+	_, err := j.cluster.VMs.AwaitUnlocked(ctx, j.vm)
 	return err
 }
 
@@ -210,8 +148,8 @@ func (s makeTemplate) Apply(ctx context.Context, j *job) error {
 }
 
 // destruction covers the renaming of the volumes, which whoever else uses one would lose.
-func (s makeTemplate) destruction(j *job) destruction {
-	return j.destruction(lifecycle.Loss{What: s.String(), AskedBy: "isTemplate"}, j.vm.ownVolumes()...)
+func (s makeTemplate) destruction(j *job) cluster.Destruction {
+	return j.destruction(lifecycle.Loss{What: s.String(), AskedBy: "isTemplate"}, j.vm.OwnVolumes()...)
 }
 
 // holdPending takes the pending changes off some drives. Such a change names the volume, and would bring the old
@@ -236,5 +174,5 @@ func (s holdPending) Apply(ctx context.Context, j *job) error {
 			j.setAside[slot] = j.vm.Pending[slot]
 		}
 	}
-	return j.cluster.VMs.write(ctx, j.vm, nil, api.Params{"revert": strings.Join(s.slots, ",")})
+	return j.cluster.VMs.Write(ctx, j.vm, nil, api.Params{"revert": strings.Join(s.slots, ",")})
 }

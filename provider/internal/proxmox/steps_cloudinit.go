@@ -13,14 +13,12 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
-
-// seedPrefix begins the file name of every seed that belongs to one VM.
-const seedPrefix = "virt-seed-"
 
 // seedName begins the names of one VM's seeds; a digest of the content follows.
 // The UUID keeps them apart from those of a later VM with the same VMID.
-func (r *Record) seedName() string { return seedPrefix + r.seedOwner() + "-" }
+func (r *Record) seedName() string { return cluster.SeedPrefix + r.seedOwner() + "-" }
 
 // seedOwner stands for the VM in its seeds' names and its instance id. It outlasts a change of UUID.
 func (r *Record) seedOwner() string {
@@ -30,7 +28,7 @@ func (r *Record) seedOwner() string {
 func (r *Record) seedUUID() string { return *cmp.Or(r.SeedUUID, &r.UUID) }
 
 // seedOf gathers a VM's seed. The plain fields come from its config, so that what a template gave it applies too.
-func seedOf(c Config, spec *Spec, record *Record) cloudinit.Seed {
+func seedOf(c cluster.Config, spec *Spec, record *Record) cloudinit.Seed {
 	ci := spec.CloudInit
 	keys, _ := url.PathUnescape(c["sshkeys"])
 	seed := cloudinit.Seed{
@@ -45,13 +43,13 @@ func seedOf(c Config, spec *Spec, record *Record) cloudinit.Seed {
 		usable, _ := cloudinit.ParseSSHKeys([]string{line})
 		seed.SSHKeys = append(seed.SSHKeys, usable...)
 	}
-	if ci.UpgradePackages != nil || c.has("ciupgrade") {
-		seed.UpgradePackages = new(c.IsOn("ciupgrade") || !c.has("ciupgrade"))
+	if ci.UpgradePackages != nil || c.Has("ciupgrade") {
+		seed.UpgradePackages = new(c.IsOn("ciupgrade") || !c.Has("ciupgrade"))
 	}
-	for _, key := range c.keys(isNIC) {
-		ip := c.options(ipConfigKey(key))
+	for _, key := range c.Keys(cluster.IsNIC) {
+		ip := c.Options(ipConfigKey(key))
 		seed.NICs = append(seed.NICs, cloudinit.NIC{
-			MAC: c.options(key)["macaddr"], IPv4: ip["ip"], Gateway4: ip["gw"], IPv6: ip["ip6"], Gateway6: ip["gw6"],
+			MAC: c.Options(key)["macaddr"], IPv4: ip["ip"], Gateway4: ip["gw"], IPv6: ip["ip6"], Gateway6: ip["gw6"],
 		})
 	}
 	return seed
@@ -61,10 +59,10 @@ func ipConfigKey(nic string) string { return "ipconfig" + strings.TrimPrefix(nic
 
 // changeMedium writes a CD drive and keeps the boot order, to which the server appends every CD that it is given.
 func (j *job) changeMedium(ctx context.Context, slot, value string) error {
-	if c := j.vm.effective(); c.has("boot") && j.setAside["boot"] == "" {
+	if c := j.vm.Effective(); c.Has("boot") && j.setAside["boot"] == "" {
 		j.setAside["boot"] = c["boot"]
 	}
-	return j.cluster.VMs.write(ctx, j.vm, Config{slot: value}, nil)
+	return j.cluster.VMs.Write(ctx, j.vm, cluster.Config{slot: value}, nil)
 }
 
 // ejectCD empties a drive. That frees the volume of a cloud-init drive.
@@ -84,7 +82,7 @@ func (s ejectCD) Apply(ctx context.Context, j *job) error {
 	if s.cloudInit {
 		j.record.CloudInitSlot = s.slot
 	}
-	if volume := j.vm.Live.volume(s.slot); seedFamily(volume) != "" {
+	if volume := j.vm.Live.Volume(s.slot); seedFamily(volume) != "" {
 		j.leftSeed = volume
 	}
 	return j.changeMedium(ctx, s.slot, emptyCD)
@@ -104,15 +102,15 @@ func (s addCloudInitDrive) Apply(ctx context.Context, j *job) error {
 	}
 	defer release()
 	j.record.CloudInitSlot, j.record.Seed = s.slot, ""
-	err = j.cluster.VMs.write(ctx, j.vm, Config{s.slot: s.storage + ":cloudinit,media=cdrom"}, nil)
+	err = j.cluster.VMs.Write(ctx, j.vm, cluster.Config{s.slot: s.storage + ":cloudinit,media=cdrom"}, nil)
 	if !api.Is(err, api.AlreadyExists) {
 		return err
 	}
 	// The name is fixed, so an earlier drive of this VMID is in the way. It holds no data: use it.
-	volumes, listErr := j.cluster.volumes(ctx, j.vm.Node, s.storage, api.Params{"vmid": j.vm.VMID})
+	volumes, listErr := j.cluster.Volumes(ctx, j.vm.Node, s.storage, api.Params{"vmid": j.vm.VMID})
 	for _, volume := range volumes {
-		if isCloudInitVolume(volume.ID) && listErr == nil {
-			return j.cluster.VMs.write(ctx, j.vm, Config{s.slot: volume.ID + ",media=cdrom"}, nil)
+		if cluster.IsCloudInitVolume(volume.ID) && listErr == nil {
+			return j.cluster.VMs.Write(ctx, j.vm, cluster.Config{s.slot: volume.ID + ",media=cdrom"}, nil)
 		}
 	}
 	return err
@@ -138,13 +136,13 @@ type insertSeed struct {
 
 func (s insertSeed) String() string {
 	if s.seed != nil {
-		return fmt.Sprintf("write a cloud-init seed to %s, and attach it at %s", storageOf(s.volume), s.slot)
+		return fmt.Sprintf("write a cloud-init seed to %s, and attach it at %s", cluster.StorageOf(s.volume), s.slot)
 	}
 	return fmt.Sprintf("attach the seed %s at %s", s.volume, s.slot)
 }
 
 func (s insertSeed) Apply(ctx context.Context, j *job) error {
-	old := j.vm.effective().volume(s.slot)
+	old := j.vm.Effective().Volume(s.slot)
 	if s.seed != nil {
 		if err := s.upload(ctx, j); err != nil {
 			return err
@@ -159,7 +157,7 @@ func (s insertSeed) Apply(ctx context.Context, j *job) error {
 }
 
 func (s insertSeed) upload(ctx context.Context, j *job) error {
-	storage, _, name := splitFileVolume(s.volume)
+	storage, _, name := cluster.SplitFileVolume(s.volume)
 	j.record.SeedPlaces, j.seedsSwept = collections.With(j.record.SeedPlaces, j.vm.Node+"/"+storage), false
 	_, err := j.store.PutSeed(ctx, j.vm.Node, storage, name, *s.seed)
 	j.seedSeen = err == nil
@@ -173,7 +171,7 @@ func (s markSeedPlace) String() string { return "note that a seed goes to " + s.
 func (markSeedPlace) Routine() bool    { return true }
 
 func (s markSeedPlace) Apply(ctx context.Context, j *job) error {
-	err := j.cluster.VMs.setMark(ctx, j.vm, markSeed, strings.TrimSpace(j.vm.marks[markSeed]+" "+s.place))
+	err := j.cluster.VMs.SetMark(ctx, j.vm, cluster.MarkSeed, strings.TrimSpace(j.vm.Marks[cluster.MarkSeed]+" "+s.place))
 	if err == nil {
 		j.record.SeedPlaces = collections.With(j.record.SeedPlaces, s.place)
 	}
@@ -190,16 +188,16 @@ func (s restoreSeed) Apply(ctx context.Context, j *job) error { return s.attache
 
 // trackSeed notes where the seed that the VM has is, also if a killed run put it there.
 func (s *planInput) trackSeed() {
-	for place := range strings.FieldsSeq(s.vm.marks[markSeed]) {
+	for place := range strings.FieldsSeq(s.vm.Marks[cluster.MarkSeed]) {
 		if !s.seedsSwept {
 			s.record.SeedPlaces = collections.With(s.record.SeedPlaces, place)
 		}
 	}
-	c := s.vm.effective()
+	c := s.vm.Effective()
 	slot := cloudInitSlot(c, s.spec, s.record)
-	if volume := c.volume(slot); strings.Contains(volume, ":iso/"+s.record.seedName()) {
+	if volume := c.Volume(slot); strings.Contains(volume, ":iso/"+s.record.seedName()) {
 		s.record.CloudInitSlot = slot
-		s.record.SeedPlaces = collections.With(s.record.SeedPlaces, s.vm.Node+"/"+storageOf(volume))
+		s.record.SeedPlaces = collections.With(s.record.SeedPlaces, s.vm.Node+"/"+cluster.StorageOf(volume))
 	}
 }
 
@@ -211,8 +209,8 @@ func (sweepSeeds) Routine() bool  { return true }
 
 func (sweepSeeds) Apply(ctx context.Context, j *job) error {
 	err := j.deleteSeeds(ctx, "cloudInit", func(node, volume string) bool {
-		here := node == j.vm.Node || j.inventory.storages[node][storageOf(volume)].Shared
-		return here && (j.vm.Live.slotOf(volume) != "" || j.vm.Pending.slotOf(volume) != "" || snapshotOf(j.snapshots, volume) != "")
+		here := node == j.vm.Node || j.inventory.Storages[node][cluster.StorageOf(volume)].Shared
+		return here && (j.vm.Live.SlotOf(volume) != "" || j.vm.Pending.SlotOf(volume) != "" || cluster.SnapshotOf(j.snapshots, volume) != "")
 	})
 	j.seedsSwept = err == nil
 	return err
@@ -220,25 +218,25 @@ func (sweepSeeds) Apply(ctx context.Context, j *job) error {
 
 // deleteSeeds deletes the VM's seeds in every place that may have one, but for those to keep.
 func (j *job) deleteSeeds(ctx context.Context, askedBy string, keep func(node, volume string) bool) error {
-	inv, err := j.cluster.inventory(ctx)
+	inv, err := j.cluster.Inventory(ctx)
 	if err != nil {
 		return err
 	}
 	prefix := ":iso/" + j.record.seedName()
 	for _, place := range j.record.SeedPlaces {
 		node, storage, _ := strings.Cut(place, "/")
-		if inv.storages[j.record.Node][storage].Shared {
+		if inv.Storages[j.record.Node][storage].Shared {
 			node = j.record.Node
 		}
-		if _, exists := inv.storages[node][storage]; !exists {
+		if _, exists := inv.Storages[node][storage]; !exists {
 			j.record.SeedPlaces = collections.Without(j.record.SeedPlaces, place)
 			continue
 		}
-		if !inv.nodes[node].Online {
+		if !inv.Nodes[node].Online {
 			lifecycle.Warnf(ctx, "node %s is offline, so any file named %s%s* stays on it for now", node, storage, prefix)
 			continue
 		}
-		files, err := j.cluster.Files(ctx, node, storage, contentISO)
+		files, err := j.cluster.Files(ctx, node, storage, cluster.ContentISO)
 		if err != nil {
 			return err
 		}
@@ -253,8 +251,8 @@ func (j *job) deleteSeeds(ctx context.Context, askedBy string, keep func(node, v
 			}
 			// A clone inherits the seed, and would not start without it.
 			err := j.store.deleteFile(ctx, fileLoss{node: node, volume: file.ID, size: int64(file.Size), askedBy: askedBy, except: j.vm})
-			if kept, isKept := errors.AsType[*keptError](err); isKept {
-				lifecycle.Warnf(ctx, "the seed %s stays, because %s. It holds this VM's user data: delete it once nothing uses it", file.ID, kept.reason())
+			if kept, isKept := errors.AsType[*cluster.KeptError](err); isKept {
+				lifecycle.Warnf(ctx, "the seed %s stays, because %s. It holds this VM's user data: delete it once nothing uses it", file.ID, kept.Reason())
 				remains = true
 			} else if err != nil {
 				return err

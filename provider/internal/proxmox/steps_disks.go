@@ -11,12 +11,13 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // addDisk fills an empty slot: with a standalone Disk, an existing volume, an image or a blank volume.
 type addDisk struct {
 	slot            string
-	options         options
+	options         cluster.Options
 	diskID, volume  string
 	image           string
 	storage, format string
@@ -33,7 +34,7 @@ func (s addDisk) String() string {
 		return "add " + s.slot
 	case s.image != "":
 		return fmt.Sprintf("add %s on %s, from %s", s.slot, s.storage, s.image)
-	case isFirmware(s.slot):
+	case cluster.IsFirmware(s.slot):
 		return fmt.Sprintf("add %s on %s", s.slot, s.storage)
 	}
 	return fmt.Sprintf("add %s on %s (%s)", s.slot, s.storage, s.size)
@@ -45,16 +46,16 @@ func (s addDisk) value() string {
 	o["file"] = s.volume
 	switch {
 	case s.volume != "":
-		return o.print(s.slot)
+		return o.Print(s.slot)
 	case s.image != "":
 		o["file"], o["import-from"] = s.storage+":0", s.image
-	case isFirmware(s.slot):
+	case cluster.IsFirmware(s.slot):
 		o["file"] = s.storage + ":1" // The server ignores the size.
 	default:
 		o["file"] = s.storage + ":" + strconv.FormatFloat(float64(s.size)/float64(input.GiB), 'f', -1, 64)
 	}
 	o["format"] = s.format
-	return o.print(s.slot)
+	return o.Print(s.slot)
 }
 
 func (s addDisk) Apply(ctx context.Context, j *job) (err error) {
@@ -72,7 +73,7 @@ func (s addDisk) Apply(ctx context.Context, j *job) (err error) {
 		defer release()
 	}
 	j.written[j.spec.Devices[s.slot].Path] = j.setAside[s.slot] == ""
-	return j.cluster.VMs.write(ctx, j.vm, Config{s.slot: s.value()}, nil)
+	return j.cluster.VMs.Write(ctx, j.vm, cluster.Config{s.slot: s.value()}, nil)
 }
 
 // removeDisk detaches a disk. A volume of the VM's own stays in its config as unused.
@@ -105,13 +106,13 @@ func (s removeDisk) Routine() bool    { return s.carry }
 
 func (s removeDisk) Apply(ctx context.Context, j *job) error {
 	if s.carry {
-		j.setAside[s.slot] = j.vm.effective()[s.slot]
-		if boot := j.vm.effective()["boot"]; j.setAside["boot"] == "" && j.vm.effective().has("boot") {
+		j.setAside[s.slot] = j.vm.Effective()[s.slot]
+		if boot := j.vm.Effective()["boot"]; j.setAside["boot"] == "" && j.vm.Effective().Has("boot") {
 			j.setAside["boot"] = boot
 		}
 	}
 	j.written[s.slot] = true
-	return j.cluster.VMs.write(ctx, j.vm, Config{s.slot: ""}, nil)
+	return j.cluster.VMs.Write(ctx, j.vm, cluster.Config{s.slot: ""}, nil)
 }
 
 // moveDisk copies a disk to another storage or format.
@@ -139,14 +140,14 @@ func (s moveDisk) loss() lifecycle.Loss {
 	return lifecycle.Loss{What: s.String(), AskedBy: s.askedBy, Superseded: true}
 }
 
-func (s moveDisk) destruction(j *job) destruction {
-	return j.destruction(s.loss(), j.vm.Live.volume(s.slot))
+func (s moveDisk) destruction(j *job) cluster.Destruction {
+	return j.destruction(s.loss(), j.vm.Live.Volume(s.slot))
 }
 
 func (s moveDisk) Apply(ctx context.Context, j *job) error {
 	// The source of an earlier move to a place that the program did not want is not this move's to free.
 	maps.DeleteFunc(j.record.Left, func(_, slot string) bool { return slot == s.slot })
-	source := j.vm.Live.volume(s.slot)
+	source := j.vm.Live.Volume(s.slot)
 	// The source stays in the config as unused, where a killed run finds it and where freeing it reports
 	// failure; move_disk would swallow that. Protection forbids this way, and leaves only the other.
 	err := j.driver.copyDisk(ctx, s.destruction(j), s, j.vm.Live.IsOn("protection"))
@@ -157,7 +158,7 @@ func (s moveDisk) Apply(ctx context.Context, j *job) error {
 }
 
 // copyDisk runs move_disk. If it fails or is interrupted, the VM stays on its old volume.
-func (q *Driver) copyDisk(ctx context.Context, d destruction, s moveDisk, deleteSource bool) error {
+func (q *Driver) copyDisk(ctx context.Context, d cluster.Destruction, s moveDisk, deleteSource bool) error {
 	vm := d.Guest
 	release, err := q.cluster.TakeStorage(ctx, vm.Node, s.to)
 	if err != nil {
@@ -188,15 +189,15 @@ type growDisk struct {
 
 func (s growDisk) String() string { return fmt.Sprintf("grow %s from %s to %s", s.slot, s.from, s.to) }
 
-func (s growDisk) destruction(j *job) destruction {
-	return j.destruction(lifecycle.Loss{What: s.String(), AskedBy: j.spec.pathOf(s.slot, OptionSize), Superseded: true}, j.vm.Live.volume(s.slot))
+func (s growDisk) destruction(j *job) cluster.Destruction {
+	return j.destruction(lifecycle.Loss{What: s.String(), AskedBy: j.spec.pathOf(s.slot, cluster.OptionSize), Superseded: true}, j.vm.Live.Volume(s.slot))
 }
 
 func (s growDisk) Apply(ctx context.Context, j *job) error {
 	return j.driver.resize(ctx, s.destruction(j), s.slot, s.to)
 }
 
-func (q *Driver) resize(ctx context.Context, d destruction, slot string, size input.Size) error {
+func (q *Driver) resize(ctx context.Context, d cluster.Destruction, slot string, size input.Size) error {
 	p := api.Params{"disk": slot, "size": fmt.Sprintf("%dM", size/input.MiB), "digest": d.Guest.Digest}
 	err := q.cluster.Gate.Send(ctx, d, func(ctx context.Context) error {
 		return q.cluster.API.Run(ctx, http.MethodPut, d.Guest.Path("/resize"), p, api.Watch{})

@@ -12,6 +12,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // everyNode is the one place of a file on a shared storage. Any other place is a node's name.
@@ -62,7 +63,7 @@ func (f *StoredFile) Size() (size input.Size) {
 // Pulumi deletes a replaced resource after it has created the replacement or,
 // in a later run, diffed it. So both claim the file, and the delete spares it.
 func (st *Store) ClaimFile(f StoredFile) {
-	st.cluster.Program.FileClaims.Set(f.Volume, FileClaim{Holder: f.Holder, Places: input.SortedKeys(f.Copies)})
+	st.cluster.Program.FileClaims.Set(f.Volume, cluster.FileClaim{Holder: f.Holder, Places: input.SortedKeys(f.Copies)})
 }
 
 // claimedBy reports whether the program still declares the holder's resource with this file.
@@ -77,22 +78,22 @@ func (st *Store) claimedByOther(holder, volid, place string) bool {
 }
 
 // openFile checks that this is the file's cluster, and readies the record for an operation.
-func (st *Store) openFile(ctx context.Context, f *StoredFile) (*inventory, error) {
+func (st *Store) openFile(ctx context.Context, f *StoredFile) (*cluster.Inventory, error) {
 	identity, err := st.cluster.Identity(ctx, f.Cluster)
 	if err != nil {
 		return nil, err
 	}
-	inv, err := st.cluster.inventory(ctx)
+	inv, err := st.cluster.Inventory(ctx)
 	if err != nil {
 		return nil, err
 	}
 	// The storage may have been marked shared, or no longer, since. Two places that
 	// are one file would otherwise let the removal of one take the other along.
-	storage, copies := storageOf(f.Volume), map[string]int64{}
-	nodes := inv.nodesWith(storage)
+	storage, copies := cluster.StorageOf(f.Volume), map[string]int64{}
+	nodes := inv.NodesWith(storage)
 	for place, size := range f.Copies {
 		switch {
-		case inv.sharesFiles(storage):
+		case inv.SharesFiles(storage):
 			copies[everyNode] = max(size, copies[everyNode])
 		case place == everyNode && len(nodes) > 0:
 			for _, node := range nodes {
@@ -106,30 +107,22 @@ func (st *Store) openFile(ctx context.Context, f *StoredFile) (*inventory, error
 	return inv, nil
 }
 
-func (s *inventory) nodesWith(storage string) []string {
-	return slices.DeleteFunc(input.SortedKeys(s.nodes), func(node string) bool { return s.storages[node][storage].Name == "" })
-}
-
-func (s *inventory) sharesFiles(storage string) bool {
-	return slices.ContainsFunc(s.nodesWith(storage), func(node string) bool { return s.storages[node][storage].Shared })
-}
-
-// filePlaces returns the places that a placement stands for. A node that is offline is
+// placesOf returns the places that a placement stands for. A node that is offline is
 // fine if it holds its copy. An empty content type is one that is not known yet.
-func (s *inventory) filePlaces(p FilePlacement, content string, held map[string]int64, problems *input.Problems) []string {
-	shared, nodes := s.sharesFiles(p.Storage), p.Nodes
+func placesOf(s *cluster.Inventory, p FilePlacement, content string, held map[string]int64, problems *input.Problems) []string {
+	shared, nodes := s.SharesFiles(p.Storage), p.Nodes
 	if len(nodes) == 0 {
-		nodes = slices.DeleteFunc(s.nodesWith(p.Storage), func(node string) bool { return !s.nodes[node].Online && held[node] == 0 })
+		nodes = slices.DeleteFunc(s.NodesWith(p.Storage), func(node string) bool { return !s.Nodes[node].Online && held[node] == 0 })
 	}
-	if online := s.onlineNodes(); len(nodes) == 0 && len(online) > 0 {
+	if online := s.OnlineNodes(); len(nodes) == 0 && len(online) > 0 {
 		nodes = online[:1] // It has no such storage, and the check below says what it has.
 	}
 	for _, node := range nodes {
-		if _, exists := s.nodes[node]; !exists || !shared && held[node] == 0 {
-			problems.Check(p.NodesPath, s.checkNode(node))
+		if _, exists := s.Nodes[node]; !exists || !shared && held[node] == 0 {
+			problems.Check(p.NodesPath, s.CheckNode(node))
 		}
-		if s.nodes[node].Online && (content != "" || s.storages[node][p.Storage].Name == "") {
-			_, err := s.StorageFor(node, p.Storage, cmp.Or(content, contentISO))
+		if s.Nodes[node].Online && (content != "" || s.Storages[node][p.Storage].Name == "") {
+			_, err := s.StorageFor(node, p.Storage, cmp.Or(content, cluster.ContentISO))
 			problems.Check("storage", err)
 		}
 	}
@@ -141,7 +134,7 @@ func (s *inventory) filePlaces(p FilePlacement, content string, held map[string]
 
 // FileNameOf returns the name of the file that a volume id stands for.
 func FileNameOf(volid string) string {
-	_, _, fileName := splitFileVolume(volid)
+	_, _, fileName := cluster.SplitFileVolume(volid)
 	return fileName
 }
 
@@ -152,25 +145,25 @@ func (st *Store) CheckFilePlacement(ctx context.Context, p FilePlacement, f Stor
 		return err
 	}
 	var problems input.Problems
-	inv.filePlaces(p, "", f.Copies, &problems)
+	placesOf(inv, p, "", f.Copies, &problems)
 	return problems.Err()
 }
 
-// fileNode returns the node through which a place is reached: for a shared storage, a preferred one if it can.
-func (s *inventory) fileNode(storage, place string, preferred []string) (string, error) {
+// nodeToReach returns the node through which a place is reached: for a shared storage, a preferred one if it can.
+func nodeToReach(s *cluster.Inventory, storage, place string, preferred []string) (string, error) {
 	if place != everyNode {
-		if !s.nodes[place].Online {
+		if !s.Nodes[place].Online {
 			return "", fmt.Errorf("cannot reach storage %s on %s: %w. Bring it back, or remove it from the cluster", storage, place, api.ErrNodeDown)
 		}
 		return place, nil
 	}
-	nodes := slices.DeleteFunc(slices.Concat(preferred, s.nodesWith(storage), s.onlineNodes()), func(node string) bool {
-		return !s.nodes[node].Online
+	nodes := slices.DeleteFunc(slices.Concat(preferred, s.NodesWith(storage), s.OnlineNodes()), func(node string) bool {
+		return !s.Nodes[node].Online
 	})
 	if len(nodes) == 0 {
 		return "", fmt.Errorf("cannot reach storage %s: %w", storage, api.ErrNodeDown)
 	}
-	return nodes[max(0, slices.IndexFunc(nodes, func(node string) bool { return s.storages[node][storage].Active }))], nil
+	return nodes[max(0, slices.IndexFunc(nodes, func(node string) bool { return s.Storages[node][storage].Active }))], nil
 }
 
 // fileCopy is one copy of a file.
@@ -199,16 +192,16 @@ func (s listing) has(volid string) bool {
 }
 
 // listingAt lists the files beside a copy. A node or storage that the cluster no longer has holds none.
-func (st *Store) listingAt(ctx context.Context, s *inventory, at fileCopy, preferred ...string) (listing, error) {
-	storage, content, _ := splitFileVolume(at.Volume)
-	if _, exists := s.nodes[at.Place]; !exists && at.Place != everyNode {
+func (st *Store) listingAt(ctx context.Context, s *cluster.Inventory, at fileCopy, preferred ...string) (listing, error) {
+	storage, content, _ := cluster.SplitFileVolume(at.Volume)
+	if _, exists := s.Nodes[at.Place]; !exists && at.Place != everyNode {
 		return listing{}, nil
 	}
-	node, err := s.fileNode(storage, at.Place, preferred)
+	node, err := nodeToReach(s, storage, at.Place, preferred)
 	if err != nil {
 		return listing{}, err
 	}
-	if s.storages[node][storage].Name != "" {
+	if s.Storages[node][storage].Name != "" {
 		// The server lists nothing of a content type that has been switched off.
 		if _, err := s.StorageFor(node, storage, content); err != nil {
 			return listing{}, err
@@ -249,7 +242,7 @@ func (st *Store) RefreshFile(ctx context.Context, f *StoredFile) error {
 	}
 	for _, place := range input.SortedKeys(f.Copies) {
 		at := fileCopy{f.Volume, place}
-		if node, err := inv.fileNode(storageOf(f.Volume), place, nil); err == nil {
+		if node, err := nodeToReach(inv, cluster.StorageOf(f.Volume), place, nil); err == nil {
 			st.awaitFileTasks(ctx, node) // A killed run may be deleting this very file.
 		}
 		found, err := st.listingAt(ctx, inv, at)
@@ -277,9 +270,9 @@ func (st *Store) ImportFile(ctx context.Context, id string) (StoredFile, FilePla
 	if node, rest, ok := strings.Cut(f.Volume, "/"); ok && !strings.Contains(node, ":") {
 		f.Volume, p.Nodes = rest, []string{node}
 	}
-	storage, content, fileName := splitFileVolume(f.Volume)
+	storage, content, fileName := cluster.SplitFileVolume(f.Volume)
 	p.Storage = storage
-	if fileName == "" || (content != contentISO && content != contentImport) {
+	if fileName == "" || (content != cluster.ContentISO && content != cluster.ContentImport) {
 		return f, p, fmt.Errorf("%q is not the id of a file. Write it as local:iso/NAME or local:import/NAME, with or without NODE/ in front", id)
 	}
 	inv, err := st.openFile(ctx, &f)
@@ -287,7 +280,7 @@ func (st *Store) ImportFile(ctx context.Context, id string) (StoredFile, FilePla
 		return f, p, err
 	}
 	var problems input.Problems
-	places := inv.filePlaces(p, content, nil, &problems)
+	places := placesOf(inv, p, content, nil, &problems)
 	if err := problems.Err(); err != nil {
 		return f, p, err
 	}
@@ -304,7 +297,7 @@ func (st *Store) ImportFile(ctx context.Context, id string) (StoredFile, FilePla
 		return f, p, fmt.Errorf("the files named %s on %s differ in size. Import one of them, as NODE/%[1]s",
 			f.Volume, strings.Join(input.SortedKeys(f.Copies), ", "))
 	}
-	if !inv.sharesFiles(storage) {
+	if !inv.SharesFiles(storage) {
 		p.Nodes = input.SortedKeys(f.Copies)
 	}
 	return f, p, nil

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // A killed update stores nothing, and a refresh then brings state level with the program, so that no input
@@ -19,10 +20,10 @@ const movesSearched = 8
 // A password is also what the web interface takes, so under one the program must have only just asked for the move.
 func (j *job) findMoveSources(ctx context.Context) error {
 	for slot, before := range j.record.Volumes {
-		if hasVolume(j.record.ToFree, before) || !j.vm.owns(before) || !j.vm.Live.IsDisk(slot) || j.vm.Live.driveOf(before) != "" {
+		if cluster.HasVolume(j.record.ToFree, before) || !j.vm.Owns(before) || !j.vm.Live.IsDisk(slot) || j.vm.Live.DriveOf(before) != "" {
 			continue
 		}
-		if (!j.cluster.API.UsesToken() || j.vm.Live.slotOf(before) == "") && !j.askedToMove(slot) && !j.spec.Holder {
+		if (!j.cluster.API.UsesToken() || j.vm.Live.SlotOf(before) == "") && !j.askedToMove(slot) && !j.spec.Holder {
 			continue
 		}
 		if err := j.findMoveSource(ctx, slot, before); err != nil {
@@ -63,8 +64,10 @@ func (q *Driver) isSourceOfOurMove(ctx context.Context, node string, vmid int, s
 			return false, nil
 		}
 		// The source may have been freed since, and its name given to a new disk.
-		listed, err := q.cluster.volumes(ctx, node, storageOf(volume), api.Params{"vmid": ownerOf(volume)})
-		return !slices.ContainsFunc(listed, func(v Volume) bool { return sameVolume(v.ID, volume) && v.ChangedAt > int64(move.EndTime) }), err
+		listed, err := q.cluster.Volumes(ctx, node, cluster.StorageOf(volume), api.Params{"vmid": cluster.OwnerOf(volume)})
+		return !slices.ContainsFunc(listed, func(v cluster.Volume) bool {
+			return cluster.SameVolume(v.ID, volume) && v.ChangedAt > int64(move.EndTime)
+		}), err
 	}
 	return false, nil
 }
@@ -72,10 +75,10 @@ func (q *Driver) isSourceOfOurMove(ctx context.Context, node string, vmid int, s
 // bootWithoutSeed returns the boot setting without the cloud-init seed, or "" if it needs no mending.
 // The server appends every CD drive that is written to the order, and taking it out is a write of its own.
 func (s *planInput) bootWithoutSeed() string {
-	c := s.vm.effective()
-	slot, order := cloudInitSlot(c, s.spec, s.record), api.SplitList(c.options("boot")["order"])
-	lists := func(c Config) bool { return slices.Contains(api.SplitList(c.options("boot")["order"]), slot) }
-	if len(order) < 2 || order[len(order)-1] != slot || isCloudInitVolume(c.volume(slot)) || lists(s.record.Baseline) ||
+	c := s.vm.Effective()
+	slot, order := cloudInitSlot(c, s.spec, s.record), api.SplitList(c.Options("boot")["order"])
+	lists := func(c cluster.Config) bool { return slices.Contains(api.SplitList(c.Options("boot")["order"]), slot) }
+	if len(order) < 2 || order[len(order)-1] != slot || cluster.IsCloudInitVolume(c.Volume(slot)) || lists(s.record.Baseline) ||
 		slices.Contains(api.SplitList(s.spec.value("boot", "order")), slot) {
 		return ""
 	}
@@ -83,22 +86,22 @@ func (s *planInput) bootWithoutSeed() string {
 	if lists(s.vm.Live) && (!s.record.Creating || s.vm.IsRunning()) {
 		return ""
 	}
-	c.set(Location{"boot", "order"}, strings.Join(order[:len(order)-1], ";"))
+	c.Set(cluster.Location{Key: "boot", Option: "order"}, strings.Join(order[:len(order)-1], ";"))
 	return c["boot"]
 }
 
 // hasWorkLeft reports whether a refresh has found work that a killed update left. before is the record as it was stored.
 func (j *job) hasWorkLeft(ctx context.Context, before Record) (bool, error) {
-	inv, err := j.cluster.inventory(ctx)
+	inv, err := j.cluster.Inventory(ctx)
 	if err != nil {
 		return false, err
 	}
 	// Nobody else takes a seed to another node's local storage, and the copy on the old node is still there.
 	seedMoved := len(before.SeedPlaces) > 0 && slices.ContainsFunc(j.record.SeedPlaces, func(place string) bool {
 		node, storage, _ := strings.Cut(place, "/")
-		return !slices.Contains(before.SeedPlaces, place) && !inv.storages[node][storage].Shared
+		return !slices.Contains(before.SeedPlaces, place) && !inv.Storages[node][storage].Shared
 	})
 	left := slices.Concat(j.record.ToFree, input.SortedKeys(j.record.Left))
-	toFree := slices.ContainsFunc(left, func(volume string) bool { return !isCloudInitVolume(volume) })
+	toFree := slices.ContainsFunc(left, func(volume string) bool { return !cluster.IsCloudInitVolume(volume) })
 	return seedMoved || toFree || j.bootWithoutSeed() != "", nil
 }

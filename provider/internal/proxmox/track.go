@@ -9,6 +9,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // trackVolumes notes where every volume is that has left its slot since the record last saw the VM. It works from
@@ -19,36 +20,36 @@ func (s *planInput) trackVolumes() {
 		return // It stands in for a VM that is gone, whose volumes the record must go on listing.
 	}
 	for slot, before := range record.Volumes {
-		if !vm.owns(before) || vm.attaches(before) {
+		if !vm.Owns(before) || vm.Attaches(before) {
 			continue
 		}
-		if !vm.owns(now[slot]) && isUnused(vm.Live.slotOf(before)) {
+		if !vm.Owns(now[slot]) && cluster.IsUnused(vm.Live.SlotOf(before)) {
 			record.ToFree = collections.Without(record.ToFree, before) // It was detached, and no move has superseded it.
 		}
 		_, isLeft := record.Left[before]
-		switch key := vm.Live.slotOf(before); {
-		case isCloudInitVolume(before):
+		switch key := vm.Live.SlotOf(before); {
+		case cluster.IsCloudInitVolume(before):
 			record.Left[before] = slot
-		case key == "" || isLeft || hasVolume(record.ToFree, before):
-		case !vm.owns(now[slot]):
+		case key == "" || isLeft || cluster.HasVolume(record.ToFree, before):
+		case !vm.Owns(now[slot]):
 			// What stood in for a Disk was never the program's to drop.
 			record.Kept[slot] = Kept{Volume: before, Key: key, Leaving: record.Disks[slot] == ""}
 		}
 	}
 	record.Volumes = now
 	for slot, kept := range record.Kept {
-		kept.Key = vm.Live.slotOf(kept.Volume)
+		kept.Key = vm.Live.SlotOf(kept.Volume)
 		record.Kept[slot] = kept
-		if !isUnused(kept.Key) {
+		if !cluster.IsUnused(kept.Key) {
 			delete(record.Kept, slot)
 		}
 	}
 	// A volume that is in use again, or whose name is, must never be freed.
-	inUse := vm.effective()
-	record.ToFree = slices.DeleteFunc(record.ToFree, func(volume string) bool { return inUse.driveOf(volume) != "" })
-	maps.DeleteFunc(record.Left, func(volume, _ string) bool { return inUse.driveOf(volume) != "" })
+	inUse := vm.Effective()
+	record.ToFree = slices.DeleteFunc(record.ToFree, func(volume string) bool { return inUse.DriveOf(volume) != "" })
+	maps.DeleteFunc(record.Left, func(volume, _ string) bool { return inUse.DriveOf(volume) != "" })
 	for slot, device := range s.spec.Devices {
-		if device.DiskID != "" && ownerOf(now[slot]) == holderVMID(device.DiskID) && record.Disks[slot] == "" {
+		if device.DiskID != "" && cluster.OwnerOf(now[slot]) == holderVMID(device.DiskID) && record.Disks[slot] == "" {
 			record.Disks[slot] = device.DiskID
 		}
 	}
@@ -60,8 +61,8 @@ func (j *job) warnOfUnlistedVolumes(ctx context.Context) {
 	var lost []string
 	for _, volume := range j.record.Volumes {
 		_, isLeft := j.record.Left[volume]
-		accounted := isLeft || hasVolume(j.record.ToFree, volume) || isCloudInitVolume(volume) || j.purpose == toDestroy
-		if j.vm.owns(volume) && !accounted && !hasVolume(j.vm.ownVolumes(), volume) {
+		accounted := isLeft || cluster.HasVolume(j.record.ToFree, volume) || cluster.IsCloudInitVolume(volume) || j.purpose == toDestroy
+		if j.vm.Owns(volume) && !accounted && !cluster.HasVolume(j.vm.OwnVolumes(), volume) {
 			lost = append(lost, volume)
 		}
 	}
@@ -74,11 +75,11 @@ func (j *job) warnOfUnlistedVolumes(ctx context.Context) {
 
 // warnOfVolumesLeftOn tells of the local volumes that have not followed the VM from a node, as when HA recovers it elsewhere.
 func (j *job) warnOfVolumesLeftOn(ctx context.Context, node string, volumes []string) {
-	inv, err := j.cluster.inventory(ctx)
-	if err != nil || inv.nodes[node].Name == "" {
+	inv, err := j.cluster.Inventory(ctx)
+	if err != nil || inv.Nodes[node].Name == "" {
 		return
 	}
-	local := slices.DeleteFunc(volumes, func(volume string) bool { return inv.sharesFiles(storageOf(volume)) })
+	local := slices.DeleteFunc(volumes, func(volume string) bool { return inv.SharesFiles(cluster.StorageOf(volume)) })
 	left, err := j.cluster.ExistingVolumes(ctx, node, j.vm.VMID, local)
 	if err != nil {
 		left = local
@@ -96,9 +97,9 @@ func (s *planInput) closeVolumeRecords() {
 		s.record.Kept[slot] = kept
 	}
 	// The config has what is left as unused disks, which go with the VM.
-	listed := func(volume string) bool { return s.vm.Live.slotOf(volume) != "" && !s.vm.attaches(volume) }
+	listed := func(volume string) bool { return s.vm.Live.SlotOf(volume) != "" && !s.vm.Attaches(volume) }
 	s.record.ToFree = slices.DeleteFunc(s.record.ToFree, listed)
-	maps.DeleteFunc(s.record.Left, func(volume, _ string) bool { return !s.vm.attaches(volume) })
+	maps.DeleteFunc(s.record.Left, func(volume, _ string) bool { return !s.vm.Attaches(volume) })
 	s.record.RestartRules = s.restartRules().hash(len(s.record.Disks) > 0)
 }
 
@@ -109,12 +110,12 @@ func (j *job) readKeptSizes(ctx context.Context) error {
 		if _, declared := j.spec.Devices[slot]; !declared {
 			continue
 		}
-		volumes, err := j.cluster.volumes(ctx, j.vm.Node, storageOf(kept.Volume), api.Params{"vmid": j.vm.VMID})
+		volumes, err := j.cluster.Volumes(ctx, j.vm.Node, cluster.StorageOf(kept.Volume), api.Params{"vmid": j.vm.VMID})
 		if err != nil {
 			return err
 		}
 		for _, volume := range volumes {
-			if sameVolume(volume.ID, kept.Volume) {
+			if cluster.SameVolume(volume.ID, kept.Volume) {
 				j.keptSizes[slot] = volume.Size
 			}
 		}
@@ -124,7 +125,7 @@ func (j *job) readKeptSizes(ctx context.Context) error {
 
 // declaredPlace returns the inputs that put a slot's disk where it is.
 func (s *planInput) declaredPlace(slot string) (paths []string) {
-	for _, option := range []string{OptionStorage, OptionFormat} {
+	for _, option := range []string{cluster.OptionStorage, cluster.OptionFormat} {
 		if setting, declared := s.spec.setting(slot, option); declared && !s.spec.Unmanaged.Touches(setting.Path) && setting.Matches(s.vm.Live) {
 			paths = append(paths, setting.Path)
 		}

@@ -4,12 +4,12 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/imagefile"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // payload is the content of a file to upload.
@@ -19,22 +19,10 @@ type payload struct {
 	sha256 string
 }
 
-// fileVolume returns the id of a file of the content type "iso" or "import".
-func fileVolume(storage, content, fileName string) string {
-	return storage + ":" + content + "/" + fileName
-}
-
-// splitFileVolume is the reverse of fileVolume.
-func splitFileVolume(volid string) (storage, content, fileName string) {
-	storage, rest, _ := strings.Cut(volid, ":")
-	content, fileName, _ = strings.Cut(rest, "/")
-	return storage, content, fileName
-}
-
 // upload sends a file once and follows its task. It overwrites silently, so it runs only inside the gate.
 func (st *Store) upload(ctx context.Context, node, volid string, file payload) error {
 	u := api.Upload{Node: node, File: file, Size: file.size, SHA256: file.sha256}
-	u.Storage, u.Content, u.FileName = splitFileVolume(volid)
+	u.Storage, u.Content, u.FileName = cluster.SplitFileVolume(volid)
 	u.Watch = func(ctx context.Context) (context.Context, api.Transfer) {
 		return imagefile.Watch(ctx, fmt.Sprintf("uploading %s to %s", u.FileName, node))
 	}
@@ -61,11 +49,11 @@ func (u unansweredError) Unwrap() error { return u.error }
 // storage shows its outcome. Such a task names neither its file nor its target, and may run
 // on any node. If it is missed, the file is only sent again.
 func (st *Store) awaitUploads(ctx context.Context) {
-	inv, err := st.cluster.inventory(ctx)
+	inv, err := st.cluster.Inventory(ctx)
 	if err != nil {
 		return
 	}
-	for _, node := range inv.onlineNodes() {
+	for _, node := range inv.OnlineNodes() {
 		st.awaitFileTasks(ctx, node)
 	}
 }

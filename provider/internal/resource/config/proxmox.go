@@ -8,6 +8,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
 
@@ -57,6 +58,6 @@ func ProxmoxDrivers(ctx context.Context) (*proxmox.Drivers, error) {
 			lifecycle.Warnf(ctx, "%s", warning)
 		}
 		vmids := kit.Value(c.VMIDRange)
-		return proxmox.Connect(conn, proxmox.VMIDRange{Min: kit.Value(vmids.Min), Max: kit.Value(vmids.Max)}, config.host)
+		return proxmox.Connect(conn, cluster.VMIDRange{Min: kit.Value(vmids.Min), Max: kit.Value(vmids.Max)}, config.host)
 	})
 }

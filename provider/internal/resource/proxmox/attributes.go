@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
 
@@ -55,15 +55,15 @@ func (a attribute) local() bool { return a.tag() == "" && !a.IsObject() }
 
 func (a attribute) tag() string { return a.Field.Tag.Get("pve") }
 
-func (a attribute) location() proxmox.Location {
+func (a attribute) location() cluster.Location {
 	_, number := input.SplitSlot(a.device)
 	switch tag := a.tag(); {
 	case tag == "*":
-		return proxmox.Location{Key: a.Slot}
+		return cluster.Location{Key: a.Slot}
 	case strings.HasPrefix(tag, "."):
-		return proxmox.ParseLocation(a.device + tag)
+		return cluster.ParseLocation(a.device + tag)
 	default:
-		return proxmox.ParseLocation(strings.Replace(tag, "#", strconv.Itoa(number), 1))
+		return cluster.ParseLocation(strings.Replace(tag, "#", strconv.Itoa(number), 1))
 	}
 }
 
@@ -73,7 +73,7 @@ func (a attribute) codec() codec {
 	case name != "":
 	case a.tag() == "*":
 		return codecs[""].with(func(c *codec) {
-			c.alike = func(declared, observed string) bool { return proxmox.SameValue(a.Slot, declared, observed) }
+			c.alike = func(declared, observed string) bool { return cluster.SameValue(a.Slot, declared, observed) }
 		})
 	case kind == reflect.Bool:
 		name = "bool"
@@ -103,11 +103,11 @@ func texts(v reflect.Value) (list []string) {
 }
 
 // setting returns the attribute's value in the server's spelling.
-func (a attribute) setting(tagCase bool) (proxmox.Setting, error) {
+func (a attribute) setting(tagCase bool) (cluster.Setting, error) {
 	c, l := a.codec(), a.location()
 	if a.Field.Tag.Get("codec") == "tags" {
 		c.alike = func(declared, observed string) bool {
-			return proxmox.CanonicalTags(declared, tagCase) == proxmox.CanonicalTags(observed, tagCase)
+			return cluster.CanonicalTags(declared, tagCase) == cluster.CanonicalTags(observed, tagCase)
 		}
 	}
 	value, err := c.encode(texts(a.Value))
@@ -121,7 +121,7 @@ func (a attribute) setting(tagCase bool) (proxmox.Setting, error) {
 	if l.Key == "cipassword" {
 		value = strings.TrimRight(value, "\r\n")
 	}
-	return proxmox.Setting{Path: a.Path, Location: l, Value: value, Default: a.Field.Tag.Get("default"), Same: c.same}, err
+	return cluster.Setting{Path: a.Path, Location: l, Value: value, Default: a.Field.Tag.Get("default"), Same: c.same}, err
 }
 
 // sameAs reports whether the attribute has the meaning of the stored one, which is absent if it is the zero attribute.
@@ -194,14 +194,14 @@ func slotsOf(tag string) (slots []string) {
 }
 
 // readConfig returns the settings that a config amounts to. present says whether a device is to be read from a key.
-func readConfig(config proxmox.Config, present func(field, key string) bool) (settings VMSettings) {
+func readConfig(config cluster.Config, present func(field, key string) bool) (settings VMSettings) {
 	var read func(path string, t reflect.Type, device string)
 	read = func(path string, t reflect.Type, device string) {
 		for _, f := range kit.Fields(t) {
 			a := attribute{kit.Leaf{Path: input.JoinPath(path, f.Key), Field: f}, device}
 			inner := kit.Indirect(f.Type)
 			for _, key := range slotsOf(f.Tag.Get("slots")) {
-				if _, ok := config.Get(proxmox.Location{Key: key}); ok && present(f.Key, key) {
+				if _, ok := config.Get(cluster.Location{Key: key}); ok && present(f.Key, key) {
 					at, object := a.Path, inner
 					if inner.Kind() == reflect.Map {
 						at, object = input.JoinPath(at, key), inner.Elem()

@@ -18,6 +18,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // A codec translates between an input, as a list of texts, and the server's spelling. A scalar
@@ -105,9 +106,9 @@ var codecs = map[string]codec{
 	"addresses": list(" ", tidyAddresses),
 	"sshkeys":   {encode: encodeSSHKeys, decode: func(text string) []string { return nonBlankLines(unescape(text)) }},
 	"hotplug":   {encode: encodeHotplug, decode: decodeHotplug},
-	"disksize": scalar(encodeDiskSize, func(text string) string { return sizeInput(proxmox.ParseDriveSize(text)) }).with(func(c *codec) {
+	"disksize": scalar(encodeDiskSize, func(text string) string { return sizeInput(cluster.ParseDriveSize(text)) }).with(func(c *codec) {
 		c.alike = func(declared, observed string) bool {
-			return observed != "" && proxmox.SameSize(proxmox.ParseDriveSize(declared), proxmox.ParseDriveSize(observed))
+			return observed != "" && proxmox.SameSize(cluster.ParseDriveSize(declared), cluster.ParseDriveSize(observed))
 		}
 	}),
 	"seconds":      scalar(encodeDuration(time.Second), func(text string) string { return text + "s" }),

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
 
@@ -56,10 +57,10 @@ func (*GetNodes) Invoke(ctx context.Context, _ infer.FunctionRequest[NoArgs]) (i
 	return answer(ctx, func(pve *proxmox.Drivers) (GetNodesResult, error) {
 		nodes, err := pve.Cluster.Nodes(ctx)
 		return GetNodesResult{
-			Nodes: describeAll(nodes, func(n proxmox.Node) NodeSummary {
+			Nodes: describeAll(nodes, func(n cluster.Node) NodeSummary {
 				return NodeSummary{n.Name, n.Online, n.CPUs, wholeMiB(n.Memory), wholeMiB(n.Memory - n.UsedMemory)}
 			}),
-			Names: describeAll(nodes, func(n proxmox.Node) string { return n.Name }),
+			Names: describeAll(nodes, func(n cluster.Node) string { return n.Name }),
 		}, err
 	})
 }
@@ -116,8 +117,8 @@ func (*GetStorages) Invoke(ctx context.Context, req infer.FunctionRequest[GetSto
 			return GetStoragesResult{}, fmt.Errorf("content: %q is not a type of content. %s", content, input.Choices(content, contentTypes))
 		}
 		storages, err := pve.Cluster.Storages(ctx, trimmed(req.Input.Node))
-		storages = slices.DeleteFunc(storages, func(s proxmox.Storage) bool { return content != "" && !slices.Contains(s.Content, content) })
-		return GetStoragesResult{describeAll(storages, func(s proxmox.Storage) StorageSummary {
+		storages = slices.DeleteFunc(storages, func(s cluster.Storage) bool { return content != "" && !slices.Contains(s.Content, content) })
+		return GetStoragesResult{describeAll(storages, func(s cluster.Storage) StorageSummary {
 			types := append([]string{}, s.Content...)
 			slices.Sort(types)
 			return StorageSummary{s.Name, s.Node, s.Type, types, s.Shared, s.Active, wholeMiB(s.Total), wholeMiB(s.Free())}
@@ -206,7 +207,7 @@ func (*GetOrphanedVolumes) Invoke(
 ) (infer.FunctionResponse[GetOrphanedVolumesResult], error) {
 	return answer(ctx, func(pve *proxmox.Drivers) (GetOrphanedVolumesResult, error) {
 		orphans, err := pve.Cluster.FindOrphans(ctx, trimmed(req.Input.Node), trimmed(req.Input.Storage))
-		return GetOrphanedVolumesResult{describeAll(orphans, func(o proxmox.Orphan) OrphanedVolume {
+		return GetOrphanedVolumesResult{describeAll(orphans, func(o cluster.Orphan) OrphanedVolume {
 			return OrphanedVolume{o.ID, o.Storage(), o.Node, o.Content, wholeMiB(o.Size), o.VMID}
 		})}, err
 	})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
@@ -90,8 +91,8 @@ func (*GetVM) Invoke(ctx context.Context, req infer.FunctionRequest[GetVMArgs]) 
 			err = errors.New("getVm needs either vmId or name")
 		case name != "":
 			vmid, err = pve.Guests.VMIDOf(ctx, name)
-		case vmid < proxmox.MinVMID || vmid > proxmox.MaxVMID:
-			err = fmt.Errorf("vmId: must be from %d to %d, not %d", proxmox.MinVMID, proxmox.MaxVMID, vmid)
+		case vmid < cluster.MinVMID || vmid > cluster.MaxVMID:
+			err = fmt.Errorf("vmId: must be from %d to %d, not %d", cluster.MinVMID, cluster.MaxVMID, vmid)
 		}
 		if err != nil {
 			return GetVMResult{}, err

@@ -12,7 +12,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
 
@@ -152,7 +152,7 @@ func (g group) checkCounts(problems *input.Problems) {
 			problems.Addf("dataDisks.size", "is required without an image. Write it like 100G")
 		}
 	}
-	if first := kit.Value(g.Args.FirstVMID); first+count-1 > proxmox.MaxVMID {
+	if first := kit.Value(g.Args.FirstVMID); first+count-1 > cluster.MaxVMID {
 		problems.Addf("firstVmId", "leaves no room for %d members. Lower it", count)
 	}
 	for _, family := range []string{"ipv4", "ipv6"} {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
@@ -58,15 +59,15 @@ func safeID(name, kind string) string {
 func startsWithLetter(text string) bool { return serviceName.MatchString(text[:1]) }
 
 // label returns the declared name and free text. path is the text's input.
-func label(call *kit.Call, name, path string, text *string) proxmox.Label {
+func label(call *kit.Call, name, path string, text *string) cluster.Label {
 	if text != nil {
 		text = new(storedText(*text))
 	}
-	return proxmox.Label{Owner: string(call.URN), Name: name, Text: text, Unmanaged: call.HandsOff().Covers(path)}
+	return cluster.Label{Owner: string(call.URN), Name: name, Text: text, Unmanaged: call.HandsOff().Covers(path)}
 }
 
 // textChange compares a declared comment or description with the stored one. Dropping it is a change only if we wrote it.
-func textChange(changes kit.Changes, path string, declared, stored *string, record proxmox.LabelRecord) {
+func textChange(changes kit.Changes, path string, declared, stored *string, record cluster.LabelRecord) {
 	switch {
 	case declared == nil && record.TextApplied:
 		changes[path] = p.Delete
@@ -134,7 +135,7 @@ func (*Pool) Create(ctx context.Context, req infer.CreateRequest[PoolArgs]) (res
 }
 
 // after returns the state with what was last seen of the pool, if anything was.
-func (s PoolState) after(pool *proxmox.PoolListing, given *string, record proxmox.PoolRecord) PoolState {
+func (s PoolState) after(pool *cluster.PoolListing, given *string, record proxmox.PoolRecord) PoolState {
 	s.Private = kit.Remember(record)
 	if pool != nil {
 		s.Comment = observedText(pool.Comment, given)

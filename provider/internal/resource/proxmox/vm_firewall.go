@@ -14,6 +14,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
 
@@ -120,7 +121,7 @@ func firewallSpec(all map[string]attribute, handsOff input.Paths) *proxmox.Firew
 			}
 		case a.Field.Tag.Get("firewall") != "":
 			setting, _ := a.setting(false) // An enum or a boolean always encodes.
-			setting.Location = proxmox.Location{Key: a.Field.Tag.Get("firewall")}
+			setting.Location = cluster.Location{Key: a.Field.Tag.Get("firewall")}
 			spec.Options = append(spec.Options, setting)
 		}
 	}

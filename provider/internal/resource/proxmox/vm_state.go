@@ -9,6 +9,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
 
@@ -155,7 +156,7 @@ var newerDefaults = []string{"cpuType", "osType", "scsiController", "onBoot", "e
 
 // spellOutOlderDefaults declares what a VM has by Proxmox's default where a replacement would not get that.
 func (s *VMSettings) spellOutOlderDefaults() {
-	older := attributes(readConfig(proxmox.Config{
+	older := attributes(readConfig(cluster.Config{
 		"cpu": "kvm64", "ostype": "other", "scsihw": "lsi", "onboot": "0", "efidisk0": "new,efitype=2m", "tpmstate0": "new,version=v1.2",
 	}, func(string, string) bool { return true }), nil)
 	has := attributes(*s, nil)

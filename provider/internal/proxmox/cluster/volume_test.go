@@ -1,4 +1,4 @@
-package proxmox
+package cluster
 
 import (
 	"testing"
@@ -12,6 +12,6 @@ func TestAVolumesOwnerIsReadFromItsName(t *testing.T) {
 		"nas:9000/base-9000-disk-0.raw/103/vm-103-disk-0.qcow2": 103, "ceph:vm-104-cloudinit": 104,
 		"local:iso/vm-105-disk-0.iso": 0, "local:import/vm-106-disk-0.raw": 0, "/dev/pve/vm-107-disk-0": 0, "none": 0,
 	} {
-		assert.Equal(t, want, ownerOf(volid), volid)
+		assert.Equal(t, want, OwnerOf(volid), volid)
 	}
 }

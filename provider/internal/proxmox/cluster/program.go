@@ -1,4 +1,4 @@
-package proxmox
+package cluster
 
 import "github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 

@@ -1,4 +1,4 @@
-package proxmox
+package cluster
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package proxmox
+package cluster
 
 import (
 	"fmt"
@@ -9,13 +9,13 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
-// inventory is the cluster's listing of its nodes, storages and guests. It costs one request
+// Inventory is the cluster's listing of its nodes, storages and guests. It costs one request
 // and touches no storage, so a storage that hangs cannot hold it up. What we may not audit is missing.
-type inventory struct {
-	nodes map[string]Node
-	// storages is keyed by node, then by name.
-	storages map[string]map[string]Storage
-	guests   map[int]ListedGuest
+type Inventory struct {
+	Nodes map[string]Node
+	// Storages is keyed by node, then by name.
+	Storages map[string]map[string]Storage
+	Guests   map[int]ListedGuest
 }
 
 // Node is a member of the cluster.
@@ -43,8 +43,8 @@ type ListedGuest struct {
 	Tags                           []string
 	Container, Template            bool
 	Memory                         input.Size
-	// uptime is in seconds.
-	uptime int64
+	// Uptime is in seconds.
+	Uptime int64
 }
 
 type resourceRow struct {
@@ -56,63 +56,63 @@ func (r resourceRow) guest() ListedGuest {
 	return ListedGuest{
 		VMID: int(r.VMID), Node: string(r.Node), Name: string(r.Name), Status: string(r.Status), Lock: string(r.Lock),
 		Pool: string(r.Pool), Tags: api.SplitList(string(r.Tags)), Container: r.Type == "lxc", Template: r.Template != 0,
-		Memory: input.Size(r.MaxMem), uptime: int64(r.Uptime),
+		Memory: input.Size(r.MaxMem), Uptime: int64(r.Uptime),
 	}
 }
 
-func newInventory(rows []resourceRow) *inventory {
-	s := &inventory{nodes: map[string]Node{}, storages: map[string]map[string]Storage{}, guests: map[int]ListedGuest{}}
+func newInventory(rows []resourceRow) *Inventory {
+	s := &Inventory{Nodes: map[string]Node{}, Storages: map[string]map[string]Storage{}, Guests: map[int]ListedGuest{}}
 	for _, row := range rows {
 		node := string(row.Node)
 		switch row.Type {
 		case "node":
 			// A node whose statistics are late reads "unknown", and may well answer.
-			s.nodes[node] = Node{node, row.Status != "offline", int(row.MaxCPU), input.Size(row.MaxMem), input.Size(row.Mem)}
+			s.Nodes[node] = Node{node, row.Status != "offline", int(row.MaxCPU), input.Size(row.MaxMem), input.Size(row.Mem)}
 		case "storage":
-			if s.storages[node] == nil {
-				s.storages[node] = map[string]Storage{}
+			if s.Storages[node] == nil {
+				s.Storages[node] = map[string]Storage{}
 			}
-			s.storages[node][string(row.Storage)] = Storage{
+			s.Storages[node][string(row.Storage)] = Storage{
 				Name: string(row.Storage), Node: node, Type: string(row.PluginType), Content: api.SplitList(string(row.Content)),
 				Shared: row.Shared != 0, Active: row.Status == "available",
 				Total: input.Size(row.MaxDisk), Used: input.Size(row.Disk),
 			}
 		case "qemu", "lxc":
-			s.guests[int(row.VMID)] = row.guest()
+			s.Guests[int(row.VMID)] = row.guest()
 		}
 	}
 	return s
 }
 
-func (s *inventory) onlineNodes() []string {
-	return slices.DeleteFunc(input.SortedKeys(s.nodes), func(name string) bool { return !s.nodes[name].Online })
+func (s *Inventory) OnlineNodes() []string {
+	return slices.DeleteFunc(input.SortedKeys(s.Nodes), func(name string) bool { return !s.Nodes[name].Online })
 }
 
-// checkNode fails unless the node exists and is up.
-func (s *inventory) checkNode(name string) error {
-	node, ok := s.nodes[name]
+// CheckNode fails unless the node exists and is up.
+func (s *Inventory) CheckNode(name string) error {
+	node, ok := s.Nodes[name]
 	if !ok {
-		return fmt.Errorf("the cluster has no node %q. %s", name, input.Choices(name, input.SortedKeys(s.nodes)))
+		return fmt.Errorf("the cluster has no node %q. %s", name, input.Choices(name, input.SortedKeys(s.Nodes)))
 	}
 	if !node.Online {
-		return fmt.Errorf("node %s is offline. Bring it back, or choose among: %s", name, strings.Join(s.onlineNodes(), ", "))
+		return fmt.Errorf("node %s is offline. Bring it back, or choose among: %s", name, strings.Join(s.OnlineNodes(), ", "))
 	}
 	return nil
 }
 
-// storagesFor lists a node's storages that take a type of content.
-func (s *inventory) storagesFor(node, content string) []string {
-	return slices.DeleteFunc(input.SortedKeys(s.storages[node]), func(name string) bool {
-		return !slices.Contains(s.storages[node][name].Content, content)
+// StoragesFor lists a node's storages that take a type of content.
+func (s *Inventory) StoragesFor(node, content string) []string {
+	return slices.DeleteFunc(input.SortedKeys(s.Storages[node]), func(name string) bool {
+		return !slices.Contains(s.Storages[node][name].Content, content)
 	})
 }
 
 // StorageFor returns a node's storage, and fails unless it takes the type of content.
-func (s *inventory) StorageFor(node, name, content string) (Storage, error) {
-	storage, ok := s.storages[node][name]
-	choices := input.Choices(name, s.storagesFor(node, content))
+func (s *Inventory) StorageFor(node, name, content string) (Storage, error) {
+	storage, ok := s.Storages[node][name]
+	choices := input.Choices(name, s.StoragesFor(node, content))
 	switch {
-	case len(s.storages[node]) == 0:
+	case len(s.Storages[node]) == 0:
 		return storage, fmt.Errorf("no storage of node %s is visible. Grant Datastore.Audit on /storage/%s; a token with "+
 			"privilege separation, the default, needs its own permissions", node, name)
 	case !ok:
@@ -127,8 +127,8 @@ func (s *inventory) StorageFor(node, name, content string) (Storage, error) {
 // Free is the space that is left.
 func (s Storage) Free() input.Size { return max(s.Total-s.Used, 0) }
 
-// formats lists the image formats that the storage holds, its default first. Nil means that we cannot tell.
-func (s Storage) formats() []string {
+// Formats lists the image formats that the storage holds, its default first. Nil means that we cannot tell.
+func (s Storage) Formats() []string {
 	switch s.Type {
 	case "dir", "nfs", "cifs", "glusterfs":
 		return []string{"raw", "qcow2", "vmdk"}
@@ -138,5 +138,13 @@ func (s Storage) formats() []string {
 	return nil
 }
 
-// thick reports whether a volume takes its whole size at once.
-func (s Storage) thick() bool { return s.Type == "lvm" }
+// Thick reports whether a volume takes its whole size at once.
+func (s Storage) Thick() bool { return s.Type == "lvm" }
+
+func (s *Inventory) NodesWith(storage string) []string {
+	return slices.DeleteFunc(input.SortedKeys(s.Nodes), func(node string) bool { return s.Storages[node][storage].Name == "" })
+}
+
+func (s *Inventory) SharesFiles(storage string) bool {
+	return slices.ContainsFunc(s.NodesWith(storage), func(node string) bool { return s.Storages[node][storage].Shared })
+}

@@ -1,4 +1,4 @@
-package proxmox
+package cluster
 
 import (
 	"context"
@@ -26,7 +26,7 @@ type Orphan struct {
 }
 
 // Storage returns the name of the orphan's storage.
-func (o Orphan) Storage() string { return storageOf(o.ID) }
+func (o Orphan) Storage() string { return StorageOf(o.ID) }
 
 // FindOrphans lists the disks and seed ISOs that no guest refers to, on the storages that a node and a name select.
 // People delete what it lists, so it fails unless it has read every guest, and passes over what may be in the making.
@@ -106,13 +106,13 @@ func (c *Cluster) checkAuditsAll(ctx context.Context) error {
 	return nil
 }
 
-var ownSeed = regexp.MustCompile(`:iso/` + seedPrefix + `(\d+)-[0-9a-f]{8}-[0-9a-f]+\.iso$`)
+var ownSeed = regexp.MustCompile(`:iso/` + SeedPrefix + `(\d+)-[0-9a-f]{8}-[0-9a-f]+\.iso$`)
 
 // guestVolumes lists the volumes that were made for a guest: disks, and our own seeds.
 func (c *Cluster) guestVolumes(ctx context.Context, storages []Storage) (found []Orphan, err error) {
 	for _, s := range storages {
 		seen := map[string]bool{}
-		for _, content := range []string{"images", "rootdir", contentISO} {
+		for _, content := range []string{"images", "rootdir", ContentISO} {
 			if !slices.Contains(s.Content, content) {
 				continue
 			}
@@ -162,19 +162,19 @@ func (u *uses) addBases(v Volume) {
 		u.add(v.ID[:i])
 	}
 	if base, _, _ := strings.Cut(v.Parent, "@"); base != "" {
-		u.add(storageOf(v.ID) + ":" + base)
+		u.add(StorageOf(v.ID) + ":" + base)
 	}
 }
 
 func (u *uses) has(volid string) bool {
 	name := volid[strings.LastIndexAny(volid, ":/")+1:]
-	return u.names[storageOf(volid)+":"+name] || u.names[":"+name]
+	return u.names[StorageOf(volid)+":"+name] || u.names[":"+name]
 }
 
 func (c *Cluster) readUses(ctx context.Context) (*uses, error) {
 	u := &uses{names: map[string]bool{}, busy: map[int]string{}}
 	var tasks []api.UPID
-	err := c.eachNode(ctx, func(ctx context.Context, node string) error {
+	err := c.EachNode(ctx, func(ctx context.Context, node string) error {
 		active, err := c.API.ActiveTasks(ctx, node, time.Now())
 		u.mu.Lock()
 		defer u.mu.Unlock()
@@ -184,15 +184,15 @@ func (c *Cluster) readUses(ctx context.Context) (*uses, error) {
 	if err != nil {
 		return nil, err
 	}
-	inv, err := c.inventorySince(ctx, time.Now())
+	inv, err := c.InventorySince(ctx, time.Now())
 	if err != nil {
 		return nil, err
 	}
-	u.guests = inv.guests
+	u.guests = inv.Guests
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelReads)
-	for _, vmid := range slices.Sorted(maps.Keys(inv.guests)) {
-		entry := inv.guests[vmid]
+	group.SetLimit(ParallelReads)
+	for _, vmid := range slices.Sorted(maps.Keys(inv.Guests)) {
+		entry := inv.Guests[vmid]
 		if entry.Lock != "" && entry.Lock != "suspended" {
 			u.busy[vmid] = "it is locked (" + entry.Lock + ")"
 		}
@@ -201,7 +201,7 @@ func (c *Cluster) readUses(ctx context.Context) (*uses, error) {
 			u.busy[vmid] = tasks[i].String() + " is at work on it"
 		}
 		group.Go(func() error {
-			err := inv.checkNode(entry.Node)
+			err := inv.CheckNode(entry.Node)
 			if err == nil {
 				err = c.readReferences(ctx, entry, u)
 			}
@@ -263,3 +263,6 @@ func (c *Cluster) mayJudge(ctx context.Context, u *uses, volume Orphan) (bool, e
 	}
 	return reason == "", nil
 }
+
+// ParallelReads bounds the guests that one look-up reads at a time.
+const ParallelReads = 4 * api.RequestsPerNode

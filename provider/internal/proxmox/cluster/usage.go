@@ -1,4 +1,4 @@
-package proxmox
+package cluster
 
 import (
 	"context"
@@ -39,7 +39,7 @@ type sighting struct {
 
 // volumeKey is the same for every spelling of a volume.
 func volumeKey(volid string) string {
-	return storageOf(volid) + ":" + volid[strings.LastIndexAny(volid, ":/")+1:]
+	return StorageOf(volid) + ":" + volid[strings.LastIndexAny(volid, ":/")+1:]
 }
 
 func (u *usage) note(vmid int, volumes []string, change func(*sighting)) {
@@ -49,7 +49,7 @@ func (u *usage) note(vmid int, volumes []string, change func(*sighting)) {
 		u.users, u.seen = map[string][]int{}, map[int]sighting{}
 	}
 	for _, volume := range volumes {
-		if key := volumeKey(volume); storageOf(volume) != "" && !slices.Contains(u.users[key], vmid) {
+		if key := volumeKey(volume); StorageOf(volume) != "" && !slices.Contains(u.users[key], vmid) {
 			u.users[key] = append(u.users[key], vmid)
 		}
 	}
@@ -62,13 +62,13 @@ func (u *usage) noteConfig(vm *Guest) {
 	var volumes []string
 	for _, c := range []Config{vm.Live, vm.Pending} {
 		for key := range c {
-			if isDrive(key) {
-				volumes = append(volumes, c.volume(key))
+			if IsDrive(key) {
+				volumes = append(volumes, c.Volume(key))
 			}
 		}
 	}
 	u.note(vm.VMID, volumes, func(s *sighting) {
-		s.node, s.hasParent, s.isTemplate = vm.Node, vm.Live.has("parent"), vm.IsTemplate()
+		s.node, s.hasParent, s.isTemplate = vm.Node, vm.Live.Has("parent"), vm.IsTemplate()
 		s.inTheMaking = vm.IsBeingMade()
 	})
 }
@@ -99,72 +99,72 @@ func (u *usage) mayUse(volume string) []int {
 
 // A UserSearch asks who uses a volume.
 type UserSearch struct {
-	// volume is as node sees it.
-	volume, node string
-	// except lists the VMs that do not count.
-	except []int
-	// everySnapshot also asks the guests whose config shows no snapshot. After a rollback, one can still have some.
-	everySnapshot bool
+	// Volume is as node sees it.
+	Volume, Node string
+	// Except lists the VMs that do not count.
+	Except []int
+	// EverySnapshot also asks the guests whose config shows no snapshot. After a rollback, one can still have some.
+	EverySnapshot bool
 }
 
 // A Use is the answer to a search.
 type Use struct {
-	// user is nil if none was found. use says how it has the volume.
-	user *Guest
+	// User is nil if none was found. use says how it has the volume.
+	User *Guest
 	How  string
-	// unasked lists the nodes that reach the volume, have guests, and did not answer.
-	unasked []string
+	// Unasked lists the nodes that reach the volume, have guests, and did not answer.
+	Unasked []string
 }
 
-// findUser returns the first of [Cluster.findUsers].
-func (g *Gate) findUser(ctx context.Context, s UserSearch) (Use, error) {
-	users, unasked, err := g.findUsers(ctx, s)
+// FindUser returns the first of [Cluster.FindUsers].
+func (g *Gate) FindUser(ctx context.Context, s UserSearch) (Use, error) {
+	users, unasked, err := g.FindUsers(ctx, s)
 	if len(users) > 0 {
 		return users[0], nil
 	}
-	return Use{unasked: unasked}, err
+	return Use{Unasked: unasked}, err
 }
 
-// findUsers looks through the guests that can reach a volume, since one that attached it by hand leaves no claim.
+// FindUsers looks through the guests that can reach a volume, since one that attached it by hand leaves no claim.
 // What it finds is confirmed by a new look.
-func (g *Gate) findUsers(ctx context.Context, s UserSearch) (users []Use, unasked []string, err error) {
-	inv, err := g.cluster.inventory(ctx)
+func (g *Gate) FindUsers(ctx context.Context, s UserSearch) (users []Use, unasked []string, err error) {
+	inv, err := g.cluster.Inventory(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
 	// On another node, the same name on a local storage is another volume.
-	nodes := []string{s.node}
-	if inv.sharesFiles(storageOf(s.volume)) {
-		nodes = input.SortedKeys(inv.nodes)
+	nodes := []string{s.Node}
+	if inv.SharesFiles(StorageOf(s.Volume)) {
+		nodes = input.SortedKeys(inv.Nodes)
 	}
-	unasked, err = g.searchNodes(ctx, inv, nodes, s.everySnapshot)
+	unasked, err = g.searchNodes(ctx, inv, nodes, s.EverySnapshot)
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, vmid := range g.usage.mayUse(s.volume) {
-		if slices.Contains(s.except, vmid) {
+	for _, vmid := range g.usage.mayUse(s.Volume) {
+		if slices.Contains(s.Except, vmid) {
 			continue
 		}
-		vm, err := g.cluster.VMs.locate(ctx, g.usage.sightingOf(vmid).node, vmid)
-		if errors.Is(err, errGone) || (err == nil && !slices.Contains(nodes, vm.Node)) {
+		vm, err := g.cluster.VMs.Locate(ctx, g.usage.sightingOf(vmid).node, vmid)
+		if errors.Is(err, ErrGone) || (err == nil && !slices.Contains(nodes, vm.Node)) {
 			continue
 		}
 		use := ""
 		if err == nil {
-			use, err = g.useBy(ctx, vm, s.volume)
+			use, err = g.UseBy(ctx, vm, s.Volume)
 		}
 		if err != nil {
 			return nil, nil, api.BusyIfMigrated(err)
 		}
 		if use != "" {
-			users = append(users, Use{user: vm, How: use})
+			users = append(users, Use{User: vm, How: use})
 		}
 	}
 	return users, unasked, nil
 }
 
 // searchNodes reads the guests of some nodes, once in a run, and returns the nodes that did not answer.
-func (g *Gate) searchNodes(ctx context.Context, inv *inventory, nodes []string, everySnapshot bool) (unasked []string, err error) {
+func (g *Gate) searchNodes(ctx context.Context, inv *Inventory, nodes []string, everySnapshot bool) (unasked []string, err error) {
 	answered := make([]bool, len(nodes))
 	var group errgroup.Group
 	for i, node := range nodes {
@@ -188,18 +188,18 @@ func (g *Gate) searchNodes(ctx context.Context, inv *inventory, nodes []string, 
 	return unasked, err
 }
 
-func (g *Gate) searchNode(ctx context.Context, inv *inventory, node string, everySnapshot bool) error {
+func (g *Gate) searchNode(ctx context.Context, inv *Inventory, node string, everySnapshot bool) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(api.RequestsPerNode)
-	for _, entry := range inv.guests {
+	for _, entry := range inv.Guests {
 		if entry.Container || entry.Node != node {
 			continue
 		}
-		if !inv.nodes[node].Online {
+		if !inv.Nodes[node].Online {
 			return api.ErrNodeDown
 		}
 		group.Go(func() error {
-			if err := g.searchGuest(ctx, entry, everySnapshot); !errors.Is(err, errGone) && !api.IsNotOnNode(err) {
+			if err := g.searchGuest(ctx, entry, everySnapshot); !errors.Is(err, ErrGone) && !api.IsNotOnNode(err) {
 				return err
 			}
 			return nil
@@ -210,7 +210,7 @@ func (g *Gate) searchNode(ctx context.Context, inv *inventory, node string, ever
 
 func (g *Gate) searchGuest(ctx context.Context, entry ListedGuest, everySnapshot bool) error {
 	if g.usage.sightingOf(entry.VMID).node == "" {
-		if _, err := g.cluster.VMs.locate(ctx, entry.Node, entry.VMID); err != nil {
+		if _, err := g.cluster.VMs.Locate(ctx, entry.Node, entry.VMID); err != nil {
 			return err
 		}
 	}
@@ -218,21 +218,21 @@ func (g *Gate) searchGuest(ctx context.Context, entry ListedGuest, everySnapshot
 	if seen.snapshotsRead || seen.isTemplate || (!seen.hasParent && !everySnapshot) {
 		return nil
 	}
-	_, err := g.cluster.VMs.snapshotVolumes(ctx, &Guest{Kind: QEMU, VMID: entry.VMID, Node: seen.node})
+	_, err := g.cluster.VMs.SnapshotVolumes(ctx, &Guest{Kind: QEMU, VMID: entry.VMID, Node: seen.node})
 	return err
 }
 
-// useBy says how a VM uses a volume, or returns "". A rollback or a restart would attach
+// UseBy says how a VM uses a volume, or returns "". A rollback or a restart would attach
 // one that is only in a snapshot or a pending change, so those count too.
-func (g *Gate) useBy(ctx context.Context, vm *Guest, volume string) (string, error) {
-	if key := vm.Live.driveOf(volume); key != "" {
+func (g *Gate) UseBy(ctx context.Context, vm *Guest, volume string) (string, error) {
+	if key := vm.Live.DriveOf(volume); key != "" {
 		return fmt.Sprintf("%s on %s (as %s)", vm, vm.Node, key), nil
 	}
-	if key := vm.Pending.driveOf(volume); key != "" {
+	if key := vm.Pending.DriveOf(volume); key != "" {
 		return fmt.Sprintf("%s on %s (pending, as %s)", vm, vm.Node, key), nil
 	}
-	snapshots, err := g.cluster.VMs.snapshotVolumes(ctx, vm)
-	if name := snapshotOf(snapshots, volume); name != "" {
+	snapshots, err := g.cluster.VMs.SnapshotVolumes(ctx, vm)
+	if name := SnapshotOf(snapshots, volume); name != "" {
 		return fmt.Sprintf("%s on %s (in its snapshot %q)", vm, vm.Node, name), nil
 	}
 	return "", err

@@ -1,4 +1,4 @@
-package proxmox
+package cluster
 
 import (
 	"cmp"
@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/httpclient"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
@@ -26,15 +25,15 @@ type Cluster struct {
 	Program  Program
 	InFlight InFlight
 
-	// trustIdentity is set if the user vouches for a cluster or a guest that state cannot confirm.
-	trustIdentity bool
+	// TrustIdentity is set if the user vouches for a cluster or a guest that state cannot confirm.
+	TrustIdentity bool
 	storageTurns  lifecycle.Limiter
 
 	// These do not change within a run.
 	identity, version lifecycle.Shared[string]
 	tagCase           lifecycle.Shared[bool]
 	// These can, and are asked for again after [Cluster.Invalidate].
-	inventories lifecycle.Shared[*inventory]
+	inventories lifecycle.Shared[*Inventory]
 	bridges     lifecycle.Shared[[]string]
 	mappings    lifecycle.Shared[map[string][]string]
 }
@@ -51,7 +50,7 @@ func NewCluster(conn api.Connection, vmids VMIDRange, host httpclient.Host) (*Cl
 	}
 	c := &Cluster{API: client}
 	c.VMs, c.VMIDs, c.Gate = &Guests{Kind: QEMU, cluster: c}, &VMIDs{cluster: c, bounds: vmids}, &Gate{cluster: c}
-	c.trustIdentity, _ = input.ParseBool(host.Env(lifecycle.TrustIdentityVariable))
+	c.TrustIdentity, _ = input.ParseBool(host.Env(lifecycle.TrustIdentityVariable))
 	return c, nil
 }
 
@@ -59,19 +58,19 @@ func NewCluster(conn api.Connection, vmids VMIDRange, host httpclient.Host) (*Cl
 // It fails if stored, the identity in a resource's state, is another cluster's.
 func (c *Cluster) Identity(ctx context.Context, stored string) (string, error) {
 	identity, err := c.identity.Once(ctx, "", c.askIdentity)
-	if err == nil && stored != "" && stored != identity && !c.trustIdentity {
+	if err == nil && stored != "" && stored != identity && !c.TrustIdentity {
 		return "", lifecycle.ErrOtherCluster(c.API.Endpoint, stored, identity)
 	}
 	return identity, err
 }
 
 func (c *Cluster) askIdentity(ctx context.Context) (string, error) {
-	inv, err := c.inventory(ctx)
+	inv, err := c.Inventory(ctx)
 	if err != nil {
 		return "", err
 	}
 	err = errors.New("no node is online")
-	for _, node := range inv.onlineNodes() {
+	for _, node := range inv.OnlineNodes() {
 		var certificates []struct{ Filename, Fingerprint string }
 		if err = c.API.Get(ctx, api.Pathf("/nodes/%s/certificates/info", node), nil, &certificates); err != nil {
 			continue
@@ -95,8 +94,8 @@ func (c *Cluster) Version(ctx context.Context) (string, error) {
 	})
 }
 
-// atLeast reports whether the cluster runs the given release or a later one.
-func (c *Cluster) atLeast(ctx context.Context, major, minor int) (bool, error) {
+// AtLeast reports whether the cluster runs the given release or a later one.
+func (c *Cluster) AtLeast(ctx context.Context, major, minor int) (bool, error) {
 	version, err := c.Version(ctx)
 	if err != nil {
 		return false, err
@@ -108,8 +107,8 @@ func (c *Cluster) atLeast(ctx context.Context, major, minor int) (bool, error) {
 	return slices.Compare(have, []int{major, minor}) >= 0, nil
 }
 
-// keepsTagCase reports whether the datacenter's tag style tells Web from web.
-func (c *Cluster) keepsTagCase(ctx context.Context) (bool, error) {
+// KeepsTagCase reports whether the datacenter's tag style tells Web from web.
+func (c *Cluster) KeepsTagCase(ctx context.Context) (bool, error) {
 	return c.tagCase.Once(ctx, "", func(ctx context.Context) (bool, error) {
 		var reply struct {
 			Style tagStyle `json:"tag-style"`
@@ -133,36 +132,8 @@ func (s *tagStyle) UnmarshalJSON(data []byte) error {
 		type object tagStyle
 		return json.Unmarshal(data, (*object)(s))
 	}
-	if Config(parseOptions("tag-style", properties)).IsOn("case-sensitive") {
+	if Config(ParseOptions("tag-style", properties)).IsOn("case-sensitive") {
 		s.CaseSensitive = 1
 	}
 	return nil
-}
-
-// Bridges lists the bridges and SDN networks of a node that we may use.
-func (c *Cluster) Bridges(ctx context.Context, node string) ([]string, error) {
-	return c.bridges.Once(ctx, node, func(ctx context.Context) (names []string, err error) {
-		var rows []struct{ Iface api.Text }
-		err = c.API.Get(ctx, api.Pathf("/nodes/%s/network", node), api.Params{"type": "any_bridge"}, &rows)
-		for _, row := range rows {
-			names = append(names, string(row.Iface))
-		}
-		return names, err
-	})
-}
-
-// inventory returns the cluster's listing as first seen in this run, or later.
-func (c *Cluster) inventory(ctx context.Context) (*inventory, error) {
-	return c.inventorySince(ctx, time.Time{})
-}
-
-// inventorySince returns a listing made after the given time.
-func (c *Cluster) inventorySince(ctx context.Context, since time.Time) (*inventory, error) {
-	return c.inventories.Since(ctx, "", since, func(ctx context.Context) (*inventory, error) {
-		var rows []resourceRow
-		if err := c.API.Get(ctx, "/cluster/resources", nil, &rows); err != nil {
-			return nil, err
-		}
-		return newInventory(rows), nil
-	})
 }

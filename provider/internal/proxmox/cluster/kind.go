@@ -1,0 +1,46 @@
+package cluster
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+)
+
+// A Kind describes a kind of guest, as far as the code that serves all kinds needs to know it.
+type Kind struct {
+	// Noun is what messages call such a guest.
+	Noun string
+	// Route is the part of an API path between the node and the VMID.
+	Route string
+	// Command is the tool on a node that manages it.
+	Command string
+	// TaskPrefix begins the types of its tasks, such as qmstart.
+	TaskPrefix string
+	// HAType begins the id of its HA resource.
+	HAType string
+}
+
+// Name returns what messages call the guest with a VMID.
+func (k Kind) Name(vmid int) string { return fmt.Sprintf("%s %d", k.Noun, vmid) }
+
+// Path returns the path below which a node has its guests of this kind.
+func (k Kind) Path(node string) string { return api.Pathf("/nodes/%s/%s", node, k.Route) }
+
+// UnlockCommand is how root lifts a guest's lock.
+func (k Kind) UnlockCommand(vmid int) string { return fmt.Sprintf("%s unlock %d", k.Command, vmid) }
+
+// DiscardCommand is how root deletes a guest whose create was killed.
+func (k Kind) DiscardCommand(vmid int) string {
+	return fmt.Sprintf("%s; %s destroy %d --destroy-unreferenced-disks", k.UnlockCommand(vmid), k.Command, vmid)
+}
+
+// Does reports whether a task does one of the actions, such as "start", to a guest of this kind.
+func (k Kind) Does(task api.UPID, actions ...string) bool {
+	action, isOurs := strings.CutPrefix(task.Kind(), k.TaskPrefix)
+	return isOurs && slices.Contains(actions, action)
+}
+
+// QEMU is the kind of a virtual machine.
+var QEMU = Kind{Noun: "VM", Route: "qemu", Command: "qm", TaskPrefix: "qm", HAType: "vm"}
