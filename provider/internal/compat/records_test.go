@@ -24,7 +24,7 @@ var records = map[string]reflect.Type{
 	"virt:proxmox:Vm":        reflect.TypeFor[proxmox.Record](),
 	"virt:proxmox:Disk":      reflect.TypeFor[proxmox.Record](),
 	"virt:proxmox:Image":     reflect.TypeFor[proxmox.ImageRecord](),
-	"virt:proxmox:CloudInit": reflect.TypeFor[proxmox.StandaloneSeedRecord](),
+	"virt:proxmox:CloudInit": reflect.TypeFor[proxmox.SeedRecord](),
 	"virt:proxmox:Pool":      reflect.TypeFor[proxmox.PoolRecord](),
 	"virt:proxmox:Snapshot":  reflect.TypeFor[proxmox.SnapshotRecord](),
 	"virt:opennebula:Vm":     reflect.TypeFor[opennebula.Record](),

@@ -45,7 +45,7 @@ var (
 
 // stemOf returns a file's name without its extension, as a marker has it.
 func stemOf(volid string) string {
-	name := FileNameOf(volid)
+	name := NameOf(volid)
 	stem := unsafeInFileName.ReplaceAllString(strings.TrimSuffix(name, path.Ext(name)), "_")
 	return stem[:min(len(stem), longestMarkerStem)]
 }
@@ -229,7 +229,7 @@ func (m *fileMarkers) take(ctx context.Context, place string, find func(listing)
 			return s, err
 		}
 		if !m.unowned(ctx, place, s, find(s)) { // Another run has finished the file meanwhile.
-			if err := m.store.deleteFile(ctx, s.loss(m.own(), askedByMarker)); err != nil {
+			if err := m.store.Delete(ctx, s.loss(m.own(), askedByMarker)); err != nil {
 				return s, err
 			}
 			return s, m.giveUp(place)
@@ -241,7 +241,7 @@ func (m *fileMarkers) take(ctx context.Context, place string, find func(listing)
 		return s, nil
 	}
 	for _, rival := range rivals {
-		if err := m.store.deleteFile(ctx, s.loss(rival.volid, askedByMarker)); err != nil {
+		if err := m.store.Delete(ctx, s.loss(rival.volid, askedByMarker)); err != nil {
 			return s, err
 		}
 	}
@@ -284,7 +284,7 @@ func (m *fileMarkers) releaseAt(ctx context.Context, place string) error {
 	}
 	if s.has(m.own()) {
 		m.released[place] = true
-		if err := m.store.deleteFile(ctx, s.loss(m.own(), askedByMarker)); err != nil {
+		if err := m.store.Delete(ctx, s.loss(m.own(), askedByMarker)); err != nil {
 			return err
 		}
 		// Of two runs that overlap here, at least one sees what the other did.
@@ -318,7 +318,7 @@ func (m *fileMarkers) abandon(ctx context.Context) error {
 		switch {
 		case s.has(m.own()) && m.contested(s):
 			m.reportForeign(ctx, fileCopy{m.file.Volume, place})
-			if err := m.store.deleteFile(ctx, s.loss(m.own(), askedByMarker)); err != nil {
+			if err := m.store.Delete(ctx, s.loss(m.own(), askedByMarker)); err != nil {
 				return err
 			}
 			drop = true
@@ -341,12 +341,12 @@ func (m *fileMarkers) abandon(ctx context.Context) error {
 // deleteUnfinished deletes a marker's file, unless a guest has it, and then the marker. It reports whether the file is gone.
 func (m *fileMarkers) deleteUnfinished(ctx context.Context, s listing, marker fileMarker) (gone bool, err error) {
 	if volid := s.fileNamed(marker.stem); volid != "" {
-		err = m.store.deleteFile(ctx, s.loss(volid, askedByMarker))
+		err = m.store.Delete(ctx, s.loss(volid, askedByMarker))
 	}
 	if err != nil && !cluster.IsInUse(err) {
 		return false, err
 	}
-	return err == nil, m.store.deleteFile(ctx, s.loss(marker.volid, askedByMarker))
+	return err == nil, m.store.Delete(ctx, s.loss(marker.volid, askedByMarker))
 }
 
 // reportForeign names, once, a file that was made for this URN but is not this resource's.

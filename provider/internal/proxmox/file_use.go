@@ -14,8 +14,8 @@ import (
 // A file is shown to be ours by state, a marker or a name that nobody else would choose. The gate
 // then sees that it still has the size that it had at that moment, and that no VM has it in a drive.
 
-// fileLoss is the deletion of an ISO or an importable image that has been shown to be ours.
-type fileLoss struct {
+// deletion is the deletion of an ISO or an importable image that has been shown to be ours.
+type deletion struct {
 	node, volume, askedBy string
 	// size is that of the file that was shown to be ours.
 	size int64
@@ -26,11 +26,11 @@ type fileLoss struct {
 // askedByMarker is the reason for the writes that put up, exchange and take down our markers.
 const askedByMarker = "the marker of an unfinished file"
 
-func (s listing) loss(volid, askedBy string) fileLoss {
-	return fileLoss{node: s.node, volume: volid, askedBy: askedBy, size: s.sizes[volid]}
+func (s listing) loss(volid, askedBy string) deletion {
+	return deletion{node: s.node, volume: volid, askedBy: askedBy, size: s.sizes[volid]}
 }
 
-func (f fileLoss) destruction() cluster.Destruction {
+func (f deletion) destruction() cluster.Destruction {
 	d := cluster.Destruction{Loss: lifecycle.Loss{What: "delete " + f.volume, AskedBy: f.askedBy}, Node: f.node, Except: f.except, Loose: true}
 	// A disk is a copy of the image that it was imported from, and a marker is of use to no VM.
 	_, content, name := cluster.SplitFileVolume(f.volume)
@@ -51,8 +51,8 @@ func describeKept(err error) string {
 // errNoSuchFile ends the gate's questions about a file that is gone already.
 var errNoSuchFile = errors.New("the file is gone")
 
-// deleteFile deletes a file if it exists, and sees that it is gone.
-func (st *Store) deleteFile(ctx context.Context, f fileLoss) error {
+// Delete deletes a file if it exists, and sees that it is gone.
+func (st *Store) Delete(ctx context.Context, f deletion) error {
 	if _, content, _ := cluster.SplitFileVolume(f.volume); content != cluster.ContentISO && content != cluster.ContentImport {
 		return fmt.Errorf("%s is neither an ISO nor an importable image", f.volume)
 	}
@@ -87,7 +87,7 @@ func (st *Store) deleteFile(ctx context.Context, f fileLoss) error {
 	return fmt.Errorf("deleting %s on %s: %w", f.volume, f.node, err)
 }
 
-func (st *Store) checkSameFile(ctx context.Context, f fileLoss) error {
+func (st *Store) checkSameFile(ctx context.Context, f deletion) error {
 	file, found, err := st.findFile(ctx, f.node, f.volume)
 	switch {
 	case err != nil:

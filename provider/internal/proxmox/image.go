@@ -18,7 +18,7 @@ import (
 
 // Image is a cloud image or an ISO as a program declares it.
 type Image struct {
-	FilePlacement
+	Placement
 	// Owner is the resource's URN.
 	Owner string
 	URL   *url.URL

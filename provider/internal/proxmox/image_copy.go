@@ -104,7 +104,7 @@ func (j *imageJob) write(ctx context.Context, place string, s listing) error {
 		return j.uploadStaged(ctx, place, s)
 	}
 	if outdated := j.found(s); outdated != "" { // A download never overwrites.
-		if err := j.store.deleteFile(ctx, s.loss(outdated, askedByMarker)); err != nil {
+		if err := j.store.Delete(ctx, s.loss(outdated, askedByMarker)); err != nil {
 			return err
 		}
 	}
@@ -173,7 +173,7 @@ func (j *imageJob) eachDownload(ctx context.Context, node string, do func(contex
 		return err
 	}
 	for _, task := range tasks {
-		named := func(volid string) bool { return FileNameOf(volid) == task.Subject() }
+		named := func(volid string) bool { return NameOf(volid) == task.Subject() }
 		if task.Kind() == "download" && slices.ContainsFunc(j.volumes, named) {
 			if err := do(ctx, task); err != nil {
 				return err

@@ -174,7 +174,7 @@ func (j *imageJob) leaveShared(ctx context.Context, place string, s listing) (ot
 	}
 	own, makerGone := j.shareMarker(volid), makerGoneMarker(volid)
 	hasSharers := slices.ContainsFunc(input.SortedKeys(s.sizes), func(id string) bool {
-		return strings.HasPrefix(FileNameOf(id), shareMarkerPrefix(volid)) && id != own && id != makerGone
+		return strings.HasPrefix(NameOf(id), shareMarkerPrefix(volid)) && id != own && id != makerGone
 	})
 	switch isMaker := !slices.Contains(j.record.Shared, place) && !s.has(own); {
 	case isMaker && hasSharers:

@@ -112,7 +112,7 @@ func (j *imageJob) plan(ctx context.Context) (plan lifecycle.Plan[*imageJob], er
 			"or make a template on a node with `qm disk import` and use the Vm's clone input", version)
 		return plan, nil
 	}
-	places := placesOf(j.inventory, j.image.FilePlacement, j.content(), j.record.Copies, &plan.Problems)
+	places := placesOf(j.inventory, j.image.Placement, j.content(), j.record.Copies, &plan.Problems)
 	if len(plan.Problems) > 0 {
 		return plan, nil
 	}

@@ -68,7 +68,7 @@ func (j *imageJob) findUnlisted(ctx context.Context) {
 		return
 	}
 	// The URN and the source, with which a marker's name starts, are not known in a delete.
-	ending := FileNameOf(markerBeside(j.record.Volume, "-"+j.record.holderMark()+"-"+stemOf(j.record.Volume)))
+	ending := NameOf(markerBeside(j.record.Volume, "-"+j.record.holderMark()+"-"+stemOf(j.record.Volume)))
 	unlisted := slices.DeleteFunc(j.inventory.NodesWith(storage), func(node string) bool {
 		_, listed := j.record.Copies[node]
 		return listed || !j.inventory.Storages[node][storage].Active
@@ -122,7 +122,7 @@ func (j *imageJob) remove(ctx context.Context, place, askedBy string) error {
 		markers = append(markers, makerGoneMarker(j.record.Volume))
 	}
 	for _, marker := range slices.DeleteFunc(markers, func(marker string) bool { return !s.has(marker) }) {
-		if err := j.store.deleteFile(ctx, s.loss(marker, askedByMarker)); err != nil {
+		if err := j.store.Delete(ctx, s.loss(marker, askedByMarker)); err != nil {
 			return err
 		}
 	}
@@ -148,7 +148,7 @@ func (j *imageJob) deleteCopy(ctx context.Context, place, askedBy string, s list
 		warnOverwritten(ctx, at)
 		return nil
 	default:
-		return j.store.deleteFile(ctx, s.loss(at.Volume, askedBy))
+		return j.store.Delete(ctx, s.loss(at.Volume, askedBy))
 	}
 }
 

@@ -15,17 +15,17 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-// StandaloneSeed is a CloudInit resource as a program declares it.
-type StandaloneSeed struct {
-	FilePlacement
+// Seed is a CloudInit resource as a program declares it.
+type Seed struct {
+	Placement
 	// Owner is the resource's URN.
 	Owner string
 	// Seed has no instance id if the program leaves that to us.
 	Seed cloudinit.Seed
 }
 
-// StandaloneSeedRecord is what state remembers about a CloudInit resource.
-type StandaloneSeedRecord struct {
+// SeedRecord is what state remembers about a CloudInit resource.
+type SeedRecord struct {
 	StoredFile
 	// Family starts the name of every version of the seed, so that one which a killed run left can be found.
 	Family string `json:"family,omitempty"`
@@ -36,11 +36,11 @@ type StandaloneSeedRecord struct {
 }
 
 // Exists reports whether any version of the seed may be on a storage.
-func (r *StandaloneSeedRecord) Exists() bool { return len(r.Copies)+len(r.Outdated) > 0 }
+func (r *SeedRecord) Exists() bool { return len(r.Copies)+len(r.Outdated) > 0 }
 
-// PreviewStandaloneSeed checks a seed, says what [Cluster.ApplyStandaloneSeed] would do, and returns
+// PreviewSeed checks a seed, says what [Cluster.ApplySeed] would do, and returns
 // its volume id, or "" if that will be made up.
-func (st *Store) PreviewStandaloneSeed(ctx context.Context, seed StandaloneSeed, record StandaloneSeedRecord) (string, error) {
+func (st *Store) PreviewSeed(ctx context.Context, seed Seed, record SeedRecord) (string, error) {
 	job, err := st.newSeedJob(ctx, &record)
 	if err == nil {
 		err = job.chooseVersion(ctx, seed)
@@ -56,9 +56,9 @@ func (st *Store) PreviewStandaloneSeed(ctx context.Context, seed StandaloneSeed,
 	return record.Volume, err
 }
 
-// ApplyStandaloneSeed uploads the seed, puts it in the drives that hold an earlier version,
+// ApplySeed uploads the seed, puts it in the drives that hold an earlier version,
 // and only then deletes that. However it ends, record lists every file that may exist.
-func (st *Store) ApplyStandaloneSeed(ctx context.Context, seed StandaloneSeed, record *StandaloneSeedRecord) error {
+func (st *Store) ApplySeed(ctx context.Context, seed Seed, record *SeedRecord) error {
 	job, err := st.newSeedJob(ctx, record)
 	if err == nil {
 		st.awaitUploadsOf(ctx, record.StoredFile)
@@ -79,9 +79,9 @@ func (st *Store) ApplyStandaloneSeed(ctx context.Context, seed StandaloneSeed, r
 	return err
 }
 
-// RefreshStandaloneSeed is [Cluster.RefreshFile] for a seed. If a killed update has
+// RefreshSeed is [Cluster.RefreshFile] for a seed. If a killed update has
 // replaced a copy with a later version, the record lists that, so that the resource stays in state.
-func (st *Store) RefreshStandaloneSeed(ctx context.Context, record *StandaloneSeedRecord) error {
+func (st *Store) RefreshSeed(ctx context.Context, record *SeedRecord) error {
 	job, err := st.newSeedJob(ctx, record)
 	if err != nil {
 		return err
@@ -109,15 +109,15 @@ func (st *Store) RefreshStandaloneSeed(ctx context.Context, record *StandaloneSe
 }
 
 // ClaimSeed is [Cluster.ClaimFile] for a seed, and also lets [Cluster.ReleaseSeed] delete its earlier versions.
-func (st *Store) ClaimSeed(record StandaloneSeedRecord) {
+func (st *Store) ClaimSeed(record SeedRecord) {
 	st.ClaimFile(record.StoredFile)
 	for _, at := range record.Outdated {
 		st.cluster.Program.OutdatedSeeds.Set(at.Volume, record.Holder)
 	}
 }
 
-// DeleteStandaloneSeed deletes every version of the seed that no VM has in a drive.
-func (st *Store) DeleteStandaloneSeed(ctx context.Context, record StandaloneSeedRecord) error {
+// DeleteSeed deletes every version of the seed that no VM has in a drive.
+func (st *Store) DeleteSeed(ctx context.Context, record SeedRecord) error {
 	job, err := st.newSeedJob(ctx, &record)
 	if err != nil {
 		return err
@@ -162,7 +162,7 @@ func (st *Store) releaseSeed(ctx context.Context, holder, node, volid string) er
 	if err != nil || !s.has(volid) {
 		return err
 	}
-	return st.deleteFile(ctx, s.loss(volid, askedBySeed))
+	return st.Delete(ctx, s.loss(volid, askedBySeed))
 }
 
 // seedJob is one operation on a CloudInit resource.
@@ -170,8 +170,8 @@ type seedJob struct {
 	cluster   *cluster.Cluster
 	store     *Store
 	inventory *cluster.Inventory
-	record    *StandaloneSeedRecord
-	seed      StandaloneSeed
+	record    *SeedRecord
+	seed      Seed
 	markers   *fileMarkers
 	// digest stands for the declared content.
 	digest string
@@ -189,7 +189,7 @@ type seedJob struct {
 	spared []fileCopy
 }
 
-func (st *Store) newSeedJob(ctx context.Context, record *StandaloneSeedRecord) (*seedJob, error) {
+func (st *Store) newSeedJob(ctx context.Context, record *SeedRecord) (*seedJob, error) {
 	inv, err := st.openFile(ctx, &record.StoredFile)
 	record.Family = cmp.Or(record.Family, seedFamily(record.Volume))
 	record.Outdated = slices.Clone(record.Outdated)
@@ -200,9 +200,9 @@ func (st *Store) newSeedJob(ctx context.Context, record *StandaloneSeedRecord) (
 }
 
 // chooseVersion points the record at the declared seed, or fails and leaves it as it is.
-func (j *seedJob) chooseVersion(ctx context.Context, seed StandaloneSeed) error {
+func (j *seedJob) chooseVersion(ctx context.Context, seed Seed) error {
 	var problems input.Problems
-	places := placesOf(j.inventory, seed.FilePlacement, cluster.ContentISO, j.record.Copies, &problems)
+	places := placesOf(j.inventory, seed.Placement, cluster.ContentISO, j.record.Copies, &problems)
 	if err := problems.Err(); err != nil {
 		return err
 	}
@@ -260,7 +260,7 @@ func (j *seedJob) plan(ctx context.Context) (plan lifecycle.Plan[*seedJob], err 
 			if err != nil {
 				return plan, err
 			}
-			plan.Add(putStandaloneSeed{j.seed.Storage, place, node})
+			plan.Add(putSeed{j.seed.Storage, place, node})
 		}
 	}
 	if j.record.Marker != "" {
@@ -343,25 +343,25 @@ func (j *seedJob) planEndOfVersion(ctx context.Context, plan *lifecycle.Plan[*se
 	case len(unasked) > 0:
 		j.kept = append(j.kept, &cluster.KeptError{Volume: at.Volume, Use: cluster.Use{Unasked: unasked}})
 	case deleting:
-		plan.Add(deleteStandaloneSeed{at, s.loss(at.Volume, lifecycle.AskedByDelete)})
+		plan.Add(deleteSeed{at, s.loss(at.Volume, lifecycle.AskedByDelete)})
 	default:
-		plan.Add(deleteStandaloneSeed{at, s.loss(at.Volume, askedBySeed)})
+		plan.Add(deleteSeed{at, s.loss(at.Volume, askedBySeed)})
 	}
 	return nil
 }
 
-type putStandaloneSeed struct{ storage, place, node string }
+type putSeed struct{ storage, place, node string }
 
-func (s putStandaloneSeed) String() string {
+func (s putSeed) String() string {
 	return fmt.Sprintf("upload the seed to storage %s on %s", s.storage, s.node)
 }
 
-func (s putStandaloneSeed) Apply(ctx context.Context, j *seedJob) error {
+func (s putSeed) Apply(ctx context.Context, j *seedJob) error {
 	if err := j.reserve(ctx, s.place); err != nil {
 		return j.renameIfTaken(ctx, err)
 	}
 	j.record.Copies[s.place] = 0
-	volid, err := j.store.PutSeed(ctx, s.node, s.storage, FileNameOf(j.record.Volume), j.seed.Seed)
+	volid, err := j.store.PutSeed(ctx, s.node, s.storage, NameOf(j.record.Volume), j.seed.Seed)
 	if err != nil {
 		return err
 	}
@@ -370,13 +370,13 @@ func (s putStandaloneSeed) Apply(ctx context.Context, j *seedJob) error {
 	return err
 }
 
-type deleteStandaloneSeed struct {
+type deleteSeed struct {
 	fileCopy
-	loss fileLoss
+	loss deletion
 }
 
-func (s deleteStandaloneSeed) String() string { return "delete the seed " + s.fileCopy.String() }
+func (s deleteSeed) String() string { return "delete the seed " + s.fileCopy.String() }
 
-func (s deleteStandaloneSeed) Apply(ctx context.Context, j *seedJob) error {
-	return j.store.deleteFile(ctx, s.loss)
+func (s deleteSeed) Apply(ctx context.Context, j *seedJob) error {
+	return j.store.Delete(ctx, s.loss)
 }

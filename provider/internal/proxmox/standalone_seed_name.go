@@ -34,7 +34,7 @@ func (j *seedJob) ownVolume() string {
 
 // hasOwnName reports whether a file's name alone proves that it is a version of this resource's seed.
 func (j *seedJob) hasOwnName(volid string) bool {
-	return j.record.Family != "" && seedFamily(volid) == j.record.Family && strings.HasPrefix(FileNameOf(volid), j.record.Family+j.record.holderMark())
+	return j.record.Family != "" && seedFamily(volid) == j.record.Family && strings.HasPrefix(NameOf(volid), j.record.Family+j.record.holderMark())
 }
 
 // chooseVolume names the declared content.

@@ -250,7 +250,7 @@ func (j *job) deleteSeeds(ctx context.Context, askedBy string, keep func(node, v
 				continue
 			}
 			// A clone inherits the seed, and would not start without it.
-			err := j.store.deleteFile(ctx, fileLoss{node: node, volume: file.ID, size: int64(file.Size), askedBy: askedBy, except: j.vm})
+			err := j.store.Delete(ctx, deletion{node: node, volume: file.ID, size: int64(file.Size), askedBy: askedBy, except: j.vm})
 			if kept, isKept := errors.AsType[*cluster.KeptError](err); isKept {
 				lifecycle.Warnf(ctx, "the seed %s stays, because %s. It holds this VM's user data: delete it once nothing uses it", file.ID, kept.Reason())
 				remains = true

@@ -18,8 +18,8 @@ import (
 // everyNode is the one place of a file on a shared storage. Any other place is a node's name.
 const everyNode = "*"
 
-// FilePlacement says where an Image or a CloudInit keeps its file.
-type FilePlacement struct {
+// Placement says where an Image or a CloudInit keeps its file.
+type Placement struct {
 	Storage string
 	// Nodes is empty for all that have the storage.
 	Nodes []string
@@ -109,7 +109,7 @@ func (st *Store) openFile(ctx context.Context, f *StoredFile) (*cluster.Inventor
 
 // placesOf returns the places that a placement stands for. A node that is offline is
 // fine if it holds its copy. An empty content type is one that is not known yet.
-func placesOf(s *cluster.Inventory, p FilePlacement, content string, held map[string]int64, problems *input.Problems) []string {
+func placesOf(s *cluster.Inventory, p Placement, content string, held map[string]int64, problems *input.Problems) []string {
 	shared, nodes := s.SharesFiles(p.Storage), p.Nodes
 	if len(nodes) == 0 {
 		nodes = slices.DeleteFunc(s.NodesWith(p.Storage), func(node string) bool { return !s.Nodes[node].Online && held[node] == 0 })
@@ -132,14 +132,14 @@ func placesOf(s *cluster.Inventory, p FilePlacement, content string, held map[st
 	return nodes
 }
 
-// FileNameOf returns the name of the file that a volume id stands for.
-func FileNameOf(volid string) string {
+// NameOf returns the name of the file that a volume id stands for.
+func NameOf(volid string) string {
 	_, _, fileName := cluster.SplitFileVolume(volid)
 	return fileName
 }
 
-// CheckFilePlacement checks what can be checked of a file whose content is not known yet.
-func (st *Store) CheckFilePlacement(ctx context.Context, p FilePlacement, f StoredFile) error {
+// CheckPlacement checks what can be checked of a file whose content is not known yet.
+func (st *Store) CheckPlacement(ctx context.Context, p Placement, f StoredFile) error {
 	inv, err := st.openFile(ctx, &f)
 	if err != nil {
 		return err
@@ -265,8 +265,8 @@ func (st *Store) RefreshFile(ctx context.Context, f *StoredFile) error {
 
 // ImportFile adopts the file that id names, storage:content/name, on every node that
 // has it or on the one that the id starts with. The record has no copies if there is none.
-func (st *Store) ImportFile(ctx context.Context, id string) (StoredFile, FilePlacement, error) {
-	f, p := StoredFile{Volume: input.Trim(id), Named: true}, FilePlacement{NodesPath: "the id's node"}
+func (st *Store) ImportFile(ctx context.Context, id string) (StoredFile, Placement, error) {
+	f, p := StoredFile{Volume: input.Trim(id), Named: true}, Placement{NodesPath: "the id's node"}
 	if node, rest, ok := strings.Cut(f.Volume, "/"); ok && !strings.Contains(node, ":") {
 		f.Volume, p.Nodes = rest, []string{node}
 	}

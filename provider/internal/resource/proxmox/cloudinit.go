@@ -50,10 +50,10 @@ type CloudInitState struct {
 // Annotate documents the outputs.
 func (s *CloudInitState) Annotate(a infer.Annotator) { kit.Describe(a, s) }
 
-func (a CloudInitArgs) declared(ctx context.Context) proxmox.StandaloneSeed {
-	return proxmox.StandaloneSeed{
-		FilePlacement: filePlacement(a.Storage, a.Node, nil),
-		Owner:         string(kit.CallOf(ctx).URN),
+func (a CloudInitArgs) declared(ctx context.Context) proxmox.Seed {
+	return proxmox.Seed{
+		Placement: filePlacement(a.Storage, a.Node, nil),
+		Owner:     string(kit.CallOf(ctx).URN),
 		Seed: cloudinit.Seed{
 			InstanceID: kit.Value(a.InstanceID), Hostname: kit.Value(a.Hostname),
 			UserData: kit.Value(a.UserData), VendorData: kit.Value(a.VendorData), NetworkConfig: kit.Value(a.NetworkConfig),
@@ -70,7 +70,7 @@ func (a CloudInitArgs) texts() map[string]string {
 	}
 }
 
-func cloudInitState(args CloudInitArgs, record proxmox.StandaloneSeedRecord) CloudInitState {
+func cloudInitState(args CloudInitArgs, record proxmox.SeedRecord) CloudInitState {
 	return CloudInitState{args, kit.Remember(record), record.Volume}
 }
 
@@ -85,7 +85,7 @@ func (*CloudInit) Check(ctx context.Context, req infer.CheckRequest) (infer.Chec
 
 // Diff compares the documents by meaning, and never replaces.
 func (*CloudInit) Diff(ctx context.Context, req infer.DiffRequest[CloudInitArgs, CloudInitState]) (infer.DiffResponse, error) {
-	record, err := kit.Recall[proxmox.StandaloneSeedRecord](req.State.Private)
+	record, err := kit.Recall[proxmox.SeedRecord](req.State.Private)
 	if err != nil {
 		return infer.DiffResponse{}, err
 	}
@@ -96,14 +96,14 @@ func (*CloudInit) Diff(ctx context.Context, req infer.DiffRequest[CloudInitArgs,
 			delete(changes, path)
 		}
 	}
-	diffStoredFile(ctx, changes, req.State.declared(ctx).FilePlacement, req.Inputs.declared(ctx).FilePlacement, record.StoredFile)
+	diffStoredFile(ctx, changes, req.State.declared(ctx).Placement, req.Inputs.declared(ctx).Placement, record.StoredFile)
 	claim(ctx, func(c *proxmox.Drivers) { c.Files.ClaimSeed(record) })
 	return changes.Response(), nil
 }
 
 // Create uploads the seed.
 func (*CloudInit) Create(ctx context.Context, req infer.CreateRequest[CloudInitArgs]) (resp infer.CreateResponse[CloudInitState], err error) {
-	var record proxmox.StandaloneSeedRecord
+	var record proxmox.SeedRecord
 	if req.DryRun {
 		record.Volume, err = previewCloudInit(ctx, req.Inputs, record)
 		if record.Volume != "" {
@@ -122,7 +122,7 @@ func (*CloudInit) Create(ctx context.Context, req infer.CreateRequest[CloudInitA
 
 // Update puts a new version in the place of the old.
 func (*CloudInit) Update(ctx context.Context, req infer.UpdateRequest[CloudInitArgs, CloudInitState]) (resp infer.UpdateResponse[CloudInitState], err error) {
-	record, err := kit.Recall[proxmox.StandaloneSeedRecord](req.State.Private)
+	record, err := kit.Recall[proxmox.SeedRecord](req.State.Private)
 	if err != nil {
 		return resp, err
 	}
@@ -139,7 +139,7 @@ func (*CloudInit) Update(ctx context.Context, req infer.UpdateRequest[CloudInitA
 }
 
 // announceGuestEffect says what a guest that has already booted makes of an edit.
-func announceGuestEffect(ctx context.Context, before, after CloudInitArgs, record proxmox.StandaloneSeedRecord) {
+func announceGuestEffect(ctx context.Context, before, after CloudInitArgs, record proxmox.SeedRecord) {
 	old := before.texts()
 	var edited []string
 	for path, text := range after.texts() {
@@ -163,35 +163,35 @@ func announceGuestEffect(ctx context.Context, before, after CloudInitArgs, recor
 	}
 }
 
-func previewCloudInit(ctx context.Context, args CloudInitArgs, record proxmox.StandaloneSeedRecord) (volume string, err error) {
+func previewCloudInit(ctx context.Context, args CloudInitArgs, record proxmox.SeedRecord) (volume string, err error) {
 	pve, err := config.ProxmoxDrivers(ctx)
 	if err != nil {
 		return "", err
 	}
 	seed := args.declared(ctx)
 	if len(kit.CallOf(ctx).Unknown) > 0 {
-		return "", previewFilePlacement(ctx, pve, seed.FilePlacement, record.StoredFile)
+		return "", previewFilePlacement(ctx, pve, seed.Placement, record.StoredFile)
 	}
-	volume, err = pve.Files.PreviewStandaloneSeed(ctx, seed, record)
+	volume, err = pve.Files.PreviewSeed(ctx, seed, record)
 	if !kit.IsRehearsal(ctx) {
 		pve.Cluster.Program.Previewed.Files.Add(volume)
 	}
 	return volume, err
 }
 
-func applyCloudInit(ctx context.Context, args CloudInitArgs, record *proxmox.StandaloneSeedRecord) error {
+func applyCloudInit(ctx context.Context, args CloudInitArgs, record *proxmox.SeedRecord) error {
 	// State takes the new inputs even if nothing below gets to run.
 	record.Unfinished = true
 	pve, err := config.ProxmoxDrivers(ctx)
 	if err != nil {
 		return err
 	}
-	return pve.Files.ApplyStandaloneSeed(ctx, args.declared(ctx), record)
+	return pve.Files.ApplySeed(ctx, args.declared(ctx), record)
 }
 
 // Read refreshes the copies, or imports an ISO. The API cannot read a file, so the content stays unknown.
 func (*CloudInit) Read(ctx context.Context, req infer.ReadRequest[CloudInitArgs, CloudInitState]) (resp infer.ReadResponse[CloudInitArgs, CloudInitState], err error) {
-	record, err := kit.Recall[proxmox.StandaloneSeedRecord](req.State.Private)
+	record, err := kit.Recall[proxmox.SeedRecord](req.State.Private)
 	if err != nil {
 		return resp, err
 	}
@@ -202,11 +202,11 @@ func (*CloudInit) Read(ctx context.Context, req infer.ReadRequest[CloudInitArgs,
 	inputs, applied := req.Inputs, req.State.CloudInitArgs
 	switch {
 	case record.Volume != "":
-		err = pve.Files.RefreshStandaloneSeed(ctx, &record)
+		err = pve.Files.RefreshSeed(ctx, &record)
 	case !strings.Contains(req.ID, ":iso/"):
 		err = fmt.Errorf("%q is not the id of an ISO. Write it as local:iso/NAME, with or without NODE/ in front", req.ID)
 	default:
-		var placement proxmox.FilePlacement
+		var placement proxmox.Placement
 		record.StoredFile, placement, err = pve.Files.ImportFile(ctx, req.ID)
 		inputs = CloudInitArgs{Storage: placement.Storage}
 		inputs.Node, _ = fileNodeInputs(placement)
@@ -220,7 +220,7 @@ func (*CloudInit) Read(ctx context.Context, req infer.ReadRequest[CloudInitArgs,
 
 // Delete deletes every version of the seed.
 func (*CloudInit) Delete(ctx context.Context, req infer.DeleteRequest[CloudInitState]) (infer.DeleteResponse, error) {
-	record, err := kit.Recall[proxmox.StandaloneSeedRecord](req.State.Private)
+	record, err := kit.Recall[proxmox.SeedRecord](req.State.Private)
 	if err != nil {
 		return infer.DeleteResponse{}, err
 	}
@@ -228,5 +228,5 @@ func (*CloudInit) Delete(ctx context.Context, req infer.DeleteRequest[CloudInitS
 	if err != nil {
 		return infer.DeleteResponse{}, err
 	}
-	return infer.DeleteResponse{}, pve.Files.DeleteStandaloneSeed(ctx, record)
+	return infer.DeleteResponse{}, pve.Files.DeleteSeed(ctx, record)
 }

@@ -57,7 +57,7 @@ func (s *ImageState) Annotate(a infer.Annotator) { kit.Describe(a, s) }
 // declared reads the inputs. A malformed one is reported, and left unset.
 func (a ImageArgs) declared(ctx context.Context) (image proxmox.Image, problems input.Problems) {
 	image = proxmox.Image{
-		FilePlacement: filePlacement(a.Storage, a.Node, a.Nodes), Owner: string(kit.CallOf(ctx).URN), FileName: kit.Value(a.FileName),
+		Placement: filePlacement(a.Storage, a.Node, a.Nodes), Owner: string(kit.CallOf(ctx).URN), FileName: kit.Value(a.FileName),
 	}
 	image.SecretSource = slices.ContainsFunc([]string{"url", "file"}, kit.CallOf(ctx).Secret.Covers)
 	var err error
@@ -127,7 +127,7 @@ func (*Image) Diff(ctx context.Context, req infer.DiffRequest[ImageArgs, ImageSt
 			delete(changes, path)
 		}
 	}
-	diffStoredFile(ctx, changes, before.FilePlacement, after.FilePlacement, record.StoredFile)
+	diffStoredFile(ctx, changes, before.Placement, after.Placement, record.StoredFile)
 
 	// The origin of an imported image is unknown, which is no difference.
 	newSource := record.Source != "" && after.Source() != "" && after.Source() != record.Source &&
@@ -191,7 +191,7 @@ func previewImage(ctx context.Context, args ImageArgs, record proxmox.ImageRecor
 	}
 	image, _ := args.declared(ctx)
 	if len(kit.CallOf(ctx).Unknown) > 0 {
-		return "", previewFilePlacement(ctx, pve, image.FilePlacement, record.StoredFile)
+		return "", previewFilePlacement(ctx, pve, image.Placement, record.StoredFile)
 	}
 	old, replacement, err := kit.ReplacedBy[ImageState](ctx)
 	if err != nil {
@@ -235,9 +235,9 @@ func (*Image) Read(ctx context.Context, req infer.ReadRequest[ImageArgs, ImageSt
 	if record.Volume != "" {
 		err = pve.Files.RefreshImage(ctx, &record)
 	} else {
-		var placement proxmox.FilePlacement
+		var placement proxmox.Placement
 		record.StoredFile, placement, err = pve.Files.ImportFile(ctx, req.ID)
-		inputs = ImageArgs{Storage: placement.Storage, FileName: new(proxmox.FileNameOf(record.Volume))}
+		inputs = ImageArgs{Storage: placement.Storage, FileName: new(proxmox.NameOf(record.Volume))}
 		inputs.Node, inputs.Nodes = fileNodeInputs(placement)
 		applied = inputs
 	}

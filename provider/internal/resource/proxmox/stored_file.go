@@ -14,15 +14,15 @@ import (
 
 // What Image and CloudInit have in common: one file, on some nodes of one storage.
 
-func filePlacement(storage string, node *string, nodes []string) proxmox.FilePlacement {
+func filePlacement(storage string, node *string, nodes []string) proxmox.Placement {
 	if node != nil {
-		return proxmox.FilePlacement{Storage: storage, Nodes: []string{*node}, NodesPath: "node"}
+		return proxmox.Placement{Storage: storage, Nodes: []string{*node}, NodesPath: "node"}
 	}
-	return proxmox.FilePlacement{Storage: storage, Nodes: slices.Compact(input.SortSlots(slices.Clone(nodes))), NodesPath: "nodes"}
+	return proxmox.Placement{Storage: storage, Nodes: slices.Compact(input.SortSlots(slices.Clone(nodes))), NodesPath: "nodes"}
 }
 
 // fileNodeInputs is the reverse of filePlacement.
-func fileNodeInputs(placement proxmox.FilePlacement) (node *string, nodes []string) {
+func fileNodeInputs(placement proxmox.Placement) (node *string, nodes []string) {
 	if len(placement.Nodes) == 1 {
 		return &placement.Nodes[0], nil
 	}
@@ -43,15 +43,15 @@ func anyInputUnknown(ctx context.Context, paths ...string) bool {
 }
 
 // previewFilePlacement checks the storage and nodes, if they are known, of a file whose content is not.
-func previewFilePlacement(ctx context.Context, pve *proxmox.Drivers, placement proxmox.FilePlacement, file proxmox.StoredFile) error {
+func previewFilePlacement(ctx context.Context, pve *proxmox.Drivers, placement proxmox.Placement, file proxmox.StoredFile) error {
 	if anyInputUnknown(ctx, "storage", "node", "nodes") {
 		return nil
 	}
-	return pve.Files.CheckFilePlacement(ctx, placement, file)
+	return pve.Files.CheckPlacement(ctx, placement, file)
 }
 
 // diffStoredFile compares the nodes as a set, and asks for an update of a file that is unfinished.
-func diffStoredFile(ctx context.Context, changes kit.Changes, before, after proxmox.FilePlacement, file proxmox.StoredFile) {
+func diffStoredFile(ctx context.Context, changes kit.Changes, before, after proxmox.Placement, file proxmox.StoredFile) {
 	if slices.Equal(before.Nodes, after.Nodes) && !anyInputUnknown(ctx, "node", "nodes") {
 		delete(changes, "node")
 		delete(changes, "nodes")
