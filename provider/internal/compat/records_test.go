@@ -16,6 +16,8 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/opennebula"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/object"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
 
@@ -23,9 +25,9 @@ import (
 var records = map[string]reflect.Type{
 	"virt:proxmox:Vm":        reflect.TypeFor[proxmox.Record](),
 	"virt:proxmox:Disk":      reflect.TypeFor[proxmox.Record](),
-	"virt:proxmox:Image":     reflect.TypeFor[proxmox.ImageRecord](),
-	"virt:proxmox:CloudInit": reflect.TypeFor[proxmox.SeedRecord](),
-	"virt:proxmox:Pool":      reflect.TypeFor[proxmox.PoolRecord](),
+	"virt:proxmox:Image":     reflect.TypeFor[files.ImageRecord](),
+	"virt:proxmox:CloudInit": reflect.TypeFor[files.SeedRecord](),
+	"virt:proxmox:Pool":      reflect.TypeFor[object.PoolRecord](),
 	"virt:proxmox:Snapshot":  reflect.TypeFor[proxmox.SnapshotRecord](),
 	"virt:opennebula:Vm":     reflect.TypeFor[opennebula.Record](),
 	"virt:opennebula:Disk":   reflect.TypeFor[opennebula.ImageRecord](),

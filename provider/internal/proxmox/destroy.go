@@ -260,7 +260,7 @@ func (t *teardown) planSeeds(plan *teardownPlan) {
 		plan.Add(act{"delete the cloud-init seed", func(ctx context.Context) error {
 			bounded, cancel := context.WithTimeout(ctx, seedCopyPatience)
 			defer cancel()
-			t.store.awaitUploads(bounded)
+			t.store.AwaitUploads(bounded)
 			// A killed migration may have put a copy on the VM's new node, and not yet attached it.
 			for _, place := range slices.Clone(t.record.SeedPlaces) {
 				_, storage, _ := strings.Cut(place, "/")

@@ -13,6 +13,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
 )
 
 // job is one operation on one VM. Steps run on it.
@@ -20,7 +21,7 @@ type job struct {
 	cluster *cluster.Cluster
 	manager *Manager
 	driver  *Driver
-	store   *Store
+	store   *files.Store
 	planInput
 	// tasksMayRun is set while a task of ours, or of a killed run, may be at work on the VM.
 	tasksMayRun bool

@@ -2,7 +2,6 @@ package proxmox
 
 import (
 	"cmp"
-	"net/http"
 	"sync/atomic"
 	"time"
 
@@ -10,15 +9,8 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
 )
-
-// Store keeps the files of Images and seeds on the cluster's storages.
-type Store struct {
-	cluster *cluster.Cluster
-	web     *http.Client
-	// removals has, by node, the logs of the last files that were deleted there.
-	removals lifecycle.Shared[string]
-}
 
 // Manager does what is the same for every kind of guest. It serves one kind, for one run.
 type Manager struct {
@@ -53,7 +45,7 @@ func (m *Manager) lastTemplateChange() time.Time {
 type Driver struct {
 	cluster *cluster.Cluster
 	manager *Manager
-	store   *Store
+	store   *files.Store
 	holders *holders
 
 	agentCalls, migrations lifecycle.Limiter
@@ -82,23 +74,14 @@ type HAManager struct {
 	guests  *cluster.Guests
 }
 
-// Pools creates, reads, updates and deletes pools.
-type Pools struct{ cluster *cluster.Cluster }
-
-// NewStore returns the store of a cluster. web fetches the images that a node cannot.
-func NewStore(c *cluster.Cluster, web *http.Client) *Store { return &Store{cluster: c, web: web} }
-
 // NewManager returns the manager of one kind of a cluster's guests.
 func NewManager(c *cluster.Cluster, guests *cluster.Guests) *Manager {
 	return &Manager{cluster: c, guests: guests, ha: &HAManager{cluster: c, guests: guests}}
 }
 
 // NewDriver returns the driver for a cluster's VMs.
-func NewDriver(c *cluster.Cluster, manager *Manager, store *Store) *Driver {
+func NewDriver(c *cluster.Cluster, manager *Manager, store *files.Store) *Driver {
 	q := &Driver{cluster: c, manager: manager, store: store}
 	q.holders = &holders{cluster: c, driver: q}
 	return q
 }
-
-// NewPools returns the driver for a cluster's pools.
-func NewPools(c *cluster.Cluster) *Pools { return &Pools{cluster: c} }

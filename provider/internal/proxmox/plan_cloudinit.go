@@ -8,6 +8,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
 )
 
 // CloudInit is the part of a VM's cloud-init inputs that is not a key of its config.
@@ -42,7 +43,7 @@ func cloudInitSlot(c cluster.Config, spec *Spec, record *Record) string {
 	for _, key := range c.Keys(c.IsCD) {
 		volume := c.Volume(key)
 		emptied := volume == "none" && cluster.IsCloudInitVolume(record.Baseline.Volume(key))
-		if _, declared := spec.Devices[key]; !declared && (key == record.CloudInitSlot || emptied || seedFamily(volume) != "" || volume == spec.CloudInit.Seed) {
+		if _, declared := spec.Devices[key]; !declared && (key == record.CloudInitSlot || emptied || files.SeedFamily(volume) != "" || volume == spec.CloudInit.Seed) {
 			return key
 		}
 	}

@@ -5,17 +5,19 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/httpclient"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/object"
 )
 
 // Drivers is all that one provider instance needs to work on one cluster. It lives for one run.
 type Drivers struct {
 	Cluster *cluster.Cluster
 	// Files keeps Images and seeds.
-	Files *Store
+	Files *files.Store
 	// Guests does what VMs share with other guests, such as snapshots, and VMs the rest.
 	Guests *Manager
 	VMs    *Driver
-	Pools  *Pools
+	Pools  *object.Pools
 }
 
 // Connect checks the settings and returns the drivers. It sends nothing yet.
@@ -24,6 +26,6 @@ func Connect(conn api.Connection, vmids cluster.VMIDRange, host httpclient.Host)
 	if err != nil {
 		return nil, err
 	}
-	store, guests := NewStore(c, httpclient.Web(host)), NewManager(c, c.VMs)
-	return &Drivers{Cluster: c, Files: store, Guests: guests, VMs: NewDriver(c, guests, store), Pools: NewPools(c)}, nil
+	store, guests := files.NewStore(c, httpclient.Web(host)), NewManager(c, c.VMs)
+	return &Drivers{Cluster: c, Files: store, Guests: guests, VMs: NewDriver(c, guests, store), Pools: object.NewPools(c)}, nil
 }

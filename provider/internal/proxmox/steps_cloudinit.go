@@ -14,6 +14,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
 )
 
 // seedName begins the names of one VM's seeds; a digest of the content follows.
@@ -82,7 +83,7 @@ func (s ejectCD) Apply(ctx context.Context, j *job) error {
 	if s.cloudInit {
 		j.record.CloudInitSlot = s.slot
 	}
-	if volume := j.vm.Live.Volume(s.slot); seedFamily(volume) != "" {
+	if volume := j.vm.Live.Volume(s.slot); files.SeedFamily(volume) != "" {
 		j.leftSeed = volume
 	}
 	return j.changeMedium(ctx, s.slot, emptyCD)
@@ -236,12 +237,12 @@ func (j *job) deleteSeeds(ctx context.Context, askedBy string, keep func(node, v
 			lifecycle.Warnf(ctx, "node %s is offline, so any file named %s%s* stays on it for now", node, storage, prefix)
 			continue
 		}
-		files, err := j.cluster.Files(ctx, node, storage, cluster.ContentISO)
+		listed, err := j.cluster.Files(ctx, node, storage, cluster.ContentISO)
 		if err != nil {
 			return err
 		}
 		remains := false
-		for _, file := range files {
+		for _, file := range listed {
 			if !strings.Contains(file.ID, prefix) {
 				continue
 			}
@@ -250,7 +251,7 @@ func (j *job) deleteSeeds(ctx context.Context, askedBy string, keep func(node, v
 				continue
 			}
 			// A clone inherits the seed, and would not start without it.
-			err := j.store.Delete(ctx, deletion{node: node, volume: file.ID, size: int64(file.Size), askedBy: askedBy, except: j.vm})
+			err := j.store.Delete(ctx, files.Deletion{Node: node, Volume: file.ID, Size: int64(file.Size), AskedBy: askedBy, Except: j.vm})
 			if kept, isKept := errors.AsType[*cluster.KeptError](err); isKept {
 				lifecycle.Warnf(ctx, "the seed %s stays, because %s. It holds this VM's user data: delete it once nothing uses it", file.ID, kept.Reason())
 				remains = true

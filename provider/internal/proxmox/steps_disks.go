@@ -121,7 +121,7 @@ type moveDisk struct {
 	oldFormat, format string
 	size              input.Size
 	live              bool
-	// askedBy is the input that calls for the move.
+	// AskedBy is the input that calls for the move.
 	askedBy string
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
@@ -50,8 +51,8 @@ type CloudInitState struct {
 // Annotate documents the outputs.
 func (s *CloudInitState) Annotate(a infer.Annotator) { kit.Describe(a, s) }
 
-func (a CloudInitArgs) declared(ctx context.Context) proxmox.Seed {
-	return proxmox.Seed{
+func (a CloudInitArgs) declared(ctx context.Context) files.Seed {
+	return files.Seed{
 		Placement: filePlacement(a.Storage, a.Node, nil),
 		Owner:     string(kit.CallOf(ctx).URN),
 		Seed: cloudinit.Seed{
@@ -70,7 +71,7 @@ func (a CloudInitArgs) texts() map[string]string {
 	}
 }
 
-func cloudInitState(args CloudInitArgs, record proxmox.SeedRecord) CloudInitState {
+func cloudInitState(args CloudInitArgs, record files.SeedRecord) CloudInitState {
 	return CloudInitState{args, kit.Remember(record), record.Volume}
 }
 
@@ -85,7 +86,7 @@ func (*CloudInit) Check(ctx context.Context, req infer.CheckRequest) (infer.Chec
 
 // Diff compares the documents by meaning, and never replaces.
 func (*CloudInit) Diff(ctx context.Context, req infer.DiffRequest[CloudInitArgs, CloudInitState]) (infer.DiffResponse, error) {
-	record, err := kit.Recall[proxmox.SeedRecord](req.State.Private)
+	record, err := kit.Recall[files.SeedRecord](req.State.Private)
 	if err != nil {
 		return infer.DiffResponse{}, err
 	}
@@ -103,7 +104,7 @@ func (*CloudInit) Diff(ctx context.Context, req infer.DiffRequest[CloudInitArgs,
 
 // Create uploads the seed.
 func (*CloudInit) Create(ctx context.Context, req infer.CreateRequest[CloudInitArgs]) (resp infer.CreateResponse[CloudInitState], err error) {
-	var record proxmox.SeedRecord
+	var record files.SeedRecord
 	if req.DryRun {
 		record.Volume, err = previewCloudInit(ctx, req.Inputs, record)
 		if record.Volume != "" {
@@ -122,7 +123,7 @@ func (*CloudInit) Create(ctx context.Context, req infer.CreateRequest[CloudInitA
 
 // Update puts a new version in the place of the old.
 func (*CloudInit) Update(ctx context.Context, req infer.UpdateRequest[CloudInitArgs, CloudInitState]) (resp infer.UpdateResponse[CloudInitState], err error) {
-	record, err := kit.Recall[proxmox.SeedRecord](req.State.Private)
+	record, err := kit.Recall[files.SeedRecord](req.State.Private)
 	if err != nil {
 		return resp, err
 	}
@@ -139,7 +140,7 @@ func (*CloudInit) Update(ctx context.Context, req infer.UpdateRequest[CloudInitA
 }
 
 // announceGuestEffect says what a guest that has already booted makes of an edit.
-func announceGuestEffect(ctx context.Context, before, after CloudInitArgs, record proxmox.SeedRecord) {
+func announceGuestEffect(ctx context.Context, before, after CloudInitArgs, record files.SeedRecord) {
 	old := before.texts()
 	var edited []string
 	for path, text := range after.texts() {
@@ -163,7 +164,7 @@ func announceGuestEffect(ctx context.Context, before, after CloudInitArgs, recor
 	}
 }
 
-func previewCloudInit(ctx context.Context, args CloudInitArgs, record proxmox.SeedRecord) (volume string, err error) {
+func previewCloudInit(ctx context.Context, args CloudInitArgs, record files.SeedRecord) (volume string, err error) {
 	pve, err := config.ProxmoxDrivers(ctx)
 	if err != nil {
 		return "", err
@@ -179,7 +180,7 @@ func previewCloudInit(ctx context.Context, args CloudInitArgs, record proxmox.Se
 	return volume, err
 }
 
-func applyCloudInit(ctx context.Context, args CloudInitArgs, record *proxmox.SeedRecord) error {
+func applyCloudInit(ctx context.Context, args CloudInitArgs, record *files.SeedRecord) error {
 	// State takes the new inputs even if nothing below gets to run.
 	record.Unfinished = true
 	pve, err := config.ProxmoxDrivers(ctx)
@@ -191,7 +192,7 @@ func applyCloudInit(ctx context.Context, args CloudInitArgs, record *proxmox.See
 
 // Read refreshes the copies, or imports an ISO. The API cannot read a file, so the content stays unknown.
 func (*CloudInit) Read(ctx context.Context, req infer.ReadRequest[CloudInitArgs, CloudInitState]) (resp infer.ReadResponse[CloudInitArgs, CloudInitState], err error) {
-	record, err := kit.Recall[proxmox.SeedRecord](req.State.Private)
+	record, err := kit.Recall[files.SeedRecord](req.State.Private)
 	if err != nil {
 		return resp, err
 	}
@@ -206,7 +207,7 @@ func (*CloudInit) Read(ctx context.Context, req infer.ReadRequest[CloudInitArgs,
 	case !strings.Contains(req.ID, ":iso/"):
 		err = fmt.Errorf("%q is not the id of an ISO. Write it as local:iso/NAME, with or without NODE/ in front", req.ID)
 	default:
-		var placement proxmox.Placement
+		var placement files.Placement
 		record.StoredFile, placement, err = pve.Files.ImportFile(ctx, req.ID)
 		inputs = CloudInitArgs{Storage: placement.Storage}
 		inputs.Node, _ = fileNodeInputs(placement)
@@ -220,7 +221,7 @@ func (*CloudInit) Read(ctx context.Context, req infer.ReadRequest[CloudInitArgs,
 
 // Delete deletes every version of the seed.
 func (*CloudInit) Delete(ctx context.Context, req infer.DeleteRequest[CloudInitState]) (infer.DeleteResponse, error) {
-	record, err := kit.Recall[proxmox.SeedRecord](req.State.Private)
+	record, err := kit.Recall[files.SeedRecord](req.State.Private)
 	if err != nil {
 		return infer.DeleteResponse{}, err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/imagefile"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
@@ -55,8 +56,8 @@ type ImageState struct {
 func (s *ImageState) Annotate(a infer.Annotator) { kit.Describe(a, s) }
 
 // declared reads the inputs. A malformed one is reported, and left unset.
-func (a ImageArgs) declared(ctx context.Context) (image proxmox.Image, problems input.Problems) {
-	image = proxmox.Image{
+func (a ImageArgs) declared(ctx context.Context) (image files.Image, problems input.Problems) {
+	image = files.Image{
 		Placement: filePlacement(a.Storage, a.Node, a.Nodes), Owner: string(kit.CallOf(ctx).URN), FileName: kit.Value(a.FileName),
 	}
 	image.SecretSource = slices.ContainsFunc([]string{"url", "file"}, kit.CallOf(ctx).Secret.Covers)
@@ -91,7 +92,7 @@ func localAsset(file types.AssetOrArchive) (path, hash string, err error) {
 	return asset.Path, asset.Hash, err
 }
 
-func imageState(args ImageArgs, record proxmox.ImageRecord) ImageState {
+func imageState(args ImageArgs, record files.ImageRecord) ImageState {
 	size := (record.Size() + input.MiB - 1) / input.MiB * input.MiB
 	return ImageState{args, kit.Remember(record), record.Volume, size.String()}
 }
@@ -114,7 +115,7 @@ func (*Image) Check(ctx context.Context, req infer.CheckRequest) (infer.CheckRes
 
 // Diff replaces the image if its content, name or storage changes.
 func (*Image) Diff(ctx context.Context, req infer.DiffRequest[ImageArgs, ImageState]) (infer.DiffResponse, error) {
-	record, err := kit.Recall[proxmox.ImageRecord](req.State.Private)
+	record, err := kit.Recall[files.ImageRecord](req.State.Private)
 	if err != nil {
 		return infer.DiffResponse{}, err
 	}
@@ -150,7 +151,7 @@ func (*Image) Diff(ctx context.Context, req infer.DiffRequest[ImageArgs, ImageSt
 
 // Create puts the image on its nodes.
 func (*Image) Create(ctx context.Context, req infer.CreateRequest[ImageArgs]) (infer.CreateResponse[ImageState], error) {
-	var record proxmox.ImageRecord
+	var record files.ImageRecord
 	if req.DryRun {
 		volume, err := previewImage(ctx, req.Inputs, record)
 		record.Volume = volume
@@ -168,7 +169,7 @@ func (*Image) Create(ctx context.Context, req infer.CreateRequest[ImageArgs]) (i
 
 // Update adds and removes copies.
 func (*Image) Update(ctx context.Context, req infer.UpdateRequest[ImageArgs, ImageState]) (infer.UpdateResponse[ImageState], error) {
-	record, err := kit.Recall[proxmox.ImageRecord](req.State.Private)
+	record, err := kit.Recall[files.ImageRecord](req.State.Private)
 	if err != nil {
 		return infer.UpdateResponse[ImageState]{}, err
 	}
@@ -184,7 +185,7 @@ func (*Image) Update(ctx context.Context, req infer.UpdateRequest[ImageArgs, Ima
 	return infer.UpdateResponse[ImageState]{Output: imageState(req.Inputs, record)}, err
 }
 
-func previewImage(ctx context.Context, args ImageArgs, record proxmox.ImageRecord) (volume string, err error) {
+func previewImage(ctx context.Context, args ImageArgs, record files.ImageRecord) (volume string, err error) {
 	pve, err := config.ProxmoxDrivers(ctx)
 	if err != nil {
 		return "", err
@@ -207,7 +208,7 @@ func previewImage(ctx context.Context, args ImageArgs, record proxmox.ImageRecor
 	return volume, err
 }
 
-func applyImage(ctx context.Context, args ImageArgs, record *proxmox.ImageRecord) error {
+func applyImage(ctx context.Context, args ImageArgs, record *files.ImageRecord) error {
 	// State takes the new inputs even if nothing below gets to run.
 	record.Unfinished = true
 	pve, err := config.ProxmoxDrivers(ctx)
@@ -223,7 +224,7 @@ func applyImage(ctx context.Context, args ImageArgs, record *proxmox.ImageRecord
 
 // Read refreshes the copies, or imports a file.
 func (*Image) Read(ctx context.Context, req infer.ReadRequest[ImageArgs, ImageState]) (resp infer.ReadResponse[ImageArgs, ImageState], err error) {
-	record, err := kit.Recall[proxmox.ImageRecord](req.State.Private)
+	record, err := kit.Recall[files.ImageRecord](req.State.Private)
 	if err != nil {
 		return resp, err
 	}
@@ -235,9 +236,9 @@ func (*Image) Read(ctx context.Context, req infer.ReadRequest[ImageArgs, ImageSt
 	if record.Volume != "" {
 		err = pve.Files.RefreshImage(ctx, &record)
 	} else {
-		var placement proxmox.Placement
+		var placement files.Placement
 		record.StoredFile, placement, err = pve.Files.ImportFile(ctx, req.ID)
-		inputs = ImageArgs{Storage: placement.Storage, FileName: new(proxmox.NameOf(record.Volume))}
+		inputs = ImageArgs{Storage: placement.Storage, FileName: new(files.NameOf(record.Volume))}
 		inputs.Node, inputs.Nodes = fileNodeInputs(placement)
 		applied = inputs
 	}
@@ -249,7 +250,7 @@ func (*Image) Read(ctx context.Context, req infer.ReadRequest[ImageArgs, ImageSt
 
 // Delete deletes every copy.
 func (*Image) Delete(ctx context.Context, req infer.DeleteRequest[ImageState]) (infer.DeleteResponse, error) {
-	record, err := kit.Recall[proxmox.ImageRecord](req.State.Private)
+	record, err := kit.Recall[files.ImageRecord](req.State.Private)
 	if err != nil {
 		return infer.DeleteResponse{}, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/object"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
@@ -91,7 +92,7 @@ func (*Pool) Check(ctx context.Context, req infer.CheckRequest) (infer.CheckResp
 
 // Diff replaces for a changed name, since Proxmox cannot rename a pool.
 func (*Pool) Diff(ctx context.Context, req infer.DiffRequest[PoolArgs, PoolState]) (infer.DiffResponse, error) {
-	record, err := kit.Recall[proxmox.PoolRecord](req.State.Private)
+	record, err := kit.Recall[object.PoolRecord](req.State.Private)
 	changes := kit.Changes{}
 	textChange(changes, "comment", req.Inputs.Comment, req.State.Comment, record.LabelRecord)
 	if name := req.Inputs.Name; name != nil && *name != req.State.Name {
@@ -125,7 +126,7 @@ func (*Pool) Create(ctx context.Context, req infer.CreateRequest[PoolArgs]) (res
 		}
 		return resp, pve.Pools.PreviewCreatePool(ctx, l, old.Name)
 	}
-	var record proxmox.PoolRecord
+	var record object.PoolRecord
 	pool, exists, err := pve.Pools.ApplyPool(ctx, l, &record)
 	if !exists {
 		return resp, err
@@ -135,7 +136,7 @@ func (*Pool) Create(ctx context.Context, req infer.CreateRequest[PoolArgs]) (res
 }
 
 // after returns the state with what was last seen of the pool, if anything was.
-func (s PoolState) after(pool *cluster.PoolListing, given *string, record proxmox.PoolRecord) PoolState {
+func (s PoolState) after(pool *cluster.PoolListing, given *string, record object.PoolRecord) PoolState {
 	s.Private = kit.Remember(record)
 	if pool != nil {
 		s.Comment = observedText(pool.Comment, given)
@@ -145,7 +146,7 @@ func (s PoolState) after(pool *cluster.PoolListing, given *string, record proxmo
 
 // Update changes the comment, and finishes a create that did not.
 func (*Pool) Update(ctx context.Context, req infer.UpdateRequest[PoolArgs, PoolState]) (resp infer.UpdateResponse[PoolState], err error) {
-	pve, record, err := recall[proxmox.PoolRecord](ctx, req.State.Private)
+	pve, record, err := recall[object.PoolRecord](ctx, req.State.Private)
 	resp.Output = req.State
 	if err != nil {
 		return resp, err
@@ -163,7 +164,7 @@ func (*Pool) Update(ctx context.Context, req infer.UpdateRequest[PoolArgs, PoolS
 
 // Read refreshes or imports the pool.
 func (*Pool) Read(ctx context.Context, req infer.ReadRequest[PoolArgs, PoolState]) (resp infer.ReadResponse[PoolArgs, PoolState], err error) {
-	pve, record, err := recall[proxmox.PoolRecord](ctx, req.State.Private)
+	pve, record, err := recall[object.PoolRecord](ctx, req.State.Private)
 	if err != nil {
 		return resp, err
 	}
@@ -181,7 +182,7 @@ func (*Pool) Read(ctx context.Context, req infer.ReadRequest[PoolArgs, PoolState
 
 // Delete removes the pool, unless it has members.
 func (*Pool) Delete(ctx context.Context, req infer.DeleteRequest[PoolState]) (infer.DeleteResponse, error) {
-	pve, record, err := recall[proxmox.PoolRecord](ctx, req.State.Private)
+	pve, record, err := recall[object.PoolRecord](ctx, req.State.Private)
 	if err == nil {
 		err = pve.Pools.DeletePool(ctx, req.State.Name, record)
 	}

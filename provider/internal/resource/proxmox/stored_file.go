@@ -8,21 +8,22 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
 
 // What Image and CloudInit have in common: one file, on some nodes of one storage.
 
-func filePlacement(storage string, node *string, nodes []string) proxmox.Placement {
+func filePlacement(storage string, node *string, nodes []string) files.Placement {
 	if node != nil {
-		return proxmox.Placement{Storage: storage, Nodes: []string{*node}, NodesPath: "node"}
+		return files.Placement{Storage: storage, Nodes: []string{*node}, NodesPath: "node"}
 	}
-	return proxmox.Placement{Storage: storage, Nodes: slices.Compact(input.SortSlots(slices.Clone(nodes))), NodesPath: "nodes"}
+	return files.Placement{Storage: storage, Nodes: slices.Compact(input.SortSlots(slices.Clone(nodes))), NodesPath: "nodes"}
 }
 
 // fileNodeInputs is the reverse of filePlacement.
-func fileNodeInputs(placement proxmox.Placement) (node *string, nodes []string) {
+func fileNodeInputs(placement files.Placement) (node *string, nodes []string) {
 	if len(placement.Nodes) == 1 {
 		return &placement.Nodes[0], nil
 	}
@@ -43,7 +44,7 @@ func anyInputUnknown(ctx context.Context, paths ...string) bool {
 }
 
 // previewFilePlacement checks the storage and nodes, if they are known, of a file whose content is not.
-func previewFilePlacement(ctx context.Context, pve *proxmox.Drivers, placement proxmox.Placement, file proxmox.StoredFile) error {
+func previewFilePlacement(ctx context.Context, pve *proxmox.Drivers, placement files.Placement, file files.StoredFile) error {
 	if anyInputUnknown(ctx, "storage", "node", "nodes") {
 		return nil
 	}
@@ -51,7 +52,7 @@ func previewFilePlacement(ctx context.Context, pve *proxmox.Drivers, placement p
 }
 
 // diffStoredFile compares the nodes as a set, and asks for an update of a file that is unfinished.
-func diffStoredFile(ctx context.Context, changes kit.Changes, before, after proxmox.Placement, file proxmox.StoredFile) {
+func diffStoredFile(ctx context.Context, changes kit.Changes, before, after files.Placement, file files.StoredFile) {
 	if slices.Equal(before.Nodes, after.Nodes) && !anyInputUnknown(ctx, "node", "nodes") {
 		delete(changes, "node")
 		delete(changes, "nodes")

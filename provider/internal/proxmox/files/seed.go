@@ -1,4 +1,4 @@
-package proxmox
+package files
 
 import (
 	"cmp"
@@ -191,7 +191,7 @@ type seedJob struct {
 
 func (st *Store) newSeedJob(ctx context.Context, record *SeedRecord) (*seedJob, error) {
 	inv, err := st.openFile(ctx, &record.StoredFile)
-	record.Family = cmp.Or(record.Family, seedFamily(record.Volume))
+	record.Family = cmp.Or(record.Family, SeedFamily(record.Volume))
 	record.Outdated = slices.Clone(record.Outdated)
 	return &seedJob{
 		cluster: st.cluster, store: st, inventory: inv, record: record, markers: st.newFileMarkers(inv, &record.StoredFile),
@@ -372,7 +372,7 @@ func (s putSeed) Apply(ctx context.Context, j *seedJob) error {
 
 type deleteSeed struct {
 	fileCopy
-	loss deletion
+	loss Deletion
 }
 
 func (s deleteSeed) String() string { return "delete the seed " + s.fileCopy.String() }

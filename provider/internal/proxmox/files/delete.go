@@ -1,4 +1,4 @@
-package proxmox
+package files
 
 import (
 	"context"
@@ -14,28 +14,28 @@ import (
 // A file is shown to be ours by state, a marker or a name that nobody else would choose. The gate
 // then sees that it still has the size that it had at that moment, and that no VM has it in a drive.
 
-// deletion is the deletion of an ISO or an importable image that has been shown to be ours.
-type deletion struct {
-	node, volume, askedBy string
-	// size is that of the file that was shown to be ours.
-	size int64
-	// except is a VM that does not count as its user.
-	except *cluster.Guest
+// Deletion is the deletion of an ISO or an importable image that has been shown to be ours.
+type Deletion struct {
+	Node, Volume, AskedBy string
+	// Size is that of the file that was shown to be ours.
+	Size int64
+	// Except is a VM that does not count as its user.
+	Except *cluster.Guest
 }
 
 // askedByMarker is the reason for the writes that put up, exchange and take down our markers.
 const askedByMarker = "the marker of an unfinished file"
 
-func (s listing) loss(volid, askedBy string) deletion {
-	return deletion{node: s.node, volume: volid, askedBy: askedBy, size: s.sizes[volid]}
+func (s listing) loss(volid, askedBy string) Deletion {
+	return Deletion{Node: s.node, Volume: volid, AskedBy: askedBy, Size: s.sizes[volid]}
 }
 
-func (f deletion) destruction() cluster.Destruction {
-	d := cluster.Destruction{Loss: lifecycle.Loss{What: "delete " + f.volume, AskedBy: f.askedBy}, Node: f.node, Except: f.except, Loose: true}
+func (f Deletion) destruction() cluster.Destruction {
+	d := cluster.Destruction{Loss: lifecycle.Loss{What: "delete " + f.Volume, AskedBy: f.AskedBy}, Node: f.Node, Except: f.Except, Loose: true}
 	// A disk is a copy of the image that it was imported from, and a marker is of use to no VM.
-	_, content, name := cluster.SplitFileVolume(f.volume)
+	_, content, name := cluster.SplitFileVolume(f.Volume)
 	if content == cluster.ContentISO && !strings.HasPrefix(name, markerPrefix) && !strings.HasPrefix(name, sharePrefix) {
-		d.Volumes = []string{f.volume}
+		d.Volumes = []string{f.Volume}
 	}
 	return d
 }
@@ -52,18 +52,18 @@ func describeKept(err error) string {
 var errNoSuchFile = errors.New("the file is gone")
 
 // Delete deletes a file if it exists, and sees that it is gone.
-func (st *Store) Delete(ctx context.Context, f deletion) error {
-	if _, content, _ := cluster.SplitFileVolume(f.volume); content != cluster.ContentISO && content != cluster.ContentImport {
-		return fmt.Errorf("%s is neither an ISO nor an importable image", f.volume)
+func (st *Store) Delete(ctx context.Context, f Deletion) error {
+	if _, content, _ := cluster.SplitFileVolume(f.Volume); content != cluster.ContentISO && content != cluster.ContentImport {
+		return fmt.Errorf("%s is neither an ISO nor an importable image", f.Volume)
 	}
 	d := f.destruction()
 	d.Confirm = func(ctx context.Context) error { return st.checkSameFile(ctx, f) }
 	gone := func(ctx context.Context) (bool, error) {
-		_, found, err := st.findFile(ctx, f.node, f.volume)
+		_, found, err := st.findFile(ctx, f.Node, f.Volume)
 		return !found && err == nil, err
 	}
 	send := func(ctx context.Context) error {
-		deleteErr := st.cluster.DeleteVolume(ctx, f.node, f.volume)
+		deleteErr := st.cluster.DeleteVolume(ctx, f.Node, f.Volume)
 		done, err := gone(ctx)
 		switch {
 		case done:
@@ -84,17 +84,17 @@ func (st *Store) Delete(ctx context.Context, f deletion) error {
 	case errors.As(err, new(*cluster.KeptError)):
 		return err
 	}
-	return fmt.Errorf("deleting %s on %s: %w", f.volume, f.node, err)
+	return fmt.Errorf("deleting %s on %s: %w", f.Volume, f.Node, err)
 }
 
-func (st *Store) checkSameFile(ctx context.Context, f deletion) error {
-	file, found, err := st.findFile(ctx, f.node, f.volume)
+func (st *Store) checkSameFile(ctx context.Context, f Deletion) error {
+	file, found, err := st.findFile(ctx, f.Node, f.Volume)
 	switch {
 	case err != nil:
 		return err
 	case !found:
 		return errNoSuchFile
-	case int64(file.Size) != f.size:
+	case int64(file.Size) != f.Size:
 		return errors.New("the file has changed since it was read, so it was left. Run the command again")
 	}
 	return nil

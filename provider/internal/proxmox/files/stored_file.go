@@ -1,4 +1,4 @@
-package proxmox
+package files
 
 import (
 	"cmp"
@@ -221,7 +221,7 @@ func (st *Store) listingAt(ctx context.Context, s *cluster.Inventory, at fileCop
 // awaitUploadsOf lets a write whose outcome is unknown come to its end, so that a delete does not miss its file.
 func (st *Store) awaitUploadsOf(ctx context.Context, f StoredFile) {
 	if slices.Contains(slices.Collect(maps.Values(f.Copies)), 0) {
-		st.awaitUploads(ctx)
+		st.AwaitUploads(ctx)
 	}
 }
 

@@ -1,4 +1,4 @@
-package proxmox
+package object
 
 import (
 	"context"
@@ -10,6 +10,12 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
+
+// Pools creates, reads, updates and deletes pools.
+type Pools struct{ cluster *cluster.Cluster }
+
+// NewPools returns the driver for a cluster's pools.
+func NewPools(c *cluster.Cluster) *Pools { return &Pools{cluster: c} }
 
 // PoolRecord is what state remembers about a pool. A pool has no identity but its name and its cluster.
 type PoolRecord struct {
@@ -58,7 +64,7 @@ func (ps *Pools) ApplyPool(ctx context.Context, l cluster.Label, record *PoolRec
 		record.Marker, record.TextApplied = l.Marker(), l.Text != nil
 		defer func() { ps.cluster.Program.MadeObjects.Set("pool "+l.Name, exists) }()
 	}
-	err = lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
+	err = lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan lifecycle.Plan[struct{}], err error) {
 		pool, err = ps.ReadPool(ctx, l.Name, record)
 		if err != nil {
 			return plan, err
@@ -68,7 +74,7 @@ func (ps *Pools) ApplyPool(ctx context.Context, l cluster.Label, record *PoolRec
 		case pool == nil && record.Marker == "":
 			return plan, fmt.Errorf("pool %s no longer exists. Run `pulumi up --refresh` to create it anew", l.Name)
 		case pool == nil:
-			plan.Add(chore{what: "create pool " + l.Name, do: func(ctx context.Context) error {
+			plan.Add(lifecycle.Action[struct{}]{What: "create pool " + l.Name, Do: func(ctx context.Context, _ struct{}) error {
 				err := ps.cluster.API.Send(ctx, http.MethodPost, "/pools", api.Params{"poolid": l.Name, "comment": cluster.MarkedDescription("", record.Marker, nil)}, nil)
 				if api.Is(err, api.AlreadyExists) {
 					if found, _ := ps.cluster.ReadPool(ctx, l.Name); found != nil && found.Marker == record.Marker {
@@ -81,7 +87,7 @@ func (ps *Pools) ApplyPool(ctx context.Context, l cluster.Label, record *PoolRec
 			}})
 		case pool.Marker != "" || pool.Comment != l.Wanted(pool.Comment, record.LabelRecord):
 			exists = true
-			plan.Add(chore{what: "set the comment of pool " + l.Name, do: func(ctx context.Context) error {
+			plan.Add(lifecycle.Action[struct{}]{What: "set the comment of pool " + l.Name, Do: func(ctx context.Context, _ struct{}) error {
 				record.TextApplied = record.TextApplied || l.Text != nil
 				return ps.cluster.API.Send(ctx, http.MethodPut, "/pools", api.Params{"poolid": l.Name, "comment": l.Wanted(pool.Comment, record.LabelRecord)}, nil)
 			}})
@@ -98,7 +104,7 @@ func (ps *Pools) DeletePool(ctx context.Context, name string, record PoolRecord)
 		return nil
 	}
 	deleted := false
-	return lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
+	return lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan lifecycle.Plan[struct{}], err error) {
 		pool, err := ps.ReadPool(ctx, name, &record)
 		if deleted && api.IsForbidden(err) {
 			return plan, nil // Our permissions on the pool went with it.
@@ -117,7 +123,7 @@ func (ps *Pools) DeletePool(ctx context.Context, name string, record PoolRecord)
 		if len(pool.Members) > 0 {
 			return plan, fmt.Errorf("pool %s still has %s, so it was not deleted. Take them out of it first", name, strings.Join(pool.Members, ", "))
 		}
-		plan.Add(chore{what: "delete pool " + name, do: func(ctx context.Context) error {
+		plan.Add(lifecycle.Action[struct{}]{What: "delete pool " + name, Do: func(ctx context.Context, _ struct{}) error {
 			err := ps.cluster.API.Send(ctx, http.MethodDelete, "/pools", api.Params{"poolid": name}, nil)
 			deleted = err == nil
 			return err

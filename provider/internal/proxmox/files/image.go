@@ -1,4 +1,4 @@
-package proxmox
+package files
 
 import (
 	"cmp"
@@ -181,7 +181,7 @@ func (st *Store) ApplyImage(ctx context.Context, image Image, record *ImageRecor
 	}
 	defer job.unstage()
 	if !job.creating {
-		st.awaitUploads(ctx) // A killed update may be removing its marker, which would look like another run's doing.
+		st.AwaitUploads(ctx) // A killed update may be removing its marker, which would look like another run's doing.
 	}
 	if err = lifecycle.Converge(ctx, job, job.plan); err != nil {
 		job.undoUnfinished(ctx)

@@ -1,4 +1,4 @@
-package proxmox
+package files
 
 import (
 	"context"
@@ -74,7 +74,7 @@ func (j *imageJob) findUnlisted(ctx context.Context) {
 		return listed || !j.inventory.Storages[node][storage].Active
 	})
 	if len(unlisted) > 0 {
-		j.store.awaitUploads(ctx)
+		j.store.AwaitUploads(ctx)
 	}
 	for _, node := range unlisted {
 		s, err := j.listing(ctx, node)

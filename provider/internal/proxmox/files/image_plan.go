@@ -1,4 +1,4 @@
-package proxmox
+package files
 
 import (
 	"context"

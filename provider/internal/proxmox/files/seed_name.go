@@ -1,4 +1,4 @@
-package proxmox
+package files
 
 import (
 	"context"
@@ -15,8 +15,8 @@ import (
 
 var standaloneSeedName = regexp.MustCompile(`:iso/(virt-cloudinit-[0-9a-f]{16}-)[0-9a-f]{16}\.iso$`)
 
-// seedFamily returns the part of a standalone seed's name that its versions share, or "".
-func seedFamily(volid string) string {
+// SeedFamily returns the part of a standalone seed's name that its versions share, or "".
+func SeedFamily(volid string) string {
 	if match := standaloneSeedName.FindStringSubmatch(volid); match != nil {
 		return match[1]
 	}
@@ -34,7 +34,7 @@ func (j *seedJob) ownVolume() string {
 
 // hasOwnName reports whether a file's name alone proves that it is a version of this resource's seed.
 func (j *seedJob) hasOwnName(volid string) bool {
-	return j.record.Family != "" && seedFamily(volid) == j.record.Family && strings.HasPrefix(NameOf(volid), j.record.Family+j.record.holderMark())
+	return j.record.Family != "" && SeedFamily(volid) == j.record.Family && strings.HasPrefix(NameOf(volid), j.record.Family+j.record.holderMark())
 }
 
 // chooseVolume names the declared content.
@@ -67,7 +67,7 @@ func (j *seedJob) reserve(ctx context.Context, place string) error {
 		return err
 	}
 	// A killed create had other content. Its upload may still be under way.
-	j.store.awaitUploads(ctx)
+	j.store.AwaitUploads(ctx)
 	s, err = j.markers.list(ctx, place)
 	if err != nil {
 		return err
@@ -109,7 +109,7 @@ func (j *seedJob) reportForeignFiles(ctx context.Context, place string, s listin
 		at := fileCopy{volid, place}
 		ours := volid == j.record.Volume || j.hasOwnName(volid) || slices.Contains(j.searched, at)
 		marked := slices.ContainsFunc(unfinished, func(marker fileMarker) bool { return marker.stem == stemOf(volid) })
-		if j.record.Family != "" && seedFamily(volid) == j.record.Family && !ours && !marked {
+		if j.record.Family != "" && SeedFamily(volid) == j.record.Family && !ours && !marked {
 			j.markers.reportForeign(ctx, at)
 		}
 	}
