@@ -1,7 +1,9 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -12,6 +14,24 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
+// What the cluster has is read once in a run and then shared, since twenty creates would otherwise ask twenty times.
+// But the run itself, or anybody else, may add a storage or a bridge. So nothing is refused on an old answer.
+
+// Invalidate makes the next questions about nodes, storages, guests, bridges and mappings go to the server.
+func (c *Cluster) Invalidate() { c.invalidated.Store(new(time.Now())) }
+
+// validSince returns the time after which an answer must have been asked for.
+func (c *Cluster) validSince() time.Time { return *cmp.Or(c.invalidated.Load(), &time.Time{}) }
+
+// AskAgainBeforeRefusing runs a check that writes nothing. If that finds [input.Problems], it runs once more on new answers.
+func (c *Cluster) AskAgainBeforeRefusing(check func() error) error {
+	if err := check(); !errors.As(err, new(input.Problems)) {
+		return err
+	}
+	c.Invalidate()
+	return check()
+}
+
 // Inventory returns the cluster's listing as first seen in this run, or later.
 func (c *Cluster) Inventory(ctx context.Context) (*Inventory, error) {
 	return c.InventorySince(ctx, time.Time{})
@@ -19,6 +39,9 @@ func (c *Cluster) Inventory(ctx context.Context) (*Inventory, error) {
 
 // InventorySince returns a listing made after the given time.
 func (c *Cluster) InventorySince(ctx context.Context, since time.Time) (*Inventory, error) {
+	if valid := c.validSince(); valid.After(since) {
+		since = valid
+	}
 	return c.inventories.Since(ctx, "", since, func(ctx context.Context) (*Inventory, error) {
 		var rows []resourceRow
 		if err := c.API.Get(ctx, "/cluster/resources", nil, &rows); err != nil {
@@ -30,7 +53,7 @@ func (c *Cluster) InventorySince(ctx context.Context, since time.Time) (*Invento
 
 // Bridges lists the bridges and SDN networks of a node that we may use.
 func (c *Cluster) Bridges(ctx context.Context, node string) ([]string, error) {
-	return c.bridges.Once(ctx, node, func(ctx context.Context) (names []string, err error) {
+	return c.bridges.Since(ctx, node, c.validSince(), func(ctx context.Context) (names []string, err error) {
 		var rows []struct{ Iface api.Text }
 		err = c.API.Get(ctx, api.Pathf("/nodes/%s/network", node), api.Params{"type": "any_bridge"}, &rows)
 		for _, row := range rows {
@@ -42,7 +65,7 @@ func (c *Cluster) Bridges(ctx context.Context, node string) ([]string, error) {
 
 // MappedNodes lists the nodes of each resource mapping of a kind that we may use.
 func (c *Cluster) MappedNodes(ctx context.Context, kind string) (map[string][]string, error) {
-	return c.mappings.Once(ctx, kind, func(ctx context.Context) (map[string][]string, error) {
+	return c.mappings.Since(ctx, kind, c.validSince(), func(ctx context.Context) (map[string][]string, error) {
 		var rows []struct {
 			ID  api.Text
 			Map []api.Text

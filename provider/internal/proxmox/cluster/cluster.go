@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/httpclient"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
@@ -33,6 +35,7 @@ type Cluster struct {
 	identity, version lifecycle.Shared[string]
 	tagCase           lifecycle.Shared[bool]
 	// These can, and are asked for again after [Cluster.Invalidate].
+	invalidated atomic.Pointer[time.Time]
 	inventories lifecycle.Shared[*Inventory]
 	bridges     lifecycle.Shared[[]string]
 	mappings    lifecycle.Shared[map[string][]string]
