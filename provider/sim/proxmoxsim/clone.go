@@ -110,7 +110,7 @@ func (c *cloning) inherited() (conf settings, drives []drive) {
 	}
 	conf["name"] = cmp.Or(c.args["name"], "Copy-of-VM-"+cmp.Or(conf["name"], fmt.Sprint(c.vmid)))
 	if c.args["description"] != "" {
-		conf.put("description", c.args["description"])
+		putOption(conf, "description", c.args["description"])
 	}
 	return conf, drives
 }
@@ -122,7 +122,7 @@ func (c *cloning) cloneDrive(p *proc, d drive, made *[]*volume) drive {
 		if source := p.lookUp(p.node, d.file()); source != nil {
 			vol.token = cmp.Or(source.snapshots[c.args["snapname"]], vol.token)
 		}
-		return d.on(vol)
+		return onVolume(d, vol)
 	}
 	p.log("create linked clone of drive %s (%s)", d.key, d.file())
 	base := p.existing(d.file())
@@ -132,7 +132,7 @@ func (c *cloning) cloneDrive(p *proc, d drive, made *[]*volume) drive {
 	if base.store.Type != "lvmthin" {
 		vol.base = base
 	}
-	return d.on(vol)
+	return onVolume(d, vol)
 }
 
 func makeTemplate(r *call) any {
@@ -161,7 +161,7 @@ func (p *proc) convertToBase(v *vm, only string) {
 		}
 		if vol := p.existing(d.file()); vol != nil && vol.store.Type != "lvm" && !vol.isBase() {
 			vol.rename(baseName(vol.name))
-			v.conf[d.key] = d.on(vol).String()
+			v.conf[d.key] = onVolume(d, vol).String()
 		}
 	}
 }

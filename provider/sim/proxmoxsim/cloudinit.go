@@ -148,9 +148,9 @@ func networkData(conf settings) string {
 		for _, suffix := range []string{"", "6"} {
 			address := ip["ip"+suffix]
 			if kind := (settings{"dhcp": "dhcp" + cmp.Or(suffix, "4"), "auto": "ipv6_slaac"})[address]; kind != "" {
-				item.Subnets = append(item.Subnets, object{"type": kind})
+				item.Subnets = append(item.Subnets, map[string]any{"type": kind})
 			} else if strings.Contains(address, "/") {
-				item.Subnets = append(item.Subnets, object{"type": "static" + suffix, "address": address, "gateway": ip["gw"+suffix]})
+				item.Subnets = append(item.Subnets, map[string]any{"type": "static" + suffix, "address": address, "gateway": ip["gw"+suffix]})
 			}
 		}
 		document.Config = append(document.Config, item)
@@ -179,9 +179,14 @@ func (c *Cluster) seedNetwork(v *vm) map[string]addressing {
 	if documents == nil {
 		return nil
 	}
+	return readNetwork(v.conf, documents)
+}
+
+// readNetwork returns, by MAC address, how the documents set up the NICs of a configuration. It skips what is not YAML.
+func readNetwork(conf settings, documents [][]byte) map[string]addressing {
 	macs := settings{}
-	for i, key := range v.conf.keysOf("net") {
-		macs[fmt.Sprint("eth", i)] = parseAs("net", v.conf[key])["macaddr"]
+	for i, key := range conf.keysOf("net") {
+		macs[fmt.Sprint("eth", i)] = parseAs("net", conf[key])["macaddr"]
 	}
 	network := map[string]addressing{}
 	for _, text := range documents {
@@ -189,11 +194,11 @@ func (c *Cluster) seedNetwork(v *vm) map[string]addressing {
 		if yaml.Unmarshal(text, &document) != nil {
 			continue
 		}
-		config := cmp.Or(document.Network, &document)
-		for name, nic := range config.Ethernets {
+		section := cmp.Or(document.Network, &document)
+		for name, nic := range section.Ethernets {
 			network[strings.ToLower(cmp.Or(nic.Match.Macaddress, macs[name]))] = addressing{nic.Addresses, nic.Dhcp4, nic.Dhcp6 || nic.AcceptRA}
 		}
-		for _, item := range config.Config {
+		for _, item := range section.Config {
 			network[strings.ToLower(cmp.Or(item.MAC, macs[item.Name]))] = item.addressing()
 		}
 	}

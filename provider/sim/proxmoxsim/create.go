@@ -61,22 +61,22 @@ func createVM(r *call) any {
 func (p *proc) newConfig(v *vm, values settings, limit int, made *[]*volume) settings {
 	conf := settings{
 		"smbios1": "uuid=" + newUUID(), "vmgenid": newUUID(),
-		"meta": fmt.Sprintf("creation-qemu=%s.0,ctime=%d", p.qemuVersion(), time.Now().Unix()),
+		"meta": fmt.Sprintf("creation-qemu=%s.0,ctime=%d", p.version.qemuVersion(), time.Now().Unix()),
 	}
 	for _, d := range values.drives() {
 		values[d.key] = p.realize(v, d, values, limit, made)
 	}
 	p.work(p.timings.Create)
 	if values.has("tags") && p.version >= 902 {
-		values["tags"] = p.uniqueTags(values["tags"])
+		values["tags"] = uniqueTags(p.tagStyle, values["tags"])
 	}
-	if machine := p.pinnedMachine(values["ostype"], values["machine"]); machine != "" {
+	if machine := pinnedMachine(p.version, values["ostype"], values["machine"]); machine != "" {
 		p.log("pinning machine type to '%s' for Windows guest OS", machine)
 		values["machine"] = machine
 	}
 	conf["boot"] = defaultBootOrder(values)
 	for key, value := range values {
-		conf.put(key, value)
+		putOption(conf, key, value)
 	}
 	return conf
 }

@@ -95,7 +95,7 @@ func moveDisk(r *call) any {
 		p.actor.Alter(p.testify(source.actual()), v.judged)
 		source.actual().judged, vol.judged = p.actor.Move(source.actual().judged, source.actual().owner != v.id)
 		// A pending string for the slot still names the old volume.
-		v.conf[d.key] = d.on(vol).String()
+		v.conf[d.key] = onVolume(d, vol).String()
 		if v.conf.on("template") {
 			p.convertToBase(v, d.key)
 		}
@@ -157,7 +157,7 @@ func (p *proc) reassign(source, target *vm, d drive, key string) {
 		target.conf[key] = vol.id()
 		return
 	}
-	(&update{values: settings{key: d.on(vol).String()}}).apply(p, target)
+	(&update{values: settings{key: onVolume(d, vol).String()}}).apply(p, target)
 }
 
 func (r *call) checkReassign(targetID int, key string) (source, target *vm, d drive) {

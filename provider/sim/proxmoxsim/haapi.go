@@ -35,7 +35,7 @@ func (res *haResource) row(id int, digest string) object {
 	return res.conf.updated(settings{"sid": sid(id), "type": "vm"}).withDigest(digest, haNumbers...)
 }
 
-func (s settings) withDigest(digest string, numeric ...string) object {
+func (s settings) withDigest(digest string, numeric ...string) map[string]any {
 	row := s.object(numeric...)
 	row["digest"] = digest
 	return row

@@ -230,10 +230,8 @@ func (p *proc) migrate(v *vm, target *node, args settings, made *[]*volume) {
 		}
 	}
 	if v.running() {
-		there := *p
-		there.node = target
 		for _, key := range v.conf.keysOf("net") {
-			there.checkBridge(parseAs("net", v.conf[key]))
+			target.checkBridge(parseAs("net", v.conf[key]))
 		}
 		memory := memorySize(v.conf["memory"])
 		p.transfer(memory/2, p.timings.CopyRate, 0, func(done Size, _ time.Duration) {

@@ -173,12 +173,12 @@ func (p *proc) changeNIC(v *vm, key, value string) bool {
 			p.unplug(v, key)
 		}
 	}
-	p.checkBridge(next)
+	p.node.checkBridge(next)
 	return true
 }
 
-func (p *proc) checkBridge(nic settings) {
-	dieIf(nic.has("bridge") && !slices.Contains(p.node.Bridges, nic["bridge"]), "bridge '%s' does not exist", nic["bridge"])
+func (n *node) checkBridge(nic settings) {
+	dieIf(nic.has("bridge") && !slices.Contains(n.Bridges, nic["bridge"]), "bridge '%s' does not exist", nic["bridge"])
 }
 
 func (p *proc) changeDrive(v *vm, old, next drive) bool {

@@ -80,7 +80,7 @@ func (p *proc) checkRunnable(v *vm) {
 	}
 	err := try(func() {
 		for _, key := range v.conf.keysOf("net") {
-			p.checkBridge(parseAs("net", v.conf[key]))
+			p.node.checkBridge(parseAs("net", v.conf[key]))
 		}
 		dieIf(memorySize(v.conf["memory"]) > p.node.Memory, "kvm: cannot set up guest memory 'pc.ram': Cannot allocate memory")
 	})

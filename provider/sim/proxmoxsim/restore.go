@@ -26,7 +26,7 @@ func (c *Cluster) Restore(id int) error {
 				name = source.name
 			}
 			vol := p.allocate(source.store, id, name, source.format, source.size)
-			vol.token, v.conf[key] = source.token, v.drive(key).on(vol).String()
+			vol.token, v.conf[key] = source.token, onVolume(v.drive(key), vol).String()
 		}
 	})
 }

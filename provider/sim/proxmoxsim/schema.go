@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"regexp"
 	"slices"
@@ -180,7 +181,7 @@ func (e keyErrors) Error() string { return e.under("") }
 
 func (e keyErrors) under(prefix string) string {
 	text := "format error"
-	for _, key := range sortedKeys(e) {
+	for _, key := range slices.Sorted(maps.Keys(e)) {
 		text += "\n" + prefix + key + ": " + e[key]
 	}
 	return text
@@ -215,7 +216,7 @@ func (s schema) primary() string {
 
 // printProperties writes head, then the other keys in alphabetical order.
 func printProperties(head string, parts settings, inHead ...string) string {
-	for _, key := range sortedKeys(parts) {
+	for _, key := range slices.Sorted(maps.Keys(parts)) {
 		if !slices.Contains(inHead, key) {
 			head += "," + key + "=" + parts[key]
 		}

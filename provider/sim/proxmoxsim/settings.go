@@ -46,8 +46,8 @@ func (s settings) updated(changes settings) settings {
 }
 
 // object converts for a reply, with the given keys as numbers.
-func (s settings) object(numeric ...string) object {
-	row := make(object, len(s))
+func (s settings) object(numeric ...string) map[string]any {
+	row := make(map[string]any, len(s))
 	for key, value := range s {
 		row[key] = value
 		if slices.Contains(numeric, key) {

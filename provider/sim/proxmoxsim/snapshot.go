@@ -67,7 +67,7 @@ func showSnapshot(r *call) any {
 func updateSnapshot(r *call) any {
 	r.lockVM(r.vmid, func() {
 		if s := r.unlocked(r.load(r.vmid)).snapshot(r.args["snapname"]); r.args.has("description") {
-			s.put("description", r.args["description"])
+			putOption(s, "description", r.args["description"])
 		}
 	})
 	return nil
@@ -110,7 +110,7 @@ func createSnapshot(r *call) any {
 		dieIf(!p.hasFeature(v.conf, "snapshot"), "snapshot feature is not available")
 	}, func(p *proc, v *vm) {
 		s := v.conf.without(append(v.conf.keysOf("unused"), "lock")...)
-		s.put("description", r.args["description"])
+		putOption(s, "description", r.args["description"])
 		s["snaptime"] = fmt.Sprint(time.Now().Unix())
 		err := try(func() {
 			p.work(p.timings.Snapshot)
@@ -180,7 +180,7 @@ func rollbackSnapshot(r *call) any {
 		}
 		v.conf, v.pending, v.deletes = s.without("snaptime", "vmstate"), settings{}, map[string]bool{}
 		v.conf["parent"] = name
-		v.conf.put("description", old["description"])
+		putOption(v.conf, "description", old["description"])
 		for _, d := range old.volumes() {
 			if !d.isCDROM() && p.owned(v, d) != nil && !v.conf.attaches(d.file(), "") {
 				v.addUnused(d.file())

@@ -178,16 +178,16 @@ func (u *update) set(p *proc, v *vm, key, value string) {
 	case key == "description" && strings.TrimSpace(value) == "":
 		delete(v.conf, key)
 	case key == "tags":
-		value = p.uniqueTags(value)
+		value = uniqueTags(p.tagStyle, value)
 	case key == "cipassword":
 		if !passwordHash.MatchString(value) && !strings.HasPrefix(v.conf["ostype"], "w") {
 			salt := rand.Text()[:8]
 			value = "$5$" + salt + "$" + digestOf(salt, value)
 		}
-		v.conf.put(key, value)
+		putOption(v.conf, key, value)
 		return
 	case key == "ostype" && !u.values.has("machine") && !v.pending.has("machine") && !u.modified["machine"]:
-		if machine := p.pinnedMachine(value, v.conf["machine"]); machine != "" {
+		if machine := pinnedMachine(p.version, value, v.conf["machine"]); machine != "" {
 			v.pending["machine"] = machine
 		}
 	case key == "boot" && len(bootOrder(value)) > 0:
@@ -197,7 +197,7 @@ func (u *update) set(p *proc, v *vm, key, value string) {
 		}
 		value = printBootOrder(bootOrder(value))
 	}
-	v.pending.put(key, value)
+	putOption(v.pending, key, value)
 }
 
 func (u *update) setDrive(p *proc, v *vm, d drive) (value string) {

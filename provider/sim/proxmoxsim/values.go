@@ -203,13 +203,13 @@ func (p *proc) realize(v *vm, d drive, request settings, limit int, made *[]*vol
 		format := cmp.Or(d.settings["format"], st.formatFor("qcow2"))
 		vol := p.allocate(st, v.id, st.imageName(v.id, "cloudinit", format), format, 4*MiB)
 		*made = append(*made, vol)
-		d = drive{d.key, d.on(vol).updated(settings{"media": "cdrom", "delete": "size"})}
+		d = drive{d.key, onVolume(d, vol).updated(settings{"media": "cdrom", "delete": "size"})}
 	case d.has("import-from"):
-		d = d.on(p.importDisk(v, d, p.storeOn(p.node, storageID), limit, made))
+		d = onVolume(d, p.importDisk(v, d, p.storeOn(p.node, storageID), limit, made))
 	case newDisk.MatchString(d.file()) && !d.isCDROM():
-		vol := p.allocate(p.storeOn(p.node, storageID), v.id, "", cmp.Or(d.settings["format"], "raw"), d.newSize(name))
+		vol := p.allocate(p.storeOn(p.node, storageID), v.id, "", cmp.Or(d.settings["format"], "raw"), newDiskSize(d, name))
 		*made = append(*made, vol)
-		d = d.on(vol)
+		d = onVolume(d, vol)
 	default:
 		if vol := p.existing(d.file()); vol != nil {
 			dieIf(vol.size == 0, "volume %s does not exist", d.file())
@@ -221,7 +221,7 @@ func (p *proc) realize(v *vm, d drive, request settings, limit int, made *[]*vol
 	return d.String()
 }
 
-func (d drive) newSize(gibibytes string) Size {
+func newDiskSize(d drive, gibibytes string) Size {
 	switch {
 	case d.key == "tpmstate0":
 		return 4 * MiB
@@ -252,14 +252,14 @@ func (p *proc) importDisk(v *vm, d drive, st *store, limit int, made *[]*volume)
 }
 
 // pinnedMachine is the machine type that a Windows guest gets, or nothing.
-func (c *Cluster) pinnedMachine(ostype, machine string) string {
+func pinnedMachine(version release, ostype, machine string) string {
 	kind, unpinned := settings{"": "i440fx", "pc": "i440fx", "q35": "q35"}[machine]
 	if !unpinned || !strings.HasPrefix(ostype, "w") {
 		return ""
 	}
-	return fmt.Sprintf("pc-%s-%s", kind, c.qemuVersion())
+	return fmt.Sprintf("pc-%s-%s", kind, version.qemuVersion())
 }
 
-func (c *Cluster) qemuVersion() string {
-	return map[release]string{802: "8.1", 803: "9.0", 804: "9.2", 900: "10.0", 901: "10.1", 902: "11.0"}[c.version]
+func (r release) qemuVersion() string {
+	return map[release]string{802: "8.1", 803: "9.0", 804: "9.2", 900: "10.0", 901: "10.1", 902: "11.0"}[r]
 }

@@ -3,6 +3,7 @@ package proxmoxsim
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -110,8 +111,8 @@ func (r *call) unlocked(v *vm) *vm {
 	return v
 }
 
-// put stores a value as it would read back from the configuration file.
-func (s settings) put(key, value string) {
+// putOption stores a value as it would read back from the configuration file.
+func putOption(s settings, key, value string) {
 	trimmed := strings.TrimSpace(value)
 	switch {
 	case key == "description" && (trimmed == "" || value == "0"): // Perl takes 0 for no text.
@@ -152,8 +153,8 @@ func (d drive) isMedium() bool { return d.isCDROM() && !d.isCloudInit() }
 
 func (d drive) String() string { return printProperties(d.file(), d.settings, "file") }
 
-// on returns the drive with its options kept, on another volume.
-func (d drive) on(vol *volume) drive {
+// onVolume returns the drive with its options kept, on another volume.
+func onVolume(d drive, vol *volume) drive {
 	moved := drive{d.key, d.without("format", "import-from")}
 	moved.settings["file"] = vol.id()
 	if !d.isUnused() {
@@ -175,7 +176,7 @@ func (s settings) drives() (found []drive) {
 // volumes is drives, followed by the unused disks and the saved state.
 func (s settings) volumes() []drive {
 	found := s.drives()
-	for _, key := range sortedKeys(s) {
+	for _, key := range slices.Sorted(maps.Keys(s)) {
 		if family(key) == "unused" || key == "vmstate" {
 			found = append(found, parseDrive(key, s[key]))
 		}
@@ -184,7 +185,7 @@ func (s settings) volumes() []drive {
 }
 
 func (s settings) keysOf(families ...string) []string {
-	return slices.DeleteFunc(sortedKeys(s), func(key string) bool { return !slices.Contains(families, family(key)) })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s)), func(key string) bool { return !slices.Contains(families, family(key)) })
 }
 
 func (s settings) attaches(volid, exceptKey string) bool {
@@ -243,8 +244,9 @@ func printBootOrder(devices []string) string {
 	return "order=" + strings.Join(devices, ";")
 }
 
-func (c *Cluster) uniqueTags(text string) string {
-	style := parseAs("tag-style", c.tagStyle)
+// uniqueTags drops repeated tags, and applies the case and the order that the tag style asks for.
+func uniqueTags(tagStyle, text string) string {
+	style := parseAs("tag-style", tagStyle)
 	if !style.on("case-sensitive") {
 		text = strings.ToLower(text)
 	}

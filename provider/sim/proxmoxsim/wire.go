@@ -214,10 +214,10 @@ func (r *call) read(req *http.Request) (reply, error) {
 }
 
 // parseForm splits at semicolons too, and cuts a value at an unescaped equals sign.
-func parseForm(form string) url.Values {
+func parseForm(text string) url.Values {
 	values := url.Values{}
 	decode := func(text string) string { return unescape(strings.ReplaceAll(text, "+", " ")) }
-	for pair := range strings.FieldsFuncSeq(form, func(r rune) bool { return r == '&' || r == ';' }) {
+	for pair := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '&' || r == ';' }) {
 		parts := append(strings.Split(pair, "="), "")
 		values.Add(decode(parts[0]), decode(parts[1]))
 	}
@@ -234,7 +234,7 @@ func unescape(text string) string {
 func parseJSON(body []byte, into url.Values) (complaint string) {
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.UseNumber()
-	var fields object
+	var fields map[string]any
 	if err := decoder.Decode(&fields); err != nil {
 		return "malformed JSON string: " + err.Error()
 	}
@@ -247,7 +247,11 @@ func parseJSON(body []byte, into url.Values) (complaint string) {
 			switch item := item.(type) {
 			case nil:
 			case bool:
-				into.Add(name, fmt.Sprint(flag(item)))
+				digit := "0"
+				if item {
+					digit = "1"
+				}
+				into.Add(name, digit)
 			default:
 				into.Add(name, fmt.Sprint(item))
 			}
