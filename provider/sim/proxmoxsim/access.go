@@ -10,6 +10,10 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/form"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/identity"
 )
 
 // AdminUser has the Administrator role, as has its token [Cluster.Token]. It is not root@pam.
@@ -81,7 +85,7 @@ var roles = map[string]string{
 	"PVEMappingAdmin": `Mapping\..*`, "PVEMappingUser": `Mapping\.(Audit|Use)`, "PVESysAdmin": `Sys\.(Audit|Console|Syslog)`,
 }
 
-func privilegesOf(version release) []string {
+func privilegesOf(version config.Release) []string {
 	if version < 900 {
 		return strings.Fields(commonPrivileges + " VM.Monitor")
 	}
@@ -114,9 +118,9 @@ func (c *Cluster) newACL(grants []Grant) map[string]map[string]bool {
 
 func (c *Cluster) addBuiltinAccounts() {
 	for _, id := range []string{rootUser, AdminUser} {
-		c.addUser(User{ID: id, Password: c.identity.password, Grants: []Grant{{Path: "/", Role: "Administrator"}}})
+		c.addUser(User{ID: id, Password: c.identity.Password, Grants: []Grant{{Path: "/", Role: "Administrator"}}})
 	}
-	c.addToken(Token{ID: adminToken, Secret: c.identity.tokenSecret})
+	c.addToken(Token{ID: adminToken, Secret: c.identity.TokenSecret})
 }
 
 var userPattern = regexp.MustCompile(`^[^\s:/!@]+@[A-Za-z][\w.-]+$`)
@@ -130,16 +134,16 @@ func (c *Cluster) addToken(token Token) string {
 	user, name, _ := strings.Cut(token.ID, "!")
 	dieIf(name == "" || c.accounts[user] == nil, "%q is not a token id of an existing user, like alice@pve!ci", token.ID)
 	dieIf(!token.Separated && len(token.Grants) > 0, "the grants of token %q count only if it is separated", token.ID)
-	secret := cmp.Or(token.Secret, newUUID())
+	secret := cmp.Or(token.Secret, identity.NewUUID())
 	c.accounts[token.ID] = &account{secret: secret, separated: token.Separated, acl: c.newACL(token.Grants)}
 	return token.ID + "=" + secret
 }
 
 // Token returns the administrator's API token, as user@realm!name=secret.
-func (c *Cluster) Token() string { return adminToken + "=" + c.identity.tokenSecret }
+func (c *Cluster) Token() string { return adminToken + "=" + c.identity.TokenSecret }
 
 // Password returns the password of [AdminUser] and of root@pam.
-func (c *Cluster) Password() string { return c.identity.password }
+func (c *Cluster) Password() string { return c.identity.Password }
 
 // AddUser creates or replaces a user.
 func (c *Cluster) AddUser(user User) error { return c.stage(func(*proc) { c.addUser(user) }) }
@@ -163,7 +167,7 @@ func (r *call) authenticate(req *http.Request) (denied string) {
 		return ""
 	}
 	if value, isToken := strings.CutPrefix(req.Header.Get("Authorization"), "PVEAPIToken"); isToken && value != "" {
-		id, secret, _ := strings.Cut(unescape(value[1:]), "=")
+		id, secret, _ := strings.Cut(form.Unescape(value[1:]), "=")
 		if a := r.accounts[id]; a == nil || a.secret != secret || !strings.Contains(id, "!") {
 			return "Authentication failed!"
 		}
@@ -174,7 +178,7 @@ func (r *call) authenticate(req *http.Request) (denied string) {
 	if err != nil {
 		return "No ticket"
 	}
-	t, issued := r.tickets[unescape(cookie.Value)]
+	t, issued := r.tickets[form.Unescape(cookie.Value)]
 	if !issued || time.Since(t.issued) > ticketLife {
 		return "permission denied - invalid PVE ticket"
 	}
@@ -198,7 +202,7 @@ func login(r *call) any {
 	}
 	value := fmt.Sprintf("PVE:%s:%08X::%s", user, time.Now().Unix(), rand.Text())
 	// A user's CSRF token goes with any of their tickets.
-	t := ticket{user: user, issued: time.Now(), csrf: fmt.Sprintf("%08X:%s", r.born.Unix(), digestOf(user, r.identity.password))}
+	t := ticket{user: user, issued: time.Now(), csrf: fmt.Sprintf("%08X:%s", r.born.Unix(), config.DigestOf(user, r.identity.Password))}
 	r.tickets[value] = t
 	return object{"username": user, "ticket": value, "CSRFPreventionToken": t.csrf, "clustername": r.name, "cap": object{}}
 }
@@ -258,7 +262,7 @@ func showPermissions(r *call) any {
 	}
 	dieIf(r.accounts[id] == nil, "no such user ('%s')", id)
 	paths := map[string]bool{r.args["path"]: true}
-	if !r.args.has("path") {
+	if !r.args.Has("path") {
 		paths = map[string]bool{"/": true, "/access": true, "/access/groups": true, "/nodes": true, "/pool": true, "/sdn": true, "/storage": true, "/vms": true}
 		for _, a := range r.accounts {
 			for path := range a.acl {
@@ -277,7 +281,7 @@ func showPermissions(r *call) any {
 				held[name] = 1
 			}
 		}
-		if len(held) > 0 || r.args.has("path") {
+		if len(held) > 0 || r.args.Has("path") {
 			result[path] = held
 		}
 	}

@@ -8,6 +8,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/flock"
 )
 
 // specError is a mistake in a Spec, at a path spelled like the keys of a cluster file.
@@ -42,7 +45,7 @@ func (c *Cluster) build(spec Spec) error {
 	each("bridges", len(spec.Bridges), func(_ *proc, i int) { mustBe("bridge", spec.Bridges[i]) })
 	each("nodes", len(spec.Nodes), func(_ *proc, i int) { c.addNode(spec.Nodes[i], spec.Bridges) })
 	each("storages", len(spec.Storages), func(_ *proc, i int) { c.addStorage(spec.Storages[i]) })
-	each("pools", len(spec.Pools), func(p *proc, i int) { p.invoke("POST", "/pools", settings{"poolid": spec.Pools[i]}) })
+	each("pools", len(spec.Pools), func(p *proc, i int) { p.invoke("POST", "/pools", config.Settings{"poolid": spec.Pools[i]}) })
 	each("mappings", len(spec.Mappings), func(_ *proc, i int) { c.addMapping(spec.Mappings[i]) })
 	each("volumes", len(spec.Volumes), func(_ *proc, i int) { c.addVolume(spec.Volumes[i]) })
 	each("vms", len(spec.VMs), func(p *proc, i int) { p.addVM(spec.VMs[i]) })
@@ -56,7 +59,7 @@ func (c *Cluster) build(spec Spec) error {
 }
 
 func mustBe(format, value string) {
-	err := formats[format](value)
+	err := config.Formats[format](value)
 	dieIf(err != nil, "%q is no valid %s: %v", value, format, err)
 }
 
@@ -78,7 +81,7 @@ func (c *Cluster) addNode(spec NodeSpec, bridges []string) {
 	}
 	spec.CPUs, spec.Memory = cmp.Or(spec.CPUs, 64), cmp.Or(spec.Memory, TiB)
 	c.nodes = append(c.nodes, &node{
-		NodeSpec: spec, address: fmt.Sprintf("192.0.2.%d", 11+len(c.nodes)), workers: flock{slots: apiWorkers},
+		NodeSpec: spec, address: fmt.Sprintf("192.0.2.%d", 11+len(c.nodes)), workers: flock.Lock{Slots: apiWorkers},
 	})
 }
 
@@ -100,7 +103,7 @@ func (c *Cluster) addStorage(spec StorageSpec) {
 	kind, known := storageKinds[spec.Type]
 	dieIf(!known, "unknown storage type %q: use one of %s", spec.Type, choices(storageKinds))
 	dieIf(c.findStorage(spec.Name) != nil, "storage %q is listed twice", spec.Name)
-	spec.Content = splitList(cmp.Or(strings.ToLower(strings.Join(spec.Content, ",")), "images"))
+	spec.Content = config.SplitList(cmp.Or(strings.ToLower(strings.Join(spec.Content, ",")), "images"))
 	allowed := []string{"images", "rootdir"}
 	if kind.files {
 		allowed = append(allowed, "iso", "import", "vztmpl", "snippets", "backup")
@@ -150,7 +153,7 @@ func (c *Cluster) addVolume(spec VolumeSpec) {
 
 func (p *proc) addVM(spec VMSpec) {
 	p.node = p.namedNode(spec.Node)
-	id, params := strconv.Itoa(spec.ID), settings(spec.Config).clone()
+	id, params := strconv.Itoa(spec.ID), config.Settings(spec.Config).Clone()
 	mustBe("vmid", id)
 	dieIf(spec.Template && spec.Running, "a template cannot be running")
 	if spec.Container {

@@ -4,23 +4,26 @@ import (
 	"cmp"
 	"fmt"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/identity"
 )
 
 // cloning is a clone request that has passed its checks.
 type cloning struct {
 	*call
 	source *vm
-	conf   settings
+	conf   config.Settings
 	newID  int
 	target *node
 	full   bool
 }
 
 func (r *call) checkClone() *cloning {
-	c := &cloning{call: r, newID: r.args.number("newid", 0), target: r.clusterNode(cmp.Or(r.args["target"], r.node.Name))}
+	c := &cloning{call: r, newID: r.args.Number("newid", 0), target: r.clusterNode(cmp.Or(r.args["target"], r.node.Name))}
 	r.needOnVM(c.newID, r.args["pool"], "VM.Allocate")
 	r.checkPool()
-	if r.args.has("storage") {
+	if r.args.Has("storage") {
 		st := r.imageStoreOn(r.node, r.args["storage"])
 		r.storeOn(c.target, st.Name)
 		dieIf(c.target != r.node && !st.Shared, "can't clone to non-shared storage '%s'", st.Name)
@@ -28,16 +31,16 @@ func (r *call) checkClone() *cloning {
 	c.source = r.locate(r.vmid)
 	c.source.checkLock()
 	c.conf = c.source.conf
-	if r.args.has("snapname") {
+	if r.args.Has("snapname") {
 		c.conf = c.source.snapshot(r.args["snapname"])
 	}
-	c.full = r.args.on("full") || (!r.args.has("full") && !c.source.conf.on("template"))
+	c.full = r.args.On("full") || (!r.args.Has("full") && !c.source.conf.On("template"))
 	for _, name := range []string{"storage", "format"} {
-		dieIf(!c.full && r.args.has(name), "parameter '%s' not allowed for linked clones", name)
+		dieIf(!c.full && r.args.Has(name), "parameter '%s' not allowed for linked clones", name)
 	}
-	for _, d := range c.conf.drives() {
-		if vol := r.describeOn(r.node, d.file()); vol != nil {
-			if !d.isCDROM() {
+	for _, d := range c.conf.Drives() {
+		if vol := r.describeOn(r.node, d.File()); vol != nil {
+			if !d.IsCDROM() {
 				r.need("/storage/"+cmp.Or(r.args["storage"], vol.store.Name), "Datastore.AllocateSpace")
 			}
 			dieIf(c.target != r.node && !vol.store.Shared, "can't clone VM to node '%s' (VM uses local storage)", c.target.Name)
@@ -50,15 +53,17 @@ func (r *call) checkClone() *cloning {
 	if other := r.vms[c.newID]; other != nil {
 		dieIf(other.node == r.node && !other.container, "unable to create VM %d: config file already exists", c.newID)
 	}
-	for _, d := range c.conf.drives() {
-		vol := r.describeOn(r.node, d.file())
-		dieIf(vol == nil && !d.isMedium(), "unable to parse volume ID '%s'", d.file())
-		dieIf(!d.isMedium() && c.links(d) && !vol.isBase(), "Linked clone feature is not supported for '%s' (%s)", d.file(), d.key)
+	for _, d := range c.conf.Drives() {
+		vol := r.describeOn(r.node, d.File())
+		dieIf(vol == nil && !d.IsMedium(), "unable to parse volume ID '%s'", d.File())
+		dieIf(!d.IsMedium() && c.links(d) && !vol.isBase(), "Linked clone feature is not supported for '%s' (%s)", d.File(), d.Key)
 	}
 	return c
 }
 
-func (c *cloning) links(d drive) bool { return !c.full && !d.isCloudInit() && d.key != "tpmstate0" }
+func (c *cloning) links(d config.Drive) bool {
+	return !c.full && !d.IsCloudInit() && d.Key != "tpmstate0"
+}
 
 func cloneVM(r *call) any {
 	shared := !r.checkClone().source.running()
@@ -66,7 +71,7 @@ func cloneVM(r *call) any {
 		// Until the task has claimed the VMID, other clones to it are accepted too.
 		p.sleep(p.timings.Clone / 4)
 		p.lockVMFor(r.vmid, shared, time.Second, func() {
-			p.lockVMFor(r.args.number("newid", 0), false, time.Second, func() { r.checkClone().run(p) })
+			p.lockVMFor(r.args.Number("newid", 0), false, time.Second, func() { r.checkClone().run(p) })
 		})
 	})
 }
@@ -74,13 +79,13 @@ func cloneVM(r *call) any {
 func (c *cloning) run(p *proc) {
 	dieIf(p.vms[c.newID] != nil, "close (rename) atomic file '/etc/pve/nodes/%s/qemu-server/%d.conf' failed: File exists", p.node.Name, c.newID)
 	conf, drives := c.inherited()
-	v := p.claim(c.newID, settings{"lock": "clone", "description": " qmclone temporary file"})
+	v := p.claim(c.newID, config.Settings{"lock": "clone", "description": " qmclone temporary file"})
 	v.guest, p.onInterrupt = c.source.guest, "interrupted by signal"
 	err := p.allOrNothing(func(made *[]*volume) {
 		p.sleep(p.timings.Clone * 3 / 4)
 		for _, d := range drives {
-			conf[d.key] = c.cloneDrive(p, d, made).String()
-			v.conf = conf.updated(settings{"lock": "clone"})
+			conf[d.Key] = c.cloneDrive(p, d, made).String()
+			v.conf = conf.Updated(config.Settings{"lock": "clone"})
 		}
 		p.work(0)
 	})
@@ -94,19 +99,19 @@ func (c *cloning) run(p *proc) {
 }
 
 // inherited is the new configuration, and apart from it the drives that are yet to be copied.
-func (c *cloning) inherited() (conf settings, drives []drive) {
-	conf = c.conf.without(append(c.conf.keysOf("unused"), "template", "parent", "snaptime", "vmstate")...)
+func (c *cloning) inherited() (conf config.Settings, drives []config.Drive) {
+	conf = c.conf.Without(append(c.conf.KeysOf("unused"), "template", "parent", "snaptime", "vmstate")...)
 	for _, key := range sortedKeys(conf) {
-		if family(key) == "net" {
-			conf[key] = printNIC(parseAs("net", conf[key]).without("macaddr"))
-		} else if isDrive(key) && !parseDrive(key, conf[key]).isMedium() {
-			drives = append(drives, parseDrive(key, conf[key]))
+		if config.Family(key) == "net" {
+			conf[key] = printNIC(config.ParseAs("net", conf[key]).Without("macaddr"))
+		} else if config.IsDrive(key) && !config.ParseDrive(key, conf[key]).IsMedium() {
+			drives = append(drives, config.ParseDrive(key, conf[key]))
 			delete(conf, key)
 		}
 	}
-	conf["smbios1"] = printProperties("", parseAs("smbios", conf["smbios1"]).updated(settings{"uuid": newUUID()}))
-	if conf.has("vmgenid") {
-		conf["vmgenid"] = newUUID()
+	conf["smbios1"] = config.PrintProperties("", config.ParseAs("smbios", conf["smbios1"]).Updated(config.Settings{"uuid": identity.NewUUID()}))
+	if conf.Has("vmgenid") {
+		conf["vmgenid"] = identity.NewUUID()
 	}
 	conf["name"] = cmp.Or(c.args["name"], "Copy-of-VM-"+cmp.Or(conf["name"], fmt.Sprint(c.vmid)))
 	if c.args["description"] != "" {
@@ -115,17 +120,17 @@ func (c *cloning) inherited() (conf settings, drives []drive) {
 	return conf, drives
 }
 
-func (c *cloning) cloneDrive(p *proc, d drive, made *[]*volume) drive {
+func (c *cloning) cloneDrive(p *proc, d config.Drive, made *[]*volume) config.Drive {
 	if !c.links(d) {
-		to := p.storeOn(p.node, cmp.Or(c.args["storage"], p.describeOn(p.node, d.file()).store.Name))
+		to := p.storeOn(p.node, cmp.Or(c.args["storage"], p.describeOn(p.node, d.File()).store.Name))
 		vol := p.copyDrive(c.source, d, c.newID, to, c.args, made)
-		if source := p.lookUp(p.node, d.file()); source != nil {
+		if source := p.lookUp(p.node, d.File()); source != nil {
 			vol.token = cmp.Or(source.snapshots[c.args["snapname"]], vol.token)
 		}
 		return onVolume(d, vol)
 	}
-	p.log("create linked clone of drive %s (%s)", d.key, d.file())
-	base := p.existing(d.file())
+	p.log("create linked clone of drive %s (%s)", d.Key, d.File())
+	base := p.existing(d.File())
 	vol := p.allocate(base.store, c.newID, "", base.store.formatFor("qcow2"), base.size)
 	*made = append(*made, vol)
 	vol.token = base.token
@@ -140,7 +145,7 @@ func makeTemplate(r *call) any {
 		v := r.load(r.vmid)
 		v.checkLock()
 		dieIf(len(v.snapshots) > 0, "unable to create template, because VM contains snapshots")
-		dieIf(v.conf.on("template") && !r.args.has("disk"), "you can't convert a template to a template")
+		dieIf(v.conf.On("template") && !r.args.Has("disk"), "you can't convert a template to a template")
 		dieIf(v.running(), "you can't convert a VM to template if VM is running")
 		return v
 	}
@@ -155,13 +160,13 @@ func makeTemplate(r *call) any {
 
 // convertToBase renames every disk, also one that belongs to another VM.
 func (p *proc) convertToBase(v *vm, only string) {
-	for _, d := range v.conf.drives() {
-		if d.isCDROM() || cmp.Or(only, d.key) != d.key {
+	for _, d := range v.conf.Drives() {
+		if d.IsCDROM() || cmp.Or(only, d.Key) != d.Key {
 			continue
 		}
-		if vol := p.existing(d.file()); vol != nil && vol.store.Type != "lvm" && !vol.isBase() {
+		if vol := p.existing(d.File()); vol != nil && vol.store.Type != "lvm" && !vol.isBase() {
 			vol.rename(baseName(vol.name))
-			v.conf[d.key] = onVolume(d, vol).String()
+			v.conf[d.Key] = onVolume(d, vol).String()
 		}
 	}
 }

@@ -19,6 +19,10 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/flock"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/identity"
 )
 
 // DefaultVersion is the Proxmox VE release simulated when [Options] names none.
@@ -38,10 +42,10 @@ type Options struct {
 
 // Cluster is a simulated Proxmox VE cluster, and the [http.Handler] of its API.
 type Cluster struct {
-	version  release
+	version  config.Release
 	speed    float64
 	timings  Timings
-	identity *identity
+	identity *identity.Identity
 	born     time.Time
 	done     chan struct{}
 	procs    sync.WaitGroup
@@ -60,7 +64,7 @@ type Cluster struct {
 	nodes       []*node
 	storages    []*storage
 	vms         map[int]*vm
-	flocks      map[string]*flock
+	flocks      map[string]*flock.Lock
 	tasks       []*task
 	tasksByID   map[string]*task
 	lastPID     int
@@ -75,35 +79,29 @@ type Cluster struct {
 	ha          haState
 }
 
-// release is a Proxmox VE version as 100*major + minor.
-type release int
-
 var (
-	releases       = map[string]release{"8.2": 802, "8.3": 803, "8.4": 804, "9.0": 900, "9.1": 901, "9.2": 902}
 	versionPattern = regexp.MustCompile(`^v?(\d+\.\d+)(\.\d+)?$`)
 )
-
-func (r release) String() string { return fmt.Sprintf("%d.%d", r/100, r%100) }
 
 // New builds a cluster with an identity of its own. Close it when done.
 func New(opts Options) (*Cluster, error) {
 	m := versionPattern.FindStringSubmatch(strings.TrimSpace(cmp.Or(opts.Version, DefaultVersion)))
-	if m == nil || releases[m[1]] == 0 {
-		return nil, fmt.Errorf("unknown Proxmox VE version %q: use one of %s", opts.Version, choices(releases))
+	if m == nil || config.Releases[m[1]] == 0 {
+		return nil, fmt.Errorf("unknown Proxmox VE version %q: use one of %s", opts.Version, choices(config.Releases))
 	}
 	if opts.Speed < 0 || math.IsNaN(opts.Speed) || math.IsInf(opts.Speed, 0) {
 		return nil, fmt.Errorf("speed must be a positive number, not %v", opts.Speed)
 	}
 	c := &Cluster{
-		version: releases[m[1]], speed: cmp.Or(opts.Speed, 1), born: time.Now(), done: make(chan struct{}),
-		faults: map[string]bool{}, vms: map[int]*vm{}, flocks: map[string]*flock{}, leases: map[string]int{},
+		version: config.Releases[m[1]], speed: cmp.Or(opts.Speed, 1), born: time.Now(), done: make(chan struct{}),
+		faults: map[string]bool{}, vms: map[int]*vm{}, flocks: map[string]*flock.Lock{}, leases: map[string]int{},
 		tasksByID: map[string]*task{}, lastPID: 4000, samples: map[int]sample{},
 		accounts: map[string]*account{}, tickets: map[string]ticket{}, pools: map[string]*pool{},
 		mappings: map[string]*mapping{}, downloads: map[string]Download{},
-		ha: haState{resources: map[int]*haResource{}, sections: map[string]settings{}},
+		ha: haState{resources: map[int]*haResource{}, sections: map[string]config.Settings{}},
 	}
 	var err error
-	c.identity, err = newIdentity()
+	c.identity, err = identity.New()
 	if err != nil {
 		return nil, err
 	}

@@ -6,10 +6,12 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
 func (s *storage) configRow() object {
-	row := object{"storage": s.Name, "type": s.Type, "content": strings.Join(s.Content, ","), "digest": digestOf(s.StorageSpec)}
+	row := object{"storage": s.Name, "type": s.Type, "content": strings.Join(s.Content, ","), "digest": config.DigestOf(s.StorageSpec)}
 	if s.Shared {
 		row["shared"] = 1
 	}
@@ -68,14 +70,14 @@ func listStorages(r *call) any {
 	target := cmp.Or(r.args["target"], r.node.Name)
 	for _, s := range r.storages {
 		if !r.seesStorage(s) || cmp.Or(r.args["storage"], s.Name) != s.Name ||
-			(r.args.has("content") && !slices.ContainsFunc(splitList(r.args["content"]), s.holds)) ||
-			(r.args.on("enabled") && s.stores[r.node.Name] == nil) ||
+			(r.args.Has("content") && !slices.ContainsFunc(config.SplitList(r.args["content"]), s.holds)) ||
+			(r.args.On("enabled") && s.stores[r.node.Name] == nil) ||
 			(target != r.node.Name && (!s.Shared || s.stores[target] == nil)) {
 			continue
 		}
 		row := r.statusRow(s)
 		row["storage"] = s.Name
-		if r.args.on("format") {
+		if r.args.On("format") {
 			valid := object{}
 			for _, format := range s.formats() {
 				valid[format] = 1
@@ -148,7 +150,7 @@ func allocateContent(r *call) any {
 	st, name := r.storeOn(r.node, r.args["storage"]), r.args["filename"]
 	dieIf(!st.holds("images"), "storage '%s' does not support vm images", st.Name)
 	size := r.args["size"]
-	if integerPattern.MatchString(size) {
+	if config.IntegerPattern.MatchString(size) {
 		size += "K"
 	}
 	format := cmp.Or(r.args["format"], "raw")
@@ -204,5 +206,5 @@ func deleteContent(r *call) any {
 		p.free(named)
 		p.log("Removed volume '%s'", named.id())
 	})
-	return r.awaitOrDetach(t, r.args.number("delay", 0), "")
+	return r.awaitOrDetach(t, r.args.Number("delay", 0), "")
 }

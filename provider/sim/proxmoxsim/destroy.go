@@ -1,11 +1,15 @@
 package proxmoxsim
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
+)
 
 func (r *call) checkDestroy() *vm {
 	v := r.load(r.vmid)
 	v.checkProtection(fmt.Sprintf("can't remove VM %d", v.id))
-	dieIf(r.ha.resources[v.id] != nil && !r.args.on("purge"), "unable to remove VM %d - used in HA resources and purge parameter not set.", v.id)
+	dieIf(r.ha.resources[v.id] != nil && !r.args.On("purge"), "unable to remove VM %d - used in HA resources and purge parameter not set.", v.id)
 	dieIf(v.running(), "VM %d is running - destroy failed", v.id)
 	return v
 }
@@ -18,22 +22,22 @@ func destroyVM(r *call) any {
 		if v.conf["lock"] != "suspended" {
 			r.unlocked(v)
 		}
-		for _, d := range v.conf.volumes() {
-			vol := p.lookUp(p.node, d.file())
-			dieIf(v.conf.on("template") && vol != nil && vol.hasLinkedClones(), "base volume '%s' is still in use by linked cloned", d.file())
+		for _, d := range v.conf.Volumes() {
+			vol := p.lookUp(p.node, d.File())
+			dieIf(v.conf.On("template") && vol != nil && vol.hasLinkedClones(), "base volume '%s' is still in use by linked cloned", d.File())
 		}
 		p.freeOwned(v)
 		if !v.destroyTried && p.faults[StalledDestroy] {
 			v.destroyTried = true
 			p.stall(nil)
 		}
-		if r.args.on("destroy-unreferenced-disks") {
+		if r.args.On("destroy-unreferenced-disks") {
 			p.freeUnreferenced(v)
 		}
 		p.work(p.timings.Destroy)
 		p.actor.DeleteGuest(v.judged)
 		p.forgetVM(v.id)
-		if r.args.on("purge") {
+		if r.args.On("purge") {
 			p.log("purging VM %d from related configurations..", v.id)
 			p.ha.remove(v.id, true)
 		}
@@ -42,23 +46,23 @@ func destroyVM(r *call) any {
 
 // freeOwned swallows every failure, so the task can end well and leave orphans.
 func (p *proc) freeOwned(v *vm) {
-	drives := v.conf.volumes()
+	drives := v.conf.Volumes()
 	for _, name := range sortedKeys(v.snapshots) {
 		if state := v.snapshots[name]["vmstate"]; state != "" {
-			drives = append(drives, parseDrive("vmstate", state))
+			drives = append(drives, config.ParseDrive("vmstate", state))
 		}
 	}
 	seen := map[string]bool{}
-	for _, d := range append(drives, v.pending.drives()...) {
+	for _, d := range append(drives, v.pending.Drives()...) {
 		vol := p.owned(v, d)
-		if vol == nil || seen[d.file()] {
+		if vol == nil || seen[d.File()] {
 			continue
 		}
-		seen[d.file()] = true
+		seen[d.File()] = true
 		if err := try(func() { p.free(vol) }); err != nil && p.version >= 902 {
-			p.warn("Could not remove disk '%s', check manually: %s", d.file(), err)
+			p.warn("Could not remove disk '%s', check manually: %s", d.File(), err)
 		} else if err != nil {
-			p.log("Could not remove disk '%s', check manually: %s", d.file(), err)
+			p.log("Could not remove disk '%s', check manually: %s", d.File(), err)
 		}
 	}
 }

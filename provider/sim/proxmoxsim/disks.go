@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
-func (v *vm) drive(key string) drive {
-	dieIf(!v.conf.has(key), "disk '%s' does not exist", key)
-	return parseDrive(key, v.conf[key])
+func (v *vm) drive(key string) config.Drive {
+	dieIf(!v.conf.Has(key), "disk '%s' does not exist", key)
+	return config.ParseDrive(key, v.conf[key])
 }
 
 func resize(r *call) any {
@@ -18,9 +20,9 @@ func resize(r *call) any {
 		v := p.load(r.vmid)
 		r.checkConfigDigest(v)
 		d := r.unlocked(v).drive(r.args["disk"])
-		dieIf(d.isCDROM(), "you can't resize a cdrom")
-		vol := p.existing(d.file())
-		dieIf(vol == nil, "unable to parse volume ID '%s'", d.file())
+		dieIf(d.IsCDROM(), "you can't resize a cdrom")
+		vol := p.existing(d.File())
+		dieIf(vol == nil, "unable to parse volume ID '%s'", d.File())
 		p.need(vol.store.aclPath(), "Datastore.AllocateSpace")
 		amount, relative := strings.CutPrefix(r.args["size"], "+")
 		size := parseSize(amount) + Size(flag(relative))*vol.size
@@ -33,51 +35,51 @@ func resize(r *call) any {
 		p.actor.Alter(p.testify(vol), v.judged)
 		p.work(p.timings.Resize)
 		// The storage rounds up, but the configuration records what was asked for.
-		vol.size, d.settings["size"] = vol.store.roundUp(size), size.String()
-		v.conf[d.key] = d.String()
+		vol.size, d.Settings["size"] = vol.store.roundUp(size), size.String()
+		v.conf[d.Key] = d.String()
 	})
 }
 
 // copyDrive makes a full copy for a clone or a move. That of a cloud-init drive is blank.
-func (p *proc) copyDrive(v *vm, d drive, owner int, to *store, args settings, made *[]*volume) *volume {
-	p.log("create full clone of drive %s (%s)", d.key, d.file())
-	format := to.formatFor(cmp.Or(args["format"], p.describeOn(p.node, d.file()).format))
-	if d.isCloudInit() {
+func (p *proc) copyDrive(v *vm, d config.Drive, owner int, to *store, args config.Settings, made *[]*volume) *volume {
+	p.log("create full clone of drive %s (%s)", d.Key, d.File())
+	format := to.formatFor(cmp.Or(args["format"], p.describeOn(p.node, d.File()).format))
+	if d.IsCloudInit() {
 		*made = append(*made, p.allocate(to, owner, to.imageName(owner, "cloudinit", format), format, 4*MiB))
 		return (*made)[len(*made)-1]
 	}
-	live := v.running() && !d.isUnused() && !args.has("snapname")
-	if d.key == "tpmstate0" {
+	live := v.running() && !d.IsUnused() && !args.Has("snapname")
+	if d.Key == "tpmstate0" {
 		dieIf(live && owner == v.id, "cannot move TPM state while VM is running")
 		live, format = false, "raw"
 	}
-	source := p.existing(d.file())
+	source := p.existing(d.File())
 	dieIf(live && p.clashesWithIOURing(d, source.store, to), "target storage is known to cause issues with aio=io_uring (used by current drive)")
 	vol := p.allocate(to, owner, "", format, source.size)
 	*made = append(*made, vol)
 	if live {
-		p.mirror(d.key, source, vol, args.number("bwlimit", 0))
+		p.mirror(d.Key, source, vol, args.Number("bwlimit", 0))
 	} else {
-		p.copyOffline(source, vol, args.number("bwlimit", 0))
+		p.copyOffline(source, vol, args.Number("bwlimit", 0))
 	}
 	return vol
 }
 
-func (c *Cluster) clashesWithIOURing(d drive, from, to *store) bool {
+func (c *Cluster) clashesWithIOURing(d config.Drive, from, to *store) bool {
 	unsafe := func(st *store) bool { return st.Type == "lvm" || st.Type == "cifs" }
-	uses := d.settings["aio"] == "io_uring" || (!d.has("aio") && !unsafe(from) && c.version < 900)
+	uses := d.Settings["aio"] == "io_uring" || (!d.Has("aio") && !unsafe(from) && c.version < 900)
 	return uses && unsafe(to) && from != to
 }
 
 func moveDisk(r *call) any {
-	if both := r.args.has("storage"); both == r.args.has("target-vmid") {
+	if both := r.args.Has("storage"); both == r.args.Has("target-vmid") {
 		text := "both 'storage' and 'target-vmid' missing, either needs to be set"
 		if both {
 			text = "either set 'storage' or 'target-vmid', but not both"
 		}
-		badParams(settings{"storage": text, "target-vmid": text})
+		badParams(config.Settings{"storage": text, "target-vmid": text})
 	}
-	if r.args.has("target-vmid") {
+	if r.args.Has("target-vmid") {
 		return reassignDisk(r)
 	}
 	r.need("/storage/"+r.args["storage"], "Datastore.AllocateSpace")
@@ -89,47 +91,47 @@ func moveDisk(r *call) any {
 		err := p.allOrNothing(func(made *[]*volume) {
 			vol = p.copyDrive(v, d, v.id, p.storeOn(p.node, r.args["storage"]), r.args, made)
 			p.work(0)
-			p.existing(d.file())
+			p.existing(d.File())
 		})
 		dieIf(err != nil, "storage migration failed: %s", err)
 		p.actor.Alter(p.testify(source.actual()), v.judged)
 		source.actual().judged, vol.judged = p.actor.Move(source.actual().judged, source.actual().owner != v.id)
 		// A pending string for the slot still names the old volume.
-		v.conf[d.key] = onVolume(d, vol).String()
-		if v.conf.on("template") {
-			p.convertToBase(v, d.key)
+		v.conf[d.Key] = onVolume(d, vol).String()
+		if v.conf.On("template") {
+			p.convertToBase(v, d.Key)
 		}
-		if r.args.on("delete") || d.isCloudInit() {
+		if r.args.On("delete") || d.IsCloudInit() {
 			p.bestEffort(func() { p.free(source) })
 		} else {
-			v.addUnused(d.file())
+			v.addUnused(d.File())
 			v.tidy()
 		}
 	})
 }
 
-func (r *call) checkMove() (*vm, drive, *volume) {
+func (r *call) checkMove() (*vm, config.Drive, *volume) {
 	v := r.load(r.vmid)
 	v.checkLock()
 	checkDigest(r.args["digest"], v.digest())
 	d := v.drive(r.args["disk"])
-	dieIf(d.isMedium(), "you can't move a cdrom")
-	source := r.describeOn(r.node, d.file())
-	dieIf(source == nil, "unable to parse volume ID '%s'", d.file())
+	dieIf(d.IsMedium(), "you can't move a cdrom")
+	source := r.describeOn(r.node, d.File())
+	dieIf(source == nil, "unable to parse volume ID '%s'", d.File())
 	sameFormat := cmp.Or(r.args["format"], source.format) == source.format || (r.version < 803 && !source.store.files)
 	dieIf(source.store.Name == r.args["storage"] && sameFormat, "you can't move to the same storage with same format")
 	r.imageStoreOn(r.node, r.args["storage"])
-	dieIf(r.args.on("delete") && v.usesElsewhere(d), "you can't move a disk with snapshots and delete the source")
+	dieIf(r.args.On("delete") && v.usesElsewhere(d), "you can't move a disk with snapshots and delete the source")
 	return v, d, source
 }
 
 func reassignDisk(r *call) any {
-	targetID, key := r.args.number("target-vmid", 0), cmp.Or(r.args["target-disk"], r.args["disk"])
+	targetID, key := r.args.Number("target-vmid", 0), cmp.Or(r.args["target-disk"], r.args["disk"])
 	r.need(vmPath(targetID), "VM.Config.Disk")
 	badParamIf(targetID == r.vmid, "target-vmid", "must be different than source VMID to reassign disk")
 	_, _, d := r.checkReassign(targetID, key)
-	r.need(r.describeOn(r.node, d.file()).store.aclPath(), "Datastore.AllocateSpace")
-	return r.fork("qmmove", fmt.Sprintf("%d-%s>%d-%s", r.vmid, d.key, targetID, key), func(p *proc) {
+	r.need(r.describeOn(r.node, d.File()).store.aclPath(), "Datastore.AllocateSpace")
+	return r.fork("qmmove", fmt.Sprintf("%d-%s>%d-%s", r.vmid, d.Key, targetID, key), func(p *proc) {
 		p.lockVM(r.vmid, func() {
 			p.lockVM(targetID, func() {
 				source, target, d := r.checkReassign(targetID, key)
@@ -139,28 +141,28 @@ func reassignDisk(r *call) any {
 	})
 }
 
-func (p *proc) reassign(source, target *vm, d drive, key string) {
-	p.log("moving disk '%s' from VM '%d' to '%d'", d.key, source.id, target.id)
+func (p *proc) reassign(source, target *vm, d config.Drive, key string) {
+	p.log("moving disk '%s' from VM '%d' to '%d'", d.Key, source.id, target.id)
 	p.work(p.timings.Config)
-	vol := p.existing(d.file())
+	vol := p.existing(d.File())
 	p.actor.Alter(p.testify(vol), source.judged)
 	p.lockStorage(vol.store, &vol.store.lock, func() {
 		p.sleep(p.timings.Allocate)
 		vol.rename(vol.store.freeDiskName(target.id, vol.format))
 	})
-	if order := bootOrder(source.conf["boot"]); slices.Contains(order, d.key) {
-		source.conf["boot"] = printBootOrder(slices.DeleteFunc(order, func(device string) bool { return device == d.key }))
+	if order := config.BootOrder(source.conf["boot"]); slices.Contains(order, d.Key) {
+		source.conf["boot"] = config.PrintBootOrder(slices.DeleteFunc(order, func(device string) bool { return device == d.Key }))
 	}
-	p.log("removing disk '%s' from VM '%d' config", d.key, source.id)
-	delete(source.conf, d.key)
-	if family(key) == "unused" {
+	p.log("removing disk '%s' from VM '%d' config", d.Key, source.id)
+	delete(source.conf, d.Key)
+	if config.Family(key) == "unused" {
 		target.conf[key] = vol.id()
 		return
 	}
-	(&update{values: settings{key: onVolume(d, vol).String()}}).apply(p, target)
+	(&update{values: config.Settings{key: onVolume(d, vol).String()}}).apply(p, target)
 }
 
-func (r *call) checkReassign(targetID int, key string) (source, target *vm, d drive) {
+func (r *call) checkReassign(targetID int, key string) (source, target *vm, d config.Drive) {
 	dieIf(r.vms[r.vmid] == nil, "could not find VM %d", r.vmid)
 	dieIf(r.vms[targetID] == nil, "could not find target VM %d", targetID)
 	from, to := r.vms[r.vmid].node, r.vms[targetID].node
@@ -168,20 +170,20 @@ func (r *call) checkReassign(targetID int, key string) (source, target *vm, d dr
 	source, target = r.load(r.vmid), r.load(targetID)
 	source.checkLock()
 	target.checkLock()
-	dieIf(source.conf.on("template") || target.conf.on("template"), "Can't move disks from or to template VMs")
+	dieIf(source.conf.On("template") || target.conf.On("template"), "Can't move disks from or to template VMs")
 	for name, v := range map[string]*vm{"digest": source, "target-digest": target} {
 		err := try(func() { checkDigest(r.args[name], v.digest()) })
 		dieIf(err != nil, "VM %d: %s", v.id, err)
 	}
-	dieIf(!source.conf.has(r.args["disk"]), "Disk '%s' for VM '%d' does not exist", r.args["disk"], source.id)
-	dieIf(target.conf.has(key), "Target disk key '%s' is already in use for VM '%d'", key, target.id)
+	dieIf(!source.conf.Has(r.args["disk"]), "Disk '%s' for VM '%d' does not exist", r.args["disk"], source.id)
+	dieIf(target.conf.Has(key), "Target disk key '%s' is already in use for VM '%d'", key, target.id)
 	d = source.drive(r.args["disk"])
-	dieIf(d.isMedium(), "CD drive contents can't be moved to another VM")
-	dieIf(r.describeOn(r.node, d.file()) == nil, "Volume '%s' not managed by PVE", d.file())
+	dieIf(d.IsMedium(), "CD drive contents can't be moved to another VM")
+	dieIf(r.describeOn(r.node, d.File()) == nil, "Volume '%s' not managed by PVE", d.File())
 	dieIf(source.usesElsewhere(d), "Can't move disk used by a snapshot to another VM")
-	dieIf(source.running() && !d.isUnused(), "Cannot move disk to another VM while the source VM is running - detach first")
-	if family(key) != "unused" {
-		err := formats[family(key)](d.String())
+	dieIf(source.running() && !d.IsUnused(), "Cannot move disk to another VM while the source VM is running - detach first")
+	if config.Family(key) != "unused" {
+		err := config.Formats[config.Family(key)](d.String())
 		dieIf(err != nil, "failed to parse source disk for target disk format - %v", err)
 	}
 	return source, target, d

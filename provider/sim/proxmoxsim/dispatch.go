@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
 // route is an endpoint of the API.
@@ -16,7 +18,7 @@ type route struct {
 	protected bool
 	// needs is a path and the privileges of which the caller must hold one, or empty.
 	needs   []string
-	params  schema
+	params  config.Schema
 	handler func(r *call) any
 }
 
@@ -27,7 +29,7 @@ type call struct {
 	route        *route
 	params       url.Values
 	// args holds the parameters, with lists joined by commas, and the variables of the path.
-	args   settings
+	args   config.Settings
 	vmid   int
 	upload *payload
 	// entry is the node that received the request, and node the one that serves it.
@@ -40,7 +42,7 @@ func (r *call) resolve() {
 	if index < 0 {
 		return
 	}
-	r.route, r.args = routes()[r.method][index], settings{}
+	r.route, r.args = routes()[r.method][index], config.Settings{}
 	for i, name := range r.route.segments {
 		if name == "{volume}" {
 			r.args["volume"] = strings.Join(segments[i:], "/")
@@ -94,10 +96,10 @@ func (r *call) dispatch(queue bool) any {
 		}
 	}
 	if queue && r.route.protected {
-		w, release := r.node.workers.request(true)
+		w, release := r.node.workers.Request(true)
 		defer release()
-		if !w.granted {
-			r.wait(w.ready, forever)
+		if !w.Granted {
+			r.wait(w.Ready, forever)
 		}
 	}
 	r.validate()
@@ -118,11 +120,11 @@ func (r *call) validate() {
 		badParamIf(values.Has(name) && values.Get(name) != value, name, "duplicate parameter (already defined in URI) with conflicting values!")
 		values.Set(name, value)
 	}
-	badParams(r.route.params.check(values, r.version))
+	badParams(r.route.params.Check(values, r.version))
 	for name, list := range values {
 		r.args[name] = strings.Join(list, ",")
 	}
-	r.vmid = r.args.number("vmid", 0)
+	r.vmid = r.args.Number("vmid", 0)
 }
 
 // rootOnly refuses options that not even root's own tokens may use.
@@ -133,7 +135,7 @@ func (r *call) rootOnly(names ...string) {
 }
 
 // invoke calls the API from inside the cluster.
-func (p *proc) invoke(method, path string, params settings) any {
+func (p *proc) invoke(method, path string, params config.Settings) any {
 	inner := *p
 	r := &call{proc: &inner, method: method, path: path, params: url.Values{}}
 	r.node = p.entryNode("")

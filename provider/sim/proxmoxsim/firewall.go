@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
 // firewall is a VM's firewall file. Its settings are replaced, never changed, so copies may share them.
 type firewall struct {
-	options settings
-	rules   []settings
+	options config.Settings
+	rules   []config.Settings
 }
 
 func (f firewall) clone() firewall { return firewall{f.options, slices.Clone(f.rules)} }
@@ -24,21 +26,21 @@ func (r *call) firewall() *firewall {
 
 func showFirewallOptions(r *call) any {
 	options := r.firewall().options
-	return options.withDigest(digestOf(options), "enable", "dhcp", "ipfilter", "macfilter", "ndp", "radv")
+	return options.WithDigest(config.DigestOf(options), "enable", "dhcp", "ipfilter", "macfilter", "ndp", "radv")
 }
 
 func setFirewallOptions(r *call) any {
 	f := r.firewall()
-	checkDigest(r.args["digest"], digestOf(f.options))
-	for _, key := range splitList(r.args["delete"]) {
-		badParamIf(r.route.params[key].kind == "", "delete", "no such option '%s'", key)
+	checkDigest(r.args["digest"], config.DigestOf(f.options))
+	for _, key := range config.SplitList(r.args["delete"]) {
+		badParamIf(r.route.params[key].Kind == "", "delete", "no such option '%s'", key)
 	}
-	f.options = f.options.updated(r.args.without("node", "vmid"))
+	f.options = f.options.Updated(r.args.Without("node", "vmid"))
 	return nil
 }
 
 func (f *firewall) row(pos int) object {
-	row := f.rules[pos].withDigest(digestOf(f.rules), "enable")
+	row := f.rules[pos].WithDigest(config.DigestOf(f.rules), "enable")
 	row["pos"] = pos
 	return row
 }
@@ -52,8 +54,8 @@ func listRules(r *call) any {
 }
 
 func (r *call) rulePosition() (*firewall, int) {
-	f, pos := r.firewall(), r.args.number("pos", -1)
-	checkDigest(r.args["digest"], digestOf(f.rules))
+	f, pos := r.firewall(), r.args.Number("pos", -1)
+	checkDigest(r.args["digest"], config.DigestOf(f.rules))
 	dieIf(pos < 0 || pos >= len(f.rules), "no rule at position %s", r.args["pos"])
 	return f, pos
 }
@@ -64,8 +66,8 @@ func showRule(r *call) any {
 }
 
 // editedRule applies the request to a rule, where an empty value clears its key.
-func (r *call) editedRule(old settings) settings {
-	rule := old.updated(r.args.without("node", "vmid", "pos"))
+func (r *call) editedRule(old config.Settings) config.Settings {
+	rule := old.Updated(r.args.Without("node", "vmid", "pos"))
 	for key, value := range rule {
 		rule[key] = strings.TrimSpace(value)
 		if rule[key] == "" {
@@ -75,9 +77,9 @@ func (r *call) editedRule(old settings) settings {
 	rule["enable"] = cmp.Or(rule["enable"], "0")
 	badParamIf(rule["type"] == "forward", "type", "invalid rule type 'forward' for rule_env 'vm'")
 	badParamIf(rule["type"] != "group" && !slices.Contains([]string{"ACCEPT", "REJECT", "DROP"}, rule["action"]), "action", "unknown action '%s'", rule["action"])
-	badParamIf(rule.has("iface") && family(rule["iface"]) != "net", "iface", "value does not match the regex pattern 'net\\d+'")
+	badParamIf(rule.Has("iface") && config.Family(rule["iface"]) != "net", "iface", "value does not match the regex pattern 'net\\d+'")
 	for _, port := range []string{"dport", "sport"} {
-		badParamIf(rule.has(port) && !rule.has("proto") && !rule.has("macro"), "proto", "missing property - '%s' requires this property", port)
+		badParamIf(rule.Has(port) && !rule.Has("proto") && !rule.Has("macro"), "proto", "missing property - '%s' requires this property", port)
 	}
 	return rule
 }
@@ -92,9 +94,9 @@ func createRule(r *call) any {
 // updateRule with moveto puts the rule before the one now at that position, and changes nothing else.
 func updateRule(r *call) any {
 	f, pos := r.rulePosition()
-	to, rule := r.args.number("moveto", pos), f.rules[pos]
+	to, rule := r.args.Number("moveto", pos), f.rules[pos]
 	if to == pos {
-		f.rules[pos] = r.editedRule(rule).without("moveto")
+		f.rules[pos] = r.editedRule(rule).Without("moveto")
 		return nil
 	}
 	f.rules = slices.Delete(f.rules, pos, pos+1)

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
 const agentPingTimeout = 3 * time.Second
@@ -54,7 +56,7 @@ func (g Guest) check() {
 	}
 }
 
-func (v *vm) agentEnabled() bool { return parseAs("agent", v.conf["agent"]).on("enabled") }
+func (v *vm) agentEnabled() bool { return config.ParseAs("agent", v.conf["agent"]).On("enabled") }
 
 // upFor reports whether the guest finished booting at least d ago.
 func (c *Cluster) upFor(v *vm, d time.Duration) bool {
@@ -88,7 +90,7 @@ func (r *call) agent(privileges ...string) *vm {
 	}
 	r.need(vmPath(r.vmid), privileges...)
 	v := r.load(r.vmid)
-	dieIf(!v.conf.has("agent"), "No QEMU guest agent configured")
+	dieIf(!v.conf.Has("agent"), "No QEMU guest agent configured")
 	dieIf(!v.running(), "VM %d is not running", v.id)
 	if !r.agentAnswers(v) {
 		r.sleep(agentPingTimeout)
@@ -105,8 +107,8 @@ func agentPing(r *call) any {
 func agentInterfaces(r *call) any {
 	v := r.agent("VM.GuestAgent.Audit")
 	all := append([]Interface{{"lo", "00:00:00:00:00:00", []string{"127.0.0.1/8", "::1/128"}}}, v.guest.Interfaces...)
-	for i, key := range v.conf.keysOf("net") {
-		nic := r.guestNIC(v, i, parseAs("net", v.conf[key]))
+	for i, key := range v.conf.KeysOf("net") {
+		nic := r.guestNIC(v, i, config.ParseAs("net", v.conf[key]))
 		if at := slices.IndexFunc(all, func(other Interface) bool { return strings.EqualFold(other.MAC, nic.MAC) }); at >= 0 {
 			nic.Addresses = slices.Concat(all[at].Addresses, nic.Addresses)
 			all = slices.Delete(all, at, at+1)
@@ -137,10 +139,10 @@ func prefixes(texts ...string) (parsed []netip.Prefix) {
 }
 
 // guestNIC is a NIC as the guest sees it. Leases come from the benchmarking and documentation ranges.
-func (c *Cluster) guestNIC(v *vm, index int, nic settings) Interface {
+func (c *Cluster) guestNIC(v *vm, index int, nic config.Settings) Interface {
 	mac := strings.ToLower(nic["macaddr"])
 	result := Interface{Name: fmt.Sprint("eth", index), MAC: mac}
-	if nic.on("link_down") {
+	if nic.On("link_down") {
 		return result
 	}
 	if c.leases[mac] == 0 {
@@ -148,12 +150,12 @@ func (c *Cluster) guestNIC(v *vm, index int, nic settings) Interface {
 	}
 	lease := c.leases[mac]
 	setup, configured := v.process.network[mac]
-	setup.dhcp4 = setup.dhcp4 || !configured
-	result.Addresses = slices.Clone(setup.static)
-	if setup.dhcp4 && !v.guest.NoDHCP4 && c.upFor(v, cmp.Or(v.guest.DHCP4, 1300*time.Millisecond)) {
+	setup.Dhcp4 = setup.Dhcp4 || !configured
+	result.Addresses = slices.Clone(setup.Static)
+	if setup.Dhcp4 && !v.guest.NoDHCP4 && c.upFor(v, cmp.Or(v.guest.DHCP4, 1300*time.Millisecond)) {
 		result.Addresses = append(result.Addresses, fmt.Sprintf("198.18.%d.%d/16", lease/250%250, 1+lease%250))
 	}
-	if (setup.dhcp6 || v.guest.DHCP6 > 0) && c.upFor(v, cmp.Or(v.guest.DHCP6, 900*time.Millisecond)) {
+	if (setup.Dhcp6 || v.guest.DHCP6 > 0) && c.upFor(v, cmp.Or(v.guest.DHCP6, 900*time.Millisecond)) {
 		result.Addresses = append(result.Addresses, fmt.Sprintf("2001:db8::%x/64", lease))
 	}
 	result.Addresses = append(result.Addresses, fmt.Sprintf("fe80::be24:11ff:fe00:%x/64", lease))
@@ -187,7 +189,7 @@ func agentExec(r *call) any {
 }
 
 func agentExecStatus(r *call) any {
-	v, pid := r.agent(), r.args.number("pid", 0)
+	v, pid := r.agent(), r.args.Number("pid", 0)
 	run, started := v.process.commands[pid]
 	dieIf(!started, "Agent error: PID %d does not exist", pid)
 	status, failures := r.cloudInitStatus(v)
@@ -208,13 +210,13 @@ func agentExecStatus(r *call) any {
 func agentFileRead(r *call) any {
 	v := r.agent("VM.GuestAgent.FileRead")
 	dieIf(v.guest.NoExec, "Agent error: Command guest-file-open has been disabled")
-	files := settings{"/etc/hostname": v.conf["name"] + "\n"}
+	files := config.Settings{"/etc/hostname": v.conf["name"] + "\n"}
 	if status, failures := r.cloudInitStatus(v); status == "done" || status == "error" {
 		files["/run/cloud-init/result.json"] = asJSON(object{"v1": object{"datasource": "DataSourceNoCloud", "errors": failures}})
 		files["/var/lib/cloud/data/result.json"] = files["/run/cloud-init/result.json"]
 		files["/var/lib/cloud/instance/boot-finished"] = "finished\n"
 	}
-	dieIf(!files.has(r.args["file"]), "Agent error: failed to open file '%s' (mode: 'r'): No such file or directory", r.args["file"])
+	dieIf(!files.Has(r.args["file"]), "Agent error: failed to open file '%s' (mode: 'r'): No such file or directory", r.args["file"])
 	return object{"content": files[r.args["file"]], "bytes-read": len(files[r.args["file"]])}
 }
 

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
 // haStep is half of the ten seconds of the manager's and the node agents' loops, which take turns.
@@ -14,12 +16,12 @@ const haStep = 5 * time.Second
 type haState struct {
 	resources map[int]*haResource
 	// sections holds groups before release 9, and rules from then on.
-	sections map[string]settings
+	sections map[string]config.Settings
 	looping  bool
 }
 
 type haResource struct {
-	conf settings
+	conf config.Settings
 	// status is the manager's view: queued, started, request_stop, stopped, migrate, fence or error.
 	status string
 	// stopAsked and moveAsked are commands that the manager has yet to read.
@@ -55,7 +57,7 @@ func (h *haState) statusOf(id int) string {
 func (h *haState) remove(id int, purge bool) {
 	delete(h.resources, id)
 	for name, rule := range h.sections {
-		if members := splitList(rule["resources"]); purge && slices.Contains(members, sid(id)) {
+		if members := config.SplitList(rule["resources"]); purge && slices.Contains(members, sid(id)) {
 			rule["resources"] = strings.Join(slices.DeleteFunc(members, func(member string) bool { return member == sid(id) }), ",")
 			if rule["resources"] == "" {
 				delete(h.sections, name)
@@ -66,7 +68,7 @@ func (h *haState) remove(id int, purge bool) {
 
 func sid(id int) string { return fmt.Sprint("vm:", id) }
 
-func (c *Cluster) addHAResource(id int, conf settings) {
+func (c *Cluster) addHAResource(id int, conf config.Settings) {
 	c.ha.resources[id] = &haResource{conf: conf, status: "queued", stopTimeout: 60}
 	c.wakeHA()
 }
@@ -181,7 +183,7 @@ func (res *haResource) settle() {
 		res.target = nil
 	case !t.Failed():
 		res.failures, res.stopTimeout = 0, 60
-	case t.Type != "qmstart" || res.failures >= res.conf.number("max_restart", 1)+res.conf.number("max_relocate", 1):
+	case t.Type != "qmstart" || res.failures >= res.conf.Number("max_restart", 1)+res.conf.Number("max_relocate", 1):
 		res.status = "error"
 	default:
 		res.failures++
@@ -213,7 +215,7 @@ func (c *Cluster) carryOut(v *vm, res *haResource) {
 	p := &proc{Cluster: c, node: v.node, user: rootUser}
 	switch {
 	case res.status == "migrate" && res.target != nil:
-		res.task = p.forkMigration(v.id, res.target, settings{"with-local-disks": "1", "force": "1"})
+		res.task = p.forkMigration(v.id, res.target, config.Settings{"with-local-disks": "1", "force": "1"})
 	case res.status == "started" && !v.running():
 		res.task = p.forkStart(v.id, false)
 	case res.status == "request_stop" && v.running():
@@ -233,26 +235,26 @@ func (c *Cluster) carryOut(v *vm, res *haResource) {
 }
 
 func (c *Cluster) failsBack(res *haResource) bool {
-	return res.conf["failback"] != "0" && !c.ha.sections[res.conf["group"]].on("nofailback")
+	return res.conf["failback"] != "0" && !c.ha.sections[res.conf["group"]].On("nofailback")
 }
 
 // preferredNodes are the nodes that are up and have the highest priority in the VM's group or rule.
 func (c *Cluster) preferredNodes(v *vm, res *haResource) (best []*node) {
 	placement := c.ha.sections[res.conf["group"]]
 	for _, rule := range c.ha.sections {
-		if rule["type"] == "node-affinity" && !rule.on("disable") && slices.Contains(splitList(rule["resources"]), sid(v.id)) {
+		if rule["type"] == "node-affinity" && !rule.On("disable") && slices.Contains(config.SplitList(rule["resources"]), sid(v.id)) {
 			placement = rule
 		}
 	}
-	priorities := settings{}
-	for _, entry := range splitList(placement["nodes"]) {
+	priorities := config.Settings{}
+	for _, entry := range config.SplitList(placement["nodes"]) {
 		name, priority, _ := strings.Cut(entry, ":")
 		priorities[name] = cmp.Or(priority, "0")
 	}
 	highest := -1
 	for _, n := range c.nodes {
-		priority := priorities.number(n.Name, -1)
-		if n.down || priority < highest || (priority < 0 && (placement.on("restricted") || placement.on("strict"))) {
+		priority := priorities.Number(n.Name, -1)
+		if n.down || priority < highest || (priority < 0 && (placement.On("restricted") || placement.On("strict"))) {
 			continue
 		}
 		if priority > highest {

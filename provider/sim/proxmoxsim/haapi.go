@@ -6,16 +6,18 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
 var haNumbers = []string{"max_restart", "max_relocate", "failback", "nofailback", "restricted", "strict", "disable"}
 
 func (h *haState) digest() string {
-	var all []settings
+	var all []config.Settings
 	for _, res := range sortedValues(h.resources) {
 		all = append(all, res.conf)
 	}
-	return digestOf(sortedKeys(h.resources), all)
+	return config.DigestOf(sortedKeys(h.resources), all)
 }
 
 func (r *call) serviceID(text string) int {
@@ -32,13 +34,7 @@ func (r *call) haResource() (int, *haResource) {
 }
 
 func (res *haResource) row(id int, digest string) object {
-	return res.conf.updated(settings{"sid": sid(id), "type": "vm"}).withDigest(digest, haNumbers...)
-}
-
-func (s settings) withDigest(digest string, numeric ...string) map[string]any {
-	row := s.object(numeric...)
-	row["digest"] = digest
-	return row
+	return res.conf.Updated(config.Settings{"sid": sid(id), "type": "vm"}).WithDigest(digest, haNumbers...)
 }
 
 func listHAResources(r *call) any {
@@ -57,7 +53,7 @@ func showHAResource(r *call) any {
 }
 
 func (r *call) checkGroup() {
-	if r.args.has("group") {
+	if r.args.Has("group") {
 		dieIf(r.version >= 900, "invalid parameter 'group': ha groups have been migrated to rules")
 		dieIf(r.ha.sections[r.args["group"]] == nil, "HA group '%s' does not exist", r.args["group"])
 	}
@@ -68,7 +64,7 @@ func createHAResource(r *call) any {
 	r.checkGroup()
 	dieIf(r.vms[id] == nil, "resource '%s' does not exist in cluster", sid(id))
 	dieIf(r.ha.resources[id] != nil, "create resource failed: resource ID '%s' already defined", sid(id))
-	r.addHAResource(id, settings{"state": "started"}.updated(r.args.without("sid", "type")))
+	r.addHAResource(id, config.Settings{"state": "started"}.Updated(r.args.Without("sid", "type")))
 	return nil
 }
 
@@ -77,7 +73,7 @@ func updateHAResource(r *call) any {
 	r.checkGroup()
 	checkDigest(r.args["digest"], r.ha.digest())
 	dieIf(res.status == "error" && r.args["state"] != "disabled", "service '%s' in error state, must be disabled and fixed first", sid(id))
-	res.conf = res.conf.updated(r.args.without("sid"))
+	res.conf = res.conf.Updated(r.args.Without("sid"))
 	r.wakeHA()
 	return nil
 }
@@ -107,7 +103,7 @@ func haStatus(r *call) any {
 		rows = append(rows, object{
 			"id": "service:" + sid(id), "type": "service", "sid": sid(id), "node": place, "state": state,
 			"request_state": res.wanted(), "status": fmt.Sprintf("%s (%s, %s)", sid(id), place, state),
-			"max_restart": res.conf.number("max_restart", 1), "max_relocate": res.conf.number("max_relocate", 1),
+			"max_restart": res.conf.Number("max_restart", 1), "max_relocate": res.conf.Number("max_relocate", 1),
 		})
 		if res.status != "queued" {
 			rows[len(rows)-1]["crm_state"] = res.status
@@ -132,11 +128,11 @@ func (r *call) section(verb string) (kind, name string) {
 
 func listHASections(r *call) any {
 	r.sectionKind("index")
-	rows, digest := []object{}, digestOf(r.ha.sections)
+	rows, digest := []object{}, config.DigestOf(r.ha.sections)
 	for _, section := range sortedValues(r.ha.sections) {
 		if cmp.Or(r.args["type"], section["type"]) == section["type"] &&
-			(!r.args.has("resource") || slices.Contains(splitList(section["resources"]), r.args["resource"])) {
-			rows = append(rows, section.withDigest(digest, haNumbers...))
+			(!r.args.Has("resource") || slices.Contains(config.SplitList(section["resources"]), r.args["resource"])) {
+			rows = append(rows, section.WithDigest(digest, haNumbers...))
 		}
 	}
 	return rows
@@ -144,34 +140,34 @@ func listHASections(r *call) any {
 
 func showHASection(r *call) any {
 	_, name := r.section("read")
-	return r.ha.sections[name].withDigest(digestOf(r.ha.sections), haNumbers...)
+	return r.ha.sections[name].WithDigest(config.DigestOf(r.ha.sections), haNumbers...)
 }
 
 func createHASection(r *call) any {
 	kind := r.sectionKind("create")
 	dieIf(r.ha.sections[r.args[kind]] != nil, "create ha %[1]s failed: ha %[1]s ID '%s' already defined", kind, r.args[kind])
-	r.storeSection(r.args[kind], settings{"type": "group"}.updated(r.args))
+	r.storeSection(r.args[kind], config.Settings{"type": "group"}.Updated(r.args))
 	return nil
 }
 
 func updateHASection(r *call) any {
 	_, name := r.section("update")
-	checkDigest(r.args["digest"], digestOf(r.ha.sections))
-	r.storeSection(name, r.ha.sections[name].updated(r.args))
+	checkDigest(r.args["digest"], config.DigestOf(r.ha.sections))
+	r.storeSection(name, r.ha.sections[name].Updated(r.args))
 	return nil
 }
 
-func (r *call) storeSection(name string, section settings) {
-	dieIf(section["type"] != "resource-affinity" && !section.has("nodes"), "missing value for required option 'nodes'")
-	for _, entry := range splitList(section["nodes"]) {
+func (r *call) storeSection(name string, section config.Settings) {
+	dieIf(section["type"] != "resource-affinity" && !section.Has("nodes"), "missing value for required option 'nodes'")
+	for _, entry := range config.SplitList(section["nodes"]) {
 		nodeName, _, _ := strings.Cut(entry, ":")
 		dieIf(r.findNode(nodeName) == nil, "cannot use non-existent node(s) %s.", nodeName)
 	}
-	for _, member := range splitList(section["resources"]) {
+	for _, member := range config.SplitList(section["resources"]) {
 		dieIf(r.ha.resources[r.serviceID(member)] == nil, "cannot use unmanaged resource(s) %s.", member)
 		for otherName, other := range r.ha.sections {
 			both := section["type"] == "node-affinity" && other["type"] == "node-affinity"
-			dieIf(both && otherName != name && slices.Contains(splitList(other["resources"]), member),
+			dieIf(both && otherName != name && slices.Contains(config.SplitList(other["resources"]), member),
 				"Rule '%s' is invalid: resource '%s' is already used in another node affinity rule", name, member)
 		}
 	}

@@ -13,6 +13,8 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/identity"
 )
 
 var (
@@ -42,7 +44,7 @@ func (c *Cluster) Listen(address string) (Endpoint, error) {
 	}
 	c.enter()
 	defer c.leave()
-	certificate, err := c.identity.certificateFor(bound.IP)
+	certificate, err := c.identity.CertificateFor(bound.IP)
 	if err != nil || c.closed {
 		_ = listener.Close()
 		return Endpoint{}, cmp.Or(err, errClosed)
@@ -58,7 +60,7 @@ func (c *Cluster) Listen(address string) (Endpoint, error) {
 	return Endpoint{URL: address, Env: map[string]string{
 		"PROXMOX_VE_ENDPOINT":    address,
 		"PROXMOX_VE_API_TOKEN":   c.Token(),
-		"PROXMOX_VE_FINGERPRINT": fingerprint(certificate.Certificate[0]),
+		"PROXMOX_VE_FINGERPRINT": identity.Fingerprint(certificate.Certificate[0]),
 	}}, nil
 }
 

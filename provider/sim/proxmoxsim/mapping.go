@@ -3,11 +3,13 @@ package proxmoxsim
 import (
 	"slices"
 	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
 // mapping is a cluster-wide name for a host resource. The cluster keeps them by ACL path.
 type mapping struct {
-	conf settings
+	conf config.Settings
 	// entries are property strings, one for each node that has the resource.
 	entries []string
 }
@@ -19,19 +21,19 @@ func (m *mapping) on(n *node) bool {
 }
 
 func (m *mapping) row() object {
-	row := m.conf.withDigest(digestOf(m.conf, m.entries), "mdev", "live-migration-capable")
+	row := m.conf.WithDigest(config.DigestOf(m.conf, m.entries), "mdev", "live-migration-capable")
 	row["map"] = m.entries
 	return row
 }
 
 func (c *Cluster) addMapping(spec MappingSpec) {
-	examples := settings{"pci": "id=10de:2204,iommugroup=1,path=0000:01:00.0", "usb": "id=1d6b:0104", "dir": "path=/srv/" + spec.Name}
-	dieIf(!examples.has(spec.Type), "unknown mapping type %q: use one of %s", spec.Type, choices(examples))
+	examples := config.Settings{"pci": "id=10de:2204,iommugroup=1,path=0000:01:00.0", "usb": "id=1d6b:0104", "dir": "path=/srv/" + spec.Name}
+	dieIf(!examples.Has(spec.Type), "unknown mapping type %q: use one of %s", spec.Type, choices(examples))
 	mustBe("configid", spec.Name)
 	if spec.Nodes == nil {
 		spec.Nodes = c.nodeNames()
 	}
-	m := &mapping{conf: settings{"id": spec.Name, "type": spec.Type}}
+	m := &mapping{conf: config.Settings{"id": spec.Name, "type": spec.Type}}
 	for _, name := range spec.Nodes {
 		m.entries = append(m.entries, "node="+c.namedNode(name).Name+","+examples[spec.Type])
 	}
@@ -62,7 +64,7 @@ func showMapping(r *call) any {
 
 func createMapping(r *call) any {
 	dieIf(r.mappings[r.mappingPath()] != nil, "create hardware mapping failed: ID '%s' already defined", r.args["id"])
-	r.mappings[r.mappingPath()] = &mapping{r.args.without("map").updated(settings{"type": r.route.segments[2]}), r.params["map"]}
+	r.mappings[r.mappingPath()] = &mapping{r.args.Without("map").Updated(config.Settings{"type": r.route.segments[2]}), r.params["map"]}
 	return nil
 }
 

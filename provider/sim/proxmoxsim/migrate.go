@@ -8,16 +8,17 @@ import (
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
 // allVolumes lists each volume once that a VM or its snapshots refer to.
-func (v *vm) allVolumes() (found []drive) {
-	all := slices.Concat(v.conf.volumes(), v.pending.drives())
+func (v *vm) allVolumes() (found []config.Drive) {
+	all := slices.Concat(v.conf.Volumes(), v.pending.Drives())
 	for _, name := range sortedKeys(v.snapshots) {
-		all = append(all, v.snapshots[name].volumes()...)
+		all = append(all, v.snapshots[name].Volumes()...)
 	}
 	for _, d := range all {
-		if !slices.ContainsFunc(found, func(other drive) bool { return other.file() == d.file() }) {
+		if !slices.ContainsFunc(found, func(other config.Drive) bool { return other.File() == d.File() }) {
 			found = append(found, d)
 		}
 	}
@@ -25,12 +26,12 @@ func (v *vm) allVolumes() (found []drive) {
 }
 
 // devices sorts a VM's host devices into raw ones and mappings by key.
-func (v *vm) devices() (raw []string, mapped settings) {
-	raw, mapped = []string{}, settings{}
+func (v *vm) devices() (raw []string, mapped config.Settings) {
+	raw, mapped = []string{}, config.Settings{}
 	for _, key := range sortedKeys(v.conf) {
-		if mapping := mappingOf(key, v.conf[key]); mapping != "" {
+		if mapping := config.MappingOf(key, v.conf[key]); mapping != "" {
 			mapped[key] = mapping
-		} else if isRawDevice(key, v.conf[key]) || key == "ivshmem" {
+		} else if config.IsRawDevice(key, v.conf[key]) || key == "ivshmem" {
 			raw = append(raw, key)
 		}
 	}
@@ -40,7 +41,7 @@ func (v *vm) devices() (raw []string, mapped settings) {
 // missingOn lists what a node lacks of a VM's storages and mapped devices.
 func (c *Cluster) missingOn(v *vm, n *node) (storages, devices []string) {
 	for _, d := range v.allVolumes() {
-		if vol := c.describeOn(v.node, d.file()); vol != nil && vol.store.stores[n.Name] == nil && !slices.Contains(storages, vol.store.Name) {
+		if vol := c.describeOn(v.node, d.File()); vol != nil && vol.store.stores[n.Name] == nil && !slices.Contains(storages, vol.store.Name) {
 			storages = append(storages, vol.store.Name)
 		}
 	}
@@ -75,10 +76,10 @@ func migrationPreconditions(r *call) any {
 		}
 	}
 	for _, d := range v.allVolumes() {
-		if vol := r.describeOn(r.node, d.file()); vol != nil && !vol.store.Shared {
+		if vol := r.describeOn(r.node, d.File()); vol != nil && !vol.store.Shared {
 			disks = append(disks, object{
-				"volid": d.file(), "drivename": d.key, "size": parseSize(d.settings["size"]), "shared": 0,
-				"cdrom": flag(d.isCDROM()), "is_unused": flag(d.isUnused()),
+				"volid": d.File(), "drivename": d.Key, "size": parseSize(d.Settings["size"]), "shared": 0,
+				"cdrom": flag(d.IsCDROM()), "is_unused": flag(d.IsUnused()),
 			})
 		}
 	}
@@ -96,7 +97,7 @@ func migrationPreconditions(r *call) any {
 // targetStorage applies the targetstorage parameter: one storage, 1, or source:target pairs.
 func targetStorage(mapping, source string) string {
 	target := source
-	for _, entry := range splitList(mapping) {
+	for _, entry := range config.SplitList(mapping) {
 		if from, to, isPair := strings.Cut(entry, ":"); isPair && from == source {
 			return to
 		} else if !isPair && entry != "1" {
@@ -112,14 +113,14 @@ func migrateVM(r *call) any {
 	r.rootOnly("force", "migration_type", "migration_network")
 	v := r.load(r.vmid)
 	v.checkLock()
-	dieIf(v.running() && !r.args.on("online"), "can't migrate running VM without --online")
+	dieIf(v.running() && !r.args.On("online"), "can't migrate running VM without --online")
 	if mapping := cmp.Or(r.args["targetstorage"], "1"); mapping == "1" {
-		for _, d := range v.conf.drives() {
-			r.describeOn(target, d.file())
+		for _, d := range v.conf.Drives() {
+			r.describeOn(target, d.File())
 		}
 	} else {
 		r.need(vmPath(v.id), "VM.Config.Disk")
-		for _, entry := range splitList(mapping) {
+		for _, entry := range config.SplitList(mapping) {
 			st := r.storeOn(target, entry[strings.Index(entry, ":")+1:])
 			r.need(st.aclPath(), "Datastore.AllocateSpace")
 			dieIf(!st.holds("images"), "storage '%s' does not support vm images", st.Name)
@@ -136,7 +137,7 @@ func migrateVM(r *call) any {
 
 // forkMigration leaves the cause of a failure to the log. Its exit status is "migration aborted", or
 // "migration problems" once a running VM is being sent, although that one too stays where it was.
-func (p *proc) forkMigration(id int, target *node, args settings) *task {
+func (p *proc) forkMigration(id int, target *node, args config.Settings) *task {
 	return p.forkLocked("qmigrate", id, func(p *proc) {
 		p.onInterrupt = "interrupted by signal"
 		sending := false
@@ -167,10 +168,10 @@ func (p *proc) note(format string, args ...any) {
 	p.log("%s %s", time.Now().Format(time.DateTime), fmt.Sprintf(format, args...))
 }
 
-func (p *proc) checkMigratable(v *vm, target *node, args settings) {
+func (p *proc) checkMigratable(v *vm, target *node, args config.Settings) {
 	dieIf(target.down, "Can't connect to destination address using public key")
 	raw, mapped := v.devices()
-	dieIf(len(raw) > 0 && (v.running() || !args.on("force")), "can't migrate VM which uses local devices: %s", strings.Join(raw, ", "))
+	dieIf(len(raw) > 0 && (v.running() || !args.On("force")), "can't migrate VM which uses local devices: %s", strings.Join(raw, ", "))
 	_, missing := p.missingOn(v, target)
 	dieIf(missing != nil, "can't migrate to '%s': missing mapped devices %s", target.Name, strings.Join(missing, ", "))
 	dieIf(len(mapped) > 0 && v.running(), "can't live migrate running VM which uses following mapped devices: %s", strings.Join(sortedKeys(mapped), ", "))
@@ -178,27 +179,27 @@ func (p *proc) checkMigratable(v *vm, target *node, args settings) {
 	blocked := false
 	for _, d := range v.allVolumes() {
 		if cause := p.pinsToNode(v, d, args); cause != "" {
-			p.note("can't migrate local disk '%s': %s", d.file(), cause)
+			p.note("can't migrate local disk '%s': %s", d.File(), cause)
 			blocked = true
 		}
 	}
 	dieIf(blocked, "Problem found while scanning volumes - can't migrate VM - check log")
 	for _, d := range v.allVolumes() {
-		if vol := p.describeOn(p.node, d.file()); vol != nil && !vol.store.Shared && vol.actual().base != nil {
-			die("Problem found while scanning volumes - can't migrate '%s' as it's a clone of '%s'", d.file(), vol.actual().base.name)
+		if vol := p.describeOn(p.node, d.File()); vol != nil && !vol.store.Shared && vol.actual().base != nil {
+			die("Problem found while scanning volumes - can't migrate '%s' as it's a clone of '%s'", d.File(), vol.actual().base.name)
 		}
 	}
 }
 
 // pinsToNode says why a volume cannot go along, or nothing.
-func (p *proc) pinsToNode(v *vm, d drive, args settings) string {
-	vol := p.describeOn(p.node, d.file())
+func (p *proc) pinsToNode(v *vm, d config.Drive, args config.Settings) string {
+	vol := p.describeOn(p.node, d.File())
 	switch {
-	case d.file() == "none" || (vol == nil && d.settings.on("shared")) || (vol != nil && vol.store.Shared):
+	case d.File() == "none" || (vol == nil && d.Settings.On("shared")) || (vol != nil && vol.store.Shared):
 		return ""
 	case vol == nil:
 		return "local file/device"
-	case d.isMedium():
+	case d.IsMedium():
 		return "local cdrom image"
 	case vol.owner != v.id:
 		return fmt.Sprintf("owned by other VM (owner = VM %d)", vol.owner)
@@ -206,32 +207,32 @@ func (p *proc) pinsToNode(v *vm, d drive, args settings) string {
 		return "volume does not exist"
 	case vol.actual().hasLinkedClones():
 		return "referenced by linked clone(s)"
-	case v.snapshotsName(d.file()) && v.running():
+	case v.snapshotsName(d.File()) && v.running():
 		return "online storage migration not possible if non-replicated snapshot exists"
-	case v.snapshotsName(d.file()) && vol.store.Type != "zfspool" && vol.format != "qcow2":
+	case v.snapshotsName(d.File()) && vol.store.Type != "zfspool" && vol.format != "qcow2":
 		return "non-migratable snapshot exists"
-	case v.running() && !d.isUnused() && !d.isCloudInit() && !args.on("with-local-disks"):
+	case v.running() && !d.IsUnused() && !d.IsCloudInit() && !args.On("with-local-disks"):
 		return "can't live migrate attached local disks without with-local-disks option"
 	}
 	return ""
 }
 
-func (p *proc) migrate(v *vm, target *node, args settings, made *[]*volume) {
+func (p *proc) migrate(v *vm, target *node, args config.Settings, made *[]*volume) {
 	p.note("starting migration of VM %d to node '%s' (%s)", v.id, target.Name, target.address)
 	var sources []*volume
 	copies := map[string]*volume{}
 	for _, d := range v.allVolumes() {
-		named := p.describeOn(p.node, d.file())
+		named := p.describeOn(p.node, d.File())
 		if named != nil && named.store.Shared {
 			p.storeOn(target, named.store.Name)
 		} else if named != nil {
-			sources = append(sources, p.existing(d.file()))
-			copies[d.file()] = p.migrateVolume(v, d, p.storeOn(target, targetStorage(args["targetstorage"], named.store.Name)), args, made)
+			sources = append(sources, p.existing(d.File()))
+			copies[d.File()] = p.migrateVolume(v, d, p.storeOn(target, targetStorage(args["targetstorage"], named.store.Name)), args, made)
 		}
 	}
 	if v.running() {
-		for _, key := range v.conf.keysOf("net") {
-			target.checkBridge(parseAs("net", v.conf[key]))
+		for _, key := range v.conf.KeysOf("net") {
+			target.checkBridge(config.ParseAs("net", v.conf[key]))
 		}
 		memory := memorySize(v.conf["memory"])
 		p.transfer(memory/2, p.timings.CopyRate, 0, func(done Size, _ time.Duration) {
@@ -246,11 +247,11 @@ func (p *proc) migrate(v *vm, target *node, args settings, made *[]*volume) {
 			source.judged, vol.judged = referee.Carry(source.judged)
 		}
 	}
-	for _, conf := range append([]settings{v.conf, v.pending}, sortedValues(v.snapshots)...) {
-		for _, d := range conf.volumes() {
-			if vol := copies[d.file()]; vol != nil {
-				d.settings["file"] = vol.id()
-				conf[d.key] = d.String()
+	for _, conf := range append([]config.Settings{v.conf, v.pending}, sortedValues(v.snapshots)...) {
+		for _, d := range conf.Volumes() {
+			if vol := copies[d.File()]; vol != nil {
+				d.Settings["file"] = vol.id()
+				conf[d.Key] = d.String()
 			}
 		}
 	}
@@ -265,14 +266,14 @@ func (p *proc) migrate(v *vm, target *node, args settings, made *[]*volume) {
 	p.bestEffort(func() { p.sleep(p.timings.Migrate / 4) })
 }
 
-func (p *proc) migrateVolume(v *vm, d drive, to *store, args settings, made *[]*volume) *volume {
-	source := p.existing(d.file())
-	p.note("found local disk '%s' (attached)", d.file())
-	live := v.running() && isDrive(d.key) && !d.isCloudInit() && d.key != "tpmstate0"
+func (p *proc) migrateVolume(v *vm, d config.Drive, to *store, args config.Settings, made *[]*volume) *volume {
+	source := p.existing(d.File())
+	p.note("found local disk '%s' (attached)", d.File())
+	live := v.running() && config.IsDrive(d.Key) && !d.IsCloudInit() && d.Key != "tpmstate0"
 	format, name := to.formatFor(source.format), ""
-	dieIf(!live && !d.isCloudInit() && format != source.format,
-		"storage migration for '%s' to storage '%s' failed - cannot migrate from storage type '%s' to '%s'", d.file(), to.Name, source.store.Type, to.Type)
-	if d.isCloudInit() {
+	dieIf(!live && !d.IsCloudInit() && format != source.format,
+		"storage migration for '%s' to storage '%s' failed - cannot migrate from storage type '%s' to '%s'", d.File(), to.Name, source.store.Type, to.Type)
+	if d.IsCloudInit() {
 		name = to.imageName(v.id, "cloudinit", format)
 	} else if !live && source.store.files == to.files && to.volumes[source.name] == nil {
 		name = source.name
@@ -281,9 +282,9 @@ func (p *proc) migrateVolume(v *vm, d drive, to *store, args settings, made *[]*
 	*made = append(*made, vol)
 	vol.snapshots = source.snapshots
 	if live {
-		p.mirror(d.key, source, vol, args.number("bwlimit", 0))
+		p.mirror(d.Key, source, vol, args.Number("bwlimit", 0))
 	} else {
-		p.copyOffline(source, vol, args.number("bwlimit", 0))
+		p.copyOffline(source, vol, args.Number("bwlimit", 0))
 	}
 	return vol
 }
@@ -298,7 +299,7 @@ func sortedValues[K cmp.Ordered, V any](m map[K]V) (values []V) {
 // snapshotsName reports whether a snapshot's config has a volume. The server goes by that, and does not ask the storage.
 func (v *vm) snapshotsName(volume string) bool {
 	for _, conf := range v.snapshots {
-		if conf.attaches(volume, "") {
+		if conf.Attaches(volume, "") {
 			return true
 		}
 	}

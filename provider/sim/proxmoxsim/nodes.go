@@ -6,6 +6,10 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/flock"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/identity"
 )
 
 const (
@@ -16,7 +20,7 @@ const (
 type node struct {
 	NodeSpec
 	address   string
-	workers   flock
+	workers   flock.Lock
 	down      bool
 	downSince time.Time
 }
@@ -63,7 +67,7 @@ type sample struct {
 
 func (c *Cluster) sampleOf(v *vm) sample {
 	s := sample{
-		at: c.lastSample, id: v.id, running: v.running(), template: v.conf.on("template"),
+		at: c.lastSample, id: v.id, running: v.running(), template: v.conf.On("template"),
 		name: v.conf["name"], memory: v.conf["memory"], cores: v.conf["cores"], sockets: v.conf["sockets"],
 		bootDisk: cmp.Or(v.conf["scsi0"], v.conf["virtio0"], v.conf["sata0"]),
 	}
@@ -82,15 +86,17 @@ func (c *Cluster) takeSamples() {
 }
 
 func memorySize(value string) Size {
-	return Size(parseAs("memory", value).number("current", 512)) * MiB
+	return Size(config.ParseAs("memory", value).Number("current", 512)) * MiB
 }
 
-func (s sample) cpus() int { return int(max(toFloat(s.cores), 1) * max(toFloat(s.sockets), 1)) }
+func (s sample) cpus() int {
+	return int(max(config.ToFloat(s.cores), 1) * max(config.ToFloat(s.sockets), 1))
+}
 
 func (s sample) fill(row object) object {
 	memory := memorySize(s.memory)
 	row["name"], row["status"], row["uptime"] = cmp.Or(s.name, "VM "+strconv.Itoa(s.id)), "stopped", s.uptime
-	row["maxmem"], row["maxdisk"] = memory, parseSize(parseAs("scsi", s.bootDisk)["size"])
+	row["maxmem"], row["maxdisk"] = memory, parseSize(config.ParseAs("scsi", s.bootDisk)["size"])
 	row["mem"], row["cpu"], row["disk"], row["netin"], row["netout"] = 0, 0, 0, 0, 0
 	if s.running {
 		row["status"], row["mem"], row["cpu"] = "running", memory/2, 0.01
@@ -99,7 +105,7 @@ func (s sample) fill(row object) object {
 }
 
 func showVersion(r *call) any {
-	return object{"release": r.version.String(), "version": r.version.String() + ".1", "repoid": digestOf(r.version)[:8]}
+	return object{"release": r.version.String(), "version": r.version.String() + ".1", "repoid": config.DigestOf(r.version)[:8]}
 }
 
 func (c *Cluster) memoryInUse(n *node) Size {
@@ -129,7 +135,7 @@ func listNodes(r *call) any {
 	var rows []object
 	for _, n := range r.nodes {
 		row := r.nodeRow(n)
-		row["ssl_fingerprint"] = fingerprint(r.identity.loopback.Raw)
+		row["ssl_fingerprint"] = identity.Fingerprint(r.identity.Loopback.Raw)
 		rows = append(rows, row)
 	}
 	return rows
@@ -168,7 +174,7 @@ func (c *Cluster) resourceRow(v *vm) object {
 	if row["status"] == nil || v.node.down {
 		row["status"] = "unknown"
 	}
-	for key, value := range (settings{"lock": v.conf["lock"], "tags": v.conf["tags"], "pool": c.poolOf(v.id), "hastate": c.ha.statusOf(v.id)}) {
+	for key, value := range (config.Settings{"lock": v.conf["lock"], "tags": v.conf["tags"], "pool": c.poolOf(v.id), "hastate": c.ha.statusOf(v.id)}) {
 		if value != "" {
 			row[key] = value
 		}
@@ -212,13 +218,13 @@ func showOptions(r *call) any {
 		result["keyboard"], result["mac_prefix"] = "en-us", macPrefix
 	}
 	if r.tagStyle != "" {
-		result["tag-style"] = parseAs("tag-style", r.tagStyle).object("case-sensitive")
+		result["tag-style"] = config.ParseAs("tag-style", r.tagStyle).Object("case-sensitive")
 	}
 	return result
 }
 
 func setOptions(r *call) any {
-	r.tagStyle = settings{"tag-style": r.tagStyle}.updated(r.args)["tag-style"]
+	r.tagStyle = config.Settings{"tag-style": r.tagStyle}.Updated(r.args)["tag-style"]
 	return nil
 }
 

@@ -120,7 +120,7 @@ func (c *Cluster) VMs() (all []VM) {
 
 func (c *Cluster) observe(v *vm) VM {
 	seen := VM{
-		ID: v.id, Node: v.node.Name, Config: v.conf.clone(), Pending: v.pending.clone(), Status: v.status(),
+		ID: v.id, Node: v.node.Name, Config: v.conf.Clone(), Pending: v.pending.Clone(), Status: v.status(),
 		Boots: v.boots, Downtime: v.downtime, Snapshots: sortedKeys(v.snapshots), Pool: c.poolOf(v.id),
 		HAState: c.ha.statusOf(v.id), Volumes: map[string]Volume{},
 	}
@@ -132,9 +132,9 @@ func (c *Cluster) observe(v *vm) VM {
 	} else if !v.stopped.IsZero() {
 		seen.Downtime += time.Since(v.stopped)
 	}
-	for _, d := range v.conf.volumes() {
-		if vol := c.lookUp(v.node, d.file()); vol != nil {
-			seen.Volumes[d.key] = vol.observe()
+	for _, d := range v.conf.Volumes() {
+		if vol := c.lookUp(v.node, d.File()); vol != nil {
+			seen.Volumes[d.Key] = vol.observe()
 		}
 	}
 	return seen

@@ -6,40 +6,42 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
 // dropSettled forgets pending changes that would change nothing.
 func (v *vm) dropSettled() {
 	maps.DeleteFunc(v.pending, func(key, value string) bool { return v.conf[key] == value })
-	maps.DeleteFunc(v.deletes, func(key string, _ bool) bool { return !v.conf.has(key) })
+	maps.DeleteFunc(v.deletes, func(key string, _ bool) bool { return !v.conf.Has(key) })
 }
 
 // setAside lists a drive that has left its slot as unused. The cloud-init drive is freed instead,
 // and a failure to do so is swallowed.
-func (p *proc) setAside(v *vm, d drive) {
-	if d.isCloudInit() {
-		p.bestEffort(func() { p.free(p.describeOn(p.node, d.file())) })
+func (p *proc) setAside(v *vm, d config.Drive) {
+	if d.IsCloudInit() {
+		p.bestEffort(func() { p.free(p.describeOn(p.node, d.File())) })
 		v.seeded = nil
-	} else if !d.isCDROM() && p.owned(v, d) != nil {
-		v.addUnused(d.file())
+	} else if !d.IsCDROM() && p.owned(v, d) != nil {
+		v.addUnused(d.File())
 	}
 }
 
 // deallocate frees a drive's volume, unless it belongs to another VMID.
-func (p *proc) deallocate(v *vm, d drive) {
+func (p *proc) deallocate(v *vm, d config.Drive) {
 	if vol := p.owned(v, d); vol != nil {
 		p.need(vol.store.aclPath(), "Datastore.AllocateSpace")
-		dieIf(v.usesElsewhere(d), "unable to delete '%s' - volume is still in use (snapshot?)", d.file())
+		dieIf(v.usesElsewhere(d), "unable to delete '%s' - volume is still in use (snapshot?)", d.File())
 		p.free(vol)
 	}
 }
 
 func (p *proc) commitDelete(v *vm, key string) {
-	if isDrive(key) && v.deletes[key] {
+	if config.IsDrive(key) && v.deletes[key] {
 		p.need(vmPath(v.id), "VM.Config.Disk")
-		p.deallocate(v, parseDrive(key, v.conf[key]))
-	} else if isDrive(key) {
-		p.setAside(v, parseDrive(key, v.conf[key]))
+		p.deallocate(v, config.ParseDrive(key, v.conf[key]))
+	} else if config.IsDrive(key) {
+		p.setAside(v, config.ParseDrive(key, v.conf[key]))
 	}
 	delete(v.conf, key)
 	delete(v.deletes, key)
@@ -64,11 +66,11 @@ func (p *proc) applyPending(v *vm) map[string]string {
 		attempt(key, func() { p.commitDelete(v, key) })
 	}
 	v.dropSettled()
-	_, reseed := v.pending.cloudInitDrive()
+	_, reseed := v.pending.CloudInitDrive()
 	for _, key := range sortedKeys(v.pending) {
 		attempt(key, func() {
-			if isDrive(key) && v.conf.has(key) {
-				p.setAside(v, parseDrive(key, v.conf[key]))
+			if config.IsDrive(key) && v.conf.Has(key) {
+				p.setAside(v, config.ParseDrive(key, v.conf[key]))
 			}
 			v.commit(key)
 		})
@@ -84,7 +86,7 @@ func (v *vm) hotplugs(feature string) bool {
 	if features == "1" {
 		features = "network,disk,usb"
 	}
-	return slices.Contains(splitList(features), feature)
+	return slices.Contains(config.SplitList(features), feature)
 }
 
 // hotplug offers a running VM the modified keys, and no older pending ones.
@@ -99,7 +101,7 @@ func (p *proc) hotplug(v *vm, modified map[string]bool) map[string]string {
 		}
 	}
 	for key := range v.pending {
-		if takesEffectAtOnce(key) {
+		if config.TakesEffectAtOnce(key) {
 			v.commit(key)
 		}
 	}
@@ -127,16 +129,16 @@ func (p *proc) hotplug(v *vm, modified map[string]bool) map[string]string {
 func (p *proc) changeLive(v *vm, key, value string) bool {
 	old := v.conf[key]
 	switch {
-	case takesEffectAtOnce(key), key == "cpulimit", key == "cpuunits":
+	case config.TakesEffectAtOnce(key), key == "cpulimit", key == "cpuunits":
 		return true
 	case key == "hotplug":
 		return !strings.Contains(old+value, "memory") && !strings.Contains(old+value, "cpu")
 	case key == "tablet":
 		return v.hotplugs("usb")
-	case family(key) == "usb":
+	case config.Family(key) == "usb":
 		return v.hotplugs("usb") && slices.Contains([]string{"l26", "win8", "win10", "win11"}, v.conf["ostype"])
 	case key == "vcpus" && v.hotplugs("cpu"):
-		dieIf(int(toFloat(value)) > p.sampleOf(v).cpus(), "you can't add more vcpus than maxcpus")
+		dieIf(int(config.ToFloat(value)) > p.sampleOf(v).cpus(), "you can't add more vcpus than maxcpus")
 		return true
 	case key == "memory" && v.hotplugs("memory"):
 		checkPluggable(memorySize(value))
@@ -144,11 +146,11 @@ func (p *proc) changeLive(v *vm, key, value string) bool {
 	case key == "balloon":
 		return (old == "0") == (value == "0")
 	case key == "agent":
-		return old != "" && value != "" && maps.Equal(parseAs(key, old).without("fstrim_cloned_disks"), parseAs(key, value).without("fstrim_cloned_disks"))
-	case family(key) == "net":
+		return old != "" && value != "" && maps.Equal(config.ParseAs(key, old).Without("fstrim_cloned_disks"), config.ParseAs(key, value).Without("fstrim_cloned_disks"))
+	case config.Family(key) == "net":
 		return p.changeNIC(v, key, value)
-	case isDrive(key) && key != "efidisk0" && key != "tpmstate0":
-		return p.changeDrive(v, parseDrive(key, old), parseDrive(key, value))
+	case config.IsDrive(key) && key != "efidisk0" && key != "tpmstate0":
+		return p.changeDrive(v, config.ParseDrive(key, old), config.ParseDrive(key, value))
 	}
 	return false
 }
@@ -159,17 +161,13 @@ func checkPluggable(memory Size) {
 	dieIf(memory%(512*MiB) != 0, "memory size (%d) must be aligned to 512 for hotplugging", memory/MiB)
 }
 
-func differ(a, b settings, keys ...string) bool {
-	return slices.ContainsFunc(keys, func(key string) bool { return a[key] != b[key] })
-}
-
 func (p *proc) changeNIC(v *vm, key, value string) bool {
-	old, next := parseAs("net", v.conf[key]), parseAs("net", value)
-	if differ(old, next, "model", "macaddr", "queues", "mtu") || old.has("bridge") != next.has("bridge") {
+	old, next := config.ParseAs("net", v.conf[key]), config.ParseAs("net", value)
+	if config.Differ(old, next, "model", "macaddr", "queues", "mtu") || old.Has("bridge") != next.Has("bridge") {
 		if !v.hotplugs("network") {
 			return false
 		}
-		if v.conf.has(key) {
+		if v.conf.Has(key) {
 			p.unplug(v, key)
 		}
 	}
@@ -177,42 +175,42 @@ func (p *proc) changeNIC(v *vm, key, value string) bool {
 	return true
 }
 
-func (n *node) checkBridge(nic settings) {
-	dieIf(nic.has("bridge") && !slices.Contains(n.Bridges, nic["bridge"]), "bridge '%s' does not exist", nic["bridge"])
+func (n *node) checkBridge(nic config.Settings) {
+	dieIf(nic.Has("bridge") && !slices.Contains(n.Bridges, nic["bridge"]), "bridge '%s' does not exist", nic["bridge"])
 }
 
-func (p *proc) changeDrive(v *vm, old, next drive) bool {
-	pluggable := v.hotplugs("disk") && (family(old.key) == "scsi" || family(old.key) == "virtio")
-	if next.isCloudInit() {
-		p.buildSeed(v, v.conf.updated(settings{next.key: next.String()}))
+func (p *proc) changeDrive(v *vm, old, next config.Drive) bool {
+	pluggable := v.hotplugs("disk") && (config.Family(old.Key) == "scsi" || config.Family(old.Key) == "virtio")
+	if next.IsCloudInit() {
+		p.buildSeed(v, v.conf.Updated(config.Settings{next.Key: next.String()}))
 	}
 	switch {
-	case old.file() == "":
-		dieIf(pluggable && next.file() == "none", "unable to parse volume ID 'none'")
+	case old.File() == "":
+		dieIf(pluggable && next.File() == "none", "unable to parse volume ID 'none'")
 		return pluggable
-	case next.file() == "":
+	case next.File() == "":
 		if pluggable {
-			p.unplug(v, old.key)
+			p.unplug(v, old.Key)
 		}
 		return pluggable
-	case old.isCDROM() != next.isCDROM():
+	case old.IsCDROM() != next.IsCDROM():
 		die("unable to change media type")
-	case old.isCDROM():
-		if next.file() == "none" && old.isCloudInit() {
+	case old.IsCDROM():
+		if next.File() == "none" && old.IsCloudInit() {
 			p.setAside(v, old)
 		}
 		return true
-	case old.file() == next.file():
-		return !differ(old.settings, next.settings, "aio", "discard", "iothread", "queues", "product", "cache", "ssd", "vendor", "ro")
+	case old.File() == next.File():
+		return !config.Differ(old.Settings, next.Settings, "aio", "discard", "iothread", "queues", "product", "cache", "ssd", "vendor", "ro")
 	case pluggable:
-		p.unplug(v, old.key)
+		p.unplug(v, old.Key)
 		p.setAside(v, old)
 	}
 	return pluggable
 }
 
 func (p *proc) unplug(v *vm, key string) {
-	dieIf(isDrive(key) && slices.Contains(bootOrder(v.conf["boot"]), key), "can't unplug bootdisk '%s'", key)
+	dieIf(config.IsDrive(key) && slices.Contains(config.BootOrder(v.conf["boot"]), key), "can't unplug bootdisk '%s'", key)
 	if v.guest.RefusesUnplug {
 		p.sleep(5 * time.Second)
 		die("error on hot-unplugging device '%s' - still busy in guest?", key)

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"strconv"
 	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
 type pool struct {
@@ -35,7 +37,7 @@ func (p *pool) row(name string) object {
 
 func listPools(r *call) any {
 	rows := []object{}
-	if r.args.has("poolid") {
+	if r.args.Has("poolid") {
 		return append(rows, showPool(r).(object))
 	}
 	for _, name := range sortedKeys(r.pools) {
@@ -87,19 +89,19 @@ func createPool(r *call) any {
 
 func updatePool(r *call) any {
 	return r.changePool("update pools", func(name string) {
-		pool, leaving := r.pool(name), r.args.on("delete")
+		pool, leaving := r.pool(name), r.args.On("delete")
 		var paths []string
-		for _, text := range splitList(r.args["vms"]) {
+		for _, text := range config.SplitList(r.args["vms"]) {
 			id, _ := strconv.Atoi(text)
 			r.need(vmPath(id), "Permissions.Modify", "VM.Allocate")
 			current := r.poolOf(id)
 			dieIf(leaving && current != name, "VM %d is not a pool member", id)
 			dieIf(!leaving && current == name, "VM %d is already a pool member", id)
 			dieIf(!leaving && r.vms[id] == nil, "no such VMID '%s'", text)
-			dieIf(!leaving && current != "" && !r.args.on("allow-move"), "VM %d belongs already to pool '%s' and 'allow-move' is not set", id, current)
+			dieIf(!leaving && current != "" && !r.args.On("allow-move"), "VM %d belongs already to pool '%s' and 'allow-move' is not set", id, current)
 			paths = append(paths, vmPath(id))
 		}
-		for _, id := range splitList(r.args["storage"]) {
+		for _, id := range config.SplitList(r.args["storage"]) {
 			path := r.storage(id).aclPath()
 			r.need(path, "Permissions.Modify", "Datastore.Allocate")
 			dieIf(leaving && !pool.members[path], "Storage '%s' is not a pool member", id)
@@ -116,7 +118,7 @@ func updatePool(r *call) any {
 				pool.members[path] = true
 			}
 		}
-		if r.args.has("comment") {
+		if r.args.Has("comment") {
 			pool.comment = strings.TrimSpace(r.args["comment"])
 		}
 	})

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/cloudinit"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
 const slowRestart = 4600 * time.Millisecond
@@ -16,7 +19,7 @@ type process struct {
 	paused          bool
 	poweringOff     bool
 	// network is what cloud-init found at boot, by MAC address. It is nil without a seed.
-	network  map[string]addressing
+	network  map[string]cloudinit.Addressing
 	commands map[int]command
 }
 
@@ -35,11 +38,11 @@ func startVM(r *call) any {
 	if r.ha.manages(r.vmid) {
 		return r.requestStart(r.vmid)
 	}
-	return r.forkStart(r.vmid, r.args.on("skiplock"))
+	return r.forkStart(r.vmid, r.args.On("skiplock"))
 }
 
 func (p *proc) launch(v *vm) {
-	dieIf(v.conf.on("template"), "you can't start a vm if it's a template")
+	dieIf(v.conf.On("template"), "you can't start a vm if it's a template")
 	dieIf(v.running(), "VM %d already running", v.id)
 	v.rebooting = false
 	resuming := v.conf["lock"] == "suspended"
@@ -51,7 +54,7 @@ func (p *proc) launch(v *vm) {
 	p.work(p.timings.Start)
 	if resuming {
 		p.bestEffort(func() { p.free(p.describeOn(p.node, v.conf["vmstate"])) })
-		v.conf = v.conf.without("lock", "vmstate")
+		v.conf = v.conf.Without("lock", "vmstate")
 	}
 	now := time.Now()
 	v.boots++
@@ -65,22 +68,22 @@ func (p *proc) launch(v *vm) {
 func (p *proc) checkRunnable(v *vm) {
 	cpus := p.sampleOf(v).cpus()
 	dieIf(cpus > p.node.CPUs, "MAX %d vcpus allowed per VM on this node", p.node.CPUs)
-	dieIf(v.conf.number("vcpus", 0) > cpus, "start failed: QEMU exited with code 1")
+	dieIf(v.conf.Number("vcpus", 0) > cpus, "start failed: QEMU exited with code 1")
 	if v.hotplugs("memory") {
-		dieIf(!v.conf.on("numa"), "NUMA needs to be enabled for memory hotplug")
+		dieIf(!v.conf.On("numa"), "NUMA needs to be enabled for memory hotplug")
 		checkPluggable(memorySize(v.conf["memory"]))
 	}
 	for _, key := range sortedKeys(v.conf) {
-		if mapping := mappingOf(key, v.conf[key]); mapping != "" {
+		if mapping := config.MappingOf(key, v.conf[key]); mapping != "" {
 			dieIf(!p.mappings[mapping].on(p.node), "device mapping '%s' not found for node %s", mapping, p.node.Name)
 		}
 	}
-	for _, d := range v.conf.drives() {
-		p.existing(d.file())
+	for _, d := range v.conf.Drives() {
+		p.existing(d.File())
 	}
 	err := try(func() {
-		for _, key := range v.conf.keysOf("net") {
-			p.node.checkBridge(parseAs("net", v.conf[key]))
+		for _, key := range v.conf.KeysOf("net") {
+			p.node.checkBridge(config.ParseAs("net", v.conf[key]))
 		}
 		dieIf(memorySize(v.conf["memory"]) > p.node.Memory, "kvm: cannot set up guest memory 'pc.ram': Cannot allocate memory")
 	})
@@ -138,11 +141,11 @@ func (p *proc) halt(v *vm) {
 func stopVM(r *call) any {
 	r.rootOnly("skiplock", "keepActive")
 	if r.ha.manages(r.vmid) {
-		badParamIf(r.args.on("overrule-shutdown"), "overrule-shutdown", "Not applicable for HA resources.")
+		badParamIf(r.args.On("overrule-shutdown"), "overrule-shutdown", "Not applicable for HA resources.")
 		return r.requestStop(r.vmid, 0)
 	}
 	return r.fork("qmstop", r.vmid, func(p *proc) {
-		if r.args.on("overrule-shutdown") {
+		if r.args.On("overrule-shutdown") {
 			p.overruleShutdowns(r.vmid)
 		}
 		p.lockVM(r.vmid, func() {
@@ -155,13 +158,13 @@ func stopVM(r *call) any {
 
 func shutdownVM(r *call) any {
 	r.rootOnly("skiplock", "keepActive")
-	force, timeout := r.args.on("forceStop"), r.args.number("timeout", -1)
+	force, timeout := r.args.On("forceStop"), r.args.Number("timeout", -1)
 	if v := r.local(r.vmid); v != nil && v.status() == "paused" {
 		dieIf(!force, "VM is paused - cannot shutdown")
 		timeout = 0
 	}
 	if r.ha.manages(r.vmid) {
-		return r.requestStop(r.vmid, r.args.number("timeout", 60))
+		return r.requestStop(r.vmid, r.args.Number("timeout", 60))
 	}
 	return r.forkLocked("qmshutdown", r.vmid, func(p *proc) {
 		if v := p.locate(r.vmid); v.running() {
@@ -173,7 +176,7 @@ func shutdownVM(r *call) any {
 // shutDown asks the guest once, and polls each second. A negative timeout means the default.
 func (p *proc) shutDown(v *vm, timeout int, force bool) {
 	if timeout < 0 {
-		timeout = parseAs("startup", v.conf["startup"]).number("down", -1)
+		timeout = config.ParseAs("startup", v.conf["startup"]).Number("down", -1)
 	}
 	p.work(0)
 	if v.agentEnabled() && !p.agentAnswers(v) {
@@ -213,7 +216,7 @@ func rebootVM(r *call) any {
 		}
 		v.checkLock()
 		v.rebooting = true
-		if err := try(func() { p.shutDown(v, r.args.number("timeout", -1), false) }); err != nil {
+		if err := try(func() { p.shutDown(v, r.args.Number("timeout", -1), false) }); err != nil {
 			v.rebooting = false
 			panic(err)
 		}
@@ -243,7 +246,7 @@ func resetVM(r *call) any {
 }
 
 func suspendVM(r *call) any {
-	if !r.args.on("todisk") {
+	if !r.args.On("todisk") {
 		return r.whileRunning("qmpause", func(_ *proc, v *vm) { v.process.paused = true })
 	}
 	dieIf(r.ha.manages(r.vmid), "Cannot suspend HA managed VM to disk")

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/flock"
 )
 
 // Error is a failure as the API reports it.
@@ -183,72 +183,27 @@ func (p *proc) work(d time.Duration) {
 	dieIf(text != "", "%s", text)
 }
 
-// flock is a lock that serves its waiters in order.
-type flock struct {
-	// slots limits the number of shared holders, if it is not zero.
-	slots     int
-	holders   int
-	exclusive bool
-	queue     []*lockWaiter
-}
-
-type lockWaiter struct {
-	shared  bool
-	granted bool
-	ready   chan struct{}
-}
-
-// heldElsewhere is a lock that nobody will release.
-func heldElsewhere() *flock { return &flock{holders: 1, exclusive: true} }
-
-func (l *flock) grant() {
-	for len(l.queue) > 0 {
-		next := l.queue[0]
-		if l.holders > 0 && (l.exclusive || !next.shared || l.holders == l.slots) {
-			return
-		}
-		l.queue, l.exclusive, next.granted = l.queue[1:], !next.shared, true
-		l.holders++
-		close(next.ready)
-	}
-}
-
-// request joins the queue. The function it returns leaves it, or releases the lock.
-func (l *flock) request(shared bool) (*lockWaiter, func()) {
-	w := &lockWaiter{shared: shared, ready: make(chan struct{})}
-	l.queue = append(l.queue, w)
-	l.grant()
-	return w, func() {
-		if w.granted {
-			l.holders--
-		} else {
-			l.queue = slices.DeleteFunc(l.queue, func(other *lockWaiter) bool { return other == w })
-		}
-		l.grant()
-	}
-}
-
 // lockFile runs fn holding l, which the server knows by a file name.
-func (p *proc) lockFile(l *flock, file string, shared bool, timeout time.Duration, fn func()) {
+func (p *proc) lockFile(l *flock.Lock, file string, shared bool, timeout time.Duration, fn func()) {
 	if p.fault.LockTimeout {
-		p.fault.LockTimeout, l = false, heldElsewhere()
+		p.fault.LockTimeout, l = false, flock.HeldElsewhere()
 	}
-	w, release := l.request(shared)
+	w, release := l.Request(shared)
 	defer release()
-	if !w.granted {
+	if !w.Granted {
 		p.log("trying to acquire lock...")
-		err := try(func() { p.wait(w.ready, timeout) })
+		err := try(func() { p.wait(w.Ready, timeout) })
 		dieIf(err != nil, "can't lock file '%s' - %s", file, err)
-		dieIf(!w.granted, "can't lock file '%s' - got timeout", file)
+		dieIf(!w.Granted, "can't lock file '%s' - got timeout", file)
 		p.log(" OK")
 	}
 	fn()
 }
 
-func (c *Cluster) vmFlock(n *node, id int) *flock {
+func (c *Cluster) vmFlock(n *node, id int) *flock.Lock {
 	key := fmt.Sprintf("%s/%d", n.Name, id)
 	if c.flocks[key] == nil {
-		c.flocks[key] = &flock{}
+		c.flocks[key] = &flock.Lock{}
 	}
 	return c.flocks[key]
 }

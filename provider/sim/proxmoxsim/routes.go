@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"strings"
 	"sync"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
 var (
@@ -24,12 +26,12 @@ func routes() map[string][]*route {
 }
 
 var (
-	pathVariables = settings{"vmid": "vmid", "node": "node", "storage": "storage", "snapname": "configid", "pos": "int[0..]"}
+	pathVariables = config.Settings{"vmid": "vmid", "node": "node", "storage": "storage", "snapname": "configid", "pos": "int[0..]"}
 	pathPrefixes  = strings.NewReplacer("NODE", "/nodes/{node}", "VM", "/nodes/{node}/qemu/{vmid}", "STORE", "/nodes/{node}/storage/{storage}")
 )
 
 // open adds an endpoint that the proxy answers itself, and protected one that needs a worker.
-// See parseSchema for the notation of params.
+// See ParseSchema for the notation of params.
 func open(endpoint, needs, params string, handler func(*call) any) *route {
 	method, path, _ := strings.Cut(pathPrefixes.Replace(endpoint), " ")
 	rt := &route{path: path, segments: strings.Split(path[1:], "/"), needs: strings.Fields(needs), handler: handler}
@@ -41,7 +43,7 @@ func open(endpoint, needs, params string, handler func(*call) any) *route {
 			params += " " + name + ":" + cmp.Or(pathVariables[name], "str")
 		}
 	}
-	rt.params = parseSchema(params)
+	rt.params = config.ParseSchema(params)
 	routeTable[method] = append(routeTable[method], rt)
 	return rt
 }
@@ -115,7 +117,7 @@ func addVMRoutes() {
 		format    = " format:(raw|qcow2|vmdk) bwlimit:int[0..] storage:storage"
 		power     = "VM.PowerMgmt"
 	)
-	options := optionParams()
+	options := config.OptionParams()
 	protected("GET NODE/qemu", "", "full:bool", listVMs)
 	open("GET NODE/lxc", "", "", listVMs)
 	open("GET NODE/lxc/{vmid}/pending", "VM.Audit", "", showPending)

@@ -7,24 +7,25 @@ import (
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
-func (v *vm) snapshot(name string) settings {
+func (v *vm) snapshot(name string) config.Settings {
 	dieIf(v.snapshots[name] == nil, "snapshot '%s' does not exist", name)
 	return v.snapshots[name]
 }
 
 // disksOf lists the volumes behind a configuration's disks, with nil for a host device.
-func (p *proc) disksOf(conf settings) (disks []*volume) {
-	for _, d := range conf.drives() {
-		if !d.isCDROM() {
-			disks = append(disks, p.existing(d.file()))
+func (p *proc) disksOf(conf config.Settings) (disks []*volume) {
+	for _, d := range conf.Drives() {
+		if !d.IsCDROM() {
+			disks = append(disks, p.existing(d.File()))
 		}
 	}
 	return disks
 }
 
-func (p *proc) hasFeature(conf settings, feature string) bool {
+func (p *proc) hasFeature(conf config.Settings, feature string) bool {
 	return !slices.ContainsFunc(p.disksOf(conf), func(vol *volume) bool {
 		return vol == nil || (feature == "snapshot" && !vol.canSnapshot()) || (feature == "clone" && !vol.isBase())
 	})
@@ -33,7 +34,7 @@ func (p *proc) hasFeature(conf settings, feature string) bool {
 func showFeature(r *call) any {
 	v := r.load(r.vmid)
 	conf, nodes := v.conf, r.nodeNames()
-	if r.args.has("snapname") {
+	if r.args.Has("snapname") {
 		conf = v.snapshot(r.args["snapname"])
 	}
 	if slices.ContainsFunc(r.disksOf(conf), func(vol *volume) bool { return vol == nil || !vol.store.Shared }) {
@@ -45,15 +46,15 @@ func showFeature(r *call) any {
 func listSnapshots(r *call) any {
 	v := r.anyGuest()
 	rows := []object{}
-	add := func(conf settings, row object) {
-		if conf.has("parent") {
+	add := func(conf config.Settings, row object) {
+		if conf.Has("parent") {
 			row["parent"] = conf["parent"]
 		}
 		rows = append(rows, row)
 	}
 	for _, name := range sortedKeys(v.snapshots) {
 		s := v.snapshots[name]
-		add(s, object{"name": name, "snaptime": s.number("snaptime", 0), "vmstate": flag(s.has("vmstate")), "description": s["description"]})
+		add(s, object{"name": name, "snaptime": s.Number("snaptime", 0), "vmstate": flag(s.Has("vmstate")), "description": s["description"]})
 	}
 	add(v.conf, object{"name": "current", "description": "You are here!", "running": flag(v.running()), "digest": v.digest()})
 	return rows
@@ -66,7 +67,7 @@ func showSnapshot(r *call) any {
 
 func updateSnapshot(r *call) any {
 	r.lockVM(r.vmid, func() {
-		if s := r.unlocked(r.load(r.vmid)).snapshot(r.args["snapname"]); r.args.has("description") {
+		if s := r.unlocked(r.load(r.vmid)).snapshot(r.args["snapname"]); r.args.Has("description") {
 			putOption(s, "description", r.args["description"])
 		}
 	})
@@ -105,16 +106,16 @@ func createSnapshot(r *call) any {
 	name := r.args["snapname"]
 	dieIf(name == "current" || name == "pending", "unable to use snapshot name '%s' (reserved name)", name)
 	return r.forkSnapshotTask("qmsnapshot", "snapshot", func(p *proc, v *vm) {
-		dieIf(v.conf.on("template"), "you can't take a snapshot if it's a template")
+		dieIf(v.conf.On("template"), "you can't take a snapshot if it's a template")
 		dieIf(v.snapshots[name] != nil, "snapshot name '%s' already used", name)
 		dieIf(!p.hasFeature(v.conf, "snapshot"), "snapshot feature is not available")
 	}, func(p *proc, v *vm) {
-		s := v.conf.without(append(v.conf.keysOf("unused"), "lock")...)
+		s := v.conf.Without(append(v.conf.KeysOf("unused"), "lock")...)
 		putOption(s, "description", r.args["description"])
 		s["snaptime"] = fmt.Sprint(time.Now().Unix())
 		err := try(func() {
 			p.work(p.timings.Snapshot)
-			if r.args.on("vmstate") && v.running() {
+			if r.args.On("vmstate") && v.running() {
 				s["vmstate"] = p.saveState(v, "", name)
 			}
 			for _, vol := range p.disksOf(s) {
@@ -137,14 +138,14 @@ func deleteSnapshot(r *call) any {
 		s := v.snapshots[name]
 		p.work(p.timings.Snapshot)
 		err := try(func() {
-			if s.has("vmstate") {
+			if s.Has("vmstate") {
 				p.free(p.describeOn(p.node, s["vmstate"]))
 			}
 			for _, vol := range p.disksOf(s) {
 				delete(vol.snapshots, name)
 			}
 		})
-		if err != nil && !r.args.on("force") {
+		if err != nil && !r.args.On("force") {
 			panic(err)
 		}
 		p.actor.Free(referee.Volume{Data: v.judgedSnapshots[name], Name: "snapshot " + name, Home: v.judged})
@@ -152,14 +153,14 @@ func deleteSnapshot(r *call) any {
 		for _, conf := range append(sortedValues(v.snapshots), v.conf) {
 			if conf["parent"] == name {
 				conf["parent"] = s["parent"]
-				if !s.has("parent") {
+				if !s.Has("parent") {
 					delete(conf, "parent")
 				}
 			}
 		}
-		for _, d := range s.drives() {
-			if !d.isCDROM() && p.owned(v, d) != nil && !v.usesElsewhere(drive{"", d.settings}) {
-				v.addUnused(d.file())
+		for _, d := range s.Drives() {
+			if !d.IsCDROM() && p.owned(v, d) != nil && !v.usesElsewhere(config.Drive{Key: "", Settings: d.Settings}) {
+				v.addUnused(d.File())
 			}
 		}
 	})
@@ -168,27 +169,27 @@ func deleteSnapshot(r *call) any {
 func rollbackSnapshot(r *call) any {
 	name := r.args["snapname"]
 	return r.forkSnapshotTask("qmrollback", "rollback", func(p *proc, v *vm) {
-		dieIf(v.conf.on("template"), "you can't rollback if vm is a template")
+		dieIf(v.conf.On("template"), "you can't rollback if vm is a template")
 		p.disksOf(v.snapshot(name))
 		p.exit(v)
 	}, func(p *proc, v *vm) {
 		s, old := v.snapshots[name], v.conf
 		p.work(p.timings.Snapshot)
 		for _, vol := range p.disksOf(s) {
-			dieIf(!vol.snapshots.has(name), "snapshot '%s' does not exist on '%s'", name, vol.id())
+			dieIf(!vol.snapshots.Has(name), "snapshot '%s' does not exist on '%s'", name, vol.id())
 			vol.token = vol.snapshots[name]
 		}
-		v.conf, v.pending, v.deletes = s.without("snaptime", "vmstate"), settings{}, map[string]bool{}
+		v.conf, v.pending, v.deletes = s.Without("snaptime", "vmstate"), config.Settings{}, map[string]bool{}
 		v.conf["parent"] = name
 		putOption(v.conf, "description", old["description"])
-		for _, d := range old.volumes() {
-			if !d.isCDROM() && p.owned(v, d) != nil && !v.conf.attaches(d.file(), "") {
-				v.addUnused(d.file())
+		for _, d := range old.Volumes() {
+			if !d.IsCDROM() && p.owned(v, d) != nil && !v.conf.Attaches(d.File(), "") {
+				v.addUnused(d.File())
 			}
 		}
-		if s.has("vmstate") {
+		if s.Has("vmstate") {
 			p.launch(v)
-		} else if r.args.on("start") {
+		} else if r.args.On("start") {
 			p.forkStart(v.id, false)
 		}
 	})

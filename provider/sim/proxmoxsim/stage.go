@@ -3,6 +3,9 @@ package proxmoxsim
 import (
 	"encoding/json"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/flock"
 )
 
 // Do makes an API call with the administrator's token, as somebody would by hand, and waits for
@@ -37,7 +40,7 @@ func (p *proc) await(t *task) {
 	dieIf(t.Failed(), "%s", t.ExitStatus)
 }
 
-func (c *Cluster) call(user string, wait bool, method, path string, params settings) (data any, err error) {
+func (c *Cluster) call(user string, wait bool, method, path string, params config.Settings) (data any, err error) {
 	err = c.stage(func(p *proc) {
 		dieIf(c.accounts[user] == nil, "no such user or token '%s'", user)
 		p.user, p.instant = user, false
@@ -85,7 +88,7 @@ func (c *Cluster) SetGuest(id int, guest Guest) error {
 
 // Write gives the disk in a VM's slot a new content token, as a guest writing to it would.
 func (c *Cluster) Write(id int, slot, token string) error {
-	return c.stageVM(id, func(_ *proc, v *vm) { c.namedVolume(v.node.Name, v.drive(slot).file()).token = token })
+	return c.stageVM(id, func(_ *proc, v *vm) { c.namedVolume(v.node.Name, v.drive(slot).File()).token = token })
 }
 
 // WriteVolume gives any volume a new content token.
@@ -114,8 +117,8 @@ func (c *Cluster) HoldStorageLock(node, storage string, d time.Duration) error {
 	return c.stage(func(*proc) { c.hold(&c.namedStore(node, storage).lock, d) })
 }
 
-func (c *Cluster) hold(l *flock, d time.Duration) {
-	_, release := l.request(false)
+func (c *Cluster) hold(l *flock.Lock, d time.Duration) {
+	_, release := l.Request(false)
 	c.after(d, release)
 }
 
@@ -168,7 +171,7 @@ func (c *Cluster) SetNodeDown(name string, down bool) error {
 			if v.node == n && down {
 				v.rebooting = false
 				c.exit(v)
-			} else if v.node == n && v.conf.on("onboot") && !v.conf.on("template") && !c.ha.manages(v.id) {
+			} else if v.node == n && v.conf.On("onboot") && !v.conf.On("template") && !c.ha.manages(v.id) {
 				(&proc{Cluster: c, node: n, user: rootUser}).forkStart(v.id, false)
 			}
 		}

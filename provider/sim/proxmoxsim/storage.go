@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/flock"
 )
 
 type storageKind struct {
@@ -55,7 +57,7 @@ type store struct {
 	*storage
 	node    string
 	volumes map[string]*volume
-	lock    flock
+	lock    flock.Lock
 	state   StorageState
 	changed chan struct{}
 	// lastFreed is the volume that went at freedAt.
@@ -73,12 +75,12 @@ type volume struct {
 	base           *volume
 	token          string
 	data           []byte
-	sums           settings
+	sums           config.Settings
 	guest          *Guest
 	created        time.Time
 	freeAttempted  bool
 	// snapshots holds content tokens by snapshot name.
-	snapshots settings
+	snapshots config.Settings
 	judged    *referee.Data
 }
 
@@ -139,7 +141,7 @@ func (st *store) describe(name string) *volume {
 	vol := &volume{store: st, name: name, content: "images", format: "raw"}
 	if m := plainFileName.FindStringSubmatch(name); m != nil && st.files {
 		vol.content = m[1]
-		vol.format = cmp.Or(settings{"iso": "iso", "snippets": "snippet", "vztmpl": "tgz"}[m[1]], strings.TrimPrefix(path.Ext(name), "."))
+		vol.format = cmp.Or(config.Settings{"iso": "iso", "snippets": "snippet", "vztmpl": "tgz"}[m[1]], strings.TrimPrefix(path.Ext(name), "."))
 		return vol
 	}
 	pattern, kind := blockImageName, st.Type
@@ -190,7 +192,7 @@ func (vol *volume) path() string {
 	if !vol.store.files {
 		return "/dev/" + vol.store.Name + "/" + vol.name
 	}
-	return vol.store.Path + cmp.Or(settings{"images": "/images/", "iso": "/template/", "vztmpl": "/template/"}[vol.content], "/") + vol.name
+	return vol.store.Path + cmp.Or(config.Settings{"images": "/images/", "iso": "/template/", "vztmpl": "/template/"}[vol.content], "/") + vol.name
 }
 
 func (vol *volume) isBase() bool { return strings.HasPrefix(path.Base(vol.name), "base-") }
@@ -212,7 +214,7 @@ func (vol *volume) canSnapshot() bool {
 
 func (st *store) add(vol *volume, by *referee.Actor) {
 	vol.judged = by.MakeData(vol.kind())
-	vol.token, vol.created, vol.snapshots = rand.Text(), time.Now(), settings{}
+	vol.token, vol.created, vol.snapshots = rand.Text(), time.Now(), config.Settings{}
 	st.volumes[vol.name] = vol
 }
 
@@ -291,20 +293,20 @@ func (p *proc) existing(volid string) *volume {
 	return named.actual()
 }
 
-func (p *proc) lockStorage(st *store, l *flock, fn func()) {
+func (p *proc) lockStorage(st *store, l *flock.Lock, fn func()) {
 	if !st.Shared {
 		p.lockFile(l, "/var/lock/pve-manager/pve-storage-"+st.Name, false, lockTimeout, fn)
 		return
 	}
 	if p.fault.LockTimeout {
-		p.fault.LockTimeout, l = false, heldElsewhere()
+		p.fault.LockTimeout, l = false, flock.HeldElsewhere()
 	}
-	w, release := l.request(false)
+	w, release := l.Request(false)
 	defer release()
-	if !w.granted {
+	if !w.Granted {
 		p.log("trying to acquire cfs lock 'storage-%s' ...", st.Name)
-		p.wait(w.ready, lockTimeout)
-		dieIf(!w.granted, "cfs-lock 'storage-%s' error: got lock request timeout", st.Name)
+		p.wait(w.Ready, lockTimeout)
+		dieIf(!w.Granted, "cfs-lock 'storage-%s' error: got lock request timeout", st.Name)
 	}
 	fn()
 }
@@ -336,7 +338,7 @@ func (p *proc) free(named *volume) {
 	p.activate(st)
 	lock := &st.lock
 	if vol := named.actual(); vol != nil && p.faults[FlakyFree] && !vol.freeAttempted && !p.instant {
-		vol.freeAttempted, lock = true, heldElsewhere()
+		vol.freeAttempted, lock = true, flock.HeldElsewhere()
 	}
 	p.lockStorage(st, lock, func() {
 		p.sleep(p.timings.Free)

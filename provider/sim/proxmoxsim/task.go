@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
 // Task is a background job of a node.
@@ -205,8 +207,8 @@ func taskLog(r *call) any {
 }
 
 func (r *call) page(rows []object) paged {
-	start := min(r.args.number("start", 0), len(rows))
-	count := min(cmp.Or(r.args.number("limit", 50), len(rows)), len(rows)-start)
+	start := min(r.args.Number("start", 0), len(rows))
+	count := min(cmp.Or(r.args.Number("limit", 50), len(rows)), len(rows)-start)
 	return paged{rows[start : start+count], len(rows)}
 }
 
@@ -239,7 +241,7 @@ func listTasks(r *call) any {
 	return r.page(append(active, finished...))
 }
 
-func (t *task) matches(filter settings) bool {
+func (t *task) matches(filter config.Settings) bool {
 	outcome := "ok"
 	if t.Failed() {
 		outcome = "error"
@@ -248,9 +250,9 @@ func (t *task) matches(filter settings) bool {
 	}
 	started := int(t.Start.Unix())
 	return cmp.Or(filter["vmid"], t.ID) == t.ID && cmp.Or(filter["typefilter"], t.Type) == t.Type &&
-		strings.Contains(t.User, filter["userfilter"]) && (!filter.on("errors") || outcome != "ok") &&
-		slices.Contains(splitList(cmp.Or(filter["statusfilter"], outcome)), outcome) &&
-		started >= filter.number("since", 0) && started <= filter.number("until", started)
+		strings.Contains(t.User, filter["userfilter"]) && (!filter.On("errors") || outcome != "ok") &&
+		slices.Contains(config.SplitList(cmp.Or(filter["statusfilter"], outcome)), outcome) &&
+		started >= filter.Number("since", 0) && started <= filter.Number("until", started)
 }
 
 // overruleShutdowns aborts the shutdown tasks of a VM that the caller may stop.

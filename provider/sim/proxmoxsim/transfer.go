@@ -20,6 +20,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/identity"
 )
 
 // keptFileLimit is the length up to which a file's bytes are kept.
@@ -50,7 +53,7 @@ type payload struct {
 	size, diskSize Size
 	// head is the whole file, or the start of a large one. It is nil for a pretended file.
 	head  []byte
-	sums  settings
+	sums  config.Settings
 	guest *Guest
 }
 
@@ -66,7 +69,7 @@ func (f *payload) Write(chunk []byte) (int, error) {
 
 // receive streams a file in constant memory, hashing it with SHA-256 and the given algorithms.
 func receive(from io.Reader, algorithms ...string) (*payload, error) {
-	f := &payload{head: []byte{}, sums: settings{}}
+	f := &payload{head: []byte{}, sums: config.Settings{}}
 	sinks, running := []io.Writer{f}, map[string]hash.Hash{}
 	for _, name := range append(algorithms, "sha256") {
 		if hashes[name] != nil && running[name] == nil {
@@ -127,8 +130,8 @@ var (
 func (r *call) destination() *volume {
 	content := r.args["content"]
 	badParamIf(content == "import" && r.version < 803, "content", "value 'import' does not have a value in the enumeration 'iso, vztmpl'")
-	badParamIf(r.args.has("checksum") && !r.args.has("checksum-algorithm"), "checksum-algorithm", "missing property - 'checksum' requires this property")
-	badParamIf(!r.args.has("checksum") && r.args.has("checksum-algorithm"), "checksum", "missing property - 'checksum-algorithm' requires this property")
+	badParamIf(r.args.Has("checksum") && !r.args.Has("checksum-algorithm"), "checksum-algorithm", "missing property - 'checksum' requires this property")
+	badParamIf(!r.args.Has("checksum") && r.args.Has("checksum-algorithm"), "checksum", "missing property - 'checksum-algorithm' requires this property")
 	st := r.storeOn(r.node, r.args["storage"])
 	dieIf(!st.files, "can't upload to storage type '%s', not a file based storage!", st.Type)
 	name := unsafeInFileName.ReplaceAllString(path.Base(strings.ReplaceAll(r.args["filename"], `\`, "/")), "_")
@@ -140,7 +143,7 @@ func (r *call) destination() *volume {
 	return st.describe(content + "/" + name)
 }
 
-func checkSum(sums, args settings, suffix string) {
+func checkSum(sums, args config.Settings, suffix string) {
 	got, known := sums[args["checksum-algorithm"]]
 	dieIf(known && !strings.EqualFold(got, args["checksum"]), "checksum mismatch: got '%s' != expect '%s'%s", got, args["checksum"], suffix)
 }
@@ -168,7 +171,7 @@ func (f *payload) store(p *proc, vol *volume, temporary string) {
 func upload(r *call) any {
 	dieIf(r.upload == nil, "missing temporary file name")
 	vol, target := r.destination(), r.node
-	temporary := fmt.Sprintf("/var/tmp/pveupload-%x", randomBytes(16))
+	temporary := fmt.Sprintf("/var/tmp/pveupload-%x", identity.RandomBytes(16))
 	r.node = r.entry
 	return r.fork("imgcopy", "", func(p *proc) {
 		p.log("starting file import from: %s", temporary)
@@ -190,7 +193,7 @@ func (r *call) needNetworkAccess() {
 }
 
 func (d Download) payload() *payload {
-	f := &payload{size: cmp.Or(d.Size, 350*MiB), diskSize: cmp.Or(d.DiskSize, 3*GiB), sums: settings(d.Checksums).clone()}
+	f := &payload{size: cmp.Or(d.Size, 350*MiB), diskSize: cmp.Or(d.DiskSize, 3*GiB), sums: config.Settings(d.Checksums).Clone()}
 	if d.Data != nil {
 		f, _ = receive(bytes.NewReader(d.Data), sortedKeys(hashes)...)
 		f.diskSize = d.DiskSize
@@ -203,10 +206,10 @@ func download(r *call) any {
 	r.needNetworkAccess()
 	vol, address := r.destination(), r.args["url"]
 	return r.fork("download", path.Base(vol.name), func(p *proc) {
-		dieIf(r.args.has("compression") && vol.content != "iso", "decompression not supported for %s", vol.content)
+		dieIf(r.args.Has("compression") && vol.content != "iso", "decompression not supported for %s", vol.content)
 		p.log("downloading %s to %s", address, vol.path())
 		if old := vol.actual(); old != nil {
-			dieIf(!r.args.has("checksum"), "refusing to override existing file '%s'", vol.path())
+			dieIf(!r.args.Has("checksum"), "refusing to override existing file '%s'", vol.path())
 			checkSum(old.checksums(), r.args, ", aborting")
 			p.log("calculating checksum of existing file...OK, got correct file already, no need to download")
 			return
@@ -222,10 +225,10 @@ func download(r *call) any {
 			p.log("%6dK ........ ........ ........ ........ %d%% %s", done/KiB, 100*done/max(f.size, 1), p.timings.DownloadRate)
 		})
 		checkSum(f.sums, r.args, "")
-		if r.args.has("compression") {
+		if r.args.Has("compression") {
 			// The checksum was that of the compressed bytes, so the file on disk has another.
 			f = &payload{size: 2 * f.size}
-		} else if r.args.has("checksum") {
+		} else if r.args.Has("checksum") {
 			f.sums[r.args["checksum-algorithm"]] = strings.ToLower(r.args["checksum"])
 		}
 		f.store(p, vol, vol.path()+".tmp_dwnl")
@@ -234,8 +237,8 @@ func download(r *call) any {
 }
 
 // checksums never lack an algorithm, so that a stranger's file does not match by default.
-func (vol *volume) checksums() settings {
-	sums := settings{}
+func (vol *volume) checksums() config.Settings {
+	sums := config.Settings{}
 	for name, newHash := range hashes {
 		h := newHash()
 		h.Write(vol.data)

@@ -8,12 +8,14 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
 // update is a change of configuration. It is not atomic: each key is made pending in turn, and
 // only then is anything applied.
 type update struct {
-	values           settings
+	values           config.Settings
 	deletes, reverts []string
 	force            bool
 	// modified holds the keys that a running VM will be offered.
@@ -33,14 +35,14 @@ func updateConfig(r *call) any {
 		v := r.load(r.vmid)
 		r.checkConfigDigest(v)
 		r.unlocked(v)
-		if next := v.withPending().updated(u.values); u.values.has("memory") || u.values.has("balloon") {
-			dieIf(Size(next.number("balloon", 0))*MiB > memorySize(next["memory"]), "balloon value too large (must be smaller than assigned memory)")
+		if next := v.withPending().Updated(u.values); u.values.Has("memory") || u.values.Has("balloon") {
+			dieIf(Size(next.Number("balloon", 0))*MiB > memorySize(next["memory"]), "balloon value too large (must be smaller than assigned memory)")
 		}
 		return v
 	}
 	run := func(p *proc) {
 		v := check()
-		p.log("update VM %d:%s", v.id, describeArgs(r.args.without("node", "vmid", "digest", "background_delay")))
+		p.log("update VM %d:%s", v.id, describeArgs(r.args.Without("node", "vmid", "digest", "background_delay")))
 		p.work(p.timings.Config)
 		u.apply(p, v)
 	}
@@ -53,14 +55,14 @@ func updateConfig(r *call) any {
 	}
 	check()
 	t := r.forkLocked("qmconfig", r.vmid, run)
-	return r.awaitOrDetach(t, r.args.number("background_delay", 0), fmt.Sprintf("failed to update VM %d: ", r.vmid))
+	return r.awaitOrDetach(t, r.args.Number("background_delay", 0), fmt.Sprintf("failed to update VM %d: ", r.vmid))
 }
 
 func (r *call) checkConfigDigest(v *vm) {
 	dieIf(r.args["digest"] != "" && r.args["digest"] != v.digest(), "checksum mismatch (file change by other user?)")
 }
 
-func describeArgs(args settings) (text string) {
+func describeArgs(args config.Settings) (text string) {
 	for _, key := range sortedKeys(args) {
 		if key == "cipassword" {
 			args[key] = "<hidden>"
@@ -71,20 +73,20 @@ func describeArgs(args settings) (text string) {
 }
 
 func (r *call) newUpdate() *update {
-	badParamIf(r.args.has("force") && !r.args.has("delete"), "delete", "missing property - 'force' requires this property")
+	badParamIf(r.args.Has("force") && !r.args.Has("delete"), "delete", "missing property - 'force' requires this property")
 	u := &update{
-		values: r.optionValues(), force: r.args.on("force"),
-		deletes: splitList(strings.ReplaceAll(r.args["delete"], "cdrom", "ide2")), reverts: splitList(r.args["revert"]),
+		values: r.optionValues(), force: r.args.On("force"),
+		deletes: config.SplitList(strings.ReplaceAll(r.args["delete"], "cdrom", "ide2")), reverts: config.SplitList(r.args["revert"]),
 	}
 	dieIf(len(u.values)+len(u.deletes)+len(u.reverts) == 0, "no options specified")
 	for _, key := range u.reverts {
-		badParamIf(options[key].kind == "", "revert", "unknown option '%s'", key)
-		badParamIf(u.values.has(key), "delete", "you can't use '-%[1]s' and -revert %[1]s' at the same time", key)
+		badParamIf(config.Options[key].Kind == "", "revert", "unknown option '%s'", key)
+		badParamIf(u.values.Has(key), "delete", "you can't use '-%[1]s' and -revert %[1]s' at the same time", key)
 	}
 	for _, key := range u.deletes {
-		badParamIf(u.values.has(key), "delete", "you can't use '-%[1]s' and -delete %[1]s' at the same time", key)
+		badParamIf(u.values.Has(key), "delete", "you can't use '-%[1]s' and -delete %[1]s' at the same time", key)
 		badParamIf(slices.Contains(u.reverts, key), "revert", "you can't use '-delete %[1]s' and -revert %[1]s' at the same time", key)
-		badParamIf(options[key].kind == "", "delete", "unknown option '%s'", key)
+		badParamIf(config.Options[key].Kind == "", "delete", "unknown option '%s'", key)
 		r.needOption(key)
 	}
 	return u
@@ -92,11 +94,11 @@ func (r *call) newUpdate() *update {
 
 func (u *update) apply(p *proc, v *vm) {
 	defer v.tidy()
-	u.modified, u.order = map[string]bool{}, bootOrder(v.conf["boot"])
+	u.modified, u.order = map[string]bool{}, config.BootOrder(v.conf["boot"])
 	for _, key := range u.reverts {
-		if v.conf.has(key) {
+		if v.conf.Has(key) {
 			u.values[key] = v.conf[key]
-		} else if v.pending.has(key) {
+		} else if v.pending.Has(key) {
 			u.deletes = append(u.deletes, key)
 		}
 	}
@@ -106,11 +108,11 @@ func (u *update) apply(p *proc, v *vm) {
 	// The server takes the keys in no particular order, so any fixed one will do.
 	keys := sortedKeys(u.values)
 	slices.SortStableFunc(keys, func(a, b string) int {
-		return cmp.Compare(uint(slices.Index(driveKeys, a)), uint(slices.Index(driveKeys, b)))
+		return cmp.Compare(uint(slices.Index(config.DriveKeys, a)), uint(slices.Index(config.DriveKeys, b)))
 	})
 	for _, key := range keys {
 		u.modified[key] = true
-		if value := u.values[key]; !v.pending.has(key) || v.pending[key] != value {
+		if value := u.values[key]; !v.pending.Has(key) || v.pending[key] != value {
 			u.set(p, v, key, value)
 			delete(v.deletes, key)
 			v.tidy()
@@ -125,27 +127,27 @@ func (u *update) apply(p *proc, v *vm) {
 }
 
 func (u *update) setOrder(v *vm, order []string) {
-	u.order, u.modified["boot"], v.pending["boot"] = order, true, printBootOrder(order)
+	u.order, u.modified["boot"], v.pending["boot"] = order, true, config.PrintBootOrder(order)
 }
 
 func (u *update) delete(p *proc, v *vm, key string) {
-	value, wasPending := cmp.Or(v.conf[key], v.pending[key]), v.pending.has(key)
+	value, wasPending := cmp.Or(v.conf[key], v.pending[key]), v.pending.Has(key)
 	if value == "" {
 		p.log("cannot delete '%s' - not set in current configuration!", key)
 		return
 	}
-	d := drive{}
+	d := config.Drive{}
 	switch {
-	case family(key) == "unused":
-		d = parseDrive(key, value)
-		v.checkProtection(fmt.Sprintf("can't remove unused disk '%s'", d.file()))
+	case config.Family(key) == "unused":
+		d = config.ParseDrive(key, value)
+		v.checkProtection(fmt.Sprintf("can't remove unused disk '%s'", d.File()))
 		p.deallocate(v, d)
 		delete(v.conf, key)
 		return
 	case key == "tags":
 		delete(v.conf, key)
-	case isDrive(key):
-		d = parseDrive(key, value)
+	case config.IsDrive(key):
+		d = config.ParseDrive(key, value)
 		v.checkProtection(fmt.Sprintf("can't remove drive '%s'", key))
 		p.needDrive(v, d)
 	default:
@@ -153,7 +155,7 @@ func (u *update) delete(p *proc, v *vm, key string) {
 		p.needBridges(v.conf, key)
 	}
 	delete(v.pending, key)
-	if wasPending && isDrive(key) {
+	if wasPending && config.IsDrive(key) {
 		p.setAside(v, d)
 	}
 	if slices.Contains(u.order, key) {
@@ -165,57 +167,57 @@ func (u *update) delete(p *proc, v *vm, key string) {
 var passwordHash = regexp.MustCompile(`^\$(?:[156]|2[ay])(\$.+){2}`)
 
 func (u *update) set(p *proc, v *vm, key, value string) {
-	if v.conf.has(key) {
+	if v.conf.Has(key) {
 		p.needDevice(v.id, "", key, v.conf[key])
 		p.needBridges(v.conf, key)
 	}
 	p.needDevice(v.id, "", key, value)
 	switch {
-	case isDrive(key):
-		value = u.setDrive(p, v, parseDrive(key, value))
+	case config.IsDrive(key):
+		value = u.setDrive(p, v, config.ParseDrive(key, value))
 	case key == "sshkeys" && value == "":
 		return
 	case key == "description" && strings.TrimSpace(value) == "":
 		delete(v.conf, key)
 	case key == "tags":
-		value = uniqueTags(p.tagStyle, value)
+		value = config.UniqueTags(p.tagStyle, value)
 	case key == "cipassword":
 		if !passwordHash.MatchString(value) && !strings.HasPrefix(v.conf["ostype"], "w") {
 			salt := rand.Text()[:8]
-			value = "$5$" + salt + "$" + digestOf(salt, value)
+			value = "$5$" + salt + "$" + config.DigestOf(salt, value)
 		}
 		putOption(v.conf, key, value)
 		return
-	case key == "ostype" && !u.values.has("machine") && !v.pending.has("machine") && !u.modified["machine"]:
-		if machine := pinnedMachine(p.version, value, v.conf["machine"]); machine != "" {
+	case key == "ostype" && !u.values.Has("machine") && !v.pending.Has("machine") && !u.modified["machine"]:
+		if machine := config.PinnedMachine(p.version, value, v.conf["machine"]); machine != "" {
 			v.pending["machine"] = machine
 		}
-	case key == "boot" && len(bootOrder(value)) > 0:
-		for _, device := range bootOrder(value) {
-			exists := v.conf.has(device) || v.pending.has(device) || u.values.has(device)
+	case key == "boot" && len(config.BootOrder(value)) > 0:
+		for _, device := range config.BootOrder(value) {
+			exists := v.conf.Has(device) || v.pending.Has(device) || u.values.Has(device)
 			dieIf(!exists || slices.Contains(u.deletes, device), "invalid bootorder: device '%s' does not exist'", device)
 		}
-		value = printBootOrder(bootOrder(value))
+		value = config.PrintBootOrder(config.BootOrder(value))
 	}
 	putOption(v.pending, key, value)
 }
 
-func (u *update) setDrive(p *proc, v *vm, d drive) (value string) {
-	if v.conf.has(d.key) {
-		old := parseDrive(d.key, v.conf[d.key])
+func (u *update) setDrive(p *proc, v *vm, d config.Drive) (value string) {
+	if v.conf.Has(d.Key) {
+		old := config.ParseDrive(d.Key, v.conf[d.Key])
 		p.needDrive(v, old)
-		dieIf(d.key == "tpmstate0" && old.file() == d.file() && cmp.Or(old.settings["version"], "v1.2") != cmp.Or(d.settings["version"], "v1.2"),
+		dieIf(d.Key == "tpmstate0" && old.File() == d.File() && cmp.Or(old.Settings["version"], "v1.2") != cmp.Or(d.Settings["version"], "v1.2"),
 			"cannot change TPM state version after creation")
 	}
 	p.needDrive(v, d)
-	if v.pending.has(d.key) {
-		p.setAside(v, parseDrive(d.key, v.pending[d.key]))
+	if v.pending.Has(d.Key) {
+		p.setAside(v, config.ParseDrive(d.Key, v.pending[d.Key]))
 	}
 	if err := p.allOrNothing(func(made *[]*volume) { value = p.realize(v, d, nil, 0, made) }); err != nil {
 		panic(err)
 	}
-	if len(u.order) > 0 && d.isMedium() && !slices.Contains(u.order, d.key) {
-		u.setOrder(v, append(u.order, d.key))
+	if len(u.order) > 0 && d.IsMedium() && !slices.Contains(u.order, d.Key) {
+		u.setOrder(v, append(u.order, d.Key))
 	}
 	return value
 }

@@ -3,14 +3,14 @@ package proxmoxsim
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 	"unicode"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/identity"
 )
 
 const macPrefix = "BC:24:11"
@@ -19,16 +19,16 @@ type vm struct {
 	id        int
 	node      *node
 	container bool
-	conf      settings
+	conf      config.Settings
 	// pending holds values that wait for a restart, and deletes the keys that do, with their force flag.
-	pending   settings
+	pending   config.Settings
 	deletes   map[string]bool
-	snapshots map[string]settings
+	snapshots map[string]config.Settings
 	firewall  firewall
 	guest     Guest
 	process   *process
 	// seeded is the configuration from which the cloud-init image was last built.
-	seeded settings
+	seeded config.Settings
 	// rebooting asks the cleanup that follows QEMU's exit to start the VM again.
 	rebooting    bool
 	destroyTried bool
@@ -49,26 +49,26 @@ func (v *vm) kind() string {
 	return "qemu"
 }
 
-func (v *vm) digest() string { return digestOf(v.conf, v.pending, v.deletes, v.snapshots) }
+func (v *vm) digest() string { return config.DigestOf(v.conf, v.pending, v.deletes, v.snapshots) }
 
-func (v *vm) checkLock() { dieIf(v.conf.has("lock"), "VM is locked (%s)", v.conf["lock"]) }
+func (v *vm) checkLock() { dieIf(v.conf.Has("lock"), "VM is locked (%s)", v.conf["lock"]) }
 
 func (v *vm) checkProtection(action string) {
-	dieIf(v.conf.on("protection"), "%s - protection mode enabled", action)
+	dieIf(v.conf.On("protection"), "%s - protection mode enabled", action)
 }
 
 func (c *Cluster) checkUnused(id int) {
 	if other := c.vms[id]; other != nil {
-		die("%s %d already exists on node '%s'", settings{"qemu": "VM", "lxc": "CT"}[other.kind()], id, other.node.Name)
+		die("%s %d already exists on node '%s'", config.Settings{"qemu": "VM", "lxc": "CT"}[other.kind()], id, other.node.Name)
 	}
 }
 
 // claim takes a VMID on this node.
-func (p *proc) claim(id int, conf settings) *vm {
+func (p *proc) claim(id int, conf config.Settings) *vm {
 	p.checkUnused(id)
 	p.vms[id] = &vm{
 		id: id, node: p.node, conf: conf, guest: p.guest,
-		pending: settings{}, deletes: map[string]bool{}, snapshots: map[string]settings{},
+		pending: config.Settings{}, deletes: map[string]bool{}, snapshots: map[string]config.Settings{},
 		judged: p.actor.MakeGuest(id), judgedSnapshots: map[string]*referee.Data{},
 	}
 	return p.vms[id]
@@ -105,14 +105,14 @@ func (p *proc) locate(id int) *vm {
 
 // unlocked applies the lock property, unless root has asked to skip it.
 func (r *call) unlocked(v *vm) *vm {
-	if !r.args.on("skiplock") {
+	if !r.args.On("skiplock") {
 		v.checkLock()
 	}
 	return v
 }
 
 // putOption stores a value as it would read back from the configuration file.
-func putOption(s settings, key, value string) {
+func putOption(s config.Settings, key, value string) {
 	trimmed := strings.TrimSpace(value)
 	switch {
 	case key == "description" && (trimmed == "" || value == "0"): // Perl takes 0 for no text.
@@ -125,141 +125,57 @@ func putOption(s settings, key, value string) {
 	}
 }
 
-// drive is a parsed drive string.
-type drive struct {
-	key string
-	settings
-}
-
-var (
-	cloudInitVolume = regexp.MustCompile(`[:/](vm-\d+-)?cloudinit(\.(raw|qcow2|vmdk))?$`)
-	newDisk         = regexp.MustCompile(`^([^/:\s]+):(\d+(\.\d+)?)$`)
-)
-
-func parseDrive(key, value string) drive {
-	if key == "vmstate" {
-		return drive{key, settings{"file": value}}
-	}
-	return drive{key, parseAs(family(key), value)}
-}
-
-func (d drive) file() string      { return d.settings["file"] }
-func (d drive) isCloudInit() bool { return cloudInitVolume.MatchString(d.file()) }
-func (d drive) isCDROM() bool     { return d.settings["media"] == "cdrom" }
-func (d drive) isUnused() bool    { return family(d.key) == "unused" }
-
-// isMedium is true of a CD drive that is not the cloud-init drive.
-func (d drive) isMedium() bool { return d.isCDROM() && !d.isCloudInit() }
-
-func (d drive) String() string { return printProperties(d.file(), d.settings, "file") }
-
 // onVolume returns the drive with its options kept, on another volume.
-func onVolume(d drive, vol *volume) drive {
-	moved := drive{d.key, d.without("format", "import-from")}
-	moved.settings["file"] = vol.id()
-	if !d.isUnused() {
-		moved.settings["size"] = vol.size.String()
+func onVolume(d config.Drive, vol *volume) config.Drive {
+	moved := config.Drive{Key: d.Key, Settings: d.Without("format", "import-from")}
+	moved.Settings["file"] = vol.id()
+	if !d.IsUnused() {
+		moved.Settings["size"] = vol.size.String()
 	}
 	return moved
 }
 
-// drives lists the attached drives of a configuration, in the server's order.
-func (s settings) drives() (found []drive) {
-	for _, key := range driveKeys {
-		if s.has(key) {
-			found = append(found, parseDrive(key, s[key]))
-		}
-	}
-	return found
-}
-
-// volumes is drives, followed by the unused disks and the saved state.
-func (s settings) volumes() []drive {
-	found := s.drives()
-	for _, key := range slices.Sorted(maps.Keys(s)) {
-		if family(key) == "unused" || key == "vmstate" {
-			found = append(found, parseDrive(key, s[key]))
-		}
-	}
-	return found
-}
-
-func (s settings) keysOf(families ...string) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(s)), func(key string) bool { return !slices.Contains(families, family(key)) })
-}
-
-func (s settings) attaches(volid, exceptKey string) bool {
-	return slices.ContainsFunc(s.drives(), func(d drive) bool { return d.file() == volid && d.key != exceptKey })
-}
-
 // usesElsewhere reports whether another slot or any snapshot refers to a drive's volume.
-func (v *vm) usesElsewhere(d drive) bool {
+func (v *vm) usesElsewhere(d config.Drive) bool {
 	for _, snapshot := range v.snapshots {
-		if snapshot.attaches(d.file(), "") {
+		if snapshot.Attaches(d.File(), "") {
 			return true
 		}
 	}
-	return v.conf.attaches(d.file(), d.key)
+	return v.conf.Attaches(d.File(), d.Key)
 }
 
 func (v *vm) addUnused(volid string) {
-	if slices.ContainsFunc(v.conf.keysOf("unused"), func(key string) bool { return v.conf[key] == volid }) {
+	if slices.ContainsFunc(v.conf.KeysOf("unused"), func(key string) bool { return v.conf[key] == volid }) {
 		return
 	}
-	keys := numbered("unused", 256)
-	free := slices.IndexFunc(keys, func(key string) bool { return !v.conf.has(key) })
+	keys := config.Numbered("unused", 256)
+	free := slices.IndexFunc(keys, func(key string) bool { return !v.conf.Has(key) })
 	dieIf(free < 0, "Too many unused volumes - please delete them first.")
 	v.conf[keys[free]] = volid
 }
 
 // tidy does what every write of the file does: a volume that is attached is no longer unused.
 func (v *vm) tidy() {
-	for _, key := range v.conf.keysOf("unused") {
-		if v.conf.attaches(v.conf[key], "") || v.pending.attaches(v.conf[key], "") {
+	for _, key := range v.conf.KeysOf("unused") {
+		if v.conf.Attaches(v.conf[key], "") || v.pending.Attaches(v.conf[key], "") {
 			delete(v.conf, key)
 		}
 	}
 }
 
 // owned returns the drive's volume if it is named for the VM.
-func (p *proc) owned(v *vm, d drive) *volume {
-	if vol := p.describeOn(p.node, d.file()); vol != nil && vol.owner == v.id && !d.isMedium() {
+func (p *proc) owned(v *vm, d config.Drive) *volume {
+	if vol := p.describeOn(p.node, d.File()); vol != nil && vol.owner == v.id && !d.IsMedium() {
 		return vol
 	}
 	return nil
 }
 
 // printNIC gives a NIC a new MAC address if it has none.
-func printNIC(nic settings) string {
-	mac := cmp.Or(nic["macaddr"], macPrefix+":"+strings.ReplaceAll(fmt.Sprintf("% X", randomBytes(3)), " ", ":"))
-	return printProperties(nic["model"]+"="+mac, nic, "model", "macaddr")
-}
-
-func bootOrder(value string) []string { return splitList(parseAs("boot", value)["order"]) }
-
-func printBootOrder(devices []string) string {
-	if len(devices) == 0 {
-		return " "
-	}
-	return "order=" + strings.Join(devices, ";")
-}
-
-// uniqueTags drops repeated tags, and applies the case and the order that the tag style asks for.
-func uniqueTags(tagStyle, text string) string {
-	style := parseAs("tag-style", tagStyle)
-	if !style.on("case-sensitive") {
-		text = strings.ToLower(text)
-	}
-	var tags []string
-	for _, tag := range splitList(text) {
-		if !slices.Contains(tags, tag) {
-			tags = append(tags, tag)
-		}
-	}
-	if style["ordering"] != "config" {
-		slices.Sort(tags)
-	}
-	return strings.Join(tags, ";")
+func printNIC(nic config.Settings) string {
+	mac := cmp.Or(nic["macaddr"], macPrefix+":"+strings.ReplaceAll(fmt.Sprintf("% X", identity.RandomBytes(3)), " ", ":"))
+	return config.PrintProperties(nic["model"]+"="+mac, nic, "model", "macaddr")
 }
 
 func vmIndex(*call) any {
@@ -274,8 +190,8 @@ func (c *Cluster) statusOf(v *vm) object {
 	s := c.sampleOf(v)
 	row := s.fill(object{"vmid": v.id, "cpus": s.cpus()})
 	for _, key := range []string{"lock", "tags", "template"} {
-		if v.conf.has(key) {
-			row[key] = optionValue(key, v.conf[key])
+		if v.conf.Has(key) {
+			row[key] = config.OptionValue(key, v.conf[key])
 		}
 	}
 	if v.running() {
@@ -317,26 +233,26 @@ func showStatus(r *call) any {
 	return row
 }
 
-func configObject(conf settings, digest string) object {
+func configObject(conf config.Settings, digest string) object {
 	row := object{"digest": digest}
 	for key, value := range conf {
-		row[key] = optionValue(key, value)
+		row[key] = config.OptionValue(key, value)
 	}
 	return row
 }
 
 // withPending is the configuration as it will be after a restart.
-func (v *vm) withPending() settings {
-	return v.conf.updated(v.pending).without(sortedKeys(v.deletes)...)
+func (v *vm) withPending() config.Settings {
+	return v.conf.Updated(v.pending).Without(sortedKeys(v.deletes)...)
 }
 
 func showConfig(r *call) any {
 	v := r.load(r.vmid)
 	switch {
-	case r.args.has("snapshot"):
-		badParamIf(r.args.on("current"), "snapshot", "cannot use 'snapshot' parameter with 'current'")
+	case r.args.Has("snapshot"):
+		badParamIf(r.args.On("current"), "snapshot", "cannot use 'snapshot' parameter with 'current'")
 		return configObject(v.snapshot(r.args["snapshot"]), v.digest())
-	case r.args.on("current"):
+	case r.args.On("current"):
 		return configObject(v.conf, v.digest())
 	}
 	return configObject(v.withPending(), v.digest())
@@ -345,13 +261,13 @@ func showConfig(r *call) any {
 func showPending(r *call) any {
 	v := r.anyGuest()
 	rows := []object{{"key": "digest", "value": v.digest()}}
-	for _, key := range sortedKeys(v.conf.updated(v.pending)) {
+	for _, key := range sortedKeys(v.conf.Updated(v.pending)) {
 		row := object{"key": key}
-		if v.conf.has(key) {
-			row["value"] = optionValue(key, v.conf[key])
+		if v.conf.Has(key) {
+			row["value"] = config.OptionValue(key, v.conf[key])
 		}
-		if v.pending.has(key) {
-			row["pending"] = optionValue(key, v.pending[key])
+		if v.pending.Has(key) {
+			row["pending"] = config.OptionValue(key, v.pending[key])
 		}
 		if force, deleted := v.deletes[key]; deleted {
 			row["delete"] = 1 + flag(force)

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/form"
 )
 
 const (
@@ -178,7 +179,7 @@ func (c *Cluster) render(answer reply) *http.Response {
 // read collects the parameters. It returns a refusal for a request that the server would not route.
 func (r *call) read(req *http.Request) (reply, error) {
 	r.params = url.Values{}
-	defer func() { maps.Copy(r.params, parseForm(req.URL.RawQuery)) }()
+	defer func() { maps.Copy(r.params, form.Parse(req.URL.RawQuery)) }()
 	refuse := func(status int, text string) (reply, error) { return bareError(status, text, text), nil }
 	kind, attributes, _ := mime.ParseMediaType(req.Header.Get("Content-Type"))
 	limit := 512 * KiB
@@ -206,58 +207,11 @@ func (r *call) read(req *http.Request) (reply, error) {
 		return reply{}, err
 	}
 	if kind != "application/json" {
-		r.params = parseForm(string(body))
-	} else if complaint := parseJSON(body, r.params); complaint != "" {
+		r.params = form.Parse(string(body))
+	} else if complaint := form.ParseJSON(body, r.params); complaint != "" {
 		return refuse(http.StatusInternalServerError, complaint)
 	}
 	return reply{}, nil
-}
-
-// parseForm splits at semicolons too, and cuts a value at an unescaped equals sign.
-func parseForm(text string) url.Values {
-	values := url.Values{}
-	decode := func(text string) string { return unescape(strings.ReplaceAll(text, "+", " ")) }
-	for pair := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '&' || r == ';' }) {
-		parts := append(strings.Split(pair, "="), "")
-		values.Add(decode(parts[0]), decode(parts[1]))
-	}
-	return values
-}
-
-func unescape(text string) string {
-	if plain, err := url.PathUnescape(text); err == nil {
-		return plain
-	}
-	return text
-}
-
-func parseJSON(body []byte, into url.Values) (complaint string) {
-	decoder := json.NewDecoder(bytes.NewReader(body))
-	decoder.UseNumber()
-	var fields map[string]any
-	if err := decoder.Decode(&fields); err != nil {
-		return "malformed JSON string: " + err.Error()
-	}
-	for name, value := range fields {
-		items, isList := value.([]any)
-		if !isList {
-			items = []any{value}
-		}
-		for _, item := range items {
-			switch item := item.(type) {
-			case nil:
-			case bool:
-				digit := "0"
-				if item {
-					digit = "1"
-				}
-				into.Add(name, digit)
-			default:
-				into.Add(name, fmt.Sprint(item))
-			}
-		}
-	}
-	return ""
 }
 
 func flag(on bool) int {

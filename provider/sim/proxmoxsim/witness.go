@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
 // The simulator tells the referee of a test what each request does. Outside tests no request has an actor, and none of this runs.
@@ -41,10 +42,10 @@ func (r *call) addressed() (guests []*vm) {
 	case strings.HasPrefix(r.route.path, "/cluster/ha/resources"):
 		ids = []string{strings.TrimPrefix(r.args["sid"], "vm:")}
 	case strings.HasPrefix(r.route.path, "/pools"):
-		ids = splitList(r.args["vms"])
+		ids = config.SplitList(r.args["vms"])
 	}
 	for _, id := range ids {
-		if v := r.vms[int(toFloat(id))]; v != nil {
+		if v := r.vms[int(config.ToFloat(id))]; v != nil {
 			guests = append(guests, v)
 		}
 	}
@@ -53,10 +54,10 @@ func (r *call) addressed() (guests []*vm) {
 
 func (c *Cluster) slotsOf(v *vm) referee.Slots {
 	slots := referee.Slots{}
-	for _, conf := range []settings{v.pending, v.conf} {
-		for _, d := range conf.drives() {
-			if vol := c.lookUp(v.node, d.file()); vol != nil {
-				slots[d.key] = vol.judged
+	for _, conf := range []config.Settings{v.pending, v.conf} {
+		for _, d := range conf.Drives() {
+			if vol := c.lookUp(v.node, d.File()); vol != nil {
+				slots[d.Key] = vol.judged
 			}
 		}
 	}
@@ -73,11 +74,11 @@ func (p *proc) testify(vol *volume) referee.Volume {
 		described.Home = home.judged
 	}
 	for _, v := range sortedValues(p.vms) {
-		present := []settings{v.conf, v.pending}
+		present := []config.Settings{v.conf, v.pending}
 		for i, conf := range append(present, sortedValues(v.snapshots)...) {
-			for _, d := range conf.drives() {
-				if p.lookUp(v.node, d.file()) == vol {
-					described.Uses = append(described.Uses, referee.Use{Guest: v.judged, Slot: d.key, InSnapshot: i >= len(present)})
+			for _, d := range conf.Drives() {
+				if p.lookUp(v.node, d.File()) == vol {
+					described.Uses = append(described.Uses, referee.Use{Guest: v.judged, Slot: d.Key, InSnapshot: i >= len(present)})
 				}
 			}
 		}
@@ -90,7 +91,7 @@ func (vol *volume) kind() referee.Kind {
 	switch {
 	case vol.content != "images":
 		return referee.File
-	case cloudInitVolume.MatchString(vol.id()) || strings.Contains(vol.name, "-state-"):
+	case config.CloudInitVolume.MatchString(vol.id()) || strings.Contains(vol.name, "-state-"):
 		return referee.Scratch
 	}
 	return referee.Disk

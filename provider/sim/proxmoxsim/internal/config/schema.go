@@ -1,4 +1,4 @@
-package proxmoxsim
+package config
 
 import (
 	"cmp"
@@ -15,34 +15,34 @@ import (
 
 // field is a parameter of an endpoint, or a key of a property string.
 type field struct {
-	kind              string
+	Kind              string
 	required, primary bool
-	since             release
+	since             Release
 	// verify checks a value; it is nil for a named format, which is looked up when needed.
 	verify func(string) error
 }
 
-type schema map[string]field
+type Schema map[string]field
 
-// parseSchema reads fields written as name:kind. A name may start with ! (required) and * (the
+// ParseSchema reads fields written as name:kind. A name may start with ! (required) and * (the
 // key that a bare value stands for), and end in @release (unknown before it). A kind is bool,
 // int or num with an optional [min..max], str with an optional <maxLength, list, (an|enum),
 // =otherField for an alias, or a name in formats.
-func parseSchema(text string) schema {
-	s := schema{}
+func ParseSchema(text string) Schema {
+	s := Schema{}
 	for token := range strings.FieldsSeq(text) {
 		head, kind, _ := strings.Cut(token, ":")
 		name, since, _ := strings.Cut(strings.TrimLeft(head, "!*"), "@")
 		s[name] = field{
-			kind: kind, required: strings.Contains(head, "!"), primary: strings.Contains(head, "*"),
-			since: releases[since], verify: builtinKind(kind),
+			Kind: kind, required: strings.Contains(head, "!"), primary: strings.Contains(head, "*"),
+			since: Releases[since], verify: builtinKind(kind),
 		}
 	}
 	return s
 }
 
 var (
-	integerPattern = regexp.MustCompile(`^[+-]?\d+$`)
+	IntegerPattern = regexp.MustCompile(`^[+-]?\d+$`)
 	numberPattern  = regexp.MustCompile(`^[+-]?(\d+\.\d+|\d+\.|\.\d+|\d+)([eE][+-]?\d+)?$`)
 )
 
@@ -54,7 +54,7 @@ func builtinKind(kind string) func(string) error {
 			return failIf(value != "0" && value != "1", "type check ('boolean') failed - got '%s'", value)
 		}
 	case name == "int":
-		return numeric("integer", integerPattern, bounds)
+		return numeric("integer", IntegerPattern, bounds)
 	case name == "num":
 		return numeric("number", numberPattern, bounds)
 	case kind == "str", kind == "list":
@@ -79,12 +79,13 @@ func numeric(name string, pattern *regexp.Regexp, bounds string) func(string) er
 	return func(value string) error {
 		return cmp.Or(
 			failIf(!pattern.MatchString(value), "type check ('%s') failed - got '%s'", name, value),
-			failIf(low != "" && toFloat(value) < toFloat(low), "value must have a minimum value of %s", low),
-			failIf(high != "" && toFloat(value) > toFloat(high), "value must have a maximum value of %s", high))
+			failIf(low != "" && ToFloat(value) < ToFloat(low), "value must have a minimum value of %s", low),
+			failIf(high != "" && ToFloat(value) > ToFloat(high), "value must have a maximum value of %s", high))
 	}
 }
 
-func toFloat(text string) float64 {
+// ToFloat returns zero for what is no number.
+func ToFloat(text string) float64 {
 	value, _ := strconv.ParseFloat(text, 64)
 	return value
 }
@@ -99,7 +100,7 @@ func failIf(failed bool, format string, args ...any) error {
 func (f field) complaint(name, value string) string {
 	verify := f.verify
 	if verify == nil {
-		verify = formats[f.kind]
+		verify = Formats[f.Kind]
 	}
 	err := verify(value)
 	if keys, ok := errors.AsType[keyErrors](err); ok {
@@ -112,14 +113,14 @@ func (f field) complaint(name, value string) string {
 	return "invalid format - " + err.Error() + "\n"
 }
 
-// check returns the server's complaint about each parameter.
-func (s schema) check(values url.Values, version release) map[string]string {
+// Check returns the server's complaint about each parameter.
+func (s Schema) Check(values url.Values, version Release) map[string]string {
 	complaints := map[string]string{}
 	for name, list := range values {
 		f, known := s[name]
 		if !known || version < f.since {
 			complaints[name] = "property is not defined in schema and the schema does not allow additional properties"
-		} else if len(list) > 1 && f.kind != "list" {
+		} else if len(list) > 1 && f.Kind != "list" {
 			complaints[name] = "type check ('string') failed - got ARRAY"
 		} else if complaint := f.complaint(name, list[0]); complaint != "" {
 			complaints[name] = complaint
@@ -133,11 +134,11 @@ func (s schema) check(values url.Values, version release) map[string]string {
 	return complaints
 }
 
-var booleanWords = settings{"on": "1", "yes": "1", "true": "1", "off": "0", "no": "0", "false": "0"}
+var booleanWords = Settings{"on": "1", "yes": "1", "true": "1", "off": "0", "no": "0", "false": "0"}
 
 // split takes a property string apart, without checking its values.
-func (s schema) split(text string) (settings, error) {
-	parts := settings{}
+func (s Schema) split(text string) (Settings, error) {
+	parts := Settings{}
 	for part := range strings.SplitSeq(text, ",") {
 		if strings.TrimSpace(part) == "" {
 			continue
@@ -151,16 +152,16 @@ func (s schema) split(text string) (settings, error) {
 		} else if key == "" || value == "" {
 			return parts, errors.New("missing key in comma-separated list property")
 		}
-		if alias, isAlias := strings.CutPrefix(s[key].kind, "="); isAlias {
+		if alias, isAlias := strings.CutPrefix(s[key].Kind, "="); isAlias {
 			if alias == "macaddr" {
 				parts["model"] = key
 			}
 			key = alias
 		}
-		if parts.has(key) {
+		if parts.Has(key) {
 			return parts, fmt.Errorf("duplicate key in comma-separated list property: %s", key)
 		}
-		if s[key].kind == "bool" {
+		if s[key].Kind == "bool" {
 			value = cmp.Or(booleanWords[strings.ToLower(value)], value)
 		}
 		parts[key] = value
@@ -168,8 +169,8 @@ func (s schema) split(text string) (settings, error) {
 	return parts, nil
 }
 
-// parseAs reads a property string that has been verified before.
-func parseAs(format, text string) settings {
+// ParseAs reads a property string that has been verified before.
+func ParseAs(format, text string) Settings {
 	parts, _ := properties[format].split(text)
 	return parts
 }
@@ -187,7 +188,7 @@ func (e keyErrors) under(prefix string) string {
 	return text
 }
 
-func (s schema) verify(text string) error {
+func (s Schema) verify(text string) error {
 	parts, err := s.split(text)
 	if err != nil {
 		return err
@@ -196,13 +197,13 @@ func (s schema) verify(text string) error {
 	for key, value := range parts {
 		values.Set(key, value)
 	}
-	if complaints := s.check(values, 0); len(complaints) > 0 {
+	if complaints := s.Check(values, 0); len(complaints) > 0 {
 		return keyErrors(complaints)
 	}
 	return nil
 }
 
-func (s schema) primary() string {
+func (s Schema) primary() string {
 	if s["file"].primary {
 		return "file"
 	}
@@ -214,8 +215,8 @@ func (s schema) primary() string {
 	return ""
 }
 
-// printProperties writes head, then the other keys in alphabetical order.
-func printProperties(head string, parts settings, inHead ...string) string {
+// PrintProperties writes head, then the other keys in alphabetical order.
+func PrintProperties(head string, parts Settings, inHead ...string) string {
 	for _, key := range slices.Sorted(maps.Keys(parts)) {
 		if !slices.Contains(inHead, key) {
 			head += "," + key + "=" + parts[key]

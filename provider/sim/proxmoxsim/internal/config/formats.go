@@ -1,4 +1,4 @@
-package proxmoxsim
+package config
 
 import (
 	"cmp"
@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// formats are the named kinds of parseSchema.
-var formats map[string]func(string) error
+// Formats are the named kinds of ParseSchema.
+var Formats map[string]func(string) error
 
 var errPattern = errors.New("value does not match the regex pattern")
 
@@ -33,43 +33,43 @@ const (
 )
 
 // properties are the schemas of property strings. Each is also a format.
-var properties = map[string]schema{
-	"ide":      parseSchema(busDrive + "ssd:bool wwn:wwn model:urlencoded"),
-	"sata":     parseSchema(busDrive + "ssd:bool wwn:wwn"),
-	"scsi":     parseSchema(busDrive + "ssd:bool wwn:wwn iothread:bool ro:bool queues:int[2..] scsiblock:bool product:product vendor:vendor"),
-	"virtio":   parseSchema(busDrive + "iothread:bool ro:bool"),
-	"efidisk":  parseSchema(anyDrive + "efitype:(2m|4m) pre-enrolled-keys:bool ms-cert:(2011|2023|2023w|2023k)"),
-	"tpmstate": parseSchema(anyDrive + "version:(v1.2|v2.0)"),
-	"unused":   parseSchema("!*file:volume volume:=file"),
-	"net": parseSchema("!*model:(" + nicModels + ") " + strings.ReplaceAll(nicModels+"|", "|", ":=macaddr ") + `macaddr:mac bridge:bridge
+var properties = map[string]Schema{
+	"ide":      ParseSchema(busDrive + "ssd:bool wwn:wwn model:urlencoded"),
+	"sata":     ParseSchema(busDrive + "ssd:bool wwn:wwn"),
+	"scsi":     ParseSchema(busDrive + "ssd:bool wwn:wwn iothread:bool ro:bool queues:int[2..] scsiblock:bool product:product vendor:vendor"),
+	"virtio":   ParseSchema(busDrive + "iothread:bool ro:bool"),
+	"efidisk":  ParseSchema(anyDrive + "efitype:(2m|4m) pre-enrolled-keys:bool ms-cert:(2011|2023|2023w|2023k)"),
+	"tpmstate": ParseSchema(anyDrive + "version:(v1.2|v2.0)"),
+	"unused":   ParseSchema("!*file:volume volume:=file"),
+	"net": ParseSchema("!*model:(" + nicModels + ") " + strings.ReplaceAll(nicModels+"|", "|", ":=macaddr ") + `macaddr:mac bridge:bridge
 		firewall:bool link_down:bool mtu:int[1..65520] queues:int[0..64] rate:num[0..] tag:int[1..4094] trunks:ranges`),
-	"agent": parseSchema(`!*enabled:bool freeze-fs:bool freeze-fs-on-backup:=freeze-fs guest-fsfreeze:=freeze-fs
+	"agent": ParseSchema(`!*enabled:bool freeze-fs:bool freeze-fs-on-backup:=freeze-fs guest-fsfreeze:=freeze-fs
 		fstrim_cloned_disks:bool type:(virtio|isa)`),
-	"audio":    parseSchema("!device:(ich9-intel-hda|intel-hda|AC97) driver:(spice|none)"),
-	"boot":     parseSchema("*legacy:legacy-boot order:str"),
-	"cicustom": parseSchema("meta:volume network:volume user:volume vendor:volume"),
-	"cpu": parseSchema(`*cputype:str flags:cpu-flags hidden:bool hv-vendor-id:str<12 phys-bits:str guest-phys-bits:int[32..64]
+	"audio":    ParseSchema("!device:(ich9-intel-hda|intel-hda|AC97) driver:(spice|none)"),
+	"boot":     ParseSchema("*legacy:legacy-boot order:str"),
+	"cicustom": ParseSchema("meta:volume network:volume user:volume vendor:volume"),
+	"cpu": ParseSchema(`*cputype:str flags:cpu-flags hidden:bool hv-vendor-id:str<12 phys-bits:str guest-phys-bits:int[32..64]
 		reported-model:str level:int[0..]`),
-	"hostpci": parseSchema(`*host:pci mapping:configid mdev:str pcie:bool rombar:bool romfile:str x-vga:bool legacy-igd:bool
+	"hostpci": ParseSchema(`*host:pci mapping:configid mdev:str pcie:bool rombar:bool romfile:str x-vga:bool legacy-igd:bool
 		device-id:hex-id vendor-id:hex-id sub-device-id:hex-id sub-vendor-id:hex-id driver:(vfio|keep)`),
-	"ipconfig": parseSchema("ip:ipv4-config gw:ipv4 ip6:ipv6-config gw6:ipv6"),
-	"ivshmem":  parseSchema("!size:int[1..] name:str"),
-	"machine":  parseSchema("*type:machine-type viommu:(intel|virtio) aw-bits:num[32..64] enable-s3:bool enable-s4:bool"),
-	"memory":   parseSchema("!*current:int[16..]"),
-	"numa":     parseSchema("!cpus:ranges hostnodes:ranges memory:num policy:(preferred|bind|interleave)"),
-	"rng":      parseSchema("!*source:(/dev/urandom|/dev/random|/dev/hwrng) max_bytes:int period:int"),
-	"sev":      parseSchema("!*type:(std|es|snp) allow-smt:bool kernel-hashes:bool no-debug:bool no-key-sharing:bool"),
-	"tdx":      parseSchema("!*type:(tdx) !attestation:bool vsock-cid:int[2..] vsock-port:int[0..]"),
-	"smbios": parseSchema(`uuid:uuid base64:bool family:base64 manufacturer:base64 product:base64 serial:base64
+	"ipconfig": ParseSchema("ip:ipv4-config gw:ipv4 ip6:ipv6-config gw6:ipv6"),
+	"ivshmem":  ParseSchema("!size:int[1..] name:str"),
+	"machine":  ParseSchema("*type:machine-type viommu:(intel|virtio) aw-bits:num[32..64] enable-s3:bool enable-s4:bool"),
+	"memory":   ParseSchema("!*current:int[16..]"),
+	"numa":     ParseSchema("!cpus:ranges hostnodes:ranges memory:num policy:(preferred|bind|interleave)"),
+	"rng":      ParseSchema("!*source:(/dev/urandom|/dev/random|/dev/hwrng) max_bytes:int period:int"),
+	"sev":      ParseSchema("!*type:(std|es|snp) allow-smt:bool kernel-hashes:bool no-debug:bool no-key-sharing:bool"),
+	"tdx":      ParseSchema("!*type:(tdx) !attestation:bool vsock-cid:int[2..] vsock-port:int[0..]"),
+	"smbios": ParseSchema(`uuid:uuid base64:bool family:base64 manufacturer:base64 product:base64 serial:base64
 		sku:base64 version:base64`),
-	"spice":     parseSchema("foldersharing:bool videostreaming:(off|all|filter)"),
-	"startup":   parseSchema("*order:int[0..] up:int[0..] down:int[0..]"),
-	"tag-style": parseSchema("case-sensitive:bool ordering:(config|alphabetical) shape:(full|circle|dense|none) color-map:str"),
-	"usb":       parseSchema("*host:usb-host mapping:configid usb3:bool"),
-	"vga": parseSchema(`*type:(cirrus|qxl|qxl2|qxl3|qxl4|none|serial0|serial1|serial2|serial3|std|virtio|virtio-gl|vmware)
+	"spice":     ParseSchema("foldersharing:bool videostreaming:(off|all|filter)"),
+	"startup":   ParseSchema("*order:int[0..] up:int[0..] down:int[0..]"),
+	"tag-style": ParseSchema("case-sensitive:bool ordering:(config|alphabetical) shape:(full|circle|dense|none) color-map:str"),
+	"usb":       ParseSchema("*host:usb-host mapping:configid usb3:bool"),
+	"vga": ParseSchema(`*type:(cirrus|qxl|qxl2|qxl3|qxl4|none|serial0|serial1|serial2|serial3|std|virtio|virtio-gl|vmware)
 		memory:int[4..512] clipboard:(vnc)`),
-	"virtiofs": parseSchema("!*dirid:configid cache:(auto|always|metadata|never) direct-io:bool expose-acl:bool expose-xattr:bool"),
-	"watchdog": parseSchema("*model:(i6300esb|ib700) action:(reset|shutdown|poweroff|pause|debug|none)"),
+	"virtiofs": ParseSchema("!*dirid:configid cache:(auto|always|metadata|never) direct-io:bool expose-acl:bool expose-xattr:bool"),
+	"watchdog": ParseSchema("*model:(i6300esb|ib700) action:(reset|shutdown|poweroff|pause|debug|none)"),
 }
 
 // patterns are formats that a regular expression decides, with the server's complaint if it has one.
@@ -114,14 +114,14 @@ var patterns = map[string][2]string{
 var urlencoded = regexp.MustCompile(`^[-%a-zA-Z0-9_.!~*'()]*$`)
 
 func init() {
-	formats = map[string]func(string) error{
+	Formats = map[string]func(string) error{
 		"urlencoded":  func(v string) error { return failIf(!urlencoded.MatchString(v), "invalid urlencoded string: %s", v) },
 		"ipv4":        address("IPv4 address", false, netip.Addr.Is4),
 		"ipv6":        address("IPv6 address", false, netip.Addr.Is6),
 		"ipv4-config": address("ipv4 network configuration", true, netip.Addr.Is4, "dhcp", "manual"),
 		"ipv6-config": address("ipv6 network configuration", true, netip.Addr.Is6, "dhcp", "auto", "manual"),
-		"drive-key":   builtinKind("(" + strings.Join(driveKeys, "|") + ")"),
-		"volume-key":  builtinKind("(" + strings.Join(slices.Concat(driveKeys, numbered("unused", 256)), "|") + ")"),
+		"drive-key":   builtinKind("(" + strings.Join(DriveKeys, "|") + ")"),
+		"volume-key":  builtinKind("(" + strings.Join(slices.Concat(DriveKeys, Numbered("unused", 256)), "|") + ")"),
 		"addresses":   verifyAddresses,
 	}
 	for name, p := range patterns {
@@ -129,7 +129,7 @@ func init() {
 		if p[1] != "" {
 			complaint = errors.New(p[1])
 		}
-		formats[name] = func(value string) error {
+		Formats[name] = func(value string) error {
 			if expression.MatchString(value) {
 				return nil
 			}
@@ -137,12 +137,12 @@ func init() {
 		}
 	}
 	for name, s := range properties {
-		formats[name] = s.verify
+		Formats[name] = s.verify
 	}
-	formats["cpu"] = func(value string) error {
-		return cmp.Or(properties["cpu"].verify(value), failIf(!parseAs("cpu", value).has("cputype"), "CPU is missing cputype"))
+	Formats["cpu"] = func(value string) error {
+		return cmp.Or(properties["cpu"].verify(value), failIf(!ParseAs("cpu", value).Has("cputype"), "CPU is missing cputype"))
 	}
-	formats["ipconfig"] = verifyIPConfig
+	Formats["ipconfig"] = verifyIPConfig
 }
 
 func address(what string, prefix bool, family func(netip.Addr) bool, words ...string) func(string) error {
@@ -157,8 +157,8 @@ func address(what string, prefix bool, family func(netip.Addr) bool, words ...st
 }
 
 func verifyAddresses(list string) error {
-	for _, item := range splitList(list) {
-		if _, err := netip.ParseAddr(item); err != nil && formats["dns"](item) != nil {
+	for _, item := range SplitList(list) {
+		if _, err := netip.ParseAddr(item); err != nil && Formats["dns"](item) != nil {
 			return errors.New("value does not look like a valid address: " + item)
 		}
 	}
@@ -166,10 +166,10 @@ func verifyAddresses(list string) error {
 }
 
 func verifyIPConfig(value string) error {
-	parts := parseAs("ipconfig", value)
+	parts := ParseAs("ipconfig", value)
 	return cmp.Or(properties["ipconfig"].verify(value),
-		failIf(parts.has("gw") && !parts.has("ip"), "gateway specified without specifying an IP address"),
-		failIf(parts.has("gw6") && !parts.has("ip6"), "IPv6 gateway specified without specifying an IPv6 address"),
-		failIf(parts.has("gw") && parts["ip"] == "dhcp", "gateway specified together with DHCP"),
-		failIf(parts.has("gw6") && !strings.Contains(parts["ip6"], "/"), "IPv6 gateway specified together with %s address", parts["ip6"]))
+		failIf(parts.Has("gw") && !parts.Has("ip"), "gateway specified without specifying an IP address"),
+		failIf(parts.Has("gw6") && !parts.Has("ip6"), "IPv6 gateway specified without specifying an IPv6 address"),
+		failIf(parts.Has("gw") && parts["ip"] == "dhcp", "gateway specified together with DHCP"),
+		failIf(parts.Has("gw6") && !strings.Contains(parts["ip6"], "/"), "IPv6 gateway specified together with %s address", parts["ip6"]))
 }

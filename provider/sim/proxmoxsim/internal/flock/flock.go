@@ -1,0 +1,50 @@
+// Package flock models a file lock and its queue. It never blocks and is not safe for concurrent
+// use: the caller holds the cluster's mutex, and does the waiting.
+package flock
+
+import "slices"
+
+// Lock is a lock that serves its waiters in order.
+type Lock struct {
+	// Slots limits the number of shared holders, if it is not zero.
+	Slots     int
+	holders   int
+	exclusive bool
+	queue     []*waiter
+}
+
+type waiter struct {
+	shared  bool
+	Granted bool
+	Ready   chan struct{}
+}
+
+// HeldElsewhere is a lock that nobody will release.
+func HeldElsewhere() *Lock { return &Lock{holders: 1, exclusive: true} }
+
+func (l *Lock) grant() {
+	for len(l.queue) > 0 {
+		next := l.queue[0]
+		if l.holders > 0 && (l.exclusive || !next.shared || l.holders == l.Slots) {
+			return
+		}
+		l.queue, l.exclusive, next.Granted = l.queue[1:], !next.shared, true
+		l.holders++
+		close(next.Ready)
+	}
+}
+
+// Request joins the queue. The function it returns leaves it, or releases the lock.
+func (l *Lock) Request(shared bool) (*waiter, func()) {
+	w := &waiter{shared: shared, Ready: make(chan struct{})}
+	l.queue = append(l.queue, w)
+	l.grant()
+	return w, func() {
+		if w.Granted {
+			l.holders--
+		} else {
+			l.queue = slices.DeleteFunc(l.queue, func(other *waiter) bool { return other == w })
+		}
+		l.grant()
+	}
+}
