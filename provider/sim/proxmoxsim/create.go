@@ -63,7 +63,7 @@ func createVM(r *call) any {
 func (p *proc) newConfig(v *vm, values config.Settings, limit int, made *[]*volume) config.Settings {
 	conf := config.Settings{
 		"smbios1": "uuid=" + identity.NewUUID(), "vmgenid": identity.NewUUID(),
-		"meta": fmt.Sprintf("creation-qemu=%s.0,ctime=%d", p.version.QemuVersion(), time.Now().Unix()),
+		"meta": fmt.Sprintf("creation-qemu=%s.0,ctime=%d", p.version.QEMUVersion(), time.Now().Unix()),
 	}
 	for _, d := range values.Drives() {
 		values[d.Key] = p.realize(v, d, values, limit, made)

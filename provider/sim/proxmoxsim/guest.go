@@ -150,12 +150,12 @@ func (c *Cluster) guestNIC(v *vm, index int, nic config.Settings) Interface {
 	}
 	lease := c.leases[mac]
 	setup, configured := v.process.network[mac]
-	setup.Dhcp4 = setup.Dhcp4 || !configured
+	setup.DHCP4 = setup.DHCP4 || !configured
 	result.Addresses = slices.Clone(setup.Static)
-	if setup.Dhcp4 && !v.guest.NoDHCP4 && c.upFor(v, cmp.Or(v.guest.DHCP4, 1300*time.Millisecond)) {
+	if setup.DHCP4 && !v.guest.NoDHCP4 && c.upFor(v, cmp.Or(v.guest.DHCP4, 1300*time.Millisecond)) {
 		result.Addresses = append(result.Addresses, fmt.Sprintf("198.18.%d.%d/16", lease/250%250, 1+lease%250))
 	}
-	if (setup.Dhcp6 || v.guest.DHCP6 > 0) && c.upFor(v, cmp.Or(v.guest.DHCP6, 900*time.Millisecond)) {
+	if (setup.DHCP6 || v.guest.DHCP6 > 0) && c.upFor(v, cmp.Or(v.guest.DHCP6, 900*time.Millisecond)) {
 		result.Addresses = append(result.Addresses, fmt.Sprintf("2001:db8::%x/64", lease))
 	}
 	result.Addresses = append(result.Addresses, fmt.Sprintf("fe80::be24:11ff:fe00:%x/64", lease))

@@ -17,6 +17,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/form"
 )
 
+// UserData is the user-data document for a VM.
 func UserData(id int, conf config.Settings) string {
 	fqdn := cmp.Or(conf["name"], fmt.Sprint("VM", id))
 	host, _, qualified := strings.Cut(fqdn, ".")
@@ -68,6 +69,7 @@ type networkItem struct {
 	Search  []string         `yaml:"search,omitempty"`
 }
 
+// NetworkData is the network-config document for a VM.
 func NetworkData(conf config.Settings) string {
 	document := networkConfig{Version: 1}
 	for _, key := range conf.KeysOf("net") {
@@ -95,7 +97,7 @@ func NetworkData(conf config.Settings) string {
 // Addressing is how a guest sets up one NIC.
 type Addressing struct {
 	Static       []string
-	Dhcp4, Dhcp6 bool
+	DHCP4, DHCP6 bool
 }
 
 // ReadNetwork returns, by MAC address, how the documents set up the NICs of a configuration. It skips what is not YAML.
@@ -129,8 +131,8 @@ func (item networkItem) addressing() (setup Addressing) {
 			address += fmt.Sprint("/", bits)
 		}
 		setup.Static = append(setup.Static, address)
-		setup.Dhcp4 = setup.Dhcp4 || kind == "dhcp" || kind == "dhcp4"
-		setup.Dhcp6 = setup.Dhcp6 || kind == "dhcp6" || strings.HasPrefix(kind, "ipv6_")
+		setup.DHCP4 = setup.DHCP4 || kind == "dhcp" || kind == "dhcp4"
+		setup.DHCP6 = setup.DHCP6 || kind == "dhcp6" || strings.HasPrefix(kind, "ipv6_")
 	}
 	return setup
 }

@@ -72,14 +72,17 @@ func (s Settings) Volumes() []Drive {
 	return found
 }
 
+// KeysOf lists the keys of some families, sorted as text.
 func (s Settings) KeysOf(families ...string) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(s)), func(key string) bool { return !slices.Contains(families, Family(key)) })
 }
 
+// Attaches reports whether any drive but exceptKey is on the volume.
 func (s Settings) Attaches(volid, exceptKey string) bool {
 	return slices.ContainsFunc(s.Drives(), func(d Drive) bool { return d.File() == volid && d.Key != exceptKey })
 }
 
+// CloudInitDrive returns the cloud-init drive, if there is one.
 func (s Settings) CloudInitDrive() (Drive, bool) {
 	for _, d := range s.Drives() {
 		if d.IsCloudInit() {

@@ -7,9 +7,9 @@ import (
 	"strings"
 )
 
-// option is a key of a VM's configuration.
-type option struct {
-	field
+// Option is a key of a VM's configuration.
+type Option struct {
+	Field
 	// Privileges lists those of which one is needed to set it.
 	Privileges string
 }
@@ -46,11 +46,11 @@ var optionsByPrivilege = map[string]string{
 }
 
 var (
-	Options = func() map[string]option {
-		all := map[string]option{}
+	Options = func() map[string]Option {
+		all := map[string]Option{}
 		for privileges, text := range optionsByPrivilege {
 			for name, f := range ParseSchema(expand(text)) {
-				all[name] = option{f, privileges}
+				all[name] = Option{f, privileges}
 			}
 		}
 		return all
@@ -139,7 +139,7 @@ func PinnedMachine(version Release, ostype, machine string) string {
 	if !unpinned || !strings.HasPrefix(ostype, "w") {
 		return ""
 	}
-	return fmt.Sprintf("pc-%s-%s", kind, version.QemuVersion())
+	return fmt.Sprintf("pc-%s-%s", kind, version.QEMUVersion())
 }
 
 // UniqueTags drops repeated tags, and applies the case and the order that the tag style asks for.

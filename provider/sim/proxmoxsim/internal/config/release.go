@@ -9,6 +9,7 @@ var Releases = map[string]Release{"8.2": 802, "8.3": 803, "8.4": 804, "9.0": 900
 
 func (r Release) String() string { return fmt.Sprintf("%d.%d", r/100, r%100) }
 
-func (r Release) QemuVersion() string {
+// QEMUVersion is the version of QEMU that the release ships.
+func (r Release) QEMUVersion() string {
 	return map[Release]string{802: "8.1", 803: "9.0", 804: "9.2", 900: "10.0", 901: "10.1", 902: "11.0"}[r]
 }

@@ -13,8 +13,8 @@ import (
 	"unicode/utf8"
 )
 
-// field is a parameter of an endpoint, or a key of a property string.
-type field struct {
+// Field is a parameter of an endpoint, or a key of a property string.
+type Field struct {
 	Kind              string
 	required, primary bool
 	since             Release
@@ -22,7 +22,8 @@ type field struct {
 	verify func(string) error
 }
 
-type Schema map[string]field
+// Schema holds fields by name.
+type Schema map[string]Field
 
 // ParseSchema reads fields written as name:kind. A name may start with ! (required) and * (the
 // key that a bare value stands for), and end in @release (unknown before it). A kind is bool,
@@ -33,7 +34,7 @@ func ParseSchema(text string) Schema {
 	for token := range strings.FieldsSeq(text) {
 		head, kind, _ := strings.Cut(token, ":")
 		name, since, _ := strings.Cut(strings.TrimLeft(head, "!*"), "@")
-		s[name] = field{
+		s[name] = Field{
 			Kind: kind, required: strings.Contains(head, "!"), primary: strings.Contains(head, "*"),
 			since: Releases[since], verify: builtinKind(kind),
 		}
@@ -97,7 +98,7 @@ func failIf(failed bool, format string, args ...any) error {
 	return nil
 }
 
-func (f field) complaint(name, value string) string {
+func (f Field) complaint(name, value string) string {
 	verify := f.verify
 	if verify == nil {
 		verify = Formats[f.Kind]

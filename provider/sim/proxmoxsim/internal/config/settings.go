@@ -19,8 +19,10 @@ func (s Settings) Has(key string) bool {
 	return found
 }
 
+// On reports whether a boolean is set.
 func (s Settings) On(key string) bool { return s[key] == "1" }
 
+// Number returns the fallback for a value that is missing or no integer.
 func (s Settings) Number(key string, fallback int) int {
 	if n, err := strconv.Atoi(s[key]); err == nil {
 		return n
@@ -30,6 +32,7 @@ func (s Settings) Number(key string, fallback int) int {
 
 func (s Settings) Clone() Settings { return s.Without() }
 
+// Without returns a copy that lacks the keys.
 func (s Settings) Without(keys ...string) Settings {
 	copied := make(Settings, len(s))
 	maps.Copy(copied, s)
@@ -58,13 +61,14 @@ func (s Settings) Object(numeric ...string) map[string]any {
 	return row
 }
 
+// WithDigest is [Settings.Object] with a digest added.
 func (s Settings) WithDigest(digest string, numeric ...string) map[string]any {
 	row := s.Object(numeric...)
 	row["digest"] = digest
 	return row
 }
 
-// DigestOf relies on fmt printing maps in key order.
+// DigestOf returns a digest as the API shows one. It relies on fmt printing maps in key order.
 func DigestOf(parts ...any) string { return fmt.Sprintf("%x", sha1.Sum(fmt.Append(nil, parts...))) }
 
 // SplitList splits at commas, semicolons and white space.

@@ -4,16 +4,17 @@ package flock
 
 import "slices"
 
-// Lock is a lock that serves its waiters in order.
+// Lock serves its waiters in order.
 type Lock struct {
 	// Slots limits the number of shared holders, if it is not zero.
 	Slots     int
 	holders   int
 	exclusive bool
-	queue     []*waiter
+	queue     []*Waiter
 }
 
-type waiter struct {
+// Waiter is a place in a lock's queue. Ready is closed when the lock is granted.
+type Waiter struct {
 	shared  bool
 	Granted bool
 	Ready   chan struct{}
@@ -35,15 +36,15 @@ func (l *Lock) grant() {
 }
 
 // Request joins the queue. The function it returns leaves it, or releases the lock.
-func (l *Lock) Request(shared bool) (*waiter, func()) {
-	w := &waiter{shared: shared, Ready: make(chan struct{})}
+func (l *Lock) Request(shared bool) (*Waiter, func()) {
+	w := &Waiter{shared: shared, Ready: make(chan struct{})}
 	l.queue = append(l.queue, w)
 	l.grant()
 	return w, func() {
 		if w.Granted {
 			l.holders--
 		} else {
-			l.queue = slices.DeleteFunc(l.queue, func(other *waiter) bool { return other == w })
+			l.queue = slices.DeleteFunc(l.queue, func(other *Waiter) bool { return other == w })
 		}
 		l.grant()
 	}

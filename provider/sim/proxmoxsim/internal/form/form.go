@@ -20,6 +20,7 @@ func Parse(text string) url.Values {
 	return values
 }
 
+// Unescape undoes percent-encoding, and leaves malformed text as it is.
 func Unescape(text string) string {
 	if plain, err := url.PathUnescape(text); err == nil {
 		return plain
@@ -27,6 +28,7 @@ func Unescape(text string) string {
 	return text
 }
 
+// ParseJSON adds the fields of a JSON object to into. It returns the server's complaint, if any.
 func ParseJSON(body []byte, into url.Values) (complaint string) {
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.UseNumber()

@@ -23,6 +23,7 @@ type Identity struct {
 	TokenSecret, Password string
 }
 
+// New makes a CA, a certificate for loopback, and secrets.
 func New() (id *Identity, err error) {
 	id = &Identity{TokenSecret: NewUUID(), Password: rand.Text()}
 	id.caKey, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
@@ -61,6 +62,7 @@ func (id *Identity) signServer(addresses ...net.IP) (*x509.Certificate, error) {
 	}, id.apiKey)
 }
 
+// CertificateFor returns a server certificate that is valid for the address.
 func (id *Identity) CertificateFor(address net.IP) (_ tls.Certificate, err error) {
 	leaf := id.Loopback
 	if leaf.VerifyHostname(address.String()) != nil {
@@ -76,6 +78,7 @@ func AsPEM(certificate *x509.Certificate) string {
 	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw}))
 }
 
+// Fingerprint is the SHA-256 of a certificate, as Proxmox VE spells it.
 func Fingerprint(der []byte) string {
 	return strings.ReplaceAll(fmt.Sprintf("% X", sha256.Sum256(der)), " ", ":")
 }
