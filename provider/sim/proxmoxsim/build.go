@@ -11,6 +11,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/flock"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/storagetype"
 )
 
 // specError is a mistake in a Spec, at a path spelled like the keys of a cluster file.
@@ -100,12 +101,12 @@ func (c *Cluster) namedStore(nodeName, id string) *store {
 func (c *Cluster) addStorage(spec StorageSpec) {
 	mustBe("storage", spec.Name)
 	spec.Type = strings.ToLower(spec.Type)
-	kind, known := storageKinds[spec.Type]
-	dieIf(!known, "unknown storage type %q: use one of %s", spec.Type, choices(storageKinds))
+	traits, known := storagetype.ByName[spec.Type]
+	dieIf(!known, "unknown storage type %q: use one of %s", spec.Type, choices(storagetype.ByName))
 	dieIf(c.findStorage(spec.Name) != nil, "storage %q is listed twice", spec.Name)
 	spec.Content = config.SplitList(cmp.Or(strings.ToLower(strings.Join(spec.Content, ",")), "images"))
 	allowed := []string{"images", "rootdir"}
-	if kind.files {
+	if traits.Files {
 		allowed = append(allowed, "iso", "import", "vztmpl", "snippets", "backup")
 	}
 	for _, content := range spec.Content {
@@ -118,12 +119,12 @@ func (c *Cluster) addStorage(spec StorageSpec) {
 		mustBe("node", name)
 		c.namedNode(name)
 	}
-	spec.Shared, spec.Capacity = spec.Shared || kind.alwaysShared, cmp.Or(spec.Capacity, 64*TiB)
+	spec.Shared, spec.Capacity = spec.Shared || traits.AlwaysShared, cmp.Or(spec.Capacity, 64*TiB)
 	if spec.Name == "local" {
 		spec.Path = cmp.Or(spec.Path, "/var/lib/vz")
 	}
 	spec.Path = cmp.Or(spec.Path, "/mnt/pve/"+spec.Name)
-	s := &storage{StorageSpec: spec, storageKind: kind, stores: map[string]*store{}}
+	s := &storage{StorageSpec: spec, traits: traits, stores: map[string]*store{}}
 	var st *store
 	for _, n := range c.nodes {
 		if len(spec.Nodes) > 0 && !slices.Contains(spec.Nodes, n.Name) {

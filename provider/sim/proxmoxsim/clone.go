@@ -134,7 +134,7 @@ func (c *cloning) cloneDrive(p *proc, d config.Drive, made *[]*volume) config.Dr
 	vol := p.allocate(base.store, c.newID, "", base.store.formatFor("qcow2"), base.size)
 	*made = append(*made, vol)
 	vol.token = base.token
-	if base.store.Type != "lvmthin" {
+	if !base.store.traits.IndependentClones {
 		vol.base = base
 	}
 	return onVolume(d, vol)
@@ -164,7 +164,7 @@ func (p *proc) convertToBase(v *vm, only string) {
 		if d.IsCDROM() || cmp.Or(only, d.Key) != d.Key {
 			continue
 		}
-		if vol := p.existing(d.File()); vol != nil && vol.store.Type != "lvm" && !vol.isBase() {
+		if vol := p.existing(d.File()); vol != nil && !vol.store.traits.NoBaseImages && !vol.isBase() {
 			vol.rename(baseName(vol.name))
 			v.conf[d.Key] = onVolume(d, vol).String()
 		}

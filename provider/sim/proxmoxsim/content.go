@@ -15,7 +15,7 @@ func (s *storage) configRow() object {
 	if s.Shared {
 		row["shared"] = 1
 	}
-	if s.files {
+	if s.traits.Files {
 		row["path"] = s.Path
 	}
 	if len(s.Nodes) > 0 {
@@ -125,7 +125,7 @@ func listContent(r *call) any {
 	st := r.storeOn(r.node, r.args["storage"])
 	r.activate(st)
 	// A file storage probes each image that it has found, and fails on one that went during the request.
-	if gone := st.lastFreed; gone != nil && st.files && gone.content == "images" && r.since(st.freedAt) < r.timings.Request {
+	if gone := st.lastFreed; gone != nil && st.traits.Files && gone.content == "images" && r.since(st.freedAt) < r.timings.Request {
 		dieIf(cmp.Or(r.vmid, gone.owner) == gone.owner && cmp.Or(r.args["content"], "images") == "images",
 			"qemu-img: Could not open '%[1]s': Could not open '%[1]s': No such file or directory", gone.path())
 	}
@@ -158,9 +158,9 @@ func allocateContent(r *call) any {
 		badParamIf(cmp.Or(r.args["format"], extension) != extension, "format", "different storage formats (%s != %s)", format, extension)
 		format = extension
 	} else {
-		dieIf(st.files, "unable to parse volume filename '%s'", name)
+		dieIf(st.traits.Files, "unable to parse volume filename '%s'", name)
 	}
-	if st.files {
+	if st.traits.Files {
 		name = fmt.Sprintf("%d/%s", r.vmid, name)
 	} else {
 		dieIf(!strings.HasPrefix(name, fmt.Sprintf("vm-%d-", r.vmid)), "illegal name '%s' - should be 'vm-%d-*'", name, r.vmid)
@@ -182,12 +182,7 @@ func showContent(r *call) any {
 	r.needVolume(named)
 	r.activate(named.store)
 	vol := named.actual()
-	if vol == nil {
-		dieIf(named.store.files, "volume_size_info on '%s' failed - no format", named.id())
-		dieIf(named.store.Type == "rbd", "rbd error: rbd: error opening image %s: (2) No such file or directory", named.name)
-		dieIf(named.store.Type == "zfspool", "zfs error: cannot open 'rpool/data/%s': dataset does not exist", named.name)
-		die(`can't get size of '%s':   Failed to find logical volume "pve/%s"`, named.path(), named.name)
-	}
+	dieIf(vol == nil, "%s", named.fillIn(named.store.traits.Texts.SizeOfMissing))
 	format := strings.Replace(named.format, "iso", "raw", 1)
 	return object{"path": named.path(), "format": format, "size": vol.logicalSize(), "used": vol.size}
 }

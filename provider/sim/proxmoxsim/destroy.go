@@ -72,7 +72,7 @@ func (p *proc) freeUnreferenced(v *vm) {
 	for _, s := range p.storages {
 		if st := s.stores[p.node.Name]; st != nil && s.holds("images") {
 			// On files the scan probes each one, and skips one whose probe is interrupted.
-			if st.files && st.state.Stalled {
+			if st.traits.Files && st.state.Stalled {
 				p.bestEffort(func() { p.activate(st) })
 				continue
 			}

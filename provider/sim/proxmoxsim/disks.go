@@ -31,7 +31,7 @@ func resize(r *call) any {
 			return
 		}
 		dieIf(vol.format == "vmdk", "can't resize this image format")
-		vol.store.needSpace(vol.name, size-vol.size)
+		vol.needSpace(size - vol.size)
 		p.actor.Alter(p.testify(vol), v.judged)
 		p.work(p.timings.Resize)
 		// The storage rounds up, but the configuration records what was asked for.
@@ -54,7 +54,7 @@ func (p *proc) copyDrive(v *vm, d config.Drive, owner int, to *store, args confi
 		live, format = false, "raw"
 	}
 	source := p.existing(d.File())
-	dieIf(live && p.clashesWithIOURing(d, source.store, to), "target storage is known to cause issues with aio=io_uring (used by current drive)")
+	dieIf(live && clashesWithIOURing(p.version, d, source.store, to), "target storage is known to cause issues with aio=io_uring (used by current drive)")
 	vol := p.allocate(to, owner, "", format, source.size)
 	*made = append(*made, vol)
 	if live {
@@ -65,10 +65,9 @@ func (p *proc) copyDrive(v *vm, d config.Drive, owner int, to *store, args confi
 	return vol
 }
 
-func (c *Cluster) clashesWithIOURing(d config.Drive, from, to *store) bool {
-	unsafe := func(st *store) bool { return st.Type == "lvm" || st.Type == "cifs" }
-	uses := d.Settings["aio"] == "io_uring" || (!d.Has("aio") && !unsafe(from) && c.version < 900)
-	return uses && unsafe(to) && from != to
+func clashesWithIOURing(version config.Release, d config.Drive, from, to *store) bool {
+	uses := d.Settings["aio"] == "io_uring" || (!d.Has("aio") && !from.traits.UnsafeWithIOURing && version < 900)
+	return uses && to.traits.UnsafeWithIOURing && from != to
 }
 
 func moveDisk(r *call) any {
@@ -118,7 +117,7 @@ func (r *call) checkMove() (*vm, config.Drive, *volume) {
 	dieIf(d.IsMedium(), "you can't move a cdrom")
 	source := r.describeOn(r.node, d.File())
 	dieIf(source == nil, "unable to parse volume ID '%s'", d.File())
-	sameFormat := cmp.Or(r.args["format"], source.format) == source.format || (r.version < 803 && !source.store.files)
+	sameFormat := cmp.Or(r.args["format"], source.format) == source.format || (r.version < 803 && !source.store.traits.Files)
 	dieIf(source.store.Name == r.args["storage"] && sameFormat, "you can't move to the same storage with same format")
 	r.imageStoreOn(r.node, r.args["storage"])
 	dieIf(r.args.On("delete") && v.usesElsewhere(d), "you can't move a disk with snapshots and delete the source")

@@ -209,7 +209,7 @@ func (p *proc) pinsToNode(v *vm, d config.Drive, args config.Settings) string {
 		return "referenced by linked clone(s)"
 	case v.snapshotsName(d.File()) && v.running():
 		return "online storage migration not possible if non-replicated snapshot exists"
-	case v.snapshotsName(d.File()) && vol.store.Type != "zfspool" && vol.format != "qcow2":
+	case v.snapshotsName(d.File()) && !vol.store.traits.MigratesSnapshots && vol.format != "qcow2":
 		return "non-migratable snapshot exists"
 	case v.running() && !d.IsUnused() && !d.IsCloudInit() && !args.On("with-local-disks"):
 		return "can't live migrate attached local disks without with-local-disks option"
@@ -275,7 +275,7 @@ func (p *proc) migrateVolume(v *vm, d config.Drive, to *store, args config.Setti
 		"storage migration for '%s' to storage '%s' failed - cannot migrate from storage type '%s' to '%s'", d.File(), to.Name, source.store.Type, to.Type)
 	if d.IsCloudInit() {
 		name = to.imageName(v.id, "cloudinit", format)
-	} else if !live && source.store.files == to.files && to.volumes[source.name] == nil {
+	} else if !live && source.store.traits.Files == to.traits.Files && to.volumes[source.name] == nil {
 		name = source.name
 	}
 	vol := p.allocate(to, v.id, name, format, source.size)

@@ -14,40 +14,13 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/flock"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/storagetype"
 )
 
-type storageKind struct {
-	files, alwaysShared bool
-	// step is the unit to which sizes are rounded up.
-	step Size
-	// exists and full are the texts of a failed allocation, given the volume's name.
-	exists, full string
-}
-
-var (
-	fileKind = storageKind{files: true, step: KiB, full: "unable to create image: qemu-img: %s: No space left on device"}
-	nasKind  = storageKind{files: true, alwaysShared: true, step: KiB, full: fileKind.full}
-	lvmKind  = storageKind{
-		step:   4 * MiB,
-		exists: `lvcreate 'pve/%[1]s' error:   Logical Volume "%[1]s" already exists in volume group "pve"`,
-		full:   `lvcreate 'pve/%s' error:   Volume group "pve" has insufficient free space`,
-	}
-	storageKinds = map[string]storageKind{
-		"dir": fileKind, "nfs": nasKind, "cifs": nasKind, "lvm": lvmKind, "lvmthin": lvmKind,
-		"zfspool": {
-			step: MiB, exists: "zfs error: cannot create 'rpool/data/%s': dataset already exists",
-			full: "zfs error: cannot create 'rpool/data/%s': out of space",
-		},
-		"rbd": {
-			alwaysShared: true, step: MiB, exists: "rbd create '%[1]s' error: rbd: create error: (17) File exists: rbd image %[1]s already exists",
-			full: "rbd create '%s' error: rbd: create error: (28) No space left on device",
-		},
-	}
-)
-
+// storage is an entry of the cluster's storage configuration.
 type storage struct {
 	StorageSpec
-	storageKind
+	traits storagetype.Traits
 	// stores holds what each node sees. On shared storage that is one and the same.
 	stores map[string]*store
 }
@@ -88,7 +61,7 @@ func (s *storage) aclPath() string           { return "/storage/" + s.Name }
 func (s *storage) holds(content string) bool { return slices.Contains(s.Content, content) }
 
 func (s *storage) formats() []string {
-	if s.files {
+	if s.traits.Files {
 		return []string{"raw", "qcow2", "vmdk"}
 	}
 	return []string{"raw"}
@@ -139,20 +112,20 @@ var (
 // describe returns what a name says about a volume, whether or not it exists.
 func (st *store) describe(name string) *volume {
 	vol := &volume{store: st, name: name, content: "images", format: "raw"}
-	if m := plainFileName.FindStringSubmatch(name); m != nil && st.files {
+	if m := plainFileName.FindStringSubmatch(name); m != nil && st.traits.Files {
 		vol.content = m[1]
 		vol.format = cmp.Or(config.Settings{"iso": "iso", "snippets": "snippet", "vztmpl": "tgz"}[m[1]], strings.TrimPrefix(path.Ext(name), "."))
 		return vol
 	}
 	pattern, kind := blockImageName, st.Type
-	if st.files {
+	if st.traits.Files {
 		pattern, kind = fileImageName, "directory"
 	}
 	m := pattern.FindStringSubmatch(name)
 	dieIf(m == nil, "unable to parse %s volume name '%s'", kind, name)
 	vol.name = m[1]
 	vol.owner, _ = strconv.Atoi(m[2])
-	if st.files {
+	if st.traits.Files {
 		vol.format = m[3]
 	}
 	return vol
@@ -189,7 +162,7 @@ func (vol *volume) id() string {
 }
 
 func (vol *volume) path() string {
-	if !vol.store.files {
+	if !vol.store.traits.Files {
 		return "/dev/" + vol.store.Name + "/" + vol.name
 	}
 	return vol.store.Path + cmp.Or(config.Settings{"images": "/images/", "iso": "/template/", "vztmpl": "/template/"}[vol.content], "/") + vol.name
@@ -209,7 +182,7 @@ func (vol *volume) hasLinkedClones() bool {
 }
 
 func (vol *volume) canSnapshot() bool {
-	return vol.format == "qcow2" || (!vol.store.files && vol.store.Type != "lvm")
+	return vol.format == "qcow2" || vol.store.traits.Snapshots
 }
 
 func (st *store) add(vol *volume, by *referee.Actor) {
@@ -234,15 +207,30 @@ func (st *store) used() (total Size) {
 	return min(total, st.Capacity)
 }
 
-func (st *store) needSpace(name string, size Size) {
-	dieIf(size > st.Capacity-st.used(), st.full, name)
+// needSpace fails unless the volume's store has that much room left.
+func (vol *volume) needSpace(size Size) {
+	st := vol.store
+	dieIf(size > st.Capacity-st.used(), "%s", vol.fillIn(st.traits.Texts.Full))
 }
 
-func (st *store) roundUp(size Size) Size { return (size + st.step - 1) / st.step * st.step }
+// fillIn completes one of the [storagetype.Texts] that is about a volume.
+func (vol *volume) fillIn(text string) string {
+	return vol.store.fillIn(text, "{name}", vol.name, "{volid}", vol.id(), "{path}", vol.path())
+}
+
+// fillIn completes one of the [storagetype.Texts], given further pairs of a placeholder and its value.
+func (s *storage) fillIn(text string, pairs ...string) string {
+	return strings.NewReplacer(append(pairs, "{storage}", s.Name, "{directory}", s.Path)...).Replace(text)
+}
+
+func (st *store) roundUp(size Size) Size {
+	step := Size(st.traits.SizeStep)
+	return (size + step - 1) / step * step
+}
 
 // imageName spells the name of a VM's volume, such as disk-0 or cloudinit, for this storage.
 func (st *store) imageName(owner int, stem, format string) string {
-	if st.files {
+	if st.traits.Files {
 		return fmt.Sprintf("%d/vm-%[1]d-%s.%s", owner, stem, format)
 	}
 	return fmt.Sprintf("vm-%d-%s", owner, stem)
@@ -277,9 +265,7 @@ func (p *proc) activate(st *store) {
 		p.stall(st.changed)
 	}
 	if st.state.Inactive {
-		dieIf(st.Type == "dir", "unable to activate storage '%s' - directory is expected to be a mount point but is not mounted: '%s'", st.Name, st.Path)
-		dieIf(st.Type == "lvmthin", "no such logical volume pve/data")
-		die("storage '%s' is not online", st.Name)
+		die("%s", st.fillIn(st.traits.Texts.Inactive))
 	}
 }
 
@@ -318,16 +304,15 @@ func (p *proc) allocate(st *store, owner int, name, format string, size Size) (v
 	p.lockStorage(st, &st.lock, func() {
 		p.sleep(p.timings.Allocate)
 		vol = st.describe(cmp.Or(name, st.freeDiskName(owner, format)))
-		dieIf(vol.actual() != nil && st.files, "disk image '%s' already exists", vol.path())
-		dieIf(vol.actual() != nil, st.exists, vol.name)
+		dieIf(vol.actual() != nil, "%s", vol.fillIn(st.traits.Texts.Exists))
 		vol.size = st.roundUp(size)
-		st.needSpace(vol.name, vol.size)
+		vol.needSpace(vol.size)
 		st.add(vol, p.actor)
 	})
-	if st.files {
+	if st.traits.Files {
 		p.log("Formatting '%s', fmt=%s size=%d", vol.path(), format, vol.size)
-	} else if st.storageKind == lvmKind {
-		p.log(`  Logical volume "%s" created.`, vol.name)
+	} else if line := st.traits.Texts.Created; line != "" {
+		p.log("%s", vol.fillIn(line))
 	}
 	return vol
 }
@@ -344,9 +329,9 @@ func (p *proc) free(named *volume) {
 		p.sleep(p.timings.Free)
 		vol := named.actual()
 		if vol == nil {
-			dieIf(st.Type == "lvm", `lvremove 'pve/%[1]s' error:   Failed to find logical volume "pve/%[1]s"`, named.name)
-			dieIf(st.Type == "rbd", "rbd error: rbd: error opening image %s: (2) No such file or directory", named.name)
-			if st.files {
+			failure := st.traits.Texts.FreeOfMissing
+			dieIf(failure != "", "%s", named.fillIn(failure))
+			if st.traits.Files {
 				p.log("disk image '%s' does not exist", named.path())
 			}
 			return
@@ -355,10 +340,8 @@ func (p *proc) free(named *volume) {
 		p.actor.Free(p.testify(vol))
 		delete(st.volumes, vol.name)
 		st.lastFreed, st.freedAt = vol, time.Now()
-		if st.storageKind == lvmKind {
-			p.log(`  Logical volume "%s" successfully removed.`, vol.name)
-		} else if st.Type == "rbd" {
-			p.log("Removing image: 100%% complete...done.")
+		if line := st.traits.Texts.Freed; line != "" {
+			p.log("%s", vol.fillIn(line))
 		}
 	})
 }

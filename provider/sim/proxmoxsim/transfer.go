@@ -133,7 +133,7 @@ func (r *call) destination() *volume {
 	badParamIf(r.args.Has("checksum") && !r.args.Has("checksum-algorithm"), "checksum-algorithm", "missing property - 'checksum' requires this property")
 	badParamIf(!r.args.Has("checksum") && r.args.Has("checksum-algorithm"), "checksum", "missing property - 'checksum-algorithm' requires this property")
 	st := r.storeOn(r.node, r.args["storage"])
-	dieIf(!st.files, "can't upload to storage type '%s', not a file based storage!", st.Type)
+	dieIf(!st.traits.Files, "can't upload to storage type '%s', not a file based storage!", st.Type)
 	name := unsafeInFileName.ReplaceAllString(path.Base(strings.ReplaceAll(r.args["filename"], `\`, "/")), "_")
 	fits := fileExtensions[content].MatchString(name)
 	badParamIf(content == "import" && (!fits || (r.version < 804 && path.Ext(name) != ".ova")), "filename", "invalid filename or wrong extension")
@@ -154,7 +154,7 @@ func (f *payload) store(p *proc, vol *volume, temporary string) {
 		dieIf(len(f.head) < 32 || !bytes.HasPrefix(f.head, []byte("QFI\xfb")), "qemu-img: Could not open '%s': Image is not in qcow2 format", temporary)
 		f.diskSize = cmp.Or(f.diskSize, Size(min(binary.BigEndian.Uint64(f.head[24:]), 1<<60)))
 	}
-	vol.store.needSpace(vol.name, f.size)
+	vol.needSpace(f.size)
 	vol.size, vol.sums, vol.guest = f.size, f.sums, f.guest
 	if vol.content == "import" {
 		vol.diskSize = f.diskSize
