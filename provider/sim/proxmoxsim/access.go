@@ -56,6 +56,13 @@ type Grant struct {
 	Except []string `yaml:"except"`
 }
 
+// accessControl holds the users, tokens and logins, and says who holds which privilege.
+type accessControl struct {
+	cluster  *Cluster
+	accounts map[string]*account
+	tickets  map[string]ticket
+}
+
 type account struct {
 	secret    string
 	separated bool
@@ -93,7 +100,7 @@ func privilegesOf(version config.Release) []string {
 		VM.GuestAgent.FileWrite VM.GuestAgent.FileSystemMgmt VM.GuestAgent.Unrestricted`)
 }
 
-func (c *Cluster) newACL(grants []Grant) map[string]map[string]bool {
+func (ac *accessControl) newACL(grants []Grant) map[string]map[string]bool {
 	acl := map[string]map[string]bool{}
 	known := slices.Concat(privilegesOf(800), privilegesOf(900))
 	for _, grant := range grants {
@@ -107,7 +114,7 @@ func (c *Cluster) newACL(grants []Grant) map[string]map[string]bool {
 		if acl[path] == nil {
 			acl[path] = map[string]bool{}
 		}
-		for _, name := range privilegesOf(c.version) {
+		for _, name := range privilegesOf(ac.cluster.version) {
 			if (inRole.MatchString(name) || slices.Contains(grant.Privileges, name)) && !slices.Contains(grant.Except, name) {
 				acl[path][name] = true
 			}
@@ -116,26 +123,26 @@ func (c *Cluster) newACL(grants []Grant) map[string]map[string]bool {
 	return acl
 }
 
-func (c *Cluster) addBuiltinAccounts() {
+func (ac *accessControl) addBuiltinAccounts() {
 	for _, id := range []string{rootUser, AdminUser} {
-		c.addUser(User{ID: id, Password: c.identity.Password, Grants: []Grant{{Path: "/", Role: "Administrator"}}})
+		ac.addUser(User{ID: id, Password: ac.cluster.identity.Password, Grants: []Grant{{Path: "/", Role: "Administrator"}}})
 	}
-	c.addToken(Token{ID: adminToken, Secret: c.identity.TokenSecret})
+	ac.addToken(Token{ID: adminToken, Secret: ac.cluster.identity.TokenSecret})
 }
 
 var userPattern = regexp.MustCompile(`^[^\s:/!@]+@[A-Za-z][\w.-]+$`)
 
-func (c *Cluster) addUser(user User) {
+func (ac *accessControl) addUser(user User) {
 	dieIf(!userPattern.MatchString(user.ID), "%q is not a user id like alice@pve", user.ID)
-	c.accounts[user.ID] = &account{secret: user.Password, acl: c.newACL(user.Grants)}
+	ac.accounts[user.ID] = &account{secret: user.Password, acl: ac.newACL(user.Grants)}
 }
 
-func (c *Cluster) addToken(token Token) string {
+func (ac *accessControl) addToken(token Token) string {
 	user, name, _ := strings.Cut(token.ID, "!")
-	dieIf(name == "" || c.accounts[user] == nil, "%q is not a token id of an existing user, like alice@pve!ci", token.ID)
+	dieIf(name == "" || ac.accounts[user] == nil, "%q is not a token id of an existing user, like alice@pve!ci", token.ID)
 	dieIf(!token.Separated && len(token.Grants) > 0, "the grants of token %q count only if it is separated", token.ID)
 	secret := cmp.Or(token.Secret, identity.NewUUID())
-	c.accounts[token.ID] = &account{secret: secret, separated: token.Separated, acl: c.newACL(token.Grants)}
+	ac.accounts[token.ID] = &account{secret: secret, separated: token.Separated, acl: ac.newACL(token.Grants)}
 	return token.ID + "=" + secret
 }
 
@@ -146,11 +153,11 @@ func (c *Cluster) Token() string { return adminToken + "=" + c.identity.TokenSec
 func (c *Cluster) Password() string { return c.identity.Password }
 
 // AddUser creates or replaces a user.
-func (c *Cluster) AddUser(user User) error { return c.stage(func(*proc) { c.addUser(user) }) }
+func (c *Cluster) AddUser(user User) error { return c.stage(func(*proc) { c.access.addUser(user) }) }
 
 // AddToken creates or replaces a token, and returns it as user@realm!name=secret.
 func (c *Cluster) AddToken(token Token) (value string, err error) {
-	err = c.stage(func(*proc) { value = c.addToken(token) })
+	err = c.stage(func(*proc) { value = c.access.addToken(token) })
 	return value, err
 }
 
@@ -158,7 +165,7 @@ func (c *Cluster) AddToken(token Token) (value string, err error) {
 func (c *Cluster) ExpireTickets() {
 	c.enter()
 	defer c.leave()
-	clear(c.tickets)
+	clear(c.access.tickets)
 }
 
 // authenticate sets the caller, or says why there is none.
@@ -168,7 +175,7 @@ func (r *call) authenticate(req *http.Request) (denied string) {
 	}
 	if value, isToken := strings.CutPrefix(req.Header.Get("Authorization"), "PVEAPIToken"); isToken && value != "" {
 		id, secret, _ := strings.Cut(form.Unescape(value[1:]), "=")
-		if a := r.accounts[id]; a == nil || a.secret != secret || !strings.Contains(id, "!") {
+		if a := r.cluster.access.accounts[id]; a == nil || a.secret != secret || !strings.Contains(id, "!") {
 			return "Authentication failed!"
 		}
 		r.user = id
@@ -178,7 +185,7 @@ func (r *call) authenticate(req *http.Request) (denied string) {
 	if err != nil {
 		return "No ticket"
 	}
-	t, issued := r.tickets[form.Unescape(cookie.Value)]
+	t, issued := r.cluster.access.tickets[form.Unescape(cookie.Value)]
 	if !issued || time.Since(t.issued) > ticketLife {
 		return "permission denied - invalid PVE ticket"
 	}
@@ -194,17 +201,17 @@ func login(r *call) any {
 	if !strings.Contains(user, "@") {
 		user += "@" + r.args["realm"]
 	}
-	old := r.tickets[password]
+	old := r.cluster.access.tickets[password]
 	renewal := old.user == user && time.Since(old.issued) <= ticketLife
-	if a := r.accounts[user]; !renewal && (a == nil || password == "" || a.secret != password || strings.Contains(user, "!")) {
+	if a := r.cluster.access.accounts[user]; !renewal && (a == nil || password == "" || a.secret != password || strings.Contains(user, "!")) {
 		r.sleep(authDelay)
 		panic(&Error{Status: http.StatusUnauthorized, Message: "authentication failure"})
 	}
 	value := fmt.Sprintf("PVE:%s:%08X::%s", user, time.Now().Unix(), rand.Text())
 	// A user's CSRF token goes with any of their tickets.
-	t := ticket{user: user, issued: time.Now(), csrf: fmt.Sprintf("%08X:%s", r.born.Unix(), config.DigestOf(user, r.identity.Password))}
-	r.tickets[value] = t
-	return object{"username": user, "ticket": value, "CSRFPreventionToken": t.csrf, "clustername": r.name, "cap": object{}}
+	t := ticket{user: user, issued: time.Now(), csrf: fmt.Sprintf("%08X:%s", r.cluster.born.Unix(), config.DigestOf(user, r.cluster.identity.Password))}
+	r.cluster.access.tickets[value] = t
+	return object{"username": user, "ticket": value, "CSRFPreventionToken": t.csrf, "clustername": r.cluster.name, "cap": object{}}
 }
 
 // inherited finds the nearest grant at or above a path.
@@ -217,17 +224,17 @@ func (a *account) inherited(path string) map[string]bool {
 	}
 }
 
-func (c *Cluster) holds(id, path, privilege string) bool {
-	a := c.accounts[id]
+func (ac *accessControl) holds(id, path, privilege string) bool {
+	a := ac.accounts[id]
 	if user, _, isToken := strings.Cut(id, "!"); isToken {
-		if byUser := c.holds(user, path, privilege); !byUser || !a.separated {
+		if byUser := ac.holds(user, path, privilege); !byUser || !a.separated {
 			return byUser
 		}
 	}
 	if a.inherited(path)[privilege] {
 		return true
 	}
-	for name, pool := range c.pools {
+	for name, pool := range ac.cluster.pools {
 		if pool.members[path] && a.inherited("/pool/" + name)[privilege] {
 			return true
 		}
@@ -237,7 +244,7 @@ func (c *Cluster) holds(id, path, privilege string) bool {
 
 // can reports whether the caller holds any of the privileges.
 func (p *proc) can(path string, privileges ...string) bool {
-	return p.user == rootUser || slices.ContainsFunc(privileges, func(name string) bool { return p.holds(p.user, path, name) })
+	return p.user == rootUser || slices.ContainsFunc(privileges, func(name string) bool { return p.cluster.access.holds(p.user, path, name) })
 }
 
 func (p *proc) need(path string, privileges ...string) {
@@ -260,24 +267,24 @@ func showPermissions(r *call) any {
 	if owner, _, _ := strings.Cut(id, "!"); id != r.user && owner != r.user {
 		r.need("/access", "Sys.Audit")
 	}
-	dieIf(r.accounts[id] == nil, "no such user ('%s')", id)
+	dieIf(r.cluster.access.accounts[id] == nil, "no such user ('%s')", id)
 	paths := map[string]bool{r.args["path"]: true}
 	if !r.args.Has("path") {
 		paths = map[string]bool{"/": true, "/access": true, "/access/groups": true, "/nodes": true, "/pool": true, "/sdn": true, "/storage": true, "/vms": true}
-		for _, a := range r.accounts {
+		for _, a := range r.cluster.access.accounts {
 			for path := range a.acl {
 				paths[path] = true
 			}
 		}
-		for _, pool := range r.pools {
+		for _, pool := range r.cluster.pools {
 			maps.Copy(paths, pool.members)
 		}
 	}
-	result, all := object{}, privilegesOf(r.version)
+	result, all := object{}, privilegesOf(r.cluster.version)
 	for path := range paths {
 		held := object{}
 		for _, name := range all {
-			if r.holds(id, path, name) {
+			if r.cluster.access.holds(id, path, name) {
 				held[name] = 1
 			}
 		}
@@ -291,7 +298,7 @@ func showPermissions(r *call) any {
 func listUsers(r *call) any {
 	rows := []object{}
 	self, _, _ := strings.Cut(r.user, "!")
-	for _, id := range sortedKeys(r.accounts) {
+	for _, id := range sortedKeys(r.cluster.access.accounts) {
 		if !strings.Contains(id, "!") && (id == self || r.can("/access/groups", "User.Modify", "Sys.Audit")) {
 			rows = append(rows, object{"userid": id, "enable": 1, "expire": 0})
 		}

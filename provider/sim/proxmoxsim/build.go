@@ -24,7 +24,7 @@ func (e *specError) Error() string { return fmt.Sprintf("spec %v: %v", e.path, e
 
 func (c *Cluster) build(spec Spec) error {
 	c.name, c.guest, c.tagStyle, c.timings = spec.Name, spec.Guest, spec.TagStyle, spec.Timings.withDefaults()
-	c.addBuiltinAccounts()
+	c.access.addBuiltinAccounts()
 	var first error
 	step := func(fn func(p *proc), path ...any) {
 		if first != nil {
@@ -45,13 +45,13 @@ func (c *Cluster) build(spec Spec) error {
 	step(func(*proc) { mustBe("tag-style", spec.TagStyle) }, "tagStyle")
 	each("bridges", len(spec.Bridges), func(_ *proc, i int) { mustBe("bridge", spec.Bridges[i]) })
 	each("nodes", len(spec.Nodes), func(_ *proc, i int) { c.addNode(spec.Nodes[i], spec.Bridges) })
-	each("storages", len(spec.Storages), func(_ *proc, i int) { c.addStorage(spec.Storages[i]) })
+	each("storages", len(spec.Storages), func(_ *proc, i int) { c.storages.add(spec.Storages[i]) })
 	each("pools", len(spec.Pools), func(p *proc, i int) { p.invoke("POST", "/pools", config.Settings{"poolid": spec.Pools[i]}) })
 	each("mappings", len(spec.Mappings), func(_ *proc, i int) { c.addMapping(spec.Mappings[i]) })
-	each("volumes", len(spec.Volumes), func(_ *proc, i int) { c.addVolume(spec.Volumes[i]) })
+	each("volumes", len(spec.Volumes), func(_ *proc, i int) { c.storages.addVolume(spec.Volumes[i]) })
 	each("vms", len(spec.VMs), func(p *proc, i int) { p.addVM(spec.VMs[i]) })
-	each("users", len(spec.Users), func(_ *proc, i int) { c.addUser(spec.Users[i]) })
-	each("tokens", len(spec.Tokens), func(_ *proc, i int) { c.addToken(spec.Tokens[i]) })
+	each("users", len(spec.Users), func(_ *proc, i int) { c.access.addUser(spec.Users[i]) })
+	each("tokens", len(spec.Tokens), func(_ *proc, i int) { c.access.addToken(spec.Tokens[i]) })
 	for address, download := range spec.Downloads {
 		step(func(*proc) { mustBe("url", address) }, "downloads", address)
 		c.downloads[address] = download
@@ -73,7 +73,7 @@ func refuseNegative(section any) {
 func (c *Cluster) addNode(spec NodeSpec, bridges []string) {
 	mustBe("node", spec.Name)
 	refuseNegative(spec)
-	dieIf(c.findNode(spec.Name) != nil, "node %q is listed twice", spec.Name)
+	dieIf(c.nodes.find(spec.Name) != nil, "node %q is listed twice", spec.Name)
 	if spec.Bridges == nil {
 		spec.Bridges = bridges
 	}
@@ -86,24 +86,24 @@ func (c *Cluster) addNode(spec NodeSpec, bridges []string) {
 	})
 }
 
-// namedNode resolves a name given to the Go API or in a cluster file. No name means the first node.
-func (c *Cluster) namedNode(name string) *node {
-	n := c.findNode(cmp.Or(name, c.nodes[0].Name))
-	dieIf(n == nil, "unknown node %q: use one of %s", name, strings.Join(c.nodeNames(), ", "))
+// named resolves a name given to the Go API or in a cluster file. No name means the first node.
+func (nodes nodeList) named(name string) *node {
+	n := nodes.find(cmp.Or(name, nodes[0].Name))
+	dieIf(n == nil, "unknown node %q: use one of %s", name, strings.Join(nodes.names(), ", "))
 	return n
 }
 
-// namedStore is like namedNode, where no name means the first node that has the storage.
-func (c *Cluster) namedStore(nodeName, id string) *store {
-	return c.storeOn(c.namedNode(cmp.Or(nodeName, sortedKeys(c.storage(id).stores)[0])), id)
+// namedStore is like named, where no name means the first node that has the storage.
+func (set *storageSet) namedStore(nodeName, id string) *store {
+	return set.storeOn(set.cluster.nodes.named(cmp.Or(nodeName, sortedKeys(set.get(id).stores)[0])), id)
 }
 
-func (c *Cluster) addStorage(spec StorageSpec) {
+func (set *storageSet) add(spec StorageSpec) {
 	mustBe("storage", spec.Name)
 	spec.Type = strings.ToLower(spec.Type)
 	traits, known := storagetype.ByName[spec.Type]
 	dieIf(!known, "unknown storage type %q: use one of %s", spec.Type, choices(storagetype.ByName))
-	dieIf(c.findStorage(spec.Name) != nil, "storage %q is listed twice", spec.Name)
+	dieIf(set.find(spec.Name) != nil, "storage %q is listed twice", spec.Name)
 	spec.Content = config.SplitList(cmp.Or(strings.ToLower(strings.Join(spec.Content, ",")), "images"))
 	allowed := []string{"images", "rootdir"}
 	if traits.Files {
@@ -113,11 +113,11 @@ func (c *Cluster) addStorage(spec StorageSpec) {
 		dieIf(!slices.Contains(allowed, content), "%s storage cannot hold %q: use %s", spec.Type, content, strings.Join(allowed, ", "))
 	}
 	spec.Content = slices.DeleteFunc(spec.Content, func(content string) bool {
-		return content == "import" && c.version < 803
+		return content == "import" && set.cluster.version < 803
 	})
 	for _, name := range spec.Nodes {
 		mustBe("node", name)
-		c.namedNode(name)
+		set.cluster.nodes.named(name)
 	}
 	spec.Shared, spec.Capacity = spec.Shared || traits.AlwaysShared, cmp.Or(spec.Capacity, 64*TiB)
 	if spec.Name == "local" {
@@ -126,7 +126,7 @@ func (c *Cluster) addStorage(spec StorageSpec) {
 	spec.Path = cmp.Or(spec.Path, "/mnt/pve/"+spec.Name)
 	s := &storage{StorageSpec: spec, traits: traits, stores: map[string]*store{}}
 	var st *store
-	for _, n := range c.nodes {
+	for _, n := range set.cluster.nodes {
 		if len(spec.Nodes) > 0 && !slices.Contains(spec.Nodes, n.Name) {
 			continue
 		}
@@ -138,12 +138,12 @@ func (c *Cluster) addStorage(spec StorageSpec) {
 		}
 		s.stores[n.Name] = st
 	}
-	c.storages = append(c.storages, s)
+	set.all = append(set.all, s)
 }
 
-func (c *Cluster) addVolume(spec VolumeSpec) {
+func (set *storageSet) addVolume(spec VolumeSpec) {
 	storageID, name, _ := strings.Cut(spec.ID, ":")
-	vol := c.namedStore(spec.Node, storageID).describe(name)
+	vol := set.namedStore(spec.Node, storageID).describe(name)
 	dieIf(vol.actual() != nil, "volume %q exists already", spec.ID)
 	vol.size, vol.data, vol.guest = cmp.Or(Size(len(spec.Data)), spec.Size, 4*MiB), spec.Data, spec.Guest
 	if vol.content == "import" {
@@ -153,7 +153,7 @@ func (c *Cluster) addVolume(spec VolumeSpec) {
 }
 
 func (p *proc) addVM(spec VMSpec) {
-	p.node = p.namedNode(spec.Node)
+	p.node = p.cluster.nodes.named(spec.Node)
 	id, params := strconv.Itoa(spec.ID), config.Settings(spec.Config).Clone()
 	mustBe("vmid", id)
 	dieIf(spec.Template && spec.Running, "a template cannot be running")
@@ -163,7 +163,7 @@ func (p *proc) addVM(spec VMSpec) {
 		params["vmid"] = id
 		p.invoke("POST", "/nodes/"+p.node.Name+"/qemu", params)
 	}
-	v := p.vms[spec.ID]
+	v := p.cluster.vms[spec.ID]
 	if spec.Guest != nil {
 		spec.Guest.check()
 		v.guest = *spec.Guest
@@ -172,8 +172,8 @@ func (p *proc) addVM(spec VMSpec) {
 		p.invoke("POST", "/nodes/"+p.node.Name+"/qemu/"+id+"/template", nil)
 	}
 	if spec.Running {
-		p.launch(v)
-		v.process.booted = time.Now().Add(-p.onClock(time.Hour))
+		p.power().launch(v)
+		v.process.booted = time.Now().Add(-p.cluster.onClock(time.Hour))
 	}
-	p.samples[v.id] = p.sampleOf(v)
+	p.cluster.stats.samples[v.id] = p.cluster.stats.sampleOf(v)
 }

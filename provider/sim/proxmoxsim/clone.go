@@ -20,12 +20,12 @@ type cloning struct {
 }
 
 func (r *call) checkClone() *cloning {
-	c := &cloning{call: r, newID: r.args.Number("newid", 0), target: r.clusterNode(cmp.Or(r.args["target"], r.node.Name))}
+	c := &cloning{call: r, newID: r.args.Number("newid", 0), target: r.cluster.nodes.get(cmp.Or(r.args["target"], r.node.Name))}
 	r.needOnVM(c.newID, r.args["pool"], "VM.Allocate")
 	r.checkPool()
 	if r.args.Has("storage") {
-		st := r.imageStoreOn(r.node, r.args["storage"])
-		r.storeOn(c.target, st.Name)
+		st := r.cluster.storages.imageStoreOn(r.node, r.args["storage"])
+		r.cluster.storages.storeOn(c.target, st.Name)
 		dieIf(c.target != r.node && !st.Shared, "can't clone to non-shared storage '%s'", st.Name)
 	}
 	c.source = r.locate(r.vmid)
@@ -39,7 +39,7 @@ func (r *call) checkClone() *cloning {
 		dieIf(!c.full && r.args.Has(name), "parameter '%s' not allowed for linked clones", name)
 	}
 	for _, d := range c.conf.Drives() {
-		if vol := r.describeOn(r.node, d.File()); vol != nil {
+		if vol := r.cluster.storages.describeOn(r.node, d.File()); vol != nil {
 			if !d.IsCDROM() {
 				r.need("/storage/"+cmp.Or(r.args["storage"], vol.store.Name), "Datastore.AllocateSpace")
 			}
@@ -50,11 +50,11 @@ func (r *call) checkClone() *cloning {
 		r.needDevice(c.newID, r.args["pool"], key, c.conf[key])
 	}
 	r.needBridges(c.conf, "")
-	if other := r.vms[c.newID]; other != nil {
+	if other := r.cluster.vms[c.newID]; other != nil {
 		dieIf(other.node == r.node && !other.container, "unable to create VM %d: config file already exists", c.newID)
 	}
 	for _, d := range c.conf.Drives() {
-		vol := r.describeOn(r.node, d.File())
+		vol := r.cluster.storages.describeOn(r.node, d.File())
 		dieIf(vol == nil && !d.IsMedium(), "unable to parse volume ID '%s'", d.File())
 		dieIf(!d.IsMedium() && c.links(d) && !vol.isBase(), "Linked clone feature is not supported for '%s' (%s)", d.File(), d.Key)
 	}
@@ -69,7 +69,7 @@ func cloneVM(r *call) any {
 	shared := !r.checkClone().source.running()
 	return r.fork("qmclone", r.vmid, func(p *proc) {
 		// Until the task has claimed the VMID, other clones to it are accepted too.
-		p.sleep(p.timings.Clone / 4)
+		p.sleep(p.cluster.timings.Clone / 4)
 		p.lockVMFor(r.vmid, shared, time.Second, func() {
 			p.lockVMFor(r.args.Number("newid", 0), false, time.Second, func() { r.checkClone().run(p) })
 		})
@@ -77,12 +77,12 @@ func cloneVM(r *call) any {
 }
 
 func (c *cloning) run(p *proc) {
-	dieIf(p.vms[c.newID] != nil, "close (rename) atomic file '/etc/pve/nodes/%s/qemu-server/%d.conf' failed: File exists", p.node.Name, c.newID)
+	dieIf(p.cluster.vms[c.newID] != nil, "close (rename) atomic file '/etc/pve/nodes/%s/qemu-server/%d.conf' failed: File exists", p.node.Name, c.newID)
 	conf, drives := c.inherited()
 	v := p.claim(c.newID, config.Settings{"lock": "clone", "description": " qmclone temporary file"})
 	v.guest, p.onInterrupt = c.source.guest, "interrupted by signal"
-	err := p.allOrNothing(func(made *[]*volume) {
-		p.sleep(p.timings.Clone * 3 / 4)
+	err := p.volumes().allOrNothing(func(made *[]*volume) {
+		p.sleep(p.cluster.timings.Clone * 3 / 4)
 		for _, d := range drives {
 			conf[d.Key] = c.cloneDrive(p, d, made).String()
 			v.conf = conf.Updated(config.Settings{"lock": "clone"})
@@ -91,7 +91,7 @@ func (c *cloning) run(p *proc) {
 	})
 	if err != nil {
 		p.bestEffort(func() { p.sleep(time.Second) })
-		delete(p.vms, v.id)
+		delete(p.cluster.vms, v.id)
 		die("clone failed: %s", err)
 	}
 	v.conf, v.node, v.firewall = conf, c.target, c.source.firewall.clone()
@@ -122,16 +122,16 @@ func (c *cloning) inherited() (conf config.Settings, drives []config.Drive) {
 
 func (c *cloning) cloneDrive(p *proc, d config.Drive, made *[]*volume) config.Drive {
 	if !c.links(d) {
-		to := p.storeOn(p.node, cmp.Or(c.args["storage"], p.describeOn(p.node, d.File()).store.Name))
-		vol := p.copyDrive(c.source, d, c.newID, to, c.args, made)
-		if source := p.lookUp(p.node, d.File()); source != nil {
+		to := p.cluster.storages.storeOn(p.node, cmp.Or(c.args["storage"], p.cluster.storages.describeOn(p.node, d.File()).store.Name))
+		vol := p.disks().copyDrive(c.source, d, c.newID, to, c.args, made)
+		if source := p.cluster.storages.lookUp(p.node, d.File()); source != nil {
 			vol.token = cmp.Or(source.snapshots[c.args["snapname"]], vol.token)
 		}
 		return onVolume(d, vol)
 	}
 	p.log("create linked clone of drive %s (%s)", d.Key, d.File())
-	base := p.existing(d.File())
-	vol := p.allocate(base.store, c.newID, "", base.store.formatFor("qcow2"), base.size)
+	base := p.volumes().existing(d.File())
+	vol := p.volumes().allocate(base.store, c.newID, "", base.store.formatFor("qcow2"), base.size)
 	*made = append(*made, vol)
 	vol.token = base.token
 	if !base.store.traits.IndependentClones {
@@ -153,18 +153,18 @@ func makeTemplate(r *call) any {
 	return r.forkLocked("qmtemplate", r.vmid, func(p *proc) {
 		v := check()
 		v.conf["template"] = "1"
-		p.work(p.timings.Create)
-		p.convertToBase(v, r.args["disk"])
+		p.work(p.cluster.timings.Create)
+		p.disks().convertToBase(v, r.args["disk"])
 	})
 }
 
 // convertToBase renames every disk, also one that belongs to another VM.
-func (p *proc) convertToBase(v *vm, only string) {
+func (ops diskOps) convertToBase(v *vm, only string) {
 	for _, d := range v.conf.Drives() {
 		if d.IsCDROM() || cmp.Or(only, d.Key) != d.Key {
 			continue
 		}
-		if vol := p.existing(d.File()); vol != nil && !vol.store.traits.NoBaseImages && !vol.isBase() {
+		if vol := ops.proc.volumes().existing(d.File()); vol != nil && !vol.store.traits.NoBaseImages && !vol.isBase() {
 			vol.rename(baseName(vol.name))
 			v.conf[d.Key] = onVolume(d, vol).String()
 		}

@@ -6,18 +6,18 @@ import (
 )
 
 // buildSeed writes the cloud-init image, and makes its volume again if that is missing.
-func (p *proc) buildSeed(v *vm, conf config.Settings) {
+func (ops diskOps) buildSeed(v *vm, conf config.Settings) {
 	d, found := conf.CloudInitDrive()
 	if !found {
 		return
 	}
 	for _, snippet := range config.ParseAs("cicustom", conf["cicustom"]) {
-		p.existing(snippet)
+		ops.proc.volumes().existing(snippet)
 	}
-	if named := p.describeOn(p.node, d.File()); named.actual() == nil {
-		p.allocate(named.store, named.owner, named.name, named.format, 4*MiB)
+	if named := ops.cluster.storages.describeOn(ops.proc.node, d.File()); named.actual() == nil {
+		ops.proc.volumes().allocate(named.store, named.owner, named.name, named.format, 4*MiB)
 	}
-	p.log("generating cloud-init ISO")
+	ops.proc.log("generating cloud-init ISO")
 	v.seeded = conf.Clone()
 }
 
@@ -25,7 +25,7 @@ func regenerateCloudInit(r *call) any {
 	r.lockVM(r.vmid, func() {
 		v := r.load(r.vmid)
 		v.checkLock()
-		r.buildSeed(v, v.conf)
+		r.disks().buildSeed(v, v.conf)
 	})
 	return nil
 }
@@ -70,12 +70,12 @@ func dumpCloudInit(r *call) any {
 }
 
 // seedNetwork reads the network configuration from the cloud-init drive or from a cidata ISO.
-func (c *Cluster) seedNetwork(v *vm) map[string]cloudinit.Addressing {
+func (g *guestSystems) seedNetwork(v *vm) map[string]cloudinit.Addressing {
 	var documents [][]byte
 	for _, d := range v.conf.Drives() {
 		if d.IsCloudInit() {
 			documents = append(documents, []byte(cloudinit.NetworkData(v.conf)))
-		} else if vol := c.lookUp(v.node, d.File()); vol != nil && d.IsCDROM() {
+		} else if vol := g.cluster.storages.lookUp(v.node, d.File()); vol != nil && d.IsCDROM() {
 			documents = append(documents, cloudinit.SeedFiles(vol.data)...)
 		}
 	}

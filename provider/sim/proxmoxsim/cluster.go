@@ -61,27 +61,23 @@ type Cluster struct {
 	name        string
 	tagStyle    string
 	guest       Guest
-	nodes       []*node
-	storages    []*storage
+	nodes       nodeList
 	vms         map[int]*vm
 	flocks      map[string]*flock.Lock
 	tasks       []*task
 	tasksByID   map[string]*task
 	lastPID     int
-	leases      map[string]int
-	samples     map[int]sample
-	lastSample  time.Duration
-	accounts    map[string]*account
-	tickets     map[string]ticket
-	pools       map[string]*pool
+	pools       poolSet
 	mappings    map[string]*mapping
 	downloads   map[string]Download
-	ha          haState
+	ha          haManager
+	access      accessControl
+	storages    storageSet
+	stats       statistics
+	guests      guestSystems
 }
 
-var (
-	versionPattern = regexp.MustCompile(`^v?(\d+\.\d+)(\.\d+)?$`)
-)
+var versionPattern = regexp.MustCompile(`^v?(\d+\.\d+)(\.\d+)?$`)
 
 // New builds a cluster with an identity of its own. Close it when done.
 func New(opts Options) (*Cluster, error) {
@@ -94,12 +90,16 @@ func New(opts Options) (*Cluster, error) {
 	}
 	c := &Cluster{
 		version: config.Releases[m[1]], speed: cmp.Or(opts.Speed, 1), born: time.Now(), done: make(chan struct{}),
-		faults: map[string]bool{}, vms: map[int]*vm{}, flocks: map[string]*flock.Lock{}, leases: map[string]int{},
-		tasksByID: map[string]*task{}, lastPID: 4000, samples: map[int]sample{},
-		accounts: map[string]*account{}, tickets: map[string]ticket{}, pools: map[string]*pool{},
+		faults: map[string]bool{}, vms: map[int]*vm{}, flocks: map[string]*flock.Lock{},
+		tasksByID: map[string]*task{}, lastPID: 4000,
+		pools:    poolSet{},
 		mappings: map[string]*mapping{}, downloads: map[string]Download{},
-		ha: haState{resources: map[int]*haResource{}, sections: map[string]config.Settings{}},
 	}
+	c.access = accessControl{cluster: c, accounts: map[string]*account{}, tickets: map[string]ticket{}}
+	c.storages = storageSet{cluster: c}
+	c.ha = haManager{cluster: c, resources: map[int]*haResource{}, sections: map[string]config.Settings{}}
+	c.stats = statistics{cluster: c, samples: map[int]sample{}}
+	c.guests = guestSystems{cluster: c, leases: map[string]int{}}
 	var err error
 	c.identity, err = identity.New()
 	if err != nil {
@@ -136,9 +136,9 @@ func (c *Cluster) Close() {
 // place to catch up on the statistics daemon, which then needs no timer.
 func (c *Cluster) enter() {
 	c.mu.Lock()
-	if round := c.age().Truncate(statsInterval); round > c.lastSample {
-		c.lastSample = round
-		c.takeSamples()
+	if round := c.age().Truncate(statsInterval); round > c.stats.lastSample {
+		c.stats.lastSample = round
+		c.stats.takeSamples()
 	}
 }
 

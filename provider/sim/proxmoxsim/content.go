@@ -10,6 +10,17 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
+// storageAPI answers a call about storages and their content.
+type storageAPI struct {
+	call    *call
+	cluster *Cluster
+}
+
+// serveStorage turns a method of [storageAPI] into the handler of a route.
+func serveStorage(method func(storageAPI) any) func(*call) any {
+	return func(r *call) any { return method(storageAPI{r, r.cluster}) }
+}
+
 func (s *storage) configRow() object {
 	row := object{"storage": s.Name, "type": s.Type, "content": strings.Join(s.Content, ","), "digest": config.DigestOf(s.StorageSpec)}
 	if s.Shared {
@@ -24,21 +35,23 @@ func (s *storage) configRow() object {
 	return row
 }
 
-func (r *call) seesStorage(s *storage) bool {
-	return r.can(s.aclPath(), "Datastore.Audit", "Datastore.AllocateSpace")
+func (api storageAPI) seesStorage(s *storage) bool {
+	return api.call.can(s.aclPath(), "Datastore.Audit", "Datastore.AllocateSpace")
 }
 
-func listStorageConfigs(r *call) any {
+func (api storageAPI) listConfigs() any {
 	rows := []object{}
-	for _, s := range r.storages {
-		if r.seesStorage(s) && cmp.Or(r.args["type"], s.Type) == s.Type {
+	for _, s := range api.cluster.storages.all {
+		if api.seesStorage(s) && cmp.Or(api.call.args["type"], s.Type) == s.Type {
 			rows = append(rows, s.configRow())
 		}
 	}
 	return rows
 }
 
-func showStorageConfig(r *call) any { return r.storage(r.args["storage"]).configRow() }
+func (api storageAPI) showConfig() any {
+	return api.cluster.storages.get(api.call.args["storage"]).configRow()
+}
 
 func (st *store) resourceRow(n *node) object {
 	row := object{
@@ -51,13 +64,13 @@ func (st *store) resourceRow(n *node) object {
 	return row
 }
 
-func (r *call) statusRow(s *storage) object {
-	st := s.stores[r.node.Name]
+func (api storageAPI) statusRow(s *storage) object {
+	st := s.stores[api.call.node.Name]
 	row := object{
 		"type": s.Type, "content": strings.Join(s.Content, ","), "shared": flag(s.Shared),
 		"enabled": flag(st != nil), "active": 0, "total": 0, "used": 0, "avail": 0,
 	}
-	if st != nil && try(func() { r.activate(st) }) == nil {
+	if st != nil && try(func() { api.call.volumes().activate(st) }) == nil {
 		used := st.used()
 		row["active"], row["total"], row["used"], row["avail"] = 1, s.Capacity, used, s.Capacity-used
 		row["used_fraction"] = float64(used) / float64(s.Capacity)
@@ -65,19 +78,19 @@ func (r *call) statusRow(s *storage) object {
 	return row
 }
 
-func listStorages(r *call) any {
+func (api storageAPI) listOnNode() any {
 	rows := []object{}
-	target := cmp.Or(r.args["target"], r.node.Name)
-	for _, s := range r.storages {
-		if !r.seesStorage(s) || cmp.Or(r.args["storage"], s.Name) != s.Name ||
-			(r.args.Has("content") && !slices.ContainsFunc(config.SplitList(r.args["content"]), s.holds)) ||
-			(r.args.On("enabled") && s.stores[r.node.Name] == nil) ||
-			(target != r.node.Name && (!s.Shared || s.stores[target] == nil)) {
+	target := cmp.Or(api.call.args["target"], api.call.node.Name)
+	for _, s := range api.cluster.storages.all {
+		if !api.seesStorage(s) || cmp.Or(api.call.args["storage"], s.Name) != s.Name ||
+			(api.call.args.Has("content") && !slices.ContainsFunc(config.SplitList(api.call.args["content"]), s.holds)) ||
+			(api.call.args.On("enabled") && s.stores[api.call.node.Name] == nil) ||
+			(target != api.call.node.Name && (!s.Shared || s.stores[target] == nil)) {
 			continue
 		}
-		row := r.statusRow(s)
+		row := api.statusRow(s)
 		row["storage"] = s.Name
-		if r.args.On("format") {
+		if api.call.args.On("format") {
 			valid := object{}
 			for _, format := range s.formats() {
 				valid[format] = 1
@@ -89,10 +102,10 @@ func listStorages(r *call) any {
 	return rows
 }
 
-func storageStatus(r *call) any {
-	s := r.findStorage(r.args["storage"])
+func (api storageAPI) showStatus() any {
+	s := api.cluster.storages.find(api.call.args["storage"])
 	badParamIf(s == nil, "storage", "No such storage.")
-	return r.statusRow(s)
+	return api.statusRow(s)
 }
 
 // needVolume is the check for seeing or attaching a volume.
@@ -121,18 +134,18 @@ func (st *store) matching(match func(*volume) bool) (found []*volume) {
 	return found
 }
 
-func listContent(r *call) any {
-	st := r.storeOn(r.node, r.args["storage"])
-	r.activate(st)
+func (api storageAPI) listContent() any {
+	st := api.cluster.storages.storeOn(api.call.node, api.call.args["storage"])
+	api.call.volumes().activate(st)
 	// A file storage probes each image that it has found, and fails on one that went during the request.
-	if gone := st.lastFreed; gone != nil && st.traits.Files && gone.content == "images" && r.since(st.freedAt) < r.timings.Request {
-		dieIf(cmp.Or(r.vmid, gone.owner) == gone.owner && cmp.Or(r.args["content"], "images") == "images",
+	if gone := st.lastFreed; gone != nil && st.traits.Files && gone.content == "images" && api.cluster.since(st.freedAt) < api.cluster.timings.Request {
+		dieIf(cmp.Or(api.call.vmid, gone.owner) == gone.owner && cmp.Or(api.call.args["content"], "images") == "images",
 			"qemu-img: Could not open '%[1]s': Could not open '%[1]s': No such file or directory", gone.path())
 	}
 	rows := []object{}
 	for _, vol := range st.matching(func(vol *volume) bool {
-		return cmp.Or(r.vmid, vol.owner) == vol.owner && st.holds(vol.content) &&
-			cmp.Or(r.args["content"], vol.content) == vol.content && try(func() { r.needVolume(vol) }) == nil
+		return cmp.Or(api.call.vmid, vol.owner) == vol.owner && st.holds(vol.content) &&
+			cmp.Or(api.call.args["content"], vol.content) == vol.content && try(func() { api.call.needVolume(vol) }) == nil
 	}) {
 		row := object{"volid": vol.id(), "content": vol.content, "format": vol.format, "size": vol.size, "ctime": vol.created.Unix()}
 		if vol.content == "images" {
@@ -146,41 +159,41 @@ func listContent(r *call) any {
 	return rows
 }
 
-func allocateContent(r *call) any {
-	st, name := r.storeOn(r.node, r.args["storage"]), r.args["filename"]
+func (api storageAPI) allocateContent() any {
+	st, name := api.cluster.storages.storeOn(api.call.node, api.call.args["storage"]), api.call.args["filename"]
 	dieIf(!st.holds("images"), "storage '%s' does not support vm images", st.Name)
-	size := r.args["size"]
+	size := api.call.args["size"]
 	if config.IntegerPattern.MatchString(size) {
 		size += "K"
 	}
-	format := cmp.Or(r.args["format"], "raw")
+	format := cmp.Or(api.call.args["format"], "raw")
 	if extension := strings.TrimPrefix(path.Ext(name), "."); slices.Contains([]string{"raw", "qcow2", "vmdk"}, extension) {
-		badParamIf(cmp.Or(r.args["format"], extension) != extension, "format", "different storage formats (%s != %s)", format, extension)
+		badParamIf(cmp.Or(api.call.args["format"], extension) != extension, "format", "different storage formats (%s != %s)", format, extension)
 		format = extension
 	} else {
 		dieIf(st.traits.Files, "unable to parse volume filename '%s'", name)
 	}
 	if st.traits.Files {
-		name = fmt.Sprintf("%d/%s", r.vmid, name)
+		name = fmt.Sprintf("%d/%s", api.call.vmid, name)
 	} else {
-		dieIf(!strings.HasPrefix(name, fmt.Sprintf("vm-%d-", r.vmid)), "illegal name '%s' - should be 'vm-%d-*'", name, r.vmid)
+		dieIf(!strings.HasPrefix(name, fmt.Sprintf("vm-%d-", api.call.vmid)), "illegal name '%s' - should be 'vm-%d-*'", name, api.call.vmid)
 	}
-	return r.allocate(st, r.vmid, name, format, parseSize(size)).id()
+	return api.call.volumes().allocate(st, api.call.vmid, name, format, parseSize(size)).id()
 }
 
-func (r *call) namedVolume() *volume {
-	name, storageID := r.args["volume"], r.args["storage"]
+func (api storageAPI) namedVolume() *volume {
+	name, storageID := api.call.args["volume"], api.call.args["storage"]
 	if id, rest, qualified := strings.Cut(name, ":"); qualified {
 		badParamIf(id != storageID, "volume", "storage ID mismatch (%s != %s)", id, storageID)
 		name = rest
 	}
-	return r.storeOn(r.node, storageID).describe(name)
+	return api.cluster.storages.storeOn(api.call.node, storageID).describe(name)
 }
 
-func showContent(r *call) any {
-	named := r.namedVolume()
-	r.needVolume(named)
-	r.activate(named.store)
+func (api storageAPI) showContent() any {
+	named := api.namedVolume()
+	api.call.needVolume(named)
+	api.call.volumes().activate(named.store)
 	vol := named.actual()
 	dieIf(vol == nil, "%s", named.fillIn(named.store.traits.Texts.SizeOfMissing))
 	format := strings.Replace(named.format, "iso", "raw", 1)
@@ -189,17 +202,17 @@ func showContent(r *call) any {
 
 func (vol *volume) logicalSize() Size { return cmp.Or(vol.diskSize, vol.size) }
 
-func deleteContent(r *call) any {
-	named := r.namedVolume()
-	r.need(named.store.aclPath(), "Datastore.Allocate")
+func (api storageAPI) deleteContent() any {
+	named := api.namedVolume()
+	api.call.need(named.store.aclPath(), "Datastore.Allocate")
 	id := named.store.Name
 	if named.owner != 0 {
 		id = fmt.Sprintf("%d@%s", named.owner, id)
 	}
-	t := r.fork("imgdel", id, func(p *proc) {
+	t := api.call.fork("imgdel", id, func(p *proc) {
 		p.work(0)
-		p.free(named)
+		p.volumes().free(named)
 		p.log("Removed volume '%s'", named.id())
 	})
-	return r.awaitOrDetach(t, r.args.Number("delay", 0), "")
+	return api.call.awaitOrDetach(t, api.call.args.Number("delay", 0), "")
 }

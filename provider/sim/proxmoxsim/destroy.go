@@ -9,7 +9,7 @@ import (
 func (r *call) checkDestroy() *vm {
 	v := r.load(r.vmid)
 	v.checkProtection(fmt.Sprintf("can't remove VM %d", v.id))
-	dieIf(r.ha.resources[v.id] != nil && !r.args.On("purge"), "unable to remove VM %d - used in HA resources and purge parameter not set.", v.id)
+	dieIf(r.cluster.ha.resources[v.id] != nil && !r.args.On("purge"), "unable to remove VM %d - used in HA resources and purge parameter not set.", v.id)
 	dieIf(v.running(), "VM %d is running - destroy failed", v.id)
 	return v
 }
@@ -23,29 +23,29 @@ func destroyVM(r *call) any {
 			r.unlocked(v)
 		}
 		for _, d := range v.conf.Volumes() {
-			vol := p.lookUp(p.node, d.File())
+			vol := p.cluster.storages.lookUp(p.node, d.File())
 			dieIf(v.conf.On("template") && vol != nil && vol.hasLinkedClones(), "base volume '%s' is still in use by linked cloned", d.File())
 		}
-		p.freeOwned(v)
-		if !v.destroyTried && p.faults[StalledDestroy] {
+		p.disks().freeOwned(v)
+		if !v.destroyTried && p.cluster.faults[StalledDestroy] {
 			v.destroyTried = true
-			p.stall(nil)
+			p.volumes().stall(nil)
 		}
 		if r.args.On("destroy-unreferenced-disks") {
-			p.freeUnreferenced(v)
+			p.disks().freeUnreferenced(v)
 		}
-		p.work(p.timings.Destroy)
+		p.work(p.cluster.timings.Destroy)
 		p.actor.DeleteGuest(v.judged)
-		p.forgetVM(v.id)
+		p.cluster.forgetVM(v.id)
 		if r.args.On("purge") {
 			p.log("purging VM %d from related configurations..", v.id)
-			p.ha.remove(v.id, true)
+			p.cluster.ha.remove(v.id, true)
 		}
 	})
 }
 
 // freeOwned swallows every failure, so the task can end well and leave orphans.
-func (p *proc) freeOwned(v *vm) {
+func (ops diskOps) freeOwned(v *vm) {
 	drives := v.conf.Volumes()
 	for _, name := range sortedKeys(v.snapshots) {
 		if state := v.snapshots[name]["vmstate"]; state != "" {
@@ -54,40 +54,40 @@ func (p *proc) freeOwned(v *vm) {
 	}
 	seen := map[string]bool{}
 	for _, d := range append(drives, v.pending.Drives()...) {
-		vol := p.owned(v, d)
+		vol := ops.owned(v, d)
 		if vol == nil || seen[d.File()] {
 			continue
 		}
 		seen[d.File()] = true
-		if err := try(func() { p.free(vol) }); err != nil && p.version >= 902 {
-			p.warn("Could not remove disk '%s', check manually: %s", d.File(), err)
+		if err := try(func() { ops.proc.volumes().free(vol) }); err != nil && ops.cluster.version >= 902 {
+			ops.proc.warn("Could not remove disk '%s', check manually: %s", d.File(), err)
 		} else if err != nil {
-			p.log("Could not remove disk '%s', check manually: %s", d.File(), err)
+			ops.proc.log("Could not remove disk '%s', check manually: %s", d.File(), err)
 		}
 	}
 }
 
-func (p *proc) freeUnreferenced(v *vm) {
+func (ops diskOps) freeUnreferenced(v *vm) {
 	var found []*volume
-	for _, s := range p.storages {
-		if st := s.stores[p.node.Name]; st != nil && s.holds("images") {
+	for _, s := range ops.cluster.storages.all {
+		if st := s.stores[ops.proc.node.Name]; st != nil && s.holds("images") {
 			// On files the scan probes each one, and skips one whose probe is interrupted.
 			if st.traits.Files && st.state.Stalled {
-				p.bestEffort(func() { p.activate(st) })
+				ops.proc.bestEffort(func() { ops.proc.volumes().activate(st) })
 				continue
 			}
-			p.activate(st)
+			ops.proc.volumes().activate(st)
 			found = append(found, st.matching(func(vol *volume) bool { return vol.owner == v.id })...)
 		}
 	}
 	for _, vol := range found {
-		p.bestEffort(func() { p.free(vol) })
+		ops.proc.bestEffort(func() { ops.proc.volumes().free(vol) })
 	}
 }
 
 func (c *Cluster) forgetVM(id int) {
 	delete(c.vms, id)
-	for _, a := range c.accounts {
+	for _, a := range c.access.accounts {
 		delete(a.acl, vmPath(id))
 	}
 	for _, pool := range c.pools {

@@ -9,6 +9,14 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
+// diskOps is what a process does to a VM's drives and to the volumes behind them.
+type diskOps struct {
+	proc    *proc
+	cluster *Cluster
+}
+
+func (p *proc) disks() diskOps { return diskOps{p, p.cluster} }
+
 func (v *vm) drive(key string) config.Drive {
 	dieIf(!v.conf.Has(key), "disk '%s' does not exist", key)
 	return config.ParseDrive(key, v.conf[key])
@@ -21,7 +29,7 @@ func resize(r *call) any {
 		r.checkConfigDigest(v)
 		d := r.unlocked(v).drive(r.args["disk"])
 		dieIf(d.IsCDROM(), "you can't resize a cdrom")
-		vol := p.existing(d.File())
+		vol := p.volumes().existing(d.File())
 		dieIf(vol == nil, "unable to parse volume ID '%s'", d.File())
 		p.need(vol.store.aclPath(), "Datastore.AllocateSpace")
 		amount, relative := strings.CutPrefix(r.args["size"], "+")
@@ -32,8 +40,8 @@ func resize(r *call) any {
 		}
 		dieIf(vol.format == "vmdk", "can't resize this image format")
 		vol.needSpace(size - vol.size)
-		p.actor.Alter(p.testify(vol), v.judged)
-		p.work(p.timings.Resize)
+		p.actor.Alter(p.describeToReferee(vol), v.judged)
+		p.work(p.cluster.timings.Resize)
 		// The storage rounds up, but the configuration records what was asked for.
 		vol.size, d.Settings["size"] = vol.store.roundUp(size), size.String()
 		v.conf[d.Key] = d.String()
@@ -41,11 +49,11 @@ func resize(r *call) any {
 }
 
 // copyDrive makes a full copy for a clone or a move. That of a cloud-init drive is blank.
-func (p *proc) copyDrive(v *vm, d config.Drive, owner int, to *store, args config.Settings, made *[]*volume) *volume {
-	p.log("create full clone of drive %s (%s)", d.Key, d.File())
-	format := to.formatFor(cmp.Or(args["format"], p.describeOn(p.node, d.File()).format))
+func (ops diskOps) copyDrive(v *vm, d config.Drive, owner int, to *store, args config.Settings, made *[]*volume) *volume {
+	ops.proc.log("create full clone of drive %s (%s)", d.Key, d.File())
+	format := to.formatFor(cmp.Or(args["format"], ops.cluster.storages.describeOn(ops.proc.node, d.File()).format))
 	if d.IsCloudInit() {
-		*made = append(*made, p.allocate(to, owner, to.imageName(owner, "cloudinit", format), format, 4*MiB))
+		*made = append(*made, ops.proc.volumes().allocate(to, owner, to.imageName(owner, "cloudinit", format), format, 4*MiB))
 		return (*made)[len(*made)-1]
 	}
 	live := v.running() && !d.IsUnused() && !args.Has("snapname")
@@ -53,14 +61,14 @@ func (p *proc) copyDrive(v *vm, d config.Drive, owner int, to *store, args confi
 		dieIf(live && owner == v.id, "cannot move TPM state while VM is running")
 		live, format = false, "raw"
 	}
-	source := p.existing(d.File())
-	dieIf(live && clashesWithIOURing(p.version, d, source.store, to), "target storage is known to cause issues with aio=io_uring (used by current drive)")
-	vol := p.allocate(to, owner, "", format, source.size)
+	source := ops.proc.volumes().existing(d.File())
+	dieIf(live && clashesWithIOURing(ops.cluster.version, d, source.store, to), "target storage is known to cause issues with aio=io_uring (used by current drive)")
+	vol := ops.proc.volumes().allocate(to, owner, "", format, source.size)
 	*made = append(*made, vol)
 	if live {
-		p.mirror(d.Key, source, vol, args.Number("bwlimit", 0))
+		ops.proc.volumes().mirror(d.Key, source, vol, args.Number("bwlimit", 0))
 	} else {
-		p.copyOffline(source, vol, args.Number("bwlimit", 0))
+		ops.proc.volumes().copyOffline(source, vol, args.Number("bwlimit", 0))
 	}
 	return vol
 }
@@ -87,21 +95,21 @@ func moveDisk(r *call) any {
 		v, d, source := r.checkMove()
 		p.onInterrupt = "interrupted by signal"
 		var vol *volume
-		err := p.allOrNothing(func(made *[]*volume) {
-			vol = p.copyDrive(v, d, v.id, p.storeOn(p.node, r.args["storage"]), r.args, made)
+		err := p.volumes().allOrNothing(func(made *[]*volume) {
+			vol = p.disks().copyDrive(v, d, v.id, p.cluster.storages.storeOn(p.node, r.args["storage"]), r.args, made)
 			p.work(0)
-			p.existing(d.File())
+			p.volumes().existing(d.File())
 		})
 		dieIf(err != nil, "storage migration failed: %s", err)
-		p.actor.Alter(p.testify(source.actual()), v.judged)
+		p.actor.Alter(p.describeToReferee(source.actual()), v.judged)
 		source.actual().judged, vol.judged = p.actor.Move(source.actual().judged, source.actual().owner != v.id)
 		// A pending string for the slot still names the old volume.
 		v.conf[d.Key] = onVolume(d, vol).String()
 		if v.conf.On("template") {
-			p.convertToBase(v, d.Key)
+			p.disks().convertToBase(v, d.Key)
 		}
 		if r.args.On("delete") || d.IsCloudInit() {
-			p.bestEffort(func() { p.free(source) })
+			p.bestEffort(func() { p.volumes().free(source) })
 		} else {
 			v.addUnused(d.File())
 			v.tidy()
@@ -115,11 +123,11 @@ func (r *call) checkMove() (*vm, config.Drive, *volume) {
 	checkDigest(r.args["digest"], v.digest())
 	d := v.drive(r.args["disk"])
 	dieIf(d.IsMedium(), "you can't move a cdrom")
-	source := r.describeOn(r.node, d.File())
+	source := r.cluster.storages.describeOn(r.node, d.File())
 	dieIf(source == nil, "unable to parse volume ID '%s'", d.File())
-	sameFormat := cmp.Or(r.args["format"], source.format) == source.format || (r.version < 803 && !source.store.traits.Files)
+	sameFormat := cmp.Or(r.args["format"], source.format) == source.format || (r.cluster.version < 803 && !source.store.traits.Files)
 	dieIf(source.store.Name == r.args["storage"] && sameFormat, "you can't move to the same storage with same format")
-	r.imageStoreOn(r.node, r.args["storage"])
+	r.cluster.storages.imageStoreOn(r.node, r.args["storage"])
 	dieIf(r.args.On("delete") && v.usesElsewhere(d), "you can't move a disk with snapshots and delete the source")
 	return v, d, source
 }
@@ -129,42 +137,42 @@ func reassignDisk(r *call) any {
 	r.need(vmPath(targetID), "VM.Config.Disk")
 	badParamIf(targetID == r.vmid, "target-vmid", "must be different than source VMID to reassign disk")
 	_, _, d := r.checkReassign(targetID, key)
-	r.need(r.describeOn(r.node, d.File()).store.aclPath(), "Datastore.AllocateSpace")
+	r.need(r.cluster.storages.describeOn(r.node, d.File()).store.aclPath(), "Datastore.AllocateSpace")
 	return r.fork("qmmove", fmt.Sprintf("%d-%s>%d-%s", r.vmid, d.Key, targetID, key), func(p *proc) {
 		p.lockVM(r.vmid, func() {
 			p.lockVM(targetID, func() {
 				source, target, d := r.checkReassign(targetID, key)
-				p.reassign(source, target, d, key)
+				p.disks().reassign(source, target, d, key)
 			})
 		})
 	})
 }
 
-func (p *proc) reassign(source, target *vm, d config.Drive, key string) {
-	p.log("moving disk '%s' from VM '%d' to '%d'", d.Key, source.id, target.id)
-	p.work(p.timings.Config)
-	vol := p.existing(d.File())
-	p.actor.Alter(p.testify(vol), source.judged)
-	p.lockStorage(vol.store, &vol.store.lock, func() {
-		p.sleep(p.timings.Allocate)
+func (ops diskOps) reassign(source, target *vm, d config.Drive, key string) {
+	ops.proc.log("moving disk '%s' from VM '%d' to '%d'", d.Key, source.id, target.id)
+	ops.proc.work(ops.cluster.timings.Config)
+	vol := ops.proc.volumes().existing(d.File())
+	ops.proc.actor.Alter(ops.proc.describeToReferee(vol), source.judged)
+	ops.proc.volumes().lockStorage(vol.store, &vol.store.lock, func() {
+		ops.proc.sleep(ops.cluster.timings.Allocate)
 		vol.rename(vol.store.freeDiskName(target.id, vol.format))
 	})
 	if order := config.BootOrder(source.conf["boot"]); slices.Contains(order, d.Key) {
 		source.conf["boot"] = config.PrintBootOrder(slices.DeleteFunc(order, func(device string) bool { return device == d.Key }))
 	}
-	p.log("removing disk '%s' from VM '%d' config", d.Key, source.id)
+	ops.proc.log("removing disk '%s' from VM '%d' config", d.Key, source.id)
 	delete(source.conf, d.Key)
 	if config.Family(key) == "unused" {
 		target.conf[key] = vol.id()
 		return
 	}
-	(&update{values: config.Settings{key: onVolume(d, vol).String()}}).apply(p, target)
+	(&update{values: config.Settings{key: onVolume(d, vol).String()}}).apply(ops.proc, target)
 }
 
 func (r *call) checkReassign(targetID int, key string) (source, target *vm, d config.Drive) {
-	dieIf(r.vms[r.vmid] == nil, "could not find VM %d", r.vmid)
-	dieIf(r.vms[targetID] == nil, "could not find target VM %d", targetID)
-	from, to := r.vms[r.vmid].node, r.vms[targetID].node
+	dieIf(r.cluster.vms[r.vmid] == nil, "could not find VM %d", r.vmid)
+	dieIf(r.cluster.vms[targetID] == nil, "could not find target VM %d", targetID)
+	from, to := r.cluster.vms[r.vmid].node, r.cluster.vms[targetID].node
 	dieIf(from != to, "Both VMs need to be on the same node (%s != %s)", from.Name, to.Name)
 	source, target = r.load(r.vmid), r.load(targetID)
 	source.checkLock()
@@ -178,7 +186,7 @@ func (r *call) checkReassign(targetID int, key string) (source, target *vm, d co
 	dieIf(target.conf.Has(key), "Target disk key '%s' is already in use for VM '%d'", key, target.id)
 	d = source.drive(r.args["disk"])
 	dieIf(d.IsMedium(), "CD drive contents can't be moved to another VM")
-	dieIf(r.describeOn(r.node, d.File()) == nil, "Volume '%s' not managed by PVE", d.File())
+	dieIf(r.cluster.storages.describeOn(r.node, d.File()) == nil, "Volume '%s' not managed by PVE", d.File())
 	dieIf(source.usesElsewhere(d), "Can't move disk used by a snapshot to another VM")
 	dieIf(source.running() && !d.IsUnused(), "Cannot move disk to another VM while the source VM is running - detach first")
 	if config.Family(key) != "unused" {

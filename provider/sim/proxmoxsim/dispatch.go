@@ -88,7 +88,7 @@ func (r *call) dispatch(queue bool) any {
 	}
 	r.entry = r.node
 	if name := r.args["node"]; r.route.segments[0] == "nodes" && name != "" && name != "localhost" {
-		r.node = r.findNode(name)
+		r.node = r.cluster.nodes.find(name)
 		dieIf(r.node == nil, "hostname lookup '%[1]s' failed - failed to get address info for: %[1]s: Temporary failure in name resolution", name)
 		if r.node.down {
 			r.sleep(authDelay)
@@ -103,8 +103,8 @@ func (r *call) dispatch(queue bool) any {
 		}
 	}
 	r.validate()
-	dieIf(r.method != http.MethodGet && r.path != "/access/ticket" && !r.quorate(), "cluster not ready - no quorum?")
-	r.witness()
+	dieIf(r.method != http.MethodGet && r.path != "/access/ticket" && !r.cluster.nodes.quorate(), "cluster not ready - no quorum?")
+	r.reportToReferee()
 	synchronous := r.fault.Synchronous
 	data := r.route.handler(r)
 	if t, isTask := data.(*task); isTask && synchronous {
@@ -120,7 +120,7 @@ func (r *call) validate() {
 		badParamIf(values.Has(name) && values.Get(name) != value, name, "duplicate parameter (already defined in URI) with conflicting values!")
 		values.Set(name, value)
 	}
-	badParams(r.route.params.Check(values, r.version))
+	badParams(r.route.params.Check(values, r.cluster.version))
 	for name, list := range values {
 		r.args[name] = strings.Join(list, ",")
 	}
@@ -138,7 +138,7 @@ func (r *call) rootOnly(names ...string) {
 func (p *proc) invoke(method, path string, params config.Settings) any {
 	inner := *p
 	r := &call{proc: &inner, method: method, path: path, params: url.Values{}}
-	r.node = p.entryNode("")
+	r.node = p.cluster.nodes.entry("")
 	dieIf(r.node == nil, "every node is down")
 	for name, value := range params {
 		r.params.Set(name, value)
@@ -147,9 +147,9 @@ func (p *proc) invoke(method, path string, params config.Settings) any {
 	return r.dispatch(false)
 }
 
-func (c *Cluster) entryNode(host string) *node {
-	named := c.findNode(host[:strings.IndexAny(host+".", ".:")])
-	for _, n := range c.nodes {
+func (nodes nodeList) entry(host string) *node {
+	named := nodes.find(host[:strings.IndexAny(host+".", ".:")])
+	for _, n := range nodes {
 		if !n.down && (named == nil || named == n) {
 			return n
 		}

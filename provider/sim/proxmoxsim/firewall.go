@@ -18,7 +18,7 @@ func (f firewall) clone() firewall { return firewall{f.options, slices.Clone(f.r
 
 // firewall is found by VMID alone. A VM that does not exist reads as having an empty one.
 func (r *call) firewall() *firewall {
-	if v := r.vms[r.vmid]; v != nil {
+	if v := r.cluster.vms[r.vmid]; v != nil {
 		return &v.firewall
 	}
 	return &firewall{}

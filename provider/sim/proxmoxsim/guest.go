@@ -58,26 +58,33 @@ func (g Guest) check() {
 
 func (v *vm) agentEnabled() bool { return config.ParseAs("agent", v.conf["agent"]).On("enabled") }
 
+// guestSystems plays the operating systems inside the VMs, and the DHCP server that they ask.
+type guestSystems struct {
+	cluster *Cluster
+	// leases holds the number of each MAC address's lease.
+	leases map[string]int
+}
+
 // upFor reports whether the guest finished booting at least d ago.
-func (c *Cluster) upFor(v *vm, d time.Duration) bool {
-	return v.status() == "running" && c.since(v.process.booted) >= cmp.Or(v.guest.Boot, 6700*time.Millisecond)+d
+func (g *guestSystems) upFor(v *vm, d time.Duration) bool {
+	return v.status() == "running" && g.cluster.since(v.process.booted) >= cmp.Or(v.guest.Boot, 6700*time.Millisecond)+d
 }
 
-func (c *Cluster) agentAnswers(v *vm) bool {
-	return v.agentEnabled() && c.upFor(v, 0) && !v.process.poweringOff && !v.guest.NoAgent && !c.faults[SilentAgent]
+func (g *guestSystems) agentAnswers(v *vm) bool {
+	return v.agentEnabled() && g.upFor(v, 0) && !v.process.poweringOff && !v.guest.NoAgent && !g.cluster.faults[SilentAgent]
 }
 
-func (c *Cluster) askToPowerOff(v *vm) {
-	button := c.upFor(v, 0) && !v.guest.IgnoresACPI && v.conf["acpi"] != "0" && !c.faults[SilentAgent]
-	if !button && !c.agentAnswers(v) {
+func (g *guestSystems) askToPowerOff(v *vm) {
+	button := g.upFor(v, 0) && !v.guest.IgnoresACPI && v.conf["acpi"] != "0" && !g.cluster.faults[SilentAgent]
+	if !button && !g.agentAnswers(v) {
 		return
 	}
 	asked := v.process
 	asked.poweringOff = true
-	c.daemon(v.node, func(p *proc) {
+	g.cluster.daemon(v.node, func(p *proc) {
 		p.sleep(cmp.Or(v.guest.Shutdown, 2400*time.Millisecond))
 		if v.process == asked {
-			p.exit(v)
+			p.cluster.exit(v)
 		}
 	})
 }
@@ -85,16 +92,16 @@ func (c *Cluster) askToPowerOff(v *vm) {
 // agent checks the privilege, of which release 8 has only one, and pings.
 func (r *call) agent(privileges ...string) *vm {
 	privileges = append(privileges, "VM.GuestAgent.Unrestricted")
-	if r.version < 900 {
+	if r.cluster.version < 900 {
 		privileges = []string{"VM.Monitor"}
 	}
 	r.need(vmPath(r.vmid), privileges...)
 	v := r.load(r.vmid)
 	dieIf(!v.conf.Has("agent"), "No QEMU guest agent configured")
 	dieIf(!v.running(), "VM %d is not running", v.id)
-	if !r.agentAnswers(v) {
+	if !r.cluster.guests.agentAnswers(v) {
 		r.sleep(agentPingTimeout)
-		dieIf(!r.agentAnswers(v), "QEMU guest agent is not running")
+		dieIf(!r.cluster.guests.agentAnswers(v), "QEMU guest agent is not running")
 	}
 	return v
 }
@@ -108,7 +115,7 @@ func agentInterfaces(r *call) any {
 	v := r.agent("VM.GuestAgent.Audit")
 	all := append([]Interface{{"lo", "00:00:00:00:00:00", []string{"127.0.0.1/8", "::1/128"}}}, v.guest.Interfaces...)
 	for i, key := range v.conf.KeysOf("net") {
-		nic := r.guestNIC(v, i, config.ParseAs("net", v.conf[key]))
+		nic := r.cluster.guests.guestNIC(v, i, config.ParseAs("net", v.conf[key]))
 		if at := slices.IndexFunc(all, func(other Interface) bool { return strings.EqualFold(other.MAC, nic.MAC) }); at >= 0 {
 			nic.Addresses = slices.Concat(all[at].Addresses, nic.Addresses)
 			all = slices.Delete(all, at, at+1)
@@ -139,23 +146,23 @@ func prefixes(texts ...string) (parsed []netip.Prefix) {
 }
 
 // guestNIC is a NIC as the guest sees it. Leases come from the benchmarking and documentation ranges.
-func (c *Cluster) guestNIC(v *vm, index int, nic config.Settings) Interface {
+func (g *guestSystems) guestNIC(v *vm, index int, nic config.Settings) Interface {
 	mac := strings.ToLower(nic["macaddr"])
 	result := Interface{Name: fmt.Sprint("eth", index), MAC: mac}
 	if nic.On("link_down") {
 		return result
 	}
-	if c.leases[mac] == 0 {
-		c.leases[mac] = 10 + len(c.leases)
+	if g.leases[mac] == 0 {
+		g.leases[mac] = 10 + len(g.leases)
 	}
-	lease := c.leases[mac]
+	lease := g.leases[mac]
 	setup, configured := v.process.network[mac]
 	setup.DHCP4 = setup.DHCP4 || !configured
 	result.Addresses = slices.Clone(setup.Static)
-	if setup.DHCP4 && !v.guest.NoDHCP4 && c.upFor(v, cmp.Or(v.guest.DHCP4, 1300*time.Millisecond)) {
+	if setup.DHCP4 && !v.guest.NoDHCP4 && g.upFor(v, cmp.Or(v.guest.DHCP4, 1300*time.Millisecond)) {
 		result.Addresses = append(result.Addresses, fmt.Sprintf("198.18.%d.%d/16", lease/250%250, 1+lease%250))
 	}
-	if (setup.DHCP6 || v.guest.DHCP6 > 0) && c.upFor(v, cmp.Or(v.guest.DHCP6, 900*time.Millisecond)) {
+	if (setup.DHCP6 || v.guest.DHCP6 > 0) && g.upFor(v, cmp.Or(v.guest.DHCP6, 900*time.Millisecond)) {
 		result.Addresses = append(result.Addresses, fmt.Sprintf("2001:db8::%x/64", lease))
 	}
 	result.Addresses = append(result.Addresses, fmt.Sprintf("fe80::be24:11ff:fe00:%x/64", lease))
@@ -163,11 +170,11 @@ func (c *Cluster) guestNIC(v *vm, index int, nic config.Settings) Interface {
 }
 
 // cloudInitStatus is disabled, running, error or done.
-func (c *Cluster) cloudInitStatus(v *vm) (status string, failures []string) {
+func (g *guestSystems) cloudInitStatus(v *vm) (status string, failures []string) {
 	switch {
 	case v.process.network == nil:
 		return "disabled", []string{}
-	case !c.upFor(v, cmp.Or(v.guest.CloudInit, 5200*time.Millisecond)):
+	case !g.upFor(v, cmp.Or(v.guest.CloudInit, 5200*time.Millisecond)):
 		return "running", []string{}
 	case v.guest.CloudInitError != "":
 		return "error", []string{v.guest.CloudInitError}
@@ -183,7 +190,7 @@ func agentExec(r *call) any {
 	dieIf(v.guest.NoExec, "Agent error: Command guest-exec has been disabled")
 	dieIf(!strings.Contains(line, "cloud-init status"),
 		"Agent error: Guest agent command failed, error was 'Failed to execute child process “%s” (No such file or directory)'", r.params.Get("command"))
-	pid := r.nextPID()
+	pid := r.cluster.nextPID()
 	v.process.commands[pid] = command{strings.Contains(line, "--wait"), strings.Contains(line, "json"), strings.Contains(line, "--long")}
 	return object{"pid": pid}
 }
@@ -192,7 +199,7 @@ func agentExecStatus(r *call) any {
 	v, pid := r.agent(), r.args.Number("pid", 0)
 	run, started := v.process.commands[pid]
 	dieIf(!started, "Agent error: PID %d does not exist", pid)
-	status, failures := r.cloudInitStatus(v)
+	status, failures := r.cluster.guests.cloudInitStatus(v)
 	if run.wait && status == "running" {
 		return object{"exited": 0}
 	}
@@ -211,7 +218,7 @@ func agentFileRead(r *call) any {
 	v := r.agent("VM.GuestAgent.FileRead")
 	dieIf(v.guest.NoExec, "Agent error: Command guest-file-open has been disabled")
 	files := config.Settings{"/etc/hostname": v.conf["name"] + "\n"}
-	if status, failures := r.cloudInitStatus(v); status == "done" || status == "error" {
+	if status, failures := r.cluster.guests.cloudInitStatus(v); status == "done" || status == "error" {
 		files["/run/cloud-init/result.json"] = asJSON(object{"v1": object{"datasource": "DataSourceNoCloud", "errors": failures}})
 		files["/var/lib/cloud/data/result.json"] = files["/run/cloud-init/result.json"]
 		files["/var/lib/cloud/instance/boot-finished"] = "finished\n"

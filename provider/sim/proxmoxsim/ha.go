@@ -13,7 +13,9 @@ import (
 // haStep is half of the ten seconds of the manager's and the node agents' loops, which take turns.
 const haStep = 5 * time.Second
 
-type haState struct {
+// haManager holds the HA configuration, and runs the loops of the manager and of the node agents.
+type haManager struct {
+	cluster   *Cluster
 	resources map[int]*haResource
 	// sections holds groups before release 9, and rules from then on.
 	sections map[string]config.Settings
@@ -38,11 +40,11 @@ func (res *haResource) wanted() string {
 	return strings.Replace(cmp.Or(res.conf["state"], "started"), "enabled", "started", 1)
 }
 
-func (h *haState) manages(id int) bool {
+func (h *haManager) manages(id int) bool {
 	return h.resources[id] != nil && h.resources[id].wanted() != "ignored"
 }
 
-func (h *haState) statusOf(id int) string {
+func (h *haManager) statusOf(id int) string {
 	switch res := h.resources[id]; {
 	case res == nil:
 		return ""
@@ -54,7 +56,7 @@ func (h *haState) statusOf(id int) string {
 }
 
 // remove drops a resource and, with purge, takes it out of every rule.
-func (h *haState) remove(id int, purge bool) {
+func (h *haManager) remove(id int, purge bool) {
 	delete(h.resources, id)
 	for name, rule := range h.sections {
 		if members := config.SplitList(rule["resources"]); purge && slices.Contains(members, sid(id)) {
@@ -68,20 +70,20 @@ func (h *haState) remove(id int, purge bool) {
 
 func sid(id int) string { return fmt.Sprint("vm:", id) }
 
-func (c *Cluster) addHAResource(id int, conf config.Settings) {
-	c.ha.resources[id] = &haResource{conf: conf, status: "queued", stopTimeout: 60}
-	c.wakeHA()
+func (h *haManager) add(id int, conf config.Settings) {
+	h.resources[id] = &haResource{conf: conf, status: "queued", stopTimeout: 60}
+	h.wake()
 }
 
 // haCommand is a run of ha-manager, which only files a request.
 func (p *proc) haCommand(id int, line string) *haResource {
-	p.work(p.timings.Create)
-	res := p.ha.resources[id]
+	p.work(p.cluster.timings.Create)
+	res := p.cluster.ha.resources[id]
 	if res != nil && res.status == "error" {
 		p.log("service '%s' in error state, must be disabled and fixed first", sid(id))
 	}
 	dieIf(res == nil || res.status == "error", "command 'ha-manager %s' failed: exit code 255", line)
-	p.wakeHA()
+	p.cluster.ha.wake()
 	return res
 }
 
@@ -100,32 +102,32 @@ func (p *proc) requestStop(id, timeout int) *task {
 	})
 }
 
-// wakeHA runs the HA loops until they have nothing left to do.
-func (c *Cluster) wakeHA() {
-	if c.ha.looping || len(c.ha.resources) == 0 {
+// wake runs the HA loops until they have nothing left to do.
+func (h *haManager) wake() {
+	if h.looping || len(h.resources) == 0 {
 		return
 	}
-	c.ha.looping = true
-	c.daemon(nil, func(p *proc) {
-		defer func() { c.ha.looping = false }()
-		p.sleep(2*haStep - c.age()%(2*haStep))
+	h.looping = true
+	h.cluster.daemon(nil, func(p *proc) {
+		defer func() { h.looping = false }()
+		p.sleep(2*haStep - h.cluster.age()%(2*haStep))
 		for {
 			busy := false
-			for _, id := range sortedKeys(c.ha.resources) {
-				if v := c.vms[id]; v != nil && c.ha.manages(id) && c.quorate() {
-					busy = c.decide(v, c.ha.resources[id]) || busy
-				} else if !c.ha.manages(id) {
+			for _, id := range sortedKeys(h.resources) {
+				if v := h.cluster.vms[id]; v != nil && h.manages(id) && h.cluster.nodes.quorate() {
+					busy = h.decide(v, h.resources[id]) || busy
+				} else if !h.manages(id) {
 					// The manager forgets a resource that it is to ignore.
-					*c.ha.resources[id] = haResource{conf: c.ha.resources[id].conf, status: "queued", stopTimeout: 60}
+					*h.resources[id] = haResource{conf: h.resources[id].conf, status: "queued", stopTimeout: 60}
 				}
 			}
 			if !busy {
 				return
 			}
 			p.sleep(haStep)
-			for _, id := range sortedKeys(c.ha.resources) {
-				if v := c.vms[id]; v != nil && c.ha.manages(id) {
-					c.carryOut(v, c.ha.resources[id])
+			for _, id := range sortedKeys(h.resources) {
+				if v := h.cluster.vms[id]; v != nil && h.manages(id) {
+					h.carryOut(v, h.resources[id])
 				}
 			}
 			p.sleep(haStep)
@@ -134,7 +136,7 @@ func (c *Cluster) wakeHA() {
 }
 
 // decide is the manager's turn. It reports whether the resource needs more turns.
-func (c *Cluster) decide(v *vm, res *haResource) bool {
+func (h *haManager) decide(v *vm, res *haResource) bool {
 	// Any change of state makes the manager forget a command, so only a resource at rest gets to obey one.
 	if res.status != "stopped" && (res.status != "started" || res.wanted() != "started") {
 		res.stopAsked, res.moveAsked = false, nil
@@ -154,12 +156,12 @@ func (c *Cluster) decide(v *vm, res *haResource) bool {
 	case res.status == "error" && res.wanted() != "disabled":
 		return false
 	case v.node.down:
-		return c.recoverResource(v, res)
+		return h.recoverResource(v, res)
 	}
 	if res.target == v.node || (res.target != nil && res.target.down) {
 		res.target = nil
 	}
-	if best := c.preferredNodes(v, res); res.target == nil && res.status == "started" && c.failsBack(res) && len(best) > 0 && !slices.Contains(best, v.node) {
+	if best := h.preferredNodes(v, res); res.target == nil && res.status == "started" && h.failsBack(res) && len(best) > 0 && !slices.Contains(best, v.node) {
 		res.target = best[0]
 	}
 	switch {
@@ -191,15 +193,15 @@ func (res *haResource) settle() {
 	res.task = nil
 }
 
-func (c *Cluster) recoverResource(v *vm, res *haResource) bool {
+func (h *haManager) recoverResource(v *vm, res *haResource) bool {
 	if res.wanted() == "disabled" {
 		return false
 	}
 	res.status = "fence"
-	if c.since(v.node.downSince) < c.timings.Fence {
+	if h.cluster.since(v.node.downSince) < h.cluster.timings.Fence {
 		return true
 	}
-	best := c.preferredNodes(v, res)
+	best := h.preferredNodes(v, res)
 	if len(best) > 0 {
 		v.node, res.status = best[0], "stopped"
 		delete(v.conf, "lock")
@@ -208,16 +210,16 @@ func (c *Cluster) recoverResource(v *vm, res *haResource) bool {
 }
 
 // carryOut is the turn of the agent on the VM's node.
-func (c *Cluster) carryOut(v *vm, res *haResource) {
+func (h *haManager) carryOut(v *vm, res *haResource) {
 	if res.task != nil || v.node.down {
 		return
 	}
-	p := &proc{Cluster: c, node: v.node, user: rootUser}
+	p := &proc{cluster: h.cluster, node: v.node, user: rootUser}
 	switch {
 	case res.status == "migrate" && res.target != nil:
-		res.task = p.forkMigration(v.id, res.target, config.Settings{"with-local-disks": "1", "force": "1"})
+		res.task = p.migration().fork(v.id, res.target, config.Settings{"with-local-disks": "1", "force": "1"})
 	case res.status == "started" && !v.running():
-		res.task = p.forkStart(v.id, false)
+		res.task = p.power().forkStart(v.id, false)
 	case res.status == "request_stop" && v.running():
 		kind, timeout := "qmshutdown", res.stopTimeout
 		if timeout == 0 {
@@ -226,22 +228,22 @@ func (c *Cluster) carryOut(v *vm, res *haResource) {
 		res.task = p.forkLocked(kind, v.id, func(p *proc) {
 			v.checkLock()
 			if timeout == 0 {
-				p.halt(v)
+				p.power().halt(v)
 			} else {
-				p.shutDown(v, timeout, true)
+				p.power().shutDown(v, timeout, true)
 			}
 		})
 	}
 }
 
-func (c *Cluster) failsBack(res *haResource) bool {
-	return res.conf["failback"] != "0" && !c.ha.sections[res.conf["group"]].On("nofailback")
+func (h *haManager) failsBack(res *haResource) bool {
+	return res.conf["failback"] != "0" && !h.sections[res.conf["group"]].On("nofailback")
 }
 
 // preferredNodes are the nodes that are up and have the highest priority in the VM's group or rule.
-func (c *Cluster) preferredNodes(v *vm, res *haResource) (best []*node) {
-	placement := c.ha.sections[res.conf["group"]]
-	for _, rule := range c.ha.sections {
+func (h *haManager) preferredNodes(v *vm, res *haResource) (best []*node) {
+	placement := h.sections[res.conf["group"]]
+	for _, rule := range h.sections {
 		if rule["type"] == "node-affinity" && !rule.On("disable") && slices.Contains(config.SplitList(rule["resources"]), sid(v.id)) {
 			placement = rule
 		}
@@ -252,7 +254,7 @@ func (c *Cluster) preferredNodes(v *vm, res *haResource) (best []*node) {
 		priorities[name] = cmp.Or(priority, "0")
 	}
 	highest := -1
-	for _, n := range c.nodes {
+	for _, n := range h.cluster.nodes {
 		priority := priorities.Number(n.Name, -1)
 		if n.down || priority < highest || (priority < 0 && (placement.On("restricted") || placement.On("strict"))) {
 			continue

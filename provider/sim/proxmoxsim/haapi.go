@@ -10,9 +10,20 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
+// haAPI answers a call under /cluster/ha.
+type haAPI struct {
+	call    *call
+	cluster *Cluster
+}
+
+// serveHA turns a method of [haAPI] into the handler of a route.
+func serveHA(method func(haAPI) any) func(*call) any {
+	return func(r *call) any { return method(haAPI{r, r.cluster}) }
+}
+
 var haNumbers = []string{"max_restart", "max_relocate", "failback", "nofailback", "restricted", "strict", "disable"}
 
-func (h *haState) digest() string {
+func (h *haManager) digest() string {
 	var all []config.Settings
 	for _, res := range sortedValues(h.resources) {
 		all = append(all, res.conf)
@@ -20,84 +31,84 @@ func (h *haState) digest() string {
 	return config.DigestOf(sortedKeys(h.resources), all)
 }
 
-func (r *call) serviceID(text string) int {
+func (api haAPI) serviceID(text string) int {
 	id, err := strconv.Atoi(strings.TrimPrefix(text, "vm:"))
 	badParamIf(err != nil, "sid", "invalid format - value does not look like a valid ha resource id\n")
-	dieIf(r.vms[id] == nil && text == strconv.Itoa(id), "unable do detect SID from VMID - VM/CT %d does not exist", id)
+	dieIf(api.cluster.vms[id] == nil && text == strconv.Itoa(id), "unable do detect SID from VMID - VM/CT %d does not exist", id)
 	return id
 }
 
-func (r *call) haResource() (int, *haResource) {
-	id := r.serviceID(r.args["sid"])
-	dieIf(r.ha.resources[id] == nil, "no such resource '%s'", sid(id))
-	return id, r.ha.resources[id]
+func (api haAPI) resource() (int, *haResource) {
+	id := api.serviceID(api.call.args["sid"])
+	dieIf(api.cluster.ha.resources[id] == nil, "no such resource '%s'", sid(id))
+	return id, api.cluster.ha.resources[id]
 }
 
 func (res *haResource) row(id int, digest string) object {
 	return res.conf.Updated(config.Settings{"sid": sid(id), "type": "vm"}).WithDigest(digest, haNumbers...)
 }
 
-func listHAResources(r *call) any {
-	rows, digest := []object{}, r.ha.digest()
-	for _, id := range sortedKeys(r.ha.resources) {
-		if r.args["type"] != "ct" {
-			rows = append(rows, r.ha.resources[id].row(id, digest))
+func (api haAPI) listResources() any {
+	rows, digest := []object{}, api.cluster.ha.digest()
+	for _, id := range sortedKeys(api.cluster.ha.resources) {
+		if api.call.args["type"] != "ct" {
+			rows = append(rows, api.cluster.ha.resources[id].row(id, digest))
 		}
 	}
 	return rows
 }
 
-func showHAResource(r *call) any {
-	id, res := r.haResource()
-	return res.row(id, r.ha.digest())
+func (api haAPI) showResource() any {
+	id, res := api.resource()
+	return res.row(id, api.cluster.ha.digest())
 }
 
-func (r *call) checkGroup() {
-	if r.args.Has("group") {
-		dieIf(r.version >= 900, "invalid parameter 'group': ha groups have been migrated to rules")
-		dieIf(r.ha.sections[r.args["group"]] == nil, "HA group '%s' does not exist", r.args["group"])
+func (api haAPI) checkGroup() {
+	if api.call.args.Has("group") {
+		dieIf(api.cluster.version >= 900, "invalid parameter 'group': ha groups have been migrated to rules")
+		dieIf(api.cluster.ha.sections[api.call.args["group"]] == nil, "HA group '%s' does not exist", api.call.args["group"])
 	}
 }
 
-func createHAResource(r *call) any {
-	id := r.serviceID(r.args["sid"])
-	r.checkGroup()
-	dieIf(r.vms[id] == nil, "resource '%s' does not exist in cluster", sid(id))
-	dieIf(r.ha.resources[id] != nil, "create resource failed: resource ID '%s' already defined", sid(id))
-	r.addHAResource(id, config.Settings{"state": "started"}.Updated(r.args.Without("sid", "type")))
+func (api haAPI) createResource() any {
+	id := api.serviceID(api.call.args["sid"])
+	api.checkGroup()
+	dieIf(api.cluster.vms[id] == nil, "resource '%s' does not exist in cluster", sid(id))
+	dieIf(api.cluster.ha.resources[id] != nil, "create resource failed: resource ID '%s' already defined", sid(id))
+	api.cluster.ha.add(id, config.Settings{"state": "started"}.Updated(api.call.args.Without("sid", "type")))
 	return nil
 }
 
-func updateHAResource(r *call) any {
-	id, res := r.haResource()
-	r.checkGroup()
-	checkDigest(r.args["digest"], r.ha.digest())
-	dieIf(res.status == "error" && r.args["state"] != "disabled", "service '%s' in error state, must be disabled and fixed first", sid(id))
-	res.conf = res.conf.Updated(r.args.Without("sid"))
-	r.wakeHA()
+func (api haAPI) updateResource() any {
+	id, res := api.resource()
+	api.checkGroup()
+	checkDigest(api.call.args["digest"], api.cluster.ha.digest())
+	dieIf(res.status == "error" && api.call.args["state"] != "disabled", "service '%s' in error state, must be disabled and fixed first", sid(id))
+	res.conf = res.conf.Updated(api.call.args.Without("sid"))
+	api.cluster.ha.wake()
 	return nil
 }
 
-func deleteHAResource(r *call) any {
-	id := r.serviceID(r.args["sid"])
-	dieIf(r.ha.resources[id] == nil, "cannot delete service '%s', not HA managed!", sid(id))
-	r.ha.remove(id, r.version >= 901 && r.args["purge"] != "0")
+func (api haAPI) deleteResource() any {
+	id := api.serviceID(api.call.args["sid"])
+	dieIf(api.cluster.ha.resources[id] == nil, "cannot delete service '%s', not HA managed!", sid(id))
+	api.cluster.ha.remove(id, api.cluster.version >= 901 && api.call.args["purge"] != "0")
 	return nil
 }
 
-func moveHAResource(r *call) any {
-	id, res := r.haResource()
+func (api haAPI) moveResource() any {
+	id, res := api.resource()
 	dieIf(res.status == "error", "service '%s' in error state, must be disabled and fixed first", sid(id))
-	res.moveAsked = r.clusterNode(r.args["node"])
-	r.wakeHA()
+	res.moveAsked = api.cluster.nodes.get(api.call.args["node"])
+	api.cluster.ha.wake()
 	return nil
 }
 
-func haStatus(r *call) any {
-	rows := []object{{"id": "quorum", "type": "quorum", "node": r.node.Name, "status": "OK", "quorate": fmt.Sprint(flag(r.quorate()))}}
-	for _, id := range sortedKeys(r.ha.resources) {
-		res, state, place := r.ha.resources[id], r.ha.statusOf(id), "---"
-		if v := r.vms[id]; v != nil {
+func (api haAPI) showStatus() any {
+	rows := []object{{"id": "quorum", "type": "quorum", "node": api.call.node.Name, "status": "OK", "quorate": fmt.Sprint(flag(api.cluster.nodes.quorate()))}}
+	for _, id := range sortedKeys(api.cluster.ha.resources) {
+		res, state, place := api.cluster.ha.resources[id], api.cluster.ha.statusOf(id), "---"
+		if v := api.cluster.vms[id]; v != nil {
 			place = v.node.Name
 		}
 		rows = append(rows, object{
@@ -113,73 +124,73 @@ func haStatus(r *call) any {
 }
 
 // sectionKind is group or rule, whichever the path names, provided that this release has it.
-func (r *call) sectionKind(verb string) string {
-	kind := strings.TrimSuffix(r.route.segments[2], "s")
-	r.notImplementedIf(kind == "rule" && r.version < 900)
-	dieIf(kind == "group" && r.version >= 900, "cannot %s group: ha groups have been migrated to rules", verb)
+func (api haAPI) sectionKind(verb string) string {
+	kind := strings.TrimSuffix(api.call.route.segments[2], "s")
+	api.call.notImplementedIf(kind == "rule" && api.cluster.version < 900)
+	dieIf(kind == "group" && api.cluster.version >= 900, "cannot %s group: ha groups have been migrated to rules", verb)
 	return kind
 }
 
-func (r *call) section(verb string) (kind, name string) {
-	kind = r.sectionKind(verb)
-	dieIf(r.ha.sections[r.args[kind]] == nil, "no such ha %s '%s'", kind, r.args[kind])
-	return kind, r.args[kind]
+func (api haAPI) section(verb string) (kind, name string) {
+	kind = api.sectionKind(verb)
+	dieIf(api.cluster.ha.sections[api.call.args[kind]] == nil, "no such ha %s '%s'", kind, api.call.args[kind])
+	return kind, api.call.args[kind]
 }
 
-func listHASections(r *call) any {
-	r.sectionKind("index")
-	rows, digest := []object{}, config.DigestOf(r.ha.sections)
-	for _, section := range sortedValues(r.ha.sections) {
-		if cmp.Or(r.args["type"], section["type"]) == section["type"] &&
-			(!r.args.Has("resource") || slices.Contains(config.SplitList(section["resources"]), r.args["resource"])) {
+func (api haAPI) listSections() any {
+	api.sectionKind("index")
+	rows, digest := []object{}, config.DigestOf(api.cluster.ha.sections)
+	for _, section := range sortedValues(api.cluster.ha.sections) {
+		if cmp.Or(api.call.args["type"], section["type"]) == section["type"] &&
+			(!api.call.args.Has("resource") || slices.Contains(config.SplitList(section["resources"]), api.call.args["resource"])) {
 			rows = append(rows, section.WithDigest(digest, haNumbers...))
 		}
 	}
 	return rows
 }
 
-func showHASection(r *call) any {
-	_, name := r.section("read")
-	return r.ha.sections[name].WithDigest(config.DigestOf(r.ha.sections), haNumbers...)
+func (api haAPI) showSection() any {
+	_, name := api.section("read")
+	return api.cluster.ha.sections[name].WithDigest(config.DigestOf(api.cluster.ha.sections), haNumbers...)
 }
 
-func createHASection(r *call) any {
-	kind := r.sectionKind("create")
-	dieIf(r.ha.sections[r.args[kind]] != nil, "create ha %[1]s failed: ha %[1]s ID '%s' already defined", kind, r.args[kind])
-	r.storeSection(r.args[kind], config.Settings{"type": "group"}.Updated(r.args))
+func (api haAPI) createSection() any {
+	kind := api.sectionKind("create")
+	dieIf(api.cluster.ha.sections[api.call.args[kind]] != nil, "create ha %[1]s failed: ha %[1]s ID '%s' already defined", kind, api.call.args[kind])
+	api.storeSection(api.call.args[kind], config.Settings{"type": "group"}.Updated(api.call.args))
 	return nil
 }
 
-func updateHASection(r *call) any {
-	_, name := r.section("update")
-	checkDigest(r.args["digest"], config.DigestOf(r.ha.sections))
-	r.storeSection(name, r.ha.sections[name].Updated(r.args))
+func (api haAPI) updateSection() any {
+	_, name := api.section("update")
+	checkDigest(api.call.args["digest"], config.DigestOf(api.cluster.ha.sections))
+	api.storeSection(name, api.cluster.ha.sections[name].Updated(api.call.args))
 	return nil
 }
 
-func (r *call) storeSection(name string, section config.Settings) {
+func (api haAPI) storeSection(name string, section config.Settings) {
 	dieIf(section["type"] != "resource-affinity" && !section.Has("nodes"), "missing value for required option 'nodes'")
 	for _, entry := range config.SplitList(section["nodes"]) {
 		nodeName, _, _ := strings.Cut(entry, ":")
-		dieIf(r.findNode(nodeName) == nil, "cannot use non-existent node(s) %s.", nodeName)
+		dieIf(api.cluster.nodes.find(nodeName) == nil, "cannot use non-existent node(s) %s.", nodeName)
 	}
 	for _, member := range config.SplitList(section["resources"]) {
-		dieIf(r.ha.resources[r.serviceID(member)] == nil, "cannot use unmanaged resource(s) %s.", member)
-		for otherName, other := range r.ha.sections {
+		dieIf(api.cluster.ha.resources[api.serviceID(member)] == nil, "cannot use unmanaged resource(s) %s.", member)
+		for otherName, other := range api.cluster.ha.sections {
 			both := section["type"] == "node-affinity" && other["type"] == "node-affinity"
 			dieIf(both && otherName != name && slices.Contains(config.SplitList(other["resources"]), member),
 				"Rule '%s' is invalid: resource '%s' is already used in another node affinity rule", name, member)
 		}
 	}
-	r.ha.sections[name] = section
-	r.wakeHA()
+	api.cluster.ha.sections[name] = section
+	api.cluster.ha.wake()
 }
 
-func deleteHASection(r *call) any {
-	_, name := r.section("delete")
-	for id, res := range r.ha.resources {
+func (api haAPI) deleteSection() any {
+	_, name := api.section("delete")
+	for id, res := range api.cluster.ha.resources {
 		dieIf(res.conf["group"] == name, "delete ha group failed: ha group is used by service '%s'", sid(id))
 	}
-	delete(r.ha.sections, name)
+	delete(api.cluster.ha.sections, name)
 	return nil
 }

@@ -17,5 +17,5 @@ func listCertificates(r *call) any {
 			"notbefore": certificate.NotBefore.Unix(), "notafter": certificate.NotAfter.Unix(),
 		}
 	}
-	return []object{row("pve-root-ca.pem", r.identity.CA), row("pve-ssl.pem", r.identity.Loopback)}
+	return []object{row("pve-root-ca.pem", r.cluster.identity.CA), row("pve-ssl.pem", r.cluster.identity.Loopback)}
 }

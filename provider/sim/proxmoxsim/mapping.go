@@ -31,44 +31,44 @@ func (c *Cluster) addMapping(spec MappingSpec) {
 	dieIf(!examples.Has(spec.Type), "unknown mapping type %q: use one of %s", spec.Type, choices(examples))
 	mustBe("configid", spec.Name)
 	if spec.Nodes == nil {
-		spec.Nodes = c.nodeNames()
+		spec.Nodes = c.nodes.names()
 	}
 	m := &mapping{conf: config.Settings{"id": spec.Name, "type": spec.Type}}
 	for _, name := range spec.Nodes {
-		m.entries = append(m.entries, "node="+c.namedNode(name).Name+","+examples[spec.Type])
+		m.entries = append(m.entries, "node="+c.nodes.named(name).Name+","+examples[spec.Type])
 	}
 	c.mappings["/mapping/"+spec.Type+"/"+spec.Name] = m
 }
 
 func (r *call) mappingPath() string {
 	kind := r.route.segments[2]
-	r.notImplementedIf(kind == "dir" && r.version < 804)
+	r.notImplementedIf(kind == "dir" && r.cluster.version < 804)
 	return "/mapping/" + kind + "/" + r.args["id"]
 }
 
 func listMappings(r *call) any {
 	rows, prefix := []object{}, r.mappingPath()
-	for _, path := range sortedKeys(r.mappings) {
+	for _, path := range sortedKeys(r.cluster.mappings) {
 		if strings.HasPrefix(path, prefix) && r.can(path, "Mapping.Audit", "Mapping.Use", "Mapping.Modify") {
-			rows = append(rows, r.mappings[path].row())
+			rows = append(rows, r.cluster.mappings[path].row())
 		}
 	}
 	return rows
 }
 
 func showMapping(r *call) any {
-	m := r.mappings[r.mappingPath()]
+	m := r.cluster.mappings[r.mappingPath()]
 	dieIf(m == nil, "mapping '%s' not found", r.args["id"])
 	return m.row()
 }
 
 func createMapping(r *call) any {
-	dieIf(r.mappings[r.mappingPath()] != nil, "create hardware mapping failed: ID '%s' already defined", r.args["id"])
-	r.mappings[r.mappingPath()] = &mapping{r.args.Without("map").Updated(config.Settings{"type": r.route.segments[2]}), r.params["map"]}
+	dieIf(r.cluster.mappings[r.mappingPath()] != nil, "create hardware mapping failed: ID '%s' already defined", r.args["id"])
+	r.cluster.mappings[r.mappingPath()] = &mapping{r.args.Without("map").Updated(config.Settings{"type": r.route.segments[2]}), r.params["map"]}
 	return nil
 }
 
 func deleteMapping(r *call) any {
-	delete(r.mappings, r.mappingPath())
+	delete(r.cluster.mappings, r.mappingPath())
 	return nil
 }

@@ -11,6 +11,14 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
+// migrationOps is how a process moves a VM to another node.
+type migrationOps struct {
+	proc    *proc
+	cluster *Cluster
+}
+
+func (p *proc) migration() migrationOps { return migrationOps{p, p.cluster} }
+
 // allVolumes lists each volume once that a VM or its snapshots refer to.
 func (v *vm) allVolumes() (found []config.Drive) {
 	all := slices.Concat(v.conf.Volumes(), v.pending.Drives())
@@ -41,7 +49,7 @@ func (v *vm) devices() (raw []string, mapped config.Settings) {
 // missingOn lists what a node lacks of a VM's storages and mapped devices.
 func (c *Cluster) missingOn(v *vm, n *node) (storages, devices []string) {
 	for _, d := range v.allVolumes() {
-		if vol := c.describeOn(v.node, d.File()); vol != nil && vol.store.stores[n.Name] == nil && !slices.Contains(storages, vol.store.Name) {
+		if vol := c.storages.describeOn(v.node, d.File()); vol != nil && vol.store.stores[n.Name] == nil && !slices.Contains(storages, vol.store.Name) {
 			storages = append(storages, vol.store.Name)
 		}
 	}
@@ -59,9 +67,9 @@ func migrationPreconditions(r *call) any {
 	v.checkLock()
 	raw, mapped := v.devices()
 	allowed, refused, disks := []string{}, object{}, []object{}
-	for _, n := range r.nodes {
+	for _, n := range r.cluster.nodes {
 		reasons := object{}
-		storages, devices := r.missingOn(v, n)
+		storages, devices := r.cluster.missingOn(v, n)
 		if storages != nil {
 			reasons["unavailable_storages"] = storages
 		}
@@ -76,7 +84,7 @@ func migrationPreconditions(r *call) any {
 		}
 	}
 	for _, d := range v.allVolumes() {
-		if vol := r.describeOn(r.node, d.File()); vol != nil && !vol.store.Shared {
+		if vol := r.cluster.storages.describeOn(r.node, d.File()); vol != nil && !vol.store.Shared {
 			disks = append(disks, object{
 				"volid": d.File(), "drivename": d.Key, "size": parseSize(d.Settings["size"]), "shared": 0,
 				"cdrom": flag(d.IsCDROM()), "is_unused": flag(d.IsUnused()),
@@ -88,7 +96,7 @@ func migrationPreconditions(r *call) any {
 		"mapped-resources": append([]string{}, sortedKeys(mapped)...),
 	}
 	// Older servers work out the possible targets only for a stopped VM.
-	if !v.running() || r.version >= 804 {
+	if !v.running() || r.cluster.version >= 804 {
 		result["allowed_nodes"], result["not_allowed_nodes"] = allowed, refused
 	}
 	return result
@@ -109,91 +117,91 @@ func targetStorage(mapping, source string) string {
 
 func migrateVM(r *call) any {
 	badParamIf(r.args["target"] == r.node.Name, "target", "target is local node.")
-	target := r.clusterNode(r.args["target"])
+	target := r.cluster.nodes.get(r.args["target"])
 	r.rootOnly("force", "migration_type", "migration_network")
 	v := r.load(r.vmid)
 	v.checkLock()
 	dieIf(v.running() && !r.args.On("online"), "can't migrate running VM without --online")
 	if mapping := cmp.Or(r.args["targetstorage"], "1"); mapping == "1" {
 		for _, d := range v.conf.Drives() {
-			r.describeOn(target, d.File())
+			r.cluster.storages.describeOn(target, d.File())
 		}
 	} else {
 		r.need(vmPath(v.id), "VM.Config.Disk")
 		for _, entry := range config.SplitList(mapping) {
-			st := r.storeOn(target, entry[strings.Index(entry, ":")+1:])
+			st := r.cluster.storages.storeOn(target, entry[strings.Index(entry, ":")+1:])
 			r.need(st.aclPath(), "Datastore.AllocateSpace")
 			dieIf(!st.holds("images"), "storage '%s' does not support vm images", st.Name)
 		}
 	}
-	if r.ha.manages(v.id) {
+	if r.cluster.ha.manages(v.id) {
 		return r.fork("hamigrate", v.id, func(p *proc) {
 			p.log("Requesting HA migration for VM %d to node %s", v.id, target.Name)
 			p.haCommand(v.id, fmt.Sprintf("migrate vm:%d %s", v.id, target.Name)).moveAsked = target
 		})
 	}
-	return r.forkMigration(v.id, target, r.args)
+	return r.migration().fork(v.id, target, r.args)
 }
 
-// forkMigration leaves the cause of a failure to the log. Its exit status is "migration aborted", or
+// fork leaves the cause of a failure to the log. Its exit status is "migration aborted", or
 // "migration problems" once a running VM is being sent, although that one too stays where it was.
-func (p *proc) forkMigration(id int, target *node, args config.Settings) *task {
-	return p.forkLocked("qmigrate", id, func(p *proc) {
+func (ops migrationOps) fork(id int, target *node, args config.Settings) *task {
+	return ops.proc.forkLocked("qmigrate", id, func(p *proc) {
 		p.onInterrupt = "interrupted by signal"
 		sending := false
-		err := p.allOrNothing(func(made *[]*volume) {
+		err := p.volumes().allOrNothing(func(made *[]*volume) {
 			v := p.load(id)
 			v.checkLock()
-			p.checkMigratable(v, target, args)
+			p.migration().check(v, target, args)
 			v.conf["lock"], sending = "migrate", v.running()
-			err := try(func() { p.migrate(v, target, args, made) })
+			err := try(func() { p.migration().run(v, target, args, made) })
 			delete(v.conf, "lock")
 			if err != nil {
 				panic(err)
 			}
 		})
 		if err != nil && sending {
-			p.note("ERROR: online migrate failure - %s", err)
-			p.note("ERROR: migration finished with problems (duration 00:00:00)")
+			p.migration().note("ERROR: online migrate failure - %s", err)
+			p.migration().note("ERROR: migration finished with problems (duration 00:00:00)")
 			die("migration problems")
 		} else if err != nil {
-			p.note("ERROR: migration aborted (duration 00:00:00): %s", err)
+			p.migration().note("ERROR: migration aborted (duration 00:00:00): %s", err)
 			die("migration aborted")
 		}
-		p.note("migration finished successfully")
+		p.migration().note("migration finished successfully")
 	})
 }
 
-func (p *proc) note(format string, args ...any) {
-	p.log("%s %s", time.Now().Format(time.DateTime), fmt.Sprintf(format, args...))
+func (ops migrationOps) note(format string, args ...any) {
+	ops.proc.log("%s %s", time.Now().Format(time.DateTime), fmt.Sprintf(format, args...))
 }
 
-func (p *proc) checkMigratable(v *vm, target *node, args config.Settings) {
+func (ops migrationOps) check(v *vm, target *node, args config.Settings) {
 	dieIf(target.down, "Can't connect to destination address using public key")
 	raw, mapped := v.devices()
 	dieIf(len(raw) > 0 && (v.running() || !args.On("force")), "can't migrate VM which uses local devices: %s", strings.Join(raw, ", "))
-	_, missing := p.missingOn(v, target)
+	_, missing := ops.cluster.missingOn(v, target)
 	dieIf(missing != nil, "can't migrate to '%s': missing mapped devices %s", target.Name, strings.Join(missing, ", "))
 	dieIf(len(mapped) > 0 && v.running(), "can't live migrate running VM which uses following mapped devices: %s", strings.Join(sortedKeys(mapped), ", "))
 	dieIf(v.running() && strings.Contains(v.conf["vga"], "clipboard=vnc"), "VMs with 'clipboard' set to 'vnc' are not live migratable!")
 	blocked := false
 	for _, d := range v.allVolumes() {
-		if cause := p.pinsToNode(v, d, args); cause != "" {
-			p.note("can't migrate local disk '%s': %s", d.File(), cause)
+		if cause := ops.pinsToNode(v, d, args); cause != "" {
+			ops.note("can't migrate local disk '%s': %s", d.File(), cause)
 			blocked = true
 		}
 	}
 	dieIf(blocked, "Problem found while scanning volumes - can't migrate VM - check log")
 	for _, d := range v.allVolumes() {
-		if vol := p.describeOn(p.node, d.File()); vol != nil && !vol.store.Shared && vol.actual().base != nil {
+		if vol := ops.cluster.storages.describeOn(ops.proc.node, d.File()); vol != nil && !vol.store.Shared && vol.actual().base != nil {
 			die("Problem found while scanning volumes - can't migrate '%s' as it's a clone of '%s'", d.File(), vol.actual().base.name)
 		}
 	}
 }
 
 // pinsToNode says why a volume cannot go along, or nothing.
-func (p *proc) pinsToNode(v *vm, d config.Drive, args config.Settings) string {
-	vol := p.describeOn(p.node, d.File())
+func (ops migrationOps) pinsToNode(v *vm, d config.Drive, args config.Settings) string {
+	vol := ops.cluster.storages.describeOn(ops.proc.node, d.File())
 	switch {
 	case d.File() == "none" || (vol == nil && d.Settings.On("shared")) || (vol != nil && vol.store.Shared):
 		return ""
@@ -207,9 +215,9 @@ func (p *proc) pinsToNode(v *vm, d config.Drive, args config.Settings) string {
 		return "volume does not exist"
 	case vol.actual().hasLinkedClones():
 		return "referenced by linked clone(s)"
-	case v.snapshotsName(d.File()) && v.running():
+	case v.inSnapshot(d.File()) && v.running():
 		return "online storage migration not possible if non-replicated snapshot exists"
-	case v.snapshotsName(d.File()) && !vol.store.traits.MigratesSnapshots && vol.format != "qcow2":
+	case v.inSnapshot(d.File()) && !vol.store.traits.MigratesSnapshots && vol.format != "qcow2":
 		return "non-migratable snapshot exists"
 	case v.running() && !d.IsUnused() && !d.IsCloudInit() && !args.On("with-local-disks"):
 		return "can't live migrate attached local disks without with-local-disks option"
@@ -217,17 +225,17 @@ func (p *proc) pinsToNode(v *vm, d config.Drive, args config.Settings) string {
 	return ""
 }
 
-func (p *proc) migrate(v *vm, target *node, args config.Settings, made *[]*volume) {
-	p.note("starting migration of VM %d to node '%s' (%s)", v.id, target.Name, target.address)
+func (ops migrationOps) run(v *vm, target *node, args config.Settings, made *[]*volume) {
+	ops.note("starting migration of VM %d to node '%s' (%s)", v.id, target.Name, target.address)
 	var sources []*volume
 	copies := map[string]*volume{}
 	for _, d := range v.allVolumes() {
-		named := p.describeOn(p.node, d.File())
+		named := ops.cluster.storages.describeOn(ops.proc.node, d.File())
 		if named != nil && named.store.Shared {
-			p.storeOn(target, named.store.Name)
+			ops.cluster.storages.storeOn(target, named.store.Name)
 		} else if named != nil {
-			sources = append(sources, p.existing(d.File()))
-			copies[d.File()] = p.migrateVolume(v, d, p.storeOn(target, targetStorage(args["targetstorage"], named.store.Name)), args, made)
+			sources = append(sources, ops.proc.volumes().existing(d.File()))
+			copies[d.File()] = ops.copyVolume(v, d, ops.cluster.storages.storeOn(target, targetStorage(args["targetstorage"], named.store.Name)), args, made)
 		}
 	}
 	if v.running() {
@@ -235,15 +243,15 @@ func (p *proc) migrate(v *vm, target *node, args config.Settings, made *[]*volum
 			target.checkBridge(config.ParseAs("net", v.conf[key]))
 		}
 		memory := memorySize(v.conf["memory"])
-		p.transfer(memory/2, p.timings.CopyRate, 0, func(done Size, _ time.Duration) {
-			p.note("migration active, transferred %s of %s VM-state", (2 * done).rounded(), memory.rounded())
+		ops.proc.volumes().transfer(memory/2, ops.cluster.timings.CopyRate, 0, func(done Size, _ time.Duration) {
+			ops.note("migration active, transferred %s of %s VM-state", (2 * done).rounded(), memory.rounded())
 		})
 	}
-	p.work(p.timings.Migrate)
+	ops.proc.work(ops.cluster.timings.Migrate)
 	dieIf(target.down, "Can't connect to destination address using public key")
 	for file, vol := range copies {
-		if source := p.lookUp(p.node, file); source != nil {
-			p.actor.Alter(p.testify(source), v.judged)
+		if source := ops.cluster.storages.lookUp(ops.proc.node, file); source != nil {
+			ops.proc.actor.Alter(ops.proc.describeToReferee(source), v.judged)
 			source.judged, vol.judged = referee.Carry(source.judged)
 		}
 	}
@@ -257,18 +265,18 @@ func (p *proc) migrate(v *vm, target *node, args config.Settings, made *[]*volum
 	}
 	v.node, *made = target, nil
 	if v.running() {
-		v.process.pid = p.nextPID()
+		v.process.pid = ops.cluster.nextPID()
 	}
 	for _, vol := range sources {
-		p.bestEffort(func() { p.free(vol) })
+		ops.proc.bestEffort(func() { ops.proc.volumes().free(vol) })
 	}
 	// The VM shows on its new node, still locked, a moment before the task ends.
-	p.bestEffort(func() { p.sleep(p.timings.Migrate / 4) })
+	ops.proc.bestEffort(func() { ops.proc.sleep(ops.cluster.timings.Migrate / 4) })
 }
 
-func (p *proc) migrateVolume(v *vm, d config.Drive, to *store, args config.Settings, made *[]*volume) *volume {
-	source := p.existing(d.File())
-	p.note("found local disk '%s' (attached)", d.File())
+func (ops migrationOps) copyVolume(v *vm, d config.Drive, to *store, args config.Settings, made *[]*volume) *volume {
+	source := ops.proc.volumes().existing(d.File())
+	ops.note("found local disk '%s' (attached)", d.File())
 	live := v.running() && config.IsDrive(d.Key) && !d.IsCloudInit() && d.Key != "tpmstate0"
 	format, name := to.formatFor(source.format), ""
 	dieIf(!live && !d.IsCloudInit() && format != source.format,
@@ -278,13 +286,13 @@ func (p *proc) migrateVolume(v *vm, d config.Drive, to *store, args config.Setti
 	} else if !live && source.store.traits.Files == to.traits.Files && to.volumes[source.name] == nil {
 		name = source.name
 	}
-	vol := p.allocate(to, v.id, name, format, source.size)
+	vol := ops.proc.volumes().allocate(to, v.id, name, format, source.size)
 	*made = append(*made, vol)
 	vol.snapshots = source.snapshots
 	if live {
-		p.mirror(d.Key, source, vol, args.Number("bwlimit", 0))
+		ops.proc.volumes().mirror(d.Key, source, vol, args.Number("bwlimit", 0))
 	} else {
-		p.copyOffline(source, vol, args.Number("bwlimit", 0))
+		ops.proc.volumes().copyOffline(source, vol, args.Number("bwlimit", 0))
 	}
 	return vol
 }
@@ -296,8 +304,8 @@ func sortedValues[K cmp.Ordered, V any](m map[K]V) (values []V) {
 	return values
 }
 
-// snapshotsName reports whether a snapshot's config has a volume. The server goes by that, and does not ask the storage.
-func (v *vm) snapshotsName(volume string) bool {
+// inSnapshot reports whether a snapshot's config has a volume. The server goes by that, and does not ask the storage.
+func (v *vm) inSnapshot(volume string) bool {
 	for _, conf := range v.snapshots {
 		if conf.Attaches(volume, "") {
 			return true

@@ -25,8 +25,11 @@ type node struct {
 	downSince time.Time
 }
 
-func (c *Cluster) findNode(name string) *node {
-	for _, n := range c.nodes {
+// nodeList holds the cluster's nodes, in the order of the spec.
+type nodeList []*node
+
+func (nodes nodeList) find(name string) *node {
+	for _, n := range nodes {
 		if n.Name == name {
 			return n
 		}
@@ -34,26 +37,33 @@ func (c *Cluster) findNode(name string) *node {
 	return nil
 }
 
-func (c *Cluster) nodeNames() (names []string) {
-	for _, n := range c.nodes {
+func (nodes nodeList) names() (names []string) {
+	for _, n := range nodes {
 		names = append(names, n.Name)
 	}
 	return names
 }
 
-func (c *Cluster) clusterNode(name string) *node {
-	n := c.findNode(name)
+func (nodes nodeList) get(name string) *node {
+	n := nodes.find(name)
 	dieIf(n == nil, "no such cluster node '%s'", name)
 	return n
 }
 
-func (c *Cluster) quorate() bool {
+func (nodes nodeList) quorate() bool {
 	up := 0
-	for _, n := range c.nodes {
+	for _, n := range nodes {
 		up += flag(!n.down)
 	}
 	// Two nodes are taken to have a third vote, as is advised for them.
-	return 2*up > len(c.nodes) || len(c.nodes) == 2
+	return 2*up > len(nodes) || len(nodes) == 2
+}
+
+// statistics is the daemon that samples every VM at an interval. Listings show its samples, so they lag.
+type statistics struct {
+	cluster    *Cluster
+	samples    map[int]sample
+	lastSample time.Duration
 }
 
 // sample is what the statistics daemon last saw of a VMID, which may since have changed hands.
@@ -65,22 +75,22 @@ type sample struct {
 	running, template                      bool
 }
 
-func (c *Cluster) sampleOf(v *vm) sample {
+func (stats *statistics) sampleOf(v *vm) sample {
 	s := sample{
-		at: c.lastSample, id: v.id, running: v.running(), template: v.conf.On("template"),
+		at: stats.lastSample, id: v.id, running: v.running(), template: v.conf.On("template"),
 		name: v.conf["name"], memory: v.conf["memory"], cores: v.conf["cores"], sockets: v.conf["sockets"],
 		bootDisk: cmp.Or(v.conf["scsi0"], v.conf["virtio0"], v.conf["sata0"]),
 	}
 	if s.running {
-		s.uptime = int(c.since(v.process.started).Seconds())
+		s.uptime = int(stats.cluster.since(v.process.started).Seconds())
 	}
 	return s
 }
 
-func (c *Cluster) takeSamples() {
-	for id, v := range c.vms {
+func (stats *statistics) takeSamples() {
+	for id, v := range stats.cluster.vms {
 		if !v.node.down {
-			c.samples[id] = c.sampleOf(v)
+			stats.samples[id] = stats.sampleOf(v)
 		}
 	}
 }
@@ -105,14 +115,14 @@ func (s sample) fill(row object) object {
 }
 
 func showVersion(r *call) any {
-	return object{"release": r.version.String(), "version": r.version.String() + ".1", "repoid": config.DigestOf(r.version)[:8]}
+	return object{"release": r.cluster.version.String(), "version": r.cluster.version.String() + ".1", "repoid": config.DigestOf(r.cluster.version)[:8]}
 }
 
-func (c *Cluster) memoryInUse(n *node) Size {
+func (stats *statistics) memoryInUse(n *node) Size {
 	used := min(2*GiB, n.Memory/8)
-	for id, v := range c.vms {
-		if v.node == n && c.samples[id].running {
-			used += memorySize(c.samples[id].memory)
+	for id, v := range stats.cluster.vms {
+		if v.node == n && stats.samples[id].running {
+			used += memorySize(stats.samples[id].memory)
 		}
 	}
 	return min(used, n.Memory)
@@ -125,27 +135,27 @@ func (r *call) nodeRow(n *node) object {
 	}
 	row["status"], row["level"] = "online", ""
 	if r.can("/nodes/"+n.Name, "Sys.Audit") {
-		row["maxcpu"], row["cpu"], row["maxmem"], row["mem"] = n.CPUs, 0.02, n.Memory, r.memoryInUse(n)
-		row["maxdisk"], row["disk"], row["uptime"] = 100*GiB, 5*GiB, 86400+int(r.age().Seconds())
+		row["maxcpu"], row["cpu"], row["maxmem"], row["mem"] = n.CPUs, 0.02, n.Memory, r.cluster.stats.memoryInUse(n)
+		row["maxdisk"], row["disk"], row["uptime"] = 100*GiB, 5*GiB, 86400+int(r.cluster.age().Seconds())
 	}
 	return row
 }
 
 func listNodes(r *call) any {
 	var rows []object
-	for _, n := range r.nodes {
+	for _, n := range r.cluster.nodes {
 		row := r.nodeRow(n)
-		row["ssl_fingerprint"] = identity.Fingerprint(r.identity.Loopback.Raw)
+		row["ssl_fingerprint"] = identity.Fingerprint(r.cluster.identity.Loopback.Raw)
 		rows = append(rows, row)
 	}
 	return rows
 }
 
 func nodeStatus(r *call) any {
-	used := r.memoryInUse(r.node)
+	used := r.cluster.stats.memoryInUse(r.node)
 	return object{
-		"uptime": 86400 + int(r.age().Seconds()), "cpu": 0.02, "loadavg": []string{"0.10", "0.10", "0.10"},
-		"pveversion": fmt.Sprintf("pve-manager/%s.1/sim", r.version),
+		"uptime": 86400 + int(r.cluster.age().Seconds()), "cpu": 0.02, "loadavg": []string{"0.10", "0.10", "0.10"},
+		"pveversion": fmt.Sprintf("pve-manager/%s.1/sim", r.cluster.version),
 		"memory":     object{"total": r.node.Memory, "used": used, "free": r.node.Memory - used},
 		"cpuinfo":    object{"cpus": r.node.CPUs, "cores": r.node.CPUs, "sockets": 1, "model": "Simulated CPU"},
 	}
@@ -153,10 +163,10 @@ func nodeStatus(r *call) any {
 
 func clusterStatus(r *call) any {
 	var rows []object
-	if len(r.nodes) > 1 {
-		rows = append(rows, object{"type": "cluster", "id": "cluster", "name": r.name, "nodes": len(r.nodes), "quorate": flag(r.quorate()), "version": len(r.nodes)})
+	if len(r.cluster.nodes) > 1 {
+		rows = append(rows, object{"type": "cluster", "id": "cluster", "name": r.cluster.name, "nodes": len(r.cluster.nodes), "quorate": flag(r.cluster.nodes.quorate()), "version": len(r.cluster.nodes)})
 	}
-	for i, n := range r.nodes {
+	for i, n := range r.cluster.nodes {
 		rows = append(rows, object{
 			"type": "node", "id": "node/" + n.Name, "name": n.Name, "nodeid": i + 1, "ip": n.address,
 			"online": flag(!n.down), "local": flag(n == r.node), "level": "",
@@ -165,16 +175,16 @@ func clusterStatus(r *call) any {
 	return rows
 }
 
-func (c *Cluster) resourceRow(v *vm) object {
+func (stats *statistics) resourceRow(v *vm) object {
 	row := object{"id": v.kind() + "/" + strconv.Itoa(v.id), "type": v.kind(), "vmid": v.id, "node": v.node.Name}
-	if s, sampled := c.samples[v.id]; sampled && c.lastSample-s.at < statsLife {
+	if s, sampled := stats.samples[v.id]; sampled && stats.lastSample-s.at < statsLife {
 		s.fill(row)
 		row["template"], row["maxcpu"], row["diskread"], row["diskwrite"] = flag(s.template), s.cpus(), 0, 0
 	}
 	if row["status"] == nil || v.node.down {
 		row["status"] = "unknown"
 	}
-	for key, value := range (config.Settings{"lock": v.conf["lock"], "tags": v.conf["tags"], "pool": c.poolOf(v.id), "hastate": c.ha.statusOf(v.id)}) {
+	for key, value := range (config.Settings{"lock": v.conf["lock"], "tags": v.conf["tags"], "pool": stats.cluster.pools.poolOf(v.id), "hastate": stats.cluster.ha.statusOf(v.id)}) {
 		if value != "" {
 			row[key] = value
 		}
@@ -185,16 +195,16 @@ func (c *Cluster) resourceRow(v *vm) object {
 func listResources(r *call) any {
 	rows := []object{}
 	wanted := func(kind string) bool { return cmp.Or(r.args["type"], kind) == kind }
-	for _, id := range sortedKeys(r.vms) {
+	for _, id := range sortedKeys(r.cluster.vms) {
 		if wanted("vm") && r.can(vmPath(id), "VM.Audit") {
-			rows = append(rows, r.resourceRow(r.vms[id]))
+			rows = append(rows, r.cluster.stats.resourceRow(r.cluster.vms[id]))
 		}
 	}
-	for _, n := range r.nodes {
+	for _, n := range r.cluster.nodes {
 		if wanted("node") {
 			rows = append(rows, r.nodeRow(n))
 		}
-		for _, s := range r.storages {
+		for _, s := range r.cluster.storages.all {
 			if st := s.stores[n.Name]; st != nil && wanted("storage") && r.can(s.aclPath(), "Datastore.Audit") {
 				rows = append(rows, st.resourceRow(n))
 			}
@@ -204,9 +214,9 @@ func listResources(r *call) any {
 }
 
 func nextID(r *call) any {
-	badParamIf(r.vms[r.vmid] != nil, "vmid", "VM %d already exists", r.vmid)
+	badParamIf(r.cluster.vms[r.vmid] != nil, "vmid", "VM %d already exists", r.vmid)
 	id := cmp.Or(r.vmid, 100)
-	for r.vms[id] != nil {
+	for r.cluster.vms[id] != nil {
 		id++
 	}
 	return strconv.Itoa(id)
@@ -217,14 +227,14 @@ func showOptions(r *call) any {
 	if r.can("/", "Sys.Audit") {
 		result["keyboard"], result["mac_prefix"] = "en-us", macPrefix
 	}
-	if r.tagStyle != "" {
-		result["tag-style"] = config.ParseAs("tag-style", r.tagStyle).Object("case-sensitive")
+	if r.cluster.tagStyle != "" {
+		result["tag-style"] = config.ParseAs("tag-style", r.cluster.tagStyle).Object("case-sensitive")
 	}
 	return result
 }
 
 func setOptions(r *call) any {
-	r.tagStyle = config.Settings{"tag-style": r.tagStyle}.Updated(r.args)["tag-style"]
+	r.cluster.tagStyle = config.Settings{"tag-style": r.cluster.tagStyle}.Updated(r.args)["tag-style"]
 	return nil
 }
 

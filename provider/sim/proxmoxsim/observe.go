@@ -121,7 +121,7 @@ func (c *Cluster) VMs() (all []VM) {
 func (c *Cluster) observe(v *vm) VM {
 	seen := VM{
 		ID: v.id, Node: v.node.Name, Config: v.conf.Clone(), Pending: v.pending.Clone(), Status: v.status(),
-		Boots: v.boots, Downtime: v.downtime, Snapshots: sortedKeys(v.snapshots), Pool: c.poolOf(v.id),
+		Boots: v.boots, Downtime: v.downtime, Snapshots: sortedKeys(v.snapshots), Pool: c.pools.poolOf(v.id),
 		HAState: c.ha.statusOf(v.id), Volumes: map[string]Volume{},
 	}
 	for key := range v.deletes {
@@ -133,7 +133,7 @@ func (c *Cluster) observe(v *vm) VM {
 		seen.Downtime += time.Since(v.stopped)
 	}
 	for _, d := range v.conf.Volumes() {
-		if vol := c.lookUp(v.node, d.File()); vol != nil {
+		if vol := c.storages.lookUp(v.node, d.File()); vol != nil {
 			seen.Volumes[d.Key] = vol.observe()
 		}
 	}
@@ -165,13 +165,13 @@ func (vol *volume) observe() Volume {
 
 // Volume returns a volume as a node sees it. The node may be empty on shared storage.
 func (c *Cluster) Volume(node, id string) (seen Volume, found bool) {
-	err := c.stage(func(*proc) { seen = c.namedVolume(node, id).observe() })
+	err := c.stage(func(*proc) { seen = c.storages.namedVolume(node, id).observe() })
 	return seen, err == nil
 }
 
-func (c *Cluster) namedVolume(node, id string) *volume {
+func (set *storageSet) namedVolume(node, id string) *volume {
 	storageID, name, _ := strings.Cut(id, ":")
-	vol := c.namedStore(node, storageID).describe(name).actual()
+	vol := set.namedStore(node, storageID).describe(name).actual()
 	dieIf(vol == nil, "volume '%s' does not exist", id)
 	return vol
 }
@@ -180,7 +180,7 @@ func (c *Cluster) namedVolume(node, id string) *volume {
 func (c *Cluster) Volumes() (all []Volume) {
 	c.enter()
 	defer c.leave()
-	for _, s := range c.storages {
+	for _, s := range c.storages.all {
 		for _, st := range slices.Compact(sortedValues(s.stores)) {
 			for _, vol := range sortedValues(st.volumes) {
 				all = append(all, vol.observe())

@@ -10,6 +10,14 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
+// pendingOps is how a process applies a VM's pending changes, by hotplug or while the VM is stopped.
+type pendingOps struct {
+	proc    *proc
+	cluster *Cluster
+}
+
+func (p *proc) pending() pendingOps { return pendingOps{p, p.cluster} }
+
 // dropSettled forgets pending changes that would change nothing.
 func (v *vm) dropSettled() {
 	maps.DeleteFunc(v.pending, func(key, value string) bool { return v.conf[key] == value })
@@ -18,30 +26,30 @@ func (v *vm) dropSettled() {
 
 // setAside lists a drive that has left its slot as unused. The cloud-init drive is freed instead,
 // and a failure to do so is swallowed.
-func (p *proc) setAside(v *vm, d config.Drive) {
+func (ops diskOps) setAside(v *vm, d config.Drive) {
 	if d.IsCloudInit() {
-		p.bestEffort(func() { p.free(p.describeOn(p.node, d.File())) })
+		ops.proc.bestEffort(func() { ops.proc.volumes().free(ops.cluster.storages.describeOn(ops.proc.node, d.File())) })
 		v.seeded = nil
-	} else if !d.IsCDROM() && p.owned(v, d) != nil {
+	} else if !d.IsCDROM() && ops.owned(v, d) != nil {
 		v.addUnused(d.File())
 	}
 }
 
 // deallocate frees a drive's volume, unless it belongs to another VMID.
-func (p *proc) deallocate(v *vm, d config.Drive) {
-	if vol := p.owned(v, d); vol != nil {
-		p.need(vol.store.aclPath(), "Datastore.AllocateSpace")
+func (ops diskOps) deallocate(v *vm, d config.Drive) {
+	if vol := ops.owned(v, d); vol != nil {
+		ops.proc.need(vol.store.aclPath(), "Datastore.AllocateSpace")
 		dieIf(v.usesElsewhere(d), "unable to delete '%s' - volume is still in use (snapshot?)", d.File())
-		p.free(vol)
+		ops.proc.volumes().free(vol)
 	}
 }
 
-func (p *proc) commitDelete(v *vm, key string) {
+func (ops pendingOps) commitDelete(v *vm, key string) {
 	if config.IsDrive(key) && v.deletes[key] {
-		p.need(vmPath(v.id), "VM.Config.Disk")
-		p.deallocate(v, config.ParseDrive(key, v.conf[key]))
+		ops.proc.need(vmPath(v.id), "VM.Config.Disk")
+		ops.proc.disks().deallocate(v, config.ParseDrive(key, v.conf[key]))
 	} else if config.IsDrive(key) {
-		p.setAside(v, config.ParseDrive(key, v.conf[key]))
+		ops.proc.disks().setAside(v, config.ParseDrive(key, v.conf[key]))
 	}
 	delete(v.conf, key)
 	delete(v.deletes, key)
@@ -52,31 +60,31 @@ func (v *vm) commit(key string) {
 	delete(v.pending, key)
 }
 
-// applyPending applies everything to a stopped VM. What fails stays pending.
-func (p *proc) applyPending(v *vm) map[string]string {
+// apply applies everything to a stopped VM. What fails stays pending.
+func (ops pendingOps) apply(v *vm) map[string]string {
 	defer v.tidy()
 	problems := map[string]string{}
 	attempt := func(key string, fn func()) {
 		if err := try(fn); err != nil {
 			problems[key] = "unable to apply pending change " + key + " : " + err.Error() + "\n"
-			p.log("%s", strings.TrimSpace(problems[key]))
+			ops.proc.log("%s", strings.TrimSpace(problems[key]))
 		}
 	}
 	for _, key := range sortedKeys(v.deletes) {
-		attempt(key, func() { p.commitDelete(v, key) })
+		attempt(key, func() { ops.commitDelete(v, key) })
 	}
 	v.dropSettled()
 	_, reseed := v.pending.CloudInitDrive()
 	for _, key := range sortedKeys(v.pending) {
 		attempt(key, func() {
 			if config.IsDrive(key) && v.conf.Has(key) {
-				p.setAside(v, config.ParseDrive(key, v.conf[key]))
+				ops.proc.disks().setAside(v, config.ParseDrive(key, v.conf[key]))
 			}
 			v.commit(key)
 		})
 	}
 	if reseed {
-		p.buildSeed(v, v.conf)
+		ops.proc.disks().buildSeed(v, v.conf)
 	}
 	return problems
 }
@@ -90,7 +98,7 @@ func (v *vm) hotplugs(feature string) bool {
 }
 
 // hotplug offers a running VM the modified keys, and no older pending ones.
-func (p *proc) hotplug(v *vm, modified map[string]bool) map[string]string {
+func (ops pendingOps) hotplug(v *vm, modified map[string]bool) map[string]string {
 	problems := map[string]string{}
 	attempt := func(key string, fn func()) {
 		if !modified[key] {
@@ -107,26 +115,26 @@ func (p *proc) hotplug(v *vm, modified map[string]bool) map[string]string {
 	}
 	for _, key := range sortedKeys(v.deletes) {
 		attempt(key, func() {
-			if p.changeLive(v, key, "") {
-				p.commitDelete(v, key)
+			if ops.changeLive(v, key, "") {
+				ops.commitDelete(v, key)
 			}
 		})
 	}
 	for _, key := range sortedKeys(v.pending) {
 		attempt(key, func() {
-			if p.changeLive(v, key, v.pending[key]) {
+			if ops.changeLive(v, key, v.pending[key]) {
 				v.commit(key)
 			}
 		})
 	}
 	if v.hotplugs("cloudinit") {
-		p.buildSeed(v, v.conf)
+		ops.proc.disks().buildSeed(v, v.conf)
 	}
 	return problems
 }
 
 // changeLive reports whether the running VM took a new value, of which none means a removal.
-func (p *proc) changeLive(v *vm, key, value string) bool {
+func (ops pendingOps) changeLive(v *vm, key, value string) bool {
 	old := v.conf[key]
 	switch {
 	case config.TakesEffectAtOnce(key), key == "cpulimit", key == "cpuunits":
@@ -138,7 +146,7 @@ func (p *proc) changeLive(v *vm, key, value string) bool {
 	case config.Family(key) == "usb":
 		return v.hotplugs("usb") && slices.Contains([]string{"l26", "win8", "win10", "win11"}, v.conf["ostype"])
 	case key == "vcpus" && v.hotplugs("cpu"):
-		dieIf(int(config.ToFloat(value)) > p.sampleOf(v).cpus(), "you can't add more vcpus than maxcpus")
+		dieIf(int(config.ToFloat(value)) > ops.cluster.stats.sampleOf(v).cpus(), "you can't add more vcpus than maxcpus")
 		return true
 	case key == "memory" && v.hotplugs("memory"):
 		checkPluggable(memorySize(value))
@@ -148,9 +156,9 @@ func (p *proc) changeLive(v *vm, key, value string) bool {
 	case key == "agent":
 		return old != "" && value != "" && maps.Equal(config.ParseAs(key, old).Without("fstrim_cloned_disks"), config.ParseAs(key, value).Without("fstrim_cloned_disks"))
 	case config.Family(key) == "net":
-		return p.changeNIC(v, key, value)
+		return ops.changeNIC(v, key, value)
 	case config.IsDrive(key) && key != "efidisk0" && key != "tpmstate0":
-		return p.changeDrive(v, config.ParseDrive(key, old), config.ParseDrive(key, value))
+		return ops.changeDrive(v, config.ParseDrive(key, old), config.ParseDrive(key, value))
 	}
 	return false
 }
@@ -161,17 +169,17 @@ func checkPluggable(memory Size) {
 	dieIf(memory%(512*MiB) != 0, "memory size (%d) must be aligned to 512 for hotplugging", memory/MiB)
 }
 
-func (p *proc) changeNIC(v *vm, key, value string) bool {
+func (ops pendingOps) changeNIC(v *vm, key, value string) bool {
 	old, next := config.ParseAs("net", v.conf[key]), config.ParseAs("net", value)
 	if config.Differ(old, next, "model", "macaddr", "queues", "mtu") || old.Has("bridge") != next.Has("bridge") {
 		if !v.hotplugs("network") {
 			return false
 		}
 		if v.conf.Has(key) {
-			p.unplug(v, key)
+			ops.unplug(v, key)
 		}
 	}
-	p.node.checkBridge(next)
+	ops.proc.node.checkBridge(next)
 	return true
 }
 
@@ -179,10 +187,10 @@ func (n *node) checkBridge(nic config.Settings) {
 	dieIf(nic.Has("bridge") && !slices.Contains(n.Bridges, nic["bridge"]), "bridge '%s' does not exist", nic["bridge"])
 }
 
-func (p *proc) changeDrive(v *vm, old, next config.Drive) bool {
+func (ops pendingOps) changeDrive(v *vm, old, next config.Drive) bool {
 	pluggable := v.hotplugs("disk") && (config.Family(old.Key) == "scsi" || config.Family(old.Key) == "virtio")
 	if next.IsCloudInit() {
-		p.buildSeed(v, v.conf.Updated(config.Settings{next.Key: next.String()}))
+		ops.proc.disks().buildSeed(v, v.conf.Updated(config.Settings{next.Key: next.String()}))
 	}
 	switch {
 	case old.File() == "":
@@ -190,30 +198,30 @@ func (p *proc) changeDrive(v *vm, old, next config.Drive) bool {
 		return pluggable
 	case next.File() == "":
 		if pluggable {
-			p.unplug(v, old.Key)
+			ops.unplug(v, old.Key)
 		}
 		return pluggable
 	case old.IsCDROM() != next.IsCDROM():
 		die("unable to change media type")
 	case old.IsCDROM():
 		if next.File() == "none" && old.IsCloudInit() {
-			p.setAside(v, old)
+			ops.proc.disks().setAside(v, old)
 		}
 		return true
 	case old.File() == next.File():
 		return !config.Differ(old.Settings, next.Settings, "aio", "discard", "iothread", "queues", "product", "cache", "ssd", "vendor", "ro")
 	case pluggable:
-		p.unplug(v, old.Key)
-		p.setAside(v, old)
+		ops.unplug(v, old.Key)
+		ops.proc.disks().setAside(v, old)
 	}
 	return pluggable
 }
 
-func (p *proc) unplug(v *vm, key string) {
+func (ops pendingOps) unplug(v *vm, key string) {
 	dieIf(config.IsDrive(key) && slices.Contains(config.BootOrder(v.conf["boot"]), key), "can't unplug bootdisk '%s'", key)
 	if v.guest.RefusesUnplug {
-		p.sleep(5 * time.Second)
+		ops.proc.sleep(5 * time.Second)
 		die("error on hot-unplugging device '%s' - still busy in guest?", key)
 	}
-	p.sleep(time.Second)
+	ops.proc.sleep(time.Second)
 }

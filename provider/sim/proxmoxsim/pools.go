@@ -14,13 +14,16 @@ type pool struct {
 	members map[string]bool
 }
 
-func (c *Cluster) pool(name string) *pool {
-	dieIf(c.pools[name] == nil, "pool '%s' does not exist", name)
-	return c.pools[name]
+// poolSet holds the resource pools by name.
+type poolSet map[string]*pool
+
+func (pools poolSet) get(name string) *pool {
+	dieIf(pools[name] == nil, "pool '%s' does not exist", name)
+	return pools[name]
 }
 
-func (c *Cluster) poolOf(id int) string {
-	for name, pool := range c.pools {
+func (pools poolSet) poolOf(id int) string {
+	for name, pool := range pools {
 		if pool.members[vmPath(id)] {
 			return name
 		}
@@ -40,9 +43,9 @@ func listPools(r *call) any {
 	if r.args.Has("poolid") {
 		return append(rows, showPool(r).(object))
 	}
-	for _, name := range sortedKeys(r.pools) {
+	for _, name := range sortedKeys(r.cluster.pools) {
 		if r.can("/pool/"+name, "Pool.Audit") {
-			rows = append(rows, r.pools[name].row(name))
+			rows = append(rows, r.cluster.pools[name].row(name))
 		}
 	}
 	return rows
@@ -51,15 +54,15 @@ func listPools(r *call) any {
 func showPool(r *call) any {
 	name := r.args["poolid"]
 	r.need("/pool/"+name, "Pool.Audit")
-	pool, members := r.pool(name), []object{}
-	for _, v := range sortedValues(r.vms) {
+	pool, members := r.cluster.pools.get(name), []object{}
+	for _, v := range sortedValues(r.cluster.vms) {
 		if pool.members[vmPath(v.id)] && cmp.Or(r.args["type"], v.kind()) == v.kind() {
-			members = append(members, r.resourceRow(v))
+			members = append(members, r.cluster.stats.resourceRow(v))
 		}
 	}
-	for _, s := range r.storages {
+	for _, s := range r.cluster.storages.all {
 		if first := sortedKeys(s.stores)[0]; pool.members[s.aclPath()] && cmp.Or(r.args["type"], "storage") == "storage" {
-			members = append(members, s.stores[first].resourceRow(r.findNode(first)))
+			members = append(members, s.stores[first].resourceRow(r.cluster.nodes.find(first)))
 		}
 	}
 	row := pool.row(name)
@@ -79,37 +82,37 @@ func (r *call) changePool(action string, fn func(name string)) any {
 
 func createPool(r *call) any {
 	return r.changePool("create pool", func(name string) {
-		dieIf(r.pools[name] != nil, "pool '%s' already exists", name)
+		dieIf(r.cluster.pools[name] != nil, "pool '%s' already exists", name)
 		if at := strings.LastIndex(name, "/"); at >= 0 {
-			dieIf(r.pools[name[:at]] == nil, "parent '%s' of pool '%s' does not exist", name[:at], name)
+			dieIf(r.cluster.pools[name[:at]] == nil, "parent '%s' of pool '%s' does not exist", name[:at], name)
 		}
-		r.pools[name] = &pool{comment: strings.TrimSpace(r.args["comment"]), members: map[string]bool{}}
+		r.cluster.pools[name] = &pool{comment: strings.TrimSpace(r.args["comment"]), members: map[string]bool{}}
 	})
 }
 
 func updatePool(r *call) any {
 	return r.changePool("update pools", func(name string) {
-		pool, leaving := r.pool(name), r.args.On("delete")
+		pool, leaving := r.cluster.pools.get(name), r.args.On("delete")
 		var paths []string
 		for _, text := range config.SplitList(r.args["vms"]) {
 			id, _ := strconv.Atoi(text)
 			r.need(vmPath(id), "Permissions.Modify", "VM.Allocate")
-			current := r.poolOf(id)
+			current := r.cluster.pools.poolOf(id)
 			dieIf(leaving && current != name, "VM %d is not a pool member", id)
 			dieIf(!leaving && current == name, "VM %d is already a pool member", id)
-			dieIf(!leaving && r.vms[id] == nil, "no such VMID '%s'", text)
+			dieIf(!leaving && r.cluster.vms[id] == nil, "no such VMID '%s'", text)
 			dieIf(!leaving && current != "" && !r.args.On("allow-move"), "VM %d belongs already to pool '%s' and 'allow-move' is not set", id, current)
 			paths = append(paths, vmPath(id))
 		}
 		for _, id := range config.SplitList(r.args["storage"]) {
-			path := r.storage(id).aclPath()
+			path := r.cluster.storages.get(id).aclPath()
 			r.need(path, "Permissions.Modify", "Datastore.Allocate")
 			dieIf(leaving && !pool.members[path], "Storage '%s' is not a pool member", id)
 			dieIf(!leaving && pool.members[path], "Storage '%s' is already a pool member", id)
 			paths = append(paths, path)
 		}
 		for _, path := range paths {
-			for _, other := range r.pools {
+			for _, other := range r.cluster.pools {
 				if other == pool || strings.HasPrefix(path, "/vms/") {
 					delete(other.members, path)
 				}
@@ -126,14 +129,14 @@ func updatePool(r *call) any {
 
 func deletePool(r *call) any {
 	return r.changePool("delete pool", func(name string) {
-		for _, path := range sortedKeys(r.pool(name).members) {
+		for _, path := range sortedKeys(r.cluster.pools.get(name).members) {
 			die("pool '%s' is not empty (contains %s)", name, strings.NewReplacer("/vms/", "VM ", "/storage/", "storage ").Replace(path))
 		}
-		for other := range r.pools {
+		for other := range r.cluster.pools {
 			dieIf(strings.HasPrefix(other, name+"/"), "pool '%s' is not empty (contains pool '%s')", name, other)
 		}
-		delete(r.pools, name)
-		for _, a := range r.accounts {
+		delete(r.cluster.pools, name)
+		for _, a := range r.cluster.access.accounts {
 			delete(a.acl, "/pool/"+name)
 		}
 	})

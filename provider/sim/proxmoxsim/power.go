@@ -23,37 +23,47 @@ type process struct {
 	commands map[int]command
 }
 
-func (p *proc) forkStart(id int, skipLock bool) *task {
-	return p.forkLocked("qmstart", id, func(p *proc) {
+// powerOps is how a process starts and stops VMs.
+type powerOps struct {
+	proc    *proc
+	cluster *Cluster
+}
+
+func (p *proc) power() powerOps { return powerOps{p, p.cluster} }
+
+func (ops powerOps) forkStart(id int, skipLock bool) *task {
+	return ops.proc.forkLocked("qmstart", id, func(p *proc) {
 		v := p.load(id)
 		if !skipLock && v.conf["lock"] != "suspended" {
 			v.checkLock()
 		}
-		p.launch(v)
+		p.power().launch(v)
 	})
 }
 
 func startVM(r *call) any {
 	r.rootOnly("skiplock")
-	if r.ha.manages(r.vmid) {
+	if r.cluster.ha.manages(r.vmid) {
 		return r.requestStart(r.vmid)
 	}
-	return r.forkStart(r.vmid, r.args.On("skiplock"))
+	return r.power().forkStart(r.vmid, r.args.On("skiplock"))
 }
 
-func (p *proc) launch(v *vm) {
+func (ops powerOps) launch(v *vm) {
 	dieIf(v.conf.On("template"), "you can't start a vm if it's a template")
 	dieIf(v.running(), "VM %d already running", v.id)
 	v.rebooting = false
 	resuming := v.conf["lock"] == "suspended"
 	if !resuming {
-		p.applyPending(v)
+		ops.proc.pending().apply(v)
 	}
-	p.buildSeed(v, v.conf)
-	p.checkRunnable(v)
-	p.work(p.timings.Start)
+	ops.proc.disks().buildSeed(v, v.conf)
+	ops.checkRunnable(v)
+	ops.proc.work(ops.cluster.timings.Start)
 	if resuming {
-		p.bestEffort(func() { p.free(p.describeOn(p.node, v.conf["vmstate"])) })
+		ops.proc.bestEffort(func() {
+			ops.proc.volumes().free(ops.cluster.storages.describeOn(ops.proc.node, v.conf["vmstate"]))
+		})
 		v.conf = v.conf.Without("lock", "vmstate")
 	}
 	now := time.Now()
@@ -61,13 +71,13 @@ func (p *proc) launch(v *vm) {
 	if !v.stopped.IsZero() {
 		v.downtime += now.Sub(v.stopped)
 	}
-	v.process = &process{pid: p.nextPID(), started: now, booted: now, network: p.seedNetwork(v), commands: map[int]command{}}
+	v.process = &process{pid: ops.cluster.nextPID(), started: now, booted: now, network: ops.cluster.guests.seedNetwork(v), commands: map[int]command{}}
 }
 
 // checkRunnable fails as QEMU's launch on this node would.
-func (p *proc) checkRunnable(v *vm) {
-	cpus := p.sampleOf(v).cpus()
-	dieIf(cpus > p.node.CPUs, "MAX %d vcpus allowed per VM on this node", p.node.CPUs)
+func (ops powerOps) checkRunnable(v *vm) {
+	cpus := ops.cluster.stats.sampleOf(v).cpus()
+	dieIf(cpus > ops.proc.node.CPUs, "MAX %d vcpus allowed per VM on this node", ops.proc.node.CPUs)
 	dieIf(v.conf.Number("vcpus", 0) > cpus, "start failed: QEMU exited with code 1")
 	if v.hotplugs("memory") {
 		dieIf(!v.conf.On("numa"), "NUMA needs to be enabled for memory hotplug")
@@ -75,20 +85,20 @@ func (p *proc) checkRunnable(v *vm) {
 	}
 	for _, key := range sortedKeys(v.conf) {
 		if mapping := config.MappingOf(key, v.conf[key]); mapping != "" {
-			dieIf(!p.mappings[mapping].on(p.node), "device mapping '%s' not found for node %s", mapping, p.node.Name)
+			dieIf(!ops.cluster.mappings[mapping].on(ops.proc.node), "device mapping '%s' not found for node %s", mapping, ops.proc.node.Name)
 		}
 	}
 	for _, d := range v.conf.Drives() {
-		p.existing(d.File())
+		ops.proc.volumes().existing(d.File())
 	}
 	err := try(func() {
 		for _, key := range v.conf.KeysOf("net") {
-			p.node.checkBridge(config.ParseAs("net", v.conf[key]))
+			ops.proc.node.checkBridge(config.ParseAs("net", v.conf[key]))
 		}
-		dieIf(memorySize(v.conf["memory"]) > p.node.Memory, "kvm: cannot set up guest memory 'pc.ram': Cannot allocate memory")
+		dieIf(memorySize(v.conf["memory"]) > ops.proc.node.Memory, "kvm: cannot set up guest memory 'pc.ram': Cannot allocate memory")
 	})
 	if err != nil {
-		p.log("%s", err)
+		ops.proc.log("%s", err)
 		die("start failed: QEMU exited with code 1")
 	}
 }
@@ -99,58 +109,58 @@ func (c *Cluster) exit(v *vm) {
 		return
 	}
 	v.process, v.stopped = nil, time.Now()
-	c.wakeHA()
-	c.daemon(v.node, func(p *proc) { p.cleanUp(v) })
+	c.ha.wake()
+	c.daemon(v.node, func(p *proc) { p.power().cleanUp(v) })
 }
 
 // cleanUp follows every exit of QEMU. It is no task, and it is what finishes a reboot.
-func (p *proc) cleanUp(v *vm) {
-	slow := p.faults[SlowRestart]
+func (ops powerOps) cleanUp(v *vm) {
+	slow := ops.cluster.faults[SlowRestart]
 	if !slow {
-		p.lockVMFor(v.id, false, time.Minute, func() {})
-		p.sleep(p.timings.RestartGap)
+		ops.proc.lockVMFor(v.id, false, time.Minute, func() {})
+		ops.proc.sleep(ops.cluster.timings.RestartGap)
 	}
-	p.lockVMFor(v.id, false, time.Minute, func() {
-		for waited := 0; p.version >= 902 && v.running() && waited < 30; waited++ {
-			p.sleep(time.Second)
+	ops.proc.lockVMFor(v.id, false, time.Minute, func() {
+		for waited := 0; ops.cluster.version >= 902 && v.running() && waited < 30; waited++ {
+			ops.proc.sleep(time.Second)
 		}
-		if !v.rebooting || v.running() || p.local(v.id) != v {
+		if !v.rebooting || v.running() || ops.proc.local(v.id) != v {
 			return
 		}
 		v.rebooting = false
 		switch {
-		case p.ha.manages(v.id):
-			p.requestStart(v.id)
+		case ops.cluster.ha.manages(v.id):
+			ops.proc.requestStart(v.id)
 		case slow:
-			p.forkLocked("qmstart", v.id, func(p *proc) {
+			ops.proc.forkLocked("qmstart", v.id, func(p *proc) {
 				p.sleep(slowRestart)
-				p.launch(p.load(v.id))
+				p.power().launch(p.load(v.id))
 			})
 		default:
-			p.forkStart(v.id, false)
+			ops.forkStart(v.id, false)
 		}
 	})
 }
 
-func (p *proc) halt(v *vm) {
-	p.work(p.timings.Stop)
-	p.exit(v)
-	p.applyPending(v)
+func (ops powerOps) halt(v *vm) {
+	ops.proc.work(ops.cluster.timings.Stop)
+	ops.cluster.exit(v)
+	ops.proc.pending().apply(v)
 }
 
 func stopVM(r *call) any {
 	r.rootOnly("skiplock", "keepActive")
-	if r.ha.manages(r.vmid) {
+	if r.cluster.ha.manages(r.vmid) {
 		badParamIf(r.args.On("overrule-shutdown"), "overrule-shutdown", "Not applicable for HA resources.")
 		return r.requestStop(r.vmid, 0)
 	}
 	return r.fork("qmstop", r.vmid, func(p *proc) {
 		if r.args.On("overrule-shutdown") {
-			p.overruleShutdowns(r.vmid)
+			p.power().overruleShutdowns(r.vmid)
 		}
 		p.lockVM(r.vmid, func() {
 			if v := p.locate(r.vmid); v.running() {
-				p.halt(r.unlocked(v))
+				p.power().halt(r.unlocked(v))
 			}
 		})
 	})
@@ -163,47 +173,47 @@ func shutdownVM(r *call) any {
 		dieIf(!force, "VM is paused - cannot shutdown")
 		timeout = 0
 	}
-	if r.ha.manages(r.vmid) {
+	if r.cluster.ha.manages(r.vmid) {
 		return r.requestStop(r.vmid, r.args.Number("timeout", 60))
 	}
 	return r.forkLocked("qmshutdown", r.vmid, func(p *proc) {
 		if v := p.locate(r.vmid); v.running() {
-			p.shutDown(r.unlocked(v), timeout, force)
+			p.power().shutDown(r.unlocked(v), timeout, force)
 		}
 	})
 }
 
 // shutDown asks the guest once, and polls each second. A negative timeout means the default.
-func (p *proc) shutDown(v *vm, timeout int, force bool) {
+func (ops powerOps) shutDown(v *vm, timeout int, force bool) {
 	if timeout < 0 {
 		timeout = config.ParseAs("startup", v.conf["startup"]).Number("down", -1)
 	}
-	p.work(0)
-	if v.agentEnabled() && !p.agentAnswers(v) {
-		if p.version < 804 {
-			p.sleep(time.Duration(cmp.Or(max(timeout, 0), 600)) * time.Second)
-			p.log("VM %d qmp command 'guest-shutdown' failed - got timeout", v.id)
+	ops.proc.work(0)
+	if v.agentEnabled() && !ops.cluster.guests.agentAnswers(v) {
+		if ops.cluster.version < 804 {
+			ops.proc.sleep(time.Duration(cmp.Or(max(timeout, 0), 600)) * time.Second)
+			ops.proc.log("VM %d qmp command 'guest-shutdown' failed - got timeout", v.id)
 			dieIf(!force, "VM quit/powerdown failed")
-			p.halt(v)
+			ops.halt(v)
 			return
 		}
-		p.sleep(agentPingTimeout)
-		p.log("QEMU Guest Agent is not running - VM %d qmp command 'guest-ping' failed - got timeout", v.id)
+		ops.proc.sleep(agentPingTimeout)
+		ops.proc.log("QEMU Guest Agent is not running - VM %d qmp command 'guest-ping' failed - got timeout", v.id)
 	}
-	p.askToPowerOff(v)
+	ops.cluster.guests.askToPowerOff(v)
 	if timeout < 0 {
 		timeout = 60
 	}
 	for waited := 0; v.running() && waited < timeout; waited++ {
-		p.sleep(time.Second)
+		ops.proc.sleep(time.Second)
 	}
 	if v.running() {
 		dieIf(!force, "VM quit/powerdown failed - got timeout")
-		p.log("VM still running - terminating now with SIGTERM")
-		p.sleep(time.Second)
-		p.exit(v)
+		ops.proc.log("VM still running - terminating now with SIGTERM")
+		ops.proc.sleep(time.Second)
+		ops.cluster.exit(v)
 	}
-	p.applyPending(v)
+	ops.proc.pending().apply(v)
 }
 
 func rebootVM(r *call) any {
@@ -216,7 +226,7 @@ func rebootVM(r *call) any {
 		}
 		v.checkLock()
 		v.rebooting = true
-		if err := try(func() { p.shutDown(v, r.args.Number("timeout", -1), false) }); err != nil {
+		if err := try(func() { p.power().shutDown(v, r.args.Number("timeout", -1), false) }); err != nil {
 			v.rebooting = false
 			panic(err)
 		}
@@ -233,7 +243,7 @@ func (r *call) whileRunning(kind string, fn func(p *proc, v *vm)) *task {
 	}
 	check()
 	return r.forkLocked(kind, r.vmid, func(p *proc) {
-		p.work(p.timings.Config)
+		p.work(p.cluster.timings.Config)
 		fn(p, r.unlocked(check()))
 	})
 }
@@ -249,17 +259,17 @@ func suspendVM(r *call) any {
 	if !r.args.On("todisk") {
 		return r.whileRunning("qmpause", func(_ *proc, v *vm) { v.process.paused = true })
 	}
-	dieIf(r.ha.manages(r.vmid), "Cannot suspend HA managed VM to disk")
+	dieIf(r.cluster.ha.manages(r.vmid), "Cannot suspend HA managed VM to disk")
 	return r.whileRunning("qmsuspend", func(p *proc, v *vm) {
-		v.conf["vmstate"] = p.saveState(v, r.args["statestorage"], fmt.Sprint("suspend-", time.Now().Format(time.DateOnly)))
+		v.conf["vmstate"] = p.disks().saveState(v, r.args["statestorage"], fmt.Sprint("suspend-", time.Now().Format(time.DateOnly)))
 		v.conf["lock"] = "suspended"
-		p.exit(v)
+		p.cluster.exit(v)
 	})
 }
 
 func resumeVM(r *call) any {
 	if v := r.local(r.vmid); v != nil && v.conf["lock"] == "suspended" {
-		return r.forkLocked("qmresume", v.id, func(p *proc) { p.launch(p.load(v.id)) })
+		return r.forkLocked("qmresume", v.id, func(p *proc) { p.power().launch(p.load(v.id)) })
 	}
 	return r.whileRunning("qmresume", func(_ *proc, v *vm) { v.process.paused = false })
 }

@@ -88,11 +88,11 @@ func outermost(fn func()) (err *Error, wasKilled bool) {
 // proc is a process on a node: an API worker, a task or a daemon. Its methods run with the
 // cluster's mutex held.
 type proc struct {
-	*Cluster
-	node  *node
-	user  string
-	task  *task
-	fault Fault
+	cluster *Cluster
+	node    *node
+	user    string
+	task    *task
+	fault   Fault
 	// actor is who sent the request, in a test that has a referee.
 	actor *referee.Actor
 	// instant processes stage the cluster: they take no time and leave no task behind.
@@ -121,14 +121,14 @@ func (c *Cluster) background(fn func()) {
 }
 
 func (c *Cluster) daemon(n *node, fn func(p *proc)) {
-	c.background(func() { fn(&proc{Cluster: c, node: n, user: rootUser}) })
+	c.background(func() { fn(&proc{cluster: c, node: n, user: rootUser}) })
 }
 
 // stage runs fn at once, as root, on behalf of the Go API.
 func (c *Cluster) stage(fn func(p *proc)) error {
 	c.enter()
 	defer c.leave()
-	err, wasKilled := outermost(func() { fn(&proc{Cluster: c, user: rootUser, instant: true}) })
+	err, wasKilled := outermost(func() { fn(&proc{cluster: c, user: rootUser, instant: true}) })
 	if wasKilled {
 		return errClosed
 	} else if err != nil {
@@ -141,22 +141,22 @@ func (c *Cluster) stage(fn func(p *proc)) error {
 func (p *proc) wait(ready <-chan struct{}, d time.Duration) (isReady bool) {
 	var expired <-chan time.Time
 	if d != forever {
-		timer := time.NewTimer(p.onClock(d))
+		timer := time.NewTimer(p.cluster.onClock(d))
 		defer timer.Stop()
 		expired = timer.C
 	}
 	var signalled, kill bool
-	p.leave()
+	p.cluster.leave()
 	select {
 	case <-ready:
 		isReady = true
 	case <-expired:
 	case kill = <-p.signals:
 		signalled = true
-	case <-p.done:
+	case <-p.cluster.done:
 	}
-	p.enter()
-	if kill || p.closed {
+	p.cluster.enter()
+	if kill || p.cluster.closed {
 		panic(killed{})
 	}
 	dieIf(signalled, "%s", cmp.Or(p.onInterrupt, "received interrupt"))
@@ -209,7 +209,7 @@ func (c *Cluster) vmFlock(n *node, id int) *flock.Lock {
 }
 
 func (p *proc) lockVMFor(id int, shared bool, timeout time.Duration, fn func()) {
-	p.lockFile(p.vmFlock(p.node, id), fmt.Sprintf("/var/lock/qemu-server/lock-%d.conf", id), shared, timeout, fn)
+	p.lockFile(p.cluster.vmFlock(p.node, id), fmt.Sprintf("/var/lock/qemu-server/lock-%d.conf", id), shared, timeout, fn)
 }
 
 func (p *proc) lockVM(id int, fn func()) { p.lockVMFor(id, false, lockTimeout, fn) }

@@ -17,11 +17,11 @@ func (c *Cluster) Restore(id int) error {
 		sources := map[string]volume{}
 		for _, d := range v.conf.Drives() {
 			if !d.IsMedium() {
-				sources[d.Key] = *p.existing(d.File())
+				sources[d.Key] = *p.volumes().existing(d.File())
 			}
 		}
-		p.exit(v)
-		p.freeOwned(v)
+		p.cluster.exit(v)
+		p.disks().freeOwned(v)
 		v.conf = v.conf.Without(append(v.conf.KeysOf("unused"), "parent")...)
 		v.pending, v.deletes, v.snapshots = config.Settings{}, map[string]bool{}, map[string]config.Settings{}
 		for _, key := range sortedKeys(sources) {
@@ -29,7 +29,7 @@ func (c *Cluster) Restore(id int) error {
 			if v.drive(key).IsCloudInit() {
 				name = source.name
 			}
-			vol := p.allocate(source.store, id, name, source.format, source.size)
+			vol := p.volumes().allocate(source.store, id, name, source.format, source.size)
 			vol.token, v.conf[key] = source.token, onVolume(v.drive(key), vol).String()
 		}
 	})

@@ -97,17 +97,17 @@ func addStorageRoutes() {
 		template = "/storage/{storage} Datastore.AllocateTemplate"
 		file     = "!content:(iso|vztmpl|import) !filename:str<255 checksum:str checksum-algorithm:(md5|sha1|sha224|sha256|sha384|sha512)"
 	)
-	open("GET /storage", "", "type:str", listStorageConfigs)
-	open("GET /storage/{storage}", "/storage/{storage} Datastore.Allocate", "", showStorageConfig)
-	protected("GET NODE/storage", "", "content:str enabled:bool format:bool storage:storage target:node", listStorages)
-	protected("GET STORE/status", audit, "", storageStatus)
-	protected("GET STORE/content", audit, "content:str vmid:vmid", listContent)
-	protected("POST STORE/content", "/storage/{storage} Datastore.AllocateSpace", "!filename:str !size:kibibytes !vmid:vmid format:(raw|qcow2|subvol|vmdk)", allocateContent)
-	protected("GET STORE/content/{volume}", "", "", showContent)
-	protected("DELETE STORE/content/{volume}", "", "delay:int[1..30]", deleteContent)
-	open("POST STORE/upload", template, file, upload)
-	protected("POST STORE/download-url", template, file+" !url:url compression:(gz|lzo|zst|bz2) verify-certificates:bool", download)
-	open("GET NODE/query-url-metadata", "", "!url:url verify-certificates:bool", queryURL)
+	open("GET /storage", "", "type:str", serveStorage(storageAPI.listConfigs))
+	open("GET /storage/{storage}", "/storage/{storage} Datastore.Allocate", "", serveStorage(storageAPI.showConfig))
+	protected("GET NODE/storage", "", "content:str enabled:bool format:bool storage:storage target:node", serveStorage(storageAPI.listOnNode))
+	protected("GET STORE/status", audit, "", serveStorage(storageAPI.showStatus))
+	protected("GET STORE/content", audit, "content:str vmid:vmid", serveStorage(storageAPI.listContent))
+	protected("POST STORE/content", "/storage/{storage} Datastore.AllocateSpace", "!filename:str !size:kibibytes !vmid:vmid format:(raw|qcow2|subvol|vmdk)", serveStorage(storageAPI.allocateContent))
+	protected("GET STORE/content/{volume}", "", "", serveStorage(storageAPI.showContent))
+	protected("DELETE STORE/content/{volume}", "", "delay:int[1..30]", serveStorage(storageAPI.deleteContent))
+	open("POST STORE/upload", template, file, serveStorage(storageAPI.upload))
+	protected("POST STORE/download-url", template, file+" !url:url compression:(gz|lzo|zst|bz2) verify-certificates:bool", serveStorage(storageAPI.download))
+	open("GET NODE/query-url-metadata", "", "!url:url verify-certificates:bool", serveStorage(storageAPI.queryURL))
 }
 
 func addVMRoutes() {
@@ -194,23 +194,23 @@ func addHARoutes() {
 		group = " comment:str<4096 nofailback:bool restricted:bool"
 		rule  = " !type:(node-affinity|resource-affinity) affinity:(positive|negative) comment:str<4096 disable:bool nodes:ha-nodes strict:bool"
 	)
-	open("GET /cluster/ha/status/current", audit, "", haStatus)
-	open("GET /cluster/ha/resources", audit, "type:(ct|vm)", listHAResources)
-	open("GET /cluster/ha/resources/{sid}", audit, "", showHAResource)
-	protected("POST /cluster/ha/resources", manage, "!sid:str type:(ct|vm)"+resource, createHAResource)
-	protected("PUT /cluster/ha/resources/{sid}", manage, resource+update, updateHAResource)
-	protected("DELETE /cluster/ha/resources/{sid}", manage, "purge@9.1:bool", deleteHAResource)
-	protected("POST /cluster/ha/resources/{sid}/migrate", manage, "!node:node", moveHAResource)
-	protected("POST /cluster/ha/resources/{sid}/relocate", manage, "!node:node", moveHAResource)
+	open("GET /cluster/ha/status/current", audit, "", serveHA(haAPI.showStatus))
+	open("GET /cluster/ha/resources", audit, "type:(ct|vm)", serveHA(haAPI.listResources))
+	open("GET /cluster/ha/resources/{sid}", audit, "", serveHA(haAPI.showResource))
+	protected("POST /cluster/ha/resources", manage, "!sid:str type:(ct|vm)"+resource, serveHA(haAPI.createResource))
+	protected("PUT /cluster/ha/resources/{sid}", manage, resource+update, serveHA(haAPI.updateResource))
+	protected("DELETE /cluster/ha/resources/{sid}", manage, "purge@9.1:bool", serveHA(haAPI.deleteResource))
+	protected("POST /cluster/ha/resources/{sid}/migrate", manage, "!node:node", serveHA(haAPI.moveResource))
+	protected("POST /cluster/ha/resources/{sid}/relocate", manage, "!node:node", serveHA(haAPI.moveResource))
 	for kind, params := range map[string][2]string{
 		"group": {"!group:configid !nodes:ha-nodes type:(group)" + group, "nodes:ha-nodes" + group},
 		"rule":  {"!rule:configid !resources:str" + rule, "resources:str" + rule},
 	} {
 		list, one := "/cluster/ha/"+kind+"s", "/cluster/ha/"+kind+"s/{"+kind+"}"
-		open("GET "+list, audit, "type:str resource:str", listHASections)
-		open("GET "+one, audit, "", showHASection)
-		protected("POST "+list, manage, params[0], createHASection)
-		protected("PUT "+one, manage, params[1]+update, updateHASection)
-		protected("DELETE "+one, manage, "", deleteHASection)
+		open("GET "+list, audit, "type:str resource:str", serveHA(haAPI.listSections))
+		open("GET "+one, audit, "", serveHA(haAPI.showSection))
+		protected("POST "+list, manage, params[0], serveHA(haAPI.createSection))
+		protected("PUT "+one, manage, params[1]+update, serveHA(haAPI.updateSection))
+		protected("DELETE "+one, manage, "", serveHA(haAPI.deleteSection))
 	}
 }

@@ -16,31 +16,31 @@ func (v *vm) snapshot(name string) config.Settings {
 }
 
 // disksOf lists the volumes behind a configuration's disks, with nil for a host device.
-func (p *proc) disksOf(conf config.Settings) (disks []*volume) {
+func (ops diskOps) disksOf(conf config.Settings) (disks []*volume) {
 	for _, d := range conf.Drives() {
 		if !d.IsCDROM() {
-			disks = append(disks, p.existing(d.File()))
+			disks = append(disks, ops.proc.volumes().existing(d.File()))
 		}
 	}
 	return disks
 }
 
-func (p *proc) hasFeature(conf config.Settings, feature string) bool {
-	return !slices.ContainsFunc(p.disksOf(conf), func(vol *volume) bool {
+func (ops diskOps) hasFeature(conf config.Settings, feature string) bool {
+	return !slices.ContainsFunc(ops.disksOf(conf), func(vol *volume) bool {
 		return vol == nil || (feature == "snapshot" && !vol.canSnapshot()) || (feature == "clone" && !vol.isBase())
 	})
 }
 
 func showFeature(r *call) any {
 	v := r.load(r.vmid)
-	conf, nodes := v.conf, r.nodeNames()
+	conf, nodes := v.conf, r.cluster.nodes.names()
 	if r.args.Has("snapname") {
 		conf = v.snapshot(r.args["snapname"])
 	}
-	if slices.ContainsFunc(r.disksOf(conf), func(vol *volume) bool { return vol == nil || !vol.store.Shared }) {
+	if slices.ContainsFunc(r.disks().disksOf(conf), func(vol *volume) bool { return vol == nil || !vol.store.Shared }) {
 		nodes = []string{r.node.Name}
 	}
-	return object{"hasFeature": flag(r.hasFeature(conf, r.args["feature"])), "nodes": nodes}
+	return object{"hasFeature": flag(r.disks().hasFeature(conf, r.args["feature"])), "nodes": nodes}
 }
 
 func listSnapshots(r *call) any {
@@ -75,14 +75,14 @@ func updateSnapshot(r *call) any {
 }
 
 // saveState writes a running VM's memory to a volume.
-func (p *proc) saveState(v *vm, storageID, name string) string {
+func (ops diskOps) saveState(v *vm, storageID, name string) string {
 	fallback := "local"
-	if disks := p.disksOf(v.conf); len(disks) > 0 && disks[0] != nil {
+	if disks := ops.disksOf(v.conf); len(disks) > 0 && disks[0] != nil {
 		fallback = disks[0].store.Name
 	}
-	st, memory := p.storeOn(p.node, cmp.Or(storageID, v.conf["vmstatestorage"], fallback)), memorySize(v.conf["memory"])
-	vol := p.allocate(st, v.id, st.imageName(v.id, "state-"+name, "raw"), "raw", 2*memory+500*MiB)
-	p.sleep(time.Duration(float64(memory/2) / float64(p.timings.CopyRate) * float64(time.Second)))
+	st, memory := ops.cluster.storages.storeOn(ops.proc.node, cmp.Or(storageID, v.conf["vmstatestorage"], fallback)), memorySize(v.conf["memory"])
+	vol := ops.proc.volumes().allocate(st, v.id, st.imageName(v.id, "state-"+name, "raw"), "raw", 2*memory+500*MiB)
+	ops.proc.sleep(time.Duration(float64(memory/2) / float64(ops.cluster.timings.CopyRate) * float64(time.Second)))
 	return vol.id()
 }
 
@@ -108,17 +108,17 @@ func createSnapshot(r *call) any {
 	return r.forkSnapshotTask("qmsnapshot", "snapshot", func(p *proc, v *vm) {
 		dieIf(v.conf.On("template"), "you can't take a snapshot if it's a template")
 		dieIf(v.snapshots[name] != nil, "snapshot name '%s' already used", name)
-		dieIf(!p.hasFeature(v.conf, "snapshot"), "snapshot feature is not available")
+		dieIf(!p.disks().hasFeature(v.conf, "snapshot"), "snapshot feature is not available")
 	}, func(p *proc, v *vm) {
 		s := v.conf.Without(append(v.conf.KeysOf("unused"), "lock")...)
 		putOption(s, "description", r.args["description"])
 		s["snaptime"] = fmt.Sprint(time.Now().Unix())
 		err := try(func() {
-			p.work(p.timings.Snapshot)
+			p.work(p.cluster.timings.Snapshot)
 			if r.args.On("vmstate") && v.running() {
-				s["vmstate"] = p.saveState(v, "", name)
+				s["vmstate"] = p.disks().saveState(v, "", name)
 			}
-			for _, vol := range p.disksOf(s) {
+			for _, vol := range p.disks().disksOf(s) {
 				p.log("snapshotting '%s'", vol.id())
 				vol.snapshots[name] = vol.token
 			}
@@ -136,12 +136,12 @@ func deleteSnapshot(r *call) any {
 	name := r.args["snapname"]
 	return r.forkSnapshotTask("qmdelsnapshot", "snapshot-delete", func(_ *proc, v *vm) { v.snapshot(name) }, func(p *proc, v *vm) {
 		s := v.snapshots[name]
-		p.work(p.timings.Snapshot)
+		p.work(p.cluster.timings.Snapshot)
 		err := try(func() {
 			if s.Has("vmstate") {
-				p.free(p.describeOn(p.node, s["vmstate"]))
+				p.volumes().free(p.cluster.storages.describeOn(p.node, s["vmstate"]))
 			}
-			for _, vol := range p.disksOf(s) {
+			for _, vol := range p.disks().disksOf(s) {
 				delete(vol.snapshots, name)
 			}
 		})
@@ -159,7 +159,7 @@ func deleteSnapshot(r *call) any {
 			}
 		}
 		for _, d := range s.Drives() {
-			if !d.IsCDROM() && p.owned(v, d) != nil && !v.usesElsewhere(config.Drive{Key: "", Settings: d.Settings}) {
+			if !d.IsCDROM() && p.disks().owned(v, d) != nil && !v.usesElsewhere(config.Drive{Key: "", Settings: d.Settings}) {
 				v.addUnused(d.File())
 			}
 		}
@@ -170,12 +170,12 @@ func rollbackSnapshot(r *call) any {
 	name := r.args["snapname"]
 	return r.forkSnapshotTask("qmrollback", "rollback", func(p *proc, v *vm) {
 		dieIf(v.conf.On("template"), "you can't rollback if vm is a template")
-		p.disksOf(v.snapshot(name))
-		p.exit(v)
+		p.disks().disksOf(v.snapshot(name))
+		p.cluster.exit(v)
 	}, func(p *proc, v *vm) {
 		s, old := v.snapshots[name], v.conf
-		p.work(p.timings.Snapshot)
-		for _, vol := range p.disksOf(s) {
+		p.work(p.cluster.timings.Snapshot)
+		for _, vol := range p.disks().disksOf(s) {
 			dieIf(!vol.snapshots.Has(name), "snapshot '%s' does not exist on '%s'", name, vol.id())
 			vol.token = vol.snapshots[name]
 		}
@@ -183,14 +183,14 @@ func rollbackSnapshot(r *call) any {
 		v.conf["parent"] = name
 		putOption(v.conf, "description", old["description"])
 		for _, d := range old.Volumes() {
-			if !d.IsCDROM() && p.owned(v, d) != nil && !v.conf.Attaches(d.File(), "") {
+			if !d.IsCDROM() && p.disks().owned(v, d) != nil && !v.conf.Attaches(d.File(), "") {
 				v.addUnused(d.File())
 			}
 		}
 		if s.Has("vmstate") {
-			p.launch(v)
+			p.power().launch(v)
 		} else if r.args.On("start") {
-			p.forkStart(v.id, false)
+			p.power().forkStart(v.id, false)
 		}
 	})
 }

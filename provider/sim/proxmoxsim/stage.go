@@ -42,7 +42,7 @@ func (p *proc) await(t *task) {
 
 func (c *Cluster) call(user string, wait bool, method, path string, params config.Settings) (data any, err error) {
 	err = c.stage(func(p *proc) {
-		dieIf(c.accounts[user] == nil, "no such user or token '%s'", user)
+		dieIf(c.access.accounts[user] == nil, "no such user or token '%s'", user)
 		p.user, p.instant = user, false
 		result := p.invoke(method, path, params)
 		encoded, _ := json.Marshal(envelope(result)["data"])
@@ -51,7 +51,7 @@ func (c *Cluster) call(user string, wait bool, method, path string, params confi
 			p.await(t)
 		} else if isTask {
 			// Give the task the head start that the reply's way to a client would.
-			p.sleep(p.timings.Request)
+			p.sleep(p.cluster.timings.Request)
 		}
 	})
 	return data, err
@@ -61,7 +61,9 @@ func (c *Cluster) call(user string, wait bool, method, path string, params confi
 func (c *Cluster) AddVM(spec VMSpec) error { return c.stage(func(p *proc) { p.addVM(spec) }) }
 
 // AddVolume makes a volume appear at once.
-func (c *Cluster) AddVolume(spec VolumeSpec) error { return c.stage(func(*proc) { c.addVolume(spec) }) }
+func (c *Cluster) AddVolume(spec VolumeSpec) error {
+	return c.stage(func(*proc) { c.storages.addVolume(spec) })
+}
 
 // SetDownload says what is found at a URL.
 func (c *Cluster) SetDownload(url string, download Download) {
@@ -88,12 +90,12 @@ func (c *Cluster) SetGuest(id int, guest Guest) error {
 
 // Write gives the disk in a VM's slot a new content token, as a guest writing to it would.
 func (c *Cluster) Write(id int, slot, token string) error {
-	return c.stageVM(id, func(_ *proc, v *vm) { c.namedVolume(v.node.Name, v.drive(slot).File()).token = token })
+	return c.stageVM(id, func(_ *proc, v *vm) { c.storages.namedVolume(v.node.Name, v.drive(slot).File()).token = token })
 }
 
 // WriteVolume gives any volume a new content token.
 func (c *Cluster) WriteVolume(node, id, token string) error {
-	return c.stage(func(*proc) { c.namedVolume(node, id).token = token })
+	return c.stage(func(*proc) { c.storages.namedVolume(node, id).token = token })
 }
 
 // PowerOff has a guest switch itself off, which leaves pending changes pending.
@@ -114,7 +116,7 @@ func (c *Cluster) HoldLock(id int, name string, d time.Duration) error {
 
 // HoldStorageLock holds the lock that allocating and freeing need, like [Cluster.HoldLock].
 func (c *Cluster) HoldStorageLock(node, storage string, d time.Duration) error {
-	return c.stage(func(*proc) { c.hold(&c.namedStore(node, storage).lock, d) })
+	return c.stage(func(*proc) { c.hold(&c.storages.namedStore(node, storage).lock, d) })
 }
 
 func (c *Cluster) hold(l *flock.Lock, d time.Duration) {
@@ -142,9 +144,9 @@ type StorageState struct {
 // SetStorage changes the state of a storage on one node or, with no node given, on all.
 func (c *Cluster) SetStorage(node, storage string, state StorageState) error {
 	return c.stage(func(*proc) {
-		stores := sortedValues(c.storage(storage).stores)
+		stores := sortedValues(c.storages.get(storage).stores)
 		if node != "" {
-			stores = []*store{c.namedStore(node, storage)}
+			stores = []*store{c.storages.namedStore(node, storage)}
 		}
 		for _, st := range stores {
 			close(st.changed)
@@ -157,7 +159,7 @@ func (c *Cluster) SetStorage(node, storage string, state StorageState) error {
 // its VMs that have onboot. HA recovers its resources elsewhere after [Timings.Fence].
 func (c *Cluster) SetNodeDown(name string, down bool) error {
 	return c.stage(func(*proc) {
-		n := c.namedNode(name)
+		n := c.nodes.named(name)
 		if n.down == down {
 			return
 		}
@@ -172,10 +174,10 @@ func (c *Cluster) SetNodeDown(name string, down bool) error {
 				v.rebooting = false
 				c.exit(v)
 			} else if v.node == n && v.conf.On("onboot") && !v.conf.On("template") && !c.ha.manages(v.id) {
-				(&proc{Cluster: c, node: n, user: rootUser}).forkStart(v.id, false)
+				(&proc{cluster: c, node: n, user: rootUser}).power().forkStart(v.id, false)
 			}
 		}
-		c.wakeHA()
+		c.ha.wake()
 	})
 }
 
@@ -184,11 +186,11 @@ func (c *Cluster) SetNodeDown(name string, down bool) error {
 func (c *Cluster) FailOver(id int, node string) error {
 	return c.stageVM(id, func(p *proc, v *vm) {
 		wasRunning := v.running()
-		p.node = c.namedNode(node)
+		p.node = c.nodes.named(node)
 		c.exit(v)
 		v.node = p.node
 		if wasRunning {
-			p.launch(v)
+			p.power().launch(v)
 		}
 	})
 }

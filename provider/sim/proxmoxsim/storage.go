@@ -17,6 +17,12 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/storagetype"
 )
 
+// storageSet holds the cluster's storages, and finds stores and volumes in them.
+type storageSet struct {
+	cluster *Cluster
+	all     []*storage
+}
+
 // storage is an entry of the cluster's storage configuration.
 type storage struct {
 	StorageSpec
@@ -75,8 +81,8 @@ func (s *storage) formatFor(wanted string) string {
 	return "raw"
 }
 
-func (c *Cluster) findStorage(id string) *storage {
-	for _, s := range c.storages {
+func (set *storageSet) find(id string) *storage {
+	for _, s := range set.all {
 		if s.Name == id {
 			return s
 		}
@@ -84,21 +90,21 @@ func (c *Cluster) findStorage(id string) *storage {
 	return nil
 }
 
-func (c *Cluster) storage(id string) *storage {
-	s := c.findStorage(id)
+func (set *storageSet) get(id string) *storage {
+	s := set.find(id)
 	dieIf(s == nil, "storage '%s' does not exist", id)
 	return s
 }
 
-func (c *Cluster) storeOn(n *node, id string) *store {
-	st := c.storage(id).stores[n.Name]
+func (set *storageSet) storeOn(n *node, id string) *store {
+	st := set.get(id).stores[n.Name]
 	dieIf(st == nil, "storage '%s' is not available on node '%s'", id, n.Name)
 	return st
 }
 
 // imageStoreOn is storeOn for a storage that is to get a new disk.
-func (c *Cluster) imageStoreOn(n *node, id string) *store {
-	st := c.storeOn(n, id)
+func (set *storageSet) imageStoreOn(n *node, id string) *store {
+	st := set.storeOn(n, id)
 	badParamIf(!st.holds("images"), "storage", "storage '%s' does not support vm images", id)
 	return st
 }
@@ -132,17 +138,17 @@ func (st *store) describe(name string) *volume {
 }
 
 // describeOn is describe for a whole volume id. It returns nil for a path, "none" and the like.
-func (c *Cluster) describeOn(n *node, volid string) *volume {
+func (set *storageSet) describeOn(n *node, volid string) *volume {
 	id, name, managed := strings.Cut(volid, ":")
 	if !managed || volid[0] == '/' {
 		return nil
 	}
-	return c.storeOn(n, id).describe(name)
+	return set.storeOn(n, id).describe(name)
 }
 
 // lookUp returns the volume that a node finds under an id, or nil, and never fails.
-func (c *Cluster) lookUp(n *node, volid string) (vol *volume) {
-	_ = try(func() { vol = c.describeOn(n, volid).actual() })
+func (set *storageSet) lookUp(n *node, volid string) (vol *volume) {
+	_ = try(func() { vol = set.describeOn(n, volid).actual() })
 	return vol
 }
 
@@ -251,18 +257,26 @@ func (st *store) freeDiskName(owner int, format string) string {
 	}
 }
 
+// volumeOps is what a process does to volumes: it allocates, copies and frees them, which takes time and locks.
+type volumeOps struct {
+	proc    *proc
+	cluster *Cluster
+}
+
+func (p *proc) volumes() volumeOps { return volumeOps{p, p.cluster} }
+
 // stall blocks as a storage tool that never returns does, until ready is closed.
-func (p *proc) stall(ready <-chan struct{}) {
-	err := try(func() { p.wait(ready, forever) })
+func (ops volumeOps) stall(ready <-chan struct{}) {
+	err := try(func() { ops.proc.wait(ready, forever) })
 	dieIf(err != nil, "command '/sbin/lvs --separator : --noheadings --units b --unbuffered --nosuffix "+
 		`--config 'report/time_format="%%s"' --options vg_name,lv_name,lv_size,lv_attr,pool_lv,data_percent,`+
 		"metadata_percent,snap_percent,uuid,tags,metadata_size,time' failed: %s", err)
 }
 
 // activate fails on an inactive storage, and blocks on a stalled one.
-func (p *proc) activate(st *store) {
-	for st.state.Stalled && !p.instant {
-		p.stall(st.changed)
+func (ops volumeOps) activate(st *store) {
+	for st.state.Stalled && !ops.proc.instant {
+		ops.stall(st.changed)
 	}
 	if st.state.Inactive {
 		die("%s", st.fillIn(st.traits.Texts.Inactive))
@@ -270,89 +284,89 @@ func (p *proc) activate(st *store) {
 }
 
 // existing returns the volume behind an id, or nil if the id names none.
-func (p *proc) existing(volid string) *volume {
-	named := p.describeOn(p.node, volid)
+func (ops volumeOps) existing(volid string) *volume {
+	named := ops.cluster.storages.describeOn(ops.proc.node, volid)
 	if named != nil {
-		p.activate(named.store)
+		ops.activate(named.store)
 		dieIf(named.actual() == nil, "volume '%s' does not exist", volid)
 	}
 	return named.actual()
 }
 
-func (p *proc) lockStorage(st *store, l *flock.Lock, fn func()) {
+func (ops volumeOps) lockStorage(st *store, l *flock.Lock, fn func()) {
 	if !st.Shared {
-		p.lockFile(l, "/var/lock/pve-manager/pve-storage-"+st.Name, false, lockTimeout, fn)
+		ops.proc.lockFile(l, "/var/lock/pve-manager/pve-storage-"+st.Name, false, lockTimeout, fn)
 		return
 	}
-	if p.fault.LockTimeout {
-		p.fault.LockTimeout, l = false, flock.HeldElsewhere()
+	if ops.proc.fault.LockTimeout {
+		ops.proc.fault.LockTimeout, l = false, flock.HeldElsewhere()
 	}
 	w, release := l.Request(false)
 	defer release()
 	if !w.Granted {
-		p.log("trying to acquire cfs lock 'storage-%s' ...", st.Name)
-		p.wait(w.Ready, lockTimeout)
+		ops.proc.log("trying to acquire cfs lock 'storage-%s' ...", st.Name)
+		ops.proc.wait(w.Ready, lockTimeout)
 		dieIf(!w.Granted, "cfs-lock 'storage-%s' error: got lock request timeout", st.Name)
 	}
 	fn()
 }
 
 // allocate makes a blank volume. An empty name stands for the owner's next free disk name.
-func (p *proc) allocate(st *store, owner int, name, format string, size Size) (vol *volume) {
-	p.activate(st)
+func (ops volumeOps) allocate(st *store, owner int, name, format string, size Size) (vol *volume) {
+	ops.activate(st)
 	dieIf(!slices.Contains(st.formats(), format), "unsupported format '%s'", format)
-	p.lockStorage(st, &st.lock, func() {
-		p.sleep(p.timings.Allocate)
+	ops.lockStorage(st, &st.lock, func() {
+		ops.proc.sleep(ops.cluster.timings.Allocate)
 		vol = st.describe(cmp.Or(name, st.freeDiskName(owner, format)))
 		dieIf(vol.actual() != nil, "%s", vol.fillIn(st.traits.Texts.Exists))
 		vol.size = st.roundUp(size)
 		vol.needSpace(vol.size)
-		st.add(vol, p.actor)
+		st.add(vol, ops.proc.actor)
 	})
 	if st.traits.Files {
-		p.log("Formatting '%s', fmt=%s size=%d", vol.path(), format, vol.size)
+		ops.proc.log("Formatting '%s', fmt=%s size=%d", vol.path(), format, vol.size)
 	} else if line := st.traits.Texts.Created; line != "" {
-		p.log("%s", vol.fillIn(line))
+		ops.proc.log("%s", vol.fillIn(line))
 	}
 	return vol
 }
 
 // free deletes whatever has that name by the time the storage's lock is ours.
-func (p *proc) free(named *volume) {
+func (ops volumeOps) free(named *volume) {
 	st := named.store
-	p.activate(st)
+	ops.activate(st)
 	lock := &st.lock
-	if vol := named.actual(); vol != nil && p.faults[FlakyFree] && !vol.freeAttempted && !p.instant {
+	if vol := named.actual(); vol != nil && ops.cluster.faults[FlakyFree] && !vol.freeAttempted && !ops.proc.instant {
 		vol.freeAttempted, lock = true, flock.HeldElsewhere()
 	}
-	p.lockStorage(st, lock, func() {
-		p.sleep(p.timings.Free)
+	ops.lockStorage(st, lock, func() {
+		ops.proc.sleep(ops.cluster.timings.Free)
 		vol := named.actual()
 		if vol == nil {
 			failure := st.traits.Texts.FreeOfMissing
 			dieIf(failure != "", "%s", named.fillIn(failure))
 			if st.traits.Files {
-				p.log("disk image '%s' does not exist", named.path())
+				ops.proc.log("disk image '%s' does not exist", named.path())
 			}
 			return
 		}
 		dieIf(vol.hasLinkedClones(), "base volume '%s' is still in use by linked clones", vol.name)
-		p.actor.Free(p.testify(vol))
+		ops.proc.actor.Free(ops.proc.describeToReferee(vol))
 		delete(st.volumes, vol.name)
 		st.lastFreed, st.freedAt = vol, time.Now()
 		if line := st.traits.Texts.Freed; line != "" {
-			p.log("%s", vol.fillIn(line))
+			ops.proc.log("%s", vol.fillIn(line))
 		}
 	})
 }
 
 // allOrNothing runs fn, and frees the volumes that it has noted if it fails.
-func (p *proc) allOrNothing(fn func(made *[]*volume)) *Error {
+func (ops volumeOps) allOrNothing(fn func(made *[]*volume)) *Error {
 	var made []*volume
 	err := try(func() { fn(&made) })
 	if err != nil {
 		for _, vol := range made {
-			p.bestEffort(func() { p.free(vol) })
+			ops.proc.bestEffort(func() { ops.free(vol) })
 		}
 	}
 	return err
@@ -360,16 +374,16 @@ func (p *proc) allOrNothing(fn func(made *[]*volume)) *Error {
 
 // transfer spends the time that size bytes take, and reports progress about once a second.
 // The limit is in KiB per second.
-func (p *proc) transfer(size, rate Size, limit int, report func(done Size, elapsed time.Duration)) {
+func (ops volumeOps) transfer(size, rate Size, limit int, report func(done Size, elapsed time.Duration)) {
 	if limit > 0 {
 		rate = min(rate, Size(min(limit, 1<<40))*KiB)
 	}
 	total := time.Duration(min(float64(size)/float64(rate)*float64(time.Second), 1<<60))
 	// At a high speed, steps shorter than a timer's precision would only slow the copy down.
-	steps := max(1, min(total/time.Second, p.onClock(total)/(5*time.Millisecond), 10000))
+	steps := max(1, min(total/time.Second, ops.cluster.onClock(total)/(5*time.Millisecond), 10000))
 	report(0, 0)
 	for step := time.Duration(1); step <= steps; step++ {
-		p.work(total / steps)
+		ops.proc.work(total / steps)
 		report(Size(float64(size)*float64(step)/float64(steps)), total/steps*step)
 	}
 }
@@ -379,9 +393,9 @@ func progress(done, size Size) string {
 }
 
 // copyOffline copies a volume that no guest is writing to.
-func (p *proc) copyOffline(from, to *volume, limit int) {
+func (ops volumeOps) copyOffline(from, to *volume, limit int) {
 	err := try(func() {
-		p.transfer(to.size, p.timings.CopyRate, limit, func(done Size, _ time.Duration) { p.log("%s", progress(done, to.size)) })
+		ops.transfer(to.size, ops.cluster.timings.CopyRate, limit, func(done Size, _ time.Duration) { ops.proc.log("%s", progress(done, to.size)) })
 	})
 	rate := ""
 	if limit > 0 {
@@ -393,19 +407,19 @@ func (p *proc) copyOffline(from, to *volume, limit int) {
 }
 
 // mirror copies a drive of a running VM.
-func (p *proc) mirror(key string, from, to *volume, limit int) {
-	p.log("drive mirror is starting for drive-%s", key)
+func (ops volumeOps) mirror(key string, from, to *volume, limit int) {
+	ops.proc.log("drive mirror is starting for drive-%s", key)
 	err := try(func() {
-		p.transfer(to.size, p.timings.CopyRate, limit, func(done Size, elapsed time.Duration) {
-			p.log("drive-%s: %s in %s", key, progress(done, to.size), elapsed.Truncate(time.Second))
+		ops.transfer(to.size, ops.cluster.timings.CopyRate, limit, func(done Size, elapsed time.Duration) {
+			ops.proc.log("drive-%s: %s in %s", key, progress(done, to.size), elapsed.Truncate(time.Second))
 		})
-		p.log("all 'mirror' jobs are ready")
-		p.sleep(p.timings.Mirror)
+		ops.proc.log("all 'mirror' jobs are ready")
+		ops.proc.sleep(ops.cluster.timings.Mirror)
 	})
 	if err != nil {
-		p.log("drive-%s: Cancelling block job", key)
+		ops.proc.log("drive-%s: Cancelling block job", key)
 		die("block job (mirror) error: %s", err)
 	}
-	p.log("drive-%s: Completed successfully.", key)
+	ops.proc.log("drive-%s: Completed successfully.", key)
 	to.token = from.token
 }

@@ -56,7 +56,7 @@ func (c *Cluster) nextPID() int {
 func (p *proc) fork(kind string, id any, fn func(p *proc)) *task {
 	t := &task{
 		Task: Task{Node: p.node.Name, Type: kind, ID: fmt.Sprint(id), User: p.user, Start: time.Now()},
-		pid:  p.nextPID(), pstart: 100000 + int(time.Since(p.born)/(10*time.Millisecond)),
+		pid:  p.cluster.nextPID(), pstart: 100000 + int(time.Since(p.cluster.born)/(10*time.Millisecond)),
 		signals: make(chan bool, 1), ended: make(chan struct{}),
 	}
 	if p.instant {
@@ -64,13 +64,13 @@ func (p *proc) fork(kind string, id any, fn func(p *proc)) *task {
 		return t
 	}
 	t.UPID = fmt.Sprintf("UPID:%s:%08X:%08X:%08X:%s:%s:%s:", t.Node, t.pid, t.pstart, t.Start.Unix(), kind, t.ID, t.User)
-	p.tasks = append(p.tasks, t)
-	p.tasksByID[t.UPID] = t
-	worker := &proc{Cluster: p.Cluster, node: p.node, user: p.user, actor: p.actor, task: t, signals: t.signals}
+	p.cluster.tasks = append(p.cluster.tasks, t)
+	p.cluster.tasksByID[t.UPID] = t
+	worker := &proc{cluster: p.cluster, node: p.node, user: p.user, actor: p.actor, task: t, signals: t.signals}
 	if p.task == nil {
 		worker.fault, p.fault = p.fault, Fault{}
 	}
-	p.background(func() { worker.runTask(fn) })
+	p.cluster.background(func() { worker.runTask(fn) })
 	return t
 }
 
@@ -158,7 +158,7 @@ var upidPattern = regexp.MustCompile(`^UPID:[a-zA-Z0-9-]+(:[0-9A-Fa-f]{8,9}){3}:
 
 // findTask returns nil for a task that this node does not know.
 func (r *call) findTask(privilege string) *task {
-	t := r.tasksByID[r.args["upid"]]
+	t := r.cluster.tasksByID[r.args["upid"]]
 	if t == nil || t.Node != r.node.Name {
 		badParamIf(!upidPattern.MatchString(r.args["upid"]), "upid", "unable to parse worker upid")
 		return nil
@@ -223,7 +223,7 @@ func listTasks(r *call) any {
 	source := cmp.Or(r.args["source"], "archive")
 	auditor := r.can("/nodes/"+r.node.Name, "Sys.Audit")
 	active, finished := []object{}, []object{}
-	for _, t := range slices.Backward(r.tasks) {
+	for _, t := range slices.Backward(r.cluster.tasks) {
 		if t.Node != r.node.Name || (source == "active" && !t.running()) || (source == "archive" && t.running()) ||
 			(!auditor && !r.ownsTask(t)) || !t.matches(r.args) {
 			continue
@@ -256,12 +256,12 @@ func (t *task) matches(filter config.Settings) bool {
 }
 
 // overruleShutdowns aborts the shutdown tasks of a VM that the caller may stop.
-func (p *proc) overruleShutdowns(id int) {
-	for _, t := range p.tasks {
-		if t.running() && t.Type == "qmshutdown" && t.Node == p.node.Name && t.ID == strconv.Itoa(id) &&
-			(p.ownsTask(t) || p.can("/nodes/"+t.Node, "Sys.Modify")) {
-			p.abort(t)
-			p.log("overruled qmshutdown tasks: %s", t.UPID)
+func (ops powerOps) overruleShutdowns(id int) {
+	for _, t := range ops.cluster.tasks {
+		if t.running() && t.Type == "qmshutdown" && t.Node == ops.proc.node.Name && t.ID == strconv.Itoa(id) &&
+			(ops.proc.ownsTask(t) || ops.proc.can("/nodes/"+t.Node, "Sys.Modify")) {
+			ops.proc.abort(t)
+			ops.proc.log("overruled qmshutdown tasks: %s", t.UPID)
 		}
 	}
 }

@@ -127,19 +127,19 @@ var (
 )
 
 // destination checks the parameters that uploads and downloads share.
-func (r *call) destination() *volume {
-	content := r.args["content"]
-	badParamIf(content == "import" && r.version < 803, "content", "value 'import' does not have a value in the enumeration 'iso, vztmpl'")
-	badParamIf(r.args.Has("checksum") && !r.args.Has("checksum-algorithm"), "checksum-algorithm", "missing property - 'checksum' requires this property")
-	badParamIf(!r.args.Has("checksum") && r.args.Has("checksum-algorithm"), "checksum", "missing property - 'checksum-algorithm' requires this property")
-	st := r.storeOn(r.node, r.args["storage"])
+func (api storageAPI) destination() *volume {
+	content := api.call.args["content"]
+	badParamIf(content == "import" && api.cluster.version < 803, "content", "value 'import' does not have a value in the enumeration 'iso, vztmpl'")
+	badParamIf(api.call.args.Has("checksum") && !api.call.args.Has("checksum-algorithm"), "checksum-algorithm", "missing property - 'checksum' requires this property")
+	badParamIf(!api.call.args.Has("checksum") && api.call.args.Has("checksum-algorithm"), "checksum", "missing property - 'checksum-algorithm' requires this property")
+	st := api.cluster.storages.storeOn(api.call.node, api.call.args["storage"])
 	dieIf(!st.traits.Files, "can't upload to storage type '%s', not a file based storage!", st.Type)
-	name := unsafeInFileName.ReplaceAllString(path.Base(strings.ReplaceAll(r.args["filename"], `\`, "/")), "_")
+	name := unsafeInFileName.ReplaceAllString(path.Base(strings.ReplaceAll(api.call.args["filename"], `\`, "/")), "_")
 	fits := fileExtensions[content].MatchString(name)
-	badParamIf(content == "import" && (!fits || (r.version < 804 && path.Ext(name) != ".ova")), "filename", "invalid filename or wrong extension")
+	badParamIf(content == "import" && (!fits || (api.cluster.version < 804 && path.Ext(name) != ".ova")), "filename", "invalid filename or wrong extension")
 	badParamIf(!fits, "filename", "wrong file extension")
 	dieIf(!st.holds(content), "storage '%s' does not support '%s' content", st.Name, content)
-	r.activate(st)
+	api.call.volumes().activate(st)
 	return st.describe(content + "/" + name)
 }
 
@@ -163,32 +163,32 @@ func (f *payload) store(p *proc, vol *volume, temporary string) {
 		vol.data = f.head
 	}
 	if old := vol.actual(); old != nil && (old.data == nil || !bytes.HasPrefix(vol.data, old.data)) {
-		p.actor.Free(p.testify(old))
+		p.actor.Free(p.describeToReferee(old))
 	}
 	vol.store.add(vol, p.actor)
 }
 
-func upload(r *call) any {
-	dieIf(r.upload == nil, "missing temporary file name")
-	vol, target := r.destination(), r.node
+func (api storageAPI) upload() any {
+	dieIf(api.call.upload == nil, "missing temporary file name")
+	vol, target := api.destination(), api.call.node
 	temporary := fmt.Sprintf("/var/tmp/pveupload-%x", identity.RandomBytes(16))
-	r.node = r.entry
-	return r.fork("imgcopy", "", func(p *proc) {
+	api.call.node = api.call.entry
+	return api.call.fork("imgcopy", "", func(p *proc) {
 		p.log("starting file import from: %s", temporary)
-		checkSum(r.upload.sums, r.args, "")
+		checkSum(api.call.upload.sums, api.call.args, "")
 		p.log("target node: %s", target.Name)
 		p.log("target file: %s", vol.path())
-		p.log("file size is: %d", r.upload.size)
-		p.sleep(p.timings.Allocate)
-		p.transfer(r.upload.size, p.timings.CopyRate, 0, func(Size, time.Duration) {})
-		r.upload.store(p, vol, temporary)
+		p.log("file size is: %d", api.call.upload.size)
+		p.sleep(p.cluster.timings.Allocate)
+		p.volumes().transfer(api.call.upload.size, p.cluster.timings.CopyRate, 0, func(Size, time.Duration) {})
+		api.call.upload.store(p, vol, temporary)
 		p.log("finished file import successfully")
 	})
 }
 
-func (r *call) needNetworkAccess() {
-	if !r.can("/", "Sys.Audit") || !r.can("/", "Sys.Modify") {
-		r.need("/nodes/"+r.node.Name, "Sys.AccessNetwork")
+func (api storageAPI) needNetworkAccess() {
+	if !api.call.can("/", "Sys.Audit") || !api.call.can("/", "Sys.Modify") {
+		api.call.need("/nodes/"+api.call.node.Name, "Sys.AccessNetwork")
 	}
 }
 
@@ -202,34 +202,34 @@ func (d Download) payload() *payload {
 	return f
 }
 
-func download(r *call) any {
-	r.needNetworkAccess()
-	vol, address := r.destination(), r.args["url"]
-	return r.fork("download", path.Base(vol.name), func(p *proc) {
-		dieIf(r.args.Has("compression") && vol.content != "iso", "decompression not supported for %s", vol.content)
+func (api storageAPI) download() any {
+	api.needNetworkAccess()
+	vol, address := api.destination(), api.call.args["url"]
+	return api.call.fork("download", path.Base(vol.name), func(p *proc) {
+		dieIf(api.call.args.Has("compression") && vol.content != "iso", "decompression not supported for %s", vol.content)
 		p.log("downloading %s to %s", address, vol.path())
 		if old := vol.actual(); old != nil {
-			dieIf(!r.args.Has("checksum"), "refusing to override existing file '%s'", vol.path())
-			checkSum(old.checksums(), r.args, ", aborting")
+			dieIf(!api.call.args.Has("checksum"), "refusing to override existing file '%s'", vol.path())
+			checkSum(old.checksums(), api.call.args, ", aborting")
 			p.log("calculating checksum of existing file...OK, got correct file already, no need to download")
 			return
 		}
-		source := p.downloads[address]
-		p.sleep(p.timings.Allocate)
+		source := p.cluster.downloads[address]
+		p.sleep(p.cluster.timings.Allocate)
 		if source.Status >= http.StatusBadRequest {
 			p.log("ERROR %d: %s.", source.Status, source.reason())
 			die("download failed: exit code 8")
 		}
 		f := source.payload()
-		p.transfer(f.size, p.timings.DownloadRate, 0, func(done Size, _ time.Duration) {
-			p.log("%6dK ........ ........ ........ ........ %d%% %s", done/KiB, 100*done/max(f.size, 1), p.timings.DownloadRate)
+		p.volumes().transfer(f.size, p.cluster.timings.DownloadRate, 0, func(done Size, _ time.Duration) {
+			p.log("%6dK ........ ........ ........ ........ %d%% %s", done/KiB, 100*done/max(f.size, 1), p.cluster.timings.DownloadRate)
 		})
-		checkSum(f.sums, r.args, "")
-		if r.args.Has("compression") {
+		checkSum(f.sums, api.call.args, "")
+		if api.call.args.Has("compression") {
 			// The checksum was that of the compressed bytes, so the file on disk has another.
 			f = &payload{size: 2 * f.size}
-		} else if r.args.Has("checksum") {
-			f.sums[r.args["checksum-algorithm"]] = strings.ToLower(r.args["checksum"])
+		} else if api.call.args.Has("checksum") {
+			f.sums[api.call.args["checksum-algorithm"]] = strings.ToLower(api.call.args["checksum"])
 		}
 		f.store(p, vol, vol.path()+".tmp_dwnl")
 		p.log("download of '%s' to '%s' finished", address, vol.path())
@@ -250,10 +250,10 @@ func (vol *volume) checksums() config.Settings {
 	return sums
 }
 
-func queryURL(r *call) any {
-	r.needNetworkAccess()
-	source := r.downloads[r.args["url"]]
+func (api storageAPI) queryURL() any {
+	api.needNetworkAccess()
+	source := api.cluster.downloads[api.call.args["url"]]
 	dieIf(source.Status >= http.StatusBadRequest, "invalid server response: '%d %s'", source.Status, source.reason())
-	address, _, _ := strings.Cut(r.args["url"], "?")
+	address, _, _ := strings.Cut(api.call.args["url"], "?")
 	return object{"filename": path.Base(address), "mimetype": "application/octet-stream", "size": source.payload().size}
 }

@@ -43,14 +43,14 @@ func updateConfig(r *call) any {
 	run := func(p *proc) {
 		v := check()
 		p.log("update VM %d:%s", v.id, describeArgs(r.args.Without("node", "vmid", "digest", "background_delay")))
-		p.work(p.timings.Config)
+		p.work(p.cluster.timings.Config)
 		u.apply(p, v)
 	}
 	if r.method == http.MethodPut {
 		r.lockVM(r.vmid, func() { run(r.proc) })
 		return nil
 	}
-	if r.version < 902 {
+	if r.cluster.version < 902 {
 		r.lockVM(r.vmid, func() { check() })
 	}
 	check()
@@ -75,7 +75,7 @@ func describeArgs(args config.Settings) (text string) {
 func (r *call) newUpdate() *update {
 	badParamIf(r.args.Has("force") && !r.args.Has("delete"), "delete", "missing property - 'force' requires this property")
 	u := &update{
-		values: r.optionValues(), force: r.args.On("force"),
+		values: r.options().values(), force: r.args.On("force"),
 		deletes: config.SplitList(strings.ReplaceAll(r.args["delete"], "cdrom", "ide2")), reverts: config.SplitList(r.args["revert"]),
 	}
 	dieIf(len(u.values)+len(u.deletes)+len(u.reverts) == 0, "no options specified")
@@ -87,7 +87,7 @@ func (r *call) newUpdate() *update {
 		badParamIf(u.values.Has(key), "delete", "you can't use '-%[1]s' and -delete %[1]s' at the same time", key)
 		badParamIf(slices.Contains(u.reverts, key), "revert", "you can't use '-delete %[1]s' and -revert %[1]s' at the same time", key)
 		badParamIf(config.Options[key].Kind == "", "delete", "unknown option '%s'", key)
-		r.needOption(key)
+		r.options().needOption(key)
 	}
 	return u
 }
@@ -120,9 +120,9 @@ func (u *update) apply(p *proc, v *vm) {
 	}
 	v.dropSettled()
 	if v.running() {
-		badParams(p.hotplug(v, u.modified))
+		badParams(p.pending().hotplug(v, u.modified))
 	} else {
-		badParams(p.applyPending(v))
+		badParams(p.pending().apply(v))
 	}
 }
 
@@ -141,7 +141,7 @@ func (u *update) delete(p *proc, v *vm, key string) {
 	case config.Family(key) == "unused":
 		d = config.ParseDrive(key, value)
 		v.checkProtection(fmt.Sprintf("can't remove unused disk '%s'", d.File()))
-		p.deallocate(v, d)
+		p.disks().deallocate(v, d)
 		delete(v.conf, key)
 		return
 	case key == "tags":
@@ -156,7 +156,7 @@ func (u *update) delete(p *proc, v *vm, key string) {
 	}
 	delete(v.pending, key)
 	if wasPending && config.IsDrive(key) {
-		p.setAside(v, d)
+		p.disks().setAside(v, d)
 	}
 	if slices.Contains(u.order, key) {
 		u.setOrder(v, slices.DeleteFunc(u.order, func(device string) bool { return device == key }))
@@ -180,7 +180,7 @@ func (u *update) set(p *proc, v *vm, key, value string) {
 	case key == "description" && strings.TrimSpace(value) == "":
 		delete(v.conf, key)
 	case key == "tags":
-		value = config.UniqueTags(p.tagStyle, value)
+		value = config.UniqueTags(p.cluster.tagStyle, value)
 	case key == "cipassword":
 		if !passwordHash.MatchString(value) && !strings.HasPrefix(v.conf["ostype"], "w") {
 			salt := rand.Text()[:8]
@@ -189,7 +189,7 @@ func (u *update) set(p *proc, v *vm, key, value string) {
 		putOption(v.conf, key, value)
 		return
 	case key == "ostype" && !u.values.Has("machine") && !v.pending.Has("machine") && !u.modified["machine"]:
-		if machine := config.PinnedMachine(p.version, value, v.conf["machine"]); machine != "" {
+		if machine := config.PinnedMachine(p.cluster.version, value, v.conf["machine"]); machine != "" {
 			v.pending["machine"] = machine
 		}
 	case key == "boot" && len(config.BootOrder(value)) > 0:
@@ -211,9 +211,9 @@ func (u *update) setDrive(p *proc, v *vm, d config.Drive) (value string) {
 	}
 	p.needDrive(v, d)
 	if v.pending.Has(d.Key) {
-		p.setAside(v, config.ParseDrive(d.Key, v.pending[d.Key]))
+		p.disks().setAside(v, config.ParseDrive(d.Key, v.pending[d.Key]))
 	}
-	if err := p.allOrNothing(func(made *[]*volume) { value = p.realize(v, d, nil, 0, made) }); err != nil {
+	if err := p.volumes().allOrNothing(func(made *[]*volume) { value = p.disks().realize(v, d, nil, 0, made) }); err != nil {
 		panic(err)
 	}
 	if len(u.order) > 0 && d.IsMedium() && !slices.Contains(u.order, d.Key) {

@@ -12,11 +12,19 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/identity"
 )
 
-// optionValues picks the VM options out of a create or update, and makes the checks that need
+// optionChecks checks the VM options of a call that creates or updates a VM.
+type optionChecks struct {
+	call    *call
+	cluster *Cluster
+}
+
+func (r *call) options() optionChecks { return optionChecks{r, r.cluster} }
+
+// values picks the VM options out of a create or update, and makes the checks that need
 // neither a lock nor the VM.
-func (r *call) optionValues() config.Settings {
+func (o optionChecks) values() config.Settings {
 	values := config.Settings{}
-	for key, value := range r.args {
+	for key, value := range o.call.args {
 		if _, isOption := config.Options[key]; isOption {
 			values[key] = value
 		}
@@ -34,7 +42,7 @@ func (r *call) optionValues() config.Settings {
 		}
 	}
 	for _, d := range values.Volumes() {
-		r.checkDrive(d)
+		o.checkDrive(d)
 		values[d.Key] = d.String()
 	}
 	for _, key := range values.KeysOf("net") {
@@ -44,33 +52,33 @@ func (r *call) optionValues() config.Settings {
 		values["vmgenid"] = identity.NewUUID()
 	}
 	for _, key := range sortedKeys(values) {
-		r.needOption(key)
+		o.needOption(key)
 	}
-	r.needBridges(values, "")
+	o.call.needBridges(values, "")
 	return values
 }
 
-func (r *call) checkDrive(d config.Drive) {
+func (o optionChecks) checkDrive(d config.Drive) {
 	badParamIf(d.File() == "" || d.Conflicts(), d.Key, "unable to parse drive options")
 	fresh := config.NewDisk.FindStringSubmatch(d.File())
 	if source := d.Settings["import-from"]; source != "" {
 		badParamIf(fresh == nil || fresh[2] != "0", d.Key, "'import-from' requires special syntax - use <storage ID>:0,import-from=<source>")
 		badParamIf(d.Key == "efidisk0" && !d.Has("efitype"), d.Key, "need to specify 'efitype' when importing an EFI disk")
 		badParamIf(d.Key == "tpmstate0" && !d.Has("version"), d.Key, "need to specify 'version' when importing TPM state")
-		r.checkImport(d.Key, source)
+		o.checkImport(d.Key, source)
 	}
 	switch {
 	case d.File() == "none" || strings.HasSuffix(d.File(), ":cloudinit"):
 	case d.File() == "cdrom":
-		r.need("/", "Sys.Console")
+		o.call.need("/", "Sys.Console")
 	case fresh != nil && !d.IsCDROM() && !d.IsUnused():
-		r.need("/storage/"+fresh[1], "Datastore.AllocateSpace")
-		r.imageStoreOn(r.node, fresh[1])
+		o.call.need("/storage/"+fresh[1], "Datastore.AllocateSpace")
+		o.cluster.storages.imageStoreOn(o.call.node, fresh[1])
 	default:
-		if vol := r.managedVolume(d.File()); vol != nil {
-			r.needVolume(vol)
+		if vol := o.managedVolume(d.File()); vol != nil {
+			o.call.needVolume(vol)
 			badParamIf(vol.content != "images" && vol.content != "iso", d.Key, "content type needs to be 'images' or 'iso'")
-			if vol.content == "iso" && !d.Has("media") && r.version < 804 {
+			if vol.content == "iso" && !d.Has("media") && o.cluster.version < 804 {
 				d.Settings["media"] = "cdrom"
 			}
 			badParamIf(vol.content == "iso" && !d.IsCDROM(), d.Key, "explicit 'media=cdrom' is required for iso images")
@@ -79,36 +87,36 @@ func (r *call) checkDrive(d config.Drive) {
 }
 
 // managedVolume returns nil for a path, which only root may name.
-func (r *call) managedVolume(volid string) *volume {
-	vol := r.describeOn(r.node, volid)
-	dieIf(vol == nil && r.user != rootUser, "Only root can pass arbitrary filesystem paths. at /usr/share/perl5/PVE/Storage.pm line 581.")
+func (o optionChecks) managedVolume(volid string) *volume {
+	vol := o.cluster.storages.describeOn(o.call.node, volid)
+	dieIf(vol == nil && o.call.user != rootUser, "Only root can pass arbitrary filesystem paths. at /usr/share/perl5/PVE/Storage.pm line 581.")
 	return vol
 }
 
-func (r *call) checkImport(key, source string) {
-	vol := r.managedVolume(source)
+func (o optionChecks) checkImport(key, source string) {
+	vol := o.managedVolume(source)
 	dieIf(vol == nil, "failed to stat '%s'", source)
-	badParamIf(vol.content != "images" && r.version < 803, key, "%s has wrong type '%s' - not an image", source, vol.content)
+	badParamIf(vol.content != "images" && o.cluster.version < 803, key, "%s has wrong type '%s' - not an image", source, vol.content)
 	badParamIf(vol.content != "images" && vol.content != "import", key, "%s has wrong type '%s' - needs to be 'images' or 'import'", source, vol.content)
 	if vol.owner != 0 {
-		r.need(vmPath(vol.owner), "VM.Clone")
+		o.call.need(vmPath(vol.owner), "VM.Clone")
 	} else {
-		r.needVolume(vol)
+		o.call.needVolume(vol)
 	}
 }
 
 // needOption checks the privilege for a key whose value does not matter.
-func (r *call) needOption(key string) {
+func (o optionChecks) needOption(key string) {
 	privileges := cmp.Or(config.Options[key].Privileges, config.ByRoot)
-	if key == "rng0" && r.version < 804 {
+	if key == "rng0" && o.cluster.version < 804 {
 		privileges = config.ByRoot
 	}
 	if privileges != config.ByValue {
-		dieIf(privileges == config.ByRoot && r.user != rootUser, "only root can set '%s' config", key)
-		r.needOnVM(r.vmid, r.args["pool"], strings.Fields(privileges)...)
+		dieIf(privileges == config.ByRoot && o.call.user != rootUser, "only root can set '%s' config", key)
+		o.call.needOnVM(o.call.vmid, o.call.args["pool"], strings.Fields(privileges)...)
 	}
 	if key == "startup" {
-		r.need("/", "Sys.Modify")
+		o.call.need("/", "Sys.Modify")
 	}
 }
 
@@ -152,7 +160,7 @@ func (p *proc) needDrive(v *vm, d config.Drive) {
 }
 
 // realize allocates, imports or finds the volume that a drive asks for, and returns the string to store.
-func (p *proc) realize(v *vm, d config.Drive, request config.Settings, limit int, made *[]*volume) string {
+func (ops diskOps) realize(v *vm, d config.Drive, request config.Settings, limit int, made *[]*volume) string {
 	if d.IsCloudInit() {
 		for _, other := range slices.Concat(v.conf.Drives(), v.pending.Drives(), request.Drives()) {
 			dieIf(other.Key != d.Key && other.IsCloudInit(), "%s - cloud-init drive is already attached at '%s'", d.Key, other.Key)
@@ -161,25 +169,25 @@ func (p *proc) realize(v *vm, d config.Drive, request config.Settings, limit int
 	storageID, name, _ := strings.Cut(d.File(), ":")
 	switch {
 	case name == "cloudinit":
-		st := p.storeOn(p.node, storageID)
+		st := ops.cluster.storages.storeOn(ops.proc.node, storageID)
 		format := cmp.Or(d.Settings["format"], st.formatFor("qcow2"))
-		vol := p.allocate(st, v.id, st.imageName(v.id, "cloudinit", format), format, 4*MiB)
+		vol := ops.proc.volumes().allocate(st, v.id, st.imageName(v.id, "cloudinit", format), format, 4*MiB)
 		*made = append(*made, vol)
 		d = config.Drive{Key: d.Key, Settings: onVolume(d, vol).Updated(config.Settings{"media": "cdrom", "delete": "size"})}
 	case d.Has("import-from"):
-		d = onVolume(d, p.importDisk(v, d, p.storeOn(p.node, storageID), limit, made))
+		d = onVolume(d, ops.importDisk(v, d, ops.cluster.storages.storeOn(ops.proc.node, storageID), limit, made))
 	case config.NewDisk.MatchString(d.File()) && !d.IsCDROM():
-		vol := p.allocate(p.storeOn(p.node, storageID), v.id, "", cmp.Or(d.Settings["format"], "raw"), newDiskSize(d, name))
+		vol := ops.proc.volumes().allocate(ops.cluster.storages.storeOn(ops.proc.node, storageID), v.id, "", cmp.Or(d.Settings["format"], "raw"), newDiskSize(d, name))
 		*made = append(*made, vol)
 		d = onVolume(d, vol)
 	default:
-		if vol := p.existing(d.File()); vol != nil {
+		if vol := ops.proc.volumes().existing(d.File()); vol != nil {
 			dieIf(vol.size == 0, "volume %s does not exist", d.File())
 			d.Settings["size"] = vol.size.String()
 		}
 		return d.String()
 	}
-	p.log("%s: successfully created disk '%s'", d.Key, d)
+	ops.proc.log("%s: successfully created disk '%s'", d.Key, d)
 	return d.String()
 }
 
@@ -195,16 +203,16 @@ func newDiskSize(d config.Drive, gibibytes string) Size {
 	return parseSize(gibibytes + "G")
 }
 
-func (p *proc) importDisk(v *vm, d config.Drive, st *store, limit int, made *[]*volume) (vol *volume) {
-	named := p.describeOn(p.node, d.Settings["import-from"])
-	p.activate(named.store)
+func (ops diskOps) importDisk(v *vm, d config.Drive, st *store, limit int, made *[]*volume) (vol *volume) {
+	named := ops.cluster.storages.describeOn(ops.proc.node, d.Settings["import-from"])
+	ops.proc.volumes().activate(named.store)
 	source := named.actual()
 	dieIf(source == nil, "failed to stat '%s'", named.path())
 	err := try(func() {
-		p.log("create full clone of drive (%s)", source.id())
-		vol = p.allocate(st, v.id, "", st.formatFor(cmp.Or(d.Settings["format"], source.format)), source.logicalSize())
+		ops.proc.log("create full clone of drive (%s)", source.id())
+		vol = ops.proc.volumes().allocate(st, v.id, "", st.formatFor(cmp.Or(d.Settings["format"], source.format)), source.logicalSize())
 		*made = append(*made, vol)
-		p.copyOffline(source, vol, limit)
+		ops.proc.volumes().copyOffline(source, vol, limit)
 	})
 	dieIf(err != nil, "cannot import from '%s' - %s", source.id(), err)
 	if source.guest != nil {

@@ -65,18 +65,18 @@ func (c *Cluster) checkUnused(id int) {
 
 // claim takes a VMID on this node.
 func (p *proc) claim(id int, conf config.Settings) *vm {
-	p.checkUnused(id)
-	p.vms[id] = &vm{
-		id: id, node: p.node, conf: conf, guest: p.guest,
+	p.cluster.checkUnused(id)
+	p.cluster.vms[id] = &vm{
+		id: id, node: p.node, conf: conf, guest: p.cluster.guest,
 		pending: config.Settings{}, deletes: map[string]bool{}, snapshots: map[string]config.Settings{},
 		judged: p.actor.MakeGuest(id), judgedSnapshots: map[string]*referee.Data{},
 	}
-	return p.vms[id]
+	return p.cluster.vms[id]
 }
 
 // local returns the VM if this node has it. One on another node is as good as missing.
 func (p *proc) local(id int) *vm {
-	if v := p.vms[id]; v != nil && v.node == p.node && !v.container {
+	if v := p.cluster.vms[id]; v != nil && v.node == p.node && !v.container {
 		return v
 	}
 	return nil
@@ -85,7 +85,7 @@ func (p *proc) local(id int) *vm {
 // load and locate are the server's two ways to find a VM, which differ in their complaint.
 func (p *proc) load(id int) *vm {
 	dieIf(p.local(id) == nil, "Configuration file 'nodes/%s/qemu-server/%d.conf' does not exist", p.node.Name, id)
-	return p.vms[id]
+	return p.cluster.vms[id]
 }
 
 // anyGuest is load for the endpoints that containers have too.
@@ -93,14 +93,14 @@ func (r *call) anyGuest() *vm {
 	if !strings.Contains(r.route.path, "/lxc/") {
 		return r.load(r.vmid)
 	}
-	v := r.vms[r.vmid]
+	v := r.cluster.vms[r.vmid]
 	dieIf(v == nil || v.node != r.node || !v.container, "Configuration file 'nodes/%s/lxc/%d.conf' does not exist", r.node.Name, r.vmid)
 	return v
 }
 
 func (p *proc) locate(id int) *vm {
 	dieIf(p.local(id) == nil, "unable to find configuration file for VM %d on node '%s'", id, p.node.Name)
-	return p.vms[id]
+	return p.cluster.vms[id]
 }
 
 // unlocked applies the lock property, unless root has asked to skip it.
@@ -165,8 +165,8 @@ func (v *vm) tidy() {
 }
 
 // owned returns the drive's volume if it is named for the VM.
-func (p *proc) owned(v *vm, d config.Drive) *volume {
-	if vol := p.describeOn(p.node, d.File()); vol != nil && vol.owner == v.id && !d.IsMedium() {
+func (ops diskOps) owned(v *vm, d config.Drive) *volume {
+	if vol := ops.cluster.storages.describeOn(ops.proc.node, d.File()); vol != nil && vol.owner == v.id && !d.IsMedium() {
 		return vol
 	}
 	return nil
@@ -186,8 +186,8 @@ func vmIndex(*call) any {
 	return rows
 }
 
-func (c *Cluster) statusOf(v *vm) object {
-	s := c.sampleOf(v)
+func (stats *statistics) statusRow(v *vm) object {
+	s := stats.sampleOf(v)
 	row := s.fill(object{"vmid": v.id, "cpus": s.cpus()})
 	for _, key := range []string{"lock", "tags", "template"} {
 		if v.conf.Has(key) {
@@ -202,9 +202,9 @@ func (c *Cluster) statusOf(v *vm) object {
 
 func listVMs(r *call) any {
 	rows := []object{}
-	for _, id := range sortedKeys(r.vms) {
-		if v := r.vms[id]; v.node == r.node && strings.HasSuffix(r.route.path, v.kind()) && r.can(vmPath(id), "VM.Audit") {
-			rows = append(rows, r.statusOf(v))
+	for _, id := range sortedKeys(r.cluster.vms) {
+		if v := r.cluster.vms[id]; v.node == r.node && strings.HasSuffix(r.route.path, v.kind()) && r.can(vmPath(id), "VM.Audit") {
+			rows = append(rows, r.cluster.stats.statusRow(v))
 		}
 	}
 	return rows
@@ -222,10 +222,10 @@ func (v *vm) status() string {
 
 func showStatus(r *call) any {
 	v := r.load(r.vmid)
-	row := r.statusOf(v)
+	row := r.cluster.stats.statusRow(v)
 	row["qmpstatus"], row["ha"] = v.status(), object{"managed": 0}
-	if r.ha.manages(v.id) {
-		row["ha"] = object{"managed": 1, "state": r.ha.statusOf(v.id)}
+	if r.cluster.ha.manages(v.id) {
+		row["ha"] = object{"managed": 1, "state": r.cluster.ha.statusOf(v.id)}
 	}
 	if v.agentEnabled() {
 		row["agent"] = 1

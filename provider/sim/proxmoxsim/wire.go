@@ -50,7 +50,7 @@ func bareError(status int, text, body string) reply {
 // exchange serves a request up to its response, or up to the failure of its connection.
 func (c *Cluster) exchange(req *http.Request) (*http.Response, error) {
 	ctx := req.Context()
-	r := &call{proc: &proc{Cluster: c, actor: referee.Of(ctx)}, method: req.Method, path: strings.TrimPrefix(req.URL.Path, apiRoot)}
+	r := &call{proc: &proc{cluster: c, actor: referee.Of(ctx)}, method: req.Method, path: strings.TrimPrefix(req.URL.Path, apiRoot)}
 	r.resolve()
 	refusal, err := r.read(req)
 	if err = cmp.Or(ctx.Err(), err); err != nil {
@@ -58,7 +58,7 @@ func (c *Cluster) exchange(req *http.Request) (*http.Response, error) {
 	}
 
 	c.enter()
-	r.node = c.entryNode(req.Host)
+	r.node = c.nodes.entry(req.Host)
 	if denied := r.authenticate(req); denied != "" {
 		refusal = bareError(http.StatusUnauthorized, denied, "")
 	}
@@ -92,9 +92,9 @@ func (c *Cluster) exchange(req *http.Request) (*http.Response, error) {
 func (r *call) answer(ctx context.Context, refusal reply, fault Fault) (reply, error) {
 	r.fault = fault
 	replies := make(chan reply, 2)
-	r.enter()
-	r.background(func() {
-		r.sleep(fault.Delay + r.timings.Request)
+	r.cluster.enter()
+	r.cluster.background(func() {
+		r.sleep(fault.Delay + r.cluster.timings.Request)
 		switch {
 		case (fault.Hang || fault.Status != 0) && !fault.Apply:
 			replies <- reply{}
@@ -107,7 +107,7 @@ func (r *call) answer(ctx context.Context, refusal reply, fault Fault) (reply, e
 			r.proxy(replies)
 		}
 	})
-	r.leave()
+	r.cluster.leave()
 	incoming := replies
 	if fault.Hang {
 		incoming = nil
@@ -115,7 +115,7 @@ func (r *call) answer(ctx context.Context, refusal reply, fault Fault) (reply, e
 	select {
 	case <-ctx.Done():
 		return reply{}, ctx.Err()
-	case <-r.done:
+	case <-r.cluster.done:
 		return reply{}, errReset
 	case answer := <-incoming:
 		if fault.LoseReply {
@@ -132,7 +132,7 @@ func (r *call) answer(ctx context.Context, refusal reply, fault Fault) (reply, e
 // 596, and the request runs on.
 func (r *call) proxy(replies chan<- reply) {
 	// The floor keeps a busy machine from timing out by accident at a high speed.
-	timer := time.AfterFunc(max(r.onClock(hopTimeout), 2*time.Second), func() {
+	timer := time.AfterFunc(max(r.cluster.onClock(hopTimeout), 2*time.Second), func() {
 		replies <- bareError(596, "Connection timed out", "")
 	})
 	defer timer.Stop()
@@ -183,7 +183,7 @@ func (r *call) read(req *http.Request) (reply, error) {
 	refuse := func(status int, text string) (reply, error) { return bareError(status, text, text), nil }
 	kind, attributes, _ := mime.ParseMediaType(req.Header.Get("Content-Type"))
 	limit := 512 * KiB
-	if r.version < 804 {
+	if r.cluster.version < 804 {
 		limit = 64 * KiB
 	}
 	switch {

@@ -10,21 +10,21 @@ import (
 
 // The simulator tells the referee of a test what each request does. Outside tests no request has an actor, and none of this runs.
 
-// witness reports the guests that a request is about to read or change.
-func (r *call) witness() {
+// reportToReferee reports the guests that a request is about to read or change.
+func (r *call) reportToReferee() {
 	if r.actor == nil {
 		return
 	}
 	for _, v := range r.addressed() {
 		if r.method == http.MethodGet || strings.HasSuffix(r.route.path, "/clone") {
-			r.actor.SeeGuest(v.judged, r.slotsOf(v))
+			r.actor.SeeGuest(v.judged, r.cluster.slotsOf(v))
 			continue
 		}
 		// A stale digest keeps the request from having any effect.
 		if digest := r.args["digest"]; v.id == r.vmid && digest != "" && digest != v.digest() && !strings.Contains(r.path, "/firewall/") {
 			return
 		}
-		r.actor.ChangeGuest(v.judged, r.slotsOf(v), r.method+" "+r.path)
+		r.actor.ChangeGuest(v.judged, r.cluster.slotsOf(v), r.method+" "+r.path)
 		if _, action, _ := strings.Cut(r.route.path, "/status/"); v.running() && stopsGuest[action] {
 			r.actor.StopGuest(v.judged)
 		}
@@ -45,7 +45,7 @@ func (r *call) addressed() (guests []*vm) {
 		ids = config.SplitList(r.args["vms"])
 	}
 	for _, id := range ids {
-		if v := r.vms[int(config.ToFloat(id))]; v != nil {
+		if v := r.cluster.vms[int(config.ToFloat(id))]; v != nil {
 			guests = append(guests, v)
 		}
 	}
@@ -56,7 +56,7 @@ func (c *Cluster) slotsOf(v *vm) referee.Slots {
 	slots := referee.Slots{}
 	for _, conf := range []config.Settings{v.pending, v.conf} {
 		for _, d := range conf.Drives() {
-			if vol := c.lookUp(v.node, d.File()); vol != nil {
+			if vol := c.storages.lookUp(v.node, d.File()); vol != nil {
 				slots[d.Key] = vol.judged
 			}
 		}
@@ -64,20 +64,20 @@ func (c *Cluster) slotsOf(v *vm) referee.Slots {
 	return slots
 }
 
-// testify describes a volume to the referee.
-func (p *proc) testify(vol *volume) referee.Volume {
+// describeToReferee describes a volume to the referee.
+func (p *proc) describeToReferee(vol *volume) referee.Volume {
 	described := referee.Volume{Data: vol.judged, Name: vol.id()}
 	if p.actor == nil {
 		return described
 	}
-	if home := p.vms[vol.owner]; home != nil {
+	if home := p.cluster.vms[vol.owner]; home != nil {
 		described.Home = home.judged
 	}
-	for _, v := range sortedValues(p.vms) {
+	for _, v := range sortedValues(p.cluster.vms) {
 		present := []config.Settings{v.conf, v.pending}
 		for i, conf := range append(present, sortedValues(v.snapshots)...) {
 			for _, d := range conf.Drives() {
-				if p.lookUp(v.node, d.File()) == vol {
+				if p.cluster.storages.lookUp(v.node, d.File()) == vol {
 					described.Uses = append(described.Uses, referee.Use{Guest: v.judged, Slot: d.Key, InSnapshot: i >= len(present)})
 				}
 			}
