@@ -14,6 +14,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/form"
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/identity"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/roles"
 )
 
 // AdminUser has the Administrator role, as has its token [Cluster.Token]. It is not root@pam.
@@ -75,37 +76,12 @@ type ticket struct {
 	issued     time.Time
 }
 
-const commonPrivileges = `Datastore.Allocate Datastore.AllocateSpace Datastore.AllocateTemplate Datastore.Audit Group.Allocate
-	Mapping.Audit Mapping.Modify Mapping.Use Permissions.Modify Pool.Allocate Pool.Audit Realm.Allocate Realm.AllocateUser
-	SDN.Allocate SDN.Audit SDN.Use Sys.AccessNetwork Sys.Audit Sys.Console Sys.Incoming Sys.Modify Sys.PowerMgmt Sys.Syslog
-	User.Modify VM.Allocate VM.Audit VM.Backup VM.Clone VM.Config.CDROM VM.Config.CPU VM.Config.Cloudinit VM.Config.Disk
-	VM.Config.HWType VM.Config.Memory VM.Config.Network VM.Config.Options VM.Console VM.Migrate VM.PowerMgmt VM.Snapshot
-	VM.Snapshot.Rollback`
-
-// roles select their privileges by pattern, since the privileges differ between releases.
-var roles = map[string]string{
-	"Administrator": `.*`, "NoAccess": ``, "PVEAuditor": `.*\.Audit`,
-	"PVEVMAdmin": `VM\..*`, "PVETemplateUser": `VM\.(Audit|Clone)`,
-	"PVEVMUser":         `VM\.(Audit|Backup|Config\.(CDROM|Cloudinit)|Console|PowerMgmt|GuestAgent\.(Audit|File.*))`,
-	"PVEDatastoreAdmin": `Datastore\..*`, "PVEDatastoreUser": `Datastore\.(AllocateSpace|Audit)`,
-	"PVEPoolAdmin": `Pool\..*`, "PVEPoolUser": `Pool\.Audit`, "PVESDNAdmin": `SDN\..*`, "PVESDNUser": `SDN\.(Audit|Use)`,
-	"PVEMappingAdmin": `Mapping\..*`, "PVEMappingUser": `Mapping\.(Audit|Use)`, "PVESysAdmin": `Sys\.(Audit|Console|Syslog)`,
-}
-
-func privilegesOf(version config.Release) []string {
-	if version < 900 {
-		return strings.Fields(commonPrivileges + " VM.Monitor")
-	}
-	return strings.Fields(commonPrivileges + ` VM.Replicate VM.GuestAgent.Audit VM.GuestAgent.FileRead
-		VM.GuestAgent.FileWrite VM.GuestAgent.FileSystemMgmt VM.GuestAgent.Unrestricted`)
-}
-
 func (ac *accessControl) newACL(grants []Grant) map[string]map[string]bool {
 	acl := map[string]map[string]bool{}
-	known := slices.Concat(privilegesOf(800), privilegesOf(900))
+	known := slices.Concat(roles.PrivilegesOf(800), roles.PrivilegesOf(900))
 	for _, grant := range grants {
-		pattern, isRole := roles[cmp.Or(grant.Role, "NoAccess")]
-		dieIf(!isRole, "unknown role %q: use one of %s", grant.Role, choices(roles))
+		pattern, isRole := roles.Roles[cmp.Or(grant.Role, "NoAccess")]
+		dieIf(!isRole, "unknown role %q: use one of %s", grant.Role, choices(roles.Roles))
 		dieIf(!strings.HasPrefix(grant.Path, "/"), "the path of a grant starts with a slash, unlike %q", grant.Path)
 		for _, name := range slices.Concat(grant.Privileges, grant.Except) {
 			dieIf(!slices.Contains(known, name), "unknown privilege %q", name)
@@ -114,7 +90,7 @@ func (ac *accessControl) newACL(grants []Grant) map[string]map[string]bool {
 		if acl[path] == nil {
 			acl[path] = map[string]bool{}
 		}
-		for _, name := range privilegesOf(ac.cluster.version) {
+		for _, name := range roles.PrivilegesOf(ac.cluster.version) {
 			if (inRole.MatchString(name) || slices.Contains(grant.Privileges, name)) && !slices.Contains(grant.Except, name) {
 				acl[path][name] = true
 			}
@@ -280,7 +256,7 @@ func showPermissions(r *call) any {
 			maps.Copy(paths, pool.members)
 		}
 	}
-	result, all := object{}, privilegesOf(r.cluster.version)
+	result, all := object{}, roles.PrivilegesOf(r.cluster.version)
 	for path := range paths {
 		held := object{}
 		for _, name := range all {

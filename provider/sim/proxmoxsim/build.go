@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/flock"
-	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/storagetype"
 )
 
 // specError is a mistake in a Spec, at a path spelled like the keys of a cluster file.
@@ -91,65 +89,6 @@ func (nodes nodeList) named(name string) *node {
 	n := nodes.find(cmp.Or(name, nodes[0].Name))
 	dieIf(n == nil, "unknown node %q: use one of %s", name, strings.Join(nodes.names(), ", "))
 	return n
-}
-
-// namedStore is like named, where no name means the first node that has the storage.
-func (set *storageSet) namedStore(nodeName, id string) *store {
-	return set.storeOn(set.cluster.nodes.named(cmp.Or(nodeName, sortedKeys(set.get(id).stores)[0])), id)
-}
-
-func (set *storageSet) add(spec StorageSpec) {
-	mustBe("storage", spec.Name)
-	spec.Type = strings.ToLower(spec.Type)
-	traits, known := storagetype.ByName[spec.Type]
-	dieIf(!known, "unknown storage type %q: use one of %s", spec.Type, choices(storagetype.ByName))
-	dieIf(set.find(spec.Name) != nil, "storage %q is listed twice", spec.Name)
-	spec.Content = config.SplitList(cmp.Or(strings.ToLower(strings.Join(spec.Content, ",")), "images"))
-	allowed := []string{"images", "rootdir"}
-	if traits.Files {
-		allowed = append(allowed, "iso", "import", "vztmpl", "snippets", "backup")
-	}
-	for _, content := range spec.Content {
-		dieIf(!slices.Contains(allowed, content), "%s storage cannot hold %q: use %s", spec.Type, content, strings.Join(allowed, ", "))
-	}
-	spec.Content = slices.DeleteFunc(spec.Content, func(content string) bool {
-		return content == "import" && set.cluster.version < 803
-	})
-	for _, name := range spec.Nodes {
-		mustBe("node", name)
-		set.cluster.nodes.named(name)
-	}
-	spec.Shared, spec.Capacity = spec.Shared || traits.AlwaysShared, cmp.Or(spec.Capacity, 64*TiB)
-	if spec.Name == "local" {
-		spec.Path = cmp.Or(spec.Path, "/var/lib/vz")
-	}
-	spec.Path = cmp.Or(spec.Path, "/mnt/pve/"+spec.Name)
-	s := &storage{StorageSpec: spec, traits: traits, stores: map[string]*store{}}
-	var st *store
-	for _, n := range set.cluster.nodes {
-		if len(spec.Nodes) > 0 && !slices.Contains(spec.Nodes, n.Name) {
-			continue
-		}
-		if st == nil || !spec.Shared {
-			st = &store{storage: s, volumes: map[string]*volume{}, changed: make(chan struct{})}
-		}
-		if !spec.Shared {
-			st.node = n.Name
-		}
-		s.stores[n.Name] = st
-	}
-	set.all = append(set.all, s)
-}
-
-func (set *storageSet) addVolume(spec VolumeSpec) {
-	storageID, name, _ := strings.Cut(spec.ID, ":")
-	vol := set.namedStore(spec.Node, storageID).describe(name)
-	dieIf(vol.actual() != nil, "volume %q exists already", spec.ID)
-	vol.size, vol.data, vol.guest = cmp.Or(Size(len(spec.Data)), spec.Size, 4*MiB), spec.Data, spec.Guest
-	if vol.content == "import" {
-		vol.diskSize = spec.Size
-	}
-	vol.store.add(vol, nil)
 }
 
 func (p *proc) addVM(spec VMSpec) {

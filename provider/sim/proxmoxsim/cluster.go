@@ -159,3 +159,10 @@ func (c *Cluster) onClock(d time.Duration) time.Duration {
 func sortedKeys[K cmp.Ordered, V any](m map[K]V) []K { return slices.Sorted(maps.Keys(m)) }
 
 func choices[V any](m map[string]V) string { return strings.Join(sortedKeys(m), ", ") }
+
+func sortedValues[K cmp.Ordered, V any](m map[K]V) (values []V) {
+	for _, key := range sortedKeys(m) {
+		values = append(values, m[key])
+	}
+	return values
+}

@@ -169,13 +169,6 @@ func (c *Cluster) Volume(node, id string) (seen Volume, found bool) {
 	return seen, err == nil
 }
 
-func (set *storageSet) namedVolume(node, id string) *volume {
-	storageID, name, _ := strings.Cut(id, ":")
-	vol := set.namedStore(node, storageID).describe(name).actual()
-	dieIf(vol == nil, "volume '%s' does not exist", id)
-	return vol
-}
-
 // Volumes returns every volume, by storage, node and name.
 func (c *Cluster) Volumes() (all []Volume) {
 	c.enter()

@@ -91,25 +91,6 @@ func addClusterRoutes() {
 	}
 }
 
-func addStorageRoutes() {
-	const (
-		audit    = "/storage/{storage} Datastore.Audit Datastore.AllocateSpace"
-		template = "/storage/{storage} Datastore.AllocateTemplate"
-		file     = "!content:(iso|vztmpl|import) !filename:str<255 checksum:str checksum-algorithm:(md5|sha1|sha224|sha256|sha384|sha512)"
-	)
-	open("GET /storage", "", "type:str", serveStorage(storageAPI.listConfigs))
-	open("GET /storage/{storage}", "/storage/{storage} Datastore.Allocate", "", serveStorage(storageAPI.showConfig))
-	protected("GET NODE/storage", "", "content:str enabled:bool format:bool storage:storage target:node", serveStorage(storageAPI.listOnNode))
-	protected("GET STORE/status", audit, "", serveStorage(storageAPI.showStatus))
-	protected("GET STORE/content", audit, "content:str vmid:vmid", serveStorage(storageAPI.listContent))
-	protected("POST STORE/content", "/storage/{storage} Datastore.AllocateSpace", "!filename:str !size:kibibytes !vmid:vmid format:(raw|qcow2|subvol|vmdk)", serveStorage(storageAPI.allocateContent))
-	protected("GET STORE/content/{volume}", "", "", serveStorage(storageAPI.showContent))
-	protected("DELETE STORE/content/{volume}", "", "delay:int[1..30]", serveStorage(storageAPI.deleteContent))
-	open("POST STORE/upload", template, file, serveStorage(storageAPI.upload))
-	protected("POST STORE/download-url", template, file+" !url:url compression:(gz|lzo|zst|bz2) verify-certificates:bool", serveStorage(storageAPI.download))
-	open("GET NODE/query-url-metadata", "", "!url:url verify-certificates:bool", serveStorage(storageAPI.queryURL))
-}
-
 func addVMRoutes() {
 	const (
 		anyConfig = "VM.Config.Disk VM.Config.CDROM VM.Config.CPU VM.Config.Memory VM.Config.Network VM.Config.HWType VM.Config.Options VM.Config.Cloudinit"
@@ -183,34 +164,4 @@ func addDeviceRoutes() {
 	protected("POST VM/firewall/rules", "VM.Config.Network", "!action:configid !type:(in|out|forward|group) pos:int[0..]"+rule, createRule)
 	protected("PUT VM/firewall/rules/{pos}", "VM.Config.Network", "action:configid type:(in|out|forward|group) moveto:int[0..] delete:str"+rule, updateRule)
 	protected("DELETE VM/firewall/rules/{pos}", "VM.Config.Network", "digest:str<64", deleteRule)
-}
-
-func addHARoutes() {
-	const (
-		audit, manage = "/ Sys.Audit", "/ Sys.Console"
-		update        = " delete:str digest:str<64"
-		resource      = ` comment:str<4096 failback@9.0:bool group:configid max_relocate:int[0..] max_restart:int[0..]
-			state:(started|stopped|enabled|disabled|ignored)`
-		group = " comment:str<4096 nofailback:bool restricted:bool"
-		rule  = " !type:(node-affinity|resource-affinity) affinity:(positive|negative) comment:str<4096 disable:bool nodes:ha-nodes strict:bool"
-	)
-	open("GET /cluster/ha/status/current", audit, "", serveHA(haAPI.showStatus))
-	open("GET /cluster/ha/resources", audit, "type:(ct|vm)", serveHA(haAPI.listResources))
-	open("GET /cluster/ha/resources/{sid}", audit, "", serveHA(haAPI.showResource))
-	protected("POST /cluster/ha/resources", manage, "!sid:str type:(ct|vm)"+resource, serveHA(haAPI.createResource))
-	protected("PUT /cluster/ha/resources/{sid}", manage, resource+update, serveHA(haAPI.updateResource))
-	protected("DELETE /cluster/ha/resources/{sid}", manage, "purge@9.1:bool", serveHA(haAPI.deleteResource))
-	protected("POST /cluster/ha/resources/{sid}/migrate", manage, "!node:node", serveHA(haAPI.moveResource))
-	protected("POST /cluster/ha/resources/{sid}/relocate", manage, "!node:node", serveHA(haAPI.moveResource))
-	for kind, params := range map[string][2]string{
-		"group": {"!group:configid !nodes:ha-nodes type:(group)" + group, "nodes:ha-nodes" + group},
-		"rule":  {"!rule:configid !resources:str" + rule, "resources:str" + rule},
-	} {
-		list, one := "/cluster/ha/"+kind+"s", "/cluster/ha/"+kind+"s/{"+kind+"}"
-		open("GET "+list, audit, "type:str resource:str", serveHA(haAPI.listSections))
-		open("GET "+one, audit, "", serveHA(haAPI.showSection))
-		protected("POST "+list, manage, params[0], serveHA(haAPI.createSection))
-		protected("PUT "+one, manage, params[1]+update, serveHA(haAPI.updateSection))
-		protected("DELETE "+one, manage, "", serveHA(haAPI.deleteSection))
-	}
 }

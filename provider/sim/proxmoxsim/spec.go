@@ -2,7 +2,14 @@ package proxmoxsim
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/internal/specfile"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
 // Spec describes a cluster. Nodes, Storages and Bridges keep their default when nil. The default
@@ -26,17 +33,6 @@ type Spec struct {
 	Guest   Guest   `yaml:"guest"`
 	Timings Timings `yaml:"timings"`
 }
-
-// Size is a number of bytes. A cluster file spells it with a binary unit, such as 40G.
-type Size int64
-
-// Units of [Size].
-const (
-	KiB Size = 1 << (10 * (iota + 1))
-	MiB
-	GiB
-	TiB
-)
 
 // NodeSpec describes a node, by default with 64 CPUs and 1 TiB of memory.
 type NodeSpec struct {
@@ -183,4 +179,75 @@ func (s *Spec) withDefaults() Spec {
 	}
 	spec.Name = cmp.Or(spec.Name, defaults.Name)
 	return spec
+}
+
+// ParseSpec reads and checks a cluster file, which is a [Spec] in YAML. Errors name their line.
+func ParseSpec(data []byte) (*Spec, error) {
+	spec := &Spec{}
+	file, err := specfile.Decode(data, spec)
+	if err != nil {
+		return nil, err
+	}
+	trial, err := New(Options{Spec: spec})
+	if mistake, ok := errors.AsType[*specError](err); ok {
+		return nil, fmt.Errorf("line %d: %s: %w", file.Line(mistake.path...), mistake.path[0], mistake.err)
+	} else if err != nil {
+		return nil, err
+	}
+	trial.Close()
+	return spec, nil
+}
+
+// Size is a number of bytes. A cluster file spells it with a binary unit, such as 40G.
+type Size int64
+
+// Units of [Size].
+const (
+	KiB Size = 1 << (10 * (iota + 1))
+	MiB
+	GiB
+	TiB
+)
+
+var (
+	sizePattern = regexp.MustCompile(`^(\d+(?:\.\d+)?)([KMGT]?)$`)
+	sizeUnits   = map[string]Size{"": 1, "K": KiB, "M": MiB, "G": GiB, "T": TiB}
+)
+
+// parseSize returns zero for what is no size, and caps what no storage could hold.
+func parseSize(text string) Size {
+	m := sizePattern.FindStringSubmatch(text)
+	if m == nil {
+		return 0
+	}
+	return Size(min(config.ToFloat(m[1])*float64(sizeUnits[m[2]]), 1<<60))
+}
+
+// String spells a size as Proxmox does, in the largest unit that is exact.
+func (s Size) String() string {
+	unit := ""
+	for _, next := range []string{"K", "M", "G", "T"} {
+		if s != 0 && s%1024 == 0 {
+			s, unit = s/1024, next
+		}
+	}
+	return strconv.FormatInt(int64(s), 10) + unit
+}
+
+// rounded spells a size as progress lines do.
+func (s Size) rounded() string {
+	value, unit := float64(s), "B"
+	for _, next := range []string{"KiB", "MiB", "GiB", "TiB"} {
+		if value >= 1024 {
+			value, unit = value/1024, next
+		}
+	}
+	return fmt.Sprintf("%.1f %s", value, unit)
+}
+
+// UnmarshalText reads a size with a binary unit, such as 40G.
+func (s *Size) UnmarshalText(text []byte) error {
+	size, err := specfile.ParseSize(string(text))
+	*s = Size(size)
+	return err
 }

@@ -2,6 +2,7 @@ package proxmoxsim
 
 import (
 	"encoding/json"
+	"fmt"
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
@@ -33,11 +34,6 @@ func (c *Cluster) Wait(upid string) error {
 		dieIf(c.tasksByID[upid] == nil, "no such task '%s'", upid)
 		p.await(c.tasksByID[upid])
 	})
-}
-
-func (p *proc) await(t *task) {
-	p.wait(t.ended, forever)
-	dieIf(t.Failed(), "%s", t.ExitStatus)
 }
 
 func (c *Cluster) call(user string, wait bool, method, path string, params config.Settings) (data any, err error) {
@@ -200,5 +196,34 @@ func (c *Cluster) SetHAError(id int) error {
 	return c.stage(func(*proc) {
 		dieIf(c.ha.resources[id] == nil, "no such resource '%s'", sid(id))
 		c.ha.resources[id].status = "error"
+	})
+}
+
+// Restore puts a guest back from a backup taken just now, as qmrestore does over an existing VM.
+// It keeps its VMID, UUID and MAC addresses, and is stopped. Every disk becomes a volume of its
+// own, also one that it had borrowed. Its snapshots and unused disks are gone.
+func (c *Cluster) Restore(id int) error {
+	return c.stageVM(id, func(p *proc, v *vm) {
+		v.checkLock()
+		v.checkProtection(fmt.Sprintf("can't restore VM %d", id))
+		dieIf(v.conf.On("template"), "unable to restore VM %d - vm is a template", id)
+		sources := map[string]volume{}
+		for _, d := range v.conf.Drives() {
+			if !d.IsMedium() {
+				sources[d.Key] = *p.volumes().existing(d.File())
+			}
+		}
+		p.cluster.exit(v)
+		p.disks().freeOwned(v)
+		v.conf = v.conf.Without(append(v.conf.KeysOf("unused"), "parent")...)
+		v.pending, v.deletes, v.snapshots = config.Settings{}, map[string]bool{}, map[string]config.Settings{}
+		for _, key := range sortedKeys(sources) {
+			source, name := sources[key], ""
+			if v.drive(key).IsCloudInit() {
+				name = source.name
+			}
+			vol := p.volumes().allocate(source.store, id, name, source.format, source.size)
+			vol.token, v.conf[key] = source.token, onVolume(v.drive(key), vol).String()
+		}
 	})
 }

@@ -257,169 +257,81 @@ func (st *store) freeDiskName(owner int, format string) string {
 	}
 }
 
-// volumeOps is what a process does to volumes: it allocates, copies and frees them, which takes time and locks.
-type volumeOps struct {
-	proc    *proc
-	cluster *Cluster
-}
-
-func (p *proc) volumes() volumeOps { return volumeOps{p, p.cluster} }
-
-// stall blocks as a storage tool that never returns does, until ready is closed.
-func (ops volumeOps) stall(ready <-chan struct{}) {
-	err := try(func() { ops.proc.wait(ready, forever) })
-	dieIf(err != nil, "command '/sbin/lvs --separator : --noheadings --units b --unbuffered --nosuffix "+
-		`--config 'report/time_format="%%s"' --options vg_name,lv_name,lv_size,lv_attr,pool_lv,data_percent,`+
-		"metadata_percent,snap_percent,uuid,tags,metadata_size,time' failed: %s", err)
-}
-
-// activate fails on an inactive storage, and blocks on a stalled one.
-func (ops volumeOps) activate(st *store) {
-	for st.state.Stalled && !ops.proc.instant {
-		ops.stall(st.changed)
+func (set *storageSet) add(spec StorageSpec) {
+	mustBe("storage", spec.Name)
+	spec.Type = strings.ToLower(spec.Type)
+	traits, known := storagetype.ByName[spec.Type]
+	dieIf(!known, "unknown storage type %q: use one of %s", spec.Type, choices(storagetype.ByName))
+	dieIf(set.find(spec.Name) != nil, "storage %q is listed twice", spec.Name)
+	spec.Content = config.SplitList(cmp.Or(strings.ToLower(strings.Join(spec.Content, ",")), "images"))
+	allowed := []string{"images", "rootdir"}
+	if traits.Files {
+		allowed = append(allowed, "iso", "import", "vztmpl", "snippets", "backup")
 	}
-	if st.state.Inactive {
-		die("%s", st.fillIn(st.traits.Texts.Inactive))
+	for _, content := range spec.Content {
+		dieIf(!slices.Contains(allowed, content), "%s storage cannot hold %q: use %s", spec.Type, content, strings.Join(allowed, ", "))
 	}
-}
-
-// existing returns the volume behind an id, or nil if the id names none.
-func (ops volumeOps) existing(volid string) *volume {
-	named := ops.cluster.storages.describeOn(ops.proc.node, volid)
-	if named != nil {
-		ops.activate(named.store)
-		dieIf(named.actual() == nil, "volume '%s' does not exist", volid)
-	}
-	return named.actual()
-}
-
-func (ops volumeOps) lockStorage(st *store, l *flock.Lock, fn func()) {
-	if !st.Shared {
-		ops.proc.lockFile(l, "/var/lock/pve-manager/pve-storage-"+st.Name, false, lockTimeout, fn)
-		return
-	}
-	if ops.proc.fault.LockTimeout {
-		ops.proc.fault.LockTimeout, l = false, flock.HeldElsewhere()
-	}
-	w, release := l.Request(false)
-	defer release()
-	if !w.Granted {
-		ops.proc.log("trying to acquire cfs lock 'storage-%s' ...", st.Name)
-		ops.proc.wait(w.Ready, lockTimeout)
-		dieIf(!w.Granted, "cfs-lock 'storage-%s' error: got lock request timeout", st.Name)
-	}
-	fn()
-}
-
-// allocate makes a blank volume. An empty name stands for the owner's next free disk name.
-func (ops volumeOps) allocate(st *store, owner int, name, format string, size Size) (vol *volume) {
-	ops.activate(st)
-	dieIf(!slices.Contains(st.formats(), format), "unsupported format '%s'", format)
-	ops.lockStorage(st, &st.lock, func() {
-		ops.proc.sleep(ops.cluster.timings.Allocate)
-		vol = st.describe(cmp.Or(name, st.freeDiskName(owner, format)))
-		dieIf(vol.actual() != nil, "%s", vol.fillIn(st.traits.Texts.Exists))
-		vol.size = st.roundUp(size)
-		vol.needSpace(vol.size)
-		st.add(vol, ops.proc.actor)
+	spec.Content = slices.DeleteFunc(spec.Content, func(content string) bool {
+		return content == "import" && set.cluster.version < 803
 	})
-	if st.traits.Files {
-		ops.proc.log("Formatting '%s', fmt=%s size=%d", vol.path(), format, vol.size)
-	} else if line := st.traits.Texts.Created; line != "" {
-		ops.proc.log("%s", vol.fillIn(line))
+	for _, name := range spec.Nodes {
+		mustBe("node", name)
+		set.cluster.nodes.named(name)
 	}
+	spec.Shared, spec.Capacity = spec.Shared || traits.AlwaysShared, cmp.Or(spec.Capacity, 64*TiB)
+	if spec.Name == "local" {
+		spec.Path = cmp.Or(spec.Path, "/var/lib/vz")
+	}
+	spec.Path = cmp.Or(spec.Path, "/mnt/pve/"+spec.Name)
+	s := &storage{StorageSpec: spec, traits: traits, stores: map[string]*store{}}
+	var st *store
+	for _, n := range set.cluster.nodes {
+		if len(spec.Nodes) > 0 && !slices.Contains(spec.Nodes, n.Name) {
+			continue
+		}
+		if st == nil || !spec.Shared {
+			st = &store{storage: s, volumes: map[string]*volume{}, changed: make(chan struct{})}
+		}
+		if !spec.Shared {
+			st.node = n.Name
+		}
+		s.stores[n.Name] = st
+	}
+	set.all = append(set.all, s)
+}
+
+// namedStore is like named, where no name means the first node that has the storage.
+func (set *storageSet) namedStore(nodeName, id string) *store {
+	return set.storeOn(set.cluster.nodes.named(cmp.Or(nodeName, sortedKeys(set.get(id).stores)[0])), id)
+}
+
+func (set *storageSet) addVolume(spec VolumeSpec) {
+	storageID, name, _ := strings.Cut(spec.ID, ":")
+	vol := set.namedStore(spec.Node, storageID).describe(name)
+	dieIf(vol.actual() != nil, "volume %q exists already", spec.ID)
+	vol.size, vol.data, vol.guest = cmp.Or(Size(len(spec.Data)), spec.Size, 4*MiB), spec.Data, spec.Guest
+	if vol.content == "import" {
+		vol.diskSize = spec.Size
+	}
+	vol.store.add(vol, nil)
+}
+
+func (set *storageSet) namedVolume(node, id string) *volume {
+	storageID, name, _ := strings.Cut(id, ":")
+	vol := set.namedStore(node, storageID).describe(name).actual()
+	dieIf(vol == nil, "volume '%s' does not exist", id)
 	return vol
 }
 
-// free deletes whatever has that name by the time the storage's lock is ours.
-func (ops volumeOps) free(named *volume) {
-	st := named.store
-	ops.activate(st)
-	lock := &st.lock
-	if vol := named.actual(); vol != nil && ops.cluster.faults[FlakyFree] && !vol.freeAttempted && !ops.proc.instant {
-		vol.freeAttempted, lock = true, flock.HeldElsewhere()
-	}
-	ops.lockStorage(st, lock, func() {
-		ops.proc.sleep(ops.cluster.timings.Free)
-		vol := named.actual()
-		if vol == nil {
-			failure := st.traits.Texts.FreeOfMissing
-			dieIf(failure != "", "%s", named.fillIn(failure))
-			if st.traits.Files {
-				ops.proc.log("disk image '%s' does not exist", named.path())
-			}
-			return
-		}
-		dieIf(vol.hasLinkedClones(), "base volume '%s' is still in use by linked clones", vol.name)
-		ops.proc.actor.Free(ops.proc.describeToReferee(vol))
-		delete(st.volumes, vol.name)
-		st.lastFreed, st.freedAt = vol, time.Now()
-		if line := st.traits.Texts.Freed; line != "" {
-			ops.proc.log("%s", vol.fillIn(line))
-		}
-	})
-}
-
-// allOrNothing runs fn, and frees the volumes that it has noted if it fails.
-func (ops volumeOps) allOrNothing(fn func(made *[]*volume)) *Error {
-	var made []*volume
-	err := try(func() { fn(&made) })
-	if err != nil {
-		for _, vol := range made {
-			ops.proc.bestEffort(func() { ops.free(vol) })
+// matching lists the volumes that match, by name.
+func (st *store) matching(match func(*volume) bool) (found []*volume) {
+	for _, vol := range st.volumes {
+		if match(vol) {
+			found = append(found, vol)
 		}
 	}
-	return err
+	slices.SortFunc(found, func(a, b *volume) int { return strings.Compare(a.name, b.name) })
+	return found
 }
 
-// transfer spends the time that size bytes take, and reports progress about once a second.
-// The limit is in KiB per second.
-func (ops volumeOps) transfer(size, rate Size, limit int, report func(done Size, elapsed time.Duration)) {
-	if limit > 0 {
-		rate = min(rate, Size(min(limit, 1<<40))*KiB)
-	}
-	total := time.Duration(min(float64(size)/float64(rate)*float64(time.Second), 1<<60))
-	// At a high speed, steps shorter than a timer's precision would only slow the copy down.
-	steps := max(1, min(total/time.Second, ops.cluster.onClock(total)/(5*time.Millisecond), 10000))
-	report(0, 0)
-	for step := time.Duration(1); step <= steps; step++ {
-		ops.proc.work(total / steps)
-		report(Size(float64(size)*float64(step)/float64(steps)), total/steps*step)
-	}
-}
-
-func progress(done, size Size) string {
-	return fmt.Sprintf("transferred %s of %s (%.2f%%)", done.rounded(), size.rounded(), 100*float64(done)/float64(max(size, 1)))
-}
-
-// copyOffline copies a volume that no guest is writing to.
-func (ops volumeOps) copyOffline(from, to *volume, limit int) {
-	err := try(func() {
-		ops.transfer(to.size, ops.cluster.timings.CopyRate, limit, func(done Size, _ time.Duration) { ops.proc.log("%s", progress(done, to.size)) })
-	})
-	rate := ""
-	if limit > 0 {
-		rate = fmt.Sprintf(" -r %dK", limit)
-	}
-	dieIf(err != nil, "copy failed: command '/usr/bin/qemu-img convert -p -n%s -f %s -O %s %s zeroinit:%s' failed: %s",
-		rate, from.format, to.format, from.path(), to.path(), err)
-	to.token = from.token
-}
-
-// mirror copies a drive of a running VM.
-func (ops volumeOps) mirror(key string, from, to *volume, limit int) {
-	ops.proc.log("drive mirror is starting for drive-%s", key)
-	err := try(func() {
-		ops.transfer(to.size, ops.cluster.timings.CopyRate, limit, func(done Size, elapsed time.Duration) {
-			ops.proc.log("drive-%s: %s in %s", key, progress(done, to.size), elapsed.Truncate(time.Second))
-		})
-		ops.proc.log("all 'mirror' jobs are ready")
-		ops.proc.sleep(ops.cluster.timings.Mirror)
-	})
-	if err != nil {
-		ops.proc.log("drive-%s: Cancelling block job", key)
-		die("block job (mirror) error: %s", err)
-	}
-	ops.proc.log("drive-%s: Completed successfully.", key)
-	to.token = from.token
-}
+func (vol *volume) logicalSize() Size { return cmp.Or(vol.diskSize, vol.size) }

@@ -265,3 +265,8 @@ func (ops powerOps) overruleShutdowns(id int) {
 		}
 	}
 }
+
+func (p *proc) await(t *task) {
+	p.wait(t.ended, forever)
+	dieIf(t.Failed(), "%s", t.ExitStatus)
+}

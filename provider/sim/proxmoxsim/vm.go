@@ -164,50 +164,10 @@ func (v *vm) tidy() {
 	}
 }
 
-// owned returns the drive's volume if it is named for the VM.
-func (ops diskOps) owned(v *vm, d config.Drive) *volume {
-	if vol := ops.cluster.storages.describeOn(ops.proc.node, d.File()); vol != nil && vol.owner == v.id && !d.IsMedium() {
-		return vol
-	}
-	return nil
-}
-
 // printNIC gives a NIC a new MAC address if it has none.
 func printNIC(nic config.Settings) string {
 	mac := cmp.Or(nic["macaddr"], macPrefix+":"+strings.ReplaceAll(fmt.Sprintf("% X", identity.RandomBytes(3)), " ", ":"))
 	return config.PrintProperties(nic["model"]+"="+mac, nic, "model", "macaddr")
-}
-
-func vmIndex(*call) any {
-	var rows []object
-	for name := range strings.FieldsSeq("config cloudinit pending status unlink migrate resize move agent snapshot firewall") {
-		rows = append(rows, object{"subdir": name})
-	}
-	return rows
-}
-
-func (stats *statistics) statusRow(v *vm) object {
-	s := stats.sampleOf(v)
-	row := s.fill(object{"vmid": v.id, "cpus": s.cpus()})
-	for _, key := range []string{"lock", "tags", "template"} {
-		if v.conf.Has(key) {
-			row[key] = config.OptionValue(key, v.conf[key])
-		}
-	}
-	if v.running() {
-		row["pid"] = v.process.pid
-	}
-	return row
-}
-
-func listVMs(r *call) any {
-	rows := []object{}
-	for _, id := range sortedKeys(r.cluster.vms) {
-		if v := r.cluster.vms[id]; v.node == r.node && strings.HasSuffix(r.route.path, v.kind()) && r.can(vmPath(id), "VM.Audit") {
-			rows = append(rows, r.cluster.stats.statusRow(v))
-		}
-	}
-	return rows
 }
 
 func (v *vm) status() string {
@@ -218,6 +178,80 @@ func (v *vm) status() string {
 		return "paused"
 	}
 	return "running"
+}
+
+// withPending is the configuration as it will be after a restart.
+func (v *vm) withPending() config.Settings {
+	return v.conf.Updated(v.pending).Without(sortedKeys(v.deletes)...)
+}
+
+func memorySize(value string) Size {
+	return Size(config.ParseAs("memory", value).Number("current", 512)) * MiB
+}
+
+func (v *vm) drive(key string) config.Drive {
+	dieIf(!v.conf.Has(key), "disk '%s' does not exist", key)
+	return config.ParseDrive(key, v.conf[key])
+}
+
+func (v *vm) snapshot(name string) config.Settings {
+	dieIf(v.snapshots[name] == nil, "snapshot '%s' does not exist", name)
+	return v.snapshots[name]
+}
+
+// allVolumes lists each volume once that a VM or its snapshots refer to.
+func (v *vm) allVolumes() (found []config.Drive) {
+	all := slices.Concat(v.conf.Volumes(), v.pending.Drives())
+	for _, name := range sortedKeys(v.snapshots) {
+		all = append(all, v.snapshots[name].Volumes()...)
+	}
+	for _, d := range all {
+		if !slices.ContainsFunc(found, func(other config.Drive) bool { return other.File() == d.File() }) {
+			found = append(found, d)
+		}
+	}
+	return found
+}
+
+// devices sorts a VM's host devices into raw ones and mappings by key.
+func (v *vm) devices() (raw []string, mapped config.Settings) {
+	raw, mapped = []string{}, config.Settings{}
+	for _, key := range sortedKeys(v.conf) {
+		if mapping := config.MappingOf(key, v.conf[key]); mapping != "" {
+			mapped[key] = mapping
+		} else if config.IsRawDevice(key, v.conf[key]) || key == "ivshmem" {
+			raw = append(raw, key)
+		}
+	}
+	return raw, mapped
+}
+
+// inSnapshot reports whether a snapshot's config has a volume. The server goes by that, and does not ask the storage.
+func (v *vm) inSnapshot(volume string) bool {
+	for _, conf := range v.snapshots {
+		if conf.Attaches(volume, "") {
+			return true
+		}
+	}
+	return false
+}
+
+func vmIndex(*call) any {
+	var rows []object
+	for name := range strings.FieldsSeq("config cloudinit pending status unlink migrate resize move agent snapshot firewall") {
+		rows = append(rows, object{"subdir": name})
+	}
+	return rows
+}
+
+func listVMs(r *call) any {
+	rows := []object{}
+	for _, id := range sortedKeys(r.cluster.vms) {
+		if v := r.cluster.vms[id]; v.node == r.node && strings.HasSuffix(r.route.path, v.kind()) && r.can(vmPath(id), "VM.Audit") {
+			rows = append(rows, r.cluster.stats.statusRow(v))
+		}
+	}
+	return rows
 }
 
 func showStatus(r *call) any {
@@ -239,11 +273,6 @@ func configObject(conf config.Settings, digest string) object {
 		row[key] = config.OptionValue(key, value)
 	}
 	return row
-}
-
-// withPending is the configuration as it will be after a restart.
-func (v *vm) withPending() config.Settings {
-	return v.conf.Updated(v.pending).Without(sortedKeys(v.deletes)...)
 }
 
 func showConfig(r *call) any {

@@ -21,6 +21,36 @@ func serveHA(method func(haAPI) any) func(*call) any {
 	return func(r *call) any { return method(haAPI{r, r.cluster}) }
 }
 
+func addHARoutes() {
+	const (
+		audit, manage = "/ Sys.Audit", "/ Sys.Console"
+		update        = " delete:str digest:str<64"
+		resource      = ` comment:str<4096 failback@9.0:bool group:configid max_relocate:int[0..] max_restart:int[0..]
+			state:(started|stopped|enabled|disabled|ignored)`
+		group = " comment:str<4096 nofailback:bool restricted:bool"
+		rule  = " !type:(node-affinity|resource-affinity) affinity:(positive|negative) comment:str<4096 disable:bool nodes:ha-nodes strict:bool"
+	)
+	open("GET /cluster/ha/status/current", audit, "", serveHA(haAPI.showStatus))
+	open("GET /cluster/ha/resources", audit, "type:(ct|vm)", serveHA(haAPI.listResources))
+	open("GET /cluster/ha/resources/{sid}", audit, "", serveHA(haAPI.showResource))
+	protected("POST /cluster/ha/resources", manage, "!sid:str type:(ct|vm)"+resource, serveHA(haAPI.createResource))
+	protected("PUT /cluster/ha/resources/{sid}", manage, resource+update, serveHA(haAPI.updateResource))
+	protected("DELETE /cluster/ha/resources/{sid}", manage, "purge@9.1:bool", serveHA(haAPI.deleteResource))
+	protected("POST /cluster/ha/resources/{sid}/migrate", manage, "!node:node", serveHA(haAPI.moveResource))
+	protected("POST /cluster/ha/resources/{sid}/relocate", manage, "!node:node", serveHA(haAPI.moveResource))
+	for kind, params := range map[string][2]string{
+		"group": {"!group:configid !nodes:ha-nodes type:(group)" + group, "nodes:ha-nodes" + group},
+		"rule":  {"!rule:configid !resources:str" + rule, "resources:str" + rule},
+	} {
+		list, one := "/cluster/ha/"+kind+"s", "/cluster/ha/"+kind+"s/{"+kind+"}"
+		open("GET "+list, audit, "type:str resource:str", serveHA(haAPI.listSections))
+		open("GET "+one, audit, "", serveHA(haAPI.showSection))
+		protected("POST "+list, manage, params[0], serveHA(haAPI.createSection))
+		protected("PUT "+one, manage, params[1]+update, serveHA(haAPI.updateSection))
+		protected("DELETE "+one, manage, "", serveHA(haAPI.deleteSection))
+	}
+}
+
 var haNumbers = []string{"max_restart", "max_relocate", "failback", "nofailback", "restricted", "strict", "disable"}
 
 func (h *haManager) digest() string {

@@ -19,33 +19,6 @@ type migrationOps struct {
 
 func (p *proc) migration() migrationOps { return migrationOps{p, p.cluster} }
 
-// allVolumes lists each volume once that a VM or its snapshots refer to.
-func (v *vm) allVolumes() (found []config.Drive) {
-	all := slices.Concat(v.conf.Volumes(), v.pending.Drives())
-	for _, name := range sortedKeys(v.snapshots) {
-		all = append(all, v.snapshots[name].Volumes()...)
-	}
-	for _, d := range all {
-		if !slices.ContainsFunc(found, func(other config.Drive) bool { return other.File() == d.File() }) {
-			found = append(found, d)
-		}
-	}
-	return found
-}
-
-// devices sorts a VM's host devices into raw ones and mappings by key.
-func (v *vm) devices() (raw []string, mapped config.Settings) {
-	raw, mapped = []string{}, config.Settings{}
-	for _, key := range sortedKeys(v.conf) {
-		if mapping := config.MappingOf(key, v.conf[key]); mapping != "" {
-			mapped[key] = mapping
-		} else if config.IsRawDevice(key, v.conf[key]) || key == "ivshmem" {
-			raw = append(raw, key)
-		}
-	}
-	return raw, mapped
-}
-
 // missingOn lists what a node lacks of a VM's storages and mapped devices.
 func (c *Cluster) missingOn(v *vm, n *node) (storages, devices []string) {
 	for _, d := range v.allVolumes() {
@@ -295,21 +268,4 @@ func (ops migrationOps) copyVolume(v *vm, d config.Drive, to *store, args config
 		ops.proc.volumes().copyOffline(source, vol, args.Number("bwlimit", 0))
 	}
 	return vol
-}
-
-func sortedValues[K cmp.Ordered, V any](m map[K]V) (values []V) {
-	for _, key := range sortedKeys(m) {
-		values = append(values, m[key])
-	}
-	return values
-}
-
-// inSnapshot reports whether a snapshot's config has a volume. The server goes by that, and does not ask the storage.
-func (v *vm) inSnapshot(volume string) bool {
-	for _, conf := range v.snapshots {
-		if conf.Attaches(volume, "") {
-			return true
-		}
-	}
-	return false
 }

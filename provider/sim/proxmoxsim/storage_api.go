@@ -21,6 +21,25 @@ func serveStorage(method func(storageAPI) any) func(*call) any {
 	return func(r *call) any { return method(storageAPI{r, r.cluster}) }
 }
 
+func addStorageRoutes() {
+	const (
+		audit    = "/storage/{storage} Datastore.Audit Datastore.AllocateSpace"
+		template = "/storage/{storage} Datastore.AllocateTemplate"
+		file     = "!content:(iso|vztmpl|import) !filename:str<255 checksum:str checksum-algorithm:(md5|sha1|sha224|sha256|sha384|sha512)"
+	)
+	open("GET /storage", "", "type:str", serveStorage(storageAPI.listConfigs))
+	open("GET /storage/{storage}", "/storage/{storage} Datastore.Allocate", "", serveStorage(storageAPI.showConfig))
+	protected("GET NODE/storage", "", "content:str enabled:bool format:bool storage:storage target:node", serveStorage(storageAPI.listOnNode))
+	protected("GET STORE/status", audit, "", serveStorage(storageAPI.showStatus))
+	protected("GET STORE/content", audit, "content:str vmid:vmid", serveStorage(storageAPI.listContent))
+	protected("POST STORE/content", "/storage/{storage} Datastore.AllocateSpace", "!filename:str !size:kibibytes !vmid:vmid format:(raw|qcow2|subvol|vmdk)", serveStorage(storageAPI.allocateContent))
+	protected("GET STORE/content/{volume}", "", "", serveStorage(storageAPI.showContent))
+	protected("DELETE STORE/content/{volume}", "", "delay:int[1..30]", serveStorage(storageAPI.deleteContent))
+	open("POST STORE/upload", template, file, serveStorage(storageAPI.upload))
+	protected("POST STORE/download-url", template, file+" !url:url compression:(gz|lzo|zst|bz2) verify-certificates:bool", serveStorage(storageAPI.download))
+	open("GET NODE/query-url-metadata", "", "!url:url verify-certificates:bool", serveStorage(storageAPI.queryURL))
+}
+
 func (s *storage) configRow() object {
 	row := object{"storage": s.Name, "type": s.Type, "content": strings.Join(s.Content, ","), "digest": config.DigestOf(s.StorageSpec)}
 	if s.Shared {
@@ -123,17 +142,6 @@ func (p *proc) needVolume(vol *volume) {
 	}
 }
 
-// matching lists the volumes that match, by name.
-func (st *store) matching(match func(*volume) bool) (found []*volume) {
-	for _, vol := range st.volumes {
-		if match(vol) {
-			found = append(found, vol)
-		}
-	}
-	slices.SortFunc(found, func(a, b *volume) int { return strings.Compare(a.name, b.name) })
-	return found
-}
-
 func (api storageAPI) listContent() any {
 	st := api.cluster.storages.storeOn(api.call.node, api.call.args["storage"])
 	api.call.volumes().activate(st)
@@ -199,8 +207,6 @@ func (api storageAPI) showContent() any {
 	format := strings.Replace(named.format, "iso", "raw", 1)
 	return object{"path": named.path(), "format": format, "size": vol.logicalSize(), "used": vol.size}
 }
-
-func (vol *volume) logicalSize() Size { return cmp.Or(vol.diskSize, vol.size) }
 
 func (api storageAPI) deleteContent() any {
 	named := api.namedVolume()

@@ -10,11 +10,6 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
-func (v *vm) snapshot(name string) config.Settings {
-	dieIf(v.snapshots[name] == nil, "snapshot '%s' does not exist", name)
-	return v.snapshots[name]
-}
-
 // disksOf lists the volumes behind a configuration's disks, with nil for a host device.
 func (ops diskOps) disksOf(conf config.Settings) (disks []*volume) {
 	for _, d := range conf.Drives() {

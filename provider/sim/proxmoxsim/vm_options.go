@@ -2,7 +2,6 @@ package proxmoxsim
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"golang.org/x/crypto/ssh"
@@ -157,66 +156,4 @@ func (p *proc) needDrive(v *vm, d config.Drive) {
 	} else {
 		p.need(vmPath(v.id), "VM.Config.Disk")
 	}
-}
-
-// realize allocates, imports or finds the volume that a drive asks for, and returns the string to store.
-func (ops diskOps) realize(v *vm, d config.Drive, request config.Settings, limit int, made *[]*volume) string {
-	if d.IsCloudInit() {
-		for _, other := range slices.Concat(v.conf.Drives(), v.pending.Drives(), request.Drives()) {
-			dieIf(other.Key != d.Key && other.IsCloudInit(), "%s - cloud-init drive is already attached at '%s'", d.Key, other.Key)
-		}
-	}
-	storageID, name, _ := strings.Cut(d.File(), ":")
-	switch {
-	case name == "cloudinit":
-		st := ops.cluster.storages.storeOn(ops.proc.node, storageID)
-		format := cmp.Or(d.Settings["format"], st.formatFor("qcow2"))
-		vol := ops.proc.volumes().allocate(st, v.id, st.imageName(v.id, "cloudinit", format), format, 4*MiB)
-		*made = append(*made, vol)
-		d = config.Drive{Key: d.Key, Settings: onVolume(d, vol).Updated(config.Settings{"media": "cdrom", "delete": "size"})}
-	case d.Has("import-from"):
-		d = onVolume(d, ops.importDisk(v, d, ops.cluster.storages.storeOn(ops.proc.node, storageID), limit, made))
-	case config.NewDisk.MatchString(d.File()) && !d.IsCDROM():
-		vol := ops.proc.volumes().allocate(ops.cluster.storages.storeOn(ops.proc.node, storageID), v.id, "", cmp.Or(d.Settings["format"], "raw"), newDiskSize(d, name))
-		*made = append(*made, vol)
-		d = onVolume(d, vol)
-	default:
-		if vol := ops.proc.volumes().existing(d.File()); vol != nil {
-			dieIf(vol.size == 0, "volume %s does not exist", d.File())
-			d.Settings["size"] = vol.size.String()
-		}
-		return d.String()
-	}
-	ops.proc.log("%s: successfully created disk '%s'", d.Key, d)
-	return d.String()
-}
-
-func newDiskSize(d config.Drive, gibibytes string) Size {
-	switch {
-	case d.Key == "tpmstate0":
-		return 4 * MiB
-	case d.Settings["efitype"] == "4m":
-		return 528 * KiB
-	case d.Key == "efidisk0":
-		return 128 * KiB
-	}
-	return parseSize(gibibytes + "G")
-}
-
-func (ops diskOps) importDisk(v *vm, d config.Drive, st *store, limit int, made *[]*volume) (vol *volume) {
-	named := ops.cluster.storages.describeOn(ops.proc.node, d.Settings["import-from"])
-	ops.proc.volumes().activate(named.store)
-	source := named.actual()
-	dieIf(source == nil, "failed to stat '%s'", named.path())
-	err := try(func() {
-		ops.proc.log("create full clone of drive (%s)", source.id())
-		vol = ops.proc.volumes().allocate(st, v.id, "", st.formatFor(cmp.Or(d.Settings["format"], source.format)), source.logicalSize())
-		*made = append(*made, vol)
-		ops.proc.volumes().copyOffline(source, vol, limit)
-	})
-	dieIf(err != nil, "cannot import from '%s' - %s", source.id(), err)
-	if source.guest != nil {
-		v.guest = *source.guest
-	}
-	return vol
 }

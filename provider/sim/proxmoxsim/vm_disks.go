@@ -17,11 +17,6 @@ type diskOps struct {
 
 func (p *proc) disks() diskOps { return diskOps{p, p.cluster} }
 
-func (v *vm) drive(key string) config.Drive {
-	dieIf(!v.conf.Has(key), "disk '%s' does not exist", key)
-	return config.ParseDrive(key, v.conf[key])
-}
-
 func resize(r *call) any {
 	r.rootOnly("skiplock")
 	return r.forkLocked("resize", r.vmid, func(p *proc) {
@@ -194,4 +189,94 @@ func (r *call) checkReassign(targetID int, key string) (source, target *vm, d co
 		dieIf(err != nil, "failed to parse source disk for target disk format - %v", err)
 	}
 	return source, target, d
+}
+
+// owned returns the drive's volume if it is named for the VM.
+func (ops diskOps) owned(v *vm, d config.Drive) *volume {
+	if vol := ops.cluster.storages.describeOn(ops.proc.node, d.File()); vol != nil && vol.owner == v.id && !d.IsMedium() {
+		return vol
+	}
+	return nil
+}
+
+// setAside lists a drive that has left its slot as unused. The cloud-init drive is freed instead,
+// and a failure to do so is swallowed.
+func (ops diskOps) setAside(v *vm, d config.Drive) {
+	if d.IsCloudInit() {
+		ops.proc.bestEffort(func() { ops.proc.volumes().free(ops.cluster.storages.describeOn(ops.proc.node, d.File())) })
+		v.seeded = nil
+	} else if !d.IsCDROM() && ops.owned(v, d) != nil {
+		v.addUnused(d.File())
+	}
+}
+
+// deallocate frees a drive's volume, unless it belongs to another VMID.
+func (ops diskOps) deallocate(v *vm, d config.Drive) {
+	if vol := ops.owned(v, d); vol != nil {
+		ops.proc.need(vol.store.aclPath(), "Datastore.AllocateSpace")
+		dieIf(v.usesElsewhere(d), "unable to delete '%s' - volume is still in use (snapshot?)", d.File())
+		ops.proc.volumes().free(vol)
+	}
+}
+
+// realize allocates, imports or finds the volume that a drive asks for, and returns the string to store.
+func (ops diskOps) realize(v *vm, d config.Drive, request config.Settings, limit int, made *[]*volume) string {
+	if d.IsCloudInit() {
+		for _, other := range slices.Concat(v.conf.Drives(), v.pending.Drives(), request.Drives()) {
+			dieIf(other.Key != d.Key && other.IsCloudInit(), "%s - cloud-init drive is already attached at '%s'", d.Key, other.Key)
+		}
+	}
+	storageID, name, _ := strings.Cut(d.File(), ":")
+	switch {
+	case name == "cloudinit":
+		st := ops.cluster.storages.storeOn(ops.proc.node, storageID)
+		format := cmp.Or(d.Settings["format"], st.formatFor("qcow2"))
+		vol := ops.proc.volumes().allocate(st, v.id, st.imageName(v.id, "cloudinit", format), format, 4*MiB)
+		*made = append(*made, vol)
+		d = config.Drive{Key: d.Key, Settings: onVolume(d, vol).Updated(config.Settings{"media": "cdrom", "delete": "size"})}
+	case d.Has("import-from"):
+		d = onVolume(d, ops.importDisk(v, d, ops.cluster.storages.storeOn(ops.proc.node, storageID), limit, made))
+	case config.NewDisk.MatchString(d.File()) && !d.IsCDROM():
+		vol := ops.proc.volumes().allocate(ops.cluster.storages.storeOn(ops.proc.node, storageID), v.id, "", cmp.Or(d.Settings["format"], "raw"), newDiskSize(d, name))
+		*made = append(*made, vol)
+		d = onVolume(d, vol)
+	default:
+		if vol := ops.proc.volumes().existing(d.File()); vol != nil {
+			dieIf(vol.size == 0, "volume %s does not exist", d.File())
+			d.Settings["size"] = vol.size.String()
+		}
+		return d.String()
+	}
+	ops.proc.log("%s: successfully created disk '%s'", d.Key, d)
+	return d.String()
+}
+
+func newDiskSize(d config.Drive, gibibytes string) Size {
+	switch {
+	case d.Key == "tpmstate0":
+		return 4 * MiB
+	case d.Settings["efitype"] == "4m":
+		return 528 * KiB
+	case d.Key == "efidisk0":
+		return 128 * KiB
+	}
+	return parseSize(gibibytes + "G")
+}
+
+func (ops diskOps) importDisk(v *vm, d config.Drive, st *store, limit int, made *[]*volume) (vol *volume) {
+	named := ops.cluster.storages.describeOn(ops.proc.node, d.Settings["import-from"])
+	ops.proc.volumes().activate(named.store)
+	source := named.actual()
+	dieIf(source == nil, "failed to stat '%s'", named.path())
+	err := try(func() {
+		ops.proc.log("create full clone of drive (%s)", source.id())
+		vol = ops.proc.volumes().allocate(st, v.id, "", st.formatFor(cmp.Or(d.Settings["format"], source.format)), source.logicalSize())
+		*made = append(*made, vol)
+		ops.proc.volumes().copyOffline(source, vol, limit)
+	})
+	dieIf(err != nil, "cannot import from '%s' - %s", source.id(), err)
+	if source.guest != nil {
+		v.guest = *source.guest
+	}
+	return vol
 }

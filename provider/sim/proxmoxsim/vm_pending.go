@@ -24,26 +24,6 @@ func (v *vm) dropSettled() {
 	maps.DeleteFunc(v.deletes, func(key string, _ bool) bool { return !v.conf.Has(key) })
 }
 
-// setAside lists a drive that has left its slot as unused. The cloud-init drive is freed instead,
-// and a failure to do so is swallowed.
-func (ops diskOps) setAside(v *vm, d config.Drive) {
-	if d.IsCloudInit() {
-		ops.proc.bestEffort(func() { ops.proc.volumes().free(ops.cluster.storages.describeOn(ops.proc.node, d.File())) })
-		v.seeded = nil
-	} else if !d.IsCDROM() && ops.owned(v, d) != nil {
-		v.addUnused(d.File())
-	}
-}
-
-// deallocate frees a drive's volume, unless it belongs to another VMID.
-func (ops diskOps) deallocate(v *vm, d config.Drive) {
-	if vol := ops.owned(v, d); vol != nil {
-		ops.proc.need(vol.store.aclPath(), "Datastore.AllocateSpace")
-		dieIf(v.usesElsewhere(d), "unable to delete '%s' - volume is still in use (snapshot?)", d.File())
-		ops.proc.volumes().free(vol)
-	}
-}
-
 func (ops pendingOps) commitDelete(v *vm, key string) {
 	if config.IsDrive(key) && v.deletes[key] {
 		ops.proc.need(vmPath(v.id), "VM.Config.Disk")
