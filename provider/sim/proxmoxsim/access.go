@@ -78,10 +78,10 @@ type ticket struct {
 
 func (ac *accessControl) newACL(grants []Grant) map[string]map[string]bool {
 	acl := map[string]map[string]bool{}
-	known := slices.Concat(roles.PrivilegesOf(800), roles.PrivilegesOf(900))
+	known := slices.Concat(roles.Privileges(800), roles.Privileges(900))
 	for _, grant := range grants {
-		pattern, isRole := roles.Roles[cmp.Or(grant.Role, "NoAccess")]
-		dieIf(!isRole, "unknown role %q: use one of %s", grant.Role, choices(roles.Roles))
+		pattern, isRole := roles.Patterns[cmp.Or(grant.Role, "NoAccess")]
+		dieIf(!isRole, "unknown role %q: use one of %s", grant.Role, choices(roles.Patterns))
 		dieIf(!strings.HasPrefix(grant.Path, "/"), "the path of a grant starts with a slash, unlike %q", grant.Path)
 		for _, name := range slices.Concat(grant.Privileges, grant.Except) {
 			dieIf(!slices.Contains(known, name), "unknown privilege %q", name)
@@ -90,7 +90,7 @@ func (ac *accessControl) newACL(grants []Grant) map[string]map[string]bool {
 		if acl[path] == nil {
 			acl[path] = map[string]bool{}
 		}
-		for _, name := range roles.PrivilegesOf(ac.cluster.version) {
+		for _, name := range roles.Privileges(ac.cluster.version) {
 			if (inRole.MatchString(name) || slices.Contains(grant.Privileges, name)) && !slices.Contains(grant.Except, name) {
 				acl[path][name] = true
 			}
@@ -256,7 +256,7 @@ func showPermissions(r *call) any {
 			maps.Copy(paths, pool.members)
 		}
 	}
-	result, all := object{}, roles.PrivilegesOf(r.cluster.version)
+	result, all := object{}, roles.Privileges(r.cluster.version)
 	for path := range paths {
 		held := object{}
 		for _, name := range all {

@@ -40,6 +40,15 @@ type Options struct {
 	Spec *Spec
 }
 
+// How the code is laid out:
+//
+//   - A request goes through http.go, dispatch.go and a route's handler, as a [call].
+//   - Whatever takes time runs as a [proc]: a call, a task or a daemon. It works on volumes through
+//     [volumeOps], and on VMs through [diskOps], [pendingOps], [powerOps] and [migrationOps].
+//   - The cluster's state is held by subject: [accessControl], [storageSet], [haManager] and so on.
+//   - Storages are in storage*.go, and what differs between their types is in internal/storagetype.
+//   - QEMU VMs are in vm*.go, and the syntax of their options is in internal/config.
+
 // Cluster is a simulated Proxmox VE cluster, and the [http.Handler] of its API.
 type Cluster struct {
 	version  config.Release

@@ -137,14 +137,14 @@ func (h *haManager) wake() {
 
 // decide is the manager's turn. It reports whether the resource needs more turns.
 func (h *haManager) decide(v *vm, res *haResource) bool {
-	// Any change of state makes the manager forget a command, so only a resource at rest gets to obey one.
+	// The manager drops pending commands at every change of state, so they work only while the state is steady.
 	if res.status != "stopped" && (res.status != "started" || res.wanted() != "started") {
 		res.stopAsked, res.moveAsked = false, nil
 	}
 	if res.task != nil && res.task.running() {
 		return true
 	} else if res.task != nil {
-		res.settle()
+		res.noteTaskResult()
 	}
 	if res.stopAsked {
 		res.stopAsked, res.conf["state"] = false, "stopped"
@@ -158,12 +158,7 @@ func (h *haManager) decide(v *vm, res *haResource) bool {
 	case v.node.down:
 		return h.recoverResource(v, res)
 	}
-	if res.target == v.node || (res.target != nil && res.target.down) {
-		res.target = nil
-	}
-	if best := h.preferredNodes(v, res); res.target == nil && res.status == "started" && h.failsBack(res) && len(best) > 0 && !slices.Contains(best, v.node) {
-		res.target = best[0]
-	}
+	h.updateTarget(v, res)
 	switch {
 	case res.target != nil:
 		res.status = "migrate"
@@ -179,7 +174,20 @@ func (h *haManager) decide(v *vm, res *haResource) bool {
 	return true
 }
 
-func (res *haResource) settle() {
+// updateTarget drops a target that is reached or down, and sends a started VM back to a preferred node.
+func (h *haManager) updateTarget(v *vm, res *haResource) {
+	if res.target == v.node || (res.target != nil && res.target.down) {
+		res.target = nil
+	}
+	if res.target != nil || res.status != "started" || !h.failsBack(res) {
+		return
+	}
+	if best := h.preferredNodes(v, res); len(best) > 0 && !slices.Contains(best, v.node) {
+		res.target = best[0]
+	}
+}
+
+func (res *haResource) noteTaskResult() {
 	switch t := res.task; {
 	case t.Type == "qmigrate":
 		res.target = nil

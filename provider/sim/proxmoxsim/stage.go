@@ -46,7 +46,7 @@ func (c *Cluster) call(user string, wait bool, method, path string, params confi
 		if t, isTask := result.(*task); isTask && wait {
 			p.await(t)
 		} else if isTask {
-			// Give the task the head start that the reply's way to a client would.
+			// Let the task run for as long as a reply would take to reach a client.
 			p.sleep(p.cluster.timings.Request)
 		}
 	})

@@ -20,7 +20,7 @@ type statistics struct {
 	lastSample time.Duration
 }
 
-// sample is what the statistics daemon last saw of a VMID, which may since have changed hands.
+// sample is what the statistics daemon last saw of a VMID, which may since have gone to another VM.
 // It is taken for every VM in every round, so its values are parsed only when they are shown.
 type sample struct {
 	at                                     time.Duration

@@ -39,7 +39,7 @@ type store struct {
 	lock    flock.Lock
 	state   StorageState
 	changed chan struct{}
-	// lastFreed is the volume that went at freedAt.
+	// lastFreed is the volume that was freed last, at freedAt.
 	lastFreed *volume
 	freedAt   time.Time
 }

@@ -145,7 +145,7 @@ func (p *proc) needVolume(vol *volume) {
 func (api storageAPI) listContent() any {
 	st := api.cluster.storages.storeOn(api.call.node, api.call.args["storage"])
 	api.call.volumes().activate(st)
-	// A file storage probes each image that it has found, and fails on one that went during the request.
+	// A file storage probes each image that it has found, and fails on one that was freed during the request.
 	if gone := st.lastFreed; gone != nil && st.traits.Files && gone.content == "images" && api.cluster.since(st.freedAt) < api.cluster.timings.Request {
 		dieIf(cmp.Or(api.call.vmid, gone.owner) == gone.owner && cmp.Or(api.call.args["content"], "images") == "images",
 			"qemu-img: Could not open '%[1]s': Could not open '%[1]s': No such file or directory", gone.path())

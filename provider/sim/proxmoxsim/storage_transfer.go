@@ -236,7 +236,7 @@ func (api storageAPI) download() any {
 	})
 }
 
-// checksums never lack an algorithm, so that a stranger's file does not match by default.
+// checksums has a digest for every algorithm, made up where need be, because a missing one would match anything.
 func (vol *volume) checksums() config.Settings {
 	sums := config.Settings{}
 	for name, newHash := range hashes {

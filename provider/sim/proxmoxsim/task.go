@@ -148,7 +148,7 @@ func (p *proc) abort(t *task) {
 	t.signal(true)
 }
 
-// ownsTask holds for a user and the tasks of its tokens, but not the reverse.
+// ownsTask reports whether the caller started the task. A user also owns the tasks of its tokens.
 func (p *proc) ownsTask(t *task) bool {
 	owner, _, _ := strings.Cut(t.User, "!")
 	return p.user == t.User || p.user == owner

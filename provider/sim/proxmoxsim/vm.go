@@ -74,7 +74,7 @@ func (p *proc) claim(id int, conf config.Settings) *vm {
 	return p.cluster.vms[id]
 }
 
-// local returns the VM if this node has it. One on another node is as good as missing.
+// local returns the VM if this node has it. One on another node counts as missing.
 func (p *proc) local(id int) *vm {
 	if v := p.cluster.vms[id]; v != nil && v.node == p.node && !v.container {
 		return v

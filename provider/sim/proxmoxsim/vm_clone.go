@@ -98,7 +98,7 @@ func (c *cloning) run(p *proc) {
 	c.joinPool(v.id)
 }
 
-// inherited is the new configuration, and apart from it the drives that are yet to be copied.
+// inherited returns the clone's configuration without the drives that must be copied, and those drives.
 func (c *cloning) inherited() (conf config.Settings, drives []config.Drive) {
 	conf = c.conf.Without(append(c.conf.KeysOf("unused"), "template", "parent", "snaptime", "vmstate")...)
 	for _, key := range sortedKeys(conf) {

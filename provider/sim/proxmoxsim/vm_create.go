@@ -66,7 +66,7 @@ func (p *proc) newConfig(v *vm, values config.Settings, limit int, made *[]*volu
 		"meta": fmt.Sprintf("creation-qemu=%s.0,ctime=%d", p.cluster.version.QEMUVersion(), time.Now().Unix()),
 	}
 	for _, d := range values.Drives() {
-		values[d.Key] = p.disks().realize(v, d, values, limit, made)
+		values[d.Key] = p.disks().provide(v, d, values, limit, made)
 	}
 	p.work(p.cluster.timings.Create)
 	if values.Has("tags") && p.cluster.version >= 902 {

@@ -43,7 +43,7 @@ func resize(r *call) any {
 	})
 }
 
-// copyDrive makes a full copy for a clone or a move. That of a cloud-init drive is blank.
+// copyDrive makes a full copy for a clone or a move. The copy of a cloud-init drive is blank.
 func (ops diskOps) copyDrive(v *vm, d config.Drive, owner int, to *store, args config.Settings, made *[]*volume) *volume {
 	ops.proc.log("create full clone of drive %s (%s)", d.Key, d.File())
 	format := to.formatFor(cmp.Or(args["format"], ops.cluster.storages.describeOn(ops.proc.node, d.File()).format))
@@ -219,8 +219,8 @@ func (ops diskOps) deallocate(v *vm, d config.Drive) {
 	}
 }
 
-// realize allocates, imports or finds the volume that a drive asks for, and returns the string to store.
-func (ops diskOps) realize(v *vm, d config.Drive, request config.Settings, limit int, made *[]*volume) string {
+// provide allocates, imports or finds the volume that a drive asks for, and returns the string to store.
+func (ops diskOps) provide(v *vm, d config.Drive, request config.Settings, limit int, made *[]*volume) string {
 	if d.IsCloudInit() {
 		for _, other := range slices.Concat(v.conf.Drives(), v.pending.Drives(), request.Drives()) {
 			dieIf(other.Key != d.Key && other.IsCloudInit(), "%s - cloud-init drive is already attached at '%s'", d.Key, other.Key)

@@ -203,7 +203,7 @@ func agentExecStatus(r *call) any {
 	if run.wait && status == "running" {
 		return object{"exited": 0}
 	}
-	// The agent tells of an exit only once.
+	// The agent reports an exit only once.
 	delete(v.process.commands, pid)
 	output := "status: " + status + "\n"
 	if run.json {

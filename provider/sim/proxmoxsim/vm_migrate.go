@@ -159,7 +159,7 @@ func (ops migrationOps) check(v *vm, target *node, args config.Settings) {
 	dieIf(v.running() && strings.Contains(v.conf["vga"], "clipboard=vnc"), "VMs with 'clipboard' set to 'vnc' are not live migratable!")
 	blocked := false
 	for _, d := range v.allVolumes() {
-		if cause := ops.pinsToNode(v, d, args); cause != "" {
+		if cause := ops.obstacle(v, d, args); cause != "" {
 			ops.note("can't migrate local disk '%s': %s", d.File(), cause)
 			blocked = true
 		}
@@ -172,8 +172,8 @@ func (ops migrationOps) check(v *vm, target *node, args config.Settings) {
 	}
 }
 
-// pinsToNode says why a volume cannot go along, or nothing.
-func (ops migrationOps) pinsToNode(v *vm, d config.Drive, args config.Settings) string {
+// obstacle says why a volume cannot be migrated. It is empty if it can.
+func (ops migrationOps) obstacle(v *vm, d config.Drive, args config.Settings) string {
 	vol := ops.cluster.storages.describeOn(ops.proc.node, d.File())
 	switch {
 	case d.File() == "none" || (vol == nil && d.Settings.On("shared")) || (vol != nil && vol.store.Shared):

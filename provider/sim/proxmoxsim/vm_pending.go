@@ -18,8 +18,8 @@ type pendingOps struct {
 
 func (p *proc) pending() pendingOps { return pendingOps{p, p.cluster} }
 
-// dropSettled forgets pending changes that would change nothing.
-func (v *vm) dropSettled() {
+// dropNoOps forgets pending changes that would change nothing.
+func (v *vm) dropNoOps() {
 	maps.DeleteFunc(v.pending, func(key, value string) bool { return v.conf[key] == value })
 	maps.DeleteFunc(v.deletes, func(key string, _ bool) bool { return !v.conf.Has(key) })
 }
@@ -53,7 +53,7 @@ func (ops pendingOps) apply(v *vm) map[string]string {
 	for _, key := range sortedKeys(v.deletes) {
 		attempt(key, func() { ops.commitDelete(v, key) })
 	}
-	v.dropSettled()
+	v.dropNoOps()
 	_, reseed := v.pending.CloudInitDrive()
 	for _, key := range sortedKeys(v.pending) {
 		attempt(key, func() {
@@ -77,7 +77,7 @@ func (v *vm) hotplugs(feature string) bool {
 	return slices.Contains(config.SplitList(features), feature)
 }
 
-// hotplug offers a running VM the modified keys, and no older pending ones.
+// hotplug tries to apply the modified keys to a running VM. Older pending changes are not tried again.
 func (ops pendingOps) hotplug(v *vm, modified map[string]bool) map[string]string {
 	problems := map[string]string{}
 	attempt := func(key string, fn func()) {
@@ -113,7 +113,7 @@ func (ops pendingOps) hotplug(v *vm, modified map[string]bool) map[string]string
 	return problems
 }
 
-// changeLive reports whether the running VM took a new value, of which none means a removal.
+// changeLive reports whether the running VM accepted a new value. An empty value removes the key.
 func (ops pendingOps) changeLive(v *vm, key, value string) bool {
 	old := v.conf[key]
 	switch {

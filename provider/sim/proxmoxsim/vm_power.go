@@ -14,7 +14,7 @@ const slowRestart = 4600 * time.Millisecond
 // process is a running QEMU.
 type process struct {
 	pid int
-	// booted is when the guest last began to boot; a migration or a reset parts it from started.
+	// started is when QEMU started, and booted when the guest last began to boot, which a reset changes.
 	started, booted time.Time
 	paused          bool
 	poweringOff     bool

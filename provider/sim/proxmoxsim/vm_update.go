@@ -18,7 +18,7 @@ type update struct {
 	values           config.Settings
 	deletes, reverts []string
 	force            bool
-	// modified holds the keys that a running VM will be offered.
+	// modified holds the keys to try to hotplug.
 	modified map[string]bool
 	order    []string
 }
@@ -118,7 +118,7 @@ func (u *update) apply(p *proc, v *vm) {
 			v.tidy()
 		}
 	}
-	v.dropSettled()
+	v.dropNoOps()
 	if v.running() {
 		badParams(p.pending().hotplug(v, u.modified))
 	} else {
@@ -193,13 +193,18 @@ func (u *update) set(p *proc, v *vm, key, value string) {
 			v.pending["machine"] = machine
 		}
 	case key == "boot" && len(config.BootOrder(value)) > 0:
-		for _, device := range config.BootOrder(value) {
-			exists := v.conf.Has(device) || v.pending.Has(device) || u.values.Has(device)
-			dieIf(!exists || slices.Contains(u.deletes, device), "invalid bootorder: device '%s' does not exist'", device)
-		}
+		u.checkBootOrder(v, config.BootOrder(value))
 		value = config.PrintBootOrder(config.BootOrder(value))
 	}
 	putOption(v.pending, key, value)
+}
+
+// checkBootOrder fails on a device that will not exist after the update.
+func (u *update) checkBootOrder(v *vm, order []string) {
+	for _, device := range order {
+		exists := v.conf.Has(device) || v.pending.Has(device) || u.values.Has(device)
+		dieIf(!exists || slices.Contains(u.deletes, device), "invalid bootorder: device '%s' does not exist'", device)
+	}
 }
 
 func (u *update) setDrive(p *proc, v *vm, d config.Drive) (value string) {
@@ -213,7 +218,7 @@ func (u *update) setDrive(p *proc, v *vm, d config.Drive) (value string) {
 	if v.pending.Has(d.Key) {
 		p.disks().setAside(v, config.ParseDrive(d.Key, v.pending[d.Key]))
 	}
-	if err := p.volumes().allOrNothing(func(made *[]*volume) { value = p.disks().realize(v, d, nil, 0, made) }); err != nil {
+	if err := p.volumes().allOrNothing(func(made *[]*volume) { value = p.disks().provide(v, d, nil, 0, made) }); err != nil {
 		panic(err)
 	}
 	if len(u.order) > 0 && d.IsMedium() && !slices.Contains(u.order, d.Key) {

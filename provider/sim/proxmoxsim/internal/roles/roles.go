@@ -14,8 +14,8 @@ const commonPrivileges = `Datastore.Allocate Datastore.AllocateSpace Datastore.A
 	VM.Config.HWType VM.Config.Memory VM.Config.Network VM.Config.Options VM.Console VM.Migrate VM.PowerMgmt VM.Snapshot
 	VM.Snapshot.Rollback`
 
-// Roles select their privileges by pattern, since the privileges differ between releases.
-var Roles = map[string]string{
+// Patterns holds, by role, a regular expression for its privileges, since the privileges differ between releases.
+var Patterns = map[string]string{
 	"Administrator": `.*`, "NoAccess": ``, "PVEAuditor": `.*\.Audit`,
 	"PVEVMAdmin": `VM\..*`, "PVETemplateUser": `VM\.(Audit|Clone)`,
 	"PVEVMUser":         `VM\.(Audit|Backup|Config\.(CDROM|Cloudinit)|Console|PowerMgmt|GuestAgent\.(Audit|File.*))`,
@@ -24,7 +24,8 @@ var Roles = map[string]string{
 	"PVEMappingAdmin": `Mapping\..*`, "PVEMappingUser": `Mapping\.(Audit|Use)`, "PVESysAdmin": `Sys\.(Audit|Console|Syslog)`,
 }
 
-func PrivilegesOf(version config.Release) []string {
+// Privileges lists every privilege that a release has.
+func Privileges(version config.Release) []string {
 	if version < 900 {
 		return strings.Fields(commonPrivileges + " VM.Monitor")
 	}
