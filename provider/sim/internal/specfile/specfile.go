@@ -112,13 +112,11 @@ func tidy(node *yaml.Node, t reflect.Type) error {
 		if node.Kind == yaml.MappingNode && i%2 == 0 {
 			continue
 		}
-		var inner reflect.Type
-		var err error
-		if t.Kind() != reflect.Struct {
-			inner = t.Elem()
-		} else if key := node.Content[i-1]; key.Tag == "!!merge" {
+		if t.Kind() == reflect.Struct && node.Content[i-1].Tag == "!!merge" {
 			continue
-		} else if inner, err = fieldType(key, t); err != nil {
+		}
+		inner, err := typeAt(node, i, t)
+		if err != nil {
 			return err
 		}
 		if err := tidy(node.Content[i], inner); err != nil {
@@ -126,6 +124,14 @@ func tidy(node *yaml.Node, t reflect.Type) error {
 		}
 	}
 	return nil
+}
+
+// typeAt is the type of the value at index i of a node that is decoded into a t.
+func typeAt(node *yaml.Node, i int, t reflect.Type) (reflect.Type, error) {
+	if t.Kind() == reflect.Struct {
+		return fieldType(node.Content[i-1], t)
+	}
+	return t.Elem(), nil
 }
 
 func fieldType(key *yaml.Node, t reflect.Type) (reflect.Type, error) {
