@@ -137,7 +137,7 @@ func (c *Cloud) exchange(r *http.Request, sized bool) (int, string, error) {
 	}
 	method, params, malformed := decodeCall(body)
 	if malformed != nil {
-		return http.StatusOK, encodeReply(nil, malformed), nil
+		return http.StatusOK, encodeReply(nil, notACall(malformed.Error())), nil
 	}
 	return c.answer(r.Context(), method, params)
 }

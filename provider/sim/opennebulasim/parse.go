@@ -103,7 +103,9 @@ func (p *textParser) take(pattern *regexp.Regexp) string {
 
 func (p *textParser) takeMark(mark string) bool {
 	found := strings.HasPrefix(p.text[p.pos:], mark)
-	p.pos += pick(found, len(mark), 0)
+	if found {
+		p.pos += len(mark)
+	}
 	return found
 }
 
@@ -182,7 +184,12 @@ func (p *textParser) vector() (vector, error) {
 
 func (p *textParser) unexpected(wanted string) error {
 	word := variable.FindString(p.text[p.pos:])
-	found := pick(word != "", "VARIABLE", pick(p.pos == len(p.text), "$end", "STRING"))
+	found := "STRING"
+	if word != "" {
+		found = "VARIABLE"
+	} else if p.pos == len(p.text) {
+		found = "$end"
+	}
 	return fmt.Errorf("Parse error: syntax error, unexpected %s, expecting %s at line %d, columns %d:%d", //nolint:staticcheck // The server's words.
 		found, wanted, strings.Count(p.text[:p.pos], "\n"), p.pos+1, p.pos+1+max(len(word), 1))
 }

@@ -41,7 +41,11 @@ func (r *requirement) expression() bool {
 	result := r.term()
 	for len(r.tokens) > 0 && (r.tokens[0] == "&" || r.tokens[0] == "|") {
 		and, right := r.next() == "&", r.term()
-		result = pick(and, result && right, result || right)
+		if and {
+			result = result && right
+		} else {
+			result = result || right
+		}
 	}
 	return result
 }

@@ -142,7 +142,7 @@ func (t template) xml(root string) string {
 
 func (v vector) xml(root string) string {
 	var b strings.Builder
-	for _, key := range sortedKeys(v) {
+	for _, key := range slices.Sorted(maps.Keys(v)) {
 		b.WriteString(cdata(key, v[key]))
 	}
 	return element(root, b.String())

@@ -19,7 +19,8 @@ const (
 // otherType stands for a parameter of a type that no simulated method takes.
 type otherType string
 
-func decodeCall(body []byte) (method string, params []any, err *Error) {
+// decodeCall reads a call. Its error says why the body is not one, in the words of the server's library.
+func decodeCall(body []byte) (method string, params []any, err error) {
 	var doc struct {
 		XMLName xml.Name `xml:"methodCall"`
 		Method  string   `xml:"methodName"`
@@ -32,7 +33,7 @@ func decodeCall(body []byte) (method string, params []any, err *Error) {
 		} `xml:"params>param>value"`
 	}
 	if err := xml.NewDecoder(bytes.NewReader(body)).Decode(&doc); err != nil {
-		return "", nil, notACall("Call is not valid XML.  " + err.Error())
+		return "", nil, fmt.Errorf("Call is not valid XML.  %w", err) //nolint:staticcheck // The server's words.
 	}
 	for _, value := range doc.Values {
 		var param any = value.Text
@@ -47,19 +48,19 @@ func decodeCall(body []byte) (method string, params []any, err *Error) {
 	return doc.Method, params, nil
 }
 
-func decodeValue(kind, text string) (any, *Error) {
+func decodeValue(kind, text string) (any, error) {
 	switch kind {
 	case "string":
 		return text, nil
 	case "int", "i4":
 		n, err := strconv.ParseInt(text, 10, 32)
 		if err != nil {
-			return nil, notACall(fmt.Sprintf("<%s> value '%s' is not a 32-bit integer", kind, text))
+			return nil, fmt.Errorf("<%s> value '%s' is not a 32-bit integer", kind, text)
 		}
 		return int(n), nil
 	case "boolean":
 		if text != "0" && text != "1" {
-			return nil, notACall(fmt.Sprintf("<boolean> XML element content must be either '0' or '1' according to XML-RPC.  This one has '%s'", text))
+			return nil, fmt.Errorf("<boolean> XML element content must be either '0' or '1' according to XML-RPC.  This one has '%s'", text)
 		}
 		return text == "1", nil
 	}
@@ -83,16 +84,26 @@ func beyondBMP(value any) string {
 var escapeText = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "\r", "&#x0d;").Replace
 
 func encodeReply(result any, err *Error) string {
-	const head = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\r\n<methodResponse>\r\n"
-	if err != nil && err.Code < 0 {
-		return head + "<fault>\r\n<value><struct>\r\n<member><name>faultCode</name>\r\n" + encodeValue(err.Code) +
-			"</member>\r\n<member><name>faultString</name>\r\n" + encodeValue(err.Message) +
-			"</member>\r\n</struct></value>\r\n</fault>\r\n</methodResponse>\r\n"
+	switch {
+	case err == nil:
+		return encodeArray(true, result, 0)
+	case err.Code < 0:
+		return encodeFault(err.Code, err.Message)
 	}
-	values := []any{true, result, 0}
-	if err != nil {
-		values = []any{false, err.Message, err.Code, err.object, int64(-1)}
-	}
+	return encodeArray(false, err.Message, err.Code, err.object, int64(-1))
+}
+
+const head = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\r\n<methodResponse>\r\n"
+
+// encodeFault writes a response that is an XML-RPC fault.
+func encodeFault(code int, message string) string {
+	return head + "<fault>\r\n<value><struct>\r\n<member><name>faultCode</name>\r\n" + encodeValue(code) +
+		"</member>\r\n<member><name>faultString</name>\r\n" + encodeValue(message) +
+		"</member>\r\n</struct></value>\r\n</fault>\r\n</methodResponse>\r\n"
+}
+
+// encodeArray writes a response that is an array of the values.
+func encodeArray(values ...any) string {
 	var b strings.Builder
 	b.WriteString(head + "<params>\r\n<param><value><array><data>\r\n")
 	for _, value := range values {
@@ -105,7 +116,10 @@ func encodeReply(result any, err *Error) string {
 func encodeValue(value any) string {
 	switch value := value.(type) {
 	case bool:
-		return "<value><boolean>" + pick(value, "1", "0") + "</boolean></value>"
+		if value {
+			return "<value><boolean>1</boolean></value>"
+		}
+		return "<value><boolean>0</boolean></value>"
 	case int:
 		return fmt.Sprintf("<value><i4>%d</i4></value>", value)
 	case int64:
