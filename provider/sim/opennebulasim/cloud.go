@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
 )
 
 // DefaultVersion is the release that is simulated unless another is asked for.
@@ -133,7 +134,7 @@ var versionPattern = regexp.MustCompile(`^[vV]?(\d)(?:\.(\d{1,2}))?((?:\.\d+){0,
 
 func parseVersion(text string) (version, string, error) {
 	if m := versionPattern.FindStringSubmatch(text); m != nil {
-		if v := version(number(m[1])*100 + number(m[2])); v >= 512 && v < 800 {
+		if v := version(tmpl.Number(m[1])*100 + tmpl.Number(m[2])); v >= 512 && v < 800 {
 			return v, fmt.Sprintf("%d.%d%s", v/100, v%100, cmp.Or(m[3], ".0")), nil
 		}
 	}
@@ -202,26 +203,6 @@ func (c *Cloud) newContent() string {
 	c.nextContent++
 	return "empty-" + strconv.Itoa(c.nextContent)
 }
-
-// number reads the integer at the start of text, as a C++ stream does. Without one it is 0.
-func number(text string) int {
-	end := 0
-	for end < len(text) && (text[end] >= '0' && text[end] <= '9' || end == 0 && text[0] == '-') {
-		end++
-	}
-	n, _ := strconv.Atoi(text[:end])
-	return n
-}
-
-func decimal(text string) float64 {
-	f, err := strconv.ParseFloat(text, 64)
-	if err != nil || math.IsNaN(f) || math.IsInf(f, 0) {
-		return 0
-	}
-	return f
-}
-
-func isYes(text string) bool { return strings.EqualFold(text, "YES") }
 
 func pick[T any](condition bool, yes, no T) T {
 	if condition {

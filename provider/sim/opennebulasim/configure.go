@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
 )
 
 func (c *Cloud) updateVM(v *vm, a args) *Error {
@@ -56,16 +58,16 @@ func (c *Cloud) updateConf(v *vm, a args) *Error {
 	if problem != "" {
 		return fail(codeInternal, "%s", problem)
 	}
-	if !next.storable() {
+	if !next.Storable() {
 		return nil
 	}
 	// Operations under way hold the device vectors, so those must stay the same maps.
 	for _, name := range append(sortedKeys(configurableKeys), "CONTEXT") {
-		v.template.remove(name)
-		v.template = append(v.template, next.remove(name)...)
+		v.template.Remove(name)
+		v.template = append(v.template, next.Remove(name)...)
 	}
 	setBootOrder(v.template)
-	if v.state == "RUNNING" && (contextChanged || c.version < 606 && v.template.has("CONTEXT")) {
+	if v.state == "RUNNING" && (contextChanged || c.version < 606 && v.template.Has("CONTEXT")) {
 		c.operate(v, "HOTPLUG", operation{step: StepUpdateContext, finish: func(ok bool) {
 			if ok {
 				c.writeContextCD(v)
@@ -76,15 +78,15 @@ func (c *Cloud) updateConf(v *vm, a args) *Error {
 }
 
 // reconfigured returns a copy of the VM's template after an updateconf call.
-func (c *Cloud) reconfigured(v *vm, given template, merge bool) (next template, contextChanged bool, problem string) {
-	next = v.template.clone()
+func (c *Cloud) reconfigured(v *vm, given tmpl.Template, merge bool) (next tmpl.Template, contextChanged bool, problem string) {
+	next = v.template.Clone()
 	for name, keys := range configurableKeys {
-		old, section := next.vector(name), given.vector(name).only(keys)
+		old, section := next.Vector(name), given.Vector(name).Only(keys)
 		switch {
 		case len(section) == 0 && !merge:
-			next.remove(name)
+			next.Remove(name)
 		case len(section) > 0 && old == nil:
-			next.add(name, section)
+			next.Add(name, section)
 		case len(section) > 0:
 			for _, key := range pick(merge, nil, keys) {
 				delete(old, key)
@@ -93,10 +95,10 @@ func (c *Cloud) reconfigured(v *vm, given template, merge bool) (next template, 
 		}
 	}
 	if v.placed() {
-		next.vector("GRAPHICS").fillIfSet(vnc(v))
+		next.Vector("GRAPHICS").FillIfSet(vnc(v))
 	}
 	c.normalise(next)
-	old, context := next.vector("CONTEXT"), given.vector("CONTEXT")
+	old, context := next.Vector("CONTEXT"), given.Vector("CONTEXT")
 	problem = setBootOrder(next)
 	if problem != "" || context == nil {
 		return next, false, problem
@@ -109,14 +111,14 @@ func (c *Cloud) reconfigured(v *vm, given template, merge bool) (next template, 
 		return nil, false, problem
 	}
 	context, problem = c.updatedContext(v, old, context, merge)
-	next.remove("CONTEXT")
-	next.add("CONTEXT", context)
+	next.Remove("CONTEXT")
+	next.Add("CONTEXT", context)
 	return next, contextChanged, problem
 }
 
-func vnc(v *vm) vector {
+func vnc(v *vm) tmpl.Vector {
 	const firstPort = 5900
-	return vector{"PORT": fmt.Sprint(firstPort + v.id)}
+	return tmpl.Vector{"PORT": fmt.Sprint(firstPort + v.id)}
 }
 
 func (c *Cloud) resize(v *vm, a args) *Error {
@@ -124,17 +126,17 @@ func (c *Cloud) resize(v *vm, a args) *Error {
 	if err != nil {
 		return err
 	}
-	old, wanted := vector{}, vector{}
+	old, wanted := tmpl.Vector{}, tmpl.Vector{}
 	for _, key := range []string{"CPU", "VCPU", "MEMORY"} {
-		old[key] = cmp.Or(v.template.get(key), "0")
-		wanted[key] = pick(decimal(given.get(key)) > 0, given.get(key), old[key])
+		old[key] = cmp.Or(v.template.Get(key), "0")
+		wanted[key] = pick(tmpl.Decimal(given.Get(key)) > 0, given.Get(key), old[key])
 	}
 	hot := v.state == "RUNNING" && c.version >= 600
 	if !hot && !v.in("INIT", "PENDING", "HOLD", "POWEROFF", "UNDEPLOYED", "CLONING", "CLONING_FAILURE") {
 		return fail(codeAction, "Cannot resize a VM in state %s", v.state)
 	}
 	if v.placed() {
-		short := c.shortage(v.last().host, v, hundredths(wanted["CPU"]), number(wanted["MEMORY"])*1024)
+		short := c.shortage(v.last().host, v, hundredths(wanted["CPU"]), tmpl.Number(wanted["MEMORY"])*1024)
 		if short != "" && (optional(a, 2, true) || !c.cause.user.isAdmin()) {
 			return fail(codeAction, "%s", short)
 		}
@@ -144,9 +146,9 @@ func (c *Cloud) resize(v *vm, a args) *Error {
 	if !hot {
 		return nil
 	}
-	v.template.add("RESIZE", old)
+	v.template.Add("RESIZE", old)
 	c.operate(v, "HOTPLUG_RESIZE", operation{step: StepResize, refusal: v.hotResizeProblem(wanted), finish: func(ok bool) {
-		v.template.remove("RESIZE")
+		v.template.Remove("RESIZE")
 		if !ok {
 			v.setCapacity(old)
 		}
@@ -155,21 +157,21 @@ func (c *Cloud) resize(v *vm, a args) *Error {
 }
 
 // setCapacity skips zeros, which is why a failed resize cannot take back a first VCPU.
-func (v *vm) setCapacity(capacity vector) {
+func (v *vm) setCapacity(capacity tmpl.Vector) {
 	for key, value := range capacity {
 		if value != "0" {
-			v.template.set(key, value)
+			v.template.Set(key, value)
 		}
 	}
 }
 
 // hotResizeProblem is the hypervisor's objection. The API itself accepts any size.
-func (v *vm) hotResizeProblem(wanted vector) string {
+func (v *vm) hotResizeProblem(wanted tmpl.Vector) string {
 	switch {
 	case v.last().host.spec.Hypervisor == "dummy":
-	case number(wanted["VCPU"]) > v.guest.maxVCPU:
+	case tmpl.Number(wanted["VCPU"]) > v.guest.maxVCPU:
 		return "requested vcpus is greater than max allowable vcpus for the live domain"
-	case number(wanted["MEMORY"]) > v.guest.maxMemory:
+	case tmpl.Number(wanted["MEMORY"]) > v.guest.maxMemory:
 		return "cannot set memory higher than max memory"
 	}
 	return ""

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"regexp"
 	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
 )
 
 const (
@@ -21,7 +23,7 @@ var (
 )
 
 // expand replaces the variables of a context. Its error quotes every value, secrets included.
-func (c *Cloud) expand(v *vm, context vector) (vector, string) {
+func (c *Cloud) expand(v *vm, context tmpl.Vector) (tmpl.Vector, string) {
 	var pairs []string
 	for _, key := range sortedKeys(context) {
 		pairs = append(pairs, key+"="+context[key])
@@ -38,10 +40,10 @@ func (c *Cloud) expand(v *vm, context vector) (vector, string) {
 		m := contextToken.FindStringSubmatch(token)
 		return pick(m[1] == "", token, c.variable(v, strings.ToUpper(m[1]), strings.ToUpper(m[2]), strings.ToUpper(m[3]), m[4]))
 	})
-	expanded := vector{}
+	expanded := tmpl.Vector{}
 	for pair := range strings.SplitSeq(text, contextSeparator) {
 		if key, value, ok := strings.Cut(pair, "="); ok {
-			expanded[key] = stored(value)
+			expanded[key] = tmpl.Stored(value)
 		}
 	}
 	return expanded, ""
@@ -51,14 +53,14 @@ func (c *Cloud) expand(v *vm, context vector) (vector, string) {
 func (c *Cloud) variable(v *vm, name, key, where, value string) string {
 	owner := c.users[v.uid]
 	if key == "" {
-		builtin := vector{"NAME": v.name, "UID": fmt.Sprint(v.uid), "UNAME": owner.name, "GID": fmt.Sprint(v.gid), "GNAME": c.groups[v.gid]}
-		return cmp.Or(builtin[name], v.template.get(name), v.userTemplate.get(name))
+		builtin := tmpl.Vector{"NAME": v.name, "UID": fmt.Sprint(v.uid), "UNAME": owner.name, "GID": fmt.Sprint(v.gid), "GNAME": c.groups[v.gid]}
+		return cmp.Or(builtin[name], v.template.Get(name), v.userTemplate.Get(name))
 	}
 	if name == "USER" {
 		return c.userTemplate(owner)[key]
 	}
 	source := cmp.Or(map[string]string{"NETWORK": "NIC", "IMAGE": "DISK"}[name], name)
-	for _, candidate := range append(v.template.vectors(source), v.userTemplate.vectors(source)...) {
+	for _, candidate := range append(v.template.Vectors(source), v.userTemplate.Vectors(source)...) {
 		if where != "" && candidate[where] != value {
 			continue
 		}
@@ -66,7 +68,7 @@ func (c *Cloud) variable(v *vm, name, key, where, value string) string {
 			return n.attributes()[key]
 		}
 		if img := c.imageOf(candidate); name == "IMAGE" && img != nil {
-			return img.template.get(key)
+			return img.template.Get(key)
 		}
 		return candidate[key]
 	}
@@ -74,15 +76,15 @@ func (c *Cloud) variable(v *vm, name, key, where, value string) string {
 }
 
 // generate expands a context and adds what the server derives from it.
-func (c *Cloud) generate(v *vm, given vector) (vector, string) {
+func (c *Cloud) generate(v *vm, given tmpl.Vector) (tmpl.Vector, string) {
 	context, problem := c.expand(v, given)
 	if problem != "" {
 		return nil, problem
 	}
-	for _, nic := range v.template.vectors("NIC") {
+	for _, nic := range v.template.Vectors("NIC") {
 		c.addNICContext(context, nic)
 	}
-	if isYes(context["TOKEN"]) {
+	if tmpl.IsYes(context["TOKEN"]) {
 		context["ONEGATE_ENDPOINT"], context["VMID"] = oneGateEndpoint, fmt.Sprint(v.id)
 	}
 	c.encrypt(context)
@@ -90,23 +92,23 @@ func (c *Cloud) generate(v *vm, given vector) (vector, string) {
 }
 
 func (c *Cloud) buildContext(v *vm) string {
-	given := v.template.vector("CONTEXT")
+	given := v.template.Vector("CONTEXT")
 	if given == nil {
 		return ""
 	}
 	context, problem := c.generate(v, given)
-	v.template.remove("CONTEXT")
-	v.template.add("CONTEXT", context)
+	v.template.Remove("CONTEXT")
+	v.template.Add("CONTEXT", context)
 	return problem
 }
 
-func (c *Cloud) addNICContext(context, nic vector) {
-	if !isYes(context["NETWORK"]) {
+func (c *Cloud) addNICContext(context, nic tmpl.Vector) {
+	if !tmpl.IsYes(context["NETWORK"]) {
 		return
 	}
 	values := maps.Clone(nic)
-	values.fill(c.networkOf(nic).attributes())
-	renamed := vector{"MASK": "NETWORK_MASK", "NETWORK": "NETWORK_ADDRESS", "MTU": "GUEST_MTU", "IP6": "IP6_GLOBAL", "IP6_GATEWAY": "GATEWAY6"}
+	values.Fill(c.networkOf(nic).attributes())
+	renamed := tmpl.Vector{"MASK": "NETWORK_MASK", "NETWORK": "NETWORK_ADDRESS", "MTU": "GUEST_MTU", "IP6": "IP6_GLOBAL", "IP6_GATEWAY": "GATEWAY6"}
 	for name := range strings.FieldsSeq(`DNS EXTERNAL GATEWAY IP IP6 IP6_GATEWAY IP6_METHOD IP6_METRIC IP6_PREFIX_LENGTH IP6_ULA MAC
 		MASK METHOD METRIC MTU NETWORK ROUTES SEARCH_DOMAIN VLAN_ID VROUTER_IP VROUTER_IP6 VROUTER_MANAGEMENT`) {
 		context["ETH"+nic["NIC_ID"]+"_"+name] = values[cmp.Or(renamed[name], name)]
@@ -114,7 +116,7 @@ func (c *Cloud) addNICContext(context, nic vector) {
 }
 
 // encrypt hides PASSWORD. A value that is encrypted already stays as it is.
-func (c *Cloud) encrypt(context vector) {
+func (c *Cloud) encrypt(context tmpl.Vector) {
 	plain := context["PASSWORD"]
 	if _, encrypted := c.ciphers[plain]; plain != "" && !encrypted {
 		context["PASSWORD"] = base64.StdEncoding.EncodeToString([]byte(digest(c.secret + plain)[:32]))
@@ -122,7 +124,7 @@ func (c *Cloud) encrypt(context vector) {
 	}
 }
 
-func (c *Cloud) decrypt(context vector) {
+func (c *Cloud) decrypt(context tmpl.Vector) {
 	if plain, ok := c.ciphers[context["PASSWORD"]]; ok {
 		context["PASSWORD"] = plain
 	}
@@ -130,7 +132,7 @@ func (c *Cloud) decrypt(context vector) {
 
 // compareContexts reports whether the server sees a change. It walks both in key order and stops at
 // the end of either, so it misses the removal of keys that sort after all those given.
-func (c *Cloud) compareContexts(old, given vector, merge bool) (changed bool, problem string) {
+func (c *Cloud) compareContexts(old, given tmpl.Vector, merge bool) (changed bool, problem string) {
 	lastOld, lastGiven := "", ""
 	for key := range old {
 		lastOld = max(lastOld, key)
@@ -155,9 +157,9 @@ func (c *Cloud) compareContexts(old, given vector, merge bool) (changed bool, pr
 }
 
 // updatedContext returns the context after an updateconf call.
-func (c *Cloud) updatedContext(v *vm, old, given vector, merge bool) (vector, string) {
+func (c *Cloud) updatedContext(v *vm, old, given tmpl.Vector, merge bool) (tmpl.Vector, string) {
 	// From 6.6, values sent back unchanged are not expanded again.
-	fresh, unchanged := maps.Clone(given), vector{}
+	fresh, unchanged := maps.Clone(given), tmpl.Vector{}
 	for key, value := range given {
 		if was, existed := old[key]; c.version >= 606 && existed && was == value && (merge || key != "NETWORK") {
 			unchanged[key] = value
@@ -166,7 +168,7 @@ func (c *Cloud) updatedContext(v *vm, old, given vector, merge bool) (vector, st
 	}
 	fresh["TARGET"], fresh["DISK_ID"] = old["TARGET"], old["DISK_ID"]
 	generated, problem := c.generate(v, fresh)
-	next := pick(merge, maps.Clone(old), vector{})
+	next := pick(merge, maps.Clone(old), tmpl.Vector{})
 	maps.Copy(next, generated)
 	maps.Copy(next, unchanged)
 	return next, problem

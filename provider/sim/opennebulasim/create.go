@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
 )
 
 // serverAttributes go to a VM's TEMPLATE. Any other stays in its USER_TEMPLATE.
@@ -28,23 +29,23 @@ func (c *Cloud) allocateVM(a args) (any, *Error) {
 }
 
 // createVM makes a VM from a template. One without a name gets the stem and its id.
-func (c *Cloud) createVM(t template, stem string, hold bool) (any, *Error) {
+func (c *Cloud) createVM(t tmpl.Template, stem string, hold bool) (any, *Error) {
 	if err := c.authorizeDevices(t, c.cause.user.id); err != nil {
 		return nil, err
 	}
 	id := c.nextVM
 	v := &vm{
-		object:  c.newObject(id, cmp.Or(t.remove("NAME").get("NAME"), fmt.Sprintf("%s-%d", stem, id))),
+		object:  c.newObject(id, cmp.Or(t.Remove("NAME").Get("NAME"), fmt.Sprintf("%s-%d", stem, id))),
 		created: c.now.Unix(), copies: map[string]string{}, stopWith: StepShutdown,
 		judged: c.cause.actor.MakeMachine(id), drives: map[string]*referee.Drive{},
 	}
 	for _, name := range serverAttributes {
-		v.template = append(v.template, t.remove(name)...)
+		v.template = append(v.template, t.Remove(name)...)
 	}
 	v.userTemplate = t
-	v.template.set("VMID", id)
+	v.template.Set("VMID", id)
 	if hold {
-		v.template.set("SUBMIT_ON_HOLD", "YES")
+		v.template.Set("SUBMIT_ON_HOLD", "YES")
 	}
 	if problem := c.build(v); problem != "" {
 		for _, img := range c.images {
@@ -57,7 +58,7 @@ func (c *Cloud) createVM(t template, stem string, hold bool) (any, *Error) {
 	}
 	c.nextVM++
 	c.vms[id] = v
-	for _, disk := range v.template.vectors("DISK") {
+	for _, disk := range v.template.Vectors("DISK") {
 		c.noteDisk(v, disk)
 	}
 	c.move(v, c.firstState(v))
@@ -66,8 +67,8 @@ func (c *Cloud) createVM(t template, stem string, hold bool) (any, *Error) {
 
 // firstState is where a new VM waits, which depends on whether its images are ready.
 func (c *Cloud) firstState(v *vm) string {
-	state := pick(isYes(v.template.get("SUBMIT_ON_HOLD")), "HOLD", "PENDING")
-	for _, disk := range v.template.vectors("DISK") {
+	state := pick(tmpl.IsYes(v.template.Get("SUBMIT_ON_HOLD")), "HOLD", "PENDING")
+	for _, disk := range v.template.Vectors("DISK") {
 		if img := c.imageOf(disk); img != nil && img.phase == imageFailed {
 			return "CLONING_FAILURE"
 		} else if img != nil && img.phase == imageWriting {
@@ -78,18 +79,18 @@ func (c *Cloud) firstState(v *vm) string {
 }
 
 // authorizeDevices checks the caller's right to the images, networks and security groups named.
-func (c *Cloud) authorizeDevices(t template, uid int) (err *Error) {
+func (c *Cloud) authorizeDevices(t tmpl.Template, uid int) (err *Error) {
 	note := func(_ any, denied *Error) {
 		if denied != nil && denied.Code == codeAuthorization {
 			err = cmp.Or(err, denied)
 		}
 	}
-	for _, disk := range t.vectors("DISK") {
+	for _, disk := range t.Vectors("DISK") {
 		if img, ok := imageKind.referenced(c, disk, "IMAGE", uid); ok {
 			note(imageKind.get(c, img.id, use))
 		}
 	}
-	for _, nic := range t.vectors("NIC") {
+	for _, nic := range t.Vectors("NIC") {
 		if n, ok := networkKind.referenced(c, nic, "NETWORK", uid); ok {
 			note(networkKind.get(c, n.id, use))
 		}
@@ -114,47 +115,47 @@ func (c *Cloud) build(v *vm) string {
 	}
 	c.normalise(v.template)
 	if c.version >= 600 {
-		if v.template.vector("OS") == nil {
-			v.template.add("OS", vector{})
+		if v.template.Vector("OS") == nil {
+			v.template.Add("OS", tmpl.Vector{})
 		}
 		d := digest(fmt.Sprint(c.secret, v.id))
-		v.template.vector("OS").fill(vector{"UUID": strings.Join([]string{d[:8], d[8:12], "4" + d[13:16], "9" + d[17:20], d[20:32]}, "-")})
+		v.template.Vector("OS").Fill(tmpl.Vector{"UUID": strings.Join([]string{d[:8], d[8:12], "4" + d[13:16], "9" + d[17:20], d[20:32]}, "-")})
 	}
 	requirements := "!(PIN_POLICY = PINNED)"
-	if slices.ContainsFunc(v.template, func(a attribute) bool { return a.vector["CLUSTER_ID"] != "" }) {
+	if slices.ContainsFunc(v.template, func(a tmpl.Attribute) bool { return a.Vector["CLUSTER_ID"] != "" }) {
 		requirements = "(CLUSTER_ID = 0) & " + requirements
-		v.template.set("AUTOMATIC_DS_REQUIREMENTS", `("CLUSTERS/ID" @> 0)`)
-		v.template.set("AUTOMATIC_NIC_REQUIREMENTS", `("CLUSTERS/ID" @> 0)`)
+		v.template.Set("AUTOMATIC_DS_REQUIREMENTS", `("CLUSTERS/ID" @> 0)`)
+		v.template.Set("AUTOMATIC_NIC_REQUIREMENTS", `("CLUSTERS/ID" @> 0)`)
 	}
-	v.template.set("AUTOMATIC_REQUIREMENTS", requirements)
-	return pick(v.template.storable() && v.userTemplate.storable(), "", "Error transforming the VM to XML.")
+	v.template.Set("AUTOMATIC_REQUIREMENTS", requirements)
+	return pick(v.template.Storable() && v.userTemplate.Storable(), "", "Error transforming the VM to XML.")
 }
 
-func capacityProblem(t template) string {
+func capacityProblem(t tmpl.Template) string {
 	whole := func(name string) bool {
-		return number(t.get(name)) > 0 && fmt.Sprint(number(t.get(name))) == t.get(name)
+		return tmpl.Number(t.Get(name)) > 0 && fmt.Sprint(tmpl.Number(t.Get(name))) == t.Get(name)
 	}
 	switch {
 	case !whole("MEMORY"):
 		return "MEMORY attribute must be a positive integer value."
-	case decimal(t.get("CPU")) <= 0:
+	case tmpl.Decimal(t.Get("CPU")) <= 0:
 		return "CPU attribute must be a positive float or integer value."
-	case t.get("VCPU") != "" && !whole("VCPU"):
+	case t.Get("VCPU") != "" && !whole("VCPU"):
 		return "VCPU attribute must be a positive integer value."
 	}
 	return ""
 }
 
 // normalise rewrites the values that the server does not store as given.
-func (c *Cloud) normalise(t template) {
-	if features := t.vector("FEATURES"); c.version >= 704 {
-		for key, value := range features.only([]string{"PAE", "ACPI", "APIC", "HYPERV", "LOCALTIME", "GUEST_AGENT"}) {
-			features[key] = pick(isYes(value), "YES", "NO")
+func (c *Cloud) normalise(t tmpl.Template) {
+	if features := t.Vector("FEATURES"); c.version >= 704 {
+		for key, value := range features.Only([]string{"PAE", "ACPI", "APIC", "HYPERV", "LOCALTIME", "GUEST_AGENT"}) {
+			features[key] = pick(tmpl.IsYes(value), "YES", "NO")
 		}
 	}
-	graphics := t.vector("GRAPHICS")
-	if isYes(graphics["RANDOM_PASSWD"]) {
-		graphics.fill(vector{"PASSWD": digest(c.secret + t.get("VMID") + "graphics")})
+	graphics := t.Vector("GRAPHICS")
+	if tmpl.IsYes(graphics["RANDOM_PASSWD"]) {
+		graphics.Fill(tmpl.Vector{"PASSWD": digest(c.secret + t.Get("VMID") + "graphics")})
 	}
 	limit := map[string]int{"vnc": 8, "spice": 59}[strings.ToLower(graphics["TYPE"])]
 	if c.version >= 608 && limit > 0 && len(graphics["PASSWD"]) > limit {
@@ -165,17 +166,17 @@ func (c *Cloud) normalise(t template) {
 var bootDevice = regexp.MustCompile(`^(DISK|NIC)(\d+)$`)
 
 // setBootOrder numbers the devices that OS/BOOT names.
-func setBootOrder(t template) string {
-	for _, device := range slices.Concat(t.vectors("DISK"), t.vectors("NIC")) {
+func setBootOrder(t tmpl.Template) string {
+	for _, device := range slices.Concat(t.Vectors("DISK"), t.Vectors("NIC")) {
 		delete(device, "ORDER")
 	}
-	order := t.vector("OS")["BOOT"]
+	order := t.Vector("OS")["BOOT"]
 	for i, name := range strings.FieldsFunc(strings.ToUpper(order), func(r rune) bool { return r == ',' }) {
 		m := bootDevice.FindStringSubmatch(name)
 		if m == nil {
 			return fmt.Sprintf("Wrong OS/BOOT value: \"%s\" should be a comma-separated list of disk# or nic#", order)
 		}
-		device := t.find(m[1], m[1]+"_ID", number(m[2]))
+		device := t.Find(m[1], m[1]+"_ID", tmpl.Number(m[2]))
 		if device == nil {
 			return fmt.Sprintf("Wrong OS/BOOT value. Device with %s_ID %s not found", m[1], m[2])
 		}

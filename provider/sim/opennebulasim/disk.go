@@ -6,25 +6,27 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
 )
 
-func isVolatile(disk vector) bool {
+func isVolatile(disk tmpl.Vector) bool {
 	return strings.EqualFold(disk["TYPE"], "fs") || strings.EqualFold(disk["TYPE"], "swap")
 }
 
 // isLinked reports whether the guest works on the image itself and not on a copy.
-func isLinked(disk vector) bool { return disk["CLONE"] == "NO" && disk["LN_TARGET"] == "NONE" }
+func isLinked(disk tmpl.Vector) bool { return disk["CLONE"] == "NO" && disk["LN_TARGET"] == "NONE" }
 
-func (c *Cloud) imageOf(disk vector) *image {
+func (c *Cloud) imageOf(disk tmpl.Vector) *image {
 	if disk["IMAGE_ID"] == "" {
 		return nil
 	}
-	return c.images[number(disk["IMAGE_ID"])]
+	return c.images[tmpl.Number(disk["IMAGE_ID"])]
 }
 
-func placeVolatile(disk vector, d *datastore) {
+func placeVolatile(disk tmpl.Vector, d *datastore) {
 	if isVolatile(disk) {
-		maps.Copy(disk, vector{
+		maps.Copy(disk, tmpl.Vector{
 			"ALLOW_ORPHANS": "NO", "CLUSTER_ID": "0", "DATASTORE": d.name, "DATASTORE_ID": fmt.Sprint(d.id),
 			"DISK_TYPE": "FILE", "PERSISTENT_SNAPSHOTS": "YES", "TM_MAD": d.spec.Driver,
 		})
@@ -36,8 +38,8 @@ func placeVolatile(disk vector, d *datastore) {
 // acquireDisks numbers a new VM's disks, takes their images, and hands out targets: first to the OS
 // disk, then to CDs and the context, then to the rest.
 func (c *Cloud) acquireDisks(v *vm) string {
-	var system, cds, rest []vector
-	disks := v.template.vectors("DISK")
+	var system, cds, rest []tmpl.Vector
+	disks := v.template.Vectors("DISK")
 	for id, disk := range disks {
 		if problem := c.acquireDisk(v, disk, id, false); problem != "" {
 			return fmt.Sprintf("DISK %d: %s", id, problem)
@@ -51,14 +53,14 @@ func (c *Cloud) acquireDisks(v *vm) string {
 			rest = append(rest, disk)
 		}
 	}
-	if context := v.template.vector("CONTEXT"); context != nil {
+	if context := v.template.Vector("CONTEXT"); context != nil {
 		context["DISK_ID"] = fmt.Sprint(len(disks))
 		cds = append(cds, context)
 	}
 	return v.assignTargets(nil, slices.Concat(system, cds, rest))
 }
 
-func (v *vm) assignTargets(present, added []vector) string {
+func (v *vm) assignTargets(present, added []tmpl.Vector) string {
 	used := map[string]bool{}
 	for _, disk := range slices.Concat(present, added) {
 		if target := disk["TARGET"]; target != "" && used[target] {
@@ -67,7 +69,7 @@ func (v *vm) assignTargets(present, added []vector) string {
 		used[disk["TARGET"]] = true
 	}
 	// A q35 machine has no IDE bus for the context CD.
-	cdPrefix := pick(strings.Contains(v.template.vector("OS")["MACHINE"], "q35"), "sd", "hd")
+	cdPrefix := pick(strings.Contains(v.template.Vector("OS")["MACHINE"], "q35"), "sd", "hd")
 	for _, disk := range added {
 		for i := 0; disk["TARGET"] == ""; i++ {
 			target := cmp.Or(disk["DEV_PREFIX"], cdPrefix) + pick(i >= 26, string(rune('a'+i/26-1)), "") + string(rune('a'+i%26))
@@ -80,14 +82,14 @@ func (v *vm) assignTargets(present, added []vector) string {
 }
 
 // acquireDisk takes a disk's image for a VM and completes the disk. It returns the objection, if any.
-func (c *Cloud) acquireDisk(v *vm, disk vector, id int, attaching bool) string {
+func (c *Cloud) acquireDisk(v *vm, disk tmpl.Vector, id int, attaching bool) string {
 	disk["DISK_ID"] = fmt.Sprint(id)
 	if disk["IMAGE_ID"] == "" && disk["IMAGE"] == "" {
 		if !isVolatile(disk) {
 			return "No IMAGE, IMAGE_ID or volatile TYPE in DISK"
 		}
-		disk.fill(vector{"DEV_PREFIX": "sd"})
-		return pick(number(disk["SIZE"]) > 0, "", "SIZE attribute must be a positive integer value.")
+		disk.Fill(tmpl.Vector{"DEV_PREFIX": "sd"})
+		return pick(tmpl.Number(disk["SIZE"]) > 0, "", "SIZE attribute must be a positive integer value.")
 	}
 	img, ok := imageKind.referenced(c, disk, "IMAGE", v.uid)
 	if !ok && disk["IMAGE_ID"] != "" {
@@ -103,8 +105,8 @@ func (c *Cloud) acquireDisk(v *vm, disk vector, id int, attaching bool) string {
 	return ""
 }
 
-func (img *image) acquisitionProblem(disk vector, attaching bool) string {
-	switch state, size := img.state(), number(disk["SIZE"]); {
+func (img *image) acquisitionProblem(disk tmpl.Vector, attaching bool) string {
+	switch state, size := img.state(), tmpl.Number(disk["SIZE"]); {
 	case state == "USED_PERS" || state == "LOCKED_USED_PERS":
 		return fmt.Sprintf("Cannot acquire image %d, it is persistent and already in use", img.id)
 	case img.phase == imageWriting && attaching:
@@ -121,14 +123,14 @@ func (img *image) acquisitionProblem(disk vector, attaching bool) string {
 }
 
 // describe writes into a disk what the server copies from its image and datastore.
-func (img *image) describe(disk vector) {
+func (img *image) describe(disk tmpl.Vector) {
 	store, cd := img.datastore, img.kind == "CDROM"
-	disk.fill(vector{
-		"SIZE": fmt.Sprint(img.size), "DEV_PREFIX": img.template.get("DEV_PREFIX"), "TARGET": img.template.get("TARGET"),
+	disk.Fill(tmpl.Vector{
+		"SIZE": fmt.Sprint(img.size), "DEV_PREFIX": img.template.Get("DEV_PREFIX"), "TARGET": img.template.Get("TARGET"),
 		"READONLY": pick(cd, "YES", "NO"), "PERSISTENT": pick(img.persistent, "YES", ""),
 	})
-	disk.fill(vector{"DEV_PREFIX": "sd"})
-	maps.Copy(disk, vector{
+	disk.Fill(tmpl.Vector{"DEV_PREFIX": "sd"})
+	maps.Copy(disk, tmpl.Vector{
 		"ALLOW_ORPHANS": "NO", "CLONE": pick(img.persistent || cd, "NO", "YES"), "CLONE_TARGET": store.driver().cloneTarget,
 		"CLUSTER_ID": "0", "DATASTORE": store.name, "DATASTORE_ID": fmt.Sprint(store.id), "DISK_SNAPSHOT_TOTAL_SIZE": "0",
 		"DISK_TYPE": "FILE", "DRIVER": img.format, "FORMAT": img.format, "IMAGE": img.name, "IMAGE_ID": fmt.Sprint(img.id),
@@ -140,7 +142,7 @@ func (img *image) describe(disk vector) {
 
 // copyDisksIn makes the copies that are missing in the system datastore.
 func (c *Cloud) copyDisksIn(v *vm) {
-	for _, disk := range v.template.vectors("DISK") {
+	for _, disk := range v.template.Vectors("DISK") {
 		if _, exists := v.copies[disk["DISK_ID"]]; exists || isLinked(disk) {
 			continue
 		}
@@ -152,14 +154,14 @@ func (c *Cloud) copyDisksIn(v *vm) {
 	}
 }
 
-func (c *Cloud) copyDiskBack(v *vm, disk vector) {
+func (c *Cloud) copyDiskBack(v *vm, disk tmpl.Vector) {
 	img := c.imageOf(disk)
 	if content, exists := v.copies[disk["DISK_ID"]]; exists && img != nil && disk["SAVE"] == "YES" {
 		img.content = content
 	}
 }
 
-func (c *Cloud) diskContent(v *vm, disk vector) string {
+func (c *Cloud) diskContent(v *vm, disk tmpl.Vector) string {
 	if img := c.imageOf(disk); img != nil && isLinked(disk) && v.state != "DONE" {
 		return img.content
 	}
@@ -167,7 +169,7 @@ func (c *Cloud) diskContent(v *vm, disk vector) string {
 }
 
 // releaseDisk frees a disk's image and destroys its copy.
-func (c *Cloud) releaseDisk(v *vm, disk vector) {
+func (c *Cloud) releaseDisk(v *vm, disk tmpl.Vector) {
 	delete(v.copies, disk["DISK_ID"])
 	img := c.imageOf(disk)
 	if img == nil {
@@ -182,21 +184,21 @@ func (c *Cloud) releaseDisk(v *vm, disk vector) {
 	}
 }
 
-func (c *Cloud) removeDisk(v *vm, disk vector) {
+func (c *Cloud) removeDisk(v *vm, disk tmpl.Vector) {
 	c.releaseDisk(v, disk)
-	v.template.removeWhere("DISK", "DISK_ID", disk["DISK_ID"])
+	v.template.RemoveWhere("DISK", "DISK_ID", disk["DISK_ID"])
 }
 
 // nextID is one more than the highest id in use, so the id of a removed device can come back.
-func nextID(devices []vector, key string) (id int) {
+func nextID(devices []tmpl.Vector, key string) (id int) {
 	for _, device := range devices {
-		id = max(id, number(device[key])+1)
+		id = max(id, tmpl.Number(device[key])+1)
 	}
 	return id
 }
 
 // deviceArg parses the template of an attach call and checks the caller's right to what it names.
-func (c *Cloud) deviceArg(v *vm, text string) (template, *Error) {
+func (c *Cloud) deviceArg(v *vm, text string) (tmpl.Template, *Error) {
 	given, err := templateArg(text, codeInternal)
 	if err != nil {
 		return nil, err
@@ -204,7 +206,7 @@ func (c *Cloud) deviceArg(v *vm, text string) (template, *Error) {
 	if name := c.restrictedIn(given, nil); name != "" {
 		return nil, c.denied("Template includes a restricted attribute %s.", name)
 	}
-	if !given.storable() {
+	if !given.Storable() {
 		return nil, fail(codeAction, "Error transforming the VM to XML.")
 	}
 	return given, c.authorizeDevices(given, v.uid)
@@ -221,20 +223,20 @@ func (c *Cloud) attachDisk(v *vm, a args) *Error {
 	if !v.in("RUNNING", "POWEROFF") {
 		return fail(codeAction, "Could not attach a new disk to VM %d, wrong state %s.", v.id, v.state)
 	}
-	disk, present := given.vector("DISK"), slices.Concat(v.template.vectors("DISK"), v.template.vectors("CONTEXT"))
+	disk, present := given.Vector("DISK"), slices.Concat(v.template.Vectors("DISK"), v.template.Vectors("CONTEXT"))
 	if disk == nil {
 		return fail(codeAction, "Internal error parsing DISK attribute")
 	}
 	if problem := c.acquireDisk(v, disk, nextID(present, "DISK_ID"), true); problem != "" {
 		return fail(codeAction, "%s", problem)
 	}
-	if problem := v.assignTargets(present, []vector{disk}); problem != "" {
+	if problem := v.assignTargets(present, []tmpl.Vector{disk}); problem != "" {
 		c.releaseDisk(v, disk)
 		return fail(codeAction, "%s", problem)
 	}
 	placeVolatile(disk, v.last().datastore)
 	disk["ATTACH"], disk["TM_MAD_SYSTEM"] = "YES", v.last().datastore.spec.Driver
-	v.template.add("DISK", disk)
+	v.template.Add("DISK", disk)
 	c.noteDisk(v, disk)
 	c.splitRecord(v, actAttachDisk)
 	c.operate(v, pick(v.state == "RUNNING", "HOTPLUG", "HOTPLUG_PROLOG_POWEROFF"), operation{
@@ -250,13 +252,13 @@ func (c *Cloud) attachDisk(v *vm, a args) *Error {
 	return nil
 }
 
-func (v *vm) hotplugProblem(disk vector) string {
+func (v *vm) hotplugProblem(disk tmpl.Vector) string {
 	ide := strings.HasPrefix(disk["TARGET"], "hd") && disk["TYPE"] != "CDROM"
 	return pick(ide && v.state == "RUNNING", "disk bus 'ide' cannot be hotplugged", "")
 }
 
 func (c *Cloud) detachDisk(v *vm, a args) *Error {
-	disk := v.template.find("DISK", "DISK_ID", a.int(1))
+	disk := v.template.Find("DISK", "DISK_ID", a.int(1))
 	if disk == nil {
 		return fail(codeAction, "VM disk does not exist")
 	}
@@ -279,13 +281,13 @@ func (c *Cloud) detachDisk(v *vm, a args) *Error {
 }
 
 func (c *Cloud) resizeDisk(v *vm, a args) *Error {
-	disk, size := v.template.find("DISK", "DISK_ID", a.int(1)), number(a.text(2))
+	disk, size := v.template.Find("DISK", "DISK_ID", a.int(1)), tmpl.Number(a.text(2))
 	switch {
 	case fmt.Sprint(size) != a.text(2):
 		return fail(codeAction, "Disk SIZE is not a valid integer")
 	case disk == nil:
 		return fail(codeAction, "VM disk does not exist")
-	case size <= number(disk["SIZE"]):
+	case size <= tmpl.Number(disk["SIZE"]):
 		return fail(codeAction, "New disk size has to be greater than current one")
 	case !v.in("RUNNING", "POWEROFF", "UNDEPLOYED"):
 		return fail(codeAction, "Could not resize disk for VM %d, wrong state %s.", v.id, v.state)
@@ -317,7 +319,7 @@ func (c *Cloud) saveDisk(a args) (any, *Error) {
 	if err != nil {
 		return nil, err
 	}
-	disk := v.template.find("DISK", "DISK_ID", a.int(1))
+	disk := v.template.Find("DISK", "DISK_ID", a.int(1))
 	switch {
 	case !v.in("RUNNING", "POWEROFF", "SUSPENDED") && (c.version < 600 || !v.in("UNDEPLOYED", "STOPPED")):
 		return nil, fail(codeInternal, "VM has to be RUNNING, POWEROFF or SUSPENDED to save disks.")
@@ -329,12 +331,12 @@ func (c *Cloud) saveDisk(a args) (any, *Error) {
 		return nil, fail(codeInternal, "Cannot use DISK. Snapshot does not exist.")
 	}
 	source := c.imageOf(disk)
-	img := &image{datastore: source.datastore, kind: cmp.Or(strings.ToUpper(a.text(3)), source.kind), size: number(disk["SIZE"]), format: source.format}
+	img := &image{datastore: source.datastore, kind: cmp.Or(strings.ToUpper(a.text(3)), source.kind), size: tmpl.Number(disk["SIZE"]), format: source.format}
 	img.savedFrom = v.drives[disk["DISK_ID"]]
-	img.template.set("DEV_PREFIX", disk["DEV_PREFIX"])
-	img.template.set("SAVED_DISK_ID", disk["DISK_ID"])
-	img.template.set("SAVED_IMAGE_ID", source.id)
-	img.template.set("SAVED_VM_ID", v.id)
+	img.template.Set("DEV_PREFIX", disk["DEV_PREFIX"])
+	img.template.Set("SAVED_DISK_ID", disk["DISK_ID"])
+	img.template.Set("SAVED_IMAGE_ID", source.id)
+	img.template.Set("SAVED_VM_ID", v.id)
 	if err := c.registerImage(img, a.text(2), true); err != nil {
 		return nil, err
 	}

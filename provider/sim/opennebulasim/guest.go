@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
 )
 
 // guestState is the hypervisor's side of a VM, which the API shows late or not at all.
@@ -16,11 +18,11 @@ type guestState struct {
 	boots  int
 	booted time.Time
 	// context is what the CD holds.
-	context vector
+	context tmpl.Vector
 	// maxVCPU and maxMemory are the limits that the hypervisor process was started with.
 	maxVCPU, maxMemory int
 
-	monitoring vector
+	monitoring tmpl.Vector
 	polled     int64
 }
 
@@ -37,19 +39,19 @@ func (c *Cloud) startGuest(v *vm) {
 	restored := g.saved
 	g.running, g.saved = true, false
 	if v.deployID == "" {
-		v.deployID = pick(c.version >= 600 && t.vector("OS")["UUID"] != "", t.vector("OS")["UUID"], fmt.Sprintf("one-%d", v.id))
+		v.deployID = pick(c.version >= 600 && t.Vector("OS")["UUID"] != "", t.Vector("OS")["UUID"], fmt.Sprintf("one-%d", v.id))
 	}
 	if restored {
 		return
 	}
-	g.maxVCPU = max(number(t.get("VCPU_MAX")), number(t.get("VCPU")), 1)
-	g.maxMemory = max(number(t.get("MEMORY_MAX")), number(t.get("MEMORY")))
+	g.maxVCPU = max(tmpl.Number(t.Get("VCPU_MAX")), tmpl.Number(t.Get("VCPU")), 1)
+	g.maxMemory = max(tmpl.Number(t.Get("MEMORY_MAX")), tmpl.Number(t.Get("MEMORY")))
 	c.writeContextCD(v)
 	c.bootGuest(v)
 }
 
 func (c *Cloud) writeContextCD(v *vm) {
-	v.guest.context = maps.Clone(v.template.vector("CONTEXT"))
+	v.guest.context = maps.Clone(v.template.Vector("CONTEXT"))
 	c.decrypt(v.guest.context)
 }
 
@@ -61,8 +63,8 @@ func (c *Cloud) bootGuest(v *vm) {
 	boot := g.boots
 	c.after(StepGuest, func() {
 		// Nothing ever clears READY, so after a restart it is stale.
-		if g.running && g.boots == boot && isYes(g.context["TOKEN"]) && isYes(g.context["REPORT_READY"]) && !c.behaviour(v).NeverReady {
-			v.userTemplate.set("READY", "YES")
+		if g.running && g.boots == boot && tmpl.IsYes(g.context["TOKEN"]) && tmpl.IsYes(g.context["REPORT_READY"]) && !c.behaviour(v).NeverReady {
+			v.userTemplate.Set("READY", "YES")
 		}
 	})
 }
@@ -82,7 +84,7 @@ func (c *Cloud) monitor(v *vm) {
 		return
 	}
 	g.polled = pass.Unix()
-	g.monitoring = vector{"CPU": "1.0", "ID": fmt.Sprint(v.id), "MEMORY": fmt.Sprint(v.memoryKiB()), "TIMESTAMP": fmt.Sprint(g.polled)}
+	g.monitoring = tmpl.Vector{"CPU": "1.0", "ID": fmt.Sprint(v.id), "MEMORY": fmt.Sprint(v.memoryKiB()), "TIMESTAMP": fmt.Sprint(g.polled)}
 	behaviour := c.behaviour(v)
 	if behaviour.NoAgent || pass.Before(g.booted.Add(c.duration(StepGuest))) {
 		return
@@ -94,5 +96,5 @@ func (c *Cloud) monitor(v *vm) {
 		}
 		addresses = slices.DeleteFunc(addresses, func(address string) bool { return address == "" })
 	}
-	g.monitoring.fill(vector{"GUEST_IP_ADDRESSES": strings.Join(addresses, ",")})
+	g.monitoring.Fill(tmpl.Vector{"GUEST_IP_ADDRESSES": strings.Join(addresses, ",")})
 }

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/xmlrpc"
 )
 
 const (
@@ -135,7 +136,7 @@ func (c *Cloud) exchange(r *http.Request, sized bool) (int, string, error) {
 	if err != nil {
 		return 0, "", err
 	}
-	method, params, malformed := decodeCall(body)
+	method, params, malformed := xmlrpc.DecodeCall(body)
 	if malformed != nil {
 		return http.StatusOK, encodeReply(nil, notACall(malformed.Error())), nil
 	}
@@ -216,4 +217,14 @@ func (c *Cloud) await(ctx context.Context, done <-chan time.Time) error {
 	case <-c.closed:
 		return resetConnection()
 	}
+}
+
+func encodeReply(result any, err *Error) string {
+	switch {
+	case err == nil:
+		return xmlrpc.EncodeArray(true, result, 0)
+	case err.Code < 0:
+		return xmlrpc.EncodeFault(err.Code, err.Message)
+	}
+	return xmlrpc.EncodeArray(false, err.Message, err.Code, err.object, int64(-1))
 }

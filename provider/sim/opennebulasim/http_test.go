@@ -14,12 +14,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/xmlrpc"
 )
 
 func callBody(method string, params ...any) string {
 	body := "<?xml version=\"1.0\"?><methodCall><methodName>" + method + "</methodName><params>"
 	for _, param := range params {
-		body += "<param>" + encodeValue(param) + "</param>"
+		body += "<param>" + xmlrpc.EncodeValue(param) + "</param>"
 	}
 	return body + "</params></methodCall>"
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/xmldoc"
 )
 
 var (
@@ -33,7 +35,7 @@ type image struct {
 	size                 int
 	format, path, source string
 	registered, modified int64
-	template             template
+	template             tmpl.Template
 	phase                imagePhase
 	// released is set once a VM has given the image back, which empties its SNAPSHOTS element.
 	released bool
@@ -67,20 +69,20 @@ func (img *image) state() string {
 
 func (img *image) xml(c *Cloud, _ view) string {
 	state := slices.Index(imageStates, img.state())
-	snapshots := pick(img.released, "", cdata("ALLOW_ORPHANS", "NO")+cdata("CURRENT_BASE", "-1")+cdata("NEXT_SNAPSHOT", "0"))
+	snapshots := pick(img.released, "", xmldoc.Cdata("ALLOW_ORPHANS", "NO")+xmldoc.Cdata("CURRENT_BASE", "-1")+xmldoc.Cdata("NEXT_SNAPSHOT", "0"))
 	for id := range img.snapshots {
-		snapshots += vector{"ID": fmt.Sprint(id), "PARENT": fmt.Sprint(id - 1), "SIZE": fmt.Sprint(img.size)}.xml("SNAPSHOT")
+		snapshots += tmpl.Vector{"ID": fmt.Sprint(id), "PARENT": fmt.Sprint(id - 1), "SIZE": fmt.Sprint(img.size)}.XML("SNAPSHOT")
 	}
-	return element("IMAGE", img.headerXML(c), img.lockXML(), img.permissionsXML(),
-		fields("TYPE", slices.Index(imageTypes, img.kind), "DISK_TYPE", 0, "PERSISTENT", pick(img.persistent, 1, 0), "REGTIME", img.registered),
-		pick(c.version >= 700, fields("MODTIME", img.modified), ""), cdata("SOURCE", img.source), cdata("PATH", img.path),
-		pick(c.version >= 600, cdata("FORMAT", img.format)+cdata("FS", ""), cdata("FSTYPE", img.format)),
-		fields("SIZE", img.size, "STATE", state), pick(c.version >= 600, fields("PREV_STATE", pick(img.state() == "LOCKED", 0, state)), ""),
-		fields("RUNNING_VMS", len(img.vms), "CLONING_OPS", len(img.clones), "CLONING_ID", img.cloneOf, "TARGET_SNAPSHOT", -1,
+	return xmldoc.Element("IMAGE", img.headerXML(c), img.lockXML(), img.permissionsXML(),
+		xmldoc.Fields("TYPE", slices.Index(imageTypes, img.kind), "DISK_TYPE", 0, "PERSISTENT", pick(img.persistent, 1, 0), "REGTIME", img.registered),
+		pick(c.version >= 700, xmldoc.Fields("MODTIME", img.modified), ""), xmldoc.Cdata("SOURCE", img.source), xmldoc.Cdata("PATH", img.path),
+		pick(c.version >= 600, xmldoc.Cdata("FORMAT", img.format)+xmldoc.Cdata("FS", ""), xmldoc.Cdata("FSTYPE", img.format)),
+		xmldoc.Fields("SIZE", img.size, "STATE", state), pick(c.version >= 600, xmldoc.Fields("PREV_STATE", pick(img.state() == "LOCKED", 0, state)), ""),
+		xmldoc.Fields("RUNNING_VMS", len(img.vms), "CLONING_OPS", len(img.clones), "CLONING_ID", img.cloneOf, "TARGET_SNAPSHOT", -1,
 			"DATASTORE_ID", img.datastore.id, "DATASTORE", img.datastore.name),
-		idList("VMS", sortedKeys(img.vms)...), idList("CLONES", img.clones...), idList("APP_CLONES"),
-		img.template.xml("TEMPLATE"), element("SNAPSHOTS", snapshots),
-		pick(c.version >= 606, element("BACKUP_INCREMENTS"), ""), pick(c.version >= 610, element("BACKUP_DISK_IDS"), ""))
+		xmldoc.IDList("VMS", sortedKeys(img.vms)...), xmldoc.IDList("CLONES", img.clones...), xmldoc.IDList("APP_CLONES"),
+		img.template.XML("TEMPLATE"), xmldoc.Element("SNAPSHOTS", snapshots),
+		pick(c.version >= 606, xmldoc.Element("BACKUP_INCREMENTS"), ""), pick(c.version >= 610, xmldoc.Element("BACKUP_DISK_IDS"), ""))
 }
 
 // registerImage adds an image that has yet to be written.
@@ -93,7 +95,7 @@ func (c *Cloud) registerImage(img *image, name string, checkSpace bool) *Error {
 		imageKind.newNameProblem(c, name),
 		pick(slices.Contains(imageTypes, img.kind), "", "Incorrect TYPE in template"),
 		pick(file == (img.datastore.spec.Type == "file"), "", "IMAGES of type "+img.kind+" cannot be registered in this type of datastore"),
-		pick(img.template.storable(), "", "Error transforming the Image to XML."),
+		pick(img.template.Storable(), "", "Error transforming the Image to XML."),
 	); problem != "" {
 		return fail(codeAllocate, "Error allocating a new image. %s", problem)
 	}
@@ -120,7 +122,7 @@ func (c *Cloud) endWriting(img *image, result outcome, message, content string) 
 	if result.failed {
 		img.phase = imageFailed
 		if message != "" {
-			img.template.set("ERROR", c.stamp()+" : "+message+pick(result.text == "", "", ": "+result.text))
+			img.template.Set("ERROR", c.stamp()+" : "+message+pick(result.text == "", "", ": "+result.text))
 		}
 	} else {
 		c.finishImage(img, content)
@@ -156,16 +158,16 @@ func (c *Cloud) allocateImage(a args) (any, *Error) {
 	if store.spec.Type == "system" {
 		return nil, fail(codeAllocate, "Error allocating a new image. New images cannot be allocated in a system datastore.")
 	}
-	take := func(name string) string { return t.remove(name).get(name) }
+	take := func(name string) string { return t.Remove(name).Get(name) }
 	name := take("NAME")
-	img := &image{datastore: store, kind: cmp.Or(strings.ToUpper(take("TYPE")), "OS"), persistent: isYes(take("PERSISTENT")), size: number(take("SIZE")), path: take("PATH")}
+	img := &image{datastore: store, kind: cmp.Or(strings.ToUpper(take("TYPE")), "OS"), persistent: tmpl.IsYes(take("PERSISTENT")), size: tmpl.Number(take("SIZE")), path: take("PATH")}
 	// 5.12 knows the format of an empty image as FSTYPE or DRIVER, and ignores FORMAT.
 	if c.version >= 600 {
 		img.format = cmp.Or(take("FORMAT"), "raw")
 	} else {
-		img.format = cmp.Or(take("FSTYPE"), t.get("DRIVER"), "raw")
+		img.format = cmp.Or(take("FSTYPE"), t.Get("DRIVER"), "raw")
 	}
-	t.set("DEV_PREFIX", cmp.Or(t.get("DEV_PREFIX"), pick(img.kind == "CDROM", "hd", "sd")))
+	t.Set("DEV_PREFIX", cmp.Or(t.Get("DEV_PREFIX"), pick(img.kind == "CDROM", "hd", "sd")))
 	img.template = t
 	step, message, content := StepCreateImage, "Error creating datablock", c.newContent()
 	if img.path != "" {
@@ -208,7 +210,7 @@ func (c *Cloud) cloneImage(a args) (any, *Error) {
 	}
 	img := &image{
 		datastore: store, kind: source.kind, persistent: source.persistent, size: source.size,
-		format: source.format, path: source.source, template: source.template.clone(),
+		format: source.format, path: source.source, template: source.template.Clone(),
 	}
 	if err := c.registerImage(img, a.text(1), true); err != nil {
 		return nil, err

@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"maps"
 	"math"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/xmldoc"
 )
 
 type host struct {
@@ -39,10 +42,10 @@ func (c *Cloud) shortage(h *host, v *vm, cpu, memory int) string {
 	return ""
 }
 
-func hundredths(cpu string) int { return int(math.Round(decimal(cpu) * 100)) }
+func hundredths(cpu string) int { return int(math.Round(tmpl.Decimal(cpu) * 100)) }
 
-func (h *host) attributes() vector {
-	v := vector{"HOSTNAME": h.name, "HYPERVISOR": h.spec.Hypervisor, "IM_MAD": h.spec.Hypervisor, "VM_MAD": h.spec.Hypervisor, "ARCH": "x86_64"}
+func (h *host) attributes() tmpl.Vector {
+	v := tmpl.Vector{"HOSTNAME": h.name, "HYPERVISOR": h.spec.Hypervisor, "IM_MAD": h.spec.Hypervisor, "VM_MAD": h.spec.Hypervisor, "ARCH": "x86_64"}
 	maps.Copy(v, h.spec.Attributes)
 	return v
 }
@@ -52,15 +55,15 @@ func (h *host) xml(c *Cloud, _ view) string {
 	state := pick(h.down, inError, monitored)
 	vms, cpu, memory := c.usage(h)
 	totalCPU, totalMemory := h.spec.CPUs*100, h.spec.Memory.mib()*1024
-	return element("HOST",
-		fields("ID", h.id, "NAME", h.name, "STATE", state, "PREV_STATE", state,
+	return xmldoc.Element("HOST",
+		xmldoc.Fields("ID", h.id, "NAME", h.name, "STATE", state, "PREV_STATE", state,
 			"IM_MAD", h.spec.Hypervisor, "VM_MAD", h.spec.Hypervisor, "CLUSTER_ID", 0, "CLUSTER", "default"),
-		element("HOST_SHARE",
-			fields("MEM_USAGE", memory, "CPU_USAGE", cpu, "TOTAL_MEM", totalMemory, "TOTAL_CPU", totalCPU,
+		xmldoc.Element("HOST_SHARE",
+			xmldoc.Fields("MEM_USAGE", memory, "CPU_USAGE", cpu, "TOTAL_MEM", totalMemory, "TOTAL_CPU", totalCPU,
 				"MAX_MEM", totalMemory, "MAX_CPU", totalCPU, "RUNNING_VMS", len(vms), "VMS_THREAD", 1),
-			element("DATASTORES", fields("DISK_USAGE", 0, "FREE_DISK", 0, "MAX_DISK", 0, "USED_DISK", 0)),
-			fields("PCI_DEVICES", "", "NUMA_NODES", "")),
-		idList("VMS", vms...), h.attributes().xml("TEMPLATE"), element("MONITORING"))
+			xmldoc.Element("DATASTORES", xmldoc.Fields("DISK_USAGE", 0, "FREE_DISK", 0, "MAX_DISK", 0, "USED_DISK", 0)),
+			xmldoc.Fields("PCI_DEVICES", "", "NUMA_NODES", "")),
+		xmldoc.IDList("VMS", vms...), h.attributes().XML("TEMPLATE"), xmldoc.Element("MONITORING"))
 }
 
 // A transferDriver is how a datastore's disks reach a host.
@@ -113,44 +116,44 @@ func (c *Cloud) freeMiB(d *datastore) int {
 	return max(d.spec.Capacity.mib()-used, 0)
 }
 
-func (d *datastore) attributes() vector {
-	v := vector{"TM_MAD": d.spec.Driver, "TYPE": []string{"IMAGE_DS", "SYSTEM_DS", "FILE_DS"}[datastoreTypes[d.spec.Type]]}
+func (d *datastore) attributes() tmpl.Vector {
+	v := tmpl.Vector{"TM_MAD": d.spec.Driver, "TYPE": []string{"IMAGE_DS", "SYSTEM_DS", "FILE_DS"}[datastoreTypes[d.spec.Type]]}
 	driver := d.driver()
 	if d.spec.Type == "system" {
-		v.fill(vector{"DS_MIGRATE": pick(driver.migrates, "YES", "NO"), "SHARED": pick(driver.linkTarget == "NONE", "YES", "NO")})
+		v.Fill(tmpl.Vector{"DS_MIGRATE": pick(driver.migrates, "YES", "NO"), "SHARED": pick(driver.linkTarget == "NONE", "YES", "NO")})
 	} else {
-		v.fill(vector{"DS_MAD": driver.datastoreDriver, "LN_TARGET": driver.linkTarget, "CLONE_TARGET": driver.cloneTarget, "DRIVER": driver.format})
+		v.Fill(tmpl.Vector{"DS_MAD": driver.datastoreDriver, "LN_TARGET": driver.linkTarget, "CLONE_TARGET": driver.cloneTarget, "DRIVER": driver.format})
 	}
 	return v
 }
 
 func (d *datastore) xml(c *Cloud, _ view) string {
 	images, used := c.contents(d)
-	return element("DATASTORE", d.headerXML(c), d.permissionsXML(),
-		cdata("DS_MAD", pick(d.spec.Type == "system", "-", d.driver().datastoreDriver)), cdata("TM_MAD", d.spec.Driver),
-		cdata("BASE_PATH", fmt.Sprintf("/var/lib/one//datastores/%d", d.id)),
-		fields("TYPE", datastoreTypes[d.spec.Type], "DISK_TYPE", 0, "STATE", 0), idList("CLUSTERS", 0),
-		fields("TOTAL_MB", d.spec.Capacity.mib(), "FREE_MB", max(d.spec.Capacity.mib()-used, 0), "USED_MB", used),
-		idList("IMAGES", images...), d.attributes().xml("TEMPLATE"))
+	return xmldoc.Element("DATASTORE", d.headerXML(c), d.permissionsXML(),
+		xmldoc.Cdata("DS_MAD", pick(d.spec.Type == "system", "-", d.driver().datastoreDriver)), xmldoc.Cdata("TM_MAD", d.spec.Driver),
+		xmldoc.Cdata("BASE_PATH", fmt.Sprintf("/var/lib/one//datastores/%d", d.id)),
+		xmldoc.Fields("TYPE", datastoreTypes[d.spec.Type], "DISK_TYPE", 0, "STATE", 0), xmldoc.IDList("CLUSTERS", 0),
+		xmldoc.Fields("TOTAL_MB", d.spec.Capacity.mib(), "FREE_MB", max(d.spec.Capacity.mib()-used, 0), "USED_MB", used),
+		xmldoc.IDList("IMAGES", images...), d.attributes().XML("TEMPLATE"))
 }
 
 type securityGroup struct{ object }
 
-func (g *securityGroup) rules() []vector {
-	return []vector{{"PROTOCOL": "ALL", "RULE_TYPE": "OUTBOUND"}, {"PROTOCOL": "ALL", "RULE_TYPE": "INBOUND"}}
+func (g *securityGroup) rules() []tmpl.Vector {
+	return []tmpl.Vector{{"PROTOCOL": "ALL", "RULE_TYPE": "OUTBOUND"}, {"PROTOCOL": "ALL", "RULE_TYPE": "INBOUND"}}
 }
 
 func (g *securityGroup) xml(c *Cloud, _ view) string {
 	var members []int
 	for _, v := range c.vms {
-		if v.state != "DONE" && v.template.find("SECURITY_GROUP_RULE", "SECURITY_GROUP_ID", g.id) != nil {
+		if v.state != "DONE" && v.template.Find("SECURITY_GROUP_RULE", "SECURITY_GROUP_ID", g.id) != nil {
 			members = append(members, v.id)
 		}
 	}
-	var t template
+	var t tmpl.Template
 	for _, rule := range g.rules() {
-		t.add("RULE", rule)
+		t.Add("RULE", rule)
 	}
-	return element("SECURITY_GROUP", g.headerXML(c), g.permissionsXML(), idList("UPDATED_VMS", members...),
-		idList("OUTDATED_VMS"), idList("UPDATING_VMS"), idList("ERROR_VMS"), t.xml("TEMPLATE"))
+	return xmldoc.Element("SECURITY_GROUP", g.headerXML(c), g.permissionsXML(), xmldoc.IDList("UPDATED_VMS", members...),
+		xmldoc.IDList("OUTDATED_VMS"), xmldoc.IDList("UPDATING_VMS"), xmldoc.IDList("ERROR_VMS"), t.XML("TEMPLATE"))
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
 )
 
 // install creates the objects of a complete and valid spec.
@@ -49,15 +51,15 @@ func (c *Cloud) installCatalog(s *Spec) {
 		img := &image{
 			object: object{id: id, name: spec.Name, permissions: usableByAll}, datastore: store, kind: "OS", size: spec.Size.mib(),
 			format: cmp.Or(store.driver().format, "qcow2"), registered: registered, modified: registered, cloneOf: -1,
-			template: template{{name: "DEV_PREFIX", value: "vd"}},
+			template: tmpl.Template{{Name: "DEV_PREFIX", Value: "vd"}},
 		}
 		img.judged = c.cause.actor.MakeImage(id, nil, nil)
 		c.images[id] = img
 		c.finishImage(img, "image:"+spec.Name)
 	}
 	for id, spec := range s.Templates {
-		body, _ := parseTemplate(spec.Body)
-		body.remove("NAME")
+		body, _ := tmpl.Parse(spec.Body)
+		body.Remove("NAME")
 		c.templates[id] = &vmTemplate{object{id: id, name: spec.Name, permissions: usableByAll}, registered, body}
 	}
 }

@@ -3,6 +3,8 @@ package opennebulasim
 import (
 	"fmt"
 	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
 )
 
 // An operation is a change to a VM that a driver has yet to confirm.
@@ -121,7 +123,7 @@ func (c *Cloud) endLeg(v *vm, step Step, ok bool) {
 	case step == StepProlog:
 		c.copyDisksIn(v)
 	case v.state == "EPILOG":
-		for _, disk := range v.template.vectors("DISK") {
+		for _, disk := range v.template.Vectors("DISK") {
 			c.copyDiskBack(v, disk)
 		}
 	case v.state == "LCM_INIT" && v.resumeWith != "":
@@ -156,7 +158,7 @@ func (c *Cloud) enqueue(v *vm, from []string, run func()) {
 func (c *Cloud) abandon(v *vm) {
 	v.finishOperation(false)
 	c.noteAction(v, actDelete)
-	for _, disk := range v.template.vectors("DISK") {
+	for _, disk := range v.template.Vectors("DISK") {
 		if img := c.imageOf(disk); img != nil && img.persistent {
 			img.phase = imageFailed
 		}
@@ -169,9 +171,9 @@ func (c *Cloud) release(v *vm) {
 	c.cause.actor.EndMachine(v.judged, c.testifyDisks(v))
 	c.stopGuest(v, false)
 	v.ended = c.now.Unix()
-	for _, disk := range v.template.vectors("DISK") {
+	for _, disk := range v.template.Vectors("DISK") {
 		if img := c.imageOf(disk); img != nil && img.persistent {
-			img.size = max(img.size, number(disk["SIZE"]))
+			img.size = max(img.size, tmpl.Number(disk["SIZE"]))
 		}
 		c.releaseDisk(v, disk)
 	}

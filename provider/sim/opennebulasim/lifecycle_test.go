@@ -6,6 +6,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/requirement"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
 )
 
 func TestVMLivesAndLeavesTheCloudAsFound(t *testing.T) {
@@ -176,12 +179,12 @@ func TestSevenVMsCutTheSchedulersWaitShort(t *testing.T) {
 }
 
 func TestRequirements(t *testing.T) {
-	facts := vector{"ID": "1", "NAME": "host1"}
+	facts := tmpl.Vector{"ID": "1", "NAME": "host1"}
 	for expression, want := range map[string][2]bool{
 		``: {true, true}, `ID="1"`: {true, true}, `ID=0 | NAME="host*"`: {true, true}, `!(ID>0)`: {false, true},
 		`ID!=1 & ID<5`: {false, true}, `RACK=1`: {false, true}, `ID=`: {false, false}, `(ID=1`: {false, false},
 	} {
-		matches, valid := satisfies(facts, expression)
+		matches, valid := requirement.Satisfies(facts, expression)
 		require.Equal(t, want, [2]bool{matches, valid}, expression)
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/xmlrpc"
 )
 
 // The codes of a failed call.
@@ -149,7 +151,7 @@ func (c *Cloud) CallAs(session, method string, params ...any) (any, error) {
 
 func (c *Cloud) dispatch(name string, params []any, failStep bool, actor *referee.Actor) (any, *Error) {
 	for _, param := range params {
-		if why := beyondBMP(param); why != "" {
+		if why := xmlrpc.BeyondBMP(param); why != "" {
 			return nil, notACall(why)
 		}
 	}
@@ -172,7 +174,7 @@ func (c *Cloud) dispatch(name string, params []any, failStep bool, actor *refere
 		err.Message = "[" + name + "] " + err.Message
 		result = err.Message
 	}
-	if why := beyondBMP(result); why != "" {
+	if why := xmlrpc.BeyondBMP(result); why != "" {
 		return nil, fail(faultInternal, "Unexpected error executing code for particular method, detected by "+
 			"Xmlrpc-c method registry code.  Method did not fail; rather, it did not complete at all.  %s", why)
 	}
@@ -200,4 +202,43 @@ func checkTypes(signature string, params []any) *Error {
 		}
 	}
 	return nil
+}
+
+// templateArg parses a parameter. Methods differ in the code that they give a syntax error.
+func templateArg(text string, code int) (tmpl.Template, *Error) {
+	t, err := tmpl.Parse(text)
+	if err != nil {
+		return nil, fail(code, "%s", err)
+	}
+	return t, nil
+}
+
+// updated returns current after an update call. What cannot be stored is dropped without a word.
+func updated(current tmpl.Template, a args) (tmpl.Template, *Error) {
+	mode := optional(a, 2, 0)
+	if mode != 0 && mode != 1 {
+		return nil, fail(codeArgument, "Wrong update type")
+	}
+	given, err := tmpl.Parse(a.text(1))
+	if err != nil {
+		return nil, fail(codeAction, "Cannot update template. %s", err)
+	}
+	if !given.Storable() {
+		return current, nil
+	}
+	next := pick(mode == 1, current.Clone(), nil)
+	next.Merge(given)
+	return next, nil
+}
+
+// The XML-RPC faults of the server's library.
+const (
+	faultInternal = -500
+	faultType     = -501
+	faultParse    = -503
+	faultNoMethod = -506
+)
+
+func notACall(why string) *Error {
+	return &Error{Code: faultParse, Message: "Call XML not a proper XML-RPC call.  " + why}
 }

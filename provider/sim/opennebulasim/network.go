@@ -6,6 +6,9 @@ import (
 	"net"
 	"net/netip"
 	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/xmldoc"
 )
 
 // A network has one address range. Leases are numbered from its start.
@@ -17,7 +20,7 @@ type network struct {
 }
 
 // address returns the addresses of a lease, under the names that a NIC has for them.
-func (n *network) address(index int) vector {
+func (n *network) address(index int) tmpl.Vector {
 	var b [4]byte
 	first := uint32(0xa0000000 + n.id<<20)
 	if n.spec.FirstIP != "" {
@@ -25,7 +28,7 @@ func (n *network) address(index int) vector {
 		first = binary.BigEndian.Uint32(b[:])
 	}
 	binary.BigEndian.PutUint32(b[:], first+uint32(index))
-	v := vector{"MAC": fmt.Sprintf("02:00:%02x:%02x:%02x:%02x", b[0], b[1], b[2], b[3])}
+	v := tmpl.Vector{"MAC": fmt.Sprintf("02:00:%02x:%02x:%02x:%02x", b[0], b[1], b[2], b[3])}
 	if n.spec.FirstIP != "" {
 		v["IP"] = netip.AddrFrom4(b).String()
 	}
@@ -45,7 +48,7 @@ func addressFromMAC(prefix, mac string) string {
 
 // lease gives a VM the address that the NIC asks for or else the next free one. As on the server,
 // the search goes on from the last lease, so a freed address does not come back at once.
-func (n *network) lease(nic vector, vmID int) bool {
+func (n *network) lease(nic tmpl.Vector, vmID int) bool {
 	key := pick(nic["IP"] != "", "IP", pick(nic["MAC"] != "", "MAC", ""))
 	for i := range n.spec.Size {
 		index := (n.next + i) % n.spec.Size
@@ -70,33 +73,33 @@ func (n *network) release(mac string, vmID int) {
 	}
 }
 
-func (n *network) attributes() vector {
-	v := vector{"BRIDGE": n.spec.Bridge, "BRIDGE_TYPE": "linux", "PHYDEV": "", "SECURITY_GROUPS": "0", "VN_MAD": n.spec.Driver}
-	v.fill(vector{"DNS": n.spec.DNS, "GATEWAY": n.spec.Gateway, "NETWORK_MASK": n.spec.Mask})
+func (n *network) attributes() tmpl.Vector {
+	v := tmpl.Vector{"BRIDGE": n.spec.Bridge, "BRIDGE_TYPE": "linux", "PHYDEV": "", "SECURITY_GROUPS": "0", "VN_MAD": n.spec.Driver}
+	v.Fill(tmpl.Vector{"DNS": n.spec.DNS, "GATEWAY": n.spec.Gateway, "NETWORK_MASK": n.spec.Mask})
 	return v
 }
 
 func (n *network) xml(c *Cloud, view view) string {
 	first := n.address(0)
 	rangeType := pick(n.spec.FirstIP == "", pick(n.spec.IPv6Prefix == "", "ETHER", "IP6"), pick(n.spec.IPv6Prefix == "", "IP4", "IP4_6"))
-	addresses := vector{"AR_ID": "0", "MAC": first["MAC"], "NEXT_INDEX": fmt.Sprint(n.next), "SIZE": fmt.Sprint(n.spec.Size), "TYPE": rangeType}
-	addresses.fill(vector{"IP": first["IP"], "GLOBAL_PREFIX": n.spec.IPv6Prefix})
-	addressRange := addresses.xml("AR")
+	addresses := tmpl.Vector{"AR_ID": "0", "MAC": first["MAC"], "NEXT_INDEX": fmt.Sprint(n.next), "SIZE": fmt.Sprint(n.spec.Size), "TYPE": rangeType}
+	addresses.Fill(tmpl.Vector{"IP": first["IP"], "GLOBAL_PREFIX": n.spec.IPv6Prefix})
+	addressRange := addresses.XML("AR")
 	if view != listed {
 		var leases strings.Builder
 		for _, index := range sortedKeys(n.leases) {
 			lease := n.address(index)
 			lease["VM"] = fmt.Sprint(n.leases[index])
 			if c.cause.user.may(use, &c.vms[n.leases[index]].object) {
-				leases.WriteString(lease.xml("LEASE"))
+				leases.WriteString(lease.XML("LEASE"))
 			}
 		}
-		addressRange = strings.TrimSuffix(addressRange, "</AR>") + fields("USED_LEASES", len(n.leases)) + element("LEASES", leases.String()) + "</AR>"
+		addressRange = strings.TrimSuffix(addressRange, "</AR>") + xmldoc.Fields("USED_LEASES", len(n.leases)) + xmldoc.Element("LEASES", leases.String()) + "</AR>"
 	}
-	return element("VNET", n.headerXML(c), n.permissionsXML(), idList("CLUSTERS", 0), cdata("BRIDGE", n.spec.Bridge), cdata("BRIDGE_TYPE", "linux"),
-		pick(c.version >= 604, fields("STATE", 1, "PREV_STATE", 1), ""), fields("PARENT_NETWORK_ID", ""),
-		pick(c.version >= 704, fields("TEMPLATE_ID", ""), ""), cdata("VN_MAD", n.spec.Driver),
-		fields("PHYDEV", "", "VLAN_ID", "", "OUTER_VLAN_ID", "", "VLAN_ID_AUTOMATIC", 0, "OUTER_VLAN_ID_AUTOMATIC", 0, "USED_LEASES", len(n.leases), "VROUTERS", ""),
-		pick(c.version >= 606, fields("UPDATED_VMS", "", "OUTDATED_VMS", "", "UPDATING_VMS", "", "ERROR_VMS", ""), ""),
-		n.attributes().xml("TEMPLATE"), element("AR_POOL", addressRange))
+	return xmldoc.Element("VNET", n.headerXML(c), n.permissionsXML(), xmldoc.IDList("CLUSTERS", 0), xmldoc.Cdata("BRIDGE", n.spec.Bridge), xmldoc.Cdata("BRIDGE_TYPE", "linux"),
+		pick(c.version >= 604, xmldoc.Fields("STATE", 1, "PREV_STATE", 1), ""), xmldoc.Fields("PARENT_NETWORK_ID", ""),
+		pick(c.version >= 704, xmldoc.Fields("TEMPLATE_ID", ""), ""), xmldoc.Cdata("VN_MAD", n.spec.Driver),
+		xmldoc.Fields("PHYDEV", "", "VLAN_ID", "", "OUTER_VLAN_ID", "", "VLAN_ID_AUTOMATIC", 0, "OUTER_VLAN_ID_AUTOMATIC", 0, "USED_LEASES", len(n.leases), "VROUTERS", ""),
+		pick(c.version >= 606, xmldoc.Fields("UPDATED_VMS", "", "OUTDATED_VMS", "", "UPDATING_VMS", "", "ERROR_VMS", ""), ""),
+		n.attributes().XML("TEMPLATE"), xmldoc.Element("AR_POOL", addressRange))
 }

@@ -6,34 +6,36 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
 )
 
 // bandwidthKeys is all that updatenic can change. It ignores any other key, SECURITY_GROUPS too.
 var bandwidthKeys = []string{"INBOUND_AVG_BW", "INBOUND_PEAK_BW", "INBOUND_PEAK_KB", "OUTBOUND_AVG_BW", "OUTBOUND_PEAK_BW", "OUTBOUND_PEAK_KB"}
 
-func (v *vm) nics() []vector {
-	return slices.Concat(v.template.vectors("NIC"), v.template.vectors("NIC_ALIAS"))
+func (v *vm) nics() []tmpl.Vector {
+	return slices.Concat(v.template.Vectors("NIC"), v.template.Vectors("NIC_ALIAS"))
 }
 
-func (c *Cloud) networkOf(nic vector) *network {
+func (c *Cloud) networkOf(nic tmpl.Vector) *network {
 	if nic["NETWORK_ID"] == "" {
 		return nil
 	}
-	return c.networks[number(nic["NETWORK_ID"])]
+	return c.networks[tmpl.Number(nic["NETWORK_ID"])]
 }
 
 // groupsOf reads a NIC's security groups. What is not a number, such as a name, is skipped.
-func groupsOf(nic vector) (ids []int) {
+func groupsOf(nic tmpl.Vector) (ids []int) {
 	for text := range strings.SplitSeq(nic["SECURITY_GROUPS"], ",") {
 		text = strings.TrimSpace(text)
-		if fmt.Sprint(number(text)) == text {
-			ids = append(ids, number(text))
+		if fmt.Sprint(tmpl.Number(text)) == text {
+			ids = append(ids, tmpl.Number(text))
 		}
 	}
 	return ids
 }
 
-func setGroups(nic vector, ids []int) {
+func setGroups(nic tmpl.Vector, ids []int) {
 	var texts []string
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
 		texts = append(texts, fmt.Sprint(id))
@@ -51,11 +53,11 @@ func (c *Cloud) copyRules(v *vm) {
 			}
 		}
 	}
-	v.template.remove("SECURITY_GROUP_RULE")
+	v.template.Remove("SECURITY_GROUP_RULE")
 	for _, g := range inOrder(groups) {
 		for _, rule := range g.rules() {
 			rule["SECURITY_GROUP_ID"], rule["SECURITY_GROUP_NAME"] = fmt.Sprint(g.id), g.name
-			v.template.add("SECURITY_GROUP_RULE", rule)
+			v.template.Add("SECURITY_GROUP_RULE", rule)
 		}
 	}
 }
@@ -71,8 +73,8 @@ func (c *Cloud) acquireNICs(v *vm) string {
 }
 
 // acquireNIC leases an address and completes the NIC. The network's security groups join its own.
-func (c *Cloud) acquireNIC(v *vm, nic vector, id int) string {
-	nic.fill(v.template.vector("NIC_DEFAULT"))
+func (c *Cloud) acquireNIC(v *vm, nic tmpl.Vector, id int) string {
+	nic.Fill(v.template.Vector("NIC_DEFAULT"))
 	n, ok := networkKind.referenced(c, nic, "NETWORK", v.uid)
 	switch {
 	case strings.EqualFold(nic["NETWORK_MODE"], "auto"):
@@ -86,8 +88,8 @@ func (c *Cloud) acquireNIC(v *vm, nic vector, id int) string {
 	case !n.lease(nic, v.id):
 		return fmt.Sprintf("Cannot get IP/MAC lease from virtual network %d.", n.id)
 	}
-	nic.fill(vector{"DNS": n.spec.DNS, "GATEWAY": n.spec.Gateway, "NAME": fmt.Sprintf("NIC%d", id), "BRIDGE": n.spec.Bridge})
-	maps.Copy(nic, vector{
+	nic.Fill(tmpl.Vector{"DNS": n.spec.DNS, "GATEWAY": n.spec.Gateway, "NAME": fmt.Sprintf("NIC%d", id), "BRIDGE": n.spec.Bridge})
+	maps.Copy(nic, tmpl.Vector{
 		"AR_ID": "0", "BRIDGE_TYPE": "linux", "CLUSTER_ID": "0", "NETWORK": n.name, "NETWORK_ID": fmt.Sprint(n.id),
 		"NIC_ID": fmt.Sprint(id), "TARGET": fmt.Sprintf("one-%d-%d", v.id, id), "VN_MAD": n.spec.Driver,
 	})
@@ -95,17 +97,17 @@ func (c *Cloud) acquireNIC(v *vm, nic vector, id int) string {
 	return ""
 }
 
-func (c *Cloud) releaseNIC(v *vm, nic vector) { c.networkOf(nic).release(nic["MAC"], v.id) }
+func (c *Cloud) releaseNIC(v *vm, nic tmpl.Vector) { c.networkOf(nic).release(nic["MAC"], v.id) }
 
-func (c *Cloud) removeNIC(v *vm, nic vector) {
+func (c *Cloud) removeNIC(v *vm, nic tmpl.Vector) {
 	c.releaseNIC(v, nic)
-	v.template.removeWhere("NIC", "NIC_ID", nic["NIC_ID"])
-	maps.DeleteFunc(v.template.vector("CONTEXT"), func(key, _ string) bool { return strings.HasPrefix(key, "ETH"+nic["NIC_ID"]+"_") })
+	v.template.RemoveWhere("NIC", "NIC_ID", nic["NIC_ID"])
+	maps.DeleteFunc(v.template.Vector("CONTEXT"), func(key, _ string) bool { return strings.HasPrefix(key, "ETH"+nic["NIC_ID"]+"_") })
 	c.copyRules(v)
 }
 
 // changeNIC runs a driver step for a running VM. For one that is off, the change is complete at once.
-func (c *Cloud) changeNIC(v *vm, nic vector, action int, step Step, finish func(ok bool)) {
+func (c *Cloud) changeNIC(v *vm, nic tmpl.Vector, action int, step Step, finish func(ok bool)) {
 	c.splitRecord(v, action)
 	if v.state != "RUNNING" {
 		finish(true)
@@ -129,16 +131,16 @@ func (c *Cloud) attachNIC(v *vm, a args) *Error {
 	if !v.in("RUNNING", "POWEROFF") {
 		return fail(codeAction, "Could not add a new NIC to VM %d, wrong state %s.", v.id, v.state)
 	}
-	nic := given.vector("NIC")
+	nic := given.Vector("NIC")
 	if nic == nil {
 		return fail(codeAction, "Wrong format or missing NIC/NIC_ALIAS/PCI attribute")
 	}
 	if problem := c.acquireNIC(v, nic, nextID(v.nics(), "NIC_ID")); problem != "" {
 		return fail(codeAction, "%s", problem)
 	}
-	v.template.add("NIC", nic)
+	v.template.Add("NIC", nic)
 	c.copyRules(v)
-	c.addNICContext(v.template.vector("CONTEXT"), nic)
+	c.addNICContext(v.template.Vector("CONTEXT"), nic)
 	c.changeNIC(v, nic, actAttachNIC, StepAttachNIC, func(ok bool) {
 		if !ok {
 			c.removeNIC(v, nic)
@@ -151,7 +153,7 @@ func (c *Cloud) detachNIC(v *vm, a args) *Error {
 	if !v.in("RUNNING", "POWEROFF") {
 		return fail(codeAction, "Could not detach NIC from VM %d, wrong state %s.", v.id, v.state)
 	}
-	nic := v.template.find("NIC", "NIC_ID", a.int(1))
+	nic := v.template.Find("NIC", "NIC_ID", a.int(1))
 	if nic == nil {
 		return fail(codeAction, "Could not detach NIC with NIC_ID %d, it does not exist.", a.int(1))
 	}
@@ -164,7 +166,7 @@ func (c *Cloud) detachNIC(v *vm, a args) *Error {
 }
 
 func (c *Cloud) updateNIC(v *vm, a args) *Error {
-	nic := v.template.find("NIC", "NIC_ID", a.int(1))
+	nic := v.template.Find("NIC", "NIC_ID", a.int(1))
 	if nic == nil {
 		return fail(codeAction, "VM %d: NIC %d does not exists", v.id, a.int(1))
 	}
@@ -173,15 +175,15 @@ func (c *Cloud) updateNIC(v *vm, a args) *Error {
 		return err
 	}
 	wrongState := pick(v.active() && v.state != "RUNNING", "Wrong state "+v.state, "")
-	if problem := cmp.Or(wrongState, pick(given.vector("NIC") == nil, "Wrong NIC definition, attribute is missing", "")); problem != "" {
+	if problem := cmp.Or(wrongState, pick(given.Vector("NIC") == nil, "Wrong NIC definition, attribute is missing", "")); problem != "" {
 		return fail(codeAction, "Error updating NIC (%d) for VM %d: %s", a.int(1), v.id, problem)
 	}
-	old := nic.only(bandwidthKeys)
+	old := nic.Only(bandwidthKeys)
 	for _, key := range pick(a.int(3) == 1, nil, bandwidthKeys) {
 		delete(nic, key)
 	}
-	maps.Copy(nic, given.vector("NIC").only(bandwidthKeys))
-	if v.state == "RUNNING" && !maps.Equal(old, nic.only(bandwidthKeys)) {
+	maps.Copy(nic, given.Vector("NIC").Only(bandwidthKeys))
+	if v.state == "RUNNING" && !maps.Equal(old, nic.Only(bandwidthKeys)) {
 		c.splitRecord(v, actUpdateNIC)
 		c.operate(v, "HOTPLUG_NIC", operation{step: StepUpdateNIC, finish: func(bool) {}})
 	}
@@ -189,11 +191,11 @@ func (c *Cloud) updateNIC(v *vm, a args) *Error {
 }
 
 // securedNIC finds the NIC whose security groups a call changes.
-func (v *vm) securedNIC(id int) (vector, *Error) {
+func (v *vm) securedNIC(id int) (tmpl.Vector, *Error) {
 	if strings.HasPrefix(v.state, "BOOT") || v.in("MIGRATE", "HOTPLUG_NIC", "HOTPLUG_NIC_POWEROFF", "UNKNOWN") {
 		return nil, fail(codeAction, "VM %d is in wrong state %s", v.id, v.state)
 	}
-	nic := v.template.find("NIC", "NIC_ID", id)
+	nic := v.template.Find("NIC", "NIC_ID", id)
 	return nic, pick(nic == nil, fail(codeAction, "VM %d doesn't have NIC id %d", v.id, id), nil)
 }
 

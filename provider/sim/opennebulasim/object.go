@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/xmldoc"
 )
 
 // A right is what a call needs of an object. The values are also the levels of a lock.
@@ -128,13 +131,13 @@ func (k kind[T]) named(c *Cloud, uid int, name string) (found T, ok bool) {
 
 // referenced finds the object that a DISK or NIC names in key or key_ID. A bare name is looked up
 // among the objects of the VM's owner alone, however visible another owner's may be.
-func (k kind[T]) referenced(c *Cloud, device vector, key string, uid int) (found T, ok bool) {
+func (k kind[T]) referenced(c *Cloud, device tmpl.Vector, key string, uid int) (found T, ok bool) {
 	if id := device[key+"_ID"]; id != "" {
-		found, ok = k.pool(c)[number(id)]
-		return found, ok && fmt.Sprint(number(id)) == id
+		found, ok = k.pool(c)[tmpl.Number(id)]
+		return found, ok && fmt.Sprint(tmpl.Number(id)) == id
 	}
 	if owner := device[key+"_UID"]; owner != "" {
-		uid = number(owner)
+		uid = tmpl.Number(owner)
 	} else if name := device[key+"_UNAME"]; name != "" {
 		owner := c.userNamed(name)
 		if owner == nil {
@@ -280,12 +283,12 @@ func unlockObject[T resource](k kind[T]) handler {
 }
 
 func (o *object) headerXML(c *Cloud) string {
-	return fields("ID", o.id, "UID", o.uid, "GID", o.gid, "UNAME", c.users[o.uid].name, "GNAME", c.groups[o.gid], "NAME", o.name)
+	return xmldoc.Fields("ID", o.id, "UID", o.uid, "GID", o.gid, "UNAME", c.users[o.uid].name, "GNAME", c.groups[o.gid], "NAME", o.name)
 }
 
 func (o *object) permissionsXML() string {
 	p := o.permissions
-	return element("PERMISSIONS", fields("OWNER_U", p[0], "OWNER_M", p[1], "OWNER_A", p[2],
+	return xmldoc.Element("PERMISSIONS", xmldoc.Fields("OWNER_U", p[0], "OWNER_M", p[1], "OWNER_A", p[2],
 		"GROUP_U", p[3], "GROUP_M", p[4], "GROUP_A", p[5], "OTHER_U", p[6], "OTHER_M", p[7], "OTHER_A", p[8]))
 }
 
@@ -293,7 +296,7 @@ func (o *object) lockXML() string {
 	if o.lock == nil {
 		return ""
 	}
-	return element("LOCK", fields("LOCKED", int(o.lock.level), "OWNER", o.lock.owner, "TIME", o.lock.time, "REQ_ID", o.lock.requestID))
+	return xmldoc.Element("LOCK", xmldoc.Fields("LOCKED", int(o.lock.level), "OWNER", o.lock.owner, "TIME", o.lock.time, "REQ_ID", o.lock.requestID))
 }
 
 // restricted lists what only administrators may set. The empty key stands for the whole attribute.
@@ -310,28 +313,17 @@ var restricted = map[string][]string{
 }
 
 // restrictedIn names an attribute of given whose restricted values are not those of base. Leaving one out is a change too.
-func (c *Cloud) restrictedIn(given, base template) string {
+func (c *Cloud) restrictedIn(given, base tmpl.Template) string {
 	if c.cause.user.isAdmin() {
 		return ""
 	}
 	for _, a := range given {
-		for _, key := range restricted[a.name] {
-			if slices.Equal(given.values(a.name, key), base.values(a.name, key)) {
+		for _, key := range restricted[a.Name] {
+			if slices.Equal(given.Values(a.Name, key), base.Values(a.Name, key)) {
 				continue
 			}
-			return pick(key == "" || base != nil, a.name, key)
+			return pick(key == "" || base != nil, a.Name, key)
 		}
 	}
 	return ""
-}
-
-// values lists, sorted, a key's value in each vector of that name, or with no key the attributes' own.
-func (t template) values(name, key string) (values []string) {
-	for _, a := range t {
-		if value, present := a.vector[key]; a.name == name && (present || key == "") {
-			values = append(values, a.value+value)
-		}
-	}
-	slices.Sort(values)
-	return values
 }

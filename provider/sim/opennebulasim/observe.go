@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
 )
 
 // Inventory is what a cloud holds. Two compare equal if it was left as found.
@@ -105,31 +107,31 @@ func (c *Cloud) VM(id int) (VM, bool) {
 	if !ok {
 		return VM{}, false
 	}
-	t := v.template.clone()
-	c.decrypt(t.vector("CONTEXT"))
+	t := v.template.Clone()
+	c.decrypt(t.Vector("CONTEXT"))
 	seen := VM{
 		ID: id, Name: v.name, State: v.state, Since: v.since, Boots: v.guest.boots,
-		CPU: decimal(t.get("CPU")), VCPU: number(t.get("VCPU")), MemoryMiB: number(t.get("MEMORY")),
+		CPU: tmpl.Decimal(t.Get("CPU")), VCPU: tmpl.Number(t.Get("VCPU")), MemoryMiB: tmpl.Number(t.Get("MEMORY")),
 		Disks: map[string]Disk{}, NICs: map[int]NIC{}, Sections: map[string]map[string]string{}, UserTemplate: map[string]string{},
-		Context: t.vector("CONTEXT"), GuestContext: maps.Clone(v.guest.context),
+		Context: t.Vector("CONTEXT"), GuestContext: maps.Clone(v.guest.context),
 	}
 	if len(v.history) > 0 {
 		seen.Host, seen.Datastore = v.last().host.name, v.last().datastore.name
 	}
-	for _, disk := range t.remove("DISK").vectors("DISK") {
-		imageID := pick(isVolatile(disk), -1, number(disk["IMAGE_ID"]))
-		seen.Disks[disk["TARGET"]] = Disk{number(disk["DISK_ID"]), imageID, number(disk["SIZE"]), disk["SAVE"] == "YES", c.diskContent(v, disk), disk}
+	for _, disk := range t.Remove("DISK").Vectors("DISK") {
+		imageID := pick(isVolatile(disk), -1, tmpl.Number(disk["IMAGE_ID"]))
+		seen.Disks[disk["TARGET"]] = Disk{tmpl.Number(disk["DISK_ID"]), imageID, tmpl.Number(disk["SIZE"]), disk["SAVE"] == "YES", c.diskContent(v, disk), disk}
 	}
-	for _, nic := range t.remove("NIC").vectors("NIC") {
-		seen.NICs[number(nic["NIC_ID"])] = NIC{nic["NETWORK"], nic["MAC"], nic["IP"], groupsOf(nic), nic}
+	for _, nic := range t.Remove("NIC").Vectors("NIC") {
+		seen.NICs[tmpl.Number(nic["NIC_ID"])] = NIC{nic["NETWORK"], nic["MAC"], nic["IP"], groupsOf(nic), nic}
 	}
 	for _, a := range slices.Backward(t) {
-		if a.vector != nil && a.name != "CONTEXT" && !strings.HasPrefix(a.name, "SECURITY_GROUP") {
-			seen.Sections[a.name] = a.vector
+		if a.Vector != nil && a.Name != "CONTEXT" && !strings.HasPrefix(a.Name, "SECURITY_GROUP") {
+			seen.Sections[a.Name] = a.Vector
 		}
 	}
 	for _, a := range slices.Backward(v.userTemplate) {
-		seen.UserTemplate[a.name] = a.value
+		seen.UserTemplate[a.Name] = a.Value
 	}
 	return seen, true
 }

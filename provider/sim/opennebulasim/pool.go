@@ -3,6 +3,8 @@ package opennebulasim
 import (
 	"slices"
 	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/xmldoc"
 )
 
 // filtered applies the owner and range parameters that most pool calls begin with.
@@ -33,7 +35,7 @@ func poolXML[T resource](c *Cloud, tag string, members []T, view view) string {
 	for _, member := range members {
 		b.WriteString(member.xml(c, view))
 	}
-	return element(tag, b.String())
+	return xmldoc.Element(tag, b.String())
 }
 
 func filteredPool[T resource](k kind[T]) handler {
@@ -69,6 +71,6 @@ func vmPool(extended bool) handler {
 				b.WriteString(v.abridgedXML(c))
 			}
 		}
-		return element(vmKind.poolTag, b.String()), err
+		return xmldoc.Element(vmKind.poolTag, b.String()), err
 	}
 }

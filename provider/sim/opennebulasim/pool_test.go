@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
 )
 
 // documents returns a reply of each kind, by the name of the schema that describes it.
@@ -33,9 +35,9 @@ func documents(t *testing.T, version string) (docs map[string]string) {
 func TestEveryDocumentIsWellFormed(t *testing.T) {
 	for _, version := range []string{"5.12", "6.4", "7.4"} {
 		for name, doc := range documents(t, version) {
-			var root xmlNode
+			var root tmpl.XMLNode
 			require.NoError(t, xml.Unmarshal([]byte(doc), &root), name)
-			require.NotEmpty(t, root.children, name)
+			require.NotEmpty(t, root.Children, name)
 		}
 	}
 }

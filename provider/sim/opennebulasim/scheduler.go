@@ -3,6 +3,9 @@ package opennebulasim
 import (
 	"fmt"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/requirement"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
 )
 
 // A batch is the VMs that the scheduler will look at in its next pass.
@@ -61,7 +64,7 @@ func (c *Cloud) tryPlacing(v *vm, epoch int) {
 		v.last().plan, v.last().planAction = -1, 0
 		return
 	}
-	v.userTemplate.set("SCHED_MESSAGE", c.stamp()+": Cannot dispatch VM"+problem)
+	v.userTemplate.Set("SCHED_MESSAGE", c.stamp()+": Cannot dispatch VM"+problem)
 	retry := c.duration(StepSchedule) * pick[time.Duration](c.version >= 700, 6, 1)
 	c.at(c.now.Add(max(retry, 10*time.Millisecond)), func() { c.tryPlacing(v, epoch) })
 }
@@ -71,12 +74,12 @@ func (c *Cloud) choose(v *vm) (best *host, store *datastore, problem string) {
 	if c.noHost || len(c.hosts) == 0 {
 		return nil, nil, ": No hosts enabled to run VMs"
 	}
-	most, requirements := -1, v.userTemplate.get("SCHED_REQUIREMENTS")
+	most, requirements := -1, v.userTemplate.Get("SCHED_REQUIREMENTS")
 	problem = ". No host meets SCHED_REQUIREMENTS: " + requirements
 	for _, h := range inOrder(c.hosts) {
 		facts := h.attributes()
-		facts.fill(vector{"ID": fmt.Sprint(h.id), "NAME": h.name, "CLUSTER_ID": "0", "CLUSTER": "default"})
-		matches, valid := satisfies(facts, requirements)
+		facts.Fill(tmpl.Vector{"ID": fmt.Sprint(h.id), "NAME": h.name, "CLUSTER_ID": "0", "CLUSTER": "default"})
+		matches, valid := requirement.Satisfies(facts, requirements)
 		if !valid {
 			return nil, nil, ". Error in SCHED_REQUIREMENTS: '" + requirements + "', error: syntax error"
 		}
@@ -103,8 +106,8 @@ func (c *Cloud) chooseDatastore(v *vm) (best *datastore) {
 	most := v.systemMiB()
 	for _, d := range inOrder(c.datastores) {
 		facts := d.attributes()
-		facts.fill(vector{"ID": fmt.Sprint(d.id), "NAME": d.name, "CLUSTERS/ID": "0"})
-		if matches, _ := satisfies(facts, v.userTemplate.get("SCHED_DS_REQUIREMENTS")); matches && d.spec.Type == "system" {
+		facts.Fill(tmpl.Vector{"ID": fmt.Sprint(d.id), "NAME": d.name, "CLUSTERS/ID": "0"})
+		if matches, _ := requirement.Satisfies(facts, v.userTemplate.Get("SCHED_DS_REQUIREMENTS")); matches && d.spec.Type == "system" {
 			if free := c.freeMiB(d); free >= most {
 				best, most = d, free
 			}
@@ -117,17 +120,11 @@ func (c *Cloud) chooseDatastore(v *vm) (best *datastore) {
 func (c *Cloud) assign(v *vm, h *host, d *datastore) {
 	v.noteResume()
 	v.openRecord(h, d)
-	v.userTemplate.remove("SCHED_MESSAGE")
-	v.template.set("TM_MAD_SYSTEM", d.spec.Driver)
-	v.template.vector("GRAPHICS").fillIfSet(vnc(v))
-	for _, disk := range v.template.vectors("DISK") {
+	v.userTemplate.Remove("SCHED_MESSAGE")
+	v.template.Set("TM_MAD_SYSTEM", d.spec.Driver)
+	v.template.Vector("GRAPHICS").FillIfSet(vnc(v))
+	for _, disk := range v.template.Vectors("DISK") {
 		placeVolatile(disk, d)
-	}
-}
-
-func (v vector) fillIfSet(defaults vector) {
-	if v != nil {
-		v.fill(defaults)
 	}
 }
 

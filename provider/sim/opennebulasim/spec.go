@@ -2,9 +2,12 @@ package opennebulasim
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/internal/specfile"
 )
 
 // Spec describes what a cloud holds when it starts. A nil list stands for that of [DefaultSpec].
@@ -177,4 +180,24 @@ func completed[T any](given, stock []T, complete func(*T)) []T {
 		complete(&list[i])
 	}
 	return list
+}
+
+// ParseSpec reads a [Spec] from YAML. It refuses unknown keys, and its errors name the line.
+func ParseSpec(data []byte) (*Spec, error) {
+	spec := &Spec{}
+	file, err := specfile.Decode(data, spec)
+	if err != nil {
+		return nil, err
+	}
+	if mistake := spec.withDefaults().validate(); mistake != nil {
+		return nil, fmt.Errorf("line %d: %w", file.Line(mistake.section, mistake.entry), mistake)
+	}
+	return spec, nil
+}
+
+// UnmarshalText reads a size such as 40G, 1.5T or "512 MiB". Every unit is binary.
+func (s *Size) UnmarshalText(text []byte) error {
+	size, err := specfile.ParseSize(string(text))
+	*s = Size(size)
+	return err
 }

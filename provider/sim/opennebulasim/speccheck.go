@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
 )
 
 // A specError is a mistake in one entry of a section, which has an index or a key.
@@ -55,7 +57,7 @@ func positive(field string, value int) string {
 }
 
 func (h HostSpec) check() (string, string) {
-	attributes := pick(template{{name: "A", vector: h.Attributes}}.storable(), "", "attributes need names of letters, digits and _, and values without ]]>")
+	attributes := pick(tmpl.Template{{Name: "A", Vector: h.Attributes}}.Storable(), "", "attributes need names of letters, digits and _, and values without ]]>")
 	return h.Name, cmp.Or(positive("cpus", h.CPUs), positive("memory", h.Memory.mib()), oneOf("hypervisor", h.Hypervisor, []string{"kvm", "dummy"}), attributes)
 }
 
@@ -89,11 +91,11 @@ func (s *Spec) checkImage(i ImageSpec) (string, string) {
 }
 
 func (t TemplateSpec) check() (string, string) {
-	body, err := parseTemplate(t.Body)
+	body, err := tmpl.Parse(t.Body)
 	if err != nil {
 		return t.Name, "body: " + err.Error()
 	}
-	return t.Name, pick(body.storable(), "", "body: the server cannot store a key that starts with a digit, or ]]> in a value")
+	return t.Name, pick(body.Storable(), "", "body: the server cannot store a key that starts with a digit, or ]]> in a value")
 }
 
 func (u User) check() (string, string) {

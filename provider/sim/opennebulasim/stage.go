@@ -113,7 +113,7 @@ func (c *Cloud) WriteDisk(vmID int, target, content string) error {
 	if !ok {
 		return fmt.Errorf("VM %d does not exist", vmID)
 	}
-	for _, disk := range v.template.vectors("DISK") {
+	for _, disk := range v.template.Vectors("DISK") {
 		if disk["TARGET"] != target || c.diskContent(v, disk) == "" {
 			continue
 		}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/xmldoc"
 )
 
 type vm struct {
@@ -17,7 +19,7 @@ type vm struct {
 	ended    int64
 	deployID string
 
-	template, userTemplate template
+	template, userTemplate tmpl.Template
 	history                []*record
 
 	// epoch changes with the state, so that the end of a step that was overtaken is ignored.
@@ -71,14 +73,14 @@ func (v *vm) placed() bool {
 
 func (v *vm) last() *record { return v.history[len(v.history)-1] }
 
-func (v *vm) cpuShare() int  { return hundredths(v.template.get("CPU")) }
-func (v *vm) memoryKiB() int { return number(v.template.get("MEMORY")) * 1024 }
+func (v *vm) cpuShare() int  { return hundredths(v.template.Get("CPU")) }
+func (v *vm) memoryKiB() int { return tmpl.Number(v.template.Get("MEMORY")) * 1024 }
 
 // systemMiB is the room that the VM's disks take in the system datastore.
 func (v *vm) systemMiB() (size int) {
-	for _, disk := range v.template.vectors("DISK") {
+	for _, disk := range v.template.Vectors("DISK") {
 		if !isLinked(disk) {
-			size += number(disk["SIZE"])
+			size += tmpl.Number(disk["SIZE"])
 		}
 	}
 	return size
@@ -115,11 +117,11 @@ func (c *Cloud) splitRecord(v *vm, action int) {
 }
 
 func (r *record) xml(c *Cloud, vmID, seq int) string {
-	return element("HISTORY",
-		fields("OID", vmID, "SEQ", seq, "HOSTNAME", r.host.name, "HID", r.host.id, "CID", 0, "STIME", r.start, "ETIME", r.end),
-		cdata("VM_MAD", r.host.spec.Hypervisor), cdata("TM_MAD", r.datastore.spec.Driver), fields("DS_ID", r.datastore.id),
-		pick(c.version >= 700, fields("PLAN_ID", r.plan, "ACTION_ID", r.planAction), ""),
-		fields("PSTIME", r.prolog.start, "PETIME", r.prolog.end, "RSTIME", r.running.start, "RETIME", r.running.end,
+	return xmldoc.Element("HISTORY",
+		xmldoc.Fields("OID", vmID, "SEQ", seq, "HOSTNAME", r.host.name, "HID", r.host.id, "CID", 0, "STIME", r.start, "ETIME", r.end),
+		xmldoc.Cdata("VM_MAD", r.host.spec.Hypervisor), xmldoc.Cdata("TM_MAD", r.datastore.spec.Driver), xmldoc.Fields("DS_ID", r.datastore.id),
+		pick(c.version >= 700, xmldoc.Fields("PLAN_ID", r.plan, "ACTION_ID", r.planAction), ""),
+		xmldoc.Fields("PSTIME", r.prolog.start, "PETIME", r.prolog.end, "RSTIME", r.running.start, "RETIME", r.running.end,
 			"ESTIME", r.epilog.start, "EETIME", r.epilog.end, "ACTION", r.action, "UID", r.uid, "GID", r.gid, "REQUEST_ID", r.requestID))
 }
 
@@ -134,15 +136,15 @@ func (v *vm) xml(c *Cloud, view view) string {
 	}
 	t := v.template
 	if view == decrypted {
-		t = t.clone()
-		c.decrypt(t.vector("CONTEXT"))
+		t = t.Clone()
+		c.decrypt(t.Vector("CONTEXT"))
 	}
-	return element("VM", v.headerXML(c), v.permissionsXML(),
-		fields("LAST_POLL", v.guest.polled, "STATE", state, "LCM_STATE", lcm, "PREV_STATE", state, "PREV_LCM_STATE", lcm,
+	return xmldoc.Element("VM", v.headerXML(c), v.permissionsXML(),
+		xmldoc.Fields("LAST_POLL", v.guest.polled, "STATE", state, "LCM_STATE", lcm, "PREV_STATE", state, "PREV_LCM_STATE", lcm,
 			"RESCHED", 0, "STIME", v.created, "ETIME", v.ended, "DEPLOY_ID", v.deployID),
-		v.lockXML(), v.guest.monitoring.xml("MONITORING"), pick(c.version >= 608, element("SCHED_ACTIONS"), ""),
-		t.xml("TEMPLATE"), v.userTemplate.xml("USER_TEMPLATE"),
-		pick(len(v.history) == 0, "<HISTORY_RECORDS/>", element("HISTORY_RECORDS", history.String())),
+		v.lockXML(), v.guest.monitoring.XML("MONITORING"), pick(c.version >= 608, xmldoc.Element("SCHED_ACTIONS"), ""),
+		t.XML("TEMPLATE"), v.userTemplate.XML("USER_TEMPLATE"),
+		pick(len(v.history) == 0, "<HISTORY_RECORDS/>", xmldoc.Element("HISTORY_RECORDS", history.String())),
 		pick(c.version >= 606, "<BACKUPS><BACKUP_CONFIG/><BACKUP_IDS></BACKUP_IDS></BACKUPS>", ""))
 }
 
@@ -155,35 +157,24 @@ var abridgedKeys = map[string][]string{
 
 func (v *vm) abridgedXML(c *Cloud) string {
 	state, lcm := stateNumbers(v.state)
-	hardware := fields("CPU", v.template.get("CPU"), "MEMORY", v.template.get("MEMORY"), "VCPU", v.template.get("VCPU"))
+	hardware := xmldoc.Fields("CPU", v.template.Get("CPU"), "MEMORY", v.template.Get("MEMORY"), "VCPU", v.template.Get("VCPU"))
 	for _, name := range []string{"DISK", "NIC", "GRAPHICS"} {
-		for _, device := range v.template.vectors(name) {
-			hardware += device.only(abridgedKeys[name]).xml(name)
+		for _, device := range v.template.Vectors(name) {
+			hardware += device.Only(abridgedKeys[name]).XML(name)
 		}
 	}
-	kept := slices.DeleteFunc(v.userTemplate.clone(), func(a attribute) bool {
-		return !slices.Contains([]string{"LABELS", "ERROR", "SCHED_MESSAGE", "SCHED_REQUIREMENTS", "SCHED_DS_REQUIREMENTS"}, a.name)
+	kept := slices.DeleteFunc(v.userTemplate.Clone(), func(a tmpl.Attribute) bool {
+		return !slices.Contains([]string{"LABELS", "ERROR", "SCHED_MESSAGE", "SCHED_REQUIREMENTS", "SCHED_DS_REQUIREMENTS"}, a.Name)
 	})
 	history := "<HISTORY_RECORDS/>"
 	if len(v.history) > 0 {
 		r := v.last()
-		history = element("HISTORY_RECORDS", element("HISTORY", fields("OID", v.id, "SEQ", len(v.history)-1,
+		history = xmldoc.Element("HISTORY_RECORDS", xmldoc.Element("HISTORY", xmldoc.Fields("OID", v.id, "SEQ", len(v.history)-1,
 			"HOSTNAME", r.host.name, "HID", r.host.id, "CID", 0, "DS_ID", r.datastore.id, "ACTION", r.action)))
 	}
-	return element("VM", v.headerXML(c), fields("LAST_POLL", v.guest.polled, "STATE", state, "LCM_STATE", lcm, "RESCHED", 0,
+	return xmldoc.Element("VM", v.headerXML(c), xmldoc.Fields("LAST_POLL", v.guest.polled, "STATE", state, "LCM_STATE", lcm, "RESCHED", 0,
 		"STIME", v.created, "ETIME", v.ended, "DEPLOY_ID", v.deployID), v.lockXML(),
-		element("TEMPLATE", hardware), "<MONITORING/>", kept.xml("USER_TEMPLATE"), history)
-}
-
-// only returns a copy with just those keys.
-func (v vector) only(keys []string) vector {
-	kept := vector{}
-	for _, key := range keys {
-		if value, ok := v[key]; ok {
-			kept[key] = value
-		}
-	}
-	return kept
+		xmldoc.Element("TEMPLATE", hardware), "<MONITORING/>", kept.XML("USER_TEMPLATE"), history)
 }
 
 // errorPrefixes holds how the ERROR attribute names each step.
@@ -204,5 +195,5 @@ func (c *Cloud) reportError(v *vm, step Step, text string) {
 	if c.version >= 606 && len(message) > maxError {
 		message = strings.ToValidUTF8(message[:maxError], "") + "... see more details in VM log"
 	}
-	v.userTemplate.set("ERROR", c.stamp()+pick(c.version >= 600, ": ", " : ")+message)
+	v.userTemplate.Set("ERROR", c.stamp()+pick(c.version >= 600, ": ", " : ")+message)
 }

@@ -1,15 +1,20 @@
 package opennebulasim
 
-import "cmp"
+import (
+	"cmp"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/xmldoc"
+)
 
 type vmTemplate struct {
 	object
 	registered int64
-	template   template
+	template   tmpl.Template
 }
 
 func (t *vmTemplate) xml(c *Cloud, _ view) string {
-	return element("VMTEMPLATE", t.headerXML(c), t.permissionsXML(), fields("REGTIME", t.registered), t.template.xml("TEMPLATE"))
+	return xmldoc.Element("VMTEMPLATE", t.headerXML(c), t.permissionsXML(), xmldoc.Fields("REGTIME", t.registered), t.template.XML("TEMPLATE"))
 }
 
 func (c *Cloud) allocateTemplate(a args) (any, *Error) {
@@ -20,8 +25,8 @@ func (c *Cloud) allocateTemplate(a args) (any, *Error) {
 	if name := c.restrictedIn(t, nil); name != "" {
 		return nil, c.denied("VM Template includes a restricted attribute %s.", name)
 	}
-	name := t.remove("NAME").get("NAME")
-	if problem := cmp.Or(templateKind.newNameProblem(c, name), pick(t.storable(), "", "Error transforming the Template to XML.")); problem != "" {
+	name := t.Remove("NAME").Get("NAME")
+	if problem := cmp.Or(templateKind.newNameProblem(c, name), pick(t.Storable(), "", "Error transforming the Template to XML.")); problem != "" {
 		return nil, fail(codeInternal, "%s", problem)
 	}
 	id := c.nextTemplate
@@ -58,9 +63,9 @@ func (c *Cloud) instantiate(a args) (any, *Error) {
 	if name := c.restrictedIn(extra, source.template); name != "" {
 		return nil, c.denied("User Template includes a restricted attribute %s.", name)
 	}
-	t := source.template.clone()
-	t.merge(extra)
-	t.set("NAME", a.text(1))
-	t.set("TEMPLATE_ID", source.id)
+	t := source.template.Clone()
+	t.Merge(extra)
+	t.Set("NAME", a.text(1))
+	t.Set("TEMPLATE_ID", source.id)
 	return c.createVM(t, source.name, a.flag(2))
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
 )
 
 // The simulator tells the referee of a test what each request does. Outside tests no request has an actor.
@@ -36,7 +37,7 @@ func (c *Cloud) witnessVM(v *vm, verb string, a args) {
 		actor.SeeMachine(v.judged, c.testifyDisks(v))
 		return
 	case verb == "diskresize":
-		if disk := v.template.find("DISK", "DISK_ID", a.int(1)); disk != nil {
+		if disk := v.template.Find("DISK", "DISK_ID", a.int(1)); disk != nil {
 			actor.Grow(v.judged, c.testifyDisk(v, disk))
 		}
 		return
@@ -52,18 +53,18 @@ func (c *Cloud) witnessVM(v *vm, verb string, a args) {
 }
 
 // noteDisk introduces a disk that has just been given its target.
-func (c *Cloud) noteDisk(v *vm, disk vector) {
+func (c *Cloud) noteDisk(v *vm, disk tmpl.Vector) {
 	v.drives[disk["DISK_ID"]] = c.cause.actor.MakeDrive(v.judged, disk["TARGET"])
 }
 
 func (c *Cloud) testifyDisks(v *vm) (disks []referee.Attached) {
-	for _, disk := range v.template.vectors("DISK") {
+	for _, disk := range v.template.Vectors("DISK") {
 		disks = append(disks, c.testifyDisk(v, disk))
 	}
 	return disks
 }
 
-func (c *Cloud) testifyDisk(v *vm, disk vector) referee.Attached {
+func (c *Cloud) testifyDisk(v *vm, disk tmpl.Vector) referee.Attached {
 	described := referee.Attached{Drive: v.drives[disk["DISK_ID"]]}
 	content, exists := v.copies[disk["DISK_ID"]]
 	if img := c.imageOf(disk); img != nil && disk["SAVE"] == "YES" {
@@ -73,7 +74,7 @@ func (c *Cloud) testifyDisk(v *vm, disk vector) referee.Attached {
 	saved := slices.ContainsFunc(inOrder(c.images), func(img *image) bool {
 		return img.savedFrom == described.Drive && img.phase == imageReady && img.content == content
 	})
-	described.Unsaved = exists && !saved && !isYes(disk["READONLY"])
+	described.Unsaved = exists && !saved && !tmpl.IsYes(disk["READONLY"])
 	return described
 }
 
@@ -85,7 +86,7 @@ func (c *Cloud) testifyImage(img *image) referee.Stored {
 		}
 	}
 	for _, v := range inOrder(c.vms) {
-		for _, disk := range pick(v.state == "DONE", nil, v.template.vectors("DISK")) {
+		for _, disk := range pick(v.state == "DONE", nil, v.template.Vectors("DISK")) {
 			described.Drives = append(described.Drives, v.drives[disk["DISK_ID"]])
 		}
 	}

@@ -1,4 +1,4 @@
-package opennebulasim
+package tmpl
 
 import (
 	"encoding/xml"
@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// parseTemplate reads either form of a template. As on the server, only the first byte tells which.
-func parseTemplate(text string) (template, error) {
+// Parse reads either form of a template. As on the server, only the first byte tells which.
+func Parse(text string) (Template, error) {
 	if strings.HasPrefix(text, "<") {
 		return parseXMLTemplate(text)
 	}
@@ -18,18 +18,18 @@ func parseTemplate(text string) (template, error) {
 
 var unixLines = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace
 
-// stored is a value as it reads back from the database, which holds it as XML.
-func stored(value string) string { return unixLines(strings.Trim(value, " \t\n\r\v\f")) }
+// Stored is a value as it reads back from the database, which holds it as XML.
+func Stored(value string) string { return unixLines(strings.Trim(value, " \t\n\r\v\f")) }
 
-// An xmlNode keeps apart an element without text, which the server drops, and one with blank text.
-type xmlNode struct {
+// An XMLNode keeps apart an element without text, which the server drops, and one with blank text.
+type XMLNode struct {
 	name     string
 	text     string
 	hasText  bool
-	children []*xmlNode
+	Children []*XMLNode
 }
 
-func (n *xmlNode) UnmarshalXML(d *xml.Decoder, start xml.StartElement) error {
+func (n *XMLNode) UnmarshalXML(d *xml.Decoder, start xml.StartElement) error {
 	n.name = start.Name.Local
 	for {
 		token, err := d.Token()
@@ -37,8 +37,8 @@ func (n *xmlNode) UnmarshalXML(d *xml.Decoder, start xml.StartElement) error {
 		case xml.CharData:
 			n.text, n.hasText = n.text+string(token), true
 		case xml.StartElement:
-			child := &xmlNode{}
-			n.children = append(n.children, child)
+			child := &XMLNode{}
+			n.Children = append(n.Children, child)
 			err = d.DecodeElement(child, &token)
 		case xml.EndElement:
 			return nil
@@ -49,27 +49,27 @@ func (n *xmlNode) UnmarshalXML(d *xml.Decoder, start xml.StartElement) error {
 	}
 }
 
-func parseXMLTemplate(text string) (template, error) {
-	var root xmlNode
+func parseXMLTemplate(text string) (Template, error) {
+	var root XMLNode
 	if xml.Unmarshal([]byte(text), &root) != nil {
 		return nil, errors.New("Parse error: XML Template malformed.") //nolint:staticcheck // The server's words.
 	}
-	var t template
-	for _, node := range root.children {
+	var t Template
+	for _, node := range root.Children {
 		name := strings.ToUpper(node.name)
-		if len(node.children) == 0 {
+		if len(node.Children) == 0 {
 			if node.hasText {
-				t = append(t, attribute{name: name, value: stored(node.text)})
+				t = append(t, Attribute{Name: name, Value: Stored(node.text)})
 			}
 			continue
 		}
-		v := vector{}
-		for _, child := range node.children {
-			if child.hasText && len(child.children) == 0 {
-				v[child.name] = stored(child.text)
+		v := Vector{}
+		for _, child := range node.Children {
+			if child.hasText && len(child.Children) == 0 {
+				v[child.name] = Stored(child.text)
 			}
 		}
-		t.add(name, v)
+		t.Add(name, v)
 	}
 	return t, nil
 }
@@ -109,18 +109,18 @@ func (p *textParser) takeMark(mark string) bool {
 	return found
 }
 
-func (p *textParser) template() (template, error) {
-	var t template
+func (p *textParser) template() (Template, error) {
+	var t Template
 	for p.take(blanks); p.pos < len(p.text); p.take(blanks) {
 		name, err := p.key()
 		if err != nil {
 			return nil, err
 		}
-		a := attribute{name: name}
+		a := Attribute{Name: name}
 		if p.takeMark("[") {
-			a.vector, err = p.vector()
+			a.Vector, err = p.vector()
 		} else {
-			a.value, err = p.value()
+			a.Value, err = p.value()
 		}
 		if err != nil {
 			return nil, err
@@ -154,11 +154,11 @@ func (p *textParser) value() (string, error) {
 		p.pos = start
 		return "", p.unexpected("STRING")
 	}
-	return stored(value), nil
+	return Stored(value), nil
 }
 
-func (p *textParser) vector() (vector, error) {
-	v := vector{}
+func (p *textParser) vector() (Vector, error) {
+	v := Vector{}
 	for {
 		p.take(blanks)
 		key, err := p.key()
@@ -192,31 +192,4 @@ func (p *textParser) unexpected(wanted string) error {
 	}
 	return fmt.Errorf("Parse error: syntax error, unexpected %s, expecting %s at line %d, columns %d:%d", //nolint:staticcheck // The server's words.
 		found, wanted, strings.Count(p.text[:p.pos], "\n"), p.pos+1, p.pos+1+max(len(word), 1))
-}
-
-// templateArg parses a parameter. Methods differ in the code that they give a syntax error.
-func templateArg(text string, code int) (template, *Error) {
-	t, err := parseTemplate(text)
-	if err != nil {
-		return nil, fail(code, "%s", err)
-	}
-	return t, nil
-}
-
-// updated returns current after an update call. What cannot be stored is dropped without a word.
-func updated(current template, a args) (template, *Error) {
-	mode := optional(a, 2, 0)
-	if mode != 0 && mode != 1 {
-		return nil, fail(codeArgument, "Wrong update type")
-	}
-	given, err := parseTemplate(a.text(1))
-	if err != nil {
-		return nil, fail(codeAction, "Cannot update template. %s", err)
-	}
-	if !given.storable() {
-		return current, nil
-	}
-	next := pick(mode == 1, current.clone(), nil)
-	next.merge(given)
-	return next, nil
 }

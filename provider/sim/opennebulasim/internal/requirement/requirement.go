@@ -1,17 +1,20 @@
-package opennebulasim
+// Package requirement evaluates the expressions of OpenNebula's scheduler.
+package requirement
 
 import (
 	"path"
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
 )
 
 var requirementToken = regexp.MustCompile(`"[^"]*"|!=|@>|[\w./*-]+|\S`)
 
-// satisfies evaluates a scheduling requirement, such as NAME="host*" & !(ID=0).
-func satisfies(facts vector, expression string) (matches, valid bool) {
-	r := requirement{facts: facts, tokens: requirementToken.FindAllString(expression, -1)}
+// Satisfies evaluates a scheduling requirement, such as NAME="host*" & !(ID=0).
+func Satisfies(facts tmpl.Vector, expression string) (matches, valid bool) {
+	r := evaluator{facts: facts, tokens: requirementToken.FindAllString(expression, -1)}
 	if len(r.tokens) == 0 {
 		return true, true
 	}
@@ -20,13 +23,13 @@ func satisfies(facts vector, expression string) (matches, valid bool) {
 	return matches && valid, valid
 }
 
-type requirement struct {
-	facts  vector
+type evaluator struct {
+	facts  tmpl.Vector
 	tokens []string
 	broken bool
 }
 
-func (r *requirement) next() string {
+func (r *evaluator) next() string {
 	if len(r.tokens) == 0 {
 		r.broken = true
 		return ""
@@ -37,7 +40,7 @@ func (r *requirement) next() string {
 }
 
 // expression goes from left to right, since the server gives & and | the same precedence.
-func (r *requirement) expression() bool {
+func (r *evaluator) expression() bool {
 	result := r.term()
 	for len(r.tokens) > 0 && (r.tokens[0] == "&" || r.tokens[0] == "|") {
 		and, right := r.next() == "&", r.term()
@@ -50,7 +53,7 @@ func (r *requirement) expression() bool {
 	return result
 }
 
-func (r *requirement) term() bool {
+func (r *evaluator) term() bool {
 	first := r.next()
 	switch first {
 	case "!":
@@ -64,7 +67,7 @@ func (r *requirement) term() bool {
 	operator, operand := r.next(), strings.Trim(r.next(), `"`)
 	equal, _ := path.Match(operand, fact)
 	if n, err := strconv.ParseFloat(operand, 64); err == nil {
-		equal = decimal(fact) == n
+		equal = tmpl.Decimal(fact) == n
 	}
 	switch operator {
 	case "=", "@>":
@@ -72,9 +75,9 @@ func (r *requirement) term() bool {
 	case "!=":
 		return known && !equal
 	case ">":
-		return known && decimal(fact) > decimal(operand)
+		return known && tmpl.Decimal(fact) > tmpl.Decimal(operand)
 	case "<":
-		return known && decimal(fact) < decimal(operand)
+		return known && tmpl.Decimal(fact) < tmpl.Decimal(operand)
 	}
 	r.broken = true
 	return false

@@ -1,4 +1,5 @@
-package opennebulasim
+// Package xmlrpc reads calls and writes responses as OpenNebula's XML-RPC library does.
+package xmlrpc
 
 import (
 	"bytes"
@@ -6,21 +7,15 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-)
 
-// The XML-RPC faults of the server's library.
-const (
-	faultInternal = -500
-	faultType     = -501
-	faultParse    = -503
-	faultNoMethod = -506
+	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/xmldoc"
 )
 
 // otherType stands for a parameter of a type that no simulated method takes.
 type otherType string
 
-// decodeCall reads a call. Its error says why the body is not one, in the words of the server's library.
-func decodeCall(body []byte) (method string, params []any, err error) {
+// DecodeCall reads a call. Its error says why the body is not one, in the words of the server's library.
+func DecodeCall(body []byte) (method string, params []any, err error) {
 	var doc struct {
 		XMLName xml.Name `xml:"methodCall"`
 		Method  string   `xml:"methodName"`
@@ -67,12 +62,8 @@ func decodeValue(kind, text string) (any, error) {
 	return otherType(kind), nil
 }
 
-func notACall(why string) *Error {
-	return &Error{Code: faultParse, Message: "Call XML not a proper XML-RPC call.  " + why}
-}
-
-// beyondBMP returns the library's complaint about a string that it cannot carry, or nothing.
-func beyondBMP(value any) string {
+// BeyondBMP returns the library's complaint about a string that it cannot carry, or nothing.
+func BeyondBMP(value any) string {
 	text, _ := value.(string)
 	if !strings.ContainsFunc(text, func(r rune) bool { return r > 0xFFFF }) {
 		return ""
@@ -81,39 +72,27 @@ func beyondBMP(value any) string {
 		"not in the Basic Multilingual Plane (first byte 0xfffffff0)", len(text))
 }
 
-var escapeText = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "\r", "&#x0d;").Replace
-
-func encodeReply(result any, err *Error) string {
-	switch {
-	case err == nil:
-		return encodeArray(true, result, 0)
-	case err.Code < 0:
-		return encodeFault(err.Code, err.Message)
-	}
-	return encodeArray(false, err.Message, err.Code, err.object, int64(-1))
-}
-
 const head = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\r\n<methodResponse>\r\n"
 
-// encodeFault writes a response that is an XML-RPC fault.
-func encodeFault(code int, message string) string {
-	return head + "<fault>\r\n<value><struct>\r\n<member><name>faultCode</name>\r\n" + encodeValue(code) +
-		"</member>\r\n<member><name>faultString</name>\r\n" + encodeValue(message) +
+// EncodeFault writes a response that is an XML-RPC fault.
+func EncodeFault(code int, message string) string {
+	return head + "<fault>\r\n<value><struct>\r\n<member><name>faultCode</name>\r\n" + EncodeValue(code) +
+		"</member>\r\n<member><name>faultString</name>\r\n" + EncodeValue(message) +
 		"</member>\r\n</struct></value>\r\n</fault>\r\n</methodResponse>\r\n"
 }
 
-// encodeArray writes a response that is an array of the values.
-func encodeArray(values ...any) string {
+// EncodeArray writes a response that is an array of the values.
+func EncodeArray(values ...any) string {
 	var b strings.Builder
 	b.WriteString(head + "<params>\r\n<param><value><array><data>\r\n")
 	for _, value := range values {
-		b.WriteString(encodeValue(value) + "\r\n")
+		b.WriteString(EncodeValue(value) + "\r\n")
 	}
 	b.WriteString("</data></array></value></param>\r\n</params>\r\n</methodResponse>\r\n")
 	return b.String()
 }
 
-func encodeValue(value any) string {
+func EncodeValue(value any) string {
 	switch value := value.(type) {
 	case bool:
 		if value {
@@ -125,5 +104,5 @@ func encodeValue(value any) string {
 	case int64:
 		return fmt.Sprintf("<value><i8>%d</i8></value>", value)
 	}
-	return "<value><string>" + escapeText(fmt.Sprint(value)) + "</string></value>"
+	return "<value><string>" + xmldoc.EscapeText(fmt.Sprint(value)) + "</string></value>"
 }
