@@ -18,8 +18,15 @@ type user struct {
 
 func (u *user) isAdmin() bool { return u.gid == 0 }
 
-func (c *Cloud) userNamed(name string) *user {
-	for _, u := range c.users {
+// accountManager holds the users and groups, and answers the calls about them.
+type accountManager struct {
+	cloud  *Cloud
+	users  map[int]*user
+	groups map[int]string
+}
+
+func (m *accountManager) userNamed(name string) *user {
+	for _, u := range m.users {
 		if u.name == name {
 			return u
 		}
@@ -27,28 +34,28 @@ func (c *Cloud) userNamed(name string) *user {
 	return nil
 }
 
-func (c *Cloud) authenticate(session string) *user {
+func (m *accountManager) authenticate(session string) *user {
 	name, password, _ := strings.Cut(session, ":")
-	if u := c.userNamed(name); u != nil && u.password == password {
+	if u := m.userNamed(name); u != nil && u.password == password {
 		return u
 	}
 	return nil
 }
 
 // addUser makes the user's group too, if that is new.
-func (c *Cloud) addUser(spec User) int {
+func (m *accountManager) addUser(spec User) int {
 	gid, group := -1, pick(spec.Group == "", "users", spec.Group)
-	for id, name := range c.groups {
+	for id, name := range m.groups {
 		if name == group {
 			gid = id
 		}
 	}
 	if gid < 0 {
-		gid = firstCustomID + len(c.groups) - 2
-		c.groups[gid] = group
+		gid = firstCustomID + len(m.groups) - 2
+		m.groups[gid] = group
 	}
-	id := len(c.users)
-	c.users[id] = &user{id, gid, spec.Name, spec.Password}
+	id := len(m.users)
+	m.users[id] = &user{id, gid, spec.Name, spec.Password}
 	return id
 }
 
@@ -56,102 +63,109 @@ func digest(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(
 
 const noQuotas = "<DATASTORE_QUOTA></DATASTORE_QUOTA><NETWORK_QUOTA></NETWORK_QUOTA><VM_QUOTA></VM_QUOTA><IMAGE_QUOTA></IMAGE_QUOTA>"
 
-func (c *Cloud) userTemplate(u *user) tmpl.Vector {
-	return tmpl.Vector{"TOKEN_PASSWORD": digest(c.secret + u.name)}
+func (m *accountManager) userTemplate(u *user) tmpl.Vector {
+	return tmpl.Vector{"TOKEN_PASSWORD": digest(m.cloud.secret + u.name)}
 }
 
-func (c *Cloud) userXML(u *user, quotas string) string {
+func (m *accountManager) userXML(u *user, quotas string) string {
 	return xmldoc.Element("USER", xmldoc.Fields("ID", u.id, "GID", u.gid), xmldoc.IDList("GROUPS", u.gid),
-		xmldoc.Fields("GNAME", c.groups[u.gid], "NAME", u.name, "PASSWORD", digest(u.password), "AUTH_DRIVER", "core", "ENABLED", 1),
-		c.userTemplate(u).XML("TEMPLATE"), quotas)
+		xmldoc.Fields("GNAME", m.groups[u.gid], "NAME", u.name, "PASSWORD", digest(u.password), "AUTH_DRIVER", "core", "ENABLED", 1),
+		m.userTemplate(u).XML("TEMPLATE"), quotas)
 }
 
-func (c *Cloud) userInfo(a args) (any, *Error) {
-	caller := c.cause.user
-	u := pick(a.int(0) == -1, caller, c.users[a.int(0)])
+func (m *accountManager) userInfo(a args) (any, *Error) {
+	caller := m.cloud.cause.user
+	u := pick(a.int(0) == -1, caller, m.users[a.int(0)])
 	if u == nil {
 		return nil, missing("user", a.int(0))
 	}
 	if u != caller && !caller.isAdmin() {
-		return nil, c.notAuthorized(use, "USER", u.id)
+		return nil, m.cloud.notAuthorized(use, "USER", u.id)
 	}
-	return c.userXML(u, noQuotas+xmldoc.Element("DEFAULT_USER_QUOTAS", noQuotas)), nil
+	return m.userXML(u, noQuotas+xmldoc.Element("DEFAULT_USER_QUOTAS", noQuotas)), nil
 }
 
-func (c *Cloud) userPool(args) (any, *Error) {
+func (m *accountManager) userPool(args) (any, *Error) {
 	var b strings.Builder
-	for _, u := range inOrder(c.users) {
-		if u == c.cause.user || c.cause.user.isAdmin() {
-			b.WriteString(c.userXML(u, "") + xmldoc.Element("QUOTAS", xmldoc.Fields("ID", u.id), noQuotas))
+	for _, u := range inOrder(m.users) {
+		if u == m.cloud.cause.user || m.cloud.cause.user.isAdmin() {
+			b.WriteString(m.userXML(u, "") + xmldoc.Element("QUOTAS", xmldoc.Fields("ID", u.id), noQuotas))
 		}
 	}
 	return xmldoc.Element("USER_POOL", b.String(), xmldoc.Element("DEFAULT_USER_QUOTAS", noQuotas)), nil
 }
 
-func (c *Cloud) groupXML(gid int, quotas string) string {
+func (m *accountManager) groupXML(gid int, quotas string) string {
 	var members []int
-	for _, u := range c.users {
+	for _, u := range m.users {
 		if u.gid == gid {
 			members = append(members, u.id)
 		}
 	}
-	return xmldoc.Element("GROUP", xmldoc.Fields("ID", gid, "NAME", c.groups[gid], "TEMPLATE", ""), xmldoc.IDList("USERS", members...), xmldoc.IDList("ADMINS"), quotas)
+	return xmldoc.Element("GROUP", xmldoc.Fields("ID", gid, "NAME", m.groups[gid], "TEMPLATE", ""), xmldoc.IDList("USERS", members...), xmldoc.IDList("ADMINS"), quotas)
 }
 
-func (c *Cloud) groupInfo(a args) (any, *Error) {
-	caller := c.cause.user
+func (m *accountManager) groupInfo(a args) (any, *Error) {
+	caller := m.cloud.cause.user
 	gid := pick(a.int(0) == -1, caller.gid, a.int(0))
-	if c.groups[gid] == "" {
+	if m.groups[gid] == "" {
 		return nil, missing("group", gid)
 	}
 	if gid != caller.gid && !caller.isAdmin() {
-		return nil, c.notAuthorized(use, "GROUP", gid)
+		return nil, m.cloud.notAuthorized(use, "GROUP", gid)
 	}
-	return c.groupXML(gid, noQuotas+xmldoc.Element("DEFAULT_GROUP_QUOTAS", noQuotas)), nil
+	return m.groupXML(gid, noQuotas+xmldoc.Element("DEFAULT_GROUP_QUOTAS", noQuotas)), nil
 }
 
-func (c *Cloud) groupPool(args) (any, *Error) {
+func (m *accountManager) groupPool(args) (any, *Error) {
 	var b strings.Builder
-	for _, gid := range sortedKeys(c.groups) {
-		if gid == c.cause.user.gid || c.cause.user.isAdmin() {
-			b.WriteString(c.groupXML(gid, "") + xmldoc.Element("QUOTAS", xmldoc.Fields("ID", gid), noQuotas))
+	for _, gid := range sortedKeys(m.groups) {
+		if gid == m.cloud.cause.user.gid || m.cloud.cause.user.isAdmin() {
+			b.WriteString(m.groupXML(gid, "") + xmldoc.Element("QUOTAS", xmldoc.Fields("ID", gid), noQuotas))
 		}
 	}
 	return xmldoc.Element("GROUP_POOL", b.String(), xmldoc.Element("DEFAULT_GROUP_QUOTAS", noQuotas)), nil
 }
 
+// systemAPI answers the calls about the installation: its zone, cluster and configuration.
+type systemAPI struct {
+	cloud *Cloud
+}
+
 // zoneXML is the same in every cloud, as it is after a real installation.
-func (c *Cloud) zoneXML() string {
-	return xmldoc.Element("ZONE", xmldoc.Fields("ID", 0, "NAME", "OpenNebula"), pick(c.version >= 602, xmldoc.Fields("STATE", 0), ""),
+func (api *systemAPI) zoneXML() string {
+	return xmldoc.Element("ZONE", xmldoc.Fields("ID", 0, "NAME", "OpenNebula"), pick(api.cloud.version >= 602, xmldoc.Fields("STATE", 0), ""),
 		tmpl.Vector{"ENDPOINT": "http://localhost:2633/RPC2"}.XML("TEMPLATE"), xmldoc.Element("SERVER_POOL"))
 }
 
-func (c *Cloud) zoneInfo(a args) (any, *Error) {
-	return c.zoneXML(), pick(a.int(0) == 0, nil, missing("zone", a.int(0)))
+func (api *systemAPI) zoneInfo(a args) (any, *Error) {
+	return api.zoneXML(), pick(a.int(0) == 0, nil, missing("zone", a.int(0)))
 }
 
-func (c *Cloud) zonePool(args) (any, *Error) { return xmldoc.Element("ZONE_POOL", c.zoneXML()), nil }
+func (api *systemAPI) zonePool(args) (any, *Error) {
+	return xmldoc.Element("ZONE_POOL", api.zoneXML()), nil
+}
 
-func (c *Cloud) clusterPool(args) (any, *Error) {
-	cluster := xmldoc.Element("CLUSTER", xmldoc.Fields("ID", 0, "NAME", "default"), xmldoc.IDList("HOSTS", sortedKeys(c.hosts)...),
-		xmldoc.IDList("DATASTORES", sortedKeys(c.datastores)...), xmldoc.IDList("VNETS", sortedKeys(c.networks)...),
+func (api *systemAPI) clusterPool(args) (any, *Error) {
+	cluster := xmldoc.Element("CLUSTER", xmldoc.Fields("ID", 0, "NAME", "default"), xmldoc.IDList("HOSTS", sortedKeys(api.cloud.hosts)...),
+		xmldoc.IDList("DATASTORES", sortedKeys(api.cloud.datastores)...), xmldoc.IDList("VNETS", sortedKeys(api.cloud.networks)...),
 		tmpl.Vector{"RESERVED_CPU": "", "RESERVED_MEM": ""}.XML("TEMPLATE"))
-	return xmldoc.Element("CLUSTER_POOL", pick(c.cause.user.isAdmin(), cluster, "")), nil
+	return xmldoc.Element("CLUSTER_POOL", pick(api.cloud.cause.user.isAdmin(), cluster, "")), nil
 }
 
-func (c *Cloud) systemConfig(args) (any, *Error) {
+func (api *systemAPI) systemConfig(args) (any, *Error) {
 	var t tmpl.Template
 	for key, value := range (tmpl.Vector{
 		"DEFAULT_CDROM_DEVICE_PREFIX": "hd", "DEFAULT_DEVICE_PREFIX": "sd", "DEFAULT_IMAGE_TYPE": "OS", "DEFAULT_UMASK": "177",
 		"MAC_PREFIX": "02:00", "MAX_CONN": fmt.Sprint(maxConnections), "ONEGATE_ENDPOINT": oneGateEndpoint, "PORT": "2633",
-		"VM_ENCRYPTED_ATTR": "CONTEXT/PASSWORD", "ONE_KEY": pick(c.cause.user.isAdmin(), c.secret, "***"),
+		"VM_ENCRYPTED_ATTR": "CONTEXT/PASSWORD", "ONE_KEY": pick(api.cloud.cause.user.isAdmin(), api.cloud.secret, "***"),
 	}) {
 		t.Set(key, value)
 	}
 	t.Add("DB", tmpl.Vector{"BACKEND": "sqlite"})
 	t.Add("FEDERATION", tmpl.Vector{"MASTER_ONED": "", "MODE": "STANDALONE", "SERVER_ID": "-1", "ZONE_ID": "0"})
 	kvm := tmpl.Vector{"NAME": "kvm", "TYPE": "kvm"}
-	kvm.Fill(tmpl.Vector{"LIVE_RESIZE": pick(c.version >= 600, "yes", "")})
+	kvm.Fill(tmpl.Vector{"LIVE_RESIZE": pick(api.cloud.version >= 600, "yes", "")})
 	t.Add("VM_MAD", kvm)
 	for _, name := range sortedKeys(transferDrivers) {
 		d := transferDrivers[name]

@@ -42,6 +42,7 @@ type Cloud struct {
 	secret      string
 	started     time.Time
 	installed   time.Time
+	methods     map[string]method
 
 	slots     chan struct{}
 	closed    chan struct{}
@@ -53,23 +54,13 @@ type Cloud struct {
 	now    time.Time
 	events []event
 	cause  *cause
-	batch  *batch
 
-	servers   []*http.Server
-	intercept func(Request) Fault
-	requests  []Request
-	peak      int
+	servers []*http.Server
 
 	faults    map[string]bool
 	durations map[Step]time.Duration
 	failures  map[Step][]string
-	guests    map[string]Guest
-	downloads map[string]Download
-	ciphers   map[string]string
-	noHost    bool
 
-	users      map[int]*user
-	groups     map[int]string
 	hosts      map[int]*host
 	datastores map[int]*datastore
 	networks   map[int]*network
@@ -78,7 +69,25 @@ type Cloud struct {
 	images     map[int]*image
 	vms        map[int]*vm
 
-	nextVM, nextImage, nextTemplate, nextContent int
+	nextContent int
+
+	// The parts of the server. The front takes mu by itself, and the others run with it held.
+	accounts      accountManager
+	system        systemAPI
+	actions       actionAPI
+	lifecycle     lifecycleManager
+	creation      vmCreation
+	configuration configurationAPI
+	contexts      contextBuilder
+	disks         diskManager
+	nics          nicManager
+	hypervisor    hypervisor
+	front         httpFront
+	imageManager  imageManager
+	templateAPI   templateAPI
+	scheduler     scheduler
+	placement     placement
+	reporter      reporter
 }
 
 // New makes a cloud with an identity of its own. Under testing/synctest, call it inside the bubble.
@@ -100,8 +109,9 @@ func New(opts Options) (*Cloud, error) {
 		password: cmp.Or(spec.Password, rand.Text()), secret: rand.Text(),
 		started: now, now: now, installed: now.Add(-time.Hour - mathrand.N(5*365*24*time.Hour)),
 		slots: make(chan struct{}, maxConnections), closed: make(chan struct{}), cause: &cause{},
-		failures: map[Step][]string{}, ciphers: map[string]string{}, vms: map[int]*vm{},
+		failures: map[Step][]string{}, vms: map[int]*vm{},
 	}
+	c.assemble()
 	c.install(spec)
 	for _, name := range opts.Faults {
 		if err := c.SetFault(name, true); err != nil {
@@ -109,6 +119,27 @@ func New(opts Options) (*Cloud, error) {
 		}
 	}
 	return c, nil
+}
+
+// assemble gives the cloud its parts, and the table that leads calls to them.
+func (c *Cloud) assemble() {
+	c.accounts = accountManager{cloud: c}
+	c.system = systemAPI{cloud: c}
+	c.actions = actionAPI{cloud: c}
+	c.lifecycle = lifecycleManager{cloud: c}
+	c.creation = vmCreation{cloud: c}
+	c.configuration = configurationAPI{cloud: c}
+	c.contexts = contextBuilder{cloud: c, ciphers: map[string]string{}}
+	c.disks = diskManager{cloud: c}
+	c.nics = nicManager{cloud: c}
+	c.hypervisor = hypervisor{cloud: c}
+	c.front = httpFront{cloud: c}
+	c.imageManager = imageManager{cloud: c}
+	c.templateAPI = templateAPI{cloud: c}
+	c.scheduler = scheduler{cloud: c}
+	c.placement = placement{cloud: c}
+	c.reporter = reporter{cloud: c}
+	c.methods = c.methodTable()
 }
 
 // Close stops every listener and ends the requests that are still waiting.
@@ -176,7 +207,7 @@ func (c *Cloud) enter() func() {
 		c.now, c.cause = next.due, next.cause
 		next.run()
 	}
-	c.now, c.cause = now, &cause{user: c.users[0]}
+	c.now, c.cause = now, &cause{user: c.accounts.users[0]}
 	caughtUp = true
 	return c.mu.Unlock
 }

@@ -9,12 +9,17 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
 )
 
-func (c *Cloud) updateVM(v *vm, a args) *Error {
+// configurationAPI answers the calls that change a VM's attributes and capacity.
+type configurationAPI struct {
+	cloud *Cloud
+}
+
+func (api *configurationAPI) updateVM(v *vm, a args) *Error {
 	next, err := updated(v.userTemplate, a)
 	if err != nil {
 		return err
 	}
-	if name := c.restrictedIn(next, v.userTemplate); name != "" {
+	if name := api.cloud.restrictedIn(next, v.userTemplate); name != "" {
 		return fail(codeAction, "Cannot update template. Tried to change restricted attribute: %s", name)
 	}
 	v.userTemplate = next
@@ -38,9 +43,9 @@ var configurableStates = strings.Fields(`PENDING HOLD POWEROFF UNDEPLOYED CLONIN
 	EPILOG_UNDEPLOY_FAILURE PROLOG_MIGRATE_POWEROFF PROLOG_MIGRATE_POWEROFF_FAILURE BOOT_UNDEPLOY_FAILURE PROLOG_UNDEPLOY_FAILURE
 	DISK_SNAPSHOT_POWEROFF DISK_SNAPSHOT_REVERT_POWEROFF DISK_SNAPSHOT_DELETE_POWEROFF`)
 
-func (c *Cloud) updateConf(v *vm, a args) *Error {
+func (api *configurationAPI) updateConf(v *vm, a args) *Error {
 	// Before 6.2 the mode is a surplus parameter, and every call replaces.
-	mode := pick(c.version >= 602, optional(a, 2, 0), 0)
+	mode := pick(api.cloud.version >= 602, optional(a, 2, 0), 0)
 	if mode != 0 && mode != 1 {
 		return fail(codeArgument, "Wrong update type")
 	}
@@ -48,13 +53,13 @@ func (c *Cloud) updateConf(v *vm, a args) *Error {
 	if err != nil {
 		return err
 	}
-	if name := c.restrictedIn(given, v.template); name != "" {
-		return c.denied("Template includes a restricted attribute %s.", name)
+	if name := api.cloud.restrictedIn(given, v.template); name != "" {
+		return api.cloud.denied("Template includes a restricted attribute %s.", name)
 	}
 	if !v.in(configurableStates...) {
 		return fail(codeInternal, "configuration cannot be updated in state %s", v.state)
 	}
-	next, contextChanged, problem := c.reconfigured(v, given, mode == 1)
+	next, contextChanged, problem := api.reconfigured(v, given, mode == 1)
 	if problem != "" {
 		return fail(codeInternal, "%s", problem)
 	}
@@ -67,10 +72,10 @@ func (c *Cloud) updateConf(v *vm, a args) *Error {
 		v.template = append(v.template, next.Remove(name)...)
 	}
 	setBootOrder(v.template)
-	if v.state == "RUNNING" && (contextChanged || c.version < 606 && v.template.Has("CONTEXT")) {
-		c.operate(v, "HOTPLUG", operation{step: StepUpdateContext, finish: func(ok bool) {
+	if v.state == "RUNNING" && (contextChanged || api.cloud.version < 606 && v.template.Has("CONTEXT")) {
+		api.cloud.lifecycle.operate(v, "HOTPLUG", operation{step: StepUpdateContext, finish: func(ok bool) {
 			if ok {
-				c.writeContextCD(v)
+				api.cloud.hypervisor.writeContextCD(v)
 			}
 		}})
 	}
@@ -78,7 +83,7 @@ func (c *Cloud) updateConf(v *vm, a args) *Error {
 }
 
 // reconfigured returns a copy of the VM's template after an updateconf call.
-func (c *Cloud) reconfigured(v *vm, given tmpl.Template, merge bool) (next tmpl.Template, contextChanged bool, problem string) {
+func (api *configurationAPI) reconfigured(v *vm, given tmpl.Template, merge bool) (next tmpl.Template, contextChanged bool, problem string) {
 	next = v.template.Clone()
 	for name, keys := range configurableKeys {
 		old, section := next.Vector(name), given.Vector(name).Only(keys)
@@ -97,7 +102,7 @@ func (c *Cloud) reconfigured(v *vm, given tmpl.Template, merge bool) (next tmpl.
 	if v.placed() {
 		next.Vector("GRAPHICS").FillIfSet(vnc(v))
 	}
-	c.normalise(next)
+	api.cloud.creation.normalise(next)
 	old, context := next.Vector("CONTEXT"), given.Vector("CONTEXT")
 	problem = setBootOrder(next)
 	if problem != "" || context == nil {
@@ -106,11 +111,11 @@ func (c *Cloud) reconfigured(v *vm, given tmpl.Template, merge bool) (next tmpl.
 	if old == nil {
 		return nil, false, "Virtual machine does not have context, cannot add a new one."
 	}
-	contextChanged, problem = c.compareContexts(old, context, merge)
+	contextChanged, problem = api.cloud.contexts.compare(old, context, merge)
 	if problem != "" {
 		return nil, false, problem
 	}
-	context, problem = c.updatedContext(v, old, context, merge)
+	context, problem = api.cloud.contexts.updated(v, old, context, merge)
 	next.Remove("CONTEXT")
 	next.Add("CONTEXT", context)
 	return next, contextChanged, problem
@@ -121,7 +126,7 @@ func vnc(v *vm) tmpl.Vector {
 	return tmpl.Vector{"PORT": fmt.Sprint(firstPort + v.id)}
 }
 
-func (c *Cloud) resize(v *vm, a args) *Error {
+func (api *configurationAPI) resize(v *vm, a args) *Error {
 	given, err := templateArg(a.text(1), codeInternal)
 	if err != nil {
 		return err
@@ -131,23 +136,23 @@ func (c *Cloud) resize(v *vm, a args) *Error {
 		old[key] = cmp.Or(v.template.Get(key), "0")
 		wanted[key] = pick(tmpl.Decimal(given.Get(key)) > 0, given.Get(key), old[key])
 	}
-	hot := v.state == "RUNNING" && c.version >= 600
+	hot := v.state == "RUNNING" && api.cloud.version >= 600
 	if !hot && !v.in("INIT", "PENDING", "HOLD", "POWEROFF", "UNDEPLOYED", "CLONING", "CLONING_FAILURE") {
 		return fail(codeAction, "Cannot resize a VM in state %s", v.state)
 	}
 	if v.placed() {
-		short := c.shortage(v.last().host, v, hundredths(wanted["CPU"]), tmpl.Number(wanted["MEMORY"])*1024)
-		if short != "" && (optional(a, 2, true) || !c.cause.user.isAdmin()) {
+		short := api.cloud.placement.shortage(v.last().host, v, hundredths(wanted["CPU"]), tmpl.Number(wanted["MEMORY"])*1024)
+		if short != "" && (optional(a, 2, true) || !api.cloud.cause.user.isAdmin()) {
 			return fail(codeAction, "%s", short)
 		}
-		c.splitRecord(v, actResize)
+		api.cloud.lifecycle.splitRecord(v, actResize)
 	}
 	v.setCapacity(wanted)
 	if !hot {
 		return nil
 	}
 	v.template.Add("RESIZE", old)
-	c.operate(v, "HOTPLUG_RESIZE", operation{step: StepResize, refusal: v.hotResizeProblem(wanted), finish: func(ok bool) {
+	api.cloud.lifecycle.operate(v, "HOTPLUG_RESIZE", operation{step: StepResize, refusal: v.hotResizeProblem(wanted), finish: func(ok bool) {
 		v.template.Remove("RESIZE")
 		if !ok {
 			v.setCapacity(old)

@@ -22,8 +22,15 @@ var (
 	nicVariable  = regexp.MustCompile(`^ETH\d+_\w+$`)
 )
 
+// contextBuilder makes and updates the CONTEXT of VMs.
+type contextBuilder struct {
+	cloud *Cloud
+	// ciphers holds the plain text of each encrypted password.
+	ciphers map[string]string
+}
+
 // expand replaces the variables of a context. Its error quotes every value, secrets included.
-func (c *Cloud) expand(v *vm, context tmpl.Vector) (tmpl.Vector, string) {
+func (b *contextBuilder) expand(v *vm, context tmpl.Vector) (tmpl.Vector, string) {
 	var pairs []string
 	for _, key := range sortedKeys(context) {
 		pairs = append(pairs, key+"="+context[key])
@@ -38,7 +45,7 @@ func (c *Cloud) expand(v *vm, context tmpl.Vector) (tmpl.Vector, string) {
 	}
 	text = contextToken.ReplaceAllStringFunc(text, func(token string) string {
 		m := contextToken.FindStringSubmatch(token)
-		return pick(m[1] == "", token, c.variable(v, strings.ToUpper(m[1]), strings.ToUpper(m[2]), strings.ToUpper(m[3]), m[4]))
+		return pick(m[1] == "", token, b.variable(v, strings.ToUpper(m[1]), strings.ToUpper(m[2]), strings.ToUpper(m[3]), m[4]))
 	})
 	expanded := tmpl.Vector{}
 	for pair := range strings.SplitSeq(text, contextSeparator) {
@@ -50,24 +57,24 @@ func (c *Cloud) expand(v *vm, context tmpl.Vector) (tmpl.Vector, string) {
 }
 
 // variable is the value of $NAME, $NAME[KEY] or $NAME[KEY, WHERE=VALUE]. An unknown one is empty.
-func (c *Cloud) variable(v *vm, name, key, where, value string) string {
-	owner := c.users[v.uid]
+func (b *contextBuilder) variable(v *vm, name, key, where, value string) string {
+	owner := b.cloud.accounts.users[v.uid]
 	if key == "" {
-		builtin := tmpl.Vector{"NAME": v.name, "UID": fmt.Sprint(v.uid), "UNAME": owner.name, "GID": fmt.Sprint(v.gid), "GNAME": c.groups[v.gid]}
+		builtin := tmpl.Vector{"NAME": v.name, "UID": fmt.Sprint(v.uid), "UNAME": owner.name, "GID": fmt.Sprint(v.gid), "GNAME": b.cloud.accounts.groups[v.gid]}
 		return cmp.Or(builtin[name], v.template.Get(name), v.userTemplate.Get(name))
 	}
 	if name == "USER" {
-		return c.userTemplate(owner)[key]
+		return b.cloud.accounts.userTemplate(owner)[key]
 	}
 	source := cmp.Or(map[string]string{"NETWORK": "NIC", "IMAGE": "DISK"}[name], name)
 	for _, candidate := range append(v.template.Vectors(source), v.userTemplate.Vectors(source)...) {
 		if where != "" && candidate[where] != value {
 			continue
 		}
-		if n := c.networkOf(candidate); name == "NETWORK" && n != nil {
+		if n := b.cloud.networkOf(candidate); name == "NETWORK" && n != nil {
 			return n.attributes()[key]
 		}
-		if img := c.imageOf(candidate); name == "IMAGE" && img != nil {
+		if img := b.cloud.imageOf(candidate); name == "IMAGE" && img != nil {
 			return img.template.Get(key)
 		}
 		return candidate[key]
@@ -76,38 +83,38 @@ func (c *Cloud) variable(v *vm, name, key, where, value string) string {
 }
 
 // generate expands a context and adds what the server derives from it.
-func (c *Cloud) generate(v *vm, given tmpl.Vector) (tmpl.Vector, string) {
-	context, problem := c.expand(v, given)
+func (b *contextBuilder) generate(v *vm, given tmpl.Vector) (tmpl.Vector, string) {
+	context, problem := b.expand(v, given)
 	if problem != "" {
 		return nil, problem
 	}
 	for _, nic := range v.template.Vectors("NIC") {
-		c.addNICContext(context, nic)
+		b.addNICContext(context, nic)
 	}
 	if tmpl.IsYes(context["TOKEN"]) {
 		context["ONEGATE_ENDPOINT"], context["VMID"] = oneGateEndpoint, fmt.Sprint(v.id)
 	}
-	c.encrypt(context)
+	b.encrypt(context)
 	return context, ""
 }
 
-func (c *Cloud) buildContext(v *vm) string {
+func (b *contextBuilder) build(v *vm) string {
 	given := v.template.Vector("CONTEXT")
 	if given == nil {
 		return ""
 	}
-	context, problem := c.generate(v, given)
+	context, problem := b.generate(v, given)
 	v.template.Remove("CONTEXT")
 	v.template.Add("CONTEXT", context)
 	return problem
 }
 
-func (c *Cloud) addNICContext(context, nic tmpl.Vector) {
+func (b *contextBuilder) addNICContext(context, nic tmpl.Vector) {
 	if !tmpl.IsYes(context["NETWORK"]) {
 		return
 	}
 	values := maps.Clone(nic)
-	values.Fill(c.networkOf(nic).attributes())
+	values.Fill(b.cloud.networkOf(nic).attributes())
 	renamed := tmpl.Vector{"MASK": "NETWORK_MASK", "NETWORK": "NETWORK_ADDRESS", "MTU": "GUEST_MTU", "IP6": "IP6_GLOBAL", "IP6_GATEWAY": "GATEWAY6"}
 	for name := range strings.FieldsSeq(`DNS EXTERNAL GATEWAY IP IP6 IP6_GATEWAY IP6_METHOD IP6_METRIC IP6_PREFIX_LENGTH IP6_ULA MAC
 		MASK METHOD METRIC MTU NETWORK ROUTES SEARCH_DOMAIN VLAN_ID VROUTER_IP VROUTER_IP6 VROUTER_MANAGEMENT`) {
@@ -116,23 +123,23 @@ func (c *Cloud) addNICContext(context, nic tmpl.Vector) {
 }
 
 // encrypt hides PASSWORD. A value that is encrypted already stays as it is.
-func (c *Cloud) encrypt(context tmpl.Vector) {
+func (b *contextBuilder) encrypt(context tmpl.Vector) {
 	plain := context["PASSWORD"]
-	if _, encrypted := c.ciphers[plain]; plain != "" && !encrypted {
-		context["PASSWORD"] = base64.StdEncoding.EncodeToString([]byte(digest(c.secret + plain)[:32]))
-		c.ciphers[context["PASSWORD"]] = plain
+	if _, encrypted := b.ciphers[plain]; plain != "" && !encrypted {
+		context["PASSWORD"] = base64.StdEncoding.EncodeToString([]byte(digest(b.cloud.secret + plain)[:32]))
+		b.ciphers[context["PASSWORD"]] = plain
 	}
 }
 
-func (c *Cloud) decrypt(context tmpl.Vector) {
-	if plain, ok := c.ciphers[context["PASSWORD"]]; ok {
+func (b *contextBuilder) decrypt(context tmpl.Vector) {
+	if plain, ok := b.ciphers[context["PASSWORD"]]; ok {
 		context["PASSWORD"] = plain
 	}
 }
 
-// compareContexts reports whether the server sees a change. It walks both in key order and stops at
+// compare reports whether the server sees a change. It walks both in key order and stops at
 // the end of either, so it misses the removal of keys that sort after all those given.
-func (c *Cloud) compareContexts(old, given tmpl.Vector, merge bool) (changed bool, problem string) {
+func (b *contextBuilder) compare(old, given tmpl.Vector, merge bool) (changed bool, problem string) {
 	lastOld, lastGiven := "", ""
 	for key := range old {
 		lastOld = max(lastOld, key)
@@ -143,7 +150,7 @@ func (c *Cloud) compareContexts(old, given tmpl.Vector, merge bool) (changed boo
 		if existed && value == given[key] {
 			continue
 		}
-		if c.version >= 610 && nicVariable.MatchString(key) && key <= lastOld {
+		if b.cloud.version >= 610 && nicVariable.MatchString(key) && key <= lastOld {
 			return false, fmt.Sprintf("Unable to %s %s, update NIC to update network context", pick(existed, "update", "add"), key)
 		}
 		changed = true
@@ -153,21 +160,21 @@ func (c *Cloud) compareContexts(old, given tmpl.Vector, merge bool) (changed boo
 			changed = true
 		}
 	}
-	return changed || c.version < 606, ""
+	return changed || b.cloud.version < 606, ""
 }
 
-// updatedContext returns the context after an updateconf call.
-func (c *Cloud) updatedContext(v *vm, old, given tmpl.Vector, merge bool) (tmpl.Vector, string) {
+// updated returns the context after an updateconf call.
+func (b *contextBuilder) updated(v *vm, old, given tmpl.Vector, merge bool) (tmpl.Vector, string) {
 	// From 6.6, values sent back unchanged are not expanded again.
 	fresh, unchanged := maps.Clone(given), tmpl.Vector{}
 	for key, value := range given {
-		if was, existed := old[key]; c.version >= 606 && existed && was == value && (merge || key != "NETWORK") {
+		if was, existed := old[key]; b.cloud.version >= 606 && existed && was == value && (merge || key != "NETWORK") {
 			unchanged[key] = value
 			delete(fresh, key)
 		}
 	}
 	fresh["TARGET"], fresh["DISK_ID"] = old["TARGET"], old["DISK_ID"]
-	generated, problem := c.generate(v, fresh)
+	generated, problem := b.generate(v, fresh)
 	next := pick(merge, maps.Clone(old), tmpl.Vector{})
 	maps.Copy(next, generated)
 	maps.Copy(next, unchanged)

@@ -12,32 +12,38 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
 )
 
+// vmCreation makes VMs from templates.
+type vmCreation struct {
+	cloud  *Cloud
+	nextID int
+}
+
 // serverAttributes go to a VM's TEMPLATE. Any other stays in its USER_TEMPLATE.
 var serverAttributes = strings.Fields(`CPU VCPU MEMORY VCPU_MAX MEMORY_MAX MEMORY_SLOTS MEMORY_RESIZE_MODE CPU_COST MEMORY_COST
 	DISK_COST DISK NIC NIC_ALIAS NIC_DEFAULT CONTEXT OS FEATURES CPU_MODEL GRAPHICS VIDEO INPUT RAW PCI TOPOLOGY NUMA_NODE
 	VMGROUP EMULATOR SUBMIT_ON_HOLD TEMPLATE_ID TM_MAD_SYSTEM`)
 
-func (c *Cloud) allocateVM(a args) (any, *Error) {
+func (vc *vmCreation) allocate(a args) (any, *Error) {
 	t, err := templateArg(a.text(0), codeInternal)
 	if err != nil {
 		return nil, err
 	}
-	if name := c.restrictedIn(t, nil); name != "" {
-		return nil, c.denied("VM Template includes a restricted attribute %s.", name)
+	if name := vc.cloud.restrictedIn(t, nil); name != "" {
+		return nil, vc.cloud.denied("VM Template includes a restricted attribute %s.", name)
 	}
-	return c.createVM(t, "one", a.flag(1))
+	return vc.create(t, "one", a.flag(1))
 }
 
-// createVM makes a VM from a template. One without a name gets the stem and its id.
-func (c *Cloud) createVM(t tmpl.Template, stem string, hold bool) (any, *Error) {
-	if err := c.authorizeDevices(t, c.cause.user.id); err != nil {
+// create makes a VM from a template. One without a name gets the stem and its id.
+func (vc *vmCreation) create(t tmpl.Template, stem string, hold bool) (any, *Error) {
+	if err := vc.authorizeDevices(t, vc.cloud.cause.user.id); err != nil {
 		return nil, err
 	}
-	id := c.nextVM
+	id := vc.nextID
 	v := &vm{
-		object:  c.newObject(id, cmp.Or(t.Remove("NAME").Get("NAME"), fmt.Sprintf("%s-%d", stem, id))),
-		created: c.now.Unix(), copies: map[string]string{}, stopWith: StepShutdown,
-		judged: c.cause.actor.MakeMachine(id), drives: map[string]*referee.Drive{},
+		object:  vc.cloud.newObject(id, cmp.Or(t.Remove("NAME").Get("NAME"), fmt.Sprintf("%s-%d", stem, id))),
+		created: vc.cloud.now.Unix(), copies: map[string]string{}, stopWith: StepShutdown,
+		judged: vc.cloud.cause.actor.MakeMachine(id), drives: map[string]*referee.Drive{},
 	}
 	for _, name := range serverAttributes {
 		v.template = append(v.template, t.Remove(name)...)
@@ -47,29 +53,29 @@ func (c *Cloud) createVM(t tmpl.Template, stem string, hold bool) (any, *Error) 
 	if hold {
 		v.template.Set("SUBMIT_ON_HOLD", "YES")
 	}
-	if problem := c.build(v); problem != "" {
-		for _, img := range c.images {
+	if problem := vc.build(v); problem != "" {
+		for _, img := range vc.cloud.images {
 			delete(img.vms, id)
 		}
-		for _, n := range c.networks {
+		for _, n := range vc.cloud.networks {
 			maps.DeleteFunc(n.leases, func(_, holder int) bool { return holder == id })
 		}
 		return nil, fail(codeInternal, "%s", problem)
 	}
-	c.nextVM++
-	c.vms[id] = v
+	vc.nextID++
+	vc.cloud.vms[id] = v
 	for _, disk := range v.template.Vectors("DISK") {
-		c.noteDisk(v, disk)
+		vc.cloud.reporter.noteDisk(v, disk)
 	}
-	c.move(v, c.firstState(v))
+	vc.cloud.lifecycle.move(v, vc.firstState(v))
 	return id, nil
 }
 
 // firstState is where a new VM waits, which depends on whether its images are ready.
-func (c *Cloud) firstState(v *vm) string {
+func (vc *vmCreation) firstState(v *vm) string {
 	state := pick(tmpl.IsYes(v.template.Get("SUBMIT_ON_HOLD")), "HOLD", "PENDING")
 	for _, disk := range v.template.Vectors("DISK") {
-		if img := c.imageOf(disk); img != nil && img.phase == imageFailed {
+		if img := vc.cloud.imageOf(disk); img != nil && img.phase == imageFailed {
 			return "CLONING_FAILURE"
 		} else if img != nil && img.phase == imageWriting {
 			state = "CLONING"
@@ -79,46 +85,46 @@ func (c *Cloud) firstState(v *vm) string {
 }
 
 // authorizeDevices checks the caller's right to the images, networks and security groups named.
-func (c *Cloud) authorizeDevices(t tmpl.Template, uid int) (err *Error) {
+func (vc *vmCreation) authorizeDevices(t tmpl.Template, uid int) (err *Error) {
 	note := func(_ any, denied *Error) {
 		if denied != nil && denied.Code == codeAuthorization {
 			err = cmp.Or(err, denied)
 		}
 	}
 	for _, disk := range t.Vectors("DISK") {
-		if img, ok := imageKind.referenced(c, disk, "IMAGE", uid); ok {
-			note(imageKind.get(c, img.id, use))
+		if img, ok := imageKind.referenced(vc.cloud, disk, "IMAGE", uid); ok {
+			note(imageKind.get(vc.cloud, img.id, use))
 		}
 	}
 	for _, nic := range t.Vectors("NIC") {
-		if n, ok := networkKind.referenced(c, nic, "NETWORK", uid); ok {
-			note(networkKind.get(c, n.id, use))
+		if n, ok := networkKind.referenced(vc.cloud, nic, "NETWORK", uid); ok {
+			note(networkKind.get(vc.cloud, n.id, use))
 		}
 		for _, id := range groupsOf(nic) {
-			note(securityGroupKind.get(c, id, use))
+			note(securityGroupKind.get(vc.cloud, id, use))
 		}
 	}
 	return err
 }
 
 // build checks a new VM and acquires its devices. It returns the server's objection, or nothing.
-func (c *Cloud) build(v *vm) string {
+func (vc *vmCreation) build(v *vm) string {
 	for _, step := range []func(*vm) string{
 		func(v *vm) string { return cmp.Or(nameProblem(v.name), capacityProblem(v.template)) },
-		c.acquireNICs, c.acquireDisks,
+		vc.cloud.nics.acquireAll, vc.cloud.disks.acquireAll,
 		func(v *vm) string { return setBootOrder(v.template) },
-		c.buildContext,
+		vc.cloud.contexts.build,
 	} {
 		if problem := step(v); problem != "" {
 			return problem
 		}
 	}
-	c.normalise(v.template)
-	if c.version >= 600 {
+	vc.normalise(v.template)
+	if vc.cloud.version >= 600 {
 		if v.template.Vector("OS") == nil {
 			v.template.Add("OS", tmpl.Vector{})
 		}
-		d := digest(fmt.Sprint(c.secret, v.id))
+		d := digest(fmt.Sprint(vc.cloud.secret, v.id))
 		v.template.Vector("OS").Fill(tmpl.Vector{"UUID": strings.Join([]string{d[:8], d[8:12], "4" + d[13:16], "9" + d[17:20], d[20:32]}, "-")})
 	}
 	requirements := "!(PIN_POLICY = PINNED)"
@@ -147,18 +153,18 @@ func capacityProblem(t tmpl.Template) string {
 }
 
 // normalise rewrites the values that the server does not store as given.
-func (c *Cloud) normalise(t tmpl.Template) {
-	if features := t.Vector("FEATURES"); c.version >= 704 {
+func (vc *vmCreation) normalise(t tmpl.Template) {
+	if features := t.Vector("FEATURES"); vc.cloud.version >= 704 {
 		for key, value := range features.Only([]string{"PAE", "ACPI", "APIC", "HYPERV", "LOCALTIME", "GUEST_AGENT"}) {
 			features[key] = pick(tmpl.IsYes(value), "YES", "NO")
 		}
 	}
 	graphics := t.Vector("GRAPHICS")
 	if tmpl.IsYes(graphics["RANDOM_PASSWD"]) {
-		graphics.Fill(tmpl.Vector{"PASSWD": digest(c.secret + t.Get("VMID") + "graphics")})
+		graphics.Fill(tmpl.Vector{"PASSWD": digest(vc.cloud.secret + t.Get("VMID") + "graphics")})
 	}
 	limit := map[string]int{"vnc": 8, "spice": 59}[strings.ToLower(graphics["TYPE"])]
-	if c.version >= 608 && limit > 0 && len(graphics["PASSWD"]) > limit {
+	if vc.cloud.version >= 608 && limit > 0 && len(graphics["PASSWD"]) > limit {
 		graphics["PASSWD"] = strings.ToValidUTF8(graphics["PASSWD"][:limit], "")
 	}
 }

@@ -10,6 +10,11 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
 )
 
+// diskManager gives VMs their disks, copies the data, and answers the calls about disks.
+type diskManager struct {
+	cloud *Cloud
+}
+
 func isVolatile(disk tmpl.Vector) bool {
 	return strings.EqualFold(disk["TYPE"], "fs") || strings.EqualFold(disk["TYPE"], "swap")
 }
@@ -35,16 +40,16 @@ func placeVolatile(disk tmpl.Vector, d *datastore) {
 	}
 }
 
-// acquireDisks numbers a new VM's disks, takes their images, and hands out targets: first to the OS
+// acquireAll numbers a new VM's disks, takes their images, and hands out targets: first to the OS
 // disk, then to CDs and the context, then to the rest.
-func (c *Cloud) acquireDisks(v *vm) string {
+func (m *diskManager) acquireAll(v *vm) string {
 	var system, cds, rest []tmpl.Vector
 	disks := v.template.Vectors("DISK")
 	for id, disk := range disks {
-		if problem := c.acquireDisk(v, disk, id, false); problem != "" {
+		if problem := m.acquire(v, disk, id, false); problem != "" {
 			return fmt.Sprintf("DISK %d: %s", id, problem)
 		}
-		switch img := c.imageOf(disk); {
+		switch img := m.cloud.imageOf(disk); {
 		case img != nil && img.kind == "OS" && system == nil:
 			system = append(system, disk)
 		case img != nil && img.kind == "CDROM":
@@ -81,8 +86,8 @@ func (v *vm) assignTargets(present, added []tmpl.Vector) string {
 	return ""
 }
 
-// acquireDisk takes a disk's image for a VM and completes the disk. It returns the objection, if any.
-func (c *Cloud) acquireDisk(v *vm, disk tmpl.Vector, id int, attaching bool) string {
+// acquire takes a disk's image for a VM and completes the disk. It returns the objection, if any.
+func (m *diskManager) acquire(v *vm, disk tmpl.Vector, id int, attaching bool) string {
 	disk["DISK_ID"] = fmt.Sprint(id)
 	if disk["IMAGE_ID"] == "" && disk["IMAGE"] == "" {
 		if !isVolatile(disk) {
@@ -91,7 +96,7 @@ func (c *Cloud) acquireDisk(v *vm, disk tmpl.Vector, id int, attaching bool) str
 		disk.Fill(tmpl.Vector{"DEV_PREFIX": "sd"})
 		return pick(tmpl.Number(disk["SIZE"]) > 0, "", "SIZE attribute must be a positive integer value.")
 	}
-	img, ok := imageKind.referenced(c, disk, "IMAGE", v.uid)
+	img, ok := imageKind.referenced(m.cloud, disk, "IMAGE", v.uid)
 	if !ok && disk["IMAGE_ID"] != "" {
 		return fmt.Sprintf("Image with ID: %s does not exist", disk["IMAGE_ID"])
 	} else if !ok {
@@ -140,38 +145,38 @@ func (img *image) describe(disk tmpl.Vector) {
 	})
 }
 
-// copyDisksIn makes the copies that are missing in the system datastore.
-func (c *Cloud) copyDisksIn(v *vm) {
+// copyIn makes the copies that are missing in the system datastore.
+func (m *diskManager) copyIn(v *vm) {
 	for _, disk := range v.template.Vectors("DISK") {
 		if _, exists := v.copies[disk["DISK_ID"]]; exists || isLinked(disk) {
 			continue
 		}
-		if img := c.imageOf(disk); img != nil {
+		if img := m.cloud.imageOf(disk); img != nil {
 			v.copies[disk["DISK_ID"]] = img.content
 		} else {
-			v.copies[disk["DISK_ID"]] = c.newContent()
+			v.copies[disk["DISK_ID"]] = m.cloud.newContent()
 		}
 	}
 }
 
-func (c *Cloud) copyDiskBack(v *vm, disk tmpl.Vector) {
-	img := c.imageOf(disk)
+func (m *diskManager) copyBack(v *vm, disk tmpl.Vector) {
+	img := m.cloud.imageOf(disk)
 	if content, exists := v.copies[disk["DISK_ID"]]; exists && img != nil && disk["SAVE"] == "YES" {
 		img.content = content
 	}
 }
 
-func (c *Cloud) diskContent(v *vm, disk tmpl.Vector) string {
-	if img := c.imageOf(disk); img != nil && isLinked(disk) && v.state != "DONE" {
+func (m *diskManager) content(v *vm, disk tmpl.Vector) string {
+	if img := m.cloud.imageOf(disk); img != nil && isLinked(disk) && v.state != "DONE" {
 		return img.content
 	}
 	return v.copies[disk["DISK_ID"]]
 }
 
-// releaseDisk frees a disk's image and destroys its copy.
-func (c *Cloud) releaseDisk(v *vm, disk tmpl.Vector) {
+// release frees a disk's image and destroys its copy.
+func (m *diskManager) release(v *vm, disk tmpl.Vector) {
 	delete(v.copies, disk["DISK_ID"])
-	img := c.imageOf(disk)
+	img := m.cloud.imageOf(disk)
 	if img == nil {
 		return
 	}
@@ -180,12 +185,12 @@ func (c *Cloud) releaseDisk(v *vm, disk tmpl.Vector) {
 		delete(img.vms, v.id)
 	}
 	if img.persistent {
-		img.modified, img.released = c.now.Unix(), true
+		img.modified, img.released = m.cloud.now.Unix(), true
 	}
 }
 
-func (c *Cloud) removeDisk(v *vm, disk tmpl.Vector) {
-	c.releaseDisk(v, disk)
+func (m *diskManager) remove(v *vm, disk tmpl.Vector) {
+	m.release(v, disk)
 	v.template.RemoveWhere("DISK", "DISK_ID", disk["DISK_ID"])
 }
 
@@ -209,14 +214,14 @@ func (c *Cloud) deviceArg(v *vm, text string) (tmpl.Template, *Error) {
 	if !given.Storable() {
 		return nil, fail(codeAction, "Error transforming the VM to XML.")
 	}
-	return given, c.authorizeDevices(given, v.uid)
+	return given, c.creation.authorizeDevices(given, v.uid)
 }
 
-func (c *Cloud) attachDisk(v *vm, a args) *Error {
+func (m *diskManager) attach(v *vm, a args) *Error {
 	if len(v.history) == 0 {
 		return fail(codeAction, "VM is not running in any host")
 	}
-	given, err := c.deviceArg(v, a.text(1))
+	given, err := m.cloud.deviceArg(v, a.text(1))
 	if err != nil {
 		return err
 	}
@@ -227,25 +232,25 @@ func (c *Cloud) attachDisk(v *vm, a args) *Error {
 	if disk == nil {
 		return fail(codeAction, "Internal error parsing DISK attribute")
 	}
-	if problem := c.acquireDisk(v, disk, nextID(present, "DISK_ID"), true); problem != "" {
+	if problem := m.acquire(v, disk, nextID(present, "DISK_ID"), true); problem != "" {
 		return fail(codeAction, "%s", problem)
 	}
 	if problem := v.assignTargets(present, []tmpl.Vector{disk}); problem != "" {
-		c.releaseDisk(v, disk)
+		m.release(v, disk)
 		return fail(codeAction, "%s", problem)
 	}
 	placeVolatile(disk, v.last().datastore)
 	disk["ATTACH"], disk["TM_MAD_SYSTEM"] = "YES", v.last().datastore.spec.Driver
 	v.template.Add("DISK", disk)
-	c.noteDisk(v, disk)
-	c.splitRecord(v, actAttachDisk)
-	c.operate(v, pick(v.state == "RUNNING", "HOTPLUG", "HOTPLUG_PROLOG_POWEROFF"), operation{
+	m.cloud.reporter.noteDisk(v, disk)
+	m.cloud.lifecycle.splitRecord(v, actAttachDisk)
+	m.cloud.lifecycle.operate(v, pick(v.state == "RUNNING", "HOTPLUG", "HOTPLUG_PROLOG_POWEROFF"), operation{
 		step: StepAttachDisk, refusal: v.hotplugProblem(disk), finish: func(ok bool) {
 			delete(disk, "ATTACH")
 			if ok {
-				c.copyDisksIn(v)
+				m.copyIn(v)
 			} else {
-				c.removeDisk(v, disk)
+				m.remove(v, disk)
 			}
 		},
 	})
@@ -257,7 +262,7 @@ func (v *vm) hotplugProblem(disk tmpl.Vector) string {
 	return pick(ide && v.state == "RUNNING", "disk bus 'ide' cannot be hotplugged", "")
 }
 
-func (c *Cloud) detachDisk(v *vm, a args) *Error {
+func (m *diskManager) detach(v *vm, a args) *Error {
 	disk := v.template.Find("DISK", "DISK_ID", a.int(1))
 	if disk == nil {
 		return fail(codeAction, "VM disk does not exist")
@@ -266,21 +271,21 @@ func (c *Cloud) detachDisk(v *vm, a args) *Error {
 		return fail(codeAction, "Could not detach disk from VM %d, wrong state %s.", v.id, v.state)
 	}
 	disk["ATTACH"] = "YES"
-	c.splitRecord(v, actDetachDisk)
-	c.operate(v, pick(v.state == "RUNNING", "HOTPLUG", "HOTPLUG_EPILOG_POWEROFF"), operation{
+	m.cloud.lifecycle.splitRecord(v, actDetachDisk)
+	m.cloud.lifecycle.operate(v, pick(v.state == "RUNNING", "HOTPLUG", "HOTPLUG_EPILOG_POWEROFF"), operation{
 		step: StepDetachDisk, refusal: v.hotplugProblem(disk), finish: func(ok bool) {
 			delete(disk, "ATTACH")
 			if ok {
-				c.copyDiskBack(v, disk)
-				c.cause.actor.Detach(v.judged, c.testifyDisk(v, disk))
-				c.removeDisk(v, disk)
+				m.copyBack(v, disk)
+				m.cloud.cause.actor.Detach(v.judged, m.cloud.reporter.describeDisk(v, disk))
+				m.remove(v, disk)
 			}
 		},
 	})
 	return nil
 }
 
-func (c *Cloud) resizeDisk(v *vm, a args) *Error {
+func (m *diskManager) resize(v *vm, a args) *Error {
 	disk, size := v.template.Find("DISK", "DISK_ID", a.int(1)), tmpl.Number(a.text(2))
 	switch {
 	case fmt.Sprint(size) != a.text(2):
@@ -292,18 +297,18 @@ func (c *Cloud) resizeDisk(v *vm, a args) *Error {
 	case !v.in("RUNNING", "POWEROFF", "UNDEPLOYED"):
 		return fail(codeAction, "Could not resize disk for VM %d, wrong state %s.", v.id, v.state)
 	}
-	if img := c.imageOf(disk); img != nil && img.persistent {
-		if _, err := imageKind.get(c, img.id, manage); err != nil {
+	if img := m.cloud.imageOf(disk); img != nil && img.persistent {
+		if _, err := imageKind.get(m.cloud, img.id, manage); err != nil {
 			return err
 		}
 	}
 	disk["RESIZE"], disk["SIZE_PREV"], disk["SIZE"] = "YES", disk["SIZE"], a.text(2)
-	c.splitRecord(v, actResizeDisk)
-	c.operate(v, "DISK_RESIZE"+v.stateSuffix(), operation{step: StepResizeDisk, finish: func(ok bool) {
+	m.cloud.lifecycle.splitRecord(v, actResizeDisk)
+	m.cloud.lifecycle.operate(v, "DISK_RESIZE"+v.stateSuffix(), operation{step: StepResizeDisk, finish: func(ok bool) {
 		if !ok {
 			disk["SIZE"] = disk["SIZE_PREV"]
 		} else if isLinked(disk) {
-			c.imageOf(disk).size = size
+			m.cloud.imageOf(disk).size = size
 		}
 		delete(disk, "RESIZE")
 		delete(disk, "SIZE_PREV")
@@ -314,14 +319,14 @@ func (c *Cloud) resizeDisk(v *vm, a args) *Error {
 // stateSuffix ends the name of a transient state that leads back to the present one.
 func (v *vm) stateSuffix() string { return pick(v.state == "RUNNING", "", "_"+v.state) }
 
-func (c *Cloud) saveDisk(a args) (any, *Error) {
-	v, err := vmKind.get(c, a.int(0), manage)
+func (m *diskManager) saveAs(a args) (any, *Error) {
+	v, err := vmKind.get(m.cloud, a.int(0), manage)
 	if err != nil {
 		return nil, err
 	}
 	disk := v.template.Find("DISK", "DISK_ID", a.int(1))
 	switch {
-	case !v.in("RUNNING", "POWEROFF", "SUSPENDED") && (c.version < 600 || !v.in("UNDEPLOYED", "STOPPED")):
+	case !v.in("RUNNING", "POWEROFF", "SUSPENDED") && (m.cloud.version < 600 || !v.in("UNDEPLOYED", "STOPPED")):
 		return nil, fail(codeInternal, "VM has to be RUNNING, POWEROFF or SUSPENDED to save disks.")
 	case disk == nil:
 		return nil, fail(codeInternal, "Cannot use DISK. DISK does not exist.")
@@ -330,19 +335,19 @@ func (c *Cloud) saveDisk(a args) (any, *Error) {
 	case a.int(4) != -1:
 		return nil, fail(codeInternal, "Cannot use DISK. Snapshot does not exist.")
 	}
-	source := c.imageOf(disk)
+	source := m.cloud.imageOf(disk)
 	img := &image{datastore: source.datastore, kind: cmp.Or(strings.ToUpper(a.text(3)), source.kind), size: tmpl.Number(disk["SIZE"]), format: source.format}
 	img.savedFrom = v.drives[disk["DISK_ID"]]
 	img.template.Set("DEV_PREFIX", disk["DEV_PREFIX"])
 	img.template.Set("SAVED_DISK_ID", disk["DISK_ID"])
 	img.template.Set("SAVED_IMAGE_ID", source.id)
 	img.template.Set("SAVED_VM_ID", v.id)
-	if err := c.registerImage(img, a.text(2), true); err != nil {
+	if err := m.cloud.imageManager.register(img, a.text(2), true); err != nil {
 		return nil, err
 	}
-	content := c.diskContent(v, disk)
-	c.operate(v, "HOTPLUG_SAVEAS"+v.stateSuffix(), operation{step: StepSaveDisk, finish: func(ok bool) {
-		c.endWriting(img, outcome{failed: !ok}, "", content)
+	content := m.content(v, disk)
+	m.cloud.lifecycle.operate(v, "HOTPLUG_SAVEAS"+v.stateSuffix(), operation{step: StepSaveDisk, finish: func(ok bool) {
+		m.cloud.imageManager.endWriting(img, outcome{failed: !ok}, "", content)
 	}})
 	return img.id, nil
 }

@@ -32,12 +32,12 @@ func (c *Cloud) SetFault(name string, on bool) error {
 	return nil
 }
 
-// strikes reports whether the fault is on and has not yet hit this VM.
-func (c *Cloud) strikes(fault string, v *vm) bool {
-	if !c.faults[fault] || slices.Contains(v.struck, fault) {
+// faultHits reports whether the fault is on and has not yet hit this VM.
+func (c *Cloud) faultHits(fault string, v *vm) bool {
+	if !c.faults[fault] || slices.Contains(v.faultsHit, fault) {
 		return false
 	}
-	v.struck = append(v.struck, fault)
+	v.faultsHit = append(v.faultsHit, fault)
 	return true
 }
 
@@ -75,5 +75,5 @@ type Request struct {
 // before the call and may sleep or use the cloud. Requests that overlap call it concurrently.
 func (c *Cloud) Intercept(decide func(Request) Fault) {
 	defer c.enter()()
-	c.intercept = decide
+	c.front.intercept = decide
 }

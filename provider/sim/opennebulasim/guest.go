@@ -10,6 +10,13 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
 )
 
+// hypervisor starts, stops and monitors guests.
+type hypervisor struct {
+	cloud *Cloud
+	// guests holds how guests behave, by VM name.
+	guests map[string]Guest
+}
+
 // guestState is the hypervisor's side of a VM, which the API shows late or not at all.
 type guestState struct {
 	running bool
@@ -26,71 +33,71 @@ type guestState struct {
 	polled     int64
 }
 
-func (c *Cloud) behaviour(v *vm) Guest {
-	if g, ok := c.guests[v.name]; ok {
+func (hv *hypervisor) behaviour(v *vm) Guest {
+	if g, ok := hv.guests[v.name]; ok {
 		return g
 	}
-	return c.guests["*"]
+	return hv.guests["*"]
 }
 
 // startGuest starts the hypervisor process, which reads the VM's configuration afresh.
-func (c *Cloud) startGuest(v *vm) {
+func (hv *hypervisor) startGuest(v *vm) {
 	g, t := &v.guest, v.template
 	restored := g.saved
 	g.running, g.saved = true, false
 	if v.deployID == "" {
-		v.deployID = pick(c.version >= 600 && t.Vector("OS")["UUID"] != "", t.Vector("OS")["UUID"], fmt.Sprintf("one-%d", v.id))
+		v.deployID = pick(hv.cloud.version >= 600 && t.Vector("OS")["UUID"] != "", t.Vector("OS")["UUID"], fmt.Sprintf("one-%d", v.id))
 	}
 	if restored {
 		return
 	}
 	g.maxVCPU = max(tmpl.Number(t.Get("VCPU_MAX")), tmpl.Number(t.Get("VCPU")), 1)
 	g.maxMemory = max(tmpl.Number(t.Get("MEMORY_MAX")), tmpl.Number(t.Get("MEMORY")))
-	c.writeContextCD(v)
-	c.bootGuest(v)
+	hv.writeContextCD(v)
+	hv.bootGuest(v)
 }
 
-func (c *Cloud) writeContextCD(v *vm) {
+func (hv *hypervisor) writeContextCD(v *vm) {
 	v.guest.context = maps.Clone(v.template.Vector("CONTEXT"))
-	c.decrypt(v.guest.context)
+	hv.cloud.contexts.decrypt(v.guest.context)
 }
 
-func (c *Cloud) bootGuest(v *vm) {
-	c.monitor(v)
+func (hv *hypervisor) bootGuest(v *vm) {
+	hv.monitor(v)
 	g := &v.guest
 	g.boots++
-	g.booted = c.now
+	g.booted = hv.cloud.now
 	boot := g.boots
-	c.after(StepGuest, func() {
+	hv.cloud.after(StepGuest, func() {
 		// Nothing ever clears READY, so after a restart it is stale.
-		if g.running && g.boots == boot && tmpl.IsYes(g.context["TOKEN"]) && tmpl.IsYes(g.context["REPORT_READY"]) && !c.behaviour(v).NeverReady {
+		if g.running && g.boots == boot && tmpl.IsYes(g.context["TOKEN"]) && tmpl.IsYes(g.context["REPORT_READY"]) && !hv.behaviour(v).NeverReady {
 			v.userTemplate.Set("READY", "YES")
 		}
 	})
 }
 
-func (c *Cloud) stopGuest(v *vm, saved bool) {
-	c.monitor(v)
+func (hv *hypervisor) stopGuest(v *vm, saved bool) {
+	hv.monitor(v)
 	v.guest.running, v.guest.saved = false, saved
 }
 
 // monitor brings MONITORING up to the last pass. What it last saw stays after the guest stops.
-func (c *Cloud) monitor(v *vm) {
-	g, pass := &v.guest, c.now
-	if period := c.duration(StepMonitor); period > 0 {
-		pass = c.started.Add(c.now.Sub(c.started).Truncate(period))
+func (hv *hypervisor) monitor(v *vm) {
+	g, pass := &v.guest, hv.cloud.now
+	if period := hv.cloud.duration(StepMonitor); period > 0 {
+		pass = hv.cloud.started.Add(hv.cloud.now.Sub(hv.cloud.started).Truncate(period))
 	}
 	if !g.running || v.state == "UNKNOWN" || g.boots == 0 || pass.Before(g.booted) {
 		return
 	}
 	g.polled = pass.Unix()
 	g.monitoring = tmpl.Vector{"CPU": "1.0", "ID": fmt.Sprint(v.id), "MEMORY": fmt.Sprint(v.memoryKiB()), "TIMESTAMP": fmt.Sprint(g.polled)}
-	behaviour := c.behaviour(v)
-	if behaviour.NoAgent || pass.Before(g.booted.Add(c.duration(StepGuest))) {
+	behaviour := hv.behaviour(v)
+	if behaviour.NoAgent || pass.Before(g.booted.Add(hv.cloud.duration(StepGuest))) {
 		return
 	}
 	addresses := behaviour.Addresses
-	if addresses == nil && c.version >= 704 {
+	if addresses == nil && hv.cloud.version >= 704 {
 		for _, nic := range v.nics() {
 			addresses = append(addresses, nic["IP"], nic["IP6_GLOBAL"], addressFromMAC("fe80::", nic["MAC"]))
 		}

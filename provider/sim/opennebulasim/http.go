@@ -65,7 +65,7 @@ func (c *Cloud) Listen(address string) (Endpoint, error) {
 
 // ServeHTTP answers XML-RPC calls posted to /RPC2.
 func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	status, body, err := c.exchange(r, r.ContentLength >= 0)
+	status, body, err := c.front.exchange(r, r.ContentLength >= 0)
 	if err != nil {
 		panic(http.ErrAbortHandler)
 	}
@@ -85,7 +85,7 @@ func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	// The standard transport would send a body of unknown length in chunks.
 	sized := r.Body == nil || r.Body == http.NoBody || r.ContentLength > 0
-	status, body, err := t.cloud.exchange(r, sized && !slices.Contains(r.TransferEncoding, "chunked"))
+	status, body, err := t.cloud.front.exchange(r, sized && !slices.Contains(r.TransferEncoding, "chunked"))
 	if err != nil {
 		return nil, err
 	}
@@ -116,12 +116,21 @@ func errorPage(status int) (int, string, error) {
 	return status, fmt.Sprintf("<HTML><BODY><H1>Error %d</H1><P>%s</P></BODY></HTML>", status, http.StatusText(status)), nil
 }
 
+// httpFront takes requests over HTTP, records them and injects faults.
+type httpFront struct {
+	cloud     *Cloud
+	intercept func(Request) Fault
+	requests  []Request
+	// peak is the most requests that were served at once.
+	peak int
+}
+
 // exchange serves one HTTP request. An error means that no reply is sent.
-func (c *Cloud) exchange(r *http.Request, sized bool) (int, string, error) {
-	if err := c.connect(r.Context()); err != nil {
+func (f *httpFront) exchange(r *http.Request, sized bool) (int, string, error) {
+	if err := f.connect(r.Context()); err != nil {
 		return 0, "", err
 	}
-	defer func() { <-c.slots }()
+	defer func() { <-f.cloud.slots }()
 	switch {
 	case r.URL.Path != "/RPC2":
 		return errorPage(http.StatusNotFound)
@@ -140,13 +149,13 @@ func (c *Cloud) exchange(r *http.Request, sized bool) (int, string, error) {
 	if malformed != nil {
 		return http.StatusOK, encodeReply(nil, notACall(malformed.Error())), nil
 	}
-	return c.answer(r.Context(), method, params)
+	return f.answer(r.Context(), method, params)
 }
 
 // connect waits for one of the server's few connections.
-func (c *Cloud) connect(ctx context.Context) error {
+func (f *httpFront) connect(ctx context.Context) error {
 	select {
-	case <-c.closed:
+	case <-f.cloud.closed:
 		return refusedConnection()
 	default:
 		if err := ctx.Err(); err != nil {
@@ -154,35 +163,35 @@ func (c *Cloud) connect(ctx context.Context) error {
 		}
 	}
 	select {
-	case c.slots <- struct{}{}:
+	case f.cloud.slots <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-c.closed:
+	case <-f.cloud.closed:
 		return refusedConnection()
 	}
 }
 
-func (c *Cloud) answer(ctx context.Context, method string, params []any) (int, string, error) {
-	fault, latency := c.receive(method, params)
+func (f *httpFront) answer(ctx context.Context, method string, params []any) (int, string, error) {
+	fault, latency := f.receive(method, params)
 	var reply string
 	if fault.applies() {
 		// As an event, a delayed call needs nobody to wait for it.
-		unlock := c.enter()
-		c.at(c.now.Add(fault.Delay), func() { reply = encodeReply(c.dispatch(method, params, fault.FailStep, referee.Of(ctx))) })
+		unlock := f.cloud.enter()
+		f.cloud.at(f.cloud.now.Add(fault.Delay), func() { reply = encodeReply(f.cloud.dispatch(method, params, fault.FailStep, referee.Of(ctx))) })
 		unlock()
 	}
-	if err := c.await(ctx, time.After(fault.Delay+latency)); err != nil {
+	if err := f.await(ctx, time.After(fault.Delay+latency)); err != nil {
 		return 0, "", err
 	}
-	c.enter()()
+	f.cloud.enter()()
 	switch {
 	case fault.Refuse:
 		return 0, "", refusedConnection()
 	case fault.LoseReply:
 		return 0, "", resetConnection()
 	case fault.Hang:
-		return 0, "", c.await(ctx, nil)
+		return 0, "", f.await(ctx, nil)
 	case fault.Status != 0:
 		return errorPage(fault.Status)
 	case fault.NoLeader:
@@ -192,15 +201,15 @@ func (c *Cloud) answer(ctx context.Context, method string, params []any) (int, s
 }
 
 // receive logs a request and asks the interceptor about it.
-func (c *Cloud) receive(method string, params []any) (Fault, time.Duration) {
-	unlock := c.enter()
-	request := Request{Time: c.now, Method: method, Params: slices.Clone(params[min(1, len(params)):])}
-	if len(c.requests) == keptRequests {
-		c.requests = slices.Delete(c.requests, 0, keptRequests/2)
+func (f *httpFront) receive(method string, params []any) (Fault, time.Duration) {
+	unlock := f.cloud.enter()
+	request := Request{Time: f.cloud.now, Method: method, Params: slices.Clone(params[min(1, len(params)):])}
+	if len(f.requests) == keptRequests {
+		f.requests = slices.Delete(f.requests, 0, keptRequests/2)
 	}
-	c.requests = append(c.requests, request)
-	c.peak = max(c.peak, len(c.slots))
-	decide, latency := c.intercept, c.duration(StepReply)
+	f.requests = append(f.requests, request)
+	f.peak = max(f.peak, len(f.cloud.slots))
+	decide, latency := f.intercept, f.cloud.duration(StepReply)
 	unlock()
 	if decide == nil {
 		return Fault{}, latency
@@ -208,13 +217,13 @@ func (c *Cloud) receive(method string, params []any) (Fault, time.Duration) {
 	return decide(request), latency
 }
 
-func (c *Cloud) await(ctx context.Context, done <-chan time.Time) error {
+func (f *httpFront) await(ctx context.Context, done <-chan time.Time) error {
 	select {
 	case <-done:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-c.closed:
+	case <-f.cloud.closed:
 		return resetConnection()
 	}
 }

@@ -16,8 +16,8 @@ type host struct {
 }
 
 // usage returns the VMs on a host, with their CPU in hundredths and their memory in KiB.
-func (c *Cloud) usage(h *host) (vms []int, cpu, memory int) {
-	for _, v := range c.vms {
+func (p *placement) usage(h *host) (vms []int, cpu, memory int) {
+	for _, v := range p.cloud.vms {
 		if v.placed() && v.last().host == h {
 			vms = append(vms, v.id)
 			cpu += v.cpuShare()
@@ -28,8 +28,8 @@ func (c *Cloud) usage(h *host) (vms []int, cpu, memory int) {
 }
 
 // shortage says why a host cannot hold a VM with that much CPU and memory, or nothing.
-func (c *Cloud) shortage(h *host, v *vm, cpu, memory int) string {
-	_, usedCPU, usedMemory := c.usage(h)
+func (p *placement) shortage(h *host, v *vm, cpu, memory int) string {
+	_, usedCPU, usedMemory := p.usage(h)
 	if v.placed() && v.last().host == h {
 		usedCPU, usedMemory = usedCPU-v.cpuShare(), usedMemory-v.memoryKiB()
 	}
@@ -53,7 +53,7 @@ func (h *host) attributes() tmpl.Vector {
 func (h *host) xml(c *Cloud, _ view) string {
 	const monitored, inError = 2, 3
 	state := pick(h.down, inError, monitored)
-	vms, cpu, memory := c.usage(h)
+	vms, cpu, memory := c.placement.usage(h)
 	totalCPU, totalMemory := h.spec.CPUs*100, h.spec.Memory.mib()*1024
 	return xmldoc.Element("HOST",
 		xmldoc.Fields("ID", h.id, "NAME", h.name, "STATE", state, "PREV_STATE", state,
@@ -94,15 +94,15 @@ type datastore struct {
 
 func (d *datastore) driver() transferDriver { return transferDrivers[d.spec.Driver] }
 
-func (c *Cloud) contents(d *datastore) (images []int, usedMiB int) {
-	for _, img := range c.images {
+func (p *placement) contents(d *datastore) (images []int, usedMiB int) {
+	for _, img := range p.cloud.images {
 		if img.datastore == d {
 			images = append(images, img.id)
 			usedMiB += img.size
 		}
 	}
 	if d.spec.Type == "system" {
-		for _, v := range c.vms {
+		for _, v := range p.cloud.vms {
 			if v.placed() && v.last().datastore == d {
 				usedMiB += v.systemMiB()
 			}
@@ -111,8 +111,8 @@ func (c *Cloud) contents(d *datastore) (images []int, usedMiB int) {
 	return images, usedMiB
 }
 
-func (c *Cloud) freeMiB(d *datastore) int {
-	_, used := c.contents(d)
+func (p *placement) freeMiB(d *datastore) int {
+	_, used := p.contents(d)
 	return max(d.spec.Capacity.mib()-used, 0)
 }
 
@@ -128,10 +128,10 @@ func (d *datastore) attributes() tmpl.Vector {
 }
 
 func (d *datastore) xml(c *Cloud, _ view) string {
-	images, used := c.contents(d)
+	images, used := c.placement.contents(d)
 	return xmldoc.Element("DATASTORE", d.headerXML(c), d.permissionsXML(),
-		xmldoc.Cdata("DS_MAD", pick(d.spec.Type == "system", "-", d.driver().datastoreDriver)), xmldoc.Cdata("TM_MAD", d.spec.Driver),
-		xmldoc.Cdata("BASE_PATH", fmt.Sprintf("/var/lib/one//datastores/%d", d.id)),
+		xmldoc.CDATA("DS_MAD", pick(d.spec.Type == "system", "-", d.driver().datastoreDriver)), xmldoc.CDATA("TM_MAD", d.spec.Driver),
+		xmldoc.CDATA("BASE_PATH", fmt.Sprintf("/var/lib/one//datastores/%d", d.id)),
 		xmldoc.Fields("TYPE", datastoreTypes[d.spec.Type], "DISK_TYPE", 0, "STATE", 0), xmldoc.IDList("CLUSTERS", 0),
 		xmldoc.Fields("TOTAL_MB", d.spec.Capacity.mib(), "FREE_MB", max(d.spec.Capacity.mib()-used, 0), "USED_MB", used),
 		xmldoc.IDList("IMAGES", images...), d.attributes().XML("TEMPLATE"))

@@ -10,15 +10,15 @@ import (
 
 // install creates the objects of a complete and valid spec.
 func (c *Cloud) install(s *Spec) {
-	c.durations, c.guests, c.downloads = defaultDurations(c.version), map[string]Guest{}, map[string]Download{}
+	c.durations, c.hypervisor.guests, c.imageManager.downloads = defaultDurations(c.version), map[string]Guest{}, map[string]Download{}
 	maps.Copy(c.durations, s.Durations)
-	maps.Copy(c.guests, s.Guests)
-	maps.Copy(c.downloads, s.Downloads)
+	maps.Copy(c.hypervisor.guests, s.Guests)
+	maps.Copy(c.imageManager.downloads, s.Downloads)
 
-	c.groups = map[int]string{0: adminName, 1: "users"}
-	c.users = map[int]*user{0: {0, 0, adminName, c.password}, 1: {1, 0, "serveradmin", digest(c.secret)}}
+	c.accounts.groups = map[int]string{0: adminName, 1: "users"}
+	c.accounts.users = map[int]*user{0: {0, 0, adminName, c.password}, 1: {1, 0, "serveradmin", digest(c.secret)}}
 	for _, u := range s.Users {
-		c.addUser(u)
+		c.accounts.addUser(u)
 	}
 	c.hosts, c.networks, c.datastores = map[int]*host{}, map[int]*network{}, map[int]*datastore{}
 	for id, h := range s.Hosts {
@@ -44,7 +44,7 @@ func (c *Cloud) install(s *Spec) {
 
 func (c *Cloud) installCatalog(s *Spec) {
 	c.images, c.templates = map[int]*image{}, map[int]*vmTemplate{}
-	c.nextImage, c.nextTemplate = len(s.Images), len(s.Templates)
+	c.imageManager.nextID, c.templateAPI.nextID = len(s.Images), len(s.Templates)
 	registered := c.installed.Unix()
 	for id, spec := range s.Images {
 		store, _ := datastoreKind.named(c, 0, spec.Datastore)
@@ -55,7 +55,7 @@ func (c *Cloud) installCatalog(s *Spec) {
 		}
 		img.judged = c.cause.actor.MakeImage(id, nil, nil)
 		c.images[id] = img
-		c.finishImage(img, "image:"+spec.Name)
+		c.imageManager.finish(img, "image:"+spec.Name)
 	}
 	for id, spec := range s.Templates {
 		body, _ := tmpl.Parse(spec.Body)

@@ -7,6 +7,11 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
 )
 
+// lifecycleManager moves VMs from state to state, runs the driver step of each, and keeps the VMs' history.
+type lifecycleManager struct {
+	cloud *Cloud
+}
+
 // An operation is a change to a VM that a driver has yet to confirm.
 type operation struct {
 	step Step
@@ -17,30 +22,30 @@ type operation struct {
 }
 
 // operate enters a transient state for the sake of an operation.
-func (c *Cloud) operate(v *vm, state string, op operation) {
+func (m *lifecycleManager) operate(v *vm, state string, op operation) {
 	v.operation = &op
-	c.move(v, state)
+	m.move(v, state)
 }
 
 // move puts a VM into a state and starts whatever happens there.
-func (c *Cloud) move(v *vm, state string) {
-	c.monitor(v)
-	v.state, v.since = state, c.now
+func (m *lifecycleManager) move(v *vm, state string) {
+	m.cloud.hypervisor.monitor(v)
+	v.state, v.since = state, m.cloud.now
 	v.epoch++
 	if len(v.history) > 0 {
-		c.keepTimes(v)
+		m.keepTimes(v)
 	}
 	switch state {
 	case "PENDING":
-		c.schedule(v)
+		m.cloud.scheduler.schedule(v)
 	case "DONE":
-		c.release(v)
+		m.release(v)
 	}
-	c.drive(v)
+	m.drive(v)
 }
 
-func (c *Cloud) keepTimes(v *vm) {
-	r, now, step := v.last(), c.now.Unix(), legs[v.state].step
+func (m *lifecycleManager) keepTimes(v *vm) {
+	r, now, step := v.last(), m.cloud.now.Unix(), legs[v.state].step
 	switch {
 	case step == StepProlog:
 		r.start, r.prolog.start = pick(r.start == 0, now, r.start), now
@@ -60,7 +65,7 @@ func (c *Cloud) keepTimes(v *vm) {
 }
 
 // drive starts the step of a transient state.
-func (c *Cloud) drive(v *vm) {
+func (m *lifecycleManager) drive(v *vm) {
 	l, transient := legs[v.state]
 	if !transient {
 		return
@@ -71,65 +76,65 @@ func (c *Cloud) drive(v *vm) {
 	} else if step == StepShutdown {
 		step = v.stopWith
 	}
-	result, delay := c.stepOutcome(v, step), step
-	if step == StepShutdown && c.behaviour(v).IgnoresACPI && !result.failed {
+	result, delay := m.stepOutcome(v, step), step
+	if step == StepShutdown && m.cloud.hypervisor.behaviour(v).IgnoresACPI && !result.failed {
 		// From 6.0 the driver pulls the plug when the time is up.
-		delay, result = StepACPITimeout, outcome{c.version < 600, fmt.Sprintf("Timed out shutting down one-%d", v.id)}
+		delay, result = StepACPITimeout, outcome{m.cloud.version < 600, fmt.Sprintf("Timed out shutting down one-%d", v.id)}
 	}
 	epoch := v.epoch
-	c.after(delay, func() {
+	m.cloud.after(delay, func() {
 		if v.epoch != epoch {
 			return
 		}
 		if result.failed {
-			c.reportError(v, step, result.text)
+			m.reportError(v, step, result.text)
 		}
-		c.endLeg(v, step, !result.failed)
+		m.endLeg(v, step, !result.failed)
 	})
 }
 
-func (c *Cloud) stepOutcome(v *vm, step Step) outcome {
+func (m *lifecycleManager) stepOutcome(v *vm, step Step) outcome {
 	switch {
 	case step == StepQueue:
 		return outcome{}
 	case v.placed() && v.last().host.down:
 		return outcome{true, "could not reach " + v.last().host.name}
-	case v.state == "SHUTDOWN" && c.strikes(FailedTerminate, v):
+	case v.state == "SHUTDOWN" && m.cloud.faultHits(FailedTerminate, v):
 		return outcome{failed: true}
-	case v.state == "EPILOG" && c.strikes(EpilogFailure, v):
+	case v.state == "EPILOG" && m.cloud.faultHits(EpilogFailure, v):
 		return outcome{true, "could not clean up the VM's directory"}
 	case v.operation != nil && v.operation.refusal != "":
 		return outcome{true, v.operation.refusal}
 	}
-	return c.outcomeOf(step)
+	return m.cloud.outcomeOf(step)
 }
 
 // endLeg applies the end of a driver step and moves on.
-func (c *Cloud) endLeg(v *vm, step Step, ok bool) {
+func (m *lifecycleManager) endLeg(v *vm, step Step, ok bool) {
 	l := legs[v.state]
 	v.finishOperation(ok)
 	if !ok {
 		if l.step == StepShutdown {
 			v.last().clearAction()
 		}
-		c.move(v, l.fallback)
+		m.move(v, l.fallback)
 		return
 	}
 	switch {
 	case step == StepBoot:
-		c.startGuest(v)
+		m.cloud.hypervisor.startGuest(v)
 	case step == StepShutdown || step == StepCancel || step == StepSave:
-		c.stopGuest(v, step == StepSave)
+		m.cloud.hypervisor.stopGuest(v, step == StepSave)
 	case step == StepProlog:
-		c.copyDisksIn(v)
+		m.cloud.disks.copyIn(v)
 	case v.state == "EPILOG":
 		for _, disk := range v.template.Vectors("DISK") {
-			c.copyDiskBack(v, disk)
+			m.cloud.disks.copyBack(v, disk)
 		}
 	case v.state == "LCM_INIT" && v.resumeWith != "":
 		l.next, v.resumeWith = v.resumeWith, ""
 	}
-	c.move(v, l.next)
+	m.move(v, l.next)
 }
 
 func (v *vm) finishOperation(ok bool) {
@@ -141,13 +146,13 @@ func (v *vm) finishOperation(ok bool) {
 
 // enqueue has the lifecycle thread run an accepted action later. It is dropped without a trace if
 // the VM has by then left the states that it applies to.
-func (c *Cloud) enqueue(v *vm, from []string, run func()) {
-	due := c.now.Add(c.duration(StepQueue))
+func (m *lifecycleManager) enqueue(v *vm, from []string, run func()) {
+	due := m.cloud.now.Add(m.cloud.duration(StepQueue))
 	if v.queueFree.After(due) {
 		due = v.queueFree
 	}
 	v.queueFree = due
-	c.at(due, func() {
+	m.cloud.at(due, func() {
 		if v.in(from...) {
 			run()
 		}
@@ -155,47 +160,47 @@ func (c *Cloud) enqueue(v *vm, from []string, run func()) {
 }
 
 // abandon ends a VM without copying anything back. Its persistent images are left in ERROR.
-func (c *Cloud) abandon(v *vm) {
+func (m *lifecycleManager) abandon(v *vm) {
 	v.finishOperation(false)
-	c.noteAction(v, actDelete)
+	m.noteAction(v, actDelete)
 	for _, disk := range v.template.Vectors("DISK") {
-		if img := c.imageOf(disk); img != nil && img.persistent {
+		if img := m.cloud.imageOf(disk); img != nil && img.persistent {
 			img.phase = imageFailed
 		}
 	}
-	c.move(v, "DONE")
+	m.move(v, "DONE")
 }
 
 // release frees what a VM that is DONE held. Its record still lists the disks and addresses.
-func (c *Cloud) release(v *vm) {
-	c.cause.actor.EndMachine(v.judged, c.testifyDisks(v))
-	c.stopGuest(v, false)
-	v.ended = c.now.Unix()
+func (m *lifecycleManager) release(v *vm) {
+	m.cloud.cause.actor.EndMachine(v.judged, m.cloud.reporter.describeDisks(v))
+	m.cloud.hypervisor.stopGuest(v, false)
+	v.ended = m.cloud.now.Unix()
 	for _, disk := range v.template.Vectors("DISK") {
-		if img := c.imageOf(disk); img != nil && img.persistent {
+		if img := m.cloud.imageOf(disk); img != nil && img.persistent {
 			img.size = max(img.size, tmpl.Number(disk["SIZE"]))
 		}
-		c.releaseDisk(v, disk)
+		m.cloud.disks.release(v, disk)
 	}
 	for _, nic := range v.nics() {
-		c.releaseNIC(v, nic)
+		m.cloud.nics.release(v, nic)
 	}
 }
 
 // recoverVM is what an administrator does about a VM that is stuck.
-func (c *Cloud) recoverVM(v *vm, a args) *Error {
+func (api *actionAPI) recoverVM(v *vm, a args) *Error {
 	const failure, success, retry, remove, recreate, removeRecord = 0, 1, 2, 3, 4, 5
 	switch op := a.int(1); {
 	case op < failure || op > removeRecord:
 		return fail(codeAction, "Wrong recovery operation code")
 	case op == remove || op == removeRecord:
-		c.deleteVM(v)
+		api.deleteVM(v)
 	case op == recreate:
-		return c.recreate(v)
+		return api.recreate(v)
 	case !v.active():
 		return fail(codeAction, "Could not perform a '%s' operation on VM %d, wrong state %s.", pick(op == retry, "retry", "recover"), v.id, v.state)
 	case op == retry:
-		c.retry(v)
+		api.retry(v)
 	case v.failed() && op == failure:
 	default:
 		v.state = strings.TrimSuffix(v.state, "_FAILURE")
@@ -204,40 +209,40 @@ func (c *Cloud) recoverVM(v *vm, a args) *Error {
 			if v.state == "EPILOG" {
 				clear(v.copies)
 			}
-			c.endLeg(v, l.step, op == success)
+			api.cloud.lifecycle.endLeg(v, l.step, op == success)
 		}
 	}
 	return nil
 }
 
-func (c *Cloud) retry(v *vm) {
+func (api *actionAPI) retry(v *vm) {
 	if v.failed() {
-		c.move(v, strings.TrimSuffix(v.state, "_FAILURE"))
+		api.cloud.lifecycle.move(v, strings.TrimSuffix(v.state, "_FAILURE"))
 	} else if legs[v.state].step == StepShutdown {
 		v.stopWith = pick(v.last().action == actTerminate, StepShutdown, StepCancel)
-		c.move(v, v.state)
+		api.cloud.lifecycle.move(v, v.state)
 	}
 }
 
-func (c *Cloud) deleteVM(v *vm) {
+func (api *actionAPI) deleteVM(v *vm) {
 	if v.active() {
-		c.enqueue(v, lcmStates, func() { c.abandon(v) })
+		api.cloud.lifecycle.enqueue(v, lcmStates, func() { api.cloud.lifecycle.abandon(v) })
 	} else if v.state != "DONE" {
-		c.noteAction(v, actDelete)
-		c.move(v, "DONE")
+		api.cloud.lifecycle.noteAction(v, actDelete)
+		api.cloud.lifecycle.move(v, "DONE")
 	}
 }
 
-func (c *Cloud) recreate(v *vm) *Error {
+func (api *actionAPI) recreate(v *vm) *Error {
 	if v.in("DONE", "POWEROFF", "SUSPENDED") {
 		return fail(codeAction, "Cannot delete-recreate a VM in state %s.", v.state)
 	}
 	v.finishOperation(false)
-	c.cause.actor.EndMachine(v.judged, c.testifyDisks(v))
-	c.noteAction(v, actRecreate)
-	c.stopGuest(v, false)
+	api.cloud.cause.actor.EndMachine(v.judged, api.cloud.reporter.describeDisks(v))
+	api.cloud.lifecycle.noteAction(v, actRecreate)
+	api.cloud.hypervisor.stopGuest(v, false)
 	clear(v.copies)
 	v.resumeWith = ""
-	c.move(v, pick(v.active(), "CLEANUP_RESUBMIT", "PENDING"))
+	api.cloud.lifecycle.move(v, pick(v.active(), "CLEANUP_RESUBMIT", "PENDING"))
 	return nil
 }

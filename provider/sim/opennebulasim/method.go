@@ -50,7 +50,7 @@ func (a args) int(i int) int     { return optional(a, i, -1) }
 func (a args) text(i int) string { return optional(a, i, "") }
 func (a args) flag(i int) bool   { return optional(a, i, false) }
 
-type handler func(c *Cloud, a args) (any, *Error)
+type handler func(a args) (any, *Error)
 
 type method struct {
 	// signature has a letter for each parameter: int, string or boolean. Those after | are optional.
@@ -59,77 +59,80 @@ type method struct {
 	run       handler
 }
 
-var methods = map[string]method{
-	"system.version": {"", 0, func(c *Cloud, _ args) (any, *Error) { return c.versionText, nil }},
-	"system.config":  {"", 0, (*Cloud).systemConfig},
+// methodTable lists the methods of the API, without their prefix "one.".
+func (c *Cloud) methodTable() map[string]method {
+	return map[string]method{
+		"system.version": {"", 0, func(args) (any, *Error) { return c.versionText, nil }},
+		"system.config":  {"", 0, c.system.systemConfig},
 
-	"vm.allocate":   {"s|b", 0, (*Cloud).allocateVM},
-	"vm.info":       {"i|b", 0, info(vmKind)},
-	"vm.action":     {"si", 0, (*Cloud).action},
-	"vm.recover":    {"ii", 0, on(vmKind, admin, (*Cloud).recoverVM)},
-	"vm.deploy":     {"ii|bis", 0, on(vmKind, admin, (*Cloud).deploy)},
-	"vm.migrate":    {"iib|bii", 0, on(vmKind, admin, (*Cloud).migrate)},
-	"vm.resize":     {"is|b", 0, on(vmKind, manage, (*Cloud).resize)},
-	"vm.update":     {"is|i", 0, on(vmKind, manage, (*Cloud).updateVM)},
-	"vm.updateconf": {"is|i", 0, on(vmKind, manage, (*Cloud).updateConf)},
-	"vm.attach":     {"is", 0, on(vmKind, manage, (*Cloud).attachDisk)},
-	"vm.detach":     {"ii", 0, on(vmKind, manage, (*Cloud).detachDisk)},
-	"vm.diskresize": {"iis", 0, on(vmKind, manage, (*Cloud).resizeDisk)},
-	"vm.disksaveas": {"iissi", 0, (*Cloud).saveDisk},
-	"vm.attachnic":  {"is", 0, on(vmKind, manage, (*Cloud).attachNIC)},
-	"vm.detachnic":  {"ii", 0, on(vmKind, manage, (*Cloud).detachNIC)},
-	"vm.updatenic":  {"iis|i", 606, on(vmKind, manage, (*Cloud).updateNIC)},
-	"vm.attachsg":   {"iii", 604, on(vmKind, manage, (*Cloud).attachSecurityGroup)},
-	"vm.detachsg":   {"iii", 604, on(vmKind, manage, (*Cloud).detachSecurityGroup)},
-	"vm.rename":     {"is", 0, rename(vmKind)},
-	"vm.chmod":      {"iiiiiiiiii", 0, chmod(vmKind)},
-	"vm.chown":      {"iii", 0, chown(vmKind)},
-	"vm.lock":       {"ii|b", 0, lockObject(vmKind)},
-	"vm.unlock":     {"i", 0, unlockObject(vmKind)},
+		"vm.allocate":   {"s|b", 0, c.creation.allocate},
+		"vm.info":       {"i|b", 0, info(c, vmKind)},
+		"vm.action":     {"si", 0, c.actions.action},
+		"vm.recover":    {"ii", 0, on(c, vmKind, admin, c.actions.recoverVM)},
+		"vm.deploy":     {"ii|bis", 0, on(c, vmKind, admin, c.placement.deploy)},
+		"vm.migrate":    {"iib|bii", 0, on(c, vmKind, admin, c.placement.migrate)},
+		"vm.resize":     {"is|b", 0, on(c, vmKind, manage, c.configuration.resize)},
+		"vm.update":     {"is|i", 0, on(c, vmKind, manage, c.configuration.updateVM)},
+		"vm.updateconf": {"is|i", 0, on(c, vmKind, manage, c.configuration.updateConf)},
+		"vm.attach":     {"is", 0, on(c, vmKind, manage, c.disks.attach)},
+		"vm.detach":     {"ii", 0, on(c, vmKind, manage, c.disks.detach)},
+		"vm.diskresize": {"iis", 0, on(c, vmKind, manage, c.disks.resize)},
+		"vm.disksaveas": {"iissi", 0, c.disks.saveAs},
+		"vm.attachnic":  {"is", 0, on(c, vmKind, manage, c.nics.attach)},
+		"vm.detachnic":  {"ii", 0, on(c, vmKind, manage, c.nics.detach)},
+		"vm.updatenic":  {"iis|i", 606, on(c, vmKind, manage, c.nics.update)},
+		"vm.attachsg":   {"iii", 604, on(c, vmKind, manage, c.nics.attachSecurityGroup)},
+		"vm.detachsg":   {"iii", 604, on(c, vmKind, manage, c.nics.detachSecurityGroup)},
+		"vm.rename":     {"is", 0, rename(c, vmKind)},
+		"vm.chmod":      {"iiiiiiiiii", 0, chmod(c, vmKind)},
+		"vm.chown":      {"iii", 0, chown(c, vmKind)},
+		"vm.lock":       {"ii|b", 0, lockObject(c, vmKind)},
+		"vm.unlock":     {"i", 0, unlockObject(c, vmKind)},
 
-	"image.allocate":   {"si|b", 0, (*Cloud).allocateImage},
-	"image.info":       {"i|b", 0, info(imageKind)},
-	"image.clone":      {"is|i", 0, (*Cloud).cloneImage},
-	"image.delete":     {"i|b", 0, on(imageKind, manage, (*Cloud).deleteImage)},
-	"image.persistent": {"ib", 0, on(imageKind, manage, (*Cloud).setPersistent)},
-	"image.enable":     {"ib", 0, on(imageKind, manage, (*Cloud).enableImage)},
-	"image.chtype":     {"is", 0, on(imageKind, manage, (*Cloud).setImageType)},
-	"image.update":     {"is|i", 0, on(imageKind, manage, (*Cloud).updateImage)},
-	"image.rename":     {"is", 0, rename(imageKind)},
-	"image.chmod":      {"iiiiiiiiii", 0, chmod(imageKind)},
-	"image.chown":      {"iii", 0, chown(imageKind)},
-	"image.lock":       {"ii|b", 0, lockObject(imageKind)},
-	"image.unlock":     {"i", 0, unlockObject(imageKind)},
+		"image.allocate":   {"si|b", 0, c.imageManager.allocate},
+		"image.info":       {"i|b", 0, info(c, imageKind)},
+		"image.clone":      {"is|i", 0, c.imageManager.clone},
+		"image.delete":     {"i|b", 0, on(c, imageKind, manage, c.imageManager.delete)},
+		"image.persistent": {"ib", 0, on(c, imageKind, manage, c.imageManager.setPersistent)},
+		"image.enable":     {"ib", 0, on(c, imageKind, manage, c.imageManager.enable)},
+		"image.chtype":     {"is", 0, on(c, imageKind, manage, c.imageManager.setType)},
+		"image.update":     {"is|i", 0, on(c, imageKind, manage, c.imageManager.update)},
+		"image.rename":     {"is", 0, rename(c, imageKind)},
+		"image.chmod":      {"iiiiiiiiii", 0, chmod(c, imageKind)},
+		"image.chown":      {"iii", 0, chown(c, imageKind)},
+		"image.lock":       {"ii|b", 0, lockObject(c, imageKind)},
+		"image.unlock":     {"i", 0, unlockObject(c, imageKind)},
 
-	"template.allocate":    {"s", 0, (*Cloud).allocateTemplate},
-	"template.info":        {"i|bb", 0, info(templateKind)},
-	"template.instantiate": {"is|bsb", 0, (*Cloud).instantiate},
-	"template.update":      {"is|i", 0, on(templateKind, manage, (*Cloud).updateTemplate)},
-	"template.delete":      {"i|b", 0, on(templateKind, manage, (*Cloud).deleteTemplate)},
-	"template.rename":      {"is", 0, rename(templateKind)},
-	"template.chmod":       {"iiiiiiiiii|b", 0, chmod(templateKind)},
-	"template.chown":       {"iii", 0, chown(templateKind)},
+		"template.allocate":    {"s", 0, c.templateAPI.allocate},
+		"template.info":        {"i|bb", 0, info(c, templateKind)},
+		"template.instantiate": {"is|bsb", 0, c.templateAPI.instantiate},
+		"template.update":      {"is|i", 0, on(c, templateKind, manage, c.templateAPI.update)},
+		"template.delete":      {"i|b", 0, on(c, templateKind, manage, c.templateAPI.delete)},
+		"template.rename":      {"is", 0, rename(c, templateKind)},
+		"template.chmod":       {"iiiiiiiiii|b", 0, chmod(c, templateKind)},
+		"template.chown":       {"iii", 0, chown(c, templateKind)},
 
-	"vn.info":        {"i|b", 0, info(networkKind)},
-	"secgroup.info":  {"i|b", 0, info(securityGroupKind)},
-	"datastore.info": {"i|b", 0, info(datastoreKind)},
-	"host.info":      {"i|b", 0, info(hostKind)},
-	"user.info":      {"i|b", 0, (*Cloud).userInfo},
-	"group.info":     {"i|b", 0, (*Cloud).groupInfo},
-	"zone.info":      {"i|b", 0, (*Cloud).zoneInfo},
+		"vn.info":        {"i|b", 0, info(c, networkKind)},
+		"secgroup.info":  {"i|b", 0, info(c, securityGroupKind)},
+		"datastore.info": {"i|b", 0, info(c, datastoreKind)},
+		"host.info":      {"i|b", 0, info(c, hostKind)},
+		"user.info":      {"i|b", 0, c.accounts.userInfo},
+		"group.info":     {"i|b", 0, c.accounts.groupInfo},
+		"zone.info":      {"i|b", 0, c.system.zoneInfo},
 
-	"vmpool.info":         {"iiii|s", 0, vmPool(false)},
-	"vmpool.infoextended": {"iiii|s", 0, vmPool(true)},
-	"imagepool.info":      {"iii", 0, filteredPool(imageKind)},
-	"templatepool.info":   {"iii", 0, filteredPool(templateKind)},
-	"vnpool.info":         {"iii", 0, filteredPool(networkKind)},
-	"secgrouppool.info":   {"iii", 0, filteredPool(securityGroupKind)},
-	"datastorepool.info":  {"", 0, wholePool(datastoreKind)},
-	"hostpool.info":       {"", 0, wholePool(hostKind)},
-	"clusterpool.info":    {"", 0, (*Cloud).clusterPool},
-	"userpool.info":       {"", 0, (*Cloud).userPool},
-	"grouppool.info":      {"", 0, (*Cloud).groupPool},
-	"zonepool.info":       {"", 0, (*Cloud).zonePool},
+		"vmpool.info":         {"iiii|s", 0, vmPool(c, false)},
+		"vmpool.infoextended": {"iiii|s", 0, vmPool(c, true)},
+		"imagepool.info":      {"iii", 0, filteredPool(c, imageKind)},
+		"templatepool.info":   {"iii", 0, filteredPool(c, templateKind)},
+		"vnpool.info":         {"iii", 0, filteredPool(c, networkKind)},
+		"secgrouppool.info":   {"iii", 0, filteredPool(c, securityGroupKind)},
+		"datastorepool.info":  {"", 0, wholePool(c, datastoreKind)},
+		"hostpool.info":       {"", 0, wholePool(c, hostKind)},
+		"clusterpool.info":    {"", 0, c.system.clusterPool},
+		"userpool.info":       {"", 0, c.accounts.userPool},
+		"grouppool.info":      {"", 0, c.accounts.groupPool},
+		"zonepool.info":       {"", 0, c.system.zonePool},
+	}
 }
 
 // Call makes a call as the administrator, as if by hand: Call("one.vm.action", "poweroff", 7). It
@@ -156,19 +159,19 @@ func (c *Cloud) dispatch(name string, params []any, failStep bool, actor *refere
 		}
 	}
 	short, prefixed := strings.CutPrefix(name, "one.")
-	m, known := methods[short]
+	m, known := c.methods[short]
 	if !prefixed || !known || c.version < m.since {
 		return nil, fail(faultNoMethod, "Method '%s' not defined", name)
 	}
 	if err := checkTypes("s"+m.signature, params); err != nil {
 		return nil, err
 	}
-	c.cause = &cause{user: c.authenticate(params[0].(string)), requestID: rand.N(10000), failStep: failStep, actor: actor}
+	c.cause = &cause{user: c.accounts.authenticate(params[0].(string)), requestID: rand.N(10000), failStep: failStep, actor: actor}
 	var result any
 	err := fail(codeAuthentication, "User couldn't be authenticated, aborting call.")
 	if c.cause.user != nil {
-		c.witness(short, params[1:])
-		result, err = m.run(c, params[1:])
+		c.reporter.reportRequest(short, params[1:])
+		result, err = m.run(params[1:])
 	}
 	if err != nil {
 		err.Message = "[" + name + "] " + err.Message

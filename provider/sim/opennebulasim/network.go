@@ -96,9 +96,9 @@ func (n *network) xml(c *Cloud, view view) string {
 		}
 		addressRange = strings.TrimSuffix(addressRange, "</AR>") + xmldoc.Fields("USED_LEASES", len(n.leases)) + xmldoc.Element("LEASES", leases.String()) + "</AR>"
 	}
-	return xmldoc.Element("VNET", n.headerXML(c), n.permissionsXML(), xmldoc.IDList("CLUSTERS", 0), xmldoc.Cdata("BRIDGE", n.spec.Bridge), xmldoc.Cdata("BRIDGE_TYPE", "linux"),
+	return xmldoc.Element("VNET", n.headerXML(c), n.permissionsXML(), xmldoc.IDList("CLUSTERS", 0), xmldoc.CDATA("BRIDGE", n.spec.Bridge), xmldoc.CDATA("BRIDGE_TYPE", "linux"),
 		pick(c.version >= 604, xmldoc.Fields("STATE", 1, "PREV_STATE", 1), ""), xmldoc.Fields("PARENT_NETWORK_ID", ""),
-		pick(c.version >= 704, xmldoc.Fields("TEMPLATE_ID", ""), ""), xmldoc.Cdata("VN_MAD", n.spec.Driver),
+		pick(c.version >= 704, xmldoc.Fields("TEMPLATE_ID", ""), ""), xmldoc.CDATA("VN_MAD", n.spec.Driver),
 		xmldoc.Fields("PHYDEV", "", "VLAN_ID", "", "OUTER_VLAN_ID", "", "VLAN_ID_AUTOMATIC", 0, "OUTER_VLAN_ID_AUTOMATIC", 0, "USED_LEASES", len(n.leases), "VROUTERS", ""),
 		pick(c.version >= 606, xmldoc.Fields("UPDATED_VMS", "", "OUTDATED_VMS", "", "UPDATING_VMS", "", "ERROR_VMS", ""), ""),
 		n.attributes().XML("TEMPLATE"), xmldoc.Element("AR_POOL", addressRange))

@@ -10,6 +10,11 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim/internal/tmpl"
 )
 
+// nicManager gives VMs their NICs, leases and security groups, and answers the calls about them.
+type nicManager struct {
+	cloud *Cloud
+}
+
 // bandwidthKeys is all that updatenic can change. It ignores any other key, SECURITY_GROUPS too.
 var bandwidthKeys = []string{"INBOUND_AVG_BW", "INBOUND_PEAK_BW", "INBOUND_PEAK_KB", "OUTBOUND_AVG_BW", "OUTBOUND_PEAK_BW", "OUTBOUND_PEAK_KB"}
 
@@ -44,11 +49,11 @@ func setGroups(nic tmpl.Vector, ids []int) {
 }
 
 // copyRules lists in the VM the rules of its NICs' security groups.
-func (c *Cloud) copyRules(v *vm) {
+func (m *nicManager) copyRules(v *vm) {
 	groups := map[int]*securityGroup{}
 	for _, nic := range v.nics() {
 		for _, id := range groupsOf(nic) {
-			if g := c.secGroups[id]; g != nil {
+			if g := m.cloud.secGroups[id]; g != nil {
 				groups[id] = g
 			}
 		}
@@ -62,20 +67,20 @@ func (c *Cloud) copyRules(v *vm) {
 	}
 }
 
-func (c *Cloud) acquireNICs(v *vm) string {
+func (m *nicManager) acquireAll(v *vm) string {
 	for id, nic := range v.nics() {
-		if problem := c.acquireNIC(v, nic, id); problem != "" {
+		if problem := m.acquire(v, nic, id); problem != "" {
 			return problem
 		}
 	}
-	c.copyRules(v)
+	m.copyRules(v)
 	return ""
 }
 
-// acquireNIC leases an address and completes the NIC. The network's security groups join its own.
-func (c *Cloud) acquireNIC(v *vm, nic tmpl.Vector, id int) string {
+// acquire leases an address and completes the NIC. The network's security groups join its own.
+func (m *nicManager) acquire(v *vm, nic tmpl.Vector, id int) string {
 	nic.Fill(v.template.Vector("NIC_DEFAULT"))
-	n, ok := networkKind.referenced(c, nic, "NETWORK", v.uid)
+	n, ok := networkKind.referenced(m.cloud, nic, "NETWORK", v.uid)
 	switch {
 	case strings.EqualFold(nic["NETWORK_MODE"], "auto"):
 		return "The simulator does not choose networks automatically."
@@ -97,34 +102,36 @@ func (c *Cloud) acquireNIC(v *vm, nic tmpl.Vector, id int) string {
 	return ""
 }
 
-func (c *Cloud) releaseNIC(v *vm, nic tmpl.Vector) { c.networkOf(nic).release(nic["MAC"], v.id) }
-
-func (c *Cloud) removeNIC(v *vm, nic tmpl.Vector) {
-	c.releaseNIC(v, nic)
-	v.template.RemoveWhere("NIC", "NIC_ID", nic["NIC_ID"])
-	maps.DeleteFunc(v.template.Vector("CONTEXT"), func(key, _ string) bool { return strings.HasPrefix(key, "ETH"+nic["NIC_ID"]+"_") })
-	c.copyRules(v)
+func (m *nicManager) release(v *vm, nic tmpl.Vector) {
+	m.cloud.networkOf(nic).release(nic["MAC"], v.id)
 }
 
-// changeNIC runs a driver step for a running VM. For one that is off, the change is complete at once.
-func (c *Cloud) changeNIC(v *vm, nic tmpl.Vector, action int, step Step, finish func(ok bool)) {
-	c.splitRecord(v, action)
+func (m *nicManager) remove(v *vm, nic tmpl.Vector) {
+	m.release(v, nic)
+	v.template.RemoveWhere("NIC", "NIC_ID", nic["NIC_ID"])
+	maps.DeleteFunc(v.template.Vector("CONTEXT"), func(key, _ string) bool { return strings.HasPrefix(key, "ETH"+nic["NIC_ID"]+"_") })
+	m.copyRules(v)
+}
+
+// change runs a driver step for a running VM. For one that is off, the change is complete at once.
+func (m *nicManager) change(v *vm, nic tmpl.Vector, action int, step Step, finish func(ok bool)) {
+	m.cloud.lifecycle.splitRecord(v, action)
 	if v.state != "RUNNING" {
 		finish(true)
 		return
 	}
 	nic["ATTACH"] = "YES"
-	c.operate(v, "HOTPLUG_NIC", operation{step: step, finish: func(ok bool) {
+	m.cloud.lifecycle.operate(v, "HOTPLUG_NIC", operation{step: step, finish: func(ok bool) {
 		delete(nic, "ATTACH")
 		finish(ok)
 		if ok {
-			c.writeContextCD(v)
+			m.cloud.hypervisor.writeContextCD(v)
 		}
 	}})
 }
 
-func (c *Cloud) attachNIC(v *vm, a args) *Error {
-	given, err := c.deviceArg(v, a.text(1))
+func (m *nicManager) attach(v *vm, a args) *Error {
+	given, err := m.cloud.deviceArg(v, a.text(1))
 	if err != nil {
 		return err
 	}
@@ -135,21 +142,21 @@ func (c *Cloud) attachNIC(v *vm, a args) *Error {
 	if nic == nil {
 		return fail(codeAction, "Wrong format or missing NIC/NIC_ALIAS/PCI attribute")
 	}
-	if problem := c.acquireNIC(v, nic, nextID(v.nics(), "NIC_ID")); problem != "" {
+	if problem := m.acquire(v, nic, nextID(v.nics(), "NIC_ID")); problem != "" {
 		return fail(codeAction, "%s", problem)
 	}
 	v.template.Add("NIC", nic)
-	c.copyRules(v)
-	c.addNICContext(v.template.Vector("CONTEXT"), nic)
-	c.changeNIC(v, nic, actAttachNIC, StepAttachNIC, func(ok bool) {
+	m.copyRules(v)
+	m.cloud.contexts.addNICContext(v.template.Vector("CONTEXT"), nic)
+	m.change(v, nic, actAttachNIC, StepAttachNIC, func(ok bool) {
 		if !ok {
-			c.removeNIC(v, nic)
+			m.remove(v, nic)
 		}
 	})
 	return nil
 }
 
-func (c *Cloud) detachNIC(v *vm, a args) *Error {
+func (m *nicManager) detach(v *vm, a args) *Error {
 	if !v.in("RUNNING", "POWEROFF") {
 		return fail(codeAction, "Could not detach NIC from VM %d, wrong state %s.", v.id, v.state)
 	}
@@ -157,20 +164,20 @@ func (c *Cloud) detachNIC(v *vm, a args) *Error {
 	if nic == nil {
 		return fail(codeAction, "Could not detach NIC with NIC_ID %d, it does not exist.", a.int(1))
 	}
-	c.changeNIC(v, nic, actDetachNIC, StepDetachNIC, func(ok bool) {
+	m.change(v, nic, actDetachNIC, StepDetachNIC, func(ok bool) {
 		if ok {
-			c.removeNIC(v, nic)
+			m.remove(v, nic)
 		}
 	})
 	return nil
 }
 
-func (c *Cloud) updateNIC(v *vm, a args) *Error {
+func (m *nicManager) update(v *vm, a args) *Error {
 	nic := v.template.Find("NIC", "NIC_ID", a.int(1))
 	if nic == nil {
 		return fail(codeAction, "VM %d: NIC %d does not exists", v.id, a.int(1))
 	}
-	given, err := c.deviceArg(v, a.text(2))
+	given, err := m.cloud.deviceArg(v, a.text(2))
 	if err != nil {
 		return err
 	}
@@ -184,8 +191,8 @@ func (c *Cloud) updateNIC(v *vm, a args) *Error {
 	}
 	maps.Copy(nic, given.Vector("NIC").Only(bandwidthKeys))
 	if v.state == "RUNNING" && !maps.Equal(old, nic.Only(bandwidthKeys)) {
-		c.splitRecord(v, actUpdateNIC)
-		c.operate(v, "HOTPLUG_NIC", operation{step: StepUpdateNIC, finish: func(bool) {}})
+		m.cloud.lifecycle.splitRecord(v, actUpdateNIC)
+		m.cloud.lifecycle.operate(v, "HOTPLUG_NIC", operation{step: StepUpdateNIC, finish: func(bool) {}})
 	}
 	return nil
 }
@@ -199,9 +206,9 @@ func (v *vm) securedNIC(id int) (tmpl.Vector, *Error) {
 	return nic, pick(nic == nil, fail(codeAction, "VM %d doesn't have NIC id %d", v.id, id), nil)
 }
 
-func (c *Cloud) attachSecurityGroup(v *vm, a args) *Error {
+func (m *nicManager) attachSecurityGroup(v *vm, a args) *Error {
 	id := a.int(2)
-	if c.secGroups[id] == nil {
+	if m.cloud.secGroups[id] == nil {
 		return fail(codeAction, "Could not attach SG %d to VM, SG does not exist", id)
 	}
 	nic, err := v.securedNIC(a.int(1))
@@ -212,11 +219,11 @@ func (c *Cloud) attachSecurityGroup(v *vm, a args) *Error {
 		return fail(codeAction, "VM %d SG %d already in NIC %d", v.id, id, a.int(1))
 	}
 	setGroups(nic, append(groupsOf(nic), id))
-	c.copyRules(v)
+	m.copyRules(v)
 	return nil
 }
 
-func (c *Cloud) detachSecurityGroup(v *vm, a args) *Error {
+func (m *nicManager) detachSecurityGroup(v *vm, a args) *Error {
 	nic, err := v.securedNIC(a.int(1))
 	if err != nil {
 		return err
@@ -227,6 +234,6 @@ func (c *Cloud) detachSecurityGroup(v *vm, a args) *Error {
 		return fail(codeAction, "VM %d NIC %d doesn't contain SG %d", v.id, a.int(1), a.int(2))
 	}
 	setGroups(nic, slices.Delete(groups, i, i+1))
-	c.copyRules(v)
+	m.copyRules(v)
 	return nil
 }

@@ -139,7 +139,7 @@ func (k kind[T]) referenced(c *Cloud, device tmpl.Vector, key string, uid int) (
 	if owner := device[key+"_UID"]; owner != "" {
 		uid = tmpl.Number(owner)
 	} else if name := device[key+"_UNAME"]; name != "" {
-		owner := c.userNamed(name)
+		owner := c.accounts.userNamed(name)
 		if owner == nil {
 			return found, false
 		}
@@ -149,18 +149,18 @@ func (k kind[T]) referenced(c *Cloud, device tmpl.Vector, key string, uid int) (
 }
 
 // on makes the handler of a method that acts on the object in its first parameter and returns its id.
-func on[T resource](k kind[T], need right, act func(*Cloud, T, args) *Error) handler {
-	return func(c *Cloud, a args) (any, *Error) {
+func on[T resource](c *Cloud, k kind[T], need right, act func(T, args) *Error) handler {
+	return func(a args) (any, *Error) {
 		found, err := k.get(c, a.int(0), need)
 		if err != nil {
 			return nil, err
 		}
-		return a.int(0), act(c, found, a)
+		return a.int(0), act(found, a)
 	}
 }
 
-func info[T resource](k kind[T]) handler {
-	return func(c *Cloud, a args) (any, *Error) {
+func info[T resource](c *Cloud, k kind[T]) handler {
+	return func(a args) (any, *Error) {
 		found, err := k.peek(c, a.int(0), use)
 		if err != nil {
 			return nil, err
@@ -193,8 +193,8 @@ func (c *Cloud) newObject(id int, name string) object {
 	return object{id: id, name: name, uid: c.cause.user.id, gid: c.cause.user.gid, permissions: ownerOnly}
 }
 
-func rename[T resource](k kind[T]) handler {
-	return on(k, manage, func(c *Cloud, found T, a args) *Error {
+func rename[T resource](c *Cloud, k kind[T]) handler {
+	return on(c, k, manage, func(found T, a args) *Error {
 		o, name := found.base(), a.text(1)
 		if other, taken := k.named(c, o.uid, name); taken && k.uniqueNames && other.base() != o {
 			return fail(codeAction, "%s cannot be renamed to %s because it collides with %s %d", k.noun, name, k.noun, other.base().id)
@@ -207,8 +207,8 @@ func rename[T resource](k kind[T]) handler {
 	})
 }
 
-func chmod[T resource](k kind[T]) handler {
-	return on(k, manage, func(c *Cloud, found T, a args) *Error {
+func chmod[T resource](c *Cloud, k kind[T]) handler {
+	return on(c, k, manage, func(found T, a args) *Error {
 		o := found.base()
 		next := o.permissions
 		for i := range next {
@@ -227,14 +227,14 @@ func chmod[T resource](k kind[T]) handler {
 	})
 }
 
-func chown[T resource](k kind[T]) handler {
-	return on(k, manage, func(c *Cloud, found T, a args) *Error {
+func chown[T resource](c *Cloud, k kind[T]) handler {
+	return on(c, k, manage, func(found T, a args) *Error {
 		o, caller := found.base(), c.cause.user
 		uid, gid := pick(a.int(1) == o.uid, -1, a.int(1)), pick(a.int(2) == o.gid, -1, a.int(2))
 		switch {
-		case uid >= 0 && c.users[uid] == nil:
+		case uid >= 0 && c.accounts.users[uid] == nil:
 			return missing("user", uid)
-		case gid >= 0 && c.groups[gid] == "":
+		case gid >= 0 && c.accounts.groups[gid] == "":
 			return missing("group", gid)
 		case uid >= 0 && uid != caller.id && !caller.isAdmin():
 			return c.notAuthorized(manage, "USER", uid)
@@ -249,8 +249,8 @@ func chown[T resource](k kind[T]) handler {
 	})
 }
 
-func lockObject[T resource](k kind[T]) handler {
-	return func(c *Cloud, a args) (any, *Error) {
+func lockObject[T resource](c *Cloud, k kind[T]) handler {
+	return func(a args) (any, *Error) {
 		found, err := k.peek(c, a.int(0), manage)
 		if err != nil {
 			return nil, err
@@ -267,8 +267,8 @@ func lockObject[T resource](k kind[T]) handler {
 	}
 }
 
-func unlockObject[T resource](k kind[T]) handler {
-	return func(c *Cloud, a args) (any, *Error) {
+func unlockObject[T resource](c *Cloud, k kind[T]) handler {
+	return func(a args) (any, *Error) {
 		found, err := k.peek(c, a.int(0), manage)
 		if err != nil {
 			return nil, err
@@ -283,7 +283,7 @@ func unlockObject[T resource](k kind[T]) handler {
 }
 
 func (o *object) headerXML(c *Cloud) string {
-	return xmldoc.Fields("ID", o.id, "UID", o.uid, "GID", o.gid, "UNAME", c.users[o.uid].name, "GNAME", c.groups[o.gid], "NAME", o.name)
+	return xmldoc.Fields("ID", o.id, "UID", o.uid, "GID", o.gid, "UNAME", c.accounts.users[o.uid].name, "GNAME", c.accounts.groups[o.gid], "NAME", o.name)
 }
 
 func (o *object) permissionsXML() string {

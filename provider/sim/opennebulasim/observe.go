@@ -108,7 +108,7 @@ func (c *Cloud) VM(id int) (VM, bool) {
 		return VM{}, false
 	}
 	t := v.template.Clone()
-	c.decrypt(t.Vector("CONTEXT"))
+	c.contexts.decrypt(t.Vector("CONTEXT"))
 	seen := VM{
 		ID: id, Name: v.name, State: v.state, Since: v.since, Boots: v.guest.boots,
 		CPU: tmpl.Decimal(t.Get("CPU")), VCPU: tmpl.Number(t.Get("VCPU")), MemoryMiB: tmpl.Number(t.Get("MEMORY")),
@@ -120,7 +120,7 @@ func (c *Cloud) VM(id int) (VM, bool) {
 	}
 	for _, disk := range t.Remove("DISK").Vectors("DISK") {
 		imageID := pick(isVolatile(disk), -1, tmpl.Number(disk["IMAGE_ID"]))
-		seen.Disks[disk["TARGET"]] = Disk{tmpl.Number(disk["DISK_ID"]), imageID, tmpl.Number(disk["SIZE"]), disk["SAVE"] == "YES", c.diskContent(v, disk), disk}
+		seen.Disks[disk["TARGET"]] = Disk{tmpl.Number(disk["DISK_ID"]), imageID, tmpl.Number(disk["SIZE"]), disk["SAVE"] == "YES", c.disks.content(v, disk), disk}
 	}
 	for _, nic := range t.Remove("NIC").Vectors("NIC") {
 		seen.NICs[tmpl.Number(nic["NIC_ID"])] = NIC{nic["NETWORK"], nic["MAC"], nic["IP"], groupsOf(nic), nic}
@@ -139,11 +139,11 @@ func (c *Cloud) VM(id int) (VM, bool) {
 // Requests returns the calls that came over HTTP, oldest first. Past a million, the oldest are dropped.
 func (c *Cloud) Requests() []Request {
 	defer c.enter()()
-	return slices.Clone(c.requests)
+	return slices.Clone(c.front.requests)
 }
 
 // PeakConnections returns the most requests that were served at once. The server takes 15.
 func (c *Cloud) PeakConnections() int {
 	defer c.enter()()
-	return c.peak
+	return c.front.peak
 }

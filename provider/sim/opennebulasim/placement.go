@@ -1,7 +1,12 @@
 package opennebulasim
 
-func (c *Cloud) firstSystemDatastore() *datastore {
-	for _, d := range inOrder(c.datastores) {
+// placement puts VMs on hosts and datastores, and knows how much room those have left.
+type placement struct {
+	cloud *Cloud
+}
+
+func (p *placement) firstSystemDatastore() *datastore {
+	for _, d := range inOrder(p.cloud.datastores) {
 		if d.spec.Type == "system" {
 			return d
 		}
@@ -10,48 +15,48 @@ func (c *Cloud) firstSystemDatastore() *datastore {
 }
 
 // destination finds the host and system datastore that a deploy or migrate call names.
-func (c *Cloud) destination(hostID, datastoreID int, usual *datastore) (*host, *datastore, *Error) {
-	h, err := hostKind.get(c, hostID, manage)
+func (p *placement) destination(hostID, datastoreID int, usual *datastore) (*host, *datastore, *Error) {
+	h, err := hostKind.get(p.cloud, hostID, manage)
 	if err != nil {
 		return nil, nil, err
 	}
 	if datastoreID == -1 {
 		return h, usual, pick(usual == nil, fail(codeAction, "No suitable system datastore found in cluster 0"), nil)
 	}
-	d, err := datastoreKind.get(c, datastoreID, use)
+	d, err := datastoreKind.get(p.cloud, datastoreID, use)
 	if err == nil && d.spec.Type != "system" {
 		err = fail(codeInternal, "Trying to use datastore [%d] to deploy the VM, but it is not a system datastore.", d.id)
 	}
 	return h, d, err
 }
 
-func (c *Cloud) checkRoom(v *vm, h *host, enforce bool) *Error {
-	if short := c.shortage(h, v, v.cpuShare(), v.memoryKiB()); short != "" && (enforce || !c.cause.user.isAdmin()) {
+func (p *placement) checkRoom(v *vm, h *host, enforce bool) *Error {
+	if short := p.shortage(h, v, v.cpuShare(), v.memoryKiB()); short != "" && (enforce || !p.cloud.cause.user.isAdmin()) {
 		return fail(codeAction, "%s", short)
 	}
 	return nil
 }
 
-func (c *Cloud) deploy(v *vm, a args) *Error {
-	usual := c.firstSystemDatastore()
+func (p *placement) deploy(v *vm, a args) *Error {
+	usual := p.firstSystemDatastore()
 	if len(v.history) > 0 {
 		usual = v.last().datastore
 	}
-	h, d, err := c.destination(a.int(1), a.int(3), usual)
+	h, d, err := p.destination(a.int(1), a.int(3), usual)
 	if err != nil {
 		return err
 	}
 	if !v.in("PENDING", "HOLD", "STOPPED", "UNDEPLOYED") {
 		return fail(codeAction, "Deploy action is not available for state %s", v.state)
 	}
-	if err := c.checkRoom(v, h, a.flag(2)); err != nil {
+	if err := p.checkRoom(v, h, a.flag(2)); err != nil {
 		return err
 	}
-	c.place(v, h, d)
+	p.place(v, h, d)
 	return nil
 }
 
-func (c *Cloud) checkMigration(v *vm, h *host, d *datastore, a args) *Error {
+func (p *placement) checkMigration(v *vm, h *host, d *datastore, a args) *Error {
 	from, live := v.last(), a.flag(2)
 	newHost, newStore := from.host != h, from.datastore != d
 	switch {
@@ -64,23 +69,23 @@ func (c *Cloud) checkMigration(v *vm, h *host, d *datastore, a args) *Error {
 	case newStore && d.spec.Driver != from.datastore.spec.Driver:
 		return fail(codeAction, "Cannot migrate to a system datastore with a different driver")
 	case newHost:
-		return c.checkRoom(v, h, a.flag(3))
+		return p.checkRoom(v, h, a.flag(3))
 	}
 	return nil
 }
 
 // migrate adds the new history record before it replies, so the VM reads as RUNNING on the new
 // host before anything has moved. If the first step fails, a further record leads back.
-func (c *Cloud) migrate(v *vm, a args) *Error {
+func (p *placement) migrate(v *vm, a args) *Error {
 	if !v.in("RUNNING", "UNKNOWN", "POWEROFF", "SUSPENDED") || len(v.history) > 1 && v.history[len(v.history)-2].end == 0 {
 		return fail(codeAction, "Migrate action is not available for state %s", v.state)
 	}
 	from, state := v.last(), v.state
-	h, d, err := c.destination(a.int(1), a.int(4), from.datastore)
+	h, d, err := p.destination(a.int(1), a.int(4), from.datastore)
 	if err != nil {
 		return err
 	}
-	if err := c.checkMigration(v, h, d, a); err != nil {
+	if err := p.checkMigration(v, h, d, a); err != nil {
 		return err
 	}
 	to, step, action := "SAVE_MIGRATE", StepSave, actMigrate
@@ -94,16 +99,16 @@ func (c *Cloud) migrate(v *vm, a args) *Error {
 	case kind == 2:
 		step, action = StepCancel, actHardMigrate
 	}
-	c.noteAction(v, action)
-	c.assign(v, h, d)
-	c.enqueue(v, []string{state}, func() {
-		c.operate(v, to, operation{step: step, finish: func(ok bool) {
-			now := c.now.Unix()
+	p.cloud.lifecycle.noteAction(v, action)
+	p.assign(v, h, d)
+	p.cloud.lifecycle.enqueue(v, []string{state}, func() {
+		p.cloud.lifecycle.operate(v, to, operation{step: step, finish: func(ok bool) {
+			now := p.cloud.now.Unix()
 			from.end = now
 			from.running.close(now)
 			if !ok && state == "RUNNING" {
 				v.last().end = now
-				c.assign(v, from.host, from.datastore)
+				p.assign(v, from.host, from.datastore)
 				v.last().start, v.last().running.start = now, now
 			}
 		}})

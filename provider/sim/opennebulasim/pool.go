@@ -38,19 +38,19 @@ func poolXML[T resource](c *Cloud, tag string, members []T, view view) string {
 	return xmldoc.Element(tag, b.String())
 }
 
-func filteredPool[T resource](k kind[T]) handler {
-	return func(c *Cloud, a args) (any, *Error) {
+func filteredPool[T resource](c *Cloud, k kind[T]) handler {
+	return func(a args) (any, *Error) {
 		found, err := filtered(c, inOrder(k.pool(c)), a)
 		return poolXML(c, k.poolTag, found, listed), err
 	}
 }
 
-func wholePool[T resource](k kind[T]) handler {
-	return func(c *Cloud, _ args) (any, *Error) { return filteredPool(k)(c, args{-2, -1, -1}) }
+func wholePool[T resource](c *Cloud, k kind[T]) handler {
+	return func(args) (any, *Error) { return filteredPool(c, k)(args{-2, -1, -1}) }
 }
 
-func vmPool(extended bool) handler {
-	return func(c *Cloud, a args) (any, *Error) {
+func vmPool(c *Cloud, extended bool) handler {
+	return func(a args) (any, *Error) {
 		wanted := a.int(3)
 		if wanted < -2 || wanted >= len(vmStates) {
 			return nil, fail(codeArgument, "Incorrect state filter %d", wanted)

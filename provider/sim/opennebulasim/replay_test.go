@@ -81,12 +81,12 @@ func recordedCloud() *Spec {
 }
 
 func (w world) imageAt(id int, name, kind string, persistent bool) {
-	w.nextImage = id
+	w.imageManager.nextID = id
 	w.settled("image.allocate", fmt.Sprintf("NAME=%s\nTYPE=%s\nSIZE=64\nDEV_PREFIX=vd\nPERSISTENT=%s", name, kind, pick(persistent, "YES", "NO")), 1)
 }
 
 func (w world) heldAt(id int, name, extra string) {
-	w.nextVM = id
+	w.creation.nextID = id
 	w.do("vm.allocate", "NAME="+name+"\nCPU=0.1\nMEMORY=128\n"+extra, true)
 }
 
@@ -106,7 +106,7 @@ func vmWithImage(id int, name string, imageID int) func(world) {
 	}
 }
 
-func firstVM(id int) func(world) { return func(w world) { w.nextVM = id } }
+func firstVM(id int) func(world) { return func(w world) { w.creation.nextID = id } }
 
 var scenarios = map[string]scenario{
 	"create": {setUp: func(w world) { w.imageAt(0, "create-os", "OS", false) }},
@@ -135,7 +135,7 @@ var scenarios = map[string]scenario{
 	"epilog-failure-terminate-again": {setUp: vmWithImage(12, "epi2", 4), failures: map[int]failure{0: {StepEpilog, "copy-back failed"}}},
 	"errors":                         {setUp: plainVM(24, "errors")},
 	"image-lifecycle": {
-		setUp:    func(w world) { w.nextImage, w.nextVM = 10, 30 },
+		setUp:    func(w world) { w.imageManager.nextID, w.creation.nextID = 10, 30 },
 		failures: map[int]failure{18: {step: StepDeleteImage}, 24: {StepCreateImage, "could not create the volume"}},
 	},
 	"locks": {setUp: func(w world) {

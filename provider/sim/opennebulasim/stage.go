@@ -23,29 +23,29 @@ func (c *Cloud) SetState(id int, state string) error {
 	v.finishOperation(false)
 	unplaced := slices.Contains([]string{"INIT", "PENDING", "HOLD", "CLONING", "CLONING_FAILURE", "DONE"}, state)
 	if !unplaced && len(v.history) == 0 {
-		store := c.firstSystemDatastore()
+		store := c.placement.firstSystemDatastore()
 		if len(c.hosts) == 0 || store == nil {
 			return errors.New("the cloud has no host or no system datastore")
 		}
-		c.assign(v, c.hosts[0], store)
+		c.placement.assign(v, c.hosts[0], store)
 		v.last().start = c.now.Unix()
 	}
 	if !unplaced {
-		c.copyDisksIn(v)
+		c.disks.copyIn(v)
 	}
 	running := state == "RUNNING" || state == "UNKNOWN" || legs[state].fallback == "RUNNING"
 	if running && !v.guest.running {
-		c.startGuest(v)
+		c.hypervisor.startGuest(v)
 	} else if !running {
-		c.stopGuest(v, state == "SUSPENDED" || strings.Contains(state, "_SUSPEND") || strings.Contains(state, "STOP"))
+		c.hypervisor.stopGuest(v, state == "SUSPENDED" || strings.Contains(state, "_SUSPEND") || strings.Contains(state, "STOP"))
 	}
 	v.stopWith = StepShutdown
-	c.move(v, state)
+	c.lifecycle.move(v, state)
 	if state == "CLONING" {
 		epoch := v.epoch
 		c.after(StepCloneImage, func() {
 			if v.epoch == epoch {
-				c.move(v, c.firstState(v))
+				c.lifecycle.move(v, c.creation.firstState(v))
 			}
 		})
 	}
@@ -79,31 +79,31 @@ func (c *Cloud) SetDuration(step Step, d time.Duration) {
 func (c *Cloud) SetGuest(name string, guest Guest) {
 	defer c.enter()()
 	guest.Addresses = slices.Clone(guest.Addresses)
-	c.guests[name] = guest
+	c.hypervisor.guests[name] = guest
 }
 
 // SetDownload says what an image's PATH holds.
 func (c *Cloud) SetDownload(path string, download Download) {
 	defer c.enter()()
-	c.downloads[path] = download
+	c.imageManager.downloads[path] = download
 }
 
 // SetSchedulable says whether the scheduler finds hosts. While it does not, VMs stay PENDING with
 // a SCHED_MESSAGE.
 func (c *Cloud) SetSchedulable(schedulable bool) {
 	defer c.enter()()
-	c.noHost = !schedulable
+	c.scheduler.noHost = !schedulable
 }
 
 // AddUser adds a user and returns the id.
 func (c *Cloud) AddUser(spec User) (int, error) {
 	defer c.enter()()
 	name, problem := spec.check()
-	problem = cmp.Or(nameProblem(name), problem, pick(c.userNamed(name) != nil, "the name is taken", ""))
+	problem = cmp.Or(nameProblem(name), problem, pick(c.accounts.userNamed(name) != nil, "the name is taken", ""))
 	if problem != "" {
 		return 0, fmt.Errorf("user %q: %s", name, problem)
 	}
-	return c.addUser(spec), nil
+	return c.accounts.addUser(spec), nil
 }
 
 // WriteDisk gives the disk at a target such as "vda" a new content token, as the guest would.
@@ -114,7 +114,7 @@ func (c *Cloud) WriteDisk(vmID int, target, content string) error {
 		return fmt.Errorf("VM %d does not exist", vmID)
 	}
 	for _, disk := range v.template.Vectors("DISK") {
-		if disk["TARGET"] != target || c.diskContent(v, disk) == "" {
+		if disk["TARGET"] != target || c.disks.content(v, disk) == "" {
 			continue
 		}
 		if isLinked(disk) {
@@ -149,7 +149,7 @@ func (c *Cloud) SetHostDown(name string, down bool) error {
 	h.down = down
 	for _, v := range inOrder(c.vms) {
 		if v.placed() && v.last().host == h {
-			c.switchState(v, pick(down, "RUNNING", "UNKNOWN"), pick(down, "UNKNOWN", "RUNNING"))
+			c.actions.switchState(v, pick(down, "RUNNING", "UNKNOWN"), pick(down, "UNKNOWN", "RUNNING"))
 		}
 	}
 	return nil

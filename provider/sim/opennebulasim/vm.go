@@ -31,7 +31,7 @@ type vm struct {
 	resumeWith string
 	// queueFree is when the actions queued so far will have been taken up.
 	queueFree time.Time
-	struck    []string
+	faultsHit []string
 
 	// copies holds the content of the disks that exist in the system datastore, by DISK_ID.
 	copies map[string]string
@@ -95,18 +95,18 @@ func (v *vm) openRecord(h *host, d *datastore) *record {
 
 func (r *record) clearAction() { r.action, r.uid, r.gid, r.requestID = 0, -1, -1, -1 }
 
-func (c *Cloud) noteAction(v *vm, action int) {
+func (m *lifecycleManager) noteAction(v *vm, action int) {
 	if len(v.history) > 0 {
 		r := v.last()
-		r.action, r.uid, r.gid, r.requestID = action, c.cause.user.id, c.cause.user.gid, c.cause.requestID
+		r.action, r.uid, r.gid, r.requestID = action, m.cloud.cause.user.id, m.cloud.cause.user.gid, m.cloud.cause.requestID
 	}
 }
 
 // splitRecord ends the last record with an action that changes the VM's hardware, and starts another.
-func (c *Cloud) splitRecord(v *vm, action int) {
-	old, now := v.last(), c.now.Unix()
+func (m *lifecycleManager) splitRecord(v *vm, action int) {
+	old, now := v.last(), m.cloud.now.Unix()
 	before := old.action
-	c.noteAction(v, action)
+	m.noteAction(v, action)
 	old.end = now
 	old.running.close(now)
 	r := v.openRecord(old.host, old.datastore)
@@ -119,14 +119,14 @@ func (c *Cloud) splitRecord(v *vm, action int) {
 func (r *record) xml(c *Cloud, vmID, seq int) string {
 	return xmldoc.Element("HISTORY",
 		xmldoc.Fields("OID", vmID, "SEQ", seq, "HOSTNAME", r.host.name, "HID", r.host.id, "CID", 0, "STIME", r.start, "ETIME", r.end),
-		xmldoc.Cdata("VM_MAD", r.host.spec.Hypervisor), xmldoc.Cdata("TM_MAD", r.datastore.spec.Driver), xmldoc.Fields("DS_ID", r.datastore.id),
+		xmldoc.CDATA("VM_MAD", r.host.spec.Hypervisor), xmldoc.CDATA("TM_MAD", r.datastore.spec.Driver), xmldoc.Fields("DS_ID", r.datastore.id),
 		pick(c.version >= 700, xmldoc.Fields("PLAN_ID", r.plan, "ACTION_ID", r.planAction), ""),
 		xmldoc.Fields("PSTIME", r.prolog.start, "PETIME", r.prolog.end, "RSTIME", r.running.start, "RETIME", r.running.end,
 			"ESTIME", r.epilog.start, "EETIME", r.epilog.end, "ACTION", r.action, "UID", r.uid, "GID", r.gid, "REQUEST_ID", r.requestID))
 }
 
 func (v *vm) xml(c *Cloud, view view) string {
-	c.monitor(v)
+	c.hypervisor.monitor(v)
 	state, lcm := stateNumbers(v.state)
 	var history strings.Builder
 	for seq, r := range v.history {
@@ -137,7 +137,7 @@ func (v *vm) xml(c *Cloud, view view) string {
 	t := v.template
 	if view == decrypted {
 		t = t.Clone()
-		c.decrypt(t.Vector("CONTEXT"))
+		c.contexts.decrypt(t.Vector("CONTEXT"))
 	}
 	return xmldoc.Element("VM", v.headerXML(c), v.permissionsXML(),
 		xmldoc.Fields("LAST_POLL", v.guest.polled, "STATE", state, "LCM_STATE", lcm, "PREV_STATE", state, "PREV_LCM_STATE", lcm,
@@ -185,15 +185,15 @@ var errorPrefixes = map[Step]string{
 }
 
 // reportError sets ERROR, which no later success clears. A driver that says nothing leaves no trace.
-func (c *Cloud) reportError(v *vm, step Step, text string) {
+func (m *lifecycleManager) reportError(v *vm, step Step, text string) {
 	const maxError = 100
 	if text == "" {
 		return
 	}
 	prefix, hypervisor := errorPrefixes[step]
 	message := fmt.Sprintf("%s: %s", pick(hypervisor, prefix, "Error executing image transfer script"), text)
-	if c.version >= 606 && len(message) > maxError {
+	if m.cloud.version >= 606 && len(message) > maxError {
 		message = strings.ToValidUTF8(message[:maxError], "") + "... see more details in VM log"
 	}
-	v.userTemplate.Set("ERROR", c.stamp()+pick(c.version >= 600, ": ", " : ")+message)
+	v.userTemplate.Set("ERROR", m.cloud.stamp()+pick(m.cloud.version >= 600, ": ", " : ")+message)
 }

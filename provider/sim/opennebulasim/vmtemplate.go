@@ -17,25 +17,31 @@ func (t *vmTemplate) xml(c *Cloud, _ view) string {
 	return xmldoc.Element("VMTEMPLATE", t.headerXML(c), t.permissionsXML(), xmldoc.Fields("REGTIME", t.registered), t.template.XML("TEMPLATE"))
 }
 
-func (c *Cloud) allocateTemplate(a args) (any, *Error) {
+// templateAPI answers the calls about VM templates.
+type templateAPI struct {
+	cloud  *Cloud
+	nextID int
+}
+
+func (api *templateAPI) allocate(a args) (any, *Error) {
 	t, err := templateArg(a.text(0), codeInternal)
 	if err != nil {
 		return nil, err
 	}
-	if name := c.restrictedIn(t, nil); name != "" {
-		return nil, c.denied("VM Template includes a restricted attribute %s.", name)
+	if name := api.cloud.restrictedIn(t, nil); name != "" {
+		return nil, api.cloud.denied("VM Template includes a restricted attribute %s.", name)
 	}
 	name := t.Remove("NAME").Get("NAME")
-	if problem := cmp.Or(templateKind.newNameProblem(c, name), pick(t.Storable(), "", "Error transforming the Template to XML.")); problem != "" {
+	if problem := cmp.Or(templateKind.newNameProblem(api.cloud, name), pick(t.Storable(), "", "Error transforming the Template to XML.")); problem != "" {
 		return nil, fail(codeInternal, "%s", problem)
 	}
-	id := c.nextTemplate
-	c.nextTemplate++
-	c.templates[id] = &vmTemplate{c.newObject(id, name), c.now.Unix(), t}
+	id := api.nextID
+	api.nextID++
+	api.cloud.templates[id] = &vmTemplate{api.cloud.newObject(id, name), api.cloud.now.Unix(), t}
 	return id, nil
 }
 
-func (c *Cloud) updateTemplate(t *vmTemplate, a args) *Error {
+func (api *templateAPI) update(t *vmTemplate, a args) *Error {
 	next, err := updated(t.template, a)
 	if err == nil {
 		t.template = next
@@ -43,13 +49,13 @@ func (c *Cloud) updateTemplate(t *vmTemplate, a args) *Error {
 	return err
 }
 
-func (c *Cloud) deleteTemplate(t *vmTemplate, _ args) *Error {
-	delete(c.templates, t.id)
+func (api *templateAPI) delete(t *vmTemplate, _ args) *Error {
+	delete(api.cloud.templates, t.id)
 	return nil
 }
 
-func (c *Cloud) instantiate(a args) (any, *Error) {
-	source, err := templateKind.get(c, a.int(0), use)
+func (api *templateAPI) instantiate(a args) (any, *Error) {
+	source, err := templateKind.get(api.cloud, a.int(0), use)
 	if err != nil {
 		return nil, err
 	}
@@ -60,12 +66,12 @@ func (c *Cloud) instantiate(a args) (any, *Error) {
 	if err != nil {
 		return nil, err
 	}
-	if name := c.restrictedIn(extra, source.template); name != "" {
-		return nil, c.denied("User Template includes a restricted attribute %s.", name)
+	if name := api.cloud.restrictedIn(extra, source.template); name != "" {
+		return nil, api.cloud.denied("User Template includes a restricted attribute %s.", name)
 	}
 	t := source.template.Clone()
 	t.Merge(extra)
 	t.Set("NAME", a.text(1))
 	t.Set("TEMPLATE_ID", source.id)
-	return c.createVM(t, source.name, a.flag(2))
+	return api.cloud.creation.create(t, source.name, a.flag(2))
 }

@@ -32,6 +32,7 @@ func (t Template) Has(name string) bool {
 	return slices.ContainsFunc(t, func(a Attribute) bool { return a.Name == name })
 }
 
+// Get returns the first single value of that name, or nothing.
 func (t Template) Get(name string) string {
 	for _, a := range t {
 		if a.Name == name && a.Vector == nil {
@@ -41,6 +42,7 @@ func (t Template) Get(name string) string {
 	return ""
 }
 
+// Vectors returns the vectors of that name. They are shared with the template.
 func (t Template) Vectors(name string) []Vector {
 	var found []Vector
 	for _, a := range t {
@@ -69,6 +71,7 @@ func (t Template) Find(name, key string, id int) Vector {
 	return nil
 }
 
+// Set replaces every attribute of that name with one value.
 func (t *Template) Set(name string, value any) {
 	t.Remove(name)
 	*t = append(*t, Attribute{Name: name, Value: fmt.Sprint(value)})
@@ -90,6 +93,7 @@ func (t *Template) Remove(name string) Template {
 	return removed
 }
 
+// RemoveWhere deletes the vectors of that name whose key holds the value.
 func (t *Template) RemoveWhere(name, key, value string) {
 	*t = slices.DeleteFunc(*t, func(a Attribute) bool { return a.Name == name && a.Vector[key] == value })
 }
@@ -138,7 +142,7 @@ func (t Template) XML(root string) string {
 	var b strings.Builder
 	for _, a := range sorted {
 		if a.Vector == nil {
-			b.WriteString(xmldoc.Cdata(a.Name, a.Value))
+			b.WriteString(xmldoc.CDATA(a.Name, a.Value))
 		} else {
 			b.WriteString(a.Vector.XML(a.Name))
 		}
@@ -149,7 +153,7 @@ func (t Template) XML(root string) string {
 func (v Vector) XML(root string) string {
 	var b strings.Builder
 	for _, key := range slices.Sorted(maps.Keys(v)) {
-		b.WriteString(xmldoc.Cdata(key, v[key]))
+		b.WriteString(xmldoc.CDATA(key, v[key]))
 	}
 	return xmldoc.Element(root, b.String())
 }
@@ -185,6 +189,7 @@ func (v Vector) Only(keys []string) Vector {
 	return kept
 }
 
+// FillIfSet is [Vector.Fill] for a vector that may be nil.
 func (v Vector) FillIfSet(defaults Vector) {
 	if v != nil {
 		v.Fill(defaults)
@@ -201,6 +206,7 @@ func Number(text string) int {
 	return n
 }
 
+// Decimal reads a finite number. Without one it is 0.
 func Decimal(text string) float64 {
 	f, err := strconv.ParseFloat(text, 64)
 	if err != nil || math.IsNaN(f) || math.IsInf(f, 0) {
@@ -209,4 +215,5 @@ func Decimal(text string) float64 {
 	return f
 }
 
+// IsYes reads a boolean.
 func IsYes(text string) bool { return strings.EqualFold(text, "YES") }

@@ -7,11 +7,13 @@ import (
 	"strings"
 )
 
+// Element wraps children that are XML already.
 func Element(name string, children ...string) string {
 	return "<" + name + ">" + strings.Join(children, "") + "</" + name + ">"
 }
 
-func Cdata(name, value string) string { return Element(name, "<![CDATA[", value, "]]>") }
+// CDATA writes an element whose text is not escaped.
+func CDATA(name, value string) string { return Element(name, "<![CDATA[", value, "]]>") }
 
 // Fields writes an element for each pair of a name and a value.
 func Fields(pairs ...any) string {
@@ -22,6 +24,7 @@ func Fields(pairs ...any) string {
 	return b.String()
 }
 
+// IDList writes an element that lists the ids in ascending order.
 func IDList(name string, ids ...int) string {
 	var b strings.Builder
 	for _, id := range slices.Sorted(slices.Values(ids)) {
@@ -30,4 +33,5 @@ func IDList(name string, ids ...int) string {
 	return Element(name, b.String())
 }
 
+// EscapeText escapes the text of an element.
 var EscapeText = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "\r", "&#x0d;").Replace
