@@ -152,3 +152,63 @@ func (v *vm) noteResume() {
 		v.resumeWith = pick(v.state == "STOPPED", "PROLOG_RESUME", "PROLOG_UNDEPLOY")
 	}
 }
+
+// recoverVM is what an administrator does about a VM that is stuck.
+func (api *actionAPI) recoverVM(v *vm, a args) *Error {
+	const failure, success, retry, remove, recreate, removeRecord = 0, 1, 2, 3, 4, 5
+	switch op := a.int(1); {
+	case op < failure || op > removeRecord:
+		return fail(codeAction, "Wrong recovery operation code")
+	case op == remove || op == removeRecord:
+		api.deleteVM(v)
+	case op == recreate:
+		return api.recreate(v)
+	case !v.active():
+		return fail(codeAction, "Could not perform a '%s' operation on VM %d, wrong state %s.", pick(op == retry, "retry", "recover"), v.id, v.state)
+	case op == retry:
+		api.retry(v)
+	case v.failed() && op == failure:
+	default:
+		v.state = strings.TrimSuffix(v.state, "_FAILURE")
+		if l, transient := legs[v.state]; transient {
+			// The server believes the administrator: what the step would have copied back is not copied.
+			if v.state == "EPILOG" {
+				clear(v.copies)
+			}
+			api.cloud.lifecycle.endLeg(v, l.step, op == success)
+		}
+	}
+	return nil
+}
+
+func (api *actionAPI) retry(v *vm) {
+	if v.failed() {
+		api.cloud.lifecycle.move(v, strings.TrimSuffix(v.state, "_FAILURE"))
+	} else if legs[v.state].step == StepShutdown {
+		v.stopWith = pick(v.last().action == actTerminate, StepShutdown, StepCancel)
+		api.cloud.lifecycle.move(v, v.state)
+	}
+}
+
+func (api *actionAPI) deleteVM(v *vm) {
+	if v.active() {
+		api.cloud.lifecycle.enqueue(v, lcmStates, func() { api.cloud.lifecycle.abandon(v) })
+	} else if v.state != "DONE" {
+		api.cloud.lifecycle.noteAction(v, actDelete)
+		api.cloud.lifecycle.move(v, "DONE")
+	}
+}
+
+func (api *actionAPI) recreate(v *vm) *Error {
+	if v.in("DONE", "POWEROFF", "SUSPENDED") {
+		return fail(codeAction, "Cannot delete-recreate a VM in state %s.", v.state)
+	}
+	v.finishOperation(false)
+	api.cloud.cause.actor.EndMachine(v.judged, api.cloud.reporter.describeDisks(v))
+	api.cloud.lifecycle.noteAction(v, actRecreate)
+	api.cloud.hypervisor.stopGuest(v, false)
+	clear(v.copies)
+	v.resumeWith = ""
+	api.cloud.lifecycle.move(v, pick(v.active(), "CLEANUP_RESUBMIT", "PENDING"))
+	return nil
+}

@@ -15,33 +15,6 @@ type host struct {
 	down bool
 }
 
-// usage returns the VMs on a host, with their CPU in hundredths and their memory in KiB.
-func (p *placement) usage(h *host) (vms []int, cpu, memory int) {
-	for _, v := range p.cloud.vms {
-		if v.placed() && v.last().host == h {
-			vms = append(vms, v.id)
-			cpu += v.cpuShare()
-			memory += v.memoryKiB()
-		}
-	}
-	return vms, cpu, memory
-}
-
-// shortage says why a host cannot hold a VM with that much CPU and memory, or nothing.
-func (p *placement) shortage(h *host, v *vm, cpu, memory int) string {
-	_, usedCPU, usedMemory := p.usage(h)
-	if v.placed() && v.last().host == h {
-		usedCPU, usedMemory = usedCPU-v.cpuShare(), usedMemory-v.memoryKiB()
-	}
-	if total := h.spec.CPUs * 100; usedCPU+cpu > total {
-		return fmt.Sprintf("Not enough CPU: %d/%d", cpu, total-usedCPU)
-	}
-	if total := h.spec.Memory.mib() * 1024; usedMemory+memory > total {
-		return fmt.Sprintf("Not enough memory: %d/%d", memory, total-usedMemory)
-	}
-	return ""
-}
-
 func hundredths(cpu string) int { return int(math.Round(tmpl.Decimal(cpu) * 100)) }
 
 func (h *host) attributes() tmpl.Vector {
@@ -93,28 +66,6 @@ type datastore struct {
 }
 
 func (d *datastore) driver() transferDriver { return transferDrivers[d.spec.Driver] }
-
-func (p *placement) contents(d *datastore) (images []int, usedMiB int) {
-	for _, img := range p.cloud.images {
-		if img.datastore == d {
-			images = append(images, img.id)
-			usedMiB += img.size
-		}
-	}
-	if d.spec.Type == "system" {
-		for _, v := range p.cloud.vms {
-			if v.placed() && v.last().datastore == d {
-				usedMiB += v.systemMiB()
-			}
-		}
-	}
-	return images, usedMiB
-}
-
-func (p *placement) freeMiB(d *datastore) int {
-	_, used := p.contents(d)
-	return max(d.spec.Capacity.mib()-used, 0)
-}
 
 func (d *datastore) attributes() tmpl.Vector {
 	v := tmpl.Vector{"TM_MAD": d.spec.Driver, "TYPE": []string{"IMAGE_DS", "SYSTEM_DS", "FILE_DS"}[datastoreTypes[d.spec.Type]]}

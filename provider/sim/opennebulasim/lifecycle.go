@@ -187,62 +187,44 @@ func (m *lifecycleManager) release(v *vm) {
 	}
 }
 
-// recoverVM is what an administrator does about a VM that is stuck.
-func (api *actionAPI) recoverVM(v *vm, a args) *Error {
-	const failure, success, retry, remove, recreate, removeRecord = 0, 1, 2, 3, 4, 5
-	switch op := a.int(1); {
-	case op < failure || op > removeRecord:
-		return fail(codeAction, "Wrong recovery operation code")
-	case op == remove || op == removeRecord:
-		api.deleteVM(v)
-	case op == recreate:
-		return api.recreate(v)
-	case !v.active():
-		return fail(codeAction, "Could not perform a '%s' operation on VM %d, wrong state %s.", pick(op == retry, "retry", "recover"), v.id, v.state)
-	case op == retry:
-		api.retry(v)
-	case v.failed() && op == failure:
-	default:
-		v.state = strings.TrimSuffix(v.state, "_FAILURE")
-		if l, transient := legs[v.state]; transient {
-			// The server believes the administrator: what the step would have copied back is not copied.
-			if v.state == "EPILOG" {
-				clear(v.copies)
-			}
-			api.cloud.lifecycle.endLeg(v, l.step, op == success)
-		}
-	}
-	return nil
-}
-
-func (api *actionAPI) retry(v *vm) {
-	if v.failed() {
-		api.cloud.lifecycle.move(v, strings.TrimSuffix(v.state, "_FAILURE"))
-	} else if legs[v.state].step == StepShutdown {
-		v.stopWith = pick(v.last().action == actTerminate, StepShutdown, StepCancel)
-		api.cloud.lifecycle.move(v, v.state)
+func (m *lifecycleManager) noteAction(v *vm, action int) {
+	if len(v.history) > 0 {
+		r := v.last()
+		r.action, r.uid, r.gid, r.requestID = action, m.cloud.cause.user.id, m.cloud.cause.user.gid, m.cloud.cause.requestID
 	}
 }
 
-func (api *actionAPI) deleteVM(v *vm) {
-	if v.active() {
-		api.cloud.lifecycle.enqueue(v, lcmStates, func() { api.cloud.lifecycle.abandon(v) })
-	} else if v.state != "DONE" {
-		api.cloud.lifecycle.noteAction(v, actDelete)
-		api.cloud.lifecycle.move(v, "DONE")
+// splitRecord ends the last record with an action that changes the VM's hardware, and starts another.
+func (m *lifecycleManager) splitRecord(v *vm, action int) {
+	old, now := v.last(), m.cloud.now.Unix()
+	before := old.action
+	m.noteAction(v, action)
+	old.end = now
+	old.running.close(now)
+	r := v.openRecord(old.host, old.datastore)
+	r.start, r.running.start = now, now
+	if v.state != "RUNNING" {
+		r.action, r.running.end = before, now
 	}
 }
 
-func (api *actionAPI) recreate(v *vm) *Error {
-	if v.in("DONE", "POWEROFF", "SUSPENDED") {
-		return fail(codeAction, "Cannot delete-recreate a VM in state %s.", v.state)
+// errorPrefixes holds how the ERROR attribute names each step.
+var errorPrefixes = map[Step]string{
+	StepBoot: "DEPLOY", StepShutdown: "SHUTDOWN", StepCancel: "CANCEL", StepReboot: "RESET", StepSave: "SAVE", StepMigrate: "MIGRATE",
+	StepAttachDisk: "ATTACHDISK", StepDetachDisk: "DETACHDISK", StepResizeDisk: "RESIZEDISK", StepAttachNIC: "ATTACHNIC",
+	StepDetachNIC: "DETACHNIC", StepUpdateNIC: "UPDATENIC", StepResize: "RESIZE", StepUpdateContext: "UPDATECONF",
+}
+
+// reportError sets ERROR, which no later success clears. A driver that says nothing leaves no trace.
+func (m *lifecycleManager) reportError(v *vm, step Step, text string) {
+	const maxError = 100
+	if text == "" {
+		return
 	}
-	v.finishOperation(false)
-	api.cloud.cause.actor.EndMachine(v.judged, api.cloud.reporter.describeDisks(v))
-	api.cloud.lifecycle.noteAction(v, actRecreate)
-	api.cloud.hypervisor.stopGuest(v, false)
-	clear(v.copies)
-	v.resumeWith = ""
-	api.cloud.lifecycle.move(v, pick(v.active(), "CLEANUP_RESUBMIT", "PENDING"))
-	return nil
+	prefix, hypervisor := errorPrefixes[step]
+	message := fmt.Sprintf("%s: %s", pick(hypervisor, prefix, "Error executing image transfer script"), text)
+	if m.cloud.version >= 606 && len(message) > maxError {
+		message = strings.ToValidUTF8(message[:maxError], "") + "... see more details in VM log"
+	}
+	v.userTemplate.Set("ERROR", m.cloud.stamp()+pick(m.cloud.version >= 600, ": ", " : ")+message)
 }

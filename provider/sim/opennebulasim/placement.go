@@ -1,5 +1,7 @@
 package opennebulasim
 
+import "fmt"
+
 // placement puts VMs on hosts and datastores, and knows how much room those have left.
 type placement struct {
 	cloud *Cloud
@@ -114,4 +116,70 @@ func (p *placement) migrate(v *vm, a args) *Error {
 		}})
 	})
 	return nil
+}
+
+// assign gives a VM a host and a system datastore.
+func (p *placement) assign(v *vm, h *host, d *datastore) {
+	v.noteResume()
+	v.openRecord(h, d)
+	v.userTemplate.Remove("SCHED_MESSAGE")
+	v.template.Set("TM_MAD_SYSTEM", d.spec.Driver)
+	v.template.Vector("GRAPHICS").FillIfSet(vnc(v))
+	for _, disk := range v.template.Vectors("DISK") {
+		placeVolatile(disk, d)
+	}
+}
+
+func (p *placement) place(v *vm, h *host, d *datastore) {
+	p.assign(v, h, d)
+	p.cloud.lifecycle.move(v, "LCM_INIT")
+}
+
+// usage returns the VMs on a host, with their CPU in hundredths and their memory in KiB.
+func (p *placement) usage(h *host) (vms []int, cpu, memory int) {
+	for _, v := range p.cloud.vms {
+		if v.placed() && v.last().host == h {
+			vms = append(vms, v.id)
+			cpu += v.cpuShare()
+			memory += v.memoryKiB()
+		}
+	}
+	return vms, cpu, memory
+}
+
+// shortage says why a host cannot hold a VM with that much CPU and memory, or nothing.
+func (p *placement) shortage(h *host, v *vm, cpu, memory int) string {
+	_, usedCPU, usedMemory := p.usage(h)
+	if v.placed() && v.last().host == h {
+		usedCPU, usedMemory = usedCPU-v.cpuShare(), usedMemory-v.memoryKiB()
+	}
+	if total := h.spec.CPUs * 100; usedCPU+cpu > total {
+		return fmt.Sprintf("Not enough CPU: %d/%d", cpu, total-usedCPU)
+	}
+	if total := h.spec.Memory.mib() * 1024; usedMemory+memory > total {
+		return fmt.Sprintf("Not enough memory: %d/%d", memory, total-usedMemory)
+	}
+	return ""
+}
+
+func (p *placement) contents(d *datastore) (images []int, usedMiB int) {
+	for _, img := range p.cloud.images {
+		if img.datastore == d {
+			images = append(images, img.id)
+			usedMiB += img.size
+		}
+	}
+	if d.spec.Type == "system" {
+		for _, v := range p.cloud.vms {
+			if v.placed() && v.last().datastore == d {
+				usedMiB += v.systemMiB()
+			}
+		}
+	}
+	return images, usedMiB
+}
+
+func (p *placement) freeMiB(d *datastore) int {
+	_, used := p.contents(d)
+	return max(d.spec.Capacity.mib()-used, 0)
 }

@@ -123,20 +123,3 @@ func (s *scheduler) chooseDatastore(v *vm) (best *datastore) {
 	}
 	return best
 }
-
-// assign gives a VM a host and a system datastore.
-func (p *placement) assign(v *vm, h *host, d *datastore) {
-	v.noteResume()
-	v.openRecord(h, d)
-	v.userTemplate.Remove("SCHED_MESSAGE")
-	v.template.Set("TM_MAD_SYSTEM", d.spec.Driver)
-	v.template.Vector("GRAPHICS").FillIfSet(vnc(v))
-	for _, disk := range v.template.Vectors("DISK") {
-		placeVolatile(disk, d)
-	}
-}
-
-func (p *placement) place(v *vm, h *host, d *datastore) {
-	p.assign(v, h, d)
-	p.cloud.lifecycle.move(v, "LCM_INIT")
-}

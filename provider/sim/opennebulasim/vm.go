@@ -1,7 +1,6 @@
 package opennebulasim
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -95,27 +94,6 @@ func (v *vm) openRecord(h *host, d *datastore) *record {
 
 func (r *record) clearAction() { r.action, r.uid, r.gid, r.requestID = 0, -1, -1, -1 }
 
-func (m *lifecycleManager) noteAction(v *vm, action int) {
-	if len(v.history) > 0 {
-		r := v.last()
-		r.action, r.uid, r.gid, r.requestID = action, m.cloud.cause.user.id, m.cloud.cause.user.gid, m.cloud.cause.requestID
-	}
-}
-
-// splitRecord ends the last record with an action that changes the VM's hardware, and starts another.
-func (m *lifecycleManager) splitRecord(v *vm, action int) {
-	old, now := v.last(), m.cloud.now.Unix()
-	before := old.action
-	m.noteAction(v, action)
-	old.end = now
-	old.running.close(now)
-	r := v.openRecord(old.host, old.datastore)
-	r.start, r.running.start = now, now
-	if v.state != "RUNNING" {
-		r.action, r.running.end = before, now
-	}
-}
-
 func (r *record) xml(c *Cloud, vmID, seq int) string {
 	return xmldoc.Element("HISTORY",
 		xmldoc.Fields("OID", vmID, "SEQ", seq, "HOSTNAME", r.host.name, "HID", r.host.id, "CID", 0, "STIME", r.start, "ETIME", r.end),
@@ -175,25 +153,4 @@ func (v *vm) abridgedXML(c *Cloud) string {
 	return xmldoc.Element("VM", v.headerXML(c), xmldoc.Fields("LAST_POLL", v.guest.polled, "STATE", state, "LCM_STATE", lcm, "RESCHED", 0,
 		"STIME", v.created, "ETIME", v.ended, "DEPLOY_ID", v.deployID), v.lockXML(),
 		xmldoc.Element("TEMPLATE", hardware), "<MONITORING/>", kept.XML("USER_TEMPLATE"), history)
-}
-
-// errorPrefixes holds how the ERROR attribute names each step.
-var errorPrefixes = map[Step]string{
-	StepBoot: "DEPLOY", StepShutdown: "SHUTDOWN", StepCancel: "CANCEL", StepReboot: "RESET", StepSave: "SAVE", StepMigrate: "MIGRATE",
-	StepAttachDisk: "ATTACHDISK", StepDetachDisk: "DETACHDISK", StepResizeDisk: "RESIZEDISK", StepAttachNIC: "ATTACHNIC",
-	StepDetachNIC: "DETACHNIC", StepUpdateNIC: "UPDATENIC", StepResize: "RESIZE", StepUpdateContext: "UPDATECONF",
-}
-
-// reportError sets ERROR, which no later success clears. A driver that says nothing leaves no trace.
-func (m *lifecycleManager) reportError(v *vm, step Step, text string) {
-	const maxError = 100
-	if text == "" {
-		return
-	}
-	prefix, hypervisor := errorPrefixes[step]
-	message := fmt.Sprintf("%s: %s", pick(hypervisor, prefix, "Error executing image transfer script"), text)
-	if m.cloud.version >= 606 && len(message) > maxError {
-		message = strings.ToValidUTF8(message[:maxError], "") + "... see more details in VM log"
-	}
-	v.userTemplate.Set("ERROR", m.cloud.stamp()+pick(m.cloud.version >= 600, ": ", " : ")+message)
 }
