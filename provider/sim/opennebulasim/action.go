@@ -106,7 +106,7 @@ func (api *actionAPI) undeploy(v *vm, hard bool) bool {
 	return api.requestShutdown(v, action, "SHUTDOWN_UNDEPLOY", hard) || api.request(v, action, "EPILOG_UNDEPLOY", "POWEROFF")
 }
 
-// reboot changes no state, and only a failed hard one leaves a trace.
+// reboot changes no state. Only a hard reboot that fails sets ERROR.
 func (api *actionAPI) reboot(v *vm, hard bool) bool {
 	if v.state != "RUNNING" {
 		return false
@@ -171,7 +171,7 @@ func (api *actionAPI) recoverVM(v *vm, a args) *Error {
 	default:
 		v.state = strings.TrimSuffix(v.state, "_FAILURE")
 		if l, transient := legs[v.state]; transient {
-			// The server believes the administrator: what the step would have copied back is not copied.
+			// The server trusts the administrator and skips the step, so no disk is copied back.
 			if v.state == "EPILOG" {
 				clear(v.copies)
 			}

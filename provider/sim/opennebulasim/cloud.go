@@ -190,13 +190,13 @@ type cause struct {
 	actor *referee.Actor
 }
 
-// enter locks the cloud and runs, each at its own time, the events that fell due since anybody last
-// looked. Nothing can tell this from timers, and it needs no goroutine. It returns the unlock.
+// enter locks the cloud and runs the events that have fallen due, each with now set to its own time.
+// Callers see the same as with timers, and no goroutine is needed. It returns the function that unlocks.
 func (c *Cloud) enter() func() {
 	c.mu.Lock()
 	caughtUp := false
 	defer func() {
-		// net/http survives a handler's panic, and so must the lock.
+		// net/http recovers from a handler's panic, so the lock must not stay held after one.
 		if !caughtUp {
 			c.mu.Unlock()
 		}

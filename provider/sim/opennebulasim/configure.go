@@ -161,7 +161,7 @@ func (api *configurationAPI) resize(v *vm, a args) *Error {
 	return nil
 }
 
-// setCapacity skips zeros, which is why a failed resize cannot take back a first VCPU.
+// setCapacity skips zeros. So if a VM had no VCPU, a failed resize leaves the new one in place.
 func (v *vm) setCapacity(capacity tmpl.Vector) {
 	for key, value := range capacity {
 		if value != "0" {

@@ -316,7 +316,7 @@ func (m *diskManager) resize(v *vm, a args) *Error {
 	return nil
 }
 
-// stateSuffix ends the name of a transient state that leads back to the present one.
+// stateSuffix is the suffix, such as _POWEROFF, of the transient states that return to the VM's current state.
 func (v *vm) stateSuffix() string { return pick(v.state == "RUNNING", "", "_"+v.state) }
 
 func (m *diskManager) saveAs(a args) (any, *Error) {

@@ -176,7 +176,7 @@ func (f *httpFront) answer(ctx context.Context, method string, params []any) (in
 	fault, latency := f.receive(method, params)
 	var reply string
 	if fault.applies() {
-		// As an event, a delayed call needs nobody to wait for it.
+		// The call is scheduled as an event, so that it runs even if the client gives up during the delay.
 		unlock := f.cloud.enter()
 		f.cloud.at(f.cloud.now.Add(fault.Delay), func() { reply = encodeReply(f.cloud.dispatch(method, params, fault.FailStep, referee.Of(ctx))) })
 		unlock()

@@ -280,7 +280,7 @@ func (m *imageManager) setPersistent(img *image, a args) *Error {
 	return nil
 }
 
-// enable also clears ERROR, without a look at the data.
+// enable also clears ERROR, without checking the data.
 func (m *imageManager) enable(img *image, a args) *Error {
 	if state := img.state(); !slices.Contains([]string{"READY", "DISABLED", "ERROR"}, state) {
 		return fail(codeInternal, "Could not %s image: Image cannot be in state %s.", pick(a.flag(1), "enable", "disable"), state)

@@ -15,13 +15,13 @@ type lifecycleManager struct {
 // An operation is a change to a VM that a driver has yet to confirm.
 type operation struct {
 	step Step
-	// refusal, if set, is the reason for which the driver is bound to fail.
+	// refusal, if set, makes the driver step fail with this text.
 	refusal string
 	// finish keeps the change or rolls it back.
 	finish func(ok bool)
 }
 
-// operate enters a transient state for the sake of an operation.
+// operate starts an operation by moving the VM into a transient state.
 func (m *lifecycleManager) operate(v *vm, state string, op operation) {
 	v.operation = &op
 	m.move(v, state)
@@ -215,7 +215,7 @@ var errorPrefixes = map[Step]string{
 	StepDetachNIC: "DETACHNIC", StepUpdateNIC: "UPDATENIC", StepResize: "RESIZE", StepUpdateContext: "UPDATECONF",
 }
 
-// reportError sets ERROR, which no later success clears. A driver that says nothing leaves no trace.
+// reportError sets ERROR, which no later success clears. A failure without text sets nothing.
 func (m *lifecycleManager) reportError(v *vm, step Step, text string) {
 	const maxError = 100
 	if text == "" {

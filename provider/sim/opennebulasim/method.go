@@ -216,7 +216,7 @@ func templateArg(text string, code int) (tmpl.Template, *Error) {
 	return t, nil
 }
 
-// updated returns current after an update call. What cannot be stored is dropped without a word.
+// updated returns current after an update call. An update that cannot be stored is ignored, with no error.
 func updated(current tmpl.Template, a args) (tmpl.Template, *Error) {
 	mode := optional(a, 2, 0)
 	if mode != 0 && mode != 1 {

@@ -77,7 +77,7 @@ func (p *placement) checkMigration(v *vm, h *host, d *datastore, a args) *Error 
 }
 
 // migrate adds the new history record before it replies, so the VM reads as RUNNING on the new
-// host before anything has moved. If the first step fails, a further record leads back.
+// host before anything has moved. If the first step fails, another record names the old host.
 func (p *placement) migrate(v *vm, a args) *Error {
 	if !v.in("RUNNING", "UNKNOWN", "POWEROFF", "SUSPENDED") || len(v.history) > 1 && v.history[len(v.history)-2].end == 0 {
 		return fail(codeAction, "Migrate action is not available for state %s", v.state)

@@ -21,14 +21,14 @@ type vm struct {
 	template, userTemplate tmpl.Template
 	history                []*record
 
-	// epoch changes with the state, so that the end of a step that was overtaken is ignored.
+	// epoch changes with the state, so that a step started in an earlier state is ignored when it ends.
 	epoch int
 	// operation is the change that the current transient state was entered for, if any.
 	operation *operation
 	// stopWith is how the guest is being stopped, and resumeWith how a PENDING VM will start.
 	stopWith   Step
 	resumeWith string
-	// queueFree is when the actions queued so far will have been taken up.
+	// queueFree is when the last of the actions queued so far will have started.
 	queueFree time.Time
 	faultsHit []string
 

@@ -55,7 +55,7 @@ func (r *reporter) reportVM(v *vm, verb string, a args) {
 	}
 }
 
-// noteDisk introduces a disk that has just been given its target.
+// noteDisk tells the referee of a disk that has just been given its target.
 func (r *reporter) noteDisk(v *vm, disk tmpl.Vector) {
 	v.drives[disk["DISK_ID"]] = r.cloud.cause.actor.MakeDrive(v.judged, disk["TARGET"])
 }
