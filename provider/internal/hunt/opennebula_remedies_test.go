@@ -47,20 +47,22 @@ func (c *cloud) remediesInProgram() []remedy {
 func (c *cloud) remediesByHand() []remedy {
 	return []remedy{
 		when(`Look at its host|Mend the cause|could not reach host|[Bb]ring that host back`, func(*user, string, []string) {
-			c.asTold("bring the host back", c.bringHostBack())
+			c.asTold("bring the host back", c.operator.bringHostBack())
 		}),
-		when(`one(vm|image) unlock (\d+)`, func(_ *user, _ string, m []string) { c.asTold(m[0], c.try(m[1]+".unlock", number(m[2]))) }),
-		when(`oneimage enable (\d+)`, func(_ *user, _ string, m []string) { c.asTold(m[0], c.try("image.enable", number(m[1]), true)) }),
-		when(`oneimage delete (\d+)`, func(_ *user, _ string, m []string) { c.asTold(m[0], c.try("image.delete", number(m[1]))) }),
+		when(`one(vm|image) unlock (\d+)`, func(_ *user, _ string, m []string) { c.asTold(m[0], c.operator.try(m[1]+".unlock", number(m[2]))) }),
+		when(`oneimage enable (\d+)`, func(_ *user, _ string, m []string) {
+			c.asTold(m[0], c.operator.try("image.enable", number(m[1]), true))
+		}),
+		when(`oneimage delete (\d+)`, func(_ *user, _ string, m []string) { c.asTold(m[0], c.operator.try("image.delete", number(m[1]))) }),
 		when(`oneimage rename (\d+)`, func(_ *user, _ string, m []string) {
 			c.theirImages[number(m[1])] = true
-			c.asTold(m[0], c.try("image.rename", number(m[1]), c.unique("mine")))
+			c.asTold(m[0], c.operator.try("image.rename", number(m[1]), c.unique("mine")))
 		}),
-		when(`onevm recover --retry (\d+)`, func(_ *user, _ string, m []string) { c.asTold(m[0], c.try("vm.recover", number(m[1]), 2)) }),
-		when(`onevm (resume|release) (\d+)`, func(_ *user, _ string, m []string) { c.asTold(m[0], c.try("vm.action", m[1], number(m[2]))) }),
-		when(`onevm disk-detach (\d+) (\d+)`, func(_ *user, _ string, m []string) { c.asTold(m[0], c.detach(number(m[1]), number(m[2]))) }),
+		when(`onevm recover --retry (\d+)`, func(_ *user, _ string, m []string) { c.asTold(m[0], c.operator.try("vm.recover", number(m[1]), 2)) }),
+		when(`onevm (resume|release) (\d+)`, func(_ *user, _ string, m []string) { c.asTold(m[0], c.operator.try("vm.action", m[1], number(m[2]))) }),
+		when(`onevm disk-detach (\d+) (\d+)`, func(_ *user, _ string, m []string) { c.asTold(m[0], c.operator.detach(number(m[1]), number(m[2]))) }),
 		when("If nobody needs it, run `onevm terminate (\\d+)", func(_ *user, _ string, m []string) {
-			c.asTold(m[0], c.try("vm.action", "terminate-hard", number(m[1])))
+			c.asTold(m[0], c.operator.try("vm.action", "terminate-hard", number(m[1])))
 		}),
 		when(`remove its attribute PULUMI_VIRT_RESTARTING with .onevm update (\d+)`, c.endRestart),
 		when(`Flatten or delete them first`, func(u *user, name string, _ []string) {
@@ -106,6 +108,6 @@ func (c *cloud) endRestart(u *user, _ string, m []string) {
 	declared := slices.ContainsFunc(named(u.program, "Vm"), func(name string) bool { return idOf(u, name, "vmId") == id })
 	if !declared {
 		delete(c.running, id)
-		c.asTold(m[0], c.try("vm.update", id, `PULUMI_VIRT_RESTARTING=""`, 1))
+		c.asTold(m[0], c.operator.try("vm.update", id, `PULUMI_VIRT_RESTARTING=""`, 1))
 	}
 }

@@ -23,7 +23,8 @@ func TestOpenNebula(t *testing.T) { hunt(t, newCloud, size{short: 10, usual: 150
 // cloud is the default OpenNebula cloud, with a second template and a stranger's VM.
 type cloud struct {
 	*sim.Cloud
-	game *game
+	game     *game
+	operator cloudOperator
 	// theirVMs and theirImages hold the ids of what no stack has made.
 	theirVMs, theirImages map[int]bool
 	// running holds the VMs that ran, and that neither a program nor the operator has stopped since.
@@ -47,10 +48,12 @@ const (
 var systemImages = map[string]int{"debian-12": 0, "ubuntu": 1}
 
 func newCloud(g *game) world {
-	return &cloud{
+	c := &cloud{
 		game: g, theirVMs: map[int]bool{strangersVM: true}, theirImages: map[int]bool{0: true, 1: true},
 		running: map[int]bool{}, harmed: map[int]bool{}, askers: map[string][]string{},
 	}
+	c.operator = cloudOperator{c}
+	return c
 }
 
 // install starts the simulator, in one of several versions and on storage that is shared or not.
@@ -67,7 +70,7 @@ func (c *cloud) install(d *dice) {
 	c.Cloud, err = sim.New(sim.Options{Spec: spec, Version: version, Speed: speed})
 	require.NoError(c.game, err)
 	c.Intercept(delayFirstRequest)
-	_, err = c.do("template.instantiate", 0, "stranger", false, "", false)
+	_, err = c.operator.do("template.instantiate", 0, "stranger", false, "", false)
 	require.NoError(c.game, err)
 	c.game.logf("cloud: %s on %s storage", version, driver)
 }
