@@ -31,9 +31,13 @@ var bpg = peer{
 	vm: func(f fleet, i int) props {
 		disks := []props{{"interface": "scsi0", "datastore_id": f.storage, "size": systemGiB, "file_format": "raw"}}
 		if d := f.data; d.storage != "" {
+			discard := "ignore"
+			if d.trim {
+				discard = "on"
+			}
 			disks = append(disks, props{
 				"interface": "scsi1", "datastore_id": d.storage, "size": dataGiB, "file_format": d.format,
-				"discard": map[bool]string{true: "on", false: "ignore"}[d.trim], "ssd": d.trim,
+				"discard": discard, "ssd": d.trim,
 			})
 		}
 		return props{

@@ -247,6 +247,14 @@ func (c *cloud) compareMachine(u *user, name, op string, differ func(string, ...
 	if mustRun && inputs["powerState"] != "stopped" && vm.State != "RUNNING" && vm.State != "UNKNOWN" {
 		differ("is in %s", vm.State)
 	}
+	c.compareWithTemplate(vm, inputs, isNew, differ)
+	if !mayWait {
+		c.compareDrives(u, name, vm, differ)
+	}
+}
+
+// compareWithTemplate checks that a VM has its system disk, and no attribute that only served to make or change it.
+func (c *cloud) compareWithTemplate(vm sim.VM, inputs props, isNew bool, differ func(string, ...any)) {
 	for key := range vm.UserTemplate {
 		if strings.HasPrefix(key, "PULUMI") || (key == "DESCRIPTION" && isNew && inputs["description"] == nil) {
 			differ("still has the attribute %s", key)
@@ -255,9 +263,6 @@ func (c *cloud) compareMachine(u *user, name, op string, differ func(string, ...
 	system, hasSystem := vm.Disks["vda"]
 	if image, known := systemImages[fmt.Sprint(inputs["template"])]; !c.harmed[vm.ID] && (!hasSystem || (isNew && known && system.ImageID != image)) {
 		differ("has no system disk from %s", inputs["template"])
-	}
-	if !mayWait {
-		c.compareDrives(u, name, vm, differ)
 	}
 }
 

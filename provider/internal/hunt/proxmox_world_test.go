@@ -203,7 +203,12 @@ func (c *cluster) compareVM(u *user, name, op string, differ func(string, ...any
 	if vm.HAState == "ignored" || strings.Contains(vm.Config["tags"]+vm.Config["description"], "pulumi-") {
 		differ("still has a mark of unfinished work: %s %s %q", vm.HAState, vm.Config["tags"], vm.Config["description"])
 	}
-	clone := object(inputs, "clone")
+	c.compareClone(vm, object(inputs, "clone"), isNew, differ)
+	c.compareDisks(u, vm, object(inputs, "disks"), mayWait, differ)
+}
+
+// compareClone checks that a VM declared as a clone has the system disk of its source.
+func (c *cluster) compareClone(vm sim.VM, clone props, isNew bool, differ func(string, ...any)) {
 	sourceMayBeHarmed := clone["vmId"] != nil && slices.Contains(slices.Collect(maps.Values(c.harmed)), true)
 	if clone != nil && !c.harmed[uuidOf(vm)] && !sourceMayBeHarmed {
 		template, _ := c.VM(templates[fmt.Sprint(clone["name"])])
@@ -213,7 +218,6 @@ func (c *cluster) compareVM(u *user, name, op string, differ func(string, ...any
 			differ("is no clone of %s", clone["name"])
 		}
 	}
-	c.compareDisks(u, vm, object(inputs, "disks"), mayWait, differ)
 }
 
 func (c *cluster) compareDisks(u *user, vm sim.VM, disks props, mayWait bool, differ func(string, ...any)) {

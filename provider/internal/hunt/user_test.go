@@ -180,21 +180,7 @@ func (u *user) run(c command) map[string]error {
 		}
 		u.drifted = false
 	}
-	program, targets := cloneProgram(u.program), slices.DeleteFunc([]string{c.target}, func(name string) bool { return name == "" })
-	if c.withNeeds {
-		eachRef(u.inputs(c.target), func(_ props, _ string, ref pt.Ref) {
-			if u.Get(ref.Resource) == nil {
-				targets = append(targets, ref.Resource)
-			}
-		})
-	}
-	if r, declared := program[c.replace]; declared {
-		r.Replace = true
-		program[c.replace] = r
-	}
-	if c.destroy {
-		program = nil
-	}
+	program, targets := u.arguments(c)
 	var preview, result pt.Result
 	if !c.skipPreview && !c.destroy {
 		preview = u.heard(u.Preview(program, targets...))
@@ -230,6 +216,27 @@ func (u *user) run(c command) map[string]error {
 		}
 	}
 	return nil
+}
+
+// arguments returns the program that a command applies, which is nil for a destroy, and its targets.
+func (u *user) arguments(c command) (program pt.Program, targets []string) {
+	program = cloneProgram(u.program)
+	targets = slices.DeleteFunc([]string{c.target}, func(name string) bool { return name == "" })
+	if c.withNeeds {
+		eachRef(u.inputs(c.target), func(_ props, _ string, ref pt.Ref) {
+			if u.Get(ref.Resource) == nil {
+				targets = append(targets, ref.Resource)
+			}
+		})
+	}
+	if r, declared := program[c.replace]; declared {
+		r.Replace = true
+		program[c.replace] = r
+	}
+	if c.destroy {
+		program = nil
+	}
+	return program, targets
 }
 
 // nameInState is the name by which --target finds a resource that the program may have renamed.

@@ -44,7 +44,8 @@ func (f *vmidFence) RoundTrip(r *http.Request) (*http.Response, error) {
 	if r.Body != nil {
 		var err error
 		body, err = io.ReadAll(r.Body)
-		if _ = r.Body.Close(); err != nil {
+		_ = r.Body.Close()
+		if err != nil {
 			return nil, err
 		}
 	}

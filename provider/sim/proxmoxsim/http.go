@@ -160,7 +160,8 @@ func (c *Cluster) exchange(req *http.Request) (*http.Response, error) {
 	r := &call{proc: &proc{cluster: c, actor: referee.Of(ctx)}, method: req.Method, path: strings.TrimPrefix(req.URL.Path, apiRoot)}
 	r.resolve()
 	refusal, err := r.read(req)
-	if err = cmp.Or(ctx.Err(), err); err != nil {
+	err = cmp.Or(ctx.Err(), err)
+	if err != nil {
 		return nil, err
 	}
 
