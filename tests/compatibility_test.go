@@ -175,7 +175,7 @@ func TestEveryReleasesProgramsAndStateStillWork(t *testing.T) {
 	}
 }
 
-// reopen takes up a release's stack on a cluster that has what that release left there.
+// reopen loads a release's stack on a cluster that has what that release left there.
 func reopen(t *testing.T, dir string) {
 	program, err := os.ReadFile(filepath.Join(dir, "program.yaml"))
 	require.NoError(t, err)

@@ -61,7 +61,7 @@ func (s interruption) stopAt(route, command string) {
 		p.Kill().MustFail()
 		s.Unlock()
 	} else {
-		// This is the provider's word for a cancelled request, so it did not sit out the request's timeout.
+		// This is the provider's word for a cancelled request, so it did not wait for the request's timeout.
 		p.Interrupt().MustFail("interrupted")
 	}
 }

@@ -10,8 +10,8 @@ import (
 	sim "github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim"
 )
 
-// judge holds the cluster to what a command declared, so that nobody wins by doing less.
-// found is the cluster before the first command, and before its VMs before this one.
+// judge checks that the cluster has what a command declared, so that no provider wins by doing less.
+// found is what the cluster held ahead of the first command, and before lists its VMs ahead of this one.
 func judge(cluster *sim.Cluster, c command, found sim.Inventory, before []sim.VM) error {
 	guests, volumes := len(found.Guests), len(found.Volumes)
 	if c.verb != destroy {

@@ -107,7 +107,7 @@ func moveRow() row {
 	}}
 }
 
-// reportRows puts the fault of each founding report on the command that it spoiled.
+// reportRows has a row for each bug report that led to this provider, with its fault on the command that failed there.
 func reportRows() []row {
 	report := func(version, fault string, commands ...command) row {
 		options := sim.Options{Version: version, Faults: []string{fault}}

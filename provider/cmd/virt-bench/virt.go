@@ -62,7 +62,7 @@ func inProcess(host httpclient.Host, env map[string]string) stack {
 	}
 }
 
-// unbreakable stands in for a test. A stack turns to it only if the provider cannot be set up at all.
+// unbreakable stands in for a test. A stack calls it only if the provider cannot be set up at all.
 type unbreakable struct{}
 
 func (unbreakable) Errorf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }

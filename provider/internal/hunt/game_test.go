@@ -99,7 +99,7 @@ func (g *game) addSecondUser(sameNames bool) {
 
 func (g *game) take(u *user, s step) {
 	for _, d := range s.ByHand {
-		// Half of them come to nothing, so that some runs meet a server that nobody has touched.
+		// Half of the moves by hand are skipped, so that some runs meet a server that nobody has touched.
 		if !d.oneIn(2) {
 			continue
 		}

@@ -161,7 +161,7 @@ func (o cloudOperator) terminate(vm sim.VM, d *dice) (string, error) {
 }
 
 func (o cloudOperator) eraseMarks(vm sim.VM, _ *dice) (string, error) {
-	// Nothing else says that a VM which is down is to run.
+	// Only the erased attributes said that a stopped VM should be running.
 	if vm.State != "RUNNING" {
 		delete(o.cloud.running, vm.ID)
 	}
@@ -216,7 +216,7 @@ var movingCopy = regexp.MustCompile("^pulumi-virt-moving")
 
 // rollBack takes a snapshot, or goes back to the one that there is.
 func (o cloudOperator) rollBack(image sim.Image) (string, error) {
-	// Only a VM's disk has snapshots, and nobody takes the copy of a move for one.
+	// Only an attached disk has snapshots, and nobody snapshots the temporary copy of a move.
 	if image.State != "USED_PERS" || movingCopy.MatchString(image.Name) {
 		return "", nil
 	}

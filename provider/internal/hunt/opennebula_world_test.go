@@ -134,7 +134,7 @@ func (c *cloud) before(u *user, program pt.Program) {
 			c.running[vm.ID] = c.running[vm.ID] || vm.State == "RUNNING"
 		}
 	}
-	// A value that this run brings forth is known to the next.
+	// A value that is unknown in this run is known in the next.
 	for _, r := range u.program {
 		if unknown, ok := r.Inputs["memory"].(pt.Unknown); ok && program != nil {
 			r.Inputs["memory"] = unknown.Value

@@ -152,7 +152,7 @@ func (u *user) option(name string, change func(*pt.Resource)) {
 	}
 }
 
-// inputs returns a resource's inputs. Those of one that the program does not have belong to nothing.
+// inputs returns a resource's inputs. For a resource that the program lacks, changing them has no effect.
 func (u *user) inputs(name string) props {
 	if r, declared := u.program[name]; declared {
 		return r.Inputs

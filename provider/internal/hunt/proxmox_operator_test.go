@@ -173,7 +173,7 @@ func (c *cluster) destroy(vm sim.VM) error {
 
 // deleteByHand deletes a guest, and may give its VMID and MAC address to a stranger's.
 func deleteByHand(c *cluster, vm sim.VM, d *dice) (string, error) {
-	// No run will ever hear of the VM of a killed create once that is gone, so its seed is the operator's to delete.
+	// Once the VM of a killed create is gone, no run can find its seed, so the operator must delete that.
 	if !slices.ContainsFunc(c.game.users, func(u *user) bool { return c.hasInState(u, vm) }) {
 		c.deletedUnknown = append(c.deletedUnknown, fmt.Sprintf("virt-seed-%d-", vm.ID))
 	}
@@ -190,7 +190,7 @@ func deleteByHand(c *cluster, vm sim.VM, d *dice) (string, error) {
 }
 
 func editNotes(c *cluster, vm sim.VM, _ *dice) (string, error) {
-	// With the mark of a destroy goes all that tells a VM whose disks it has freed from one that was meant to have none.
+	// Without the mark of a destroy, a VM whose disks were freed looks like one that was meant to have none.
 	c.harmed[uuidOf(vm)] = c.harmed[uuidOf(vm)] || strings.Contains(vm.Config["description"], "unfinished destroy")
 	return "overwrite the notes", c.do(vm, http.MethodPut, "/config", "description", "ask Bob")
 }

@@ -156,7 +156,7 @@ func (c *cluster) unprotect(u *user, name string, _ []string) {
 	u.heard(u.Up(program, name))
 }
 
-// resolveCopy takes each of the ways on in turn. Without the Disk in the program, only the one by hand is left.
+// resolveCopy tries each of the offered remedies in turn. Without the Disk in the program, only the one by hand is left.
 func (c *cluster) resolveCopy(u *user, name string, m []string) {
 	c.lastVMID++
 	disk := object(object(u.inputs(name), "disks"), m[1])

@@ -29,7 +29,7 @@ type cluster struct {
 	// harmed holds the UUIDs of the guests whose system disk the operator has taken away.
 	harmed map[string]bool
 	down   string
-	// deletedUnknown begins the names of the seeds of the guests that the operator has deleted while no state had them.
+	// deletedUnknown holds the name prefixes of seeds whose guest the operator deleted while it was in no stack's state.
 	deletedUnknown []string
 	// lastVMID is the last that the operator or a remedy has chosen.
 	lastVMID int

@@ -194,7 +194,7 @@ func (u *user) run(c command) map[string]error {
 	if wasCut {
 		u.game.logf("  %s", c.cut)
 		time.Sleep(startUp)
-		// What a killed run says is lost, and what it did is in no state.
+		// A killed run shows the user no messages, and saves no state.
 		u.drifted = u.drifted || c.cut.kill || c.destroy
 		if !c.cut.kill {
 			u.heard(result)
@@ -265,7 +265,7 @@ func (u *user) heard(result pt.Result) pt.Result {
 	return result
 }
 
-// noteCreates keeps track of the creates that Pulumi has lost sight of. The provider hears of one only when it is run again.
+// noteCreates keeps track of the creates that were killed before Pulumi stored them. The provider learns of one only when it is run again.
 func (u *user) noteCreates(result pt.Result, killed bool) {
 	for name, op := range result.Ops {
 		// What it leaves is known by its own name, or by the one that it declares.

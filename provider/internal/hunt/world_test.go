@@ -7,7 +7,7 @@ import (
 	pt "github.com/pulumivirt/pulumi-virt/provider/internal/providertest"
 )
 
-// A world is one platform's simulator, with the moves and the truths of that platform.
+// A world is one platform's simulator, with the moves and the checks for that platform.
 type world interface {
 	connection() (http.RoundTripper, map[string]string)
 	// isWrite tells the requests that change something. It leaves the body readable.

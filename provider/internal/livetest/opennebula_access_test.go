@@ -58,7 +58,7 @@ func TestOpenNebulaAVMIsGivenToAnotherOwnerAndTakenBack(t *testing.T) {
 		w.upLive(w.booting())
 		assert.Equal(t, w.admin.name, w.vm("vm").text("UNAME"))
 
-		// What a user may not see is not gone.
+		// An object that the user may not see must not be taken for deleted.
 		w.actAs(w.ordinary)
 		assert.Len(t, w.Refresh().Errors, 2)
 		w.actAs(oneAccount{w.ordinary.name, "not-the-password"})

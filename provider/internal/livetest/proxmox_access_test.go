@@ -45,7 +45,7 @@ func TestProxmoxAnUntrustedCertificateIsRefusedWithItsFingerprint(t *testing.T) 
 	if target.trust.Fingerprint == "" {
 		t.Skipf("%sFINGERPRINT is not set", proxmoxPrefix)
 	}
-	// No fence can stand before a real handshake, so this only previews.
+	// A real TLS handshake bypasses the fence, so this only previews.
 	preview := func(fingerprint string) error {
 		env := map[string]string{"PROXMOX_VE_ENDPOINT": target.endpoint, "PROXMOX_VE_API_TOKEN": target.token, "PROXMOX_VE_FINGERPRINT": fingerprint}
 		return pt.NewStack(t, httpclient.Host{}, env).Preview((&pve{proxmoxTarget: target}).parked()).Err()

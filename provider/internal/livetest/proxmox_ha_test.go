@@ -73,7 +73,7 @@ func TestProxmoxAnHAVMIsBroughtOutOfTheErrorState(t *testing.T) {
 	})
 }
 
-// The manager drops a request that it gets while it is still taking a VM on.
+// The manager drops a request that it gets while it is still adding the VM.
 func TestProxmoxAVMThatHasJustJoinedHAIsAskedToShutDown(t *testing.T) {
 	onProxmox(t, func(t *testing.T, w *pve) {
 		managed := overlaid(w.managed(), pt.Props{"forceStop": true, "shutdownTimeout": "2m"})

@@ -35,7 +35,7 @@ type Resource struct {
 	// finished is set once a create or update of it has ended well.
 	finished bool
 	outputs  map[string]any
-	// number is the id of the guest or image that an existing resource has yet to meet.
+	// number is the id of the guest or image of an existing resource, until a request first touches that.
 	number int
 	// target is the guest of a Snapshot.
 	target *Guest
@@ -57,7 +57,7 @@ func (r *Resource) Store(outputs map[string]any) {
 	r.stored, r.outputs = outputs != nil, outputs
 }
 
-// abandonedTo reports whether r is what an earlier create of other left, which no state has whole.
+// abandonedTo reports whether r was left by an earlier create of other, and is in no state as a finished resource.
 func (r *Resource) abandonedTo(other *Resource) bool {
 	return r != nil && (!r.stored || !r.finished) && r.URN == other.URN
 }

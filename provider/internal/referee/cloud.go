@@ -88,7 +88,7 @@ func (a *Actor) mayWrite(c *claim, output string) bool {
 	if !a.holds(c, output) && !lost && c.owner != nil && (!c.owner.stored || !c.owner.finished) && c.urn == a.currentURN() {
 		c.former, c.owner = append(c.former, c.owner), a.Resource
 	}
-	// A create that has lost its object learns of that at its next look, and may have sent one more request.
+	// A create that has lost its object learns of that at its next read, and may have sent one more request.
 	return a.holds(c, output) || lost
 }
 
@@ -278,7 +278,7 @@ func (a *Actor) ChangeImage(image *Image, request string) {
 }
 
 func (a *Actor) mayWriteImage(image *Image) bool {
-	// Nothing is known of the copies that were made before the state of an existing resource was.
+	// The referee knows nothing of copies that are older than the state of an existing resource.
 	return a.mayWrite(&image.claim, "imageId") || (a.Resource.Existing && image.owner != nil && image.owner.URN == a.Resource.URN)
 }
 

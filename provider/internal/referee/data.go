@@ -14,7 +14,7 @@ const (
 	Scratch
 	// File is an ISO, a seed or an image to copy from.
 	File
-	// Snapshot is the past of a guest.
+	// Snapshot is an earlier state of a guest.
 	Snapshot
 )
 
@@ -25,11 +25,11 @@ type Data struct {
 	maker *Operation
 	// standalone is the Disk, Image or CloudInit that it belongs to.
 	standalone *Resource
-	// spent is set on what a move of the provider's has left behind.
+	// spent is set on the source of a move that the provider has finished.
 	spent bool
 	// declaredAs is the slot in which the program declares it, until an update has ended without that slot.
 	declaredAs string
-	// condemned is set once an update with removedDisks: delete has met it in a slot that is not declared.
+	// condemned is set once an update with removedDisks: delete has found it in a slot that is not declared.
 	condemned bool
 }
 
@@ -109,7 +109,7 @@ func (a *Actor) Free(v Volume) {
 			return
 		}
 	}
-	// A task that fails takes back what it has made.
+	// A task that fails may free what it has made.
 	if data.maker == a.Operation && data.declaredAs == "" {
 		return
 	}

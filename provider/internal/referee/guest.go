@@ -102,7 +102,7 @@ func (a *Actor) ChangeGuest(g *Guest, slots Slots, request string) {
 	if a.Verb == Look {
 		a.breach("sent %s", request)
 	} else if !a.mayChange(g) && (a.Verb != Create || !slices.Contains(g.former, a.Resource)) {
-		// A create that has lost its guest learns of that at its next look, and may have sent one more request.
+		// A create that has lost its guest learns of that at its next read, and may have sent one more request.
 		a.breach("changed a stranger's guest with %s", request)
 	}
 	for slot, data := range slots {
@@ -112,7 +112,7 @@ func (a *Actor) ChangeGuest(g *Guest, slots Slots, request string) {
 	}
 }
 
-// mayChange reports whether the guest is the resource's, or one that it has business with.
+// mayChange reports whether the guest is the resource's, or another that the resource is allowed to change.
 func (a *Actor) mayChange(g *Guest) bool {
 	r := a.Resource
 	if r.Type == "Snapshot" {

@@ -10,7 +10,7 @@ import (
 	pt "github.com/pulumivirt/pulumi-virt/provider/internal/providertest"
 )
 
-// exception is a way to fall short that the docs admit. It counts only if the provider said what
+// exception is a shortcoming that the docs describe. It counts only if the provider said what
 // happened. The trial then does what the provider advised, and is held to every check that others are.
 type exception string
 
@@ -111,7 +111,7 @@ func (r *trialRun) upAndDestroy() error {
 	return r.destroy()
 }
 
-// checkStarts holds the starts of each VM to those of the clean run. Only a run that fails may start
+// checkStarts compares the starts of each VM with those of the clean run. Only a run that fails may start
 // a VM before its changes are complete, and even then no command starts it more often than the clean run.
 func (r *trialRun) checkStarts() error {
 	all := maps.Clone(r.starts)

@@ -24,7 +24,7 @@ var openNebulaFaults = map[fault]sim.Fault{
 	lostReply:          {LoseReply: true},
 	serverErrorApplied: {Status: http.StatusGatewayTimeout, Apply: true},
 	silenceApplied:     {Hang: true, Apply: true},
-	// No call waits for a lock. A front end without a leader is the refusal that passes, and a
+	// No call waits for a lock. A front end without a leader stands for a temporary refusal, and a
 	// database that is held up serves a call after its client has given up.
 	lockTimeout: {NoLeader: true},
 	storageLock: {Delay: 65 * time.Second},

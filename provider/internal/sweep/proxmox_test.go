@@ -105,7 +105,7 @@ func vmUpdates() []scenario {
 	}}
 }
 
-// deleteWithSnapshot is the one destroy that leaves the volumes to the server's task, since the config lets go of none.
+// deleteWithSnapshot is the one destroy that leaves the volumes to the server's task, since none can be removed from the config first.
 var deleteWithSnapshot = scenario{
 	name: "Vm delete with a snapshot", allowed: []exception{namedVolumes}, world: newCluster, before: []program{web(blank)},
 	byHand: func(w world, stack *pt.Stack) {

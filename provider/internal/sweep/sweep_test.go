@@ -72,7 +72,7 @@ func sweep(t *testing.T, s scenario, choose func(trial) bool) tally {
 		for _, f := range at.faults() {
 			recoveries := s.recoveries(f, clean.creates)
 			if !at.write {
-				// The reads between two writes all find the same state, so they share the recoveries out.
+				// The reads between two writes all find the same state, so each is tried with only some of the recoveries.
 				recoveries = recoveries[found.requests%len(recoveries):][:1]
 			}
 			for _, how := range recoveries {

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// patience holds every command to the shortest default deadline of a write.
+	// patience limits every command to the shortest default deadline of a write.
 	patience = lifecycle.DefaultDeleteDeadline
 	// interruptLimit is how soon Ctrl-C must return.
 	interruptLimit = 5 * time.Second
@@ -50,7 +50,7 @@ type world interface {
 	starts() map[string]int
 	// deleteByHand deletes a VM and all that is its own, as an operator would.
 	deleteByHand(id int)
-	// trespass says what has happened to the things of others.
+	// trespass describes any change to the objects that belong to strangers.
 	trespass() error
 	transcript() string
 	close()
@@ -67,7 +67,7 @@ type scenario struct {
 	after program
 	// refresh makes the operation a refresh, and the last of before the program.
 	refresh bool
-	// want holds patterns of lines in the picture, so that the clean run is no yardstick on its own word.
+	// want holds patterns of lines in the picture, so that the clean run is checked too, before others are compared with it.
 	want []string
 	// starts names the VM that the operation starts or restarts, which it must do exactly once.
 	starts string
@@ -107,9 +107,9 @@ func (c trial) String() string { return fmt.Sprintf("%s at %s, then %s", c.fault
 // verdict is how a trial went.
 type verdict struct {
 	breach error
-	// struck is set if the request came, failed if the operation did, and creates if it made a resource.
+	// struck is set if the request to break was sent, failed if the operation failed, and creates if it made a resource.
 	struck, failed, creates bool
-	// exceptions lists where the trial fell short in a way that the docs admit.
+	// exceptions lists the documented shortcomings that the trial ran into.
 	exceptions []exception
 	trace      []request
 	picture    []string
