@@ -176,7 +176,7 @@ func (ops migrationOps) check(v *vm, target *node, args config.Settings) {
 func (ops migrationOps) obstacle(v *vm, d config.Drive, args config.Settings) string {
 	vol := ops.cluster.storages.describeOn(ops.proc.node, d.File())
 	switch {
-	case d.File() == "none" || (vol == nil && d.Settings.On("shared")) || (vol != nil && vol.store.Shared):
+	case d.File() == "none" || (vol == nil && d.On("shared")) || (vol != nil && vol.store.Shared):
 		return ""
 	case vol == nil:
 		return "local file/device"
