@@ -167,7 +167,10 @@ func (m *imageManager) allocate(a args) (any, *Error) {
 	}
 	take := func(name string) string { return t.Remove(name).Get(name) }
 	name := take("NAME")
-	img := &image{datastore: store, kind: cmp.Or(strings.ToUpper(take("TYPE")), "OS"), persistent: tmpl.IsYes(take("PERSISTENT")), size: tmpl.Number(take("SIZE")), path: take("PATH")}
+	img := &image{
+		datastore: store, kind: cmp.Or(strings.ToUpper(take("TYPE")), "OS"),
+		persistent: tmpl.IsYes(take("PERSISTENT")), size: tmpl.Number(take("SIZE")), path: take("PATH"),
+	}
 	// 5.12 knows the format of an empty image as FSTYPE or DRIVER, and ignores FORMAT.
 	if m.cloud.version >= 600 {
 		img.format = cmp.Or(take("FORMAT"), "raw")

@@ -95,7 +95,10 @@ func nodeStatus(r *call) any {
 func clusterStatus(r *call) any {
 	var rows []object
 	if len(r.cluster.nodes) > 1 {
-		rows = append(rows, object{"type": "cluster", "id": "cluster", "name": r.cluster.name, "nodes": len(r.cluster.nodes), "quorate": flag(r.cluster.nodes.quorate()), "version": len(r.cluster.nodes)})
+		rows = append(rows, object{
+			"type": "cluster", "id": "cluster", "name": r.cluster.name,
+			"nodes": len(r.cluster.nodes), "quorate": flag(r.cluster.nodes.quorate()), "version": len(r.cluster.nodes),
+		})
 	}
 	for i, n := range r.cluster.nodes {
 		rows = append(rows, object{

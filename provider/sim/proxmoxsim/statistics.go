@@ -83,7 +83,11 @@ func (stats *statistics) resourceRow(v *vm) object {
 	if row["status"] == nil || v.node.down {
 		row["status"] = "unknown"
 	}
-	for key, value := range (config.Settings{"lock": v.conf["lock"], "tags": v.conf["tags"], "pool": stats.cluster.pools.poolOf(v.id), "hastate": stats.cluster.ha.statusOf(v.id)}) {
+	optional := config.Settings{
+		"lock": v.conf["lock"], "tags": v.conf["tags"],
+		"pool": stats.cluster.pools.poolOf(v.id), "hastate": stats.cluster.ha.statusOf(v.id),
+	}
+	for key, value := range optional {
 		if value != "" {
 			row[key] = value
 		}

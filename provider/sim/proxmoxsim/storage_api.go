@@ -32,7 +32,8 @@ func addStorageRoutes() {
 	protected("GET NODE/storage", "", "content:str enabled:bool format:bool storage:storage target:node", serveStorage(storageAPI.listOnNode))
 	protected("GET STORE/status", audit, "", serveStorage(storageAPI.showStatus))
 	protected("GET STORE/content", audit, "content:str vmid:vmid", serveStorage(storageAPI.listContent))
-	protected("POST STORE/content", "/storage/{storage} Datastore.AllocateSpace", "!filename:str !size:kibibytes !vmid:vmid format:(raw|qcow2|subvol|vmdk)", serveStorage(storageAPI.allocateContent))
+	protected("POST STORE/content", "/storage/{storage} Datastore.AllocateSpace",
+		"!filename:str !size:kibibytes !vmid:vmid format:(raw|qcow2|subvol|vmdk)", serveStorage(storageAPI.allocateContent))
 	protected("GET STORE/content/{volume}", "", "", serveStorage(storageAPI.showContent))
 	protected("DELETE STORE/content/{volume}", "", "delay:int[1..30]", serveStorage(storageAPI.deleteContent))
 	open("POST STORE/upload", template, file, serveStorage(storageAPI.upload))
