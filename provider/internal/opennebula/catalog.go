@@ -59,7 +59,7 @@ func (c *Cloud) list(ctx context.Context, k kind, since time.Time) (listing, err
 			args = append(args, notDone)
 		}
 		asked := time.Now()
-		pool, err := c.get(ctx, k.method, args...)
+		pool, err := c.client.get(ctx, k.method, args...)
 		// Quotas are listed among users and groups.
 		return listing{asked, slices.DeleteFunc(pool.children(), func(e *element) bool { return e.find("NAME") == nil })}, err
 	})
@@ -67,8 +67,8 @@ func (c *Cloud) list(ctx context.Context, k kind, since time.Time) (listing, err
 
 // A catalog is what a plan knows about the rest of the cloud.
 type catalog struct {
-	session
-	pools map[kind][]*element
+	session session
+	pools   map[kind][]*element
 	// since is the time after which its listings were made. It is zero while any of this run will do.
 	since time.Time
 	// matters picks the images that are read again, however recent the listing.
@@ -137,7 +137,7 @@ func (c catalog) resolve(k kind, ref string) (*element, error) {
 		names = append(names, e.text("NAME"))
 		if e.text("NAME") == ref {
 			named, ids = append(named, e), append(ids, e.text("ID"))
-			if e.number("UID") == c.user {
+			if e.number("UID") == c.session.user {
 				own = append(own, e)
 			}
 		}
@@ -163,7 +163,7 @@ func (c catalog) byID(k kind, id int) *element {
 
 // ownImage returns our image of that name, or nil.
 func (c catalog) ownImage(name string) *element {
-	return first(c.pools[images], func(e *element) bool { return e.text("NAME") == name && e.number("UID") == c.user })
+	return first(c.pools[images], func(e *element) bool { return e.text("NAME") == name && e.number("UID") == c.session.user })
 }
 
 func first(list []*element, match func(*element) bool) *element {

@@ -106,7 +106,7 @@ func (c *Cloud) setMarks(ctx context.Context, v vm, values map[string]string) er
 		return nil
 	}
 	template, mode := editAttributes(v.find(Attributes), edits)
-	return c.send(ctx, "vm.update", v.id(), template, mode)
+	return c.client.send(ctx, "vm.update", v.id(), template, mode)
 }
 
 // applied is the value of markApplied: all that a create has written, for a run that resumes it with another program.
@@ -121,7 +121,7 @@ func (claimVM) Routine() bool  { return true }
 func (claimVM) String() string { return "mark the VM as this run's" }
 
 func (claimVM) Apply(ctx context.Context, o *operation) error {
-	if err := o.setMarks(ctx, o.vm, map[string]string{markRun: o.claim.run, markApplied: o.record.applied()}); err != nil {
+	if err := o.cloud.setMarks(ctx, o.vm, map[string]string{markRun: o.claim.run, markApplied: o.record.applied()}); err != nil {
 		return err
 	}
 	if o.claim.resumes {
@@ -143,5 +143,5 @@ func (s unmark) Apply(ctx context.Context, o *operation) error {
 		marks[markRestarting] = ""
 	}
 	o.claim.ending = true
-	return o.setMarks(ctx, o.vm, marks)
+	return o.cloud.setMarks(ctx, o.vm, marks)
 }

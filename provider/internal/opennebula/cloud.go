@@ -13,7 +13,7 @@ import (
 // Cloud is one provider instance's view of a cloud. It lives for one run, and
 // remembers what does not change within one. It is safe for concurrent use.
 type Cloud struct {
-	*client
+	client        *client
 	trustIdentity bool
 
 	sessions lifecycle.Shared[session]
@@ -63,18 +63,18 @@ type Identity struct {
 
 func (c *Cloud) login(ctx context.Context) (session, error) {
 	return c.sessions.Once(ctx, "", func(ctx context.Context) (s session, err error) {
-		version, err := c.getText(ctx, "system.version")
+		version, err := c.client.getText(ctx, "system.version")
 		if err != nil {
 			return s, err
 		}
 		s.release = make([]int, 2)
 		if _, err := fmt.Sscanf(version, "%d.%d", &s.release[0], &s.release[1]); err != nil || !s.atLeast(5, 12) {
-			return s, fmt.Errorf("%s runs OpenNebula %.40q, and this provider needs 5.12 or later", c.endpoint, version)
+			return s, fmt.Errorf("%s runs OpenNebula %.40q, and this provider needs 5.12 or later", c.client.endpoint, version)
 		}
-		user, err := c.get(ctx, "user.info", none)
+		user, err := c.client.get(ctx, "user.info", none)
 		s.user, s.group = user.id(), user.number("GID")
 		s.admin = s.user == 0 || first(user.all("GROUPS/ID"), func(id *element) bool { return id.Text == "0" }) != nil
-		s.identity = CloudIdentity{Endpoint: lifecycle.Hash(c.endpoint), User: s.user}
+		s.identity = CloudIdentity{Endpoint: lifecycle.Hash(c.client.endpoint), User: s.user}
 		if key := user.text("TEMPLATE/TOKEN_PASSWORD"); key != "" {
 			s.identity.Key = lifecycle.Hash(key)
 		}
@@ -89,11 +89,11 @@ func (c *Cloud) vouch(s session, stored Identity, born string) error {
 	switch {
 	case c.trustIdentity || stored == Identity{}:
 	case was.User == is.User && was.Key != "" && is.Key != "" && was.Key != is.Key:
-		return lifecycle.ErrOtherCluster(c.endpoint, was.Key, is.Key)
+		return lifecycle.ErrOtherCluster(c.client.endpoint, was.Key, is.Key)
 	case born != "" && stored.Born != "" && born != stored.Born:
-		return lifecycle.ErrOtherCluster(c.endpoint, "an object made at "+stored.Born, "one made at "+born)
+		return lifecycle.ErrOtherCluster(c.client.endpoint, "an object made at "+stored.Born, "one made at "+born)
 	case born == "" && (was.Key == "" || was.Key != is.Key) && was.Endpoint != is.Endpoint:
-		return lifecycle.ErrOtherCluster(c.endpoint, was.Endpoint, is.Endpoint)
+		return lifecycle.ErrOtherCluster(c.client.endpoint, was.Endpoint, is.Endpoint)
 	}
 	return nil
 }

@@ -149,9 +149,9 @@ func (s allocate) Apply(ctx context.Context, o *operation) error {
 	err := allocateOnce(ctx, func(ctx context.Context) (err error) {
 		o.allocations++
 		if s.template == none {
-			o.id, err = o.allocate(ctx, "vm.allocate", s.body, onHold)
+			o.id, err = o.cloud.client.allocate(ctx, "vm.allocate", s.body, onHold)
 		} else {
-			o.id, err = o.allocate(ctx, "template.instantiate", s.template, o.spec.name(), onHold, s.body, false)
+			o.id, err = o.cloud.client.allocate(ctx, "template.instantiate", s.template, o.spec.name(), onHold, s.body, false)
 		}
 		return err
 	}, func(ctx context.Context) (bool, error) {
@@ -162,8 +162,8 @@ func (s allocate) Apply(ctx context.Context, o *operation) error {
 	if err != nil {
 		return err
 	}
-	delete(o.pools, images)
-	o.vm, err = o.lookAtVM(ctx, o.id)
+	delete(o.catalog.pools, images)
+	o.vm, err = o.cloud.lookAtVM(ctx, o.id)
 	if err == nil {
 		for address, setting := range o.spec.Settings {
 			if setting.opaque(address) {

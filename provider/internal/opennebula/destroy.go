@@ -30,15 +30,15 @@ func (c *Cloud) Destroy(ctx context.Context, prior Outcome, policy lifecycle.Pol
 	d := &destruction{policy: policy, catalog: cat}
 	d.terminator = terminator{machine: &machine{cloud: c, session: cat.session, id: prior.ID}, borrowed: prior.Borrowed}
 	err = lifecycle.Converge(ctx, d, func(ctx context.Context) (p lifecycle.Plan[*destruction], err error) {
-		d.now, err = c.ourVM(ctx, prior)
+		d.terminator.now, err = c.ourVM(ctx, prior)
 		if err != nil {
 			return p, err
 		}
-		if d.now.element == nil {
-			d.now = prior.terminated()
+		if d.terminator.now.element == nil {
+			d.terminator.now = prior.terminated()
 		}
-		if d.now.gone() {
-			d.catalog.pools[images], err = c.listImages(ctx, time.Time{}, d.now.leavesBehind)
+		if d.terminator.now.gone() {
+			d.catalog.pools[images], err = c.listImages(ctx, time.Time{}, d.terminator.now.leavesBehind)
 		}
 		return d.plan(), err
 	})
@@ -49,7 +49,7 @@ func (c *Cloud) Destroy(ctx context.Context, prior Outcome, policy lifecycle.Pol
 	if err != nil {
 		return err
 	}
-	kept := d.catalog.keptImages(d.now)
+	kept := d.catalog.keptImages(d.terminator.now)
 	for _, target := range input.SortedKeys(kept) {
 		lifecycle.Warnf(ctx, "image %d, the kept data of %s, stays, since VM %s uses it. To delete it later, run `oneimage delete %[1]d`",
 			kept[target].id(), target, usersOf(kept[target]))
@@ -64,17 +64,17 @@ func (v vm) leavesBehind(image *element) bool {
 }
 
 type destruction struct {
-	terminator
-	policy  lifecycle.Policy
-	catalog catalog
+	terminator terminator
+	policy     lifecycle.Policy
+	catalog    catalog
 	// guestAsked is set once the guest has had its chance to shut down.
 	guestAsked bool
 }
 
 func (d *destruction) plan() (p lifecycle.Plan[*destruction]) {
-	v := d.now
+	v := d.terminator.now
 	if !v.gone() {
-		p.Problems.Check("", checkDeletable(v, d.borrowed))
+		p.Problems.Check("", checkDeletable(v, d.terminator.borrowed))
 		if disk := v.stranded(); disk != nil && (v.state() == stateHold || v.state() == statePending) {
 			p.Add(placeAgain{disk})
 		}
@@ -130,16 +130,16 @@ func (s placeAgain) String() string {
 }
 
 func (placeAgain) Apply(ctx context.Context, d *destruction) error {
-	if d.now.state() == stateHold {
-		if err := d.cloud.send(ctx, "vm.action", "release", d.id); err != nil {
+	if d.terminator.now.state() == stateHold {
+		if err := d.terminator.cloud.client.send(ctx, "vm.action", "release", d.terminator.id); err != nil {
 			return err
 		}
 	}
 	return lifecycle.Wait(ctx, lifecycle.Awaited{
-		What: fmt.Sprintf("VM %d to be given a host", d.id), Timeout: placementPatience,
-		Remedy: fmt.Sprintf("Make a host fit it, and destroy again. To give that data up, run `onevm terminate %d`", d.id),
+		What: fmt.Sprintf("VM %d to be given a host", d.terminator.id), Timeout: placementPatience,
+		Remedy: fmt.Sprintf("Make a host fit it, and destroy again. To give that data up, run `onevm terminate %d`", d.terminator.id),
 	}, func(ctx context.Context) (lifecycle.Seen, error) {
-		v, err := d.cloud.lookAtVM(ctx, d.id)
+		v, err := d.terminator.cloud.lookAtVM(ctx, d.terminator.id)
 		return lifecycle.Seen{Done: v.state() != statePending, State: v.detail()}, err
 	})
 }
@@ -149,13 +149,13 @@ type shutDownFirst struct{ ladder lifecycle.Ladder }
 func (shutDownFirst) String() string { return "shut the VM down" }
 
 func (s shutDownFirst) Apply(ctx context.Context, d *destruction) error {
-	v, err := d.cloud.watchVM(ctx, d.id, "finish what it is doing", func(v vm) bool { return !v.state().transient() })
+	v, err := d.terminator.cloud.watchVM(ctx, d.terminator.id, "finish what it is doing", func(v vm) bool { return !v.state().transient() })
 	if err == nil && v.state() == stateRunning {
 		// If the destroy gets no further, the mark has the next `pulumi up --refresh` start the VM again.
-		if err := d.cloud.setMarks(ctx, v, map[string]string{markRestarting: cmp.Or(v.mark(markRestarting), "destroy")}); err != nil {
+		if err := d.terminator.cloud.setMarks(ctx, v, map[string]string{markRestarting: cmp.Or(v.mark(markRestarting), "destroy")}); err != nil {
 			return err
 		}
-		m := *d.machine
+		m := *d.terminator.machine
 		// A VM that fails or ends on the way is for the next step to deal with.
 		err = lifecycle.PowerOff(ctx, &m, s.ladder)
 		if m.now.element != nil && (m.now.gone() || m.now.state().failed()) {
@@ -169,7 +169,7 @@ func (s shutDownFirst) Apply(ctx context.Context, d *destruction) error {
 type terminate struct{ lifecycle.Loss }
 
 func (s terminate) Apply(ctx context.Context, d *destruction) error {
-	d.loss = s.Loss
+	d.terminator.loss = s.Loss
 	return lifecycle.PowerOff(ctx, &d.terminator, lifecycle.Ladder{Force: true})
 }
 
@@ -185,7 +185,7 @@ type terminator struct {
 // end sends, through the gate, a request that was chosen for the last look and can end the VM.
 func (t *terminator) end(ctx context.Context, method string, args ...any) error {
 	t.asked, t.moved = t.now, false
-	return t.cloud.gate(ctx, t.loss, endingVM{wholeVM: wholeVM{t.now}, borrowed: t.borrowed}, method, args...)
+	return t.cloud.gate(ctx, t.loss, endingVM{whole: wholeVM{t.now}, borrowed: t.borrowed}, method, args...)
 }
 
 func (t *terminator) terminate(ctx context.Context) error {
@@ -209,7 +209,7 @@ func (t *terminator) Stop(ctx context.Context) (err error) {
 	const hardTerminate = 28 // The history's name for what is under way.
 	cutShort := map[state]string{stateShutdown: "terminate-hard", stateShutdownPoweroff: "poweroff-hard", stateShutdownUndeploy: "undeploy-hard"}
 	t.now, err = t.cloud.watchVM(ctx, t.id, "accept its termination", func(v vm) bool {
-		return !v.state().transient() || (cutShort[v.state()] != "" && t.atLeast(6, 0) && v.history().number("ACTION") != hardTerminate)
+		return !v.state().transient() || (cutShort[v.state()] != "" && t.session.atLeast(6, 0) && v.history().number("ACTION") != hardTerminate)
 	})
 	switch s := t.now.state(); {
 	case err != nil || s == stateDone:
@@ -254,7 +254,7 @@ type discardKept struct {
 }
 
 func (s discardKept) Apply(ctx context.Context, d *destruction) error {
-	return d.cloud.deleteImage(ctx, s.Loss, s.image)
+	return d.terminator.cloud.deleteImage(ctx, s.Loss, s.image)
 }
 
 type enableImage struct{ image int }
@@ -262,6 +262,6 @@ type enableImage struct{ image int }
 func (s enableImage) String() string { return fmt.Sprintf("enable image %d again", s.image) }
 
 func (s enableImage) Apply(ctx context.Context, d *destruction) error {
-	lifecycle.Warnf(ctx, "VM %d did not end cleanly, so OpenNebula put image %d in ERROR. No data was left on the host: enabling it again", d.id, s.image)
-	return d.cloud.send(ctx, "image.enable", s.image, true)
+	lifecycle.Warnf(ctx, "VM %d did not end cleanly, so OpenNebula put image %d in ERROR. No data was left on the host: enabling it again", d.terminator.id, s.image)
+	return d.terminator.cloud.client.send(ctx, "image.enable", s.image, true)
 }

@@ -52,7 +52,7 @@ func (c *Cloud) gate(ctx context.Context, loss lifecycle.Loss, s subject, method
 	if err := s.verify(ctx, c); err != nil {
 		return err
 	}
-	return c.send(lifecycle.Permit(ctx, loss), method, args...)
+	return c.client.send(lifecycle.Permit(ctx, loss), method, args...)
 }
 
 // errChanged sends a step back to be planned again.
@@ -95,7 +95,7 @@ func sameDisk(a, b *element) bool {
 
 // endingVM is a VM that is to be terminated.
 type endingVM struct {
-	wholeVM
+	whole wholeVM
 	// borrowed holds, by target, the Disks that state says it has.
 	borrowed map[string]string
 	// unused is set if only a VM that has never been on a host may go.
@@ -103,13 +103,13 @@ type endingVM struct {
 }
 
 func (s endingVM) verify(ctx context.Context, c *Cloud) error {
-	if err := s.wholeVM.verify(ctx, c); err != nil {
+	if err := s.whole.verify(ctx, c); err != nil {
 		return err
 	}
-	if s.unused && s.seen.hasRun() {
-		return fmt.Errorf("%s has been started meanwhile, so it stays. Run the command again", s.seen)
+	if s.unused && s.whole.seen.hasRun() {
+		return fmt.Errorf("%s has been started meanwhile, so it stays. Run the command again", s.whole.seen)
 	}
-	return checkDeletable(s.seen, s.borrowed)
+	return checkDeletable(s.whole.seen, s.borrowed)
 }
 
 // oneDisk is a disk of a VM, as the plan saw it.

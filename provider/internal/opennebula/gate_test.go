@@ -40,10 +40,10 @@ func TestADestructiveRequestFromOutsideTheGateIsNotSent(t *testing.T) {
 		{"image.delete", 1}, {"image.snapshotflatten", 1, 2}, {"template.delete", 1}, {"vm.methodofalaterrelease", 1},
 	} {
 		method, args := request[0].(string), request[1:]
-		require.ErrorIs(t, c.send(t.Context(), method, args...), errUngated, request)
-		_, err := c.allocate(t.Context(), method, args...)
+		require.ErrorIs(t, c.client.send(t.Context(), method, args...), errUngated, request)
+		_, err := c.client.allocate(t.Context(), method, args...)
 		require.ErrorIs(t, err, errUngated, request)
-		_, err = c.get(t.Context(), method, args...)
+		_, err = c.client.get(t.Context(), method, args...)
 		require.ErrorIs(t, err, errUngated, request)
 	}
 	assert.Zero(t, transport.sent)

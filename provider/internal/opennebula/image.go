@@ -111,7 +111,7 @@ func (c *Cloud) deleteImage(ctx context.Context, loss lifecycle.Loss, seen *elem
 func (c *Cloud) copyOnce(ctx context.Context, name, method string, args ...any) (*element, error) {
 	id := none
 	err := allocateOnce(ctx, func(ctx context.Context) (err error) {
-		id, err = c.allocate(ctx, method, args...)
+		id, err = c.client.allocate(ctx, method, args...)
 		return err
 	}, func(ctx context.Context) (bool, error) {
 		cat, err := c.newCatalog(ctx, images)
@@ -134,7 +134,7 @@ func isImage(ref string, image *element) bool {
 // Anybody can write such a mark, so it counts only on the known image and on those of our own user or group.
 func (c catalog) generations(disk, known int) (list []*element) {
 	for _, image := range c.pools[images] {
-		trusted := image.id() == known || image.number("UID") == c.user || image.number("GID") == c.group
+		trusted := image.id() == known || image.number("UID") == c.session.user || image.number("GID") == c.session.group
 		if image.id() == disk || (trusted && image.text("TEMPLATE/"+markDisk) == diskMark(disk, image.id())) {
 			list = append(list, image)
 		}
@@ -157,11 +157,11 @@ func (c catalog) diskImage(ref string, known int) (*element, error) {
 
 // An imageOperation is one operation on an Image or a Disk.
 type imageOperation struct {
-	*Cloud
-	catalog
-	spec   ImageSpec
-	id     int
-	record ImageRecord
+	cloud   *Cloud
+	catalog catalog
+	spec    ImageSpec
+	id      int
+	record  ImageRecord
 
 	current *element
 	// former are the images that a move has left behind.
@@ -179,9 +179,9 @@ type imageOperation struct {
 }
 
 func (c *Cloud) newImageOperation(ctx context.Context, spec ImageSpec, prior ImageOutcome) (o *imageOperation, err error) {
-	o = &imageOperation{Cloud: c, spec: spec, id: prior.ID, record: prior.Record, copied: none, claim: c.storedClaim(prior.Record.Run)}
+	o = &imageOperation{cloud: c, spec: spec, id: prior.ID, record: prior.Record, copied: none, claim: c.storedClaim(prior.Record.Run)}
 	o.catalog, err = c.sharedCatalog(ctx)
-	o.matters = func(image *element) bool {
+	o.catalog.matters = func(image *element) bool {
 		name, marker := image.text("NAME"), image.text("TEMPLATE/"+markCreating)
 		known := o.id != none && (isImage(strconv.Itoa(o.id), image) || image.id() == o.record.Image)
 		return known || (marker != "" && marker == o.spec.Marker) || slices.Contains([]string{o.spec.Name, o.copyName(), stagedName(o.id)}, name)
@@ -191,10 +191,10 @@ func (c *Cloud) newImageOperation(ctx context.Context, spec ImageSpec, prior Ima
 
 // findGenerations returns the images of the resource, the current one last. That is nil if it is gone.
 func (o *imageOperation) findGenerations(ctx context.Context) ([]*element, error) {
-	list := o.generations(o.id, o.record.Image)
+	list := o.catalog.generations(o.id, o.record.Image)
 	// State knows the image even if its mark has been removed, and the listing leaves out what we may not see.
 	if len(list) == 0 || list[len(list)-1].id() < o.record.Image {
-		known, err := o.image(ctx, o.record.Image)
+		known, err := o.cloud.image(ctx, o.record.Image)
 		if err != nil {
 			return nil, err
 		}
@@ -206,19 +206,19 @@ func (o *imageOperation) findGenerations(ctx context.Context) ([]*element, error
 		return list, nil
 	}
 	// The move may have finished since the listing was made.
-	if !o.deleted && o.renew() {
-		if err := o.fill(ctx, o.catalog, images, datastores); err != nil {
+	if !o.deleted && o.catalog.renew() {
+		if err := o.cloud.fill(ctx, o.catalog, images, datastores); err != nil {
 			return nil, err
 		}
 		return o.findGenerations(ctx)
 	}
 	// Without its original, the copy of a move is all that there is.
-	return []*element{o.ownImage(o.copyName())}, nil
+	return []*element{o.catalog.ownImage(o.copyName())}, nil
 }
 
 func (o *imageOperation) inspect(ctx context.Context) error {
-	delete(o.pools, images)
-	if err := o.fill(ctx, o.catalog, images); err != nil || o.id == none {
+	delete(o.catalog.pools, images)
+	if err := o.cloud.fill(ctx, o.catalog, images); err != nil || o.id == none {
 		return err
 	}
 	list, err := o.findGenerations(ctx)
@@ -230,7 +230,7 @@ func (o *imageOperation) inspect(ctx context.Context) error {
 	if o.current != nil && o.current.id() != o.record.Image {
 		born = o.record.Born // A move has finished since state was written.
 	}
-	if err := o.vouch(o.session, o.record.Identity, born); err != nil || o.current == nil {
+	if err := o.cloud.vouch(o.catalog.session, o.record.Identity, born); err != nil || o.current == nil {
 		return err
 	}
 	if o.current.text("TEMPLATE/"+markRun) == o.claim.run {
@@ -240,13 +240,13 @@ func (o *imageOperation) inspect(ctx context.Context) error {
 		return takenOver(fmt.Sprint("image ", o.current.id()), remedyRefresh)
 	}
 	if id := o.current.number("VMS/ID"); id != none && o.spec.Persistent {
-		o.holder, err = o.lookAtVM(ctx, id)
+		o.holder, err = o.cloud.lookAtVM(ctx, id)
 		if err != nil && !hasCode(err, codeAuthorization) {
 			return err
 		}
 	}
 	o.record = ImageRecord{
-		Identity: Identity{Cloud: o.identity, Born: o.current.text("REGTIME")}, Image: o.current.id(),
+		Identity: Identity{Cloud: o.catalog.session.identity, Born: o.current.text("REGTIME")}, Image: o.current.id(),
 		Size:        max(o.record.Size, o.current.size("SIZE")),
 		DatastoreID: o.current.number("DATASTORE_ID"), Datastore: o.current.text("DATASTORE"),
 		Name: o.record.Name, Imported: o.record.Imported, Unfinished: o.record.Unfinished,
@@ -293,14 +293,14 @@ func (c *Cloud) UpdateImage(ctx context.Context, spec ImageSpec, prior ImageOutc
 
 // next inspects and plans, and does so again with new listings if those of the run lead to a fault.
 func (o *imageOperation) next(ctx context.Context, preview bool) (p imagePlan, err error) {
-	if err := o.fill(ctx, o.catalog, datastores); err != nil {
+	if err := o.cloud.fill(ctx, o.catalog, datastores); err != nil {
 		return p, err
 	}
 	if err := o.inspect(ctx); err != nil {
 		return p, err
 	}
 	p = o.plan(preview)
-	if len(p.Problems) > 0 && o.renew() {
+	if len(p.Problems) > 0 && o.catalog.renew() {
 		return o.next(ctx, preview)
 	}
 	return p, nil
@@ -313,7 +313,7 @@ func (o *imageOperation) forecast(ctx context.Context) (*ImageOutcome, error) {
 	}
 	p.Announce(ctx)
 	if o.spec.Name != "" && (o.replacement == nil || !o.replacement.Rehearsal) {
-		o.intended.previewed.Store(o.spec.Name, true)
+		o.cloud.intended.previewed.Store(o.spec.Name, true)
 	}
 	outcome := o.outcome()
 	outcome.Moves = o.spec.Datastore != "" && !o.record.IsOn(o.spec.Datastore)
@@ -382,7 +382,7 @@ func (c *Cloud) ReadImage(ctx context.Context, prior ImageOutcome, persistent bo
 		}
 		return nil, nil
 	}
-	moving := len(o.former) > 0 || o.ownImage(o.copyName()) != nil
+	moving := len(o.former) > 0 || o.catalog.ownImage(o.copyName()) != nil
 	o.record.Unfinished = o.record.Unfinished || moving || o.lacksDiskMark() || o.current.number("STATE") == imageDelete
 	return o.outcome(), nil
 }
@@ -393,7 +393,7 @@ const deletionPatience = 30 * time.Second
 // awaitDeletion inspects again once a delete has ended. Until then the image is not gone, since the delete can fail.
 func (o *imageOperation) awaitDeletion(ctx context.Context) error {
 	awaited := lifecycle.Awaited{What: fmt.Sprintf("the deletion of image %d", o.current.id()), Timeout: deletionPatience}
-	_, err := o.watchImage(ctx, o.current.id(), awaited, func(image *element) bool { return image.number("STATE") != imageDelete })
+	_, err := o.cloud.watchImage(ctx, o.current.id(), awaited, func(image *element) bool { return image.number("STATE") != imageDelete })
 	if err != nil && !lifecycle.TimedOut(err) {
 		return err
 	}
@@ -430,7 +430,7 @@ func (c *Cloud) DeleteImage(ctx context.Context, prior ImageOutcome) error {
 	}
 	err = lifecycle.Converge(ctx, o, func(ctx context.Context) (p imagePlan, err error) {
 		err = o.inspect(ctx)
-		all := append(slices.Clone(o.former), o.current, o.ownImage(o.copyName()))
+		all := append(slices.Clone(o.former), o.current, o.catalog.ownImage(o.copyName()))
 		if !has(&c.intended.staged, o.id) {
 			all = append(all, o.staged())
 		}

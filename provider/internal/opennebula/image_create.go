@@ -53,8 +53,8 @@ func (o *imageOperation) discardBroken(failed context.Context) error {
 
 // unfinishedImages lists what earlier creates of this resource have left. A clone inherits the marks, and is not among them.
 func (o *imageOperation) unfinishedImages() []*element {
-	return slices.DeleteFunc(slices.Clone(o.pools[images]), func(image *element) bool {
-		marked := image.number("UID") == o.user && image.text("TEMPLATE/"+markCreating) == o.spec.Marker
+	return slices.DeleteFunc(slices.Clone(o.catalog.pools[images]), func(image *element) bool {
+		marked := image.number("UID") == o.catalog.session.user && image.text("TEMPLATE/"+markCreating) == o.spec.Marker
 		return !marked || o.replaces(image) || (o.isClone(image) && movedFrom(image) == none)
 	})
 }
@@ -65,7 +65,7 @@ func (o *imageOperation) isClone(image *element) bool {
 	if path == o.spec.URL || path == "" || strings.Contains(path, "://") {
 		return false
 	}
-	return !strings.HasPrefix(path, "/") || slices.ContainsFunc(o.pools[datastores], func(datastore *element) bool {
+	return !strings.HasPrefix(path, "/") || slices.ContainsFunc(o.catalog.pools[datastores], func(datastore *element) bool {
 		return datastore.text("BASE_PATH") != "" && strings.HasPrefix(path, datastore.text("BASE_PATH")+"/")
 	})
 }
@@ -99,7 +99,7 @@ func (o *imageOperation) fits(image, datastore *element) bool {
 func (o *imageOperation) planCreation(p *imagePlan, datastore *element, preview bool) {
 	left := o.unfinishedImages()
 	resumed := first(left, func(image *element) bool { return o.fits(image, datastore) })
-	if namesake := o.ownImage(o.spec.Name); namesake != nil && !slices.Contains(left, namesake) {
+	if namesake := o.catalog.ownImage(o.spec.Name); namesake != nil && !slices.Contains(left, namesake) {
 		o.planNamesake(p, namesake, preview)
 	}
 	// A preview cannot tell what fits while the url or the datastore is unknown.
@@ -140,7 +140,7 @@ func (o *imageOperation) planNamesake(p *imagePlan, namesake *element, preview b
 
 // checkReplacement fails if the old image cannot be deleted, or the new one made after that.
 func (o *imageOperation) checkReplacement(ctx context.Context) error {
-	old, err := o.newImageOperation(ctx, ImageSpec{}, o.replacement.Old)
+	old, err := o.cloud.newImageOperation(ctx, ImageSpec{}, o.replacement.Old)
 	if err == nil {
 		err = old.inspect(ctx)
 	}
@@ -150,7 +150,7 @@ func (o *imageOperation) checkReplacement(ctx context.Context) error {
 	if err = cmp.Or(err, checkUnlocked(old.current, "oneimage")); err != nil {
 		return err
 	}
-	if datastore, _ := o.resolve(datastores, o.spec.Datastore); datastore.size("TOTAL_MB") > 0 {
+	if datastore, _ := o.catalog.resolve(datastores, o.spec.Datastore); datastore.size("TOTAL_MB") > 0 {
 		free := datastore.size("FREE_MB")
 		if datastore.id() == old.current.number("DATASTORE_ID") {
 			free += old.current.size("SIZE")
@@ -164,7 +164,7 @@ func (o *imageOperation) checkReplacement(ctx context.Context) error {
 			lifecycle.Infof(ctx, "%s, so the old one goes only once VM %s has given it up", whyDelete, users)
 			return nil
 		}
-		if err := o.awaitUnused(ctx, old.current.id(), none, whyDelete); err != nil {
+		if err := o.cloud.awaitUnused(ctx, old.current.id(), none, whyDelete); err != nil {
 			return err
 		}
 	}
@@ -179,7 +179,7 @@ func stagedName(old int) string { return fmt.Sprintf("pulumi-virt-replacing-%d",
 
 // staged returns the download that was begun to replace this image, or nil.
 func (o *imageOperation) staged() *element {
-	if image := o.ownImage(stagedName(o.id)); image.text("TEMPLATE/"+markCreating) != "" {
+	if image := o.catalog.ownImage(stagedName(o.id)); image.text("TEMPLATE/"+markCreating) != "" {
 		return image
 	}
 	return nil
@@ -192,7 +192,7 @@ const stagingPatience = 2 * time.Minute
 // the url. It leaves an unfinished create, which the real one resumes.
 func (o *imageOperation) stage(ctx context.Context) error {
 	o.spec.Name = stagedName(o.replacement.Old.ID)
-	o.intended.staged.Store(o.replacement.Old.ID, true)
+	o.cloud.intended.staged.Store(o.replacement.Old.ID, true)
 	err := lifecycle.Converge(ctx, o, func(ctx context.Context) (imagePlan, error) {
 		if o.id != none {
 			return imagePlan{}, nil
@@ -203,7 +203,7 @@ func (o *imageOperation) stage(ctx context.Context) error {
 		return err
 	}
 	awaited := lifecycle.Awaited{What: fmt.Sprintf("the download of image %d", o.id), Timeout: stagingPatience}
-	image, err := o.watchImage(ctx, o.id, awaited, func(image *element) bool { return !imageBusy(image) })
+	image, err := o.cloud.watchImage(ctx, o.id, awaited, func(image *element) bool { return !imageBusy(image) })
 	if image.number("STATE") == imageError {
 		return errors.Join(errBroken(image), o.discardBroken(ctx))
 	}
@@ -223,7 +223,7 @@ func (allocateImage) Routine() bool  { return true }
 
 func (s allocateImage) Apply(ctx context.Context, o *imageOperation) error {
 	return allocateOnce(ctx, func(ctx context.Context) error {
-		id, err := o.allocate(ctx, "image.allocate", s.body, s.datastore)
+		id, err := o.cloud.client.allocate(ctx, "image.allocate", s.body, s.datastore)
 		o.adopt(id)
 		return err
 	}, o.findAllocated)
@@ -231,7 +231,7 @@ func (s allocateImage) Apply(ctx context.Context, o *imageOperation) error {
 
 // findAllocated adopts the image of a request whose answer was lost, and reports whether there is one.
 func (o *imageOperation) findAllocated(ctx context.Context) (bool, error) {
-	all, err := o.listImages(ctx, time.Now(), nil)
+	all, err := o.cloud.listImages(ctx, time.Now(), nil)
 	o.adopt(first(all, func(image *element) bool { return image.text("TEMPLATE/"+markRun) == o.claim.run }).id())
 	return o.id != none, err
 }
@@ -274,5 +274,5 @@ func (unmarkImage) Routine() bool  { return true }
 func (unmarkImage) Apply(ctx context.Context, o *imageOperation) error {
 	o.claim.ending = true
 	template, mode := editAttributes(o.current.find("TEMPLATE"), changes{markCreating: {}, markRun: {}})
-	return o.send(ctx, "image.update", o.current.id(), template, mode)
+	return o.cloud.client.send(ctx, "image.update", o.current.id(), template, mode)
 }

@@ -56,7 +56,7 @@ func (l *imageLooks) correct(listed listing) []*element {
 // image returns nil for one that is gone.
 func (c *Cloud) image(ctx context.Context, id int) (*element, error) {
 	asked := time.Now()
-	image, err := c.get(ctx, "image.info", id)
+	image, err := c.client.get(ctx, "image.info", id)
 	if hasCode(err, codeMissing) {
 		err = nil
 	}

@@ -20,10 +20,10 @@ func (o *imageOperation) plan(preview bool) (p imagePlan) {
 	var datastore *element
 	if o.spec.Datastore != "" {
 		var err error
-		datastore, err = o.resolve(datastores, o.spec.Datastore)
+		datastore, err = o.catalog.resolve(datastores, o.spec.Datastore)
 		if err != nil || datastore.number("TYPE") != imageDatastore {
 			p.Problems.Addf("datastore", "there is no image datastore %q that this user may use. %s",
-				o.spec.Datastore, o.datastoreChoices(o.spec.Datastore, imageDatastore))
+				o.spec.Datastore, o.catalog.datastoreChoices(o.spec.Datastore, imageDatastore))
 			return p
 		}
 	}
@@ -59,7 +59,7 @@ func (o *imageOperation) planChanges(p *imagePlan, datastore *element) {
 		p.Add(planDiscard(former, "which the data has moved from", "datastore"))
 	}
 	moves := datastore != nil && datastore.id() != image.number("DATASTORE_ID")
-	moving := o.ownImage(o.copyName())
+	moving := o.catalog.ownImage(o.copyName())
 	if moving != nil && moving != image && (moving.id() != o.copied || !moves) {
 		if image.number("STATE") == imageDisabled {
 			p.Add(setEnabled{image.id(), true})
@@ -71,7 +71,7 @@ func (o *imageOperation) planChanges(p *imagePlan, datastore *element) {
 		o.planMove(p, datastore, moving)
 	}
 	if name := cmp.Or(o.spec.Name, o.record.Name); name != "" && name != image.text("NAME") {
-		if namesake := o.ownImage(name); namesake != nil && len(o.former) == 0 {
+		if namesake := o.catalog.ownImage(name); namesake != nil && len(o.former) == 0 {
 			p.Problems.Addf("name", "this user's image %d is named %q already. Choose another name", namesake.id(), name)
 		}
 		p.Add(renameImage{name})
@@ -91,7 +91,7 @@ func (o *imageOperation) lacksDiskMark() bool {
 }
 
 func (o *imageOperation) planMove(p *imagePlan, to, moving *element) {
-	image, from := o.current, o.byID(datastores, o.current.number("DATASTORE_ID"))
+	image, from := o.current, o.catalog.byID(datastores, o.current.number("DATASTORE_ID"))
 	switch {
 	case usersOf(image) != "":
 		p.Problems.Addf("datastore", "OpenNebula cannot move an image while VM %s uses it. Set it back to %s, drop the Disk "+
@@ -138,7 +138,7 @@ func (awaitImage) Routine() bool    { return true }
 func (awaitImage) Waiting() bool    { return true }
 
 func (s awaitImage) Apply(ctx context.Context, o *imageOperation) error {
-	_, err := o.settledImage(ctx, s.id)
+	_, err := o.cloud.settledImage(ctx, s.id)
 	return err
 }
 
@@ -165,7 +165,7 @@ func planDiscard(image *element, why, askedBy string) removeImage {
 }
 
 func (s removeImage) Apply(ctx context.Context, o *imageOperation) error {
-	if err := o.deleteImage(ctx, s.Loss, s.image); err != nil {
+	if err := o.cloud.deleteImage(ctx, s.Loss, s.image); err != nil {
 		return err
 	}
 	o.deleted = o.deleted || s.image.id() == o.record.Image
@@ -188,7 +188,7 @@ func (s setEnabled) String() string {
 }
 
 func (s setEnabled) Apply(ctx context.Context, o *imageOperation) error {
-	return o.send(ctx, "image.enable", s.image, s.enabled)
+	return o.cloud.client.send(ctx, "image.enable", s.image, s.enabled)
 }
 
 type renameImage struct{ name string }
@@ -196,7 +196,7 @@ type renameImage struct{ name string }
 func (s renameImage) String() string { return fmt.Sprintf("rename the image to %q", s.name) }
 
 func (s renameImage) Apply(ctx context.Context, o *imageOperation) error {
-	return o.send(ctx, "image.rename", o.current.id(), s.name)
+	return o.cloud.client.send(ctx, "image.rename", o.current.id(), s.name)
 }
 
 type markImage struct {
@@ -209,7 +209,7 @@ func (markImage) Routine() bool    { return true }
 
 func (s markImage) Apply(ctx context.Context, o *imageOperation) error {
 	template, mode := editAttributes(s.image.find("TEMPLATE"), changes{s.mark: {Value: s.value}})
-	return o.send(ctx, "image.update", s.image.id(), template, mode)
+	return o.cloud.client.send(ctx, "image.update", s.image.id(), template, mode)
 }
 
 type copyImage struct {
@@ -222,7 +222,7 @@ func (s copyImage) String() string {
 }
 
 func (s copyImage) Apply(ctx context.Context, o *imageOperation) error {
-	image, err := o.copyOnce(ctx, o.copyName(), "image.clone", o.current.id(), o.copyName(), s.to.id())
+	image, err := o.cloud.copyOnce(ctx, o.copyName(), "image.clone", o.current.id(), o.copyName(), s.to.id())
 	if err != nil {
 		return err
 	}
@@ -244,12 +244,12 @@ func (s copyImage) Apply(ctx context.Context, o *imageOperation) error {
 // stays the provider's user, on whose images alone the mark of a move is trusted.
 func (o *imageOperation) matchOriginal(ctx context.Context, image *element) error {
 	if image.number("PERSISTENT") != 1 {
-		if err := o.send(ctx, "image.persistent", image.id(), true); err != nil {
+		if err := o.cloud.client.send(ctx, "image.persistent", image.id(), true); err != nil {
 			return err
 		}
 	}
 	if group := o.current.number("GID"); group != image.number("GID") {
-		if err := o.send(ctx, "image.chown", image.id(), none, group); hasCode(err, codeAuthorization) {
+		if err := o.cloud.client.send(ctx, "image.chown", image.id(), none, group); hasCode(err, codeAuthorization) {
 			// The group's rights must not go to another group.
 			lifecycle.Warnf(ctx, "image %d is in group %s with default permissions, since this user may not give it to %s",
 				image.id(), image.text("GNAME"), o.current.text("GNAME"))
@@ -266,7 +266,7 @@ func (o *imageOperation) matchOriginal(ctx context.Context, image *element) erro
 	if !differs {
 		return nil
 	}
-	err := o.send(ctx, "image.chmod", args...)
+	err := o.cloud.client.send(ctx, "image.chmod", args...)
 	if hasCode(err, codeAuthorization) {
 		lifecycle.Warnf(ctx, "image %d has default permissions, since this user may not set those of image %d", image.id(), o.current.id())
 		return nil
@@ -281,14 +281,14 @@ type growImage struct {
 }
 
 func (s growImage) Apply(ctx context.Context, o *imageOperation) error {
-	release, err := o.takeVM(ctx, s.vm)
+	release, err := o.cloud.takeVM(ctx, s.vm)
 	if err != nil {
 		return err
 	}
 	defer release()
-	o.holder, err = o.settledVM(ctx, s.vm)
+	o.holder, err = o.cloud.settledVM(ctx, s.vm)
 	if err != nil || o.holder.gone() || o.attachment() == nil || o.attachment().size("SIZE") >= s.size {
 		return err // The next plan sees what has changed meanwhile.
 	}
-	return o.grow(ctx, s.Loss, o.holder, o.attachment().text("TARGET"), s.size)
+	return o.cloud.grow(ctx, s.Loss, o.holder, o.attachment().text("TARGET"), s.size)
 }

@@ -127,13 +127,13 @@ func (s awaitRelease) String() string {
 }
 
 func (s awaitRelease) Apply(ctx context.Context, o *operation) error {
-	delete(o.pools, images)
-	if !o.willBeReleased(ctx, s.image) {
+	delete(o.catalog.pools, images)
+	if !o.cloud.willBeReleased(ctx, s.image) {
 		lifecycle.Warnf(ctx, "%s: VM %d has image %d, and nothing in this run is known to take it off. %s", s.path, s.user, s.image, hintDeleteFirst)
 	} else if o.releases {
 		// Two VMs that exchange Disks would each wait for the other.
 		o.exchanged[s.image] = true
 		return nil
 	}
-	return o.awaitUnused(ctx, s.image, o.id, s.why)
+	return o.cloud.awaitUnused(ctx, s.image, o.id, s.why)
 }

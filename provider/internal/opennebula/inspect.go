@@ -16,7 +16,7 @@ import (
 type vm struct{ *element }
 
 func (c *Cloud) lookAtVM(ctx context.Context, id int) (vm, error) {
-	doc, err := c.get(ctx, "vm.info", id)
+	doc, err := c.client.get(ctx, "vm.info", id)
 	if hasCode(err, codeMissing) {
 		return vm{}, nil
 	}

@@ -15,10 +15,10 @@ type (
 
 // facts is all that a VM's plan is made from.
 type facts struct {
-	spec   Spec
-	record Record
-	vm     vm
-	catalog
+	spec    Spec
+	record  Record
+	vm      vm
+	catalog catalog
 	// template is the body of the VM's template, or nil.
 	template *element
 	preview  bool
@@ -95,7 +95,7 @@ func planVM(f facts) *planner {
 // lookUp resolves a reference, or records why it cannot. A template or image
 // that is missing in a preview may be one that another provider creates, but no VM is deleted on that hope.
 func (p *planner) lookUp(path string, k kind, ref string) *element {
-	found, err := p.resolve(k, ref)
+	found, err := p.catalog.resolve(k, ref)
 	switch {
 	case !p.preview || !errors.Is(err, errUnlisted):
 		p.Problems.Check(path, err)

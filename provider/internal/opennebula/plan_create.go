@@ -19,7 +19,7 @@ func (o *operation) planAllocation(ctx context.Context) (*planner, error) {
 	if o.strict() {
 		kinds = append(kinds, images, networks, hosts)
 	}
-	if err := o.fill(ctx, o.catalog, kinds...); err != nil {
+	if err := o.cloud.fill(ctx, o.catalog, kinds...); err != nil {
 		return nil, err
 	}
 	p := newPlanner(o.facts)
@@ -32,7 +32,7 @@ func (o *operation) planAllocation(ctx context.Context) (*planner, error) {
 		if found == nil {
 			return p, nil
 		}
-		whole, err := o.get(ctx, "template.info", found.id())
+		whole, err := o.cloud.client.get(ctx, "template.info", found.id())
 		if err != nil {
 			return nil, err
 		}
@@ -46,7 +46,7 @@ func (o *operation) planAllocation(ctx context.Context) (*planner, error) {
 	}
 	if slices.ContainsFunc(found, func(v vm) bool { return v.mark(markCreating) != "" }) {
 		// An unfinished VM may have kept data.
-		if err := o.fill(ctx, o.catalog, images); err != nil {
+		if err := o.cloud.fill(ctx, o.catalog, images); err != nil {
 			return nil, err
 		}
 	}
@@ -126,13 +126,13 @@ func (f facts) inheritedDisks() (disks []*element) {
 	for _, disk := range f.template.all("DISK") {
 		disk = disk.clone()
 		disk.remove(markDevice)
-		disk.set("TARGET", cmp.Or(disk.text("TARGET"), f.imageOf(disk).text("TEMPLATE/TARGET")))
+		disk.set("TARGET", cmp.Or(disk.text("TARGET"), f.catalog.imageOf(disk).text("TEMPLATE/TARGET")))
 		disks, used[disk.text("TARGET")] = append(disks, disk), true
 	}
 	const osImage = 0
-	system := first(disks, func(disk *element) bool { return f.imageOf(disk).number("TYPE") == osImage })
+	system := first(disks, func(disk *element) bool { return f.catalog.imageOf(disk).number("TYPE") == osImage })
 	for _, disk := range append([]*element{system}, disks...) {
-		prefix := cmp.Or(disk.text("DEV_PREFIX"), f.imageOf(disk).text("TEMPLATE/DEV_PREFIX"), "sd")
+		prefix := cmp.Or(disk.text("DEV_PREFIX"), f.catalog.imageOf(disk).text("TEMPLATE/DEV_PREFIX"), "sd")
 		for letter := 'a'; disk != nil && disk.text("TARGET") == "" && letter <= 'z'; letter++ {
 			if target := prefix + string(letter); !used[target] {
 				disk.set("TARGET", target)

@@ -66,7 +66,7 @@ func (f facts) isDisk(diskID string, disk *element) bool {
 	if diskID == "" || !persistent(disk) {
 		return false
 	}
-	image, _ := f.diskImage(diskID, disk.number("IMAGE_ID"))
+	image, _ := f.catalog.diskImage(diskID, disk.number("IMAGE_ID"))
 	return image != nil && image.id() == disk.number("IMAGE_ID")
 }
 
@@ -102,7 +102,7 @@ func (p *planner) mustSwap(target string, disk *element) bool {
 	case want.DiskID == "":
 		return p.isBorrowed(disk) && slices.Contains(p.record.Devices, diskPath(target)) && want != DiskSpec{}
 	}
-	if _, err := p.diskImage(want.DiskID, disk.number("IMAGE_ID")); err != nil && !p.previewed(want.DiskID) {
+	if _, err := p.catalog.diskImage(want.DiskID, disk.number("IMAGE_ID")); err != nil && !p.previewed(want.DiskID) {
 		p.Problems.Check(path, err)
 		return false
 	}
@@ -177,7 +177,7 @@ func (p *planner) planRemoval(target string, disk *element) {
 // attachesWhileOff reports whether the new disk at target must wait until the VM is off, or for a detach that does.
 func (p *planner) attachesWhileOff(target string) bool {
 	diskID := p.spec.Disks[target].DiskID
-	image, _ := p.diskImage(diskID, none)
+	image, _ := p.catalog.diskImage(diskID, none)
 	for other, offline := range p.removed {
 		if offline && (other == target || p.isDisk(diskID, p.vm.disks()[other]) || p.exchanged[image.id()]) {
 			return true
@@ -227,7 +227,7 @@ func (f facts) trueSize(target string, image int, claimed input.Size) input.Size
 // planResize grows an attached disk, unless that would grow an image which somebody else has put there.
 func (p *planner) planResize(target string, disk *element) {
 	steps := p.planGrowth(target, p.spec.Disks[target].Size, disk.number("IMAGE_ID"), disk.size("SIZE"))
-	inherited := slices.ContainsFunc(p.template.all("DISK"), func(d *element) bool { return p.imageOf(d).id() == disk.number("IMAGE_ID") })
+	inherited := slices.ContainsFunc(p.template.all("DISK"), func(d *element) bool { return p.catalog.imageOf(d).id() == disk.number("IMAGE_ID") })
 	if steps != nil && persistent(disk) && disk.text(markDevice) != ownDisk && !inherited && !p.record.Imported {
 		p.Problems.Addf(diskPath(target, "size"), "%s has the persistent image %s there, which is not the VM's own. Set it to %s, or %s",
 			p.vm, disk.text("IMAGE_ID"), disk.size("SIZE"), p.vm.detachByHand(disk))
@@ -254,7 +254,7 @@ func (p *planner) refuseShrink(target string, size, have input.Size) {
 }
 
 func (p *planner) planNewDisk(target string, want DiskSpec) []step {
-	kept := p.keptImage(p.vm, target)
+	kept := p.catalog.keptImage(p.vm, target)
 	if kept == nil || p.wantsDisk(target) {
 		disk, source := p.newDisk(target, want, nil)
 		return []step{attachDisk{disk, source}}
@@ -283,7 +283,7 @@ func (p *planner) newDisk(target string, want DiskSpec, inherited *element) (dis
 				"If that is meant, give it as diskId", want.Image)
 		}
 	case inherited != nil:
-		image = p.imageOf(inherited)
+		image = p.catalog.imageOf(inherited)
 	case want.Size == 0 && !p.spec.Unknown.Covers(diskPath(target, "size")):
 		p.Problems.Addf(diskPath(target), "the VM has no such disk to inherit. Give it an image, a size or a diskId")
 	default:
@@ -308,7 +308,7 @@ func (p *planner) newDisk(target string, want DiskSpec, inherited *element) (dis
 
 // borrow finds the image of a Disk, and plans to wait for any other VM to give it up.
 func (p *planner) borrow(target, diskID string) *element {
-	image, err := p.diskImage(diskID, none)
+	image, err := p.catalog.diskImage(diskID, none)
 	if !p.previewed(diskID) {
 		p.Problems.Check(diskPath(target, "diskId"), err)
 	}

@@ -23,7 +23,7 @@ func (c catalog) keptImages(v vm) map[string]*element {
 		}
 		// The server notes where the data came from, but editing the image's attributes can remove that.
 		source := image.number("TEMPLATE/SAVED_VM_ID")
-		if source == v.id() || (source == none && image.number("UID") == c.user) {
+		if source == v.id() || (source == none && image.number("UID") == c.session.user) {
 			kept[target] = image
 		}
 	}
@@ -39,7 +39,7 @@ func (p *planner) asksToDelete(target string) bool {
 
 // planKeptDeletion deletes the image of a dropped disk whose data was in one, after any detach.
 func (p *planner) planKeptDeletion(target string) {
-	kept := p.keptImage(p.vm, target)
+	kept := p.catalog.keptImage(p.vm, target)
 	if kept == nil || !p.asksToDelete(target) {
 		return
 	}
@@ -54,7 +54,7 @@ func (p *planner) planKeptDeletion(target string) {
 
 // planSaving copies a disk to an image. The VM must be off, or the writes after the copy would be lost.
 func (p *planner) planSaving(target string, disk *element) {
-	kept := p.keptImage(p.vm, target)
+	kept := p.catalog.keptImage(p.vm, target)
 	if stay, saved := p.saved[target]; saved && kept != nil && stay == p.vm.stay() {
 		return
 	}

@@ -54,7 +54,7 @@ func (p *planner) wantNIC(slot string, spec NICSpec, exists bool) (want wantedNI
 	if spec.Network != "" && managed("network") {
 		want.network = p.lookUp(nicPath(slot, "network"), networks, spec.Network)
 	} else if inherited != nil && (!exists || dropped("network")) {
-		want.network = p.networkOf(inherited)
+		want.network = p.catalog.networkOf(inherited)
 	}
 	if managed("ipv4") {
 		want.ip = spec.IPv4
@@ -79,7 +79,7 @@ func (p *planner) wantNIC(slot string, spec NICSpec, exists bool) (want wantedNI
 func (p *planner) newNIC(slot string, want wantedNIC, base *element) *element {
 	nic := cmp.Or(base.clone(), newElement("NIC"))
 	nic.set(markDevice, slot)
-	if want.network != nil && want.network.id() != p.networkOf(nic).id() {
+	if want.network != nil && want.network.id() != p.catalog.networkOf(nic).id() {
 		nic.remove("NETWORK", "NETWORK_UID", "NETWORK_UNAME", "NETWORK_MODE", "IP", "IP6", "MAC")
 		nic.remove(addressOptions...)
 		nic.set("NETWORK_ID", want.network.text("ID"))
@@ -89,7 +89,7 @@ func (p *planner) newNIC(slot string, want wantedNIC, base *element) *element {
 	}
 	if want.ip != "" {
 		nic.set("IP", want.ip)
-		p.Problems.Check(nicPath(slot, "ipv4"), checkInRange(p.networkOf(nic), want.ip))
+		p.Problems.Check(nicPath(slot, "ipv4"), checkInRange(p.catalog.networkOf(nic), want.ip))
 	}
 	if want.model != nil {
 		nic.set("MODEL", *want.model)
@@ -143,7 +143,7 @@ func (p *planner) planNICs() {
 		// A killed run may have unplugged the NIC in order to plug it in anew.
 		lease, known := p.record.Leases[slot]
 		if known && declared[slot].Network == "" && want.network == nil {
-			want.network = p.byID(networks, lease.Network)
+			want.network = p.catalog.byID(networks, lease.Network)
 		}
 		attach := attachNIC{slot: slot, nic: p.newNIC(slot, want, p.inheritedNICs()[slot])}
 		if want.ip == "" && lease.Network == want.network.id() {
@@ -155,7 +155,7 @@ func (p *planner) planNICs() {
 
 func (p *planner) planNICChange(slot string, want wantedNIC, nic *element) {
 	groups := idList(nic.text("SECURITY_GROUPS"))
-	fromNetwork := networkGroups(p.networkOf(nic), nic)
+	fromNetwork := networkGroups(p.catalog.networkOf(nic), nic)
 	var regroup []step
 	if want.groups != nil {
 		for _, id := range without(*want.groups, groups) {
@@ -166,7 +166,7 @@ func (p *planner) planNICChange(slot string, want wantedNIC, nic *element) {
 		}
 	}
 	moves := (want.network != nil && want.network.id() != nic.number("NETWORK_ID")) || (want.ip != "" && want.ip != nic.text("IP"))
-	if !moves && (want.model == nil || *want.model == nic.text("MODEL")) && (regroup == nil || p.atLeast(6, 4)) {
+	if !moves && (want.model == nil || *want.model == nic.text("MODEL")) && (regroup == nil || p.catalog.session.atLeast(6, 4)) {
 		p.devices = append(p.devices, regroup...)
 		return
 	}
@@ -192,11 +192,11 @@ var (
 // replacementFor describes a NIC like an attached one, less what it has from its network.
 func (p *planner) replacementFor(slot string, nic *element) *element {
 	like := newElement("NIC", markDevice, slot, "NETWORK_ID", nic.text("NETWORK_ID"), "IP", nic.text("IP"), "MODEL", nic.text("MODEL"))
-	network := p.networkOf(nic)
+	network := p.catalog.networkOf(nic)
 	for _, key := range slices.Concat(nicOptions, addressOptions, restrictedOptions) {
 		switch value := nic.text(key); {
 		case value == "", value == cmp.Or(addressRange(network, nic).text(key), network.text("TEMPLATE/"+key)):
-		case p.admin || !slices.Contains(restrictedOptions, key):
+		case p.catalog.session.admin || !slices.Contains(restrictedOptions, key):
 			like.set(key, value)
 		case value != p.vm.text("TEMPLATE/NIC_DEFAULT/"+key):
 			p.Problems.Addf(nicPath(slot), "this change plugs the NIC in anew, which would drop its %s, and only an administrator "+

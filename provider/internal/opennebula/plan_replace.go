@@ -29,7 +29,7 @@ func (p *planner) makesWay(id int) bool {
 
 // checkReplacement looks at what the server would otherwise be the first to refuse, after the old VM has gone.
 func (o *operation) checkReplacement(ctx context.Context, p *planner, body *element) error {
-	old, err := o.ourVM(ctx, o.replacement.Old)
+	old, err := o.cloud.ourVM(ctx, o.replacement.Old)
 	if err != nil && !isTakenOver(err) {
 		return err
 	}
@@ -57,7 +57,7 @@ func (p *planner) checkInheritedDisks() {
 		if ref == "" || want.Image+want.DiskID != "" || p.spec.Unknown.Touches(diskPath(target)) {
 			continue
 		}
-		image := p.imageOf(disk)
+		image := p.catalog.imageOf(disk)
 		if image == nil && !p.previewed(ref) {
 			p.Problems.Addf("template", "its %s comes from image %q, which does not exist or which this user may not use. Mend the template, or choose another", target, ref)
 		}
@@ -70,7 +70,7 @@ func (p *planner) checkInheritedDisks() {
 
 func (p *planner) checkNetworks(whole *element, old vm) {
 	for i, nic := range whole.all("NIC") {
-		ref, network := cmp.Or(nic.text("NETWORK_ID"), nic.text("NETWORK")), p.networkOf(nic)
+		ref, network := cmp.Or(nic.text("NETWORK_ID"), nic.text("NETWORK")), p.catalog.networkOf(nic)
 		if network == nil && ref != "" {
 			p.Problems.Addf("template", "its %s is on network %q, which does not exist or which this user may not use. Mend the template, or choose another", nicSlot(i), ref)
 		}
@@ -78,7 +78,7 @@ func (p *planner) checkNetworks(whole *element, old vm) {
 		for _, r := range network.all("AR_POOL/AR") {
 			size += r.number("SIZE")
 		}
-		onIt := func(nic *element) bool { return p.networkOf(nic) == network }
+		onIt := func(nic *element) bool { return p.catalog.networkOf(nic) == network }
 		free := size - network.number("USED_LEASES") - count(whole.all("NIC"), onIt)
 		if !old.gone() {
 			free += count(old.all("TEMPLATE/NIC"), onIt)
@@ -116,9 +116,9 @@ var hostOutOfService = map[int]string{3: "ERROR", 5: "MONITORING_ERROR", 8: "OFF
 
 // checkRoom fails if the VM would wait for a host for ever. A user who may see no host is not held up.
 func (p *planner) checkRoom(whole *element, old vm) {
-	candidates := p.pools[hosts]
+	candidates := p.catalog.pools[hosts]
 	if declared, ok := p.spec.Settings[addressHost]; ok {
-		host, _ := p.resolve(hosts, declared.Value)
+		host, _ := p.catalog.resolve(hosts, declared.Value)
 		if state := hostOutOfService[host.number("STATE")]; state != "" {
 			p.Problems.Addf("host", "%s is in state %s. Bring that host back, or choose another", host.text("NAME"), state)
 		}
@@ -145,10 +145,10 @@ func (p *planner) checkRoom(whole *element, old vm) {
 // checkAddresses looks for other holders of the addresses that a new VM is to lease.
 func (o *operation) checkAddresses(ctx context.Context, p *planner, body *element) error {
 	for i, nic := range body.all("NIC") {
-		if nic.text("IP") == "" || p.networkOf(nic) == nil {
+		if nic.text("IP") == "" || p.catalog.networkOf(nic) == nil {
 			continue
 		}
-		network, err := o.get(ctx, "vn.info", p.networkOf(nic).id())
+		network, err := o.cloud.client.get(ctx, "vn.info", p.catalog.networkOf(nic).id())
 		if err != nil {
 			return err
 		}
@@ -188,19 +188,19 @@ func (o *operation) checkHeldImages(ctx context.Context, p *planner) {
 	for _, held := range p.held {
 		mayBeOld := p.replaces(held.user) || slices.Contains(p.namesakes, held.user)
 		refuse := func() {
-			p.refuseTaken(held.path, held.user, fmt.Sprintf("VM %d has image %d. %s. %s", held.user, held.image, held.why, o.howToFree(ctx, held.image, held.user)))
+			p.refuseTaken(held.path, held.user, fmt.Sprintf("VM %d has image %d. %s. %s", held.user, held.image, held.why, o.cloud.howToFree(ctx, held.image, held.user)))
 		}
 		switch {
 		case p.makesWay(held.user):
 		case !p.preview && !mayBeOld:
 			p.Add(held)
 		case o.replacement != nil && o.replacement.DeleteIsNext:
-			if !o.willBeReleased(ctx, held.image) || o.awaitUnused(ctx, held.image, none, held.why) != nil {
+			if !o.cloud.willBeReleased(ctx, held.image) || o.cloud.awaitUnused(ctx, held.image, none, held.why) != nil {
 				refuse()
 			}
 		case o.replacement != nil && o.replacement.Rehearsal:
 			// Pulumi may not have reached the VM that gives it up. A delete that comes first is rehearsed again.
-		case o.willBeReleased(ctx, held.image):
+		case o.cloud.willBeReleased(ctx, held.image):
 			held.expected = true
 			p.Add(held)
 		default:

@@ -34,7 +34,7 @@ var coldSections = []string{"OS", "FEATURES", "INPUT", "GRAPHICS", "VIDEO", "RAW
 func (f facts) fresh(address string) string {
 	defaults := map[string]string{
 		addressCPU: "1", addressVCPU: "1", addressMemory: "1024",
-		addressOwner: strconv.Itoa(f.user), addressGroup: strconv.Itoa(f.group), addressPermissions: "600",
+		addressOwner: strconv.Itoa(f.catalog.session.user), addressGroup: strconv.Itoa(f.catalog.session.group), addressPermissions: "600",
 	}
 	if f.template.find(Context) == nil {
 		defaults[Context+"/NETWORK"] = "YES"
@@ -98,7 +98,7 @@ func (p *planner) planSettings() {
 }
 
 func (p *planner) checkReadiness() {
-	if policy := p.spec.Policy; policy.Waits() && policy.WaitFor != lifecycle.ReadyPort && !p.atLeast(7, 4) {
+	if policy := p.spec.Policy; policy.Waits() && policy.WaitFor != lifecycle.ReadyPort && !p.catalog.session.atLeast(7, 4) {
 		p.Problems.Addf("waitFor", "%s needs the guest agent's report, which OpenNebula passes on only from 7.4 on. "+
 			"Use waitFor: port. The leased addresses are in the outputs without any wait", policy.WaitFor)
 	}
@@ -126,7 +126,7 @@ func (p *planner) account(c changes, address string, k kind) int {
 // planCapacity comes last, since a restart for another reason makes a live resize pointless.
 func (p *planner) planCapacity() {
 	c := p.outstanding(addressCPU, addressVCPU, addressMemory)
-	live := p.atLeast(6, 0) && (len(p.restartFor) == 0 || p.spec.Policy.NeverRestart)
+	live := p.catalog.session.atLeast(6, 0) && (len(p.restartFor) == 0 || p.spec.Policy.NeverRestart)
 	hot, cold := changes{}, changes{}
 	for address, s := range c {
 		wanted, _ := strconv.Atoi(s.Value)
@@ -177,7 +177,7 @@ func (p *planner) planPlacement() {
 	}
 	host, datastore, now := place(addressHost, hosts), place(addressDatastore, datastores), p.vm.history()
 	if datastore != nil && datastore.number("TYPE") != systemDatastore {
-		p.Problems.Addf("systemDatastore", "%q holds images, not running VMs. %s", datastore.text("NAME"), p.datastoreChoices("", systemDatastore))
+		p.Problems.Addf("systemDatastore", "%q holds images, not running VMs. %s", datastore.text("NAME"), p.catalog.datastoreChoices("", systemDatastore))
 	}
 	if now == nil {
 		return
@@ -192,7 +192,7 @@ func (p *planner) planPlacement() {
 		p.Problems.Addf("systemDatastore", "OpenNebula cannot move a VM between datastores of different drivers (%s and %s). "+
 			"Choose a datastore with the driver %[1]s", from, to)
 	}
-	if p.atLeast(6, 0) && !p.notLive[addressDatastore] {
+	if p.catalog.session.atLeast(6, 0) && !p.notLive[addressDatastore] {
 		p.devices = append(p.devices, planMigration(nil, datastore, p.liveNote()))
 	} else {
 		p.offline, p.restartFor = append(p.offline, planMigration(nil, datastore, "")), append(p.restartFor, "systemDatastore")

@@ -12,9 +12,9 @@ import (
 // old state meanwhile, and on failure silently returns to it. So a machine remembers
 // the VM as it was at the request, and whether it has been seen to move since.
 type machine struct {
-	cloud *Cloud
-	session
-	id int
+	cloud   *Cloud
+	session session
+	id      int
 
 	now, asked vm
 	moved      bool
@@ -40,7 +40,7 @@ func (m *machine) look(ctx context.Context) (setback, err error) {
 // ask sends an action that was chosen for the last look.
 func (m *machine) ask(ctx context.Context, action string) error {
 	m.asked, m.moved = m.now, false
-	return m.cloud.send(ctx, "vm.action", action, m.id)
+	return m.cloud.client.send(ctx, "vm.action", action, m.id)
 }
 
 // Power implements [lifecycle.Machine].
@@ -79,7 +79,7 @@ func (m *machine) Shutdown(ctx context.Context, _ time.Duration) error { return 
 // Stop implements [lifecycle.Machine]. Before 6.0 a shutdown cannot be cut short, and has to run out.
 func (m *machine) Stop(ctx context.Context) (err error) {
 	m.now, err = m.cloud.watchVM(ctx, m.id, "accept a power-off", func(v vm) bool {
-		return !v.state().transient() || (v.state() == stateShutdownPoweroff && m.atLeast(6, 0))
+		return !v.state().transient() || (v.state() == stateShutdownPoweroff && m.session.atLeast(6, 0))
 	})
 	if s := m.now.state(); err != nil || (s != stateShutdownPoweroff && s.status() == lifecycle.Stopped) {
 		return err

@@ -34,13 +34,13 @@ func (f facts) outcome(prior Outcome) Outcome {
 		MACs: map[string]string{}, KeptVolumes: prior.KeptVolumes, Record: f.record,
 	}
 	out.IPv4, out.IPv6 = out.Addresses.Primary(false, prior.IPv4), out.Addresses.Primary(true, prior.IPv6)
-	if _, listed := f.pools[images]; listed {
+	if _, listed := f.catalog.pools[images]; listed {
 		// Data that an interrupted run has kept is kept like any other.
 		f.record.Kept = slices.Concat(f.record.Kept, f.detachedImages())
 		f.record.Kept = slices.Compact(input.SortSlots(f.record.Kept))
 		out.KeptVolumes, out.Record.Kept = f.keptVolumes(), f.record.Kept
 	}
-	out.Record.Identity = Identity{Cloud: f.identity, Born: f.vm.text("STIME")}
+	out.Record.Identity = Identity{Cloud: f.catalog.session.identity, Born: f.vm.text("STIME")}
 	out.Record.Leases = map[string]Lease{}
 	maps.Copy(out.Record.Leases, f.record.Leases)
 	for slot, nic := range f.vm.nics() {
@@ -60,7 +60,7 @@ func (f facts) outcome(prior Outcome) Outcome {
 
 // detachedImages lists the targets whose kept image has taken the place of a disk.
 func (f facts) detachedImages() (targets []string) {
-	for target := range f.keptImages(f.vm) {
+	for target := range f.catalog.keptImages(f.vm) {
 		if f.vm.disks()[target].text(markDevice) != ownDisk {
 			targets = append(targets, target)
 		}
@@ -75,7 +75,7 @@ const keptOnVM = "attached"
 func (f facts) keptVolumes() map[string]string {
 	kept := map[string]string{}
 	for _, target := range f.record.Kept {
-		disk, image := f.vm.disks()[target], f.keptImage(f.vm, target)
+		disk, image := f.vm.disks()[target], f.catalog.keptImage(f.vm, target)
 		_, declared := f.spec.Disks[target]
 		if image != nil && disk.number("IMAGE_ID") != image.id() {
 			kept[target] = image.text("NAME")
@@ -97,7 +97,7 @@ func (o *operation) forecast(ctx context.Context, prior Outcome) (*Outcome, erro
 	}
 	for i, s := range p.Steps {
 		if held, ok := s.(awaitRelease); ok {
-			held.expected = o.willBeReleased(ctx, held.image)
+			held.expected = o.cloud.willBeReleased(ctx, held.image)
 			p.Steps[i] = held
 		}
 	}
@@ -193,7 +193,7 @@ func (c *Cloud) Read(ctx context.Context, spec Spec, prior Outcome) (*Observed, 
 		switch {
 		case s.AtCreation, slices.ContainsFunc(s.Paths, input.Paths(seen.Pending).Covers), o.vm.holds(address, s, o.record.Written):
 		case (address == addressHost || address == addressDatastore) && value == "":
-		case address == addressDatastore && refersTo(s.Value, value, o.byID(datastores, o.vm.history().number("DS_ID")).text("NAME")):
+		case address == addressDatastore && refersTo(s.Value, value, o.catalog.byID(datastores, o.vm.history().number("DS_ID")).text("NAME")):
 		case s.opaque(address):
 			seen.Drifted[address] = ""
 		default:
@@ -211,10 +211,10 @@ func (c *Cloud) Read(ctx context.Context, spec Spec, prior Outcome) (*Observed, 
 // warnOfKeptImages names what a VM that somebody else terminated leaves behind, since a refresh deletes nothing.
 func (o *operation) warnOfKeptImages(ctx context.Context, prior Outcome) error {
 	o.vm = prior.terminated()
-	if err := o.fill(ctx, o.catalog, images); err != nil {
+	if err := o.cloud.fill(ctx, o.catalog, images); err != nil {
 		return err
 	}
-	kept := o.keptImages(o.vm)
+	kept := o.catalog.keptImages(o.vm)
 	for _, target := range input.SortedKeys(kept) {
 		lifecycle.Warnf(ctx, "VM %d is gone, and the kept data of its %s remains. To delete it, run `oneimage delete %s`", prior.ID, target, kept[target].text("NAME"))
 	}
@@ -248,15 +248,15 @@ func (f facts) observeNICs() map[string]NICSpec {
 	nics := map[string]NICSpec{}
 	for slot, nic := range f.vm.nics() {
 		want := f.spec.NICs[slot]
-		seen := NICSpec{Network: f.spell(networks, nic.number("NETWORK_ID"), want.Network), IPv4: nic.text("IP"), Model: nic.text("MODEL")}
+		seen := NICSpec{Network: f.catalog.spell(networks, nic.number("NETWORK_ID"), want.Network), IPv4: nic.text("IP"), Model: nic.text("MODEL")}
 		others := idList(nic.text("SECURITY_GROUPS"))
 		for _, ref := range want.SecurityGroups {
-			if group, _ := f.resolve(securityGroups, ref); slices.Contains(idList(nic.text("SECURITY_GROUPS")), group.id()) {
+			if group, _ := f.catalog.resolve(securityGroups, ref); slices.Contains(idList(nic.text("SECURITY_GROUPS")), group.id()) {
 				seen.SecurityGroups, others = append(seen.SecurityGroups, ref), without(others, []int{group.id()})
 			}
 		}
-		for _, id := range without(others, networkGroups(f.networkOf(nic), nic)) {
-			seen.SecurityGroups = append(seen.SecurityGroups, f.spell(securityGroups, id, ""))
+		for _, id := range without(others, networkGroups(f.catalog.networkOf(nic), nic)) {
+			seen.SecurityGroups = append(seen.SecurityGroups, f.catalog.spell(securityGroups, id, ""))
 		}
 		nics[slot] = seen
 	}
@@ -283,7 +283,7 @@ func (c *Cloud) Import(ctx context.Context, ref string, addresses []string) (*Ob
 	if err != nil {
 		return nil, err
 	}
-	o.renew()
+	o.catalog.renew()
 	o.vm, err = c.findVM(ctx, o.catalog, ref)
 	if err != nil || o.vm.gone() {
 		return nil, err

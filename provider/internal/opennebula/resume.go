@@ -13,16 +13,16 @@ import (
 
 // search lists the VMs that an earlier create of this resource can have made, as of a time after since.
 func (o *operation) search(ctx context.Context, since time.Time) (found []vm, err error) {
-	own, err := o.list(ctx, ownMachines, since)
+	own, err := o.cloud.list(ctx, ownMachines, since)
 	// One character that the server cannot send, in any VM, spoils the whole listing.
 	spoilt := hasCode(err, codeFault)
 	if err != nil && !spoilt {
 		return nil, err
 	}
 	candidates := own.objects
-	if spoilt || o.admin {
+	if spoilt || o.catalog.session.admin {
 		// An administrator's create may have given the VM to another user.
-		all, err := o.list(ctx, machines, since)
+		all, err := o.cloud.list(ctx, machines, since)
 		if err != nil {
 			return nil, err
 		}
@@ -35,7 +35,7 @@ func (o *operation) search(ctx context.Context, since time.Time) (found []vm, er
 			continue
 		}
 		seen[listed.id()] = true
-		v, err := o.lookAtVM(ctx, listed.id())
+		v, err := o.cloud.lookAtVM(ctx, listed.id())
 		if err != nil {
 			return nil, err
 		}
@@ -49,7 +49,7 @@ func (o *operation) search(ctx context.Context, since time.Time) (found []vm, er
 // isNamesake reports whether a VM has the name and the owner that ours would have.
 func (f facts) isNamesake(v vm) bool {
 	named := v.text("NAME") == f.spec.name() || v.text("NAME") == f.spec.DefaultName
-	return named && (v.number("UID") == f.user || f.spec.Settings[addressOwner].Value != "")
+	return named && (v.number("UID") == f.catalog.session.user || f.spec.Settings[addressOwner].Value != "")
 }
 
 // findAllocated looks for a VM that this operation has made and has not yet seen.
@@ -84,7 +84,7 @@ func (p *planner) planLeftovers(found []vm, template int, body *element) (resume
 				What: fmt.Sprintf("delete %s, which an earlier run made for another program and never started", v), AskedBy: "the edited program", Superseded: true,
 			}})
 		default:
-			p.warnings = append(p.warnings, fmt.Sprintf("an earlier run made %s for another program. It may hold data, so it stays. %s", v, p.removeByHand(v)))
+			p.warnings = append(p.warnings, fmt.Sprintf("an earlier run made %s for another program. It may hold data, so it stays. %s", v, p.catalog.removeByHand(v)))
 		}
 	}
 	return resumed
@@ -106,7 +106,7 @@ func (p *planner) fits(v vm, template int, body *element) bool {
 		if _, declared := p.spec.Disks[target]; !declared || p.spec.Unknown.Touches(diskPath(target)) {
 			continue
 		}
-		sameData := have != nil && (p.imageOf(want).id() == have.number("IMAGE_ID") || have.text("IMAGE") == keptName(v, target))
+		sameData := have != nil && (p.catalog.imageOf(want).id() == have.number("IMAGE_ID") || have.text("IMAGE") == keptName(v, target))
 		// A Disk can be attached, and a disk added, to a VM on a host.
 		changeable := v.hasRun() && (have == nil || persistent(have) || want.text(markDevice) == borrowedDisk)
 		if !sameData && !changeable {
@@ -162,10 +162,10 @@ type discardUnfinished struct {
 }
 
 func (s discardUnfinished) Apply(ctx context.Context, o *operation) error {
-	delete(o.pools, images)
-	if err := o.gate(ctx, s.Loss, endingVM{wholeVM: wholeVM{s.vm}, unused: true}, "vm.action", "terminate-hard", s.vm.id()); err != nil {
+	delete(o.catalog.pools, images)
+	if err := o.cloud.gate(ctx, s.Loss, endingVM{whole: wholeVM{s.vm}, unused: true}, "vm.action", "terminate-hard", s.vm.id()); err != nil {
 		return err
 	}
-	_, err := o.settledVM(ctx, s.vm.id())
+	_, err := o.cloud.settledVM(ctx, s.vm.id())
 	return err
 }

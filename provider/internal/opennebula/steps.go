@@ -22,7 +22,7 @@ var errNoEffect = errors.New("OpenNebula accepted the request but did not carry 
 
 // act sends a request that enters its transient state before it answers, and confirms its effect.
 func (c *Cloud) act(ctx context.Context, before vm, took func(vm) bool, method string, args ...any) (vm, error) {
-	if err := c.send(ctx, method, append([]any{before.id()}, args...)...); err != nil {
+	if err := c.client.send(ctx, method, append([]any{before.id()}, args...)...); err != nil {
 		return before, err
 	}
 	return c.confirm(ctx, before, took)
@@ -39,7 +39,7 @@ func (c *Cloud) confirm(ctx context.Context, before vm, took func(vm) bool) (vm,
 
 // write acts on the VM to make changes, and records them.
 func (o *operation) write(ctx context.Context, c changes, method string, args ...any) error {
-	after, err := o.act(ctx, o.vm, func(v vm) bool {
+	after, err := o.cloud.act(ctx, o.vm, func(v vm) bool {
 		for address, s := range c {
 			// The server puts its own default in the place of some values that are removed.
 			if s.Value != "" && !s.opaque(address) && !v.holds(address, s, nil) {
@@ -149,7 +149,7 @@ func (s configure) Apply(ctx context.Context, o *operation) error {
 	}
 	var err error
 	// A merge cannot remove, and before 6.2 there is none.
-	if s.removes() || !o.atLeast(6, 2) {
+	if s.removes() || !o.catalog.session.atLeast(6, 2) {
 		err = write(s.wholeConfiguration(before), replaceAll)
 	} else if err = write(document(), merge); says(err, "restricted attribute") {
 		// A section that lacks a restricted attribute of the VM's, such as CONTEXT/FILES, counts as changing it.
@@ -244,7 +244,7 @@ func (s migrate) Apply(ctx context.Context, o *operation) error {
 	if s.host != nil {
 		host = s.host.id()
 	}
-	err := o.gate(ctx, s.Loss, wholeVM{o.vm}, "vm.migrate", o.id, host, live, true, s.datastore.id())
+	err := o.cloud.gate(ctx, s.Loss, wholeVM{o.vm}, "vm.migrate", o.id, host, live, true, s.datastore.id())
 	if live && s.datastore != nil && says(err, "Live system datastore migration", "performed live") {
 		lifecycle.Infof(ctx, "the disks cannot move live: %v", err)
 		o.notLive[addressDatastore] = true
@@ -255,7 +255,7 @@ func (s migrate) Apply(ctx context.Context, o *operation) error {
 	}
 	// The history names the new place at once, and closes its record of the old one when the move is over.
 	moved := false
-	after, err := o.watchVM(ctx, o.id, "finish migrating", func(v vm) bool {
+	after, err := o.cloud.watchVM(ctx, o.id, "finish migrating", func(v vm) bool {
 		stays := v.histories()
 		moved = moved || v.state().transient() || (len(stays) > 1 && stays[len(stays)-2].number("ETIME") > 0)
 		return moved && !v.state().transient()

@@ -11,8 +11,8 @@ import (
 
 // change acts on the VM's devices, which may change the state of images too.
 func (o *operation) change(ctx context.Context, took func(vm) bool, method string, args ...any) error {
-	delete(o.pools, images)
-	after, err := o.act(ctx, o.vm, took, method, args...)
+	delete(o.catalog.pools, images)
+	after, err := o.cloud.act(ctx, o.vm, took, method, args...)
 	if err == nil {
 		o.vm = after
 	}
@@ -40,18 +40,18 @@ func (s attachDisk) String() string {
 func (s attachDisk) Apply(ctx context.Context, o *operation) error {
 	target := s.disk.text("TARGET")
 	if id := s.disk.number("IMAGE_ID"); id != none {
-		image, err := o.settledImage(ctx, id)
+		image, err := o.cloud.settledImage(ctx, id)
 		if err != nil {
 			return err
 		}
 		if o.exchanged[id] {
-			if err := o.awaitUnused(ctx, id, o.id, whyBorrow); err != nil {
+			if err := o.cloud.awaitUnused(ctx, id, o.id, whyBorrow); err != nil {
 				return err
 			}
 		}
 		// Kept data is used in place, so that it stays kept when it is dropped again.
 		if image.text("NAME") == keptName(o.vm, target) && image.number("PERSISTENT") != 1 {
-			if err := o.send(ctx, "image.persistent", id, true); err != nil {
+			if err := o.cloud.client.send(ctx, "image.persistent", id, true); err != nil {
 				return err
 			}
 		}
@@ -73,16 +73,16 @@ func (detachDisk) Disruptive() bool { return true }
 func (s detachDisk) Apply(ctx context.Context, o *operation) error {
 	disk := oneDisk{seen: o.vm, target: s.target, leaves: true}
 	if s.saved {
-		disk.savedAs = o.keptImage(o.vm, s.target)
+		disk.savedAs = o.catalog.keptImage(o.vm, s.target)
 		if disk.savedAs == nil {
 			return errChanged(o.vm)
 		}
 	}
-	delete(o.pools, images)
-	if err := o.gate(ctx, s.Loss, disk, "vm.detach", o.id, o.vm.disks()[s.target].number("DISK_ID")); err != nil {
+	delete(o.catalog.pools, images)
+	if err := o.cloud.gate(ctx, s.Loss, disk, "vm.detach", o.id, o.vm.disks()[s.target].number("DISK_ID")); err != nil {
 		return err
 	}
-	_, err := o.confirm(ctx, o.vm, func(v vm) bool { return v.disks()[s.target] == nil })
+	_, err := o.cloud.confirm(ctx, o.vm, func(v vm) bool { return v.disks()[s.target] == nil })
 	return err
 }
 
@@ -93,7 +93,7 @@ type growDisk struct {
 }
 
 func (s growDisk) Apply(ctx context.Context, o *operation) error {
-	return o.grow(ctx, s.Loss, o.vm, s.target, s.size)
+	return o.cloud.grow(ctx, s.Loss, o.vm, s.target, s.size)
 }
 
 func (c *Cloud) grow(ctx context.Context, loss lifecycle.Loss, v vm, target string, size input.Size) error {
@@ -112,9 +112,9 @@ func (s saveDisk) String() string {
 }
 
 func (s saveDisk) Apply(ctx context.Context, o *operation) error {
-	delete(o.pools, images)
+	delete(o.catalog.pools, images)
 	disk := o.vm.disks()[s.target]
-	image, err := o.copyOnce(ctx, s.name, "vm.disksaveas", o.id, disk.number("DISK_ID"), s.name, "", none)
+	image, err := o.cloud.copyOnce(ctx, s.name, "vm.disksaveas", o.id, disk.number("DISK_ID"), s.name, "", none)
 	if err != nil {
 		return err
 	}
@@ -132,8 +132,8 @@ type deleteKept struct {
 }
 
 func (s deleteKept) Apply(ctx context.Context, o *operation) error {
-	delete(o.pools, images)
-	return o.deleteImage(ctx, s.Loss, s.image)
+	delete(o.catalog.pools, images)
+	return o.cloud.deleteImage(ctx, s.Loss, s.image)
 }
 
 type attachNIC struct {

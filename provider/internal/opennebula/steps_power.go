@@ -31,10 +31,10 @@ type deploy struct{ host, datastore *element }
 func (s deploy) String() string { return "start the VM on host " + s.host.text("NAME") }
 
 func (s deploy) Apply(ctx context.Context, o *operation) error {
-	if err := o.send(ctx, "vm.deploy", o.id, s.host.id(), true, s.datastore.id()); err != nil {
+	if err := o.cloud.client.send(ctx, "vm.deploy", o.id, s.host.id(), true, s.datastore.id()); err != nil {
 		return err
 	}
-	if _, err := o.watchVM(ctx, o.id, "reach its host", func(v vm) bool { return !v.state().parked() }); err != nil {
+	if _, err := o.cloud.watchVM(ctx, o.id, "reach its host", func(v vm) bool { return !v.state().parked() }); err != nil {
 		return err
 	}
 	return start{}.Apply(ctx, o)
@@ -45,7 +45,7 @@ type hold struct{}
 func (hold) String() string { return "keep the VM from being scheduled" }
 
 func (hold) Apply(ctx context.Context, o *operation) error {
-	return o.send(ctx, "vm.action", "hold", o.id)
+	return o.cloud.client.send(ctx, "vm.action", "hold", o.id)
 }
 
 type stop struct {
@@ -87,7 +87,7 @@ func (s stop) Apply(ctx context.Context, o *operation) error {
 // markRestart marks the VM as it is after the wait for its turn.
 func (o *operation) markRestart(ctx context.Context) error {
 	if o.spec.Policy.RestartGroup != "" {
-		now, err := o.lookAtVM(ctx, o.id)
+		now, err := o.cloud.lookAtVM(ctx, o.id)
 		if err != nil {
 			return err
 		}
@@ -96,7 +96,7 @@ func (o *operation) markRestart(ctx context.Context) error {
 		}
 		o.vm = now
 	}
-	return o.setMarks(ctx, o.vm, map[string]string{markRestarting: o.groupMark()})
+	return o.cloud.setMarks(ctx, o.vm, map[string]string{markRestarting: o.groupMark()})
 }
 
 type awaitReady struct{}
@@ -119,7 +119,7 @@ func (s retryFailed) String() string { return fmt.Sprintf("retry the step that e
 // The server enters the repeated step before it answers, so the next look shows how it went.
 func (retryFailed) Apply(ctx context.Context, o *operation) error {
 	o.retried, o.record.Unready = true, true
-	err := o.send(ctx, "vm.recover", o.id, recoverRetry)
+	err := o.cloud.client.send(ctx, "vm.recover", o.id, recoverRetry)
 	if hasCode(err, codeAuthorization) {
 		return errStuck(o.id, o.vm)
 	}
@@ -129,7 +129,9 @@ func (retryFailed) Apply(ctx context.Context, o *operation) error {
 // recoverRetry is the operation of vm.recover that repeats a failed step. It takes an administrator.
 const recoverRetry = 2
 
-func (o *operation) machine() *machine { return &machine{cloud: o.Cloud, session: o.session, id: o.id} }
+func (o *operation) machine() *machine {
+	return &machine{cloud: o.cloud, session: o.catalog.session, id: o.id}
+}
 
 func (o *operation) groupMark() string {
 	return lifecycle.Hash(o.spec.Stack, cmp.Or(o.spec.Policy.RestartGroup, o.spec.Marker))
@@ -151,12 +153,12 @@ func (o *operation) takeTurn(ctx context.Context) error {
 
 // memberLeftDown returns a member of the group whose restart an earlier run did not finish, or none.
 func (o *operation) memberLeftDown(ctx context.Context) (int, error) {
-	listed, err := o.list(ctx, wholeMachines, time.Time{})
+	listed, err := o.cloud.list(ctx, wholeMachines, time.Time{})
 	for _, member := range listed.objects {
 		if (vm{member}).mark(markRestarting) != o.groupMark() {
 			continue
 		}
-		if now, err := o.lookAtVM(ctx, member.id()); err != nil || (!now.gone() && now.mark(markRestarting) != "") {
+		if now, err := o.cloud.lookAtVM(ctx, member.id()); err != nil || (!now.gone() && now.mark(markRestarting) != "") {
 			return member.id(), err
 		}
 	}
@@ -172,7 +174,7 @@ func (o *operation) straggler(id int) *lifecycle.Straggler {
 			"If the program no longer has it, remove its attribute %s with `onevm update %d`", markRestarting, id),
 	}
 	return &lifecycle.Straggler{Awaited: awaited, IsBack: func(ctx context.Context) (lifecycle.Seen, error) {
-		v, err := o.lookAtVM(ctx, id)
+		v, err := o.cloud.lookAtVM(ctx, id)
 		return lifecycle.Seen{Done: v.gone() || v.mark(markRestarting) == "", State: v.detail()}, err
 	}}
 }

@@ -13,7 +13,7 @@ import (
 
 // An operation is one create or update of one VM.
 type operation struct {
-	*Cloud
+	cloud *Cloud
 	facts
 	id int
 
@@ -30,14 +30,14 @@ type operation struct {
 }
 
 func (c *Cloud) newOperation(ctx context.Context, spec Spec, prior Outcome, preview bool) (o *operation, err error) {
-	o = &operation{Cloud: c, id: none, facts: facts{
+	o = &operation{cloud: c, id: none, facts: facts{
 		spec: spec, record: prior.Record.clone(), borrowed: prior.Borrowed, claim: c.storedClaim(prior.Record.Run), preview: preview,
 		notLive: map[string]bool{}, saved: map[string]int{}, exchanged: map[int]bool{},
 		previewed: func(name string) bool { return has(&c.intended.previewed, name) },
 	}}
 	o.turn = c.groups.Turn(spec.Policy.RestartGroup, spec.Policy.RestartGroup)
 	o.catalog, err = c.sharedCatalog(ctx)
-	o.matters = func(image *element) bool {
+	o.catalog.matters = func(image *element) bool {
 		return o.spec.namesImage(image) || (o.vm.element != nil && strings.HasPrefix(image.text("NAME"), keptName(o.vm, "")))
 	}
 	return o, err
@@ -46,7 +46,7 @@ func (c *Cloud) newOperation(ctx context.Context, spec Spec, prior Outcome, prev
 // planWithCurrentListings plans, and does so again with new listings if those of the run lead to a fault.
 func (o *operation) planWithCurrentListings(ctx context.Context, plan func(context.Context) (*planner, error)) (*planner, error) {
 	p, err := plan(ctx)
-	if err == nil && (len(p.Problems) > 0 || p.missing) && o.renew() {
+	if err == nil && (len(p.Problems) > 0 || p.missing) && o.catalog.renew() {
 		return plan(ctx)
 	}
 	return p, err
@@ -67,7 +67,7 @@ func (o *operation) planChanges(ctx context.Context) (*planner, error) {
 	for _, s := range p.Steps {
 		if detach, ok := s.(detachDisk); ok && persistent(o.vm.disks()[detach.target]) {
 			o.releases = true
-			o.intended.released.Store(o.vm.disks()[detach.target].number("IMAGE_ID"), true)
+			o.cloud.intended.released.Store(o.vm.disks()[detach.target].number("IMAGE_ID"), true)
 		}
 	}
 	return p, nil
@@ -157,13 +157,13 @@ func (f facts) neededPools() (kinds []kind) {
 func (o *operation) gather(ctx context.Context) error {
 	if id := o.vm.number("TEMPLATE/TEMPLATE_ID"); id != none && !o.templateRead {
 		// The template only says what a dropped input goes back to, and may be gone by now.
-		template, err := o.get(ctx, "template.info", id)
+		template, err := o.cloud.client.get(ctx, "template.info", id)
 		if err != nil && !hasCode(err, codeMissing) && !hasCode(err, codeAuthorization) {
 			return err
 		}
 		o.template, o.templateRead = template.find("TEMPLATE"), true
 	}
-	return o.fill(ctx, o.catalog, o.neededPools()...)
+	return o.cloud.fill(ctx, o.catalog, o.neededPools()...)
 }
 
 func (o *operation) converge(ctx context.Context) error {
@@ -173,7 +173,7 @@ func (o *operation) converge(ctx context.Context) error {
 				return plan{}, err
 			}
 		}
-		v, err := o.settledVM(ctx, o.id)
+		v, err := o.cloud.settledVM(ctx, o.id)
 		if err != nil {
 			return plan{}, err
 		}
@@ -221,7 +221,7 @@ func (o *operation) finish(ctx context.Context, prior Outcome, err error) *Outco
 
 // inspectAfterFailure reads the VM again, and reports whether it is still this run's.
 func (o *operation) inspectAfterFailure(ctx context.Context) bool {
-	v, err := o.lookAtVM(ctx, o.id)
+	v, err := o.cloud.lookAtVM(ctx, o.id)
 	if err != nil || v.element == nil {
 		return false
 	}
