@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
 // A kind is a pool of objects that inputs refer to by name or id.
@@ -42,6 +43,14 @@ const (
 	notDone    = -1
 )
 
+// An inventory holds what a run has learnt about the cloud, for all its operations to share. It is safe for concurrent use.
+type inventory struct {
+	client   *client
+	sessions lifecycle.Shared[session]
+	listings lifecycle.Shared[listing]
+	looks    imageLooks
+}
+
 // A listing is the objects of a kind that we may see.
 type listing struct {
 	asked   time.Time
@@ -49,8 +58,8 @@ type listing struct {
 }
 
 // list returns a listing that was made after since. With the zero time, any of this run will do.
-func (c *Cloud) list(ctx context.Context, k kind, since time.Time) (listing, error) {
-	return c.listings.Since(ctx, fmt.Sprint(k.method, k.filter), since, func(ctx context.Context) (listing, error) {
+func (inv *inventory) list(ctx context.Context, k kind, since time.Time) (listing, error) {
+	return inv.listings.Since(ctx, fmt.Sprint(k.method, k.filter), since, func(ctx context.Context) (listing, error) {
 		var args []any
 		if k.filter != unfiltered {
 			args = []any{k.filter, none, none}
@@ -59,7 +68,7 @@ func (c *Cloud) list(ctx context.Context, k kind, since time.Time) (listing, err
 			args = append(args, notDone)
 		}
 		asked := time.Now()
-		pool, err := c.client.get(ctx, k.method, args...)
+		pool, err := inv.client.get(ctx, k.method, args...)
 		// Quotas are listed among users and groups.
 		return listing{asked, slices.DeleteFunc(pool.children(), func(e *element) bool { return e.find("NAME") == nil })}, err
 	})
@@ -76,18 +85,18 @@ type catalog struct {
 }
 
 // newCatalog returns a catalog with new listings of the kinds.
-func (c *Cloud) newCatalog(ctx context.Context, kinds ...kind) (catalog, error) {
-	cat, err := c.sharedCatalog(ctx)
+func (inv *inventory) newCatalog(ctx context.Context, kinds ...kind) (catalog, error) {
+	cat, err := inv.sharedCatalog(ctx)
 	if err != nil {
 		return cat, err
 	}
 	cat.since = time.Now()
-	return cat, c.fill(ctx, cat, kinds...)
+	return cat, inv.fill(ctx, cat, kinds...)
 }
 
 // sharedCatalog returns a catalog that makes do with the listings of this run.
-func (c *Cloud) sharedCatalog(ctx context.Context) (catalog, error) {
-	s, err := c.login(ctx)
+func (inv *inventory) sharedCatalog(ctx context.Context) (catalog, error) {
+	s, err := inv.login(ctx)
 	return catalog{session: s, pools: map[kind][]*element{}}, err
 }
 
@@ -103,7 +112,7 @@ func (c *catalog) renew() bool {
 }
 
 // fill lists those of the kinds that the catalog lacks.
-func (c *Cloud) fill(ctx context.Context, cat catalog, kinds ...kind) error {
+func (inv *inventory) fill(ctx context.Context, cat catalog, kinds ...kind) error {
 	for _, k := range kinds {
 		if _, ok := cat.pools[k]; ok {
 			continue
@@ -111,9 +120,9 @@ func (c *Cloud) fill(ctx context.Context, cat catalog, kinds ...kind) error {
 		var listed listing
 		var err error
 		if k == images {
-			listed.objects, err = c.listImages(ctx, cat.since, cat.matters)
+			listed.objects, err = inv.listImages(ctx, cat.since, cat.matters)
 		} else {
-			listed, err = c.list(ctx, k, cat.since)
+			listed, err = inv.list(ctx, k, cat.since)
 		}
 		if err != nil {
 			return err

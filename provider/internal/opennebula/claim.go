@@ -86,7 +86,7 @@ func (v vm) mark(name string) string {
 }
 
 // setMarks writes attributes of ours. An empty value removes one.
-func (c *Cloud) setMarks(ctx context.Context, v vm, values map[string]string) error {
+func (c vmClient) setMarks(ctx context.Context, v vm, values map[string]string) error {
 	marks := map[string]string{}
 	for _, name := range vmMarks {
 		marks[name] = v.mark(name)
@@ -121,7 +121,7 @@ func (claimVM) Routine() bool  { return true }
 func (claimVM) String() string { return "mark the VM as this run's" }
 
 func (claimVM) Apply(ctx context.Context, o *operation) error {
-	if err := o.cloud.setMarks(ctx, o.vm, map[string]string{markRun: o.claim.run, markApplied: o.record.applied()}); err != nil {
+	if err := o.cloud.vms.setMarks(ctx, o.vm, map[string]string{markRun: o.claim.run, markApplied: o.record.applied()}); err != nil {
 		return err
 	}
 	if o.claim.resumes {
@@ -143,5 +143,5 @@ func (s unmark) Apply(ctx context.Context, o *operation) error {
 		marks[markRestarting] = ""
 	}
 	o.claim.ending = true
-	return o.cloud.setMarks(ctx, o.vm, marks)
+	return o.cloud.vms.setMarks(ctx, o.vm, marks)
 }

@@ -10,25 +10,25 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
-// Cloud is one provider instance's view of a cloud. It lives for one run, and
-// remembers what does not change within one. It is safe for concurrent use.
+// Cloud is one provider instance's view of a cloud. It lives for one run, and is safe for concurrent use.
 type Cloud struct {
-	client        *client
+	client    *client
+	vms       vmClient
+	inventory *inventory
+	// trustIdentity is set if the user says that state describes this cloud's objects, whatever their marks say.
 	trustIdentity bool
 
-	sessions lifecycle.Shared[session]
-	listings lifecycle.Shared[listing]
-	looks    imageLooks
-	groups   lifecycle.RestartGroups
-	guests   lifecycle.Limiter
+	groups lifecycle.RestartGroups
+	// vmQueue lets one operation at a time change a VM.
+	vmQueue  lifecycle.Limiter
 	intended intentions
 }
 
 // Connect checks the settings and returns a cloud. It sends nothing yet.
-func Connect(conn Connection, host httpclient.Host) (c *Cloud, err error) {
-	c = &Cloud{}
+func Connect(conn Connection, host httpclient.Host) (*Cloud, error) {
+	api, err := newClient(conn, host)
+	c := &Cloud{client: api, vms: vmClient{api}, inventory: &inventory{client: api}}
 	c.trustIdentity, _ = input.ParseBool(host.Env(lifecycle.TrustIdentityVariable))
-	c.client, err = newClient(conn, host)
 	return c, err
 }
 
@@ -61,20 +61,20 @@ type Identity struct {
 	Born string `json:"born,omitempty"`
 }
 
-func (c *Cloud) login(ctx context.Context) (session, error) {
-	return c.sessions.Once(ctx, "", func(ctx context.Context) (s session, err error) {
-		version, err := c.client.getText(ctx, "system.version")
+func (inv *inventory) login(ctx context.Context) (session, error) {
+	return inv.sessions.Once(ctx, "", func(ctx context.Context) (s session, err error) {
+		version, err := inv.client.getText(ctx, "system.version")
 		if err != nil {
 			return s, err
 		}
 		s.release = make([]int, 2)
 		if _, err := fmt.Sscanf(version, "%d.%d", &s.release[0], &s.release[1]); err != nil || !s.atLeast(5, 12) {
-			return s, fmt.Errorf("%s runs OpenNebula %.40q, and this provider needs 5.12 or later", c.client.endpoint, version)
+			return s, fmt.Errorf("%s runs OpenNebula %.40q, and this provider needs 5.12 or later", inv.client.endpoint, version)
 		}
-		user, err := c.client.get(ctx, "user.info", none)
+		user, err := inv.client.get(ctx, "user.info", none)
 		s.user, s.group = user.id(), user.number("GID")
 		s.admin = s.user == 0 || first(user.all("GROUPS/ID"), func(id *element) bool { return id.Text == "0" }) != nil
-		s.identity = CloudIdentity{Endpoint: lifecycle.Hash(c.client.endpoint), User: s.user}
+		s.identity = CloudIdentity{Endpoint: lifecycle.Hash(inv.client.endpoint), User: s.user}
 		if key := user.text("TEMPLATE/TOKEN_PASSWORD"); key != "" {
 			s.identity.Key = lifecycle.Hash(key)
 		}

@@ -163,7 +163,7 @@ func (s allocate) Apply(ctx context.Context, o *operation) error {
 		return err
 	}
 	delete(o.catalog.pools, images)
-	o.vm, err = o.cloud.lookAtVM(ctx, o.id)
+	o.vm, err = o.cloud.vms.lookAtVM(ctx, o.id)
 	if err == nil {
 		for address, setting := range o.spec.Settings {
 			if setting.opaque(address) {

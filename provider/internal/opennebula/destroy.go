@@ -18,7 +18,7 @@ func (c *Cloud) Destroy(ctx context.Context, prior Outcome, policy lifecycle.Pol
 		lifecycle.Infof(ctx, "VM %d stays: it was unfinished, and its replacement has finished it", prior.ID)
 		return nil
 	}
-	cat, err := c.sharedCatalog(ctx)
+	cat, err := c.inventory.sharedCatalog(ctx)
 	if err != nil {
 		return err
 	}
@@ -38,7 +38,7 @@ func (c *Cloud) Destroy(ctx context.Context, prior Outcome, policy lifecycle.Pol
 			d.terminator.now = prior.terminated()
 		}
 		if d.terminator.now.gone() {
-			d.catalog.pools[images], err = c.listImages(ctx, time.Time{}, d.terminator.now.leavesBehind)
+			d.catalog.pools[images], err = c.inventory.listImages(ctx, time.Time{}, d.terminator.now.leavesBehind)
 		}
 		return d.plan(), err
 	})
@@ -139,7 +139,7 @@ func (placeAgain) Apply(ctx context.Context, d *destruction) error {
 		What: fmt.Sprintf("VM %d to be given a host", d.terminator.id), Timeout: placementPatience,
 		Remedy: fmt.Sprintf("Make a host fit it, and destroy again. To give that data up, run `onevm terminate %d`", d.terminator.id),
 	}, func(ctx context.Context) (lifecycle.Seen, error) {
-		v, err := d.terminator.cloud.lookAtVM(ctx, d.terminator.id)
+		v, err := d.terminator.cloud.vms.lookAtVM(ctx, d.terminator.id)
 		return lifecycle.Seen{Done: v.state() != statePending, State: v.detail()}, err
 	})
 }
@@ -149,10 +149,10 @@ type shutDownFirst struct{ ladder lifecycle.Ladder }
 func (shutDownFirst) String() string { return "shut the VM down" }
 
 func (s shutDownFirst) Apply(ctx context.Context, d *destruction) error {
-	v, err := d.terminator.cloud.watchVM(ctx, d.terminator.id, "finish what it is doing", func(v vm) bool { return !v.state().transient() })
+	v, err := d.terminator.cloud.vms.watchVM(ctx, d.terminator.id, "finish what it is doing", func(v vm) bool { return !v.state().transient() })
 	if err == nil && v.state() == stateRunning {
 		// If the destroy gets no further, the mark has the next `pulumi up --refresh` start the VM again.
-		if err := d.terminator.cloud.setMarks(ctx, v, map[string]string{markRestarting: cmp.Or(v.mark(markRestarting), "destroy")}); err != nil {
+		if err := d.terminator.cloud.vms.setMarks(ctx, v, map[string]string{markRestarting: cmp.Or(v.mark(markRestarting), "destroy")}); err != nil {
 			return err
 		}
 		m := *d.terminator.machine
@@ -208,7 +208,7 @@ func (t *terminator) Power(ctx context.Context) (lifecycle.PowerReading, error) 
 func (t *terminator) Stop(ctx context.Context) (err error) {
 	const hardTerminate = 28 // The history's name for what is under way.
 	cutShort := map[state]string{stateShutdown: "terminate-hard", stateShutdownPoweroff: "poweroff-hard", stateShutdownUndeploy: "undeploy-hard"}
-	t.now, err = t.cloud.watchVM(ctx, t.id, "accept its termination", func(v vm) bool {
+	t.now, err = t.cloud.vms.watchVM(ctx, t.id, "accept its termination", func(v vm) bool {
 		return !v.state().transient() || (cutShort[v.state()] != "" && t.session.atLeast(6, 0) && v.history().number("ACTION") != hardTerminate)
 	})
 	switch s := t.now.state(); {
@@ -220,7 +220,7 @@ func (t *terminator) Stop(ctx context.Context) (err error) {
 			return err
 		}
 		// That only gets the VM off, so it must not use up one of the ladder's requests.
-		t.now, err = t.cloud.settledVM(ctx, t.id)
+		t.now, err = t.cloud.vms.settledVM(ctx, t.id)
 		if err != nil || t.now.gone() || t.now.state().failed() {
 			return err
 		}

@@ -73,7 +73,7 @@ func (s wholeVM) verify(ctx context.Context, c *Cloud) error {
 
 // lookAgain fails unless the VM is the same one, in the same state and in the hands of the same run.
 func (s wholeVM) lookAgain(ctx context.Context, c *Cloud) (vm, error) {
-	now, err := c.lookAtVM(ctx, s.seen.id())
+	now, err := c.vms.lookAtVM(ctx, s.seen.id())
 	if err != nil {
 		return now, err
 	}
@@ -138,7 +138,7 @@ func (s oneDisk) verify(ctx context.Context, c *Cloud) error {
 	case s.savedAs == nil:
 		return nil
 	}
-	saved, err := c.image(ctx, s.savedAs.id())
+	saved, err := c.inventory.image(ctx, s.savedAs.id())
 	if err == nil && (saved.number("STATE") != imageReady || now.state() != statePoweroff || now.stay() != s.seen.stay()) {
 		return errChanged(now)
 	}
@@ -149,7 +149,7 @@ func (s oneDisk) verify(ctx context.Context, c *Cloud) error {
 type oneImage struct{ seen *element }
 
 func (s oneImage) verify(ctx context.Context, c *Cloud) error {
-	now, err := c.image(ctx, s.seen.id())
+	now, err := c.inventory.image(ctx, s.seen.id())
 	if err != nil || now == nil {
 		return err
 	}

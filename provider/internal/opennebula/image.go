@@ -62,9 +62,9 @@ type ImageOutcome struct {
 	Moves bool
 }
 
-func (c *Cloud) watchImage(ctx context.Context, id int, awaited lifecycle.Awaited, done func(*element) bool) (image *element, err error) {
+func (inv *inventory) watchImage(ctx context.Context, id int, awaited lifecycle.Awaited, done func(*element) bool) (image *element, err error) {
 	err = lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
-		image, err = c.image(ctx, id)
+		image, err = inv.image(ctx, id)
 		if err != nil || image == nil || done(image) {
 			return lifecycle.Seen{Done: true}, err
 		}
@@ -76,15 +76,15 @@ func (c *Cloud) watchImage(ctx context.Context, id int, awaited lifecycle.Awaite
 	return image, err
 }
 
-func (c *Cloud) settledImage(ctx context.Context, id int) (*element, error) {
+func (inv *inventory) settledImage(ctx context.Context, id int) (*element, error) {
 	awaited := lifecycle.Awaited{What: fmt.Sprintf("the datastore to finish its work on image %d", id)}
-	return c.watchImage(ctx, id, awaited, func(image *element) bool { return !imageBusy(image) })
+	return inv.watchImage(ctx, id, awaited, func(image *element) bool { return !imageBusy(image) })
 }
 
 // deleteImage deletes the image that a plan has seen. It ends only when that can no longer be read, since until then its name is taken.
 func (c *Cloud) deleteImage(ctx context.Context, loss lifecycle.Loss, seen *element) error {
 	id := seen.id()
-	image, err := c.settledImage(ctx, id)
+	image, err := c.inventory.settledImage(ctx, id)
 	if err != nil || image == nil {
 		return err
 	}
@@ -99,7 +99,7 @@ func (c *Cloud) deleteImage(ctx context.Context, loss lifecycle.Loss, seen *elem
 	if err := c.gate(ctx, loss, oneImage{seen}, "image.delete", id); err != nil && !hasCode(err, codeMissing) {
 		return err
 	}
-	image, err = c.settledImage(ctx, id)
+	image, err = c.inventory.settledImage(ctx, id)
 	if err != nil || image == nil {
 		return err
 	}
@@ -108,20 +108,20 @@ func (c *Cloud) deleteImage(ctx context.Context, loss lifecycle.Loss, seen *elem
 }
 
 // copyOnce sends a request that makes an image of that name, and returns the image once it is written.
-func (c *Cloud) copyOnce(ctx context.Context, name, method string, args ...any) (*element, error) {
+func (inv *inventory) copyOnce(ctx context.Context, name, method string, args ...any) (*element, error) {
 	id := none
 	err := allocateOnce(ctx, func(ctx context.Context) (err error) {
-		id, err = c.client.allocate(ctx, method, args...)
+		id, err = inv.client.allocate(ctx, method, args...)
 		return err
 	}, func(ctx context.Context) (bool, error) {
-		cat, err := c.newCatalog(ctx, images)
+		cat, err := inv.newCatalog(ctx, images)
 		id = cat.ownImage(name).id()
 		return id != none, err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return c.settledImage(ctx, id)
+	return inv.settledImage(ctx, id)
 }
 
 // isImage reports whether ref may mean the image: by its id, by its name, or as the Disk that has moved to it.
@@ -180,7 +180,7 @@ type imageOperation struct {
 
 func (c *Cloud) newImageOperation(ctx context.Context, spec ImageSpec, prior ImageOutcome) (o *imageOperation, err error) {
 	o = &imageOperation{cloud: c, spec: spec, id: prior.ID, record: prior.Record, copied: none, claim: c.storedClaim(prior.Record.Run)}
-	o.catalog, err = c.sharedCatalog(ctx)
+	o.catalog, err = c.inventory.sharedCatalog(ctx)
 	o.catalog.matters = func(image *element) bool {
 		name, marker := image.text("NAME"), image.text("TEMPLATE/"+markCreating)
 		known := o.id != none && (isImage(strconv.Itoa(o.id), image) || image.id() == o.record.Image)
@@ -194,7 +194,7 @@ func (o *imageOperation) findGenerations(ctx context.Context) ([]*element, error
 	list := o.catalog.generations(o.id, o.record.Image)
 	// State knows the image even if its mark has been removed, and the listing leaves out what we may not see.
 	if len(list) == 0 || list[len(list)-1].id() < o.record.Image {
-		known, err := o.cloud.image(ctx, o.record.Image)
+		known, err := o.cloud.inventory.image(ctx, o.record.Image)
 		if err != nil {
 			return nil, err
 		}
@@ -207,7 +207,7 @@ func (o *imageOperation) findGenerations(ctx context.Context) ([]*element, error
 	}
 	// The move may have finished since the listing was made.
 	if !o.deleted && o.catalog.renew() {
-		if err := o.cloud.fill(ctx, o.catalog, images, datastores); err != nil {
+		if err := o.cloud.inventory.fill(ctx, o.catalog, images, datastores); err != nil {
 			return nil, err
 		}
 		return o.findGenerations(ctx)
@@ -218,7 +218,7 @@ func (o *imageOperation) findGenerations(ctx context.Context) ([]*element, error
 
 func (o *imageOperation) inspect(ctx context.Context) error {
 	delete(o.catalog.pools, images)
-	if err := o.cloud.fill(ctx, o.catalog, images); err != nil || o.id == none {
+	if err := o.cloud.inventory.fill(ctx, o.catalog, images); err != nil || o.id == none {
 		return err
 	}
 	list, err := o.findGenerations(ctx)
@@ -240,7 +240,7 @@ func (o *imageOperation) inspect(ctx context.Context) error {
 		return takenOver(fmt.Sprint("image ", o.current.id()), remedyRefresh)
 	}
 	if id := o.current.number("VMS/ID"); id != none && o.spec.Persistent {
-		o.holder, err = o.cloud.lookAtVM(ctx, id)
+		o.holder, err = o.cloud.vms.lookAtVM(ctx, id)
 		if err != nil && !hasCode(err, codeAuthorization) {
 			return err
 		}
@@ -293,7 +293,7 @@ func (c *Cloud) UpdateImage(ctx context.Context, spec ImageSpec, prior ImageOutc
 
 // next inspects and plans, and does so again with new listings if those of the run lead to a fault.
 func (o *imageOperation) next(ctx context.Context, preview bool) (p imagePlan, err error) {
-	if err := o.cloud.fill(ctx, o.catalog, datastores); err != nil {
+	if err := o.cloud.inventory.fill(ctx, o.catalog, datastores); err != nil {
 		return p, err
 	}
 	if err := o.inspect(ctx); err != nil {
@@ -393,7 +393,7 @@ const deletionPatience = 30 * time.Second
 // awaitDeletion inspects again once a delete has ended. Until then the image is not gone, since the delete can fail.
 func (o *imageOperation) awaitDeletion(ctx context.Context) error {
 	awaited := lifecycle.Awaited{What: fmt.Sprintf("the deletion of image %d", o.current.id()), Timeout: deletionPatience}
-	_, err := o.cloud.watchImage(ctx, o.current.id(), awaited, func(image *element) bool { return image.number("STATE") != imageDelete })
+	_, err := o.cloud.inventory.watchImage(ctx, o.current.id(), awaited, func(image *element) bool { return image.number("STATE") != imageDelete })
 	if err != nil && !lifecycle.TimedOut(err) {
 		return err
 	}
@@ -402,7 +402,7 @@ func (o *imageOperation) awaitDeletion(ctx context.Context) error {
 
 // ImportImage finds a persistent image, or one that is not, by id or name.
 func (c *Cloud) ImportImage(ctx context.Context, ref string, persistent bool) (*ImageOutcome, error) {
-	cat, err := c.newCatalog(ctx, images)
+	cat, err := c.inventory.newCatalog(ctx, images)
 	if err != nil {
 		return nil, err
 	}

@@ -203,7 +203,7 @@ func (o *imageOperation) stage(ctx context.Context) error {
 		return err
 	}
 	awaited := lifecycle.Awaited{What: fmt.Sprintf("the download of image %d", o.id), Timeout: stagingPatience}
-	image, err := o.cloud.watchImage(ctx, o.id, awaited, func(image *element) bool { return !imageBusy(image) })
+	image, err := o.cloud.inventory.watchImage(ctx, o.id, awaited, func(image *element) bool { return !imageBusy(image) })
 	if image.number("STATE") == imageError {
 		return errors.Join(errBroken(image), o.discardBroken(ctx))
 	}
@@ -231,7 +231,7 @@ func (s allocateImage) Apply(ctx context.Context, o *imageOperation) error {
 
 // findAllocated adopts the image of a request whose answer was lost, and reports whether there is one.
 func (o *imageOperation) findAllocated(ctx context.Context) (bool, error) {
-	all, err := o.cloud.listImages(ctx, time.Now(), nil)
+	all, err := o.cloud.inventory.listImages(ctx, time.Now(), nil)
 	o.adopt(first(all, func(image *element) bool { return image.text("TEMPLATE/"+markRun) == o.claim.run }).id())
 	return o.id != none, err
 }

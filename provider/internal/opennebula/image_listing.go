@@ -54,34 +54,34 @@ func (l *imageLooks) correct(listed listing) []*element {
 }
 
 // image returns nil for one that is gone.
-func (c *Cloud) image(ctx context.Context, id int) (*element, error) {
+func (inv *inventory) image(ctx context.Context, id int) (*element, error) {
 	asked := time.Now()
-	image, err := c.client.get(ctx, "image.info", id)
+	image, err := inv.client.get(ctx, "image.info", id)
 	if hasCode(err, codeMissing) {
 		err = nil
 	}
 	if err == nil || hasCode(err, codeAuthorization) {
-		c.looks.note(id, imageLook{asked, image})
+		inv.looks.note(id, imageLook{asked, image})
 	}
 	return image, err
 }
 
 // listImages returns the images of a listing that was made after since. Those that matter are as they are now.
-func (c *Cloud) listImages(ctx context.Context, since time.Time, matters func(*element) bool) ([]*element, error) {
+func (inv *inventory) listImages(ctx context.Context, since time.Time, matters func(*element) bool) ([]*element, error) {
 	began := time.Now()
-	listed, err := c.list(ctx, images, since)
+	listed, err := inv.list(ctx, images, since)
 	if err != nil {
 		return nil, err
 	}
 	if matters != nil && listed.asked.Before(began) {
-		for _, image := range c.looks.correct(listed) {
+		for _, image := range inv.looks.correct(listed) {
 			if !matters(image) {
 				continue
 			}
-			if _, err := c.image(ctx, image.id()); err != nil && !hasCode(err, codeAuthorization) {
+			if _, err := inv.image(ctx, image.id()); err != nil && !hasCode(err, codeAuthorization) {
 				return nil, err
 			}
 		}
 	}
-	return c.looks.correct(listed), nil
+	return inv.looks.correct(listed), nil
 }

@@ -138,7 +138,7 @@ func (awaitImage) Routine() bool    { return true }
 func (awaitImage) Waiting() bool    { return true }
 
 func (s awaitImage) Apply(ctx context.Context, o *imageOperation) error {
-	_, err := o.cloud.settledImage(ctx, s.id)
+	_, err := o.cloud.inventory.settledImage(ctx, s.id)
 	return err
 }
 
@@ -222,7 +222,7 @@ func (s copyImage) String() string {
 }
 
 func (s copyImage) Apply(ctx context.Context, o *imageOperation) error {
-	image, err := o.cloud.copyOnce(ctx, o.copyName(), "image.clone", o.current.id(), o.copyName(), s.to.id())
+	image, err := o.cloud.inventory.copyOnce(ctx, o.copyName(), "image.clone", o.current.id(), o.copyName(), s.to.id())
 	if err != nil {
 		return err
 	}
@@ -286,7 +286,7 @@ func (s growImage) Apply(ctx context.Context, o *imageOperation) error {
 		return err
 	}
 	defer release()
-	o.holder, err = o.cloud.settledVM(ctx, s.vm)
+	o.holder, err = o.cloud.vms.settledVM(ctx, s.vm)
 	if err != nil || o.holder.gone() || o.attachment() == nil || o.attachment().size("SIZE") >= s.size {
 		return err // The next plan sees what has changed meanwhile.
 	}

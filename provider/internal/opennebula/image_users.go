@@ -43,7 +43,7 @@ func otherUser(image *element, vm int) int {
 // awaitUnused waits until no VM but the given one, which may be none, has a disk from the image.
 func (c *Cloud) awaitUnused(ctx context.Context, id, except int, why string) error {
 	awaited := lifecycle.Awaited{What: fmt.Sprintf("image %d to be unused", id), Timeout: releasePatience, Remedy: why}
-	image, err := c.watchImage(ctx, id, awaited, func(image *element) bool { return otherUser(image, except) == none })
+	image, err := c.inventory.watchImage(ctx, id, awaited, func(image *element) bool { return otherUser(image, except) == none })
 	if timeout, ok := errors.AsType[*lifecycle.TimeoutError](err); ok && lifecycle.TimedOut(err) {
 		timeout.Remedy = why + ". " + c.howToFree(ctx, id, otherUser(image, except))
 	}
@@ -52,14 +52,14 @@ func (c *Cloud) awaitUnused(ctx context.Context, id, except int, why string) err
 
 // howToFree says how to get an image back from a VM.
 func (c *Cloud) howToFree(ctx context.Context, image, user int) string {
-	v, err := c.lookAtVM(ctx, user)
+	v, err := c.vms.lookAtVM(ctx, user)
 	disk := first(v.all("TEMPLATE/DISK"), func(disk *element) bool { return disk.number("IMAGE_ID") == image })
 	switch {
 	case err != nil || disk == nil:
 		return fmt.Sprintf("Have the owner of VM %d detach it", user)
 	case v.mark(markCreating) != "":
 		// The advice holds without the listing, which only adds to it.
-		cat, _ := c.newCatalog(ctx, images)
+		cat, _ := c.inventory.newCatalog(ctx, images)
 		return cat.removeByHand(v)
 	case persistent(disk):
 		return fmt.Sprintf("Drop it from the program of %s first, or %s", v, v.detachByHand(disk))

@@ -15,7 +15,10 @@ import (
 // vm is one look at a VM. Its element is nil if the server has no record of it.
 type vm struct{ *element }
 
-func (c *Cloud) lookAtVM(ctx context.Context, id int) (vm, error) {
+// vmClient reads single VMs, waits for them, and sends the requests whose effect must be confirmed.
+type vmClient struct{ client *client }
+
+func (c vmClient) lookAtVM(ctx context.Context, id int) (vm, error) {
 	doc, err := c.client.get(ctx, "vm.info", id)
 	if hasCode(err, codeMissing) {
 		return vm{}, nil
@@ -25,11 +28,11 @@ func (c *Cloud) lookAtVM(ctx context.Context, id int) (vm, error) {
 
 // ourVM looks at the VM that state knows. It fails if this is another cloud, or the VM another run's.
 func (c *Cloud) ourVM(ctx context.Context, prior Outcome) (vm, error) {
-	s, err := c.login(ctx)
+	s, err := c.inventory.login(ctx)
 	if err != nil {
 		return vm{}, err
 	}
-	v, err := c.lookAtVM(ctx, prior.ID)
+	v, err := c.vms.lookAtVM(ctx, prior.ID)
 	if err != nil {
 		return v, err
 	}
@@ -43,7 +46,7 @@ func (c *Cloud) ourVM(ctx context.Context, prior Outcome) (vm, error) {
 }
 
 // watchVM waits until done says so, and returns the last look. A VM that is gone ends any wait.
-func (c *Cloud) watchVM(ctx context.Context, id int, what string, done func(vm) bool) (last vm, err error) {
+func (c vmClient) watchVM(ctx context.Context, id int, what string, done func(vm) bool) (last vm, err error) {
 	err = lifecycle.Wait(ctx, lifecycle.Awaited{What: fmt.Sprintf("VM %d to %s", id, what)}, func(ctx context.Context) (lifecycle.Seen, error) {
 		v, err := c.lookAtVM(ctx, id)
 		if err != nil {
@@ -55,7 +58,7 @@ func (c *Cloud) watchVM(ctx context.Context, id int, what string, done func(vm) 
 	return last, err
 }
 
-func (c *Cloud) settledVM(ctx context.Context, id int) (vm, error) {
+func (c vmClient) settledVM(ctx context.Context, id int) (vm, error) {
 	return c.watchVM(ctx, id, "finish what it is doing", func(v vm) bool { return !v.state().transient() })
 }
 

@@ -33,7 +33,7 @@ type Found struct {
 }
 
 func (c *Cloud) find(ctx context.Context, k kind, ref string) (*element, Found, error) {
-	cat, err := c.newCatalog(ctx, k)
+	cat, err := c.inventory.newCatalog(ctx, k)
 	if err != nil {
 		return nil, Found{}, err
 	}
@@ -49,7 +49,7 @@ func describe(e *element) Found {
 
 // FindVM looks a VM up by name or id.
 func (c *Cloud) FindVM(ctx context.Context, ref string) (Found, error) {
-	cat, err := c.newCatalog(ctx)
+	cat, err := c.inventory.newCatalog(ctx)
 	if err != nil {
 		return Found{}, err
 	}

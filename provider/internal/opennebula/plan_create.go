@@ -19,7 +19,7 @@ func (o *operation) planAllocation(ctx context.Context) (*planner, error) {
 	if o.strict() {
 		kinds = append(kinds, images, networks, hosts)
 	}
-	if err := o.cloud.fill(ctx, o.catalog, kinds...); err != nil {
+	if err := o.cloud.inventory.fill(ctx, o.catalog, kinds...); err != nil {
 		return nil, err
 	}
 	p := newPlanner(o.facts)
@@ -46,7 +46,7 @@ func (o *operation) planAllocation(ctx context.Context) (*planner, error) {
 	}
 	if slices.ContainsFunc(found, func(v vm) bool { return v.mark(markCreating) != "" }) {
 		// An unfinished VM may have kept data.
-		if err := o.cloud.fill(ctx, o.catalog, images); err != nil {
+		if err := o.cloud.inventory.fill(ctx, o.catalog, images); err != nil {
 			return nil, err
 		}
 	}

@@ -211,7 +211,7 @@ func (c *Cloud) Read(ctx context.Context, spec Spec, prior Outcome) (*Observed, 
 // warnOfKeptImages names what a VM that somebody else terminated leaves behind, since a refresh deletes nothing.
 func (o *operation) warnOfKeptImages(ctx context.Context, prior Outcome) error {
 	o.vm = prior.terminated()
-	if err := o.cloud.fill(ctx, o.catalog, images); err != nil {
+	if err := o.cloud.inventory.fill(ctx, o.catalog, images); err != nil {
 		return err
 	}
 	kept := o.catalog.keptImages(o.vm)
@@ -288,7 +288,7 @@ func (c *Cloud) Import(ctx context.Context, ref string, addresses []string) (*Ob
 	if err != nil || o.vm.gone() {
 		return nil, err
 	}
-	if err := c.fill(ctx, o.catalog, networks, securityGroups); err != nil {
+	if err := c.inventory.fill(ctx, o.catalog, networks, securityGroups); err != nil {
 		return nil, err
 	}
 	seen := &Observed{Outcome: o.outcome(Outcome{}), Drifted: map[string]string{}, Disks: o.observeDisks(), NICs: o.observeNICs()}
@@ -304,7 +304,7 @@ func (c *Cloud) Import(ctx context.Context, ref string, addresses []string) (*Ob
 func (c *Cloud) findVM(ctx context.Context, cat catalog, ref string) (vm, error) {
 	id, err := parseID(ref)
 	if err != nil {
-		if err := c.fill(ctx, cat, machines); err != nil {
+		if err := c.inventory.fill(ctx, cat, machines); err != nil {
 			return vm{}, err
 		}
 		found, err := cat.resolve(machines, input.Trim(ref))
@@ -313,7 +313,7 @@ func (c *Cloud) findVM(ctx context.Context, cat catalog, ref string) (vm, error)
 		}
 		id = found.id()
 	}
-	return c.lookAtVM(ctx, id)
+	return c.vms.lookAtVM(ctx, id)
 }
 
 // tags returns the free attributes that could be declared as tags.

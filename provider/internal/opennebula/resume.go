@@ -13,7 +13,7 @@ import (
 
 // search lists the VMs that an earlier create of this resource can have made, as of a time after since.
 func (o *operation) search(ctx context.Context, since time.Time) (found []vm, err error) {
-	own, err := o.cloud.list(ctx, ownMachines, since)
+	own, err := o.cloud.inventory.list(ctx, ownMachines, since)
 	// One character that the server cannot send, in any VM, spoils the whole listing.
 	spoilt := hasCode(err, codeFault)
 	if err != nil && !spoilt {
@@ -22,7 +22,7 @@ func (o *operation) search(ctx context.Context, since time.Time) (found []vm, er
 	candidates := own.objects
 	if spoilt || o.catalog.session.admin {
 		// An administrator's create may have given the VM to another user.
-		all, err := o.cloud.list(ctx, machines, since)
+		all, err := o.cloud.inventory.list(ctx, machines, since)
 		if err != nil {
 			return nil, err
 		}
@@ -35,7 +35,7 @@ func (o *operation) search(ctx context.Context, since time.Time) (found []vm, er
 			continue
 		}
 		seen[listed.id()] = true
-		v, err := o.cloud.lookAtVM(ctx, listed.id())
+		v, err := o.cloud.vms.lookAtVM(ctx, listed.id())
 		if err != nil {
 			return nil, err
 		}
@@ -166,6 +166,6 @@ func (s discardUnfinished) Apply(ctx context.Context, o *operation) error {
 	if err := o.cloud.gate(ctx, s.Loss, endingVM{whole: wholeVM{s.vm}, unused: true}, "vm.action", "terminate-hard", s.vm.id()); err != nil {
 		return err
 	}
-	_, err := o.cloud.settledVM(ctx, s.vm.id())
+	_, err := o.cloud.vms.settledVM(ctx, s.vm.id())
 	return err
 }

@@ -41,5 +41,5 @@ func (c *Cloud) willBeReleased(ctx context.Context, image int) bool {
 
 // takeVM waits until no other operation of this run works on the VM. The server takes one change of a VM at a time.
 func (c *Cloud) takeVM(ctx context.Context, id int) (release func(), err error) {
-	return c.guests.Queue(ctx, strconv.Itoa(id), 1, fmt.Sprintf("other work on VM %d", id))
+	return c.vmQueue.Queue(ctx, strconv.Itoa(id), 1, fmt.Sprintf("other work on VM %d", id))
 }

@@ -21,7 +21,7 @@ const (
 var errNoEffect = errors.New("OpenNebula accepted the request but did not carry it out")
 
 // act sends a request that enters its transient state before it answers, and confirms its effect.
-func (c *Cloud) act(ctx context.Context, before vm, took func(vm) bool, method string, args ...any) (vm, error) {
+func (c vmClient) act(ctx context.Context, before vm, took func(vm) bool, method string, args ...any) (vm, error) {
 	if err := c.client.send(ctx, method, append([]any{before.id()}, args...)...); err != nil {
 		return before, err
 	}
@@ -29,7 +29,7 @@ func (c *Cloud) act(ctx context.Context, before vm, took func(vm) bool, method s
 }
 
 // confirm waits for a transient state to end, and looks for the effect: a failure returns to the old state just as a success does.
-func (c *Cloud) confirm(ctx context.Context, before vm, took func(vm) bool) (vm, error) {
+func (c vmClient) confirm(ctx context.Context, before vm, took func(vm) bool) (vm, error) {
 	after, err := c.settledVM(ctx, before.id())
 	if err == nil && !took(after) {
 		err = fmt.Errorf("%w: %s", errNoEffect, after.complaintSince(before))
@@ -39,7 +39,7 @@ func (c *Cloud) confirm(ctx context.Context, before vm, took func(vm) bool) (vm,
 
 // write acts on the VM to make changes, and records them.
 func (o *operation) write(ctx context.Context, c changes, method string, args ...any) error {
-	after, err := o.cloud.act(ctx, o.vm, func(v vm) bool {
+	after, err := o.cloud.vms.act(ctx, o.vm, func(v vm) bool {
 		for address, s := range c {
 			// The server puts its own default in the place of some values that are removed.
 			if s.Value != "" && !s.opaque(address) && !v.holds(address, s, nil) {
@@ -255,7 +255,7 @@ func (s migrate) Apply(ctx context.Context, o *operation) error {
 	}
 	// The history names the new place at once, and closes its record of the old one when the move is over.
 	moved := false
-	after, err := o.cloud.watchVM(ctx, o.id, "finish migrating", func(v vm) bool {
+	after, err := o.cloud.vms.watchVM(ctx, o.id, "finish migrating", func(v vm) bool {
 		stays := v.histories()
 		moved = moved || v.state().transient() || (len(stays) > 1 && stays[len(stays)-2].number("ETIME") > 0)
 		return moved && !v.state().transient()

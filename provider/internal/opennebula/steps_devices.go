@@ -12,7 +12,7 @@ import (
 // change acts on the VM's devices, which may change the state of images too.
 func (o *operation) change(ctx context.Context, took func(vm) bool, method string, args ...any) error {
 	delete(o.catalog.pools, images)
-	after, err := o.cloud.act(ctx, o.vm, took, method, args...)
+	after, err := o.cloud.vms.act(ctx, o.vm, took, method, args...)
 	if err == nil {
 		o.vm = after
 	}
@@ -40,7 +40,7 @@ func (s attachDisk) String() string {
 func (s attachDisk) Apply(ctx context.Context, o *operation) error {
 	target := s.disk.text("TARGET")
 	if id := s.disk.number("IMAGE_ID"); id != none {
-		image, err := o.cloud.settledImage(ctx, id)
+		image, err := o.cloud.inventory.settledImage(ctx, id)
 		if err != nil {
 			return err
 		}
@@ -82,7 +82,7 @@ func (s detachDisk) Apply(ctx context.Context, o *operation) error {
 	if err := o.cloud.gate(ctx, s.Loss, disk, "vm.detach", o.id, o.vm.disks()[s.target].number("DISK_ID")); err != nil {
 		return err
 	}
-	_, err := o.cloud.confirm(ctx, o.vm, func(v vm) bool { return v.disks()[s.target] == nil })
+	_, err := o.cloud.vms.confirm(ctx, o.vm, func(v vm) bool { return v.disks()[s.target] == nil })
 	return err
 }
 
@@ -101,7 +101,7 @@ func (c *Cloud) grow(ctx context.Context, loss lifecycle.Loss, v vm, target stri
 	if err != nil {
 		return err
 	}
-	_, err = c.confirm(ctx, v, func(v vm) bool { return v.disks()[target].size("SIZE") >= size })
+	_, err = c.vms.confirm(ctx, v, func(v vm) bool { return v.disks()[target].size("SIZE") >= size })
 	return err
 }
 
@@ -114,7 +114,7 @@ func (s saveDisk) String() string {
 func (s saveDisk) Apply(ctx context.Context, o *operation) error {
 	delete(o.catalog.pools, images)
 	disk := o.vm.disks()[s.target]
-	image, err := o.cloud.copyOnce(ctx, s.name, "vm.disksaveas", o.id, disk.number("DISK_ID"), s.name, "", none)
+	image, err := o.cloud.inventory.copyOnce(ctx, s.name, "vm.disksaveas", o.id, disk.number("DISK_ID"), s.name, "", none)
 	if err != nil {
 		return err
 	}

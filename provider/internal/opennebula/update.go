@@ -36,7 +36,7 @@ func (c *Cloud) newOperation(ctx context.Context, spec Spec, prior Outcome, prev
 		previewed: func(name string) bool { return has(&c.intended.previewed, name) },
 	}}
 	o.turn = c.groups.Turn(spec.Policy.RestartGroup, spec.Policy.RestartGroup)
-	o.catalog, err = c.sharedCatalog(ctx)
+	o.catalog, err = c.inventory.sharedCatalog(ctx)
 	o.catalog.matters = func(image *element) bool {
 		return o.spec.namesImage(image) || (o.vm.element != nil && strings.HasPrefix(image.text("NAME"), keptName(o.vm, "")))
 	}
@@ -163,7 +163,7 @@ func (o *operation) gather(ctx context.Context) error {
 		}
 		o.template, o.templateRead = template.find("TEMPLATE"), true
 	}
-	return o.cloud.fill(ctx, o.catalog, o.neededPools()...)
+	return o.cloud.inventory.fill(ctx, o.catalog, o.neededPools()...)
 }
 
 func (o *operation) converge(ctx context.Context) error {
@@ -173,7 +173,7 @@ func (o *operation) converge(ctx context.Context) error {
 				return plan{}, err
 			}
 		}
-		v, err := o.cloud.settledVM(ctx, o.id)
+		v, err := o.cloud.vms.settledVM(ctx, o.id)
 		if err != nil {
 			return plan{}, err
 		}
@@ -221,7 +221,7 @@ func (o *operation) finish(ctx context.Context, prior Outcome, err error) *Outco
 
 // inspectAfterFailure reads the VM again, and reports whether it is still this run's.
 func (o *operation) inspectAfterFailure(ctx context.Context) bool {
-	v, err := o.cloud.lookAtVM(ctx, o.id)
+	v, err := o.cloud.vms.lookAtVM(ctx, o.id)
 	if err != nil || v.element == nil {
 		return false
 	}
