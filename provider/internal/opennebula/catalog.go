@@ -48,7 +48,7 @@ type inventory struct {
 	client   *client
 	sessions lifecycle.Shared[session]
 	listings lifecycle.Shared[listing]
-	looks    imageLooks
+	readings imageReadings
 }
 
 // A listing is the objects of a kind that we may see.
@@ -80,8 +80,8 @@ type catalog struct {
 	pools   map[kind][]*element
 	// since is the time after which its listings were made. It is zero while any of this run will do.
 	since time.Time
-	// matters picks the images that are read again, however recent the listing.
-	matters func(*element) bool
+	// mustReread picks the images that are read again, however recent the listing.
+	mustReread func(*element) bool
 }
 
 // newCatalog returns a catalog with new listings of the kinds.
@@ -120,7 +120,7 @@ func (inv *inventory) fill(ctx context.Context, cat catalog, kinds ...kind) erro
 		var listed listing
 		var err error
 		if k == images {
-			listed.objects, err = inv.listImages(ctx, cat.since, cat.matters)
+			listed.objects, err = inv.listImages(ctx, cat.since, cat.mustReread)
 		} else {
 			listed, err = inv.list(ctx, k, cat.since)
 		}

@@ -21,10 +21,10 @@ import (
 type claim struct {
 	// run is the value of markRun.
 	run string
-	// resumes is set until the claim has been written over that of an earlier run.
-	resumes bool
-	// ending is set once the marks may have been removed.
-	ending bool
+	// takingOver is set until the claim has been written over that of an earlier run.
+	takingOver bool
+	// unmarking is set once the marks may have been removed.
+	unmarking bool
 }
 
 func newClaim() claim { return claim{run: lifecycle.Hash(rand.Text())} }
@@ -43,14 +43,14 @@ func (c claim) lost(creating, run string) bool {
 	case c.run == "":
 		return false
 	case creating == "":
-		return !c.ending
+		return !c.unmarking
 	}
-	return run != c.run && !c.resumes
+	return run != c.run && !c.takingOver
 }
 
 // stored is what state must remember: the run, while the marks are known to be on the object.
 func (c claim) stored() string {
-	if c.ending {
+	if c.unmarking {
 		return ""
 	}
 	return c.run
@@ -124,8 +124,8 @@ func (claimVM) Apply(ctx context.Context, o *operation) error {
 	if err := o.cloud.vms.setMarks(ctx, o.vm, map[string]string{markRun: o.claim.run, markApplied: o.record.applied()}); err != nil {
 		return err
 	}
-	if o.claim.resumes {
-		o.claim.resumes = false
+	if o.claim.takingOver {
+		o.claim.takingOver = false
 		lifecycle.Sleep(ctx, takeoverPause)
 	}
 	return nil
@@ -142,6 +142,6 @@ func (s unmark) Apply(ctx context.Context, o *operation) error {
 	if !s.createOnly {
 		marks[markRestarting] = ""
 	}
-	o.claim.ending = true
+	o.claim.unmarking = true
 	return o.cloud.vms.setMarks(ctx, o.vm, marks)
 }

@@ -158,7 +158,7 @@ func (c *client) post(ctx context.Context, write bool, method string, request []
 }
 
 // parseReply reads [success, value or message, code, ...], or an XML-RPC fault.
-func parseReply(body []byte) (value string, refused *refusal, err error) {
+func parseReply(body []byte) (value string, refused *apiError, err error) {
 	reply, err := parseElement(string(body))
 	if err != nil {
 		return "", nil, err
@@ -170,7 +170,7 @@ func parseReply(body []byte) (value string, refused *refusal, err error) {
 		return v.Text
 	}
 	if members := reply.all("fault/value/struct/member"); members != nil {
-		refused = &refusal{code: codeFault}
+		refused = &apiError{code: codeFault}
 		for _, member := range members {
 			if v := member.find("value"); v != nil && member.text("name") == "faultString" {
 				refused.text = scalar(v)
@@ -186,5 +186,5 @@ func parseReply(body []byte) (value string, refused *refusal, err error) {
 		return scalar(values[1]), nil, nil
 	}
 	code, err := strconv.Atoi(scalar(values[2]))
-	return "", &refusal{code: code, text: scalar(values[1])}, err
+	return "", &apiError{code: code, text: scalar(values[1])}, err
 }

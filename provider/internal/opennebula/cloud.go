@@ -18,10 +18,10 @@ type Cloud struct {
 	// trustIdentity is set if the user says that state describes this cloud's objects, whatever their marks say.
 	trustIdentity bool
 
-	groups lifecycle.RestartGroups
+	restartGroups lifecycle.RestartGroups
 	// vmQueue lets one operation at a time change a VM.
-	vmQueue  lifecycle.Limiter
-	intended intentions
+	vmQueue   lifecycle.Limiter
+	announced announcements
 }
 
 // Connect checks the settings and returns a cloud. It sends nothing yet.
@@ -82,9 +82,9 @@ func (inv *inventory) login(ctx context.Context) (session, error) {
 	})
 }
 
-// vouch fails unless what we found, or did not find, says something about the stored object.
+// checkIdentity fails unless what we found, or did not find, says something about the stored object.
 // born is empty if there is no object of that id.
-func (c *Cloud) vouch(s session, stored Identity, born string) error {
+func (c *Cloud) checkIdentity(s session, stored Identity, born string) error {
 	was, is := stored.Cloud, s.identity
 	switch {
 	case c.trustIdentity || stored == Identity{}:

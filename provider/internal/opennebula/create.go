@@ -34,9 +34,9 @@ func (c *Cloud) Create(ctx context.Context, spec Spec, replacement *Replacement[
 		cleanup, cancel := lifecycle.Cleanup(ctx)
 		defer cancel()
 		ctx = cleanup
-		found, lookErr := o.findAllocated(ctx)
+		found, inspectErr := o.findAllocated(ctx)
 		if found.element == nil {
-			return nil, mayExist("VM", err, lookErr)
+			return nil, mayExist("VM", err, inspectErr)
 		}
 		o.id, o.vm = found.id(), found
 	}
@@ -44,18 +44,18 @@ func (c *Cloud) Create(ctx context.Context, spec Spec, replacement *Replacement[
 		err = o.converge(ctx)
 	}
 	if err == nil && o.allocations > 1 {
-		err = o.removeTwin(ctx)
+		err = o.removeDuplicate(ctx)
 	}
 	outcome := o.finish(ctx, Outcome{}, err)
 	if outcome != nil {
-		c.intended.madeVMs.Store(outcome.ID, true)
+		c.announced.madeVMs.Store(outcome.ID, true)
 	}
 	return outcome, err
 }
 
 // mayExist adds to the failure of a create that its object may have been made, if the look for that failed too.
-func mayExist(noun string, err, lookErr error) error {
-	if lookErr == nil {
+func mayExist(noun string, err, inspectErr error) error {
+	if inspectErr == nil {
 		return err
 	}
 	return fmt.Errorf("%w. The %s may exist all the same. Run `pulumi up` before destroying the stack, since `pulumi destroy` does not know it", err, noun)
@@ -72,7 +72,7 @@ func (o *operation) previewCreate(ctx context.Context) error {
 	for _, text := range p.warnings {
 		p.Add(warning{text})
 	}
-	p.Notes = append(p.Notes, p.remarks...)
+	p.Notes = append(p.Notes, p.namesakeNotes...)
 	p.Announce(ctx)
 	return nil
 }
@@ -88,7 +88,7 @@ func (o *operation) obtainVM(ctx context.Context) error {
 		if err != nil {
 			return plan{}, err
 		}
-		for _, text := range slices.Concat(p.warnings, p.remarks) {
+		for _, text := range slices.Concat(p.warnings, p.namesakeNotes) {
 			if !said[text] {
 				said[text] = true
 				lifecycle.Warnf(ctx, "%s", text)
@@ -98,13 +98,13 @@ func (o *operation) obtainVM(ctx context.Context) error {
 	})
 }
 
-// removeTwin ends the VM of a request that was given up for lost, and arrived after all.
-func (o *operation) removeTwin(ctx context.Context) error {
+// removeDuplicate ends the VM of a request that was given up for lost, and arrived after all.
+func (o *operation) removeDuplicate(ctx context.Context) error {
 	return lifecycle.Converge(ctx, o, func(ctx context.Context) (p plan, err error) {
-		twin, err := o.findAllocated(ctx)
-		if twin.state() == stateHold {
-			p.Add(discardUnfinished{twin, lifecycle.Loss{
-				What: fmt.Sprintf("delete %s, which a repeated request has made", twin), AskedBy: "the create", Superseded: true,
+		duplicate, err := o.findAllocated(ctx)
+		if duplicate.state() == stateHold {
+			p.Add(discardUnfinished{duplicate, lifecycle.Loss{
+				What: fmt.Sprintf("delete %s, which a repeated request has made", duplicate), AskedBy: "the create", Superseded: true,
 			}})
 		}
 		return p, err
@@ -163,7 +163,7 @@ func (s allocate) Apply(ctx context.Context, o *operation) error {
 		return err
 	}
 	delete(o.catalog.pools, images)
-	o.vm, err = o.cloud.vms.lookAtVM(ctx, o.id)
+	o.vm, err = o.cloud.vms.inspect(ctx, o.id)
 	if err == nil {
 		for address, setting := range o.spec.Settings {
 			if setting.opaque(address) {

@@ -14,7 +14,7 @@ import (
 
 // Destroy terminates a VM from any state, deletes its kept data, and sees both gone.
 func (c *Cloud) Destroy(ctx context.Context, prior Outcome, policy lifecycle.Policy) error {
-	if has(&c.intended.madeVMs, prior.ID) {
+	if has(&c.announced.madeVMs, prior.ID) {
 		lifecycle.Infof(ctx, "VM %d stays: it was unfinished, and its replacement has finished it", prior.ID)
 		return nil
 	}
@@ -22,7 +22,7 @@ func (c *Cloud) Destroy(ctx context.Context, prior Outcome, policy lifecycle.Pol
 	if err != nil {
 		return err
 	}
-	release, err := c.takeVM(ctx, prior.ID)
+	release, err := c.lockVM(ctx, prior.ID)
 	if err != nil {
 		return err
 	}
@@ -30,7 +30,7 @@ func (c *Cloud) Destroy(ctx context.Context, prior Outcome, policy lifecycle.Pol
 	d := &destruction{policy: policy, catalog: cat}
 	d.terminator = terminator{machine: &machine{cloud: c, session: cat.session, id: prior.ID}, borrowed: prior.Borrowed}
 	err = lifecycle.Converge(ctx, d, func(ctx context.Context) (p lifecycle.Plan[*destruction], err error) {
-		d.terminator.now, err = c.ourVM(ctx, prior)
+		d.terminator.now, err = c.inspectOwnVM(ctx, prior)
 		if err != nil {
 			return p, err
 		}
@@ -59,7 +59,7 @@ func (c *Cloud) Destroy(ctx context.Context, prior Outcome, policy lifecycle.Pol
 
 // leavesBehind reports whether an image is the VM's kept data, or a persistent one that it had.
 func (v vm) leavesBehind(image *element) bool {
-	had := slices.ContainsFunc(v.survivors(), func(disk *element) bool { return disk.number("IMAGE_ID") == image.id() })
+	had := slices.ContainsFunc(v.outlivingDisks(), func(disk *element) bool { return disk.number("IMAGE_ID") == image.id() })
 	return had || strings.HasPrefix(image.text("NAME"), keptName(v, ""))
 }
 
@@ -75,10 +75,10 @@ func (d *destruction) plan() (p lifecycle.Plan[*destruction]) {
 	v := d.terminator.now
 	if !v.gone() {
 		p.Problems.Check("", checkDeletable(v, d.terminator.borrowed))
-		if disk := v.stranded(); disk != nil && (v.state() == stateHold || v.state() == statePending) {
+		if disk := v.diskWithDataOnHost(); disk != nil && (v.state() == stateHold || v.state() == statePending) {
 			p.Add(placeAgain{disk})
 		}
-		ladder := d.policy.DestroyLadder(len(v.survivors()) > 0)
+		ladder := d.policy.DestroyLadder(len(v.outlivingDisks()) > 0)
 		if ladder.Grace > 0 && !d.guestAsked && (v.state().transient() || v.state() == stateRunning) {
 			p.Add(shutDownFirst{ladder})
 		}
@@ -92,31 +92,31 @@ func (d *destruction) plan() (p lifecycle.Plan[*destruction]) {
 		}
 	}
 	// Terminating from a failure state puts persistent images in ERROR, with no reason given.
-	for _, disk := range v.survivors() {
+	for _, disk := range v.outlivingDisks() {
 		image := d.catalog.byID(images, disk.number("IMAGE_ID"))
-		if image.number("STATE") == imageError && image.text("TEMPLATE/ERROR") == "" && v.dataIsHome(disk) {
+		if image.number("STATE") == imageError && image.text("TEMPLATE/ERROR") == "" && v.imageIsUpToDate(disk) {
 			p.Add(enableImage{image.id()})
 		}
 	}
 	return p
 }
 
-// survivors lists the disks whose data outlives the VM.
-func (v vm) survivors() []*element {
+// outlivingDisks lists the disks whose data outlives the VM.
+func (v vm) outlivingDisks() []*element {
 	return slices.DeleteFunc(v.all("TEMPLATE/DISK"), func(disk *element) bool {
 		return !persistent(disk) || strings.HasPrefix(disk.text("IMAGE"), keptName(v, ""))
 	})
 }
 
-// dataIsHome reports that a persistent disk's image holds all its data, with nothing
+// imageIsUpToDate reports that a persistent disk's image holds all its data, with nothing
 // to be copied back from a host: the VM uses it in place, or has never booted.
-func (v vm) dataIsHome(disk *element) bool {
+func (v vm) imageIsUpToDate(disk *element) bool {
 	return strings.EqualFold(disk.text("LN_TARGET"), "NONE") || (v.text("DEPLOY_ID") == "" && len(v.histories()) <= 1 && v.number("LAST_POLL") <= 0)
 }
 
-// stranded returns a disk whose latest data only a clean end of the VM copies back, or nil.
-func (v vm) stranded() *element {
-	return first(v.survivors(), func(disk *element) bool { return !v.dataIsHome(disk) })
+// diskWithDataOnHost returns a disk whose latest data only a clean end of the VM copies back, or nil.
+func (v vm) diskWithDataOnHost() *element {
+	return first(v.outlivingDisks(), func(disk *element) bool { return !v.imageIsUpToDate(disk) })
 }
 
 // placementPatience allows for several rounds of the scheduler.
@@ -139,7 +139,7 @@ func (placeAgain) Apply(ctx context.Context, d *destruction) error {
 		What: fmt.Sprintf("VM %d to be given a host", d.terminator.id), Timeout: placementPatience,
 		Remedy: fmt.Sprintf("Make a host fit it, and destroy again. To give that data up, run `onevm terminate %d`", d.terminator.id),
 	}, func(ctx context.Context) (lifecycle.Seen, error) {
-		v, err := d.terminator.cloud.vms.lookAtVM(ctx, d.terminator.id)
+		v, err := d.terminator.cloud.vms.inspect(ctx, d.terminator.id)
 		return lifecycle.Seen{Done: v.state() != statePending, State: v.detail()}, err
 	})
 }
@@ -149,7 +149,7 @@ type shutDownFirst struct{ ladder lifecycle.Ladder }
 func (shutDownFirst) String() string { return "shut the VM down" }
 
 func (s shutDownFirst) Apply(ctx context.Context, d *destruction) error {
-	v, err := d.terminator.cloud.vms.watchVM(ctx, d.terminator.id, "finish what it is doing", func(v vm) bool { return !v.state().transient() })
+	v, err := d.terminator.cloud.vms.waitUntil(ctx, d.terminator.id, "finish what it is doing", func(v vm) bool { return !v.state().transient() })
 	if err == nil && v.state() == stateRunning {
 		// If the destroy gets no further, the mark has the next `pulumi up --refresh` start the VM again.
 		if err := d.terminator.cloud.vms.setMarks(ctx, v, map[string]string{markRestarting: cmp.Or(v.mark(markRestarting), "destroy")}); err != nil {
@@ -194,7 +194,7 @@ func (t *terminator) terminate(ctx context.Context) error {
 
 // Power implements [lifecycle.Machine].
 func (t *terminator) Power(ctx context.Context) (lifecycle.PowerReading, error) {
-	setback, err := t.look(ctx)
+	setback, err := t.inspect(ctx)
 	reading := lifecycle.PowerReading{Power: lifecycle.Running, Detail: t.now.detail(), Setback: setback}
 	if t.now.gone() {
 		reading.Power = lifecycle.Stopped
@@ -208,7 +208,7 @@ func (t *terminator) Power(ctx context.Context) (lifecycle.PowerReading, error) 
 func (t *terminator) Stop(ctx context.Context) (err error) {
 	const hardTerminate = 28 // The history's name for what is under way.
 	cutShort := map[state]string{stateShutdown: "terminate-hard", stateShutdownPoweroff: "poweroff-hard", stateShutdownUndeploy: "undeploy-hard"}
-	t.now, err = t.cloud.vms.watchVM(ctx, t.id, "accept its termination", func(v vm) bool {
+	t.now, err = t.cloud.vms.waitUntil(ctx, t.id, "accept its termination", func(v vm) bool {
 		return !v.state().transient() || (cutShort[v.state()] != "" && t.session.atLeast(6, 0) && v.history().number("ACTION") != hardTerminate)
 	})
 	switch s := t.now.state(); {
@@ -220,11 +220,11 @@ func (t *terminator) Stop(ctx context.Context) (err error) {
 			return err
 		}
 		// That only gets the VM off, so it must not use up one of the ladder's requests.
-		t.now, err = t.cloud.vms.settledVM(ctx, t.id)
+		t.now, err = t.cloud.vms.waitUntilIdle(ctx, t.id)
 		if err != nil || t.now.gone() || t.now.state().failed() {
 			return err
 		}
-	case s.failed() && s != stateCloningFailure && len(t.now.survivors()) > 0:
+	case s.failed() && s != stateCloningFailure && len(t.now.outlivingDisks()) > 0:
 		return t.stopFailed(ctx)
 	}
 	return t.terminate(ctx)
@@ -233,17 +233,17 @@ func (t *terminator) Stop(ctx context.Context) (err error) {
 // stopFailed ends a VM that is in a failure state and has persistent disks. Terminating it skips
 // their copy back from the host, so that is done only where there is nothing to copy.
 func (t *terminator) stopFailed(ctx context.Context) error {
-	stranded := t.now.stranded()
-	if !t.retried && (stranded != nil || t.now.state() == "EPILOG_FAILURE") {
+	onHost := t.now.diskWithDataOnHost()
+	if !t.retried && (onHost != nil || t.now.state() == "EPILOG_FAILURE") {
 		t.retried = true
 		if err := t.end(ctx, "vm.recover", t.id, recoverRetry); !hasCode(err, codeAuthorization) {
 			return err
 		}
 	}
-	if stranded != nil {
+	if onHost != nil {
 		return fmt.Errorf("%s is in %s, and the latest data of image %s (%s) is only on its host, where terminating would delete it. "+
 			"Mend the cause, have an administrator run `onevm recover --retry %d`, and destroy again. "+
-			"To give that data up, run `onevm terminate %[5]d`", t.now, t.now.detail(), stranded.text("IMAGE_ID"), stranded.text("IMAGE"), t.id)
+			"To give that data up, run `onevm terminate %[5]d`", t.now, t.now.detail(), onHost.text("IMAGE_ID"), onHost.text("IMAGE"), t.id)
 	}
 	return t.terminate(ctx)
 }

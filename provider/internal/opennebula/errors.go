@@ -19,15 +19,15 @@ const (
 	codeMissing        = 1024
 )
 
-// refusal is an error that the server sent.
-type refusal struct {
+// apiError is an error that the server sent.
+type apiError struct {
 	code int
 	// text is the server's own words.
 	text   string
 	remedy string
 }
 
-func (r *refusal) Error() string {
+func (r *apiError) Error() string {
 	if r.remedy == "" {
 		return r.text
 	}
@@ -35,13 +35,13 @@ func (r *refusal) Error() string {
 }
 
 func hasCode(err error, code int) bool {
-	r, ok := errors.AsType[*refusal](err)
+	r, ok := errors.AsType[*apiError](err)
 	return ok && r.code == code
 }
 
-// says reports whether the server refused with any of the phrases.
-func says(err error, phrases ...string) bool {
-	r, ok := errors.AsType[*refusal](err)
+// messageContains reports whether the server refused with any of the phrases.
+func messageContains(err error, phrases ...string) bool {
+	r, ok := errors.AsType[*apiError](err)
 	return ok && slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(r.text, phrase) })
 }
 
@@ -52,7 +52,7 @@ var (
 )
 
 // classify is the one place that gives a refusal its class and its remedy.
-func (c *client) classify(r *refusal) error {
+func (c *client) classify(r *apiError) error {
 	r.text = strings.Join(strings.Fields(r.text), " ")
 	switch {
 	case leaderless.MatchString(r.text):

@@ -64,16 +64,16 @@ func errChanged(what any) error {
 type wholeVM struct{ seen vm }
 
 func (s wholeVM) verify(ctx context.Context, c *Cloud) error {
-	now, err := s.lookAgain(ctx, c)
+	now, err := s.inspectAgain(ctx, c)
 	if err == nil && !maps.EqualFunc(now.disks(), s.seen.disks(), sameDisk) {
 		return errChanged(s.seen)
 	}
 	return err
 }
 
-// lookAgain fails unless the VM is the same one, in the same state and in the hands of the same run.
-func (s wholeVM) lookAgain(ctx context.Context, c *Cloud) (vm, error) {
-	now, err := c.vms.lookAtVM(ctx, s.seen.id())
+// inspectAgain fails unless the VM is the same one, in the same state and in the hands of the same run.
+func (s wholeVM) inspectAgain(ctx context.Context, c *Cloud) (vm, error) {
+	now, err := c.vms.inspect(ctx, s.seen.id())
 	if err != nil {
 		return now, err
 	}
@@ -123,7 +123,7 @@ type oneDisk struct {
 }
 
 func (s oneDisk) verify(ctx context.Context, c *Cloud) error {
-	now, err := wholeVM{s.seen}.lookAgain(ctx, c)
+	now, err := wholeVM{s.seen}.inspectAgain(ctx, c)
 	if err != nil {
 		return err
 	}
@@ -138,8 +138,8 @@ func (s oneDisk) verify(ctx context.Context, c *Cloud) error {
 	case s.savedAs == nil:
 		return nil
 	}
-	saved, err := c.inventory.image(ctx, s.savedAs.id())
-	if err == nil && (saved.number("STATE") != imageReady || now.state() != statePoweroff || now.stay() != s.seen.stay()) {
+	saved, err := c.inventory.inspectImage(ctx, s.savedAs.id())
+	if err == nil && (saved.number("STATE") != imageReady || now.state() != statePoweroff || now.historySequence() != s.seen.historySequence()) {
 		return errChanged(now)
 	}
 	return err
@@ -149,7 +149,7 @@ func (s oneDisk) verify(ctx context.Context, c *Cloud) error {
 type oneImage struct{ seen *element }
 
 func (s oneImage) verify(ctx context.Context, c *Cloud) error {
-	now, err := c.inventory.image(ctx, s.seen.id())
+	now, err := c.inventory.inspectImage(ctx, s.seen.id())
 	if err != nil || now == nil {
 		return err
 	}

@@ -62,9 +62,9 @@ type ImageOutcome struct {
 	Moves bool
 }
 
-func (inv *inventory) watchImage(ctx context.Context, id int, awaited lifecycle.Awaited, done func(*element) bool) (image *element, err error) {
+func (inv *inventory) waitForImage(ctx context.Context, id int, awaited lifecycle.Awaited, done func(*element) bool) (image *element, err error) {
 	err = lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
-		image, err = inv.image(ctx, id)
+		image, err = inv.inspectImage(ctx, id)
 		if err != nil || image == nil || done(image) {
 			return lifecycle.Seen{Done: true}, err
 		}
@@ -76,15 +76,15 @@ func (inv *inventory) watchImage(ctx context.Context, id int, awaited lifecycle.
 	return image, err
 }
 
-func (inv *inventory) settledImage(ctx context.Context, id int) (*element, error) {
+func (inv *inventory) waitForIdleImage(ctx context.Context, id int) (*element, error) {
 	awaited := lifecycle.Awaited{What: fmt.Sprintf("the datastore to finish its work on image %d", id)}
-	return inv.watchImage(ctx, id, awaited, func(image *element) bool { return !imageBusy(image) })
+	return inv.waitForImage(ctx, id, awaited, func(image *element) bool { return !imageBusy(image) })
 }
 
 // deleteImage deletes the image that a plan has seen. It ends only when that can no longer be read, since until then its name is taken.
 func (c *Cloud) deleteImage(ctx context.Context, loss lifecycle.Loss, seen *element) error {
 	id := seen.id()
-	image, err := c.inventory.settledImage(ctx, id)
+	image, err := c.inventory.waitForIdleImage(ctx, id)
 	if err != nil || image == nil {
 		return err
 	}
@@ -99,7 +99,7 @@ func (c *Cloud) deleteImage(ctx context.Context, loss lifecycle.Loss, seen *elem
 	if err := c.gate(ctx, loss, oneImage{seen}, "image.delete", id); err != nil && !hasCode(err, codeMissing) {
 		return err
 	}
-	image, err = c.inventory.settledImage(ctx, id)
+	image, err = c.inventory.waitForIdleImage(ctx, id)
 	if err != nil || image == nil {
 		return err
 	}
@@ -121,7 +121,7 @@ func (inv *inventory) copyOnce(ctx context.Context, name, method string, args ..
 	if err != nil {
 		return nil, err
 	}
-	return inv.settledImage(ctx, id)
+	return inv.waitForIdleImage(ctx, id)
 }
 
 // isImage reports whether ref may mean the image: by its id, by its name, or as the Disk that has moved to it.
@@ -181,7 +181,7 @@ type imageOperation struct {
 func (c *Cloud) newImageOperation(ctx context.Context, spec ImageSpec, prior ImageOutcome) (o *imageOperation, err error) {
 	o = &imageOperation{cloud: c, spec: spec, id: prior.ID, record: prior.Record, copied: none, claim: c.storedClaim(prior.Record.Run)}
 	o.catalog, err = c.inventory.sharedCatalog(ctx)
-	o.catalog.matters = func(image *element) bool {
+	o.catalog.mustReread = func(image *element) bool {
 		name, marker := image.text("NAME"), image.text("TEMPLATE/"+markCreating)
 		known := o.id != none && (isImage(strconv.Itoa(o.id), image) || image.id() == o.record.Image)
 		return known || (marker != "" && marker == o.spec.Marker) || slices.Contains([]string{o.spec.Name, o.copyName(), stagedName(o.id)}, name)
@@ -194,7 +194,7 @@ func (o *imageOperation) findGenerations(ctx context.Context) ([]*element, error
 	list := o.catalog.generations(o.id, o.record.Image)
 	// State knows the image even if its mark has been removed, and the listing leaves out what we may not see.
 	if len(list) == 0 || list[len(list)-1].id() < o.record.Image {
-		known, err := o.cloud.inventory.image(ctx, o.record.Image)
+		known, err := o.cloud.inventory.inspectImage(ctx, o.record.Image)
 		if err != nil {
 			return nil, err
 		}
@@ -230,17 +230,17 @@ func (o *imageOperation) inspect(ctx context.Context) error {
 	if o.current != nil && o.current.id() != o.record.Image {
 		born = o.record.Born // A move has finished since state was written.
 	}
-	if err := o.cloud.vouch(o.catalog.session, o.record.Identity, born); err != nil || o.current == nil {
+	if err := o.cloud.checkIdentity(o.catalog.session, o.record.Identity, born); err != nil || o.current == nil {
 		return err
 	}
 	if o.current.text("TEMPLATE/"+markRun) == o.claim.run {
-		o.claim.resumes = false
+		o.claim.takingOver = false
 	}
 	if o.claim.lost(o.current.text("TEMPLATE/"+markCreating), o.current.text("TEMPLATE/"+markRun)) {
 		return takenOver(fmt.Sprint("image ", o.current.id()), remedyRefresh)
 	}
 	if id := o.current.number("VMS/ID"); id != none && o.spec.Persistent {
-		o.holder, err = o.cloud.vms.lookAtVM(ctx, id)
+		o.holder, err = o.cloud.vms.inspect(ctx, id)
 		if err != nil && !hasCode(err, codeAuthorization) {
 			return err
 		}
@@ -286,13 +286,13 @@ func (c *Cloud) UpdateImage(ctx context.Context, spec ImageSpec, prior ImageOutc
 		return nil, err
 	}
 	if preview {
-		return o.forecast(ctx)
+		return o.previewChanges(ctx)
 	}
 	return o.converge(ctx)
 }
 
-// next inspects and plans, and does so again with new listings if those of the run lead to a fault.
-func (o *imageOperation) next(ctx context.Context, preview bool) (p imagePlan, err error) {
+// inspectAndPlan inspects and plans, and does so again with new listings if those of the run lead to a fault.
+func (o *imageOperation) inspectAndPlan(ctx context.Context, preview bool) (p imagePlan, err error) {
 	if err := o.cloud.inventory.fill(ctx, o.catalog, datastores); err != nil {
 		return p, err
 	}
@@ -301,19 +301,19 @@ func (o *imageOperation) next(ctx context.Context, preview bool) (p imagePlan, e
 	}
 	p = o.plan(preview)
 	if len(p.Problems) > 0 && o.catalog.renew() {
-		return o.next(ctx, preview)
+		return o.inspectAndPlan(ctx, preview)
 	}
 	return p, nil
 }
 
-func (o *imageOperation) forecast(ctx context.Context) (*ImageOutcome, error) {
-	p, err := o.next(ctx, true)
+func (o *imageOperation) previewChanges(ctx context.Context) (*ImageOutcome, error) {
+	p, err := o.inspectAndPlan(ctx, true)
 	if err = cmp.Or(err, p.Problems.Err()); err != nil {
 		return nil, err
 	}
 	p.Announce(ctx)
 	if o.spec.Name != "" && (o.replacement == nil || !o.replacement.Rehearsal) {
-		o.cloud.intended.previewed.Store(o.spec.Name, true)
+		o.cloud.announced.previewed.Store(o.spec.Name, true)
 	}
 	outcome := o.outcome()
 	outcome.Moves = o.spec.Datastore != "" && !o.record.IsOn(o.spec.Datastore)
@@ -322,7 +322,7 @@ func (o *imageOperation) forecast(ctx context.Context) (*ImageOutcome, error) {
 
 func (o *imageOperation) converge(ctx context.Context) (*ImageOutcome, error) {
 	err := lifecycle.Converge(ctx, o, func(ctx context.Context) (imagePlan, error) {
-		p, err := o.next(ctx, false)
+		p, err := o.inspectAndPlan(ctx, false)
 		o.began = o.began || (len(p.Problems) == 0 && len(p.Steps) > 0)
 		return p, err
 	})
@@ -333,19 +333,19 @@ func (o *imageOperation) converge(ctx context.Context) (*ImageOutcome, error) {
 	if !o.began || isTakenOver(err) {
 		return nil, err
 	}
-	switch lookErr := o.tidy(ctx); {
-	case isTakenOver(lookErr):
+	switch inspectErr := o.cleanUpAfterFailure(ctx); {
+	case isTakenOver(inspectErr):
 		return nil, err
-	case o.id == none || o.claim.resumes:
-		return nil, mayExist("image", err, lookErr)
+	case o.id == none || o.claim.takingOver:
+		return nil, mayExist("image", err, inspectErr)
 	}
 	o.record.Unfinished = true
 	return o.outcome(), err
 }
 
-// tidy finds out what a failed operation has made, and removes the create's marks, since Pulumi is about to know the image.
+// cleanUpAfterFailure finds out what a failed operation has made, and removes the create's marks, since Pulumi is about to know the image.
 // Whatever fails here, the next update does.
-func (o *imageOperation) tidy(failed context.Context) error {
+func (o *imageOperation) cleanUpAfterFailure(failed context.Context) error {
 	ctx, cancel := lifecycle.Cleanup(failed)
 	defer cancel()
 	if o.id == none {
@@ -353,7 +353,7 @@ func (o *imageOperation) tidy(failed context.Context) error {
 			return err
 		}
 	}
-	if err := o.inspect(ctx); err != nil || o.claim.resumes || o.current.text("TEMPLATE/"+markCreating) == "" {
+	if err := o.inspect(ctx); err != nil || o.claim.takingOver || o.current.text("TEMPLATE/"+markCreating) == "" {
 		return err
 	}
 	return unmarkImage{}.Apply(ctx, o)
@@ -393,7 +393,7 @@ const deletionPatience = 30 * time.Second
 // awaitDeletion inspects again once a delete has ended. Until then the image is not gone, since the delete can fail.
 func (o *imageOperation) awaitDeletion(ctx context.Context) error {
 	awaited := lifecycle.Awaited{What: fmt.Sprintf("the deletion of image %d", o.current.id()), Timeout: deletionPatience}
-	_, err := o.cloud.inventory.watchImage(ctx, o.current.id(), awaited, func(image *element) bool { return image.number("STATE") != imageDelete })
+	_, err := o.cloud.inventory.waitForImage(ctx, o.current.id(), awaited, func(image *element) bool { return image.number("STATE") != imageDelete })
 	if err != nil && !lifecycle.TimedOut(err) {
 		return err
 	}
@@ -420,7 +420,7 @@ func (c *Cloud) ImportImage(ctx context.Context, ref string, persistent bool) (*
 
 // DeleteImage deletes an image, and whatever an unfinished move has left of it.
 func (c *Cloud) DeleteImage(ctx context.Context, prior ImageOutcome) error {
-	if has(&c.intended.madeImages, prior.Record.Image) {
+	if has(&c.announced.madeImages, prior.Record.Image) {
 		lifecycle.Infof(ctx, "image %d stays: it was unfinished, and its replacement has finished it", prior.Record.Image)
 		return nil
 	}
@@ -431,7 +431,7 @@ func (c *Cloud) DeleteImage(ctx context.Context, prior ImageOutcome) error {
 	err = lifecycle.Converge(ctx, o, func(ctx context.Context) (p imagePlan, err error) {
 		err = o.inspect(ctx)
 		all := append(slices.Clone(o.former), o.current, o.catalog.ownImage(o.copyName()))
-		if !has(&c.intended.staged, o.id) {
+		if !has(&c.announced.staged, o.id) {
 			all = append(all, o.staged())
 		}
 		for _, image := range all {

@@ -23,7 +23,7 @@ func (c *Cloud) CreateImage(ctx context.Context, spec ImageSpec, replacement *Re
 	}
 	o.claim, o.replacement = newClaim(), replacement
 	if preview {
-		if _, err := o.forecast(ctx); err != nil || replacement == nil {
+		if _, err := o.previewChanges(ctx); err != nil || replacement == nil {
 			return nil, err
 		}
 		return nil, o.checkReplacement(ctx)
@@ -33,7 +33,7 @@ func (c *Cloud) CreateImage(ctx context.Context, spec ImageSpec, replacement *Re
 		return nil, err
 	}
 	if outcome != nil {
-		c.intended.madeImages.Store(outcome.Record.Image, true)
+		c.announced.madeImages.Store(outcome.Record.Image, true)
 	}
 	return outcome, err
 }
@@ -192,18 +192,18 @@ const stagingPatience = 2 * time.Minute
 // the url. It leaves an unfinished create, which the real one resumes.
 func (o *imageOperation) stage(ctx context.Context) error {
 	o.spec.Name = stagedName(o.replacement.Old.ID)
-	o.cloud.intended.staged.Store(o.replacement.Old.ID, true)
+	o.cloud.announced.staged.Store(o.replacement.Old.ID, true)
 	err := lifecycle.Converge(ctx, o, func(ctx context.Context) (imagePlan, error) {
 		if o.id != none {
 			return imagePlan{}, nil
 		}
-		return o.next(ctx, false)
+		return o.inspectAndPlan(ctx, false)
 	})
 	if err != nil {
 		return err
 	}
 	awaited := lifecycle.Awaited{What: fmt.Sprintf("the download of image %d", o.id), Timeout: stagingPatience}
-	image, err := o.cloud.inventory.watchImage(ctx, o.id, awaited, func(image *element) bool { return !imageBusy(image) })
+	image, err := o.cloud.inventory.waitForImage(ctx, o.id, awaited, func(image *element) bool { return !imageBusy(image) })
 	if image.number("STATE") == imageError {
 		return errors.Join(errBroken(image), o.discardBroken(ctx))
 	}
@@ -247,7 +247,7 @@ func (s adoptImage) Apply(_ context.Context, o *imageOperation) error {
 	if disk := movedFrom(s.image); disk != none {
 		o.id = disk
 	}
-	o.claim.resumes = true
+	o.claim.takingOver = true
 	return nil
 }
 
@@ -261,7 +261,7 @@ func (claimImage) Apply(ctx context.Context, o *imageOperation) error {
 	if err := (markImage{o.current, markRun, o.claim.run}).Apply(ctx, o); err != nil {
 		return err
 	}
-	o.claim.resumes = false
+	o.claim.takingOver = false
 	lifecycle.Sleep(ctx, takeoverPause)
 	return nil
 }
@@ -272,7 +272,7 @@ func (unmarkImage) String() string { return "remove the marks of an unfinished c
 func (unmarkImage) Routine() bool  { return true }
 
 func (unmarkImage) Apply(ctx context.Context, o *imageOperation) error {
-	o.claim.ending = true
+	o.claim.unmarking = true
 	template, mode := editAttributes(o.current.find("TEMPLATE"), changes{markCreating: {}, markRun: {}})
 	return o.cloud.client.send(ctx, "image.update", o.current.id(), template, mode)
 }

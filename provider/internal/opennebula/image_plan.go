@@ -40,7 +40,7 @@ func (o *imageOperation) plan(preview bool) (p imagePlan) {
 
 func (o *imageOperation) planChanges(p *imagePlan, datastore *element) {
 	image := o.current
-	if o.claim.resumes {
+	if o.claim.takingOver {
 		p.Add(claimImage{})
 	}
 	if o.lacksDiskMark() {
@@ -123,7 +123,7 @@ func (o *imageOperation) planSize(p *imagePlan) {
 			"run `pulumi up`, then grow it", o.record.Size)
 	case s != stateRunning && s != statePoweroff && s != stateUndeployed && !s.transient():
 		p.Problems.Addf("size", "the Disk grows through %s, and OpenNebula does not allow that in state %s. Run the command again%s",
-			o.holder, s, o.holder.firstByHand(true))
+			o.holder, s, o.holder.prerequisite(true))
 	default:
 		p.Problems.Check("size", checkUnlocked(o.holder.element, "onevm"))
 		loss := lifecycle.Loss{What: fmt.Sprintf("grow the Disk to %s, through %s", size, o.holder), AskedBy: "size", Superseded: true}
@@ -138,7 +138,7 @@ func (awaitImage) Routine() bool    { return true }
 func (awaitImage) Waiting() bool    { return true }
 
 func (s awaitImage) Apply(ctx context.Context, o *imageOperation) error {
-	_, err := o.cloud.inventory.settledImage(ctx, s.id)
+	_, err := o.cloud.inventory.waitForIdleImage(ctx, s.id)
 	return err
 }
 
@@ -281,12 +281,12 @@ type growImage struct {
 }
 
 func (s growImage) Apply(ctx context.Context, o *imageOperation) error {
-	release, err := o.cloud.takeVM(ctx, s.vm)
+	release, err := o.cloud.lockVM(ctx, s.vm)
 	if err != nil {
 		return err
 	}
 	defer release()
-	o.holder, err = o.cloud.vms.settledVM(ctx, s.vm)
+	o.holder, err = o.cloud.vms.waitUntilIdle(ctx, s.vm)
 	if err != nil || o.holder.gone() || o.attachment() == nil || o.attachment().size("SIZE") >= s.size {
 		return err // The next plan sees what has changed meanwhile.
 	}

@@ -43,7 +43,7 @@ func otherUser(image *element, vm int) int {
 // awaitUnused waits until no VM but the given one, which may be none, has a disk from the image.
 func (c *Cloud) awaitUnused(ctx context.Context, id, except int, why string) error {
 	awaited := lifecycle.Awaited{What: fmt.Sprintf("image %d to be unused", id), Timeout: releasePatience, Remedy: why}
-	image, err := c.inventory.watchImage(ctx, id, awaited, func(image *element) bool { return otherUser(image, except) == none })
+	image, err := c.inventory.waitForImage(ctx, id, awaited, func(image *element) bool { return otherUser(image, except) == none })
 	if timeout, ok := errors.AsType[*lifecycle.TimeoutError](err); ok && lifecycle.TimedOut(err) {
 		timeout.Remedy = why + ". " + c.howToFree(ctx, id, otherUser(image, except))
 	}
@@ -52,7 +52,7 @@ func (c *Cloud) awaitUnused(ctx context.Context, id, except int, why string) err
 
 // howToFree says how to get an image back from a VM.
 func (c *Cloud) howToFree(ctx context.Context, image, user int) string {
-	v, err := c.vms.lookAtVM(ctx, user)
+	v, err := c.vms.inspect(ctx, user)
 	disk := first(v.all("TEMPLATE/DISK"), func(disk *element) bool { return disk.number("IMAGE_ID") == image })
 	switch {
 	case err != nil || disk == nil:
@@ -69,7 +69,7 @@ func (c *Cloud) howToFree(ctx context.Context, image, user int) string {
 
 // removeByHand says how to get rid of a VM whose create did not finish, and of the data that it has kept.
 func (c catalog) removeByHand(v vm) string {
-	text := fmt.Sprintf("The create of %s did not finish. If nobody needs it, run `onevm terminate %d`%s", v, v.id(), v.firstByHand(false))
+	text := fmt.Sprintf("The create of %s did not finish. If nobody needs it, run `onevm terminate %d`%s", v, v.id(), v.prerequisite(false))
 	kept := c.keptImages(v)
 	for _, target := range input.SortedKeys(kept) {
 		text += fmt.Sprintf(". That leaves image %d, the kept data of its %s: to delete it too, run `oneimage delete %[1]d`", kept[target].id(), target)
@@ -83,11 +83,11 @@ func (v vm) detachByHand(disk *element) string {
 	if onIDE(disk.text("TARGET")) {
 		command += " while the VM is off"
 	}
-	return command + v.firstByHand(true)
+	return command + v.prerequisite(true)
 }
 
-// firstByHand names what must be done before the VM takes a command, which may need it on a host.
-func (v vm) firstByHand(onHost bool) string {
+// prerequisite names what must be done before the VM takes a command, which may need it on a host.
+func (v vm) prerequisite(onHost bool) string {
 	switch s := v.state(); {
 	case checkUnlocked(v.element, "onevm") != nil:
 		return fmt.Sprintf(", after `onevm unlock %d`", v.id())

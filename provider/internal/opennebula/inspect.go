@@ -18,7 +18,7 @@ type vm struct{ *element }
 // vmClient reads single VMs, waits for them, and sends the requests whose effect must be confirmed.
 type vmClient struct{ client *client }
 
-func (c vmClient) lookAtVM(ctx context.Context, id int) (vm, error) {
+func (c vmClient) inspect(ctx context.Context, id int) (vm, error) {
 	doc, err := c.client.get(ctx, "vm.info", id)
 	if hasCode(err, codeMissing) {
 		return vm{}, nil
@@ -26,17 +26,17 @@ func (c vmClient) lookAtVM(ctx context.Context, id int) (vm, error) {
 	return vm{doc}, err
 }
 
-// ourVM looks at the VM that state knows. It fails if this is another cloud, or the VM another run's.
-func (c *Cloud) ourVM(ctx context.Context, prior Outcome) (vm, error) {
+// inspectOwnVM looks at the VM that state knows. It fails if this is another cloud, or the VM another run's.
+func (c *Cloud) inspectOwnVM(ctx context.Context, prior Outcome) (vm, error) {
 	s, err := c.inventory.login(ctx)
 	if err != nil {
 		return vm{}, err
 	}
-	v, err := c.vms.lookAtVM(ctx, prior.ID)
+	v, err := c.vms.inspect(ctx, prior.ID)
 	if err != nil {
 		return v, err
 	}
-	if err := c.vouch(s, prior.Record.Identity, v.text("STIME")); err != nil {
+	if err := c.checkIdentity(s, prior.Record.Identity, v.text("STIME")); err != nil {
 		return v, err
 	}
 	if !v.gone() && c.storedClaim(prior.Record.Run).lost(v.mark(markCreating), v.mark(markRun)) {
@@ -45,10 +45,10 @@ func (c *Cloud) ourVM(ctx context.Context, prior Outcome) (vm, error) {
 	return v, nil
 }
 
-// watchVM waits until done says so, and returns the last look. A VM that is gone ends any wait.
-func (c vmClient) watchVM(ctx context.Context, id int, what string, done func(vm) bool) (last vm, err error) {
+// waitUntil waits until done says so, and returns the last look. A VM that is gone ends any wait.
+func (c vmClient) waitUntil(ctx context.Context, id int, what string, done func(vm) bool) (last vm, err error) {
 	err = lifecycle.Wait(ctx, lifecycle.Awaited{What: fmt.Sprintf("VM %d to %s", id, what)}, func(ctx context.Context) (lifecycle.Seen, error) {
-		v, err := c.lookAtVM(ctx, id)
+		v, err := c.inspect(ctx, id)
 		if err != nil {
 			return lifecycle.Seen{}, err
 		}
@@ -58,8 +58,8 @@ func (c vmClient) watchVM(ctx context.Context, id int, what string, done func(vm
 	return last, err
 }
 
-func (c vmClient) settledVM(ctx context.Context, id int) (vm, error) {
-	return c.watchVM(ctx, id, "finish what it is doing", func(v vm) bool { return !v.state().transient() })
+func (c vmClient) waitUntilIdle(ctx context.Context, id int) (vm, error) {
+	return c.waitUntil(ctx, id, "finish what it is doing", func(v vm) bool { return !v.state().transient() })
 }
 
 func (v vm) String() string { return "VM " + v.text("ID") }
@@ -116,8 +116,8 @@ func (v vm) histories() []*element {
 // hasRun reports whether the VM has ever been on a host. Before that, none of its own disks exists.
 func (v vm) hasRun() bool { return v.find("HISTORY_RECORDS/HISTORY") != nil }
 
-// stay is the number of the last entry in the VM's history. Every start adds one.
-func (v vm) stay() int {
+// historySequence is the number of the last entry in the VM's history. Every start adds one.
+func (v vm) historySequence() int {
 	if all := v.histories(); len(all) > 0 {
 		return all[len(all)-1].number("SEQ")
 	}

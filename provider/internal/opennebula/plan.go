@@ -61,13 +61,13 @@ type planner struct {
 	removed map[string]bool
 	// held lists the images that the plan needs and other VMs have.
 	held []awaitRelease
-	// missing is set if a preview has let a missing object pass.
-	missing bool
+	// assumesCreation is set if a preview has let a missing object pass.
+	assumesCreation bool
 
 	// A create also plans for other VMs. Those that are yielding make way for it, and namesakes may be what it replaces.
 	yielding, namesakes []int
 	// warnings name what it leaves behind, and remarks what may be a twin.
-	warnings, remarks []string
+	warnings, namesakeNotes []string
 }
 
 func newPlanner(f facts) *planner { return &planner{facts: f, removed: map[string]bool{}} }
@@ -100,8 +100,8 @@ func (p *planner) lookUp(path string, k kind, ref string) *element {
 	case !p.preview || !errors.Is(err, errUnlisted):
 		p.Problems.Check(path, err)
 	case k == images && p.previewed(ref):
-	case (k == images || k == templates) && !p.strict():
-		p.missing = true
+	case (k == images || k == templates) && !p.checksReplacement():
+		p.assumesCreation = true
 		p.Add(warning{path + ": unless this run creates it first, " + err.Error()})
 	default:
 		p.Problems.Check(path, err)
@@ -113,14 +113,14 @@ func (p *planner) creating() bool   { return p.record.Unstarted || p.vm.mark(mar
 func (p *planner) restarting() bool { return p.vm.mark(markRestarting) != "" }
 
 func (p *planner) shouldRun() bool {
-	if power := p.spec.Policy.Power; power != "" && !p.spec.handsOff("powerState") {
+	if power := p.spec.Policy.Power; power != "" && !p.spec.unmanaged("powerState") {
 		return power == lifecycle.Running
 	}
 	return p.creating() || p.restarting()
 }
 
 func (p *planner) shouldStop() bool {
-	return p.spec.Policy.Power == lifecycle.Stopped && !p.spec.handsOff("powerState")
+	return p.spec.Policy.Power == lifecycle.Stopped && !p.spec.unmanaged("powerState")
 }
 
 func (p *planner) order() {

@@ -16,7 +16,7 @@ func (o *operation) planAllocation(ctx context.Context) (*planner, error) {
 	if o.spec.Template != "" {
 		kinds = append(kinds, templates)
 	}
-	if o.strict() {
+	if o.checksReplacement() {
 		kinds = append(kinds, images, networks, hosts)
 	}
 	if err := o.cloud.inventory.fill(ctx, o.catalog, kinds...); err != nil {
@@ -50,8 +50,8 @@ func (o *operation) planAllocation(ctx context.Context) (*planner, error) {
 			return nil, err
 		}
 	}
-	resumed := p.planLeftovers(found, s.template, s.body)
-	if o.strict() {
+	resumed := p.planOrphans(found, s.template, s.body)
+	if o.checksReplacement() {
 		if err := o.checkReplacement(ctx, p, s.body); err != nil {
 			return nil, err
 		}
@@ -85,8 +85,8 @@ func (p *planner) newVM() *element {
 	}
 	// A context cannot be added later, and a VCPU that is absent is not rolled back when a resize fails.
 	for _, address := range []string{addressCPU, addressVCPU, addressMemory, Context + "/NETWORK", Context + "/SET_HOSTNAME"} {
-		if p.template.text(address) == "" && p.fresh(address) != "" {
-			set(address, p.fresh(address))
+		if p.template.text(address) == "" && p.defaultAt(address) != "" {
+			set(address, p.defaultAt(address))
 		}
 	}
 	if datastore, ok := p.spec.Settings[addressDatastore]; ok && p.spec.Settings[addressHost].Value == "" {

@@ -30,7 +30,7 @@ func (p *planner) planDisks() {
 		p.planDroppedDisk(target, have[target])
 		p.planKeptDeletion(target)
 	}
-	targets := slices.DeleteFunc(input.SortedKeys(p.spec.Disks), func(target string) bool { return p.spec.handsOff(diskPath(target)) })
+	targets := slices.DeleteFunc(input.SortedKeys(p.spec.Disks), func(target string) bool { return p.spec.unmanaged(diskPath(target)) })
 	for _, target := range targets {
 		if p.stays(target) && p.mustSwap(target, have[target]) {
 			p.vacate(target, have[target])
@@ -48,7 +48,7 @@ func (p *planner) planDisks() {
 			p.devices = append(p.devices, steps...)
 		}
 	}
-	p.Notes = append(p.Notes, p.strayDevices()...)
+	p.Notes = append(p.Notes, p.orphanedDevices()...)
 }
 
 // stays reports whether target has a disk that the plan leaves there.
@@ -83,7 +83,7 @@ func (f facts) isBorrowed(disk *element) bool {
 // isMisplaced reports whether the disk at target is a Disk that the program declares at another.
 func (p *planner) isMisplaced(target string, disk *element) bool {
 	for other, want := range p.spec.Disks {
-		if other != target && p.isDisk(want.DiskID, disk) && !p.spec.handsOff(diskPath(other, "diskId")) && !p.spec.handsOff(diskPath(target)) {
+		if other != target && p.isDisk(want.DiskID, disk) && !p.spec.unmanaged(diskPath(other, "diskId")) && !p.spec.unmanaged(diskPath(target)) {
 			return true
 		}
 	}
@@ -97,7 +97,7 @@ func (p *planner) mustSwap(target string, disk *element) bool {
 	case p.spec.Unknown.Covers(path):
 		// An id that is not known yet is that of a new Disk, as a rule.
 		return !persistent(disk) || disk.text(markDevice) != "" || p.isBorrowed(disk)
-	case p.spec.handsOff(path):
+	case p.spec.unmanaged(path):
 		return false
 	case want.DiskID == "":
 		return p.isBorrowed(disk) && slices.Contains(p.record.Devices, diskPath(target)) && want != DiskSpec{}
@@ -186,14 +186,14 @@ func (p *planner) attachesWhileOff(target string) bool {
 	return onIDE(target)
 }
 
-// strayDevices names the disks and NICs that we added and that state knows nothing of.
-func (f facts) strayDevices() (notes []string) {
+// orphanedDevices names the disks and NICs that we added and that state knows nothing of.
+func (f facts) orphanedDevices() (notes []string) {
 	if f.record.Imported {
 		return nil
 	}
 	known := slices.Concat(f.record.Devices, f.spec.devicePaths())
 	note := func(slot, path string, device *element) {
-		if device.text(markDevice) != "" && !slices.Contains(known, path) && !slices.Contains(f.record.Kept, slot) && !f.spec.handsOff(path) {
+		if device.text(markDevice) != "" && !slices.Contains(known, path) && !slices.Contains(f.record.Kept, slot) && !f.spec.unmanaged(path) {
 			notes = append(notes, slot+" stays attached: a run that was killed added it, and the program does not have it. To remove it, declare it, then drop it")
 		}
 	}
@@ -237,7 +237,7 @@ func (p *planner) planResize(target string, disk *element) {
 
 func (p *planner) planGrowth(target string, size input.Size, image int, claimed input.Size) []step {
 	switch have := p.trueSize(target, image, claimed); {
-	case size == 0 || p.spec.handsOff(diskPath(target, "size")):
+	case size == 0 || p.spec.unmanaged(diskPath(target, "size")):
 		return nil
 	case size < have:
 		p.refuseShrink(target, size, have)

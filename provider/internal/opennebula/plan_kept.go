@@ -55,7 +55,7 @@ func (p *planner) planKeptDeletion(target string) {
 // planSaving copies a disk to an image. The VM must be off, or the writes after the copy would be lost.
 func (p *planner) planSaving(target string, disk *element) {
 	kept := p.catalog.keptImage(p.vm, target)
-	if stay, saved := p.saved[target]; saved && kept != nil && stay == p.vm.stay() {
+	if stay, saved := p.saved[target]; saved && kept != nil && stay == p.vm.historySequence() {
 		return
 	}
 	if kept != nil {

@@ -47,7 +47,7 @@ func addressRange(network, nic *element) *element {
 // wantNIC resolves a declared NIC. A field that was dropped goes back to the template's value.
 func (p *planner) wantNIC(slot string, spec NICSpec, exists bool) (want wantedNIC) {
 	inherited := p.inheritedNICs()[slot]
-	managed := func(field string) bool { return !exists || !p.spec.handsOff(nicPath(slot, field)) }
+	managed := func(field string) bool { return !exists || !p.spec.unmanaged(nicPath(slot, field)) }
 	dropped := func(field string) bool {
 		return exists && managed(field) && slices.Contains(p.record.Devices, nicPath(slot, field))
 	}
@@ -132,7 +132,7 @@ func (p *planner) planNICs() {
 		}
 	}
 	for _, slot := range input.SortedKeys(declared) {
-		if p.spec.handsOff(nicPath(slot)) {
+		if p.spec.unmanaged(nicPath(slot)) {
 			continue
 		}
 		want := p.wantNIC(slot, declared[slot], have[slot] != nil)

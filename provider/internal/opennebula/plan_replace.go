@@ -19,8 +19,8 @@ type Replacement[T any] struct {
 
 func (f facts) replaces(id int) bool { return f.replacement != nil && f.replacement.Old.ID == id }
 
-// strict reports a dry run that must fail wherever the create would, since the old VM may be deleted in between.
-func (f facts) strict() bool { return f.preview && f.replacement != nil }
+// checksReplacement reports a dry run that must fail wherever the create would, since the old VM may be deleted in between.
+func (f facts) checksReplacement() bool { return f.preview && f.replacement != nil }
 
 // makesWay reports whether a VM is gone by the time that ours is made, or becomes ours.
 func (p *planner) makesWay(id int) bool {
@@ -29,7 +29,7 @@ func (p *planner) makesWay(id int) bool {
 
 // checkReplacement looks at what the server would otherwise be the first to refuse, after the old VM has gone.
 func (o *operation) checkReplacement(ctx context.Context, p *planner, body *element) error {
-	old, err := o.cloud.ourVM(ctx, o.replacement.Old)
+	old, err := o.cloud.inspectOwnVM(ctx, o.replacement.Old)
 	if err != nil && !isTakenOver(err) {
 		return err
 	}
@@ -174,7 +174,7 @@ func (p *planner) refuseTaken(path string, user int, text string) {
 		text += ". " + hintDeleteFirst
 	}
 	switch {
-	case !p.preview || p.strict():
+	case !p.preview || p.checksReplacement():
 		p.Problems.Addf(path, "%s", text)
 	case mayBeOld:
 		p.Notef("%s: %s", path, text)

@@ -30,8 +30,8 @@ func (c changes) removes() bool {
 // coldSections are read when the VM starts. updateconf erases each one that it is not sent.
 var coldSections = []string{"OS", "FEATURES", "INPUT", "GRAPHICS", "VIDEO", "RAW", "CPU_MODEL"}
 
-// fresh is the value that a new VM has at an address that the program leaves out.
-func (f facts) fresh(address string) string {
+// defaultAt is the value that a new VM has at an address that the program leaves out.
+func (f facts) defaultAt(address string) string {
 	defaults := map[string]string{
 		addressCPU: "1", addressVCPU: "1", addressMemory: "1024",
 		addressOwner: strconv.Itoa(f.catalog.session.user), addressGroup: strconv.Itoa(f.catalog.session.group), addressPermissions: "600",
@@ -52,7 +52,7 @@ func (f facts) outstanding(sections ...string) changes {
 		// A name and a place stay as they are.
 		if address != addressName && address != addressHost && address != addressDatastore &&
 			!slices.ContainsFunc(paths, f.spec.HandsOff.Covers) {
-			wanted[address] = Setting{Value: f.fresh(address), Paths: paths}
+			wanted[address] = Setting{Value: f.defaultAt(address), Paths: paths}
 		}
 	}
 	maps.Copy(wanted, f.spec.Settings)
@@ -61,7 +61,7 @@ func (f facts) outstanding(sections ...string) changes {
 		if _, declared := f.spec.Settings[address]; !declared {
 			written = nil // It vouches for the value that was dropped.
 		}
-		return !slices.Contains(sections, sectionOf(address)) || s.AtCreation || f.spec.handsOff(s.Paths...) || f.vm.holds(address, s, written)
+		return !slices.Contains(sections, sectionOf(address)) || s.AtCreation || f.spec.unmanaged(s.Paths...) || f.vm.holds(address, s, written)
 	})
 	return wanted
 }
@@ -106,7 +106,7 @@ func (p *planner) checkReadiness() {
 
 func (p *planner) checkGraphics() {
 	_, declared := p.spec.Settings["GRAPHICS/TYPE"]
-	inherited := p.fresh("GRAPHICS/TYPE") != "" || (p.vm.value("GRAPHICS/TYPE") != "" && p.record.Applied["GRAPHICS/TYPE"] == nil)
+	inherited := p.defaultAt("GRAPHICS/TYPE") != "" || (p.vm.value("GRAPHICS/TYPE") != "" && p.record.Applied["GRAPHICS/TYPE"] == nil)
 	for address := range p.spec.Settings {
 		if sectionOf(address) == "GRAPHICS" && !declared && !inherited && !p.spec.HandsOff.Covers("graphics.type") {
 			p.Problems.Addf("graphics.type", "is required, since the VM inherits no console. Set it to vnc")
@@ -170,7 +170,7 @@ const noteMayRestart = " (live; with a restart if the host cannot)"
 func (p *planner) planPlacement() {
 	place := func(address string, k kind) *element {
 		s, ok := p.spec.Settings[address]
-		if !ok || p.spec.handsOff(s.Paths...) {
+		if !ok || p.spec.unmanaged(s.Paths...) {
 			return nil
 		}
 		return p.lookUp(s.Paths[0], k, s.Value)

@@ -22,9 +22,9 @@ type machine struct {
 
 func (m *machine) String() string { return fmt.Sprintf("VM %d", m.id) }
 
-// look reads the VM, and returns why the last request came to nothing, if it is known to be over.
-func (m *machine) look(ctx context.Context) (setback, err error) {
-	now, err := m.cloud.vms.lookAtVM(ctx, m.id)
+// inspect reads the VM, and returns why the last request came to nothing, if it is known to be over.
+func (m *machine) inspect(ctx context.Context) (setback, err error) {
+	now, err := m.cloud.vms.inspect(ctx, m.id)
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +45,7 @@ func (m *machine) ask(ctx context.Context, action string) error {
 
 // Power implements [lifecycle.Machine].
 func (m *machine) Power(ctx context.Context) (reading lifecycle.PowerReading, err error) {
-	setback, err := m.look(ctx)
+	setback, err := m.inspect(ctx)
 	switch s := m.now.state(); {
 	case err != nil:
 		return reading, err
@@ -78,7 +78,7 @@ func (m *machine) Shutdown(ctx context.Context, _ time.Duration) error { return 
 
 // Stop implements [lifecycle.Machine]. Before 6.0 a shutdown cannot be cut short, and has to run out.
 func (m *machine) Stop(ctx context.Context) (err error) {
-	m.now, err = m.cloud.vms.watchVM(ctx, m.id, "accept a power-off", func(v vm) bool {
+	m.now, err = m.cloud.vms.waitUntil(ctx, m.id, "accept a power-off", func(v vm) bool {
 		return !v.state().transient() || (v.state() == stateShutdownPoweroff && m.session.atLeast(6, 0))
 	})
 	if s := m.now.state(); err != nil || (s != stateShutdownPoweroff && s.status() == lifecycle.Stopped) {
@@ -89,7 +89,7 @@ func (m *machine) Stop(ctx context.Context) (err error) {
 
 // Report implements [lifecycle.Guest] with what the host's monitoring last heard from the agent.
 func (m *machine) Report(ctx context.Context) (lifecycle.GuestReport, error) {
-	v, err := m.cloud.vms.lookAtVM(ctx, m.id)
+	v, err := m.cloud.vms.inspect(ctx, m.id)
 	report := lifecycle.GuestReport{Addresses: lifecycle.Addresses{}}
 	for _, address := range v.guestAddresses() {
 		report.Addresses.Add("guest", address)

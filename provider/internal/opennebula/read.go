@@ -86,8 +86,8 @@ func (f facts) keptVolumes() map[string]string {
 	return kept
 }
 
-// forecast announces the plan of an update, and says which outputs it leaves open.
-func (o *operation) forecast(ctx context.Context, prior Outcome) (*Outcome, error) {
+// previewUpdate announces the plan of an update, and says which outputs it leaves open.
+func (o *operation) previewUpdate(ctx context.Context, prior Outcome) (*Outcome, error) {
 	p, err := o.planChanges(ctx)
 	if err != nil {
 		return nil, err
@@ -161,7 +161,7 @@ func (c *Cloud) Read(ctx context.Context, spec Spec, prior Outcome) (*Observed, 
 	if err != nil {
 		return nil, err
 	}
-	o.vm, err = c.ourVM(ctx, prior)
+	o.vm, err = c.inspectOwnVM(ctx, prior)
 	switch {
 	case isTakenOver(err):
 		lifecycle.Warnf(ctx, "VM %d: %v", prior.ID, errTakenOver)
@@ -171,7 +171,7 @@ func (c *Cloud) Read(ctx context.Context, spec Spec, prior Outcome) (*Observed, 
 	case o.vm.gone():
 		return nil, o.warnOfKeptImages(ctx, prior)
 	}
-	if err := o.gather(ctx); err != nil {
+	if err := o.inspectSurroundings(ctx); err != nil {
 		return nil, err
 	}
 	if o.record.Unfinished {
@@ -179,7 +179,7 @@ func (c *Cloud) Read(ctx context.Context, spec Spec, prior Outcome) (*Observed, 
 	}
 	o.record.Unfinished = o.record.Unfinished || o.vm.mark(markRestarting) != "" || o.vm.state().ending()
 	o.record.Run = o.claim.stored()
-	for _, note := range o.strayDevices() {
+	for _, note := range o.orphanedDevices() {
 		lifecycle.Warnf(ctx, "%s", note)
 	}
 	seen := &Observed{Outcome: o.outcome(prior), Drifted: map[string]string{}, Disks: o.observeDisks(), NICs: o.observeNICs()}
@@ -248,7 +248,7 @@ func (f facts) observeNICs() map[string]NICSpec {
 	nics := map[string]NICSpec{}
 	for slot, nic := range f.vm.nics() {
 		want := f.spec.NICs[slot]
-		seen := NICSpec{Network: f.catalog.spell(networks, nic.number("NETWORK_ID"), want.Network), IPv4: nic.text("IP"), Model: nic.text("MODEL")}
+		seen := NICSpec{Network: f.catalog.referenceTo(networks, nic.number("NETWORK_ID"), want.Network), IPv4: nic.text("IP"), Model: nic.text("MODEL")}
 		others := idList(nic.text("SECURITY_GROUPS"))
 		for _, ref := range want.SecurityGroups {
 			if group, _ := f.catalog.resolve(securityGroups, ref); slices.Contains(idList(nic.text("SECURITY_GROUPS")), group.id()) {
@@ -256,15 +256,15 @@ func (f facts) observeNICs() map[string]NICSpec {
 			}
 		}
 		for _, id := range without(others, networkGroups(f.catalog.networkOf(nic), nic)) {
-			seen.SecurityGroups = append(seen.SecurityGroups, f.catalog.spell(securityGroups, id, ""))
+			seen.SecurityGroups = append(seen.SecurityGroups, f.catalog.referenceTo(securityGroups, id, ""))
 		}
 		nics[slot] = seen
 	}
 	return nics
 }
 
-// spell refers to an object: as preferred does if that leads to it, else by its name if that does, else by its id.
-func (c catalog) spell(k kind, id int, preferred string) string {
+// referenceTo refers to an object: as preferred does if that leads to it, else by its name if that does, else by its id.
+func (c catalog) referenceTo(k kind, id int, preferred string) string {
 	if id == none {
 		return preferred
 	}
@@ -313,7 +313,7 @@ func (c *Cloud) findVM(ctx context.Context, cat catalog, ref string) (vm, error)
 		}
 		id = found.id()
 	}
-	return c.vms.lookAtVM(ctx, id)
+	return c.vms.inspect(ctx, id)
 }
 
 // tags returns the free attributes that could be declared as tags.

@@ -15,12 +15,12 @@ import (
 func (o *operation) search(ctx context.Context, since time.Time) (found []vm, err error) {
 	own, err := o.cloud.inventory.list(ctx, ownMachines, since)
 	// One character that the server cannot send, in any VM, spoils the whole listing.
-	spoilt := hasCode(err, codeFault)
-	if err != nil && !spoilt {
+	broken := hasCode(err, codeFault)
+	if err != nil && !broken {
 		return nil, err
 	}
 	candidates := own.objects
-	if spoilt || o.catalog.session.admin {
+	if broken || o.catalog.session.admin {
 		// An administrator's create may have given the VM to another user.
 		all, err := o.cloud.inventory.list(ctx, machines, since)
 		if err != nil {
@@ -35,7 +35,7 @@ func (o *operation) search(ctx context.Context, since time.Time) (found []vm, er
 			continue
 		}
 		seen[listed.id()] = true
-		v, err := o.cloud.vms.lookAtVM(ctx, listed.id())
+		v, err := o.cloud.vms.inspect(ctx, listed.id())
 		if err != nil {
 			return nil, err
 		}
@@ -63,16 +63,16 @@ func (o *operation) findAllocated(ctx context.Context) (vm, error) {
 	return vm{}, err
 }
 
-// planLeftovers decides about the VMs that earlier runs may have left. One that is unfinished is resumed if it came
+// planOrphans decides about the VMs that earlier runs may have left. One that is unfinished is resumed if it came
 // from the same origin, and terminated if it never held data. Any other is named. It returns the VM to resume, if any.
-func (p *planner) planLeftovers(found []vm, template int, body *element) (resumed vm) {
+func (p *planner) planOrphans(found []vm, template int, body *element) (resumed vm) {
 	for _, v := range found {
 		unfinished := v.mark(markCreating) == p.spec.Marker && !v.state().ending()
 		switch {
 		case p.replaces(v.id()):
 		case !unfinished:
 			p.namesakes = append(p.namesakes, v.id())
-			p.remarks = append(p.remarks, fmt.Sprintf("%s is named %q too. If this run replaces it, Pulumi deletes it. "+
+			p.namesakeNotes = append(p.namesakeNotes, fmt.Sprintf("%s is named %q too. If this run replaces it, Pulumi deletes it. "+
 				"If not, it belongs elsewhere, or a killed run may have left it", v, v.text("NAME")))
 		case resumed.element == nil && p.fits(v, template, body):
 			resumed = v
@@ -142,7 +142,7 @@ func (s resume) String() string {
 
 func (s resume) Apply(ctx context.Context, o *operation) error {
 	lifecycle.Infof(ctx, "carrying on with %s, which an earlier run left unfinished", s.vm)
-	o.id, o.vm, o.claim.resumes = s.vm.id(), s.vm, true
+	o.id, o.vm, o.claim.takingOver = s.vm.id(), s.vm, true
 	addresses, devices := s.vm.appliedSoFar()
 	for _, address := range addresses {
 		if o.record.Applied[address] == nil {
@@ -166,6 +166,6 @@ func (s discardUnfinished) Apply(ctx context.Context, o *operation) error {
 	if err := o.cloud.gate(ctx, s.Loss, endingVM{whole: wholeVM{s.vm}, unused: true}, "vm.action", "terminate-hard", s.vm.id()); err != nil {
 		return err
 	}
-	_, err := o.cloud.vms.settledVM(ctx, s.vm.id())
+	_, err := o.cloud.vms.waitUntilIdle(ctx, s.vm.id())
 	return err
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
-// intentions is what the operations of one run tell each other. The zero value is ready.
-type intentions struct {
+// announcements is what the operations of one run tell each other. The zero value is ready.
+type announcements struct {
 	// previewed holds the names of the images that the run would make.
 	previewed sync.Map
 	// released holds the ids of the images that a VM is about to give up.
@@ -35,11 +35,11 @@ const announcementPatience = 3 * time.Second
 func (c *Cloud) willBeReleased(ctx context.Context, image int) bool {
 	awaited := lifecycle.Awaited{What: fmt.Sprintf("a VM of this run to give up image %d", image), Timeout: announcementPatience}
 	return lifecycle.Wait(ctx, awaited, func(context.Context) (lifecycle.Seen, error) {
-		return lifecycle.Seen{Done: has(&c.intended.released, image)}, nil
+		return lifecycle.Seen{Done: has(&c.announced.released, image)}, nil
 	}) == nil
 }
 
-// takeVM waits until no other operation of this run works on the VM. The server takes one change of a VM at a time.
-func (c *Cloud) takeVM(ctx context.Context, id int) (release func(), err error) {
+// lockVM waits until no other operation of this run works on the VM. The server takes one change of a VM at a time.
+func (c *Cloud) lockVM(ctx context.Context, id int) (release func(), err error) {
 	return c.vmQueue.Queue(ctx, strconv.Itoa(id), 1, fmt.Sprintf("other work on VM %d", id))
 }

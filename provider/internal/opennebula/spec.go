@@ -96,7 +96,7 @@ func (s Spec) name() string {
 	return s.DefaultName
 }
 
-func (s Spec) handsOff(paths ...string) bool {
+func (s Spec) unmanaged(paths ...string) bool {
 	return !slices.ContainsFunc(paths, func(path string) bool { return !s.HandsOff.Covers(path) })
 }
 
@@ -189,7 +189,7 @@ func (r Record) clone() Record {
 func droppedSlots[V any](r Record, spec Spec, name string, declared map[string]V) (slots []string) {
 	for _, path := range r.Devices {
 		keys := input.SplitPath(path)
-		if _, ok := declared[keys[len(keys)-1]]; !ok && len(keys) == 2 && keys[0] == name && !spec.handsOff(path) {
+		if _, ok := declared[keys[len(keys)-1]]; !ok && len(keys) == 2 && keys[0] == name && !spec.unmanaged(path) {
 			slots = append(slots, keys[1])
 		}
 	}

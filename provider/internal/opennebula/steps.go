@@ -20,8 +20,8 @@ const (
 // errNoEffect marks a request that the server accepted and then silently undid.
 var errNoEffect = errors.New("OpenNebula accepted the request but did not carry it out")
 
-// act sends a request that enters its transient state before it answers, and confirms its effect.
-func (c vmClient) act(ctx context.Context, before vm, took func(vm) bool, method string, args ...any) (vm, error) {
+// sendAndConfirm sends a request that enters its transient state before it answers, and confirms its effect.
+func (c vmClient) sendAndConfirm(ctx context.Context, before vm, took func(vm) bool, method string, args ...any) (vm, error) {
 	if err := c.client.send(ctx, method, append([]any{before.id()}, args...)...); err != nil {
 		return before, err
 	}
@@ -30,7 +30,7 @@ func (c vmClient) act(ctx context.Context, before vm, took func(vm) bool, method
 
 // confirm waits for a transient state to end, and looks for the effect: a failure returns to the old state just as a success does.
 func (c vmClient) confirm(ctx context.Context, before vm, took func(vm) bool) (vm, error) {
-	after, err := c.settledVM(ctx, before.id())
+	after, err := c.waitUntilIdle(ctx, before.id())
 	if err == nil && !took(after) {
 		err = fmt.Errorf("%w: %s", errNoEffect, after.complaintSince(before))
 	}
@@ -39,7 +39,7 @@ func (c vmClient) confirm(ctx context.Context, before vm, took func(vm) bool) (v
 
 // write acts on the VM to make changes, and records them.
 func (o *operation) write(ctx context.Context, c changes, method string, args ...any) error {
-	after, err := o.cloud.vms.act(ctx, o.vm, func(v vm) bool {
+	after, err := o.cloud.vms.sendAndConfirm(ctx, o.vm, func(v vm) bool {
 		for address, s := range c {
 			// The server puts its own default in the place of some values that are removed.
 			if s.Value != "" && !s.opaque(address) && !v.holds(address, s, nil) {
@@ -151,7 +151,7 @@ func (s configure) Apply(ctx context.Context, o *operation) error {
 	// A merge cannot remove, and before 6.2 there is none.
 	if s.removes() || !o.catalog.session.atLeast(6, 2) {
 		err = write(s.wholeConfiguration(before), replaceAll)
-	} else if err = write(document(), merge); says(err, "restricted attribute") {
+	} else if err = write(document(), merge); messageContains(err, "restricted attribute") {
 		// A section that lacks a restricted attribute of the VM's, such as CONTEXT/FILES, counts as changing it.
 		err = write(s.wholeConfiguration(before), merge)
 	}
@@ -212,7 +212,7 @@ func (s resize) Apply(ctx context.Context, o *operation) error {
 		template.set(address, setting.Value)
 	}
 	err := o.write(ctx, s.changes, "vm.resize", template, true)
-	if o.vm.state() != stateRunning || (!errors.Is(err, errNoEffect) && !says(err, "not supported", "pinned")) {
+	if o.vm.state() != stateRunning || (!errors.Is(err, errNoEffect) && !messageContains(err, "not supported", "pinned")) {
 		return err
 	}
 	lifecycle.Infof(ctx, "%s cannot change live: %v", s.changes, err)
@@ -245,7 +245,7 @@ func (s migrate) Apply(ctx context.Context, o *operation) error {
 		host = s.host.id()
 	}
 	err := o.cloud.gate(ctx, s.Loss, wholeVM{o.vm}, "vm.migrate", o.id, host, live, true, s.datastore.id())
-	if live && s.datastore != nil && says(err, "Live system datastore migration", "performed live") {
+	if live && s.datastore != nil && messageContains(err, "Live system datastore migration", "performed live") {
 		lifecycle.Infof(ctx, "the disks cannot move live: %v", err)
 		o.notLive[addressDatastore] = true
 		return nil
@@ -255,7 +255,7 @@ func (s migrate) Apply(ctx context.Context, o *operation) error {
 	}
 	// The history names the new place at once, and closes its record of the old one when the move is over.
 	moved := false
-	after, err := o.cloud.vms.watchVM(ctx, o.id, "finish migrating", func(v vm) bool {
+	after, err := o.cloud.vms.waitUntil(ctx, o.id, "finish migrating", func(v vm) bool {
 		stays := v.histories()
 		moved = moved || v.state().transient() || (len(stays) > 1 && stays[len(stays)-2].number("ETIME") > 0)
 		return moved && !v.state().transient()

@@ -9,18 +9,18 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
-// change acts on the VM's devices, which may change the state of images too.
-func (o *operation) change(ctx context.Context, took func(vm) bool, method string, args ...any) error {
+// changeDevices acts on the VM's devices, which may change the state of images too.
+func (o *operation) changeDevices(ctx context.Context, took func(vm) bool, method string, args ...any) error {
 	delete(o.catalog.pools, images)
-	after, err := o.cloud.vms.act(ctx, o.vm, took, method, args...)
+	after, err := o.cloud.vms.sendAndConfirm(ctx, o.vm, took, method, args...)
 	if err == nil {
 		o.vm = after
 	}
 	return err
 }
 
-// own records that dropping these inputs is to undo them.
-func (o *operation) own(name string) {
+// recordDevices records that dropping these inputs is to undo them.
+func (o *operation) recordDevices(name string) {
 	for _, path := range o.spec.devicePaths() {
 		if (input.Paths{name}).Covers(path) && !slices.Contains(o.record.Devices, path) {
 			o.record.Devices = append(o.record.Devices, path)
@@ -40,7 +40,7 @@ func (s attachDisk) String() string {
 func (s attachDisk) Apply(ctx context.Context, o *operation) error {
 	target := s.disk.text("TARGET")
 	if id := s.disk.number("IMAGE_ID"); id != none {
-		image, err := o.cloud.inventory.settledImage(ctx, id)
+		image, err := o.cloud.inventory.waitForIdleImage(ctx, id)
 		if err != nil {
 			return err
 		}
@@ -56,8 +56,8 @@ func (s attachDisk) Apply(ctx context.Context, o *operation) error {
 			}
 		}
 	}
-	o.own(diskPath(target))
-	return o.change(ctx, func(v vm) bool { return v.disks()[target] != nil }, "vm.attach", document(s.disk))
+	o.recordDevices(diskPath(target))
+	return o.changeDevices(ctx, func(v vm) bool { return v.disks()[target] != nil }, "vm.attach", document(s.disk))
 }
 
 type detachDisk struct {
@@ -122,7 +122,7 @@ func (s saveDisk) Apply(ctx context.Context, o *operation) error {
 		return fmt.Errorf("the copy ended in state %s with %s of %s, so the disk stays attached. "+
 			"Check the space on its datastore, then run the command again", imageState(image), image.size("SIZE"), disk.size("SIZE"))
 	}
-	o.saved[s.target] = o.vm.stay()
+	o.saved[s.target] = o.vm.historySequence()
 	return nil
 }
 
@@ -146,14 +146,14 @@ type attachNIC struct {
 func (s attachNIC) String() string { return "attach " + s.slot }
 
 func (s attachNIC) Apply(ctx context.Context, o *operation) error {
-	o.own(nicPath(s.slot))
+	o.recordDevices(nicPath(s.slot))
 	attach := func(nic *element) error {
-		return o.change(ctx, func(v vm) bool { return v.nics()[s.slot].text(markDevice) == s.slot }, "vm.attachnic", document(nic))
+		return o.changeDevices(ctx, func(v vm) bool { return v.nics()[s.slot].text(markDevice) == s.slot }, "vm.attachnic", document(nic))
 	}
 	if s.formerIP != "" {
 		nic := s.nic.clone()
 		nic.set("IP", s.formerIP)
-		if err := attach(nic); !says(err, "Cannot get IP/MAC lease") {
+		if err := attach(nic); !messageContains(err, "Cannot get IP/MAC lease") {
 			return err
 		}
 		lifecycle.Warnf(ctx, "%s gets a new address, since %s has been given to another NIC", s.slot, s.formerIP)
@@ -168,7 +168,7 @@ func (s detachNIC) String() string { return "detach " + s.slot }
 
 func (s detachNIC) Apply(ctx context.Context, o *operation) error {
 	id := o.vm.nics()[s.slot].number("NIC_ID")
-	return o.change(ctx, func(v vm) bool {
+	return o.changeDevices(ctx, func(v vm) bool {
 		return first(v.all("TEMPLATE/NIC"), func(nic *element) bool { return nic.number("NIC_ID") == id }) == nil
 	}, "vm.detachnic", id)
 }
@@ -223,8 +223,8 @@ func (s setGroup) Apply(ctx context.Context, o *operation) error {
 	if s.member {
 		method = "vm.attachsg"
 	}
-	o.own(nicPath(s.slot, "securityGroups"))
-	return o.change(ctx, func(v vm) bool {
+	o.recordDevices(nicPath(s.slot, "securityGroups"))
+	return o.changeDevices(ctx, func(v vm) bool {
 		return slices.Contains(idList(v.nics()[s.slot].text("SECURITY_GROUPS")), s.group) == s.member
 	}, method, o.vm.nics()[s.slot].number("NIC_ID"), s.group)
 }

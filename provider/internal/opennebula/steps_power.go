@@ -34,7 +34,7 @@ func (s deploy) Apply(ctx context.Context, o *operation) error {
 	if err := o.cloud.client.send(ctx, "vm.deploy", o.id, s.host.id(), true, s.datastore.id()); err != nil {
 		return err
 	}
-	if _, err := o.cloud.vms.watchVM(ctx, o.id, "reach its host", func(v vm) bool { return !v.state().parked() }); err != nil {
+	if _, err := o.cloud.vms.waitUntil(ctx, o.id, "reach its host", func(v vm) bool { return !v.state().parked() }); err != nil {
 		return err
 	}
 	return start{}.Apply(ctx, o)
@@ -87,7 +87,7 @@ func (s stop) Apply(ctx context.Context, o *operation) error {
 // markRestart marks the VM as it is after the wait for its turn.
 func (o *operation) markRestart(ctx context.Context) error {
 	if o.spec.Policy.RestartGroup != "" {
-		now, err := o.cloud.vms.lookAtVM(ctx, o.id)
+		now, err := o.cloud.vms.inspect(ctx, o.id)
 		if err != nil {
 			return err
 		}
@@ -158,7 +158,7 @@ func (o *operation) memberLeftDown(ctx context.Context) (int, error) {
 		if (vm{member}).mark(markRestarting) != o.groupMark() {
 			continue
 		}
-		if now, err := o.cloud.vms.lookAtVM(ctx, member.id()); err != nil || (!now.gone() && now.mark(markRestarting) != "") {
+		if now, err := o.cloud.vms.inspect(ctx, member.id()); err != nil || (!now.gone() && now.mark(markRestarting) != "") {
 			return member.id(), err
 		}
 	}
@@ -174,7 +174,7 @@ func (o *operation) straggler(id int) *lifecycle.Straggler {
 			"If the program no longer has it, remove its attribute %s with `onevm update %d`", markRestarting, id),
 	}
 	return &lifecycle.Straggler{Awaited: awaited, IsBack: func(ctx context.Context) (lifecycle.Seen, error) {
-		v, err := o.cloud.vms.lookAtVM(ctx, id)
+		v, err := o.cloud.vms.inspect(ctx, id)
 		return lifecycle.Seen{Done: v.gone() || v.mark(markRestarting) == "", State: v.detail()}, err
 	}}
 }

@@ -33,11 +33,11 @@ func (c *Cloud) newOperation(ctx context.Context, spec Spec, prior Outcome, prev
 	o = &operation{cloud: c, id: none, facts: facts{
 		spec: spec, record: prior.Record.clone(), borrowed: prior.Borrowed, claim: c.storedClaim(prior.Record.Run), preview: preview,
 		notLive: map[string]bool{}, saved: map[string]int{}, exchanged: map[int]bool{},
-		previewed: func(name string) bool { return has(&c.intended.previewed, name) },
+		previewed: func(name string) bool { return has(&c.announced.previewed, name) },
 	}}
-	o.turn = c.groups.Turn(spec.Policy.RestartGroup, spec.Policy.RestartGroup)
+	o.turn = c.restartGroups.Turn(spec.Policy.RestartGroup, spec.Policy.RestartGroup)
 	o.catalog, err = c.inventory.sharedCatalog(ctx)
-	o.catalog.matters = func(image *element) bool {
+	o.catalog.mustReread = func(image *element) bool {
 		return o.spec.namesImage(image) || (o.vm.element != nil && strings.HasPrefix(image.text("NAME"), keptName(o.vm, "")))
 	}
 	return o, err
@@ -46,7 +46,7 @@ func (c *Cloud) newOperation(ctx context.Context, spec Spec, prior Outcome, prev
 // planWithCurrentListings plans, and does so again with new listings if those of the run lead to a fault.
 func (o *operation) planWithCurrentListings(ctx context.Context, plan func(context.Context) (*planner, error)) (*planner, error) {
 	p, err := plan(ctx)
-	if err == nil && (len(p.Problems) > 0 || p.missing) && o.catalog.renew() {
+	if err == nil && (len(p.Problems) > 0 || p.assumesCreation) && o.catalog.renew() {
 		return plan(ctx)
 	}
 	return p, err
@@ -55,7 +55,7 @@ func (o *operation) planWithCurrentListings(ctx context.Context, plan func(conte
 // planChanges plans for the last look at the VM, and tells the run which images the VM will give up.
 func (o *operation) planChanges(ctx context.Context) (*planner, error) {
 	p, err := o.planWithCurrentListings(ctx, func(ctx context.Context) (*planner, error) {
-		if err := o.gather(ctx); err != nil {
+		if err := o.inspectSurroundings(ctx); err != nil {
 			return nil, err
 		}
 		return planVM(o.facts), nil
@@ -67,7 +67,7 @@ func (o *operation) planChanges(ctx context.Context) (*planner, error) {
 	for _, s := range p.Steps {
 		if detach, ok := s.(detachDisk); ok && persistent(o.vm.disks()[detach.target]) {
 			o.releases = true
-			o.cloud.intended.released.Store(o.vm.disks()[detach.target].number("IMAGE_ID"), true)
+			o.cloud.announced.released.Store(o.vm.disks()[detach.target].number("IMAGE_ID"), true)
 		}
 	}
 	return p, nil
@@ -82,13 +82,13 @@ func (c *Cloud) Update(ctx context.Context, spec Spec, prior Outcome, preview bo
 	}
 	o.id = prior.ID
 	if !preview {
-		release, err := c.takeVM(ctx, o.id)
+		release, err := c.lockVM(ctx, o.id)
 		if err != nil {
 			return nil, err
 		}
 		defer release()
 	}
-	o.vm, err = c.ourVM(ctx, prior)
+	o.vm, err = c.inspectOwnVM(ctx, prior)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func (c *Cloud) Update(ctx context.Context, spec Spec, prior Outcome, preview bo
 	}
 	o.noteChangedInputs()
 	if preview {
-		return o.forecast(ctx, prior)
+		return o.previewUpdate(ctx, prior)
 	}
 	err = o.converge(ctx)
 	if err != nil && !o.began {
@@ -153,8 +153,8 @@ func (f facts) neededPools() (kinds []kind) {
 	return kinds
 }
 
-// gather completes the facts about the rest of the cloud.
-func (o *operation) gather(ctx context.Context) error {
+// inspectSurroundings completes the facts about the rest of the cloud.
+func (o *operation) inspectSurroundings(ctx context.Context) error {
 	if id := o.vm.number("TEMPLATE/TEMPLATE_ID"); id != none && !o.templateRead {
 		// The template only says what a dropped input goes back to, and may be gone by now.
 		template, err := o.cloud.client.get(ctx, "template.info", id)
@@ -173,7 +173,7 @@ func (o *operation) converge(ctx context.Context) error {
 				return plan{}, err
 			}
 		}
-		v, err := o.cloud.vms.settledVM(ctx, o.id)
+		v, err := o.cloud.vms.waitUntilIdle(ctx, o.id)
 		if err != nil {
 			return plan{}, err
 		}
@@ -190,7 +190,7 @@ func (o *operation) converge(ctx context.Context) error {
 		if o.claim.run != "" && v.mark(markCreating) != "" && (v.mark(markRun) != o.claim.run || v.mark(markVM) != v.text("ID")) {
 			return plan{Steps: []step{claimVM{}}}, checkUnlocked(v.element, "onevm")
 		}
-		o.claim.resumes = false
+		o.claim.takingOver = false
 		p, err := o.planChanges(ctx)
 		if err != nil {
 			return plan{}, err
@@ -206,10 +206,10 @@ func (o *operation) finish(ctx context.Context, prior Outcome, err error) *Outco
 		o.forgetDropped()
 	}
 	err = lifecycle.Ending{Inspect: o.inspectAfterFailure, Recover: o.recover, Turn: o.turn}.Run(ctx, err)
-	if o.claim.resumes && !isTakenOver(err) {
+	if o.claim.takingOver && !isTakenOver(err) {
 		lifecycle.Warnf(ctx, "%s is still unfinished. Run `pulumi up` before destroying the stack, since `pulumi destroy` does not know it", o.vm)
 	}
-	if isTakenOver(err) || o.claim.resumes || (!o.vm.gone() && o.claim.lost(o.vm.mark(markCreating), o.vm.mark(markRun))) {
+	if isTakenOver(err) || o.claim.takingOver || (!o.vm.gone() && o.claim.lost(o.vm.mark(markCreating), o.vm.mark(markRun))) {
 		return nil
 	}
 	o.record.Unfinished, o.record.Run = err != nil, o.claim.stored()
@@ -221,15 +221,15 @@ func (o *operation) finish(ctx context.Context, prior Outcome, err error) *Outco
 
 // inspectAfterFailure reads the VM again, and reports whether it is still this run's.
 func (o *operation) inspectAfterFailure(ctx context.Context) bool {
-	v, err := o.cloud.vms.lookAtVM(ctx, o.id)
+	v, err := o.cloud.vms.inspect(ctx, o.id)
 	if err != nil || v.element == nil {
 		return false
 	}
 	o.vm = v
 	if v.mark(markRun) == o.claim.run {
-		o.claim.resumes = false
+		o.claim.takingOver = false
 	}
-	return !o.claim.resumes && !o.claim.lost(v.mark(markCreating), v.mark(markRun))
+	return !o.claim.takingOver && !o.claim.lost(v.mark(markCreating), v.mark(markRun))
 }
 
 // recover follows a failure. It starts a VM that is down for a restart, and removes the
