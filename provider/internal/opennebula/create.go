@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -171,5 +172,153 @@ func (s allocate) Apply(ctx context.Context, o *operation) error {
 			}
 		}
 	}
+	return err
+}
+
+// planAllocation checks everything that can be checked, and plans the one request that makes the VM, or its resumption.
+func (o *operation) planAllocation(ctx context.Context) (*planner, error) {
+	kinds := o.neededPools()
+	if o.spec.Template != "" {
+		kinds = append(kinds, templates)
+	}
+	if o.checksReplacement() {
+		kinds = append(kinds, images, networks, hosts)
+	}
+	if err := o.cloud.inventory.fill(ctx, o.catalog, kinds...); err != nil {
+		return nil, err
+	}
+	p := newPlanner(o.facts)
+	if o.spec.Unknown.Covers("template") {
+		return p, nil // The devices cannot be checked without it.
+	}
+	s := allocate{template: none}
+	if o.spec.Template != "" {
+		found := p.lookUp("template", templates, o.spec.Template)
+		if found == nil {
+			return p, nil
+		}
+		whole, err := o.cloud.client.get(ctx, "template.info", found.id())
+		if err != nil {
+			return nil, err
+		}
+		s.template, p.template = found.id(), whole.find("TEMPLATE")
+	}
+	s.body = p.newVM()
+	// An earlier run's VM is in any listing of this run.
+	found, err := o.search(ctx, time.Time{})
+	if err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(found, func(v vm) bool { return v.mark(markCreating) != "" }) {
+		// An unfinished VM may have kept data.
+		if err := o.cloud.inventory.fill(ctx, o.catalog, images); err != nil {
+			return nil, err
+		}
+	}
+	resumed := p.planOrphans(found, s.template, s.body)
+	if o.checksReplacement() {
+		if err := o.checkReplacement(ctx, p, s.body); err != nil {
+			return nil, err
+		}
+	}
+	if err := o.checkAddresses(ctx, p, s.body); err != nil {
+		return nil, err
+	}
+	o.checkHeldImages(ctx, p)
+	p.Add(p.first...)
+	if resumed.element != nil {
+		p.Add(resume{resumed})
+	} else {
+		p.Add(s)
+	}
+	return p, nil
+}
+
+// search lists the VMs that an earlier create of this resource can have made, as of a time after since.
+func (o *operation) search(ctx context.Context, since time.Time) (found []vm, err error) {
+	own, err := o.cloud.inventory.list(ctx, ownMachines, since)
+	// One character that the server cannot send, in any VM, spoils the whole listing.
+	broken := hasCode(err, codeFault)
+	if err != nil && !broken {
+		return nil, err
+	}
+	candidates := own.objects
+	if broken || o.catalog.session.admin {
+		// An administrator's create may have given the VM to another user.
+		all, err := o.cloud.inventory.list(ctx, machines, since)
+		if err != nil {
+			return nil, err
+		}
+		candidates = slices.Concat(candidates, all.objects)
+	}
+	seen := map[int]bool{}
+	for _, listed := range candidates {
+		marked := vm{listed}.mark(markCreating) == o.spec.Marker
+		if seen[listed.id()] || (!marked && !o.isNamesake(vm{listed})) {
+			continue
+		}
+		seen[listed.id()] = true
+		v, err := o.cloud.vms.inspect(ctx, listed.id())
+		if err != nil {
+			return nil, err
+		}
+		if !v.gone() {
+			found = append(found, v)
+		}
+	}
+	return found, nil
+}
+
+// isNamesake reports whether a VM has the name and the owner that ours would have.
+func (f facts) isNamesake(v vm) bool {
+	named := v.text("NAME") == f.spec.name() || v.text("NAME") == f.spec.DefaultName
+	return named && (v.number("UID") == f.catalog.session.user || f.spec.Settings[addressOwner].Value != "")
+}
+
+// findAllocated looks for a VM that this operation has made and has not yet seen.
+func (o *operation) findAllocated(ctx context.Context) (vm, error) {
+	found, err := o.search(ctx, time.Now())
+	for _, v := range found {
+		if v.mark(markRun) == o.claim.run && v.id() != o.id {
+			return v, nil
+		}
+	}
+	return vm{}, err
+}
+
+// resume carries on with an unfinished VM. What the earlier program declared and this one does not counts as dropped.
+type resume struct{ vm vm }
+
+func (s resume) String() string {
+	return fmt.Sprintf("carry on with %s, which an earlier run left unfinished", s.vm)
+}
+
+func (s resume) Apply(ctx context.Context, o *operation) error {
+	lifecycle.Infof(ctx, "carrying on with %s, which an earlier run left unfinished", s.vm)
+	o.id, o.vm, o.claim.takingOver = s.vm.id(), s.vm, true
+	addresses, devices := s.vm.appliedSoFar()
+	for _, address := range addresses {
+		if o.record.Applied[address] == nil {
+			o.record.Applied[address] = input.Paths{address}
+		}
+	}
+	o.record.Devices = slices.Compact(slices.Sorted(slices.Values(slices.Concat(o.record.Devices, devices))))
+	// The preview of a create has announced no loss.
+	o.spec.Policy.DeleteRemovedDisks = false
+	return nil
+}
+
+// discardUnfinished terminates a VM that has never been on a host, and so has no data.
+type discardUnfinished struct {
+	vm vm
+	lifecycle.Loss
+}
+
+func (s discardUnfinished) Apply(ctx context.Context, o *operation) error {
+	delete(o.catalog.pools, images)
+	if err := o.cloud.gate(ctx, s.Loss, endingVM{whole: wholeVM{s.vm}, unused: true}, "vm.action", "terminate-hard", s.vm.id()); err != nil {
+		return err
+	}
+	_, err := o.cloud.vms.waitUntilIdle(ctx, s.vm.id())
 	return err
 }

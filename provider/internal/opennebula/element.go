@@ -3,9 +3,12 @@ package opennebula
 import (
 	"encoding/xml"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
 // An element is a node of a document that the server sends or takes. Templates have no fixed
@@ -172,4 +175,64 @@ func (e *element) String() string {
 		}
 	}
 	return b.String() + "</" + e.tag + ">"
+}
+
+func first(list []*element, match func(*element) bool) *element {
+	if i := slices.IndexFunc(list, match); i >= 0 {
+		return list[i]
+	}
+	return nil
+}
+
+func count(list []*element, match func(*element) bool) (n int) {
+	for _, e := range list {
+		if match(e) {
+			n++
+		}
+	}
+	return n
+}
+
+// parseID reads an id, which on the wire has 32 bits.
+func parseID(text string) (int, error) {
+	id, err := strconv.ParseUint(input.Trim(text), 10, 31)
+	if err != nil {
+		return none, fmt.Errorf("%q is not an OpenNebula id, which is a whole number", text)
+	}
+	return int(id), nil
+}
+
+// refersTo reports whether ref is the given id or name.
+func refersTo(ref, id, name string) bool {
+	n, err := parseID(ref)
+	return ref == name || (err == nil && strconv.Itoa(n) == id)
+}
+
+// idList reads ids that are joined by commas.
+func idList(texts ...string) (ids []int) {
+	for text := range strings.SplitSeq(strings.Join(texts, ","), ",") {
+		if id, err := parseID(text); err == nil {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+func joinIDs(ids []int) string {
+	texts := make([]string, len(ids))
+	for i, id := range ids {
+		texts[i] = strconv.Itoa(id)
+	}
+	return strings.Join(texts, ",")
+}
+
+func mebibytes(size input.Size) string { return strconv.FormatInt(int64(size/input.MiB), 10) }
+
+func (e *element) size(path string) input.Size {
+	return input.Size(max(e.number(path), 0)) * input.MiB
+}
+
+func without(ids, others []int) []int {
+	return slices.DeleteFunc(slices.Clone(ids), func(id int) bool { return slices.Contains(others, id) })
 }

@@ -62,25 +62,6 @@ type ImageOutcome struct {
 	Moves bool
 }
 
-func (inv *inventory) waitForImage(ctx context.Context, id int, awaited lifecycle.Awaited, done func(*element) bool) (image *element, err error) {
-	err = lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
-		image, err = inv.inspectImage(ctx, id)
-		if err != nil || image == nil || done(image) {
-			return lifecycle.Seen{Done: true}, err
-		}
-		if users := usersOf(image); users != "" {
-			return lifecycle.NotYet("%s by VM %s", imageState(image), users)
-		}
-		return lifecycle.NotYet("%s", imageState(image))
-	})
-	return image, err
-}
-
-func (inv *inventory) waitForIdleImage(ctx context.Context, id int) (*element, error) {
-	awaited := lifecycle.Awaited{What: fmt.Sprintf("the datastore to finish its work on image %d", id)}
-	return inv.waitForImage(ctx, id, awaited, func(image *element) bool { return !imageBusy(image) })
-}
-
 // deleteImage deletes the image that a plan has seen. It ends only when that can no longer be read, since until then its name is taken.
 func (c *Cloud) deleteImage(ctx context.Context, loss lifecycle.Loss, seen *element) error {
 	id := seen.id()
@@ -105,23 +86,6 @@ func (c *Cloud) deleteImage(ctx context.Context, loss lifecycle.Loss, seen *elem
 	}
 	return lifecycle.Classify(lifecycle.Unavailable, fmt.Errorf("image %d is still there, in state %s. "+
 		"Look at its datastore, then run the command again", id, imageState(image)))
-}
-
-// copyOnce sends a request that makes an image of that name, and returns the image once it is written.
-func (inv *inventory) copyOnce(ctx context.Context, name, method string, args ...any) (*element, error) {
-	id := none
-	err := allocateOnce(ctx, func(ctx context.Context) (err error) {
-		id, err = inv.client.allocate(ctx, method, args...)
-		return err
-	}, func(ctx context.Context) (bool, error) {
-		cat, err := inv.newCatalog(ctx, images)
-		id = cat.ownImage(name).id()
-		return id != none, err
-	})
-	if err != nil {
-		return nil, err
-	}
-	return inv.waitForIdleImage(ctx, id)
 }
 
 // isImage reports whether ref may mean the image: by its id, by its name, or as the Disk that has moved to it.

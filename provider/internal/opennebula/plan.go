@@ -2,9 +2,12 @@ package opennebula
 
 import (
 	"errors"
+	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -218,4 +221,127 @@ func (p *planner) planStart() step {
 		s.datastore = p.lookUp("systemDatastore", datastores, datastore.Value)
 	}
 	return s
+}
+
+const addressBoot = "OS/BOOT"
+
+// bootDevices holds the number that a boot order knows each disk and NIC by, keyed "disk" or "nic" and then by slot.
+type bootDevices map[string]map[string]int
+
+func (v vm) bootDevices() bootDevices {
+	d := bootDevices{"disk": {}, "nic": {}}
+	for target, disk := range v.disks() {
+		d["disk"][target] = disk.number("DISK_ID")
+	}
+	for slot, nic := range v.nics() {
+		d["nic"][slot] = nic.number("NIC_ID")
+	}
+	return d
+}
+
+// attach numbers a device as the server does: after the highest of its kind, and after taken.
+func (d bootDevices) attach(kind, slot string, taken int) {
+	for _, n := range d[kind] {
+		taken = max(taken, n)
+	}
+	d[kind][slot] = taken + 1
+}
+
+// missing returns a device of the order that the VM lacks, or "", and says which it has.
+func (d bootDevices) missing(order string) (name, choices string) {
+	var names, described []string
+	for _, kind := range input.SortedKeys(d) {
+		for _, slot := range input.SortedKeys(d[kind]) {
+			names = append(names, kind+strconv.Itoa(d[kind][slot]))
+			described = append(described, names[len(names)-1]+" ("+slot+")")
+		}
+	}
+	for name := range strings.SplitSeq(strings.ToLower(order), ",") {
+		if name != "" && !slices.Contains(names, name) {
+			return name, strings.Join(described, ", ")
+		}
+	}
+	return "", ""
+}
+
+// checkBootOrder follows the devices through the steps. The server refuses every
+// updateconf, of the context too, while the boot order names one that is not there.
+func (p *planner) checkBootOrder() {
+	devices, order := p.vm.bootDevices(), p.vm.value(addressBoot)
+	lastAlias := none
+	for _, alias := range p.vm.all("TEMPLATE/NIC_ALIAS") {
+		lastAlias = max(lastAlias, alias.number("NIC_ID"))
+	}
+	before, _ := devices.missing(order)
+	for _, s := range p.Steps {
+		switch s := s.(type) {
+		case attachDisk:
+			devices.attach("disk", s.disk.text("TARGET"), p.vm.number("TEMPLATE/"+Context+"/DISK_ID"))
+		case detachDisk:
+			delete(devices["disk"], s.target)
+		case attachNIC:
+			devices.attach("nic", s.slot, lastAlias)
+		case detachNIC:
+			delete(devices["nic"], s.slot)
+		case replugNIC:
+			delete(devices["nic"], s.slot)
+			devices.attach("nic", s.slot, lastAlias)
+		case configure:
+			setting, sets := s.changes[addressBoot]
+			if sets {
+				order = setting.Value
+			}
+			if name, choices := devices.missing(order); name != "" && sets {
+				p.Problems.Addf("os.boot", "the VM would have no %s. Choose among: %s", name, choices)
+				return
+			} else if name != "" {
+				p.Problems.Addf("os.boot", "OpenNebula will not %s while the boot order names %s, which the VM would not have. "+
+					"First set os.boot, in an update of its own, to some of: %s", s, name, choices)
+				return
+			}
+		}
+	}
+	if name, choices := devices.missing(order); name != "" && before == "" {
+		p.Notef("the boot order will name %s, which is then gone. Set os.boot to some of: %s", name, choices)
+	}
+}
+
+// restartingInputs are those whose change can need a restart.
+var restartingInputs = input.Paths{"cpu", "vcpu", "memory", "cpuType", "agent", "graphics", "os", "systemDatastore"}
+
+// warnOfUnknowns adds to a preview what the update may do once it knows more: the values that
+// are unknown, and the state that a VM on its way will have reached. restartFor lists the known reasons.
+func (p *planner) warnOfUnknowns(restartFor []string) {
+	s, unknown, policy := p.vm.state(), p.spec.Unknown, p.spec.Policy
+	mayDelete := policy.DeleteRemovedDisks || unknown.Covers("removedDisks")
+	for _, target := range input.SortedKeys(p.vm.disks()) {
+		_, leaves := p.removed[target]
+		_, declared := p.spec.Disks[target]
+		open := unknown.Covers(diskPath(target)) || (unknown.Covers("removedDisks") && (leaves || !declared))
+		if !open || p.vm.disks()[target].text(markDevice) != ownDisk || !slices.Contains(p.record.Devices, diskPath(target)) {
+			continue
+		}
+		restartFor = append(restartFor, diskPath(target))
+		if mayDelete {
+			p.Add(warning{fmt.Sprintf("an input that is not known yet may drop %s and delete its data", target)})
+		}
+	}
+	for _, path := range unknown {
+		if restartingInputs.Covers(path) {
+			restartFor = append(restartFor, path)
+		}
+	}
+	mayRun := s.status() == lifecycle.Running || s.transient() || s.queued() || s.failed()
+	switch {
+	case !mayRun || slices.ContainsFunc(p.Steps, isStop):
+	case p.shouldStop() || unknown.Covers("powerState"):
+		p.Add(warning{"the update may shut the VM down"})
+	case len(restartFor) > 0 && !policy.NeverRestart:
+		p.Add(warning{"the update may restart the VM, once, for " + strings.Join(slices.Compact(slices.Sorted(slices.Values(restartFor))), ", ")})
+	}
+}
+
+func isStop(s step) bool {
+	_, stops := s.(stop)
+	return stops
 }

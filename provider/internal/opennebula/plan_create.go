@@ -2,72 +2,13 @@ package opennebula
 
 import (
 	"cmp"
-	"context"
+	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
-
-// planAllocation checks everything that can be checked, and plans the one request that makes the VM, or its resumption.
-func (o *operation) planAllocation(ctx context.Context) (*planner, error) {
-	kinds := o.neededPools()
-	if o.spec.Template != "" {
-		kinds = append(kinds, templates)
-	}
-	if o.checksReplacement() {
-		kinds = append(kinds, images, networks, hosts)
-	}
-	if err := o.cloud.inventory.fill(ctx, o.catalog, kinds...); err != nil {
-		return nil, err
-	}
-	p := newPlanner(o.facts)
-	if o.spec.Unknown.Covers("template") {
-		return p, nil // The devices cannot be checked without it.
-	}
-	s := allocate{template: none}
-	if o.spec.Template != "" {
-		found := p.lookUp("template", templates, o.spec.Template)
-		if found == nil {
-			return p, nil
-		}
-		whole, err := o.cloud.client.get(ctx, "template.info", found.id())
-		if err != nil {
-			return nil, err
-		}
-		s.template, p.template = found.id(), whole.find("TEMPLATE")
-	}
-	s.body = p.newVM()
-	// An earlier run's VM is in any listing of this run.
-	found, err := o.search(ctx, time.Time{})
-	if err != nil {
-		return nil, err
-	}
-	if slices.ContainsFunc(found, func(v vm) bool { return v.mark(markCreating) != "" }) {
-		// An unfinished VM may have kept data.
-		if err := o.cloud.inventory.fill(ctx, o.catalog, images); err != nil {
-			return nil, err
-		}
-	}
-	resumed := p.planOrphans(found, s.template, s.body)
-	if o.checksReplacement() {
-		if err := o.checkReplacement(ctx, p, s.body); err != nil {
-			return nil, err
-		}
-	}
-	if err := o.checkAddresses(ctx, p, s.body); err != nil {
-		return nil, err
-	}
-	o.checkHeldImages(ctx, p)
-	p.Add(p.first...)
-	if resumed.element != nil {
-		p.Add(resume{resumed})
-	} else {
-		p.Add(s)
-	}
-	return p, nil
-}
 
 // newVM describes a new VM. A section that is sent replaces the template's
 // whole, so each one that the program touches starts as a copy of that.
@@ -159,4 +100,74 @@ func (p *planner) newNICs() (nics []*element) {
 		nics = append(nics, all[slot])
 	}
 	return nics
+}
+
+// planOrphans decides about the VMs that earlier runs may have left. One that is unfinished is resumed if it came
+// from the same origin, and terminated if it never held data. Any other is named. It returns the VM to resume, if any.
+func (p *planner) planOrphans(found []vm, template int, body *element) (resumed vm) {
+	for _, v := range found {
+		unfinished := v.mark(markCreating) == p.spec.Marker && !v.state().ending()
+		switch {
+		case p.replaces(v.id()):
+		case !unfinished:
+			p.namesakes = append(p.namesakes, v.id())
+			p.namesakeNotes = append(p.namesakeNotes, fmt.Sprintf("%s is named %q too. If this run replaces it, Pulumi deletes it. "+
+				"If not, it belongs elsewhere, or a killed run may have left it", v, v.text("NAME")))
+		case resumed.element == nil && p.fits(v, template, body):
+			resumed = v
+			p.yielding = append(p.yielding, v.id())
+			p.Problems.Check("", checkUnlocked(v.element, "onevm"))
+		case !v.hasRun() && checkUnlocked(v.element, "onevm") == nil:
+			p.yielding = append(p.yielding, v.id())
+			p.first = append(p.first, discardUnfinished{v, lifecycle.Loss{
+				What: fmt.Sprintf("delete %s, which an earlier run made for another program and never started", v), AskedBy: "the edited program", Superseded: true,
+			}})
+		default:
+			p.warnings = append(p.warnings, fmt.Sprintf("an earlier run made %s for another program. It may hold data, so it stays. %s", v, p.catalog.removeByHand(v)))
+		}
+	}
+	return resumed
+}
+
+// fits reports whether an unfinished VM can become the one that body describes.
+func (p *planner) fits(v vm, template int, body *element) bool {
+	if v.number("TEMPLATE/TEMPLATE_ID") != template {
+		return false
+	}
+	for address, s := range p.spec.Settings {
+		if s.AtCreation && !v.holds(address, s, nil) && v.text(Attributes+"/"+address) != s.Value {
+			return false
+		}
+	}
+	for _, want := range body.all("DISK") {
+		target := want.text("TARGET")
+		have := v.disks()[target]
+		if _, declared := p.spec.Disks[target]; !declared || p.spec.Unknown.Touches(diskPath(target)) {
+			continue
+		}
+		sameData := have != nil && (p.catalog.imageOf(want).id() == have.number("IMAGE_ID") || have.text("IMAGE") == keptName(v, target))
+		// A Disk can be attached, and a disk added, to a VM on a host.
+		changeable := v.hasRun() && (have == nil || persistent(have) || want.text(markDevice) == borrowedDisk)
+		if !sameData && !changeable {
+			return false
+		}
+		if size := want.size("SIZE"); !v.hasRun() && size > 0 && size != have.size("SIZE") {
+			return false
+		}
+	}
+	// The devices of a VM that is on no host cannot change.
+	_, devices := v.appliedSoFar()
+	return v.hasRun() || v.mark(markApplied) == "" || slices.Equal(devices, slices.Sorted(slices.Values(p.spec.devicePaths())))
+}
+
+// appliedSoFar reads markApplied.
+func (v vm) appliedSoFar() (addresses, devices []string) {
+	for entry := range strings.SplitSeq(v.mark(markApplied), ",") {
+		if (input.Paths{"disks", "nics"}).Covers(entry) {
+			devices = append(devices, entry)
+		} else if entry != "" {
+			addresses = append(addresses, entry)
+		}
+	}
+	return addresses, devices
 }

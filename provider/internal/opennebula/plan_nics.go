@@ -205,7 +205,3 @@ func (p *planner) replacementFor(slot string, nic *element) *element {
 	}
 	return like
 }
-
-func without(ids, others []int) []int {
-	return slices.DeleteFunc(slices.Clone(ids), func(id int) bool { return slices.Contains(others, id) })
-}

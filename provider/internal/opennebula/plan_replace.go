@@ -89,15 +89,6 @@ func (p *planner) checkNetworks(whole *element, old vm) {
 	}
 }
 
-func count(list []*element, match func(*element) bool) (n int) {
-	for _, e := range list {
-		if match(e) {
-			n++
-		}
-	}
-	return n
-}
-
 func (p *planner) checkNewBootOrder(whole *element) {
 	devices := bootDevices{"disk": {}, "nic": {}}
 	for i, disk := range whole.all("DISK") {

@@ -17,26 +17,6 @@ const (
 	merge      = 1
 )
 
-// errNoEffect marks a request that the server accepted and then silently undid.
-var errNoEffect = errors.New("OpenNebula accepted the request but did not carry it out")
-
-// sendAndConfirm sends a request that enters its transient state before it answers, and confirms its effect.
-func (c vmClient) sendAndConfirm(ctx context.Context, before vm, took func(vm) bool, method string, args ...any) (vm, error) {
-	if err := c.client.send(ctx, method, append([]any{before.id()}, args...)...); err != nil {
-		return before, err
-	}
-	return c.confirm(ctx, before, took)
-}
-
-// confirm waits for a transient state to end, and looks for the effect: a failure returns to the old state just as a success does.
-func (c vmClient) confirm(ctx context.Context, before vm, took func(vm) bool) (vm, error) {
-	after, err := c.waitUntilIdle(ctx, before.id())
-	if err == nil && !took(after) {
-		err = fmt.Errorf("%w: %s", errNoEffect, after.complaintSince(before))
-	}
-	return after, err
-}
-
 // write acts on the VM to make changes, and records them.
 func (o *operation) write(ctx context.Context, c changes, method string, args ...any) error {
 	after, err := o.cloud.vms.sendAndConfirm(ctx, o.vm, func(v vm) bool {

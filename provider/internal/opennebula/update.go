@@ -268,3 +268,61 @@ func (o *operation) forgetDropped() {
 	o.record.Unstarted, o.record.Unready = false, false
 	o.record.Leases = nil
 }
+
+// previewUpdate announces the plan of an update, and says which outputs it leaves open.
+func (o *operation) previewUpdate(ctx context.Context, prior Outcome) (*Outcome, error) {
+	p, err := o.planChanges(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.Problems.Err(); err != nil {
+		return nil, err
+	}
+	for i, s := range p.Steps {
+		if held, ok := s.(awaitRelease); ok {
+			held.expected = o.cloud.willBeReleased(ctx, held.image)
+			p.Steps[i] = held
+		}
+	}
+	p.Announce(ctx)
+	out := o.outcome(prior)
+	out.Pending = p.pending
+	open := func(when bool, outputs ...string) {
+		if when {
+			out.Open = append(out.Open, outputs...)
+		}
+	}
+	unknown, starts := o.spec.Unknown, changesPower(p.Steps) || o.spec.Unknown.Covers("powerState")
+	open(starts, "status")
+	open(unknown.Covers("host") || (starts && out.Host == ""), "currentHost")
+	open(unknown.Touches("disks") || o.spec.Changed.Touches("disks"), "keptVolumes")
+	var readdressed []string
+	for _, s := range p.Steps {
+		switch s := s.(type) {
+		case migrate:
+			open(s.host != nil, "currentHost")
+		case attachNIC:
+			readdressed = append(readdressed, s.slot)
+		case detachNIC:
+			readdressed = append(readdressed, s.slot)
+		case replugNIC:
+			open(true, "macAddresses")
+			if s.moves {
+				readdressed = append(readdressed, s.slot)
+			}
+		}
+	}
+	open(o.spec.Policy.NeverRestart && (len(unknown) > 0 || len(p.capacity)+len(p.devices) > 0), "pendingChanges")
+	for slot := range o.vm.nics() {
+		if unknown.Covers(nicPath(slot, "network")) || unknown.Covers(nicPath(slot, "ipv4")) || (starts && o.vm.leases()[slot] == nil) {
+			readdressed = append(readdressed, slot)
+		}
+	}
+	changes := len(readdressed) > 0 || unknown.Touches("nics")
+	open(changes, "addresses", "macAddresses")
+	for output, primary := range map[string]string{"ipv4Address": out.IPv4, "ipv6Address": out.IPv6} {
+		open((changes && primary == "") ||
+			slices.ContainsFunc(readdressed, func(slot string) bool { return slices.Contains(out.Addresses[slot], primary) }), output)
+	}
+	return &out, nil
+}

@@ -3,7 +3,6 @@ package opennebula
 import (
 	"context"
 	"fmt"
-	"strconv"
 	"sync"
 	"time"
 
@@ -37,9 +36,4 @@ func (c *Cloud) willBeReleased(ctx context.Context, image int) bool {
 	return lifecycle.Wait(ctx, awaited, func(context.Context) (lifecycle.Seen, error) {
 		return lifecycle.Seen{Done: has(&c.announced.released, image)}, nil
 	}) == nil
-}
-
-// lockVM waits until no other operation of this run works on the VM. The server takes one change of a VM at a time.
-func (c *Cloud) lockVM(ctx context.Context, id int) (release func(), err error) {
-	return c.vmQueue.Queue(ctx, strconv.Itoa(id), 1, fmt.Sprintf("other work on VM %d", id))
 }

@@ -3,6 +3,7 @@ package opennebula
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -26,25 +27,6 @@ func (c vmClient) inspect(ctx context.Context, id int) (vm, error) {
 	return vm{doc}, err
 }
 
-// inspectOwnVM looks at the VM that state knows. It fails if this is another cloud, or the VM another run's.
-func (c *Cloud) inspectOwnVM(ctx context.Context, prior Outcome) (vm, error) {
-	s, err := c.inventory.login(ctx)
-	if err != nil {
-		return vm{}, err
-	}
-	v, err := c.vms.inspect(ctx, prior.ID)
-	if err != nil {
-		return v, err
-	}
-	if err := c.checkIdentity(s, prior.Record.Identity, v.text("STIME")); err != nil {
-		return v, err
-	}
-	if !v.gone() && c.storedClaim(prior.Record.Run).lost(v.mark(markCreating), v.mark(markRun)) {
-		return vm{}, takenOver(v, remedyRefresh)
-	}
-	return v, nil
-}
-
 // waitUntil waits until done says so, and returns the last look. A VM that is gone ends any wait.
 func (c vmClient) waitUntil(ctx context.Context, id int, what string, done func(vm) bool) (last vm, err error) {
 	err = lifecycle.Wait(ctx, lifecycle.Awaited{What: fmt.Sprintf("VM %d to %s", id, what)}, func(ctx context.Context) (lifecycle.Seen, error) {
@@ -60,6 +42,26 @@ func (c vmClient) waitUntil(ctx context.Context, id int, what string, done func(
 
 func (c vmClient) waitUntilIdle(ctx context.Context, id int) (vm, error) {
 	return c.waitUntil(ctx, id, "finish what it is doing", func(v vm) bool { return !v.state().transient() })
+}
+
+// errNoEffect marks a request that the server accepted and then silently undid.
+var errNoEffect = errors.New("OpenNebula accepted the request but did not carry it out")
+
+// sendAndConfirm sends a request that enters its transient state before it answers, and confirms its effect.
+func (c vmClient) sendAndConfirm(ctx context.Context, before vm, took func(vm) bool, method string, args ...any) (vm, error) {
+	if err := c.client.send(ctx, method, append([]any{before.id()}, args...)...); err != nil {
+		return before, err
+	}
+	return c.confirm(ctx, before, took)
+}
+
+// confirm waits for a transient state to end, and looks for the effect: a failure returns to the old state just as a success does.
+func (c vmClient) confirm(ctx context.Context, before vm, took func(vm) bool) (vm, error) {
+	after, err := c.waitUntilIdle(ctx, before.id())
+	if err == nil && !took(after) {
+		err = fmt.Errorf("%w: %s", errNoEffect, after.complaintSince(before))
+	}
+	return after, err
 }
 
 func (v vm) String() string { return "VM " + v.text("ID") }
@@ -237,4 +239,137 @@ func (v vm) addresses(previous lifecycle.Addresses) lifecycle.Addresses {
 		break
 	}
 	return addresses
+}
+
+// A state is the server's name for where a VM is: its STATE or, while that is ACTIVE, its LCM_STATE.
+type state string
+
+const (
+	statePending          state = "PENDING"
+	stateHold             state = "HOLD"
+	stateStopped          state = "STOPPED"
+	stateSuspended        state = "SUSPENDED"
+	stateDone             state = "DONE"
+	statePoweroff         state = "POWEROFF"
+	stateUndeployed       state = "UNDEPLOYED"
+	stateCloning          state = "CLONING"
+	stateCloningFailure   state = "CLONING_FAILURE"
+	stateRunning          state = "RUNNING"
+	stateUnknown          state = "UNKNOWN"
+	stateShutdown         state = "SHUTDOWN"
+	stateShutdownPoweroff state = "SHUTDOWN_POWEROFF"
+	stateShutdownUndeploy state = "SHUTDOWN_UNDEPLOY"
+)
+
+const active = 3
+
+// The names by number. A dash is a retired number.
+var (
+	stateNames = strings.Fields(`INIT PENDING HOLD ACTIVE STOPPED SUSPENDED DONE - POWEROFF UNDEPLOYED CLONING CLONING_FAILURE`)
+	lcmNames   = strings.Fields(`
+		LCM_INIT PROLOG BOOT RUNNING MIGRATE SAVE_STOP SAVE_SUSPEND SAVE_MIGRATE PROLOG_MIGRATE PROLOG_RESUME
+		EPILOG_STOP EPILOG SHUTDOWN - - CLEANUP_RESUBMIT UNKNOWN HOTPLUG SHUTDOWN_POWEROFF BOOT_UNKNOWN
+		BOOT_POWEROFF BOOT_SUSPENDED BOOT_STOPPED CLEANUP_DELETE HOTPLUG_SNAPSHOT HOTPLUG_NIC HOTPLUG_SAVEAS
+		HOTPLUG_SAVEAS_POWEROFF HOTPLUG_SAVEAS_SUSPENDED SHUTDOWN_UNDEPLOY
+		EPILOG_UNDEPLOY PROLOG_UNDEPLOY BOOT_UNDEPLOY HOTPLUG_PROLOG_POWEROFF HOTPLUG_EPILOG_POWEROFF BOOT_MIGRATE
+		BOOT_FAILURE BOOT_MIGRATE_FAILURE PROLOG_MIGRATE_FAILURE PROLOG_FAILURE
+		EPILOG_FAILURE EPILOG_STOP_FAILURE EPILOG_UNDEPLOY_FAILURE PROLOG_MIGRATE_POWEROFF PROLOG_MIGRATE_POWEROFF_FAILURE
+		PROLOG_MIGRATE_SUSPEND PROLOG_MIGRATE_SUSPEND_FAILURE BOOT_UNDEPLOY_FAILURE BOOT_STOPPED_FAILURE PROLOG_RESUME_FAILURE
+		PROLOG_UNDEPLOY_FAILURE DISK_SNAPSHOT_POWEROFF DISK_SNAPSHOT_REVERT_POWEROFF DISK_SNAPSHOT_DELETE_POWEROFF
+		DISK_SNAPSHOT_SUSPENDED - DISK_SNAPSHOT_DELETE_SUSPENDED DISK_SNAPSHOT - DISK_SNAPSHOT_DELETE
+		PROLOG_MIGRATE_UNKNOWN PROLOG_MIGRATE_UNKNOWN_FAILURE DISK_RESIZE DISK_RESIZE_POWEROFF DISK_RESIZE_UNDEPLOYED
+		HOTPLUG_NIC_POWEROFF HOTPLUG_RESIZE HOTPLUG_SAVEAS_UNDEPLOYED HOTPLUG_SAVEAS_STOPPED BACKUP
+		BACKUP_POWEROFF RESTORE`)
+)
+
+func stateOf(vm *element) state {
+	if vm.number("STATE") == active {
+		return state(nameOf(lcmNames, "LCM_STATE", vm.number("LCM_STATE")))
+	}
+	return state(nameOf(stateNames, "STATE", vm.number("STATE")))
+}
+
+func nameOf(names []string, field string, n int) string {
+	if n < 0 || n >= len(names) || names[n] == "-" {
+		return fmt.Sprintf("%s %d", field, n)
+	}
+	return names[n]
+}
+
+// failed reports a state that the VM leaves only on request.
+func (s state) failed() bool { return strings.HasSuffix(string(s), "_FAILURE") }
+
+// failedToStart reports the failure states in which the VM's configuration can still be changed.
+func (s state) failedToStart() bool {
+	return s == "BOOT_FAILURE" || s == "PROLOG_FAILURE" || s == "BOOT_UNDEPLOY_FAILURE" || s == "PROLOG_UNDEPLOY_FAILURE"
+}
+
+// parked reports a VM that is on no host and has no saved memory.
+func (s state) parked() bool {
+	return s == stateHold || s == stateUndeployed || s.queued()
+}
+
+// queued reports a VM that waits to be placed, possibly for ever.
+func (s state) queued() bool { return s == statePending || s == stateCloning }
+
+// ending reports a VM that is being terminated.
+func (s state) ending() bool {
+	return s == stateShutdown || s == "EPILOG" || s == "EPILOG_FAILURE" || s == "CLEANUP_DELETE"
+}
+
+// frozen reports a VM whose memory is saved, so that its hardware cannot change.
+func (s state) frozen() bool { return s == stateSuspended || s == stateStopped }
+
+// transient reports a state that ends by itself. One that we do not know counts as such.
+func (s state) transient() bool {
+	switch s {
+	case stateRunning, stateUnknown, statePoweroff, stateDone:
+		return false
+	}
+	return !s.failed() && !s.parked() && !s.frozen()
+}
+
+// status is the state for users. Work on a VM that is off leaves it off.
+func (s state) status() lifecycle.Power {
+	switch name := string(s); {
+	case strings.HasSuffix(name, "SUSPENDED") && s != "BOOT_SUSPENDED":
+		return lifecycle.Paused
+	case s == "BOOT_POWEROFF" || s == "BOOT_STOPPED":
+		return lifecycle.Running
+	case s.failed(), s.parked(), s == stateDone,
+		strings.HasSuffix(name, "POWEROFF"), strings.HasSuffix(name, "UNDEPLOYED"), strings.HasSuffix(name, "STOPPED"):
+		return lifecycle.Stopped
+	}
+	return lifecycle.Running
+}
+
+// The states of an image.
+const (
+	imageInit           = 0
+	imageReady          = 1
+	imageDisabled       = 3
+	imageLocked         = 4
+	imageError          = 5
+	imageClone          = 6
+	imageDelete         = 7
+	imageLockedUsed     = 9
+	imageLockedUsedPers = 10
+)
+
+var (
+	imageStateNames = strings.Fields(`INIT READY USED DISABLED LOCKED ERROR CLONE DELETE USED_PERS LOCKED_USED LOCKED_USED_PERS`)
+	imageTypeNames  = strings.Fields(`OS CDROM DATABLOCK KERNEL RAMDISK CONTEXT BACKUP FILESYSTEM`)
+)
+
+// imageBusy reports an image that is being written, copied or deleted.
+func imageBusy(image *element) bool {
+	switch image.number("STATE") {
+	case imageInit, imageLocked, imageClone, imageDelete, imageLockedUsed, imageLockedUsedPers:
+		return true
+	}
+	return image.number("CLONING_OPS") > 0
+}
+
+func imageState(image *element) string {
+	return strings.TrimSuffix(nameOf(imageStateNames, "STATE", image.number("STATE"))+": "+image.text("TEMPLATE/ERROR"), ": ")
 }
