@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -111,7 +110,18 @@ func (c vmClient) setMarks(ctx context.Context, v vm, values map[string]string) 
 
 // applied is the value of markApplied: all that a create has written, for a run that resumes it with another program.
 func (r Record) applied() string {
-	return strings.Join(slices.Compact(slices.Sorted(slices.Values(slices.Concat(input.SortedKeys(r.Applied), r.Devices)))), ",")
+	return strings.Join(sortedSet(input.SortedKeys(r.Applied), r.Devices), ",")
+}
+
+// planClaim has an unfinished VM marked as this run's, unless it is. That comes before any other change.
+func planClaim(c claim, v vm) (p plan) {
+	if c.run == "" || v.mark(markCreating) == "" {
+		return p
+	}
+	if v.mark(markRun) != c.run || v.mark(markVM) != v.text("ID") {
+		p.Add(claimVM{})
+	}
+	return p
 }
 
 // claimVM makes the VM name this run and itself.

@@ -1,3 +1,8 @@
+// Package opennebula is the driver for OpenNebula: it inspects, plans and applies on the lifecycle engine.
+//
+// [Cloud] is the way in. An operation (create.go, update.go, destroy.go, image*.go) inspects the server and
+// gathers facts. The planners (plan*.go, image_plan.go) are pure functions from facts to steps, and the
+// steps (steps*.go, power.go) send the requests. A request that can destroy data passes gate.go.
 package opennebula
 
 import (

@@ -49,7 +49,7 @@ func (c *Cloud) Create(ctx context.Context, spec Spec, replacement *Replacement[
 	}
 	outcome := o.finish(ctx, Outcome{}, err)
 	if outcome != nil {
-		c.announced.madeVMs.Store(outcome.ID, true)
+		c.announced.madeVMs.Add(outcome.ID)
 	}
 	return outcome, err
 }
@@ -99,16 +99,11 @@ func (o *operation) obtainVM(ctx context.Context) error {
 	})
 }
 
-// removeDuplicate ends the VM of a request that was given up for lost, and arrived after all.
+// removeDuplicate terminates the VM of a request that we took for lost and repeated, and that arrived after all.
 func (o *operation) removeDuplicate(ctx context.Context) error {
-	return lifecycle.Converge(ctx, o, func(ctx context.Context) (p plan, err error) {
+	return lifecycle.Converge(ctx, o, func(ctx context.Context) (plan, error) {
 		duplicate, err := o.findAllocated(ctx)
-		if duplicate.state() == stateHold {
-			p.Add(discardUnfinished{duplicate, lifecycle.Loss{
-				What: fmt.Sprintf("delete %s, which a repeated request has made", duplicate), AskedBy: "the create", Superseded: true,
-			}})
-		}
-		return p, err
+		return planDuplicateRemoval(duplicate), err
 	})
 }
 
@@ -175,8 +170,8 @@ func (s allocate) Apply(ctx context.Context, o *operation) error {
 	return err
 }
 
-// planAllocation checks everything that can be checked, and plans the one request that makes the VM, or its resumption.
-func (o *operation) planAllocation(ctx context.Context) (*planner, error) {
+// planAllocation inspects what a new VM depends on, and plans its creation.
+func (o *operation) planAllocation(ctx context.Context) (*draft, error) {
 	kinds := o.neededPools()
 	if o.spec.Template != "" {
 		kinds = append(kinds, templates)
@@ -187,65 +182,86 @@ func (o *operation) planAllocation(ctx context.Context) (*planner, error) {
 	if err := o.cloud.inventory.fill(ctx, o.catalog, kinds...); err != nil {
 		return nil, err
 	}
-	p := newPlanner(o.facts)
-	if o.spec.Unknown.Covers("template") {
-		return p, nil // The devices cannot be checked without it.
+	f := o.facts
+	// Without its template nothing more can be checked of a VM, so nothing more is read.
+	if f.spec.Unknown.Covers("template") {
+		return planNewVM(f, createFacts{}), nil
 	}
-	s := allocate{template: none}
-	if o.spec.Template != "" {
-		found := p.lookUp("template", templates, o.spec.Template)
-		if found == nil {
-			return p, nil
+	if f.spec.Template != "" {
+		listed, _ := f.catalog.resolve(templates, f.spec.Template)
+		if listed == nil {
+			return planNewVM(f, createFacts{}), nil
 		}
-		whole, err := o.cloud.client.get(ctx, "template.info", found.id())
+		whole, err := o.cloud.client.get(ctx, "template.info", listed.id())
 		if err != nil {
 			return nil, err
 		}
-		s.template, p.template = found.id(), whole.find("TEMPLATE")
+		f.template = whole.find("TEMPLATE")
 	}
-	s.body = p.newVM()
-	// An earlier run's VM is in any listing of this run.
-	found, err := o.search(ctx, time.Time{})
+	found, err := o.cloud.inspectForCreate(ctx, f)
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(found, func(v vm) bool { return v.mark(markCreating) != "" }) {
-		// An unfinished VM may have kept data.
-		if err := o.cloud.inventory.fill(ctx, o.catalog, images); err != nil {
-			return nil, err
-		}
-	}
-	resumed := p.planOrphans(found, s.template, s.body)
-	if o.checksReplacement() {
-		if err := o.checkReplacement(ctx, p, s.body); err != nil {
-			return nil, err
-		}
-	}
-	if err := o.checkAddresses(ctx, p, s.body); err != nil {
-		return nil, err
-	}
-	o.checkHeldImages(ctx, p)
-	p.Add(p.first...)
-	if resumed.element != nil {
-		p.Add(resume{resumed})
-	} else {
-		p.Add(s)
-	}
-	return p, nil
+	return planNewVM(f, found), nil
 }
 
-// search lists the VMs that an earlier create of this resource can have made, as of a time after since.
-func (o *operation) search(ctx context.Context, since time.Time) (found []vm, err error) {
-	own, err := o.cloud.inventory.list(ctx, ownMachines, since)
+// inspectForCreate reads the other VMs that a new one may collide with, and the leases and images that they have.
+func (c *Cloud) inspectForCreate(ctx context.Context, f facts) (found createFacts, err error) {
+	// An earlier run's VM is in any listing of this run.
+	found.candidates, err = c.findCandidates(ctx, f, anyTimeInRun)
+	if err != nil {
+		return found, err
+	}
+	if slices.ContainsFunc(found.candidates, func(v vm) bool { return v.mark(markCreating) != "" }) {
+		// An unfinished VM may have kept data.
+		if err := c.inventory.fill(ctx, f.catalog, images); err != nil {
+			return found, err
+		}
+	}
+	if f.checksReplacement() {
+		found.old, err = c.inspectOwnVM(ctx, f.replacement.Old)
+		if err != nil && !isTakenOver(err) {
+			return found, err
+		}
+	}
+	found.networks = map[int]*element{}
+	for _, id := range fixedAddressNetworks(f) {
+		found.networks[id], err = c.client.get(ctx, "vn.info", id)
+		if err != nil {
+			return found, err
+		}
+	}
+	found.holders = map[awaitRelease]holderReport{}
+	for _, held := range holderQuestions(f, found) {
+		found.holders[held] = c.inspectHolder(ctx, held, f.deleteIsNext())
+	}
+	return found, nil
+}
+
+// inspectHolder finds out whether this run takes an image off the VM that has it. With mustBeFree it waits until that is done.
+func (c *Cloud) inspectHolder(ctx context.Context, held awaitRelease, mustBeFree bool) holderReport {
+	releases := c.announced.willBeReleased(ctx, held.image)
+	if releases && mustBeFree {
+		releases = c.awaitUnused(ctx, held.image, none, held.why) == nil
+	}
+	if releases {
+		return holderReport{releases: true}
+	}
+	return holderReport{howToFree: c.howToFree(ctx, held.image, held.user)}
+}
+
+// findCandidates lists the VMs that an earlier create of this resource can have made, as of a time after since.
+func (c *Cloud) findCandidates(ctx context.Context, f facts, since time.Time) (found []vm, err error) {
+	own, err := c.inventory.list(ctx, ownMachines, since)
 	// One character that the server cannot send, in any VM, spoils the whole listing.
 	broken := hasCode(err, codeFault)
 	if err != nil && !broken {
 		return nil, err
 	}
 	candidates := own.objects
-	if broken || o.catalog.session.admin {
+	if broken || f.catalog.session.admin {
 		// An administrator's create may have given the VM to another user.
-		all, err := o.cloud.inventory.list(ctx, machines, since)
+		all, err := c.inventory.list(ctx, machines, since)
 		if err != nil {
 			return nil, err
 		}
@@ -253,12 +269,12 @@ func (o *operation) search(ctx context.Context, since time.Time) (found []vm, er
 	}
 	seen := map[int]bool{}
 	for _, listed := range candidates {
-		marked := vm{listed}.mark(markCreating) == o.spec.Marker
-		if seen[listed.id()] || (!marked && !o.isNamesake(vm{listed})) {
+		marked := vm{listed}.mark(markCreating) == f.spec.Marker
+		if seen[listed.id()] || (!marked && !f.isNamesake(vm{listed})) {
 			continue
 		}
 		seen[listed.id()] = true
-		v, err := o.cloud.vms.inspect(ctx, listed.id())
+		v, err := c.vms.inspect(ctx, listed.id())
 		if err != nil {
 			return nil, err
 		}
@@ -277,7 +293,7 @@ func (f facts) isNamesake(v vm) bool {
 
 // findAllocated looks for a VM that this operation has made and has not yet seen.
 func (o *operation) findAllocated(ctx context.Context) (vm, error) {
-	found, err := o.search(ctx, time.Now())
+	found, err := o.cloud.findCandidates(ctx, o.facts, time.Now())
 	for _, v := range found {
 		if v.mark(markRun) == o.claim.run && v.id() != o.id {
 			return v, nil
@@ -302,7 +318,7 @@ func (s resume) Apply(ctx context.Context, o *operation) error {
 			o.record.Applied[address] = input.Paths{address}
 		}
 	}
-	o.record.Devices = slices.Compact(slices.Sorted(slices.Values(slices.Concat(o.record.Devices, devices))))
+	o.record.Devices = sortedSet(o.record.Devices, devices)
 	// The preview of a create has announced no loss.
 	o.spec.Policy.DeleteRemovedDisks = false
 	return nil

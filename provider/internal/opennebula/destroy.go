@@ -14,7 +14,7 @@ import (
 
 // Destroy terminates a VM from any state, deletes its kept data, and sees both gone.
 func (c *Cloud) Destroy(ctx context.Context, prior Outcome, policy lifecycle.Policy) error {
-	if has(&c.announced.madeVMs, prior.ID) {
+	if c.announced.madeVMs.Has(prior.ID) {
 		lifecycle.Infof(ctx, "VM %d stays: it was unfinished, and its replacement has finished it", prior.ID)
 		return nil
 	}
@@ -27,20 +27,13 @@ func (c *Cloud) Destroy(ctx context.Context, prior Outcome, policy lifecycle.Pol
 		return err
 	}
 	defer release()
-	d := &destruction{policy: policy, catalog: cat}
-	d.terminator = terminator{machine: &machine{cloud: c, session: cat.session, id: prior.ID}, borrowed: prior.Borrowed}
-	err = lifecycle.Converge(ctx, d, func(ctx context.Context) (p lifecycle.Plan[*destruction], err error) {
-		d.terminator.now, err = c.inspectOwnVM(ctx, prior)
-		if err != nil {
-			return p, err
+	d := &destruction{cloud: c, destroyFacts: destroyFacts{policy: policy, catalog: cat, borrowed: prior.Borrowed}}
+	d.terminator = &terminator{machine: &machine{cloud: c, session: cat.session, id: prior.ID}, borrowed: prior.Borrowed}
+	err = lifecycle.Converge(ctx, d, func(ctx context.Context) (destroyPlan, error) {
+		if err := d.inspect(ctx, prior); err != nil {
+			return destroyPlan{}, err
 		}
-		if d.terminator.now.element == nil {
-			d.terminator.now = prior.terminated()
-		}
-		if d.terminator.now.gone() {
-			d.catalog.pools[images], err = c.inventory.listImages(ctx, time.Time{}, d.terminator.now.leavesBehind)
-		}
-		return d.plan(), err
+		return planDestroy(d.destroyFacts), nil
 	})
 	if isTakenOver(err) {
 		lifecycle.Warnf(ctx, "VM %d: %v", prior.ID, errTakenOver)
@@ -49,7 +42,7 @@ func (c *Cloud) Destroy(ctx context.Context, prior Outcome, policy lifecycle.Pol
 	if err != nil {
 		return err
 	}
-	kept := d.catalog.keptImages(d.terminator.now)
+	kept := d.catalog.keptImages(d.vm)
 	for _, target := range input.SortedKeys(kept) {
 		lifecycle.Warnf(ctx, "image %d, the kept data of %s, stays, since VM %s uses it. To delete it later, run `oneimage delete %[1]d`",
 			kept[target].id(), target, usersOf(kept[target]))
@@ -63,29 +56,58 @@ func (v vm) leavesBehind(image *element) bool {
 	return had || strings.HasPrefix(image.text("NAME"), keptName(v, ""))
 }
 
-type destruction struct {
-	terminator terminator
-	policy     lifecycle.Policy
-	catalog    catalog
+type destroyPlan = lifecycle.Plan[*destruction]
+
+// destroyFacts is all that the plan of a destroy is made from.
+type destroyFacts struct {
+	vm     vm
+	policy lifecycle.Policy
+	// catalog lists the images once the VM is gone.
+	catalog catalog
+	// borrowed holds, by target, the Disks that state says the VM has.
+	borrowed map[string]string
 	// guestAsked is set once the guest has had its chance to shut down.
 	guestAsked bool
 }
 
-func (d *destruction) plan() (p lifecycle.Plan[*destruction]) {
-	v := d.terminator.now
+// A destruction is the destroy of one VM.
+type destruction struct {
+	destroyFacts
+	cloud      *Cloud
+	terminator *terminator
+}
+
+func (d *destruction) inspect(ctx context.Context, prior Outcome) (err error) {
+	d.vm, err = d.cloud.inspectOwnVM(ctx, prior)
+	if err != nil {
+		return err
+	}
+	if d.vm.element == nil {
+		d.vm = prior.terminated()
+	}
+	d.terminator.now = d.vm
+	if d.vm.gone() {
+		d.catalog.pools[images], err = d.cloud.inventory.listImages(ctx, anyTimeInRun, d.vm.leavesBehind)
+	}
+	return err
+}
+
+// planDestroy terminates the VM and, once that is gone, deals with the images that it leaves.
+func planDestroy(f destroyFacts) (p destroyPlan) {
+	v := f.vm
 	if !v.gone() {
-		p.Problems.Check("", checkDeletable(v, d.terminator.borrowed))
+		p.Problems.Check("", checkDeletable(v, f.borrowed))
 		if disk := v.diskWithDataOnHost(); disk != nil && (v.state() == stateHold || v.state() == statePending) {
 			p.Add(placeAgain{disk})
 		}
-		ladder := d.policy.DestroyLadder(len(v.outlivingDisks()) > 0)
-		if ladder.Grace > 0 && !d.guestAsked && (v.state().transient() || v.state() == stateRunning) {
+		ladder := f.policy.DestroyLadder(len(v.outlivingDisks()) > 0)
+		if ladder.Grace > 0 && !f.guestAsked && (v.state().transient() || v.state() == stateRunning) {
 			p.Add(shutDownFirst{ladder})
 		}
 		p.Add(terminate{lifecycle.Loss{What: "terminate the VM", AskedBy: lifecycle.AskedByDelete}})
 		return p
 	}
-	kept := d.catalog.keptImages(v)
+	kept := f.catalog.keptImages(v)
 	for _, target := range input.SortedKeys(kept) {
 		if image := kept[target]; otherUser(image, v.id()) == none {
 			p.Add(discardKept{lifecycle.Loss{What: fmt.Sprintf("delete image %d, the kept data of %s", image.id(), target), AskedBy: lifecycle.AskedByDelete}, image})
@@ -93,7 +115,7 @@ func (d *destruction) plan() (p lifecycle.Plan[*destruction]) {
 	}
 	// Terminating from a failure state puts persistent images in ERROR, with no reason given.
 	for _, disk := range v.outlivingDisks() {
-		image := d.catalog.byID(images, disk.number("IMAGE_ID"))
+		image := f.catalog.byID(images, disk.number("IMAGE_ID"))
 		if image.number("STATE") == imageError && image.text("TEMPLATE/ERROR") == "" && v.imageIsUpToDate(disk) {
 			p.Add(enableImage{image.id()})
 		}
@@ -130,16 +152,16 @@ func (s placeAgain) String() string {
 }
 
 func (placeAgain) Apply(ctx context.Context, d *destruction) error {
-	if d.terminator.now.state() == stateHold {
-		if err := d.terminator.cloud.client.send(ctx, "vm.action", "release", d.terminator.id); err != nil {
+	if d.vm.state() == stateHold {
+		if err := d.cloud.client.send(ctx, "vm.action", "release", d.vm.id()); err != nil {
 			return err
 		}
 	}
 	return lifecycle.Wait(ctx, lifecycle.Awaited{
-		What: fmt.Sprintf("VM %d to be given a host", d.terminator.id), Timeout: placementPatience,
-		Remedy: fmt.Sprintf("Make a host fit it, and destroy again. To give that data up, run `onevm terminate %d`", d.terminator.id),
+		What: fmt.Sprintf("VM %d to be given a host", d.vm.id()), Timeout: placementPatience,
+		Remedy: fmt.Sprintf("Make a host fit it, and destroy again. To give that data up, run `onevm terminate %d`", d.vm.id()),
 	}, func(ctx context.Context) (lifecycle.Seen, error) {
-		v, err := d.terminator.cloud.vms.inspect(ctx, d.terminator.id)
+		v, err := d.cloud.vms.inspect(ctx, d.vm.id())
 		return lifecycle.Seen{Done: v.state() != statePending, State: v.detail()}, err
 	})
 }
@@ -149,10 +171,10 @@ type shutDownFirst struct{ ladder lifecycle.Ladder }
 func (shutDownFirst) String() string { return "shut the VM down" }
 
 func (s shutDownFirst) Apply(ctx context.Context, d *destruction) error {
-	v, err := d.terminator.cloud.vms.waitUntil(ctx, d.terminator.id, "finish what it is doing", func(v vm) bool { return !v.state().transient() })
+	v, err := d.cloud.vms.waitUntil(ctx, d.vm.id(), "finish what it is doing", func(v vm) bool { return !v.state().transient() })
 	if err == nil && v.state() == stateRunning {
 		// If the destroy gets no further, the mark has the next `pulumi up --refresh` start the VM again.
-		if err := d.terminator.cloud.vms.setMarks(ctx, v, map[string]string{markRestarting: cmp.Or(v.mark(markRestarting), "destroy")}); err != nil {
+		if err := d.cloud.vms.setMarks(ctx, v, map[string]string{markRestarting: cmp.Or(v.mark(markRestarting), "destroy")}); err != nil {
 			return err
 		}
 		m := *d.terminator.machine
@@ -170,7 +192,7 @@ type terminate struct{ lifecycle.Loss }
 
 func (s terminate) Apply(ctx context.Context, d *destruction) error {
 	d.terminator.loss = s.Loss
-	return lifecycle.PowerOff(ctx, &d.terminator, lifecycle.Ladder{Force: true})
+	return lifecycle.PowerOff(ctx, d.terminator, lifecycle.Ladder{Force: true})
 }
 
 // A terminator puts termination on the power ladder: for it, only DONE is stopped.
@@ -254,7 +276,7 @@ type discardKept struct {
 }
 
 func (s discardKept) Apply(ctx context.Context, d *destruction) error {
-	return d.terminator.cloud.deleteImage(ctx, s.Loss, s.image)
+	return d.cloud.deleteImage(ctx, s.Loss, s.image)
 }
 
 type enableImage struct{ image int }
@@ -262,6 +284,6 @@ type enableImage struct{ image int }
 func (s enableImage) String() string { return fmt.Sprintf("enable image %d again", s.image) }
 
 func (s enableImage) Apply(ctx context.Context, d *destruction) error {
-	lifecycle.Warnf(ctx, "VM %d did not end cleanly, so OpenNebula put image %d in ERROR. No data was left on the host: enabling it again", d.terminator.id, s.image)
-	return d.terminator.cloud.client.send(ctx, "image.enable", s.image, true)
+	lifecycle.Warnf(ctx, "VM %d did not end cleanly, so OpenNebula put image %d in ERROR. No data was left on the host: enabling it again", d.vm.id(), s.image)
+	return d.cloud.client.send(ctx, "image.enable", s.image, true)
 }

@@ -236,3 +236,8 @@ func (e *element) size(path string) input.Size {
 func without(ids, others []int) []int {
 	return slices.DeleteFunc(slices.Clone(ids), func(id int) bool { return slices.Contains(others, id) })
 }
+
+// sortedSet returns the texts of all the lists in order, each once.
+func sortedSet(lists ...[]string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
+}

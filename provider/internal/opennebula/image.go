@@ -121,29 +121,19 @@ func (c catalog) diskImage(ref string, known int) (*element, error) {
 
 // An imageOperation is one operation on an Image or a Disk.
 type imageOperation struct {
-	cloud   *Cloud
-	catalog catalog
-	spec    ImageSpec
-	id      int
-	record  ImageRecord
+	imageFacts
+	cloud *Cloud
 
-	current *element
-	// former are the images that a move has left behind.
-	former []*element
-	// holder is the VM that a Disk is attached to.
-	holder vm
-	// copied is the image that this operation has cloned the Disk to.
-	copied int
-	began  bool
+	// began is set once a step has been planned and tried.
+	began bool
 	// deleted is set once this operation has deleted the current image, so that nothing searches for it.
 	deleted bool
-	claim   claim
-	// replacement is nil unless this is the create of one.
-	replacement *Replacement[ImageOutcome]
 }
 
 func (c *Cloud) newImageOperation(ctx context.Context, spec ImageSpec, prior ImageOutcome) (o *imageOperation, err error) {
-	o = &imageOperation{cloud: c, spec: spec, id: prior.ID, record: prior.Record, copied: none, claim: c.storedClaim(prior.Record.Run)}
+	o = &imageOperation{cloud: c, imageFacts: imageFacts{
+		spec: spec, id: prior.ID, record: prior.Record, copied: none, claim: c.storedClaim(prior.Record.Run),
+	}}
 	o.catalog, err = c.inventory.sharedCatalog(ctx)
 	o.catalog.mustReread = func(image *element) bool {
 		name, marker := image.text("NAME"), image.text("TEMPLATE/"+markCreating)
@@ -227,12 +217,12 @@ func (o *imageOperation) inspect(ctx context.Context) error {
 	return nil
 }
 
-func (o *imageOperation) attachment() *element {
-	return first(o.holder.all("TEMPLATE/DISK"), func(disk *element) bool { return disk.number("IMAGE_ID") == o.current.id() })
+func (f imageFacts) attachment() *element {
+	return first(f.holder.all("TEMPLATE/DISK"), func(disk *element) bool { return disk.number("IMAGE_ID") == f.current.id() })
 }
 
 // copyName is what a Disk's new image is called until the old one is gone.
-func (o *imageOperation) copyName() string { return fmt.Sprintf("pulumi-virt-moving-%d", o.id) }
+func (f imageFacts) copyName() string { return fmt.Sprintf("pulumi-virt-moving-%d", f.id) }
 
 func (o *imageOperation) outcome() *ImageOutcome {
 	o.record.Run = o.claim.stored()
@@ -263,7 +253,7 @@ func (o *imageOperation) inspectAndPlan(ctx context.Context, preview bool) (p im
 	if err := o.inspect(ctx); err != nil {
 		return p, err
 	}
-	p = o.plan(preview)
+	p = planImage(o.imageFacts, preview)
 	if len(p.Problems) > 0 && o.catalog.renew() {
 		return o.inspectAndPlan(ctx, preview)
 	}
@@ -277,7 +267,7 @@ func (o *imageOperation) previewChanges(ctx context.Context) (*ImageOutcome, err
 	}
 	p.Announce(ctx)
 	if o.spec.Name != "" && (o.replacement == nil || !o.replacement.Rehearsal) {
-		o.cloud.announced.previewed.Store(o.spec.Name, true)
+		o.cloud.announced.previewed.Add(o.spec.Name)
 	}
 	outcome := o.outcome()
 	outcome.Moves = o.spec.Datastore != "" && !o.record.IsOn(o.spec.Datastore)
@@ -384,7 +374,7 @@ func (c *Cloud) ImportImage(ctx context.Context, ref string, persistent bool) (*
 
 // DeleteImage deletes an image, and whatever an unfinished move has left of it.
 func (c *Cloud) DeleteImage(ctx context.Context, prior ImageOutcome) error {
-	if has(&c.announced.madeImages, prior.Record.Image) {
+	if c.announced.madeImages.Has(prior.Record.Image) {
 		lifecycle.Infof(ctx, "image %d stays: it was unfinished, and its replacement has finished it", prior.Record.Image)
 		return nil
 	}
@@ -392,18 +382,9 @@ func (c *Cloud) DeleteImage(ctx context.Context, prior ImageOutcome) error {
 	if err != nil {
 		return err
 	}
-	err = lifecycle.Converge(ctx, o, func(ctx context.Context) (p imagePlan, err error) {
-		err = o.inspect(ctx)
-		all := append(slices.Clone(o.former), o.current, o.catalog.ownImage(o.copyName()))
-		if !has(&c.announced.staged, o.id) {
-			all = append(all, o.staged())
-		}
-		for _, image := range all {
-			if image != nil {
-				p.Add(removeImage{lifecycle.Loss{What: fmt.Sprint("delete image ", image.id()), AskedBy: lifecycle.AskedByDelete}, image})
-			}
-		}
-		return p, err
+	err = lifecycle.Converge(ctx, o, func(ctx context.Context) (imagePlan, error) {
+		err := o.inspect(ctx)
+		return planImageDeletion(o.imageFacts, c.announced.staged.Has(o.id)), err
 	})
 	if isTakenOver(err) {
 		lifecycle.Warnf(ctx, "image %d: %v", prior.Record.Image, errTakenOver)

@@ -33,7 +33,7 @@ func (c *Cloud) CreateImage(ctx context.Context, spec ImageSpec, replacement *Re
 		return nil, err
 	}
 	if outcome != nil {
-		c.announced.madeImages.Store(outcome.Record.Image, true)
+		c.announced.madeImages.Add(outcome.Record.Image)
 	}
 	return outcome, err
 }
@@ -42,30 +42,27 @@ func (c *Cloud) CreateImage(ctx context.Context, spec ImageSpec, replacement *Re
 func (o *imageOperation) discardBroken(failed context.Context) error {
 	ctx, cancel := lifecycle.Cleanup(failed)
 	defer cancel()
-	return lifecycle.Converge(ctx, o, func(ctx context.Context) (p imagePlan, err error) {
-		err = o.inspect(ctx)
-		if o.current != nil {
-			p.Add(planDiscard(o.current, "which holds no data", "the create"))
-		}
-		return p, err
+	return lifecycle.Converge(ctx, o, func(ctx context.Context) (imagePlan, error) {
+		err := o.inspect(ctx)
+		return planBrokenImage(o.imageFacts), err
 	})
 }
 
 // unfinishedImages lists what earlier creates of this resource have left. A clone inherits the marks, and is not among them.
-func (o *imageOperation) unfinishedImages() []*element {
-	return slices.DeleteFunc(slices.Clone(o.catalog.pools[images]), func(image *element) bool {
-		marked := image.number("UID") == o.catalog.session.user && image.text("TEMPLATE/"+markCreating) == o.spec.Marker
-		return !marked || o.replaces(image) || (o.isClone(image) && movedFrom(image) == none)
+func (f imageFacts) unfinishedImages() []*element {
+	return slices.DeleteFunc(slices.Clone(f.catalog.pools[images]), func(image *element) bool {
+		marked := image.number("UID") == f.catalog.session.user && image.text("TEMPLATE/"+markCreating) == f.spec.Marker
+		return !marked || f.replaces(image) || (f.isClone(image) && movedFrom(image) == none)
 	})
 }
 
 // isClone goes by the path, which for a clone is where its original lies.
-func (o *imageOperation) isClone(image *element) bool {
+func (f imageFacts) isClone(image *element) bool {
 	path := image.text("PATH")
-	if path == o.spec.URL || path == "" || strings.Contains(path, "://") {
+	if path == f.spec.URL || path == "" || strings.Contains(path, "://") {
 		return false
 	}
-	return !strings.HasPrefix(path, "/") || slices.ContainsFunc(o.catalog.pools[datastores], func(datastore *element) bool {
+	return !strings.HasPrefix(path, "/") || slices.ContainsFunc(f.catalog.pools[datastores], func(datastore *element) bool {
 		return datastore.text("BASE_PATH") != "" && strings.HasPrefix(path, datastore.text("BASE_PATH")+"/")
 	})
 }
@@ -79,33 +76,33 @@ func movedFrom(image *element) int {
 	return none
 }
 
-func (o *imageOperation) replaces(image *element) bool {
-	return o.replacement != nil && image != nil && image.id() == o.replacement.Old.Record.Image
+func (f imageFacts) replaces(image *element) bool {
+	return f.replacement != nil && image != nil && image.id() == f.replacement.Old.Record.Image
 }
 
 // fits reports whether an unfinished image can become the declared one. A Disk can move and grow.
-func (o *imageOperation) fits(image, datastore *element) bool {
+func (f imageFacts) fits(image, datastore *element) bool {
 	switch {
 	case image.number("STATE") == imageDelete:
 		return false
-	case o.spec.Persistent:
+	case f.spec.Persistent:
 		// An image in ERROR without a reason has been attached to a VM, and may hold data.
 		return image.number("STATE") != imageError || image.text("TEMPLATE/ERROR") == ""
 	}
-	sameType := nameOf(imageTypeNames, "TYPE", image.number("TYPE")) == o.spec.Type
-	return image.number("STATE") != imageError && sameType && image.text("PATH") == o.spec.URL && image.number("DATASTORE_ID") == datastore.id()
+	sameType := nameOf(imageTypeNames, "TYPE", image.number("TYPE")) == f.spec.Type
+	return image.number("STATE") != imageError && sameType && image.text("PATH") == f.spec.URL && image.number("DATASTORE_ID") == datastore.id()
 }
 
-func (o *imageOperation) planCreation(p *imagePlan, datastore *element, preview bool) {
-	left := o.unfinishedImages()
-	resumed := first(left, func(image *element) bool { return o.fits(image, datastore) })
-	if namesake := o.catalog.ownImage(o.spec.Name); namesake != nil && !slices.Contains(left, namesake) {
-		o.planNamesake(p, namesake, preview)
+func (f imageFacts) planCreation(p *imagePlan, datastore *element, preview bool) {
+	left := f.unfinishedImages()
+	resumed := first(left, func(image *element) bool { return f.fits(image, datastore) })
+	if namesake := f.catalog.ownImage(f.spec.Name); namesake != nil && !slices.Contains(left, namesake) {
+		f.planNamesake(p, namesake, preview)
 	}
 	// A preview cannot tell what fits while the url or the datastore is unknown.
-	known := datastore != nil && (o.spec.Persistent || o.spec.URL != "")
+	known := datastore != nil && (f.spec.Persistent || f.spec.URL != "")
 	for _, image := range left {
-		if known && !o.fits(image, datastore) {
+		if known && !f.fits(image, datastore) {
 			p.Add(planDiscard(image, "which an earlier run left unfinished", "the edited program"))
 		}
 	}
@@ -113,28 +110,28 @@ func (o *imageOperation) planCreation(p *imagePlan, datastore *element, preview 
 		p.Add(adoptImage{resumed})
 		return
 	}
-	body := newElement("TEMPLATE", "NAME", o.spec.Name, "TYPE", o.spec.Type, "PATH", o.spec.URL, "PERSISTENT", "NO",
-		markCreating, o.spec.Marker, markRun, o.claim.run)
-	if o.spec.Persistent {
+	body := newElement("TEMPLATE", "NAME", f.spec.Name, "TYPE", f.spec.Type, "PATH", f.spec.URL, "PERSISTENT", "NO",
+		markCreating, f.spec.Marker, markRun, f.claim.run)
+	if f.spec.Persistent {
 		body.set("PERSISTENT", "YES")
-		body.set("SIZE", mebibytes(o.spec.Size))
+		body.set("SIZE", mebibytes(f.spec.Size))
 	}
-	if o.spec.Type != "CDROM" {
+	if f.spec.Type != "CDROM" {
 		body.set("DEV_PREFIX", "vd")
 	}
 	p.Add(allocateImage{body, datastore.id()})
 }
 
-func (o *imageOperation) planNamesake(p *imagePlan, namesake *element, preview bool) {
+func (f imageFacts) planNamesake(p *imagePlan, namesake *element, preview bool) {
 	switch {
 	case namesake.number("STATE") == imageDelete:
 		p.Add(awaitImage{namesake.id()})
-	case preview && o.replaces(namesake):
-	case preview && o.replacement == nil:
-		p.Notef("image %d is named %q already, so this fails unless the run deletes that one first", namesake.id(), o.spec.Name)
+	case preview && f.replaces(namesake):
+	case preview && f.replacement == nil:
+		p.Notef("image %d is named %q already, so this fails unless the run deletes that one first", namesake.id(), f.spec.Name)
 	default:
 		p.Problems.Addf("name", "this user's image %d is named %q already. Choose another name, or import that image. %s. "+
-			"Unless it belongs elsewhere, a killed run may have left it", namesake.id(), o.spec.Name, hintDeleteFirst)
+			"Unless it belongs elsewhere, a killed run may have left it", namesake.id(), f.spec.Name, hintDeleteFirst)
 	}
 }
 
@@ -178,8 +175,8 @@ func (o *imageOperation) checkReplacement(ctx context.Context) error {
 func stagedName(old int) string { return fmt.Sprintf("pulumi-virt-replacing-%d", old) }
 
 // staged returns the download that was begun to replace this image, or nil.
-func (o *imageOperation) staged() *element {
-	if image := o.catalog.ownImage(stagedName(o.id)); image.text("TEMPLATE/"+markCreating) != "" {
+func (f imageFacts) staged() *element {
+	if image := f.catalog.ownImage(stagedName(f.id)); image.text("TEMPLATE/"+markCreating) != "" {
 		return image
 	}
 	return nil
@@ -192,7 +189,7 @@ const stagingPatience = 2 * time.Minute
 // the url. It leaves an unfinished create, which the real one resumes.
 func (o *imageOperation) stage(ctx context.Context) error {
 	o.spec.Name = stagedName(o.replacement.Old.ID)
-	o.cloud.announced.staged.Store(o.replacement.Old.ID, true)
+	o.cloud.announced.staged.Add(o.replacement.Old.ID)
 	err := lifecycle.Converge(ctx, o, func(ctx context.Context) (imagePlan, error) {
 		if o.id != none {
 			return imagePlan{}, nil

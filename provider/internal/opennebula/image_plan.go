@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
@@ -15,52 +16,89 @@ type imagePlan = lifecycle.Plan[*imageOperation]
 // errBrokenImage marks a new image that the datastore could not write.
 var errBrokenImage = errors.New("the datastore could not write it")
 
-// plan reads only what inspect has found.
-func (o *imageOperation) plan(preview bool) (p imagePlan) {
+// imageFacts is all that the plan of an Image or a Disk is made from.
+type imageFacts struct {
+	catalog catalog
+	spec    ImageSpec
+	// id is the resource's, or none before it has an image.
+	id     int
+	record ImageRecord
+	claim  claim
+	// replacement is nil unless this is the create of one.
+	replacement *Replacement[ImageOutcome]
+
+	// current is the image that holds the data, or nil.
+	current *element
+	// former are the images that a move has left behind.
+	former []*element
+	// holder is the VM that a Disk is attached to.
+	holder vm
+	// copied is the image that this operation has cloned the Disk to.
+	copied int
+}
+
+// planImage plans the create or the update of an Image or a Disk.
+func planImage(f imageFacts, preview bool) (p imagePlan) {
 	var datastore *element
-	if o.spec.Datastore != "" {
+	if f.spec.Datastore != "" {
 		var err error
-		datastore, err = o.catalog.resolve(datastores, o.spec.Datastore)
+		datastore, err = f.catalog.resolve(datastores, f.spec.Datastore)
 		if err != nil || datastore.number("TYPE") != imageDatastore {
 			p.Problems.Addf("datastore", "there is no image datastore %q that this user may use. %s",
-				o.spec.Datastore, o.catalog.datastoreChoices(o.spec.Datastore, imageDatastore))
+				f.spec.Datastore, f.catalog.datastoreChoices(f.spec.Datastore, imageDatastore))
 			return p
 		}
 	}
 	switch {
-	case o.id == none:
-		o.planCreation(&p, datastore, preview)
-	case o.current == nil:
-		p.Problems.Addf("", "image %d has been deleted. Run `pulumi refresh`, and the next `pulumi up` creates it anew", o.record.Image)
+	case f.id == none:
+		f.planCreation(&p, datastore, preview)
+	case f.current == nil:
+		p.Problems.Addf("", "image %d has been deleted. Run `pulumi refresh`, and the next `pulumi up` creates it anew", f.record.Image)
 	default:
-		o.planChanges(&p, datastore)
+		f.planChanges(&p, datastore)
 	}
 	return p
 }
 
-func (o *imageOperation) planChanges(p *imagePlan, datastore *element) {
-	image := o.current
-	if o.claim.takingOver {
+// planImageDeletion deletes all images of the resource. With keepStaged it spares the download of its replacement.
+func planImageDeletion(f imageFacts, keepStaged bool) (p imagePlan) {
+	all := append(slices.Clone(f.former), f.current, f.catalog.ownImage(f.copyName()))
+	if !keepStaged {
+		all = append(all, f.staged())
+	}
+	for _, image := range all {
+		if image != nil {
+			p.Add(removeImage{lifecycle.Loss{What: fmt.Sprint("delete image ", image.id()), AskedBy: lifecycle.AskedByDelete}, image})
+		}
+	}
+	return p
+}
+
+// planBrokenImage deletes a new image that the datastore could not write, unless it is gone.
+func planBrokenImage(f imageFacts) (p imagePlan) {
+	if f.current != nil {
+		p.Add(planDiscard(f.current, "which holds no data", "the create"))
+	}
+	return p
+}
+
+func (f imageFacts) planChanges(p *imagePlan, datastore *element) {
+	image := f.current
+	if f.claim.takingOver {
 		p.Add(claimImage{})
 	}
-	if o.lacksDiskMark() {
-		p.Add(markImage{image, markDisk, diskMark(o.id, image.id())})
+	if f.lacksDiskMark() {
+		p.Add(markImage{image, markDisk, diskMark(f.id, image.id())})
 	}
 	if imageBusy(image) {
 		p.Add(awaitImage{image.id()})
-	} else if image.number("STATE") == imageError && o.record.Unwritten {
+	} else if image.number("STATE") == imageError && f.record.Unwritten {
 		p.Add(reportBroken{image})
 	}
-	for _, former := range o.former {
-		if usersOf(former) != "" || (former.number("STATE") != imageDisabled && former.number("MODTIME") > image.number("REGTIME")) {
-			p.Problems.Addf("datastore", "the Disk has moved to image %d, but a VM has used the old image %d since, which may hold later data. "+
-				"Copy what you need from it, then run `oneimage delete %[2]d`", image.id(), former.id())
-		}
-		p.Add(planDiscard(former, "which the data has moved from", "datastore"))
-	}
+	f.planFormerImages(p)
 	moves := datastore != nil && datastore.id() != image.number("DATASTORE_ID")
-	moving := o.catalog.ownImage(o.copyName())
-	if moving != nil && moving != image && (moving.id() != o.copied || !moves) {
+	moving := f.catalog.ownImage(f.copyName())
+	if moving != nil && moving != image && (moving.id() != f.copied || !moves) {
 		if image.number("STATE") == imageDisabled {
 			p.Add(setEnabled{image.id(), true})
 		}
@@ -68,15 +106,10 @@ func (o *imageOperation) planChanges(p *imagePlan, datastore *element) {
 		p.Add(planDiscard(moving, "an unfinished copy", "datastore"))
 	}
 	if moves {
-		o.planMove(p, datastore, moving)
+		f.planMove(p, datastore, moving)
 	}
-	if name := cmp.Or(o.spec.Name, o.record.Name); name != "" && name != image.text("NAME") {
-		if namesake := o.catalog.ownImage(name); namesake != nil && len(o.former) == 0 {
-			p.Problems.Addf("name", "this user's image %d is named %q already. Choose another name", namesake.id(), name)
-		}
-		p.Add(renameImage{name})
-	}
-	o.planSize(p)
+	f.planName(p)
+	f.planSize(p)
 	if image.text("TEMPLATE/"+markCreating) != "" {
 		p.Add(unmarkImage{})
 	}
@@ -85,13 +118,35 @@ func (o *imageOperation) planChanges(p *imagePlan, datastore *element) {
 	}
 }
 
-// lacksDiskMark reports a Disk that has moved, and that VMs cannot find by its id.
-func (o *imageOperation) lacksDiskMark() bool {
-	return o.current.id() != o.id && movedFrom(o.current) != o.id
+// planFormerImages deletes the images that a move has left behind, unless a VM has used one since.
+func (f imageFacts) planFormerImages(p *imagePlan) {
+	for _, former := range f.former {
+		if usersOf(former) != "" || (former.number("STATE") != imageDisabled && former.number("MODTIME") > f.current.number("REGTIME")) {
+			p.Problems.Addf("datastore", "the Disk has moved to image %d, but a VM has used the old image %d since, which may hold later data. "+
+				"Copy what you need from it, then run `oneimage delete %[2]d`", f.current.id(), former.id())
+		}
+		p.Add(planDiscard(former, "which the data has moved from", "datastore"))
+	}
 }
 
-func (o *imageOperation) planMove(p *imagePlan, to, moving *element) {
-	image, from := o.current, o.catalog.byID(datastores, o.current.number("DATASTORE_ID"))
+func (f imageFacts) planName(p *imagePlan) {
+	name := cmp.Or(f.spec.Name, f.record.Name)
+	if name == "" || name == f.current.text("NAME") {
+		return
+	}
+	if namesake := f.catalog.ownImage(name); namesake != nil && len(f.former) == 0 {
+		p.Problems.Addf("name", "this user's image %d is named %q already. Choose another name", namesake.id(), name)
+	}
+	p.Add(renameImage{name})
+}
+
+// lacksDiskMark reports a Disk that has moved, and that VMs cannot find by its id.
+func (f imageFacts) lacksDiskMark() bool {
+	return f.current.id() != f.id && movedFrom(f.current) != f.id
+}
+
+func (f imageFacts) planMove(p *imagePlan, to, moving *element) {
+	image, from := f.current, f.catalog.byID(datastores, f.current.number("DATASTORE_ID"))
 	switch {
 	case usersOf(image) != "":
 		p.Problems.Addf("datastore", "OpenNebula cannot move an image while VM %s uses it. Set it back to %s, drop the Disk "+
@@ -103,31 +158,31 @@ func (o *imageOperation) planMove(p *imagePlan, to, moving *element) {
 			"Declare a second Disk, and copy the data inside a guest", from.text("DS_MAD"), to.text("DS_MAD"))
 	case image.number("STATE") == imageError || (image.number("STATE") == imageDisabled && moving == nil):
 		p.Problems.Addf("datastore", "image %d is in state %s. Check its data, then run `oneimage enable %[1]d`", image.id(), imageState(image))
-	case moving == nil || moving.id() != o.copied:
-		p.Add(copyImage{to, o.record.Size})
+	case moving == nil || moving.id() != f.copied:
+		p.Add(copyImage{to, f.record.Size})
 	case image.number("STATE") != imageDisabled:
 		// No VM may write to the original once the copy counts.
 		p.Add(setEnabled{image.id(), false})
 	default:
-		p.Add(markImage{moving, markDisk, diskMark(o.id, moving.id())})
+		p.Add(markImage{moving, markDisk, diskMark(f.id, moving.id())})
 	}
 }
 
-func (o *imageOperation) planSize(p *imagePlan) {
-	switch size, s := o.spec.Size, o.holder.state(); {
-	case size == 0 || size == o.record.Size:
-	case size < o.record.Size:
-		p.Problems.Addf("size", "%s is less than the Disk's %s, and disks never shrink. Set it to %[2]s or more", size, o.record.Size)
-	case o.attachment() == nil:
+func (f imageFacts) planSize(p *imagePlan) {
+	switch size, s := f.spec.Size, f.holder.state(); {
+	case size == 0 || size == f.record.Size:
+	case size < f.record.Size:
+		p.Problems.Addf("size", "%s is less than the Disk's %s, and disks never shrink. Set it to %[2]s or more", size, f.record.Size)
+	case f.attachment() == nil:
 		p.Problems.Addf("size", "OpenNebula can grow an image only through a VM that uses it. Attach the Disk at its present size, %s, "+
-			"run `pulumi up`, then grow it", o.record.Size)
+			"run `pulumi up`, then grow it", f.record.Size)
 	case s != stateRunning && s != statePoweroff && s != stateUndeployed && !s.transient():
 		p.Problems.Addf("size", "the Disk grows through %s, and OpenNebula does not allow that in state %s. Run the command again%s",
-			o.holder, s, o.holder.prerequisite(true))
+			f.holder, s, f.holder.prerequisite(true))
 	default:
-		p.Problems.Check("size", checkUnlocked(o.holder.element, "onevm"))
-		loss := lifecycle.Loss{What: fmt.Sprintf("grow the Disk to %s, through %s", size, o.holder), AskedBy: "size", Superseded: true}
-		p.Add(growImage{loss, o.holder.id(), size})
+		p.Problems.Check("size", checkUnlocked(f.holder.element, "onevm"))
+		loss := lifecycle.Loss{What: fmt.Sprintf("grow the Disk to %s, through %s", size, f.holder), AskedBy: "size", Superseded: true}
+		p.Add(growImage{loss, f.holder.id(), size})
 	}
 }
 

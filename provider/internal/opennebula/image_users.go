@@ -128,7 +128,7 @@ func (s awaitRelease) String() string {
 
 func (s awaitRelease) Apply(ctx context.Context, o *operation) error {
 	delete(o.catalog.pools, images)
-	if !o.cloud.willBeReleased(ctx, s.image) {
+	if !o.cloud.announced.willBeReleased(ctx, s.image) {
 		lifecycle.Warnf(ctx, "%s: VM %d has image %d, and nothing in this run is known to take it off. %s", s.path, s.user, s.image, hintDeleteFirst)
 	} else if o.releases {
 		// Two VMs that exchange Disks would each wait for the other.

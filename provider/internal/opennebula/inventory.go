@@ -71,7 +71,10 @@ func (s session) atLeast(major, minor int) bool {
 	return slices.Compare(s.release, []int{major, minor}) >= 0
 }
 
-// list returns a listing that was made after since. With the zero time, any of this run will do.
+// anyTimeInRun is the value of since that any listing of this run is recent enough for.
+var anyTimeInRun time.Time
+
+// list returns a listing that was made after since.
 func (inv *inventory) list(ctx context.Context, k kind, since time.Time) (listing, error) {
 	return inv.listings.Since(ctx, fmt.Sprint(k.method, k.filter), since, func(ctx context.Context) (listing, error) {
 		var args []any

@@ -43,182 +43,213 @@ type facts struct {
 	retried bool
 }
 
-// A planner sorts changes by the state that they need the VM in, and then puts them in order.
-type planner struct {
-	facts
+// A draft is a VM's plan in the making. The planners for settings, disks and NICs sort their
+// steps by the state that they need the VM in, and [orderPlanner] then makes the plan of them.
+type draft struct {
 	plan
 
-	// first come before a new VM is made, and anytime work in every state.
-	first, anytime []step
-	// context and capacity work on a VM that runs, is off or is on no host.
+	// anytime steps work in every state.
+	anytime []step
+	// context and capacity steps work on a VM that runs, is off or is on no host.
 	context, capacity []step
-	// devices need a VM on a host.
+	// devices steps need a VM on a host.
 	devices []step
-	// cold need a VM that is off, and offline one that is off and on a host.
+	// cold steps need a VM that is off, and offline steps one that is off and on a host.
 	cold, offline []step
 	// restartFor lists the inputs behind cold and offline.
 	restartFor []string
 	// pending lists the inputs that have to wait for a restart.
 	pending []string
-	// removed holds the targets whose disk is taken off, and whether that needs the VM off.
-	removed map[string]bool
+	// removed holds the targets whose disk is detached.
+	removed map[string]removal
 	// held lists the images that the plan needs and other VMs have.
 	held []awaitRelease
-	// assumesCreation is set if a preview has let a missing object pass.
+	// assumesCreation is set if a preview assumes that the run creates a template or image that is missing.
 	assumesCreation bool
 
-	// A create also plans for other VMs. Those that are yielding make way for it, and namesakes may be what it replaces.
-	yielding, namesakes []int
-	// warnings name what it leaves behind, and remarks what may be a twin.
+	// warnings name the orphaned VMs that a create leaves alone, and namesakeNotes the other VMs of its name.
 	warnings, namesakeNotes []string
 }
 
-func newPlanner(f facts) *planner { return &planner{facts: f, removed: map[string]bool{}} }
+// A removal says when a disk can be detached.
+type removal int
 
-// planVM is the pure heart of every create and update.
-func planVM(f facts) *planner {
-	p := newPlanner(f)
-	p.planSettings()
-	p.planPlacement()
-	p.planDisks()
-	p.planNICs()
-	p.planCapacity()
-	restartFor := slices.Clone(p.restartFor)
-	p.order()
-	p.checkBootOrder()
-	if len(p.Steps) > 0 {
-		p.Problems.Check("", checkUnlocked(p.vm.element, "onevm"))
+const (
+	notRemoved removal = iota
+	removedLive
+	removedWhileOff
+)
+
+func newDraft() *draft { return &draft{removed: map[string]removal{}} }
+
+// planVM plans the changes to a VM that exists. Every create and update comes here.
+func planVM(f facts) *draft {
+	d := newDraft()
+	settings := settingsPlanner{f, d}
+	settings.planSettings()
+	settings.planPlacement()
+	diskPlanner{f, d}.planDisks()
+	nicPlanner{f, d}.planNICs()
+	settings.planCapacity()
+
+	restartFor := slices.Clone(d.restartFor)
+	order := orderPlanner{f, d}
+	order.order()
+	order.checkBootOrder()
+	if len(d.Steps) > 0 {
+		d.Problems.Check("", checkUnlocked(f.vm.element, "onevm"))
 	}
-	if p.preview {
-		p.warnOfUnknowns(restartFor)
+	if f.preview {
+		order.warnOfUnknowns(restartFor)
 	}
-	return p
+	return d
 }
 
-// lookUp resolves a reference, or records why it cannot. A template or image
-// that is missing in a preview may be one that another provider creates, but no VM is deleted on that hope.
-func (p *planner) lookUp(path string, k kind, ref string) *element {
-	found, err := p.catalog.resolve(k, ref)
+// lookUp resolves a reference, or notes in the draft why it cannot. In a preview, a missing template or image is
+// only a warning, since another provider may create it. That does not hold before the old VM of a replacement is deleted.
+func (f facts) lookUp(d *draft, path string, k kind, ref string) *element {
+	found, err := f.catalog.resolve(k, ref)
 	switch {
-	case !p.preview || !errors.Is(err, errUnlisted):
-		p.Problems.Check(path, err)
-	case k == images && p.previewed(ref):
-	case (k == images || k == templates) && !p.checksReplacement():
-		p.assumesCreation = true
-		p.Add(warning{path + ": unless this run creates it first, " + err.Error()})
+	case !f.preview || !errors.Is(err, errUnlisted):
+		d.Problems.Check(path, err)
+	case k == images && f.previewed(ref):
+	case (k == images || k == templates) && !f.checksReplacement():
+		d.assumesCreation = true
+		d.Add(warning{path + ": unless this run creates it first, " + err.Error()})
 	default:
-		p.Problems.Check(path, err)
+		d.Problems.Check(path, err)
 	}
 	return found
 }
 
-func (p *planner) creating() bool   { return p.record.Unstarted || p.vm.mark(markCreating) != "" }
-func (p *planner) restarting() bool { return p.vm.mark(markRestarting) != "" }
+func (f facts) creating() bool   { return f.record.Unstarted || f.vm.mark(markCreating) != "" }
+func (f facts) restarting() bool { return f.vm.mark(markRestarting) != "" }
 
-func (p *planner) shouldRun() bool {
-	if power := p.spec.Policy.Power; power != "" && !p.spec.unmanaged("powerState") {
+func (f facts) shouldRun() bool {
+	if power := f.spec.Policy.Power; power != "" && !f.spec.unmanaged("powerState") {
 		return power == lifecycle.Running
 	}
-	return p.creating() || p.restarting()
+	return f.creating() || f.restarting()
 }
 
-func (p *planner) shouldStop() bool {
-	return p.spec.Policy.Power == lifecycle.Stopped && !p.spec.unmanaged("powerState")
+func (f facts) shouldStop() bool {
+	return f.spec.Policy.Power == lifecycle.Stopped && !f.spec.unmanaged("powerState")
 }
 
-func (p *planner) order() {
-	for _, held := range p.held {
+// An orderPlanner puts the steps of a draft in order, with the stops and starts that they need.
+type orderPlanner struct {
+	facts
+	draft *draft
+}
+
+func (p orderPlanner) order() {
+	for _, held := range p.draft.held {
 		if !p.exchanged[held.image] {
-			p.Add(held)
+			p.draft.Add(held)
 		}
 	}
-	p.Add(p.anytime...)
+	p.draft.Add(p.draft.anytime...)
 	running := p.reachHost()
 	switch {
 	case running && p.shouldStop():
-		p.Add(stop{})
-		p.Add(slices.Concat(p.context, p.devices, p.offline, p.cold, p.capacity)...)
+		p.draft.Add(stop{})
+		p.draft.Add(p.draft.allButAnytime()...)
 		running = false
 	case running:
-		p.Add(slices.Concat(p.context, p.devices, p.capacity)...)
-		if len(p.restartFor) > 0 && p.spec.Policy.NeverRestart {
-			p.pending = slices.Compact(slices.Sorted(slices.Values(p.restartFor)))
-			p.Notef("waiting for a restart, which restart: never forbids: %s. `pulumi up --refresh` applies "+
-				"that when it finds the VM powered off", strings.Join(p.pending, ", "))
-		} else if len(p.restartFor) > 0 {
-			p.Add(stop{restartFor: p.restartFor})
-			p.Add(slices.Concat(p.offline, p.cold)...)
-			p.Add(start{again: true})
+		p.draft.Add(slices.Concat(p.draft.context, p.draft.devices, p.draft.capacity)...)
+		if len(p.draft.restartFor) > 0 && p.spec.Policy.NeverRestart {
+			p.draft.pending = sortedSet(p.draft.restartFor)
+			p.draft.Notef("waiting for a restart, which restart: never forbids: %s. `pulumi up --refresh` applies "+
+				"that when it finds the VM powered off", strings.Join(p.draft.pending, ", "))
+		} else if len(p.draft.restartFor) > 0 {
+			p.draft.Add(stop{restartFor: p.draft.restartFor})
+			p.draft.Add(slices.Concat(p.draft.offline, p.draft.cold)...)
+			p.draft.Add(start{again: true})
 		}
 	default:
-		p.Add(slices.Concat(p.context, p.devices, p.offline, p.cold, p.capacity)...)
+		p.draft.Add(p.draft.allButAnytime()...)
 		running = p.shouldRun()
 		if running {
-			p.Add(start{})
+			p.draft.Add(start{})
 		}
 	}
 	if running && p.record.Unready && p.spec.Policy.Waits() {
-		p.Add(awaitReady{})
+		p.draft.Add(awaitReady{})
 	}
 	if slices.ContainsFunc(vmMarks, func(mark string) bool { return p.vm.mark(mark) != "" }) {
-		p.Add(unmark{})
+		p.draft.Add(unmark{})
 	}
 }
 
 // reachHost plans the way from any state to RUNNING or POWEROFF, and reports which it is.
 // A VM that stays elsewhere keeps only the changes that work there.
-func (p *planner) reachHost() (running bool) {
+func (p orderPlanner) reachHost() (running bool) {
 	s := p.vm.state()
-	if s.parked() {
-		p.Add(slices.Concat(p.context, p.cold, p.capacity)...)
-		p.context, p.cold, p.capacity = nil, nil, nil
-	} else if s.failedToStart() {
-		// The new configuration may be the very remedy, so it goes in before the retry.
-		p.Add(p.context...)
-		p.context, p.cold = nil, slices.DeleteFunc(p.cold, func(s step) bool {
-			_, configures := s.(configure)
-			if configures {
-				p.Add(s)
-			}
-			return configures
-		})
-	}
-	if len(p.cold)+len(p.offline) == 0 {
-		p.restartFor = nil
-	}
-	blocked := slices.Concat(p.context, p.devices, p.offline, p.cold, p.capacity)
+	p.addBeforeStart()
+	blocked := p.draft.allButAnytime()
 	switch {
 	case s.failed() && !p.retried && s != stateCloningFailure && !strings.HasPrefix(string(s), "EPILOG"):
-		p.Add(retryFailed{s})
+		p.draft.Add(retryFailed{s})
 		return true
 	case s.failed():
-		p.Problems.Check("", errStuck(p.vm.id(), p.vm))
+		p.draft.Problems.Check("", errStuck(p.vm.id(), p.vm))
 	case s == stateUnknown && (len(blocked) > 0 || p.shouldStop()):
-		p.Problems.Addf("", "OpenNebula has lost sight of %s (state UNKNOWN), so it cannot be changed. "+
+		p.draft.Problems.Addf("", "OpenNebula has lost sight of %s (state UNKNOWN), so it cannot be changed. "+
 			"Look at its host, %s, then run the command again", p.vm, p.vm.value(addressHost))
 	case !s.parked() && !s.frozen():
 		return s.status() == lifecycle.Running
 	case s == statePending && p.shouldStop():
-		p.Add(hold{})
+		p.draft.Add(hold{})
 	case p.shouldRun(), s == stateSuspended && p.shouldStop(), s.queued() && len(blocked) > 0:
-		p.Add(p.planStart())
+		p.draft.Add(p.planStart())
 		return true
 	case len(blocked) > 0:
-		p.Problems.Addf("powerState", "cannot %s while %s is in %s: OpenNebula allows that only to a VM that runs on a host, "+
+		p.draft.Problems.Addf("powerState", "cannot %s while %s is in %s: OpenNebula allows that only to a VM that runs on a host, "+
 			"or was powered off there. Set powerState: running for this update", blocked[0], p.vm, s)
 	}
 	return false
 }
 
+// addBeforeStart adds the steps that a VM can take as it is, if it is on no host or has failed to start.
+func (p orderPlanner) addBeforeStart() {
+	d := p.draft
+	switch s := p.vm.state(); {
+	case s.parked():
+		d.Add(slices.Concat(d.context, d.cold, d.capacity)...)
+		d.context, d.cold, d.capacity = nil, nil, nil
+	case s.failedToStart():
+		// The new configuration may be what lets the VM start, so it goes in before the retry.
+		d.Add(d.context...)
+		d.context = nil
+		var later []step
+		for _, cold := range d.cold {
+			if _, configures := cold.(configure); configures {
+				d.Add(cold)
+			} else {
+				later = append(later, cold)
+			}
+		}
+		d.cold = later
+	}
+	if len(d.cold)+len(d.offline) == 0 {
+		d.restartFor = nil
+	}
+}
+
+// allButAnytime returns the sorted steps in the order in which a VM that is off takes them.
+func (d *draft) allButAnytime() []step {
+	return slices.Concat(d.context, d.devices, d.offline, d.cold, d.capacity)
+}
+
 // planStart places a VM by hand if the program names its host.
-func (p *planner) planStart() step {
+func (p orderPlanner) planStart() step {
 	host, ok := p.spec.Settings[addressHost]
 	if !ok || !p.vm.state().parked() || p.vm.state() == stateCloning {
 		return start{}
 	}
-	s := deploy{host: p.lookUp("host", hosts, host.Value)}
+	s := deploy{host: p.lookUp(p.draft, "host", hosts, host.Value)}
 	if datastore, ok := p.spec.Settings[addressDatastore]; ok {
-		s.datastore = p.lookUp("systemDatastore", datastores, datastore.Value)
+		s.datastore = p.lookUp(p.draft, "systemDatastore", datastores, datastore.Value)
 	}
 	return s
 }
@@ -266,14 +297,14 @@ func (d bootDevices) missing(order string) (name, choices string) {
 
 // checkBootOrder follows the devices through the steps. The server refuses every
 // updateconf, of the context too, while the boot order names one that is not there.
-func (p *planner) checkBootOrder() {
+func (p orderPlanner) checkBootOrder() {
 	devices, order := p.vm.bootDevices(), p.vm.value(addressBoot)
 	lastAlias := none
 	for _, alias := range p.vm.all("TEMPLATE/NIC_ALIAS") {
 		lastAlias = max(lastAlias, alias.number("NIC_ID"))
 	}
 	before, _ := devices.missing(order)
-	for _, s := range p.Steps {
+	for _, s := range p.draft.Steps {
 		switch s := s.(type) {
 		case attachDisk:
 			devices.attach("disk", s.disk.text("TARGET"), p.vm.number("TEMPLATE/"+Context+"/DISK_ID"))
@@ -292,17 +323,17 @@ func (p *planner) checkBootOrder() {
 				order = setting.Value
 			}
 			if name, choices := devices.missing(order); name != "" && sets {
-				p.Problems.Addf("os.boot", "the VM would have no %s. Choose among: %s", name, choices)
+				p.draft.Problems.Addf("os.boot", "the VM would have no %s. Choose among: %s", name, choices)
 				return
 			} else if name != "" {
-				p.Problems.Addf("os.boot", "OpenNebula will not %s while the boot order names %s, which the VM would not have. "+
+				p.draft.Problems.Addf("os.boot", "OpenNebula will not %s while the boot order names %s, which the VM would not have. "+
 					"First set os.boot, in an update of its own, to some of: %s", s, name, choices)
 				return
 			}
 		}
 	}
 	if name, choices := devices.missing(order); name != "" && before == "" {
-		p.Notef("the boot order will name %s, which is then gone. Set os.boot to some of: %s", name, choices)
+		p.draft.Notef("the boot order will name %s, which is then gone. Set os.boot to some of: %s", name, choices)
 	}
 }
 
@@ -311,19 +342,16 @@ var restartingInputs = input.Paths{"cpu", "vcpu", "memory", "cpuType", "agent", 
 
 // warnOfUnknowns adds to a preview what the update may do once it knows more: the values that
 // are unknown, and the state that a VM on its way will have reached. restartFor lists the known reasons.
-func (p *planner) warnOfUnknowns(restartFor []string) {
-	s, unknown, policy := p.vm.state(), p.spec.Unknown, p.spec.Policy
-	mayDelete := policy.DeleteRemovedDisks || unknown.Covers("removedDisks")
+func (p orderPlanner) warnOfUnknowns(restartFor []string) {
+	unknown := p.spec.Unknown
+	mayDelete := p.spec.Policy.DeleteRemovedDisks || unknown.Covers("removedDisks")
 	for _, target := range input.SortedKeys(p.vm.disks()) {
-		_, leaves := p.removed[target]
-		_, declared := p.spec.Disks[target]
-		open := unknown.Covers(diskPath(target)) || (unknown.Covers("removedDisks") && (leaves || !declared))
-		if !open || p.vm.disks()[target].text(markDevice) != ownDisk || !slices.Contains(p.record.Devices, diskPath(target)) {
+		if !p.mayDropOwnDisk(target) {
 			continue
 		}
 		restartFor = append(restartFor, diskPath(target))
 		if mayDelete {
-			p.Add(warning{fmt.Sprintf("an input that is not known yet may drop %s and delete its data", target)})
+			p.draft.Add(warning{fmt.Sprintf("an input that is not known yet may drop %s and delete its data", target)})
 		}
 	}
 	for _, path := range unknown {
@@ -331,14 +359,23 @@ func (p *planner) warnOfUnknowns(restartFor []string) {
 			restartFor = append(restartFor, path)
 		}
 	}
+	s := p.vm.state()
 	mayRun := s.status() == lifecycle.Running || s.transient() || s.queued() || s.failed()
 	switch {
-	case !mayRun || slices.ContainsFunc(p.Steps, isStop):
+	case !mayRun || slices.ContainsFunc(p.draft.Steps, isStop):
 	case p.shouldStop() || unknown.Covers("powerState"):
-		p.Add(warning{"the update may shut the VM down"})
-	case len(restartFor) > 0 && !policy.NeverRestart:
-		p.Add(warning{"the update may restart the VM, once, for " + strings.Join(slices.Compact(slices.Sorted(slices.Values(restartFor))), ", ")})
+		p.draft.Add(warning{"the update may shut the VM down"})
+	case len(restartFor) > 0 && !p.spec.Policy.NeverRestart:
+		p.draft.Add(warning{"the update may restart the VM, once, for " + strings.Join(sortedSet(restartFor), ", ")})
 	}
+}
+
+// mayDropOwnDisk reports whether an unknown input decides what becomes of a disk that we added at target.
+func (p orderPlanner) mayDropOwnDisk(target string) bool {
+	_, declared := p.spec.Disks[target]
+	leaves := p.draft.removed[target] != notRemoved || !declared
+	undecided := p.spec.Unknown.Covers(diskPath(target)) || (p.spec.Unknown.Covers("removedDisks") && leaves)
+	return undecided && p.vm.disks()[target].text(markDevice) == ownDisk && slices.Contains(p.record.Devices, diskPath(target))
 }
 
 func isStop(s step) bool {

@@ -18,8 +18,14 @@ const (
 	borrowedDisk = "borrowed"
 )
 
+// A diskPlanner plans a VM's disks, and what becomes of the data of those that are dropped.
+type diskPlanner struct {
+	facts
+	draft *draft
+}
+
 // planDisks puts all detaches first, so that a Disk can change its target.
-func (p *planner) planDisks() {
+func (p diskPlanner) planDisks() {
 	have := p.vm.disks()
 	for _, target := range input.SortedKeys(have) {
 		if p.isMisplaced(target, have[target]) {
@@ -42,19 +48,21 @@ func (p *planner) planDisks() {
 	for _, target := range targets {
 		if p.stays(target) {
 			p.planResize(target, have[target])
-		} else if steps := p.planNewDisk(target, p.spec.Disks[target]); p.attachesWhileOff(target) {
-			p.whileOff(target, steps...)
+			continue
+		}
+		steps := p.planNewDisk(target, p.spec.Disks[target])
+		if p.attachesWhileOff(target) {
+			p.draft.whileOff(target, steps...)
 		} else {
-			p.devices = append(p.devices, steps...)
+			p.draft.devices = append(p.draft.devices, steps...)
 		}
 	}
-	p.Notes = append(p.Notes, p.orphanedDevices()...)
+	p.draft.Notes = append(p.draft.Notes, p.orphanedDevices()...)
 }
 
 // stays reports whether target has a disk that the plan leaves there.
-func (p *planner) stays(target string) bool {
-	_, removed := p.removed[target]
-	return !removed && p.vm.disks()[target] != nil
+func (p diskPlanner) stays(target string) bool {
+	return p.draft.removed[target] == notRemoved && p.vm.disks()[target] != nil
 }
 
 func (f facts) wantsDisk(target string) bool {
@@ -81,7 +89,7 @@ func (f facts) isBorrowed(disk *element) bool {
 }
 
 // isMisplaced reports whether the disk at target is a Disk that the program declares at another.
-func (p *planner) isMisplaced(target string, disk *element) bool {
+func (p diskPlanner) isMisplaced(target string, disk *element) bool {
 	for other, want := range p.spec.Disks {
 		if other != target && p.isDisk(want.DiskID, disk) && !p.spec.unmanaged(diskPath(other, "diskId")) && !p.spec.unmanaged(diskPath(target)) {
 			return true
@@ -91,7 +99,7 @@ func (p *planner) isMisplaced(target string, disk *element) bool {
 }
 
 // mustSwap reports whether the program wants another disk at target than the one that is there.
-func (p *planner) mustSwap(target string, disk *element) bool {
+func (p diskPlanner) mustSwap(target string, disk *element) bool {
 	want, path := p.spec.Disks[target], diskPath(target, "diskId")
 	switch {
 	case p.spec.Unknown.Covers(path):
@@ -103,22 +111,22 @@ func (p *planner) mustSwap(target string, disk *element) bool {
 		return p.isBorrowed(disk) && slices.Contains(p.record.Devices, diskPath(target)) && want != DiskSpec{}
 	}
 	if _, err := p.catalog.diskImage(want.DiskID, disk.number("IMAGE_ID")); err != nil && !p.previewed(want.DiskID) {
-		p.Problems.Check(path, err)
+		p.draft.Problems.Check(path, err)
 		return false
 	}
 	return !p.isDisk(want.DiskID, disk)
 }
 
 // vacate frees a target for another disk.
-func (p *planner) vacate(target string, disk *element) {
+func (p diskPlanner) vacate(target string, disk *element) {
 	own := disk.text(markDevice) == ownDisk
 	switch {
 	case p.isBorrowed(disk), own && (disk.text("IMAGE_ID") != "" || p.asksToDelete(target)):
 		p.planRemoval(target, disk)
 	case !own && (persistent(disk) || p.borrowed[target] != ""):
-		p.Problems.Check(diskPath(target), p.vm.errStandIn(disk))
+		p.draft.Problems.Check(diskPath(target), p.vm.errStandIn(disk))
 	default:
-		p.Problems.Addf(diskPath(target), "%s already has a disk there, whose data would be lost. Give the Disk another target", p.vm)
+		p.draft.Problems.Addf(diskPath(target), "%s already has a disk there, whose data would be lost. Give the Disk another target", p.vm)
 	}
 }
 
@@ -134,15 +142,15 @@ func (v vm) errStandIn(disk *element) error {
 		"To keep that data, %s. To go back to the Disk's, %s", v, keep, v.detachByHand(disk))
 }
 
-func (p *planner) planDroppedDisk(target string, disk *element) {
+func (p diskPlanner) planDroppedDisk(target string, disk *element) {
 	switch {
 	case !p.stays(target):
 	case p.isBorrowed(disk):
 		p.planRemoval(target, disk)
 	case disk.text(markDevice) != ownDisk:
-		p.Notef("%s stays attached, since it came with the VM or was attached by hand", target)
+		p.draft.Notef("%s stays attached, since it came with the VM or was attached by hand", target)
 	case disk.text("IMAGE_ID") == "" && !p.asksToDelete(target):
-		p.Notef("%s stays attached, since OpenNebula can keep a blank disk's data nowhere else. To delete it, "+
+		p.draft.Notef("%s stays attached, since OpenNebula can keep a blank disk's data nowhere else. To delete it, "+
 			"declare it again, then drop it with removedDisks: delete", target)
 	default:
 		p.planRemoval(target, disk)
@@ -150,7 +158,7 @@ func (p *planner) planDroppedDisk(target string, disk *element) {
 }
 
 // planRemoval takes a disk off the VM. Detaching destroys any but a persistent one, so its data is first saved as an image.
-func (p *planner) planRemoval(target string, disk *element) {
+func (p diskPlanner) planRemoval(target string, disk *element) {
 	detach := detachDisk{target: target, Loss: lifecycle.Loss{
 		What: fmt.Sprintf("detach %s, keeping its data", target), AskedBy: diskPath(target), Superseded: true,
 	}}
@@ -166,20 +174,21 @@ func (p *planner) planRemoval(target string, disk *element) {
 		p.planSaving(target, disk)
 		detach.saved = true
 	}
-	p.removed[target] = detach.saved || onIDE(target)
-	if p.removed[target] {
-		p.whileOff(target, detach)
+	if detach.saved || onIDE(target) {
+		p.draft.removed[target] = removedWhileOff
+		p.draft.whileOff(target, detach)
 	} else {
-		p.devices = append(p.devices, detach)
+		p.draft.removed[target] = removedLive
+		p.draft.devices = append(p.draft.devices, detach)
 	}
 }
 
 // attachesWhileOff reports whether the new disk at target must wait until the VM is off, or for a detach that does.
-func (p *planner) attachesWhileOff(target string) bool {
+func (p diskPlanner) attachesWhileOff(target string) bool {
 	diskID := p.spec.Disks[target].DiskID
 	image, _ := p.catalog.diskImage(diskID, none)
-	for other, offline := range p.removed {
-		if offline && (other == target || p.isDisk(diskID, p.vm.disks()[other]) || p.exchanged[image.id()]) {
+	for other, when := range p.draft.removed {
+		if when == removedWhileOff && (other == target || p.isDisk(diskID, p.vm.disks()[other]) || p.exchanged[image.id()]) {
 			return true
 		}
 	}
@@ -209,10 +218,10 @@ func (f facts) orphanedDevices() (notes []string) {
 // onIDE reports a target on the one bus that has no hot-plug.
 func onIDE(target string) bool { return strings.HasPrefix(target, "hd") }
 
-func (p *planner) whileOff(target string, steps ...step) {
-	p.offline = append(p.offline, steps...)
-	if !slices.Contains(p.restartFor, diskPath(target)) {
-		p.restartFor = append(p.restartFor, diskPath(target))
+func (d *draft) whileOff(target string, steps ...step) {
+	d.offline = append(d.offline, steps...)
+	if !slices.Contains(d.restartFor, diskPath(target)) {
+		d.restartFor = append(d.restartFor, diskPath(target))
 	}
 }
 
@@ -225,17 +234,17 @@ func (f facts) trueSize(target string, image int, claimed input.Size) input.Size
 }
 
 // planResize grows an attached disk, unless that would grow an image which somebody else has put there.
-func (p *planner) planResize(target string, disk *element) {
+func (p diskPlanner) planResize(target string, disk *element) {
 	steps := p.planGrowth(target, p.spec.Disks[target].Size, disk.number("IMAGE_ID"), disk.size("SIZE"))
 	inherited := slices.ContainsFunc(p.template.all("DISK"), func(d *element) bool { return p.catalog.imageOf(d).id() == disk.number("IMAGE_ID") })
 	if steps != nil && persistent(disk) && disk.text(markDevice) != ownDisk && !inherited && !p.record.Imported {
-		p.Problems.Addf(diskPath(target, "size"), "%s has the persistent image %s there, which is not the VM's own. Set it to %s, or %s",
+		p.draft.Problems.Addf(diskPath(target, "size"), "%s has the persistent image %s there, which is not the VM's own. Set it to %s, or %s",
 			p.vm, disk.text("IMAGE_ID"), disk.size("SIZE"), p.vm.detachByHand(disk))
 	}
-	p.devices = append(p.devices, steps...)
+	p.draft.devices = append(p.draft.devices, steps...)
 }
 
-func (p *planner) planGrowth(target string, size input.Size, image int, claimed input.Size) []step {
+func (p diskPlanner) planGrowth(target string, size input.Size, image int, claimed input.Size) []step {
 	switch have := p.trueSize(target, image, claimed); {
 	case size == 0 || p.spec.unmanaged(diskPath(target, "size")):
 		return nil
@@ -249,11 +258,11 @@ func (p *planner) planGrowth(target string, size input.Size, image int, claimed 
 	return []step{growDisk{loss, target, size}}
 }
 
-func (p *planner) refuseShrink(target string, size, have input.Size) {
-	p.Problems.Addf(diskPath(target, "size"), "%s is less than the disk's %s, and disks never shrink. Set it to %[2]s or more", size, have)
+func (p diskPlanner) refuseShrink(target string, size, have input.Size) {
+	p.draft.Problems.Addf(diskPath(target, "size"), "%s is less than the disk's %s, and disks never shrink. Set it to %[2]s or more", size, have)
 }
 
-func (p *planner) planNewDisk(target string, want DiskSpec) []step {
+func (p diskPlanner) planNewDisk(target string, want DiskSpec) []step {
 	kept := p.catalog.keptImage(p.vm, target)
 	if kept == nil || p.wantsDisk(target) {
 		disk, source := p.newDisk(target, want, nil)
@@ -263,7 +272,7 @@ func (p *planner) planNewDisk(target string, want DiskSpec) []step {
 }
 
 // newDisk describes a disk that the VM lacks, over what its template has at that target, and says where its data comes from.
-func (p *planner) newDisk(target string, want DiskSpec, inherited *element) (disk *element, source string) {
+func (p diskPlanner) newDisk(target string, want DiskSpec, inherited *element) (disk *element, source string) {
 	disk = newElement("DISK", markDevice, ownDisk)
 	if inherited != nil {
 		disk = inherited.clone()
@@ -277,15 +286,15 @@ func (p *planner) newDisk(target string, want DiskSpec, inherited *element) (dis
 		image = p.borrow(target, want.DiskID)
 		disk.set(markDevice, borrowedDisk)
 	case want.Image != "":
-		image = p.lookUp(diskPath(target, "image"), images, want.Image)
+		image = p.lookUp(p.draft, diskPath(target, "image"), images, want.Image)
 		if image.number("PERSISTENT") == 1 {
-			p.Problems.Addf(diskPath(target, "image"), "image %q is persistent, so the VM would write to it and not to a copy. "+
+			p.draft.Problems.Addf(diskPath(target, "image"), "image %q is persistent, so the VM would write to it and not to a copy. "+
 				"If that is meant, give it as diskId", want.Image)
 		}
 	case inherited != nil:
 		image = p.catalog.imageOf(inherited)
 	case want.Size == 0 && !p.spec.Unknown.Covers(diskPath(target, "size")):
-		p.Problems.Addf(diskPath(target), "the VM has no such disk to inherit. Give it an image, a size or a diskId")
+		p.draft.Problems.Addf(diskPath(target), "the VM has no such disk to inherit. Give it an image, a size or a diskId")
 	default:
 		disk.set("TYPE", "fs")
 		disk.set("FORMAT", "raw")
@@ -295,7 +304,7 @@ func (p *planner) newDisk(target string, want DiskSpec, inherited *element) (dis
 		source = "image " + strconv.Quote(want.DiskID+want.Image)
 		disk.remove("IMAGE", "IMAGE_UID", "IMAGE_UNAME", "TYPE", "FORMAT", "SIZE")
 		disk.set("IMAGE_ID", image.text("ID"))
-		p.checkUsable(diskPath(target), image)
+		p.draft.checkUsable(diskPath(target), image)
 	}
 	if want.Size > 0 {
 		if least := image.size("SIZE"); want.Size < least {
@@ -307,32 +316,32 @@ func (p *planner) newDisk(target string, want DiskSpec, inherited *element) (dis
 }
 
 // borrow finds the image of a Disk, and plans to wait for any other VM to give it up.
-func (p *planner) borrow(target, diskID string) *element {
+func (p diskPlanner) borrow(target, diskID string) *element {
 	image, err := p.catalog.diskImage(diskID, none)
 	if !p.previewed(diskID) {
-		p.Problems.Check(diskPath(target, "diskId"), err)
+		p.draft.Problems.Check(diskPath(target, "diskId"), err)
 	}
 	if image != nil && image.number("PERSISTENT") != 1 {
-		p.Problems.Addf(diskPath(target, "diskId"), "image %q is not persistent, so it is no Disk. For a copy of it, give it as image", image.text("NAME"))
+		p.draft.Problems.Addf(diskPath(target, "diskId"), "image %q is not persistent, so it is no Disk. For a copy of it, give it as image", image.text("NAME"))
 	}
-	p.need(diskPath(target, "diskId"), image, whyBorrow)
+	p.draft.need(diskPath(target, "diskId"), image, p.vm, whyBorrow)
 	return image
 }
 
-// need notes that no other VM may have the image.
-func (p *planner) need(path string, image *element, why string) {
-	if user := otherUser(image, p.vm.id()); user != none {
-		p.held = append(p.held, awaitRelease{path: path, image: image.id(), user: user, why: why})
+// need notes that no VM but ours may have the image.
+func (d *draft) need(path string, image *element, ours vm, why string) {
+	if user := otherUser(image, ours.id()); user != none {
+		d.held = append(d.held, awaitRelease{path: path, image: image.id(), user: user, why: why})
 	}
 }
 
 // checkUsable refuses an image that no VM can take.
-func (p *planner) checkUsable(path string, image *element) {
+func (d *draft) checkUsable(path string, image *element) {
 	switch image.number("STATE") {
 	case imageError, imageDisabled:
-		p.Problems.Addf(path, "image %q is in state %s. Check its data, then run `oneimage enable %d`", image.text("NAME"), imageState(image), image.id())
+		d.Problems.Addf(path, "image %q is in state %s. Check its data, then run `oneimage enable %d`", image.text("NAME"), imageState(image), image.id())
 	case imageDelete:
-		p.Problems.Addf(path, "image %q is being deleted. If it is a Disk or an Image of this stack, run `pulumi up --refresh`", image.text("NAME"))
+		d.Problems.Addf(path, "image %q is being deleted. If it is a Disk or an Image of this stack, run `pulumi up --refresh`", image.text("NAME"))
 	}
 }
 
@@ -381,27 +390,27 @@ func (c catalog) keptImages(v vm) map[string]*element {
 func (c catalog) keptImage(v vm, target string) *element { return c.keptImages(v)[target] }
 
 // asksToDelete reports whether this update drops the VM's own data at target with removedDisks: delete. What was kept stays kept.
-func (p *planner) asksToDelete(target string) bool {
+func (p diskPlanner) asksToDelete(target string) bool {
 	return p.spec.Policy.DeleteRemovedDisks && p.borrowed[target] == "" && !slices.Contains(p.record.Kept, target)
 }
 
 // planKeptDeletion deletes the image of a dropped disk whose data was in one, after any detach.
-func (p *planner) planKeptDeletion(target string) {
+func (p diskPlanner) planKeptDeletion(target string) {
 	kept := p.catalog.keptImage(p.vm, target)
 	if kept == nil || !p.asksToDelete(target) {
 		return
 	}
-	p.need(diskPath(target), kept, whyDelete)
+	p.draft.need(diskPath(target), kept, p.vm, whyDelete)
 	s := deleteKept{lifecycle.Loss{What: fmt.Sprintf("delete image %d, the data of %s", kept.id(), target), AskedBy: "removedDisks"}, kept}
-	if p.removed[target] {
-		p.whileOff(target, s)
+	if p.draft.removed[target] == removedWhileOff {
+		p.draft.whileOff(target, s)
 	} else {
-		p.devices = append(p.devices, s)
+		p.draft.devices = append(p.draft.devices, s)
 	}
 }
 
 // planSaving copies a disk to an image. The VM must be off, or the writes after the copy would be lost.
-func (p *planner) planSaving(target string, disk *element) {
+func (p diskPlanner) planSaving(target string, disk *element) {
 	kept := p.catalog.keptImage(p.vm, target)
 	if stay, saved := p.saved[target]; saved && kept != nil && stay == p.vm.historySequence() {
 		return
@@ -409,22 +418,22 @@ func (p *planner) planSaving(target string, disk *element) {
 	if kept != nil {
 		// Only a copy that was never attached, of the disk that is still there, holds nothing of its own.
 		if kept.text("TEMPLATE/SAVED_DISK_ID") != disk.text("DISK_ID") || kept.number("PERSISTENT") == 1 {
-			p.Problems.Addf(diskPath(target), "its data is to be kept as %q, but image %d has that name and may hold other data. "+
+			p.draft.Problems.Addf(diskPath(target), "its data is to be kept as %q, but image %d has that name and may hold other data. "+
 				"To keep both, run `oneimage rename %[2]d NAME`", kept.text("NAME"), kept.id())
 		}
-		p.need(diskPath(target), kept, whyDelete)
+		p.draft.need(diskPath(target), kept, p.vm, whyDelete)
 		// The guest may have written since an earlier run made that copy.
-		p.whileOff(target, deleteKept{lifecycle.Loss{
+		p.draft.whileOff(target, deleteKept{lifecycle.Loss{
 			What: fmt.Sprintf("delete image %d, an outdated copy of %s", kept.id(), target), AskedBy: diskPath(target), Superseded: true,
 		}, kept})
 	}
-	p.whileOff(target, saveDisk{target, keptName(p.vm, target)})
+	p.draft.whileOff(target, saveDisk{target, keptName(p.vm, target)})
 }
 
 // planReturn attaches kept data at its target again.
-func (p *planner) planReturn(target string, want DiskSpec, kept *element) []step {
-	p.checkUsable(diskPath(target), kept)
-	p.need(diskPath(target), kept, "Only one VM can use the kept data of a disk")
+func (p diskPlanner) planReturn(target string, want DiskSpec, kept *element) []step {
+	p.draft.checkUsable(diskPath(target), kept)
+	p.draft.need(diskPath(target), kept, p.vm, "Only one VM can use the kept data of a disk")
 	disk := newElement("DISK", "TARGET", target, "IMAGE_ID", kept.text("ID"), markDevice, ownDisk)
 	return append([]step{attachDisk{disk, "its kept data"}}, p.planGrowth(target, want.Size, kept.id(), kept.size("SIZE"))...)
 }

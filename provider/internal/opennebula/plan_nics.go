@@ -12,6 +12,12 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
+// A nicPlanner plans a VM's NICs and their security groups.
+type nicPlanner struct {
+	facts
+	draft *draft
+}
+
 // wantedNIC is what a slot should hold. Nil and empty fields are left as they are.
 type wantedNIC struct {
 	network *element
@@ -45,14 +51,14 @@ func addressRange(network, nic *element) *element {
 }
 
 // wantNIC resolves a declared NIC. A field that was dropped goes back to the template's value.
-func (p *planner) wantNIC(slot string, spec NICSpec, exists bool) (want wantedNIC) {
+func (p nicPlanner) wantNIC(slot string, spec NICSpec, exists bool) (want wantedNIC) {
 	inherited := p.inheritedNICs()[slot]
 	managed := func(field string) bool { return !exists || !p.spec.unmanaged(nicPath(slot, field)) }
 	dropped := func(field string) bool {
 		return exists && managed(field) && slices.Contains(p.record.Devices, nicPath(slot, field))
 	}
 	if spec.Network != "" && managed("network") {
-		want.network = p.lookUp(nicPath(slot, "network"), networks, spec.Network)
+		want.network = p.lookUp(p.draft, nicPath(slot, "network"), networks, spec.Network)
 	} else if inherited != nil && (!exists || dropped("network")) {
 		want.network = p.catalog.networkOf(inherited)
 	}
@@ -67,7 +73,7 @@ func (p *planner) wantNIC(slot string, spec NICSpec, exists bool) (want wantedNI
 	if spec.SecurityGroups != nil && managed("securityGroups") {
 		want.groups = &[]int{}
 		for _, ref := range spec.SecurityGroups {
-			*want.groups = append(*want.groups, p.lookUp(nicPath(slot, "securityGroups"), securityGroups, ref).id())
+			*want.groups = append(*want.groups, p.lookUp(p.draft, nicPath(slot, "securityGroups"), securityGroups, ref).id())
 		}
 	} else if dropped("securityGroups") {
 		want.groups = new(idList(inherited.text("SECURITY_GROUPS")))
@@ -76,7 +82,7 @@ func (p *planner) wantNIC(slot string, spec NICSpec, exists bool) (want wantedNI
 }
 
 // newNIC describes a NIC with the wanted values over those of base, which may be nil.
-func (p *planner) newNIC(slot string, want wantedNIC, base *element) *element {
+func (p nicPlanner) newNIC(slot string, want wantedNIC, base *element) *element {
 	nic := cmp.Or(base.clone(), newElement("NIC"))
 	nic.set(markDevice, slot)
 	if want.network != nil && want.network.id() != p.catalog.networkOf(nic).id() {
@@ -85,11 +91,11 @@ func (p *planner) newNIC(slot string, want wantedNIC, base *element) *element {
 		nic.set("NETWORK_ID", want.network.text("ID"))
 	}
 	if base == nil && want.network == nil && p.spec.NICs[slot].Network == "" && !p.spec.Unknown.Covers(nicPath(slot, "network")) {
-		p.Problems.Addf(nicPath(slot, "network"), "is required, since the VM has no such NIC to inherit")
+		p.draft.Problems.Addf(nicPath(slot, "network"), "is required, since the VM has no such NIC to inherit")
 	}
 	if want.ip != "" {
 		nic.set("IP", want.ip)
-		p.Problems.Check(nicPath(slot, "ipv4"), checkInRange(p.catalog.networkOf(nic), want.ip))
+		p.draft.Problems.Check(nicPath(slot, "ipv4"), checkInRange(p.catalog.networkOf(nic), want.ip))
 	}
 	if want.model != nil {
 		nic.set("MODEL", *want.model)
@@ -121,14 +127,14 @@ func checkInRange(network *element, address string) error {
 	return fmt.Errorf("network %q cannot lease %s. Choose among its ranges: %s", network.text("NAME"), address, strings.Join(ranges, "; "))
 }
 
-func (p *planner) planNICs() {
+func (p nicPlanner) planNICs() {
 	have, declared := p.vm.nics(), map[string]NICSpec{}
 	maps.Copy(declared, p.spec.NICs)
 	for _, slot := range droppedSlots(p.record, p.spec, "nics", p.spec.NICs) {
 		if p.inheritedNICs()[slot] != nil {
 			declared[slot] = NICSpec{}
 		} else if have[slot].text(markDevice) != "" {
-			p.devices = append(p.devices, detachNIC{slot})
+			p.draft.devices = append(p.draft.devices, detachNIC{slot})
 		}
 	}
 	for _, slot := range input.SortedKeys(declared) {
@@ -149,11 +155,11 @@ func (p *planner) planNICs() {
 		if want.ip == "" && lease.Network == want.network.id() {
 			attach.formerIP = lease.IP
 		}
-		p.devices = append(p.devices, attach)
+		p.draft.devices = append(p.draft.devices, attach)
 	}
 }
 
-func (p *planner) planNICChange(slot string, want wantedNIC, nic *element) {
+func (p nicPlanner) planNICChange(slot string, want wantedNIC, nic *element) {
 	groups := idList(nic.text("SECURITY_GROUPS"))
 	fromNetwork := networkGroups(p.catalog.networkOf(nic), nic)
 	var regroup []step
@@ -167,15 +173,15 @@ func (p *planner) planNICChange(slot string, want wantedNIC, nic *element) {
 	}
 	moves := (want.network != nil && want.network.id() != nic.number("NETWORK_ID")) || (want.ip != "" && want.ip != nic.text("IP"))
 	if !moves && (want.model == nil || *want.model == nic.text("MODEL")) && (regroup == nil || p.catalog.session.atLeast(6, 4)) {
-		p.devices = append(p.devices, regroup...)
+		p.draft.devices = append(p.draft.devices, regroup...)
 		return
 	}
 	if nic.text("ALIAS_IDS") != "" {
-		p.Problems.Addf(nicPath(slot), "this change plugs the NIC in anew, which would drop its aliases. Detach them first")
+		p.draft.Problems.Addf(nicPath(slot), "this change plugs the NIC in anew, which would drop its aliases. Detach them first")
 	}
 	old := p.replacementFor(slot, nic)
 	old.set("SECURITY_GROUPS", joinIDs(without(groups, fromNetwork)))
-	p.devices = append(p.devices, replugNIC{slot: slot, nic: p.newNIC(slot, want, old), old: old, moves: moves || nic.text("IP") == ""})
+	p.draft.devices = append(p.draft.devices, replugNIC{slot: slot, nic: p.newNIC(slot, want, old), old: old, moves: moves || nic.text("IP") == ""})
 }
 
 // The options that a NIC may have besides those with an input.
@@ -190,7 +196,7 @@ var (
 )
 
 // replacementFor describes a NIC like an attached one, less what it has from its network.
-func (p *planner) replacementFor(slot string, nic *element) *element {
+func (p nicPlanner) replacementFor(slot string, nic *element) *element {
 	like := newElement("NIC", markDevice, slot, "NETWORK_ID", nic.text("NETWORK_ID"), "IP", nic.text("IP"), "MODEL", nic.text("MODEL"))
 	network := p.catalog.networkOf(nic)
 	for _, key := range slices.Concat(nicOptions, addressOptions, restrictedOptions) {
@@ -199,7 +205,7 @@ func (p *planner) replacementFor(slot string, nic *element) *element {
 		case p.catalog.session.admin || !slices.Contains(restrictedOptions, key):
 			like.set(key, value)
 		case value != p.vm.text("TEMPLATE/NIC_DEFAULT/"+key):
-			p.Problems.Addf(nicPath(slot), "this change plugs the NIC in anew, which would drop its %s, and only an administrator "+
+			p.draft.Problems.Addf(nicPath(slot), "this change plugs the NIC in anew, which would drop its %s, and only an administrator "+
 				"may set that. Make the change as one, or rebuild the VM with `pulumi up --replace`", key)
 		}
 	}

@@ -2,7 +2,6 @@ package opennebula
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -19,22 +18,21 @@ type Replacement[T any] struct {
 
 func (f facts) replaces(id int) bool { return f.replacement != nil && f.replacement.Old.ID == id }
 
+func (f facts) deleteIsNext() bool { return f.replacement != nil && f.replacement.DeleteIsNext }
+
 // checksReplacement reports a dry run that must fail wherever the create would, since the old VM may be deleted in between.
 func (f facts) checksReplacement() bool { return f.preview && f.replacement != nil }
 
 // makesWay reports whether a VM is gone by the time that ours is made, or becomes ours.
-func (p *planner) makesWay(id int) bool {
+func (p *createPlanner) makesWay(id int) bool {
 	return slices.Contains(p.yielding, id) || (p.preview && p.replaces(id))
 }
 
-// checkReplacement looks at what the server would otherwise be the first to refuse, after the old VM has gone.
-func (o *operation) checkReplacement(ctx context.Context, p *planner, body *element) error {
-	old, err := o.cloud.inspectOwnVM(ctx, o.replacement.Old)
-	if err != nil && !isTakenOver(err) {
-		return err
-	}
+// checkReplacement finds now what the server would refuse only after the old VM has been deleted.
+func (p *createPlanner) checkReplacement(body *element) {
+	old := p.found.old
 	if !old.gone() {
-		p.Problems.Check("", checkDeletable(old, o.replacement.Old.Borrowed))
+		p.draft.Problems.Check("", checkDeletable(old, p.replacement.Old.Borrowed))
 	}
 	// A section that is sent replaces the template's.
 	whole := document(body.children()...)
@@ -47,10 +45,9 @@ func (o *operation) checkReplacement(ctx context.Context, p *planner, body *elem
 	p.checkNetworks(whole, old)
 	p.checkNewBootOrder(whole)
 	p.checkRoom(whole, old)
-	return nil
 }
 
-func (p *planner) checkInheritedDisks() {
+func (p *createPlanner) checkInheritedDisks() {
 	for _, disk := range p.inheritedDisks() {
 		target, ref := disk.text("TARGET"), cmp.Or(disk.text("IMAGE_ID"), disk.text("IMAGE"))
 		want := p.spec.Disks[target]
@@ -59,20 +56,20 @@ func (p *planner) checkInheritedDisks() {
 		}
 		image := p.catalog.imageOf(disk)
 		if image == nil && !p.previewed(ref) {
-			p.Problems.Addf("template", "its %s comes from image %q, which does not exist or which this user may not use. Mend the template, or choose another", target, ref)
+			p.draft.Problems.Addf("template", "its %s comes from image %q, which does not exist or which this user may not use. Mend the template, or choose another", target, ref)
 		}
-		p.checkUsable("template", image)
+		p.draft.checkUsable("template", image)
 		if image.number("PERSISTENT") == 1 {
-			p.need("template", image, whyBorrow)
+			p.draft.need("template", image, p.vm, whyBorrow)
 		}
 	}
 }
 
-func (p *planner) checkNetworks(whole *element, old vm) {
+func (p *createPlanner) checkNetworks(whole *element, old vm) {
 	for i, nic := range whole.all("NIC") {
 		ref, network := cmp.Or(nic.text("NETWORK_ID"), nic.text("NETWORK")), p.catalog.networkOf(nic)
 		if network == nil && ref != "" {
-			p.Problems.Addf("template", "its %s is on network %q, which does not exist or which this user may not use. Mend the template, or choose another", nicSlot(i), ref)
+			p.draft.Problems.Addf("template", "its %s is on network %q, which does not exist or which this user may not use. Mend the template, or choose another", nicSlot(i), ref)
 		}
 		size := 0
 		for _, r := range network.all("AR_POOL/AR") {
@@ -84,12 +81,12 @@ func (p *planner) checkNetworks(whole *element, old vm) {
 			free += count(old.all("TEMPLATE/NIC"), onIt)
 		}
 		if size > 0 && free < 0 {
-			p.Problems.Addf(nicPath(nicSlot(i)), "network %q has no address left. Free one, or choose another network", network.text("NAME"))
+			p.draft.Problems.Addf(nicPath(nicSlot(i)), "network %q has no address left. Free one, or choose another network", network.text("NAME"))
 		}
 	}
 }
 
-func (p *planner) checkNewBootOrder(whole *element) {
+func (p *createPlanner) checkNewBootOrder(whole *element) {
 	devices := bootDevices{"disk": {}, "nic": {}}
 	for i, disk := range whole.all("DISK") {
 		devices["disk"][cmp.Or(disk.text("TARGET"), strconv.Itoa(i))] = i
@@ -98,7 +95,7 @@ func (p *planner) checkNewBootOrder(whole *element) {
 		devices["nic"][nicSlot(i)] = i
 	}
 	if name, choices := devices.missing(whole.text(addressBoot)); name != "" && !p.spec.Unknown.Touches("disks") && !p.spec.Unknown.Touches("nics") {
-		p.Problems.Addf("os.boot", "the VM would have no %s. Choose among: %s", name, choices)
+		p.draft.Problems.Addf("os.boot", "the VM would have no %s. Choose among: %s", name, choices)
 	}
 }
 
@@ -106,12 +103,12 @@ func (p *planner) checkNewBootOrder(whole *element) {
 var hostOutOfService = map[int]string{3: "ERROR", 5: "MONITORING_ERROR", 8: "OFFLINE"}
 
 // checkRoom fails if the VM would wait for a host for ever. A user who may see no host is not held up.
-func (p *planner) checkRoom(whole *element, old vm) {
+func (p *createPlanner) checkRoom(whole *element, old vm) {
 	candidates := p.catalog.pools[hosts]
 	if declared, ok := p.spec.Settings[addressHost]; ok {
 		host, _ := p.catalog.resolve(hosts, declared.Value)
 		if state := hostOutOfService[host.number("STATE")]; state != "" {
-			p.Problems.Addf("host", "%s is in state %s. Bring that host back, or choose another", host.text("NAME"), state)
+			p.draft.Problems.Addf("host", "%s is in state %s. Bring that host back, or choose another", host.text("NAME"), state)
 		}
 		candidates = slices.DeleteFunc(slices.Clone(candidates), func(e *element) bool { return e != host })
 	}
@@ -129,20 +126,17 @@ func (p *planner) checkRoom(whole *element, old vm) {
 		return memory >= 0 && cpu > -0.005
 	}
 	if !slices.ContainsFunc(candidates, fits) {
-		p.Problems.Addf("memory", "no host has room for %s of memory and %s CPU. Ask for less, or make room", whole.size(addressMemory), whole.text(addressCPU))
+		p.draft.Problems.Addf("memory", "no host has room for %s of memory and %s CPU. Ask for less, or make room", whole.size(addressMemory), whole.text(addressCPU))
 	}
 }
 
 // checkAddresses looks for other holders of the addresses that a new VM is to lease.
-func (o *operation) checkAddresses(ctx context.Context, p *planner, body *element) error {
+func (p *createPlanner) checkAddresses(body *element) {
 	for i, nic := range body.all("NIC") {
 		if nic.text("IP") == "" || p.catalog.networkOf(nic) == nil {
 			continue
 		}
-		network, err := o.cloud.client.get(ctx, "vn.info", p.catalog.networkOf(nic).id())
-		if err != nil {
-			return err
-		}
+		network := p.found.networks[p.catalog.networkOf(nic).id()]
 		lease := first(network.all("AR_POOL/AR/LEASES/LEASE"), func(lease *element) bool { return lease.text("IP") == nic.text("IP") })
 		user := lease.number("VM")
 		if lease == nil || (user != none && p.makesWay(user)) {
@@ -155,47 +149,63 @@ func (o *operation) checkAddresses(ctx context.Context, p *planner, body *elemen
 		text := fmt.Sprintf("%s is leased to %s. Choose another address", nic.text("IP"), holder)
 		p.refuseTaken(nicPath(cmp.Or(nic.text(markDevice), nicSlot(i)), "ipv4"), user, text)
 	}
-	return nil
 }
 
 // refuseTaken reports something that another VM has. A plain preview cannot tell whether the run deletes that VM first.
-func (p *planner) refuseTaken(path string, user int, text string) {
+func (p *createPlanner) refuseTaken(path string, user int, text string) {
 	mayBeOld := p.replaces(user) || (p.replacement == nil && slices.Contains(p.namesakes, user))
 	if mayBeOld {
 		text += ". " + hintDeleteFirst
 	}
 	switch {
 	case !p.preview || p.checksReplacement():
-		p.Problems.Addf(path, "%s", text)
+		p.draft.Problems.Addf(path, "%s", text)
 	case mayBeOld:
-		p.Notef("%s: %s", path, text)
+		p.draft.Notef("%s: %s", path, text)
 	default:
-		p.Add(warning{path + ": unless this run frees it first, " + text})
+		p.draft.Add(warning{path + ": unless this run frees it first, " + text})
 	}
 }
 
-// checkHeldImages settles what a new VM does about the images that other VMs have.
-func (o *operation) checkHeldImages(ctx context.Context, p *planner) {
-	for _, held := range p.held {
-		mayBeOld := p.replaces(held.user) || slices.Contains(p.namesakes, held.user)
-		refuse := func() {
-			p.refuseTaken(held.path, held.user, fmt.Sprintf("VM %d has image %d. %s. %s", held.user, held.image, held.why, o.cloud.howToFree(ctx, held.image, held.user)))
-		}
-		switch {
-		case p.makesWay(held.user):
-		case !p.preview && !mayBeOld:
-			p.Add(held)
-		case o.replacement != nil && o.replacement.DeleteIsNext:
-			if !o.cloud.willBeReleased(ctx, held.image) || o.cloud.awaitUnused(ctx, held.image, none, held.why) != nil {
-				refuse()
-			}
-		case o.replacement != nil && o.replacement.Rehearsal:
-			// Pulumi may not have reached the VM that gives it up. A delete that comes first is rehearsed again.
-		case o.cloud.willBeReleased(ctx, held.image):
+// A treatment is what a create does about an image that another VM has.
+type treatment int
+
+const (
+	// goAhead needs no step.
+	goAhead treatment = iota
+	// waitForIt plans a wait for the other VM.
+	waitForIt
+	// askTheRun depends on whether this run takes the image off the other VM, which a [holderReport] tells.
+	askTheRun
+)
+
+func (p *createPlanner) treatmentOf(held awaitRelease) treatment {
+	mayBeOld := p.replaces(held.user) || slices.Contains(p.namesakes, held.user)
+	switch {
+	case p.makesWay(held.user):
+		return goAhead
+	case !p.preview && !mayBeOld:
+		return waitForIt
+	case p.replacement != nil && p.replacement.Rehearsal && !p.deleteIsNext():
+		// Pulumi may not have reached the VM that gives it up. A delete that comes first is rehearsed again.
+		return goAhead
+	}
+	return askTheRun
+}
+
+// planHeldImages decides what a new VM does about the images that other VMs have.
+func (p *createPlanner) planHeldImages() {
+	for _, held := range p.draft.held {
+		report := p.found.holders[held]
+		switch treatment := p.treatmentOf(held); {
+		case treatment == goAhead:
+		case treatment == waitForIt:
+			p.draft.Add(held)
+		case !report.releases:
+			p.refuseTaken(held.path, held.user, fmt.Sprintf("VM %d has image %d. %s. %s", held.user, held.image, held.why, report.howToFree))
+		case !p.deleteIsNext():
 			held.expected = true
-			p.Add(held)
-		default:
-			refuse()
+			p.draft.Add(held)
 		}
 	}
 }

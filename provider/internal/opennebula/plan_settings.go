@@ -66,73 +66,79 @@ func (f facts) outstanding(sections ...string) changes {
 	return wanted
 }
 
-func (p *planner) planSettings() {
+// A settingsPlanner plans all of a VM but its disks and NICs: attributes, context, capacity and placement.
+type settingsPlanner struct {
+	facts
+	draft *draft
+}
+
+func (p settingsPlanner) planSettings() {
 	if c := p.outstanding(addressName); len(c) > 0 {
-		p.anytime = append(p.anytime, rename{c})
+		p.draft.anytime = append(p.draft.anytime, rename{c})
 	}
 	if c := p.outstanding(Attributes); len(c) > 0 {
-		p.anytime = append(p.anytime, setAttributes{c})
+		p.draft.anytime = append(p.draft.anytime, setAttributes{c})
 	}
 	if c := p.outstanding(addressPermissions); len(c) > 0 {
-		p.anytime = append(p.anytime, chmod{c})
+		p.draft.anytime = append(p.draft.anytime, chmod{c})
 	}
 	if c := p.outstanding(addressOwner, addressGroup); len(c) > 0 {
-		p.anytime = append(p.anytime, chown{c, p.account(c, addressOwner, users), p.account(c, addressGroup, groups)})
+		p.draft.anytime = append(p.draft.anytime, chown{c, p.account(c, addressOwner, users), p.account(c, addressGroup, groups)})
 	}
 	if c := p.outstanding(Context); len(c) > 0 {
 		if p.vm.find("TEMPLATE/"+Context) == nil {
-			p.Problems.Addf(c.paths()[0], "%s was created without a context, and OpenNebula cannot add one. "+
+			p.draft.Problems.Addf(c.paths()[0], "%s was created without a context, and OpenNebula cannot add one. "+
 				"Drop the input, or rebuild the VM with `pulumi up --replace`", p.vm)
 		}
 		if slices.ContainsFunc(c.paths(), input.Paths{"cloudInit"}.Covers) && p.vm.histories() != nil {
-			p.Notef("cloud-init takes each OpenNebula VM for one instance for ever, so the guest applies first-boot " +
+			p.draft.Notef("cloud-init takes each OpenNebula VM for one instance for ever, so the guest applies first-boot " +
 				"settings again only after `cloud-init clean` and a reboot")
 		}
-		p.context = append(p.context, configure{c})
+		p.draft.context = append(p.draft.context, configure{c})
 	}
 	if c := p.outstanding(coldSections...); len(c) > 0 {
-		p.cold, p.restartFor = append(p.cold, configure{c}), append(p.restartFor, c.paths()...)
+		p.draft.cold, p.draft.restartFor = append(p.draft.cold, configure{c}), append(p.draft.restartFor, c.paths()...)
 	}
 	p.checkGraphics()
 	p.checkReadiness()
 }
 
-func (p *planner) checkReadiness() {
+func (p settingsPlanner) checkReadiness() {
 	if policy := p.spec.Policy; policy.Waits() && policy.WaitFor != lifecycle.ReadyPort && !p.catalog.session.atLeast(7, 4) {
-		p.Problems.Addf("waitFor", "%s needs the guest agent's report, which OpenNebula passes on only from 7.4 on. "+
+		p.draft.Problems.Addf("waitFor", "%s needs the guest agent's report, which OpenNebula passes on only from 7.4 on. "+
 			"Use waitFor: port. The leased addresses are in the outputs without any wait", policy.WaitFor)
 	}
 }
 
-func (p *planner) checkGraphics() {
+func (p settingsPlanner) checkGraphics() {
 	_, declared := p.spec.Settings["GRAPHICS/TYPE"]
 	inherited := p.defaultAt("GRAPHICS/TYPE") != "" || (p.vm.value("GRAPHICS/TYPE") != "" && p.record.Applied["GRAPHICS/TYPE"] == nil)
 	for address := range p.spec.Settings {
 		if sectionOf(address) == "GRAPHICS" && !declared && !inherited && !p.spec.HandsOff.Covers("graphics.type") {
-			p.Problems.Addf("graphics.type", "is required, since the VM inherits no console. Set it to vnc")
+			p.draft.Problems.Addf("graphics.type", "is required, since the VM inherits no console. Set it to vnc")
 		}
 	}
 }
 
 // account returns the id of the user or group in c, or none. Few may list those, so an id is taken on trust.
-func (p *planner) account(c changes, address string, k kind) int {
+func (p settingsPlanner) account(c changes, address string, k kind) int {
 	s, ok := c[address]
 	if id, err := parseID(s.Value); !ok || err == nil {
 		return id
 	}
-	return p.lookUp(s.Paths[0], k, s.Value).id()
+	return p.lookUp(p.draft, s.Paths[0], k, s.Value).id()
 }
 
 // planCapacity comes last, since a restart for another reason makes a live resize pointless.
-func (p *planner) planCapacity() {
+func (p settingsPlanner) planCapacity() {
 	c := p.outstanding(addressCPU, addressVCPU, addressMemory)
-	live := p.catalog.session.atLeast(6, 0) && (len(p.restartFor) == 0 || p.spec.Policy.NeverRestart)
+	live := p.catalog.session.atLeast(6, 0) && (len(p.draft.restartFor) == 0 || p.spec.Policy.NeverRestart)
 	hot, cold := changes{}, changes{}
 	for address, s := range c {
 		wanted, _ := strconv.Atoi(s.Value)
 		limit := max(p.vm.number("TEMPLATE/"+address+"_MAX"), p.vm.number(Attributes+"/"+address+"_MAX"))
 		if limit > 0 && wanted > limit {
-			p.Problems.Addf(s.Paths[0], "is above the maximum that %s was created with (%s_MAX is %d). "+
+			p.draft.Problems.Addf(s.Paths[0], "is above the maximum that %s was created with (%s_MAX is %d). "+
 				"Ask for less, or rebuild the VM with `pulumi up --replace`", p.vm, address, limit)
 		}
 		// The server accepts any live resize, but a guest can only gain what was reserved for it.
@@ -146,15 +152,15 @@ func (p *planner) planCapacity() {
 		hot, cold = nil, c
 	}
 	if len(hot) > 0 {
-		p.capacity = append(p.capacity, resize{hot, p.liveNote()})
+		p.draft.capacity = append(p.draft.capacity, resize{hot, p.liveNote()})
 	}
 	if len(cold) > 0 {
-		p.cold, p.restartFor = append(p.cold, resize{changes: cold}), append(p.restartFor, cold.paths()...)
+		p.draft.cold, p.draft.restartFor = append(p.draft.cold, resize{changes: cold}), append(p.draft.restartFor, cold.paths()...)
 	}
 }
 
 // liveNote qualifies a step that the host may turn out to refuse on a running VM.
-func (p *planner) liveNote() string {
+func (p settingsPlanner) liveNote() string {
 	switch {
 	case p.vm.state().status() != lifecycle.Running || p.shouldStop():
 		return ""
@@ -167,35 +173,35 @@ func (p *planner) liveNote() string {
 const noteMayRestart = " (live; with a restart if the host cannot)"
 
 // planPlacement migrates. The server cannot change both host and datastore in one live migration.
-func (p *planner) planPlacement() {
+func (p settingsPlanner) planPlacement() {
 	place := func(address string, k kind) *element {
 		s, ok := p.spec.Settings[address]
 		if !ok || p.spec.unmanaged(s.Paths...) {
 			return nil
 		}
-		return p.lookUp(s.Paths[0], k, s.Value)
+		return p.lookUp(p.draft, s.Paths[0], k, s.Value)
 	}
 	host, datastore, now := place(addressHost, hosts), place(addressDatastore, datastores), p.vm.history()
 	if datastore != nil && datastore.number("TYPE") != systemDatastore {
-		p.Problems.Addf("systemDatastore", "%q holds images, not running VMs. %s", datastore.text("NAME"), p.catalog.datastoreChoices("", systemDatastore))
+		p.draft.Problems.Addf("systemDatastore", "%q holds images, not running VMs. %s", datastore.text("NAME"), p.catalog.datastoreChoices("", systemDatastore))
 	}
 	if now == nil {
 		return
 	}
 	if host != nil && host.id() != now.number("HID") {
-		p.devices = append(p.devices, planMigration(host, nil, ""))
+		p.draft.devices = append(p.draft.devices, planMigration(host, nil, ""))
 	}
 	if datastore == nil || datastore.id() == now.number("DS_ID") {
 		return
 	}
 	if from, to := now.text("TM_MAD"), datastore.text("TM_MAD"); from != to {
-		p.Problems.Addf("systemDatastore", "OpenNebula cannot move a VM between datastores of different drivers (%s and %s). "+
+		p.draft.Problems.Addf("systemDatastore", "OpenNebula cannot move a VM between datastores of different drivers (%s and %s). "+
 			"Choose a datastore with the driver %[1]s", from, to)
 	}
 	if p.catalog.session.atLeast(6, 0) && !p.notLive[addressDatastore] {
-		p.devices = append(p.devices, planMigration(nil, datastore, p.liveNote()))
+		p.draft.devices = append(p.draft.devices, planMigration(nil, datastore, p.liveNote()))
 	} else {
-		p.offline, p.restartFor = append(p.offline, planMigration(nil, datastore, "")), append(p.restartFor, "systemDatastore")
+		p.draft.offline, p.draft.restartFor = append(p.draft.offline, planMigration(nil, datastore, "")), append(p.draft.restartFor, "systemDatastore")
 	}
 }
 

@@ -255,7 +255,7 @@ func (o *operation) takeTurn(ctx context.Context) error {
 
 // memberLeftDown returns a member of the group whose restart an earlier run did not finish, or none.
 func (o *operation) memberLeftDown(ctx context.Context) (int, error) {
-	listed, err := o.cloud.inventory.list(ctx, wholeMachines, time.Time{})
+	listed, err := o.cloud.inventory.list(ctx, wholeMachines, anyTimeInRun)
 	for _, member := range listed.objects {
 		if (vm{member}).mark(markRestarting) != o.groupMark() {
 			continue

@@ -33,7 +33,7 @@ func (c *Cloud) newOperation(ctx context.Context, spec Spec, prior Outcome, prev
 	o = &operation{cloud: c, id: none, facts: facts{
 		spec: spec, record: prior.Record.clone(), borrowed: prior.Borrowed, claim: c.storedClaim(prior.Record.Run), preview: preview,
 		notLive: map[string]bool{}, saved: map[string]int{}, exchanged: map[int]bool{},
-		previewed: func(name string) bool { return has(&c.announced.previewed, name) },
+		previewed: c.announced.previewed.Has,
 	}}
 	o.turn = c.restartGroups.Turn(spec.Policy.RestartGroup, spec.Policy.RestartGroup)
 	o.catalog, err = c.inventory.sharedCatalog(ctx)
@@ -44,7 +44,7 @@ func (c *Cloud) newOperation(ctx context.Context, spec Spec, prior Outcome, prev
 }
 
 // planWithCurrentListings plans, and does so again with new listings if those of the run lead to a fault.
-func (o *operation) planWithCurrentListings(ctx context.Context, plan func(context.Context) (*planner, error)) (*planner, error) {
+func (o *operation) planWithCurrentListings(ctx context.Context, plan func(context.Context) (*draft, error)) (*draft, error) {
 	p, err := plan(ctx)
 	if err == nil && (len(p.Problems) > 0 || p.assumesCreation) && o.catalog.renew() {
 		return plan(ctx)
@@ -53,8 +53,8 @@ func (o *operation) planWithCurrentListings(ctx context.Context, plan func(conte
 }
 
 // planChanges plans for the last look at the VM, and tells the run which images the VM will give up.
-func (o *operation) planChanges(ctx context.Context) (*planner, error) {
-	p, err := o.planWithCurrentListings(ctx, func(ctx context.Context) (*planner, error) {
+func (o *operation) planChanges(ctx context.Context) (*draft, error) {
+	p, err := o.planWithCurrentListings(ctx, func(ctx context.Context) (*draft, error) {
 		if err := o.inspectSurroundings(ctx); err != nil {
 			return nil, err
 		}
@@ -67,7 +67,7 @@ func (o *operation) planChanges(ctx context.Context) (*planner, error) {
 	for _, s := range p.Steps {
 		if detach, ok := s.(detachDisk); ok && persistent(o.vm.disks()[detach.target]) {
 			o.releases = true
-			o.cloud.announced.released.Store(o.vm.disks()[detach.target].number("IMAGE_ID"), true)
+			o.cloud.announced.released.Add(o.vm.disks()[detach.target].number("IMAGE_ID"))
 		}
 	}
 	return p, nil
@@ -187,15 +187,16 @@ func (o *operation) converge(ctx context.Context) error {
 		if o.claim.lost(v.mark(markCreating), v.mark(markRun)) {
 			return plan{}, takenOver(v, remedyRunAgain)
 		}
-		if o.claim.run != "" && v.mark(markCreating) != "" && (v.mark(markRun) != o.claim.run || v.mark(markVM) != v.text("ID")) {
-			return plan{Steps: []step{claimVM{}}}, checkUnlocked(v.element, "onevm")
+		if claiming := planClaim(o.claim, v); len(claiming.Steps) > 0 {
+			return claiming, checkUnlocked(v.element, "onevm")
 		}
 		o.claim.takingOver = false
 		p, err := o.planChanges(ctx)
 		if err != nil {
 			return plan{}, err
 		}
-		o.pending, o.began = p.pending, o.began || (len(p.Problems) == 0 && len(p.Steps) > 0)
+		o.pending = p.pending
+		o.began = o.began || (len(p.Problems) == 0 && len(p.Steps) > 0)
 		return p.plan, nil
 	})
 }
@@ -280,7 +281,7 @@ func (o *operation) previewUpdate(ctx context.Context, prior Outcome) (*Outcome,
 	}
 	for i, s := range p.Steps {
 		if held, ok := s.(awaitRelease); ok {
-			held.expected = o.cloud.willBeReleased(ctx, held.image)
+			held.expected = o.cloud.announced.willBeReleased(ctx, held.image)
 			p.Steps[i] = held
 		}
 	}
