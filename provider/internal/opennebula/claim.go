@@ -119,26 +119,27 @@ func planClaim(c claim, v vm) (p plan) {
 		return p
 	}
 	if v.mark(markRun) != c.run || v.mark(markVM) != v.text("ID") {
-		p.Add(claimVM{})
+		p.Add(claimVM())
 	}
 	return p
 }
 
 // claimVM makes the VM name this run and itself.
-type claimVM struct{}
-
-func (claimVM) Routine() bool  { return true }
-func (claimVM) String() string { return "mark the VM as this run's" }
-
-func (claimVM) Apply(ctx context.Context, o *operation) error {
-	if err := o.cloud.vms.setMarks(ctx, o.vm, map[string]string{markRun: o.claim.run, markApplied: o.record.applied()}); err != nil {
-		return err
+func claimVM() step {
+	return lifecycle.Action[*operation]{
+		What:   "mark the VM as this run's",
+		Hidden: true,
+		Do: func(ctx context.Context, o *operation) error {
+			if err := o.cloud.vms.setMarks(ctx, o.vm, map[string]string{markRun: o.claim.run, markApplied: o.record.applied()}); err != nil {
+				return err
+			}
+			if o.claim.takingOver {
+				o.claim.takingOver = false
+				lifecycle.Sleep(ctx, takeoverPause)
+			}
+			return nil
+		},
 	}
-	if o.claim.takingOver {
-		o.claim.takingOver = false
-		lifecycle.Sleep(ctx, takeoverPause)
-	}
-	return nil
 }
 
 // unmark removes the marks of a create and, unless told otherwise, of a restart.

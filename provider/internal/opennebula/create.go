@@ -71,7 +71,7 @@ func (o *operation) previewCreate(ctx context.Context) error {
 		return err
 	}
 	for _, text := range p.warnings {
-		p.Add(warning{text})
+		p.Add(warning(text))
 	}
 	p.Notes = append(p.Notes, p.namesakeNotes...)
 	p.Announce(ctx)
@@ -303,25 +303,24 @@ func (o *operation) findAllocated(ctx context.Context) (vm, error) {
 }
 
 // resume carries on with an unfinished VM. What the earlier program declared and this one does not counts as dropped.
-type resume struct{ vm vm }
-
-func (s resume) String() string {
-	return fmt.Sprintf("carry on with %s, which an earlier run left unfinished", s.vm)
-}
-
-func (s resume) Apply(ctx context.Context, o *operation) error {
-	lifecycle.Infof(ctx, "carrying on with %s, which an earlier run left unfinished", s.vm)
-	o.id, o.vm, o.claim.takingOver = s.vm.id(), s.vm, true
-	addresses, devices := s.vm.appliedSoFar()
-	for _, address := range addresses {
-		if o.record.Applied[address] == nil {
-			o.record.Applied[address] = input.Paths{address}
-		}
+func resume(v vm) step {
+	return lifecycle.Action[*operation]{
+		What: fmt.Sprintf("carry on with %s, which an earlier run left unfinished", v),
+		Do: func(ctx context.Context, o *operation) error {
+			lifecycle.Infof(ctx, "carrying on with %s, which an earlier run left unfinished", v)
+			o.id, o.vm, o.claim.takingOver = v.id(), v, true
+			addresses, devices := v.appliedSoFar()
+			for _, address := range addresses {
+				if o.record.Applied[address] == nil {
+					o.record.Applied[address] = input.Paths{address}
+				}
+			}
+			o.record.Devices = sortedSet(o.record.Devices, devices)
+			// The preview of a create has announced no loss.
+			o.spec.Policy.DeleteRemovedDisks = false
+			return nil
+		},
 	}
-	o.record.Devices = sortedSet(o.record.Devices, devices)
-	// The preview of a create has announced no loss.
-	o.spec.Policy.DeleteRemovedDisks = false
-	return nil
 }
 
 // discardUnfinished terminates a VM that has never been on a host, and so has no data.

@@ -56,7 +56,10 @@ func (v vm) leavesBehind(image *element) bool {
 	return had || strings.HasPrefix(image.text("NAME"), keptName(v, ""))
 }
 
-type destroyPlan = lifecycle.Plan[*destruction]
+type (
+	destroyPlan = lifecycle.Plan[*destruction]
+	destroyStep = lifecycle.Step[*destruction]
+)
 
 // destroyFacts is all that the plan of a destroy is made from.
 type destroyFacts struct {
@@ -98,11 +101,11 @@ func planDestroy(f destroyFacts) (p destroyPlan) {
 	if !v.gone() {
 		p.Problems.Check("", checkDeletable(v, f.borrowed))
 		if disk := v.diskWithDataOnHost(); disk != nil && (v.state() == stateHold || v.state() == statePending) {
-			p.Add(placeAgain{disk})
+			p.Add(placeAgain(disk))
 		}
 		ladder := f.policy.DestroyLadder(len(v.outlivingDisks()) > 0)
 		if ladder.Grace > 0 && !f.guestAsked && (v.state().transient() || v.state() == stateRunning) {
-			p.Add(shutDownFirst{ladder})
+			p.Add(shutDownFirst(ladder))
 		}
 		p.Add(terminate{lifecycle.Loss{What: "terminate the VM", AskedBy: lifecycle.AskedByDelete}})
 		return p
@@ -117,7 +120,7 @@ func planDestroy(f destroyFacts) (p destroyPlan) {
 	for _, disk := range v.outlivingDisks() {
 		image := f.catalog.byID(images, disk.number("IMAGE_ID"))
 		if image.number("STATE") == imageError && image.text("TEMPLATE/ERROR") == "" && v.imageIsUpToDate(disk) {
-			p.Add(enableImage{image.id()})
+			p.Add(enableImage(image.id()))
 		}
 	}
 	return p
@@ -145,47 +148,47 @@ func (v vm) diskWithDataOnHost() *element {
 const placementPatience = 3 * time.Minute
 
 // placeAgain gets a VM that has run, and waits for a host, onto one. Terminating it where it is skips the cleanup.
-type placeAgain struct{ disk *element }
-
-func (s placeAgain) String() string {
-	return fmt.Sprintf("start the VM once more, so that its data is copied back to image %s (%s)", s.disk.text("IMAGE_ID"), s.disk.text("IMAGE"))
+func placeAgain(disk *element) destroyStep {
+	return lifecycle.Action[*destruction]{
+		What: fmt.Sprintf("start the VM once more, so that its data is copied back to image %s (%s)", disk.text("IMAGE_ID"), disk.text("IMAGE")),
+		Do: func(ctx context.Context, d *destruction) error {
+			if d.vm.state() == stateHold {
+				if err := d.cloud.client.send(ctx, "vm.action", "release", d.vm.id()); err != nil {
+					return err
+				}
+			}
+			return lifecycle.Wait(ctx, lifecycle.Awaited{
+				What: fmt.Sprintf("VM %d to be given a host", d.vm.id()), Timeout: placementPatience,
+				Remedy: fmt.Sprintf("Make a host fit it, and destroy again. To give that data up, run `onevm terminate %d`", d.vm.id()),
+			}, func(ctx context.Context) (lifecycle.Seen, error) {
+				v, err := d.cloud.vms.inspect(ctx, d.vm.id())
+				return lifecycle.Seen{Done: v.state() != statePending, State: v.detail()}, err
+			})
+		},
+	}
 }
 
-func (placeAgain) Apply(ctx context.Context, d *destruction) error {
-	if d.vm.state() == stateHold {
-		if err := d.cloud.client.send(ctx, "vm.action", "release", d.vm.id()); err != nil {
+func shutDownFirst(ladder lifecycle.Ladder) destroyStep {
+	return lifecycle.Action[*destruction]{
+		What: "shut the VM down",
+		Do: func(ctx context.Context, d *destruction) error {
+			v, err := d.cloud.vms.waitUntil(ctx, d.vm.id(), "finish what it is doing", func(v vm) bool { return !v.state().transient() })
+			if err == nil && v.state() == stateRunning {
+				// If the destroy gets no further, the mark has the next `pulumi up --refresh` start the VM again.
+				if err := d.cloud.vms.setMarks(ctx, v, map[string]string{markRestarting: cmp.Or(v.mark(markRestarting), "destroy")}); err != nil {
+					return err
+				}
+				m := *d.terminator.machine
+				// A VM that fails or ends on the way is for the next step to deal with.
+				err = lifecycle.PowerOff(ctx, &m, ladder)
+				if m.now.element != nil && (m.now.gone() || m.now.state().failed()) {
+					err = nil
+				}
+			}
+			d.guestAsked = err == nil
 			return err
-		}
+		},
 	}
-	return lifecycle.Wait(ctx, lifecycle.Awaited{
-		What: fmt.Sprintf("VM %d to be given a host", d.vm.id()), Timeout: placementPatience,
-		Remedy: fmt.Sprintf("Make a host fit it, and destroy again. To give that data up, run `onevm terminate %d`", d.vm.id()),
-	}, func(ctx context.Context) (lifecycle.Seen, error) {
-		v, err := d.cloud.vms.inspect(ctx, d.vm.id())
-		return lifecycle.Seen{Done: v.state() != statePending, State: v.detail()}, err
-	})
-}
-
-type shutDownFirst struct{ ladder lifecycle.Ladder }
-
-func (shutDownFirst) String() string { return "shut the VM down" }
-
-func (s shutDownFirst) Apply(ctx context.Context, d *destruction) error {
-	v, err := d.cloud.vms.waitUntil(ctx, d.vm.id(), "finish what it is doing", func(v vm) bool { return !v.state().transient() })
-	if err == nil && v.state() == stateRunning {
-		// If the destroy gets no further, the mark has the next `pulumi up --refresh` start the VM again.
-		if err := d.cloud.vms.setMarks(ctx, v, map[string]string{markRestarting: cmp.Or(v.mark(markRestarting), "destroy")}); err != nil {
-			return err
-		}
-		m := *d.terminator.machine
-		// A VM that fails or ends on the way is for the next step to deal with.
-		err = lifecycle.PowerOff(ctx, &m, s.ladder)
-		if m.now.element != nil && (m.now.gone() || m.now.state().failed()) {
-			err = nil
-		}
-	}
-	d.guestAsked = err == nil
-	return err
 }
 
 type terminate struct{ lifecycle.Loss }
@@ -279,11 +282,12 @@ func (s discardKept) Apply(ctx context.Context, d *destruction) error {
 	return d.cloud.deleteImage(ctx, s.Loss, s.image)
 }
 
-type enableImage struct{ image int }
-
-func (s enableImage) String() string { return fmt.Sprintf("enable image %d again", s.image) }
-
-func (s enableImage) Apply(ctx context.Context, d *destruction) error {
-	lifecycle.Warnf(ctx, "VM %d did not end cleanly, so OpenNebula put image %d in ERROR. No data was left on the host: enabling it again", d.vm.id(), s.image)
-	return d.cloud.client.send(ctx, "image.enable", s.image, true)
+func enableImage(image int) destroyStep {
+	return lifecycle.Action[*destruction]{
+		What: fmt.Sprintf("enable image %d again", image),
+		Do: func(ctx context.Context, d *destruction) error {
+			lifecycle.Warnf(ctx, "VM %d did not end cleanly, so OpenNebula put image %d in ERROR. No data was left on the host: enabling it again", d.vm.id(), image)
+			return d.cloud.client.send(ctx, "image.enable", image, true)
+		},
+	}
 }

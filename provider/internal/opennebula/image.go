@@ -310,7 +310,7 @@ func (o *imageOperation) cleanUpAfterFailure(failed context.Context) error {
 	if err := o.inspect(ctx); err != nil || o.claim.takingOver || o.current.text("TEMPLATE/"+markCreating) == "" {
 		return err
 	}
-	return unmarkImage{}.Apply(ctx, o)
+	return unmarkImage().Apply(ctx, o)
 }
 
 func (o *imageOperation) adopt(id int) { o.id, o.record.Image = id, id }

@@ -107,7 +107,7 @@ func (f imageFacts) planCreation(p *imagePlan, datastore *element, preview bool)
 		}
 	}
 	if resumed != nil {
-		p.Add(adoptImage{resumed})
+		p.Add(adoptImage(resumed))
 		return
 	}
 	body := newElement("TEMPLATE", "NAME", f.spec.Name, "TYPE", f.spec.Type, "PATH", f.spec.URL, "PERSISTENT", "NO",
@@ -119,13 +119,13 @@ func (f imageFacts) planCreation(p *imagePlan, datastore *element, preview bool)
 	if f.spec.Type != "CDROM" {
 		body.set("DEV_PREFIX", "vd")
 	}
-	p.Add(allocateImage{body, datastore.id()})
+	p.Add(allocateImage(body, datastore.id()))
 }
 
 func (f imageFacts) planNamesake(p *imagePlan, namesake *element, preview bool) {
 	switch {
 	case namesake.number("STATE") == imageDelete:
-		p.Add(awaitImage{namesake.id()})
+		p.Add(awaitImage(namesake.id()))
 	case preview && f.replaces(namesake):
 	case preview && f.replacement == nil:
 		p.Notef("image %d is named %q already, so this fails unless the run deletes that one first", namesake.id(), f.spec.Name)
@@ -210,20 +210,18 @@ func (o *imageOperation) stage(ctx context.Context) error {
 	return err
 }
 
-type allocateImage struct {
-	body      *element
-	datastore int
-}
-
-func (allocateImage) String() string { return "create the image" }
-func (allocateImage) Routine() bool  { return true }
-
-func (s allocateImage) Apply(ctx context.Context, o *imageOperation) error {
-	return allocateOnce(ctx, func(ctx context.Context) error {
-		id, err := o.cloud.client.allocate(ctx, "image.allocate", s.body, s.datastore)
-		o.adopt(id)
-		return err
-	}, o.findAllocated)
+func allocateImage(body *element, datastore int) imageStep {
+	return lifecycle.Action[*imageOperation]{
+		What:   "create the image",
+		Hidden: true,
+		Do: func(ctx context.Context, o *imageOperation) error {
+			return allocateOnce(ctx, func(ctx context.Context) error {
+				id, err := o.cloud.client.allocate(ctx, "image.allocate", body, datastore)
+				o.adopt(id)
+				return err
+			}, o.findAllocated)
+		},
+	}
 }
 
 // findAllocated adopts the image of a request whose answer was lost, and reports whether there is one.
@@ -233,43 +231,44 @@ func (o *imageOperation) findAllocated(ctx context.Context) (bool, error) {
 	return o.id != none, err
 }
 
-type adoptImage struct{ image *element }
-
-func (s adoptImage) String() string {
-	return fmt.Sprintf("carry on with image %d, which an earlier run left unfinished", s.image.id())
-}
-
-func (s adoptImage) Apply(_ context.Context, o *imageOperation) error {
-	o.adopt(s.image.id())
-	if disk := movedFrom(s.image); disk != none {
-		o.id = disk
+func adoptImage(image *element) imageStep {
+	return lifecycle.Action[*imageOperation]{
+		What: fmt.Sprintf("carry on with image %d, which an earlier run left unfinished", image.id()),
+		Do: func(_ context.Context, o *imageOperation) error {
+			o.adopt(image.id())
+			if disk := movedFrom(image); disk != none {
+				o.id = disk
+			}
+			o.claim.takingOver = true
+			return nil
+		},
 	}
-	o.claim.takingOver = true
-	return nil
 }
 
 // claimImage makes a resumed image name this run.
-type claimImage struct{}
-
-func (claimImage) String() string { return "mark the image as this run's" }
-func (claimImage) Routine() bool  { return true }
-
-func (claimImage) Apply(ctx context.Context, o *imageOperation) error {
-	if err := (markImage{o.current, markRun, o.claim.run}).Apply(ctx, o); err != nil {
-		return err
+func claimImage() imageStep {
+	return lifecycle.Action[*imageOperation]{
+		What:   "mark the image as this run's",
+		Hidden: true,
+		Do: func(ctx context.Context, o *imageOperation) error {
+			if err := markImage(o.current, markRun, o.claim.run).Apply(ctx, o); err != nil {
+				return err
+			}
+			o.claim.takingOver = false
+			lifecycle.Sleep(ctx, takeoverPause)
+			return nil
+		},
 	}
-	o.claim.takingOver = false
-	lifecycle.Sleep(ctx, takeoverPause)
-	return nil
 }
 
-type unmarkImage struct{}
-
-func (unmarkImage) String() string { return "remove the marks of an unfinished create" }
-func (unmarkImage) Routine() bool  { return true }
-
-func (unmarkImage) Apply(ctx context.Context, o *imageOperation) error {
-	o.claim.unmarking = true
-	template, mode := editAttributes(o.current.find("TEMPLATE"), changes{markCreating: {}, markRun: {}})
-	return o.cloud.client.send(ctx, "image.update", o.current.id(), template, mode)
+func unmarkImage() imageStep {
+	return lifecycle.Action[*imageOperation]{
+		What:   "remove the marks of an unfinished create",
+		Hidden: true,
+		Do: func(ctx context.Context, o *imageOperation) error {
+			o.claim.unmarking = true
+			template, mode := editAttributes(o.current.find("TEMPLATE"), changes{markCreating: {}, markRun: {}})
+			return o.cloud.client.send(ctx, "image.update", o.current.id(), template, mode)
+		},
+	}
 }

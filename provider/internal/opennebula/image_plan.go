@@ -11,7 +11,10 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
-type imagePlan = lifecycle.Plan[*imageOperation]
+type (
+	imagePlan = lifecycle.Plan[*imageOperation]
+	imageStep = lifecycle.Step[*imageOperation]
+)
 
 // errBrokenImage marks a new image that the datastore could not write.
 var errBrokenImage = errors.New("the datastore could not write it")
@@ -85,15 +88,15 @@ func planBrokenImage(f imageFacts) (p imagePlan) {
 func (f imageFacts) planChanges(p *imagePlan, datastore *element) {
 	image := f.current
 	if f.claim.takingOver {
-		p.Add(claimImage{})
+		p.Add(claimImage())
 	}
 	if f.lacksDiskMark() {
-		p.Add(markImage{image, markDisk, diskMark(f.id, image.id())})
+		p.Add(markImage(image, markDisk, diskMark(f.id, image.id())))
 	}
 	if imageBusy(image) {
-		p.Add(awaitImage{image.id()})
+		p.Add(awaitImage(image.id()))
 	} else if image.number("STATE") == imageError && f.record.Unwritten {
-		p.Add(reportBroken{image})
+		p.Add(reportBroken(image))
 	}
 	f.planFormerImages(p)
 	moves := datastore != nil && datastore.id() != image.number("DATASTORE_ID")
@@ -111,7 +114,7 @@ func (f imageFacts) planChanges(p *imagePlan, datastore *element) {
 	f.planName(p)
 	f.planSize(p)
 	if image.text("TEMPLATE/"+markCreating) != "" {
-		p.Add(unmarkImage{})
+		p.Add(unmarkImage())
 	}
 	if len(p.Steps) > 0 {
 		p.Problems.Check("", checkUnlocked(image, "oneimage"))
@@ -137,7 +140,7 @@ func (f imageFacts) planName(p *imagePlan) {
 	if namesake := f.catalog.ownImage(name); namesake != nil && len(f.former) == 0 {
 		p.Problems.Addf("name", "this user's image %d is named %q already. Choose another name", namesake.id(), name)
 	}
-	p.Add(renameImage{name})
+	p.Add(renameImage(name))
 }
 
 // lacksDiskMark reports a Disk that has moved, and that VMs cannot find by its id.
@@ -159,12 +162,12 @@ func (f imageFacts) planMove(p *imagePlan, to, moving *element) {
 	case image.number("STATE") == imageError || (image.number("STATE") == imageDisabled && moving == nil):
 		p.Problems.Addf("datastore", "image %d is in state %s. Check its data, then run `oneimage enable %[1]d`", image.id(), imageState(image))
 	case moving == nil || moving.id() != f.copied:
-		p.Add(copyImage{to, f.record.Size})
+		p.Add(copyImage(to, f.record.Size))
 	case image.number("STATE") != imageDisabled:
 		// No VM may write to the original once the copy counts.
 		p.Add(setEnabled{image.id(), false})
 	default:
-		p.Add(markImage{moving, markDisk, diskMark(f.id, moving.id())})
+		p.Add(markImage(moving, markDisk, diskMark(f.id, moving.id())))
 	}
 }
 
@@ -186,23 +189,25 @@ func (f imageFacts) planSize(p *imagePlan) {
 	}
 }
 
-type awaitImage struct{ id int }
-
-func (s awaitImage) String() string { return fmt.Sprintf("wait for image %d", s.id) }
-func (awaitImage) Routine() bool    { return true }
-func (awaitImage) Waiting() bool    { return true }
-
-func (s awaitImage) Apply(ctx context.Context, o *imageOperation) error {
-	_, err := o.cloud.inventory.waitForIdleImage(ctx, s.id)
-	return err
+func awaitImage(id int) imageStep {
+	return lifecycle.Action[*imageOperation]{
+		What:      fmt.Sprintf("wait for image %d", id),
+		Hidden:    true,
+		OnlyWaits: true,
+		Do: func(ctx context.Context, o *imageOperation) error {
+			_, err := o.cloud.inventory.waitForIdleImage(ctx, id)
+			return err
+		},
+	}
 }
 
-type reportBroken struct{ image *element }
-
-func (s reportBroken) String() string { return fmt.Sprintf("finish image %d", s.image.id()) }
-
-func (s reportBroken) Apply(context.Context, *imageOperation) error {
-	return fmt.Errorf("%w. If Pulumi lists the resource, remove it with `pulumi destroy --target` first", errBroken(s.image))
+func reportBroken(image *element) imageStep {
+	return lifecycle.Action[*imageOperation]{
+		What: fmt.Sprintf("finish image %d", image.id()),
+		Do: func(context.Context, *imageOperation) error {
+			return fmt.Errorf("%w. If Pulumi lists the resource, remove it with `pulumi destroy --target` first", errBroken(image))
+		},
+	}
 }
 
 func errBroken(image *element) error {
@@ -246,53 +251,48 @@ func (s setEnabled) Apply(ctx context.Context, o *imageOperation) error {
 	return o.cloud.client.send(ctx, "image.enable", s.image, s.enabled)
 }
 
-type renameImage struct{ name string }
-
-func (s renameImage) String() string { return fmt.Sprintf("rename the image to %q", s.name) }
-
-func (s renameImage) Apply(ctx context.Context, o *imageOperation) error {
-	return o.cloud.client.send(ctx, "image.rename", o.current.id(), s.name)
-}
-
-type markImage struct {
-	image       *element
-	mark, value string
-}
-
-func (s markImage) String() string { return fmt.Sprintf("update %s on image %d", s.mark, s.image.id()) }
-func (markImage) Routine() bool    { return true }
-
-func (s markImage) Apply(ctx context.Context, o *imageOperation) error {
-	template, mode := editAttributes(s.image.find("TEMPLATE"), changes{s.mark: {Value: s.value}})
-	return o.cloud.client.send(ctx, "image.update", s.image.id(), template, mode)
-}
-
-type copyImage struct {
-	to   *element
-	size input.Size
-}
-
-func (s copyImage) String() string {
-	return fmt.Sprintf("move the Disk to datastore %s (copy %s, check the copy, delete the original)", s.to.text("NAME"), s.size)
-}
-
-func (s copyImage) Apply(ctx context.Context, o *imageOperation) error {
-	image, err := o.cloud.inventory.copyOnce(ctx, o.copyName(), "image.clone", o.current.id(), o.copyName(), s.to.id())
-	if err != nil {
-		return err
+func renameImage(name string) imageStep {
+	return lifecycle.Action[*imageOperation]{
+		What: fmt.Sprintf("rename the image to %q", name),
+		Do: func(ctx context.Context, o *imageOperation) error {
+			return o.cloud.client.send(ctx, "image.rename", o.current.id(), name)
+		},
 	}
-	if image == nil {
-		return errChanged("the copy")
+}
+
+func markImage(image *element, mark, value string) imageStep {
+	return lifecycle.Action[*imageOperation]{
+		What:   fmt.Sprintf("update %s on image %d", mark, image.id()),
+		Hidden: true,
+		Do: func(ctx context.Context, o *imageOperation) error {
+			template, mode := editAttributes(image.find("TEMPLATE"), changes{mark: {Value: value}})
+			return o.cloud.client.send(ctx, "image.update", image.id(), template, mode)
+		},
 	}
-	if image.number("STATE") != imageReady || image.size("SIZE") < o.current.size("SIZE") {
-		return errors.Join(fmt.Errorf("the copy ended in state %s, so the Disk stays where it is. Look at the datastore, "+
-			"then run the command again", imageState(image)), planDiscard(image, "an unfinished copy", "datastore").Apply(ctx, o))
+}
+
+func copyImage(to *element, size input.Size) imageStep {
+	return lifecycle.Action[*imageOperation]{
+		What: fmt.Sprintf("move the Disk to datastore %s (copy %s, check the copy, delete the original)", to.text("NAME"), size),
+		Do: func(ctx context.Context, o *imageOperation) error {
+			image, err := o.cloud.inventory.copyOnce(ctx, o.copyName(), "image.clone", o.current.id(), o.copyName(), to.id())
+			if err != nil {
+				return err
+			}
+			if image == nil {
+				return errChanged("the copy")
+			}
+			if image.number("STATE") != imageReady || image.size("SIZE") < o.current.size("SIZE") {
+				return errors.Join(fmt.Errorf("the copy ended in state %s, so the Disk stays where it is. Look at the datastore, "+
+					"then run the command again", imageState(image)), planDiscard(image, "an unfinished copy", "datastore").Apply(ctx, o))
+			}
+			if err := o.matchOriginal(ctx, image); err != nil {
+				return err
+			}
+			o.copied = image.id()
+			return nil
+		},
 	}
-	if err := o.matchOriginal(ctx, image); err != nil {
-		return err
-	}
-	o.copied = image.id()
-	return nil
 }
 
 // matchOriginal gives a copy what the server took from the user's defaults instead. The owner

@@ -115,7 +115,7 @@ func (f facts) lookUp(d *draft, path string, k kind, ref string) *element {
 	case k == images && f.previewed(ref):
 	case (k == images || k == templates) && !f.checksReplacement():
 		d.assumesCreation = true
-		d.Add(warning{path + ": unless this run creates it first, " + err.Error()})
+		d.Add(warning(path + ": unless this run creates it first, " + err.Error()))
 	default:
 		d.Problems.Check(path, err)
 	}
@@ -174,7 +174,7 @@ func (p orderPlanner) order() {
 		}
 	}
 	if running && p.record.Unready && p.spec.Policy.Waits() {
-		p.draft.Add(awaitReady{})
+		p.draft.Add(awaitReady())
 	}
 	if slices.ContainsFunc(vmMarks, func(mark string) bool { return p.vm.mark(mark) != "" }) {
 		p.draft.Add(unmark{})
@@ -199,7 +199,7 @@ func (p orderPlanner) reachHost() (running bool) {
 	case !s.parked() && !s.frozen():
 		return s.status() == lifecycle.Running
 	case s == statePending && p.shouldStop():
-		p.draft.Add(hold{})
+		p.draft.Add(hold())
 	case p.shouldRun(), s == stateSuspended && p.shouldStop(), s.queued() && len(blocked) > 0:
 		p.draft.Add(p.planStart())
 		return true
@@ -351,7 +351,7 @@ func (p orderPlanner) warnOfUnknowns(restartFor []string) {
 		}
 		restartFor = append(restartFor, diskPath(target))
 		if mayDelete {
-			p.draft.Add(warning{fmt.Sprintf("an input that is not known yet may drop %s and delete its data", target)})
+			p.draft.Add(warning(fmt.Sprintf("an input that is not known yet may drop %s and delete its data", target)))
 		}
 	}
 	for _, path := range unknown {
@@ -364,9 +364,9 @@ func (p orderPlanner) warnOfUnknowns(restartFor []string) {
 	switch {
 	case !mayRun || slices.ContainsFunc(p.draft.Steps, isStop):
 	case p.shouldStop() || unknown.Covers("powerState"):
-		p.draft.Add(warning{"the update may shut the VM down"})
+		p.draft.Add(warning("the update may shut the VM down"))
 	case len(restartFor) > 0 && !p.spec.Policy.NeverRestart:
-		p.draft.Add(warning{"the update may restart the VM, once, for " + strings.Join(sortedSet(restartFor), ", ")})
+		p.draft.Add(warning("the update may restart the VM, once, for " + strings.Join(sortedSet(restartFor), ", ")))
 	}
 }
 

@@ -74,7 +74,7 @@ func (p *createPlanner) planVMItself() step {
 	}
 	p.checkAddresses(body)
 	if resumed.element != nil {
-		return resume{resumed}
+		return resume(resumed)
 	}
 	return allocate{template, body}
 }

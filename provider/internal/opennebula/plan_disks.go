@@ -427,7 +427,7 @@ func (p diskPlanner) planSaving(target string, disk *element) {
 			What: fmt.Sprintf("delete image %d, an outdated copy of %s", kept.id(), target), AskedBy: diskPath(target), Superseded: true,
 		}, kept})
 	}
-	p.draft.whileOff(target, saveDisk{target, keptName(p.vm, target)})
+	p.draft.whileOff(target, saveDisk(target, keptName(p.vm, target)))
 }
 
 // planReturn attaches kept data at its target again.

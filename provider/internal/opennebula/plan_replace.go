@@ -163,7 +163,7 @@ func (p *createPlanner) refuseTaken(path string, user int, text string) {
 	case mayBeOld:
 		p.draft.Notef("%s: %s", path, text)
 	default:
-		p.draft.Add(warning{path + ": unless this run frees it first, " + text})
+		p.draft.Add(warning(path + ": unless this run frees it first, " + text))
 	}
 }
 

@@ -74,16 +74,16 @@ type settingsPlanner struct {
 
 func (p settingsPlanner) planSettings() {
 	if c := p.outstanding(addressName); len(c) > 0 {
-		p.draft.anytime = append(p.draft.anytime, rename{c})
+		p.draft.anytime = append(p.draft.anytime, rename(c))
 	}
 	if c := p.outstanding(Attributes); len(c) > 0 {
-		p.draft.anytime = append(p.draft.anytime, setAttributes{c})
+		p.draft.anytime = append(p.draft.anytime, setAttributes(c))
 	}
 	if c := p.outstanding(addressPermissions); len(c) > 0 {
-		p.draft.anytime = append(p.draft.anytime, chmod{c})
+		p.draft.anytime = append(p.draft.anytime, chmod(c))
 	}
 	if c := p.outstanding(addressOwner, addressGroup); len(c) > 0 {
-		p.draft.anytime = append(p.draft.anytime, chown{c, p.account(c, addressOwner, users), p.account(c, addressGroup, groups)})
+		p.draft.anytime = append(p.draft.anytime, chown(c, p.account(c, addressOwner, users), p.account(c, addressGroup, groups)))
 	}
 	if c := p.outstanding(Context); len(c) > 0 {
 		if p.vm.find("TEMPLATE/"+Context) == nil {

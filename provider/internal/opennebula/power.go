@@ -142,12 +142,13 @@ func (s deploy) Apply(ctx context.Context, o *operation) error {
 	return start{}.Apply(ctx, o)
 }
 
-type hold struct{}
-
-func (hold) String() string { return "keep the VM from being scheduled" }
-
-func (hold) Apply(ctx context.Context, o *operation) error {
-	return o.cloud.client.send(ctx, "vm.action", "hold", o.id)
+func hold() step {
+	return lifecycle.Action[*operation]{
+		What: "keep the VM from being scheduled",
+		Do: func(ctx context.Context, o *operation) error {
+			return o.cloud.client.send(ctx, "vm.action", "hold", o.id)
+		},
+	}
 }
 
 type stop struct {
@@ -201,16 +202,17 @@ func (o *operation) markRestart(ctx context.Context) error {
 	return o.cloud.vms.setMarks(ctx, o.vm, map[string]string{markRestarting: o.groupMark()})
 }
 
-type awaitReady struct{}
-
-func (awaitReady) String() string { return "wait for the guest" }
-func (awaitReady) Routine() bool  { return true }
-func (awaitReady) Waiting() bool  { return true }
-
-func (awaitReady) Apply(ctx context.Context, o *operation) error {
-	err := lifecycle.WaitReady(ctx, o.machine(), o.spec.Policy, o.vm.leases())
-	o.record.Unready = err != nil
-	return err
+func awaitReady() step {
+	return lifecycle.Action[*operation]{
+		What:      "wait for the guest",
+		Hidden:    true,
+		OnlyWaits: true,
+		Do: func(ctx context.Context, o *operation) error {
+			err := lifecycle.WaitReady(ctx, o.machine(), o.spec.Policy, o.vm.leases())
+			o.record.Unready = err != nil
+			return err
+		},
+	}
 }
 
 // retryFailed has the server repeat the step that a VM is stuck in.

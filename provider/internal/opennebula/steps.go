@@ -50,57 +50,58 @@ func (o *operation) noteWritten(c changes, v vm) {
 	}
 }
 
-// A warning is shown by a preview, and is never applied.
-type warning struct{ text string }
-
-func (s warning) String() string                          { return s.text }
-func (warning) Disruptive() bool                          { return true }
-func (s warning) Apply(context.Context, *operation) error { return errors.New(s.text) }
-
-type rename struct{ changes }
-
-func (s rename) String() string {
-	return fmt.Sprintf("rename the VM to %q", s.changes[addressName].Value)
-}
-
-func (s rename) Apply(ctx context.Context, o *operation) error {
-	return o.write(ctx, s.changes, "vm.rename", s.changes[addressName].Value)
-}
-
-type chown struct {
-	changes
-	user, group int
-}
-
-func (s chown) String() string { return "change " + s.changes.String() }
-
-func (s chown) Apply(ctx context.Context, o *operation) error {
-	return o.write(ctx, s.changes, "vm.chown", s.user, s.group)
-}
-
-type chmod struct{ changes }
-
-func (s chmod) String() string { return "set permissions to " + s.changes[addressPermissions].Value }
-
-func (s chmod) Apply(ctx context.Context, o *operation) error {
-	mode, err := strconv.ParseUint(s.changes[addressPermissions].Value, 8, len(permissionBits))
-	if err != nil {
-		return err
+// warning is a step that a preview shows, and that is never applied.
+func warning(text string) step {
+	return lifecycle.Action[*operation]{
+		What:     text,
+		Disrupts: true,
+		Do:       func(context.Context, *operation) error { return errors.New(text) },
 	}
-	bits := make([]any, len(permissionBits))
-	for i := range bits {
-		bits[i] = int(mode >> (len(bits) - 1 - i) & 1)
-	}
-	return o.write(ctx, s.changes, "vm.chmod", bits...)
 }
 
-type setAttributes struct{ changes }
+func rename(c changes) step {
+	return lifecycle.Action[*operation]{
+		What: fmt.Sprintf("rename the VM to %q", c[addressName].Value),
+		Do: func(ctx context.Context, o *operation) error {
+			return o.write(ctx, c, "vm.rename", c[addressName].Value)
+		},
+	}
+}
 
-func (s setAttributes) String() string { return "update " + s.changes.String() }
+func chown(c changes, user, group int) step {
+	return lifecycle.Action[*operation]{
+		What: "change " + c.String(),
+		Do: func(ctx context.Context, o *operation) error {
+			return o.write(ctx, c, "vm.chown", user, group)
+		},
+	}
+}
 
-func (s setAttributes) Apply(ctx context.Context, o *operation) error {
-	template, mode := editAttributes(o.vm.find(Attributes), s.changes)
-	return o.write(ctx, s.changes, "vm.update", template, mode)
+func chmod(c changes) step {
+	return lifecycle.Action[*operation]{
+		What: "set permissions to " + c[addressPermissions].Value,
+		Do: func(ctx context.Context, o *operation) error {
+			mode, err := strconv.ParseUint(c[addressPermissions].Value, 8, len(permissionBits))
+			if err != nil {
+				return err
+			}
+			bits := make([]any, len(permissionBits))
+			for i := range bits {
+				bits[i] = int(mode >> (len(bits) - 1 - i) & 1)
+			}
+			return o.write(ctx, c, "vm.chmod", bits...)
+		},
+	}
+}
+
+func setAttributes(c changes) step {
+	return lifecycle.Action[*operation]{
+		What: "update " + c.String(),
+		Do: func(ctx context.Context, o *operation) error {
+			template, mode := editAttributes(o.vm.find(Attributes), c)
+			return o.write(ctx, c, "vm.update", template, mode)
+		},
+	}
 }
 
 // editAttributes returns an update of free attributes. Only sending them all can remove one.

@@ -105,25 +105,24 @@ func (c *Cloud) grow(ctx context.Context, loss lifecycle.Loss, v vm, target stri
 	return err
 }
 
-type saveDisk struct{ target, name string }
-
-func (s saveDisk) String() string {
-	return fmt.Sprintf("save the data of %s as image %s", s.target, s.name)
-}
-
-func (s saveDisk) Apply(ctx context.Context, o *operation) error {
-	delete(o.catalog.pools, images)
-	disk := o.vm.disks()[s.target]
-	image, err := o.cloud.inventory.copyOnce(ctx, s.name, "vm.disksaveas", o.id, disk.number("DISK_ID"), s.name, "", none)
-	if err != nil {
-		return err
+func saveDisk(target, name string) step {
+	return lifecycle.Action[*operation]{
+		What: fmt.Sprintf("save the data of %s as image %s", target, name),
+		Do: func(ctx context.Context, o *operation) error {
+			delete(o.catalog.pools, images)
+			disk := o.vm.disks()[target]
+			image, err := o.cloud.inventory.copyOnce(ctx, name, "vm.disksaveas", o.id, disk.number("DISK_ID"), name, "", none)
+			if err != nil {
+				return err
+			}
+			if image.number("STATE") != imageReady || image.size("SIZE") < disk.size("SIZE") {
+				return fmt.Errorf("the copy ended in state %s with %s of %s, so the disk stays attached. "+
+					"Check the space on its datastore, then run the command again", imageState(image), image.size("SIZE"), disk.size("SIZE"))
+			}
+			o.saved[target] = o.vm.historySequence()
+			return nil
+		},
 	}
-	if image.number("STATE") != imageReady || image.size("SIZE") < disk.size("SIZE") {
-		return fmt.Errorf("the copy ended in state %s with %s of %s, so the disk stays attached. "+
-			"Check the space on its datastore, then run the command again", imageState(image), image.size("SIZE"), disk.size("SIZE"))
-	}
-	o.saved[s.target] = o.vm.historySequence()
-	return nil
 }
 
 type deleteKept struct {
