@@ -15,12 +15,12 @@ import (
 )
 
 // A claim is one create's hold on its VM or image. Any run with the same URN may resume an unfinished
-// create, also one of another backend. So the object names the run that has it, and any other lets go.
+// create, also one of another backend. So the object is marked with the run that works on it, and any other run stops.
 // The zero value is that of a create which has finished.
 type claim struct {
 	// run is the value of markRun.
 	run string
-	// takingOver is set until the claim has been written over that of an earlier run.
+	// takingOver is set while the object that this run resumes still has the mark of an earlier run.
 	takingOver bool
 	// unmarking is set once the marks may have been removed.
 	unmarking bool
@@ -28,7 +28,7 @@ type claim struct {
 
 func newClaim() claim { return claim{run: lifecycle.Hash(rand.Text())} }
 
-// storedClaim returns the claim that state remembers, unless the user vouches for the object.
+// storedClaim returns the claim that state remembers. There is none if the user has told us to trust the object's identity.
 func (c *Cloud) storedClaim(run string) claim {
 	if c.trustIdentity {
 		return claim{}
@@ -47,7 +47,7 @@ func (c claim) lost(creating, run string) bool {
 	return run != c.run && !c.takingOver
 }
 
-// stored is what state must remember: the run, while the marks are known to be on the object.
+// stored returns the run for state to remember, or "" once the marks may have been removed.
 func (c claim) stored() string {
 	if c.unmarking {
 		return ""
@@ -69,7 +69,7 @@ const (
 		"run `" + lifecycle.TrustIdentityVariable + "=true pulumi refresh` once"
 )
 
-// takeoverPause lets a write of the run that had the object arrive, so that the next look shows who has won.
+// takeoverPause lets a write of the run that had the object arrive, so that the next inspection shows whose mark stands.
 // The server has no conditional write.
 const takeoverPause = 2 * time.Second
 

@@ -100,7 +100,8 @@ func (c *client) call(ctx context.Context, write bool, method string, args []any
 	secrets := []string{c.password}
 	for _, arg := range args {
 		if template, ok := arg.(*element); ok {
-			arg, secrets = template.String(), append(secrets, secretsIn(template)...)
+			arg = template.String()
+			secrets = append(secrets, secretsIn(template)...)
 		}
 		wire = append(wire, arg)
 	}

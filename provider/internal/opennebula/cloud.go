@@ -60,7 +60,7 @@ type Identity struct {
 	Born string `json:"born,omitempty"`
 }
 
-// checkIdentity fails unless what we found, or did not find, says something about the stored object.
+// checkIdentity fails if this is another cloud than the one that the stored object is on.
 // born is empty if there is no object of that id.
 func (c *Cloud) checkIdentity(s session, stored Identity, born string) error {
 	was, is := stored.Cloud, s.identity
@@ -81,7 +81,7 @@ func (c *Cloud) lockVM(ctx context.Context, id int) (release func(), err error) 
 	return c.vmQueue.Queue(ctx, strconv.Itoa(id), 1, fmt.Sprintf("other work on VM %d", id))
 }
 
-// inspectOwnVM looks at the VM that state knows. It fails if this is another cloud, or the VM another run's.
+// inspectOwnVM reads the VM that state knows. It fails if this is another cloud, or the VM another run's.
 func (c *Cloud) inspectOwnVM(ctx context.Context, prior Outcome) (vm, error) {
 	s, err := c.inventory.login(ctx)
 	if err != nil {

@@ -17,7 +17,8 @@ func (c *Cloud) Create(ctx context.Context, spec Spec, replacement *Replacement[
 	if err != nil {
 		return nil, err
 	}
-	o.claim, o.replacement = newClaim(), replacement
+	o.claim = newClaim()
+	o.replacement = replacement
 	for address, s := range spec.Settings {
 		if !s.AtCreation {
 			o.record.Applied[address] = s.Paths
@@ -31,7 +32,7 @@ func (c *Cloud) Create(ctx context.Context, spec Spec, replacement *Replacement[
 		if o.allocations == 0 {
 			return nil, err
 		}
-		// The request may have arrived all the same.
+		// A request that failed may still have made the VM.
 		cleanup, cancel := lifecycle.Cleanup(ctx)
 		defer cancel()
 		ctx = cleanup
@@ -39,7 +40,8 @@ func (c *Cloud) Create(ctx context.Context, spec Spec, replacement *Replacement[
 		if found.element == nil {
 			return nil, mayExist("VM", err, inspectErr)
 		}
-		o.id, o.vm = found.id(), found
+		o.id = found.id()
+		o.vm = found
 	}
 	if err == nil {
 		err = o.converge(ctx)
@@ -54,7 +56,7 @@ func (c *Cloud) Create(ctx context.Context, spec Spec, replacement *Replacement[
 	return outcome, err
 }
 
-// mayExist adds to the failure of a create that its object may have been made, if the look for that failed too.
+// mayExist adds to the failure of a create that its object may have been made, if the search for it failed too.
 func mayExist(noun string, err, inspectErr error) error {
 	if inspectErr == nil {
 		return err
@@ -308,7 +310,9 @@ func resume(v vm) step {
 		What: fmt.Sprintf("carry on with %s, which an earlier run left unfinished", v),
 		Do: func(ctx context.Context, o *operation) error {
 			lifecycle.Infof(ctx, "carrying on with %s, which an earlier run left unfinished", v)
-			o.id, o.vm, o.claim.takingOver = v.id(), v, true
+			o.id = v.id()
+			o.vm = v
+			o.claim.takingOver = true
 			addresses, devices := v.appliedSoFar()
 			for _, address := range addresses {
 				if o.record.Applied[address] == nil {
@@ -316,7 +320,7 @@ func resume(v vm) step {
 				}
 			}
 			o.record.Devices = sortedSet(o.record.Devices, devices)
-			// The preview of a create has announced no loss.
+			// The preview of a create has warned of no deletion, so the data of a dropped disk is kept.
 			o.spec.Policy.DeleteRemovedDisks = false
 			return nil
 		},

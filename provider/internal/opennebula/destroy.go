@@ -207,7 +207,7 @@ type terminator struct {
 	retried  bool
 }
 
-// end sends, through the gate, a request that was chosen for the last look and can end the VM.
+// end sends, through the gate, a request that was chosen for the VM as it was last seen, and can end the VM.
 func (t *terminator) end(ctx context.Context, method string, args ...any) error {
 	t.asked, t.moved = t.now, false
 	return t.cloud.gate(ctx, t.loss, endingVM{whole: wholeVM{t.now}, borrowed: t.borrowed}, method, args...)
@@ -229,10 +229,12 @@ func (t *terminator) Power(ctx context.Context) (lifecycle.PowerReading, error) 
 	return reading, err
 }
 
+// cutShort holds the action that ends each kind of shutdown at once, from 6.0 on.
+var cutShort = map[state]string{stateShutdown: "terminate-hard", stateShutdownPoweroff: "poweroff-hard", stateShutdownUndeploy: "undeploy-hard"}
+
 // Stop implements [lifecycle.Machine] with the request that fits the VM's state.
 func (t *terminator) Stop(ctx context.Context) (err error) {
-	const hardTerminate = 28 // The history's name for what is under way.
-	cutShort := map[state]string{stateShutdown: "terminate-hard", stateShutdownPoweroff: "poweroff-hard", stateShutdownUndeploy: "undeploy-hard"}
+	const hardTerminate = 28 // The ACTION of a history record during terminate-hard.
 	t.now, err = t.cloud.vms.waitUntil(ctx, t.id, "accept its termination", func(v vm) bool {
 		return !v.state().transient() || (cutShort[v.state()] != "" && t.session.atLeast(6, 0) && v.history().number("ACTION") != hardTerminate)
 	})
@@ -244,7 +246,7 @@ func (t *terminator) Stop(ctx context.Context) (err error) {
 		if err := t.ask(ctx, cutShort[s]); err != nil {
 			return err
 		}
-		// That only gets the VM off, so it must not use up one of the ladder's requests.
+		// That only powers the VM off. Terminate it in the same call, since the ladder allows few calls of Stop.
 		t.now, err = t.cloud.vms.waitUntilIdle(ctx, t.id)
 		if err != nil || t.now.gone() || t.now.state().failed() {
 			return err

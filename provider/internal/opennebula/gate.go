@@ -98,7 +98,7 @@ type endingVM struct {
 	whole wholeVM
 	// borrowed holds, by target, the Disks that state says it has.
 	borrowed map[string]string
-	// unused is set if only a VM that has never been on a host may go.
+	// unused is set if the VM may be terminated only if it has never been on a host.
 	unused bool
 }
 
@@ -153,7 +153,7 @@ func (s oneImage) verify(ctx context.Context, c *Cloud) error {
 	if err != nil || now == nil {
 		return err
 	}
-	// These are what the plan knew it by.
+	// The plan identified the image by these.
 	for _, key := range []string{"REGTIME", "NAME", "UID", "TEMPLATE/" + markCreating, "TEMPLATE/" + markRun, "TEMPLATE/" + markDisk} {
 		if now.text(key) != s.seen.text(key) {
 			return errChanged("image " + now.text("ID"))

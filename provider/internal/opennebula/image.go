@@ -136,7 +136,8 @@ func (c *Cloud) newImageOperation(ctx context.Context, spec ImageSpec, prior Ima
 	}}
 	o.catalog, err = c.inventory.sharedCatalog(ctx)
 	o.catalog.mustReread = func(image *element) bool {
-		name, marker := image.text("NAME"), image.text("TEMPLATE/"+markCreating)
+		name := image.text("NAME")
+		marker := image.text("TEMPLATE/" + markCreating)
 		known := o.id != none && (isImage(strconv.Itoa(o.id), image) || image.id() == o.record.Image)
 		return known || (marker != "" && marker == o.spec.Marker) || slices.Contains([]string{o.spec.Name, o.copyName(), stagedName(o.id)}, name)
 	}
@@ -166,7 +167,7 @@ func (o *imageOperation) findGenerations(ctx context.Context) ([]*element, error
 		}
 		return o.findGenerations(ctx)
 	}
-	// Without its original, the copy of a move is all that there is.
+	// If the original has gone during a move, the copy has the only data.
 	return []*element{o.catalog.ownImage(o.copyName())}, nil
 }
 
@@ -179,7 +180,9 @@ func (o *imageOperation) inspect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	o.current, o.former, o.holder = list[len(list)-1], list[:len(list)-1], vm{}
+	o.current = list[len(list)-1]
+	o.former = list[:len(list)-1]
+	o.holder = vm{}
 	born := o.current.text("REGTIME")
 	if o.current != nil && o.current.id() != o.record.Image {
 		born = o.record.Born // A move has finished since state was written.
@@ -245,7 +248,7 @@ func (c *Cloud) UpdateImage(ctx context.Context, spec ImageSpec, prior ImageOutc
 	return o.converge(ctx)
 }
 
-// inspectAndPlan inspects and plans, and does so again with new listings if those of the run lead to a fault.
+// inspectAndPlan inspects and plans, and does so again with new listings if the plan has problems.
 func (o *imageOperation) inspectAndPlan(ctx context.Context, preview bool) (p imagePlan, err error) {
 	if err := o.cloud.inventory.fill(ctx, o.catalog, datastores); err != nil {
 		return p, err
@@ -262,7 +265,7 @@ func (o *imageOperation) inspectAndPlan(ctx context.Context, preview bool) (p im
 
 func (o *imageOperation) previewChanges(ctx context.Context) (*ImageOutcome, error) {
 	p, err := o.inspectAndPlan(ctx, true)
-	if err = cmp.Or(err, p.Problems.Err()); err != nil {
+	if err := cmp.Or(err, p.Problems.Err()); err != nil {
 		return nil, err
 	}
 	p.Announce(ctx)
@@ -298,7 +301,7 @@ func (o *imageOperation) converge(ctx context.Context) (*ImageOutcome, error) {
 }
 
 // cleanUpAfterFailure finds out what a failed operation has made, and removes the create's marks, since Pulumi is about to know the image.
-// Whatever fails here, the next update does.
+// If that fails, the next update repeats it.
 func (o *imageOperation) cleanUpAfterFailure(failed context.Context) error {
 	ctx, cancel := lifecycle.Cleanup(failed)
 	defer cancel()
@@ -315,7 +318,7 @@ func (o *imageOperation) cleanUpAfterFailure(failed context.Context) error {
 
 func (o *imageOperation) adopt(id int) { o.id, o.record.Image = id, id }
 
-// ReadImage looks at an image. It returns nil for one that is gone.
+// ReadImage inspects an image. It returns nil for one that is gone.
 func (c *Cloud) ReadImage(ctx context.Context, prior ImageOutcome, persistent bool) (*ImageOutcome, error) {
 	o, err := c.newImageOperation(ctx, ImageSpec{Persistent: persistent}, prior)
 	if err == nil {
@@ -364,9 +367,11 @@ func (c *Cloud) ImportImage(ctx context.Context, ref string, persistent bool) (*
 	if err != nil {
 		return nil, err
 	}
-	if is := image.number("PERSISTENT") == 1; is && !persistent {
+	isPersistent := image.number("PERSISTENT") == 1
+	if isPersistent && !persistent {
 		return nil, fmt.Errorf("image %d is persistent. Import it as a virt:opennebula:Disk", image.id())
-	} else if !is && persistent {
+	}
+	if !isPersistent && persistent {
 		return nil, fmt.Errorf("image %d is not persistent. Import it as a virt:opennebula:Image", image.id())
 	}
 	return c.ReadImage(ctx, ImageOutcome{ID: image.id(), Record: ImageRecord{Image: image.id(), Imported: true}}, persistent)

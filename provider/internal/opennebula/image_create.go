@@ -21,7 +21,8 @@ func (c *Cloud) CreateImage(ctx context.Context, spec ImageSpec, replacement *Re
 	if err != nil {
 		return nil, err
 	}
-	o.claim, o.replacement = newClaim(), replacement
+	o.claim = newClaim()
+	o.replacement = replacement
 	if preview {
 		if _, err := o.previewChanges(ctx); err != nil || replacement == nil {
 			return nil, err
@@ -56,7 +57,7 @@ func (f imageFacts) unfinishedImages() []*element {
 	})
 }
 
-// isClone goes by the path, which for a clone is where its original lies.
+// isClone reports a copy of another image. The server sets a clone's PATH to the location of its original.
 func (f imageFacts) isClone(image *element) bool {
 	path := image.text("PATH")
 	if path == f.spec.URL || path == "" || strings.Contains(path, "://") {
@@ -144,7 +145,7 @@ func (o *imageOperation) checkReplacement(ctx context.Context) error {
 	if isTakenOver(err) {
 		return nil
 	}
-	if err = cmp.Or(err, checkUnlocked(old.current, "oneimage")); err != nil {
+	if err := cmp.Or(err, checkUnlocked(old.current, "oneimage")); err != nil {
 		return err
 	}
 	if datastore, _ := o.catalog.resolve(datastores, o.spec.Datastore); datastore.size("TOTAL_MB") > 0 {

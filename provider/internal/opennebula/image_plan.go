@@ -149,7 +149,8 @@ func (f imageFacts) lacksDiskMark() bool {
 }
 
 func (f imageFacts) planMove(p *imagePlan, to, moving *element) {
-	image, from := f.current, f.catalog.byID(datastores, f.current.number("DATASTORE_ID"))
+	image := f.current
+	from := f.catalog.byID(datastores, f.current.number("DATASTORE_ID"))
 	switch {
 	case usersOf(image) != "":
 		p.Problems.Addf("datastore", "OpenNebula cannot move an image while VM %s uses it. Set it back to %s, drop the Disk "+
@@ -313,10 +314,12 @@ func (o *imageOperation) matchOriginal(ctx context.Context, image *element) erro
 			return err
 		}
 	}
-	args, differs := []any{image.id()}, false
+	args := []any{image.id()}
+	differs := false
 	for _, name := range permissionBits {
 		bit := o.current.number("PERMISSIONS/" + name)
-		args, differs = append(args, bit), differs || bit != image.number("PERMISSIONS/"+name)
+		args = append(args, bit)
+		differs = differs || bit != image.number("PERMISSIONS/"+name)
 	}
 	if !differs {
 		return nil

@@ -58,7 +58,7 @@ func (c *Cloud) howToFree(ctx context.Context, image, user int) string {
 	case err != nil || disk == nil:
 		return fmt.Sprintf("Have the owner of VM %d detach it", user)
 	case v.mark(markCreating) != "":
-		// The advice holds without the listing, which only adds to it.
+		// If the listing fails, the advice only lacks the kept images.
 		cat, _ := c.inventory.newCatalog(ctx, images)
 		return cat.removeByHand(v)
 	case persistent(disk):

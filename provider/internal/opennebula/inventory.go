@@ -101,7 +101,7 @@ func (inv *inventory) newCatalog(ctx context.Context, kinds ...kind) (catalog, e
 	return cat, inv.fill(ctx, cat, kinds...)
 }
 
-// sharedCatalog returns a catalog that makes do with the listings of this run.
+// sharedCatalog returns a catalog that reuses the listings of this run.
 func (inv *inventory) sharedCatalog(ctx context.Context) (catalog, error) {
 	s, err := inv.login(ctx)
 	return catalog{session: s, pools: map[kind][]*element{}}, err
@@ -139,7 +139,8 @@ func (inv *inventory) login(ctx context.Context) (session, error) {
 			return s, fmt.Errorf("%s runs OpenNebula %.40q, and this provider needs 5.12 or later", inv.client.endpoint, version)
 		}
 		user, err := inv.client.get(ctx, "user.info", none)
-		s.user, s.group = user.id(), user.number("GID")
+		s.user = user.id()
+		s.group = user.number("GID")
 		s.admin = s.user == 0 || first(user.all("GROUPS/ID"), func(id *element) bool { return id.Text == "0" }) != nil
 		s.identity = CloudIdentity{Endpoint: lifecycle.Hash(inv.client.endpoint), User: s.user}
 		if key := user.text("TEMPLATE/TOKEN_PASSWORD"); key != "" {
@@ -198,7 +199,7 @@ func (inv *inventory) inspectImage(ctx context.Context, id int) (*element, error
 	return image, err
 }
 
-// listImages returns the images of a listing that was made after since. Those that matter are as they are now.
+// listImages returns the images of a listing that was made after since. Those that mustReread picks are read anew.
 func (inv *inventory) listImages(ctx context.Context, since time.Time, mustReread func(*element) bool) ([]*element, error) {
 	began := time.Now()
 	listed, err := inv.list(ctx, images, since)
@@ -218,7 +219,7 @@ func (inv *inventory) listImages(ctx context.Context, since time.Time, mustRerea
 	return inv.readings.correct(listed), nil
 }
 
-// imageReadings holds the last look at each image, which keeps the run's one listing of them current.
+// imageReadings holds each image as it was last read on its own. That corrects the run's one listing of them.
 type imageReadings struct {
 	mu   sync.Mutex
 	byID map[int]imageReading
@@ -274,7 +275,7 @@ type catalog struct {
 }
 
 // renew makes a shared catalog list everything again, and reports whether it was one.
-// A plan that finds fault asks for that, since what it misses may have been made meanwhile.
+// That is done when a plan has problems, since an object that it misses may have been made since the listing.
 func (c *catalog) renew() bool {
 	if !c.since.IsZero() {
 		return false
@@ -297,7 +298,8 @@ func (c catalog) resolve(k kind, ref string) (*element, error) {
 	for _, e := range c.pools[k] {
 		names = append(names, e.text("NAME"))
 		if e.text("NAME") == ref {
-			named, ids = append(named, e), append(ids, e.text("ID"))
+			named = append(named, e)
+			ids = append(ids, e.text("ID"))
 			if e.number("UID") == c.session.user {
 				own = append(own, e)
 			}

@@ -35,7 +35,7 @@ type facts struct {
 
 	// notLive holds the addresses that the server would not change while the VM runs.
 	notLive map[string]bool
-	// saved holds the targets that this operation has copied, each with the VM's stay at the time.
+	// saved holds the targets that this operation has copied, each with the VM's historySequence at the time.
 	saved map[string]int
 	// exchanged holds the images that another VM gives up only after ours has given up one.
 	exchanged map[int]bool
@@ -181,7 +181,7 @@ func (p orderPlanner) order() {
 	}
 }
 
-// reachHost plans the way from any state to RUNNING or POWEROFF, and reports which it is.
+// reachHost plans the way from any state to RUNNING or POWEROFF, and reports whether it is RUNNING.
 // A VM that stays elsewhere keeps only the changes that work there.
 func (p orderPlanner) reachHost() (running bool) {
 	s := p.vm.state()
@@ -298,7 +298,8 @@ func (d bootDevices) missing(order string) (name, choices string) {
 // checkBootOrder follows the devices through the steps. The server refuses every
 // updateconf, of the context too, while the boot order names one that is not there.
 func (p orderPlanner) checkBootOrder() {
-	devices, order := p.vm.bootDevices(), p.vm.value(addressBoot)
+	devices := p.vm.bootDevices()
+	order := p.vm.value(addressBoot)
 	lastAlias := none
 	for _, alias := range p.vm.all("TEMPLATE/NIC_ALIAS") {
 		lastAlias = max(lastAlias, alias.number("NIC_ID"))
@@ -381,4 +382,81 @@ func (p orderPlanner) mayDropOwnDisk(target string) bool {
 func isStop(s step) bool {
 	_, stops := s.(stop)
 	return stops
+}
+
+// openOutputs lists the outputs that a preview cannot know, given the plan and the outputs as they are now.
+func (f facts) openOutputs(d *draft, now Outcome) (open []string) {
+	unknown := f.spec.Unknown
+	powerChanges := changesPower(d.Steps) || unknown.Covers("powerState")
+	if powerChanges {
+		open = append(open, "status")
+	}
+	if unknown.Covers("host") || (powerChanges && now.Host == "") || slices.ContainsFunc(d.Steps, changesHost) {
+		open = append(open, "currentHost")
+	}
+	if unknown.Touches("disks") || f.spec.Changed.Touches("disks") {
+		open = append(open, "keptVolumes")
+	}
+	if f.spec.Policy.NeverRestart && (len(unknown) > 0 || len(d.capacity)+len(d.devices) > 0) {
+		open = append(open, "pendingChanges")
+	}
+	return append(open, f.openAddresses(d.Steps, now, powerChanges)...)
+}
+
+func changesHost(s step) bool {
+	m, migrates := s.(migrate)
+	return migrates && m.host != nil
+}
+
+// openAddresses is the part of openOutputs that is about the NICs.
+func (f facts) openAddresses(steps []step, now Outcome, powerChanges bool) (open []string) {
+	slots := f.readdressedSlots(steps, powerChanges)
+	anyChanges := len(slots) > 0 || f.spec.Unknown.Touches("nics")
+	if anyChanges {
+		open = append(open, "addresses")
+	}
+	if anyChanges || slices.ContainsFunc(steps, isReplug) {
+		open = append(open, "macAddresses")
+	}
+	mayChange := func(primary string) bool {
+		if anyChanges && primary == "" {
+			return true
+		}
+		return slices.ContainsFunc(slots, func(slot string) bool { return slices.Contains(now.Addresses[slot], primary) })
+	}
+	if mayChange(now.IPv4) {
+		open = append(open, "ipv4Address")
+	}
+	if mayChange(now.IPv6) {
+		open = append(open, "ipv6Address")
+	}
+	return open
+}
+
+func isReplug(s step) bool {
+	_, replugs := s.(replugNIC)
+	return replugs
+}
+
+// readdressedSlots lists the NICs whose addresses the update may change. One without a lease gets its address from the guest.
+func (f facts) readdressedSlots(steps []step, powerChanges bool) (slots []string) {
+	for _, s := range steps {
+		switch s := s.(type) {
+		case attachNIC:
+			slots = append(slots, s.slot)
+		case detachNIC:
+			slots = append(slots, s.slot)
+		case replugNIC:
+			if s.moves {
+				slots = append(slots, s.slot)
+			}
+		}
+	}
+	for slot := range f.vm.nics() {
+		unknown := f.spec.Unknown.Covers(nicPath(slot, "network")) || f.spec.Unknown.Covers(nicPath(slot, "ipv4"))
+		if unknown || (powerChanges && f.vm.leases()[slot] == nil) {
+			slots = append(slots, slot)
+		}
+	}
+	return slots
 }

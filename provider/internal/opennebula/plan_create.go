@@ -152,7 +152,8 @@ func (p diskPlanner) newDisks() (disks []*element) {
 	for _, target := range input.SortedKeys(p.spec.Disks) {
 		i := slices.IndexFunc(disks, func(disk *element) bool { return disk.text("TARGET") == target })
 		if i < 0 {
-			i, disks = len(disks), append(disks, nil)
+			i = len(disks)
+			disks = append(disks, nil)
 		}
 		disks[i], _ = p.newDisk(target, p.spec.Disks[target], disks[i])
 	}
@@ -166,7 +167,8 @@ func (f facts) inheritedDisks() (disks []*element) {
 		disk = disk.clone()
 		disk.remove(markDevice)
 		disk.set("TARGET", cmp.Or(disk.text("TARGET"), f.catalog.imageOf(disk).text("TEMPLATE/TARGET")))
-		disks, used[disk.text("TARGET")] = append(disks, disk), true
+		disks = append(disks, disk)
+		used[disk.text("TARGET")] = true
 	}
 	const osImage = 0
 	system := first(disks, func(disk *element) bool { return f.catalog.imageOf(disk).number("TYPE") == osImage })

@@ -100,10 +100,11 @@ func (p diskPlanner) isMisplaced(target string, disk *element) bool {
 
 // mustSwap reports whether the program wants another disk at target than the one that is there.
 func (p diskPlanner) mustSwap(target string, disk *element) bool {
-	want, path := p.spec.Disks[target], diskPath(target, "diskId")
+	want := p.spec.Disks[target]
+	path := diskPath(target, "diskId")
 	switch {
 	case p.spec.Unknown.Covers(path):
-		// An id that is not known yet is that of a new Disk, as a rule.
+		// An id that is not known yet is usually that of a new Disk.
 		return !persistent(disk) || disk.text(markDevice) != "" || p.isBorrowed(disk)
 	case p.spec.unmanaged(path):
 		return false
@@ -372,7 +373,8 @@ func keptName(v vm, target string) string {
 
 // keptImages returns, by target, the images that hold the data of a VM's dropped disks.
 func (c catalog) keptImages(v vm) map[string]*element {
-	kept, prefix := map[string]*element{}, keptName(v, "")
+	kept := map[string]*element{}
+	prefix := keptName(v, "")
 	for _, image := range c.pools[images] {
 		target, named := strings.CutPrefix(image.text("NAME"), prefix)
 		if !named {

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
@@ -128,8 +128,8 @@ func checkInRange(network *element, address string) error {
 }
 
 func (p nicPlanner) planNICs() {
-	have, declared := p.vm.nics(), map[string]NICSpec{}
-	maps.Copy(declared, p.spec.NICs)
+	have := p.vm.nics()
+	declared := collections.CopyMap(p.spec.NICs)
 	for _, slot := range droppedSlots(p.record, p.spec, "nics", p.spec.NICs) {
 		if p.inheritedNICs()[slot] != nil {
 			declared[slot] = NICSpec{}

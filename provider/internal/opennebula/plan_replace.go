@@ -49,7 +49,8 @@ func (p *createPlanner) checkReplacement(body *element) {
 
 func (p *createPlanner) checkInheritedDisks() {
 	for _, disk := range p.inheritedDisks() {
-		target, ref := disk.text("TARGET"), cmp.Or(disk.text("IMAGE_ID"), disk.text("IMAGE"))
+		target := disk.text("TARGET")
+		ref := cmp.Or(disk.text("IMAGE_ID"), disk.text("IMAGE"))
 		want := p.spec.Disks[target]
 		if ref == "" || want.Image+want.DiskID != "" || p.spec.Unknown.Touches(diskPath(target)) {
 			continue
@@ -67,7 +68,8 @@ func (p *createPlanner) checkInheritedDisks() {
 
 func (p *createPlanner) checkNetworks(whole *element, old vm) {
 	for i, nic := range whole.all("NIC") {
-		ref, network := cmp.Or(nic.text("NETWORK_ID"), nic.text("NETWORK")), p.catalog.networkOf(nic)
+		ref := cmp.Or(nic.text("NETWORK_ID"), nic.text("NETWORK"))
+		network := p.catalog.networkOf(nic)
 		if network == nil && ref != "" {
 			p.draft.Problems.Addf("template", "its %s is on network %q, which does not exist or which this user may not use. Mend the template, or choose another", nicSlot(i), ref)
 		}
@@ -102,7 +104,7 @@ func (p *createPlanner) checkNewBootOrder(whole *element) {
 // The states in which a host runs no new VM.
 var hostOutOfService = map[int]string{3: "ERROR", 5: "MONITORING_ERROR", 8: "OFFLINE"}
 
-// checkRoom fails if the VM would wait for a host for ever. A user who may see no host is not held up.
+// checkRoom fails if no host has room for the VM. It passes for a user who may see no host.
 func (p *createPlanner) checkRoom(whole *element, old vm) {
 	candidates := p.catalog.pools[hosts]
 	if declared, ok := p.spec.Settings[addressHost]; ok {

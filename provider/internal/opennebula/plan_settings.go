@@ -49,7 +49,7 @@ func (f facts) defaultAt(address string) string {
 func (f facts) outstanding(sections ...string) changes {
 	wanted := changes{}
 	for address, paths := range f.record.Applied {
-		// A name and a place stay as they are.
+		// Dropping the name, the host or the datastore changes nothing.
 		if address != addressName && address != addressHost && address != addressDatastore &&
 			!slices.ContainsFunc(paths, f.spec.HandsOff.Covers) {
 			wanted[address] = Setting{Value: f.defaultAt(address), Paths: paths}
@@ -59,7 +59,7 @@ func (f facts) outstanding(sections ...string) changes {
 	maps.DeleteFunc(wanted, func(address string, s Setting) bool {
 		written := f.record.Written
 		if _, declared := f.spec.Settings[address]; !declared {
-			written = nil // It vouches for the value that was dropped.
+			written = nil // Its hash is of the dropped value, so a match would hide that a reset is due.
 		}
 		return !slices.Contains(sections, sectionOf(address)) || s.AtCreation || f.spec.unmanaged(s.Paths...) || f.vm.holds(address, s, written)
 	})
@@ -97,7 +97,8 @@ func (p settingsPlanner) planSettings() {
 		p.draft.context = append(p.draft.context, configure{c})
 	}
 	if c := p.outstanding(coldSections...); len(c) > 0 {
-		p.draft.cold, p.draft.restartFor = append(p.draft.cold, configure{c}), append(p.draft.restartFor, c.paths()...)
+		p.draft.cold = append(p.draft.cold, configure{c})
+		p.draft.restartFor = append(p.draft.restartFor, c.paths()...)
 	}
 	p.checkGraphics()
 	p.checkReadiness()
@@ -120,7 +121,7 @@ func (p settingsPlanner) checkGraphics() {
 	}
 }
 
-// account returns the id of the user or group in c, or none. Few may list those, so an id is taken on trust.
+// account returns the id of the user or group in c, or none. Few users may list those, so an id is not checked.
 func (p settingsPlanner) account(c changes, address string, k kind) int {
 	s, ok := c[address]
 	if id, err := parseID(s.Value); !ok || err == nil {
@@ -152,25 +153,44 @@ func (p settingsPlanner) planCapacity() {
 		hot, cold = nil, c
 	}
 	if len(hot) > 0 {
-		p.draft.capacity = append(p.draft.capacity, resize{hot, p.liveNote()})
+		p.draft.capacity = append(p.draft.capacity, resize{hot, p.liveness()})
 	}
 	if len(cold) > 0 {
-		p.draft.cold, p.draft.restartFor = append(p.draft.cold, resize{changes: cold}), append(p.draft.restartFor, cold.paths()...)
+		p.draft.cold = append(p.draft.cold, resize{changes: cold})
+		p.draft.restartFor = append(p.draft.restartFor, cold.paths()...)
 	}
 }
 
-// liveNote qualifies a step that the host may turn out to refuse on a running VM.
-func (p settingsPlanner) liveNote() string {
+// A liveness says what happens if the host refuses a change to a running VM.
+type liveness int
+
+const (
+	// notWhileRunning is for a change that is made while the VM is off.
+	notWhileRunning liveness = iota
+	liveOrWait
+	liveOrRestart
+)
+
+// note completes the text of a step.
+func (l liveness) note() string {
+	switch l {
+	case liveOrWait:
+		return " (live, if the host can)"
+	case liveOrRestart:
+		return " (live; with a restart if the host cannot)"
+	}
+	return ""
+}
+
+func (p settingsPlanner) liveness() liveness {
 	switch {
 	case p.vm.state().status() != lifecycle.Running || p.shouldStop():
-		return ""
+		return notWhileRunning
 	case p.spec.Policy.NeverRestart:
-		return " (live, if the host can)"
+		return liveOrWait
 	}
-	return noteMayRestart
+	return liveOrRestart
 }
-
-const noteMayRestart = " (live; with a restart if the host cannot)"
 
 // planPlacement migrates. The server cannot change both host and datastore in one live migration.
 func (p settingsPlanner) planPlacement() {
@@ -181,7 +201,9 @@ func (p settingsPlanner) planPlacement() {
 		}
 		return p.lookUp(p.draft, s.Paths[0], k, s.Value)
 	}
-	host, datastore, now := place(addressHost, hosts), place(addressDatastore, datastores), p.vm.history()
+	host := place(addressHost, hosts)
+	datastore := place(addressDatastore, datastores)
+	now := p.vm.history()
 	if datastore != nil && datastore.number("TYPE") != systemDatastore {
 		p.draft.Problems.Addf("systemDatastore", "%q holds images, not running VMs. %s", datastore.text("NAME"), p.catalog.datastoreChoices("", systemDatastore))
 	}
@@ -189,7 +211,7 @@ func (p settingsPlanner) planPlacement() {
 		return
 	}
 	if host != nil && host.id() != now.number("HID") {
-		p.draft.devices = append(p.draft.devices, planMigration(host, nil, ""))
+		p.draft.devices = append(p.draft.devices, planHostMigration(host))
 	}
 	if datastore == nil || datastore.id() == now.number("DS_ID") {
 		return
@@ -199,9 +221,10 @@ func (p settingsPlanner) planPlacement() {
 			"Choose a datastore with the driver %[1]s", from, to)
 	}
 	if p.catalog.session.atLeast(6, 0) && !p.notLive[addressDatastore] {
-		p.draft.devices = append(p.draft.devices, planMigration(nil, datastore, p.liveNote()))
+		p.draft.devices = append(p.draft.devices, planDatastoreMigration(datastore, p.liveness()))
 	} else {
-		p.draft.offline, p.draft.restartFor = append(p.draft.offline, planMigration(nil, datastore, "")), append(p.draft.restartFor, "systemDatastore")
+		p.draft.offline = append(p.draft.offline, planDatastoreMigration(datastore, notWhileRunning))
+		p.draft.restartFor = append(p.draft.restartFor, "systemDatastore")
 	}
 }
 

@@ -41,7 +41,7 @@ func (m *machine) inspect(ctx context.Context) (setback, err error) {
 	return fmt.Errorf("OpenNebula left it in %s: %s", now.state(), now.complaintSince(m.asked)), nil
 }
 
-// ask sends an action that was chosen for the last look.
+// ask sends an action that was chosen for the VM as it was last seen.
 func (m *machine) ask(ctx context.Context, action string) error {
 	m.asked, m.moved = m.now, false
 	return m.cloud.client.send(ctx, "vm.action", action, m.id)
@@ -199,7 +199,7 @@ func (o *operation) markRestart(ctx context.Context) error {
 		}
 		o.vm = now
 	}
-	return o.cloud.vms.setMarks(ctx, o.vm, map[string]string{markRestarting: o.groupMark()})
+	return o.cloud.vms.setMarks(ctx, o.vm, map[string]string{markRestarting: o.spec.groupMark()})
 }
 
 func awaitReady() step {
@@ -220,7 +220,7 @@ type retryFailed struct{ state state }
 
 func (s retryFailed) String() string { return fmt.Sprintf("retry the step that ended in %s", s.state) }
 
-// The server enters the repeated step before it answers, so the next look shows how it went.
+// The server enters the repeated step before it answers, so the next inspection shows how it went.
 func (retryFailed) Apply(ctx context.Context, o *operation) error {
 	o.retried, o.record.Unready = true, true
 	err := o.cloud.client.send(ctx, "vm.recover", o.id, recoverRetry)
@@ -237,40 +237,41 @@ func (o *operation) machine() *machine {
 	return &machine{cloud: o.cloud, session: o.catalog.session, id: o.id}
 }
 
-func (o *operation) groupMark() string {
-	return lifecycle.Hash(o.spec.Stack, cmp.Or(o.spec.Policy.RestartGroup, o.spec.Marker))
+// groupMark is the value of markRestarting. A VM that is in no restart group has one of its own.
+func (s Spec) groupMark() string {
+	return lifecycle.Hash(s.Stack, cmp.Or(s.Policy.RestartGroup, s.Marker))
 }
 
 // takeTurn waits until no other member of the VM's restart group is down.
 func (o *operation) takeTurn(ctx context.Context) error {
 	return o.turn.Take(ctx, o.vm.String(), func(ctx context.Context) (*lifecycle.Straggler, error) {
-		if o.vm.mark(markRestarting) == o.groupMark() {
-			return nil, nil // It is the one that the others wait for.
+		if o.vm.mark(markRestarting) == o.spec.groupMark() {
+			return nil, nil // This VM is the member that was left down.
 		}
-		id, err := o.memberLeftDown(ctx)
+		id, err := o.cloud.memberLeftDown(ctx, o.spec.groupMark())
 		if err != nil || id == none {
 			return nil, err
 		}
-		return o.straggler(id), nil
+		return o.cloud.straggler(id, o.spec.Policy), nil
 	})
 }
 
 // memberLeftDown returns a member of the group whose restart an earlier run did not finish, or none.
-func (o *operation) memberLeftDown(ctx context.Context) (int, error) {
-	listed, err := o.cloud.inventory.list(ctx, wholeMachines, anyTimeInRun)
+func (c *Cloud) memberLeftDown(ctx context.Context, groupMark string) (int, error) {
+	listed, err := c.inventory.list(ctx, wholeMachines, anyTimeInRun)
 	for _, member := range listed.objects {
-		if (vm{member}).mark(markRestarting) != o.groupMark() {
+		if (vm{member}).mark(markRestarting) != groupMark {
 			continue
 		}
-		if now, err := o.cloud.vms.inspect(ctx, member.id()); err != nil || (!now.gone() && now.mark(markRestarting) != "") {
+		if now, err := c.vms.inspect(ctx, member.id()); err != nil || (!now.gone() && now.mark(markRestarting) != "") {
 			return member.id(), err
 		}
 	}
 	return none, err
 }
 
-func (o *operation) straggler(id int) *lifecycle.Straggler {
-	policy := o.spec.Policy
+// straggler describes the wait for such a member.
+func (c *Cloud) straggler(id int, policy lifecycle.Policy) *lifecycle.Straggler {
 	awaited := lifecycle.Awaited{
 		What:    fmt.Sprintf("VM %d of restart group %q to finish an earlier restart", id, policy.RestartGroup),
 		Timeout: policy.ShutdownTimeout + policy.WaitTimeout + lifecycle.DefaultWaitTimeout,
@@ -278,7 +279,7 @@ func (o *operation) straggler(id int) *lifecycle.Straggler {
 			"If the program no longer has it, remove its attribute %s with `onevm update %d`", markRestarting, id),
 	}
 	return &lifecycle.Straggler{Awaited: awaited, IsBack: func(ctx context.Context) (lifecycle.Seen, error) {
-		v, err := o.cloud.vms.inspect(ctx, id)
+		v, err := c.vms.inspect(ctx, id)
 		return lifecycle.Seen{Done: v.gone() || v.mark(markRestarting) == "", State: v.detail()}, err
 	}}
 }

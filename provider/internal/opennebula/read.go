@@ -3,11 +3,11 @@ package opennebula
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
@@ -34,22 +34,22 @@ func (f facts) outcome(prior Outcome) Outcome {
 		ID: f.vm.id(), Status: f.vm.state().status(), Host: f.vm.value(addressHost), Addresses: f.vm.addresses(prior.Addresses),
 		MACs: map[string]string{}, KeptVolumes: prior.KeptVolumes, Record: f.record,
 	}
-	out.IPv4, out.IPv6 = out.Addresses.Primary(false, prior.IPv4), out.Addresses.Primary(true, prior.IPv6)
+	out.IPv4 = out.Addresses.Primary(false, prior.IPv4)
+	out.IPv6 = out.Addresses.Primary(true, prior.IPv6)
 	if _, listed := f.catalog.pools[images]; listed {
-		// Data that an interrupted run has kept is kept like any other.
+		// An interrupted run may have kept data without recording it.
 		f.record.Kept = slices.Concat(f.record.Kept, f.detachedImages())
 		f.record.Kept = slices.Compact(input.SortSlots(f.record.Kept))
-		out.KeptVolumes, out.Record.Kept = f.keptVolumes(), f.record.Kept
+		out.KeptVolumes = f.keptVolumes()
+		out.Record.Kept = f.record.Kept
 	}
 	out.Record.Identity = Identity{Cloud: f.catalog.session.identity, Born: f.vm.text("STIME")}
-	out.Record.Leases = map[string]Lease{}
-	maps.Copy(out.Record.Leases, f.record.Leases)
+	out.Record.Leases = collections.CopyMap(f.record.Leases)
 	for slot, nic := range f.vm.nics() {
 		out.MACs[slot] = nic.text("MAC")
 		out.Record.Leases[slot] = Lease{nic.number("NETWORK_ID"), nic.text("IP")}
 	}
-	out.Record.KeptSizes = map[string]ImageSize{}
-	maps.Copy(out.Record.KeptSizes, f.record.KeptSizes)
+	out.Record.KeptSizes = collections.CopyMap(f.record.KeptSizes)
 	for target, disk := range f.vm.disks() {
 		// A resize shows its new size while it may still fail.
 		if id := disk.number("IMAGE_ID"); disk.text("IMAGE") == keptName(f.vm, target) && !f.vm.state().transient() {
@@ -76,7 +76,8 @@ const keptOnVM = "attached"
 func (f facts) keptVolumes() map[string]string {
 	kept := map[string]string{}
 	for _, target := range f.record.Kept {
-		disk, image := f.vm.disks()[target], f.catalog.keptImage(f.vm, target)
+		disk := f.vm.disks()[target]
+		image := f.catalog.keptImage(f.vm, target)
 		_, declared := f.spec.Disks[target]
 		if image != nil && disk.number("IMAGE_ID") != image.id() {
 			kept[target] = image.text("NAME")
@@ -97,7 +98,7 @@ type Observed struct {
 	NICs    map[string]NICSpec
 }
 
-// Read looks at a VM, and repeats the spec's own spelling wherever the VM agrees with it.
+// Read inspects a VM, and repeats the spec's own spelling wherever the VM agrees with it.
 // It never waits. It returns nil for a VM that is gone.
 func (c *Cloud) Read(ctx context.Context, spec Spec, prior Outcome) (*Observed, error) {
 	o, err := c.newOperation(ctx, spec, prior, false)
@@ -118,37 +119,56 @@ func (c *Cloud) Read(ctx context.Context, spec Spec, prior Outcome) (*Observed, 
 		return nil, err
 	}
 	if o.record.Unfinished {
-		clear(o.record.Written) // It is about inputs that Pulumi has not stored.
+		clear(o.record.Written) // The hashes are of inputs that Pulumi has not stored.
 	}
 	o.record.Unfinished = o.record.Unfinished || o.vm.mark(markRestarting) != "" || o.vm.state().ending()
 	o.record.Run = o.claim.stored()
 	for _, note := range o.orphanedDevices() {
 		lifecycle.Warnf(ctx, "%s", note)
 	}
-	seen := &Observed{Outcome: o.outcome(prior), Drifted: map[string]string{}, Disks: o.observeDisks(), NICs: o.observeNICs()}
-	for address, s := range spec.Settings {
-		o.notLive[address] = slices.ContainsFunc(s.Paths, input.Paths(prior.Pending).Covers)
-	}
-	outstanding := planVM(o.facts).restartFor
-	seen.Pending = slices.DeleteFunc(slices.Clone(prior.Pending), func(path string) bool { return !slices.Contains(outstanding, path) })
-	for address, s := range spec.Settings {
-		value := o.vm.value(address)
-		switch {
-		case s.AtCreation, slices.ContainsFunc(s.Paths, input.Paths(seen.Pending).Covers), o.vm.holds(address, s, o.record.Written):
-		case (address == addressHost || address == addressDatastore) && value == "":
-		case address == addressDatastore && refersTo(s.Value, value, o.catalog.byID(datastores, o.vm.history().number("DS_ID")).text("NAME")):
-		case s.opaque(address):
-			seen.Drifted[address] = ""
-		default:
-			seen.Drifted[address] = value
-		}
-	}
+	return o.observe(prior), nil
+}
+
+// observe puts the VM in the terms of the spec. An input that waits for a restart reads as declared.
+func (f facts) observe(prior Outcome) *Observed {
+	seen := &Observed{Outcome: f.outcome(prior), Disks: f.observeDisks(), NICs: f.observeNICs()}
+	seen.Pending = f.stillPending(prior.Pending)
+	seen.Drifted = f.drift(seen.Pending)
 	for _, path := range seen.Pending {
-		if keys := input.SplitPath(path); keys[0] == "disks" && spec.Disks[keys[1]] != (DiskSpec{}) {
-			seen.Disks[keys[1]] = spec.Disks[keys[1]]
+		if keys := input.SplitPath(path); keys[0] == "disks" && f.spec.Disks[keys[1]] != (DiskSpec{}) {
+			seen.Disks[keys[1]] = f.spec.Disks[keys[1]]
 		}
 	}
-	return seen, nil
+	return seen
+}
+
+// stillPending returns those of the inputs that were waiting for a restart which the VM still lacks.
+func (f facts) stillPending(pending input.Paths) []string {
+	// An input that has had to wait could not be changed live.
+	f.notLive = map[string]bool{}
+	for address, s := range f.spec.Settings {
+		f.notLive[address] = slices.ContainsFunc(s.Paths, pending.Covers)
+	}
+	outstanding := planVM(f).restartFor
+	return slices.DeleteFunc(slices.Clone(pending), func(path string) bool { return !slices.Contains(outstanding, path) })
+}
+
+// drift returns the value of [Observed.Drifted].
+func (f facts) drift(pending input.Paths) map[string]string {
+	drifted := map[string]string{}
+	for address, s := range f.spec.Settings {
+		value := f.vm.value(address)
+		switch {
+		case s.AtCreation, slices.ContainsFunc(s.Paths, pending.Covers), f.vm.holds(address, s, f.record.Written):
+		case (address == addressHost || address == addressDatastore) && value == "":
+		case address == addressDatastore && refersTo(s.Value, value, f.catalog.byID(datastores, f.vm.history().number("DS_ID")).text("NAME")):
+		case s.opaque(address):
+			drifted[address] = ""
+		default:
+			drifted[address] = value
+		}
+	}
+	return drifted
 }
 
 // warnOfKeptImages names what a VM that somebody else terminated leaves behind, since a refresh deletes nothing.
@@ -172,12 +192,13 @@ func (o Outcome) terminated() vm {
 func (f facts) observeDisks() map[string]DiskSpec {
 	disks := map[string]DiskSpec{}
 	for target, disk := range f.vm.disks() {
-		want, seen := f.spec.Disks[target], DiskSpec{Size: disk.size("SIZE")}
+		want := f.spec.Disks[target]
+		seen := DiskSpec{Size: disk.size("SIZE")}
 		switch {
 		case f.isDisk(want.DiskID, disk):
 			seen.DiskID = want.DiskID
 		case want.DiskID != "" && disk.text(markDevice) != ownDisk && !f.isBorrowed(disk):
-			// State goes on saying that this is a Disk's place, and names no image that an update could take for ours.
+			// Any diskId keeps this a Disk's target in state. The image's real id would let an update treat it as that Disk.
 			seen.DiskID = "another disk, attached by hand"
 		case persistent(disk) && disk.text("IMAGE") != keptName(f.vm, target):
 			seen.DiskID = disk.text("IMAGE_ID")
@@ -195,7 +216,8 @@ func (f facts) observeNICs() map[string]NICSpec {
 		others := idList(nic.text("SECURITY_GROUPS"))
 		for _, ref := range want.SecurityGroups {
 			if group, _ := f.catalog.resolve(securityGroups, ref); slices.Contains(idList(nic.text("SECURITY_GROUPS")), group.id()) {
-				seen.SecurityGroups, others = append(seen.SecurityGroups, ref), without(others, []int{group.id()})
+				seen.SecurityGroups = append(seen.SecurityGroups, ref)
+				others = without(others, []int{group.id()})
 			}
 		}
 		for _, id := range without(others, networkGroups(f.catalog.networkOf(nic), nic)) {
@@ -320,7 +342,9 @@ func (c *Cloud) FindVM(ctx context.Context, ref string) (Found, error) {
 		err = fmt.Errorf("there is no VM %s, or it has been terminated", ref)
 	}
 	found := describe(v.element)
-	found.VM, found.Tags, found.Unfinished = facts{vm: v, catalog: cat}.outcome(Outcome{}), v.tags(), v.mark(markCreating) != ""
+	found.VM = facts{vm: v, catalog: cat}.outcome(Outcome{})
+	found.Tags = v.tags()
+	found.Unfinished = v.mark(markCreating) != ""
 	return found, err
 }
 
@@ -335,14 +359,18 @@ func (c *Cloud) FindImage(ctx context.Context, ref string) (Found, error) {
 	e, found, err := c.find(ctx, images, ref)
 	found.Type = strings.ToLower(nameOf(imageTypeNames, "TYPE", e.number("TYPE")))
 	found.State = strings.ToLower(nameOf(imageStateNames, "STATE", e.number("STATE")))
-	found.Datastore, found.Persistent, found.Size = e.text("DATASTORE"), e.number("PERSISTENT") == 1, e.size("SIZE")
+	found.Datastore = e.text("DATASTORE")
+	found.Persistent = e.number("PERSISTENT") == 1
+	found.Size = e.size("SIZE")
 	return found, err
 }
 
 // FindNetwork looks a virtual network up by name or id.
 func (c *Cloud) FindNetwork(ctx context.Context, ref string) (Found, error) {
 	e, found, err := c.find(ctx, networks, ref)
-	found.Bridge, found.Gateway, found.UsedLeases = e.text("BRIDGE"), e.text("TEMPLATE/GATEWAY"), max(e.number("USED_LEASES"), 0)
+	found.Bridge = e.text("BRIDGE")
+	found.Gateway = e.text("TEMPLATE/GATEWAY")
+	found.UsedLeases = max(e.number("USED_LEASES"), 0)
 	return found, err
 }
 
@@ -350,6 +378,7 @@ func (c *Cloud) FindNetwork(ctx context.Context, ref string) (Found, error) {
 func (c *Cloud) FindDatastore(ctx context.Context, ref string) (Found, error) {
 	e, found, err := c.find(ctx, datastores, ref)
 	found.Type = nameOf([]string{"image", "system", "file", "backup"}, "type", e.number("TYPE"))
-	found.Size, found.Free = e.size("TOTAL_MB"), e.size("FREE_MB")
+	found.Size = e.size("TOTAL_MB")
+	found.Free = e.size("FREE_MB")
 	return found, err
 }

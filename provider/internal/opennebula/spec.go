@@ -1,12 +1,12 @@
 package opennebula
 
 import (
-	"maps"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
@@ -96,6 +96,7 @@ func (s Spec) name() string {
 	return s.DefaultName
 }
 
+// unmanaged reports whether all of the inputs are to be left as they are on the server.
 func (s Spec) unmanaged(paths ...string) bool {
 	return !slices.ContainsFunc(paths, func(path string) bool { return !s.HandsOff.Covers(path) })
 }
@@ -107,10 +108,14 @@ func (s Spec) devicePaths() (paths []string) {
 	}
 	for slot, nic := range s.NICs {
 		paths = append(paths, nicPath(slot))
-		for field, set := range map[string]bool{"network": nic.Network != "", "model": nic.Model != "", "securityGroups": nic.SecurityGroups != nil} {
-			if set {
-				paths = append(paths, nicPath(slot, field))
-			}
+		if nic.Network != "" {
+			paths = append(paths, nicPath(slot, "network"))
+		}
+		if nic.Model != "" {
+			paths = append(paths, nicPath(slot, "model"))
+		}
+		if nic.SecurityGroups != nil {
+			paths = append(paths, nicPath(slot, "securityGroups"))
 		}
 	}
 	return paths
@@ -178,10 +183,10 @@ func (r Record) Owns(path string) bool {
 }
 
 func (r Record) clone() Record {
-	applied, written := map[string]input.Paths{}, map[string]string{}
-	maps.Copy(applied, r.Applied)
-	maps.Copy(written, r.Written)
-	r.Applied, r.Written, r.Devices, r.Kept = applied, written, slices.Clone(r.Devices), slices.Clone(r.Kept)
+	r.Applied = collections.CopyMap(r.Applied)
+	r.Written = collections.CopyMap(r.Written)
+	r.Devices = slices.Clone(r.Devices)
+	r.Kept = slices.Clone(r.Kept)
 	return r
 }
 
@@ -208,7 +213,8 @@ func (s Setting) opaque(address string) bool {
 
 // holds reports whether the VM has the setting, by meaning.
 func (v vm) holds(address string, s Setting, written map[string]string) bool {
-	have, want := v.value(address), storedText(s.Value)
+	have := v.value(address)
+	want := storedText(s.Value)
 	switch address {
 	case addressOwner:
 		return refersTo(want, v.text("UID"), have)
@@ -227,8 +233,11 @@ func (v vm) holds(address string, s Setting, written map[string]string) bool {
 		return have == want
 	}
 	want = variablePattern.ReplaceAllStringFunc(want, func(variable string) string {
-		if path, ok := map[string]string{"$NAME": "NAME", "$VMID": "ID"}[strings.ToUpper(variable)]; ok {
-			return v.text(path)
+		switch strings.ToUpper(variable) {
+		case "$NAME":
+			return v.text("NAME")
+		case "$VMID":
+			return v.text("ID")
 		}
 		return variable
 	})

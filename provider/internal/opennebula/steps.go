@@ -106,9 +106,11 @@ func setAttributes(c changes) step {
 
 // editAttributes returns an update of free attributes. Only sending them all can remove one.
 func editAttributes(current *element, c changes) (template *element, mode int) {
-	template, mode = document(), merge
+	template = document()
+	mode = merge
 	if c.removes() {
-		template, mode = document(current.clone().children()...), replaceAll
+		template = document(current.clone().children()...)
+		mode = replaceAll
 	}
 	for address, s := range c {
 		template.set(strings.TrimPrefix(address, Attributes+"/"), storedText(s.Value))
@@ -132,9 +134,12 @@ func (s configure) Apply(ctx context.Context, o *operation) error {
 	// A merge cannot remove, and before 6.2 there is none.
 	if s.removes() || !o.catalog.session.atLeast(6, 2) {
 		err = write(s.wholeConfiguration(before), replaceAll)
-	} else if err = write(document(), merge); messageContains(err, "restricted attribute") {
-		// A section that lacks a restricted attribute of the VM's, such as CONTEXT/FILES, counts as changing it.
-		err = write(s.wholeConfiguration(before), merge)
+	} else {
+		err = write(document(), merge)
+		if messageContains(err, "restricted attribute") {
+			// A section that lacks a restricted attribute of the VM's, such as CONTEXT/FILES, counts as changing it.
+			err = write(s.wholeConfiguration(before), merge)
+		}
 	}
 	if err != nil {
 		return err
@@ -170,10 +175,10 @@ func (s configure) wholeConfiguration(v vm) *element {
 
 type resize struct {
 	changes
-	note string
+	live liveness
 }
 
-func (s resize) Disruptive() bool { return s.note == noteMayRestart }
+func (s resize) Disruptive() bool { return s.live == liveOrRestart }
 
 func (s resize) String() string {
 	var parts []string
@@ -184,7 +189,7 @@ func (s resize) String() string {
 		}
 		parts = append(parts, strings.ToLower(address)+" to "+value)
 	}
-	return "change " + strings.Join(parts, ", ") + s.note
+	return "change " + strings.Join(parts, ", ") + s.live.note()
 }
 
 func (s resize) Apply(ctx context.Context, o *operation) error {
@@ -210,18 +215,22 @@ type migrate struct {
 	mayRestart      bool
 }
 
-func planMigration(host, datastore *element, note string) migrate {
-	loss := lifecycle.Loss{What: fmt.Sprintf("move the VM's disks to datastore %s%s", datastore.text("NAME"), note), AskedBy: "systemDatastore", Superseded: true}
-	if host != nil {
-		loss.What, loss.AskedBy = fmt.Sprintf("migrate the VM to host %s (live, if it runs)", host.text("NAME")), "host"
-	}
-	return migrate{loss, host, datastore, note == noteMayRestart}
+func planHostMigration(host *element) migrate {
+	what := fmt.Sprintf("migrate the VM to host %s (live, if it runs)", host.text("NAME"))
+	return migrate{Loss: lifecycle.Loss{What: what, AskedBy: "host", Superseded: true}, host: host}
+}
+
+func planDatastoreMigration(datastore *element, live liveness) migrate {
+	what := fmt.Sprintf("move the VM's disks to datastore %s%s", datastore.text("NAME"), live.note())
+	loss := lifecycle.Loss{What: what, AskedBy: "systemDatastore", Superseded: true}
+	return migrate{Loss: loss, datastore: datastore, mayRestart: live == liveOrRestart}
 }
 
 func (s migrate) Disruptive() bool { return s.mayRestart }
 
 func (s migrate) Apply(ctx context.Context, o *operation) error {
-	host, live := o.vm.history().number("HID"), o.vm.state() == stateRunning
+	host := o.vm.history().number("HID")
+	live := o.vm.state() == stateRunning
 	if s.host != nil {
 		host = s.host.id()
 	}

@@ -43,7 +43,7 @@ func (c *Cloud) newOperation(ctx context.Context, spec Spec, prior Outcome, prev
 	return o, err
 }
 
-// planWithCurrentListings plans, and does so again with new listings if those of the run lead to a fault.
+// planWithCurrentListings plans, and does so again with new listings if the plan has problems.
 func (o *operation) planWithCurrentListings(ctx context.Context, plan func(context.Context) (*draft, error)) (*draft, error) {
 	p, err := plan(ctx)
 	if err == nil && (len(p.Problems) > 0 || p.assumesCreation) && o.catalog.renew() {
@@ -52,7 +52,7 @@ func (o *operation) planWithCurrentListings(ctx context.Context, plan func(conte
 	return p, err
 }
 
-// planChanges plans for the last look at the VM, and tells the run which images the VM will give up.
+// planChanges plans for the VM as it was last seen, and tells the run which images the VM will give up.
 func (o *operation) planChanges(ctx context.Context) (*draft, error) {
 	p, err := o.planWithCurrentListings(ctx, func(ctx context.Context) (*draft, error) {
 		if err := o.inspectSurroundings(ctx); err != nil {
@@ -115,7 +115,7 @@ func (o *operation) noteChangedInputs() {
 			continue
 		}
 		delete(o.record.Written, address)
-		// What an imported VM has made of a variable is taken for that variable's value.
+		// The server expands variables, so we assume that an imported VM's value is the expansion of the declared one.
 		if value := o.vm.value(address); o.record.Imported && o.record.Applied[address] == nil && value != "" &&
 			sectionOf(address) == Context && strings.Contains(s.Value, "$") {
 			o.record.Written[address] = lifecycle.Hash(value)
@@ -132,28 +132,41 @@ func (o *operation) noteChangedInputs() {
 	}
 }
 
-// neededPools lists what the plan will look names up in.
+// neededPools lists the kinds of object that the plan will look names up in.
 func (f facts) neededPools() (kinds []kind) {
 	devices := input.Paths(slices.Concat(f.spec.devicePaths(), f.record.Devices))
-	need := map[kind]bool{
-		images:         devices.Touches("disks") || len(f.record.Kept) > 0,
-		networks:       devices.Touches("nics"),
-		securityGroups: slices.ContainsFunc(devices, input.Paths{"nics.*.securityGroups"}.Covers),
+	if devices.Touches("disks") || len(f.record.Kept) > 0 {
+		kinds = append(kinds, images)
 	}
-	for address, k := range map[string]kind{addressHost: hosts, addressDatastore: datastores, addressOwner: users, addressGroup: groups} {
-		s, declared := f.spec.Settings[address]
-		_, notAnID := parseID(s.Value)
-		need[k] = declared && (k == hosts || k == datastores || (notAnID != nil && !f.vm.holds(address, s, nil)))
+	if devices.Touches("nics") {
+		kinds = append(kinds, networks)
 	}
-	for k, needed := range need {
-		if needed {
-			kinds = append(kinds, k)
-		}
+	if slices.ContainsFunc(devices, input.Paths{"nics.*.securityGroups"}.Covers) {
+		kinds = append(kinds, securityGroups)
+	}
+	if _, declared := f.spec.Settings[addressHost]; declared {
+		kinds = append(kinds, hosts)
+	}
+	if _, declared := f.spec.Settings[addressDatastore]; declared {
+		kinds = append(kinds, datastores)
+	}
+	if f.namesAnotherAccount(addressOwner) {
+		kinds = append(kinds, users)
+	}
+	if f.namesAnotherAccount(addressGroup) {
+		kinds = append(kinds, groups)
 	}
 	return kinds
 }
 
-// inspectSurroundings completes the facts about the rest of the cloud.
+// namesAnotherAccount reports whether the program gives an owner or a group that the VM lacks, and by name rather than id.
+func (f facts) namesAnotherAccount(address string) bool {
+	s, declared := f.spec.Settings[address]
+	_, notAnID := parseID(s.Value)
+	return declared && notAnID != nil && !f.vm.holds(address, s, nil)
+}
+
+// inspectSurroundings reads the VM's template, and lists the objects that its plan refers to.
 func (o *operation) inspectSurroundings(ctx context.Context) error {
 	if id := o.vm.number("TEMPLATE/TEMPLATE_ID"); id != none && !o.templateRead {
 		// The template only says what a dropped input goes back to, and may be gone by now.
@@ -161,7 +174,8 @@ func (o *operation) inspectSurroundings(ctx context.Context) error {
 		if err != nil && !hasCode(err, codeMissing) && !hasCode(err, codeAuthorization) {
 			return err
 		}
-		o.template, o.templateRead = template.find("TEMPLATE"), true
+		o.template = template.find("TEMPLATE")
+		o.templateRead = true
 	}
 	return o.cloud.inventory.fill(ctx, o.catalog, o.neededPools()...)
 }
@@ -213,10 +227,13 @@ func (o *operation) finish(ctx context.Context, prior Outcome, err error) *Outco
 	if isTakenOver(err) || o.claim.takingOver || (!o.vm.gone() && o.claim.lost(o.vm.mark(markCreating), o.vm.mark(markRun))) {
 		return nil
 	}
-	o.record.Unfinished, o.record.Run = err != nil, o.claim.stored()
+	o.record.Unfinished = err != nil
+	o.record.Run = o.claim.stored()
 	outcome := o.outcome(prior)
-	// The last look may have found nothing.
-	outcome.ID, outcome.Pending, outcome.Record.Born = o.id, o.pending, cmp.Or(outcome.Record.Born, prior.Record.Born)
+	// The last inspection may have found no VM.
+	outcome.ID = o.id
+	outcome.Pending = o.pending
+	outcome.Record.Born = cmp.Or(outcome.Record.Born, prior.Record.Born)
 	return &outcome
 }
 
@@ -234,7 +251,7 @@ func (o *operation) inspectAfterFailure(ctx context.Context) bool {
 }
 
 // recover follows a failure. It starts a VM that is down for a restart, and removes the
-// create's mark, since Pulumi is about to know the VM. Whatever fails here, the next run does.
+// create's mark, since Pulumi is about to know the VM. If that fails, the next run repeats it.
 func (o *operation) recover(ctx context.Context, _ error) {
 	v := o.vm
 	if v.mark(markCreating) != "" {
@@ -252,7 +269,7 @@ func (o *operation) recover(ctx context.Context, _ error) {
 	o.vm = v
 }
 
-// forgetDropped ends our claim on what is no longer declared, now that it has been reset.
+// forgetDropped takes what is no longer declared out of the record, now that it has been reset.
 func (o *operation) forgetDropped() {
 	waits := func(path string) bool { return o.spec.HandsOff.Covers(path) || input.Paths(o.pending).Covers(path) }
 	// A Disk that takes a target may displace the VM's own.
@@ -288,42 +305,6 @@ func (o *operation) previewUpdate(ctx context.Context, prior Outcome) (*Outcome,
 	p.Announce(ctx)
 	out := o.outcome(prior)
 	out.Pending = p.pending
-	open := func(when bool, outputs ...string) {
-		if when {
-			out.Open = append(out.Open, outputs...)
-		}
-	}
-	unknown, starts := o.spec.Unknown, changesPower(p.Steps) || o.spec.Unknown.Covers("powerState")
-	open(starts, "status")
-	open(unknown.Covers("host") || (starts && out.Host == ""), "currentHost")
-	open(unknown.Touches("disks") || o.spec.Changed.Touches("disks"), "keptVolumes")
-	var readdressed []string
-	for _, s := range p.Steps {
-		switch s := s.(type) {
-		case migrate:
-			open(s.host != nil, "currentHost")
-		case attachNIC:
-			readdressed = append(readdressed, s.slot)
-		case detachNIC:
-			readdressed = append(readdressed, s.slot)
-		case replugNIC:
-			open(true, "macAddresses")
-			if s.moves {
-				readdressed = append(readdressed, s.slot)
-			}
-		}
-	}
-	open(o.spec.Policy.NeverRestart && (len(unknown) > 0 || len(p.capacity)+len(p.devices) > 0), "pendingChanges")
-	for slot := range o.vm.nics() {
-		if unknown.Covers(nicPath(slot, "network")) || unknown.Covers(nicPath(slot, "ipv4")) || (starts && o.vm.leases()[slot] == nil) {
-			readdressed = append(readdressed, slot)
-		}
-	}
-	changes := len(readdressed) > 0 || unknown.Touches("nics")
-	open(changes, "addresses", "macAddresses")
-	for output, primary := range map[string]string{"ipv4Address": out.IPv4, "ipv6Address": out.IPv6} {
-		open((changes && primary == "") ||
-			slices.ContainsFunc(readdressed, func(slot string) bool { return slices.Contains(out.Addresses[slot], primary) }), output)
-	}
+	out.Open = o.openOutputs(p, out)
 	return &out, nil
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
-// vm is one look at a VM. Its element is nil if the server has no record of it.
+// vm is a VM as it was inspected. Its element is nil if the server has no record of it.
 type vm struct{ *element }
 
 // vmClient reads single VMs, waits for them, and sends the requests whose effect must be confirmed.
@@ -27,7 +27,7 @@ func (c vmClient) inspect(ctx context.Context, id int) (vm, error) {
 	return vm{doc}, err
 }
 
-// waitUntil waits until done says so, and returns the last look. A VM that is gone ends any wait.
+// waitUntil waits until done says so, and returns the VM as it was last seen. A VM that is gone ends any wait.
 func (c vmClient) waitUntil(ctx context.Context, id int, what string, done func(vm) bool) (last vm, err error) {
 	err = lifecycle.Wait(ctx, lifecycle.Awaited{What: fmt.Sprintf("VM %d to %s", id, what)}, func(ctx context.Context) (lifecycle.Seen, error) {
 		v, err := c.inspect(ctx, id)
@@ -89,7 +89,7 @@ func (v vm) detail() string {
 	return strings.TrimSuffix(string(v.state())+": "+reason, ": ")
 }
 
-// complaintSince says what the server reported since an earlier look.
+// complaintSince says what the server reported since an earlier inspection.
 func (v vm) complaintSince(before vm) string {
 	switch v.lastError() {
 	case "":
@@ -110,9 +110,10 @@ func checkUnlocked(object *element, command string) error {
 	return nil
 }
 
-// histories lists the VM's stays on hosts, oldest first.
+// histories lists the VM's history records, oldest first. There is one for each time that it was put on a host.
 func (v vm) histories() []*element {
-	return slices.SortedFunc(slices.Values(v.all("HISTORY_RECORDS/HISTORY")), func(a, b *element) int { return a.number("SEQ") - b.number("SEQ") })
+	records := v.all("HISTORY_RECORDS/HISTORY")
+	return slices.SortedFunc(slices.Values(records), func(a, b *element) int { return a.number("SEQ") - b.number("SEQ") })
 }
 
 // hasRun reports whether the VM has ever been on a host. Before that, none of its own disks exists.
@@ -126,7 +127,7 @@ func (v vm) historySequence() int {
 	return none
 }
 
-// history is the current stay, or nil for a VM that is on no host.
+// history is the current record, or nil for a VM that is on no host.
 func (v vm) history() *element {
 	if all := v.histories(); len(all) > 0 && !v.state().parked() && v.state() != stateStopped {
 		return all[len(all)-1]
