@@ -64,7 +64,9 @@ func (s Seed) networkVersion2() (string, error) {
 		if _, err := nic.subnets(); err != nil {
 			return "", fmt.Errorf("%s: %w", interfaceName(i), err)
 		}
-		entry, match, dns := mapping(), mapping(), mapping()
+		entry := mapping()
+		match := mapping()
+		dns := mapping()
 		setText(match, "macaddress", nic.MAC)
 		set(entry, "match", match)
 		setText(entry, "set-name", interfaceName(i))

@@ -17,7 +17,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 )
 
 // NIC is the addressing of one network interface, which the guest finds by its MAC.
@@ -54,7 +55,7 @@ type Seed struct {
 	NetworkConfig string
 }
 
-// digestRounds makes testing a guess against a digest dearer than testing it
+// digestRounds makes it slower to test a guessed password against a digest than
 // against the password hash inside the seed.
 const digestRounds = 50_000
 
@@ -95,18 +96,18 @@ func (s Seed) Digest() string {
 }
 
 // stretched remembers the results of stretch, since a VM's plan is made anew after each of its steps.
-var stretched sync.Map
+var stretched collections.Table[string, string]
 
 func stretch(sum string) string {
-	if digest, ok := stretched.Load(sum); ok {
-		return digest.(string)
+	if digest, ok := stretched.Lookup(sum); ok {
+		return digest
 	}
 	key, err := pbkdf2.Key(sha256.New, sum, []byte("pulumi-virt seed"), digestRounds, sha256.Size)
 	if err != nil {
 		panic(err) // Only the constant parameters above can be refused.
 	}
 	digest := hex.EncodeToString(key[:8])
-	stretched.Store(sum, digest)
+	stretched.Set(sum, digest)
 	return digest
 }
 
@@ -147,8 +148,10 @@ func (n NIC) canonical() NIC {
 	if mac, err := net.ParseMAC(strings.TrimSpace(n.MAC)); err == nil {
 		n.MAC = mac.String()
 	}
-	n.IPv4, n.Gateway4 = canonicalAddress(n.IPv4), canonicalAddress(n.Gateway4)
-	n.IPv6, n.Gateway6 = canonicalAddress(n.IPv6), canonicalAddress(n.Gateway6)
+	n.IPv4 = canonicalAddress(n.IPv4)
+	n.Gateway4 = canonicalAddress(n.Gateway4)
+	n.IPv6 = canonicalAddress(n.IPv6)
+	n.Gateway6 = canonicalAddress(n.Gateway6)
 	return n
 }
 

@@ -8,7 +8,7 @@ import "slices"
 func (s Seed) SingleDocument() (string, error) {
 	s = s.canonical()
 	if header := headerOf(s.UserData); s.UserData != "" && !isMIME(s.UserData) && (header == "" || header == headerPowerShell) {
-		return s.UserData, nil // Its reader is not cloud-init, and takes it only bare.
+		return s.UserData, nil // It is for another program than cloud-init, which reads no MIME message.
 	}
 	config, err := s.cloudConfig()
 	if err != nil {
@@ -21,7 +21,8 @@ func (s Seed) SingleDocument() (string, error) {
 			return "", err
 		}
 	}
-	switch documents := slices.DeleteFunc([]string{s.VendorData, own, s.UserData}, func(d string) bool { return d == "" }); len(documents) {
+	documents := slices.DeleteFunc([]string{s.VendorData, own, s.UserData}, func(d string) bool { return d == "" })
+	switch len(documents) {
 	case 0:
 		return "", nil
 	case 1:

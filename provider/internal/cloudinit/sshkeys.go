@@ -61,7 +61,8 @@ func parseEntry(entry string) ([]string, error) {
 	}
 	var keys []string
 	for i := 0; i < len(lines); i++ {
-		line, number := lines[i], i+1
+		line := lines[i]
+		number := i + 1
 		if line == "" || line[0] == '#' {
 			continue
 		}

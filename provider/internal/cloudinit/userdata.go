@@ -58,7 +58,7 @@ func CheckUserData(s string) error {
 	return checkHeaderless(text)
 }
 
-// withLineNumbersOf gives clean the blank lines back that original began with.
+// withLineNumbersOf puts blank lines before clean, so that an error counts lines as original has them.
 func withLineNumbersOf(original, clean string) string {
 	return strings.Repeat("\n", max(0, strings.Count(original, "\n")-strings.Count(clean, "\n"))) + clean
 }

@@ -32,7 +32,7 @@ const (
 	connectTimeout = 5 * time.Second
 )
 
-// Host is the world around a provider. Tests replace it.
+// Host is a provider's environment variables and network. Tests replace them.
 type Host struct {
 	// Getenv reads the environment. Nil means the process's.
 	Getenv func(string) string

@@ -65,7 +65,8 @@ func ParseName(file string) (Name, error) {
 	if archiveExtension.MatchString(file) {
 		return name, errors.New("a " + extension() + " file cannot be used as an image. " + formatRemedy)
 	}
-	name.Format, name.Img = formatByExtension[extension()], extension() == ".img"
+	name.Format = formatByExtension[extension()]
+	name.Img = extension() == ".img"
 	if name.Format != "" || name.Img {
 		file = strings.TrimSuffix(file, path.Ext(file))
 	}
@@ -85,7 +86,8 @@ func ParseURL(text string) (*url.URL, error) {
 	if err != nil || u.Hostname() == "" || (u.Scheme != "http" && u.Scheme != "https") {
 		return nil, errors.New("must be a URL that starts with https:// or http://. For a local file, set file instead")
 	}
-	u.Host, u.Fragment = strings.ToLower(u.Host), ""
+	u.Host = strings.ToLower(u.Host)
+	u.Fragment = ""
 	return u, nil
 }
 

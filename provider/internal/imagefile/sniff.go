@@ -46,7 +46,7 @@ func sniffCompression(head []byte) Compression {
 }
 
 // sniffFormat tells the format from unpacked content. The name only decides
-// what content cannot: a hybrid ISO is also a raw disk, and anything passes for one.
+// what content cannot: a hybrid ISO is also a raw disk, and any bytes can be a raw disk.
 func sniffFormat(head []byte, named Format) (Format, error) {
 	switch {
 	case len(head) == 0:
@@ -159,7 +159,8 @@ func xzWindow(head []byte) input.Size {
 	if len(head) <= flagsAt {
 		return 0
 	}
-	flags, rest := head[flagsAt], head[flagsAt+1:]
+	flags := head[flagsAt]
+	rest := head[flagsAt+1:]
 	for _, sizePresent := range []byte{0x40, 0x80} {
 		if flags&sizePresent != 0 {
 			_, length := binary.Uvarint(rest)

@@ -187,7 +187,8 @@ func (s stager) stage(source io.Reader, original *os.File) (_ *Staged, err error
 // drain measures the content, and writes it to a temporary file with holes where it is zero.
 func (s stager) drain(c *content, staged *Staged) error {
 	sum := sha256.New()
-	block, zeros := make([]byte, headSize), make([]byte, headSize)
+	block := make([]byte, headSize)
+	zeros := make([]byte, headSize)
 	for {
 		n, readErr := c.Read(block)
 		sum.Write(block[:n])
@@ -205,7 +206,7 @@ func (s stager) drain(c *content, staged *Staged) error {
 		} else if readErr != nil {
 			return readErr
 		}
-		// A run of zeros unpacks for long without a read.
+		// A long run of zeros unpacks without a read of the source, which must not count as a stall.
 		if err := s.transfer.advance(0); err != nil {
 			return err
 		}
