@@ -49,15 +49,16 @@ type givenKey struct{}
 // GivenTo returns the inputs of the component that ctx constructs.
 func GivenTo[I any](ctx *pulumi.Context) Given[I] { return ctx.Context().Value(givenKey{}).(Given[I]) }
 
+// GetSchema lets the inputs be outputs of other resources. infer calls a field plain unless it has an Input type.
 func (c component[I]) GetSchema(register schemaware.RegisterDerivativeType) (schema.ResourceSpec, error) {
 	spec, err := c.InferredComponent.GetSchema(register)
 	for _, f := range Fields(reflect.TypeFor[I]()) {
-		if input, ok := spec.InputProperties[f.Key]; ok {
-			for t := input.Items; t != nil; t = t.Items {
+		if declared, ok := spec.InputProperties[f.Key]; ok {
+			for t := declared.Items; t != nil; t = t.Items {
 				t.Plain = false
 			}
-			input.Plain = f.Tag.Get("plain") != ""
-			spec.InputProperties[f.Key] = input
+			declared.Plain = f.Tag.Get("plain") != ""
+			spec.InputProperties[f.Key] = declared
 		}
 	}
 	return spec, err
@@ -85,20 +86,18 @@ func (c component[I]) Construct(ctx context.Context, req p.ConstructRequest) (p.
 	if err := problems.Err(); err != nil {
 		return p.ConstructResponse{}, given.redactError(err)
 	}
-	req.Dependencies = slices.Compact(slices.Sorted(slices.Values(append(dependencies(property.New(req.Inputs)), req.Dependencies...))))
+	// infer gets no inputs, so their dependencies become those of the component itself.
+	all := append(dependencies(property.New(req.Inputs)), req.Dependencies...)
+	slices.Sort(all)
+	req.Dependencies = slices.Compact(all)
 	req.Inputs = property.Map{}
 	return c.InferredComponent.Construct(context.WithValue(ctx, givenKey{}, given), req)
 }
 
 func dependencies(v property.Value) []urn.URN {
 	all := slices.Clone(v.Dependencies())
-	for _, element := range asMap(v).All {
+	for _, element := range elementsOf(v) {
 		all = append(all, dependencies(element)...)
-	}
-	if v.IsArray() {
-		for _, element := range v.AsArray().All {
-			all = append(all, dependencies(element)...)
-		}
 	}
 	return all
 }
@@ -112,7 +111,8 @@ func Decode[I any](ctx context.Context, marked property.Map) (I, *Call, error) {
 
 // Marked returns the value at a path. It is secret or unknown if anything above it is.
 func Marked(m property.Map, path string) property.Value {
-	v, secret := property.New(m), false
+	v := property.New(m)
+	secret := false
 	for _, key := range input.SplitPath(path) {
 		if !v.IsComputed() {
 			v = asMap(v).Get(key)

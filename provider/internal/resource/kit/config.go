@@ -43,7 +43,8 @@ func WrapConfig[C any](inner p.Provider) p.Provider {
 		}
 		for _, key := range keys {
 			if !before.Get(key).Equals(req.Inputs.Get(key)) {
-				resp.HasChanges, resp.DetailedDiff[key] = true, p.PropertyDiff{Kind: p.Update, InputDiff: true}
+				resp.HasChanges = true
+				resp.DetailedDiff[key] = p.PropertyDiff{Kind: p.Update, InputDiff: true}
 			}
 		}
 		return resp, nil

@@ -8,17 +8,19 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 
 	p "github.com/pulumi/pulumi-go-provider"
 	"github.com/pulumi/pulumi-go-provider/infer"
 	"github.com/pulumi/pulumi/pkg/v3/codegen/schema"
 	"github.com/pulumi/pulumi/sdk/v3/go/common/tokens"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 )
 
 // Describe documents the fields of the struct that v points to from their doc tags.
 func Describe(a infer.Annotator, v any) {
 	// a.Describe would walk the whole struct for each field, and infer annotates anew in every Check.
+	// So this writes to a field of infer's internal annotator. infer_contract_test.go fails if that changes.
 	descriptions := reflect.ValueOf(a).Elem().FieldByName("Descriptions").Interface().(map[string]string)
 	for _, f := range Fields(reflect.TypeOf(v).Elem()) {
 		if doc := f.Tag.Get("doc"); doc != "" {
@@ -35,12 +37,12 @@ func Name(a infer.Annotator, v any, module, name, doc string) {
 	if reflect.TypeOf(v).Elem().Kind() == reflect.Struct {
 		Describe(a, v)
 	} else {
-		enumDocs.Store(module+":"+name, doc)
+		enumDocs.Set(module+":"+name, doc)
 	}
 }
 
 // enumDocs holds the descriptions of enum types by module:name, which infer leaves out of the schema.
-var enumDocs sync.Map
+var enumDocs collections.Table[string, string]
 
 // Enum lists the values of an enum, each written "[Name=]value[: description]".
 func Enum[T ~string](values ...string) []infer.EnumValue[T] {
@@ -87,8 +89,8 @@ func finishSchema(inner getSchema) getSchema {
 			spec.Resources[token] = r
 		}
 		for token, t := range spec.Types {
-			if doc, ok := enumDocs.Load(strings.TrimPrefix(token, spec.Name+":")); ok {
-				t.Description = doc.(string)
+			if doc, ok := enumDocs.Lookup(strings.TrimPrefix(token, spec.Name+":")); ok {
+				t.Description = doc
 				spec.Types[token] = t
 			}
 		}

@@ -4,9 +4,10 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/pulumi/pulumi-go-provider/infer/types"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 )
 
 // Field is a struct field that Pulumi sees.
@@ -18,22 +19,26 @@ type Field struct {
 	Secret   bool
 }
 
-var fieldCache sync.Map
+var fieldCache collections.Table[reflect.Type, []Field]
 
 // Fields lists the fields of a struct type, those of embedded structs included.
 func Fields(t reflect.Type) []Field {
-	if cached, ok := fieldCache.Load(t); ok {
-		return cached.([]Field)
+	if cached, ok := fieldCache.Lookup(t); ok {
+		return cached
 	}
 	var fields []Field
 	for _, f := range reflect.VisibleFields(t) {
 		if tag, ok := f.Tag.Lookup("pulumi"); ok {
 			parts := strings.Split(tag, ",")
-			fields = append(fields, Field{f, parts[0], slices.Contains(parts[1:], "optional"),
-				slices.Contains(strings.Split(f.Tag.Get("provider"), ","), "secret")})
+			fields = append(fields, Field{
+				StructField: f,
+				Key:         parts[0],
+				Optional:    slices.Contains(parts[1:], "optional"),
+				Secret:      slices.Contains(strings.Split(f.Tag.Get("provider"), ","), "secret"),
+			})
 		}
 	}
-	fieldCache.Store(t, fields)
+	fieldCache.Set(t, fields)
 	return fields
 }
 

@@ -44,7 +44,9 @@ func ignore(option []string, inputs, state property.Map, t reflect.Type) (input.
 	return found.whole, inputs
 }
 
+// ignored is the ignoreChanges option, resolved against the type of the inputs.
 type ignored struct {
+	// whole lists the inputs that are ignored altogether.
 	whole input.Paths
 	// parts holds, by the path of a list, the rest of each path that leads into it.
 	parts map[string][][]string
@@ -54,8 +56,10 @@ type ignored struct {
 func (i *ignored) resolve(path string, t reflect.Type, keys []string) {
 	t = Indirect(t)
 	onlyWildcards := !slices.ContainsFunc(keys, func(key string) bool { return key != wildcard })
+	wholeList := onlyWildcards && t.Kind() == reflect.Slice
+	wholeMap := onlyWildcards && len(keys) == 1 && t.Kind() == reflect.Map
 	switch {
-	case len(keys) == 0, onlyWildcards && t.Kind() == reflect.Slice, onlyWildcards && len(keys) == 1 && t.Kind() == reflect.Map:
+	case len(keys) == 0, wholeList, wholeMap:
 		i.whole = append(i.whole, path)
 	case t.Kind() == reflect.Slice:
 		i.parts[path] = append(i.parts[path], keys)

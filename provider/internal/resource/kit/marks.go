@@ -9,7 +9,7 @@ import (
 )
 
 // marks is what unmark took off a value. infer never sees a mark, because it decodes an
-// unknown as a zero value and moves a mark four levels deep to another field.
+// unknown as a zero value, and puts a mark that is four levels deep back on the wrong field.
 // A list is marked as a whole, since its elements have no stable path.
 type marks struct {
 	secret, unknown, empty input.Paths
@@ -32,10 +32,12 @@ func unmark(m property.Map, t reflect.Type) (property.Map, marks) {
 	return found.take("", property.New(m), t, notSecret).AsMap(), found
 }
 
+// take returns v, which is of type t and at path, without its marks, and notes them. secret is that of the value above it.
 func (m *marks) take(path string, v property.Value, t reflect.Type, secret secrecy) property.Value {
 	t = Indirect(t)
 	if v.Secret() || (v.IsArray() && v.HasSecrets()) {
-		m.secret, secret = append(m.secret, path), max(secret, markedSecret)
+		m.secret = append(m.secret, path)
+		secret = max(secret, markedSecret)
 	}
 	v = v.WithSecret(false).WithDependencies(nil)
 	switch {
@@ -45,32 +47,41 @@ func (m *marks) take(path string, v property.Value, t reflect.Type, secret secre
 	case secret != notSecret && !v.IsMap() && !v.IsArray() && !v.IsNull():
 		m.leaves = append(m.leaves, secretLeaf{path, secretText(v), secret == taggedSecret})
 	case v.IsArray() && t.Kind() == reflect.Slice:
-		var inner marks
-		out := v.AsArray().AsSlice()
-		for i := range out {
-			out[i] = inner.take(path, out[i], t.Elem(), secret)
-		}
-		for _, leaf := range inner.leaves {
-			leaf.path = path
-			m.leaves = append(m.leaves, leaf)
-		}
-		if len(out) == 0 {
-			m.empty = append(m.empty, path)
-		}
-		return property.New(property.NewArray(out))
+		return m.takeList(path, v.AsArray(), t, secret)
 	case v.IsMap() && t.Kind() == reflect.Map:
-		out := map[string]property.Value{}
-		for key, element := range v.AsMap().All {
-			element = m.take(input.JoinPath(path, key), element, t.Elem(), secret)
-			if !element.IsNull() {
-				out[key] = element
-			}
-		}
-		return property.New(out)
+		return m.takeMap(path, v.AsMap(), t, secret)
 	case v.IsMap() && isObject(t):
 		return property.New(m.takeFields(path, v.AsMap(), t, secret))
 	}
 	return v
+}
+
+func (m *marks) takeList(path string, list property.Array, t reflect.Type, secret secrecy) property.Value {
+	// The list has been marked as a whole, so only the secret texts of its elements are kept.
+	var inner marks
+	out := list.AsSlice()
+	for i := range out {
+		out[i] = inner.take(path, out[i], t.Elem(), secret)
+	}
+	for _, leaf := range inner.leaves {
+		leaf.path = path
+		m.leaves = append(m.leaves, leaf)
+	}
+	if len(out) == 0 {
+		m.empty = append(m.empty, path)
+	}
+	return property.New(property.NewArray(out))
+}
+
+func (m *marks) takeMap(path string, entries property.Map, t reflect.Type, secret secrecy) property.Value {
+	out := map[string]property.Value{}
+	for key, element := range entries.All {
+		element = m.take(input.JoinPath(path, key), element, t.Elem(), secret)
+		if !element.IsNull() {
+			out[key] = element
+		}
+	}
+	return property.New(out)
 }
 
 // secretText returns what a message could quote of a value.

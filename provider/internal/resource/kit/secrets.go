@@ -12,7 +12,7 @@ import (
 // secretLeaf is one secret scalar. For an element of a list, path is the list's.
 type secretLeaf struct {
 	path, text string
-	// writeOnly is set for a field that is always secret, such as a password. No output is read from such a value.
+	// writeOnly is set for a field that is always secret, such as a password. No server hands such a value back.
 	writeOnly bool
 }
 

@@ -2,17 +2,15 @@ package kit
 
 import (
 	"fmt"
-	"maps"
 	"math"
 	"reflect"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
@@ -34,9 +32,11 @@ func fold(key string) string {
 }
 
 func (s *shaper) object(path string, m property.Map, t reflect.Type) property.Map {
-	fields, names := map[string]Field{}, []string{}
+	fields := map[string]Field{}
+	names := []string{}
 	for _, f := range Fields(t) {
-		fields[fold(f.Key)], names = f, append(names, f.Key)
+		fields[fold(f.Key)] = f
+		names = append(names, f.Key)
 	}
 	out := map[string]property.Value{}
 	for key, v := range m.AllStable {
@@ -106,7 +106,7 @@ func asMap(v property.Value) property.Map {
 	return property.Map{}
 }
 
-// spelling is a scalar as text. YAML and configuration files blur 10, "10" and true.
+// spelling is a scalar as text. YAML and configuration files may give 10 for "10", or "true" for true.
 func spelling(v property.Value) (string, bool) {
 	switch {
 	case v.IsString():
@@ -190,32 +190,41 @@ func tidyString(text string, t reflect.Type, f Field) (_ property.Value, err err
 	return property.New(text), err
 }
 
-var patternCache sync.Map
+var patternCache collections.Table[string, *regexp.Regexp]
 
 // compiled returns the expression of a match tag.
 func compiled(pattern string) *regexp.Regexp {
-	expression, ok := patternCache.Load(pattern)
+	expression, ok := patternCache.Lookup(pattern)
 	if !ok {
 		expression = regexp.MustCompile("^(?:" + pattern + ")$")
-		patternCache.Store(pattern, expression)
+		patternCache.Set(pattern, expression)
 	}
-	return expression.(*regexp.Regexp)
+	return expression
 }
 
 // Allows reports whether Check would take a leaf's value, as far as its tags go. An import must generate no other.
 func Allows(leaf Leaf) bool {
-	values := []reflect.Value{leaf.Value}
-	if leaf.Value.Kind() == reflect.Slice {
-		values = nil
-		for _, element := range leaf.Value.Seq2() {
-			values = append(values, element)
+	if leaf.Value.Kind() != reflect.Slice {
+		// The fields of an object are leaves of their own.
+		return leaf.IsObject() || allowsValue(leaf.Value, leaf.Field)
+	}
+	for _, element := range leaf.Value.Seq2() {
+		if !allowsValue(element, leaf.Field) {
+			return false
 		}
 	}
-	return leaf.IsObject() || !slices.ContainsFunc(values, func(v reflect.Value) bool {
-		if isObject(v.Type()) {
-			return slices.ContainsFunc(slices.Collect(maps.Values(Leaves(v.Interface(), nil))), func(inner Leaf) bool { return !Allows(inner) })
+	return true
+}
+
+func allowsValue(v reflect.Value, f Field) bool {
+	if !isObject(v.Type()) {
+		_, err := scalar(property.New(fmt.Sprint(v.Interface())), v.Type(), f)
+		return err == nil
+	}
+	for _, inner := range Leaves(v.Interface(), nil) {
+		if !Allows(inner) {
+			return false
 		}
-		_, err := scalar(property.New(fmt.Sprint(v.Interface())), v.Type(), leaf.Field)
-		return err != nil
-	})
+	}
+	return true
 }
