@@ -25,29 +25,29 @@ const maxDepth = 32
 
 func parseElement(text string) (*element, error) {
 	decoder := xml.NewDecoder(strings.NewReader(text))
-	open := []*element{{}}
+	outputs := []*element{{}}
 	for {
 		token, err := decoder.RawToken()
 		if err != nil {
 			return nil, err
 		}
-		current := open[len(open)-1]
+		current := outputs[len(outputs)-1]
 		switch token := token.(type) {
 		case xml.CharData:
 			current.Text += string(token)
 		case xml.StartElement:
 			child := &element{tag: token.Name.Local}
 			current.add(child)
-			open = append(open, child)
-			if len(open) > maxDepth {
+			outputs = append(outputs, child)
+			if len(outputs) > maxDepth {
 				return nil, errors.New("the document is nested too deeply")
 			}
 		case xml.EndElement:
 			if token.Name.Local != current.tag {
 				return nil, errors.New("the document's tags do not match")
 			}
-			open = open[:len(open)-1]
-			if len(open) == 1 {
+			outputs = outputs[:len(outputs)-1]
+			if len(outputs) == 1 {
 				return current, nil
 			}
 		}

@@ -126,14 +126,14 @@ func (f facts) creating() bool   { return f.record.Unstarted || f.vm.mark(markCr
 func (f facts) restarting() bool { return f.vm.mark(markRestarting) != "" }
 
 func (f facts) shouldRun() bool {
-	if power := f.spec.Policy.Power; power != "" && !f.spec.unmanaged("powerState") {
+	if power := f.spec.Policy.Power; power != "" && !f.spec.leavesAlone("powerState") {
 		return power == lifecycle.Running
 	}
 	return f.creating() || f.restarting()
 }
 
 func (f facts) shouldStop() bool {
-	return f.spec.Policy.Power == lifecycle.Stopped && !f.spec.unmanaged("powerState")
+	return f.spec.Policy.Power == lifecycle.Stopped && !f.spec.leavesAlone("powerState")
 }
 
 // An orderPlanner puts the steps of a draft in order, with the stops and starts that they need.
@@ -384,23 +384,23 @@ func isStop(s step) bool {
 	return stops
 }
 
-// openOutputs lists the outputs that a preview cannot know, given the plan and the outputs as they are now.
-func (f facts) openOutputs(d *draft, now Outcome) (open []string) {
+// unknownOutputs lists the outputs that a preview cannot know, given the plan and the outputs as they are now.
+func (f facts) unknownOutputs(d *draft, now Outcome) (outputs []string) {
 	unknown := f.spec.Unknown
 	powerChanges := changesPower(d.Steps) || unknown.Covers("powerState")
 	if powerChanges {
-		open = append(open, "status")
+		outputs = append(outputs, "status")
 	}
 	if unknown.Covers("host") || (powerChanges && now.Host == "") || slices.ContainsFunc(d.Steps, changesHost) {
-		open = append(open, "currentHost")
+		outputs = append(outputs, "currentHost")
 	}
 	if unknown.Touches("disks") || f.spec.Changed.Touches("disks") {
-		open = append(open, "keptVolumes")
+		outputs = append(outputs, "keptVolumes")
 	}
 	if f.spec.Policy.NeverRestart && (len(unknown) > 0 || len(d.capacity)+len(d.devices) > 0) {
-		open = append(open, "pendingChanges")
+		outputs = append(outputs, "pendingChanges")
 	}
-	return append(open, f.openAddresses(d.Steps, now, powerChanges)...)
+	return append(outputs, f.unknownAddresses(d.Steps, now, powerChanges)...)
 }
 
 func changesHost(s step) bool {
@@ -408,15 +408,15 @@ func changesHost(s step) bool {
 	return migrates && m.host != nil
 }
 
-// openAddresses is the part of openOutputs that is about the NICs.
-func (f facts) openAddresses(steps []step, now Outcome, powerChanges bool) (open []string) {
+// unknownAddresses is the part of unknownOutputs that is about the NICs.
+func (f facts) unknownAddresses(steps []step, now Outcome, powerChanges bool) (outputs []string) {
 	slots := f.readdressedSlots(steps, powerChanges)
 	anyChanges := len(slots) > 0 || f.spec.Unknown.Touches("nics")
 	if anyChanges {
-		open = append(open, "addresses")
+		outputs = append(outputs, "addresses")
 	}
 	if anyChanges || slices.ContainsFunc(steps, isReplug) {
-		open = append(open, "macAddresses")
+		outputs = append(outputs, "macAddresses")
 	}
 	mayChange := func(primary string) bool {
 		if anyChanges && primary == "" {
@@ -425,12 +425,12 @@ func (f facts) openAddresses(steps []step, now Outcome, powerChanges bool) (open
 		return slices.ContainsFunc(slots, func(slot string) bool { return slices.Contains(now.Addresses[slot], primary) })
 	}
 	if mayChange(now.IPv4) {
-		open = append(open, "ipv4Address")
+		outputs = append(outputs, "ipv4Address")
 	}
 	if mayChange(now.IPv6) {
-		open = append(open, "ipv6Address")
+		outputs = append(outputs, "ipv6Address")
 	}
-	return open
+	return outputs
 }
 
 func isReplug(s step) bool {

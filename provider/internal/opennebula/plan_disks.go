@@ -36,7 +36,7 @@ func (p diskPlanner) planDisks() {
 		p.planDroppedDisk(target, have[target])
 		p.planKeptDeletion(target)
 	}
-	targets := slices.DeleteFunc(input.SortedKeys(p.spec.Disks), func(target string) bool { return p.spec.unmanaged(diskPath(target)) })
+	targets := slices.DeleteFunc(input.SortedKeys(p.spec.Disks), func(target string) bool { return p.spec.leavesAlone(diskPath(target)) })
 	for _, target := range targets {
 		if p.stays(target) && p.mustSwap(target, have[target]) {
 			p.vacate(target, have[target])
@@ -91,7 +91,7 @@ func (f facts) isBorrowed(disk *element) bool {
 // isMisplaced reports whether the disk at target is a Disk that the program declares at another.
 func (p diskPlanner) isMisplaced(target string, disk *element) bool {
 	for other, want := range p.spec.Disks {
-		if other != target && p.isDisk(want.DiskID, disk) && !p.spec.unmanaged(diskPath(other, "diskId")) && !p.spec.unmanaged(diskPath(target)) {
+		if other != target && p.isDisk(want.DiskID, disk) && !p.spec.leavesAlone(diskPath(other, "diskId")) && !p.spec.leavesAlone(diskPath(target)) {
 			return true
 		}
 	}
@@ -106,7 +106,7 @@ func (p diskPlanner) mustSwap(target string, disk *element) bool {
 	case p.spec.Unknown.Covers(path):
 		// An id that is not known yet is usually that of a new Disk.
 		return !persistent(disk) || disk.text(markDevice) != "" || p.isBorrowed(disk)
-	case p.spec.unmanaged(path):
+	case p.spec.leavesAlone(path):
 		return false
 	case want.DiskID == "":
 		return p.isBorrowed(disk) && slices.Contains(p.record.Devices, diskPath(target)) && want != DiskSpec{}
@@ -203,7 +203,7 @@ func (f facts) orphanedDevices() (notes []string) {
 	}
 	known := slices.Concat(f.record.Devices, f.spec.devicePaths())
 	note := func(slot, path string, device *element) {
-		if device.text(markDevice) != "" && !slices.Contains(known, path) && !slices.Contains(f.record.Kept, slot) && !f.spec.unmanaged(path) {
+		if device.text(markDevice) != "" && !slices.Contains(known, path) && !slices.Contains(f.record.Kept, slot) && !f.spec.leavesAlone(path) {
 			notes = append(notes, slot+" stays attached: a run that was killed added it, and the program does not have it. To remove it, declare it, then drop it")
 		}
 	}
@@ -247,7 +247,7 @@ func (p diskPlanner) planResize(target string, disk *element) {
 
 func (p diskPlanner) planGrowth(target string, size input.Size, image int, claimed input.Size) []step {
 	switch have := p.trueSize(target, image, claimed); {
-	case size == 0 || p.spec.unmanaged(diskPath(target, "size")):
+	case size == 0 || p.spec.leavesAlone(diskPath(target, "size")):
 		return nil
 	case size < have:
 		p.refuseShrink(target, size, have)

@@ -53,7 +53,7 @@ func addressRange(network, nic *element) *element {
 // wantNIC resolves a declared NIC. A field that was dropped goes back to the template's value.
 func (p nicPlanner) wantNIC(slot string, spec NICSpec, exists bool) (want wantedNIC) {
 	inherited := p.inheritedNICs()[slot]
-	managed := func(field string) bool { return !exists || !p.spec.unmanaged(nicPath(slot, field)) }
+	managed := func(field string) bool { return !exists || !p.spec.leavesAlone(nicPath(slot, field)) }
 	dropped := func(field string) bool {
 		return exists && managed(field) && slices.Contains(p.record.Devices, nicPath(slot, field))
 	}
@@ -138,7 +138,7 @@ func (p nicPlanner) planNICs() {
 		}
 	}
 	for _, slot := range input.SortedKeys(declared) {
-		if p.spec.unmanaged(nicPath(slot)) {
+		if p.spec.leavesAlone(nicPath(slot)) {
 			continue
 		}
 		want := p.wantNIC(slot, declared[slot], have[slot] != nil)

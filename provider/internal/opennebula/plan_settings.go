@@ -51,7 +51,7 @@ func (f facts) outstanding(sections ...string) changes {
 	for address, paths := range f.record.Applied {
 		// Dropping the name, the host or the datastore changes nothing.
 		if address != addressName && address != addressHost && address != addressDatastore &&
-			!slices.ContainsFunc(paths, f.spec.HandsOff.Covers) {
+			!slices.ContainsFunc(paths, f.spec.Unmanaged.Covers) {
 			wanted[address] = Setting{Value: f.defaultAt(address), Paths: paths}
 		}
 	}
@@ -61,7 +61,7 @@ func (f facts) outstanding(sections ...string) changes {
 		if _, declared := f.spec.Settings[address]; !declared {
 			written = nil // Its hash is of the dropped value, so a match would hide that a reset is due.
 		}
-		return !slices.Contains(sections, sectionOf(address)) || s.AtCreation || f.spec.unmanaged(s.Paths...) || f.vm.holds(address, s, written)
+		return !slices.Contains(sections, sectionOf(address)) || s.AtCreation || f.spec.leavesAlone(s.Paths...) || f.vm.holds(address, s, written)
 	})
 	return wanted
 }
@@ -115,7 +115,7 @@ func (p settingsPlanner) checkGraphics() {
 	_, declared := p.spec.Settings["GRAPHICS/TYPE"]
 	inherited := p.defaultAt("GRAPHICS/TYPE") != "" || (p.vm.value("GRAPHICS/TYPE") != "" && p.record.Applied["GRAPHICS/TYPE"] == nil)
 	for address := range p.spec.Settings {
-		if sectionOf(address) == "GRAPHICS" && !declared && !inherited && !p.spec.HandsOff.Covers("graphics.type") {
+		if sectionOf(address) == "GRAPHICS" && !declared && !inherited && !p.spec.Unmanaged.Covers("graphics.type") {
 			p.draft.Problems.Addf("graphics.type", "is required, since the VM inherits no console. Set it to vnc")
 		}
 	}
@@ -196,7 +196,7 @@ func (p settingsPlanner) liveness() liveness {
 func (p settingsPlanner) planPlacement() {
 	place := func(address string, k kind) *element {
 		s, ok := p.spec.Settings[address]
-		if !ok || p.spec.unmanaged(s.Paths...) {
+		if !ok || p.spec.leavesAlone(s.Paths...) {
 			return nil
 		}
 		return p.lookUp(p.draft, s.Paths[0], k, s.Value)

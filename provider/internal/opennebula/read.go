@@ -25,8 +25,8 @@ type Outcome struct {
 	Record      Record
 	// Borrowed holds, by target, the diskId that state has. Only an operation's prior outcome has it.
 	Borrowed map[string]string
-	// Open lists the outputs that a preview cannot know.
-	Open []string
+	// UnknownOutputs lists the outputs that a preview cannot know.
+	UnknownOutputs []string
 }
 
 func (f facts) outcome(prior Outcome) Outcome {
@@ -94,8 +94,10 @@ type Observed struct {
 	// Drifted holds, by address, the server's value for each setting that it does not have.
 	// The value is empty if there is none, or if it cannot be told what was declared.
 	Drifted map[string]string
-	Disks   map[string]DiskSpec
-	NICs    map[string]NICSpec
+	// Values is what an import has instead: the value at each address that it asked for, and every tag.
+	Values map[string]string
+	Disks  map[string]DiskSpec
+	NICs   map[string]NICSpec
 }
 
 // Read inspects a VM, and repeats the spec's own spelling wherever the VM agrees with it.
@@ -241,8 +243,7 @@ func (c catalog) referenceTo(k kind, id int, preferred string) string {
 	return strconv.Itoa(id)
 }
 
-// Import finds a VM by id or name. Its Drifted holds the value at each of the addresses, and every tag.
-// It returns nil for a VM that is gone.
+// Import finds a VM by id or name. It reads the given addresses. It returns nil for a VM that is gone.
 func (c *Cloud) Import(ctx context.Context, ref string, addresses []string) (*Observed, error) {
 	o, err := c.newOperation(ctx, Spec{}, Outcome{Record: Record{Imported: true}}, false)
 	if err != nil {
@@ -256,12 +257,12 @@ func (c *Cloud) Import(ctx context.Context, ref string, addresses []string) (*Ob
 	if err := c.inventory.fill(ctx, o.catalog, networks, securityGroups); err != nil {
 		return nil, err
 	}
-	seen := &Observed{Outcome: o.outcome(Outcome{}), Drifted: map[string]string{}, Disks: o.observeDisks(), NICs: o.observeNICs()}
+	seen := &Observed{Outcome: o.outcome(Outcome{}), Values: map[string]string{}, Disks: o.observeDisks(), NICs: o.observeNICs()}
 	for _, address := range addresses {
-		seen.Drifted[address] = o.vm.value(address)
+		seen.Values[address] = o.vm.value(address)
 	}
 	for key, value := range o.vm.tags() {
-		seen.Drifted[Attributes+"/"+key] = value
+		seen.Values[Attributes+"/"+key] = value
 	}
 	return seen, nil
 }

@@ -84,9 +84,9 @@ type Spec struct {
 
 	// Marker stands for the resource, and Stack for its stack.
 	Marker, Stack string
-	// Changed lists the inputs that differ from the last run's. HandsOff lists those
+	// Changed lists the inputs that differ from the last run's. Unmanaged lists those
 	// to be neither written nor reset, of which Unknown have no value yet.
-	Changed, HandsOff, Unknown input.Paths
+	Changed, Unmanaged, Unknown input.Paths
 }
 
 func (s Spec) name() string {
@@ -96,9 +96,9 @@ func (s Spec) name() string {
 	return s.DefaultName
 }
 
-// unmanaged reports whether all of the inputs are to be left as they are on the server.
-func (s Spec) unmanaged(paths ...string) bool {
-	return !slices.ContainsFunc(paths, func(path string) bool { return !s.HandsOff.Covers(path) })
+// leavesAlone reports whether all of the inputs are to be left as they are on the server.
+func (s Spec) leavesAlone(paths ...string) bool {
+	return !slices.ContainsFunc(paths, func(path string) bool { return !s.Unmanaged.Covers(path) })
 }
 
 // devicePaths lists the declared inputs of devices whose dropping has an effect.
@@ -194,7 +194,7 @@ func (r Record) clone() Record {
 func droppedSlots[V any](r Record, spec Spec, name string, declared map[string]V) (slots []string) {
 	for _, path := range r.Devices {
 		keys := input.SplitPath(path)
-		if _, ok := declared[keys[len(keys)-1]]; !ok && len(keys) == 2 && keys[0] == name && !spec.unmanaged(path) {
+		if _, ok := declared[keys[len(keys)-1]]; !ok && len(keys) == 2 && keys[0] == name && !spec.leavesAlone(path) {
 			slots = append(slots, keys[1])
 		}
 	}

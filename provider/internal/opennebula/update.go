@@ -271,7 +271,7 @@ func (o *operation) recover(ctx context.Context, _ error) {
 
 // forgetDropped takes what is no longer declared out of the record, now that it has been reset.
 func (o *operation) forgetDropped() {
-	waits := func(path string) bool { return o.spec.HandsOff.Covers(path) || input.Paths(o.pending).Covers(path) }
+	waits := func(path string) bool { return o.spec.Unmanaged.Covers(path) || input.Paths(o.pending).Covers(path) }
 	// A Disk that takes a target may displace the VM's own.
 	dropped := slices.DeleteFunc(droppedSlots(o.record, o.spec, "disks", o.spec.Disks), func(target string) bool { return waits(diskPath(target)) })
 	o.record.Kept = slices.Concat(o.record.Kept, dropped, input.SortedKeys(o.spec.Disks))
@@ -287,7 +287,7 @@ func (o *operation) forgetDropped() {
 	o.record.Leases = nil
 }
 
-// previewUpdate announces the plan of an update, and says which outputs it leaves open.
+// previewUpdate announces the plan of an update, and says which outputs it cannot know.
 func (o *operation) previewUpdate(ctx context.Context, prior Outcome) (*Outcome, error) {
 	p, err := o.planChanges(ctx)
 	if err != nil {
@@ -305,6 +305,6 @@ func (o *operation) previewUpdate(ctx context.Context, prior Outcome) (*Outcome,
 	p.Announce(ctx)
 	out := o.outcome(prior)
 	out.Pending = p.pending
-	out.Open = o.openOutputs(p, out)
+	out.UnknownOutputs = o.unknownOutputs(p, out)
 	return &out, nil
 }

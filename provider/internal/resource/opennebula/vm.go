@@ -67,7 +67,7 @@ func (VM) PreviewUpdate(ctx context.Context, cloud *opennebula.Cloud, args VMArg
 	if err != nil {
 		return VMState{}, err
 	}
-	kit.CallOf(ctx).OutputsUnknown(outcome.Open...)
+	kit.CallOf(ctx).OutputsUnknown(outcome.UnknownOutputs...)
 	return newVMState(args, *outcome), nil
 }
 

@@ -88,7 +88,7 @@ func importable(t reflect.Type, parent string) map[string]kit.Leaf {
 // imported returns the few inputs that describe a VM, and all that it was seen to have,
 // so that a program may name any of those and show no difference.
 func imported(leaves map[string]kit.Leaf, seen *opennebula.Observed) (few, all VMArgs) {
-	for at, text := range seen.Drifted {
+	for at, text := range seen.Values {
 		if leaf, ok := leaves[at]; ok {
 			kit.SetLeaf(&all, leaf.Path, fromServer(leaf.Field, text))
 		} else {

@@ -80,7 +80,7 @@ func (args VMArgs) spec(ctx context.Context, problems *input.Problems) opennebul
 		DefaultName: opennebula.SafeName(call.URN.Name()), Template: kit.Value(args.Template), CloudInit: args.CloudInit != nil,
 		Settings: map[string]opennebula.Setting{}, Disks: args.diskSpecs(problems), NICs: args.nicSpecs(call, problems),
 		Policy: args.Policy(), Marker: marker(ctx), Stack: string(call.URN.Project()) + "/" + string(call.URN.Stack()),
-		HandsOff: call.Unmanaged(), Unknown: call.Unknown,
+		Unmanaged: call.Unmanaged(), Unknown: call.Unknown,
 	}
 	var tags []string
 	for key := range args.Tags {
