@@ -41,7 +41,7 @@ var sharedRecords = map[string]string{
 }
 
 // storedKeys lists the JSON that a type becomes, as "path kind" for each value in it.
-// A record that is nested in another is given by the name of its resource.
+// A Snapshot has the first part of a Vm's record, which is given by the name of that resource.
 func storedKeys(path string, typ reflect.Type) (keys []string) {
 	pointer := reflect.PointerTo(typ)
 	if pointer.Implements(reflect.TypeFor[json.Marshaler]()) || pointer.Implements(reflect.TypeFor[encoding.TextMarshaler]()) {
@@ -55,7 +55,7 @@ func storedKeys(path string, typ reflect.Type) (keys []string) {
 	case reflect.Map:
 		return storedKeys(path+".*", typ.Elem())
 	case reflect.Struct:
-		if path != "" && typ == records["virt:proxmox:Vm"] {
+		if typ == reflect.TypeFor[proxmox.GuestRecord]() && path == ".vm" {
 			return []string{path + " virt:proxmox:Vm"}
 		}
 		for field := range typ.Fields() {
@@ -111,7 +111,7 @@ func TestEveryResourceHasItsRecordListed(t *testing.T) {
 }
 
 func TestARecordIsStoredInItsEnvelope(t *testing.T) {
-	assert.JSONEq(t, `{"version": 1, "record": {"vmid": 100}}`, kit.Remember(proxmox.Record{VMID: 100}).Record)
+	assert.JSONEq(t, `{"version": 1, "record": {"vmid": 100}}`, kit.Remember(proxmox.Record{GuestRecord: proxmox.GuestRecord{VMID: 100}}).Record)
 }
 
 // requireListedRecord fails unless a resource's stored record fits the type that records gives for it.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -19,7 +20,7 @@ import (
 )
 
 const (
-	// maxVMIDTries bounds the VMIDs that one create loses to others or finds littered.
+	// maxVMIDTries bounds the VMIDs that one create loses to others or finds orphaned volumes for.
 	maxVMIDTries = 50
 	// raceJump bounds the random step after a lost race, so that two runs do not meet again at the next VMID.
 	raceJump = 32
@@ -28,46 +29,70 @@ const (
 // errTaken is a VMID that another guest, or a volume of one that is gone, has.
 var errTaken = errors.New("the VMID is not free")
 
-// allocate makes the VM under a VMID of its own. It leaves the record's VMID zero if nothing was made.
-func (j *job) allocate(ctx context.Context) error {
-	var step lifecycle.Step[*job]
-	step = j.planBlank().identifiable()
-	if j.cloning != nil {
-		step = *j.cloning
-	}
-	places, node := j.volumePlaces(), j.vm.Node
+// An allocation is the create or clone that makes a guest.
+type allocation struct {
+	// What says it in plain words.
+	What string
+	// Begin waits for whatever the request has to queue for, and returns it. end is called when its task has ended.
+	Begin func(ctx context.Context) (request allocationRequest, end func(), err error)
+	// Places lists, as node/storage, where the guest will have volumes.
+	Places []string
+	// Node is where its task runs, and where a failed one leaves its volumes.
+	Node string
+}
+
+// An allocationRequest is the POST of an [allocation].
+type allocationRequest struct {
+	Path   string
+	Params api.Params
+	Watch  api.Watch
+}
+
+// allocator tries one VMID after another for an allocation.
+type allocator struct {
+	allocation
+	job *guestJob
+	// sent is set while a request of ours may have made a guest, and uncertain once one has gone unanswered.
+	sent, uncertain bool
+}
+
+// allocate makes the predicted guest under a VMID of its own. It leaves the record's VMID zero if nothing was made.
+func (j *guestJob) allocate(ctx context.Context, how allocation) error {
+	a, node := &allocator{allocation: how, job: j}, j.vm.Node
 	j.vm, j.stale = nil, true
 	from := 0
 	for range maxVMIDTries {
-		vmid, err := j.spec.VMID, error(nil)
-		if vmid == 0 {
-			vmid, err = j.cluster.VMIDs.Choose(ctx, from, j.inventory.Guests)
-			if err == nil {
-				err = j.manager.checkNoOrphans(ctx, vmid, places)
-			}
-		}
+		vmid, err := a.nextVMID(ctx, from)
 		from = vmid + 1
 		if err == nil {
-			j.record.VMID, j.record.Node, j.record.Marker = vmid, node, cluster.MarkerFor(j.spec.Owner, vmid)
-			err = j.allocateAs(ctx, step, places)
-			if err == nil {
-				j.cluster.Program.InState.Add(vmid)
-				j.allocated = true
-				return j.inspect(ctx)
-			}
+			err = a.try(ctx, vmid, node)
 			from += rand.IntN(raceJump)
-			if !j.sent {
-				j.record.VMID = 0
-			}
 		}
-		if !errors.Is(err, errTaken) {
+		switch {
+		case err == nil:
+			j.cluster.Program.InState.Add(vmid)
+			j.allocated = true
+			return j.inspect(ctx)
+		case !errors.Is(err, errTaken):
 			return err
-		}
-		if j.spec.VMID != 0 {
+		case j.spec.VMID != 0:
 			return fmt.Errorf("vmId: %w. Choose another, or drop vmId", err)
 		}
 	}
 	return fmt.Errorf("found no usable VMID in %d tries. Give this stack a proxmox.vmIdRange of its own", maxVMIDTries)
+}
+
+// nextVMID returns the declared VMID, or else chooses one from some point on.
+func (a *allocator) nextVMID(ctx context.Context, from int) (int, error) {
+	j := a.job
+	if j.spec.VMID != 0 {
+		return j.spec.VMID, nil
+	}
+	vmid, err := j.cluster.VMIDs.Choose(ctx, from, j.inventory.Guests)
+	if err != nil {
+		return vmid, err
+	}
+	return vmid, j.manager.checkNoOrphans(ctx, vmid, a.Places)
 }
 
 // identifiable adds the UUID by which we know the VM. The server makes one only for a create that has no smbios1 at all.
@@ -78,74 +103,100 @@ func (s createBlank) identifiable() createBlank {
 	return s
 }
 
-// allocateAs runs the create or clone until the record's VMID is ours or is known to be another's.
-// It clears the job's sent flag whenever it knows that nothing of ours exists.
-func (j *job) allocateAs(ctx context.Context, step lifecycle.Step[*job], places []string) error {
-	vmid, uncertain := j.record.VMID, false
-	return lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
-		if uncertain {
-			if _, err := j.find(ctx); errors.As(err, new(cluster.StrangerError)) {
-				j.sent = false
-				return fmt.Errorf("%w: %v", errTaken, err) //nolint:errorlint // Ours is not gone: it never was.
-			} else if !errors.Is(err, cluster.ErrGone) {
-				return err
-			}
+// try repeats the allocation until a VMID is ours or is known to be another's. The record keeps the VMID unless nothing of ours has it.
+func (a *allocator) try(ctx context.Context, vmid int, node string) error {
+	record := a.job.record
+	record.VMID, record.Node, record.Marker = vmid, node, cluster.MarkerFor(a.job.spec.Owner, vmid)
+	a.uncertain = false
+	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: a.attempt})
+	if err != nil && !a.sent {
+		record.VMID = 0
+	}
+	return err
+}
+
+func (a *allocator) attempt(ctx context.Context) error {
+	j := a.job
+	if a.uncertain {
+		_, err := j.find(ctx)
+		if errors.As(err, new(cluster.StrangerError)) {
+			a.sent = false
+			return fmt.Errorf("%w: %v", errTaken, err) //nolint:errorlint // Ours is not gone: it never existed.
 		}
-		lifecycle.Statusf(ctx, "%s as VM %d", step, vmid)
-		err := step.Apply(ctx, j)
-		if err == nil {
-			return nil
-		}
-		err = fmt.Errorf("could not %s: %w", step, err)
-		if !api.IsFromServer(err) || lifecycle.ClassOf(err) == lifecycle.Uncertain {
-			uncertain = uncertain || lifecycle.ClassOf(err) == lifecycle.Uncertain
-			j.sent = j.sent && (uncertain || lifecycle.ClassOf(err) != lifecycle.Unavailable)
+		if !errors.Is(err, cluster.ErrGone) {
 			return err
 		}
-		return j.afterRefusal(ctx, err, uncertain, places)
-	}})
+	}
+	lifecycle.Statusf(ctx, "%s as %s", a.What, j.guests.Kind.Name(j.record.VMID))
+	err := a.send(ctx)
+	if err == nil {
+		return nil
+	}
+	err = fmt.Errorf("could not %s: %w", a.What, err)
+	switch class := lifecycle.ClassOf(err); {
+	case class == lifecycle.Uncertain:
+		a.uncertain = true
+	case api.IsFromServer(err):
+		return a.afterRefusal(ctx, err)
+	case class == lifecycle.Unavailable && !a.uncertain:
+		a.sent = false
+	}
+	return err
+}
+
+// send leaves the task to run on if we are interrupted. The next run finds its guest by the marker.
+func (a *allocator) send(ctx context.Context) error {
+	request, end, err := a.Begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer end()
+	a.sent = true
+	return a.job.cluster.API.Run(ctx, http.MethodPost, request.Path, request.Params, request.Watch)
 }
 
 // afterRefusal finds out what a create or clone that failed has left, and what that means for the next attempt.
-func (j *job) afterRefusal(ctx context.Context, err error, uncertain bool, places []string) error {
-	vmid := j.record.VMID
-	free, lookErr := j.cluster.VMIDs.IsFree(ctx, vmid)
+func (a *allocator) afterRefusal(ctx context.Context, err error) error {
+	j := a.job
+	kind, vmid := j.guests.Kind, j.record.VMID
+	free, askErr := j.cluster.VMIDs.IsFree(ctx, vmid)
 	switch {
-	case lookErr != nil:
+	case askErr != nil:
 		return lifecycle.Classify(lifecycle.Permanent, err)
-	case !free && uncertain:
+	case !free && a.uncertain:
 		return lifecycle.Classify(lifecycle.Uncertain, err) // An earlier request of ours may have won.
 	case !free && api.Is(err, api.WorkerKilled):
-		j.sent = false
+		a.sent = false
 		return fmt.Errorf("%w. Its worker was killed, and left %s locked, which only root can undo: run `%s` on %s",
-			err, j.manager.guests.Kind.Name(vmid), j.manager.guests.Kind.DiscardCommand(vmid), j.record.Node)
+			err, kind.Name(vmid), kind.DiscardCommand(vmid), j.record.Node)
 	case !free:
-		j.sent = false
+		a.sent = false
 		return fmt.Errorf("%w: another guest has taken %d (%v)", errTaken, vmid, err) //nolint:errorlint // Its class must not make us repeat it.
 	case api.Is(err, api.AlreadyExists):
-		j.sent = false
-		return fmt.Errorf("%w: a volume of an earlier VM %d is in the way (%v). `pvesm free VOLUME` removes it", errTaken, vmid, err) //nolint:errorlint // As above.
+		a.sent = false
+		return fmt.Errorf("%w: a volume of an earlier %s is in the way (%v). `pvesm free VOLUME` removes it", errTaken, kind.Name(vmid), err) //nolint:errorlint // As above.
 	}
-	// A failed task frees what it had allocated, unless that failed too. We saw none of these before we began.
-	if left, _ := j.manager.volumesNamedFor(ctx, vmid, places); len(left) > 0 && api.StatusOf(err) == 0 {
-		record := Record{Cluster: j.record.Cluster, VMID: vmid, Node: j.record.Node, Marker: j.record.Marker, ToFree: left}
-		if j.cloning != nil {
-			record.Node = j.cloning.source.Node
-		}
-		if cleanErr := j.driver.DestroyVM(ctx, &Spec{}, record); cleanErr != nil {
+	// A failed task frees what it had allocated, unless that failed too. None of these volumes existed before we began.
+	if left, _ := j.manager.volumesNamedFor(ctx, vmid, a.Places); len(left) > 0 && api.StatusOf(err) == 0 {
+		cleanup := j.manager.plainJob(GuestRecord{Cluster: j.record.Cluster, VMID: vmid, Node: a.Node, Marker: j.record.Marker, ToFree: left})
+		if cleanErr := cleanup.destroy(ctx, noExtras{}); cleanErr != nil {
 			j.record.ToFree = left
 			return lifecycle.Classify(lifecycle.Permanent, errors.Join(err, cleanErr))
 		}
 	}
-	j.sent = uncertain
+	a.sent = a.uncertain
 	return err
 }
 
 // volumePlaces lists, as node/storage, where the new VM will have volumes.
 func (j *job) volumePlaces() (places []string) {
 	add := func(node, storage string) {
-		if s, ok := j.inventory.Storages[node][storage]; ok {
-			places = collections.With(places, map[bool]string{true: j.target, false: node}[s.Shared]+"/"+storage)
+		s, exists := j.inventory.Storages[node][storage]
+		if s.Shared {
+			node = j.target
+		}
+		if exists {
+			places = collections.With(places, node+"/"+storage)
 		}
 	}
 	for _, volume := range j.vm.Volumes() {
@@ -182,7 +233,7 @@ func (m *Manager) volumesNamedFor(ctx context.Context, vmid int, places []string
 	return found, nil
 }
 
-// checkNoOrphans refuses a VMID for which some other tool left volumes. A leftover cloud-init
+// checkNoOrphans refuses a VMID for which some other tool left volumes. An orphaned cloud-init
 // volume fails every create, and any other would be taken for the VM's and die with it.
 func (m *Manager) checkNoOrphans(ctx context.Context, vmid int, places []string, going ...string) error {
 	left, err := m.volumesNamedFor(ctx, vmid, places)
@@ -195,7 +246,7 @@ func (m *Manager) checkNoOrphans(ctx context.Context, vmid int, places []string,
 }
 
 // checkFixedVMID refuses a declared VMID that is not free, and will not be once the VM that is replaced has gone.
-func (j *job) checkFixedVMID(ctx context.Context, preview bool) error {
+func (j *guestJob) checkFixedVMID(ctx context.Context, preview bool, places []string) error {
 	vmid := j.spec.VMID
 	free, err := j.cluster.VMIDs.IsFree(ctx, vmid)
 	if err == nil && !free && j.manager.awaitDestroyOf(ctx, j.inventory.Guests[vmid]) {
@@ -213,7 +264,7 @@ func (j *job) checkFixedVMID(ctx context.Context, preview bool) error {
 	}
 	going, err := j.replacedVolumes(ctx)
 	if err == nil {
-		err = j.manager.checkNoOrphans(ctx, vmid, j.volumePlaces(), going...)
+		err = j.manager.checkNoOrphans(ctx, vmid, places, going...)
 	}
 	if errors.Is(err, errTaken) {
 		return input.Problems{{Path: "vmId", Reason: err.Error()}}
@@ -221,7 +272,7 @@ func (j *job) checkFixedVMID(ctx context.Context, preview bool) error {
 	return err
 }
 
-func (j *job) refuseTakenVMID(ctx context.Context, preview bool) error {
+func (j *guestJob) refuseTakenVMID(ctx context.Context, preview bool) error {
 	vmid := j.spec.VMID
 	entry := j.inventory.Guests[vmid]
 	reason := fmt.Sprintf("%d is taken by %s. Choose another, drop vmId, or import that VM", vmid,

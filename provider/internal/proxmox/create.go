@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -36,21 +35,21 @@ func (q *Driver) CreateVM(ctx context.Context, spec *Spec) (Outcome, error) {
 }
 
 func (q *Driver) createVM(ctx context.Context, spec *Spec, mayResume bool) (Outcome, error) {
-	j := q.newJob(spec, Record{Creating: true, Run: lifecycle.Hash(rand.Text())[:8]})
+	j := q.newJob(spec, Record{GuestRecord: GuestRecord{Creating: true, Run: lifecycle.Hash(rand.Text())[:8]}})
 	var (
 		unfinished *cluster.Guest
 		err        error
 	)
 	j.record.Cluster, err = q.cluster.Identity(ctx, "")
 	if err == nil && mayResume {
-		unfinished, err = j.findUnfinished(ctx, false)
+		unfinished, err = j.common.findUnfinished(ctx, false, spec)
 	}
 	if err != nil {
 		return Outcome{}, err
 	}
 	if unfinished != nil {
 		err = j.resume(ctx, unfinished)
-	} else if err = j.prepareCreate(ctx, false); err == nil {
+	} else {
 		err = j.allocate(ctx)
 	}
 	if j.record.VMID == 0 {
@@ -62,18 +61,18 @@ func (q *Driver) createVM(ctx context.Context, spec *Spec, mayResume bool) (Outc
 	return j.finish(ctx, err)
 }
 
-// PreviewCreate checks a new VM against the cluster. It writes nothing.
-func (q *Driver) PreviewCreate(ctx context.Context, spec *Spec) error {
-	_, err := api.AgainIfMoved(func() (struct{}, error) { return struct{}{}, q.checkCreate(ctx, spec) })
+// PreviewCreate checks a new VM against the cluster. It writes nothing. replaced is nil unless the VM takes the place of another.
+func (q *Driver) PreviewCreate(ctx context.Context, spec *Spec, replaced *Replacement) error {
+	_, err := api.AgainIfMoved(func() (struct{}, error) { return struct{}{}, q.checkCreate(ctx, spec, replaced) })
 	return err
 }
 
-func (q *Driver) checkCreate(ctx context.Context, spec *Spec) error {
-	j := q.newJob(spec, Record{Creating: true})
-	if err := j.checkReplaced(ctx); err != nil {
+func (q *Driver) checkCreate(ctx context.Context, spec *Spec, replaced *Replacement) error {
+	j := q.newJob(spec, Record{GuestRecord: GuestRecord{Creating: true}})
+	if err := j.checkReplaced(ctx, replaced); err != nil {
 		return err
 	}
-	unfinished, err := j.findUnfinished(ctx, true)
+	unfinished, err := j.common.findUnfinished(ctx, true, spec)
 	if err != nil {
 		return err
 	}
@@ -85,12 +84,12 @@ func (q *Driver) checkCreate(ctx context.Context, spec *Spec) error {
 	if spec.isRehearsal() {
 		return nil
 	}
-	return j.expect(ctx, unfinished == nil)
+	return j.common.expect(ctx, unfinished == nil)
 }
 
 // expect tells the previews that follow of a VM that this one would make.
-func (j *job) expect(ctx context.Context, isNew bool) error {
-	j.cluster.Program.Previewed.Names.Add(strings.ToLower(j.name()))
+func (j *guestJob) expect(ctx context.Context, isNew bool) error {
+	j.cluster.Program.Previewed.Names.Add(strings.ToLower(j.spec.name()))
 	if j.spec.VMID != 0 {
 		if first := j.cluster.Program.Previewed.DeclaredVMIDs.SetIfNew(j.spec.VMID, j.spec.Owner); first != j.spec.Owner {
 			return input.Problems{{Path: "vmId", Reason: fmt.Sprintf("%d is also that of %s. Choose another", j.spec.VMID, first)}}
@@ -104,28 +103,23 @@ func (j *job) expect(ctx context.Context, isNew bool) error {
 	}
 	vmid, err := j.cluster.VMIDs.Predict(ctx, j.inventory.Guests)
 	if err == nil {
-		j.cluster.Program.Previewed.ChosenVMIDs.Set(vmid, j.name())
+		j.cluster.Program.Previewed.ChosenVMIDs.Set(vmid, j.spec.name())
 	}
 	return err
 }
 
-// prepareCreate checks the plan for the VM as it will be once allocated.
+// prepareCreate chooses a node, and checks the plan for the VM as it will be once allocated.
 func (j *job) prepareCreate(ctx context.Context, preview bool) error {
-	err := j.place(ctx, "", preview, func(node string) (err error) {
-		j.originMissing, j.cloning = false, nil
-		j.vm = &cluster.Guest{Kind: cluster.QEMU, Predicted: true, VMID: cmp.Or(j.spec.VMID, cluster.MaxVMID), Node: node, Pending: cluster.Config{}, Status: cluster.Status{Power: lifecycle.Stopped}}
-		j.record.Baseline = blankDefaults(j.spec)
-		if j.spec.Clone != nil {
-			err = j.prepareClone(ctx)
+	how := j.placement(preview)
+	how.Check = func(ctx context.Context) (input.Problems, error) {
+		if err := j.predictVM(ctx); err != nil {
+			return nil, err
 		}
-		if j.vm.Live == nil {
-			j.vm.Live = collections.CopyMap(j.record.Baseline)
-		}
-		j.pool, j.poolKnown = j.spec.Pool, true
-		return err
-	})
+		return j.checkOnTarget(ctx)
+	}
+	err := j.common.place(ctx, how)
 	if err == nil && j.spec.VMID != 0 {
-		err = j.checkFixedVMID(ctx, preview)
+		err = j.common.checkFixedVMID(ctx, preview, j.volumePlaces())
 	}
 	if err == nil && (!preview || j.spec.deleteIsNext()) {
 		err = j.awaitDisks(ctx)
@@ -133,21 +127,70 @@ func (j *job) prepareCreate(ctx context.Context, preview bool) error {
 	return err
 }
 
-func (j *job) prepareClone(ctx context.Context) error {
-	source, err := (*cluster.Guest)(nil), errNoOrigin
-	if !j.spec.Unknown.Touches("clone") && !j.cluster.Program.Previewed.VMIDs.Has(j.spec.Clone.VMID) {
-		source, err = j.manager.origin(ctx, *j.spec.Clone, j.target)
+// predictVM makes the job's VM the one that an allocation for its target would give.
+func (j *job) predictVM(ctx context.Context) (err error) {
+	j.common.predict()
+	j.cloning, j.record.Baseline = nil, blankDefaults(j.spec)
+	if j.spec.Clone != nil {
+		err = j.prepareClone(ctx)
 	}
-	if errors.Is(err, errNoOrigin) {
-		expected := j.cluster.Program.Previewed.VMIDs.Has(j.spec.Clone.VMID) || j.cluster.Program.Previewed.Names.Has(strings.ToLower(j.spec.Clone.Name))
-		if !j.spec.Unknown.Touches("clone") && !expected {
-			j.missing.Addf("clone", "%v", err)
+	if j.vm.Live == nil {
+		j.vm.Live = collections.CopyMap(j.record.Baseline)
+	}
+	return err
+}
+
+// predict begins the guest that an allocation for the target would give. It has no config yet.
+func (j *guestJob) predict() {
+	j.vm = &cluster.Guest{
+		Kind: j.guests.Kind, VMID: cmp.Or(j.spec.VMID, cluster.MaxVMID), Node: j.target, Predicted: true,
+		Pending: cluster.Config{}, Status: cluster.Status{Power: lifecycle.Stopped},
+	}
+	j.originMissing = false
+	j.pool, j.poolKnown = j.spec.Pool, true
+}
+
+// allocate checks a new VM, and makes it.
+func (j *job) allocate(ctx context.Context) error {
+	if err := j.prepareCreate(ctx, false); err != nil {
+		return err
+	}
+	how := allocation{Places: j.volumePlaces()}
+	if clone := j.cloning; clone != nil {
+		how.What, how.Node = clone.String(), clone.source.Node
+		how.Begin = func(ctx context.Context) (allocationRequest, func(), error) { return clone.begin(ctx, j) }
+	} else {
+		blank := j.planBlank().identifiable()
+		how.What, how.Node = "create the VM", j.vm.Node
+		how.Begin = func(ctx context.Context) (allocationRequest, func(), error) { return blank.begin(ctx, j) }
+	}
+	return j.common.allocate(ctx, how)
+}
+
+// originOrMissing returns the guest to clone, or nil if that cannot be read yet. Unless this run may still make it, it counts as missing.
+func (j *guestJob) originOrMissing(ctx context.Context) (*cluster.Guest, error) {
+	clone, previewed := *j.spec.Clone, &j.cluster.Program.Previewed
+	if !j.spec.Unknown.Touches("clone") && !previewed.VMIDs.Has(clone.VMID) {
+		source, err := j.manager.origin(ctx, clone, j.target)
+		if !errors.Is(err, errNoOrigin) {
+			return source, err
 		}
-		j.originMissing, j.record.Baseline = true, cluster.Config{}
-		return nil
+		if !previewed.Names.Has(strings.ToLower(clone.Name)) {
+			j.missing.Check("clone", err)
+		}
 	}
+	j.originMissing = true
+	return nil, nil
+}
+
+func (j *job) prepareClone(ctx context.Context) error {
+	source, err := j.common.originOrMissing(ctx)
 	if err != nil {
 		return err
+	}
+	if source == nil {
+		j.record.Baseline = cluster.Config{}
+		return nil
 	}
 	inv, err := j.cluster.Inventory(ctx)
 	if err != nil {
@@ -162,8 +205,6 @@ func (j *job) prepareClone(ctx context.Context) error {
 	return problems.Err()
 }
 
-func (j *job) name() string { return cmp.Or(j.spec.value("name", ""), j.spec.DefaultName) }
-
 // cloudInitVolumesOn lists the names that the VM's cloud-init drive can have on a storage.
 func (j *job) cloudInitVolumesOn(storage string) []string {
 	id := j.record.VMID
@@ -173,30 +214,22 @@ func (j *job) cloudInitVolumesOn(storage string) []string {
 	}
 }
 
-// allocation returns the parameters that both a create and a clone take: all that can mark the VM as ours.
-func (j *job) allocation(idParameter, inheritedDescription string) api.Params {
+// allocationParams returns the parameters that both a create and a clone take: all that can mark the guest as ours.
+func (j *guestJob) allocationParams(idParameter, inheritedDescription string) api.Params {
 	description := inheritedDescription
 	if declared, ok := j.spec.setting("description", ""); ok {
 		description = declared.Value
 	}
 	marks := map[string]string{cluster.MarkRun: j.record.Run, cluster.MarkOrigin: j.spec.origin()}
-	p := api.Params{idParameter: j.record.VMID, "name": j.name(), "description": cluster.MarkedDescription(description, j.record.Marker, marks)}
+	p := api.Params{idParameter: j.record.VMID, "name": j.spec.name(), "description": cluster.MarkedDescription(description, j.record.Marker, marks)}
 	if j.spec.Pool != "" {
 		p["pool"] = j.spec.Pool
 	}
 	return p
 }
 
-// runAllocation sends a create or clone. Its task is left to run on if we are interrupted: the marker finds its VM.
-func (j *job) runAllocation(ctx context.Context, method, path string, p api.Params, w api.Watch) error {
-	j.sent = true
-	return j.cluster.API.Run(ctx, method, path, p, w)
-}
-
 // createBlank makes a VM that is no clone, with all of its config that the create call can take.
 type createBlank struct{ values cluster.Config }
-
-func (createBlank) String() string { return "create the VM" }
 
 func (j *job) planBlank() createBlank {
 	p := j.plan()
@@ -217,18 +250,22 @@ func (j *job) planBlank() createBlank {
 	return createBlank{values}
 }
 
-// Apply leaves the password to a later write, because the create call would store it in the clear.
-func (s createBlank) Apply(ctx context.Context, j *job) error {
-	p := j.allocation("vmid", "")
+// begin leaves the password to a later write, because the create call would store it in the clear.
+func (s createBlank) begin(ctx context.Context, j *job) (_ allocationRequest, end func(), err error) {
+	p := j.common.allocationParams("vmid", "")
 	for key, value := range s.values {
 		if _, taken := p[key]; !taken {
 			p[key] = value
 		}
 	}
-	release, err := j.cluster.TakeStorage(ctx, j.target, cluster.StorageOf(s.values.Volume(cmp.Or(append(s.values.Keys(s.values.IsDisk), "")...))))
-	if err != nil {
-		return err
+	end, err = j.cluster.TakeStorage(ctx, j.target, cluster.StorageOf(firstDisk(s.values)))
+	return allocationRequest{Path: cluster.QEMU.Path(j.target), Params: p, Watch: api.Watch{Progress: true}}, end, err
+}
+
+// firstDisk returns the volume in a config's first disk slot, or "".
+func firstDisk(c cluster.Config) string {
+	if slots := c.Keys(c.IsDisk); len(slots) > 0 {
+		return c.Volume(slots[0])
 	}
-	defer release()
-	return j.runAllocation(ctx, http.MethodPost, cluster.QEMU.Path(j.target), p, api.Watch{Progress: true})
+	return ""
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
@@ -19,53 +18,75 @@ import (
 // linkedClonesPatience is how long a template waits for linked clones that the same run may be destroying.
 const linkedClonesPatience = 2 * time.Minute
 
-// planVolumes frees the volumes of a stopped VM through its config, which reports a failure; the destroy task would swallow it.
-func (t *teardown) planVolumes(ctx context.Context, plan *teardownPlan) (err error) {
-	vm := t.vm
-	if t.snapshots == nil {
-		t.snapshots, err = t.cluster.VMs.SnapshotVolumes(ctx, vm)
-		if err != nil {
-			return api.BusyIfMigrated(err)
-		}
-		t.taskFrees = t.taskFrees || len(t.snapshots) > 0 // The config lets go of no volume that a snapshot has.
+// stalledAfter is how long a destroy task whose volumes are gone may stay silent.
+const stalledAfter = 30 * time.Second
+
+// abort stops a task or, if we may not, waits for it.
+func (t *teardown) abort(ctx context.Context, task api.UPID) error {
+	if err := t.cluster.API.Abort(ctx, task); !api.IsForbidden(err) {
+		return err
 	}
-	attached := cluster.Config{}
-	named := input.SortedKeys(t.snapshots)
-	for _, c := range []cluster.Config{vm.Live, vm.Pending} {
-		for key := range c {
-			if volume := c.Volume(key); vm.Owns(volume) {
-				attached[key], named = "", append(named, volume)
-			}
-		}
+	_, err := t.cluster.API.Await(ctx, task, api.Watch{})
+	return err
+}
+
+func (t *teardown) awaitLock(ctx context.Context) error { return awaitLock{}.Apply(ctx, t.job) }
+
+func (t *teardown) leaveHA(ctx context.Context) error {
+	// Without the privilege, the HA manager does the stop and the delete purges the entry.
+	if err := (leaveHA{}).Apply(ctx, t.job); err != nil && !api.IsForbidden(err) {
+		return err
 	}
-	for _, volume := range slices.Sorted(slices.Values(named)) {
-		if vm.Owns(volume) && !cluster.HasVolume(t.toFree, volume) {
-			t.toFree, t.volumesGone = append(t.toFree, volume), false
-		}
-	}
-	if vm.IsTemplate() && !t.clonesGone {
-		plan.Add(act{"see that the template has no linked clones", t.awaitLinkedClones})
-	}
-	t.taskFrees = t.taskFrees || vm.Lock() == "suspended"
-	switch {
-	case t.taskFrees:
-	case len(attached) > 0:
-		plan.Add(act{"free " + strings.Join(input.SortedKeys(attached), ", "), func(ctx context.Context) error { return t.freeAttached(ctx, attached) }})
-	case !t.volumesGone:
-		plan.Add(act{"see that the volumes are gone", t.verify})
-	}
-	t.planSeeds(plan)
+	t.leftHA = true
 	return nil
 }
 
-func (t *teardown) freeAttached(ctx context.Context, keys cluster.Config) error {
-	err := t.cluster.Gate.FreeInConfig(ctx, t.destruction("free its volumes", t.vm.OwnVolumes()...), keys, api.Params{"force": 1})
+// mark notes on the guest whether it runs and which disks it has.
+func (t *teardown) mark(ctx context.Context) error {
+	words := []string{string(t.vm.Power)}
+	for _, slot := range t.vm.Live.Keys(t.vm.Live.IsDisk) {
+		if t.vm.Owns(t.vm.Live.Volume(slot)) && t.record.Disks[slot] == "" && !t.vm.IsPending(slot) {
+			words = append(words, slot)
+		}
+	}
+	err := t.job.guests.SetMark(ctx, t.vm, cluster.MarkDestroy, strings.Join(words, " "))
+	t.marked = err == nil
+	return err
+}
+
+func (t *teardown) stop(ctx context.Context) error {
+	if t.needsMark() {
+		if err := t.mark(ctx); err != nil {
+			return err
+		}
+	}
+	dataOutlives := len(t.loans) > 0 || slices.ContainsFunc(t.vm.Live.Keys(t.vm.Live.IsDisk), func(key string) bool {
+		return !t.vm.Owns(t.vm.Live.Volume(key))
+	})
+	m := t.job.manager.machine(t.vm, true)
+	m.abortsShutdowns = true
+	powerOff := func(ctx context.Context) error {
+		return lifecycle.PowerOff(ctx, m, t.spec.Policy.DestroyLadder(dataOutlives))
+	}
+	// The free of a killed destroy stays pending if somebody has started the guest, and the stop carries it out.
+	if len(t.vm.LostToDestroy()) > 0 {
+		return t.cluster.Gate.Send(ctx, t.deletion("free its volumes", t.vm.OwnVolumes()...), powerOff)
+	}
+	return powerOff(ctx)
+}
+
+func (t *teardown) freeInConfig(ctx context.Context) error {
+	keys, removals := keysOfOwnVolumes(t.vm), cluster.Config{}
+	for _, key := range keys {
+		removals[key] = ""
+	}
+	err := t.cluster.Gate.FreeInConfig(ctx, t.deletion("free its volumes", t.vm.OwnVolumes()...), removals, api.Params{"force": 1})
 	if !api.IsFromServer(err) || lifecycle.ClassOf(err) != lifecycle.Permanent || api.IsNotOnNode(err) {
 		return err
 	}
 	// The destroy task gets past a volume that is already gone, a missing privilege and a snapshot.
 	left, listErr := t.cluster.ExistingVolumes(ctx, t.vm.Node, t.vm.VMID, t.toFree)
-	missing := slices.ContainsFunc(input.SortedKeys(keys), func(key string) bool { return !cluster.HasVolume(left, t.vm.Live.Volume(key)) })
+	missing := slices.ContainsFunc(keys, func(key string) bool { return !cluster.HasVolume(left, t.vm.Live.Volume(key)) })
 	t.taskFrees = listErr == nil && (missing || api.IsForbidden(err) || api.Is(err, api.VolumeInSnapshot))
 	if t.taskFrees {
 		return nil
@@ -73,13 +94,13 @@ func (t *teardown) freeAttached(ctx context.Context, keys cluster.Config) error 
 	return err
 }
 
-// verify frees what the config no longer names, such as the source of a move whose run was killed.
-func (t *teardown) verify(ctx context.Context) error {
+// freeUnlisted frees what the config no longer names, such as the source of a move whose run was killed.
+func (t *teardown) freeUnlisted(ctx context.Context) error {
 	unlisted, err := t.cluster.ExistingVolumes(ctx, t.vm.Node, t.vm.VMID, t.toFree)
 	if err == nil && len(unlisted) > 0 {
 		unlisted, err = t.unusedByOthers(ctx, unlisted)
 		if err == nil {
-			err = t.cluster.Gate.FreeByName(ctx, t.destruction("free "+strings.Join(unlisted, ", "), unlisted...))
+			err = t.cluster.Gate.FreeByName(ctx, t.deletion("free "+strings.Join(unlisted, ", "), unlisted...))
 		}
 	}
 	t.volumesGone = err == nil
@@ -104,7 +125,7 @@ func (t *teardown) unusedByOthers(ctx context.Context, volumes []string) (unused
 }
 
 // orphanedVolumes lists the volumes of a VM that is gone which still exist.
-func (m *Manager) orphanedVolumes(ctx context.Context, record *Record) ([]string, error) {
+func (m *Manager) orphanedVolumes(ctx context.Context, record *GuestRecord) ([]string, error) {
 	inv, err := m.cluster.Inventory(ctx)
 	if err != nil {
 		return nil, err
@@ -120,8 +141,8 @@ const placeholderName = "pulumi-cleanup"
 
 // reclaim makes an empty VM with the identity of the one that is gone. It holds the VMID while the
 // volumes are freed by name, and is destroyed like the first, also by a later run if this one is killed.
-func (t *teardown) reclaim(ctx context.Context, left []string) error {
-	left, err := t.unusedByOthers(ctx, left)
+func (t *teardown) reclaim(ctx context.Context) error {
+	left, err := t.unusedByOthers(ctx, t.orphans)
 	if err != nil {
 		return err
 	}
@@ -140,7 +161,7 @@ func (t *teardown) reclaim(ctx context.Context, left []string) error {
 		p["description"] = cluster.MarkedDescription("", record.Marker, nil)
 	}
 	t.taskFrees, t.snapshots, t.gone = false, nil, false
-	err = t.cluster.API.Run(ctx, http.MethodPost, api.Pathf("/nodes/%s/qemu", record.Node), p, api.Watch{})
+	err = t.cluster.API.Run(ctx, http.MethodPost, t.job.guests.Kind.Path(record.Node), p, api.Watch{})
 	if api.Is(err, api.AlreadyExists) {
 		return nil // The next look tells whose it is.
 	}
@@ -173,4 +194,44 @@ func (t *teardown) awaitLinkedClones(ctx context.Context) error {
 	})
 	t.clonesGone = err == nil
 	return err
+}
+
+// deleteGuest never asks for unreferenced disks to be destroyed too. That scans every
+// storage, hangs on one that is stalled, and frees volumes that other guests may use.
+func (t *teardown) deleteGuest(ctx context.Context) error {
+	if t.vm.IsTemplate() {
+		defer t.job.manager.noteTemplateChange()
+	}
+	var task api.UPID
+	d := t.deletion("delete "+t.vm.String(), t.allOwnVolumes()...)
+	d.NoDigest = true
+	err := t.cluster.Gate.Send(ctx, d, func(ctx context.Context) (err error) {
+		task, err = t.cluster.API.Submit(ctx, http.MethodDelete, t.vm.Path(""), api.Params{"purge": 1})
+		return err
+	})
+	if err == nil {
+		err = t.followDestroy(ctx, task)
+	}
+	if api.Is(err, api.RunningAtDestroy) {
+		return lifecycle.Classify(lifecycle.Busy, err) // It was between the halves of a reboot, or HA started it.
+	}
+	return err
+}
+
+// followDestroy waits for a destroy task, and stops one that hangs with nothing left to free.
+func (t *teardown) followDestroy(ctx context.Context, task api.UPID) error {
+	for {
+		err := t.cluster.API.Follow(ctx, task, api.Watch{Silence: stalledAfter})
+		if !errors.Is(err, api.ErrTaskSilent) {
+			return err
+		}
+		left, listErr := t.cluster.ExistingVolumes(ctx, t.vm.Node, t.vm.VMID, t.toFree)
+		if listErr != nil || len(left) > 0 {
+			continue // Wiping a large volume takes long and logs nothing.
+		}
+		lifecycle.Warnf(ctx, "%s stalled, though the VM's volumes are gone (%v). Stopping it and deleting the VM again. "+
+			"A storage of %s that does not answer is the usual cause", task, err, task.Node())
+		t.volumesGone = true
+		return t.cluster.API.Abort(ctx, task)
+	}
 }

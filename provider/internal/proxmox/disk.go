@@ -11,7 +11,6 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
@@ -41,10 +40,10 @@ type DiskOutcome struct {
 // holderSpec declares a Disk's holder, so that it is made, resumed and destroyed like any other VM.
 func (d DiskSpec) holderSpec(token string) *Spec {
 	const slot = "scsi0"
-	spec := &Spec{
+	spec := &Spec{GuestSpec: GuestSpec{
 		Owner: d.Owner, DefaultName: "disk-" + d.Name, Node: d.Node, Policy: lifecycle.Policy{Power: lifecycle.Stopped},
-		Devices: map[string]Device{slot: {Path: "disk", Image: d.Image}}, Holder: true, Replaces: d.Replaces,
-	}
+		Devices: map[string]Device{slot: {Path: "disk", Image: d.Image}}, Holder: true,
+	}}
 	if len(d.Unknown) > 0 {
 		spec.Unmanaged = input.Paths{"disk"}
 	}
@@ -72,7 +71,7 @@ func (d DiskSpec) holderSpec(token string) *Spec {
 
 // PreviewCreateDisk checks a new Disk against the cluster. It writes nothing.
 func (q *Driver) PreviewCreateDisk(ctx context.Context, d DiskSpec) error {
-	return q.PreviewCreate(ctx, d.holderSpec(""))
+	return q.PreviewCreate(ctx, d.holderSpec(""), d.Replaces)
 }
 
 // CreateDisk makes a Disk and its holder.
@@ -99,7 +98,7 @@ func (q *Driver) neverMade(ctx context.Context, record Record) bool {
 	j := q.newJob(&Spec{}, record)
 	err := lifecycle.Wait(ctx, lifecycle.Awaited{What: "the holder to appear", Timeout: time.Second, Every: 250 * time.Millisecond},
 		func(ctx context.Context) (lifecycle.Seen, error) {
-			_, err := j.find(ctx)
+			_, err := j.common.find(ctx)
 			return lifecycle.Seen{Done: !errors.Is(err, cluster.ErrGone)}, nil
 		})
 	return lifecycle.TimedOut(err)
@@ -122,94 +121,6 @@ func (d *DiskOutcome) describe(volume, node string, size input.Size) {
 	d.Volume, d.Node, d.Storage, d.Format, d.Size = volume, node, cluster.StorageOf(volume), cluster.FormatOf(volume), size
 }
 
-// diskJob is one operation on a Disk that exists. Its job is the holder's.
-type diskJob struct {
-	*job
-	disk   DiskSpec
-	holder *holder
-	// user is the VM that has the Disk, and slot where. use says how, and is also set for a snapshot.
-	user      *cluster.Guest
-	slot, use string
-	// claimedBy is the VM that has claimed the Disk, whether or not it has it.
-	claimedBy *cluster.Guest
-	size      input.Size
-	begun     time.Time
-	id        string
-	// turnOf is the guest whose turn the job has, and endTurn passes it on.
-	turnOf  int
-	endTurn func()
-}
-
-func (q *Driver) newDiskJob(id string, d DiskSpec, record Record) *diskJob {
-	return &diskJob{job: q.newJob(d.holderSpec(""), record), disk: d, begun: time.Now(), id: id, endTurn: func() {}}
-}
-
-// inspect reads the holder, the volume and its user. thorough also finds a user that attached it by hand.
-func (j *diskJob) inspect(ctx context.Context, thorough bool) (err error) {
-	j.tasksMayRun = thorough
-	if err := j.job.inspect(ctx); err != nil {
-		return err
-	}
-	j.holder, err = asHolder(j.vm)
-	if err != nil {
-		return withNoteRemedy(err, j.vm, j.id)
-	}
-	h := j.holder
-	j.use = ""
-	j.user, err = j.driver.holders.claimant(ctx, h)
-	if err == nil && j.user != nil {
-		j.use, err = j.cluster.Gate.UseBy(ctx, j.user, h.volume())
-	}
-	j.claimedBy = j.user
-	if err == nil && h.note.Loan == nil && j.use == "" {
-		j.user = nil
-		if thorough && h.volume() != "" {
-			err = j.findUserByHand(ctx)
-		}
-	}
-	if err != nil || h.note.Loan != nil {
-		j.size = cmp.Or(j.size, h.Live.Size(h.note.Slot))
-		return err
-	}
-	j.slot = ""
-	if j.user != nil && !cluster.IsUnused(j.user.Live.SlotOf(h.volume())) {
-		j.slot = j.user.Live.SlotOf(h.volume())
-	}
-	if h.volume() == "" && !h.Live.IsOn("protection") && len(h.OwnVolumes()) == 0 {
-		// A delete lifts the protection first.
-		return fmt.Errorf("the Disk %s is %w: its volume is gone, but %s is not. Delete the Disk again, "+
-			"with `pulumi destroy --target URN`", h.id(), errHalfDeleted, h.Guest)
-	}
-	if h.volume() == "" {
-		return fmt.Errorf("%w: %s lists none. If it was detached by hand, put it back as %s", errNoVolume, h.Guest, h.note.Slot)
-	}
-	// Only the storage knows the size: a resize through the user does not change the holder's config.
-	volumes, err := j.cluster.Volumes(ctx, h.Node, cluster.StorageOf(h.volume()), api.Params{"vmid": h.VMID})
-	for _, volume := range volumes {
-		if cluster.SameVolume(volume.ID, h.volume()) {
-			j.size = volume.Size
-			return nil
-		}
-	}
-	return cmp.Or(err, fmt.Errorf("%w: %s of %s is not on its storage, or we may not see it. Restore it, "+
-		"or grant Datastore.Audit on the storage and VM.Config.Disk on the holder. %s", errNoVolume, h.volume(), h.Guest, noVolumeRemedy))
-}
-
-func (j *diskJob) findUserByHand(ctx context.Context) error {
-	h := j.holder
-	found, err := j.cluster.Gate.FindUser(ctx, cluster.UserSearch{Volume: h.volume(), Node: h.Node, Except: []int{h.VMID}, EverySnapshot: true})
-	if err != nil || found.User == nil {
-		return err
-	}
-	j.user, j.use = found.User, found.How
-	return j.cluster.VMs.ReadStatus(ctx, j.user)
-}
-
-var (
-	errNoVolume    = errors.New("the Disk has no volume")
-	errHalfDeleted = errors.New("half deleted")
-)
-
 func (j *diskJob) outcome() DiskOutcome {
 	disk := DiskOutcome{ID: j.holder.id(), Record: *j.record}
 	node := j.holder.Node
@@ -224,7 +135,7 @@ func (j *diskJob) outcome() DiskOutcome {
 // ReadDisk refreshes a Disk.
 func (q *Driver) ReadDisk(ctx context.Context, id string, record Record) (DiskOutcome, error) {
 	if record.Creating {
-		outcome, err := q.ReadVM(ctx, &Spec{Holder: true}, record)
+		outcome, err := q.ReadVM(ctx, &Spec{GuestSpec: GuestSpec{Holder: true}}, record)
 		return madeDisk(outcome, tokenOf(id)), err
 	}
 	j := q.newDiskJob(id, DiskSpec{}, record)
@@ -241,7 +152,7 @@ func (q *Driver) ReadDisk(ctx context.Context, id string, record Record) (DiskOu
 		return DiskOutcome{}, err
 	}
 	left := len(j.record.ToFree)+len(j.record.Left) > 0
-	j.record.Unfinished = j.record.Unfinished || left || !j.vm.Live.IsOn("protection")
+	j.record.Unfinished = j.record.Unfinished || left || !j.holder.Live.IsOn("protection")
 	return j.outcome(), nil
 }
 
@@ -267,14 +178,14 @@ func (q *Driver) ImportDisk(ctx context.Context, id string) (DiskOutcome, error)
 	if errors.Is(err, cluster.ErrGone) && cluster.OwnerOf(id) == 0 {
 		return DiskOutcome{}, nil
 	}
-	if errors.Is(err, cluster.ErrGone) || (err == nil && !isHolder(vm)) {
+	if errors.Is(err, cluster.ErrGone) || (err == nil && !vm.IsHolder()) {
 		return DiskOutcome{}, fmt.Errorf("%s is not a standalone Disk, since no holder VM owns it. Import a VM's own disks with that VM; "+
 			"to make a Disk of this one, create a Disk with image: VOLUME, which copies it", id)
 	}
 	if err != nil {
 		return DiskOutcome{}, err
 	}
-	record := Record{Imported: true}.editable()
+	record := Record{GuestRecord: GuestRecord{Imported: true}}.editable()
 	record.identify(identity, vm)
 	disk, err := q.ReadDisk(ctx, id, *record)
 	if err == nil && ((CheckDiskID(id) == nil && disk.ID != id) || (cluster.OwnerOf(id) != 0 && !cluster.SameVolume(id, disk.Volume))) {
@@ -291,7 +202,7 @@ func (q *Driver) PreviewUpdateDisk(ctx context.Context, id string, d DiskSpec, r
 		return nil
 	}
 	j := q.newDiskJob(id, d, record)
-	plan, err := j.next(ctx)
+	plan, err := j.next(ctx, func(ctx context.Context) error { return j.inspect(ctx, true) })
 	err = cmp.Or(err, plan.Problems.Err())
 	if err == nil {
 		plan.Announce(ctx)
@@ -321,7 +232,7 @@ func (q *Driver) UpdateDisk(ctx context.Context, id string, d DiskSpec, record R
 		return madeDisk(outcome, tokenOf(id)), err
 	}
 	j := q.newDiskJob(id, d, record)
-	err := lifecycle.Converge(ctx, struct{}{}, j.nextInTurn)
+	err := lifecycle.Converge(ctx, j, func(ctx context.Context) (diskPlan, error) { return j.next(ctx, j.inspectInTurn) })
 	j.endTurn()
 	j.record.Unfinished = err != nil
 	if err != nil {
@@ -336,40 +247,18 @@ func (q *Driver) UpdateDisk(ctx context.Context, id string, d DiskSpec, record R
 
 // DeleteDisk destroys a Disk, unless a VM uses it.
 func (q *Driver) DeleteDisk(ctx context.Context, id string, record Record) error {
-	if q.manager.wentToReplacement(ctx, record) {
+	if q.manager.wentToReplacement(ctx, &record.GuestRecord) {
 		return nil
 	}
-	j := q.newDiskJob(id, DiskSpec{}, record)
-	err := lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
-		j.tasksMayRun = true
-		if err := j.job.inspect(ctx); errors.Is(err, cluster.ErrGone) {
-			return plan, nil
-		} else if err != nil {
-			return plan, err
-		}
-		// A holder without its note is the empty VM that holds the VMID for a cleanup.
-		if h, notHolder := asHolder(j.vm); notHolder == nil || len(j.vm.Volumes()) > 0 {
-			if notHolder != nil {
-				return plan, withNoteRemedy(notHolder, j.vm, id)
-			}
-			if err := j.refuseIfUsed(ctx, h); err != nil {
-				return plan, err
-			}
-		}
-		if vm := j.vm; vm.Live.IsOn("protection") {
-			plan.Add(chore{what: "unprotect the holder", do: func(ctx context.Context) error {
-				return q.cluster.VMs.Write(ctx, vm, cluster.Config{"protection": ""}, nil)
-			}})
-		}
-		return plan, nil
-	})
+	j, begun := q.newDiskJob(id, DiskSpec{}, record), time.Now()
+	err := lifecycle.Converge(ctx, j, func(ctx context.Context) (diskPlan, error) { return j.nextToDelete(ctx, begun) })
 	if err != nil {
 		return err
 	}
-	return q.DestroyVM(ctx, &Spec{Holder: true}, *j.record)
+	return q.DestroyVM(ctx, &Spec{GuestSpec: GuestSpec{Holder: true}}, *j.record)
 }
 
-func (j *diskJob) refuseIfUsed(ctx context.Context, h *holder) error {
+func (j *diskJob) refuseIfUsed(ctx context.Context, h *holder, begun time.Time) error {
 	user, err := j.driver.holders.claimant(ctx, h)
 	use := ""
 	if user != nil && err == nil {
@@ -389,7 +278,7 @@ func (j *diskJob) refuseIfUsed(ctx context.Context, h *holder) error {
 	}
 	err = fmt.Errorf("the Disk is in use by %s, so it was not deleted. Drop it from that VM, or delete that snapshot, first", use)
 	// After an update that did not finish, Pulumi may not know that the VM depends on the Disk, and deletes both at once.
-	if user != nil && (time.Since(j.begun) < siblingPatience || j.cluster.InFlight.IsDestroying(user.VMID)) {
+	if user != nil && (time.Since(begun) < siblingPatience || j.cluster.InFlight.IsDestroying(user.VMID)) {
 		return lifecycle.Classify(lifecycle.Busy, err)
 	}
 	return err

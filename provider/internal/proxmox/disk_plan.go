@@ -3,106 +3,101 @@ package proxmox
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-// nextInTurn is next, once no other operation of this run is changing the guest that has the Disk.
-// Each step passes the turn on. So the Disks of one VM are all copied before the first of them restarts it.
-func (j *diskJob) nextInTurn(ctx context.Context) (plan chores, err error) {
-	j.endTurn()
-	if j.turnOf != 0 {
-		j.endTurn, err = j.cluster.InFlight.TakeGuest(ctx, j.turnOf)
-		if err != nil {
-			j.endTurn = func() {}
-			return plan, err
-		}
-	}
-	// Whose turn it takes shows only in a look, and what is seen out of turn is not worth planning on.
-	if err := j.inspect(ctx, true); errors.Is(err, cluster.ErrGone) || j.user == nil || j.user.VMID == j.turnOf {
-		if err != nil {
-			return plan, goneRemedy(j.record.VMID, err)
-		}
-		return j.plan(ctx)
-	}
-	j.turnOf = j.user.VMID
-	return j.nextInTurn(ctx)
+// diskInput is all that the plan for a Disk is made from.
+type diskInput struct {
+	spec DiskSpec
+	// record is the holder's.
+	record *Record
+	holder *holder
+	size   input.Size
+	// user is the VM that has the Disk, and slot where. use says how, and is also set for a snapshot.
+	user      *cluster.Guest
+	slot, use string
+	// claimedBy is the VM that has claimed the Disk, whether or not it has it.
+	claimedBy *cluster.Guest
+	// userSnapshots maps the volumes that the user's snapshots name to one of them. It is read only for a move.
+	userSnapshots map[string]string
 }
 
-// next inspects a Disk and plans its update.
-func (j *diskJob) next(ctx context.Context) (plan chores, err error) {
-	if err := j.inspect(ctx, true); err != nil {
-		return plan, goneRemedy(j.record.VMID, err)
+type (
+	diskPlan = lifecycle.Plan[*diskJob]
+	diskStep = lifecycle.Action[*diskJob]
+)
+
+// plan moves and grows the Disk. A move that is under way is finished first.
+func (in *diskInput) plan() (plan diskPlan) {
+	if in.holder.note.Loan != nil {
+		plan.Add(in.endOfLoan())
+		return plan
 	}
-	return j.plan(ctx)
+	in.planHolder(&plan)
+	size := in.wantedSize()
+	if size < in.size && !SameSize(size, in.size) {
+		plan.Problems.Addf("size", "is %s, but the Disk already has %s, and disks never shrink. Set it to %[2]s or more", size, in.size)
+	}
+	if in.moves() {
+		in.planMove(&plan)
+	}
+	if in.grows() {
+		d := in.destruction(lifecycle.Loss{What: fmt.Sprintf("grow from %s to %s", in.size, size), AskedBy: "size", Superseded: true})
+		_, slot := in.through()
+		plan.Add(diskStep{What: d.What, Do: func(ctx context.Context, j *diskJob) error { return j.driver.resize(ctx, d, slot, size) }})
+	}
+	return plan
 }
 
-// plan moves and grows the Disk. While it is attached, that goes only through the VM that
-// uses it: through the holder it would succeed too, under the feet of the running guest.
-func (j *diskJob) plan(ctx context.Context) (plan chores, err error) {
-	h := j.holder
-	if h.note.Loan != nil {
-		step := chore{what: finishLoan{h.id()}.String(), do: func(ctx context.Context) error { return j.driver.finishMoves(ctx, h, j.user) }}
-		if j.user != nil && (j.user.IsRunning() || h.owesStart(j.user)) {
-			// The update may go on to move it once more.
-			step.what, step.disruptive = step.what+", which restarts "+j.user.String(), true
-		}
-		plan.Add(step)
-		return plan, nil
+// through returns the VM and the slot that a move or resize goes through. While the Disk is attached,
+// that is its user. Through the holder it would succeed too, and corrupt the disk of a running guest.
+func (in *diskInput) through() (*cluster.Guest, string) {
+	if in.slot != "" {
+		return in.user, in.slot
 	}
-	j.planTidying(&plan)
-	through := cluster.Destruction{Guest: h.Guest, Held: h.held(), Volumes: []string{h.volume()}}
-	slot := h.note.Slot
-	if j.slot != "" {
-		through.Guest, slot = j.user, j.slot
-	}
-	node := through.Guest.Node
-	move := moveDisk{slot: slot, from: cluster.StorageOf(h.volume()), to: cmp.Or(j.disk.Storage, cluster.StorageOf(h.volume())),
-		oldFormat: cluster.FormatOf(h.volume()), format: j.disk.Format, size: j.size, live: through.Guest.IsRunning(), askedBy: "storage"}
-	size := cmp.Or(j.disk.Size, j.size)
-	if size < j.size && !SameSize(size, j.size) {
-		plan.Problems.Addf("size", "is %s, but the Disk already has %s, and disks never shrink. Set it to %[2]s or more", size, j.size)
-	}
-	j.inventory, err = j.cluster.Inventory(ctx)
-	if err != nil {
-		return plan, err
-	}
-	j.version9, err = j.cluster.AtLeast(ctx, 9, 0)
-	if err != nil {
-		return plan, err
-	}
-	j.target = node
-	check := &checker{job: j.job, needed: map[string]input.Size{}}
-	moves := move.to != move.from || cmp.Or(move.format, move.oldFormat) != move.oldFormat
-	if moves {
-		check.volume(ctx, "storage", node, move.to, j.size, j.cluster.UsedSpace(ctx, through.Guest, slot))
-		check.format(ctx, "scsi0", move.to, move.format)
-		err = j.planMove(ctx, &plan, move, through)
-	}
-	if size > j.size {
-		check.volume(ctx, "size", node, move.to, size-j.size, 0)
-		through.Loss = lifecycle.Loss{What: fmt.Sprintf("grow from %s to %s", j.size, size), AskedBy: "size", Superseded: true}
-		plan.Add(chore{what: through.What, do: func(ctx context.Context) error { return j.driver.resize(ctx, through, slot, size) }})
-	}
-	plan.Problems = append(plan.Problems, check.problems...)
-	if (moves || size > j.size) && err == nil && len(plan.Problems) == 0 {
-		through.Loose = j.slot == ""
-		err = j.cluster.Gate.CheckUnused(ctx, through)
-	}
-	return plan, err
+	return in.holder.Guest, in.holder.note.Slot
 }
 
-// planTidying finishes what an earlier create, move or delete has left on the holder.
-func (j *diskJob) planTidying(plan *chores) {
-	h := j.holder
-	if user := j.claimedBy; user != nil && j.use == "" {
+// destruction describes a move or resize to the gate.
+func (in *diskInput) destruction(loss lifecycle.Loss) cluster.Destruction {
+	vm, _ := in.through()
+	return cluster.Destruction{Loss: loss, Guest: vm, Held: in.holder.held(), Volumes: []string{in.holder.volume()}, Loose: in.slot == ""}
+}
+
+// move leads from where the Disk is to where it is declared.
+func (in *diskInput) move() moveDisk {
+	vm, slot := in.through()
+	from := cluster.StorageOf(in.holder.volume())
+	return moveDisk{
+		slot: slot, from: from, to: cmp.Or(in.spec.Storage, from), oldFormat: cluster.FormatOf(in.holder.volume()), format: in.spec.Format,
+		size: in.size, live: vm.IsRunning(), askedBy: "storage",
+	}
+}
+
+func (in *diskInput) wantedSize() input.Size { return cmp.Or(in.spec.Size, in.size) }
+func (in *diskInput) moves() bool            { return in.holder.note.Loan == nil && in.move().changesAnything() }
+func (in *diskInput) grows() bool            { return in.holder.note.Loan == nil && in.wantedSize() > in.size }
+
+func (in *diskInput) endOfLoan() diskStep {
+	h, user := in.holder, in.user
+	step := diskStep{What: finishLoan{h.id()}.String()}
+	step.Do = func(ctx context.Context, j *diskJob) error { return j.driver.finishMoves(ctx, h, user) }
+	if user != nil && (user.IsRunning() || h.owesStart(user)) {
+		step.What += ", which restarts " + user.String()
+		step.Disrupts = true
+	}
+	return step
+}
+
+// planHolder finishes what an earlier create, move or delete has left on the holder.
+func (in *diskInput) planHolder(plan *diskPlan) {
+	h := in.holder
+	if user := in.claimedBy; user != nil && in.use == "" {
 		for slot, volume := range user.Volumes() {
 			if h.Owns(volume) {
 				plan.Problems.Addf("storage", "the Disk was moved by hand through its holder, while %s on %s (as %s) is still on %s. "+
@@ -110,106 +105,74 @@ func (j *diskJob) planTidying(plan *chores) {
 			}
 		}
 	}
-	for _, volume := range slices.Concat(j.record.ToFree, input.SortedKeys(j.record.Left)) {
-		step := freeVolume{Loss: lifecycle.Loss{What: "free " + volume, AskedBy: "storage", Superseded: true}, volume: volume}
-		plan.Add(chore{what: step.What, do: func(ctx context.Context) error {
-			if h.Live.SlotOf(volume) == "" {
-				return step.Apply(ctx, j.job)
-			}
-			// Our moves delete their source, so whoever kept this one wants it.
-			j.record.ToFree = collections.Without(j.record.ToFree, volume)
-			delete(j.record.Left, volume)
-			return nil
-		}})
+	for _, volume := range slices.Concat(in.record.ToFree, input.SortedKeys(in.record.Left)) {
+		plan.Add(diskStep{What: "free " + volume, Do: func(ctx context.Context, j *diskJob) error { return j.freeSource(ctx, volume) }})
 	}
 	if h.Marker != "" {
-		plan.Add(chore{what: "finish creating the Disk", do: func(ctx context.Context) error {
-			finished := *h.Guest
-			finished.Marker, j.record.Unmarking = "", true
-			return j.driver.holders.writeNote(ctx, &holder{Guest: &finished}, h.note, nil)
-		}})
+		plan.Add(diskStep{What: "finish creating the Disk", Do: func(ctx context.Context, j *diskJob) error { return j.unmark(ctx) }})
 	}
 	if !h.Live.IsOn("protection") {
-		plan.Add(chore{what: "protect the holder", do: func(ctx context.Context) error {
+		plan.Add(diskStep{What: "protect the holder", Do: func(ctx context.Context, j *diskJob) error {
 			return j.driver.holders.writeHolder(ctx, h, cluster.Config{"protection": "1"})
 		}})
 	}
 }
 
-func (j *diskJob) planMove(ctx context.Context, plan *chores, move moveDisk, through cluster.Destruction) error {
-	h, user := j.holder, j.user
-	named := move
-	named.slot = "the Disk"
-	through.Loss = named.loss()
-	if j.use == "" {
-		plan.Add(chore{what: through.What, do: func(ctx context.Context) error {
-			j.record.ToFree = collections.With(j.record.ToFree, h.volume()) // The server does not report a failure to free the source.
-			return j.driver.copyDisk(ctx, through, move, true)
-		}})
-		return nil
-	}
-	if j.slot == "" {
-		plan.Problems.Addf("storage", "the Disk cannot move while %s names it. Delete that snapshot, or revert that change, first", j.use)
-		return nil
-	}
-	snapshots, err := j.cluster.VMs.SnapshotVolumes(ctx, user)
-	if name := cluster.SnapshotOf(snapshots, h.volume()); name != "" {
-		plan.Problems.Addf("storage", "the Disk cannot move, because snapshot %q of %s uses it. Delete that snapshot first", name, user)
-	}
-	for _, key := range user.StalePending() {
-		plan.Problems.Addf("storage", "%s", user.StaleRemedy(key))
-	}
-	if user.IsPending(j.slot) && user.Pending[j.slot] == "" {
-		plan.Problems.Addf("storage", "%s lets go of the Disk at its next restart. Restart it first", user)
-	}
-	// One that is down for the move of another Disk is about to run again.
-	runs := user.IsRunning() || user.RestartTag != ""
-	for _, slot := range user.Live.Keys(user.Live.IsDisk) {
-		if slot != j.slot && runs && user.IsPending(slot) && user.Pending[slot] == "" {
-			plan.Problems.Addf("storage", "%s lets go of %s at its next restart, which the move would bring about. Restart it first", user, slot)
+func (in *diskInput) planMove(plan *diskPlan) {
+	move, shown := in.move(), in.move()
+	shown.slot = "the Disk"
+	d := in.destruction(shown.loss())
+	switch {
+	case in.use == "":
+		plan.Add(diskStep{What: d.What, Do: func(ctx context.Context, j *diskJob) error { return j.moveDetached(ctx, move, d) }})
+	case in.slot == "":
+		plan.Problems.Addf("storage", "the Disk cannot move while %s names it. Delete that snapshot, or revert that change, first", in.use)
+	default:
+		in.checkUser(&plan.Problems)
+		plan.Add(diskStep{What: d.What, Do: func(ctx context.Context, j *diskJob) error { return j.lend(ctx, move, d) }})
+		if in.userRuns() {
+			// This is only shown. The plan after the move has the end of the loan, which does it.
+			plan.Add(diskStep{What: "restart " + in.user.String() + ", to hand the Disk back to its holder", Disrupts: true})
 		}
 	}
-	if runs && !j.disk.MayRestart {
-		plan.Problems.Addf("restart", "moving the Disk while %s runs takes one restart of that VM, after the copy. "+
-			"Allow it with restart: auto on the Disk, or stop the VM first", user)
-	}
-	plan.Add(chore{what: through.What, do: func(ctx context.Context) error { return j.lend(ctx, move, through) }})
-	if runs {
-		plan.Add(chore{what: "restart " + user.String() + ", to hand the Disk back to its holder", disruptive: true})
-	}
-	return err
 }
 
-// lend notes the loan and moves the Disk through its user. The next plan hands it back.
-func (j *diskJob) lend(ctx context.Context, move moveDisk, through cluster.Destruction) error {
-	user := j.user
-	h, err := j.driver.holders.bringHolder(ctx, j.holder, user.Node)
-	if err != nil {
-		return err
+// userRuns also counts a user that is down for the move of another Disk, and so is about to run again.
+func (in *diskInput) userRuns() bool { return in.user.IsRunning() || in.user.RestartTag != "" }
+
+// checkUser finds what keeps the Disk from moving through the VM that has it.
+func (in *diskInput) checkUser(problems *input.Problems) {
+	user := in.user
+	if name := cluster.SnapshotOf(in.userSnapshots, in.holder.volume()); name != "" {
+		problems.Addf("storage", "the Disk cannot move, because snapshot %q of %s uses it. Delete that snapshot first", name, user)
 	}
-	n := h.note
-	n.User, n.Loan = claimOf(user), newLoan(user, move.slot)
-	if err := j.driver.holders.writeNote(ctx, h, n, nil); err != nil {
-		return err
+	for _, key := range user.StalePending() {
+		problems.Addf("storage", "%s", user.StaleRemedy(key))
 	}
-	lent := j.driver.holders.lent.Get(user.VMID)
-	j.driver.holders.lent.Set(user.VMID, collections.With(slices.Clone(lent), h.id()))
-	if user.IsPending(move.slot) {
-		// It names the original, and would bring that back at the shutdown. The loan has its options.
-		err = j.cluster.VMs.Write(ctx, user, nil, api.Params{"revert": move.slot})
-		if err == nil {
-			through.Guest, err = j.cluster.VMs.Locate(ctx, user.Node, user.VMID)
+	leaves := func(slot string) bool { return user.IsPending(slot) && user.Pending[slot] == "" }
+	if leaves(in.slot) {
+		problems.Addf("storage", "%s lets go of the Disk at its next restart. Restart it first", user)
+	}
+	if !in.userRuns() {
+		return
+	}
+	for _, slot := range user.Live.Keys(user.Live.IsDisk) {
+		if slot != in.slot && leaves(slot) {
+			problems.Addf("storage", "%s lets go of %s at its next restart, which the move would bring about. Restart it first", user, slot)
 		}
 	}
-	if err == nil {
-		// The original stays until the copy is safe with the holder, unless protection would trap its entry in the user.
-		err = j.driver.copyDisk(ctx, through, move, user.Live.IsOn("protection"))
+	if !in.spec.MayRestart {
+		problems.Addf("restart", "moving the Disk while %s runs takes one restart of that VM, after the copy. "+
+			"Allow it with restart: auto on the Disk, or stop the VM first", user)
 	}
-	if err == nil {
-		j.driver.holders.movedFrom.Add(h.volume())
-	} else if lifecycle.ClassOf(err) == lifecycle.Permanent && ctx.Err() == nil {
-		// The VM is still on the original, so this only closes the loan.
-		return cmp.Or(j.driver.holders.closeLoan(ctx, h.id()), err)
+}
+
+// planUnprotectHolder readies a holder for its destroy.
+func planUnprotectHolder(vm *cluster.Guest) (plan diskPlan) {
+	if vm.Live.IsOn("protection") {
+		plan.Add(diskStep{What: "unprotect the holder", Do: func(ctx context.Context, j *diskJob) error {
+			return j.cluster.VMs.Write(ctx, vm, cluster.Config{"protection": ""}, nil)
+		}})
 	}
-	return err
+	return plan
 }

@@ -37,15 +37,8 @@ type FirewallSpec struct {
 	HasRules bool
 }
 
-// firewallWork is a job's view of the firewall, which is read again only after a write to it.
-type firewallWork struct {
-	// firewall is nil while it has never been ours to look at.
-	firewall                      *Firewall
-	firewallKnown, firewallWarned bool
-}
-
 // readFirewall costs nothing for a VM that has never declared a firewall.
-func (j *job) readFirewall(ctx context.Context) (err error) {
+func (j *guestJob) readFirewall(ctx context.Context) (err error) {
 	if (j.spec.Firewall == nil && j.record.Firewall == nil) || j.firewallKnown {
 		return nil
 	}
@@ -64,13 +57,12 @@ func (j *job) readFirewall(ctx context.Context) (err error) {
 		}
 		j.firewall, j.firewallKnown = found, true
 	}
-	j.warnOfIdleFirewall(ctx)
 	return nil
 }
 
 // inheritedFirewall is what a dropped input goes back to. It asks the template, not the VM,
 // which may have part of what a killed run wrote.
-func (j *job) inheritedFirewall(ctx context.Context) (*Firewall, error) {
+func (j *guestJob) inheritedFirewall(ctx context.Context) (*Firewall, error) {
 	if j.spec.Clone == nil || j.record.Imported || j.spec.Unknown.Touches("clone") {
 		return &Firewall{}, nil
 	}
@@ -108,15 +100,15 @@ func (m *Manager) firewallOf(ctx context.Context, vm *cluster.Guest) (*Firewall,
 	return f, nil
 }
 
-// warnOfIdleFirewall speaks up because Proxmox takes rules that filter nothing without a word.
-func (j *job) warnOfIdleFirewall(ctx context.Context) {
+// warnOfIdleFirewall warns, once, of rules that filter nothing, which Proxmox accepts in silence. config is the declared one.
+func (j *guestJob) warnOfIdleFirewall(ctx context.Context, config cluster.Config) {
 	spec := j.spec
-	if j.firewallWarned || j.purpose != toChange || spec.Firewall == nil || (!j.record.Creating && !spec.Changed.Touches(pathFirewall)) ||
+	if j.firewallWarned || spec.Firewall == nil || (!j.record.Creating && !spec.Changed.Touches(pathFirewall)) ||
 		spec.Unmanaged.Touches("firewall.enabled") || j.cannotCheck("nics") {
 		return
 	}
 	j.firewallWarned = true
-	options, config := j.wantedFirewall().Options, declaredConfig(j.vm.Effective(), spec, j.record, nil)
+	options := j.wantedFirewall().Options
 	filtered := slices.ContainsFunc(config.Keys(cluster.IsNIC), func(key string) bool { return cluster.Config(config.Options(key)).IsOn("firewall") })
 	switch declared := slices.ContainsFunc(spec.Firewall.Options, func(s cluster.Setting) bool { return s.Key == "enable" }); {
 	case !options.IsOn("enable") && !declared && len(spec.Firewall.Rules) > 0:
@@ -127,7 +119,7 @@ func (j *job) warnOfIdleFirewall(ctx context.Context) {
 }
 
 // wantedFirewall is the observed firewall with the dropped inputs reset and the declared ones set.
-func (s *planInput) wantedFirewall() Firewall {
+func (s *state) wantedFirewall() Firewall {
 	want, baseline := Firewall{Options: collections.CopyMap(s.firewall.Options), Rules: s.firewall.Rules}, s.record.Firewall
 	declared := s.spec.Firewall.inputs()
 	for path, location := range s.record.Applied {
@@ -168,32 +160,33 @@ func (f *FirewallSpec) inputs() map[string]string {
 }
 
 // planFirewall writes the rules before the options, so that a stricter policy never stands without its exceptions.
-func (p *planner) planFirewall() {
-	if p.firewall == nil {
-		return
+// runs says whether the guest runs at that point of the plan.
+func (s *state) planFirewall(runs bool) (plan lifecycle.Plan[*guestJob]) {
+	if s.firewall == nil {
+		return plan
 	}
-	want, options := p.wantedFirewall(), cluster.Config{}
-	for _, key := range cluster.ChangedKeys(p.firewall.Options, want.Options) {
+	want, options := s.wantedFirewall(), cluster.Config{}
+	for _, key := range cluster.ChangedKeys(s.firewall.Options, want.Options) {
 		options[key] = want.Options[key]
 	}
-	steps := planRules(p.firewall.Rules, want.Rules, p.runs && p.firewall.Options.IsOn("enable"))
-	switch step := (setFirewallOptions{options}); {
+	plan.Add(planRules(s.firewall.Rules, want.Rules, runs && s.firewall.Options.IsOn("enable"))...)
+	switch {
 	case len(options) == 0:
 	case want.Options.IsOn("enable"):
-		steps = append(steps, step)
+		plan.Add(setFirewallOptions{options})
 	default:
-		steps = slices.Insert(steps, 0, lifecycle.Step[*job](step))
+		plan.AddFirst(setFirewallOptions{options})
 	}
-	p.Add(steps...)
+	return plan
 }
 
 type setFirewallOptions struct{ values cluster.Config }
 
 func (s setFirewallOptions) String() string {
-	return "in the firewall's options, " + configure(s).String()
+	return "in the firewall's options, " + s.values.DescribeChange()
 }
 
-func (s setFirewallOptions) Apply(ctx context.Context, j *job) error {
+func (s setFirewallOptions) Apply(ctx context.Context, j *guestJob) error {
 	for path, location := range j.spec.Firewall.inputs() {
 		if _, ok := s.values[cluster.ParseLocation(location).Option]; ok {
 			j.written[path] = true
@@ -221,7 +214,7 @@ func changeOf(values map[string]string) api.Params {
 }
 
 // importFirewall reads the firewall of an imported VM. An empty one is not looked at again until it is declared.
-func (j *job) importFirewall(ctx context.Context) error {
+func (j *guestJob) importFirewall(ctx context.Context) error {
 	found, err := j.manager.firewallOf(ctx, j.vm)
 	if err == nil && len(found.Options)+len(found.Rules) > 0 {
 		j.firewall, j.firewallKnown, j.record.Firewall = found, true, &Firewall{}

@@ -17,14 +17,14 @@ type freeVolume struct {
 	loose bool
 }
 
-func (s freeVolume) destruction(j *job) cluster.Destruction {
+func (s freeVolume) destruction(j *state) cluster.Destruction {
 	d := j.destruction(s.Loss, s.volume)
 	d.Loose = s.loose
 	return d
 }
 
 func (s freeVolume) Apply(ctx context.Context, j *job) error {
-	d := s.destruction(j)
+	d := s.destruction(j.state)
 	var err error
 	if key := j.vm.Live.SlotOf(s.volume); key != "" {
 		// The next plan has this step again, to see the volume gone.

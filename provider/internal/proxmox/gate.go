@@ -7,10 +7,10 @@ import (
 
 // destructive is a step that goes through the gate. Preflight asks the gate's questions before the first write.
 type destructive interface {
-	destruction(*job) cluster.Destruction
+	destruction(*state) cluster.Destruction
 }
 
 // destruction describes a write through the job's VM.
-func (j *job) destruction(loss lifecycle.Loss, volumes ...string) cluster.Destruction {
+func (j *state) destruction(loss lifecycle.Loss, volumes ...string) cluster.Destruction {
 	return cluster.Destruction{Loss: loss, Guest: j.vm, Volumes: volumes, JustMade: j.allocated || j.vm.Predicted}
 }

@@ -53,8 +53,9 @@ func (r *haRule) is(h *HA) bool {
 		(r.Restricted+r.Strict != 0) == h.Strict
 }
 
-func haID(vmid int) string       { return fmt.Sprintf("vm:%d", vmid) }
-func haRuleName(vmid int) string { return fmt.Sprintf("pulumi-vm-%d", vmid) }
+// id names a guest's HA resource.
+func (hm *HAManager) id(vmid int) string { return fmt.Sprintf("%s:%d", hm.guests.Kind.HAType, vmid) }
+func haRuleName(vmid int) string         { return fmt.Sprintf("pulumi-vm-%d", vmid) }
 
 // declared returns the entry as a program would declare it.
 func (e *haEntry) declared() *HA {
@@ -63,7 +64,7 @@ func (e *haEntry) declared() *HA {
 	}
 	limit := func(n *api.Number) *int {
 		if n == nil {
-			return new(1)
+			return new(defaultHALimit)
 		}
 		return new(int(*n))
 	}
@@ -83,7 +84,7 @@ func (e *haEntry) declared() *HA {
 // readHA returns nil if the VM is not an HA resource.
 func (hm *HAManager) readHA(ctx context.Context, vmid int) (*haEntry, error) {
 	var entry haEntry
-	err := hm.cluster.API.Get(ctx, api.Pathf("/cluster/ha/resources/%s", haID(vmid)), nil, &entry)
+	err := hm.cluster.API.Get(ctx, api.Pathf("/cluster/ha/resources/%s", hm.id(vmid)), nil, &entry)
 	if api.Is(err, api.HAResourceMissing) {
 		return nil, nil
 	}
@@ -95,7 +96,10 @@ func (hm *HAManager) readHA(ctx context.Context, vmid int) (*haEntry, error) {
 
 func (hm *HAManager) haRulesPath(ctx context.Context) (string, error) {
 	rules, err := hm.cluster.AtLeast(ctx, 9, 0)
-	return map[bool]string{true: "/cluster/ha/rules", false: "/cluster/ha/groups"}[rules], err
+	if rules {
+		return "/cluster/ha/rules", err
+	}
+	return "/cluster/ha/groups", err
 }
 
 func (hm *HAManager) readHARule(ctx context.Context, vmid int) (*haRule, error) {
@@ -114,7 +118,7 @@ func (hm *HAManager) readHARule(ctx context.Context, vmid int) (*haRule, error) 
 }
 
 // wantedHA is the declared HA, or nil, without the settings that are unknown or ignored.
-func (s *planInput) wantedHA() *HA {
+func (s *state) wantedHA() *HA {
 	unmanaged := s.spec.Unmanaged.Covers
 	if s.spec.HA == nil || unmanaged(pathHA) {
 		return nil
@@ -139,61 +143,85 @@ func (s *planInput) wantedHA() *HA {
 }
 
 // planHARules leaves HA, or changes the nodes that it allows, before a migration that they could forbid.
-func (p *planner) planHARules() {
-	want := p.wantedHA()
-	_, applied := p.record.Applied[pathHA]
+func (s *state) planHARules() (plan lifecycle.Plan[*guestJob]) {
+	want := s.wantedHA()
+	_, applied := s.record.Applied[pathHA]
 	switch {
-	case want == nil && applied && !p.spec.Unmanaged.Touches(pathHA):
-		p.Add(leaveHA{})
+	case want == nil && applied && !s.spec.Unmanaged.Touches(pathHA):
+		plan.Add(leaveHA{})
 	case want == nil:
-	case want.Group != "" && p.version9:
-		p.Problems.Addf("ha.group", "Proxmox VE 9 has rules in place of groups. List the nodes in ha.nodes, which works on 8 and 9")
-	case p.ha != nil && len(want.Nodes) > 0 && !p.ha.rule.is(want):
-		p.Add(setHARule{want})
+	case want.Group != "" && s.version9:
+		plan.Problems.Addf("ha.group", "Proxmox VE 9 has rules in place of groups. List the nodes in ha.nodes, which works on 8 and 9")
+	case s.ha != nil && len(want.Nodes) > 0 && !s.ha.rule.is(want):
+		plan.Add(setHARule{want})
+	}
+	return plan
+}
+
+// planHA comes after the guest has its power state, since joining HA would start it at a time of the manager's choosing.
+// runs says what that state is.
+func (s *state) planHA(runs bool) (plan lifecycle.Plan[*guestJob]) {
+	want := s.wantedHA()
+	if want == nil {
+		return plan
+	}
+	joins, have := s.ha == nil, cmp.Or(s.ha, &haEntry{})
+	values := api.Params{}
+	if wanted := cmp.Or(want.State, s.impliedHAState(runs)); wanted != "" && (joins || wanted != have.declared().State) {
+		values["state"] = wanted
+	}
+	s.changeHALimit(values, "max_restart", want.MaxRestart, *have.declared().MaxRestart)
+	s.changeHALimit(values, "max_relocate", want.MaxRelocate, *have.declared().MaxRelocate)
+	dropsRule := len(want.Nodes) == 0 && have.rule != nil && s.droppedHA("nodes")
+	s.changeHAGroup(values, want, have, dropsRule)
+	if len(values) > 0 {
+		plan.Add(setHA{values: values, join: joins})
+	}
+	if joins && len(want.Nodes) > 0 {
+		plan.Add(setHARule{s.spec.HA})
+	}
+	if dropsRule {
+		plan.Add(dropHARule{})
+	}
+	return plan
+}
+
+// impliedHAState is the state for a program that declares none, or "" to leave it.
+func (s *state) impliedHAState(runs bool) string {
+	// A shutdown of ours has the manager ignore the guest, and a killed run leaves it so.
+	shutDownByUs := s.vm.RestartTag != "" || (s.spec.Policy.Power == lifecycle.Stopped && s.spec.Changed.Covers("powerState"))
+	switch {
+	case s.ha != nil && (s.ha.State != cluster.HAIgnored || !shutDownByUs):
+		return ""
+	case runs:
+		return cluster.HAStarted
+	}
+	return cluster.HAStopped
+}
+
+// defaultHALimit is the server's value for max_restart and max_relocate.
+const defaultHALimit = 1
+
+func (s *state) changeHALimit(values api.Params, name string, want *int, have int) {
+	if want == nil && s.droppedHA(name) {
+		want = new(defaultHALimit)
+	}
+	if want != nil && *want != have {
+		values[name] = *want
 	}
 }
 
-// planHA comes after the VM has its power state, since joining HA would start it at a time of the manager's choosing.
-func (p *planner) planHA() {
-	want, values := p.wantedHA(), api.Params{}
-	if want == nil {
-		return
+// changeHAGroup names the declared group or, on Proxmox VE 8, the one that holds the preferred nodes once that exists.
+func (s *state) changeHAGroup(values api.Params, want *HA, have *haEntry, dropsRule bool) {
+	group := want.Group
+	if len(want.Nodes) > 0 && !s.version9 {
+		group = haRuleName(s.vm.VMID)
 	}
-	// A shutdown of ours has the manager ignore the VM, and a killed run leaves it so.
-	shutDownByUs := p.vm.RestartTag != "" || (p.spec.Policy.Power == lifecycle.Stopped && p.spec.Changed.Covers("powerState"))
-	if want.State == "" && (p.ha == nil || (p.ha.State == cluster.HAIgnored && shutDownByUs)) {
-		want.State = map[bool]string{true: cluster.HAStarted, false: cluster.HAStopped}[p.runs]
-	}
-	if len(want.Nodes) > 0 && !p.version9 {
-		want.Group = haRuleName(p.vm.VMID)
-	}
-	have := cmp.Or(p.ha, &haEntry{})
-	if want.State != "" && (p.ha == nil || want.State != have.declared().State) {
-		values["state"] = want.State
-	}
-	for name, limit := range map[string][2]*int{
-		"max_restart": {want.MaxRestart, have.declared().MaxRestart}, "max_relocate": {want.MaxRelocate, have.declared().MaxRelocate},
-	} {
-		if limit[0] != nil && *limit[0] != *limit[1] {
-			values[name] = *limit[0]
-		} else if limit[0] == nil && *limit[1] != 1 && p.droppedHA(name) {
-			values[name] = 1
-		}
-	}
-	ruleDropped := len(want.Nodes) == 0 && have.rule != nil && p.droppedHA("nodes")
-	if want.Group != "" && want.Group != string(have.Group) && (len(want.Nodes) == 0 || have.rule != nil) {
-		values["group"] = want.Group
-	} else if want.Group == "" && have.Group != "" && (ruleDropped || p.droppedHA("group")) {
+	switch {
+	case group != "" && group != string(have.Group) && (len(want.Nodes) == 0 || have.rule != nil):
+		values["group"] = group
+	case group == "" && have.Group != "" && (dropsRule || s.droppedHA("group")):
 		values["delete"] = "group"
-	}
-	if len(values) > 0 {
-		p.Add(setHA{values: values, join: p.ha == nil})
-	}
-	if p.ha == nil && len(want.Nodes) > 0 {
-		p.Add(setHARule{p.spec.HA})
-	}
-	if ruleDropped {
-		p.Add(dropHARule{})
 	}
 }
 
@@ -202,7 +230,7 @@ var haInputs = map[string]string{
 	"max_restart": "ha.maxRestart", "max_relocate": "ha.maxRelocate", "group": "ha.group", "nodes": "ha.nodes", "strict": "ha.strict",
 }
 
-func (s *planInput) droppedHA(setting string) bool {
+func (s *state) droppedHA(setting string) bool {
 	_, applied := s.record.Applied[haInputs[setting]]
 	return applied && !s.spec.Unmanaged.Covers(haInputs[setting])
 }
@@ -235,7 +263,7 @@ func (s setHA) String() string {
 	return "set HA " + strings.Join(input.SortedKeys(s.values), ", ")
 }
 
-func (s setHA) Apply(ctx context.Context, j *job) error {
+func (s setHA) Apply(ctx context.Context, j *guestJob) error {
 	if _, ok := s.values["state"]; ok {
 		if err := j.manager.ha.clearHAError(ctx, j.vm); err != nil {
 			return err
@@ -247,10 +275,10 @@ func (s setHA) Apply(ctx context.Context, j *job) error {
 
 func (hm *HAManager) putHA(ctx context.Context, vmid int, values api.Params, join bool) error {
 	if !join {
-		return hm.cluster.API.Send(ctx, http.MethodPut, api.Pathf("/cluster/ha/resources/%s", haID(vmid)), values, nil)
+		return hm.cluster.API.Send(ctx, http.MethodPut, api.Pathf("/cluster/ha/resources/%s", hm.id(vmid)), values, nil)
 	}
 	values = collections.CopyMap(values)
-	values["sid"] = haID(vmid)
+	values["sid"] = hm.id(vmid)
 	if err := hm.cluster.API.Send(ctx, http.MethodPost, "/cluster/ha/resources", values, nil); !api.Is(err, api.HAResourceExists) {
 		return err
 	}
@@ -270,7 +298,7 @@ func (s setHARule) String() string {
 	return "prefer the nodes " + strings.Join(s.ha.Nodes, ", ") + " for HA"
 }
 
-func (s setHARule) Apply(ctx context.Context, j *job) error {
+func (s setHARule) Apply(ctx context.Context, j *guestJob) error {
 	path, err := j.manager.ha.haRulesPath(ctx)
 	if err != nil {
 		return err
@@ -279,10 +307,10 @@ func (s setHARule) Apply(ctx context.Context, j *job) error {
 	if err != nil {
 		return err
 	}
-	strict := map[bool]int{true: 1}[s.ha.Strict]
+	strict := api.Flag(s.ha.Strict)
 	id, p := "group", api.Params{"nodes": strings.Join(s.ha.Nodes, ","), "restricted": strict}
 	if j.version9 {
-		id, p = "rule", api.Params{"nodes": p["nodes"], "strict": strict, "type": "node-affinity", "resources": haID(j.vm.VMID)}
+		id, p = "rule", api.Params{"nodes": p["nodes"], "strict": strict, "type": "node-affinity", "resources": j.manager.ha.id(j.vm.VMID)}
 	}
 	if existing != nil {
 		return j.cluster.API.Send(ctx, http.MethodPut, path+api.Pathf("/%s", string(existing.Rule+existing.Group)), p, nil)
@@ -295,7 +323,7 @@ type dropHARule struct{}
 
 func (dropHARule) String() string { return "drop the preferred HA nodes" }
 
-func (dropHARule) Apply(ctx context.Context, j *job) error {
+func (dropHARule) Apply(ctx context.Context, j *guestJob) error {
 	path, err := j.manager.ha.haRulesPath(ctx)
 	if err != nil {
 		return err
@@ -312,8 +340,8 @@ type leaveHA struct{}
 
 func (leaveHA) String() string { return "take the VM out of HA" }
 
-func (leaveHA) Apply(ctx context.Context, j *job) error {
-	err := j.cluster.API.Send(ctx, http.MethodDelete, api.Pathf("/cluster/ha/resources/%s", haID(j.record.VMID)), nil, nil)
+func (leaveHA) Apply(ctx context.Context, j *guestJob) error {
+	err := j.cluster.API.Send(ctx, http.MethodDelete, api.Pathf("/cluster/ha/resources/%s", j.manager.ha.id(j.record.VMID)), nil, nil)
 	if err != nil && !api.Is(err, api.NotUnderHA) {
 		return err
 	}

@@ -47,7 +47,7 @@ func (m *machine) withoutHA(ctx context.Context, work func() error) error {
 		state = cluster.HAStopped
 	}
 	if restoreErr := m.ha.setHAState(cleanup, m.vm.VMID, state); restoreErr != nil {
-		return fmt.Errorf("HA still ignores %s; run the command again, or `ha-manager set %s --state %s`: %w", m.vm, haID(m.vm.VMID), state, restoreErr)
+		return fmt.Errorf("HA still ignores %s; run the command again, or `ha-manager set %s --state %s`: %w", m.vm, m.ha.id(m.vm.VMID), state, restoreErr)
 	}
 	return cmp.Or(err, m.ha.clearHAMark(cleanup, m.vm))
 }
@@ -66,7 +66,7 @@ type resumeHA struct{}
 
 func (resumeHA) String() string { return "give the VM back to the HA manager" }
 
-func (resumeHA) Apply(ctx context.Context, j *job) error {
+func (resumeHA) Apply(ctx context.Context, j *guestJob) error {
 	entry, err := j.manager.ha.readHA(ctx, j.vm.VMID)
 	if err != nil {
 		return err
@@ -117,7 +117,7 @@ func (hm *HAManager) clearHAError(ctx context.Context, vm *cluster.Guest) error 
 		if rules, _ := hm.cluster.AtLeast(ctx, 9, 1); rules {
 			keepRules["purge"] = 0
 		}
-		err = hm.cluster.API.Send(ctx, http.MethodDelete, api.Pathf("/cluster/ha/resources/%s", haID(vm.VMID)), keepRules, nil)
+		err = hm.cluster.API.Send(ctx, http.MethodDelete, api.Pathf("/cluster/ha/resources/%s", hm.id(vm.VMID)), keepRules, nil)
 	} else {
 		err = hm.setHAState(ctx, vm.VMID, cluster.HADisabled)
 	}
@@ -148,7 +148,7 @@ func (hm *HAManager) awaitManager(ctx context.Context, vm *cluster.Guest, to str
 		err := hm.cluster.API.Get(ctx, "/cluster/ha/status/current", nil, &rows)
 		state := ""
 		for _, row := range rows {
-			if row.SID == haID(vm.VMID) {
+			if row.SID == hm.id(vm.VMID) {
 				state = row.State
 			}
 		}

@@ -23,7 +23,6 @@ import (
 // The holder's description ends in a note, which later releases must go on reading.
 const (
 	holderPreamble = "This VM only holds the volume of a Pulumi Disk resource. Do not start, change or delete it."
-	notePrefix     = "pulumi-virt: disk "
 	noteVersion    = 1
 	holderTag      = "pulumi-disk"
 )
@@ -53,7 +52,7 @@ func claimOf(vm *cluster.Guest) *claim { return &claim{vm.VMID, vm.UUID()} }
 
 func (n note) String() string {
 	text, _ := json.Marshal(n) // It has nothing that could fail.
-	return holderPreamble + "\n\n" + notePrefix + string(text)
+	return holderPreamble + "\n\n" + cluster.HolderNotePrefix + string(text)
 }
 
 // holder is one look at a holder VM.
@@ -66,7 +65,6 @@ type holder struct {
 
 var (
 	diskIDPattern = regexp.MustCompile(`^(\d{3,9})-([0-9a-f]{8})$`)
-	noteLine      = regexp.MustCompile(`(?m)^` + notePrefix + `(\{.*\})\s*$`)
 )
 
 // CheckDiskID fails unless id has the form of a Disk's id.
@@ -95,13 +93,10 @@ func withNoteRemedy(err error, vm *cluster.Guest, id string) error {
 	return fmt.Errorf("%w. If it holds Disk %s, add this to its notes as a line of its own: %s", err, id, line)
 }
 
-func isHolder(vm *cluster.Guest) bool { return noteLine.MatchString(vm.Live["description"]) }
-
 func asHolder(vm *cluster.Guest) (*holder, error) {
 	h := &holder{Guest: vm}
-	m := noteLine.FindStringSubmatch(vm.Live["description"])
-	if m == nil || json.Unmarshal([]byte(m[1]), &h.note) != nil {
-		return nil, fmt.Errorf("%w: %s on %s lacks the line that begins %q", errNoNote, vm, vm.Node, notePrefix)
+	if json.Unmarshal([]byte(vm.HolderNote()), &h.note) != nil {
+		return nil, fmt.Errorf("%w: %s on %s lacks the line that begins %q", errNoNote, vm, vm.Node, cluster.HolderNotePrefix)
 	}
 	if h.note.Version > noteVersion {
 		return nil, fmt.Errorf("%s was written by a newer pulumi-virt. Upgrade the provider", vm)
@@ -130,7 +125,7 @@ func (hs *holders) readHolder(ctx context.Context, id string) (*holder, error) {
 		return nil, err
 	}
 	vm, err := hs.cluster.VMs.Locate(ctx, inv.Guests[holderVMID(id)].Node, holderVMID(id))
-	if errors.Is(err, cluster.ErrGone) || (err == nil && !isHolder(vm) && !slices.Contains(api.SplitList(vm.Live["tags"]), holderTag)) {
+	if errors.Is(err, cluster.ErrGone) || (err == nil && !vm.IsHolder() && !slices.Contains(api.SplitList(vm.Live["tags"]), holderTag)) {
 		return nil, fmt.Errorf("the Disk %s %w on this cluster. Run `pulumi refresh` in the stack that has it", id, errNoDisk)
 	}
 	if err != nil {
@@ -161,7 +156,7 @@ func (hs *holders) holderOf(ctx context.Context, user *cluster.Guest, volume str
 		return nil, nil
 	}
 	vm, err := hs.cluster.VMs.Locate(ctx, user.Node, cluster.OwnerOf(volume))
-	if errors.Is(err, cluster.ErrGone) || api.IsForbidden(err) || (err == nil && !isHolder(vm)) {
+	if errors.Is(err, cluster.ErrGone) || api.IsForbidden(err) || (err == nil && !vm.IsHolder()) {
 		return nil, nil
 	}
 	if err != nil {

@@ -25,7 +25,7 @@ func (e takenOverError) Unwrap() error { return e.StrangerError }
 
 // find reads the VM that a record is about, and fails with ErrGone if it is proven not to exist.
 // A VMID alone is not an identity: it is reused the moment it is free.
-func (j *job) find(ctx context.Context) (*cluster.Guest, error) {
+func (j *guestJob) find(ctx context.Context) (*cluster.Guest, error) {
 	record := j.record
 	identity, err := j.cluster.Identity(ctx, record.Cluster)
 	if err != nil {
@@ -61,6 +61,9 @@ func (j *job) find(ctx context.Context) (*cluster.Guest, error) {
 	if err := record.checkRun(vm); err != nil {
 		return nil, err
 	}
+	if record.UUID != vm.UUID() {
+		j.tracker.BeforeNewUUID()
+	}
 	record.identify(identity, vm)
 	return vm, nil
 }
@@ -76,7 +79,7 @@ func (e *evidence) weigh(declared, same bool) {
 	e.declaredDiffers = e.declaredDiffers || (declared && !same)
 }
 
-func (s *planInput) evidence(vm *cluster.Guest) (e evidence) {
+func (s *state) evidence(vm *cluster.Guest) (e evidence) {
 	record := s.record
 	declared := slices.Concat(record.Declared, s.spec.declaredIdentity())
 	wanted, _ := s.spec.setting("smbios1", "uuid")
@@ -98,12 +101,11 @@ func (s *planInput) evidence(vm *cluster.Guest) (e evidence) {
 }
 
 // recognise fails unless the VM is the record's.
-func (j *job) recognise(vm *cluster.Guest) error {
+func (j *guestJob) recognise(vm *cluster.Guest) error {
 	record, e := j.record, j.evidence(vm)
 	override := fmt.Sprintf("run `%s=true pulumi refresh` once; if not, `pulumi state delete` the resource", lifecycle.TrustIdentityVariable)
-	for _, place := range record.SeedPlaces {
-		node, storage, _ := strings.Cut(place, "/")
-		override += fmt.Sprintf(", and delete its seed %s on %s", cluster.FileVolume(storage, cluster.ContentISO, record.seedName()+"*"), node)
+	for _, file := range j.tracker.FileNames() {
+		override += ", and delete " + file
 	}
 	hasOurMark := (record.Marker != "" && record.Marker == vm.Marker) || (record.Run != "" && vm.Unfinished() && vm.Marks[cluster.MarkRun] == record.Run)
 	switch {
@@ -127,7 +129,7 @@ func (j *job) recognise(vm *cluster.Guest) error {
 }
 
 // checkRun fails if the VM's marker is no longer the one that the record's create put there.
-func (r *Record) checkRun(vm *cluster.Guest) error {
+func (r *GuestRecord) checkRun(vm *cluster.Guest) error {
 	switch {
 	case (r.Run == "" && r.Marker == "") || vm.Live["name"] == placeholderName:
 	case vm.Marker == "" && (r.Unmarking || r.Run == ""):
@@ -139,7 +141,7 @@ func (r *Record) checkRun(vm *cluster.Guest) error {
 }
 
 // declaredIdentity returns hashes of the MAC addresses and the UUID that the program chooses.
-func (s *Spec) declaredIdentity() (hashes []string) {
+func (s *GuestSpec) declaredIdentity() (hashes []string) {
 	for _, setting := range s.Settings {
 		if setting.Option == "macaddr" || setting.Location == (cluster.Location{Key: "smbios1", Option: "uuid"}) {
 			hashes = collections.With(hashes, identityHash(setting.Value))
@@ -149,7 +151,7 @@ func (s *Spec) declaredIdentity() (hashes []string) {
 }
 
 // noteDeclared remembers what of the VM's identity the program chose, since that stays when the input is dropped.
-func (r *Record) noteDeclared(spec *Spec, vm *cluster.Guest) {
+func (r *GuestRecord) noteDeclared(spec *GuestSpec, vm *cluster.Guest) {
 	has := append(macHashes(vm), identityHash(vm.UUID()))
 	r.Declared = slices.DeleteFunc(r.Declared, func(hash string) bool { return !slices.Contains(has, hash) })
 	for _, hash := range spec.declaredIdentity() {
@@ -175,7 +177,7 @@ func generationOf(v *cluster.Guest) string {
 const placeholderPatience = 3 * time.Second
 
 // awaitPlaceholder gives a VM in the making a moment, since it may be the one with which a killed destroy claimed our VMID again.
-func (j *job) awaitPlaceholder(ctx context.Context, vm *cluster.Guest) (*cluster.Guest, error) {
+func (j *guestJob) awaitPlaceholder(ctx context.Context, vm *cluster.Guest) (*cluster.Guest, error) {
 	brief, cancel := context.WithTimeout(ctx, placeholderPatience)
 	defer cancel()
 	vm, err := j.cluster.VMs.AwaitUnlocked(brief, vm)
@@ -186,10 +188,7 @@ func (j *job) awaitPlaceholder(ctx context.Context, vm *cluster.Guest) (*cluster
 }
 
 // identify makes the record one of this VM.
-func (r *Record) identify(cluster string, vm *cluster.Guest) {
-	if r.UUID != vm.UUID() && len(r.SeedPlaces) > 0 {
-		r.SeedUUID = new(r.seedUUID())
-	}
+func (r *GuestRecord) identify(cluster string, vm *cluster.Guest) {
 	r.Cluster, r.VMID, r.UUID, r.MACs = cluster, vm.VMID, vm.UUID(), macHashes(vm)
 	if r.UUID != "" {
 		r.Marker = ""
@@ -204,7 +203,7 @@ func (r *Record) identify(cluster string, vm *cluster.Guest) {
 }
 
 // followMigration takes the names that the volumes have on the VM's new node.
-func (r *Record) followMigration(vm *cluster.Guest) {
+func (r *GuestRecord) followMigration(vm *cluster.Guest) {
 	for slot, kept := range r.Kept {
 		if volume := vm.Live.Volume(kept.Key); volume != "" && vm.Live.SlotOf(kept.Volume) != kept.Key {
 			r.Kept[slot] = Kept{volume, kept.Key, kept.Leaving}
@@ -224,4 +223,32 @@ func macHashes(vm *cluster.Guest) (hashes []string) {
 		}
 	}
 	return hashes
+}
+
+// identifyAs makes a record that has only a VMID one of the guest that has it now.
+func (j *guestJob) identifyAs(ctx context.Context, vmid int) error {
+	identity, err := j.cluster.Identity(ctx, "")
+	if err != nil {
+		return err
+	}
+	vm, err := j.guests.Locate(ctx, "", vmid)
+	if err == nil && vm.IsBeingMade() {
+		vm, err = j.guests.AwaitUnlocked(ctx, vm) // It has no identity yet.
+	}
+	if err == nil {
+		j.record.identify(identity, vm)
+	}
+	return err
+}
+
+// findByRecord reads the guest that a record is about. It returns the record as it is afterwards.
+func (m *Manager) findByRecord(ctx context.Context, record GuestRecord) (*cluster.Guest, *GuestRecord, error) {
+	j := m.plainJob(record)
+	if record.Cluster == "" {
+		if err := j.identifyAs(ctx, record.VMID); err != nil {
+			return nil, nil, err
+		}
+	}
+	vm, err := j.find(ctx)
+	return vm, j.record, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -19,70 +20,140 @@ import (
 // job is one operation on one VM. Steps run on it.
 type job struct {
 	cluster *cluster.Cluster
-	manager *Manager
 	driver  *Driver
 	store   *files.Store
+	// common does the work that is the same for every kind of guest. It shares the plan input's state.
+	common *guestJob
 	planInput
-	// tasksMayRun is set while a task of ours, or of a killed run, may be at work on the VM.
-	tasksMayRun bool
-	// stale is set when vm was read before our last write.
-	stale bool
-	// turn is the VM's place in its restart group.
-	turn *lifecycle.Turn
-	// cloning is how a new VM is cloned, and sent is set while a create or clone of ours may have made one.
+
+	// cloning is how a new VM is cloned.
 	cloning *cloneVM
-	sent    bool
-	// allocated is set if this operation has made the VM.
-	allocated bool
-	// replaced is the VM that the new one takes the place of, if there is one.
-	replaced *cluster.Guest
-	// missing lists the files and templates that the plan needs and the cluster lacks.
-	missing input.Problems
 	// awaitedAddresses holds the addresses that the guest gave while we waited for it.
 	awaitedAddresses lifecycle.Addresses
-	poolKnown        bool
-	poolChanged      time.Time
 }
 
-// planInput is all that a plan is made from.
+// planInput is all that a VM's plan is made from.
 type planInput struct {
+	*state
+	// spec and record are the state's, with what only a VM has.
+	spec   *Spec
+	record *Record
+	// keptSizes has the size of each kept volume whose slot is declared again.
+	keptSizes map[string]input.Size
+	// holders has the holder of each Disk that is not simply in its place, by the Disk's id.
+	holders map[string]*holder
+	cloudInitProgress
+}
+
+// cloudInitProgress is what this operation has done about cloud-init, as far as the server cannot tell.
+type cloudInitProgress struct {
+	// staleImage is set while the cloud-init drive lags behind our edits.
+	staleImage bool
+	// seedSeen is set once the VM's own seed is known to be on its node, and seedsSwept while no earlier one is left.
+	seedSeen, seedsSwept bool
+	// leftSeed is the standalone seed that we ejected for a migration.
+	leftSeed string
+}
+
+// state is what a plan is made from, as far as it is the same for every kind of guest. It is plain data.
+type state struct {
 	purpose purpose
-	// originMissing is set if the template of a new VM cannot be read yet.
+	spec    *GuestSpec
+	record  *GuestRecord
+	// vm is the guest as it was last read. It is nil until then.
+	vm *cluster.Guest
+	// replaced is the guest that a new one takes the place of, if there is one.
+	replaced *cluster.Guest
+	// originMissing is set if the template of a new guest cannot be read yet.
 	originMissing bool
-	spec          *Spec
-	record        *Record
-	vm            *cluster.Guest
-	inventory     *cluster.Inventory
-	// target is the node that the VM is to be on.
+
+	inventory *cluster.Inventory
+	// target is the node that the guest is to be on.
 	target string
 	// rootLogin and version9 say what the server allows.
 	rootLogin, version9 bool
 	// snapshots maps the volumes that snapshots name to one of them.
 	snapshots map[string]string
-	// keptSizes has the size of each kept volume whose slot is declared again.
-	keptSizes map[string]input.Size
-	// holders has the holder of each Disk that is not simply in its place, by the Disk's id.
-	holders map[string]*holder
-	ha      *haEntry
-	pool    string
-	firewallWork
+
+	// These are read only if the program has them, or had. Otherwise they are empty.
+	ha       *haEntry
+	pool     string
+	firewall *Firewall
+
 	progress
+}
+
+// newState begins an operation on a record, which it writes to.
+func newState(spec *GuestSpec, record *GuestRecord) *state {
+	return &state{spec: spec, record: record, progress: progress{written: map[string]bool{}, setAside: cluster.Config{}}}
+}
+
+// guestJob is the part of an operation on one guest that is the same for every kind.
+type guestJob struct {
+	*state
+	cluster *cluster.Cluster
+	guests  *cluster.Guests
+	manager *Manager
+	tracker tracker
+	// turn is the guest's place in its restart group.
+	turn *lifecycle.Turn
+
+	// missing lists the files, templates and pools that the plan needs and the cluster lacks.
+	missing input.Problems
+	// tasksMayRun is set while a task of ours, or of a killed run, may be at work on the guest.
+	tasksMayRun bool
+	// stale is set when the guest was read before our last write.
+	stale bool
+	// poolKnown and firewallKnown are set while those need not be read again.
+	poolKnown, firewallKnown bool
+	poolChanged              time.Time
+	firewallWarned           bool
+}
+
+// A tracker keeps the part of a record that only one kind of guest has.
+type tracker interface {
+	// BeforeNewUUID is called when the guest is found with another UUID than the record still has.
+	BeforeNewUUID()
+	// FindMoveSources is called with each new reading of the guest, while the record still has the volumes of the last.
+	FindMoveSources(ctx context.Context) error
+	// Track is called once the rest of the record is up to date with that reading.
+	Track()
+	// FileNames describes the guest's files outside its config, for a user who is to delete them.
+	FileNames() []string
+}
+
+// noTracker serves an operation that needs no more than the common record.
+type noTracker struct{}
+
+func (noTracker) BeforeNewUUID()                        {}
+func (noTracker) FindMoveSources(context.Context) error { return nil }
+func (noTracker) Track()                                {}
+func (noTracker) FileNames() []string                   { return nil }
+
+// newGuestJob begins an operation.
+func (m *Manager) newGuestJob(s *state, t tracker) *guestJob {
+	s.rootLogin = m.cluster.API.IsRoot()
+	turn := m.groups.Turn(s.spec.groupKey(), s.spec.Policy.RestartGroup)
+	return &guestJob{state: s, cluster: m.cluster, guests: m.guests, manager: m, tracker: t, turn: turn}
+}
+
+// plainJob begins an operation that no program has a say in. It writes to a copy of the record.
+func (m *Manager) plainJob(record GuestRecord) *guestJob {
+	return m.newGuestJob(newState(&GuestSpec{}, new(record.clone())), noTracker{})
 }
 
 // progress is what this operation has done so far, as far as the server cannot tell.
 type progress struct {
-	// written holds the keys that we have written.
+	// allocated is set if it has made the guest.
+	allocated bool
+	// written holds the keys of the config, and the inputs, that it has written.
 	written map[string]bool
-	// setAside holds the values that we took off the VM for a move or a migration, and will put back.
+	// setAside holds the values that it took off the guest for a move or a migration, and will put back.
 	setAside cluster.Config
-	// down is set from our shutdown for a restart until our start.
+	// down is set from its shutdown for a restart until its start.
 	down, restarted, started bool
-	// staleImage is set while the cloud-init drive lags behind our edits.
-	staleImage bool
-	// seedSeen is set once the VM's own seed is known to be on its node, and seedsSwept while no earlier one is left.
-	seedSeen, seedsSwept bool
-	// leftNode is the node that we migrated from, and leftSeed the standalone seed that we ejected there.
-	leftNode, leftSeed string
+	// leftNode is the node that it has migrated the guest from.
+	leftNode string
 }
 
 // Outcome is a VM as an operation left it.
@@ -111,10 +182,20 @@ func (q *Driver) newJob(spec *Spec, record Record) *job {
 
 // jobOn is newJob for a VM that need not be in Pulumi's state.
 func (q *Driver) jobOn(spec *Spec, record Record) *job {
-	return &job{cluster: q.cluster, manager: q.manager, driver: q, store: q.store, turn: q.manager.groups.Turn(spec.groupKey(), spec.Policy.RestartGroup), planInput: planInput{
-		spec: spec, record: record.editable(), rootLogin: q.cluster.API.IsRoot(),
-		progress: progress{written: map[string]bool{}, setAside: cluster.Config{}},
-	}}
+	j := &job{cluster: q.cluster, driver: q, store: q.store, planInput: newPlanInput(spec, record)}
+	j.common = q.manager.newGuestJob(j.state, vmTracker{j})
+	return j
+}
+
+// newPlanInput begins an operation on a copy of the record.
+func newPlanInput(spec *Spec, record Record) planInput {
+	own := record.editable()
+	return planInput{state: newState(&spec.GuestSpec, &own.GuestRecord), spec: spec, record: own}
+}
+
+// commonStep lets a VM's plan have a step that is the same for every kind of guest.
+func commonStep(step lifecycle.Step[*guestJob]) lifecycle.Step[*job] {
+	return lifecycle.Wrap(step, func(ctx context.Context, j *job) error { return step.Apply(ctx, j.common) })
 }
 
 // UpdateVM converges a VM on its spec. It also finishes a create that did not.
@@ -126,8 +207,7 @@ func (q *Driver) UpdateVM(ctx context.Context, spec *Spec, record Record) (Outco
 		return Outcome{Record: record}, err
 	}
 	defer release()
-	j.tasksMayRun = true
-	err = j.inspect(ctx)
+	err = j.common.inspectAfterTasks(ctx)
 	if errors.Is(err, cluster.ErrGone) && record.Marker != "" {
 		// The create was interrupted before the server had made anything of it.
 		if errors.As(err, new(takenOverError)) {
@@ -137,8 +217,8 @@ func (q *Driver) UpdateVM(ctx context.Context, spec *Spec, record Record) (Outco
 		return q.CreateVM(ctx, spec)
 	}
 	if err == nil {
-		j.record.noteDeclared(spec, j.vm)
-		err = j.place(ctx, j.vm.Node, false, nil)
+		j.record.noteDeclared(j.state.spec, j.vm)
+		err = j.place(ctx, false)
 	}
 	if err != nil {
 		return Outcome{Record: record}, goneRemedy(record.VMID, err)
@@ -177,10 +257,10 @@ func (q *Driver) forecastUpdate(ctx context.Context, spec *Spec, record Record) 
 		return nil, nil
 	}
 	j := q.newJob(spec, record)
-	err := j.inspect(ctx)
+	err := j.common.inspect(ctx)
 	if err == nil {
 		j.applyDiskPreviews()
-		err = j.place(ctx, j.vm.Node, true, nil)
+		err = j.place(ctx, true)
 	}
 	if err != nil {
 		return nil, goneRemedy(record.VMID, err)
@@ -209,28 +289,20 @@ func (j *job) applyDiskPreviews() {
 	}
 }
 
-// inspect reads the VM, and brings the record up to date with it.
-func (j *job) inspect(ctx context.Context) error {
+// inspect reads the guest, and brings the record up to date with it.
+func (j *guestJob) inspect(ctx context.Context) error {
 	formerNode, formerVolumes := j.record.Node, j.record.ownVolumes()
-	vm, err := j.find(ctx)
-	if err == nil && j.tasksMayRun {
-		var waited bool
-		waited, err = j.cluster.VMs.AwaitTasks(ctx, vm)
-		if waited && err == nil {
-			vm, err = j.find(ctx)
-		}
-		j.tasksMayRun = err != nil
-	}
+	vm, err := j.findAtRest(ctx)
 	if err != nil {
 		return err
 	}
-	if j.vm != nil && j.vm.Marker != "" && j.record.Creating && j.vm.Power == lifecycle.Stopped && !j.started && !j.vm.HAManaged {
-		vm.Status = j.vm.Status // Nobody else starts a VM that we are still putting together.
-	} else if err := j.cluster.VMs.ReadStatus(ctx, vm); err != nil {
+	if j.isStillAssembling() {
+		vm.Status = j.vm.Status
+	} else if err := j.guests.ReadStatus(ctx, vm); err != nil {
 		return api.BusyIfMigrated(err)
 	}
 	j.vm = vm
-	if err := j.findMoveSources(ctx); err != nil {
+	if err := j.tracker.FindMoveSources(ctx); err != nil {
 		return err
 	}
 	j.stale = false
@@ -239,12 +311,46 @@ func (j *job) inspect(ctx context.Context) error {
 		j.warnOfVolumesLeftOn(ctx, formerNode, slices.Concat(formerVolumes, vm.OwnVolumes()))
 	}
 	j.trackVolumes()
-	j.trackSeed()
+	j.tracker.Track()
 	return nil
 }
 
-// inspectSurroundings reads what the plan needs besides the VM's config.
-func (j *job) inspectSurroundings(ctx context.Context) (err error) {
+// markStale says that the guest may have changed since it was read.
+func (j *guestJob) markStale() { j.stale = true }
+
+// inspectAfterTasks is [guestJob.inspect] once the tasks that are at work on the guest have ended.
+func (j *guestJob) inspectAfterTasks(ctx context.Context) error {
+	j.tasksMayRun = true
+	return j.inspect(ctx)
+}
+
+// inspectAtOnce is [guestJob.inspect] without a wait for tasks, for when there is little time.
+func (j *guestJob) inspectAtOnce(ctx context.Context) error {
+	j.tasksMayRun = false
+	return j.inspect(ctx)
+}
+
+// findAtRest finds the guest, after waiting for its tasks if there may be any.
+func (j *guestJob) findAtRest(ctx context.Context) (*cluster.Guest, error) {
+	vm, err := j.find(ctx)
+	if err != nil || !j.tasksMayRun {
+		return vm, err
+	}
+	waited, err := j.guests.AwaitTasks(ctx, vm)
+	if waited && err == nil {
+		vm, err = j.find(ctx)
+	}
+	j.tasksMayRun = err != nil
+	return vm, err
+}
+
+// isStillAssembling reports a new guest that we have not started yet. Nobody else starts that, so its status need not be read again.
+func (s *state) isStillAssembling() bool {
+	return s.vm != nil && s.vm.Marker != "" && s.record.Creating && s.vm.Power == lifecycle.Stopped && !s.started && !s.vm.HAManaged
+}
+
+// inspectCluster reads what the plan of any guest needs to know of the cluster, and the guest's snapshots.
+func (j *guestJob) inspectCluster(ctx context.Context) (err error) {
 	j.inventory, err = j.cluster.Inventory(ctx)
 	if err != nil {
 		return err
@@ -259,12 +365,18 @@ func (j *job) inspectSurroundings(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	// Only a VM in the making is sure to have no snapshots. Any other can have some without a parent, after a rollback.
-	if inTheMaking := j.vm.Predicted || j.vm.Marker != ""; j.snapshots == nil && (!inTheMaking || j.vm.Live.Has("parent")) {
-		j.snapshots, err = j.cluster.VMs.SnapshotVolumes(ctx, j.vm)
-		if err != nil {
-			return api.BusyIfMigrated(err)
-		}
+	// Only a new guest is sure to have no snapshots. Any other can have some without a parent, after a rollback.
+	isNew := j.vm.Predicted || j.vm.Marker != ""
+	if j.snapshots == nil && (!isNew || j.vm.Live.Has("parent")) {
+		j.snapshots, err = j.guests.SnapshotVolumes(ctx, j.vm)
+	}
+	return api.BusyIfMigrated(err)
+}
+
+// inspectSurroundings reads what the plan needs besides the VM's config.
+func (j *job) inspectSurroundings(ctx context.Context) error {
+	if err := j.common.inspectCluster(ctx); err != nil {
+		return err
 	}
 	if err := j.readKeptSizes(ctx); err != nil {
 		return err
@@ -272,153 +384,217 @@ func (j *job) inspectSurroundings(ctx context.Context) (err error) {
 	if err := j.readHolders(ctx); err != nil {
 		return err
 	}
-	return j.readMemberships(ctx)
+	if err := j.common.readMemberships(ctx); err != nil {
+		return err
+	}
+	if j.spec.Firewall != nil {
+		j.common.warnOfIdleFirewall(ctx, declaredConfig(j.vm.Effective(), j.spec, j.record, nil))
+	}
+	return nil
 }
 
 // converge applies plans until none is left, then waits for the guest.
 func (j *job) converge(ctx context.Context) error {
 	waitAgain := j.record.Unfinished || j.vm.RestartTag != "" || j.spec.Changed.Touches("waitFor") || j.spec.Changed.Touches("waitPort")
 	j.record.Unfinished = true
-	err := lifecycle.Converge(ctx, j, func(ctx context.Context) (lifecycle.Plan[*job], error) {
-		if j.stale {
-			if err := j.inspect(ctx); err != nil {
-				return lifecycle.Plan[*job]{}, err
-			}
-		}
-		if err := j.inspectSurroundings(ctx); err != nil {
-			return lifecycle.Plan[*job]{}, err
-		}
-		p := j.plan()
-		for _, key := range p.ownPending {
-			j.record.Pending = collections.With(j.record.Pending, key)
-		}
-		if len(p.Steps) > 0 {
-			p.Steps[0] = tracked{p.Steps[0]}
-		}
-		return p.Plan, nil
-	})
-	if err != nil {
+	if err := convergeGuest(ctx, j.common, j, j.nextPlan); err != nil {
 		return err
 	}
+	var notReady error
 	if j.vm.Power == lifecycle.Running && (j.started || waitAgain || j.record.Creating) {
-		err = lifecycle.WaitReady(ctx, recordingAgent{agent{j.driver, j.vm}, &j.awaitedAddresses}, j.spec.Policy, staticAddresses(j.vm.Effective()))
+		asked := recordingAgent{agent{j.driver, j.vm}, &j.awaitedAddresses}
+		notReady = lifecycle.WaitReady(ctx, asked, j.spec.Policy, staticAddresses(j.vm.Effective()))
 	}
-	return j.noteConverged(ctx, err)
-}
-
-// noteConverged notes that all that was declared has been applied, and passes on how the wait for the guest ended.
-func (j *job) noteConverged(ctx context.Context, ready error) error {
-	j.remember(true)
-	j.record.Creating = false
+	j.rememberAll()
 	if pending := j.record.Pending; len(pending) > 0 && j.vm.IsRunning() {
 		lifecycle.Infof(ctx, "waiting for the VM's next restart: %s", strings.Join(pending, ", "))
 	}
-	if ready == nil && j.vm.RestartTag != "" {
-		return j.setRestartTag(ctx, "")
+	if notReady == nil && j.vm.RestartTag != "" {
+		return j.common.setRestartTag(ctx, "")
 	}
-	return ready
+	return notReady
 }
 
-// tracked is a step after which the job looks again, and waits for its task if the step could not.
-type tracked struct{ lifecycle.Step[*job] }
-
-func (t tracked) Waiting() bool { return lifecycle.IsWaiting(t.Step) }
-
-func (t tracked) Apply(ctx context.Context, j *job) error {
-	j.stale = true
-	err := t.Step.Apply(ctx, j)
-	j.tasksMayRun = lifecycle.ClassOf(err) == lifecycle.Uncertain
-	return api.BusyIfMigrated(err)
+// nextPlan plans for the VM as it has just been read.
+func (j *job) nextPlan(ctx context.Context) (lifecycle.Plan[*job], error) {
+	if err := j.inspectSurroundings(ctx); err != nil {
+		return lifecycle.Plan[*job]{}, err
+	}
+	p := j.plan()
+	for _, key := range p.ownPending {
+		j.record.Pending = collections.With(j.record.Pending, key)
+	}
+	return p.Plan, nil
 }
 
-// finish ends a create or update, however it went: the VM is not left down by us, the
-// create's marker goes because Pulumi is about to know the VM, and the outcome is true.
+// convergeGuest is [lifecycle.Converge] for a guest. It reads the guest again after each step,
+// and first waits for the step's task if the step could not.
+func convergeGuest[E any](ctx context.Context, j *guestJob, env E, next func(context.Context) (lifecycle.Plan[E], error)) error {
+	return lifecycle.Converge(ctx, env, func(ctx context.Context) (lifecycle.Plan[E], error) {
+		if j.stale {
+			if err := j.inspect(ctx); err != nil {
+				return lifecycle.Plan[E]{}, err
+			}
+		}
+		plan, err := next(ctx)
+		if err != nil || len(plan.Steps) == 0 {
+			return plan, err
+		}
+		step := plan.Steps[0]
+		plan.Steps[0] = lifecycle.Wrap(step, func(ctx context.Context, env E) error {
+			j.stale = true
+			err := step.Apply(ctx, env)
+			j.tasksMayRun = lifecycle.ClassOf(err) == lifecycle.Uncertain
+			return api.BusyIfMigrated(err)
+		})
+		return plan, nil
+	})
+}
+
+// finish ends a create or update, however it went. The outcome is true whatever the error.
 func (j *job) finish(ctx context.Context, err error) (outcome Outcome, _ error) {
-	ending := j.ending()
+	ending := j.common.ending()
 	ending.Recover = func(ctx context.Context, cause error) {
-		j.recoverRestart(ctx, cause)
-		j.remember(false)
+		j.common.recoverRestart(ctx, cause)
+		j.rememberApplied(false, keepsValueWhenDropped)
 	}
 	ending.Conclude = func(ctx context.Context, err error) error {
-		outcome, err = j.conclude(ctx, err)
+		var reported lifecycle.Addresses
+		if j.vm != nil && err == nil {
+			reported = j.reportedAddresses(ctx)
+		}
+		err = j.common.conclude(ctx, err, j.finalDescription)
+		outcome = j.outcome(reported)
 		return err
 	}
 	err = ending.Run(ctx, err)
 	return outcome, err
 }
 
-func (j *job) conclude(ctx context.Context, err error) (Outcome, error) {
-	outcome := Outcome{HA: j.ha.declared(), Pool: j.pool, Firewall: j.firewall, Allocated: j.allocated, PasswordWritten: j.written[keyPassword]}
-	if j.vm != nil {
-		if err == nil {
-			outcome.Reported = j.reportedAddresses(ctx)
-		}
-		if j.vm.Marker != "" && !j.stale {
-			if unmarkErr := j.unmarkToTheEnd(ctx); err == nil || errors.As(unmarkErr, new(takenOverError)) {
-				err = unmarkErr
-			}
-		}
-		j.record.noteDeclared(j.spec, j.vm)
-		outcome.VM, outcome.Disks, outcome.Static = j.vm, j.disksInPlace(), staticAddresses(j.vm.Effective())
+// finalDescription is what the VM's notes are to be once the marker of its create is gone.
+func (s *planInput) finalDescription() string {
+	description := declaredConfig(s.vm.Live, s.spec, s.record, nil)["description"]
+	if _, declared := s.spec.setting("description", ""); !declared && description == "" {
+		return s.record.Baseline["description"] // It may have left no room for the marker.
 	}
-	j.record.Unfinished = err != nil
-	outcome.Record = *j.record
-	return outcome, err
+	return description
 }
 
-// remember records which inputs we have applied, and forgets those that we have reset.
-func (j *job) remember(complete bool) {
-	record, config := j.record, j.vm.Effective()
-	record.Pending = slices.DeleteFunc(record.Pending, func(key string) bool { return !j.vm.IsPending(key) })
-	ours := func(path string) bool { return record.Creating || j.spec.Changed.Covers(path) || j.written[path] }
-	declared := map[string]bool{}
-	for _, s := range j.spec.Settings {
-		declared[s.Path] = true
-		if (complete || s.Matches(config)) && ours(s.Path) && !keepsValueWhenDropped(s.Location) {
-			record.Applied[s.Path] = s.String()
+func (s *planInput) outcome(reported lifecycle.Addresses) Outcome {
+	outcome := Outcome{
+		VM: s.vm, Record: *s.record, HA: s.ha.declared(), Pool: s.pool, Firewall: s.firewall,
+		Reported: reported, Allocated: s.allocated, PasswordWritten: s.written[keyPassword],
+	}
+	if s.vm != nil {
+		outcome.Disks, outcome.Static = s.disksInPlace(), staticAddresses(s.vm.Effective())
+	}
+	return outcome
+}
+
+// conclude is the last of a create or update that has ended with err. Pulumi is about to
+// know the guest, so the marker of its create makes way for the given description.
+func (j *guestJob) conclude(ctx context.Context, err error, description func() string) error {
+	if j.vm != nil && j.vm.Marker != "" && !j.stale {
+		unmarkErr := j.unmarkToTheEnd(ctx, description())
+		if err == nil || errors.As(unmarkErr, new(takenOverError)) {
+			err = unmarkErr
 		}
 	}
-	for key, device := range j.spec.Devices {
-		declared[device.Path] = true
-		if config.Has(key) && !record.Baseline.Has(key) && ours(device.Path) {
-			record.Applied[device.Path] = key
+	if j.vm != nil {
+		j.record.noteDeclared(j.spec, j.vm)
+	}
+	j.record.Unfinished = err != nil
+	return err
+}
+
+// rememberAll brings the record up to date once the VM has all that was declared.
+func (s *planInput) rememberAll() {
+	s.rememberApplied(true, keepsValueWhenDropped)
+	s.forgetDropped()
+	s.closeVolumeRecords()
+	s.record.Creating = false
+	s.record.RestartRules = s.restartRules().hash(len(s.record.Disks) > 0)
+
+	config := s.vm.Effective()
+	slot := cloudInitSlot(config, s.spec, s.record)
+	s.record.Seed = ""
+	if s.spec.CloudInit.Custom() {
+		s.record.Seed = config.Volume(slot)
+	}
+	if slot == "" || (!s.spec.CloudInit.Wanted && !s.spec.Unmanaged.Touches("cloudInit")) {
+		s.record.CloudInitSlot = ""
+	}
+}
+
+// rememberApplied records which inputs we have applied. complete is set if the guest has all that was
+// declared. An input whose location keeps its value when it is dropped needs no record.
+func (s *state) rememberApplied(complete bool, keepsValue func(cluster.Location) bool) {
+	s.forgetEndedPending()
+	applied, config := s.record.Applied, s.vm.Effective()
+	for _, setting := range s.spec.Settings {
+		if (complete || setting.Matches(config)) && s.isOurs(setting.Path) && !keepsValue(setting.Location) {
+			applied[setting.Path] = setting.String()
 		}
 	}
-	// Memberships are not in the config, so they have no location.
-	for _, path := range j.spec.HA.inputs() {
-		declared[path] = true
-		if j.ha != nil && (ours(path) || j.written[pathHA]) {
-			record.Applied[path] = ""
+	for key, device := range s.spec.Devices {
+		if config.Has(key) && !s.record.Baseline.Has(key) && s.isOurs(device.Path) {
+			applied[device.Path] = key
 		}
 	}
-	for path, location := range j.spec.Firewall.inputs() {
-		declared[path] = true
-		if j.written[path] || (complete && ours(path)) {
-			record.Applied[path] = location
+	s.rememberMemberships(complete)
+}
+
+// rememberMemberships records the inputs that are not in the config, and so have no key there.
+func (s *state) rememberMemberships(complete bool) {
+	applied := s.record.Applied
+	for _, path := range s.spec.HA.inputs() {
+		if s.ha != nil && (s.isOurs(path) || s.written[pathHA]) {
+			applied[path] = ""
 		}
 	}
-	declared[pathPool] = j.spec.Pool != ""
-	if declared[pathPool] && j.pool == j.spec.Pool && ours(pathPool) {
-		record.Applied[pathPool] = ""
-	}
-	for path, location := range record.Applied {
-		// A dropped disk stays in the record until it is off the VM, so that its volume is accounted for.
-		leaving := !strings.Contains(location, ".") && cluster.IsDrive(location) && j.vm.IsPending(location)
-		if complete && !declared[path] && !j.spec.Unmanaged.Touches(path) && !leaving {
-			delete(record.Applied, path)
+	for path, location := range s.spec.Firewall.inputs() {
+		if s.written[path] || (complete && s.isOurs(path)) {
+			applied[path] = location
 		}
 	}
-	if complete {
-		j.closeVolumeRecords()
-		slot := cloudInitSlot(config, j.spec, record)
-		record.Seed = ""
-		if j.spec.CloudInit.Custom() {
-			record.Seed = config.Volume(slot)
-		}
-		if slot == "" || (!j.spec.CloudInit.Wanted && !j.spec.Unmanaged.Touches("cloudInit")) {
-			record.CloudInitSlot = ""
-		}
+	if s.spec.Pool != "" && s.pool == s.spec.Pool && s.isOurs(pathPool) {
+		applied[pathPool] = ""
 	}
+}
+
+// isOurs reports whether this operation is what gives an input its value, as opposed to finding it there.
+func (s *state) isOurs(path string) bool {
+	return s.record.Creating || s.spec.Changed.Covers(path) || s.written[path]
+}
+
+// forgetEndedPending drops the changes of ours that no longer wait for a restart.
+func (s *state) forgetEndedPending() {
+	s.record.Pending = slices.DeleteFunc(s.record.Pending, func(key string) bool { return !s.vm.IsPending(key) })
+}
+
+// forgetDropped takes the inputs out of the record that the program has dropped, now that they have been reset.
+func (s *state) forgetDropped() {
+	declared := s.spec.inputs()
+	maps.DeleteFunc(s.record.Applied, func(path, location string) bool {
+		// A dropped disk stays in the record until it is off the guest, so that its volume is accounted for.
+		leaving := !strings.Contains(location, ".") && cluster.IsDrive(location) && s.vm.IsPending(location)
+		return !slices.Contains(declared, path) && !s.spec.Unmanaged.Touches(path) && !leaving
+	})
+}
+
+// inputs lists the paths of all that is declared.
+func (s *GuestSpec) inputs() []string {
+	paths := slices.Concat(s.HA.inputs(), input.SortedKeys(s.Firewall.inputs()))
+	for _, setting := range s.Settings {
+		paths = append(paths, setting.Path)
+	}
+	for _, device := range s.Devices {
+		paths = append(paths, device.Path)
+	}
+	if s.Pool != "" {
+		paths = append(paths, pathPool)
+	}
+	return paths
 }
 
 // purpose is what an operation is for.
@@ -436,6 +612,6 @@ const (
 var inheritedInputs = input.Paths{"disks", "nics", "agent"}
 
 // cannotCheck reports whether an input may get a value that the plan does not know.
-func (s *planInput) cannotCheck(path string) bool {
+func (s *state) cannotCheck(path string) bool {
 	return s.spec.Unmanaged.Touches(path) || (s.originMissing && inheritedInputs.Touches(path))
 }

@@ -120,6 +120,7 @@ func (p *planner) planLoans() {
 	}
 	p.Add(steps...)
 	asIf := *p.planInput
+	asIf.state = new(*p.state)
 	asIf.vm = &back
 	p.planInput, p.now = &asIf, back.Effective()
 }
@@ -132,45 +133,33 @@ func (s finishLoan) String() string { return "finish the move of Disk " + s.id }
 func (s finishLoan) Apply(ctx context.Context, j *job) error {
 	// The loan is all that says that the VM is to run, so the restart tag takes that over.
 	if j.holders[s.id].owesStart(j.vm) && !j.vm.IsRunning() && j.vm.RestartTag == "" {
-		j.down = true
-		if err := j.setRestartTag(ctx, j.groupTag()); err != nil {
+		if err := j.common.oweStart(ctx); err != nil {
 			return err
 		}
 	}
 	return j.driver.holders.closeLoan(ctx, s.id)
 }
 
-// chore is a step that needs nothing but what it closes over.
-type chore struct {
-	what       string
-	disruptive bool
-	do         func(context.Context) error
-}
-
-func (s chore) String() string                              { return s.what }
-func (s chore) Disruptive() bool                            { return s.disruptive }
-func (s chore) Apply(ctx context.Context, _ struct{}) error { return s.do(ctx) }
-
-type chores = lifecycle.Plan[struct{}]
-
 // closeLoan ends a Disk's loan from wherever it got to. A user that has the copy must be stopped.
 func (hs *holders) closeLoan(ctx context.Context, id string) error {
-	return hs.advanceLoan(ctx, id, func(h *holder, user *cluster.Guest) *chore {
-		return cmp.Or(hs.nextToReturn(h, user), hs.nextToClose(h, user))
-	})
+	return hs.advanceLoan(ctx, id, planLoanEnd)
 }
 
-// advanceLoan takes the steps that next gives, until it gives none or the loan is closed.
-func (hs *holders) advanceLoan(ctx context.Context, id string, next func(*holder, *cluster.Guest) *chore) error {
-	return lifecycle.Converge(ctx, struct{}{}, func(ctx context.Context) (plan chores, err error) {
+// A loanPlan is the next step of a loan. What follows it depends on how that step ends.
+type loanPlan = lifecycle.Plan[*holders]
+
+func loanStep(what string, do func(context.Context, *holders) error) loanPlan {
+	return loanPlan{Steps: []lifecycle.Step[*holders]{lifecycle.Action[*holders]{What: what, Do: do}}}
+}
+
+// advanceLoan follows a planner until that has no step left, or the loan is closed.
+func (hs *holders) advanceLoan(ctx context.Context, id string, plan func(h *holder, user *cluster.Guest) loanPlan) error {
+	return lifecycle.Converge(ctx, hs, func(ctx context.Context) (loanPlan, error) {
 		h, user, err := hs.readLoan(ctx, id)
 		if err != nil || h.note.Loan == nil {
-			return plan, err
+			return loanPlan{}, err
 		}
-		if step := next(h, user); step != nil {
-			plan.Add(*step)
-		}
-		return plan, nil
+		return plan(h, user), nil
 	})
 }
 
@@ -197,50 +186,56 @@ func (hs *holders) readLoan(ctx context.Context, id string) (h *holder, user *cl
 	return h, user, err
 }
 
-// nextToReturn is the next step that gives the user its Disk back, or nil if it has it.
-func (hs *holders) nextToReturn(h *holder, user *cluster.Guest) *chore {
+// planReturn gives the user its Disk back. The plan is empty if it has it. user is nil if that VM is gone.
+func planReturn(h *holder, user *cluster.Guest) loanPlan {
 	l, returned := *h.note.Loan, h.Live.Volume(h.spareSlot())
 	switch {
 	case h.isLent(user):
-		return &chore{what: "hand the moved Disk back to its holder", do: func(ctx context.Context) error { return hs.handBack(ctx, h, user) }}
+		return loanStep("hand the moved Disk back to its holder", func(ctx context.Context, hs *holders) error {
+			return hs.handBack(ctx, h, user)
+		})
 	case user != nil && returned != "" && !user.Live.Has(l.Slot) && !user.Attaches(returned):
-		return &chore{what: "attach the moved Disk again as " + l.Slot, do: func(ctx context.Context) error {
-			values := cluster.Config{l.Slot: withVolumeOf(h.Live, h.spareSlot(), l.Drive)}
-			if l.Boot != "" && l.Boot != user.Effective()["boot"] {
-				values["boot"] = l.Boot
-			}
+		values := cluster.Config{l.Slot: withVolumeOf(h.Live, h.spareSlot(), l.Drive)}
+		if l.Boot != "" && l.Boot != user.Effective()["boot"] {
+			values["boot"] = l.Boot
+		}
+		return loanStep("attach the moved Disk again as "+l.Slot, func(ctx context.Context, hs *holders) error {
 			return hs.cluster.VMs.Write(ctx, user, values, nil)
-		}}
+		})
 	}
-	return nil
+	return loanPlan{}
 }
 
-// nextToClose is the next step of a loan whose user has its Disk back.
-func (hs *holders) nextToClose(h *holder, user *cluster.Guest) *chore {
-	original, returned := h.volume(), h.Live.Volume(h.spareSlot())
-	switch {
-	case user != nil && returned != "" && cluster.IsUnused(user.Live.SlotOf(original)) && !user.Live.IsOn("protection"):
-		return &chore{what: "take the original off " + user.String(), do: func(ctx context.Context) error {
-			return hs.cluster.Gate.DropBorrowed(ctx, user, user.Live.SlotOf(original), askedByDiskMove)
-		}}
-	case returned != "" && original != "" && h.Live.IsOn("protection"):
-		return &chore{what: "unprotect the holder", do: func(ctx context.Context) error {
-			return hs.cluster.VMs.Write(ctx, h.Guest, cluster.Config{"protection": ""}, nil)
-		}}
-	case returned != "" && original != "":
-		return &chore{what: "let go of " + original, do: func(ctx context.Context) error { return hs.dropOriginal(ctx, h) }}
+// planLoanEnd gives the user its Disk back, lets go of the original, and closes the loan.
+func planLoanEnd(h *holder, user *cluster.Guest) loanPlan {
+	if plan := planReturn(h, user); len(plan.Steps) > 0 {
+		return plan
 	}
-	return &chore{what: "close the move of Disk " + h.id(), do: func(ctx context.Context) error {
-		n := h.note
-		n.Loan = nil
-		if returned != "" {
-			n.Slot = h.spareSlot()
-		} else if user == nil {
+	original, isReturned := h.volume(), h.Live.Volume(h.spareSlot()) != ""
+	switch {
+	case isReturned && user != nil && cluster.IsUnused(user.Live.SlotOf(original)) && !user.Live.IsOn("protection"):
+		return loanStep("take the original off "+user.String(), func(ctx context.Context, hs *holders) error {
+			return hs.cluster.Gate.DropBorrowed(ctx, user, user.Live.SlotOf(original), askedByDiskMove)
+		})
+	case isReturned && original != "" && h.Live.IsOn("protection"):
+		return loanStep("unprotect the holder", func(ctx context.Context, hs *holders) error {
+			return hs.cluster.VMs.Write(ctx, h.Guest, cluster.Config{"protection": ""}, nil)
+		})
+	case isReturned && original != "":
+		return loanStep("let go of "+original, func(ctx context.Context, hs *holders) error { return hs.dropOriginal(ctx, h) })
+	}
+	closed := h.note
+	closed.Loan = nil
+	if isReturned {
+		closed.Slot = h.spareSlot()
+	}
+	return loanStep("close the move of Disk "+h.id(), func(ctx context.Context, hs *holders) error {
+		if !isReturned && user == nil {
 			lifecycle.Warnf(ctx, "the VM that used Disk %s was destroyed in the middle of a move. "+
 				"The Disk has its data as it was when that move ended", h.id())
 		}
-		return hs.writeNote(ctx, h, n, cluster.Config{"protection": "1"})
-	}}
+		return hs.writeNote(ctx, h, closed, cluster.Config{"protection": "1"})
+	})
 }
 
 const askedByDiskMove = "the Disk's storage"

@@ -54,10 +54,10 @@ func (r *restartRules) hash(hasDisks bool) string {
 // spec declares nothing of a VM but how it restarts.
 func (r *restartRules) spec() *Spec {
 	r = cmp.Or(r, &restartRules{})
-	return &Spec{knownGroupKey: r.Group, Policy: lifecycle.Policy{
+	return &Spec{GuestSpec: GuestSpec{knownGroupKey: r.Group, Policy: lifecycle.Policy{
 		ShutdownTimeout: max(loanShutdownTimeout, time.Duration(r.ShutdownSeconds)*time.Second),
 		WaitFor:         r.WaitFor, WaitPort: r.WaitPort, WaitTimeout: cmp.Or(time.Duration(r.WaitSeconds)*time.Second, lifecycle.DefaultWaitTimeout),
-	}}
+	}}}
 }
 
 // finishMoves closes the loan of a Disk, and with the same restart those of the user's other Disks. The caller has the user's turn.
@@ -80,8 +80,8 @@ func (q *Driver) finishMoves(ctx context.Context, h *holder, user *cluster.Guest
 	record.identify("", user)
 	j := q.jobOn(h.note.Restart.spec(), *record)
 	err = j.restartForDisks(ctx, ids)
-	j.stale = true
-	err = j.ending().Run(ctx, err)
+	j.common.markStale()
+	err = j.common.ending().Run(ctx, err)
 	if errors.Is(err, lifecycle.ErrGuestRefused) {
 		err = fmt.Errorf("%s did not shut down within %s. It runs on the moved Disk, which is not safe from a destroy by hand "+
 			"until it is handed back. Shut it down from inside, and run `pulumi up` again", user, j.spec.Policy.ShutdownTimeout)
@@ -99,8 +99,7 @@ func (q *Driver) finishMoves(ctx context.Context, h *holder, user *cluster.Guest
 // restartForDisks has the VM hand its lent Disks back, and sees it ready again.
 func (j *job) restartForDisks(ctx context.Context, ids []string) error {
 	err := lifecycle.Converge(ctx, j, func(ctx context.Context) (plan lifecycle.Plan[*job], err error) {
-		j.tasksMayRun = true
-		if err := j.inspect(ctx); err != nil {
+		if err := j.common.inspectAfterTasks(ctx); err != nil {
 			return plan, err
 		}
 		j.holders = map[string]*holder{}
@@ -128,16 +127,17 @@ func (j *job) restartForDisks(ctx context.Context, ids []string) error {
 	if err := lifecycle.WaitReady(ctx, agent{j.driver, j.vm}, j.spec.Policy, staticAddresses(j.vm.Live)); err != nil {
 		return fmt.Errorf("%w. A Disk waits as its Vm's last update has said. To go on without waiting, remove the VM's tag %s", err, j.groupTag())
 	}
-	return j.setRestartTag(ctx, "")
+	return j.common.setRestartTag(ctx, "")
 }
 
-func (j *job) planRestartForDisks() (plan lifecycle.Plan[*job]) {
+// planRestartForDisks takes the VM down, has it hand its lent Disks back, and starts it.
+func (j *planInput) planRestartForDisks() (plan lifecycle.Plan[*job]) {
 	var lent []string
 	start := j.down || j.vm.RestartTag != ""
 	for _, id := range input.SortedKeys(j.holders) {
 		h := j.holders[id]
 		start = start || h.owesStart(j.vm)
-		if j.driver.holders.nextToReturn(h, j.vm) != nil {
+		if len(planReturn(h, j.vm).Steps) > 0 {
 			plan.Add(returnDisk{id})
 		}
 		if h.isLent(j.vm) {
@@ -151,16 +151,16 @@ func (j *job) planRestartForDisks() (plan lifecycle.Plan[*job]) {
 		for _, key := range j.vm.StalePending() {
 			plan.Problems.Addf("storage", "%s", j.vm.StaleRemedy(key))
 		}
-		plan.Steps = slices.Insert(plan.Steps, 0, lifecycle.Step[*job](restart{reasons: lent, offlineWork: true}))
+		plan.AddFirst(restart{reasons: lent, offlineWork: true})
 	}
 	if start && !j.vm.IsRunning() {
 		plan.Add(powerOn{afterRestart: true})
 	}
 	if j.vm.Marks[cluster.MarkHA] != "" {
-		plan.Steps = slices.Insert(plan.Steps, 0, lifecycle.Step[*job](resumeHA{}))
+		plan.AddFirst(commonStep(resumeHA{}))
 	}
 	if len(plan.Steps) > 0 && j.vm.IsBusy() {
-		plan.Steps = slices.Insert(plan.Steps, 0, lifecycle.Step[*job](awaitLock{j.vm.Lock()}))
+		plan.AddFirst(commonStep(awaitLock{j.vm.Lock()}))
 	}
 	return plan
 }
@@ -182,5 +182,5 @@ func (s returnDisk) Apply(ctx context.Context, j *job) error {
 	// A VM that lacks the Disk is better left down after a failure.
 	l := j.holders[s.id].note.Loan
 	j.setAside[l.Slot] = l.Drive
-	return j.driver.holders.advanceLoan(ctx, s.id, j.driver.holders.nextToReturn)
+	return j.driver.holders.advanceLoan(ctx, s.id, planReturn)
 }

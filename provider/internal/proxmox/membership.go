@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
@@ -14,7 +15,7 @@ const pathPool = "pool"
 
 // readMemberships reads the VM's HA resource, pool and firewall, but only if they are ours to manage:
 // a VM that has none needs no privilege for them.
-func (j *job) readMemberships(ctx context.Context) (err error) {
+func (j *guestJob) readMemberships(ctx context.Context) (err error) {
 	_, hadHA := j.record.Applied[pathHA]
 	if (j.spec.HA != nil || hadHA) && !j.vm.Predicted {
 		j.ha, err = j.manager.ha.readHA(ctx, j.vm.VMID)
@@ -36,7 +37,7 @@ func (j *job) readMemberships(ctx context.Context) (err error) {
 }
 
 // checkPool looks for the pool that the VM is yet to join. One that we may not audit is left for the server to judge.
-func (j *job) checkPool(ctx context.Context) error {
+func (j *guestJob) checkPool(ctx context.Context) error {
 	if j.purpose != toChange || j.spec.Pool == "" || j.spec.Unmanaged.Covers(pathPool) || (j.pool == j.spec.Pool && !j.vm.Predicted) {
 		return nil
 	}
@@ -63,11 +64,12 @@ func (j *job) checkPool(ctx context.Context) error {
 
 var errNoPool = errors.New("no such pool")
 
-func (p *planner) planPool() {
-	_, applied := p.record.Applied[pathPool]
-	if p.pool != p.spec.Pool && (p.spec.Pool != "" || applied) && !p.spec.Unmanaged.Covers(pathPool) {
-		p.Add(setPool{from: p.pool, to: p.spec.Pool})
+func (s *state) planPool() (plan lifecycle.Plan[*guestJob]) {
+	_, applied := s.record.Applied[pathPool]
+	if s.pool != s.spec.Pool && (s.spec.Pool != "" || applied) && !s.spec.Unmanaged.Covers(pathPool) {
+		plan.Add(setPool{from: s.pool, to: s.spec.Pool})
 	}
+	return plan
 }
 
 // setPool moves the VM into a pool, or out of one.
@@ -80,7 +82,7 @@ func (s setPool) String() string {
 	return "join pool " + s.to
 }
 
-func (s setPool) Apply(ctx context.Context, j *job) error {
+func (s setPool) Apply(ctx context.Context, j *guestJob) error {
 	p := api.Params{"poolid": s.to, "vms": j.vm.VMID, "allow-move": 1}
 	if s.to == "" {
 		p = api.Params{"poolid": s.from, "vms": j.vm.VMID, "delete": 1}

@@ -183,7 +183,7 @@ type migrate struct {
 }
 
 func (s migrate) String() string {
-	how := map[bool]string{true: "live", false: "offline"}[s.live]
+	how := liveOrOffline(s.live)
 	if s.localDisks {
 		how += ", with its local disks"
 	}
@@ -192,13 +192,13 @@ func (s migrate) String() string {
 
 func (s migrate) Apply(ctx context.Context, j *job) error {
 	j.leftNode, j.seedsSwept = s.from, false
-	if err := j.manager.ha.clearHAError(ctx, j.vm); err != nil {
+	if err := j.driver.manager.ha.clearHAError(ctx, j.vm); err != nil {
 		return err
 	}
-	return j.driver.relocate(ctx, s.destruction(j), s)
+	return j.driver.relocate(ctx, s.destruction(j.state), s)
 }
 
-func (s migrate) destruction(j *job) cluster.Destruction {
+func (s migrate) destruction(j *state) cluster.Destruction {
 	d := s.through(j.vm, j.inventory, "node")
 	d.JustMade = j.allocated || j.vm.Predicted
 	return d

@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
@@ -55,8 +55,10 @@ func (m *Manager) pickOrigin(guests []cluster.ListedGuest, clone Clone, node str
 		if entry.VMID == clone.VMID || (clone.VMID == 0 && strings.EqualFold(entry.Name, clone.Name)) {
 			matches = append(matches, entry)
 		}
-		if entry.Template {
-			templates = append(templates, map[bool]string{true: entry.Name, false: fmt.Sprint(entry.VMID)}[clone.VMID == 0])
+		if entry.Template && clone.VMID == 0 {
+			templates = append(templates, entry.Name)
+		} else if entry.Template {
+			templates = append(templates, fmt.Sprint(entry.VMID))
 		}
 	}
 	for _, better := range []func(cluster.ListedGuest) bool{
@@ -93,72 +95,85 @@ type cloneVM struct {
 }
 
 func (s cloneVM) String() string {
-	how := map[bool]string{true: "linked", false: "full"}[s.linked]
-	return fmt.Sprintf("clone %s (%s)", s.source, how)
+	if s.linked {
+		return fmt.Sprintf("clone %s (linked)", s.source)
+	}
+	return fmt.Sprintf("clone %s (full)", s.source)
 }
 
-func (s cloneVM) Apply(ctx context.Context, j *job) error {
-	p := j.allocation("newid", j.record.Baseline["description"])
-	p["full"] = map[bool]int{false: 1}[s.linked]
-	for name, value := range map[string]string{"storage": s.storage, "format": s.format} {
-		if value != "" {
-			p[name] = value
-		}
+func (s cloneVM) begin(ctx context.Context, j *job) (_ allocationRequest, end func(), err error) {
+	p := j.common.allocationParams("newid", j.record.Baseline["description"])
+	p["full"] = api.Flag(!s.linked)
+	if s.storage != "" {
+		p["storage"] = s.storage
+	}
+	if s.format != "" {
+		p["format"] = s.format
 	}
 	if s.node != s.source.Node {
 		p["target"] = s.node
 	}
-	first := s.source.Live.Volume(cmp.Or(append(s.source.Live.Keys(s.source.Live.IsDisk), "")...))
-	w, release, err := j.cluster.TakeStorageToClone(ctx, s.source.Node, cmp.Or(s.storage, cluster.StorageOf(first)))
-	if err != nil {
-		return err
-	}
-	defer release()
-	return j.runAllocation(ctx, http.MethodPost, s.source.Path("/clone"), p, w)
+	w, end, err := j.cluster.TakeStorageToClone(ctx, s.source.Node, cmp.Or(s.storage, cluster.StorageOf(firstDisk(s.source.Live))))
+	return allocationRequest{Path: s.source.Path("/clone"), Params: p, Watch: w}, end, err
 }
 
 // planClone decides how to clone source for the job's target, with as few copies as the server allows.
-func (j *job) planClone(source *cluster.Guest, inv *cluster.Inventory) (cloneVM, input.Problems) {
-	var problems input.Problems
-	s := cloneVM{source: source, linked: j.spec.Clone.Linked, node: j.target}
+func (s *planInput) planClone(source *cluster.Guest, inv *cluster.Inventory) (cloneVM, input.Problems) {
+	clone := cloneVM{source: source, linked: s.spec.Clone.Linked, node: s.target}
 	var storages, formats []string
 	shared := true
 	for slot, volume := range source.Volumes() {
 		home := inv.Storages[source.Node][cluster.StorageOf(volume)]
-		_, there := inv.Storages[j.target][home.Name]
-		shared = shared && home.Shared && there
-		storage, format := j.spec.value(slot, cluster.OptionStorage), j.spec.value(slot, cluster.OptionFormat)
-		if s.linked && source.Live.IsDisk(slot) && cmp.Or(storage, home.Name) != home.Name {
-			problems.Addf(j.spec.pathOf(slot, cluster.OptionStorage), "a linked clone stays on its template's storage, %s. Drop this, or clone.linked", home.Name)
-		}
-		if s.linked && source.Live.IsDisk(slot) && home.Type == "lvm" {
-			problems.Addf("clone.linked", "storage %s (lvm) cannot hold linked clones. Make a full clone", home.Name)
-		}
+		_, onTarget := inv.Storages[s.target][home.Name]
+		shared = shared && home.Shared && onTarget
 		if source.Live.IsDisk(slot) && !cluster.IsFirmware(slot) {
-			storages, formats = collections.With(storages, storage), collections.With(formats, format)
+			storages = collections.With(storages, s.spec.value(slot, cluster.OptionStorage))
+			formats = collections.With(formats, s.spec.value(slot, cluster.OptionFormat))
 		}
-	}
-	if s.linked && !source.IsTemplate() {
-		problems.Addf("clone.linked", "%s is not a template, and only those have linked clones. Make a full clone", source)
-	}
-	if s.linked && !shared && j.target != source.Node {
-		problems.Addf("clone.linked", "%s is on local storage of %s, so its linked clones can only be there. "+
-			"Set node: %[2]s, or make a full clone", source, source.Node)
 	}
 	// The server clones to another node only from shared storage to shared storage. Otherwise the clone migrates.
 	if !shared {
-		s.node = source.Node
+		clone.node = source.Node
+	}
+	if clone.linked {
+		return clone, s.checkLinkedClone(clone, inv)
 	}
 	// The call takes one storage for all volumes, so it is used only if the program names that one for every disk.
-	if len(storages) == 1 && !s.linked {
-		if storage, err := inv.StorageFor(source.Node, storages[0], "images"); err == nil && (s.node == source.Node || storage.Shared) {
-			s.storage = storage.Name
-			if len(formats) == 1 && slices.Contains(storage.Formats(), formats[0]) {
-				s.format = formats[0]
-			}
+	if len(storages) != 1 {
+		return clone, nil
+	}
+	storage, err := inv.StorageFor(source.Node, storages[0], "images")
+	if err == nil && (clone.node == source.Node || storage.Shared) {
+		clone.storage = storage.Name
+		if len(formats) == 1 && slices.Contains(storage.Formats(), formats[0]) {
+			clone.format = formats[0]
 		}
 	}
-	return s, problems
+	return clone, nil
+}
+
+func (s *planInput) checkLinkedClone(clone cloneVM, inv *cluster.Inventory) (problems input.Problems) {
+	source := clone.source
+	for slot, volume := range source.Volumes() {
+		if !source.Live.IsDisk(slot) {
+			continue
+		}
+		home := inv.Storages[source.Node][cluster.StorageOf(volume)]
+		if cmp.Or(s.spec.value(slot, cluster.OptionStorage), home.Name) != home.Name {
+			problems.Addf(s.spec.pathOf(slot, cluster.OptionStorage), "a linked clone stays on its template's storage, %s. Drop this, or clone.linked", home.Name)
+		}
+		if home.Type == "lvm" {
+			problems.Addf("clone.linked", "storage %s (lvm) cannot hold linked clones. Make a full clone", home.Name)
+		}
+	}
+	if !source.IsTemplate() {
+		problems.Addf("clone.linked", "%s is not a template, and only those have linked clones. Make a full clone", source)
+	}
+	if clone.node != s.target {
+		problems.Addf("clone.linked", "%s is on local storage of %s, so its linked clones can only be there. "+
+			"Set node: %[2]s, or make a full clone", source, source.Node)
+	}
+	return problems
 }
 
 // predict returns the config that the clone will have.
@@ -166,7 +181,10 @@ func (s cloneVM) predict(vmid int, inv *cluster.Inventory) cluster.Config {
 	c := baselineOf(s.source)
 	for slot, volume := range s.source.Volumes() {
 		storage := inv.Storages[s.node][cmp.Or(s.storage, cluster.StorageOf(volume))]
-		name := map[bool]string{true: "cloudinit", false: "disk-" + slot}[cluster.IsCloudInitVolume(volume)]
+		name := "disk-" + slot
+		if cluster.IsCloudInitVolume(volume) {
+			name = "cloudinit"
+		}
 		format := cmp.Or(s.format, cluster.FormatOf(volume))
 		if s.linked && slices.Contains(storage.Formats(), "qcow2") {
 			format = "qcow2"

@@ -15,63 +15,96 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-// place sets the job's target to the best node on which everything checks out. current is the
-// VM's node, or "" for a new one. aim, if given, adapts the job to each node that is tried.
-func (j *job) place(ctx context.Context, current string, preview bool, prepare func(node string) error) error {
-	candidates, err := j.allowedNodes(ctx, current)
+// A placement says how to find a node for a guest.
+type placement struct {
+	// Current is the guest's node, or "" for a new one.
+	Current string
+	Preview bool
+	// Memory returns what the guest needs of a node, as far as that is known.
+	Memory func() input.Size
+	// Prefer narrows the allowed nodes to the best ones.
+	Prefer func(context.Context, []cluster.Node) []cluster.Node
+	// Check finds what stands in the way on the job's target. It writes nothing.
+	Check func(context.Context) (input.Problems, error)
+}
+
+// place sets the job's target to the best node on which nothing stands in the way.
+func (j *guestJob) place(ctx context.Context, how placement) error {
+	return j.cluster.AskAgainBeforeRefusing(func() error { return j.tryNodes(ctx, how) })
+}
+
+// tryNodes fails with what was wrong on the best node, if none will do.
+func (j *guestJob) tryNodes(ctx context.Context, how placement) error {
+	nodes, err := j.allowedNodes(ctx, how.Current)
 	if err != nil {
 		return err
 	}
 	var first error
-	for len(candidates) > 0 {
-		node, room, undo := candidates[0].Name, true, func() {}
-		if node != current {
-			node, room, undo = j.manager.loads.take(j.preferred(ctx, candidates), j.memory())
+	for len(nodes) > 0 {
+		node, hasRoom, undo := nodes[0].Name, true, func() {}
+		if node != how.Current {
+			node, hasRoom, undo = j.manager.loads.take(how.Prefer(ctx, nodes), how.Memory())
 		}
-		j.target = node
-		missing, err := j.tryNode(ctx, preview, prepare)
-		if err == nil && j.spec.isRehearsal() {
+		err := j.tryNode(ctx, node, how)
+		if err != nil || j.spec.isRehearsal() {
 			undo()
 		}
 		if err == nil {
-			for _, file := range missing {
-				lifecycle.Warnf(ctx, "%s: %s. Unless this run makes it first, the update will stop before any change", file.Path, file.Reason)
-			}
-			if !room && j.wantedPower() != lifecycle.Stopped {
-				lifecycle.Warnf(ctx, "node %s has less free memory than the VM's %s", node, j.memory())
-			}
+			j.warnOfNode(ctx, hasRoom, how.Memory())
 			return nil
 		}
-		undo()
-		if ctx.Err() != nil || (!errors.As(err, new(input.Problems)) && lifecycle.ClassOf(err) != lifecycle.Unavailable) {
+		anotherMayDo := errors.As(err, new(input.Problems)) || lifecycle.ClassOf(err) == lifecycle.Unavailable
+		if ctx.Err() != nil || !anotherMayDo {
 			return err
 		}
 		first = cmp.Or(first, err)
-		candidates = slices.DeleteFunc(candidates, func(n cluster.Node) bool { return n.Name == node })
+		nodes = slices.DeleteFunc(nodes, func(n cluster.Node) bool { return n.Name == node })
 	}
 	return first
 }
 
-// tryNode checks the job against its target. In the preview of anything but a replacement, missing files and templates are no error.
-func (j *job) tryNode(ctx context.Context, preview bool, prepare func(string) error) (missing input.Problems, err error) {
-	j.missing = nil
-	if prepare != nil {
-		if err := prepare(j.target); err != nil {
-			return nil, err
-		}
+func (j *guestJob) warnOfNode(ctx context.Context, hasRoom bool, memory input.Size) {
+	for _, missing := range j.missing {
+		lifecycle.Warnf(ctx, "%s: %s. Unless this run makes it first, the update will stop before any change", missing.Path, missing.Reason)
 	}
+	if !hasRoom && j.wantedPower() != lifecycle.Stopped {
+		lifecycle.Warnf(ctx, "node %s has less free memory than the %s's %s", j.target, j.guests.Kind.Noun, memory)
+	}
+}
+
+// place finds the node for a VM that exists, and checks its update there.
+func (j *job) place(ctx context.Context, preview bool) error {
+	how := j.placement(preview)
+	how.Current = j.vm.Node
+	return j.common.place(ctx, how)
+}
+
+func (j *job) placement(preview bool) placement {
+	return placement{Preview: preview, Memory: j.memory, Prefer: j.preferred, Check: j.checkOnTarget}
+}
+
+func (j *job) checkOnTarget(ctx context.Context) (input.Problems, error) {
 	if err := j.inspectSurroundings(ctx); err != nil {
 		return nil, err
 	}
-	problems, err := j.preflight(ctx)
-	if !preview || j.spec.Replaces != nil {
+	return j.preflight(ctx)
+}
+
+// tryNode makes a node the target, and checks the job there. In the preview of anything but a replacement, what is missing is no error.
+func (j *guestJob) tryNode(ctx context.Context, node string, how placement) error {
+	j.target, j.missing = node, nil
+	problems, err := how.Check(ctx)
+	if err != nil {
+		return err
+	}
+	if !how.Preview || j.spec.Replaces != nil {
 		problems = append(problems, j.missing...)
 	}
-	return j.missing, cmp.Or(err, problems.Err())
+	return problems.Err()
 }
 
 // allowedNodes lists the nodes that the program allows. A VM that is on one of them stays.
-func (j *job) allowedNodes(ctx context.Context, current string) (nodes []cluster.Node, err error) {
+func (j *guestJob) allowedNodes(ctx context.Context, current string) (nodes []cluster.Node, err error) {
 	inv, err := j.cluster.Inventory(ctx)
 	if err != nil {
 		return nil, err
@@ -81,20 +114,9 @@ func (j *job) allowedNodes(ctx context.Context, current string) (nodes []cluster
 	if j.spec.Node != "" {
 		path, allowed = "node", []string{j.spec.Node}
 	}
-	var preferredByHA []string
-	if j.spec.HA != nil {
-		for _, entry := range j.spec.HA.Nodes {
-			name, _, _ := strings.Cut(entry, ":")
-			preferredByHA = append(preferredByHA, name)
-		}
-	}
-	for path, names := range map[string][]string{path: allowed, "ha.nodes": preferredByHA} {
-		for _, name := range names {
-			if _, ok := inv.Nodes[name]; !ok {
-				problems.Check(path, inv.CheckNode(name))
-			}
-		}
-	}
+	preferredByHA := j.spec.HA.nodeNames()
+	checkNodesExist(inv, path, allowed, &problems)
+	checkNodesExist(inv, "ha.nodes", preferredByHA, &problems)
 	if len(problems) > 0 {
 		return nil, problems
 	}
@@ -144,11 +166,31 @@ func (j *job) preferred(ctx context.Context, nodes []cluster.Node) []cluster.Nod
 }
 
 // memory is what the VM will need of a node, as far as is known.
-func (j *job) memory() input.Size {
+func (j *state) memory() input.Size {
 	current := "512"
 	if j.vm != nil {
 		current = cmp.Or(j.vm.Effective().Options("memory")["current"], current)
 	}
 	mib, _ := strconv.Atoi(cmp.Or(j.spec.value("memory", "current"), current))
 	return input.Size(mib) * input.MiB
+}
+
+func checkNodesExist(inv *cluster.Inventory, path string, names []string, problems *input.Problems) {
+	for _, name := range names {
+		if _, exists := inv.Nodes[name]; !exists {
+			problems.Check(path, inv.CheckNode(name))
+		}
+	}
+}
+
+// nodeNames returns the preferred nodes without their priorities.
+func (h *HA) nodeNames() (names []string) {
+	if h == nil {
+		return nil
+	}
+	for _, entry := range h.Nodes {
+		name, _, _ := strings.Cut(entry, ":")
+		names = append(names, name)
+	}
+	return names
 }

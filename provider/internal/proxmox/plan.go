@@ -36,14 +36,14 @@ type planner struct {
 // that is pending names a volume, so options are written only after that volume has moved and grown.
 func (s *planInput) plan() *planner {
 	p := &planner{planInput: s, now: s.vm.Effective(), runs: s.vm.IsRunning()}
-	p.planMarks()
+	p.include(p.planMarks())
 	p.planClaims()
 	p.planLoans()
 	p.want = p.declared()
-	p.planFirewall()
-	p.planHARules()
+	p.include(p.planFirewall(p.runs))
+	p.include(p.planHARules())
 	if p.wantedPower() == lifecycle.Stopped && p.runs {
-		p.Add(powerOff{})
+		p.Add(commonStep(powerOff{}))
 		p.runs = false
 	}
 	p.planUnprotect()
@@ -54,27 +54,36 @@ func (s *planInput) plan() *planner {
 	p.planCloudInitDrive()
 	p.planOptions()
 	p.planCloudInitData()
-	p.planPool()
+	p.include(p.planPool())
 	p.planPower()
 	p.planProtect()
-	p.planHA()
+	p.include(p.planHA(p.runs))
 	p.planTemplate()
 	p.guard()
 	return p
 }
 
+// include adds a part of the plan that is the same for every kind of guest.
+func (p *planner) include(part lifecycle.Plan[*guestJob]) {
+	for _, step := range part.Steps {
+		p.Add(commonStep(step))
+	}
+	p.Problems = append(p.Problems, part.Problems...)
+}
+
 // planMarks deals with the marks of a killed destroy or HA change.
-func (p *planner) planMarks() {
-	if p.vm.Marks[cluster.MarkHA] != "" {
-		p.Add(resumeHA{})
+func (s *state) planMarks() (plan lifecycle.Plan[*guestJob]) {
+	if s.vm.Marks[cluster.MarkHA] != "" {
+		plan.Add(resumeHA{})
 	}
-	if p.vm.Marks[cluster.MarkDestroy] == "" {
-		return
+	if s.vm.Marks[cluster.MarkDestroy] == "" {
+		return plan
 	}
-	if lost := p.vm.LostToDestroy(); len(lost) > 0 {
-		p.Problems.Addf("", "%s", halfDestroyed(p.vm, lost))
+	if lost := s.vm.LostToDestroy(); len(lost) > 0 {
+		plan.Problems.Addf("", "%s", halfDestroyed(s.vm, lost))
 	}
-	p.Add(callOffDestroy{})
+	plan.Add(callOffDestroy{})
+	return plan
 }
 
 // declared returns the config that the program asks for, starting from the effective one.
@@ -136,7 +145,7 @@ func withVolumeOf(c cluster.Config, key, value string) string {
 }
 
 // wantedPower is Running, Stopped, or "" if the VM is left as it is.
-func (s *planInput) wantedPower() lifecycle.Power {
+func (s *state) wantedPower() lifecycle.Power {
 	switch {
 	case s.spec.wantsTemplate() || s.vm.IsTemplate():
 		return lifecycle.Stopped
@@ -284,10 +293,10 @@ func (p *planner) guard() {
 		if p.wantedPower() != lifecycle.Running {
 			p.Problems.Addf("", "%s is hibernated, and Proxmox lets nothing change it. Resume it, or set powerState: running", p.vm)
 		}
-		p.Steps = slices.Insert(p.Steps, 0, lifecycle.Step[*job](powerOn{}))
+		p.AddFirst(powerOn{})
 	}
 	if p.vm.IsBusy() {
-		p.Steps = slices.Insert(p.Steps, 0, lifecycle.Step[*job](awaitLock{p.vm.Lock()}))
+		p.AddFirst(commonStep(awaitLock{p.vm.Lock()}))
 	}
 }
 

@@ -167,7 +167,7 @@ func (p *planner) planCloudInitData() {
 		if !p.seedsSwept && kind == driveUntouched {
 			p.Add(sweepSeeds{})
 		}
-		p.Add(clearMark{cluster.MarkSeed})
+		p.Add(commonStep(clearMark{cluster.MarkSeed}))
 	}
 }
 

@@ -181,10 +181,19 @@ func (powerOn) String() string  { return "start" }
 func (s powerOn) Routine() bool { return s.afterRestart }
 
 func (powerOn) Apply(ctx context.Context, j *job) error {
+	err := j.common.start(ctx)
+	if err == nil {
+		j.staleImage = false // A start rebuilds the cloud-init drive.
+	}
+	return err
+}
+
+// start starts or resumes the guest.
+func (j *guestJob) start(ctx context.Context) error {
 	j.started = true
 	err := lifecycle.PowerOn(ctx, j.manager.machine(j.vm, false))
 	if err == nil {
-		j.down, j.staleImage = false, false
+		j.down = false
 	}
 	return err
 }
@@ -195,6 +204,6 @@ type powerOff struct{}
 func (powerOff) String() string   { return "shut down" }
 func (powerOff) Disruptive() bool { return true }
 
-func (powerOff) Apply(ctx context.Context, j *job) error {
+func (powerOff) Apply(ctx context.Context, j *guestJob) error {
 	return lifecycle.PowerOff(ctx, j.manager.machine(j.vm, j.spec.Policy.ForceStop), j.spec.Policy.UpdateLadder())
 }

@@ -22,54 +22,82 @@ var rootOnlyKeys = []string{
 
 // checker holds a plan against what the cluster has.
 type checker struct {
-	*job
-	p        *planner
-	problems input.Problems
-	// needed is the space that the plan takes on each storage.
+	*planInput
+	cluster *cluster.Cluster
+	driver  *Driver
+	p       *planner
+	// cloning is how a new VM is cloned.
+	cloning  *cloneVM
+	storages *storageCheck
+	// problems forbid the plan. missing lists the files that the same run may yet make.
+	problems, missing *input.Problems
+	// err is set if something could not be asked.
+	err error
+}
+
+// storageCheck adds up what a plan needs of storages, and notes where that cannot be had.
+type storageCheck struct {
+	cluster   *cluster.Cluster
+	inventory *cluster.Inventory
+	version9  bool
+	problems  *input.Problems
+	// needed is the space that the plan takes, by node/storage.
 	needed map[string]input.Size
-	err    error
+}
+
+func newStorageCheck(c *cluster.Cluster, inv *cluster.Inventory, version9 bool, problems *input.Problems) *storageCheck {
+	return &storageCheck{cluster: c, inventory: inv, version9: version9, problems: problems, needed: map[string]input.Size{}}
 }
 
 // preflight checks all that can be checked before the first write. What is
 // missing but may yet be made by the same run goes to the job's missing list.
 func (j *job) preflight(ctx context.Context) (input.Problems, error) {
 	p := j.plan()
-	c := &checker{job: j, p: p, problems: p.Problems, needed: map[string]input.Size{}}
+	c := &checker{planInput: &j.planInput, cluster: j.cluster, driver: j.driver, p: p, cloning: j.cloning, problems: &p.Problems, missing: &j.common.missing}
+	c.storages = newStorageCheck(j.cluster, j.inventory, j.version9, c.problems)
 	c.creditReplaced()
-	if j.cloning != nil {
-		c.step(ctx, *j.cloning)
-	}
+	c.clone(ctx)
 	for _, step := range p.Steps {
 		c.step(ctx, step)
 		c.gate(ctx, step)
 	}
 	c.swaps()
 	before := j.vm.Effective()
-	arrives := j.record.Creating || j.target != j.vm.Node
-	for _, key := range cluster.ChangedKeys(before, p.want) {
-		if !j.rootLogin && (slices.Contains(rootOnlyKeys, key) || namesHostDevice(p.want, key) || namesHostDevice(before, key)) {
-			c.problems.Addf(j.spec.pathOf(key, ""), "%s needs root@pam. %s", key, api.RootRemedy)
-		}
-	}
+	c.rootOnly(before)
 	for _, key := range input.SortedKeys(p.want) {
-		c.mapping(ctx, key, arrives)
-		switch o := p.want.Options(key); {
-		case cluster.IsNIC(key) && o["bridge"] != "" && (arrives || o["bridge"] != before.Options(key)["bridge"]):
-			c.bridge(ctx, j.spec.pathOf(key, "bridge"), o["bridge"])
-		case j.spec.Devices[key].CD && cluster.StorageOf(o["file"]) != "" && (arrives || o["file"] != before.Volume(key)):
-			c.file(ctx, j.spec.pathOf(key, "file"), o["file"], cluster.ContentISO)
-		case p.restarting && c.needsISO(key):
-			// A running VM does not miss an ISO that was deleted, but it would not start again.
-			c.file(ctx, j.spec.pathOf(key, "file"), o["file"], cluster.ContentISO)
-		case key == "cicustom" && (arrives || p.want[key] != before[key]):
-			for _, part := range input.SortedKeys(o) {
-				c.file(ctx, j.spec.pathOf(key, part), o[part], "snippets")
-			}
-		}
+		c.references(ctx, key, before)
 	}
 	c.readiness()
 	c.replacementStarts()
-	return c.problems, c.err
+	return p.Problems, c.err
+}
+
+// rootOnly refuses the changes that only root@pam may make, unless we are root.
+func (c *checker) rootOnly(before cluster.Config) {
+	for _, key := range cluster.ChangedKeys(before, c.p.want) {
+		if !c.rootLogin && (slices.Contains(rootOnlyKeys, key) || namesHostDevice(c.p.want, key) || namesHostDevice(before, key)) {
+			c.problems.Addf(c.spec.pathOf(key, ""), "%s needs root@pam. %s", key, api.RootRemedy)
+		}
+	}
+}
+
+// references checks the mapping, bridge or file that a key names, if the key changes or the VM is new to its node.
+func (c *checker) references(ctx context.Context, key string, before cluster.Config) {
+	arrives := c.record.Creating || c.target != c.vm.Node
+	c.mapping(ctx, key, arrives)
+	switch o := c.p.want.Options(key); {
+	case cluster.IsNIC(key) && o["bridge"] != "" && (arrives || o["bridge"] != before.Options(key)["bridge"]):
+		c.bridge(ctx, c.spec.pathOf(key, "bridge"), o["bridge"])
+	case c.spec.Devices[key].CD && cluster.StorageOf(o["file"]) != "" && (arrives || o["file"] != before.Volume(key)):
+		c.file(ctx, c.spec.pathOf(key, "file"), o["file"], cluster.ContentISO)
+	case c.p.restarting && c.needsISO(key):
+		// A VM runs on after its ISO was deleted, but would not start again.
+		c.file(ctx, c.spec.pathOf(key, "file"), o["file"], cluster.ContentISO)
+	case key == "cicustom" && (arrives || c.p.want[key] != before[key]):
+		for _, part := range input.SortedKeys(o) {
+			c.file(ctx, c.spec.pathOf(key, part), o[part], "snippets")
+		}
+	}
 }
 
 // gate asks whether another guest uses what a step will destroy.
@@ -83,7 +111,7 @@ func (c *checker) gate(ctx context.Context, step lifecycle.Step[*job]) {
 	if !destroys || (frees && free.AskedBy != pathRemovedDisks) {
 		return
 	}
-	d := s.destruction(c.job)
+	d := s.destruction(c.state)
 	d.Volumes = slices.DeleteFunc(d.Volumes, func(volume string) bool { return !c.vm.Owns(volume) })
 	err := c.cluster.Gate.CheckUnused(ctx, d)
 	if kept, isKept := errors.AsType[*cluster.KeptError](err); isKept {
@@ -111,56 +139,73 @@ func (c *checker) needsISO(key string) bool {
 	return content == cluster.ContentISO && !slices.Contains(c.p.plannedApart, key) && slices.Contains(c.inventory.StoragesFor(c.target, cluster.ContentISO), storage)
 }
 
+// clone checks the storage that a clone's disks are copied to.
+func (c *checker) clone(ctx context.Context) {
+	if c.cloning == nil || c.cloning.storage == "" {
+		return
+	}
+	source := c.cloning.source.Live
+	for _, slot := range source.Keys(source.IsDisk) {
+		c.storages.volume(ctx, c.spec.pathOf(slot, cluster.OptionStorage), c.cloning.node, c.cloning.storage, source.Size(slot), 0)
+	}
+}
+
+// step checks the storages and files that one step needs.
 func (c *checker) step(ctx context.Context, step lifecycle.Step[*job]) {
 	switch s := step.(type) {
-	case cloneVM:
-		for _, slot := range s.source.Live.Keys(s.source.Live.IsDisk) {
-			if s.storage != "" {
-				c.volume(ctx, c.spec.pathOf(slot, cluster.OptionStorage), s.node, s.storage, s.source.Live.Size(slot), 0)
-			}
-		}
 	case addDisk:
 		if s.storage != "" && s.volume == "" {
-			c.volume(ctx, c.spec.pathOf(s.slot, cluster.OptionStorage), c.target, s.storage, s.size, 0)
-			c.format(ctx, s.slot, s.storage, s.format)
+			c.storages.volume(ctx, c.spec.pathOf(s.slot, cluster.OptionStorage), c.target, s.storage, s.size, 0)
+			c.storages.format(ctx, c.spec.pathOf(s.slot, cluster.OptionFormat), c.target, s.storage, s.format)
 		}
 		if s.image != "" && s.volume == "" {
 			c.image(ctx, s)
 		}
 	case moveDisk:
-		c.volume(ctx, c.spec.pathOf(s.slot, cluster.OptionStorage), c.target, s.to, s.size, c.cluster.UsedSpace(ctx, c.vm, s.slot))
-		c.format(ctx, s.slot, s.to, s.format)
+		c.storages.volume(ctx, c.spec.pathOf(s.slot, cluster.OptionStorage), c.target, s.to, s.size, c.cluster.UsedSpace(ctx, c.vm, s.slot))
+		c.storages.format(ctx, c.spec.pathOf(s.slot, cluster.OptionFormat), c.target, s.to, s.format)
 	case growDisk:
-		c.volume(ctx, c.spec.pathOf(s.slot, cluster.OptionSize), c.target, s.storage, s.to-s.from, 0)
+		c.storages.volume(ctx, c.spec.pathOf(s.slot, cluster.OptionSize), c.target, s.storage, s.to-s.from, 0)
 	case migrate:
-		for _, slot := range c.vm.Live.Keys(c.vm.Live.IsDisk) {
-			if source := cluster.StorageOf(c.vm.Live.Volume(slot)); source != "" && !c.inventory.Storages[s.from][source].Shared {
-				if _, there := c.inventory.Storages[s.to][source]; there || s.storages[source] != "" {
-					c.volume(ctx, c.spec.pathOf(slot, cluster.OptionStorage), s.to, cmp.Or(s.storages[source], source),
-						c.vm.Live.Size(slot), c.cluster.UsedSpace(ctx, c.vm, slot))
-				}
-			}
-		}
+		c.migration(ctx, s)
 	case addCloudInitDrive:
-		if !c.cannotCheck("disks") && (c.spec.CloudInit.Storage != "" || len(c.problems) == 0) {
-			c.volume(ctx, "cloudInit.storage", c.target, s.storage, 0, 0)
+		if !c.cannotCheck("disks") && (c.spec.CloudInit.Storage != "" || len(*c.problems) == 0) {
+			c.storages.volume(ctx, "cloudInit.storage", c.target, s.storage, 0, 0)
 		}
 	case insertSeed:
-		if s.seed == nil {
-			c.file(ctx, "cloudInit.seed", s.volume, cluster.ContentISO)
-		} else {
-			c.storage(ctx, "cloudInit.storage", c.target, cluster.StorageOf(s.volume), cluster.ContentISO, 0)
-			// An unknown user, or one that a missing template would give, may yet make the password valid.
-			if !c.spec.Unknown.Touches("cloudInit") && (c.spec.Clone == nil || c.cloning != nil || !c.record.Creating) {
-				c.problems.Check("cloudInit.password", s.seed.CheckPassword())
-			}
+		c.seed(ctx, s)
+	}
+}
+
+// migration checks that the target has room for the local disks.
+func (c *checker) migration(ctx context.Context, s migrate) {
+	for _, slot := range c.vm.Live.Keys(c.vm.Live.IsDisk) {
+		source := cluster.StorageOf(c.vm.Live.Volume(slot))
+		if source == "" || c.inventory.Storages[s.from][source].Shared {
+			continue
 		}
+		if _, onTarget := c.inventory.Storages[s.to][source]; onTarget || s.storages[source] != "" {
+			c.storages.volume(ctx, c.spec.pathOf(slot, cluster.OptionStorage), s.to, cmp.Or(s.storages[source], source),
+				c.vm.Live.Size(slot), c.cluster.UsedSpace(ctx, c.vm, slot))
+		}
+	}
+}
+
+func (c *checker) seed(ctx context.Context, s insertSeed) {
+	if s.seed == nil {
+		c.file(ctx, "cloudInit.seed", s.volume, cluster.ContentISO)
+		return
+	}
+	c.storages.storage(ctx, "cloudInit.storage", c.target, cluster.StorageOf(s.volume), cluster.ContentISO, 0)
+	// An unknown user, or one that a missing template would give, may yet make the password valid.
+	if !c.spec.Unknown.Touches("cloudInit") && (c.spec.Clone == nil || c.cloning != nil || !c.record.Creating) {
+		c.problems.Check("cloudInit.password", s.seed.CheckPassword())
 	}
 }
 
 // storage checks that a storage takes a type of content and has so much space left. Before
 // it says no, it asks the node itself, because the cluster's listing is up to 10 s old.
-func (c *checker) storage(ctx context.Context, path, node, name, content string, space input.Size) bool {
+func (c *storageCheck) storage(ctx context.Context, path, node, name, content string, space input.Size) bool {
 	storage, err := c.inventory.StorageFor(node, name, content)
 	if err != nil {
 		c.problems.Check(path, err)
@@ -187,7 +232,7 @@ func (c *checker) storage(ctx context.Context, path, node, name, content string,
 }
 
 // volume checks a storage for a volume of some size, of which data bytes will be written at once.
-func (c *checker) volume(ctx context.Context, path, node, name string, size, data input.Size) {
+func (c *storageCheck) volume(ctx context.Context, path, node, name string, size, data input.Size) {
 	if c.inventory.Storages[node][name].Thick() {
 		data = size
 	}
@@ -195,19 +240,20 @@ func (c *checker) volume(ctx context.Context, path, node, name string, size, dat
 }
 
 // format refuses a format that the storage lacks, which the server would silently replace with another.
-func (c *checker) format(ctx context.Context, slot, name, format string) {
-	storage := c.inventory.Storages[c.target][name]
+func (c *storageCheck) format(ctx context.Context, path, node, name, format string) {
+	storage := c.inventory.Storages[node][name]
 	if format == "" || storage.Formats() == nil || slices.Contains(storage.Formats(), format) {
 		return
 	}
 	if storage.Type == "lvm" && format == "qcow2" && c.version9 {
-		var reply json.RawMessage // It depends on the storage's snapshot-as-volume-chain.
-		if c.cluster.API.Get(ctx, api.Pathf("/nodes/%s/storage", c.target), api.Params{"storage": name, "format": 1}, &reply) == nil &&
-			strings.Contains(string(reply), format) {
+		// It depends on the storage's snapshot-as-volume-chain. The reply has the formats in a pair, beside the default.
+		var reply json.RawMessage
+		err := c.cluster.API.Get(ctx, api.Pathf("/nodes/%s/storage", node), api.Params{"storage": name, "format": 1}, &reply)
+		if err == nil && strings.Contains(string(reply), format) {
 			return
 		}
 	}
-	c.problems.Addf(c.spec.pathOf(slot, cluster.OptionFormat), "storage %s (%s) cannot hold the format %s. %s",
+	c.problems.Addf(path, "storage %s (%s) cannot hold the format %s. %s",
 		name, storage.Type, format, input.Choices("", storage.Formats()))
 }
 
@@ -224,7 +270,7 @@ func (c *checker) bridge(ctx context.Context, path, name string) {
 
 // file looks for a file on the target, and returns it if it is there.
 func (c *checker) file(ctx context.Context, path, volid, content string) (cluster.Volume, bool) {
-	if !c.storage(ctx, path, c.target, cluster.StorageOf(volid), content, 0) {
+	if !c.storages.storage(ctx, path, c.target, cluster.StorageOf(volid), content, 0) {
 		return cluster.Volume{}, false
 	}
 	var names []string

@@ -24,12 +24,12 @@ func (q *Driver) ReadVM(ctx context.Context, spec *Spec, record Record) (Outcome
 func (q *Driver) refreshVM(ctx context.Context, spec *Spec, record Record) (Outcome, error) {
 	j := q.newJob(spec, record)
 	j.purpose = toRead
-	err := j.inspect(ctx)
+	err := j.common.inspect(ctx)
 	if errors.As(err, new(cluster.StrangerError)) {
 		lifecycle.Warnf(ctx, "VM %d: %v", record.VMID, err)
 	}
 	if errors.Is(err, cluster.ErrGone) {
-		j.warnOfOrphanedVolumes(ctx, err)
+		j.common.warnOfOrphanedVolumes(ctx, err)
 		j.warnOfOrphanedSeeds(ctx)
 		return Outcome{}, nil
 	}
@@ -49,7 +49,7 @@ func (q *Driver) refreshVM(ctx context.Context, spec *Spec, record Record) (Outc
 
 // warnOfOrphanedVolumes tells of the volumes of a VM that is gone, which leaves state now. gone says what has its VMID.
 // While a stranger has that, nothing named for it can be freed safely.
-func (j *job) warnOfOrphanedVolumes(ctx context.Context, gone error) {
+func (j *guestJob) warnOfOrphanedVolumes(ctx context.Context, gone error) {
 	left, err := j.manager.orphanedVolumes(ctx, j.record)
 	if err != nil {
 		lifecycle.Warnf(ctx, "VM %d is gone, but we could not see whether these volumes of it are: %v (%v)", j.record.VMID, j.record.ownVolumes(), err)
@@ -110,16 +110,27 @@ func (j *job) warnOfLosses(ctx context.Context, before Record) error {
 	return nil
 }
 
+// observe is the outcome of an operation that only reads.
 func (j *job) observe(ctx context.Context) (Outcome, error) {
-	if err := j.readMemberships(ctx); err != nil {
+	if err := j.common.readMemberships(ctx); err != nil {
 		return Outcome{}, err
 	}
-	j.record.Pending = slices.DeleteFunc(j.record.Pending, func(key string) bool { return !j.vm.IsPending(key) })
+	j.forgetEndedPending()
 	j.record.Unfinished = j.record.Unfinished || j.vm.HasWorkMarks() || (j.vm.Unfinished() && j.record.Run != "")
-	return Outcome{
-		VM: j.vm, Record: *j.record, HA: j.ha.declared(), Pool: j.pool, Firewall: j.firewall, Disks: j.disksInPlace(),
-		Static: staticAddresses(j.vm.Effective()), Reported: j.reportedAddresses(ctx),
-	}, nil
+	return j.outcome(j.reportedAddresses(ctx)), nil
+}
+
+// importMemberships reads all that the guest belongs to, whatever the program will declare.
+func (j *guestJob) importMemberships(ctx context.Context, inv *cluster.Inventory) (err error) {
+	j.pool = inv.Guests[j.vm.VMID].Pool
+	if err := j.importFirewall(ctx); err != nil || !j.vm.HAManaged {
+		return err
+	}
+	j.ha, err = j.manager.ha.readHA(ctx, j.vm.VMID)
+	if api.IsForbidden(err) {
+		return nil
+	}
+	return err
 }
 
 // The last two are bpg's and Telmate's spellings.
@@ -139,7 +150,7 @@ func ParseImportID(id string) (vmid int, err error) {
 
 // ImportVM reads a VM that has no record yet. The outcome's VM is nil if there is none.
 func (q *Driver) ImportVM(ctx context.Context, vmid int) (Outcome, error) {
-	j := q.newJob(&Spec{}, Record{VMID: vmid, Imported: true})
+	j := q.newJob(&Spec{}, Record{GuestRecord: GuestRecord{VMID: vmid, Imported: true}})
 	j.purpose = toRead
 	identity, err := q.cluster.Identity(ctx, "")
 	if err != nil {
@@ -161,7 +172,7 @@ func (q *Driver) ImportVM(ctx context.Context, vmid int) (Outcome, error) {
 	switch {
 	case j.vm.IsBeingMade():
 		return Outcome{}, fmt.Errorf("%s is still being made (lock: %s). Import it when that has finished", j.vm, j.vm.Lock())
-	case isHolder(j.vm):
+	case j.vm.IsHolder():
 		return Outcome{}, fmt.Errorf("%s only holds a standalone disk. Import it as a virt:proxmox:Disk", j.vm)
 	}
 	if err := q.cluster.VMs.ReadStatus(ctx, j.vm); err != nil {
@@ -180,16 +191,8 @@ func (q *Driver) ImportVM(ctx context.Context, vmid int) (Outcome, error) {
 			j.record.Disks[slot] = h.id()
 		}
 	}
-	// What the VM belongs to is part of what is imported, whatever the program will declare.
-	j.pool = inv.Guests[vmid].Pool
-	if err := j.importFirewall(ctx); err != nil {
+	if err := j.common.importMemberships(ctx, inv); err != nil {
 		return Outcome{}, err
-	}
-	if j.vm.HAManaged {
-		j.ha, err = q.manager.ha.readHA(ctx, vmid)
-		if err != nil && !api.IsForbidden(err) {
-			return Outcome{}, err
-		}
 	}
 	return j.observe(ctx)
 }

@@ -17,32 +17,27 @@ type Replacement struct {
 	// Spec is what was last declared for it.
 	Spec   *Spec
 	Record Record
-	// Rehearsal is set in a dry run that is no part of a preview's output, and must leave no trace in the run.
-	Rehearsal bool
-	// DeleteIsNext is set in a rehearsal after which the old VM is deleted at once.
-	DeleteIsNext bool
+	// Rehearsal and DeleteIsNext are those of [replacing].
+	Rehearsal, DeleteIsNext bool
 }
 
-func (s *Spec) isRehearsal() bool  { return s.Replaces != nil && s.Replaces.Rehearsal }
-func (s *Spec) deleteIsNext() bool { return s.Replaces != nil && s.Replaces.DeleteIsNext }
+func (s *GuestSpec) isRehearsal() bool  { return s.Replaces != nil && s.Replaces.Rehearsal }
+func (s *GuestSpec) deleteIsNext() bool { return s.Replaces != nil && s.Replaces.DeleteIsNext }
 
 // checkReplaced fails if the VM that is being replaced could not be destroyed. Pulumi would
 // otherwise make the new one, and then fail on the old one in every later run.
-func (j *job) checkReplaced(ctx context.Context) error {
-	old := j.spec.Replaces
+func (j *job) checkReplaced(ctx context.Context, old *Replacement) error {
 	if old == nil {
 		return nil
 	}
+	j.spec.Replaces = &replacing{Rehearsal: old.Rehearsal, DeleteIsNext: old.DeleteIsNext, Volumes: old.Record.ownVolumes()}
 	if j.spec.Holder {
 		j.cluster.Program.InState.Add(old.Record.VMID)
 		return nil // The VM that uses a Disk lets go of it only later in the run.
 	}
-	t := j.driver.newTeardown(old.Spec, old.Record)
-	err := t.inspect(ctx)
-	if err == nil {
-		j.replaced = t.vm
-		err = t.checkDestroy(ctx)
-	}
+	var err error
+	replaced := j.driver.newJob(old.Spec, old.Record)
+	j.replaced, err = replaced.common.checkDestroy(ctx, vmExtras{replaced})
 	// A VM on a node that is down can still be replaced by one elsewhere.
 	if errors.Is(err, cluster.ErrGone) || (api.IsOutOfReach(err) && !old.DeleteIsNext) {
 		return nil
@@ -51,11 +46,11 @@ func (j *job) checkReplaced(ctx context.Context) error {
 }
 
 // replacedVolumes lists the volumes that go with the VM that is being replaced.
-func (j *job) replacedVolumes(ctx context.Context) ([]string, error) {
+func (j *guestJob) replacedVolumes(ctx context.Context) ([]string, error) {
 	if j.spec.Replaces == nil {
 		return nil, nil
 	}
-	going := j.spec.Replaces.Record.ownVolumes()
+	going := j.spec.Replaces.Volumes
 	if j.replaced == nil {
 		return going, nil
 	}
@@ -71,7 +66,7 @@ func (c *checker) creditReplaced() {
 	for slot, volume := range c.replaced.Volumes() {
 		storage := cluster.StorageOf(volume)
 		if c.replaced.Owns(volume) && (c.replaced.Node == c.target || c.inventory.SharesFiles(storage)) {
-			c.needed[c.target+"/"+storage] -= c.replaced.Live.Size(slot)
+			c.storages.needed[c.target+"/"+storage] -= c.replaced.Live.Size(slot)
 		}
 	}
 }
@@ -95,7 +90,7 @@ func (c *checker) replacementStarts() {
 }
 
 // wentToReplacement reports, and says, that a create of this run has taken over the record's VM.
-func (m *Manager) wentToReplacement(ctx context.Context, record Record) bool {
+func (m *Manager) wentToReplacement(ctx context.Context, record *GuestRecord) bool {
 	isUnfinished := record.Creating || record.Unfinished
 	if !isUnfinished || record.UUID == "" || m.cluster.Program.MadeGuests.Get(record.VMID) != record.UUID {
 		return false

@@ -25,8 +25,13 @@ func (s restart) String() string { return "restart, for: " + strings.Join(s.reas
 func (restart) Disruptive() bool { return true }
 
 func (s restart) Apply(ctx context.Context, j *job) error {
-	policy := j.spec.Policy
 	j.awaitEarlierStart(ctx)
+	return j.common.takeDown(ctx, s.offlineWork)
+}
+
+// takeDown is the first half of a restart, in the guest's turn. One under HA is rebooted instead, unless there is offline work.
+func (j *guestJob) takeDown(ctx context.Context, offlineWork bool) error {
+	policy := j.spec.Policy
 	// A VM that is still marked from an earlier run is the one that its group waits for.
 	if j.vm.RestartTag == "" {
 		if err := j.turn.Take(ctx, j.vm.String(), j.findStraggler); err != nil {
@@ -40,7 +45,7 @@ func (s restart) Apply(ctx context.Context, j *job) error {
 		}
 	}
 	m, ladder := j.manager.machine(j.vm, policy.ForceStop), policy.UpdateLadder()
-	if j.vm.HAManaged && !s.offlineWork && ladder.Grace > 0 {
+	if j.vm.HAManaged && !offlineWork && ladder.Grace > 0 {
 		obeyed, err := m.reboot(ctx, ladder.Grace)
 		j.restarted, j.started = obeyed, obeyed
 		if obeyed || err != nil {
@@ -76,19 +81,20 @@ func (j *job) awaitEarlierStart(ctx context.Context) {
 const agentPatience = 2 * time.Minute
 
 // groupKey stands for the VM's restart group, whose name may be a secret. It is empty if there is none.
-func (s *Spec) groupKey() string {
+func (s *GuestSpec) groupKey() string {
 	if s.Policy.RestartGroup == "" {
 		return s.knownGroupKey
 	}
 	return lifecycle.Hash(s.Scope, s.Policy.RestartGroup)[:8]
 }
 
-func (j *job) groupTag() string {
+// groupTag is the tag that the guest has while it is down.
+func (j *state) groupTag() string {
 	return strings.TrimSuffix(cluster.RestartTag+"."+j.spec.groupKey(), ".")
 }
 
 // findStraggler looks for another member of the restart group that an earlier run has left down.
-func (j *job) findStraggler(ctx context.Context) (*lifecycle.Straggler, error) {
+func (j *guestJob) findStraggler(ctx context.Context) (*lifecycle.Straggler, error) {
 	othersAreBack := func(ctx context.Context) (lifecycle.Seen, error) {
 		inv, err := j.cluster.InventorySince(ctx, time.Now())
 		if err != nil {
@@ -116,7 +122,7 @@ func (j *job) findStraggler(ctx context.Context) (*lifecycle.Straggler, error) {
 
 // setRestartTag marks the VM as taken down by us, or with "" as back. The mark lets a run that
 // follows a killed one start the VM again, and hold back the rest of its group until then.
-func (j *job) setRestartTag(ctx context.Context, tag string) error {
+func (j *guestJob) setRestartTag(ctx context.Context, tag string) error {
 	vm, err := j.cluster.VMs.Rewrite(ctx, j.vm, func(vm *cluster.Guest) cluster.Config {
 		if vm.RestartTag == tag {
 			return nil
@@ -137,13 +143,13 @@ func (j *job) setRestartTag(ctx context.Context, tag string) error {
 }
 
 // recoverRestart does what it can, after a failure, not to leave the VM down or marked because of us.
-func (j *job) recoverRestart(ctx context.Context, cause error) {
+func (j *guestJob) recoverRestart(ctx context.Context, cause error) {
 	// A VM that lacks a Disk which we took off for a migration is better left down.
 	whole := !slices.ContainsFunc(input.SortedKeys(j.setAside), func(key string) bool { return !j.vm.Live.Has(key) })
 	var err error
 	switch {
 	case j.down && !j.vm.IsRunning() && !j.started && whole:
-		err = (powerOn{}).Apply(ctx, j)
+		err = j.start(ctx)
 		if err == nil {
 			err = j.inspect(ctx)
 		}
@@ -158,12 +164,12 @@ func (j *job) recoverRestart(ctx context.Context, cause error) {
 }
 
 // ending returns the end of an operation that may have taken the VM down.
-func (j *job) ending() lifecycle.Ending {
+func (j *guestJob) ending() lifecycle.Ending {
 	return lifecycle.Ending{Inspect: j.inspectAfterFailure, Recover: j.recoverRestart, Turn: j.turn}
 }
 
 // inspectAfterFailure reads the VM again if we have written to it, and reports whether it is known as it is now.
-func (j *job) inspectAfterFailure(ctx context.Context) bool {
+func (j *guestJob) inspectAfterFailure(ctx context.Context) bool {
 	if j.vm == nil {
 		return false // A create or clone that is still running has nothing to show yet.
 	}
@@ -173,4 +179,10 @@ func (j *job) inspectAfterFailure(ctx context.Context) bool {
 		j.turn.NoteDown(j.vm.String())
 	}
 	return known
+}
+
+// oweStart marks a stopped guest as taken down by us, so that a plan starts it, also after a kill.
+func (j *guestJob) oweStart(ctx context.Context) error {
+	j.down = true
+	return j.setRestartTag(ctx, j.groupTag())
 }

@@ -1,6 +1,7 @@
 package proxmox
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
@@ -11,6 +12,12 @@ import (
 
 // Spec is what a program declares for a VM. What it leaves out is not managed.
 type Spec struct {
+	GuestSpec
+	CloudInit CloudInit
+}
+
+// GuestSpec is what a program declares for a guest of any kind. What it leaves out is not managed.
+type GuestSpec struct {
 	// Owner is the resource's URN, the one identity that survives a crash.
 	Owner string
 	// Scope tells this stack's restart groups from another's.
@@ -30,8 +37,7 @@ type Spec struct {
 
 	Settings []cluster.Setting
 	// Devices holds the declared devices by their key in the config.
-	Devices   map[string]Device
-	CloudInit CloudInit
+	Devices map[string]Device
 
 	// Unmanaged lists the inputs that are unknown or ignored. They are neither written nor reset.
 	Unmanaged input.Paths
@@ -42,7 +48,7 @@ type Spec struct {
 	// Holder is set for the VM that holds a standalone Disk.
 	Holder bool
 	// Replaces is set if the VM takes the place of another.
-	Replaces *Replacement
+	Replaces *replacing
 	// knownGroupKey is set in place of the name of the restart group, which the move of a Disk does not know.
 	knownGroupKey string
 }
@@ -67,7 +73,7 @@ type Device struct {
 }
 
 // setting returns what is declared at a location.
-func (s *Spec) setting(key, option string) (cluster.Setting, bool) {
+func (s *GuestSpec) setting(key, option string) (cluster.Setting, bool) {
 	i := slices.IndexFunc(s.Settings, func(setting cluster.Setting) bool {
 		return setting.Location == cluster.Location{Key: key, Option: option}
 	})
@@ -77,13 +83,13 @@ func (s *Spec) setting(key, option string) (cluster.Setting, bool) {
 	return s.Settings[i], true
 }
 
-func (s *Spec) value(key, option string) string {
+func (s *GuestSpec) value(key, option string) string {
 	setting, _ := s.setting(key, option)
 	return setting.Value
 }
 
 // pathOf names the input behind a location, as closely as the program allows.
-func (s *Spec) pathOf(key, option string) string {
+func (s *GuestSpec) pathOf(key, option string) string {
 	if setting, ok := s.setting(key, option); ok {
 		return setting.Path
 	}
@@ -94,15 +100,30 @@ func (s *Spec) pathOf(key, option string) string {
 }
 
 // disks lists the declared disks, an EFI disk and a TPM included.
-func (s *Spec) disks() []string {
+func (s *GuestSpec) disks() []string {
 	return slices.DeleteFunc(input.SortedKeys(s.Devices), func(key string) bool { return !cluster.IsDrive(key) || s.Devices[key].CD })
 }
 
-func (s *Spec) wantsTemplate() bool { return s.Template != nil && *s.Template }
+func (s *GuestSpec) wantsTemplate() bool { return s.Template != nil && *s.Template }
 
 // Record is what we remember about a VM between runs. It is stored as JSON in
 // the resource's state, as a secret.
 type Record struct {
+	GuestRecord
+	// RestartRules is a hash of the rules that we have noted on the holders of those Disks.
+	RestartRules string `json:"restartRules,omitempty"`
+	// CloudInitSlot is set if we added the cloud-init drive, or put something in its place.
+	CloudInitSlot string `json:"cloudInitSlot,omitempty"`
+	// Seed is the volume of the seed ISO that we attached.
+	Seed string `json:"seed,omitempty"`
+	// SeedUUID is the UUID that the VM's seeds are named for, if it has had another since.
+	SeedUUID *string `json:"seedUuid,omitempty"`
+	// SeedPlaces lists, as node/storage, where a seed of this VM may be.
+	SeedPlaces []string `json:"seedPlaces,omitempty"`
+}
+
+// GuestRecord is what we remember between runs about a guest of any kind. Its keys are stored, and must keep their spelling.
+type GuestRecord struct {
 	Cluster string `json:"cluster,omitempty"`
 	VMID    int    `json:"vmid"`
 	// Node is where to look first. It is no part of the identity.
@@ -149,17 +170,6 @@ type Record struct {
 	Left map[string]string `json:"left,omitempty"`
 	// Disks holds the ids of the standalone Disks, by slot.
 	Disks map[string]string `json:"disks,omitempty"`
-
-	// RestartRules is a hash of the rules that we have noted on the holders of those Disks.
-	RestartRules string `json:"restartRules,omitempty"`
-	// CloudInitSlot is set if we added the cloud-init drive, or put something in its place.
-	CloudInitSlot string `json:"cloudInitSlot,omitempty"`
-	// Seed is the volume of the seed ISO that we attached.
-	Seed string `json:"seed,omitempty"`
-	// SeedUUID is the UUID that the VM's seeds are named for, if it has had another since.
-	SeedUUID *string `json:"seedUuid,omitempty"`
-	// SeedPlaces lists, as node/storage, where a seed of this VM may be.
-	SeedPlaces []string `json:"seedPlaces,omitempty"`
 }
 
 // Kept is a detached volume.
@@ -171,10 +181,29 @@ type Kept struct {
 	Leaving bool `json:"leaving,omitempty"`
 }
 
-// editable returns a copy whose maps can be written to.
+// editable returns a copy that can be written to.
 func (r Record) editable() *Record {
-	r.Applied, r.Volumes, r.Kept, r.Disks = collections.CopyMap(r.Applied), collections.CopyMap(r.Volumes), collections.CopyMap(r.Kept), collections.CopyMap(r.Disks)
-	r.Left, r.Declared = collections.CopyMap(r.Left), slices.Clone(r.Declared)
-	r.Pending, r.ToFree, r.SeedPlaces = slices.Clone(r.Pending), slices.Clone(r.ToFree), slices.Clone(r.SeedPlaces)
+	r.GuestRecord, r.SeedPlaces = r.GuestRecord.clone(), slices.Clone(r.SeedPlaces)
 	return &r
 }
+
+// clone returns a copy whose maps and lists can be written to.
+func (r GuestRecord) clone() GuestRecord {
+	r.Applied, r.Disks = collections.CopyMap(r.Applied), collections.CopyMap(r.Disks)
+	r.Volumes, r.Kept, r.Left = collections.CopyMap(r.Volumes), collections.CopyMap(r.Kept), collections.CopyMap(r.Left)
+	r.Declared, r.Pending, r.ToFree = slices.Clone(r.Declared), slices.Clone(r.Pending), slices.Clone(r.ToFree)
+	return r
+}
+
+// replacing is set in the check of a create that takes the place of another guest.
+type replacing struct {
+	// Rehearsal is set in a dry run that is no part of a preview's output, and must leave no trace in the run.
+	Rehearsal bool
+	// DeleteIsNext is set in a rehearsal after which the old guest is deleted at once.
+	DeleteIsNext bool
+	// Volumes lists those that state has for the old guest.
+	Volumes []string
+}
+
+// name is the one that a new guest gets.
+func (s *GuestSpec) name() string { return cmp.Or(s.value("name", ""), s.DefaultName) }

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
@@ -16,23 +15,7 @@ import (
 // configure sets and removes keys.
 type configure struct{ values cluster.Config }
 
-func (s configure) String() string {
-	var set, removed, parts []string
-	for _, key := range input.SortedKeys(s.values) {
-		if s.values[key] == "" {
-			removed = append(removed, key)
-		} else {
-			set = append(set, key)
-		}
-	}
-	if set != nil {
-		parts = append(parts, "set "+strings.Join(set, ", "))
-	}
-	if removed != nil {
-		parts = append(parts, "remove "+strings.Join(removed, ", "))
-	}
-	return strings.Join(parts, "; ")
-}
+func (s configure) String() string { return s.values.DescribeChange() }
 
 func (s configure) Apply(ctx context.Context, j *job) error {
 	before := j.vm.Effective()
@@ -71,7 +54,7 @@ func (s configure) write(ctx context.Context, j *job) error {
 		if err := j.cluster.VMs.Write(ctx, j.vm, cluster.Config{"balloon": ""}, nil); err != nil {
 			return err
 		}
-		if err := j.inspect(ctx); err != nil {
+		if err := j.common.inspect(ctx); err != nil {
 			return err
 		}
 		delete(values, "balloon")
@@ -80,22 +63,18 @@ func (s configure) write(ctx context.Context, j *job) error {
 }
 
 // unmarkToTheEnd goes on after Ctrl-C. A marker that is found gone later does not tell who removed it.
-func (j *job) unmarkToTheEnd(ctx context.Context) error {
-	err := j.unmark(ctx, j.vm)
+func (j *guestJob) unmarkToTheEnd(ctx context.Context, description string) error {
+	err := j.unmark(ctx, j.vm, description)
 	if err == nil || ctx.Err() == nil {
 		return err
 	}
 	cleanup, cancel := lifecycle.Cleanup(ctx)
 	defer cancel()
-	return j.unmark(cleanup, nil)
+	return j.unmark(cleanup, nil, description)
 }
 
 // unmark is the last step of a create. It fails if another run has taken the VM over. With a nil vm it reads that first.
-func (j *job) unmark(ctx context.Context, vm *cluster.Guest) error {
-	description := declaredConfig(j.vm.Live, j.spec, j.record, nil)["description"]
-	if _, declared := j.spec.setting("description", ""); !declared && description == "" {
-		description = j.record.Baseline["description"] // It may have left no room for the marker.
-	}
+func (j *guestJob) unmark(ctx context.Context, vm *cluster.Guest, description string) error {
 	return lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) (err error) {
 		if vm == nil {
 			vm, err = j.find(ctx)
@@ -125,7 +104,7 @@ type awaitLock struct{ lock string }
 func (s awaitLock) String() string { return "wait for the VM's " + s.lock + " lock to clear" }
 func (awaitLock) Waiting() bool    { return true }
 
-func (awaitLock) Apply(ctx context.Context, j *job) error {
+func (awaitLock) Apply(ctx context.Context, j *guestJob) error {
 	_, err := j.cluster.VMs.AwaitUnlocked(ctx, j.vm)
 	return err
 }
@@ -140,15 +119,15 @@ func (makeTemplate) String() string {
 func (s makeTemplate) Disruptive() bool { return !s.isNew }
 
 func (s makeTemplate) Apply(ctx context.Context, j *job) error {
-	defer j.manager.noteTemplateChange()
+	defer j.driver.manager.noteTemplateChange()
 	j.record.Volumes = map[string]string{} // They are about to be renamed, not to leave.
-	return j.cluster.Gate.Send(ctx, s.destruction(j), func(ctx context.Context) error {
+	return j.cluster.Gate.Send(ctx, s.destruction(j.state), func(ctx context.Context) error {
 		return j.cluster.API.Run(ctx, http.MethodPost, j.vm.Path("/template"), nil, api.Watch{})
 	})
 }
 
 // destruction covers the renaming of the volumes, which whoever else uses one would lose.
-func (s makeTemplate) destruction(j *job) cluster.Destruction {
+func (s makeTemplate) destruction(j *state) cluster.Destruction {
 	return j.destruction(lifecycle.Loss{What: s.String(), AskedBy: "isTemplate"}, j.vm.OwnVolumes()...)
 }
 

@@ -1,6 +1,7 @@
 package proxmox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -126,7 +127,7 @@ type moveDisk struct {
 }
 
 func (s moveDisk) String() string {
-	how := map[bool]string{true: "live", false: "offline"}[s.live]
+	how := liveOrOffline(s.live)
 	switch {
 	case s.from == s.to:
 		return fmt.Sprintf("convert %s from %s to %s (%s, %s)", s.slot, s.oldFormat, s.format, how, s.size)
@@ -136,11 +137,16 @@ func (s moveDisk) String() string {
 	return fmt.Sprintf("move %s from %s to %s (%s, %s)", s.slot, s.from, s.to, how, s.size)
 }
 
+// changesAnything reports whether the disk gets another storage or format.
+func (s moveDisk) changesAnything() bool {
+	return s.to != s.from || cmp.Or(s.format, s.oldFormat) != s.oldFormat
+}
+
 func (s moveDisk) loss() lifecycle.Loss {
 	return lifecycle.Loss{What: s.String(), AskedBy: s.askedBy, Superseded: true}
 }
 
-func (s moveDisk) destruction(j *job) cluster.Destruction {
+func (s moveDisk) destruction(j *state) cluster.Destruction {
 	return j.destruction(s.loss(), j.vm.Live.Volume(s.slot))
 }
 
@@ -150,7 +156,7 @@ func (s moveDisk) Apply(ctx context.Context, j *job) error {
 	source := j.vm.Live.Volume(s.slot)
 	// The source stays in the config as unused, where a killed run finds it and where freeing it reports
 	// failure; move_disk would swallow that. Protection forbids this way, and leaves only the other.
-	err := j.driver.copyDisk(ctx, s.destruction(j), s, j.vm.Live.IsOn("protection"))
+	err := j.driver.copyDisk(ctx, s.destruction(j.state), s, j.vm.Live.IsOn("protection"))
 	if api.MayHaveHappened(ctx, err) {
 		j.record.ToFree = collections.With(j.record.ToFree, source) // The next look takes it off again unless a copy has its slot.
 	}
@@ -189,12 +195,12 @@ type growDisk struct {
 
 func (s growDisk) String() string { return fmt.Sprintf("grow %s from %s to %s", s.slot, s.from, s.to) }
 
-func (s growDisk) destruction(j *job) cluster.Destruction {
+func (s growDisk) destruction(j *state) cluster.Destruction {
 	return j.destruction(lifecycle.Loss{What: s.String(), AskedBy: j.spec.pathOf(s.slot, cluster.OptionSize), Superseded: true}, j.vm.Live.Volume(s.slot))
 }
 
 func (s growDisk) Apply(ctx context.Context, j *job) error {
-	return j.driver.resize(ctx, s.destruction(j), s.slot, s.to)
+	return j.driver.resize(ctx, s.destruction(j.state), s.slot, s.to)
 }
 
 func (q *Driver) resize(ctx context.Context, d cluster.Destruction, slot string, size input.Size) error {
@@ -207,4 +213,11 @@ func (q *Driver) resize(ctx context.Context, d cluster.Destruction, slot string,
 		return lifecycle.Classify(lifecycle.Unavailable, err)
 	}
 	return err
+}
+
+func liveOrOffline(live bool) string {
+	if live {
+		return "live"
+	}
+	return "offline"
 }

@@ -2,6 +2,7 @@ package proxmox
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -104,4 +105,40 @@ func (j *job) hasWorkLeft(ctx context.Context, before Record) (bool, error) {
 	left := slices.Concat(j.record.ToFree, input.SortedKeys(j.record.Left))
 	toFree := slices.ContainsFunc(left, func(volume string) bool { return !cluster.IsCloudInitVolume(volume) })
 	return seedMoved || toFree || j.bootWithoutSeed() != "", nil
+}
+
+// vmTracker keeps the part of a record that only a VM has.
+type vmTracker struct{ job *job }
+
+// BeforeNewUUID keeps the UUID that the VM's seeds are named for.
+func (t vmTracker) BeforeNewUUID() {
+	if record := t.job.record; len(record.SeedPlaces) > 0 {
+		record.SeedUUID = new(record.seedUUID())
+	}
+}
+
+func (t vmTracker) FindMoveSources(ctx context.Context) error { return t.job.findMoveSources(ctx) }
+
+func (t vmTracker) Track() {
+	t.job.trackDisks()
+	t.job.trackSeed()
+}
+
+func (t vmTracker) FileNames() (names []string) {
+	record := t.job.record
+	for _, place := range record.SeedPlaces {
+		node, storage, _ := strings.Cut(place, "/")
+		names = append(names, fmt.Sprintf("its seed %s on %s", cluster.FileVolume(storage, cluster.ContentISO, record.seedName()+"*"), node))
+	}
+	return names
+}
+
+// trackDisks notes the declared Disks that are in their slots, also if a killed run attached them.
+func (s *planInput) trackDisks() {
+	volumes := s.vm.Volumes()
+	for slot, device := range s.spec.Devices {
+		if device.DiskID != "" && cluster.OwnerOf(volumes[slot]) == holderVMID(device.DiskID) && s.record.Disks[slot] == "" {
+			s.record.Disks[slot] = device.DiskID
+		}
+	}
 }

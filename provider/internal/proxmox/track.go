@@ -14,7 +14,7 @@ import (
 
 // trackVolumes notes where every volume is that has left its slot since the record last saw the VM. It works from
 // what is observed, so it also sees the work of a run that was killed. It never marks a volume for deletion.
-func (s *planInput) trackVolumes() {
+func (s *state) trackVolumes() {
 	vm, record, now := s.vm, s.record, s.vm.Volumes()
 	if vm.Live["name"] == placeholderName {
 		return // It stands in for a VM that is gone, whose volumes the record must go on listing.
@@ -48,16 +48,11 @@ func (s *planInput) trackVolumes() {
 	inUse := vm.Effective()
 	record.ToFree = slices.DeleteFunc(record.ToFree, func(volume string) bool { return inUse.DriveOf(volume) != "" })
 	maps.DeleteFunc(record.Left, func(volume, _ string) bool { return inUse.DriveOf(volume) != "" })
-	for slot, device := range s.spec.Devices {
-		if device.DiskID != "" && cluster.OwnerOf(now[slot]) == holderVMID(device.DiskID) && record.Disks[slot] == "" {
-			record.Disks[slot] = device.DiskID
-		}
-	}
 }
 
 // warnOfUnlistedVolumes tells of the volumes that the config has lost without freeing them, as a rollback does with a pending disk.
 // The record is about to forget them.
-func (j *job) warnOfUnlistedVolumes(ctx context.Context) {
+func (j *guestJob) warnOfUnlistedVolumes(ctx context.Context) {
 	var lost []string
 	for _, volume := range j.record.Volumes {
 		_, isLeft := j.record.Left[volume]
@@ -74,7 +69,7 @@ func (j *job) warnOfUnlistedVolumes(ctx context.Context) {
 }
 
 // warnOfVolumesLeftOn tells of the local volumes that have not followed the VM from a node, as when HA recovers it elsewhere.
-func (j *job) warnOfVolumesLeftOn(ctx context.Context, node string, volumes []string) {
+func (j *guestJob) warnOfVolumesLeftOn(ctx context.Context, node string, volumes []string) {
 	inv, err := j.cluster.Inventory(ctx)
 	if err != nil || inv.Nodes[node].Name == "" {
 		return
@@ -91,7 +86,7 @@ func (j *job) warnOfVolumesLeftOn(ctx context.Context, node string, volumes []st
 }
 
 // closeVolumeRecords ends an update's say over the volumes that it has not freed.
-func (s *planInput) closeVolumeRecords() {
+func (s *state) closeVolumeRecords() {
 	for slot, kept := range s.record.Kept {
 		kept.Leaving = false
 		s.record.Kept[slot] = kept
@@ -100,7 +95,6 @@ func (s *planInput) closeVolumeRecords() {
 	listed := func(volume string) bool { return s.vm.Live.SlotOf(volume) != "" && !s.vm.Attaches(volume) }
 	s.record.ToFree = slices.DeleteFunc(s.record.ToFree, listed)
 	maps.DeleteFunc(s.record.Left, func(volume, _ string) bool { return !s.vm.Attaches(volume) })
-	s.record.RestartRules = s.restartRules().hash(len(s.record.Disks) > 0)
 }
 
 // readKeptSizes asks the storage, because an unused disk's entry has no size.
@@ -124,7 +118,7 @@ func (j *job) readKeptSizes(ctx context.Context) error {
 }
 
 // declaredPlace returns the inputs that put a slot's disk where it is.
-func (s *planInput) declaredPlace(slot string) (paths []string) {
+func (s *state) declaredPlace(slot string) (paths []string) {
 	for _, option := range []string{cluster.OptionStorage, cluster.OptionFormat} {
 		if setting, declared := s.spec.setting(slot, option); declared && !s.spec.Unmanaged.Touches(setting.Path) && setting.Matches(s.vm.Live) {
 			paths = append(paths, setting.Path)
@@ -135,19 +129,19 @@ func (s *planInput) declaredPlace(slot string) (paths []string) {
 
 // askedToMove reports whether this operation is to put a slot's disk where it already is.
 // Either an earlier run moved it, or the program follows somebody's change by hand.
-func (s *planInput) askedToMove(slot string) bool {
+func (s *state) askedToMove(slot string) bool {
 	return s.purpose == toChange && slices.ContainsFunc(s.declaredPlace(slot), func(path string) bool {
 		return s.record.Creating || slices.Contains(s.spec.Changed, path)
 	})
 }
 
 // deletesData reports whether the program has dropped a slot's disk and asked for its data to go.
-func (s *planInput) deletesData(slot string) bool {
+func (s *state) deletesData(slot string) bool {
 	return s.spec.Policy.DeleteRemovedDisks && s.dropsDisk(slot)
 }
 
 // dropsDisk reports whether we added the disk in a slot and the program no longer has a disk of the VM's own there.
-func (s *planInput) dropsDisk(slot string) bool {
+func (s *state) dropsDisk(slot string) bool {
 	device, declared := s.spec.Devices[slot]
 	for path, location := range s.record.Applied {
 		if location == slot && !s.spec.Unmanaged.Touches(path) {

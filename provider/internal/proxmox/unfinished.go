@@ -23,7 +23,7 @@ import (
 const newestSearched = 32
 
 // origin stands for what the VM's disks are made from, which no later step can change.
-func (s *Spec) origin() string {
+func (s *GuestSpec) origin() string {
 	parts := []string{"blank"}
 	if s.Clone != nil {
 		parts = []string{strings.ToLower(s.Clone.Name), fmt.Sprint(s.Clone.VMID, s.Clone.Linked)}
@@ -36,50 +36,33 @@ func (s *Spec) origin() string {
 	return lifecycle.Hash(parts...)[:8]
 }
 
-// findUnfinished looks for a VM with this resource's marker that can still become what is declared, and tells of the
-// others that an earlier run may have left. It never takes a finished one, since a replacement shares its URN with the VM that it replaces.
-func (j *job) findUnfinished(ctx context.Context, preview bool) (*cluster.Guest, error) {
-	candidates, err := j.candidatesToResume(ctx, preview)
-	if err != nil {
+// A comparer holds a new guest's declaration against another guest, in the ways that depend on their kind.
+type comparer interface {
+	// SharedWith returns a declared MAC or static address that the other runs with on the same network, and its input.
+	// inherited is what the new guest gets from its template. If that is nil, an undeclared bridge or VLAN may be any.
+	SharedWith(other *cluster.Guest, inherited cluster.Config) (path, value string)
+	// FilesOf names the files that a user who deletes the other by hand would leave behind, or returns "".
+	FilesOf(other *cluster.Guest) string
+}
+
+// unfinishedSearch looks for what a killed create of a resource has left.
+type unfinishedSearch struct {
+	cluster  *cluster.Cluster
+	manager  *Manager
+	spec     *GuestSpec
+	declared comparer
+	preview  bool
+}
+
+// findUnfinished looks for a guest with this resource's marker that can still become what is declared, and tells of the others
+// that an earlier run may have left. It never takes a finished one, since a replacement shares its URN with the guest that it replaces.
+func (j *guestJob) findUnfinished(ctx context.Context, preview bool, declared comparer) (*cluster.Guest, error) {
+	s := &unfinishedSearch{cluster: j.cluster, manager: j.manager, spec: j.spec, declared: declared, preview: preview}
+	candidates, err := s.candidatesToResume(ctx)
+	if err != nil || len(candidates) == 0 {
 		return nil, err
 	}
-	var (
-		unfinished *cluster.Guest
-		twins      []string
-		problems   input.Problems
-	)
-	inherited := cluster.Config{}
-	if j.spec.Clone != nil && len(candidates) > 0 {
-		inherited = nil
-		if source, err := j.manager.origin(ctx, *j.spec.Clone, j.spec.Node); err == nil {
-			inherited = source.Live
-		}
-	}
-	for _, vm := range candidates {
-		isOurs := vm.Marker == cluster.MarkerFor(j.spec.Owner, vm.VMID)
-		hasOurName := vm.Live["name"] == j.name() && vm.IsTemplate() == j.spec.wantsTemplate()
-		path, shared := j.spec.sharedWith(vm, inherited)
-		switch {
-		case isOurs && unfinished == nil && j.canResume(vm):
-			unfinished = vm
-		case isOurs && (shared != "" || vm.VMID == j.spec.VMID):
-			problems.Addf(cmp.Or(path, "vmId"), "%s, and is in the way. Delete that VM by hand, or declare it as it was", j.spec.describeAbandoned(vm))
-		case isOurs:
-			lifecycle.Warnf(ctx, "%s. It is left alone: delete it by hand", j.spec.describeAbandoned(vm))
-		case vm.VMID == j.spec.VMID:
-		case shared != "" && hasOurName:
-			problems.Addf(path, "%s is taken by %s on %s, which runs. If that is the VM that `pulumi up --replace` is to replace, "+
-				"set the deleteBeforeReplace option. Otherwise use another, or stop that VM. %s", shared, vm, vm.Node, cluster.TwinHint)
-		case shared != "":
-			lifecycle.Warnf(ctx, "%s: %s on %s runs with %s too. If this resource was renamed, give it an alias", path, vm, vm.Node, shared)
-		case hasOurName:
-			twins = append(twins, strings.TrimSpace(fmt.Sprintf("%d on %s %s", vm.VMID, vm.Node, j.spec.seedsOf(vm))))
-		}
-	}
-	if twins != nil && !preview {
-		lifecycle.Warnf(ctx, "another VM is named %s (%s), and this create leaves it alone. If it is being replaced, Pulumi deletes it next. "+
-			"%s: delete it by hand", j.name(), strings.Join(twins, ", "), cluster.TwinHint)
-	}
+	unfinished, problems := s.judge(ctx, candidates)
 	if preview && j.spec.Replaces == nil && len(problems) > 0 {
 		lifecycle.Warnf(ctx, "%v. Until then, the update will stop here", problems)
 		return unfinished, nil
@@ -87,37 +70,81 @@ func (j *job) findUnfinished(ctx context.Context, preview bool) (*cluster.Guest,
 	return unfinished, problems.Err()
 }
 
-func (s *Spec) describeAbandoned(vm *cluster.Guest) string {
+// inherited returns what the new guest gets from its template, or nil if that cannot be read.
+func (s *unfinishedSearch) inherited(ctx context.Context) cluster.Config {
+	if s.spec.Clone == nil {
+		return cluster.Config{}
+	}
+	source, err := s.manager.origin(ctx, *s.spec.Clone, s.spec.Node)
+	if err != nil {
+		return nil
+	}
+	return source.Live
+}
+
+// judge picks the candidate to resume, refuses those that are in the way, and warns of the rest.
+func (s *unfinishedSearch) judge(ctx context.Context, candidates []*cluster.Guest) (unfinished *cluster.Guest, problems input.Problems) {
+	var twins []string
+	inherited := s.inherited(ctx)
+	for _, vm := range candidates {
+		isOurs := vm.Marker == cluster.MarkerFor(s.spec.Owner, vm.VMID)
+		hasOurName := vm.Live["name"] == s.spec.name() && vm.IsTemplate() == s.spec.wantsTemplate()
+		path, shared := s.declared.SharedWith(vm, inherited)
+		switch {
+		case isOurs && unfinished == nil && s.canResume(vm):
+			unfinished = vm
+		case isOurs && (shared != "" || vm.VMID == s.spec.VMID):
+			problems.Addf(cmp.Or(path, "vmId"), "%s, and is in the way. Delete that VM by hand, or declare it as it was", s.describeAbandoned(vm))
+		case isOurs:
+			lifecycle.Warnf(ctx, "%s. It is left alone: delete it by hand", s.describeAbandoned(vm))
+		case vm.VMID == s.spec.VMID:
+		case shared != "" && hasOurName:
+			problems.Addf(path, "%s is taken by %s on %s, which runs. If that is the VM that `pulumi up --replace` is to replace, "+
+				"set the deleteBeforeReplace option. Otherwise use another, or stop that VM. %s", shared, vm, vm.Node, cluster.TwinHint)
+		case shared != "":
+			lifecycle.Warnf(ctx, "%s: %s on %s runs with %s too. If this resource was renamed, give it an alias", path, vm, vm.Node, shared)
+		case hasOurName:
+			twins = append(twins, strings.TrimSpace(fmt.Sprintf("%d on %s %s", vm.VMID, vm.Node, s.declared.FilesOf(vm))))
+		}
+	}
+	if twins != nil && !s.preview {
+		lifecycle.Warnf(ctx, "another VM is named %s (%s), and this create leaves it alone. If it is being replaced, Pulumi deletes it next. "+
+			"%s: delete it by hand", s.spec.name(), strings.Join(twins, ", "), cluster.TwinHint)
+	}
+	return unfinished, problems
+}
+
+func (s *unfinishedSearch) describeAbandoned(vm *cluster.Guest) string {
 	what := fmt.Sprintf("%s on %s", vm, vm.Node)
-	if seeds := s.seedsOf(vm); seeds != "" {
-		what += " (" + seeds + ")"
+	if left := s.declared.FilesOf(vm); left != "" {
+		what += " (" + left + ")"
 	}
 	return what + " was left unfinished by an earlier run that declared another vmId, clone or image"
 }
 
-// seedsOf names the seeds of a VM that the user is to delete by hand, which would leave those files behind.
-func (s *Spec) seedsOf(vm *cluster.Guest) string {
+// FilesOf names the seeds of a VM that the user is to delete by hand, which would leave those files behind.
+func (s *Spec) FilesOf(vm *cluster.Guest) string {
 	for _, slot := range vm.Live.Keys(vm.Live.IsCD) {
 		if volume := vm.Live.Volume(slot); strings.Contains(volume, fmt.Sprintf(":iso/%s%d-", cluster.SeedPrefix, vm.VMID)) {
 			return "with its seed " + volume
 		}
 	}
 	if vm.Marks[cluster.MarkSeed] != "" || s.CloudInit.Custom() {
-		return "with any ISO named " + (&Record{VMID: vm.VMID, UUID: vm.UUID()}).seedName() + "*"
+		return "with any ISO named " + (&Record{GuestRecord: GuestRecord{VMID: vm.VMID, UUID: vm.UUID()}}).seedName() + "*"
 	}
 	return ""
 }
 
 // canResume reports whether an unfinished VM was begun as the program has it now. A marker of 0.1.0 does not say.
-func (j *job) canResume(vm *cluster.Guest) bool {
-	sameOrigin := cmp.Or(vm.Marks[cluster.MarkOrigin], j.spec.origin()) == j.spec.origin() ||
-		j.spec.Unknown.Touches("clone") || slices.ContainsFunc(j.spec.Unknown, input.Paths{"disks.*.image"}.Touches)
-	return sameOrigin && cmp.Or(j.spec.VMID, vm.VMID) == vm.VMID && vm.Marks[cluster.MarkDestroy] == ""
+func (s *unfinishedSearch) canResume(vm *cluster.Guest) bool {
+	sameOrigin := cmp.Or(vm.Marks[cluster.MarkOrigin], s.spec.origin()) == s.spec.origin() ||
+		s.spec.Unknown.Touches("clone") || slices.ContainsFunc(s.spec.Unknown, input.Paths{"disks.*.image"}.Touches)
+	return sameOrigin && cmp.Or(s.spec.VMID, vm.VMID) == vm.VMID && vm.Marks[cluster.MarkDestroy] == ""
 }
 
-// sharedWith returns a declared MAC or static address that a running VM has on the same network, and its input.
+// SharedWith returns a declared MAC or static address that a running VM has on the same network, and its input.
 // inherited is what the new VM gets from its template. If that is nil, an undeclared bridge or VLAN may be any.
-func (s *Spec) sharedWith(vm *cluster.Guest, inherited cluster.Config) (path, value string) {
+func (s *Spec) SharedWith(vm *cluster.Guest, inherited cluster.Config) (path, value string) {
 	if !vm.IsRunning() || s.Policy.Power == lifecycle.Stopped || s.wantsTemplate() {
 		return "", ""
 	}
@@ -143,27 +170,27 @@ func (s *Spec) sharedWith(vm *cluster.Guest, inherited cluster.Config) (path, va
 }
 
 // candidatesToResume reads the VMs that an earlier create of this resource may have left, by VMID.
-func (j *job) candidatesToResume(ctx context.Context, preview bool) ([]*cluster.Guest, error) {
-	guests, err := j.guestsBeforeThisRun(ctx, preview)
+func (s *unfinishedSearch) candidatesToResume(ctx context.Context) ([]*cluster.Guest, error) {
+	guests, err := s.guestsBeforeThisRun(ctx)
 	if err != nil {
 		return nil, err
 	}
-	newest, err := j.manager.newest.Once(ctx, "", func(ctx context.Context) ([]*cluster.Guest, error) { return j.manager.readNewest(ctx, guests) })
+	newest, err := s.manager.newest.Once(ctx, "", func(ctx context.Context) ([]*cluster.Guest, error) { return s.manager.readNewest(ctx, guests) })
 	if err != nil {
 		return nil, err
 	}
 	var candidates []*cluster.Guest
 	for _, entry := range guests {
 		i := slices.IndexFunc(newest, func(vm *cluster.Guest) bool { return vm.VMID == entry.VMID })
-		isCandidate := entry.Name == j.name() || entry.VMID == j.spec.VMID
+		isCandidate := entry.Name == s.spec.name() || entry.VMID == s.spec.VMID
 		if i >= 0 {
-			_, shared := j.spec.sharedWith(newest[i], nil)
-			isCandidate = isCandidate || shared != "" || newest[i].Marker == cluster.MarkerFor(j.spec.Owner, entry.VMID)
+			_, shared := s.declared.SharedWith(newest[i], nil)
+			isCandidate = isCandidate || shared != "" || newest[i].Marker == cluster.MarkerFor(s.spec.Owner, entry.VMID)
 		}
-		if !isCandidate || j.cluster.Program.InState.Has(entry.VMID) {
+		if !isCandidate || s.cluster.Program.InState.Has(entry.VMID) {
 			continue
 		}
-		vm, err := j.cluster.VMs.ReadListed(ctx, entry)
+		vm, err := s.cluster.VMs.ReadListed(ctx, entry)
 		if err != nil {
 			return nil, err
 		} else if vm != nil {
@@ -192,31 +219,33 @@ func (m *Manager) readNewest(ctx context.Context, guests []cluster.ListedGuest) 
 }
 
 // guestsBeforeThisRun lists the VMs that this run has not made, once those that an earlier create of this resource may have begun are there.
-func (j *job) guestsBeforeThisRun(ctx context.Context, preview bool) ([]cluster.ListedGuest, error) {
-	running, err := j.manager.earlierAllocations(ctx)
+func (s *unfinishedSearch) guestsBeforeThisRun(ctx context.Context) ([]cluster.ListedGuest, error) {
+	running, err := s.manager.earlierAllocations(ctx)
 	if err != nil {
 		return nil, err
 	}
-	guests, err := j.manager.firstList.Once(ctx, "", func(ctx context.Context) ([]cluster.ListedGuest, error) { return j.cluster.VMs.List(ctx, time.Now()) })
+	guests, err := s.manager.firstList.Once(ctx, "", func(ctx context.Context) ([]cluster.ListedGuest, error) {
+		return s.manager.guests.List(ctx, time.Now())
+	})
 	if err != nil {
 		return nil, err
 	}
-	if err := j.warnOfUnasked(ctx, guests); err != nil {
+	if err := s.warnOfUnasked(ctx, guests); err != nil {
 		return nil, err
 	}
-	if preview {
+	if s.preview {
 		return guests, nil
 	}
 	if len(running) > 0 {
-		if err := j.awaitOwnAllocation(ctx, running, guests); err != nil {
+		if err := s.awaitOwnAllocation(ctx, running, guests); err != nil {
 			return nil, err
 		}
-		guests, err = j.cluster.VMs.List(ctx, time.Now())
+		guests, err = s.cluster.VMs.List(ctx, time.Now())
 		if err != nil {
 			return nil, err
 		}
 	}
-	for _, entry := range j.manager.othersInTheMaking(guests) {
+	for _, entry := range s.manager.othersInTheMaking(guests) {
 		lifecycle.Infof(ctx, "VM %d on %s is locked by a %s that is not waited for. If a killed run began that, delete the VM by hand",
 			entry.VMID, entry.Node, entry.Lock)
 	}
@@ -224,14 +253,14 @@ func (j *job) guestsBeforeThisRun(ctx context.Context, preview bool) ([]cluster.
 }
 
 // awaitOwnAllocation waits for the running creates and clones that an earlier create of this resource can have begun.
-func (j *job) awaitOwnAllocation(ctx context.Context, running []api.UPID, guests []cluster.ListedGuest) error {
-	if vmid := j.spec.VMID; vmid != 0 {
-		if err := j.manager.awaitClaim(ctx, vmid); err != nil {
+func (s *unfinishedSearch) awaitOwnAllocation(ctx context.Context, running []api.UPID, guests []cluster.ListedGuest) error {
+	if vmid := s.spec.VMID; vmid != 0 {
+		if err := s.manager.awaitClaim(ctx, vmid); err != nil {
 			return err
 		}
-		vm, err := j.cluster.VMs.Locate(ctx, "", vmid)
+		vm, err := s.cluster.VMs.Locate(ctx, "", vmid)
 		if err == nil && vm.IsBeingMade() {
-			_, err = j.cluster.VMs.AwaitUnlocked(ctx, vm)
+			_, err = s.cluster.VMs.AwaitUnlocked(ctx, vm)
 		}
 		if errors.Is(err, cluster.ErrGone) || api.IsOutOfReach(err) || api.IsForbidden(err) {
 			return nil // The check of the VMID has more to say.
@@ -239,22 +268,22 @@ func (j *job) awaitOwnAllocation(ctx context.Context, running []api.UPID, guests
 		return err
 	}
 	mayBeOurs := func(task api.UPID) bool {
-		if j.spec.Clone == nil {
-			return j.manager.guests.Kind.Does(task, "create")
+		if s.spec.Clone == nil {
+			return s.manager.guests.Kind.Does(task, "create")
 		}
-		return j.manager.guests.Kind.Does(task, "clone") && slices.ContainsFunc(guests, func(g cluster.ListedGuest) bool {
-			return task.About(g.VMID) && (g.VMID == j.spec.Clone.VMID || strings.EqualFold(g.Name, j.spec.Clone.Name))
+		return s.manager.guests.Kind.Does(task, "clone") && slices.ContainsFunc(guests, func(g cluster.ListedGuest) bool {
+			return task.About(g.VMID) && (g.VMID == s.spec.Clone.VMID || strings.EqualFold(g.Name, s.spec.Clone.Name))
 		})
 	}
-	if err := j.manager.awaitAllocations(ctx, mayBeOurs); err != nil || !slices.ContainsFunc(running, func(task api.UPID) bool { return !mayBeOurs(task) }) {
+	if err := s.manager.awaitAllocations(ctx, mayBeOurs); err != nil || !slices.ContainsFunc(running, func(task api.UPID) bool { return !mayBeOurs(task) }) {
 		return err
 	}
-	return j.manager.awaitClaims(ctx)
+	return s.manager.awaitClaims(ctx)
 }
 
 // warnOfUnasked names the VMs on nodes that do not answer which may be an earlier create's.
-func (j *job) warnOfUnasked(ctx context.Context, answered []cluster.ListedGuest) error {
-	inv, err := j.cluster.Inventory(ctx)
+func (s *unfinishedSearch) warnOfUnasked(ctx context.Context, answered []cluster.ListedGuest) error {
+	inv, err := s.cluster.Inventory(ctx)
 	if err != nil {
 		return err
 	}
@@ -262,8 +291,8 @@ func (j *job) warnOfUnasked(ctx context.Context, answered []cluster.ListedGuest)
 	for _, vmid := range slices.Sorted(maps.Keys(inv.Guests)) {
 		entry := inv.Guests[vmid]
 		// The cluster forgets the names of the guests on a node that has been down for long.
-		mayBeOurs := entry.Name == j.name() || (entry.Name == "" && entry.Status == statusUnknown && !inv.Nodes[entry.Node].Online)
-		if !mayBeOurs || entry.Container || j.spec.VMID != 0 || j.cluster.Program.InState.Has(vmid) {
+		mayBeOurs := entry.Name == s.spec.name() || (entry.Name == "" && entry.Status == statusUnknown && !inv.Nodes[entry.Node].Online)
+		if !mayBeOurs || entry.Container || s.spec.VMID != 0 || s.cluster.Program.InState.Has(vmid) {
 			continue
 		}
 		if !slices.ContainsFunc(answered, func(g cluster.ListedGuest) bool { return g.Node == entry.Node }) {
@@ -281,29 +310,29 @@ func (j *job) warnOfUnasked(ctx context.Context, answered []cluster.ListedGuest)
 // so that a run which is still at work on the VM lets go of it.
 func (j *job) resume(ctx context.Context, vm *cluster.Guest) error {
 	lifecycle.Infof(ctx, "taking up %s on %s, which an earlier run left unfinished", vm, vm.Node)
-	if err := j.takeOver(ctx, vm); err != nil {
+	if err := j.common.takeOver(ctx, vm); err != nil {
 		return err
 	}
 	j.cluster.Program.InState.Add(vm.VMID)
 	j.record.Baseline = blankDefaults(j.spec)
 	if j.spec.Clone != nil {
-		source, err := j.manager.origin(ctx, *j.spec.Clone, vm.Node)
+		source, err := j.driver.manager.origin(ctx, *j.spec.Clone, vm.Node)
 		if err != nil {
 			source = vm // What it has is then all that we know it inherited.
 		}
 		j.record.Baseline = baselineOf(source)
 	}
-	if err := j.inspect(ctx); err != nil {
+	if err := j.common.inspect(ctx); err != nil {
 		return err
 	}
 	if err := j.inspectEarlierCreate(ctx); err != nil {
 		return err
 	}
-	return j.place(ctx, j.vm.Node, false, nil)
+	return j.place(ctx, false)
 }
 
 // takeOver rewrites the marker under the config's digest. The record gets the VMID once the marker may name this run.
-func (j *job) takeOver(ctx context.Context, vm *cluster.Guest) error {
+func (j *guestJob) takeOver(ctx context.Context, vm *cluster.Guest) error {
 	marker := vm.Marker
 	return lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
 		if _, err := j.cluster.VMs.AwaitTasks(ctx, vm); err != nil {
@@ -352,6 +381,7 @@ func (j *job) inspectEarlierCreate(ctx context.Context) error {
 		}
 	}
 	j.trackVolumes()
+	j.trackDisks()
 	for _, slot := range j.vm.Live.Keys(j.vm.Live.IsDisk) {
 		if _, declared := j.spec.Devices[slot]; declared || j.record.Baseline.Has(slot) {
 			continue

@@ -54,3 +54,11 @@ func SplitList(list string) []string {
 
 // EncodeSSHKeys escapes lines of text in the one way that the server takes for sshkeys and the like.
 func EncodeSSHKeys(lines ...string) string { return goproxmox.EncodeSSHKeys(lines...) }
+
+// Flag spells a boolean for a request.
+func Flag(on bool) int {
+	if on {
+		return 1
+	}
+	return 0
+}

@@ -152,3 +152,15 @@ func ChangedKeys(a, b Config) []string {
 	maps.Copy(all, b)
 	return all.Keys(func(key string) bool { return !SameValue(key, a[key], b[key]) })
 }
+
+// DescribeChange says what a write of these values does. An empty one removes its key.
+func (c Config) DescribeChange() string {
+	var parts []string
+	if set := c.Keys(func(key string) bool { return c[key] != "" }); len(set) > 0 {
+		parts = append(parts, "set "+strings.Join(set, ", "))
+	}
+	if removed := c.Keys(func(key string) bool { return c[key] == "" }); len(removed) > 0 {
+		parts = append(parts, "remove "+strings.Join(removed, ", "))
+	}
+	return strings.Join(parts, "; ")
+}

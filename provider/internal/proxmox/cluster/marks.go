@@ -118,3 +118,19 @@ func (v *Guest) Unfinished() bool { return strings.HasSuffix(v.Marker, fmt.Sprin
 
 // TwinHint explains something that lost its marker before Pulumi could store it.
 const TwinHint = "If a run was killed just as it finished creating this resource, that is its twin"
+
+// HolderNotePrefix begins the line of a holder's description that has its note, as JSON.
+const HolderNotePrefix = "pulumi-virt: disk "
+
+var holderNoteLine = regexp.MustCompile(`(?m)^` + HolderNotePrefix + `(\{.*\})\s*$`)
+
+// HolderNote returns the JSON of the guest's note, or "" if it has none.
+func (v *Guest) HolderNote() string {
+	if m := holderNoteLine.FindStringSubmatch(v.Live["description"]); m != nil {
+		return m[1]
+	}
+	return ""
+}
+
+// IsHolder reports whether the guest exists only to own the volume of a standalone Disk.
+func (v *Guest) IsHolder() bool { return v.HolderNote() != "" }

@@ -62,12 +62,12 @@ func (*VM) Create(ctx context.Context, req infer.CreateRequest[VMArgs]) (resp in
 	call := kit.CallOf(ctx)
 	spec := req.Inputs.spec(call)
 	if req.DryRun {
-		spec.Replaces, err = replacedVM(ctx)
+		replaced, err := replacedVM(ctx)
 		if err != nil {
 			return resp, err
 		}
 		resp.Output = previewCreate(call, req.Inputs, spec)
-		return resp, pve.VMs.PreviewCreate(ctx, spec)
+		return resp, pve.VMs.PreviewCreate(ctx, spec, replaced)
 	}
 	outcome, err := pve.VMs.CreateVM(ctx, spec)
 	if outcome.Record.VMID == 0 {
@@ -94,7 +94,7 @@ func replacedVM(ctx context.Context) (*proxmox.Replacement, error) {
 // destroySpec is what a destroy needs of the program: how to power off, and which values of the VM's identity it chose.
 func destroySpec(ctx context.Context, state VMState) (*proxmox.Spec, error) {
 	inputs, err := kit.StoredInputs[VMArgs](ctx)
-	return &proxmox.Spec{Policy: state.Policy(), Settings: inputs.spec(&kit.Call{}).Settings}, err
+	return &proxmox.Spec{GuestSpec: proxmox.GuestSpec{Policy: state.Policy(), Settings: inputs.spec(&kit.Call{}).Settings}}, err
 }
 
 // Update converges the VM, and finishes a create that did not.

@@ -13,10 +13,10 @@ import (
 // spec translates checked inputs for the driver.
 func (a VMArgs) spec(call *kit.Call) *proxmox.Spec {
 	handsOff := call.HandsOff()
-	spec := &proxmox.Spec{
+	spec := &proxmox.Spec{CloudInit: a.cloudInit(), GuestSpec: proxmox.GuestSpec{
 		Owner: string(call.URN), VMID: kit.Value(a.VMID), Policy: a.Policy(), Devices: map[string]proxmox.Device{},
-		Unmanaged: handsOff, Unknown: call.Unknown, CloudInit: a.cloudInit(), HA: a.HA.spec(),
-	}
+		Unmanaged: handsOff, Unknown: call.Unknown, HA: a.HA.spec(),
+	}}
 	if call.URN.IsValid() {
 		spec.Scope, spec.DefaultName = string(call.URN.Project())+"/"+string(call.URN.Stack()), dnsName(call.URN.Name())
 	}

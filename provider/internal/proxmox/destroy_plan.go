@@ -1,0 +1,168 @@
+package proxmox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+)
+
+// A freed VMID is reused at once, with the same volume names. So a destroy frees
+// the volumes, and confirms that they are gone, while the guest still holds its VMID.
+
+// destroyInput is all that the plan of a destroy is made from.
+type destroyInput struct {
+	*state
+	// gone is set if the guest no longer exists. orphans then lists those of its volumes that still do.
+	gone    bool
+	orphans []string
+	// tasks lists those that are at work on the guest.
+	tasks []api.UPID
+	// loans has the ids of the Disks whose current data the guest has.
+	loans []string
+	// files says what deleting the guest's files outside its config is called. It is empty if none is left.
+	files string
+	// toFree lists every volume of the guest's own that we have heard of. volumesGone is set while all are known to be gone.
+	toFree      []string
+	volumesGone bool
+	// taskFrees is set if the config cannot let go of the volumes, so that the destroy task must free them.
+	taskFrees bool
+	// These are set once the steps for them have succeeded.
+	leftHA, clonesGone, marked bool
+}
+
+type destroyPlan = lifecycle.Plan[*teardown]
+
+// plan leads from any state of the guest to none.
+func (in *destroyInput) plan() (plan destroyPlan) {
+	if in.gone {
+		return in.planAfterGuest()
+	}
+	if plan := in.planClearing(); len(plan.Steps) > 0 {
+		return plan
+	}
+	plan = in.planStop()
+	if len(plan.Steps) == 0 {
+		plan = in.planVolumes()
+	}
+	plan.Add(destroyStep("delete "+in.vm.String(), (*teardown).deleteGuest))
+	return plan
+}
+
+// planClearing gets rid of what could undo or hold up the destroy: tasks, a lock and the HA manager.
+func (in *destroyInput) planClearing() (plan destroyPlan) {
+	for _, task := range in.tasks {
+		plan.Add(in.planTask(task))
+	}
+	if in.vm.IsBusy() {
+		step := destroyStep(awaitLock{in.vm.Lock()}.String(), (*teardown).awaitLock)
+		step.OnlyWaits = true
+		plan.Add(step)
+	}
+	if _, applied := in.record.Applied[pathHA]; (in.vm.HAManaged || applied) && !in.leftHA {
+		plan.Add(destroyStep(leaveHA{}.String(), (*teardown).leaveHA))
+	}
+	return plan
+}
+
+// planTask aborts a shutdown or reboot, which can hold the guest's lock for ten minutes. Any other task runs to its end.
+func (in *destroyInput) planTask(task api.UPID) lifecycle.Step[*teardown] {
+	switch {
+	case in.vm.Kind.Does(task, "shutdown", "reboot"):
+		return destroyStep("abort "+task.String(), func(t *teardown, ctx context.Context) error { return t.abort(ctx, task) })
+	case in.vm.Kind.Does(task, "destroy"):
+		return destroyStep("finish "+task.String(), func(t *teardown, ctx context.Context) error { return t.followDestroy(ctx, task) })
+	}
+	step := destroyStep(fmt.Sprintf("wait for %s (%s)", task, task.Pid()), func(t *teardown, ctx context.Context) error {
+		_, err := t.cluster.API.Await(ctx, task, api.Watch{Progress: true})
+		return err
+	})
+	step.OnlyWaits = true
+	return step
+}
+
+// planStop leaves the guest stopped and marked, and without data that is not its own.
+func (in *destroyInput) planStop() (plan destroyPlan) {
+	if in.vm.IsRunning() {
+		plan.Add(destroyStep("stop "+in.vm.String(), (*teardown).stop))
+	} else if in.needsMark() && (in.clonesGone || !in.vm.IsTemplate()) {
+		plan.Add(destroyStep("mark "+in.vm.String()+" as being destroyed", (*teardown).mark))
+	}
+	for _, id := range in.loans {
+		plan.Add(destroyStep("hand Disk "+id+" back to its holder", func(t *teardown, ctx context.Context) error {
+			return t.extras.CloseLoan(ctx, id)
+		}))
+	}
+	return plan
+}
+
+// needsMark reports whether the guest has yet to say that its destroy has begun. One that is
+// cut short after the volumes are freed would otherwise look whole, and have no disks.
+func (in *destroyInput) needsMark() bool {
+	vm := in.vm
+	return !in.marked && vm.Marks[cluster.MarkDestroy] == "" && vm.Lock() == "" && !in.spec.Holder && vm.Live["name"] != placeholderName
+}
+
+// planVolumes frees the volumes of a stopped guest through its config, which reports a failure. The destroy task would not.
+func (in *destroyInput) planVolumes() (plan destroyPlan) {
+	if in.vm.IsTemplate() && !in.clonesGone {
+		plan.Add(destroyStep("see that the template has no linked clones", (*teardown).awaitLinkedClones))
+	}
+	switch keys := keysOfOwnVolumes(in.vm); {
+	case in.taskFrees:
+	case len(keys) > 0:
+		plan.Add(destroyStep("free "+strings.Join(keys, ", "), (*teardown).freeInConfig))
+	case !in.volumesGone:
+		plan.Add(destroyStep("see that the volumes are gone", (*teardown).freeUnlisted))
+	}
+	in.planFiles(&plan)
+	return plan
+}
+
+// keysOfOwnVolumes lists the keys that name a volume of the guest's own, now or after a restart.
+func keysOfOwnVolumes(vm *cluster.Guest) (keys []string) {
+	for _, config := range []cluster.Config{vm.Live, vm.Pending} {
+		for key := range config {
+			if vm.Owns(config.Volume(key)) {
+				keys = collections.With(keys, key)
+			}
+		}
+	}
+	return input.SortSlots(keys)
+}
+
+// planAfterGuest deals with what can outlast the guest, when somebody else destroyed it or its task was left to free the volumes.
+func (in *destroyInput) planAfterGuest() (plan destroyPlan) {
+	if !in.volumesGone {
+		what := fmt.Sprintf("claim VMID %d again, to free %s", in.record.VMID, strings.Join(in.orphans, ", "))
+		plan.Add(destroyStep(what, (*teardown).reclaim))
+	}
+	if _, applied := in.record.Applied[pathHA]; applied && !in.leftHA {
+		plan.Add(destroyStep(leaveHA{}.String(), (*teardown).leaveHA))
+	}
+	in.planFiles(&plan)
+	return plan
+}
+
+func (in *destroyInput) planFiles(plan *destroyPlan) {
+	if in.files != "" {
+		plan.Add(destroyStep(in.files, func(t *teardown, ctx context.Context) error { return t.extras.DeleteFiles(ctx) }))
+	}
+}
+
+// destroyStep makes a step of a teardown's method. A guest that has migrated or gone meanwhile is no failure: the next inspection tells.
+func destroyStep(what string, do func(*teardown, context.Context) error) lifecycle.Action[*teardown] {
+	return lifecycle.Action[*teardown]{What: what, Do: func(ctx context.Context, t *teardown) error {
+		err := do(t, ctx)
+		if api.IsNotOnNode(err) || errors.Is(err, cluster.ErrGone) {
+			return nil
+		}
+		return err
+	}}
+}
