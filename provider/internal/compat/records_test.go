@@ -17,6 +17,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/opennebula"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/object"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
@@ -28,7 +29,7 @@ var records = map[string]reflect.Type{
 	"virt:proxmox:Image":     reflect.TypeFor[files.ImageRecord](),
 	"virt:proxmox:CloudInit": reflect.TypeFor[files.SeedRecord](),
 	"virt:proxmox:Pool":      reflect.TypeFor[object.PoolRecord](),
-	"virt:proxmox:Snapshot":  reflect.TypeFor[proxmox.SnapshotRecord](),
+	"virt:proxmox:Snapshot":  reflect.TypeFor[guest.SnapshotRecord](),
 	"virt:opennebula:Vm":     reflect.TypeFor[opennebula.Record](),
 	"virt:opennebula:Disk":   reflect.TypeFor[opennebula.ImageRecord](),
 	"virt:opennebula:Image":  reflect.TypeFor[opennebula.ImageRecord](),
@@ -55,7 +56,7 @@ func storedKeys(path string, typ reflect.Type) (keys []string) {
 	case reflect.Map:
 		return storedKeys(path+".*", typ.Elem())
 	case reflect.Struct:
-		if typ == reflect.TypeFor[proxmox.GuestRecord]() && path == ".vm" {
+		if typ == reflect.TypeFor[guest.Record]() && path == ".vm" {
 			return []string{path + " virt:proxmox:Vm"}
 		}
 		for field := range typ.Fields() {
@@ -111,7 +112,7 @@ func TestEveryResourceHasItsRecordListed(t *testing.T) {
 }
 
 func TestARecordIsStoredInItsEnvelope(t *testing.T) {
-	assert.JSONEq(t, `{"version": 1, "record": {"vmid": 100}}`, kit.Remember(proxmox.Record{GuestRecord: proxmox.GuestRecord{VMID: 100}}).Record)
+	assert.JSONEq(t, `{"version": 1, "record": {"vmid": 100}}`, kit.Remember(proxmox.Record{Record: guest.Record{VMID: 100}}).Record)
 }
 
 // requireListedRecord fails unless a resource's stored record fits the type that records gives for it.

@@ -112,14 +112,14 @@ func staticAddresses(c cluster.Config) lifecycle.Addresses {
 
 // reportedAddresses asks the guest once, if it may know more than its config, and never waits for it.
 func (j *job) reportedAddresses(ctx context.Context) lifecycle.Addresses {
-	c := j.vm.Live
+	c := j.Guest.Live
 	static := staticAddresses(c)
 	dynamic := slices.ContainsFunc(c.Keys(cluster.IsNIC), func(key string) bool {
 		ip := c.Options(ipConfigKey(key))
 		return len(static[key]) == 0 || ip["ip"] == "dhcp" || ip["ip6"] == "dhcp" || ip["ip6"] == "auto"
 	})
-	booting := j.started && !j.spec.Policy.Waits()
-	if !c.AgentEnabled() || j.vm.Power != lifecycle.Running || booting || (!dynamic && !j.spec.Policy.Waits()) {
+	booting := j.Started && !j.spec.Policy.Waits()
+	if !c.AgentEnabled() || j.Guest.Power != lifecycle.Running || booting || (!dynamic && !j.spec.Policy.Waits()) {
 		return nil
 	}
 	if j.awaitedAddresses != nil {
@@ -127,7 +127,7 @@ func (j *job) reportedAddresses(ctx context.Context) lifecycle.Addresses {
 	}
 	ctx, cancel := context.WithTimeout(ctx, agentQuestionTimeout)
 	defer cancel()
-	report, _ := agent{j.driver, j.vm}.Report(ctx) // Without an answer the addresses keep their values.
+	report, _ := agent{j.driver, j.Guest}.Report(ctx) // Without an answer the addresses keep their values.
 	return report.Addresses
 }
 

@@ -1,99 +1,11 @@
 package proxmox
 
 import (
-	"cmp"
-	"context"
-	"errors"
-	"fmt"
-	"math/rand/v2"
-	"net/http"
-	"slices"
-	"strings"
-
 	"github.com/google/uuid"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
-
-const (
-	// maxVMIDTries bounds the VMIDs that one create loses to others or finds orphaned volumes for.
-	maxVMIDTries = 50
-	// raceJump bounds the random step after a lost race, so that two runs do not meet again at the next VMID.
-	raceJump = 32
-)
-
-// errTaken is a VMID that another guest, or a volume of one that is gone, has.
-var errTaken = errors.New("the VMID is not free")
-
-// An allocation is the create or clone that makes a guest.
-type allocation struct {
-	// What says it in plain words.
-	What string
-	// Begin waits for whatever the request has to queue for, and returns it. end is called when its task has ended.
-	Begin func(ctx context.Context) (request allocationRequest, end func(), err error)
-	// Places lists, as node/storage, where the guest will have volumes.
-	Places []string
-	// Node is where its task runs, and where a failed one leaves its volumes.
-	Node string
-}
-
-// An allocationRequest is the POST of an [allocation].
-type allocationRequest struct {
-	Path   string
-	Params api.Params
-	Watch  api.Watch
-}
-
-// allocator tries one VMID after another for an allocation.
-type allocator struct {
-	allocation
-	job *guestJob
-	// sent is set while a request of ours may have made a guest, and uncertain once one has gone unanswered.
-	sent, uncertain bool
-}
-
-// allocate makes the predicted guest under a VMID of its own. It leaves the record's VMID zero if nothing was made.
-func (j *guestJob) allocate(ctx context.Context, how allocation) error {
-	a, node := &allocator{allocation: how, job: j}, j.vm.Node
-	j.vm, j.stale = nil, true
-	from := 0
-	for range maxVMIDTries {
-		vmid, err := a.nextVMID(ctx, from)
-		from = vmid + 1
-		if err == nil {
-			err = a.try(ctx, vmid, node)
-			from += rand.IntN(raceJump)
-		}
-		switch {
-		case err == nil:
-			j.cluster.Program.InState.Add(vmid)
-			j.allocated = true
-			return j.inspect(ctx)
-		case !errors.Is(err, errTaken):
-			return err
-		case j.spec.VMID != 0:
-			return fmt.Errorf("vmId: %w. Choose another, or drop vmId", err)
-		}
-	}
-	return fmt.Errorf("found no usable VMID in %d tries. Give this stack a proxmox.vmIdRange of its own", maxVMIDTries)
-}
-
-// nextVMID returns the declared VMID, or else chooses one from some point on.
-func (a *allocator) nextVMID(ctx context.Context, from int) (int, error) {
-	j := a.job
-	if j.spec.VMID != 0 {
-		return j.spec.VMID, nil
-	}
-	vmid, err := j.cluster.VMIDs.Choose(ctx, from, j.inventory.Guests)
-	if err != nil {
-		return vmid, err
-	}
-	return vmid, j.manager.checkNoOrphans(ctx, vmid, a.Places)
-}
 
 // identifiable adds the UUID by which we know the VM. The server makes one only for a create that has no smbios1 at all.
 func (s createBlank) identifiable() createBlank {
@@ -103,193 +15,30 @@ func (s createBlank) identifiable() createBlank {
 	return s
 }
 
-// try repeats the allocation until a VMID is ours or is known to be another's. The record keeps the VMID unless nothing of ours has it.
-func (a *allocator) try(ctx context.Context, vmid int, node string) error {
-	record := a.job.record
-	record.VMID, record.Node, record.Marker = vmid, node, cluster.MarkerFor(a.job.spec.Owner, vmid)
-	a.uncertain = false
-	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: a.attempt})
-	if err != nil && !a.sent {
-		record.VMID = 0
-	}
-	return err
-}
-
-func (a *allocator) attempt(ctx context.Context) error {
-	j := a.job
-	if a.uncertain {
-		_, err := j.find(ctx)
-		if errors.As(err, new(cluster.StrangerError)) {
-			a.sent = false
-			return fmt.Errorf("%w: %v", errTaken, err) //nolint:errorlint // Ours is not gone: it never existed.
-		}
-		if !errors.Is(err, cluster.ErrGone) {
-			return err
-		}
-	}
-	lifecycle.Statusf(ctx, "%s as %s", a.What, j.guests.Kind.Name(j.record.VMID))
-	err := a.send(ctx)
-	if err == nil {
-		return nil
-	}
-	err = fmt.Errorf("could not %s: %w", a.What, err)
-	switch class := lifecycle.ClassOf(err); {
-	case class == lifecycle.Uncertain:
-		a.uncertain = true
-	case api.IsFromServer(err):
-		return a.afterRefusal(ctx, err)
-	case class == lifecycle.Unavailable && !a.uncertain:
-		a.sent = false
-	}
-	return err
-}
-
-// send leaves the task to run on if we are interrupted. The next run finds its guest by the marker.
-func (a *allocator) send(ctx context.Context) error {
-	request, end, err := a.Begin(ctx)
-	if err != nil {
-		return err
-	}
-	defer end()
-	a.sent = true
-	return a.job.cluster.API.Run(ctx, http.MethodPost, request.Path, request.Params, request.Watch)
-}
-
-// afterRefusal finds out what a create or clone that failed has left, and what that means for the next attempt.
-func (a *allocator) afterRefusal(ctx context.Context, err error) error {
-	j := a.job
-	kind, vmid := j.guests.Kind, j.record.VMID
-	free, askErr := j.cluster.VMIDs.IsFree(ctx, vmid)
-	switch {
-	case askErr != nil:
-		return lifecycle.Classify(lifecycle.Permanent, err)
-	case !free && a.uncertain:
-		return lifecycle.Classify(lifecycle.Uncertain, err) // An earlier request of ours may have won.
-	case !free && api.Is(err, api.WorkerKilled):
-		a.sent = false
-		return fmt.Errorf("%w. Its worker was killed, and left %s locked, which only root can undo: run `%s` on %s",
-			err, kind.Name(vmid), kind.DiscardCommand(vmid), j.record.Node)
-	case !free:
-		a.sent = false
-		return fmt.Errorf("%w: another guest has taken %d (%v)", errTaken, vmid, err) //nolint:errorlint // Its class must not make us repeat it.
-	case api.Is(err, api.AlreadyExists):
-		a.sent = false
-		return fmt.Errorf("%w: a volume of an earlier %s is in the way (%v). `pvesm free VOLUME` removes it", errTaken, kind.Name(vmid), err) //nolint:errorlint // As above.
-	}
-	// A failed task frees what it had allocated, unless that failed too. None of these volumes existed before we began.
-	if left, _ := j.manager.volumesNamedFor(ctx, vmid, a.Places); len(left) > 0 && api.StatusOf(err) == 0 {
-		cleanup := j.manager.plainJob(GuestRecord{Cluster: j.record.Cluster, VMID: vmid, Node: a.Node, Marker: j.record.Marker, ToFree: left})
-		if cleanErr := cleanup.destroy(ctx, noExtras{}); cleanErr != nil {
-			j.record.ToFree = left
-			return lifecycle.Classify(lifecycle.Permanent, errors.Join(err, cleanErr))
-		}
-	}
-	a.sent = a.uncertain
-	return err
-}
-
 // volumePlaces lists, as node/storage, where the new VM will have volumes.
 func (j *job) volumePlaces() (places []string) {
 	add := func(node, storage string) {
-		s, exists := j.inventory.Storages[node][storage]
+		s, exists := j.Inventory.Storages[node][storage]
 		if s.Shared {
-			node = j.target
+			node = j.Target
 		}
 		if exists {
 			places = collections.With(places, node+"/"+storage)
 		}
 	}
-	for _, volume := range j.vm.Volumes() {
-		add(j.vm.Node, cluster.StorageOf(volume))
-		add(j.target, cluster.StorageOf(volume))
+	for _, volume := range j.Guest.Volumes() {
+		add(j.Guest.Node, cluster.StorageOf(volume))
+		add(j.Target, cluster.StorageOf(volume))
 	}
 	for _, step := range j.plan().Steps {
 		switch s := step.(type) {
 		case addDisk:
-			add(j.target, s.storage)
+			add(j.Target, s.storage)
 		case moveDisk:
-			add(j.target, s.to)
+			add(j.Target, s.to)
 		case addCloudInitDrive:
-			add(j.target, s.storage)
+			add(j.Target, s.storage)
 		}
 	}
 	return places
-}
-
-// volumesNamedFor lists the volumes that are named for a VMID in some places.
-func (m *Manager) volumesNamedFor(ctx context.Context, vmid int, places []string) (found []string, err error) {
-	for _, place := range places {
-		node, storage, _ := strings.Cut(place, "/")
-		volumes, err := m.cluster.Volumes(ctx, node, storage, api.Params{"vmid": vmid})
-		if err != nil {
-			return nil, err
-		}
-		for _, volume := range volumes {
-			if cluster.OwnerOf(volume.ID) == vmid {
-				found = collections.With(found, volume.ID)
-			}
-		}
-	}
-	return found, nil
-}
-
-// checkNoOrphans refuses a VMID for which some other tool left volumes. An orphaned cloud-init
-// volume fails every create, and any other would be taken for the VM's and die with it.
-func (m *Manager) checkNoOrphans(ctx context.Context, vmid int, places []string, going ...string) error {
-	left, err := m.volumesNamedFor(ctx, vmid, places)
-	left = slices.DeleteFunc(left, func(volume string) bool { return cluster.HasVolume(going, volume) })
-	if len(left) > 0 {
-		return fmt.Errorf("%w: an earlier VM %d left %s behind. If nothing needs that, run `pvesm free %s`; or choose another vmId",
-			errTaken, vmid, strings.Join(left, " and "), strings.Join(left, "; pvesm free "))
-	}
-	return err
-}
-
-// checkFixedVMID refuses a declared VMID that is not free, and will not be once the VM that is replaced has gone.
-func (j *guestJob) checkFixedVMID(ctx context.Context, preview bool, places []string) error {
-	vmid := j.spec.VMID
-	free, err := j.cluster.VMIDs.IsFree(ctx, vmid)
-	if err == nil && !free && j.manager.awaitDestroyOf(ctx, j.inventory.Guests[vmid]) {
-		free, err = j.cluster.VMIDs.IsFree(ctx, vmid)
-	}
-	if err != nil {
-		return err
-	}
-	if !free && (j.replaced == nil || j.replaced.VMID != vmid) {
-		return j.refuseTakenVMID(ctx, preview)
-	}
-	if name, chosen := j.cluster.Program.Previewed.ChosenVMIDs.Lookup(vmid); chosen {
-		lifecycle.Warnf(ctx, "vmId: this run will give %d to %s first, and the update will stop here. "+
-			"Choose another, or set proxmox.vmIdRange to VMIDs that the program does not name", vmid, name)
-	}
-	going, err := j.replacedVolumes(ctx)
-	if err == nil {
-		err = j.manager.checkNoOrphans(ctx, vmid, places, going...)
-	}
-	if errors.Is(err, errTaken) {
-		return input.Problems{{Path: "vmId", Reason: err.Error()}}
-	}
-	return err
-}
-
-func (j *guestJob) refuseTakenVMID(ctx context.Context, preview bool) error {
-	vmid := j.spec.VMID
-	entry := j.inventory.Guests[vmid]
-	reason := fmt.Sprintf("%d is taken by %s. Choose another, drop vmId, or import that VM", vmid,
-		strings.TrimSuffix(cmp.Or(entry.Name, "another guest")+" on "+entry.Node, " on "))
-	if j.spec.Replaces == nil {
-		reason += ". If it is the VM that `pulumi up --replace` is to replace, set the deleteBeforeReplace option"
-	}
-	switch {
-	case !preview || j.spec.deleteIsNext():
-	case j.cluster.Program.InState.Has(vmid):
-		return nil // It is this program's, and may be about to go.
-	case j.spec.Replaces == nil && j.mayBeInTheMaking(ctx, vmid):
-		lifecycle.Infof(ctx, "VM %d is still being made. The update waits for it, and finishes it if a killed run of this resource began it", vmid)
-		return nil
-	case j.spec.Replaces == nil:
-		lifecycle.Warnf(ctx, "vmId: %s", reason)
-		return nil
-	}
-	return input.Problems{{Path: "vmId", Reason: reason}}
 }

@@ -1,7 +1,6 @@
 package proxmox
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -14,17 +13,18 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
 
 // CreateVM allocates a VM, or finds the one that a killed run left unfinished, and converges it.
 // If the outcome's record has a VMID, something may exist and belongs in state, whatever the error.
 func (q *Driver) CreateVM(ctx context.Context, spec *Spec) (Outcome, error) {
 	outcome, err := q.createVM(ctx, spec, true)
-	if errors.As(err, new(takenOverError)) {
+	if errors.As(err, new(guest.TakenOverError)) {
 		lifecycle.Warnf(ctx, "%v", err)
 		outcome, err = q.createVM(ctx, spec, false)
 	}
-	if errors.As(err, new(takenOverError)) {
+	if errors.As(err, new(guest.TakenOverError)) {
 		return Outcome{}, err
 	}
 	if outcome.Record.VMID != 0 {
@@ -35,14 +35,14 @@ func (q *Driver) CreateVM(ctx context.Context, spec *Spec) (Outcome, error) {
 }
 
 func (q *Driver) createVM(ctx context.Context, spec *Spec, mayResume bool) (Outcome, error) {
-	j := q.newJob(spec, Record{GuestRecord: GuestRecord{Creating: true, Run: lifecycle.Hash(rand.Text())[:8]}})
+	j := q.newJob(spec, Record{Record: guest.Record{Creating: true, Run: lifecycle.Hash(rand.Text())[:8]}})
 	var (
 		unfinished *cluster.Guest
 		err        error
 	)
 	j.record.Cluster, err = q.cluster.Identity(ctx, "")
 	if err == nil && mayResume {
-		unfinished, err = j.common.findUnfinished(ctx, false, spec)
+		unfinished, err = j.common.FindUnfinished(ctx, false, spec)
 	}
 	if err != nil {
 		return Outcome{}, err
@@ -68,11 +68,11 @@ func (q *Driver) PreviewCreate(ctx context.Context, spec *Spec, replaced *Replac
 }
 
 func (q *Driver) checkCreate(ctx context.Context, spec *Spec, replaced *Replacement) error {
-	j := q.newJob(spec, Record{GuestRecord: GuestRecord{Creating: true}})
+	j := q.newJob(spec, Record{Record: guest.Record{Creating: true}})
 	if err := j.checkReplaced(ctx, replaced); err != nil {
 		return err
 	}
-	unfinished, err := j.common.findUnfinished(ctx, true, spec)
+	unfinished, err := j.common.FindUnfinished(ctx, true, spec)
 	if err != nil {
 		return err
 	}
@@ -81,31 +81,10 @@ func (q *Driver) checkCreate(ctx context.Context, spec *Spec, replaced *Replacem
 	} else if err := j.prepareCreate(ctx, true); err != nil {
 		return err
 	}
-	if spec.isRehearsal() {
+	if spec.IsRehearsal() {
 		return nil
 	}
-	return j.common.expect(ctx, unfinished == nil)
-}
-
-// expect tells the previews that follow of a VM that this one would make.
-func (j *guestJob) expect(ctx context.Context, isNew bool) error {
-	j.cluster.Program.Previewed.Names.Add(strings.ToLower(j.spec.name()))
-	if j.spec.VMID != 0 {
-		if first := j.cluster.Program.Previewed.DeclaredVMIDs.SetIfNew(j.spec.VMID, j.spec.Owner); first != j.spec.Owner {
-			return input.Problems{{Path: "vmId", Reason: fmt.Sprintf("%d is also that of %s. Choose another", j.spec.VMID, first)}}
-		}
-		j.cluster.Program.Previewed.VMIDs.Add(j.spec.VMID)
-		j.cluster.Program.UUIDs.Set(j.spec.VMID, "")
-		return nil
-	}
-	if !isNew || j.spec.Unknown.Covers("vmId") {
-		return nil
-	}
-	vmid, err := j.cluster.VMIDs.Predict(ctx, j.inventory.Guests)
-	if err == nil {
-		j.cluster.Program.Previewed.ChosenVMIDs.Set(vmid, j.spec.name())
-	}
-	return err
+	return j.common.NotePreviewed(ctx, unfinished == nil)
 }
 
 // prepareCreate chooses a node, and checks the plan for the VM as it will be once allocated.
@@ -117,11 +96,11 @@ func (j *job) prepareCreate(ctx context.Context, preview bool) error {
 		}
 		return j.checkOnTarget(ctx)
 	}
-	err := j.common.place(ctx, how)
+	err := j.common.Place(ctx, how)
 	if err == nil && j.spec.VMID != 0 {
-		err = j.common.checkFixedVMID(ctx, preview, j.volumePlaces())
+		err = j.common.CheckFixedVMID(ctx, preview, j.volumePlaces())
 	}
-	if err == nil && (!preview || j.spec.deleteIsNext()) {
+	if err == nil && (!preview || j.spec.DeleteIsNext()) {
 		err = j.awaitDisks(ctx)
 	}
 	return err
@@ -129,25 +108,15 @@ func (j *job) prepareCreate(ctx context.Context, preview bool) error {
 
 // predictVM makes the job's VM the one that an allocation for its target would give.
 func (j *job) predictVM(ctx context.Context) (err error) {
-	j.common.predict()
+	j.common.Predict()
 	j.cloning, j.record.Baseline = nil, blankDefaults(j.spec)
 	if j.spec.Clone != nil {
 		err = j.prepareClone(ctx)
 	}
-	if j.vm.Live == nil {
-		j.vm.Live = collections.CopyMap(j.record.Baseline)
+	if j.Guest.Live == nil {
+		j.Guest.Live = collections.CopyMap(j.record.Baseline)
 	}
 	return err
-}
-
-// predict begins the guest that an allocation for the target would give. It has no config yet.
-func (j *guestJob) predict() {
-	j.vm = &cluster.Guest{
-		Kind: j.guests.Kind, VMID: cmp.Or(j.spec.VMID, cluster.MaxVMID), Node: j.target, Predicted: true,
-		Pending: cluster.Config{}, Status: cluster.Status{Power: lifecycle.Stopped},
-	}
-	j.originMissing = false
-	j.pool, j.poolKnown = j.spec.Pool, true
 }
 
 // allocate checks a new VM, and makes it.
@@ -155,36 +124,20 @@ func (j *job) allocate(ctx context.Context) error {
 	if err := j.prepareCreate(ctx, false); err != nil {
 		return err
 	}
-	how := allocation{Places: j.volumePlaces()}
+	how := guest.Allocation{Places: j.volumePlaces()}
 	if clone := j.cloning; clone != nil {
 		how.What, how.Node = clone.String(), clone.source.Node
-		how.Begin = func(ctx context.Context) (allocationRequest, func(), error) { return clone.begin(ctx, j) }
+		how.Begin = func(ctx context.Context) (guest.AllocationRequest, func(), error) { return clone.begin(ctx, j) }
 	} else {
 		blank := j.planBlank().identifiable()
-		how.What, how.Node = "create the VM", j.vm.Node
-		how.Begin = func(ctx context.Context) (allocationRequest, func(), error) { return blank.begin(ctx, j) }
+		how.What, how.Node = "create the VM", j.Guest.Node
+		how.Begin = func(ctx context.Context) (guest.AllocationRequest, func(), error) { return blank.begin(ctx, j) }
 	}
-	return j.common.allocate(ctx, how)
-}
-
-// originOrMissing returns the guest to clone, or nil if that cannot be read yet. Unless this run may still make it, it counts as missing.
-func (j *guestJob) originOrMissing(ctx context.Context) (*cluster.Guest, error) {
-	clone, previewed := *j.spec.Clone, &j.cluster.Program.Previewed
-	if !j.spec.Unknown.Touches("clone") && !previewed.VMIDs.Has(clone.VMID) {
-		source, err := j.manager.origin(ctx, clone, j.target)
-		if !errors.Is(err, errNoOrigin) {
-			return source, err
-		}
-		if !previewed.Names.Has(strings.ToLower(clone.Name)) {
-			j.missing.Check("clone", err)
-		}
-	}
-	j.originMissing = true
-	return nil, nil
+	return j.common.Allocate(ctx, how)
 }
 
 func (j *job) prepareClone(ctx context.Context) error {
-	source, err := j.common.originOrMissing(ctx)
+	source, err := j.common.OriginOrMissing(ctx)
 	if err != nil {
 		return err
 	}
@@ -197,11 +150,11 @@ func (j *job) prepareClone(ctx context.Context) error {
 		return err
 	}
 	step, problems := j.planClone(source, inv)
-	if j.replaced != nil && j.replaced.VMID == source.VMID && (j.spec.deleteIsNext() || j.spec.VMID == source.VMID) {
+	if j.Replaced != nil && j.Replaced.VMID == source.VMID && (j.spec.DeleteIsNext() || j.spec.VMID == source.VMID) {
 		problems.Addf("clone", "names %s, which the replacement deletes first. Clone another", source)
 	}
 	j.cloning, j.record.Baseline = &step, baselineOf(source)
-	j.vm.Node, j.vm.Live = step.node, step.predict(j.vm.VMID, inv)
+	j.Guest.Node, j.Guest.Live = step.node, step.predict(j.Guest.VMID, inv)
 	return problems.Err()
 }
 
@@ -212,20 +165,6 @@ func (j *job) cloudInitVolumesOn(storage string) []string {
 		fmt.Sprintf("%s:vm-%d-cloudinit", storage, id),
 		fmt.Sprintf("%s:%d/vm-%[2]d-cloudinit.qcow2", storage, id), fmt.Sprintf("%s:%d/vm-%[2]d-cloudinit.raw", storage, id),
 	}
-}
-
-// allocationParams returns the parameters that both a create and a clone take: all that can mark the guest as ours.
-func (j *guestJob) allocationParams(idParameter, inheritedDescription string) api.Params {
-	description := inheritedDescription
-	if declared, ok := j.spec.setting("description", ""); ok {
-		description = declared.Value
-	}
-	marks := map[string]string{cluster.MarkRun: j.record.Run, cluster.MarkOrigin: j.spec.origin()}
-	p := api.Params{idParameter: j.record.VMID, "name": j.spec.name(), "description": cluster.MarkedDescription(description, j.record.Marker, marks)}
-	if j.spec.Pool != "" {
-		p["pool"] = j.spec.Pool
-	}
-	return p
 }
 
 // createBlank makes a VM that is no clone, with all of its config that the create call can take.
@@ -251,15 +190,15 @@ func (j *job) planBlank() createBlank {
 }
 
 // begin leaves the password to a later write, because the create call would store it in the clear.
-func (s createBlank) begin(ctx context.Context, j *job) (_ allocationRequest, end func(), err error) {
-	p := j.common.allocationParams("vmid", "")
+func (s createBlank) begin(ctx context.Context, j *job) (_ guest.AllocationRequest, end func(), err error) {
+	p := j.common.AllocationParams("vmid", "")
 	for key, value := range s.values {
 		if _, taken := p[key]; !taken {
 			p[key] = value
 		}
 	}
-	end, err = j.cluster.TakeStorage(ctx, j.target, cluster.StorageOf(firstDisk(s.values)))
-	return allocationRequest{Path: cluster.QEMU.Path(j.target), Params: p, Watch: api.Watch{Progress: true}}, end, err
+	end, err = j.cluster.TakeStorage(ctx, j.Target, cluster.StorageOf(firstDisk(s.values)))
+	return guest.AllocationRequest{Path: cluster.QEMU.Path(j.Target), Params: p, Watch: api.Watch{Progress: true}}, end, err
 }
 
 // firstDisk returns the volume in a config's first disk slot, or "".

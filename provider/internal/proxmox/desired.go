@@ -36,7 +36,7 @@ func blankDefaults(spec *Spec) cluster.Config {
 		return cluster.Config{"boot": "n"} // It boots from a network that it lacks, so starting it by mistake writes nothing.
 	}
 	defaults := cluster.Config{"cpu": "x86-64-v2-AES", "scsihw": "virtio-scsi-single", "ostype": "l26", "onboot": "1"}
-	if spec.value("arch", "") == "aarch64" {
+	if spec.Value("arch", "") == "aarch64" {
 		delete(defaults, "cpu")
 	}
 	for _, device := range spec.Devices {
@@ -100,7 +100,7 @@ func declaredConfig(base cluster.Config, spec *Spec, record *Record, skip func(c
 func droppedInputs(spec *Spec, record *Record) []string {
 	return slices.DeleteFunc(input.SortedKeys(record.Applied), func(path string) bool {
 		l := cluster.ParseLocation(record.Applied[path])
-		_, declared := spec.setting(l.Key, l.Option)
+		_, declared := spec.Setting(l.Key, l.Option)
 		device, present := spec.Devices[l.Key]
 		return l.Key == "" || declared || (present && l.Option == "" && device.Path == path) || spec.Unmanaged.Touches(path)
 	})

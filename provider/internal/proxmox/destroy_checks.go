@@ -15,7 +15,7 @@ import (
 // DestroyVM removes a VM from any state, and succeeds only after confirming that it and its volumes are gone.
 func (q *Driver) DestroyVM(ctx context.Context, spec *Spec, record Record) error {
 	j := q.newJob(spec, record)
-	return j.common.destroy(ctx, vmExtras{j})
+	return j.common.Destroy(ctx, vmExtras{j})
 }
 
 // vmExtras is what a VM has besides its own volumes: Disks and seeds.
@@ -36,7 +36,7 @@ func (e vmExtras) CheckData(ctx context.Context, problems *input.Problems) error
 	if err != nil || len(ids) == 0 {
 		return err
 	}
-	snapshots, err := j.cluster.VMs.SnapshotVolumes(ctx, j.vm)
+	snapshots, err := j.cluster.VMs.SnapshotVolumes(ctx, j.Guest)
 	if err != nil {
 		return api.BusyIfMigrated(err)
 	}
@@ -45,15 +45,15 @@ func (e vmExtras) CheckData(ctx context.Context, problems *input.Problems) error
 		if err != nil {
 			return err
 		}
-		if h.isLent(j.vm) {
-			problems.Check("", checkLentNotInSnapshot(j.vm, h.note.Loan.Slot, snapshots))
+		if h.isLent(j.Guest) {
+			problems.Check("", checkLentNotInSnapshot(j.Guest, h.note.Loan.Slot, snapshots))
 		}
 	}
 	return nil
 }
 
 func (e vmExtras) OpenLoans(ctx context.Context) ([]string, error) {
-	return e.job.driver.holders.openLoans(ctx, e.job.vm, e.job.record.Disks)
+	return e.job.driver.holders.openLoans(ctx, e.job.Guest, e.job.record.Disks)
 }
 
 func (e vmExtras) CloseLoan(ctx context.Context, id string) error {

@@ -12,6 +12,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
 
 // DiskSpec is what a program declares for a standalone Disk. What is empty is not managed.
@@ -40,9 +41,9 @@ type DiskOutcome struct {
 // holderSpec declares a Disk's holder, so that it is made, resumed and destroyed like any other VM.
 func (d DiskSpec) holderSpec(token string) *Spec {
 	const slot = "scsi0"
-	spec := &Spec{GuestSpec: GuestSpec{
+	spec := &Spec{Spec: guest.Spec{
 		Owner: d.Owner, DefaultName: "disk-" + d.Name, Node: d.Node, Policy: lifecycle.Policy{Power: lifecycle.Stopped},
-		Devices: map[string]Device{slot: {Path: "disk", Image: d.Image}}, Holder: true,
+		Devices: map[string]guest.Device{slot: {Path: "disk", Image: d.Image}}, Holder: true,
 	}}
 	if len(d.Unknown) > 0 {
 		spec.Unmanaged = input.Paths{"disk"}
@@ -98,7 +99,7 @@ func (q *Driver) neverMade(ctx context.Context, record Record) bool {
 	j := q.newJob(&Spec{}, record)
 	err := lifecycle.Wait(ctx, lifecycle.Awaited{What: "the holder to appear", Timeout: time.Second, Every: 250 * time.Millisecond},
 		func(ctx context.Context) (lifecycle.Seen, error) {
-			_, err := j.common.find(ctx)
+			_, err := j.common.Find(ctx)
 			return lifecycle.Seen{Done: !errors.Is(err, cluster.ErrGone)}, nil
 		})
 	return lifecycle.TimedOut(err)
@@ -135,7 +136,7 @@ func (j *diskJob) outcome() DiskOutcome {
 // ReadDisk refreshes a Disk.
 func (q *Driver) ReadDisk(ctx context.Context, id string, record Record) (DiskOutcome, error) {
 	if record.Creating {
-		outcome, err := q.ReadVM(ctx, &Spec{GuestSpec: GuestSpec{Holder: true}}, record)
+		outcome, err := q.ReadVM(ctx, &Spec{Spec: guest.Spec{Holder: true}}, record)
 		return madeDisk(outcome, tokenOf(id)), err
 	}
 	j := q.newDiskJob(id, DiskSpec{}, record)
@@ -165,7 +166,7 @@ func (q *Driver) ImportDisk(ctx context.Context, id string) (DiskOutcome, error)
 	if CheckDiskID(id) == nil {
 		vmid = holderVMID(id)
 	} else if vmid == 0 {
-		vmid, err = ParseImportID(id)
+		vmid, err = guest.ParseImportID(id)
 		if err != nil {
 			return DiskOutcome{}, fmt.Errorf("%q does not name a Disk. Write its id (105-1a2b3c4d), its volume or its holder's VMID", id)
 		}
@@ -185,8 +186,8 @@ func (q *Driver) ImportDisk(ctx context.Context, id string) (DiskOutcome, error)
 	if err != nil {
 		return DiskOutcome{}, err
 	}
-	record := Record{GuestRecord: GuestRecord{Imported: true}}.editable()
-	record.identify(identity, vm)
+	record := Record{Record: guest.Record{Imported: true}}.editable()
+	record.Identify(identity, vm)
 	disk, err := q.ReadDisk(ctx, id, *record)
 	if err == nil && ((CheckDiskID(id) == nil && disk.ID != id) || (cluster.OwnerOf(id) != 0 && !cluster.SameVolume(id, disk.Volume))) {
 		return DiskOutcome{}, nil
@@ -239,7 +240,7 @@ func (q *Driver) UpdateDisk(ctx context.Context, id string, d DiskSpec, record R
 		cleanup, cancel := lifecycle.Cleanup(ctx)
 		defer cancel()
 		if j.inspect(cleanup, false) != nil {
-			return DiskOutcome{}, goneRemedy(record.VMID, err)
+			return DiskOutcome{}, guest.GoneRemedy(record.VMID, err)
 		}
 	}
 	return j.outcome(), err
@@ -247,7 +248,7 @@ func (q *Driver) UpdateDisk(ctx context.Context, id string, d DiskSpec, record R
 
 // DeleteDisk destroys a Disk, unless a VM uses it.
 func (q *Driver) DeleteDisk(ctx context.Context, id string, record Record) error {
-	if q.manager.wentToReplacement(ctx, &record.GuestRecord) {
+	if q.manager.WentToReplacement(ctx, &record.Record) {
 		return nil
 	}
 	j, begun := q.newDiskJob(id, DiskSpec{}, record), time.Now()
@@ -255,7 +256,7 @@ func (q *Driver) DeleteDisk(ctx context.Context, id string, record Record) error
 	if err != nil {
 		return err
 	}
-	return q.DestroyVM(ctx, &Spec{GuestSpec: GuestSpec{Holder: true}}, *j.record)
+	return q.DestroyVM(ctx, &Spec{Spec: guest.Spec{Holder: true}}, *j.record)
 }
 
 func (j *diskJob) refuseIfUsed(ctx context.Context, h *holder, begun time.Time) error {

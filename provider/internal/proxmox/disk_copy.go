@@ -11,27 +11,14 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
-)
-
-// A restore, or a move by hand, leaves a VM with a volume of its own in the slot of a Disk. The guest then writes
-// to that copy, which would die with the VM, and the Disk has older data or other data. Only the user can say which counts.
-
-// CopyChoice is what a program says about such a copy.
-type CopyChoice string
-
-// The choices. Without one, the VM is neither updated nor destroyed.
-const (
-	// CopyAdopt makes the copy the Disk's data.
-	CopyAdopt CopyChoice = "adopt"
-	// CopyDetach detaches the copy, and attaches the Disk again.
-	CopyDetach CopyChoice = "detach"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
 
 // readHoldersOfCopies is readHolders for a refresh or a destroy, which need only those whose slot has a volume of the VM's own.
 func (j *job) readHoldersOfCopies(ctx context.Context) error {
 	j.holders = map[string]*holder{}
 	for slot, id := range j.record.Disks {
-		if !j.vm.Owns(j.vm.Live.Volume(slot)) {
+		if !j.Guest.Owns(j.Guest.Live.Volume(slot)) {
 			continue
 		}
 		h, err := j.driver.holders.readHolder(ctx, id)
@@ -48,7 +35,7 @@ func (j *job) readHoldersOfCopies(ctx context.Context) error {
 // isCopy reports whether a slot holds a volume of the VM's own where we attached a Disk.
 func (s *planInput) isCopy(slot string) bool {
 	id := s.record.Disks[slot]
-	if id == "" || !s.vm.Live.IsDisk(slot) || !s.vm.Owns(s.vm.Live.Volume(slot)) || s.isOnLoan(slot) {
+	if id == "" || !s.Guest.Live.IsDisk(slot) || !s.Guest.Owns(s.Guest.Live.Volume(slot)) || s.isOnLoan(slot) {
 		return false
 	}
 	// A program may give the slot a disk of the VM's own, and a killed update may have got that far.
@@ -61,7 +48,7 @@ func (s *planInput) isCopy(slot string) bool {
 
 func (s *planInput) isOnLoan(slot string) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(s.holders)), func(h *holder) bool {
-		return h.note.Loan != nil && h.note.Loan.Slot == slot && h.claimedBy(s.vm)
+		return h.note.Loan != nil && h.note.Loan.Slot == slot && h.claimedBy(s.Guest)
 	})
 }
 
@@ -69,7 +56,7 @@ func (s *planInput) isOnLoan(slot string) bool {
 func (s *planInput) disksInPlace() map[string]string {
 	disks := collections.CopyMap(s.record.Disks)
 	maps.DeleteFunc(disks, func(slot, id string) bool {
-		volume := s.vm.Volumes()[slot]
+		volume := s.Guest.Volumes()[slot]
 		return volume != "" && cluster.OwnerOf(volume) != holderVMID(id) && !s.isOnLoan(slot)
 	})
 	return disks
@@ -78,10 +65,10 @@ func (s *planInput) disksInPlace() map[string]string {
 func (s *planInput) describeCopy(slot string) string {
 	id := s.record.Disks[slot]
 	found := fmt.Sprintf("%s of %s no longer holds Disk %s but %s, a volume of the VM's own, as after a restore or a move by hand",
-		slot, s.vm, id, s.vm.Live.Volume(slot))
+		slot, s.Guest, id, s.Guest.Live.Volume(slot))
 	const adopt = "To make the VM's data the Disk's, set onDiskCopy: adopt beside that diskId, and run `pulumi up` and then `pulumi refresh`"
 	h := s.holders[id]
-	if h != nil && h.note.UserUnknown && cluster.IsUnused(s.vm.Live.SlotOf(h.volume())) {
+	if h != nil && h.note.UserUnknown && cluster.IsUnused(s.Guest.Live.SlotOf(h.volume())) {
 		return fmt.Sprintf("%s. The Disk may have been moving when its holder's notes were lost, so that is its current data. %s", found, adopt)
 	}
 	if h == nil || h.volumeGone {
@@ -93,11 +80,11 @@ func (s *planInput) describeCopy(slot string) string {
 
 // planCopy refuses a copy, or begins to hand it to its Disk as if the Disk had been moved. It reports whether it does that.
 func (p *planner) planCopy(slot string) (adopts bool) {
-	device, volume := p.spec.Devices[slot], p.vm.Live.Volume(slot)
+	device, volume := p.spec.Devices[slot], p.Guest.Live.Volume(slot)
 	path := input.JoinPath("disks", slot)
-	switch snapshot := cluster.SnapshotOf(p.snapshots, volume); {
-	case device.OnCopy == CopyDetach, !p.now.Has(slot) && device.OnCopy != CopyAdopt:
-	case device.OnCopy != CopyAdopt:
+	switch snapshot := cluster.SnapshotOf(p.Snapshots, volume); {
+	case device.OnCopy == guest.CopyDetach, !p.now.Has(slot) && device.OnCopy != guest.CopyAdopt:
+	case device.OnCopy != guest.CopyAdopt:
 		p.Problems.Addf(path, "%s", p.describeCopy(slot))
 	case snapshot != "":
 		p.Problems.Addf(path, "%s cannot become the Disk's, because snapshot %q uses it. Delete that snapshot first", volume, snapshot)
@@ -122,7 +109,7 @@ func (adoptCopy) Disruptive() bool { return true }
 func (s adoptCopy) Apply(ctx context.Context, j *job) error {
 	h := j.holders[s.id]
 	n := h.note
-	n.User, n.Loan = claimOf(j.vm), newLoan(j.vm, s.slot)
+	n.User, n.Loan = claimOf(j.Guest), newLoan(j.Guest, s.slot)
 	n.Loan.KeepOriginal = true
 	j.record.Disks[s.slot] = s.id
 	lifecycle.Warnf(ctx, "Disk %s gets another volume. Run `pulumi refresh` afterwards, so that its state has that", s.id)

@@ -13,6 +13,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
 
 // diskJob is one operation on a Disk that exists.
@@ -46,16 +47,16 @@ var (
 // for the holder's tasks, and also finds a user that has attached the volume by hand.
 func (j *diskJob) inspect(ctx context.Context, forChange bool) (err error) {
 	if forChange {
-		err = j.holderJob.common.inspectAfterTasks(ctx)
+		err = j.holderJob.common.InspectAfterTasks(ctx)
 	} else {
-		err = j.holderJob.common.inspectAtOnce(ctx)
+		err = j.holderJob.common.InspectAtOnce(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	j.holder, err = asHolder(j.holderJob.vm)
+	j.holder, err = asHolder(j.holderJob.Guest)
 	if err != nil {
-		return withNoteRemedy(err, j.holderJob.vm, j.id)
+		return withNoteRemedy(err, j.holderJob.Guest, j.id)
 	}
 	h := j.holder
 	if err := j.readUser(ctx, forChange); err != nil || h.note.Loan != nil {
@@ -140,7 +141,7 @@ func (j *diskJob) inspectInTurn(ctx context.Context) error {
 // next inspects the Disk in the given way, plans its update, and checks that plan against the cluster.
 func (j *diskJob) next(ctx context.Context, inspect func(context.Context) error) (plan diskPlan, err error) {
 	if err := inspect(ctx); err != nil {
-		return plan, goneRemedy(j.record.VMID, err)
+		return plan, guest.GoneRemedy(j.record.VMID, err)
 	}
 	if j.moves() && j.use != "" && j.slot != "" {
 		j.userSnapshots, err = j.cluster.VMs.SnapshotVolumes(ctx, j.user)
@@ -247,13 +248,13 @@ func (j *diskJob) lend(ctx context.Context, move moveDisk, d cluster.Destruction
 
 // nextToDelete fails while a VM uses the Disk. begun is when the delete began.
 func (j *diskJob) nextToDelete(ctx context.Context, begun time.Time) (diskPlan, error) {
-	err := j.holderJob.common.inspectAfterTasks(ctx)
+	err := j.holderJob.common.InspectAfterTasks(ctx)
 	if errors.Is(err, cluster.ErrGone) {
 		return diskPlan{}, nil
 	} else if err != nil {
 		return diskPlan{}, err
 	}
-	vm := j.holderJob.vm
+	vm := j.holderJob.Guest
 	h, err := asHolder(vm)
 	switch {
 	case err == nil:

@@ -7,6 +7,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
 
 // freeVolume frees a volume of the VM's that nothing uses any more, and sees it gone.
@@ -17,16 +18,16 @@ type freeVolume struct {
 	loose bool
 }
 
-func (s freeVolume) destruction(j *state) cluster.Destruction {
-	d := j.destruction(s.Loss, s.volume)
+func (s freeVolume) destruction(j *guest.State) cluster.Destruction {
+	d := j.Destruction(s.Loss, s.volume)
 	d.Loose = s.loose
 	return d
 }
 
 func (s freeVolume) Apply(ctx context.Context, j *job) error {
-	d := s.destruction(j.state)
+	d := s.destruction(j.State)
 	var err error
-	if key := j.vm.Live.SlotOf(s.volume); key != "" {
+	if key := j.Guest.Live.SlotOf(s.volume); key != "" {
 		// The next plan has this step again, to see the volume gone.
 		j.record.ToFree = collections.With(j.record.ToFree, s.volume)
 		err = j.cluster.Gate.FreeInConfig(ctx, d, cluster.Config{key: ""}, nil)

@@ -84,7 +84,7 @@ func (p *planner) planLoans() {
 		steps []lifecycle.Step[*job]
 		lent  []string
 	)
-	back := *p.vm
+	back := *p.Guest
 	back.Live, back.Pending = collections.CopyMap(back.Live), collections.CopyMap(back.Pending)
 	finish := func(h *holder, l *loan, isLent bool) {
 		steps = append(steps, finishLoan{h.id()})
@@ -101,14 +101,14 @@ func (p *planner) planLoans() {
 	}
 	for _, slot := range input.SortedKeys(p.record.Disks) {
 		if h := p.holders[p.spec.Devices[slot].DiskID]; p.isCopy(slot) && p.planCopy(slot) && h != nil {
-			finish(h, newLoan(p.vm, slot), true)
+			finish(h, newLoan(p.Guest, slot), true)
 		}
 	}
 	for _, id := range input.SortedKeys(p.holders) {
-		if h := p.holders[id]; h.note.Loan != nil && h.claimedBy(p.vm) {
-			finish(h, h.note.Loan, h.isLent(p.vm))
-			if h.isLent(p.vm) {
-				p.Problems.Check(input.JoinPath("disks", h.note.Loan.Slot), checkLentNotInSnapshot(p.vm, h.note.Loan.Slot, p.snapshots))
+		if h := p.holders[id]; h.note.Loan != nil && h.claimedBy(p.Guest) {
+			finish(h, h.note.Loan, h.isLent(p.Guest))
+			if h.isLent(p.Guest) {
+				p.Problems.Check(input.JoinPath("disks", h.note.Loan.Slot), checkLentNotInSnapshot(p.Guest, h.note.Loan.Slot, p.Snapshots))
 			}
 		}
 	}
@@ -120,8 +120,8 @@ func (p *planner) planLoans() {
 	}
 	p.Add(steps...)
 	asIf := *p.planInput
-	asIf.state = new(*p.state)
-	asIf.vm = &back
+	asIf.State = new(*p.State)
+	asIf.Guest = &back
 	p.planInput, p.now = &asIf, back.Effective()
 }
 
@@ -132,8 +132,8 @@ func (s finishLoan) String() string { return "finish the move of Disk " + s.id }
 
 func (s finishLoan) Apply(ctx context.Context, j *job) error {
 	// The loan is all that says that the VM is to run, so the restart tag takes that over.
-	if j.holders[s.id].owesStart(j.vm) && !j.vm.IsRunning() && j.vm.RestartTag == "" {
-		if err := j.common.oweStart(ctx); err != nil {
+	if j.holders[s.id].owesStart(j.Guest) && !j.Guest.IsRunning() && j.Guest.RestartTag == "" {
+		if err := j.common.OweStart(ctx); err != nil {
 			return err
 		}
 	}

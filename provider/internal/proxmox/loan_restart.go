@@ -13,11 +13,12 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
 
 // restartRules is the part of a VM's policy that the move of one of its Disks must follow. A holder's note has it.
 type restartRules struct {
-	// Group is the [Spec.groupKey].
+	// Group is the [Spec.GroupKey].
 	Group           string              `json:"group,omitempty"`
 	ShutdownSeconds int                 `json:"shutdownSeconds,omitempty"`
 	WaitFor         lifecycle.Readiness `json:"waitFor,omitempty"`
@@ -30,12 +31,12 @@ const loanShutdownTimeout = 3 * lifecycle.DefaultShutdownTimeout
 
 // restartRules returns nil for a VM that has nothing to say.
 func (s *planInput) restartRules() *restartRules {
-	policy, rules := s.spec.Policy, restartRules{Group: s.spec.groupKey()}
+	policy, rules := s.spec.Policy, restartRules{Group: s.spec.GroupKey()}
 	if policy.ShutdownTimeout > loanShutdownTimeout {
-		rules.ShutdownSeconds = seconds(policy.ShutdownTimeout)
+		rules.ShutdownSeconds = guest.Seconds(policy.ShutdownTimeout)
 	}
 	if policy.Waits() {
-		rules.WaitFor, rules.WaitPort, rules.WaitSeconds = policy.WaitFor, policy.WaitPort, seconds(policy.WaitTimeout)
+		rules.WaitFor, rules.WaitPort, rules.WaitSeconds = policy.WaitFor, policy.WaitPort, guest.Seconds(policy.WaitTimeout)
 	}
 	if rules == (restartRules{}) {
 		return nil
@@ -54,7 +55,7 @@ func (r *restartRules) hash(hasDisks bool) string {
 // spec declares nothing of a VM but how it restarts.
 func (r *restartRules) spec() *Spec {
 	r = cmp.Or(r, &restartRules{})
-	return &Spec{GuestSpec: GuestSpec{knownGroupKey: r.Group, Policy: lifecycle.Policy{
+	return &Spec{Spec: guest.Spec{KnownGroupKey: r.Group, Policy: lifecycle.Policy{
 		ShutdownTimeout: max(loanShutdownTimeout, time.Duration(r.ShutdownSeconds)*time.Second),
 		WaitFor:         r.WaitFor, WaitPort: r.WaitPort, WaitTimeout: cmp.Or(time.Duration(r.WaitSeconds)*time.Second, lifecycle.DefaultWaitTimeout),
 	}}}
@@ -77,11 +78,11 @@ func (q *Driver) finishMoves(ctx context.Context, h *holder, user *cluster.Guest
 		ids = collections.With(ids, id)
 	}
 	record := Record{}.editable()
-	record.identify("", user)
+	record.Identify("", user)
 	j := q.jobOn(h.note.Restart.spec(), *record)
 	err = j.restartForDisks(ctx, ids)
-	j.common.markStale()
-	err = j.common.ending().Run(ctx, err)
+	j.common.MarkStale()
+	err = j.common.Ending().Run(ctx, err)
 	if errors.Is(err, lifecycle.ErrGuestRefused) {
 		err = fmt.Errorf("%s did not shut down within %s. It runs on the moved Disk, which is not safe from a destroy by hand "+
 			"until it is handed back. Shut it down from inside, and run `pulumi up` again", user, j.spec.Policy.ShutdownTimeout)
@@ -99,7 +100,7 @@ func (q *Driver) finishMoves(ctx context.Context, h *holder, user *cluster.Guest
 // restartForDisks has the VM hand its lent Disks back, and sees it ready again.
 func (j *job) restartForDisks(ctx context.Context, ids []string) error {
 	err := lifecycle.Converge(ctx, j, func(ctx context.Context) (plan lifecycle.Plan[*job], err error) {
-		if err := j.common.inspectAfterTasks(ctx); err != nil {
+		if err := j.common.InspectAfterTasks(ctx); err != nil {
 			return plan, err
 		}
 		j.holders = map[string]*holder{}
@@ -108,59 +109,59 @@ func (j *job) restartForDisks(ctx context.Context, ids []string) error {
 			if err != nil {
 				return plan, err
 			}
-			if h.note.Loan != nil && h.claimedBy(j.vm) {
+			if h.note.Loan != nil && h.claimedBy(j.Guest) {
 				j.holders[id] = h
 			}
 		}
-		j.snapshots, err = j.cluster.VMs.SnapshotVolumes(ctx, j.vm)
+		j.Snapshots, err = j.cluster.VMs.SnapshotVolumes(ctx, j.Guest)
 		if err != nil {
 			return plan, api.BusyIfMigrated(err)
 		}
 		return j.planRestartForDisks(), nil
 	})
-	if err != nil || !j.vm.IsRunning() || (!j.started && j.vm.RestartTag == "") {
+	if err != nil || !j.Guest.IsRunning() || (!j.Started && j.Guest.RestartTag == "") {
 		return err
 	}
 	if !j.spec.Policy.Waits() {
-		j.driver.holders.restarted.Add(j.vm.VMID)
+		j.driver.holders.restarted.Add(j.Guest.VMID)
 	}
-	if err := lifecycle.WaitReady(ctx, agent{j.driver, j.vm}, j.spec.Policy, staticAddresses(j.vm.Live)); err != nil {
-		return fmt.Errorf("%w. A Disk waits as its Vm's last update has said. To go on without waiting, remove the VM's tag %s", err, j.groupTag())
+	if err := lifecycle.WaitReady(ctx, agent{j.driver, j.Guest}, j.spec.Policy, staticAddresses(j.Guest.Live)); err != nil {
+		return fmt.Errorf("%w. A Disk waits as its Vm's last update has said. To go on without waiting, remove the VM's tag %s", err, j.GroupTag())
 	}
-	return j.common.setRestartTag(ctx, "")
+	return j.common.SetRestartTag(ctx, "")
 }
 
 // planRestartForDisks takes the VM down, has it hand its lent Disks back, and starts it.
 func (j *planInput) planRestartForDisks() (plan lifecycle.Plan[*job]) {
 	var lent []string
-	start := j.down || j.vm.RestartTag != ""
+	start := j.Down || j.Guest.RestartTag != ""
 	for _, id := range input.SortedKeys(j.holders) {
 		h := j.holders[id]
-		start = start || h.owesStart(j.vm)
-		if len(planReturn(h, j.vm).Steps) > 0 {
+		start = start || h.owesStart(j.Guest)
+		if len(planReturn(h, j.Guest).Steps) > 0 {
 			plan.Add(returnDisk{id})
 		}
-		if h.isLent(j.vm) {
+		if h.isLent(j.Guest) {
 			lent = append(lent, h.note.Loan.Slot)
 		}
 	}
 	for _, slot := range lent {
-		plan.Problems.Check("storage", checkLentNotInSnapshot(j.vm, slot, j.snapshots))
+		plan.Problems.Check("storage", checkLentNotInSnapshot(j.Guest, slot, j.Snapshots))
 	}
-	if len(lent) > 0 && j.vm.IsRunning() {
-		for _, key := range j.vm.StalePending() {
-			plan.Problems.Addf("storage", "%s", j.vm.StaleRemedy(key))
+	if len(lent) > 0 && j.Guest.IsRunning() {
+		for _, key := range j.Guest.StalePending() {
+			plan.Problems.Addf("storage", "%s", j.Guest.StaleRemedy(key))
 		}
-		plan.AddFirst(restart{reasons: lent, offlineWork: true})
+		plan.AddFirst(restartVM{reasons: lent, offlineWork: true})
 	}
-	if start && !j.vm.IsRunning() {
+	if start && !j.Guest.IsRunning() {
 		plan.Add(powerOn{afterRestart: true})
 	}
-	if j.vm.Marks[cluster.MarkHA] != "" {
-		plan.AddFirst(commonStep(resumeHA{}))
+	if j.Guest.Marks[cluster.MarkHA] != "" {
+		plan.AddFirst(commonStep(guest.ResumeHA{}))
 	}
-	if len(plan.Steps) > 0 && j.vm.IsBusy() {
-		plan.AddFirst(commonStep(awaitLock{j.vm.Lock()}))
+	if len(plan.Steps) > 0 && j.Guest.IsBusy() {
+		plan.AddFirst(commonStep(guest.AwaitLock{Lock: j.Guest.Lock()}))
 	}
 	return plan
 }
@@ -181,6 +182,6 @@ func (s returnDisk) String() string { return "hand Disk " + s.id + " back to its
 func (s returnDisk) Apply(ctx context.Context, j *job) error {
 	// A VM that lacks the Disk is better left down after a failure.
 	l := j.holders[s.id].note.Loan
-	j.setAside[l.Slot] = l.Drive
+	j.SetAside[l.Slot] = l.Drive
 	return j.driver.holders.advanceLoan(ctx, s.id, planReturn)
 }

@@ -30,11 +30,11 @@ func mappingOf(key string) (kind, option string) {
 func (c *checker) mapping(ctx context.Context, key string, arrives bool) {
 	kind, option := mappingOf(key)
 	name := c.p.want.Options(key)[option]
-	changed := name != c.vm.Effective().Options(key)[option]
+	changed := name != c.Guest.Effective().Options(key)[option]
 	if kind == "" || name == "" || (!arrives && !changed) {
 		return
 	}
-	path := c.spec.pathOf(key, option)
+	path := c.spec.PathOf(key, option)
 	all, err := c.cluster.MappedNodes(ctx, kind)
 	switch nodes, listed := all[name]; {
 	case api.StatusOf(err) == http.StatusNotImplemented:
@@ -43,8 +43,8 @@ func (c *checker) mapping(ctx context.Context, key string, arrives bool) {
 		c.err = err
 	case !listed && changed:
 		c.problems.Addf(path, "the cluster has no %s mapping %q (or we lack Mapping.Use on it). %s", kind, name, input.Choices(name, input.SortedKeys(all)))
-	case listed && !slices.Contains(nodes, c.target) && (c.p.runs || c.target != c.vm.Node):
+	case listed && !slices.Contains(nodes, c.Target) && (c.p.runs || c.Target != c.Guest.Node):
 		c.problems.Addf(path, "node %s has no %s mapping %q, which is on %s. Use such a node, or add this one under Datacenter > Resource Mappings",
-			c.target, kind, name, cmp.Or(strings.Join(nodes, ", "), "none"))
+			c.Target, kind, name, cmp.Or(strings.Join(nodes, ", "), "none"))
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
 
 // migration gathers what stands between a VM and another node.
@@ -26,26 +27,26 @@ type migration struct {
 }
 
 func (p *planner) planMigration() {
-	if p.target == p.vm.Node {
+	if p.Target == p.Guest.Node {
 		return
 	}
-	m := &migration{migrate: migrate{from: p.vm.Node, to: p.target, storages: map[string]string{}}}
-	for _, key := range input.SortedKeys(p.vm.Live) {
+	m := &migration{migrate: migrate{from: p.Guest.Node, to: p.Target, storages: map[string]string{}}}
+	for _, key := range input.SortedKeys(p.Guest.Live) {
 		switch {
-		case p.vm.Live.IsCD(key) && !cluster.IsCloudInitVolume(p.vm.Live.Volume(key)):
+		case p.Guest.Live.IsCD(key) && !cluster.IsCloudInitVolume(p.Guest.Live.Volume(key)):
 			p.migrateCD(m, key)
-		case p.vm.Live.Volume(key) != "":
+		case p.Guest.Live.Volume(key) != "":
 			p.migrateVolume(m, key)
-		case tiedToHost(p.vm.Live, key):
+		case tiedToHost(p.Guest.Live, key):
 			p.migrateDevice(m, key)
-		case key == "vga" && p.vm.Live.Options(key)["clipboard"] == "vnc":
+		case key == "vga" && p.Guest.Live.Options(key)["clipboard"] == "vnc":
 			m.offlineFor = append(m.offlineFor, "vga.clipboard")
 		}
 	}
 	p.migrateSnapshots(m)
 	p.Add(m.before...)
 	if p.runs && len(m.offlineFor) > 0 {
-		if p.spec.Policy.NeverRestart || p.vm.Power == lifecycle.Paused {
+		if p.spec.Policy.NeverRestart || p.Guest.Power == lifecycle.Paused {
 			p.Problems.Addf("node", "the VM cannot migrate live, because of %s, and it may not be restarted now. "+
 				"Allow that with restart: auto, or stop the VM first", strings.Join(m.offlineFor, ", "))
 		}
@@ -58,17 +59,17 @@ func (p *planner) planMigration() {
 
 // migrateSnapshots looks at the local volumes that snapshots name, whether or not the VM still has them.
 func (p *planner) migrateSnapshots(m *migration) {
-	for _, volume := range input.SortedKeys(p.snapshots) {
+	for _, volume := range input.SortedKeys(p.Snapshots) {
 		switch {
-		case p.inventory.Storages[m.from][cluster.StorageOf(volume)].Shared || cluster.IsCloudInitVolume(volume):
-		case p.vm.Owns(volume) && !migratesWithSnapshots(p.inventory.Storages[m.from][cluster.StorageOf(volume)], volume):
+		case p.Inventory.Storages[m.from][cluster.StorageOf(volume)].Shared || cluster.IsCloudInitVolume(volume):
+		case p.Guest.Owns(volume) && !migratesWithSnapshots(p.Inventory.Storages[m.from][cluster.StorageOf(volume)], volume):
 			p.Problems.Addf("node", "snapshot %q uses %s, whose storage cannot send snapshots to another node, so the VM cannot leave %s. "+
-				"Delete that snapshot first", p.snapshots[volume], volume, m.from)
-		case p.vm.Owns(volume):
+				"Delete that snapshot first", p.Snapshots[volume], volume, m.from)
+		case p.Guest.Owns(volume):
 			m.offlineFor = collections.With(m.offlineFor, "its snapshots")
 		default:
 			p.Problems.Addf("node", "snapshot %q names %s, which is on a local storage and not the VM's own, so the VM cannot leave %s. "+
-				"Delete that snapshot first", p.snapshots[volume], volume, m.from)
+				"Delete that snapshot first", p.Snapshots[volume], volume, m.from)
 		}
 	}
 }
@@ -96,10 +97,10 @@ func (p *planner) migrateDevice(m *migration, key string) {
 	m.offlineFor = append(m.offlineFor, key)
 	raw := func(c cluster.Config) bool { return c.Has(key) && tiedToHost(c, key) && namesHostDevice(c, key) }
 	switch {
-	case raw(p.want) && p.rootLogin:
+	case raw(p.want) && p.RootLogin:
 		m.force = true
 	case raw(p.want):
-		p.Problems.Addf(p.spec.pathOf(key, ""), "%s names a device of node %s, so the VM cannot leave it. Use a resource mapping instead", key, m.from)
+		p.Problems.Addf(p.spec.PathOf(key, ""), "%s names a device of node %s, so the VM cannot leave it. Use a resource mapping instead", key, m.from)
 	case raw(p.now) || (p.now.Has(key) && !p.want.Has(key)):
 		m.detach = append(m.detach, configure{values: cluster.Config{key: p.want[key]}})
 		p.now.Set(cluster.Location{Key: key}, p.want[key])
@@ -107,11 +108,11 @@ func (p *planner) migrateDevice(m *migration, key string) {
 }
 
 func (p *planner) migrateCD(m *migration, key string) {
-	volume := p.vm.Live.Volume(key)
-	if volume == "none" || p.inventory.Storages[m.from][cluster.StorageOf(volume)].Shared {
+	volume := p.Guest.Live.Volume(key)
+	if volume == "none" || p.Inventory.Storages[m.from][cluster.StorageOf(volume)].Shared {
 		return
 	}
-	_, declared := p.spec.setting(key, "file")
+	_, declared := p.spec.Setting(key, "file")
 	seed := key == cloudInitSlot(p.now, p.spec, p.record) && p.wantedDrive() != driveUntouched
 	if !declared && !seed && p.want.Volume(key) == volume {
 		p.Problems.Addf("node", "%s holds %s, which is only on %s. Eject it, or declare it in cdroms and put it on %s too", key, volume, m.from, m.to)
@@ -124,24 +125,24 @@ func (p *planner) migrateCD(m *migration, key string) {
 }
 
 func (p *planner) migrateVolume(m *migration, key string) {
-	volume, path := p.vm.Live.Volume(key), p.spec.pathOf(key, "")
+	volume, path := p.Guest.Live.Volume(key), p.spec.PathOf(key, "")
 	source := cluster.StorageOf(volume)
-	shared, _ := input.ParseBool(p.vm.Live.Options(key)["shared"])
-	_, there := p.inventory.Storages[m.to][source]
+	shared, _ := input.ParseBool(p.Guest.Live.Options(key)["shared"])
+	_, there := p.Inventory.Storages[m.to][source]
 	switch {
 	// The server honours the shared option only on a path. A volume on a local storage is copied all the same.
-	case (shared && source == "") || (p.inventory.Storages[m.from][source].Shared && there):
-	case p.inventory.Storages[m.from][source].Shared:
+	case (shared && source == "") || (p.Inventory.Storages[m.from][source].Shared && there):
+	case p.Inventory.Storages[m.from][source].Shared:
 		p.Problems.Addf(path, "%s is on storage %s, which node %s does not have. Move the disk in one update, and the VM in the next", key, source, m.to)
-	case p.record.Disks[key] != "" && !p.vm.Owns(volume) && there:
+	case p.record.Disks[key] != "" && !p.Guest.Owns(volume) && there:
 		// The server migrates only a VM's own volumes, so this one travels with its holder.
 		m.offlineFor = append(m.offlineFor, key)
 		m.detach = append(m.detach, removeDisk{slot: key, volume: volume, carry: true})
 		p.noteChanged(key)
-	case !p.vm.Owns(volume):
+	case !p.Guest.Owns(volume):
 		p.Problems.Addf(path, "%s (%s) is not the VM's own and is only on %s, so the VM cannot leave. "+
 			"Put it on a shared storage, or detach it", key, volume, m.from)
-	case cluster.NamesBase(volume) && !p.vm.IsTemplate():
+	case cluster.NamesBase(volume) && !p.Guest.IsTemplate():
 		p.Problems.Addf(path, "%s is a linked clone on local storage, which cannot leave its template's node. "+
 			"Move it to another storage in one update, and the VM in the next", key)
 	default:
@@ -150,25 +151,25 @@ func (p *planner) migrateVolume(m *migration, key string) {
 }
 
 func (p *planner) migrateLocalVolume(m *migration, key string, there bool) {
-	volume := p.vm.Live.Volume(key)
+	volume := p.Guest.Live.Volume(key)
 	source := cluster.StorageOf(volume)
 	m.localDisks = true
 	p.noteChanged(key)
-	if p.vm.Pending.IsDisk(key) {
+	if p.Guest.Pending.IsDisk(key) {
 		m.before = append(m.before, holdPending{slots: []string{key}}) // The volume may get another name.
 	}
 	if there {
 		return
 	}
 	// The server maps storages, not volumes. What ends up on the wrong one is moved afterwards.
-	for _, slot := range p.spec.disks() {
-		if cluster.StorageOf(p.vm.Live.Volume(slot)) == source && m.storages[source] == "" && p.spec.value(slot, cluster.OptionStorage) != source {
-			m.storages[source] = p.spec.value(slot, cluster.OptionStorage)
+	for _, slot := range p.spec.Disks() {
+		if cluster.StorageOf(p.Guest.Live.Volume(slot)) == source && m.storages[source] == "" && p.spec.Value(slot, cluster.OptionStorage) != source {
+			m.storages[source] = p.spec.Value(slot, cluster.OptionStorage)
 		}
 	}
-	if m.storages[source] == "" || p.vm.HAManaged {
-		p.Problems.Addf(p.spec.pathOf(key, ""), "%s is on storage %s, which node %s does not have. Name one that it has; under HA, "+
-			"move the disk first. %s", key, source, m.to, input.Choices(source, p.inventory.StoragesFor(m.to, "images")))
+	if m.storages[source] == "" || p.Guest.HAManaged {
+		p.Problems.Addf(p.spec.PathOf(key, ""), "%s is on storage %s, which node %s does not have. Name one that it has; under HA, "+
+			"move the disk first. %s", key, source, m.to, input.Choices(source, p.Inventory.StoragesFor(m.to, "images")))
 	} else if p.now.Has(key) {
 		p.now.Set(cluster.Location{Key: key, Option: "file"}, m.storages[source]+strings.TrimPrefix(volume, source))
 	}
@@ -191,16 +192,16 @@ func (s migrate) String() string {
 }
 
 func (s migrate) Apply(ctx context.Context, j *job) error {
-	j.leftNode, j.seedsSwept = s.from, false
-	if err := j.driver.manager.ha.clearHAError(ctx, j.vm); err != nil {
+	j.LeftNode, j.seedsSwept = s.from, false
+	if err := j.driver.manager.HA.ClearError(ctx, j.Guest); err != nil {
 		return err
 	}
-	return j.driver.relocate(ctx, s.destruction(j.state), s)
+	return j.driver.relocate(ctx, s.destruction(j.State), s)
 }
 
-func (s migrate) destruction(j *state) cluster.Destruction {
-	d := s.through(j.vm, j.inventory, "node")
-	d.JustMade = j.allocated || j.vm.Predicted
+func (s migrate) destruction(j *guest.State) cluster.Destruction {
+	d := s.through(j.Guest, j.Inventory, "node")
+	d.JustMade = j.Allocated || j.Guest.Predicted
 	return d
 }
 
@@ -212,9 +213,6 @@ func (s migrate) through(vm *cluster.Guest, inv *cluster.Inventory, askedBy stri
 
 // migrationsPerNode bounds the migrations that leave one node at once, since they share its network.
 const migrationsPerNode = 2
-
-// haPatience is how long the HA manager may take to act on a request.
-const haPatience = 2 * time.Minute
 
 // relocate migrates a VM, and returns when it is on the target and unlocked.
 func (q *Driver) relocate(ctx context.Context, d cluster.Destruction, s migrate) error {
@@ -281,7 +279,7 @@ func (q *Driver) relocateUnderHA(ctx context.Context, vm *cluster.Guest, s migra
 			lifecycle.Progress(ctx)
 		case now.Node == s.to, !asked && now.Node != vm.Node:
 			return lifecycle.Done()
-		case failures >= haMigrationFailures || time.Since(lastSign) > haPatience:
+		case failures >= haMigrationFailures || time.Since(lastSign) > guest.HAPatience:
 			return lifecycle.Seen{}, fmt.Errorf("the HA manager did not move %s to %s. Look at its tasks on %s, and at its HA rules", vm, s.to, vm.Node)
 		case !asked:
 			err = q.cluster.VMs.ReadStatus(ctx, now)

@@ -17,6 +17,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
 
 func FuzzImportIDs(f *testing.F) {
@@ -24,7 +25,7 @@ func FuzzImportIDs(f *testing.F) {
 		f.Add(id)
 	}
 	f.Fuzz(func(t *testing.T, id string) {
-		if vmid, err := ParseImportID(id); err == nil {
+		if vmid, err := guest.ParseImportID(id); err == nil {
 			require.True(t, vmid >= cluster.MinVMID && vmid <= cluster.MaxVMID, vmid)
 			require.True(t, strings.HasSuffix(input.Trim(id), strconv.Itoa(vmid)))
 		}

@@ -1,50 +1,17 @@
 package proxmox
 
 import (
-	"cmp"
-	"sync/atomic"
-	"time"
-
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
-
-// Manager does what is the same for every kind of guest. It serves one kind, for one run.
-type Manager struct {
-	cluster *cluster.Cluster
-	guests  *cluster.Guests
-	ha      *HAManager
-	groups  lifecycle.RestartGroups
-	loads   nodeLoads
-
-	// These hold what was there before this run made anything: the guests, those up for the shortest time, and running creates and clones.
-	firstList  lifecycle.Shared[[]cluster.ListedGuest]
-	newest     lifecycle.Shared[[]*cluster.Guest]
-	allocating lifecycle.Shared[[]api.UPID]
-	// awaited has the exit status of each of those tasks, once it has been waited for.
-	awaited lifecycle.Shared[string]
-
-	// origins has the guests that are cloned, by VMID. templatesChanged is when this run last made or destroyed a template.
-	origins          lifecycle.Shared[*cluster.Guest]
-	templatesChanged atomic.Pointer[time.Time]
-	// pools has the pools that are known to exist.
-	pools lifecycle.Shared[bool]
-}
-
-// noteTemplateChange makes the next search for a template list the guests again.
-func (m *Manager) noteTemplateChange() { m.templatesChanged.Store(new(time.Now())) }
-
-func (m *Manager) lastTemplateChange() time.Time {
-	return *cmp.Or(m.templatesChanged.Load(), &time.Time{})
-}
 
 // Driver creates, reads, updates and destroys VMs and Disks. It lives for one run.
 type Driver struct {
 	cluster *cluster.Cluster
-	manager *Manager
+	manager *guest.Manager
 	store   *files.Store
 	holders *holders
 
@@ -68,19 +35,8 @@ type holders struct {
 	stuck collections.Table[int, error]
 }
 
-// HAManager talks to the cluster's HA manager about guests of one kind.
-type HAManager struct {
-	cluster *cluster.Cluster
-	guests  *cluster.Guests
-}
-
-// NewManager returns the manager of one kind of a cluster's guests.
-func NewManager(c *cluster.Cluster, guests *cluster.Guests) *Manager {
-	return &Manager{cluster: c, guests: guests, ha: &HAManager{cluster: c, guests: guests}}
-}
-
 // NewDriver returns the driver for a cluster's VMs.
-func NewDriver(c *cluster.Cluster, manager *Manager, store *files.Store) *Driver {
+func NewDriver(c *cluster.Cluster, manager *guest.Manager, store *files.Store) *Driver {
 	q := &Driver{cluster: c, manager: manager, store: store}
 	q.holders = &holders{cluster: c, driver: q}
 	return q

@@ -9,6 +9,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
 
 // planner makes one plan. It contacts no server, and changes nothing in the situation.
@@ -35,15 +36,15 @@ type planner struct {
 // plan leads from the VM as observed to the VM as declared. The order matters: a change
 // that is pending names a volume, so options are written only after that volume has moved and grown.
 func (s *planInput) plan() *planner {
-	p := &planner{planInput: s, now: s.vm.Effective(), runs: s.vm.IsRunning()}
-	p.include(p.planMarks())
+	p := &planner{planInput: s, now: s.Guest.Effective(), runs: s.Guest.IsRunning()}
+	p.include(p.PlanMarks())
 	p.planClaims()
 	p.planLoans()
 	p.want = p.declared()
-	p.include(p.planFirewall(p.runs))
-	p.include(p.planHARules())
-	if p.wantedPower() == lifecycle.Stopped && p.runs {
-		p.Add(commonStep(powerOff{}))
+	p.include(p.PlanFirewall(p.runs))
+	p.include(p.PlanHARules())
+	if p.WantedPower() == lifecycle.Stopped && p.runs {
+		p.Add(commonStep(guest.PowerOff{}))
 		p.runs = false
 	}
 	p.planUnprotect()
@@ -54,36 +55,21 @@ func (s *planInput) plan() *planner {
 	p.planCloudInitDrive()
 	p.planOptions()
 	p.planCloudInitData()
-	p.include(p.planPool())
+	p.include(p.PlanPool())
 	p.planPower()
 	p.planProtect()
-	p.include(p.planHA(p.runs))
+	p.include(p.PlanHA(p.runs))
 	p.planTemplate()
 	p.guard()
 	return p
 }
 
 // include adds a part of the plan that is the same for every kind of guest.
-func (p *planner) include(part lifecycle.Plan[*guestJob]) {
+func (p *planner) include(part lifecycle.Plan[*guest.Job]) {
 	for _, step := range part.Steps {
 		p.Add(commonStep(step))
 	}
 	p.Problems = append(p.Problems, part.Problems...)
-}
-
-// planMarks deals with the marks of a killed destroy or HA change.
-func (s *state) planMarks() (plan lifecycle.Plan[*guestJob]) {
-	if s.vm.Marks[cluster.MarkHA] != "" {
-		plan.Add(resumeHA{})
-	}
-	if s.vm.Marks[cluster.MarkDestroy] == "" {
-		return plan
-	}
-	if lost := s.vm.LostToDestroy(); len(lost) > 0 {
-		plan.Problems.Addf("", "%s", halfDestroyed(s.vm, lost))
-	}
-	plan.Add(callOffDestroy{})
-	return plan
 }
 
 // declared returns the config that the program asks for, starting from the effective one.
@@ -92,7 +78,7 @@ func (p *planner) declared() cluster.Config {
 	if boot := p.bootWithoutSeed(); boot != "" {
 		base["boot"] = boot
 	}
-	for key, value := range p.setAside {
+	for key, value := range p.SetAside {
 		if base.IsDisk(key) {
 			base[key] = withVolumeOf(base, key, value)
 		} else if key == "boot" {
@@ -102,19 +88,19 @@ func (p *planner) declared() cluster.Config {
 	spec := p.specWithTags()
 	// Somebody else's pending change to a value that is as declared for now is theirs to finish.
 	want := declaredConfig(base, spec, p.record, func(s cluster.Setting) bool {
-		return p.vm.IsPending(s.Key) && s.Matches(p.vm.Live) && !slices.Contains(p.record.Pending, s.Key) && !spec.Changed.Covers(s.Path)
+		return p.Guest.IsPending(s.Key) && s.Matches(p.Guest.Live) && !slices.Contains(p.record.Pending, s.Key) && !spec.Changed.Covers(s.Path)
 	})
 	// A change of ours that the program has taken back must get the live text again, or it stays pending.
-	fromLive := declaredConfig(p.vm.Live, spec, p.record, nil)
+	fromLive := declaredConfig(p.Guest.Live, spec, p.record, nil)
 	for _, key := range p.record.Pending {
-		if !cluster.IsDrive(key) && !cluster.SameValue(key, want[key], base[key]) && cluster.SameValue(key, fromLive[key], p.vm.Live[key]) && !cluster.IsNIC(key) {
-			want.Set(cluster.Location{Key: key}, p.vm.Live[key])
+		if !cluster.IsDrive(key) && !cluster.SameValue(key, want[key], base[key]) && cluster.SameValue(key, fromLive[key], p.Guest.Live[key]) && !cluster.IsNIC(key) {
+			want.Set(cluster.Location{Key: key}, p.Guest.Live[key])
 		}
 	}
 	// A template with a disk has its own way to boot, which may be the older bootdisk or the network.
 	inheritsDisk := slices.ContainsFunc(p.record.Baseline.Keys(p.record.Baseline.IsDisk), func(key string) bool { return !cluster.IsFirmware(key) })
-	if _, declared := spec.setting("boot", "order"); p.record.Creating && !declared && !spec.Holder && !spec.Unmanaged.Touches("bootOrder") &&
-		!inheritsDisk && !p.vm.IsRunning() && !slices.ContainsFunc(api.SplitList(want.Options("boot")["order"]), want.IsDisk) {
+	if _, declared := spec.Setting("boot", "order"); p.record.Creating && !declared && !spec.Holder && !spec.Unmanaged.Touches("bootOrder") &&
+		!inheritsDisk && !p.Guest.IsRunning() && !slices.ContainsFunc(api.SplitList(want.Options("boot")["order"]), want.IsDisk) {
 		if order := bootOrder(want, spec); order != "" {
 			want["boot"] = "order=" + order
 		}
@@ -144,21 +130,6 @@ func withVolumeOf(c cluster.Config, key, value string) string {
 	return o.Print(key)
 }
 
-// wantedPower is Running, Stopped, or "" if the VM is left as it is.
-func (s *state) wantedPower() lifecycle.Power {
-	switch {
-	case s.spec.wantsTemplate() || s.vm.IsTemplate():
-		return lifecycle.Stopped
-	case s.spec.Policy.Power != "":
-		return s.spec.Policy.Power
-	case s.wantedHA().power() != "":
-		return s.wantedHA().power()
-	case s.record.Creating || s.down || s.vm.RestartTag != "":
-		return lifecycle.Running
-	}
-	return ""
-}
-
 // planUnprotect lifts protection before the steps that it would block.
 func (p *planner) planUnprotect() {
 	if p.now.IsOn("protection") && !p.want.IsOn("protection") {
@@ -170,7 +141,7 @@ func (p *planner) planUnprotect() {
 // protectsLater reports that protection has to wait, because it would forbid freeing a disk that is on its way out.
 func (p *planner) protectsLater() bool {
 	return p.want.IsOn("protection") && !p.now.IsOn("protection") && (len(p.offline) > 0 ||
-		slices.ContainsFunc(p.vm.Live.Keys(p.vm.Live.IsDisk), func(slot string) bool { return !p.now.Has(slot) }))
+		slices.ContainsFunc(p.Guest.Live.Keys(p.Guest.Live.IsDisk), func(slot string) bool { return !p.now.Has(slot) }))
 }
 
 func (p *planner) planProtect() {
@@ -183,9 +154,9 @@ func (p *planner) planProtect() {
 func (p *planner) planOptions() {
 	// Removing a device takes it out of the boot order, which the server checks.
 	if order := api.SplitList(p.want.Options("boot")["order"]); p.want["boot"] != p.now["boot"] {
-		_, declared := p.spec.setting("boot", "order")
+		_, declared := p.spec.Setting("boot", "order")
 		for _, key := range order {
-			if !p.want.Has(key) && declared && !p.cannotCheck("disks") && !p.cannotCheck("nics") {
+			if !p.want.Has(key) && declared && !p.CannotCheck("disks") && !p.CannotCheck("nics") {
 				p.Problems.Addf("bootOrder", "the VM has no device %q. %s", key,
 					input.Choices(key, p.want.Keys(func(key string) bool { return cluster.IsDrive(key) || cluster.IsNIC(key) })))
 			}
@@ -197,18 +168,18 @@ func (p *planner) planOptions() {
 	}
 	values := cluster.Config{}
 	for _, key := range cluster.ChangedKeys(p.now, p.want) {
-		if p.want.Volume(key) == unallocated || slices.Contains(p.plannedApart, key) || (key == "description" && p.vm.Marker != "") ||
+		if p.want.Volume(key) == unallocated || slices.Contains(p.plannedApart, key) || (key == "description" && p.Guest.Marker != "") ||
 			(key == "protection" && p.protectsLater()) {
 			continue
 		}
 		values[key] = p.want[key]
 		if cluster.IsNIC(key) && !p.now.Has(key) && p.want.Options(key)["bridge"] == "" &&
-			!p.cannotCheck(p.spec.pathOf(key, "")) {
-			p.Problems.Addf(p.spec.pathOf(key, ""), "a new NIC needs a bridge, such as vmbr0")
+			!p.CannotCheck(p.spec.PathOf(key, "")) {
+			p.Problems.Addf(p.spec.PathOf(key, ""), "a new NIC needs a bridge, such as vmbr0")
 		}
 	}
 	// The server never shows a password, so it is written when the program's has changed.
-	if password, ok := p.spec.setting(keyPassword, ""); ok && !p.written[keyPassword] &&
+	if password, ok := p.spec.Setting(keyPassword, ""); ok && !p.Written[keyPassword] &&
 		(!p.now.Has(keyPassword) || p.record.Creating || p.spec.Changed.Covers(password.Path)) {
 		values[keyPassword] = password.Value
 	}
@@ -219,16 +190,16 @@ func (p *planner) planOptions() {
 
 // planPower restarts the VM if that is ours to do, or else starts it.
 func (p *planner) planPower() {
-	fromLive := declaredConfig(p.vm.Live, p.specWithTags(), p.record, nil)
-	for _, key := range cluster.ChangedKeys(p.vm.Live, p.want) {
-		ours := slices.Contains(p.record.Pending, key) || !cluster.SameValue(key, fromLive[key], p.vm.Live[key])
-		asked := p.vm.IsPending(key) && cluster.SameValue(key, p.vm.Effective()[key], p.want[key])
-		if p.runs && ours && !slices.Contains(p.plannedApart, key) && (asked || needsRestart(key, p.vm.Live, p.want)) {
+	fromLive := declaredConfig(p.Guest.Live, p.specWithTags(), p.record, nil)
+	for _, key := range cluster.ChangedKeys(p.Guest.Live, p.want) {
+		ours := slices.Contains(p.record.Pending, key) || !cluster.SameValue(key, fromLive[key], p.Guest.Live[key])
+		asked := p.Guest.IsPending(key) && cluster.SameValue(key, p.Guest.Effective()[key], p.want[key])
+		if p.runs && ours && !slices.Contains(p.plannedApart, key) && (asked || needsRestart(key, p.Guest.Live, p.want)) {
 			p.ownPending = append(p.ownPending, key)
 			p.restartFor = collections.With(p.restartFor, key)
 		}
 	}
-	mayRestart := !p.spec.Policy.NeverRestart && !p.restarted && p.vm.Power != lifecycle.Paused
+	mayRestart := !p.spec.Policy.NeverRestart && !p.Restarted && p.Guest.Power != lifecycle.Paused
 	switch {
 	case !p.runs || len(p.restartFor) == 0:
 	case mayRestart:
@@ -243,30 +214,30 @@ func (p *planner) planPower() {
 		p.Add(p.laterLosses...)
 	}
 	p.Add(p.offline...)
-	if (p.restarting && p.wantedPower() != lifecycle.Stopped) || (p.wantedPower() == lifecycle.Running && (!p.runs || p.vm.Power == lifecycle.Paused)) {
-		p.Add(powerOn{afterRestart: p.restarting || p.down})
+	if (p.restarting && p.WantedPower() != lifecycle.Stopped) || (p.WantedPower() == lifecycle.Running && (!p.runs || p.Guest.Power == lifecycle.Paused)) {
+		p.Add(powerOn{afterRestart: p.restarting || p.Down})
 		p.runs = true
 	}
 }
 
-// takeDown plans the first half of the one restart.
+// TakeDown plans the first half of the one restart.
 func (p *planner) takeDown(reasons []string, offlineWork bool) {
-	p.Add(restart{reasons: slices.Clone(reasons), offlineWork: offlineWork})
+	p.Add(restartVM{reasons: slices.Clone(reasons), offlineWork: offlineWork})
 	p.runs, p.restarting = false, true
 }
 
 func (p *planner) planTemplate() {
 	switch {
-	case p.vm.IsTemplate() && p.spec.Template != nil && !*p.spec.Template:
+	case p.Guest.IsTemplate() && p.spec.Template != nil && !*p.spec.Template:
 		p.Problems.Addf("isTemplate", "a template cannot become a VM again. Clone it instead, or replace the resource")
-	case p.vm.IsTemplate() && p.spec.Policy.Power == lifecycle.Running:
-		p.Problems.Addf("powerState", "%s is a template, which cannot run. Drop powerState", p.vm)
-	case p.vm.IsTemplate() || !p.spec.wantsTemplate():
-	case len(p.snapshots) > 0:
+	case p.Guest.IsTemplate() && p.spec.Policy.Power == lifecycle.Running:
+		p.Problems.Addf("powerState", "%s is a template, which cannot run. Drop powerState", p.Guest)
+	case p.Guest.IsTemplate() || !p.spec.WantsTemplate():
+	case len(p.Snapshots) > 0:
 		p.Problems.Addf("isTemplate", "a VM with snapshots cannot become a template. Delete them first")
 	default:
 		for _, key := range p.now.Keys(p.now.IsDisk) {
-			if volume := p.now.Volume(key); cluster.OwnerOf(volume) != 0 && !p.vm.Owns(volume) {
+			if volume := p.now.Volume(key); cluster.OwnerOf(volume) != 0 && !p.Guest.Owns(volume) {
 				p.Problems.Addf("isTemplate", "%s holds %s, which is not this VM's and would be renamed. Detach it first", key, volume)
 			}
 		}
@@ -283,20 +254,20 @@ func (p *planner) guard() {
 		p.guardDrives()
 	}
 	// Any write to a stopped VM, and any stop or start, applies all that is pending.
-	applies := !p.vm.IsRunning() || p.restarting || !p.runs
-	for _, key := range p.vm.StalePending() {
+	applies := !p.Guest.IsRunning() || p.restarting || !p.runs
+	for _, key := range p.Guest.StalePending() {
 		if applies || slices.Contains(p.changedSlots, key) || p.want[key] != p.now[key] {
-			p.Problems.Addf(p.spec.pathOf(key, ""), "%s", p.vm.StaleRemedy(key))
+			p.Problems.Addf(p.spec.PathOf(key, ""), "%s", p.Guest.StaleRemedy(key))
 		}
 	}
-	if _, resumes := p.Steps[0].(powerOn); p.vm.Lock() == "suspended" && !resumes {
-		if p.wantedPower() != lifecycle.Running {
-			p.Problems.Addf("", "%s is hibernated, and Proxmox lets nothing change it. Resume it, or set powerState: running", p.vm)
+	if _, resumes := p.Steps[0].(powerOn); p.Guest.Lock() == "suspended" && !resumes {
+		if p.WantedPower() != lifecycle.Running {
+			p.Problems.Addf("", "%s is hibernated, and Proxmox lets nothing change it. Resume it, or set powerState: running", p.Guest)
 		}
 		p.AddFirst(powerOn{})
 	}
-	if p.vm.IsBusy() {
-		p.AddFirst(commonStep(awaitLock{p.vm.Lock()}))
+	if p.Guest.IsBusy() {
+		p.AddFirst(commonStep(guest.AwaitLock{Lock: p.Guest.Lock()}))
 	}
 }
 
@@ -310,7 +281,7 @@ func (p *planner) guardDrives() {
 		case configure:
 			slots = s.values.Keys(func(key string) bool { return cluster.IsDrive(key) && s.values[key] == "" })
 		case freeVolume:
-			if p.vm.Live.SlotOf(s.volume) != "" {
+			if p.Guest.Live.SlotOf(s.volume) != "" {
 				slots = []string{s.volume}
 			}
 		}
@@ -328,19 +299,19 @@ func (p *planner) leavesPending() bool {
 		case configure:
 			return slices.ContainsFunc(input.SortedKeys(s.values), func(key string) bool { return cluster.IsDrive(key) || (cluster.IsNIC(key) && s.values[key] == "") })
 		case addCloudInitDrive:
-			return !p.vm.Live.Has(s.slot)
+			return !p.Guest.Live.Has(s.slot)
 		case insertSeed:
-			return !p.vm.Live.Has(s.slot)
+			return !p.Guest.Live.Has(s.slot)
 		}
 		return false
 	})
 }
 
 func (p *planner) forecast() *Forecast {
-	f := &Forecast{Node: p.target, Power: lifecycle.Stopped, Changed: p.changedSlots}
+	f := &Forecast{Node: p.Target, Power: lifecycle.Stopped, Changed: p.changedSlots}
 	if p.runs {
 		f.Power = lifecycle.Running
-		if p.vm.Power == lifecycle.Paused && p.wantedPower() == "" {
+		if p.Guest.Power == lifecycle.Paused && p.WantedPower() == "" {
 			f.Power = lifecycle.Paused
 		}
 	}
@@ -349,7 +320,7 @@ func (p *planner) forecast() *Forecast {
 			f.Changed = append(f.Changed, key)
 		}
 	}
-	f.Starts = p.restarting || (p.runs && !p.vm.IsRunning())
-	f.PendingChanges = len(p.Steps) > 0 && (len(p.vm.Pending) > 0 || (p.runs && p.vm.IsRunning() && !p.restarting && p.leavesPending()))
+	f.Starts = p.restarting || (p.runs && !p.Guest.IsRunning())
+	f.PendingChanges = len(p.Steps) > 0 && (len(p.Guest.Pending) > 0 || (p.runs && p.Guest.IsRunning() && !p.restarting && p.leavesPending()))
 	return f
 }

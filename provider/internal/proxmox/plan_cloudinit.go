@@ -9,6 +9,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
 
 // CloudInit is the part of a VM's cloud-init inputs that is not a key of its config.
@@ -146,7 +147,7 @@ func (p *planner) planCloudInitData() {
 			p.Problems.Addf("cloudInit.slot", "%s holds another drive. Use a free slot, such as %s", slot, p.freeCloudInitSlot())
 		}
 		p.plannedApart = append(p.plannedApart, slot)
-		if had := driveOf(p.vm.Live.Volume(cloudInitSlot(p.vm.Live, p.spec, p.record))); had != driveNone && had != kind && !p.record.Creating {
+		if had := driveOf(p.Guest.Live.Volume(cloudInitSlot(p.Guest.Live, p.spec, p.record))); had != driveNone && had != kind && !p.record.Creating {
 			p.Notef("the guest reads another kind of cloud-init drive at its next boot. That has an instance id of its own, %s", firstBootAgain)
 		}
 		switch volume := p.now.Volume(slot); kind {
@@ -163,11 +164,11 @@ func (p *planner) planCloudInitData() {
 	if !p.seedsSwept && len(p.record.SeedPlaces) > 0 && kind != driveUntouched {
 		p.Add(sweepSeeds{})
 	}
-	if p.vm.Marks[cluster.MarkSeed] != "" {
+	if p.Guest.Marks[cluster.MarkSeed] != "" {
 		if !p.seedsSwept && kind == driveUntouched {
 			p.Add(sweepSeeds{})
 		}
-		p.Add(commonStep(clearMark{cluster.MarkSeed}))
+		p.Add(commonStep(guest.ClearMark{Kind: cluster.MarkSeed}))
 	}
 }
 
@@ -180,7 +181,7 @@ func (p *planner) planNativeDrive(slot, volume string) {
 		storage := cmp.Or(p.spec.CloudInit.Storage, p.defaultStorage())
 		p.Add(addCloudInitDrive{slot: slot, storage: storage})
 		p.noteChanged(slot)
-	} else if edited && p.runs && p.vm.Live.Has(slot) {
+	} else if edited && p.runs && p.Guest.Live.Has(slot) {
 		p.Add(regenerateCloudInit{})
 	}
 	if edited && !p.record.Creating {
@@ -189,14 +190,14 @@ func (p *planner) planNativeDrive(slot, volume string) {
 }
 
 func (p *planner) planOwnSeed(slot, volume string) {
-	if p.spec.wantsTemplate() || p.vm.IsTemplate() {
+	if p.spec.WantsTemplate() || p.Guest.IsTemplate() {
 		p.Problems.Addf("cloudInit", "a template never boots, and its clones would share its seed. Give userData and the like to the clones")
 		return
 	}
 	storage := cmp.Or(p.spec.CloudInit.Storage, p.seedStorage(volume))
 	if storage == "" {
 		p.Problems.Addf("cloudInit.storage", "custom cloud-init needs a storage for ISO images, and node %s has none. "+
-			"Add the content type ISO image to one under Datacenter > Storage", p.target)
+			"Add the content type ISO image to one under Datacenter > Storage", p.Target)
 		return
 	}
 	seed := seedOf(p.want, p.spec, p.record)
@@ -207,7 +208,7 @@ func (p *planner) planOwnSeed(slot, volume string) {
 		}
 		return
 	}
-	if place := p.target + "/" + storage; !slices.Contains(p.record.SeedPlaces, place) && !p.vm.Predicted {
+	if place := p.Target + "/" + storage; !slices.Contains(p.record.SeedPlaces, place) && !p.Guest.Predicted {
 		p.Add(markSeedPlace{place})
 	}
 	p.Add(step)
@@ -219,8 +220,8 @@ func (p *planner) planOwnSeed(slot, volume string) {
 
 // seedStorage prefers the storage that has the seed, then a shared one, from which the VM can start on any node.
 func (p *planner) seedStorage(current string) (best string) {
-	storages := p.inventory.Storages[p.target]
-	for _, name := range p.inventory.StoragesFor(p.target, cluster.ContentISO) {
+	storages := p.Inventory.Storages[p.Target]
+	for _, name := range p.Inventory.StoragesFor(p.Target, cluster.ContentISO) {
 		switch storage := storages[name]; {
 		case name == cluster.StorageOf(current) || name == cluster.StorageOf(p.record.Seed):
 			return name
@@ -240,7 +241,7 @@ func (p *planner) freeCloudInitSlot() string {
 		slots = append(slots[6:], slots[:6]...)
 	}
 	for _, slot := range slots {
-		if !p.want.Has(slot) && !p.now.Has(slot) && !p.vm.Live.Has(slot) {
+		if !p.want.Has(slot) && !p.now.Has(slot) && !p.Guest.Live.Has(slot) {
 			return slot
 		}
 	}

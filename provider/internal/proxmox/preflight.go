@@ -53,8 +53,8 @@ func newStorageCheck(c *cluster.Cluster, inv *cluster.Inventory, version9 bool, 
 // missing but may yet be made by the same run goes to the job's missing list.
 func (j *job) preflight(ctx context.Context) (input.Problems, error) {
 	p := j.plan()
-	c := &checker{planInput: &j.planInput, cluster: j.cluster, driver: j.driver, p: p, cloning: j.cloning, problems: &p.Problems, missing: &j.common.missing}
-	c.storages = newStorageCheck(j.cluster, j.inventory, j.version9, c.problems)
+	c := &checker{planInput: &j.planInput, cluster: j.cluster, driver: j.driver, p: p, cloning: j.cloning, problems: &p.Problems, missing: &j.common.Missing}
+	c.storages = newStorageCheck(j.cluster, j.Inventory, j.Version9, c.problems)
 	c.creditReplaced()
 	c.clone(ctx)
 	for _, step := range p.Steps {
@@ -62,7 +62,7 @@ func (j *job) preflight(ctx context.Context) (input.Problems, error) {
 		c.gate(ctx, step)
 	}
 	c.swaps()
-	before := j.vm.Effective()
+	before := j.Guest.Effective()
 	c.rootOnly(before)
 	for _, key := range input.SortedKeys(p.want) {
 		c.references(ctx, key, before)
@@ -75,27 +75,27 @@ func (j *job) preflight(ctx context.Context) (input.Problems, error) {
 // rootOnly refuses the changes that only root@pam may make, unless we are root.
 func (c *checker) rootOnly(before cluster.Config) {
 	for _, key := range cluster.ChangedKeys(before, c.p.want) {
-		if !c.rootLogin && (slices.Contains(rootOnlyKeys, key) || namesHostDevice(c.p.want, key) || namesHostDevice(before, key)) {
-			c.problems.Addf(c.spec.pathOf(key, ""), "%s needs root@pam. %s", key, api.RootRemedy)
+		if !c.RootLogin && (slices.Contains(rootOnlyKeys, key) || namesHostDevice(c.p.want, key) || namesHostDevice(before, key)) {
+			c.problems.Addf(c.spec.PathOf(key, ""), "%s needs root@pam. %s", key, api.RootRemedy)
 		}
 	}
 }
 
 // references checks the mapping, bridge or file that a key names, if the key changes or the VM is new to its node.
 func (c *checker) references(ctx context.Context, key string, before cluster.Config) {
-	arrives := c.record.Creating || c.target != c.vm.Node
+	arrives := c.record.Creating || c.Target != c.Guest.Node
 	c.mapping(ctx, key, arrives)
 	switch o := c.p.want.Options(key); {
 	case cluster.IsNIC(key) && o["bridge"] != "" && (arrives || o["bridge"] != before.Options(key)["bridge"]):
-		c.bridge(ctx, c.spec.pathOf(key, "bridge"), o["bridge"])
+		c.bridge(ctx, c.spec.PathOf(key, "bridge"), o["bridge"])
 	case c.spec.Devices[key].CD && cluster.StorageOf(o["file"]) != "" && (arrives || o["file"] != before.Volume(key)):
-		c.file(ctx, c.spec.pathOf(key, "file"), o["file"], cluster.ContentISO)
+		c.file(ctx, c.spec.PathOf(key, "file"), o["file"], cluster.ContentISO)
 	case c.p.restarting && c.needsISO(key):
 		// A VM runs on after its ISO was deleted, but would not start again.
-		c.file(ctx, c.spec.pathOf(key, "file"), o["file"], cluster.ContentISO)
+		c.file(ctx, c.spec.PathOf(key, "file"), o["file"], cluster.ContentISO)
 	case key == "cicustom" && (arrives || c.p.want[key] != before[key]):
 		for _, part := range input.SortedKeys(o) {
-			c.file(ctx, c.spec.pathOf(key, part), o[part], "snippets")
+			c.file(ctx, c.spec.PathOf(key, part), o[part], "snippets")
 		}
 	}
 }
@@ -111,8 +111,8 @@ func (c *checker) gate(ctx context.Context, step lifecycle.Step[*job]) {
 	if !destroys || (frees && free.AskedBy != pathRemovedDisks) {
 		return
 	}
-	d := s.destruction(c.state)
-	d.Volumes = slices.DeleteFunc(d.Volumes, func(volume string) bool { return !c.vm.Owns(volume) })
+	d := s.destruction(c.State)
+	d.Volumes = slices.DeleteFunc(d.Volumes, func(volume string) bool { return !c.Guest.Owns(volume) })
 	err := c.cluster.Gate.CheckUnused(ctx, d)
 	if kept, isKept := errors.AsType[*cluster.KeptError](err); isKept {
 		c.problems.Check(d.AskedBy, kept)
@@ -123,20 +123,20 @@ func (c *checker) gate(ctx context.Context, step lifecycle.Step[*job]) {
 
 // swaps refuses to wait for a Disk whose VM is waiting, in the end, for one of ours.
 func (c *checker) swaps() {
-	for _, slot := range c.spec.disks() {
+	for _, slot := range c.spec.Disks() {
 		h := c.holders[c.spec.Devices[slot].DiskID]
-		if h == nil || h.note.User == nil || h.note.User.VMID == c.vm.VMID {
+		if h == nil || h.note.User == nil || h.note.User.VMID == c.Guest.VMID {
 			continue
 		}
-		c.cluster.InFlight.NoteWait(c.vm.VMID, h.note.User.VMID)
-		c.problems.Check(c.spec.pathOf(slot, "")+".diskId", c.driver.holders.checkNoSwap(h, c.vm.VMID))
+		c.cluster.InFlight.NoteWait(c.Guest.VMID, h.note.User.VMID)
+		c.problems.Check(c.spec.PathOf(slot, "")+".diskId", c.driver.holders.checkNoSwap(h, c.Guest.VMID))
 	}
 }
 
 // needsISO reports whether a drive keeps an ISO on a storage that we can list. The plan itself sees to a seed.
 func (c *checker) needsISO(key string) bool {
 	storage, content, _ := cluster.SplitFileVolume(c.p.want.Volume(key))
-	return content == cluster.ContentISO && !slices.Contains(c.p.plannedApart, key) && slices.Contains(c.inventory.StoragesFor(c.target, cluster.ContentISO), storage)
+	return content == cluster.ContentISO && !slices.Contains(c.p.plannedApart, key) && slices.Contains(c.Inventory.StoragesFor(c.Target, cluster.ContentISO), storage)
 }
 
 // clone checks the storage that a clone's disks are copied to.
@@ -146,7 +146,7 @@ func (c *checker) clone(ctx context.Context) {
 	}
 	source := c.cloning.source.Live
 	for _, slot := range source.Keys(source.IsDisk) {
-		c.storages.volume(ctx, c.spec.pathOf(slot, cluster.OptionStorage), c.cloning.node, c.cloning.storage, source.Size(slot), 0)
+		c.storages.volume(ctx, c.spec.PathOf(slot, cluster.OptionStorage), c.cloning.node, c.cloning.storage, source.Size(slot), 0)
 	}
 }
 
@@ -155,22 +155,22 @@ func (c *checker) step(ctx context.Context, step lifecycle.Step[*job]) {
 	switch s := step.(type) {
 	case addDisk:
 		if s.storage != "" && s.volume == "" {
-			c.storages.volume(ctx, c.spec.pathOf(s.slot, cluster.OptionStorage), c.target, s.storage, s.size, 0)
-			c.storages.format(ctx, c.spec.pathOf(s.slot, cluster.OptionFormat), c.target, s.storage, s.format)
+			c.storages.volume(ctx, c.spec.PathOf(s.slot, cluster.OptionStorage), c.Target, s.storage, s.size, 0)
+			c.storages.format(ctx, c.spec.PathOf(s.slot, cluster.OptionFormat), c.Target, s.storage, s.format)
 		}
 		if s.image != "" && s.volume == "" {
 			c.image(ctx, s)
 		}
 	case moveDisk:
-		c.storages.volume(ctx, c.spec.pathOf(s.slot, cluster.OptionStorage), c.target, s.to, s.size, c.cluster.UsedSpace(ctx, c.vm, s.slot))
-		c.storages.format(ctx, c.spec.pathOf(s.slot, cluster.OptionFormat), c.target, s.to, s.format)
+		c.storages.volume(ctx, c.spec.PathOf(s.slot, cluster.OptionStorage), c.Target, s.to, s.size, c.cluster.UsedSpace(ctx, c.Guest, s.slot))
+		c.storages.format(ctx, c.spec.PathOf(s.slot, cluster.OptionFormat), c.Target, s.to, s.format)
 	case growDisk:
-		c.storages.volume(ctx, c.spec.pathOf(s.slot, cluster.OptionSize), c.target, s.storage, s.to-s.from, 0)
+		c.storages.volume(ctx, c.spec.PathOf(s.slot, cluster.OptionSize), c.Target, s.storage, s.to-s.from, 0)
 	case migrate:
 		c.migration(ctx, s)
 	case addCloudInitDrive:
-		if !c.cannotCheck("disks") && (c.spec.CloudInit.Storage != "" || len(*c.problems) == 0) {
-			c.storages.volume(ctx, "cloudInit.storage", c.target, s.storage, 0, 0)
+		if !c.CannotCheck("disks") && (c.spec.CloudInit.Storage != "" || len(*c.problems) == 0) {
+			c.storages.volume(ctx, "cloudInit.storage", c.Target, s.storage, 0, 0)
 		}
 	case insertSeed:
 		c.seed(ctx, s)
@@ -179,14 +179,14 @@ func (c *checker) step(ctx context.Context, step lifecycle.Step[*job]) {
 
 // migration checks that the target has room for the local disks.
 func (c *checker) migration(ctx context.Context, s migrate) {
-	for _, slot := range c.vm.Live.Keys(c.vm.Live.IsDisk) {
-		source := cluster.StorageOf(c.vm.Live.Volume(slot))
-		if source == "" || c.inventory.Storages[s.from][source].Shared {
+	for _, slot := range c.Guest.Live.Keys(c.Guest.Live.IsDisk) {
+		source := cluster.StorageOf(c.Guest.Live.Volume(slot))
+		if source == "" || c.Inventory.Storages[s.from][source].Shared {
 			continue
 		}
-		if _, onTarget := c.inventory.Storages[s.to][source]; onTarget || s.storages[source] != "" {
-			c.storages.volume(ctx, c.spec.pathOf(slot, cluster.OptionStorage), s.to, cmp.Or(s.storages[source], source),
-				c.vm.Live.Size(slot), c.cluster.UsedSpace(ctx, c.vm, slot))
+		if _, onTarget := c.Inventory.Storages[s.to][source]; onTarget || s.storages[source] != "" {
+			c.storages.volume(ctx, c.spec.PathOf(slot, cluster.OptionStorage), s.to, cmp.Or(s.storages[source], source),
+				c.Guest.Live.Size(slot), c.cluster.UsedSpace(ctx, c.Guest, slot))
 		}
 	}
 }
@@ -196,7 +196,7 @@ func (c *checker) seed(ctx context.Context, s insertSeed) {
 		c.file(ctx, "cloudInit.seed", s.volume, cluster.ContentISO)
 		return
 	}
-	c.storages.storage(ctx, "cloudInit.storage", c.target, cluster.StorageOf(s.volume), cluster.ContentISO, 0)
+	c.storages.storage(ctx, "cloudInit.storage", c.Target, cluster.StorageOf(s.volume), cluster.ContentISO, 0)
 	// An unknown user, or one that a missing template would give, may yet make the password valid.
 	if !c.spec.Unknown.Touches("cloudInit") && (c.spec.Clone == nil || c.cloning != nil || !c.record.Creating) {
 		c.problems.Check("cloudInit.password", s.seed.CheckPassword())
@@ -258,25 +258,25 @@ func (c *storageCheck) format(ctx context.Context, path, node, name, format stri
 }
 
 func (c *checker) bridge(ctx context.Context, path, name string) {
-	bridges, err := c.cluster.Bridges(ctx, c.target)
+	bridges, err := c.cluster.Bridges(ctx, c.Target)
 	switch {
 	case api.IsForbidden(err) || slices.Contains(bridges, name):
 	case err != nil:
 		c.err = err
 	default:
-		c.problems.Addf(path, "node %s has no bridge %q (or we lack SDN.Use on it). %s", c.target, name, input.Choices(name, bridges))
+		c.problems.Addf(path, "node %s has no bridge %q (or we lack SDN.Use on it). %s", c.Target, name, input.Choices(name, bridges))
 	}
 }
 
 // file looks for a file on the target, and returns it if it is there.
 func (c *checker) file(ctx context.Context, path, volid, content string) (cluster.Volume, bool) {
-	if !c.storages.storage(ctx, path, c.target, cluster.StorageOf(volid), content, 0) {
+	if !c.storages.storage(ctx, path, c.Target, cluster.StorageOf(volid), content, 0) {
 		return cluster.Volume{}, false
 	}
 	var names []string
 	for _, since := range []time.Time{{}, time.Now()} {
-		files, err := c.driver.listings.Since(ctx, c.target+"/"+cluster.StorageOf(volid)+"/"+content, since, func(ctx context.Context) ([]cluster.Volume, error) {
-			return c.cluster.Files(ctx, c.target, cluster.StorageOf(volid), content)
+		files, err := c.driver.listings.Since(ctx, c.Target+"/"+cluster.StorageOf(volid)+"/"+content, since, func(ctx context.Context) ([]cluster.Volume, error) {
+			return c.cluster.Files(ctx, c.Target, cluster.StorageOf(volid), content)
 		})
 		if err != nil {
 			c.err = err
@@ -294,12 +294,12 @@ func (c *checker) file(ctx context.Context, path, volid, content string) (cluste
 		return cluster.Volume{}, false
 	}
 	c.missing.Addf(path, "%s is not on node %s. %s. If an Image or a CloudInit is to put it there, run `pulumi up --refresh`",
-		volid, c.target, input.Choices(volid, names))
+		volid, c.Target, input.Choices(volid, names))
 	return cluster.Volume{}, false
 }
 
 func (c *checker) image(ctx context.Context, s addDisk) {
-	path, content := input.JoinPath(c.spec.pathOf(s.slot, ""), "image"), "images"
+	path, content := input.JoinPath(c.spec.PathOf(s.slot, ""), "image"), "images"
 	switch {
 	case strings.Contains(s.image, ":iso/"):
 		c.problems.Addf(path, "%s is stored as an ISO, from which Proxmox fills no disk. Attach an installer under cdroms; "+
@@ -310,11 +310,11 @@ func (c *checker) image(ctx context.Context, s addDisk) {
 	}
 	file, found := c.file(ctx, path, s.image, content)
 	var info struct{ Size api.Number }
-	if found && s.size > 0 && c.cluster.API.Get(ctx, api.Pathf("/nodes/%s/storage/%s/content/%s", c.target, cluster.StorageOf(s.image), s.image), nil, &info) == nil {
+	if found && s.size > 0 && c.cluster.API.Get(ctx, api.Pathf("/nodes/%s/storage/%s/content/%s", c.Target, cluster.StorageOf(s.image), s.image), nil, &info) == nil {
 		file.Size = input.Size(info.Size) // The listing has the size of the file, and this that of the disk in it.
 	}
 	if s.size > 0 && file.Size >= s.size+sizeStep {
-		c.problems.Addf(c.spec.pathOf(s.slot, cluster.OptionSize), "is %s, but the image has %s, and disks never shrink. Set it to that or more",
+		c.problems.Addf(c.spec.PathOf(s.slot, cluster.OptionSize), "is %s, but the image has %s, and disks never shrink. Set it to that or more",
 			s.size, file.Size)
 	}
 }
@@ -322,10 +322,10 @@ func (c *checker) image(ctx context.Context, s addDisk) {
 // readiness refuses a wait that could only time out.
 func (c *checker) readiness() {
 	policy, want := c.spec.Policy, c.p.want
-	if !policy.Waits() || want.AgentEnabled() || c.cannotCheck("agent") || c.wantedPower() == lifecycle.Stopped {
+	if !policy.Waits() || want.AgentEnabled() || c.CannotCheck("agent") || c.WantedPower() == lifecycle.Stopped {
 		return
 	}
-	if policy.WaitFor != lifecycle.ReadyPort || (len(staticAddresses(want)) == 0 && !c.cannotCheck("nics")) {
+	if policy.WaitFor != lifecycle.ReadyPort || (len(staticAddresses(want)) == 0 && !c.CannotCheck("nics")) {
 		c.problems.Addf("waitFor", "%s is the guest agent's answer, and the VM has none. Set agent: true, "+
 			"or use waitFor: port with a static address", policy.WaitFor)
 	}

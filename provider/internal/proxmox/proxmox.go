@@ -6,6 +6,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/object"
 )
 
@@ -15,7 +16,7 @@ type Drivers struct {
 	// Files keeps Images and seeds.
 	Files *files.Store
 	// Guests does what VMs share with other guests, such as snapshots, and VMs the rest.
-	Guests *Manager
+	Guests *guest.Manager
 	VMs    *Driver
 	Pools  *object.Pools
 }
@@ -26,6 +27,6 @@ func Connect(conn api.Connection, vmids cluster.VMIDRange, host httpclient.Host)
 	if err != nil {
 		return nil, err
 	}
-	store, guests := files.NewStore(c, httpclient.Web(host)), NewManager(c, c.VMs)
+	store, guests := files.NewStore(c, httpclient.Web(host)), guest.NewManager(c, c.VMs)
 	return &Drivers{Cluster: c, Files: store, Guests: guests, VMs: NewDriver(c, guests, store), Pools: object.NewPools(c)}, nil
 }

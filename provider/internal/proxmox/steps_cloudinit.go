@@ -60,10 +60,10 @@ func ipConfigKey(nic string) string { return "ipconfig" + strings.TrimPrefix(nic
 
 // changeMedium writes a CD drive and keeps the boot order, to which the server appends every CD that it is given.
 func (j *job) changeMedium(ctx context.Context, slot, value string) error {
-	if c := j.vm.Effective(); c.Has("boot") && j.setAside["boot"] == "" {
-		j.setAside["boot"] = c["boot"]
+	if c := j.Guest.Effective(); c.Has("boot") && j.SetAside["boot"] == "" {
+		j.SetAside["boot"] = c["boot"]
 	}
-	return j.cluster.VMs.Write(ctx, j.vm, cluster.Config{slot: value}, nil)
+	return j.cluster.VMs.Write(ctx, j.Guest, cluster.Config{slot: value}, nil)
 }
 
 // ejectCD empties a drive. That frees the volume of a cloud-init drive.
@@ -83,7 +83,7 @@ func (s ejectCD) Apply(ctx context.Context, j *job) error {
 	if s.cloudInit {
 		j.record.CloudInitSlot = s.slot
 	}
-	if volume := j.vm.Live.Volume(s.slot); files.SeedFamily(volume) != "" {
+	if volume := j.Guest.Live.Volume(s.slot); files.SeedFamily(volume) != "" {
 		j.leftSeed = volume
 	}
 	return j.changeMedium(ctx, s.slot, emptyCD)
@@ -97,21 +97,21 @@ func (s addCloudInitDrive) String() string {
 }
 
 func (s addCloudInitDrive) Apply(ctx context.Context, j *job) error {
-	release, err := j.cluster.TakeStorage(ctx, j.vm.Node, s.storage)
+	release, err := j.cluster.TakeStorage(ctx, j.Guest.Node, s.storage)
 	if err != nil {
 		return err
 	}
 	defer release()
 	j.record.CloudInitSlot, j.record.Seed = s.slot, ""
-	err = j.cluster.VMs.Write(ctx, j.vm, cluster.Config{s.slot: s.storage + ":cloudinit,media=cdrom"}, nil)
+	err = j.cluster.VMs.Write(ctx, j.Guest, cluster.Config{s.slot: s.storage + ":cloudinit,media=cdrom"}, nil)
 	if !api.Is(err, api.AlreadyExists) {
 		return err
 	}
 	// The name is fixed, so an earlier drive of this VMID is in the way. It holds no data: use it.
-	volumes, listErr := j.cluster.Volumes(ctx, j.vm.Node, s.storage, api.Params{"vmid": j.vm.VMID})
+	volumes, listErr := j.cluster.Volumes(ctx, j.Guest.Node, s.storage, api.Params{"vmid": j.Guest.VMID})
 	for _, volume := range volumes {
 		if cluster.IsCloudInitVolume(volume.ID) && listErr == nil {
-			return j.cluster.VMs.Write(ctx, j.vm, cluster.Config{s.slot: volume.ID + ",media=cdrom"}, nil)
+			return j.cluster.VMs.Write(ctx, j.Guest, cluster.Config{s.slot: volume.ID + ",media=cdrom"}, nil)
 		}
 	}
 	return err
@@ -123,7 +123,7 @@ type regenerateCloudInit struct{}
 func (regenerateCloudInit) String() string { return "regenerate the cloud-init drive" }
 
 func (regenerateCloudInit) Apply(ctx context.Context, j *job) error {
-	err := j.cluster.API.Send(ctx, http.MethodPut, j.vm.Path("/cloudinit"), nil, nil)
+	err := j.cluster.API.Send(ctx, http.MethodPut, j.Guest.Path("/cloudinit"), nil, nil)
 	j.staleImage = err != nil
 	return err
 }
@@ -143,7 +143,7 @@ func (s insertSeed) String() string {
 }
 
 func (s insertSeed) Apply(ctx context.Context, j *job) error {
-	old := j.vm.Effective().Volume(s.slot)
+	old := j.Guest.Effective().Volume(s.slot)
 	if s.seed != nil {
 		if err := s.upload(ctx, j); err != nil {
 			return err
@@ -153,14 +153,14 @@ func (s insertSeed) Apply(ctx context.Context, j *job) error {
 	if err := j.changeMedium(ctx, s.slot, s.volume+",media=cdrom"); err != nil {
 		return err
 	}
-	j.store.ReleaseSeed(ctx, cmp.Or(j.leftNode, j.vm.Node), cmp.Or(j.leftSeed, old), s.volume)
+	j.store.ReleaseSeed(ctx, cmp.Or(j.LeftNode, j.Guest.Node), cmp.Or(j.leftSeed, old), s.volume)
 	return nil
 }
 
 func (s insertSeed) upload(ctx context.Context, j *job) error {
 	storage, _, name := cluster.SplitFileVolume(s.volume)
-	j.record.SeedPlaces, j.seedsSwept = collections.With(j.record.SeedPlaces, j.vm.Node+"/"+storage), false
-	_, err := j.store.PutSeed(ctx, j.vm.Node, storage, name, *s.seed)
+	j.record.SeedPlaces, j.seedsSwept = collections.With(j.record.SeedPlaces, j.Guest.Node+"/"+storage), false
+	_, err := j.store.PutSeed(ctx, j.Guest.Node, storage, name, *s.seed)
 	j.seedSeen = err == nil
 	return err
 }
@@ -172,7 +172,7 @@ func (s markSeedPlace) String() string { return "note that a seed goes to " + s.
 func (markSeedPlace) Routine() bool    { return true }
 
 func (s markSeedPlace) Apply(ctx context.Context, j *job) error {
-	err := j.cluster.VMs.SetMark(ctx, j.vm, cluster.MarkSeed, strings.TrimSpace(j.vm.Marks[cluster.MarkSeed]+" "+s.place))
+	err := j.cluster.VMs.SetMark(ctx, j.Guest, cluster.MarkSeed, strings.TrimSpace(j.Guest.Marks[cluster.MarkSeed]+" "+s.place))
 	if err == nil {
 		j.record.SeedPlaces = collections.With(j.record.SeedPlaces, s.place)
 	}
@@ -189,16 +189,16 @@ func (s restoreSeed) Apply(ctx context.Context, j *job) error { return s.attache
 
 // trackSeed notes where the seed that the VM has is, also if a killed run put it there.
 func (s *planInput) trackSeed() {
-	for place := range strings.FieldsSeq(s.vm.Marks[cluster.MarkSeed]) {
+	for place := range strings.FieldsSeq(s.Guest.Marks[cluster.MarkSeed]) {
 		if !s.seedsSwept {
 			s.record.SeedPlaces = collections.With(s.record.SeedPlaces, place)
 		}
 	}
-	c := s.vm.Effective()
+	c := s.Guest.Effective()
 	slot := cloudInitSlot(c, s.spec, s.record)
 	if volume := c.Volume(slot); strings.Contains(volume, ":iso/"+s.record.seedName()) {
 		s.record.CloudInitSlot = slot
-		s.record.SeedPlaces = collections.With(s.record.SeedPlaces, s.vm.Node+"/"+cluster.StorageOf(volume))
+		s.record.SeedPlaces = collections.With(s.record.SeedPlaces, s.Guest.Node+"/"+cluster.StorageOf(volume))
 	}
 }
 
@@ -210,8 +210,8 @@ func (sweepSeeds) Routine() bool  { return true }
 
 func (sweepSeeds) Apply(ctx context.Context, j *job) error {
 	err := j.deleteSeeds(ctx, "cloudInit", func(node, volume string) bool {
-		here := node == j.vm.Node || j.inventory.Storages[node][cluster.StorageOf(volume)].Shared
-		return here && (j.vm.Live.SlotOf(volume) != "" || j.vm.Pending.SlotOf(volume) != "" || cluster.SnapshotOf(j.snapshots, volume) != "")
+		here := node == j.Guest.Node || j.Inventory.Storages[node][cluster.StorageOf(volume)].Shared
+		return here && (j.Guest.Live.SlotOf(volume) != "" || j.Guest.Pending.SlotOf(volume) != "" || cluster.SnapshotOf(j.Snapshots, volume) != "")
 	})
 	j.seedsSwept = err == nil
 	return err
@@ -251,7 +251,7 @@ func (j *job) deleteSeeds(ctx context.Context, askedBy string, keep func(node, v
 				continue
 			}
 			// A clone inherits the seed, and would not start without it.
-			err := j.store.Delete(ctx, files.Deletion{Node: node, Volume: file.ID, Size: int64(file.Size), AskedBy: askedBy, Except: j.vm})
+			err := j.store.Delete(ctx, files.Deletion{Node: node, Volume: file.ID, Size: int64(file.Size), AskedBy: askedBy, Except: j.Guest})
 			if kept, isKept := errors.AsType[*cluster.KeptError](err); isKept {
 				lifecycle.Warnf(ctx, "the seed %s stays, because %s. It holds this VM's user data: delete it once nothing uses it", file.ID, kept.Reason())
 				remains = true

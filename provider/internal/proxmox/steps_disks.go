@@ -13,6 +13,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
 
 // addDisk fills an empty slot: with a standalone Disk, an existing volume, an image or a blank volume.
@@ -67,14 +68,14 @@ func (s addDisk) Apply(ctx context.Context, j *job) (err error) {
 		}
 		j.record.Disks[s.slot] = s.diskID
 	} else if s.volume == "" {
-		release, err := j.cluster.TakeStorage(ctx, j.vm.Node, s.storage)
+		release, err := j.cluster.TakeStorage(ctx, j.Guest.Node, s.storage)
 		if err != nil {
 			return err
 		}
 		defer release()
 	}
-	j.written[j.spec.Devices[s.slot].Path] = j.setAside[s.slot] == ""
-	return j.cluster.VMs.Write(ctx, j.vm, cluster.Config{s.slot: s.value()}, nil)
+	j.Written[j.spec.Devices[s.slot].Path] = j.SetAside[s.slot] == ""
+	return j.cluster.VMs.Write(ctx, j.Guest, cluster.Config{s.slot: s.value()}, nil)
 }
 
 // removeDisk detaches a disk. A volume of the VM's own stays in its config as unused.
@@ -107,13 +108,13 @@ func (s removeDisk) Routine() bool    { return s.carry }
 
 func (s removeDisk) Apply(ctx context.Context, j *job) error {
 	if s.carry {
-		j.setAside[s.slot] = j.vm.Effective()[s.slot]
-		if boot := j.vm.Effective()["boot"]; j.setAside["boot"] == "" && j.vm.Effective().Has("boot") {
-			j.setAside["boot"] = boot
+		j.SetAside[s.slot] = j.Guest.Effective()[s.slot]
+		if boot := j.Guest.Effective()["boot"]; j.SetAside["boot"] == "" && j.Guest.Effective().Has("boot") {
+			j.SetAside["boot"] = boot
 		}
 	}
-	j.written[s.slot] = true
-	return j.cluster.VMs.Write(ctx, j.vm, cluster.Config{s.slot: ""}, nil)
+	j.Written[s.slot] = true
+	return j.cluster.VMs.Write(ctx, j.Guest, cluster.Config{s.slot: ""}, nil)
 }
 
 // moveDisk copies a disk to another storage or format.
@@ -146,17 +147,17 @@ func (s moveDisk) loss() lifecycle.Loss {
 	return lifecycle.Loss{What: s.String(), AskedBy: s.askedBy, Superseded: true}
 }
 
-func (s moveDisk) destruction(j *state) cluster.Destruction {
-	return j.destruction(s.loss(), j.vm.Live.Volume(s.slot))
+func (s moveDisk) destruction(j *guest.State) cluster.Destruction {
+	return j.Destruction(s.loss(), j.Guest.Live.Volume(s.slot))
 }
 
 func (s moveDisk) Apply(ctx context.Context, j *job) error {
 	// The source of an earlier move to a place that the program did not want is not this move's to free.
 	maps.DeleteFunc(j.record.Left, func(_, slot string) bool { return slot == s.slot })
-	source := j.vm.Live.Volume(s.slot)
+	source := j.Guest.Live.Volume(s.slot)
 	// The source stays in the config as unused, where a killed run finds it and where freeing it reports
 	// failure; move_disk would swallow that. Protection forbids this way, and leaves only the other.
-	err := j.driver.copyDisk(ctx, s.destruction(j.state), s, j.vm.Live.IsOn("protection"))
+	err := j.driver.copyDisk(ctx, s.destruction(j.State), s, j.Guest.Live.IsOn("protection"))
 	if api.MayHaveHappened(ctx, err) {
 		j.record.ToFree = collections.With(j.record.ToFree, source) // The next look takes it off again unless a copy has its slot.
 	}
@@ -195,12 +196,12 @@ type growDisk struct {
 
 func (s growDisk) String() string { return fmt.Sprintf("grow %s from %s to %s", s.slot, s.from, s.to) }
 
-func (s growDisk) destruction(j *state) cluster.Destruction {
-	return j.destruction(lifecycle.Loss{What: s.String(), AskedBy: j.spec.pathOf(s.slot, cluster.OptionSize), Superseded: true}, j.vm.Live.Volume(s.slot))
+func (s growDisk) destruction(j *guest.State) cluster.Destruction {
+	return j.Destruction(lifecycle.Loss{What: s.String(), AskedBy: j.Spec.PathOf(s.slot, cluster.OptionSize), Superseded: true}, j.Guest.Live.Volume(s.slot))
 }
 
 func (s growDisk) Apply(ctx context.Context, j *job) error {
-	return j.driver.resize(ctx, s.destruction(j.state), s.slot, s.to)
+	return j.driver.resize(ctx, s.destruction(j.State), s.slot, s.to)
 }
 
 func (q *Driver) resize(ctx context.Context, d cluster.Destruction, slot string, size input.Size) error {

@@ -21,10 +21,10 @@ const movesSearched = 8
 // A password is also what the web interface takes, so under one the program must have only just asked for the move.
 func (j *job) findMoveSources(ctx context.Context) error {
 	for slot, before := range j.record.Volumes {
-		if cluster.HasVolume(j.record.ToFree, before) || !j.vm.Owns(before) || !j.vm.Live.IsDisk(slot) || j.vm.Live.DriveOf(before) != "" {
+		if cluster.HasVolume(j.record.ToFree, before) || !j.Guest.Owns(before) || !j.Guest.Live.IsDisk(slot) || j.Guest.Live.DriveOf(before) != "" {
 			continue
 		}
-		if (!j.cluster.API.UsesToken() || j.vm.Live.SlotOf(before) == "") && !j.askedToMove(slot) && !j.spec.Holder {
+		if (!j.cluster.API.UsesToken() || j.Guest.Live.SlotOf(before) == "") && !j.AskedToMove(slot) && !j.spec.Holder {
 			continue
 		}
 		if err := j.findMoveSource(ctx, slot, before); err != nil {
@@ -35,7 +35,7 @@ func (j *job) findMoveSources(ctx context.Context) error {
 }
 
 func (j *job) findMoveSource(ctx context.Context, slot, volume string) error {
-	moved, err := j.driver.isSourceOfOurMove(ctx, j.vm.Node, j.vm.VMID, slot, volume)
+	moved, err := j.driver.isSourceOfOurMove(ctx, j.Guest.Node, j.Guest.VMID, slot, volume)
 	if moved {
 		j.record.Left[volume] = slot
 	}
@@ -76,15 +76,15 @@ func (q *Driver) isSourceOfOurMove(ctx context.Context, node string, vmid int, s
 // bootWithoutSeed returns the boot setting without the cloud-init seed, or "" if it needs no mending.
 // The server appends every CD drive that is written to the order, and taking it out is a write of its own.
 func (s *planInput) bootWithoutSeed() string {
-	c := s.vm.Effective()
+	c := s.Guest.Effective()
 	slot, order := cloudInitSlot(c, s.spec, s.record), api.SplitList(c.Options("boot")["order"])
 	lists := func(c cluster.Config) bool { return slices.Contains(api.SplitList(c.Options("boot")["order"]), slot) }
 	if len(order) < 2 || order[len(order)-1] != slot || cluster.IsCloudInitVolume(c.Volume(slot)) || lists(s.record.Baseline) ||
-		slices.Contains(api.SplitList(s.spec.value("boot", "order")), slot) {
+		slices.Contains(api.SplitList(s.spec.Value("boot", "order")), slot) {
 		return ""
 	}
 	// Once it is in effect, it is ours only in a VM that we are still putting together.
-	if lists(s.vm.Live) && (!s.record.Creating || s.vm.IsRunning()) {
+	if lists(s.Guest.Live) && (!s.record.Creating || s.Guest.IsRunning()) {
 		return ""
 	}
 	c.Set(cluster.Location{Key: "boot", Option: "order"}, strings.Join(order[:len(order)-1], ";"))
@@ -135,7 +135,7 @@ func (t vmTracker) FileNames() (names []string) {
 
 // trackDisks notes the declared Disks that are in their slots, also if a killed run attached them.
 func (s *planInput) trackDisks() {
-	volumes := s.vm.Volumes()
+	volumes := s.Guest.Volumes()
 	for slot, device := range s.spec.Devices {
 		if device.DiskID != "" && cluster.OwnerOf(volumes[slot]) == holderVMID(device.DiskID) && s.record.Disks[slot] == "" {
 			s.record.Disks[slot] = device.DiskID

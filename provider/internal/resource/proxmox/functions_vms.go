@@ -11,6 +11,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
@@ -155,11 +156,11 @@ func (r *GetVMsResult) Annotate(a infer.Annotator) { kit.Describe(a, r) }
 func (*GetVMs) Invoke(ctx context.Context, req infer.FunctionRequest[GetVMsArgs]) (infer.FunctionResponse[GetVMsResult], error) {
 	return answer(ctx, func(pve *proxmox.Drivers) (GetVMsResult, error) {
 		args := req.Input
-		matches, err := pve.Guests.FindVMs(ctx, proxmox.Query{
+		matches, err := pve.Guests.Find(ctx, guest.Query{
 			Name: trimmed(args.Name), Node: trimmed(args.Node), Pool: trimmed(args.Pool),
 			Tags: describeAll(args.Tags, input.Trim), Template: args.IsTemplate, Unfinished: args.Unfinished,
 		})
-		return GetVMsResult{describeAll(matches, func(m proxmox.Match) FoundVM {
+		return GetVMsResult{describeAll(matches, func(m guest.Match) FoundVM {
 			return FoundVM{VMSummary{
 				VMID: m.VMID, Name: m.Name, CurrentNode: m.Node, Status: m.Status, IsTemplate: m.Template,
 				Tags: append([]string{}, m.Tags...), Pool: m.Pool, Lock: m.Lock, Unfinished: m.Unfinished,

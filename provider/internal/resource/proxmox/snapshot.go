@@ -12,7 +12,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
@@ -56,12 +56,12 @@ func (s *SnapshotState) Annotate(a infer.Annotator) { kit.Describe(a, s) }
 
 func (s SnapshotState) id() string { return fmt.Sprintf("%d/%s", s.VMID, s.Name) }
 
-func (s SnapshotState) spec(call *kit.Call, args SnapshotArgs) proxmox.SnapshotSpec {
-	return proxmox.SnapshotSpec{Label: label(call, s.Name, "description", args.Description), VMID: s.VMID, Memory: kit.Value(args.IncludeMemory)}
+func (s SnapshotState) spec(call *kit.Call, args SnapshotArgs) guest.SnapshotSpec {
+	return guest.SnapshotSpec{Label: label(call, s.Name, "description", args.Description), VMID: s.VMID, Memory: kit.Value(args.IncludeMemory)}
 }
 
 // after returns the state with what was last seen of the snapshot, if anything was.
-func (s SnapshotState) after(found *proxmox.Snapshot, description *string, record proxmox.SnapshotRecord) SnapshotState {
+func (s SnapshotState) after(found *guest.Snapshot, description *string, record guest.SnapshotRecord) SnapshotState {
 	s.Private = kit.Remember(record)
 	if found != nil {
 		s.Description, s.HasMemory, s.TakenAt = observedText(found.Description, description), found.Memory, found.Taken.Format(time.RFC3339)
@@ -84,7 +84,7 @@ func (*Snapshot) Check(ctx context.Context, req infer.CheckRequest) (infer.Check
 
 // Diff replaces only for another VM or name.
 func (*Snapshot) Diff(ctx context.Context, req infer.DiffRequest[SnapshotArgs, SnapshotState]) (infer.DiffResponse, error) {
-	record, err := kit.Recall[proxmox.SnapshotRecord](req.State.Private)
+	record, err := kit.Recall[guest.SnapshotRecord](req.State.Private)
 	args, state, changes := req.Inputs, req.State, kit.Changes{}
 	textChange(changes, "description", args.Description, state.Description, record.LabelRecord)
 	if args.VMID != state.VMID {
@@ -98,7 +98,7 @@ func (*Snapshot) Diff(ctx context.Context, req infer.DiffRequest[SnapshotArgs, S
 	}
 	resp := changes.Within(kit.CallOf(ctx)).Response()
 	// Pulumi sees no change in a VM that was made anew under its VMID, but the snapshot went with the old one.
-	if pve, err := config.ProxmoxDrivers(ctx); err == nil && pve.Cluster.Program.IsRebuilt(record.VM.VMID, record.VM.UUID) {
+	if pve, err := config.ProxmoxDrivers(ctx); err == nil && pve.Cluster.Program.IsRebuilt(record.Guest.VMID, record.Guest.UUID) {
 		resp.HasChanges = true
 	}
 	resp.HasChanges, resp.DeleteBeforeReplace = resp.HasChanges || record.Unfinished, changes["name"] == "" && changes["vmId"] == ""
@@ -125,7 +125,7 @@ func (*Snapshot) Create(ctx context.Context, req infer.CreateRequest[SnapshotArg
 		}
 		return resp, pve.Guests.PreviewCreateSnapshot(ctx, state.spec(call, args), replaced)
 	}
-	var record proxmox.SnapshotRecord
+	var record guest.SnapshotRecord
 	found, exists, err := pve.Guests.ApplySnapshot(ctx, state.spec(call, args), &record)
 	if !exists {
 		return resp, err
@@ -135,18 +135,18 @@ func (*Snapshot) Create(ctx context.Context, req infer.CreateRequest[SnapshotArg
 }
 
 // replacedSnapshot returns the record of the snapshot that a create replaces, or nil.
-func replacedSnapshot(ctx context.Context) (*proxmox.SnapshotRecord, error) {
+func replacedSnapshot(ctx context.Context) (*guest.SnapshotRecord, error) {
 	old, replacement, err := kit.ReplacedBy[SnapshotState](ctx)
 	if replacement == nil || err != nil {
 		return nil, err
 	}
-	record, err := kit.Recall[proxmox.SnapshotRecord](old.Private)
+	record, err := kit.Recall[guest.SnapshotRecord](old.Private)
 	return &record, err
 }
 
 // Update changes the description, and finishes a create that did not.
 func (*Snapshot) Update(ctx context.Context, req infer.UpdateRequest[SnapshotArgs, SnapshotState]) (resp infer.UpdateResponse[SnapshotState], err error) {
-	pve, record, err := recall[proxmox.SnapshotRecord](ctx, req.State.Private)
+	pve, record, err := recall[guest.SnapshotRecord](ctx, req.State.Private)
 	if err != nil {
 		return resp, err
 	}
@@ -157,7 +157,7 @@ func (*Snapshot) Update(ctx context.Context, req infer.UpdateRequest[SnapshotArg
 		resp.Output = state.after(found, args.Description, record)
 		return resp, kit.Partial(err)
 	}
-	if pve.Cluster.Program.IsRebuilt(record.VM.VMID, record.VM.UUID) {
+	if pve.Cluster.Program.IsRebuilt(record.Guest.VMID, record.Guest.UUID) {
 		lifecycle.Infof(ctx, "take the snapshot anew if VM %d is made anew, since it goes with the old one", state.VMID)
 		call.OutputsUnknown("hasMemory", "takenAt")
 	} else if record.Marker != "" {
@@ -174,20 +174,20 @@ func (*Snapshot) Update(ctx context.Context, req infer.UpdateRequest[SnapshotArg
 
 // Read refreshes or imports the snapshot.
 func (*Snapshot) Read(ctx context.Context, req infer.ReadRequest[SnapshotArgs, SnapshotState]) (resp infer.ReadResponse[SnapshotArgs, SnapshotState], err error) {
-	pve, record, err := recall[proxmox.SnapshotRecord](ctx, req.State.Private)
+	pve, record, err := recall[guest.SnapshotRecord](ctx, req.State.Private)
 	if err != nil {
 		return resp, err
 	}
-	state, importing := req.State, record.VM.VMID == 0
+	state, importing := req.State, record.Guest.VMID == 0
 	if importing {
 		id := input.Trim(req.ID)
 		slash := strings.LastIndex(id, "/")
 		state.Name = id[slash+1:]
-		state.VMID, err = proxmox.ParseImportID(id[:max(slash, 0)])
+		state.VMID, err = guest.ParseImportID(id[:max(slash, 0)])
 		if err != nil || state.Name == "" || reservedSnapshotName(state.Name) {
 			return resp, fmt.Errorf("%q does not name a snapshot. Write its VM's VMID and its name, such as 120/before-upgrade", req.ID)
 		}
-		record.VM.VMID = state.VMID
+		record.Guest.VMID = state.VMID
 	}
 	found, err := pve.Guests.ReadSnapshot(ctx, state.Name, &record)
 	if found == nil {
@@ -203,7 +203,7 @@ func (*Snapshot) Read(ctx context.Context, req infer.ReadRequest[SnapshotArgs, S
 
 // Delete removes the snapshot and leaves the VM as it is.
 func (*Snapshot) Delete(ctx context.Context, req infer.DeleteRequest[SnapshotState]) (infer.DeleteResponse, error) {
-	pve, record, err := recall[proxmox.SnapshotRecord](ctx, req.State.Private)
+	pve, record, err := recall[guest.SnapshotRecord](ctx, req.State.Private)
 	if err == nil {
 		err = pve.Guests.DeleteSnapshot(ctx, req.State.Name, record)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
@@ -94,7 +95,7 @@ func replacedVM(ctx context.Context) (*proxmox.Replacement, error) {
 // destroySpec is what a destroy needs of the program: how to power off, and which values of the VM's identity it chose.
 func destroySpec(ctx context.Context, state VMState) (*proxmox.Spec, error) {
 	inputs, err := kit.StoredInputs[VMArgs](ctx)
-	return &proxmox.Spec{GuestSpec: proxmox.GuestSpec{Policy: state.Policy(), Settings: inputs.spec(&kit.Call{}).Settings}}, err
+	return &proxmox.Spec{Spec: guest.Spec{Policy: state.Policy(), Settings: inputs.spec(&kit.Call{}).Settings}}, err
 }
 
 // Update converges the VM, and finishes a create that did not.
@@ -161,7 +162,7 @@ func (*VM) Read(ctx context.Context, req infer.ReadRequest[VMArgs, VMState]) (re
 	var outcome proxmox.Outcome
 	if !importing {
 		outcome, err = pve.VMs.ReadVM(ctx, spec, record)
-	} else if record.VMID, err = proxmox.ParseImportID(req.ID); err == nil {
+	} else if record.VMID, err = guest.ParseImportID(req.ID); err == nil {
 		outcome, err = pve.VMs.ImportVM(ctx, record.VMID)
 	}
 	if err != nil || outcome.VM == nil {

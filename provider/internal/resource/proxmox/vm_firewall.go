@@ -12,9 +12,9 @@ import (
 	"github.com/pulumi/pulumi-go-provider/infer"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
 
@@ -66,8 +66,8 @@ const groupRule = "group"
 var dashedPorts = regexp.MustCompile(`^(\d+)-(\d+)$`)
 
 // spec returns the rule in the server's spelling.
-func (r VMFirewallRule) spec() proxmox.FirewallRule {
-	rule := proxmox.FirewallRule{"type": "in", "enable": "1"}
+func (r VMFirewallRule) spec() guest.FirewallRule {
+	rule := guest.FirewallRule{"type": "in", "enable": "1"}
 	for _, leaf := range kit.Leaves(r, nil) {
 		if key := leaf.Field.Tag.Get("firewall"); key != "" {
 			rule[key] = leaf.Value.String()
@@ -90,7 +90,7 @@ func (r VMFirewallRule) spec() proxmox.FirewallRule {
 	return rule.Tidy()
 }
 
-func ruleInputs(rule proxmox.FirewallRule) (r VMFirewallRule) {
+func ruleInputs(rule guest.FirewallRule) (r VMFirewallRule) {
 	for _, f := range kit.Fields(reflect.TypeOf(r)) {
 		if value := rule[f.Tag.Get("firewall")]; value != "" {
 			kit.SetLeaf(&r, f.Key, reflect.ValueOf(value))
@@ -106,15 +106,15 @@ func ruleInputs(rule proxmox.FirewallRule) (r VMFirewallRule) {
 }
 
 // firewallSpec translates what is declared and not hands off.
-func firewallSpec(all map[string]attribute, handsOff input.Paths) *proxmox.FirewallSpec {
+func firewallSpec(all map[string]attribute, handsOff input.Paths) *guest.FirewallSpec {
 	if _, declared := all["firewall"]; !declared {
 		return nil
 	}
-	spec := &proxmox.FirewallSpec{}
+	spec := &guest.FirewallSpec{}
 	for _, path := range input.SortedKeys(all) {
 		switch a := all[path]; {
 		case handsOff.Covers(path):
-		case path == proxmox.PathFirewallRules:
+		case path == guest.PathFirewallRules:
 			spec.HasRules = true
 			for _, rule := range a.Value.Interface().([]VMFirewallRule) {
 				spec.Rules = append(spec.Rules, rule.spec())
@@ -129,7 +129,7 @@ func firewallSpec(all map[string]attribute, handsOff input.Paths) *proxmox.Firew
 }
 
 // observeFirewall describes a firewall as settings, in the given spelling wherever that means the same.
-func (s *VMSettings) observeFirewall(observed *proxmox.Firewall, given *VMFirewall) {
+func (s *VMSettings) observeFirewall(observed *guest.Firewall, given *VMFirewall) {
 	if observed == nil {
 		return
 	}
@@ -153,7 +153,7 @@ func (s *VMSettings) observeFirewall(observed *proxmox.Firewall, given *VMFirewa
 // firewall finds what the server would refuse, or drop without a word, in the middle of an update.
 func (c vmChecker) firewall() {
 	for i, r := range kit.Value(c.Firewall).Rules {
-		path := fmt.Sprintf("%s[%d]", proxmox.PathFirewallRules, i)
+		path := fmt.Sprintf("%s[%d]", guest.PathFirewallRules, i)
 		if (r.Action == nil) == (r.SecurityGroup == nil) {
 			c.Addf(path, "needs either action or securityGroup")
 			continue

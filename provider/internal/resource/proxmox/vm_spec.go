@@ -7,14 +7,15 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
 
 // spec translates checked inputs for the driver.
 func (a VMArgs) spec(call *kit.Call) *proxmox.Spec {
 	handsOff := call.HandsOff()
-	spec := &proxmox.Spec{CloudInit: a.cloudInit(), GuestSpec: proxmox.GuestSpec{
-		Owner: string(call.URN), VMID: kit.Value(a.VMID), Policy: a.Policy(), Devices: map[string]proxmox.Device{},
+	spec := &proxmox.Spec{CloudInit: a.cloudInit(), Spec: guest.Spec{
+		Owner: string(call.URN), VMID: kit.Value(a.VMID), Policy: a.Policy(), Devices: map[string]guest.Device{},
 		Unmanaged: handsOff, Unknown: call.Unknown, HA: a.HA.spec(),
 	}}
 	if call.URN.IsValid() {
@@ -32,7 +33,7 @@ func (a VMArgs) spec(call *kit.Call) *proxmox.Spec {
 	spec.Pool = kit.Value(a.Pool)
 	if a.Clone != nil || call.Unknown.Covers("clone") {
 		clone := kit.Value(a.Clone)
-		spec.Clone = &proxmox.Clone{Name: kit.Value(clone.Name), VMID: kit.Value(clone.VMID), Linked: kit.Value(clone.Linked)}
+		spec.Clone = &guest.Clone{Name: kit.Value(clone.Name), VMID: kit.Value(clone.VMID), Linked: kit.Value(clone.Linked)}
 	}
 	all := attributes(a.VMSettings, call.Empty)
 	spec.Firewall = firewallSpec(all, handsOff)
@@ -42,10 +43,10 @@ func (a VMArgs) spec(call *kit.Call) *proxmox.Spec {
 		case attr.isDevice():
 			disk, isDisk := attr.Value.Interface().(VMDisk)
 			_, isCD := attr.Value.Interface().(VMCDROM)
-			device := proxmox.Device{Path: path, CD: isCD}
+			device := guest.Device{Path: path, CD: isCD}
 			if isDisk {
 				device.Image, device.DiskID = kit.Value(disk.Image), kit.Value(disk.DiskID)
-				device.OnCopy = proxmox.CopyChoice(kit.Value(disk.OnDiskCopy))
+				device.OnCopy = guest.CopyChoice(kit.Value(disk.OnDiskCopy))
 			}
 			spec.Devices[attr.device] = device
 		case attr.inConfig():
@@ -72,11 +73,11 @@ func (s VMSettings) cloudInit() proxmox.CloudInit {
 
 func (n VMNIC) addressed() bool { return n.IPv4 != nil || n.IPv6 != nil }
 
-func (h *VMHA) spec() *proxmox.HA {
+func (h *VMHA) spec() *guest.HA {
 	if h == nil {
 		return nil
 	}
-	return &proxmox.HA{
+	return &guest.HA{
 		State: string(kit.Value(h.State)), MaxRestart: h.MaxRestart, MaxRelocate: h.MaxRelocate,
 		Nodes: h.Nodes, Strict: kit.Value(h.Strict), Group: kit.Value(h.Group),
 	}

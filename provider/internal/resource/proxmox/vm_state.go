@@ -10,6 +10,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
 
@@ -89,7 +90,7 @@ func observedSettings(outcome proxmox.Outcome, spec *proxmox.Spec, given VMSetti
 	return s
 }
 
-func haInputs(h *proxmox.HA) *VMHA {
+func haInputs(h *guest.HA) *VMHA {
 	if h == nil {
 		return nil
 	}
@@ -196,8 +197,8 @@ func (s VMState) importedInputs() VMArgs {
 	var problems input.Problems
 	args.validate(&kit.Call{}, &problems)
 	for _, problem := range problems {
-		if strings.HasPrefix(problem.Path, proxmox.PathFirewallRules) {
-			problem.Path = proxmox.PathFirewallRules // The list is managed whole or not at all.
+		if strings.HasPrefix(problem.Path, guest.PathFirewallRules) {
+			problem.Path = guest.PathFirewallRules // The list is managed whole or not at all.
 		}
 		drop(problem.Path)
 	}

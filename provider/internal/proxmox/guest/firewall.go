@@ -1,4 +1,4 @@
-package proxmox
+package guest
 
 import (
 	"context"
@@ -38,8 +38,8 @@ type FirewallSpec struct {
 }
 
 // readFirewall costs nothing for a VM that has never declared a firewall.
-func (j *guestJob) readFirewall(ctx context.Context) (err error) {
-	if (j.spec.Firewall == nil && j.record.Firewall == nil) || j.firewallKnown {
+func (j *Job) readFirewall(ctx context.Context) (err error) {
+	if (j.Spec.Firewall == nil && j.record.Firewall == nil) || j.firewallKnown {
 		return nil
 	}
 	if j.record.Firewall == nil {
@@ -48,25 +48,25 @@ func (j *guestJob) readFirewall(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if j.vm.Predicted {
-		j.firewall = j.record.Firewall // The VM does not exist yet.
+	if j.Guest.Predicted {
+		j.Firewall = j.record.Firewall // The VM does not exist yet.
 	} else {
-		found, err := j.manager.firewallOf(ctx, j.vm)
+		found, err := j.manager.firewallOf(ctx, j.Guest)
 		if err != nil {
 			return err
 		}
-		j.firewall, j.firewallKnown = found, true
+		j.Firewall, j.firewallKnown = found, true
 	}
 	return nil
 }
 
 // inheritedFirewall is what a dropped input goes back to. It asks the template, not the VM,
 // which may have part of what a killed run wrote.
-func (j *guestJob) inheritedFirewall(ctx context.Context) (*Firewall, error) {
-	if j.spec.Clone == nil || j.record.Imported || j.spec.Unknown.Touches("clone") {
+func (j *Job) inheritedFirewall(ctx context.Context) (*Firewall, error) {
+	if j.Spec.Clone == nil || j.record.Imported || j.Spec.Unknown.Touches("clone") {
 		return &Firewall{}, nil
 	}
-	source, err := j.manager.origin(ctx, *j.spec.Clone, j.vm.Node)
+	source, err := j.manager.Origin(ctx, *j.Spec.Clone, j.Guest.Node)
 	if errors.Is(err, errNoOrigin) || errors.Is(err, cluster.ErrGone) || errors.As(err, new(input.Problems)) {
 		return &Firewall{}, nil
 	} else if err != nil {
@@ -100,11 +100,11 @@ func (m *Manager) firewallOf(ctx context.Context, vm *cluster.Guest) (*Firewall,
 	return f, nil
 }
 
-// warnOfIdleFirewall warns, once, of rules that filter nothing, which Proxmox accepts in silence. config is the declared one.
-func (j *guestJob) warnOfIdleFirewall(ctx context.Context, config cluster.Config) {
-	spec := j.spec
+// WarnOfIdleFirewall warns, once, of rules that filter nothing, which Proxmox accepts in silence. config is the declared one.
+func (j *Job) WarnOfIdleFirewall(ctx context.Context, config cluster.Config) {
+	spec := j.Spec
 	if j.firewallWarned || spec.Firewall == nil || (!j.record.Creating && !spec.Changed.Touches(pathFirewall)) ||
-		spec.Unmanaged.Touches("firewall.enabled") || j.cannotCheck("nics") {
+		spec.Unmanaged.Touches("firewall.enabled") || j.CannotCheck("nics") {
 		return
 	}
 	j.firewallWarned = true
@@ -119,19 +119,19 @@ func (j *guestJob) warnOfIdleFirewall(ctx context.Context, config cluster.Config
 }
 
 // wantedFirewall is the observed firewall with the dropped inputs reset and the declared ones set.
-func (s *state) wantedFirewall() Firewall {
-	want, baseline := Firewall{Options: collections.CopyMap(s.firewall.Options), Rules: s.firewall.Rules}, s.record.Firewall
-	declared := s.spec.Firewall.inputs()
+func (s *State) wantedFirewall() Firewall {
+	want, baseline := Firewall{Options: collections.CopyMap(s.Firewall.Options), Rules: s.Firewall.Rules}, s.record.Firewall
+	declared := s.Spec.Firewall.inputs()
 	for path, location := range s.record.Applied {
 		switch key := cluster.ParseLocation(location).Option; {
-		case !input.Paths{pathFirewall}.Covers(path) || declared[path] != "" || s.spec.Unmanaged.Touches(path):
+		case !input.Paths{pathFirewall}.Covers(path) || declared[path] != "" || s.Spec.Unmanaged.Touches(path):
 		case path == PathFirewallRules:
 			want.Rules = baseline.Rules
 		default:
 			want.Options.Set(cluster.Location{Key: key}, baseline.Options[key])
 		}
 	}
-	if spec := s.spec.Firewall; spec != nil {
+	if spec := s.Spec.Firewall; spec != nil {
 		for _, setting := range spec.Options {
 			if !setting.Matches(want.Options) {
 				want.Options.Set(setting.Location, setting.Value)
@@ -159,17 +159,17 @@ func (f *FirewallSpec) inputs() map[string]string {
 	return inputs
 }
 
-// planFirewall writes the rules before the options, so that a stricter policy never stands without its exceptions.
+// PlanFirewall writes the rules before the options, so that a stricter policy never stands without its exceptions.
 // runs says whether the guest runs at that point of the plan.
-func (s *state) planFirewall(runs bool) (plan lifecycle.Plan[*guestJob]) {
-	if s.firewall == nil {
+func (s *State) PlanFirewall(runs bool) (plan lifecycle.Plan[*Job]) {
+	if s.Firewall == nil {
 		return plan
 	}
 	want, options := s.wantedFirewall(), cluster.Config{}
-	for _, key := range cluster.ChangedKeys(s.firewall.Options, want.Options) {
+	for _, key := range cluster.ChangedKeys(s.Firewall.Options, want.Options) {
 		options[key] = want.Options[key]
 	}
-	plan.Add(planRules(s.firewall.Rules, want.Rules, runs && s.firewall.Options.IsOn("enable"))...)
+	plan.Add(planRules(s.Firewall.Rules, want.Rules, runs && s.Firewall.Options.IsOn("enable"))...)
 	switch {
 	case len(options) == 0:
 	case want.Options.IsOn("enable"):
@@ -186,15 +186,15 @@ func (s setFirewallOptions) String() string {
 	return "in the firewall's options, " + s.values.DescribeChange()
 }
 
-func (s setFirewallOptions) Apply(ctx context.Context, j *guestJob) error {
-	for path, location := range j.spec.Firewall.inputs() {
+func (s setFirewallOptions) Apply(ctx context.Context, j *Job) error {
+	for path, location := range j.Spec.Firewall.inputs() {
 		if _, ok := s.values[cluster.ParseLocation(location).Option]; ok {
-			j.written[path] = true
+			j.Written[path] = true
 		}
 	}
 	p := changeOf(s.values)
-	p["digest"], j.firewallKnown = j.firewall.optionsDigest, false
-	return j.cluster.API.Send(ctx, http.MethodPut, j.vm.Path("/firewall/options"), p, nil)
+	p["digest"], j.firewallKnown = j.Firewall.optionsDigest, false
+	return j.cluster.API.Send(ctx, http.MethodPut, j.Guest.Path("/firewall/options"), p, nil)
 }
 
 // changeOf returns the parameters that set the values and delete the empty ones.
@@ -214,10 +214,10 @@ func changeOf(values map[string]string) api.Params {
 }
 
 // importFirewall reads the firewall of an imported VM. An empty one is not looked at again until it is declared.
-func (j *guestJob) importFirewall(ctx context.Context) error {
-	found, err := j.manager.firewallOf(ctx, j.vm)
+func (j *Job) importFirewall(ctx context.Context) error {
+	found, err := j.manager.firewallOf(ctx, j.Guest)
 	if err == nil && len(found.Options)+len(found.Rules) > 0 {
-		j.firewall, j.firewallKnown, j.record.Firewall = found, true, &Firewall{}
+		j.Firewall, j.firewallKnown, j.record.Firewall = found, true, &Firewall{}
 	}
 	return err
 }

@@ -1,4 +1,4 @@
-package proxmox
+package guest
 
 import (
 	"context"
@@ -22,8 +22,8 @@ type SnapshotSpec struct {
 
 // SnapshotRecord is what state remembers about a snapshot. It is stored as JSON.
 type SnapshotRecord struct {
-	// VM identifies the snapshot's VM, as a Vm's record does.
-	VM GuestRecord `json:"vm"`
+	// Guest identifies the snapshot's VM, as a Vm's record does.
+	Guest Record `json:"vm"`
 	// Taken tells the snapshot from a later one of the same name. It is in seconds since 1970.
 	Taken int64 `json:"taken,omitempty"`
 	cluster.LabelRecord
@@ -54,7 +54,7 @@ func (m *Manager) newSnapshotJob(name string, record *SnapshotRecord) *snapshotJ
 
 // newSnapshotRecord is the record of a snapshot that is yet to be taken.
 func newSnapshotRecord(spec SnapshotSpec) SnapshotRecord {
-	return SnapshotRecord{VM: GuestRecord{VMID: spec.VMID}, LabelRecord: cluster.LabelRecord{Marker: spec.Marker(), TextApplied: spec.Text != nil}}
+	return SnapshotRecord{Guest: Record{VMID: spec.VMID}, LabelRecord: cluster.LabelRecord{Marker: spec.Marker(), TextApplied: spec.Text != nil}}
 }
 
 // inspect reads the guest and the snapshot. With afterTasks it first waits for the tasks that are at work on the guest.
@@ -118,9 +118,9 @@ func (r *SnapshotRecord) isOf(s *Snapshot) bool {
 
 // findVM finds the record's VM. A record that has only a VMID becomes one of the VM that has it now.
 func (j *snapshotJob) findVM(ctx context.Context) (*cluster.Guest, error) {
-	vm, record, err := j.manager.findByRecord(ctx, j.record.VM)
+	vm, record, err := j.manager.findByRecord(ctx, j.record.Guest)
 	if err == nil {
-		j.record.VM = GuestRecord{Cluster: record.Cluster, VMID: record.VMID, Node: record.Node, UUID: record.UUID, MACs: record.MACs}
+		j.record.Guest = Record{Cluster: record.Cluster, VMID: record.VMID, Node: record.Node, UUID: record.UUID, MACs: record.MACs}
 	}
 	return vm, err
 }
@@ -143,7 +143,7 @@ func (m *Manager) ReadSnapshot(ctx context.Context, name string, record *Snapsho
 // unlessGone says what took the snapshot's place, and passes on any failure but that its VM is gone.
 func (j *snapshotJob) unlessGone(ctx context.Context, err error) error {
 	if errors.As(err, new(cluster.StrangerError)) {
-		lifecycle.Warnf(ctx, "VM %d: %v", j.record.VM.VMID, err)
+		lifecycle.Warnf(ctx, "VM %d: %v", j.record.Guest.VMID, err)
 	} else if j.namesake != nil {
 		lifecycle.Warnf(ctx, "the snapshot %s of %s is another of that name, from %s, and is left alone", j.name, j.vm, j.namesake.Taken.Format(time.RFC3339))
 	}
@@ -170,10 +170,6 @@ func (j *snapshotJob) inspectForNew(ctx context.Context, spec SnapshotSpec) erro
 	return nil
 }
 
-func errNoGuest(vmid int) error {
-	return input.Problems{{Path: "vmId", Reason: fmt.Sprintf("there is no VM %d. Use the vmId output of a Vm; if that VM was deleted, run `pulumi up --refresh`", vmid)}}
-}
-
 // PreviewCreateSnapshot only warns of what stands in the way, since this run may yet change the VM.
 // If the snapshot replaces another, that is an error.
 func (m *Manager) PreviewCreateSnapshot(ctx context.Context, spec SnapshotSpec, replaced *SnapshotRecord) error {
@@ -182,11 +178,11 @@ func (m *Manager) PreviewCreateSnapshot(ctx context.Context, spec SnapshotSpec, 
 	}
 	j := m.newSnapshotJob(spec.Name, new(newSnapshotRecord(spec)))
 	err := j.inspect(ctx, false)
-	if replaced != nil && j.namesake != nil && replaced.VM.VMID == spec.VMID && replaced.Taken == j.namesake.Taken.Unix() {
+	if replaced != nil && j.namesake != nil && replaced.Guest.VMID == spec.VMID && replaced.Taken == j.namesake.Taken.Unix() {
 		j.namesake = nil
 	}
 	if errors.Is(err, cluster.ErrGone) {
-		err = errNoGuest(spec.VMID)
+		err = ErrNoGuest(spec.VMID)
 	} else if err == nil && j.found == nil {
 		err = j.inspectForNew(ctx, spec)
 		if err == nil {
@@ -202,7 +198,7 @@ func (m *Manager) PreviewCreateSnapshot(ctx context.Context, spec SnapshotSpec, 
 
 // forgetIfRebuilt starts the record afresh if the program has made its VM anew, so that the snapshot went with the old one.
 func (j *snapshotJob) forgetIfRebuilt(ctx context.Context, spec SnapshotSpec) error {
-	if !j.cluster.Program.IsRebuilt(j.record.VM.VMID, j.record.VM.UUID) {
+	if !j.cluster.Program.IsRebuilt(j.record.Guest.VMID, j.record.Guest.UUID) {
 		return nil
 	}
 	err := j.inspect(ctx, true)
@@ -216,7 +212,7 @@ func (j *snapshotJob) forgetIfRebuilt(ctx context.Context, spec SnapshotSpec) er
 // ApplySnapshot takes a snapshot, or updates the record's. exists is set if one of ours may exist, whatever the error.
 func (m *Manager) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *SnapshotRecord) (_ *Snapshot, exists bool, err error) {
 	j := m.newSnapshotJob(spec.Name, record)
-	j.exists = record.VM.VMID != 0
+	j.exists = record.Guest.VMID != 0
 	if !j.exists {
 		*record = newSnapshotRecord(spec)
 		defer func() { m.cluster.Program.MadeObjects.Set(snapshotKey(spec.VMID, spec.Name), j.exists) }()
@@ -248,10 +244,10 @@ func snapshotKey(vmid int, name string) string { return fmt.Sprintf("%d/%s", vmi
 func (j *snapshotJob) inspectToApply(ctx context.Context, spec SnapshotSpec) error {
 	err := j.inspect(ctx, true)
 	switch {
-	case errors.Is(err, cluster.ErrGone) && j.record.VM.Cluster == "":
-		return errNoGuest(spec.VMID)
+	case errors.Is(err, cluster.ErrGone) && j.record.Guest.Cluster == "":
+		return ErrNoGuest(spec.VMID)
 	case err != nil:
-		return goneRemedy(j.record.VM.VMID, err)
+		return GoneRemedy(j.record.Guest.VMID, err)
 	case j.found != nil:
 		j.exists = true
 		return nil
@@ -292,7 +288,7 @@ func (j *snapshotJob) delete(ctx context.Context, d cluster.Destruction) error {
 	return err
 }
 
-// awaitLock always fails as busy, so that the plan is made again however often others take the lock in turn.
+// AwaitLock always fails as busy, so that the plan is made again however often others take the lock in turn.
 func (j *snapshotJob) awaitLock(ctx context.Context) error {
 	if _, err := j.manager.guests.AwaitUnlocked(ctx, j.vm); err != nil && !errors.Is(err, cluster.ErrGone) {
 		return err
@@ -302,11 +298,11 @@ func (j *snapshotJob) awaitLock(ctx context.Context) error {
 
 // DeleteSnapshot succeeds once it has confirmed that the snapshot, or its guest, is gone.
 func (m *Manager) DeleteSnapshot(ctx context.Context, name string, record SnapshotRecord) error {
-	if m.cluster.Program.MadeObjects.Get(snapshotKey(record.VM.VMID, name)) {
+	if m.cluster.Program.MadeObjects.Get(snapshotKey(record.Guest.VMID, name)) {
 		return nil
 	}
 	j := m.newSnapshotJob(name, &record)
-	release, err := m.cluster.InFlight.TakeGuest(ctx, record.VM.VMID)
+	release, err := m.cluster.InFlight.TakeGuest(ctx, record.Guest.VMID)
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package proxmox
+package guest
 
 import (
 	"cmp"
@@ -19,18 +19,18 @@ import (
 
 // withoutHA does work on a VM's power while the HA manager looks away, then tells it how the VM is.
 func (m *machine) withoutHA(ctx context.Context, work func() error) error {
-	if err := m.ha.clearHAError(ctx, m.vm); err != nil {
+	if err := m.ha.ClearError(ctx, m.vm); err != nil {
 		return err
 	}
-	if err := m.cluster.VMs.SetMark(ctx, m.vm, cluster.MarkHA, url.Values{"state": {cluster.HAIgnored}}.Encode()); err != nil {
+	if err := m.guests.SetMark(ctx, m.vm, cluster.MarkHA, url.Values{"state": {cluster.HAIgnored}}.Encode()); err != nil {
 		return err
 	}
-	err := m.ha.setHAState(ctx, m.vm.VMID, cluster.HAIgnored)
+	err := m.ha.setState(ctx, m.vm.VMID, cluster.HAIgnored)
 	if err != nil {
 		err = fmt.Errorf("%w. With forceStop: true the HA manager does the shutdown, and this is not needed", err)
 	}
 	if api.IsForbidden(err) {
-		return errors.Join(err, m.ha.clearHAMark(ctx, m.vm))
+		return errors.Join(err, m.ha.clearMark(ctx, m.vm))
 	}
 	if err == nil {
 		// Until its next round the manager would still start a VM that it finds stopped.
@@ -43,37 +43,37 @@ func (m *machine) withoutHA(ctx context.Context, work func() error) error {
 	cleanup, cancel := lifecycle.Cleanup(ctx)
 	defer cancel()
 	state := cluster.HAStarted
-	if m.cluster.VMs.ReadStatus(cleanup, m.vm) == nil && !m.vm.IsRunning() {
+	if m.guests.ReadStatus(cleanup, m.vm) == nil && !m.vm.IsRunning() {
 		state = cluster.HAStopped
 	}
-	if restoreErr := m.ha.setHAState(cleanup, m.vm.VMID, state); restoreErr != nil {
+	if restoreErr := m.ha.setState(cleanup, m.vm.VMID, state); restoreErr != nil {
 		return fmt.Errorf("HA still ignores %s; run the command again, or `ha-manager set %s --state %s`: %w", m.vm, m.ha.id(m.vm.VMID), state, restoreErr)
 	}
-	return cmp.Or(err, m.ha.clearHAMark(cleanup, m.vm))
+	return cmp.Or(err, m.ha.clearMark(cleanup, m.vm))
 }
 
-func (hm *HAManager) clearHAMark(ctx context.Context, vm *cluster.Guest) error {
-	now, err := hm.cluster.VMs.Locate(ctx, vm.Node, vm.VMID)
+func (hm *HAManager) clearMark(ctx context.Context, vm *cluster.Guest) error {
+	now, err := hm.guests.Locate(ctx, vm.Node, vm.VMID)
 	if err != nil || now.UUID() != vm.UUID() {
 		return err
 	}
 	now.ReadNotes(vm.DeclaredNotes)
-	return hm.cluster.VMs.SetMark(ctx, now, cluster.MarkHA, "")
+	return hm.guests.SetMark(ctx, now, cluster.MarkHA, "")
 }
 
-// resumeHA gives a VM back to the HA manager after a run that was killed.
-type resumeHA struct{}
+// ResumeHA gives a VM back to the HA manager after a run that was killed.
+type ResumeHA struct{}
 
-func (resumeHA) String() string { return "give the VM back to the HA manager" }
+func (ResumeHA) String() string { return "give the VM back to the HA manager" }
 
-func (resumeHA) Apply(ctx context.Context, j *guestJob) error {
-	entry, err := j.manager.ha.readHA(ctx, j.vm.VMID)
+func (ResumeHA) Apply(ctx context.Context, j *Job) error {
+	entry, err := j.manager.HA.Read(ctx, j.Guest.VMID)
 	if err != nil {
 		return err
 	}
-	mark, _ := url.ParseQuery(j.vm.Marks[cluster.MarkHA]) // What cannot be read is not restored.
+	mark, _ := url.ParseQuery(j.Guest.Marks[cluster.MarkHA]) // What cannot be read is not restored.
 	values := api.Params{"state": cluster.HAStopped}
-	if j.vm.IsRunning() {
+	if j.Guest.IsRunning() {
 		values["state"] = cluster.HAStarted
 	}
 	switch {
@@ -81,23 +81,23 @@ func (resumeHA) Apply(ctx context.Context, j *guestJob) error {
 		for name := range mark {
 			values[name] = mark.Get(name)
 		}
-		err = j.manager.ha.putHA(ctx, j.vm.VMID, values, true)
+		err = j.manager.HA.put(ctx, j.Guest.VMID, values, true)
 	case entry != nil && string(entry.State) == mark.Get("state") && entry.State != cluster.HAStarted:
-		err = j.manager.ha.putHA(ctx, j.vm.VMID, values, false)
+		err = j.manager.HA.put(ctx, j.Guest.VMID, values, false)
 	}
 	if err != nil {
 		return err
 	}
-	return j.cluster.VMs.SetMark(ctx, j.vm, cluster.MarkHA, "")
+	return j.guests.SetMark(ctx, j.Guest, cluster.MarkHA, "")
 }
 
-// clearHAError gets a VM out of the HA error state, in which the manager refuses every request.
-func (hm *HAManager) clearHAError(ctx context.Context, vm *cluster.Guest) error {
+// ClearError gets a VM out of the HA error state, in which the manager refuses every request.
+func (hm *HAManager) ClearError(ctx context.Context, vm *cluster.Guest) error {
 	if !vm.HAManaged || vm.HAState != cluster.HAError {
 		return nil
 	}
 	lifecycle.Warnf(ctx, "%s is in the HA error state; clearing that", vm)
-	entry, err := hm.readHA(ctx, vm.VMID)
+	entry, err := hm.Read(ctx, vm.VMID)
 	if entry == nil || err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func (hm *HAManager) clearHAError(ctx context.Context, vm *cluster.Guest) error 
 			mark.Set(name, fmt.Sprint(value))
 		}
 	}
-	if err := hm.cluster.VMs.SetMark(ctx, vm, cluster.MarkHA, mark.Encode()); err != nil {
+	if err := hm.guests.SetMark(ctx, vm, cluster.MarkHA, mark.Encode()); err != nil {
 		return err
 	}
 	if rejoin {
@@ -119,7 +119,7 @@ func (hm *HAManager) clearHAError(ctx context.Context, vm *cluster.Guest) error 
 		}
 		err = hm.cluster.API.Send(ctx, http.MethodDelete, api.Pathf("/cluster/ha/resources/%s", hm.id(vm.VMID)), keepRules, nil)
 	} else {
-		err = hm.setHAState(ctx, vm.VMID, cluster.HADisabled)
+		err = hm.setState(ctx, vm.VMID, cluster.HADisabled)
 	}
 	if err != nil {
 		return err
@@ -128,10 +128,10 @@ func (hm *HAManager) clearHAError(ctx context.Context, vm *cluster.Guest) error 
 	cleanup, cancel := lifecycle.Cleanup(ctx)
 	defer cancel()
 	err = lifecycle.Retry(cleanup, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
-		return hm.putHA(ctx, vm.VMID, values, rejoin)
+		return hm.put(ctx, vm.VMID, values, rejoin)
 	}})
 	if err == nil {
-		err = hm.clearHAMark(cleanup, vm)
+		err = hm.clearMark(cleanup, vm)
 	}
 	vm.HAState = ""
 	return cmp.Or(waitErr, err)
@@ -139,7 +139,7 @@ func (hm *HAManager) clearHAError(ctx context.Context, vm *cluster.Guest) error 
 
 // awaitManager waits until the HA manager's own state for a VM, which lags behind what is asked of it, is as wanted.
 func (hm *HAManager) awaitManager(ctx context.Context, vm *cluster.Guest, to string, wanted func(state string) bool) error {
-	awaited := lifecycle.Awaited{What: fmt.Sprintf("the HA manager to %s %s", to, vm), Timeout: haPatience, Every: 500 * time.Millisecond}
+	awaited := lifecycle.Awaited{What: fmt.Sprintf("the HA manager to %s %s", to, vm), Timeout: HAPatience, Every: 500 * time.Millisecond}
 	return lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
 		var rows []struct {
 			SID   string
@@ -157,8 +157,8 @@ func (hm *HAManager) awaitManager(ctx context.Context, vm *cluster.Guest, to str
 }
 
 // values returns the settings that make the entry anew, for a VM that runs.
-func (e *haEntry) values() api.Params {
-	h := e.declared()
+func (e *HAEntry) values() api.Params {
+	h := e.Declared()
 	values := api.Params{"state": cluster.HAStarted, "max_restart": *h.MaxRestart, "max_relocate": *h.MaxRelocate}
 	for name, value := range map[string]api.Text{"group": e.Group, "comment": e.Comment} {
 		if value != "" {

@@ -1,4 +1,4 @@
-package proxmox
+package guest
 
 import (
 	"context"
@@ -140,7 +140,7 @@ func commonRun(n, m int, weight func(i, k int) int, pair func(i, k int)) {
 
 // planRules leads from one list of rules to another. The server puts every new rule first, so the plan works
 // from the last rule up, and on a firewall that is filtering it keeps a new rule off until it is in its place.
-func planRules(now, want []FirewallRule, filtering bool) (steps []lifecycle.Step[*guestJob]) {
+func planRules(now, want []FirewallRule, filtering bool) (steps []lifecycle.Step[*Job]) {
 	origins := matchRules(now, want)
 	// order follows the server's list: it holds indexes of now, and negative numbers for new rules.
 	order, kept := make([]int, len(now)), map[int]bool{}
@@ -194,9 +194,9 @@ type ruleWrite struct {
 func (s ruleWrite) name() string { return fmt.Sprintf("firewall rule %d (%s)", s.number, s.rule) }
 
 // writeRule changes the rule at a position, unless the list has changed since we looked.
-func (j *guestJob) writeRule(ctx context.Context, method string, at int, p api.Params) error {
-	p["digest"], j.firewallKnown, j.written[PathFirewallRules] = j.firewall.rulesDigest, false, true
-	return j.cluster.API.Send(ctx, method, j.vm.Path(fmt.Sprintf("/firewall/rules/%d", at)), p, nil)
+func (j *Job) writeRule(ctx context.Context, method string, at int, p api.Params) error {
+	p["digest"], j.firewallKnown, j.Written[PathFirewallRules] = j.Firewall.rulesDigest, false, true
+	return j.cluster.API.Send(ctx, method, j.Guest.Path(fmt.Sprintf("/firewall/rules/%d", at)), p, nil)
 }
 
 type addRule struct {
@@ -207,9 +207,9 @@ type addRule struct {
 func (s addRule) String() string { return "add " + s.name() }
 
 // Apply has no digest to send, because the server ignores it here. The next look finds a rule that was added twice.
-func (s addRule) Apply(ctx context.Context, j *guestJob) error {
-	j.firewallKnown, j.written[PathFirewallRules] = false, true
-	return j.cluster.API.Send(ctx, http.MethodPost, j.vm.Path("/firewall/rules"), changeOf(s.values), nil)
+func (s addRule) Apply(ctx context.Context, j *Job) error {
+	j.firewallKnown, j.Written[PathFirewallRules] = false, true
+	return j.cluster.API.Send(ctx, http.MethodPost, j.Guest.Path("/firewall/rules"), changeOf(s.values), nil)
 }
 
 // moveRule puts the rule at a position before the one that is now at another.
@@ -222,7 +222,7 @@ type moveRule struct {
 func (s moveRule) String() string { return "move " + s.name() + " to its place" }
 func (s moveRule) Routine() bool  { return s.isNew }
 
-func (s moveRule) Apply(ctx context.Context, j *guestJob) error {
+func (s moveRule) Apply(ctx context.Context, j *Job) error {
 	return j.writeRule(ctx, http.MethodPut, s.at, api.Params{"moveto": s.before})
 }
 
@@ -249,7 +249,7 @@ func (s editRule) String() string {
 
 func (s editRule) Routine() bool { return s.isNew }
 
-func (s editRule) Apply(ctx context.Context, j *guestJob) error {
+func (s editRule) Apply(ctx context.Context, j *Job) error {
 	return j.writeRule(ctx, http.MethodPut, s.at, changeOf(s.changes()))
 }
 
@@ -262,6 +262,6 @@ func (s removeRule) String() string {
 	return fmt.Sprintf("remove the firewall rule at position %d (%s)", s.at, s.rule)
 }
 
-func (s removeRule) Apply(ctx context.Context, j *guestJob) error {
+func (s removeRule) Apply(ctx context.Context, j *Job) error {
 	return j.writeRule(ctx, http.MethodDelete, s.at, api.Params{})
 }

@@ -1,4 +1,4 @@
-package proxmox
+package guest
 
 import (
 	"context"
@@ -30,7 +30,7 @@ func (t *teardown) abort(ctx context.Context, task api.UPID) error {
 	return err
 }
 
-func (t *teardown) awaitLock(ctx context.Context) error { return awaitLock{}.Apply(ctx, t.job) }
+func (t *teardown) awaitLock(ctx context.Context) error { return AwaitLock{}.Apply(ctx, t.job) }
 
 func (t *teardown) leaveHA(ctx context.Context) error {
 	// Without the privilege, the HA manager does the stop and the delete purges the entry.
@@ -43,13 +43,13 @@ func (t *teardown) leaveHA(ctx context.Context) error {
 
 // mark notes on the guest whether it runs and which disks it has.
 func (t *teardown) mark(ctx context.Context) error {
-	words := []string{string(t.vm.Power)}
-	for _, slot := range t.vm.Live.Keys(t.vm.Live.IsDisk) {
-		if t.vm.Owns(t.vm.Live.Volume(slot)) && t.record.Disks[slot] == "" && !t.vm.IsPending(slot) {
+	words := []string{string(t.Guest.Power)}
+	for _, slot := range t.Guest.Live.Keys(t.Guest.Live.IsDisk) {
+		if t.Guest.Owns(t.Guest.Live.Volume(slot)) && t.record.Disks[slot] == "" && !t.Guest.IsPending(slot) {
 			words = append(words, slot)
 		}
 	}
-	err := t.job.guests.SetMark(ctx, t.vm, cluster.MarkDestroy, strings.Join(words, " "))
+	err := t.job.guests.SetMark(ctx, t.Guest, cluster.MarkDestroy, strings.Join(words, " "))
 	t.marked = err == nil
 	return err
 }
@@ -60,33 +60,33 @@ func (t *teardown) stop(ctx context.Context) error {
 			return err
 		}
 	}
-	dataOutlives := len(t.loans) > 0 || slices.ContainsFunc(t.vm.Live.Keys(t.vm.Live.IsDisk), func(key string) bool {
-		return !t.vm.Owns(t.vm.Live.Volume(key))
+	dataOutlives := len(t.loans) > 0 || slices.ContainsFunc(t.Guest.Live.Keys(t.Guest.Live.IsDisk), func(key string) bool {
+		return !t.Guest.Owns(t.Guest.Live.Volume(key))
 	})
-	m := t.job.manager.machine(t.vm, true)
+	m := t.job.manager.machine(t.Guest, true)
 	m.abortsShutdowns = true
 	powerOff := func(ctx context.Context) error {
-		return lifecycle.PowerOff(ctx, m, t.spec.Policy.DestroyLadder(dataOutlives))
+		return lifecycle.PowerOff(ctx, m, t.Spec.Policy.DestroyLadder(dataOutlives))
 	}
 	// The free of a killed destroy stays pending if somebody has started the guest, and the stop carries it out.
-	if len(t.vm.LostToDestroy()) > 0 {
-		return t.cluster.Gate.Send(ctx, t.deletion("free its volumes", t.vm.OwnVolumes()...), powerOff)
+	if len(t.Guest.LostToDestroy()) > 0 {
+		return t.cluster.Gate.Send(ctx, t.deletion("free its volumes", t.Guest.OwnVolumes()...), powerOff)
 	}
 	return powerOff(ctx)
 }
 
 func (t *teardown) freeInConfig(ctx context.Context) error {
-	keys, removals := keysOfOwnVolumes(t.vm), cluster.Config{}
+	keys, removals := keysOfOwnVolumes(t.Guest), cluster.Config{}
 	for _, key := range keys {
 		removals[key] = ""
 	}
-	err := t.cluster.Gate.FreeInConfig(ctx, t.deletion("free its volumes", t.vm.OwnVolumes()...), removals, api.Params{"force": 1})
+	err := t.cluster.Gate.FreeInConfig(ctx, t.deletion("free its volumes", t.Guest.OwnVolumes()...), removals, api.Params{"force": 1})
 	if !api.IsFromServer(err) || lifecycle.ClassOf(err) != lifecycle.Permanent || api.IsNotOnNode(err) {
 		return err
 	}
 	// The destroy task gets past a volume that is already gone, a missing privilege and a snapshot.
-	left, listErr := t.cluster.ExistingVolumes(ctx, t.vm.Node, t.vm.VMID, t.toFree)
-	missing := slices.ContainsFunc(keys, func(key string) bool { return !cluster.HasVolume(left, t.vm.Live.Volume(key)) })
+	left, listErr := t.cluster.ExistingVolumes(ctx, t.Guest.Node, t.Guest.VMID, t.toFree)
+	missing := slices.ContainsFunc(keys, func(key string) bool { return !cluster.HasVolume(left, t.Guest.Live.Volume(key)) })
 	t.taskFrees = listErr == nil && (missing || api.IsForbidden(err) || api.Is(err, api.VolumeInSnapshot))
 	if t.taskFrees {
 		return nil
@@ -96,7 +96,7 @@ func (t *teardown) freeInConfig(ctx context.Context) error {
 
 // freeUnlisted frees what the config no longer names, such as the source of a move whose run was killed.
 func (t *teardown) freeUnlisted(ctx context.Context) error {
-	unlisted, err := t.cluster.ExistingVolumes(ctx, t.vm.Node, t.vm.VMID, t.toFree)
+	unlisted, err := t.cluster.ExistingVolumes(ctx, t.Guest.Node, t.Guest.VMID, t.toFree)
 	if err == nil && len(unlisted) > 0 {
 		unlisted, err = t.unusedByOthers(ctx, unlisted)
 		if err == nil {
@@ -110,7 +110,7 @@ func (t *teardown) freeUnlisted(ctx context.Context) error {
 // unusedByOthers spares a volume that has left our VM and that somebody has attached to another.
 func (t *teardown) unusedByOthers(ctx context.Context, volumes []string) (unused []string, err error) {
 	for _, volume := range volumes {
-		err := t.cluster.Gate.CheckUnused(ctx, cluster.Destruction{Node: t.record.Node, Except: t.vm, Volumes: []string{volume}, Loose: true})
+		err := t.cluster.Gate.CheckUnused(ctx, cluster.Destruction{Node: t.record.Node, Except: t.Guest, Volumes: []string{volume}, Loose: true})
 		kept, isKept := errors.AsType[*cluster.KeptError](err)
 		if err == nil {
 			unused = append(unused, volume)
@@ -122,18 +122,6 @@ func (t *teardown) unusedByOthers(ctx context.Context, volumes []string) (unused
 		t.toFree = slices.DeleteFunc(t.toFree, func(other string) bool { return cluster.SameVolume(other, volume) })
 	}
 	return unused, nil
-}
-
-// orphanedVolumes lists the volumes of a VM that is gone which still exist.
-func (m *Manager) orphanedVolumes(ctx context.Context, record *GuestRecord) ([]string, error) {
-	inv, err := m.cluster.Inventory(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if _, member := inv.Nodes[record.Node]; !member && len(inv.OnlineNodes()) > 0 {
-		record.Node = inv.OnlineNodes()[0]
-	}
-	return m.cluster.ExistingVolumes(ctx, record.Node, record.VMID, record.ownVolumes())
 }
 
 // placeholderName is the name of the VM that reclaim makes.
@@ -160,7 +148,7 @@ func (t *teardown) reclaim(ctx context.Context) error {
 		}
 		p["description"] = cluster.MarkedDescription("", record.Marker, nil)
 	}
-	t.taskFrees, t.snapshots, t.gone = false, nil, false
+	t.taskFrees, t.Snapshots, t.gone = false, nil, false
 	err = t.cluster.API.Run(ctx, http.MethodPost, t.job.guests.Kind.Path(record.Node), p, api.Watch{})
 	if api.Is(err, api.AlreadyExists) {
 		return nil // The next look tells whose it is.
@@ -171,7 +159,7 @@ func (t *teardown) reclaim(ctx context.Context) error {
 // awaitLinkedClones keeps a template whole for as long as a linked clone reads from it.
 func (t *teardown) awaitLinkedClones(ctx context.Context) error {
 	awaited := lifecycle.Awaited{
-		What: "the linked clones of " + t.vm.String() + " to be destroyed", Timeout: linkedClonesPatience, Every: time.Second,
+		What: "the linked clones of " + t.Guest.String() + " to be destroyed", Timeout: linkedClonesPatience, Every: time.Second,
 		Remedy: "The template is untouched. Destroy those VMs first; in a program, clone it by its vmId output so that Pulumi does",
 	}
 	err := lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
@@ -180,7 +168,7 @@ func (t *teardown) awaitLinkedClones(ctx context.Context) error {
 			if !cluster.NamesBase(base) {
 				continue
 			}
-			volumes, err := t.cluster.Files(ctx, t.vm.Node, cluster.StorageOf(base), "images")
+			volumes, err := t.cluster.Files(ctx, t.Guest.Node, cluster.StorageOf(base), "images")
 			if err != nil {
 				return lifecycle.Seen{}, err
 			}
@@ -199,14 +187,14 @@ func (t *teardown) awaitLinkedClones(ctx context.Context) error {
 // deleteGuest never asks for unreferenced disks to be destroyed too. That scans every
 // storage, hangs on one that is stalled, and frees volumes that other guests may use.
 func (t *teardown) deleteGuest(ctx context.Context) error {
-	if t.vm.IsTemplate() {
-		defer t.job.manager.noteTemplateChange()
+	if t.Guest.IsTemplate() {
+		defer t.job.manager.NoteTemplateChange()
 	}
 	var task api.UPID
-	d := t.deletion("delete "+t.vm.String(), t.allOwnVolumes()...)
+	d := t.deletion("delete "+t.Guest.String(), t.allOwnVolumes()...)
 	d.NoDigest = true
 	err := t.cluster.Gate.Send(ctx, d, func(ctx context.Context) (err error) {
-		task, err = t.cluster.API.Submit(ctx, http.MethodDelete, t.vm.Path(""), api.Params{"purge": 1})
+		task, err = t.cluster.API.Submit(ctx, http.MethodDelete, t.Guest.Path(""), api.Params{"purge": 1})
 		return err
 	})
 	if err == nil {
@@ -225,7 +213,7 @@ func (t *teardown) followDestroy(ctx context.Context, task api.UPID) error {
 		if !errors.Is(err, api.ErrTaskSilent) {
 			return err
 		}
-		left, listErr := t.cluster.ExistingVolumes(ctx, t.vm.Node, t.vm.VMID, t.toFree)
+		left, listErr := t.cluster.ExistingVolumes(ctx, t.Guest.Node, t.Guest.VMID, t.toFree)
 		if listErr != nil || len(left) > 0 {
 			continue // Wiping a large volume takes long and logs nothing.
 		}

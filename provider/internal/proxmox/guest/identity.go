@@ -1,4 +1,4 @@
-package proxmox
+package guest
 
 import (
 	"context"
@@ -13,48 +13,48 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-// takenOverError says that the VM which we were creating no longer bears our marker.
-type takenOverError struct{ cluster.StrangerError }
+// TakenOverError says that the VM which we were creating no longer bears our marker.
+type TakenOverError struct{ cluster.StrangerError }
 
-func (e takenOverError) Error() string {
+func (e TakenOverError) Error() string {
 	return fmt.Sprintf("%s on %s no longer bears the mark of the run that began it, and is left alone. Another run with this project "+
 		"and stack name has taken it over, or somebody has edited its notes; if no stack has it, delete it by hand", e.Name, e.Node)
 }
 
-func (e takenOverError) Unwrap() error { return e.StrangerError }
+func (e TakenOverError) Unwrap() error { return e.StrangerError }
 
-// find reads the VM that a record is about, and fails with ErrGone if it is proven not to exist.
+// Find reads the VM that a record is about, and fails with ErrGone if it is proven not to exist.
 // A VMID alone is not an identity: it is reused the moment it is free.
-func (j *guestJob) find(ctx context.Context) (*cluster.Guest, error) {
+func (j *Job) Find(ctx context.Context) (*cluster.Guest, error) {
 	record := j.record
 	identity, err := j.cluster.Identity(ctx, record.Cluster)
 	if err != nil {
 		return nil, err
 	}
-	vm, err := j.cluster.VMs.Locate(ctx, record.Node, record.VMID)
+	vm, err := j.guests.Locate(ctx, record.Node, record.VMID)
 	if errors.Is(err, cluster.ErrGone) && record.Marker != "" {
 		err = j.manager.awaitClaim(ctx, record.VMID)
 		if err == nil {
-			vm, err = j.cluster.VMs.Locate(ctx, record.Node, record.VMID)
+			vm, err = j.guests.Locate(ctx, record.Node, record.VMID)
 		}
 	}
 	// A VM in the making shows nothing but its lock. If we have seen ours whole, this is another.
 	if err == nil && vm.IsBeingMade() && record.Marker != "" {
-		vm, err = j.cluster.VMs.AwaitUnlocked(ctx, vm)
+		vm, err = j.guests.AwaitUnlocked(ctx, vm)
 	} else if err == nil && vm.Lock() == "create" {
 		vm, err = j.awaitPlaceholder(ctx, vm)
 	}
 	if err == nil && vm.Lock() == "destroyed" {
 		// The last moment of a destroy, when the config is nothing but this lock.
-		if _, err := j.cluster.VMs.AwaitUnlocked(ctx, vm); err != nil {
+		if _, err := j.guests.AwaitUnlocked(ctx, vm); err != nil {
 			return nil, err
 		}
-		return j.find(ctx)
+		return j.Find(ctx)
 	}
 	if err != nil {
 		return nil, err
 	}
-	vm.ReadNotes(j.spec.value("description", ""))
+	vm.ReadNotes(j.Spec.Value("description", ""))
 	if err := j.recognise(vm); err != nil {
 		return nil, err
 	}
@@ -64,7 +64,7 @@ func (j *guestJob) find(ctx context.Context) (*cluster.Guest, error) {
 	if record.UUID != vm.UUID() {
 		j.tracker.BeforeNewUUID()
 	}
-	record.identify(identity, vm)
+	record.Identify(identity, vm)
 	return vm, nil
 }
 
@@ -79,12 +79,12 @@ func (e *evidence) weigh(declared, same bool) {
 	e.declaredDiffers = e.declaredDiffers || (declared && !same)
 }
 
-func (s *state) evidence(vm *cluster.Guest) (e evidence) {
+func (s *State) evidence(vm *cluster.Guest) (e evidence) {
 	record := s.record
-	declared := slices.Concat(record.Declared, s.spec.declaredIdentity())
-	wanted, _ := s.spec.setting("smbios1", "uuid")
+	declared := slices.Concat(record.Declared, s.Spec.declaredIdentity())
+	wanted, _ := s.Spec.Setting("smbios1", "uuid")
 	switch {
-	case record.UUID != vm.UUID() && wanted.Value != "" && wanted.Matches(vm.Live) && (record.Creating || s.spec.Changed.Covers(wanted.Path)):
+	case record.UUID != vm.UUID() && wanted.Value != "" && wanted.Matches(vm.Live) && (record.Creating || s.Spec.Changed.Covers(wanted.Path)):
 		e.declaredSame = true // We have written it ourselves.
 	case record.UUID != "" && vm.UUID() != "":
 		e.weigh(slices.Contains(declared, identityHash(record.UUID)), record.UUID == vm.UUID())
@@ -101,7 +101,7 @@ func (s *state) evidence(vm *cluster.Guest) (e evidence) {
 }
 
 // recognise fails unless the VM is the record's.
-func (j *guestJob) recognise(vm *cluster.Guest) error {
+func (j *Job) recognise(vm *cluster.Guest) error {
 	record, e := j.record, j.evidence(vm)
 	override := fmt.Sprintf("run `%s=true pulumi refresh` once; if not, `pulumi state delete` the resource", lifecycle.TrustIdentityVariable)
 	for _, file := range j.tracker.FileNames() {
@@ -129,29 +129,19 @@ func (j *guestJob) recognise(vm *cluster.Guest) error {
 }
 
 // checkRun fails if the VM's marker is no longer the one that the record's create put there.
-func (r *GuestRecord) checkRun(vm *cluster.Guest) error {
+func (r *Record) checkRun(vm *cluster.Guest) error {
 	switch {
 	case (r.Run == "" && r.Marker == "") || vm.Live["name"] == placeholderName:
 	case vm.Marker == "" && (r.Unmarking || r.Run == ""):
 		r.Run, r.Unmarking = "", false
 	case vm.Marker == "" || vm.Marks[cluster.MarkRun] != r.Run:
-		return takenOverError{cluster.StrangerError{Name: vm.String(), Node: vm.Node, Guest: vm}}
+		return TakenOverError{cluster.StrangerError{Name: vm.String(), Node: vm.Node, Guest: vm}}
 	}
 	return nil
 }
 
-// declaredIdentity returns hashes of the MAC addresses and the UUID that the program chooses.
-func (s *GuestSpec) declaredIdentity() (hashes []string) {
-	for _, setting := range s.Settings {
-		if setting.Option == "macaddr" || setting.Location == (cluster.Location{Key: "smbios1", Option: "uuid"}) {
-			hashes = collections.With(hashes, identityHash(setting.Value))
-		}
-	}
-	return hashes
-}
-
-// noteDeclared remembers what of the VM's identity the program chose, since that stays when the input is dropped.
-func (r *GuestRecord) noteDeclared(spec *GuestSpec, vm *cluster.Guest) {
+// NoteDeclared remembers what of the VM's identity the program chose, since that stays when the input is dropped.
+func (r *Record) NoteDeclared(spec *Spec, vm *cluster.Guest) {
 	has := append(macHashes(vm), identityHash(vm.UUID()))
 	r.Declared = slices.DeleteFunc(r.Declared, func(hash string) bool { return !slices.Contains(has, hash) })
 	for _, hash := range spec.declaredIdentity() {
@@ -177,18 +167,18 @@ func generationOf(v *cluster.Guest) string {
 const placeholderPatience = 3 * time.Second
 
 // awaitPlaceholder gives a VM in the making a moment, since it may be the one with which a killed destroy claimed our VMID again.
-func (j *guestJob) awaitPlaceholder(ctx context.Context, vm *cluster.Guest) (*cluster.Guest, error) {
+func (j *Job) awaitPlaceholder(ctx context.Context, vm *cluster.Guest) (*cluster.Guest, error) {
 	brief, cancel := context.WithTimeout(ctx, placeholderPatience)
 	defer cancel()
-	vm, err := j.cluster.VMs.AwaitUnlocked(brief, vm)
+	vm, err := j.guests.AwaitUnlocked(brief, vm)
 	if brief.Err() != nil && ctx.Err() == nil {
 		return vm, nil
 	}
 	return vm, err
 }
 
-// identify makes the record one of this VM.
-func (r *GuestRecord) identify(cluster string, vm *cluster.Guest) {
+// Identify makes the record one of this VM.
+func (r *Record) Identify(cluster string, vm *cluster.Guest) {
 	r.Cluster, r.VMID, r.UUID, r.MACs = cluster, vm.VMID, vm.UUID(), macHashes(vm)
 	if r.UUID != "" {
 		r.Marker = ""
@@ -203,7 +193,7 @@ func (r *GuestRecord) identify(cluster string, vm *cluster.Guest) {
 }
 
 // followMigration takes the names that the volumes have on the VM's new node.
-func (r *GuestRecord) followMigration(vm *cluster.Guest) {
+func (r *Record) followMigration(vm *cluster.Guest) {
 	for slot, kept := range r.Kept {
 		if volume := vm.Live.Volume(kept.Key); volume != "" && vm.Live.SlotOf(kept.Volume) != kept.Key {
 			r.Kept[slot] = Kept{volume, kept.Key, kept.Leaving}
@@ -226,7 +216,7 @@ func macHashes(vm *cluster.Guest) (hashes []string) {
 }
 
 // identifyAs makes a record that has only a VMID one of the guest that has it now.
-func (j *guestJob) identifyAs(ctx context.Context, vmid int) error {
+func (j *Job) identifyAs(ctx context.Context, vmid int) error {
 	identity, err := j.cluster.Identity(ctx, "")
 	if err != nil {
 		return err
@@ -236,19 +226,29 @@ func (j *guestJob) identifyAs(ctx context.Context, vmid int) error {
 		vm, err = j.guests.AwaitUnlocked(ctx, vm) // It has no identity yet.
 	}
 	if err == nil {
-		j.record.identify(identity, vm)
+		j.record.Identify(identity, vm)
 	}
 	return err
 }
 
 // findByRecord reads the guest that a record is about. It returns the record as it is afterwards.
-func (m *Manager) findByRecord(ctx context.Context, record GuestRecord) (*cluster.Guest, *GuestRecord, error) {
+func (m *Manager) findByRecord(ctx context.Context, record Record) (*cluster.Guest, *Record, error) {
 	j := m.plainJob(record)
 	if record.Cluster == "" {
 		if err := j.identifyAs(ctx, record.VMID); err != nil {
 			return nil, nil, err
 		}
 	}
-	vm, err := j.find(ctx)
+	vm, err := j.Find(ctx)
 	return vm, j.record, err
+}
+
+// declaredIdentity returns hashes of the MAC addresses and the UUID that the program chooses.
+func (s *Spec) declaredIdentity() (hashes []string) {
+	for _, setting := range s.Settings {
+		if setting.Option == "macaddr" || setting.Location == (cluster.Location{Key: "smbios1", Option: "uuid"}) {
+			hashes = collections.With(hashes, identityHash(setting.Value))
+		}
+	}
+	return hashes
 }

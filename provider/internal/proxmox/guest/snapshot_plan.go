@@ -1,4 +1,4 @@
-package proxmox
+package guest
 
 import (
 	"context"
@@ -100,7 +100,7 @@ func (in *snapshotInput) deletion(askedBy string) lifecycle.Step[*snapshotJob] {
 func (in *snapshotInput) afterLock(plan snapshotPlan) snapshotPlan {
 	if len(plan.Steps) > 0 && in.vm.IsBusy() {
 		wait := func(ctx context.Context, j *snapshotJob) error { return j.awaitLock(ctx) }
-		plan.AddFirst(lifecycle.Action[*snapshotJob]{What: awaitLock{in.vm.Lock()}.String(), Do: wait, OnlyWaits: true})
+		plan.AddFirst(lifecycle.Action[*snapshotJob]{What: AwaitLock{in.vm.Lock()}.String(), Do: wait, OnlyWaits: true})
 	}
 	return plan
 }

@@ -1,4 +1,4 @@
-package proxmox
+package guest
 
 import (
 	"context"
@@ -18,7 +18,7 @@ import (
 
 // destroyInput is all that the plan of a destroy is made from.
 type destroyInput struct {
-	*state
+	*State
 	// gone is set if the guest no longer exists. orphans then lists those of its volumes that still do.
 	gone    bool
 	orphans []string
@@ -51,7 +51,7 @@ func (in *destroyInput) plan() (plan destroyPlan) {
 	if len(plan.Steps) == 0 {
 		plan = in.planVolumes()
 	}
-	plan.Add(destroyStep("delete "+in.vm.String(), (*teardown).deleteGuest))
+	plan.Add(destroyStep("delete "+in.Guest.String(), (*teardown).deleteGuest))
 	return plan
 }
 
@@ -60,12 +60,12 @@ func (in *destroyInput) planClearing() (plan destroyPlan) {
 	for _, task := range in.tasks {
 		plan.Add(in.planTask(task))
 	}
-	if in.vm.IsBusy() {
-		step := destroyStep(awaitLock{in.vm.Lock()}.String(), (*teardown).awaitLock)
+	if in.Guest.IsBusy() {
+		step := destroyStep(AwaitLock{in.Guest.Lock()}.String(), (*teardown).awaitLock)
 		step.OnlyWaits = true
 		plan.Add(step)
 	}
-	if _, applied := in.record.Applied[pathHA]; (in.vm.HAManaged || applied) && !in.leftHA {
+	if _, applied := in.record.Applied[pathHA]; (in.Guest.HAManaged || applied) && !in.leftHA {
 		plan.Add(destroyStep(leaveHA{}.String(), (*teardown).leaveHA))
 	}
 	return plan
@@ -74,9 +74,9 @@ func (in *destroyInput) planClearing() (plan destroyPlan) {
 // planTask aborts a shutdown or reboot, which can hold the guest's lock for ten minutes. Any other task runs to its end.
 func (in *destroyInput) planTask(task api.UPID) lifecycle.Step[*teardown] {
 	switch {
-	case in.vm.Kind.Does(task, "shutdown", "reboot"):
+	case in.Guest.Kind.Does(task, "shutdown", "reboot"):
 		return destroyStep("abort "+task.String(), func(t *teardown, ctx context.Context) error { return t.abort(ctx, task) })
-	case in.vm.Kind.Does(task, "destroy"):
+	case in.Guest.Kind.Does(task, "destroy"):
 		return destroyStep("finish "+task.String(), func(t *teardown, ctx context.Context) error { return t.followDestroy(ctx, task) })
 	}
 	step := destroyStep(fmt.Sprintf("wait for %s (%s)", task, task.Pid()), func(t *teardown, ctx context.Context) error {
@@ -89,10 +89,10 @@ func (in *destroyInput) planTask(task api.UPID) lifecycle.Step[*teardown] {
 
 // planStop leaves the guest stopped and marked, and without data that is not its own.
 func (in *destroyInput) planStop() (plan destroyPlan) {
-	if in.vm.IsRunning() {
-		plan.Add(destroyStep("stop "+in.vm.String(), (*teardown).stop))
-	} else if in.needsMark() && (in.clonesGone || !in.vm.IsTemplate()) {
-		plan.Add(destroyStep("mark "+in.vm.String()+" as being destroyed", (*teardown).mark))
+	if in.Guest.IsRunning() {
+		plan.Add(destroyStep("stop "+in.Guest.String(), (*teardown).stop))
+	} else if in.needsMark() && (in.clonesGone || !in.Guest.IsTemplate()) {
+		plan.Add(destroyStep("mark "+in.Guest.String()+" as being destroyed", (*teardown).mark))
 	}
 	for _, id := range in.loans {
 		plan.Add(destroyStep("hand Disk "+id+" back to its holder", func(t *teardown, ctx context.Context) error {
@@ -105,16 +105,16 @@ func (in *destroyInput) planStop() (plan destroyPlan) {
 // needsMark reports whether the guest has yet to say that its destroy has begun. One that is
 // cut short after the volumes are freed would otherwise look whole, and have no disks.
 func (in *destroyInput) needsMark() bool {
-	vm := in.vm
-	return !in.marked && vm.Marks[cluster.MarkDestroy] == "" && vm.Lock() == "" && !in.spec.Holder && vm.Live["name"] != placeholderName
+	vm := in.Guest
+	return !in.marked && vm.Marks[cluster.MarkDestroy] == "" && vm.Lock() == "" && !in.Spec.Holder && vm.Live["name"] != placeholderName
 }
 
 // planVolumes frees the volumes of a stopped guest through its config, which reports a failure. The destroy task would not.
 func (in *destroyInput) planVolumes() (plan destroyPlan) {
-	if in.vm.IsTemplate() && !in.clonesGone {
+	if in.Guest.IsTemplate() && !in.clonesGone {
 		plan.Add(destroyStep("see that the template has no linked clones", (*teardown).awaitLinkedClones))
 	}
-	switch keys := keysOfOwnVolumes(in.vm); {
+	switch keys := keysOfOwnVolumes(in.Guest); {
 	case in.taskFrees:
 	case len(keys) > 0:
 		plan.Add(destroyStep("free "+strings.Join(keys, ", "), (*teardown).freeInConfig))

@@ -1,4 +1,4 @@
-package proxmox
+package guest
 
 import (
 	"context"
@@ -84,12 +84,12 @@ func (m *Manager) awaitClaim(ctx context.Context, vmid int) error {
 }
 
 // mayBeInTheMaking reports whether a create or clone that was running when this run began may be making this resource's VM.
-func (j *guestJob) mayBeInTheMaking(ctx context.Context, vmid int) bool {
+func (j *Job) mayBeInTheMaking(ctx context.Context, vmid int) bool {
 	if running, err := j.manager.earlierAllocations(ctx); err != nil || len(running) == 0 {
 		return false
 	}
-	vm, err := j.cluster.VMs.Locate(ctx, "", vmid)
-	return err == nil && (vm.IsBeingMade() || vm.Marker == cluster.MarkerFor(j.spec.Owner, vmid))
+	vm, err := j.guests.Locate(ctx, "", vmid)
+	return err == nil && (vm.IsBeingMade() || vm.Marker == cluster.MarkerFor(j.Spec.Owner, vmid))
 }
 
 // othersInTheMaking lists the guests that are locked for a create or clone which this run has not sent.
@@ -112,7 +112,7 @@ func (m *Manager) awaitClaims(ctx context.Context) error {
 			return lifecycle.Seen{}, err
 		}
 		running = slices.DeleteFunc(running, func(task api.UPID) bool { return !slices.Contains(earlier, task) })
-		guests, err := m.cluster.VMs.List(ctx, time.Now())
+		guests, err := m.guests.List(ctx, time.Now())
 		return lifecycle.Seen{Done: len(m.othersInTheMaking(guests)) >= len(running)}, err
 	})
 	if lifecycle.TimedOut(err) {
@@ -128,7 +128,7 @@ func (m *Manager) awaitDestroyOf(ctx context.Context, entry cluster.ListedGuest)
 	}
 	brief, cancel := context.WithTimeout(ctx, stalledAfter)
 	defer cancel()
-	tasks, _ := m.cluster.VMs.TasksOn(brief, entry.Node, entry.VMID) // What cannot be asked is not waited for.
+	tasks, _ := m.guests.TasksOn(brief, entry.Node, entry.VMID) // What cannot be asked is not waited for.
 	for _, task := range tasks {
 		if m.guests.Kind.Does(task, "destroy") {
 			_, _ = m.cluster.API.Await(brief, task, api.Watch{})

@@ -1,4 +1,4 @@
-package proxmox
+package guest
 
 import (
 	"cmp"
@@ -9,15 +9,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-// guestExtras is what a guest has besides its own volumes. That depends on its kind.
-type guestExtras interface {
+// Extras is what a guest has besides its own volumes. That depends on its kind.
+type Extras interface {
 	// CheckData adds a problem for data that is not the guest's own, and that the destroy would lose.
 	CheckData(ctx context.Context, problems *input.Problems) error
 	// OpenLoans lists the Disks whose current data the guest has. CloseLoan hands one back.
@@ -40,21 +39,21 @@ func (noExtras) DeleteFiles(context.Context) error                { return nil }
 // teardown is the destroy of one guest.
 type teardown struct {
 	cluster *cluster.Cluster
-	job     *guestJob
-	extras  guestExtras
+	job     *Job
+	extras  Extras
 	destroyInput
 	// checked is set once nothing is known to forbid the destroy.
 	checked bool
 }
 
-func (j *guestJob) newTeardown(extras guestExtras) *teardown {
-	j.purpose, j.record.Creating = toDestroy, false
-	return &teardown{cluster: j.cluster, job: j, extras: extras, destroyInput: destroyInput{state: j.state, toFree: j.record.ownVolumes()}}
+func (j *Job) newTeardown(extras Extras) *teardown {
+	j.Purpose, j.record.Creating = toDestroy, false
+	return &teardown{cluster: j.cluster, job: j, extras: extras, destroyInput: destroyInput{State: j.State, toFree: j.record.OwnVolumes()}}
 }
 
-// destroy removes the guest from any state, and succeeds only after confirming that it and its volumes are gone.
-func (j *guestJob) destroy(ctx context.Context, extras guestExtras) error {
-	if j.manager.wentToReplacement(ctx, j.record) {
+// Destroy removes the guest from any state, and succeeds only after confirming that it and its volumes are gone.
+func (j *Job) Destroy(ctx context.Context, extras Extras) error {
+	if j.manager.WentToReplacement(ctx, j.record) {
 		return nil
 	}
 	t, vmid := j.newTeardown(extras), j.record.VMID
@@ -71,7 +70,7 @@ func (j *guestJob) destroy(ctx context.Context, extras guestExtras) error {
 		t.files = extras.FilesToDelete()
 		return t.plan(), nil
 	})
-	if err == nil || t.vm == nil || errors.As(err, new(input.Problems)) {
+	if err == nil || t.Guest == nil || errors.As(err, new(input.Problems)) {
 		return err
 	}
 	if !t.volumesGone && len(t.toFree) > 0 {
@@ -84,13 +83,13 @@ func (j *guestJob) destroy(ctx context.Context, extras guestExtras) error {
 	return err
 }
 
-// checkDestroy fails if the guest must not be destroyed. It writes nothing, and returns the guest if it has found it.
-func (j *guestJob) checkDestroy(ctx context.Context, extras guestExtras) (*cluster.Guest, error) {
+// CheckDestroy fails if the guest must not be destroyed. It writes nothing, and returns the guest if it has found it.
+func (j *Job) CheckDestroy(ctx context.Context, extras Extras) (*cluster.Guest, error) {
 	t := j.newTeardown(extras)
-	if err := j.inspect(ctx); err != nil {
+	if err := j.Inspect(ctx); err != nil {
 		return nil, err
 	}
-	return j.vm, t.check(ctx)
+	return j.Guest, t.check(ctx)
 }
 
 // inspect reads what the next plan needs.
@@ -100,7 +99,7 @@ func (t *teardown) inspect(ctx context.Context) error {
 		return err
 	}
 	node := t.record.Node
-	err := t.job.inspect(ctx)
+	err := t.job.Inspect(ctx)
 	switch {
 	case errors.As(err, new(cluster.StrangerError)):
 		t.giveUpToStranger(ctx, err)
@@ -112,8 +111,8 @@ func (t *teardown) inspect(ctx context.Context) error {
 		return err
 	}
 	t.gone = false
-	if node != t.vm.Node {
-		t.toFree = t.record.ownVolumes()
+	if node != t.Guest.Node {
+		t.toFree = t.record.OwnVolumes()
 		return t.inspect(ctx)
 	}
 	return t.inspectLiving(ctx)
@@ -134,12 +133,12 @@ func (t *teardown) readTasks(ctx context.Context) (err error) {
 
 // giveUpToStranger ends our claim on all that is named for the VMID, which another guest has now.
 func (t *teardown) giveUpToStranger(ctx context.Context, stranger error) {
-	if t.vm == nil {
+	if t.Guest == nil {
 		lifecycle.Warnf(ctx, "%s: %v", t.job.guests.Kind.Name(t.record.VMID), stranger)
 	}
 	if !t.volumesGone {
 		t.record.ToFree = t.toFree
-		t.job.warnOfOrphanedVolumes(ctx, stranger)
+		t.job.WarnOfOrphanedVolumes(ctx, stranger)
 	}
 	t.gone, t.volumesGone, t.leftHA = true, true, true
 }
@@ -159,8 +158,8 @@ func (t *teardown) readOrphans(ctx context.Context) (err error) {
 
 // inspectLiving reads more of a guest that exists. Each part is read only once the steps that could change it are done.
 func (t *teardown) inspectLiving(ctx context.Context) (err error) {
-	changing := t.vm.IsBusy() || slices.ContainsFunc(t.tasks, func(task api.UPID) bool { return !t.vm.Kind.Does(task, "shutdown", "reboot") })
-	if t.vm.Effective().IsOn("protection") || (!t.checked && !changing) {
+	changing := t.Guest.IsBusy() || slices.ContainsFunc(t.tasks, func(task api.UPID) bool { return !t.Guest.Kind.Does(task, "shutdown", "reboot") })
+	if t.Guest.Effective().IsOn("protection") || (!t.checked && !changing) {
 		if err := t.check(ctx); err != nil {
 			return err
 		}
@@ -178,14 +177,14 @@ func (t *teardown) inspectLiving(ctx context.Context) (err error) {
 
 // inspectVolumes adds the volumes that the config and the snapshots name to those that must go.
 func (t *teardown) inspectVolumes(ctx context.Context) (err error) {
-	if t.snapshots == nil {
-		t.snapshots, err = t.job.guests.SnapshotVolumes(ctx, t.vm)
+	if t.Snapshots == nil {
+		t.Snapshots, err = t.job.guests.SnapshotVolumes(ctx, t.Guest)
 		if err != nil {
 			return api.BusyIfMigrated(err)
 		}
 	}
 	// The config lets go of no volume that a snapshot has, and of none at all while the guest is hibernated.
-	if len(t.snapshots) > 0 || t.vm.Lock() == "suspended" {
+	if len(t.Snapshots) > 0 || t.Guest.Lock() == "suspended" {
 		t.taskFrees = true
 	}
 	for _, volume := range slices.Sorted(slices.Values(t.allOwnVolumes())) {
@@ -198,16 +197,16 @@ func (t *teardown) inspectVolumes(ctx context.Context) (err error) {
 
 // allOwnVolumes lists the guest's own volumes in its config and in its snapshots.
 func (in *destroyInput) allOwnVolumes() []string {
-	inSnapshots := slices.DeleteFunc(input.SortedKeys(in.snapshots), func(volume string) bool { return !in.vm.Owns(volume) })
-	return slices.Concat(in.vm.OwnVolumes(), inSnapshots)
+	inSnapshots := slices.DeleteFunc(input.SortedKeys(in.Snapshots), func(volume string) bool { return !in.Guest.Owns(volume) })
+	return slices.Concat(in.Guest.OwnVolumes(), inSnapshots)
 }
 
 // check fails if the guest must not be destroyed. It is asked before the first write.
 func (t *teardown) check(ctx context.Context) error {
 	var problems input.Problems
-	if t.vm.Effective().IsOn("protection") {
+	if t.Guest.Effective().IsOn("protection") {
 		problems.Addf("protection", "%s is protected, so it was left as it is. Set protection: false and run `pulumi up` first. "+
-			"If the program has already replaced it, turn Protection off under its Options in the web interface", t.vm)
+			"If the program has already replaced it, turn Protection off under its Options in the web interface", t.Guest)
 	}
 	err := t.extras.CheckData(ctx, &problems)
 	if err == nil {
@@ -218,12 +217,12 @@ func (t *teardown) check(ctx context.Context) error {
 
 // checkVolumesUnused finds the volumes that another guest uses. The server frees all in the config with the guest, and can spare none.
 func (t *teardown) checkVolumesUnused(ctx context.Context, problems *input.Problems) error {
-	for _, volume := range t.vm.OwnVolumes() {
+	for _, volume := range t.Guest.OwnVolumes() {
 		d := t.deletion("free "+volume, volume)
-		d.Loose = !t.vm.Attaches(volume) && !cluster.HasVolume(t.record.ToFree, volume)
+		d.Loose = !t.Guest.Attaches(volume) && !cluster.HasVolume(t.record.ToFree, volume)
 		err := t.cluster.Gate.CheckUnused(ctx, d)
 		if kept, isKept := errors.AsType[*cluster.KeptError](err); isKept && lifecycle.ClassOf(err) != lifecycle.Busy {
-			problems.Addf("", "%s would take its volume with it. %v", t.vm, kept)
+			problems.Addf("", "%s would take its volume with it. %v", t.Guest, kept)
 		} else if err != nil {
 			return err
 		}
@@ -233,22 +232,15 @@ func (t *teardown) checkVolumesUnused(ctx context.Context, problems *input.Probl
 
 // deletion describes a write of the destroy to the gate.
 func (in *destroyInput) deletion(what string, volumes ...string) cluster.Destruction {
-	return in.destruction(lifecycle.Loss{What: what, AskedBy: lifecycle.AskedByDelete}, volumes...)
+	return in.Destruction(lifecycle.Loss{What: what, AskedBy: lifecycle.AskedByDelete}, volumes...)
 }
 
-// ownVolumes lists the volumes that a record knows to be its guest's own.
-func (r *GuestRecord) ownVolumes() (volumes []string) {
-	all := slices.Concat(r.ToFree, input.SortedKeys(r.Left))
-	for _, slot := range input.SortedKeys(r.Volumes) {
-		all = append(all, r.Volumes[slot])
+// WentToReplacement reports, and says, that a create of this run has taken over the record's VM.
+func (m *Manager) WentToReplacement(ctx context.Context, record *Record) bool {
+	isUnfinished := record.Creating || record.Unfinished
+	if !isUnfinished || record.UUID == "" || m.cluster.Program.MadeGuests.Get(record.VMID) != record.UUID {
+		return false
 	}
-	for _, slot := range input.SortedKeys(r.Kept) {
-		all = append(all, r.Kept[slot].Volume)
-	}
-	for _, volume := range all {
-		if cluster.OwnerOf(volume) == r.VMID {
-			volumes = collections.With(volumes, volume)
-		}
-	}
-	return volumes
+	lifecycle.Infof(ctx, "VM %d stays: it was unfinished, and its replacement has finished it", record.VMID)
+	return true
 }

@@ -1,0 +1,175 @@
+package guest
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+)
+
+const pathHA = "ha"
+
+// HA is a VM's place under the HA manager. What is empty or nil is not managed.
+type HA struct {
+	State                   string
+	MaxRestart, MaxRelocate *int
+	// Nodes lists the preferred nodes, each as name or name:priority.
+	Nodes  []string
+	Strict bool
+	// Group names an existing group, on Proxmox VE 8.
+	Group string
+}
+
+func (h *HA) power() lifecycle.Power {
+	if h == nil {
+		return ""
+	}
+	return map[string]lifecycle.Power{cluster.HAStarted: lifecycle.Running, cluster.HAStopped: lifecycle.Stopped, cluster.HADisabled: lifecycle.Stopped}[h.State]
+}
+
+// inputs lists the HA inputs that the program has.
+func (h *HA) inputs() (paths []string) {
+	if h == nil {
+		return nil
+	}
+	for setting, set := range map[string]bool{
+		"max_restart": h.MaxRestart != nil, "max_relocate": h.MaxRelocate != nil, "group": h.Group != "", "nodes": len(h.Nodes) > 0, "strict": h.Strict,
+	} {
+		if set {
+			paths = append(paths, haInputs[setting])
+		}
+	}
+	return append(paths, pathHA)
+}
+
+// nodeNames returns the preferred nodes without their priorities.
+func (h *HA) nodeNames() (names []string) {
+	if h == nil {
+		return nil
+	}
+	for _, entry := range h.Nodes {
+		name, _, _ := strings.Cut(entry, ":")
+		names = append(names, name)
+	}
+	return names
+}
+
+// HAEntry is a VM's HA resource, with our group or rule for it.
+type HAEntry struct {
+	State, Group, Comment api.Text
+	MaxRestart            *api.Number `json:"max_restart"`
+	MaxRelocate           *api.Number `json:"max_relocate"`
+	rule                  *haRule
+}
+
+// Declared returns the entry as a program would declare it.
+func (e *HAEntry) Declared() *HA {
+	if e == nil {
+		return nil
+	}
+	limit := func(n *api.Number) *int {
+		if n == nil {
+			return new(defaultHALimit)
+		}
+		return new(int(*n))
+	}
+	h := &HA{State: cmp.Or(string(e.State), cluster.HAStarted), MaxRestart: limit(e.MaxRestart), MaxRelocate: limit(e.MaxRelocate)}
+	if h.State == "enabled" {
+		h.State = cluster.HAStarted
+	}
+	if e.rule != nil {
+		h.Nodes, h.Strict = api.SplitList(string(e.rule.Nodes)), e.rule.Restricted+e.rule.Strict != 0
+	}
+	if !strings.HasPrefix(string(e.Group), "pulumi-vm-") {
+		h.Group = string(e.Group)
+	}
+	return h
+}
+
+// haRule is a group on Proxmox VE 8, and a node affinity rule on 9.
+type haRule struct {
+	Group, Rule, Nodes api.Text
+	Restricted, Strict api.Number
+}
+
+func (r *haRule) is(h *HA) bool {
+	return r != nil && cluster.CanonicalTags(string(r.Nodes), true) == cluster.CanonicalTags(strings.Join(h.Nodes, ","), true) &&
+		(r.Restricted+r.Strict != 0) == h.Strict
+}
+func haRuleName(vmid int) string { return fmt.Sprintf("pulumi-vm-%d", vmid) }
+
+// defaultHALimit is the server's value for max_restart and max_relocate.
+const defaultHALimit = 1
+
+// HAPatience is how long the HA manager may take to act on a request.
+const HAPatience = 2 * time.Minute
+
+// HAManager talks to the cluster's HA manager about guests of one kind.
+type HAManager struct {
+	cluster *cluster.Cluster
+	guests  *cluster.Guests
+}
+
+// id names a guest's HA resource.
+func (hm *HAManager) id(vmid int) string { return fmt.Sprintf("%s:%d", hm.guests.Kind.HAType, vmid) }
+
+// Read returns nil if the VM is not an HA resource.
+func (hm *HAManager) Read(ctx context.Context, vmid int) (*HAEntry, error) {
+	var entry HAEntry
+	err := hm.cluster.API.Get(ctx, api.Pathf("/cluster/ha/resources/%s", hm.id(vmid)), nil, &entry)
+	if api.Is(err, api.HAResourceMissing) {
+		return nil, nil
+	}
+	if err == nil {
+		entry.rule, err = hm.readRule(ctx, vmid)
+	}
+	return &entry, err
+}
+
+func (hm *HAManager) rulesPath(ctx context.Context) (string, error) {
+	rules, err := hm.cluster.AtLeast(ctx, 9, 0)
+	if rules {
+		return "/cluster/ha/rules", err
+	}
+	return "/cluster/ha/groups", err
+}
+
+func (hm *HAManager) readRule(ctx context.Context, vmid int) (*haRule, error) {
+	path, err := hm.rulesPath(ctx)
+	var rules []haRule
+	if err == nil {
+		err = hm.cluster.API.Get(ctx, path, nil, &rules)
+	}
+	for _, rule := range rules {
+		// The upgrade to 9 turns a group into a rule, and keeps its name at the end.
+		if name := string(rule.Rule + rule.Group); strings.HasSuffix(name, haRuleName(vmid)) {
+			return &rule, nil
+		}
+	}
+	return nil, err
+}
+
+func (hm *HAManager) put(ctx context.Context, vmid int, values api.Params, join bool) error {
+	if !join {
+		return hm.cluster.API.Send(ctx, http.MethodPut, api.Pathf("/cluster/ha/resources/%s", hm.id(vmid)), values, nil)
+	}
+	values = collections.CopyMap(values)
+	values["sid"] = hm.id(vmid)
+	if err := hm.cluster.API.Send(ctx, http.MethodPost, "/cluster/ha/resources", values, nil); !api.Is(err, api.HAResourceExists) {
+		return err
+	}
+	return nil
+}
+
+func (hm *HAManager) setState(ctx context.Context, vmid int, state string) error {
+	return lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
+		return hm.put(ctx, vmid, api.Params{"state": state}, false)
+	}})
+}

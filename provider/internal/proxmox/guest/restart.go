@@ -1,0 +1,149 @@
+package guest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+)
+
+// TakeDown is the first half of a restart, in the guest's turn. One under HA is rebooted instead, unless there is offline work.
+func (j *Job) TakeDown(ctx context.Context, offlineWork bool) error {
+	policy := j.Spec.Policy
+	// A VM that is still marked from an earlier run is the one that its group waits for.
+	if j.Guest.RestartTag == "" {
+		if err := j.turn.Take(ctx, j.Guest.String(), j.findStraggler); err != nil {
+			return err
+		}
+		if err := j.SetRestartTag(ctx, j.GroupTag()); err != nil {
+			return err
+		}
+		if err := j.guests.ReadStatus(ctx, j.Guest); err != nil || !j.Guest.IsRunning() {
+			return err
+		}
+	}
+	m, ladder := j.manager.machine(j.Guest, policy.ForceStop), policy.UpdateLadder()
+	if j.Guest.HAManaged && !offlineWork && ladder.Grace > 0 {
+		obeyed, err := m.reboot(ctx, ladder.Grace)
+		j.Restarted, j.Started = obeyed, obeyed
+		if obeyed || err != nil {
+			return err
+		}
+		if !ladder.Force {
+			return lifecycle.ErrStillRunning(m, ladder.Grace)
+		}
+		ladder.Grace = 0
+	}
+	j.Down = true
+	if err := lifecycle.PowerOff(ctx, m, ladder); err != nil {
+		return err
+	}
+	j.Restarted = true
+	return nil
+}
+
+// GroupTag is the tag that the guest has while it is down.
+func (j *State) GroupTag() string {
+	return strings.TrimSuffix(cluster.RestartTag+"."+j.Spec.GroupKey(), ".")
+}
+
+// findStraggler looks for another member of the restart group that an earlier run has left down.
+func (j *Job) findStraggler(ctx context.Context) (*lifecycle.Straggler, error) {
+	othersAreBack := func(ctx context.Context) (lifecycle.Seen, error) {
+		inv, err := j.cluster.InventorySince(ctx, time.Now())
+		if err != nil {
+			return lifecycle.Seen{}, err
+		}
+		for _, other := range inv.Guests {
+			if other.VMID != j.Guest.VMID && slices.Contains(other.Tags, j.GroupTag()) {
+				return lifecycle.NotYet("VM %d (%s) has not come back from an earlier restart", other.VMID, other.Name)
+			}
+		}
+		return lifecycle.Done()
+	}
+	// The wait outlasts a failure to ask that may pass.
+	if seen, err := othersAreBack(ctx); seen.Done || (err != nil && lifecycle.ClassOf(err) == lifecycle.Permanent) {
+		return nil, err
+	}
+	awaited := lifecycle.Awaited{
+		What:    fmt.Sprintf("the other members of restart group %q to be ready", j.turn.GroupName()),
+		Timeout: j.Spec.Policy.ShutdownTimeout + j.Spec.Policy.WaitTimeout + time.Minute,
+		Every:   500 * time.Millisecond,
+		Remedy:  fmt.Sprintf("Finish that VM first with `pulumi up --target`, or remove its tag %s if it is ready", j.GroupTag()),
+	}
+	return &lifecycle.Straggler{Awaited: awaited, IsBack: othersAreBack}, nil
+}
+
+// SetRestartTag marks the VM as taken down by us, or with "" as back. The mark lets a run that
+// follows a killed one start the VM again, and hold back the rest of its group until then.
+func (j *Job) SetRestartTag(ctx context.Context, tag string) error {
+	vm, err := j.guests.Rewrite(ctx, j.Guest, func(vm *cluster.Guest) cluster.Config {
+		if vm.RestartTag == tag {
+			return nil
+		}
+		vm.RestartTag = tag
+		return cluster.Config{"tags": vm.Live["tags"]}
+	})
+	if api.IsForbidden(err) {
+		lifecycle.Warnf(ctx, "cannot tag %s while it restarts, so a run that is killed now leaves it stopped: %v", vm, err)
+		vm.RestartTag, err = "", nil
+	}
+	if err != nil {
+		j.stale = true
+		return err
+	}
+	j.Guest = vm
+	return nil
+}
+
+// OweStart marks a stopped guest as taken down by us, so that a plan starts it, also after a kill.
+func (j *Job) OweStart(ctx context.Context) error {
+	j.Down = true
+	return j.SetRestartTag(ctx, j.GroupTag())
+}
+
+// Ending returns the end of an operation that may have taken the VM down.
+func (j *Job) Ending() lifecycle.Ending {
+	return lifecycle.Ending{Inspect: j.inspectAfterFailure, Recover: j.RecoverRestart, Turn: j.turn}
+}
+
+// inspectAfterFailure reads the VM again if we have written to it, and reports whether it is known as it is now.
+func (j *Job) inspectAfterFailure(ctx context.Context) bool {
+	if j.Guest == nil {
+		return false // A create or clone that is still running has nothing to show yet.
+	}
+	j.tasksMayRun = false
+	known := !j.stale || j.Inspect(ctx) == nil
+	if j.Guest.RestartTag != "" {
+		j.turn.NoteDown(j.Guest.String())
+	}
+	return known
+}
+
+// RecoverRestart does what it can, after a failure, not to leave the VM down or marked because of us.
+func (j *Job) RecoverRestart(ctx context.Context, cause error) {
+	// A VM that lacks a Disk which we took off for a migration is better left down.
+	whole := !slices.ContainsFunc(input.SortedKeys(j.SetAside), func(key string) bool { return !j.Guest.Live.Has(key) })
+	var err error
+	switch {
+	case j.Down && !j.Guest.IsRunning() && !j.Started && whole:
+		err = j.Start(ctx)
+		if err == nil {
+			err = j.Inspect(ctx)
+		}
+	case j.Guest.RestartTag != "" && j.Guest.IsRunning() && errors.Is(cause, lifecycle.ErrGuestRefused):
+		err = j.SetRestartTag(ctx, "")
+	case j.Down && !j.Started && !errors.Is(cause, lifecycle.ErrGuestRefused):
+		err = cause // A shutdown that the guest has heard goes on without us.
+	}
+	if err != nil {
+		lifecycle.Warnf(ctx, "%s may be left stopped, until the next `pulumi up` starts it: %v", j.Guest, err)
+	}
+}

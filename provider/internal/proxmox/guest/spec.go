@@ -1,0 +1,169 @@
+package guest
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+)
+
+// inputs lists the paths of all that is declared.
+func (s *Spec) inputs() []string {
+	paths := slices.Concat(s.HA.inputs(), input.SortedKeys(s.Firewall.inputs()))
+	for _, setting := range s.Settings {
+		paths = append(paths, setting.Path)
+	}
+	for _, device := range s.Devices {
+		paths = append(paths, device.Path)
+	}
+	if s.Pool != "" {
+		paths = append(paths, pathPool)
+	}
+	return paths
+}
+
+func (s *Spec) IsRehearsal() bool  { return s.Replaces != nil && s.Replaces.Rehearsal }
+func (s *Spec) DeleteIsNext() bool { return s.Replaces != nil && s.Replaces.DeleteIsNext }
+
+// GroupKey stands for the VM's restart group, whose name may be a secret. It is empty if there is none.
+func (s *Spec) GroupKey() string {
+	if s.Policy.RestartGroup == "" {
+		return s.KnownGroupKey
+	}
+	return lifecycle.Hash(s.Scope, s.Policy.RestartGroup)[:8]
+}
+
+// Spec is what a program declares for a guest of any kind. What it leaves out is not managed.
+type Spec struct {
+	// Owner is the resource's URN, the one identity that survives a crash.
+	Owner string
+	// Scope tells this stack's restart groups from another's.
+	Scope string
+	// DefaultName is the name of a new VM that declares none.
+	DefaultName string
+
+	VMID     int
+	Node     string
+	Nodes    []string
+	Clone    *Clone
+	Template *bool
+	Pool     string
+	HA       *HA
+	Firewall *FirewallSpec
+	Policy   lifecycle.Policy
+
+	Settings []cluster.Setting
+	// Devices holds the declared devices by their key in the config.
+	Devices map[string]Device
+
+	// Unmanaged lists the inputs that are unknown or ignored. They are neither written nor reset.
+	Unmanaged input.Paths
+	// Changed lists the inputs that differ from the stored state.
+	Changed input.Paths
+	// Unknown lists those of Unmanaged that have no value yet.
+	Unknown input.Paths
+	// Holder is set for the VM that holds a standalone Disk.
+	Holder bool
+	// Replaces is set if the VM takes the place of another.
+	Replaces *Replacing
+	// KnownGroupKey is set in place of the name of the restart group, which the move of a Disk does not know.
+	KnownGroupKey string
+}
+
+// Setting returns what is declared at a location.
+func (s *Spec) Setting(key, option string) (cluster.Setting, bool) {
+	i := slices.IndexFunc(s.Settings, func(setting cluster.Setting) bool {
+		return setting.Location == cluster.Location{Key: key, Option: option}
+	})
+	if i < 0 {
+		return cluster.Setting{}, false
+	}
+	return s.Settings[i], true
+}
+
+func (s *Spec) Value(key, option string) string {
+	setting, _ := s.Setting(key, option)
+	return setting.Value
+}
+
+// PathOf names the input behind a location, as closely as the program allows.
+func (s *Spec) PathOf(key, option string) string {
+	if setting, ok := s.Setting(key, option); ok {
+		return setting.Path
+	}
+	if device, ok := s.Devices[key]; ok {
+		return device.Path
+	}
+	return key
+}
+
+// Disks lists the declared disks, an EFI disk and a TPM included.
+func (s *Spec) Disks() []string {
+	return slices.DeleteFunc(input.SortedKeys(s.Devices), func(key string) bool { return !cluster.IsDrive(key) || s.Devices[key].CD })
+}
+
+func (s *Spec) WantsTemplate() bool { return s.Template != nil && *s.Template }
+
+// name is the one that a new guest gets.
+func (s *Spec) name() string { return cmp.Or(s.Value("name", ""), s.DefaultName) }
+
+// originHash stands for what the VM's disks are made from, which no later step can change.
+func (s *Spec) originHash() string {
+	parts := []string{"blank"}
+	if s.Clone != nil {
+		parts = []string{strings.ToLower(s.Clone.Name), fmt.Sprint(s.Clone.VMID, s.Clone.Linked)}
+	}
+	for _, slot := range s.Disks() {
+		if image := s.Devices[slot].Image; image != "" {
+			parts = append(parts, slot, image)
+		}
+	}
+	return lifecycle.Hash(parts...)[:8]
+}
+
+// Clone names the origin of a VM.
+type Clone struct {
+	Name   string
+	VMID   int
+	Linked bool
+}
+
+// Device is a declared slot.
+type Device struct {
+	Path string
+	CD   bool
+	// Image is the volume that a new disk is filled from.
+	Image string
+	// DiskID is the standalone Disk that the slot holds.
+	DiskID string
+	// OnCopy says what to do if the slot holds a copy in the Disk's place.
+	OnCopy CopyChoice
+}
+
+// A restore, or a move by hand, leaves a VM with a volume of its own in the slot of a Disk. The guest then writes
+// to that copy, which would die with the VM, and the Disk has older data or other data. Only the user can say which counts.
+
+// CopyChoice is what a program says about such a copy.
+type CopyChoice string
+
+// The choices. Without one, the VM is neither updated nor destroyed.
+const (
+	// CopyAdopt makes the copy the Disk's data.
+	CopyAdopt CopyChoice = "adopt"
+	// CopyDetach detaches the copy, and attaches the Disk again.
+	CopyDetach CopyChoice = "detach"
+)
+
+// Replacing is set in the check of a create that takes the place of another guest.
+type Replacing struct {
+	// Rehearsal is set in a dry run that is no part of a preview's output, and must leave no trace in the run.
+	Rehearsal bool
+	// DeleteIsNext is set in a rehearsal after which the old guest is deleted at once.
+	DeleteIsNext bool
+	// Volumes lists those that state has for the old guest.
+	Volumes []string
+}

@@ -1,0 +1,282 @@
+package guest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+)
+
+// newestSearched bounds the VMs that are read, besides those with the right name or VMID, in case
+// the program has changed the name since a create was killed. They are those up for the shortest time.
+const newestSearched = 32
+
+// A Comparer holds a new guest's declaration against another guest, in the ways that depend on their kind.
+type Comparer interface {
+	// SharedWith returns a declared MAC or static address that the other runs with on the same network, and its input.
+	// inherited is what the new guest gets from its template. If that is nil, an undeclared bridge or VLAN may be any.
+	SharedWith(other *cluster.Guest, inherited cluster.Config) (path, value string)
+	// FilesOf names the files that a user who deletes the other by hand would leave behind, or returns "".
+	FilesOf(other *cluster.Guest) string
+}
+
+// unfinishedSearch looks for what a killed create of a resource has left.
+type unfinishedSearch struct {
+	cluster  *cluster.Cluster
+	manager  *Manager
+	spec     *Spec
+	declared Comparer
+	preview  bool
+}
+
+// inherited returns what the new guest gets from its template, or nil if that cannot be read.
+func (s *unfinishedSearch) inherited(ctx context.Context) cluster.Config {
+	if s.spec.Clone == nil {
+		return cluster.Config{}
+	}
+	source, err := s.manager.Origin(ctx, *s.spec.Clone, s.spec.Node)
+	if err != nil {
+		return nil
+	}
+	return source.Live
+}
+
+// judge picks the candidate to resume, refuses those that are in the way, and warns of the rest.
+func (s *unfinishedSearch) judge(ctx context.Context, candidates []*cluster.Guest) (unfinished *cluster.Guest, problems input.Problems) {
+	var twins []string
+	inherited := s.inherited(ctx)
+	for _, vm := range candidates {
+		isOurs := vm.Marker == cluster.MarkerFor(s.spec.Owner, vm.VMID)
+		hasOurName := vm.Live["name"] == s.spec.name() && vm.IsTemplate() == s.spec.WantsTemplate()
+		path, shared := s.declared.SharedWith(vm, inherited)
+		switch {
+		case isOurs && unfinished == nil && s.canResume(vm):
+			unfinished = vm
+		case isOurs && (shared != "" || vm.VMID == s.spec.VMID):
+			problems.Addf(cmp.Or(path, "vmId"), "%s, and is in the way. Delete that VM by hand, or declare it as it was", s.describeAbandoned(vm))
+		case isOurs:
+			lifecycle.Warnf(ctx, "%s. It is left alone: delete it by hand", s.describeAbandoned(vm))
+		case vm.VMID == s.spec.VMID:
+		case shared != "" && hasOurName:
+			problems.Addf(path, "%s is taken by %s on %s, which runs. If that is the VM that `pulumi up --replace` is to replace, "+
+				"set the deleteBeforeReplace option. Otherwise use another, or stop that VM. %s", shared, vm, vm.Node, cluster.TwinHint)
+		case shared != "":
+			lifecycle.Warnf(ctx, "%s: %s on %s runs with %s too. If this resource was renamed, give it an alias", path, vm, vm.Node, shared)
+		case hasOurName:
+			twins = append(twins, strings.TrimSpace(fmt.Sprintf("%d on %s %s", vm.VMID, vm.Node, s.declared.FilesOf(vm))))
+		}
+	}
+	if twins != nil && !s.preview {
+		lifecycle.Warnf(ctx, "another VM is named %s (%s), and this create leaves it alone. If it is being replaced, Pulumi deletes it next. "+
+			"%s: delete it by hand", s.spec.name(), strings.Join(twins, ", "), cluster.TwinHint)
+	}
+	return unfinished, problems
+}
+
+func (s *unfinishedSearch) describeAbandoned(vm *cluster.Guest) string {
+	what := fmt.Sprintf("%s on %s", vm, vm.Node)
+	if left := s.declared.FilesOf(vm); left != "" {
+		what += " (" + left + ")"
+	}
+	return what + " was left unfinished by an earlier run that declared another vmId, clone or image"
+}
+
+// canResume reports whether an unfinished VM was begun as the program has it now. A marker of 0.1.0 does not say.
+func (s *unfinishedSearch) canResume(vm *cluster.Guest) bool {
+	sameOrigin := cmp.Or(vm.Marks[cluster.MarkOrigin], s.spec.originHash()) == s.spec.originHash() ||
+		s.spec.Unknown.Touches("clone") || slices.ContainsFunc(s.spec.Unknown, input.Paths{"disks.*.image"}.Touches)
+	return sameOrigin && cmp.Or(s.spec.VMID, vm.VMID) == vm.VMID && vm.Marks[cluster.MarkDestroy] == ""
+}
+
+// candidatesToResume reads the VMs that an earlier create of this resource may have left, by VMID.
+func (s *unfinishedSearch) candidatesToResume(ctx context.Context) ([]*cluster.Guest, error) {
+	guests, err := s.guestsBeforeThisRun(ctx)
+	if err != nil {
+		return nil, err
+	}
+	newest, err := s.manager.newest.Once(ctx, "", func(ctx context.Context) ([]*cluster.Guest, error) { return s.manager.readNewest(ctx, guests) })
+	if err != nil {
+		return nil, err
+	}
+	var candidates []*cluster.Guest
+	for _, entry := range guests {
+		i := slices.IndexFunc(newest, func(vm *cluster.Guest) bool { return vm.VMID == entry.VMID })
+		isCandidate := entry.Name == s.spec.name() || entry.VMID == s.spec.VMID
+		if i >= 0 {
+			_, shared := s.declared.SharedWith(newest[i], nil)
+			isCandidate = isCandidate || shared != "" || newest[i].Marker == cluster.MarkerFor(s.spec.Owner, entry.VMID)
+		}
+		if !isCandidate || s.cluster.Program.InState.Has(entry.VMID) {
+			continue
+		}
+		vm, err := s.manager.guests.ReadListed(ctx, entry)
+		if err != nil {
+			return nil, err
+		} else if vm != nil {
+			candidates = append(candidates, vm)
+		}
+	}
+	return candidates, nil
+}
+
+// guestsBeforeThisRun lists the VMs that this run has not made, once those that an earlier create of this resource may have begun are there.
+func (s *unfinishedSearch) guestsBeforeThisRun(ctx context.Context) ([]cluster.ListedGuest, error) {
+	running, err := s.manager.earlierAllocations(ctx)
+	if err != nil {
+		return nil, err
+	}
+	guests, err := s.manager.firstList.Once(ctx, "", func(ctx context.Context) ([]cluster.ListedGuest, error) {
+		return s.manager.guests.List(ctx, time.Now())
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := s.warnOfUnasked(ctx, guests); err != nil {
+		return nil, err
+	}
+	if s.preview {
+		return guests, nil
+	}
+	if len(running) > 0 {
+		if err := s.awaitOwnAllocation(ctx, running, guests); err != nil {
+			return nil, err
+		}
+		guests, err = s.manager.guests.List(ctx, time.Now())
+		if err != nil {
+			return nil, err
+		}
+	}
+	for _, entry := range s.manager.othersInTheMaking(guests) {
+		lifecycle.Infof(ctx, "VM %d on %s is locked by a %s that is not waited for. If a killed run began that, delete the VM by hand",
+			entry.VMID, entry.Node, entry.Lock)
+	}
+	return guests, nil
+}
+
+// awaitOwnAllocation waits for the running creates and clones that an earlier create of this resource can have begun.
+func (s *unfinishedSearch) awaitOwnAllocation(ctx context.Context, running []api.UPID, guests []cluster.ListedGuest) error {
+	if vmid := s.spec.VMID; vmid != 0 {
+		if err := s.manager.awaitClaim(ctx, vmid); err != nil {
+			return err
+		}
+		vm, err := s.manager.guests.Locate(ctx, "", vmid)
+		if err == nil && vm.IsBeingMade() {
+			_, err = s.manager.guests.AwaitUnlocked(ctx, vm)
+		}
+		if errors.Is(err, cluster.ErrGone) || api.IsOutOfReach(err) || api.IsForbidden(err) {
+			return nil // The check of the VMID has more to say.
+		}
+		return err
+	}
+	mayBeOurs := func(task api.UPID) bool {
+		if s.spec.Clone == nil {
+			return s.manager.guests.Kind.Does(task, "create")
+		}
+		return s.manager.guests.Kind.Does(task, "clone") && slices.ContainsFunc(guests, func(g cluster.ListedGuest) bool {
+			return task.About(g.VMID) && (g.VMID == s.spec.Clone.VMID || strings.EqualFold(g.Name, s.spec.Clone.Name))
+		})
+	}
+	if err := s.manager.awaitAllocations(ctx, mayBeOurs); err != nil || !slices.ContainsFunc(running, func(task api.UPID) bool { return !mayBeOurs(task) }) {
+		return err
+	}
+	return s.manager.awaitClaims(ctx)
+}
+
+// warnOfUnasked names the VMs on nodes that do not answer which may be an earlier create's.
+func (s *unfinishedSearch) warnOfUnasked(ctx context.Context, answered []cluster.ListedGuest) error {
+	inv, err := s.cluster.Inventory(ctx)
+	if err != nil {
+		return err
+	}
+	var unasked []string
+	for _, vmid := range slices.Sorted(maps.Keys(inv.Guests)) {
+		entry := inv.Guests[vmid]
+		// The cluster forgets the names of the guests on a node that has been down for long.
+		mayBeOurs := entry.Name == s.spec.name() || (entry.Name == "" && entry.Status == statusUnknown && !inv.Nodes[entry.Node].Online)
+		if !mayBeOurs || entry.Container || s.spec.VMID != 0 || s.cluster.Program.InState.Has(vmid) {
+			continue
+		}
+		if !slices.ContainsFunc(answered, func(g cluster.ListedGuest) bool { return g.Node == entry.Node }) {
+			unasked = append(unasked, fmt.Sprintf("%d on %s", vmid, entry.Node))
+		}
+	}
+	if unasked != nil {
+		lifecycle.Warnf(ctx, "cannot ask whether VM %s was left by a killed create of this resource, since its node does not answer. "+
+			"A new VM is made. Once the node is back, getVms lists an unfinished one: delete that by hand", strings.Join(unasked, ", "))
+	}
+	return nil
+}
+
+// FindUnfinished looks for a guest with this resource's marker that can still become what is declared, and tells of the others
+// that an earlier run may have left. It never takes a finished one, since a replacement shares its URN with the guest that it replaces.
+func (j *Job) FindUnfinished(ctx context.Context, preview bool, declared Comparer) (*cluster.Guest, error) {
+	s := &unfinishedSearch{cluster: j.cluster, manager: j.manager, spec: j.Spec, declared: declared, preview: preview}
+	candidates, err := s.candidatesToResume(ctx)
+	if err != nil || len(candidates) == 0 {
+		return nil, err
+	}
+	unfinished, problems := s.judge(ctx, candidates)
+	if preview && j.Spec.Replaces == nil && len(problems) > 0 {
+		lifecycle.Warnf(ctx, "%v. Until then, the update will stop here", problems)
+		return unfinished, nil
+	}
+	return unfinished, problems.Err()
+}
+
+func (m *Manager) readNewest(ctx context.Context, guests []cluster.ListedGuest) ([]*cluster.Guest, error) {
+	guests = slices.DeleteFunc(slices.Clone(guests), func(g cluster.ListedGuest) bool { return g.Template || m.cluster.Program.InState.Has(g.VMID) })
+	slices.SortFunc(guests, func(a, b cluster.ListedGuest) int { return cmp.Or(cmp.Compare(a.Uptime, b.Uptime), b.VMID-a.VMID) })
+	vms := make([]*cluster.Guest, min(len(guests), newestSearched))
+	group, ctx := errgroup.WithContext(ctx)
+	for i := range vms {
+		group.Go(func() (err error) {
+			vms[i], err = m.guests.ReadListed(ctx, guests[i])
+			if api.IsOutOfReach(err) {
+				return nil
+			}
+			return err
+		})
+	}
+	err := group.Wait()
+	return slices.DeleteFunc(vms, func(vm *cluster.Guest) bool { return vm == nil }), err
+}
+
+// TakeOver rewrites the marker under the config's digest. The record gets the VMID once the marker may name this run.
+func (j *Job) TakeOver(ctx context.Context, vm *cluster.Guest) error {
+	marker := vm.Marker
+	return lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
+		if _, err := j.guests.AwaitTasks(ctx, vm); err != nil {
+			return err
+		}
+		now, err := j.guests.Locate(ctx, vm.Node, vm.VMID)
+		if err == nil && now.IsBusy() {
+			now, err = j.guests.AwaitUnlocked(ctx, now)
+		}
+		switch {
+		case errors.Is(err, cluster.ErrGone) || (err == nil && now.Marker != marker):
+			j.record.VMID = 0
+			return TakenOverError{cluster.StrangerError{Name: vm.String(), Node: vm.Node, Guest: vm}}
+		case err != nil:
+			return err
+		}
+		if now.Marks[cluster.MarkRun] != j.record.Run {
+			now.Marks[cluster.MarkRun], now.Marks[cluster.MarkOrigin] = j.record.Run, j.Spec.originHash()
+			err = j.guests.Write(ctx, now, cluster.Config{"description": now.Live["description"]}, nil)
+		}
+		if err == nil {
+			j.record.VMID, j.record.Node, j.record.Marker = now.VMID, now.Node, marker
+		}
+		return api.BusyIfMigrated(err)
+	}})
+}
