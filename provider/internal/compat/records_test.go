@@ -15,17 +15,17 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/opennebula"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/object"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
 
 // records gives the type that each resource stores in its __virt output.
 var records = map[string]reflect.Type{
-	"virt:proxmox:Vm":        reflect.TypeFor[proxmox.Record](),
-	"virt:proxmox:Disk":      reflect.TypeFor[proxmox.Record](),
+	"virt:proxmox:Vm":        reflect.TypeFor[qemu.Record](),
+	"virt:proxmox:Disk":      reflect.TypeFor[qemu.Record](),
 	"virt:proxmox:Image":     reflect.TypeFor[files.ImageRecord](),
 	"virt:proxmox:CloudInit": reflect.TypeFor[files.SeedRecord](),
 	"virt:proxmox:Pool":      reflect.TypeFor[object.PoolRecord](),
@@ -112,7 +112,7 @@ func TestEveryResourceHasItsRecordListed(t *testing.T) {
 }
 
 func TestARecordIsStoredInItsEnvelope(t *testing.T) {
-	assert.JSONEq(t, `{"version": 1, "record": {"vmid": 100}}`, kit.Remember(proxmox.Record{Record: guest.Record{VMID: 100}}).Record)
+	assert.JSONEq(t, `{"version": 1, "record": {"vmid": 100}}`, kit.Remember(qemu.Record{Record: guest.Record{VMID: 100}}).Record)
 }
 
 // requireListedRecord fails unless a resource's stored record fits the type that records gives for it.

@@ -8,6 +8,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/object"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 )
 
 // Drivers is all that one provider instance needs to work on one cluster. It lives for one run.
@@ -17,7 +18,7 @@ type Drivers struct {
 	Files *files.Store
 	// Guests does what VMs share with other guests, such as snapshots, and VMs the rest.
 	Guests *guest.Manager
-	VMs    *Driver
+	VMs    *qemu.Driver
 	Pools  *object.Pools
 }
 
@@ -28,5 +29,5 @@ func Connect(conn api.Connection, vmids cluster.VMIDRange, host httpclient.Host)
 		return nil, err
 	}
 	store, guests := files.NewStore(c, httpclient.Web(host)), guest.NewManager(c, c.VMs)
-	return &Drivers{Cluster: c, Files: store, Guests: guests, VMs: NewDriver(c, guests, store), Pools: object.NewPools(c)}, nil
+	return &Drivers{Cluster: c, Files: store, Guests: guests, VMs: qemu.NewDriver(c, guests, store), Pools: object.NewPools(c)}, nil
 }

@@ -1,3 +1,6 @@
+// Package guest does what is the same for VMs and containers: identity, allocation, placement, HA, the firewall,
+// power, snapshots and destroy. It knows the kind of guest only through a [cluster.Kind], and through the
+// small interfaces [Tracker], [Comparer] and [Extras] that the kind's own driver fills in.
 package guest
 
 import (

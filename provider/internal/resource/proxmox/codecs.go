@@ -16,9 +16,9 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 )
 
 // A codec translates between an input, as a list of texts, and the server's spelling. A scalar
@@ -108,7 +108,7 @@ var codecs = map[string]codec{
 	"hotplug":   {encode: encodeHotplug, decode: decodeHotplug},
 	"disksize": scalar(encodeDiskSize, func(text string) string { return sizeInput(cluster.ParseDriveSize(text)) }).with(func(c *codec) {
 		c.alike = func(declared, observed string) bool {
-			return observed != "" && proxmox.SameSize(cluster.ParseDriveSize(declared), cluster.ParseDriveSize(observed))
+			return observed != "" && qemu.SameSize(cluster.ParseDriveSize(declared), cluster.ParseDriveSize(observed))
 		}
 	}),
 	"seconds":      scalar(encodeDuration(time.Second), func(text string) string { return text + "s" }),

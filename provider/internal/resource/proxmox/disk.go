@@ -9,7 +9,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
@@ -67,7 +67,7 @@ func (a DiskArgs) size() input.Size {
 	return size
 }
 
-func (a DiskArgs) spec(call *kit.Call) proxmox.DiskSpec {
+func (a DiskArgs) spec(call *kit.Call) qemu.DiskSpec {
 	for _, path := range call.Ignored {
 		switch path {
 		case "storage":
@@ -78,17 +78,17 @@ func (a DiskArgs) spec(call *kit.Call) proxmox.DiskSpec {
 			a.Format = nil
 		}
 	}
-	return proxmox.DiskSpec{
+	return qemu.DiskSpec{
 		Owner: string(call.URN), Name: dnsName(call.URN.Name()), Storage: a.Storage, Size: a.size(), Format: string(kit.Value(a.Format)),
 		Image: kit.Value(a.Image), Node: kit.Value(a.Node), MayRestart: kit.Value(a.Restart) == "auto", Unknown: call.Unknown,
 	}
 }
 
-func newDiskState(disk proxmox.DiskOutcome, given DiskArgs) DiskState {
+func newDiskState(disk qemu.DiskOutcome, given DiskArgs) DiskState {
 	state := DiskState{DiskArgs: given, Volume: disk.Volume, CurrentNode: cmp.Or(disk.Node, disk.Record.Node), Private: kit.Remember(disk.Record)}
 	if disk.Volume != "" {
 		state.Storage, state.Format = disk.Storage, new(DiskFormat(disk.Format))
-		if given.Size == nil || !proxmox.SameSize(given.size(), disk.Size) {
+		if given.Size == nil || !qemu.SameSize(given.size(), disk.Size) {
 			state.Size = kit.Optional(sizeInput(disk.Size))
 		}
 	}
@@ -106,11 +106,11 @@ func (*Disk) Check(ctx context.Context, req infer.CheckRequest) (infer.CheckResp
 	})
 }
 
-func (s DiskState) changes(call *kit.Call, args DiskArgs, record proxmox.Record) kit.Changes {
+func (s DiskState) changes(call *kit.Call, args DiskArgs, record qemu.Record) kit.Changes {
 	changes := kit.Compare(call, kit.Leaves(s.DiskArgs, nil), kit.Leaves(args, nil))
 	// State has these whether or not the program does, and dropping them changes nothing.
 	for path, unchanged := range map[string]bool{
-		"size":   args.Size == nil || proxmox.SameSize(args.size(), s.size()),
+		"size":   args.Size == nil || qemu.SameSize(args.size(), s.size()),
 		"format": args.Format == nil,
 		"image":  record.Imported && s.Image == nil,
 		"node":   true,
@@ -124,7 +124,7 @@ func (s DiskState) changes(call *kit.Call, args DiskArgs, record proxmox.Record)
 
 // Diff never replaces.
 func (*Disk) Diff(ctx context.Context, req infer.DiffRequest[DiskArgs, DiskState]) (infer.DiffResponse, error) {
-	record, err := kit.Recall[proxmox.Record](req.State.Private)
+	record, err := kit.Recall[qemu.Record](req.State.Private)
 	resp := req.State.changes(kit.CallOf(ctx), req.Inputs, record).Response()
 	resp.HasChanges = resp.HasChanges || record.Unfinished
 	return resp, err
@@ -140,8 +140,8 @@ func (*Disk) Create(ctx context.Context, req infer.CreateRequest[DiskArgs]) (res
 	if req.DryRun {
 		old, replacement, err := kit.ReplacedBy[DiskState](ctx)
 		if replacement != nil && err == nil {
-			spec.Replaces = &proxmox.Replacement{Rehearsal: replacement.Rehearsal, DeleteIsNext: replacement.DeleteIsNext}
-			spec.Replaces.Record, err = kit.Recall[proxmox.Record](old.Private)
+			spec.Replaces = &qemu.Replacement{Rehearsal: replacement.Rehearsal, DeleteIsNext: replacement.DeleteIsNext}
+			spec.Replaces.Record, err = kit.Recall[qemu.Record](old.Private)
 		}
 		if err != nil {
 			return resp, err
@@ -194,7 +194,7 @@ func (*Disk) Read(ctx context.Context, req infer.ReadRequest[DiskArgs, DiskState
 	if err != nil {
 		return resp, err
 	}
-	var disk proxmox.DiskOutcome
+	var disk qemu.DiskOutcome
 	if record.VMID == 0 {
 		disk, err = pve.VMs.ImportDisk(ctx, req.ID)
 		req.State = DiskState{}

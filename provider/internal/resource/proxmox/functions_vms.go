@@ -12,6 +12,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
@@ -98,11 +99,11 @@ func (*GetVM) Invoke(ctx context.Context, req infer.FunctionRequest[GetVMArgs]) 
 		if err != nil {
 			return GetVMResult{}, err
 		}
-		outcome, err := pve.VMs.InspectVM(ctx, vmid)
+		outcome, err := pve.VMs.Inspect(ctx, vmid)
 		if err != nil {
 			return GetVMResult{}, err
 		}
-		vm, s := outcome.VM, newVMState(outcome, &proxmox.Spec{}, VMSettings{}, VMState{})
+		vm, s := outcome.VM, newVMState(outcome, &qemu.Spec{}, VMSettings{}, VMState{})
 		return GetVMResult{
 			VMSummary: VMSummary{
 				VMID: vmid, Name: kit.Value(s.Name), CurrentNode: vm.Node, Status: s.Status, IsTemplate: vm.IsTemplate(),

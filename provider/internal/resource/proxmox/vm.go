@@ -13,6 +13,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
@@ -40,7 +41,7 @@ func (*VM) Check(ctx context.Context, req infer.CheckRequest) (infer.CheckRespon
 
 // Diff compares by meaning, and replaces only for a changed VMID.
 func (*VM) Diff(ctx context.Context, req infer.DiffRequest[VMArgs, VMState]) (infer.DiffResponse, error) {
-	record, err := kit.Recall[proxmox.Record](req.State.Private)
+	record, err := kit.Recall[qemu.Record](req.State.Private)
 	if err != nil {
 		return infer.DiffResponse{}, err
 	}
@@ -70,7 +71,7 @@ func (*VM) Create(ctx context.Context, req infer.CreateRequest[VMArgs]) (resp in
 		resp.Output = previewCreate(call, req.Inputs, spec)
 		return resp, pve.VMs.PreviewCreate(ctx, spec, replaced)
 	}
-	outcome, err := pve.VMs.CreateVM(ctx, spec)
+	outcome, err := pve.VMs.Create(ctx, spec)
 	if outcome.Record.VMID == 0 {
 		return resp, err
 	}
@@ -79,23 +80,23 @@ func (*VM) Create(ctx context.Context, req infer.CreateRequest[VMArgs]) (resp in
 }
 
 // replacedVM returns the VM that a create replaces, or nil.
-func replacedVM(ctx context.Context) (*proxmox.Replacement, error) {
+func replacedVM(ctx context.Context) (*qemu.Replacement, error) {
 	old, replacement, err := kit.ReplacedBy[VMState](ctx)
 	if replacement == nil || err != nil {
 		return nil, err
 	}
-	record, err := kit.Recall[proxmox.Record](old.Private)
+	record, err := kit.Recall[qemu.Record](old.Private)
 	if err != nil {
 		return nil, err
 	}
 	spec, err := destroySpec(ctx, old)
-	return &proxmox.Replacement{Spec: spec, Record: record, Rehearsal: replacement.Rehearsal, DeleteIsNext: replacement.DeleteIsNext}, err
+	return &qemu.Replacement{Spec: spec, Record: record, Rehearsal: replacement.Rehearsal, DeleteIsNext: replacement.DeleteIsNext}, err
 }
 
 // destroySpec is what a destroy needs of the program: how to power off, and which values of the VM's identity it chose.
-func destroySpec(ctx context.Context, state VMState) (*proxmox.Spec, error) {
+func destroySpec(ctx context.Context, state VMState) (*qemu.Spec, error) {
 	inputs, err := kit.StoredInputs[VMArgs](ctx)
-	return &proxmox.Spec{Spec: guest.Spec{Policy: state.Policy(), Settings: inputs.spec(&kit.Call{}).Settings}}, err
+	return &qemu.Spec{Spec: guest.Spec{Policy: state.Policy(), Settings: inputs.spec(&kit.Call{}).Settings}}, err
 }
 
 // Update converges the VM, and finishes a create that did not.
@@ -117,7 +118,7 @@ func (*VM) Update(ctx context.Context, req infer.UpdateRequest[VMArgs, VMState])
 		resp.Output = previewUpdate(call, req.State, req.Inputs, changes, forecast)
 		return resp, err
 	}
-	outcome, err := pve.VMs.UpdateVM(ctx, spec, record)
+	outcome, err := pve.VMs.Update(ctx, spec, record)
 	if outcome.VM == nil && (outcome.Record.VMID == 0 || outcome.Record.VMID == record.VMID) {
 		return resp, err
 	}
@@ -143,7 +144,7 @@ func announceInputs(ctx context.Context, call *kit.Call, changes kit.Changes, vm
 }
 
 // stateAfter is the state after a create or update. A password counts as ours only once it is written.
-func stateAfter(outcome proxmox.Outcome, spec *proxmox.Spec, args VMArgs, previous VMState) VMState {
+func stateAfter(outcome qemu.Outcome, spec *qemu.Spec, args VMArgs, previous VMState) VMState {
 	given := args.VMSettings
 	if given.CloudInit != nil && given.CloudInit.Password != nil && !outcome.PasswordWritten && outcome.Record.Unfinished {
 		ci := *given.CloudInit
@@ -159,11 +160,11 @@ func (*VM) Read(ctx context.Context, req infer.ReadRequest[VMArgs, VMState]) (re
 		return resp, err
 	}
 	spec, importing := req.Inputs.spec(kit.CallOf(ctx)), record.VMID == 0
-	var outcome proxmox.Outcome
+	var outcome qemu.Outcome
 	if !importing {
-		outcome, err = pve.VMs.ReadVM(ctx, spec, record)
+		outcome, err = pve.VMs.Refresh(ctx, spec, record)
 	} else if record.VMID, err = guest.ParseImportID(req.ID); err == nil {
-		outcome, err = pve.VMs.ImportVM(ctx, record.VMID)
+		outcome, err = pve.VMs.Import(ctx, record.VMID)
 	}
 	if err != nil || outcome.VM == nil {
 		return resp, err
@@ -193,14 +194,14 @@ func (*VM) Delete(ctx context.Context, req infer.DeleteRequest[VMState]) (infer.
 	}
 	spec, err := destroySpec(ctx, req.State)
 	if err == nil {
-		err = pve.VMs.DestroyVM(ctx, spec, record)
+		err = pve.VMs.Destroy(ctx, spec, record)
 	}
 	return infer.DeleteResponse{}, err
 }
 
 // open returns the cluster, and the record of a Vm or of a Disk's holder.
-func open(ctx context.Context, private kit.Private) (*proxmox.Drivers, proxmox.Record, error) {
-	record, err := kit.Recall[proxmox.Record](private)
+func open(ctx context.Context, private kit.Private) (*proxmox.Drivers, qemu.Record, error) {
+	record, err := kit.Recall[qemu.Record](private)
 	if err != nil {
 		return nil, record, err
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
 
@@ -164,7 +164,7 @@ func (c vmChecker) disks() {
 		c.excludes(path, "diskId", "storage", "size", "format", "image", "hostPath")
 		c.excludes(path, "hostPath", "storage", "size", "format", "image")
 		if id := kit.Value(disk.DiskID); id != "" {
-			c.Check(path+".diskId", proxmox.CheckDiskID(id))
+			c.Check(path+".diskId", qemu.CheckDiskID(id))
 			if seen[id] != "" {
 				c.Addf(path+".diskId", "is also in slot %s. A Disk goes in one slot", seen[id])
 			}

@@ -8,12 +8,12 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
 
 // changes compares a program with the VM as state has it, by meaning. It contacts no server.
-func (s VMState) changes(call *kit.Call, args VMArgs, record proxmox.Record) kit.Changes {
+func (s VMState) changes(call *kit.Call, args VMArgs, record qemu.Record) kit.Changes {
 	before, after := attributes(s.cleaned(), call.EmptyInState), attributes(args.cleaned(), call.Empty)
 	changes := kit.Changes{}
 	for path, a := range after {
@@ -49,7 +49,7 @@ func (s VMState) changes(call *kit.Call, args VMArgs, record proxmox.Record) kit
 }
 
 // addDrops adds what the program no longer has, if that is ours to reset.
-func (s VMState) addDrops(changes kit.Changes, before, after map[string]attribute, record proxmox.Record) {
+func (s VMState) addDrops(changes kit.Changes, before, after map[string]attribute, record qemu.Record) {
 	for path, a := range before {
 		_, kept := after[path]
 		_, parentKept := after[parentOf(path)]

@@ -10,12 +10,12 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
 
 // previewCreate returns what is known of a VM before it exists.
-func previewCreate(call *kit.Call, args VMArgs, spec *proxmox.Spec) VMState {
+func previewCreate(call *kit.Call, args VMArgs, spec *qemu.Spec) VMState {
 	state := VMState{VMSettings: args.VMSettings, CurrentNode: spec.Node}
 	// These gain what the template and the server add to them.
 	call.OutputsUnknown("disks", "nics", "cloudInit", "efiDisk", "tpm", "ha", "smbios")
@@ -40,7 +40,7 @@ func previewCreate(call *kit.Call, args VMArgs, spec *proxmox.Spec) VMState {
 }
 
 // previewUpdate returns the outputs after an update. Those that it does not affect stay known, because other resources hang on them.
-func previewUpdate(call *kit.Call, old VMState, args VMArgs, changes kit.Changes, forecast *proxmox.Forecast) VMState {
+func previewUpdate(call *kit.Call, old VMState, args VMArgs, changes kit.Changes, forecast *qemu.Forecast) VMState {
 	state := old
 	declared, stored := attributes(args.VMSettings, call.Empty), attributes(old.VMSettings, nil)
 	for _, path := range changes.Paths() {
@@ -82,7 +82,7 @@ func previewUpdate(call *kit.Call, old VMState, args VMArgs, changes kit.Changes
 	return state
 }
 
-func (s *VMState) previewAddresses(call *kit.Call, old VMState, changes kit.Changes, forecast *proxmox.Forecast) {
+func (s *VMState) previewAddresses(call *kit.Call, old VMState, changes kit.Changes, forecast *qemu.Forecast) {
 	placing := input.Paths{"nics.*.bridge", "nics.*.vlan", "nics.*.mac", "nics.*.ipv4", "nics.*.ipv6"}
 	static := s.staticAddresses()
 	s.setAddresses(static, nil, old)

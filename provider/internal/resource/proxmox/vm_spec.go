@@ -6,15 +6,15 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
 
 // spec translates checked inputs for the driver.
-func (a VMArgs) spec(call *kit.Call) *proxmox.Spec {
+func (a VMArgs) spec(call *kit.Call) *qemu.Spec {
 	handsOff := call.HandsOff()
-	spec := &proxmox.Spec{CloudInit: a.cloudInit(), Spec: guest.Spec{
+	spec := &qemu.Spec{CloudInit: a.cloudInit(), Spec: guest.Spec{
 		Owner: string(call.URN), VMID: kit.Value(a.VMID), Policy: a.Policy(), Devices: map[string]guest.Device{},
 		Unmanaged: handsOff, Unknown: call.Unknown, HA: a.HA.spec(),
 	}}
@@ -57,9 +57,9 @@ func (a VMArgs) spec(call *kit.Call) *proxmox.Spec {
 	return spec
 }
 
-func (s VMSettings) cloudInit() proxmox.CloudInit {
+func (s VMSettings) cloudInit() qemu.CloudInit {
 	c := kit.Value(s.CloudInit)
-	ci := proxmox.CloudInit{
+	ci := qemu.CloudInit{
 		Wanted: s.CloudInit != nil, Slot: kit.Value(c.Slot), Storage: kit.Value(c.Storage), Seed: kit.Value(c.Seed),
 		Password: strings.TrimRight(kit.Value(c.Password), "\r\n"), UpgradePackages: c.UpgradePackages,
 		UserData: cloudinit.CleanText(kit.Value(c.UserData)), VendorData: cloudinit.CleanText(kit.Value(c.VendorData)),

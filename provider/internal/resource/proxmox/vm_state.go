@@ -8,14 +8,14 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
 
 // newVMState turns an outcome into outputs. given has the spellings to keep, and what only state knows.
-func newVMState(outcome proxmox.Outcome, spec *proxmox.Spec, given VMSettings, previous VMState) VMState {
+func newVMState(outcome qemu.Outcome, spec *qemu.Spec, given VMSettings, previous VMState) VMState {
 	record, vm := outcome.Record, outcome.VM
 	state := previous
 	state.VMID, state.CurrentNode, state.Private = record.VMID, record.Node, kit.Remember(record)
@@ -35,7 +35,7 @@ func newVMState(outcome proxmox.Outcome, spec *proxmox.Spec, given VMSettings, p
 }
 
 // observedSettings describes the VM as settings. A pending change of ours counts as made, and anybody else's as not.
-func observedSettings(outcome proxmox.Outcome, spec *proxmox.Spec, given VMSettings) VMSettings {
+func observedSettings(outcome qemu.Outcome, spec *qemu.Spec, given VMSettings) VMSettings {
 	vm, record := outcome.VM, outcome.Record
 	config := vm.View(func(key string) bool { return slices.Contains(record.Pending, key) })
 	ciSlot, ciVolume := outcome.CloudInitDrive(spec)

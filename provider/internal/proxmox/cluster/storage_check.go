@@ -1,0 +1,79 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+)
+
+// StorageCheck adds up what a plan needs of storages, and notes where that cannot be had.
+type StorageCheck struct {
+	cluster   *Cluster
+	inventory *Inventory
+	version9  bool
+	problems  *input.Problems
+	// Needed is the space that the plan takes, by node/storage.
+	Needed map[string]input.Size
+}
+
+func NewStorageCheck(c *Cluster, inv *Inventory, version9 bool, problems *input.Problems) *StorageCheck {
+	return &StorageCheck{cluster: c, inventory: inv, version9: version9, problems: problems, Needed: map[string]input.Size{}}
+}
+
+// Storage checks that a storage takes a type of content and has so much space left. Before
+// it says no, it asks the node itself, because the cluster's listing is up to 10 s old.
+func (c *StorageCheck) Storage(ctx context.Context, path, node, name, content string, space input.Size) bool {
+	storage, err := c.inventory.StorageFor(node, name, content)
+	if err != nil {
+		c.problems.Check(path, err)
+		return false
+	}
+	c.Needed[node+"/"+name] += space
+	space = c.Needed[node+"/"+name]
+	if storage.Active && (space <= storage.Free() || storage.Total == 0) {
+		return true
+	}
+	var now struct{ Active, Avail api.Number }
+	switch err := c.cluster.API.Get(ctx, api.Pathf("/nodes/%s/storage/%s/status", node, name), nil, &now); {
+	case err != nil:
+		c.problems.Addf(path, "storage %s on %s is not available: %v", name, node, err)
+	case now.Active == 0:
+		c.problems.Addf(path, "storage %s on %s is not active. Bring it back, or use another", name, node)
+	case space > input.Size(now.Avail):
+		c.problems.Addf(path, "storage %s on %s has %s free, and this needs %s. Make room, or use another",
+			name, node, input.Size(now.Avail).Rounded(), space.Rounded())
+	default:
+		return true
+	}
+	return false
+}
+
+// Volume checks a storage for a volume of some size, of which data bytes will be written at once.
+func (c *StorageCheck) Volume(ctx context.Context, path, node, name string, size, data input.Size) {
+	if c.inventory.Storages[node][name].Thick() {
+		data = size
+	}
+	c.Storage(ctx, path, node, name, "images", data)
+}
+
+// Format refuses a format that the storage lacks, which the server would silently replace with another.
+func (c *StorageCheck) Format(ctx context.Context, path, node, name, format string) {
+	storage := c.inventory.Storages[node][name]
+	if format == "" || storage.Formats() == nil || slices.Contains(storage.Formats(), format) {
+		return
+	}
+	if storage.Type == "lvm" && format == "qcow2" && c.version9 {
+		// It depends on the storage's snapshot-as-volume-chain. The reply has the formats in a pair, beside the default.
+		var reply json.RawMessage
+		err := c.cluster.API.Get(ctx, api.Pathf("/nodes/%s/storage", node), api.Params{"storage": name, "format": 1}, &reply)
+		if err == nil && strings.Contains(string(reply), format) {
+			return
+		}
+	}
+	c.problems.Addf(path, "storage %s (%s) cannot hold the format %s. %s",
+		name, storage.Type, format, input.Choices("", storage.Formats()))
+}

@@ -1,0 +1,164 @@
+package qemu
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
+)
+
+func (j *job) prepareClone(ctx context.Context) error {
+	source, err := j.common.OriginOrMissing(ctx)
+	if err != nil {
+		return err
+	}
+	if source == nil {
+		j.record.Baseline = cluster.Config{}
+		return nil
+	}
+	inv, err := j.cluster.Inventory(ctx)
+	if err != nil {
+		return err
+	}
+	step, problems := j.planClone(source, inv)
+	if j.Replaced != nil && j.Replaced.VMID == source.VMID && (j.spec.DeleteIsNext() || j.spec.VMID == source.VMID) {
+		problems.Addf("clone", "names %s, which the replacement deletes first. Clone another", source)
+	}
+	j.cloning, j.record.Baseline = &step, baselineOf(source)
+	j.Guest.Node, j.Guest.Live = step.node, step.predict(j.Guest.VMID, inv)
+	return problems.Err()
+}
+
+// cloneVM makes a VM from another. Whatever the call cannot do, the plans that follow it do.
+type cloneVM struct {
+	source *cluster.Guest
+	linked bool
+	// node is where the clone lands, and storage and format are those of its volumes, if not the source's.
+	node, storage, format string
+}
+
+func (s cloneVM) String() string {
+	if s.linked {
+		return fmt.Sprintf("clone %s (linked)", s.source)
+	}
+	return fmt.Sprintf("clone %s (full)", s.source)
+}
+
+func (s cloneVM) begin(ctx context.Context, j *job) (_ guest.AllocationRequest, end func(), err error) {
+	p := j.common.AllocationParams("newid", j.record.Baseline["description"])
+	p["full"] = api.Flag(!s.linked)
+	if s.storage != "" {
+		p["storage"] = s.storage
+	}
+	if s.format != "" {
+		p["format"] = s.format
+	}
+	if s.node != s.source.Node {
+		p["target"] = s.node
+	}
+	w, end, err := j.cluster.TakeStorageToClone(ctx, s.source.Node, cmp.Or(s.storage, cluster.StorageOf(firstDisk(s.source.Live))))
+	return guest.AllocationRequest{Path: s.source.Path("/clone"), Params: p, Watch: w}, end, err
+}
+
+// planClone decides how to clone source for the job's target, with as few copies as the server allows.
+func (s *planInput) planClone(source *cluster.Guest, inv *cluster.Inventory) (cloneVM, input.Problems) {
+	clone := cloneVM{source: source, linked: s.spec.Clone.Linked, node: s.Target}
+	var storages, formats []string
+	shared := true
+	for slot, volume := range source.Volumes() {
+		home := inv.Storages[source.Node][cluster.StorageOf(volume)]
+		_, onTarget := inv.Storages[s.Target][home.Name]
+		shared = shared && home.Shared && onTarget
+		if source.Live.IsDisk(slot) && !cluster.IsFirmware(slot) {
+			storages = collections.With(storages, s.spec.Value(slot, cluster.OptionStorage))
+			formats = collections.With(formats, s.spec.Value(slot, cluster.OptionFormat))
+		}
+	}
+	// The server clones to another node only from shared storage to shared storage. Otherwise the clone migrates.
+	if !shared {
+		clone.node = source.Node
+	}
+	if clone.linked {
+		return clone, s.checkLinkedClone(clone, inv)
+	}
+	// The call takes one storage for all volumes, so it is used only if the program names that one for every disk.
+	if len(storages) != 1 {
+		return clone, nil
+	}
+	storage, err := inv.StorageFor(source.Node, storages[0], "images")
+	if err == nil && (clone.node == source.Node || storage.Shared) {
+		clone.storage = storage.Name
+		if len(formats) == 1 && slices.Contains(storage.Formats(), formats[0]) {
+			clone.format = formats[0]
+		}
+	}
+	return clone, nil
+}
+
+func (s *planInput) checkLinkedClone(clone cloneVM, inv *cluster.Inventory) (problems input.Problems) {
+	source := clone.source
+	for slot, volume := range source.Volumes() {
+		if !source.Live.IsDisk(slot) {
+			continue
+		}
+		home := inv.Storages[source.Node][cluster.StorageOf(volume)]
+		if cmp.Or(s.spec.Value(slot, cluster.OptionStorage), home.Name) != home.Name {
+			problems.Addf(s.spec.PathOf(slot, cluster.OptionStorage), "a linked clone stays on its template's storage, %s. Drop this, or clone.linked", home.Name)
+		}
+		if home.Type == "lvm" {
+			problems.Addf("clone.linked", "storage %s (lvm) cannot hold linked clones. Make a full clone", home.Name)
+		}
+	}
+	if !source.IsTemplate() {
+		problems.Addf("clone.linked", "%s is not a template, and only those have linked clones. Make a full clone", source)
+	}
+	if clone.node != s.Target {
+		problems.Addf("clone.linked", "%s is on local storage of %s, so its linked clones can only be there. "+
+			"Set node: %[2]s, or make a full clone", source, source.Node)
+	}
+	return problems
+}
+
+// predict returns the config that the clone will have.
+func (s cloneVM) predict(vmid int, inv *cluster.Inventory) cluster.Config {
+	c := baselineOf(s.source)
+	for slot, volume := range s.source.Volumes() {
+		storage := inv.Storages[s.node][cmp.Or(s.storage, cluster.StorageOf(volume))]
+		name := "disk-" + slot
+		if cluster.IsCloudInitVolume(volume) {
+			name = "cloudinit"
+		}
+		format := cmp.Or(s.format, cluster.FormatOf(volume))
+		if s.linked && slices.Contains(storage.Formats(), "qcow2") {
+			format = "qcow2"
+		}
+		if slices.Contains(storage.Formats(), format) && format != "raw" {
+			name += "." + format
+		}
+		if c.Has(slot) {
+			c.Set(cluster.Location{Key: slot, Option: "file"}, fmt.Sprintf("%s:vm-%d-%s", cmp.Or(s.storage, cluster.StorageOf(volume)), vmid, name))
+		}
+	}
+	return c
+}
+
+// baselineOf is what a clone inherits: its source's config, without what is the source's alone.
+func baselineOf(source *cluster.Guest) cluster.Config {
+	c := collections.CopyMap(source.Live)
+	for key := range c {
+		if cluster.IsUnused(key) || slices.Contains([]string{"template", "parent", "lock", "meta", "vmgenid", "name", keyPassword}, key) {
+			delete(c, key)
+		}
+		if cluster.IsNIC(key) {
+			c.Set(cluster.Location{Key: key, Option: "macaddr"}, "")
+		}
+	}
+	c.Set(cluster.Location{Key: "smbios1", Option: "uuid"}, "")
+	return c
+}

@@ -1,0 +1,206 @@
+package qemu
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+)
+
+// unallocated stands for the volume of a disk that is yet to be made.
+const unallocated = "new"
+
+// deviceDefaults is a new device, before its declared options. The API's own defaults are too old for today's guests.
+func deviceDefaults(key string, cd bool) string {
+	switch {
+	case cd:
+		return "none,media=cdrom"
+	case key == "efidisk0":
+		return unallocated + ",efitype=4m"
+	case key == "tpmstate0":
+		return unallocated + ",version=v2.0"
+	case cluster.IsDrive(key):
+		return unallocated
+	}
+	return map[string]string{
+		"net": "virtio", "serial": "socket", "rng": "/dev/urandom", "watchdog": "i6300esb", "audio": "device=ich9-intel-hda",
+	}[cluster.BusOf(key)]
+}
+
+// blankDefaults is the config of a VM that is not a clone, before its declared settings.
+func blankDefaults(spec *Spec) cluster.Config {
+	if spec.Holder {
+		return cluster.Config{"boot": "n"} // It boots from a network that it lacks, so starting it by mistake writes nothing.
+	}
+	defaults := cluster.Config{"cpu": "x86-64-v2-AES", "scsihw": "virtio-scsi-single", "ostype": "l26", "onboot": "1"}
+	if spec.Value("arch", "") == "aarch64" {
+		delete(defaults, "cpu")
+	}
+	for _, device := range spec.Devices {
+		// Cloud images name a serial console on their kernel's command line, and Debian's panics without one.
+		if device.Image != "" || device.DiskID != "" {
+			defaults["serial0"] = "socket"
+		}
+	}
+	return defaults
+}
+
+// keepsValueWhenDropped reports whether a location keeps its value when its input is dropped,
+// because going back would lose data or change who the VM is.
+func keepsValueWhenDropped(l cluster.Location) bool {
+	return l.Physical() || l.Key == "name" || slices.Contains([]string{"macaddr", "uuid", "efitype", "pre-enrolled-keys"}, l.Option) ||
+		l == cluster.Location{Key: "tpmstate0", Option: "version"}
+}
+
+// declaredConfig returns base with the dropped inputs reset and the declared ones set. It leaves
+// out what skip accepts, and what takes a step of its own: a volume's storage, format and size.
+func declaredConfig(base cluster.Config, spec *Spec, record *Record, skip func(cluster.Setting) bool) cluster.Config {
+	want := collections.CopyMap(base)
+	order, orderDropped := cluster.Location{Key: "boot", Option: "order"}, false
+	for _, path := range droppedInputs(spec, record) {
+		l := cluster.ParseLocation(record.Applied[path])
+		resetLocation(want, l, record.Baseline)
+		orderDropped = orderDropped || l == order
+	}
+	for key, device := range spec.Devices {
+		if !want.Has(key) {
+			want.Set(cluster.Location{Key: key}, deviceDefaults(key, device.CD))
+		}
+	}
+	for _, s := range spec.Settings {
+		if s.Physical() || s.Key == keyPassword || s.Matches(want) || (skip != nil && skip(s)) {
+			continue
+		}
+		value := s.Value
+		// The server compares text, so spelling out a default would cost a restart.
+		if s.Option != "" && s.Option != cluster.BareOption(s.Key) && s.Means(s.Default) {
+			value = ""
+		}
+		want.Set(s.Location, value)
+	}
+	// Without an order or the older bootdisk, the server boots from no disk at all.
+	if orderDropped && !want.Has("bootdisk") && !slices.ContainsFunc(api.SplitList(want.Options(order.Key)[order.Option]), want.IsDisk) {
+		want.Set(order, bootOrder(want, spec))
+	}
+	// The server takes no CPU option without a type, and this is the one that a VM without any has.
+	if cpuType := (cluster.Location{Key: "cpu", Option: "cputype"}); want.Has(cpuType.Key) && want.Options(cpuType.Key)[cpuType.Option] == "" {
+		want.Set(cpuType, "kvm64")
+	}
+	// Writing smbios1 without its UUID would erase it.
+	if uuid := (cluster.Location{Key: "smbios1", Option: "uuid"}); want.Options(uuid.Key)[uuid.Option] == "" && base.Options(uuid.Key)[uuid.Option] != "" {
+		want.Set(uuid, base.Options(uuid.Key)[uuid.Option])
+	}
+	return want
+}
+
+// droppedInputs lists the inputs that we applied to the config and that the program no longer has.
+func droppedInputs(spec *Spec, record *Record) []string {
+	return slices.DeleteFunc(input.SortedKeys(record.Applied), func(path string) bool {
+		l := cluster.ParseLocation(record.Applied[path])
+		_, declared := spec.Setting(l.Key, l.Option)
+		device, present := spec.Devices[l.Key]
+		return l.Key == "" || declared || (present && l.Option == "" && device.Path == path) || spec.Unmanaged.Touches(path)
+	})
+}
+
+// resetLocation gives a location what it would have in a VM made afresh without that input.
+func resetLocation(c cluster.Config, l cluster.Location, baseline cluster.Config) {
+	if keepsValueWhenDropped(l) {
+		return
+	}
+	// Without the device there is nothing to go back to.
+	defaults := deviceDefaults(l.Key, c.IsCD(l.Key))
+	if l.Option != "" && defaults != "" && !c.Has(l.Key) {
+		return
+	}
+	origin := baseline
+	if l.Option != "" && !baseline.Has(l.Key) {
+		origin = cluster.Config{l.Key: defaults}
+	}
+	value, ok := origin.Get(l)
+	switch {
+	case !ok && l.Option == "bridge":
+	case cluster.IsDrive(l.Key) && l.Option == "file" && !c.IsCD(l.Key):
+	case l.Key == "boot" && ok:
+		c.Set(l, strings.Join(slices.DeleteFunc(api.SplitList(value), func(key string) bool { return !c.Has(key) }), ";"))
+	default:
+		c.Set(l, value)
+	}
+}
+
+// bootOrder is the order for a new VM: the disk that has an image, or else the first; then CDs; then a NIC.
+func bootOrder(c cluster.Config, spec *Spec) string {
+	disks := c.Keys(func(key string) bool { return c.IsDisk(key) && !cluster.IsFirmware(key) })
+	// A data disk on the ide or sata bus is more common than a system disk there.
+	rank := func(key string) int {
+		if spec.Devices[key].Image != "" {
+			return -1
+		}
+		return slices.Index([]string{"scsi", "virtio", "sata", "ide"}, cluster.BusOf(key))
+	}
+	slices.SortStableFunc(disks, func(a, b string) int { return rank(a) - rank(b) })
+	cds := c.Keys(func(key string) bool { return spec.Devices[key].CD })
+	nics := c.Keys(cluster.IsNIC)
+	return strings.Join(slices.Concat(disks[:min(1, len(disks))], cds, nics[:min(1, len(nics))]), ";")
+}
+
+// declared returns the config that the program asks for, starting from the effective one.
+func (p *planner) declared() cluster.Config {
+	base := collections.CopyMap(p.now)
+	if boot := p.bootWithoutSeed(); boot != "" {
+		base["boot"] = boot
+	}
+	for key, value := range p.SetAside {
+		if base.IsDisk(key) {
+			base[key] = withVolumeOf(base, key, value)
+		} else if key == "boot" {
+			base[key] = value
+		}
+	}
+	spec := p.specWithTags()
+	// Somebody else's pending change to a value that is as declared for now is theirs to finish.
+	want := declaredConfig(base, spec, p.record, func(s cluster.Setting) bool {
+		return p.Guest.IsPending(s.Key) && s.Matches(p.Guest.Live) && !slices.Contains(p.record.Pending, s.Key) && !spec.Changed.Covers(s.Path)
+	})
+	// A change of ours that the program has taken back must get the live text again, or it stays pending.
+	fromLive := declaredConfig(p.Guest.Live, spec, p.record, nil)
+	for _, key := range p.record.Pending {
+		if !cluster.IsDrive(key) && !cluster.SameValue(key, want[key], base[key]) && cluster.SameValue(key, fromLive[key], p.Guest.Live[key]) && !cluster.IsNIC(key) {
+			want.Set(cluster.Location{Key: key}, p.Guest.Live[key])
+		}
+	}
+	// A template with a disk has its own way to boot, which may be the older bootdisk or the network.
+	inheritsDisk := slices.ContainsFunc(p.record.Baseline.Keys(p.record.Baseline.IsDisk), func(key string) bool { return !cluster.IsFirmware(key) })
+	if _, declared := spec.Setting("boot", "order"); p.record.Creating && !declared && !spec.Holder && !spec.Unmanaged.Touches("bootOrder") &&
+		!inheritsDisk && !p.Guest.IsRunning() && !slices.ContainsFunc(api.SplitList(want.Options("boot")["order"]), want.IsDisk) {
+		if order := bootOrder(want, spec); order != "" {
+			want["boot"] = "order=" + order
+		}
+	}
+	return want
+}
+
+// specWithTags compares and writes tags as this cluster keeps them.
+func (s *planInput) specWithTags() *Spec {
+	spec := *s.spec
+	spec.Settings = slices.Clone(spec.Settings)
+	for i, setting := range spec.Settings {
+		if setting.Key == "tags" {
+			spec.Settings[i].Value = cluster.CanonicalTags(setting.Value, s.record.TagCase)
+			spec.Settings[i].Same = func(declared, observed string) bool {
+				return declared == cluster.CanonicalTags(observed, s.record.TagCase)
+			}
+		}
+	}
+	return &spec
+}
+
+// withVolumeOf returns a drive's value with the volume that c has in that slot.
+func withVolumeOf(c cluster.Config, key, value string) string {
+	o, current := cluster.ParseOptions(key, value), c.Options(key)
+	o["file"], o["format"], o[cluster.OptionSize] = current["file"], current["format"], current[cluster.OptionSize]
+	return o.Print(key)
+}

@@ -1,0 +1,86 @@
+package qemu
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+)
+
+// Destroy removes a VM from any state, and succeeds only after confirming that it and its volumes are gone.
+func (q *Driver) Destroy(ctx context.Context, spec *Spec, record Record) error {
+	j := q.newJob(spec, record)
+	return j.common.Destroy(ctx, vmExtras{j})
+}
+
+// vmExtras is what a VM has besides its own volumes: Disks and seeds.
+type vmExtras struct{ job *job }
+
+// CheckData refuses to destroy a copy that stands in a Disk's place, or a moved Disk that could not be handed back.
+func (e vmExtras) CheckData(ctx context.Context, problems *input.Problems) error {
+	j := e.job
+	if err := j.readHoldersOfCopies(ctx); err != nil {
+		return err
+	}
+	for _, slot := range input.SortedKeys(j.record.Disks) {
+		if j.isCopy(slot) {
+			problems.Addf(input.JoinPath("disks", slot), "%s", j.describeCopy(slot))
+		}
+	}
+	ids, err := e.OpenLoans(ctx)
+	if err != nil || len(ids) == 0 {
+		return err
+	}
+	snapshots, err := j.cluster.VMs.SnapshotVolumes(ctx, j.Guest)
+	if err != nil {
+		return api.BusyIfMigrated(err)
+	}
+	for _, id := range ids {
+		h, err := j.driver.holders.readHolder(ctx, id)
+		if err != nil {
+			return err
+		}
+		if h.isLent(j.Guest) {
+			problems.Check("", checkLentNotInSnapshot(j.Guest, h.note.Loan.Slot, snapshots))
+		}
+	}
+	return nil
+}
+
+func (e vmExtras) OpenLoans(ctx context.Context) ([]string, error) {
+	return e.job.driver.holders.openLoans(ctx, e.job.Guest, e.job.record.Disks)
+}
+
+func (e vmExtras) CloseLoan(ctx context.Context, id string) error {
+	return e.job.driver.holders.closeLoan(ctx, id)
+}
+
+func (e vmExtras) FilesToDelete() string {
+	if len(e.job.record.SeedPlaces) == 0 || e.job.seedsSwept {
+		return ""
+	}
+	return "delete the cloud-init seed"
+}
+
+// seedCopyPatience is ample for a seed that a killed run has uploaded, and keeps a large image's copy from holding up a destroy.
+const seedCopyPatience = 30 * time.Second
+
+func (e vmExtras) DeleteFiles(ctx context.Context) error {
+	j := e.job
+	bounded, cancel := context.WithTimeout(ctx, seedCopyPatience)
+	defer cancel()
+	j.store.AwaitUploads(bounded)
+	// A killed migration may have put a copy on the VM's new node, and not yet attached it.
+	for _, place := range slices.Clone(j.record.SeedPlaces) {
+		_, storage, _ := strings.Cut(place, "/")
+		j.record.SeedPlaces = collections.With(j.record.SeedPlaces, j.record.Node+"/"+storage)
+	}
+	err := j.deleteSeeds(ctx, lifecycle.AskedByDelete, func(string, string) bool { return false })
+	j.seedsSwept = err == nil
+	return err
+}

@@ -1,0 +1,172 @@
+// Package qemu plans and applies what is particular to virtual machines: their config, disks, cloud-init
+// and migration. It also has the standalone Disk, whose volume belongs to a VM of its own, the holder.
+package qemu
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
+)
+
+// Driver creates, reads, updates and destroys VMs and Disks. It lives for one run.
+type Driver struct {
+	cluster *cluster.Cluster
+	manager *guest.Manager
+	store   *files.Store
+	holders *holders
+
+	agentCalls, migrations lifecycle.Limiter
+	// listings has the files of a node, storage and type of content.
+	listings lifecycle.Shared[[]cluster.Volume]
+}
+
+// NewDriver returns the driver for a cluster's VMs.
+func NewDriver(c *cluster.Cluster, manager *guest.Manager, store *files.Store) *Driver {
+	q := &Driver{cluster: c, manager: manager, store: store}
+	q.holders = &holders{cluster: c, driver: q}
+	return q
+}
+
+// job is one operation on one VM. Steps run on it.
+type job struct {
+	cluster *cluster.Cluster
+	driver  *Driver
+	store   *files.Store
+	// common does the work that is the same for every kind of guest. It shares the plan input's state.
+	common *guest.Job
+	planInput
+
+	// cloning is how a new VM is cloned.
+	cloning *cloneVM
+	// awaitedAddresses holds the addresses that the guest gave while we waited for it.
+	awaitedAddresses lifecycle.Addresses
+}
+
+// planInput is all that a VM's plan is made from.
+type planInput struct {
+	*guest.State
+	// spec and record are the state's, with what only a VM has.
+	spec   *Spec
+	record *Record
+	// keptSizes has the size of each kept volume whose slot is declared again.
+	keptSizes map[string]input.Size
+	// holders has the holder of each Disk that is not simply in its place, by the Disk's id.
+	holders map[string]*holder
+	cloudInitProgress
+}
+
+// cloudInitProgress is what this operation has done about cloud-init, as far as the server cannot tell.
+type cloudInitProgress struct {
+	// staleImage is set while the cloud-init drive lags behind our edits.
+	staleImage bool
+	// seedSeen is set once the VM's own seed is known to be on its node, and seedsSwept while no earlier one is left.
+	seedSeen, seedsSwept bool
+	// leftSeed is the standalone seed that we ejected for a migration.
+	leftSeed string
+}
+
+func (q *Driver) newJob(spec *Spec, record Record) *job {
+	q.cluster.Program.InState.Add(record.VMID)
+	return q.jobOn(spec, record)
+}
+
+// jobOn is newJob for a VM that need not be in Pulumi's state.
+func (q *Driver) jobOn(spec *Spec, record Record) *job {
+	j := &job{cluster: q.cluster, driver: q, store: q.store, planInput: newPlanInput(spec, record)}
+	j.common = q.manager.NewJob(j.State, vmTracker{j})
+	return j
+}
+
+// newPlanInput begins an operation on a copy of the record.
+func newPlanInput(spec *Spec, record Record) planInput {
+	own := record.editable()
+	return planInput{State: guest.NewState(&spec.Spec, &own.Record), spec: spec, record: own}
+}
+
+// commonStep lets a VM's plan have a step that is the same for every kind of guest.
+func commonStep(step lifecycle.Step[*guest.Job]) lifecycle.Step[*job] {
+	return lifecycle.Wrap(step, func(ctx context.Context, j *job) error { return step.Apply(ctx, j.common) })
+}
+
+// inspectSurroundings reads what the plan needs besides the VM's config.
+func (j *job) inspectSurroundings(ctx context.Context) error {
+	if err := j.common.InspectCluster(ctx); err != nil {
+		return err
+	}
+	if err := j.readKeptSizes(ctx); err != nil {
+		return err
+	}
+	if err := j.readHolders(ctx); err != nil {
+		return err
+	}
+	if err := j.common.ReadMemberships(ctx); err != nil {
+		return err
+	}
+	if j.spec.Firewall != nil {
+		j.common.WarnOfIdleFirewall(ctx, declaredConfig(j.Guest.Effective(), j.spec, j.record, nil))
+	}
+	return nil
+}
+
+// vmTracker keeps the part of a record that only a VM has.
+type vmTracker struct{ job *job }
+
+// BeforeNewUUID keeps the UUID that the VM's seeds are named for.
+func (t vmTracker) BeforeNewUUID() {
+	if record := t.job.record; len(record.SeedPlaces) > 0 {
+		record.SeedUUID = new(record.seedUUID())
+	}
+}
+
+func (t vmTracker) FindMoveSources(ctx context.Context) error { return t.job.findMoveSources(ctx) }
+
+func (t vmTracker) Track() {
+	t.job.trackDisks()
+	t.job.trackSeed()
+}
+
+func (t vmTracker) FileNames() (names []string) {
+	record := t.job.record
+	for _, place := range record.SeedPlaces {
+		node, storage, _ := strings.Cut(place, "/")
+		names = append(names, fmt.Sprintf("its seed %s on %s", cluster.FileVolume(storage, cluster.ContentISO, record.seedName()+"*"), node))
+	}
+	return names
+}
+
+// trackDisks notes the declared Disks that are in their slots, also if a killed run attached them.
+func (s *planInput) trackDisks() {
+	volumes := s.Guest.Volumes()
+	for slot, device := range s.spec.Devices {
+		if device.DiskID != "" && cluster.OwnerOf(volumes[slot]) == holderVMID(device.DiskID) && s.record.Disks[slot] == "" {
+			s.record.Disks[slot] = device.DiskID
+		}
+	}
+}
+
+// readKeptSizes asks the storage, because an unused disk's entry has no size.
+func (j *job) readKeptSizes(ctx context.Context) error {
+	j.keptSizes = map[string]input.Size{}
+	for slot, kept := range j.record.Kept {
+		if _, declared := j.spec.Devices[slot]; !declared {
+			continue
+		}
+		volumes, err := j.cluster.Volumes(ctx, j.Guest.Node, cluster.StorageOf(kept.Volume), api.Params{"vmid": j.Guest.VMID})
+		if err != nil {
+			return err
+		}
+		for _, volume := range volumes {
+			if cluster.SameVolume(volume.ID, kept.Volume) {
+				j.keptSizes[slot] = volume.Size
+			}
+		}
+	}
+	return nil
+}

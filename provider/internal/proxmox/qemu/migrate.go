@@ -1,0 +1,309 @@
+package qemu
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
+)
+
+// migration gathers what stands between a VM and another node.
+type migration struct {
+	migrate
+	// before runs while the VM may still be up, and detach once it is down.
+	before, detach []lifecycle.Step[*job]
+	// offlineFor lists the keys that rule out a live migration.
+	offlineFor []string
+}
+
+func (p *planner) planMigration() {
+	if p.Target == p.Guest.Node {
+		return
+	}
+	m := &migration{migrate: migrate{from: p.Guest.Node, to: p.Target, storages: map[string]string{}}}
+	for _, key := range input.SortedKeys(p.Guest.Live) {
+		switch {
+		case p.Guest.Live.IsCD(key) && !cluster.IsCloudInitVolume(p.Guest.Live.Volume(key)):
+			p.migrateCD(m, key)
+		case p.Guest.Live.Volume(key) != "":
+			p.migrateVolume(m, key)
+		case tiedToHost(p.Guest.Live, key):
+			p.migrateDevice(m, key)
+		case key == "vga" && p.Guest.Live.Options(key)["clipboard"] == "vnc":
+			m.offlineFor = append(m.offlineFor, "vga.clipboard")
+		}
+	}
+	p.migrateSnapshots(m)
+	p.Add(m.before...)
+	if p.runs && len(m.offlineFor) > 0 {
+		if p.spec.Policy.NeverRestart || p.Guest.Power == lifecycle.Paused {
+			p.Problems.Addf("node", "the VM cannot migrate live, because of %s, and it may not be restarted now. "+
+				"Allow that with restart: auto, or stop the VM first", strings.Join(m.offlineFor, ", "))
+		}
+		p.takeDown([]string{fmt.Sprintf("node (%s cannot migrate live)", strings.Join(m.offlineFor, ", "))}, true)
+	}
+	p.Add(m.detach...)
+	m.live = p.runs
+	p.Add(m.migrate)
+}
+
+// migrateSnapshots looks at the local volumes that snapshots name, whether or not the VM still has them.
+func (p *planner) migrateSnapshots(m *migration) {
+	for _, volume := range input.SortedKeys(p.Snapshots) {
+		switch {
+		case p.Inventory.Storages[m.from][cluster.StorageOf(volume)].Shared || cluster.IsCloudInitVolume(volume):
+		case p.Guest.Owns(volume) && !migratesWithSnapshots(p.Inventory.Storages[m.from][cluster.StorageOf(volume)], volume):
+			p.Problems.Addf("node", "snapshot %q uses %s, whose storage cannot send snapshots to another node, so the VM cannot leave %s. "+
+				"Delete that snapshot first", p.Snapshots[volume], volume, m.from)
+		case p.Guest.Owns(volume):
+			m.offlineFor = collections.With(m.offlineFor, "its snapshots")
+		default:
+			p.Problems.Addf("node", "snapshot %q names %s, which is on a local storage and not the VM's own, so the VM cannot leave %s. "+
+				"Delete that snapshot first", p.Snapshots[volume], volume, m.from)
+		}
+	}
+}
+
+// migratesWithSnapshots follows scan_local_volumes in the server's QemuMigrate.pm.
+func migratesWithSnapshots(storage cluster.Storage, volume string) bool {
+	format := cluster.FormatOf(volume)
+	return storage.Type == "zfspool" || (storage.Type == "btrfs" && format == "raw") || format == "qcow2"
+}
+
+// tiedToHost reports a device that a running VM cannot take to another node.
+func tiedToHost(c cluster.Config, key string) bool {
+	switch cluster.BusOf(key) {
+	case "hostpci", "virtiofs", "amd-sev", "intel-tdx", "ivshmem", "parallel":
+		return true
+	case "usb":
+		return c.Options(key)["host"] != "spice"
+	case "serial":
+		return c[key] != "socket"
+	}
+	return false
+}
+
+func (p *planner) migrateDevice(m *migration, key string) {
+	m.offlineFor = append(m.offlineFor, key)
+	raw := func(c cluster.Config) bool { return c.Has(key) && tiedToHost(c, key) && namesHostDevice(c, key) }
+	switch {
+	case raw(p.want) && p.RootLogin:
+		m.force = true
+	case raw(p.want):
+		p.Problems.Addf(p.spec.PathOf(key, ""), "%s names a device of node %s, so the VM cannot leave it. Use a resource mapping instead", key, m.from)
+	case raw(p.now) || (p.now.Has(key) && !p.want.Has(key)):
+		m.detach = append(m.detach, configure{values: cluster.Config{key: p.want[key]}})
+		p.now.Set(cluster.Location{Key: key}, p.want[key])
+	}
+}
+
+func (p *planner) migrateCD(m *migration, key string) {
+	volume := p.Guest.Live.Volume(key)
+	if volume == "none" || p.Inventory.Storages[m.from][cluster.StorageOf(volume)].Shared {
+		return
+	}
+	_, declared := p.spec.Setting(key, "file")
+	seed := key == cloudInitSlot(p.now, p.spec, p.record) && p.wantedDrive() != driveUntouched
+	if !declared && !seed && p.want.Volume(key) == volume {
+		p.Problems.Addf("node", "%s holds %s, which is only on %s. Eject it, or declare it in cdroms and put it on %s too", key, volume, m.from, m.to)
+		return
+	}
+	m.before = append(m.before, ejectCD{slot: key})
+	if p.now.Has(key) {
+		p.now.Set(cluster.Location{Key: key, Option: "file"}, "none")
+	}
+}
+
+func (p *planner) migrateVolume(m *migration, key string) {
+	volume, path := p.Guest.Live.Volume(key), p.spec.PathOf(key, "")
+	source := cluster.StorageOf(volume)
+	shared, _ := input.ParseBool(p.Guest.Live.Options(key)["shared"])
+	_, there := p.Inventory.Storages[m.to][source]
+	switch {
+	// The server honours the shared option only on a path. A volume on a local storage is copied all the same.
+	case (shared && source == "") || (p.Inventory.Storages[m.from][source].Shared && there):
+	case p.Inventory.Storages[m.from][source].Shared:
+		p.Problems.Addf(path, "%s is on storage %s, which node %s does not have. Move the disk in one update, and the VM in the next", key, source, m.to)
+	case p.record.Disks[key] != "" && !p.Guest.Owns(volume) && there:
+		// The server migrates only a VM's own volumes, so this one travels with its holder.
+		m.offlineFor = append(m.offlineFor, key)
+		m.detach = append(m.detach, removeDisk{slot: key, volume: volume, carry: true})
+		p.noteChanged(key)
+	case !p.Guest.Owns(volume):
+		p.Problems.Addf(path, "%s (%s) is not the VM's own and is only on %s, so the VM cannot leave. "+
+			"Put it on a shared storage, or detach it", key, volume, m.from)
+	case cluster.NamesBase(volume) && !p.Guest.IsTemplate():
+		p.Problems.Addf(path, "%s is a linked clone on local storage, which cannot leave its template's node. "+
+			"Move it to another storage in one update, and the VM in the next", key)
+	default:
+		p.migrateLocalVolume(m, key, there)
+	}
+}
+
+func (p *planner) migrateLocalVolume(m *migration, key string, there bool) {
+	volume := p.Guest.Live.Volume(key)
+	source := cluster.StorageOf(volume)
+	m.localDisks = true
+	p.noteChanged(key)
+	if p.Guest.Pending.IsDisk(key) {
+		m.before = append(m.before, holdPending{slots: []string{key}}) // The volume may get another name.
+	}
+	if there {
+		return
+	}
+	// The server maps storages, not volumes. What ends up on the wrong one is moved afterwards.
+	for _, slot := range p.spec.Disks() {
+		if cluster.StorageOf(p.Guest.Live.Volume(slot)) == source && m.storages[source] == "" && p.spec.Value(slot, cluster.OptionStorage) != source {
+			m.storages[source] = p.spec.Value(slot, cluster.OptionStorage)
+		}
+	}
+	if m.storages[source] == "" || p.Guest.HAManaged {
+		p.Problems.Addf(p.spec.PathOf(key, ""), "%s is on storage %s, which node %s does not have. Name one that it has; under HA, "+
+			"move the disk first. %s", key, source, m.to, input.Choices(source, p.Inventory.StoragesFor(m.to, "images")))
+	} else if p.now.Has(key) {
+		p.now.Set(cluster.Location{Key: key, Option: "file"}, m.storages[source]+strings.TrimPrefix(volume, source))
+	}
+}
+
+// migrate moves a VM to another node.
+type migrate struct {
+	from, to                string
+	live, localDisks, force bool
+	// storages maps the local storages that the target lacks to ones that it has.
+	storages map[string]string
+}
+
+func (s migrate) String() string {
+	how := liveOrOffline(s.live)
+	if s.localDisks {
+		how += ", with its local disks"
+	}
+	return fmt.Sprintf("migrate from %s to %s (%s)", s.from, s.to, how)
+}
+
+func (s migrate) Apply(ctx context.Context, j *job) error {
+	j.LeftNode, j.seedsSwept = s.from, false
+	if err := j.driver.manager.HA.ClearError(ctx, j.Guest); err != nil {
+		return err
+	}
+	return j.driver.relocate(ctx, s.destruction(j.State), s)
+}
+
+func (s migrate) destruction(j *guest.State) cluster.Destruction {
+	d := s.through(j.Guest, j.Inventory, "node")
+	d.JustMade = j.Allocated || j.Guest.Predicted
+	return d
+}
+
+// through describes the migration of a VM to the gate. It frees the local volumes once it has copied them.
+func (s migrate) through(vm *cluster.Guest, inv *cluster.Inventory, askedBy string) cluster.Destruction {
+	local := slices.DeleteFunc(vm.OwnVolumes(), func(volume string) bool { return inv.Storages[vm.Node][cluster.StorageOf(volume)].Shared })
+	return cluster.Destruction{Loss: lifecycle.Loss{What: s.String(), AskedBy: askedBy, Superseded: true}, Guest: vm, Volumes: local, NoDigest: true}
+}
+
+// migrationsPerNode bounds the migrations that leave one node at once, since they share its network.
+const migrationsPerNode = 2
+
+// relocate migrates a VM, and returns when it is on the target and unlocked.
+func (q *Driver) relocate(ctx context.Context, d cluster.Destruction, s migrate) error {
+	vm := d.Guest
+	release, err := q.migrations.Queue(ctx, vm.Node, migrationsPerNode, "other migrations from "+vm.Node)
+	if err != nil {
+		return err
+	}
+	defer release()
+	err = q.cluster.Gate.Send(ctx, d, func(ctx context.Context) error {
+		if vm.HAManaged {
+			return q.relocateUnderHA(ctx, vm, s)
+		}
+		return q.requestMigration(ctx, vm, s)
+	})
+	if !api.Is(err, api.MigrationProblems) {
+		return err
+	}
+	// That verdict covers a live migration that failed, and one that only could not tidy up after itself.
+	if now, lookErr := q.cluster.VMs.Locate(ctx, vm.Node, vm.VMID); lookErr != nil || now.Node != s.to {
+		return err
+	}
+	lifecycle.Warnf(ctx, "%v", err)
+	return nil
+}
+
+func (q *Driver) requestMigration(ctx context.Context, vm *cluster.Guest, s migrate) error {
+	p := api.Params{"target": s.to}
+	for name, set := range map[string]bool{"online": s.live, "with-local-disks": s.live && s.localDisks, "force": s.force} {
+		if set {
+			p[name] = 1
+		}
+	}
+	var pairs []string
+	for _, source := range input.SortedKeys(s.storages) {
+		pairs = append(pairs, source+":"+s.storages[source])
+	}
+	if pairs != nil {
+		p["targetstorage"] = strings.Join(pairs, ",")
+	}
+	// An interrupted migration is left to finish: the next run waits for it.
+	return q.cluster.API.Run(ctx, http.MethodPost, vm.Path("/migrate"), p, api.Watch{Progress: true})
+}
+
+// haMigrationFailures is how many attempts we watch of an HA manager that repeats a failed migration for ever.
+const haMigrationFailures = 2
+
+// relocateUnderHA asks the HA manager once it would listen, unless a changed rule has set it to work by itself.
+func (q *Driver) relocateUnderHA(ctx context.Context, vm *cluster.Guest, s migrate) error {
+	lastSign, asked, migrating, failures := time.Now(), false, false, 0
+	awaited := lifecycle.Awaited{What: fmt.Sprintf("the HA manager to migrate %s to %s", vm, s.to), Every: 300 * time.Millisecond}
+	return lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
+		now, err := q.cluster.VMs.Locate(ctx, vm.Node, vm.VMID)
+		if err != nil {
+			return lifecycle.Seen{}, err
+		}
+		if migrating && now.Lock() != "migrate" && now.Node == vm.Node {
+			failures++
+		}
+		migrating = now.Lock() == "migrate"
+		switch {
+		case now.IsBusy():
+			lastSign = time.Now()
+			lifecycle.Progress(ctx)
+		case now.Node == s.to, !asked && now.Node != vm.Node:
+			return lifecycle.Done()
+		case failures >= haMigrationFailures || time.Since(lastSign) > guest.HAPatience:
+			return lifecycle.Seen{}, fmt.Errorf("the HA manager did not move %s to %s. Look at its tasks on %s, and at its HA rules", vm, s.to, vm.Node)
+		case !asked:
+			err = q.cluster.VMs.ReadStatus(ctx, now)
+			if err == nil && now.HeedsHACommands() {
+				err = q.requestMigration(ctx, now, s)
+				if err == nil {
+					asked, lastSign = true, time.Now()
+				}
+			}
+		}
+		return lifecycle.Seen{State: fmt.Sprintf("on %s, lock: %s", now.Node, cmp.Or(now.Lock(), "none"))}, err
+	})
+}
+
+// namesHostDevice reports a key that names a device by its place on one host, which only root@pam may do.
+func namesHostDevice(c cluster.Config, key string) bool {
+	o := c.Options(key)
+	switch bus := cluster.BusOf(key); {
+	case bus == "hostpci" || bus == "usb":
+		return (o["host"] != "" && o["host"] != "spice") || o["romfile"] != ""
+	case bus == "serial":
+		return c.Has(key) && c[key] != "socket"
+	case cluster.IsDrive(key):
+		return strings.HasPrefix(o["file"], "/")
+	}
+	return slices.Contains([]string{"parallel", "ivshmem"}, cluster.BusOf(key))
+}

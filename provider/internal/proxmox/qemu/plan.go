@@ -1,0 +1,268 @@
+package qemu
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
+)
+
+// planner makes one plan. It contacts no server, and changes nothing in the situation.
+type planner struct {
+	*planInput
+	lifecycle.Plan[*job]
+	// now is the effective config, as the steps so far will leave it. want is the declared one.
+	now, want cluster.Config
+	// runs is whether the VM runs after the steps so far.
+	runs bool
+	// offline holds the steps that need the VM stopped, and restartFor the keys that they are for.
+	offline    []lifecycle.Step[*job]
+	restartFor []string
+	// restarting is set once the plan takes the VM down in order to start it again.
+	restarting bool
+	// ownPending lists the keys at which a change of ours is, or will be, pending.
+	ownPending []string
+	// plannedApart lists keys that never cause a restart, and touched the slots whose volumes change.
+	plannedApart, changedSlots []string
+	// laterLosses holds the deletions that can only follow the restart.
+	laterLosses []lifecycle.Step[*job]
+}
+
+// plan leads from the VM as observed to the VM as declared. The order matters: a change
+// that is pending names a volume, so options are written only after that volume has moved and grown.
+func (s *planInput) plan() *planner {
+	p := &planner{planInput: s, now: s.Guest.Effective(), runs: s.Guest.IsRunning()}
+	p.include(p.PlanMarks())
+	p.planClaims()
+	p.planLoans()
+	p.want = p.declared()
+	p.include(p.PlanFirewall(p.runs))
+	p.include(p.PlanHARules())
+	if p.WantedPower() == lifecycle.Stopped && p.runs {
+		p.Add(commonStep(guest.PowerOff{}))
+		p.runs = false
+	}
+	p.planUnprotect()
+	p.planMigration()
+	p.planFrees()
+	p.planRemovals()
+	p.planDisks()
+	p.planCloudInitDrive()
+	p.planOptions()
+	p.planCloudInitData()
+	p.include(p.PlanPool())
+	p.planPower()
+	p.planProtect()
+	p.include(p.PlanHA(p.runs))
+	p.planTemplate()
+	p.guard()
+	return p
+}
+
+// include adds a part of the plan that is the same for every kind of guest.
+func (p *planner) include(part lifecycle.Plan[*guest.Job]) {
+	for _, step := range part.Steps {
+		p.Add(commonStep(step))
+	}
+	p.Problems = append(p.Problems, part.Problems...)
+}
+
+// planUnprotect lifts protection before the steps that it would block.
+func (p *planner) planUnprotect() {
+	if p.now.IsOn("protection") && !p.want.IsOn("protection") {
+		p.Add(configure{values: cluster.Config{"protection": p.want["protection"]}})
+		p.now.Set(cluster.Location{Key: "protection"}, p.want["protection"])
+	}
+}
+
+// protectsLater reports that protection has to wait, because it would forbid freeing a disk that is on its way out.
+func (p *planner) protectsLater() bool {
+	return p.want.IsOn("protection") && !p.now.IsOn("protection") && (len(p.offline) > 0 ||
+		slices.ContainsFunc(p.Guest.Live.Keys(p.Guest.Live.IsDisk), func(slot string) bool { return !p.now.Has(slot) }))
+}
+
+func (p *planner) planProtect() {
+	if p.protectsLater() {
+		p.Add(configure{values: cluster.Config{"protection": p.want["protection"]}})
+	}
+}
+
+// planOptions writes all that needs no step of its own, and only the keys that differ.
+func (p *planner) planOptions() {
+	// Removing a device takes it out of the boot order, which the server checks.
+	if order := api.SplitList(p.want.Options("boot")["order"]); p.want["boot"] != p.now["boot"] {
+		_, declared := p.spec.Setting("boot", "order")
+		for _, key := range order {
+			if !p.want.Has(key) && declared && !p.CannotCheck("disks") && !p.CannotCheck("nics") {
+				p.Problems.Addf("bootOrder", "the VM has no device %q. %s", key,
+					input.Choices(key, p.want.Keys(func(key string) bool { return cluster.IsDrive(key) || cluster.IsNIC(key) })))
+			}
+		}
+		order = slices.DeleteFunc(order, func(key string) bool {
+			return !p.want.Has(key) || (cluster.IsDrive(key) && !p.now.Has(key) && !p.want.IsCD(key))
+		})
+		p.want.Set(cluster.Location{Key: "boot", Option: "order"}, strings.Join(order, ";"))
+	}
+	values := cluster.Config{}
+	for _, key := range cluster.ChangedKeys(p.now, p.want) {
+		if p.want.Volume(key) == unallocated || slices.Contains(p.plannedApart, key) || (key == "description" && p.Guest.Marker != "") ||
+			(key == "protection" && p.protectsLater()) {
+			continue
+		}
+		values[key] = p.want[key]
+		if cluster.IsNIC(key) && !p.now.Has(key) && p.want.Options(key)["bridge"] == "" &&
+			!p.CannotCheck(p.spec.PathOf(key, "")) {
+			p.Problems.Addf(p.spec.PathOf(key, ""), "a new NIC needs a bridge, such as vmbr0")
+		}
+	}
+	// The server never shows a password, so it is written when the program's has changed.
+	if password, ok := p.spec.Setting(keyPassword, ""); ok && !p.Written[keyPassword] &&
+		(!p.now.Has(keyPassword) || p.record.Creating || p.spec.Changed.Covers(password.Path)) {
+		values[keyPassword] = password.Value
+	}
+	if len(values) > 0 {
+		p.Add(configure{values: values})
+	}
+}
+
+// planPower restarts the VM if that is ours to do, or else starts it.
+func (p *planner) planPower() {
+	fromLive := declaredConfig(p.Guest.Live, p.specWithTags(), p.record, nil)
+	for _, key := range cluster.ChangedKeys(p.Guest.Live, p.want) {
+		ours := slices.Contains(p.record.Pending, key) || !cluster.SameValue(key, fromLive[key], p.Guest.Live[key])
+		asked := p.Guest.IsPending(key) && cluster.SameValue(key, p.Guest.Effective()[key], p.want[key])
+		if p.runs && ours && !slices.Contains(p.plannedApart, key) && (asked || needsRestart(key, p.Guest.Live, p.want)) {
+			p.ownPending = append(p.ownPending, key)
+			p.restartFor = collections.With(p.restartFor, key)
+		}
+	}
+	mayRestart := !p.spec.Policy.NeverRestart && !p.Restarted && p.Guest.Power != lifecycle.Paused
+	switch {
+	case !p.runs || len(p.restartFor) == 0:
+	case mayRestart:
+		p.takeDown(p.restartFor, len(p.offline) > 0)
+	case len(p.offline) > 0:
+		p.Problems.Addf("restart", "cannot %s while the VM runs, and it may not be restarted now. "+
+			"Allow it with restart: auto, or stop the VM first", p.offline[0])
+	default:
+		p.Notef("wait for the VM's next restart: %s", strings.Join(p.restartFor, ", "))
+	}
+	if !p.runs {
+		p.Add(p.laterLosses...)
+	}
+	p.Add(p.offline...)
+	if (p.restarting && p.WantedPower() != lifecycle.Stopped) || (p.WantedPower() == lifecycle.Running && (!p.runs || p.Guest.Power == lifecycle.Paused)) {
+		p.Add(powerOn{afterRestart: p.restarting || p.Down})
+		p.runs = true
+	}
+}
+
+// TakeDown plans the first half of the one restart.
+func (p *planner) takeDown(reasons []string, offlineWork bool) {
+	p.Add(restart{reasons: slices.Clone(reasons), offlineWork: offlineWork})
+	p.runs, p.restarting = false, true
+}
+
+func (p *planner) planTemplate() {
+	switch {
+	case p.Guest.IsTemplate() && p.spec.Template != nil && !*p.spec.Template:
+		p.Problems.Addf("isTemplate", "a template cannot become a VM again. Clone it instead, or replace the resource")
+	case p.Guest.IsTemplate() && p.spec.Policy.Power == lifecycle.Running:
+		p.Problems.Addf("powerState", "%s is a template, which cannot run. Drop powerState", p.Guest)
+	case p.Guest.IsTemplate() || !p.spec.WantsTemplate():
+	case len(p.Snapshots) > 0:
+		p.Problems.Addf("isTemplate", "a VM with snapshots cannot become a template. Delete them first")
+	default:
+		for _, key := range p.now.Keys(p.now.IsDisk) {
+			if volume := p.now.Volume(key); cluster.OwnerOf(volume) != 0 && !p.Guest.Owns(volume) {
+				p.Problems.Addf("isTemplate", "%s holds %s, which is not this VM's and would be renamed. Detach it first", key, volume)
+			}
+		}
+		p.Add(makeTemplate{isNew: p.record.Creating})
+	}
+}
+
+// guard refuses a plan that the VM's condition makes dangerous or hopeless.
+func (p *planner) guard() {
+	if len(p.Steps) == 0 {
+		return
+	}
+	if p.now.IsOn("protection") {
+		p.guardDrives()
+	}
+	// Any write to a stopped VM, and any stop or start, applies all that is pending.
+	applies := !p.Guest.IsRunning() || p.restarting || !p.runs
+	for _, key := range p.Guest.StalePending() {
+		if applies || slices.Contains(p.changedSlots, key) || p.want[key] != p.now[key] {
+			p.Problems.Addf(p.spec.PathOf(key, ""), "%s", p.Guest.StaleRemedy(key))
+		}
+	}
+	if _, resumes := p.Steps[0].(powerOn); p.Guest.Lock() == "suspended" && !resumes {
+		if p.WantedPower() != lifecycle.Running {
+			p.Problems.Addf("", "%s is hibernated, and Proxmox lets nothing change it. Resume it, or set powerState: running", p.Guest)
+		}
+		p.AddFirst(powerOn{})
+	}
+	if p.Guest.IsBusy() {
+		p.AddFirst(commonStep(guest.AwaitLock{Lock: p.Guest.Lock()}))
+	}
+}
+
+// guardDrives refuses the steps that take a drive off a protected VM, if only a CD drive or for a migration.
+func (p *planner) guardDrives() {
+	for _, step := range p.Steps {
+		var slots []string
+		switch s := step.(type) {
+		case removeDisk:
+			slots = []string{s.slot}
+		case configure:
+			slots = s.values.Keys(func(key string) bool { return cluster.IsDrive(key) && s.values[key] == "" })
+		case freeVolume:
+			if p.Guest.Live.SlotOf(s.volume) != "" {
+				slots = []string{s.volume}
+			}
+		}
+		for _, slot := range slots {
+			p.Problems.Addf("protection", "%s cannot be removed while the VM is protected, and this update has to. Set protection: false", slot)
+		}
+	}
+}
+
+// leavesPending reports whether the steps may leave something pending on a running VM,
+// if only the boot order, which the server edits when a device comes or goes.
+func (p *planner) leavesPending() bool {
+	return len(p.ownPending) > 0 || slices.ContainsFunc(p.Steps, func(step lifecycle.Step[*job]) bool {
+		switch s := step.(type) {
+		case configure:
+			return slices.ContainsFunc(input.SortedKeys(s.values), func(key string) bool { return cluster.IsDrive(key) || (cluster.IsNIC(key) && s.values[key] == "") })
+		case addCloudInitDrive:
+			return !p.Guest.Live.Has(s.slot)
+		case insertSeed:
+			return !p.Guest.Live.Has(s.slot)
+		}
+		return false
+	})
+}
+
+func (p *planner) forecast() *Forecast {
+	f := &Forecast{Node: p.Target, Power: lifecycle.Stopped, Changed: p.changedSlots}
+	if p.runs {
+		f.Power = lifecycle.Running
+		if p.Guest.Power == lifecycle.Paused && p.WantedPower() == "" {
+			f.Power = lifecycle.Paused
+		}
+	}
+	for _, key := range cluster.ChangedKeys(p.now, p.want) {
+		if cluster.IsNIC(key) && !strings.EqualFold(p.now.Options(key)["macaddr"], p.want.Options(key)["macaddr"]) || cluster.IsNIC(key) && !p.now.Has(key) {
+			f.Changed = append(f.Changed, key)
+		}
+	}
+	f.Starts = p.restarting || (p.runs && !p.Guest.IsRunning())
+	f.PendingChanges = len(p.Steps) > 0 && (len(p.Guest.Pending) > 0 || (p.runs && p.Guest.IsRunning() && !p.restarting && p.leavesPending()))
+	return f
+}

@@ -1,0 +1,216 @@
+package qemu
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
+)
+
+// FilesOf names the seeds of a VM that the user is to delete by hand, which would leave those files behind.
+func (s *Spec) FilesOf(vm *cluster.Guest) string {
+	for _, slot := range vm.Live.Keys(vm.Live.IsCD) {
+		if volume := vm.Live.Volume(slot); strings.Contains(volume, fmt.Sprintf(":iso/%s%d-", cluster.SeedPrefix, vm.VMID)) {
+			return "with its seed " + volume
+		}
+	}
+	if vm.Marks[cluster.MarkSeed] != "" || s.CloudInit.Custom() {
+		return "with any ISO named " + (&Record{Record: guest.Record{VMID: vm.VMID, UUID: vm.UUID()}}).seedName() + "*"
+	}
+	return ""
+}
+
+// SharedWith returns a declared MAC or static address that a running VM has on the same network, and its input.
+// inherited is what the new VM gets from its template. If that is nil, an undeclared bridge or VLAN may be any.
+func (s *Spec) SharedWith(vm *cluster.Guest, inherited cluster.Config) (path, value string) {
+	if !vm.IsRunning() || s.Policy.Power == lifecycle.Stopped || s.WantsTemplate() {
+		return "", ""
+	}
+	for _, setting := range s.Settings {
+		bus, number := input.SplitSlot(setting.Key)
+		nic := fmt.Sprint("net", number)
+		address, _, isStatic := strings.Cut(setting.Value, "/")
+		for _, theirs := range vm.Live.Keys(cluster.IsNIC) {
+			o := vm.Live.Options(theirs)
+			same := func(option string) bool {
+				ours := cmp.Or(s.Value(nic, option), inherited.Options(nic)[option])
+				return ours == o[option] || (ours == "" && inherited == nil)
+			}
+			sameNetwork := same("bridge") && same("tag")
+			sameMAC := setting.Option == "macaddr" && strings.EqualFold(setting.Value, o["macaddr"])
+			sameAddress := bus == "ipconfig" && isStatic && slices.Contains(staticAddresses(vm.Live)[theirs], address)
+			if sameNetwork && (sameMAC || sameAddress) {
+				return setting.Path, address
+			}
+		}
+	}
+	return "", ""
+}
+
+// resume takes up a VM that a killed run left unfinished. It first names this run in the marker,
+// so that a run which is still at work on the VM lets go of it.
+func (j *job) resume(ctx context.Context, vm *cluster.Guest) error {
+	lifecycle.Infof(ctx, "taking up %s on %s, which an earlier run left unfinished", vm, vm.Node)
+	if err := j.common.TakeOver(ctx, vm); err != nil {
+		return err
+	}
+	j.cluster.Program.InState.Add(vm.VMID)
+	j.record.Baseline = blankDefaults(j.spec)
+	if j.spec.Clone != nil {
+		source, err := j.driver.manager.Origin(ctx, *j.spec.Clone, vm.Node)
+		if err != nil {
+			source = vm // What it has is then all that we know it inherited.
+		}
+		j.record.Baseline = baselineOf(source)
+	}
+	if err := j.common.Inspect(ctx); err != nil {
+		return err
+	}
+	if err := j.inspectEarlierCreate(ctx); err != nil {
+		return err
+	}
+	return j.place(ctx, false)
+}
+
+// inspectEarlierCreate finds what the killed run had yet to tidy, and what it added that the program no longer declares.
+func (j *job) inspectEarlierCreate(ctx context.Context) error {
+	// Only the task log tells the source of our move from a disk that somebody has detached since.
+	for _, key := range j.Guest.Live.Keys(cluster.IsUnused) {
+		for _, slot := range j.spec.Disks() {
+			if volume := j.Guest.Live.Volume(key); j.Guest.Owns(volume) && j.Guest.Live.IsDisk(slot) {
+				if err := j.findMoveSource(ctx, slot, volume); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	// The killed run may have freed the cloud-init drive to no effect that we can see.
+	for slot, value := range j.record.Baseline {
+		if volume := (cluster.Config{slot: value}).Volume(slot); cluster.IsCloudInitVolume(volume) {
+			for _, name := range j.cloudInitVolumesOn(cluster.StorageOf(volume)) {
+				j.record.Left[name] = slot
+			}
+		}
+	}
+	j.TrackVolumes()
+	j.trackDisks()
+	for _, slot := range j.Guest.Live.Keys(j.Guest.Live.IsDisk) {
+		if _, declared := j.spec.Devices[slot]; declared || j.record.Baseline.Has(slot) {
+			continue
+		}
+		lifecycle.Warnf(ctx, "%s has %s (%s), which the program does not declare. It is left attached", j.Guest, slot, j.Guest.Live.Volume(slot))
+	}
+	return nil
+}
+
+// cloudInitVolumesOn lists the names that the VM's cloud-init drive can have on a storage.
+func (j *job) cloudInitVolumesOn(storage string) []string {
+	id := j.record.VMID
+	return []string{
+		fmt.Sprintf("%s:vm-%d-cloudinit", storage, id),
+		fmt.Sprintf("%s:%d/vm-%[2]d-cloudinit.qcow2", storage, id), fmt.Sprintf("%s:%d/vm-%[2]d-cloudinit.raw", storage, id),
+	}
+}
+
+// findMoveSources notes the volumes that have left their slots in a move under our login which no run has accounted for.
+// A password is also what the web interface takes, so under one the program must have only just asked for the move.
+func (j *job) findMoveSources(ctx context.Context) error {
+	for slot, before := range j.record.Volumes {
+		if cluster.HasVolume(j.record.ToFree, before) || !j.Guest.Owns(before) || !j.Guest.Live.IsDisk(slot) || j.Guest.Live.DriveOf(before) != "" {
+			continue
+		}
+		if (!j.cluster.API.UsesToken() || j.Guest.Live.SlotOf(before) == "") && !j.AskedToMove(slot) && !j.spec.Holder {
+			continue
+		}
+		if err := j.findMoveSource(ctx, slot, before); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *job) findMoveSource(ctx context.Context, slot, volume string) error {
+	moved, err := j.driver.isSourceOfOurMove(ctx, j.Guest.Node, j.Guest.VMID, slot, volume)
+	if moved {
+		j.record.Left[volume] = slot
+	}
+	return err
+}
+
+// A killed update stores nothing, and a refresh then brings state level with the program, so that no input
+// differs any more. What that update had yet to tidy is known only by the traces that this file reads.
+
+// movesSearched bounds the task logs that are read for a move.
+const movesSearched = 8
+
+// isSourceOfOurMove asks a node's task log whether the last move of a VM's slot was from this volume, and under our login.
+func (q *Driver) isSourceOfOurMove(ctx context.Context, node string, vmid int, slot, volume string) (bool, error) {
+	var moves []struct {
+		UPID    api.UPID
+		EndTime api.Number
+	}
+	query := api.Params{"vmid": vmid, "typefilter": "qmmove", "statusfilter": "ok,warning", "limit": movesSearched}
+	if err := q.cluster.API.Get(ctx, api.Pathf("/nodes/%s/tasks", node), query, &moves); err != nil {
+		return false, err
+	}
+	for _, move := range moves { // The newest comes first.
+		log, err := q.cluster.API.TaskLog(ctx, move.UPID, 0)
+		if err != nil {
+			return false, err
+		}
+		source := log.MovedFrom(slot)
+		if source == "" {
+			continue
+		}
+		if move.UPID.User() != q.cluster.API.Login || source != volume {
+			return false, nil
+		}
+		// The source may have been freed since, and its name given to a new disk.
+		listed, err := q.cluster.Volumes(ctx, node, cluster.StorageOf(volume), api.Params{"vmid": cluster.OwnerOf(volume)})
+		return !slices.ContainsFunc(listed, func(v cluster.Volume) bool {
+			return cluster.SameVolume(v.ID, volume) && v.ChangedAt > int64(move.EndTime)
+		}), err
+	}
+	return false, nil
+}
+
+// bootWithoutSeed returns the boot setting without the cloud-init seed, or "" if it needs no mending.
+// The server appends every CD drive that is written to the order, and taking it out is a write of its own.
+func (s *planInput) bootWithoutSeed() string {
+	c := s.Guest.Effective()
+	slot, order := cloudInitSlot(c, s.spec, s.record), api.SplitList(c.Options("boot")["order"])
+	lists := func(c cluster.Config) bool { return slices.Contains(api.SplitList(c.Options("boot")["order"]), slot) }
+	if len(order) < 2 || order[len(order)-1] != slot || cluster.IsCloudInitVolume(c.Volume(slot)) || lists(s.record.Baseline) ||
+		slices.Contains(api.SplitList(s.spec.Value("boot", "order")), slot) {
+		return ""
+	}
+	// Once it is in effect, it is ours only in a VM that we are still putting together.
+	if lists(s.Guest.Live) && (!s.record.Creating || s.Guest.IsRunning()) {
+		return ""
+	}
+	c.Set(cluster.Location{Key: "boot", Option: "order"}, strings.Join(order[:len(order)-1], ";"))
+	return c["boot"]
+}
+
+// hasWorkLeft reports whether a refresh has found work that a killed update left. before is the record as it was stored.
+func (j *job) hasWorkLeft(ctx context.Context, before Record) (bool, error) {
+	inv, err := j.cluster.Inventory(ctx)
+	if err != nil {
+		return false, err
+	}
+	// Nobody else takes a seed to another node's local storage, and the copy on the old node is still there.
+	seedMoved := len(before.SeedPlaces) > 0 && slices.ContainsFunc(j.record.SeedPlaces, func(place string) bool {
+		node, storage, _ := strings.Cut(place, "/")
+		return !slices.Contains(before.SeedPlaces, place) && !inv.Storages[node][storage].Shared
+	})
+	left := slices.Concat(j.record.ToFree, input.SortedKeys(j.record.Left))
+	toFree := slices.ContainsFunc(left, func(volume string) bool { return !cluster.IsCloudInitVolume(volume) })
+	return seedMoved || toFree || j.bootWithoutSeed() != "", nil
+}

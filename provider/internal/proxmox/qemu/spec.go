@@ -1,0 +1,103 @@
+package qemu
+
+import (
+	"slices"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
+)
+
+// Spec is what a program declares for a VM. What it leaves out is not managed.
+type Spec struct {
+	guest.Spec
+	CloudInit CloudInit
+}
+
+// Record is what we remember about a VM between runs. It is stored as JSON in
+// the resource's state, as a secret.
+type Record struct {
+	guest.Record
+	// RestartRules is a hash of the rules that we have noted on the holders of those Disks.
+	RestartRules string `json:"restartRules,omitempty"`
+	// CloudInitSlot is set if we added the cloud-init drive, or put something in its place.
+	CloudInitSlot string `json:"cloudInitSlot,omitempty"`
+	// Seed is the volume of the seed ISO that we attached.
+	Seed string `json:"seed,omitempty"`
+	// SeedUUID is the UUID that the VM's seeds are named for, if it has had another since.
+	SeedUUID *string `json:"seedUuid,omitempty"`
+	// SeedPlaces lists, as node/storage, where a seed of this VM may be.
+	SeedPlaces []string `json:"seedPlaces,omitempty"`
+}
+
+// editable returns a copy that can be written to.
+func (r Record) editable() *Record {
+	r.Record, r.SeedPlaces = r.Record.Clone(), slices.Clone(r.SeedPlaces)
+	return &r
+}
+
+// Replacement describes the VM that a new one takes the place of.
+type Replacement struct {
+	// Spec is what was last declared for it.
+	Spec   *Spec
+	Record Record
+	// Rehearsal and DeleteIsNext are those of [Replacing].
+	Rehearsal, DeleteIsNext bool
+}
+
+// CloudInit is the part of a VM's cloud-init inputs that is not a key of its config.
+type CloudInit struct {
+	// Wanted is set if the program has cloud-init inputs or a NIC address.
+	Wanted        bool
+	Slot, Storage string
+	// Seed is the volume of a standalone seed.
+	Seed string
+	// Password and UpgradePackages are as declared, since the config hides the one and has a default for the other.
+	Password        string
+	UpgradePackages *bool
+	// Any of these takes a seed ISO of our own, because the API cannot write snippets.
+	UserData, VendorData, NetworkConfig, Hostname, InstanceID string
+}
+
+// Custom reports whether the VM gets a seed ISO of its own in place of Proxmox's drive.
+func (c CloudInit) Custom() bool {
+	return c.UserData+c.VendorData+c.NetworkConfig+c.Hostname+c.InstanceID != ""
+}
+
+// Outcome is a VM as an operation left it.
+type Outcome struct {
+	// VM is nil if it could not be read, which happens only with an error.
+	VM     *cluster.Guest
+	Record Record
+	HA     *guest.HA
+	Pool   string
+	// Firewall is nil unless it has been declared or imported.
+	Firewall *guest.Firewall
+	// Disks holds the ids of the Disks that are really in their slots.
+	Disks map[string]string
+	// Static holds the addresses in the cloud-init settings, and Reported those that the guest gave, if it answered.
+	Static, Reported lifecycle.Addresses
+	// Allocated is set if the operation made the VM, and did not take up an earlier run's.
+	Allocated bool
+	// PasswordWritten is set if the declared password was written.
+	PasswordWritten bool
+}
+
+// CloudInitDrive returns the slot and volume of the VM's cloud-init drive or seed, if it has one.
+func (o Outcome) CloudInitDrive(spec *Spec) (slot, volume string) {
+	c := o.VM.Effective()
+	slot = cloudInitSlot(c, spec, &o.Record)
+	return slot, c.Volume(slot)
+}
+
+// Forecast is what preview knows of an update.
+type Forecast struct {
+	// Node is where the VM will be, or "" if that is open.
+	Node string
+	// Power is what the VM's status will be.
+	Power lifecycle.Power
+	// Changed lists the slots whose volume or MAC address will come, go or change.
+	Changed []string
+	// Starts is set if the guest will boot, and PendingChanges if what is pending may change.
+	Starts, PendingChanges bool
+}

@@ -1,0 +1,227 @@
+package qemu
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
+)
+
+// Update converges a VM on its spec. It also finishes a create that did not.
+// The outcome is true of the VM whether or not there is an error.
+func (q *Driver) Update(ctx context.Context, spec *Spec, record Record) (Outcome, error) {
+	j := q.newJob(spec, record)
+	release, err := q.cluster.InFlight.TakeGuest(ctx, record.VMID)
+	if err != nil {
+		return Outcome{Record: record}, err
+	}
+	defer release()
+	err = j.common.InspectAfterTasks(ctx)
+	if errors.Is(err, cluster.ErrGone) && record.Marker != "" {
+		// The create was interrupted before the server had made anything of it.
+		if errors.As(err, new(guest.TakenOverError)) {
+			lifecycle.Warnf(ctx, "%v", err)
+		}
+		release()
+		return q.Create(ctx, spec)
+	}
+	if err == nil {
+		j.record.NoteDeclared(j.State.Spec, j.Guest)
+		err = j.place(ctx, false)
+	}
+	if err != nil {
+		return Outcome{Record: record}, guest.GoneRemedy(record.VMID, err)
+	}
+	return j.finish(ctx, j.converge(ctx))
+}
+
+// PreviewUpdate checks an update and announces its plan. It writes nothing.
+func (q *Driver) PreviewUpdate(ctx context.Context, spec *Spec, record Record) (*Forecast, error) {
+	return api.AgainIfMoved(func() (*Forecast, error) { return q.forecastUpdate(ctx, spec, record) })
+}
+
+func (q *Driver) forecastUpdate(ctx context.Context, spec *Spec, record Record) (*Forecast, error) {
+	if record.Marker != "" {
+		lifecycle.Infof(ctx, "finish creating VM %d", record.VMID)
+		q.cluster.Program.Previewed.VMIDs.Add(record.VMID)
+		return nil, nil
+	}
+	j := q.newJob(spec, record)
+	err := j.common.Inspect(ctx)
+	if err == nil {
+		j.applyDiskPreviews()
+		err = j.place(ctx, true)
+	}
+	if err != nil {
+		return nil, guest.GoneRemedy(record.VMID, err)
+	}
+	p := j.plan()
+	p.Announce(ctx)
+	for _, slot := range j.slotsAtRisk() {
+		lifecycle.Warnf(ctx, "the data of %s (%s) may be deleted, depending on a value that is not known until the update runs", slot, j.Guest.Live.Volume(slot))
+	}
+	if len(p.changedSlots) > 0 || spec.Unknown.Touches("disks") {
+		q.cluster.Program.Previewed.DiskChanges.Add(record.VMID)
+	}
+	return p.forecast(), nil
+}
+
+// applyDiskPreviews makes the VM of a preview what the updates of its Disks, which come first, will leave.
+func (j *job) applyDiskPreviews() {
+	if j.cluster.Program.Previewed.Starts.Has(j.Guest.VMID) {
+		j.Guest.Power = lifecycle.Running
+	}
+	for slot, id := range j.record.Disks {
+		volume := j.Guest.Live.Volume(slot)
+		if storage, moves := j.cluster.Program.Previewed.DiskStorages.Lookup(id); moves && cluster.OwnerOf(volume) == holderVMID(id) {
+			j.Guest.Live.Set(cluster.Location{Key: slot, Option: "file"}, storage+strings.TrimPrefix(volume, cluster.StorageOf(volume)))
+		}
+	}
+}
+
+// place finds the node for a VM that exists, and checks its update there.
+func (j *job) place(ctx context.Context, preview bool) error {
+	how := j.placement(preview)
+	how.Current = j.Guest.Node
+	return j.common.Place(ctx, how)
+}
+
+func (j *job) placement(preview bool) guest.Placement {
+	return guest.Placement{Preview: preview, Memory: j.memory, Prefer: j.preferred, Check: j.checkOnTarget}
+}
+
+func (j *job) checkOnTarget(ctx context.Context) (input.Problems, error) {
+	if err := j.inspectSurroundings(ctx); err != nil {
+		return nil, err
+	}
+	return j.preflight(ctx)
+}
+
+// preferred narrows the nodes to the one that has a declared Disk on its local storage, which saves copying it.
+func (j *job) preferred(ctx context.Context, nodes []cluster.Node) []cluster.Node {
+	inv, err := j.cluster.Inventory(ctx)
+	for _, slot := range j.spec.Disks() {
+		if id := j.spec.Devices[slot].DiskID; id != "" && err == nil && len(nodes) > 1 {
+			h, err := j.driver.holders.readHolder(ctx, id)
+			if err != nil || inv.Storages[h.Node][cluster.StorageOf(h.volume())].Shared {
+				continue // The checks that follow report a Disk that cannot be read.
+			}
+			if i := slices.IndexFunc(nodes, func(n cluster.Node) bool { return n.Name == h.Node }); i >= 0 {
+				return nodes[i : i+1]
+			}
+		}
+	}
+	return nodes
+}
+
+// memory is what the VM will need of a node, as far as is known.
+func (j *planInput) memory() input.Size {
+	current := "512"
+	if j.Guest != nil {
+		current = cmp.Or(j.Guest.Effective().Options("memory")["current"], current)
+	}
+	mib, _ := strconv.Atoi(cmp.Or(j.Spec.Value("memory", "current"), current))
+	return input.Size(mib) * input.MiB
+}
+
+// converge applies plans until none is left, then waits for the guest.
+func (j *job) converge(ctx context.Context) error {
+	waitAgain := j.record.Unfinished || j.Guest.RestartTag != "" || j.spec.Changed.Touches("waitFor") || j.spec.Changed.Touches("waitPort")
+	j.record.Unfinished = true
+	if err := guest.Converge(ctx, j.common, j, j.nextPlan); err != nil {
+		return err
+	}
+	var notReady error
+	if j.Guest.Power == lifecycle.Running && (j.Started || waitAgain || j.record.Creating) {
+		asked := recordingAgent{agent{j.driver, j.Guest}, &j.awaitedAddresses}
+		notReady = lifecycle.WaitReady(ctx, asked, j.spec.Policy, staticAddresses(j.Guest.Effective()))
+	}
+	j.rememberAll()
+	if pending := j.record.Pending; len(pending) > 0 && j.Guest.IsRunning() {
+		lifecycle.Infof(ctx, "waiting for the VM's next restart: %s", strings.Join(pending, ", "))
+	}
+	if notReady == nil && j.Guest.RestartTag != "" {
+		return j.common.SetRestartTag(ctx, "")
+	}
+	return notReady
+}
+
+// nextPlan plans for the VM as it has just been read.
+func (j *job) nextPlan(ctx context.Context) (lifecycle.Plan[*job], error) {
+	if err := j.inspectSurroundings(ctx); err != nil {
+		return lifecycle.Plan[*job]{}, err
+	}
+	p := j.plan()
+	for _, key := range p.ownPending {
+		j.record.Pending = collections.With(j.record.Pending, key)
+	}
+	return p.Plan, nil
+}
+
+// finish ends a create or update, however it went. The outcome is true whatever the error.
+func (j *job) finish(ctx context.Context, err error) (outcome Outcome, _ error) {
+	ending := j.common.Ending()
+	ending.Recover = func(ctx context.Context, cause error) {
+		j.common.RecoverRestart(ctx, cause)
+		j.RememberApplied(false, keepsValueWhenDropped)
+	}
+	ending.Conclude = func(ctx context.Context, err error) error {
+		var reported lifecycle.Addresses
+		if j.Guest != nil && err == nil {
+			reported = j.reportedAddresses(ctx)
+		}
+		err = j.common.Conclude(ctx, err, j.finalDescription)
+		outcome = j.outcome(reported)
+		return err
+	}
+	err = ending.Run(ctx, err)
+	return outcome, err
+}
+
+// finalDescription is what the VM's notes are to be once the marker of its create is gone.
+func (s *planInput) finalDescription() string {
+	description := declaredConfig(s.Guest.Live, s.spec, s.record, nil)["description"]
+	if _, declared := s.spec.Setting("description", ""); !declared && description == "" {
+		return s.record.Baseline["description"] // It may have left no room for the marker.
+	}
+	return description
+}
+
+func (s *planInput) outcome(reported lifecycle.Addresses) Outcome {
+	outcome := Outcome{
+		VM: s.Guest, Record: *s.record, HA: s.HA.Declared(), Pool: s.Pool, Firewall: s.Firewall,
+		Reported: reported, Allocated: s.Allocated, PasswordWritten: s.Written[keyPassword],
+	}
+	if s.Guest != nil {
+		outcome.Disks, outcome.Static = s.disksInPlace(), staticAddresses(s.Guest.Effective())
+	}
+	return outcome
+}
+
+// rememberAll brings the record up to date once the VM has all that was declared.
+func (s *planInput) rememberAll() {
+	s.RememberApplied(true, keepsValueWhenDropped)
+	s.ForgetDropped()
+	s.CloseVolumeRecords()
+	s.record.Creating = false
+	s.record.RestartRules = s.restartRules().hash(len(s.record.Disks) > 0)
+
+	config := s.Guest.Effective()
+	slot := cloudInitSlot(config, s.spec, s.record)
+	s.record.Seed = ""
+	if s.spec.CloudInit.Custom() {
+		s.record.Seed = config.Volume(slot)
+	}
+	if slot == "" || (!s.spec.CloudInit.Wanted && !s.spec.Unmanaged.Touches("cloudInit")) {
+		s.record.CloudInitSlot = ""
+	}
+}
