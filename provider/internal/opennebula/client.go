@@ -233,7 +233,7 @@ var (
 	wrongState = regexp.MustCompile(`(?i)wrong state|not available for state|(cannot be updated|a VM) in state`)
 )
 
-// classify is the one place that gives a refusal its class and its remedy.
+// classify is the one place that gives an API error its class and its remedy.
 func (c *client) classify(r *apiError) error {
 	r.text = strings.Join(strings.Fields(r.text), " ")
 	switch {

@@ -174,7 +174,7 @@ func (s allocate) Apply(ctx context.Context, o *operation) error {
 
 // planAllocation inspects what a new VM depends on, and plans its creation.
 func (o *operation) planAllocation(ctx context.Context) (*draft, error) {
-	kinds := o.neededPools()
+	kinds := neededPools(o.facts)
 	if o.spec.Template != "" {
 		kinds = append(kinds, templates)
 	}
@@ -272,7 +272,7 @@ func (c *Cloud) findCandidates(ctx context.Context, f facts, since time.Time) (f
 	seen := map[int]bool{}
 	for _, listed := range candidates {
 		marked := vm{listed}.mark(markCreating) == f.spec.Marker
-		if seen[listed.id()] || (!marked && !f.isNamesake(vm{listed})) {
+		if seen[listed.id()] || (!marked && !isNamesake(f, vm{listed})) {
 			continue
 		}
 		seen[listed.id()] = true
@@ -288,7 +288,7 @@ func (c *Cloud) findCandidates(ctx context.Context, f facts, since time.Time) (f
 }
 
 // isNamesake reports whether a VM has the name and the owner that ours would have.
-func (f facts) isNamesake(v vm) bool {
+func isNamesake(f facts, v vm) bool {
 	named := v.text("NAME") == f.spec.name() || v.text("NAME") == f.spec.DefaultName
 	return named && (v.number("UID") == f.catalog.session.user || f.spec.Settings[addressOwner].Value != "")
 }

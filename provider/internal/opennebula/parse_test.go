@@ -45,7 +45,7 @@ func FuzzVM(f *testing.F) {
 		for _, step := range planVM(f).Steps {
 			assert.NotEmpty(t, step.String())
 		}
-		assert.Len(t, f.outcome(Outcome{}).MACs, len(doc.all("TEMPLATE/NIC")))
+		assert.Len(t, outcomeOf(f, Outcome{}).MACs, len(doc.all("TEMPLATE/NIC")))
 	})
 }
 

@@ -385,7 +385,7 @@ func isStop(s step) bool {
 }
 
 // unknownOutputs lists the outputs that a preview cannot know, given the plan and the outputs as they are now.
-func (f facts) unknownOutputs(d *draft, now Outcome) (outputs []string) {
+func unknownOutputs(f facts, d *draft, now Outcome) (outputs []string) {
 	unknown := f.spec.Unknown
 	powerChanges := changesPower(d.Steps) || unknown.Covers("powerState")
 	if powerChanges {
@@ -400,7 +400,7 @@ func (f facts) unknownOutputs(d *draft, now Outcome) (outputs []string) {
 	if f.spec.Policy.NeverRestart && (len(unknown) > 0 || len(d.capacity)+len(d.devices) > 0) {
 		outputs = append(outputs, "pendingChanges")
 	}
-	return append(outputs, f.unknownAddresses(d.Steps, now, powerChanges)...)
+	return append(outputs, unknownAddresses(f, d.Steps, now, powerChanges)...)
 }
 
 func changesHost(s step) bool {
@@ -409,8 +409,8 @@ func changesHost(s step) bool {
 }
 
 // unknownAddresses is the part of unknownOutputs that is about the NICs.
-func (f facts) unknownAddresses(steps []step, now Outcome, powerChanges bool) (outputs []string) {
-	slots := f.readdressedSlots(steps, powerChanges)
+func unknownAddresses(f facts, steps []step, now Outcome, powerChanges bool) (outputs []string) {
+	slots := readdressedSlots(f, steps, powerChanges)
 	anyChanges := len(slots) > 0 || f.spec.Unknown.Touches("nics")
 	if anyChanges {
 		outputs = append(outputs, "addresses")
@@ -439,7 +439,7 @@ func isReplug(s step) bool {
 }
 
 // readdressedSlots lists the NICs whose addresses the update may change. One without a lease gets its address from the guest.
-func (f facts) readdressedSlots(steps []step, powerChanges bool) (slots []string) {
+func readdressedSlots(f facts, steps []step, powerChanges bool) (slots []string) {
 	for _, s := range steps {
 		switch s := s.(type) {
 		case attachNIC:

@@ -152,7 +152,7 @@ func TestWhichOutputsAPreviewCannotKnow(t *testing.T) {
 		"another NIC": {[]step{attachNIC{slot: "eth1"}}, []string{"addresses", "macAddresses", "ipv6Address"}},
 		"a new lease": {[]step{replugNIC{slot: "eth0", moves: true}}, []string{"addresses", "macAddresses", "ipv4Address", "ipv6Address"}},
 	} {
-		assert.Equal(t, c.want, factsOf(vmIn(stateRunning)).unknownOutputs(&draft{plan: plan{Steps: c.steps}}, now), name)
+		assert.Equal(t, c.want, unknownOutputs(factsOf(vmIn(stateRunning)), &draft{plan: plan{Steps: c.steps}}, now), name)
 	}
 }
 

@@ -29,7 +29,8 @@ type Outcome struct {
 	UnknownOutputs []string
 }
 
-func (f facts) outcome(prior Outcome) Outcome {
+// outcomeOf describes the VM for state. What the VM does not show comes from prior.
+func outcomeOf(f facts, prior Outcome) Outcome {
 	out := Outcome{
 		ID: f.vm.id(), Status: f.vm.state().status(), Host: f.vm.value(addressHost), Addresses: f.vm.addresses(prior.Addresses),
 		MACs: map[string]string{}, KeptVolumes: prior.KeptVolumes, Record: f.record,
@@ -38,9 +39,9 @@ func (f facts) outcome(prior Outcome) Outcome {
 	out.IPv6 = out.Addresses.Primary(true, prior.IPv6)
 	if _, listed := f.catalog.pools[images]; listed {
 		// An interrupted run may have kept data without recording it.
-		f.record.Kept = slices.Concat(f.record.Kept, f.detachedImages())
+		f.record.Kept = slices.Concat(f.record.Kept, detachedImages(f))
 		f.record.Kept = slices.Compact(input.SortSlots(f.record.Kept))
-		out.KeptVolumes = f.keptVolumes()
+		out.KeptVolumes = keptVolumes(f)
 		out.Record.Kept = f.record.Kept
 	}
 	out.Record.Identity = Identity{Cloud: f.catalog.session.identity, Born: f.vm.text("STIME")}
@@ -60,7 +61,7 @@ func (f facts) outcome(prior Outcome) Outcome {
 }
 
 // detachedImages lists the targets whose kept image has taken the place of a disk.
-func (f facts) detachedImages() (targets []string) {
+func detachedImages(f facts) (targets []string) {
 	for target := range f.catalog.keptImages(f.vm) {
 		if f.vm.disks()[target].text(markDevice) != ownDisk {
 			targets = append(targets, target)
@@ -73,7 +74,7 @@ func (f facts) detachedImages() (targets []string) {
 const keptOnVM = "attached"
 
 // keptVolumes says where the data of each dropped disk is: in an image, or still on the VM.
-func (f facts) keptVolumes() map[string]string {
+func keptVolumes(f facts) map[string]string {
 	kept := map[string]string{}
 	for _, target := range f.record.Kept {
 		disk := f.vm.disks()[target]
@@ -128,14 +129,14 @@ func (c *Cloud) Read(ctx context.Context, spec Spec, prior Outcome) (*Observed, 
 	for _, note := range o.orphanedDevices() {
 		lifecycle.Warnf(ctx, "%s", note)
 	}
-	return o.observe(prior), nil
+	return observe(o.facts, prior), nil
 }
 
 // observe puts the VM in the terms of the spec. An input that waits for a restart reads as declared.
-func (f facts) observe(prior Outcome) *Observed {
-	seen := &Observed{Outcome: f.outcome(prior), Disks: f.observeDisks(), NICs: f.observeNICs()}
-	seen.Pending = f.stillPending(prior.Pending)
-	seen.Drifted = f.drift(seen.Pending)
+func observe(f facts, prior Outcome) *Observed {
+	seen := &Observed{Outcome: outcomeOf(f, prior), Disks: observeDisks(f), NICs: observeNICs(f)}
+	seen.Pending = stillPending(f, prior.Pending)
+	seen.Drifted = drift(f, seen.Pending)
 	for _, path := range seen.Pending {
 		if keys := input.SplitPath(path); keys[0] == "disks" && f.spec.Disks[keys[1]] != (DiskSpec{}) {
 			seen.Disks[keys[1]] = f.spec.Disks[keys[1]]
@@ -145,7 +146,7 @@ func (f facts) observe(prior Outcome) *Observed {
 }
 
 // stillPending returns those of the inputs that were waiting for a restart which the VM still lacks.
-func (f facts) stillPending(pending input.Paths) []string {
+func stillPending(f facts, pending input.Paths) []string {
 	// An input that has had to wait could not be changed live.
 	f.notLive = map[string]bool{}
 	for address, s := range f.spec.Settings {
@@ -156,7 +157,7 @@ func (f facts) stillPending(pending input.Paths) []string {
 }
 
 // drift returns the value of [Observed.Drifted].
-func (f facts) drift(pending input.Paths) map[string]string {
+func drift(f facts, pending input.Paths) map[string]string {
 	drifted := map[string]string{}
 	for address, s := range f.spec.Settings {
 		value := f.vm.value(address)
@@ -191,7 +192,7 @@ func (o Outcome) terminated() vm {
 	return vm{newElement("VM", "ID", strconv.Itoa(o.ID), "STIME", o.Record.Born, "STATE", "6")}
 }
 
-func (f facts) observeDisks() map[string]DiskSpec {
+func observeDisks(f facts) map[string]DiskSpec {
 	disks := map[string]DiskSpec{}
 	for target, disk := range f.vm.disks() {
 		want := f.spec.Disks[target]
@@ -210,7 +211,7 @@ func (f facts) observeDisks() map[string]DiskSpec {
 	return disks
 }
 
-func (f facts) observeNICs() map[string]NICSpec {
+func observeNICs(f facts) map[string]NICSpec {
 	nics := map[string]NICSpec{}
 	for slot, nic := range f.vm.nics() {
 		want := f.spec.NICs[slot]
@@ -257,7 +258,7 @@ func (c *Cloud) Import(ctx context.Context, ref string, addresses []string) (*Ob
 	if err := c.inventory.fill(ctx, o.catalog, networks, securityGroups); err != nil {
 		return nil, err
 	}
-	seen := &Observed{Outcome: o.outcome(Outcome{}), Values: map[string]string{}, Disks: o.observeDisks(), NICs: o.observeNICs()}
+	seen := &Observed{Outcome: outcomeOf(o.facts, Outcome{}), Values: map[string]string{}, Disks: observeDisks(o.facts), NICs: observeNICs(o.facts)}
 	for _, address := range addresses {
 		seen.Values[address] = o.vm.value(address)
 	}
@@ -343,7 +344,7 @@ func (c *Cloud) FindVM(ctx context.Context, ref string) (Found, error) {
 		err = fmt.Errorf("there is no VM %s, or it has been terminated", ref)
 	}
 	found := describe(v.element)
-	found.VM = facts{vm: v, catalog: cat}.outcome(Outcome{})
+	found.VM = outcomeOf(facts{vm: v, catalog: cat}, Outcome{})
 	found.Tags = v.tags()
 	found.Unfinished = v.mark(markCreating) != ""
 	return found, err

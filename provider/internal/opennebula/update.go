@@ -133,7 +133,7 @@ func (o *operation) noteChangedInputs() {
 }
 
 // neededPools lists the kinds of object that the plan will look names up in.
-func (f facts) neededPools() (kinds []kind) {
+func neededPools(f facts) (kinds []kind) {
 	devices := input.Paths(slices.Concat(f.spec.devicePaths(), f.record.Devices))
 	if devices.Touches("disks") || len(f.record.Kept) > 0 {
 		kinds = append(kinds, images)
@@ -150,17 +150,17 @@ func (f facts) neededPools() (kinds []kind) {
 	if _, declared := f.spec.Settings[addressDatastore]; declared {
 		kinds = append(kinds, datastores)
 	}
-	if f.namesAnotherAccount(addressOwner) {
+	if namesAnotherAccount(f, addressOwner) {
 		kinds = append(kinds, users)
 	}
-	if f.namesAnotherAccount(addressGroup) {
+	if namesAnotherAccount(f, addressGroup) {
 		kinds = append(kinds, groups)
 	}
 	return kinds
 }
 
 // namesAnotherAccount reports whether the program gives an owner or a group that the VM lacks, and by name rather than id.
-func (f facts) namesAnotherAccount(address string) bool {
+func namesAnotherAccount(f facts, address string) bool {
 	s, declared := f.spec.Settings[address]
 	_, notAnID := parseID(s.Value)
 	return declared && notAnID != nil && !f.vm.holds(address, s, nil)
@@ -177,7 +177,7 @@ func (o *operation) inspectSurroundings(ctx context.Context) error {
 		o.template = template.find("TEMPLATE")
 		o.templateRead = true
 	}
-	return o.cloud.inventory.fill(ctx, o.catalog, o.neededPools()...)
+	return o.cloud.inventory.fill(ctx, o.catalog, neededPools(o.facts)...)
 }
 
 func (o *operation) converge(ctx context.Context) error {
@@ -229,7 +229,7 @@ func (o *operation) finish(ctx context.Context, prior Outcome, err error) *Outco
 	}
 	o.record.Unfinished = err != nil
 	o.record.Run = o.claim.stored()
-	outcome := o.outcome(prior)
+	outcome := outcomeOf(o.facts, prior)
 	// The last inspection may have found no VM.
 	outcome.ID = o.id
 	outcome.Pending = o.pending
@@ -275,7 +275,7 @@ func (o *operation) forgetDropped() {
 	// A Disk that takes a target may displace the VM's own.
 	dropped := slices.DeleteFunc(droppedSlots(o.record, o.spec, "disks", o.spec.Disks), func(target string) bool { return waits(diskPath(target)) })
 	o.record.Kept = slices.Concat(o.record.Kept, dropped, input.SortedKeys(o.spec.Disks))
-	o.record.Kept = input.SortedKeys(o.keptVolumes())
+	o.record.Kept = input.SortedKeys(keptVolumes(o.facts))
 	maps.DeleteFunc(o.record.Applied, func(address string, paths input.Paths) bool {
 		_, declared := o.spec.Settings[address]
 		return !declared && !slices.ContainsFunc(paths, waits)
@@ -303,8 +303,8 @@ func (o *operation) previewUpdate(ctx context.Context, prior Outcome) (*Outcome,
 		}
 	}
 	p.Announce(ctx)
-	out := o.outcome(prior)
+	out := outcomeOf(o.facts, prior)
 	out.Pending = p.pending
-	out.UnknownOutputs = o.unknownOutputs(p, out)
+	out.UnknownOutputs = unknownOutputs(o.facts, p, out)
 	return &out, nil
 }
