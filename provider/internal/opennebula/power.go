@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -282,19 +281,4 @@ func (c *Cloud) straggler(id int, policy lifecycle.Policy) *lifecycle.Straggler 
 		v, err := c.vms.inspect(ctx, id)
 		return lifecycle.Seen{Done: v.gone() || v.mark(markRestarting) == "", State: v.detail()}, err
 	}}
-}
-
-// changesPower reports whether the steps leave the VM with another status.
-func changesPower(steps []step) bool {
-	return slices.ContainsFunc(steps, func(s step) bool {
-		switch s := s.(type) {
-		case start:
-			return !s.again
-		case stop:
-			return s.restartFor == nil
-		case deploy, retryFailed:
-			return true
-		}
-		return false
-	})
 }
