@@ -218,7 +218,11 @@ func (c *Cluster) readUses(ctx context.Context) (*uses, error) {
 
 // readReferences reads the config, the pending changes and the snapshots of a VM or container.
 func (c *Cluster) readReferences(ctx context.Context, entry ListedGuest, u *uses) error {
-	path := api.Pathf("/nodes/%s/%s/%d", entry.Node, map[bool]string{true: "lxc", false: "qemu"}[entry.Container], entry.VMID)
+	route := QEMU.Route
+	if entry.Container {
+		route = "lxc"
+	}
+	path := api.Pathf("/nodes/%s/%s/%d", entry.Node, route, entry.VMID)
 	var rows []struct{ Key, Value, Pending api.Text }
 	if err := c.API.Get(ctx, path+"/pending", nil, &rows); err != nil {
 		return err

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/google/uuid"
 
@@ -154,8 +153,8 @@ func (j *job) planBlank() createBlank {
 		}
 	}
 	// A Disk is attached once the VM exists to claim it, and the order is set again then.
-	order := slices.DeleteFunc(api.SplitList(values.Options("boot")["order"]), func(key string) bool { return !values.Has(key) })
-	values.Set(cluster.Location{Key: "boot", Option: "order"}, strings.Join(order, ";"))
+	order := slices.DeleteFunc(bootOrderOf(values), func(key string) bool { return !values.Has(key) })
+	setBootOrder(values, order)
 	return createBlank{values}
 }
 

@@ -82,18 +82,23 @@ func declaredConfig(base cluster.Config, spec *Spec, record *Record, skip func(c
 		want.Set(s.Location, value)
 	}
 	// Without an order or the older bootdisk, the server boots from no disk at all.
-	if orderDropped && !want.Has("bootdisk") && !slices.ContainsFunc(api.SplitList(want.Options(order.Key)[order.Option]), want.IsDisk) {
-		want.Set(order, bootOrder(want, spec))
+	if orderDropped && !want.Has("bootdisk") && !slices.ContainsFunc(bootOrderOf(want), want.IsDisk) {
+		want.Set(order, defaultBootOrder(want, spec))
 	}
+	addRequiredOptions(want, base)
+	return want
+}
+
+// addRequiredOptions completes the keys that cannot be written with only their declared options.
+func addRequiredOptions(want, base cluster.Config) {
 	// The server takes no CPU option without a type, and this is the one that a VM without any has.
-	if cpuType := (cluster.Location{Key: "cpu", Option: "cputype"}); want.Has(cpuType.Key) && want.Options(cpuType.Key)[cpuType.Option] == "" {
-		want.Set(cpuType, "kvm64")
+	if want.Has("cpu") && want.Options("cpu")["cputype"] == "" {
+		want.Set(cluster.Location{Key: "cpu", Option: "cputype"}, "kvm64")
 	}
 	// Writing smbios1 without its UUID would erase it.
-	if uuid := (cluster.Location{Key: "smbios1", Option: "uuid"}); want.Options(uuid.Key)[uuid.Option] == "" && base.Options(uuid.Key)[uuid.Option] != "" {
-		want.Set(uuid, base.Options(uuid.Key)[uuid.Option])
+	if uuid := base.Options("smbios1")["uuid"]; uuid != "" && want.Options("smbios1")["uuid"] == "" {
+		want.Set(cluster.Location{Key: "smbios1", Option: "uuid"}, uuid)
 	}
-	return want
 }
 
 // droppedInputs lists the inputs that we applied to the config and that the program no longer has.
@@ -131,8 +136,8 @@ func resetLocation(c cluster.Config, l cluster.Location, baseline cluster.Config
 	}
 }
 
-// bootOrder is the order for a new VM: the disk that has an image, or else the first; then CDs; then a NIC.
-func bootOrder(c cluster.Config, spec *Spec) string {
+// defaultBootOrder is the order for a new VM: the disk that has an image, or else the first; then CDs; then a NIC.
+func defaultBootOrder(c cluster.Config, spec *Spec) string {
 	disks := c.Keys(func(key string) bool { return c.IsDisk(key) && !cluster.IsFirmware(key) })
 	// A data disk on the ide or sata bus is more common than a system disk there.
 	rank := func(key string) int {
@@ -147,40 +152,62 @@ func bootOrder(c cluster.Config, spec *Spec) string {
 	return strings.Join(slices.Concat(disks[:min(1, len(disks))], cds, nics[:min(1, len(nics))]), ";")
 }
 
-// declared returns the config that the program asks for, starting from the effective one.
-func (p *planner) declared() cluster.Config {
-	base := collections.CopyMap(p.now)
-	if boot := p.bootWithoutSeed(); boot != "" {
+// declared returns the config that the program asks for, starting from the one that the VM has now.
+func (s *planInput) declared(now cluster.Config) cluster.Config {
+	vm, spec, base := s.Guest, s.specWithTags(), s.withSetAside(now)
+	// Somebody else's pending change to a value that is as declared for now is theirs to finish.
+	want := declaredConfig(base, spec, s.record, func(setting cluster.Setting) bool {
+		isTheirs := vm.IsPending(setting.Key) && !slices.Contains(s.record.Pending, setting.Key)
+		return isTheirs && setting.Matches(vm.Live) && !spec.Changed.Covers(setting.Path)
+	})
+	// A change of ours that the program has taken back must get the live text again, or it stays pending.
+	fromLive := declaredConfig(vm.Live, spec, s.record, nil)
+	for _, key := range s.record.Pending {
+		takenBack := !cluster.SameValue(key, want[key], base[key]) && cluster.SameValue(key, fromLive[key], vm.Live[key])
+		if takenBack && !cluster.IsDrive(key) && !cluster.IsNIC(key) {
+			want.Set(cluster.Location{Key: key}, vm.Live[key])
+		}
+	}
+	if s.needsBootOrder(want) {
+		if order := defaultBootOrder(want, spec); order != "" {
+			want["boot"] = "order=" + order
+		}
+	}
+	return want
+}
+
+// withSetAside returns a config with the values back in it that this operation took off, or that the server added a seed to.
+func (s *planInput) withSetAside(now cluster.Config) cluster.Config {
+	base := collections.CopyMap(now)
+	if boot := s.bootWithoutSeed(); boot != "" {
 		base["boot"] = boot
 	}
-	for key, value := range p.SetAside {
+	for key, value := range s.SetAside {
 		if base.IsDisk(key) {
 			base[key] = withVolumeOf(base, key, value)
 		} else if key == "boot" {
 			base[key] = value
 		}
 	}
-	spec := p.specWithTags()
-	// Somebody else's pending change to a value that is as declared for now is theirs to finish.
-	want := declaredConfig(base, spec, p.record, func(s cluster.Setting) bool {
-		return p.Guest.IsPending(s.Key) && s.Matches(p.Guest.Live) && !slices.Contains(p.record.Pending, s.Key) && !spec.Changed.Covers(s.Path)
-	})
-	// A change of ours that the program has taken back must get the live text again, or it stays pending.
-	fromLive := declaredConfig(p.Guest.Live, spec, p.record, nil)
-	for _, key := range p.record.Pending {
-		if !cluster.IsDrive(key) && !cluster.SameValue(key, want[key], base[key]) && cluster.SameValue(key, fromLive[key], p.Guest.Live[key]) && !cluster.IsNIC(key) {
-			want.Set(cluster.Location{Key: key}, p.Guest.Live[key])
-		}
+	return base
+}
+
+// needsBootOrder reports whether a new VM would boot from no disk, and the program leaves the order to us.
+func (s *planInput) needsBootOrder(want cluster.Config) bool {
+	_, declared := s.spec.Setting("boot", "order")
+	if !s.record.Creating || declared || s.spec.Holder || s.spec.Unmanaged.Touches("bootOrder") || s.Guest.IsRunning() {
+		return false
 	}
 	// A template with a disk has its own way to boot, which may be the older bootdisk or the network.
-	inheritsDisk := slices.ContainsFunc(p.record.Baseline.Keys(p.record.Baseline.IsDisk), func(key string) bool { return !cluster.IsFirmware(key) })
-	if _, declared := spec.Setting("boot", "order"); p.record.Creating && !declared && !spec.Holder && !spec.Unmanaged.Touches("bootOrder") &&
-		!inheritsDisk && !p.Guest.IsRunning() && !slices.ContainsFunc(api.SplitList(want.Options("boot")["order"]), want.IsDisk) {
-		if order := bootOrder(want, spec); order != "" {
-			want["boot"] = "order=" + order
-		}
-	}
-	return want
+	baseline := s.record.Baseline
+	inheritsDisk := slices.ContainsFunc(baseline.Keys(baseline.IsDisk), func(key string) bool { return !cluster.IsFirmware(key) })
+	return !inheritsDisk && !slices.ContainsFunc(bootOrderOf(want), want.IsDisk)
+}
+
+func bootOrderOf(c cluster.Config) []string { return api.SplitList(c.Options("boot")["order"]) }
+
+func setBootOrder(c cluster.Config, order []string) {
+	c.Set(cluster.Location{Key: "boot", Option: "order"}, strings.Join(order, ";"))
 }
 
 // specWithTags compares and writes tags as this cluster keeps them.

@@ -27,43 +27,62 @@ func isCloudInitKey(key string) bool { return slices.Contains(cloudInitKeys, clu
 // needsRestart predicts, for preview, whether changing a key of a running VM from
 // live to want will stay pending. An update asks the server instead.
 func needsRestart(key string, live, want cluster.Config) bool {
-	before, after := live.Options(key), want.Options(key)
-	differs := func(names ...string) bool {
-		return slices.ContainsFunc(names, func(name string) bool { return before[name] != after[name] })
-	}
-	plugs := func(feature string) bool { return slices.Contains(hotplugFeatures(want), feature) }
-	bus := cluster.BusOf(key)
 	switch {
 	case slices.Contains(liveKeys, key) || isCloudInitKey(key):
 		return false
-	case key == "hotplug":
+	case cluster.IsNIC(key):
+		replugs := !live.Has(key) || !want.Has(key) || optionsDiffer(key, live, want, replugNICOptions...)
+		return replugs && !plugs(want, "network")
+	case cluster.IsDrive(key) && !cluster.IsFirmware(key):
+		return driveNeedsRestart(key, live, want)
+	case cluster.BusOf(key) == "usb":
+		return !plugs(want, "usb") || !slices.Contains([]string{"l26", "win8", "win10", "win11"}, live["ostype"])
+	}
+	return settingNeedsRestart(key, live, want)
+}
+
+func settingNeedsRestart(key string, live, want cluster.Config) bool {
+	switch key {
+	case "hotplug":
 		// Room for more CPUs or memory is made when QEMU starts, and the server lets nothing change beside those two.
-		return slices.ContainsFunc([]string{"cpu", "memory"}, func(feature string) bool {
-			return plugs(feature) || slices.Contains(hotplugFeatures(live), feature)
-		})
-	case key == "balloon":
+		return plugs(want, "cpu") || plugs(want, "memory") || plugs(live, "cpu") || plugs(live, "memory")
+	case "balloon":
 		return (live[key] == "0") != (want[key] == "0")
-	case key == "memory":
-		return !plugs("memory") || !slices.Contains(hotplugFeatures(live), "memory")
-	case key == "vcpus":
-		return !plugs("cpu")
-	case key == "tablet":
-		return !plugs("usb")
-	case bus == "usb":
-		return !plugs("usb") || !slices.Contains([]string{"l26", "win8", "win10", "win11"}, live["ostype"])
-	case key == "agent":
-		return !live.Has(key) || !want.Has(key) || differs("enabled", "type")
-	case bus == "net":
-		return (!live.Has(key) || !want.Has(key) || differs(replugNICOptions...)) && !plugs("network")
-	case !cluster.IsDrive(key) || cluster.IsFirmware(key):
-		return true
-	case live.Has(key) && want.Has(key) && (live.IsCD(key) || !differs("file")):
-		return live.IsCD(key) != want.IsCD(key) || (!live.IsCD(key) && differs(coldDriveOptions...))
+	case "memory":
+		return !plugs(want, "memory") || !plugs(live, "memory")
+	case "vcpus":
+		return !plugs(want, "cpu")
+	case "tablet":
+		return !plugs(want, "usb")
+	case "agent":
+		return !live.Has(key) || !want.Has(key) || optionsDiffer(key, live, want, "enabled", "type")
+	}
+	return true
+}
+
+func driveNeedsRestart(key string, live, want cluster.Config) bool {
+	stays := live.Has(key) && want.Has(key)
+	switch {
+	case stays && live.IsCD(key):
+		return !want.IsCD(key)
+	case stays && !optionsDiffer(key, live, want, "file"):
+		return want.IsCD(key) || optionsDiffer(key, live, want, coldDriveOptions...)
 	case !live.Has(key) && want.Volume(key) == "none":
 		return true // The server cannot plug in an empty CD drive: it takes "none" for a volume.
 	}
-	booted := live.Has(key) && slices.Contains(api.SplitList(live.Options("boot")["order"]), key)
-	return bus == "ide" || bus == "sata" || !plugs("disk") || booted
+	bus := cluster.BusOf(key)
+	inBootOrder := live.Has(key) && slices.Contains(bootOrderOf(live), key)
+	return bus == "ide" || bus == "sata" || !plugs(want, "disk") || inBootOrder
+}
+
+func optionsDiffer(key string, a, b cluster.Config, names ...string) bool {
+	before, after := a.Options(key), b.Options(key)
+	return slices.ContainsFunc(names, func(name string) bool { return before[name] != after[name] })
+}
+
+// plugs reports whether a config lets a kind of device change while the VM runs.
+func plugs(c cluster.Config, feature string) bool {
+	return slices.Contains(hotplugFeatures(c), feature)
 }
 
 func hotplugFeatures(c cluster.Config) []string {

@@ -7,7 +7,6 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
@@ -40,7 +39,7 @@ func (s *planInput) plan() *planner {
 	p.include(p.PlanMarks())
 	p.planClaims()
 	p.planLoans()
-	p.want = p.declared()
+	p.want = p.declared(p.now)
 	p.include(p.PlanFirewall(p.runs))
 	p.include(p.PlanHARules())
 	if p.WantedPower() == lifecycle.Stopped && p.runs {
@@ -94,56 +93,95 @@ func (p *planner) planProtect() {
 
 // planOptions writes all that needs no step of its own, and only the keys that differ.
 func (p *planner) planOptions() {
-	// Removing a device takes it out of the boot order, which the server checks.
-	if order := api.SplitList(p.want.Options("boot")["order"]); p.want["boot"] != p.now["boot"] {
-		_, declared := p.spec.Setting("boot", "order")
-		for _, key := range order {
-			if !p.want.Has(key) && declared && !p.CannotCheck("disks") && !p.CannotCheck("nics") {
-				p.Problems.Addf("bootOrder", "the VM has no device %q. %s", key,
-					input.Choices(key, p.want.Keys(func(key string) bool { return cluster.IsDrive(key) || cluster.IsNIC(key) })))
-			}
-		}
-		order = slices.DeleteFunc(order, func(key string) bool {
-			return !p.want.Has(key) || (cluster.IsDrive(key) && !p.now.Has(key) && !p.want.IsCD(key))
-		})
-		p.want.Set(cluster.Location{Key: "boot", Option: "order"}, strings.Join(order, ";"))
+	if p.want["boot"] != p.now["boot"] {
+		p.trimBootOrder()
 	}
 	values := cluster.Config{}
 	for _, key := range cluster.ChangedKeys(p.now, p.want) {
-		if p.want.Volume(key) == unallocated || slices.Contains(p.plannedApart, key) || (key == "description" && p.Guest.Marker != "") ||
-			(key == "protection" && p.protectsLater()) {
+		if p.hasOwnStep(key) {
 			continue
 		}
 		values[key] = p.want[key]
-		if cluster.IsNIC(key) && !p.now.Has(key) && p.want.Options(key)["bridge"] == "" &&
-			!p.CannotCheck(p.spec.PathOf(key, "")) {
-			p.Problems.Addf(p.spec.PathOf(key, ""), "a new NIC needs a bridge, such as vmbr0")
+		path := p.spec.PathOf(key, "")
+		if cluster.IsNIC(key) && !p.now.Has(key) && p.want.Options(key)["bridge"] == "" && !p.CannotCheck(path) {
+			p.Problems.Addf(path, "a new NIC needs a bridge, such as vmbr0")
 		}
 	}
 	// The server never shows a password, so it is written when the program's has changed.
-	if password, ok := p.spec.Setting(keyPassword, ""); ok && !p.Written[keyPassword] &&
-		(!p.now.Has(keyPassword) || p.record.Creating || p.spec.Changed.Covers(password.Path)) {
-		values[keyPassword] = password.Value
+	if password, declared := p.spec.Setting(keyPassword, ""); declared && !p.Written[keyPassword] {
+		if !p.now.Has(keyPassword) || p.record.Creating || p.spec.Changed.Covers(password.Path) {
+			values[keyPassword] = password.Value
+		}
 	}
 	if len(values) > 0 {
 		p.Add(configure{values: values})
 	}
 }
 
+// hasOwnStep reports whether another step, or the end of the create, writes a key.
+func (p *planner) hasOwnStep(key string) bool {
+	switch {
+	case p.want.Volume(key) == unallocated, slices.Contains(p.plannedApart, key):
+		return true
+	case key == "description":
+		return p.Guest.Marker != ""
+	}
+	return key == "protection" && p.protectsLater()
+}
+
+// trimBootOrder leaves only the devices that the VM has at this point of the plan. The server refuses any other.
+func (p *planner) trimBootOrder() {
+	order := bootOrderOf(p.want)
+	if _, declared := p.spec.Setting("boot", "order"); declared && !p.CannotCheck("disks") && !p.CannotCheck("nics") {
+		devices := p.want.Keys(func(key string) bool { return cluster.IsDrive(key) || cluster.IsNIC(key) })
+		for _, key := range order {
+			if !p.want.Has(key) {
+				p.Problems.Addf("bootOrder", "the VM has no device %q. %s", key, input.Choices(key, devices))
+			}
+		}
+	}
+	setBootOrder(p.want, slices.DeleteFunc(order, func(key string) bool {
+		return !p.want.Has(key) || (cluster.IsDrive(key) && !p.now.Has(key) && !p.want.IsCD(key))
+	}))
+}
+
 // planPower restarts the VM if that is ours to do, or else starts it.
 func (p *planner) planPower() {
-	fromLive := declaredConfig(p.Guest.Live, p.specWithTags(), p.record, nil)
-	for _, key := range cluster.ChangedKeys(p.Guest.Live, p.want) {
-		ours := slices.Contains(p.record.Pending, key) || !cluster.SameValue(key, fromLive[key], p.Guest.Live[key])
-		asked := p.Guest.IsPending(key) && cluster.SameValue(key, p.Guest.Effective()[key], p.want[key])
-		if p.runs && ours && !slices.Contains(p.plannedApart, key) && (asked || needsRestart(key, p.Guest.Live, p.want)) {
+	if p.runs {
+		p.findOwnPending()
+		p.planRestart()
+	}
+	if !p.runs {
+		p.Add(p.laterLosses...)
+	}
+	p.Add(p.offline...)
+	wanted := p.WantedPower()
+	comesBack := p.restarting && wanted != lifecycle.Stopped
+	if comesBack || (wanted == lifecycle.Running && (!p.runs || p.Guest.Power == lifecycle.Paused)) {
+		p.Add(powerOn{afterRestart: p.restarting || p.Down})
+		p.runs = true
+	}
+}
+
+// findOwnPending lists the changes of ours that a running VM does not take. Those of anybody else cause no restart.
+func (p *planner) findOwnPending() {
+	vm := p.Guest
+	fromLive := declaredConfig(vm.Live, p.specWithTags(), p.record, nil)
+	for _, key := range cluster.ChangedKeys(vm.Live, p.want) {
+		ours := slices.Contains(p.record.Pending, key) || !cluster.SameValue(key, fromLive[key], vm.Live[key])
+		isPending := vm.IsPending(key) && cluster.SameValue(key, vm.Effective()[key], p.want[key])
+		if ours && !slices.Contains(p.plannedApart, key) && (isPending || needsRestart(key, vm.Live, p.want)) {
 			p.ownPending = append(p.ownPending, key)
 			p.restartFor = collections.With(p.restartFor, key)
 		}
 	}
+}
+
+// planRestart takes a running VM down if something needs that and the policy allows it.
+func (p *planner) planRestart() {
 	mayRestart := !p.spec.Policy.NeverRestart && !p.Restarted && p.Guest.Power != lifecycle.Paused
 	switch {
-	case !p.runs || len(p.restartFor) == 0:
+	case len(p.restartFor) == 0:
 	case mayRestart:
 		p.takeDown(p.restartFor, len(p.offline) > 0)
 	case len(p.offline) > 0:
@@ -152,14 +190,12 @@ func (p *planner) planPower() {
 	default:
 		p.Notef("wait for the VM's next restart: %s", strings.Join(p.restartFor, ", "))
 	}
-	if !p.runs {
-		p.Add(p.laterLosses...)
-	}
-	p.Add(p.offline...)
-	if (p.restarting && p.WantedPower() != lifecycle.Stopped) || (p.WantedPower() == lifecycle.Running && (!p.runs || p.Guest.Power == lifecycle.Paused)) {
-		p.Add(powerOn{afterRestart: p.restarting || p.Down})
-		p.runs = true
-	}
+}
+
+// addOffline keeps steps for the time when the VM is down, and asks for a restart on a slot's behalf.
+func (p *planner) addOffline(slot string, steps ...lifecycle.Step[*job]) {
+	p.offline = append(p.offline, steps...)
+	p.restartFor = collections.With(p.restartFor, slot)
 }
 
 // TakeDown plans the first half of the one restart.

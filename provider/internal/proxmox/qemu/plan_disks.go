@@ -9,7 +9,6 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
@@ -90,41 +89,10 @@ func (p *planner) refuseIfInSnapshot(slot, volume string) {
 
 // planRemovals takes off the disks that the program has dropped.
 func (p *planner) planRemovals() {
-	for _, slot := range p.Guest.Live.Keys(p.Guest.Live.IsDisk) {
-		// Its removal is pending, and the restart that ends it is followed by the deletion.
-		volume := p.Guest.Live.Volume(slot)
-		if !p.now.Has(slot) && p.Guest.Owns(volume) && p.record.Disks[slot] == "" && p.DeletesData(slot) {
-			p.refuseIfInSnapshot(slot, volume)
-			p.laterLosses = append(p.laterLosses, freeVolume{Loss: droppedData(slot, volume), volume: volume})
-		}
-	}
+	p.planPendingRemovals()
 	for _, slot := range p.now.Keys(p.now.IsDisk) {
-		device, volume, diskID := p.spec.Devices[slot], p.now.Volume(slot), p.record.Disks[slot]
-		switch {
-		case p.spec.Unmanaged.Covers(device.Path+".diskId") && device.Path != "":
-			continue
-		case p.isCopy(slot) && device.OnCopy != guest.CopyDetach, p.Guest.Owns(volume) && device.Path != "" && device.DiskID == "" && !device.CD:
-			continue
-		case p.isCopy(slot):
-		case diskID != "" && device.Path != "" && p.record.Imported && p.record.Applied[device.Path] == "" && device.DiskID+p.spec.Value(slot, cluster.OptionStorage) == "":
-			continue // It came with the import, and the program names nothing in its place.
-		case diskID != "" && device.Path != "" && device.DiskID != diskID:
-		case diskID != "" && device.DiskID == diskID, !p.DropsDisk(slot):
-			continue
-		}
-		step := removeDisk{slot: slot, volume: volume, own: p.Guest.Owns(volume), running: p.runs && !p.spec.Policy.NeverRestart}
-		if step.own && diskID == "" && p.DeletesData(slot) {
-			step.then = &freeVolume{Loss: droppedData(slot, volume), volume: volume}
-			p.refuseIfInSnapshot(slot, volume)
-		}
-		p.Add(step)
-		p.noteChanged(slot)
-		p.takeOff(slot)
-		if p.want.IsDisk(slot) || device.Path == "" {
-			p.want.Set(cluster.Location{Key: slot}, "")
-		}
-		if device.Path != "" {
-			p.want[slot] = p.newDevice(slot)
+		if p.mustLeave(slot) {
+			p.planRemoval(slot)
 		}
 	}
 	for _, slot := range input.SortedKeys(p.record.Disks) {
@@ -136,12 +104,58 @@ func (p *planner) planRemovals() {
 	}
 }
 
+// planPendingRemovals deletes the data of the disks that leave at the next restart, once that has happened.
+func (p *planner) planPendingRemovals() {
+	for _, slot := range p.Guest.Live.Keys(p.Guest.Live.IsDisk) {
+		volume := p.Guest.Live.Volume(slot)
+		if !p.now.Has(slot) && p.Guest.Owns(volume) && p.record.Disks[slot] == "" && p.DeletesData(slot) {
+			p.refuseIfInSnapshot(slot, volume)
+			p.laterLosses = append(p.laterLosses, freeVolume{Loss: droppedData(slot, volume), volume: volume})
+		}
+	}
+}
+
+// mustLeave reports whether the program has dropped the disk that a slot has, or wants another there.
+func (p *planner) mustLeave(slot string) bool {
+	device, declared := p.spec.Devices[slot]
+	heldDisk := p.record.Disks[slot]
+	switch {
+	case declared && p.spec.Unmanaged.Covers(device.Path+".diskId"):
+		return false
+	case declared && p.Guest.Owns(p.now.Volume(slot)) && device.DiskID == "" && !device.CD:
+		return false
+	case p.isCopy(slot):
+		return device.OnCopy == guest.CopyDetach
+	case !declared || heldDisk == "":
+		return p.DropsDisk(slot)
+	case p.record.Imported && p.record.Applied[device.Path] == "" && device.DiskID == "" && p.spec.Value(slot, cluster.OptionStorage) == "":
+		return false // The Disk came with the import, and the program names nothing in its place.
+	}
+	return device.DiskID != heldDisk
+}
+
+func (p *planner) planRemoval(slot string) {
+	volume := p.now.Volume(slot)
+	step := removeDisk{slot: slot, volume: volume, own: p.Guest.Owns(volume), running: p.runs && !p.spec.Policy.NeverRestart}
+	if step.own && p.record.Disks[slot] == "" && p.DeletesData(slot) {
+		step.then = &freeVolume{Loss: droppedData(slot, volume), volume: volume}
+		p.refuseIfInSnapshot(slot, volume)
+	}
+	p.Add(step)
+	p.noteChanged(slot)
+	p.takeOff(slot)
+	delete(p.want, slot)
+	if _, declared := p.spec.Devices[slot]; declared {
+		p.want[slot] = p.newDevice(slot)
+	}
+}
+
 // takeOff notes that a step removes a device, which also takes it out of the boot order.
 func (p *planner) takeOff(slot string) {
 	delete(p.now, slot)
 	for _, c := range []cluster.Config{p.now, p.want} {
-		if order := api.SplitList(c.Options("boot")["order"]); slices.Contains(order, slot) && (!c.Has(slot) || p.spec.Value("boot", "order") == "") {
-			c.Set(cluster.Location{Key: "boot", Option: "order"}, strings.Join(collections.Without(order, slot), ";"))
+		if order := bootOrderOf(c); slices.Contains(order, slot) && (!c.Has(slot) || p.spec.Value("boot", "order") == "") {
+			setBootOrder(c, collections.Without(order, slot))
 		}
 	}
 }
@@ -241,7 +255,7 @@ func (p *planner) planNewDisk(slot string, device guest.Device) {
 	}
 	if p.runs && (held(slot) || held(leaves)) {
 		// The slot is free only once the guest has let go of what it holds.
-		p.offline, p.restartFor = append(p.offline, step), collections.With(p.restartFor, slot)
+		p.addOffline(slot, step)
 		return
 	}
 	p.Add(step)
@@ -269,18 +283,73 @@ func (p *planner) defaultStorage() string {
 	return ""
 }
 
+// planExistingDisk moves and grows the disk that a slot has.
 func (p *planner) planExistingDisk(slot string, device guest.Device) {
-	volume, actual := p.now.Volume(slot), p.now.Size(slot)
 	if device.DiskID != "" {
-		switch {
-		case cluster.OwnerOf(volume) == holderVMID(device.DiskID):
-		case p.Guest.Predicted:
-			p.Problems.Addf(device.Path, "the clone gets %s from its template. Use another slot, or detach that disk there", slot)
-		default:
-			p.Problems.Addf(device.Path, "%s holds %s, which this program did not add. Use another slot, or detach that disk", slot, volume)
-		}
+		p.checkHoldsDisk(slot, device)
 		return
 	}
+	p.checkFixedAtCreation(slot, device)
+	volume, actual := p.now.Volume(slot), p.now.Size(slot)
+	from := cluster.StorageOf(volume)
+	move := moveDisk{
+		slot: slot, from: from, to: cmp.Or(p.spec.Value(slot, cluster.OptionStorage), from),
+		oldFormat: cluster.FormatOf(volume), format: p.spec.Value(slot, cluster.OptionFormat),
+		size: actual, askedBy: p.spec.PathOf(slot, cluster.OptionStorage),
+	}
+	size := cmp.Or(cluster.ParseDriveSize(p.spec.Value(slot, cluster.OptionSize)), actual)
+	moves, grows := move.changesAnything(), size > actual
+	if !grows && !SameSize(size, actual) {
+		p.Problems.Addf(p.spec.PathOf(slot, cluster.OptionSize), "is %s, but %s already has %s, and disks never shrink. Set it to %s or more",
+			size, slot, actual, actual)
+	}
+	if (!moves && !grows) || !p.mayChangeVolume(slot, volume, moves) {
+		return
+	}
+	if grows && cmp.Or(move.format, move.oldFormat) == "vmdk" && (!moves || move.format != "") {
+		p.Problems.Addf(p.spec.PathOf(slot, cluster.OptionSize), "a vmdk disk cannot grow. Set format: qcow2 or raw as well")
+	}
+	p.planMoveAndGrowth(move, size)
+}
+
+// planMoveAndGrowth does both while the VM runs if it can, and otherwise during its restart.
+func (p *planner) planMoveAndGrowth(move moveDisk, size input.Size) {
+	slot, vm := move.slot, p.Guest
+	notPluggedIn := !vm.Live.Has(slot) && (vm.IsPending(slot) || needsRestart(slot, vm.Live, p.want))
+	offline := p.runs && (notPluggedIn || (move.changesAnything() && p.movesOnlyOffline(move)))
+	move.live = p.runs && !offline
+
+	var steps []lifecycle.Step[*job]
+	if vm.IsPending(slot) && vm.Live.Has(slot) && !offline {
+		steps = append(steps, holdPending{slots: []string{slot}})
+	}
+	if move.changesAnything() {
+		steps = append(steps, move)
+		p.noteChanged(slot)
+	}
+	if size > move.size {
+		steps = append(steps, growDisk{slot: slot, from: move.size, to: size, storage: move.to})
+	}
+	if offline {
+		p.addOffline(slot, steps...)
+	} else {
+		p.Add(steps...)
+	}
+}
+
+// checkHoldsDisk refuses a slot that is declared for a Disk and has another volume.
+func (p *planner) checkHoldsDisk(slot string, device guest.Device) {
+	switch volume := p.now.Volume(slot); {
+	case cluster.OwnerOf(volume) == holderVMID(device.DiskID):
+	case p.Guest.Predicted:
+		p.Problems.Addf(device.Path, "the clone gets %s from its template. Use another slot, or detach that disk there", slot)
+	default:
+		p.Problems.Addf(device.Path, "%s holds %s, which this program did not add. Use another slot, or detach that disk", slot, volume)
+	}
+}
+
+// checkFixedAtCreation deals with the inputs that count only when a disk is made.
+func (p *planner) checkFixedAtCreation(slot string, device guest.Device) {
 	if device.Image != "" && p.Guest.Predicted && p.record.Baseline.IsDisk(slot) {
 		p.Problems.Addf(device.Path+".image", "the clone gets %s from its template, so the image would never be read. Use another slot, or drop clone", slot)
 	}
@@ -292,39 +361,6 @@ func (p *planner) planExistingDisk(slot string, device guest.Device) {
 			p.Problems.Addf(s.Path, "is fixed when %s is made, and a new one would lose its contents. "+
 				"If that is what you want, drop it in an update with removedDisks: delete (or remove it by hand), then declare it again", slot)
 		}
-	}
-	move := moveDisk{slot: slot, from: cluster.StorageOf(volume), size: actual, live: p.runs, oldFormat: cluster.FormatOf(volume),
-		to: cmp.Or(p.spec.Value(slot, cluster.OptionStorage), cluster.StorageOf(volume)), format: p.spec.Value(slot, cluster.OptionFormat)}
-	size := cmp.Or(cluster.ParseDriveSize(p.spec.Value(slot, cluster.OptionSize)), actual)
-	moves, grows := move.to != move.from || cmp.Or(move.format, move.oldFormat) != move.oldFormat, size > actual
-	if !grows && !SameSize(size, actual) {
-		p.Problems.Addf(p.spec.PathOf(slot, cluster.OptionSize), "is %s, but %s already has %s, and disks never shrink. Set it to %s or more",
-			size, slot, actual, actual)
-	}
-	if (!moves && !grows) || !p.mayChangeVolume(slot, volume, moves) {
-		return
-	}
-	if grows && cmp.Or(move.format, move.oldFormat) == "vmdk" && (!moves || move.format != "") {
-		p.Problems.Addf(p.spec.PathOf(slot, cluster.OptionSize), "a vmdk disk cannot grow. Set format: qcow2 or raw as well")
-	}
-	var steps []lifecycle.Step[*job]
-	unplugged := !p.Guest.Live.Has(slot) && (p.Guest.IsPending(slot) || needsRestart(slot, p.Guest.Live, p.want))
-	offline := p.runs && (unplugged || (moves && p.movesOnlyOffline(move)))
-	if p.Guest.IsPending(slot) && p.Guest.Live.Has(slot) && !offline {
-		steps = append(steps, holdPending{slots: []string{slot}})
-	}
-	move.live, move.askedBy = p.runs && !offline, p.spec.PathOf(slot, cluster.OptionStorage)
-	if moves {
-		steps = append(steps, move)
-		p.noteChanged(slot)
-	}
-	if grows {
-		steps = append(steps, growDisk{slot: slot, from: actual, to: size, storage: move.to})
-	}
-	if offline {
-		p.offline, p.restartFor = append(p.offline, steps...), collections.With(p.restartFor, slot)
-	} else {
-		p.Add(steps...)
 	}
 }
 

@@ -185,8 +185,8 @@ func (q *Driver) isSourceOfOurMove(ctx context.Context, node string, vmid int, s
 // The server appends every CD drive that is written to the order, and taking it out is a write of its own.
 func (s *planInput) bootWithoutSeed() string {
 	c := s.Guest.Effective()
-	slot, order := cloudInitSlot(c, s.spec, s.record), api.SplitList(c.Options("boot")["order"])
-	lists := func(c cluster.Config) bool { return slices.Contains(api.SplitList(c.Options("boot")["order"]), slot) }
+	slot, order := cloudInitSlot(c, s.spec, s.record), bootOrderOf(c)
+	lists := func(c cluster.Config) bool { return slices.Contains(bootOrderOf(c), slot) }
 	if len(order) < 2 || order[len(order)-1] != slot || cluster.IsCloudInitVolume(c.Volume(slot)) || lists(s.record.Baseline) ||
 		slices.Contains(api.SplitList(s.spec.Value("boot", "order")), slot) {
 		return ""
@@ -195,7 +195,7 @@ func (s *planInput) bootWithoutSeed() string {
 	if lists(s.Guest.Live) && (!s.record.Creating || s.Guest.IsRunning()) {
 		return ""
 	}
-	c.Set(cluster.Location{Key: "boot", Option: "order"}, strings.Join(order[:len(order)-1], ";"))
+	setBootOrder(c, order[:len(order)-1])
 	return c["boot"]
 }
 

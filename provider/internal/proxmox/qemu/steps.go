@@ -46,9 +46,9 @@ func (s configure) write(ctx context.Context, j *job) error {
 	values := collections.CopyMap(s.values)
 	removes := func(key string) bool { value, ok := values[key]; return ok && value == "" }
 	// A removed device leaves only the live boot order, though a new CD drive has joined the pending one.
-	order := api.SplitList(j.Guest.Pending.Options("boot")["order"])
+	order := bootOrderOf(j.Guest.Pending)
 	if _, sets := values["boot"]; !sets && slices.ContainsFunc(order, removes) {
-		values.Set(cluster.Location{Key: "boot", Option: "order"}, strings.Join(slices.DeleteFunc(order, removes), ";"))
+		setBootOrder(values, slices.DeleteFunc(order, removes))
 	}
 	// A new memory size must have room for the balloon, even if that is being removed.
 	if removes("balloon") && values["memory"] != "" {
