@@ -159,7 +159,7 @@ func (j *Job) Predict() {
 		Pending: cluster.Config{}, Status: cluster.Status{Power: lifecycle.Stopped},
 	}
 	j.originMissing = false
-	j.Pool, j.poolKnown = j.Spec.Pool, true
+	j.Pool, j.Memberships.poolKnown = j.Spec.Pool, true
 }
 
 // AllocationParams returns the parameters that both a create and a clone take: all that can mark the guest as ours.
@@ -242,7 +242,7 @@ func (j *Job) CheckFixedVMID(ctx context.Context, preview bool, places []string)
 		return err
 	}
 	if !free && (j.Replaced == nil || j.Replaced.VMID != vmid) {
-		return j.refuseTakenVMID(ctx, preview)
+		return takenVMID{j}.refuse(ctx, preview)
 	}
 	if name, chosen := j.cluster.Program.Previewed.ChosenVMIDs.Lookup(vmid); chosen {
 		lifecycle.Warnf(ctx, "vmId: this run will give %d to %s first, and the update will stop here. "+
@@ -258,7 +258,12 @@ func (j *Job) CheckFixedVMID(ctx context.Context, preview bool, places []string)
 	return err
 }
 
-func (j *Job) refuseTakenVMID(ctx context.Context, preview bool) error {
+// takenVMID judges a declared VMID that some guest has.
+type takenVMID struct{ job *Job }
+
+// refuse fails, unless this is a preview and the VMID may yet become free or turn out to be ours.
+func (t takenVMID) refuse(ctx context.Context, preview bool) error {
+	j := t.job
 	vmid := j.Spec.VMID
 	entry := j.Inventory.Guests[vmid]
 	reason := fmt.Sprintf("%d is taken by %s. Choose another, drop vmId, or import that VM", vmid,
@@ -270,7 +275,7 @@ func (j *Job) refuseTakenVMID(ctx context.Context, preview bool) error {
 	case !preview || j.Spec.DeleteIsNext():
 	case j.cluster.Program.InState.Has(vmid):
 		return nil // It is this program's, and may be about to go.
-	case j.Spec.Replaces == nil && j.mayBeInTheMaking(ctx, vmid):
+	case j.Spec.Replaces == nil && t.mayBeInTheMaking(ctx, vmid):
 		lifecycle.Infof(ctx, "VM %d is still being made. The update waits for it, and finishes it if a killed run of this resource began it", vmid)
 		return nil
 	case j.Spec.Replaces == nil:

@@ -84,7 +84,8 @@ func (m *Manager) awaitClaim(ctx context.Context, vmid int) error {
 }
 
 // mayBeInTheMaking reports whether a create or clone that was running when this run began may be making this resource's VM.
-func (j *Job) mayBeInTheMaking(ctx context.Context, vmid int) bool {
+func (t takenVMID) mayBeInTheMaking(ctx context.Context, vmid int) bool {
+	j := t.job
 	if running, err := j.manager.earlierAllocations(ctx); err != nil || len(running) == 0 {
 		return false
 	}

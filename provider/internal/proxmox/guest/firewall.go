@@ -38,12 +38,13 @@ type FirewallSpec struct {
 }
 
 // readFirewall costs nothing for a VM that has never declared a firewall.
-func (j *Job) readFirewall(ctx context.Context) (err error) {
-	if (j.Spec.Firewall == nil && j.record.Firewall == nil) || j.firewallKnown {
+func (m *Memberships) readFirewall(ctx context.Context) (err error) {
+	j := m.job
+	if (j.Spec.Firewall == nil && j.record.Firewall == nil) || m.firewallKnown {
 		return nil
 	}
 	if j.record.Firewall == nil {
-		j.record.Firewall, err = j.inheritedFirewall(ctx)
+		j.record.Firewall, err = m.inheritedFirewall(ctx)
 		if err != nil {
 			return err
 		}
@@ -55,14 +56,15 @@ func (j *Job) readFirewall(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		j.Firewall, j.firewallKnown = found, true
+		j.Firewall, m.firewallKnown = found, true
 	}
 	return nil
 }
 
 // inheritedFirewall is what a dropped input goes back to. It asks the template, not the VM,
 // which may have part of what a killed run wrote.
-func (j *Job) inheritedFirewall(ctx context.Context) (*Firewall, error) {
+func (m *Memberships) inheritedFirewall(ctx context.Context) (*Firewall, error) {
+	j := m.job
 	if j.Spec.Clone == nil || j.record.Imported || j.Spec.Unknown.Touches("clone") {
 		return &Firewall{}, nil
 	}
@@ -101,13 +103,14 @@ func (m *Manager) firewallOf(ctx context.Context, vm *cluster.Guest) (*Firewall,
 }
 
 // WarnOfIdleFirewall warns, once, of rules that filter nothing, which Proxmox accepts in silence. config is the declared one.
-func (j *Job) WarnOfIdleFirewall(ctx context.Context, config cluster.Config) {
+func (m *Memberships) WarnOfIdleFirewall(ctx context.Context, config cluster.Config) {
+	j := m.job
 	spec := j.Spec
-	if j.firewallWarned || spec.Firewall == nil || (!j.record.Creating && !spec.Changed.Touches(pathFirewall)) ||
+	if m.firewallWarned || spec.Firewall == nil || (!j.record.Creating && !spec.Changed.Touches(pathFirewall)) ||
 		spec.Unmanaged.Touches("firewall.enabled") || j.CannotCheck("nics") {
 		return
 	}
-	j.firewallWarned = true
+	m.firewallWarned = true
 	options := j.wantedFirewall().Options
 	filtered := slices.ContainsFunc(config.Keys(cluster.IsNIC), func(key string) bool { return cluster.Config(config.Options(key)).IsOn("firewall") })
 	switch declared := slices.ContainsFunc(spec.Firewall.Options, func(s cluster.Setting) bool { return s.Key == "enable" }); {
@@ -193,7 +196,7 @@ func (s setFirewallOptions) Apply(ctx context.Context, j *Job) error {
 		}
 	}
 	p := changeOf(s.values)
-	p["digest"], j.firewallKnown = j.Firewall.optionsDigest, false
+	p["digest"], j.Memberships.firewallKnown = j.Firewall.optionsDigest, false
 	return j.cluster.API.Send(ctx, http.MethodPut, j.Guest.Path("/firewall/options"), p, nil)
 }
 
@@ -214,10 +217,11 @@ func changeOf(values map[string]string) api.Params {
 }
 
 // importFirewall reads the firewall of an imported VM. An empty one is not looked at again until it is declared.
-func (j *Job) importFirewall(ctx context.Context) error {
+func (m *Memberships) importFirewall(ctx context.Context) error {
+	j := m.job
 	found, err := j.manager.firewallOf(ctx, j.Guest)
 	if err == nil && len(found.Options)+len(found.Rules) > 0 {
-		j.Firewall, j.firewallKnown, j.record.Firewall = found, true, &Firewall{}
+		j.Firewall, m.firewallKnown, j.record.Firewall = found, true, &Firewall{}
 	}
 	return err
 }

@@ -195,7 +195,7 @@ func (s ruleWrite) name() string { return fmt.Sprintf("firewall rule %d (%s)", s
 
 // writeRule changes the rule at a position, unless the list has changed since we looked.
 func (j *Job) writeRule(ctx context.Context, method string, at int, p api.Params) error {
-	p["digest"], j.firewallKnown, j.Written[PathFirewallRules] = j.Firewall.rulesDigest, false, true
+	p["digest"], j.Memberships.firewallKnown, j.Written[PathFirewallRules] = j.Firewall.rulesDigest, false, true
 	return j.cluster.API.Send(ctx, method, j.Guest.Path(fmt.Sprintf("/firewall/rules/%d", at)), p, nil)
 }
 
@@ -208,7 +208,7 @@ func (s addRule) String() string { return "add " + s.name() }
 
 // Apply has no digest to send, because the server ignores it here. The next look finds a rule that was added twice.
 func (s addRule) Apply(ctx context.Context, j *Job) error {
-	j.firewallKnown, j.Written[PathFirewallRules] = false, true
+	j.Memberships.firewallKnown, j.Written[PathFirewallRules] = false, true
 	return j.cluster.API.Send(ctx, http.MethodPost, j.Guest.Path("/firewall/rules"), changeOf(s.values), nil)
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
@@ -29,10 +28,8 @@ type Job struct {
 	tasksMayRun bool
 	// stale is set when the guest was read before our last write.
 	stale bool
-	// poolKnown and firewallKnown are set while those need not be read again.
-	poolKnown, firewallKnown bool
-	poolChanged              time.Time
-	firewallWarned           bool
+	// Memberships reads the guest's HA resource, pool and firewall.
+	Memberships *Memberships
 }
 
 // A Tracker keeps the part of a record that only one kind of guest has.
@@ -59,7 +56,9 @@ func (noTracker) FileNames() []string                   { return nil }
 func (m *Manager) NewJob(s *State, t Tracker) *Job {
 	s.RootLogin = m.cluster.API.IsRoot()
 	turn := m.groups.Turn(s.Spec.GroupKey(), s.Spec.Policy.RestartGroup)
-	return &Job{State: s, cluster: m.cluster, guests: m.guests, manager: m, tracker: t, turn: turn}
+	j := &Job{State: s, cluster: m.cluster, guests: m.guests, manager: m, tracker: t, turn: turn}
+	j.Memberships = &Memberships{job: j}
+	return j
 }
 
 // plainJob begins an operation that no program has a say in. It writes to a copy of the record.

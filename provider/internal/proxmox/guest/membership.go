@@ -14,9 +14,20 @@ import (
 
 const pathPool = "pool"
 
-// ReadMemberships reads the VM's HA resource, pool and firewall, but only if they are ours to manage:
+// Memberships reads what belongs to a guest and is not in its config: its HA resource, pool and firewall.
+// It puts them in the job's state.
+type Memberships struct {
+	job *Job
+	// poolKnown and firewallKnown are set while those need not be read again. poolChanged is when we last changed the pool.
+	poolKnown, firewallKnown bool
+	poolChanged              time.Time
+	firewallWarned           bool
+}
+
+// Read reads the VM's HA resource, pool and firewall, but only if they are ours to manage:
 // a VM that has none needs no privilege for them.
-func (j *Job) ReadMemberships(ctx context.Context) (err error) {
+func (m *Memberships) Read(ctx context.Context) (err error) {
+	j := m.job
 	_, hadHA := j.record.Applied[pathHA]
 	if (j.Spec.HA != nil || hadHA) && !j.Guest.Predicted {
 		j.HA, err = j.manager.HA.Read(ctx, j.Guest.VMID)
@@ -24,21 +35,22 @@ func (j *Job) ReadMemberships(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if _, hadPool := j.record.Applied[pathPool]; (j.Spec.Pool != "" || hadPool) && !j.poolKnown {
-		inv, err := j.cluster.InventorySince(ctx, j.poolChanged)
+	if _, hadPool := j.record.Applied[pathPool]; (j.Spec.Pool != "" || hadPool) && !m.poolKnown {
+		inv, err := j.cluster.InventorySince(ctx, m.poolChanged)
 		if err != nil {
 			return err
 		}
-		j.Pool, j.poolKnown = inv.Guests[j.Guest.VMID].Pool, true
+		j.Pool, m.poolKnown = inv.Guests[j.Guest.VMID].Pool, true
 	}
-	if err := j.checkPool(ctx); err != nil {
+	if err := m.checkPool(ctx); err != nil {
 		return err
 	}
-	return j.readFirewall(ctx)
+	return m.readFirewall(ctx)
 }
 
 // checkPool looks for the pool that the VM is yet to join. One that we may not audit is left for the server to judge.
-func (j *Job) checkPool(ctx context.Context) error {
+func (m *Memberships) checkPool(ctx context.Context) error {
+	j := m.job
 	if j.Purpose != toChange || j.Spec.Pool == "" || j.Spec.Unmanaged.Covers(pathPool) || (j.Pool == j.Spec.Pool && !j.Guest.Predicted) {
 		return nil
 	}
@@ -89,17 +101,18 @@ func (s setPool) Apply(ctx context.Context, j *Job) error {
 		p = api.Params{"poolid": s.from, "vms": j.Guest.VMID, "delete": 1}
 	}
 	err := j.cluster.API.Send(ctx, http.MethodPut, "/pools", p, nil)
-	j.poolChanged, j.poolKnown, j.Written[pathPool] = time.Now(), false, true
+	j.Memberships.poolChanged, j.Memberships.poolKnown, j.Written[pathPool] = time.Now(), false, true
 	if api.Is(err, api.MembershipUnchanged) {
 		return nil
 	}
 	return err
 }
 
-// ImportMemberships reads all that the guest belongs to, whatever the program will declare.
-func (j *Job) ImportMemberships(ctx context.Context, inv *cluster.Inventory) (err error) {
+// Import reads all that the guest belongs to, whatever the program will declare.
+func (m *Memberships) Import(ctx context.Context, inv *cluster.Inventory) (err error) {
+	j := m.job
 	j.Pool = inv.Guests[j.Guest.VMID].Pool
-	if err := j.importFirewall(ctx); err != nil || !j.Guest.HAManaged {
+	if err := m.importFirewall(ctx); err != nil || !j.Guest.HAManaged {
 		return err
 	}
 	j.HA, err = j.manager.HA.Read(ctx, j.Guest.VMID)

@@ -29,12 +29,15 @@ type Placement struct {
 
 // Place sets the job's target to the best node on which nothing stands in the way.
 func (j *Job) Place(ctx context.Context, how Placement) error {
-	return j.cluster.AskAgainBeforeRefusing(func() error { return j.tryNodes(ctx, how) })
+	return j.cluster.AskAgainBeforeRefusing(func() error { return placer{j}.tryNodes(ctx, how) })
 }
 
+// placer tries a job on one node after another.
+type placer struct{ job *Job }
+
 // tryNodes fails with what was wrong on the best node, if none will do.
-func (j *Job) tryNodes(ctx context.Context, how Placement) error {
-	nodes, err := j.allowedNodes(ctx, how.Current)
+func (p placer) tryNodes(ctx context.Context, how Placement) error {
+	nodes, err := p.allowedNodes(ctx, how.Current)
 	if err != nil {
 		return err
 	}
@@ -42,14 +45,14 @@ func (j *Job) tryNodes(ctx context.Context, how Placement) error {
 	for len(nodes) > 0 {
 		node, hasRoom, undo := nodes[0].Name, true, func() {}
 		if node != how.Current {
-			node, hasRoom, undo = j.manager.loads.take(how.Prefer(ctx, nodes), how.Memory())
+			node, hasRoom, undo = p.job.manager.loads.take(how.Prefer(ctx, nodes), how.Memory())
 		}
-		err := j.tryNode(ctx, node, how)
-		if err != nil || j.Spec.IsRehearsal() {
+		err := p.tryNode(ctx, node, how)
+		if err != nil || p.job.Spec.IsRehearsal() {
 			undo()
 		}
 		if err == nil {
-			j.warnOfNode(ctx, hasRoom, how.Memory())
+			p.warnOfNode(ctx, hasRoom, how.Memory())
 			return nil
 		}
 		anotherMayDo := errors.As(err, new(input.Problems)) || lifecycle.ClassOf(err) == lifecycle.Unavailable
@@ -63,7 +66,8 @@ func (j *Job) tryNodes(ctx context.Context, how Placement) error {
 }
 
 // tryNode makes a node the target, and checks the job there. In the preview of anything but a replacement, what is missing is no error.
-func (j *Job) tryNode(ctx context.Context, node string, how Placement) error {
+func (p placer) tryNode(ctx context.Context, node string, how Placement) error {
+	j := p.job
 	j.Target, j.Missing = node, nil
 	problems, err := how.Check(ctx)
 	if err != nil {
@@ -75,7 +79,8 @@ func (j *Job) tryNode(ctx context.Context, node string, how Placement) error {
 	return problems.Err()
 }
 
-func (j *Job) warnOfNode(ctx context.Context, hasRoom bool, memory input.Size) {
+func (p placer) warnOfNode(ctx context.Context, hasRoom bool, memory input.Size) {
+	j := p.job
 	for _, missing := range j.Missing {
 		lifecycle.Warnf(ctx, "%s: %s. Unless this run makes it first, the update will stop before any change", missing.Path, missing.Reason)
 	}
@@ -85,7 +90,8 @@ func (j *Job) warnOfNode(ctx context.Context, hasRoom bool, memory input.Size) {
 }
 
 // allowedNodes lists the nodes that the program allows. A VM that is on one of them stays.
-func (j *Job) allowedNodes(ctx context.Context, current string) (nodes []cluster.Node, err error) {
+func (p placer) allowedNodes(ctx context.Context, current string) (nodes []cluster.Node, err error) {
+	j := p.job
 	inv, err := j.cluster.Inventory(ctx)
 	if err != nil {
 		return nil, err

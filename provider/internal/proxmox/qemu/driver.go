@@ -106,11 +106,11 @@ func (j *job) inspectSurroundings(ctx context.Context) error {
 	if err := j.readHolders(ctx); err != nil {
 		return err
 	}
-	if err := j.common.ReadMemberships(ctx); err != nil {
+	if err := j.common.Memberships.Read(ctx); err != nil {
 		return err
 	}
 	if j.spec.Firewall != nil {
-		j.common.WarnOfIdleFirewall(ctx, declaredConfig(j.Guest.Effective(), j.spec, j.record, nil))
+		j.common.Memberships.WarnOfIdleFirewall(ctx, declaredConfig(j.Guest.Effective(), j.spec, j.record, nil))
 	}
 	return nil
 }

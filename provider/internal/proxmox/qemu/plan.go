@@ -36,6 +36,7 @@ type planner struct {
 // that is pending names a volume, so options are written only after that volume has moved and grown.
 func (s *planInput) plan() *planner {
 	p := &planner{planInput: s, now: s.Guest.Effective(), runs: s.Guest.IsRunning()}
+	drives, cloudInit := drivePlanner{p}, cloudInitPlanner{p}
 	p.include(p.PlanMarks())
 	p.planClaims()
 	p.planLoans()
@@ -48,12 +49,12 @@ func (s *planInput) plan() *planner {
 	}
 	p.planUnprotect()
 	p.planMigration()
-	p.planFrees()
-	p.planRemovals()
-	p.planDisks()
-	p.planCloudInitDrive()
+	drives.planFrees()
+	drives.planRemovals()
+	drives.planDisks()
+	cloudInit.planCloudInitDrive()
 	p.planOptions()
-	p.planCloudInitData()
+	cloudInit.planCloudInitData()
 	p.include(p.PlanPool())
 	p.planPower()
 	p.planProtect()

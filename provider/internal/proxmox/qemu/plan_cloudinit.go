@@ -58,7 +58,10 @@ func driveOf(volume string) drive {
 
 const firstBootAgain = "so first-boot setup runs again then, SSH host keys included"
 
-func (p *planner) wantedDrive() drive {
+// cloudInitPlanner adds the steps for a VM's cloud-init drive or seed to its plan.
+type cloudInitPlanner struct{ *planner }
+
+func (p *planInput) wantedDrive() drive {
 	ci := p.spec.CloudInit
 	inherited := p.record.Baseline.Keys(func(key string) bool { return cluster.IsCloudInitVolume(p.record.Baseline.Volume(key)) })
 	switch {
@@ -77,7 +80,7 @@ func (p *planner) wantedDrive() drive {
 }
 
 // unknownDrive reports whether an input that decides on the drive is unknown or ignored.
-func (p *planner) unknownDrive() bool {
+func (p *planInput) unknownDrive() bool {
 	// An address alone calls for a drive, and one that is not known yet has not been dropped.
 	if !p.spec.CloudInit.Wanted && slices.ContainsFunc(p.spec.Unmanaged, input.Paths{"nics.*.ipv4", "nics.*.ipv6"}.Touches) {
 		return true
@@ -88,7 +91,7 @@ func (p *planner) unknownDrive() bool {
 
 // planCloudInitDrive clears away a drive of the wrong kind or in the wrong place. Two would compete,
 // and the server refuses a new one even in the request that removes the old.
-func (p *planner) planCloudInitDrive() {
+func (p cloudInitPlanner) planCloudInitDrive() {
 	ci, kind, slot := p.spec.CloudInit, p.wantedDrive(), cloudInitSlot(p.now, p.spec, p.record)
 	if slot == "" {
 		return
@@ -113,7 +116,7 @@ func (p *planner) planCloudInitDrive() {
 }
 
 // planCloudInitData gives cloud-init its data, once the NICs have their MAC addresses. It never restarts the VM.
-func (p *planner) planCloudInitData() {
+func (p cloudInitPlanner) planCloudInitData() {
 	ci, kind := p.spec.CloudInit, p.wantedDrive()
 	if kind >= driveNative {
 		slot := cmp.Or(ci.Slot, cloudInitSlot(p.now, p.spec, p.record), p.freeCloudInitSlot())
@@ -146,7 +149,7 @@ func (p *planner) planCloudInitData() {
 	}
 }
 
-func (p *planner) planNativeDrive(slot, volume string) {
+func (p cloudInitPlanner) planNativeDrive(slot, volume string) {
 	edited := p.staleImage || slices.ContainsFunc(p.Steps, func(step lifecycle.Step[*job]) bool {
 		write, ok := step.(configure)
 		return ok && (write.values.Has("name") || slices.ContainsFunc(input.SortedKeys(write.values), isCloudInitKey))
@@ -163,7 +166,7 @@ func (p *planner) planNativeDrive(slot, volume string) {
 	}
 }
 
-func (p *planner) planOwnSeed(slot, volume string) {
+func (p cloudInitPlanner) planOwnSeed(slot, volume string) {
 	if p.spec.WantsTemplate() || p.Guest.IsTemplate() {
 		p.Problems.Addf("cloudInit", "a template never boots, and its clones would share its seed. Give userData and the like to the clones")
 		return
@@ -193,7 +196,7 @@ func (p *planner) planOwnSeed(slot, volume string) {
 }
 
 // seedStorage prefers the storage that has the seed, then a shared one, from which the VM can start on any node.
-func (p *planner) seedStorage(current string) (best string) {
+func (p cloudInitPlanner) seedStorage(current string) (best string) {
 	storages := p.Inventory.Storages[p.Target]
 	for _, name := range p.Inventory.StoragesFor(p.Target, cluster.ContentISO) {
 		switch storage := storages[name]; {
@@ -208,7 +211,7 @@ func (p *planner) seedStorage(current string) (best string) {
 
 // freeCloudInitSlot is ide2 where that works. The kernels of cloud images lack the driver
 // for q35's SATA controller, which is what its ide slots are, and some miss IDE under UEFI.
-func (p *planner) freeCloudInitSlot() string {
+func (p cloudInitPlanner) freeCloudInitSlot() string {
 	slots := []string{"ide2", "ide0", "ide3", "ide1", "sata5", "sata4", "scsi30", "scsi29", "scsi28"}
 	modern := strings.Contains(p.want["machine"], "q35") || p.want["bios"] == "ovmf" || p.want["arch"] == "aarch64"
 	if modern && strings.HasPrefix(p.want["scsihw"], "virtio") && !strings.HasPrefix(p.want["ostype"], "w") {

@@ -21,8 +21,11 @@ func SameSize(declared, actual input.Size) bool {
 	return actual >= declared && actual < declared+sizeStep
 }
 
+// drivePlanner adds the steps for a VM's disks to its plan.
+type drivePlanner struct{ *planner }
+
 // planFrees is the one place that decides which detached volumes an update frees.
-func (p *planner) planFrees() {
+func (p drivePlanner) planFrees() {
 	free := func(volume string, loss lifecycle.Loss, loose bool) {
 		if !p.Guest.Attaches(volume) {
 			p.Add(freeVolume{Loss: loss, volume: volume, loose: loose})
@@ -80,7 +83,7 @@ func (s *planInput) slotsAtRisk() (slots []string) {
 	return slots
 }
 
-func (p *planner) refuseIfInSnapshot(slot, volume string) {
+func (p drivePlanner) refuseIfInSnapshot(slot, volume string) {
 	if snapshot := cluster.SnapshotOf(p.Snapshots, volume); snapshot != "" {
 		p.Problems.Addf(cmp.Or(p.spec.Devices[slot].Path, input.JoinPath("disks", slot)), "the data of %s cannot be deleted, "+
 			"because snapshot %q uses it. Delete that snapshot first, or set removedDisks: keep", slot, snapshot)
@@ -88,7 +91,7 @@ func (p *planner) refuseIfInSnapshot(slot, volume string) {
 }
 
 // planRemovals takes off the disks that the program has dropped.
-func (p *planner) planRemovals() {
+func (p drivePlanner) planRemovals() {
 	p.planPendingRemovals()
 	for _, slot := range p.now.Keys(p.now.IsDisk) {
 		if p.mustLeave(slot) {
@@ -105,7 +108,7 @@ func (p *planner) planRemovals() {
 }
 
 // planPendingRemovals deletes the data of the disks that leave at the next restart, once that has happened.
-func (p *planner) planPendingRemovals() {
+func (p drivePlanner) planPendingRemovals() {
 	for _, slot := range p.Guest.Live.Keys(p.Guest.Live.IsDisk) {
 		volume := p.Guest.Live.Volume(slot)
 		if !p.now.Has(slot) && p.Guest.Owns(volume) && p.record.Disks[slot] == "" && p.DeletesData(slot) {
@@ -116,7 +119,7 @@ func (p *planner) planPendingRemovals() {
 }
 
 // mustLeave reports whether the program has dropped the disk that a slot has, or wants another there.
-func (p *planner) mustLeave(slot string) bool {
+func (p drivePlanner) mustLeave(slot string) bool {
 	device, declared := p.spec.Devices[slot]
 	heldDisk := p.record.Disks[slot]
 	switch {
@@ -134,7 +137,7 @@ func (p *planner) mustLeave(slot string) bool {
 	return device.DiskID != heldDisk
 }
 
-func (p *planner) planRemoval(slot string) {
+func (p drivePlanner) planRemoval(slot string) {
 	volume := p.now.Volume(slot)
 	step := removeDisk{slot: slot, volume: volume, own: p.Guest.Owns(volume), running: p.runs && !p.spec.Policy.NeverRestart}
 	if step.own && p.record.Disks[slot] == "" && p.DeletesData(slot) {
@@ -163,7 +166,7 @@ func (p *planner) takeOff(slot string) {
 func (p *planner) noteChanged(slot string) { p.changedSlots = collections.With(p.changedSlots, slot) }
 
 // newDevice is a declared device as it is first written.
-func (p *planner) newDevice(slot string) string {
+func (p drivePlanner) newDevice(slot string) string {
 	base := cluster.Config{}
 	if carried := p.SetAside[slot]; carried != "" {
 		base[slot] = withVolumeOf(cluster.Config{slot: unallocated}, slot, carried)
@@ -171,7 +174,7 @@ func (p *planner) newDevice(slot string) string {
 	return declaredConfig(base, p.spec, &Record{}, nil)[slot]
 }
 
-func (p *planner) planDisks() {
+func (p drivePlanner) planDisks() {
 	for _, slot := range input.SortedKeys(p.spec.Devices) {
 		device := p.spec.Devices[slot]
 		switch {
@@ -207,19 +210,19 @@ func (p *planner) planDisks() {
 }
 
 // staysAsItIs reports whether the disk that a slot has for now is the one that the program declares there.
-func (p *planner) staysAsItIs(slot string) bool {
+func (p drivePlanner) staysAsItIs(slot string) bool {
 	volume, diskID := p.Guest.Live.Volume(slot), p.spec.Devices[slot].DiskID
 	return !slices.Contains(p.changedSlots, slot) && (diskID == "" || cluster.OwnerOf(volume) == holderVMID(diskID))
 }
 
 // refuseIfAttached keeps a volume from being attached twice, which lets the guest ruin it.
-func (p *planner) refuseIfAttached(device guest.Device, volume string) {
+func (p drivePlanner) refuseIfAttached(device guest.Device, volume string) {
 	if other := p.now.DriveOf(volume); other != "" {
 		p.Problems.Addf(device.Path, "its volume %s is also attached to %s (as %s). Detach it there, or declare it in that slot", volume, p.Guest, other)
 	}
 }
 
-func (p *planner) planNewDisk(slot string, device guest.Device) {
+func (p drivePlanner) planNewDisk(slot string, device guest.Device) {
 	o := p.want.Options(slot)
 	step := addDisk{slot: slot, options: o, diskID: device.DiskID, image: device.Image, format: p.spec.Value(slot, cluster.OptionFormat),
 		storage: p.spec.Value(slot, cluster.OptionStorage), size: cluster.ParseDriveSize(p.spec.Value(slot, cluster.OptionSize))}
@@ -284,7 +287,7 @@ func (p *planner) defaultStorage() string {
 }
 
 // planExistingDisk moves and grows the disk that a slot has.
-func (p *planner) planExistingDisk(slot string, device guest.Device) {
+func (p drivePlanner) planExistingDisk(slot string, device guest.Device) {
 	if device.DiskID != "" {
 		p.checkHoldsDisk(slot, device)
 		return
@@ -313,7 +316,7 @@ func (p *planner) planExistingDisk(slot string, device guest.Device) {
 }
 
 // planMoveAndGrowth does both while the VM runs if it can, and otherwise during its restart.
-func (p *planner) planMoveAndGrowth(move moveDisk, size input.Size) {
+func (p drivePlanner) planMoveAndGrowth(move moveDisk, size input.Size) {
 	slot, vm := move.slot, p.Guest
 	notPluggedIn := !vm.Live.Has(slot) && (vm.IsPending(slot) || needsRestart(slot, vm.Live, p.want))
 	offline := p.runs && (notPluggedIn || (move.changesAnything() && p.movesOnlyOffline(move)))
@@ -338,7 +341,7 @@ func (p *planner) planMoveAndGrowth(move moveDisk, size input.Size) {
 }
 
 // checkHoldsDisk refuses a slot that is declared for a Disk and has another volume.
-func (p *planner) checkHoldsDisk(slot string, device guest.Device) {
+func (p drivePlanner) checkHoldsDisk(slot string, device guest.Device) {
 	switch volume := p.now.Volume(slot); {
 	case cluster.OwnerOf(volume) == holderVMID(device.DiskID):
 	case p.Guest.Predicted:
@@ -349,7 +352,7 @@ func (p *planner) checkHoldsDisk(slot string, device guest.Device) {
 }
 
 // checkFixedAtCreation deals with the inputs that count only when a disk is made.
-func (p *planner) checkFixedAtCreation(slot string, device guest.Device) {
+func (p drivePlanner) checkFixedAtCreation(slot string, device guest.Device) {
 	if device.Image != "" && p.Guest.Predicted && p.record.Baseline.IsDisk(slot) {
 		p.Problems.Addf(device.Path+".image", "the clone gets %s from its template, so the image would never be read. Use another slot, or drop clone", slot)
 	}
@@ -365,7 +368,7 @@ func (p *planner) checkFixedAtCreation(slot string, device guest.Device) {
 }
 
 // mayChangeVolume reports whether a slot's volume can be moved or grown, and records why not.
-func (p *planner) mayChangeVolume(slot, volume string, moves bool) bool {
+func (p drivePlanner) mayChangeVolume(slot, volume string, moves bool) bool {
 	path, snapshot := p.spec.PathOf(slot, ""), cluster.SnapshotOf(p.Snapshots, volume)
 	switch {
 	case p.Guest.IsTemplate():
@@ -384,7 +387,7 @@ func (p *planner) mayChangeVolume(slot, volume string, moves bool) bool {
 }
 
 // movesOnlyOffline reports the moves that Proxmox refuses on a running VM.
-func (p *planner) movesOnlyOffline(move moveDisk) bool {
+func (p drivePlanner) movesOnlyOffline(move moveDisk) bool {
 	// These storages do not work with io_uring, which a running drive cannot give up.
 	lacksIOUring := func(name string) bool {
 		return slices.Contains([]string{"lvm", "cifs"}, p.Inventory.Storages[p.Target][name].Type)

@@ -92,7 +92,7 @@ func (j *job) warnOfLosses(ctx context.Context, before Record) error {
 
 // observe is the outcome of an operation that only reads.
 func (j *job) observe(ctx context.Context) (Outcome, error) {
-	if err := j.common.ReadMemberships(ctx); err != nil {
+	if err := j.common.Memberships.Read(ctx); err != nil {
 		return Outcome{}, err
 	}
 	j.ForgetEndedPending()
@@ -143,7 +143,7 @@ func (q *Driver) Import(ctx context.Context, vmid int) (Outcome, error) {
 			j.record.Disks[slot] = h.id()
 		}
 	}
-	if err := j.common.ImportMemberships(ctx, inv); err != nil {
+	if err := j.common.Memberships.Import(ctx, inv); err != nil {
 		return Outcome{}, err
 	}
 	return j.observe(ctx)
