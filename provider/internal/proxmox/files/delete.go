@@ -26,8 +26,8 @@ type Deletion struct {
 // askedByMarker is the reason for the writes that put up, exchange and take down our markers.
 const askedByMarker = "the marker of an unfinished file"
 
-func (s listing) loss(volid, askedBy string) Deletion {
-	return Deletion{Node: s.node, Volume: volid, AskedBy: askedBy, Size: s.sizes[volid]}
+func (l listing) deletionOf(volid, askedBy string) Deletion {
+	return Deletion{Node: l.node, Volume: volid, AskedBy: askedBy, Size: l.sizes[volid]}
 }
 
 func (f Deletion) destruction() cluster.Destruction {

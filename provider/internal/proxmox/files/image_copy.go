@@ -24,7 +24,7 @@ func (j *imageJob) stage(ctx context.Context) (err error) {
 	case err != nil:
 		return err
 	case j.record.Size() == 0:
-		j.fixVolume(j.image.volumeNamed(j.stem, j.staged.Format))
+		j.setVolume(j.image.volumeNamed(j.stem, j.staged.Format))
 		return j.image.checkFormat(j.staged.Format)
 	case j.staged.Format != formatOfFile(j.record.Volume):
 		return fmt.Errorf("the source is a %s image, unlike %s. Replace the resource", j.staged.Format, j.record.Volume)
@@ -43,95 +43,95 @@ func (j *imageJob) put(ctx context.Context, place, node string) error {
 	if err := j.eachDownload(ctx, node, j.awaitDownload); err != nil {
 		return err
 	}
-	s, err := j.markers.take(ctx, place, j.found)
-	if errors.Is(err, errNameTaken) && j.mayShare(ctx, s) {
-		return j.share(ctx, place, s)
+	listed, err := j.markers.take(ctx, place, j.existingFile)
+	if errors.Is(err, errNameTaken) && j.mayShare(ctx, listed) {
+		return j.share(ctx, place, listed)
 	} else if err != nil {
-		return j.noteDoubt(err)
+		return j.noteUnanswered(err)
 	}
-	if !j.reusable(ctx, place, s) {
-		if err := j.write(ctx, place, s); err != nil {
-			return j.noteDoubt(err)
+	if !j.reusable(ctx, place, listed) {
+		if err := j.write(ctx, place, listed); err != nil {
+			return j.noteUnanswered(err)
 		}
-		s, err = j.listing(ctx, place)
+		listed, err = j.list(ctx, place)
 		if err != nil {
 			return err
 		}
 	}
-	j.reportForeignFiles(ctx, place, s)
-	if !s.has(j.record.Marker) {
-		return j.markers.giveUp(place)
+	j.reportForeignFiles(ctx, place, listed)
+	if !listed.has(j.record.Marker) {
+		return j.markers.loseName(place)
 	}
-	volid := j.found(s)
-	if s.sizes[volid] == 0 {
+	volid := j.existingFile(listed)
+	if listed.sizes[volid] == 0 {
 		return fmt.Errorf("the task ended well, but %s is missing or empty. Check the source and the storage", fileCopy{j.record.Volume, place})
 	}
-	if other := j.record.Size(); other != 0 && int64(other) != s.sizes[volid] {
+	if other := j.record.Size(); other != 0 && int64(other) != listed.sizes[volid] {
 		lifecycle.Warnf(ctx, "%s differs in size from the earlier copies, so the source has changed. "+
 			"Set checksum to have the same image everywhere", fileCopy{volid, place})
 	}
-	j.fixVolume(volid)
-	j.record.Copies[place] = s.sizes[volid]
+	j.setVolume(volid)
+	j.record.Copies[place] = listed.sizes[volid]
 	return nil
 }
 
-func (j *imageJob) noteDoubt(err error) error {
-	j.inDoubt = j.inDoubt || errors.As(err, new(unansweredError))
+func (j *imageJob) noteUnanswered(err error) error {
+	j.writeUnanswered = j.writeUnanswered || errors.As(err, new(unansweredError))
 	return err
 }
 
 // reusable reports whether a file that a run which was cut short has left can stay.
-func (j *imageJob) reusable(ctx context.Context, place string, s listing) bool {
-	size := s.sizes[j.found(s)]
+func (j *imageJob) reusable(ctx context.Context, place string, listed listing) bool {
+	size := listed.sizes[j.existingFile(listed)]
 	current := j.written[place] || j.image.URL == nil || j.image.Checksum.Hex != ""
 	source, _, _ := j.image.names()
 	switch {
 	case size == 0:
 		return false
-	case j.local:
+	case j.uploads:
 		return current && size == j.staged.Size // An upload can be cut short, but a download appears whole.
 	case current || source.Compression != "":
 		return true
 	}
 	// A URL such as ".../latest/..." changes. If it cannot be asked, it may be dead, and the file is all there is.
 	var served struct{ Size api.Number }
-	err := j.cluster.API.Send(ctx, http.MethodGet, api.Pathf("/nodes/%s/query-url-metadata", s.node), api.Params{"url": j.image.URL.String()}, &served)
+	err := j.cluster.API.Send(ctx, http.MethodGet, api.Pathf("/nodes/%s/query-url-metadata", listed.node), api.Params{"url": j.image.URL.String()}, &served)
 	return err != nil || served.Size == 0 || int64(served.Size) == size
 }
 
-func (j *imageJob) write(ctx context.Context, place string, s listing) error {
-	if j.local {
-		return j.uploadStaged(ctx, place, s)
+func (j *imageJob) write(ctx context.Context, place string, listed listing) error {
+	if j.uploads {
+		return j.uploadStaged(ctx, place, listed)
 	}
-	if outdated := j.found(s); outdated != "" { // A download never overwrites.
-		if err := j.store.Delete(ctx, s.loss(outdated, askedByMarker)); err != nil {
+	if outdated := j.existingFile(listed); outdated != "" { // A download never overwrites.
+		if err := j.store.Delete(ctx, listed.deletionOf(outdated, askedByMarker)); err != nil {
 			return err
 		}
 	}
 	j.written[place] = true
-	err := j.download(ctx, s.node, j.record.Volume)
+	err := j.download(ctx, listed.node, j.record.Volume)
 	if len(j.volumes) > 1 && api.Is(err, api.NotQCOW2) {
 		lifecycle.Infof(ctx, "%s is not a qcow2 image, so it is downloaded again as a raw one", j.origin())
-		j.fixVolume(j.volumes[1])
-		err = j.download(ctx, s.node, j.record.Volume)
+		j.setVolume(j.volumes[1])
+		err = j.download(ctx, listed.node, j.record.Volume)
 	}
 	return err
 }
 
 // uploadStaged sends the image from this machine. Any file that this overwrites is unfinished, as our marker beside it shows.
-func (j *imageJob) uploadStaged(ctx context.Context, place string, s listing) error {
-	d := s.loss(j.found(s), askedByMarker).destruction()
+func (j *imageJob) uploadStaged(ctx context.Context, place string, listed listing) error {
+	d := listed.deletionOf(j.existingFile(listed), askedByMarker).destruction()
 	d.What, d.Superseded = "write "+j.record.Volume, true
 	d.Confirm = func(ctx context.Context) error {
-		now, err := j.listing(ctx, place)
+		now, err := j.list(ctx, place)
 		if err == nil && !now.has(j.record.Marker) {
-			return j.markers.giveUp(place)
+			return j.markers.loseName(place)
 		}
 		return err
 	}
 	return j.cluster.Gate.Send(ctx, d, func(ctx context.Context) error {
 		j.written[place] = true
-		return j.store.upload(ctx, s.node, j.record.Volume, payload{j.staged, j.staged.Size, j.staged.SHA256})
+		return j.store.upload(ctx, listed.node, j.record.Volume, payload{j.staged, j.staged.Size, j.staged.SHA256})
 	})
 }
 

@@ -41,7 +41,7 @@ func (j *imageJob) chooseName(ctx context.Context, places []string) error {
 }
 
 func (j *imageJob) rename() {
-	j.renamed, j.markers.trusted = true, nil
+	j.renamed, j.markers.knownOurs = true, nil
 	j.setStem(j.image.stem() + "-" + lifecycle.Hash(rand.Text())[:6])
 	clear(j.written)
 }
@@ -81,17 +81,17 @@ func (j *imageJob) errTaken(file string) error {
 }
 
 // checkOurs fails if somebody else's file has the image's name, and the image cannot take another.
-func (j *imageJob) checkOurs(ctx context.Context, place string, s listing) error {
-	at := fileCopy{j.found(s), place}
-	if j.creating && !j.record.Named || at.Volume == "" || j.markers.mayUse(ctx, place, s, at.Volume) || j.mayShare(ctx, s) {
+func (j *imageJob) checkOurs(ctx context.Context, place string, listed listing) error {
+	at := fileCopy{j.existingFile(listed), place}
+	if j.creating && !j.record.Named || at.Volume == "" || j.markers.mayUse(ctx, place, listed, at.Volume) || j.mayShare(ctx, listed) {
 		return nil
 	}
-	replaced := at.Volume == j.image.DeletedFirst || j.store.claimedByOther(j.record.Holder, at.Volume, place)
+	replaced := at.Volume == j.image.DeletedFirst || j.store.claimedByOther(j.record.Claimant, at.Volume, place)
 	if !j.preview || !replaced {
 		return j.errTaken(at.String())
 	}
 	// The resource that this one replaces has not been deleted yet.
-	if err := j.cluster.Gate.CheckUnused(ctx, s.loss(at.Volume, "fileName").destruction()); err != nil {
+	if err := j.cluster.Gate.CheckUnused(ctx, listed.deletionOf(at.Volume, "fileName").destruction()); err != nil {
 		return errNameInUse(err)
 	}
 	return nil
@@ -112,19 +112,19 @@ func errNameInUse(reason error) error {
 }
 
 // reportForeignFiles names the files that were made for this URN by runs that state does not know.
-func (j *imageJob) reportForeignFiles(ctx context.Context, place string, s listing) {
+func (j *imageJob) reportForeignFiles(ctx context.Context, place string, listed listing) {
 	if !j.creating {
 		return
 	}
-	for _, volid := range input.SortedKeys(s.sizes) {
+	for _, volid := range input.SortedKeys(listed.sizes) {
 		if !j.record.Named && strings.Contains(volid, j.image.suffix()) && stemOf(volid) != j.stem && !markerName.MatchString(volid) {
 			j.markers.reportForeign(ctx, fileCopy{volid, place})
 		}
 	}
-	for _, stem := range j.markers.finishedLately(ctx, s, j.stem) {
-		j.markers.reportForeign(ctx, fileCopy{s.fileNamed(stem), place})
+	for _, stem := range j.markers.recentlyFinished(ctx, listed, j.stem) {
+		j.markers.reportForeign(ctx, fileCopy{listed.fileNamed(stem), place})
 	}
-	for _, marker := range j.markers.others(s) {
+	for _, marker := range j.markers.ofOtherRuns(listed) {
 		if !j.markers.isForOurFile(marker) && !j.markers.reported[marker.volid] {
 			j.markers.reported[marker.volid] = true
 			lifecycle.Warnf(ctx, "another run began %s.* for this resource, and a killed run may have left it. "+
@@ -135,27 +135,27 @@ func (j *imageJob) reportForeignFiles(ctx context.Context, place string, s listi
 }
 
 // mayShare reports whether the file of the chosen name was finished by a resource with this URN and source.
-func (j *imageJob) mayShare(ctx context.Context, s listing) bool {
-	return j.record.Named && j.markers.wasMarked(ctx, s.node, j.found(s), j.markers.prefix(), j.markers.olderName)
+func (j *imageJob) mayShare(ctx context.Context, listed listing) bool {
+	return j.record.Named && j.markers.removedAfterWrite(ctx, listed.node, j.existingFile(listed), j.markers.prefix(), j.markers.legacyName)
 }
 
 func shareMarkerPrefix(volid string) string { return sharePrefix + lifecycle.Hash(volid) + "-" }
 
 func (j *imageJob) shareMarker(volid string) string {
-	return markerBeside(volid, shareMarkerPrefix(volid)+j.record.holderMark())
+	return markerBeside(volid, shareMarkerPrefix(volid)+j.record.claimantMark())
 }
 
 // share makes the finished file of a namesake this resource's too. It never writes to it.
-func (j *imageJob) share(ctx context.Context, place string, s listing) error {
-	volid := j.found(s)
-	if err := j.store.putBytes(ctx, s.node, j.shareMarker(volid), askedByMarker, make([]byte, markerSize)); err != nil {
+func (j *imageJob) share(ctx context.Context, place string, listed listing) error {
+	volid := j.existingFile(listed)
+	if err := j.store.putBytes(ctx, listed.node, j.shareMarker(volid), askedByMarker, make([]byte, markerSize)); err != nil {
 		return err
 	}
-	j.fixVolume(volid)
-	j.record.Copies[place], j.record.Shared = s.sizes[volid], collections.With(j.record.Shared, place)
+	j.setVolume(volid)
+	j.record.Copies[place], j.record.Shared = listed.sizes[volid], collections.With(j.record.Shared, place)
 	lifecycle.Infof(ctx, "%s is used as it is. It belongs to a resource that is being replaced, was renamed or is in another backend, "+
 		"or a killed run may have left it. It is deleted with the last resource that has it", fileCopy{volid, place})
-	if !j.reusable(ctx, place, s) {
+	if !j.reusable(ctx, place, listed) {
 		lifecycle.Warnf(ctx, "the source no longer has the size of %s. To fetch it anew, set checksum, or choose another fileName", volid)
 	}
 	return nil
@@ -167,19 +167,19 @@ func makerGoneMarker(volid string) string {
 }
 
 // leaveShared reports whether another resource still has the copy in a place, and tells those others if its maker goes.
-func (j *imageJob) leaveShared(ctx context.Context, place string, s listing) (othersHaveIt bool, err error) {
+func (j *imageJob) leaveShared(ctx context.Context, place string, listed listing) (othersHaveIt bool, err error) {
 	volid := j.record.Volume
-	if j.record.Copies[place] == 0 || !s.has(volid) {
+	if j.record.Copies[place] == 0 || !listed.has(volid) {
 		return false, nil
 	}
 	own, makerGone := j.shareMarker(volid), makerGoneMarker(volid)
-	hasSharers := slices.ContainsFunc(input.SortedKeys(s.sizes), func(id string) bool {
+	hasSharers := slices.ContainsFunc(input.SortedKeys(listed.sizes), func(id string) bool {
 		return strings.HasPrefix(NameOf(id), shareMarkerPrefix(volid)) && id != own && id != makerGone
 	})
-	switch isMaker := !slices.Contains(j.record.Shared, place) && !s.has(own); {
+	switch isMaker := !slices.Contains(j.record.Shared, place) && !listed.has(own); {
 	case isMaker && hasSharers:
-		err = j.store.putBytes(ctx, s.node, makerGone, askedByMarker, make([]byte, markerSize))
-	case isMaker, !hasSharers && s.has(makerGone):
+		err = j.store.putBytes(ctx, listed.node, makerGone, askedByMarker, make([]byte, markerSize))
+	case isMaker, !hasSharers && listed.has(makerGone):
 		return false, nil
 	}
 	j.markers.reportForeign(ctx, fileCopy{volid, place})

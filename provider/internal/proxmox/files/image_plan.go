@@ -26,15 +26,15 @@ type imageJob struct {
 	stem string
 	// volumes holds the image's volume id or, until its format is known, those that it may get.
 	volumes []string
-	// local is set if the image passes through this machine.
-	local  bool
-	staged *imagefile.Staged
+	// uploads is set if the image passes through this machine.
+	uploads bool
+	staged  *imagefile.Staged
 	// written holds the places that this job has sent the image to.
 	written map[string]bool
-	// spared holds the places that are no longer declared, but whose copy a VM has.
-	spared map[string]bool
-	// inDoubt is set once a write has gone unanswered.
-	inDoubt bool
+	// keptInUse holds the places that are no longer declared, but whose copy a VM has.
+	keptInUse map[string]bool
+	// writeUnanswered is set once a write has gone unanswered.
+	writeUnanswered bool
 }
 
 func (st *Store) newImageJob(ctx context.Context, image Image, record *ImageRecord) (*imageJob, error) {
@@ -42,14 +42,14 @@ func (st *Store) newImageJob(ctx context.Context, image Image, record *ImageReco
 	if err != nil {
 		return nil, err
 	}
-	j := &imageJob{cluster: st.cluster, store: st, inventory: inv, image: image, record: record, written: map[string]bool{}, spared: map[string]bool{}}
+	j := &imageJob{cluster: st.cluster, store: st, inventory: inv, image: image, record: record, written: map[string]bool{}, keptInUse: map[string]bool{}}
 	j.creating, j.stem = record.Size() == 0, image.stem()
 	if len(record.Copies) > 0 {
 		j.stem = stemOf(record.Volume)
 	}
 	j.markers = st.newFileMarkers(inv, &record.StoredFile)
 	j.markers.declare(image.Owner, image.Nodes, image.Source(), image.FileName)
-	j.markers.olderName = markerPrefix + lifecycle.Hash(image.Owner, image.Source(), image.FileName)
+	j.markers.legacyName = markerPrefix + lifecycle.Hash(image.Owner, image.Source(), image.FileName)
 	if !j.creating {
 		j.volumes = []string{record.Volume}
 	} else {
@@ -63,7 +63,7 @@ func (st *Store) newImageJob(ctx context.Context, image Image, record *ImageReco
 		record.Volume, record.Named = j.volumes[0], image.FileName != ""
 	}
 	onNode, err := j.nodeCanFetch(ctx)
-	j.local = !onNode
+	j.uploads = !onNode
 	return j, err
 }
 
@@ -88,16 +88,16 @@ func (j *imageJob) content() string {
 	return content
 }
 
-// fixVolume fixes the volume id, once the format is known.
-func (j *imageJob) fixVolume(volid string) { j.record.Volume, j.volumes = volid, []string{volid} }
+// setVolume fixes the volume id, once the format is known.
+func (j *imageJob) setVolume(volid string) { j.record.Volume, j.volumes = volid, []string{volid} }
 
-func (j *imageJob) listing(ctx context.Context, place string) (listing, error) {
+func (j *imageJob) list(ctx context.Context, place string) (listing, error) {
 	return j.store.listingAt(ctx, j.inventory, fileCopy{j.record.Volume, place}, j.image.Nodes...)
 }
 
-// found returns the volume on a shelf that has one of the image's names, or "".
-func (j *imageJob) found(s listing) string {
-	if i := slices.IndexFunc(j.volumes, s.has); i >= 0 {
+// existingFile returns the volume on a shelf that has one of the image's names, or "".
+func (j *imageJob) existingFile(listed listing) string {
+	if i := slices.IndexFunc(j.volumes, listed.has); i >= 0 {
 		return j.volumes[i]
 	}
 	return ""
@@ -119,18 +119,18 @@ func (j *imageJob) plan(ctx context.Context) (plan lifecycle.Plan[*imageJob], er
 	if err := j.chooseName(ctx, places); err != nil {
 		return plan, err
 	}
-	for _, place := range j.markers.inOrder(places) {
+	for _, place := range j.markers.knownOursLast(places) {
 		if j.record.Copies[place] == 0 {
 			if err := j.planCopy(ctx, &plan, place); err != nil {
 				return plan, err
 			}
 		}
 	}
-	if j.local && j.staged == nil && len(plan.Steps) > 0 {
+	if j.uploads && j.staged == nil && len(plan.Steps) > 0 {
 		plan.Steps = slices.Insert(plan.Steps, 0, lifecycle.Step[*imageJob](stageImage{j.origin(), j.image.URL != nil}))
 	}
 	for _, place := range input.SortedKeys(j.record.Copies) {
-		if !slices.Contains(places, place) && !j.spared[place] {
+		if !slices.Contains(places, place) && !j.keptInUse[place] {
 			plan.Add(removeImage{fileCopy{j.record.Volume, place}})
 		}
 	}
@@ -150,25 +150,25 @@ func (j *imageJob) planCopy(ctx context.Context, plan *lifecycle.Plan[*imageJob]
 		plan.Problems.Addf("url", "is needed to put the image on storage %s. Set url or file", j.image.Storage)
 		return nil
 	}
-	s, err := j.listing(ctx, place)
+	listed, err := j.list(ctx, place)
 	if err != nil {
 		return err
 	}
-	j.reportForeignFiles(ctx, place, s)
+	j.reportForeignFiles(ctx, place, listed)
 	if j.record.Named {
-		plan.Problems.Check("fileName", j.checkOurs(ctx, place, s))
+		plan.Problems.Check("fileName", j.checkOurs(ctx, place, listed))
 	} else {
-		plan.Problems.Check(j.image.NodesPath, j.checkOurs(ctx, place, s))
+		plan.Problems.Check(j.image.NodesPath, j.checkOurs(ctx, place, listed))
 	}
-	if j.preview && j.record.Named && j.found(s) != "" && !j.local && !j.mayShare(ctx, s) {
-		plan.Problems.Check("url", j.checkURL(ctx, s.node))
+	if j.preview && j.record.Named && j.existingFile(listed) != "" && !j.uploads && !j.mayShare(ctx, listed) {
+		plan.Problems.Check("url", j.checkURL(ctx, listed.node))
 	}
-	storage := j.inventory.Storages[s.node][j.image.Storage]
-	if j.staged != nil && storage.Total > 0 && j.found(s) == "" && input.Size(j.staged.Size) > storage.Free() {
+	storage := j.inventory.Storages[listed.node][j.image.Storage]
+	if j.staged != nil && storage.Total > 0 && j.existingFile(listed) == "" && input.Size(j.staged.Size) > storage.Free() {
 		plan.Problems.Addf("storage", "the image takes %s, but %s on %s has %s free. Make room, or use another storage",
-			input.Size(j.staged.Size).Rounded(), storage.Name, s.node, storage.Free().Rounded())
+			input.Size(j.staged.Size).Rounded(), storage.Name, listed.node, storage.Free().Rounded())
 	}
-	plan.Add(putImage{origin: j.origin(), storage: j.image.Storage, place: place, node: s.node, upload: j.local})
+	plan.Add(putImage{origin: j.origin(), storage: j.image.Storage, place: place, node: listed.node, upload: j.uploads})
 	return nil
 }
 
@@ -189,14 +189,14 @@ type stageImage struct {
 	remote bool
 }
 
-func (s stageImage) String() string {
-	if s.remote {
-		return "download and unpack " + s.origin + " on this machine, since a node cannot unpack it"
+func (listed stageImage) String() string {
+	if listed.remote {
+		return "download and unpack " + listed.origin + " on this machine, since a node cannot unpack it"
 	}
-	return "check " + s.origin
+	return "check " + listed.origin
 }
 
-func (s stageImage) Routine() bool { return !s.remote }
+func (listed stageImage) Routine() bool { return !listed.remote }
 
 func (stageImage) Apply(ctx context.Context, j *imageJob) error { return j.stage(ctx) }
 
@@ -206,29 +206,29 @@ type putImage struct {
 	upload                       bool
 }
 
-func (s putImage) String() string {
+func (listed putImage) String() string {
 	verb := "download"
-	if s.upload {
+	if listed.upload {
 		verb = "upload"
 	}
-	return fmt.Sprintf("%s %s to storage %s on %s", verb, s.origin, s.storage, s.node)
+	return fmt.Sprintf("%s %s to storage %s on %s", verb, listed.origin, listed.storage, listed.node)
 }
 
-func (s putImage) Apply(ctx context.Context, j *imageJob) error {
-	return j.renameIfTaken(ctx, j.put(ctx, s.place, s.node))
+func (listed putImage) Apply(ctx context.Context, j *imageJob) error {
+	return j.renameIfTaken(ctx, j.put(ctx, listed.place, listed.node))
 }
 
 // removeImage deletes the copy of a node that is no longer listed.
 type removeImage struct{ fileCopy }
 
-func (s removeImage) String() string { return "delete " + s.fileCopy.String() }
+func (listed removeImage) String() string { return "delete " + listed.fileCopy.String() }
 
-func (s removeImage) Apply(ctx context.Context, j *imageJob) error {
-	err := j.remove(ctx, s.Place, j.image.NodesPath)
+func (listed removeImage) Apply(ctx context.Context, j *imageJob) error {
+	err := j.remove(ctx, listed.Place, j.image.NodesPath)
 	if !cluster.IsInUse(err) {
 		return err
 	}
-	j.spared[s.Place] = true
+	j.keptInUse[listed.Place] = true
 	lifecycle.Warnf(ctx, "%s. A later update or the destroy of this resource deletes it", describeKept(err))
 	return nil
 }

@@ -30,7 +30,7 @@ func (st *Store) DeleteImage(ctx context.Context, record ImageRecord) error {
 			failures = append(failures, fmt.Errorf("%s is left: %w", fileCopy{record.Volume, place}, err))
 		case !cluster.IsInUse(err):
 			failures = append(failures, err)
-		case record.Named && st.claimedBy(record.Holder, record.Volume):
+		case record.Named && st.claimedBy(record.Claimant, record.Volume):
 			failures = append(failures, errNameInUse(err)) // A replacement is waiting for the name.
 		default:
 			lifecycle.Warnf(ctx, "%s. Delete it by hand once no VM has it", describeKept(err))
@@ -68,7 +68,7 @@ func (j *imageJob) findUnlisted(ctx context.Context) {
 		return
 	}
 	// The URN and the source, with which a marker's name starts, are not known in a delete.
-	ending := NameOf(markerBeside(j.record.Volume, "-"+j.record.holderMark()+"-"+stemOf(j.record.Volume)))
+	ending := NameOf(markerBeside(j.record.Volume, "-"+j.record.claimantMark()+"-"+stemOf(j.record.Volume)))
 	unlisted := slices.DeleteFunc(j.inventory.NodesWith(storage), func(node string) bool {
 		_, listed := j.record.Copies[node]
 		return listed || !j.inventory.Storages[node][storage].Active
@@ -77,18 +77,18 @@ func (j *imageJob) findUnlisted(ctx context.Context) {
 		j.store.AwaitUploads(ctx)
 	}
 	for _, node := range unlisted {
-		s, err := j.listing(ctx, node)
+		listed, err := j.list(ctx, node)
 		if err != nil {
 			continue
 		}
-		volids := input.SortedKeys(s.sizes)
+		volids := input.SortedKeys(listed.sizes)
 		marker := slices.IndexFunc(volids, func(volid string) bool { return markerName.MatchString(volid) && strings.HasSuffix(volid, ending) })
 		switch {
 		case marker >= 0:
 			j.record.Copies[node], j.record.Marker = 0, volids[marker]
-		case !s.has(j.record.Volume):
-		case j.markers.wasMarked(ctx, node, j.record.Volume, ending):
-			j.record.Copies[node] = s.sizes[j.record.Volume]
+		case !listed.has(j.record.Volume):
+		case j.markers.removedAfterWrite(ctx, node, j.record.Volume, ending):
+			j.record.Copies[node] = listed.sizes[j.record.Volume]
 		case !j.record.Named:
 			j.markers.reportForeign(ctx, fileCopy{j.record.Volume, node})
 		}
@@ -97,32 +97,32 @@ func (j *imageJob) findUnlisted(ctx context.Context) {
 
 // remove deletes the copy in one place, with its marker, if it is ours alone. It fails with a [KeptError] if a VM has it.
 func (j *imageJob) remove(ctx context.Context, place, askedBy string) error {
-	claimed := j.store.claimedByOther(j.record.Holder, j.record.Volume, place)
-	s, err := j.listing(ctx, place)
+	claimed := j.store.claimedByOther(j.record.Claimant, j.record.Volume, place)
+	listed, err := j.list(ctx, place)
 	if err != nil && claimed {
 		delete(j.record.Copies, place)
 		return nil
 	} else if err != nil {
 		return err
 	}
-	shared, err := j.leaveShared(ctx, place, s)
+	shared, err := j.leaveShared(ctx, place, listed)
 	if err != nil {
 		return err
 	}
-	ours := !claimed && !shared && (!j.markers.unproven(place) || (s.has(j.record.Marker) && !j.markers.contested(s)))
+	ours := !claimed && !shared && (!j.markers.dependsOnMarker(place) || (listed.has(j.record.Marker) && !j.markers.contested(listed)))
 	if ours {
-		if err := j.deleteCopy(ctx, place, askedBy, s); err != nil {
+		if err := j.deleteCopy(ctx, place, askedBy, listed); err != nil {
 			return err
 		}
-	} else if !shared && j.found(s) != "" {
-		j.markers.reportForeign(ctx, fileCopy{j.found(s), place})
+	} else if !shared && j.existingFile(listed) != "" {
+		j.markers.reportForeign(ctx, fileCopy{j.existingFile(listed), place})
 	}
 	markers := []string{j.record.Marker, j.shareMarker(j.record.Volume)}
 	if ours {
 		markers = append(markers, makerGoneMarker(j.record.Volume))
 	}
-	for _, marker := range slices.DeleteFunc(markers, func(marker string) bool { return !s.has(marker) }) {
-		if err := j.store.Delete(ctx, s.loss(marker, askedByMarker)); err != nil {
+	for _, marker := range slices.DeleteFunc(markers, func(marker string) bool { return !listed.has(marker) }) {
+		if err := j.store.Delete(ctx, listed.deletionOf(marker, askedByMarker)); err != nil {
 			return err
 		}
 	}
@@ -131,30 +131,30 @@ func (j *imageJob) remove(ctx context.Context, place, askedBy string) error {
 	return nil
 }
 
-func (j *imageJob) deleteCopy(ctx context.Context, place, askedBy string, s listing) (err error) {
-	if s.node != "" && j.record.Copies[place] == 0 {
-		if err := j.eachDownload(ctx, s.node, j.cluster.API.Abort); err != nil {
+func (j *imageJob) deleteCopy(ctx context.Context, place, askedBy string, listed listing) (err error) {
+	if listed.node != "" && j.record.Copies[place] == 0 {
+		if err := j.eachDownload(ctx, listed.node, j.cluster.API.Abort); err != nil {
 			return err
 		}
-		s, err = j.listing(ctx, place)
+		listed, err = j.list(ctx, place)
 		if err != nil {
 			return err
 		}
 	}
-	switch at := (fileCopy{j.found(s), place}); {
+	switch at := (fileCopy{j.existingFile(listed), place}); {
 	case at.Volume == "":
 		return nil
-	case j.record.isOverwritten(place, s):
+	case j.record.isOverwritten(place, listed):
 		warnOverwritten(ctx, at)
 		return nil
 	default:
-		return j.store.Delete(ctx, s.loss(at.Volume, askedBy))
+		return j.store.Delete(ctx, listed.deletionOf(at.Volume, askedBy))
 	}
 }
 
 // undoUnfinished takes back what a failed job began. What it cannot stays in the record, for the next run.
 func (j *imageJob) undoUnfinished(ctx context.Context) {
-	if j.inDoubt {
+	if j.writeUnanswered {
 		return // The file may yet appear, so no look could prove that nothing is left.
 	}
 	cleanup, cancel := lifecycle.Cleanup(ctx)

@@ -69,10 +69,10 @@ type fileMarkers struct {
 	owner, source string
 	// nodes are those that the program names.
 	nodes []string
-	// olderName is the marker that release 0.1.0 gave the file, if any.
-	olderName string
-	// trusted lists the places at which a file without a marker is known to be unfinished work of this resource.
-	trusted []string
+	// legacyName is the marker that release 0.1.0 gave the file, if any.
+	legacyName string
+	// knownOurs lists the places at which a file without a marker is known to be unfinished work of this resource.
+	knownOurs []string
 	// taken and released hold the places at which this operation has put up, and taken down, its marker.
 	taken, released map[string]bool
 	// reported holds the files of others that the user has been told of.
@@ -83,7 +83,7 @@ func (st *Store) newFileMarkers(inv *cluster.Inventory, file *StoredFile) *fileM
 	m := &fileMarkers{cluster: st.cluster, store: st, inventory: inv, file: file, taken: map[string]bool{}, released: map[string]bool{}, reported: map[string]bool{}}
 	for place, size := range file.Copies {
 		if size == 0 && file.Marker == "" {
-			m.trusted = append(m.trusted, place)
+			m.knownOurs = append(m.knownOurs, place)
 		}
 	}
 	return m
@@ -101,22 +101,22 @@ func (m *fileMarkers) own() string {
 	if m.file.Marker != "" {
 		return m.file.Marker
 	}
-	return markerBeside(m.file.Volume, m.prefix()+m.file.holderMark()+"-"+stemOf(m.file.Volume))
+	return markerBeside(m.file.Volume, m.prefix()+m.file.claimantMark()+"-"+stemOf(m.file.Volume))
 }
 
 func (m *fileMarkers) list(ctx context.Context, place string) (listing, error) {
 	return m.store.listingAt(ctx, m.inventory, fileCopy{m.file.Volume, place}, m.nodes...)
 }
 
-// others returns the markers that other runs have put up for this URN.
-func (m *fileMarkers) others(s listing) (markers []fileMarker) {
-	for _, volid := range input.SortedKeys(s.sizes) {
+// ofOtherRuns returns the markers that other runs have put up for this URN.
+func (m *fileMarkers) ofOtherRuns(listed listing) (markers []fileMarker) {
+	for _, volid := range input.SortedKeys(listed.sizes) {
 		if volid == m.own() {
 			continue
 		}
 		if match := markerName.FindStringSubmatch(volid); match != nil && match[1] == m.owner {
 			markers = append(markers, fileMarker{volid, match[2], match[3]})
-		} else if m.olderName != "" && volid == markerBeside(m.file.Volume, m.olderName) {
+		} else if m.legacyName != "" && volid == markerBeside(m.file.Volume, m.legacyName) {
 			markers = append(markers, fileMarker{volid, m.source, stemOf(m.file.Volume)})
 		}
 	}
@@ -128,13 +128,13 @@ func (m *fileMarkers) isForOurFile(marker fileMarker) bool {
 }
 
 // rivals returns the markers of other runs for the very file that we want.
-func (m *fileMarkers) rivals(s listing) []fileMarker {
-	return slices.DeleteFunc(m.others(s), func(marker fileMarker) bool { return !m.isForOurFile(marker) })
+func (m *fileMarkers) rivals(listed listing) []fileMarker {
+	return slices.DeleteFunc(m.ofOtherRuns(listed), func(marker fileMarker) bool { return !m.isForOurFile(marker) })
 }
 
 // contested reports whether another run's marker stands beside ours, as when we were stopped in the middle of taking the file over.
-func (m *fileMarkers) contested(s listing) bool {
-	for volid := range s.sizes {
+func (m *fileMarkers) contested(listed listing) bool {
+	for volid := range listed.sizes {
 		if match := markerName.FindStringSubmatch(volid); match != nil && match[3] == stemOf(m.file.Volume) && volid != m.own() {
 			return true
 		}
@@ -143,8 +143,8 @@ func (m *fileMarkers) contested(s listing) bool {
 }
 
 // fileNamed returns the file on a shelf that has the stem, whatever its format, or "".
-func (s listing) fileNamed(stem string) string {
-	for _, volid := range input.SortedKeys(s.sizes) {
+func (l listing) fileNamed(stem string) string {
+	for _, volid := range input.SortedKeys(l.sizes) {
 		if stemOf(volid) == stem {
 			return volid
 		}
@@ -158,25 +158,25 @@ func (m *fileMarkers) chooseStem(ctx context.Context, places []string, preferred
 	listings := map[string]listing{}
 	var unfinished []fileMarker
 	for _, place := range places {
-		s, err := m.list(ctx, place)
+		listed, err := m.list(ctx, place)
 		if err != nil {
 			return "", err
 		}
-		listings[place] = s
-		unfinished = append(unfinished, slices.DeleteFunc(m.others(s), func(other fileMarker) bool { return other.source != m.source })...)
+		listings[place] = listed
+		unfinished = append(unfinished, slices.DeleteFunc(m.ofOtherRuns(listed), func(other fileMarker) bool { return other.source != m.source })...)
 	}
 	stem := preferred
 	if len(unfinished) > 0 {
 		stem = unfinished[0].stem
 	}
-	m.trusted = nil
+	m.knownOurs = nil
 	for _, place := range places {
-		s := listings[place]
-		volid := s.fileNamed(stem)
+		listed := listings[place]
+		volid := listed.fileNamed(stem)
 		switch {
-		case volid == "" || slices.ContainsFunc(m.others(s), func(other fileMarker) bool { return other.stem == stem && other.source == m.source }):
-		case len(unfinished) > 0 && m.wasMarked(ctx, s.node, volid, unfinished[0].volid):
-			m.trusted = append(m.trusted, place) // That run was killed between the removals of its markers.
+		case volid == "" || slices.ContainsFunc(m.ofOtherRuns(listed), func(other fileMarker) bool { return other.stem == stem && other.source == m.source }):
+		case len(unfinished) > 0 && m.removedAfterWrite(ctx, listed.node, volid, unfinished[0].volid):
+			m.knownOurs = append(m.knownOurs, place) // That run was killed between the removals of its markers.
 		default:
 			return "", nil
 		}
@@ -184,11 +184,11 @@ func (m *fileMarkers) chooseStem(ctx context.Context, places []string, preferred
 	return stem, nil
 }
 
-// inOrder puts the trusted places last. What vouches for them is a marker elsewhere, which must be taken over first.
-func (m *fileMarkers) inOrder(places []string) []string {
+// knownOursLast puts the trusted places last. What vouches for them is a marker elsewhere, which must be taken over first.
+func (m *fileMarkers) knownOursLast(places []string) []string {
 	var first, last []string
 	for _, place := range places {
-		if slices.Contains(m.trusted, place) {
+		if slices.Contains(m.knownOurs, place) {
 			last = append(last, place)
 		} else {
 			first = append(first, place)
@@ -198,61 +198,61 @@ func (m *fileMarkers) inOrder(places []string) []string {
 }
 
 // mayUse reports whether we may keep, overwrite or delete found, which is the file of our name on a shelf, or "".
-func (m *fileMarkers) mayUse(ctx context.Context, place string, s listing, found string) bool {
-	if m.taken[place] || s.has(m.own()) {
-		return s.has(m.own())
+func (m *fileMarkers) mayUse(ctx context.Context, place string, listed listing, found string) bool {
+	if m.taken[place] || listed.has(m.own()) {
+		return listed.has(m.own())
 	}
-	return m.unowned(ctx, place, s, found)
+	return m.mayTakeOver(ctx, place, listed, found)
 }
 
-func (m *fileMarkers) unowned(ctx context.Context, place string, s listing, found string) bool {
-	return found == "" || len(m.rivals(s)) > 0 || slices.Contains(m.trusted, place) || m.wasMarked(ctx, s.node, found, m.own())
+func (m *fileMarkers) mayTakeOver(ctx context.Context, place string, listed listing, found string) bool {
+	return found == "" || len(m.rivals(listed)) > 0 || slices.Contains(m.knownOurs, place) || m.removedAfterWrite(ctx, listed.node, found, m.own())
 }
 
 // take makes our marker the only one for the file in a place, or fails with [errNameTaken].
 // find returns the file of our name on a shelf. take returns the shelf as it is afterwards.
 func (m *fileMarkers) take(ctx context.Context, place string, find func(listing) string) (listing, error) {
-	s, err := m.list(ctx, place)
+	listed, err := m.list(ctx, place)
 	if err != nil {
-		return s, err
+		return listed, err
 	}
-	if !m.mayUse(ctx, place, s, find(s)) {
-		return s, m.giveUp(place)
+	if !m.mayUse(ctx, place, listed, find(listed)) {
+		return listed, m.loseName(place)
 	}
 	m.file.Marker, m.file.Copies[place] = m.own(), 0
-	if !s.has(m.own()) {
-		if err := m.store.putBytes(ctx, s.node, m.own(), askedByMarker, make([]byte, markerSize)); err != nil {
-			return s, err
+	if !listed.has(m.own()) {
+		if err := m.store.putBytes(ctx, listed.node, m.own(), askedByMarker, make([]byte, markerSize)); err != nil {
+			return listed, err
 		}
-		s, err = m.list(ctx, place)
+		listed, err = m.list(ctx, place)
 		if err != nil {
-			return s, err
+			return listed, err
 		}
-		if !m.unowned(ctx, place, s, find(s)) { // Another run has finished the file meanwhile.
-			if err := m.store.Delete(ctx, s.loss(m.own(), askedByMarker)); err != nil {
-				return s, err
+		if !m.mayTakeOver(ctx, place, listed, find(listed)) { // Another run has finished the file meanwhile.
+			if err := m.store.Delete(ctx, listed.deletionOf(m.own(), askedByMarker)); err != nil {
+				return listed, err
 			}
-			return s, m.giveUp(place)
+			return listed, m.loseName(place)
 		}
 	}
 	m.taken[place] = true
-	rivals := m.rivals(s)
+	rivals := m.rivals(listed)
 	if len(rivals) == 0 {
-		return s, nil
+		return listed, nil
 	}
 	for _, rival := range rivals {
-		if err := m.store.Delete(ctx, s.loss(rival.volid, askedByMarker)); err != nil {
-			return s, err
+		if err := m.store.Delete(ctx, listed.deletionOf(rival.volid, askedByMarker)); err != nil {
+			return listed, err
 		}
 	}
-	s, err = m.list(ctx, place)
-	if err == nil && !s.has(m.own()) {
-		err = m.giveUp(place)
+	listed, err = m.list(ctx, place)
+	if err == nil && !listed.has(m.own()) {
+		err = m.loseName(place)
 	}
-	return s, err
+	return listed, err
 }
 
-func (m *fileMarkers) giveUp(place string) error {
+func (m *fileMarkers) loseName(place string) error {
 	delete(m.file.Copies, place)
 	delete(m.taken, place)
 	delete(m.released, place)
@@ -278,30 +278,30 @@ func (m *fileMarkers) release(ctx context.Context) error {
 }
 
 func (m *fileMarkers) releaseAt(ctx context.Context, place string) error {
-	s, err := m.list(ctx, place)
+	listed, err := m.list(ctx, place)
 	if err != nil {
 		return err
 	}
-	if s.has(m.own()) {
+	if listed.has(m.own()) {
 		m.released[place] = true
-		if err := m.store.Delete(ctx, s.loss(m.own(), askedByMarker)); err != nil {
+		if err := m.store.Delete(ctx, listed.deletionOf(m.own(), askedByMarker)); err != nil {
 			return err
 		}
 		// Of two runs that overlap here, at least one sees what the other did.
-		s, err = m.list(ctx, place)
+		listed, err = m.list(ctx, place)
 		if err != nil {
 			return err
 		}
 	}
-	if m.taken[place] && (!m.released[place] || len(m.rivals(s)) > 0 || !s.has(m.file.Volume)) {
-		return m.giveUp(place)
+	if m.taken[place] && (!m.released[place] || len(m.rivals(listed)) > 0 || !listed.has(m.file.Volume)) {
+		return m.loseName(place)
 	}
 	return nil
 }
 
-// unproven reports a copy whose file, if there is one, is ours only for as long as our marker is beside it.
-func (m *fileMarkers) unproven(place string) bool {
-	return m.file.Marker != "" && !slices.Contains(m.trusted, place) && (m.file.Copies[place] == 0 || m.taken[place])
+// dependsOnMarker reports a copy whose file, if there is one, is ours only for as long as our marker is beside it.
+func (m *fileMarkers) dependsOnMarker(place string) bool {
+	return m.file.Marker != "" && !slices.Contains(m.knownOurs, place) && (m.file.Copies[place] == 0 || m.taken[place])
 }
 
 // abandon deletes our markers and the unfinished files beside them. A file that a guest has stays in the record.
@@ -310,20 +310,20 @@ func (m *fileMarkers) abandon(ctx context.Context) error {
 		return nil
 	}
 	for _, place := range input.SortedKeys(m.file.Copies) {
-		s, err := m.list(ctx, place)
+		listed, err := m.list(ctx, place)
 		if err != nil {
 			return err
 		}
-		drop := m.unproven(place)
+		drop := m.dependsOnMarker(place)
 		switch {
-		case s.has(m.own()) && m.contested(s):
+		case listed.has(m.own()) && m.contested(listed):
 			m.reportForeign(ctx, fileCopy{m.file.Volume, place})
-			if err := m.store.Delete(ctx, s.loss(m.own(), askedByMarker)); err != nil {
+			if err := m.store.Delete(ctx, listed.deletionOf(m.own(), askedByMarker)); err != nil {
 				return err
 			}
 			drop = true
-		case s.has(m.own()):
-			drop, err = m.deleteUnfinished(ctx, s, fileMarker{volid: m.own(), stem: stemOf(m.file.Volume)})
+		case listed.has(m.own()):
+			drop, err = m.deleteUnfinished(ctx, listed, fileMarker{volid: m.own(), stem: stemOf(m.file.Volume)})
 			if err != nil {
 				return err
 			}
@@ -332,26 +332,26 @@ func (m *fileMarkers) abandon(ctx context.Context) error {
 			delete(m.file.Copies, place)
 		}
 	}
-	m.file.Marker, m.trusted = "", nil
+	m.file.Marker, m.knownOurs = "", nil
 	clear(m.taken)
 	clear(m.released)
 	return nil
 }
 
 // deleteUnfinished deletes a marker's file, unless a guest has it, and then the marker. It reports whether the file is gone.
-func (m *fileMarkers) deleteUnfinished(ctx context.Context, s listing, marker fileMarker) (gone bool, err error) {
-	if volid := s.fileNamed(marker.stem); volid != "" {
-		err = m.store.Delete(ctx, s.loss(volid, askedByMarker))
+func (m *fileMarkers) deleteUnfinished(ctx context.Context, listed listing, marker fileMarker) (gone bool, err error) {
+	if volid := listed.fileNamed(marker.stem); volid != "" {
+		err = m.store.Delete(ctx, listed.deletionOf(volid, askedByMarker))
 	}
 	if err != nil && !cluster.IsInUse(err) {
 		return false, err
 	}
-	return err == nil, m.store.Delete(ctx, s.loss(marker.volid, askedByMarker))
+	return err == nil, m.store.Delete(ctx, listed.deletionOf(marker.volid, askedByMarker))
 }
 
 // reportForeign names, once, a file that was made for this URN but is not this resource's.
 func (m *fileMarkers) reportForeign(ctx context.Context, at fileCopy) {
-	if m.reported[at.String()] || m.store.claimedByOther(m.file.Holder, at.Volume, at.Place) {
+	if m.reported[at.String()] || m.store.claimedByOther(m.file.Claimant, at.Volume, at.Place) {
 		return
 	}
 	m.reported[at.String()] = true
@@ -359,9 +359,9 @@ func (m *fileMarkers) reportForeign(ctx context.Context, at fileCopy) {
 		"or a killed run may have left it. Delete it if no stack has it", at)
 }
 
-// wasMarked reports whether a marker with one of these texts in its id was removed after the file was last written.
+// removedAfterWrite reports whether a marker with one of these texts in its id was removed after the file was last written.
 // What cannot be asked is no proof.
-func (m *fileMarkers) wasMarked(ctx context.Context, node, volid string, markers ...string) bool {
+func (m *fileMarkers) removedAfterWrite(ctx context.Context, node, volid string, markers ...string) bool {
 	type file struct {
 		VolID api.Text
 		CTime api.Number
@@ -394,18 +394,18 @@ func (m *fileMarkers) wasMarked(ctx context.Context, node, volid string, markers
 	return false
 }
 
-// finishedLately lists the stems of the files on a shelf, other than one, whose markers for this URN are among the node's last removals.
+// recentlyFinished lists the stems of the files on a shelf, other than one, whose markers for this URN are among the node's last removals.
 // Only those logs tell of a file that a killed run finished from another source. What cannot be asked is left out.
-func (m *fileMarkers) finishedLately(ctx context.Context, s listing, except string) (stems []string) {
-	hasOthers := slices.ContainsFunc(input.SortedKeys(s.sizes), func(volid string) bool {
+func (m *fileMarkers) recentlyFinished(ctx context.Context, listed listing, except string) (stems []string) {
+	hasOthers := slices.ContainsFunc(input.SortedKeys(listed.sizes), func(volid string) bool {
 		return stemOf(volid) != except && !markerName.MatchString(volid)
 	})
 	if !hasOthers {
 		return nil
 	}
-	logs, _ := m.store.removals.Once(ctx, s.node, func(ctx context.Context) (string, error) { return m.store.lastRemovals(ctx, s.node), nil })
+	logs, _ := m.store.removals.Once(ctx, listed.node, func(ctx context.Context) (string, error) { return m.store.lastRemovals(ctx, listed.node), nil })
 	for _, match := range markerInLog.FindAllStringSubmatch(logs, -1) {
-		if stem := match[2]; match[1] == m.owner && stem != except && s.fileNamed(stem) != "" {
+		if stem := match[2]; match[1] == m.owner && stem != except && listed.fileNamed(stem) != "" {
 			stems = collections.With(stems, stem)
 		}
 	}

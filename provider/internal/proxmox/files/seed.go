@@ -94,11 +94,11 @@ func (st *Store) RefreshSeed(ctx context.Context, record *SeedRecord) error {
 		if _, stays := record.Copies[place]; stays {
 			continue
 		}
-		s, err := st.listingAt(ctx, job.inventory, fileCopy{record.Volume, place})
+		listed, err := st.listingAt(ctx, job.inventory, fileCopy{record.Volume, place})
 		if err != nil {
 			return err
 		}
-		for _, volid := range input.SortedKeys(s.sizes) {
+		for _, volid := range input.SortedKeys(listed.sizes) {
 			at := fileCopy{volid, place}
 			if volid != record.Volume && job.hasOwnName(volid) && !slices.Contains(record.Outdated, at) {
 				record.Outdated = append(record.Outdated, at)
@@ -112,7 +112,7 @@ func (st *Store) RefreshSeed(ctx context.Context, record *SeedRecord) error {
 func (st *Store) ClaimSeed(record SeedRecord) {
 	st.ClaimFile(record.StoredFile)
 	for _, at := range record.Outdated {
-		st.cluster.Program.OutdatedSeeds.Set(at.Volume, record.Holder)
+		st.cluster.Program.OutdatedSeeds.Set(at.Volume, record.Claimant)
 	}
 }
 
@@ -126,7 +126,7 @@ func (st *Store) DeleteSeed(ctx context.Context, record SeedRecord) error {
 	if err := job.markers.abandon(ctx); err != nil {
 		return fmt.Errorf("%s is left: %w", record.Volume, err)
 	}
-	job.outdate("")
+	job.makeCurrent("")
 	if err := lifecycle.Converge(ctx, job, job.plan); err != nil {
 		return err
 	}
@@ -136,17 +136,17 @@ func (st *Store) DeleteSeed(ctx context.Context, record SeedRecord) error {
 // ReleaseSeed deletes a standalone seed that a VM has just exchanged for a later version, if no
 // other VM has it. A seed that moves to another node must leave that to the VM. It only warns.
 func (st *Store) ReleaseSeed(ctx context.Context, node, old, current string) {
-	holder, outdated := st.cluster.Program.OutdatedSeeds.Lookup(old)
+	claimant, outdated := st.cluster.Program.OutdatedSeeds.Lookup(old)
 	if !outdated || old == current {
 		return
 	}
-	err := st.releaseSeed(ctx, holder, node, old)
+	err := st.releaseSeed(ctx, claimant, node, old)
 	if err != nil && !cluster.IsInUse(err) {
 		lifecycle.Warnf(ctx, "the earlier seed %s on %s stays until its CloudInit resource is next updated: %v", old, node, err)
 	}
 }
 
-func (st *Store) releaseSeed(ctx context.Context, holder, node, volid string) error {
+func (st *Store) releaseSeed(ctx context.Context, claimant, node, volid string) error {
 	inv, err := st.cluster.Inventory(ctx)
 	if err != nil {
 		return err
@@ -155,14 +155,14 @@ func (st *Store) releaseSeed(ctx context.Context, holder, node, volid string) er
 	if inv.SharesFiles(cluster.StorageOf(volid)) {
 		at.Place = everyNode
 	}
-	if st.claimedByOther(holder, volid, at.Place) {
+	if st.claimedByOther(claimant, volid, at.Place) {
 		return nil
 	}
-	s, err := st.listingAt(ctx, inv, at, node)
-	if err != nil || !s.has(volid) {
+	listed, err := st.listingAt(ctx, inv, at, node)
+	if err != nil || !listed.has(volid) {
 		return err
 	}
-	return st.Delete(ctx, s.loss(volid, askedBySeed))
+	return st.Delete(ctx, listed.deletionOf(volid, askedBySeed))
 }
 
 // seedJob is one operation on a CloudInit resource.
@@ -183,10 +183,10 @@ type seedJob struct {
 	searched []fileCopy
 	// kept says why versions remain, as of the last plan.
 	kept []error
-	// sizes holds the size that state has for each copy that has become outdated.
-	sizes map[fileCopy]int64
-	// spared lists the outdated copies that this resource gives up without deleting them.
-	spared []fileCopy
+	// recordedSizes holds the size that state has for each copy that has become outdated.
+	recordedSizes map[fileCopy]int64
+	// givenUp lists the outdated copies that this resource gives up without deleting them.
+	givenUp []fileCopy
 }
 
 func (st *Store) newSeedJob(ctx context.Context, record *SeedRecord) (*seedJob, error) {
@@ -195,7 +195,7 @@ func (st *Store) newSeedJob(ctx context.Context, record *SeedRecord) (*seedJob, 
 	record.Outdated = slices.Clone(record.Outdated)
 	return &seedJob{
 		cluster: st.cluster, store: st, inventory: inv, record: record, markers: st.newFileMarkers(inv, &record.StoredFile),
-		creating: record.Volume == "", sizes: map[fileCopy]int64{},
+		creating: record.Volume == "", recordedSizes: map[fileCopy]int64{},
 	}, err
 }
 
@@ -213,7 +213,7 @@ func (j *seedJob) chooseVersion(ctx context.Context, seed Seed) error {
 			return input.Problems{{Path: "userData", Reason: "is needed to move an imported seed, whose content cannot be read"}}
 		}
 		j.seed, j.places = seed, places
-		j.outdate(j.record.Volume)
+		j.makeCurrent(j.record.Volume)
 		return nil
 	}
 
@@ -231,17 +231,17 @@ func (j *seedJob) chooseVersion(ctx context.Context, seed Seed) error {
 	if err != nil {
 		return err
 	}
-	j.outdate(volid)
+	j.makeCurrent(volid)
 	return nil
 }
 
-// outdate makes volid the current version, and lists every other copy as outdated.
-func (j *seedJob) outdate(volid string) {
+// makeCurrent makes volid the current version, and lists every other copy as outdated.
+func (j *seedJob) makeCurrent(volid string) {
 	r := j.record
 	current := func(at fileCopy) bool { return at.Volume == volid && slices.Contains(j.places, at.Place) }
 	for _, place := range input.SortedKeys(r.Copies) {
 		if at := (fileCopy{r.Volume, place}); !current(at) {
-			r.Outdated, j.sizes[at] = append(r.Outdated, at), r.Copies[place]
+			r.Outdated, j.recordedSizes[at] = append(r.Outdated, at), r.Copies[place]
 			delete(r.Copies, place)
 		}
 	}
@@ -254,7 +254,7 @@ func (j *seedJob) outdate(volid string) {
 
 func (j *seedJob) plan(ctx context.Context) (plan lifecycle.Plan[*seedJob], err error) {
 	j.kept = nil
-	for _, place := range j.markers.inOrder(j.places) {
+	for _, place := range j.markers.knownOursLast(j.places) {
 		if j.record.Copies[place] == 0 {
 			node, err := nodeToReach(j.inventory, j.seed.Storage, place, j.seed.Nodes)
 			if err != nil {
@@ -283,7 +283,7 @@ func (j *seedJob) planListing(ctx context.Context, plan *lifecycle.Plan[*seedJob
 	here := func(at fileCopy) bool {
 		return at.Place == beside.Place && cluster.StorageOf(at.Volume) == cluster.StorageOf(beside.Volume)
 	}
-	s, err := j.store.listingAt(ctx, j.inventory, beside, j.seed.Nodes...)
+	listed, err := j.store.listingAt(ctx, j.inventory, beside, j.seed.Nodes...)
 	if api.IsOutOfReach(err) {
 		for _, at := range j.record.Outdated {
 			if here(at) {
@@ -294,19 +294,19 @@ func (j *seedJob) planListing(ctx context.Context, plan *lifecycle.Plan[*seedJob
 	} else if err != nil {
 		return err
 	}
-	j.record.Outdated = slices.DeleteFunc(j.record.Outdated, func(at fileCopy) bool { return here(at) && !s.has(at.Volume) })
-	j.reportForeignFiles(ctx, beside.Place, s)
-	for _, volid := range input.SortedKeys(s.sizes) {
+	j.record.Outdated = slices.DeleteFunc(j.record.Outdated, func(at fileCopy) bool { return here(at) && !listed.has(at.Volume) })
+	j.reportForeignFiles(ctx, beside.Place, listed)
+	for _, volid := range input.SortedKeys(listed.sizes) {
 		at := fileCopy{volid, beside.Place}
 		ours := slices.Contains(j.record.Outdated, at) || j.hasOwnName(volid)
 		current := volid == j.record.Volume && slices.Contains(j.places, at.Place)
 		switch {
-		case !ours || current || slices.Contains(j.spared, at) || j.store.claimedByOther(j.record.Holder, volid, at.Place):
-		case j.sizes[at] != 0 && j.sizes[at] != s.sizes[volid]:
+		case !ours || current || slices.Contains(j.givenUp, at) || j.store.claimedByOther(j.record.Claimant, volid, at.Place):
+		case j.recordedSizes[at] != 0 && j.recordedSizes[at] != listed.sizes[volid]:
 			warnOverwritten(ctx, at)
-			j.spare(at)
+			j.giveUp(at)
 		default:
-			if err := j.planEndOfVersion(ctx, plan, at, s); err != nil {
+			if err := j.planEndOfVersion(ctx, plan, at, listed); err != nil {
 				return err
 			}
 		}
@@ -314,59 +314,59 @@ func (j *seedJob) planListing(ctx context.Context, plan *lifecycle.Plan[*seedJob
 	return nil
 }
 
-func (j *seedJob) spare(at fileCopy) {
-	j.spared = append(j.spared, at)
+func (j *seedJob) giveUp(at fileCopy) {
+	j.givenUp = append(j.givenUp, at)
 	j.record.Outdated = slices.DeleteFunc(j.record.Outdated, func(other fileCopy) bool { return other == at })
 }
 
 // planEndOfVersion puts the current version in the drives that have an outdated one, then deletes that.
-func (j *seedJob) planEndOfVersion(ctx context.Context, plan *lifecycle.Plan[*seedJob], at fileCopy, s listing) error {
-	users, unasked, err := j.cluster.Gate.FindUsers(ctx, cluster.UserSearch{Volume: at.Volume, Node: s.node})
+func (j *seedJob) planEndOfVersion(ctx context.Context, plan *lifecycle.Plan[*seedJob], at fileCopy, listed listing) error {
+	users, unasked, err := j.cluster.Gate.FindUsers(ctx, cluster.UserSearch{Volume: at.Volume, Node: listed.node})
 	if err != nil {
 		return err
 	}
 	deleting := len(j.places) == 0
 	if deleting && len(users) > 0 {
 		lifecycle.Warnf(ctx, "%s. Delete it by hand once no VM has it", describeKept(&cluster.KeptError{Volume: at.Volume, Use: users[0]}))
-		j.spare(at)
+		j.giveUp(at)
 		return nil
 	}
-	var holders []string
+	var keptBy []string
 	for _, found := range users {
 		if !j.planSwaps(plan, found, at.Volume) {
-			holders = append(holders, fmt.Sprintf("VM %d", found.User.VMID))
+			keptBy = append(keptBy, fmt.Sprintf("VM %d", found.User.VMID))
 		}
 	}
 	switch {
-	case len(holders) > 0:
-		j.kept = append(j.kept, fmt.Errorf("%s stays for as long as %s has it", at, strings.Join(holders, ", ")))
+	case len(keptBy) > 0:
+		j.kept = append(j.kept, fmt.Errorf("%s stays for as long as %s has it", at, strings.Join(keptBy, ", ")))
 	case len(unasked) > 0:
 		j.kept = append(j.kept, &cluster.KeptError{Volume: at.Volume, Use: cluster.Use{Unasked: unasked}})
 	case deleting:
-		plan.Add(deleteSeed{at, s.loss(at.Volume, lifecycle.AskedByDelete)})
+		plan.Add(deleteSeed{at, listed.deletionOf(at.Volume, lifecycle.AskedByDelete)})
 	default:
-		plan.Add(deleteSeed{at, s.loss(at.Volume, askedBySeed)})
+		plan.Add(deleteSeed{at, listed.deletionOf(at.Volume, askedBySeed)})
 	}
 	return nil
 }
 
 type putSeed struct{ storage, place, node string }
 
-func (s putSeed) String() string {
-	return fmt.Sprintf("upload the seed to storage %s on %s", s.storage, s.node)
+func (listed putSeed) String() string {
+	return fmt.Sprintf("upload the seed to storage %s on %s", listed.storage, listed.node)
 }
 
-func (s putSeed) Apply(ctx context.Context, j *seedJob) error {
-	if err := j.reserve(ctx, s.place); err != nil {
+func (listed putSeed) Apply(ctx context.Context, j *seedJob) error {
+	if err := j.reserve(ctx, listed.place); err != nil {
 		return j.renameIfTaken(ctx, err)
 	}
-	j.record.Copies[s.place] = 0
-	volid, err := j.store.PutSeed(ctx, s.node, s.storage, NameOf(j.record.Volume), j.seed.Seed)
+	j.record.Copies[listed.place] = 0
+	volid, err := j.store.PutSeed(ctx, listed.node, listed.storage, NameOf(j.record.Volume), j.seed.Seed)
 	if err != nil {
 		return err
 	}
-	file, _, err := j.store.findFile(ctx, s.node, volid)
-	j.record.Copies[s.place] = int64(file.Size)
+	file, _, err := j.store.findFile(ctx, listed.node, volid)
+	j.record.Copies[listed.place] = int64(file.Size)
 	return err
 }
 
@@ -375,8 +375,8 @@ type deleteSeed struct {
 	loss Deletion
 }
 
-func (s deleteSeed) String() string { return "delete the seed " + s.fileCopy.String() }
+func (listed deleteSeed) String() string { return "delete the seed " + listed.fileCopy.String() }
 
-func (s deleteSeed) Apply(ctx context.Context, j *seedJob) error {
-	return j.store.Delete(ctx, s.loss)
+func (listed deleteSeed) Apply(ctx context.Context, j *seedJob) error {
+	return j.store.Delete(ctx, listed.loss)
 }

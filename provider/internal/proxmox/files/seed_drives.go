@@ -45,23 +45,23 @@ type changeSeedDrive struct {
 	to string
 }
 
-func (s changeSeedDrive) String() string {
-	return fmt.Sprintf("swap the seed in %s of VM %d", s.slot, s.vm.VMID)
+func (listed changeSeedDrive) String() string {
+	return fmt.Sprintf("swap the seed in %s of VM %d", listed.slot, listed.vm.VMID)
 }
 
-func (s changeSeedDrive) Apply(ctx context.Context, j *seedJob) error {
-	release, err := j.cluster.InFlight.TakeGuest(ctx, s.vm.VMID)
+func (listed changeSeedDrive) Apply(ctx context.Context, j *seedJob) error {
+	release, err := j.cluster.InFlight.TakeGuest(ctx, listed.vm.VMID)
 	if err != nil {
 		return err
 	}
 	defer release()
-	config := s.vm.Effective()
-	options := slices.DeleteFunc(strings.Split(config[s.slot], ","), func(option string) bool {
-		return strings.HasSuffix(option, config.Volume(s.slot)) || strings.HasPrefix(option, "size=")
+	config := listed.vm.Effective()
+	options := slices.DeleteFunc(strings.Split(config[listed.slot], ","), func(option string) bool {
+		return strings.HasSuffix(option, config.Volume(listed.slot)) || strings.HasPrefix(option, "size=")
 	})
-	err = s.configure(ctx, j.cluster, api.Params{s.slot: strings.Join(append([]string{s.to}, options...), ","), "digest": s.vm.Digest})
+	err = listed.configure(ctx, j.cluster, api.Params{listed.slot: strings.Join(append([]string{listed.to}, options...), ","), "digest": listed.vm.Digest})
 	if err == nil || ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain {
-		s.restoreBootOrder(ctx, j.cluster)
+		listed.restoreBootOrder(ctx, j.cluster)
 	}
 	if api.IsNotOnNode(err) {
 		return lifecycle.Classify(lifecycle.Unavailable, err)

@@ -29,19 +29,19 @@ func (j *seedJob) volumeNamed(stem string) string {
 
 // ownVolume returns the name that no other resource would give the declared content.
 func (j *seedJob) ownVolume() string {
-	return j.volumeNamed(j.record.Family + j.record.holderMark() + j.digest[holderMarkLength:])
+	return j.volumeNamed(j.record.Family + j.record.claimantMark() + j.digest[claimantMarkLength:])
 }
 
 // hasOwnName reports whether a file's name alone proves that it is a version of this resource's seed.
 func (j *seedJob) hasOwnName(volid string) bool {
-	return j.record.Family != "" && SeedFamily(volid) == j.record.Family && strings.HasPrefix(NameOf(volid), j.record.Family+j.record.holderMark())
+	return j.record.Family != "" && SeedFamily(volid) == j.record.Family && strings.HasPrefix(NameOf(volid), j.record.Family+j.record.claimantMark())
 }
 
 // chooseVolume names the declared content.
 func (j *seedJob) chooseVolume(ctx context.Context) (string, error) {
 	if !j.creating {
 		current := j.record.Volume
-		if cluster.StorageOf(current) == j.seed.Storage && strings.HasSuffix(current, j.digest[holderMarkLength:]+".iso") {
+		if cluster.StorageOf(current) == j.seed.Storage && strings.HasSuffix(current, j.digest[claimantMarkLength:]+".iso") {
 			return current, nil
 		}
 		return j.ownVolume(), nil
@@ -61,22 +61,22 @@ func (j *seedJob) reserve(ctx context.Context, place string) error {
 	if !j.creating && j.hasOwnName(j.record.Volume) {
 		return nil
 	}
-	s, err := j.markers.take(ctx, place, func(s listing) string { return s.fileNamed(stemOf(j.record.Volume)) })
+	listed, err := j.markers.take(ctx, place, func(listed listing) string { return listed.fileNamed(stemOf(j.record.Volume)) })
 	// A run that has lost a name knows that another is at work, and leaves that one's files alone.
-	if err != nil || !j.creating || j.renamed || len(j.markers.others(s)) == 0 {
+	if err != nil || !j.creating || j.renamed || len(j.markers.ofOtherRuns(listed)) == 0 {
 		return err
 	}
 	// A killed create had other content. Its upload may still be under way.
 	j.store.AwaitUploads(ctx)
-	s, err = j.markers.list(ctx, place)
+	listed, err = j.markers.list(ctx, place)
 	if err != nil {
 		return err
 	}
-	for _, marker := range j.markers.others(s) {
+	for _, marker := range j.markers.ofOtherRuns(listed) {
 		if j.markers.isForOurFile(marker) {
 			continue
 		}
-		if _, err := j.markers.deleteUnfinished(ctx, s, marker); err != nil {
+		if _, err := j.markers.deleteUnfinished(ctx, listed, marker); err != nil {
 			return err
 		}
 	}
@@ -92,20 +92,20 @@ func (j *seedJob) renameIfTaken(ctx context.Context, err error) error {
 		return err
 	}
 	if j.hasOwnName(j.record.Volume) {
-		j.record.Holder = newHolder() // Another run has taken over even that name.
+		j.record.Claimant = newClaimant() // Another run has taken over even that name.
 	}
 	j.renamed = true
-	j.outdate(j.ownVolume())
+	j.makeCurrent(j.ownVolume())
 	return nil
 }
 
 // reportForeignFiles names the seeds that were made for this URN by runs that state does not know.
-func (j *seedJob) reportForeignFiles(ctx context.Context, place string, s listing) {
+func (j *seedJob) reportForeignFiles(ctx context.Context, place string, listed listing) {
 	if !j.creating && len(j.places) > 0 {
 		return // It would be said again at every edit.
 	}
-	unfinished := j.markers.others(s)
-	for volid := range s.sizes {
+	unfinished := j.markers.ofOtherRuns(listed)
+	for volid := range listed.sizes {
 		at := fileCopy{volid, place}
 		ours := volid == j.record.Volume || j.hasOwnName(volid) || slices.Contains(j.searched, at)
 		marked := slices.ContainsFunc(unfinished, func(marker fileMarker) bool { return marker.stem == stemOf(volid) })

@@ -30,9 +30,9 @@ type Placement struct {
 // StoredFile is what state remembers about the file of an Image or a CloudInit.
 type StoredFile struct {
 	Cluster string `json:"cluster"`
-	// Holder is random. It tells the resource from others with its URN, such as its replacement.
-	Holder string `json:"holder"`
-	Volume string `json:"volume"`
+	// Claimant is random. It tells the resource from others with its URN, such as its replacement.
+	Claimant string `json:"holder"`
+	Volume   string `json:"volume"`
 	// Copies has the size of each copy by place. Zero is a write whose outcome is unknown.
 	Copies map[string]int64 `json:"copies"`
 	// Marker is the volume id of our markers, while there may be any. See [fileMarkers].
@@ -43,12 +43,12 @@ type StoredFile struct {
 	Unfinished bool `json:"unfinished,omitempty"`
 }
 
-func newHolder() string { return rand.Text() }
+func newClaimant() string { return rand.Text() }
 
-const holderMarkLength = 6
+const claimantMarkLength = 6
 
-// holderMark stands for the holder in file names.
-func (f *StoredFile) holderMark() string { return lifecycle.Hash(f.Holder)[:holderMarkLength] }
+// claimantMark stands for the holder in file names.
+func (f *StoredFile) claimantMark() string { return lifecycle.Hash(f.Claimant)[:claimantMarkLength] }
 
 // Size is that of the largest copy.
 func (f *StoredFile) Size() (size input.Size) {
@@ -63,18 +63,18 @@ func (f *StoredFile) Size() (size input.Size) {
 // Pulumi deletes a replaced resource after it has created the replacement or,
 // in a later run, diffed it. So both claim the file, and the delete spares it.
 func (st *Store) ClaimFile(f StoredFile) {
-	st.cluster.Program.FileClaims.Set(f.Volume, cluster.FileClaim{Holder: f.Holder, Places: input.SortedKeys(f.Copies)})
+	st.cluster.Program.FileClaims.Set(f.Volume, cluster.FileClaim{Holder: f.Claimant, Places: input.SortedKeys(f.Copies)})
 }
 
 // claimedBy reports whether the program still declares the holder's resource with this file.
-func (st *Store) claimedBy(holder, volid string) bool {
-	return st.cluster.Program.FileClaims.Get(volid).Holder == holder
+func (st *Store) claimedBy(claimant, volid string) bool {
+	return st.cluster.Program.FileClaims.Get(volid).Holder == claimant
 }
 
 // claimedByOther reports whether a copy belongs to a living resource other than holder.
-func (st *Store) claimedByOther(holder, volid, place string) bool {
+func (st *Store) claimedByOther(claimant, volid, place string) bool {
 	claim := st.cluster.Program.FileClaims.Get(volid)
-	return claim.Holder != holder && slices.Contains(claim.Places, place)
+	return claim.Holder != claimant && slices.Contains(claim.Places, place)
 }
 
 // openFile checks that this is the file's cluster, and readies the record for an operation.
@@ -103,26 +103,26 @@ func (st *Store) openFile(ctx context.Context, f *StoredFile) (*cluster.Inventor
 			copies[place] = size
 		}
 	}
-	f.Cluster, f.Holder, f.Copies = identity, cmp.Or(f.Holder, newHolder()), copies
+	f.Cluster, f.Claimant, f.Copies = identity, cmp.Or(f.Claimant, newClaimant()), copies
 	return inv, nil
 }
 
 // placesOf returns the places that a placement stands for. A node that is offline is
 // fine if it holds its copy. An empty content type is one that is not known yet.
-func placesOf(s *cluster.Inventory, p Placement, content string, held map[string]int64, problems *input.Problems) []string {
-	shared, nodes := s.SharesFiles(p.Storage), p.Nodes
+func placesOf(inv *cluster.Inventory, p Placement, content string, held map[string]int64, problems *input.Problems) []string {
+	shared, nodes := inv.SharesFiles(p.Storage), p.Nodes
 	if len(nodes) == 0 {
-		nodes = slices.DeleteFunc(s.NodesWith(p.Storage), func(node string) bool { return !s.Nodes[node].Online && held[node] == 0 })
+		nodes = slices.DeleteFunc(inv.NodesWith(p.Storage), func(node string) bool { return !inv.Nodes[node].Online && held[node] == 0 })
 	}
-	if online := s.OnlineNodes(); len(nodes) == 0 && len(online) > 0 {
+	if online := inv.OnlineNodes(); len(nodes) == 0 && len(online) > 0 {
 		nodes = online[:1] // It has no such storage, and the check below says what it has.
 	}
 	for _, node := range nodes {
-		if _, exists := s.Nodes[node]; !exists || !shared && held[node] == 0 {
-			problems.Check(p.NodesPath, s.CheckNode(node))
+		if _, exists := inv.Nodes[node]; !exists || !shared && held[node] == 0 {
+			problems.Check(p.NodesPath, inv.CheckNode(node))
 		}
-		if s.Nodes[node].Online && (content != "" || s.Storages[node][p.Storage].Name == "") {
-			_, err := s.StorageFor(node, p.Storage, cmp.Or(content, cluster.ContentISO))
+		if inv.Nodes[node].Online && (content != "" || inv.Storages[node][p.Storage].Name == "") {
+			_, err := inv.StorageFor(node, p.Storage, cmp.Or(content, cluster.ContentISO))
 			problems.Check("storage", err)
 		}
 	}
@@ -150,20 +150,20 @@ func (st *Store) CheckPlacement(ctx context.Context, p Placement, f StoredFile) 
 }
 
 // nodeToReach returns the node through which a place is reached: for a shared storage, a preferred one if it can.
-func nodeToReach(s *cluster.Inventory, storage, place string, preferred []string) (string, error) {
+func nodeToReach(inv *cluster.Inventory, storage, place string, preferred []string) (string, error) {
 	if place != everyNode {
-		if !s.Nodes[place].Online {
+		if !inv.Nodes[place].Online {
 			return "", fmt.Errorf("cannot reach storage %s on %s: %w. Bring it back, or remove it from the cluster", storage, place, api.ErrNodeDown)
 		}
 		return place, nil
 	}
-	nodes := slices.DeleteFunc(slices.Concat(preferred, s.NodesWith(storage), s.OnlineNodes()), func(node string) bool {
-		return !s.Nodes[node].Online
+	nodes := slices.DeleteFunc(slices.Concat(preferred, inv.NodesWith(storage), inv.OnlineNodes()), func(node string) bool {
+		return !inv.Nodes[node].Online
 	})
 	if len(nodes) == 0 {
 		return "", fmt.Errorf("cannot reach storage %s: %w", storage, api.ErrNodeDown)
 	}
-	return nodes[max(0, slices.IndexFunc(nodes, func(node string) bool { return s.Storages[node][storage].Active }))], nil
+	return nodes[max(0, slices.IndexFunc(nodes, func(node string) bool { return inv.Storages[node][storage].Active }))], nil
 }
 
 // fileCopy is one copy of a file.
@@ -186,24 +186,24 @@ type listing struct {
 	sizes map[string]int64
 }
 
-func (s listing) has(volid string) bool {
-	_, ok := s.sizes[volid]
+func (l listing) has(volid string) bool {
+	_, ok := l.sizes[volid]
 	return ok
 }
 
 // listingAt lists the files beside a copy. A node or storage that the cluster no longer has holds none.
-func (st *Store) listingAt(ctx context.Context, s *cluster.Inventory, at fileCopy, preferred ...string) (listing, error) {
+func (st *Store) listingAt(ctx context.Context, inv *cluster.Inventory, at fileCopy, preferred ...string) (listing, error) {
 	storage, content, _ := cluster.SplitFileVolume(at.Volume)
-	if _, exists := s.Nodes[at.Place]; !exists && at.Place != everyNode {
+	if _, exists := inv.Nodes[at.Place]; !exists && at.Place != everyNode {
 		return listing{}, nil
 	}
-	node, err := nodeToReach(s, storage, at.Place, preferred)
+	node, err := nodeToReach(inv, storage, at.Place, preferred)
 	if err != nil {
 		return listing{}, err
 	}
-	if s.Storages[node][storage].Name != "" {
+	if inv.Storages[node][storage].Name != "" {
 		// The server lists nothing of a content type that has been switched off.
-		if _, err := s.StorageFor(node, storage, content); err != nil {
+		if _, err := inv.StorageFor(node, storage, content); err != nil {
 			return listing{}, err
 		}
 	}
