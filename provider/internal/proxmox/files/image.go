@@ -5,32 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
-	"path"
-	"regexp"
-	"strings"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/imagefile"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
-
-// Image is a cloud image or an ISO as a program declares it.
-type Image struct {
-	Placement
-	// Owner is the resource's URN.
-	Owner string
-	URL   *url.URL
-	// File is a local path, and FileHash the SHA-256 of its content.
-	File, FileHash string
-	Checksum       imagefile.Checksum
-	FileName       string
-	// SecretSource keeps the URL or path out of the default name and of messages.
-	SecretSource bool
-	// DeletedFirst is the volume of the Image that this one replaces, in the dry run just before its delete.
-	DeletedFirst string
-}
 
 // ImageRecord is what state remembers about an Image.
 type ImageRecord struct {
@@ -39,118 +18,6 @@ type ImageRecord struct {
 	Source string `json:"source,omitempty"`
 	// Shared lists the places whose copy another resource made.
 	Shared []string `json:"shared,omitempty"`
-}
-
-// Source stands for the image's content, or is empty if it has no source. A checksum
-// pins the content, so the URL beside it may change. It is part of file names, and must never change.
-func (i Image) Source() string {
-	switch {
-	case i.FileHash != "":
-		return lifecycle.Hash("file", i.FileHash, i.Checksum.String())
-	case i.URL == nil:
-		return ""
-	case i.Checksum.Hex != "":
-		return lifecycle.Hash("checksum", i.Checksum.String())
-	}
-	return lifecycle.Hash("url", imagefile.Public(i.URL), i.URL.RawQuery)
-}
-
-// names returns what the source's name and the chosen one say.
-func (i Image) names() (source, chosen imagefile.Name, problems input.Problems) {
-	var err error
-	if i.URL != nil {
-		source, err = imagefile.ParseName(i.URL.Path)
-		problems.Check("url", err)
-	} else {
-		source, err = imagefile.ParseName(i.File)
-		problems.Check("file", err)
-	}
-	chosen, err = imagefile.ParseName(i.FileName)
-	problems.Check("fileName", err)
-	return source, chosen, problems
-}
-
-// safeImageName matches the names that the server stores as they are.
-var safeImageName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9_.-]{0,158}[A-Za-z0-9])?$`)
-
-// Check reports the mistakes that show in the names alone.
-func (i Image) Check() input.Problems {
-	source, chosen, problems := i.names()
-	switch {
-	// An imported file has no source, and keeps whatever name it has.
-	case i.Source() != "" && i.FileName != "" && !safeImageName.MatchString(i.FileName):
-		problems.Addf("fileName", "%q is not allowed. Use up to 160 letters, digits, dots, hyphens and underscores, with a letter or digit at each end", i.FileName)
-	case i.URL == nil || len(problems) > 0:
-	case source.Format != "" && chosen.Format != "" && source.Format != chosen.Format:
-		problems.Addf("fileName", "ends in .%s, but the URL names a %s image, and nothing is converted. End it in .%[2]s", chosen.Format, source.Format)
-	case cmp.Or(source.Format, chosen.Format) == "" && !source.Img && source.Compression == "":
-		problems.Addf("fileName", "is needed, because the URL does not say what it serves. End it in .qcow2, .raw, .vmdk or .iso")
-	}
-	return problems
-}
-
-// formats returns what the image may turn out to be, the likeliest first.
-func (i Image) formats() ([]imagefile.Format, error) {
-	if i.File != "" {
-		format, err := imagefile.SniffFile(i.File)
-		if err != nil {
-			return nil, input.Problems{{Path: "file", Reason: err.Error()}}
-		}
-		return []imagefile.Format{format}, i.checkFormat(format)
-	}
-	source, chosen, _ := i.names()
-	if format := cmp.Or(source.Format, chosen.Format); format != "" {
-		return []imagefile.Format{format}, nil
-	}
-	// The server checks a qcow2 image, but takes anything as raw.
-	return []imagefile.Format{imagefile.QCOW2, imagefile.Raw}, nil
-}
-
-// checkFormat refuses to store content under a name that misleads the server about it.
-func (i Image) checkFormat(found imagefile.Format) error {
-	if _, chosen, _ := i.names(); chosen.Format != "" && chosen.Format != found {
-		reason := fmt.Sprintf("ends in .%s, but the image is %s, and nothing is converted. End it in .%[2]s", chosen.Format, found)
-		return input.Problems{{Path: "fileName", Reason: reason}}
-	}
-	return nil
-}
-
-// suffix ends the default name. It must never change.
-func (i Image) suffix() string { return "-" + lifecycle.Hash(i.Owner, i.Source())[:12] }
-
-// stem returns the name that the image prefers, without its extension.
-func (i Image) stem() string {
-	source, chosen, _ := i.names()
-	switch {
-	case i.FileName != "":
-		return chosen.Stem
-	case i.SecretSource:
-		return "image" + i.suffix()
-	}
-	return source.Stem + i.suffix()
-}
-
-func (i Image) volumeNamed(stem string, format imagefile.Format) string {
-	name := stem + "." + string(format)
-	if format == imagefile.ISO {
-		return cluster.FileVolume(i.Storage, cluster.ContentISO, name)
-	}
-	return cluster.FileVolume(i.Storage, cluster.ContentImport, name)
-}
-
-// Names reports whether the image's fileName and storage lead to the volume.
-func (i Image) Names(volid string) bool {
-	storage, _, fileName := cluster.SplitFileVolume(volid)
-	_, chosen, _ := i.names()
-	return i.FileName != "" && storage == i.Storage &&
-		(i.FileName == fileName || i.volumeNamed(i.stem(), cmp.Or(chosen.Format, formatOfFile(volid))) == volid)
-}
-
-func formatOfFile(volid string) imagefile.Format {
-	if _, content, _ := cluster.SplitFileVolume(volid); content == cluster.ContentISO {
-		return imagefile.ISO
-	}
-	return imagefile.Format(strings.TrimPrefix(path.Ext(volid), "."))
 }
 
 // PreviewImage checks an image and says what [Cluster.ApplyImage] would do.
@@ -189,6 +56,45 @@ func (st *Store) ApplyImage(ctx context.Context, image Image, record *ImageRecor
 	record.Source, record.Unfinished = cmp.Or(record.Source, image.Source()), err != nil
 	if len(record.Copies) > 0 {
 		st.ClaimFile(record.StoredFile)
+	}
+	return err
+}
+
+// DeleteImage deletes every copy that it can reach, and fails naming the others. A copy that a VM has in a drive stays.
+func (st *Store) DeleteImage(ctx context.Context, record ImageRecord) error {
+	job, err := st.jobOnStoredImage(ctx, &record)
+	if err != nil {
+		return err
+	}
+	st.awaitUploadsOf(ctx, record.StoredFile)
+	job.findUnlisted(ctx)
+	var failures []error
+	for _, place := range input.SortedKeys(record.Copies) {
+		err := job.remove(ctx, place, lifecycle.AskedByDelete)
+		switch {
+		case err == nil:
+		case !errors.As(err, new(*cluster.KeptError)):
+			failures = append(failures, fmt.Errorf("%s is left: %w", fileCopy{record.Volume, place}, err))
+		case !cluster.IsInUse(err):
+			failures = append(failures, err)
+		case record.Named && st.claimedBy(record.Claimant, record.Volume):
+			failures = append(failures, errNameInUse(err)) // A replacement is waiting for the name.
+		default:
+			lifecycle.Warnf(ctx, "%s. Delete it by hand once no VM has it", describeKept(err))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// RefreshImage is [Cluster.RefreshFile] for an image. If a killed update has taken
+// it to other nodes, the record gets those copies, so that the resource stays in state.
+func (st *Store) RefreshImage(ctx context.Context, record *ImageRecord) error {
+	if err := st.RefreshFile(ctx, &record.StoredFile); err != nil || len(record.Copies) > 0 {
+		return err
+	}
+	job, err := st.jobOnStoredImage(ctx, record)
+	if err == nil {
+		job.findUnlisted(ctx)
 	}
 	return err
 }

@@ -2,8 +2,6 @@ package files
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -12,54 +10,6 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
-
-// DeleteImage deletes every copy that it can reach, and fails naming the others. A copy that a VM has in a drive stays.
-func (st *Store) DeleteImage(ctx context.Context, record ImageRecord) error {
-	job, err := st.jobOnStoredImage(ctx, &record)
-	if err != nil {
-		return err
-	}
-	st.awaitUploadsOf(ctx, record.StoredFile)
-	job.findUnlisted(ctx)
-	var failures []error
-	for _, place := range input.SortedKeys(record.Copies) {
-		err := job.remove(ctx, place, lifecycle.AskedByDelete)
-		switch {
-		case err == nil:
-		case !errors.As(err, new(*cluster.KeptError)):
-			failures = append(failures, fmt.Errorf("%s is left: %w", fileCopy{record.Volume, place}, err))
-		case !cluster.IsInUse(err):
-			failures = append(failures, err)
-		case record.Named && st.claimedBy(record.Claimant, record.Volume):
-			failures = append(failures, errNameInUse(err)) // A replacement is waiting for the name.
-		default:
-			lifecycle.Warnf(ctx, "%s. Delete it by hand once no VM has it", describeKept(err))
-		}
-	}
-	return errors.Join(failures...)
-}
-
-// RefreshImage is [Cluster.RefreshFile] for an image. If a killed update has taken
-// it to other nodes, the record gets those copies, so that the resource stays in state.
-func (st *Store) RefreshImage(ctx context.Context, record *ImageRecord) error {
-	if err := st.RefreshFile(ctx, &record.StoredFile); err != nil || len(record.Copies) > 0 {
-		return err
-	}
-	job, err := st.jobOnStoredImage(ctx, record)
-	if err == nil {
-		job.findUnlisted(ctx)
-	}
-	return err
-}
-
-// jobOnStoredImage returns a job that knows the record, and nothing of the program.
-func (st *Store) jobOnStoredImage(ctx context.Context, record *ImageRecord) (*imageJob, error) {
-	inv, err := st.openFile(ctx, &record.StoredFile)
-	if err != nil {
-		return nil, err
-	}
-	return &imageJob{cluster: st.cluster, store: st, inventory: inv, record: record, volumes: []string{record.Volume}, markers: st.newFileMarkers(inv, &record.StoredFile)}, nil
-}
 
 // findUnlisted adds to the record the copies that a killed update left on other nodes. Their markers prove them ours.
 func (j *imageJob) findUnlisted(ctx context.Context) {

@@ -18,27 +18,6 @@ type seedDrive struct {
 	slot string
 }
 
-// planSwaps puts the current seed in the drives of a VM that have an earlier one. It reports whether the VM then lets go of that.
-func (j *seedJob) planSwaps(plan *lifecycle.Plan[*seedJob], found cluster.Use, earlier string) (letsGo bool) {
-	vm := found.User
-	reaches := slices.Contains(j.places, vm.Node) ||
-		slices.Contains(j.places, everyNode) && slices.Contains(j.inventory.NodesWith(j.seed.Storage), vm.Node)
-	letsGo = reaches && vm.Attaches(earlier)
-	next := vm.Effective()
-	for _, slot := range vm.Live.Keys(cluster.IsDrive) {
-		// A pending change takes it out only at the VM's next start.
-		if vm.Live.Volume(slot) == earlier && vm.IsPending(slot) {
-			letsGo = false
-		}
-	}
-	for _, slot := range next.Keys(cluster.IsDrive) {
-		if reaches && next.Volume(slot) == earlier {
-			plan.Add(changeSeedDrive{seedDrive{vm, slot}, j.record.Volume})
-		}
-	}
-	return letsGo
-}
-
 // changeSeedDrive puts another ISO in a drive. A running VM takes that at once.
 type changeSeedDrive struct {
 	seedDrive

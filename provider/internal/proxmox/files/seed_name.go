@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
@@ -97,29 +96,4 @@ func (j *seedJob) renameIfTaken(ctx context.Context, err error) error {
 	j.renamed = true
 	j.makeCurrent(j.ownVolume())
 	return nil
-}
-
-// reportForeignFiles names the seeds that were made for this URN by runs that state does not know.
-func (j *seedJob) reportForeignFiles(ctx context.Context, place string, listed listing) {
-	if !j.creating && len(j.places) > 0 {
-		return // It would be said again at every edit.
-	}
-	unfinished := j.markers.ofOtherRuns(listed)
-	for volid := range listed.sizes {
-		at := fileCopy{volid, place}
-		ours := volid == j.record.Volume || j.hasOwnName(volid) || slices.Contains(j.searched, at)
-		marked := slices.ContainsFunc(unfinished, func(marker fileMarker) bool { return marker.stem == stemOf(volid) })
-		if j.record.Family != "" && SeedFamily(volid) == j.record.Family && !ours && !marked {
-			j.markers.reportForeign(ctx, at)
-		}
-	}
-}
-
-type removeSeedMarkers struct{}
-
-func (removeSeedMarkers) String() string { return "remove the marker of an unfinished seed" }
-func (removeSeedMarkers) Routine() bool  { return true }
-
-func (removeSeedMarkers) Apply(ctx context.Context, j *seedJob) error {
-	return j.renameIfTaken(ctx, j.markers.release(ctx))
 }

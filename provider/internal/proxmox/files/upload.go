@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"time"
 
@@ -127,13 +128,9 @@ func (st *Store) putBytes(ctx context.Context, node, volid, askedBy string, data
 	return err
 }
 
-// findFile looks for an ISO or an importable image. Whoever may list a storage
-// sees all of those, so unlike for a disk, absence is proof.
-func (st *Store) findFile(ctx context.Context, node, volid string) (file cluster.Volume, found bool, err error) {
-	storage, content, _ := cluster.SplitFileVolume(volid)
-	files, err := st.cluster.Files(ctx, node, storage, content)
-	if i := slices.IndexFunc(files, func(v cluster.Volume) bool { return v.ID == volid }); i >= 0 {
-		return files[i], true, nil
+// awaitUploadsOf lets a write whose outcome is unknown come to its end, so that a delete does not miss its file.
+func (st *Store) awaitUploadsOf(ctx context.Context, f StoredFile) {
+	if slices.Contains(slices.Collect(maps.Values(f.Copies)), 0) {
+		st.AwaitUploads(ctx)
 	}
-	return cluster.Volume{}, false, err
 }

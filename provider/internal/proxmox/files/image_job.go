@@ -1,0 +1,111 @@
+package files
+
+import (
+	"context"
+	"slices"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/imagefile"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+)
+
+// imageJob is one operation on an Image.
+type imageJob struct {
+	cluster   *cluster.Cluster
+	store     *Store
+	inventory *cluster.Inventory
+	image     Image
+	record    *ImageRecord
+	preview   bool
+	markers   *fileMarkers
+	// creating is set if no copy has been finished before, so that the name can still change. renamed is set once it is a made-up one.
+	creating, renamed bool
+	// stem is the name of a new file, without its extension.
+	stem string
+	// volumes holds the image's volume id or, until its format is known, those that it may get.
+	volumes []string
+	// uploads is set if the image passes through this machine.
+	uploads bool
+	staged  *imagefile.Staged
+	// written holds the places that this job has sent the image to.
+	written map[string]bool
+	// keptInUse holds the places that are no longer declared, but whose copy a VM has.
+	keptInUse map[string]bool
+	// writeUnanswered is set once a write has gone unanswered.
+	writeUnanswered bool
+}
+
+func (st *Store) newImageJob(ctx context.Context, image Image, record *ImageRecord) (*imageJob, error) {
+	inv, err := st.openFile(ctx, &record.StoredFile)
+	if err != nil {
+		return nil, err
+	}
+	j := &imageJob{cluster: st.cluster, store: st, inventory: inv, image: image, record: record, written: map[string]bool{}, keptInUse: map[string]bool{}}
+	j.creating, j.stem = record.Size() == 0, image.stem()
+	if len(record.Copies) > 0 {
+		j.stem = stemOf(record.Volume)
+	}
+	j.markers = st.newFileMarkers(inv, &record.StoredFile)
+	j.markers.declare(image.Owner, image.Nodes, image.Source(), image.FileName)
+	j.markers.legacyName = markerPrefix + lifecycle.Hash(image.Owner, image.Source(), image.FileName)
+	if !j.creating {
+		j.volumes = []string{record.Volume}
+	} else {
+		formats, err := image.formats()
+		if err != nil {
+			return nil, err
+		}
+		for _, format := range formats {
+			j.volumes = append(j.volumes, image.volumeNamed(j.stem, format))
+		}
+		record.Volume, record.Named = j.volumes[0], image.FileName != ""
+	}
+	onNode, err := j.nodeCanFetch(ctx)
+	j.uploads = !onNode
+	return j, err
+}
+
+// jobOnStoredImage returns a job that knows the record, and nothing of the program.
+func (st *Store) jobOnStoredImage(ctx context.Context, record *ImageRecord) (*imageJob, error) {
+	inv, err := st.openFile(ctx, &record.StoredFile)
+	if err != nil {
+		return nil, err
+	}
+	return &imageJob{cluster: st.cluster, store: st, inventory: inv, record: record, volumes: []string{record.Volume}, markers: st.newFileMarkers(inv, &record.StoredFile)}, nil
+}
+
+// nodeCanFetch reports whether a node can download the image by itself. It unpacks only ISOs, and never xz.
+func (j *imageJob) nodeCanFetch(ctx context.Context) (bool, error) {
+	source, _, _ := j.image.names()
+	switch {
+	case j.image.URL == nil, source.Compression == imagefile.XZ:
+		return false, nil
+	case source.Compression == "":
+		return true, nil
+	case j.content() != cluster.ContentISO:
+		return false, nil
+	case source.Compression == imagefile.Bzip2:
+		return j.cluster.AtLeast(ctx, 8, 3)
+	}
+	return true, nil
+}
+
+func (j *imageJob) content() string {
+	_, content, _ := cluster.SplitFileVolume(j.record.Volume)
+	return content
+}
+
+// setVolume fixes the volume id, once the format is known.
+func (j *imageJob) setVolume(volid string) { j.record.Volume, j.volumes = volid, []string{volid} }
+
+func (j *imageJob) list(ctx context.Context, place string) (listing, error) {
+	return j.store.listingAt(ctx, j.inventory, fileCopy{j.record.Volume, place}, j.image.Nodes...)
+}
+
+// existingFile returns the volume on a shelf that has one of the image's names, or "".
+func (j *imageJob) existingFile(listed listing) string {
+	if i := slices.IndexFunc(j.volumes, listed.has); i >= 0 {
+		return j.volumes[i]
+	}
+	return ""
+}
