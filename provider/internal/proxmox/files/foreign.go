@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
@@ -20,26 +19,46 @@ func (m *fileMarkers) reportForeign(ctx context.Context, at fileCopy) {
 		"or a killed run may have left it. Delete it if no stack has it", at)
 }
 
-// reportForeignFiles names the files that were made for this URN by runs that state does not know.
-func (j *imageJob) reportForeignFiles(ctx context.Context, place string, listed listing) {
+// foreignFiles is what other runs have made for an Image's URN in one place.
+type foreignFiles struct {
+	place string
+	// finished lists the volume ids of finished files, and unfinished the markers of the others.
+	finished   []string
+	unfinished []fileMarker
+}
+
+// findForeignFiles looks for the files that were made for this URN by runs that state does not know. Only a create does.
+func (j *imageJob) findForeignFiles(ctx context.Context, place string, listed listing) foreignFiles {
+	found := foreignFiles{place: place}
 	if !j.creating {
-		return
+		return found
 	}
-	for _, volid := range input.SortedKeys(listed.sizes) {
-		if !j.record.Named && strings.Contains(volid, j.image.suffix()) && stemOf(volid) != j.stem && !markerName.MatchString(volid) {
-			j.markers.reportForeign(ctx, fileCopy{volid, place})
+	for _, volid := range listed.volumes() {
+		hasOurSuffix := !j.record.Named && strings.Contains(volid, j.image.suffix())
+		if hasOurSuffix && stemOf(volid) != j.stem && !markerName.MatchString(volid) {
+			found.finished = append(found.finished, volid)
 		}
 	}
 	for _, stem := range j.markers.recentlyFinished(ctx, listed, j.stem) {
-		j.markers.reportForeign(ctx, fileCopy{listed.fileNamed(stem), place})
+		found.finished = append(found.finished, listed.fileNamed(stem))
 	}
-	for _, marker := range j.markers.ofOtherRuns(listed) {
-		if !j.markers.isForOurFile(marker) && !j.markers.reported[marker.volid] {
-			j.markers.reported[marker.volid] = true
-			lifecycle.Warnf(ctx, "another run began %s.* for this resource, and a killed run may have left it. "+
-				"Unless that run is still at work, delete the file and its marker, %s",
-				cluster.FileVolume(j.image.Storage, j.content(), marker.stem), fileCopy{marker.volid, place})
+	found.unfinished = slices.DeleteFunc(j.markers.ofOtherRuns(listed), j.markers.isForOurFile)
+	return found
+}
+
+// reportForeignFiles tells the user of each file, once in an operation.
+func (j *imageJob) reportForeignFiles(ctx context.Context, found foreignFiles) {
+	for _, volid := range found.finished {
+		j.markers.reportForeign(ctx, fileCopy{volid, found.place})
+	}
+	for _, marker := range found.unfinished {
+		if j.markers.reported[marker.volid] {
+			continue
 		}
+		j.markers.reported[marker.volid] = true
+		lifecycle.Warnf(ctx, "another run began %s.* for this resource, and a killed run may have left it. "+
+			"Unless that run is still at work, delete the file and its marker, %s",
+			cluster.FileVolume(j.image.Storage, j.content(), marker.stem), fileCopy{marker.volid, found.place})
 	}
 }
 

@@ -28,7 +28,7 @@ func (st *Store) PreviewImage(ctx context.Context, image Image, record ImageReco
 		return "", err
 	}
 	job.preview = true
-	plan, err := job.plan(ctx)
+	plan, err := job.nextPlan(ctx)
 	if err := errors.Join(err, plan.Problems.Err()); err != nil {
 		return "", err
 	}
@@ -50,7 +50,7 @@ func (st *Store) ApplyImage(ctx context.Context, image Image, record *ImageRecor
 	if !job.creating {
 		st.AwaitUploads(ctx) // A killed update may be removing its marker, which would look like another run's doing.
 	}
-	if err = lifecycle.Converge(ctx, job, job.plan); err != nil {
+	if err = lifecycle.Converge(ctx, job, job.nextPlan); err != nil {
 		job.undoUnfinished(ctx)
 	}
 	record.Source, record.Unfinished = cmp.Or(record.Source, image.Source()), err != nil

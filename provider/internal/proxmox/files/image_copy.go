@@ -58,7 +58,7 @@ func (j *imageJob) put(ctx context.Context, place, node string) error {
 			return err
 		}
 	}
-	j.reportForeignFiles(ctx, place, listed)
+	j.reportForeignFiles(ctx, j.findForeignFiles(ctx, place, listed))
 	if !listed.has(j.record.Marker) {
 		return j.markers.loseName(place)
 	}
@@ -111,7 +111,7 @@ func (j *imageJob) write(ctx context.Context, place string, listed listing) erro
 	j.written[place] = true
 	err := j.download(ctx, listed.node, j.record.Volume)
 	if len(j.volumes) > 1 && api.Is(err, api.NotQCOW2) {
-		lifecycle.Infof(ctx, "%s is not a qcow2 image, so it is downloaded again as a raw one", j.origin())
+		lifecycle.Infof(ctx, "%s is not a qcow2 image, so it is downloaded again as a raw one", j.image.origin())
 		j.setVolume(j.volumes[1])
 		err = j.download(ctx, listed.node, j.record.Volume)
 	}

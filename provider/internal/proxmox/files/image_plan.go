@@ -5,147 +5,146 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/imagefile"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-func (j *imageJob) plan(ctx context.Context) (plan lifecycle.Plan[*imageJob], err error) {
-	if recent, err := j.cluster.AtLeast(ctx, 8, 4); err != nil {
-		return plan, err
-	} else if !recent && j.content() == cluster.ContentImport {
-		version, _ := j.cluster.Version(ctx)
-		plan.Problems.Addf("storage", "Proxmox VE %s cannot store disk images for import; that takes 8.4 or later. Upgrade the cluster, "+
-			"or make a template on a node with `qm disk import` and use the Vm's clone input", version)
-		return plan, nil
+type (
+	imagePlan   = lifecycle.Plan[*imageJob]
+	imageStep   = lifecycle.Step[*imageJob]
+	imageAction = lifecycle.Action[*imageJob]
+)
+
+// imagePlanInput is all that [planImage] knows. [imageJob.inspect] fills it.
+type imagePlanInput struct {
+	image  Image
+	record ImageRecord
+	// places is where the image belongs.
+	places []string
+	// nodesWithStorage lists the nodes that have the image's storage, online or not.
+	nodesWithStorage []string
+	// missing has the places that lack a finished copy, in the order in which they get one.
+	missing []missingCopy
+	// uploads is set if the image passes through this machine, because no node can download it.
+	uploads bool
+	// staged is set once the image is ready on this machine, and stagedSize is then its size.
+	staged     bool
+	stagedSize input.Size
+	// keptInUse holds the places whose copy this operation could not delete, because a VM has it.
+	keptInUse map[string]bool
+}
+
+// missingCopy is what was seen at a place that lacks a finished copy.
+type missingCopy struct {
+	// node is the one through which the place is reached.
+	place, node string
+	storage     cluster.Storage
+	// existing is the file that has the image's name already, or "".
+	existing string
+	// nameTaken is set if that file is somebody else's, and the image cannot take another name.
+	nameTaken bool
+	// inUse says why the Image that this one replaces could not delete that file. Only a preview asks.
+	inUse error
+	// deadURL says why the node could not download a file in place of that one. Only a preview asks.
+	deadURL error
+	// foreign is for the user's information, and does not change the plan.
+	foreign foreignFiles
+}
+
+// planImage makes the missing copies, deletes those that are no longer declared, and removes the markers last.
+func planImage(in imagePlanInput) (plan imagePlan) {
+	for _, missing := range in.missing {
+		planCopy(&plan, in, missing)
 	}
-	places := placesOf(j.inventory, j.image.Placement, j.content(), j.record.Copies, &plan.Problems)
-	if len(plan.Problems) > 0 {
-		return plan, nil
+	if in.uploads && !in.staged && len(plan.Steps) > 0 {
+		plan.AddFirst(stageImage(in.image))
 	}
-	if err := j.chooseName(ctx, places); err != nil {
-		return plan, err
+	for _, place := range input.SortedKeys(in.record.Copies) {
+		if !slices.Contains(in.places, place) && !in.keptInUse[place] {
+			plan.Add(removeUndeclared(fileCopy{in.record.Volume, place}))
+		}
 	}
-	for _, place := range j.markers.knownOursLast(places) {
-		if j.record.Copies[place] == 0 {
-			if err := j.planCopy(ctx, &plan, place); err != nil {
-				return plan, err
+	if in.record.Marker != "" {
+		plan.Add(removeImageMarkers())
+	}
+	if len(in.image.Nodes) == 0 && !slices.Contains(in.places, everyNode) {
+		for _, node := range in.nodesWithStorage {
+			if !slices.Contains(in.places, node) {
+				plan.Notef("node %s is offline and gets no copy. To add one later, list the nodes in nodes", node)
 			}
 		}
 	}
-	if j.uploads && j.staged == nil && len(plan.Steps) > 0 {
-		plan.Steps = slices.Insert(plan.Steps, 0, lifecycle.Step[*imageJob](stageImage{j.origin(), j.image.URL != nil}))
-	}
-	for _, place := range input.SortedKeys(j.record.Copies) {
-		if !slices.Contains(places, place) && !j.keptInUse[place] {
-			plan.Add(removeImage{fileCopy{j.record.Volume, place}})
-		}
-	}
-	if j.record.Marker != "" {
-		plan.Add(removeImageMarkers{})
-	}
-	for _, node := range j.inventory.NodesWith(j.image.Storage) {
-		if len(j.image.Nodes) == 0 && !slices.Contains(places, everyNode) && !slices.Contains(places, node) {
-			plan.Notef("node %s is offline and gets no copy. To add one later, list the nodes in nodes", node)
-		}
-	}
-	return plan, nil
+	return plan
 }
 
-func (j *imageJob) planCopy(ctx context.Context, plan *lifecycle.Plan[*imageJob], place string) error {
-	if j.image.Source() == "" {
-		plan.Problems.Addf("url", "is needed to put the image on storage %s. Set url or file", j.image.Storage)
-		return nil
+// planCopy adds the step that makes one copy, and the problems that forbid it.
+func planCopy(plan *imagePlan, in imagePlanInput, missing missingCopy) {
+	image := in.image
+	if !image.hasSource() {
+		plan.Problems.Addf("url", "is needed to put the image on storage %s. Set url or file", image.Storage)
+		return
 	}
-	listed, err := j.list(ctx, place)
-	if err != nil {
-		return err
+	namePath := image.NodesPath
+	if in.record.Named {
+		namePath = "fileName"
 	}
-	j.reportForeignFiles(ctx, place, listed)
-	if j.record.Named {
-		plan.Problems.Check("fileName", j.checkOurs(ctx, place, listed))
-	} else {
-		plan.Problems.Check(j.image.NodesPath, j.checkOurs(ctx, place, listed))
+	if missing.nameTaken {
+		plan.Problems.Check(namePath, errFileExists(fileCopy{missing.existing, missing.place}.String(), in.record.Named))
 	}
-	if j.preview && j.record.Named && j.existingFile(listed) != "" && !j.uploads && !j.mayShare(ctx, listed) {
-		plan.Problems.Check("url", j.checkURL(ctx, listed.node))
+	if missing.inUse != nil {
+		plan.Problems.Check(namePath, errNameInUse(missing.inUse))
 	}
-	storage := j.inventory.Storages[listed.node][j.image.Storage]
-	if j.staged != nil && storage.Total > 0 && j.existingFile(listed) == "" && input.Size(j.staged.Size) > storage.Free() {
+	if missing.deadURL != nil {
+		plan.Problems.Addf("url", "node %s cannot fetch %s, so the file that it replaces stays. Check the URL: %v",
+			missing.node, image.origin(), missing.deadURL)
+	}
+	if in.staged && missing.existing == "" && lacksRoom(missing.storage, in.stagedSize) {
 		plan.Problems.Addf("storage", "the image takes %s, but %s on %s has %s free. Make room, or use another storage",
-			input.Size(j.staged.Size).Rounded(), storage.Name, listed.node, storage.Free().Rounded())
+			in.stagedSize.Rounded(), missing.storage.Name, missing.node, missing.storage.Free().Rounded())
 	}
-	plan.Add(putImage{origin: j.origin(), storage: j.image.Storage, place: place, node: listed.node, upload: j.uploads})
-	return nil
+	plan.Add(putImage(in, missing.place, missing.node))
 }
 
-// origin names the source for the user.
-func (j *imageJob) origin() string {
-	if j.image.SecretSource {
-		return "the image"
-	}
-	if j.image.URL != nil {
-		return imagefile.Public(j.image.URL)
-	}
-	return j.image.File
+// lacksRoom reports whether a storage is known to have less than size free. Some storages report no figures.
+func lacksRoom(storage cluster.Storage, size input.Size) bool {
+	return storage.Total > 0 && size > storage.Free()
 }
 
 // stageImage verifies and unpacks the image on this machine.
-type stageImage struct {
-	origin string
-	remote bool
-}
-
-func (listed stageImage) String() string {
-	if listed.remote {
-		return "download and unpack " + listed.origin + " on this machine, since a node cannot unpack it"
+func stageImage(image Image) imageStep {
+	stage := func(ctx context.Context, j *imageJob) error { return j.stage(ctx) }
+	if image.URL == nil {
+		return imageAction{What: "check " + image.origin(), Hidden: true, Do: stage}
 	}
-	return "check " + listed.origin
+	return imageAction{What: "download and unpack " + image.origin() + " on this machine, since a node cannot unpack it", Do: stage}
 }
-
-func (listed stageImage) Routine() bool { return !listed.remote }
-
-func (stageImage) Apply(ctx context.Context, j *imageJob) error { return j.stage(ctx) }
 
 // putImage puts a copy in one place.
-type putImage struct {
-	origin, storage, place, node string
-	upload                       bool
-}
-
-func (listed putImage) String() string {
+func putImage(in imagePlanInput, place, node string) imageStep {
 	verb := "download"
-	if listed.upload {
+	if in.uploads {
 		verb = "upload"
 	}
-	return fmt.Sprintf("%s %s to storage %s on %s", verb, listed.origin, listed.storage, listed.node)
-}
-
-func (listed putImage) Apply(ctx context.Context, j *imageJob) error {
-	return j.renameIfTaken(ctx, j.put(ctx, listed.place, listed.node))
-}
-
-// removeImage deletes the copy of a node that is no longer listed.
-type removeImage struct{ fileCopy }
-
-func (listed removeImage) String() string { return "delete " + listed.fileCopy.String() }
-
-func (listed removeImage) Apply(ctx context.Context, j *imageJob) error {
-	err := j.remove(ctx, listed.Place, j.image.NodesPath)
-	if !cluster.IsInUse(err) {
-		return err
+	return imageAction{
+		What: fmt.Sprintf("%s %s to storage %s on %s", verb, in.image.origin(), in.image.Storage, node),
+		Do:   func(ctx context.Context, j *imageJob) error { return j.renameIfTaken(ctx, j.put(ctx, place, node)) },
 	}
-	j.keptInUse[listed.Place] = true
-	lifecycle.Warnf(ctx, "%s. A later update or the destroy of this resource deletes it", describeKept(err))
-	return nil
 }
 
-type removeImageMarkers struct{}
+// removeUndeclared deletes the copy of a node that the program no longer lists.
+func removeUndeclared(at fileCopy) imageStep {
+	return imageAction{
+		What: "delete " + at.String(),
+		Do:   func(ctx context.Context, j *imageJob) error { return j.removeUnlessInUse(ctx, at.Place) },
+	}
+}
 
-func (removeImageMarkers) String() string { return "remove the marker of an unfinished image" }
-func (removeImageMarkers) Routine() bool  { return true }
-
-func (removeImageMarkers) Apply(ctx context.Context, j *imageJob) error {
-	return j.renameIfTaken(ctx, j.markers.release(ctx))
+// removeImageMarkers declares the image finished.
+func removeImageMarkers() imageStep {
+	return imageAction{
+		What:   "remove the marker of an unfinished image",
+		Hidden: true,
+		Do:     func(ctx context.Context, j *imageJob) error { return j.renameIfTaken(ctx, j.markers.release(ctx)) },
+	}
 }

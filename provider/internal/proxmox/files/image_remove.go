@@ -81,6 +81,17 @@ func (j *imageJob) remove(ctx context.Context, place, askedBy string) error {
 	return nil
 }
 
+// removeUnlessInUse is [imageJob.remove] for an update, which goes on with a warning if a VM has the copy.
+func (j *imageJob) removeUnlessInUse(ctx context.Context, place string) error {
+	err := j.remove(ctx, place, j.image.NodesPath)
+	if !cluster.IsInUse(err) {
+		return err
+	}
+	j.keptInUse[place] = true
+	lifecycle.Warnf(ctx, "%s. A later update or the destroy of this resource deletes it", describeKept(err))
+	return nil
+}
+
 func (j *imageJob) deleteCopy(ctx context.Context, place, askedBy string, listed listing) (err error) {
 	if listed.node != "" && j.record.Copies[place] == 0 {
 		if err := j.eachDownload(ctx, listed.node, j.cluster.API.Abort); err != nil {

@@ -44,6 +44,20 @@ func (i Image) Source() string {
 	return lifecycle.Hash("url", imagefile.Public(i.URL), i.URL.RawQuery)
 }
 
+// hasSource is false for an imported Image, until the program gives it a url or a file.
+func (i Image) hasSource() bool { return i.Source() != "" }
+
+// origin names the source for the user.
+func (i Image) origin() string {
+	switch {
+	case i.SecretSource:
+		return "the image"
+	case i.URL != nil:
+		return imagefile.Public(i.URL)
+	}
+	return i.File
+}
+
 // names returns what the source's name and the chosen one say.
 func (i Image) names() (source, chosen imagefile.Name, problems input.Problems) {
 	var err error
@@ -67,7 +81,7 @@ func (i Image) Check() input.Problems {
 	source, chosen, problems := i.names()
 	switch {
 	// An imported file has no source, and keeps whatever name it has.
-	case i.Source() != "" && i.FileName != "" && !safeImageName.MatchString(i.FileName):
+	case i.hasSource() && i.FileName != "" && !safeImageName.MatchString(i.FileName):
 		problems.Addf("fileName", "%q is not allowed. Use up to 160 letters, digits, dots, hyphens and underscores, with a letter or digit at each end", i.FileName)
 	case i.URL == nil || len(problems) > 0:
 	case source.Format != "" && chosen.Format != "" && source.Format != chosen.Format:

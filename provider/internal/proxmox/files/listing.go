@@ -16,6 +16,9 @@ type listing struct {
 	sizes map[string]int64
 }
 
+// volumes returns the ids of the files, in order.
+func (l listing) volumes() []string { return input.SortedKeys(l.sizes) }
+
 func (l listing) has(volid string) bool {
 	_, ok := l.sizes[volid]
 	return ok

@@ -1,7 +1,6 @@
 package files
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -23,29 +22,60 @@ type Placement struct {
 	NodesPath string
 }
 
-// placesOf returns the places that a placement stands for. A node that is offline is
-// fine if it holds its copy. An empty content type is one that is not known yet.
-func placesOf(inv *cluster.Inventory, p Placement, content string, held map[string]int64, problems *input.Problems) []string {
-	shared, nodes := inv.SharesFiles(p.Storage), p.Nodes
+// contentUnknown stands for the content type of a file whose format is not known yet.
+const contentUnknown = ""
+
+// placesOf returns the places that a placement stands for, or fails with [input.Problems] if they cannot take the content type.
+// copies is [StoredFile.Copies]: a node may be offline if it has its copy already.
+func placesOf(inv *cluster.Inventory, p Placement, content string, copies map[string]int64) ([]string, error) {
+	shared := inv.SharesFiles(p.Storage)
+	nodes := p.Nodes
 	if len(nodes) == 0 {
-		nodes = slices.DeleteFunc(inv.NodesWith(p.Storage), func(node string) bool { return !inv.Nodes[node].Online && held[node] == 0 })
+		nodes = defaultNodes(inv, p.Storage, copies)
 	}
-	if online := inv.OnlineNodes(); len(nodes) == 0 && len(online) > 0 {
-		nodes = online[:1] // It has no such storage, and the check below says what it has.
-	}
-	for _, node := range nodes {
-		if _, exists := inv.Nodes[node]; !exists || !shared && held[node] == 0 {
-			problems.Check(p.NodesPath, inv.CheckNode(node))
+	var problems input.Problems
+	for _, name := range nodes {
+		node, exists := inv.Nodes[name]
+		needsOwnCopy := !shared && copies[name] == 0
+		if !exists || needsOwnCopy {
+			problems.Check(p.NodesPath, inv.CheckNode(name))
 		}
-		if inv.Nodes[node].Online && (content != "" || inv.Storages[node][p.Storage].Name == "") {
-			_, err := inv.StorageFor(node, p.Storage, cmp.Or(content, cluster.ContentISO))
-			problems.Check("storage", err)
+		if node.Online {
+			problems.Check("storage", checkStorage(inv, name, p.Storage, content))
 		}
 	}
 	if shared {
-		return []string{everyNode}
+		return []string{everyNode}, problems.Err()
+	}
+	return nodes, problems.Err()
+}
+
+// defaultNodes returns the nodes that have a storage, and are online or have their copy already.
+// If there is none it returns any online node, whose check then tells the user which storages there are.
+func defaultNodes(inv *cluster.Inventory, storage string, copies map[string]int64) []string {
+	nodes := slices.DeleteFunc(inv.NodesWith(storage), func(node string) bool {
+		return !inv.Nodes[node].Online && copies[node] == 0
+	})
+	if online := inv.OnlineNodes(); len(nodes) == 0 && len(online) > 0 {
+		return online[:1]
 	}
 	return nodes
+}
+
+// checkStorage fails unless a node has the storage, and that takes the content type if it is known.
+func checkStorage(inv *cluster.Inventory, node, storage, content string) error {
+	if content == contentUnknown {
+		if hasStorage(inv, node, storage) {
+			return nil
+		}
+		content = cluster.ContentISO // The error lists the storages that take this.
+	}
+	_, err := inv.StorageFor(node, storage, content)
+	return err
+}
+
+func hasStorage(inv *cluster.Inventory, node, storage string) bool {
+	return inv.Storages[node][storage].Name != ""
 }
 
 // CheckPlacement checks what can be checked of a file whose content is not known yet.
@@ -54,9 +84,8 @@ func (st *Store) CheckPlacement(ctx context.Context, p Placement, f StoredFile) 
 	if err != nil {
 		return err
 	}
-	var problems input.Problems
-	placesOf(inv, p, "", f.Copies, &problems)
-	return problems.Err()
+	_, err = placesOf(inv, p, contentUnknown, f.Copies)
+	return err
 }
 
 // nodeToReach returns the node through which a place is reached: for a shared storage, a preferred one if it can.

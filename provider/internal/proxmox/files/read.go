@@ -58,9 +58,8 @@ func (st *Store) ImportFile(ctx context.Context, id string) (StoredFile, Placeme
 	if err != nil {
 		return f, p, err
 	}
-	var problems input.Problems
-	places := placesOf(inv, p, content, nil, &problems)
-	if err := problems.Err(); err != nil {
+	places, err := placesOf(inv, p, content, nil)
+	if err != nil {
 		return f, p, err
 	}
 	for _, place := range places {

@@ -46,9 +46,8 @@ func (st *Store) newSeedJob(ctx context.Context, record *SeedRecord) (*seedJob, 
 
 // chooseVersion points the record at the declared seed, or fails and leaves it as it is.
 func (j *seedJob) chooseVersion(ctx context.Context, seed Seed) error {
-	var problems input.Problems
-	places := placesOf(j.inventory, seed.Placement, cluster.ContentISO, j.record.Copies, &problems)
-	if err := problems.Err(); err != nil {
+	places, err := placesOf(j.inventory, seed.Placement, cluster.ContentISO, j.record.Copies)
+	if err != nil {
 		return err
 	}
 	content := seed.Seed

@@ -25,6 +25,9 @@ type StoredFile struct {
 	Unfinished bool `json:"unfinished,omitempty"`
 }
 
+// isFinishedAt reports whether the copy in a place is known to have been written whole.
+func (f *StoredFile) isFinishedAt(place string) bool { return f.Copies[place] != 0 }
+
 // Size is that of the largest copy.
 func (f *StoredFile) Size() (size input.Size) {
 	for _, bytes := range f.Copies {
