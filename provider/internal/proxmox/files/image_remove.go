@@ -45,40 +45,43 @@ func (j *imageJob) findUnlisted(ctx context.Context) {
 	}
 }
 
-// remove deletes the copy in one place, with its marker, if it is ours alone. It fails with a [KeptError] if a VM has it.
+// remove takes the copy in one place out of the record, and deletes it if it is ours alone.
+// It fails with a [cluster.KeptError] if a VM has it.
+//
+// It inspects once and applies the whole plan, without [lifecycle.Converge]. Every deletion checks its file again, and retries by itself.
 func (j *imageJob) remove(ctx context.Context, place, askedBy string) error {
-	claimed := j.store.claimedByOther(j.record.Claimant, j.record.Volume, place)
-	listed, err := j.list(ctx, place)
-	if err != nil && claimed {
-		delete(j.record.Copies, place)
-		return nil
-	} else if err != nil {
-		return err
-	}
-	shared, err := j.leaveShared(ctx, place, listed)
+	in, err := j.inspectRemoval(ctx, place, askedBy)
 	if err != nil {
-		return err
-	}
-	ours := !claimed && !shared && (!j.markers.dependsOnMarker(place) || (listed.has(j.record.Marker) && !j.markers.contested(listed)))
-	if ours {
-		if err := j.deleteCopy(ctx, place, askedBy, listed); err != nil {
+		if !in.claimedByOther {
 			return err
 		}
-	} else if !shared && j.existingFile(listed) != "" {
-		j.markers.reportForeign(ctx, fileCopy{j.existingFile(listed), place})
+		delete(j.record.Copies, place) // The file would stay anyway.
+		return nil
 	}
-	markers := []string{j.record.Marker, j.shareMarker(j.record.Volume)}
-	if ours {
-		markers = append(markers, makerGoneMarker(j.record.Volume))
-	}
-	for _, marker := range slices.DeleteFunc(markers, func(marker string) bool { return !listed.has(marker) }) {
-		if err := j.store.Delete(ctx, listed.deletionOf(marker, askedByMarker)); err != nil {
+	for _, step := range planRemoval(in).Steps {
+		if err := step.Apply(ctx, j); err != nil {
 			return err
 		}
 	}
 	delete(j.record.Copies, place)
 	j.record.Shared = collections.Without(j.record.Shared, place)
 	return nil
+}
+
+// inspectRemoval asks the server what [planRemoval] needs to know. claimedByOther is valid even if that fails.
+func (j *imageJob) inspectRemoval(ctx context.Context, place, askedBy string) (removalPlanInput, error) {
+	claimedByOther := j.store.claimedByOther(j.record.Claimant, j.record.Volume, place)
+	listed, err := j.list(ctx, place)
+	return removalPlanInput{
+		record:          *j.record,
+		place:           place,
+		askedBy:         askedBy,
+		listed:          listed,
+		existing:        j.existingFile(listed),
+		claimedByOther:  claimedByOther,
+		dependsOnMarker: j.markers.dependsOnMarker(place),
+		contested:       j.markers.contested(listed),
+	}, err
 }
 
 // removeUnlessInUse is [imageJob.remove] for an update, which goes on with a warning if a VM has the copy.
@@ -92,25 +95,20 @@ func (j *imageJob) removeUnlessInUse(ctx context.Context, place string) error {
 	return nil
 }
 
-func (j *imageJob) deleteCopy(ctx context.Context, place, askedBy string, listed listing) (err error) {
-	if listed.node != "" && j.record.Copies[place] == 0 {
-		if err := j.eachDownload(ctx, listed.node, j.cluster.API.Abort); err != nil {
-			return err
-		}
-		listed, err = j.list(ctx, place)
-		if err != nil {
-			return err
-		}
+// deleteUnfinished stops the downloads to a place, and then deletes the file if one has appeared.
+func (j *imageJob) deleteUnfinished(ctx context.Context, place, node, askedBy string) error {
+	if err := j.eachDownload(ctx, node, j.cluster.API.Abort); err != nil {
+		return err
 	}
-	switch at := (fileCopy{j.existingFile(listed), place}); {
-	case at.Volume == "":
-		return nil
-	case j.record.isOverwritten(place, listed):
-		warnOverwritten(ctx, at)
-		return nil
-	default:
-		return j.store.Delete(ctx, listed.deletionOf(at.Volume, askedBy))
+	listed, err := j.list(ctx, place)
+	if err != nil {
+		return err
 	}
+	volid := j.existingFile(listed)
+	if volid == "" {
+		return nil
+	}
+	return j.store.Delete(ctx, listed.deletionOf(volid, askedBy))
 }
 
 // undoUnfinished takes back what a failed job began. What it cannot stays in the record, for the next run.

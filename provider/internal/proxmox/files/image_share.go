@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
@@ -24,14 +23,15 @@ func (j *imageJob) mayShare(ctx context.Context, listed listing) bool {
 
 func shareMarkerPrefix(volid string) string { return sharePrefix + lifecycle.Hash(volid) + "-" }
 
-func (j *imageJob) shareMarker(volid string) string {
-	return markerBeside(volid, shareMarkerPrefix(volid)+j.record.claimantMark())
+// shareMarker returns the marker which says that this resource shares a file that another has made.
+func (r *ImageRecord) shareMarker(volid string) string {
+	return markerBeside(volid, shareMarkerPrefix(volid)+r.claimantMark())
 }
 
 // share makes the finished file of a namesake this resource's too. It never writes to it.
 func (j *imageJob) share(ctx context.Context, place string, listed listing) error {
 	volid := j.existingFile(listed)
-	if err := j.store.putBytes(ctx, listed.node, j.shareMarker(volid), askedByMarker, make([]byte, markerSize)); err != nil {
+	if err := j.store.putMarker(ctx, listed.node, j.record.shareMarker(volid)); err != nil {
 		return err
 	}
 	j.setVolume(volid)
@@ -49,22 +49,36 @@ func makerGoneMarker(volid string) string {
 	return markerBeside(volid, shareMarkerPrefix(volid)+"left")
 }
 
-// leaveShared reports whether another resource still has the copy in a place, and tells those others if its maker goes.
-func (j *imageJob) leaveShared(ctx context.Context, place string, listed listing) (othersHaveIt bool, err error) {
-	volid := j.record.Volume
-	if j.record.Copies[place] == 0 || !listed.has(volid) {
-		return false, nil
+// sharing says whether other resources have a copy too.
+type sharing int
+
+const (
+	// notShared is a copy that no other resource has, or has any longer.
+	notShared sharing = iota
+	// madeAndShared is a copy that this resource made, and others share.
+	madeAndShared
+	// sharedFromOther is a copy that another resource made, and that its maker or a third resource still has.
+	sharedFromOther
+)
+
+// sharingAt reads from the share markers in a listing who else has the copy in that place.
+func (r *ImageRecord) sharingAt(place string, listed listing) sharing {
+	if !r.isFinishedAt(place) || !listed.has(r.Volume) {
+		return notShared
 	}
-	own, makerGone := j.shareMarker(volid), makerGoneMarker(volid)
-	hasSharers := slices.ContainsFunc(input.SortedKeys(listed.sizes), func(id string) bool {
-		return strings.HasPrefix(NameOf(id), shareMarkerPrefix(volid)) && id != own && id != makerGone
+	own := r.shareMarker(r.Volume)
+	makerGone := makerGoneMarker(r.Volume)
+	hasSharers := slices.ContainsFunc(listed.volumes(), func(volid string) bool {
+		return strings.HasPrefix(NameOf(volid), shareMarkerPrefix(r.Volume)) && volid != own && volid != makerGone
 	})
-	switch isMaker := !slices.Contains(j.record.Shared, place) && !listed.has(own); {
+	isMaker := !slices.Contains(r.Shared, place) && !listed.has(own)
+	switch {
 	case isMaker && hasSharers:
-		err = j.store.putBytes(ctx, listed.node, makerGone, askedByMarker, make([]byte, markerSize))
-	case isMaker, !hasSharers && listed.has(makerGone):
-		return false, nil
+		return madeAndShared
+	case isMaker:
+		return notShared
+	case hasSharers || !listed.has(makerGone):
+		return sharedFromOther
 	}
-	j.markers.reportForeign(ctx, fileCopy{volid, place})
-	return true, err
+	return notShared
 }

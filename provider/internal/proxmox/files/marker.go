@@ -188,7 +188,7 @@ func (m *fileMarkers) take(ctx context.Context, place string, find func(listing)
 	}
 	m.file.Marker, m.file.Copies[place] = m.own(), 0
 	if !listed.has(m.own()) {
-		if err := m.store.putBytes(ctx, listed.node, m.own(), askedByMarker, make([]byte, markerSize)); err != nil {
+		if err := m.store.putMarker(ctx, listed.node, m.own()); err != nil {
 			return listed, err
 		}
 		listed, err = m.list(ctx, place)

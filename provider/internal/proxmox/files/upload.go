@@ -91,6 +91,11 @@ func (st *Store) PutSeed(ctx context.Context, node, storage, fileName string, se
 	return volid, nil
 }
 
+// putMarker uploads a marker unless it is there. Its name says everything, so its content is zeros.
+func (st *Store) putMarker(ctx context.Context, node, volid string) error {
+	return st.putBytes(ctx, node, volid, askedByMarker, make([]byte, markerSize))
+}
+
 // errComplete ends the gate's questions about a file that is there already.
 var errComplete = errors.New("the file is complete")
 
