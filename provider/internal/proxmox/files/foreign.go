@@ -62,18 +62,20 @@ func (j *imageJob) reportForeignFiles(ctx context.Context, found foreignFiles) {
 	}
 }
 
-// reportForeignFiles names the seeds that were made for this URN by runs that state does not know.
-func (j *seedJob) reportForeignFiles(ctx context.Context, place string, listed listing) {
-	if !j.creating && len(j.places) > 0 {
-		return // It would be said again at every edit.
+// findForeignFiles returns the finished seeds that were made for this URN by runs that state does not know.
+// An update does not look, or the user would be told again at every edit.
+func (j *seedJob) findForeignFiles(place string, listed listing) (found []fileCopy) {
+	if !j.creating && !j.deleting {
+		return nil
 	}
 	unfinished := j.markers.ofOtherRuns(listed)
-	for volid := range listed.sizes {
+	for _, volid := range listed.volumes() {
 		at := fileCopy{volid, place}
 		ours := volid == j.record.Volume || j.hasOwnName(volid) || slices.Contains(j.searched, at)
 		marked := slices.ContainsFunc(unfinished, func(marker fileMarker) bool { return marker.stem == stemOf(volid) })
-		if j.record.Family != "" && SeedFamily(volid) == j.record.Family && !ours && !marked {
-			j.markers.reportForeign(ctx, at)
+		if j.isInFamily(volid) && !ours && !marked {
+			found = append(found, at)
 		}
 	}
+	return found
 }

@@ -45,7 +45,7 @@ func (st *Store) PreviewSeed(ctx context.Context, seed Seed, record SeedRecord) 
 	if err != nil {
 		return "", err
 	}
-	plan, err := job.plan(ctx)
+	plan, err := job.nextPlan(ctx)
 	plan.Announce(ctx)
 	if job.creating && job.hasOwnName(record.Volume) {
 		return "", err
@@ -67,7 +67,7 @@ func (st *Store) ApplySeed(ctx context.Context, seed Seed, record *SeedRecord) e
 	if err != nil {
 		return err
 	}
-	err = lifecycle.Converge(ctx, job, job.plan)
+	err = lifecycle.Converge(ctx, job, job.nextPlan)
 	for _, reason := range job.kept {
 		lifecycle.Warnf(ctx, "%s. A later update or the destroy of this resource deletes it", describeKept(reason))
 	}
@@ -115,8 +115,9 @@ func (st *Store) DeleteSeed(ctx context.Context, record SeedRecord) error {
 	if err := job.markers.abandon(ctx); err != nil {
 		return fmt.Errorf("%s is left: %w", record.Volume, err)
 	}
-	job.makeCurrent("")
-	if err := lifecycle.Converge(ctx, job, job.plan); err != nil {
+	job.deleting = true
+	job.makeCurrent("") // No version is current, so all are outdated.
+	if err := lifecycle.Converge(ctx, job, job.nextPlan); err != nil {
 		return err
 	}
 	return errors.Join(job.kept...)

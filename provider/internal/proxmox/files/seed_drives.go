@@ -2,7 +2,6 @@ package files
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -18,32 +17,24 @@ type seedDrive struct {
 	slot string
 }
 
-// changeSeedDrive puts another ISO in a drive. A running VM takes that at once.
-type changeSeedDrive struct {
-	seedDrive
-	to string
-}
-
-func (listed changeSeedDrive) String() string {
-	return fmt.Sprintf("swap the seed in %s of VM %d", listed.slot, listed.vm.VMID)
-}
-
-func (listed changeSeedDrive) Apply(ctx context.Context, j *seedJob) error {
-	release, err := j.cluster.InFlight.TakeGuest(ctx, listed.vm.VMID)
+// insert puts another ISO in the drive, and keeps the drive's options. A running VM sees the change at once.
+func (d seedDrive) insert(ctx context.Context, c *cluster.Cluster, volid string) error {
+	release, err := c.InFlight.TakeGuest(ctx, d.vm.VMID)
 	if err != nil {
 		return err
 	}
 	defer release()
-	config := listed.vm.Effective()
-	options := slices.DeleteFunc(strings.Split(config[listed.slot], ","), func(option string) bool {
-		return strings.HasSuffix(option, config.Volume(listed.slot)) || strings.HasPrefix(option, "size=")
+	config := d.vm.Effective()
+	options := slices.DeleteFunc(strings.Split(config[d.slot], ","), func(option string) bool {
+		return strings.HasSuffix(option, config.Volume(d.slot)) || strings.HasPrefix(option, "size=")
 	})
-	err = listed.configure(ctx, j.cluster, api.Params{listed.slot: strings.Join(append([]string{listed.to}, options...), ","), "digest": listed.vm.Digest})
+	value := strings.Join(append([]string{volid}, options...), ",")
+	err = d.configure(ctx, c, api.Params{d.slot: value, "digest": d.vm.Digest})
 	if err == nil || ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain {
-		listed.restoreBootOrder(ctx, j.cluster)
+		d.restoreBootOrder(ctx, c)
 	}
 	if api.IsNotOnNode(err) {
-		return lifecycle.Classify(lifecycle.Unavailable, err)
+		return lifecycle.Classify(lifecycle.Unavailable, err) // The VM has migrated, and the next inspection finds it.
 	}
 	return err
 }

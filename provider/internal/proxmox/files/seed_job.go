@@ -22,6 +22,8 @@ type seedJob struct {
 	digest string
 	// creating is set if state has no version yet. renamed is set once another run has taken a name from this one.
 	creating, renamed bool
+	// deleting is set if the resource is being deleted.
+	deleting bool
 	// places is where the seed belongs. It is empty in a delete.
 	places []string
 	// searched holds a copy from every shelf on which a version may lie.
@@ -96,7 +98,37 @@ func (j *seedJob) makeCurrent(volid string) {
 	}
 }
 
-func (j *seedJob) giveUp(at fileCopy) {
-	j.givenUp = append(j.givenUp, at)
+// isCurrent reports whether a copy is the declared version in a declared place.
+func (j *seedJob) isCurrent(at fileCopy) bool {
+	return at.Volume == j.record.Volume && slices.Contains(j.places, at.Place)
+}
+
+// giveUp forgets an old copy without deleting it, and warns of that. See [seedPlanInput.givesUp].
+func (j *seedJob) giveUp(ctx context.Context, old oldSeed) {
+	if old.overwritten {
+		warnOverwritten(ctx, old.fileCopy)
+	} else {
+		lifecycle.Warnf(ctx, "%s. Delete it by hand once no VM has it", describeKept(&cluster.KeptError{Volume: old.Volume, Use: old.users[0]}))
+	}
+	j.givenUp = append(j.givenUp, old.fileCopy)
+	j.forgetOutdated(old.fileCopy)
+}
+
+func (j *seedJob) forgetOutdated(at fileCopy) {
 	j.record.Outdated = slices.DeleteFunc(j.record.Outdated, func(other fileCopy) bool { return other == at })
+}
+
+// put uploads the current version to one place.
+func (j *seedJob) put(ctx context.Context, place, node string) error {
+	if err := j.reserve(ctx, place); err != nil {
+		return j.renameIfTaken(ctx, err)
+	}
+	j.record.Copies[place] = 0
+	volid, err := j.store.PutSeed(ctx, node, j.seed.Storage, NameOf(j.record.Volume), j.seed.Seed)
+	if err != nil {
+		return err
+	}
+	file, _, err := j.store.findFile(ctx, node, volid)
+	j.record.Copies[place] = int64(file.Size)
+	return err
 }

@@ -31,9 +31,14 @@ func (j *seedJob) ownVolume() string {
 	return j.volumeNamed(j.record.Family + j.record.claimantMark() + j.digest[claimantMarkLength:])
 }
 
+// isInFamily reports whether a file is a seed that was made for this URN, by this resource or another.
+func (j *seedJob) isInFamily(volid string) bool {
+	return j.record.Family != "" && SeedFamily(volid) == j.record.Family
+}
+
 // hasOwnName reports whether a file's name alone proves that it is a version of this resource's seed.
 func (j *seedJob) hasOwnName(volid string) bool {
-	return j.record.Family != "" && SeedFamily(volid) == j.record.Family && strings.HasPrefix(NameOf(volid), j.record.Family+j.record.claimantMark())
+	return j.isInFamily(volid) && strings.HasPrefix(NameOf(volid), j.record.Family+j.record.claimantMark())
 }
 
 // chooseVolume names the declared content.

@@ -6,162 +6,181 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-func (j *seedJob) plan(ctx context.Context) (plan lifecycle.Plan[*seedJob], err error) {
-	j.kept = nil
-	for _, place := range j.markers.knownOursLast(j.places) {
-		if j.record.Copies[place] == 0 {
-			node, err := nodeToReach(j.inventory, j.seed.Storage, place, j.seed.Nodes)
-			if err != nil {
-				return plan, err
-			}
-			plan.Add(putSeed{j.seed.Storage, place, node})
-		}
-	}
-	if j.record.Marker != "" {
-		plan.Add(removeSeedMarkers{})
-	}
-	var asked []fileCopy
-	for _, at := range j.searched {
-		if listingID := (fileCopy{cluster.StorageOf(at.Volume), at.Place}); !slices.Contains(asked, listingID) {
-			asked = append(asked, listingID)
-			if err := j.planListing(ctx, &plan, at); err != nil {
-				return plan, err
-			}
-		}
-	}
-	return plan, nil
+type (
+	seedPlan   = lifecycle.Plan[*seedJob]
+	seedStep   = lifecycle.Step[*seedJob]
+	seedAction = lifecycle.Action[*seedJob]
+)
+
+// seedPlanInput is all that [planSeed] knows. [seedJob.inspect] fills it.
+type seedPlanInput struct {
+	// deleting is set if the resource is being deleted, so that there is no current version.
+	deleting bool
+	// volume is the id of the current version, and storage the declared storage.
+	volume, storage string
+	// nodes lists the nodes whose VMs can use the current version.
+	nodes []string
+	// missing has the places that lack a finished copy of the current version, in the order in which they get one.
+	missing []seedTarget
+	// hasMarker is set while a marker of ours may be on a storage.
+	hasMarker bool
+	// listings has an entry for each storage and place where a version may be.
+	listings []seedListing
 }
 
-// planListing plans the end of every version on one shelf but the current.
-func (j *seedJob) planListing(ctx context.Context, plan *lifecycle.Plan[*seedJob], beside fileCopy) error {
-	here := func(at fileCopy) bool {
-		return at.Place == beside.Place && cluster.StorageOf(at.Volume) == cluster.StorageOf(beside.Volume)
-	}
-	listed, err := j.store.listingAt(ctx, j.inventory, beside, j.seed.Nodes...)
-	if api.IsOutOfReach(err) {
-		for _, at := range j.record.Outdated {
-			if here(at) {
-				j.kept = append(j.kept, fmt.Errorf("%s is left: %w", at, err))
-			}
-		}
-		return nil
-	} else if err != nil {
-		return err
-	}
-	j.record.Outdated = slices.DeleteFunc(j.record.Outdated, func(at fileCopy) bool { return here(at) && !listed.has(at.Volume) })
-	j.reportForeignFiles(ctx, beside.Place, listed)
-	for _, volid := range input.SortedKeys(listed.sizes) {
-		at := fileCopy{volid, beside.Place}
-		ours := slices.Contains(j.record.Outdated, at) || j.hasOwnName(volid)
-		current := volid == j.record.Volume && slices.Contains(j.places, at.Place)
-		switch {
-		case !ours || current || slices.Contains(j.givenUp, at) || j.store.claimedByOther(j.record.Claimant, volid, at.Place):
-		case j.recordedSizes[at] != 0 && j.recordedSizes[at] != listed.sizes[volid]:
-			warnOverwritten(ctx, at)
-			j.giveUp(at)
-		default:
-			if err := j.planEndOfVersion(ctx, plan, at, listed); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+// seedTarget is a place, and the node through which it is reached.
+type seedTarget struct{ place, node string }
+
+// seedListing is what was seen of a seed on one storage in one place.
+type seedListing struct {
+	// unreachable says why the storage could not be listed. unchecked then has the outdated copies that the record lists there.
+	unreachable error
+	unchecked   []fileCopy
+	// gone has the outdated copies that the record lists, and the storage does not.
+	gone []fileCopy
+	// foreign has the seeds that other runs have made for this URN.
+	foreign []fileCopy
+	// old has the copies of this resource that are not the current version.
+	old []oldSeed
 }
 
-// planEndOfVersion puts the current version in the drives that have an outdated one, then deletes that.
-func (j *seedJob) planEndOfVersion(ctx context.Context, plan *lifecycle.Plan[*seedJob], at fileCopy, listed listing) error {
-	users, unasked, err := j.cluster.Gate.FindUsers(ctx, cluster.UserSearch{Volume: at.Volume, Node: listed.node})
-	if err != nil {
-		return err
+// oldSeed is a copy of a seed that is no longer wanted.
+type oldSeed struct {
+	fileCopy
+	// node is the one that listed it, with this size.
+	node string
+	size int64
+	// overwritten is set if the record has another size for it. Its users are then not looked for.
+	overwritten bool
+	// users has the VMs that use it, and unasked the nodes whose VMs could not be asked.
+	users   []cluster.Use
+	unasked []string
+}
+
+// planSeed uploads the current version and removes the markers. Then, for each
+// old copy, it puts the current version in the drives that have it, and deletes it if it can.
+func planSeed(in seedPlanInput) (plan seedPlan) {
+	for _, target := range in.missing {
+		plan.Add(uploadSeed(in.storage, target))
 	}
-	deleting := len(j.places) == 0
-	if deleting && len(users) > 0 {
-		lifecycle.Warnf(ctx, "%s. Delete it by hand once no VM has it", describeKept(&cluster.KeptError{Volume: at.Volume, Use: users[0]}))
-		j.giveUp(at)
-		return nil
+	if in.hasMarker {
+		plan.Add(removeSeedMarkers())
 	}
+	askedBy := askedBySeed
+	if in.deleting {
+		askedBy = lifecycle.AskedByDelete
+	}
+	for _, seen := range in.listings {
+		for _, old := range seen.old {
+			if in.givesUp(old) {
+				continue
+			}
+			for _, drive := range in.drivesToSwap(old) {
+				plan.Add(swapSeed(drive, in.volume))
+			}
+			if in.reasonToKeep(old) == nil {
+				plan.Add(deleteSeed(old, askedBy))
+			}
+		}
+	}
+	return plan
+}
+
+// givesUp reports whether the resource forgets an old copy without deleting it:
+// the file is somebody else's now, or a VM still has it when the resource is deleted.
+func (in seedPlanInput) givesUp(old oldSeed) bool {
+	return old.overwritten || (in.deleting && len(old.users) > 0)
+}
+
+// drivesToSwap returns the drives that have an old copy, and can have the current version instead.
+func (in seedPlanInput) drivesToSwap(old oldSeed) (drives []seedDrive) {
+	for _, use := range old.users {
+		if !slices.Contains(in.nodes, use.User.Node) {
+			continue
+		}
+		config := use.User.Effective()
+		for _, slot := range config.Keys(cluster.IsDrive) {
+			if config.Volume(slot) == old.Volume {
+				drives = append(drives, seedDrive{use.User, slot})
+			}
+		}
+	}
+	return drives
+}
+
+// freedBySwap reports whether a VM no longer uses an old seed once its drives are swapped.
+func (in seedPlanInput) freedBySwap(vm *cluster.Guest, volid string) bool {
+	if !slices.Contains(in.nodes, vm.Node) || !vm.Attaches(volid) {
+		return false // The VM cannot reach the current version, or has the old one in a snapshot.
+	}
+	// A drive with a pending change keeps the old seed until the VM's next start.
+	return !slices.ContainsFunc(vm.Live.Keys(cluster.IsDrive), func(slot string) bool {
+		return vm.Live.Volume(slot) == volid && vm.IsPending(slot)
+	})
+}
+
+// reasonToKeep says why an old copy cannot be deleted after the swaps, or returns nil if it can.
+func (in seedPlanInput) reasonToKeep(old oldSeed) error {
 	var keptBy []string
-	for _, found := range users {
-		if !j.planSwaps(plan, found, at.Volume) {
-			keptBy = append(keptBy, fmt.Sprintf("VM %d", found.User.VMID))
+	for _, use := range old.users {
+		if !in.freedBySwap(use.User, old.Volume) {
+			keptBy = append(keptBy, fmt.Sprintf("VM %d", use.User.VMID))
 		}
 	}
 	switch {
 	case len(keptBy) > 0:
-		j.kept = append(j.kept, fmt.Errorf("%s stays for as long as %s has it", at, strings.Join(keptBy, ", ")))
-	case len(unasked) > 0:
-		j.kept = append(j.kept, &cluster.KeptError{Volume: at.Volume, Use: cluster.Use{Unasked: unasked}})
-	case deleting:
-		plan.Add(deleteSeed{at, listed.deletionOf(at.Volume, lifecycle.AskedByDelete)})
-	default:
-		plan.Add(deleteSeed{at, listed.deletionOf(at.Volume, askedBySeed)})
+		return fmt.Errorf("%s stays for as long as %s has it", old.fileCopy, strings.Join(keptBy, ", "))
+	case len(old.unasked) > 0:
+		return &cluster.KeptError{Volume: old.Volume, Use: cluster.Use{Unasked: old.unasked}}
 	}
 	return nil
 }
 
-// planSwaps puts the current seed in the drives of a VM that have an earlier one. It reports whether the VM then lets go of that.
-func (j *seedJob) planSwaps(plan *lifecycle.Plan[*seedJob], found cluster.Use, earlier string) (letsGo bool) {
-	vm := found.User
-	reaches := slices.Contains(j.places, vm.Node) ||
-		slices.Contains(j.places, everyNode) && slices.Contains(j.inventory.NodesWith(j.seed.Storage), vm.Node)
-	letsGo = reaches && vm.Attaches(earlier)
-	next := vm.Effective()
-	for _, slot := range vm.Live.Keys(cluster.IsDrive) {
-		// A pending change takes it out only at the VM's next start.
-		if vm.Live.Volume(slot) == earlier && vm.IsPending(slot) {
-			letsGo = false
+// kept gives a reason for each old copy that the plan leaves for a later operation to delete.
+func (in seedPlanInput) kept() (reasons []error) {
+	for _, seen := range in.listings {
+		for _, at := range seen.unchecked {
+			reasons = append(reasons, fmt.Errorf("%s is left: %w", at, seen.unreachable))
+		}
+		for _, old := range seen.old {
+			if reason := in.reasonToKeep(old); reason != nil && !in.givesUp(old) {
+				reasons = append(reasons, reason)
+			}
 		}
 	}
-	for _, slot := range next.Keys(cluster.IsDrive) {
-		if reaches && next.Volume(slot) == earlier {
-			plan.Add(changeSeedDrive{seedDrive{vm, slot}, j.record.Volume})
-		}
+	return reasons
+}
+
+func uploadSeed(storage string, target seedTarget) seedStep {
+	return seedAction{
+		What: fmt.Sprintf("upload the seed to storage %s on %s", storage, target.node),
+		Do:   func(ctx context.Context, j *seedJob) error { return j.put(ctx, target.place, target.node) },
 	}
-	return letsGo
 }
 
-type putSeed struct{ storage, place, node string }
-
-func (listed putSeed) String() string {
-	return fmt.Sprintf("upload the seed to storage %s on %s", listed.storage, listed.node)
-}
-
-func (listed putSeed) Apply(ctx context.Context, j *seedJob) error {
-	if err := j.reserve(ctx, listed.place); err != nil {
-		return j.renameIfTaken(ctx, err)
+func removeSeedMarkers() seedStep {
+	return seedAction{
+		What:   "remove the marker of an unfinished seed",
+		Hidden: true,
+		Do:     func(ctx context.Context, j *seedJob) error { return j.renameIfTaken(ctx, j.markers.release(ctx)) },
 	}
-	j.record.Copies[listed.place] = 0
-	volid, err := j.store.PutSeed(ctx, listed.node, listed.storage, NameOf(j.record.Volume), j.seed.Seed)
-	if err != nil {
-		return err
+}
+
+func swapSeed(drive seedDrive, volid string) seedStep {
+	return seedAction{
+		What: fmt.Sprintf("swap the seed in %s of VM %d", drive.slot, drive.vm.VMID),
+		Do:   func(ctx context.Context, j *seedJob) error { return drive.insert(ctx, j.cluster, volid) },
 	}
-	file, _, err := j.store.findFile(ctx, listed.node, volid)
-	j.record.Copies[listed.place] = int64(file.Size)
-	return err
 }
 
-type deleteSeed struct {
-	fileCopy
-	loss Deletion
-}
-
-func (listed deleteSeed) String() string { return "delete the seed " + listed.fileCopy.String() }
-
-func (listed deleteSeed) Apply(ctx context.Context, j *seedJob) error {
-	return j.store.Delete(ctx, listed.loss)
-}
-
-type removeSeedMarkers struct{}
-
-func (removeSeedMarkers) String() string { return "remove the marker of an unfinished seed" }
-func (removeSeedMarkers) Routine() bool  { return true }
-
-func (removeSeedMarkers) Apply(ctx context.Context, j *seedJob) error {
-	return j.renameIfTaken(ctx, j.markers.release(ctx))
+func deleteSeed(old oldSeed, askedBy string) seedStep {
+	deletion := Deletion{Node: old.node, Volume: old.Volume, AskedBy: askedBy, Size: old.size}
+	return seedAction{
+		What: "delete the seed " + old.String(),
+		Do:   func(ctx context.Context, j *seedJob) error { return j.store.Delete(ctx, deletion) },
+	}
 }

@@ -78,6 +78,11 @@ type fileCopy struct {
 	Place  string `json:"place"`
 }
 
+// isBeside reports whether two copies are on the same storage in the same place.
+func (f fileCopy) isBeside(other fileCopy) bool {
+	return f.Place == other.Place && cluster.StorageOf(f.Volume) == cluster.StorageOf(other.Volume)
+}
+
 func (f fileCopy) String() string {
 	if f.Place == everyNode {
 		return f.Volume
