@@ -9,25 +9,59 @@ import (
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/imagefile"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
+// stage makes the image ready on this machine, which also reveals its format and its size.
 func (j *imageJob) stage(ctx context.Context) (err error) {
 	if j.image.URL != nil {
 		j.staged, err = imagefile.StageURL(ctx, j.store.web, j.image.URL, j.image.Checksum)
 	} else {
 		j.staged, err = imagefile.StageFile(ctx, j.image.File, j.image.Checksum)
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case j.record.Size() == 0:
-		j.setVolume(j.image.volumeNamed(j.stem, j.staged.Format))
-		return j.image.checkFormat(j.staged.Format)
-	case j.staged.Format != formatOfFile(j.record.Volume):
-		return fmt.Errorf("the source is a %s image, unlike %s. Replace the resource", j.staged.Format, j.record.Volume)
+	}
+	if err := j.adoptFormat(j.staged.Format); err != nil {
+		return err
+	}
+	return j.askAgainIfStagedIsRefused(ctx)
+}
+
+// adoptFormat names a new file for its format, or fails if the finished copies have another.
+func (j *imageJob) adoptFormat(format imagefile.Format) error {
+	if j.record.Size() == 0 {
+		j.setVolume(j.image.volumeNamed(j.stem, format))
+		return j.image.checkFormat(format)
+	}
+	if format != formatOfFile(j.record.Volume) {
+		return fmt.Errorf("the source is a %s image, unlike %s. Replace the resource", format, j.record.Volume)
+	}
+	return nil
+}
+
+// askAgainIfStagedIsRefused reads a new inventory if the job's would refuse the staged image for its content type or its size.
+func (j *imageJob) askAgainIfStagedIsRefused(ctx context.Context) error {
+	storage := j.image.Storage
+	_, refusal := placesOf(j.inventory, j.image.Placement, j.content(), j.record.Copies)
+	tooLarge := slices.ContainsFunc(j.inventory.NodesWith(storage), func(node string) bool {
+		return lacksRoom(j.inventory.Storages[node][storage], input.Size(j.staged.Size))
+	})
+	if refusal == nil && !tooLarge {
+		return nil
+	}
+	j.cluster.Invalidate()
+	inv, err := j.cluster.Inventory(ctx)
+	if err != nil {
+		return err
+	}
+	// The job's places depend on whether the storage is shared, so it cannot follow a change of that.
+	if inv.SharesFiles(storage) == j.inventory.SharesFiles(storage) {
+		j.inventory = inv
+		j.markers.inventory = inv
 	}
 	return nil
 }

@@ -35,34 +35,57 @@ type imageJob struct {
 	writeUnanswered bool
 }
 
+// newImageJob returns a job that brings the record to the declared image.
 func (st *Store) newImageJob(ctx context.Context, image Image, record *ImageRecord) (*imageJob, error) {
-	inv, err := st.openFile(ctx, &record.StoredFile)
+	if _, err := st.openFile(ctx, &record.StoredFile); err != nil {
+		return nil, err
+	}
+	j := &imageJob{
+		cluster:   st.cluster,
+		store:     st,
+		image:     image,
+		record:    record,
+		creating:  record.Size() == 0,
+		written:   map[string]bool{},
+		keptInUse: map[string]bool{},
+	}
+	if err := j.initVolumes(); err != nil {
+		return nil, err
+	}
+	// The placement can be tried only now that the content type is known.
+	inv, err := st.openFileFor(ctx, &record.StoredFile, image.Placement, j.content())
 	if err != nil {
 		return nil, err
 	}
-	j := &imageJob{cluster: st.cluster, store: st, inventory: inv, image: image, record: record, written: map[string]bool{}, keptInUse: map[string]bool{}}
-	j.creating, j.stem = record.Size() == 0, image.stem()
-	if len(record.Copies) > 0 {
-		j.stem = stemOf(record.Volume)
-	}
+	j.inventory = inv
 	j.markers = st.newFileMarkers(inv, &record.StoredFile)
 	j.markers.declare(image.Owner, image.Nodes, image.Source(), image.FileName)
 	j.markers.legacyName = markerPrefix + lifecycle.Hash(image.Owner, image.Source(), image.FileName)
-	if !j.creating {
-		j.volumes = []string{record.Volume}
-	} else {
-		formats, err := image.formats()
-		if err != nil {
-			return nil, err
-		}
-		for _, format := range formats {
-			j.volumes = append(j.volumes, image.volumeNamed(j.stem, format))
-		}
-		record.Volume, record.Named = j.volumes[0], image.FileName != ""
-	}
-	onNode, err := j.nodeCanFetch(ctx)
-	j.uploads = !onNode
+	nodeFetches, err := j.nodeCanFetch(ctx)
+	j.uploads = !nodeFetches
 	return j, err
+}
+
+// initVolumes works out the volume ids that the image may have, and gives the record of a new one the likeliest.
+func (j *imageJob) initVolumes() error {
+	j.stem = j.image.stem()
+	if len(j.record.Copies) > 0 {
+		j.stem = stemOf(j.record.Volume)
+	}
+	if !j.creating {
+		j.volumes = []string{j.record.Volume}
+		return nil
+	}
+	formats, err := j.image.formats()
+	if err != nil {
+		return err
+	}
+	for _, format := range formats {
+		j.volumes = append(j.volumes, j.image.volumeNamed(j.stem, format))
+	}
+	j.record.Volume = j.volumes[0]
+	j.record.Named = j.image.FileName != ""
+	return nil
 }
 
 // jobOnStoredImage returns a job that knows the record, and nothing of the program.

@@ -80,12 +80,30 @@ func hasStorage(inv *cluster.Inventory, node, storage string) bool {
 
 // CheckPlacement checks what can be checked of a file whose content is not known yet.
 func (st *Store) CheckPlacement(ctx context.Context, p Placement, f StoredFile) error {
-	inv, err := st.openFile(ctx, &f)
+	inv, err := st.openFileFor(ctx, &f, p, contentUnknown)
 	if err != nil {
 		return err
 	}
 	_, err = placesOf(inv, p, contentUnknown, f.Copies)
 	return err
+}
+
+// openFileFor is [Store.openFile] for an operation that will check a placement. If the run's inventory would refuse
+// that, it reads a new one, since the storage or the node may have been added since. The refusal itself is left to the caller.
+//
+// Call it before anything else keeps the inventory or the record's places, which depend on whether the storage is shared.
+func (st *Store) openFileFor(ctx context.Context, f *StoredFile, p Placement, content string) (inv *cluster.Inventory, err error) {
+	stored := *f
+	_ = st.cluster.AskAgainBeforeRefusing(func() error {
+		*f = stored
+		inv, err = st.openFile(ctx, f)
+		if err != nil {
+			return err
+		}
+		_, refusal := placesOf(inv, p, content, f.Copies)
+		return refusal
+	})
+	return inv, err
 }
 
 // nodeToReach returns the node through which a place is reached: for a shared storage, a preferred one if it can.

@@ -54,7 +54,7 @@ func (st *Store) ImportFile(ctx context.Context, id string) (StoredFile, Placeme
 	if fileName == "" || (content != cluster.ContentISO && content != cluster.ContentImport) {
 		return f, p, fmt.Errorf("%q is not the id of a file. Write it as local:iso/NAME or local:import/NAME, with or without NODE/ in front", id)
 	}
-	inv, err := st.openFile(ctx, &f)
+	inv, err := st.openFileFor(ctx, &f, p, content)
 	if err != nil {
 		return f, p, err
 	}

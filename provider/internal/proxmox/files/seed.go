@@ -38,11 +38,11 @@ func (r *SeedRecord) Exists() bool { return len(r.Copies)+len(r.Outdated) > 0 }
 // PreviewSeed checks a seed, says what [Cluster.ApplySeed] would do, and returns
 // its volume id, or "" if that will be made up.
 func (st *Store) PreviewSeed(ctx context.Context, seed Seed, record SeedRecord) (string, error) {
-	job, err := st.newSeedJob(ctx, &record)
-	if err == nil {
-		err = job.chooseVersion(ctx, seed)
-	}
+	job, err := st.jobOnDeclaredSeed(ctx, seed.Placement, &record)
 	if err != nil {
+		return "", err
+	}
+	if err := job.chooseVersion(ctx, seed); err != nil {
 		return "", err
 	}
 	plan, err := job.nextPlan(ctx)
@@ -56,15 +56,15 @@ func (st *Store) PreviewSeed(ctx context.Context, seed Seed, record SeedRecord) 
 // ApplySeed uploads the seed, puts it in the drives that hold an earlier version,
 // and only then deletes that. However it ends, record lists every file that may exist.
 func (st *Store) ApplySeed(ctx context.Context, seed Seed, record *SeedRecord) error {
-	job, err := st.newSeedJob(ctx, record)
-	if err == nil {
-		st.awaitUploadsOf(ctx, record.StoredFile)
-		err = job.markers.abandon(ctx)
-	}
-	if err == nil {
-		err = job.chooseVersion(ctx, seed)
-	}
+	job, err := st.jobOnDeclaredSeed(ctx, seed.Placement, record)
 	if err != nil {
+		return err
+	}
+	st.awaitUploadsOf(ctx, record.StoredFile)
+	if err := job.markers.abandon(ctx); err != nil {
+		return err
+	}
+	if err := job.chooseVersion(ctx, seed); err != nil {
 		return err
 	}
 	err = lifecycle.Converge(ctx, job, job.nextPlan)
@@ -79,7 +79,7 @@ func (st *Store) ApplySeed(ctx context.Context, seed Seed, record *SeedRecord) e
 // RefreshSeed is [Cluster.RefreshFile] for a seed. If a killed update has
 // replaced a copy with a later version, the record lists that, so that the resource stays in state.
 func (st *Store) RefreshSeed(ctx context.Context, record *SeedRecord) error {
-	job, err := st.newSeedJob(ctx, record)
+	job, err := st.jobOnStoredSeed(ctx, record)
 	if err != nil {
 		return err
 	}
@@ -107,7 +107,7 @@ func (st *Store) RefreshSeed(ctx context.Context, record *SeedRecord) error {
 
 // DeleteSeed deletes every version of the seed that no VM has in a drive.
 func (st *Store) DeleteSeed(ctx context.Context, record SeedRecord) error {
-	job, err := st.newSeedJob(ctx, &record)
+	job, err := st.jobOnStoredSeed(ctx, &record)
 	if err != nil {
 		return err
 	}

@@ -36,14 +36,30 @@ type seedJob struct {
 	givenUp []fileCopy
 }
 
-func (st *Store) newSeedJob(ctx context.Context, record *SeedRecord) (*seedJob, error) {
+// jobOnDeclaredSeed returns a job whose inventory is recent enough to judge the placement.
+func (st *Store) jobOnDeclaredSeed(ctx context.Context, p Placement, record *SeedRecord) (*seedJob, error) {
+	inv, err := st.openFileFor(ctx, &record.StoredFile, p, cluster.ContentISO)
+	return st.newSeedJob(inv, record), err
+}
+
+// jobOnStoredSeed returns a job that knows the record, and nothing of the program.
+func (st *Store) jobOnStoredSeed(ctx context.Context, record *SeedRecord) (*seedJob, error) {
 	inv, err := st.openFile(ctx, &record.StoredFile)
+	return st.newSeedJob(inv, record), err
+}
+
+func (st *Store) newSeedJob(inv *cluster.Inventory, record *SeedRecord) *seedJob {
 	record.Family = cmp.Or(record.Family, SeedFamily(record.Volume))
 	record.Outdated = slices.Clone(record.Outdated)
 	return &seedJob{
-		cluster: st.cluster, store: st, inventory: inv, record: record, markers: st.newFileMarkers(inv, &record.StoredFile),
-		creating: record.Volume == "", recordedSizes: map[fileCopy]int64{},
-	}, err
+		cluster:       st.cluster,
+		store:         st,
+		inventory:     inv,
+		record:        record,
+		markers:       st.newFileMarkers(inv, &record.StoredFile),
+		creating:      record.Volume == "",
+		recordedSizes: map[fileCopy]int64{},
+	}
 }
 
 // chooseVersion points the record at the declared seed, or fails and leaves it as it is.
