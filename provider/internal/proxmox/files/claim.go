@@ -13,18 +13,18 @@ func newClaimant() string { return rand.Text() }
 
 const claimantMarkLength = 6
 
-// claimantMark stands for the holder in file names.
+// claimantMark is the short form of the claimant that goes into file names.
 func (f *StoredFile) claimantMark() string { return lifecycle.Hash(f.Claimant)[:claimantMarkLength] }
 
-// ClaimFile notes that a resource which the program still declares has this file. It sends nothing.
+// ClaimFile notes, for the rest of the run, that a resource which the program still declares has this file. It sends nothing.
 //
-// Pulumi deletes a replaced resource after it has created the replacement or,
-// in a later run, diffed it. So both claim the file, and the delete spares it.
+// A replaced resource and its replacement can have the same file. Pulumi deletes the old one only after the new
+// one's Create or, in a later run, its Diff. Both of those claim the file, so that the delete leaves it alone.
 func (st *Store) ClaimFile(f StoredFile) {
 	st.cluster.Program.FileClaims.Set(f.Volume, cluster.FileClaim{Holder: f.Claimant, Places: input.SortedKeys(f.Copies)})
 }
 
-// ClaimSeed is [Cluster.ClaimFile] for a seed, and also lets [Cluster.ReleaseSeed] delete its earlier versions.
+// ClaimSeed is [Store.ClaimFile] for a seed, and also lets [Store.ReleaseSeed] delete its earlier versions.
 func (st *Store) ClaimSeed(record SeedRecord) {
 	st.ClaimFile(record.StoredFile)
 	for _, at := range record.Outdated {
@@ -32,12 +32,12 @@ func (st *Store) ClaimSeed(record SeedRecord) {
 	}
 }
 
-// claimedBy reports whether the program still declares the holder's resource with this file.
+// claimedBy reports whether the program still declares the claimant's resource with this file.
 func (st *Store) claimedBy(claimant, volid string) bool {
 	return st.cluster.Program.FileClaims.Get(volid).Holder == claimant
 }
 
-// claimedByOther reports whether a copy belongs to a living resource other than holder.
+// claimedByOther reports whether a copy belongs to a resource that the program still declares, other than the claimant's.
 func (st *Store) claimedByOther(claimant, volid, place string) bool {
 	claim := st.cluster.Program.FileClaims.Get(volid)
 	return claim.Holder != claimant && slices.Contains(claim.Places, place)

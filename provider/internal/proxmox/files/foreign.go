@@ -9,7 +9,8 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-// reportForeign names, once, a file that was made for this URN but is not this resource's.
+// reportForeign tells the user, once, of a file that was made for this URN but is not this resource's.
+// It says nothing if another resource of the program has the file.
 func (m *fileMarkers) reportForeign(ctx context.Context, at fileCopy) {
 	if m.reported[at.String()] || m.store.claimedByOther(m.file.Claimant, at.Volume, at.Place) {
 		return

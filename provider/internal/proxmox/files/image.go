@@ -16,12 +16,12 @@ type ImageRecord struct {
 	StoredFile
 	// Source is the [Image.Source] that the file was made from. It is empty after an import.
 	Source string `json:"source,omitempty"`
-	// Shared lists the places whose copy another resource made.
+	// Shared lists the places where this resource shares a copy that another has made.
 	Shared []string `json:"shared,omitempty"`
 }
 
-// PreviewImage checks an image and says what [Cluster.ApplyImage] would do.
-// It returns the volume id, or "" if that depends on what the URL serves or will be made up.
+// PreviewImage checks an image and says what [Store.ApplyImage] would do. It returns the
+// volume id, or "" if that depends on what the URL serves or will have a random suffix.
 func (st *Store) PreviewImage(ctx context.Context, image Image, record ImageRecord) (string, error) {
 	job, err := st.newImageJob(ctx, image, &record)
 	if err != nil {
@@ -39,8 +39,8 @@ func (st *Store) PreviewImage(ctx context.Context, image Image, record ImageReco
 	return job.volumes[0], nil
 }
 
-// ApplyImage puts the image in its places and takes it from all others. However
-// that ends, record then lists every copy that may exist.
+// ApplyImage puts the image in its declared places and deletes it from all others.
+// Even if it fails, record then lists every copy that may exist.
 func (st *Store) ApplyImage(ctx context.Context, image Image, record *ImageRecord) error {
 	job, err := st.newImageJob(ctx, image, record)
 	if err != nil {
@@ -48,12 +48,15 @@ func (st *Store) ApplyImage(ctx context.Context, image Image, record *ImageRecor
 	}
 	defer job.unstage()
 	if !job.creating {
-		st.AwaitUploads(ctx) // A killed update may be removing its marker, which would look like another run's doing.
+		// A killed update may still be removing its marker. If that ended later, we would think that another run had taken the file.
+		st.AwaitUploads(ctx)
 	}
-	if err = lifecycle.Converge(ctx, job, job.nextPlan); err != nil {
+	err = lifecycle.Converge(ctx, job, job.nextPlan)
+	if err != nil {
 		job.undoUnfinished(ctx)
 	}
-	record.Source, record.Unfinished = cmp.Or(record.Source, image.Source()), err != nil
+	record.Source = cmp.Or(record.Source, image.Source())
+	record.Unfinished = err != nil
 	if len(record.Copies) > 0 {
 		st.ClaimFile(record.StoredFile)
 	}
@@ -76,7 +79,7 @@ func (st *Store) DeleteImage(ctx context.Context, record ImageRecord) error {
 		case !errors.As(err, new(*cluster.KeptError)):
 			failures = append(failures, fmt.Errorf("%s is left: %w", fileCopy{record.Volume, place}, err))
 		case !cluster.IsInUse(err):
-			failures = append(failures, err)
+			failures = append(failures, err) // A node could not be asked whether its VMs have the file.
 		case record.Named && st.claimedBy(record.Claimant, record.Volume):
 			failures = append(failures, errNameInUse(err)) // A replacement is waiting for the name.
 		default:
@@ -86,8 +89,8 @@ func (st *Store) DeleteImage(ctx context.Context, record ImageRecord) error {
 	return errors.Join(failures...)
 }
 
-// RefreshImage is [Cluster.RefreshFile] for an image. If a killed update has taken
-// it to other nodes, the record gets those copies, so that the resource stays in state.
+// RefreshImage is [Store.RefreshFile] for an image. If no copy is left because a killed update has
+// moved the image to other nodes, the record gets those copies, so that the resource stays in state.
 func (st *Store) RefreshImage(ctx context.Context, record *ImageRecord) error {
 	if err := st.RefreshFile(ctx, &record.StoredFile); err != nil || len(record.Copies) > 0 {
 		return err

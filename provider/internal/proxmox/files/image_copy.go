@@ -72,7 +72,7 @@ func (j *imageJob) unstage() {
 	}
 }
 
-// put makes one copy. It begins with a look, so it also finishes what a lost answer or a killed run left.
+// put makes one copy. It lists the place first, so it also finishes the work of a killed run or of a request whose answer was lost.
 func (j *imageJob) put(ctx context.Context, place, node string) error {
 	if err := j.eachDownload(ctx, node, j.awaitDownload); err != nil {
 		return err
@@ -80,7 +80,8 @@ func (j *imageJob) put(ctx context.Context, place, node string) error {
 	listed, err := j.markers.take(ctx, place, j.existingFile)
 	if errors.Is(err, errNameTaken) && j.mayShare(ctx, listed) {
 		return j.share(ctx, place, listed)
-	} else if err != nil {
+	}
+	if err != nil {
 		return j.noteUnanswered(err)
 	}
 	if !j.reusable(ctx, place, listed) {
@@ -96,6 +97,11 @@ func (j *imageJob) put(ctx context.Context, place, node string) error {
 	if !listed.has(j.record.Marker) {
 		return j.markers.loseName(place)
 	}
+	return j.recordCopy(ctx, place, listed)
+}
+
+// recordCopy notes in the record that the listed copy is finished.
+func (j *imageJob) recordCopy(ctx context.Context, place string, listed listing) error {
 	volid := j.existingFile(listed)
 	if listed.sizes[volid] == 0 {
 		return fmt.Errorf("the task ended well, but %s is missing or empty. Check the source and the storage", fileCopy{j.record.Volume, place})
@@ -109,30 +115,37 @@ func (j *imageJob) put(ctx context.Context, place, node string) error {
 	return nil
 }
 
+// noteUnanswered remembers if err is an [unansweredError], and returns it.
 func (j *imageJob) noteUnanswered(err error) error {
-	j.writeUnanswered = j.writeUnanswered || errors.As(err, new(unansweredError))
+	if errors.As(err, new(unansweredError)) {
+		j.writeUnanswered = true
+	}
 	return err
 }
 
-// reusable reports whether a file that a run which was cut short has left can stay.
+// reusable reports whether the listed file of our name is whole and has the source's content, as far as can be told.
 func (j *imageJob) reusable(ctx context.Context, place string, listed listing) bool {
 	size := listed.sizes[j.existingFile(listed)]
-	current := j.written[place] || j.image.URL == nil || j.image.Checksum.Hex != ""
+	// What a URL without a checksum serves, such as ".../latest/...", may have changed since an earlier run.
+	mayBeStale := !j.written[place] && j.image.URL != nil && j.image.Checksum.Hex == ""
 	source, _, _ := j.image.names()
 	switch {
 	case size == 0:
 		return false
 	case j.uploads:
-		return current && size == j.staged.Size // An upload can be cut short, but a download appears whole.
-	case current || source.Compression != "":
+		return !mayBeStale && size == j.staged.Size // An upload can be cut short, but a download appears whole.
+	case !mayBeStale:
 		return true
+	case source.Compression != "":
+		return true // The URL would give the packed size, which cannot be compared.
 	}
-	// A URL such as ".../latest/..." changes. If it cannot be asked, it may be dead, and the file is all there is.
 	var served struct{ Size api.Number }
 	err := j.cluster.API.Send(ctx, http.MethodGet, api.Pathf("/nodes/%s/query-url-metadata", listed.node), api.Params{"url": j.image.URL.String()}, &served)
+	// If the URL does not answer it may be dead, and then this file is the only one to be had.
 	return err != nil || served.Size == 0 || int64(served.Size) == size
 }
 
+// write uploads the image to a place, or has the node download it.
 func (j *imageJob) write(ctx context.Context, place string, listed listing) error {
 	if j.uploads {
 		return j.uploadStaged(ctx, place, listed)
@@ -152,10 +165,11 @@ func (j *imageJob) write(ctx context.Context, place string, listed listing) erro
 	return err
 }
 
-// uploadStaged sends the image from this machine. Any file that this overwrites is unfinished, as our marker beside it shows.
+// uploadStaged sends the image from this machine. It may overwrite a file only while our marker is there, which shows that file to be unfinished.
 func (j *imageJob) uploadStaged(ctx context.Context, place string, listed listing) error {
 	d := listed.deletionOf(j.existingFile(listed), askedByMarker).destruction()
-	d.What, d.Superseded = "write "+j.record.Volume, true
+	d.What = "write " + j.record.Volume
+	d.Superseded = true
 	d.Confirm = func(ctx context.Context) error {
 		now, err := j.list(ctx, place)
 		if err == nil && !now.has(j.record.Marker) {
@@ -169,11 +183,13 @@ func (j *imageJob) uploadStaged(ctx context.Context, place string, listed listin
 	})
 }
 
+// download has a node fetch the image into a volume, and waits for that.
 func (j *imageJob) download(ctx context.Context, node, volid string) error {
 	storage, content, fileName := cluster.SplitFileVolume(volid)
 	p := api.Params{"url": j.image.URL.String(), "content": content, "filename": fileName}
 	if sum := j.image.Checksum; sum.Hex != "" {
-		p["checksum-algorithm"], p["checksum"] = sum.Algorithm, sum.Hex
+		p["checksum-algorithm"] = sum.Algorithm
+		p["checksum"] = sum.Hex
 	}
 	if source, _, _ := j.image.names(); source.Compression != "" {
 		p["compression"] = string(source.Compression)
@@ -184,6 +200,11 @@ func (j *imageJob) download(ctx context.Context, node, volid string) error {
 	} else if ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain {
 		return unansweredError{err}
 	}
+	return j.explainDownload(err, node, storage)
+}
+
+// explainDownload adds a remedy to the failure of a download, and marks those that are worth another try.
+func (j *imageJob) explainDownload(err error, node, storage string) error {
 	switch {
 	case api.IsForbidden(err):
 		return api.WithRemedy(err, j.cluster.API.GrantRemedy("Datastore.AllocateTemplate on /storage/"+storage+", and Sys.AccessNetwork", "/nodes/"+node))

@@ -14,24 +14,28 @@ type imageJob struct {
 	cluster   *cluster.Cluster
 	store     *Store
 	inventory *cluster.Inventory
-	image     Image
-	record    *ImageRecord
-	preview   bool
 	markers   *fileMarkers
-	// creating is set if no copy has been finished before, so that the name can still change. renamed is set once it is a made-up one.
-	creating, renamed bool
-	// stem is the name of a new file, without its extension.
+	// image is empty in a delete or a refresh.
+	image  Image
+	record *ImageRecord
+	// preview is set if the plan will only be shown.
+	preview bool
+	// creating is set if no earlier operation has finished a copy.
+	creating bool
+	// renamed is set once the file has been given a random suffix, because its name was taken.
+	renamed bool
+	// stem is the file's name without its extension.
 	stem string
 	// volumes holds the image's volume id or, until its format is known, those that it may get.
 	volumes []string
-	// uploads is set if the image passes through this machine.
+	// uploads is set if the image passes through this machine, and staged is the image once it is ready there.
 	uploads bool
 	staged  *imagefile.Staged
 	// written holds the places that this job has sent the image to.
 	written map[string]bool
 	// keptInUse holds the places that are no longer declared, but whose copy a VM has.
 	keptInUse map[string]bool
-	// writeUnanswered is set once a write has gone unanswered.
+	// writeUnanswered is set once a write has got no answer, and so may still take effect.
 	writeUnanswered bool
 }
 
@@ -94,10 +98,17 @@ func (st *Store) jobOnStoredImage(ctx context.Context, record *ImageRecord) (*im
 	if err != nil {
 		return nil, err
 	}
-	return &imageJob{cluster: st.cluster, store: st, inventory: inv, record: record, volumes: []string{record.Volume}, markers: st.newFileMarkers(inv, &record.StoredFile)}, nil
+	return &imageJob{
+		cluster:   st.cluster,
+		store:     st,
+		inventory: inv,
+		markers:   st.newFileMarkers(inv, &record.StoredFile),
+		record:    record,
+		volumes:   []string{record.Volume},
+	}, nil
 }
 
-// nodeCanFetch reports whether a node can download the image by itself. It unpacks only ISOs, and never xz.
+// nodeCanFetch reports whether a node can download the image by itself. A node unpacks only ISOs, and never xz.
 func (j *imageJob) nodeCanFetch(ctx context.Context) (bool, error) {
 	source, _, _ := j.image.names()
 	switch {
@@ -113,19 +124,23 @@ func (j *imageJob) nodeCanFetch(ctx context.Context) (bool, error) {
 	return true, nil
 }
 
+// content returns the file's content type on the storage.
 func (j *imageJob) content() string {
 	_, content, _ := cluster.SplitFileVolume(j.record.Volume)
 	return content
 }
 
-// setVolume fixes the volume id, once the format is known.
-func (j *imageJob) setVolume(volid string) { j.record.Volume, j.volumes = volid, []string{volid} }
+// setVolume decides on one volume id, once the format is known.
+func (j *imageJob) setVolume(volid string) {
+	j.record.Volume = volid
+	j.volumes = []string{volid}
+}
 
 func (j *imageJob) list(ctx context.Context, place string) (listing, error) {
 	return j.store.listingAt(ctx, j.inventory, fileCopy{j.record.Volume, place}, j.image.Nodes...)
 }
 
-// existingFile returns the volume on a shelf that has one of the image's names, or "".
+// existingFile returns the listed file that has one of the image's volume ids, or "".
 func (j *imageJob) existingFile(listed listing) string {
 	if i := slices.IndexFunc(j.volumes, listed.has); i >= 0 {
 		return j.volumes[i]

@@ -10,16 +10,19 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
-// chooseName names the file of a new Image.
+// chooseName names the file of a new Image, as long as nothing has been written.
 func (j *imageJob) chooseName(ctx context.Context, places []string) error {
 	if !j.creating || j.renamed || len(j.record.Copies) > 0 {
 		return nil
 	}
 	stem, err := j.markers.chooseStem(ctx, places, j.image.stem())
+	taken := errors.Is(err, errNameTaken)
 	switch {
-	case err != nil || j.record.Named:
+	case err != nil && !taken:
 		return err
-	case stem == "":
+	case j.record.Named:
+		// The user's name stays. chooseStem has still noted the places that are known to be ours.
+	case taken:
 		j.rename()
 	default:
 		j.setStem(stem)
@@ -30,8 +33,10 @@ func (j *imageJob) chooseName(ctx context.Context, places []string) error {
 // canRename reports whether the file may still get another name: no copy is finished, and the user has not chosen one.
 func (j *imageJob) canRename() bool { return j.creating && !j.record.Named }
 
+// rename gives the file a random suffix.
 func (j *imageJob) rename() {
-	j.renamed, j.markers.knownOurs = true, nil
+	j.renamed = true
+	j.markers.knownOurs = nil
 	j.setStem(j.image.stem() + "-" + lifecycle.Hash(rand.Text())[:6])
 	clear(j.written)
 }
@@ -44,7 +49,8 @@ func (j *imageJob) setStem(stem string) {
 	j.record.Volume = j.volumes[0]
 }
 
-// renameIfTaken deals with the outcome of a step that may have found the file's name taken.
+// renameIfTaken returns a step's error, unless that is [errNameTaken]. Then it
+// deletes what was begun and picks a new name for the next plan, or fails if the name cannot change.
 func (j *imageJob) renameIfTaken(ctx context.Context, err error) error {
 	if !errors.Is(err, errNameTaken) {
 		return err
@@ -72,6 +78,7 @@ func errFileExists(file string, named bool) error {
 		"delete that file, or adopt it with `pulumi import virt:proxmox:Image NAME %s`", file, remedy, volid)
 }
 
+// errNameInUse says that a replacement cannot have its fileName, because the old file cannot be deleted.
 func errNameInUse(reason error) error {
 	return fmt.Errorf("%s. So a new image cannot have its name: choose another fileName or drop it, or take the ISO out of that drive", describeKept(reason))
 }

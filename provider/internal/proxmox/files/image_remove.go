@@ -11,17 +11,18 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-// findUnlisted adds to the record the copies that a killed update left on other nodes. Their markers prove them ours.
+// findUnlisted adds to the record the copies that a killed update left on other
+// nodes. A copy is ours if our marker is beside it, or was removed after it was written.
 func (j *imageJob) findUnlisted(ctx context.Context) {
 	storage := cluster.StorageOf(j.record.Volume)
 	if j.inventory.SharesFiles(storage) {
 		return
 	}
-	// The URN and the source, with which a marker's name starts, are not known in a delete.
+	// Our marker is recognised by the end of its name. The start needs the URN and the source, which a delete does not know.
 	ending := NameOf(markerBeside(j.record.Volume, "-"+j.record.claimantMark()+"-"+stemOf(j.record.Volume)))
 	unlisted := slices.DeleteFunc(j.inventory.NodesWith(storage), func(node string) bool {
-		_, listed := j.record.Copies[node]
-		return listed || !j.inventory.Storages[node][storage].Active
+		_, recorded := j.record.Copies[node]
+		return recorded || !j.inventory.Storages[node][storage].Active
 	})
 	if len(unlisted) > 0 {
 		j.store.AwaitUploads(ctx)
@@ -31,11 +32,12 @@ func (j *imageJob) findUnlisted(ctx context.Context) {
 		if err != nil {
 			continue
 		}
-		volids := input.SortedKeys(listed.sizes)
+		volids := listed.volumes()
 		marker := slices.IndexFunc(volids, func(volid string) bool { return markerName.MatchString(volid) && strings.HasSuffix(volid, ending) })
 		switch {
 		case marker >= 0:
-			j.record.Copies[node], j.record.Marker = 0, volids[marker]
+			j.record.Copies[node] = 0
+			j.record.Marker = volids[marker]
 		case !listed.has(j.record.Volume):
 		case j.markers.removedAfterWrite(ctx, node, j.record.Volume, ending):
 			j.record.Copies[node] = listed.sizes[j.record.Volume]
@@ -111,15 +113,15 @@ func (j *imageJob) deleteUnfinished(ctx context.Context, place, node, askedBy st
 	return j.store.Delete(ctx, listed.deletionOf(volid, askedBy))
 }
 
-// undoUnfinished takes back what a failed job began. What it cannot stays in the record, for the next run.
+// undoUnfinished deletes the unfinished copies of a failed job. What it cannot delete stays in the record, for the next run.
 func (j *imageJob) undoUnfinished(ctx context.Context) {
 	if j.writeUnanswered {
-		return // The file may yet appear, so no look could prove that nothing is left.
+		return // The file may still appear after any listing, so the record must keep it.
 	}
 	cleanup, cancel := lifecycle.Cleanup(ctx)
 	defer cancel()
 	for _, place := range input.SortedKeys(j.record.Copies) {
-		if j.record.Copies[place] != 0 {
+		if j.record.isFinishedAt(place) {
 			continue
 		}
 		if err := j.remove(cleanup, place, askedByMarker); err != nil {

@@ -9,10 +9,13 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
-// An Image with a default name gets another if that is taken. One with a chosen name cannot, and
-// `pulumi up --replace` looks just like a namesake in another backend. So it shares the file of a
-// resource with its URN and source, and puts a share marker beside it. The last of them deletes the
-// file. If its maker goes before the others, it says so with a marker of its own, so that a repeated delete changes nothing.
+// An Image whose default name is taken gets another. One with a fileName cannot. Nor can it tell whether the file
+// belongs to the resource that `pulumi up --replace` is about to delete, or to a stack in another backend. So:
+//
+//   - It shares a finished file with the same URN and source, and uploads a share marker beside it.
+//   - The last resource that has the file deletes it.
+//   - The resource that made the file has no share marker. If it is deleted before the
+//     others, it uploads a marker which says so. Repeating that delete then changes nothing.
 
 const sharePrefix = "virt-shared-"
 
@@ -28,14 +31,15 @@ func (r *ImageRecord) shareMarker(volid string) string {
 	return markerBeside(volid, shareMarkerPrefix(volid)+r.claimantMark())
 }
 
-// share makes the finished file of a namesake this resource's too. It never writes to it.
+// share makes another resource's finished file this one's too. It never writes to the file.
 func (j *imageJob) share(ctx context.Context, place string, listed listing) error {
 	volid := j.existingFile(listed)
 	if err := j.store.putMarker(ctx, listed.node, j.record.shareMarker(volid)); err != nil {
 		return err
 	}
 	j.setVolume(volid)
-	j.record.Copies[place], j.record.Shared = listed.sizes[volid], collections.With(j.record.Shared, place)
+	j.record.Copies[place] = listed.sizes[volid]
+	j.record.Shared = collections.With(j.record.Shared, place)
 	lifecycle.Infof(ctx, "%s is used as it is. It belongs to a resource that is being replaced, was renamed or is in another backend, "+
 		"or a killed run may have left it. It is deleted with the last resource that has it", fileCopy{volid, place})
 	if !j.reusable(ctx, place, listed) {
@@ -44,7 +48,7 @@ func (j *imageJob) share(ctx context.Context, place string, listed listing) erro
 	return nil
 }
 
-// makerGoneMarker says that the resource which made a shared file has let go of it.
+// makerGoneMarker returns the marker which says that the resource that made a shared file no longer has it.
 func makerGoneMarker(volid string) string {
 	return markerBeside(volid, shareMarkerPrefix(volid)+"left")
 }

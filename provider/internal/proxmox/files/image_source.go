@@ -26,12 +26,13 @@ type Image struct {
 	FileName       string
 	// SecretSource keeps the URL or path out of the default name and of messages.
 	SecretSource bool
-	// DeletedFirst is the volume of the Image that this one replaces, in the dry run just before its delete.
+	// DeletedFirst is the volume of the Image that this one replaces. It is set only
+	// in the preview that is made before Pulumi deletes that Image.
 	DeletedFirst string
 }
 
-// Source stands for the image's content, or is empty if it has no source. A checksum
-// pins the content, so the URL beside it may change. It is part of file names, and must never change.
+// Source returns a hash that stands for the image's content, or "" if it has no source. With a checksum, the
+// URL does not count, and so may change. The hash goes into file names, so the way it is made must never change.
 func (i Image) Source() string {
 	switch {
 	case i.FileHash != "":
@@ -58,7 +59,7 @@ func (i Image) origin() string {
 	return i.File
 }
 
-// names returns what the source's name and the chosen one say.
+// names parses the name of the URL or local file, and the declared fileName.
 func (i Image) names() (source, chosen imagefile.Name, problems input.Problems) {
 	var err error
 	if i.URL != nil {
@@ -84,6 +85,7 @@ func (i Image) Check() input.Problems {
 	case i.hasSource() && i.FileName != "" && !safeImageName.MatchString(i.FileName):
 		problems.Addf("fileName", "%q is not allowed. Use up to 160 letters, digits, dots, hyphens and underscores, with a letter or digit at each end", i.FileName)
 	case i.URL == nil || len(problems) > 0:
+		// The checks below compare a URL's name with fileName, and need both to be valid.
 	case source.Format != "" && chosen.Format != "" && source.Format != chosen.Format:
 		problems.Addf("fileName", "ends in .%s, but the URL names a %s image, and nothing is converted. End it in .%[2]s", chosen.Format, source.Format)
 	case cmp.Or(source.Format, chosen.Format) == "" && !source.Img && source.Compression == "":
@@ -105,11 +107,11 @@ func (i Image) formats() ([]imagefile.Format, error) {
 	if format := cmp.Or(source.Format, chosen.Format); format != "" {
 		return []imagefile.Format{format}, nil
 	}
-	// The server checks a qcow2 image, but takes anything as raw.
+	// qcow2 goes first, because the server refuses a file that is not one, but accepts anything as raw.
 	return []imagefile.Format{imagefile.QCOW2, imagefile.Raw}, nil
 }
 
-// checkFormat refuses to store content under a name that misleads the server about it.
+// checkFormat fails if fileName ends in another format than the content has. The server goes by the extension.
 func (i Image) checkFormat(found imagefile.Format) error {
 	if _, chosen, _ := i.names(); chosen.Format != "" && chosen.Format != found {
 		reason := fmt.Sprintf("ends in .%s, but the image is %s, and nothing is converted. End it in .%[2]s", chosen.Format, found)
@@ -118,7 +120,7 @@ func (i Image) checkFormat(found imagefile.Format) error {
 	return nil
 }
 
-// suffix ends the default name. It must never change.
+// suffix ends the default name. Later runs look for it, so the way it is made must never change.
 func (i Image) suffix() string { return "-" + lifecycle.Hash(i.Owner, i.Source())[:12] }
 
 // stem returns the name that the image prefers, without its extension.
@@ -133,6 +135,7 @@ func (i Image) stem() string {
 	return source.Stem + i.suffix()
 }
 
+// volumeNamed returns the volume id that the image has with a stem and a format.
 func (i Image) volumeNamed(stem string, format imagefile.Format) string {
 	name := stem + "." + string(format)
 	if format == imagefile.ISO {
@@ -141,12 +144,15 @@ func (i Image) volumeNamed(stem string, format imagefile.Format) string {
 	return cluster.FileVolume(i.Storage, cluster.ContentImport, name)
 }
 
-// Names reports whether the image's fileName and storage lead to the volume.
+// Names reports whether the image's storage and fileName stand for the volume.
 func (i Image) Names(volid string) bool {
 	storage, _, fileName := cluster.SplitFileVolume(volid)
+	if i.FileName == "" || storage != i.Storage {
+		return false
+	}
 	_, chosen, _ := i.names()
-	return i.FileName != "" && storage == i.Storage &&
-		(i.FileName == fileName || i.volumeNamed(i.stem(), cmp.Or(chosen.Format, formatOfFile(volid))) == volid)
+	format := cmp.Or(chosen.Format, formatOfFile(volid))
+	return i.FileName == fileName || i.volumeNamed(i.stem(), format) == volid
 }
 
 func formatOfFile(volid string) imagefile.Format {

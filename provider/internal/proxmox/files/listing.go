@@ -9,10 +9,11 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-// listing is the listing of one content type at one place.
+// listing has the files of one content type on one storage in one place.
 type listing struct {
-	// node is the one that was asked, if any.
-	node  string
+	// node is the one that was asked. It is empty if the place is a node that has left the cluster.
+	node string
+	// sizes has the size of each file by volume id.
 	sizes map[string]int64
 }
 
@@ -24,9 +25,9 @@ func (l listing) has(volid string) bool {
 	return ok
 }
 
-// fileNamed returns the file on a shelf that has the stem, whatever its format, or "".
+// fileNamed returns the file that has the stem, whatever its format, or "".
 func (l listing) fileNamed(stem string) string {
-	for _, volid := range input.SortedKeys(l.sizes) {
+	for _, volid := range l.volumes() {
 		if stemOf(volid) == stem {
 			return volid
 		}
@@ -34,7 +35,7 @@ func (l listing) fileNamed(stem string) string {
 	return ""
 }
 
-// listingAt lists the files beside a copy. A node or storage that the cluster no longer has holds none.
+// listingAt lists the files beside a copy. If the cluster no longer has the node or the storage, the listing is empty.
 func (st *Store) listingAt(ctx context.Context, inv *cluster.Inventory, at fileCopy, preferred ...string) (listing, error) {
 	storage, content, _ := cluster.SplitFileVolume(at.Volume)
 	if _, exists := inv.Nodes[at.Place]; !exists && at.Place != everyNode {
@@ -44,8 +45,8 @@ func (st *Store) listingAt(ctx context.Context, inv *cluster.Inventory, at fileC
 	if err != nil {
 		return listing{}, err
 	}
-	if inv.Storages[node][storage].Name != "" {
-		// The server lists nothing of a content type that has been switched off.
+	if hasStorage(inv, node, storage) {
+		// The server lists no files of a content type that has been switched off, so they would seem to be gone.
 		if _, err := inv.StorageFor(node, storage, content); err != nil {
 			return listing{}, err
 		}
@@ -54,15 +55,15 @@ func (st *Store) listingAt(ctx context.Context, inv *cluster.Inventory, at fileC
 	if api.Is(err, api.StorageMissing) {
 		err = nil
 	}
-	listing := listing{node, map[string]int64{}}
+	listed := listing{node, map[string]int64{}}
 	for _, file := range files {
-		listing.sizes[file.ID] = int64(file.Size)
+		listed.sizes[file.ID] = int64(file.Size)
 	}
-	return listing, err
+	return listed, err
 }
 
-// findFile looks for an ISO or an importable image. Whoever may list a storage
-// sees all of those, so unlike for a disk, absence is proof.
+// findFile looks for an ISO or an importable image. Whoever may list a storage sees
+// all such files, so one that is not listed does not exist. That is not so for a disk.
 func (st *Store) findFile(ctx context.Context, node, volid string) (file cluster.Volume, found bool, err error) {
 	storage, content, _ := cluster.SplitFileVolume(volid)
 	files, err := st.cluster.Files(ctx, node, storage, content)

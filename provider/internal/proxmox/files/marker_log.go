@@ -7,13 +7,17 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-// removedAfterWrite reports whether a marker with one of these texts in its id was removed after the file was last written.
-// What cannot be asked is no proof.
+// A marker that has been removed leaves one trace: the node's log of that deletion names it.
+
+// removalsSearched bounds the task logs that are read for a marker.
+const removalsSearched = 32
+
+// removedAfterWrite reports whether a marker was removed after the file was last written, which shows
+// that the marker's run finished the file. markers has volume ids, or parts of them. If a request fails, the answer is no.
 func (m *fileMarkers) removedAfterWrite(ctx context.Context, node, volid string, markers ...string) bool {
 	type file struct {
 		VolID api.Text
@@ -34,7 +38,7 @@ func (m *fileMarkers) removedAfterWrite(ctx context.Context, node, volid string,
 	if m.cluster.API.Get(ctx, api.Pathf("/nodes/%s/tasks", node), query, &removals) != nil {
 		return false
 	}
-	// The list has the newest first, and ours came soon after the file.
+	// The list has the newest first. The marker was removed soon after the file was written, so it is among the oldest.
 	for _, removal := range removals[max(0, len(removals)-removalsSearched):] {
 		if removal.StartTime <= files[i].CTime {
 			continue
@@ -47,18 +51,21 @@ func (m *fileMarkers) removedAfterWrite(ctx context.Context, node, volid string,
 	return false
 }
 
-// recentlyFinished lists the stems of the files on a shelf, other than one, whose markers for this URN are among the node's last removals.
-// Only those logs tell of a file that a killed run finished from another source. What cannot be asked is left out.
+// recentlyFinished returns the stems of the listed files, other than except, that a run for this URN has finished
+// recently. Nothing else reveals a file that a killed run made from an earlier source. Logs that cannot be read are skipped.
 func (m *fileMarkers) recentlyFinished(ctx context.Context, listed listing, except string) (stems []string) {
-	hasOthers := slices.ContainsFunc(input.SortedKeys(listed.sizes), func(volid string) bool {
+	hasOthers := slices.ContainsFunc(listed.volumes(), func(volid string) bool {
 		return stemOf(volid) != except && !markerName.MatchString(volid)
 	})
 	if !hasOthers {
 		return nil
 	}
-	logs, _ := m.store.removals.Once(ctx, listed.node, func(ctx context.Context) (string, error) { return m.store.lastRemovals(ctx, listed.node), nil })
+	logs, _ := m.store.removals.Once(ctx, listed.node, func(ctx context.Context) (string, error) {
+		return m.store.lastRemovals(ctx, listed.node), nil
+	})
 	for _, match := range markerInLog.FindAllStringSubmatch(logs, -1) {
-		if stem := match[2]; match[1] == m.owner && stem != except && listed.fileNamed(stem) != "" {
+		owner, stem := match[1], match[2]
+		if owner == m.owner && stem != except && listed.fileNamed(stem) != "" {
 			stems = collections.With(stems, stem)
 		}
 	}
@@ -67,12 +74,14 @@ func (m *fileMarkers) recentlyFinished(ctx context.Context, listed listing, exce
 
 var markerInLog = regexp.MustCompile(markerPrefix + `([0-9a-f]{16})-[0-9a-f]{8}-[0-9a-f]{6}-([\w.-]+)\.(?:iso|raw)`)
 
+// lastRemovals returns the logs of a node's last deletions of files, as one text.
 func (st *Store) lastRemovals(ctx context.Context, node string) string {
 	var (
 		removals []struct{ UPID api.UPID }
 		lines    []string
 	)
-	_ = st.cluster.API.Get(ctx, api.Pathf("/nodes/%s/tasks", node), api.Params{"source": "all", "typefilter": "imgdel", "limit": removalsSearched}, &removals)
+	query := api.Params{"source": "all", "typefilter": "imgdel", "limit": removalsSearched}
+	_ = st.cluster.API.Get(ctx, api.Pathf("/nodes/%s/tasks", node), query, &removals)
 	for _, removal := range removals {
 		log, _ := st.cluster.API.TaskLog(ctx, removal.UPID, 0)
 		lines = append(lines, log...)

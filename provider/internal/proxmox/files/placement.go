@@ -16,7 +16,7 @@ const everyNode = "*"
 // Placement says where an Image or a CloudInit keeps its file.
 type Placement struct {
 	Storage string
-	// Nodes is empty for all that have the storage.
+	// Nodes lists the nodes that get a copy. If it is empty, all that have the storage do.
 	Nodes []string
 	// NodesPath is the input that Nodes came from.
 	NodesPath string
@@ -106,7 +106,8 @@ func (st *Store) openFileFor(ctx context.Context, f *StoredFile, p Placement, co
 	return inv, err
 }
 
-// nodeToReach returns the node through which a place is reached: for a shared storage, a preferred one if it can.
+// nodeToReach returns the node to ask about a place. For a shared storage that is the first online
+// node on which the storage is active, trying the preferred ones first, or else the first online node.
 func nodeToReach(inv *cluster.Inventory, storage, place string, preferred []string) (string, error) {
 	if place != everyNode {
 		if !inv.Nodes[place].Online {
@@ -114,11 +115,15 @@ func nodeToReach(inv *cluster.Inventory, storage, place string, preferred []stri
 		}
 		return place, nil
 	}
-	nodes := slices.DeleteFunc(slices.Concat(preferred, inv.NodesWith(storage), inv.OnlineNodes()), func(node string) bool {
-		return !inv.Nodes[node].Online
-	})
+	nodes := slices.Concat(preferred, inv.NodesWith(storage), inv.OnlineNodes())
+	nodes = slices.DeleteFunc(nodes, func(node string) bool { return !inv.Nodes[node].Online })
 	if len(nodes) == 0 {
 		return "", fmt.Errorf("cannot reach storage %s: %w", storage, api.ErrNodeDown)
 	}
-	return nodes[max(0, slices.IndexFunc(nodes, func(node string) bool { return inv.Storages[node][storage].Active }))], nil
+	for _, node := range nodes {
+		if inv.Storages[node][storage].Active {
+			return node, nil
+		}
+	}
+	return nodes[0], nil
 }

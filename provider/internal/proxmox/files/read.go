@@ -13,28 +13,19 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-// RefreshFile drops the copies that are proven gone, and marks the file unfinished if there are any.
+// RefreshFile drops from the record the copies that are gone or overwritten, and then marks it unfinished.
+// A copy that cannot be checked stays.
 func (st *Store) RefreshFile(ctx context.Context, f *StoredFile) error {
 	inv, err := st.openFile(ctx, f)
 	if err != nil {
 		return err
 	}
 	for _, place := range input.SortedKeys(f.Copies) {
-		at := fileCopy{f.Volume, place}
-		if node, err := nodeToReach(inv, cluster.StorageOf(f.Volume), place, nil); err == nil {
-			st.awaitFileTasks(ctx, node) // A killed run may be deleting this very file.
-		}
-		found, err := st.listingAt(ctx, inv, at)
-		switch {
-		case api.IsOutOfReach(err):
-			lifecycle.Warnf(ctx, "could not check %s, so it stays in state: %v", at, err)
-		case err != nil:
+		lost, err := st.isLost(ctx, inv, f, place)
+		if err != nil {
 			return err
-		case f.Copies[place] == 0:
-		case f.isOverwritten(place, found):
-			lifecycle.Warnf(ctx, "%s has been overwritten with another file, which is not ours to manage", at)
-			fallthrough
-		case !found.has(f.Volume):
+		}
+		if lost {
 			delete(f.Copies, place)
 			f.Unfinished = true
 		}
@@ -42,12 +33,34 @@ func (st *Store) RefreshFile(ctx context.Context, f *StoredFile) error {
 	return nil
 }
 
-// ImportFile adopts the file that id names, storage:content/name, on every node that
-// has it or on the one that the id starts with. The record has no copies if there is none.
+// isLost reports whether a finished copy is gone or overwritten. It warns of the latter, and of a node that is down.
+func (st *Store) isLost(ctx context.Context, inv *cluster.Inventory, f *StoredFile, place string) (bool, error) {
+	at := fileCopy{f.Volume, place}
+	if node, err := nodeToReach(inv, cluster.StorageOf(f.Volume), place, nil); err == nil {
+		st.awaitFileTasks(ctx, node) // A killed run may be deleting this very file.
+	}
+	listed, err := st.listingAt(ctx, inv, at)
+	switch {
+	case api.IsOutOfReach(err):
+		lifecycle.Warnf(ctx, "could not check %s, so it stays in state: %v", at, err)
+		return false, nil
+	case err != nil:
+		return false, err
+	case f.isOverwritten(place, listed):
+		lifecycle.Warnf(ctx, "%s has been overwritten with another file, which is not ours to manage", at)
+		return true, nil
+	}
+	return f.isFinishedAt(place) && !listed.has(f.Volume), nil
+}
+
+// ImportFile adopts an existing file. id is storage:content/name for the copies on all nodes, or
+// NODE/storage:content/name for one. If there is no such file, the record has no copies.
 func (st *Store) ImportFile(ctx context.Context, id string) (StoredFile, Placement, error) {
-	f, p := StoredFile{Volume: input.Trim(id), Named: true}, Placement{NodesPath: "the id's node"}
+	f := StoredFile{Volume: input.Trim(id), Named: true}
+	p := Placement{NodesPath: "the id's node"}
 	if node, rest, ok := strings.Cut(f.Volume, "/"); ok && !strings.Contains(node, ":") {
-		f.Volume, p.Nodes = rest, []string{node}
+		f.Volume = rest
+		p.Nodes = []string{node}
 	}
 	storage, content, fileName := cluster.SplitFileVolume(f.Volume)
 	p.Storage = storage
@@ -63,15 +76,16 @@ func (st *Store) ImportFile(ctx context.Context, id string) (StoredFile, Placeme
 		return f, p, err
 	}
 	for _, place := range places {
-		found, err := st.listingAt(ctx, inv, fileCopy{f.Volume, place}, p.Nodes...)
+		listed, err := st.listingAt(ctx, inv, fileCopy{f.Volume, place}, p.Nodes...)
 		if err != nil {
 			return f, p, err
 		}
-		if found.has(f.Volume) {
-			f.Copies[place] = found.sizes[f.Volume]
+		if listed.has(f.Volume) {
+			f.Copies[place] = listed.sizes[f.Volume]
 		}
 	}
-	if len(slices.Compact(slices.Collect(maps.Values(f.Copies)))) > 1 {
+	sizes := slices.Compact(slices.Sorted(maps.Values(f.Copies)))
+	if len(sizes) > 1 {
 		return f, p, fmt.Errorf("the files named %s on %s differ in size. Import one of them, as NODE/%[1]s",
 			f.Volume, strings.Join(input.SortedKeys(f.Copies), ", "))
 	}

@@ -17,8 +17,14 @@ type Seed struct {
 	Placement
 	// Owner is the resource's URN.
 	Owner string
-	// Seed has no instance id if the program leaves that to us.
+	// Seed is the content. Its instance id is empty if the program declares none.
 	Seed cloudinit.Seed
+}
+
+// declaresContent reports whether the program sets any part of the seed.
+func (s Seed) declaresContent() bool {
+	content := s.Seed
+	return content.UserData+content.VendorData+content.NetworkConfig+content.Hostname+content.InstanceID != ""
 }
 
 // SeedRecord is what state remembers about a CloudInit resource.
@@ -32,11 +38,14 @@ type SeedRecord struct {
 	Outdated []fileCopy `json:"outdated,omitempty"`
 }
 
+// isImported reports whether the current version is still the file that was imported. No other seed has a name that the user chose.
+func (r *SeedRecord) isImported() bool { return r.Named }
+
 // Exists reports whether any version of the seed may be on a storage.
 func (r *SeedRecord) Exists() bool { return len(r.Copies)+len(r.Outdated) > 0 }
 
-// PreviewSeed checks a seed, says what [Cluster.ApplySeed] would do, and returns
-// its volume id, or "" if that will be made up.
+// PreviewSeed checks a seed and says what [Store.ApplySeed] would do. It returns the
+// volume id, or "" if that will depend on a claimant which has not been chosen yet.
 func (st *Store) PreviewSeed(ctx context.Context, seed Seed, record SeedRecord) (string, error) {
 	job, err := st.jobOnDeclaredSeed(ctx, seed.Placement, &record)
 	if err != nil {
@@ -54,7 +63,7 @@ func (st *Store) PreviewSeed(ctx context.Context, seed Seed, record SeedRecord) 
 }
 
 // ApplySeed uploads the seed, puts it in the drives that hold an earlier version,
-// and only then deletes that. However it ends, record lists every file that may exist.
+// and only then deletes that. Even if it fails, record then lists every file that may exist.
 func (st *Store) ApplySeed(ctx context.Context, seed Seed, record *SeedRecord) error {
 	job, err := st.jobOnDeclaredSeed(ctx, seed.Placement, record)
 	if err != nil {
@@ -76,8 +85,8 @@ func (st *Store) ApplySeed(ctx context.Context, seed Seed, record *SeedRecord) e
 	return err
 }
 
-// RefreshSeed is [Cluster.RefreshFile] for a seed. If a killed update has
-// replaced a copy with a later version, the record lists that, so that the resource stays in state.
+// RefreshSeed is [Store.RefreshFile] for a seed. If a killed update has replaced a copy with
+// a later version, the record lists that version as outdated, so that the resource stays in state.
 func (st *Store) RefreshSeed(ctx context.Context, record *SeedRecord) error {
 	job, err := st.jobOnStoredSeed(ctx, record)
 	if err != nil {
@@ -95,7 +104,7 @@ func (st *Store) RefreshSeed(ctx context.Context, record *SeedRecord) error {
 		if err != nil {
 			return err
 		}
-		for _, volid := range input.SortedKeys(listed.sizes) {
+		for _, volid := range listed.volumes() {
 			at := fileCopy{volid, place}
 			if volid != record.Volume && job.hasOwnName(volid) && !slices.Contains(record.Outdated, at) {
 				record.Outdated = append(record.Outdated, at)
@@ -123,8 +132,9 @@ func (st *Store) DeleteSeed(ctx context.Context, record SeedRecord) error {
 	return errors.Join(job.kept...)
 }
 
-// ReleaseSeed deletes a standalone seed that a VM has just exchanged for a later version, if no
-// other VM has it. A seed that moves to another node must leave that to the VM. It only warns.
+// ReleaseSeed deletes an outdated standalone seed that a VM has just swapped for the current one, unless another VM
+// has it. When a seed moves to another node, its own update cannot do that: the VM follows only afterwards.
+// A failure is only a warning.
 func (st *Store) ReleaseSeed(ctx context.Context, node, old, current string) {
 	claimant, outdated := st.cluster.Program.OutdatedSeeds.Lookup(old)
 	if !outdated || old == current {

@@ -43,8 +43,8 @@ func (d seedDrive) configure(ctx context.Context, c *cluster.Cluster, p api.Para
 	return c.API.Run(ctx, http.MethodPost, d.vm.Path("/config"), p, api.Watch{})
 }
 
-// restoreBootOrder undoes the server's habit of appending every CD drive that is written to
-// the boot order. It takes a second request, since the keys of one are handled in any order.
+// restoreBootOrder takes the drive out of the boot order again, since the server appends every CD drive that is changed.
+// That needs a request of its own, because the server handles the keys of one request in any order.
 func (d seedDrive) restoreBootOrder(ctx context.Context, c *cluster.Cluster) {
 	boot := d.vm.Effective()["boot"]
 	_, order, ordered := strings.Cut(boot, "order=")

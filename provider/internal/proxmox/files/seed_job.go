@@ -20,19 +20,21 @@ type seedJob struct {
 	markers   *fileMarkers
 	// digest stands for the declared content.
 	digest string
-	// creating is set if state has no version yet. renamed is set once another run has taken a name from this one.
-	creating, renamed bool
+	// creating is set if state has no version yet.
+	creating bool
 	// deleting is set if the resource is being deleted.
 	deleting bool
-	// places is where the seed belongs. It is empty in a delete.
+	// renamed is set once another run has taken a name from this one.
+	renamed bool
+	// places is where the current version belongs.
 	places []string
-	// searched holds a copy from every shelf on which a version may lie.
+	// searched lists the outdated copies and the current ones. Old versions are looked for beside each.
 	searched []fileCopy
-	// kept says why versions remain, as of the last plan.
+	// kept says why old versions remain, as of the last plan.
 	kept []error
-	// recordedSizes holds the size that state has for each copy that has become outdated.
+	// recordedSizes has the size that state had for each copy that this job has made outdated.
 	recordedSizes map[fileCopy]int64
-	// givenUp lists the outdated copies that this resource gives up without deleting them.
+	// givenUp lists the outdated copies that this resource has forgotten without deleting them.
 	givenUp []fileCopy
 }
 
@@ -62,32 +64,29 @@ func (st *Store) newSeedJob(inv *cluster.Inventory, record *SeedRecord) *seedJob
 	}
 }
 
-// chooseVersion points the record at the declared seed, or fails and leaves it as it is.
+// chooseVersion names the declared seed, and makes that the record's current version.
 func (j *seedJob) chooseVersion(ctx context.Context, seed Seed) error {
 	places, err := placesOf(j.inventory, seed.Placement, cluster.ContentISO, j.record.Copies)
 	if err != nil {
 		return err
 	}
-	content := seed.Seed
-	if j.record.Named && content.UserData+content.VendorData+content.NetworkConfig+content.Hostname+content.InstanceID == "" {
-		// An import cannot read a seed, and nothing is no reason to blank it.
-		if seed.Storage != cluster.StorageOf(j.record.Volume) || slices.ContainsFunc(places, func(p string) bool { return j.record.Copies[p] == 0 }) {
-			return input.Problems{{Path: "userData", Reason: "is needed to move an imported seed, whose content cannot be read"}}
-		}
-		j.seed, j.places = seed, places
-		j.makeCurrent(j.record.Volume)
-		return nil
+	j.seed = seed
+	j.places = places
+	if j.record.isImported() && !seed.declaresContent() {
+		return j.keepImported()
 	}
 
+	j.record.Named = false
 	j.record.Family = cmp.Or(j.record.Family, "virt-cloudinit-"+lifecycle.Hash(seed.Owner)+"-")
-	j.record.InstanceID = cmp.Or(content.InstanceID, j.record.InstanceID, "virt-"+lifecycle.Hash(seed.Owner))
-	seed.Seed.InstanceID, j.record.Named = j.record.InstanceID, false
-	// A seed that moves gets a new name, so that the VMs that follow it can tell the old copy for outdated.
-	version := []string{seed.Seed.Digest()}
+	j.record.InstanceID = cmp.Or(seed.Seed.InstanceID, j.record.InstanceID, "virt-"+lifecycle.Hash(seed.Owner))
+	j.seed.Seed.InstanceID = j.record.InstanceID
+	// The nodes count towards the digest, so a seed that moves gets a new name.
+	// A VM that moves with it can then tell that the copy which it leaves is outdated.
+	version := []string{j.seed.Seed.Digest()}
 	if !slices.Contains(places, everyNode) {
 		version = append(version, seed.Nodes...)
 	}
-	j.seed, j.places, j.digest = seed, places, lifecycle.Hash(version...)
+	j.digest = lifecycle.Hash(version...)
 	j.markers.declare(seed.Owner, seed.Nodes, j.digest)
 	volid, err := j.chooseVolume(ctx)
 	if err != nil {
@@ -97,17 +96,32 @@ func (j *seedJob) chooseVersion(ctx context.Context, seed Seed) error {
 	return nil
 }
 
+// keepImported keeps an imported file as the current version. An import cannot read a seed's
+// content, so a program that declares none does not ask for an empty seed. Nor can the file be copied.
+func (j *seedJob) keepImported() error {
+	needsCopy := slices.ContainsFunc(j.places, func(place string) bool { return !j.record.isFinishedAt(place) })
+	if needsCopy || j.seed.Storage != cluster.StorageOf(j.record.Volume) {
+		return input.Problems{{Path: "userData", Reason: "is needed to move an imported seed, whose content cannot be read"}}
+	}
+	j.makeCurrent(j.record.Volume)
+	return nil
+}
+
 // makeCurrent makes volid the current version, and lists every other copy as outdated.
 func (j *seedJob) makeCurrent(volid string) {
 	r := j.record
-	current := func(at fileCopy) bool { return at.Volume == volid && slices.Contains(j.places, at.Place) }
+	previous := r.Volume
+	r.Volume = volid
 	for _, place := range input.SortedKeys(r.Copies) {
-		if at := (fileCopy{r.Volume, place}); !current(at) {
-			r.Outdated, j.recordedSizes[at] = append(r.Outdated, at), r.Copies[place]
-			delete(r.Copies, place)
+		at := fileCopy{previous, place}
+		if j.isCurrent(at) {
+			continue
 		}
+		r.Outdated = append(r.Outdated, at)
+		j.recordedSizes[at] = r.Copies[place]
+		delete(r.Copies, place)
 	}
-	r.Volume, r.Outdated = volid, slices.DeleteFunc(r.Outdated, current)
+	r.Outdated = slices.DeleteFunc(r.Outdated, j.isCurrent)
 	j.searched = slices.Clone(r.Outdated)
 	for _, place := range j.places {
 		j.searched = append(j.searched, fileCopy{volid, place})

@@ -9,8 +9,9 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-// A seed is named virt-cloudinit-<hash of the URN>-<digest>.iso. Resources can have one URN, so only a first
-// version has that plain name, and only if it is free. In every other the holder's mark starts the digest.
+// A seed is named virt-cloudinit-<hash of the URN>-<digest>.iso, and all but the digest is its family. Several
+// resources can have one URN, so only a first version gets that plain name, and only if the name is free. In
+// every other version the claimant's mark replaces the start of the digest, so the name proves whose it is.
 
 var standaloneSeedName = regexp.MustCompile(`:iso/(virt-cloudinit-[0-9a-f]{16}-)[0-9a-f]{16}\.iso$`)
 
@@ -26,7 +27,7 @@ func (j *seedJob) volumeNamed(stem string) string {
 	return cluster.FileVolume(j.seed.Storage, cluster.ContentISO, stem+".iso")
 }
 
-// ownVolume returns the name that no other resource would give the declared content.
+// ownVolume returns the volume id of the declared content with the claimant's mark, which no other resource would choose.
 func (j *seedJob) ownVolume() string {
 	return j.volumeNamed(j.record.Family + j.record.claimantMark() + j.digest[claimantMarkLength:])
 }
@@ -41,7 +42,7 @@ func (j *seedJob) hasOwnName(volid string) bool {
 	return j.isInFamily(volid) && strings.HasPrefix(NameOf(volid), j.record.Family+j.record.claimantMark())
 }
 
-// chooseVolume names the declared content.
+// chooseVolume returns the volume id for the declared content. That is the current one if the content and the storage are unchanged.
 func (j *seedJob) chooseVolume(ctx context.Context) (string, error) {
 	if !j.creating {
 		current := j.record.Volume
@@ -53,26 +54,36 @@ func (j *seedJob) chooseVolume(ctx context.Context) (string, error) {
 	plain := j.record.Family + j.digest
 	j.record.Volume = j.volumeNamed(plain)
 	stem, err := j.markers.chooseStem(ctx, j.places, plain)
-	if stem == "" {
-		return j.ownVolume(), err
+	if errors.Is(err, errNameTaken) {
+		return j.ownVolume(), nil
+	}
+	if err != nil {
+		return "", err
 	}
 	return j.volumeNamed(stem), nil
 }
 
 // reserve makes sure that the seed's name is ours in a place, before the upload.
 func (j *seedJob) reserve(ctx context.Context, place string) error {
-	// The next run could not tell the mark of a killed create from a stranger's.
+	// The claimant's mark in the name is proof enough, but only once state has the claimant. A killed create would lose it.
 	if !j.creating && j.hasOwnName(j.record.Volume) {
 		return nil
 	}
-	listed, err := j.markers.take(ctx, place, func(listed listing) string { return listed.fileNamed(stemOf(j.record.Volume)) })
-	// A run that has lost a name knows that another is at work, and leaves that one's files alone.
-	if err != nil || !j.creating || j.renamed || len(j.markers.ofOtherRuns(listed)) == 0 {
+	listed, err := j.markers.take(ctx, place, func(l listing) string { return l.fileNamed(stemOf(j.record.Volume)) })
+	if err != nil {
 		return err
 	}
-	// A killed create had other content. Its upload may still be under way.
-	j.store.AwaitUploads(ctx)
-	listed, err = j.markers.list(ctx, place)
+	// Other markers are taken for those of killed creates, unless we have lost a name: then another run is at work.
+	if !j.creating || j.renamed || len(j.markers.ofOtherRuns(listed)) == 0 {
+		return nil
+	}
+	return j.deleteKilledCreates(ctx, place)
+}
+
+// deleteKilledCreates deletes the unfinished seeds, with their markers, that killed creates have left for other content.
+func (j *seedJob) deleteKilledCreates(ctx context.Context, place string) error {
+	j.store.AwaitUploads(ctx) // Such an upload may still be under way.
+	listed, err := j.markers.list(ctx, place)
 	if err != nil {
 		return err
 	}
@@ -87,7 +98,8 @@ func (j *seedJob) reserve(ctx context.Context, place string) error {
 	return nil
 }
 
-// renameIfTaken deals with the outcome of a step that may have found the seed's name taken.
+// renameIfTaken returns a step's error, unless that is [errNameTaken].
+// Then it deletes what was begun, and picks a new name for the next plan.
 func (j *seedJob) renameIfTaken(ctx context.Context, err error) error {
 	if !errors.Is(err, errNameTaken) {
 		return err

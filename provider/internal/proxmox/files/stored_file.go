@@ -11,15 +11,17 @@ import (
 
 // StoredFile is what state remembers about the file of an Image or a CloudInit.
 type StoredFile struct {
+	// Cluster is the identity of the cluster that has the file.
 	Cluster string `json:"cluster"`
-	// Claimant is random. It tells the resource from others with its URN, such as its replacement.
+	// Claimant is a random id. It tells the resource from others with its URN, such as its replacement.
 	Claimant string `json:"holder"`
 	Volume   string `json:"volume"`
-	// Copies has the size of each copy by place. Zero is a write whose outcome is unknown.
+	// Copies has the size of each copy by place. Zero means that a write has begun, and its outcome is unknown.
 	Copies map[string]int64 `json:"copies"`
-	// Marker is the volume id of our markers, while there may be any. See [fileMarkers].
+	// Marker is the volume id that our marker has in every place. It is empty once they are all removed.
+	// See [fileMarkers].
 	Marker string `json:"marker,omitempty"`
-	// Named is set if the user chose the name.
+	// Named is set if the user chose the name, with fileName or by importing the file.
 	Named bool `json:"named,omitempty"`
 	// Unfinished asks for an update although the program has not changed.
 	Unfinished bool `json:"unfinished,omitempty"`
@@ -36,7 +38,8 @@ func (f *StoredFile) Size() (size input.Size) {
 	return size
 }
 
-// openFile checks that this is the file's cluster, and readies the record for an operation.
+// openFile readies a record for an operation, and returns the inventory that its places now agree with.
+// It fails if this is not the file's cluster.
 func (st *Store) openFile(ctx context.Context, f *StoredFile) (*cluster.Inventory, error) {
 	identity, err := st.cluster.Identity(ctx, f.Cluster)
 	if err != nil {
@@ -46,10 +49,18 @@ func (st *Store) openFile(ctx context.Context, f *StoredFile) (*cluster.Inventor
 	if err != nil {
 		return nil, err
 	}
-	// The storage may have been marked shared, or no longer, since. Two places that
-	// are one file would otherwise let the removal of one take the other along.
-	storage, copies := cluster.StorageOf(f.Volume), map[string]int64{}
+	f.Cluster = identity
+	f.Claimant = cmp.Or(f.Claimant, newClaimant())
+	f.Copies = f.copiesByCurrentPlace(inv)
+	return inv, nil
+}
+
+// copiesByCurrentPlace returns the copies in a new map, keyed as the storage is now: it may have become
+// shared, or stopped being so. If two places stood for one file, deleting one copy would delete the other too.
+func (f *StoredFile) copiesByCurrentPlace(inv *cluster.Inventory) map[string]int64 {
+	storage := cluster.StorageOf(f.Volume)
 	nodes := inv.NodesWith(storage)
+	copies := map[string]int64{}
 	for place, size := range f.Copies {
 		switch {
 		case inv.SharesFiles(storage):
@@ -62,8 +73,7 @@ func (st *Store) openFile(ctx context.Context, f *StoredFile) (*cluster.Inventor
 			copies[place] = size
 		}
 	}
-	f.Cluster, f.Claimant, f.Copies = identity, cmp.Or(f.Claimant, newClaimant()), copies
-	return inv, nil
+	return copies
 }
 
 // NameOf returns the name of the file that a volume id stands for.
@@ -90,9 +100,9 @@ func (f fileCopy) String() string {
 	return f.Volume + " on " + f.Place
 }
 
-// isOverwritten reports that someone has put another file in the place of ours.
-func (f *StoredFile) isOverwritten(place string, found listing) bool {
-	return found.has(f.Volume) && f.Copies[place] != 0 && found.sizes[f.Volume] != f.Copies[place]
+// isOverwritten reports whether our finished copy in a place has another size now, which makes it somebody else's file.
+func (f *StoredFile) isOverwritten(place string, listed listing) bool {
+	return listed.has(f.Volume) && f.isFinishedAt(place) && listed.sizes[f.Volume] != f.Copies[place]
 }
 
 func warnOverwritten(ctx context.Context, at fileCopy) {

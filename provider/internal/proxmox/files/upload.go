@@ -25,7 +25,7 @@ type payload struct {
 	sha256 string
 }
 
-// upload sends a file once and follows its task. It overwrites silently, so it runs only inside the gate.
+// upload sends a file once and follows its task. The server overwrites without asking, so call it only through the gate.
 func (st *Store) upload(ctx context.Context, node, volid string, file payload) error {
 	u := api.Upload{Node: node, File: file, Size: file.size, SHA256: file.sha256}
 	u.Storage, u.Content, u.FileName = cluster.SplitFileVolume(volid)
@@ -51,9 +51,9 @@ type unansweredError struct{ error }
 
 func (u unansweredError) Unwrap() error { return u.error }
 
-// AwaitUploads lets the task of an upload whose answer was lost end, so that a look at the
-// storage shows its outcome. Such a task names neither its file nor its target, and may run
-// on any node. If it is missed, the file is only sent again.
+// AwaitUploads waits for the uploads and deletions whose answers may have been lost, so that the next listing
+// shows their outcome. An upload's task names neither its file nor its storage, and may run on any node,
+// so this waits for all of our user's. It ignores errors: at worst, a file is sent again.
 func (st *Store) AwaitUploads(ctx context.Context) {
 	inv, err := st.cluster.Inventory(ctx)
 	if err != nil {
@@ -64,7 +64,7 @@ func (st *Store) AwaitUploads(ctx context.Context) {
 	}
 }
 
-// awaitFileTasks lets our user's uploads and deletes on a node end, however they do.
+// awaitFileTasks waits until our user's uploads and deletions on a node have ended, well or not.
 func (st *Store) awaitFileTasks(ctx context.Context, node string) {
 	tasks, _ := st.cluster.API.ActiveTasks(ctx, node, time.Now())
 	for _, task := range tasks {
@@ -74,11 +74,11 @@ func (st *Store) awaitFileTasks(ctx context.Context, node string) {
 	}
 }
 
-// askedBySeed is the reason for writing a seed, and for deleting its earlier versions.
+// askedBySeed is the reason given to the gate for writing a seed, and for deleting its earlier versions.
 const askedBySeed = "the content of the seed"
 
 // PutSeed makes sure that a node's storage holds the seed as an ISO, and returns its volume id.
-// The file name must be ours alone and follow the seed's digest: a complete file of that name counts as done.
+// The file name must be ours alone, and change with the seed's content: a file of that name and size is not sent again.
 func (st *Store) PutSeed(ctx context.Context, node, storage, fileName string, seed cloudinit.Seed) (volid string, err error) {
 	image, err := seed.ISO()
 	if err != nil {
@@ -91,16 +91,19 @@ func (st *Store) PutSeed(ctx context.Context, node, storage, fileName string, se
 	return volid, nil
 }
 
+// markerSize is one sector of an ISO.
+const markerSize = 2048
+
 // putMarker uploads a marker unless it is there. Its name says everything, so its content is zeros.
 func (st *Store) putMarker(ctx context.Context, node, volid string) error {
 	return st.putBytes(ctx, node, volid, askedByMarker, make([]byte, markerSize))
 }
 
-// errComplete ends the gate's questions about a file that is there already.
+// errComplete stops the gate from sending a file that is there already.
 var errComplete = errors.New("the file is complete")
 
-// putBytes uploads a small file unless it is there, and confirms it. A copy that was cut short shows in its size.
-// The name must stand for the content, so that only such a copy can be overwritten.
+// putBytes uploads a small file unless the storage lists it with its full size, and then checks that it does.
+// The name must stand for the content, so that the only file which this can overwrite is an upload that was cut short.
 func (st *Store) putBytes(ctx context.Context, node, volid, askedBy string, data []byte) error {
 	complete := func(ctx context.Context) (bool, error) {
 		file, found, err := st.findFile(ctx, node, volid)
@@ -133,7 +136,7 @@ func (st *Store) putBytes(ctx context.Context, node, volid, askedBy string, data
 	return err
 }
 
-// awaitUploadsOf lets a write whose outcome is unknown come to its end, so that a delete does not miss its file.
+// awaitUploadsOf waits for uploads if the record has a write whose outcome is unknown, so that a delete does not miss its file.
 func (st *Store) awaitUploadsOf(ctx context.Context, f StoredFile) {
 	if slices.Contains(slices.Collect(maps.Values(f.Copies)), 0) {
 		st.AwaitUploads(ctx)
