@@ -53,9 +53,6 @@ func CallOf(ctx context.Context) *Call {
 // Unmanaged lists the inputs that an update may neither write nor reset: the unknown and the ignored.
 func (c *Call) Unmanaged() input.Paths { return slices.Concat(c.Unknown, c.Ignored) }
 
-// HandsOff is the former name of Unmanaged.
-func (c *Call) HandsOff() input.Paths { return c.Unmanaged() }
-
 // AnyUnknown reports whether one of the inputs is unknown, in whole or in part.
 func (c *Call) AnyUnknown(paths ...string) bool { return slices.ContainsFunc(paths, c.Unknown.Touches) }
 

@@ -32,7 +32,7 @@ type attribute struct {
 }
 
 // attributes flattens settings by path.
-func attributes(settings VMSettings, empty input.Paths) map[string]attribute {
+func attributes(settings any, empty input.Paths) map[string]attribute {
 	leaves := kit.Leaves(settings, empty)
 	all := make(map[string]attribute, len(leaves))
 	for path, leaf := range leaves {
@@ -85,13 +85,19 @@ func (a attribute) codec() codec {
 	return codecs[name]
 }
 
+// Comparable is an object in a list, such as a firewall rule.
+type Comparable interface {
+	// Meaning is the same text for two objects that mean the same.
+	Meaning() string
+}
+
 // texts returns a value as a codec takes it.
 func texts(v reflect.Value) (list []string) {
 	switch v.Kind() {
 	case reflect.Slice:
 		for _, element := range v.Seq2() {
-			if rule, ok := element.Interface().(VMFirewallRule); ok {
-				element = reflect.ValueOf(rule.spec().Meaning())
+			if object, ok := element.Interface().(Comparable); ok {
+				element = reflect.ValueOf(object.Meaning())
 			}
 			list = append(list, element.String())
 		}
@@ -194,7 +200,7 @@ func slotsOf(tag string) (slots []string) {
 }
 
 // readConfig returns the settings that a config amounts to. present says whether a device is to be read from a key.
-func readConfig(config cluster.Config, present func(field, key string) bool) (settings VMSettings) {
+func readConfig[T any](config cluster.Config, present func(field, key string) bool) (settings T) {
 	var read func(path string, t reflect.Type, device string)
 	read = func(path string, t reflect.Type, device string) {
 		for _, f := range kit.Fields(t) {
@@ -219,6 +225,31 @@ func readConfig(config cluster.Config, present func(field, key string) bool) (se
 			}
 		}
 	}
-	read("", reflect.TypeFor[VMSettings](), "")
+	read("", reflect.TypeFor[T](), "")
 	return settings
+}
+
+// pathsByKey lists the attributes that are read from each key of a config.
+func pathsByKey[T any]() map[string]input.Paths {
+	outputs := map[string]input.Paths{}
+	var walk func(path string, t reflect.Type, device string)
+	walk = func(path string, t reflect.Type, device string) {
+		for _, f := range kit.Fields(t) {
+			a := attribute{kit.Leaf{Path: input.JoinPath(path, f.Key), Field: f}, device}
+			inner, slots := kit.Indirect(f.Type), slotsOf(f.Tag.Get("slots"))
+			switch {
+			case len(slots) > 0 && inner.Kind() == reflect.Map:
+				for _, slot := range slots {
+					walk(input.JoinPath(a.Path, slot), inner.Elem(), slot)
+				}
+			case inner.Kind() == reflect.Struct:
+				walk(a.Path, inner, f.Tag.Get("slots"))
+			case a.inConfig():
+				key := a.location().Key
+				outputs[key] = append(outputs[key], a.Path)
+			}
+		}
+	}
+	walk("", reflect.TypeFor[T](), "")
+	return outputs
 }

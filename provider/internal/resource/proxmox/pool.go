@@ -5,6 +5,7 @@ import (
 	"context"
 	"regexp"
 	"strings"
+	"unicode"
 
 	p "github.com/pulumi/pulumi-go-provider"
 	"github.com/pulumi/pulumi-go-provider/infer"
@@ -57,14 +58,14 @@ func safeID(name, kind string) string {
 	return id[:min(len(id), longest)]
 }
 
-func startsWithLetter(text string) bool { return serviceName.MatchString(text[:1]) }
+func startsWithLetter(text string) bool { return unicode.IsLetter(rune(text[0])) }
 
 // label returns the declared name and free text. path is the text's input.
 func label(call *kit.Call, name, path string, text *string) cluster.Label {
 	if text != nil {
 		text = new(storedText(*text))
 	}
-	return cluster.Label{Owner: string(call.URN), Name: name, Text: text, Unmanaged: call.HandsOff().Covers(path)}
+	return cluster.Label{Owner: string(call.URN), Name: name, Text: text, Unmanaged: call.Unmanaged().Covers(path)}
 }
 
 // textChange compares a declared comment or description with the stored one. Dropping it is a change only if we wrote it.

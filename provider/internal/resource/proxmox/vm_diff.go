@@ -52,12 +52,12 @@ func (s VMState) changes(call *kit.Call, args VMArgs, record qemu.Record) kit.Ch
 func (s VMState) addDrops(changes kit.Changes, before, after map[string]attribute, record qemu.Record) {
 	for path, a := range before {
 		_, kept := after[path]
-		_, parentKept := after[parentOf(path)]
+		_, parentKept := after[kit.Parent(path)]
 		switch {
 		case kept || (isOrigin(path) && record.Imported):
 		case path == "clone" || (a.local() && !a.sameAs(attribute{}, false) && (parentKept || !strings.HasPrefix(path, "disks."))):
 			changes[path] = p.Delete
-		case strings.HasSuffix(path, ".diskId") && parentKept && (!record.Imported || record.Applied[parentOf(path)] != ""):
+		case strings.HasSuffix(path, ".diskId") && parentKept && (!record.Imported || record.Applied[kit.Parent(path)] != ""):
 			changes[path] = p.Delete
 		}
 	}
@@ -69,16 +69,11 @@ func (s VMState) addDrops(changes kit.Changes, before, after map[string]attribut
 	}
 }
 
-func parentOf(path string) string {
-	keys := input.SplitPath(path)
-	return input.JoinPath("", keys[:len(keys)-1]...)
-}
-
 // isOrigin reports an input that is read at creation only.
 func isOrigin(path string) bool { return input.Paths{"clone", "disks.*.image"}.Covers(path) }
 
 func isNewDisk(path string, before map[string]attribute) bool {
-	return strings.HasPrefix(path, "disks.") && !before[parentOf(path)].Value.IsValid()
+	return strings.HasPrefix(path, "disks.") && !before[kit.Parent(path)].Value.IsValid()
 }
 
 // cleaned returns the settings with cloud-init's documents as the guest gets them.

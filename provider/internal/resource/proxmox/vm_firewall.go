@@ -90,6 +90,9 @@ func (r VMFirewallRule) spec() guest.FirewallRule {
 	return rule.Tidy()
 }
 
+// Meaning lets two lists of rules be compared.
+func (r VMFirewallRule) Meaning() string { return r.spec().Meaning() }
+
 func ruleInputs(rule guest.FirewallRule) (r VMFirewallRule) {
 	for _, f := range kit.Fields(reflect.TypeOf(r)) {
 		if value := rule[f.Tag.Get("firewall")]; value != "" {
@@ -106,14 +109,14 @@ func ruleInputs(rule guest.FirewallRule) (r VMFirewallRule) {
 }
 
 // firewallSpec translates what is declared and not hands off.
-func firewallSpec(all map[string]attribute, handsOff input.Paths) *guest.FirewallSpec {
+func firewallSpec(all map[string]attribute, unmanaged input.Paths) *guest.FirewallSpec {
 	if _, declared := all["firewall"]; !declared {
 		return nil
 	}
 	spec := &guest.FirewallSpec{}
 	for _, path := range input.SortedKeys(all) {
 		switch a := all[path]; {
-		case handsOff.Covers(path):
+		case unmanaged.Covers(path):
 		case path == guest.PathFirewallRules:
 			spec.HasRules = true
 			for _, rule := range a.Value.Interface().([]VMFirewallRule) {

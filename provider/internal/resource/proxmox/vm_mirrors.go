@@ -1,7 +1,6 @@
 package proxmox
 
 import (
-	"reflect"
 	"sync"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
@@ -22,27 +21,5 @@ func (*VM) Mirrors(path string) input.Paths {
 	return outputsByConfigKey()[keys[1]]
 }
 
-// outputsByConfigKey lists the settings that [readConfig] reads from each key of a VM's config.
-var outputsByConfigKey = sync.OnceValue(func() map[string]input.Paths {
-	outputs := map[string]input.Paths{}
-	var walk func(path string, t reflect.Type, device string)
-	walk = func(path string, t reflect.Type, device string) {
-		for _, f := range kit.Fields(t) {
-			a := attribute{kit.Leaf{Path: input.JoinPath(path, f.Key), Field: f}, device}
-			inner, slots := kit.Indirect(f.Type), slotsOf(f.Tag.Get("slots"))
-			switch {
-			case len(slots) > 0 && inner.Kind() == reflect.Map:
-				for _, slot := range slots {
-					walk(input.JoinPath(a.Path, slot), inner.Elem(), slot)
-				}
-			case inner.Kind() == reflect.Struct:
-				walk(a.Path, inner, f.Tag.Get("slots"))
-			case a.inConfig():
-				key := a.location().Key
-				outputs[key] = append(outputs[key], a.Path)
-			}
-		}
-	}
-	walk("", reflect.TypeFor[VMSettings](), "")
-	return outputs
-})
+// outputsByConfigKey lists the settings that are read from each key of a VM's config.
+var outputsByConfigKey = sync.OnceValue(pathsByKey[VMSettings])

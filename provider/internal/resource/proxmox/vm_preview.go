@@ -46,11 +46,11 @@ func previewUpdate(call *kit.Call, old VMState, args VMArgs, changes kit.Changes
 	for _, path := range changes.Paths() {
 		switch a, ok := declared[path]; {
 		case path == "vmId":
-		case ok && !a.IsObject() && changes[parentOf(path)] != p.Add:
+		case ok && !a.IsObject() && changes[kit.Parent(path)] != p.Add:
 			kit.SetLeaf(&state, path, a.Value)
 		case changes[path] == p.Delete && stored[path].Value.IsValid() && stored[path].local():
 			kit.SetLeaf(&state, path, reflect.Value{})
-		case changes[parentOf(path)] == "":
+		case changes[kit.Parent(path)] == "":
 			call.OutputsUnknown(path) // What it goes back to, or what the server adds to it.
 		}
 	}

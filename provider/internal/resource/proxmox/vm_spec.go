@@ -13,21 +13,21 @@ import (
 
 // spec translates checked inputs for the driver.
 func (a VMArgs) spec(call *kit.Call) *qemu.Spec {
-	handsOff := call.HandsOff()
+	unmanaged := call.Unmanaged()
 	spec := &qemu.Spec{CloudInit: a.cloudInit(), Spec: guest.Spec{
 		Owner: string(call.URN), VMID: kit.Value(a.VMID), Policy: a.Policy(), Devices: map[string]guest.Device{},
-		Unmanaged: handsOff, Unknown: call.Unknown, HA: a.HA.spec(),
+		Unmanaged: unmanaged, Unknown: call.Unknown, HA: a.HA.spec(),
 	}}
 	if call.URN.IsValid() {
 		spec.Scope, spec.DefaultName = string(call.URN.Project())+"/"+string(call.URN.Stack()), dnsName(call.URN.Name())
 	}
-	if !handsOff.Covers("node") && !handsOff.Covers("nodes") {
+	if !unmanaged.Covers("node") && !unmanaged.Covers("nodes") {
 		spec.Node, spec.Nodes = kit.Value(a.Node), a.Nodes
 	}
-	if handsOff.Covers("powerState") {
+	if unmanaged.Covers("powerState") {
 		spec.Policy.Power = ""
 	}
-	if !handsOff.Covers("isTemplate") {
+	if !unmanaged.Covers("isTemplate") {
 		spec.Template = a.IsTemplate
 	}
 	spec.Pool = kit.Value(a.Pool)
@@ -36,10 +36,10 @@ func (a VMArgs) spec(call *kit.Call) *qemu.Spec {
 		spec.Clone = &guest.Clone{Name: kit.Value(clone.Name), VMID: kit.Value(clone.VMID), Linked: kit.Value(clone.Linked)}
 	}
 	all := attributes(a.VMSettings, call.Empty)
-	spec.Firewall = firewallSpec(all, handsOff)
+	spec.Firewall = firewallSpec(all, unmanaged)
 	for _, path := range input.SortedKeys(all) {
 		switch attr := all[path]; {
-		case handsOff.Covers(path):
+		case unmanaged.Covers(path):
 		case attr.isDevice():
 			disk, isDisk := attr.Value.Interface().(VMDisk)
 			_, isCD := attr.Value.Interface().(VMCDROM)

@@ -39,7 +39,7 @@ func observedSettings(outcome qemu.Outcome, spec *qemu.Spec, given VMSettings) V
 	vm, record := outcome.VM, outcome.Record
 	config := vm.View(func(key string) bool { return slices.Contains(record.Pending, key) })
 	ciSlot, ciVolume := outcome.CloudInitDrive(spec)
-	s := readConfig(config, func(field, key string) bool {
+	s := readConfig[VMSettings](config, func(field, key string) bool {
 		return key != ciSlot && (field == "cdroms") == config.IsCD(key)
 	})
 	s.Node, s.Nodes, s.Pool, s.HA = &vm.Node, given.Nodes, kit.Optional(outcome.Pool), haInputs(outcome.HA)
@@ -72,7 +72,7 @@ func observedSettings(outcome qemu.Outcome, spec *qemu.Spec, given VMSettings) V
 			}
 		}
 		// A value in a device that the VM does not have would make it look as if it had.
-		if keep && (a.device == "" || a.tag() == "*" || present[parentOf(path)].Value.IsValid()) {
+		if keep && (a.device == "" || a.tag() == "*" || present[kit.Parent(path)].Value.IsValid()) {
 			kit.SetLeaf(&s, path, a.Value)
 		}
 	}
@@ -157,12 +157,12 @@ var newerDefaults = []string{"cpuType", "osType", "scsiController", "onBoot", "e
 
 // spellOutOlderDefaults declares what a VM has by Proxmox's default where a replacement would not get that.
 func (s *VMSettings) spellOutOlderDefaults() {
-	older := attributes(readConfig(cluster.Config{
+	older := attributes(readConfig[VMSettings](cluster.Config{
 		"cpu": "kvm64", "ostype": "other", "scsihw": "lsi", "onboot": "0", "efidisk0": "new,efitype=2m", "tpmstate0": "new,version=v1.2",
 	}, func(string, string) bool { return true }), nil)
 	has := attributes(*s, nil)
 	for _, path := range newerDefaults {
-		if a := older[path]; !has[path].Value.IsValid() && (a.device == "" || has[parentOf(path)].Value.IsValid()) {
+		if a := older[path]; !has[path].Value.IsValid() && (a.device == "" || has[kit.Parent(path)].Value.IsValid()) {
 			kit.SetLeaf(s, path, a.Value)
 		}
 	}
