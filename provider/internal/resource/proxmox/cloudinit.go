@@ -14,6 +14,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
 // CloudInit is a cloud-init seed that stands apart from any VM.
@@ -23,7 +24,7 @@ type CloudInit struct {
 
 // Annotate names the resource.
 func (r *CloudInit) Annotate(a infer.Annotator) {
-	kit.Name(a, r, module, "CloudInit", "A cloud-init seed on a storage, as a NoCloud ISO. Give its `volume` to a Vm's `cloudInit.seed`.\n\n"+
+	kit.Name(a, r, platform.Module, "CloudInit", "A cloud-init seed on a storage, as a NoCloud ISO. Give its `volume` to a Vm's `cloudInit.seed`.\n\n"+
 		"Every edit happens in place: the VMs that have the seed get the new one, and none is restarted or replaced.")
 }
 

@@ -12,6 +12,8 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
 // Disk is the virt:proxmox:Disk resource.
@@ -19,7 +21,7 @@ type Disk struct{ kit.Base[DiskArgs, DiskState] }
 
 // Annotate names and documents the resource.
 func (r *Disk) Annotate(a infer.Annotator) {
-	kit.Name(a, r, module, "Disk", "A disk that outlives the VMs that use it. Attach it by its `id`, as a Vm's `disks.*.diskId`.\n\n"+
+	kit.Name(a, r, platform.Module, "Disk", "A disk that outlives the VMs that use it. Attach it by its `id`, as a Vm's `disks.*.diskId`.\n\n"+
 		"Its volume belongs to a small, stopped, protected holder VM, so the data survives even a destroy by hand. "+
 		"Nothing replaces a Disk, and one that is in use is not deleted.\n\n"+
 		"Import it by its id, its volume or its holder's VMID.")
@@ -48,7 +50,7 @@ func (DiskRestart) Values() []infer.EnumValue[DiskRestart] {
 
 // Annotate names the enum.
 func (e *DiskRestart) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "DiskRestart", "Whether moving a Disk may restart the VM that uses it.")
+	kit.Name(a, e, platform.Module, "DiskRestart", "Whether moving a Disk may restart the VM that uses it.")
 }
 
 // DiskState is a Disk's outputs.
@@ -79,7 +81,7 @@ func (a DiskArgs) spec(call *kit.Call) qemu.DiskSpec {
 		}
 	}
 	return qemu.DiskSpec{
-		Owner: string(call.URN), Name: dnsName(call.URN.Name()), Storage: a.Storage, Size: a.size(), Format: string(kit.Value(a.Format)),
+		Owner: string(call.URN), Name: platform.DnsName(call.URN.Name()), Storage: a.Storage, Size: a.size(), Format: string(kit.Value(a.Format)),
 		Image: kit.Value(a.Image), Node: kit.Value(a.Node), MayRestart: kit.Value(a.Restart) == "auto", Unknown: call.Unknown,
 	}
 }
@@ -89,7 +91,7 @@ func newDiskState(disk qemu.DiskOutcome, given DiskArgs) DiskState {
 	if disk.Volume != "" {
 		state.Storage, state.Format = disk.Storage, new(DiskFormat(disk.Format))
 		if given.Size == nil || !qemu.SameSize(given.size(), disk.Size) {
-			state.Size = kit.Optional(sizeInput(disk.Size))
+			state.Size = kit.Optional(attribute.SizeInput(disk.Size))
 		}
 	}
 	return state
@@ -198,7 +200,7 @@ func (*Disk) Read(ctx context.Context, req infer.ReadRequest[DiskArgs, DiskState
 	if record.VMID == 0 {
 		disk, err = pve.VMs.ImportDisk(ctx, req.ID)
 		req.State = DiskState{}
-		req.Inputs = DiskArgs{Storage: disk.Storage, Size: kit.Optional(sizeInput(disk.Size))}
+		req.Inputs = DiskArgs{Storage: disk.Storage, Size: kit.Optional(attribute.SizeInput(disk.Size))}
 	} else {
 		disk, err = pve.VMs.ReadDisk(ctx, req.ID, record)
 	}

@@ -13,20 +13,22 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
 // NoArgs are the arguments of a look-up that has none.
 type NoArgs struct{}
 
 // wholeMiB writes a figure as a size that an input would take.
-func wholeMiB(size input.Size) string { return cmp.Or(sizeInput(size), "0M") }
+func wholeMiB(size input.Size) string { return cmp.Or(attribute.SizeInput(size), "0M") }
 
 // GetNodes is the function virt:proxmox:getNodes.
 type GetNodes struct{}
 
 // Annotate names the function.
 func (g *GetNodes) Annotate(a infer.Annotator) {
-	kit.Name(a, g, module, "getNodes", "Lists the cluster's nodes.")
+	kit.Name(a, g, platform.Module, "getNodes", "Lists the cluster's nodes.")
 }
 
 // NodeSummary describes a node.
@@ -40,7 +42,7 @@ type NodeSummary struct {
 
 // Annotate names the type.
 func (n *NodeSummary) Annotate(a infer.Annotator) {
-	kit.Name(a, n, module, "NodeSummary", "A node of the cluster.")
+	kit.Name(a, n, platform.Module, "NodeSummary", "A node of the cluster.")
 }
 
 // GetNodesResult is what getNodes returns.
@@ -70,7 +72,7 @@ type GetStorages struct{}
 
 // Annotate names the function.
 func (g *GetStorages) Annotate(a infer.Annotator) {
-	kit.Name(a, g, module, "getStorages", "Lists the storages that the provider's user may audit, once for each node that has them.")
+	kit.Name(a, g, platform.Module, "getStorages", "Lists the storages that the provider's user may audit, once for each node that has them.")
 }
 
 // GetStoragesArgs are the arguments of getStorages.
@@ -96,7 +98,7 @@ type StorageSummary struct {
 
 // Annotate names the type.
 func (s *StorageSummary) Annotate(a infer.Annotator) {
-	kit.Name(a, s, module, "StorageSummary", "A storage, as one node sees it.")
+	kit.Name(a, s, platform.Module, "StorageSummary", "A storage, as one node sees it.")
 }
 
 // GetStoragesResult is what getStorages returns.
@@ -131,7 +133,7 @@ type GetVersion struct{}
 
 // Annotate names the function.
 func (g *GetVersion) Annotate(a infer.Annotator) {
-	kit.Name(a, g, module, "getVersion", "Returns the release of Proxmox VE on the node that the provider talks to.")
+	kit.Name(a, g, platform.Module, "getVersion", "Returns the release of Proxmox VE on the node that the provider talks to.")
 }
 
 // GetVersionResult is what getVersion returns.
@@ -163,7 +165,7 @@ type GetOrphanedVolumes struct{}
 
 // Annotate names the function.
 func (g *GetOrphanedVolumes) Annotate(a infer.Annotator) {
-	kit.Name(a, g, module, "getOrphanedVolumes", "Lists the disks, and the seed ISOs of Vms, that no VM or container refers to. It deletes nothing.\n\n"+
+	kit.Name(a, g, platform.Module, "getOrphanedVolumes", "Lists the disks, and the seed ISOs of Vms, that no VM or container refers to. It deletes nothing.\n\n"+
 		"Snapshots, pending changes, unused slots and the bases of linked clones all count as references. It needs VM.Audit on /vms, and fails "+
 		"if any guest cannot be read. It knows nothing of other clusters that share a storage, nor of volumes that other software "+
 		"keeps without a guest, such as a Kubernetes storage driver's.")
@@ -190,7 +192,7 @@ type OrphanedVolume struct {
 
 // Annotate names the type.
 func (v *OrphanedVolume) Annotate(a infer.Annotator) {
-	kit.Name(a, v, module, "OrphanedVolume", "A volume that no guest refers to.")
+	kit.Name(a, v, platform.Module, "OrphanedVolume", "A volume that no guest refers to.")
 }
 
 // GetOrphanedVolumesResult is what getOrphanedVolumes returns.

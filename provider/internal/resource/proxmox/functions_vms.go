@@ -15,6 +15,8 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
 // answer runs a look-up on the provider's cluster.
@@ -55,7 +57,7 @@ type GetVM struct{}
 
 // Annotate names the function.
 func (g *GetVM) Annotate(a infer.Annotator) {
-	kit.Name(a, g, module, "getVm", "Looks up one VM or template by VMID or name. It fails if there is none, or several.")
+	kit.Name(a, g, platform.Module, "getVm", "Looks up one VM or template by VMID or name. It fails if there is none, or several.")
 }
 
 // GetVMArgs are the arguments of getVm.
@@ -109,7 +111,7 @@ func (*GetVM) Invoke(ctx context.Context, req infer.FunctionRequest[GetVMArgs]) 
 				VMID: vmid, Name: kit.Value(s.Name), CurrentNode: vm.Node, Status: s.Status, IsTemplate: vm.IsTemplate(),
 				Tags: append([]string{}, s.Tags...), Pool: outcome.Pool, Lock: vm.Lock(), Unfinished: vm.Unfinished(),
 			},
-			Description: storedText(kit.Value(s.Description)), Cores: cmp.Or(kit.Value(s.Cores), 1), Sockets: cmp.Or(kit.Value(s.Sockets), 1),
+			Description: attribute.StoredText(kit.Value(s.Description)), Cores: cmp.Or(kit.Value(s.Cores), 1), Sockets: cmp.Or(kit.Value(s.Sockets), 1),
 			Memory: cmp.Or(kit.Value(s.Memory), "512M"), IPv4Address: s.IPv4Address, IPv6Address: s.IPv6Address,
 			Addresses: s.Addresses, MACAddresses: s.MACAddresses, Volumes: s.Volumes,
 		}, nil
@@ -121,7 +123,7 @@ type GetVMs struct{}
 
 // Annotate names the function.
 func (g *GetVMs) Annotate(a infer.Annotator) {
-	kit.Name(a, g, module, "getVms", "Lists the VMs and templates that match every given argument.")
+	kit.Name(a, g, platform.Module, "getVms", "Lists the VMs and templates that match every given argument.")
 }
 
 // GetVMsArgs are the arguments of getVms.
@@ -142,7 +144,7 @@ type FoundVM struct{ VMSummary }
 
 // Annotate names the type.
 func (v *FoundVM) Annotate(a infer.Annotator) {
-	kit.Name(a, v, module, "VmSummary", "A VM or template that getVms found.")
+	kit.Name(a, v, platform.Module, "VmSummary", "A VM or template that getVms found.")
 }
 
 // GetVMsResult is what getVms returns.

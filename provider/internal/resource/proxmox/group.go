@@ -11,6 +11,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
 // VMGroup is the virt:proxmox:VmGroup component.
@@ -18,7 +19,7 @@ type VMGroup struct{}
 
 // Annotate names and documents the component.
 func (g *VMGroup) Annotate(a infer.Annotator) {
-	kit.Name(a, g, module, "VmGroup", "Several Vms from one description, named NAME-1, NAME-2 and so on, that restart one at a time.\n\n"+
+	kit.Name(a, g, platform.Module, "VmGroup", "Several Vms from one description, named NAME-1, NAME-2 and so on, that restart one at a time.\n\n"+
 		"Changing `count` adds or removes the last members and touches no other. It never deletes a data Disk: those have a count of "+
 		"their own, and a member that comes back gets its Disk again.\n\n"+
 		"The `ignoreChanges` and `replaceOnChanges` options reach the members for paths below `vm`, and `customTimeouts` reaches every child.")
@@ -44,7 +45,7 @@ type VMGroupVM struct{ VMSettings }
 
 // Annotate names the type.
 func (v *VMGroupVM) Annotate(a infer.Annotator) {
-	kit.Name(a, v, module, "VmGroupVm", "What every member of a VmGroup is like: the inputs of a Vm, but for vmId.")
+	kit.Name(a, v, platform.Module, "VmGroupVm", "What every member of a VmGroup is like: the inputs of a Vm, but for vmId.")
 }
 
 // VMGroupDataDisks describes the members' Disks. A component has no memory of its former count, so only
@@ -57,7 +58,7 @@ type VMGroupDataDisks struct {
 
 // Annotate names the type.
 func (d *VMGroupDataDisks) Annotate(a infer.Annotator) {
-	kit.Name(a, d, module, "VmGroupDataDisks", "The data Disks of a VmGroup, named NAME-1-data, NAME-2-data and so on.")
+	kit.Name(a, d, platform.Module, "VmGroupDataDisks", "The data Disks of a VmGroup, named NAME-1-data, NAME-2-data and so on.")
 }
 
 // VMGroupState is a VmGroup's outputs.

@@ -14,6 +14,8 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
 // group derives the inputs of a VmGroup's children. Those of a child depend on its number, and never on a count.
@@ -64,7 +66,7 @@ func (g group) member(i int) property.Map {
 	if g.Unknown.Covers("vm") {
 		inputs = inputs.Delete("nodes") // It would count as given beside node.
 	}
-	host, domain, _ := strings.Cut(cmp.Or(kit.Value(g.Args.VM.Name), dnsName(g.URN.Name())), ".")
+	host, domain, _ := strings.Cut(cmp.Or(kit.Value(g.Args.VM.Name), platform.DnsName(g.URN.Name())), ".")
 	inputs = inputs.Set("name", derive(g, "vm.name", strings.TrimSuffix(fmt.Sprintf("%s-%d.%s", host, i+1, domain), ".")))
 	if inputs.Get("restartGroup").IsNull() {
 		inputs = inputs.Set("restartGroup", property.New(g.URN.Name()))
@@ -145,7 +147,7 @@ func (g group) checkCounts(problems *input.Problems) {
 		if disks.Count < count {
 			problems.Addf("dataDisks.count", "is %d, but each of the %d members needs a Disk. Raise it", disks.Count, count)
 		}
-		if slots := slotsOf("scsi0-30 virtio0-15 sata0-5 ide0-3"); !slices.Contains(slots, g.dataSlot()) {
+		if slots := attribute.Slots("scsi0-30 virtio0-15 sata0-5 ide0-3"); !slices.Contains(slots, g.dataSlot()) {
 			problems.Addf("dataDisks.slot", "there is no slot %q. Write it like scsi1 or virtio1", g.dataSlot())
 		}
 		if disks.Size == nil && disks.Image == nil && !g.Unknown.Covers("dataDisks.size") && !g.Unknown.Covers("dataDisks.image") {
@@ -168,7 +170,7 @@ func (g group) checkCounts(problems *input.Problems) {
 // checkShared refuses what members cannot have in common, whatever their count is today, and what the group sets itself.
 func (g group) checkShared(problems *input.Problems) {
 	single := input.Paths{"nics.*.mac", "smbios.uuid", "disks.*.diskId", "cloudInit.hostname"}
-	all := attributes(g.Args.VM.VMSettings, nil)
+	all := attribute.All(g.Args.VM.VMSettings, nil)
 	paths := input.SortedKeys(all)
 	for _, path := range g.Unknown {
 		if rest, ok := strings.CutPrefix(path, "vm."); ok {

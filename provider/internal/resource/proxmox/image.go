@@ -16,6 +16,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
 // Image is a cloud image or an installer ISO on a storage.
@@ -25,7 +26,7 @@ type Image struct {
 
 // Annotate names the resource.
 func (r *Image) Annotate(a infer.Annotator) {
-	kit.Name(a, r, module, "Image", "A cloud image or an installer ISO on a storage, downloaded from a URL or uploaded from a file. "+
+	kit.Name(a, r, platform.Module, "Image", "A cloud image or an installer ISO on a storage, downloaded from a URL or uploaded from a file. "+
 		"Give its `volume` to a disk's `image` or a CD drive's `iso`.\n\n"+
 		"Import it by its volume id, such as `local:iso/debian.iso`, or `pve1/local:iso/debian.iso` for one node's copy.")
 }

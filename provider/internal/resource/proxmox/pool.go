@@ -3,9 +3,6 @@ package proxmox
 import (
 	"cmp"
 	"context"
-	"regexp"
-	"strings"
-	"unicode"
 
 	p "github.com/pulumi/pulumi-go-provider"
 	"github.com/pulumi/pulumi-go-provider/infer"
@@ -16,6 +13,8 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/object"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
 // Pool is the virt:proxmox:Pool resource.
@@ -23,7 +22,7 @@ type Pool struct{ kit.Base[PoolArgs, PoolState] }
 
 // Annotate names and documents the resource.
 func (r *Pool) Annotate(a infer.Annotator) {
-	kit.Name(a, r, module, "Pool", "A resource pool, which a Vm joins by its `pool`.\n\n"+
+	kit.Name(a, r, platform.Module, "Pool", "A resource pool, which a Vm joins by its `pool`.\n\n"+
 		"A pool that already exists is never adopted, and one that still has members is not deleted.\n\nImport it by its name.")
 }
 
@@ -46,24 +45,10 @@ type PoolState struct {
 // Annotate documents the outputs.
 func (s *PoolState) Annotate(a infer.Annotator) { kit.Describe(a, s) }
 
-var notInID = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
-
-// safeID makes a resource's name into one that Proxmox takes for a pool or a snapshot.
-func safeID(name, kind string) string {
-	const longest = 40
-	id := strings.Trim(notInID.ReplaceAllString(name, "-"), "-")
-	if len(id) < 2 || !startsWithLetter(id) || reservedSnapshotName(id) {
-		id = strings.TrimSuffix(kind+"-"+id, "-")
-	}
-	return id[:min(len(id), longest)]
-}
-
-func startsWithLetter(text string) bool { return unicode.IsLetter(rune(text[0])) }
-
 // label returns the declared name and free text. path is the text's input.
 func label(call *kit.Call, name, path string, text *string) cluster.Label {
 	if text != nil {
-		text = new(storedText(*text))
+		text = new(attribute.StoredText(*text))
 	}
 	return cluster.Label{Owner: string(call.URN), Name: name, Text: text, Unmanaged: call.Unmanaged().Covers(path)}
 }
@@ -73,14 +58,14 @@ func textChange(changes kit.Changes, path string, declared, stored *string, reco
 	switch {
 	case declared == nil && record.TextApplied:
 		changes[path] = p.Delete
-	case declared != nil && storedText(*declared) != storedText(kit.Value(stored)):
+	case declared != nil && attribute.StoredText(*declared) != attribute.StoredText(kit.Value(stored)):
 		changes[path] = p.Update
 	}
 }
 
 // observedText is the server's text, in the given spelling if that means the same.
 func observedText(observed string, given *string) *string {
-	if given != nil && storedText(*given) == observed {
+	if given != nil && attribute.StoredText(*given) == observed {
 		return given
 	}
 	return kit.Optional(observed)
@@ -111,7 +96,7 @@ func (*Pool) Create(ctx context.Context, req infer.CreateRequest[PoolArgs]) (res
 		return resp, err
 	}
 	call := kit.CallOf(ctx)
-	l := label(call, cmp.Or(kit.Value(req.Inputs.Name), safeID(req.Name, "pool")), "comment", req.Inputs.Comment)
+	l := label(call, cmp.Or(kit.Value(req.Inputs.Name), platform.SafeID(req.Name, "pool")), "comment", req.Inputs.Comment)
 	if req.DryRun {
 		resp.Output.Name = l.Name
 		if call.Unknown.Covers("name") {

@@ -8,14 +8,6 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
 
-const module = "proxmox"
-
-// Platform puts the shared enums in this module.
-type Platform struct{}
-
-// Module is the middle part of this platform's tokens.
-func (Platform) Module() string { return module }
-
 // Resources lists the custom resources.
 func Resources() []kit.Resource {
 	return []kit.Resource{

@@ -15,6 +15,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
 // Snapshot is the virt:proxmox:Snapshot resource.
@@ -24,7 +25,7 @@ type Snapshot struct {
 
 // Annotate names and documents the resource.
 func (r *Snapshot) Annotate(a infer.Annotator) {
-	kit.Name(a, r, module, "Snapshot", "A snapshot of a VM's disks and config, with or without its memory. The provider never rolls back.\n\n"+
+	kit.Name(a, r, platform.Module, "Snapshot", "A snapshot of a VM's disks and config, with or without its memory. The provider never rolls back.\n\n"+
 		"It follows its VM to another node, and goes when the VM does. While it exists, the VM's disks cannot move or be deleted.\n\n"+
 		"Import it by VMID and name: `120/before-upgrade`.")
 }
@@ -69,14 +70,10 @@ func (s SnapshotState) after(found *guest.Snapshot, description *string, record 
 	return s
 }
 
-func reservedSnapshotName(name string) bool {
-	return name == "current" || strings.EqualFold(name, "pending")
-}
-
 // Check reports every mistake that shows without a server.
 func (*Snapshot) Check(ctx context.Context, req infer.CheckRequest) (infer.CheckResponse[SnapshotArgs], error) {
 	return kit.Check(ctx, req, func(args SnapshotArgs, problems *input.Problems) {
-		if name := kit.Value(args.Name); reservedSnapshotName(name) {
+		if name := kit.Value(args.Name); platform.ReservedSnapshotName(name) {
 			problems.Addf("name", "Proxmox keeps %q for itself. Use another", name)
 		}
 	})
@@ -112,7 +109,7 @@ func (*Snapshot) Create(ctx context.Context, req infer.CreateRequest[SnapshotArg
 		return resp, err
 	}
 	call, args := kit.CallOf(ctx), req.Inputs
-	state := SnapshotState{VMID: args.VMID, Name: cmp.Or(kit.Value(args.Name), safeID(req.Name, "snapshot")), IncludeMemory: args.IncludeMemory}
+	state := SnapshotState{VMID: args.VMID, Name: cmp.Or(kit.Value(args.Name), platform.SafeID(req.Name, "snapshot")), IncludeMemory: args.IncludeMemory}
 	if req.DryRun {
 		resp.Output = state
 		call.OutputsKnown("name")
@@ -184,7 +181,7 @@ func (*Snapshot) Read(ctx context.Context, req infer.ReadRequest[SnapshotArgs, S
 		slash := strings.LastIndex(id, "/")
 		state.Name = id[slash+1:]
 		state.VMID, err = guest.ParseImportID(id[:max(slash, 0)])
-		if err != nil || state.Name == "" || reservedSnapshotName(state.Name) {
+		if err != nil || state.Name == "" || platform.ReservedSnapshotName(state.Name) {
 			return resp, fmt.Errorf("%q does not name a snapshot. Write its VM's VMID and its name, such as 120/before-upgrade", req.ID)
 		}
 		record.Guest.VMID = state.VMID

@@ -16,6 +16,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
 // VM is the virt:proxmox:Vm resource.
@@ -23,7 +24,7 @@ type VM struct{ kit.Base[VMArgs, VMState] }
 
 // Annotate names and documents the resource.
 func (r *VM) Annotate(a infer.Annotator) {
-	kit.Name(a, r, module, "Vm", "A QEMU virtual machine on Proxmox VE, blank or cloned.\n\n"+
+	kit.Name(a, r, platform.Module, "Vm", "A QEMU virtual machine on Proxmox VE, blank or cloned.\n\n"+
 		"Only what is declared is managed, down to one option of one device. Dropping an input that the provider applied "+
 		"goes back to the template's value, or the default. Only a changed `vmId` replaces the VM.\n\n"+
 		"Import it by VMID: `120`, `pve1/120` or `pve1/qemu/120`.")

@@ -12,6 +12,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
 )
 
 // vmChecker finds the mistakes in a Vm's inputs that show without a server.
@@ -19,11 +20,11 @@ type vmChecker struct {
 	VMSettings
 	*input.Problems
 	unknown input.Paths
-	all     map[string]attribute
+	all     map[string]attribute.Attribute
 }
 
 func (s VMSettings) validate(call *kit.Call, problems *input.Problems) {
-	c := vmChecker{s, problems, call.Unknown, attributes(s, call.Empty)}
+	c := vmChecker{s, problems, call.Unknown, attribute.All(s, call.Empty)}
 	s.Validate(call, problems)
 	c.attributes()
 	c.origin()
@@ -67,25 +68,25 @@ func (c vmChecker) attributes() {
 	taken := map[string]string{}
 	for _, path := range input.SortedKeys(c.all) {
 		a := c.all[path]
-		if tag := a.Field.Tag.Get("slots"); a.isDevice() && !slices.Contains(slotsOf(tag), a.device) {
-			hint, _, _ := strings.Cut(input.Choices(a.device, slotsOf(tag)), "Valid")
-			c.Addf(path, "there is no slot %q. %sValid choices: %s", a.device, hint,
+		if tag := a.Field.Tag.Get("slots"); a.IsDevice() && !slices.Contains(attribute.Slots(tag), a.Device) {
+			hint, _, _ := strings.Cut(input.Choices(a.Device, attribute.Slots(tag)), "Valid")
+			c.Addf(path, "there is no slot %q. %sValid choices: %s", a.Device, hint,
 				regexp.MustCompile(`([a-z]+)0-(\d+)`).ReplaceAllString(strings.ReplaceAll(tag, " ", ", "), "${1}0 to ${1}${2}"))
-		} else if a.isDevice() && taken[a.device] != "" {
-			c.Addf(path, "slot %s is also declared in %s. Use another", a.device, taken[a.device])
-		} else if a.isDevice() {
-			taken[a.device] = path
+		} else if a.IsDevice() && taken[a.Device] != "" {
+			c.Addf(path, "slot %s is also declared in %s. Use another", a.Device, taken[a.Device])
+		} else if a.IsDevice() {
+			taken[a.Device] = path
 		}
-		if !a.inConfig() {
+		if !a.InConfig() {
 			continue
 		}
-		setting, err := a.setting(false)
+		setting, err := a.Setting(false)
 		c.Check(path, err)
-		bus, _ := input.SplitSlot(a.device)
+		bus, _ := input.SplitSlot(a.Device)
 		if buses := strings.Fields(a.Field.Tag.Get("bus")); len(buses) > 0 && !slices.Contains(buses, bus) && setting.Value != setting.Default {
 			c.Addf(path, "is only for disks on %s. Drop it, or use another slot", strings.Join(buses, ", "))
 		}
-		if a.tag() != "*" {
+		if a.Tag() != "*" {
 			taken[setting.Key+" "] = path
 		}
 	}
@@ -239,7 +240,7 @@ func (c vmChecker) cloudInitInputs() {
 	if ci.Password != nil && strings.TrimRight(*ci.Password, "\r\n") == "" {
 		c.Addf("cloudInit.password", "is empty, which Proxmox would set as the password. Drop it")
 	}
-	if slots := slotsOf("ide0-3 sata0-5 scsi0-30"); ci.Slot != nil && !slices.Contains(slots, *ci.Slot) {
+	if slots := attribute.Slots("ide0-3 sata0-5 scsi0-30"); ci.Slot != nil && !slices.Contains(slots, *ci.Slot) {
 		c.Addf("cloudInit.slot", "there is no slot %q for a CD. %s", *ci.Slot, input.Choices(*ci.Slot, slots))
 	} else if ci.Slot != nil && (c.given("disks."+*ci.Slot) || c.given("cdroms."+*ci.Slot)) {
 		c.Addf("cloudInit.slot", "%s is also declared for a disk or CD drive. Use another", *ci.Slot)

@@ -4,6 +4,7 @@ import (
 	"github.com/pulumi/pulumi-go-provider/infer"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
 // VMNIC is a network interface.
@@ -25,7 +26,9 @@ type VMNIC struct {
 }
 
 // Annotate names the type.
-func (n *VMNIC) Annotate(a infer.Annotator) { kit.Name(a, n, module, "VmNic", "A network interface.") }
+func (n *VMNIC) Annotate(a infer.Annotator) {
+	kit.Name(a, n, platform.Module, "VmNic", "A network interface.")
+}
 
 // VMNUMANode is a NUMA node of the guest.
 type VMNUMANode struct {
@@ -37,7 +40,7 @@ type VMNUMANode struct {
 
 // Annotate names the type.
 func (n *VMNUMANode) Annotate(a infer.Annotator) {
-	kit.Name(a, n, module, "VmNumaNode", "A NUMA node of the guest. Any change restarts.")
+	kit.Name(a, n, platform.Module, "VmNumaNode", "A NUMA node of the guest. Any change restarts.")
 }
 
 // VMPCIDevice is a PCI device of the host.
@@ -58,7 +61,7 @@ type VMPCIDevice struct {
 
 // Annotate names the type.
 func (d *VMPCIDevice) Annotate(a infer.Annotator) {
-	kit.Name(a, d, module, "VmPciDevice", "A PCI device of the host. Any change restarts.")
+	kit.Name(a, d, platform.Module, "VmPciDevice", "A PCI device of the host. Any change restarts.")
 }
 
 // VMUSBDevice is a USB device of the host.
@@ -70,7 +73,7 @@ type VMUSBDevice struct {
 
 // Annotate names the type.
 func (d *VMUSBDevice) Annotate(a infer.Annotator) {
-	kit.Name(a, d, module, "VmUsbDevice", "A USB device of the host. A change replugs it, if hotplug has usb.")
+	kit.Name(a, d, platform.Module, "VmUsbDevice", "A USB device of the host. A change replugs it, if hotplug has usb.")
 }
 
 // VMSerialPort is a serial port.
@@ -80,7 +83,7 @@ type VMSerialPort struct {
 
 // Annotate names the type.
 func (p *VMSerialPort) Annotate(a infer.Annotator) {
-	kit.Name(a, p, module, "VmSerialPort", "A serial port. Any change restarts.")
+	kit.Name(a, p, platform.Module, "VmSerialPort", "A serial port. Any change restarts.")
 }
 
 // VMVirtioFS is a shared directory.
@@ -94,7 +97,7 @@ type VMVirtioFS struct {
 
 // Annotate names the type.
 func (d *VMVirtioFS) Annotate(a infer.Annotator) {
-	kit.Name(a, d, module, "VmVirtiofs", "A directory of the host, shared with the guest. Any change restarts.")
+	kit.Name(a, d, platform.Module, "VmVirtiofs", "A directory of the host, shared with the guest. Any change restarts.")
 }
 
 // VMVGA is the display.
@@ -106,7 +109,7 @@ type VMVGA struct {
 
 // Annotate names the type.
 func (d *VMVGA) Annotate(a infer.Annotator) {
-	kit.Name(a, d, module, "VmVga", "A VM's display. Any change restarts.")
+	kit.Name(a, d, platform.Module, "VmVga", "A VM's display. Any change restarts.")
 }
 
 // VMAudio is a sound card.
@@ -117,7 +120,7 @@ type VMAudio struct {
 
 // Annotate names the type.
 func (d *VMAudio) Annotate(a infer.Annotator) {
-	kit.Name(a, d, module, "VmAudio", "A sound card. Any change restarts.")
+	kit.Name(a, d, platform.Module, "VmAudio", "A sound card. Any change restarts.")
 }
 
 // VMRNG is a source of entropy.
@@ -129,7 +132,7 @@ type VMRNG struct {
 
 // Annotate names the type.
 func (d *VMRNG) Annotate(a infer.Annotator) {
-	kit.Name(a, d, module, "VmRng", "A VirtIO source of entropy. Any change restarts.")
+	kit.Name(a, d, platform.Module, "VmRng", "A VirtIO source of entropy. Any change restarts.")
 }
 
 // VMWatchdog is a hardware watchdog.
@@ -140,7 +143,7 @@ type VMWatchdog struct {
 
 // Annotate names the type.
 func (d *VMWatchdog) Annotate(a infer.Annotator) {
-	kit.Name(a, d, module, "VmWatchdog", "A hardware watchdog. Any change restarts.")
+	kit.Name(a, d, platform.Module, "VmWatchdog", "A hardware watchdog. Any change restarts.")
 }
 
 // VMSMBIOS is the system information.
@@ -156,7 +159,7 @@ type VMSMBIOS struct {
 
 // Annotate names the type.
 func (s *VMSMBIOS) Annotate(a infer.Annotator) {
-	kit.Name(a, s, module, "VmSmbios", "What the guest reads as its system information (SMBIOS type 1). Any change restarts.")
+	kit.Name(a, s, platform.Module, "VmSmbios", "What the guest reads as its system information (SMBIOS type 1). Any change restarts.")
 }
 
 // VMAMDSEV is memory encryption.
@@ -170,5 +173,5 @@ type VMAMDSEV struct {
 
 // Annotate names the type.
 func (s *VMAMDSEV) Annotate(a infer.Annotator) {
-	kit.Name(a, s, module, "VmAmdSev", "Encryption of a guest's memory with AMD SEV. Any change restarts.")
+	kit.Name(a, s, platform.Module, "VmAmdSev", "Encryption of a guest's memory with AMD SEV. Any change restarts.")
 }

@@ -10,26 +10,27 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
 )
 
 // changes compares a program with the VM as state has it, by meaning. It contacts no server.
 func (s VMState) changes(call *kit.Call, args VMArgs, record qemu.Record) kit.Changes {
-	before, after := attributes(s.cleaned(), call.EmptyInState), attributes(args.cleaned(), call.Empty)
+	before, after := attribute.All(s.cleaned(), call.EmptyInState), attribute.All(args.cleaned(), call.Empty)
 	changes := kit.Changes{}
 	for path, a := range after {
 		stored, had := before[path]
 		switch {
 		case path == "node" || path == "nodes":
-			if allowed := texts(a.Value); len(allowed) > 0 && !slices.Contains(allowed, s.CurrentNode) {
+			if allowed := attribute.Texts(a.Value); len(allowed) > 0 && !slices.Contains(allowed, s.CurrentNode) {
 				changes[path] = p.Update
 			}
 		case record.Imported && !had && isOrigin(path) && !isNewDisk(path, before):
 			// The server does not say where a VM came from, and an unknown origin is not a different one.
 		case a.IsObject():
-			if !had && (a.isDevice() || slices.Contains([]string{"clone", "ha", "cloudInit", "firewall"}, path)) {
+			if !had && (a.IsDevice() || slices.Contains([]string{"clone", "ha", "cloudInit", "firewall"}, path)) {
 				changes[path] = p.Add
 			}
-		case a.sameAs(stored, record.TagCase):
+		case a.SameAs(stored, record.TagCase):
 		case had:
 			changes[path] = p.Update
 		default:
@@ -49,13 +50,13 @@ func (s VMState) changes(call *kit.Call, args VMArgs, record qemu.Record) kit.Ch
 }
 
 // addDrops adds what the program no longer has, if that is ours to reset.
-func (s VMState) addDrops(changes kit.Changes, before, after map[string]attribute, record qemu.Record) {
+func (s VMState) addDrops(changes kit.Changes, before, after map[string]attribute.Attribute, record qemu.Record) {
 	for path, a := range before {
 		_, kept := after[path]
 		_, parentKept := after[kit.Parent(path)]
 		switch {
 		case kept || (isOrigin(path) && record.Imported):
-		case path == "clone" || (a.local() && !a.sameAs(attribute{}, false) && (parentKept || !strings.HasPrefix(path, "disks."))):
+		case path == "clone" || (a.IsLocal() && !a.SameAs(attribute.Attribute{}, false) && (parentKept || !strings.HasPrefix(path, "disks."))):
 			changes[path] = p.Delete
 		case strings.HasSuffix(path, ".diskId") && parentKept && (!record.Imported || record.Applied[kit.Parent(path)] != ""):
 			changes[path] = p.Delete
@@ -72,7 +73,7 @@ func (s VMState) addDrops(changes kit.Changes, before, after map[string]attribut
 // isOrigin reports an input that is read at creation only.
 func isOrigin(path string) bool { return input.Paths{"clone", "disks.*.image"}.Covers(path) }
 
-func isNewDisk(path string, before map[string]attribute) bool {
+func isNewDisk(path string, before map[string]attribute.Attribute) bool {
 	return strings.HasPrefix(path, "disks.") && !before[kit.Parent(path)].Value.IsValid()
 }
 
@@ -94,11 +95,11 @@ func (s VMState) collides(call *kit.Call, args VMArgs) bool {
 		"usbDevices.*.mapping", "usbDevices.*.host", "disks.*.diskId", "disks.*.hostPath"}
 	held := map[string]bool{}
 	for i, settings := range []VMSettings{s.VMSettings, args.VMSettings} {
-		for path, a := range attributes(settings, nil) {
+		for path, a := range attribute.All(settings, nil) {
 			if a.IsObject() || !exclusive.Covers(path) {
 				continue
 			}
-			setting, _ := a.setting(false) // Check has seen to that.
+			setting, _ := a.Setting(false) // Check has seen to that.
 			value := strings.ToLower(setting.Value)
 			if strings.HasPrefix(path, "nics.") {
 				value, _, _ = strings.Cut(value, "/")

@@ -4,6 +4,7 @@ import (
 	"github.com/pulumi/pulumi-go-provider/infer"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
 // VMDisk is a disk in a slot.
@@ -59,7 +60,7 @@ type VMDisk struct {
 
 // Annotate names the type.
 func (d *VMDisk) Annotate(a infer.Annotator) {
-	kit.Name(a, d, module, "VmDisk", "A disk of a VM. Unless it is a Disk resource, it lives and dies with the VM.")
+	kit.Name(a, d, platform.Module, "VmDisk", "A disk of a VM. Unless it is a Disk resource, it lives and dies with the VM.")
 }
 
 // VMCDROM is a CD drive.
@@ -68,7 +69,9 @@ type VMCDROM struct {
 }
 
 // Annotate names the type.
-func (c *VMCDROM) Annotate(a infer.Annotator) { kit.Name(a, c, module, "VmCdrom", "A CD drive.") }
+func (c *VMCDROM) Annotate(a infer.Annotator) {
+	kit.Name(a, c, platform.Module, "VmCdrom", "A CD drive.")
+}
 
 // VMEFIDisk is the disk for OVMF's variables.
 type VMEFIDisk struct {
@@ -80,7 +83,7 @@ type VMEFIDisk struct {
 
 // Annotate names the type.
 func (d *VMEFIDisk) Annotate(a infer.Annotator) {
-	kit.Name(a, d, module, "VmEfiDisk", "The disk that keeps OVMF's variables.")
+	kit.Name(a, d, platform.Module, "VmEfiDisk", "The disk that keeps OVMF's variables.")
 }
 
 // VMTPM is a TPM.
@@ -91,5 +94,5 @@ type VMTPM struct {
 
 // Annotate names the type.
 func (t *VMTPM) Annotate(a infer.Annotator) {
-	kit.Name(a, t, module, "VmTpm", "A TPM and the disk for its state.")
+	kit.Name(a, t, platform.Module, "VmTpm", "A TPM and the disk for its state.")
 }

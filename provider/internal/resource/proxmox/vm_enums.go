@@ -4,6 +4,7 @@ import (
 	"github.com/pulumi/pulumi-go-provider/infer"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
 // The enums of a Vm. Each has the two methods that infer looks for: its values, and its name.
@@ -48,7 +49,7 @@ func (DiskFormat) Values() []infer.EnumValue[DiskFormat] {
 }
 
 func (e *DiskFormat) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "DiskFormat", "The format of a disk's image.")
+	kit.Name(a, e, platform.Module, "DiskFormat", "The format of a disk's image.")
 }
 
 func (VMHAState) Values() []infer.EnumValue[VMHAState] {
@@ -57,7 +58,7 @@ func (VMHAState) Values() []infer.EnumValue[VMHAState] {
 }
 
 func (e *VMHAState) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmHaState", "The state that the HA manager keeps a VM in.")
+	kit.Name(a, e, platform.Module, "VmHaState", "The state that the HA manager keeps a VM in.")
 }
 
 func (VMArchitecture) Values() []infer.EnumValue[VMArchitecture] {
@@ -65,7 +66,7 @@ func (VMArchitecture) Values() []infer.EnumValue[VMArchitecture] {
 }
 
 func (e *VMArchitecture) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmArchitecture", "A CPU architecture.")
+	kit.Name(a, e, platform.Module, "VmArchitecture", "A CPU architecture.")
 }
 
 func (VMHugepages) Values() []infer.EnumValue[VMHugepages] {
@@ -73,7 +74,7 @@ func (VMHugepages) Values() []infer.EnumValue[VMHugepages] {
 }
 
 func (e *VMHugepages) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmHugepages", "A size of huge page.")
+	kit.Name(a, e, platform.Module, "VmHugepages", "A size of huge page.")
 }
 
 func (VMVIOMMU) Values() []infer.EnumValue[VMVIOMMU] {
@@ -81,7 +82,7 @@ func (VMVIOMMU) Values() []infer.EnumValue[VMVIOMMU] {
 }
 
 func (e *VMVIOMMU) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmViommu", "A kind of virtual IOMMU.")
+	kit.Name(a, e, platform.Module, "VmViommu", "A kind of virtual IOMMU.")
 }
 
 func (VMBIOS) Values() []infer.EnumValue[VMBIOS] {
@@ -89,7 +90,7 @@ func (VMBIOS) Values() []infer.EnumValue[VMBIOS] {
 }
 
 func (e *VMBIOS) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmBios", "A firmware.")
+	kit.Name(a, e, platform.Module, "VmBios", "A firmware.")
 }
 
 func (VMOSType) Values() []infer.EnumValue[VMOSType] {
@@ -99,7 +100,7 @@ func (VMOSType) Values() []infer.EnumValue[VMOSType] {
 }
 
 func (e *VMOSType) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmOsType", "A guest operating system.")
+	kit.Name(a, e, platform.Module, "VmOsType", "A guest operating system.")
 }
 
 func (VMSCSIController) Values() []infer.EnumValue[VMSCSIController] {
@@ -108,7 +109,7 @@ func (VMSCSIController) Values() []infer.EnumValue[VMSCSIController] {
 }
 
 func (e *VMSCSIController) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmScsiController", "A SCSI controller.")
+	kit.Name(a, e, platform.Module, "VmScsiController", "A SCSI controller.")
 }
 
 func (VMHotplug) Values() []infer.EnumValue[VMHotplug] {
@@ -116,7 +117,7 @@ func (VMHotplug) Values() []infer.EnumValue[VMHotplug] {
 }
 
 func (e *VMHotplug) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmHotplug", "Something that may be changed while a VM runs.")
+	kit.Name(a, e, platform.Module, "VmHotplug", "Something that may be changed while a VM runs.")
 }
 
 func (VMKeyboard) Values() []infer.EnumValue[VMKeyboard] {
@@ -126,7 +127,7 @@ func (VMKeyboard) Values() []infer.EnumValue[VMKeyboard] {
 }
 
 func (e *VMKeyboard) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmKeyboard", "A keyboard layout.")
+	kit.Name(a, e, platform.Module, "VmKeyboard", "A keyboard layout.")
 }
 
 func (VMAgentType) Values() []infer.EnumValue[VMAgentType] {
@@ -134,7 +135,7 @@ func (VMAgentType) Values() []infer.EnumValue[VMAgentType] {
 }
 
 func (e *VMAgentType) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmAgentType", "A kind of channel to the guest agent.")
+	kit.Name(a, e, platform.Module, "VmAgentType", "A kind of channel to the guest agent.")
 }
 
 func (VMCloudInitType) Values() []infer.EnumValue[VMCloudInitType] {
@@ -142,7 +143,7 @@ func (VMCloudInitType) Values() []infer.EnumValue[VMCloudInitType] {
 }
 
 func (e *VMCloudInitType) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmCloudInitType", "A format of Proxmox's cloud-init drive.")
+	kit.Name(a, e, platform.Module, "VmCloudInitType", "A format of Proxmox's cloud-init drive.")
 }
 
 func (VMDiskCache) Values() []infer.EnumValue[VMDiskCache] {
@@ -150,7 +151,7 @@ func (VMDiskCache) Values() []infer.EnumValue[VMDiskCache] {
 }
 
 func (e *VMDiskCache) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmDiskCache", "A mode of the host's disk cache.")
+	kit.Name(a, e, platform.Module, "VmDiskCache", "A mode of the host's disk cache.")
 }
 
 func (VMDiskAIO) Values() []infer.EnumValue[VMDiskAIO] {
@@ -158,7 +159,7 @@ func (VMDiskAIO) Values() []infer.EnumValue[VMDiskAIO] {
 }
 
 func (e *VMDiskAIO) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmDiskAio", "A kind of asynchronous I/O.")
+	kit.Name(a, e, platform.Module, "VmDiskAio", "A kind of asynchronous I/O.")
 }
 
 func (VMDiskOnError) Values() []infer.EnumValue[VMDiskOnError] {
@@ -167,7 +168,7 @@ func (VMDiskOnError) Values() []infer.EnumValue[VMDiskOnError] {
 }
 
 func (e *VMDiskOnError) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmDiskOnError", "What a failed read or write does.")
+	kit.Name(a, e, platform.Module, "VmDiskOnError", "What a failed read or write does.")
 }
 
 func (VMEFIType) Values() []infer.EnumValue[VMEFIType] {
@@ -175,7 +176,7 @@ func (VMEFIType) Values() []infer.EnumValue[VMEFIType] {
 }
 
 func (e *VMEFIType) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmEfiDiskType", "A size of OVMF's variable store.")
+	kit.Name(a, e, platform.Module, "VmEfiDiskType", "A size of OVMF's variable store.")
 }
 
 func (VMTPMVersion) Values() []infer.EnumValue[VMTPMVersion] {
@@ -183,7 +184,7 @@ func (VMTPMVersion) Values() []infer.EnumValue[VMTPMVersion] {
 }
 
 func (e *VMTPMVersion) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmTpmVersion", "A TPM version.")
+	kit.Name(a, e, platform.Module, "VmTpmVersion", "A TPM version.")
 }
 
 func (VMNICModel) Values() []infer.EnumValue[VMNICModel] {
@@ -193,7 +194,7 @@ func (VMNICModel) Values() []infer.EnumValue[VMNICModel] {
 }
 
 func (e *VMNICModel) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmNicModel", "An emulated network card.")
+	kit.Name(a, e, platform.Module, "VmNicModel", "An emulated network card.")
 }
 
 func (VMNUMAPolicy) Values() []infer.EnumValue[VMNUMAPolicy] {
@@ -201,7 +202,7 @@ func (VMNUMAPolicy) Values() []infer.EnumValue[VMNUMAPolicy] {
 }
 
 func (e *VMNUMAPolicy) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmNumaNodePolicy", "How strictly a NUMA node keeps to its host nodes.")
+	kit.Name(a, e, platform.Module, "VmNumaNodePolicy", "How strictly a NUMA node keeps to its host nodes.")
 }
 
 func (VMVirtioFSCache) Values() []infer.EnumValue[VMVirtioFSCache] {
@@ -209,7 +210,7 @@ func (VMVirtioFSCache) Values() []infer.EnumValue[VMVirtioFSCache] {
 }
 
 func (e *VMVirtioFSCache) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmVirtiofsCache", "A mode of the guest's cache for a shared directory.")
+	kit.Name(a, e, platform.Module, "VmVirtiofsCache", "A mode of the guest's cache for a shared directory.")
 }
 
 func (VMVGAType) Values() []infer.EnumValue[VMVGAType] {
@@ -218,7 +219,7 @@ func (VMVGAType) Values() []infer.EnumValue[VMVGAType] {
 }
 
 func (e *VMVGAType) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmVgaType", "A kind of display.")
+	kit.Name(a, e, platform.Module, "VmVgaType", "A kind of display.")
 }
 
 func (VMVGAClipboard) Values() []infer.EnumValue[VMVGAClipboard] {
@@ -226,7 +227,7 @@ func (VMVGAClipboard) Values() []infer.EnumValue[VMVGAClipboard] {
 }
 
 func (e *VMVGAClipboard) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmVgaClipboard", "A way to share the clipboard.")
+	kit.Name(a, e, platform.Module, "VmVgaClipboard", "A way to share the clipboard.")
 }
 
 func (VMAudioDevice) Values() []infer.EnumValue[VMAudioDevice] {
@@ -234,7 +235,7 @@ func (VMAudioDevice) Values() []infer.EnumValue[VMAudioDevice] {
 }
 
 func (e *VMAudioDevice) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmAudioDevice", "An emulated sound card.")
+	kit.Name(a, e, platform.Module, "VmAudioDevice", "An emulated sound card.")
 }
 
 func (VMAudioDriver) Values() []infer.EnumValue[VMAudioDriver] {
@@ -242,7 +243,7 @@ func (VMAudioDriver) Values() []infer.EnumValue[VMAudioDriver] {
 }
 
 func (e *VMAudioDriver) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmAudioDriver", "Where a guest's sound goes.")
+	kit.Name(a, e, platform.Module, "VmAudioDriver", "Where a guest's sound goes.")
 }
 
 func (VMRNGSource) Values() []infer.EnumValue[VMRNGSource] {
@@ -250,7 +251,7 @@ func (VMRNGSource) Values() []infer.EnumValue[VMRNGSource] {
 }
 
 func (e *VMRNGSource) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmRngSource", "A source of entropy on the host.")
+	kit.Name(a, e, platform.Module, "VmRngSource", "A source of entropy on the host.")
 }
 
 func (VMWatchdogModel) Values() []infer.EnumValue[VMWatchdogModel] {
@@ -258,7 +259,7 @@ func (VMWatchdogModel) Values() []infer.EnumValue[VMWatchdogModel] {
 }
 
 func (e *VMWatchdogModel) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmWatchdogModel", "An emulated watchdog chip.")
+	kit.Name(a, e, platform.Module, "VmWatchdogModel", "An emulated watchdog chip.")
 }
 
 func (VMWatchdogAction) Values() []infer.EnumValue[VMWatchdogAction] {
@@ -266,7 +267,7 @@ func (VMWatchdogAction) Values() []infer.EnumValue[VMWatchdogAction] {
 }
 
 func (e *VMWatchdogAction) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmWatchdogAction", "What a watchdog does when it fires.")
+	kit.Name(a, e, platform.Module, "VmWatchdogAction", "What a watchdog does when it fires.")
 }
 
 func (VMAMDSEVType) Values() []infer.EnumValue[VMAMDSEVType] {
@@ -274,7 +275,7 @@ func (VMAMDSEVType) Values() []infer.EnumValue[VMAMDSEVType] {
 }
 
 func (e *VMAMDSEVType) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmAmdSevType", "A kind of AMD SEV.")
+	kit.Name(a, e, platform.Module, "VmAmdSevType", "A kind of AMD SEV.")
 }
 
 func (VMFirewallAction) Values() []infer.EnumValue[VMFirewallAction] {
@@ -282,7 +283,7 @@ func (VMFirewallAction) Values() []infer.EnumValue[VMFirewallAction] {
 }
 
 func (e *VMFirewallAction) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmFirewallAction", "What a firewall does with a packet.")
+	kit.Name(a, e, platform.Module, "VmFirewallAction", "What a firewall does with a packet.")
 }
 
 func (VMFirewallDirection) Values() []infer.EnumValue[VMFirewallDirection] {
@@ -290,7 +291,7 @@ func (VMFirewallDirection) Values() []infer.EnumValue[VMFirewallDirection] {
 }
 
 func (e *VMFirewallDirection) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmFirewallDirection", "The direction of a packet.")
+	kit.Name(a, e, platform.Module, "VmFirewallDirection", "The direction of a packet.")
 }
 
 func (VMFirewallLogLevel) Values() []infer.EnumValue[VMFirewallLogLevel] {
@@ -298,7 +299,7 @@ func (VMFirewallLogLevel) Values() []infer.EnumValue[VMFirewallLogLevel] {
 }
 
 func (e *VMFirewallLogLevel) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmFirewallLogLevel", "The level at which a firewall logs a packet.")
+	kit.Name(a, e, platform.Module, "VmFirewallLogLevel", "The level at which a firewall logs a packet.")
 }
 
 // VMDiskOnDiskCopy is a disk's onDiskCopy input.
@@ -313,5 +314,5 @@ func (VMDiskOnDiskCopy) Values() []infer.EnumValue[VMDiskOnDiskCopy] {
 
 // Annotate names the enum.
 func (e *VMDiskOnDiskCopy) Annotate(a infer.Annotator) {
-	kit.Name(a, e, module, "VmDiskOnDiskCopy", "What happens to a copy that has taken the place of a Disk.")
+	kit.Name(a, e, platform.Module, "VmDiskOnDiskCopy", "What happens to a copy that has taken the place of a Disk.")
 }

@@ -16,6 +16,8 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
 // VMFirewall is a VM's firewall. The firewall tag names an option's key in the firewall's own file.
@@ -35,7 +37,7 @@ type VMFirewall struct {
 
 // Annotate names the type.
 func (f *VMFirewall) Annotate(a infer.Annotator) {
-	kit.Name(a, f, module, "VmFirewall", "A VM's firewall. No change restarts the VM, and a new VM has its rules before it first starts.")
+	kit.Name(a, f, platform.Module, "VmFirewall", "A VM's firewall. No change restarts the VM, and a new VM has its rules before it first starts.")
 }
 
 // VMFirewallRule is one rule. The firewall tag names a field's key on the server.
@@ -58,7 +60,7 @@ type VMFirewallRule struct {
 
 // Annotate names the type.
 func (r *VMFirewallRule) Annotate(a infer.Annotator) {
-	kit.Name(a, r, module, "VmFirewallRule", "A rule of a VM's firewall.")
+	kit.Name(a, r, platform.Module, "VmFirewallRule", "A rule of a VM's firewall.")
 }
 
 const groupRule = "group"
@@ -109,7 +111,7 @@ func ruleInputs(rule guest.FirewallRule) (r VMFirewallRule) {
 }
 
 // firewallSpec translates what is declared and not hands off.
-func firewallSpec(all map[string]attribute, unmanaged input.Paths) *guest.FirewallSpec {
+func firewallSpec(all map[string]attribute.Attribute, unmanaged input.Paths) *guest.FirewallSpec {
 	if _, declared := all["firewall"]; !declared {
 		return nil
 	}
@@ -123,7 +125,7 @@ func firewallSpec(all map[string]attribute, unmanaged input.Paths) *guest.Firewa
 				spec.Rules = append(spec.Rules, rule.spec())
 			}
 		case a.Field.Tag.Get("firewall") != "":
-			setting, _ := a.setting(false) // An enum or a boolean always encodes.
+			setting, _ := a.Setting(false) // An enum or a boolean always encodes.
 			setting.Location = cluster.Location{Key: a.Field.Tag.Get("firewall")}
 			spec.Options = append(spec.Options, setting)
 		}
@@ -139,15 +141,15 @@ func (s *VMSettings) observeFirewall(observed *guest.Firewall, given *VMFirewall
 	s.Firewall = &VMFirewall{}
 	for _, f := range kit.Fields(reflect.TypeFor[VMFirewall]()) {
 		if text, ok := observed.Options[f.Tag.Get("firewall")]; ok {
-			kit.SetLeaf(s.Firewall, f.Key, attribute{Leaf: kit.Leaf{Field: f}}.parse(text))
+			kit.SetLeaf(s.Firewall, f.Key, attribute.Attribute{Leaf: kit.Leaf{Field: f}}.Parse(text))
 		}
 	}
 	for _, rule := range observed.Rules {
 		s.Firewall.Rules = append(s.Firewall.Rules, ruleInputs(rule))
 	}
-	present := attributes(VMSettings{Firewall: s.Firewall}, nil)
-	for path, a := range attributes(VMSettings{Firewall: given}, nil) {
-		if !a.IsObject() && a.sameAs(present[path], false) {
+	present := attribute.All(VMSettings{Firewall: s.Firewall}, nil)
+	for path, a := range attribute.All(VMSettings{Firewall: given}, nil) {
+		if !a.IsObject() && a.SameAs(present[path], false) {
 			kit.SetLeaf(s, path, a.Value)
 		}
 	}

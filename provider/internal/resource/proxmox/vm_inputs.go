@@ -5,6 +5,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
 // VMSettings is what a Vm's inputs and outputs have in common. An attribute is one field
@@ -82,7 +83,7 @@ type VMSettings struct {
 	CloudInit   *VMCloudInit      `pulumi:"cloudInit,optional" doc:"What cloud-init sets up in the guest. A NIC address implies it. Default: the template's. Never restarts."`
 	ExtraConfig map[string]string `pulumi:"extraConfig,optional" pve:"*" doc:"Any key of a VM's config that has no input, in Proxmox's spelling. Default: none. A change restarts if Proxmox leaves it pending."`
 
-	kit.Lifecycle[Platform]
+	kit.Lifecycle[platform.Platform]
 }
 
 // VMArgs is a Vm's inputs.
@@ -123,7 +124,7 @@ type VMClone struct {
 
 // Annotate names the type.
 func (c *VMClone) Annotate(a infer.Annotator) {
-	kit.Name(a, c, module, "VmClone", "The template or VM that a VM is cloned from.")
+	kit.Name(a, c, platform.Module, "VmClone", "The template or VM that a VM is cloned from.")
 }
 
 // VMHA is a VM's place under the HA manager.
@@ -138,7 +139,7 @@ type VMHA struct {
 
 // Annotate names the type.
 func (h *VMHA) Annotate(a infer.Annotator) {
-	kit.Name(a, h, module, "VmHa", "A VM's place under the HA manager.")
+	kit.Name(a, h, platform.Module, "VmHa", "A VM's place under the HA manager.")
 }
 
 // VMStartup is a VM's turn when its node boots.
@@ -150,7 +151,7 @@ type VMStartup struct {
 
 // Annotate names the type.
 func (s *VMStartup) Annotate(a infer.Annotator) {
-	kit.Name(a, s, module, "VmStartup", "A VM's turn when its node boots or shuts down. It needs Sys.Modify on /.")
+	kit.Name(a, s, platform.Module, "VmStartup", "A VM's turn when its node boots or shuts down. It needs Sys.Modify on /.")
 }
 
 // VMCloudInit is what cloud-init sets up.
@@ -177,7 +178,7 @@ type VMCloudInit struct {
 
 // Annotate names the type.
 func (c *VMCloudInit) Annotate(a infer.Annotator) {
-	kit.Name(a, c, module, "VmCloudInit", "What cloud-init sets up in a guest. No change restarts the VM: the guest reads it at its next boot.")
+	kit.Name(a, c, platform.Module, "VmCloudInit", "What cloud-init sets up in a guest. No change restarts the VM: the guest reads it at its next boot.")
 }
 
 // VMSnippets names existing snippet files.
@@ -190,5 +191,5 @@ type VMSnippets struct {
 
 // Annotate names the type.
 func (s *VMSnippets) Annotate(a infer.Annotator) {
-	kit.Name(a, s, module, "VmCloudInitSnippets", "Snippet files that replace parts of Proxmox's own cloud-init drive. The API cannot write them.")
+	kit.Name(a, s, platform.Module, "VmCloudInitSnippets", "Snippet files that replace parts of Proxmox's own cloud-init drive. The API cannot write them.")
 }

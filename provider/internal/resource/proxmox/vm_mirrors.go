@@ -5,6 +5,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
 )
 
 var _ kit.Mirrorer = (*VM)(nil)
@@ -22,4 +23,4 @@ func (*VM) Mirrors(path string) input.Paths {
 }
 
 // outputsByConfigKey lists the settings that are read from each key of a VM's config.
-var outputsByConfigKey = sync.OnceValue(pathsByKey[VMSettings])
+var outputsByConfigKey = sync.OnceValue(attribute.PathsByKey[VMSettings])

@@ -12,6 +12,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
 )
 
 // previewCreate returns what is known of a VM before it exists.
@@ -42,13 +43,13 @@ func previewCreate(call *kit.Call, args VMArgs, spec *qemu.Spec) VMState {
 // previewUpdate returns the outputs after an update. Those that it does not affect stay known, because other resources hang on them.
 func previewUpdate(call *kit.Call, old VMState, args VMArgs, changes kit.Changes, forecast *qemu.Forecast) VMState {
 	state := old
-	declared, stored := attributes(args.VMSettings, call.Empty), attributes(old.VMSettings, nil)
+	declared, stored := attribute.All(args.VMSettings, call.Empty), attribute.All(old.VMSettings, nil)
 	for _, path := range changes.Paths() {
 		switch a, ok := declared[path]; {
 		case path == "vmId":
 		case ok && !a.IsObject() && changes[kit.Parent(path)] != p.Add:
 			kit.SetLeaf(&state, path, a.Value)
-		case changes[path] == p.Delete && stored[path].Value.IsValid() && stored[path].local():
+		case changes[path] == p.Delete && stored[path].Value.IsValid() && stored[path].IsLocal():
 			kit.SetLeaf(&state, path, reflect.Value{})
 		case changes[kit.Parent(path)] == "":
 			call.OutputsUnknown(path) // What it goes back to, or what the server adds to it.

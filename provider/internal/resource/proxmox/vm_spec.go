@@ -1,7 +1,6 @@
 package proxmox
 
 import (
-	"regexp"
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
@@ -9,6 +8,8 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
 // spec translates checked inputs for the driver.
@@ -19,7 +20,7 @@ func (a VMArgs) spec(call *kit.Call) *qemu.Spec {
 		Unmanaged: unmanaged, Unknown: call.Unknown, HA: a.HA.spec(),
 	}}
 	if call.URN.IsValid() {
-		spec.Scope, spec.DefaultName = string(call.URN.Project())+"/"+string(call.URN.Stack()), dnsName(call.URN.Name())
+		spec.Scope, spec.DefaultName = string(call.URN.Project())+"/"+string(call.URN.Stack()), platform.DnsName(call.URN.Name())
 	}
 	if !unmanaged.Covers("node") && !unmanaged.Covers("nodes") {
 		spec.Node, spec.Nodes = kit.Value(a.Node), a.Nodes
@@ -35,12 +36,12 @@ func (a VMArgs) spec(call *kit.Call) *qemu.Spec {
 		clone := kit.Value(a.Clone)
 		spec.Clone = &guest.Clone{Name: kit.Value(clone.Name), VMID: kit.Value(clone.VMID), Linked: kit.Value(clone.Linked)}
 	}
-	all := attributes(a.VMSettings, call.Empty)
+	all := attribute.All(a.VMSettings, call.Empty)
 	spec.Firewall = firewallSpec(all, unmanaged)
 	for _, path := range input.SortedKeys(all) {
 		switch attr := all[path]; {
 		case unmanaged.Covers(path):
-		case attr.isDevice():
+		case attr.IsDevice():
 			disk, isDisk := attr.Value.Interface().(VMDisk)
 			_, isCD := attr.Value.Interface().(VMCDROM)
 			device := guest.Device{Path: path, CD: isCD}
@@ -48,9 +49,9 @@ func (a VMArgs) spec(call *kit.Call) *qemu.Spec {
 				device.Image, device.DiskID = kit.Value(disk.Image), kit.Value(disk.DiskID)
 				device.OnCopy = guest.CopyChoice(kit.Value(disk.OnDiskCopy))
 			}
-			spec.Devices[attr.device] = device
-		case attr.inConfig():
-			setting, _ := attr.setting(false) // Check has seen to that.
+			spec.Devices[attr.Device] = device
+		case attr.InConfig():
+			setting, _ := attr.Setting(false) // Check has seen to that.
 			spec.Settings = append(spec.Settings, setting)
 		}
 	}
@@ -81,17 +82,4 @@ func (h *VMHA) spec() *guest.HA {
 		State: string(kit.Value(h.State)), MaxRestart: h.MaxRestart, MaxRelocate: h.MaxRelocate,
 		Nodes: h.Nodes, Strict: kit.Value(h.Strict), Group: kit.Value(h.Group),
 	}
-}
-
-var notInDNSLabel = regexp.MustCompile(`[^a-z0-9]+`)
-
-// dnsName makes a resource's name into one that Proxmox takes for a VM.
-func dnsName(name string) string {
-	const maxLabel = 58 // A holder's name has a prefix.
-	name = notInDNSLabel.ReplaceAllString(strings.ToLower(name), "-")
-	name = strings.Trim(name[:min(len(name), maxLabel)], "-")
-	if name == "" {
-		return "vm"
-	}
-	return name
 }

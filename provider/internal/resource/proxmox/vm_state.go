@@ -12,6 +12,8 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
 // newVMState turns an outcome into outputs. given has the spellings to keep, and what only state knows.
@@ -39,7 +41,7 @@ func observedSettings(outcome qemu.Outcome, spec *qemu.Spec, given VMSettings) V
 	vm, record := outcome.VM, outcome.Record
 	config := vm.View(func(key string) bool { return slices.Contains(record.Pending, key) })
 	ciSlot, ciVolume := outcome.CloudInitDrive(spec)
-	s := readConfig[VMSettings](config, func(field, key string) bool {
+	s := attribute.Read[VMSettings](config, func(field, key string) bool {
 		return key != ciSlot && (field == "cdroms") == config.IsCD(key)
 	})
 	s.Node, s.Nodes, s.Pool, s.HA = &vm.Node, given.Nodes, kit.Optional(outcome.Pool), haInputs(outcome.HA)
@@ -58,26 +60,26 @@ func observedSettings(outcome qemu.Outcome, spec *qemu.Spec, given VMSettings) V
 		kit.SetLeaf(&s, "cloudInit.storage", reflect.ValueOf(storage))
 	}
 
-	present := attributes(s, nil)
-	for path, a := range attributes(given, nil) {
-		keep := a.local()
-		if a.inConfig() {
-			setting, err := a.setting(record.TagCase)
+	present := attribute.All(s, nil)
+	for path, a := range attribute.All(given, nil) {
+		keep := a.IsLocal()
+		if a.InConfig() {
+			setting, err := a.Setting(record.TagCase)
 			_, isSet := config.Get(setting.Location)
 			keep = err == nil && setting.Matches(config)
 			if a.Field.Secret {
 				keep = isSet // The server shows only that there is one.
-			} else if !keep && isSet && a.tag() == "*" {
+			} else if !keep && isSet && a.Tag() == "*" {
 				a.Value, keep = reflect.ValueOf(config[setting.Key]), true
 			}
 		}
 		// A value in a device that the VM does not have would make it look as if it had.
-		if keep && (a.device == "" || a.tag() == "*" || present[kit.Parent(path)].Value.IsValid()) {
+		if keep && (a.Device == "" || a.Tag() == "*" || present[kit.Parent(path)].Value.IsValid()) {
 			kit.SetLeaf(&s, path, a.Value)
 		}
 	}
 	if s.PowerState != nil {
-		s.PowerState = kit.Optional(map[lifecycle.Power]kit.PowerState[Platform]{lifecycle.Running: "running", lifecycle.Stopped: "stopped"}[vm.Power])
+		s.PowerState = kit.Optional(map[lifecycle.Power]kit.PowerState[platform.Platform]{lifecycle.Running: "running", lifecycle.Stopped: "stopped"}[vm.Power])
 	}
 	if ci := s.CloudInit; ci != nil {
 		if ciVolume != record.Seed {
@@ -146,8 +148,8 @@ func (n VMNIC) sameAddressing(other VMNIC) bool {
 }
 
 func (n VMNIC) sameNetwork(other VMNIC) bool {
-	mac, _ := encodeMAC(kit.Value(n.MAC))
-	otherMAC, _ := encodeMAC(kit.Value(other.MAC))
+	mac, _ := attribute.EncodeMAC(kit.Value(n.MAC))
+	otherMAC, _ := attribute.EncodeMAC(kit.Value(other.MAC))
 	return kit.Value(n.Bridge) == kit.Value(other.Bridge) && kit.Value(n.VLAN) == kit.Value(other.VLAN) && mac == otherMAC &&
 		strings.EqualFold(kit.Value(n.IPv4), kit.Value(other.IPv4))
 }
@@ -157,12 +159,12 @@ var newerDefaults = []string{"cpuType", "osType", "scsiController", "onBoot", "e
 
 // spellOutOlderDefaults declares what a VM has by Proxmox's default where a replacement would not get that.
 func (s *VMSettings) spellOutOlderDefaults() {
-	older := attributes(readConfig[VMSettings](cluster.Config{
+	older := attribute.All(attribute.Read[VMSettings](cluster.Config{
 		"cpu": "kvm64", "ostype": "other", "scsihw": "lsi", "onboot": "0", "efidisk0": "new,efitype=2m", "tpmstate0": "new,version=v1.2",
 	}, func(string, string) bool { return true }), nil)
-	has := attributes(*s, nil)
+	has := attribute.All(*s, nil)
 	for _, path := range newerDefaults {
-		if a := older[path]; !has[path].Value.IsValid() && (a.device == "" || has[kit.Parent(path)].Value.IsValid()) {
+		if a := older[path]; !has[path].Value.IsValid() && (a.Device == "" || has[kit.Parent(path)].Value.IsValid()) {
 			kit.SetLeaf(s, path, a.Value)
 		}
 	}
@@ -173,8 +175,8 @@ func (s VMState) importedInputs() VMArgs {
 	args := VMArgs{VMID: &s.VMID, VMSettings: s.VMSettings}
 	drop := func(path string) { kit.SetLeaf(&args, path, reflect.Value{}) }
 	noise := input.Paths{"smbios.uuid", "cloudInit.slot", "cloudInit.storage", "disks.*.format", "efiDisk.format"}
-	for path, a := range attributes(s.VMSettings, nil) {
-		isDefault := !a.IsObject() && a.Field.Tag.Get("default") != "" && a.sameAs(attribute{}, true)
+	for path, a := range attribute.All(s.VMSettings, nil) {
+		isDefault := !a.IsObject() && a.Field.Tag.Get("default") != "" && a.SameAs(attribute.Attribute{}, true)
 		if isDefault || noise.Covers(path) || (strings.HasPrefix(path, "ha.max") && a.Value.Int() == 1) ||
 			(path == "nics."+a.Slot+".model" && a.Value.String() == "virtio") || !kit.Allows(a.Leaf) {
 			drop(path)
@@ -202,8 +204,8 @@ func (s VMState) importedInputs() VMArgs {
 		}
 		drop(problem.Path)
 	}
-	for path, a := range attributes(args.VMSettings, nil) {
-		if a.IsObject() && !a.isDevice() && path != "ha" && a.Value.IsZero() {
+	for path, a := range attribute.All(args.VMSettings, nil) {
+		if a.IsObject() && !a.IsDevice() && path != "ha" && a.Value.IsZero() {
 			drop(path)
 		}
 	}

@@ -1,4 +1,4 @@
-package proxmox
+package attribute
 
 import (
 	"cmp"
@@ -84,7 +84,7 @@ func (c codec) with(change func(*codec)) codec {
 var codecs = map[string]codec{
 	"":          scalar(nil, nil),
 	"free":      scalar(nil, nil).with(func(c *codec) { c.free = true }),
-	"text":      scalar(infallible(storedText), nil).with(func(c *codec) { c.free = true }),
+	"text":      scalar(infallible(StoredText), nil).with(func(c *codec) { c.free = true }),
 	"caseless":  scalar(nil, nil).with(func(c *codec) { c.alike = strings.EqualFold }),
 	"machine":   scalar(nil, nil).with(func(c *codec) { c.alike = sameMachine }),
 	"bool":      scalar(encodeBool, nil),
@@ -92,7 +92,7 @@ var codecs = map[string]codec{
 	"discard":   scalar(infallible(swap("1", "on", "0", "ignore")), swap("on", "1", "ignore", "0")),
 	"url":       scalar(infallible(func(text string) string { return api.EncodeSSHKeys(text) }), unescape),
 	"path":      scalar(nil, func(file string) string { return map[bool]string{true: file}[strings.HasPrefix(file, "/")] }),
-	"mac":       scalar(encodeMAC, nil),
+	"mac":       scalar(EncodeMAC, nil),
 	"ipv4":      scalar(encodePrefix(false, "10.0.0.5/24", "dhcp"), nil),
 	"ipv6":      scalar(encodePrefix(true, "2001:db8::5/64", "auto", "dhcp"), nil),
 	"gateway4":  scalar(encodeGateway(false), nil),
@@ -106,7 +106,7 @@ var codecs = map[string]codec{
 	"addresses": list(" ", tidyAddresses),
 	"sshkeys":   {encode: encodeSSHKeys, decode: func(text string) []string { return nonBlankLines(unescape(text)) }},
 	"hotplug":   {encode: encodeHotplug, decode: decodeHotplug},
-	"disksize": scalar(encodeDiskSize, func(text string) string { return sizeInput(cluster.ParseDriveSize(text)) }).with(func(c *codec) {
+	"disksize": scalar(encodeDiskSize, func(text string) string { return SizeInput(cluster.ParseDriveSize(text)) }).with(func(c *codec) {
 		c.alike = func(declared, observed string) bool {
 			return observed != "" && qemu.SameSize(cluster.ParseDriveSize(declared), cluster.ParseDriveSize(observed))
 		}
@@ -124,8 +124,8 @@ func swap(pairs ...string) func(string) string {
 	}
 }
 
-// storedText is a description as the server gives it back. Being Perl, it takes 0 for no text.
-func storedText(text string) string {
+// StoredText is a description as the server gives it back. Being Perl, it takes 0 for no text.
+func StoredText(text string) string {
 	text = strings.TrimRightFunc(strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n"), unicode.IsSpace)
 	if text == "0" {
 		return ""
@@ -157,7 +157,7 @@ func unescape(text string) string {
 	return plain
 }
 
-func encodeMAC(text string) (string, error) {
+func EncodeMAC(text string) (string, error) {
 	mac, err := net.ParseMAC(text)
 	if err != nil || len(mac) != 6 {
 		return "", fmt.Errorf("%q is not a MAC address. Write six pairs of hex digits, such as BC:24:11:00:00:01", text)
@@ -230,8 +230,8 @@ func encodeDiskSize(text string) (string, error) {
 	return size.String(), err
 }
 
-// sizeInput is a disk's size as an input that means it. Inputs round up to whole MiB, which would ask it to grow.
-func sizeInput(size input.Size) string {
+// SizeInput is a disk's size as an input that means it. Inputs round up to whole MiB, which would ask it to grow.
+func SizeInput(size input.Size) string {
 	if size < input.MiB {
 		return ""
 	}

@@ -1,4 +1,4 @@
-package proxmox
+package attribute
 
 import (
 	"errors"
@@ -24,54 +24,54 @@ import (
 //	slots    on a device or a map of devices: the keys that it may have
 //	bus      the buses that allow a drive option
 
-// attribute is a leaf of a Vm's settings, seen through its tags.
-type attribute struct {
+// Attribute is a leaf of a Vm's settings, seen through its tags.
+type Attribute struct {
 	kit.Leaf
-	// device is the key of the device that the leaf is, or is in.
-	device string
+	// Device is the key of the device that the leaf is, or is in.
+	Device string
 }
 
-// attributes flattens settings by path.
-func attributes(settings any, empty input.Paths) map[string]attribute {
+// All flattens settings by path.
+func All(settings any, empty input.Paths) map[string]Attribute {
 	leaves := kit.Leaves(settings, empty)
-	all := make(map[string]attribute, len(leaves))
+	all := make(map[string]Attribute, len(leaves))
 	for path, leaf := range leaves {
-		a := attribute{Leaf: leaf, device: leaf.Slot}
+		a := Attribute{Leaf: leaf, Device: leaf.Slot}
 		if top := leaves[input.SplitPath(path)[0]]; leaf.Slot == "" && top.Value.IsValid() {
-			a.device = top.Field.Tag.Get("slots")
+			a.Device = top.Field.Tag.Get("slots")
 		}
 		all[path] = a
 	}
 	return all
 }
 
-func (a attribute) isDevice() bool { return a.IsObject() && a.Field.Tag.Get("slots") != "" }
+func (a Attribute) IsDevice() bool { return a.IsObject() && a.Field.Tag.Get("slots") != "" }
 
-// inConfig reports whether the attribute has a location in the VM's config.
-func (a attribute) inConfig() bool { return a.tag() != "" && a.tag() != "-" }
+// InConfig reports whether the attribute has a location in the VM's config.
+func (a Attribute) InConfig() bool { return a.Tag() != "" && a.Tag() != "-" }
 
-// local reports whether only state knows the attribute.
-func (a attribute) local() bool { return a.tag() == "" && !a.IsObject() }
+// IsLocal reports whether only state knows the attribute.
+func (a Attribute) IsLocal() bool { return a.Tag() == "" && !a.IsObject() }
 
-func (a attribute) tag() string { return a.Field.Tag.Get("pve") }
+func (a Attribute) Tag() string { return a.Field.Tag.Get("pve") }
 
-func (a attribute) location() cluster.Location {
-	_, number := input.SplitSlot(a.device)
-	switch tag := a.tag(); {
+func (a Attribute) location() cluster.Location {
+	_, number := input.SplitSlot(a.Device)
+	switch tag := a.Tag(); {
 	case tag == "*":
 		return cluster.Location{Key: a.Slot}
 	case strings.HasPrefix(tag, "."):
-		return cluster.ParseLocation(a.device + tag)
+		return cluster.ParseLocation(a.Device + tag)
 	default:
 		return cluster.ParseLocation(strings.Replace(tag, "#", strconv.Itoa(number), 1))
 	}
 }
 
-func (a attribute) codec() codec {
+func (a Attribute) codec() codec {
 	name := a.Field.Tag.Get("codec")
 	switch kind := kit.Indirect(a.Field.Type).Kind(); {
 	case name != "":
-	case a.tag() == "*":
+	case a.Tag() == "*":
 		return codecs[""].with(func(c *codec) {
 			c.alike = func(declared, observed string) bool { return cluster.SameValue(a.Slot, declared, observed) }
 		})
@@ -91,8 +91,8 @@ type Comparable interface {
 	Meaning() string
 }
 
-// texts returns a value as a codec takes it.
-func texts(v reflect.Value) (list []string) {
+// Texts returns a value as a codec takes it.
+func Texts(v reflect.Value) (list []string) {
 	switch v.Kind() {
 	case reflect.Slice:
 		for _, element := range v.Seq2() {
@@ -108,17 +108,17 @@ func texts(v reflect.Value) (list []string) {
 	return []string{fmt.Sprint(v.Interface())}
 }
 
-// setting returns the attribute's value in the server's spelling.
-func (a attribute) setting(tagCase bool) (cluster.Setting, error) {
+// Setting returns the attribute's value in the server's spelling.
+func (a Attribute) Setting(tagCase bool) (cluster.Setting, error) {
 	c, l := a.codec(), a.location()
 	if a.Field.Tag.Get("codec") == "tags" {
 		c.alike = func(declared, observed string) bool {
 			return cluster.CanonicalTags(declared, tagCase) == cluster.CanonicalTags(observed, tagCase)
 		}
 	}
-	value, err := c.encode(texts(a.Value))
+	value, err := c.encode(Texts(a.Value))
 	switch {
-	case err != nil || c.free || !a.inConfig():
+	case err != nil || c.free || !a.InConfig():
 	case strings.ContainsAny(value, "\r\n") && l.Key != "cipassword":
 		err = errors.New("must be a single line")
 	case l.Option != "" && strings.Contains(value, ","):
@@ -130,24 +130,24 @@ func (a attribute) setting(tagCase bool) (cluster.Setting, error) {
 	return cluster.Setting{Path: a.Path, Location: l, Value: value, Default: a.Field.Tag.Get("default"), Same: c.same}, err
 }
 
-// sameAs reports whether the attribute has the meaning of the stored one, which is absent if it is the zero attribute.
-func (a attribute) sameAs(stored attribute, tagCase bool) bool {
-	if a.local() && stored.Value.IsValid() {
+// SameAs reports whether the attribute has the meaning of the stored one, which is absent if it is the zero attribute.
+func (a Attribute) SameAs(stored Attribute, tagCase bool) bool {
+	if a.IsLocal() && stored.Value.IsValid() {
 		return kit.Same(a.Leaf, stored.Leaf)
 	}
-	declared, _ := a.setting(tagCase) // Check has seen to that.
+	declared, _ := a.Setting(tagCase) // Check has seen to that.
 	observed := declared.Default
 	if stored.Value.IsValid() {
-		s, _ := stored.setting(tagCase)
+		s, _ := stored.Setting(tagCase)
 		observed = s.Value
-	} else if a.local() && observed == "" {
+	} else if a.IsLocal() && observed == "" {
 		return false
 	}
 	return declared.Value == observed || declared.Same(declared.Value, observed)
 }
 
-// parse turns the server's spelling into a value of the attribute's type. The result is invalid if the type cannot hold it.
-func (a attribute) parse(text string) reflect.Value {
+// Parse turns the server's spelling into a value of the attribute's type. The result is invalid if the type cannot hold it.
+func (a Attribute) Parse(text string) reflect.Value {
 	t := kit.Indirect(a.Field.Type)
 	if t.Kind() == reflect.Map {
 		t = t.Elem()
@@ -184,8 +184,8 @@ func parseScalar(text string, t reflect.Type) (reflect.Value, bool) {
 	return reflect.ValueOf(text).Convert(t), text != "" && (choices == nil || slices.Contains(choices, text))
 }
 
-// slotsOf expands a slots tag such as "ide0-3 sata0-5".
-func slotsOf(tag string) (slots []string) {
+// Slots expands a slots tag such as "ide0-3 sata0-5".
+func Slots(tag string) (slots []string) {
 	for span := range strings.FieldsSeq(tag) {
 		first, last, _ := strings.Cut(span, "0-")
 		n, err := strconv.Atoi(last)
@@ -199,14 +199,14 @@ func slotsOf(tag string) (slots []string) {
 	return slots
 }
 
-// readConfig returns the settings that a config amounts to. present says whether a device is to be read from a key.
-func readConfig[T any](config cluster.Config, present func(field, key string) bool) (settings T) {
+// Read returns the settings that a config amounts to. present says whether a device is to be read from a key.
+func Read[T any](config cluster.Config, present func(field, key string) bool) (settings T) {
 	var read func(path string, t reflect.Type, device string)
 	read = func(path string, t reflect.Type, device string) {
 		for _, f := range kit.Fields(t) {
-			a := attribute{kit.Leaf{Path: input.JoinPath(path, f.Key), Field: f}, device}
+			a := Attribute{kit.Leaf{Path: input.JoinPath(path, f.Key), Field: f}, device}
 			inner := kit.Indirect(f.Type)
-			for _, key := range slotsOf(f.Tag.Get("slots")) {
+			for _, key := range Slots(f.Tag.Get("slots")) {
 				if _, ok := config.Get(cluster.Location{Key: key}); ok && present(f.Key, key) {
 					at, object := a.Path, inner
 					if inner.Kind() == reflect.Map {
@@ -218,8 +218,8 @@ func readConfig[T any](config cluster.Config, present func(field, key string) bo
 			}
 			if inner.Kind() == reflect.Struct && f.Tag.Get("slots") == "" {
 				read(a.Path, inner, "")
-			} else if text, ok := config.Get(a.location()); ok && a.inConfig() && !f.Secret {
-				if value := a.parse(text); value.IsValid() {
+			} else if text, ok := config.Get(a.location()); ok && a.InConfig() && !f.Secret {
+				if value := a.Parse(text); value.IsValid() {
 					kit.SetLeaf(&settings, a.Path, value)
 				}
 			}
@@ -229,14 +229,14 @@ func readConfig[T any](config cluster.Config, present func(field, key string) bo
 	return settings
 }
 
-// pathsByKey lists the attributes that are read from each key of a config.
-func pathsByKey[T any]() map[string]input.Paths {
+// PathsByKey lists the attributes that are read from each key of a config.
+func PathsByKey[T any]() map[string]input.Paths {
 	outputs := map[string]input.Paths{}
 	var walk func(path string, t reflect.Type, device string)
 	walk = func(path string, t reflect.Type, device string) {
 		for _, f := range kit.Fields(t) {
-			a := attribute{kit.Leaf{Path: input.JoinPath(path, f.Key), Field: f}, device}
-			inner, slots := kit.Indirect(f.Type), slotsOf(f.Tag.Get("slots"))
+			a := Attribute{kit.Leaf{Path: input.JoinPath(path, f.Key), Field: f}, device}
+			inner, slots := kit.Indirect(f.Type), Slots(f.Tag.Get("slots"))
 			switch {
 			case len(slots) > 0 && inner.Kind() == reflect.Map:
 				for _, slot := range slots {
@@ -244,7 +244,7 @@ func pathsByKey[T any]() map[string]input.Paths {
 				}
 			case inner.Kind() == reflect.Struct:
 				walk(a.Path, inner, f.Tag.Get("slots"))
-			case a.inConfig():
+			case a.InConfig():
 				key := a.location().Key
 				outputs[key] = append(outputs[key], a.Path)
 			}
