@@ -12,20 +12,23 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
 // CloudInit is a cloud-init seed that stands apart from any VM.
-type CloudInit struct {
-	kit.Base[CloudInitArgs, CloudInitState]
-}
+type CloudInit struct{ platform.Connector }
 
-// Annotate names the resource.
-func (r *CloudInit) Annotate(a infer.Annotator) {
-	kit.Name(a, r, platform.Module, "CloudInit", "A cloud-init seed on a storage, as a NoCloud ISO. Give its `volume` to a Vm's `cloudInit.seed`.\n\n"+
-		"Every edit happens in place: the VMs that have the seed get the new one, and none is restarted or replaced.")
+type (
+	storedCloudInit   = kit.Stored[CloudInitState, files.SeedRecord]
+	replacedCloudInit = kit.Replaced[CloudInitState, files.SeedRecord]
+	foundCloudInit    = kit.Found[CloudInitArgs, CloudInitState]
+)
+
+// About names and documents the resource.
+func (CloudInit) About() kit.About {
+	return kit.About{Module: platform.Module, Name: "CloudInit", Doc: "A cloud-init seed on a storage, as a NoCloud ISO. Give its `volume` to a Vm's `cloudInit.seed`.\n\n" +
+		"Every edit happens in place: the VMs that have the seed get the new one, and none is restarted or replaced."}
 }
 
 // CloudInitArgs are the inputs of a [CloudInit].
@@ -76,76 +79,75 @@ func cloudInitState(args CloudInitArgs, record files.SeedRecord) CloudInitState 
 	return CloudInitState{args, kit.Remember(record), record.Volume}
 }
 
-// Check refuses documents that the guest would reject or ignore.
-func (*CloudInit) Check(ctx context.Context, req infer.CheckRequest) (infer.CheckResponse[CloudInitArgs], error) {
-	return kit.Check(ctx, req, func(args CloudInitArgs, problems *input.Problems) {
-		problems.Check("userData", cloudinit.CheckUserData(kit.Value(args.UserData)))
-		problems.Check("vendorData", cloudinit.CheckUserData(kit.Value(args.VendorData)))
-		problems.Check("networkConfig", cloudinit.CheckNetworkConfig(kit.Value(args.NetworkConfig)))
-	})
+// Validate refuses documents that the guest would reject or ignore.
+func (CloudInit) Validate(_ context.Context, args CloudInitArgs, problems *input.Problems) {
+	problems.Check("userData", cloudinit.CheckUserData(kit.Value(args.UserData)))
+	problems.Check("vendorData", cloudinit.CheckUserData(kit.Value(args.VendorData)))
+	problems.Check("networkConfig", cloudinit.CheckNetworkConfig(kit.Value(args.NetworkConfig)))
 }
 
 // Diff compares the documents by meaning, and never replaces.
-func (*CloudInit) Diff(ctx context.Context, req infer.DiffRequest[CloudInitArgs, CloudInitState]) (infer.DiffResponse, error) {
-	record, err := kit.Recall[files.SeedRecord](req.State.Private)
-	if err != nil {
-		return infer.DiffResponse{}, err
-	}
-	changes := kit.Compare(kit.CallOf(ctx), kit.Leaves(req.State.CloudInitArgs, nil), kit.Leaves(req.Inputs, nil))
-	before := req.State.texts()
-	for path, text := range req.Inputs.texts() {
-		if text == before[path] && !anyInputUnknown(ctx, path) {
-			delete(changes, path)
+func (CloudInit) Diff(ctx context.Context, args CloudInitArgs, old storedCloudInit) kit.Diff {
+	call := kit.CallOf(ctx)
+	changes := kit.CompareInputs(call, old.State.CloudInitArgs, args)
+	before := old.State.texts()
+	for path, text := range args.texts() {
+		if text == before[path] {
+			changes.Dismiss(call, path)
 		}
 	}
-	diffStoredFile(ctx, changes, req.State.declared(ctx).Placement, req.Inputs.declared(ctx).Placement, record.StoredFile)
-	claim(ctx, func(c *proxmox.Drivers) { c.Files.ClaimSeed(record) })
-	return changes.Response(), nil
+	diffStoredFile(call, changes, old.State.declared(ctx).Placement, args.declared(ctx).Placement, old.Record.StoredFile)
+	platform.IfConnected(ctx, func(pve *proxmox.Drivers) { pve.Files.ClaimSeed(old.Record) })
+	return kit.Diff{Changes: changes}
+}
+
+// PreviewCreate checks what is known against the server, and foretells the volume if it can.
+func (CloudInit) PreviewCreate(ctx context.Context, pve *proxmox.Drivers, args CloudInitArgs, replaced *replacedCloudInit) (CloudInitState, error) {
+	var record files.SeedRecord
+	volume, err := previewCloudInit(ctx, pve, args, record, replaced)
+	record.Volume = volume
+	if volume != "" {
+		kit.CallOf(ctx).OutputsKnown("volume")
+	}
+	return cloudInitState(args, record), err
 }
 
 // Create uploads the seed.
-func (*CloudInit) Create(ctx context.Context, req infer.CreateRequest[CloudInitArgs]) (resp infer.CreateResponse[CloudInitState], err error) {
+func (CloudInit) Create(ctx context.Context, pve *proxmox.Drivers, args CloudInitArgs, _ *replacedCloudInit) (string, CloudInitState, error) {
 	var record files.SeedRecord
-	if req.DryRun {
-		record.Volume, err = previewCloudInit(ctx, req.Inputs, record)
-		if record.Volume != "" {
-			kit.CallOf(ctx).OutputsKnown("volume")
-		}
-		return infer.CreateResponse[CloudInitState]{Output: cloudInitState(req.Inputs, record)}, err
-	}
-	err = applyCloudInit(ctx, req.Inputs, &record)
+	err := applyCloudInit(ctx, pve, args, &record)
 	if err != nil && !record.Exists() {
-		return resp, err
+		return "", CloudInitState{}, err
 	}
 	// The volume id changes with every edit, and a resource's id cannot.
-	id := strings.TrimSuffix(record.Family, "-")
-	return infer.CreateResponse[CloudInitState]{ID: id, Output: cloudInitState(req.Inputs, record)}, kit.Partial(err)
+	return strings.TrimSuffix(record.Family, "-"), cloudInitState(args, record), err
+}
+
+// PreviewUpdate announces the plan, and what the guests will make of it.
+func (CloudInit) PreviewUpdate(ctx context.Context, pve *proxmox.Drivers, args CloudInitArgs, old storedCloudInit) (CloudInitState, error) {
+	record := old.Record
+	announceGuestEffect(ctx, old.State.CloudInitArgs, args, record)
+	volume, err := previewCloudInit(ctx, pve, args, record, nil)
+	record.Volume = volume
+	if volume == "" {
+		kit.CallOf(ctx).OutputsUnknown("volume")
+	}
+	return cloudInitState(args, record), err
 }
 
 // Update puts a new version in the place of the old.
-func (*CloudInit) Update(ctx context.Context, req infer.UpdateRequest[CloudInitArgs, CloudInitState]) (resp infer.UpdateResponse[CloudInitState], err error) {
-	record, err := kit.Recall[files.SeedRecord](req.State.Private)
-	if err != nil {
-		return resp, err
-	}
-	if !req.DryRun {
-		err = kit.Partial(applyCloudInit(ctx, req.Inputs, &record))
-		return infer.UpdateResponse[CloudInitState]{Output: cloudInitState(req.Inputs, record)}, err
-	}
-	announceGuestEffect(ctx, req.State.CloudInitArgs, req.Inputs, record)
-	record.Volume, err = previewCloudInit(ctx, req.Inputs, record)
-	if record.Volume == "" {
-		kit.CallOf(ctx).OutputsUnknown("volume")
-	}
-	return infer.UpdateResponse[CloudInitState]{Output: cloudInitState(req.Inputs, record)}, err
+func (CloudInit) Update(ctx context.Context, pve *proxmox.Drivers, args CloudInitArgs, old storedCloudInit) (*CloudInitState, error) {
+	err := applyCloudInit(ctx, pve, args, &old.Record)
+	return new(cloudInitState(args, old.Record)), err
 }
 
 // announceGuestEffect says what a guest that has already booted makes of an edit.
 func announceGuestEffect(ctx context.Context, before, after CloudInitArgs, record files.SeedRecord) {
+	call := kit.CallOf(ctx)
 	old := before.texts()
 	var edited []string
 	for path, text := range after.texts() {
-		if text != old[path] || anyInputUnknown(ctx, path) {
+		if text != old[path] || call.AnyUnknown(path) {
 			edited = append(edited, path)
 		}
 	}
@@ -154,7 +156,7 @@ func announceGuestEffect(ctx context.Context, before, after CloudInitArgs, recor
 	}
 	const repeats = "repeats its first-boot setup at its next boot, with new SSH host keys"
 	switch id := kit.Value(after.InstanceID); {
-	case anyInputUnknown(ctx, "instanceId"):
+	case call.AnyUnknown("instanceId"):
 	case record.InstanceID == "" && (id != "" || len(edited) > 0):
 		lifecycle.Warnf(ctx, "the imported seed is written anew. Unless instanceId is the one that it has, a guest %s", repeats)
 	case id != "" && id != record.InstanceID:
@@ -165,70 +167,49 @@ func announceGuestEffect(ctx context.Context, before, after CloudInitArgs, recor
 	}
 }
 
-func previewCloudInit(ctx context.Context, args CloudInitArgs, record files.SeedRecord) (volume string, err error) {
-	pve, err := config.ProxmoxDrivers(ctx)
-	if err != nil {
-		return "", err
-	}
+func previewCloudInit(ctx context.Context, pve *proxmox.Drivers, args CloudInitArgs, record files.SeedRecord, replaced *replacedCloudInit) (volume string, err error) {
 	seed := args.declared(ctx)
 	if len(kit.CallOf(ctx).Unknown) > 0 {
 		return "", previewFilePlacement(ctx, pve, seed.Placement, record.StoredFile)
 	}
 	volume, err = pve.Files.PreviewSeed(ctx, seed, record)
-	if !kit.IsRehearsal(ctx) {
+	if !replaced.IsRehearsal() {
 		pve.Cluster.Program.Previewed.Files.Add(volume)
 	}
 	return volume, err
 }
 
-func applyCloudInit(ctx context.Context, args CloudInitArgs, record *files.SeedRecord) error {
-	// State takes the new inputs even if nothing below gets to run.
+func applyCloudInit(ctx context.Context, pve *proxmox.Drivers, args CloudInitArgs, record *files.SeedRecord) error {
+	// State takes the new inputs even after a failure, so only this tells the next run that work is left.
 	record.Unfinished = true
-	pve, err := config.ProxmoxDrivers(ctx)
-	if err != nil {
-		return err
-	}
 	return pve.Files.ApplySeed(ctx, args.declared(ctx), record)
 }
 
-// Read refreshes the copies, or imports an ISO. The API cannot read a file, so the content stays unknown.
-func (*CloudInit) Read(ctx context.Context, req infer.ReadRequest[CloudInitArgs, CloudInitState]) (resp infer.ReadResponse[CloudInitArgs, CloudInitState], err error) {
-	record, err := kit.Recall[files.SeedRecord](req.State.Private)
-	if err != nil {
-		return resp, err
+// Import reads an ISO by its volume id. The API cannot read a file, so the content stays unknown.
+func (CloudInit) Import(ctx context.Context, pve *proxmox.Drivers, _ CloudInitArgs, given storedCloudInit) (*foundCloudInit, error) {
+	if !strings.Contains(given.ID, ":iso/") {
+		return nil, fmt.Errorf("%q is not the id of an ISO. Write it as local:iso/NAME, with or without NODE/ in front", given.ID)
 	}
-	pve, err := config.ProxmoxDrivers(ctx)
-	if err != nil {
-		return resp, err
-	}
-	inputs, applied := req.Inputs, req.State.CloudInitArgs
-	switch {
-	case record.Volume != "":
-		err = pve.Files.RefreshSeed(ctx, &record)
-	case !strings.Contains(req.ID, ":iso/"):
-		err = fmt.Errorf("%q is not the id of an ISO. Write it as local:iso/NAME, with or without NODE/ in front", req.ID)
-	default:
-		var placement files.Placement
-		record.StoredFile, placement, err = pve.Files.ImportFile(ctx, req.ID)
-		inputs = CloudInitArgs{Storage: placement.Storage}
-		inputs.Node, _ = fileNodeInputs(placement)
-		applied = inputs
-	}
+	stored, placement, err := pve.Files.ImportFile(ctx, given.ID)
+	record := files.SeedRecord{StoredFile: stored}
 	if err != nil || !record.Exists() {
-		return resp, err
+		return nil, err
 	}
-	return infer.ReadResponse[CloudInitArgs, CloudInitState]{ID: req.ID, Inputs: inputs, State: cloudInitState(applied, record)}, nil
+	args := CloudInitArgs{Storage: placement.Storage}
+	args.Node, _ = fileNodeInputs(placement)
+	return &foundCloudInit{ID: given.ID, Inputs: args, State: cloudInitState(args, record)}, nil
+}
+
+// Refresh looks for each copy.
+func (CloudInit) Refresh(ctx context.Context, pve *proxmox.Drivers, args CloudInitArgs, old storedCloudInit) (*foundCloudInit, error) {
+	err := pve.Files.RefreshSeed(ctx, &old.Record)
+	if err != nil || !old.Record.Exists() {
+		return nil, err
+	}
+	return &foundCloudInit{ID: old.ID, Inputs: args, State: cloudInitState(old.State.CloudInitArgs, old.Record)}, nil
 }
 
 // Delete deletes every version of the seed.
-func (*CloudInit) Delete(ctx context.Context, req infer.DeleteRequest[CloudInitState]) (infer.DeleteResponse, error) {
-	record, err := kit.Recall[files.SeedRecord](req.State.Private)
-	if err != nil {
-		return infer.DeleteResponse{}, err
-	}
-	pve, err := config.ProxmoxDrivers(ctx)
-	if err != nil {
-		return infer.DeleteResponse{}, err
-	}
-	return infer.DeleteResponse{}, pve.Files.DeleteSeed(ctx, record)
+func (CloudInit) Delete(ctx context.Context, pve *proxmox.Drivers, old storedCloudInit) error {
+	return pve.Files.DeleteSeed(ctx, old.Record)
 }

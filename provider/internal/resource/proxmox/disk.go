@@ -9,22 +9,28 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
 // Disk is the virt:proxmox:Disk resource.
-type Disk struct{ kit.Base[DiskArgs, DiskState] }
+type Disk struct{ platform.Connector }
 
-// Annotate names and documents the resource.
-func (r *Disk) Annotate(a infer.Annotator) {
-	kit.Name(a, r, platform.Module, "Disk", "A disk that outlives the VMs that use it. Attach it by its `id`, as a Vm's `disks.*.diskId`.\n\n"+
-		"Its volume belongs to a small, stopped, protected holder VM, so the data survives even a destroy by hand. "+
-		"Nothing replaces a Disk, and one that is in use is not deleted.\n\n"+
-		"Import it by its id, its volume or its holder's VMID.")
+type (
+	storedDisk   = kit.Stored[DiskState, qemu.Record]
+	replacedDisk = kit.Replaced[DiskState, qemu.Record]
+	foundDisk    = kit.Found[DiskArgs, DiskState]
+)
+
+// About names and documents the resource.
+func (Disk) About() kit.About {
+	return kit.About{Module: platform.Module, Name: "Disk", Doc: "A disk that outlives the VMs that use it. Attach it by its `id`, as a Vm's `disks.*.diskId`.\n\n" +
+		"Its volume belongs to a small, stopped, protected holder VM, so the data survives even a destroy by hand. " +
+		"Nothing replaces a Disk, and one that is in use is not deleted.\n\n" +
+		"Import it by its id, its volume or its holder's VMID."}
 }
 
 // DiskArgs is a Disk's inputs.
@@ -65,7 +71,7 @@ type DiskState struct {
 func (s *DiskState) Annotate(a infer.Annotator) { kit.Describe(a, s) }
 
 func (a DiskArgs) size() input.Size {
-	size, _ := input.ParseSize(kit.Value(a.Size)) // Check has seen to that.
+	size, _ := input.ParseSize(kit.Value(a.Size)) // Check has refused a malformed size.
 	return size
 }
 
@@ -81,138 +87,124 @@ func (a DiskArgs) spec(call *kit.Call) qemu.DiskSpec {
 		}
 	}
 	return qemu.DiskSpec{
-		Owner: string(call.URN), Name: platform.DnsName(call.URN.Name()), Storage: a.Storage, Size: a.size(), Format: string(kit.Value(a.Format)),
+		Owner: string(call.URN), Name: platform.DNSName(call.URN.Name()), Storage: a.Storage, Size: a.size(), Format: string(kit.Value(a.Format)),
 		Image: kit.Value(a.Image), Node: kit.Value(a.Node), MayRestart: kit.Value(a.Restart) == "auto", Unknown: call.Unknown,
 	}
 }
 
-func newDiskState(disk qemu.DiskOutcome, given DiskArgs) DiskState {
-	state := DiskState{DiskArgs: given, Volume: disk.Volume, CurrentNode: cmp.Or(disk.Node, disk.Record.Node), Private: kit.Remember(disk.Record)}
-	if disk.Volume != "" {
-		state.Storage, state.Format = disk.Storage, new(DiskFormat(disk.Format))
-		if given.Size == nil || !qemu.SameSize(given.size(), disk.Size) {
-			state.Size = kit.Optional(attribute.SizeInput(disk.Size))
+// newDiskState keeps the given spelling of a size that the Disk has.
+func newDiskState(outcome qemu.DiskOutcome, given DiskArgs) DiskState {
+	state := DiskState{DiskArgs: given, Volume: outcome.Volume, CurrentNode: cmp.Or(outcome.Node, outcome.Record.Node), Private: kit.Remember(outcome.Record)}
+	if outcome.Volume != "" {
+		state.Storage = outcome.Storage
+		state.Format = new(DiskFormat(outcome.Format))
+		if given.Size == nil || !qemu.SameSize(given.size(), outcome.Size) {
+			state.Size = kit.Optional(attribute.SizeInput(outcome.Size))
 		}
 	}
 	return state
 }
 
-// Check reports every mistake that shows without a server.
-func (*Disk) Check(ctx context.Context, req infer.CheckRequest) (infer.CheckResponse[DiskArgs], error) {
-	return kit.Check(ctx, req, func(args DiskArgs, problems *input.Problems) {
-		if args.Size == nil && args.Image == nil && !kit.CallOf(ctx).Unknown.Covers("image") {
-			problems.Addf("size", "is required without an image. Write it like 100G")
-		} else if args.Size != nil && args.size() == 0 {
-			problems.Addf("size", "must be more than zero")
-		}
-	})
+// Validate reports every mistake that shows without a server.
+func (Disk) Validate(ctx context.Context, args DiskArgs, problems *input.Problems) {
+	if args.Size == nil && args.Image == nil && !kit.CallOf(ctx).Unknown.Covers("image") {
+		problems.Addf("size", "is required without an image. Write it like 100G")
+	} else if args.Size != nil && args.size() == 0 {
+		problems.Addf("size", "must be more than zero")
+	}
 }
 
 func (s DiskState) changes(call *kit.Call, args DiskArgs, record qemu.Record) kit.Changes {
-	changes := kit.Compare(call, kit.Leaves(s.DiskArgs, nil), kit.Leaves(args, nil))
-	// State has these whether or not the program does, and dropping them changes nothing.
-	for path, unchanged := range map[string]bool{
-		"size":   args.Size == nil || qemu.SameSize(args.size(), s.size()),
-		"format": args.Format == nil,
-		"image":  record.Imported && s.Image == nil,
-		"node":   true,
-	} {
-		if unchanged && !call.Unknown.Covers(path) {
-			delete(changes, path)
-		}
+	changes := kit.CompareInputs(call, s.DiskArgs, args)
+	// State has a size and a format whether or not the program does, and dropping them changes nothing.
+	if args.Size == nil || qemu.SameSize(args.size(), s.size()) {
+		changes.Dismiss(call, "size")
 	}
+	if args.Format == nil {
+		changes.Dismiss(call, "format")
+	}
+	if record.Imported && s.Image == nil {
+		changes.Dismiss(call, "image") // Its origin is unknown, which is no difference.
+	}
+	changes.Dismiss(call, "node") // It is only for the first placement.
 	return changes
 }
 
 // Diff never replaces.
-func (*Disk) Diff(ctx context.Context, req infer.DiffRequest[DiskArgs, DiskState]) (infer.DiffResponse, error) {
-	record, err := kit.Recall[qemu.Record](req.State.Private)
-	resp := req.State.changes(kit.CallOf(ctx), req.Inputs, record).Response()
-	resp.HasChanges = resp.HasChanges || record.Unfinished
-	return resp, err
+func (Disk) Diff(ctx context.Context, args DiskArgs, old storedDisk) kit.Diff {
+	return kit.Diff{Changes: old.State.changes(kit.CallOf(ctx), args, old.Record), UpdateAnyway: old.Record.Unfinished}
+}
+
+// PreviewCreate checks what is known against the server.
+func (Disk) PreviewCreate(ctx context.Context, pve *proxmox.Drivers, args DiskArgs, replaced *replacedDisk) (DiskState, error) {
+	spec := args.spec(kit.CallOf(ctx))
+	if replaced != nil {
+		spec.Replaces = &qemu.Replacement{Record: replaced.Record, Rehearsal: replaced.Rehearsal, DeleteIsNext: replaced.DeleteIsNext}
+	}
+	return DiskState{}, pve.VMs.PreviewCreateDisk(ctx, spec)
 }
 
 // Create makes the Disk and its holder.
-func (*Disk) Create(ctx context.Context, req infer.CreateRequest[DiskArgs]) (resp infer.CreateResponse[DiskState], err error) {
-	pve, err := config.ProxmoxDrivers(ctx)
-	if err != nil {
-		return resp, err
+func (Disk) Create(ctx context.Context, pve *proxmox.Drivers, args DiskArgs, _ *replacedDisk) (string, DiskState, error) {
+	outcome, err := pve.VMs.CreateDisk(ctx, args.spec(kit.CallOf(ctx)))
+	return outcome.ID, newDiskState(outcome, args), err
+}
+
+// updateSpec is spec for a Disk that exists, or whose create is to be finished.
+func (a DiskArgs) updateSpec(call *kit.Call, record qemu.Record) qemu.DiskSpec {
+	if record.Creating {
+		call.Ignored = nil // The option ignores changes, and these have yet to get their first value.
 	}
-	spec := req.Inputs.spec(kit.CallOf(ctx))
-	if req.DryRun {
-		old, replacement, err := kit.ReplacedBy[DiskState](ctx)
-		if replacement != nil && err == nil {
-			spec.Replaces = &qemu.Replacement{Rehearsal: replacement.Rehearsal, DeleteIsNext: replacement.DeleteIsNext}
-			spec.Replaces.Record, err = kit.Recall[qemu.Record](old.Private)
-		}
-		if err != nil {
-			return resp, err
-		}
-		return resp, pve.VMs.PreviewCreateDisk(ctx, spec)
+	return a.spec(call)
+}
+
+// PreviewUpdate announces the plan.
+func (Disk) PreviewUpdate(ctx context.Context, pve *proxmox.Drivers, args DiskArgs, old storedDisk) (DiskState, error) {
+	call := kit.CallOf(ctx)
+	spec := args.updateSpec(call, old.Record)
+	changes := old.State.changes(call, args, old.Record)
+	if changes.Has("image") && changes["image"] != p.Delete {
+		lifecycle.Infof(ctx, "leave the data as it is: an image is read only when the Disk is created")
 	}
-	disk, err := pve.VMs.CreateDisk(ctx, spec)
-	if disk.ID == "" {
-		return resp, err
+	if changes.Has("storage") || changes.Has("format") || old.Record.Unfinished {
+		call.OutputsUnknown("volume", "format")
 	}
-	resp.ID, resp.Output = disk.ID, newDiskState(disk, req.Inputs)
-	return resp, kit.Partial(err)
+	state := old.State
+	state.DiskArgs = args
+	state.Size = cmp.Or(args.Size, old.State.Size)
+	state.Format = cmp.Or(args.Format, old.State.Format)
+	return state, pve.VMs.PreviewUpdateDisk(ctx, old.ID, spec, old.Record)
 }
 
 // Update moves and grows the Disk.
-func (*Disk) Update(ctx context.Context, req infer.UpdateRequest[DiskArgs, DiskState]) (resp infer.UpdateResponse[DiskState], err error) {
-	pve, record, err := open(ctx, req.State.Private)
-	if err != nil {
-		return resp, err
+func (Disk) Update(ctx context.Context, pve *proxmox.Drivers, args DiskArgs, old storedDisk) (*DiskState, error) {
+	outcome, err := pve.VMs.UpdateDisk(ctx, old.ID, args.updateSpec(kit.CallOf(ctx), old.Record), old.Record)
+	if outcome.ID == "" {
+		return nil, err
 	}
-	call := kit.CallOf(ctx)
-	if record.Creating {
-		call.Ignored = nil // As for a Vm.
-	}
-	spec := req.Inputs.spec(call)
-	if req.DryRun {
-		changes := req.State.changes(call, req.Inputs, record)
-		if changes["image"] != "" && changes["image"] != p.Delete {
-			lifecycle.Infof(ctx, "leave the data as it is: an image is read only when the Disk is created")
-		}
-		resp.Output = req.State
-		resp.Output.DiskArgs = req.Inputs
-		resp.Output.Size, resp.Output.Format = cmp.Or(req.Inputs.Size, req.State.Size), cmp.Or(req.Inputs.Format, req.State.Format)
-		if changes["storage"] != "" || changes["format"] != "" || record.Unfinished {
-			call.OutputsUnknown("volume", "format")
-		}
-		return resp, pve.VMs.PreviewUpdateDisk(ctx, req.ID, spec, record)
-	}
-	disk, err := pve.VMs.UpdateDisk(ctx, req.ID, spec, record)
-	if disk.ID == "" {
-		return resp, err
-	}
-	resp.Output = newDiskState(disk, req.Inputs)
-	return resp, kit.Partial(err)
+	return new(newDiskState(outcome, args)), err
 }
 
-// Read refreshes or imports the Disk.
-func (*Disk) Read(ctx context.Context, req infer.ReadRequest[DiskArgs, DiskState]) (resp infer.ReadResponse[DiskArgs, DiskState], err error) {
-	pve, record, err := open(ctx, req.State.Private)
-	if err != nil {
-		return resp, err
+// Import reads a Disk by its id, its volume or its holder's VMID.
+func (Disk) Import(ctx context.Context, pve *proxmox.Drivers, _ DiskArgs, given storedDisk) (*foundDisk, error) {
+	outcome, err := pve.VMs.ImportDisk(ctx, given.ID)
+	if outcome.ID == "" {
+		return nil, err
 	}
-	var disk qemu.DiskOutcome
-	if record.VMID == 0 {
-		disk, err = pve.VMs.ImportDisk(ctx, req.ID)
-		req.State = DiskState{}
-		req.Inputs = DiskArgs{Storage: disk.Storage, Size: kit.Optional(attribute.SizeInput(disk.Size))}
-	} else {
-		disk, err = pve.VMs.ReadDisk(ctx, req.ID, record)
+	args := DiskArgs{Storage: outcome.Storage, Size: kit.Optional(attribute.SizeInput(outcome.Size))}
+	return &foundDisk{ID: outcome.ID, Inputs: args, State: newDiskState(outcome, DiskArgs{})}, err
+}
+
+// Refresh reads where the Disk is, and its size.
+func (Disk) Refresh(ctx context.Context, pve *proxmox.Drivers, args DiskArgs, old storedDisk) (*foundDisk, error) {
+	outcome, err := pve.VMs.ReadDisk(ctx, old.ID, old.Record)
+	if outcome.ID == "" {
+		return nil, err
 	}
-	resp.ID, resp.Inputs, resp.State = disk.ID, req.Inputs, newDiskState(disk, req.State.DiskArgs)
-	return resp, err
+	return &foundDisk{ID: outcome.ID, Inputs: args, State: newDiskState(outcome, old.State.DiskArgs)}, err
 }
 
 // Delete destroys the Disk and its data, unless a VM uses it.
-func (*Disk) Delete(ctx context.Context, req infer.DeleteRequest[DiskState]) (infer.DeleteResponse, error) {
-	pve, record, err := open(ctx, req.State.Private)
-	if err == nil {
-		err = pve.VMs.DeleteDisk(ctx, req.ID, record)
-	}
-	return infer.DeleteResponse{}, err
+func (Disk) Delete(ctx context.Context, pve *proxmox.Drivers, old storedDisk) error {
+	return pve.VMs.DeleteDisk(ctx, old.ID, old.Record)
 }

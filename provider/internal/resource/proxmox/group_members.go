@@ -66,7 +66,7 @@ func (g group) member(i int) property.Map {
 	if g.Unknown.Covers("vm") {
 		inputs = inputs.Delete("nodes") // It would count as given beside node.
 	}
-	host, domain, _ := strings.Cut(cmp.Or(kit.Value(g.Args.VM.Name), platform.DnsName(g.URN.Name())), ".")
+	host, domain, _ := strings.Cut(cmp.Or(kit.Value(g.Args.VM.Name), platform.DNSName(g.URN.Name())), ".")
 	inputs = inputs.Set("name", derive(g, "vm.name", strings.TrimSuffix(fmt.Sprintf("%s-%d.%s", host, i+1, domain), ".")))
 	if inputs.Get("restartGroup").IsNull() {
 		inputs = inputs.Set("restartGroup", property.New(g.URN.Name()))

@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"slices"
 
-	p "github.com/pulumi/pulumi-go-provider"
 	"github.com/pulumi/pulumi-go-provider/infer"
 	"github.com/pulumi/pulumi-go-provider/infer/types"
 
@@ -14,21 +13,24 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
 // Image is a cloud image or an installer ISO on a storage.
-type Image struct {
-	kit.Base[ImageArgs, ImageState]
-}
+type Image struct{ platform.Connector }
 
-// Annotate names the resource.
-func (r *Image) Annotate(a infer.Annotator) {
-	kit.Name(a, r, platform.Module, "Image", "A cloud image or an installer ISO on a storage, downloaded from a URL or uploaded from a file. "+
-		"Give its `volume` to a disk's `image` or a CD drive's `iso`.\n\n"+
-		"Import it by its volume id, such as `local:iso/debian.iso`, or `pve1/local:iso/debian.iso` for one node's copy.")
+type (
+	storedImage   = kit.Stored[ImageState, files.ImageRecord]
+	replacedImage = kit.Replaced[ImageState, files.ImageRecord]
+	foundImage    = kit.Found[ImageArgs, ImageState]
+)
+
+// About names and documents the resource.
+func (Image) About() kit.About {
+	return kit.About{Module: platform.Module, Name: "Image", Doc: "A cloud image or an installer ISO on a storage, downloaded from a URL or uploaded from a file. " +
+		"Give its `volume` to a disk's `image` or a CD drive's `iso`.\n\n" +
+		"Import it by its volume id, such as `local:iso/debian.iso`, or `pve1/local:iso/debian.iso` for one node's copy."}
 }
 
 // ImageArgs are the inputs of an [Image].
@@ -98,124 +100,109 @@ func imageState(args ImageArgs, record files.ImageRecord) ImageState {
 	return ImageState{args, kit.Remember(record), record.Volume, size.String()}
 }
 
-// Check reports every mistake that shows without the server.
-func (*Image) Check(ctx context.Context, req infer.CheckRequest) (infer.CheckResponse[ImageArgs], error) {
-	return kit.Check(ctx, req, func(args ImageArgs, problems *input.Problems) {
-		image, malformed := args.declared(ctx)
-		*problems = append(malformed, image.Check()...)
-		checkFileNodes(ctx, args.Node, args.Nodes, problems)
-		switch {
-		case args.URL != nil && args.File != nil:
-			problems.Addf("file", "cannot be set beside url. Keep one of them")
-		// An imported image has a name, but no known source.
-		case args.URL == nil && args.File == nil && args.FileName == nil && !anyInputUnknown(ctx, "file", "fileName"):
-			problems.Addf("url", "is required, unless file is set")
-		}
-	})
+// Validate reports every mistake that shows without the server.
+func (Image) Validate(ctx context.Context, args ImageArgs, problems *input.Problems) {
+	image, malformed := args.declared(ctx)
+	*problems = append(malformed, image.Check()...)
+	checkFileNodes(ctx, args.Node, args.Nodes, problems)
+	switch {
+	case args.URL != nil && args.File != nil:
+		problems.Addf("file", "cannot be set beside url. Keep one of them")
+	// An imported image has a name, but no known source.
+	case args.URL == nil && args.File == nil && args.FileName == nil && !kit.CallOf(ctx).AnyUnknown("file", "fileName"):
+		problems.Addf("url", "is required, unless file is set")
+	}
 }
 
-// Diff replaces the image if its content, name or storage changes.
-func (*Image) Diff(ctx context.Context, req infer.DiffRequest[ImageArgs, ImageState]) (infer.DiffResponse, error) {
-	record, err := kit.Recall[files.ImageRecord](req.State.Private)
-	if err != nil {
-		return infer.DiffResponse{}, err
-	}
-	call := kit.CallOf(ctx)
-	before, _ := req.State.declared(ctx)
-	after, _ := req.Inputs.declared(ctx)
-	changes := kit.Compare(call, kit.Leaves(req.State.ImageArgs, nil), kit.Leaves(req.Inputs, nil))
-	for path, same := range map[string]bool{"file": before.FileHash == after.FileHash, "checksum": before.Checksum == after.Checksum} {
-		if same && !anyInputUnknown(ctx, path) {
-			delete(changes, path)
-		}
-	}
-	diffStoredFile(ctx, changes, before.Placement, after.Placement, record.StoredFile)
+// sourceInputs are the inputs that say what an Image holds.
+var sourceInputs = []string{"url", "file", "checksum"}
 
+// Diff replaces the image if its content, name or storage changes.
+func (Image) Diff(ctx context.Context, args ImageArgs, old storedImage) kit.Diff {
+	call, record := kit.CallOf(ctx), old.Record
+	before, _ := old.State.declared(ctx)
+	after, _ := args.declared(ctx)
+	changes := kit.CompareInputs(call, old.State.ImageArgs, args)
+	if before.FileHash == after.FileHash {
+		changes.Dismiss(call, "file")
+	}
+	if before.Checksum == after.Checksum {
+		changes.Dismiss(call, "checksum")
+	}
+	diffStoredFile(call, changes, before.Placement, after.Placement, record.StoredFile)
+
+	changes.Replace(call, "storage")
 	// The origin of an imported image is unknown, which is no difference.
-	newSource := record.Source != "" && after.Source() != "" && after.Source() != record.Source &&
-		!anyInputUnknown(ctx, "url", "file", "checksum")
-	newName := !after.Names(record.Volume) && (after.FileName != "" || record.Source != "") && !anyInputUnknown(ctx, "storage")
-	replacing := map[p.DiffKind]p.DiffKind{p.Add: p.AddReplace, p.Update: p.UpdateReplace, p.Delete: p.DeleteReplace}
-	replaced := false
-	for path, replace := range map[string]bool{"storage": true, "fileName": newName, "url": newSource, "file": newSource, "checksum": newSource} {
-		if kind, changed := changes[path]; changed && replace && !anyInputUnknown(ctx, path) {
-			changes[path], replaced = replacing[kind], true
-		}
+	originKnown := record.Source != ""
+	if originKnown && after.Source() != "" && after.Source() != record.Source && !call.AnyUnknown(sourceInputs...) {
+		changes.Replace(call, sourceInputs...)
 	}
-	resp := changes.Response()
-	resp.DeleteBeforeReplace = replaced && after.Names(record.Volume)
-	if !replaced || resp.DeleteBeforeReplace {
-		claim(ctx, func(c *proxmox.Drivers) { c.Files.ClaimFile(record.StoredFile) })
+	sameVolume := after.Names(record.Volume)
+	if !sameVolume && (after.FileName != "" || originKnown) && !call.AnyUnknown("storage") {
+		changes.Replace(call, "fileName")
 	}
-	return resp, nil
+	if !changes.Replaces() || sameVolume {
+		platform.IfConnected(ctx, func(pve *proxmox.Drivers) { pve.Files.ClaimFile(record.StoredFile) })
+	}
+	return kit.Diff{Changes: changes, DeleteFirst: changes.Replaces() && sameVolume}
+}
+
+// PreviewCreate checks what is known against the server, and foretells the volume if it can.
+func (Image) PreviewCreate(ctx context.Context, pve *proxmox.Drivers, args ImageArgs, replaced *replacedImage) (ImageState, error) {
+	var record files.ImageRecord
+	volume, err := previewImage(ctx, pve, args, record, replaced)
+	record.Volume = volume
+	if volume != "" {
+		kit.CallOf(ctx).OutputsKnown("volume")
+	}
+	return imageState(args, record), err
 }
 
 // Create puts the image on its nodes.
-func (*Image) Create(ctx context.Context, req infer.CreateRequest[ImageArgs]) (infer.CreateResponse[ImageState], error) {
+func (Image) Create(ctx context.Context, pve *proxmox.Drivers, args ImageArgs, _ *replacedImage) (string, ImageState, error) {
 	var record files.ImageRecord
-	if req.DryRun {
-		volume, err := previewImage(ctx, req.Inputs, record)
-		record.Volume = volume
-		if volume != "" {
-			kit.CallOf(ctx).OutputsKnown("volume")
-		}
-		return infer.CreateResponse[ImageState]{Output: imageState(req.Inputs, record)}, err
-	}
-	err := applyImage(ctx, req.Inputs, &record)
+	err := applyImage(ctx, pve, args, &record)
 	if err != nil && len(record.Copies) == 0 {
-		return infer.CreateResponse[ImageState]{}, err
+		return "", ImageState{}, err
 	}
-	return infer.CreateResponse[ImageState]{ID: record.Volume, Output: imageState(req.Inputs, record)}, kit.Partial(err)
+	return record.Volume, imageState(args, record), err
+}
+
+// PreviewUpdate announces the plan.
+func (Image) PreviewUpdate(ctx context.Context, pve *proxmox.Drivers, args ImageArgs, old storedImage) (ImageState, error) {
+	call := kit.CallOf(ctx)
+	// Once these are known, they may call for a replacement.
+	if old.Record.Size() == 0 || call.AnyUnknown("storage", "url", "file", "checksum", "fileName") {
+		call.OutputsUnknown("volume", "size")
+	}
+	_, err := previewImage(ctx, pve, args, old.Record, nil)
+	return imageState(args, old.Record), err
 }
 
 // Update adds and removes copies.
-func (*Image) Update(ctx context.Context, req infer.UpdateRequest[ImageArgs, ImageState]) (infer.UpdateResponse[ImageState], error) {
-	record, err := kit.Recall[files.ImageRecord](req.State.Private)
-	if err != nil {
-		return infer.UpdateResponse[ImageState]{}, err
-	}
-	if !req.DryRun {
-		err = kit.Partial(applyImage(ctx, req.Inputs, &record))
-		return infer.UpdateResponse[ImageState]{Output: imageState(req.Inputs, record)}, err
-	}
-	// Once these are known, they may call for a replacement.
-	if record.Size() == 0 || anyInputUnknown(ctx, "storage", "url", "file", "checksum", "fileName") {
-		kit.CallOf(ctx).OutputsUnknown("volume", "size")
-	}
-	_, err = previewImage(ctx, req.Inputs, record)
-	return infer.UpdateResponse[ImageState]{Output: imageState(req.Inputs, record)}, err
+func (Image) Update(ctx context.Context, pve *proxmox.Drivers, args ImageArgs, old storedImage) (*ImageState, error) {
+	err := applyImage(ctx, pve, args, &old.Record)
+	return new(imageState(args, old.Record)), err
 }
 
-func previewImage(ctx context.Context, args ImageArgs, record files.ImageRecord) (volume string, err error) {
-	pve, err := config.ProxmoxDrivers(ctx)
-	if err != nil {
-		return "", err
-	}
+func previewImage(ctx context.Context, pve *proxmox.Drivers, args ImageArgs, record files.ImageRecord, replaced *replacedImage) (volume string, err error) {
 	image, _ := args.declared(ctx)
 	if len(kit.CallOf(ctx).Unknown) > 0 {
 		return "", previewFilePlacement(ctx, pve, image.Placement, record.StoredFile)
 	}
-	old, replacement, err := kit.ReplacedBy[ImageState](ctx)
-	if err != nil {
-		return "", err
-	}
-	if replacement != nil && replacement.DeleteIsNext {
-		image.DeletedFirst = old.Volume
+	if replaced != nil && replaced.DeleteIsNext {
+		image.DeletedFirst = replaced.State.Volume
 	}
 	volume, err = pve.Files.PreviewImage(ctx, image, record)
-	if !kit.IsRehearsal(ctx) {
+	if !replaced.IsRehearsal() {
 		pve.Cluster.Program.Previewed.Files.Add(volume)
 	}
 	return volume, err
 }
 
-func applyImage(ctx context.Context, args ImageArgs, record *files.ImageRecord) error {
-	// State takes the new inputs even if nothing below gets to run.
+func applyImage(ctx context.Context, pve *proxmox.Drivers, args ImageArgs, record *files.ImageRecord) error {
+	// State takes the new inputs even after a failure, so only this tells the next run that work is left.
 	record.Unfinished = true
-	pve, err := config.ProxmoxDrivers(ctx)
-	if err != nil {
-		return err
-	}
 	image, problems := args.declared(ctx)
 	if err := problems.Err(); err != nil {
 		return err
@@ -223,41 +210,27 @@ func applyImage(ctx context.Context, args ImageArgs, record *files.ImageRecord) 
 	return pve.Files.ApplyImage(ctx, image, record)
 }
 
-// Read refreshes the copies, or imports a file.
-func (*Image) Read(ctx context.Context, req infer.ReadRequest[ImageArgs, ImageState]) (resp infer.ReadResponse[ImageArgs, ImageState], err error) {
-	record, err := kit.Recall[files.ImageRecord](req.State.Private)
-	if err != nil {
-		return resp, err
+// Import reads a file by its volume id.
+func (Image) Import(ctx context.Context, pve *proxmox.Drivers, _ ImageArgs, given storedImage) (*foundImage, error) {
+	stored, placement, err := pve.Files.ImportFile(ctx, given.ID)
+	if err != nil || len(stored.Copies) == 0 {
+		return nil, err
 	}
-	pve, err := config.ProxmoxDrivers(ctx)
-	if err != nil {
-		return resp, err
+	args := ImageArgs{Storage: placement.Storage, FileName: new(files.NameOf(stored.Volume))}
+	args.Node, args.Nodes = fileNodeInputs(placement)
+	return &foundImage{ID: given.ID, Inputs: args, State: imageState(args, files.ImageRecord{StoredFile: stored})}, nil
+}
+
+// Refresh looks for each copy.
+func (Image) Refresh(ctx context.Context, pve *proxmox.Drivers, args ImageArgs, old storedImage) (*foundImage, error) {
+	err := pve.Files.RefreshImage(ctx, &old.Record)
+	if err != nil || len(old.Record.Copies) == 0 {
+		return nil, err
 	}
-	inputs, applied := req.Inputs, req.State.ImageArgs
-	if record.Volume != "" {
-		err = pve.Files.RefreshImage(ctx, &record)
-	} else {
-		var placement files.Placement
-		record.StoredFile, placement, err = pve.Files.ImportFile(ctx, req.ID)
-		inputs = ImageArgs{Storage: placement.Storage, FileName: new(files.NameOf(record.Volume))}
-		inputs.Node, inputs.Nodes = fileNodeInputs(placement)
-		applied = inputs
-	}
-	if err != nil || len(record.Copies) == 0 {
-		return resp, err
-	}
-	return infer.ReadResponse[ImageArgs, ImageState]{ID: req.ID, Inputs: inputs, State: imageState(applied, record)}, nil
+	return &foundImage{ID: old.ID, Inputs: args, State: imageState(old.State.ImageArgs, old.Record)}, nil
 }
 
 // Delete deletes every copy.
-func (*Image) Delete(ctx context.Context, req infer.DeleteRequest[ImageState]) (infer.DeleteResponse, error) {
-	record, err := kit.Recall[files.ImageRecord](req.State.Private)
-	if err != nil {
-		return infer.DeleteResponse{}, err
-	}
-	pve, err := config.ProxmoxDrivers(ctx)
-	if err != nil {
-		return infer.DeleteResponse{}, err
-	}
-	return infer.DeleteResponse{}, pve.Files.DeleteImage(ctx, record)
+func (Image) Delete(ctx context.Context, pve *proxmox.Drivers, old storedImage) error {
+	return pve.Files.DeleteImage(ctx, old.Record)
 }

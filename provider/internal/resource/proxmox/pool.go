@@ -96,7 +96,7 @@ func (*Pool) Create(ctx context.Context, req infer.CreateRequest[PoolArgs]) (res
 		return resp, err
 	}
 	call := kit.CallOf(ctx)
-	l := label(call, cmp.Or(kit.Value(req.Inputs.Name), platform.SafeID(req.Name, "pool")), "comment", req.Inputs.Comment)
+	l := label(call, cmp.Or(kit.Value(req.Inputs.Name), platform.SafeName(req.Name, "pool")), "comment", req.Inputs.Comment)
 	if req.DryRun {
 		resp.Output.Name = l.Name
 		if call.Unknown.Covers("name") {

@@ -11,12 +11,12 @@ import (
 // Resources lists the custom resources.
 func Resources() []kit.Resource {
 	return []kit.Resource{
-		kit.NewResource[*VM, VMArgs, VMState](&VM{}),
-		kit.NewResource[*Disk, DiskArgs, DiskState](&Disk{}),
-		kit.NewResource[*Image, ImageArgs, ImageState](&Image{}),
-		kit.NewResource[*CloudInit, CloudInitArgs, CloudInitState](&CloudInit{}),
+		kit.Register(VM{}),
+		kit.Register(Disk{}),
+		kit.Register(Image{}),
+		kit.Register(CloudInit{}),
 		kit.NewResource[*Pool, PoolArgs, PoolState](&Pool{}),
-		kit.NewResource[*Snapshot, SnapshotArgs, SnapshotState](&Snapshot{}),
+		kit.Register(Snapshot{}),
 	}
 }
 

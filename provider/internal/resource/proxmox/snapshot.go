@@ -12,22 +12,28 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
 // Snapshot is the virt:proxmox:Snapshot resource.
-type Snapshot struct {
-	kit.Base[SnapshotArgs, SnapshotState]
-}
+type Snapshot struct{ platform.Connector }
 
-// Annotate names and documents the resource.
-func (r *Snapshot) Annotate(a infer.Annotator) {
-	kit.Name(a, r, platform.Module, "Snapshot", "A snapshot of a VM's disks and config, with or without its memory. The provider never rolls back.\n\n"+
-		"It follows its VM to another node, and goes when the VM does. While it exists, the VM's disks cannot move or be deleted.\n\n"+
-		"Import it by VMID and name: `120/before-upgrade`.")
+type (
+	storedSnapshot   = kit.Stored[SnapshotState, guest.SnapshotRecord]
+	replacedSnapshot = kit.Replaced[SnapshotState, guest.SnapshotRecord]
+	foundSnapshot    = kit.Found[SnapshotArgs, SnapshotState]
+)
+
+// About names and documents the resource.
+func (Snapshot) About() kit.About {
+	return kit.About{Module: platform.Module, Name: "Snapshot", Doc: "A snapshot of a VM's disks and config, with or without its memory. The provider never rolls back.\n\n" +
+		"It follows its VM to another node, and goes when the VM does. While it exists, the VM's disks cannot move or be deleted.\n\n" +
+		"Import it by VMID and name: `120/before-upgrade`."}
 }
 
 // SnapshotArgs is a Snapshot's inputs.
@@ -57,33 +63,59 @@ func (s *SnapshotState) Annotate(a infer.Annotator) { kit.Describe(a, s) }
 
 func (s SnapshotState) id() string { return fmt.Sprintf("%d/%s", s.VMID, s.Name) }
 
+// newSnapshotState is what is known of a snapshot before it is taken.
+func newSnapshotState(call *kit.Call, args SnapshotArgs) SnapshotState {
+	name := cmp.Or(kit.Value(args.Name), platform.SafeName(call.URN.Name(), "snapshot"))
+	return SnapshotState{VMID: args.VMID, Name: name, IncludeMemory: args.IncludeMemory}
+}
+
+// spec translates the inputs for the driver. The VM and the name come from state, since they never change.
 func (s SnapshotState) spec(call *kit.Call, args SnapshotArgs) guest.SnapshotSpec {
-	return guest.SnapshotSpec{Label: label(call, s.Name, "description", args.Description), VMID: s.VMID, Memory: kit.Value(args.IncludeMemory)}
+	label := cluster.Label{Owner: string(call.URN), Name: s.Name, Unmanaged: call.Unmanaged().Covers("description")}
+	if args.Description != nil {
+		label.Text = new(attribute.StoredText(*args.Description))
+	}
+	return guest.SnapshotSpec{Label: label, VMID: s.VMID, Memory: kit.Value(args.IncludeMemory)}
 }
 
 // after returns the state with what was last seen of the snapshot, if anything was.
-func (s SnapshotState) after(found *guest.Snapshot, description *string, record guest.SnapshotRecord) SnapshotState {
+// It keeps the given spelling of a description that means the same.
+func (s SnapshotState) after(seen *guest.Snapshot, description *string, record guest.SnapshotRecord) SnapshotState {
 	s.Private = kit.Remember(record)
-	if found != nil {
-		s.Description, s.HasMemory, s.TakenAt = observedText(found.Description, description), found.Memory, found.Taken.Format(time.RFC3339)
+	if seen == nil {
+		return s
 	}
+	s.Description = kit.Optional(seen.Description)
+	if description != nil && attribute.StoredText(*description) == seen.Description {
+		s.Description = description
+	}
+	s.HasMemory = seen.Memory
+	s.TakenAt = seen.Taken.Format(time.RFC3339)
 	return s
 }
 
-// Check reports every mistake that shows without a server.
-func (*Snapshot) Check(ctx context.Context, req infer.CheckRequest) (infer.CheckResponse[SnapshotArgs], error) {
-	return kit.Check(ctx, req, func(args SnapshotArgs, problems *input.Problems) {
-		if name := kit.Value(args.Name); platform.ReservedSnapshotName(name) {
-			problems.Addf("name", "Proxmox keeps %q for itself. Use another", name)
-		}
-	})
+// isRebuilt reports whether the program makes the snapshot's VM anew under the same VMID.
+// Pulumi sees no change in that, but the snapshot goes with the old VM.
+func isRebuilt(pve *proxmox.Drivers, record guest.SnapshotRecord) bool {
+	return pve.Cluster.Program.IsRebuilt(record.Guest.VMID, record.Guest.UUID)
 }
 
-// Diff replaces only for another VM or name.
-func (*Snapshot) Diff(ctx context.Context, req infer.DiffRequest[SnapshotArgs, SnapshotState]) (infer.DiffResponse, error) {
-	record, err := kit.Recall[guest.SnapshotRecord](req.State.Private)
-	args, state, changes := req.Inputs, req.State, kit.Changes{}
-	textChange(changes, "description", args.Description, state.Description, record.LabelRecord)
+// Validate reports every mistake that shows without a server.
+func (Snapshot) Validate(_ context.Context, args SnapshotArgs, problems *input.Problems) {
+	if name := kit.Value(args.Name); platform.IsReservedName(name) {
+		problems.Addf("name", "Proxmox keeps %q for itself. Use another", name)
+	}
+}
+
+// Diff replaces only for another VM or name. Dropping the description is a change only if we wrote it.
+func (Snapshot) Diff(ctx context.Context, args SnapshotArgs, old storedSnapshot) kit.Diff {
+	state, changes := old.State, kit.Changes{}
+	switch {
+	case args.Description == nil && old.Record.TextApplied:
+		changes["description"] = p.Delete
+	case args.Description != nil && attribute.StoredText(*args.Description) != attribute.StoredText(kit.Value(state.Description)):
+		changes["description"] = p.Update
+	}
 	if args.VMID != state.VMID {
 		changes["vmId"] = p.UpdateReplace
 	}
@@ -93,116 +125,103 @@ func (*Snapshot) Diff(ctx context.Context, req infer.DiffRequest[SnapshotArgs, S
 	if kit.Value(args.IncludeMemory) != kit.Value(state.IncludeMemory) {
 		changes["includeMemory"] = p.Update
 	}
-	resp := changes.Within(kit.CallOf(ctx)).Response()
-	// Pulumi sees no change in a VM that was made anew under its VMID, but the snapshot went with the old one.
-	if pve, err := config.ProxmoxDrivers(ctx); err == nil && pve.Cluster.Program.IsRebuilt(record.Guest.VMID, record.Guest.UUID) {
-		resp.HasChanges = true
+	changes = changes.Within(kit.CallOf(ctx))
+	rebuilt := false
+	platform.IfConnected(ctx, func(pve *proxmox.Drivers) { rebuilt = isRebuilt(pve, old.Record) })
+	return kit.Diff{
+		Changes:      changes,
+		UpdateAnyway: rebuilt || old.Record.Unfinished,
+		DeleteFirst:  !changes.Has("name") && !changes.Has("vmId"),
 	}
-	resp.HasChanges, resp.DeleteBeforeReplace = resp.HasChanges || record.Unfinished, changes["name"] == "" && changes["vmId"] == ""
-	return resp, err
 }
 
-// Create takes the snapshot, or takes up the one that a killed run left unfinished.
-func (*Snapshot) Create(ctx context.Context, req infer.CreateRequest[SnapshotArgs]) (resp infer.CreateResponse[SnapshotState], err error) {
-	pve, err := config.ProxmoxDrivers(ctx)
-	if err != nil {
-		return resp, err
+// PreviewCreate checks that the VM can have the snapshot, if both are known.
+func (Snapshot) PreviewCreate(ctx context.Context, pve *proxmox.Drivers, args SnapshotArgs, replaced *replacedSnapshot) (SnapshotState, error) {
+	call := kit.CallOf(ctx)
+	state := newSnapshotState(call, args)
+	call.OutputsKnown("name")
+	if call.AnyUnknown("name", "vmId") {
+		return state, nil
 	}
-	call, args := kit.CallOf(ctx), req.Inputs
-	state := SnapshotState{VMID: args.VMID, Name: cmp.Or(kit.Value(args.Name), platform.SafeID(req.Name, "snapshot")), IncludeMemory: args.IncludeMemory}
-	if req.DryRun {
-		resp.Output = state
-		call.OutputsKnown("name")
-		if call.Unknown.Covers("name") || call.Unknown.Covers("vmId") {
-			return resp, nil
-		}
-		replaced, err := replacedSnapshot(ctx)
-		if err != nil {
-			return resp, err
-		}
-		return resp, pve.Guests.PreviewCreateSnapshot(ctx, state.spec(call, args), replaced)
+	var old *guest.SnapshotRecord
+	if replaced != nil {
+		old = &replaced.Record
 	}
+	return state, pve.Guests.PreviewCreateSnapshot(ctx, state.spec(call, args), old)
+}
+
+// Create takes the snapshot, or finishes the one that a killed run left unfinished.
+func (Snapshot) Create(ctx context.Context, pve *proxmox.Drivers, args SnapshotArgs, _ *replacedSnapshot) (string, SnapshotState, error) {
+	call := kit.CallOf(ctx)
+	state := newSnapshotState(call, args)
 	var record guest.SnapshotRecord
-	found, exists, err := pve.Guests.ApplySnapshot(ctx, state.spec(call, args), &record)
+	seen, exists, err := pve.Guests.ApplySnapshot(ctx, state.spec(call, args), &record)
 	if !exists {
-		return resp, err
+		return "", state, err
 	}
-	resp.ID, resp.Output = state.id(), state.after(found, args.Description, record)
-	return resp, kit.Partial(err)
+	return state.id(), state.after(seen, args.Description, record), err
 }
 
-// replacedSnapshot returns the record of the snapshot that a create replaces, or nil.
-func replacedSnapshot(ctx context.Context) (*guest.SnapshotRecord, error) {
-	old, replacement, err := kit.ReplacedBy[SnapshotState](ctx)
-	if replacement == nil || err != nil {
-		return nil, err
+// PreviewUpdate says whether the snapshot is taken anew.
+func (Snapshot) PreviewUpdate(ctx context.Context, pve *proxmox.Drivers, args SnapshotArgs, old storedSnapshot) (SnapshotState, error) {
+	call, state := kit.CallOf(ctx), old.State
+	switch {
+	case isRebuilt(pve, old.Record):
+		lifecycle.Infof(ctx, "take the snapshot anew if VM %d is made anew, since it goes with the old one", state.VMID)
+		call.OutputsUnknown("hasMemory", "takenAt")
+	case old.Record.Marker != "":
+		call.OutputsUnknown("hasMemory", "takenAt")
+	case kit.Value(args.IncludeMemory) != kit.Value(state.IncludeMemory):
+		lifecycle.Infof(ctx, "leave the snapshot as it is: includeMemory is read at creation only. To take a new one, change its name")
 	}
-	record, err := kit.Recall[guest.SnapshotRecord](old.Private)
-	return &record, err
+	state.IncludeMemory = args.IncludeMemory
+	if args.Description != nil || old.Record.TextApplied {
+		state.Description = args.Description
+	}
+	return state, nil
 }
 
 // Update changes the description, and finishes a create that did not.
-func (*Snapshot) Update(ctx context.Context, req infer.UpdateRequest[SnapshotArgs, SnapshotState]) (resp infer.UpdateResponse[SnapshotState], err error) {
-	pve, record, err := recall[guest.SnapshotRecord](ctx, req.State.Private)
-	if err != nil {
-		return resp, err
-	}
-	call, args, state := kit.CallOf(ctx), req.Inputs, req.State
+func (Snapshot) Update(ctx context.Context, pve *proxmox.Drivers, args SnapshotArgs, old storedSnapshot) (*SnapshotState, error) {
+	state := old.State
 	state.IncludeMemory = args.IncludeMemory
-	if !req.DryRun {
-		found, _, err := pve.Guests.ApplySnapshot(ctx, state.spec(call, args), &record)
-		resp.Output = state.after(found, args.Description, record)
-		return resp, kit.Partial(err)
-	}
-	if pve.Cluster.Program.IsRebuilt(record.Guest.VMID, record.Guest.UUID) {
-		lifecycle.Infof(ctx, "take the snapshot anew if VM %d is made anew, since it goes with the old one", state.VMID)
-		call.OutputsUnknown("hasMemory", "takenAt")
-	} else if record.Marker != "" {
-		call.OutputsUnknown("hasMemory", "takenAt")
-	} else if kit.Value(args.IncludeMemory) != kit.Value(req.State.IncludeMemory) {
-		lifecycle.Infof(ctx, "leave the snapshot as it is: includeMemory is read at creation only. To take a new one, change its name")
-	}
-	if args.Description != nil || record.TextApplied {
-		state.Description = args.Description
-	}
-	resp.Output = state
-	return resp, nil
+	seen, _, err := pve.Guests.ApplySnapshot(ctx, state.spec(kit.CallOf(ctx), args), &old.Record)
+	return new(state.after(seen, args.Description, old.Record)), err
 }
 
-// Read refreshes or imports the snapshot.
-func (*Snapshot) Read(ctx context.Context, req infer.ReadRequest[SnapshotArgs, SnapshotState]) (resp infer.ReadResponse[SnapshotArgs, SnapshotState], err error) {
-	pve, record, err := recall[guest.SnapshotRecord](ctx, req.State.Private)
-	if err != nil {
-		return resp, err
+// Import reads a snapshot by its VM's VMID and its name.
+func (r Snapshot) Import(ctx context.Context, pve *proxmox.Drivers, args SnapshotArgs, given storedSnapshot) (*foundSnapshot, error) {
+	id := input.Trim(given.ID)
+	slash := strings.LastIndex(id, "/")
+	name := id[slash+1:]
+	vmid, err := guest.ParseImportID(id[:max(slash, 0)])
+	if err != nil || name == "" || platform.IsReservedName(name) {
+		return nil, fmt.Errorf("%q does not name a snapshot. Write its VM's VMID and its name, such as 120/before-upgrade", given.ID)
 	}
-	state, importing := req.State, record.Guest.VMID == 0
-	if importing {
-		id := input.Trim(req.ID)
-		slash := strings.LastIndex(id, "/")
-		state.Name = id[slash+1:]
-		state.VMID, err = guest.ParseImportID(id[:max(slash, 0)])
-		if err != nil || state.Name == "" || platform.ReservedSnapshotName(state.Name) {
-			return resp, fmt.Errorf("%q does not name a snapshot. Write its VM's VMID and its name, such as 120/before-upgrade", req.ID)
-		}
-		record.Guest.VMID = state.VMID
+	given.State.Name = name
+	given.State.VMID = vmid
+	given.Record.Guest.VMID = vmid
+	imported, err := r.Refresh(ctx, pve, args, given)
+	if imported == nil {
+		return nil, err
 	}
-	found, err := pve.Guests.ReadSnapshot(ctx, state.Name, &record)
-	if found == nil {
-		return resp, err
+	state := &imported.State
+	state.IncludeMemory = kit.Optional(state.HasMemory)
+	imported.Inputs = SnapshotArgs{VMID: vmid, Name: &name, Description: state.Description, IncludeMemory: state.IncludeMemory}
+	return imported, nil
+}
+
+// Refresh reads the snapshot.
+func (Snapshot) Refresh(ctx context.Context, pve *proxmox.Drivers, args SnapshotArgs, old storedSnapshot) (*foundSnapshot, error) {
+	state := old.State
+	seen, err := pve.Guests.ReadSnapshot(ctx, state.Name, &old.Record)
+	if seen == nil {
+		return nil, err
 	}
-	resp.ID, resp.Inputs, resp.State = state.id(), req.Inputs, state.after(found, state.Description, record)
-	if importing {
-		resp.State.IncludeMemory = kit.Optional(found.Memory)
-		resp.Inputs = SnapshotArgs{state.VMID, &state.Name, resp.State.Description, resp.State.IncludeMemory}
-	}
-	return resp, nil
+	return &foundSnapshot{ID: state.id(), Inputs: args, State: state.after(seen, state.Description, old.Record)}, nil
 }
 
 // Delete removes the snapshot and leaves the VM as it is.
-func (*Snapshot) Delete(ctx context.Context, req infer.DeleteRequest[SnapshotState]) (infer.DeleteResponse, error) {
-	pve, record, err := recall[guest.SnapshotRecord](ctx, req.State.Private)
-	if err == nil {
-		err = pve.Guests.DeleteSnapshot(ctx, req.State.Name, record)
-	}
-	return infer.DeleteResponse{}, err
+func (Snapshot) Delete(ctx context.Context, pve *proxmox.Drivers, old storedSnapshot) error {
+	return pve.Guests.DeleteSnapshot(ctx, old.State.Name, old.Record)
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
 
@@ -39,33 +38,20 @@ func checkFileNodes(ctx context.Context, node *string, nodes []string, problems 
 	}
 }
 
-func anyInputUnknown(ctx context.Context, paths ...string) bool {
-	return slices.ContainsFunc(paths, kit.CallOf(ctx).Unknown.Touches)
-}
-
 // previewFilePlacement checks the storage and nodes, if they are known, of a file whose content is not.
 func previewFilePlacement(ctx context.Context, pve *proxmox.Drivers, placement files.Placement, file files.StoredFile) error {
-	if anyInputUnknown(ctx, "storage", "node", "nodes") {
+	if kit.CallOf(ctx).AnyUnknown("storage", "node", "nodes") {
 		return nil
 	}
 	return pve.Files.CheckPlacement(ctx, placement, file)
 }
 
 // diffStoredFile compares the nodes as a set, and asks for an update of a file that is unfinished.
-func diffStoredFile(ctx context.Context, changes kit.Changes, before, after files.Placement, file files.StoredFile) {
-	if slices.Equal(before.Nodes, after.Nodes) && !anyInputUnknown(ctx, "node", "nodes") {
-		delete(changes, "node")
-		delete(changes, "nodes")
+func diffStoredFile(call *kit.Call, changes kit.Changes, before, after files.Placement, file files.StoredFile) {
+	if slices.Equal(before.Nodes, after.Nodes) {
+		changes.Dismiss(call, "node", "nodes")
 	}
 	if file.Unfinished && len(changes) == 0 {
 		changes["volume"] = p.Update
-	}
-}
-
-// claim tells the cluster of a file that the program still declares.
-// Without a usable configuration, the delete that a claim guards against cannot run either.
-func claim(ctx context.Context, tell func(*proxmox.Drivers)) {
-	if pve, err := config.ProxmoxDrivers(ctx); err == nil {
-		tell(pve)
 	}
 }

@@ -83,7 +83,7 @@ type VMSettings struct {
 	CloudInit   *VMCloudInit      `pulumi:"cloudInit,optional" doc:"What cloud-init sets up in the guest. A NIC address implies it. Default: the template's. Never restarts."`
 	ExtraConfig map[string]string `pulumi:"extraConfig,optional" pve:"*" doc:"Any key of a VM's config that has no input, in Proxmox's spelling. Default: none. A change restarts if Proxmox leaves it pending."`
 
-	kit.Lifecycle[platform.Platform]
+	kit.Lifecycle[platform.Proxmox]
 }
 
 // VMArgs is a Vm's inputs.

@@ -8,10 +8,10 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
 )
 
-var _ kit.Mirrorer = (*VM)(nil)
+var _ kit.Mirrorer = VM{}
 
 // Mirrors lists the typed outputs that are read from a key of extraConfig.
-func (*VM) Mirrors(path string) input.Paths {
+func (VM) Mirrors(path string) input.Paths {
 	keys := input.SplitPath(path)
 	switch {
 	case keys[0] != "extraConfig":

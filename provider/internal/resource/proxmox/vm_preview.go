@@ -2,6 +2,7 @@ package proxmox
 
 import (
 	"cmp"
+	"context"
 	"reflect"
 	"slices"
 	"strings"
@@ -114,4 +115,21 @@ func (s VMSettings) expectsIPv6() bool {
 		}
 	}
 	return kit.Value(s.WaitFor) == "ipv6"
+}
+
+// announceInputs adds to a preview what the plan cannot know.
+func announceInputs(ctx context.Context, call *kit.Call, changes kit.Changes, vmid int) {
+	if changes.Paths().Touches("clone") {
+		lifecycle.Infof(ctx, "leave the VM as it is for the new clone, which is read at creation only. "+
+			"To rebuild it, add clone to the replaceOnChanges option")
+	}
+	if call.Unknown.Covers("vmId") {
+		lifecycle.Warnf(ctx, "vmId is not known until the update runs. If it is not %d, the VM is replaced, and its disks go with it", vmid)
+	}
+	neverRestart := input.Paths{"vmId", "clone", "cloudInit", "description", "tags", "pool", "firewall", "disks.*.image"}
+	unknown := slices.DeleteFunc(slices.Clone(call.Unknown), neverRestart.Covers)
+	if len(unknown) > 0 {
+		slices.Sort(unknown)
+		lifecycle.Warnf(ctx, "not known until the update runs: %s. A change there may take more steps, a restart among them", strings.Join(unknown, ", "))
+	}
 }

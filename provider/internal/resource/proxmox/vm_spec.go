@@ -20,7 +20,7 @@ func (a VMArgs) spec(call *kit.Call) *qemu.Spec {
 		Unmanaged: unmanaged, Unknown: call.Unknown, HA: a.HA.spec(),
 	}}
 	if call.URN.IsValid() {
-		spec.Scope, spec.DefaultName = string(call.URN.Project())+"/"+string(call.URN.Stack()), platform.DnsName(call.URN.Name())
+		spec.Scope, spec.DefaultName = string(call.URN.Project())+"/"+string(call.URN.Stack()), platform.DNSName(call.URN.Name())
 	}
 	if !unmanaged.Covers("node") && !unmanaged.Covers("nodes") {
 		spec.Node, spec.Nodes = kit.Value(a.Node), a.Nodes

@@ -16,6 +16,27 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
+// stateAfter is the state after a create or update. A new password goes into it only once it is written.
+func stateAfter(outcome qemu.Outcome, spec *qemu.Spec, args VMArgs, previous VMState) VMState {
+	given := args.VMSettings
+	if given.CloudInit != nil && given.CloudInit.Password != nil && !outcome.PasswordWritten && outcome.Record.Unfinished {
+		ci := *given.CloudInit
+		ci.Password = kit.Value(previous.CloudInit).Password
+		given.CloudInit = &ci
+	}
+	return newVMState(outcome, spec, given, previous)
+}
+
+// withExtraKeysOf adds the keys of extraConfig that the program has come to declare without an update, so that they are read too.
+func (s VMSettings) withExtraKeysOf(args VMArgs) VMSettings {
+	for key, value := range args.ExtraConfig {
+		if _, ok := s.ExtraConfig[key]; !ok {
+			kit.SetLeaf(&s, input.JoinPath("extraConfig", key), reflect.ValueOf(value))
+		}
+	}
+	return s
+}
+
 // newVMState turns an outcome into outputs. given has the spellings to keep, and what only state knows.
 func newVMState(outcome qemu.Outcome, spec *qemu.Spec, given VMSettings, previous VMState) VMState {
 	record, vm := outcome.Record, outcome.VM
@@ -79,7 +100,7 @@ func observedSettings(outcome qemu.Outcome, spec *qemu.Spec, given VMSettings) V
 		}
 	}
 	if s.PowerState != nil {
-		s.PowerState = kit.Optional(map[lifecycle.Power]kit.PowerState[platform.Platform]{lifecycle.Running: "running", lifecycle.Stopped: "stopped"}[vm.Power])
+		s.PowerState = kit.Optional(map[lifecycle.Power]kit.PowerState[platform.Proxmox]{lifecycle.Running: "running", lifecycle.Stopped: "stopped"}[vm.Power])
 	}
 	if ci := s.CloudInit; ci != nil {
 		if ciVolume != record.Seed {
