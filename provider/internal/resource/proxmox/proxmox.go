@@ -6,29 +6,34 @@ import (
 	"github.com/pulumi/pulumi-go-provider/infer"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/disk"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/file"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/lookup"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/snapshot"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/vm"
 )
 
 // Resources lists the custom resources.
 func Resources() []kit.Resource {
 	return []kit.Resource{
-		kit.Register(VM{}),
-		kit.Register(Disk{}),
-		kit.Register(Image{}),
-		kit.Register(CloudInit{}),
+		kit.Register(vm.VM{}),
+		kit.Register(disk.Disk{}),
+		kit.Register(file.Image{}),
+		kit.Register(file.CloudInit{}),
 		kit.NewResource[*Pool, PoolArgs, PoolState](&Pool{}),
-		kit.Register(Snapshot{}),
+		kit.Register(snapshot.Snapshot{}),
 	}
 }
 
 // Functions lists the look-ups.
 func Functions() []infer.InferredFunction {
 	return []infer.InferredFunction{
-		infer.Function(&GetVM{}), infer.Function(&GetVMs{}), infer.Function(&GetNodes{}),
-		infer.Function(&GetStorages{}), infer.Function(&GetVersion{}), infer.Function(&GetOrphanedVolumes{}),
+		infer.Function(&lookup.GetVM{}), infer.Function(&lookup.GetVMs{}), infer.Function(&lookup.GetNodes{}),
+		infer.Function(&lookup.GetStorages{}), infer.Function(&lookup.GetVersion{}), infer.Function(&lookup.GetOrphanedVolumes{}),
 	}
 }
 
 // Components lists the component resources.
 func Components() []infer.InferredComponent {
-	return []infer.InferredComponent{kit.NewComponent[*VMGroup, VMGroupArgs, *VMGroupState](&VMGroup{})}
+	return []infer.InferredComponent{kit.NewComponent[*vm.VMGroup, vm.VMGroupArgs, *vm.VMGroupState](&vm.VMGroup{})}
 }

@@ -1,4 +1,4 @@
-package proxmox
+package vm
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
@@ -147,4 +148,50 @@ func updateSpec(call *kit.Call, args VMArgs, old storedVM) (*qemu.Spec, kit.Chan
 func destroySpec(ctx context.Context, state VMState) (*qemu.Spec, error) {
 	inputs, err := kit.StoredInputs[VMArgs](ctx)
 	return &qemu.Spec{Spec: guest.Spec{Policy: state.Policy(), Settings: inputs.spec(&kit.Call{}).Settings}}, err
+}
+
+// spec translates checked inputs for the driver.
+func (a VMArgs) spec(call *kit.Call) *qemu.Spec {
+	unmanaged := call.Unmanaged()
+	spec := &qemu.Spec{CloudInit: a.cloudInit(), Spec: guest.Spec{
+		Owner: string(call.URN), VMID: kit.Value(a.VMID), Policy: a.Policy(), Devices: map[string]guest.Device{},
+		Unmanaged: unmanaged, Unknown: call.Unknown, HA: a.HA.spec(),
+	}}
+	if call.URN.IsValid() {
+		spec.Scope, spec.DefaultName = string(call.URN.Project())+"/"+string(call.URN.Stack()), platform.DNSName(call.URN.Name())
+	}
+	if !unmanaged.Covers("node") && !unmanaged.Covers("nodes") {
+		spec.Node, spec.Nodes = kit.Value(a.Node), a.Nodes
+	}
+	if unmanaged.Covers("powerState") {
+		spec.Policy.Power = ""
+	}
+	if !unmanaged.Covers("isTemplate") {
+		spec.Template = a.IsTemplate
+	}
+	spec.Pool = kit.Value(a.Pool)
+	if a.Clone != nil || call.Unknown.Covers("clone") {
+		clone := kit.Value(a.Clone)
+		spec.Clone = &guest.Clone{Name: kit.Value(clone.Name), VMID: kit.Value(clone.VMID), Linked: kit.Value(clone.Linked)}
+	}
+	all := attribute.All(a.VMSettings, call.Empty)
+	spec.Firewall = firewallSpec(all, unmanaged)
+	for _, path := range input.SortedKeys(all) {
+		switch attr := all[path]; {
+		case unmanaged.Covers(path):
+		case attr.IsDevice():
+			disk, isDisk := attr.Value.Interface().(VMDisk)
+			_, isCD := attr.Value.Interface().(VMCDROM)
+			device := guest.Device{Path: path, CD: isCD}
+			if isDisk {
+				device.Image, device.DiskID = kit.Value(disk.Image), kit.Value(disk.DiskID)
+				device.OnCopy = guest.CopyChoice(kit.Value(disk.OnDiskCopy))
+			}
+			spec.Devices[attr.Device] = device
+		case attr.InConfig():
+			setting, _ := attr.Setting(false) // Check has seen to that.
+			spec.Settings = append(spec.Settings, setting)
+		}
+	}
+	return spec
 }

@@ -1,4 +1,4 @@
-package proxmox
+package vm
 
 import (
 	"cmp"
@@ -15,6 +15,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/disk"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
@@ -53,7 +54,7 @@ func (g group) pin(inputs property.Map, i int) property.Map {
 }
 
 func (g group) disk(i int) property.Map {
-	inputs := fieldsOf[DiskArgs](g, "dataDisks")
+	inputs := fieldsOf[disk.DiskArgs](g, "dataDisks")
 	if !inputs.Get("node").IsNull() {
 		return inputs
 	}

@@ -1,4 +1,4 @@
-package proxmox
+package file
 
 import (
 	"context"

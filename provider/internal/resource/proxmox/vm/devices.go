@@ -1,11 +1,46 @@
-package proxmox
+package vm
 
 import (
 	"github.com/pulumi/pulumi-go-provider/infer"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/disk"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
+
+// VMCDROM is a CD drive.
+type VMCDROM struct {
+	ISO *string `pulumi:"iso,optional" pve:".file" default:"none" match:"none|cdrom|[^:,\\s/]+:iso/[^,]+" hint:"Name an ISO's volume, such as local:iso/debian.iso" doc:"The ISO's volume, such as an Image's; or cdrom for the host's drive. Default: none, an empty drive. Never restarts."`
+}
+
+// Annotate names the type.
+func (c *VMCDROM) Annotate(a infer.Annotator) {
+	kit.Name(a, c, platform.Module, "VmCdrom", "A CD drive.")
+}
+
+// VMEFIDisk is the disk for OVMF's variables.
+type VMEFIDisk struct {
+	Storage         *string          `pulumi:"storage,optional" pve:".@storage" doc:"The storage. Default: the first disk's. A change moves it, live."`
+	Format          *disk.DiskFormat `pulumi:"format,optional" pve:".@format" doc:"The image format. Default: the storage's. A change converts it, live."`
+	Type            *VMEFIType       `pulumi:"type,optional" pve:".efitype" default:"2m" doc:"The size of the variable store, fixed at creation. Default: 4m."`
+	PreEnrolledKeys *bool            `pulumi:"preEnrolledKeys,optional" pve:".pre-enrolled-keys" default:"0" doc:"Start with the Microsoft and distribution keys, and Secure Boot on. Fixed at creation. Default: false."`
+}
+
+// Annotate names the type.
+func (d *VMEFIDisk) Annotate(a infer.Annotator) {
+	kit.Name(a, d, platform.Module, "VmEfiDisk", "The disk that keeps OVMF's variables.")
+}
+
+// VMTPM is a TPM.
+type VMTPM struct {
+	Storage *string       `pulumi:"storage,optional" pve:".@storage" doc:"The storage of its state. Default: the first disk's. A change moves it, and restarts."`
+	Version *VMTPMVersion `pulumi:"version,optional" pve:".version" default:"v1.2" doc:"The TPM's version, fixed at creation. Default: v2.0."`
+}
+
+// Annotate names the type.
+func (t *VMTPM) Annotate(a infer.Annotator) {
+	kit.Name(a, t, platform.Module, "VmTpm", "A TPM and the disk for its state.")
+}
 
 // VMNIC is a network interface.
 type VMNIC struct {

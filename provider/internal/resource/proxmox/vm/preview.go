@@ -1,4 +1,4 @@
-package proxmox
+package vm
 
 import (
 	"cmp"
@@ -82,39 +82,6 @@ func previewUpdate(call *kit.Call, old VMState, args VMArgs, changes kit.Changes
 	}
 	state.previewAddresses(call, old, changes, forecast)
 	return state
-}
-
-func (s *VMState) previewAddresses(call *kit.Call, old VMState, changes kit.Changes, forecast *qemu.Forecast) {
-	placing := input.Paths{"nics.*.bridge", "nics.*.vlan", "nics.*.mac", "nics.*.ipv4", "nics.*.ipv6"}
-	static := s.staticAddresses()
-	s.setAddresses(static, nil, old)
-	listening := forecast.Power == lifecycle.Running && (kit.Value(s.Agent) || call.Unknown.Covers("agent"))
-	for output, address := range map[string]string{"ipv4Address": s.IPv4Address, "ipv6Address": s.IPv6Address} {
-		slot := "*"
-		for candidate, addresses := range s.Addresses {
-			if slices.Contains(addresses, address) {
-				slot = candidate
-			}
-		}
-		affected := slices.ContainsFunc(changes.Paths(), func(path string) bool {
-			settled := changes[path] != p.Delete && !call.Unknown.Touches(path) && slices.Contains(static[slot], address)
-			return placing.Touches(path) && input.Paths{"nics." + slot}.Touches(path) && !settled
-		})
-		// The guest may yet tell us an address that it has not before.
-		awaited := address == "" && listening && (output == "ipv4Address" || s.expectsIPv6())
-		if affected || awaited {
-			call.OutputsUnknown(output, "addresses")
-		}
-	}
-}
-
-func (s VMSettings) expectsIPv6() bool {
-	for _, nic := range s.NICs {
-		if nic.IPv6 != nil {
-			return true
-		}
-	}
-	return kit.Value(s.WaitFor) == "ipv6"
 }
 
 // announceInputs adds to a preview what the plan cannot know.

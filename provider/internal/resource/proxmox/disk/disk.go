@@ -1,4 +1,4 @@
-package proxmox
+package disk
 
 import (
 	"cmp"
@@ -207,4 +207,15 @@ func (Disk) Refresh(ctx context.Context, pve *proxmox.Drivers, args DiskArgs, ol
 // Delete destroys the Disk and its data, unless a VM uses it.
 func (Disk) Delete(ctx context.Context, pve *proxmox.Drivers, old storedDisk) error {
 	return pve.VMs.DeleteDisk(ctx, old.ID, old.Record)
+}
+
+type DiskFormat string
+
+func (DiskFormat) Values() []infer.EnumValue[DiskFormat] {
+	return kit.Enum[DiskFormat]("raw: Any storage.", "qcow2: File storages. It allows snapshots there.",
+		"vmdk: File storages. It cannot grow.")
+}
+
+func (e *DiskFormat) Annotate(a infer.Annotator) {
+	kit.Name(a, e, platform.Module, "DiskFormat", "The format of a disk's image.")
 }

@@ -1,4 +1,4 @@
-package proxmox
+package vm
 
 import (
 	"cmp"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/disk"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
@@ -53,7 +54,7 @@ func (v *VMGroupVM) Annotate(a infer.Annotator) {
 type VMGroupDataDisks struct {
 	Count int     `pulumi:"count" min:"0" max:"1000" doc:"The number of Disks, at least the group's count. Those beyond it wait, detached, for their members. Lowering this deletes the last Disks and their data, so do not derive it from the group's count."`
 	Slot  *string `pulumi:"slot,optional" doc:"The slot of each member's Disk. Options such as serial go in that slot of vm.disks. Default: scsi1."`
-	DiskArgs
+	disk.DiskArgs
 }
 
 // Annotate names the type.

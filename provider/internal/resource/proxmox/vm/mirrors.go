@@ -1,4 +1,4 @@
-package proxmox
+package vm
 
 import (
 	"sync"

@@ -1,4 +1,4 @@
-package proxmox
+package vm
 
 import (
 	"github.com/pulumi/pulumi-go-provider/infer"
@@ -9,7 +9,6 @@ import (
 
 // The enums of a Vm. Each has the two methods that infer looks for: its values, and its name.
 type (
-	DiskFormat       string
 	VMHAState        string
 	VMArchitecture   string
 	VMHugepages      string
@@ -42,15 +41,6 @@ type (
 	VMFirewallDirection string
 	VMFirewallLogLevel  string
 )
-
-func (DiskFormat) Values() []infer.EnumValue[DiskFormat] {
-	return kit.Enum[DiskFormat]("raw: Any storage.", "qcow2: File storages. It allows snapshots there.",
-		"vmdk: File storages. It cannot grow.")
-}
-
-func (e *DiskFormat) Annotate(a infer.Annotator) {
-	kit.Name(a, e, platform.Module, "DiskFormat", "The format of a disk's image.")
-}
 
 func (VMHAState) Values() []infer.EnumValue[VMHAState] {
 	return kit.Enum[VMHAState]("started: Keep it running.", "stopped: Keep it stopped, and move it off a node that fails.",

@@ -1,4 +1,4 @@
-package proxmox
+package lookup
 
 import (
 	"cmp"
@@ -12,11 +12,11 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/vm"
 )
 
 // answer runs a look-up on the provider's cluster.
@@ -105,11 +105,11 @@ func (*GetVM) Invoke(ctx context.Context, req infer.FunctionRequest[GetVMArgs]) 
 		if err != nil {
 			return GetVMResult{}, err
 		}
-		vm, s := outcome.VM, newVMState(outcome, &qemu.Spec{}, VMSettings{}, VMState{})
+		seen, s := outcome.VM, vm.Observe(outcome)
 		return GetVMResult{
 			VMSummary: VMSummary{
-				VMID: vmid, Name: kit.Value(s.Name), CurrentNode: vm.Node, Status: s.Status, IsTemplate: vm.IsTemplate(),
-				Tags: append([]string{}, s.Tags...), Pool: outcome.Pool, Lock: vm.Lock(), Unfinished: vm.Unfinished(),
+				VMID: vmid, Name: kit.Value(s.Name), CurrentNode: seen.Node, Status: s.Status, IsTemplate: seen.IsTemplate(),
+				Tags: append([]string{}, s.Tags...), Pool: outcome.Pool, Lock: seen.Lock(), Unfinished: seen.Unfinished(),
 			},
 			Description: attribute.StoredText(kit.Value(s.Description)), Cores: cmp.Or(kit.Value(s.Cores), 1), Sockets: cmp.Or(kit.Value(s.Sockets), 1),
 			Memory: cmp.Or(kit.Value(s.Memory), "512M"), IPv4Address: s.IPv4Address, IPv6Address: s.IPv6Address,
