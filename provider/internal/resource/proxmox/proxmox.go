@@ -16,12 +16,12 @@ import (
 // Resources lists the custom resources.
 func Resources() []kit.Resource {
 	return []kit.Resource{
-		kit.Register(vm.VM{}),
-		kit.Register(disk.Disk{}),
+		kit.Register(vm.Resource{}),
+		kit.Register(disk.Resource{}),
 		kit.Register(file.Image{}),
 		kit.Register(file.CloudInit{}),
 		kit.NewResource[*Pool, PoolArgs, PoolState](&Pool{}),
-		kit.Register(snapshot.Snapshot{}),
+		kit.Register(snapshot.Resource{}),
 	}
 }
 
@@ -35,5 +35,5 @@ func Functions() []infer.InferredFunction {
 
 // Components lists the component resources.
 func Components() []infer.InferredComponent {
-	return []infer.InferredComponent{kit.NewComponent[*vm.VMGroup, vm.VMGroupArgs, *vm.VMGroupState](&vm.VMGroup{})}
+	return []infer.InferredComponent{kit.NewComponent[*vm.Group, vm.GroupArgs, *vm.GroupState](&vm.Group{})}
 }

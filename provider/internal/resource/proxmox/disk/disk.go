@@ -16,66 +16,66 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
-// Disk is the virt:proxmox:Disk resource.
-type Disk struct{ platform.Connector }
+// Resource is the virt:proxmox:Disk resource.
+type Resource struct{ platform.Connector }
 
 type (
-	storedDisk   = kit.Stored[DiskState, qemu.Record]
-	replacedDisk = kit.Replaced[DiskState, qemu.Record]
-	foundDisk    = kit.Found[DiskArgs, DiskState]
+	stored      = kit.Stored[State, qemu.Record]
+	predecessor = kit.Replaced[State, qemu.Record]
+	found       = kit.Found[Args, State]
 )
 
 // About names and documents the resource.
-func (Disk) About() kit.About {
+func (Resource) About() kit.About {
 	return kit.About{Module: platform.Module, Name: "Disk", Doc: "A disk that outlives the VMs that use it. Attach it by its `id`, as a Vm's `disks.*.diskId`.\n\n" +
 		"Its volume belongs to a small, stopped, protected holder VM, so the data survives even a destroy by hand. " +
 		"Nothing replaces a Disk, and one that is in use is not deleted.\n\n" +
 		"Import it by its id, its volume or its holder's VMID."}
 }
 
-// DiskArgs is a Disk's inputs.
-type DiskArgs struct {
-	Storage string       `pulumi:"storage" doc:"The storage. A change moves the Disk; if its VM runs, that needs restart: auto."`
-	Size    *string      `pulumi:"size,optional" as:"size" doc:"The size, such as 100G. It grows live, and never shrinks. Default: the image's; without one it is required."`
-	Format  *DiskFormat  `pulumi:"format,optional" doc:"The image format. Default: the storage's. A change converts the Disk, like a move."`
-	Image   *string      `pulumi:"image,optional" match:"[^:,\\s/]+:[^,\\s]+" hint:"Use the volume output of a virt:proxmox:Image, such as local:import/debian.qcow2" doc:"The volume to fill the Disk from. It is read at creation only. Default: blank."`
-	Node    *string      `pulumi:"node,optional" doc:"Where the Disk is first placed. After that it follows its VM. Default: a node that has the storage."`
-	Restart *DiskRestart `pulumi:"restart,optional" doc:"Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move."`
+// Args is a Disk's inputs.
+type Args struct {
+	Storage string   `pulumi:"storage" doc:"The storage. A change moves the Disk; if its VM runs, that needs restart: auto."`
+	Size    *string  `pulumi:"size,optional" as:"size" doc:"The size, such as 100G. It grows live, and never shrinks. Default: the image's; without one it is required."`
+	Format  *Format  `pulumi:"format,optional" doc:"The image format. Default: the storage's. A change converts the Disk, like a move."`
+	Image   *string  `pulumi:"image,optional" match:"[^:,\\s/]+:[^,\\s]+" hint:"Use the volume output of a virt:proxmox:Image, such as local:import/debian.qcow2" doc:"The volume to fill the Disk from. It is read at creation only. Default: blank."`
+	Node    *string  `pulumi:"node,optional" doc:"Where the Disk is first placed. After that it follows its VM. Default: a node that has the storage."`
+	Restart *Restart `pulumi:"restart,optional" doc:"Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move."`
 }
 
 // Annotate documents the inputs.
-func (a *DiskArgs) Annotate(annotator infer.Annotator) { kit.Describe(annotator, a) }
+func (a *Args) Annotate(annotator infer.Annotator) { kit.Describe(annotator, a) }
 
-// DiskRestart is a Disk's restart input.
-type DiskRestart string
+// Restart is a Disk's restart input.
+type Restart string
 
 // Values lists the choices.
-func (DiskRestart) Values() []infer.EnumValue[DiskRestart] {
-	return kit.Enum[DiskRestart]("never: Refuse a move while the VM runs.", "auto: Copy live, then restart the VM once.")
+func (Restart) Values() []infer.EnumValue[Restart] {
+	return kit.Enum[Restart]("never: Refuse a move while the VM runs.", "auto: Copy live, then restart the VM once.")
 }
 
 // Annotate names the enum.
-func (e *DiskRestart) Annotate(a infer.Annotator) {
+func (e *Restart) Annotate(a infer.Annotator) {
 	kit.Name(a, e, platform.Module, "DiskRestart", "Whether moving a Disk may restart the VM that uses it.")
 }
 
-// DiskState is a Disk's outputs.
-type DiskState struct {
-	DiskArgs
+// State is a Disk's outputs.
+type State struct {
+	Args
 	Volume      string `pulumi:"volume" from:"storage" doc:"The volume, which changes when the Disk moves. The id does not."`
 	CurrentNode string `pulumi:"currentNode" from:"node" doc:"The node that the Disk is on: that of its VM, if it has one."`
 	kit.Private
 }
 
 // Annotate documents the outputs.
-func (s *DiskState) Annotate(a infer.Annotator) { kit.Describe(a, s) }
+func (s *State) Annotate(a infer.Annotator) { kit.Describe(a, s) }
 
-func (a DiskArgs) size() input.Size {
+func (a Args) size() input.Size {
 	size, _ := input.ParseSize(kit.Value(a.Size)) // Check has refused a malformed size.
 	return size
 }
 
-func (a DiskArgs) spec(call *kit.Call) qemu.DiskSpec {
+func (a Args) spec(call *kit.Call) qemu.DiskSpec {
 	for _, path := range call.Ignored {
 		switch path {
 		case "storage":
@@ -92,12 +92,12 @@ func (a DiskArgs) spec(call *kit.Call) qemu.DiskSpec {
 	}
 }
 
-// newDiskState keeps the given spelling of a size that the Disk has.
-func newDiskState(outcome qemu.DiskOutcome, given DiskArgs) DiskState {
-	state := DiskState{DiskArgs: given, Volume: outcome.Volume, CurrentNode: cmp.Or(outcome.Node, outcome.Record.Node), Private: kit.Remember(outcome.Record)}
+// newState keeps the given spelling of a size that the Disk has.
+func newState(outcome qemu.DiskOutcome, given Args) State {
+	state := State{Args: given, Volume: outcome.Volume, CurrentNode: cmp.Or(outcome.Node, outcome.Record.Node), Private: kit.Remember(outcome.Record)}
 	if outcome.Volume != "" {
 		state.Storage = outcome.Storage
-		state.Format = new(DiskFormat(outcome.Format))
+		state.Format = new(Format(outcome.Format))
 		if given.Size == nil || !qemu.SameSize(given.size(), outcome.Size) {
 			state.Size = kit.Optional(attribute.SizeInput(outcome.Size))
 		}
@@ -106,7 +106,7 @@ func newDiskState(outcome qemu.DiskOutcome, given DiskArgs) DiskState {
 }
 
 // Validate reports every mistake that shows without a server.
-func (Disk) Validate(ctx context.Context, args DiskArgs, problems *input.Problems) {
+func (Resource) Validate(ctx context.Context, args Args, problems *input.Problems) {
 	if args.Size == nil && args.Image == nil && !kit.CallOf(ctx).Unknown.Covers("image") {
 		problems.Addf("size", "is required without an image. Write it like 100G")
 	} else if args.Size != nil && args.size() == 0 {
@@ -114,8 +114,8 @@ func (Disk) Validate(ctx context.Context, args DiskArgs, problems *input.Problem
 	}
 }
 
-func (s DiskState) changes(call *kit.Call, args DiskArgs, record qemu.Record) kit.Changes {
-	changes := kit.CompareInputs(call, s.DiskArgs, args)
+func (s State) changes(call *kit.Call, args Args, record qemu.Record) kit.Changes {
+	changes := kit.CompareInputs(call, s.Args, args)
 	// State has a size and a format whether or not the program does, and dropping them changes nothing.
 	if args.Size == nil || qemu.SameSize(args.size(), s.size()) {
 		changes.Dismiss(call, "size")
@@ -131,27 +131,27 @@ func (s DiskState) changes(call *kit.Call, args DiskArgs, record qemu.Record) ki
 }
 
 // Diff never replaces.
-func (Disk) Diff(ctx context.Context, args DiskArgs, old storedDisk) kit.Diff {
+func (Resource) Diff(ctx context.Context, args Args, old stored) kit.Diff {
 	return kit.Diff{Changes: old.State.changes(kit.CallOf(ctx), args, old.Record), UpdateAnyway: old.Record.Unfinished}
 }
 
 // PreviewCreate checks what is known against the server.
-func (Disk) PreviewCreate(ctx context.Context, pve *proxmox.Drivers, args DiskArgs, replaced *replacedDisk) (DiskState, error) {
+func (Resource) PreviewCreate(ctx context.Context, pve *proxmox.Drivers, args Args, replaced *predecessor) (State, error) {
 	spec := args.spec(kit.CallOf(ctx))
 	if replaced != nil {
 		spec.Replaces = &qemu.Replacement{Record: replaced.Record, Rehearsal: replaced.Rehearsal, DeleteIsNext: replaced.DeleteIsNext}
 	}
-	return DiskState{}, pve.VMs.PreviewCreateDisk(ctx, spec)
+	return State{}, pve.VMs.PreviewCreateDisk(ctx, spec)
 }
 
 // Create makes the Disk and its holder.
-func (Disk) Create(ctx context.Context, pve *proxmox.Drivers, args DiskArgs, _ *replacedDisk) (string, DiskState, error) {
+func (Resource) Create(ctx context.Context, pve *proxmox.Drivers, args Args, _ *predecessor) (string, State, error) {
 	outcome, err := pve.VMs.CreateDisk(ctx, args.spec(kit.CallOf(ctx)))
-	return outcome.ID, newDiskState(outcome, args), err
+	return outcome.ID, newState(outcome, args), err
 }
 
 // updateSpec is spec for a Disk that exists, or whose create is to be finished.
-func (a DiskArgs) updateSpec(call *kit.Call, record qemu.Record) qemu.DiskSpec {
+func (a Args) updateSpec(call *kit.Call, record qemu.Record) qemu.DiskSpec {
 	if record.Creating {
 		call.Ignored = nil // The option ignores changes, and these have yet to get their first value.
 	}
@@ -159,7 +159,7 @@ func (a DiskArgs) updateSpec(call *kit.Call, record qemu.Record) qemu.DiskSpec {
 }
 
 // PreviewUpdate announces the plan.
-func (Disk) PreviewUpdate(ctx context.Context, pve *proxmox.Drivers, args DiskArgs, old storedDisk) (DiskState, error) {
+func (Resource) PreviewUpdate(ctx context.Context, pve *proxmox.Drivers, args Args, old stored) (State, error) {
 	call := kit.CallOf(ctx)
 	spec := args.updateSpec(call, old.Record)
 	changes := old.State.changes(call, args, old.Record)
@@ -170,52 +170,52 @@ func (Disk) PreviewUpdate(ctx context.Context, pve *proxmox.Drivers, args DiskAr
 		call.OutputsUnknown("volume", "format")
 	}
 	state := old.State
-	state.DiskArgs = args
+	state.Args = args
 	state.Size = cmp.Or(args.Size, old.State.Size)
 	state.Format = cmp.Or(args.Format, old.State.Format)
 	return state, pve.VMs.PreviewUpdateDisk(ctx, old.ID, spec, old.Record)
 }
 
 // Update moves and grows the Disk.
-func (Disk) Update(ctx context.Context, pve *proxmox.Drivers, args DiskArgs, old storedDisk) (*DiskState, error) {
+func (Resource) Update(ctx context.Context, pve *proxmox.Drivers, args Args, old stored) (*State, error) {
 	outcome, err := pve.VMs.UpdateDisk(ctx, old.ID, args.updateSpec(kit.CallOf(ctx), old.Record), old.Record)
 	if outcome.ID == "" {
 		return nil, err
 	}
-	return new(newDiskState(outcome, args)), err
+	return new(newState(outcome, args)), err
 }
 
 // Import reads a Disk by its id, its volume or its holder's VMID.
-func (Disk) Import(ctx context.Context, pve *proxmox.Drivers, _ DiskArgs, given storedDisk) (*foundDisk, error) {
+func (Resource) Import(ctx context.Context, pve *proxmox.Drivers, _ Args, given stored) (*found, error) {
 	outcome, err := pve.VMs.ImportDisk(ctx, given.ID)
 	if outcome.ID == "" {
 		return nil, err
 	}
-	args := DiskArgs{Storage: outcome.Storage, Size: kit.Optional(attribute.SizeInput(outcome.Size))}
-	return &foundDisk{ID: outcome.ID, Inputs: args, State: newDiskState(outcome, DiskArgs{})}, err
+	args := Args{Storage: outcome.Storage, Size: kit.Optional(attribute.SizeInput(outcome.Size))}
+	return &found{ID: outcome.ID, Inputs: args, State: newState(outcome, Args{})}, err
 }
 
 // Refresh reads where the Disk is, and its size.
-func (Disk) Refresh(ctx context.Context, pve *proxmox.Drivers, args DiskArgs, old storedDisk) (*foundDisk, error) {
+func (Resource) Refresh(ctx context.Context, pve *proxmox.Drivers, args Args, old stored) (*found, error) {
 	outcome, err := pve.VMs.ReadDisk(ctx, old.ID, old.Record)
 	if outcome.ID == "" {
 		return nil, err
 	}
-	return &foundDisk{ID: outcome.ID, Inputs: args, State: newDiskState(outcome, old.State.DiskArgs)}, err
+	return &found{ID: outcome.ID, Inputs: args, State: newState(outcome, old.State.Args)}, err
 }
 
 // Delete destroys the Disk and its data, unless a VM uses it.
-func (Disk) Delete(ctx context.Context, pve *proxmox.Drivers, old storedDisk) error {
+func (Resource) Delete(ctx context.Context, pve *proxmox.Drivers, old stored) error {
 	return pve.VMs.DeleteDisk(ctx, old.ID, old.Record)
 }
 
-type DiskFormat string
+type Format string
 
-func (DiskFormat) Values() []infer.EnumValue[DiskFormat] {
-	return kit.Enum[DiskFormat]("raw: Any storage.", "qcow2: File storages. It allows snapshots there.",
+func (Format) Values() []infer.EnumValue[Format] {
+	return kit.Enum[Format]("raw: Any storage.", "qcow2: File storages. It allows snapshots there.",
 		"vmdk: File storages. It cannot grow.")
 }
 
-func (e *DiskFormat) Annotate(a infer.Annotator) {
+func (e *Format) Annotate(a infer.Annotator) {
 	kit.Name(a, e, platform.Module, "DiskFormat", "The format of a disk's image.")
 }

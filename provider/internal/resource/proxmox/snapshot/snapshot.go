@@ -20,24 +20,24 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
-// Snapshot is the virt:proxmox:Snapshot resource.
-type Snapshot struct{ platform.Connector }
+// Resource is the virt:proxmox:Snapshot resource.
+type Resource struct{ platform.Connector }
 
 type (
-	storedSnapshot   = kit.Stored[SnapshotState, guest.SnapshotRecord]
-	replacedSnapshot = kit.Replaced[SnapshotState, guest.SnapshotRecord]
-	foundSnapshot    = kit.Found[SnapshotArgs, SnapshotState]
+	stored      = kit.Stored[State, guest.SnapshotRecord]
+	predecessor = kit.Replaced[State, guest.SnapshotRecord]
+	found       = kit.Found[Args, State]
 )
 
 // About names and documents the resource.
-func (Snapshot) About() kit.About {
+func (Resource) About() kit.About {
 	return kit.About{Module: platform.Module, Name: "Snapshot", Doc: "A snapshot of a VM's disks and config, with or without its memory. The provider never rolls back.\n\n" +
 		"It follows its VM to another node, and goes when the VM does. While it exists, the VM's disks cannot move or be deleted.\n\n" +
 		"Import it by VMID and name: `120/before-upgrade`."}
 }
 
-// SnapshotArgs is a Snapshot's inputs.
-type SnapshotArgs struct {
+// Args is a Snapshot's inputs.
+type Args struct {
 	VMID          int     `pulumi:"vmId" min:"100" max:"999999999" doc:"The VMID of the VM. A change takes a new snapshot and deletes this one."`
 	Name          *string `pulumi:"name,optional" inId:"true" match:"[A-Za-z][A-Za-z0-9_-]{1,39}" hint:"A snapshot's name has 2 to 40 letters, digits and _-, and starts with a letter" doc:"The snapshot's name. A change takes a new snapshot and deletes this one. Default, at creation only: the resource's name, made safe."`
 	Description   *string `pulumi:"description,optional" max:"8192" doc:"The snapshot's notes. Default: none."`
@@ -45,10 +45,10 @@ type SnapshotArgs struct {
 }
 
 // Annotate documents the inputs.
-func (a *SnapshotArgs) Annotate(annotator infer.Annotator) { kit.Describe(annotator, a) }
+func (a *Args) Annotate(annotator infer.Annotator) { kit.Describe(annotator, a) }
 
-// SnapshotState is a Snapshot's outputs.
-type SnapshotState struct {
+// State is a Snapshot's outputs.
+type State struct {
 	VMID          int     `pulumi:"vmId" doc:"The VMID of the VM."`
 	Name          string  `pulumi:"name" doc:"The snapshot's name."`
 	Description   *string `pulumi:"description,optional" doc:"The snapshot's notes."`
@@ -59,18 +59,18 @@ type SnapshotState struct {
 }
 
 // Annotate documents the outputs.
-func (s *SnapshotState) Annotate(a infer.Annotator) { kit.Describe(a, s) }
+func (s *State) Annotate(a infer.Annotator) { kit.Describe(a, s) }
 
-func (s SnapshotState) id() string { return fmt.Sprintf("%d/%s", s.VMID, s.Name) }
+func (s State) id() string { return fmt.Sprintf("%d/%s", s.VMID, s.Name) }
 
-// newSnapshotState is what is known of a snapshot before it is taken.
-func newSnapshotState(call *kit.Call, args SnapshotArgs) SnapshotState {
+// newState is what is known of a snapshot before it is taken.
+func newState(call *kit.Call, args Args) State {
 	name := cmp.Or(kit.Value(args.Name), platform.SafeName(call.URN.Name(), "snapshot"))
-	return SnapshotState{VMID: args.VMID, Name: name, IncludeMemory: args.IncludeMemory}
+	return State{VMID: args.VMID, Name: name, IncludeMemory: args.IncludeMemory}
 }
 
 // spec translates the inputs for the driver. The VM and the name come from state, since they never change.
-func (s SnapshotState) spec(call *kit.Call, args SnapshotArgs) guest.SnapshotSpec {
+func (s State) spec(call *kit.Call, args Args) guest.SnapshotSpec {
 	label := cluster.Label{Owner: string(call.URN), Name: s.Name, Unmanaged: call.Unmanaged().Covers("description")}
 	if args.Description != nil {
 		label.Text = new(attribute.StoredText(*args.Description))
@@ -80,7 +80,7 @@ func (s SnapshotState) spec(call *kit.Call, args SnapshotArgs) guest.SnapshotSpe
 
 // after returns the state with what was last seen of the snapshot, if anything was.
 // It keeps the given spelling of a description that means the same.
-func (s SnapshotState) after(seen *guest.Snapshot, description *string, record guest.SnapshotRecord) SnapshotState {
+func (s State) after(seen *guest.Snapshot, description *string, record guest.SnapshotRecord) State {
 	s.Private = kit.Remember(record)
 	if seen == nil {
 		return s
@@ -101,14 +101,14 @@ func isRebuilt(pve *proxmox.Drivers, record guest.SnapshotRecord) bool {
 }
 
 // Validate reports every mistake that shows without a server.
-func (Snapshot) Validate(_ context.Context, args SnapshotArgs, problems *input.Problems) {
+func (Resource) Validate(_ context.Context, args Args, problems *input.Problems) {
 	if name := kit.Value(args.Name); platform.IsReservedName(name) {
 		problems.Addf("name", "Proxmox keeps %q for itself. Use another", name)
 	}
 }
 
 // Diff replaces only for another VM or name. Dropping the description is a change only if we wrote it.
-func (Snapshot) Diff(ctx context.Context, args SnapshotArgs, old storedSnapshot) kit.Diff {
+func (Resource) Diff(ctx context.Context, args Args, old stored) kit.Diff {
 	state, changes := old.State, kit.Changes{}
 	switch {
 	case args.Description == nil && old.Record.TextApplied:
@@ -136,9 +136,9 @@ func (Snapshot) Diff(ctx context.Context, args SnapshotArgs, old storedSnapshot)
 }
 
 // PreviewCreate checks that the VM can have the snapshot, if both are known.
-func (Snapshot) PreviewCreate(ctx context.Context, pve *proxmox.Drivers, args SnapshotArgs, replaced *replacedSnapshot) (SnapshotState, error) {
+func (Resource) PreviewCreate(ctx context.Context, pve *proxmox.Drivers, args Args, replaced *predecessor) (State, error) {
 	call := kit.CallOf(ctx)
-	state := newSnapshotState(call, args)
+	state := newState(call, args)
 	call.OutputsKnown("name")
 	if call.AnyUnknown("name", "vmId") {
 		return state, nil
@@ -151,9 +151,9 @@ func (Snapshot) PreviewCreate(ctx context.Context, pve *proxmox.Drivers, args Sn
 }
 
 // Create takes the snapshot, or finishes the one that a killed run left unfinished.
-func (Snapshot) Create(ctx context.Context, pve *proxmox.Drivers, args SnapshotArgs, _ *replacedSnapshot) (string, SnapshotState, error) {
+func (Resource) Create(ctx context.Context, pve *proxmox.Drivers, args Args, _ *predecessor) (string, State, error) {
 	call := kit.CallOf(ctx)
-	state := newSnapshotState(call, args)
+	state := newState(call, args)
 	var record guest.SnapshotRecord
 	seen, exists, err := pve.Guests.ApplySnapshot(ctx, state.spec(call, args), &record)
 	if !exists {
@@ -163,7 +163,7 @@ func (Snapshot) Create(ctx context.Context, pve *proxmox.Drivers, args SnapshotA
 }
 
 // PreviewUpdate says whether the snapshot is taken anew.
-func (Snapshot) PreviewUpdate(ctx context.Context, pve *proxmox.Drivers, args SnapshotArgs, old storedSnapshot) (SnapshotState, error) {
+func (Resource) PreviewUpdate(ctx context.Context, pve *proxmox.Drivers, args Args, old stored) (State, error) {
 	call, state := kit.CallOf(ctx), old.State
 	switch {
 	case isRebuilt(pve, old.Record):
@@ -182,7 +182,7 @@ func (Snapshot) PreviewUpdate(ctx context.Context, pve *proxmox.Drivers, args Sn
 }
 
 // Update changes the description, and finishes a create that did not.
-func (Snapshot) Update(ctx context.Context, pve *proxmox.Drivers, args SnapshotArgs, old storedSnapshot) (*SnapshotState, error) {
+func (Resource) Update(ctx context.Context, pve *proxmox.Drivers, args Args, old stored) (*State, error) {
 	state := old.State
 	state.IncludeMemory = args.IncludeMemory
 	seen, _, err := pve.Guests.ApplySnapshot(ctx, state.spec(kit.CallOf(ctx), args), &old.Record)
@@ -190,7 +190,7 @@ func (Snapshot) Update(ctx context.Context, pve *proxmox.Drivers, args SnapshotA
 }
 
 // Import reads a snapshot by its VM's VMID and its name.
-func (r Snapshot) Import(ctx context.Context, pve *proxmox.Drivers, args SnapshotArgs, given storedSnapshot) (*foundSnapshot, error) {
+func (r Resource) Import(ctx context.Context, pve *proxmox.Drivers, args Args, given stored) (*found, error) {
 	id := input.Trim(given.ID)
 	slash := strings.LastIndex(id, "/")
 	name := id[slash+1:]
@@ -207,21 +207,21 @@ func (r Snapshot) Import(ctx context.Context, pve *proxmox.Drivers, args Snapsho
 	}
 	state := &imported.State
 	state.IncludeMemory = kit.Optional(state.HasMemory)
-	imported.Inputs = SnapshotArgs{VMID: vmid, Name: &name, Description: state.Description, IncludeMemory: state.IncludeMemory}
+	imported.Inputs = Args{VMID: vmid, Name: &name, Description: state.Description, IncludeMemory: state.IncludeMemory}
 	return imported, nil
 }
 
 // Refresh reads the snapshot.
-func (Snapshot) Refresh(ctx context.Context, pve *proxmox.Drivers, args SnapshotArgs, old storedSnapshot) (*foundSnapshot, error) {
+func (Resource) Refresh(ctx context.Context, pve *proxmox.Drivers, args Args, old stored) (*found, error) {
 	state := old.State
 	seen, err := pve.Guests.ReadSnapshot(ctx, state.Name, &old.Record)
 	if seen == nil {
 		return nil, err
 	}
-	return &foundSnapshot{ID: state.id(), Inputs: args, State: state.after(seen, state.Description, old.Record)}, nil
+	return &found{ID: state.id(), Inputs: args, State: state.after(seen, state.Description, old.Record)}, nil
 }
 
 // Delete removes the snapshot and leaves the VM as it is.
-func (Snapshot) Delete(ctx context.Context, pve *proxmox.Drivers, old storedSnapshot) error {
+func (Resource) Delete(ctx context.Context, pve *proxmox.Drivers, old stored) error {
 	return pve.Guests.DeleteSnapshot(ctx, old.State.Name, old.Record)
 }

@@ -16,7 +16,7 @@ import (
 
 // setAddresses gives each NIC its static addresses and those that the guest reports. While
 // the guest is silent a NIC keeps what it had, unless its place on the network has changed.
-func (s *VMState) setAddresses(static, reported lifecycle.Addresses, previous VMState) {
+func (s *State) setAddresses(static, reported lifecycle.Addresses, previous State) {
 	s.Addresses = lifecycle.Addresses{}
 	formerStatic := previous.staticAddresses()
 	for slot, nic := range s.NICs {
@@ -43,7 +43,7 @@ func (s *VMState) setAddresses(static, reported lifecycle.Addresses, previous VM
 	s.IPv4Address, s.IPv6Address = primary(false, previous.IPv4Address), primary(true, previous.IPv6Address)
 }
 
-func (s VMSettings) staticAddresses() lifecycle.Addresses {
+func (s Settings) staticAddresses() lifecycle.Addresses {
 	static := lifecycle.Addresses{}
 	for slot, nic := range s.NICs {
 		for _, address := range []*string{nic.IPv4, nic.IPv6} {
@@ -55,18 +55,18 @@ func (s VMSettings) staticAddresses() lifecycle.Addresses {
 	return static
 }
 
-func (n VMNIC) sameAddressing(other VMNIC) bool {
+func (n NIC) sameAddressing(other NIC) bool {
 	return strings.EqualFold(kit.Value(n.IPv4), kit.Value(other.IPv4)) && strings.EqualFold(kit.Value(n.IPv6), kit.Value(other.IPv6))
 }
 
-func (n VMNIC) sameNetwork(other VMNIC) bool {
+func (n NIC) sameNetwork(other NIC) bool {
 	mac, _ := attribute.EncodeMAC(kit.Value(n.MAC))
 	otherMAC, _ := attribute.EncodeMAC(kit.Value(other.MAC))
 	return kit.Value(n.Bridge) == kit.Value(other.Bridge) && kit.Value(n.VLAN) == kit.Value(other.VLAN) && mac == otherMAC &&
 		strings.EqualFold(kit.Value(n.IPv4), kit.Value(other.IPv4))
 }
 
-func (s *VMState) previewAddresses(call *kit.Call, old VMState, changes kit.Changes, forecast *qemu.Forecast) {
+func (s *State) previewAddresses(call *kit.Call, old State, changes kit.Changes, forecast *qemu.Forecast) {
 	placing := input.Paths{"nics.*.bridge", "nics.*.vlan", "nics.*.mac", "nics.*.ipv4", "nics.*.ipv6"}
 	static := s.staticAddresses()
 	s.setAddresses(static, nil, old)
@@ -90,7 +90,7 @@ func (s *VMState) previewAddresses(call *kit.Call, old VMState, changes kit.Chan
 	}
 }
 
-func (s VMSettings) expectsIPv6() bool {
+func (s Settings) expectsIPv6() bool {
 	for _, nic := range s.NICs {
 		if nic.IPv6 != nil {
 			return true

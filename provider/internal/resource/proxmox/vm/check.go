@@ -15,16 +15,16 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
 )
 
-// vmChecker finds the mistakes in a Vm's inputs that show without a server.
-type vmChecker struct {
-	VMSettings
+// checker finds the mistakes in a Vm's inputs that show without a server.
+type checker struct {
+	Settings
 	*input.Problems
 	unknown input.Paths
 	all     map[string]attribute.Attribute
 }
 
-func (s VMSettings) validate(call *kit.Call, problems *input.Problems) {
-	c := vmChecker{s, problems, call.Unknown, attribute.All(s, call.Empty)}
+func (s Settings) validate(call *kit.Call, problems *input.Problems) {
+	c := checker{s, problems, call.Unknown, attribute.All(s, call.Empty)}
 	s.Validate(call, problems)
 	c.attributes()
 	c.origin()
@@ -43,19 +43,19 @@ func (s VMSettings) validate(call *kit.Call, problems *input.Problems) {
 }
 
 // given reports whether the program has an input, even one that is not known yet.
-func (c vmChecker) given(path string) bool {
+func (c checker) given(path string) bool {
 	_, ok := c.all[path]
 	return ok || slices.Contains(c.unknown, path)
 }
 
-func (c vmChecker) oneOf(parent, a, b string) {
+func (c checker) oneOf(parent, a, b string) {
 	if c.given(input.JoinPath(parent, a)) == c.given(input.JoinPath(parent, b)) {
 		c.Addf(parent, "needs either %s or %s", a, b)
 	}
 }
 
 // excludes refuses the others beside an input that takes their place.
-func (c vmChecker) excludes(parent, name string, others ...string) {
+func (c checker) excludes(parent, name string, others ...string) {
 	for _, other := range others {
 		if c.given(input.JoinPath(parent, name)) && c.given(input.JoinPath(parent, other)) {
 			c.Addf(input.JoinPath(parent, other), "cannot be combined with %s. Drop one of them", name)
@@ -64,7 +64,7 @@ func (c vmChecker) excludes(parent, name string, others ...string) {
 }
 
 // attributes checks what the tags say.
-func (c vmChecker) attributes() {
+func (c checker) attributes() {
 	taken := map[string]string{}
 	for _, path := range input.SortedKeys(c.all) {
 		a := c.all[path]
@@ -107,7 +107,7 @@ var (
 		`sshkeys|vmid|node|pool|delete|revert|digest|force|lock|skiplock|background_delay|vmstate|parent|meta|archive|storage|start|unique)$`)
 )
 
-func (c vmChecker) extra(key, declaredBy string) {
+func (c checker) extra(key, declaredBy string) {
 	switch path := input.JoinPath("extraConfig", key); {
 	case !configKey.MatchString(key):
 		c.Addf(path, "is not a key of a VM's config, which are in lower case, as `qm config` shows them")
@@ -118,7 +118,7 @@ func (c vmChecker) extra(key, declaredBy string) {
 	}
 }
 
-func (c vmChecker) origin() {
+func (c checker) origin() {
 	if c.Clone != nil {
 		c.oneOf("clone", "name", "vmId")
 	}
@@ -139,7 +139,7 @@ func (c vmChecker) origin() {
 	}
 }
 
-func (c vmChecker) sizes() {
+func (c checker) sizes() {
 	memory, _ := input.ParseSize(kit.Value(c.Memory))
 	if c.Memory != nil && memory < 16*input.MiB {
 		c.Addf("memory", "must be at least 16M")
@@ -155,7 +155,7 @@ func (c vmChecker) sizes() {
 	}
 }
 
-func (c vmChecker) disks() {
+func (c checker) disks() {
 	seen := map[string]string{}
 	for _, slot := range input.SortedKeys(c.Disks) {
 		disk, path := c.Disks[slot], input.JoinPath("disks", slot)
@@ -181,7 +181,7 @@ func (c vmChecker) disks() {
 }
 
 // throttles refuses the limits that QEMU would refuse only when the VM starts.
-func (c vmChecker) throttles(path, unit string) {
+func (c checker) throttles(path, unit string) {
 	limit := func(name string) float64 {
 		if a, ok := c.all[path+"."+name]; ok {
 			return a.Value.Convert(reflect.TypeFor[float64]()).Float()
@@ -199,7 +199,7 @@ func (c vmChecker) throttles(path, unit string) {
 	}
 }
 
-func (c vmChecker) nics() {
+func (c checker) nics() {
 	for _, slot := range input.SortedKeys(c.NICs) {
 		nic, path := c.NICs[slot], input.JoinPath("nics", slot)
 		for gateway, address := range map[string]string{"gateway4": "ipv4", "gateway6": "ipv6"} {
@@ -221,7 +221,7 @@ func (c vmChecker) nics() {
 	}
 }
 
-func (c vmChecker) cloudInitInputs() {
+func (c checker) cloudInitInputs() {
 	ci := kit.Value(c.CloudInit)
 	custom := []string{"userData", "vendorData", "networkConfig", "hostname", "instanceId"}
 	c.excludes("cloudInit", "seed", append([]string{
@@ -247,7 +247,7 @@ func (c vmChecker) cloudInitInputs() {
 	}
 }
 
-func (c vmChecker) ha() {
+func (c checker) ha() {
 	ha := kit.Value(c.HA)
 	c.excludes("ha", "nodes", "group")
 	if kit.Value(ha.Strict) && !c.given("ha.nodes") {

@@ -14,7 +14,7 @@ import (
 )
 
 // changes compares a program with the VM as state has it, by meaning. It contacts no server.
-func (s VMState) changes(call *kit.Call, args VMArgs, record qemu.Record) kit.Changes {
+func (s State) changes(call *kit.Call, args Args, record qemu.Record) kit.Changes {
 	before, after := attribute.All(s.cleaned(), call.EmptyInState), attribute.All(args.cleaned(), call.Empty)
 	changes := kit.Changes{}
 	for path, a := range after {
@@ -50,7 +50,7 @@ func (s VMState) changes(call *kit.Call, args VMArgs, record qemu.Record) kit.Ch
 }
 
 // addDrops adds what the program no longer has, if that is ours to reset.
-func (s VMState) addDrops(changes kit.Changes, before, after map[string]attribute.Attribute, record qemu.Record) {
+func (s State) addDrops(changes kit.Changes, before, after map[string]attribute.Attribute, record qemu.Record) {
 	for path, a := range before {
 		_, kept := after[path]
 		_, parentKept := after[kit.Parent(path)]
@@ -78,7 +78,7 @@ func isNewDisk(path string, before map[string]attribute.Attribute) bool {
 }
 
 // cleaned returns the settings with cloud-init's documents as the guest gets them.
-func (s VMSettings) cleaned() VMSettings {
+func (s Settings) cleaned() Settings {
 	if s.CloudInit != nil {
 		ci := *s.CloudInit
 		for _, text := range []**string{&ci.UserData, &ci.VendorData, &ci.NetworkConfig} {
@@ -90,11 +90,11 @@ func (s VMSettings) cleaned() VMSettings {
 }
 
 // collides reports whether a replacement made from args could not exist beside this VM.
-func (s VMState) collides(call *kit.Call, args VMArgs) bool {
+func (s State) collides(call *kit.Call, args Args) bool {
 	exclusive := input.Paths{"nics.*.mac", "nics.*.ipv4", "nics.*.ipv6", "pciDevices.*.mapping", "pciDevices.*.host",
 		"usbDevices.*.mapping", "usbDevices.*.host", "disks.*.diskId", "disks.*.hostPath"}
 	held := map[string]bool{}
-	for i, settings := range []VMSettings{s.VMSettings, args.VMSettings} {
+	for i, settings := range []Settings{s.Settings, args.Settings} {
 		for path, a := range attribute.All(settings, nil) {
 			if a.IsObject() || !exclusive.Covers(path) {
 				continue

@@ -20,46 +20,46 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
-// VMFirewall is a VM's firewall. The firewall tag names an option's key in the firewall's own file.
-type VMFirewall struct {
-	Enabled              *bool               `pulumi:"enabled,optional" pve:"-" firewall:"enable" default:"0" doc:"Filter the NICs that have firewall: true. The datacenter's firewall must be on too. Default: false, or the template's."`
-	InputPolicy          *VMFirewallAction   `pulumi:"inputPolicy,optional" pve:"-" firewall:"policy_in" default:"DROP" doc:"What happens to incoming packets that no rule matches. Default: DROP."`
-	OutputPolicy         *VMFirewallAction   `pulumi:"outputPolicy,optional" pve:"-" firewall:"policy_out" default:"ACCEPT" doc:"What happens to outgoing packets that no rule matches. Default: ACCEPT."`
-	InputLogLevel        *VMFirewallLogLevel `pulumi:"inputLogLevel,optional" pve:"-" firewall:"log_level_in" default:"nolog" doc:"The log level of the packets that inputPolicy refuses. Default: nolog."`
-	OutputLogLevel       *VMFirewallLogLevel `pulumi:"outputLogLevel,optional" pve:"-" firewall:"log_level_out" default:"nolog" doc:"The log level of the packets that outputPolicy refuses. Default: nolog."`
-	DHCP                 *bool               `pulumi:"dhcp,optional" pve:"-" firewall:"dhcp" doc:"Let DHCP through. Default: Proxmox's."`
-	NDP                  *bool               `pulumi:"ndp,optional" pve:"-" firewall:"ndp" default:"1" doc:"Let IPv6 neighbour discovery through. Default: true."`
-	RouterAdvertisements *bool               `pulumi:"routerAdvertisements,optional" pve:"-" firewall:"radv" default:"0" doc:"Let the guest advertise itself as an IPv6 router. Default: false."`
-	MACFilter            *bool               `pulumi:"macFilter,optional" pve:"-" firewall:"macfilter" default:"1" doc:"Drop packets that do not come from the NIC's own MAC address. Default: true."`
-	IPFilter             *bool               `pulumi:"ipFilter,optional" pve:"-" firewall:"ipfilter" default:"0" doc:"Drop packets whose source is not in the VM's ipfilter-net* IP sets. Default: false."`
-	Rules                []VMFirewallRule    `pulumi:"rules,optional" pve:"-" doc:"All of the VM's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's."`
+// Firewall is a VM's firewall. The firewall tag names an option's key in the firewall's own file.
+type Firewall struct {
+	Enabled              *bool             `pulumi:"enabled,optional" pve:"-" firewall:"enable" default:"0" doc:"Filter the NICs that have firewall: true. The datacenter's firewall must be on too. Default: false, or the template's."`
+	InputPolicy          *FirewallAction   `pulumi:"inputPolicy,optional" pve:"-" firewall:"policy_in" default:"DROP" doc:"What happens to incoming packets that no rule matches. Default: DROP."`
+	OutputPolicy         *FirewallAction   `pulumi:"outputPolicy,optional" pve:"-" firewall:"policy_out" default:"ACCEPT" doc:"What happens to outgoing packets that no rule matches. Default: ACCEPT."`
+	InputLogLevel        *FirewallLogLevel `pulumi:"inputLogLevel,optional" pve:"-" firewall:"log_level_in" default:"nolog" doc:"The log level of the packets that inputPolicy refuses. Default: nolog."`
+	OutputLogLevel       *FirewallLogLevel `pulumi:"outputLogLevel,optional" pve:"-" firewall:"log_level_out" default:"nolog" doc:"The log level of the packets that outputPolicy refuses. Default: nolog."`
+	DHCP                 *bool             `pulumi:"dhcp,optional" pve:"-" firewall:"dhcp" doc:"Let DHCP through. Default: Proxmox's."`
+	NDP                  *bool             `pulumi:"ndp,optional" pve:"-" firewall:"ndp" default:"1" doc:"Let IPv6 neighbour discovery through. Default: true."`
+	RouterAdvertisements *bool             `pulumi:"routerAdvertisements,optional" pve:"-" firewall:"radv" default:"0" doc:"Let the guest advertise itself as an IPv6 router. Default: false."`
+	MACFilter            *bool             `pulumi:"macFilter,optional" pve:"-" firewall:"macfilter" default:"1" doc:"Drop packets that do not come from the NIC's own MAC address. Default: true."`
+	IPFilter             *bool             `pulumi:"ipFilter,optional" pve:"-" firewall:"ipfilter" default:"0" doc:"Drop packets whose source is not in the VM's ipfilter-net* IP sets. Default: false."`
+	Rules                []FirewallRule    `pulumi:"rules,optional" pve:"-" doc:"All of the VM's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's."`
 }
 
 // Annotate names the type.
-func (f *VMFirewall) Annotate(a infer.Annotator) {
+func (f *Firewall) Annotate(a infer.Annotator) {
 	kit.Name(a, f, platform.Module, "VmFirewall", "A VM's firewall. No change restarts the VM, and a new VM has its rules before it first starts.")
 }
 
-// VMFirewallRule is one rule. The firewall tag names a field's key on the server.
-type VMFirewallRule struct {
-	Direction       *VMFirewallDirection `pulumi:"direction,optional" firewall:"type" doc:"Which packets the rule is for. Default: in."`
-	Action          *VMFirewallAction    `pulumi:"action,optional" firewall:"action" doc:"What happens to them. Give this or securityGroup."`
-	SecurityGroup   *string              `pulumi:"securityGroup,optional" match:"[A-Za-z][A-Za-z0-9_-]{1,19}" hint:"A group's name has 2 to 20 letters, digits and _-, and starts with a letter" doc:"A security group of the datacenter, whose rules apply here. It combines only with nic, comment and enabled."`
-	Macro           *string              `pulumi:"macro,optional" firewall:"macro" match:"[A-Za-z0-9_-]+" hint:"Name one of Proxmox's macros, such as SSH" doc:"One of Proxmox's macros, such as SSH or Ping, in place of a protocol and ports. Default: none."`
-	Protocol        *string              `pulumi:"protocol,optional" firewall:"proto" match:"[A-Za-z0-9.+-]+" hint:"Name one protocol, such as tcp, or give its number" doc:"The protocol, such as tcp, udp or icmp. Default: any."`
-	ICMPType        *string              `pulumi:"icmpType,optional" firewall:"icmp-type" match:"[A-Za-z0-9-]+" hint:"Name one type, such as echo-request" doc:"The ICMP type, such as echo-request. Default: any."`
-	Source          *string              `pulumi:"source,optional" firewall:"source" max:"512" doc:"Addresses or networks with commas between them, a range such as 10.0.0.1-10.0.0.9, an alias, or +ipset. Default: any."`
-	SourcePort      *string              `pulumi:"sourcePort,optional" firewall:"sport" doc:"Ports, service names or ranges, such as 80,443 or 8000:8099. Needs a protocol. Default: any."`
-	Destination     *string              `pulumi:"destination,optional" firewall:"dest" max:"512" doc:"Like source. Default: any."`
-	DestinationPort *string              `pulumi:"destinationPort,optional" firewall:"dport" doc:"Like sourcePort. Default: any."`
-	NIC             *string              `pulumi:"nic,optional" firewall:"iface" match:"net\\d{1,2}" hint:"Name a NIC's slot, such as net0" doc:"The slot of the NIC that the rule is for. Default: all."`
-	LogLevel        *VMFirewallLogLevel  `pulumi:"logLevel,optional" firewall:"log" doc:"The log level of the packets that match. Default: nolog."`
-	Comment         *string              `pulumi:"comment,optional" firewall:"comment" match:"[^\\r\\n]*" hint:"A comment is a single line" doc:"A line of text. Default: none."`
-	Enabled         *bool                `pulumi:"enabled,optional" doc:"Whether the rule applies. Default: true."`
+// FirewallRule is one rule. The firewall tag names a field's key on the server.
+type FirewallRule struct {
+	Direction       *FirewallDirection `pulumi:"direction,optional" firewall:"type" doc:"Which packets the rule is for. Default: in."`
+	Action          *FirewallAction    `pulumi:"action,optional" firewall:"action" doc:"What happens to them. Give this or securityGroup."`
+	SecurityGroup   *string            `pulumi:"securityGroup,optional" match:"[A-Za-z][A-Za-z0-9_-]{1,19}" hint:"A group's name has 2 to 20 letters, digits and _-, and starts with a letter" doc:"A security group of the datacenter, whose rules apply here. It combines only with nic, comment and enabled."`
+	Macro           *string            `pulumi:"macro,optional" firewall:"macro" match:"[A-Za-z0-9_-]+" hint:"Name one of Proxmox's macros, such as SSH" doc:"One of Proxmox's macros, such as SSH or Ping, in place of a protocol and ports. Default: none."`
+	Protocol        *string            `pulumi:"protocol,optional" firewall:"proto" match:"[A-Za-z0-9.+-]+" hint:"Name one protocol, such as tcp, or give its number" doc:"The protocol, such as tcp, udp or icmp. Default: any."`
+	ICMPType        *string            `pulumi:"icmpType,optional" firewall:"icmp-type" match:"[A-Za-z0-9-]+" hint:"Name one type, such as echo-request" doc:"The ICMP type, such as echo-request. Default: any."`
+	Source          *string            `pulumi:"source,optional" firewall:"source" max:"512" doc:"Addresses or networks with commas between them, a range such as 10.0.0.1-10.0.0.9, an alias, or +ipset. Default: any."`
+	SourcePort      *string            `pulumi:"sourcePort,optional" firewall:"sport" doc:"Ports, service names or ranges, such as 80,443 or 8000:8099. Needs a protocol. Default: any."`
+	Destination     *string            `pulumi:"destination,optional" firewall:"dest" max:"512" doc:"Like source. Default: any."`
+	DestinationPort *string            `pulumi:"destinationPort,optional" firewall:"dport" doc:"Like sourcePort. Default: any."`
+	NIC             *string            `pulumi:"nic,optional" firewall:"iface" match:"net\\d{1,2}" hint:"Name a NIC's slot, such as net0" doc:"The slot of the NIC that the rule is for. Default: all."`
+	LogLevel        *FirewallLogLevel  `pulumi:"logLevel,optional" firewall:"log" doc:"The log level of the packets that match. Default: nolog."`
+	Comment         *string            `pulumi:"comment,optional" firewall:"comment" match:"[^\\r\\n]*" hint:"A comment is a single line" doc:"A line of text. Default: none."`
+	Enabled         *bool              `pulumi:"enabled,optional" doc:"Whether the rule applies. Default: true."`
 }
 
 // Annotate names the type.
-func (r *VMFirewallRule) Annotate(a infer.Annotator) {
+func (r *FirewallRule) Annotate(a infer.Annotator) {
 	kit.Name(a, r, platform.Module, "VmFirewallRule", "A rule of a VM's firewall.")
 }
 
@@ -68,7 +68,7 @@ const groupRule = "group"
 var dashedPorts = regexp.MustCompile(`^(\d+)-(\d+)$`)
 
 // spec returns the rule in the server's spelling.
-func (r VMFirewallRule) spec() guest.FirewallRule {
+func (r FirewallRule) spec() guest.FirewallRule {
 	rule := guest.FirewallRule{"type": "in", "enable": "1"}
 	for _, leaf := range kit.Leaves(r, nil) {
 		if key := leaf.Field.Tag.Get("firewall"); key != "" {
@@ -93,9 +93,9 @@ func (r VMFirewallRule) spec() guest.FirewallRule {
 }
 
 // Meaning lets two lists of rules be compared.
-func (r VMFirewallRule) Meaning() string { return r.spec().Meaning() }
+func (r FirewallRule) Meaning() string { return r.spec().Meaning() }
 
-func ruleInputs(rule guest.FirewallRule) (r VMFirewallRule) {
+func ruleInputs(rule guest.FirewallRule) (r FirewallRule) {
 	for _, f := range kit.Fields(reflect.TypeOf(r)) {
 		if value := rule[f.Tag.Get("firewall")]; value != "" {
 			kit.SetLeaf(&r, f.Key, reflect.ValueOf(value))
@@ -121,7 +121,7 @@ func firewallSpec(all map[string]attribute.Attribute, unmanaged input.Paths) *gu
 		case unmanaged.Covers(path):
 		case path == guest.PathFirewallRules:
 			spec.HasRules = true
-			for _, rule := range a.Value.Interface().([]VMFirewallRule) {
+			for _, rule := range a.Value.Interface().([]FirewallRule) {
 				spec.Rules = append(spec.Rules, rule.spec())
 			}
 		case a.Field.Tag.Get("firewall") != "":
@@ -134,12 +134,12 @@ func firewallSpec(all map[string]attribute.Attribute, unmanaged input.Paths) *gu
 }
 
 // observeFirewall describes a firewall as settings, in the given spelling wherever that means the same.
-func (s *VMSettings) observeFirewall(observed *guest.Firewall, given *VMFirewall) {
+func (s *Settings) observeFirewall(observed *guest.Firewall, given *Firewall) {
 	if observed == nil {
 		return
 	}
-	s.Firewall = &VMFirewall{}
-	for _, f := range kit.Fields(reflect.TypeFor[VMFirewall]()) {
+	s.Firewall = &Firewall{}
+	for _, f := range kit.Fields(reflect.TypeFor[Firewall]()) {
 		if text, ok := observed.Options[f.Tag.Get("firewall")]; ok {
 			kit.SetLeaf(s.Firewall, f.Key, attribute.Attribute{Leaf: kit.Leaf{Field: f}}.Parse(text))
 		}
@@ -147,8 +147,8 @@ func (s *VMSettings) observeFirewall(observed *guest.Firewall, given *VMFirewall
 	for _, rule := range observed.Rules {
 		s.Firewall.Rules = append(s.Firewall.Rules, ruleInputs(rule))
 	}
-	present := attribute.All(VMSettings{Firewall: s.Firewall}, nil)
-	for path, a := range attribute.All(VMSettings{Firewall: given}, nil) {
+	present := attribute.All(Settings{Firewall: s.Firewall}, nil)
+	for path, a := range attribute.All(Settings{Firewall: given}, nil) {
 		if !a.IsObject() && a.SameAs(present[path], false) {
 			kit.SetLeaf(s, path, a.Value)
 		}
@@ -156,7 +156,7 @@ func (s *VMSettings) observeFirewall(observed *guest.Firewall, given *VMFirewall
 }
 
 // firewall finds what the server would refuse, or drop without a word, in the middle of an update.
-func (c vmChecker) firewall() {
+func (c checker) firewall() {
 	for i, r := range kit.Value(c.Firewall).Rules {
 		path := fmt.Sprintf("%s[%d]", guest.PathFirewallRules, i)
 		if (r.Action == nil) == (r.SecurityGroup == nil) {

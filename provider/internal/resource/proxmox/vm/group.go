@@ -15,55 +15,55 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
-// VMGroup is the virt:proxmox:VmGroup component.
-type VMGroup struct{}
+// Group is the virt:proxmox:VmGroup component.
+type Group struct{}
 
 // Annotate names and documents the component.
-func (g *VMGroup) Annotate(a infer.Annotator) {
+func (g *Group) Annotate(a infer.Annotator) {
 	kit.Name(a, g, platform.Module, "VmGroup", "Several Vms from one description, named NAME-1, NAME-2 and so on, that restart one at a time.\n\n"+
 		"Changing `count` adds or removes the last members and touches no other. It never deletes a data Disk: those have a count of "+
 		"their own, and a member that comes back gets its Disk again.\n\n"+
 		"The `ignoreChanges` and `replaceOnChanges` options reach the members for paths below `vm`, and `customTimeouts` reaches every child.")
 }
 
-// VMGroupArgs is a VmGroup's inputs.
-type VMGroupArgs struct {
-	Count         int               `pulumi:"count" plain:"true" min:"0" max:"1000" doc:"The number of members, up to 1000."`
-	VM            VMGroupVM         `pulumi:"vm" doc:"What every member is like. Its name, by default the group's, is followed by the member's number. Its restartGroup defaults to one for this group."`
-	FirstVMID     *int              `pulumi:"firstVmId,optional" min:"100" max:"999999999" doc:"The VMID of the first member; the others count up from it. A change replaces them all. Default: free ones."`
-	Nodes         []string          `pulumi:"nodes,optional" doc:"The nodes that the members are pinned to, in turn. A change migrates those whose node it changes. Default: each member is placed as vm says, and those made in one run are spread out."`
-	IPv4Addresses []string          `pulumi:"ipv4Addresses,optional" doc:"The members' static IPv4 addresses, in order. Each entry is an address such as 10.0.0.11/24, or a range such as 10.0.0.11-10.0.0.19/24. Default: as vm says."`
-	IPv6Addresses []string          `pulumi:"ipv6Addresses,optional" doc:"Like ipv4Addresses, such as 2001:db8::11-2001:db8::19/64. Default: as vm says."`
-	NIC           *string           `pulumi:"nic,optional" match:"net\\d{1,2}" hint:"Name a NIC's slot, such as net0" doc:"The slot of the NIC that gets those addresses. Its gateway goes in vm.nics. Default: net0."`
-	DataDisks     *VMGroupDataDisks `pulumi:"dataDisks,optional" doc:"A Disk resource for each member, which outlives it. Dropping this deletes them. Default: none."`
+// GroupArgs is a VmGroup's inputs.
+type GroupArgs struct {
+	Count         int             `pulumi:"count" plain:"true" min:"0" max:"1000" doc:"The number of members, up to 1000."`
+	VM            GroupVM         `pulumi:"vm" doc:"What every member is like. Its name, by default the group's, is followed by the member's number. Its restartGroup defaults to one for this group."`
+	FirstVMID     *int            `pulumi:"firstVmId,optional" min:"100" max:"999999999" doc:"The VMID of the first member; the others count up from it. A change replaces them all. Default: free ones."`
+	Nodes         []string        `pulumi:"nodes,optional" doc:"The nodes that the members are pinned to, in turn. A change migrates those whose node it changes. Default: each member is placed as vm says, and those made in one run are spread out."`
+	IPv4Addresses []string        `pulumi:"ipv4Addresses,optional" doc:"The members' static IPv4 addresses, in order. Each entry is an address such as 10.0.0.11/24, or a range such as 10.0.0.11-10.0.0.19/24. Default: as vm says."`
+	IPv6Addresses []string        `pulumi:"ipv6Addresses,optional" doc:"Like ipv4Addresses, such as 2001:db8::11-2001:db8::19/64. Default: as vm says."`
+	NIC           *string         `pulumi:"nic,optional" match:"net\\d{1,2}" hint:"Name a NIC's slot, such as net0" doc:"The slot of the NIC that gets those addresses. Its gateway goes in vm.nics. Default: net0."`
+	DataDisks     *GroupDataDisks `pulumi:"dataDisks,optional" doc:"A Disk resource for each member, which outlives it. Dropping this deletes them. Default: none."`
 }
 
 // Annotate documents the inputs.
-func (a *VMGroupArgs) Annotate(annotator infer.Annotator) { kit.Describe(annotator, a) }
+func (a *GroupArgs) Annotate(annotator infer.Annotator) { kit.Describe(annotator, a) }
 
-// VMGroupVM describes every member.
-type VMGroupVM struct{ VMSettings }
+// GroupVM describes every member.
+type GroupVM struct{ Settings }
 
 // Annotate names the type.
-func (v *VMGroupVM) Annotate(a infer.Annotator) {
+func (v *GroupVM) Annotate(a infer.Annotator) {
 	kit.Name(a, v, platform.Module, "VmGroupVm", "What every member of a VmGroup is like: the inputs of a Vm, but for vmId.")
 }
 
-// VMGroupDataDisks describes the members' Disks. A component has no memory of its former count, so only
+// GroupDataDisks describes the members' Disks. A component has no memory of its former count, so only
 // a count of their own can keep the Disks of removed members in the program, and so in Pulumi's care.
-type VMGroupDataDisks struct {
+type GroupDataDisks struct {
 	Count int     `pulumi:"count" min:"0" max:"1000" doc:"The number of Disks, at least the group's count. Those beyond it wait, detached, for their members. Lowering this deletes the last Disks and their data, so do not derive it from the group's count."`
 	Slot  *string `pulumi:"slot,optional" doc:"The slot of each member's Disk. Options such as serial go in that slot of vm.disks. Default: scsi1."`
-	disk.DiskArgs
+	disk.Args
 }
 
 // Annotate names the type.
-func (d *VMGroupDataDisks) Annotate(a infer.Annotator) {
+func (d *GroupDataDisks) Annotate(a infer.Annotator) {
 	kit.Name(a, d, platform.Module, "VmGroupDataDisks", "The data Disks of a VmGroup, named NAME-1-data, NAME-2-data and so on.")
 }
 
-// VMGroupState is a VmGroup's outputs.
-type VMGroupState struct {
+// GroupState is a VmGroup's outputs.
+type GroupState struct {
 	pulumi.ResourceState
 	VMIDs         pulumi.IntArrayOutput    `pulumi:"vmIds" doc:"The members' VMIDs, in order."`
 	Names         pulumi.StringArrayOutput `pulumi:"names" doc:"The members' names, in order."`
@@ -74,7 +74,7 @@ type VMGroupState struct {
 }
 
 // Annotate documents the outputs.
-func (s *VMGroupState) Annotate(a infer.Annotator) { kit.Describe(a, s) }
+func (s *GroupState) Annotate(a infer.Annotator) { kit.Describe(a, s) }
 
 type groupMember struct {
 	pulumi.CustomResourceState
@@ -86,8 +86,8 @@ type groupMember struct {
 }
 
 // Construct registers the Disks and the members.
-func (*VMGroup) Construct(ctx *pulumi.Context, name, token string, _ VMGroupArgs, opts pulumi.ResourceOption) (*VMGroupState, error) {
-	g, state := group{kit.GivenTo[VMGroupArgs](ctx)}, &VMGroupState{}
+func (*Group) Construct(ctx *pulumi.Context, name, token string, _ GroupArgs, opts pulumi.ResourceOption) (*GroupState, error) {
+	g, state := group{kit.GivenTo[GroupArgs](ctx)}, &GroupState{}
 	own, err := pulumi.NewResourceOptions(opts)
 	if err == nil {
 		err = ctx.RegisterComponentResource(token, name, state, opts)

@@ -20,7 +20,7 @@ import (
 )
 
 // group derives the inputs of a VmGroup's children. Those of a child depend on its number, and never on a count.
-type group struct{ kit.Given[VMGroupArgs] }
+type group struct{ kit.Given[GroupArgs] }
 
 func (g group) dataSlot() string { return cmp.Or(kit.Value(kit.Value(g.Args.DataDisks).Slot), "scsi1") }
 func (g group) nicPath() string  { return "nics." + cmp.Or(kit.Value(g.Args.NIC), "net0") }
@@ -54,7 +54,7 @@ func (g group) pin(inputs property.Map, i int) property.Map {
 }
 
 func (g group) disk(i int) property.Map {
-	inputs := fieldsOf[disk.DiskArgs](g, "dataDisks")
+	inputs := fieldsOf[disk.Args](g, "dataDisks")
 	if !inputs.Get("node").IsNull() {
 		return inputs
 	}
@@ -63,7 +63,7 @@ func (g group) disk(i int) property.Map {
 
 // member returns a member's inputs, with an unknown for the id of its Disk.
 func (g group) member(i int) property.Map {
-	inputs := g.pin(fieldsOf[VMSettings](g, "vm"), i)
+	inputs := g.pin(fieldsOf[Settings](g, "vm"), i)
 	if g.Unknown.Covers("vm") {
 		inputs = inputs.Delete("nodes") // It would count as given beside node.
 	}
@@ -118,7 +118,7 @@ func expandAddresses(entries []string, ipv6 bool, limit int) (addresses []string
 }
 
 // Validate reports each mistake once, before any child is registered.
-func (*VMGroup) Validate(ctx context.Context, given kit.Given[VMGroupArgs], problems *input.Problems) {
+func (*Group) Validate(ctx context.Context, given kit.Given[GroupArgs], problems *input.Problems) {
 	g := group{given}
 	for _, path := range []string{"count", "nic", "dataDisks.count", "dataDisks.slot"} {
 		if g.Unknown.Covers(path) {
@@ -131,7 +131,7 @@ func (*VMGroup) Validate(ctx context.Context, given kit.Given[VMGroupArgs], prob
 	if len(*problems) > 0 {
 		return
 	}
-	member, call, err := kit.Decode[VMArgs](ctx, g.member(0))
+	member, call, err := kit.Decode[Args](ctx, g.member(0))
 	problems.Check("vm", err)
 	var found input.Problems
 	member.validate(call, &found)
@@ -171,7 +171,7 @@ func (g group) checkCounts(problems *input.Problems) {
 // checkShared refuses what members cannot have in common, whatever their count is today, and what the group sets itself.
 func (g group) checkShared(problems *input.Problems) {
 	single := input.Paths{"nics.*.mac", "smbios.uuid", "disks.*.diskId", "cloudInit.hostname"}
-	all := attribute.All(g.Args.VM.VMSettings, nil)
+	all := attribute.All(g.Args.VM.Settings, nil)
 	paths := input.SortedKeys(all)
 	for _, path := range g.Unknown {
 		if rest, ok := strings.CutPrefix(path, "vm."); ok {

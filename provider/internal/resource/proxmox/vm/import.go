@@ -15,8 +15,8 @@ import (
 var newerDefaults = []string{"cpuType", "osType", "scsiController", "onBoot", "efiDisk.type", "tpm.version"}
 
 // spellOutOlderDefaults declares what a VM has by Proxmox's default where a replacement would not get that.
-func (s *VMSettings) spellOutOlderDefaults() {
-	older := attribute.All(attribute.Read[VMSettings](cluster.Config{
+func (s *Settings) spellOutOlderDefaults() {
+	older := attribute.All(attribute.Read[Settings](cluster.Config{
 		"cpu": "kvm64", "ostype": "other", "scsihw": "lsi", "onboot": "0", "efidisk0": "new,efitype=2m", "tpmstate0": "new,version=v1.2",
 	}, func(string, string) bool { return true }), nil)
 	has := attribute.All(*s, nil)
@@ -28,11 +28,11 @@ func (s *VMSettings) spellOutOlderDefaults() {
 }
 
 // importedInputs is the least program that describes an imported VM, and would make it again.
-func (s VMState) importedInputs() VMArgs {
-	args := VMArgs{VMID: &s.VMID, VMSettings: s.VMSettings}
+func (s State) importedInputs() Args {
+	args := Args{VMID: &s.VMID, Settings: s.Settings}
 	drop := func(path string) { kit.SetLeaf(&args, path, reflect.Value{}) }
 	noise := input.Paths{"smbios.uuid", "cloudInit.slot", "cloudInit.storage", "disks.*.format", "efiDisk.format"}
-	for path, a := range attribute.All(s.VMSettings, nil) {
+	for path, a := range attribute.All(s.Settings, nil) {
 		isDefault := !a.IsObject() && a.Field.Tag.Get("default") != "" && a.SameAs(attribute.Attribute{}, true)
 		if isDefault || noise.Covers(path) || (strings.HasPrefix(path, "ha.max") && a.Value.Int() == 1) ||
 			(path == "nics."+a.Slot+".model" && a.Value.String() == "virtio") || !kit.Allows(a.Leaf) {
@@ -61,7 +61,7 @@ func (s VMState) importedInputs() VMArgs {
 		}
 		drop(problem.Path)
 	}
-	for path, a := range attribute.All(args.VMSettings, nil) {
+	for path, a := range attribute.All(args.Settings, nil) {
 		if a.IsObject() && !a.IsDevice() && path != "ha" && a.Value.IsZero() {
 			drop(path)
 		}

@@ -8,10 +8,10 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
 )
 
-var _ kit.Mirrorer = VM{}
+var _ kit.Mirrorer = Resource{}
 
 // Mirrors lists the typed outputs that are read from a key of extraConfig.
-func (VM) Mirrors(path string) input.Paths {
+func (Resource) Mirrors(path string) input.Paths {
 	keys := input.SplitPath(path)
 	switch {
 	case keys[0] != "extraConfig":
@@ -23,4 +23,4 @@ func (VM) Mirrors(path string) input.Paths {
 }
 
 // outputsByConfigKey lists the settings that are read from each key of a VM's config.
-var outputsByConfigKey = sync.OnceValue(attribute.PathsByKey[VMSettings])
+var outputsByConfigKey = sync.OnceValue(attribute.PathsByKey[Settings])

@@ -17,8 +17,8 @@ import (
 )
 
 // previewCreate returns what is known of a VM before it exists.
-func previewCreate(call *kit.Call, args VMArgs, spec *qemu.Spec) VMState {
-	state := VMState{VMSettings: args.VMSettings, CurrentNode: spec.Node}
+func previewCreate(call *kit.Call, args Args, spec *qemu.Spec) State {
+	state := State{Settings: args.Settings, CurrentNode: spec.Node}
 	// These gain what the template and the server add to them.
 	call.OutputsUnknown("disks", "nics", "cloudInit", "efiDisk", "tpm", "ha", "smbios")
 	if spec.Node != "" {
@@ -29,7 +29,7 @@ func previewCreate(call *kit.Call, args VMArgs, spec *qemu.Spec) VMState {
 		call.OutputsKnown("name")
 	}
 	// The first NIC's static address is the VM's, whatever else the guest reports.
-	first := VMSettings{NICs: map[string]VMNIC{"net0": args.NICs["net0"]}}.staticAddresses()
+	first := Settings{NICs: map[string]NIC{"net0": args.NICs["net0"]}}.staticAddresses()
 	state.IPv4Address = first.Primary(false, "")
 	if state.IPv4Address != "" {
 		call.OutputsKnown("ipv4Address")
@@ -42,9 +42,9 @@ func previewCreate(call *kit.Call, args VMArgs, spec *qemu.Spec) VMState {
 }
 
 // previewUpdate returns the outputs after an update. Those that it does not affect stay known, because other resources hang on them.
-func previewUpdate(call *kit.Call, old VMState, args VMArgs, changes kit.Changes, forecast *qemu.Forecast) VMState {
+func previewUpdate(call *kit.Call, old State, args Args, changes kit.Changes, forecast *qemu.Forecast) State {
 	state := old
-	declared, stored := attribute.All(args.VMSettings, call.Empty), attribute.All(old.VMSettings, nil)
+	declared, stored := attribute.All(args.Settings, call.Empty), attribute.All(old.Settings, nil)
 	for _, path := range changes.Paths() {
 		switch a, ok := declared[path]; {
 		case path == "vmId":

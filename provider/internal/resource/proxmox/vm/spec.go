@@ -9,7 +9,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
 
-func (s VMSettings) cloudInit() qemu.CloudInit {
+func (s Settings) cloudInit() qemu.CloudInit {
 	c := kit.Value(s.CloudInit)
 	ci := qemu.CloudInit{
 		Wanted: s.CloudInit != nil, Slot: kit.Value(c.Slot), Storage: kit.Value(c.Storage), Seed: kit.Value(c.Seed),
@@ -23,9 +23,9 @@ func (s VMSettings) cloudInit() qemu.CloudInit {
 	return ci
 }
 
-func (n VMNIC) addressed() bool { return n.IPv4 != nil || n.IPv6 != nil }
+func (n NIC) addressed() bool { return n.IPv4 != nil || n.IPv6 != nil }
 
-func (h *VMHA) spec() *guest.HA {
+func (h *HA) spec() *guest.HA {
 	if h == nil {
 		return nil
 	}

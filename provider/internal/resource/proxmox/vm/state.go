@@ -15,23 +15,23 @@ import (
 )
 
 // Observe describes a VM that no program declares.
-func Observe(outcome qemu.Outcome) VMState {
-	return newVMState(outcome, &qemu.Spec{}, VMSettings{}, VMState{})
+func Observe(outcome qemu.Outcome) State {
+	return newState(outcome, &qemu.Spec{}, Settings{}, State{})
 }
 
 // stateAfter is the state after a create or update. A new password goes into it only once it is written.
-func stateAfter(outcome qemu.Outcome, spec *qemu.Spec, args VMArgs, previous VMState) VMState {
-	given := args.VMSettings
+func stateAfter(outcome qemu.Outcome, spec *qemu.Spec, args Args, previous State) State {
+	given := args.Settings
 	if given.CloudInit != nil && given.CloudInit.Password != nil && !outcome.PasswordWritten && outcome.Record.Unfinished {
 		ci := *given.CloudInit
 		ci.Password = kit.Value(previous.CloudInit).Password
 		given.CloudInit = &ci
 	}
-	return newVMState(outcome, spec, given, previous)
+	return newState(outcome, spec, given, previous)
 }
 
 // withExtraKeysOf adds the keys of extraConfig that the program has come to declare without an update, so that they are read too.
-func (s VMSettings) withExtraKeysOf(args VMArgs) VMSettings {
+func (s Settings) withExtraKeysOf(args Args) Settings {
 	for key, value := range args.ExtraConfig {
 		if _, ok := s.ExtraConfig[key]; !ok {
 			kit.SetLeaf(&s, input.JoinPath("extraConfig", key), reflect.ValueOf(value))
@@ -40,8 +40,8 @@ func (s VMSettings) withExtraKeysOf(args VMArgs) VMSettings {
 	return s
 }
 
-// newVMState turns an outcome into outputs. given has the spellings to keep, and what only state knows.
-func newVMState(outcome qemu.Outcome, spec *qemu.Spec, given VMSettings, previous VMState) VMState {
+// newState turns an outcome into outputs. given has the spellings to keep, and what only state knows.
+func newState(outcome qemu.Outcome, spec *qemu.Spec, given Settings, previous State) State {
 	record, vm := outcome.Record, outcome.VM
 	state := previous
 	state.VMID, state.CurrentNode, state.Private = record.VMID, record.Node, kit.Remember(record)
@@ -50,7 +50,7 @@ func newVMState(outcome qemu.Outcome, spec *qemu.Spec, given VMSettings, previou
 		state.Lifecycle, state.Status = given.Lifecycle, string(lifecycle.Stopped)
 		return state
 	}
-	state.VMSettings = observedSettings(outcome, spec, given)
+	state.Settings = observedSettings(outcome, spec, given)
 	state.Status, state.MACAddresses, state.Volumes = string(vm.Power), vm.MACs(), vm.Volumes()
 	state.PendingChanges, state.KeptVolumes = input.SortedKeys(vm.Pending), map[string]string{}
 	for slot, kept := range record.Kept {
@@ -61,11 +61,11 @@ func newVMState(outcome qemu.Outcome, spec *qemu.Spec, given VMSettings, previou
 }
 
 // observedSettings describes the VM as settings. A pending change of ours counts as made, and anybody else's as not.
-func observedSettings(outcome qemu.Outcome, spec *qemu.Spec, given VMSettings) VMSettings {
+func observedSettings(outcome qemu.Outcome, spec *qemu.Spec, given Settings) Settings {
 	vm, record := outcome.VM, outcome.Record
 	config := vm.View(func(key string) bool { return slices.Contains(record.Pending, key) })
 	ciSlot, ciVolume := outcome.CloudInitDrive(spec)
-	s := attribute.Read[VMSettings](config, func(field, key string) bool {
+	s := attribute.Read[Settings](config, func(field, key string) bool {
 		return key != ciSlot && (field == "cdroms") == config.IsCD(key)
 	})
 	s.Node, s.Nodes, s.Pool, s.HA = &vm.Node, given.Nodes, kit.Optional(outcome.Pool), haInputs(outcome.HA)
@@ -116,12 +116,12 @@ func observedSettings(outcome qemu.Outcome, spec *qemu.Spec, given VMSettings) V
 	return s
 }
 
-func haInputs(h *guest.HA) *VMHA {
+func haInputs(h *guest.HA) *HA {
 	if h == nil {
 		return nil
 	}
-	return &VMHA{
-		State: kit.Optional(VMHAState(h.State)), MaxRestart: h.MaxRestart, MaxRelocate: h.MaxRelocate,
+	return &HA{
+		State: kit.Optional(HAState(h.State)), MaxRestart: h.MaxRestart, MaxRelocate: h.MaxRelocate,
 		Nodes: h.Nodes, Strict: kit.Optional(h.Strict), Group: kit.Optional(h.Group),
 	}
 }

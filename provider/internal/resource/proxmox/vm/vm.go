@@ -13,17 +13,17 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
-// VM is the virt:proxmox:Vm resource.
-type VM struct{ platform.Connector }
+// Resource is the virt:proxmox:Vm resource.
+type Resource struct{ platform.Connector }
 
 type (
-	storedVM   = kit.Stored[VMState, qemu.Record]
-	replacedVM = kit.Replaced[VMState, qemu.Record]
-	foundVM    = kit.Found[VMArgs, VMState]
+	stored      = kit.Stored[State, qemu.Record]
+	predecessor = kit.Replaced[State, qemu.Record]
+	found       = kit.Found[Args, State]
 )
 
 // About names and documents the resource.
-func (VM) About() kit.About {
+func (Resource) About() kit.About {
 	return kit.About{Module: platform.Module, Name: "Vm", Doc: "A QEMU virtual machine on Proxmox VE, blank or cloned.\n\n" +
 		"Only what is declared is managed, down to one option of one device. Dropping an input that the provider applied " +
 		"goes back to the template's value, or the default. Only a changed `vmId` replaces the VM.\n\n" +
@@ -31,7 +31,7 @@ func (VM) About() kit.About {
 }
 
 // Validate reports every mistake that shows without a server.
-func (VM) Validate(ctx context.Context, args VMArgs, problems *input.Problems) {
+func (Resource) Validate(ctx context.Context, args Args, problems *input.Problems) {
 	args.validate(kit.CallOf(ctx), problems)
 	platform.IfConnected(ctx, func(pve *proxmox.Drivers) {
 		if args.VMID != nil {
@@ -41,7 +41,7 @@ func (VM) Validate(ctx context.Context, args VMArgs, problems *input.Problems) {
 }
 
 // Diff compares by meaning, and replaces only for a changed VMID.
-func (VM) Diff(ctx context.Context, args VMArgs, old storedVM) kit.Diff {
+func (Resource) Diff(ctx context.Context, args Args, old stored) kit.Diff {
 	platform.IfConnected(ctx, func(pve *proxmox.Drivers) {
 		pve.Cluster.Program.NoteGuest(old.Record.VMID, old.Record.UUID)
 	})
@@ -54,12 +54,12 @@ func (VM) Diff(ctx context.Context, args VMArgs, old storedVM) kit.Diff {
 }
 
 // PreviewCreate checks what is known against the server.
-func (VM) PreviewCreate(ctx context.Context, pve *proxmox.Drivers, args VMArgs, replaced *replacedVM) (VMState, error) {
+func (Resource) PreviewCreate(ctx context.Context, pve *proxmox.Drivers, args Args, replaced *predecessor) (State, error) {
 	var replacement *qemu.Replacement
 	if replaced != nil {
 		oldSpec, err := destroySpec(ctx, replaced.State)
 		if err != nil {
-			return VMState{}, err
+			return State{}, err
 		}
 		replacement = &qemu.Replacement{Spec: oldSpec, Record: replaced.Record, Rehearsal: replaced.Rehearsal, DeleteIsNext: replaced.DeleteIsNext}
 	}
@@ -70,17 +70,17 @@ func (VM) PreviewCreate(ctx context.Context, pve *proxmox.Drivers, args VMArgs, 
 }
 
 // Create allocates the VM and converges it. Whatever exists after a failure is kept in state.
-func (VM) Create(ctx context.Context, pve *proxmox.Drivers, args VMArgs, _ *replacedVM) (string, VMState, error) {
+func (Resource) Create(ctx context.Context, pve *proxmox.Drivers, args Args, _ *predecessor) (string, State, error) {
 	spec := args.spec(kit.CallOf(ctx))
 	outcome, err := pve.VMs.Create(ctx, spec)
 	if outcome.Record.VMID == 0 {
-		return "", VMState{}, err
+		return "", State{}, err
 	}
-	return strconv.Itoa(outcome.Record.VMID), stateAfter(outcome, spec, args, VMState{}), err
+	return strconv.Itoa(outcome.Record.VMID), stateAfter(outcome, spec, args, State{}), err
 }
 
 // PreviewUpdate announces the plan, and keeps the outputs known that it does not affect.
-func (VM) PreviewUpdate(ctx context.Context, pve *proxmox.Drivers, args VMArgs, old storedVM) (VMState, error) {
+func (Resource) PreviewUpdate(ctx context.Context, pve *proxmox.Drivers, args Args, old stored) (State, error) {
 	call := kit.CallOf(ctx)
 	spec, changes := updateSpec(call, args, old)
 	forecast, err := pve.VMs.PreviewUpdate(ctx, spec, old.Record)
@@ -89,7 +89,7 @@ func (VM) PreviewUpdate(ctx context.Context, pve *proxmox.Drivers, args VMArgs, 
 }
 
 // Update converges the VM, and finishes a create that did not.
-func (VM) Update(ctx context.Context, pve *proxmox.Drivers, args VMArgs, old storedVM) (*VMState, error) {
+func (Resource) Update(ctx context.Context, pve *proxmox.Drivers, args Args, old stored) (*State, error) {
 	spec, _ := updateSpec(kit.CallOf(ctx), args, old)
 	outcome, err := pve.VMs.Update(ctx, spec, old.Record)
 	hasNewVMID := outcome.Record.VMID != 0 && outcome.Record.VMID != old.Record.VMID
@@ -100,7 +100,7 @@ func (VM) Update(ctx context.Context, pve *proxmox.Drivers, args VMArgs, old sto
 }
 
 // Import reads a VM by its VMID.
-func (VM) Import(ctx context.Context, pve *proxmox.Drivers, args VMArgs, given storedVM) (*foundVM, error) {
+func (Resource) Import(ctx context.Context, pve *proxmox.Drivers, args Args, given stored) (*found, error) {
 	vmid, err := guest.ParseImportID(given.ID)
 	if err != nil {
 		return nil, err
@@ -109,23 +109,23 @@ func (VM) Import(ctx context.Context, pve *proxmox.Drivers, args VMArgs, given s
 	if err != nil || outcome.VM == nil {
 		return nil, err
 	}
-	state := newVMState(outcome, args.spec(kit.CallOf(ctx)), VMSettings{}.withExtraKeysOf(args), given.State)
-	return &foundVM{ID: strconv.Itoa(vmid), Inputs: state.importedInputs(), State: state}, nil
+	state := newState(outcome, args.spec(kit.CallOf(ctx)), Settings{}.withExtraKeysOf(args), given.State)
+	return &found{ID: strconv.Itoa(vmid), Inputs: state.importedInputs(), State: state}, nil
 }
 
 // Refresh reads the VM. It never waits for the guest.
-func (VM) Refresh(ctx context.Context, pve *proxmox.Drivers, args VMArgs, old storedVM) (*foundVM, error) {
+func (Resource) Refresh(ctx context.Context, pve *proxmox.Drivers, args Args, old stored) (*found, error) {
 	spec := args.spec(kit.CallOf(ctx))
 	outcome, err := pve.VMs.Refresh(ctx, spec, old.Record)
 	if err != nil || outcome.VM == nil {
 		return nil, err
 	}
-	state := newVMState(outcome, spec, old.State.withExtraKeysOf(args), old.State)
-	return &foundVM{ID: strconv.Itoa(old.Record.VMID), Inputs: args, State: state}, nil
+	state := newState(outcome, spec, old.State.withExtraKeysOf(args), old.State)
+	return &found{ID: strconv.Itoa(old.Record.VMID), Inputs: args, State: state}, nil
 }
 
 // Delete destroys the VM from any state, with its volumes.
-func (VM) Delete(ctx context.Context, pve *proxmox.Drivers, old storedVM) error {
+func (Resource) Delete(ctx context.Context, pve *proxmox.Drivers, old stored) error {
 	spec, err := destroySpec(ctx, old.State)
 	if err != nil {
 		return err
@@ -134,7 +134,7 @@ func (VM) Delete(ctx context.Context, pve *proxmox.Drivers, old storedVM) error 
 }
 
 // updateSpec is spec with the paths that have changed.
-func updateSpec(call *kit.Call, args VMArgs, old storedVM) (*qemu.Spec, kit.Changes) {
+func updateSpec(call *kit.Call, args Args, old stored) (*qemu.Spec, kit.Changes) {
 	if old.Record.Creating {
 		call.Ignored = nil // The option ignores changes, and these have yet to get their first value.
 	}
@@ -145,13 +145,13 @@ func updateSpec(call *kit.Call, args VMArgs, old storedVM) (*qemu.Spec, kit.Chan
 }
 
 // destroySpec is what a destroy needs of the program: how to power off, and which values of the VM's identity it chose.
-func destroySpec(ctx context.Context, state VMState) (*qemu.Spec, error) {
-	inputs, err := kit.StoredInputs[VMArgs](ctx)
+func destroySpec(ctx context.Context, state State) (*qemu.Spec, error) {
+	inputs, err := kit.StoredInputs[Args](ctx)
 	return &qemu.Spec{Spec: guest.Spec{Policy: state.Policy(), Settings: inputs.spec(&kit.Call{}).Settings}}, err
 }
 
 // spec translates checked inputs for the driver.
-func (a VMArgs) spec(call *kit.Call) *qemu.Spec {
+func (a Args) spec(call *kit.Call) *qemu.Spec {
 	unmanaged := call.Unmanaged()
 	spec := &qemu.Spec{CloudInit: a.cloudInit(), Spec: guest.Spec{
 		Owner: string(call.URN), VMID: kit.Value(a.VMID), Policy: a.Policy(), Devices: map[string]guest.Device{},
@@ -174,14 +174,14 @@ func (a VMArgs) spec(call *kit.Call) *qemu.Spec {
 		clone := kit.Value(a.Clone)
 		spec.Clone = &guest.Clone{Name: kit.Value(clone.Name), VMID: kit.Value(clone.VMID), Linked: kit.Value(clone.Linked)}
 	}
-	all := attribute.All(a.VMSettings, call.Empty)
+	all := attribute.All(a.Settings, call.Empty)
 	spec.Firewall = firewallSpec(all, unmanaged)
 	for _, path := range input.SortedKeys(all) {
 		switch attr := all[path]; {
 		case unmanaged.Covers(path):
 		case attr.IsDevice():
-			disk, isDisk := attr.Value.Interface().(VMDisk)
-			_, isCD := attr.Value.Interface().(VMCDROM)
+			disk, isDisk := attr.Value.Interface().(Disk)
+			_, isCD := attr.Value.Interface().(CDROM)
 			device := guest.Device{Path: path, CD: isCD}
 			if isDisk {
 				device.Image, device.DiskID = kit.Value(disk.Image), kit.Value(disk.DiskID)
