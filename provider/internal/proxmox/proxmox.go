@@ -19,7 +19,8 @@ type Drivers struct {
 	// Guests does what VMs share with other guests, such as snapshots, and VMs the rest.
 	Guests *guest.Manager
 	VMs    *qemu.Driver
-	Pools  *object.Pools
+	// Objects keeps plain configuration objects, such as pools.
+	Objects *object.Driver
 }
 
 // Connect checks the settings and returns the drivers. It sends nothing yet.
@@ -29,5 +30,5 @@ func Connect(conn api.Connection, vmids cluster.VMIDRange, host httpclient.Host)
 		return nil, err
 	}
 	store, guests := files.NewStore(c, httpclient.Web(host)), guest.NewManager(c, c.VMs)
-	return &Drivers{Cluster: c, Files: store, Guests: guests, VMs: qemu.NewDriver(c, guests, store), Pools: object.NewPools(c)}, nil
+	return &Drivers{Cluster: c, Files: store, Guests: guests, VMs: qemu.NewDriver(c, guests, store), Objects: object.NewDriver(c)}, nil
 }

@@ -3,6 +3,7 @@ package kit
 import (
 	"encoding/json"
 	"fmt"
+	"reflect"
 )
 
 // Private is embedded in a resource's state. It holds what the provider remembers
@@ -34,6 +35,12 @@ func Remember(record any) Private {
 		panic(fmt.Sprintf("a %T cannot be stored: %v", record, err))
 	}
 	return Private{string(raw)}
+}
+
+// WithRecord returns a state of any type with the record in it.
+func WithRecord[State HasPrivate](state State, record any) State {
+	SetLeaf(&state, "__virt", reflect.ValueOf(Remember(record).Record))
+	return state
 }
 
 // Recall reads what Remember stored. State without a record, as in an import, gives the zero value.

@@ -9,6 +9,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/disk"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/file"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/lookup"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/pool"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/snapshot"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/vm"
 )
@@ -20,7 +21,7 @@ func Resources() []kit.Resource {
 		kit.Register(disk.Resource{}),
 		kit.Register(file.Image{}),
 		kit.Register(file.CloudInit{}),
-		kit.NewResource[*Pool, PoolArgs, PoolState](&Pool{}),
+		kit.Register(pool.New()),
 		kit.Register(snapshot.Resource{}),
 	}
 }
