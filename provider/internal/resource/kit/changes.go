@@ -66,11 +66,6 @@ func (r Rules) Compare(call *Call, before, after map[string]Leaf) Changes {
 	return changes.Within(call)
 }
 
-// Compare is [Rules.Compare] with no rules.
-func Compare(call *Call, before, after map[string]Leaf) Changes {
-	return Rules{}.Compare(call, before, after)
-}
-
 // CompareInputs compares two structs of inputs, with no [Rules]. An empty list is the same as none.
 func CompareInputs[Args any](call *Call, before, after Args) Changes {
 	return Rules{}.Compare(call, Leaves(before, nil), Leaves(after, nil))
@@ -108,12 +103,13 @@ func (c Changes) Dismiss(call *Call, paths ...string) {
 	}
 }
 
-var replacing = map[p.DiffKind]p.DiffKind{p.Add: p.AddReplace, p.Update: p.UpdateReplace, p.Delete: p.DeleteReplace}
+// replaceKinds has, for each kind of change, the one that replaces too.
+var replaceKinds = map[p.DiffKind]p.DiffKind{p.Add: p.AddReplace, p.Update: p.UpdateReplace, p.Delete: p.DeleteReplace}
 
 // Replace makes the changes at the paths ask for a replacement. An unknown input never does.
 func (c Changes) Replace(call *Call, paths ...string) {
 	for _, path := range paths {
-		if kind, ok := replacing[c[path]]; ok && !call.AnyUnknown(path) {
+		if kind, ok := replaceKinds[c[path]]; ok && !call.AnyUnknown(path) {
 			c[path] = kind
 		}
 	}

@@ -19,13 +19,16 @@ import (
 //   - Check, Diff, and Check again without old inputs. The second Check comes before any delete, also of dependents.
 //   - With --replace: one Check without old inputs and no Diff. A Delete that follows it with no Create between comes first.
 //
-// At either point the resource's Create is called as a dry run, in which [ReplacedBy] gives the old state.
+// At either point the resource's PreviewCreate is called, with the old state in a [Replaced].
 // That dry run must fail wherever the real create would, once the old resource is gone. So must the
 // preview of the same Create. The real Create gets the old state too, if Pulumi has shown it.
 func WrapReplacements(inner p.Provider) p.Provider {
 	r := &replacements{inner: inner, calls: map[resource.URN]history{}}
 	outer := inner
-	outer.Check, outer.Diff, outer.Create, outer.Delete = r.check, r.diff, r.create, r.delete
+	outer.Check = r.check
+	outer.Diff = r.diff
+	outer.Create = r.create
+	outer.Delete = r.delete
 	return outer
 }
 
@@ -69,7 +72,7 @@ func (r *replacements) check(ctx context.Context, req p.CheckRequest) (p.CheckRe
 		return history{checked: true}
 	})
 	if isNew && before.diffed != nil {
-		err = r.rehearse(ctx, req.Urn, Replacement{old: *before.diffed}, resp.Inputs)
+		err = r.rehearse(ctx, req.Urn, replacing{old: *before.diffed}, resp.Inputs)
 	}
 	return resp, err
 }
@@ -86,7 +89,7 @@ func (r *replacements) diff(ctx context.Context, req p.DiffRequest) (p.DiffRespo
 
 func (r *replacements) create(ctx context.Context, req p.CreateRequest) (p.CreateResponse, error) {
 	if before := r.note(req.Urn, func(history) history { return history{} }); before.diffed != nil {
-		ctx = context.WithValue(ctx, replacementKey{}, Replacement{old: *before.diffed})
+		ctx = context.WithValue(ctx, replacementKey{}, replacing{old: *before.diffed})
 	}
 	return r.inner.Create(ctx, req)
 }
@@ -94,7 +97,7 @@ func (r *replacements) create(ctx context.Context, req p.CreateRequest) (p.Creat
 func (r *replacements) delete(ctx context.Context, req p.DeleteRequest) error {
 	old := stored{req.OldInputs, req.Properties}
 	if h := r.note(req.Urn, func(h history) history { return h }); h.next != nil {
-		if err := r.rehearse(ctx, req.Urn, Replacement{old: old, DeleteIsNext: true}, *h.next); err != nil {
+		if err := r.rehearse(ctx, req.Urn, replacing{old: old, deleteIsNext: true}, *h.next); err != nil {
 			return err
 		}
 	}
@@ -102,8 +105,8 @@ func (r *replacements) delete(ctx context.Context, req p.DeleteRequest) error {
 }
 
 // rehearse runs the dry run of a replacement's create. What it has to say is said by the preview or the create itself.
-func (r *replacements) rehearse(ctx context.Context, urn resource.URN, replacement Replacement, inputs property.Map) error {
-	replacement.Rehearsal = true
+func (r *replacements) rehearse(ctx context.Context, urn resource.URN, replacement replacing, inputs property.Map) error {
+	replacement.rehearsal = true
 	ctx = lifecycle.WithReporter(context.WithValue(ctx, replacementKey{}, replacement), func(lifecycle.Level, string) {})
 	if _, err := r.inner.Create(ctx, p.CreateRequest{Urn: urn, Properties: inputs, DryRun: true}); err != nil {
 		return fmt.Errorf("the replacement would fail, so nothing was deleted:\n%w", err)
@@ -111,13 +114,10 @@ func (r *replacements) rehearse(ctx context.Context, urn resource.URN, replaceme
 	return nil
 }
 
-// Replacement describes a Create that takes the place of an existing resource.
-type Replacement struct {
-	old stored
-	// Rehearsal is set in the dry run that [WrapReplacements] adds. It must leave no trace in the run.
-	Rehearsal bool
-	// DeleteIsNext is set in a rehearsal after which the old resource is deleted at once. That never happens in a preview.
-	DeleteIsNext bool
+// replacing is what the context of a Create knows of the resource that it replaces. See [Replaced].
+type replacing struct {
+	old                     stored
+	rehearsal, deleteIsNext bool
 }
 
 type (
@@ -125,19 +125,9 @@ type (
 	deletedKey     struct{}
 )
 
-// ReplacedBy returns the state of the resource that a Create replaces. The replacement is nil if none is known.
-func ReplacedBy[O any](ctx context.Context) (old O, _ *Replacement, err error) {
-	replacement, ok := ctx.Value(replacementKey{}).(Replacement)
-	if !ok {
-		return old, nil, nil
-	}
-	old, _, err = Decode[O](ctx, replacement.old.outputs)
-	return old, &replacement, err
-}
-
 // replacedBy returns the resource that a Create replaces, or nil if none is known.
 func replacedBy[State HasPrivate, Record any](ctx context.Context) (*Replaced[State, Record], error) {
-	replacement, ok := ctx.Value(replacementKey{}).(Replacement)
+	replacement, ok := ctx.Value(replacementKey{}).(replacing)
 	if !ok {
 		return nil, nil
 	}
@@ -149,20 +139,14 @@ func replacedBy[State HasPrivate, Record any](ctx context.Context) (*Replaced[St
 	if err != nil {
 		return nil, err
 	}
-	return &Replaced[State, Record]{State: state, Record: record, Rehearsal: replacement.Rehearsal, DeleteIsNext: replacement.DeleteIsNext}, nil
-}
-
-// IsRehearsal reports whether a call is the dry run that [WrapReplacements] adds.
-func IsRehearsal(ctx context.Context) bool {
-	replacement, _ := ctx.Value(replacementKey{}).(Replacement)
-	return replacement.Rehearsal
+	return &Replaced[State, Record]{State: state, Record: record, Rehearsal: replacement.rehearsal, DeleteIsNext: replacement.deleteIsNext}, nil
 }
 
 // StoredInputs returns the inputs of the resource that a Delete deletes or a Create replaces, which infer leaves out.
 func StoredInputs[I any](ctx context.Context) (I, error) {
 	old, deleting := ctx.Value(deletedKey{}).(stored)
 	if !deleting {
-		replacement, _ := ctx.Value(replacementKey{}).(Replacement)
+		replacement, _ := ctx.Value(replacementKey{}).(replacing)
 		old = replacement.old
 	}
 	inputs, _, err := Decode[I](ctx, old.inputs)

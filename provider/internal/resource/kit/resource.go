@@ -1,6 +1,7 @@
-// Package kit stands between Pulumi and our infer resources, and closes infer's traps once for all.
+// Package kit stands between Pulumi and our resources. A request passes through [WrapReplacements],
+// [Wrap], infer and the shell (shell.go), and ends in one method of a [Custom].
 //
-// A resource behind [Wrap] sees plain values only. What was secret, unknown or ignored
+// A resource sees plain values only. What was secret, unknown or ignored
 // is in its [Call], and the marks are put back on its outputs. One struct tag declares
 // each fact about an input:
 //
@@ -22,21 +23,7 @@ import (
 
 	p "github.com/pulumi/pulumi-go-provider"
 	"github.com/pulumi/pulumi-go-provider/infer"
-
-	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
-
-// inferResource is everything that infer needs of each of our resources.
-type inferResource[I, O any] interface {
-	infer.Annotated
-	infer.CustomCheck[I]
-	infer.CustomDiff[I, O]
-	infer.CustomCreate[I, O]
-	infer.CustomRead[I, O]
-	infer.CustomUpdate[I, O]
-	infer.CustomDelete[O]
-	infer.ExplicitDependencies[I, O]
-}
 
 // Resource is an infer resource together with the shapes of its inputs and outputs.
 type Resource struct {
@@ -46,19 +33,27 @@ type Resource struct {
 	mirrors         Mirrorer
 }
 
-// NewResource registers r, and proves at compile time that it lacks no method.
-func NewResource[R inferResource[I, O], I, O any](r R) Resource {
-	inferred := quickDiff{infer.Resource[R, I, O](r), infer.Resource(&withoutUpdate[I, O]{r, r})}
-	mirrors, _ := any(r).(Mirrorer)
-	inputs := reflect.TypeFor[I]()
-	return Resource{inferred, inputs, reflect.TypeFor[O](), copiesTags("", inputs), mirrors}
-}
-
-// Register puts the shell around a resource.
+// Register puts the shell around a resource, and proves at compile time that it lacks no method.
 func Register[R Custom[Conn, Args, State, Record], Conn, Args any, State HasPrivate, Record any](resource R) Resource {
-	r := NewResource(&shell[R, Conn, Args, State, Record]{resource})
-	r.mirrors, _ = any(resource).(Mirrorer)
-	return r
+	s := &shell[R, Conn, Args, State, Record]{resource}
+	// infer finds these by type assertion, so it would pass over a mistyped one in silence.
+	var _ interface {
+		infer.Annotated
+		infer.CustomCheck[Args]
+		infer.CustomRead[Args, State]
+		infer.CustomUpdate[Args, State]
+		infer.CustomDelete[State]
+		infer.ExplicitDependencies[Args, State]
+	} = s
+	mirrors, _ := any(resource).(Mirrorer)
+	inputs := reflect.TypeFor[Args]()
+	return Resource{
+		Inferred: quickDiff{infer.Resource(s), infer.Resource(&withoutUpdate[Args, State]{s, s})},
+		inputs:   inputs,
+		outputs:  reflect.TypeFor[State](),
+		copies:   copiesTags("", inputs),
+		mirrors:  mirrors,
+	}
 }
 
 // quickDiff sends Diff to a view of the resource that has no Update. For one that
@@ -75,40 +70,6 @@ type withoutUpdate[I, O any] struct {
 
 func (q quickDiff) Diff(ctx context.Context, req p.DiffRequest) (p.DiffResponse, error) {
 	return q.view.Diff(ctx, req)
-}
-
-// Base is embedded by every resource.
-type Base[I, O any] struct{}
-
-// WireDependencies turns off infer's guess at what is unknown in preview, which could
-// replace dependents. See [Call.OutputsUnknown] and [Call.OutputsKnown].
-func (Base[I, O]) WireDependencies(f infer.FieldSelector, _ *I, state *O) {
-	f.OutputField(state).AlwaysKnown()
-}
-
-// Check decodes the inputs, whose shape [Wrap] has checked, and reports what validate finds.
-// An unknown or malformed input is unset (zero if required), and listed in [Call.Unknown].
-func Check[I any](ctx context.Context, req infer.CheckRequest, validate func(I, *input.Problems)) (infer.CheckResponse[I], error) {
-	inputs, failures, err := infer.DefaultCheck[I](ctx, req.NewInputs)
-	if err == nil && len(failures) == 0 {
-		var problems input.Problems
-		validate(inputs, &problems)
-		for _, problem := range problems {
-			if !CallOf(ctx).Unknown.Covers(problem.Path) {
-				failures = append(failures, p.CheckFailure{Property: problem.Path, Reason: problem.Reason})
-			}
-		}
-	}
-	return infer.CheckResponse[I]{Inputs: inputs, Failures: failures}, err
-}
-
-// Partial turns the failure of a Create or Update into one that keeps the returned state.
-// It returns nil for nil.
-func Partial(err error) error {
-	if err == nil {
-		return nil
-	}
-	return infer.ResourceInitFailedError{Reasons: []string{err.Error()}}
 }
 
 // Value returns what v points to, or the zero value.

@@ -149,7 +149,7 @@ func (s *shell[R, Conn, Args, State, Record]) Create(ctx context.Context, req in
 	if resp.ID == "" {
 		return resp, err
 	}
-	return resp, Partial(err)
+	return resp, partial(err)
 }
 
 func (s *shell[R, Conn, Args, State, Record]) Update(ctx context.Context, req infer.UpdateRequest[Args, State]) (resp infer.UpdateResponse[State], err error) {
@@ -167,7 +167,7 @@ func (s *shell[R, Conn, Args, State, Record]) Update(ctx context.Context, req in
 		return resp, err
 	}
 	resp.Output = *state
-	return resp, Partial(err)
+	return resp, partial(err)
 }
 
 func (s *shell[R, Conn, Args, State, Record]) Read(ctx context.Context, req infer.ReadRequest[Args, State]) (resp infer.ReadResponse[Args, State], err error) {
@@ -207,4 +207,12 @@ func (s *shell[R, Conn, Args, State, Record]) open(ctx context.Context, id strin
 	}
 	conn, err = s.resource.Connect(ctx)
 	return conn, old, err
+}
+
+// partial turns the failure of a Create or Update into one that keeps the returned state. It returns nil for nil.
+func partial(err error) error {
+	if err == nil {
+		return nil
+	}
+	return infer.ResourceInitFailedError{Reasons: []string{err.Error()}}
 }
