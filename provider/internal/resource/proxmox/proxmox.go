@@ -1,5 +1,5 @@
-// Package proxmox holds the Pulumi resources of Proxmox VE: their inputs, their
-// documentation, and thin operations over the driver.
+// Package proxmox lists the Pulumi resources of Proxmox VE. Each subject is a package below this one,
+// with its inputs, their documentation, and thin operations over a driver.
 package proxmox
 
 import (

@@ -1,19 +1,6 @@
-package attribute
-
-import (
-	"errors"
-	"fmt"
-	"reflect"
-	"slices"
-	"strconv"
-	"strings"
-
-	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
-)
-
-// An attribute of a Vm is one struct field. Beside kit's tags, these tie it to the VM's config,
+// Package attribute turns a struct of inputs into Proxmox settings, and a config back into such a struct.
+//
+// An attribute is one struct field. Beside kit's tags, these tie it to a config,
 // and from them come its check, diff, write, reset, refresh and import:
 //
 //	pve      its location: "cores", "cpu.cputype", ".discard" (in the device's own key) or
@@ -23,15 +10,28 @@ import (
 //	default  what an unset location means, in the server's spelling
 //	slots    on a device or a map of devices: the keys that it may have
 //	bus      the buses that allow a drive option
+package attribute
 
-// Attribute is a leaf of a Vm's settings, seen through its tags.
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"strconv"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+)
+
+// Attribute is a leaf of a struct of inputs, seen through its tags.
 type Attribute struct {
 	kit.Leaf
 	// Device is the key of the device that the leaf is, or is in.
 	Device string
 }
 
-// All flattens settings by path.
+// All flattens a struct by path. A nil list counts as set only if empty lists it.
 func All(settings any, empty input.Paths) map[string]Attribute {
 	leaves := kit.Leaves(settings, empty)
 	all := make(map[string]Attribute, len(leaves))
@@ -45,19 +45,35 @@ func All(settings any, empty input.Paths) map[string]Attribute {
 	return all
 }
 
+// Leaves returns the attributes as [kit.Rules] compares them.
+func Leaves(all map[string]Attribute) map[string]kit.Leaf {
+	leaves := make(map[string]kit.Leaf, len(all))
+	for path, a := range all {
+		leaves[path] = a.Leaf
+	}
+	return leaves
+}
+
+// Exists is false for the zero Attribute, which is what a lookup in [All] gives for an unset input.
+func (a Attribute) Exists() bool { return a.Value.IsValid() }
+
+// IsDevice reports whether the attribute is an object with a key of its own, such as a disk.
 func (a Attribute) IsDevice() bool { return a.IsObject() && a.Field.Tag.Get("slots") != "" }
 
-// InConfig reports whether the attribute has a location in the VM's config.
-func (a Attribute) InConfig() bool { return a.Tag() != "" && a.Tag() != "-" }
+// InConfig reports whether the attribute has a location in the config.
+func (a Attribute) InConfig() bool { return a.tag() != "" && a.tag() != "-" }
 
 // IsLocal reports whether only state knows the attribute.
-func (a Attribute) IsLocal() bool { return a.Tag() == "" && !a.IsObject() }
+func (a Attribute) IsLocal() bool { return a.tag() == "" && !a.IsObject() }
 
-func (a Attribute) Tag() string { return a.Field.Tag.Get("pve") }
+// IsRawKey reports whether the attribute is an entry of a map whose keys are those of the config.
+func (a Attribute) IsRawKey() bool { return a.tag() == "*" }
+
+func (a Attribute) tag() string { return a.Field.Tag.Get("pve") }
 
 func (a Attribute) location() cluster.Location {
 	_, number := input.SplitSlot(a.Device)
-	switch tag := a.Tag(); {
+	switch tag := a.tag(); {
 	case tag == "*":
 		return cluster.Location{Key: a.Slot}
 	case strings.HasPrefix(tag, "."):
@@ -68,21 +84,21 @@ func (a Attribute) location() cluster.Location {
 }
 
 func (a Attribute) codec() codec {
-	name := a.Field.Tag.Get("codec")
-	switch kind := kit.Indirect(a.Field.Type).Kind(); {
-	case name != "":
-	case a.Tag() == "*":
-		return codecs[""].with(func(c *codec) {
-			c.alike = func(declared, observed string) bool { return cluster.SameValue(a.Slot, declared, observed) }
-		})
-	case kind == reflect.Bool:
-		name = "bool"
-	case kind == reflect.Int || kind == reflect.Float64:
-		name = "number"
-	case kind == reflect.Slice:
-		name = "list"
+	if name := a.Field.Tag.Get("codec"); name != "" {
+		return codecs[name]
 	}
-	return codecs[name]
+	if a.IsRawKey() {
+		return plain.comparedBy(func(declared, observed string) bool { return cluster.SameValue(a.Slot, declared, observed) })
+	}
+	switch kit.Indirect(a.Field.Type).Kind() {
+	case reflect.Bool:
+		return codecs["bool"]
+	case reflect.Int, reflect.Float64:
+		return codecs["number"]
+	case reflect.Slice:
+		return codecs["list"]
+	}
+	return plain
 }
 
 // Comparable is an object in a list, such as a firewall rule.
@@ -103,14 +119,15 @@ func Texts(v reflect.Value) (list []string) {
 		}
 		return list
 	case reflect.Bool:
-		return []string{map[bool]string{true: "1", false: "0"}[v.Bool()]}
+		return []string{flag(v.Bool())}
 	}
 	return []string{fmt.Sprint(v.Interface())}
 }
 
-// Setting returns the attribute's value in the server's spelling.
+// Setting returns the attribute's value in the server's spelling. tagCase is set if the cluster tells tags apart by letter case.
 func (a Attribute) Setting(tagCase bool) (cluster.Setting, error) {
-	c, l := a.codec(), a.location()
+	c := a.codec()
+	l := a.location()
 	if a.Field.Tag.Get("codec") == "tags" {
 		c.alike = func(declared, observed string) bool {
 			return cluster.CanonicalTags(declared, tagCase) == cluster.CanonicalTags(observed, tagCase)
@@ -132,57 +149,22 @@ func (a Attribute) Setting(tagCase bool) (cluster.Setting, error) {
 
 // SameAs reports whether the attribute has the meaning of the stored one, which is absent if it is the zero attribute.
 func (a Attribute) SameAs(stored Attribute, tagCase bool) bool {
-	if a.IsLocal() && stored.Value.IsValid() {
+	if a.IsLocal() && stored.Exists() {
 		return kit.Same(a.Leaf, stored.Leaf)
 	}
-	declared, _ := a.Setting(tagCase) // Check has seen to that.
+	declared, _ := a.Setting(tagCase) // Check has refused what does not encode.
 	observed := declared.Default
-	if stored.Value.IsValid() {
+	if stored.Exists() {
 		s, _ := stored.Setting(tagCase)
 		observed = s.Value
 	} else if a.IsLocal() && observed == "" {
 		return false
 	}
-	return declared.Value == observed || declared.Same(declared.Value, observed)
+	return declared.Means(observed)
 }
 
-// Parse turns the server's spelling into a value of the attribute's type. The result is invalid if the type cannot hold it.
-func (a Attribute) Parse(text string) reflect.Value {
-	t := kit.Indirect(a.Field.Type)
-	if t.Kind() == reflect.Map {
-		t = t.Elem()
-	}
-	values := a.codec().decode(text)
-	element := t
-	if t.Kind() == reflect.Slice {
-		element = t.Elem()
-	}
-	list := reflect.MakeSlice(reflect.SliceOf(element), 0, len(values))
-	for _, value := range values {
-		v, ok := parseScalar(value, element)
-		if !ok {
-			return reflect.Value{}
-		}
-		list = reflect.Append(list, v)
-	}
-	if t.Kind() == reflect.Slice {
-		return list
-	}
-	return list.Index(0)
-}
-
-func parseScalar(text string, t reflect.Type) (reflect.Value, bool) {
-	switch t.Kind() {
-	case reflect.Bool:
-		on, err := input.ParseBool(text)
-		return reflect.ValueOf(on), err == nil
-	case reflect.Int, reflect.Float64:
-		n, err := strconv.ParseFloat(text, 64)
-		return reflect.ValueOf(n).Convert(t), err == nil
-	}
-	choices := kit.EnumValues(t)
-	return reflect.ValueOf(text).Convert(t), text != "" && (choices == nil || slices.Contains(choices, text))
-}
+// IsDefault reports whether the attribute means the same as leaving it out.
+func (a Attribute) IsDefault(tagCase bool) bool { return a.SameAs(Attribute{}, tagCase) }
 
 // Slots expands a slots tag such as "ide0-3 sata0-5".
 func Slots(tag string) (slots []string) {
@@ -197,59 +179,4 @@ func Slots(tag string) (slots []string) {
 		}
 	}
 	return slots
-}
-
-// Read returns the settings that a config amounts to. present says whether a device is to be read from a key.
-func Read[T any](config cluster.Config, present func(field, key string) bool) (settings T) {
-	var read func(path string, t reflect.Type, device string)
-	read = func(path string, t reflect.Type, device string) {
-		for _, f := range kit.Fields(t) {
-			a := Attribute{kit.Leaf{Path: input.JoinPath(path, f.Key), Field: f}, device}
-			inner := kit.Indirect(f.Type)
-			for _, key := range Slots(f.Tag.Get("slots")) {
-				if _, ok := config.Get(cluster.Location{Key: key}); ok && present(f.Key, key) {
-					at, object := a.Path, inner
-					if inner.Kind() == reflect.Map {
-						at, object = input.JoinPath(at, key), inner.Elem()
-					}
-					kit.SetLeaf(&settings, at, reflect.Zero(object))
-					read(at, object, key)
-				}
-			}
-			if inner.Kind() == reflect.Struct && f.Tag.Get("slots") == "" {
-				read(a.Path, inner, "")
-			} else if text, ok := config.Get(a.location()); ok && a.InConfig() && !f.Secret {
-				if value := a.Parse(text); value.IsValid() {
-					kit.SetLeaf(&settings, a.Path, value)
-				}
-			}
-		}
-	}
-	read("", reflect.TypeFor[T](), "")
-	return settings
-}
-
-// PathsByKey lists the attributes that are read from each key of a config.
-func PathsByKey[T any]() map[string]input.Paths {
-	outputs := map[string]input.Paths{}
-	var walk func(path string, t reflect.Type, device string)
-	walk = func(path string, t reflect.Type, device string) {
-		for _, f := range kit.Fields(t) {
-			a := Attribute{kit.Leaf{Path: input.JoinPath(path, f.Key), Field: f}, device}
-			inner, slots := kit.Indirect(f.Type), Slots(f.Tag.Get("slots"))
-			switch {
-			case len(slots) > 0 && inner.Kind() == reflect.Map:
-				for _, slot := range slots {
-					walk(input.JoinPath(a.Path, slot), inner.Elem(), slot)
-				}
-			case inner.Kind() == reflect.Struct:
-				walk(a.Path, inner, f.Tag.Get("slots"))
-			case a.InConfig():
-				key := a.location().Key
-				outputs[key] = append(outputs[key], a.Path)
-			}
-		}
-	}
-	walk("", reflect.TypeFor[T](), "")
-	return outputs
 }

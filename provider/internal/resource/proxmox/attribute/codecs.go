@@ -76,45 +76,52 @@ func infallible(f func(string) string) func(string) (string, error) {
 	return func(text string) (string, error) { return f(text), nil }
 }
 
-func (c codec) with(change func(*codec)) codec {
-	change(&c)
+// comparedBy returns the codec with a comparison of its own.
+func (c codec) comparedBy(alike func(declared, observed string) bool) codec {
+	c.alike = alike
 	return c
 }
 
+// unrestricted returns the codec for a value that may hold commas and line ends.
+func (c codec) unrestricted() codec {
+	c.free = true
+	return c
+}
+
+// plain leaves a value as it is.
+var plain = scalar(nil, nil)
+
+// codecs has the values of the codec tag.
 var codecs = map[string]codec{
-	"":          scalar(nil, nil),
-	"free":      scalar(nil, nil).with(func(c *codec) { c.free = true }),
-	"text":      scalar(infallible(StoredText), nil).with(func(c *codec) { c.free = true }),
-	"caseless":  scalar(nil, nil).with(func(c *codec) { c.alike = strings.EqualFold }),
-	"machine":   scalar(nil, nil).with(func(c *codec) { c.alike = sameMachine }),
-	"bool":      scalar(encodeBool, nil),
-	"number":    scalar(encodeNumber, nil),
-	"discard":   scalar(infallible(swap("1", "on", "0", "ignore")), swap("on", "1", "ignore", "0")),
-	"url":       scalar(infallible(func(text string) string { return api.EncodeSSHKeys(text) }), unescape),
-	"path":      scalar(nil, func(file string) string { return map[bool]string{true: file}[strings.HasPrefix(file, "/")] }),
-	"mac":       scalar(EncodeMAC, nil),
-	"ipv4":      scalar(encodePrefix(false, "10.0.0.5/24", "dhcp"), nil),
-	"ipv6":      scalar(encodePrefix(true, "2001:db8::5/64", "auto", "dhcp"), nil),
-	"gateway4":  scalar(encodeGateway(false), nil),
-	"gateway6":  scalar(encodeGateway(true), nil),
-	"ranges":    scalar(encodeRanges, nil),
-	"mib":       scalar(encodeMiB, decodeMiB),
-	"list":      list(";", nil),
-	"set":       list(";", asSet),
-	"tags":      list(";", asSet),
-	"words":     list(" ", nil),
-	"addresses": list(" ", tidyAddresses),
-	"sshkeys":   {encode: encodeSSHKeys, decode: func(text string) []string { return nonBlankLines(unescape(text)) }},
-	"hotplug":   {encode: encodeHotplug, decode: decodeHotplug},
-	"disksize": scalar(encodeDiskSize, func(text string) string { return SizeInput(cluster.ParseDriveSize(text)) }).with(func(c *codec) {
-		c.alike = func(declared, observed string) bool {
-			return observed != "" && qemu.SameSize(cluster.ParseDriveSize(declared), cluster.ParseDriveSize(observed))
-		}
-	}),
+	"free":         plain.unrestricted(),
+	"text":         scalar(infallible(StoredText), nil).unrestricted(),
+	"caseless":     plain.comparedBy(strings.EqualFold),
+	"machine":      plain.comparedBy(sameMachine),
+	"bool":         scalar(encodeBool, nil),
+	"number":       scalar(encodeNumber, nil),
+	"discard":      scalar(infallible(swap("1", "on", "0", "ignore")), swap("on", "1", "ignore", "0")),
+	"url":          scalar(infallible(func(text string) string { return api.EncodeSSHKeys(text) }), unescape),
+	"path":         scalar(nil, hostPath),
+	"mac":          scalar(EncodeMAC, nil),
+	"ipv4":         scalar(encodePrefix(false, "10.0.0.5/24", "dhcp"), nil),
+	"ipv6":         scalar(encodePrefix(true, "2001:db8::5/64", "auto", "dhcp"), nil),
+	"gateway4":     scalar(encodeGateway(4), nil),
+	"gateway6":     scalar(encodeGateway(6), nil),
+	"ranges":       scalar(encodeRanges, nil),
+	"mib":          scalar(encodeMiB, decodeMiB),
+	"list":         list(";", nil),
+	"set":          list(";", asSet),
+	"tags":         list(";", asSet),
+	"words":        list(" ", nil),
+	"addresses":    list(" ", tidyAddresses),
+	"sshkeys":      {encode: encodeSSHKeys, decode: func(text string) []string { return nonBlankLines(unescape(text)) }},
+	"hotplug":      {encode: encodeHotplug, decode: decodeHotplug},
+	"disksize":     scalar(encodeDiskSize, decodeDiskSize).comparedBy(sameDiskSize),
 	"seconds":      scalar(encodeDuration(time.Second), func(text string) string { return text + "s" }),
 	"milliseconds": scalar(encodeDuration(time.Millisecond), func(text string) string { return text + "ms" }),
 }
 
+// swap returns a function that replaces a whole text, by pairs of old and new.
 func swap(pairs ...string) func(string) string {
 	return func(text string) string {
 		if i := slices.Index(pairs, text); i >= 0 && i%2 == 0 {
@@ -124,7 +131,7 @@ func swap(pairs ...string) func(string) string {
 	}
 }
 
-// StoredText is a description as the server gives it back. Being Perl, it takes 0 for no text.
+// StoredText is a description as the server gives it back. The server is Perl, and takes "0" for no text.
 func StoredText(text string) string {
 	text = strings.TrimRightFunc(strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n"), unicode.IsSpace)
 	if text == "0" {
@@ -135,13 +142,28 @@ func StoredText(text string) string {
 
 // sameMachine lets q35 stand for the version that the server pins a Windows guest to.
 func sameMachine(declared, observed string) bool {
-	return declared == observed || strings.HasPrefix(observed, map[string]string{"pc": "pc-i440fx-", "q35": "pc-q35-", "virt": "virt-"}[declared]) &&
-		!strings.Contains(declared, "-")
+	if strings.Contains(declared, "-") {
+		return declared == observed
+	}
+	return declared == observed || strings.HasPrefix(observed, pinnedMachines[declared])
 }
+
+// pinnedMachines has the start of each machine type's versioned names.
+var pinnedMachines = map[string]string{"pc": "pc-i440fx-", "q35": "pc-q35-", "virt": "virt-"}
+
+// hostPath returns a drive's file if that is a device of the host, and not a volume.
+func hostPath(file string) string {
+	if strings.HasPrefix(file, "/") {
+		return file
+	}
+	return ""
+}
+
+func flag(on bool) string { return strconv.Itoa(api.Flag(on)) }
 
 func encodeBool(text string) (string, error) {
 	on, err := input.ParseBool(text)
-	return map[bool]string{true: "1", false: "0"}[on], err
+	return flag(on), err
 }
 
 func encodeNumber(text string) (string, error) {
@@ -157,6 +179,7 @@ func unescape(text string) string {
 	return plain
 }
 
+// EncodeMAC returns a unicast MAC address as the server spells it.
 func EncodeMAC(text string) (string, error) {
 	mac, err := net.ParseMAC(text)
 	if err != nil || len(mac) != 6 {
@@ -181,11 +204,12 @@ func encodePrefix(ipv6 bool, example string, words ...string) func(string) (stri
 	}
 }
 
-func encodeGateway(ipv6 bool) func(string) (string, error) {
+func encodeGateway(version int) func(string) (string, error) {
+	ipv6 := version == 6
 	return func(text string) (string, error) {
 		ip, err := netip.ParseAddr(text)
 		if err != nil || ip.Is6() != ipv6 {
-			return "", fmt.Errorf("%q is not an IPv%d address. Write it without a prefix length", text, map[bool]int{false: 4, true: 6}[ipv6])
+			return "", fmt.Errorf("%q is not an IPv%d address. Write it without a prefix length", text, version)
 		}
 		return ip.String(), nil
 	}
@@ -230,7 +254,13 @@ func encodeDiskSize(text string) (string, error) {
 	return size.String(), err
 }
 
-// SizeInput is a disk's size as an input that means it. Inputs round up to whole MiB, which would ask it to grow.
+func decodeDiskSize(text string) string { return SizeInput(cluster.ParseDriveSize(text)) }
+
+func sameDiskSize(declared, observed string) bool {
+	return observed != "" && qemu.SameSize(cluster.ParseDriveSize(declared), cluster.ParseDriveSize(observed))
+}
+
+// SizeInput writes a disk's size as an input. It rounds down to whole MiB: an input is rounded up, which would ask the disk to grow.
 func SizeInput(size input.Size) string {
 	if size < input.MiB {
 		return ""

@@ -1,3 +1,4 @@
+// Package disk is the virt:proxmox:Disk resource.
 package disk
 
 import (

@@ -1,3 +1,4 @@
+// Package file has the resources that are one file on some nodes of one storage: Image and CloudInit.
 package file
 
 import (
@@ -11,8 +12,6 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 )
-
-// What Image and CloudInit have in common: one file, on some nodes of one storage.
 
 func filePlacement(storage string, node *string, nodes []string) files.Placement {
 	if node != nil {

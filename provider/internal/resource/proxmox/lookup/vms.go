@@ -1,3 +1,4 @@
+// Package lookup has the functions that read from a Proxmox cluster, such as getVm.
 package lookup
 
 import (

@@ -1,3 +1,4 @@
+// Package snapshot is the virt:proxmox:Snapshot resource.
 package snapshot
 
 import (

@@ -20,14 +20,14 @@ func (s *State) setAddresses(static, reported lifecycle.Addresses, previous Stat
 	s.Addresses = lifecycle.Addresses{}
 	formerStatic := previous.staticAddresses()
 	for slot, nic := range s.NICs {
-		heard := reported[slot]
-		if len(heard) == 0 && nic.sameNetwork(previous.NICs[slot]) {
-			heard = previous.Addresses[slot]
+		fromGuest := reported[slot]
+		if len(fromGuest) == 0 && nic.sameNetwork(previous.NICs[slot]) {
+			fromGuest = previous.Addresses[slot]
 		}
 		for _, address := range static[slot] {
 			s.Addresses.Add(slot, address)
 		}
-		for _, address := range heard {
+		for _, address := range fromGuest {
 			// The guest has its former static address until its next boot.
 			if !slices.Contains(formerStatic[slot], address) || nic.sameAddressing(previous.NICs[slot]) {
 				s.Addresses.Add(slot, address)
@@ -36,11 +36,12 @@ func (s *State) setAddresses(static, reported lifecycle.Addresses, previous Stat
 	}
 	primary := func(ipv6 bool, before string) string {
 		if now := static.Primary(ipv6, before); now != "" && now != formerStatic.Primary(ipv6, before) {
-			before = "" // A static address that is new to the VM was asked for, so it is no jump.
+			before = "" // A static address that is new to the VM was asked for, so the output may change to it.
 		}
 		return s.Addresses.Primary(ipv6, before)
 	}
-	s.IPv4Address, s.IPv6Address = primary(false, previous.IPv4Address), primary(true, previous.IPv6Address)
+	s.IPv4Address = primary(false, previous.IPv4Address)
+	s.IPv6Address = primary(true, previous.IPv6Address)
 }
 
 func (s Settings) staticAddresses() lifecycle.Addresses {
@@ -66,6 +67,7 @@ func (n NIC) sameNetwork(other NIC) bool {
 		strings.EqualFold(kit.Value(n.IPv4), kit.Value(other.IPv4))
 }
 
+// previewAddresses marks an address output as unknown if the update may change it.
 func (s *State) previewAddresses(call *kit.Call, old State, changes kit.Changes, forecast *qemu.Forecast) {
 	placing := input.Paths{"nics.*.bridge", "nics.*.vlan", "nics.*.mac", "nics.*.ipv4", "nics.*.ipv6"}
 	static := s.staticAddresses()

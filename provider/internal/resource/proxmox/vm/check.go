@@ -86,7 +86,7 @@ func (c checker) attributes() {
 		if buses := strings.Fields(a.Field.Tag.Get("bus")); len(buses) > 0 && !slices.Contains(buses, bus) && setting.Value != setting.Default {
 			c.Addf(path, "is only for disks on %s. Drop it, or use another slot", strings.Join(buses, ", "))
 		}
-		if a.Tag() != "*" {
+		if !a.IsRawKey() {
 			taken[setting.Key+" "] = path
 		}
 	}

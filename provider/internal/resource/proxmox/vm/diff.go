@@ -15,32 +15,24 @@ import (
 
 // changes compares a program with the VM as state has it, by meaning. It contacts no server.
 func (s State) changes(call *kit.Call, args Args, record qemu.Record) kit.Changes {
-	before, after := attribute.All(s.cleaned(), call.EmptyInState), attribute.All(args.cleaned(), call.Empty)
-	changes := kit.Changes{}
-	for path, a := range after {
-		stored, had := before[path]
-		switch {
-		case path == "node" || path == "nodes":
-			if allowed := attribute.Texts(a.Value); len(allowed) > 0 && !slices.Contains(allowed, s.CurrentNode) {
-				changes[path] = p.Update
-			}
-		case record.Imported && !had && isOrigin(path) && !isNewDisk(path, before):
-			// The server does not say where a VM came from, and an unknown origin is not a different one.
-		case a.IsObject():
-			if !had && (a.IsDevice() || slices.Contains([]string{"clone", "ha", "cloudInit", "firewall"}, path)) {
-				changes[path] = p.Add
-			}
-		case a.SameAs(stored, record.TagCase):
-		case had:
+	c := comparison{
+		before: attribute.All(s.cleaned(), call.EmptyInState),
+		after:  attribute.All(args.cleaned(), call.Empty),
+		record: record,
+	}
+	rules := kit.Rules{Same: c.same, SkipAdded: c.skipAdded, SkipDropped: c.skipDropped}
+	changes := rules.Compare(call, attribute.Leaves(c.before), attribute.Leaves(c.after))
+	c.addResets(changes)
+	for _, path := range placementPaths {
+		if a := c.after[path]; a.Exists() && !allowsNode(a, s.CurrentNode) {
 			changes[path] = p.Update
-		default:
-			changes[path] = p.Add
 		}
 	}
-	s.addDrops(changes, before, after, record)
-	if wanted := args.cloudInit().Wanted; wanted && kit.Value(s.CloudInit).Slot == nil && changes["cloudInit"] == "" {
+	wantsDrive := args.cloudInit().Wanted
+	if wantsDrive && kit.Value(s.CloudInit).Slot == nil && !changes.Has("cloudInit") {
 		changes["cloudInit"] = p.Update // The drive is missing.
-	} else if !wanted && record.CloudInitSlot != "" && !call.Unknown.Touches("nics") {
+	}
+	if !wantsDrive && record.CloudInitSlot != "" && !call.AnyUnknown("nics") {
 		changes["cloudInit"] = p.Delete
 	}
 	if args.VMID != nil && *args.VMID != s.VMID {
@@ -49,33 +41,77 @@ func (s State) changes(call *kit.Call, args Args, record qemu.Record) kit.Change
 	return changes.Within(call)
 }
 
-// addDrops adds what the program no longer has, if that is ours to reset.
-func (s State) addDrops(changes kit.Changes, before, after map[string]attribute.Attribute, record qemu.Record) {
-	for path, a := range before {
-		_, kept := after[path]
-		_, parentKept := after[kit.Parent(path)]
-		switch {
-		case kept || (isOrigin(path) && record.Imported):
-		case path == "clone" || (a.IsLocal() && !a.SameAs(attribute.Attribute{}, false) && (parentKept || !strings.HasPrefix(path, "disks."))):
-			changes[path] = p.Delete
-		case strings.HasSuffix(path, ".diskId") && parentKept && (!record.Imported || record.Applied[kit.Parent(path)] != ""):
-			changes[path] = p.Delete
-		}
+// placementPaths are compared with the node that the VM is on, and not with their earlier values.
+var placementPaths = []string{"node", "nodes"}
+
+func allowsNode(placement attribute.Attribute, node string) bool {
+	allowed := attribute.Texts(placement.Value)
+	return len(allowed) == 0 || slices.Contains(allowed, node)
+}
+
+// comparison has a Vm's [kit.Rules]. State holds all that the VM has, declared or not.
+type comparison struct {
+	before, after map[string]attribute.Attribute
+	record        qemu.Record
+}
+
+func (c comparison) same(_, leaf kit.Leaf) bool {
+	if leaf.IsObject() || slices.Contains(placementPaths, leaf.Path) {
+		return true
 	}
-	for path, location := range record.Applied {
+	return c.after[leaf.Path].SameAs(c.before[leaf.Path], c.record.TagCase)
+}
+
+func (c comparison) skipAdded(leaf kit.Leaf) bool {
+	a := c.after[leaf.Path]
+	switch {
+	case slices.Contains(placementPaths, a.Path):
+		return true
+	case c.record.Imported && isOrigin(a.Path) && !c.isInNewDisk(a.Path):
+		// The server does not say where a VM came from, and an unknown origin is not a different one.
+		return true
+	case a.IsObject():
+		// Any other object only groups its fields.
+		return !a.IsDevice() && !slices.Contains([]string{"clone", "ha", "cloudInit", "firewall"}, a.Path)
+	}
+	return a.IsDefault(c.record.TagCase)
+}
+
+// skipDropped lets through only what the record's Applied does not list: the inputs that only state knows, and a Disk's id.
+func (c comparison) skipDropped(leaf kit.Leaf) bool {
+	a, parent := c.before[leaf.Path], kit.Parent(leaf.Path)
+	parentKept := c.after[parent].Exists()
+	switch {
+	case isOrigin(a.Path) && c.record.Imported:
+		return true
+	case a.Path == "clone":
+		return false
+	case a.IsLocal():
+		goesWithItsDisk := !parentKept && strings.HasPrefix(a.Path, "disks.")
+		return goesWithItsDisk || a.IsDefault(false)
+	case strings.HasSuffix(a.Path, ".diskId"):
+		return !parentKept || (c.record.Imported && c.record.Applied[parent] == "")
+	}
+	return true
+}
+
+// addResets adds what we have written and the program no longer has.
+func (c comparison) addResets(changes kit.Changes) {
+	for path, location := range c.record.Applied {
 		// A disk whose removal waits for a restart has been dealt with.
-		if _, kept := after[path]; !kept && !slices.Contains(record.Pending, location) || !kept && before[path].Value.IsValid() {
+		removalPending := slices.Contains(c.record.Pending, location) && !c.before[path].Exists()
+		if !c.after[path].Exists() && !removalPending {
 			changes[path] = p.Delete
 		}
 	}
+}
+
+func (c comparison) isInNewDisk(path string) bool {
+	return strings.HasPrefix(path, "disks.") && !c.before[kit.Parent(path)].Exists()
 }
 
 // isOrigin reports an input that is read at creation only.
 func isOrigin(path string) bool { return input.Paths{"clone", "disks.*.image"}.Covers(path) }
-
-func isNewDisk(path string, before map[string]attribute.Attribute) bool {
-	return strings.HasPrefix(path, "disks.") && !before[kit.Parent(path)].Value.IsValid()
-}
 
 // cleaned returns the settings with cloud-init's documents as the guest gets them.
 func (s Settings) cleaned() Settings {
@@ -89,26 +125,35 @@ func (s Settings) cleaned() Settings {
 	return s
 }
 
+// exclusivePaths are the inputs whose value two VMs cannot share.
+var exclusivePaths = input.Paths{
+	"nics.*.mac", "nics.*.ipv4", "nics.*.ipv6", "pciDevices.*.mapping", "pciDevices.*.host",
+	"usbDevices.*.mapping", "usbDevices.*.host", "disks.*.diskId", "disks.*.hostPath",
+}
+
 // collides reports whether a replacement made from args could not exist beside this VM.
 func (s State) collides(call *kit.Call, args Args) bool {
-	exclusive := input.Paths{"nics.*.mac", "nics.*.ipv4", "nics.*.ipv6", "pciDevices.*.mapping", "pciDevices.*.host",
-		"usbDevices.*.mapping", "usbDevices.*.host", "disks.*.diskId", "disks.*.hostPath"}
-	held := map[string]bool{}
-	for i, settings := range []Settings{s.Settings, args.Settings} {
-		for path, a := range attribute.All(settings, nil) {
-			if a.IsObject() || !exclusive.Covers(path) {
-				continue
-			}
-			setting, _ := a.Setting(false) // Check has seen to that.
-			value := strings.ToLower(setting.Value)
-			if strings.HasPrefix(path, "nics.") {
-				value, _, _ = strings.Cut(value, "/")
-			}
-			if i == 1 && held[value] {
-				return true
-			}
-			held[value] = held[value] || (i == 0 && !slices.Contains([]string{"dhcp", "auto", "spice"}, value))
+	if kit.Value(args.VMID) == s.VMID || slices.ContainsFunc(call.Unknown, exclusivePaths.Touches) {
+		return true
+	}
+	held := s.exclusiveValues()
+	return slices.ContainsFunc(args.exclusiveValues(), func(value string) bool { return slices.Contains(held, value) })
+}
+
+// exclusiveValues lists the addresses, devices and Disks that no other VM can have.
+func (s Settings) exclusiveValues() (values []string) {
+	for path, a := range attribute.All(s, nil) {
+		if a.IsObject() || !exclusivePaths.Covers(path) {
+			continue
+		}
+		setting, _ := a.Setting(false) // Check has refused what does not encode.
+		value := strings.ToLower(setting.Value)
+		if strings.HasPrefix(path, "nics.") {
+			value, _, _ = strings.Cut(value, "/")
+		}
+		if !slices.Contains([]string{"dhcp", "auto", "spice"}, value) {
+			values = append(values, value)
 		}
 	}
-	return kit.Value(args.VMID) == s.VMID || slices.ContainsFunc(call.Unknown, exclusive.Touches)
+	return values
 }

@@ -110,7 +110,7 @@ func ruleInputs(rule guest.FirewallRule) (r FirewallRule) {
 	return r
 }
 
-// firewallSpec translates what is declared and not hands off.
+// firewallSpec translates what is declared and managed.
 func firewallSpec(all map[string]attribute.Attribute, unmanaged input.Paths) *guest.FirewallSpec {
 	if _, declared := all["firewall"]; !declared {
 		return nil

@@ -94,7 +94,10 @@ func (g group) addressLists() map[string][]string {
 
 // expandAddresses checks every entry, and returns the first addresses that they stand for, up to a limit.
 func expandAddresses(entries []string, ipv6 bool, limit int) (addresses []string, err error) {
-	example := map[bool]string{false: "10.0.0.11/24 or 10.0.0.11-10.0.0.19/24", true: "2001:db8::11/64 or 2001:db8::11-2001:db8::19/64"}[ipv6]
+	example := "10.0.0.11/24 or 10.0.0.11-10.0.0.19/24"
+	if ipv6 {
+		example = "2001:db8::11/64 or 2001:db8::11-2001:db8::19/64"
+	}
 	seen := map[netip.Addr]bool{}
 	for _, entry := range entries {
 		span, bits, _ := strings.Cut(strings.ReplaceAll(entry, " ", ""), "/")

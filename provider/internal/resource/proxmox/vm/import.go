@@ -21,7 +21,7 @@ func (s *Settings) spellOutOlderDefaults() {
 	}, func(string, string) bool { return true }), nil)
 	has := attribute.All(*s, nil)
 	for _, path := range newerDefaults {
-		if a := older[path]; !has[path].Value.IsValid() && (a.Device == "" || has[kit.Parent(path)].Value.IsValid()) {
+		if a := older[path]; !has[path].Exists() && (a.Device == "" || has[kit.Parent(path)].Exists()) {
 			kit.SetLeaf(s, path, a.Value)
 		}
 	}
@@ -30,41 +30,59 @@ func (s *Settings) spellOutOlderDefaults() {
 // importedInputs is the least program that describes an imported VM, and would make it again.
 func (s State) importedInputs() Args {
 	args := Args{VMID: &s.VMID, Settings: s.Settings}
-	drop := func(path string) { kit.SetLeaf(&args, path, reflect.Value{}) }
-	noise := input.Paths{"smbios.uuid", "cloudInit.slot", "cloudInit.storage", "disks.*.format", "efiDisk.format"}
 	for path, a := range attribute.All(s.Settings, nil) {
-		isDefault := !a.IsObject() && a.Field.Tag.Get("default") != "" && a.SameAs(attribute.Attribute{}, true)
-		if isDefault || noise.Covers(path) || (strings.HasPrefix(path, "ha.max") && a.Value.Int() == 1) ||
-			(path == "nics."+a.Slot+".model" && a.Value.String() == "virtio") || !kit.Allows(a.Leaf) {
-			drop(path)
+		if goesWithoutSaying(a) || !kit.Allows(a.Leaf) {
+			args.drop(path)
 		}
 	}
 	args.spellOutOlderDefaults()
 	if s.HA != nil {
-		drop("node") // The HA manager decides.
+		args.drop("node") // The HA manager decides.
 	}
 	if kit.Value(s.CloudInit).Slot == nil {
 		// Without a drive these settings have no effect, and declaring them would add one.
-		drop("cloudInit")
+		args.drop("cloudInit")
 		for slot := range s.NICs {
 			for _, name := range []string{"ipv4", "ipv6", "gateway4", "gateway6"} {
-				drop(input.JoinPath("nics", slot, name))
+				args.drop(input.JoinPath("nics", slot, name))
 			}
 		}
 	}
-	// Proxmox accepts some things that we would not, such as an SSH key that no guest could use.
-	var problems input.Problems
-	args.validate(&kit.Call{}, &problems)
-	for _, problem := range problems {
-		if strings.HasPrefix(problem.Path, guest.PathFirewallRules) {
-			problem.Path = guest.PathFirewallRules // The list is managed whole or not at all.
-		}
-		drop(problem.Path)
-	}
+	args.dropInvalid()
 	for path, a := range attribute.All(args.Settings, nil) {
 		if a.IsObject() && !a.IsDevice() && path != "ha" && a.Value.IsZero() {
-			drop(path)
+			args.drop(path)
 		}
 	}
 	return args
 }
+
+// chosenByServer are the inputs that every VM has a value for, and that few programs declare.
+var chosenByServer = input.Paths{"smbios.uuid", "cloudInit.slot", "cloudInit.storage", "disks.*.format", "efiDisk.format"}
+
+// goesWithoutSaying reports a value that an imported program need not declare.
+func goesWithoutSaying(a attribute.Attribute) bool {
+	switch {
+	case chosenByServer.Covers(a.Path):
+		return true
+	case strings.HasPrefix(a.Path, "ha.max"):
+		return a.Value.Int() == 1
+	case a.Path == "nics."+a.Slot+".model":
+		return a.Value.String() == "virtio"
+	}
+	return !a.IsObject() && a.Field.Tag.Get("default") != "" && a.IsDefault(true)
+}
+
+// dropInvalid drops what Proxmox accepts and we would not, such as an SSH key that no guest could use.
+func (a *Args) dropInvalid() {
+	var problems input.Problems
+	a.validate(&kit.Call{}, &problems)
+	for _, problem := range problems {
+		if strings.HasPrefix(problem.Path, guest.PathFirewallRules) {
+			problem.Path = guest.PathFirewallRules // The list is managed whole or not at all.
+		}
+		a.drop(problem.Path)
+	}
+}
+
+func (a *Args) drop(path string) { kit.SetLeaf(a, path, reflect.Value{}) }

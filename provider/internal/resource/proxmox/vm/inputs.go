@@ -10,7 +10,7 @@ import (
 )
 
 // Settings is what a Vm's inputs and outputs have in common. An attribute is one field
-// here or in a device; see attributes.go for the tags that tie it to the VM's config.
+// here or in a device; see package attribute for the tags that tie it to the VM's config.
 type Settings struct {
 	Name        *string  `pulumi:"name,optional" pve:"name" match:"[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?(\\.[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?)*" hint:"Proxmox wants a DNS name: letters, digits, dots and hyphens" max:"253" doc:"The VM's name, a DNS name. Default, at creation only: the resource's name, made DNS-safe. Never restarts."`
 	Node        *string  `pulumi:"node,optional" pve:"-" doc:"The node that the VM is pinned to. A change migrates it: live if it can, else with a restart. Default: one of nodes, or any."`

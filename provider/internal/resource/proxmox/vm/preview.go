@@ -44,27 +44,19 @@ func previewCreate(call *kit.Call, args Args, spec *qemu.Spec) State {
 // previewUpdate returns the outputs after an update. Those that it does not affect stay known, because other resources hang on them.
 func previewUpdate(call *kit.Call, old State, args Args, changes kit.Changes, forecast *qemu.Forecast) State {
 	state := old
-	declared, stored := attribute.All(args.Settings, call.Empty), attribute.All(old.Settings, nil)
-	for _, path := range changes.Paths() {
-		switch a, ok := declared[path]; {
-		case path == "vmId":
-		case ok && !a.IsObject() && changes[kit.Parent(path)] != p.Add:
-			kit.SetLeaf(&state, path, a.Value)
-		case changes[path] == p.Delete && stored[path].Value.IsValid() && stored[path].IsLocal():
-			kit.SetLeaf(&state, path, reflect.Value{})
-		case changes[kit.Parent(path)] == "":
-			call.OutputsUnknown(path) // What it goes back to, or what the server adds to it.
-		}
-	}
+	state.previewSettings(call, args, changes)
 	if forecast == nil {
 		call.OutputsUnknown("currentNode", "status", "ipv4Address", "ipv6Address", "addresses", "macAddresses", "volumes", "pendingChanges")
 		return state
 	}
-	state.CurrentNode, state.Node, state.Status = forecast.Node, &forecast.Node, string(forecast.Power)
-	if (forecast.Node != old.CurrentNode && args.Node == nil) || call.Unknown.Covers("node") || call.Unknown.Covers("nodes") {
+	state.CurrentNode = forecast.Node
+	state.Node = &forecast.Node
+	state.Status = string(forecast.Power)
+	migrates := forecast.Node != old.CurrentNode
+	if (migrates && args.Node == nil) || call.AnyUnknown(placementPaths...) {
 		call.OutputsUnknown("currentNode", "node")
 	}
-	if call.Unknown.Covers("powerState") {
+	if call.AnyUnknown("powerState") {
 		call.OutputsUnknown("status")
 	}
 	if forecast.PendingChanges || len(call.Unknown) > 0 {
@@ -76,12 +68,30 @@ func previewUpdate(call *kit.Call, old State, args Args, changes kit.Changes, fo
 			continue
 		}
 		call.OutputsUnknown("volumes." + slot)
-		if _, kept := old.KeptVolumes[slot]; kept || changes["disks."+slot] == p.Delete || forecast.Node != old.CurrentNode && len(old.KeptVolumes) > 0 {
+		_, comesBack := old.KeptVolumes[slot]
+		if comesBack || changes["disks."+slot] == p.Delete || (migrates && len(old.KeptVolumes) > 0) {
 			call.OutputsUnknown("keptVolumes")
 		}
 	}
 	state.previewAddresses(call, old, changes, forecast)
 	return state
+}
+
+// previewSettings gives each changed setting its declared value, or marks it unknown.
+func (s *State) previewSettings(call *kit.Call, args Args, changes kit.Changes) {
+	declared := attribute.All(args.Settings, call.Empty)
+	before := attribute.All(s.Settings, nil)
+	for _, path := range changes.Paths() {
+		switch a := declared[path]; {
+		case path == "vmId":
+		case a.Exists() && !a.IsObject() && changes[kit.Parent(path)] != p.Add:
+			kit.SetLeaf(s, path, a.Value)
+		case changes[path] == p.Delete && before[path].Exists() && before[path].IsLocal():
+			kit.SetLeaf(s, path, reflect.Value{})
+		case !changes.Has(kit.Parent(path)):
+			call.OutputsUnknown(path) // We know neither what a dropped input goes back to, nor what the server adds to a new device.
+		}
+	}
 }
 
 // announceInputs adds to a preview what the plan cannot know.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
@@ -44,15 +45,20 @@ func (s Settings) withExtraKeysOf(args Args) Settings {
 func newState(outcome qemu.Outcome, spec *qemu.Spec, given Settings, previous State) State {
 	record, vm := outcome.Record, outcome.VM
 	state := previous
-	state.VMID, state.CurrentNode, state.Private = record.VMID, record.Node, kit.Remember(record)
+	state.VMID = record.VMID
+	state.CurrentNode = record.Node
+	state.Private = kit.Remember(record)
 	if vm == nil {
-		// Destroy still needs to know how to go about it.
-		state.Lifecycle, state.Status = given.Lifecycle, string(lifecycle.Stopped)
+		state.Lifecycle = given.Lifecycle // A destroy needs these.
+		state.Status = string(lifecycle.Stopped)
 		return state
 	}
 	state.Settings = observedSettings(outcome, spec, given)
-	state.Status, state.MACAddresses, state.Volumes = string(vm.Power), vm.MACs(), vm.Volumes()
-	state.PendingChanges, state.KeptVolumes = input.SortedKeys(vm.Pending), map[string]string{}
+	state.Status = string(vm.Power)
+	state.MACAddresses = vm.MACs()
+	state.Volumes = vm.Volumes()
+	state.PendingChanges = input.SortedKeys(vm.Pending)
+	state.KeptVolumes = map[string]string{}
 	for slot, kept := range record.Kept {
 		state.KeptVolumes[slot] = kept.Volume
 	}
@@ -68,7 +74,10 @@ func observedSettings(outcome qemu.Outcome, spec *qemu.Spec, given Settings) Set
 	s := attribute.Read[Settings](config, func(field, key string) bool {
 		return key != ciSlot && (field == "cdroms") == config.IsCD(key)
 	})
-	s.Node, s.Nodes, s.Pool, s.HA = &vm.Node, given.Nodes, kit.Optional(outcome.Pool), haInputs(outcome.HA)
+	s.Node = &vm.Node
+	s.Nodes = given.Nodes
+	s.Pool = kit.Optional(outcome.Pool)
+	s.HA = haInputs(outcome.HA)
 	s.IsTemplate = new(vm.IsTemplate())
 	s.observeFirewall(outcome.Firewall, given.Firewall)
 	for slot, disk := range s.Disks {
@@ -84,36 +93,71 @@ func observedSettings(outcome qemu.Outcome, spec *qemu.Spec, given Settings) Set
 		kit.SetLeaf(&s, "cloudInit.storage", reflect.ValueOf(storage))
 	}
 
-	present := attribute.All(s, nil)
-	for path, a := range attribute.All(given, nil) {
-		keep := a.IsLocal()
-		if a.InConfig() {
-			setting, err := a.Setting(record.TagCase)
-			_, isSet := config.Get(setting.Location)
-			keep = err == nil && setting.Matches(config)
-			if a.Field.Secret {
-				keep = isSet // The server shows only that there is one.
-			} else if !keep && isSet && a.Tag() == "*" {
-				a.Value, keep = reflect.ValueOf(config[setting.Key]), true
-			}
-		}
-		// A value in a device that the VM does not have would make it look as if it had.
-		if keep && (a.Device == "" || a.Tag() == "*" || present[kit.Parent(path)].Value.IsValid()) {
-			kit.SetLeaf(&s, path, a.Value)
-		}
-	}
+	s.keepGiven(given, config, record.TagCase)
 	if s.PowerState != nil {
-		s.PowerState = kit.Optional(map[lifecycle.Power]kit.PowerState[platform.Proxmox]{lifecycle.Running: "running", lifecycle.Stopped: "stopped"}[vm.Power])
+		s.PowerState = powerStateInput(vm.Power)
 	}
-	if ci := s.CloudInit; ci != nil {
-		if ciVolume != record.Seed {
-			ci.UserData, ci.VendorData, ci.NetworkConfig, ci.Hostname, ci.InstanceID = nil, nil, nil, nil, nil
-		}
-		if ci.Seed != nil {
-			ci.Seed = map[bool]*string{true: &ciVolume}[strings.Contains(ciVolume, ":iso/")]
-		}
+	if s.CloudInit != nil {
+		s.CloudInit.observeSeed(ciVolume, record.Seed)
 	}
 	return s
+}
+
+// keepGiven adds the given values that only state knows, and takes the given spelling of those that the config has.
+func (s *Settings) keepGiven(given Settings, config cluster.Config, tagCase bool) {
+	present := attribute.All(*s, nil)
+	for path, a := range attribute.All(given, nil) {
+		// A value in a device that the VM does not have would make it look as if it had.
+		if a.Device != "" && !a.IsRawKey() && !present[kit.Parent(path)].Exists() {
+			continue
+		}
+		if value := keptValue(a, config, tagCase); value.IsValid() {
+			kit.SetLeaf(s, path, value)
+		}
+	}
+}
+
+// keptValue returns what state is to have for a given attribute. It is invalid if what was read from the config stands.
+func keptValue(given attribute.Attribute, config cluster.Config, tagCase bool) reflect.Value {
+	if given.IsLocal() {
+		return given.Value
+	}
+	if !given.InConfig() {
+		return reflect.Value{}
+	}
+	setting, err := given.Setting(tagCase)
+	_, isSet := config.Get(setting.Location)
+	switch {
+	case given.Field.Secret:
+		if isSet {
+			return given.Value // The server shows only that there is one.
+		}
+	case err == nil && setting.Matches(config):
+		return given.Value
+	case isSet && given.IsRawKey():
+		return reflect.ValueOf(config[setting.Key])
+	}
+	return reflect.Value{}
+}
+
+// powerStateInput is nil for a state that no program can ask for, such as paused.
+func powerStateInput(power lifecycle.Power) *kit.PowerState[platform.Proxmox] {
+	if power != lifecycle.Running && power != lifecycle.Stopped {
+		return nil
+	}
+	return new(kit.PowerState[platform.Proxmox](power))
+}
+
+// observeSeed drops the inputs that went into our own seed if the drive holds another volume, and reads the seed input from the drive.
+func (c *CloudInit) observeSeed(inDrive, ours string) {
+	if inDrive != ours {
+		c.UserData, c.VendorData, c.NetworkConfig, c.Hostname, c.InstanceID = nil, nil, nil, nil, nil
+	}
+	if c.Seed != nil && strings.Contains(inDrive, ":iso/") {
+		c.Seed = &inDrive
+	} else {
+		c.Seed = nil
+	}
 }
 
 func haInputs(h *guest.HA) *HA {

@@ -1,3 +1,7 @@
+// Package vm is the virt:proxmox:Vm resource, and the VmGroup component.
+//
+// An input is a tagged field in inputs.go or devices.go. This file has the operations: they turn the
+// inputs into a spec (with package attribute), and hand that to the driver. state.go turns what comes back into outputs.
 package vm
 
 import (
@@ -150,7 +154,7 @@ func destroySpec(ctx context.Context, state State) (*qemu.Spec, error) {
 	return &qemu.Spec{Spec: guest.Spec{Policy: state.Policy(), Settings: inputs.spec(&kit.Call{}).Settings}}, err
 }
 
-// spec translates checked inputs for the driver.
+// spec translates checked inputs for the driver. Each input with a pve tag, such as disks.scsi0.storage, becomes one of its Settings.
 func (a Args) spec(call *kit.Call) *qemu.Spec {
 	unmanaged := call.Unmanaged()
 	spec := &qemu.Spec{CloudInit: a.cloudInit(), Spec: guest.Spec{
@@ -189,7 +193,7 @@ func (a Args) spec(call *kit.Call) *qemu.Spec {
 			}
 			spec.Devices[attr.Device] = device
 		case attr.InConfig():
-			setting, _ := attr.Setting(false) // Check has seen to that.
+			setting, _ := attr.Setting(false) // Check has refused what does not encode.
 			spec.Settings = append(spec.Settings, setting)
 		}
 	}
