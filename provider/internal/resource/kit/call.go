@@ -113,7 +113,7 @@ func (c *Call) redactPartial(partial *p.InitializationFailed) {
 func (c *Call) attach(ctx context.Context) context.Context {
 	show := lifecycle.ReporterOf(ctx)
 	if show == nil {
-		// What is said after Ctrl-C matters most, so the logger outlives the request.
+		// The messages after Ctrl-C say what is left, so the logger must outlive the request.
 		logger := p.GetLogger(context.WithoutCancel(ctx))
 		levels := map[lifecycle.Level]func(string){
 			lifecycle.LevelStatus: logger.InfoStatus, lifecycle.LevelInfo: logger.Info, lifecycle.LevelWarning: logger.Warning,

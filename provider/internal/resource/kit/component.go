@@ -71,7 +71,8 @@ func (c component[I]) Construct(ctx context.Context, req p.ConstructRequest) (p.
 	var problems input.Problems
 	given.Marked, problems = shape(req.Inputs, t)
 	plain, found := unmark(given.Marked, t)
-	given.Unknown, given.Empty = found.unknown, found.empty
+	given.Unknown = found.unknown
+	given.Empty = found.empty
 	args, failed, err := infer.DefaultCheck[I](ctx, plain)
 	if err != nil {
 		return p.ConstructResponse{}, given.redactError(err)

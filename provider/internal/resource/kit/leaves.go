@@ -76,7 +76,8 @@ func withLeaf(v reflect.Value, keys []string, value reflect.Value) reflect.Value
 	case len(keys) == 0:
 		return value.Convert(t)
 	case t.Kind() == reflect.Map:
-		out, key := reflect.MakeMap(t), reflect.ValueOf(keys[0])
+		out := reflect.MakeMap(t)
+		key := reflect.ValueOf(keys[0])
 		for k, element := range v.Seq2() {
 			out.SetMapIndex(k, element)
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
@@ -102,8 +103,11 @@ func route[Req, Resp any](
 // openInputs returns plain inputs and their secret paths, and notes their other marks in the call.
 func (x *exchange) openInputs(inputs property.Map) (property.Map, input.Paths) {
 	plain, found := unmark(inputs, x.inputs)
-	x.Unknown, x.Empty, x.Secret = found.unknown, found.empty, found.secret
-	x.given, x.givenSecrets = plain, found.leaves
+	x.Unknown = found.unknown
+	x.Empty = found.empty
+	x.Secret = found.secret
+	x.given = plain
+	x.givenSecrets = found.leaves
 	x.hide(found.leaves)
 	x.run.hide(readableTexts(found.leaves))
 	return plain, found.secret
@@ -126,7 +130,8 @@ func (w wrapper) check(ctx context.Context, x *exchange, req p.CheckRequest) (p.
 	req.Inputs, _ = x.openInputs(checked)
 	req.State, _ = unmark(req.State, x.inputs)
 	resp, err := w.inner.Check(ctx, req)
-	resp.Inputs, resp.Failures = checked, append(failures(problems), resp.Failures...)
+	resp.Inputs = checked
+	resp.Failures = append(failures(problems), resp.Failures...)
 	x.redactFailures(resp.Failures)
 	return resp, err
 }
@@ -149,12 +154,13 @@ func (w wrapper) diff(ctx context.Context, x *exchange, req p.DiffRequest) (p.Di
 	resp, err := w.inner.Diff(ctx, req)
 	// A value that became secret must be stored again, or it stays readable in state.
 	for _, path := range secret {
-		if v, isSecret := at(stored, path); !v.IsNull() && !isSecret && !x.Ignored.Covers(path) && resp.DetailedDiff[path].Kind == "" {
-			if resp.DetailedDiff == nil {
-				resp.DetailedDiff = map[string]p.PropertyDiff{}
-			}
-			resp.HasChanges, resp.DetailedDiff[path] = true, p.PropertyDiff{Kind: p.Update}
+		v, wasSecret := at(stored, path)
+		if v.IsNull() || wasSecret || x.Ignored.Covers(path) || resp.DetailedDiff[path].Kind != "" {
+			continue
 		}
+		resp.HasChanges = true
+		resp.DetailedDiff = collections.CopyMap(resp.DetailedDiff)
+		resp.DetailedDiff[path] = p.PropertyDiff{Kind: p.Update}
 	}
 	return resp, err
 }
@@ -164,7 +170,8 @@ func deadline(ctx context.Context, seconds *float64, fallback time.Duration, dry
 	user := time.Duration(*seconds * float64(time.Second))
 	*seconds = 0
 	if dryRun {
-		user, fallback = 0, lifecycle.DefaultReadDeadline
+		user = 0
+		fallback = lifecycle.DefaultReadDeadline
 	}
 	return lifecycle.WithDeadline(ctx, user, fallback)
 }
@@ -180,7 +187,8 @@ func (w wrapper) create(ctx context.Context, x *exchange, req p.CreateRequest) (
 	if err != nil && resp.PartialState == nil {
 		return resp, err
 	}
-	resp.ID, resp.Properties = x.publicID(resp.ID), x.protect(resp.Properties, x.outputs, secret)
+	resp.ID = x.publicID(resp.ID)
+	resp.Properties = x.protect(resp.Properties, x.outputs, secret)
 	x.publish(resp.ID, resp.Properties)
 	if req.DryRun {
 		for _, f := range Fields(x.outputs) {

@@ -97,7 +97,8 @@ func (Image) Validate(_ context.Context, args ImageArgs, problems *input.Problem
 
 // Diff replaces the image for a known change of its source or place.
 func (Image) Diff(ctx context.Context, args ImageArgs, old storedImage) kit.Diff {
-	call, record := kit.CallOf(ctx), old.Record
+	call := kit.CallOf(ctx)
+	record := old.Record
 	changes := imageChanges(call, old.State.ImageArgs, args, record, args.Datastore)
 	if args.kind() == old.State.kind() || (record.Imported && args.Type == nil) {
 		changes.Dismiss(call, "type")

@@ -27,7 +27,8 @@ func (args VMArgs) observe(spec opennebula.Spec, seen *opennebula.Observed) VMAr
 		other := map[kit.PowerState[Platform]]kit.PowerState[Platform]{"running": "stopped", "stopped": "running"}
 		args.PowerState = new(other[*args.PowerState])
 	}
-	args.Disks, args.NICs = maps.Clone(args.Disks), maps.Clone(args.NICs)
+	args.Disks = maps.Clone(args.Disks)
+	args.NICs = maps.Clone(args.NICs)
 	for target, disk := range args.Disks {
 		if now, ok := seen.Disks[target]; ok {
 			args.Disks[target] = disk.observe(spec.Disks[target], now)
@@ -54,7 +55,9 @@ func (d VMDisk) observe(declared, now opennebula.DiskSpec) VMDisk {
 }
 
 func (n VMNIC) observe(declared, now opennebula.NICSpec) VMNIC {
-	n.Network, n.IPv4, n.Model = ifDeclared(n.Network, now.Network), ifDeclared(n.IPv4, now.IPv4), ifDeclared(n.Model, now.Model)
+	n.Network = ifDeclared(n.Network, now.Network)
+	n.IPv4 = ifDeclared(n.IPv4, now.IPv4)
+	n.Model = ifDeclared(n.Model, now.Model)
 	if declared.SecurityGroups != nil {
 		n.SecurityGroups = append([]string{}, now.SecurityGroups...)
 	}

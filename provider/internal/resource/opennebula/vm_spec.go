@@ -182,7 +182,8 @@ func (args VMArgs) diskSpecs(problems *input.Problems) map[string]opennebula.Dis
 	specs := map[string]opennebula.DiskSpec{}
 	attached := map[string]string{}
 	for _, target := range input.SortedKeys(args.Disks) {
-		disk, path := args.Disks[target], input.JoinPath("disks", target)
+		disk := args.Disks[target]
+		path := input.JoinPath("disks", target)
 		size, _ := input.ParseSize(kit.Value(disk.Size))
 		spec := opennebula.DiskSpec{Image: kit.Value(disk.Image), DiskID: kit.Value(disk.DiskID), Size: size}
 		switch {
@@ -195,7 +196,8 @@ func (args VMArgs) diskSpecs(problems *input.Problems) map[string]opennebula.Dis
 		case disk.DiskID != nil && attached[spec.DiskID] != "":
 			problems.Addf(path+".diskId", "is attached at %s already. Keep one of them", attached[spec.DiskID])
 		}
-		specs[target], attached[spec.DiskID] = spec, target
+		specs[target] = spec
+		attached[spec.DiskID] = target
 	}
 	return specs
 }

@@ -86,8 +86,10 @@ func withInput(inputs props, path string, value any) props {
 		out[key] = []any{withInput(out[key].([]any)[0].(props), rest, value)}
 	} else if inner, _ := out[key].(props); nested {
 		out[key] = withInput(inner, rest, value)
-	} else if out[key] = value; value == nil {
+	} else if value == nil {
 		delete(out, key)
+	} else {
+		out[key] = value
 	}
 	return out
 }
@@ -276,7 +278,11 @@ func (c inputCase) update(t *testing.T, w *world, p program, promised bool, at s
 	if before.Status == "running" && now.ID == before.ID {
 		restarts = now.Boots - before.Boots
 	}
-	assert.Equal(t, map[bool]int{true: 1}[promised], restarts, "restarts, against the description, %s", at)
+	wantRestarts := 0
+	if promised {
+		wantRestarts = 1
+	}
+	assert.Equal(t, wantRestarts, restarts, "restarts, against the description, %s", at)
 	assert.Equal(t, restarts > 0, announced, "preview's announcement of a restart, %s", at)
 	if c.probe == "" {
 		assert.Empty(t, routes(writes), at)

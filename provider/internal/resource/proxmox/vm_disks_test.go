@@ -244,7 +244,11 @@ func TestAMoveThatDoesNotFinishLeavesTheVMRunningOnItsOldDisk(t *testing.T) {
 				c.stage(w)
 				time.Sleep(booted)
 				p := one(debian, disks(props{"scsi0": props{"size": "100G", "storage": "nas1"}}))
-				assert.Less(t, timed(func() { w.fails(w.Up(p), c.want) }), map[bool]time.Duration{true: 8 * time.Second, false: time.Hour}[name == "cancelled"])
+				limit := time.Hour
+				if name == "cancelled" {
+					limit = 8 * time.Second
+				}
+				assert.Less(t, timed(func() { w.fails(w.Up(p), c.want) }), limit)
 				assert.Equal(t, before.PID, w.vm("vm").PID)
 				assert.Equal(t, before.Config, w.vm("vm").Config)
 				assert.Equal(t, volumes, w.cluster.Volumes())

@@ -67,8 +67,12 @@ func TestAnUpAfterAnImportWritesNothingAndReplacesNothing(t *testing.T) {
 				w.setByHand(100, "cores", "16")
 				_, err := w.Import("vm", vmToken, "100")
 				require.NoError(t, err)
+				op := ""
+				if name == "lifecycle" {
+					op = "update"
+				}
 				assert.Empty(t, w.writes(func() {
-					assert.Equal(t, map[bool]string{true: "update"}[name == "lifecycle"], w.up(one(inputs)).Ops["vm"])
+					assert.Equal(t, op, w.up(one(inputs)).Ops["vm"])
 				}))
 				w.end(one(inputs))
 			})

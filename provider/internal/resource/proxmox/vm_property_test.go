@@ -75,7 +75,11 @@ func (m *model) verify(t *rapid.T, w *world) {
 	got := w.vm("vm")
 	require.Equal(t, "running", got.Status)
 	require.Equal(t, vm(debian, m.inputs).Inputs["node"], got.Node)
-	require.Equal(t, fmt.Sprint(map[bool]any{true: 2, false: m.inputs["cores"]}[m.inputs["cores"] == nil]), got.Config["cores"])
+	cores := m.inputs["cores"]
+	if cores == nil {
+		cores = 2
+	}
+	require.Equal(t, fmt.Sprint(cores), got.Config["cores"])
 	for slot, disk := range m.disks {
 		volume, drive := got.Volumes[slot], got.Config[slot]+","
 		require.Equal(t, disk["storage"], volume.Storage, slot)

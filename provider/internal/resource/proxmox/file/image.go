@@ -89,7 +89,8 @@ func localAsset(file types.AssetOrArchive) (path, hash string, err error) {
 		if err != nil || u.Scheme != "file" {
 			return "", "", errors.New("is a remote asset, which Pulumi would download at every run. Set url instead")
 		}
-		asset.Path, asset.URI = u.Path, ""
+		asset.Path = u.Path
+		asset.URI = ""
 	}
 	err = asset.EnsureHash()
 	return asset.Path, asset.Hash, err
@@ -119,7 +120,8 @@ var sourceInputs = []string{"url", "file", "checksum"}
 
 // Diff replaces the image if its content, name or storage changes.
 func (Image) Diff(ctx context.Context, args ImageArgs, old storedImage) kit.Diff {
-	call, record := kit.CallOf(ctx), old.Record
+	call := kit.CallOf(ctx)
+	record := old.Record
 	before, _ := old.State.declared(ctx)
 	after, _ := args.declared(ctx)
 	changes := kit.CompareInputs(call, old.State.ImageArgs, args)

@@ -90,7 +90,8 @@ func (r *GetVMResult) Annotate(a infer.Annotator) { kit.Describe(a, r) }
 // Invoke looks it up.
 func (*GetVM) Invoke(ctx context.Context, req infer.FunctionRequest[GetVMArgs]) (infer.FunctionResponse[GetVMResult], error) {
 	return answer(ctx, func(pve *proxmox.Drivers) (_ GetVMResult, err error) {
-		vmid, name := kit.Value(req.Input.VMID), trimmed(req.Input.Name)
+		vmid := kit.Value(req.Input.VMID)
+		name := trimmed(req.Input.Name)
 		switch {
 		case (req.Input.VMID == nil) == (name == ""):
 			err = errors.New("getVm needs either vmId or name")
@@ -106,7 +107,8 @@ func (*GetVM) Invoke(ctx context.Context, req infer.FunctionRequest[GetVMArgs]) 
 		if err != nil {
 			return GetVMResult{}, err
 		}
-		seen, s := outcome.VM, vm.Observe(outcome)
+		seen := outcome.VM
+		s := vm.Observe(outcome)
 		return GetVMResult{
 			VMSummary: VMSummary{
 				VMID: vmid, Name: kit.Value(s.Name), CurrentNode: seen.Node, Status: s.Status, IsTemplate: seen.IsTemplate(),

@@ -86,7 +86,8 @@ func (r Resource[Args, State]) Create(ctx context.Context, pve *proxmox.Drivers,
 
 // PreviewUpdate returns the outputs as the program declares them.
 func (r Resource[Args, State]) PreviewUpdate(ctx context.Context, _ *proxmox.Drivers, args Args, old kit.Stored[State, object.Record]) (State, error) {
-	call, state := kit.CallOf(ctx), old.State
+	call := kit.CallOf(ctx)
+	state := old.State
 	for _, path := range r.dropped(call, args, old.Record) {
 		kit.SetLeaf(&state, path, reflect.Value{})
 	}

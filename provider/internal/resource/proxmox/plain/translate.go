@@ -73,7 +73,8 @@ func (r Resource[Args, State]) dropped(call *kit.Call, args Args, record object.
 
 // spec translates checked inputs for the driver.
 func (r Resource[Args, State]) spec(call *kit.Call, name string, args Args) object.Spec {
-	unmanaged, textPath := call.Unmanaged(), r.textPath()
+	unmanaged := call.Unmanaged()
+	textPath := r.textPath()
 	spec := object.Spec{
 		Label:          cluster.Label{Owner: string(call.URN), Name: name, Unmanaged: unmanaged.Covers(textPath)},
 		UnmanagedPaths: unmanaged,

@@ -110,7 +110,8 @@ func (Resource) Validate(_ context.Context, args Args, problems *input.Problems)
 
 // Diff replaces only for another VM or name. Dropping the description is a change only if we wrote it.
 func (Resource) Diff(ctx context.Context, args Args, old stored) kit.Diff {
-	state, changes := old.State, kit.Changes{}
+	state := old.State
+	changes := kit.Changes{}
 	switch {
 	case args.Description == nil && old.Record.TextApplied:
 		changes["description"] = p.Delete
@@ -165,7 +166,8 @@ func (Resource) Create(ctx context.Context, pve *proxmox.Drivers, args Args, _ *
 
 // PreviewUpdate says whether the snapshot is taken anew.
 func (Resource) PreviewUpdate(ctx context.Context, pve *proxmox.Drivers, args Args, old stored) (State, error) {
-	call, state := kit.CallOf(ctx), old.State
+	call := kit.CallOf(ctx)
+	state := old.State
 	switch {
 	case isRebuilt(pve, old.Record):
 		lifecycle.Infof(ctx, "take the snapshot anew if VM %d is made anew, since it goes with the old one", state.VMID)

@@ -65,17 +65,13 @@ func (c checker) excludes(parent, name string, others ...string) {
 
 // attributes checks what the tags say.
 func (c checker) attributes() {
-	taken := map[string]string{}
+	// These have the input that declares each slot, and each other key of the config.
+	slots := map[string]string{}
+	keys := map[string]string{}
 	for _, path := range input.SortedKeys(c.all) {
 		a := c.all[path]
-		if tag := a.Field.Tag.Get("slots"); a.IsDevice() && !slices.Contains(attribute.Slots(tag), a.Device) {
-			hint, _, _ := strings.Cut(input.Choices(a.Device, attribute.Slots(tag)), "Valid")
-			c.Addf(path, "there is no slot %q. %sValid choices: %s", a.Device, hint,
-				regexp.MustCompile(`([a-z]+)0-(\d+)`).ReplaceAllString(strings.ReplaceAll(tag, " ", ", "), "${1}0 to ${1}${2}"))
-		} else if a.IsDevice() && taken[a.Device] != "" {
-			c.Addf(path, "slot %s is also declared in %s. Use another", a.Device, taken[a.Device])
-		} else if a.IsDevice() {
-			taken[a.Device] = path
+		if a.IsDevice() {
+			c.slot(a, slots)
 		}
 		if !a.InConfig() {
 			continue
@@ -83,20 +79,38 @@ func (c checker) attributes() {
 		setting, err := a.Setting(false)
 		c.Check(path, err)
 		bus, _ := input.SplitSlot(a.Device)
-		if buses := strings.Fields(a.Field.Tag.Get("bus")); len(buses) > 0 && !slices.Contains(buses, bus) && setting.Value != setting.Default {
+		buses := strings.Fields(a.Field.Tag.Get("bus"))
+		if len(buses) > 0 && !slices.Contains(buses, bus) && setting.Value != setting.Default {
 			c.Addf(path, "is only for disks on %s. Drop it, or use another slot", strings.Join(buses, ", "))
 		}
 		if !a.IsRawKey() {
-			taken[setting.Key+" "] = path
+			keys[setting.Key] = path
 		}
 	}
 	for key := range c.ExtraConfig {
-		c.extra(key, taken[key]+taken[key+" "])
+		c.extra(key, slots[key]+keys[key])
 	}
 	for _, tag := range c.Tags {
 		if strings.HasPrefix(strings.ToLower(tag), "pulumi-restarting") {
 			c.Addf("tags", "%s is the provider's own mark on a VM that is restarting. Use another tag", tag)
 		}
+	}
+}
+
+var slotRange = regexp.MustCompile(`([a-z]+)0-(\d+)`)
+
+// slot checks that a device's slot exists and is free, and notes it as taken.
+func (c checker) slot(device attribute.Attribute, taken map[string]string) {
+	tag := device.Field.Tag.Get("slots")
+	switch slot := device.Device; {
+	case !slices.Contains(attribute.Slots(tag), slot):
+		hint, _, _ := strings.Cut(input.Choices(slot, attribute.Slots(tag)), "Valid")
+		ranges := slotRange.ReplaceAllString(strings.ReplaceAll(tag, " ", ", "), "${1}0 to ${1}${2}")
+		c.Addf(device.Path, "there is no slot %q. %sValid choices: %s", slot, hint, ranges)
+	case taken[slot] != "":
+		c.Addf(device.Path, "slot %s is also declared in %s. Use another", slot, taken[slot])
+	default:
+		taken[slot] = device.Path
 	}
 }
 
@@ -147,10 +161,12 @@ func (c checker) sizes() {
 	if balloon, _ := input.ParseSize(kit.Value(c.Balloon)); c.Memory != nil && balloon > memory {
 		c.Addf("balloon", "is the least memory that the guest keeps, so it cannot be more than memory (%s)", memory)
 	}
-	if display, _ := input.ParseSize(kit.Value(kit.Value(c.VGA).Memory)); c.given("vga.memory") && (display < 4*input.MiB || display > 512*input.MiB) {
+	display, _ := input.ParseSize(kit.Value(kit.Value(c.VGA).Memory))
+	if c.given("vga.memory") && (display < 4*input.MiB || display > 512*input.MiB) {
 		c.Addf("vga.memory", "must be from 4M to 512M")
 	}
-	if c.VCPUs != nil && c.Cores != nil && (c.Sockets != nil || c.Clone == nil) && *c.VCPUs > *c.Cores*max(1, kit.Value(c.Sockets)) && !c.unknown.Covers("sockets") {
+	socketsKnown := (c.Sockets != nil || c.Clone == nil) && !c.unknown.Covers("sockets")
+	if c.VCPUs != nil && c.Cores != nil && socketsKnown && *c.VCPUs > *c.Cores*max(1, kit.Value(c.Sockets)) {
 		c.Addf("vcpus", "cannot be more than cores times sockets")
 	}
 }
@@ -158,7 +174,8 @@ func (c checker) sizes() {
 func (c checker) disks() {
 	seen := map[string]string{}
 	for _, slot := range input.SortedKeys(c.Disks) {
-		disk, path := c.Disks[slot], input.JoinPath("disks", slot)
+		disk := c.Disks[slot]
+		path := input.JoinPath("disks", slot)
 		if disk.OnDiskCopy != nil && !c.given(path+".diskId") {
 			c.Addf(path+".onDiskCopy", "has no effect without diskId. Drop it")
 		}
@@ -201,7 +218,8 @@ func (c checker) throttles(path, unit string) {
 
 func (c checker) nics() {
 	for _, slot := range input.SortedKeys(c.NICs) {
-		nic, path := c.NICs[slot], input.JoinPath("nics", slot)
+		nic := c.NICs[slot]
+		path := input.JoinPath("nics", slot)
 		for gateway, address := range map[string]string{"gateway4": "ipv4", "gateway6": "ipv6"} {
 			a, declared := c.all[path+"."+address]
 			static := c.unknown.Covers(path + "." + address)
@@ -253,11 +271,14 @@ func (c checker) ha() {
 	if kit.Value(ha.Strict) && !c.given("ha.nodes") {
 		c.Addf("ha.strict", "needs ha.nodes")
 	}
-	if state, power := kit.Value(ha.State), kit.Value(c.PowerState); power != "" && state != "" && state != "ignored" && (state == "started") != (power == "running") {
+	state := kit.Value(ha.State)
+	power := kit.Value(c.PowerState)
+	if power != "" && state != "" && state != "ignored" && (state == "started") != (power == "running") {
 		c.Addf("ha.state", "%s contradicts powerState: %s. Drop one of them", state, power)
 	}
 	// The HA manager moves a VM back to its most preferred nodes, so being pinned elsewhere would never end.
-	priorities, highest := map[string]int{}, 0
+	priorities := map[string]int{}
+	highest := 0
 	for _, entry := range ha.Nodes {
 		name, text, _ := strings.Cut(entry, ":")
 		priorities[name], _ = strconv.Atoi(text)

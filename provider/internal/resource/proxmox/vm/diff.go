@@ -79,7 +79,8 @@ func (c comparison) skipAdded(leaf kit.Leaf) bool {
 
 // skipDropped lets through only what the record's Applied does not list: the inputs that only state knows, and a Disk's id.
 func (c comparison) skipDropped(leaf kit.Leaf) bool {
-	a, parent := c.before[leaf.Path], kit.Parent(leaf.Path)
+	a := c.before[leaf.Path]
+	parent := kit.Parent(leaf.Path)
 	parentKept := c.after[parent].Exists()
 	switch {
 	case isOrigin(a.Path) && c.record.Imported:

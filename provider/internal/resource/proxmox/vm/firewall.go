@@ -76,7 +76,8 @@ func (r FirewallRule) spec() guest.FirewallRule {
 		}
 	}
 	if r.SecurityGroup != nil {
-		rule["type"], rule["action"] = groupRule, *r.SecurityGroup
+		rule["type"] = groupRule
+		rule["action"] = *r.SecurityGroup
 	}
 	if r.Enabled != nil && !*r.Enabled {
 		rule["enable"] = "0"
@@ -102,7 +103,9 @@ func ruleInputs(rule guest.FirewallRule) (r FirewallRule) {
 		}
 	}
 	if rule["type"] == groupRule {
-		r.Direction, r.Action, r.SecurityGroup = nil, nil, new(rule["action"])
+		r.Direction = nil
+		r.Action = nil
+		r.SecurityGroup = new(rule["action"])
 	}
 	if rule["enable"] == "0" {
 		r.Enabled = new(false)
@@ -222,7 +225,9 @@ func checkRulePorts(list, protocol *string) error {
 		from, badFirst := strconv.ParseUint(first, 10, 16)
 		to, badLast := strconv.ParseUint(last, 10, 16)
 		// The server drops a lone 0, which would make the rule match every port.
-		if valid := badFirst == nil && (isRange && badLast == nil && from < to || !isRange && from > 0); !valid && !serviceName.MatchString(item) {
+		isPort := !isRange && badFirst == nil && from > 0
+		isPortRange := isRange && badFirst == nil && badLast == nil && from < to
+		if !isPort && !isPortRange && !serviceName.MatchString(item) {
 			return fmt.Errorf("%q is not a port from 1 to 65535, a service's name or a range. Write it like 80,443 or 8000:8099", item)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/pulumi/pulumi-go-provider/infer"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/config"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/disk"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
@@ -87,54 +87,82 @@ type groupMember struct {
 
 // Construct registers the Disks and the members.
 func (*Group) Construct(ctx *pulumi.Context, name, token string, _ GroupArgs, opts pulumi.ResourceOption) (*GroupState, error) {
-	g, state := group{kit.GivenTo[GroupArgs](ctx)}, &GroupState{}
+	g := group{kit.GivenTo[GroupArgs](ctx)}
+	state := &GroupState{}
 	own, err := pulumi.NewResourceOptions(opts)
-	if err == nil {
-		err = ctx.RegisterComponentResource(token, name, state, opts)
-	}
 	if err != nil {
 		return nil, err
 	}
-	// The Disks come first, and their holders must not take the members' VMIDs.
-	if pve, err := config.ProxmoxDrivers(ctx.Context()); err == nil && g.Args.FirstVMID != nil {
-		for i := range g.Args.Count {
-			pve.Cluster.Program.NamedVMIDs.Add(*g.Args.FirstVMID + i)
-		}
+	if err := ctx.RegisterComponentResource(token, name, state, opts); err != nil {
+		return nil, err
 	}
-	sibling := func(kind string) string { return token[:strings.LastIndex(token, ":")+1] + kind }
+	// The Disks come first, and their holders must not take the members' VMIDs.
+	platform.IfConnected(ctx.Context(), g.reserveVMIDs)
+	module := token[:strings.LastIndex(token, ":")+1]
 	child := pulumi.Composite(pulumi.Parent(state), pulumi.DependsOn(own.DependsOn), pulumi.Timeouts(own.CustomTimeouts))
-	var diskIDs, names, nodes, ipv4, ipv6 pulumi.StringArray
+
+	diskIDs := pulumi.StringArray{}
 	for i := range kit.Value(g.Args.DataDisks).Count {
 		disk := &pulumi.CustomResourceState{}
-		if err := ctx.RegisterResource(sibling("Disk"), fmt.Sprintf("%s-%d-data", name, i+1), kit.Inputs(g.disk(i)), disk, child); err != nil {
+		if err := ctx.RegisterResource(module+"Disk", fmt.Sprintf("%s-%d-data", name, i+1), kit.Inputs(g.disk(i)), disk, child); err != nil {
 			return nil, err
 		}
 		diskIDs = append(diskIDs, disk.ID().ToStringOutput())
 	}
+	state.DiskIDs = diskIDs.ToStringArrayOutput()
+
 	options := []pulumi.ResourceOption{child, pulumi.IgnoreChanges(belowVM(own.IgnoreChanges)), pulumi.ReplaceOnChanges(belowVM(own.ReplaceOnChanges))}
 	if g.Args.DataDisks != nil || own.DeleteBeforeReplace {
 		options = append(options, pulumi.DeleteBeforeReplace(true)) // Two VMs cannot have one Disk.
 	}
-	var vmids pulumi.IntArray
-	for i := range g.Args.Count {
-		inputs, member := kit.Inputs(g.member(i)), &groupMember{}
-		if disks, known := inputs["disks"].(pulumi.Map); known && g.Args.DataDisks != nil {
-			if disk, known := disks[g.dataSlot()].(pulumi.Map); known {
-				disk["diskId"] = diskIDs[i]
-			}
-		}
-		if err := ctx.RegisterResource(sibling("Vm"), fmt.Sprintf("%s-%d", name, i+1), inputs, member, options...); err != nil {
+	members := make([]*groupMember, g.Args.Count)
+	for i := range members {
+		members[i] = &groupMember{}
+		if err := ctx.RegisterResource(module+"Vm", fmt.Sprintf("%s-%d", name, i+1), g.memberInputs(i, diskIDs), members[i], options...); err != nil {
 			return nil, err
 		}
-		vmids, names, nodes = append(vmids, member.VMID), append(names, member.Name), append(nodes, member.CurrentNode)
-		ipv4, ipv6 = append(ipv4, member.IPv4Address), append(ipv6, member.IPv6Address)
 	}
-	list := func(all pulumi.StringArray) pulumi.StringArrayOutput {
-		return append(pulumi.StringArray{}, all...).ToStringArrayOutput()
-	}
-	state.VMIDs, state.Names, state.CurrentNodes = append(pulumi.IntArray{}, vmids...).ToIntArrayOutput(), list(names), list(nodes)
-	state.IPv4Addresses, state.IPv6Addresses, state.DiskIDs = list(ipv4), list(ipv6), list(diskIDs)
+	state.listMembers(members)
 	return state, nil
+}
+
+func (g group) reserveVMIDs(pve *proxmox.Drivers) {
+	if g.Args.FirstVMID == nil {
+		return
+	}
+	for i := range g.Args.Count {
+		pve.Cluster.Program.NamedVMIDs.Add(*g.Args.FirstVMID + i)
+	}
+}
+
+// memberInputs returns a member's inputs with the id of its Disk, unless its disks are unknown as a whole.
+func (g group) memberInputs(i int, diskIDs pulumi.StringArray) pulumi.Map {
+	inputs := kit.Inputs(g.member(i))
+	disks, _ := inputs["disks"].(pulumi.Map)
+	if disk, known := disks[g.dataSlot()].(pulumi.Map); known && g.Args.DataDisks != nil {
+		disk["diskId"] = diskIDs[i]
+	}
+	return inputs
+}
+
+// listMembers sets the outputs that have an element for each member.
+func (s *GroupState) listMembers(members []*groupMember) {
+	vmids := pulumi.IntArray{}
+	for _, member := range members {
+		vmids = append(vmids, member.VMID)
+	}
+	s.VMIDs = vmids.ToIntArrayOutput()
+	list := func(output func(*groupMember) pulumi.StringOutput) pulumi.StringArrayOutput {
+		all := pulumi.StringArray{}
+		for _, member := range members {
+			all = append(all, output(member))
+		}
+		return all.ToStringArrayOutput()
+	}
+	s.Names = list(func(m *groupMember) pulumi.StringOutput { return m.Name })
+	s.CurrentNodes = list(func(m *groupMember) pulumi.StringOutput { return m.CurrentNode })
+	s.IPv4Addresses = list(func(m *groupMember) pulumi.StringOutput { return m.IPv4Address })
+	s.IPv6Addresses = list(func(m *groupMember) pulumi.StringOutput { return m.IPv6Address })
 }
 
 // leadingVM matches every spelling of a path's first key that stands for vm.

@@ -27,7 +27,8 @@ func (g group) nicPath() string  { return "nics." + cmp.Or(kit.Value(g.Args.NIC)
 
 // derive returns a value that is as unknown and as secret as the input that it comes from.
 func derive[T property.GoValue](g group, from string, value T) property.Value {
-	source, v := kit.Marked(g.Marked, from), property.New(value)
+	source := kit.Marked(g.Marked, from)
+	v := property.New(value)
 	if source.HasComputed() {
 		v = property.New(property.Computed)
 	}
@@ -114,7 +115,8 @@ func expandAddresses(entries []string, ipv6 bool, limit int) (addresses []string
 			if seen[ip] {
 				return nil, fmt.Errorf("%s is listed twice. Give each member its own address", ip)
 			}
-			addresses, seen[ip] = append(addresses, netip.PrefixFrom(ip, first.Bits()).String()), true
+			addresses = append(addresses, netip.PrefixFrom(ip, first.Bits()).String())
+			seen[ip] = true
 		}
 	}
 	return addresses, nil

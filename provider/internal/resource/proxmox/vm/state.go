@@ -43,7 +43,8 @@ func (s Settings) withExtraKeysOf(args Args) Settings {
 
 // newState turns an outcome into outputs. given has the spellings to keep, and what only state knows.
 func newState(outcome qemu.Outcome, spec *qemu.Spec, given Settings, previous State) State {
-	record, vm := outcome.Record, outcome.VM
+	record := outcome.Record
+	vm := outcome.VM
 	state := previous
 	state.VMID = record.VMID
 	state.CurrentNode = record.Node
@@ -68,7 +69,8 @@ func newState(outcome qemu.Outcome, spec *qemu.Spec, given Settings, previous St
 
 // observedSettings describes the VM as settings. A pending change of ours counts as made, and anybody else's as not.
 func observedSettings(outcome qemu.Outcome, spec *qemu.Spec, given Settings) Settings {
-	vm, record := outcome.VM, outcome.Record
+	vm := outcome.VM
+	record := outcome.Record
 	config := vm.View(func(key string) bool { return slices.Contains(record.Pending, key) })
 	ciSlot, ciVolume := outcome.CloudInitDrive(spec)
 	s := attribute.Read[Settings](config, func(field, key string) bool {

@@ -162,10 +162,12 @@ func (a Args) spec(call *kit.Call) *qemu.Spec {
 		Unmanaged: unmanaged, Unknown: call.Unknown, HA: a.HA.spec(),
 	}}
 	if call.URN.IsValid() {
-		spec.Scope, spec.DefaultName = string(call.URN.Project())+"/"+string(call.URN.Stack()), platform.DNSName(call.URN.Name())
+		spec.Scope = string(call.URN.Project()) + "/" + string(call.URN.Stack())
+		spec.DefaultName = platform.DNSName(call.URN.Name())
 	}
 	if !unmanaged.Covers("node") && !unmanaged.Covers("nodes") {
-		spec.Node, spec.Nodes = kit.Value(a.Node), a.Nodes
+		spec.Node = kit.Value(a.Node)
+		spec.Nodes = a.Nodes
 	}
 	if unmanaged.Covers("powerState") {
 		spec.Policy.Power = ""
@@ -188,7 +190,8 @@ func (a Args) spec(call *kit.Call) *qemu.Spec {
 			_, isCD := attr.Value.Interface().(CDROM)
 			device := guest.Device{Path: path, CD: isCD}
 			if isDisk {
-				device.Image, device.DiskID = kit.Value(disk.Image), kit.Value(disk.DiskID)
+				device.Image = kit.Value(disk.Image)
+				device.DiskID = kit.Value(disk.DiskID)
 				device.OnCopy = guest.CopyChoice(kit.Value(disk.OnDiskCopy))
 			}
 			spec.Devices[attr.Device] = device
