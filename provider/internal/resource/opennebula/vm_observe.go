@@ -88,7 +88,7 @@ func importable(t reflect.Type, parent string) map[string]kit.Leaf {
 	return leaves
 }
 
-// imported returns the few inputs that describe a VM, and all that it was seen to have,
+// imported returns the few inputs that describe a VM, and all the inputs that it has values for,
 // so that a program may name any of those and show no difference.
 func imported(leaves map[string]kit.Leaf, seen *opennebula.Observed) (few, all VMArgs) {
 	for at, text := range seen.Values {
