@@ -231,6 +231,9 @@ func (m *Manager) ApplySnapshot(ctx context.Context, spec SnapshotSpec, record *
 		if err := j.inspectToApply(ctx, spec); err != nil {
 			return snapshotPlan{}, err
 		}
+		if j.found != nil && j.found.marker != "" {
+			spec.Unmanaged = false // An ignored description still gets its first value.
+		}
 		return j.plan(spec), nil
 	})
 	record.NoteEnd(spec.Label, err)

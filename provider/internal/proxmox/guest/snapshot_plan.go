@@ -32,9 +32,6 @@ func (in *snapshotInput) plan(spec SnapshotSpec) (plan snapshotPlan) {
 		plan.Add(snapshotStep("take the snapshot "+in.name, func(ctx context.Context, j *snapshotJob) error { return j.take(ctx, spec.Memory) }))
 		return in.afterLock(plan)
 	}
-	if s.marker != "" {
-		spec.Unmanaged = false // An ignored description still gets its first value.
-	}
 	switch description := spec.Wanted(s.Description, in.record.LabelRecord); {
 	case s.broken && in.record.Marker != "":
 		plan.Add(in.deletion("name"))
