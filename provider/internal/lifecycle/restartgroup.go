@@ -17,18 +17,15 @@ type RestartGroups struct {
 }
 
 // Turn returns one operation's place in a group. Messages use the name, which may be empty
-// if another operation of the run gives it. With an empty key there is no group, and nothing waits.
+// if another member gives it when it takes its turn. With an empty key there is no group, and nothing waits.
 func (g *RestartGroups) Turn(key, name string) *Turn {
-	if name != "" {
-		g.names.Set(key, name)
-	}
-	return &Turn{groups: g, key: key}
+	return &Turn{groups: g, key: key, name: name}
 }
 
 // A Turn is the right of one member of a restart group to be down.
 type Turn struct {
-	groups *RestartGroups
-	key    string
+	groups    *RestartGroups
+	key, name string
 	// member is set while a failure of the operation must stop the group's roll.
 	member string
 	// release is nil unless the member has the turn.
@@ -40,6 +37,9 @@ type Straggler struct {
 	Awaited
 	// IsBack asks once whether the mark is gone.
 	IsBack func(context.Context) (Seen, error)
+	// NeedsNoTurn is set if its own update goes on without the turn. The member that waits for it then
+	// keeps the turn, and stops the roll if the wait fails.
+	NeedsNoTurn bool
 }
 
 // GroupName returns what messages call the group.
@@ -47,6 +47,9 @@ func (t *Turn) GroupName() string { return cmp.Or(t.groups.names.Get(t.key), t.k
 
 // Take waits until no other member is down, in this run or from an earlier one. findStraggler returns nil if there is none.
 func (t *Turn) Take(ctx context.Context, member string, findStraggler func(context.Context) (*Straggler, error)) error {
+	if t.name != "" {
+		t.groups.names.Set(t.key, t.name)
+	}
 	for t.key != "" && t.release == nil {
 		release, err := t.groups.turns.Queue(ctx, t.key, 1, fmt.Sprintf("its turn in restart group %q", t.GroupName()))
 		if err != nil {
@@ -60,6 +63,10 @@ func (t *Turn) Take(ctx context.Context, member string, findStraggler func(conte
 		if err == nil && straggler == nil {
 			t.member, t.release = member, release
 			return nil
+		}
+		if err == nil && straggler.NeedsNoTurn {
+			t.member, t.release = member, release
+			return t.await(ctx, straggler)
 		}
 		release() // The straggler's own update may need the turn.
 		if err != nil {

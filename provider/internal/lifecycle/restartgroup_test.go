@@ -72,3 +72,23 @@ func TestTheFailureOfAMemberThatWasNeverDownStopsNothing(t *testing.T) {
 	groups.Turn("key", "etcd").End(errors.New("bad input"))
 	assert.NoError(t, groups.Turn("key", "etcd").Take(t.Context(), "VM 2", nobodyDown))
 }
+
+func TestAFailedWaitForAStragglerThatNeedsNoTurnStopsTheRoll(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var groups RestartGroups
+		neverBack := func(context.Context) (Seen, error) { return NotYet("down") }
+		turn := groups.Turn("key", "etcd")
+		err := turn.Take(t.Context(), "VM 1", func(context.Context) (*Straggler, error) {
+			return &Straggler{Awaited: Awaited{Timeout: time.Minute}, IsBack: neverBack, NeedsNoTurn: true}, nil
+		})
+		require.True(t, TimedOut(err))
+		turn.End(err)
+		assert.ErrorContains(t, groups.Turn("key", "etcd").Take(t.Context(), "VM 2", nobodyDown), "goes no further")
+	})
+}
+
+func TestOnlyAMemberThatTakesItsTurnNamesTheGroup(t *testing.T) {
+	var groups RestartGroups
+	groups.Turn("key", "etcd")
+	assert.Equal(t, "key", groups.Turn("key", "").GroupName())
+}

@@ -19,7 +19,7 @@ func (j *Job) TakeDown(ctx context.Context, offlineWork bool) error {
 	policy := j.Spec.Policy
 	// A VM that is still marked from an earlier run is the one that its group waits for.
 	if j.Guest.RestartTag == "" {
-		if err := j.turn.Take(ctx, j.Guest.String(), j.findStraggler); err != nil {
+		if err := j.turn.Take(ctx, j.Guest.String(), j.stragglers); err != nil {
 			return err
 		}
 		if err := j.SetRestartTag(ctx, j.GroupTag()); err != nil {
@@ -54,8 +54,8 @@ func (j *State) GroupTag() string {
 	return strings.TrimSuffix(cluster.RestartTag+"."+j.Spec.GroupKey(), ".")
 }
 
-// findStraggler looks for another member of the restart group that an earlier run has left down.
-func (j *Job) findStraggler(ctx context.Context) (*lifecycle.Straggler, error) {
+// stragglers describes the wait for the members of the restart group that an earlier run has left down, if there are any.
+func (j *Job) stragglers(context.Context) (*lifecycle.Straggler, error) {
 	othersAreBack := func(ctx context.Context) (lifecycle.Seen, error) {
 		inv, err := j.cluster.InventorySince(ctx, time.Now())
 		if err != nil {
@@ -68,17 +68,13 @@ func (j *Job) findStraggler(ctx context.Context) (*lifecycle.Straggler, error) {
 		}
 		return lifecycle.Done()
 	}
-	// The wait outlasts a failure to ask that may pass.
-	if seen, err := othersAreBack(ctx); seen.Done || (err != nil && lifecycle.ClassOf(err) == lifecycle.Permanent) {
-		return nil, err
-	}
 	awaited := lifecycle.Awaited{
 		What:    fmt.Sprintf("the other members of restart group %q to be ready", j.turn.GroupName()),
 		Timeout: j.Spec.Policy.ShutdownTimeout + j.Spec.Policy.WaitTimeout + time.Minute,
 		Every:   500 * time.Millisecond,
 		Remedy:  fmt.Sprintf("Finish that VM first with `pulumi up --target`, or remove its tag %s if it is ready", j.GroupTag()),
 	}
-	return &lifecycle.Straggler{Awaited: awaited, IsBack: othersAreBack}, nil
+	return &lifecycle.Straggler{Awaited: awaited, IsBack: othersAreBack, NeedsNoTurn: true}, nil
 }
 
 // SetRestartTag marks the VM as taken down by us, or with "" as back. The mark lets a run that
@@ -121,10 +117,17 @@ func (j *Job) inspectAfterFailure(ctx context.Context) bool {
 	}
 	j.tasksMayRun = false
 	known := !j.stale || j.Inspect(ctx) == nil
+	if !known {
+		j.noteIfStillDown()
+	}
+	return known
+}
+
+// noteIfStillDown makes a failure stop the restart group if the guest keeps its restart tag, even one from an earlier run.
+func (j *Job) noteIfStillDown() {
 	if j.Guest.RestartTag != "" {
 		j.turn.NoteDown(j.Guest.String())
 	}
-	return known
 }
 
 // RecoverRestart does what it can, after a failure, not to leave the VM down or marked because of us.
@@ -146,4 +149,5 @@ func (j *Job) RecoverRestart(ctx context.Context, cause error) {
 	if err != nil {
 		lifecycle.Warnf(ctx, "%s may be left stopped, until the next `pulumi up` starts it: %v", j.Guest, err)
 	}
+	j.noteIfStillDown()
 }
