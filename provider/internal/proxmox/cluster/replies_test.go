@@ -82,3 +82,22 @@ func TestAReplyPastTheCapIsRefusedOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestTheTagStyleIsReadInEitherSpelling(t *testing.T) {
+	for options, keepsCase := range map[string]bool{
+		`{}`:                                               false,
+		`{"tag-style":null}`:                               false,
+		`{"tag-style":{"case-sensitive":1}}`:               true,
+		`{"tag-style":{"case-sensitive":"1"}}`:             true,
+		`{"tag-style":{"case-sensitive":0}}`:               false,
+		`{"tag-style":{"ordering":"config"}}`:              false,
+		`{"tag-style":"ordering=config,case-sensitive=1"}`: true,
+		`{"tag-style":"case-sensitive=0,ordering=config"}`: false,
+		`{"tag-style":"ordering=config"}`:                  false,
+	} {
+		c := cannedServer(func() (int, io.Reader) { return http.StatusOK, bytes.NewBufferString(`{"data":` + options + `}`) }).cluster(t)
+		got, err := c.KeepsTagCase(t.Context())
+		require.NoError(t, err, options)
+		require.Equal(t, keepsCase, got, options)
+	}
+}
