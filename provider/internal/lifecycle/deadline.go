@@ -43,7 +43,7 @@ type deadlineKey struct{}
 
 // operation is the clock of one Create, Read, Update or Delete.
 type operation struct {
-	// interrupted ends on Ctrl-C only, so that cleanup after a missed deadline still hears it.
+	// interrupted ends on Ctrl-C only, so that cleanup after a missed deadline can still be interrupted.
 	interrupted context.Context
 	// lastMoment is when all cleanup ends. Its first call, after an interrupt, fixes it.
 	lastMoment func() time.Time
@@ -120,9 +120,11 @@ func Cleanup(ctx context.Context) (context.Context, context.CancelFunc) {
 	if ctx.Value(cleanupKey{}) != nil {
 		return context.WithCancel(ctx)
 	}
-	interrupted, grace := ctx, func() time.Duration { return interruptGrace }
+	interrupted := ctx
+	grace := func() time.Duration { return interruptGrace }
 	if op, _ := ctx.Value(deadlineKey{}).(*operation); op != nil {
-		interrupted, grace = op.interrupted, func() time.Duration { return min(interruptGrace, time.Until(op.lastMoment())) }
+		interrupted = op.interrupted
+		grace = func() time.Duration { return min(interruptGrace, time.Until(op.lastMoment())) }
 	}
 	detached := context.WithValue(context.WithoutCancel(ctx), cleanupKey{}, true)
 	detached, cancel := context.WithTimeout(detached, cleanupGrace)

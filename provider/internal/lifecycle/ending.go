@@ -2,8 +2,8 @@ package lifecycle
 
 import "context"
 
-// An Ending is what an operation on a guest does last, however it went. So the guest
-// is not left down by us, its restart group goes on or stops, and state is true.
+// An Ending is what an operation on a guest does last, however it went. It starts a guest that
+// we took down, lets the restart group go on or stops it, and brings state up to date.
 type Ending struct {
 	// Inspect reads the guest again after a failure, and reports whether there is one to recover.
 	Inspect func(ctx context.Context) bool

@@ -8,7 +8,7 @@ import (
 )
 
 // TrustIdentityVariable names the environment variable that lets one run accept
-// a cluster or a VM that state does not vouch for.
+// a cluster or a VM that differs from the one in state.
 const TrustIdentityVariable = "VIRT_TRUST_IDENTITY"
 
 // Hash returns 16 hex digits that stand for the parts. Markers on servers are
@@ -19,7 +19,7 @@ func Hash(parts ...string) string {
 }
 
 // ErrOtherCluster is the failure of an operation on a resource that was made elsewhere.
-// Absence there proves nothing, and a namesake there is a stranger.
+// A resource that is missing there may still exist, and one with the same name is not ours.
 func ErrOtherCluster(endpoint, stored, found string) error {
 	return fmt.Errorf("%s is not the cluster that this resource is on (its identity is %s, state has %s), so "+
 		"nothing was touched. Point the provider at the right cluster. If it is the same one under a new "+

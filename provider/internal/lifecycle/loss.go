@@ -16,6 +16,7 @@ type Loss struct {
 // AskedByDelete is the reason for the losses of a resource that Pulumi deletes.
 const AskedByDelete = "the deletion of the resource"
 
+// String returns what is lost.
 func (l Loss) String() string { return l.What }
 
 // Disruptive makes a step that embeds the loss a warning in preview.

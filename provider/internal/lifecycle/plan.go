@@ -60,7 +60,7 @@ const maxRepeats = 3
 
 // Converge inspects and plans (both in next), applies the first step, and starts over
 // until the plan is empty. So the effect of every step is verified, and a write whose
-// outcome is unknown is looked at before it is repeated.
+// outcome is unknown is checked before it is repeated.
 func Converge[E any](ctx context.Context, env E, next func(context.Context) (Plan[E], error)) error {
 	applied := map[string]int{}
 	// unanswered names the step whose outcome is unknown.
@@ -112,7 +112,7 @@ func Converge[E any](ctx context.Context, env E, next func(context.Context) (Pla
 // allowRepeat judges a step that has used up its repeats. A wait goes on after a pause,
 // which keeps one that returns at once from flooding the server.
 func allowRepeat[E any](ctx context.Context, step Step[E]) error {
-	if !IsWaiting(step) {
+	if !isWaiting(step) {
 		return fmt.Errorf("the server accepted it %d times, to no effect. Look for something else that keeps changing it", maxRepeats)
 	}
 	if !Sleep(ctx, time.Second) {

@@ -19,7 +19,7 @@ const (
 	Changing Power = "changing"
 )
 
-// PowerReading is one look at a machine.
+// PowerReading is the state of a machine at one moment.
 type PowerReading struct {
 	Power Power
 	// Detail is the platform's own name for the state.
@@ -75,7 +75,7 @@ func PowerOff(ctx context.Context, m Machine, ladder Ladder) error {
 // ErrGuestRefused is matched by the failure of a shutdown that the guest ignored.
 var ErrGuestRefused = errors.New("did not shut down")
 
-// ErrStillRunning is that failure.
+// ErrStillRunning is the failure of a shutdown that the guest ignored. It matches [ErrGuestRefused].
 func ErrStillRunning(m fmt.Stringer, grace time.Duration) error {
 	return fmt.Errorf("%s %w within %s and is still running. Shut it down from inside, "+
 		"raise shutdownTimeout, or set forceStop: true to allow pulling the plug", m, ErrGuestRefused, grace)
@@ -90,7 +90,7 @@ func shutDown(ctx context.Context, m Machine, grace time.Duration) (stopped bool
 	allow(ctx, grace+progressGrace) // The guest's time is the user's choice, and there is work to do after it.
 	var asked time.Time
 	err = Retry(ctx, Attempt{Repeatable: true, Do: func(ctx context.Context) error {
-		now, err := settled(ctx, m)
+		now, err := awaitSteady(ctx, m)
 		stopped = now.Power == Stopped
 		if stopped || err != nil {
 			return err
@@ -113,8 +113,8 @@ func shutDown(ctx context.Context, m Machine, grace time.Duration) (stopped bool
 	return stopped, err
 }
 
-// settled waits until the machine is not on its way somewhere.
-func settled(ctx context.Context, m Machine) (now PowerReading, err error) {
+// awaitSteady waits until the machine is not on its way somewhere.
+func awaitSteady(ctx context.Context, m Machine) (now PowerReading, err error) {
 	err = Wait(ctx, Awaited{What: m.String() + " to settle"}, func(ctx context.Context) (Seen, error) {
 		now, err = m.Power(ctx)
 		return Seen{Done: now.Power != Changing, State: now.Detail}, err
@@ -131,7 +131,7 @@ func insist(ctx context.Context, m Machine, want Power, request func(context.Con
 			if want == Stopped {
 				now, err = m.Power(ctx)
 			} else {
-				now, err = settled(ctx, m)
+				now, err = awaitSteady(ctx, m)
 			}
 			if err != nil || now.Power == want {
 				return err

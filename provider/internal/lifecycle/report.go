@@ -8,6 +8,7 @@ import (
 // Level says how long a message matters to the user.
 type Level int
 
+// The levels.
 const (
 	// LevelStatus is progress, which the next message replaces.
 	LevelStatus Level = iota

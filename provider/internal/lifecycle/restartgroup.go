@@ -26,13 +26,13 @@ func (g *RestartGroups) Turn(key, name string) *Turn {
 type Turn struct {
 	groups    *RestartGroups
 	key, name string
-	// member is set while a failure of the operation must stop the group's roll.
+	// member is set while a failure of the operation must keep the other members from restarting.
 	member string
 	// release is nil unless the member has the turn.
 	release func()
 }
 
-// A Straggler is a member that an earlier run took down, and that only its mark on the server tells of.
+// A Straggler is a member that an earlier run took down and that is not back yet. A mark on the server shows that.
 type Straggler struct {
 	Awaited
 	// IsBack asks once whether the mark is gone.
@@ -89,7 +89,7 @@ func (t *Turn) await(ctx context.Context, straggler *Straggler) error {
 	})
 }
 
-// checkRoll fails if a member has not come back.
+// checkRoll fails if the restart of another member has failed, which ends the group's rolling restart.
 func (t *Turn) checkRoll() error {
 	if member, failed := t.groups.failed.Lookup(t.key); failed {
 		return fmt.Errorf("the restart of %s failed, so restart group %q goes no further. "+

@@ -12,6 +12,7 @@ import (
 // Class says what a failure means for trying again. A platform's client sets it once.
 type Class int
 
+// The classes.
 const (
 	// Permanent failures are not tried again. It is the class of any plain error.
 	Permanent Class = iota
@@ -22,15 +23,15 @@ const (
 	// It is tried again a few times.
 	Unavailable
 	// Uncertain means that a write may or may not have taken effect.
-	// It is tried again a few times, and only after a look at the server.
+	// It is tried again a few times, and only after the server has been asked what happened.
 	Uncertain
 )
 
 // maxFailures bounds the attempts that end Unavailable or Uncertain: about 4 s of pauses.
 const maxFailures = 5
 
-// maxStragglerPause bounds the extra pause after a write that went unanswered for long.
-const maxStragglerPause = 30 * time.Second
+// maxLateWritePause bounds the extra pause after a write that went unanswered for long.
+const maxLateWritePause = 30 * time.Second
 
 type classified struct {
 	error
@@ -63,7 +64,7 @@ type Attempt struct {
 	// Happened looks at the server after an Uncertain failure. Without it such a
 	// failure is returned as it is, unless the attempt is Repeatable.
 	Happened func(context.Context) (bool, error)
-	// Repeatable marks a read, or work that begins with its own look at the server.
+	// Repeatable marks a read, or work that first reads the server's state.
 	Repeatable bool
 }
 
@@ -71,8 +72,11 @@ type Attempt struct {
 // its class, so a wait around it can go on, but no outer Retry repeats it.
 func Retry(ctx context.Context, a Attempt) error {
 	pauses := backoff.NewExponentialBackOff()
-	pauses.InitialInterval, pauses.Multiplier, pauses.MaxInterval = 250*time.Millisecond, 2, 4*time.Second
-	start, failures := time.Now(), 0
+	pauses.InitialInterval = 250 * time.Millisecond
+	pauses.Multiplier = 2
+	pauses.MaxInterval = 4 * time.Second
+	start := time.Now()
+	failures := 0
 	for {
 		began := time.Now()
 		err := a.Do(ctx)
@@ -92,16 +96,16 @@ func Retry(ctx context.Context, a Attempt) error {
 		pause := pauses.NextBackOff()
 		if class == Uncertain {
 			// A server that is held up may still have the write in its queue, and would serve it after its repeat.
-			pause = max(pause, min(time.Since(began)/2, maxStragglerPause))
+			pause = max(pause, min(time.Since(began)/2, maxLateWritePause))
 		}
 		if (failures < maxFailures || a.Happened != nil) && !Sleep(ctx, pause) {
 			return Classify(Permanent, fmt.Errorf("%w after trying for %s; the last attempt ended: %w",
 				Ended(ctx), time.Since(start).Round(time.Second), err))
 		}
 		if class == Uncertain && a.Happened != nil {
-			happened, lookErr := a.Happened(ctx)
-			if lookErr != nil {
-				return exhausted{fmt.Errorf("%w; and could not find out whether it took effect: %w", err, lookErr)}
+			happened, askErr := a.Happened(ctx)
+			if askErr != nil {
+				return exhausted{fmt.Errorf("%w; and could not find out whether it took effect: %w", err, askErr)}
 			}
 			if happened {
 				return nil

@@ -30,18 +30,11 @@ type Waiting interface {
 	Waiting() bool
 }
 
-// IsWaiting reports whether a step only waits.
-func IsWaiting[E any](step Step[E]) bool {
+// isWaiting reports whether a step only waits.
+func isWaiting[E any](step Step[E]) bool {
 	w, ok := step.(Waiting)
 	return ok && w.Waiting()
 }
-
-// OnlyWaits marks a step whose type also has steps that write.
-func OnlyWaits[E any](step Step[E]) Step[E] { return waitingStep[E]{step} }
-
-type waitingStep[E any] struct{ Step[E] }
-
-func (waitingStep[E]) Waiting() bool { return true }
 
 // An Action is a step whose work is a function. It is for the steps that no other code needs to look into.
 type Action[E any] struct {
@@ -53,16 +46,25 @@ type Action[E any] struct {
 	Disrupts, Hidden, OnlyWaits bool
 }
 
-func (a Action[E]) String() string                         { return a.What }
+// String returns the step's text.
+func (a Action[E]) String() string { return a.What }
+
+// Apply does the work.
 func (a Action[E]) Apply(ctx context.Context, env E) error { return a.Do(ctx, env) }
-func (a Action[E]) Disruptive() bool                       { return a.Disrupts }
-func (a Action[E]) Routine() bool                          { return a.Hidden }
-func (a Action[E]) Waiting() bool                          { return a.OnlyWaits }
+
+// Disruptive implements [Disruptive].
+func (a Action[E]) Disruptive() bool { return a.Disrupts }
+
+// Routine implements [Routine].
+func (a Action[E]) Routine() bool { return a.Hidden }
+
+// Waiting implements [Waiting].
+func (a Action[E]) Waiting() bool { return a.OnlyWaits }
 
 // Wrap returns a step that reads like the given one in a preview, and runs through do.
 // That lets a plan have steps which need only a part of its environment.
 func Wrap[E, Inner any](step Step[Inner], do func(ctx context.Context, env E) error) Step[E] {
-	return Action[E]{What: step.String(), Do: do, Disrupts: isDisruptive(step), Hidden: isRoutine(step), OnlyWaits: IsWaiting(step)}
+	return Action[E]{What: step.String(), Do: do, Disrupts: isDisruptive(step), Hidden: isRoutine(step), OnlyWaits: isWaiting(step)}
 }
 
 func isDisruptive[E any](step Step[E]) bool {

@@ -94,7 +94,8 @@ func TimedOut(err error) bool {
 // A passing failure of poll (see [Class]) is waited through.
 func Wait(ctx context.Context, a Awaited, poll func(context.Context) (Seen, error)) error {
 	start := time.Now()
-	lastAnswer, lastSeen, shown := start, "", "\x00"
+	lastAnswer, lastSeen := start, ""
+	shown := "\x00" // No state is like this, so the first one is always shown.
 	giveUp := func(cause error) error {
 		return &TimeoutError{Awaited: a, Waited: time.Since(start), LastSeen: lastSeen, Cause: cause}
 	}

@@ -40,10 +40,11 @@ type Client struct {
 	// active has each node's running tasks, and watchers the waits for them.
 	active   lifecycle.Shared[[]UPID]
 	watchers watchers
-	// rejection remembers that our credentials were, since each try costs the server 3 s.
+	// rejection is set once our credentials have been rejected. They are not sent again, since each try costs the server 3 s.
 	rejection atomic.Pointer[error]
 }
 
+// NewClient checks the settings and returns a client. It sends nothing yet.
 func NewClient(conn Connection, host httpclient.Host) (*Client, error) {
 	urls, err := conn.baseURLs()
 	if err != nil {

@@ -24,17 +24,17 @@ type Error struct {
 	remedy  string
 }
 
-func (r *Error) Error() string {
-	if r.remedy == "" {
-		return r.message
+func (e *Error) Error() string {
+	if e.remedy == "" {
+		return e.message
 	}
-	return strings.TrimSuffix(r.message, ".") + ". " + r.remedy
+	return strings.TrimSuffix(e.message, ".") + ". " + e.remedy
 }
 
 // StatusOf returns the HTTP status that the server answered with, or zero.
 func StatusOf(err error) int {
-	if r, ok := errors.AsType[*Error](err); ok {
-		return r.status
+	if failure, ok := errors.AsType[*Error](err); ok {
+		return failure.status
 	}
 	return 0
 }
@@ -82,58 +82,60 @@ func (c *Client) explain(ctx context.Context, err error, method, path string) er
 		return httpclient.Explain(err, c.Endpoint, write, trustRemedy)
 	}
 
-	r := &Error{status: apiErr.StatusCode, message: strings.Join(strings.Fields(apiErr.Message), " ")}
+	failure := &Error{status: apiErr.StatusCode, message: strings.Join(strings.Fields(apiErr.Message), " ")}
 	for _, key := range input.SortedKeys(apiErr.Errors) {
-		r.message += fmt.Sprintf(" %s: %s", key, strings.Join(strings.Fields(apiErr.Errors[key]), " "))
+		failure.message += fmt.Sprintf(" %s: %s", key, strings.Join(strings.Fields(apiErr.Errors[key]), " "))
 	}
 	node, _, _ := strings.Cut(strings.TrimPrefix(path, "/nodes/"), "/")
-	switch r.status {
+	switch failure.status {
 	case goproxmox.StatusNodeConnectFailed, goproxmox.StatusNodeRequestFailed, 599:
-		r.message = fmt.Sprintf("%s could not reach node %s (%d %s)", c.Endpoint, node, r.status, r.message)
-		if Is(r, nodesDistrust) {
-			r.remedy = "That is between the nodes, so proxmox.insecure cannot help. " +
+		failure.message = fmt.Sprintf("%s could not reach node %s (%d %s)", c.Endpoint, node, failure.status, failure.message)
+		if Is(failure, nodesDistrust) {
+			failure.remedy = "That is between the nodes, so proxmox.insecure cannot help. " +
 				"Check the node's name against the cluster's nodes, then run `pvecm updatecerts` on it"
-			return r
+			return failure
 		}
-		r.remedy = "Check that the node is up and in the cluster"
-		return httpclient.Unanswered(r, write && r.status != goproxmox.StatusNodeConnectFailed)
+		failure.remedy = "Check that the node is up and in the cluster"
+		return httpclient.Unanswered(failure, write && failure.status != goproxmox.StatusNodeConnectFailed)
 	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout, http.StatusTooManyRequests:
-		r.message = fmt.Sprintf("%s answered %s", c.Endpoint, apiErr.Status)
-		return httpclient.Unanswered(r, write)
+		failure.message = fmt.Sprintf("%s answered %s", c.Endpoint, apiErr.Status)
+		return httpclient.Unanswered(failure, write)
 	case http.StatusNotFound, http.StatusMovedPermanently, http.StatusFound, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
-		r.message = fmt.Sprintf("%s answered %s to %s %s", c.Endpoint, apiErr.Status, method, path)
-		r.remedy = "Proxmox never does: check the endpoint's host, port and path"
-		return r
+		failure.message = fmt.Sprintf("%s answered %s to %s %s", c.Endpoint, apiErr.Status, method, path)
+		failure.remedy = "Proxmox never does: check the endpoint's host, port and path"
+		return failure
 	}
-	return c.classify(r)
+	return c.classify(failure)
 }
 
 // classify reads the server's words, which are the same in a reply and in a task's exit status.
-func (c *Client) classify(r *Error) error {
-	privilege := missingPrivilege.FindStringSubmatch(r.message)
+func (c *Client) classify(failure *Error) error {
+	privilege := missingPrivilege.FindStringSubmatch(failure.message)
 	switch {
 	case privilege != nil:
-		r.remedy = c.GrantRemedy(strings.ReplaceAll(privilege[2], "|", " or "), privilege[1])
-	case r.status == http.StatusForbidden:
-		r.remedy = c.GrantRemedy("the privileges for this", "its VM, pool and storages")
-	case Is(r, onlyRoot):
-		r.remedy = RootRemedy
-	case Is(r, configMissing):
-		r.remedy = "The VM has just been migrated or deleted. Run `pulumi refresh`, and then the command again"
-	case Is(r, locked):
-		return lifecycle.Classify(lifecycle.Busy, r)
-	case Is(r, noQuorum):
-		r.remedy = "Bring enough nodes back for the cluster to have a quorum"
-		return lifecycle.Classify(lifecycle.Unavailable, r)
-	case Is(r, outcomeLost):
-		return lifecycle.Classify(lifecycle.Uncertain, r)
+		failure.remedy = c.GrantRemedy(strings.ReplaceAll(privilege[2], "|", " or "), privilege[1])
+	case failure.status == http.StatusForbidden:
+		failure.remedy = c.GrantRemedy("the privileges for this", "its VM, pool and storages")
+	case Is(failure, onlyRoot):
+		failure.remedy = RootRemedy
+	case Is(failure, configMissing):
+		failure.remedy = "The VM has just been migrated or deleted. Run `pulumi refresh`, and then the command again"
+	case Is(failure, locked):
+		return lifecycle.Classify(lifecycle.Busy, failure)
+	case Is(failure, noQuorum):
+		failure.remedy = "Bring enough nodes back for the cluster to have a quorum"
+		return lifecycle.Classify(lifecycle.Unavailable, failure)
+	case Is(failure, outcomeLost):
+		return lifecycle.Classify(lifecycle.Uncertain, failure)
 	}
-	return r
+	return failure
 }
 
+// RootRemedy is the remedy for an option that only root@pam may set.
 const RootRemedy = "Proxmox allows that only to root@pam with a password, never to a token. Drop the option, " +
 	"use a resource mapping for a device, or log in as root@pam"
 
+// GrantRemedy tells the user how to give our login a privilege on a path.
 func (c *Client) GrantRemedy(privilege, path string) string {
 	remedy := fmt.Sprintf("Give %s a role with %s on %s", c.Login, privilege, path)
 	if c.token != "" {
@@ -145,7 +147,7 @@ func (c *Client) GrantRemedy(privilege, path string) string {
 // IsRoot reports whether we may do what only root@pam may. Root's tokens may not.
 func (c *Client) IsRoot() bool { return c.Login == "root@pam" }
 
-// ErrNodeDown is why a copy cannot be looked at for now.
+// ErrNodeDown says that something cannot be checked for now, because its node is offline.
 var ErrNodeDown = errors.New("the node is offline")
 
 // IsOutOfReach reports a node that is down, as opposed to a whole cluster that cannot be asked.
@@ -153,7 +155,7 @@ func IsOutOfReach(err error) bool {
 	return errors.Is(err, ErrNodeDown) || (lifecycle.ClassOf(err) == lifecycle.Unavailable && IsNodeUnreachable(err))
 }
 
-// BusyIfMigrated makes the next look find a VM that has just left its node.
+// BusyIfMigrated makes the failure to find a guest on its node one that is tried again, since the guest may have just migrated.
 func BusyIfMigrated(err error) error {
 	if IsNotOnNode(err) {
 		return lifecycle.Classify(lifecycle.Busy, err)
@@ -166,11 +168,11 @@ func MayHaveHappened(ctx context.Context, err error) bool {
 	return err == nil || ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain || !IsFromServer(err)
 }
 
-// AgainIfMoved repeats a look that has met the VM in the middle of a migration or a destroy, and so did not find it on its node.
-func AgainIfMoved[T any](look func() (T, error)) (T, error) {
-	result, err := look()
+// AgainIfMoved repeats a read once if the guest was not on its node, as in the middle of a migration or a destroy.
+func AgainIfMoved[T any](read func() (T, error)) (T, error) {
+	result, err := read()
 	if IsNotOnNode(err) {
-		return look()
+		return read()
 	}
 	return result, err
 }

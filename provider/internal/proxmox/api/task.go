@@ -19,6 +19,8 @@ const (
 	earlyLogEvery = time.Second
 	// distrustListAfter bounds how long a task is believed to run because the node lists it. That list can lag.
 	distrustListAfter = 10 * time.Second
+	// sharedPollAge is how long the waits on one node share a list of its running tasks, at the least.
+	sharedPollAge = 60 * time.Millisecond
 	// failureLogLines is how much of a failed task's log its error quotes.
 	failureLogLines = 6
 )
@@ -79,7 +81,7 @@ func (c *Client) Follow(ctx context.Context, task UPID, w Watch) error {
 		}
 	}
 	if StatusOf(err) != 0 {
-		return lifecycle.Classify(lifecycle.Uncertain, err) // Only the question was refused.
+		return lifecycle.Classify(lifecycle.Uncertain, err) // We could not ask about the task, which may still succeed.
 	}
 	if err != nil || exit == "OK" {
 		return err
@@ -99,7 +101,8 @@ func (c *Client) Await(ctx context.Context, task UPID, w Watch) (exit string, er
 	unlisted, leave := c.watchers.join(task)
 	defer leave()
 	start := time.Now()
-	asked, logRead, grew, lines, state := start, start, start, 0, "running"
+	asked, logRead, grew := start, start, start
+	lines, state := 0, "running"
 	err = lifecycle.Wait(ctx, lifecycle.Awaited{What: task.String(), Nudge: unlisted}, func(ctx context.Context) (lifecycle.Seen, error) {
 		if time.Since(asked) > distrustListAfter || !c.listedAsRunning(ctx, task, start) {
 			asked = time.Now()
@@ -115,7 +118,9 @@ func (c *Client) Await(ctx context.Context, task UPID, w Watch) (exit string, er
 		if w.logIsDue(time.Since(logRead)) {
 			logRead = time.Now()
 			if log, _ := c.TaskLog(ctx, task, lines); len(log) > 0 {
-				lines, state, grew = lines+len(log), log[len(log)-1], logRead
+				lines += len(log)
+				state = log[len(log)-1]
+				grew = logRead
 				if w.Progress {
 					lifecycle.Progress(ctx)
 				}
@@ -155,8 +160,6 @@ func (c *Client) listedAsRunning(ctx context.Context, task UPID, started time.Ti
 	return err == nil && slices.Contains(active, task)
 }
 
-const sharedPollAge = 60 * time.Millisecond
-
 // ActiveTasks lists the running tasks of a node that we may see, as of some time after since.
 func (c *Client) ActiveTasks(ctx context.Context, node string, since time.Time) ([]UPID, error) {
 	return c.active.Since(ctx, node, since, func(ctx context.Context) (active []UPID, err error) {
@@ -178,6 +181,7 @@ func (c *Client) ActiveTasks(ctx context.Context, node string, since time.Time) 
 	})
 }
 
+// TaskLog returns a task's log, without its first from lines.
 func (c *Client) TaskLog(ctx context.Context, task UPID, from int) (lines TaskLog, err error) {
 	var rows []struct{ T Text }
 	err = c.Send(ctx, http.MethodGet, Pathf("/nodes/%s/tasks/%s/log", task.Node(), string(task)), Params{"start": from, "limit": 0}, &rows)

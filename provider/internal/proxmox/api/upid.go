@@ -16,8 +16,13 @@ func (u UPID) field(i int) string {
 	return ""
 }
 
+// Node is where the task runs. It is empty if the id is malformed.
 func (u UPID) Node() string { return u.field(1) }
-func (u UPID) Pid() string  { return u.field(2) }
+
+// PID is the task's process id, in hex.
+func (u UPID) PID() string { return u.field(2) }
+
+// Kind is the task's type, such as qmstart.
 func (u UPID) Kind() string { return u.field(5) }
 
 // Subject is what the task works on, such as a VMID or the name of a file.

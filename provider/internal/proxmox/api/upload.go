@@ -95,7 +95,7 @@ type form struct {
 	sent        *atomic.Bool
 }
 
-// Read holds nothing. It stands behind the file in the body, and notes that all of that has gone out.
+// Read yields no bytes. It follows the file in the body, so a call means that the whole file has been sent.
 func (f *form) Read([]byte) (int, error) {
 	f.sent.Store(true)
 	return 0, io.EOF

@@ -25,7 +25,8 @@ func (w *watchers) join(task UPID) (unlisted <-chan struct{}, leave func()) {
 	if w.nodes == nil {
 		w.nodes = map[string][]*watcher{}
 	}
-	node, joined := task.Node(), &watcher{task, time.Now(), make(chan struct{}, 1)}
+	node := task.Node()
+	joined := &watcher{task: task, since: time.Now(), unlisted: make(chan struct{}, 1)}
 	w.nodes[node] = append(w.nodes[node], joined)
 	return joined.unlisted, func() {
 		w.mu.Lock()

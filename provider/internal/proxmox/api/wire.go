@@ -14,6 +14,7 @@ import (
 // Text is a string that may come as a number.
 type Text string
 
+// UnmarshalJSON takes any JSON value.
 func (t *Text) UnmarshalJSON(data []byte) error {
 	if data[0] == '"' {
 		return json.Unmarshal(data, (*string)(t))
@@ -27,6 +28,7 @@ func (t *Text) UnmarshalJSON(data []byte) error {
 // Number is an integer that may come as a string, a fraction or a boolean.
 type Number int64
 
+// UnmarshalJSON takes every spelling of a number.
 func (n *Number) UnmarshalJSON(data []byte) error {
 	var t Text
 	if err := t.UnmarshalJSON(data); err != nil {
