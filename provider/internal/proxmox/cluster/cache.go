@@ -82,7 +82,7 @@ func (c *Cluster) MappedNodes(ctx context.Context, kind string) (map[string][]st
 	})
 }
 
-// EachNode asks all online nodes at once. A node that is down fails only its own VMs, so it is passed over.
+// EachNode asks all online nodes at once. A node that is down fails only its own guests, so it is passed over.
 func (c *Cluster) EachNode(ctx context.Context, ask func(ctx context.Context, node string) error) error {
 	inv, err := c.Inventory(ctx)
 	if err != nil {

@@ -27,7 +27,7 @@ type Cluster struct {
 	Program  Program
 	InFlight InFlight
 
-	// TrustIdentity is set if the user vouches for a cluster or a guest that state cannot confirm.
+	// TrustIdentity is set if the user has told us to accept a cluster or a guest that differs from the one in state.
 	TrustIdentity bool
 	storageTurns  lifecycle.Limiter
 
@@ -52,7 +52,9 @@ func NewCluster(conn api.Connection, vmids VMIDRange, host httpclient.Host) (*Cl
 		return nil, err
 	}
 	c := &Cluster{API: client}
-	c.VMs, c.VMIDs, c.Gate = &Guests{Kind: QEMU, cluster: c}, &VMIDs{cluster: c, bounds: vmids}, &Gate{cluster: c}
+	c.VMs = &Guests{Kind: QEMU, cluster: c}
+	c.VMIDs = &VMIDs{cluster: c, bounds: vmids}
+	c.Gate = &Gate{cluster: c}
 	c.TrustIdentity, _ = input.ParseBool(host.Env(lifecycle.TrustIdentityVariable))
 	return c, nil
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 )
 
-// Config is a VM's configuration as the server spells it. It is kept as
+// Config is a guest's configuration as the server spells it. It is kept as
 // text, so that keys and options that we do not know survive our writes.
 type Config map[string]string
 
@@ -32,6 +32,7 @@ func ParseLocation(text string) Location {
 
 func (l Location) String() string { return strings.TrimSuffix(l.Key+"."+l.Option, ".") }
 
+// Physical reports whether the location is a volume's storage, format or size, which a write of the config cannot change.
 func (l Location) Physical() bool {
 	return IsDrive(l.Key) && (l.Option == OptionStorage || l.Option == OptionFormat || l.Option == OptionSize)
 }
@@ -64,16 +65,19 @@ func (c Config) Set(l Location, value string) {
 	}
 }
 
+// Has reports whether a key has a value.
 func (c Config) Has(key string) bool {
 	_, ok := c.Get(Location{Key: key})
 	return ok
 }
 
+// IsOn reports whether a key is set to true.
 func (c Config) IsOn(key string) bool {
 	on, _ := input.ParseBool(c[key])
 	return on
 }
 
+// Options parses the property string at a key.
 func (c Config) Options(key string) Options { return ParseOptions(key, c[key]) }
 
 // Volume returns the volume or path of a drive, or "" for any other key.
@@ -84,6 +88,7 @@ func (c Config) Volume(key string) string {
 	return c.Options(key)["file"]
 }
 
+// Size returns the size of the drive at a key.
 func (c Config) Size(key string) input.Size { return ParseDriveSize(c.Options(key)[OptionSize]) }
 
 // ParseDriveSize reads a drive's size option, in which a bare number is bytes.
@@ -133,18 +138,25 @@ func (c Config) AgentEnabled() bool {
 	return on
 }
 
+// BusOf returns a key without its number: "scsi" for "scsi1".
 func BusOf(key string) string {
 	bus, _ := input.SplitSlot(key)
 	return bus
 }
 
+// IsDrive reports whether a key is the slot of a disk or a CD drive.
 func IsDrive(key string) bool {
 	return key != BusOf(key) && slices.Contains([]string{"ide", "sata", "scsi", "virtio", "efidisk", "tpmstate"}, BusOf(key))
 }
 
+// IsFirmware reports whether a key is the slot of an EFI disk or a TPM's state.
 func IsFirmware(key string) bool { return key == "efidisk0" || key == "tpmstate0" }
-func IsUnused(key string) bool   { return BusOf(key) == "unused" }
-func IsNIC(key string) bool      { return BusOf(key) == "net" }
+
+// IsUnused reports whether a key lists a detached volume.
+func IsUnused(key string) bool { return BusOf(key) == "unused" }
+
+// IsNIC reports whether a key is the slot of a network interface.
+func IsNIC(key string) bool { return BusOf(key) == "net" }
 
 // ChangedKeys lists the keys at which two configs differ by meaning.
 func ChangedKeys(a, b Config) []string {

@@ -8,7 +8,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
-// FreeInConfig frees volumes by removing their keys from a VM's config, which reports a failure.
+// FreeInConfig frees volumes by removing their keys from a guest's config, which reports a failure.
 func (g *Gate) FreeInConfig(ctx context.Context, d Destruction, keys Config, extra api.Params) error {
 	release, err := g.cluster.TakeStorage(ctx, d.Guest.Node, StorageOf(d.Volumes[0]))
 	if err != nil {
@@ -18,36 +18,36 @@ func (g *Gate) FreeInConfig(ctx context.Context, d Destruction, keys Config, ext
 	return g.Send(ctx, d, func(ctx context.Context) error { return g.cluster.VMs.Write(ctx, d.Guest, keys, extra) })
 }
 
-// DropBorrowed takes an unused disk that is not the VM's own out of its config. The server frees no such volume.
-func (g *Gate) DropBorrowed(ctx context.Context, vm *Guest, key, askedBy string) error {
-	if vm.Owns(vm.Live.Volume(key)) {
-		return fmt.Errorf("refusing to remove %s of %s, which would free it", key, vm)
+// DropBorrowed takes an unused disk that is not the guest's own out of its config. The server frees no such volume.
+func (g *Gate) DropBorrowed(ctx context.Context, guest *Guest, key, askedBy string) error {
+	if guest.Owns(guest.Live.Volume(key)) {
+		return fmt.Errorf("refusing to remove %s of %s, which would free it", key, guest)
 	}
-	d := Destruction{Loss: lifecycle.Loss{What: "remove " + key, AskedBy: askedBy, Superseded: true}, Guest: vm}
-	return g.Send(ctx, d, func(ctx context.Context) error { return g.cluster.VMs.Write(ctx, vm, Config{key: ""}, nil) })
+	d := Destruction{Loss: lifecycle.Loss{What: "remove " + key, AskedBy: askedBy, Superseded: true}, Guest: guest}
+	return g.Send(ctx, d, func(ctx context.Context) error { return g.cluster.VMs.Write(ctx, guest, Config{key: ""}, nil) })
 }
 
-// FreeByName frees those of the volumes that still exist though the VM's config no longer names them.
-// That is safe only while the VM holds the VMID that they are named for, so the gate reads it again.
+// FreeByName frees those of the volumes that still exist though the guest's config no longer names them.
+// That is safe only while the guest holds the VMID that they are named for, so the gate reads it again.
 func (g *Gate) FreeByName(ctx context.Context, d Destruction) error {
-	vm := d.Guest
-	left, err := g.cluster.ExistingVolumes(ctx, vm.Node, vm.VMID, d.Volumes)
+	guest := d.Guest
+	left, err := g.cluster.ExistingVolumes(ctx, guest.Node, guest.VMID, d.Volumes)
 	if err != nil || len(left) == 0 {
 		return err
 	}
 	for _, volume := range left {
-		if vm.Live.SlotOf(volume) != "" || vm.Pending.SlotOf(volume) != "" {
-			return fmt.Errorf("refusing to free %s by name, since %s lists it", volume, vm)
+		if guest.Live.SlotOf(volume) != "" || guest.Pending.SlotOf(volume) != "" {
+			return fmt.Errorf("refusing to free %s by name, since %s lists it", volume, guest)
 		}
 		d.Volumes, d.NoDigest = []string{volume}, true
-		if err := g.Send(ctx, d, func(ctx context.Context) error { return g.cluster.DeleteVolume(ctx, vm.Node, volume) }); err != nil {
+		if err := g.Send(ctx, d, func(ctx context.Context) error { return g.cluster.DeleteVolume(ctx, guest.Node, volume) }); err != nil {
 			// Some storages fail to free a volume that the task of a killed run has freed since we looked.
-			if still, listErr := g.cluster.ExistingVolumes(ctx, vm.Node, vm.VMID, d.Volumes); listErr != nil || len(still) > 0 {
+			if still, listErr := g.cluster.ExistingVolumes(ctx, guest.Node, guest.VMID, d.Volumes); listErr != nil || len(still) > 0 {
 				return fmt.Errorf("%s is left: %w", volume, err)
 			}
 		}
 	}
-	left, err = g.cluster.ExistingVolumes(ctx, vm.Node, vm.VMID, left)
+	left, err = g.cluster.ExistingVolumes(ctx, guest.Node, guest.VMID, left)
 	if len(left) > 0 {
 		return lifecycle.Classify(lifecycle.Unavailable, fmt.Errorf("%v still exist after the server freed them", left))
 	}

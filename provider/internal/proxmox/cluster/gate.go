@@ -10,34 +10,31 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
-// Gate is the one way for a request that can destroy data.
+// Gate checks every write that can destroy data: freeing, growing, moving or overwriting a volume, deleting
+// a file, a snapshot or a guest. The client refuses such a request unless it comes through [Gate.Send].
 type Gate struct {
 	cluster *Cluster
 	usage   usage
 }
 
-// Every write that can destroy data goes through [Cluster.Send]: freeing, growing, moving
-// or overwriting a volume, deleting a file or a snapshot, deleting a guest. The client
-// refuses such a request from anywhere else.
-
-// A Destruction is one such write, as the gate judges it.
+// A Destruction describes a write that can destroy data, for the [Gate] to check.
 type Destruction struct {
 	lifecycle.Loss
-	// Guest is the guest that the request goes through, as we have just seen it and known it for ours.
-	// It is nil for a file, and node is then where that is.
+	// Guest is the guest that the request goes through, just read and confirmed to be ours.
+	// It is nil for a file, and Node is then where that is.
 	Guest *Guest
 	Node  string
 	// Volumes lists what is freed, grown, moved or overwritten.
 	Volumes []string
-	// Held is set if the volume is a Disk's, which vm only uses.
+	// Held is set if the volume is a Disk's, which Guest uses but does not own.
 	Held *HeldVolume
-	// NoDigest is set if the request cannot carry the digest of vm's config. The gate then reads the VM again.
+	// NoDigest is set if the request cannot carry the digest of Guest's config. The gate then reads the guest again.
 	NoDigest bool
 	// Confirm asks the server whether a file or a snapshot is still the one that we made.
 	Confirm func(context.Context) error
-	// Except is a VM that does not count as the user of a file, because it is being deleted or has let go of it.
+	// Except is a guest that does not count as the user of a file, because it is being deleted or has let go of it.
 	Except *Guest
-	// Loose is set if the volumes are not in use by vm, which makes it likelier that another guest has one.
+	// Loose is set if the volumes are not in use by Guest, which makes it likelier that another guest has one.
 	// A node that cannot be asked about that is then reason enough to keep them.
 	Loose bool
 	// JustMade is set if this operation has made the volumes, so that nobody else can have them.
@@ -104,7 +101,7 @@ func (e *KeptError) Reason() string {
 	return fmt.Sprintf("node %s does not answer, and a guest there may use it", strings.Join(e.Unasked, " and node "))
 }
 
-// Unwrap tells a doubt, which ends when the node is back, from a known user.
+// Unwrap returns [api.ErrNodeDown] if no user is known, and the volume is kept only because a node does not answer.
 func (e *KeptError) Unwrap() error {
 	if e.User == nil {
 		return api.ErrNodeDown

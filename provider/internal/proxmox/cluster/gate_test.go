@@ -10,11 +10,11 @@ import (
 )
 
 func TestTheGateNeedsAnInputAndAnOwner(t *testing.T) {
-	asked, vm := lifecycle.Loss{What: "free it", AskedBy: "removedDisks"}, &Guest{Kind: QEMU, VMID: 100}
+	asked, guest := lifecycle.Loss{What: "free it", AskedBy: "removedDisks"}, &Guest{Kind: QEMU, VMID: 100}
 	for want, d := range map[string]Destruction{
-		"no input asks for that":        {Loss: lifecycle.Loss{What: "free it"}, Guest: vm},
+		"no input asks for that":        {Loss: lifecycle.Loss{What: "free it"}, Guest: guest},
 		"nothing shows that it is ours": {Loss: asked},
-		"does not belong to VM 100":     {Loss: asked, Guest: vm, Volumes: []string{"nas1:101/vm-101-disk-0.raw"}, JustMade: true},
+		"does not belong to VM 100":     {Loss: asked, Guest: guest, Volumes: []string{"nas1:101/vm-101-disk-0.raw"}, JustMade: true},
 	} {
 		err := new(Gate).Send(t.Context(), d, func(context.Context) error {
 			t.Errorf("the request was sent, though %s", want)

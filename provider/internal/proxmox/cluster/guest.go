@@ -11,7 +11,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
-// Guest is one look at a VM. Our own marks are taken out of its description and tags.
+// Guest is a VM or container as it was read at one moment. Our own marks are taken out of its description and tags.
 type Guest struct {
 	Kind Kind
 	VMID int
@@ -30,7 +30,7 @@ type Guest struct {
 	Marks map[string]string
 }
 
-// Status is the state of a VM's process.
+// Status is the state of a guest's process.
 type Status struct {
 	Power lifecycle.Power
 	PID   int
@@ -40,49 +40,54 @@ type Status struct {
 	Uptime    time.Duration
 }
 
-func (v *Guest) String() string {
-	if name := v.Live["name"]; name != "" {
-		return fmt.Sprintf("%s (%s)", v.Kind.Name(v.VMID), name)
+func (g *Guest) String() string {
+	if name := g.Live["name"]; name != "" {
+		return fmt.Sprintf("%s (%s)", g.Kind.Name(g.VMID), name)
 	}
-	return v.Kind.Name(v.VMID)
+	return g.Kind.Name(g.VMID)
 }
 
-// Path returns the path of the VM's endpoint below /nodes/{node}/qemu/{vmid}.
-func (v *Guest) Path(below string) string {
-	return fmt.Sprintf("%s/%d%s", v.Kind.Path(v.Node), v.VMID, below)
+// Path returns the path of one of the guest's endpoints, such as "/config".
+func (g *Guest) Path(below string) string {
+	return fmt.Sprintf("%s/%d%s", g.Kind.Path(g.Node), g.VMID, below)
 }
 
-// Lock names the operation that has locked the VM, if any.
-func (v *Guest) Lock() string { return v.Live["lock"] }
+// Lock names the operation that has locked the guest, if any.
+func (g *Guest) Lock() string { return g.Live["lock"] }
 
-func (v *Guest) IsBeingMade() bool { return v.Lock() == "create" || v.Lock() == "clone" }
+// IsBeingMade reports whether a create or clone has the guest locked.
+func (g *Guest) IsBeingMade() bool { return g.Lock() == "create" || g.Lock() == "clone" }
 
-// IsTemplate reports whether the VM is a template.
-func (v *Guest) IsTemplate() bool { return v.Live.IsOn("template") }
+// IsTemplate reports whether the guest is a template.
+func (g *Guest) IsTemplate() bool { return g.Live.IsOn("template") }
 
-func (v *Guest) IsRunning() bool { return v.Power == lifecycle.Running || v.Power == lifecycle.Paused }
+// IsRunning reports whether the guest has a process, paused or not.
+func (g *Guest) IsRunning() bool { return g.Power == lifecycle.Running || g.Power == lifecycle.Paused }
 
-func (v *Guest) UUID() string { return strings.ToLower(v.Live.Options("smbios1")["uuid"]) }
+// UUID returns the SMBIOS UUID in lower case, or "".
+func (g *Guest) UUID() string { return strings.ToLower(g.Live.Options("smbios1")["uuid"]) }
 
-func (v *Guest) Owns(volid string) bool { return OwnerOf(volid) == v.VMID }
+// Owns reports whether a volume is named for the guest's VMID.
+func (g *Guest) Owns(volid string) bool { return OwnerOf(volid) == g.VMID }
 
-func (v *Guest) IsPending(key string) bool {
-	_, ok := v.Pending[key]
+// IsPending reports whether a change of a key waits for a restart.
+func (g *Guest) IsPending(key string) bool {
+	_, ok := g.Pending[key]
 	return ok
 }
 
 // View returns the config with the pending changes at some keys applied. A disk's
 // volume and size are always the live ones, since a move or resize leaves a pending value stale.
-func (v *Guest) View(applied func(key string) bool) Config {
-	c := collections.CopyMap(v.Live)
-	for key, value := range v.Pending {
+func (g *Guest) View(applied func(key string) bool) Config {
+	c := collections.CopyMap(g.Live)
+	for key, value := range g.Pending {
 		if !applied(key) {
 			continue
 		}
 		c.Set(Location{Key: key}, value)
-		if v.Live.IsDisk(key) && c.IsDisk(key) {
+		if g.Live.IsDisk(key) && c.IsDisk(key) {
 			for _, option := range []string{"file", "format", OptionSize} {
-				c.Set(Location{key, option}, v.Live.Options(key)[option])
+				c.Set(Location{key, option}, g.Live.Options(key)[option])
 			}
 		}
 	}
@@ -90,26 +95,27 @@ func (v *Guest) View(applied func(key string) bool) Config {
 }
 
 // Effective is the config as it will be after a restart.
-func (v *Guest) Effective() Config { return v.View(func(string) bool { return true }) }
+func (g *Guest) Effective() Config { return g.View(func(string) bool { return true }) }
 
 // StalePending lists the disks whose pending change names another volume than the one in use.
 // A move by hand leaves that behind, and applying it goes back to the old data, or to none.
-func (v *Guest) StalePending() []string {
-	return v.Pending.Keys(func(key string) bool {
-		return v.Pending.IsDisk(key) && v.Live.IsDisk(key) && !SameVolume(v.Live.Volume(key), v.Pending.Volume(key))
+func (g *Guest) StalePending() []string {
+	return g.Pending.Keys(func(key string) bool {
+		return g.Pending.IsDisk(key) && g.Live.IsDisk(key) && !SameVolume(g.Live.Volume(key), g.Pending.Volume(key))
 	})
 }
 
-func (v *Guest) StaleRemedy(key string) string {
+// StaleRemedy tells the user what to do about a key that [Guest.StalePending] lists.
+func (g *Guest) StaleRemedy(key string) string {
 	return fmt.Sprintf("a pending change of %s would swap %s, which holds its data, for %s. Revert that first: qm set %d --revert %s",
-		v, v.Live.Volume(key), v.Pending.Volume(key), v.VMID, key)
+		g, g.Live.Volume(key), g.Pending.Volume(key), g.VMID, key)
 }
 
-// OwnVolumes lists the volumes in the VM's config, pending or not, that are named for it.
-func (v *Guest) OwnVolumes() (volumes []string) {
-	for _, c := range []Config{v.Live, v.Pending} {
+// OwnVolumes lists the volumes in the guest's config, pending or not, that are named for it.
+func (g *Guest) OwnVolumes() (volumes []string) {
+	for _, c := range []Config{g.Live, g.Pending} {
 		for _, key := range input.SortedKeys(c) {
-			if volume := c.Volume(key); v.Owns(volume) {
+			if volume := c.Volume(key); g.Owns(volume) {
 				volumes = collections.With(volumes, volume)
 			}
 		}
@@ -117,14 +123,14 @@ func (v *Guest) OwnVolumes() (volumes []string) {
 	return volumes
 }
 
-// Attaches reports whether a volume is in one of the VM's drives, or will be after a restart.
-func (v *Guest) Attaches(volume string) bool {
-	return v.Live.DriveOf(volume) != "" || v.Pending.DriveOf(volume) != ""
+// Attaches reports whether a volume is in one of the guest's drives, or will be after a restart.
+func (g *Guest) Attaches(volume string) bool {
+	return g.Live.DriveOf(volume) != "" || g.Pending.DriveOf(volume) != ""
 }
 
 // MACs returns the MAC addresses by slot, in upper case.
-func (v *Guest) MACs() map[string]string {
-	macs, c := map[string]string{}, v.Effective()
+func (g *Guest) MACs() map[string]string {
+	macs, c := map[string]string{}, g.Effective()
 	for _, key := range c.Keys(IsNIC) {
 		macs[key] = strings.ToUpper(c.Options(key)["macaddr"])
 	}
@@ -132,9 +138,9 @@ func (v *Guest) MACs() map[string]string {
 }
 
 // Volumes returns the volume of each disk and of the cloud-init drive, by slot.
-func (v *Guest) Volumes() map[string]string {
+func (g *Guest) Volumes() map[string]string {
 	volumes := map[string]string{}
-	for _, c := range []Config{v.Pending, v.Live} {
+	for _, c := range []Config{g.Pending, g.Live} {
 		for key := range c {
 			if volume := c.Volume(key); IsDrive(key) && OwnerOf(volume) != 0 {
 				volumes[key] = volume
@@ -144,8 +150,8 @@ func (v *Guest) Volumes() map[string]string {
 	return volumes
 }
 
-// IsBusy reports a lock that will clear by itself. A hibernated VM keeps its lock until it is resumed.
-func (v *Guest) IsBusy() bool { return v.Lock() != "" && v.Lock() != "suspended" }
+// IsBusy reports a lock that will clear by itself. A hibernated guest keeps its lock until it is resumed.
+func (g *Guest) IsBusy() bool { return g.Lock() != "" && g.Lock() != "suspended" }
 
 // The states of a guest under the HA manager.
 const (
@@ -156,7 +162,7 @@ const (
 	HAError    = "error"
 )
 
-// HeedsHACommands is false while the manager has the VM in a passing state. It drops a
+// HeedsHACommands is false while the manager has the guest in a passing state. It drops a
 // request to stop or migrate at its next change of state, though the task that filed it ends well.
 func (s Status) HeedsHACommands() bool {
 	return !s.HAManaged || slices.Contains([]string{HAStarted, HAStopped, HADisabled, HAError}, s.HAState)

@@ -11,17 +11,19 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
-// Write changes a VM's config; an empty value removes its key. The digest makes the write fail if the
-// VM has changed since we looked, so a write and its repeat never both apply, nor any to a stranger.
-func (gs *Guests) Write(ctx context.Context, vm *Guest, values Config, extra api.Params) error {
-	p, method, removed := api.Params{"digest": vm.Digest}, http.MethodPut, []string{}
+// Write changes a guest's config; an empty value removes its key. The digest makes the write fail if the
+// guest has changed since we looked, so a write and its repeat never both apply, and neither reaches a later guest with the same VMID.
+func (g *Guests) Write(ctx context.Context, guest *Guest, values Config, extra api.Params) error {
+	p := api.Params{"digest": guest.Digest}
+	method := http.MethodPut
+	var removed []string
 	for _, key := range input.SortedKeys(values) {
 		value := values[key]
 		switch key {
 		case "description":
-			value = MarkedDescription(value, vm.Marker, vm.Marks)
+			value = MarkedDescription(value, guest.Marker, guest.Marks)
 		case "tags":
-			value = strings.Trim(value+";"+vm.RestartTag, ";")
+			value = strings.Trim(value+";"+guest.RestartTag, ";")
 		}
 		if value == "" {
 			removed = append(removed, key) // An empty value would not clear it.
@@ -39,50 +41,50 @@ func (gs *Guests) Write(ctx context.Context, vm *Guest, values Config, extra api
 	for key, value := range extra {
 		p[key] = value
 	}
-	err := gs.cluster.API.Run(ctx, method, vm.Path("/config"), p, api.Watch{Progress: true})
+	err := g.cluster.API.Run(ctx, method, guest.Path("/config"), p, api.Watch{Progress: true})
 	if api.Is(err, api.HotplugFailed) && !api.Is(err, api.TimedOut) {
-		// All was written, and this part stays pending. The next look decides about a restart.
-		lifecycle.Warnf(ctx, "%s could not take a change while running: %v", vm, err)
+		// All was written, and this part stays pending. The next plan decides about a restart.
+		lifecycle.Warnf(ctx, "%s could not take a change while running: %v", guest, err)
 		return nil
 	}
 	return err
 }
 
-// Rewrite makes a write that is no step of a plan: change sees the VM afresh for each attempt.
-func (gs *Guests) Rewrite(ctx context.Context, vm *Guest, change func(*Guest) Config) (*Guest, error) {
-	current := vm
+// Rewrite makes a write that is no step of a plan: change sees the guest afresh for each attempt.
+func (g *Guests) Rewrite(ctx context.Context, guest *Guest, change func(*Guest) Config) (*Guest, error) {
+	current := guest
 	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) (err error) {
 		if current == nil {
-			current, err = gs.Locate(ctx, vm.Node, vm.VMID)
+			current, err = g.Locate(ctx, guest.Node, guest.VMID)
 			if err != nil {
 				return err
 			}
-			if current.UUID() != vm.UUID() {
+			if current.UUID() != guest.UUID() {
 				return ErrStranger(current)
 			}
-			current.Status = vm.Status
-			current.ReadNotes(vm.DeclaredNotes)
+			current.Status = guest.Status
+			current.ReadNotes(guest.DeclaredNotes)
 		}
 		edited := *current
-		vm, current = &edited, nil
-		values := change(vm)
+		guest, current = &edited, nil
+		values := change(guest)
 		if len(values) == 0 {
 			return nil
 		}
-		return gs.Write(ctx, vm, values, nil)
+		return g.Write(ctx, guest, values, nil)
 	}})
-	return vm, err
+	return guest, err
 }
 
 // SetMark writes a mark, or with "" removes it. A login that may not edit the notes goes without.
-func (gs *Guests) SetMark(ctx context.Context, vm *Guest, kind, value string) error {
-	_, err := gs.Rewrite(ctx, vm, func(vm *Guest) Config {
-		if vm.Marks[kind] == value {
+func (g *Guests) SetMark(ctx context.Context, guest *Guest, kind, value string) error {
+	_, err := g.Rewrite(ctx, guest, func(guest *Guest) Config {
+		if guest.Marks[kind] == value {
 			return nil
 		}
-		vm.Marks = collections.CopyMap(vm.Marks)
-		Config(vm.Marks).Set(Location{Key: kind}, value)
-		return Config{"description": vm.Live["description"]}
+		guest.Marks = collections.CopyMap(guest.Marks)
+		Config(guest.Marks).Set(Location{Key: kind}, value)
+		return Config{"description": guest.Live["description"]}
 	})
 	if api.IsForbidden(err) {
 		return nil

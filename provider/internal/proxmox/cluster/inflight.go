@@ -70,11 +70,11 @@ func (f *InFlight) WaitsFor(vmid, other int) bool {
 	return false
 }
 
-// mayAwaitDestroy reports whether it is worth waiting for a user of vm's volumes, because this run is destroying it.
-func (f *InFlight) mayAwaitDestroy(vm, user *Guest) bool {
-	if vm == nil || !f.IsDestroying(user.VMID) {
+// mayAwaitDestroy reports whether it is worth waiting for a user of the guest's volumes, because this run is destroying it.
+func (f *InFlight) mayAwaitDestroy(guest, user *Guest) bool {
+	if guest == nil || !f.IsDestroying(user.VMID) {
 		return false
 	}
-	f.NoteWait(vm.VMID, user.VMID)
-	return !f.WaitsFor(user.VMID, vm.VMID)
+	f.NoteWait(guest.VMID, user.VMID)
+	return !f.WaitsFor(user.VMID, guest.VMID)
 }

@@ -61,58 +61,59 @@ func (r resourceRow) guest() ListedGuest {
 }
 
 func newInventory(rows []resourceRow) *Inventory {
-	s := &Inventory{Nodes: map[string]Node{}, Storages: map[string]map[string]Storage{}, Guests: map[int]ListedGuest{}}
+	inv := &Inventory{Nodes: map[string]Node{}, Storages: map[string]map[string]Storage{}, Guests: map[int]ListedGuest{}}
 	for _, row := range rows {
 		node := string(row.Node)
 		switch row.Type {
 		case "node":
 			// A node whose statistics are late reads "unknown", and may well answer.
-			s.Nodes[node] = Node{node, row.Status != "offline", int(row.MaxCPU), input.Size(row.MaxMem), input.Size(row.Mem)}
+			inv.Nodes[node] = Node{node, row.Status != "offline", int(row.MaxCPU), input.Size(row.MaxMem), input.Size(row.Mem)}
 		case "storage":
-			if s.Storages[node] == nil {
-				s.Storages[node] = map[string]Storage{}
+			if inv.Storages[node] == nil {
+				inv.Storages[node] = map[string]Storage{}
 			}
-			s.Storages[node][string(row.Storage)] = Storage{
+			inv.Storages[node][string(row.Storage)] = Storage{
 				Name: string(row.Storage), Node: node, Type: string(row.PluginType), Content: api.SplitList(string(row.Content)),
 				Shared: row.Shared != 0, Active: row.Status == "available",
 				Total: input.Size(row.MaxDisk), Used: input.Size(row.Disk),
 			}
 		case "qemu", "lxc":
-			s.Guests[int(row.VMID)] = row.guest()
+			inv.Guests[int(row.VMID)] = row.guest()
 		}
 	}
-	return s
+	return inv
 }
 
-func (s *Inventory) OnlineNodes() []string {
-	return slices.DeleteFunc(input.SortedKeys(s.Nodes), func(name string) bool { return !s.Nodes[name].Online })
+// OnlineNodes lists the nodes that are not known to be down.
+func (inv *Inventory) OnlineNodes() []string {
+	return slices.DeleteFunc(input.SortedKeys(inv.Nodes), func(name string) bool { return !inv.Nodes[name].Online })
 }
 
 // CheckNode fails unless the node exists and is up.
-func (s *Inventory) CheckNode(name string) error {
-	node, ok := s.Nodes[name]
+func (inv *Inventory) CheckNode(name string) error {
+	node, ok := inv.Nodes[name]
 	if !ok {
-		return fmt.Errorf("the cluster has no node %q. %s", name, input.Choices(name, input.SortedKeys(s.Nodes)))
+		return fmt.Errorf("the cluster has no node %q. %s", name, input.Choices(name, input.SortedKeys(inv.Nodes)))
 	}
 	if !node.Online {
-		return fmt.Errorf("node %s is offline. Bring it back, or choose among: %s", name, strings.Join(s.OnlineNodes(), ", "))
+		return fmt.Errorf("node %s is offline. Bring it back, or choose among: %s", name, strings.Join(inv.OnlineNodes(), ", "))
 	}
 	return nil
 }
 
 // StoragesFor lists a node's storages that take a type of content.
-func (s *Inventory) StoragesFor(node, content string) []string {
-	return slices.DeleteFunc(input.SortedKeys(s.Storages[node]), func(name string) bool {
-		return !slices.Contains(s.Storages[node][name].Content, content)
+func (inv *Inventory) StoragesFor(node, content string) []string {
+	return slices.DeleteFunc(input.SortedKeys(inv.Storages[node]), func(name string) bool {
+		return !slices.Contains(inv.Storages[node][name].Content, content)
 	})
 }
 
 // StorageFor returns a node's storage, and fails unless it takes the type of content.
-func (s *Inventory) StorageFor(node, name, content string) (Storage, error) {
-	storage, ok := s.Storages[node][name]
-	choices := input.Choices(name, s.StoragesFor(node, content))
+func (inv *Inventory) StorageFor(node, name, content string) (Storage, error) {
+	storage, ok := inv.Storages[node][name]
+	choices := input.Choices(name, inv.StoragesFor(node, content))
 	switch {
-	case len(s.Storages[node]) == 0:
+	case len(inv.Storages[node]) == 0:
 		return storage, fmt.Errorf("no storage of node %s is visible. Grant Datastore.Audit on /storage/%s; a token with "+
 			"privilege separation, the default, needs its own permissions", node, name)
 	case !ok:
@@ -138,13 +139,15 @@ func (s Storage) Formats() []string {
 	return nil
 }
 
-// Thick reports whether a volume takes its whole size at once.
-func (s Storage) Thick() bool { return s.Type == "lvm" }
+// isThick reports whether a volume takes its whole size at once.
+func (s Storage) isThick() bool { return s.Type == "lvm" }
 
-func (s *Inventory) NodesWith(storage string) []string {
-	return slices.DeleteFunc(input.SortedKeys(s.Nodes), func(node string) bool { return s.Storages[node][storage].Name == "" })
+// NodesWith lists the nodes that have a storage.
+func (inv *Inventory) NodesWith(storage string) []string {
+	return slices.DeleteFunc(input.SortedKeys(inv.Nodes), func(node string) bool { return inv.Storages[node][storage].Name == "" })
 }
 
-func (s *Inventory) SharesFiles(storage string) bool {
-	return slices.ContainsFunc(s.NodesWith(storage), func(node string) bool { return s.Storages[node][storage].Shared })
+// SharesFiles reports whether a storage is shared, so that every node sees the same volumes.
+func (inv *Inventory) SharesFiles(storage string) bool {
+	return slices.ContainsFunc(inv.NodesWith(storage), func(node string) bool { return inv.Storages[node][storage].Shared })
 }

@@ -11,28 +11,28 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
-// We leave marks on a VM, so that a run that was killed can be finished.
+// We leave marks on a guest, so that a run that was killed can be finished.
 // Later releases must go on reading them all.
 const (
-	// markerFormat is the last line of the description of a VM that is being created.
+	// markerFormat is the last line of the description of a guest that is being created.
 	markerFormat = "pulumi-virt: unfinished create %s"
-	// RestartTag is on a VM that we have taken down and that is not yet ready again.
+	// RestartTag is on a guest that we have taken down and that is not yet ready again.
 	// In a restart group it is followed by a dot and the group's hash.
 	RestartTag = "pulumi-restarting"
-	// MaxDescription is the server's limit.
-	MaxDescription = 8192
+	// maxDescription is the server's limit.
+	maxDescription = 8192
 )
 
-// Each of these begins a line at the end of a VM's description, after "pulumi-virt: ". A value follows it.
+// Each of these begins a line at the end of a guest's description, after "pulumi-virt: ". A value follows it.
 const (
-	// MarkRun names the run that is creating the VM, and MarkOrigin what it is made from. They go with the marker.
+	// MarkRun names the run that is creating the guest, and MarkOrigin what it is made from. They go with the marker.
 	MarkRun    = "create run"
 	MarkOrigin = "create origin"
-	// MarkDestroy has the VM's status and its disks' slots from before the destroy began.
+	// MarkDestroy has the guest's status and its disks' slots from before the destroy began.
 	MarkDestroy = "unfinished destroy"
 	// MarkSeed has the node/storage places to which a seed is being uploaded.
 	MarkSeed = "unfinished seed"
-	// MarkHA is set while we have taken the VM from the HA manager. It has the settings to give it back with.
+	// MarkHA is set while we have taken the guest from the HA manager. It has the settings to give it back with.
 	MarkHA = "unfinished HA change"
 )
 
@@ -42,7 +42,7 @@ var (
 		strings.Join([]string{MarkRun, MarkOrigin, MarkDestroy, MarkSeed, MarkHA}, "|") + `) (.+?)\s*$`)
 )
 
-// MarkerFor includes the VMID, so that a copy of an unfinished VM does not match.
+// MarkerFor includes the VMID, so that a copy of an unfinished guest does not match.
 func MarkerFor(owner string, vmid int) string {
 	return fmt.Sprintf("%s-%d", lifecycle.Hash(owner), vmid)
 }
@@ -60,7 +60,7 @@ func MarkedDescription(description, marker string, marks map[string]string) stri
 		lines = append(lines, fmt.Sprintf(markerFormat, marker))
 	}
 	tail := strings.Join(lines, "\n")
-	fits := len(description)+len(tail)+2 <= MaxDescription
+	fits := len(description)+len(tail)+2 <= maxDescription
 	switch {
 	case tail == "", !fits && marker == "":
 		return description
@@ -70,53 +70,54 @@ func MarkedDescription(description, marker string, marks map[string]string) stri
 	return description + "\n\n" + tail
 }
 
-// TakeMarks takes our marks out of the VM's description and tags.
-func (v *Guest) TakeMarks() {
-	v.notes = v.Live["description"]
-	v.ReadNotes("")
-	tags := api.SplitList(v.Live["tags"])
+// TakeMarks takes our marks out of the guest's description and tags.
+func (g *Guest) TakeMarks() {
+	g.notes = g.Live["description"]
+	g.ReadNotes("")
+	tags := api.SplitList(g.Live["tags"])
 	if i := slices.IndexFunc(tags, IsRestartTag); i >= 0 {
-		v.RestartTag = tags[i]
-		v.Live.Set(Location{Key: "tags"}, strings.Join(slices.DeleteFunc(tags, IsRestartTag), ";"))
+		g.RestartTag = tags[i]
+		g.Live.Set(Location{Key: "tags"}, strings.Join(slices.DeleteFunc(tags, IsRestartTag), ";"))
 	}
 }
 
 // ReadNotes splits the description into the user's text and our marks.
 // The declared text is the user's, even where it looks like a mark.
-func (v *Guest) ReadNotes(declared string) {
-	rest, isDeclared := strings.CutPrefix(v.notes, declared)
+func (g *Guest) ReadNotes(declared string) {
+	rest, isDeclared := strings.CutPrefix(g.notes, declared)
 	if !isDeclared || (rest != "" && !strings.HasPrefix(rest, "\n")) {
-		declared, rest = "", v.notes
+		declared, rest = "", g.notes
 	}
-	v.DeclaredNotes, v.Marker, v.Marks = declared, "", map[string]string{}
+	g.DeclaredNotes, g.Marker, g.Marks = declared, "", map[string]string{}
 	if m := markerLine.FindStringSubmatch(rest); m != nil {
-		v.Marker, rest = m[1], strings.TrimSuffix(rest, m[0])
+		g.Marker, rest = m[1], strings.TrimSuffix(rest, m[0])
 	}
 	for m := markLine.FindStringSubmatch(rest); m != nil; m = markLine.FindStringSubmatch(rest) {
-		v.Marks[m[1]], rest = m[2], strings.TrimSuffix(rest, m[0])
+		g.Marks[m[1]], rest = m[2], strings.TrimSuffix(rest, m[0])
 	}
-	v.Live.Set(Location{Key: "description"}, declared+rest)
+	g.Live.Set(Location{Key: "description"}, declared+rest)
 }
 
-// HasWorkMarks reports whether a run has left work on the VM, other than its creation.
-func (v *Guest) HasWorkMarks() bool {
-	return v.RestartTag+v.Marks[MarkDestroy]+v.Marks[MarkSeed]+v.Marks[MarkHA] != ""
+// HasWorkMarks reports whether a run has left work on the guest, other than its creation.
+func (g *Guest) HasWorkMarks() bool {
+	return g.RestartTag+g.Marks[MarkDestroy]+g.Marks[MarkSeed]+g.Marks[MarkHA] != ""
 }
 
-// LostToDestroy lists the disks that an unfinished destroy has taken from the VM.
-func (v *Guest) LostToDestroy() []string {
-	_, slots, _ := strings.Cut(v.Marks[MarkDestroy], " ")
-	return slices.DeleteFunc(strings.Fields(slots), v.Effective().Has)
+// LostToDestroy lists the disks that an unfinished destroy has taken from the guest.
+func (g *Guest) LostToDestroy() []string {
+	_, slots, _ := strings.Cut(g.Marks[MarkDestroy], " ")
+	return slices.DeleteFunc(strings.Fields(slots), g.Effective().Has)
 }
 
+// IsRestartTag reports whether a tag is [RestartTag], with or without a group.
 func IsRestartTag(tag string) bool {
 	return tag == RestartTag || strings.HasPrefix(tag, RestartTag+".")
 }
 
-// Unfinished reports whether the VM is the work of a create that did not finish.
-func (v *Guest) Unfinished() bool { return strings.HasSuffix(v.Marker, fmt.Sprintf("-%d", v.VMID)) }
+// Unfinished reports whether the guest is the work of a create that did not finish.
+func (g *Guest) Unfinished() bool { return strings.HasSuffix(g.Marker, fmt.Sprintf("-%d", g.VMID)) }
 
-// TwinHint explains something that lost its marker before Pulumi could store it.
+// TwinHint explains a duplicate: a create removed its marker, and was killed before Pulumi stored the resource.
 const TwinHint = "If a run was killed just as it finished creating this resource, that is its twin"
 
 // HolderNotePrefix begins the line of a holder's description that has its note, as JSON.
@@ -125,12 +126,12 @@ const HolderNotePrefix = "pulumi-virt: disk "
 var holderNoteLine = regexp.MustCompile(`(?m)^` + HolderNotePrefix + `(\{.*\})\s*$`)
 
 // HolderNote returns the JSON of the guest's note, or "" if it has none.
-func (v *Guest) HolderNote() string {
-	if m := holderNoteLine.FindStringSubmatch(v.Live["description"]); m != nil {
+func (g *Guest) HolderNote() string {
+	if m := holderNoteLine.FindStringSubmatch(g.Live["description"]); m != nil {
 		return m[1]
 	}
 	return ""
 }
 
 // IsHolder reports whether the guest exists only to own the volume of a standalone Disk.
-func (v *Guest) IsHolder() bool { return v.HolderNote() != "" }
+func (g *Guest) IsHolder() bool { return g.HolderNote() != "" }

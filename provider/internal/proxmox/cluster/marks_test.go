@@ -8,6 +8,6 @@ import (
 )
 
 func TestADescriptionAtTheLimitLeavesRoomForTheMarker(t *testing.T) {
-	marked := MarkedDescription(strings.Repeat("x", MaxDescription), "e9dbe1717235ee1d-100", nil)
+	marked := MarkedDescription(strings.Repeat("x", maxDescription), "e9dbe1717235ee1d-100", nil)
 	assert.Equal(t, "pulumi-virt: unfinished create e9dbe1717235ee1d-100", marked)
 }

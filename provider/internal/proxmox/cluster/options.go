@@ -14,6 +14,7 @@ import (
 // Options is a parsed property string: comma-separated key=value, with at most one bare value.
 type Options map[string]string
 
+// Print writes the property string for a key of the config. It leaves out empty options.
 func (o Options) Print(key string) string {
 	o = maps.Clone(o)
 	maps.DeleteFunc(o, func(_, value string) bool { return value == "" })
@@ -59,6 +60,7 @@ var (
 	smbiosText = []string{"family", "manufacturer", "product", "serial", "sku", "version"}
 )
 
+// ParseOptions reads the property string at a key of the config.
 func ParseOptions(key, value string) Options {
 	o := Options{}
 	for part := range strings.SplitSeq(value, ",") {

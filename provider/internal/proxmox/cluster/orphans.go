@@ -29,7 +29,7 @@ type Orphan struct {
 func (o Orphan) Storage() string { return StorageOf(o.ID) }
 
 // FindOrphans lists the disks and seed ISOs that no guest refers to, on the storages that a node and a name select.
-// People delete what it lists, so it fails unless it has read every guest, and passes over what may be in the making.
+// People delete what it lists, so it fails unless it has read every guest, and skips what a running task may be creating.
 func (c *Cluster) FindOrphans(ctx context.Context, node, storage string) ([]Orphan, error) {
 	storages, err := c.storagesToSearch(ctx, node, storage)
 	if err != nil {
@@ -52,7 +52,7 @@ func (c *Cluster) FindOrphans(ctx context.Context, node, storage string) ([]Orph
 	}
 	var orphans []Orphan
 	for _, volume := range slices.DeleteFunc(before, func(o Orphan) bool { return uses.has(o.ID) }) {
-		if ok, err := c.mayJudge(ctx, uses, volume); err != nil {
+		if ok, err := c.isOwnerKnown(ctx, uses, volume); err != nil {
 			return nil, err
 		} else if ok {
 			orphans = append(orphans, volume)
@@ -125,7 +125,8 @@ func (c *Cluster) guestVolumes(ctx context.Context, storages []Storage) (found [
 					volume.VMID, _ = strconv.Atoi(m[1])
 				}
 				if volume.VMID != 0 && !seen[volume.ID] {
-					found, seen[volume.ID] = append(found, Orphan{volume, s.Node}), true
+					found = append(found, Orphan{volume, s.Node})
+					seen[volume.ID] = true
 				}
 			}
 		}
@@ -252,8 +253,8 @@ func (c *Cluster) readReferences(ctx context.Context, entry ListedGuest, u *uses
 	return nil
 }
 
-// mayJudge reports whether all is known about the guest that a volume is named for.
-func (c *Cluster) mayJudge(ctx context.Context, u *uses, volume Orphan) (bool, error) {
+// isOwnerKnown reports whether all is known about the guest that a volume is named for.
+func (c *Cluster) isOwnerKnown(ctx context.Context, u *uses, volume Orphan) (bool, error) {
 	reason := u.busy[volume.VMID]
 	if _, listed := u.guests[volume.VMID]; !listed && volume.VMID >= MinVMID {
 		if free, err := c.VMIDs.IsFree(ctx, volume.VMID); err != nil {

@@ -39,7 +39,7 @@ type Previewed struct {
 	VMIDs               collections.Set[int]
 	// ChosenVMIDs has the name of the guest that would get each VMID, and DeclaredVMIDs the URN of the new guest that declares it.
 	ChosenVMIDs, DeclaredVMIDs collections.Table[int, string]
-	// DiskChanges holds the VMs whose disks would change, and Starts those that would be started to finish the move of a Disk.
+	// DiskChanges holds the guests whose disks would change, and Starts those that would be started to finish the move of a Disk.
 	DiskChanges, Starts collections.Set[int]
 	// DiskStorages has, by a Disk's id, the storage that it would move to. FinishedDisks holds those whose create would be finished.
 	DiskStorages  collections.Table[string, string]

@@ -47,11 +47,11 @@ func FuzzRepliesNeverPanicOrHang(f *testing.F) {
 			c := cannedServer(func() (int, io.Reader) { return statuses[int(which)%len(statuses)], bytes.NewReader(body) }).cluster(t)
 			ctx, cancel := lifecycle.WithDeadline(context.Background(), lifecycle.DefaultShutdownTimeout, 0)
 			defer cancel()
-			if vm, err := c.VMs.Locate(ctx, "pve1", 100); err == nil {
-				require.NotContains(t, vm.Live, "digest")
-				vm.Volumes()
-				vm.MACs()
-				vm.HolderNote()
+			if guest, err := c.VMs.Locate(ctx, "pve1", 100); err == nil {
+				require.NotContains(t, guest.Live, "digest")
+				guest.Volumes()
+				guest.MACs()
+				guest.HolderNote()
 			}
 			_ = c.VMs.ReadStatus(ctx, &Guest{Kind: QEMU, VMID: 100, Node: "pve1"})
 			_, _ = c.Identity(ctx, "")

@@ -64,12 +64,12 @@ func (c *Cluster) ExistingVolumes(ctx context.Context, node string, vmid int, vo
 }
 
 // UsedSpace is how much data a copy of a disk writes: what the volume holds, or its size if the storage does not tell.
-func (c *Cluster) UsedSpace(ctx context.Context, vm *Guest, slot string) input.Size {
-	volid, size := vm.Live.Volume(slot), vm.Live.Size(slot)
-	if vm.Predicted || volid == "" {
-		return 0 // A VM that does not exist yet, or a disk that is yet to be attached.
+func (c *Cluster) UsedSpace(ctx context.Context, guest *Guest, slot string) input.Size {
+	volid, size := guest.Live.Volume(slot), guest.Live.Size(slot)
+	if guest.Predicted || volid == "" {
+		return 0 // A guest that does not exist yet, or a disk that is yet to be attached.
 	}
-	volumes, _ := c.Volumes(ctx, vm.Node, StorageOf(volid), api.Params{"vmid": OwnerOf(volid)}) // Without it we assume the worst.
+	volumes, _ := c.Volumes(ctx, guest.Node, StorageOf(volid), api.Params{"vmid": OwnerOf(volid)}) // Without it we assume the worst.
 	for _, volume := range volumes {
 		if SameVolume(volume.ID, volid) && volume.Used > 0 && volume.Parent == "" {
 			return min(volume.Used, size)

@@ -20,6 +20,7 @@ type StorageCheck struct {
 	Needed map[string]input.Size
 }
 
+// NewStorageCheck returns a check that adds what it finds to problems.
 func NewStorageCheck(c *Cluster, inv *Inventory, version9 bool, problems *input.Problems) *StorageCheck {
 	return &StorageCheck{cluster: c, inventory: inv, version9: version9, problems: problems, Needed: map[string]input.Size{}}
 }
@@ -54,7 +55,7 @@ func (c *StorageCheck) Storage(ctx context.Context, path, node, name, content st
 
 // Volume checks a storage for a volume of some size, of which data bytes will be written at once.
 func (c *StorageCheck) Volume(ctx context.Context, path, node, name string, size, data input.Size) {
-	if c.inventory.Storages[node][name].Thick() {
+	if c.inventory.Storages[node][name].isThick() {
 		data = size
 	}
 	c.Storage(ctx, path, node, name, "images", data)

@@ -16,25 +16,25 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
-// usage is what this run has seen of who uses which volume. Every read of a VM adds
+// usage is what this run has seen of who uses which volume. Every read of a guest adds
 // to it, so a search of the cluster reads each guest at most once. The zero value is ready.
 type usage struct {
 	mu sync.Mutex
-	// users lists, by volumeKey, the VMs that have been seen to name a volume. They may since have let go.
+	// users lists, by volumeKey, the guests that have been seen to name a volume. They may since have let go.
 	users map[string][]int
-	// seen holds the VMs that have been read.
-	seen map[int]sighting
+	// seen holds the guests that have been read.
+	seen map[int]guestSeen
 	// searches has, by node, whether that node answered.
 	searches lifecycle.Shared[bool]
 }
 
-type sighting struct {
+type guestSeen struct {
 	node string
-	// hasParent is set if the VM surely has snapshots, and isTemplate if it cannot.
+	// hasParent is set if the guest surely has snapshots, and isTemplate if it cannot.
 	hasParent, isTemplate bool
 	snapshotsRead         bool
-	// IsBeingMade is set if a create or clone had yet to write the VM's drives.
-	inTheMaking bool
+	// beingMade is set if a create or clone had yet to write the guest's drives.
+	beingMade bool
 }
 
 // volumeKey is the same for every spelling of a volume.
@@ -42,11 +42,11 @@ func volumeKey(volid string) string {
 	return StorageOf(volid) + ":" + volid[strings.LastIndexAny(volid, ":/")+1:]
 }
 
-func (u *usage) note(vmid int, volumes []string, change func(*sighting)) {
+func (u *usage) note(vmid int, volumes []string, change func(*guestSeen)) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.seen == nil {
-		u.users, u.seen = map[string][]int{}, map[int]sighting{}
+		u.users, u.seen = map[string][]int{}, map[int]guestSeen{}
 	}
 	for _, volume := range volumes {
 		if key := volumeKey(volume); StorageOf(volume) != "" && !slices.Contains(u.users[key], vmid) {
@@ -58,38 +58,40 @@ func (u *usage) note(vmid int, volumes []string, change func(*sighting)) {
 	u.seen[vmid] = s
 }
 
-func (u *usage) noteConfig(vm *Guest) {
+func (u *usage) noteConfig(guest *Guest) {
 	var volumes []string
-	for _, c := range []Config{vm.Live, vm.Pending} {
+	for _, c := range []Config{guest.Live, guest.Pending} {
 		for key := range c {
 			if IsDrive(key) {
 				volumes = append(volumes, c.Volume(key))
 			}
 		}
 	}
-	u.note(vm.VMID, volumes, func(s *sighting) {
-		s.node, s.hasParent, s.isTemplate = vm.Node, vm.Live.Has("parent"), vm.IsTemplate()
-		s.inTheMaking = vm.IsBeingMade()
+	u.note(guest.VMID, volumes, func(s *guestSeen) {
+		s.node = guest.Node
+		s.hasParent = guest.Live.Has("parent")
+		s.isTemplate = guest.IsTemplate()
+		s.beingMade = guest.IsBeingMade()
 	})
 }
 
 func (u *usage) noteSnapshots(vmid int, volumes map[string]string) {
-	u.note(vmid, slices.Collect(maps.Keys(volumes)), func(s *sighting) { s.snapshotsRead = true })
+	u.note(vmid, slices.Collect(maps.Keys(volumes)), func(s *guestSeen) { s.snapshotsRead = true })
 }
 
-func (u *usage) sightingOf(vmid int) sighting {
+func (u *usage) lastSeen(vmid int) guestSeen {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	return u.seen[vmid]
 }
 
-// mayUse lists the VMs that were seen with a volume, and those that were seen too early to tell.
+// mayUse lists the guests that were seen with a volume, and those that were seen too early to tell.
 func (u *usage) mayUse(volume string) []int {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	vmids := slices.Clone(u.users[volumeKey(volume)])
 	for vmid, seen := range u.seen {
-		if seen.inTheMaking {
+		if seen.beingMade {
 			vmids = append(vmids, vmid)
 		}
 	}
@@ -99,9 +101,9 @@ func (u *usage) mayUse(volume string) []int {
 
 // A UserSearch asks who uses a volume.
 type UserSearch struct {
-	// Volume is as node sees it.
+	// Volume is as Node sees it.
 	Volume, Node string
-	// Except lists the VMs that do not count.
+	// Except lists the guests that do not count.
 	Except []int
 	// EverySnapshot also asks the guests whose config shows no snapshot. After a rollback, one can still have some.
 	EverySnapshot bool
@@ -109,14 +111,14 @@ type UserSearch struct {
 
 // A Use is the answer to a search.
 type Use struct {
-	// User is nil if none was found. use says how it has the volume.
+	// User is nil if none was found. How says how it has the volume.
 	User *Guest
 	How  string
 	// Unasked lists the nodes that reach the volume, have guests, and did not answer.
 	Unasked []string
 }
 
-// FindUser returns the first of [Cluster.FindUsers].
+// FindUser returns the first of [Gate.FindUsers].
 func (g *Gate) FindUser(ctx context.Context, s UserSearch) (Use, error) {
 	users, unasked, err := g.FindUsers(ctx, s)
 	if len(users) > 0 {
@@ -126,7 +128,7 @@ func (g *Gate) FindUser(ctx context.Context, s UserSearch) (Use, error) {
 }
 
 // FindUsers looks through the guests that can reach a volume, since one that attached it by hand leaves no claim.
-// What it finds is confirmed by a new look.
+// What it finds is confirmed by reading that guest again.
 func (g *Gate) FindUsers(ctx context.Context, s UserSearch) (users []Use, unasked []string, err error) {
 	inv, err := g.cluster.Inventory(ctx)
 	if err != nil {
@@ -145,19 +147,19 @@ func (g *Gate) FindUsers(ctx context.Context, s UserSearch) (users []Use, unaske
 		if slices.Contains(s.Except, vmid) {
 			continue
 		}
-		vm, err := g.cluster.VMs.Locate(ctx, g.usage.sightingOf(vmid).node, vmid)
-		if errors.Is(err, ErrGone) || (err == nil && !slices.Contains(nodes, vm.Node)) {
+		guest, err := g.cluster.VMs.Locate(ctx, g.usage.lastSeen(vmid).node, vmid)
+		if errors.Is(err, ErrGone) || (err == nil && !slices.Contains(nodes, guest.Node)) {
 			continue
 		}
 		use := ""
 		if err == nil {
-			use, err = g.UseBy(ctx, vm, s.Volume)
+			use, err = g.UseBy(ctx, guest, s.Volume)
 		}
 		if err != nil {
 			return nil, nil, api.BusyIfMigrated(err)
 		}
 		if use != "" {
-			users = append(users, Use{User: vm, How: use})
+			users = append(users, Use{User: guest, How: use})
 		}
 	}
 	return users, unasked, nil
@@ -209,12 +211,12 @@ func (g *Gate) searchNode(ctx context.Context, inv *Inventory, node string, ever
 }
 
 func (g *Gate) searchGuest(ctx context.Context, entry ListedGuest, everySnapshot bool) error {
-	if g.usage.sightingOf(entry.VMID).node == "" {
+	if g.usage.lastSeen(entry.VMID).node == "" {
 		if _, err := g.cluster.VMs.Locate(ctx, entry.Node, entry.VMID); err != nil {
 			return err
 		}
 	}
-	seen := g.usage.sightingOf(entry.VMID)
+	seen := g.usage.lastSeen(entry.VMID)
 	if seen.snapshotsRead || seen.isTemplate || (!seen.hasParent && !everySnapshot) {
 		return nil
 	}
@@ -222,18 +224,18 @@ func (g *Gate) searchGuest(ctx context.Context, entry ListedGuest, everySnapshot
 	return err
 }
 
-// UseBy says how a VM uses a volume, or returns "". A rollback or a restart would attach
+// UseBy says how a guest uses a volume, or returns "". A rollback or a restart would attach
 // one that is only in a snapshot or a pending change, so those count too.
-func (g *Gate) UseBy(ctx context.Context, vm *Guest, volume string) (string, error) {
-	if key := vm.Live.DriveOf(volume); key != "" {
-		return fmt.Sprintf("%s on %s (as %s)", vm, vm.Node, key), nil
+func (g *Gate) UseBy(ctx context.Context, guest *Guest, volume string) (string, error) {
+	if key := guest.Live.DriveOf(volume); key != "" {
+		return fmt.Sprintf("%s on %s (as %s)", guest, guest.Node, key), nil
 	}
-	if key := vm.Pending.DriveOf(volume); key != "" {
-		return fmt.Sprintf("%s on %s (pending, as %s)", vm, vm.Node, key), nil
+	if key := guest.Pending.DriveOf(volume); key != "" {
+		return fmt.Sprintf("%s on %s (pending, as %s)", guest, guest.Node, key), nil
 	}
-	snapshots, err := g.cluster.VMs.SnapshotVolumes(ctx, vm)
+	snapshots, err := g.cluster.VMs.SnapshotVolumes(ctx, guest)
 	if name := SnapshotOf(snapshots, volume); name != "" {
-		return fmt.Sprintf("%s on %s (in its snapshot %q)", vm, vm.Node, name), nil
+		return fmt.Sprintf("%s on %s (in its snapshot %q)", guest, guest.Node, name), nil
 	}
 	return "", err
 }

@@ -52,6 +52,7 @@ func OwnerOf(volid string) int {
 	return 0
 }
 
+// IsCloudInitVolume reports whether a volume is a cloud-init drive that Proxmox generates.
 func IsCloudInitVolume(volid string) bool {
 	return StorageOf(volid) != "" && cloudInitName.MatchString(volid)
 }
@@ -70,9 +71,11 @@ func FormatOf(volid string) string {
 // SameVolume compares volume ids. A linked clone may be named with its base or without.
 func SameVolume(a, b string) bool {
 	leaf := func(volid string) string { return volid[strings.LastIndexAny(volid, ":/")+1:] }
-	return a == b || (StorageOf(a) == StorageOf(b) && OwnerOf(a) != 0 && OwnerOf(a) == OwnerOf(b) && leaf(a) == leaf(b))
+	sameOwner := OwnerOf(a) != 0 && OwnerOf(a) == OwnerOf(b)
+	return a == b || (sameOwner && StorageOf(a) == StorageOf(b) && leaf(a) == leaf(b))
 }
 
+// HasVolume reports whether a list has a volume, in any spelling.
 func HasVolume(volids []string, volid string) bool {
 	return slices.ContainsFunc(volids, func(other string) bool { return SameVolume(other, volid) })
 }
@@ -95,5 +98,5 @@ func SplitFileVolume(volid string) (storage, content, fileName string) {
 	return storage, content, fileName
 }
 
-// SeedPrefix begins the file name of every seed that belongs to one VM.
+// SeedPrefix begins the file name of every seed that belongs to one guest.
 const SeedPrefix = "virt-seed-"

@@ -70,7 +70,8 @@ func (a *allocator) nextVMID(ctx context.Context, from int) (int, error) {
 // try repeats the allocation until a VMID is ours or is known to be another's. The record keeps the VMID unless nothing of ours has it.
 func (a *allocator) try(ctx context.Context, vmid int, node string) error {
 	record := a.job.record
-	record.VMID, record.Node, record.Marker = vmid, node, cluster.MarkerFor(a.job.Spec.Owner, vmid)
+	record.VMID, record.Node = vmid, node
+	record.Marker = cluster.MarkerFor(a.job.Spec.Owner, vmid)
 	a.uncertain = false
 	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: a.attempt})
 	if err != nil && !a.sent {
@@ -85,7 +86,7 @@ func (a *allocator) attempt(ctx context.Context) error {
 		_, err := j.Find(ctx)
 		if errors.As(err, new(cluster.StrangerError)) {
 			a.sent = false
-			return fmt.Errorf("%w: %v", errTaken, err) //nolint:errorlint // Ours is not gone: it never existed.
+			return fmt.Errorf("%w: %v", errTaken, err) //nolint:errorlint // This must not match ErrGone, since our guest never existed.
 		}
 		if !errors.Is(err, cluster.ErrGone) {
 			return err
@@ -138,7 +139,8 @@ func (a *allocator) afterRefusal(ctx context.Context, err error) error {
 		return fmt.Errorf("%w: another guest has taken %d (%v)", errTaken, vmid, err) //nolint:errorlint // Its class must not make us repeat it.
 	case api.Is(err, api.AlreadyExists):
 		a.sent = false
-		return fmt.Errorf("%w: a volume of an earlier %s is in the way (%v). `pvesm free VOLUME` removes it", errTaken, kind.Name(vmid), err) //nolint:errorlint // As above.
+		return fmt.Errorf("%w: a volume of an earlier %s is in the way (%v). `pvesm free VOLUME` removes it",
+			errTaken, kind.Name(vmid), err) //nolint:errorlint // As above.
 	}
 	// A failed task frees what it had allocated, unless that failed too. None of these volumes existed before we began.
 	if left, _ := j.manager.volumesNamedFor(ctx, vmid, a.Places); len(left) > 0 && api.StatusOf(err) == 0 {
@@ -152,7 +154,7 @@ func (a *allocator) afterRefusal(ctx context.Context, err error) error {
 	return err
 }
 
-// Predict begins the guest that an allocation for the target would give. It has no config yet.
+// Predict sets the job's guest to a stand-in for the one that an allocation on the target would make. It has no config yet.
 func (j *Job) Predict() {
 	j.Guest = &cluster.Guest{
 		Kind: j.guests.Kind, VMID: cmp.Or(j.Spec.VMID, cluster.MaxVMID), Node: j.Target, Predicted: true,
@@ -178,7 +180,8 @@ func (j *Job) AllocationParams(idParameter, inheritedDescription string) api.Par
 
 // Allocate makes the predicted guest under a VMID of its own. It leaves the record's VMID zero if nothing was made.
 func (j *Job) Allocate(ctx context.Context, how Allocation) error {
-	a, node := &allocator{Allocation: how, job: j}, j.Guest.Node
+	a := &allocator{Allocation: how, job: j}
+	node := j.Guest.Node
 	j.Guest, j.stale = nil, true
 	from := 0
 	for range maxVMIDTries {
@@ -220,7 +223,7 @@ func (m *Manager) volumesNamedFor(ctx context.Context, vmid int, places []string
 }
 
 // checkNoOrphans refuses a VMID for which some other tool left volumes. An orphaned cloud-init
-// volume fails every create, and any other would be taken for the VM's and die with it.
+// volume fails every create, and any other would be taken for the guest's and die with it.
 func (m *Manager) checkNoOrphans(ctx context.Context, vmid int, places []string, going ...string) error {
 	left, err := m.volumesNamedFor(ctx, vmid, places)
 	left = slices.DeleteFunc(left, func(volume string) bool { return cluster.HasVolume(going, volume) })
@@ -231,7 +234,7 @@ func (m *Manager) checkNoOrphans(ctx context.Context, vmid int, places []string,
 	return err
 }
 
-// CheckFixedVMID refuses a declared VMID that is not free, and will not be once the VM that is replaced has gone.
+// CheckFixedVMID refuses a declared VMID that is not free, and will not be once the guest that is replaced has gone.
 func (j *Job) CheckFixedVMID(ctx context.Context, preview bool, places []string) error {
 	vmid := j.Spec.VMID
 	free, err := j.cluster.VMIDs.IsFree(ctx, vmid)
@@ -258,7 +261,7 @@ func (j *Job) CheckFixedVMID(ctx context.Context, preview bool, places []string)
 	return err
 }
 
-// takenVMID judges a declared VMID that some guest has.
+// takenVMID decides what to do about a declared VMID that some guest has.
 type takenVMID struct{ job *Job }
 
 // refuse fails, unless this is a preview and the VMID may yet become free or turn out to be ours.
@@ -275,7 +278,7 @@ func (t takenVMID) refuse(ctx context.Context, preview bool) error {
 	case !preview || j.Spec.DeleteIsNext():
 	case j.cluster.Program.InState.Has(vmid):
 		return nil // It is this program's, and may be about to go.
-	case j.Spec.Replaces == nil && t.mayBeInTheMaking(ctx, vmid):
+	case j.Spec.Replaces == nil && t.mayBeOursUnfinished(ctx, vmid):
 		lifecycle.Infof(ctx, "VM %d is still being made. The update waits for it, and finishes it if a killed run of this resource began it", vmid)
 		return nil
 	case j.Spec.Replaces == nil:
@@ -285,7 +288,7 @@ func (t takenVMID) refuse(ctx context.Context, preview bool) error {
 	return input.Problems{{Path: "vmId", Reason: reason}}
 }
 
-// replacedVolumes lists the volumes that go with the VM that is being replaced.
+// replacedVolumes lists the volumes that go with the guest that is being replaced.
 func (j *Job) replacedVolumes(ctx context.Context) ([]string, error) {
 	if j.Spec.Replaces == nil {
 		return nil, nil
@@ -298,7 +301,7 @@ func (j *Job) replacedVolumes(ctx context.Context) ([]string, error) {
 	return slices.Concat(going, j.Replaced.OwnVolumes(), input.SortedKeys(snapshots)), err
 }
 
-// NotePreviewed tells the previews that follow of a VM that this one would make.
+// NotePreviewed tells the previews that follow of a guest that this one would make.
 func (j *Job) NotePreviewed(ctx context.Context, isNew bool) error {
 	j.cluster.Program.Previewed.Names.Add(strings.ToLower(j.Spec.name()))
 	if j.Spec.VMID != 0 {

@@ -47,7 +47,8 @@ type teardown struct {
 }
 
 func (j *Job) newTeardown(extras Extras) *teardown {
-	j.Purpose, j.record.Creating = toDestroy, false
+	j.Purpose = toDestroy
+	j.record.Creating = false
 	return &teardown{cluster: j.cluster, job: j, extras: extras, destroyInput: destroyInput{State: j.State, toFree: j.record.OwnVolumes()}}
 }
 
@@ -56,7 +57,8 @@ func (j *Job) Destroy(ctx context.Context, extras Extras) error {
 	if j.manager.WentToReplacement(ctx, j.record) {
 		return nil
 	}
-	t, vmid := j.newTeardown(extras), j.record.VMID
+	t := j.newTeardown(extras)
+	vmid := j.record.VMID
 	defer j.cluster.InFlight.BeginDestroy(vmid)()
 	release, err := j.cluster.InFlight.TakeGuest(ctx, vmid)
 	if err != nil {
@@ -94,7 +96,7 @@ func (j *Job) CheckDestroy(ctx context.Context, extras Extras) (*cluster.Guest, 
 
 // inspect reads what the next plan needs.
 func (t *teardown) inspect(ctx context.Context) error {
-	// Tasks come first: a destroy that is under way can hand the VMID to a stranger at any moment.
+	// Tasks come first: a destroy that is under way can free the VMID for another guest at any moment.
 	if err := t.readTasks(ctx); err != nil {
 		return err
 	}
@@ -131,7 +133,7 @@ func (t *teardown) readTasks(ctx context.Context) (err error) {
 	return err
 }
 
-// giveUpToStranger ends our claim on all that is named for the VMID, which another guest has now.
+// giveUpToStranger stops the freeing of volumes, because another guest has the VMID now and their names may be its own.
 func (t *teardown) giveUpToStranger(ctx context.Context, stranger error) {
 	if t.Guest == nil {
 		lifecycle.Warnf(ctx, "%s: %v", t.job.guests.Kind.Name(t.record.VMID), stranger)
@@ -189,7 +191,8 @@ func (t *teardown) inspectVolumes(ctx context.Context) (err error) {
 	}
 	for _, volume := range slices.Sorted(slices.Values(t.allOwnVolumes())) {
 		if !cluster.HasVolume(t.toFree, volume) {
-			t.toFree, t.volumesGone = append(t.toFree, volume), false
+			t.toFree = append(t.toFree, volume)
+			t.volumesGone = false
 		}
 	}
 	return nil
@@ -235,7 +238,7 @@ func (in *destroyInput) deletion(what string, volumes ...string) cluster.Destruc
 	return in.Destruction(lifecycle.Loss{What: what, AskedBy: lifecycle.AskedByDelete}, volumes...)
 }
 
-// WentToReplacement reports, and says, that a create of this run has taken over the record's VM.
+// WentToReplacement reports, and says, that a create of this run has taken over the record's guest.
 func (m *Manager) WentToReplacement(ctx context.Context, record *Record) bool {
 	isUnfinished := record.Creating || record.Unfinished
 	if !isUnfinished || record.UUID == "" || m.cluster.Program.MadeGuests.Get(record.VMID) != record.UUID {

@@ -26,9 +26,9 @@ type destroyInput struct {
 	tasks []api.UPID
 	// loans has the ids of the Disks whose current data the guest has.
 	loans []string
-	// files says what deleting the guest's files outside its config is called. It is empty if none is left.
+	// files is the text of the step that deletes the guest's files outside its config. It is empty if none is left.
 	files string
-	// toFree lists every volume of the guest's own that we have heard of. volumesGone is set while all are known to be gone.
+	// toFree lists every volume of the guest's own that the record, the config or a snapshot has named. volumesGone is set while all are known to be gone.
 	toFree      []string
 	volumesGone bool
 	// taskFrees is set if the config cannot let go of the volumes, so that the destroy task must free them.
@@ -79,7 +79,7 @@ func (in *destroyInput) planTask(task api.UPID) lifecycle.Step[*teardown] {
 	case in.Guest.Kind.Does(task, "destroy"):
 		return destroyStep("finish "+task.String(), func(t *teardown, ctx context.Context) error { return t.followDestroy(ctx, task) })
 	}
-	step := destroyStep(fmt.Sprintf("wait for %s (%s)", task, task.Pid()), func(t *teardown, ctx context.Context) error {
+	step := destroyStep(fmt.Sprintf("wait for %s (%s)", task, task.PID()), func(t *teardown, ctx context.Context) error {
 		_, err := t.cluster.API.Await(ctx, task, api.Watch{Progress: true})
 		return err
 	})
@@ -105,8 +105,10 @@ func (in *destroyInput) planStop() (plan destroyPlan) {
 // needsMark reports whether the guest has yet to say that its destroy has begun. One that is
 // cut short after the volumes are freed would otherwise look whole, and have no disks.
 func (in *destroyInput) needsMark() bool {
-	vm := in.Guest
-	return !in.marked && vm.Marks[cluster.MarkDestroy] == "" && vm.Lock() == "" && !in.Spec.Holder && vm.Live["name"] != placeholderName
+	guest := in.Guest
+	isMarked := in.marked || guest.Marks[cluster.MarkDestroy] != ""
+	isHelper := in.Spec.Holder || guest.Live["name"] == placeholderName
+	return !isMarked && !isHelper && guest.Lock() == ""
 }
 
 // planVolumes frees the volumes of a stopped guest through its config, which reports a failure. The destroy task would not.
@@ -126,10 +128,10 @@ func (in *destroyInput) planVolumes() (plan destroyPlan) {
 }
 
 // keysOfOwnVolumes lists the keys that name a volume of the guest's own, now or after a restart.
-func keysOfOwnVolumes(vm *cluster.Guest) (keys []string) {
-	for _, config := range []cluster.Config{vm.Live, vm.Pending} {
+func keysOfOwnVolumes(guest *cluster.Guest) (keys []string) {
+	for _, config := range []cluster.Config{guest.Live, guest.Pending} {
 		for key := range config {
-			if vm.Owns(config.Volume(key)) {
+			if guest.Owns(config.Volume(key)) {
 				keys = collections.With(keys, key)
 			}
 		}

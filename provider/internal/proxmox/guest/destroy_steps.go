@@ -107,7 +107,7 @@ func (t *teardown) freeUnlisted(ctx context.Context) error {
 	return err
 }
 
-// unusedByOthers spares a volume that has left our VM and that somebody has attached to another.
+// unusedByOthers spares a volume that has left our guest and that somebody has attached to another.
 func (t *teardown) unusedByOthers(ctx context.Context, volumes []string) (unused []string, err error) {
 	for _, volume := range volumes {
 		err := t.cluster.Gate.CheckUnused(ctx, cluster.Destruction{Node: t.record.Node, Except: t.Guest, Volumes: []string{volume}, Loose: true})
@@ -148,10 +148,12 @@ func (t *teardown) reclaim(ctx context.Context) error {
 		}
 		p["description"] = cluster.MarkedDescription("", record.Marker, nil)
 	}
-	t.taskFrees, t.Snapshots, t.gone = false, nil, false
+	t.gone = false
+	t.taskFrees = false
+	t.Snapshots = nil
 	err = t.cluster.API.Run(ctx, http.MethodPost, t.job.guests.Kind.Path(record.Node), p, api.Watch{})
 	if api.Is(err, api.AlreadyExists) {
-		return nil // The next look tells whose it is.
+		return nil // The next inspection tells whose it is.
 	}
 	return err
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-// An abandoned create or clone runs on, and its VM shows nothing but a lock until it is nearly done.
+// A create or clone goes on after its run was killed, and until it is nearly done its guest has a lock and no config.
 // This file waits for those that may be ours.
 
 // vmidClaimPatience is how long a clone that the server has accepted may take to claim its VMID.
@@ -83,18 +83,18 @@ func (m *Manager) awaitClaim(ctx context.Context, vmid int) error {
 	return err
 }
 
-// mayBeInTheMaking reports whether a create or clone that was running when this run began may be making this resource's VM.
-func (t takenVMID) mayBeInTheMaking(ctx context.Context, vmid int) bool {
+// mayBeOursUnfinished reports whether a create or clone that was running when this run began may be making this resource's guest.
+func (t takenVMID) mayBeOursUnfinished(ctx context.Context, vmid int) bool {
 	j := t.job
 	if running, err := j.manager.earlierAllocations(ctx); err != nil || len(running) == 0 {
 		return false
 	}
-	vm, err := j.guests.Locate(ctx, "", vmid)
-	return err == nil && (vm.IsBeingMade() || vm.Marker == cluster.MarkerFor(j.Spec.Owner, vmid))
+	guest, err := j.guests.Locate(ctx, "", vmid)
+	return err == nil && (guest.IsBeingMade() || guest.Marker == cluster.MarkerFor(j.Spec.Owner, vmid))
 }
 
-// othersInTheMaking lists the guests that are locked for a create or clone which this run has not sent.
-func (m *Manager) othersInTheMaking(guests []cluster.ListedGuest) []cluster.ListedGuest {
+// beingMadeByOthers lists the guests that are locked for a create or clone which this run has not sent.
+func (m *Manager) beingMadeByOthers(guests []cluster.ListedGuest) []cluster.ListedGuest {
 	return slices.DeleteFunc(slices.Clone(guests), func(g cluster.ListedGuest) bool {
 		return (g.Lock != "create" && g.Lock != "clone") || m.cluster.VMIDs.IsReserved(g.VMID)
 	})
@@ -114,7 +114,7 @@ func (m *Manager) awaitClaims(ctx context.Context) error {
 		}
 		running = slices.DeleteFunc(running, func(task api.UPID) bool { return !slices.Contains(earlier, task) })
 		guests, err := m.guests.List(ctx, time.Now())
-		return lifecycle.Seen{Done: len(m.othersInTheMaking(guests)) >= len(running)}, err
+		return lifecycle.Seen{Done: len(m.beingMadeByOthers(guests)) >= len(running)}, err
 	})
 	if lifecycle.TimedOut(err) {
 		return nil

@@ -16,11 +16,11 @@ import (
 
 const (
 	pathFirewall = "firewall"
-	// PathFirewallRules is the input that holds a VM's rules.
+	// PathFirewallRules is the input that holds a guest's rules.
 	PathFirewallRules = "firewall.rules"
 )
 
-// Firewall is a VM's firewall file, which is apart from its config.
+// Firewall is a guest's firewall file, which is apart from its config.
 type Firewall struct {
 	Options cluster.Config `json:"options,omitempty"`
 	Rules   []FirewallRule `json:"rules,omitempty"`
@@ -37,7 +37,7 @@ type FirewallSpec struct {
 	HasRules bool
 }
 
-// readFirewall costs nothing for a VM that has never declared a firewall.
+// readFirewall costs nothing for a guest that has never declared a firewall.
 func (m *Memberships) readFirewall(ctx context.Context) (err error) {
 	j := m.job
 	if (j.Spec.Firewall == nil && j.record.Firewall == nil) || m.firewallKnown {
@@ -50,7 +50,7 @@ func (m *Memberships) readFirewall(ctx context.Context) (err error) {
 		}
 	}
 	if j.Guest.Predicted {
-		j.Firewall = j.record.Firewall // The VM does not exist yet.
+		j.Firewall = j.record.Firewall // The guest does not exist yet.
 	} else {
 		found, err := j.manager.firewallOf(ctx, j.Guest)
 		if err != nil {
@@ -61,7 +61,7 @@ func (m *Memberships) readFirewall(ctx context.Context) (err error) {
 	return nil
 }
 
-// inheritedFirewall is what a dropped input goes back to. It asks the template, not the VM,
+// inheritedFirewall is what a dropped input goes back to. It asks the template, not the guest,
 // which may have part of what a killed run wrote.
 func (m *Memberships) inheritedFirewall(ctx context.Context) (*Firewall, error) {
 	j := m.job
@@ -77,13 +77,13 @@ func (m *Memberships) inheritedFirewall(ctx context.Context) (*Firewall, error) 
 	return j.manager.firewallOf(ctx, source)
 }
 
-func (m *Manager) firewallOf(ctx context.Context, vm *cluster.Guest) (*Firewall, error) {
+func (m *Manager) firewallOf(ctx context.Context, guest *cluster.Guest) (*Firewall, error) {
 	var options map[string]api.Text
-	if err := m.cluster.API.Get(ctx, vm.Path("/firewall/options"), nil, &options); err != nil {
+	if err := m.cluster.API.Get(ctx, guest.Path("/firewall/options"), nil, &options); err != nil {
 		return nil, err
 	}
 	var rows []map[string]api.Text
-	if err := m.cluster.API.Get(ctx, vm.Path("/firewall/rules"), nil, &rows); err != nil {
+	if err := m.cluster.API.Get(ctx, guest.Path("/firewall/rules"), nil, &rows); err != nil {
 		return nil, err
 	}
 	f := &Firewall{Options: cluster.Config{}, optionsDigest: string(options["digest"])}
@@ -97,7 +97,8 @@ func (m *Manager) firewallOf(ctx context.Context, vm *cluster.Guest) (*Firewall,
 		for _, key := range ruleKeys {
 			rule[key] = string(row[key])
 		}
-		f.Rules, f.rulesDigest = append(f.Rules, rule.Tidy()), string(row["digest"])
+		f.Rules = append(f.Rules, rule.Tidy())
+		f.rulesDigest = string(row["digest"])
 	}
 	return f, nil
 }
@@ -106,8 +107,9 @@ func (m *Manager) firewallOf(ctx context.Context, vm *cluster.Guest) (*Firewall,
 func (m *Memberships) WarnOfIdleFirewall(ctx context.Context, config cluster.Config) {
 	j := m.job
 	spec := j.Spec
-	if m.firewallWarned || spec.Firewall == nil || (!j.record.Creating && !spec.Changed.Touches(pathFirewall)) ||
-		spec.Unmanaged.Touches("firewall.enabled") || j.CannotCheck("nics") {
+	isNewOrChanged := spec.Firewall != nil && (j.record.Creating || spec.Changed.Touches(pathFirewall))
+	isUnknown := spec.Unmanaged.Touches("firewall.enabled") || j.CannotCheck("nics")
+	if m.firewallWarned || !isNewOrChanged || isUnknown {
 		return
 	}
 	m.firewallWarned = true
@@ -123,7 +125,8 @@ func (m *Memberships) WarnOfIdleFirewall(ctx context.Context, config cluster.Con
 
 // wantedFirewall is the observed firewall with the dropped inputs reset and the declared ones set.
 func (s *State) wantedFirewall() Firewall {
-	want, baseline := Firewall{Options: collections.CopyMap(s.Firewall.Options), Rules: s.Firewall.Rules}, s.record.Firewall
+	want := Firewall{Options: collections.CopyMap(s.Firewall.Options), Rules: s.Firewall.Rules}
+	baseline := s.record.Firewall
 	declared := s.Spec.Firewall.inputs()
 	for path, location := range s.record.Applied {
 		switch key := cluster.ParseLocation(location).Option; {
@@ -196,7 +199,8 @@ func (s setFirewallOptions) Apply(ctx context.Context, j *Job) error {
 		}
 	}
 	p := changeOf(s.values)
-	p["digest"], j.Memberships.firewallKnown = j.Firewall.optionsDigest, false
+	p["digest"] = j.Firewall.optionsDigest
+	j.Memberships.firewallKnown = false
 	return j.cluster.API.Send(ctx, http.MethodPut, j.Guest.Path("/firewall/options"), p, nil)
 }
 
@@ -216,12 +220,13 @@ func changeOf(values map[string]string) api.Params {
 	return p
 }
 
-// importFirewall reads the firewall of an imported VM. An empty one is not looked at again until it is declared.
+// importFirewall reads the firewall of an imported guest. An empty one is not looked at again until it is declared.
 func (m *Memberships) importFirewall(ctx context.Context) error {
 	j := m.job
 	found, err := j.manager.firewallOf(ctx, j.Guest)
 	if err == nil && len(found.Options)+len(found.Rules) > 0 {
-		j.Firewall, m.firewallKnown, j.record.Firewall = found, true, &Firewall{}
+		j.Firewall, m.firewallKnown = found, true
+		j.record.Firewall = &Firewall{}
 	}
 	return err
 }

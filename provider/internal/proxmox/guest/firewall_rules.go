@@ -23,7 +23,9 @@ var ruleKeys = []string{"type", "action", "macro", "proto", "icmp-type", "source
 func (r FirewallRule) Tidy() FirewallRule {
 	tidy := FirewallRule{"enable": "0"}
 	for key, value := range r {
-		if value != "" && value != "-" && (value != "0" || key == "icmp-type") && (value != "nolog" || key != "log") {
+		isZero := value == "0" && key != "icmp-type"
+		isOff := isZero || (value == "nolog" && key == "log")
+		if value != "" && value != "-" && !isOff {
 			tidy[key] = value
 		}
 	}
@@ -69,7 +71,7 @@ type ruleOrigin struct {
 }
 
 // matchRules finds the origin of each wanted rule; a new one has none. The longest run of rules that are
-// in order stays. Of the others, one that exists elsewhere moves, and one beside a leftover is an edit of that.
+// in order stays. Of the others, one that exists elsewhere moves, and one beside an unmatched old rule is an edit of that rule.
 func matchRules(now, want []FirewallRule) map[int]ruleOrigin {
 	contents := func(rules []FirewallRule) (all []string) {
 		for _, rule := range rules {
@@ -78,8 +80,12 @@ func matchRules(now, want []FirewallRule) map[int]ruleOrigin {
 		return all
 	}
 	have, wanted := contents(now), contents(want)
-	origins, taken, staying := map[int]ruleOrigin{}, map[int]bool{}, map[int]bool{}
-	take := func(w, n int, stays bool) { origins[w], taken[n], staying[n] = ruleOrigin{n, stays}, true, stays }
+	origins := map[int]ruleOrigin{}
+	taken, staying := map[int]bool{}, map[int]bool{}
+	take := func(w, n int, stays bool) {
+		origins[w] = ruleOrigin{n, stays}
+		taken[n], staying[n] = true, stays
+	}
 	commonRun(len(now), len(want), func(n, w int) int {
 		switch {
 		case have[n] != wanted[w]:
@@ -195,7 +201,9 @@ func (s ruleWrite) name() string { return fmt.Sprintf("firewall rule %d (%s)", s
 
 // writeRule changes the rule at a position, unless the list has changed since we looked.
 func (j *Job) writeRule(ctx context.Context, method string, at int, p api.Params) error {
-	p["digest"], j.Memberships.firewallKnown, j.Written[PathFirewallRules] = j.Firewall.rulesDigest, false, true
+	p["digest"] = j.Firewall.rulesDigest
+	j.Memberships.firewallKnown = false
+	j.Written[PathFirewallRules] = true
 	return j.cluster.API.Send(ctx, method, j.Guest.Path(fmt.Sprintf("/firewall/rules/%d", at)), p, nil)
 }
 
@@ -206,9 +214,10 @@ type addRule struct {
 
 func (s addRule) String() string { return "add " + s.name() }
 
-// Apply has no digest to send, because the server ignores it here. The next look finds a rule that was added twice.
+// Apply has no digest to send, because the server ignores it here. The next inspection finds a rule that was added twice.
 func (s addRule) Apply(ctx context.Context, j *Job) error {
-	j.Memberships.firewallKnown, j.Written[PathFirewallRules] = false, true
+	j.Memberships.firewallKnown = false
+	j.Written[PathFirewallRules] = true
 	return j.cluster.API.Send(ctx, http.MethodPost, j.Guest.Path("/firewall/rules"), changeOf(s.values), nil)
 }
 

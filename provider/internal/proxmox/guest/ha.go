@@ -16,7 +16,7 @@ import (
 
 const pathHA = "ha"
 
-// HA is a VM's place under the HA manager. What is empty or nil is not managed.
+// HA is a guest's place under the HA manager. What is empty or nil is not managed.
 type HA struct {
 	State                   string
 	MaxRestart, MaxRelocate *int
@@ -31,7 +31,13 @@ func (h *HA) power() lifecycle.Power {
 	if h == nil {
 		return ""
 	}
-	return map[string]lifecycle.Power{cluster.HAStarted: lifecycle.Running, cluster.HAStopped: lifecycle.Stopped, cluster.HADisabled: lifecycle.Stopped}[h.State]
+	switch h.State {
+	case cluster.HAStarted:
+		return lifecycle.Running
+	case cluster.HAStopped, cluster.HADisabled:
+		return lifecycle.Stopped
+	}
+	return ""
 }
 
 // inputs lists the HA inputs that the program has.
@@ -61,7 +67,7 @@ func (h *HA) nodeNames() (names []string) {
 	return names
 }
 
-// HAEntry is a VM's HA resource, with our group or rule for it.
+// HAEntry is a guest's HA resource, with our group or rule for it.
 type HAEntry struct {
 	State, Group, Comment api.Text
 	MaxRestart            *api.Number `json:"max_restart"`
@@ -118,34 +124,34 @@ type HAManager struct {
 }
 
 // id names a guest's HA resource.
-func (hm *HAManager) id(vmid int) string { return fmt.Sprintf("%s:%d", hm.guests.Kind.HAType, vmid) }
+func (m *HAManager) id(vmid int) string { return fmt.Sprintf("%s:%d", m.guests.Kind.HAType, vmid) }
 
-// Read returns nil if the VM is not an HA resource.
-func (hm *HAManager) Read(ctx context.Context, vmid int) (*HAEntry, error) {
+// read returns nil if the guest is not an HA resource.
+func (m *HAManager) read(ctx context.Context, vmid int) (*HAEntry, error) {
 	var entry HAEntry
-	err := hm.cluster.API.Get(ctx, api.Pathf("/cluster/ha/resources/%s", hm.id(vmid)), nil, &entry)
+	err := m.cluster.API.Get(ctx, api.Pathf("/cluster/ha/resources/%s", m.id(vmid)), nil, &entry)
 	if api.Is(err, api.HAResourceMissing) {
 		return nil, nil
 	}
 	if err == nil {
-		entry.rule, err = hm.readRule(ctx, vmid)
+		entry.rule, err = m.readRule(ctx, vmid)
 	}
 	return &entry, err
 }
 
-func (hm *HAManager) rulesPath(ctx context.Context) (string, error) {
-	rules, err := hm.cluster.AtLeast(ctx, 9, 0)
+func (m *HAManager) rulesPath(ctx context.Context) (string, error) {
+	rules, err := m.cluster.AtLeast(ctx, 9, 0)
 	if rules {
 		return "/cluster/ha/rules", err
 	}
 	return "/cluster/ha/groups", err
 }
 
-func (hm *HAManager) readRule(ctx context.Context, vmid int) (*haRule, error) {
-	path, err := hm.rulesPath(ctx)
+func (m *HAManager) readRule(ctx context.Context, vmid int) (*haRule, error) {
+	path, err := m.rulesPath(ctx)
 	var rules []haRule
 	if err == nil {
-		err = hm.cluster.API.Get(ctx, path, nil, &rules)
+		err = m.cluster.API.Get(ctx, path, nil, &rules)
 	}
 	for _, rule := range rules {
 		// The upgrade to 9 turns a group into a rule, and keeps its name at the end.
@@ -156,20 +162,20 @@ func (hm *HAManager) readRule(ctx context.Context, vmid int) (*haRule, error) {
 	return nil, err
 }
 
-func (hm *HAManager) put(ctx context.Context, vmid int, values api.Params, join bool) error {
+func (m *HAManager) put(ctx context.Context, vmid int, values api.Params, join bool) error {
 	if !join {
-		return hm.cluster.API.Send(ctx, http.MethodPut, api.Pathf("/cluster/ha/resources/%s", hm.id(vmid)), values, nil)
+		return m.cluster.API.Send(ctx, http.MethodPut, api.Pathf("/cluster/ha/resources/%s", m.id(vmid)), values, nil)
 	}
 	values = collections.CopyMap(values)
-	values["sid"] = hm.id(vmid)
-	if err := hm.cluster.API.Send(ctx, http.MethodPost, "/cluster/ha/resources", values, nil); !api.Is(err, api.HAResourceExists) {
+	values["sid"] = m.id(vmid)
+	if err := m.cluster.API.Send(ctx, http.MethodPost, "/cluster/ha/resources", values, nil); !api.Is(err, api.HAResourceExists) {
 		return err
 	}
 	return nil
 }
 
-func (hm *HAManager) setState(ctx context.Context, vmid int, state string) error {
+func (m *HAManager) setState(ctx context.Context, vmid int, state string) error {
 	return lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
-		return hm.put(ctx, vmid, api.Params{"state": state}, false)
+		return m.put(ctx, vmid, api.Params{"state": state}, false)
 	}})
 }

@@ -127,7 +127,7 @@ func (s *State) droppedHA(setting string) bool {
 	return applied && !s.Spec.Unmanaged.Covers(haInputs[setting])
 }
 
-// setHA puts the VM under HA, or changes its HA resource.
+// setHA puts the guest under HA, or changes its HA resource.
 type setHA struct {
 	values api.Params
 	join   bool
@@ -150,7 +150,7 @@ func (s setHA) Apply(ctx context.Context, j *Job) error {
 	return j.manager.HA.put(ctx, j.Guest.VMID, s.values, s.join)
 }
 
-// setHARule makes or changes the group or rule that holds the VM's preferred nodes.
+// setHARule makes or changes the group or rule that holds the guest's preferred nodes.
 type setHARule struct{ ha *HA }
 
 func (s setHARule) String() string {
@@ -194,7 +194,7 @@ func (dropHARule) Apply(ctx context.Context, j *Job) error {
 	return j.cluster.API.Send(ctx, http.MethodDelete, path+api.Pathf("/%s", string(rule.Rule+rule.Group)), nil, nil)
 }
 
-// leaveHA takes the VM out of HA, which leaves its power alone.
+// leaveHA takes the guest out of HA, which leaves its power alone.
 type leaveHA struct{}
 
 func (leaveHA) String() string { return "take the VM out of HA" }

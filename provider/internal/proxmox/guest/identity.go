@@ -13,7 +13,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-// TakenOverError says that the VM which we were creating no longer bears our marker.
+// TakenOverError says that the guest which we were creating no longer bears our marker.
 type TakenOverError struct{ cluster.StrangerError }
 
 func (e TakenOverError) Error() string {
@@ -21,9 +21,10 @@ func (e TakenOverError) Error() string {
 		"and stack name has taken it over, or somebody has edited its notes; if no stack has it, delete it by hand", e.Name, e.Node)
 }
 
+// Unwrap makes the error match [cluster.StrangerError] and [cluster.ErrGone].
 func (e TakenOverError) Unwrap() error { return e.StrangerError }
 
-// Find reads the VM that a record is about, and fails with ErrGone if it is proven not to exist.
+// Find reads the guest that a record is about, and fails with ErrGone if it is proven not to exist.
 // A VMID alone is not an identity: it is reused the moment it is free.
 func (j *Job) Find(ctx context.Context) (*cluster.Guest, error) {
 	record := j.record
@@ -31,22 +32,22 @@ func (j *Job) Find(ctx context.Context) (*cluster.Guest, error) {
 	if err != nil {
 		return nil, err
 	}
-	vm, err := j.guests.Locate(ctx, record.Node, record.VMID)
+	guest, err := j.guests.Locate(ctx, record.Node, record.VMID)
 	if errors.Is(err, cluster.ErrGone) && record.Marker != "" {
 		err = j.manager.awaitClaim(ctx, record.VMID)
 		if err == nil {
-			vm, err = j.guests.Locate(ctx, record.Node, record.VMID)
+			guest, err = j.guests.Locate(ctx, record.Node, record.VMID)
 		}
 	}
-	// A VM in the making shows nothing but its lock. If we have seen ours whole, this is another.
-	if err == nil && vm.IsBeingMade() && record.Marker != "" {
-		vm, err = j.guests.AwaitUnlocked(ctx, vm)
-	} else if err == nil && vm.Lock() == "create" {
-		vm, err = j.awaitPlaceholder(ctx, vm)
+	// A guest that is being made has only a lock. It can be ours only if we have not yet read ours with its config.
+	if err == nil && guest.IsBeingMade() && record.Marker != "" {
+		guest, err = j.guests.AwaitUnlocked(ctx, guest)
+	} else if err == nil && guest.Lock() == "create" {
+		guest, err = j.awaitPlaceholder(ctx, guest)
 	}
-	if err == nil && vm.Lock() == "destroyed" {
+	if err == nil && guest.Lock() == "destroyed" {
 		// The last moment of a destroy, when the config is nothing but this lock.
-		if _, err := j.guests.AwaitUnlocked(ctx, vm); err != nil {
+		if _, err := j.guests.AwaitUnlocked(ctx, guest); err != nil {
 			return nil, err
 		}
 		return j.Find(ctx)
@@ -54,21 +55,21 @@ func (j *Job) Find(ctx context.Context) (*cluster.Guest, error) {
 	if err != nil {
 		return nil, err
 	}
-	vm.ReadNotes(j.Spec.Value("description", ""))
-	if err := j.recognise(vm); err != nil {
+	guest.ReadNotes(j.Spec.Value("description", ""))
+	if err := j.recognise(guest); err != nil {
 		return nil, err
 	}
-	if err := record.checkRun(vm); err != nil {
+	if err := record.checkRun(guest); err != nil {
 		return nil, err
 	}
-	if record.UUID != vm.UUID() {
+	if record.UUID != guest.UUID() {
 		j.tracker.BeforeNewUUID()
 	}
-	record.Identify(identity, vm)
-	return vm, nil
+	record.Identify(identity, guest)
+	return guest, nil
 }
 
-// evidence is what a comparison of a record with a VM shows. Only a value that the
+// evidence is what a comparison of a record with a guest shows. Only a value that the
 // server generated proves anything: another program can declare the same MAC or UUID.
 type evidence struct{ generatedSame, generatedDiffers, declaredSame, declaredDiffers bool }
 
@@ -79,85 +80,88 @@ func (e *evidence) weigh(declared, same bool) {
 	e.declaredDiffers = e.declaredDiffers || (declared && !same)
 }
 
-func (s *State) evidence(vm *cluster.Guest) (e evidence) {
+func (s *State) evidence(guest *cluster.Guest) (e evidence) {
 	record := s.record
 	declared := slices.Concat(record.Declared, s.Spec.declaredIdentity())
 	wanted, _ := s.Spec.Setting("smbios1", "uuid")
+	hasWanted := wanted.Value != "" && wanted.Matches(guest.Live)
+	mayHaveWritten := record.Creating || s.Spec.Changed.Covers(wanted.Path)
 	switch {
-	case record.UUID != vm.UUID() && wanted.Value != "" && wanted.Matches(vm.Live) && (record.Creating || s.Spec.Changed.Covers(wanted.Path)):
+	case record.UUID != guest.UUID() && hasWanted && mayHaveWritten:
 		e.declaredSame = true // We have written it ourselves.
-	case record.UUID != "" && vm.UUID() != "":
-		e.weigh(slices.Contains(declared, identityHash(record.UUID)), record.UUID == vm.UUID())
+	case record.UUID != "" && guest.UUID() != "":
+		e.weigh(slices.Contains(declared, identityHash(record.UUID)), record.UUID == guest.UUID())
 	}
-	if macs := macHashes(vm); len(macs) > 0 {
+	if macs := macHashes(guest); len(macs) > 0 {
 		for _, mac := range record.MACs {
 			e.weigh(slices.Contains(declared, mac), slices.Contains(macs, mac))
 		}
 	}
-	if record.Generation != "" && generationOf(vm) != "" {
-		e.weigh(false, record.Generation == generationOf(vm))
+	if record.Generation != "" && generationOf(guest) != "" {
+		e.weigh(false, record.Generation == generationOf(guest))
 	}
 	return e
 }
 
-// recognise fails unless the VM is the record's.
-func (j *Job) recognise(vm *cluster.Guest) error {
-	record, e := j.record, j.evidence(vm)
+// recognise fails unless the guest is the record's.
+func (j *Job) recognise(guest *cluster.Guest) error {
+	record, e := j.record, j.evidence(guest)
 	override := fmt.Sprintf("run `%s=true pulumi refresh` once; if not, `pulumi state delete` the resource", lifecycle.TrustIdentityVariable)
 	for _, file := range j.tracker.FileNames() {
 		override += ", and delete " + file
 	}
-	hasOurMark := (record.Marker != "" && record.Marker == vm.Marker) || (record.Run != "" && vm.Unfinished() && vm.Marks[cluster.MarkRun] == record.Run)
+	hasOurMarker := record.Marker != "" && record.Marker == guest.Marker
+	namesOurRun := record.Run != "" && guest.Unfinished() && guest.Marks[cluster.MarkRun] == record.Run
 	switch {
-	case hasOurMark, e.generatedSame, e.declaredSame && vm.Live["name"] == placeholderName:
+	case hasOurMarker, namesOurRun, e.generatedSame, e.declaredSame && guest.Live["name"] == placeholderName:
 		return nil
 	case record.Marker != "":
-		return cluster.ErrStranger(vm)
+		return cluster.ErrStranger(guest)
 	case e.declaredSame && (!e.generatedDiffers || j.cluster.TrustIdentity):
 		return nil
 	case e.declaredSame:
 		return fmt.Errorf("cannot tell whether %s on %s is still this resource's VM, so it was not touched. It has the MAC address or UUID "+
 			"that the program declares, which another program can declare too, and not what Proxmox generated for ours. If it is ours, %s",
-			vm, vm.Node, override)
-	case vm.IsBeingMade(), e.generatedDiffers, e.declaredDiffers:
-		return cluster.ErrStranger(vm)
+			guest, guest.Node, override)
+	case guest.IsBeingMade(), e.generatedDiffers, e.declaredDiffers:
+		return cluster.ErrStranger(guest)
 	case j.cluster.TrustIdentity:
 		return nil
 	}
 	return fmt.Errorf("cannot tell whether %s on %s is still this resource's VM, because there is no SMBIOS UUID or MAC "+
-		"address to compare, so it was not touched. If it is, give it a UUID (Options > SMBIOS settings) and %s", vm, vm.Node, override)
+		"address to compare, so it was not touched. If it is, give it a UUID (Options > SMBIOS settings) and %s", guest, guest.Node, override)
 }
 
-// checkRun fails if the VM's marker is no longer the one that the record's create put there.
-func (r *Record) checkRun(vm *cluster.Guest) error {
+// checkRun fails if the guest's marker is no longer the one that the record's create put there.
+func (r *Record) checkRun(guest *cluster.Guest) error {
 	switch {
-	case (r.Run == "" && r.Marker == "") || vm.Live["name"] == placeholderName:
-	case vm.Marker == "" && (r.Unmarking || r.Run == ""):
+	case (r.Run == "" && r.Marker == "") || guest.Live["name"] == placeholderName:
+	case guest.Marker == "" && (r.Unmarking || r.Run == ""):
 		r.Run, r.Unmarking = "", false
-	case vm.Marker == "" || vm.Marks[cluster.MarkRun] != r.Run:
-		return TakenOverError{cluster.StrangerError{Name: vm.String(), Node: vm.Node, Guest: vm}}
+	case guest.Marker == "" || guest.Marks[cluster.MarkRun] != r.Run:
+		return TakenOverError{cluster.StrangerError{Name: guest.String(), Node: guest.Node, Guest: guest}}
 	}
 	return nil
 }
 
-// NoteDeclared remembers what of the VM's identity the program chose, since that stays when the input is dropped.
-func (r *Record) NoteDeclared(spec *Spec, vm *cluster.Guest) {
-	has := append(macHashes(vm), identityHash(vm.UUID()))
+// NoteDeclared remembers what of the guest's identity the program chose, since that stays when the input is dropped.
+func (r *Record) NoteDeclared(spec *Spec, guest *cluster.Guest) {
+	has := append(macHashes(guest), identityHash(guest.UUID()))
 	r.Declared = slices.DeleteFunc(r.Declared, func(hash string) bool { return !slices.Contains(has, hash) })
 	for _, hash := range spec.declaredIdentity() {
 		r.Declared = collections.With(r.Declared, hash)
 	}
 	r.Generation = ""
 	if len(r.Declared) > 0 {
-		r.Generation = generationOf(vm)
+		r.Generation = generationOf(guest)
 	}
 }
 
 func identityHash(value string) string { return lifecycle.Hash(strings.ToUpper(value)) }
 
 // generationOf returns a hash of the id that Proxmox makes anew for each create, clone and rollback.
-func generationOf(v *cluster.Guest) string {
-	if id := v.Live["vmgenid"]; len(id) > 1 {
+func generationOf(guest *cluster.Guest) string {
+	if id := guest.Live["vmgenid"]; len(id) > 1 {
 		return identityHash(id)
 	}
 	return ""
@@ -166,49 +170,50 @@ func generationOf(v *cluster.Guest) string {
 // placeholderPatience is ample for the create of a VM without disks.
 const placeholderPatience = 3 * time.Second
 
-// awaitPlaceholder gives a VM in the making a moment, since it may be the one with which a killed destroy claimed our VMID again.
-func (j *Job) awaitPlaceholder(ctx context.Context, vm *cluster.Guest) (*cluster.Guest, error) {
+// awaitPlaceholder waits briefly for a guest that is being made. It may be the placeholder of a killed destroy: see [teardown.reclaim].
+func (j *Job) awaitPlaceholder(ctx context.Context, guest *cluster.Guest) (*cluster.Guest, error) {
 	brief, cancel := context.WithTimeout(ctx, placeholderPatience)
 	defer cancel()
-	vm, err := j.guests.AwaitUnlocked(brief, vm)
+	guest, err := j.guests.AwaitUnlocked(brief, guest)
 	if brief.Err() != nil && ctx.Err() == nil {
-		return vm, nil
+		return guest, nil
 	}
-	return vm, err
+	return guest, err
 }
 
-// Identify makes the record one of this VM.
-func (r *Record) Identify(cluster string, vm *cluster.Guest) {
-	r.Cluster, r.VMID, r.UUID, r.MACs = cluster, vm.VMID, vm.UUID(), macHashes(vm)
+// Identify makes the record one of this guest.
+func (r *Record) Identify(cluster string, guest *cluster.Guest) {
+	r.Cluster, r.VMID = cluster, guest.VMID
+	r.UUID, r.MACs = guest.UUID(), macHashes(guest)
 	if r.UUID != "" {
 		r.Marker = ""
 	}
 	if r.Generation != "" {
-		r.Generation = generationOf(vm)
+		r.Generation = generationOf(guest)
 	}
-	if r.Node != vm.Node {
-		r.followMigration(vm)
+	if r.Node != guest.Node {
+		r.followMigration(guest)
 	}
-	r.Node = vm.Node
+	r.Node = guest.Node
 }
 
-// followMigration takes the names that the volumes have on the VM's new node.
-func (r *Record) followMigration(vm *cluster.Guest) {
+// followMigration takes the names that the volumes have on the guest's new node.
+func (r *Record) followMigration(guest *cluster.Guest) {
 	for slot, kept := range r.Kept {
-		if volume := vm.Live.Volume(kept.Key); volume != "" && vm.Live.SlotOf(kept.Volume) != kept.Key {
+		if volume := guest.Live.Volume(kept.Key); volume != "" && guest.Live.SlotOf(kept.Volume) != kept.Key {
 			r.Kept[slot] = Kept{volume, kept.Key, kept.Leaving}
 		}
 	}
-	for slot, volume := range vm.Volumes() {
-		if !cluster.IsUnused(vm.Live.SlotOf(r.Volumes[slot])) {
+	for slot, volume := range guest.Volumes() {
+		if !cluster.IsUnused(guest.Live.SlotOf(r.Volumes[slot])) {
 			r.Volumes[slot] = volume
 		}
 	}
 }
 
-func macHashes(vm *cluster.Guest) (hashes []string) {
-	for _, key := range vm.Live.Keys(cluster.IsNIC) {
-		if mac := vm.Live.Options(key)["macaddr"]; mac != "" {
+func macHashes(guest *cluster.Guest) (hashes []string) {
+	for _, key := range guest.Live.Keys(cluster.IsNIC) {
+		if mac := guest.Live.Options(key)["macaddr"]; mac != "" {
 			hashes = append(hashes, identityHash(mac))
 		}
 	}
@@ -221,12 +226,12 @@ func (j *Job) identifyAs(ctx context.Context, vmid int) error {
 	if err != nil {
 		return err
 	}
-	vm, err := j.guests.Locate(ctx, "", vmid)
-	if err == nil && vm.IsBeingMade() {
-		vm, err = j.guests.AwaitUnlocked(ctx, vm) // It has no identity yet.
+	guest, err := j.guests.Locate(ctx, "", vmid)
+	if err == nil && guest.IsBeingMade() {
+		guest, err = j.guests.AwaitUnlocked(ctx, guest) // It has no identity yet.
 	}
 	if err == nil {
-		j.record.Identify(identity, vm)
+		j.record.Identify(identity, guest)
 	}
 	return err
 }
@@ -239,8 +244,8 @@ func (m *Manager) findByRecord(ctx context.Context, record Record) (*cluster.Gue
 			return nil, nil, err
 		}
 	}
-	vm, err := j.Find(ctx)
-	return vm, j.record, err
+	guest, err := j.Find(ctx)
+	return guest, j.record, err
 }
 
 // declaredIdentity returns hashes of the MAC addresses and the UUID that the program chooses.

@@ -61,7 +61,7 @@ func (m *Manager) NewJob(s *State, t Tracker) *Job {
 	return j
 }
 
-// plainJob begins an operation that no program has a say in. It writes to a copy of the record.
+// plainJob begins an operation for which nothing is declared. It writes to a copy of the record.
 func (m *Manager) plainJob(record Record) *Job {
 	return m.NewJob(NewState(&Spec{}, new(record.Clone())), noTracker{})
 }
@@ -69,23 +69,24 @@ func (m *Manager) plainJob(record Record) *Job {
 // Inspect reads the guest, and brings the record up to date with it.
 func (j *Job) Inspect(ctx context.Context) error {
 	formerNode, formerVolumes := j.record.Node, j.record.OwnVolumes()
-	vm, err := j.findAtRest(ctx)
+	guest, err := j.findAtRest(ctx)
 	if err != nil {
 		return err
 	}
 	if j.isStillAssembling() {
-		vm.Status = j.Guest.Status
-	} else if err := j.guests.ReadStatus(ctx, vm); err != nil {
+		guest.Status = j.Guest.Status
+	} else if err := j.guests.ReadStatus(ctx, guest); err != nil {
 		return api.BusyIfMigrated(err)
 	}
-	j.Guest = vm
+	j.Guest = guest
 	if err := j.tracker.FindMoveSources(ctx); err != nil {
 		return err
 	}
 	j.stale = false
 	j.warnOfUnlistedVolumes(ctx)
-	if formerNode != vm.Node && !vm.IsBusy() && !j.record.Creating && j.LeftNode == "" {
-		j.warnOfVolumesLeftOn(ctx, formerNode, slices.Concat(formerVolumes, vm.OwnVolumes()))
+	movedByUs := j.record.Creating || j.LeftNode != ""
+	if formerNode != guest.Node && !guest.IsBusy() && !movedByUs {
+		j.warnOfVolumesLeftOn(ctx, formerNode, slices.Concat(formerVolumes, guest.OwnVolumes()))
 	}
 	j.TrackVolumes()
 	j.tracker.Track()
@@ -109,16 +110,16 @@ func (j *Job) MarkStale() { j.stale = true }
 
 // findAtRest finds the guest, after waiting for its tasks if there may be any.
 func (j *Job) findAtRest(ctx context.Context) (*cluster.Guest, error) {
-	vm, err := j.Find(ctx)
+	guest, err := j.Find(ctx)
 	if err != nil || !j.tasksMayRun {
-		return vm, err
+		return guest, err
 	}
-	waited, err := j.guests.AwaitTasks(ctx, vm)
+	waited, err := j.guests.AwaitTasks(ctx, guest)
 	if waited && err == nil {
-		vm, err = j.Find(ctx)
+		guest, err = j.Find(ctx)
 	}
 	j.tasksMayRun = err != nil
-	return vm, err
+	return guest, err
 }
 
 // InspectCluster reads what the plan of any guest needs to know of the cluster, and the guest's snapshots.
@@ -169,8 +170,8 @@ func Converge[E any](ctx context.Context, j *Job, env E, next func(context.Conte
 	})
 }
 
-// Conclude is the last of a create or update that has ended with err. Pulumi is about to
-// know the guest, so the marker of its create makes way for the given description.
+// Conclude ends a create or update whose work has ended with err. Pulumi is about to store
+// the guest, so the marker of its create is replaced with the given description.
 func (j *Job) Conclude(ctx context.Context, err error, description func() string) error {
 	if j.Guest != nil && j.Guest.Marker != "" && !j.stale {
 		unmarkErr := j.unmarkToTheEnd(ctx, description())
@@ -185,6 +186,7 @@ func (j *Job) Conclude(ctx context.Context, err error, description func() string
 	return err
 }
 
+// GoneRemedy adds a remedy to an error that says that the guest no longer exists.
 func GoneRemedy(vmid int, err error) error {
 	if errors.Is(err, cluster.ErrGone) {
 		return fmt.Errorf("VM %d: %w. Run `pulumi up --refresh` to create it anew", vmid, err)

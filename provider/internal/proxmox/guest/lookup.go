@@ -20,7 +20,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-// Query selects VMs. What is empty selects all.
+// Query selects guests. What is empty selects all.
 type Query struct {
 	Name, Node, Pool     string
 	Tags                 []string
@@ -30,11 +30,17 @@ type Query struct {
 func (q Query) selects(g cluster.ListedGuest, tagCase bool) bool {
 	tags := api.SplitList(cluster.CanonicalTags(strings.Join(g.Tags, ";"), tagCase))
 	lacks := func(tag string) bool { return !slices.Contains(tags, tag) }
-	return (q.Name == "" || strings.EqualFold(q.Name, g.Name)) && (q.Node == "" || q.Node == g.Node) && (q.Pool == "" || q.Pool == g.Pool) &&
-		(q.Template == nil || *q.Template == g.Template) && !slices.ContainsFunc(api.SplitList(cluster.CanonicalTags(strings.Join(q.Tags, ";"), tagCase)), lacks)
+	switch {
+	case q.Name != "" && !strings.EqualFold(q.Name, g.Name),
+		q.Node != "" && q.Node != g.Node,
+		q.Pool != "" && q.Pool != g.Pool,
+		q.Template != nil && *q.Template != g.Template:
+		return false
+	}
+	return !slices.ContainsFunc(api.SplitList(cluster.CanonicalTags(strings.Join(q.Tags, ";"), tagCase)), lacks)
 }
 
-// Match is a VM that a query found. One on a node that does not answer has the status "unknown".
+// Match is a guest that a query found. One on a node that does not answer has the status "unknown".
 type Match struct {
 	cluster.ListedGuest
 	Unfinished bool
@@ -42,7 +48,7 @@ type Match struct {
 
 const statusUnknown = "unknown"
 
-// listCurrent lists every VM that we may see, with its name and status from its own node, since the cluster's lag.
+// listCurrent lists every guest that we may see, with its name and status from its own node, since the cluster's listing lags.
 func (m *Manager) listCurrent(ctx context.Context) (*cluster.Inventory, []cluster.ListedGuest, error) {
 	now := time.Now()
 	inv, err := m.cluster.InventorySince(ctx, now)
@@ -67,9 +73,9 @@ func (m *Manager) listCurrent(ctx context.Context) (*cluster.Inventory, []cluste
 	return inv, slices.SortedFunc(maps.Values(all), func(a, b cluster.ListedGuest) int { return a.VMID - b.VMID }), nil
 }
 
-// Find lists the VMs that a query selects, by VMID.
+// Find lists the guests that a query selects, by VMID.
 func (m *Manager) Find(ctx context.Context, q Query) ([]Match, error) {
-	// A VM in the making shows nothing but its lock.
+	// A guest that is being made has only a lock, so its marker shows only afterwards.
 	if q.Unfinished != nil {
 		if err := m.awaitAllocations(ctx, func(api.UPID) bool { return true }); err != nil {
 			return nil, err
@@ -117,12 +123,12 @@ func (m *Manager) readMarks(ctx context.Context, matches []Match) error {
 			continue
 		}
 		group.Go(func() error {
-			vm, err := m.guests.Locate(ctx, match.Node, match.VMID)
+			guest, err := m.guests.Locate(ctx, match.Node, match.VMID)
 			if errors.Is(err, cluster.ErrGone) {
 				matches[i] = Match{}
 				return nil
 			} else if err == nil {
-				matches[i].Unfinished = vm.Unfinished()
+				matches[i].Unfinished = guest.Unfinished()
 			}
 			return err
 		})
@@ -130,7 +136,7 @@ func (m *Manager) readMarks(ctx context.Context, matches []Match) error {
 	return group.Wait()
 }
 
-// VMIDOf returns the VMID of the one VM with a name.
+// VMIDOf returns the VMID of the one guest with a name.
 func (m *Manager) VMIDOf(ctx context.Context, name string) (int, error) {
 	matches, err := m.Find(ctx, Query{Name: name})
 	if err != nil {
@@ -153,14 +159,16 @@ func (m *Manager) VMIDOf(ctx context.Context, name string) (int, error) {
 	return 0, errors.Join(err, fmt.Errorf("no VM that we may see on an online node is named %q. %s", name, input.Choices(name, names)))
 }
 
+// ErrNoGuest is the problem of a vmId input that names no guest.
 func ErrNoGuest(vmid int) error {
-	return input.Problems{{Path: "vmId", Reason: fmt.Sprintf("there is no VM %d. Use the vmId output of a Vm; if that VM was deleted, run `pulumi up --refresh`", vmid)}}
+	reason := fmt.Sprintf("there is no VM %d. Use the vmId output of a Vm; if that VM was deleted, run `pulumi up --refresh`", vmid)
+	return input.Problems{{Path: "vmId", Reason: reason}}
 }
 
-// The last two are bpg's and Telmate's spellings.
+// importID also matches "pve1/120" and "pve1/qemu/120", the spellings of the bpg and Telmate providers.
 var importID = regexp.MustCompile(`(?i)^(?:[a-z0-9.-]+/)?(?:qemu/)?(\d{3,9})$`)
 
-// ParseImportID reads "120", "pve1/120" or "pve1/qemu/120". The node is no part of a VM's identity, so it is not used.
+// ParseImportID reads "120", "pve1/120" or "pve1/qemu/120". The node is no part of a guest's identity, so it is not used.
 func ParseImportID(id string) (vmid int, err error) {
 	m := importID.FindStringSubmatch(input.Trim(id))
 	if m != nil {
@@ -172,11 +180,11 @@ func ParseImportID(id string) (vmid int, err error) {
 	return vmid, nil
 }
 
-// errNoOrigin is a template that is not there, which in preview may only be a matter of time.
+// errNoOrigin is a template that is not there, though in a preview this run may still make it.
 var errNoOrigin = errors.New("there is no VM or template")
 
-// Origin finds the VM to clone for a VM on a node.
-func (m *Manager) Origin(ctx context.Context, clone Clone, node string) (vm *cluster.Guest, err error) {
+// Origin finds the guest to clone for a guest on a node.
+func (m *Manager) Origin(ctx context.Context, clone Clone, node string) (guest *cluster.Guest, err error) {
 	for _, since := range []time.Time{m.lastTemplateChange(), time.Now()} {
 		var guests []cluster.ListedGuest
 		guests, err = m.guests.List(ctx, since)
@@ -190,17 +198,17 @@ func (m *Manager) Origin(ctx context.Context, clone Clone, node string) (vm *clu
 		} else if err != nil {
 			return nil, err
 		}
-		vm, err = m.origins.Since(ctx, fmt.Sprint(entry.VMID), since, func(ctx context.Context) (*cluster.Guest, error) {
+		guest, err = m.origins.Since(ctx, fmt.Sprint(entry.VMID), since, func(ctx context.Context) (*cluster.Guest, error) {
 			return m.guests.Locate(ctx, entry.Node, entry.VMID)
 		})
 		if !errors.Is(err, cluster.ErrGone) {
 			break
 		}
 	}
-	return vm, err
+	return guest, err
 }
 
-// pickOrigin prefers a template to a VM, and one on the node to one elsewhere.
+// pickOrigin prefers a template to a guest, and one on the node to one elsewhere.
 func (m *Manager) pickOrigin(guests []cluster.ListedGuest, clone Clone, node string) (cluster.ListedGuest, error) {
 	path, asked := "clone.name", clone.Name
 	if clone.VMID != 0 {
@@ -219,7 +227,9 @@ func (m *Manager) pickOrigin(guests []cluster.ListedGuest, clone Clone, node str
 		}
 	}
 	for _, better := range []func(cluster.ListedGuest) bool{
-		func(g cluster.ListedGuest) bool { return g.Template }, func(g cluster.ListedGuest) bool { return g.Name == clone.Name }, func(g cluster.ListedGuest) bool { return g.Node == node },
+		func(g cluster.ListedGuest) bool { return g.Template },
+		func(g cluster.ListedGuest) bool { return g.Name == clone.Name },
+		func(g cluster.ListedGuest) bool { return g.Node == node },
 	} {
 		if slices.ContainsFunc(matches, better) {
 			matches = slices.DeleteFunc(matches, func(g cluster.ListedGuest) bool { return !better(g) })

@@ -29,15 +29,19 @@ func (s *State) PlanMarks() (plan lifecycle.Plan[*Job]) {
 type ClearMark struct{ Kind string }
 
 func (s ClearMark) String() string { return "remove the mark of an " + s.Kind }
-func (ClearMark) Routine() bool    { return true }
 
+// Routine keeps the step out of previews.
+func (ClearMark) Routine() bool { return true }
+
+// Apply removes the mark.
 func (s ClearMark) Apply(ctx context.Context, j *Job) error {
 	return j.guests.SetMark(ctx, j.Guest, s.Kind, "")
 }
 
-func HalfDestroyed(vm *cluster.Guest, lost []string) string {
+// HalfDestroyed tells the user of a guest that has lost disks to a destroy that was cut short.
+func HalfDestroyed(guest *cluster.Guest, lost []string) string {
 	return fmt.Sprintf("%s is half destroyed: a destroy that was cut short has deleted %s. "+
-		"Finish that with `pulumi destroy --target-dependents --target URN`, and `pulumi up` then makes the VM anew", vm, strings.Join(lost, ", "))
+		"Finish that with `pulumi destroy --target-dependents --target URN`, and `pulumi up` then makes the VM anew", guest, strings.Join(lost, ", "))
 }
 
 // callOffDestroy takes the mark off a guest whose destroy was cut short before it had deleted anything.
@@ -53,7 +57,7 @@ func (callOffDestroy) Apply(ctx context.Context, j *Job) error {
 	return j.guests.SetMark(ctx, j.Guest, cluster.MarkDestroy, "")
 }
 
-// unmarkToTheEnd goes on after Ctrl-C. A marker that is found gone later does not tell who removed it.
+// unmarkToTheEnd goes on after Ctrl-C. Otherwise a later run that finds no marker could not tell whether we removed it.
 func (j *Job) unmarkToTheEnd(ctx context.Context, description string) error {
 	err := j.unmark(ctx, j.Guest, description)
 	if err == nil || ctx.Err() == nil {
@@ -64,17 +68,18 @@ func (j *Job) unmarkToTheEnd(ctx context.Context, description string) error {
 	return j.unmark(cleanup, nil, description)
 }
 
-// unmark is the last step of a create. It fails if another run has taken the VM over. With a nil vm it reads that first.
-func (j *Job) unmark(ctx context.Context, vm *cluster.Guest, description string) error {
+// unmark is the last step of a create. It fails if another run has taken the guest over. With a nil guest it reads that first.
+func (j *Job) unmark(ctx context.Context, guest *cluster.Guest, description string) error {
 	return lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) (err error) {
-		if vm == nil {
-			vm, err = j.Find(ctx)
+		if guest == nil {
+			guest, err = j.Find(ctx)
 			if err != nil {
 				return err
 			}
 		}
-		finished := *vm
-		finished.Status, vm = j.Guest.Status, nil
+		finished := *guest
+		finished.Status = j.Guest.Status
+		guest = nil // Another attempt reads it again.
 		if finished.Marker != "" {
 			finished.Marker = ""
 			err = j.guests.Write(ctx, &finished, cluster.Config{"description": description}, nil)
@@ -84,7 +89,8 @@ func (j *Job) unmark(ctx context.Context, vm *cluster.Guest, description string)
 			return err
 		}
 		finished.Live.Set(cluster.Location{Key: "description"}, description)
-		j.Guest, j.record.Run, j.record.Unmarking = &finished, "", false
+		j.Guest = &finished
+		j.record.Run, j.record.Unmarking = "", false
 		return nil
 	}})
 }

@@ -24,13 +24,13 @@ type Memberships struct {
 	firewallWarned           bool
 }
 
-// Read reads the VM's HA resource, pool and firewall, but only if they are ours to manage:
-// a VM that has none needs no privilege for them.
+// Read reads the guest's HA resource, pool and firewall, but only if they are ours to manage:
+// a guest that has none needs no privilege for them.
 func (m *Memberships) Read(ctx context.Context) (err error) {
 	j := m.job
 	_, hadHA := j.record.Applied[pathHA]
 	if (j.Spec.HA != nil || hadHA) && !j.Guest.Predicted {
-		j.HA, err = j.manager.HA.Read(ctx, j.Guest.VMID)
+		j.HA, err = j.manager.HA.read(ctx, j.Guest.VMID)
 		if err != nil {
 			return err
 		}
@@ -48,10 +48,12 @@ func (m *Memberships) Read(ctx context.Context) (err error) {
 	return m.readFirewall(ctx)
 }
 
-// checkPool looks for the pool that the VM is yet to join. One that we may not audit is left for the server to judge.
+// checkPool looks for the pool that the guest is yet to join. One that we may not audit is left for the server to judge.
 func (m *Memberships) checkPool(ctx context.Context) error {
 	j := m.job
-	if j.Purpose != toChange || j.Spec.Pool == "" || j.Spec.Unmanaged.Covers(pathPool) || (j.Pool == j.Spec.Pool && !j.Guest.Predicted) {
+	wantsPool := j.Purpose == toChange && j.Spec.Pool != "" && !j.Spec.Unmanaged.Covers(pathPool)
+	isMember := j.Pool == j.Spec.Pool && !j.Guest.Predicted
+	if !wantsPool || isMember {
 		return nil
 	}
 	_, err := j.manager.pools.Once(ctx, j.Spec.Pool, func(ctx context.Context) (bool, error) {
@@ -77,15 +79,17 @@ func (m *Memberships) checkPool(ctx context.Context) error {
 
 var errNoPool = errors.New("no such pool")
 
+// PlanPool moves the guest into its declared pool, or out of one that we put it in.
 func (s *State) PlanPool() (plan lifecycle.Plan[*Job]) {
 	_, applied := s.record.Applied[pathPool]
-	if s.Pool != s.Spec.Pool && (s.Spec.Pool != "" || applied) && !s.Spec.Unmanaged.Covers(pathPool) {
+	isManaged := (s.Spec.Pool != "" || applied) && !s.Spec.Unmanaged.Covers(pathPool)
+	if isManaged && s.Pool != s.Spec.Pool {
 		plan.Add(setPool{from: s.Pool, to: s.Spec.Pool})
 	}
 	return plan
 }
 
-// setPool moves the VM into a pool, or out of one.
+// setPool moves the guest into a pool, or out of one.
 type setPool struct{ from, to string }
 
 func (s setPool) String() string {
@@ -101,7 +105,8 @@ func (s setPool) Apply(ctx context.Context, j *Job) error {
 		p = api.Params{"poolid": s.from, "vms": j.Guest.VMID, "delete": 1}
 	}
 	err := j.cluster.API.Send(ctx, http.MethodPut, "/pools", p, nil)
-	j.Memberships.poolChanged, j.Memberships.poolKnown, j.Written[pathPool] = time.Now(), false, true
+	j.Memberships.poolChanged, j.Memberships.poolKnown = time.Now(), false
+	j.Written[pathPool] = true
 	if api.Is(err, api.MembershipUnchanged) {
 		return nil
 	}
@@ -115,7 +120,7 @@ func (m *Memberships) Import(ctx context.Context, inv *cluster.Inventory) (err e
 	if err := m.importFirewall(ctx); err != nil || !j.Guest.HAManaged {
 		return err
 	}
-	j.HA, err = j.manager.HA.Read(ctx, j.Guest.VMID)
+	j.HA, err = j.manager.HA.read(ctx, j.Guest.VMID)
 	if api.IsForbidden(err) {
 		return nil
 	}

@@ -43,7 +43,8 @@ func (p placer) tryNodes(ctx context.Context, how Placement) error {
 	}
 	var first error
 	for len(nodes) > 0 {
-		node, hasRoom, undo := nodes[0].Name, true, func() {}
+		node, hasRoom := nodes[0].Name, true
+		undo := func() {}
 		if node != how.Current {
 			node, hasRoom, undo = p.job.manager.loads.take(how.Prefer(ctx, nodes), how.Memory())
 		}
@@ -89,7 +90,7 @@ func (p placer) warnOfNode(ctx context.Context, hasRoom bool, memory input.Size)
 	}
 }
 
-// allowedNodes lists the nodes that the program allows. A VM that is on one of them stays.
+// allowedNodes lists the nodes that the program allows. A guest that is on one of them stays.
 func (p placer) allowedNodes(ctx context.Context, current string) (nodes []cluster.Node, err error) {
 	j := p.job
 	inv, err := j.cluster.Inventory(ctx)

@@ -21,16 +21,16 @@ type Record struct {
 	MACs []string `json:"macs,omitempty"`
 	// Declared holds hashes of the MAC addresses and UUIDs that the program has chosen, which another program can choose too.
 	Declared []string `json:"declared,omitempty"`
-	// Generation is a hash of the VM's generation id. It is kept only beside Declared.
+	// Generation is a hash of the guest's generation id. It is kept only beside Declared.
 	Generation string `json:"generation,omitempty"`
-	// Run is the run that the VM's marker must name for the VM to be ours. It is set until the marker is seen to be gone.
+	// Run is the run that the guest's marker must name for the guest to be ours. It is set until we have read the guest without its marker.
 	Run string `json:"run,omitempty"`
 	// Unmarking is set if we may have removed the marker ourselves.
 	Unmarking bool `json:"unmarking,omitempty"`
-	// Marker identifies the VM until its UUID has been seen.
+	// Marker identifies the guest until its UUID has been seen.
 	Marker   string `json:"marker,omitempty"`
 	Imported bool   `json:"imported,omitempty"`
-	// Creating is set until the VM has once had all that was declared.
+	// Creating is set until the guest has once had all that was declared.
 	Creating bool `json:"creating,omitempty"`
 	// Unfinished is set while the next update has work left, whatever the inputs say.
 	Unfinished bool `json:"unfinished,omitempty"`
@@ -38,7 +38,7 @@ type Record struct {
 	// Applied maps the inputs that a create or update of ours applied to their locations.
 	// Only these are reset when they are dropped. A device is here only if we added it.
 	Applied map[string]string `json:"applied,omitempty"`
-	// Baseline is what a dropped input goes back to: the template's config, or our defaults for a new VM.
+	// Baseline is what a dropped input goes back to: the template's config, or our defaults for a new guest.
 	Baseline cluster.Config `json:"baseline,omitempty"`
 	// Firewall is the baseline of the firewall. It is nil until that is first declared or imported.
 	Firewall *Firewall `json:"firewall,omitempty"`
@@ -51,10 +51,10 @@ type Record struct {
 	Volumes map[string]string `json:"volumes,omitempty"`
 	// Kept holds the volumes of dropped disks, by their former slot.
 	Kept map[string]Kept `json:"kept,omitempty"`
-	// ToFree lists the volumes that a step of ours has made useless, and that have yet to be seen gone.
+	// ToFree lists the volumes that a step of ours has made useless, until we have confirmed that they are freed.
 	ToFree []string `json:"garbage,omitempty"`
-	// Left holds the former slots of cloud-init drives, and of the sources of moves under our login, that were seen to leave.
-	// It is only an observation: a plan decides whether they are freed.
+	// Left maps volumes that have left their slots to those slots: cloud-init drives, and the sources of moves
+	// under our login. It is only an observation: a plan decides whether they are freed.
 	Left map[string]string `json:"left,omitempty"`
 	// Disks holds the ids of the standalone Disks, by slot.
 	Disks map[string]string `json:"disks,omitempty"`

@@ -17,7 +17,7 @@ import (
 // TakeDown is the first half of a restart, in the guest's turn. One under HA is rebooted instead, unless there is offline work.
 func (j *Job) TakeDown(ctx context.Context, offlineWork bool) error {
 	policy := j.Spec.Policy
-	// A VM that is still marked from an earlier run is the one that its group waits for.
+	// A guest that is still marked from an earlier run is the one that its group waits for.
 	if j.Guest.RestartTag == "" {
 		if err := j.turn.Take(ctx, j.Guest.String(), j.stragglers); err != nil {
 			return err
@@ -29,7 +29,8 @@ func (j *Job) TakeDown(ctx context.Context, offlineWork bool) error {
 			return err
 		}
 	}
-	m, ladder := j.manager.machine(j.Guest, policy.ForceStop), policy.UpdateLadder()
+	m := j.manager.machine(j.Guest, policy.ForceStop)
+	ladder := policy.UpdateLadder()
 	if j.Guest.HAManaged && !offlineWork && ladder.Grace > 0 {
 		obeyed, err := m.reboot(ctx, ladder.Grace)
 		j.Restarted, j.Started = obeyed, obeyed
@@ -50,8 +51,8 @@ func (j *Job) TakeDown(ctx context.Context, offlineWork bool) error {
 }
 
 // GroupTag is the tag that the guest has while it is down.
-func (j *State) GroupTag() string {
-	return strings.TrimSuffix(cluster.RestartTag+"."+j.Spec.GroupKey(), ".")
+func (s *State) GroupTag() string {
+	return strings.TrimSuffix(cluster.RestartTag+"."+s.Spec.GroupKey(), ".")
 }
 
 // stragglers describes the wait for the members of the restart group that an earlier run has left down, if there are any.
@@ -77,25 +78,25 @@ func (j *Job) stragglers(context.Context) (*lifecycle.Straggler, error) {
 	return &lifecycle.Straggler{Awaited: awaited, IsBack: othersAreBack, NeedsNoTurn: true}, nil
 }
 
-// SetRestartTag marks the VM as taken down by us, or with "" as back. The mark lets a run that
-// follows a killed one start the VM again, and hold back the rest of its group until then.
+// SetRestartTag marks the guest as taken down by us, or with "" as back. The mark lets a run that
+// follows a killed one start the guest again, and hold back the rest of its group until then.
 func (j *Job) SetRestartTag(ctx context.Context, tag string) error {
-	vm, err := j.guests.Rewrite(ctx, j.Guest, func(vm *cluster.Guest) cluster.Config {
-		if vm.RestartTag == tag {
+	guest, err := j.guests.Rewrite(ctx, j.Guest, func(guest *cluster.Guest) cluster.Config {
+		if guest.RestartTag == tag {
 			return nil
 		}
-		vm.RestartTag = tag
-		return cluster.Config{"tags": vm.Live["tags"]}
+		guest.RestartTag = tag
+		return cluster.Config{"tags": guest.Live["tags"]}
 	})
 	if api.IsForbidden(err) {
-		lifecycle.Warnf(ctx, "cannot tag %s while it restarts, so a run that is killed now leaves it stopped: %v", vm, err)
-		vm.RestartTag, err = "", nil
+		lifecycle.Warnf(ctx, "cannot tag %s while it restarts, so a run that is killed now leaves it stopped: %v", guest, err)
+		guest.RestartTag, err = "", nil
 	}
 	if err != nil {
 		j.stale = true
 		return err
 	}
-	j.Guest = vm
+	j.Guest = guest
 	return nil
 }
 
@@ -105,12 +106,12 @@ func (j *Job) OweStart(ctx context.Context) error {
 	return j.SetRestartTag(ctx, j.GroupTag())
 }
 
-// Ending returns the end of an operation that may have taken the VM down.
+// Ending returns the end of an operation that may have taken the guest down.
 func (j *Job) Ending() lifecycle.Ending {
 	return lifecycle.Ending{Inspect: j.inspectAfterFailure, Recover: j.RecoverRestart, Turn: j.turn}
 }
 
-// inspectAfterFailure reads the VM again if we have written to it, and reports whether it is known as it is now.
+// inspectAfterFailure reads the guest again if we have written to it, and reports whether it is known as it is now.
 func (j *Job) inspectAfterFailure(ctx context.Context) bool {
 	if j.Guest == nil {
 		return false // A create or clone that is still running has nothing to show yet.
@@ -130,9 +131,9 @@ func (j *Job) noteIfStillDown() {
 	}
 }
 
-// RecoverRestart does what it can, after a failure, not to leave the VM down or marked because of us.
+// RecoverRestart does what it can, after a failure, not to leave the guest down or marked because of us.
 func (j *Job) RecoverRestart(ctx context.Context, cause error) {
-	// A VM that lacks a Disk which we took off for a migration is better left down.
+	// A guest that lacks a Disk which we took off for a migration is better left down.
 	whole := !slices.ContainsFunc(input.SortedKeys(j.SetAside), func(key string) bool { return !j.Guest.Live.Has(key) })
 	var err error
 	switch {

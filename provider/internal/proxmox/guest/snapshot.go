@@ -22,14 +22,14 @@ type SnapshotSpec struct {
 
 // SnapshotRecord is what state remembers about a snapshot. It is stored as JSON.
 type SnapshotRecord struct {
-	// Guest identifies the snapshot's VM, as a Vm's record does.
+	// Guest identifies the snapshot's guest, as a Vm's record does.
 	Guest Record `json:"vm"`
 	// Taken tells the snapshot from a later one of the same name. It is in seconds since 1970.
 	Taken int64 `json:"taken,omitempty"`
 	cluster.LabelRecord
 }
 
-// Snapshot is one look at a snapshot.
+// Snapshot is a snapshot as it was read at one moment.
 type Snapshot struct {
 	Description string
 	Taken       time.Time
@@ -59,23 +59,23 @@ func newSnapshotRecord(spec SnapshotSpec) SnapshotRecord {
 
 // inspect reads the guest and the snapshot. With afterTasks it first waits for the tasks that are at work on the guest.
 func (j *snapshotJob) inspect(ctx context.Context, afterTasks bool) error {
-	j.vm, j.found, j.namesake = nil, nil, nil
-	vm, err := j.findVM(ctx)
+	j.guest, j.found, j.namesake = nil, nil, nil
+	guest, err := j.findGuest(ctx)
 	if err == nil && afterTasks {
 		var waited bool
-		waited, err = j.manager.guests.AwaitTasks(ctx, vm)
+		waited, err = j.manager.guests.AwaitTasks(ctx, guest)
 		if err == nil && waited {
-			vm, err = j.findVM(ctx)
+			guest, err = j.findGuest(ctx)
 		}
 	}
 	if err != nil {
 		return api.BusyIfMigrated(err)
 	}
-	s, err := j.read(ctx, vm)
+	s, err := j.read(ctx, guest)
 	if err != nil {
 		return api.BusyIfMigrated(err)
 	}
-	j.vm = vm
+	j.guest = guest
 	switch {
 	case s == nil:
 	case !j.record.isOf(s):
@@ -90,12 +90,12 @@ func (j *snapshotJob) inspect(ctx context.Context, afterTasks bool) error {
 }
 
 // read returns the guest's snapshot with our name, or nil.
-func (j *snapshotJob) read(ctx context.Context, vm *cluster.Guest) (*Snapshot, error) {
+func (j *snapshotJob) read(ctx context.Context, guest *cluster.Guest) (*Snapshot, error) {
 	var rows []struct {
 		Name, Description, SnapState api.Text
 		SnapTime, VMState            api.Number
 	}
-	if err := j.cluster.API.Get(ctx, vm.Path("/snapshot"), nil, &rows); err != nil {
+	if err := j.cluster.API.Get(ctx, guest.Path("/snapshot"), nil, &rows); err != nil {
 		return nil, err
 	}
 	for _, row := range rows {
@@ -116,20 +116,20 @@ func (r *SnapshotRecord) isOf(s *Snapshot) bool {
 	return r.Taken == 0 || r.Taken == s.Taken.Unix()
 }
 
-// findVM finds the record's VM. A record that has only a VMID becomes one of the VM that has it now.
-func (j *snapshotJob) findVM(ctx context.Context) (*cluster.Guest, error) {
-	vm, record, err := j.manager.findByRecord(ctx, j.record.Guest)
+// findGuest finds the record's guest. A record that has only a VMID becomes one of the guest that has it now.
+func (j *snapshotJob) findGuest(ctx context.Context) (*cluster.Guest, error) {
+	guest, record, err := j.manager.findByRecord(ctx, j.record.Guest)
 	if err == nil {
 		j.record.Guest = Record{Cluster: record.Cluster, VMID: record.VMID, Node: record.Node, UUID: record.UUID, MACs: record.MACs}
 	}
-	return vm, err
+	return guest, err
 }
 
 // ReadSnapshot returns a record's snapshot, or nil if it is proven to be gone. With only a VMID in the record it imports.
 func (m *Manager) ReadSnapshot(ctx context.Context, name string, record *SnapshotRecord) (*Snapshot, error) {
 	j := m.newSnapshotJob(name, record)
 	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
-		if err := j.inspect(ctx, record.Marker != ""); err != nil || j.vm.Lock() != "snapshot-delete" {
+		if err := j.inspect(ctx, record.Marker != ""); err != nil || j.guest.Lock() != "snapshot-delete" {
 			return err
 		}
 		return j.inspect(ctx, true) // A killed run may be deleting this very snapshot.
@@ -140,12 +140,12 @@ func (m *Manager) ReadSnapshot(ctx context.Context, name string, record *Snapsho
 	return j.found, j.unlessGone(ctx, err)
 }
 
-// unlessGone says what took the snapshot's place, and passes on any failure but that its VM is gone.
+// unlessGone returns err unless it says that the guest is gone. It warns if another guest or snapshot has taken the place of ours.
 func (j *snapshotJob) unlessGone(ctx context.Context, err error) error {
 	if errors.As(err, new(cluster.StrangerError)) {
 		lifecycle.Warnf(ctx, "VM %d: %v", j.record.Guest.VMID, err)
 	} else if j.namesake != nil {
-		lifecycle.Warnf(ctx, "the snapshot %s of %s is another of that name, from %s, and is left alone", j.name, j.vm, j.namesake.Taken.Format(time.RFC3339))
+		lifecycle.Warnf(ctx, "the snapshot %s of %s is another of that name, from %s, and is left alone", j.name, j.guest, j.namesake.Taken.Format(time.RFC3339))
 	}
 	if errors.Is(err, cluster.ErrGone) {
 		return nil
@@ -159,22 +159,22 @@ func (j *snapshotJob) inspectForNew(ctx context.Context, spec SnapshotSpec) erro
 		return nil
 	}
 	var feature struct{ HasFeature api.Number }
-	err := j.cluster.API.Get(ctx, j.vm.Path("/feature"), api.Params{"feature": "snapshot"}, &feature)
-	if err := errors.Join(err, j.manager.guests.ReadStatus(ctx, j.vm)); err != nil {
+	err := j.cluster.API.Get(ctx, j.guest.Path("/feature"), api.Params{"feature": "snapshot"}, &feature)
+	if err := errors.Join(err, j.manager.guests.ReadStatus(ctx, j.guest)); err != nil {
 		return api.BusyIfMigrated(err)
 	}
 	j.disksAllow = feature.HasFeature != 0
-	if j.disksAllow && spec.Memory && !j.vm.IsRunning() {
-		lifecycle.Warnf(ctx, "%s is not running, so its snapshot has no memory", j.vm)
+	if j.disksAllow && spec.Memory && !j.guest.IsRunning() {
+		lifecycle.Warnf(ctx, "%s is not running, so its snapshot has no memory", j.guest)
 	}
 	return nil
 }
 
-// PreviewCreateSnapshot only warns of what stands in the way, since this run may yet change the VM.
+// PreviewCreateSnapshot only warns of what stands in the way, since this run may yet change the guest.
 // If the snapshot replaces another, that is an error.
 func (m *Manager) PreviewCreateSnapshot(ctx context.Context, spec SnapshotSpec, replaced *SnapshotRecord) error {
 	if m.cluster.Program.Previewed.VMIDs.Has(spec.VMID) || m.cluster.Program.Previewed.DiskChanges.Has(spec.VMID) {
-		return nil // What the VM has now says nothing of what it will have.
+		return nil // What the guest has now says nothing of what it will have.
 	}
 	j := m.newSnapshotJob(spec.Name, new(newSnapshotRecord(spec)))
 	err := j.inspect(ctx, false)
@@ -196,7 +196,7 @@ func (m *Manager) PreviewCreateSnapshot(ctx context.Context, spec SnapshotSpec, 
 	return err
 }
 
-// forgetIfRebuilt starts the record afresh if the program has made its VM anew, so that the snapshot went with the old one.
+// forgetIfRebuilt starts the record afresh if the program has made its guest anew, so that the snapshot went with the old one.
 func (j *snapshotJob) forgetIfRebuilt(ctx context.Context, spec SnapshotSpec) error {
 	if !j.cluster.Program.IsRebuilt(j.record.Guest.VMID, j.record.Guest.UUID) {
 		return nil
@@ -255,14 +255,14 @@ func (j *snapshotJob) inspectToApply(ctx context.Context, spec SnapshotSpec) err
 		j.exists = true
 		return nil
 	case j.record.Marker == "":
-		return fmt.Errorf("the snapshot %s of %s no longer exists. Run `pulumi up --refresh` to take a new one", j.name, j.vm)
+		return fmt.Errorf("the snapshot %s of %s no longer exists. Run `pulumi up --refresh` to take a new one", j.name, j.guest)
 	}
 	return j.inspectForNew(ctx, spec)
 }
 
 func (j *snapshotJob) take(ctx context.Context, memory bool) error {
 	p := api.Params{"snapname": j.name, "description": cluster.MarkedDescription("", j.record.Marker, nil), "vmstate": api.Flag(memory)}
-	err := j.cluster.API.Run(ctx, http.MethodPost, j.vm.Path("/snapshot"), p, api.Watch{Progress: true})
+	err := j.cluster.API.Run(ctx, http.MethodPost, j.guest.Path("/snapshot"), p, api.Watch{Progress: true})
 	j.exists = j.exists || api.MayHaveHappened(ctx, err)
 	if api.Is(err, api.SnapshotNameUsed) {
 		return nil // The next inspection tells whose it is.
@@ -270,9 +270,9 @@ func (j *snapshotJob) take(ctx context.Context, memory bool) error {
 	return err
 }
 
-func (j *snapshotJob) path() string { return j.vm.Path(api.Pathf("/snapshot/%s", j.name)) }
+func (j *snapshotJob) path() string { return j.guest.Path(api.Pathf("/snapshot/%s", j.name)) }
 
-// delete forces only a snapshot that is already in pieces, since force would hide a volume that stays behind.
+// delete forces only a snapshot that is half taken, since force would hide a volume that stays behind.
 func (j *snapshotJob) delete(ctx context.Context, d cluster.Destruction) error {
 	p := api.Params{}
 	if j.found.broken && j.found.marker != "" {
@@ -284,16 +284,16 @@ func (j *snapshotJob) delete(ctx context.Context, d cluster.Destruction) error {
 	if !api.Is(err, api.SnapshotDeleteTask) || lifecycle.ClassOf(err) != lifecycle.Permanent {
 		return err
 	}
-	if now, readErr := j.manager.guests.Read(ctx, j.vm.Node, j.vm.VMID); readErr == nil && now.Lock() == "snapshot-delete" {
+	if now, readErr := j.manager.guests.Read(ctx, j.guest.Node, j.guest.VMID); readErr == nil && now.Lock() == "snapshot-delete" {
 		return fmt.Errorf("%w. Proxmox has left the %s locked, which only root can undo: run `%s` on %s, then run the command again",
 			err, now.Kind.Noun, now.Kind.UnlockCommand(now.VMID), now.Node)
 	}
 	return err
 }
 
-// AwaitLock always fails as busy, so that the plan is made again however often others take the lock in turn.
+// awaitLock always fails as busy, so that the plan is made again however often others take the lock in turn.
 func (j *snapshotJob) awaitLock(ctx context.Context) error {
-	if _, err := j.manager.guests.AwaitUnlocked(ctx, j.vm); err != nil && !errors.Is(err, cluster.ErrGone) {
+	if _, err := j.manager.guests.AwaitUnlocked(ctx, j.guest); err != nil && !errors.Is(err, cluster.ErrGone) {
 		return err
 	}
 	return lifecycle.Classify(lifecycle.Busy, errors.New("the VM was locked"))

@@ -15,7 +15,7 @@ import (
 type snapshotInput struct {
 	name   string
 	record *SnapshotRecord
-	vm     *cluster.Guest
+	guest  *cluster.Guest
 	// found is ours, and namesake is somebody else's with our name.
 	found, namesake *Snapshot
 	// disksAllow is set if every disk can have snapshots. It is asked only for one that is yet to be taken.
@@ -49,8 +49,8 @@ func (in *snapshotInput) planDelete() (plan snapshotPlan) {
 	if in.found == nil {
 		return plan
 	}
-	if in.vm.Lock() == "suspended" {
-		plan.Problems.Addf("", "%s is hibernated, and Proxmox lets nothing change it. Resume it, then run the command again", in.vm)
+	if in.guest.Lock() == "suspended" {
+		plan.Problems.Addf("", "%s is hibernated, and Proxmox lets nothing change it. Resume it, then run the command again", in.guest)
 	}
 	plan.Add(in.deletion(lifecycle.AskedByDelete))
 	return in.afterLock(plan)
@@ -63,41 +63,41 @@ func (in *snapshotInput) checkNew() input.Problems {
 		return problems
 	}
 	var disks []string
-	for _, slot := range in.vm.Live.Keys(in.vm.Live.IsDisk) {
-		disks = append(disks, slot+" is "+in.vm.Live.Volume(slot))
+	for _, slot := range in.guest.Live.Keys(in.guest.Live.IsDisk) {
+		disks = append(disks, slot+" is "+in.guest.Live.Volume(slot))
 	}
 	problems.Addf("vmId", "not every disk of %s can have snapshots (%s). Use qcow2 on a file storage, or lvmthin, ZFS or Ceph",
-		in.vm, strings.Join(disks, ", "))
+		in.guest, strings.Join(disks, ", "))
 	return problems
 }
 
 // checkGuest is the part of checkNew that does not depend on the disks.
 func (in *snapshotInput) checkGuest() (problems input.Problems) {
-	switch vm := in.vm; {
+	switch guest := in.guest; {
 	case in.namesake != nil:
 		problems.Addf("name", "%s already has a snapshot %s, which is left alone. Use another name, or adopt it: "+
-			"`pulumi import virt:proxmox:Snapshot NAME %d/%s`. %s", vm, in.name, vm.VMID, in.name, cluster.TwinHint)
-	case vm.IsTemplate():
-		problems.Addf("vmId", "%s is a template, which can have no snapshots. Take one of a clone", vm)
-	case vm.IsHolder():
-		problems.Addf("vmId", "%s only holds a standalone Disk. Take a snapshot of the VM that uses it", vm)
-	case vm.Lock() == "suspended":
-		problems.Addf("vmId", "%s is hibernated, and Proxmox lets nothing change it. Resume it first", vm)
+			"`pulumi import virt:proxmox:Snapshot NAME %d/%s`. %s", guest, in.name, guest.VMID, in.name, cluster.TwinHint)
+	case guest.IsTemplate():
+		problems.Addf("vmId", "%s is a template, which can have no snapshots. Take one of a clone", guest)
+	case guest.IsHolder():
+		problems.Addf("vmId", "%s only holds a standalone Disk. Take a snapshot of the VM that uses it", guest)
+	case guest.Lock() == "suspended":
+		problems.Addf("vmId", "%s is hibernated, and Proxmox lets nothing change it. Resume it first", guest)
 	}
 	return problems
 }
 
 func (in *snapshotInput) deletion(askedBy string) lifecycle.Step[*snapshotJob] {
 	// The digest covers the snapshots, so it also shows that this is still the one that we saw.
-	d := cluster.Destruction{Loss: lifecycle.Loss{What: "delete the snapshot " + in.name, AskedBy: askedBy}, Guest: in.vm, NoDigest: true}
+	d := cluster.Destruction{Loss: lifecycle.Loss{What: "delete the snapshot " + in.name, AskedBy: askedBy}, Guest: in.guest, NoDigest: true}
 	return snapshotStep(d.What, func(ctx context.Context, j *snapshotJob) error { return j.delete(ctx, d) })
 }
 
 // afterLock makes a plan wait for a backup, a migration or another snapshot.
 func (in *snapshotInput) afterLock(plan snapshotPlan) snapshotPlan {
-	if len(plan.Steps) > 0 && in.vm.IsBusy() {
+	if len(plan.Steps) > 0 && in.guest.IsBusy() {
 		wait := func(ctx context.Context, j *snapshotJob) error { return j.awaitLock(ctx) }
-		plan.AddFirst(lifecycle.Action[*snapshotJob]{What: AwaitLock{in.vm.Lock()}.String(), Do: wait, OnlyWaits: true})
+		plan.AddFirst(lifecycle.Action[*snapshotJob]{What: AwaitLock{in.guest.Lock()}.String(), Do: wait, OnlyWaits: true})
 	}
 	return plan
 }

@@ -8,7 +8,7 @@ import (
 )
 
 func takenSnapshot() *snapshotInput {
-	return &snapshotInput{name: "s1", record: &SnapshotRecord{}, vm: stoppedVM().Guest, found: &Snapshot{Description: "text"}}
+	return &snapshotInput{name: "s1", record: &SnapshotRecord{}, guest: stoppedVM().Guest, found: &Snapshot{Description: "text"}}
 }
 
 func TestSnapshotPlan(t *testing.T) {
@@ -17,13 +17,13 @@ func TestSnapshotPlan(t *testing.T) {
 	isNew := func(key, value string) func(in) {
 		return func(s in) {
 			s.found, s.disksAllow = nil, true
-			s.vm.Live[key] = value
+			s.guest.Live[key] = value
 		}
 	}
 	plan := func(s in) snapshotPlan { return s.plan(SnapshotSpec{Label: cluster.Label{Text: new("text")}}) }
 	checkPlans(t, takenSnapshot, plan, []planCase[in]{
 		{name: "as declared"},
-		{name: "locked, with nothing to do", given: func(s in) { s.vm.Live["lock"] = "backup" }},
+		{name: "locked, with nothing to do", given: func(s in) { s.guest.Live["lock"] = "backup" }},
 		{name: "new", given: isNew("lock", ""), steps: []string{take}},
 		{name: "new and locked", given: isNew("lock", "backup"), steps: []string{"wait for the VM's backup lock to clear", take}},
 		{name: "another description", given: func(s in) { s.found.Description = "old" }, steps: []string{describe}},
@@ -42,8 +42,8 @@ func TestSnapshotDeletePlan(t *testing.T) {
 	type in = *snapshotInput
 	checkPlans(t, takenSnapshot, in.planDelete, []planCase[in]{
 		{name: "ours", steps: []string{"delete the snapshot s1"}},
-		{name: "running", given: func(s in) { s.vm.Power = lifecycle.Running }, steps: []string{"delete the snapshot s1"}},
+		{name: "running", given: func(s in) { s.guest.Power = lifecycle.Running }, steps: []string{"delete the snapshot s1"}},
 		{name: "somebody else's", given: func(s in) { s.found, s.namesake = nil, s.found }},
-		{name: "hibernated", given: func(s in) { s.vm.Live["lock"] = "suspended" }, refused: "is hibernated"},
+		{name: "hibernated", given: func(s in) { s.guest.Live["lock"] = "suspended" }, refused: "is hibernated"},
 	})
 }

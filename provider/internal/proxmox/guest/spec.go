@@ -26,10 +26,13 @@ func (s *Spec) inputs() []string {
 	return paths
 }
 
-func (s *Spec) IsRehearsal() bool  { return s.Replaces != nil && s.Replaces.Rehearsal }
+// IsRehearsal reports whether this is the dry run of a replacement. See [Replacing].
+func (s *Spec) IsRehearsal() bool { return s.Replaces != nil && s.Replaces.Rehearsal }
+
+// DeleteIsNext reports whether the guest that is replaced is deleted right after this dry run.
 func (s *Spec) DeleteIsNext() bool { return s.Replaces != nil && s.Replaces.DeleteIsNext }
 
-// GroupKey stands for the VM's restart group, whose name may be a secret. It is empty if there is none.
+// GroupKey stands for the guest's restart group, whose name may be a secret. It is empty if there is none.
 func (s *Spec) GroupKey() string {
 	if s.Policy.RestartGroup == "" {
 		return s.KnownGroupKey
@@ -43,7 +46,7 @@ type Spec struct {
 	Owner string
 	// Scope tells this stack's restart groups from another's.
 	Scope string
-	// DefaultName is the name of a new VM that declares none.
+	// DefaultName is the name of a new guest that declares none.
 	DefaultName string
 
 	VMID     int
@@ -68,7 +71,7 @@ type Spec struct {
 	Unknown input.Paths
 	// Holder is set for the VM that holds a standalone Disk.
 	Holder bool
-	// Replaces is set if the VM takes the place of another.
+	// Replaces is set if the guest takes the place of another.
 	Replaces *Replacing
 	// KnownGroupKey is set in place of the name of the restart group, which the move of a Disk does not know.
 	KnownGroupKey string
@@ -85,6 +88,7 @@ func (s *Spec) Setting(key, option string) (cluster.Setting, bool) {
 	return s.Settings[i], true
 }
 
+// Value returns the value that is declared at a location, or "".
 func (s *Spec) Value(key, option string) string {
 	setting, _ := s.Setting(key, option)
 	return setting.Value
@@ -106,12 +110,13 @@ func (s *Spec) Disks() []string {
 	return slices.DeleteFunc(input.SortedKeys(s.Devices), func(key string) bool { return !cluster.IsDrive(key) || s.Devices[key].CD })
 }
 
+// WantsTemplate reports whether the program declares a template.
 func (s *Spec) WantsTemplate() bool { return s.Template != nil && *s.Template }
 
 // name is the one that a new guest gets.
 func (s *Spec) name() string { return cmp.Or(s.Value("name", ""), s.DefaultName) }
 
-// originHash stands for what the VM's disks are made from, which no later step can change.
+// originHash stands for what the guest's disks are made from, which no later step can change.
 func (s *Spec) originHash() string {
 	parts := []string{"blank"}
 	if s.Clone != nil {
@@ -125,7 +130,7 @@ func (s *Spec) originHash() string {
 	return lifecycle.Hash(parts...)[:8]
 }
 
-// Clone names the origin of a VM.
+// Clone names the origin of a guest.
 type Clone struct {
 	Name   string
 	VMID   int
@@ -144,13 +149,13 @@ type Device struct {
 	OnCopy CopyChoice
 }
 
-// A restore, or a move by hand, leaves a VM with a volume of its own in the slot of a Disk. The guest then writes
-// to that copy, which would die with the VM, and the Disk has older data or other data. Only the user can say which counts.
-
-// CopyChoice is what a program says about such a copy.
+// CopyChoice is what a program says about a copy in the slot of a Disk.
+//
+// A restore, or a move by hand, leaves a guest with a volume of its own in that slot. The guest then writes to the
+// copy, which would be destroyed with it, while the Disk has older data. Only the user can say which counts.
 type CopyChoice string
 
-// The choices. Without one, the VM is neither updated nor destroyed.
+// The choices. Without one, the guest is neither updated nor destroyed.
 const (
 	// CopyAdopt makes the copy the Disk's data.
 	CopyAdopt CopyChoice = "adopt"

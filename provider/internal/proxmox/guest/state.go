@@ -21,7 +21,7 @@ type State struct {
 	Inventory *cluster.Inventory
 	// Target is the node that the guest is to be on.
 	Target string
-	// RootLogin and version9 say what the server allows.
+	// RootLogin and Version9 say what the server allows.
 	RootLogin, Version9 bool
 	// Snapshots maps the volumes that snapshots name to one of them.
 	Snapshots map[string]string
@@ -72,7 +72,7 @@ func (s *State) CannotCheck(path string) bool {
 	return s.Spec.Unmanaged.Touches(path) || (s.originMissing && inheritedInputs.Touches(path))
 }
 
-// WantedPower is Running, Stopped, or "" if the VM is left as it is.
+// WantedPower is Running, Stopped, or "" if the guest is left as it is.
 func (s *State) WantedPower() lifecycle.Power {
 	switch {
 	case s.Spec.WantsTemplate() || s.Guest.IsTemplate():
@@ -89,10 +89,13 @@ func (s *State) WantedPower() lifecycle.Power {
 
 // isStillAssembling reports a new guest that we have not started yet. Nobody else starts that, so its status need not be read again.
 func (s *State) isStillAssembling() bool {
-	return s.Guest != nil && s.Guest.Marker != "" && s.record.Creating && s.Guest.Power == lifecycle.Stopped && !s.Started && !s.Guest.HAManaged
+	if s.Guest == nil || s.Guest.Marker == "" || !s.record.Creating {
+		return false
+	}
+	return s.Guest.Power == lifecycle.Stopped && !s.Started && !s.Guest.HAManaged
 }
 
-// Destruction describes a write through the job's VM.
-func (j *State) Destruction(loss lifecycle.Loss, volumes ...string) cluster.Destruction {
-	return cluster.Destruction{Loss: loss, Guest: j.Guest, Volumes: volumes, JustMade: j.Allocated || j.Guest.Predicted}
+// Destruction describes a write through the job's guest.
+func (s *State) Destruction(loss lifecycle.Loss, volumes ...string) cluster.Destruction {
+	return cluster.Destruction{Loss: loss, Guest: s.Guest, Volumes: volumes, JustMade: s.Allocated || s.Guest.Predicted}
 }

@@ -12,51 +12,52 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-// TrackVolumes notes where every volume is that has left its slot since the record last saw the VM. It works from
+// TrackVolumes notes where every volume is that has left its slot since the record last saw the guest. It works from
 // what is observed, so it also sees the work of a run that was killed. It never marks a volume for deletion.
 func (s *State) TrackVolumes() {
-	vm, record, now := s.Guest, s.record, s.Guest.Volumes()
-	if vm.Live["name"] == placeholderName {
-		return // It stands in for a VM that is gone, whose volumes the record must go on listing.
+	guest, record := s.Guest, s.record
+	now := guest.Volumes()
+	if guest.Live["name"] == placeholderName {
+		return // It stands in for a guest that is gone, whose volumes the record must go on listing.
 	}
 	for slot, before := range record.Volumes {
-		if !vm.Owns(before) || vm.Attaches(before) {
+		if !guest.Owns(before) || guest.Attaches(before) {
 			continue
 		}
-		if !vm.Owns(now[slot]) && cluster.IsUnused(vm.Live.SlotOf(before)) {
+		if !guest.Owns(now[slot]) && cluster.IsUnused(guest.Live.SlotOf(before)) {
 			record.ToFree = collections.Without(record.ToFree, before) // It was detached, and no move has superseded it.
 		}
 		_, isLeft := record.Left[before]
-		switch key := vm.Live.SlotOf(before); {
+		switch key := guest.Live.SlotOf(before); {
 		case cluster.IsCloudInitVolume(before):
 			record.Left[before] = slot
 		case key == "" || isLeft || cluster.HasVolume(record.ToFree, before):
-		case !vm.Owns(now[slot]):
-			// What stood in for a Disk was never the program's to drop.
+		case !guest.Owns(now[slot]):
+			// A copy in the slot of a Disk was never declared, so removedDisks does not apply to it.
 			record.Kept[slot] = Kept{Volume: before, Key: key, Leaving: record.Disks[slot] == ""}
 		}
 	}
 	record.Volumes = now
 	for slot, kept := range record.Kept {
-		kept.Key = vm.Live.SlotOf(kept.Volume)
+		kept.Key = guest.Live.SlotOf(kept.Volume)
 		record.Kept[slot] = kept
 		if !cluster.IsUnused(kept.Key) {
 			delete(record.Kept, slot)
 		}
 	}
 	// A volume that is in use again, or whose name is, must never be freed.
-	inUse := vm.Effective()
+	inUse := guest.Effective()
 	record.ToFree = slices.DeleteFunc(record.ToFree, func(volume string) bool { return inUse.DriveOf(volume) != "" })
 	maps.DeleteFunc(record.Left, func(volume, _ string) bool { return inUse.DriveOf(volume) != "" })
 }
 
-// CloseVolumeRecords ends an update's say over the volumes that it has not freed.
+// CloseVolumeRecords is called at the end of an update. No later update frees the volumes that this one has left.
 func (s *State) CloseVolumeRecords() {
 	for slot, kept := range s.record.Kept {
 		kept.Leaving = false
 		s.record.Kept[slot] = kept
 	}
-	// The config has what is left as unused disks, which go with the VM.
+	// The config has what is left as unused disks, which go with the guest.
 	listed := func(volume string) bool { return s.Guest.Live.SlotOf(volume) != "" && !s.Guest.Attaches(volume) }
 	s.record.ToFree = slices.DeleteFunc(s.record.ToFree, listed)
 	maps.DeleteFunc(s.record.Left, func(volume, _ string) bool { return !s.Guest.Attaches(volume) })
@@ -85,7 +86,7 @@ func (s *State) DeletesData(slot string) bool {
 	return s.Spec.Policy.DeleteRemovedDisks && s.DropsDisk(slot)
 }
 
-// DropsDisk reports whether we added the disk in a slot and the program no longer has a disk of the VM's own there.
+// DropsDisk reports whether we added the disk in a slot and the program no longer has a disk of the guest's own there.
 func (s *State) DropsDisk(slot string) bool {
 	device, declared := s.Spec.Devices[slot]
 	for path, location := range s.record.Applied {
@@ -114,7 +115,7 @@ func (j *Job) warnOfUnlistedVolumes(ctx context.Context) {
 	}
 }
 
-// warnOfVolumesLeftOn tells of the local volumes that have not followed the VM from a node, as when HA recovers it elsewhere.
+// warnOfVolumesLeftOn tells of the local volumes that have not followed the guest from a node, as when HA recovers it elsewhere.
 func (j *Job) warnOfVolumesLeftOn(ctx context.Context, node string, volumes []string) {
 	inv, err := j.cluster.Inventory(ctx)
 	if err != nil || inv.Nodes[node].Name == "" {
@@ -131,8 +132,8 @@ func (j *Job) warnOfVolumesLeftOn(ctx context.Context, node string, volumes []st
 	}
 }
 
-// WarnOfOrphanedVolumes tells of the volumes of a VM that is gone, which leaves state now. gone says what has its VMID.
-// While a stranger has that, nothing named for it can be freed safely.
+// WarnOfOrphanedVolumes tells of the volumes of a guest that is gone, which leaves state now. gone says what has its VMID.
+// While another guest has that, nothing named for it can be freed safely.
 func (j *Job) WarnOfOrphanedVolumes(ctx context.Context, gone error) {
 	left, err := j.manager.orphanedVolumes(ctx, j.record)
 	if err != nil {
@@ -150,7 +151,7 @@ func (j *Job) WarnOfOrphanedVolumes(ctx context.Context, gone error) {
 	}
 }
 
-// orphanedVolumes lists the volumes of a VM that is gone which still exist.
+// orphanedVolumes lists the volumes of a guest that is gone which still exist.
 func (m *Manager) orphanedVolumes(ctx context.Context, record *Record) ([]string, error) {
 	inv, err := m.cluster.Inventory(ctx)
 	if err != nil {

@@ -18,11 +18,11 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-// newestSearched bounds the VMs that are read, besides those with the right name or VMID, in case
+// newestSearched bounds the guests that are read, besides those with the right name or VMID, in case
 // the program has changed the name since a create was killed. They are those up for the shortest time.
 const newestSearched = 32
 
-// A Comparer holds a new guest's declaration against another guest, in the ways that depend on their kind.
+// A Comparer compares a new guest's declaration with another guest, in the ways that depend on their kind.
 type Comparer interface {
 	// SharedWith returns a declared MAC or static address that the other runs with on the same network, and its input.
 	// inherited is what the new guest gets from its template. If that is nil, an undeclared bridge or VLAN may be any.
@@ -52,29 +52,29 @@ func (s *unfinishedSearch) inherited(ctx context.Context) cluster.Config {
 	return source.Live
 }
 
-// judge picks the candidate to resume, refuses those that are in the way, and warns of the rest.
-func (s *unfinishedSearch) judge(ctx context.Context, candidates []*cluster.Guest) (unfinished *cluster.Guest, problems input.Problems) {
+// choose picks the candidate to resume, refuses those that are in the way, and warns of the rest.
+func (s *unfinishedSearch) choose(ctx context.Context, candidates []*cluster.Guest) (unfinished *cluster.Guest, problems input.Problems) {
 	var twins []string
 	inherited := s.inherited(ctx)
-	for _, vm := range candidates {
-		isOurs := vm.Marker == cluster.MarkerFor(s.spec.Owner, vm.VMID)
-		hasOurName := vm.Live["name"] == s.spec.name() && vm.IsTemplate() == s.spec.WantsTemplate()
-		path, shared := s.declared.SharedWith(vm, inherited)
+	for _, guest := range candidates {
+		isOurs := guest.Marker == cluster.MarkerFor(s.spec.Owner, guest.VMID)
+		hasOurName := guest.Live["name"] == s.spec.name() && guest.IsTemplate() == s.spec.WantsTemplate()
+		path, shared := s.declared.SharedWith(guest, inherited)
 		switch {
-		case isOurs && unfinished == nil && s.canResume(vm):
-			unfinished = vm
-		case isOurs && (shared != "" || vm.VMID == s.spec.VMID):
-			problems.Addf(cmp.Or(path, "vmId"), "%s, and is in the way. Delete that VM by hand, or declare it as it was", s.describeAbandoned(vm))
+		case isOurs && unfinished == nil && s.canResume(guest):
+			unfinished = guest
+		case isOurs && (shared != "" || guest.VMID == s.spec.VMID):
+			problems.Addf(cmp.Or(path, "vmId"), "%s, and is in the way. Delete that VM by hand, or declare it as it was", s.describeAbandoned(guest))
 		case isOurs:
-			lifecycle.Warnf(ctx, "%s. It is left alone: delete it by hand", s.describeAbandoned(vm))
-		case vm.VMID == s.spec.VMID:
+			lifecycle.Warnf(ctx, "%s. It is left alone: delete it by hand", s.describeAbandoned(guest))
+		case guest.VMID == s.spec.VMID:
 		case shared != "" && hasOurName:
 			problems.Addf(path, "%s is taken by %s on %s, which runs. If that is the VM that `pulumi up --replace` is to replace, "+
-				"set the deleteBeforeReplace option. Otherwise use another, or stop that VM. %s", shared, vm, vm.Node, cluster.TwinHint)
+				"set the deleteBeforeReplace option. Otherwise use another, or stop that VM. %s", shared, guest, guest.Node, cluster.TwinHint)
 		case shared != "":
-			lifecycle.Warnf(ctx, "%s: %s on %s runs with %s too. If this resource was renamed, give it an alias", path, vm, vm.Node, shared)
+			lifecycle.Warnf(ctx, "%s: %s on %s runs with %s too. If this resource was renamed, give it an alias", path, guest, guest.Node, shared)
 		case hasOurName:
-			twins = append(twins, strings.TrimSpace(fmt.Sprintf("%d on %s %s", vm.VMID, vm.Node, s.declared.FilesOf(vm))))
+			twins = append(twins, strings.TrimSpace(fmt.Sprintf("%d on %s %s", guest.VMID, guest.Node, s.declared.FilesOf(guest))))
 		}
 	}
 	if twins != nil && !s.preview {
@@ -84,22 +84,22 @@ func (s *unfinishedSearch) judge(ctx context.Context, candidates []*cluster.Gues
 	return unfinished, problems
 }
 
-func (s *unfinishedSearch) describeAbandoned(vm *cluster.Guest) string {
-	what := fmt.Sprintf("%s on %s", vm, vm.Node)
-	if left := s.declared.FilesOf(vm); left != "" {
+func (s *unfinishedSearch) describeAbandoned(guest *cluster.Guest) string {
+	what := fmt.Sprintf("%s on %s", guest, guest.Node)
+	if left := s.declared.FilesOf(guest); left != "" {
 		what += " (" + left + ")"
 	}
 	return what + " was left unfinished by an earlier run that declared another vmId, clone or image"
 }
 
-// canResume reports whether an unfinished VM was begun as the program has it now. A marker of 0.1.0 does not say.
-func (s *unfinishedSearch) canResume(vm *cluster.Guest) bool {
-	sameOrigin := cmp.Or(vm.Marks[cluster.MarkOrigin], s.spec.originHash()) == s.spec.originHash() ||
+// canResume reports whether an unfinished guest was begun as the program has it now. A marker of 0.1.0 does not say.
+func (s *unfinishedSearch) canResume(guest *cluster.Guest) bool {
+	sameOrigin := cmp.Or(guest.Marks[cluster.MarkOrigin], s.spec.originHash()) == s.spec.originHash() ||
 		s.spec.Unknown.Touches("clone") || slices.ContainsFunc(s.spec.Unknown, input.Paths{"disks.*.image"}.Touches)
-	return sameOrigin && cmp.Or(s.spec.VMID, vm.VMID) == vm.VMID && vm.Marks[cluster.MarkDestroy] == ""
+	return sameOrigin && cmp.Or(s.spec.VMID, guest.VMID) == guest.VMID && guest.Marks[cluster.MarkDestroy] == ""
 }
 
-// candidatesToResume reads the VMs that an earlier create of this resource may have left, by VMID.
+// candidatesToResume reads the guests that an earlier create of this resource may have left, by VMID.
 func (s *unfinishedSearch) candidatesToResume(ctx context.Context) ([]*cluster.Guest, error) {
 	guests, err := s.guestsBeforeThisRun(ctx)
 	if err != nil {
@@ -111,7 +111,7 @@ func (s *unfinishedSearch) candidatesToResume(ctx context.Context) ([]*cluster.G
 	}
 	var candidates []*cluster.Guest
 	for _, entry := range guests {
-		i := slices.IndexFunc(newest, func(vm *cluster.Guest) bool { return vm.VMID == entry.VMID })
+		i := slices.IndexFunc(newest, func(guest *cluster.Guest) bool { return guest.VMID == entry.VMID })
 		isCandidate := entry.Name == s.spec.name() || entry.VMID == s.spec.VMID
 		if i >= 0 {
 			_, shared := s.declared.SharedWith(newest[i], nil)
@@ -120,17 +120,17 @@ func (s *unfinishedSearch) candidatesToResume(ctx context.Context) ([]*cluster.G
 		if !isCandidate || s.cluster.Program.InState.Has(entry.VMID) {
 			continue
 		}
-		vm, err := s.manager.guests.ReadListed(ctx, entry)
+		guest, err := s.manager.guests.ReadListed(ctx, entry)
 		if err != nil {
 			return nil, err
-		} else if vm != nil {
-			candidates = append(candidates, vm)
+		} else if guest != nil {
+			candidates = append(candidates, guest)
 		}
 	}
 	return candidates, nil
 }
 
-// guestsBeforeThisRun lists the VMs that this run has not made, once those that an earlier create of this resource may have begun are there.
+// guestsBeforeThisRun lists the guests that this run has not made, once those that an earlier create of this resource may have begun are there.
 func (s *unfinishedSearch) guestsBeforeThisRun(ctx context.Context) ([]cluster.ListedGuest, error) {
 	running, err := s.manager.earlierAllocations(ctx)
 	if err != nil {
@@ -157,7 +157,7 @@ func (s *unfinishedSearch) guestsBeforeThisRun(ctx context.Context) ([]cluster.L
 			return nil, err
 		}
 	}
-	for _, entry := range s.manager.othersInTheMaking(guests) {
+	for _, entry := range s.manager.beingMadeByOthers(guests) {
 		lifecycle.Infof(ctx, "VM %d on %s is locked by a %s that is not waited for. If a killed run began that, delete the VM by hand",
 			entry.VMID, entry.Node, entry.Lock)
 	}
@@ -170,9 +170,9 @@ func (s *unfinishedSearch) awaitOwnAllocation(ctx context.Context, running []api
 		if err := s.manager.awaitClaim(ctx, vmid); err != nil {
 			return err
 		}
-		vm, err := s.manager.guests.Locate(ctx, "", vmid)
-		if err == nil && vm.IsBeingMade() {
-			_, err = s.manager.guests.AwaitUnlocked(ctx, vm)
+		guest, err := s.manager.guests.Locate(ctx, "", vmid)
+		if err == nil && guest.IsBeingMade() {
+			_, err = s.manager.guests.AwaitUnlocked(ctx, guest)
 		}
 		if errors.Is(err, cluster.ErrGone) || api.IsOutOfReach(err) || api.IsForbidden(err) {
 			return nil // The check of the VMID has more to say.
@@ -193,7 +193,7 @@ func (s *unfinishedSearch) awaitOwnAllocation(ctx context.Context, running []api
 	return s.manager.awaitClaims(ctx)
 }
 
-// warnOfUnasked names the VMs on nodes that do not answer which may be an earlier create's.
+// warnOfUnasked names the guests on nodes that do not answer which may be an earlier create's.
 func (s *unfinishedSearch) warnOfUnasked(ctx context.Context, answered []cluster.ListedGuest) error {
 	inv, err := s.cluster.Inventory(ctx)
 	if err != nil {
@@ -226,7 +226,7 @@ func (j *Job) FindUnfinished(ctx context.Context, preview bool, declared Compare
 	if err != nil || len(candidates) == 0 {
 		return nil, err
 	}
-	unfinished, problems := s.judge(ctx, candidates)
+	unfinished, problems := s.choose(ctx, candidates)
 	if preview && j.Spec.Replaces == nil && len(problems) > 0 {
 		lifecycle.Warnf(ctx, "%v. Until then, the update will stop here", problems)
 		return unfinished, nil
@@ -237,11 +237,11 @@ func (j *Job) FindUnfinished(ctx context.Context, preview bool, declared Compare
 func (m *Manager) readNewest(ctx context.Context, guests []cluster.ListedGuest) ([]*cluster.Guest, error) {
 	guests = slices.DeleteFunc(slices.Clone(guests), func(g cluster.ListedGuest) bool { return g.Template || m.cluster.Program.InState.Has(g.VMID) })
 	slices.SortFunc(guests, func(a, b cluster.ListedGuest) int { return cmp.Or(cmp.Compare(a.Uptime, b.Uptime), b.VMID-a.VMID) })
-	vms := make([]*cluster.Guest, min(len(guests), newestSearched))
+	newest := make([]*cluster.Guest, min(len(guests), newestSearched))
 	group, ctx := errgroup.WithContext(ctx)
-	for i := range vms {
+	for i := range newest {
 		group.Go(func() (err error) {
-			vms[i], err = m.guests.ReadListed(ctx, guests[i])
+			newest[i], err = m.guests.ReadListed(ctx, guests[i])
 			if api.IsOutOfReach(err) {
 				return nil
 			}
@@ -249,24 +249,24 @@ func (m *Manager) readNewest(ctx context.Context, guests []cluster.ListedGuest) 
 		})
 	}
 	err := group.Wait()
-	return slices.DeleteFunc(vms, func(vm *cluster.Guest) bool { return vm == nil }), err
+	return slices.DeleteFunc(newest, func(guest *cluster.Guest) bool { return guest == nil }), err
 }
 
 // TakeOver rewrites the marker under the config's digest. The record gets the VMID once the marker may name this run.
-func (j *Job) TakeOver(ctx context.Context, vm *cluster.Guest) error {
-	marker := vm.Marker
+func (j *Job) TakeOver(ctx context.Context, guest *cluster.Guest) error {
+	marker := guest.Marker
 	return lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
-		if _, err := j.guests.AwaitTasks(ctx, vm); err != nil {
+		if _, err := j.guests.AwaitTasks(ctx, guest); err != nil {
 			return err
 		}
-		now, err := j.guests.Locate(ctx, vm.Node, vm.VMID)
+		now, err := j.guests.Locate(ctx, guest.Node, guest.VMID)
 		if err == nil && now.IsBusy() {
 			now, err = j.guests.AwaitUnlocked(ctx, now)
 		}
 		switch {
 		case errors.Is(err, cluster.ErrGone) || (err == nil && now.Marker != marker):
 			j.record.VMID = 0
-			return TakenOverError{cluster.StrangerError{Name: vm.String(), Node: vm.Node, Guest: vm}}
+			return TakenOverError{cluster.StrangerError{Name: guest.String(), Node: guest.Node, Guest: guest}}
 		case err != nil:
 			return err
 		}
