@@ -29,16 +29,16 @@ type agent struct {
 	vm     *cluster.Guest
 }
 
-func (g agent) String() string { return g.vm.String() }
+func (a agent) String() string { return a.vm.String() }
 
 // ask makes one call to the agent. If that does not answer, silence says why, and err is nil.
-func (g agent) ask(ctx context.Context, call string, query api.Params, out any) (silence, err error) {
-	release, err := g.driver.agentCalls.Acquire(ctx, "agent "+g.vm.Node, agentCallsPerNode)
+func (a agent) ask(ctx context.Context, call string, query api.Params, out any) (silence, err error) {
+	release, err := a.driver.agentCalls.Acquire(ctx, "agent "+a.vm.Node, agentCallsPerNode)
 	if err != nil {
 		return nil, err
 	}
 	defer release()
-	err = g.driver.cluster.API.Send(ctx, http.MethodGet, g.vm.Path("/agent/"+call), query, out)
+	err = a.driver.cluster.API.Send(ctx, http.MethodGet, a.vm.Path("/agent/"+call), query, out)
 	if api.StatusOf(err) == http.StatusInternalServerError && !api.IsNotOnNode(err) && !api.Is(err, api.AgentNotConfigured) {
 		return err, nil
 	}
@@ -46,9 +46,9 @@ func (g agent) ask(ctx context.Context, call string, query api.Params, out any) 
 }
 
 // Report matches the guest's interfaces to the VM's NICs by MAC, so container bridges and the like never count.
-func (g agent) Report(ctx context.Context) (lifecycle.GuestReport, error) {
+func (a agent) Report(ctx context.Context) (lifecycle.GuestReport, error) {
 	var reply struct{ Result json.RawMessage }
-	silence, err := g.ask(ctx, "network-get-interfaces", nil, &reply)
+	silence, err := a.ask(ctx, "network-get-interfaces", nil, &reply)
 	if silence != nil {
 		return lifecycle.GuestReport{Silence: silence.Error()}, nil
 	}
@@ -65,7 +65,7 @@ func (g agent) Report(ctx context.Context) (lifecycle.GuestReport, error) {
 		return lifecycle.GuestReport{Silence: fmt.Sprintf("the agent answered %.200s", reply.Result)}, nil //nolint:nilerr // An agent's own error comes as a result.
 	}
 	report := lifecycle.GuestReport{Addresses: lifecycle.Addresses{}}
-	for slot, mac := range g.vm.MACs() {
+	for slot, mac := range a.vm.MACs() {
 		for _, face := range interfaces {
 			for _, address := range face.Addresses {
 				if strings.EqualFold(face.MAC, mac) {
@@ -77,13 +77,13 @@ func (g agent) Report(ctx context.Context) (lifecycle.GuestReport, error) {
 	return report, nil
 }
 
-// CloudInit reads cloud-init's own verdict. Reading a file takes less privilege than running a command.
-func (g agent) CloudInit(ctx context.Context) (lifecycle.Seen, error) {
+// CloudInit reads cloud-init's result file. Reading a file takes less privilege than running a command.
+func (a agent) CloudInit(ctx context.Context) (lifecycle.Seen, error) {
 	var reply struct{ Content string }
-	silence, err := g.ask(ctx, "file-read", api.Params{"file": cloudInitResult}, &reply)
+	silence, err := a.ask(ctx, "file-read", api.Params{"file": cloudInitResult}, &reply)
 	if api.Is(silence, api.AgentMayNotRead) {
 		return lifecycle.Seen{}, fmt.Errorf("the guest agent of %s may not read %s (%v). Allow guest-file-open, -read and -close "+
-			"in the guest, or use another waitFor", g, cloudInitResult, silence) //nolint:errorlint // Its class must not prolong the wait.
+			"in the guest, or use another waitFor", a, cloudInitResult, silence) //nolint:errorlint // Its class must not prolong the wait.
 	}
 	if silence != nil && !api.Is(silence, api.AgentFileMissing) {
 		return lifecycle.NotYet("%v", silence)
@@ -94,7 +94,7 @@ func (g agent) CloudInit(ctx context.Context) (lifecycle.Seen, error) {
 	}
 	if len(result.V1.Errors) > 0 {
 		return lifecycle.Seen{}, fmt.Errorf("cloud-init finished with errors in %s: %s. The VM is kept; its "+
-			"/var/log/cloud-init-output.log has the details", g, strings.Join(result.V1.Errors, "; "))
+			"/var/log/cloud-init-output.log has the details", a, strings.Join(result.V1.Errors, "; "))
 	}
 	return lifecycle.Done()
 }
@@ -119,7 +119,8 @@ func (j *job) reportedAddresses(ctx context.Context) lifecycle.Addresses {
 		return len(static[key]) == 0 || ip["ip"] == "dhcp" || ip["ip6"] == "dhcp" || ip["ip6"] == "auto"
 	})
 	booting := j.Started && !j.spec.Policy.Waits()
-	if !c.AgentEnabled() || j.Guest.Power != lifecycle.Running || booting || (!dynamic && !j.spec.Policy.Waits()) {
+	canAnswer := c.AgentEnabled() && j.Guest.Power == lifecycle.Running && !booting
+	if !canAnswer || (!dynamic && !j.spec.Policy.Waits()) {
 		return nil
 	}
 	if j.awaitedAddresses != nil {
@@ -137,9 +138,9 @@ type recordingAgent struct {
 	addresses *lifecycle.Addresses
 }
 
-func (l recordingAgent) Report(ctx context.Context) (lifecycle.GuestReport, error) {
-	report, err := l.agent.Report(ctx)
-	*l.addresses = report.Addresses
+func (a recordingAgent) Report(ctx context.Context) (lifecycle.GuestReport, error) {
+	report, err := a.agent.Report(ctx)
+	*a.addresses = report.Addresses
 	return report, err
 }
 

@@ -17,7 +17,8 @@ func (j *job) readHolders(ctx context.Context) error {
 	volumes := j.Guest.Volumes()
 	rulesChanged := j.restartRules().hash(true) != j.record.RestartRules
 	read := func(slot, id string) error {
-		inPlace := cluster.OwnerOf(volumes[slot]) == holderVMID(id) && !j.Guest.IsPending(slot) && j.LeftNode == "" && !j.mayHaveLoan()
+		isMoving := j.LeftNode != "" || j.mayHaveLoan()
+		inPlace := cluster.OwnerOf(volumes[slot]) == holderVMID(id) && !j.Guest.IsPending(slot) && !isMoving
 		if j.holders[id] != nil || (inPlace && !rulesChanged) || j.cluster.Program.Previewed.FinishedDisks.Has(id) {
 			return nil
 		}
@@ -72,9 +73,10 @@ func (p *planner) planClaims() {
 			p.Problems.Addf(p.spec.PathOf(slot, "")+".diskId", "the Disk is on storage %s, which node %s does not have. "+
 				"Move the Disk, or use another node", storage, p.Target)
 		}
+		leftBehind := h.Node != p.Guest.Node && p.Guest.Node == p.Target && p.now.Has(slot)
 		if !h.claimedBy(p.Guest) || h.note.Restart.hash(true) != p.restartRules().hash(true) {
 			p.Add(claimDisk{h.id()})
-		} else if h.Node != p.Guest.Node && p.Guest.Node == p.Target && p.now.Has(slot) && p.Inventory.Nodes[h.Node].Online {
+		} else if leftBehind && p.Inventory.Nodes[h.Node].Online {
 			p.Add(followVM{h.id()})
 		}
 	}
@@ -109,7 +111,8 @@ func (s claimDisk) Apply(ctx context.Context, j *job) error {
 		return j.driver.holders.closeLoan(ctx, s.id) // Its last user was destroyed in the middle of a move.
 	}
 	n := h.note
-	n.User, n.UserUnknown, n.Restart = claimOf(j.Guest), false, j.restartRules()
+	n.User, n.UserUnknown = claimOf(j.Guest), false
+	n.Restart = j.restartRules()
 	return j.driver.holders.writeNote(ctx, h, n, nil)
 }
 

@@ -18,29 +18,29 @@ import (
 
 // Create allocates a VM, or finds the one that a killed run left unfinished, and converges it.
 // If the outcome's record has a VMID, something may exist and belongs in state, whatever the error.
-func (q *Driver) Create(ctx context.Context, spec *Spec) (Outcome, error) {
-	outcome, err := q.create(ctx, spec, true)
+func (driver *Driver) Create(ctx context.Context, spec *Spec) (Outcome, error) {
+	outcome, err := driver.create(ctx, spec, true)
 	if errors.As(err, new(guest.TakenOverError)) {
 		lifecycle.Warnf(ctx, "%v", err)
-		outcome, err = q.create(ctx, spec, false)
+		outcome, err = driver.create(ctx, spec, false)
 	}
 	if errors.As(err, new(guest.TakenOverError)) {
 		return Outcome{}, err
 	}
 	if outcome.Record.VMID != 0 {
-		q.cluster.Program.UUIDs.Set(outcome.Record.VMID, "")
-		q.cluster.Program.MadeGuests.Set(outcome.Record.VMID, outcome.Record.UUID)
+		driver.cluster.Program.UUIDs.Set(outcome.Record.VMID, "")
+		driver.cluster.Program.MadeGuests.Set(outcome.Record.VMID, outcome.Record.UUID)
 	}
 	return outcome, err
 }
 
-func (q *Driver) create(ctx context.Context, spec *Spec, mayResume bool) (Outcome, error) {
-	j := q.newJob(spec, Record{Record: guest.Record{Creating: true, Run: lifecycle.Hash(rand.Text())[:8]}})
+func (driver *Driver) create(ctx context.Context, spec *Spec, mayResume bool) (Outcome, error) {
+	j := driver.newJob(spec, Record{Record: guest.Record{Creating: true, Run: lifecycle.Hash(rand.Text())[:8]}})
 	var (
 		unfinished *cluster.Guest
 		err        error
 	)
-	j.record.Cluster, err = q.cluster.Identity(ctx, "")
+	j.record.Cluster, err = driver.cluster.Identity(ctx, "")
 	if err == nil && mayResume {
 		unfinished, err = j.common.FindUnfinished(ctx, false, spec)
 	}
@@ -62,13 +62,13 @@ func (q *Driver) create(ctx context.Context, spec *Spec, mayResume bool) (Outcom
 }
 
 // PreviewCreate checks a new VM against the cluster. It writes nothing. replaced is nil unless the VM takes the place of another.
-func (q *Driver) PreviewCreate(ctx context.Context, spec *Spec, replaced *Replacement) error {
-	_, err := api.AgainIfMoved(func() (struct{}, error) { return struct{}{}, q.checkCreate(ctx, spec, replaced) })
+func (driver *Driver) PreviewCreate(ctx context.Context, spec *Spec, replaced *Replacement) error {
+	_, err := api.AgainIfMoved(func() (struct{}, error) { return struct{}{}, driver.checkCreate(ctx, spec, replaced) })
 	return err
 }
 
-func (q *Driver) checkCreate(ctx context.Context, spec *Spec, replaced *Replacement) error {
-	j := q.newJob(spec, Record{Record: guest.Record{Creating: true}})
+func (driver *Driver) checkCreate(ctx context.Context, spec *Spec, replaced *Replacement) error {
+	j := driver.newJob(spec, Record{Record: guest.Record{Creating: true}})
 	if err := j.checkReplaced(ctx, replaced); err != nil {
 		return err
 	}

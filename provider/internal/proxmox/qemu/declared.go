@@ -71,7 +71,8 @@ func declaredConfig(base cluster.Config, spec *Spec, record *Record, skip func(c
 		}
 	}
 	for _, s := range spec.Settings {
-		if s.Physical() || s.Key == keyPassword || s.Matches(want) || (skip != nil && skip(s)) {
+		hasOwnStep := s.Physical() || s.Key == keyPassword
+		if hasOwnStep || s.Matches(want) || (skip != nil && skip(s)) {
 			continue
 		}
 		value := s.Value
@@ -107,7 +108,8 @@ func droppedInputs(spec *Spec, record *Record) []string {
 		l := cluster.ParseLocation(record.Applied[path])
 		_, declared := spec.Setting(l.Key, l.Option)
 		device, present := spec.Devices[l.Key]
-		return l.Key == "" || declared || (present && l.Option == "" && device.Path == path) || spec.Unmanaged.Touches(path)
+		isDevice := present && l.Option == "" && device.Path == path
+		return l.Key == "" || declared || isDevice || spec.Unmanaged.Touches(path)
 	})
 }
 
@@ -154,7 +156,9 @@ func defaultBootOrder(c cluster.Config, spec *Spec) string {
 
 // declared returns the config that the program asks for, starting from the one that the VM has now.
 func (s *planInput) declared(now cluster.Config) cluster.Config {
-	vm, spec, base := s.Guest, s.specWithTags(), s.withSetAside(now)
+	vm := s.Guest
+	spec := s.specWithTags()
+	base := s.withSetAside(now)
 	// Somebody else's pending change to a value that is as declared for now is theirs to finish.
 	want := declaredConfig(base, spec, s.record, func(setting cluster.Setting) bool {
 		isTheirs := vm.IsPending(setting.Key) && !slices.Contains(s.record.Pending, setting.Key)
@@ -195,7 +199,8 @@ func (s *planInput) withSetAside(now cluster.Config) cluster.Config {
 // needsBootOrder reports whether a new VM would boot from no disk, and the program leaves the order to us.
 func (s *planInput) needsBootOrder(want cluster.Config) bool {
 	_, declared := s.spec.Setting("boot", "order")
-	if !s.record.Creating || declared || s.spec.Holder || s.spec.Unmanaged.Touches("bootOrder") || s.Guest.IsRunning() {
+	leftToUs := !declared && !s.spec.Holder && !s.spec.Unmanaged.Touches("bootOrder")
+	if !s.record.Creating || !leftToUs || s.Guest.IsRunning() {
 		return false
 	}
 	// A template with a disk has its own way to boot, which may be the older bootdisk or the network.

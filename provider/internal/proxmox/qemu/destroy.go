@@ -13,8 +13,8 @@ import (
 )
 
 // Destroy removes a VM from any state, and succeeds only after confirming that it and its volumes are gone.
-func (q *Driver) Destroy(ctx context.Context, spec *Spec, record Record) error {
-	j := q.newJob(spec, record)
+func (driver *Driver) Destroy(ctx context.Context, spec *Spec, record Record) error {
+	j := driver.newJob(spec, record)
 	return j.common.Destroy(ctx, vmExtras{j})
 }
 

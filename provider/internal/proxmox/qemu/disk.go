@@ -71,32 +71,32 @@ func (d DiskSpec) holderSpec(token string) *Spec {
 }
 
 // PreviewCreateDisk checks a new Disk against the cluster. It writes nothing.
-func (q *Driver) PreviewCreateDisk(ctx context.Context, d DiskSpec) error {
-	return q.PreviewCreate(ctx, d.holderSpec(""), d.Replaces)
+func (driver *Driver) PreviewCreateDisk(ctx context.Context, d DiskSpec) error {
+	return driver.PreviewCreate(ctx, d.holderSpec(""), d.Replaces)
 }
 
 // CreateDisk makes a Disk and its holder.
-func (q *Driver) CreateDisk(ctx context.Context, d DiskSpec) (DiskOutcome, error) {
+func (driver *Driver) CreateDisk(ctx context.Context, d DiskSpec) (DiskOutcome, error) {
 	token := lifecycle.Hash(rand.Text())[:8]
-	outcome, err := q.Create(ctx, d.holderSpec(token))
+	outcome, err := driver.Create(ctx, d.holderSpec(token))
 	if err != nil && outcome.VM == nil && outcome.Record.VMID != 0 {
 		// The id holds the VMID for good, so state must not get one that the request never took.
 		cleanup, cancel := lifecycle.Cleanup(ctx)
 		defer cancel()
-		if q.neverMade(cleanup, outcome.Record) {
+		if driver.neverMade(cleanup, outcome.Record) {
 			return DiskOutcome{}, err
 		}
 	}
 	disk := madeDisk(outcome, token)
 	if outcome.Allocated {
-		q.holders.made.Add(disk.ID)
+		driver.holders.made.Add(disk.ID)
 	}
 	return disk, err
 }
 
 // neverMade reports that a create whose answer did not come has had time to claim its VMID, and has not.
-func (q *Driver) neverMade(ctx context.Context, record Record) bool {
-	j := q.newJob(&Spec{}, record)
+func (driver *Driver) neverMade(ctx context.Context, record Record) bool {
+	j := driver.newJob(&Spec{}, record)
 	err := lifecycle.Wait(ctx, lifecycle.Awaited{What: "the holder to appear", Timeout: time.Second, Every: 250 * time.Millisecond},
 		func(ctx context.Context) (lifecycle.Seen, error) {
 			_, err := j.common.Find(ctx)
@@ -119,16 +119,17 @@ func madeDisk(outcome Outcome, token string) DiskOutcome {
 }
 
 func (d *DiskOutcome) describe(volume, node string, size input.Size) {
-	d.Volume, d.Node, d.Storage, d.Format, d.Size = volume, node, cluster.StorageOf(volume), cluster.FormatOf(volume), size
+	d.Volume, d.Node, d.Size = volume, node, size
+	d.Storage, d.Format = cluster.StorageOf(volume), cluster.FormatOf(volume)
 }
 
 // ReadDisk refreshes a Disk.
-func (q *Driver) ReadDisk(ctx context.Context, id string, record Record) (DiskOutcome, error) {
+func (driver *Driver) ReadDisk(ctx context.Context, id string, record Record) (DiskOutcome, error) {
 	if record.Creating {
-		outcome, err := q.Refresh(ctx, &Spec{Spec: guest.Spec{Holder: true}}, record)
+		outcome, err := driver.Refresh(ctx, &Spec{Spec: guest.Spec{Holder: true}}, record)
 		return madeDisk(outcome, tokenOf(id)), err
 	}
-	j := q.newDiskJob(id, DiskSpec{}, record)
+	j := driver.newDiskJob(id, DiskSpec{}, record)
 	switch err := j.inspect(ctx, false); {
 	case errors.Is(err, cluster.ErrGone):
 		return DiskOutcome{}, nil
@@ -149,7 +150,7 @@ func (q *Driver) ReadDisk(ctx context.Context, id string, record Record) (DiskOu
 func tokenOf(id string) string { return id[strings.LastIndex(id, "-")+1:] }
 
 // ImportDisk finds a Disk by its id, its volume or its holder's VMID.
-func (q *Driver) ImportDisk(ctx context.Context, id string) (DiskOutcome, error) {
+func (driver *Driver) ImportDisk(ctx context.Context, id string) (DiskOutcome, error) {
 	id = input.Trim(id)
 	vmid, err := cluster.OwnerOf(id), error(nil)
 	if CheckDiskID(id) == nil {
@@ -160,11 +161,11 @@ func (q *Driver) ImportDisk(ctx context.Context, id string) (DiskOutcome, error)
 			return DiskOutcome{}, fmt.Errorf("%q does not name a Disk. Write its id (105-1a2b3c4d), its volume or its holder's VMID", id)
 		}
 	}
-	identity, err := q.cluster.Identity(ctx, "")
+	identity, err := driver.cluster.Identity(ctx, "")
 	if err != nil {
 		return DiskOutcome{}, err
 	}
-	vm, err := q.cluster.VMs.Locate(ctx, "", vmid)
+	vm, err := driver.cluster.VMs.Locate(ctx, "", vmid)
 	if errors.Is(err, cluster.ErrGone) && cluster.OwnerOf(id) == 0 {
 		return DiskOutcome{}, nil
 	}
@@ -177,51 +178,53 @@ func (q *Driver) ImportDisk(ctx context.Context, id string) (DiskOutcome, error)
 	}
 	record := Record{Record: guest.Record{Imported: true}}.editable()
 	record.Identify(identity, vm)
-	disk, err := q.ReadDisk(ctx, id, *record)
-	if err == nil && ((CheckDiskID(id) == nil && disk.ID != id) || (cluster.OwnerOf(id) != 0 && !cluster.SameVolume(id, disk.Volume))) {
+	disk, err := driver.ReadDisk(ctx, id, *record)
+	otherID := CheckDiskID(id) == nil && disk.ID != id
+	otherVolume := cluster.OwnerOf(id) != 0 && !cluster.SameVolume(id, disk.Volume)
+	if err == nil && (otherID || otherVolume) {
 		return DiskOutcome{}, nil
 	}
 	return disk, err
 }
 
 // PreviewUpdateDisk checks an update and announces its plan. It writes nothing.
-func (q *Driver) PreviewUpdateDisk(ctx context.Context, id string, d DiskSpec, record Record) error {
+func (driver *Driver) PreviewUpdateDisk(ctx context.Context, id string, d DiskSpec, record Record) error {
 	if record.Creating {
 		lifecycle.Infof(ctx, "finish creating the Disk")
-		q.cluster.Program.Previewed.FinishedDisks.Add(id)
+		driver.cluster.Program.Previewed.FinishedDisks.Add(id)
 		return nil
 	}
-	j := q.newDiskJob(id, d, record)
+	j := driver.newDiskJob(id, d, record)
 	plan, err := j.next(ctx, func(ctx context.Context) error { return j.inspect(ctx, true) })
 	err = cmp.Or(err, plan.Problems.Err())
 	if err == nil {
 		plan.Announce(ctx)
 	}
 	if j.user != nil && len(plan.Steps) > 0 {
-		q.cluster.Program.Previewed.DiskChanges.Add(j.user.VMID)
+		driver.cluster.Program.Previewed.DiskChanges.Add(j.user.VMID)
 		if d.Storage != "" {
-			q.cluster.Program.Previewed.DiskStorages.Set(id, d.Storage)
+			driver.cluster.Program.Previewed.DiskStorages.Set(id, d.Storage)
 		}
 		if j.holder.note.Loan != nil && (j.holder.owesStart(j.user) || j.user.RestartTag != "") {
-			q.cluster.Program.Previewed.Starts.Add(j.user.VMID)
+			driver.cluster.Program.Previewed.Starts.Add(j.user.VMID)
 		}
 	}
 	return err
 }
 
 // UpdateDisk moves and grows a Disk, attached or not. If the outcome has an ID, it is true whatever the error.
-func (q *Driver) UpdateDisk(ctx context.Context, id string, d DiskSpec, record Record) (DiskOutcome, error) {
+func (driver *Driver) UpdateDisk(ctx context.Context, id string, d DiskSpec, record Record) (DiskOutcome, error) {
 	if record.Creating {
 		spec := d.holderSpec(tokenOf(id))
 		spec.VMID = record.VMID // The id has it.
-		outcome, err := q.Update(ctx, spec, record)
+		outcome, err := driver.Update(ctx, spec, record)
 		if taken, _ := errors.AsType[input.Problems](err); len(taken) > 0 && taken[0].Path == "vmId" {
 			err = fmt.Errorf("the Disk was never made, and VMID %d, which its id holds, is no longer free. "+
 				"Run `pulumi up --refresh` to create it anew", record.VMID)
 		}
 		return madeDisk(outcome, tokenOf(id)), err
 	}
-	j := q.newDiskJob(id, d, record)
+	j := driver.newDiskJob(id, d, record)
 	err := lifecycle.Converge(ctx, j, func(ctx context.Context) (diskPlan, error) { return j.next(ctx, j.inspectInTurn) })
 	j.endTurn()
 	j.record.Unfinished = err != nil
@@ -236,14 +239,14 @@ func (q *Driver) UpdateDisk(ctx context.Context, id string, d DiskSpec, record R
 }
 
 // DeleteDisk destroys a Disk, unless a VM uses it.
-func (q *Driver) DeleteDisk(ctx context.Context, id string, record Record) error {
-	if q.manager.WentToReplacement(ctx, &record.Record) {
+func (driver *Driver) DeleteDisk(ctx context.Context, id string, record Record) error {
+	if driver.manager.WentToReplacement(ctx, &record.Record) {
 		return nil
 	}
-	j, begun := q.newDiskJob(id, DiskSpec{}, record), time.Now()
+	j, begun := driver.newDiskJob(id, DiskSpec{}, record), time.Now()
 	err := lifecycle.Converge(ctx, j, func(ctx context.Context) (diskPlan, error) { return j.nextToDelete(ctx, begun) })
 	if err != nil {
 		return err
 	}
-	return q.Destroy(ctx, &Spec{Spec: guest.Spec{Holder: true}}, *j.record)
+	return driver.Destroy(ctx, &Spec{Spec: guest.Spec{Holder: true}}, *j.record)
 }

@@ -43,7 +43,8 @@ func (s *planInput) isCopy(slot string) bool {
 		return false
 	}
 	h := s.holders[id]
-	return h == nil || h.note.User != nil || h.note.UserUnknown || s.record.Imported || s.spec.Devices[slot].DiskID != ""
+	mayBeClaimed := h == nil || h.note.User != nil || h.note.UserUnknown
+	return mayBeClaimed || s.record.Imported || s.spec.Devices[slot].DiskID != ""
 }
 
 func (s *planInput) isOnLoan(slot string) bool {

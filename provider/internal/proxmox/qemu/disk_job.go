@@ -30,10 +30,10 @@ type diskJob struct {
 	endTurn func()
 }
 
-func (q *Driver) newDiskJob(id string, d DiskSpec, record Record) *diskJob {
-	holderJob := q.newJob(d.holderSpec(""), record)
+func (driver *Driver) newDiskJob(id string, d DiskSpec, record Record) *diskJob {
+	holderJob := driver.newJob(d.holderSpec(""), record)
 	return &diskJob{
-		cluster: q.cluster, driver: q, holderJob: holderJob, id: id,
+		cluster: driver.cluster, driver: driver, holderJob: holderJob, id: id,
 		diskInput: diskInput{spec: d, record: holderJob.record}, endTurn: func() {},
 	}
 }
@@ -176,7 +176,8 @@ func (j *diskJob) checkStorage(ctx context.Context) error {
 		return err
 	}
 	var problems input.Problems
-	check, move := cluster.NewStorageCheck(j.cluster, inv, version9, &problems), j.move()
+	check := cluster.NewStorageCheck(j.cluster, inv, version9, &problems)
+	move := j.move()
 	vm, slot := j.through()
 	if j.moves() {
 		check.Volume(ctx, "storage", vm.Node, move.to, j.size, j.cluster.UsedSpace(ctx, vm, slot))

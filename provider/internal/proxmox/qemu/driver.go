@@ -20,7 +20,7 @@ type Driver struct {
 	cluster *cluster.Cluster
 	manager *guest.Manager
 	store   *files.Store
-	holders *holders
+	holders *holderClient
 
 	agentCalls, migrations lifecycle.Limiter
 	// listings has the files of a node, storage and type of content.
@@ -29,9 +29,9 @@ type Driver struct {
 
 // NewDriver returns the driver for a cluster's VMs.
 func NewDriver(c *cluster.Cluster, manager *guest.Manager, store *files.Store) *Driver {
-	q := &Driver{cluster: c, manager: manager, store: store}
-	q.holders = &holders{cluster: c, driver: q}
-	return q
+	driver := &Driver{cluster: c, manager: manager, store: store}
+	driver.holders = &holderClient{cluster: c, driver: driver}
+	return driver
 }
 
 // job is one operation on one VM. Steps run on it.
@@ -72,15 +72,15 @@ type cloudInitProgress struct {
 	leftSeed string
 }
 
-func (q *Driver) newJob(spec *Spec, record Record) *job {
-	q.cluster.Program.InState.Add(record.VMID)
-	return q.jobOn(spec, record)
+func (driver *Driver) newJob(spec *Spec, record Record) *job {
+	driver.cluster.Program.InState.Add(record.VMID)
+	return driver.jobOn(spec, record)
 }
 
 // jobOn is newJob for a VM that need not be in Pulumi's state.
-func (q *Driver) jobOn(spec *Spec, record Record) *job {
-	j := &job{cluster: q.cluster, driver: q, store: q.store, planInput: newPlanInput(spec, record)}
-	j.common = q.manager.NewJob(j.State, vmTracker{j})
+func (driver *Driver) jobOn(spec *Spec, record Record) *job {
+	j := &job{cluster: driver.cluster, driver: driver, store: driver.store, planInput: newPlanInput(spec, record)}
+	j.common = driver.manager.NewJob(j.State, vmTracker{j})
 	return j
 }
 

@@ -55,7 +55,7 @@ func (n note) String() string {
 	return holderPreamble + "\n\n" + cluster.HolderNotePrefix + string(text)
 }
 
-// holder is one look at a holder VM.
+// holder is a holder VM as it was read at one moment, with its note.
 type holder struct {
 	*cluster.Guest
 	note note
@@ -63,9 +63,7 @@ type holder struct {
 	volumeGone bool
 }
 
-var (
-	diskIDPattern = regexp.MustCompile(`^(\d{3,9})-([0-9a-f]{8})$`)
-)
+var diskIDPattern = regexp.MustCompile(`^(\d{3,9})-([0-9a-f]{8})$`)
 
 // CheckDiskID fails unless id has the form of a Disk's id.
 func CheckDiskID(id string) error {
@@ -119,12 +117,12 @@ func (h *holder) claimedBy(vm *cluster.Guest) bool {
 var errNoDisk = errors.New("no longer exists")
 
 // readHolder finds a Disk by its id.
-func (hs *holders) readHolder(ctx context.Context, id string) (*holder, error) {
-	inv, err := hs.cluster.Inventory(ctx)
+func (c *holderClient) readHolder(ctx context.Context, id string) (*holder, error) {
+	inv, err := c.cluster.Inventory(ctx)
 	if err != nil {
 		return nil, err
 	}
-	vm, err := hs.cluster.VMs.Locate(ctx, inv.Guests[holderVMID(id)].Node, holderVMID(id))
+	vm, err := c.cluster.VMs.Locate(ctx, inv.Guests[holderVMID(id)].Node, holderVMID(id))
 	if errors.Is(err, cluster.ErrGone) || (err == nil && !vm.IsHolder() && !slices.Contains(api.SplitList(vm.Live["tags"]), holderTag)) {
 		return nil, fmt.Errorf("the Disk %s %w on this cluster. Run `pulumi refresh` in the stack that has it", id, errNoDisk)
 	}
@@ -139,9 +137,9 @@ func (hs *holders) readHolder(ctx context.Context, id string) (*holder, error) {
 }
 
 // checkVolume notes whether a Disk has lost its volume, as it does in a move by hand. What cannot be asked is not gone.
-func (hs *holders) checkVolume(ctx context.Context, h *holder) {
-	if h.note.Loan == nil && h.volume() != "" && !hs.made.Has(h.id()) {
-		left, err := hs.cluster.ExistingVolumes(ctx, h.Node, h.VMID, []string{h.volume()})
+func (c *holderClient) checkVolume(ctx context.Context, h *holder) {
+	if h.note.Loan == nil && h.volume() != "" && !c.made.Has(h.id()) {
+		left, err := c.cluster.ExistingVolumes(ctx, h.Node, h.VMID, []string{h.volume()})
 		h.volumeGone = err == nil && len(left) == 0
 	}
 }
@@ -151,11 +149,11 @@ const noVolumeRemedy = "If it was moved by hand through its VM, set onDiskCopy: 
 	"and update that Vm first with `pulumi up --target`. If its data is lost, drop the Disk from the program"
 
 // holderOf returns the holder of a volume that a VM uses, or nil if it is no Disk's.
-func (hs *holders) holderOf(ctx context.Context, user *cluster.Guest, volume string) (*holder, error) {
+func (c *holderClient) holderOf(ctx context.Context, user *cluster.Guest, volume string) (*holder, error) {
 	if user.Owns(volume) || cluster.OwnerOf(volume) == 0 {
 		return nil, nil
 	}
-	vm, err := hs.cluster.VMs.Locate(ctx, user.Node, cluster.OwnerOf(volume))
+	vm, err := c.cluster.VMs.Locate(ctx, user.Node, cluster.OwnerOf(volume))
 	if errors.Is(err, cluster.ErrGone) || api.IsForbidden(err) || (err == nil && !vm.IsHolder()) {
 		return nil, nil
 	}
@@ -166,27 +164,28 @@ func (hs *holders) holderOf(ctx context.Context, user *cluster.Guest, volume str
 }
 
 // writeNote changes a holder's note, unless anything has changed the holder since it was read.
-func (hs *holders) writeNote(ctx context.Context, h *holder, n note, also cluster.Config) error {
+func (c *holderClient) writeNote(ctx context.Context, h *holder, n note, also cluster.Config) error {
 	values := collections.CopyMap(also)
 	values["description"] = n.String()
-	return hs.writeHolder(ctx, h, values)
+	return c.writeHolder(ctx, h, values)
 }
 
 // writeHolder also takes back a free that a delete has left pending, as when its node went down. Any write would carry that out.
-func (hs *holders) writeHolder(ctx context.Context, h *holder, values cluster.Config) error {
+func (c *holderClient) writeHolder(ctx context.Context, h *holder, values cluster.Config) error {
 	extra := api.Params{}
-	if removals := h.Pending.Keys(func(key string) bool { return (cluster.IsDrive(key) || cluster.IsUnused(key)) && h.Pending[key] == "" }); len(removals) > 0 {
+	removesVolume := func(key string) bool { return (cluster.IsDrive(key) || cluster.IsUnused(key)) && h.Pending[key] == "" }
+	if removals := h.Pending.Keys(removesVolume); len(removals) > 0 {
 		extra["revert"] = strings.Join(removals, ",")
 	}
-	return hs.cluster.VMs.Write(ctx, h.Guest, values, extra)
+	return c.cluster.VMs.Write(ctx, h.Guest, values, extra)
 }
 
 // claimant returns the VM that has claimed a Disk, or nil if none has or that VM is gone.
-func (hs *holders) claimant(ctx context.Context, h *holder) (*cluster.Guest, error) {
+func (c *holderClient) claimant(ctx context.Context, h *holder) (*cluster.Guest, error) {
 	if h.note.User == nil {
 		return nil, nil
 	}
-	vm, err := hs.cluster.VMs.Locate(ctx, h.Node, h.note.User.VMID)
+	vm, err := c.cluster.VMs.Locate(ctx, h.Node, h.note.User.VMID)
 	if errors.Is(err, cluster.ErrGone) {
 		return nil, nil
 	}
@@ -197,7 +196,7 @@ func (hs *holders) claimant(ctx context.Context, h *holder) (*cluster.Guest, err
 	if !h.claimedBy(vm) && vm.Live.SlotOf(h.volume()) == "" {
 		return nil, nil
 	}
-	return vm, hs.cluster.VMs.ReadStatus(ctx, vm)
+	return vm, c.cluster.VMs.ReadStatus(ctx, vm)
 }
 
 const (
@@ -208,7 +207,7 @@ const (
 )
 
 // awaitFree returns a Disk's holder once no VM but the given one has or claims it.
-func (hs *holders) awaitFree(ctx context.Context, id string, vmid int, patience time.Duration) (h *holder, err error) {
+func (c *holderClient) awaitFree(ctx context.Context, id string, vmid int, patience time.Duration) (h *holder, err error) {
 	awaited := lifecycle.Awaited{
 		What: "Disk " + id + " to be free", Timeout: patience, Every: 500 * time.Millisecond,
 		Remedy: "Nothing was changed. Drop the Disk from that VM, or delete that snapshot, in an update of its own. " +
@@ -216,14 +215,14 @@ func (hs *holders) awaitFree(ctx context.Context, id string, vmid int, patience 
 	}
 	idleSince := time.Now()
 	err = lifecycle.Wait(ctx, awaited, func(ctx context.Context) (_ lifecycle.Seen, err error) {
-		h, err = hs.readHolder(ctx, id)
+		h, err = c.readHolder(ctx, id)
 		if err != nil {
 			return lifecycle.Seen{}, err
 		}
-		other, err := hs.claimant(ctx, h)
+		other, err := c.claimant(ctx, h)
 		use := ""
 		if err == nil && other != nil && other.VMID != vmid {
-			use, err = hs.cluster.Gate.UseBy(ctx, other, h.volume())
+			use, err = c.cluster.Gate.UseBy(ctx, other, h.volume())
 			if use == "" && h.note.Loan != nil {
 				use = other.String() + " (in the middle of a move)"
 			}
@@ -234,11 +233,11 @@ func (hs *holders) awaitFree(ctx context.Context, id string, vmid int, patience 
 			}
 		}
 		if use != "" && err == nil {
-			err = hs.checkNoSwap(h, vmid)
+			err = c.checkNoSwap(h, vmid)
 		}
-		if err == nil && use == "" && !hs.made.Has(id) {
+		if err == nil && use == "" && !c.made.Has(id) {
 			var found cluster.Use
-			found, err = hs.cluster.Gate.FindUser(ctx, cluster.UserSearch{Volume: h.volume(), Node: h.Node, Except: []int{vmid, h.VMID}, EverySnapshot: true})
+			found, err = c.cluster.Gate.FindUser(ctx, cluster.UserSearch{Volume: h.volume(), Node: h.Node, Except: []int{vmid, h.VMID}, EverySnapshot: true})
 			use = found.How
 		}
 		return lifecycle.Seen{Done: use == "", State: "in use by " + use}, err
@@ -247,16 +246,16 @@ func (hs *holders) awaitFree(ctx context.Context, id string, vmid int, patience 
 }
 
 // checkNoSwap fails if the VM that has a Disk is waiting for one of vmid's. Neither lets go before it has the other's.
-func (hs *holders) checkNoSwap(h *holder, vmid int) error {
-	if other := h.note.User.VMID; hs.cluster.InFlight.WaitsFor(other, vmid) {
+func (c *holderClient) checkNoSwap(h *holder, vmid int) error {
+	if other := h.note.User.VMID; c.cluster.InFlight.WaitsFor(other, vmid) {
 		return fmt.Errorf("VM %d has Disk %s, and waits for a Disk of this VM. Two VMs cannot swap Disks in one update: "+
 			"drop one from its VM in an update of its own", other, h.id())
 	}
 	return nil
 }
 
-// holders reads and changes the holders of Disks. It remembers what this run has done to them, which the server does not show.
-type holders struct {
+// holderClient reads and changes the holders of Disks. It remembers what this run has done to them, which the server does not show.
+type holderClient struct {
 	cluster *cluster.Cluster
 	driver  *Driver
 	// made holds the ids of the Disks that this run has made.
@@ -271,29 +270,29 @@ type holders struct {
 }
 
 // bringHolder migrates a holder, with its volume if that is local, and reads it again.
-func (hs *holders) bringHolder(ctx context.Context, h *holder, node string) (_ *holder, err error) {
+func (c *holderClient) bringHolder(ctx context.Context, h *holder, node string) (_ *holder, err error) {
 	id := h.id()
 	if h.IsBusy() {
-		_, err = hs.cluster.VMs.AwaitUnlocked(ctx, h.Guest)
+		_, err = c.cluster.VMs.AwaitUnlocked(ctx, h.Guest)
 		if err == nil {
-			h, err = hs.readHolder(ctx, id)
+			h, err = c.readHolder(ctx, id)
 		}
 	}
 	if err != nil || h.Node == node {
 		return h, err
 	}
 	lifecycle.Statusf(ctx, "bring Disk %s from %s to %s", id, h.Node, node)
-	inv, err := hs.cluster.Inventory(ctx)
+	inv, err := c.cluster.Inventory(ctx)
 	if err != nil {
 		return nil, err
 	}
 	step := migrate{from: h.Node, to: node}
 	d := step.through(h.Guest, inv, "the node of the Disk's VM")
-	d.JustMade = hs.made.Has(id)
-	if err := hs.driver.relocate(ctx, d, step); err != nil {
+	d.JustMade = c.made.Has(id)
+	if err := c.driver.relocate(ctx, d, step); err != nil {
 		return nil, err
 	}
-	h, err = hs.readHolder(ctx, id)
+	h, err = c.readHolder(ctx, id)
 	if err == nil && h.Node != node {
 		err = fmt.Errorf("the holder of Disk %s is still on %s. Look at its migration task", id, cmp.Or(h.Node, "its old node"))
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-// loan is the move of an attached Disk. It has to go through the VM that uses it, and the server names the
-// copy for that VM, which would take it along when destroyed. Until the copy is handed back, the holder notes this.
+// loan is the state of an attached Disk while it moves. The move has to go through the VM that uses it, and the server names
+// the copy for that VM, so destroying the VM would free it. The holder notes the loan until the copy is handed back.
 type loan struct {
 	// Slot and Drive are the Disk's slot in its user and the options that it had there.
 	Slot  string `json:"slot"`
@@ -52,12 +52,12 @@ func (h *holder) spareSlot() string {
 }
 
 // openLoans lists the Disks that are on loan to a VM. During one, the VM lists the original as unused.
-func (hs *holders) openLoans(ctx context.Context, vm *cluster.Guest, disks map[string]string) (ids []string, err error) {
+func (c *holderClient) openLoans(ctx context.Context, vm *cluster.Guest, disks map[string]string) (ids []string, err error) {
 	for _, slot := range input.SortedKeys(disks) {
 		if cluster.OwnerOf(vm.Live.Volume(slot)) == holderVMID(disks[slot]) {
 			continue
 		}
-		h, err := hs.readHolder(ctx, disks[slot])
+		h, err := c.readHolder(ctx, disks[slot])
 		if err != nil && !errors.Is(err, errNoDisk) {
 			return nil, err
 		}
@@ -66,7 +66,7 @@ func (hs *holders) openLoans(ctx context.Context, vm *cluster.Guest, disks map[s
 		}
 	}
 	for _, key := range vm.Live.Keys(cluster.IsUnused) {
-		h, err := hs.holderOf(ctx, vm, vm.Live.Volume(key))
+		h, err := c.holderOf(ctx, vm, vm.Live.Volume(key))
 		if err != nil {
 			return nil, err
 		}
@@ -141,21 +141,21 @@ func (s finishLoan) Apply(ctx context.Context, j *job) error {
 }
 
 // closeLoan ends a Disk's loan from wherever it got to. A user that has the copy must be stopped.
-func (hs *holders) closeLoan(ctx context.Context, id string) error {
-	return hs.advanceLoan(ctx, id, planLoanEnd)
+func (c *holderClient) closeLoan(ctx context.Context, id string) error {
+	return c.advanceLoan(ctx, id, planLoanEnd)
 }
 
 // A loanPlan is the next step of a loan. What follows it depends on how that step ends.
-type loanPlan = lifecycle.Plan[*holders]
+type loanPlan = lifecycle.Plan[*holderClient]
 
-func loanStep(what string, do func(context.Context, *holders) error) loanPlan {
-	return loanPlan{Steps: []lifecycle.Step[*holders]{lifecycle.Action[*holders]{What: what, Do: do}}}
+func loanStep(what string, do func(context.Context, *holderClient) error) loanPlan {
+	return loanPlan{Steps: []lifecycle.Step[*holderClient]{lifecycle.Action[*holderClient]{What: what, Do: do}}}
 }
 
 // advanceLoan follows a planner until that has no step left, or the loan is closed.
-func (hs *holders) advanceLoan(ctx context.Context, id string, plan func(h *holder, user *cluster.Guest) loanPlan) error {
-	return lifecycle.Converge(ctx, hs, func(ctx context.Context) (loanPlan, error) {
-		h, user, err := hs.readLoan(ctx, id)
+func (c *holderClient) advanceLoan(ctx context.Context, id string, plan func(h *holder, user *cluster.Guest) loanPlan) error {
+	return lifecycle.Converge(ctx, c, func(ctx context.Context) (loanPlan, error) {
+		h, user, err := c.readLoan(ctx, id)
 		if err != nil || h.note.Loan == nil {
 			return loanPlan{}, err
 		}
@@ -164,23 +164,23 @@ func (hs *holders) advanceLoan(ctx context.Context, id string, plan func(h *hold
 }
 
 // readLoan reads a holder and its user once no task is at work on either.
-func (hs *holders) readLoan(ctx context.Context, id string) (h *holder, user *cluster.Guest, err error) {
+func (c *holderClient) readLoan(ctx context.Context, id string) (h *holder, user *cluster.Guest, err error) {
 	for waited := true; waited && err == nil; {
-		h, err = hs.readHolder(ctx, id)
+		h, err = c.readHolder(ctx, id)
 		if err != nil || h.note.Loan == nil {
 			return h, nil, err
 		}
-		user, err = hs.claimant(ctx, h)
+		user, err = c.claimant(ctx, h)
 		if err != nil {
 			return nil, nil, err
 		}
-		waited, err = hs.cluster.VMs.AwaitTasks(ctx, h.Guest)
+		waited, err = c.cluster.VMs.AwaitTasks(ctx, h.Guest)
 		if user != nil && !waited && err == nil {
-			waited, err = hs.cluster.VMs.AwaitTasks(ctx, user)
+			waited, err = c.cluster.VMs.AwaitTasks(ctx, user)
 		}
 		if !waited && err == nil {
-			// A task that ended between our reads and our look at the tasks shows in a digest.
-			waited, err = hs.cluster.VMs.ChangedSince(ctx, h.Guest, user)
+			// A task that ended after we read the VMs, and before we listed the tasks, shows in a digest.
+			waited, err = c.cluster.VMs.ChangedSince(ctx, h.Guest, user)
 		}
 	}
 	return h, user, err
@@ -191,16 +191,16 @@ func planReturn(h *holder, user *cluster.Guest) loanPlan {
 	l, returned := *h.note.Loan, h.Live.Volume(h.spareSlot())
 	switch {
 	case h.isLent(user):
-		return loanStep("hand the moved Disk back to its holder", func(ctx context.Context, hs *holders) error {
-			return hs.handBack(ctx, h, user)
+		return loanStep("hand the moved Disk back to its holder", func(ctx context.Context, c *holderClient) error {
+			return c.handBack(ctx, h, user)
 		})
 	case user != nil && returned != "" && !user.Live.Has(l.Slot) && !user.Attaches(returned):
 		values := cluster.Config{l.Slot: withVolumeOf(h.Live, h.spareSlot(), l.Drive)}
 		if l.Boot != "" && l.Boot != user.Effective()["boot"] {
 			values["boot"] = l.Boot
 		}
-		return loanStep("attach the moved Disk again as "+l.Slot, func(ctx context.Context, hs *holders) error {
-			return hs.cluster.VMs.Write(ctx, user, values, nil)
+		return loanStep("attach the moved Disk again as "+l.Slot, func(ctx context.Context, c *holderClient) error {
+			return c.cluster.VMs.Write(ctx, user, values, nil)
 		})
 	}
 	return loanPlan{}
@@ -214,61 +214,61 @@ func planLoanEnd(h *holder, user *cluster.Guest) loanPlan {
 	original, isReturned := h.volume(), h.Live.Volume(h.spareSlot()) != ""
 	switch {
 	case isReturned && user != nil && cluster.IsUnused(user.Live.SlotOf(original)) && !user.Live.IsOn("protection"):
-		return loanStep("take the original off "+user.String(), func(ctx context.Context, hs *holders) error {
-			return hs.cluster.Gate.DropBorrowed(ctx, user, user.Live.SlotOf(original), askedByDiskMove)
+		return loanStep("take the original off "+user.String(), func(ctx context.Context, c *holderClient) error {
+			return c.cluster.Gate.DropBorrowed(ctx, user, user.Live.SlotOf(original), askedByDiskMove)
 		})
 	case isReturned && original != "" && h.Live.IsOn("protection"):
-		return loanStep("unprotect the holder", func(ctx context.Context, hs *holders) error {
-			return hs.cluster.VMs.Write(ctx, h.Guest, cluster.Config{"protection": ""}, nil)
+		return loanStep("unprotect the holder", func(ctx context.Context, c *holderClient) error {
+			return c.cluster.VMs.Write(ctx, h.Guest, cluster.Config{"protection": ""}, nil)
 		})
 	case isReturned && original != "":
-		return loanStep("let go of "+original, func(ctx context.Context, hs *holders) error { return hs.dropOriginal(ctx, h) })
+		return loanStep("let go of "+original, func(ctx context.Context, c *holderClient) error { return c.dropOriginal(ctx, h) })
 	}
 	closed := h.note
 	closed.Loan = nil
 	if isReturned {
 		closed.Slot = h.spareSlot()
 	}
-	return loanStep("close the move of Disk "+h.id(), func(ctx context.Context, hs *holders) error {
+	return loanStep("close the move of Disk "+h.id(), func(ctx context.Context, c *holderClient) error {
 		if !isReturned && user == nil {
 			lifecycle.Warnf(ctx, "the VM that used Disk %s was destroyed in the middle of a move. "+
 				"The Disk has its data as it was when that move ended", h.id())
 		}
-		return hs.writeNote(ctx, h, closed, cluster.Config{"protection": "1"})
+		return c.writeNote(ctx, h, closed, cluster.Config{"protection": "1"})
 	})
 }
 
 const askedByDiskMove = "the Disk's storage"
 
 // handBack renames the copy for the holder, which has to be on the same node.
-func (hs *holders) handBack(ctx context.Context, h *holder, user *cluster.Guest) error {
+func (c *holderClient) handBack(ctx context.Context, h *holder, user *cluster.Guest) error {
 	slot := h.note.Loan.Slot
 	if user.IsRunning() {
 		// Unplugging it would pull a mounted disk from under the guest.
 		return fmt.Errorf("somebody has started %s again. Run the command again to carry on from here", user)
 	}
-	h, err := hs.bringHolder(ctx, h, user.Node)
+	h, err := c.bringHolder(ctx, h, user.Node)
 	if err != nil {
 		return err
 	}
 	loss := lifecycle.Loss{What: "hand " + slot + " to the holder", AskedBy: askedByDiskMove, Superseded: true}
-	return hs.cluster.Gate.Send(ctx, cluster.Destruction{Loss: loss, Guest: user, Volumes: []string{user.Live.Volume(slot)}}, func(ctx context.Context) error {
-		return hs.cluster.API.Run(ctx, http.MethodPost, user.Path("/move_disk"), api.Params{
+	return c.cluster.Gate.Send(ctx, cluster.Destruction{Loss: loss, Guest: user, Volumes: []string{user.Live.Volume(slot)}}, func(ctx context.Context) error {
+		return c.cluster.API.Run(ctx, http.MethodPost, user.Path("/move_disk"), api.Params{
 			"disk": slot, "digest": user.Digest, "target-vmid": h.VMID, "target-disk": h.spareSlot(), "target-digest": h.Digest,
 		}, api.Watch{})
 	})
 }
 
 // dropOriginal takes the volume that a Disk had before off its slot. It is freed only if a move of ours has superseded it.
-func (hs *holders) dropOriginal(ctx context.Context, h *holder) error {
+func (c *holderClient) dropOriginal(ctx context.Context, h *holder) error {
 	original, key := h.volume(), cluster.Config{h.note.Slot: ""}
-	left, err := hs.cluster.ExistingVolumes(ctx, h.Node, h.VMID, []string{original})
+	left, err := c.cluster.ExistingVolumes(ctx, h.Node, h.VMID, []string{original})
 	if err != nil {
 		return err
 	}
-	moved := hs.movedFrom.Has(original) || len(left) == 0
+	moved := c.movedFrom.Has(original) || len(left) == 0
 	if !moved && !h.note.Loan.KeepOriginal {
-		moved, err = hs.driver.isSourceOfOurMove(ctx, h.Node, h.note.User.VMID, h.note.Loan.Slot, original)
+		moved, err = c.driver.isSourceOfOurMove(ctx, h.Node, h.note.User.VMID, h.note.Loan.Slot, original)
 		if err != nil {
 			return err
 		}
@@ -276,19 +276,20 @@ func (hs *holders) dropOriginal(ctx context.Context, h *holder) error {
 	reason := "what took its place is no copy that we made"
 	if moved {
 		loss := lifecycle.Loss{What: "free " + original, AskedBy: askedByDiskMove, Superseded: true}
-		err = hs.cluster.Gate.FreeInConfig(ctx, cluster.Destruction{Loss: loss, Guest: h.Guest, Held: h.held(), Volumes: []string{original}}, key, api.Params{"force": 1})
+		d := cluster.Destruction{Loss: loss, Guest: h.Guest, Held: h.held(), Volumes: []string{original}}
+		err = c.cluster.Gate.FreeInConfig(ctx, d, key, api.Params{"force": 1})
 		kept, isKept := errors.AsType[*cluster.KeptError](err)
 		switch {
 		case isKept:
 			reason = kept.Reason()
 		case err != nil && len(left) == 0 && lifecycle.ClassOf(err) == lifecycle.Permanent:
 			// Some storages fail to free a volume that is already gone.
-			_, err = hs.cluster.VMs.Rewrite(ctx, h.Guest, func(*cluster.Guest) cluster.Config { return key })
+			_, err = c.cluster.VMs.Rewrite(ctx, h.Guest, func(*cluster.Guest) cluster.Config { return key })
 			return err
 		default:
 			return err
 		}
 	}
 	lifecycle.Warnf(ctx, "%s, which Disk %s had before, stays on %s as an unused disk, because %s. It goes when the Disk does", original, h.id(), h.Guest, reason)
-	return hs.cluster.VMs.Write(ctx, h.Guest, key, nil)
+	return c.cluster.VMs.Write(ctx, h.Guest, key, nil)
 }

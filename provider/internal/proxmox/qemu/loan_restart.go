@@ -18,7 +18,7 @@ import (
 
 // restartRules is the part of a VM's policy that the move of one of its Disks must follow. A holder's note has it.
 type restartRules struct {
-	// Group is the [Spec.GroupKey].
+	// Group is the [guest.Spec.GroupKey].
 	Group           string              `json:"group,omitempty"`
 	ShutdownSeconds int                 `json:"shutdownSeconds,omitempty"`
 	WaitFor         lifecycle.Readiness `json:"waitFor,omitempty"`
@@ -29,7 +29,7 @@ type restartRules struct {
 // loanShutdownTimeout is the least that a guest gets, because a Disk never pulls its user's plug.
 const loanShutdownTimeout = 3 * lifecycle.DefaultShutdownTimeout
 
-// restartRules returns nil for a VM that has nothing to say.
+// restartRules returns nil for a VM whose policy needs no rules.
 func (s *planInput) restartRules() *restartRules {
 	policy, rules := s.spec.Policy, restartRules{Group: s.spec.GroupKey()}
 	if policy.ShutdownTimeout > loanShutdownTimeout {
@@ -62,42 +62,42 @@ func (r *restartRules) spec() *Spec {
 }
 
 // finishMoves closes the loan of a Disk, and with the same restart those of the user's other Disks. The caller has the user's turn.
-func (q *Driver) finishMoves(ctx context.Context, h *holder, user *cluster.Guest) error {
+func (driver *Driver) finishMoves(ctx context.Context, h *holder, user *cluster.Guest) error {
 	if user == nil {
-		return q.holders.closeLoan(ctx, h.id())
+		return driver.holders.closeLoan(ctx, h.id())
 	}
-	if refusal, refused := q.holders.stuck.Lookup(user.VMID); refused {
+	if refusal, refused := driver.holders.stuck.Lookup(user.VMID); refused {
 		return refusal
 	}
-	ids, err := q.holders.openLoans(ctx, user, nil)
+	ids, err := driver.holders.openLoans(ctx, user, nil)
 	if err != nil {
 		return err
 	}
-	lentByThisRun := q.holders.lent.Get(user.VMID)
+	lentByThisRun := driver.holders.lent.Get(user.VMID)
 	for _, id := range append(slices.Clone(lentByThisRun), h.id()) {
 		ids = collections.With(ids, id)
 	}
 	record := Record{}.editable()
 	record.Identify("", user)
-	j := q.jobOn(h.note.Restart.spec(), *record)
+	j := driver.jobOn(h.note.Restart.spec(), *record)
 	err = j.restartForDisks(ctx, ids)
 	j.common.MarkStale()
 	err = j.common.Ending().Run(ctx, err)
 	if errors.Is(err, lifecycle.ErrGuestRefused) {
 		err = fmt.Errorf("%s did not shut down within %s. It runs on the moved Disk, which is not safe from a destroy by hand "+
 			"until it is handed back. Shut it down from inside, and run `pulumi up` again", user, j.spec.Policy.ShutdownTimeout)
-		q.holders.stuck.Set(user.VMID, err)
+		driver.holders.stuck.Set(user.VMID, err)
 	}
 	// The originals go, and the loans close, only now. Until then, the run after a killed one knows that there is work left.
 	for _, id := range ids {
 		if err == nil {
-			err = q.holders.closeLoan(ctx, id)
+			err = driver.holders.closeLoan(ctx, id)
 		}
 	}
 	return err
 }
 
-// restartForDisks has the VM hand its lent Disks back, and sees it ready again.
+// restartForDisks has the VM hand its lent Disks back, and waits until it is ready again.
 func (j *job) restartForDisks(ctx context.Context, ids []string) error {
 	err := lifecycle.Converge(ctx, j, func(ctx context.Context) (plan lifecycle.Plan[*job], err error) {
 		if err := j.common.InspectAfterTasks(ctx); err != nil {
@@ -132,36 +132,36 @@ func (j *job) restartForDisks(ctx context.Context, ids []string) error {
 }
 
 // planRestartForDisks takes the VM down, has it hand its lent Disks back, and starts it.
-func (j *planInput) planRestartForDisks() (plan lifecycle.Plan[*job]) {
+func (s *planInput) planRestartForDisks() (plan lifecycle.Plan[*job]) {
 	var lent []string
-	start := j.Down || j.Guest.RestartTag != ""
-	for _, id := range input.SortedKeys(j.holders) {
-		h := j.holders[id]
-		start = start || h.owesStart(j.Guest)
-		if len(planReturn(h, j.Guest).Steps) > 0 {
+	start := s.Down || s.Guest.RestartTag != ""
+	for _, id := range input.SortedKeys(s.holders) {
+		h := s.holders[id]
+		start = start || h.owesStart(s.Guest)
+		if len(planReturn(h, s.Guest).Steps) > 0 {
 			plan.Add(returnDisk{id})
 		}
-		if h.isLent(j.Guest) {
+		if h.isLent(s.Guest) {
 			lent = append(lent, h.note.Loan.Slot)
 		}
 	}
 	for _, slot := range lent {
-		plan.Problems.Check("storage", checkLentNotInSnapshot(j.Guest, slot, j.Snapshots))
+		plan.Problems.Check("storage", checkLentNotInSnapshot(s.Guest, slot, s.Snapshots))
 	}
-	if len(lent) > 0 && j.Guest.IsRunning() {
-		for _, key := range j.Guest.StalePending() {
-			plan.Problems.Addf("storage", "%s", j.Guest.StaleRemedy(key))
+	if len(lent) > 0 && s.Guest.IsRunning() {
+		for _, key := range s.Guest.StalePending() {
+			plan.Problems.Addf("storage", "%s", s.Guest.StaleRemedy(key))
 		}
 		plan.AddFirst(restart{reasons: lent, offlineWork: true})
 	}
-	if start && !j.Guest.IsRunning() {
+	if start && !s.Guest.IsRunning() {
 		plan.Add(powerOn{afterRestart: true})
 	}
-	if j.Guest.Marks[cluster.MarkHA] != "" {
+	if s.Guest.Marks[cluster.MarkHA] != "" {
 		plan.AddFirst(commonStep(guest.ResumeHA{}))
 	}
-	if len(plan.Steps) > 0 && j.Guest.IsBusy() {
-		plan.AddFirst(commonStep(guest.AwaitLock{Lock: j.Guest.Lock()}))
+	if len(plan.Steps) > 0 && s.Guest.IsBusy() {
+		plan.AddFirst(commonStep(guest.AwaitLock{Lock: s.Guest.Lock()}))
 	}
 	return plan
 }

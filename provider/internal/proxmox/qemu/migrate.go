@@ -199,9 +199,9 @@ func (s migrate) Apply(ctx context.Context, j *job) error {
 	return j.driver.relocate(ctx, s.destruction(j.State), s)
 }
 
-func (s migrate) destruction(j *guest.State) cluster.Destruction {
-	d := s.through(j.Guest, j.Inventory, "node")
-	d.JustMade = j.Allocated || j.Guest.Predicted
+func (s migrate) destruction(state *guest.State) cluster.Destruction {
+	d := s.through(state.Guest, state.Inventory, "node")
+	d.JustMade = state.Allocated || state.Guest.Predicted
 	return d
 }
 
@@ -215,36 +215,40 @@ func (s migrate) through(vm *cluster.Guest, inv *cluster.Inventory, askedBy stri
 const migrationsPerNode = 2
 
 // relocate migrates a VM, and returns when it is on the target and unlocked.
-func (q *Driver) relocate(ctx context.Context, d cluster.Destruction, s migrate) error {
+func (driver *Driver) relocate(ctx context.Context, d cluster.Destruction, s migrate) error {
 	vm := d.Guest
-	release, err := q.migrations.Queue(ctx, vm.Node, migrationsPerNode, "other migrations from "+vm.Node)
+	release, err := driver.migrations.Queue(ctx, vm.Node, migrationsPerNode, "other migrations from "+vm.Node)
 	if err != nil {
 		return err
 	}
 	defer release()
-	err = q.cluster.Gate.Send(ctx, d, func(ctx context.Context) error {
+	err = driver.cluster.Gate.Send(ctx, d, func(ctx context.Context) error {
 		if vm.HAManaged {
-			return q.relocateUnderHA(ctx, vm, s)
+			return driver.relocateUnderHA(ctx, vm, s)
 		}
-		return q.requestMigration(ctx, vm, s)
+		return driver.requestMigration(ctx, vm, s)
 	})
 	if !api.Is(err, api.MigrationProblems) {
 		return err
 	}
-	// That verdict covers a live migration that failed, and one that only could not tidy up after itself.
-	if now, lookErr := q.cluster.VMs.Locate(ctx, vm.Node, vm.VMID); lookErr != nil || now.Node != s.to {
+	// The server says that both of a live migration that failed, and of one that only could not tidy up after itself.
+	if now, lookErr := driver.cluster.VMs.Locate(ctx, vm.Node, vm.VMID); lookErr != nil || now.Node != s.to {
 		return err
 	}
 	lifecycle.Warnf(ctx, "%v", err)
 	return nil
 }
 
-func (q *Driver) requestMigration(ctx context.Context, vm *cluster.Guest, s migrate) error {
+func (driver *Driver) requestMigration(ctx context.Context, vm *cluster.Guest, s migrate) error {
 	p := api.Params{"target": s.to}
-	for name, set := range map[string]bool{"online": s.live, "with-local-disks": s.live && s.localDisks, "force": s.force} {
-		if set {
-			p[name] = 1
-		}
+	if s.live {
+		p["online"] = 1
+	}
+	if s.live && s.localDisks {
+		p["with-local-disks"] = 1
+	}
+	if s.force {
+		p["force"] = 1
 	}
 	var pairs []string
 	for _, source := range input.SortedKeys(s.storages) {
@@ -254,18 +258,20 @@ func (q *Driver) requestMigration(ctx context.Context, vm *cluster.Guest, s migr
 		p["targetstorage"] = strings.Join(pairs, ",")
 	}
 	// An interrupted migration is left to finish: the next run waits for it.
-	return q.cluster.API.Run(ctx, http.MethodPost, vm.Path("/migrate"), p, api.Watch{Progress: true})
+	return driver.cluster.API.Run(ctx, http.MethodPost, vm.Path("/migrate"), p, api.Watch{Progress: true})
 }
 
 // haMigrationFailures is how many attempts we watch of an HA manager that repeats a failed migration for ever.
 const haMigrationFailures = 2
 
 // relocateUnderHA asks the HA manager once it would listen, unless a changed rule has set it to work by itself.
-func (q *Driver) relocateUnderHA(ctx context.Context, vm *cluster.Guest, s migrate) error {
-	lastSign, asked, migrating, failures := time.Now(), false, false, 0
+func (driver *Driver) relocateUnderHA(ctx context.Context, vm *cluster.Guest, s migrate) error {
+	var asked, migrating bool
+	failures := 0
+	lastSign := time.Now()
 	awaited := lifecycle.Awaited{What: fmt.Sprintf("the HA manager to migrate %s to %s", vm, s.to), Every: 300 * time.Millisecond}
 	return lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
-		now, err := q.cluster.VMs.Locate(ctx, vm.Node, vm.VMID)
+		now, err := driver.cluster.VMs.Locate(ctx, vm.Node, vm.VMID)
 		if err != nil {
 			return lifecycle.Seen{}, err
 		}
@@ -282,9 +288,9 @@ func (q *Driver) relocateUnderHA(ctx context.Context, vm *cluster.Guest, s migra
 		case failures >= haMigrationFailures || time.Since(lastSign) > guest.HAPatience:
 			return lifecycle.Seen{}, fmt.Errorf("the HA manager did not move %s to %s. Look at its tasks on %s, and at its HA rules", vm, s.to, vm.Node)
 		case !asked:
-			err = q.cluster.VMs.ReadStatus(ctx, now)
+			err = driver.cluster.VMs.ReadStatus(ctx, now)
 			if err == nil && now.HeedsHACommands() {
-				err = q.requestMigration(ctx, now, s)
+				err = driver.requestMigration(ctx, now, s)
 				if err == nil {
 					asked, lastSign = true, time.Now()
 				}

@@ -11,7 +11,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
 
-// planner makes one plan. It contacts no server, and changes nothing in the situation.
+// planner makes one plan. It contacts no server, and changes nothing in its input.
 type planner struct {
 	*planInput
 	lifecycle.Plan[*job]
@@ -26,7 +26,7 @@ type planner struct {
 	restarting bool
 	// ownPending lists the keys at which a change of ours is, or will be, pending.
 	ownPending []string
-	// plannedApart lists keys that never cause a restart, and touched the slots whose volumes change.
+	// plannedApart lists keys that never cause a restart, and changedSlots the slots whose volumes change.
 	plannedApart, changedSlots []string
 	// laterLosses holds the deletions that can only follow the restart.
 	laterLosses []lifecycle.Step[*job]
@@ -199,7 +199,7 @@ func (p *planner) addOffline(slot string, steps ...lifecycle.Step[*job]) {
 	p.restartFor = collections.With(p.restartFor, slot)
 }
 
-// TakeDown plans the first half of the one restart.
+// takeDown plans the first half of the one restart.
 func (p *planner) takeDown(reasons []string, offlineWork bool) {
 	p.Add(restart{reasons: slices.Clone(reasons), offlineWork: offlineWork})
 	p.runs, p.restarting = false, true
@@ -295,11 +295,13 @@ func (p *planner) forecast() *Forecast {
 		}
 	}
 	for _, key := range cluster.ChangedKeys(p.now, p.want) {
-		if cluster.IsNIC(key) && !strings.EqualFold(p.now.Options(key)["macaddr"], p.want.Options(key)["macaddr"]) || cluster.IsNIC(key) && !p.now.Has(key) {
+		sameMAC := strings.EqualFold(p.now.Options(key)["macaddr"], p.want.Options(key)["macaddr"])
+		if cluster.IsNIC(key) && (!sameMAC || !p.now.Has(key)) {
 			f.Changed = append(f.Changed, key)
 		}
 	}
 	f.Starts = p.restarting || (p.runs && !p.Guest.IsRunning())
-	f.PendingChanges = len(p.Steps) > 0 && (len(p.Guest.Pending) > 0 || (p.runs && p.Guest.IsRunning() && !p.restarting && p.leavesPending()))
+	keepsRunning := p.runs && p.Guest.IsRunning() && !p.restarting
+	f.PendingChanges = len(p.Steps) > 0 && (len(p.Guest.Pending) > 0 || (keepsRunning && p.leavesPending()))
 	return f
 }

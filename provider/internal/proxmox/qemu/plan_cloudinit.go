@@ -25,7 +25,8 @@ func cloudInitSlot(c cluster.Config, spec *Spec, record *Record) string {
 	for _, key := range c.Keys(c.IsCD) {
 		volume := c.Volume(key)
 		emptied := volume == "none" && cluster.IsCloudInitVolume(record.Baseline.Volume(key))
-		if _, declared := spec.Devices[key]; !declared && (key == record.CloudInitSlot || emptied || files.SeedFamily(volume) != "" || volume == spec.CloudInit.Seed) {
+		isSeed := files.SeedFamily(volume) != "" || volume == spec.CloudInit.Seed
+		if _, declared := spec.Devices[key]; !declared && (key == record.CloudInitSlot || emptied || isSeed) {
 			return key
 		}
 	}
@@ -43,7 +44,7 @@ const (
 	driveStandalone
 )
 
-// DriveOf tells what a volume in the cloud-init slot is.
+// driveOf tells what a volume in the cloud-init slot is.
 func driveOf(volume string) drive {
 	switch {
 	case cluster.IsCloudInitVolume(volume):
@@ -61,38 +62,39 @@ const firstBootAgain = "so first-boot setup runs again then, SSH host keys inclu
 // cloudInitPlanner adds the steps for a VM's cloud-init drive or seed to its plan.
 type cloudInitPlanner struct{ *planner }
 
-func (p *planInput) wantedDrive() drive {
-	ci := p.spec.CloudInit
-	inherited := p.record.Baseline.Keys(func(key string) bool { return cluster.IsCloudInitVolume(p.record.Baseline.Volume(key)) })
+func (s *planInput) wantedDrive() drive {
+	ci := s.spec.CloudInit
+	inherited := s.record.Baseline.Keys(func(key string) bool { return cluster.IsCloudInitVolume(s.record.Baseline.Volume(key)) })
 	switch {
-	case p.unknownDrive():
+	case s.unknownDrive():
 		return driveUntouched
 	case ci.Seed != "":
 		return driveStandalone
-	case ci.Custom():
+	case ci.isCustom():
 		return driveOwnSeed
-	case ci.Wanted, p.record.CloudInitSlot != "" && len(inherited) > 0:
+	case ci.Wanted, s.record.CloudInitSlot != "" && len(inherited) > 0:
 		return driveNative
-	case p.record.CloudInitSlot != "":
+	case s.record.CloudInitSlot != "":
 		return driveNone
 	}
 	return driveUntouched
 }
 
 // unknownDrive reports whether an input that decides on the drive is unknown or ignored.
-func (p *planInput) unknownDrive() bool {
+func (s *planInput) unknownDrive() bool {
 	// An address alone calls for a drive, and one that is not known yet has not been dropped.
-	if !p.spec.CloudInit.Wanted && slices.ContainsFunc(p.spec.Unmanaged, input.Paths{"nics.*.ipv4", "nics.*.ipv6"}.Touches) {
+	if !s.spec.CloudInit.Wanted && slices.ContainsFunc(s.spec.Unmanaged, input.Paths{"nics.*.ipv4", "nics.*.ipv6"}.Touches) {
 		return true
 	}
 	return slices.ContainsFunc([]string{"seed", "userData", "vendorData", "networkConfig", "hostname", "instanceId"},
-		func(input string) bool { return p.spec.Unknown.Covers("cloudInit." + input) })
+		func(input string) bool { return s.spec.Unknown.Covers("cloudInit." + input) })
 }
 
 // planCloudInitDrive clears away a drive of the wrong kind or in the wrong place. Two would compete,
 // and the server refuses a new one even in the request that removes the old.
 func (p cloudInitPlanner) planCloudInitDrive() {
-	ci, kind, slot := p.spec.CloudInit, p.wantedDrive(), cloudInitSlot(p.now, p.spec, p.record)
+	ci, kind := p.spec.CloudInit, p.wantedDrive()
+	slot := cloudInitSlot(p.now, p.spec, p.record)
 	if slot == "" {
 		return
 	}
@@ -189,7 +191,8 @@ func (p cloudInitPlanner) planOwnSeed(slot, volume string) {
 		p.Add(markSeedPlace{place})
 	}
 	p.Add(step)
-	if !p.record.Creating && p.spec.Changed.Touches("cloudInit") && !p.spec.Changed.Covers("cloudInit.instanceId") && p.record.Seed != "" {
+	keepsInstance := p.spec.Changed.Touches("cloudInit") && !p.spec.Changed.Covers("cloudInit.instanceId")
+	if keepsInstance && !p.record.Creating && p.record.Seed != "" {
 		p.Notef("the guest reads its new seed at its next boot, and keeps its instance id. What cloud-init does once per " +
 			"instance (users, keys, packages, files, runcmd, the network) runs again only if you also change cloudInit.instanceId")
 	}

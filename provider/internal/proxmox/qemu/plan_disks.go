@@ -41,7 +41,8 @@ func (p drivePlanner) planFrees() {
 		}
 	}
 	for _, volume := range input.SortedKeys(p.record.Left) {
-		slot, loss := p.record.Left[volume], lifecycle.Loss{What: "free " + volume, AskedBy: "cloudInit", Superseded: true}
+		slot := p.record.Left[volume]
+		loss := lifecycle.Loss{What: "free " + volume, AskedBy: "cloudInit", Superseded: true}
 		// A script may share our token, so the program must also want the disk where it is.
 		if !cluster.IsCloudInitVolume(volume) {
 			loss.AskedBy = strings.Join(p.DeclaredPlace(slot), " and ")
@@ -393,5 +394,6 @@ func (p drivePlanner) movesOnlyOffline(move moveDisk) bool {
 		return slices.Contains([]string{"lvm", "cifs"}, p.Inventory.Storages[p.Target][name].Type)
 	}
 	aio := p.Guest.Live.Options(move.slot)["aio"]
-	return move.slot == "tpmstate0" || (lacksIOUring(move.to) && (aio == "io_uring" || (aio == "" && !lacksIOUring(move.from) && !p.Version9)))
+	usesIOUring := aio == "io_uring" || (aio == "" && !lacksIOUring(move.from) && !p.Version9)
+	return move.slot == "tpmstate0" || (usesIOUring && lacksIOUring(move.to))
 }

@@ -22,7 +22,7 @@ var rootOnlyKeys = []string{
 	"args", "hookscript", "affinity", "arch", "hugepages", "keephugepages", "vmgenid", "amd-sev", "intel-tdx", "spice_enhancements",
 }
 
-// checker holds a plan against what the cluster has.
+// checker checks a plan against what the cluster has.
 type checker struct {
 	*planInput
 	cluster *cluster.Cluster
@@ -124,7 +124,8 @@ func (c *checker) swaps() {
 // needsISO reports whether a drive keeps an ISO on a storage that we can list. The plan itself sees to a seed.
 func (c *checker) needsISO(key string) bool {
 	storage, content, _ := cluster.SplitFileVolume(c.p.want.Volume(key))
-	return content == cluster.ContentISO && !slices.Contains(c.p.plannedApart, key) && slices.Contains(c.Inventory.StoragesFor(c.Target, cluster.ContentISO), storage)
+	canList := slices.Contains(c.Inventory.StoragesFor(c.Target, cluster.ContentISO), storage)
+	return content == cluster.ContentISO && canList && !slices.Contains(c.p.plannedApart, key)
 }
 
 // clone checks the storage that a clone's disks are copied to.
@@ -244,7 +245,8 @@ func (c *checker) image(ctx context.Context, s addDisk) {
 	}
 	file, found := c.file(ctx, path, s.image, content)
 	var info struct{ Size api.Number }
-	if found && s.size > 0 && c.cluster.API.Get(ctx, api.Pathf("/nodes/%s/storage/%s/content/%s", c.Target, cluster.StorageOf(s.image), s.image), nil, &info) == nil {
+	route := api.Pathf("/nodes/%s/storage/%s/content/%s", c.Target, cluster.StorageOf(s.image), s.image)
+	if found && s.size > 0 && c.cluster.API.Get(ctx, route, nil, &info) == nil {
 		file.Size = input.Size(info.Size) // The listing has the size of the file, and this that of the disk in it.
 	}
 	if s.size > 0 && file.Size >= s.size+sizeStep {

@@ -16,12 +16,12 @@ import (
 )
 
 // Refresh refreshes a VM. The outcome's VM is nil if it is proven to be gone.
-func (q *Driver) Refresh(ctx context.Context, spec *Spec, record Record) (Outcome, error) {
-	return api.AgainIfMoved(func() (Outcome, error) { return q.refresh(ctx, spec, record) })
+func (driver *Driver) Refresh(ctx context.Context, spec *Spec, record Record) (Outcome, error) {
+	return api.AgainIfMoved(func() (Outcome, error) { return driver.refresh(ctx, spec, record) })
 }
 
-func (q *Driver) refresh(ctx context.Context, spec *Spec, record Record) (Outcome, error) {
-	j := q.newJob(spec, record)
+func (driver *Driver) refresh(ctx context.Context, spec *Spec, record Record) (Outcome, error) {
+	j := driver.newJob(spec, record)
 	j.Purpose = guest.ToRead
 	err := j.common.Inspect(ctx)
 	if errors.As(err, new(cluster.StrangerError)) {
@@ -83,7 +83,8 @@ func (j *job) warnOfLosses(ctx context.Context, before Record) error {
 	for _, slot := range input.SortedKeys(before.Volumes) {
 		volume := before.Volumes[slot]
 		gone := j.Guest.Volumes()[slot] == "" && j.Guest.Live.SlotOf(volume) == ""
-		if gone && j.Guest.Owns(volume) && !cluster.IsCloudInitVolume(volume) && before.Disks[slot] == "" && before.Node == j.Guest.Node && !j.spec.Holder {
+		wasOwnDisk := j.Guest.Owns(volume) && !cluster.IsCloudInitVolume(volume) && before.Disks[slot] == ""
+		if gone && wasOwnDisk && before.Node == j.Guest.Node && !j.spec.Holder {
 			lifecycle.Warnf(ctx, "%s no longer has %s (%s)", j.Guest, slot, volume)
 		}
 	}
@@ -101,21 +102,21 @@ func (j *job) observe(ctx context.Context) (Outcome, error) {
 }
 
 // Import reads a VM that has no record yet. The outcome's VM is nil if there is none.
-func (q *Driver) Import(ctx context.Context, vmid int) (Outcome, error) {
-	j := q.newJob(&Spec{}, Record{Record: guest.Record{VMID: vmid, Imported: true}})
+func (driver *Driver) Import(ctx context.Context, vmid int) (Outcome, error) {
+	j := driver.newJob(&Spec{}, Record{Record: guest.Record{VMID: vmid, Imported: true}})
 	j.Purpose = guest.ToRead
-	identity, err := q.cluster.Identity(ctx, "")
+	identity, err := driver.cluster.Identity(ctx, "")
 	if err != nil {
 		return Outcome{}, err
 	}
-	inv, err := q.cluster.Inventory(ctx)
+	inv, err := driver.cluster.Inventory(ctx)
 	if err != nil {
 		return Outcome{}, err
 	}
 	if inv.Guests[vmid].Container {
 		return Outcome{}, fmt.Errorf("VMID %d is a container. Only QEMU VMs can be imported", vmid)
 	}
-	j.Guest, err = q.cluster.VMs.Locate(ctx, inv.Guests[vmid].Node, vmid)
+	j.Guest, err = driver.cluster.VMs.Locate(ctx, inv.Guests[vmid].Node, vmid)
 	if errors.Is(err, cluster.ErrGone) {
 		return Outcome{}, nil
 	} else if err != nil {
@@ -127,17 +128,17 @@ func (q *Driver) Import(ctx context.Context, vmid int) (Outcome, error) {
 	case j.Guest.IsHolder():
 		return Outcome{}, fmt.Errorf("%s only holds a standalone disk. Import it as a virt:proxmox:Disk", j.Guest)
 	}
-	if err := q.cluster.VMs.ReadStatus(ctx, j.Guest); err != nil {
+	if err := driver.cluster.VMs.ReadStatus(ctx, j.Guest); err != nil {
 		return Outcome{}, err
 	}
 	j.record.Identify(identity, j.Guest)
 	j.TrackVolumes()
-	j.record.TagCase, err = q.cluster.KeepsTagCase(ctx)
+	j.record.TagCase, err = driver.cluster.KeepsTagCase(ctx)
 	if err != nil {
 		return Outcome{}, err
 	}
 	for slot, volume := range j.Guest.Volumes() {
-		if h, err := q.holders.holderOf(ctx, j.Guest, volume); err != nil {
+		if h, err := driver.holders.holderOf(ctx, j.Guest, volume); err != nil {
 			return Outcome{}, err
 		} else if h != nil {
 			j.record.Disks[slot] = h.id()
@@ -150,20 +151,20 @@ func (q *Driver) Import(ctx context.Context, vmid int) (Outcome, error) {
 }
 
 // Inspect reads any VM as it is now. Its outcome has no record.
-func (q *Driver) Inspect(ctx context.Context, vmid int) (Outcome, error) {
-	inv, err := q.cluster.InventorySince(ctx, time.Now())
+func (driver *Driver) Inspect(ctx context.Context, vmid int) (Outcome, error) {
+	inv, err := driver.cluster.InventorySince(ctx, time.Now())
 	if err != nil {
 		return Outcome{}, err
 	}
-	j := q.jobOn(&Spec{}, Record{})
+	j := driver.jobOn(&Spec{}, Record{})
 	j.Pool = inv.Guests[vmid].Pool
-	j.Guest, err = q.cluster.VMs.Locate(ctx, inv.Guests[vmid].Node, vmid)
+	j.Guest, err = driver.cluster.VMs.Locate(ctx, inv.Guests[vmid].Node, vmid)
 	if errors.Is(err, cluster.ErrGone) {
 		return Outcome{}, guest.ErrNoGuest(vmid)
 	} else if err != nil {
 		return Outcome{}, err
 	}
-	if err := q.cluster.VMs.ReadStatus(ctx, j.Guest); err != nil {
+	if err := driver.cluster.VMs.ReadStatus(ctx, j.Guest); err != nil {
 		return Outcome{}, err
 	}
 	return j.observe(ctx)

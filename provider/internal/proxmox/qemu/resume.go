@@ -21,7 +21,7 @@ func (s *Spec) FilesOf(vm *cluster.Guest) string {
 			return "with its seed " + volume
 		}
 	}
-	if vm.Marks[cluster.MarkSeed] != "" || s.CloudInit.Custom() {
+	if vm.Marks[cluster.MarkSeed] != "" || s.CloudInit.isCustom() {
 		return "with any ISO named " + (&Record{Record: guest.Record{VMID: vm.VMID, UUID: vm.UUID()}}).seedName() + "*"
 	}
 	return ""
@@ -54,7 +54,7 @@ func (s *Spec) SharedWith(vm *cluster.Guest, inherited cluster.Config) (path, va
 	return "", ""
 }
 
-// resume takes up a VM that a killed run left unfinished. It first names this run in the marker,
+// resume continues with a VM that a killed run left unfinished. It first names this run in the marker,
 // so that a run which is still at work on the VM lets go of it.
 func (j *job) resume(ctx context.Context, vm *cluster.Guest) error {
 	lifecycle.Infof(ctx, "taking up %s on %s, which an earlier run left unfinished", vm, vm.Node)
@@ -120,7 +120,7 @@ func (j *job) cloudInitVolumesOn(storage string) []string {
 }
 
 // findMoveSources notes the volumes that have left their slots in a move under our login which no run has accounted for.
-// A password is also what the web interface takes, so under one the program must have only just asked for the move.
+// With a password, a move in the web interface has our login too. It then counts only if this operation asks for that move.
 func (j *job) findMoveSources(ctx context.Context) error {
 	for slot, before := range j.record.Volumes {
 		if cluster.HasVolume(j.record.ToFree, before) || !j.Guest.Owns(before) || !j.Guest.Live.IsDisk(slot) || j.Guest.Live.DriveOf(before) != "" {
@@ -144,24 +144,21 @@ func (j *job) findMoveSource(ctx context.Context, slot, volume string) error {
 	return err
 }
 
-// A killed update stores nothing, and a refresh then brings state level with the program, so that no input
-// differs any more. What that update had yet to tidy is known only by the traces that this file reads.
-
 // movesSearched bounds the task logs that are read for a move.
 const movesSearched = 8
 
 // isSourceOfOurMove asks a node's task log whether the last move of a VM's slot was from this volume, and under our login.
-func (q *Driver) isSourceOfOurMove(ctx context.Context, node string, vmid int, slot, volume string) (bool, error) {
+func (driver *Driver) isSourceOfOurMove(ctx context.Context, node string, vmid int, slot, volume string) (bool, error) {
 	var moves []struct {
 		UPID    api.UPID
 		EndTime api.Number
 	}
 	query := api.Params{"vmid": vmid, "typefilter": "qmmove", "statusfilter": "ok,warning", "limit": movesSearched}
-	if err := q.cluster.API.Get(ctx, api.Pathf("/nodes/%s/tasks", node), query, &moves); err != nil {
+	if err := driver.cluster.API.Get(ctx, api.Pathf("/nodes/%s/tasks", node), query, &moves); err != nil {
 		return false, err
 	}
 	for _, move := range moves { // The newest comes first.
-		log, err := q.cluster.API.TaskLog(ctx, move.UPID, 0)
+		log, err := driver.cluster.API.TaskLog(ctx, move.UPID, 0)
 		if err != nil {
 			return false, err
 		}
@@ -169,11 +166,11 @@ func (q *Driver) isSourceOfOurMove(ctx context.Context, node string, vmid int, s
 		if source == "" {
 			continue
 		}
-		if move.UPID.User() != q.cluster.API.Login || source != volume {
+		if move.UPID.User() != driver.cluster.API.Login || source != volume {
 			return false, nil
 		}
 		// The source may have been freed since, and its name given to a new disk.
-		listed, err := q.cluster.Volumes(ctx, node, cluster.StorageOf(volume), api.Params{"vmid": cluster.OwnerOf(volume)})
+		listed, err := driver.cluster.Volumes(ctx, node, cluster.StorageOf(volume), api.Params{"vmid": cluster.OwnerOf(volume)})
 		return !slices.ContainsFunc(listed, func(v cluster.Volume) bool {
 			return cluster.SameVolume(v.ID, volume) && v.ChangedAt > int64(move.EndTime)
 		}), err
@@ -187,8 +184,9 @@ func (s *planInput) bootWithoutSeed() string {
 	c := s.Guest.Effective()
 	slot, order := cloudInitSlot(c, s.spec, s.record), bootOrderOf(c)
 	lists := func(c cluster.Config) bool { return slices.Contains(bootOrderOf(c), slot) }
-	if len(order) < 2 || order[len(order)-1] != slot || cluster.IsCloudInitVolume(c.Volume(slot)) || lists(s.record.Baseline) ||
-		slices.Contains(api.SplitList(s.spec.Value("boot", "order")), slot) {
+	endsInSeed := len(order) >= 2 && order[len(order)-1] == slot && !cluster.IsCloudInitVolume(c.Volume(slot))
+	isWanted := lists(s.record.Baseline) || slices.Contains(api.SplitList(s.spec.Value("boot", "order")), slot)
+	if !endsInSeed || isWanted {
 		return ""
 	}
 	// Once it is in effect, it is ours only in a VM that we are still putting together.
@@ -200,6 +198,7 @@ func (s *planInput) bootWithoutSeed() string {
 }
 
 // hasWorkLeft reports whether a refresh has found work that a killed update left. before is the record as it was stored.
+// A killed update stores nothing, and after a refresh no input differs, so only these traces on the server show that work.
 func (j *job) hasWorkLeft(ctx context.Context, before Record) (bool, error) {
 	inv, err := j.cluster.Inventory(ctx)
 	if err != nil {

@@ -18,7 +18,7 @@ type Spec struct {
 // the resource's state, as a secret.
 type Record struct {
 	guest.Record
-	// RestartRules is a hash of the rules that we have noted on the holders of those Disks.
+	// RestartRules is a hash of the restart rules that we have noted on the holders of the VM's Disks.
 	RestartRules string `json:"restartRules,omitempty"`
 	// CloudInitSlot is set if we added the cloud-init drive, or put something in its place.
 	CloudInitSlot string `json:"cloudInitSlot,omitempty"`
@@ -41,7 +41,7 @@ type Replacement struct {
 	// Spec is what was last declared for it.
 	Spec   *Spec
 	Record Record
-	// Rehearsal and DeleteIsNext are those of [Replacing].
+	// Rehearsal and DeleteIsNext are those of [guest.Replacing].
 	Rehearsal, DeleteIsNext bool
 }
 
@@ -59,8 +59,8 @@ type CloudInit struct {
 	UserData, VendorData, NetworkConfig, Hostname, InstanceID string
 }
 
-// Custom reports whether the VM gets a seed ISO of its own in place of Proxmox's drive.
-func (c CloudInit) Custom() bool {
+// isCustom reports whether the VM gets a seed ISO of its own in place of Proxmox's drive.
+func (c CloudInit) isCustom() bool {
 	return c.UserData+c.VendorData+c.NetworkConfig+c.Hostname+c.InstanceID != ""
 }
 
@@ -77,7 +77,7 @@ type Outcome struct {
 	Disks map[string]string
 	// Static holds the addresses in the cloud-init settings, and Reported those that the guest gave, if it answered.
 	Static, Reported lifecycle.Addresses
-	// Allocated is set if the operation made the VM, and did not take up an earlier run's.
+	// Allocated is set if the operation made the VM, as opposed to finishing an earlier run's.
 	Allocated bool
 	// PasswordWritten is set if the declared password was written.
 	PasswordWritten bool

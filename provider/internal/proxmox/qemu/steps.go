@@ -41,7 +41,7 @@ func (s configure) Apply(ctx context.Context, j *job) error {
 	return nil
 }
 
-// write makes up for two things that the server checks against the config from before the write.
+// write works around two checks that the server makes against the config from before the write.
 func (s configure) write(ctx context.Context, j *job) error {
 	values := collections.CopyMap(s.values)
 	removes := func(key string) bool { value, ok := values[key]; return ok && value == "" }
@@ -81,8 +81,8 @@ func (s makeTemplate) Apply(ctx context.Context, j *job) error {
 }
 
 // destruction covers the renaming of the volumes, which whoever else uses one would lose.
-func (s makeTemplate) destruction(j *guest.State) cluster.Destruction {
-	return j.Destruction(lifecycle.Loss{What: s.String(), AskedBy: "isTemplate"}, j.Guest.OwnVolumes()...)
+func (s makeTemplate) destruction(state *guest.State) cluster.Destruction {
+	return state.Destruction(lifecycle.Loss{What: s.String(), AskedBy: "isTemplate"}, state.Guest.OwnVolumes()...)
 }
 
 // holdPending takes the pending changes off some drives. Such a change names the volume, and would bring the old

@@ -159,7 +159,8 @@ func (s insertSeed) Apply(ctx context.Context, j *job) error {
 
 func (s insertSeed) upload(ctx context.Context, j *job) error {
 	storage, _, name := cluster.SplitFileVolume(s.volume)
-	j.record.SeedPlaces, j.seedsSwept = collections.With(j.record.SeedPlaces, j.Guest.Node+"/"+storage), false
+	j.record.SeedPlaces = collections.With(j.record.SeedPlaces, j.Guest.Node+"/"+storage)
+	j.seedsSwept = false
 	_, err := j.store.PutSeed(ctx, j.Guest.Node, storage, name, *s.seed)
 	j.seedSeen = err == nil
 	return err

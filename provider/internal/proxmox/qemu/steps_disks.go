@@ -124,7 +124,7 @@ type moveDisk struct {
 	oldFormat, format string
 	size              input.Size
 	live              bool
-	// AskedBy is the input that calls for the move.
+	// askedBy is the input that calls for the move.
 	askedBy string
 }
 
@@ -148,27 +148,27 @@ func (s moveDisk) loss() lifecycle.Loss {
 	return lifecycle.Loss{What: s.String(), AskedBy: s.askedBy, Superseded: true}
 }
 
-func (s moveDisk) destruction(j *guest.State) cluster.Destruction {
-	return j.Destruction(s.loss(), j.Guest.Live.Volume(s.slot))
+func (s moveDisk) destruction(state *guest.State) cluster.Destruction {
+	return state.Destruction(s.loss(), state.Guest.Live.Volume(s.slot))
 }
 
 func (s moveDisk) Apply(ctx context.Context, j *job) error {
-	// The source of an earlier move to a place that the program did not want is not this move's to free.
+	// An earlier move of this slot went somewhere that the program did not ask for, so its source must not be freed.
 	maps.DeleteFunc(j.record.Left, func(_, slot string) bool { return slot == s.slot })
 	source := j.Guest.Live.Volume(s.slot)
 	// The source stays in the config as unused, where a killed run finds it and where freeing it reports
 	// failure; move_disk would swallow that. Protection forbids this way, and leaves only the other.
 	err := j.driver.copyDisk(ctx, s.destruction(j.State), s, j.Guest.Live.IsOn("protection"))
 	if api.MayHaveHappened(ctx, err) {
-		j.record.ToFree = collections.With(j.record.ToFree, source) // The next look takes it off again unless a copy has its slot.
+		j.record.ToFree = collections.With(j.record.ToFree, source) // The next inspection drops it from the list if it is still in its slot.
 	}
 	return err
 }
 
 // copyDisk runs move_disk. If it fails or is interrupted, the VM stays on its old volume.
-func (q *Driver) copyDisk(ctx context.Context, d cluster.Destruction, s moveDisk, deleteSource bool) error {
+func (driver *Driver) copyDisk(ctx context.Context, d cluster.Destruction, s moveDisk, deleteSource bool) error {
 	vm := d.Guest
-	release, err := q.cluster.TakeStorage(ctx, vm.Node, s.to)
+	release, err := driver.cluster.TakeStorage(ctx, vm.Node, s.to)
 	if err != nil {
 		return err
 	}
@@ -180,8 +180,8 @@ func (q *Driver) copyDisk(ctx context.Context, d cluster.Destruction, s moveDisk
 	if deleteSource {
 		p["delete"] = 1
 	}
-	err = q.cluster.Gate.Send(ctx, d, func(ctx context.Context) error {
-		return q.cluster.API.Run(ctx, http.MethodPost, vm.Path("/move_disk"), p, api.Watch{Progress: true, Abort: true})
+	err = driver.cluster.Gate.Send(ctx, d, func(ctx context.Context) error {
+		return driver.cluster.API.Run(ctx, http.MethodPost, vm.Path("/move_disk"), p, api.Watch{Progress: true, Abort: true})
 	})
 	if api.Is(err, api.NeedsOtherAIO) {
 		return fmt.Errorf("%w. Set the disk's aio to native or threads in one update, and move it in the next", err)
@@ -197,18 +197,19 @@ type growDisk struct {
 
 func (s growDisk) String() string { return fmt.Sprintf("grow %s from %s to %s", s.slot, s.from, s.to) }
 
-func (s growDisk) destruction(j *guest.State) cluster.Destruction {
-	return j.Destruction(lifecycle.Loss{What: s.String(), AskedBy: j.Spec.PathOf(s.slot, cluster.OptionSize), Superseded: true}, j.Guest.Live.Volume(s.slot))
+func (s growDisk) destruction(state *guest.State) cluster.Destruction {
+	loss := lifecycle.Loss{What: s.String(), AskedBy: state.Spec.PathOf(s.slot, cluster.OptionSize), Superseded: true}
+	return state.Destruction(loss, state.Guest.Live.Volume(s.slot))
 }
 
 func (s growDisk) Apply(ctx context.Context, j *job) error {
 	return j.driver.resize(ctx, s.destruction(j.State), s.slot, s.to)
 }
 
-func (q *Driver) resize(ctx context.Context, d cluster.Destruction, slot string, size input.Size) error {
+func (driver *Driver) resize(ctx context.Context, d cluster.Destruction, slot string, size input.Size) error {
 	p := api.Params{"disk": slot, "size": fmt.Sprintf("%dM", size/input.MiB), "digest": d.Guest.Digest}
-	err := q.cluster.Gate.Send(ctx, d, func(ctx context.Context) error {
-		return q.cluster.API.Run(ctx, http.MethodPut, d.Guest.Path("/resize"), p, api.Watch{})
+	err := driver.cluster.Gate.Send(ctx, d, func(ctx context.Context) error {
+		return driver.cluster.API.Run(ctx, http.MethodPut, d.Guest.Path("/resize"), p, api.Watch{})
 	})
 	if api.Is(err, api.DoesNotExist) && !api.IsNotOnNode(err) {
 		// A file that another node has just written can take a moment to show on a network storage.
@@ -224,7 +225,7 @@ func liveOrOffline(live bool) string {
 	return "offline"
 }
 
-// freeVolume frees a volume of the VM's that nothing uses any more, and sees it gone.
+// freeVolume frees a volume of the VM's that nothing uses any more, and confirms that it is gone.
 type freeVolume struct {
 	lifecycle.Loss
 	volume string
@@ -232,8 +233,8 @@ type freeVolume struct {
 	loose bool
 }
 
-func (s freeVolume) destruction(j *guest.State) cluster.Destruction {
-	d := j.Destruction(s.Loss, s.volume)
+func (s freeVolume) destruction(state *guest.State) cluster.Destruction {
+	d := state.Destruction(s.Loss, s.volume)
 	d.Loose = s.loose
 	return d
 }
@@ -242,7 +243,7 @@ func (s freeVolume) Apply(ctx context.Context, j *job) error {
 	d := s.destruction(j.State)
 	var err error
 	if key := j.Guest.Live.SlotOf(s.volume); key != "" {
-		// The next plan has this step again, to see the volume gone.
+		// The next plan has this step again, to confirm that the volume is gone.
 		j.record.ToFree = collections.With(j.record.ToFree, s.volume)
 		err = j.cluster.Gate.FreeInConfig(ctx, d, cluster.Config{key: ""}, nil)
 		if err == nil {

@@ -18,9 +18,9 @@ import (
 
 // Update converges a VM on its spec. It also finishes a create that did not.
 // The outcome is true of the VM whether or not there is an error.
-func (q *Driver) Update(ctx context.Context, spec *Spec, record Record) (Outcome, error) {
-	j := q.newJob(spec, record)
-	release, err := q.cluster.InFlight.TakeGuest(ctx, record.VMID)
+func (driver *Driver) Update(ctx context.Context, spec *Spec, record Record) (Outcome, error) {
+	j := driver.newJob(spec, record)
+	release, err := driver.cluster.InFlight.TakeGuest(ctx, record.VMID)
 	if err != nil {
 		return Outcome{Record: record}, err
 	}
@@ -32,7 +32,7 @@ func (q *Driver) Update(ctx context.Context, spec *Spec, record Record) (Outcome
 			lifecycle.Warnf(ctx, "%v", err)
 		}
 		release()
-		return q.Create(ctx, spec)
+		return driver.Create(ctx, spec)
 	}
 	if err == nil {
 		j.record.NoteDeclared(j.State.Spec, j.Guest)
@@ -45,17 +45,17 @@ func (q *Driver) Update(ctx context.Context, spec *Spec, record Record) (Outcome
 }
 
 // PreviewUpdate checks an update and announces its plan. It writes nothing.
-func (q *Driver) PreviewUpdate(ctx context.Context, spec *Spec, record Record) (*Forecast, error) {
-	return api.AgainIfMoved(func() (*Forecast, error) { return q.forecastUpdate(ctx, spec, record) })
+func (driver *Driver) PreviewUpdate(ctx context.Context, spec *Spec, record Record) (*Forecast, error) {
+	return api.AgainIfMoved(func() (*Forecast, error) { return driver.forecastUpdate(ctx, spec, record) })
 }
 
-func (q *Driver) forecastUpdate(ctx context.Context, spec *Spec, record Record) (*Forecast, error) {
+func (driver *Driver) forecastUpdate(ctx context.Context, spec *Spec, record Record) (*Forecast, error) {
 	if record.Marker != "" {
 		lifecycle.Infof(ctx, "finish creating VM %d", record.VMID)
-		q.cluster.Program.Previewed.VMIDs.Add(record.VMID)
+		driver.cluster.Program.Previewed.VMIDs.Add(record.VMID)
 		return nil, nil
 	}
-	j := q.newJob(spec, record)
+	j := driver.newJob(spec, record)
 	err := j.common.Inspect(ctx)
 	if err == nil {
 		j.applyDiskPreviews()
@@ -70,7 +70,7 @@ func (q *Driver) forecastUpdate(ctx context.Context, spec *Spec, record Record) 
 		lifecycle.Warnf(ctx, "the data of %s (%s) may be deleted, depending on a value that is not known until the update runs", slot, j.Guest.Live.Volume(slot))
 	}
 	if len(p.changedSlots) > 0 || spec.Unknown.Touches("disks") {
-		q.cluster.Program.Previewed.DiskChanges.Add(record.VMID)
+		driver.cluster.Program.Previewed.DiskChanges.Add(record.VMID)
 	}
 	return p.forecast(), nil
 }
@@ -124,12 +124,12 @@ func (j *job) preferred(ctx context.Context, nodes []cluster.Node) []cluster.Nod
 }
 
 // memory is what the VM will need of a node, as far as is known.
-func (j *planInput) memory() input.Size {
+func (s *planInput) memory() input.Size {
 	current := "512"
-	if j.Guest != nil {
-		current = cmp.Or(j.Guest.Effective().Options("memory")["current"], current)
+	if s.Guest != nil {
+		current = cmp.Or(s.Guest.Effective().Options("memory")["current"], current)
 	}
-	mib, _ := strconv.Atoi(cmp.Or(j.Spec.Value("memory", "current"), current))
+	mib, _ := strconv.Atoi(cmp.Or(s.Spec.Value("memory", "current"), current))
 	return input.Size(mib) * input.MiB
 }
 
@@ -218,7 +218,7 @@ func (s *planInput) rememberAll() {
 	config := s.Guest.Effective()
 	slot := cloudInitSlot(config, s.spec, s.record)
 	s.record.Seed = ""
-	if s.spec.CloudInit.Custom() {
+	if s.spec.CloudInit.isCustom() {
 		s.record.Seed = config.Volume(slot)
 	}
 	if slot == "" || (!s.spec.CloudInit.Wanted && !s.spec.Unmanaged.Touches("cloudInit")) {
