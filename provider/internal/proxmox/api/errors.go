@@ -15,6 +15,13 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
+// RootRemedy is the remedy for an option that only root@pam may set.
+const RootRemedy = "Proxmox allows that only to root@pam with a password, never to a token. Drop the option, " +
+	"use a resource mapping for a device, or log in as root@pam"
+
+// ErrNodeDown says that something cannot be checked for now, because its node is offline.
+var ErrNodeDown = errors.New("the node is offline")
+
 // Error is an error that the server sent, in a reply or as a task's exit status.
 type Error struct {
 	// status is the HTTP status, or zero for a task.
@@ -131,10 +138,6 @@ func (c *Client) classify(failure *Error) error {
 	return failure
 }
 
-// RootRemedy is the remedy for an option that only root@pam may set.
-const RootRemedy = "Proxmox allows that only to root@pam with a password, never to a token. Drop the option, " +
-	"use a resource mapping for a device, or log in as root@pam"
-
 // GrantRemedy tells the user how to give our login a privilege on a path.
 func (c *Client) GrantRemedy(privilege, path string) string {
 	remedy := fmt.Sprintf("Give %s a role with %s on %s", c.Login, privilege, path)
@@ -146,9 +149,6 @@ func (c *Client) GrantRemedy(privilege, path string) string {
 
 // IsRoot reports whether we may do what only root@pam may. Root's tokens may not.
 func (c *Client) IsRoot() bool { return c.Login == "root@pam" }
-
-// ErrNodeDown says that something cannot be checked for now, because its node is offline.
-var ErrNodeDown = errors.New("the node is offline")
 
 // IsOutOfReach reports a node that is down, as opposed to a whole cluster that cannot be asked.
 func IsOutOfReach(err error) bool {

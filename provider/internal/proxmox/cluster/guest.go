@@ -55,6 +55,9 @@ func (g *Guest) Path(below string) string {
 // Lock names the operation that has locked the guest, if any.
 func (g *Guest) Lock() string { return g.Live["lock"] }
 
+// IsBusy reports a lock that will clear by itself. A hibernated guest keeps its lock until it is resumed.
+func (g *Guest) IsBusy() bool { return g.Lock() != "" && g.Lock() != "suspended" }
+
 // IsBeingMade reports whether a create or clone has the guest locked.
 func (g *Guest) IsBeingMade() bool { return g.Lock() == "create" || g.Lock() == "clone" }
 
@@ -149,9 +152,6 @@ func (g *Guest) Volumes() map[string]string {
 	}
 	return volumes
 }
-
-// IsBusy reports a lock that will clear by itself. A hibernated guest keeps its lock until it is resumed.
-func (g *Guest) IsBusy() bool { return g.Lock() != "" && g.Lock() != "suspended" }
 
 // The states of a guest under the HA manager.
 const (

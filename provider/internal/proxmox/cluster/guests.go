@@ -14,6 +14,26 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
+// ErrGone is proof that the guest no longer exists. "Could not ask" is never this.
+var ErrGone = errors.New("the VM no longer exists")
+
+// StrangerError says that our guest is gone and that its VMID now holds another.
+type StrangerError struct {
+	Name, Node string
+	// Guest is nil for a container.
+	Guest *Guest
+}
+
+func (e StrangerError) Error() string {
+	return fmt.Sprintf("%v: its VMID now belongs to another guest, %s on %s, which is left alone", ErrGone, e.Name, e.Node)
+}
+
+// Unwrap makes the error match [ErrGone].
+func (StrangerError) Unwrap() error { return ErrGone }
+
+// ErrStranger returns the [StrangerError] for a guest that has our VMID and is not ours.
+func ErrStranger(guest *Guest) error { return StrangerError{guest.String(), guest.Node, guest} }
+
 // Guests reads and writes the guests of one kind.
 type Guests struct {
 	Kind    Kind
@@ -234,23 +254,3 @@ func (g *Guests) AwaitUnlocked(ctx context.Context, guest *Guest) (*Guest, error
 	})
 	return guest, err
 }
-
-// ErrGone is proof that the guest no longer exists. "Could not ask" is never this.
-var ErrGone = errors.New("the VM no longer exists")
-
-// StrangerError says that our guest is gone and that its VMID now holds another.
-type StrangerError struct {
-	Name, Node string
-	// Guest is nil for a container.
-	Guest *Guest
-}
-
-func (e StrangerError) Error() string {
-	return fmt.Sprintf("%v: its VMID now belongs to another guest, %s on %s, which is left alone", ErrGone, e.Name, e.Node)
-}
-
-// Unwrap makes the error match [ErrGone].
-func (StrangerError) Unwrap() error { return ErrGone }
-
-// ErrStranger returns the [StrangerError] for a guest that has our VMID and is not ours.
-func ErrStranger(guest *Guest) error { return StrangerError{guest.String(), guest.Node, guest} }

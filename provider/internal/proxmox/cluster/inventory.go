@@ -125,6 +125,16 @@ func (inv *Inventory) StorageFor(node, name, content string) (Storage, error) {
 	return storage, nil
 }
 
+// NodesWith lists the nodes that have a storage.
+func (inv *Inventory) NodesWith(storage string) []string {
+	return slices.DeleteFunc(input.SortedKeys(inv.Nodes), func(node string) bool { return inv.Storages[node][storage].Name == "" })
+}
+
+// SharesFiles reports whether a storage is shared, so that every node sees the same volumes.
+func (inv *Inventory) SharesFiles(storage string) bool {
+	return slices.ContainsFunc(inv.NodesWith(storage), func(node string) bool { return inv.Storages[node][storage].Shared })
+}
+
 // Free is the space that is left.
 func (s Storage) Free() input.Size { return max(s.Total-s.Used, 0) }
 
@@ -141,13 +151,3 @@ func (s Storage) Formats() []string {
 
 // isThick reports whether a volume takes its whole size at once.
 func (s Storage) isThick() bool { return s.Type == "lvm" }
-
-// NodesWith lists the nodes that have a storage.
-func (inv *Inventory) NodesWith(storage string) []string {
-	return slices.DeleteFunc(input.SortedKeys(inv.Nodes), func(node string) bool { return inv.Storages[node][storage].Name == "" })
-}
-
-// SharesFiles reports whether a storage is shared, so that every node sees the same volumes.
-func (inv *Inventory) SharesFiles(storage string) bool {
-	return slices.ContainsFunc(inv.NodesWith(storage), func(node string) bool { return inv.Storages[node][storage].Shared })
-}

@@ -19,6 +19,9 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
+// ParallelReads bounds the guests that one look-up reads at a time.
+const ParallelReads = 4 * api.RequestsPerNode
+
 // Orphan is a volume that no guest refers to. Node is one that reaches it.
 type Orphan struct {
 	Volume
@@ -268,6 +271,3 @@ func (c *Cluster) isOwnerKnown(ctx context.Context, u *uses, volume Orphan) (boo
 	}
 	return reason == "", nil
 }
-
-// ParallelReads bounds the guests that one look-up reads at a time.
-const ParallelReads = 4 * api.RequestsPerNode

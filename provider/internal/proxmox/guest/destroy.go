@@ -198,12 +198,6 @@ func (t *teardown) inspectVolumes(ctx context.Context) (err error) {
 	return nil
 }
 
-// allOwnVolumes lists the guest's own volumes in its config and in its snapshots.
-func (in *destroyInput) allOwnVolumes() []string {
-	inSnapshots := slices.DeleteFunc(input.SortedKeys(in.Snapshots), func(volume string) bool { return !in.Guest.Owns(volume) })
-	return slices.Concat(in.Guest.OwnVolumes(), inSnapshots)
-}
-
 // check fails if the guest must not be destroyed. It is asked before the first write.
 func (t *teardown) check(ctx context.Context) error {
 	var problems input.Problems
@@ -231,11 +225,6 @@ func (t *teardown) checkVolumesUnused(ctx context.Context, problems *input.Probl
 		}
 	}
 	return nil
-}
-
-// deletion describes a write of the destroy to the gate.
-func (in *destroyInput) deletion(what string, volumes ...string) cluster.Destruction {
-	return in.Destruction(lifecycle.Loss{What: what, AskedBy: lifecycle.AskedByDelete}, volumes...)
 }
 
 // WentToReplacement reports, and says, that a create of this run has taken over the record's guest.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
@@ -156,6 +157,17 @@ func (in *destroyInput) planFiles(plan *destroyPlan) {
 	if in.files != "" {
 		plan.Add(destroyStep(in.files, func(t *teardown, ctx context.Context) error { return t.extras.DeleteFiles(ctx) }))
 	}
+}
+
+// allOwnVolumes lists the guest's own volumes in its config and in its snapshots.
+func (in *destroyInput) allOwnVolumes() []string {
+	inSnapshots := slices.DeleteFunc(input.SortedKeys(in.Snapshots), func(volume string) bool { return !in.Guest.Owns(volume) })
+	return slices.Concat(in.Guest.OwnVolumes(), inSnapshots)
+}
+
+// deletion describes a write of the destroy to the gate.
+func (in *destroyInput) deletion(what string, volumes ...string) cluster.Destruction {
+	return in.Destruction(lifecycle.Loss{What: what, AskedBy: lifecycle.AskedByDelete}, volumes...)
 }
 
 // destroyStep makes a step of a teardown's method. A guest that has migrated or gone meanwhile is no failure: the next inspection tells.

@@ -15,11 +15,14 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-// linkedClonesPatience is how long a template waits for linked clones that the same run may be destroying.
-const linkedClonesPatience = 2 * time.Minute
-
-// stalledAfter is how long a destroy task whose volumes are gone may stay silent.
-const stalledAfter = 30 * time.Second
+const (
+	// linkedClonesPatience is how long a template waits for linked clones that the same run may be destroying.
+	linkedClonesPatience = 2 * time.Minute
+	// stalledAfter is how long a destroy task whose volumes are gone may stay silent.
+	stalledAfter = 30 * time.Second
+	// placeholderName is the name of the VM that reclaim makes.
+	placeholderName = "pulumi-cleanup"
+)
 
 // abort stops a task or, if we may not, waits for it.
 func (t *teardown) abort(ctx context.Context, task api.UPID) error {
@@ -123,9 +126,6 @@ func (t *teardown) unusedByOthers(ctx context.Context, volumes []string) (unused
 	}
 	return unused, nil
 }
-
-// placeholderName is the name of the VM that reclaim makes.
-const placeholderName = "pulumi-cleanup"
 
 // reclaim makes an empty VM with the identity of the one that is gone. It holds the VMID while the
 // volumes are freed by name, and is destroyed like the first, also by a later run if this one is killed.

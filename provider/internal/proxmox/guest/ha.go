@@ -14,7 +14,13 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-const pathHA = "ha"
+const (
+	pathHA = "ha"
+	// defaultHALimit is the server's value for max_restart and max_relocate.
+	defaultHALimit = 1
+	// HAPatience is how long the HA manager may take to act on a request.
+	HAPatience = 2 * time.Minute
+)
 
 // HA is a guest's place under the HA manager. What is empty or nil is not managed.
 type HA struct {
@@ -38,6 +44,11 @@ func (h *HA) power() lifecycle.Power {
 		return lifecycle.Stopped
 	}
 	return ""
+}
+
+// haInputs maps the settings of an HA resource to their inputs.
+var haInputs = map[string]string{
+	"max_restart": "ha.maxRestart", "max_relocate": "ha.maxRelocate", "group": "ha.group", "nodes": "ha.nodes", "strict": "ha.strict",
 }
 
 // inputs lists the HA inputs that the program has.
@@ -110,12 +121,6 @@ func (r *haRule) is(h *HA) bool {
 		(r.Restricted+r.Strict != 0) == h.Strict
 }
 func haRuleName(vmid int) string { return fmt.Sprintf("pulumi-vm-%d", vmid) }
-
-// defaultHALimit is the server's value for max_restart and max_relocate.
-const defaultHALimit = 1
-
-// HAPatience is how long the HA manager may take to act on a request.
-const HAPatience = 2 * time.Minute
 
 // HAManager talks to the cluster's HA manager about guests of one kind.
 type HAManager struct {

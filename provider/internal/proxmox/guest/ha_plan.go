@@ -117,11 +117,6 @@ func (s *State) changeHAGroup(values api.Params, want *HA, have *HAEntry, dropsR
 	}
 }
 
-// haInputs maps the settings of an HA resource to their inputs.
-var haInputs = map[string]string{
-	"max_restart": "ha.maxRestart", "max_relocate": "ha.maxRelocate", "group": "ha.group", "nodes": "ha.nodes", "strict": "ha.strict",
-}
-
 func (s *State) droppedHA(setting string) bool {
 	_, applied := s.record.Applied[haInputs[setting]]
 	return applied && !s.Spec.Unmanaged.Covers(haInputs[setting])

@@ -13,17 +13,6 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-// TakenOverError says that the guest which we were creating no longer bears our marker.
-type TakenOverError struct{ cluster.StrangerError }
-
-func (e TakenOverError) Error() string {
-	return fmt.Sprintf("%s on %s no longer bears the mark of the run that began it, and is left alone. Another run with this project "+
-		"and stack name has taken it over, or somebody has edited its notes; if no stack has it, delete it by hand", e.Name, e.Node)
-}
-
-// Unwrap makes the error match [cluster.StrangerError] and [cluster.ErrGone].
-func (e TakenOverError) Unwrap() error { return e.StrangerError }
-
 // Find reads the guest that a record is about, and fails with ErrGone if it is proven not to exist.
 // A VMID alone is not an identity: it is reused the moment it is free.
 func (j *Job) Find(ctx context.Context) (*cluster.Guest, error) {
@@ -131,6 +120,17 @@ func (j *Job) recognise(guest *cluster.Guest) error {
 	return fmt.Errorf("cannot tell whether %s on %s is still this resource's VM, because there is no SMBIOS UUID or MAC "+
 		"address to compare, so it was not touched. If it is, give it a UUID (Options > SMBIOS settings) and %s", guest, guest.Node, override)
 }
+
+// TakenOverError says that the guest which we were creating no longer bears our marker.
+type TakenOverError struct{ cluster.StrangerError }
+
+func (e TakenOverError) Error() string {
+	return fmt.Sprintf("%s on %s no longer bears the mark of the run that began it, and is left alone. Another run with this project "+
+		"and stack name has taken it over, or somebody has edited its notes; if no stack has it, delete it by hand", e.Name, e.Node)
+}
+
+// Unwrap makes the error match [cluster.StrangerError] and [cluster.ErrGone].
+func (e TakenOverError) Unwrap() error { return e.StrangerError }
 
 // checkRun fails if the guest's marker is no longer the one that the record's create put there.
 func (r *Record) checkRun(guest *cluster.Guest) error {

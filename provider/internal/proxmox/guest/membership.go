@@ -14,6 +14,8 @@ import (
 
 const pathPool = "pool"
 
+var errNoPool = errors.New("no such pool")
+
 // Memberships reads what belongs to a guest and is not in its config: its HA resource, pool and firewall.
 // It puts them in the job's state.
 type Memberships struct {
@@ -76,8 +78,6 @@ func (m *Memberships) checkPool(ctx context.Context) error {
 		"`pulumi up --refresh` makes it anew. %s", j.Spec.Pool, input.Choices(j.Spec.Pool, names))
 	return err
 }
-
-var errNoPool = errors.New("no such pool")
 
 // PlanPool moves the guest into its declared pool, or out of one that we put it in.
 func (s *State) PlanPool() (plan lifecycle.Plan[*Job]) {

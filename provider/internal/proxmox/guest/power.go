@@ -12,6 +12,15 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
+const (
+	// bootTime is how long a guest may miss the power button after its start, which the server presses only once.
+	bootTime = 20 * time.Second
+	// quickShutdown is the least time that a first request gives, so that its task does not fail on a guest that has heard it.
+	quickShutdown = 5 * time.Second
+	// rebootGap bounds the time in which a rebooting guest reads stopped.
+	rebootGap = 3 * time.Minute
+)
+
 // machine is a guest on the power ladder.
 type machine struct {
 	cluster *cluster.Cluster
@@ -119,12 +128,6 @@ func (m *machine) Shutdown(ctx context.Context, grace time.Duration) error {
 	return m.shutdown(ctx, grace)
 }
 
-// bootTime is how long a guest may miss the power button after its start, which the server presses only once.
-const bootTime = 20 * time.Second
-
-// quickShutdown is the least time that a first request gives, so that its task does not fail on a guest that has heard it.
-const quickShutdown = 5 * time.Second
-
 func (m *machine) shutdown(ctx context.Context, grace time.Duration) error {
 	// A run that follows a failed one can meet the guest that it started, still booting. So that one is asked twice.
 	first := min(max(bootTime-m.guest.Uptime, quickShutdown), grace/2)
@@ -172,9 +175,6 @@ func (m *machine) reboot(ctx context.Context, grace time.Duration) (obeyed bool,
 		return lifecycle.Seen{Done: now.Power == lifecycle.Running && m.guest.PID != pid, State: now.Detail}, err
 	})
 }
-
-// rebootGap bounds the time in which a rebooting guest reads stopped.
-const rebootGap = 3 * time.Minute
 
 // Start starts or resumes the guest.
 func (j *Job) Start(ctx context.Context) error {

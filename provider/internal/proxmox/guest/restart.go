@@ -14,6 +14,11 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
+// GroupTag is the tag that the guest has while it is down.
+func (s *State) GroupTag() string {
+	return strings.TrimSuffix(cluster.RestartTag+"."+s.Spec.GroupKey(), ".")
+}
+
 // TakeDown is the first half of a restart, in the guest's turn. One under HA is rebooted instead, unless there is offline work.
 func (j *Job) TakeDown(ctx context.Context, offlineWork bool) error {
 	policy := j.Spec.Policy
@@ -48,11 +53,6 @@ func (j *Job) TakeDown(ctx context.Context, offlineWork bool) error {
 	}
 	j.Restarted = true
 	return nil
-}
-
-// GroupTag is the tag that the guest has while it is down.
-func (s *State) GroupTag() string {
-	return strings.TrimSuffix(cluster.RestartTag+"."+s.Spec.GroupKey(), ".")
 }
 
 // stragglers describes the wait for the members of the restart group that an earlier run has left down, if there are any.

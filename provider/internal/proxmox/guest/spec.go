@@ -11,35 +11,6 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-// inputs lists the paths of all that is declared.
-func (s *Spec) inputs() []string {
-	paths := slices.Concat(s.HA.inputs(), input.SortedKeys(s.Firewall.inputs()))
-	for _, setting := range s.Settings {
-		paths = append(paths, setting.Path)
-	}
-	for _, device := range s.Devices {
-		paths = append(paths, device.Path)
-	}
-	if s.Pool != "" {
-		paths = append(paths, pathPool)
-	}
-	return paths
-}
-
-// IsRehearsal reports whether this is the dry run of a replacement. See [Replacing].
-func (s *Spec) IsRehearsal() bool { return s.Replaces != nil && s.Replaces.Rehearsal }
-
-// DeleteIsNext reports whether the guest that is replaced is deleted right after this dry run.
-func (s *Spec) DeleteIsNext() bool { return s.Replaces != nil && s.Replaces.DeleteIsNext }
-
-// GroupKey stands for the guest's restart group, whose name may be a secret. It is empty if there is none.
-func (s *Spec) GroupKey() string {
-	if s.Policy.RestartGroup == "" {
-		return s.KnownGroupKey
-	}
-	return lifecycle.Hash(s.Scope, s.Policy.RestartGroup)[:8]
-}
-
 // Spec is what a program declares for a guest of any kind. What it leaves out is not managed.
 type Spec struct {
 	// Owner is the resource's URN, the one identity that survives a crash.
@@ -112,6 +83,35 @@ func (s *Spec) Disks() []string {
 
 // WantsTemplate reports whether the program declares a template.
 func (s *Spec) WantsTemplate() bool { return s.Template != nil && *s.Template }
+
+// inputs lists the paths of all that is declared.
+func (s *Spec) inputs() []string {
+	paths := slices.Concat(s.HA.inputs(), input.SortedKeys(s.Firewall.inputs()))
+	for _, setting := range s.Settings {
+		paths = append(paths, setting.Path)
+	}
+	for _, device := range s.Devices {
+		paths = append(paths, device.Path)
+	}
+	if s.Pool != "" {
+		paths = append(paths, pathPool)
+	}
+	return paths
+}
+
+// IsRehearsal reports whether this is the dry run of a replacement. See [Replacing].
+func (s *Spec) IsRehearsal() bool { return s.Replaces != nil && s.Replaces.Rehearsal }
+
+// DeleteIsNext reports whether the guest that is replaced is deleted right after this dry run.
+func (s *Spec) DeleteIsNext() bool { return s.Replaces != nil && s.Replaces.DeleteIsNext }
+
+// GroupKey stands for the guest's restart group, whose name may be a secret. It is empty if there is none.
+func (s *Spec) GroupKey() string {
+	if s.Policy.RestartGroup == "" {
+		return s.KnownGroupKey
+	}
+	return lifecycle.Hash(s.Scope, s.Policy.RestartGroup)[:8]
+}
 
 // name is the one that a new guest gets.
 func (s *Spec) name() string { return cmp.Or(s.Value("name", ""), s.DefaultName) }

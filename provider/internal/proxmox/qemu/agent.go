@@ -19,6 +19,8 @@ const (
 	agentCallsPerNode = 2
 	// agentQuestionTimeout bounds the one question of a refresh, time in the queue included.
 	agentQuestionTimeout = 4 * time.Second
+	// agentPatience bounds the wait for an agent that the program does not ask for, and that the guest may lack.
+	agentPatience = 2 * time.Minute
 	// cloudInitResult is written when cloud-init has finished this boot.
 	cloudInitResult = "/run/cloud-init/result.json"
 )
@@ -156,6 +158,3 @@ func (j *job) awaitEarlierStart(ctx context.Context) {
 	// The shutdown that follows reports a guest that is really stuck.
 	_ = lifecycle.WaitReady(ctx, agent{j.driver, j.Guest}, policy, staticAddresses(j.Guest.Live))
 }
-
-// agentPatience bounds the wait for an agent that the program does not ask for, and that the guest may lack.
-const agentPatience = 2 * time.Minute

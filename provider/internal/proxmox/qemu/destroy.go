@@ -12,6 +12,9 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
+// seedCopyPatience is ample for a seed that a killed run has uploaded, and keeps a large image's copy from holding up a destroy.
+const seedCopyPatience = 30 * time.Second
+
 // Destroy removes a VM from any state, and succeeds only after confirming that it and its volumes are gone.
 func (driver *Driver) Destroy(ctx context.Context, spec *Spec, record Record) error {
 	j := driver.newJob(spec, record)
@@ -66,9 +69,6 @@ func (e vmExtras) FilesToDelete() string {
 	}
 	return "delete the cloud-init seed"
 }
-
-// seedCopyPatience is ample for a seed that a killed run has uploaded, and keeps a large image's copy from holding up a destroy.
-const seedCopyPatience = 30 * time.Second
 
 func (e vmExtras) DeleteFiles(ctx context.Context) error {
 	j := e.job

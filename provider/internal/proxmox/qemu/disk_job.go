@@ -16,6 +16,9 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
 
+// siblingPatience is how far apart the deletes may begin that Pulumi starts together.
+const siblingPatience = 2 * time.Second
+
 // diskJob is one operation on a Disk that exists.
 type diskJob struct {
 	cluster *cluster.Cluster
@@ -304,6 +307,3 @@ func (j *diskJob) refuseIfUsed(ctx context.Context, h *holder, begun time.Time) 
 	}
 	return err
 }
-
-// siblingPatience is how far apart the deletes may begin that Pulumi starts together.
-const siblingPatience = 2 * time.Second

@@ -65,6 +65,10 @@ type holder struct {
 
 var diskIDPattern = regexp.MustCompile(`^(\d{3,9})-([0-9a-f]{8})$`)
 
+var errNoNote = errors.New("somebody has edited the notes of a Disk's holder")
+
+var errNoDisk = errors.New("no longer exists")
+
 // CheckDiskID fails unless id has the form of a Disk's id.
 func CheckDiskID(id string) error {
 	if !diskIDPattern.MatchString(id) {
@@ -78,8 +82,6 @@ func holderVMID(diskID string) int {
 	n, _ := strconv.Atoi(vmid)
 	return n
 }
-
-var errNoNote = errors.New("somebody has edited the notes of a Disk's holder")
 
 // withNoteRemedy gives the line that a holder must have, if err says that it lacks it.
 func withNoteRemedy(err error, vm *cluster.Guest, id string) error {
@@ -114,7 +116,20 @@ func (h *holder) claimedBy(vm *cluster.Guest) bool {
 	return h.note.User != nil && *h.note.User == *claimOf(vm)
 }
 
-var errNoDisk = errors.New("no longer exists")
+// holderClient reads and changes the holders of Disks. It remembers what this run has done to them, which the server does not show.
+type holderClient struct {
+	cluster *cluster.Cluster
+	driver  *Driver
+	// made holds the ids of the Disks that this run has made.
+	made collections.Set[string]
+	// lent has, by VMID, the ids of the Disks that this run has moved through a VM. movedFrom holds their former volumes.
+	lent      collections.Table[int, []string]
+	movedFrom collections.Set[string]
+	// restarted holds the VMs that were started after a move, without a wait for the guest.
+	restarted collections.Set[int]
+	// stuck has the failure of each VM that did not shut down for a move.
+	stuck collections.Table[int, error]
+}
 
 // readHolder finds a Disk by its id.
 func (c *holderClient) readHolder(ctx context.Context, id string) (*holder, error) {
@@ -252,21 +267,6 @@ func (c *holderClient) checkNoSwap(h *holder, vmid int) error {
 			"drop one from its VM in an update of its own", other, h.id())
 	}
 	return nil
-}
-
-// holderClient reads and changes the holders of Disks. It remembers what this run has done to them, which the server does not show.
-type holderClient struct {
-	cluster *cluster.Cluster
-	driver  *Driver
-	// made holds the ids of the Disks that this run has made.
-	made collections.Set[string]
-	// lent has, by VMID, the ids of the Disks that this run has moved through a VM. movedFrom holds their former volumes.
-	lent      collections.Table[int, []string]
-	movedFrom collections.Set[string]
-	// restarted holds the VMs that were started after a move, without a wait for the guest.
-	restarted collections.Set[int]
-	// stuck has the failure of each VM that did not shut down for a move.
-	stuck collections.Table[int, error]
 }
 
 // bringHolder migrates a holder, with its volume if that is local, and reads it again.

@@ -14,6 +14,8 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
+const askedByDiskMove = "the Disk's storage"
+
 // loan is the state of an attached Disk while it moves. The move has to go through the VM that uses it, and the server names
 // the copy for that VM, so destroying the VM would free it. The holder notes the loan until the copy is handed back.
 type loan struct {
@@ -237,8 +239,6 @@ func planLoanEnd(h *holder, user *cluster.Guest) loanPlan {
 		return c.writeNote(ctx, h, closed, cluster.Config{"protection": "1"})
 	})
 }
-
-const askedByDiskMove = "the Disk's storage"
 
 // handBack renames the copy for the holder, which has to be on the same node.
 func (c *holderClient) handBack(ctx context.Context, h *holder, user *cluster.Guest) error {

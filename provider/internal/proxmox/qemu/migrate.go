@@ -17,6 +17,13 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
 
+const (
+	// migrationsPerNode bounds the migrations that leave one node at once, since they share its network.
+	migrationsPerNode = 2
+	// haMigrationFailures is how many attempts we watch of an HA manager that repeats a failed migration for ever.
+	haMigrationFailures = 2
+)
+
 // migration gathers what stands between a VM and another node.
 type migration struct {
 	migrate
@@ -211,9 +218,6 @@ func (s migrate) through(vm *cluster.Guest, inv *cluster.Inventory, askedBy stri
 	return cluster.Destruction{Loss: lifecycle.Loss{What: s.String(), AskedBy: askedBy, Superseded: true}, Guest: vm, Volumes: local, NoDigest: true}
 }
 
-// migrationsPerNode bounds the migrations that leave one node at once, since they share its network.
-const migrationsPerNode = 2
-
 // relocate migrates a VM, and returns when it is on the target and unlocked.
 func (driver *Driver) relocate(ctx context.Context, d cluster.Destruction, s migrate) error {
 	vm := d.Guest
@@ -260,9 +264,6 @@ func (driver *Driver) requestMigration(ctx context.Context, vm *cluster.Guest, s
 	// An interrupted migration is left to finish: the next run waits for it.
 	return driver.cluster.API.Run(ctx, http.MethodPost, vm.Path("/migrate"), p, api.Watch{Progress: true})
 }
-
-// haMigrationFailures is how many attempts we watch of an HA manager that repeats a failed migration for ever.
-const haMigrationFailures = 2
 
 // relocateUnderHA asks the HA manager once it would listen, unless a changed rule has set it to work by itself.
 func (driver *Driver) relocateUnderHA(ctx context.Context, vm *cluster.Guest, s migrate) error {

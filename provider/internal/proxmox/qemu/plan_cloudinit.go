@@ -12,7 +12,10 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
 
-const emptyCD = "none,media=cdrom"
+const (
+	emptyCD        = "none,media=cdrom"
+	firstBootAgain = "so first-boot setup runs again then, SSH host keys included"
+)
 
 // cloudInitSlot finds the drive that cloud-init reads, by name and in any slot, or the place where it was.
 func cloudInitSlot(c cluster.Config, spec *Spec, record *Record) string {
@@ -56,8 +59,6 @@ func driveOf(volume string) drive {
 	}
 	return driveNone
 }
-
-const firstBootAgain = "so first-boot setup runs again then, SSH host keys included"
 
 // cloudInitPlanner adds the steps for a VM's cloud-init drive or seed to its plan.
 type cloudInitPlanner struct{ *planner }

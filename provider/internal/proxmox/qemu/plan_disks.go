@@ -13,8 +13,11 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
 
-// sizeStep is the coarsest step that a storage rounds a size up to: an LVM extent.
-const sizeStep = 4 * input.MiB
+const (
+	// sizeStep is the coarsest step that a storage rounds a size up to: an LVM extent.
+	sizeStep         = 4 * input.MiB
+	pathRemovedDisks = "removedDisks"
+)
 
 // SameSize reports whether a disk has its declared size, as far as a storage can give it.
 func SameSize(declared, actual input.Size) bool {

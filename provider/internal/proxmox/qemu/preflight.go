@@ -88,6 +88,11 @@ func (c *checker) references(ctx context.Context, key string, before cluster.Con
 	}
 }
 
+// destructive is a step that goes through the gate. Preflight asks the gate's questions before the first write.
+type destructive interface {
+	destruction(*guest.State) cluster.Destruction
+}
+
 // gate asks whether another guest uses what a step will destroy.
 func (c *checker) gate(ctx context.Context, step lifecycle.Step[*job]) {
 	if removal, ok := step.(removeDisk); ok && removal.then != nil {
@@ -265,11 +270,6 @@ func (c *checker) readiness() {
 		c.problems.Addf("waitFor", "%s is the guest agent's answer, and the VM has none. Set agent: true, "+
 			"or use waitFor: port with a static address", policy.WaitFor)
 	}
-}
-
-// destructive is a step that goes through the gate. Preflight asks the gate's questions before the first write.
-type destructive interface {
-	destruction(*guest.State) cluster.Destruction
 }
 
 // mappingOf returns the kind of resource mapping that a key can name, and the option that names it.

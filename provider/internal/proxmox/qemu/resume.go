@@ -14,6 +14,9 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
 
+// movesSearched bounds the task logs that are read for a move.
+const movesSearched = 8
+
 // FilesOf names the seeds of a VM that the user is to delete by hand, which would leave those files behind.
 func (s *Spec) FilesOf(vm *cluster.Guest) string {
 	for _, slot := range vm.Live.Keys(vm.Live.IsCD) {
@@ -143,9 +146,6 @@ func (j *job) findMoveSource(ctx context.Context, slot, volume string) error {
 	}
 	return err
 }
-
-// movesSearched bounds the task logs that are read for a move.
-const movesSearched = 8
 
 // isSourceOfOurMove asks a node's task log whether the last move of a VM's slot was from this volume, and under our login.
 func (driver *Driver) isSourceOfOurMove(ctx context.Context, node string, vmid int, slot, volume string) (bool, error) {

@@ -263,5 +263,3 @@ func (s freeVolume) Apply(ctx context.Context, j *job) error {
 	}
 	return err
 }
-
-const pathRemovedDisks = "removedDisks"
