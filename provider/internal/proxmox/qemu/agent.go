@@ -52,7 +52,7 @@ func (a agent) Report(ctx context.Context) (lifecycle.GuestReport, error) {
 	var reply struct{ Result json.RawMessage }
 	silence, err := a.ask(ctx, "network-get-interfaces", nil, &reply)
 	if silence != nil {
-		return lifecycle.GuestReport{Silence: silence.Error()}, nil
+		return lifecycle.GuestReport{Silence: silence.Error()}, nil //nolint:nilerr // An agent that does not answer is no error.
 	}
 	if err != nil {
 		return lifecycle.GuestReport{}, err

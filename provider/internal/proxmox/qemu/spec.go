@@ -32,7 +32,8 @@ type Record struct {
 
 // editable returns a copy that can be written to.
 func (r Record) editable() *Record {
-	r.Record, r.SeedPlaces = r.Record.Clone(), slices.Clone(r.SeedPlaces)
+	r.Record = r.Clone()
+	r.SeedPlaces = slices.Clone(r.SeedPlaces)
 	return &r
 }
 

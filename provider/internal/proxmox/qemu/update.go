@@ -35,7 +35,7 @@ func (driver *Driver) Update(ctx context.Context, spec *Spec, record Record) (Ou
 		return driver.Create(ctx, spec)
 	}
 	if err == nil {
-		j.record.NoteDeclared(j.State.Spec, j.Guest)
+		j.record.NoteDeclared(j.Spec, j.Guest)
 		err = j.place(ctx, false)
 	}
 	if err != nil {
