@@ -14,7 +14,7 @@ type Program struct {
 	UUIDs collections.Table[int, string]
 	// FileClaims has, by volume, the resource that the program still declares with that file. Diff and Create add them.
 	FileClaims collections.Table[string, FileClaim]
-	// OutdatedSeeds has, by volume, the holder of the CloudInit that lists it as an earlier version.
+	// OutdatedSeeds has, by volume, the CloudInit that lists it as an earlier version.
 	OutdatedSeeds collections.Table[string, string]
 
 	// Previewed is what the earlier previews would do. A later preview counts that as done.
@@ -28,8 +28,8 @@ type Program struct {
 
 // A FileClaim says which resource has a file, and in which places.
 type FileClaim struct {
-	Holder string
-	Places []string
+	Claimant string
+	Places   []string
 }
 
 // Previewed is what the previews of a run would do.

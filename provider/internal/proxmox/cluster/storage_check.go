@@ -2,9 +2,7 @@ package cluster
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
-	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
@@ -67,14 +65,25 @@ func (c *StorageCheck) Format(ctx context.Context, path, node, name, format stri
 	if format == "" || storage.Formats() == nil || slices.Contains(storage.Formats(), format) {
 		return
 	}
-	if storage.Type == "lvm" && format == "qcow2" && c.version9 {
-		// It depends on the storage's snapshot-as-volume-chain. The reply has the formats in a pair, beside the default.
-		var reply json.RawMessage
-		err := c.cluster.API.Get(ctx, api.Pathf("/nodes/%s/storage", node), api.Params{"storage": name, "format": 1}, &reply)
-		if err == nil && strings.Contains(string(reply), format) {
-			return
-		}
+	// For LVM it depends on the storage's snapshot-as-volume-chain.
+	if storage.Type == "lvm" && format == "qcow2" && c.version9 && c.listsFormat(ctx, node, name, format) {
+		return
 	}
 	c.problems.Addf(path, "storage %s (%s) cannot hold the format %s. %s",
 		name, storage.Type, format, input.Choices("", storage.Formats()))
+}
+
+// listsFormat reports whether the server lists a format for a storage. If it cannot be asked, it does not.
+func (c *StorageCheck) listsFormat(ctx context.Context, node, name, format string) bool {
+	var rows []struct {
+		// Format is a pair: the set of the valid formats, and the default.
+		Format []any `json:"format"`
+	}
+	err := c.cluster.API.Get(ctx, api.Pathf("/nodes/%s/storage", node), api.Params{"storage": name, "format": 1}, &rows)
+	if err != nil || len(rows) == 0 || len(rows[0].Format) == 0 {
+		return false
+	}
+	valid, _ := rows[0].Format[0].(map[string]any)
+	_, listed := valid[format]
+	return listed
 }

@@ -52,7 +52,7 @@ func (f *StoredFile) claimantMark() string { return lifecycle.Hash(f.Claimant)[:
 // A replaced resource and its replacement can have the same file. Pulumi deletes the old one only after the new
 // one's Create or, in a later run, its Diff. Both of those claim the file, so that the delete leaves it alone.
 func (st *Store) ClaimFile(f StoredFile) {
-	st.cluster.Program.FileClaims.Set(f.Volume, cluster.FileClaim{Holder: f.Claimant, Places: input.SortedKeys(f.Copies)})
+	st.cluster.Program.FileClaims.Set(f.Volume, cluster.FileClaim{Claimant: f.Claimant, Places: input.SortedKeys(f.Copies)})
 }
 
 // ClaimSeed is [Store.ClaimFile] for a seed, and also lets [Store.ReleaseSeed] delete its earlier versions.
@@ -65,11 +65,11 @@ func (st *Store) ClaimSeed(record SeedRecord) {
 
 // claimedBy reports whether the program still declares the claimant's resource with this file.
 func (st *Store) claimedBy(claimant, volid string) bool {
-	return st.cluster.Program.FileClaims.Get(volid).Holder == claimant
+	return st.cluster.Program.FileClaims.Get(volid).Claimant == claimant
 }
 
 // claimedByOther reports whether a copy belongs to a resource that the program still declares, other than the claimant's.
 func (st *Store) claimedByOther(claimant, volid, place string) bool {
 	claim := st.cluster.Program.FileClaims.Get(volid)
-	return claim.Holder != claimant && slices.Contains(claim.Places, place)
+	return claim.Claimant != claimant && slices.Contains(claim.Places, place)
 }
