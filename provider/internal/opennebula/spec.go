@@ -48,7 +48,7 @@ const (
 	markDisk = "PULUMI_VIRT_DISK"
 )
 
-// A Setting is the declared value of one address.
+// A Setting is the declared value of one address, which names an attribute of a VM: MEMORY, or CONTEXT/PASSWORD.
 type Setting struct {
 	Value string
 	// Paths are the inputs that it is made from.

@@ -11,7 +11,7 @@
 //   - A record is what state remembers about a resource. Its claimant is a random id,
 //     which tells the resource from others with the same URN.
 //   - A marker is a tiny file whose name says something about the file beside it: that it is
-//     unfinished (marker.go), or that several Images share it (image_share.go).
+//     unfinished (marker.go), or that several Images share it (image_name.go).
 //   - A stem is a file's name without its extension.
 //   - A job is one operation on one resource.
 //

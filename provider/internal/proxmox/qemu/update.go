@@ -88,7 +88,7 @@ func (j *job) applyDiskPreviews() {
 	}
 }
 
-// place finds the node for a VM that exists, and checks its update there.
+// place finds the node for a VM that exists, and checks the whole plan of its update there (see preflight).
 func (j *job) place(ctx context.Context, preview bool) error {
 	how := j.placement(preview)
 	how.Current = j.Guest.Node
