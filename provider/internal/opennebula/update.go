@@ -274,6 +274,7 @@ func (o *operation) forgetDropped() {
 	waits := func(path string) bool { return o.spec.Unmanaged.Covers(path) || input.Paths(o.pending).Covers(path) }
 	// A Disk that takes a target may displace the VM's own.
 	dropped := slices.DeleteFunc(droppedSlots(o.record, o.spec, "disks", o.spec.Disks), func(target string) bool { return waits(diskPath(target)) })
+	// keptVolumes looks through the record's targets, so it first gets all that may have a kept disk.
 	o.record.Kept = slices.Concat(o.record.Kept, dropped, input.SortedKeys(o.spec.Disks))
 	o.record.Kept = input.SortedKeys(keptVolumes(o.facts))
 	maps.DeleteFunc(o.record.Applied, func(address string, paths input.Paths) bool {

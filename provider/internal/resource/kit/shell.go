@@ -13,7 +13,7 @@ import (
 // reads the private record, and tells a preview from an update and an import from a refresh.
 //
 // Conn is the connection to the platform, Args are the inputs, State the outputs, and Record is what
-// the resource keeps in [Private]. The resource itself is an empty struct: infer makes its own zero values.
+// the resource keeps in [Private]. About must work on the resource's zero value, on which infer calls it.
 type Custom[Conn, Args any, State HasPrivate, Record any] interface {
 	// About names and documents the resource.
 	About() About
