@@ -245,7 +245,7 @@ func (j *Job) CheckFixedVMID(ctx context.Context, preview bool, places []string)
 		return err
 	}
 	if !free && (j.Replaced == nil || j.Replaced.VMID != vmid) {
-		return takenVMID{j}.refuse(ctx, preview)
+		return takenVMID{j, places}.refuse(ctx, preview)
 	}
 	if name, chosen := j.cluster.Program.Previewed.ChosenVMIDs.Lookup(vmid); chosen {
 		lifecycle.Warnf(ctx, "vmId: this run will give %d to %s first, and the update will stop here. "+
@@ -262,7 +262,11 @@ func (j *Job) CheckFixedVMID(ctx context.Context, preview bool, places []string)
 }
 
 // takenVMID decides what to do about a declared VMID that some guest has.
-type takenVMID struct{ job *Job }
+type takenVMID struct {
+	job *Job
+	// places lists, as node/storage, where the declared guest would have volumes.
+	places []string
+}
 
 // refuse fails, unless this is a preview and the VMID may yet become free or turn out to be ours.
 func (t takenVMID) refuse(ctx context.Context, preview bool) error {
@@ -273,6 +277,9 @@ func (t takenVMID) refuse(ctx context.Context, preview bool) error {
 		strings.TrimSuffix(cmp.Or(entry.Name, "another guest")+" on "+entry.Node, " on "))
 	if j.Spec.Replaces == nil {
 		reason += ". If it is the VM that `pulumi up --replace` is to replace, set the deleteBeforeReplace option"
+	}
+	if entry.Lock == "create" || entry.Lock == "clone" {
+		reason += ". " + t.halfMade(ctx, entry)
 	}
 	switch {
 	case !preview || j.Spec.DeleteIsNext():
@@ -286,6 +293,20 @@ func (t takenVMID) refuse(ctx context.Context, preview bool) error {
 		return nil
 	}
 	return input.Problems{{Path: "vmId", Reason: reason}}
+}
+
+// halfMade says how to be rid of a guest whose create was cut off, as by the death of its node.
+// Its config may not name its volumes yet, so a plain delete would leave them.
+func (t takenVMID) halfMade(ctx context.Context, entry cluster.ListedGuest) string {
+	j := t.job
+	text := fmt.Sprintf("It is locked by a %s. If an earlier run of this resource began that and its task has ended, run `%s` as root on %s",
+		entry.Lock, j.guests.Kind.DiscardCommand(entry.VMID), entry.Node)
+	// The refusal stands whether or not the storages answer.
+	volumes, _ := j.manager.volumesNamedFor(ctx, entry.VMID, t.places)
+	if len(volumes) > 0 {
+		text += ", which also frees " + strings.Join(volumes, " and ")
+	}
+	return text
 }
 
 // replacedVolumes lists the volumes that go with the guest that is being replaced.

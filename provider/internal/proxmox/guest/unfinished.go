@@ -158,8 +158,8 @@ func (s *unfinishedSearch) guestsBeforeThisRun(ctx context.Context) ([]cluster.L
 		}
 	}
 	for _, entry := range s.manager.beingMadeByOthers(guests) {
-		lifecycle.Infof(ctx, "VM %d on %s is locked by a %s that is not waited for. If a killed run began that, delete the VM by hand",
-			entry.VMID, entry.Node, entry.Lock)
+		lifecycle.Infof(ctx, "VM %d on %s is locked by a %s that is not waited for. If a killed run began that, delete the VM by hand, "+
+			"with its unreferenced disks", entry.VMID, entry.Node, entry.Lock)
 	}
 	return guests, nil
 }

@@ -226,6 +226,16 @@ func TestAFixedVMIDThatAStrangerTakesFailsAndDeletesNothing(t *testing.T) {
 	})
 }
 
+func TestAFixedVMIDThatAHalfMadeVMHasNamesItsVolumesAndTheCure(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		require.NoError(t, w.cluster.AddVM(sim.VMSpec{ID: 100, Config: pairs("lock", "clone", "scsi0", "cephpool:1")}))
+		p := one(blank, props{"vmId": 100})
+		assert.Empty(t, w.writes(func() {
+			w.fails(w.Up(p), "vmId: 100 is taken by", "cephpool:vm-100-disk-0", "qm destroy 100 --destroy-unreferenced-disks")
+		}))
+	})
+}
+
 func TestAResizeThatCannotFindTheNewVolumeIsRepeatedAtTheSameSize(t *testing.T) {
 	for name, fault := range map[string]sim.Fault{
 		"missing volume": {FailTask: "volume 'nas1:100/vm-100-disk-0.qcow2' does not exist"}, "no task": {Synchronous: true}, "reply lost": {LoseReply: true},
