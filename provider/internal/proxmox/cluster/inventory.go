@@ -137,17 +137,3 @@ func (inv *Inventory) SharesFiles(storage string) bool {
 
 // Free is the space that is left.
 func (s Storage) Free() input.Size { return max(s.Total-s.Used, 0) }
-
-// Formats lists the image formats that the storage holds, its default first. Nil means that we cannot tell.
-func (s Storage) Formats() []string {
-	switch s.Type {
-	case "dir", "nfs", "cifs", "glusterfs":
-		return []string{"raw", "qcow2", "vmdk"}
-	case "lvm", "lvmthin", "zfspool", "zfs", "rbd", "btrfs", "iscsi", "iscsidirect":
-		return []string{"raw"}
-	}
-	return nil
-}
-
-// isThick reports whether a volume takes its whole size at once.
-func (s Storage) isThick() bool { return s.Type == "lvm" }

@@ -53,7 +53,7 @@ func (c *StorageCheck) Storage(ctx context.Context, path, node, name, content st
 
 // Volume checks a storage for a volume of some size, of which data bytes will be written at once.
 func (c *StorageCheck) Volume(ctx context.Context, path, node, name string, size, data input.Size) {
-	if c.inventory.Storages[node][name].isThick() {
+	if c.inventory.Storages[node][name].Traits().Allocation == Thick {
 		data = size
 	}
 	c.Storage(ctx, path, node, name, "images", data)
@@ -66,7 +66,7 @@ func (c *StorageCheck) Format(ctx context.Context, path, node, name, format stri
 		return
 	}
 	// For LVM it depends on the storage's snapshot-as-volume-chain.
-	if storage.Type == "lvm" && format == "qcow2" && c.version9 && c.listsFormat(ctx, node, name, format) {
+	if format == storage.Traits().ChainFormat && c.version9 && c.listsFormat(ctx, node, name, format) {
 		return
 	}
 	c.problems.Addf(path, "storage %s (%s) cannot hold the format %s. %s",

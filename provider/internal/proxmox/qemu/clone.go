@@ -111,8 +111,8 @@ func (s *planInput) checkLinkedClone(clone cloneVM, inv *cluster.Inventory) (pro
 		if cmp.Or(s.spec.Value(slot, cluster.OptionStorage), home.Name) != home.Name {
 			problems.Addf(s.spec.PathOf(slot, cluster.OptionStorage), "a linked clone stays on its template's storage, %s. Drop this, or clone.linked", home.Name)
 		}
-		if home.Type == "lvm" {
-			problems.Addf("clone.linked", "storage %s (lvm) cannot hold linked clones. Make a full clone", home.Name)
+		if !home.Traits().LinkedClones {
+			problems.Addf("clone.linked", "storage %s (%s) cannot hold linked clones. Make a full clone", home.Name, home.Type)
 		}
 	}
 	if !source.IsTemplate() {

@@ -69,7 +69,7 @@ func (p *planner) migrateSnapshots(m *migration) {
 	for _, volume := range input.SortedKeys(p.Snapshots) {
 		switch {
 		case p.Inventory.Storages[m.from][cluster.StorageOf(volume)].Shared || cluster.IsCloudInitVolume(volume):
-		case p.Guest.Owns(volume) && !migratesWithSnapshots(p.Inventory.Storages[m.from][cluster.StorageOf(volume)], volume):
+		case p.Guest.Owns(volume) && !p.Inventory.Storages[m.from][cluster.StorageOf(volume)].Traits().SendsSnapshots(cluster.FormatOf(volume)):
 			p.Problems.Addf("node", "snapshot %q uses %s, whose storage cannot send snapshots to another node, so the VM cannot leave %s. "+
 				"Delete that snapshot first", p.Snapshots[volume], volume, m.from)
 		case p.Guest.Owns(volume):
@@ -79,12 +79,6 @@ func (p *planner) migrateSnapshots(m *migration) {
 				"Delete that snapshot first", p.Snapshots[volume], volume, m.from)
 		}
 	}
-}
-
-// migratesWithSnapshots follows scan_local_volumes in the server's QemuMigrate.pm.
-func migratesWithSnapshots(storage cluster.Storage, volume string) bool {
-	format := cluster.FormatOf(volume)
-	return storage.Type == "zfspool" || (storage.Type == "btrfs" && format == "raw") || format == "qcow2"
 }
 
 // tiedToHost reports a device that a running VM cannot take to another node.

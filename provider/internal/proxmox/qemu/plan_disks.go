@@ -15,7 +15,7 @@ import (
 
 const (
 	// sizeStep is the coarsest step that a storage rounds a size up to: an LVM extent.
-	sizeStep         = 4 * input.MiB
+	sizeStep         = cluster.CoarsestSizeStep
 	pathRemovedDisks = "removedDisks"
 )
 
@@ -394,7 +394,7 @@ func (p drivePlanner) mayChangeVolume(slot, volume string, moves bool) bool {
 func (p drivePlanner) movesOnlyOffline(move moveDisk) bool {
 	// These storages do not work with io_uring, which a running drive cannot give up.
 	lacksIOUring := func(name string) bool {
-		return slices.Contains([]string{"lvm", "cifs"}, p.Inventory.Storages[p.Target][name].Type)
+		return p.Inventory.Storages[p.Target][name].Traits().LacksIOUring
 	}
 	aio := p.Guest.Live.Options(move.slot)["aio"]
 	usesIOUring := aio == "io_uring" || (aio == "" && !lacksIOUring(move.from) && !p.Version9)
