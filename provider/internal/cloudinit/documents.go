@@ -1,6 +1,7 @@
 package cloudinit
 
 import (
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -10,13 +11,18 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
-// documents returns the files of the seed by name.
+// documents returns the files of the seed by path.
 func (s Seed) documents() (map[string]string, error) {
 	s = s.canonical()
 	if _, err := ParseSSHKeys(s.SSHKeys); err != nil {
 		return nil, err
 	}
-	config, err := s.cloudConfig()
+	fqdn := s.fqdn() // Proxmox does not take the domain from the node either.
+	s = s.withFallback()
+	if s.ConfigDrive {
+		return s.configDriveDocuments()
+	}
+	user, vendor, err := s.userAndVendorData(fqdn)
 	if err != nil {
 		return nil, err
 	}
@@ -28,30 +34,46 @@ func (s Seed) documents() (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	own, err := renderCloudConfig(config)
-	if err != nil {
-		return nil, err
-	}
-
-	user, vendor := s.UserData, s.VendorData
-	switch {
-	case user == "":
-		user = own
-	case len(config.Content) == 0:
-	case vendor == "":
-		vendor = own
-	default:
-		vendor = multipartOf(vendor, own)
-	}
-	files := map[string]string{"meta-data": meta, "user-data": user}
-	if vendor != "" {
-		files["vendor-data"] = vendor
-	}
+	files := map[string]string{"meta-data": meta, "user-data": user, "vendor-data": vendor}
 	if network != "" {
 		files["network-config"] = network
 	}
 	return files, nil
 }
+
+// userAndVendorData ranks the documents, from the lowest: our defaults, VendorData, the plain fields, UserData.
+func (s Seed) userAndVendorData(fqdn string) (user, vendor string, err error) {
+	plain, err := s.cloudConfig()
+	if err != nil {
+		return "", "", err
+	}
+	defaults := s.defaults(fqdn)
+	switch {
+	case isIgnition(s.UserData):
+		// Afterburn drops the drive unless the vendor data is a YAML mapping.
+		return s.UserData, emptyCloudConfig, nil
+	case s.UserData == "" && (s.VendorData == "" || isIgnition(s.VendorData)):
+		user, err = renderCloudConfig(s.wholeCloudConfig(defaults, plain))
+		return user, cmp.Or(s.VendorData, emptyCloudConfig), err
+	case isIgnition(s.VendorData):
+		return s.UserData, s.VendorData, nil // Ignition looks there too, and reads no MIME message.
+	case s.VendorData == "":
+		defaults.Content = append(defaults.Content, plain.Content...)
+		vendor, err = renderCloudConfig(defaults)
+		return s.UserData, vendor, err
+	}
+	lowest, err := renderCloudConfig(defaults)
+	if err != nil {
+		return "", "", err
+	}
+	own, err := renderCloudConfig(plain)
+	if s.UserData == "" {
+		return own, multipartOf(lowest, s.VendorData), err
+	}
+	return s.UserData, multipartOf(lowest, s.VendorData, own), err
+}
+
+const emptyCloudConfig = headerCloudConfig + "\n{}\n"
 
 func renderCloudConfig(config *yaml.Node) (string, error) {
 	text, err := render(config)
@@ -101,9 +123,7 @@ func (s Seed) cloudConfig() (*yaml.Node, error) {
 			"set user, or give a SHA-512 hash (openssl passwd -6)")
 	default:
 		setText(config, "password", hash)
-		chpasswd := mapping()
-		set(chpasswd, "expire", boolean(false))
-		set(config, "chpasswd", chpasswd)
+		set(config, "chpasswd", neverExpire())
 	}
 	return config, nil
 }

@@ -47,6 +47,8 @@ type guestPart struct{ Type, Text string }
 
 type guestView struct {
 	InstanceID, Hostname, SchemaErrors string
+	FQDN                               string
+	NetworkAtEveryBoot                 bool
 	Keys                               []string
 	Users                              map[string]map[string]any
 	Config                             map[string]any

@@ -10,17 +10,22 @@ import (
 )
 
 const (
-	volumeLabel = "cidata"
-	sectorSize  = 2048
+	labelNoCloud     = "cidata"
+	labelConfigDrive = "config-2"
+	sectorSize       = 2048
 )
 
-// ISO returns the seed as a CD image for cloud-init's NoCloud data source.
+// ISO returns the seed as a CD image.
 func (s Seed) ISO() ([]byte, error) {
 	documents, err := s.documents()
 	if err != nil {
 		return nil, err
 	}
-	image, err := buildISO(documents)
+	label := labelNoCloud
+	if s.ConfigDrive {
+		label = labelConfigDrive
+	}
+	image, err := buildISO(label, documents)
 	if err != nil {
 		return nil, fmt.Errorf("building the cloud-init ISO: %w", err)
 	}
@@ -30,7 +35,7 @@ func (s Seed) ISO() ([]byte, error) {
 // buildISO lays the image out from files of zeros and fills them in afterwards,
 // in memory. The library builds only from a directory, and this way no secret
 // is on the disk even if the process is killed.
-func buildISO(documents map[string]string) ([]byte, error) {
+func buildISO(label string, documents map[string]string) ([]byte, error) {
 	dir, err := os.MkdirTemp("", "pulumi-virt-seed-")
 	if err != nil {
 		return nil, err
@@ -42,7 +47,7 @@ func buildISO(documents map[string]string) ([]byte, error) {
 	}
 	defer out.Close()
 
-	if err := layOut(out, filepath.Join(dir, "files"), documents); err != nil {
+	if err := layOut(out, filepath.Join(dir, "files"), label, documents); err != nil {
 		return nil, err
 	}
 	image, err := os.ReadFile(out.Name())
@@ -64,16 +69,18 @@ func buildISO(documents map[string]string) ([]byte, error) {
 		}
 		copy(image[int(placeholder.Location())*sectorSize:], content)
 	}
+	mendDescriptors(image, label)
 	// Linux reads ahead, and fails on a CD that ends right after its last file.
 	return append(image, make([]byte, 16*sectorSize)...), nil
 }
 
-func layOut(out *os.File, workspace string, documents map[string]string) error {
-	if err := os.Mkdir(workspace, 0o755); err != nil {
-		return err
-	}
+func layOut(out *os.File, workspace, label string, documents map[string]string) error {
 	for name, content := range documents {
-		if err := os.WriteFile(filepath.Join(workspace, name), make([]byte, len(content)), 0o644); err != nil {
+		path := filepath.Join(workspace, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			return err
+		}
+		if err := os.WriteFile(path, make([]byte, len(content)), 0o644); err != nil {
 			return err
 		}
 	}
@@ -81,5 +88,5 @@ func layOut(out *os.File, workspace string, documents map[string]string) error {
 	if err != nil {
 		return err
 	}
-	return fs.Finalize(iso9660.FinalizeOptions{RockRidge: true, Joliet: true, VolumeIdentifier: volumeLabel})
+	return fs.Finalize(iso9660.FinalizeOptions{RockRidge: true, Joliet: true, VolumeIdentifier: label})
 }

@@ -52,7 +52,7 @@ func checkMIME(text string) error {
 	}
 	for i, p := range parts {
 		// Parts of other types may be meant for a handler in the guest.
-		if p.header == "" && strings.TrimSpace(p.text) != "" && slices.Contains(sniffedTypes, p.mediaType) {
+		if p.header == "" && strings.TrimSpace(p.text) != "" && slices.Contains(sniffedTypes, p.mediaType) && !isWindowsScript(p.text) {
 			return fmt.Errorf("MIME part %d: cloud-init would not use it: start it with %q or %q, or give it a Content-Type such as text/cloud-config",
 				i+1, headerCloudConfig, "#!/bin/sh")
 		}

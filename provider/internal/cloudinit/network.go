@@ -22,8 +22,12 @@ const dhcp = "dhcp"
 // settings only to static addresses, so DNS without any takes version 2.
 func (s Seed) networkConfig() (string, error) {
 	switch {
-	case s.NetworkConfig != "" || !slices.ContainsFunc(s.NICs, NIC.addressed):
+	case s.NetworkConfig != "":
 		return s.NetworkConfig, nil
+	case s.isForAfterburn():
+		return s.networkVersion1() // It drops a drive that has no network config, or one of version 2.
+	case !slices.ContainsFunc(s.NICs, NIC.addressed):
+		return "", nil
 	case s.hasDNS() && !slices.ContainsFunc(s.NICs, NIC.static):
 		return s.networkVersion2()
 	}
@@ -39,6 +43,10 @@ func (s Seed) networkVersion1() (string, error) {
 		subnets, err := nic.subnets()
 		if err != nil {
 			return "", fmt.Errorf("%s: %w", interfaceName(i), err)
+		}
+		// Afterburn knows DHCPv6 only by this name, and lets it take the place of DHCPv4.
+		if s.isForAfterburn() && nic.IPv6 == dhcp && nic.IPv4 != dhcp {
+			subnets[len(subnets)-1] = typed("dhcp6")
 		}
 		entry := typed("physical")
 		setText(entry, "name", interfaceName(i))

@@ -1,5 +1,5 @@
 // Package cloudinit checks the documents that configure a guest at boot, and
-// packs them into a NoCloud seed.
+// packs them into a seed: a NoCloud one, or a config drive for Windows.
 //
 // A seed never rewrites the user's documents. The plain fields travel beside
 // them, in the places that cloud-init ranks lower than user data: the host
@@ -8,6 +8,7 @@
 package cloudinit
 
 import (
+	"cmp"
 	"crypto/pbkdf2"
 	"crypto/sha256"
 	"encoding/hex"
@@ -53,13 +54,46 @@ type Seed struct {
 	UserData      string
 	VendorData    string
 	NetworkConfig string
+	// ConfigDrive lays the seed out as cloudbase-init looks for it by default. That layout has no
+	// place for VendorData or NetworkConfig, and holds the password in the clear.
+	ConfigDrive bool
+	// Fallback is no part of the digest, so a change to it alone calls for no new seed.
+	Fallback Fallback
+}
+
+// Fallback is what the platform gives a guest where a seed's own fields are empty.
+type Fallback struct {
+	// DNSServers and SearchDomains apply only beside a static address, since a lease brings its own.
+	DNSServers, SearchDomains []string
+	Password                  string
+}
+
+// NeedsFallbackDNS reports whether the guest would get any of the fallback's DNS settings.
+func (s Seed) NeedsFallbackDNS() bool {
+	s = s.canonical()
+	return slices.ContainsFunc(s.NICs, NIC.static) && (len(s.DNSServers) == 0 || len(s.SearchDomains) == 0)
+}
+
+func (s Seed) withFallback() Seed {
+	s.Password = cmp.Or(s.Password, s.Fallback.Password)
+	if !s.NeedsFallbackDNS() {
+		return s
+	}
+	if len(s.DNSServers) == 0 {
+		s.DNSServers = canonicalList(s.Fallback.DNSServers)
+	}
+	if len(s.SearchDomains) == 0 {
+		s.SearchDomains = canonicalList(s.Fallback.SearchDomains)
+	}
+	return s
 }
 
 // digestRounds makes it slower to test a guessed password against a digest than
 // against the password hash inside the seed.
 const digestRounds = 50_000
 
-// Digest returns 16 hex digits that are the same for seeds of the same meaning.
+// Digest returns 16 hex digits that are the same for seeds of the same meaning. It is made from
+// the fields and not from the files, so a release that writes better files replaces no seed.
 //
 // It names files on servers, so it must never change for a given seed. Empty
 // fields are left out, which lets a field be added without renaming any file.
@@ -91,6 +125,9 @@ func (s Seed) Digest() string {
 	add("userData", s.UserData)
 	add("vendorData", s.VendorData)
 	add("networkConfig", s.NetworkConfig)
+	if s.ConfigDrive {
+		add("layout", labelConfigDrive)
+	}
 
 	return stretch(string(sum.Sum(nil)))
 }

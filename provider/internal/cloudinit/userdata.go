@@ -117,6 +117,9 @@ var (
 // checkHeaderless accepts the formats of guests that read the seed without
 // cloud-init, and otherwise names the likeliest reason for the missing header.
 func checkHeaderless(text string) error {
+	if isWindowsScript(text) {
+		return nil
+	}
 	documents, err := parseYAML(text)
 	if slices.ContainsFunc(documents, isMachineConfig) {
 		return nil
@@ -140,7 +143,7 @@ func checkHeaderless(text string) error {
 			return errors.New(ignored + "it is encoded in base64; give the plain text")
 		}
 	}
-	return fmt.Errorf(ignored+"it must start with %q, %q, %q, %q or %q, or be a MIME message, a Talos machine config or an Ignition config",
+	return fmt.Errorf(ignored+"it must start with %q, %q, %q, %q or %q, or be a MIME message, a Talos machine config, an Ignition config or a script for cloudbase-init",
 		headerCloudConfig, "#!/bin/sh", headerJinja, headerInclude, headerBoothook)
 }
 

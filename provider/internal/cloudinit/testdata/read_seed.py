@@ -16,7 +16,7 @@ from typing import Any
 PACKAGE = Path(sys.argv[1])
 sys.path.insert(0, str(PACKAGE / "usr/lib/python3/dist-packages"))
 
-from cloudinit import handlers, helpers, sources, user_data, util  # noqa: E402
+from cloudinit import event, handlers, helpers, sources, stages, user_data, util  # noqa: E402
 from cloudinit.config import schema  # noqa: E402
 from cloudinit.distros import ug_util  # noqa: E402
 from cloudinit.handlers import cloud_config, jinja_template  # noqa: E402
@@ -86,10 +86,15 @@ def main() -> None:
     )
     source = SimpleNamespace(metadata=meta)
     cloud = SimpleNamespace(get_hostname=lambda **kwargs: sources.DataSource.get_hostname(source, **kwargs))
+    keys = sources.normalize_pubkey_data(meta.get("public-keys")) + config.get("ssh_authorized_keys", [])
     result = {
         "instanceId": meta["instance-id"],
         "hostname": util.get_hostname_fqdn(config, cloud, metadata_only=True).hostname,
-        "keys": sources.normalize_pubkey_data(meta.get("public-keys")) + config.get("ssh_authorized_keys", []),
+        "fqdn": util.get_hostname_fqdn(config, cloud, metadata_only=True).fqdn,
+        "keys": list(dict.fromkeys(keys)),
+        "networkAtEveryBoot": stages.update_event_enabled(
+            DataSourceNoCloud.DataSourceNoCloud, config, event.EventType.BOOT, event.EventScope.NETWORK
+        ),
         "users": users,
         "config": config,
         "parts": user_parts + vendor_parts,
