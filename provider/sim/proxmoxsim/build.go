@@ -110,6 +110,7 @@ func (p *proc) addVM(spec VMSpec) {
 	if spec.Template {
 		p.invoke("POST", "/nodes/"+p.node.Name+"/qemu/"+id+"/template", nil)
 	}
+	p.addJobs(spec.ID, spec.ReplicateTo)
 	if spec.Running {
 		p.power().launch(v)
 		v.process.booted = time.Now().Add(-p.cluster.onClock(time.Hour))

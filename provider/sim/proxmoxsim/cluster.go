@@ -79,6 +79,7 @@ type Cluster struct {
 	pools       poolSet
 	mappings    map[string]*mapping
 	downloads   map[string]Download
+	replication map[string]*replicationJob
 	ha          haManager
 	access      accessControl
 	storages    storageSet
@@ -103,6 +104,7 @@ func New(opts Options) (*Cluster, error) {
 		tasksByID: map[string]*task{}, lastPID: 4000,
 		pools:    poolSet{},
 		mappings: map[string]*mapping{}, downloads: map[string]Download{},
+		replication: map[string]*replicationJob{},
 	}
 	c.access = accessControl{cluster: c, accounts: map[string]*account{}, tickets: map[string]ticket{}}
 	c.storages = storageSet{cluster: c}

@@ -17,10 +17,14 @@ const (
 	FlakyFree = "flaky-free"
 	// SlowRestart widens the gap in which a rebooting VM reads as stopped.
 	SlowRestart = "slow-restart"
+	// RBDListingRace fails each listing of a Ceph pool that is made while one of its images is being freed.
+	RBDListingRace = "rbd-listing-race"
 )
 
 // FaultNames lists the named faults.
-func FaultNames() []string { return []string{StalledDestroy, SilentAgent, FlakyFree, SlowRestart} }
+func FaultNames() []string {
+	return []string{StalledDestroy, SilentAgent, FlakyFree, SlowRestart, RBDListingRace}
+}
 
 // SetFault switches a named fault on or off.
 func (c *Cluster) SetFault(name string, on bool) error {

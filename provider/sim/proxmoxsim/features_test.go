@@ -82,7 +82,11 @@ func TestMigrationGivesItsReasonOnlyInTheLog(t *testing.T) {
 	} {
 		simulate(t, proxmoxsim.Options{Spec: spec}, func(t *testing.T, w world) {
 			w.running(config)
-			w.fails("migration aborted", "POST", vm100+"/migrate", params{"target": "pve2", "online": "1"})
+			args := params{"target": "pve2", "online": "1"}
+			if !strings.Contains(cause, "with-local-disks") {
+				args["with-local-disks"] = "1"
+			}
+			w.fails("migration aborted", "POST", vm100+"/migrate", args)
 			assert.Contains(t, strings.Join(w.Tasks()[0].Log, "\n"), cause)
 			assert.NotContains(t, w.vm(100).Config, "lock")
 		})
@@ -201,7 +205,7 @@ func TestMistakesInAClusterFileNameTheirLine(t *testing.T) {
 		"nodes:\n- {name: a, memory: 64}":                             `line 2: "64" is not a size`,
 		"nodes:\n- {name: a}\n- {name: a}":                            `line 3: nodes: node "a" is listed twice`,
 		"nodes: []":                                                   "line 1: nodes: a cluster needs at least one node",
-		"storages:\n- {name: s1, type: ext4}":                         `line 2: storages: unknown storage type "ext4": use one of cifs`,
+		"storages:\n- {name: s1, type: ext4}":                         `line 2: storages: unknown storage type "ext4": use one of btrfs`,
 		"vms:\n- {id: 100}\n- {id: 101, config: {scsi0: \"tank:8\"}}": "line 3: vms: storage 'tank' does not exist",
 		"users:\n- {id: a@pve, grants: [{path: /, role: Boss}]}":      `line 2: users: unknown role "Boss"`,
 		"timings: {start: -1s}":                                       "line 1: timings: start must not be negative",

@@ -212,6 +212,7 @@ func (h *haManager) recoverResource(v *vm, res *haResource) bool {
 	best := h.preferredNodes(v, res)
 	if len(best) > 0 {
 		v.node, res.status = best[0], "stopped"
+		h.cluster.redirectJobs(v)
 		delete(v.conf, "lock")
 	}
 	return len(best) > 0

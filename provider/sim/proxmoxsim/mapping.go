@@ -34,6 +34,10 @@ func (c *Cluster) addMapping(spec MappingSpec) {
 		spec.Nodes = c.nodes.names()
 	}
 	m := &mapping{conf: config.Settings{"id": spec.Name, "type": spec.Type}}
+	if spec.LiveMigration {
+		dieIf(spec.Type != "pci", "only a pci mapping can have liveMigration")
+		m.conf["live-migration-capable"] = "1"
+	}
 	for _, name := range spec.Nodes {
 		m.entries = append(m.entries, "node="+c.nodes.named(name).Name+","+examples[spec.Type])
 	}

@@ -146,8 +146,9 @@ type Volume struct {
 	// Node is empty on shared storage.
 	Node   string
 	Format string
-	Size   Size
-	// Owner is the VMID in a disk's name.
+	// Used is how much of a disk has been written.
+	Size, Used Size
+	// Owner is the VMID in a disk's name, or zero for a LUN.
 	Owner int
 	// Token stands for the data. A blank volume gets a new one; copies, moves and resizes keep it.
 	Token string
@@ -158,7 +159,7 @@ type Volume struct {
 
 func (vol *volume) observe() Volume {
 	return Volume{
-		ID: vol.id(), Storage: vol.store.Name, Node: vol.store.node, Format: vol.format, Size: vol.size,
+		ID: vol.id(), Storage: vol.store.Name, Node: vol.store.node, Format: vol.format, Size: vol.size, Used: vol.written,
 		Owner: vol.owner, Token: vol.token, Data: vol.data, SHA256: vol.sums["sha256"],
 	}
 }

@@ -21,6 +21,7 @@ func routes() map[string][]*route {
 		addVMRoutes()
 		addDeviceRoutes()
 		addHARoutes()
+		addReplicationRoutes()
 	})
 	return routeTable
 }

@@ -45,18 +45,24 @@ type NodeSpec struct {
 // StorageSpec describes a storage.
 type StorageSpec struct {
 	Name string `yaml:"name"`
-	// Type is dir, nfs, cifs, lvm, lvmthin, zfspool or rbd.
+	// Type is dir, nfs, cifs, btrfs, lvm, lvmthin, zfspool, rbd, iscsi or drbd. The LUNs of an iscsi
+	// storage are volumes like "san:0.0.1.scsi-36001405f". The type drbd is LINSTOR's plugin.
 	Type string `yaml:"type"`
 	// Content lists the content types, by default only images.
 	Content []string `yaml:"content"`
-	// Shared is implied by nfs, cifs and rbd.
+	// Shared is implied by nfs, cifs, rbd, iscsi and drbd.
 	Shared bool `yaml:"shared"`
 	// Nodes restricts the storage to some nodes.
 	Nodes []string `yaml:"nodes"`
-	// Capacity is 64 TiB by default. Every volume counts in full, also on thin storage.
+	// Capacity is 64 TiB by default. A disk counts in full on lvm, and on zfspool without Sparse.
+	// Elsewhere only what is written counts: see [Cluster.SetUsed].
 	Capacity Size `yaml:"capacity"`
 	// Path is the directory of a file storage.
 	Path string `yaml:"path"`
+	// Sparse makes a zfspool thin.
+	Sparse bool `yaml:"sparse"`
+	// SnapshotAsVolumeChain is the option of lvm, dir, nfs and cifs, from 9.0. It makes qcow2 the default on lvm.
+	SnapshotAsVolumeChain bool `yaml:"snapshotAsVolumeChain"`
 }
 
 // MappingSpec describes a cluster-wide resource mapping.
@@ -66,6 +72,8 @@ type MappingSpec struct {
 	Name string `yaml:"name"`
 	// Nodes are those that have the resource, by default all.
 	Nodes []string `yaml:"nodes"`
+	// LiveMigration marks a pci mapping as capable of live migration.
+	LiveMigration bool `yaml:"liveMigration"`
 }
 
 // VolumeSpec describes a disk that no VM lists, an ISO, an image to import or a snippet.
@@ -76,6 +84,8 @@ type VolumeSpec struct {
 	Node string `yaml:"node"`
 	// Size is that of a disk, or of the disk inside an image. It defaults to 4 MiB.
 	Size Size `yaml:"size"`
+	// Used is how much of a disk has been written.
+	Used Size `yaml:"used"`
 	// Data is the content of a file, and sets its length.
 	Data []byte `yaml:"-"`
 	// Guest is the behaviour of VMs that import the volume.
@@ -95,6 +105,8 @@ type VMSpec struct {
 	// Container makes it an LXC container, which only takes up its VMID.
 	Container bool   `yaml:"container"`
 	Guest     *Guest `yaml:"guest"`
+	// ReplicateTo names nodes that get a replication job, and a replica of each disk on ZFS.
+	ReplicateTo []string `yaml:"replicateTo"`
 }
 
 // Timings say how long things take. A zero field keeps its value of [DefaultTimings].

@@ -185,6 +185,7 @@ func (c *Cluster) FailOver(id int, node string) error {
 		p.node = c.nodes.named(node)
 		c.exit(v)
 		v.node = p.node
+		c.redirectJobs(v)
 		if wasRunning {
 			p.power().launch(v)
 		}
@@ -223,6 +224,7 @@ func (c *Cluster) Restore(id int) error {
 				name = source.name
 			}
 			vol := p.volumes().allocate(source.store, id, name, source.format, source.size)
+			vol.written = source.written
 			vol.token, v.conf[key] = source.token, onVolume(v.drive(key), vol).String()
 		}
 	})

@@ -3,11 +3,8 @@ package proxmoxsim
 import (
 	"cmp"
 	"crypto/rand"
-	"fmt"
 	"path"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -42,6 +39,10 @@ type store struct {
 	// lastFreed is the volume that was freed last, at freedAt.
 	lastFreed *volume
 	freedAt   time.Time
+	// freeing is set while a volume is being freed.
+	freeing bool
+	// named counts the random names that have been given out.
+	named int
 }
 
 type volume struct {
@@ -49,36 +50,44 @@ type volume struct {
 	// name is the volume id without its storage and its base.
 	name, content, format string
 	owner                 int
-	// size is what the volume takes, diskSize that of the disk inside an image to import.
+	// size is that of a disk or the length of a file, diskSize that of the disk inside an image to import.
 	size, diskSize Size
-	base           *volume
-	token          string
-	data           []byte
-	sums           config.Settings
-	guest          *Guest
-	created        time.Time
-	freeAttempted  bool
+	// written is how much of a disk holds data of its own.
+	written       Size
+	base          *volume
+	token         string
+	data          []byte
+	sums          config.Settings
+	guest         *Guest
+	created       time.Time
+	freeAttempted bool
 	// snapshots holds content tokens by snapshot name.
 	snapshots config.Settings
+	// lineage is the same for a replicated volume and its replicas.
+	lineage *volume
+	// activeOn is the node on which a logical volume has a device although no VM runs with it.
+	activeOn *node
+	// abandoned is when a QEMU that had the volume open was last killed.
+	abandoned time.Time
 	judged    *referee.Data
 }
 
 func (s *storage) aclPath() string           { return "/storage/" + s.Name }
 func (s *storage) holds(content string) bool { return slices.Contains(s.Content, content) }
 
-func (s *storage) formats() []string {
-	if s.traits.Files {
-		return []string{"raw", "qcow2", "vmdk"}
-	}
-	return []string{"raw"}
-}
+func (s *storage) defaultFormat() string { return s.traits.Formats[0] }
 
-// formatFor silently falls back to raw, as the server does for copies.
+// formatFor silently falls back to the default, as the server does for copies.
 func (s *storage) formatFor(wanted string) string {
-	if slices.Contains(s.formats(), wanted) {
+	if slices.Contains(s.traits.Formats, wanted) {
 		return wanted
 	}
-	return "raw"
+	return s.defaultFormat()
+}
+
+// makes reports whether a volume of a format can be allocated. Btrfs makes image files that it does not offer.
+func (s *storage) makes(format string) bool {
+	return slices.Contains(imageFormats, format) && (s.traits.Files || slices.Contains(s.traits.Formats, format))
 }
 
 func (set *storageSet) find(id string) *storage {
@@ -107,34 +116,6 @@ func (set *storageSet) imageStoreOn(n *node, id string) *store {
 	st := set.storeOn(n, id)
 	badParamIf(!st.holds("images"), "storage", "storage '%s' does not support vm images", id)
 	return st
-}
-
-var (
-	fileImageName  = regexp.MustCompile(`^(?:\d+/[^/\s]+/)?((\d+)/[^/\s]+\.(raw|qcow2|vmdk))$`)
-	blockImageName = regexp.MustCompile(`^(?:base-\d+-[^/\s]+/)?((?:vm|base)-(\d+)-[^/\s]+)$`)
-	plainFileName  = regexp.MustCompile(`^(iso|import|vztmpl|snippets)/[^/]+$`)
-)
-
-// describe returns what a name says about a volume, whether or not it exists.
-func (st *store) describe(name string) *volume {
-	vol := &volume{store: st, name: name, content: "images", format: "raw"}
-	if m := plainFileName.FindStringSubmatch(name); m != nil && st.traits.Files {
-		vol.content = m[1]
-		vol.format = cmp.Or(config.Settings{"iso": "iso", "snippets": "snippet", "vztmpl": "tgz"}[m[1]], strings.TrimPrefix(path.Ext(name), "."))
-		return vol
-	}
-	pattern, kind := blockImageName, st.Type
-	if st.traits.Files {
-		pattern, kind = fileImageName, "directory"
-	}
-	m := pattern.FindStringSubmatch(name)
-	dieIf(m == nil, "unable to parse %s volume name '%s'", kind, name)
-	vol.name = m[1]
-	vol.owner, _ = strconv.Atoi(m[2])
-	if st.traits.Files {
-		vol.format = m[3]
-	}
-	return vol
 }
 
 // describeOn is describe for a whole volume id. It returns nil for a path, "none" and the like.
@@ -169,7 +150,7 @@ func (vol *volume) id() string {
 
 func (vol *volume) path() string {
 	if !vol.store.traits.Files {
-		return "/dev/" + vol.store.Name + "/" + vol.name
+		return vol.store.fillIn(vol.store.traits.Texts.Device, "{name}", vol.name)
 	}
 	return vol.store.Path + cmp.Or(config.Settings{"images": "/images/", "iso": "/template/", "vztmpl": "/template/"}[vol.content], "/") + vol.name
 }
@@ -191,6 +172,19 @@ func (vol *volume) canSnapshot() bool {
 	return vol.format == "qcow2" || vol.store.traits.Snapshots
 }
 
+// canCopy reports whether a full clone can be made of a volume, or of a snapshot of it.
+func (vol *volume) canCopy(ofSnapshot bool) bool {
+	return !ofSnapshot || vol.format == "qcow2" || vol.store.traits.CopiesSnapshots
+}
+
+// canLink is canCopy for a linked clone.
+func (vol *volume) canLink(ofSnapshot bool) bool {
+	if ofSnapshot {
+		return vol.format == "raw" && vol.store.traits.ClonesSnapshots
+	}
+	return vol.isBase() || (vol.format == "raw" && vol.store.traits.ClonesAnyVolume)
+}
+
 func (st *store) add(vol *volume, by *referee.Actor) {
 	vol.judged = by.MakeData(vol.kind())
 	vol.token, vol.created, vol.snapshots = rand.Text(), time.Now(), config.Settings{}
@@ -203,25 +197,10 @@ func (vol *volume) rename(name string) {
 	vol.store.volumes[name] = vol
 }
 
-func (st *store) used() (total Size) {
-	if st.state.Full {
-		return st.Capacity
-	}
-	for _, vol := range st.volumes {
-		total += vol.size
-	}
-	return min(total, st.Capacity)
-}
-
-// needSpace fails unless the volume's store has that much room left.
-func (vol *volume) needSpace(size Size) {
-	st := vol.store
-	dieIf(size > st.Capacity-st.used(), "%s", vol.fillIn(st.traits.Texts.Full))
-}
-
 // fillIn completes one of the [storagetype.Texts] that is about a volume.
 func (vol *volume) fillIn(text string) string {
-	return vol.store.fillIn(text, "{name}", vol.name, "{volid}", vol.id(), "{path}", vol.path())
+	return vol.store.fillIn(text, "{name}", vol.name, "{volid}", vol.id(), "{path}", vol.path(),
+		"{now}", time.Now().UTC().Format("2006-01-02T15:04:05.000-0700"))
 }
 
 // fillIn completes one of the [storagetype.Texts], given further pairs of a placeholder and its value.
@@ -229,39 +208,24 @@ func (s *storage) fillIn(text string, pairs ...string) string {
 	return strings.NewReplacer(append(pairs, "{storage}", s.Name, "{directory}", s.Path)...).Replace(text)
 }
 
-func (st *store) roundUp(size Size) Size {
-	step := Size(st.traits.SizeStep)
-	return (size + step - 1) / step * step
-}
-
-// imageName spells the name of a VM's volume, such as disk-0 or cloudinit, for this storage.
-func (st *store) imageName(owner int, stem, format string) string {
-	if st.traits.Files {
-		return fmt.Sprintf("%d/vm-%[1]d-%s.%s", owner, stem, format)
+// traitsOf applies a storage's options to the traits of its type.
+func (set *storageSet) traitsOf(spec StorageSpec) storagetype.Traits {
+	traits, known := storagetype.ByName[spec.Type]
+	dieIf(!known, "unknown storage type %q: use one of %s", spec.Type, choices(storagetype.ByName))
+	dieIf(spec.Sparse && !traits.TakesSparse, "%s storage has no option sparse", spec.Type)
+	traits.Thin = traits.Thin || spec.Sparse
+	if !spec.SnapshotAsVolumeChain {
+		return traits
 	}
-	return fmt.Sprintf("vm-%d-%s", owner, stem)
-}
-
-func baseName(name string) string { return strings.Replace(name, "vm-", "base-", 1) }
-
-func (st *store) freeDiskName(owner int, format string) string {
-	for i := 0; ; i++ {
-		stem := fmt.Sprintf("disk-%d", i)
-		taken := slices.ContainsFunc(st.formats(), func(other string) bool {
-			name := st.imageName(owner, stem, other)
-			return st.volumes[name] != nil || st.volumes[baseName(name)] != nil
-		})
-		if !taken {
-			return st.imageName(owner, stem, format)
-		}
-	}
+	dieIf(!traits.TakesVolumeChains, "%s storage has no option snapshotAsVolumeChain", spec.Type)
+	dieIf(set.cluster.version < 900, "snapshotAsVolumeChain needs Proxmox VE 9.0 or later")
+	return traits.WithVolumeChains()
 }
 
 func (set *storageSet) add(spec StorageSpec) {
 	mustBe("storage", spec.Name)
 	spec.Type = strings.ToLower(spec.Type)
-	traits, known := storagetype.ByName[spec.Type]
-	dieIf(!known, "unknown storage type %q: use one of %s", spec.Type, choices(storagetype.ByName))
+	traits := set.traitsOf(spec)
 	dieIf(set.find(spec.Name) != nil, "storage %q is listed twice", spec.Name)
 	spec.Content = config.SplitList(cmp.Or(strings.ToLower(strings.Join(spec.Content, ",")), "images"))
 	allowed := []string{"images", "rootdir"}
@@ -313,6 +277,7 @@ func (set *storageSet) addVolume(spec VolumeSpec) {
 	if vol.content == "import" {
 		vol.diskSize = spec.Size
 	}
+	vol.setWritten(spec.Used)
 	vol.store.add(vol, nil)
 }
 

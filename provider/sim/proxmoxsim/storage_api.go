@@ -49,6 +49,12 @@ func (s *storage) configRow() object {
 	if s.traits.Files {
 		row["path"] = s.Path
 	}
+	if s.Sparse {
+		row["sparse"] = 1
+	}
+	if s.SnapshotAsVolumeChain {
+		row["snapshot-as-volume-chain"] = 1
+	}
 	if len(s.Nodes) > 0 {
 		row["nodes"] = strings.Join(s.Nodes, ",")
 	}
@@ -80,6 +86,9 @@ func (st *store) resourceRow(n *node) object {
 	}
 	if !n.down && !st.state.Inactive && !st.state.Stalled {
 		row["status"], row["disk"], row["maxdisk"] = "available", st.used(), st.Capacity
+		if st.hasLUNs() {
+			row["disk"], row["maxdisk"] = 0, 0
+		}
 	}
 	return row
 }
@@ -90,9 +99,13 @@ func (api storageAPI) statusRow(s *storage) object {
 		"type": s.Type, "content": strings.Join(s.Content, ","), "shared": flag(s.Shared),
 		"enabled": flag(st != nil), "active": 0, "total": 0, "used": 0, "avail": 0,
 	}
-	if st != nil && try(func() { api.call.volumes().activate(st) }) == nil {
+	if st == nil || try(func() { api.call.volumes().activate(st) }) != nil {
+		return row
+	}
+	row["active"] = 1
+	if !s.hasLUNs() {
 		used := st.used()
-		row["active"], row["total"], row["used"], row["avail"] = 1, s.Capacity, used, s.Capacity-used
+		row["total"], row["used"], row["avail"] = s.Capacity, used, s.Capacity-used
 		row["used_fraction"] = float64(used) / float64(s.Capacity)
 	}
 	return row
@@ -111,15 +124,25 @@ func (api storageAPI) listOnNode() any {
 		row := api.statusRow(s)
 		row["storage"] = s.Name
 		if api.call.args.On("format") {
-			valid := object{}
-			for _, format := range s.formats() {
-				valid[format] = 1
-			}
-			row["format"] = []any{valid, "raw"}
+			api.addFormats(row, s)
 		}
 		rows = append(rows, row)
 	}
 	return rows
+}
+
+func (api storageAPI) addFormats(row object, s *storage) {
+	valid := object{}
+	for _, format := range s.traits.Formats {
+		valid[format] = 1
+	}
+	row["format"] = []any{valid, s.defaultFormat()}
+	if api.cluster.version >= 902 {
+		row["formats"] = object{"supported": sortedKeys(valid), "default": s.defaultFormat()}
+	}
+	if s.hasLUNs() {
+		row["select_existing"] = 1
+	}
 }
 
 func (api storageAPI) showStatus() any {
@@ -133,6 +156,8 @@ func (p *proc) needVolume(vol *volume) {
 	acl := vol.store.aclPath()
 	switch {
 	case p.can(acl, "Datastore.Allocate"):
+	case vol.store.hasLUNs():
+		die("missing privileges to access %s", vol.id())
 	case vol.content == "images":
 		p.need(acl, "Datastore.Audit")
 		p.need(vmPath(vol.owner), "VM.Config.Disk")
@@ -143,31 +168,6 @@ func (p *proc) needVolume(vol *volume) {
 	}
 }
 
-func (api storageAPI) listContent() any {
-	st := api.cluster.storages.storeOn(api.call.node, api.call.args["storage"])
-	api.call.volumes().activate(st)
-	// A file storage probes each image that it has found, and fails on one that was freed during the request.
-	if gone := st.lastFreed; gone != nil && st.traits.Files && gone.content == "images" && api.cluster.since(st.freedAt) < api.cluster.timings.Request {
-		dieIf(cmp.Or(api.call.vmid, gone.owner) == gone.owner && cmp.Or(api.call.args["content"], "images") == "images",
-			"qemu-img: Could not open '%[1]s': Could not open '%[1]s': No such file or directory", gone.path())
-	}
-	rows := []object{}
-	for _, vol := range st.matching(func(vol *volume) bool {
-		return cmp.Or(api.call.vmid, vol.owner) == vol.owner && st.holds(vol.content) &&
-			cmp.Or(api.call.args["content"], vol.content) == vol.content && try(func() { api.call.needVolume(vol) }) == nil
-	}) {
-		row := object{"volid": vol.id(), "content": vol.content, "format": vol.format, "size": vol.size, "ctime": vol.created.Unix()}
-		if vol.content == "images" {
-			row["vmid"] = vol.owner
-		}
-		if vol.base != nil {
-			row["parent"] = vol.base.name
-		}
-		rows = append(rows, row)
-	}
-	return rows
-}
-
 func (api storageAPI) allocateContent() any {
 	st, name := api.cluster.storages.storeOn(api.call.node, api.call.args["storage"]), api.call.args["filename"]
 	dieIf(!st.holds("images"), "storage '%s' does not support vm images", st.Name)
@@ -175,8 +175,8 @@ func (api storageAPI) allocateContent() any {
 	if config.IntegerPattern.MatchString(size) {
 		size += "K"
 	}
-	format := cmp.Or(api.call.args["format"], "raw")
-	if extension := strings.TrimPrefix(path.Ext(name), "."); slices.Contains([]string{"raw", "qcow2", "vmdk"}, extension) {
+	format := cmp.Or(api.call.args["format"], st.defaultFormat())
+	if extension := strings.TrimPrefix(path.Ext(name), "."); slices.Contains(imageFormats, extension) {
 		badParamIf(cmp.Or(api.call.args["format"], extension) != extension, "format", "different storage formats (%s != %s)", format, extension)
 		format = extension
 	} else {
@@ -184,7 +184,7 @@ func (api storageAPI) allocateContent() any {
 	}
 	if st.traits.Files {
 		name = fmt.Sprintf("%d/%s", api.call.vmid, name)
-	} else {
+	} else if !st.hasLUNs() && st.patternFor(name) == blockImageName {
 		dieIf(!strings.HasPrefix(name, fmt.Sprintf("vm-%d-", api.call.vmid)), "illegal name '%s' - should be 'vm-%d-*'", name, api.call.vmid)
 	}
 	return api.call.volumes().allocate(st, api.call.vmid, name, format, parseSize(size)).id()
@@ -197,16 +197,6 @@ func (api storageAPI) namedVolume() *volume {
 		name = rest
 	}
 	return api.cluster.storages.storeOn(api.call.node, storageID).describe(name)
-}
-
-func (api storageAPI) showContent() any {
-	named := api.namedVolume()
-	api.call.needVolume(named)
-	api.call.volumes().activate(named.store)
-	vol := named.actual()
-	dieIf(vol == nil, "%s", named.fillIn(named.store.traits.Texts.SizeOfMissing))
-	format := strings.Replace(named.format, "iso", "raw", 1)
-	return object{"path": named.path(), "format": format, "size": vol.logicalSize(), "used": vol.size}
 }
 
 func (api storageAPI) deleteContent() any {

@@ -1,9 +1,8 @@
 package proxmoxsim
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/flock"
@@ -66,13 +65,19 @@ func (ops volumeOps) lockStorage(st *store, l *flock.Lock, fn func()) {
 // allocate makes a blank volume. An empty name stands for the owner's next free disk name.
 func (ops volumeOps) allocate(st *store, owner int, name, format string, size Size) (vol *volume) {
 	ops.activate(st)
-	dieIf(!slices.Contains(st.formats(), format), "unsupported format '%s'", format)
+	dieIf(st.hasLUNs(), "can't allocate space in iscsi storage")
+	dieIf(!st.makes(format), "unsupported format '%s'", format)
 	ops.lockStorage(st, &st.lock, func() {
 		ops.proc.sleep(ops.cluster.timings.Allocate)
-		vol = st.describe(cmp.Or(name, st.freeDiskName(owner, format)))
+		if name == "" {
+			name = st.freeDiskName(owner, format)
+		}
+		vol = st.describe(name)
+		dieIf(vol.format != format, "volume name '%s' does not match requested format '%s' (did you mean '%s'?)",
+			name, format, st.spell(owner, strings.TrimSuffix(name, ".qcow2"), format))
 		dieIf(vol.actual() != nil, "%s", vol.fillIn(st.traits.Texts.Exists))
-		vol.size = st.roundUp(size)
-		vol.needSpace(vol.size)
+		vol.grow(size)
+		vol.activeOn = ops.proc.node
 		st.add(vol, ops.proc.actor)
 	})
 	if st.traits.Files {
@@ -87,11 +92,14 @@ func (ops volumeOps) allocate(st *store, owner int, name, format string, size Si
 func (ops volumeOps) free(named *volume) {
 	st := named.store
 	ops.activate(st)
+	dieIf(st.hasLUNs(), "can't free space in iscsi storage")
 	lock := &st.lock
 	if vol := named.actual(); vol != nil && ops.cluster.faults[FlakyFree] && !vol.freeAttempted && !ops.proc.instant {
 		vol.freeAttempted, lock = true, flock.HeldElsewhere()
 	}
 	ops.lockStorage(st, lock, func() {
+		st.freeing = named.actual() != nil
+		defer func() { st.freeing = false }()
 		ops.proc.sleep(ops.cluster.timings.Free)
 		vol := named.actual()
 		if vol == nil {
@@ -103,12 +111,39 @@ func (ops volumeOps) free(named *volume) {
 			return
 		}
 		dieIf(vol.hasLinkedClones(), "base volume '%s' is still in use by linked clones", vol.name)
+		ops.checkWatchers(vol)
 		ops.proc.actor.Free(ops.proc.describeToReferee(vol))
 		delete(st.volumes, vol.name)
 		st.lastFreed, st.freedAt = vol, time.Now()
 		if line := st.traits.Texts.Freed; line != "" {
 			ops.proc.log("%s", vol.fillIn(line))
 		}
+	})
+}
+
+// Ceph counts a client that died as a watcher for watchTimeout, and a removal waits watchPatience for it.
+const (
+	watchTimeout  = 30 * time.Second
+	watchPatience = 10 * time.Second
+)
+
+func (ops volumeOps) checkWatchers(vol *volume) {
+	if vol.store.traits.Watched && !vol.abandoned.IsZero() && ops.cluster.since(vol.abandoned) < watchTimeout {
+		ops.proc.sleep(watchPatience)
+		die("rbd rm '%s' error: rbd: error: image still has watchers", vol.name)
+	}
+}
+
+// Kill ends a VM's QEMU as SIGKILL does. For half a minute its volumes on Ceph cannot be freed.
+func (c *Cluster) Kill(id int) error {
+	return c.stageVM(id, func(_ *proc, v *vm) {
+		dieIf(!v.running(), "VM %d not running", id)
+		for _, d := range v.conf.Drives() {
+			if vol := c.storages.lookUp(v.node, d.File()); vol != nil {
+				vol.abandoned = time.Now()
+			}
+		}
+		c.exit(v)
 	})
 }
 
@@ -144,6 +179,7 @@ func (ops volumeOps) transfer(size, rate Size, limit int, report func(done Size,
 func (ops volumeOps) copyOffline(from, to *volume, limit int) {
 	err := try(func() {
 		ops.transfer(to.size, ops.cluster.timings.CopyRate, limit, func(done Size, _ time.Duration) { ops.proc.log("%s", progress(done, to.size)) })
+		to.receive(from)
 	})
 	rate := ""
 	if limit > 0 {
@@ -151,25 +187,26 @@ func (ops volumeOps) copyOffline(from, to *volume, limit int) {
 	}
 	dieIf(err != nil, "copy failed: command '/usr/bin/qemu-img convert -p -n%s -f %s -O %s %s zeroinit:%s' failed: %s",
 		rate, from.format, to.format, from.path(), to.path(), err)
-	to.token = from.token
 }
 
 // mirror copies a drive of a running VM.
 func (ops volumeOps) mirror(key string, from, to *volume, limit int) {
 	ops.proc.log("drive mirror is starting for drive-%s", key)
 	err := try(func() {
+		// QEMU is told the size of an EFI disk, and sees no more of the volume.
+		dieIf(from.size != to.size && key != "efidisk0", "mirror-%s: Source and target image have different sizes (io-status: ok)", key)
 		ops.transfer(to.size, ops.cluster.timings.CopyRate, limit, func(done Size, elapsed time.Duration) {
 			ops.proc.log("drive-%s: %s in %s", key, progress(done, to.size), elapsed.Truncate(time.Second))
 		})
 		ops.proc.log("all 'mirror' jobs are ready")
 		ops.proc.sleep(ops.cluster.timings.Mirror)
+		to.receive(from)
 	})
 	if err != nil {
 		ops.proc.log("drive-%s: Cancelling block job", key)
 		die("block job (mirror) error: %s", err)
 	}
 	ops.proc.log("drive-%s: Completed successfully.", key)
-	to.token = from.token
 }
 
 func progress(done, size Size) string {

@@ -199,20 +199,6 @@ func (v *vm) snapshot(name string) config.Settings {
 	return v.snapshots[name]
 }
 
-// allVolumes lists each volume once that a VM or its snapshots refer to.
-func (v *vm) allVolumes() (found []config.Drive) {
-	all := slices.Concat(v.conf.Volumes(), v.pending.Drives())
-	for _, name := range sortedKeys(v.snapshots) {
-		all = append(all, v.snapshots[name].Volumes()...)
-	}
-	for _, d := range all {
-		if !slices.ContainsFunc(found, func(other config.Drive) bool { return other.File() == d.File() }) {
-			found = append(found, d)
-		}
-	}
-	return found
-}
-
 // devices sorts a VM's host devices into raw ones and mappings by key.
 func (v *vm) devices() (raw []string, mapped config.Settings) {
 	raw, mapped = []string{}, config.Settings{}
@@ -224,16 +210,6 @@ func (v *vm) devices() (raw []string, mapped config.Settings) {
 		}
 	}
 	return raw, mapped
-}
-
-// inSnapshot reports whether a snapshot's config has a volume. The server goes by that, and does not ask the storage.
-func (v *vm) inSnapshot(volume string) bool {
-	for _, conf := range v.snapshots {
-		if conf.Attaches(volume, "") {
-			return true
-		}
-	}
-	return false
 }
 
 func vmIndex(*call) any {
@@ -260,6 +236,9 @@ func showStatus(r *call) any {
 	row["qmpstatus"], row["ha"] = v.status(), object{"managed": 0}
 	if r.cluster.ha.manages(v.id) {
 		row["ha"] = object{"managed": 1, "state": r.cluster.ha.statusOf(v.id)}
+	}
+	if v.running() {
+		row["running-machine"], row["running-qemu"] = r.cluster.runningMachine(v), r.cluster.version.QEMUVersion()+".0"
 	}
 	if v.agentEnabled() {
 		row["agent"] = 1

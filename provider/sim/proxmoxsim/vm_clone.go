@@ -54,11 +54,23 @@ func (r *call) checkClone() *cloning {
 		dieIf(other.node == r.node && !other.container, "unable to create VM %d: config file already exists", c.newID)
 	}
 	for _, d := range c.conf.Drives() {
-		vol := r.cluster.storages.describeOn(r.node, d.File())
-		dieIf(vol == nil && !d.IsMedium(), "unable to parse volume ID '%s'", d.File())
-		dieIf(!d.IsMedium() && c.links(d) && !vol.isBase(), "Linked clone feature is not supported for '%s' (%s)", d.File(), d.Key)
+		if !d.IsMedium() {
+			c.checkDrive(d)
+		}
 	}
 	return c
+}
+
+func (c *cloning) checkDrive(d config.Drive) {
+	vol, ofSnapshot := c.cluster.storages.describeOn(c.node, d.File()), c.args.Has("snapname")
+	dieIf(vol == nil, "unable to parse volume ID '%s'", d.File())
+	dieIf(d.Key == "tpmstate0" && c.full && c.source.running() && !ofSnapshot, "cannot clone TPM state while VM is running")
+	what := fmt.Sprintf("'%s' (%s)", d.File(), d.Key)
+	if ofSnapshot {
+		what = "a snapshot of " + what
+	}
+	dieIf(c.links(d) && !vol.canLink(ofSnapshot), "Linked clone feature is not supported for %s", what)
+	dieIf(!c.links(d) && !vol.canCopy(ofSnapshot), "Full clone feature is not supported for %s", what)
 }
 
 func (c *cloning) links(d config.Drive) bool {
@@ -133,8 +145,8 @@ func (c *cloning) cloneDrive(p *proc, d config.Drive, made *[]*volume) config.Dr
 	base := p.volumes().existing(d.File())
 	vol := p.volumes().allocate(base.store, c.newID, "", base.store.formatFor("qcow2"), base.size)
 	*made = append(*made, vol)
-	vol.token = base.token
-	if !base.store.traits.IndependentClones {
+	vol.token = cmp.Or(base.snapshots[c.args["snapname"]], base.token)
+	if base.isBase() && !base.store.traits.IndependentClones {
 		vol.base = base
 	}
 	return onVolume(d, vol)

@@ -10,6 +10,9 @@ func (r *call) checkDestroy() *vm {
 	v := r.load(r.vmid)
 	v.checkProtection(fmt.Sprintf("can't remove VM %d", v.id))
 	dieIf(r.cluster.ha.resources[v.id] != nil && !r.args.On("purge"), "unable to remove VM %d - used in HA resources and purge parameter not set.", v.id)
+	if jobs := r.cluster.jobsOf(v.id); len(jobs) > 0 && !r.args.On("purge") {
+		die("There is a replication job '%s' for guest '%d' - Please remove that first.", jobs[0].id, v.id)
+	}
 	dieIf(v.running(), "VM %d is running - destroy failed", v.id)
 	return v
 }
@@ -76,7 +79,7 @@ func (ops diskOps) freeUnreferenced(v *vm) {
 				ops.proc.bestEffort(func() { ops.proc.volumes().activate(st) })
 				continue
 			}
-			ops.proc.volumes().activate(st)
+			ops.proc.volumes().scan(st)
 			found = append(found, st.matching(func(vol *volume) bool { return vol.owner == v.id })...)
 		}
 	}
@@ -87,6 +90,7 @@ func (ops diskOps) freeUnreferenced(v *vm) {
 
 func (c *Cluster) forgetVM(id int) {
 	delete(c.vms, id)
+	c.dropJobs(id)
 	for _, a := range c.access.accounts {
 		delete(a.acl, vmPath(id))
 	}

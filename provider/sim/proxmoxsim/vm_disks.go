@@ -27,6 +27,7 @@ func resize(r *call) any {
 		vol := p.volumes().existing(d.File())
 		dieIf(vol == nil, "unable to parse volume ID '%s'", d.File())
 		p.need(vol.store.aclPath(), "Datastore.AllocateSpace")
+		vol.activeOn = p.node
 		amount, relative := strings.CutPrefix(r.args["size"], "+")
 		size := parseSize(amount) + Size(flag(relative))*vol.size
 		dieIf(size < vol.size, "shrinking disks is not supported")
@@ -34,11 +35,12 @@ func resize(r *call) any {
 			return
 		}
 		dieIf(vol.format == "vmdk", "can't resize this image format")
-		vol.needSpace(size - vol.size)
+		dieIf(vol.store.hasLUNs(), "volume resize is not possible on iscsi device")
 		p.actor.Alter(p.describeToReferee(vol), v.judged)
 		p.work(p.cluster.timings.Resize)
 		// The storage rounds up, but the configuration records what was asked for.
-		vol.size, d.Settings["size"] = vol.store.roundUp(size), size.String()
+		vol.grow(size)
+		d.Settings["size"] = size.String()
 		v.conf[d.Key] = d.String()
 	})
 }
@@ -48,7 +50,7 @@ func (ops diskOps) copyDrive(v *vm, d config.Drive, owner int, to *store, args c
 	ops.proc.log("create full clone of drive %s (%s)", d.Key, d.File())
 	format := to.formatFor(cmp.Or(args["format"], ops.cluster.storages.describeOn(ops.proc.node, d.File()).format))
 	if d.IsCloudInit() {
-		*made = append(*made, ops.proc.volumes().allocate(to, owner, to.imageName(owner, "cloudinit", format), format, 4*MiB))
+		*made = append(*made, ops.copyCloudInit(owner, to, format))
 		return (*made)[len(*made)-1]
 	}
 	live := v.running() && !d.IsUnused() && !args.Has("snapname")
@@ -57,10 +59,13 @@ func (ops diskOps) copyDrive(v *vm, d config.Drive, owner int, to *store, args c
 		live, format = false, "raw"
 	}
 	source := ops.proc.volumes().existing(d.File())
-	dieIf(live && clashesWithIOURing(ops.cluster.version, d, source.store, to), "target storage is known to cause issues with aio=io_uring (used by current drive)")
-	vol := ops.proc.volumes().allocate(to, owner, "", format, source.size)
+	dieIf(live && ops.clashesWithIOURing(v, d, source.store, to), "target storage is known to cause issues with aio=io_uring (used by current drive)")
+	vol := ops.proc.volumes().allocate(to, owner, "", format, copySize(d, source))
 	*made = append(*made, vol)
 	if live {
+		// Only from machine version 10 is the target of an EFI disk opened with its size (blockdev_mirror in BlockJob.pm).
+		dieIf(d.Key == "efidisk0" && vol.size != copySize(d, source) && ops.cluster.machineVersion(v) < 1000,
+			"block job (mirror) error: drive-efidisk0: Source and target image have different sizes (io-status: ok)")
 		ops.proc.volumes().mirror(d.Key, source, vol, args.Number("bwlimit", 0))
 	} else {
 		ops.proc.volumes().copyOffline(source, vol, args.Number("bwlimit", 0))
@@ -68,9 +73,31 @@ func (ops diskOps) copyDrive(v *vm, d config.Drive, owner int, to *store, args c
 	return vol
 }
 
-func clashesWithIOURing(version config.Release, d config.Drive, from, to *store) bool {
-	uses := d.Settings["aio"] == "io_uring" || (!d.Has("aio") && !from.traits.UnsafeWithIOURing && version < 900)
-	return uses && to.traits.UnsafeWithIOURing && from != to
+// copyCloudInit gives the copy's name an extension only on files (clone_disk in QemuServer.pm).
+// From 9.2, LVM refuses that name for a qcow2 volume. Before, the volume passes for a raw one.
+func (ops diskOps) copyCloudInit(owner int, to *store, format string) *volume {
+	named := format
+	if !to.traits.Files {
+		named = "raw"
+	}
+	if ops.cluster.version < 902 {
+		format = named
+	}
+	return ops.proc.volumes().allocate(to, owner, to.imageName(owner, "cloudinit", named), format, 4*MiB)
+}
+
+// copySize is the size to ask for a drive's copy. EFI variables and TPM state lose what their storage had added.
+func copySize(d config.Drive, source *volume) Size {
+	if d.Key == "efidisk0" || d.Key == "tpmstate0" {
+		return newDiskSize(d, "")
+	}
+	return source.size
+}
+
+// clashesWithIOURing is clone_disk_check_io_uring in QemuServer.pm. From machine version 10, a mirror changes a default aio.
+func (ops diskOps) clashesWithIOURing(v *vm, d config.Drive, from, to *store) bool {
+	byDefault := !d.Has("aio") && !from.traits.UnsafeWithIOURing && ops.cluster.machineVersion(v) < 1000
+	return (byDefault || d.Settings["aio"] == "io_uring") && to.traits.UnsafeWithIOURing && from != to && d.Key != "efidisk0"
 }
 
 func moveDisk(r *call) any {
@@ -98,6 +125,7 @@ func moveDisk(r *call) any {
 		dieIf(err != nil, "storage migration failed: %s", err)
 		p.actor.Alter(p.describeToReferee(source.actual()), v.judged)
 		source.actual().judged, vol.judged = p.actor.Move(source.actual().judged, source.actual().owner != v.id)
+		vol.activeOn = nil
 		// A pending string for the slot still names the old volume.
 		v.conf[d.Key] = onVolume(d, vol).String()
 		if v.conf.On("template") {
@@ -150,7 +178,9 @@ func (ops diskOps) reassign(source, target *vm, d config.Drive, key string) {
 	ops.proc.actor.Alter(ops.proc.describeToReferee(vol), source.judged)
 	ops.proc.volumes().lockStorage(vol.store, &vol.store.lock, func() {
 		ops.proc.sleep(ops.cluster.timings.Allocate)
-		vol.rename(vol.store.freeDiskName(target.id, vol.format))
+		dieIf(vol.inChain() && len(vol.snapshots) > 0, "can't rename volume '%s' - external snapshot exists", vol.name)
+		vol.rename(vol.nameUnder(target.id))
+		vol.lineage = nil
 	})
 	if order := config.BootOrder(source.conf["boot"]); slices.Contains(order, d.Key) {
 		source.conf["boot"] = config.PrintBootOrder(slices.DeleteFunc(order, func(device string) bool { return device == d.Key }))
@@ -181,13 +211,16 @@ func (r *call) checkReassign(targetID int, key string) (source, target *vm, d co
 	dieIf(target.conf.Has(key), "Target disk key '%s' is already in use for VM '%d'", key, target.id)
 	d = source.drive(r.args["disk"])
 	dieIf(d.IsMedium(), "CD drive contents can't be moved to another VM")
-	dieIf(r.cluster.storages.describeOn(r.node, d.File()) == nil, "Volume '%s' not managed by PVE", d.File())
+	vol := r.cluster.storages.describeOn(r.node, d.File())
+	dieIf(vol == nil, "Volume '%s' not managed by PVE", d.File())
 	dieIf(source.usesElsewhere(d), "Can't move disk used by a snapshot to another VM")
+	dieIf(vol.store.hasLUNs() || vol.isBase(), "Storage does not support moving of this disk to another VM")
 	dieIf(source.running() && !d.IsUnused(), "Cannot move disk to another VM while the source VM is running - detach first")
 	if config.Family(key) != "unused" {
 		err := config.Formats[config.Family(key)](d.String())
 		dieIf(err != nil, "failed to parse source disk for target disk format - %v", err)
 	}
+	dieIf(len(r.cluster.jobsOf(target.id)) > 0 && !vol.store.traits.Replicates, "Cannot move disk to a replicated VM. Storage does not support replication!")
 	return source, target, d
 }
 
@@ -230,25 +263,38 @@ func (ops diskOps) provide(v *vm, d config.Drive, request config.Settings, limit
 	switch {
 	case name == "cloudinit":
 		st := ops.cluster.storages.storeOn(ops.proc.node, storageID)
-		format := cmp.Or(d.Settings["format"], st.formatFor("qcow2"))
+		format := newFormat(d, st)
 		vol := ops.proc.volumes().allocate(st, v.id, st.imageName(v.id, "cloudinit", format), format, 4*MiB)
 		*made = append(*made, vol)
 		d = config.Drive{Key: d.Key, Settings: onVolume(d, vol).Updated(config.Settings{"media": "cdrom", "delete": "size"})}
 	case d.Has("import-from"):
 		d = onVolume(d, ops.importDisk(v, d, ops.cluster.storages.storeOn(ops.proc.node, storageID), limit, made))
 	case config.NewDisk.MatchString(d.File()) && !d.IsCDROM():
-		vol := ops.proc.volumes().allocate(ops.cluster.storages.storeOn(ops.proc.node, storageID), v.id, "", cmp.Or(d.Settings["format"], "raw"), newDiskSize(d, name))
+		st := ops.cluster.storages.storeOn(ops.proc.node, storageID)
+		vol := ops.proc.volumes().allocate(st, v.id, "", newFormat(d, st), newDiskSize(d, name))
 		*made = append(*made, vol)
 		d = onVolume(d, vol)
 	default:
 		if vol := ops.proc.volumes().existing(d.File()); vol != nil {
 			dieIf(vol.size == 0, "volume %s does not exist", d.File())
-			d.Settings["size"] = vol.size.String()
+			d.Settings["size"], vol.activeOn = vol.size.String(), ops.proc.node
 		}
 		return d.String()
 	}
 	ops.proc.log("%s: successfully created disk '%s'", d.Key, d)
 	return d.String()
+}
+
+func newFormat(d config.Drive, st *store) string {
+	switch {
+	case d.Has("format"):
+		return d.Settings["format"]
+	case d.IsCloudInit() && st.traits.Files:
+		return "qcow2"
+	case d.Key == "tpmstate0":
+		return "raw"
+	}
+	return st.defaultFormat()
 }
 
 func newDiskSize(d config.Drive, gibibytes string) Size {

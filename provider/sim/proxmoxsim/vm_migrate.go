@@ -3,11 +3,11 @@ package proxmoxsim
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
@@ -21,7 +21,7 @@ func (p *proc) migration() migrationOps { return migrationOps{p, p.cluster} }
 
 // missingOn lists what a node lacks of a VM's storages and mapped devices.
 func (c *Cluster) missingOn(v *vm, n *node) (storages, devices []string) {
-	for _, d := range v.allVolumes() {
+	for _, d := range v.conf.Drives() {
 		if vol := c.storages.describeOn(v.node, d.File()); vol != nil && vol.store.stores[n.Name] == nil && !slices.Contains(storages, vol.store.Name) {
 			storages = append(storages, vol.store.Name)
 		}
@@ -38,7 +38,7 @@ func (c *Cluster) missingOn(v *vm, n *node) (storages, devices []string) {
 func migrationPreconditions(r *call) any {
 	v := r.load(r.vmid)
 	v.checkLock()
-	raw, mapped := v.devices()
+	_, mapped := v.devices()
 	allowed, refused, disks := []string{}, object{}, []object{}
 	for _, n := range r.cluster.nodes {
 		reasons := object{}
@@ -56,23 +56,67 @@ func migrationPreconditions(r *call) any {
 			}
 		}
 	}
-	for _, d := range v.allVolumes() {
-		if vol := r.cluster.storages.describeOn(r.node, d.File()); vol != nil && !vol.store.Shared {
-			disks = append(disks, object{
-				"volid": d.File(), "drivename": d.Key, "size": parseSize(d.Settings["size"]), "shared": 0,
-				"cdrom": flag(d.IsCDROM()), "is_unused": flag(d.IsUnused()),
-			})
+	for _, use := range v.volumeUses() {
+		if r.cluster.isLocal(v, use.Drive) {
+			disks = append(disks, use.row())
 		}
 	}
 	result := object{
-		"running": flag(v.running()), "local_disks": disks, "local_resources": raw,
+		"running": flag(v.running()), "local_disks": disks, "local_resources": r.cluster.localResources(v),
 		"mapped-resources": append([]string{}, sortedKeys(mapped)...),
+	}
+	if r.cluster.version >= 804 {
+		result["mapped-resource-info"] = r.cluster.mappingInfo(mapped)
+	}
+	if r.cluster.version >= 900 {
+		result["has-dbus-vmstate"] = 1
 	}
 	// Older servers work out the possible targets only for a stopped VM.
 	if !v.running() || r.cluster.version >= 804 {
 		result["allowed_nodes"], result["not_allowed_nodes"] = allowed, refused
 	}
 	return result
+}
+
+// localResources lists the raw devices, and also mapped ones that need not keep a stopped VM from
+// moving (check_local_resources in QemuMigrate/Helpers.pm).
+func (c *Cluster) localResources(v *vm) []string {
+	found, mapped := v.devices()
+	for _, key := range sortedKeys(mapped) {
+		if config.Family(key) != "hostpci" || (v.running() && !c.migratesLive(mapped[key])) {
+			found = append(found, key)
+		}
+	}
+	if c.clipboardBlocks(v) {
+		found = append(found, "clipboard=vnc")
+	}
+	return found
+}
+
+func (c *Cluster) migratesLive(mappingPath string) bool {
+	m := c.mappings[mappingPath]
+	return m != nil && m.conf.On("live-migration-capable") && c.version >= 804
+}
+
+func (c *Cluster) mappingInfo(mapped config.Settings) object {
+	all := object{}
+	for key, mappingPath := range mapped {
+		info := object{"name": path.Base(mappingPath)}
+		if c.migratesLive(mappingPath) {
+			info["live-migration"] = 1
+		}
+		all[key] = info
+	}
+	return all
+}
+
+func (c *Cluster) clipboardBlocks(v *vm) bool {
+	return v.running() && strings.Contains(v.conf["vga"], "clipboard=vnc") && c.machineVersion(v) < 1001
+}
+
+func (c *Cluster) checkReplicationTarget(v *vm, target *node, args config.Settings) {
+	dieIf(v.running() && len(c.jobsOf(v.id)) > 0 && c.jobTo(v.id, target) == nil && !args.On("force"),
+		"Cannot live-migrate replicated VM to node '%s' - not a replication target. Use 'force' to override.", target.Name)
 }
 
 // targetStorage applies the targetstorage parameter: one storage, 1, or source:target pairs.
@@ -95,6 +139,7 @@ func migrateVM(r *call) any {
 	v := r.load(r.vmid)
 	v.checkLock()
 	dieIf(v.running() && !r.args.On("online"), "can't migrate running VM without --online")
+	r.cluster.checkReplicationTarget(v, target, r.args)
 	if mapping := cmp.Or(r.args["targetstorage"], "1"); mapping == "1" {
 		for _, d := range v.conf.Drives() {
 			r.cluster.storages.describeOn(target, d.File())
@@ -126,8 +171,15 @@ func (ops migrationOps) fork(id int, target *node, args config.Settings) *task {
 			v := p.load(id)
 			v.checkLock()
 			p.migration().check(v, target, args)
-			v.conf["lock"], sending = "migrate", v.running()
-			err := try(func() { p.migration().run(v, target, args, made) })
+			passages := p.migration().scan(v, target, args)
+			v.conf["lock"] = "migrate"
+			err := try(func() {
+				p.migration().note("starting migration of VM %d to node '%s' (%s)", v.id, target.Name, target.address)
+				p.migration().sendOffline(v, target, passages, args.Number("bwlimit", 0), made)
+				sending = v.running()
+				p.migration().sendOnline(passages, args.Number("bwlimit", 0), made)
+				p.migration().handOver(v, target, passages, made)
+			})
 			delete(v.conf, "lock")
 			if err != nil {
 				panic(err)
@@ -151,66 +203,26 @@ func (ops migrationOps) note(format string, args ...any) {
 
 func (ops migrationOps) check(v *vm, target *node, args config.Settings) {
 	dieIf(target.down, "Can't connect to destination address using public key")
+	ops.cluster.checkReplicationTarget(v, target, args)
 	raw, mapped := v.devices()
 	dieIf(len(raw) > 0 && (v.running() || !args.On("force")), "can't migrate VM which uses local devices: %s", strings.Join(raw, ", "))
 	_, missing := ops.cluster.missingOn(v, target)
 	dieIf(missing != nil, "can't migrate to '%s': missing mapped devices %s", target.Name, strings.Join(missing, ", "))
-	dieIf(len(mapped) > 0 && v.running(), "can't live migrate running VM which uses following mapped devices: %s", strings.Join(sortedKeys(mapped), ", "))
-	dieIf(v.running() && strings.Contains(v.conf["vga"], "clipboard=vnc"), "VMs with 'clipboard' set to 'vnc' are not live migratable!")
-	blocked := false
-	for _, d := range v.allVolumes() {
-		if cause := ops.obstacle(v, d, args); cause != "" {
-			ops.note("can't migrate local disk '%s': %s", d.File(), cause)
-			blocked = true
+	var stuck []string
+	for _, key := range sortedKeys(mapped) {
+		if !ops.cluster.migratesLive(mapped[key]) {
+			stuck = append(stuck, key+":"+path.Base(mapped[key]))
 		}
 	}
-	dieIf(blocked, "Problem found while scanning volumes - can't migrate VM - check log")
-	for _, d := range v.allVolumes() {
-		if vol := ops.cluster.storages.describeOn(ops.proc.node, d.File()); vol != nil && !vol.store.Shared && vol.actual().base != nil {
-			die("Problem found while scanning volumes - can't migrate '%s' as it's a clone of '%s'", d.File(), vol.actual().base.name)
-		}
+	dieIf(len(stuck) > 0 && v.running(), "can't live migrate running VM which uses following mapped devices: %s", strings.Join(stuck, ", "))
+	if ops.cluster.clipboardBlocks(v) {
+		dieIf(ops.cluster.version < 901, "VMs with 'clipboard' set to 'vnc' are not live migratable!")
+		die("VMs with 'clipboard' set to 'vnc' are not live migratable with QEMU/machine versions older than 10.1!")
 	}
 }
 
-// obstacle says why a volume cannot be migrated. It is empty if it can.
-func (ops migrationOps) obstacle(v *vm, d config.Drive, args config.Settings) string {
-	vol := ops.cluster.storages.describeOn(ops.proc.node, d.File())
-	switch {
-	case d.File() == "none" || (vol == nil && d.On("shared")) || (vol != nil && vol.store.Shared):
-		return ""
-	case vol == nil:
-		return "local file/device"
-	case d.IsMedium():
-		return "local cdrom image"
-	case vol.owner != v.id:
-		return fmt.Sprintf("owned by other VM (owner = VM %d)", vol.owner)
-	case vol.actual() == nil:
-		return "volume does not exist"
-	case vol.actual().hasLinkedClones():
-		return "referenced by linked clone(s)"
-	case v.inSnapshot(d.File()) && v.running():
-		return "online storage migration not possible if non-replicated snapshot exists"
-	case v.inSnapshot(d.File()) && !vol.store.traits.MigratesSnapshots && vol.format != "qcow2":
-		return "non-migratable snapshot exists"
-	case v.running() && !d.IsUnused() && !d.IsCloudInit() && !args.On("with-local-disks"):
-		return "can't live migrate attached local disks without with-local-disks option"
-	}
-	return ""
-}
-
-func (ops migrationOps) run(v *vm, target *node, args config.Settings, made *[]*volume) {
-	ops.note("starting migration of VM %d to node '%s' (%s)", v.id, target.Name, target.address)
-	var sources []*volume
-	copies := map[string]*volume{}
-	for _, d := range v.allVolumes() {
-		named := ops.cluster.storages.describeOn(ops.proc.node, d.File())
-		if named != nil && named.store.Shared {
-			ops.cluster.storages.storeOn(target, named.store.Name)
-		} else if named != nil {
-			sources = append(sources, ops.proc.volumes().existing(d.File()))
-			copies[d.File()] = ops.copyVolume(v, d, ops.cluster.storages.storeOn(target, targetStorage(args["targetstorage"], named.store.Name)), args, made)
-		}
-	}
+// handOver sends the memory, moves the VM and frees what it has left behind, but for replicas.
+func (ops migrationOps) handOver(v *vm, target *node, passages []*passage, made *[]*volume) {
 	if v.running() {
 		for _, key := range v.conf.KeysOf("net") {
 			target.checkBridge(config.ParseAs("net", v.conf[key]))
@@ -222,50 +234,17 @@ func (ops migrationOps) run(v *vm, target *node, args config.Settings, made *[]*
 	}
 	ops.proc.work(ops.cluster.timings.Migrate)
 	dieIf(target.down, "Can't connect to destination address using public key")
-	for file, vol := range copies {
-		if source := ops.cluster.storages.lookUp(ops.proc.node, file); source != nil {
-			ops.proc.actor.Alter(ops.proc.describeToReferee(source), v.judged)
-			source.judged, vol.judged = referee.Carry(source.judged)
-		}
-	}
-	for _, conf := range append([]config.Settings{v.conf, v.pending}, sortedValues(v.snapshots)...) {
-		for _, d := range conf.Volumes() {
-			if vol := copies[d.File()]; vol != nil {
-				d.Settings["file"] = vol.id()
-				conf[d.Key] = d.String()
-			}
-		}
-	}
+	ops.switchOver(v, passages)
 	v.node, *made = target, nil
+	ops.cluster.redirectJobs(v)
 	if v.running() {
 		v.process.pid = ops.cluster.nextPID()
 	}
-	for _, vol := range sources {
-		ops.proc.bestEffort(func() { ops.proc.volumes().free(vol) })
+	for _, way := range passages {
+		if !way.replicated {
+			ops.proc.bestEffort(func() { ops.proc.volumes().free(way.source) })
+		}
 	}
 	// The VM shows on its new node, still locked, a moment before the task ends.
 	ops.proc.bestEffort(func() { ops.proc.sleep(ops.cluster.timings.Migrate / 4) })
-}
-
-func (ops migrationOps) copyVolume(v *vm, d config.Drive, to *store, args config.Settings, made *[]*volume) *volume {
-	source := ops.proc.volumes().existing(d.File())
-	ops.note("found local disk '%s' (attached)", d.File())
-	live := v.running() && config.IsDrive(d.Key) && !d.IsCloudInit() && d.Key != "tpmstate0"
-	format, name := to.formatFor(source.format), ""
-	dieIf(!live && !d.IsCloudInit() && format != source.format,
-		"storage migration for '%s' to storage '%s' failed - cannot migrate from storage type '%s' to '%s'", d.File(), to.Name, source.store.Type, to.Type)
-	if d.IsCloudInit() {
-		name = to.imageName(v.id, "cloudinit", format)
-	} else if !live && source.store.traits.Files == to.traits.Files && to.volumes[source.name] == nil {
-		name = source.name
-	}
-	vol := ops.proc.volumes().allocate(to, v.id, name, format, source.size)
-	*made = append(*made, vol)
-	vol.snapshots = source.snapshots
-	if live {
-		ops.proc.volumes().mirror(d.Key, source, vol, args.Number("bwlimit", 0))
-	} else {
-		ops.proc.volumes().copyOffline(source, vol, args.Number("bwlimit", 0))
-	}
-	return vol
 }

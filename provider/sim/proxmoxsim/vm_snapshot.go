@@ -21,8 +21,10 @@ func (ops diskOps) disksOf(conf config.Settings) (disks []*volume) {
 }
 
 func (ops diskOps) hasFeature(conf config.Settings, feature string) bool {
+	ofSnapshot := conf.Has("snaptime")
 	return !slices.ContainsFunc(ops.disksOf(conf), func(vol *volume) bool {
-		return vol == nil || (feature == "snapshot" && !vol.canSnapshot()) || (feature == "clone" && !vol.isBase())
+		return vol == nil || (feature == "snapshot" && !vol.canSnapshot()) ||
+			(feature == "clone" && !vol.canLink(ofSnapshot)) || (feature == "copy" && !vol.canCopy(ofSnapshot))
 	})
 }
 
@@ -161,11 +163,17 @@ func deleteSnapshot(r *call) any {
 	})
 }
 
+func (v *vm) hasLaterSnapshot(vol *volume, name string) bool {
+	return slices.ContainsFunc(sortedKeys(vol.snapshots), func(other string) bool { return v.snapshots[other]["parent"] == name })
+}
+
 func rollbackSnapshot(r *call) any {
 	name := r.args["snapname"]
 	return r.forkSnapshotTask("qmrollback", "rollback", func(p *proc, v *vm) {
 		dieIf(v.conf.On("template"), "you can't rollback if vm is a template")
-		p.disks().disksOf(v.snapshot(name))
+		for _, vol := range p.disks().disksOf(v.snapshot(name)) {
+			dieIf(vol.store.traits.LinearSnapshots && v.hasLaterSnapshot(vol, name), "can't rollback, '%s' is not most recent snapshot on '%s'", name, vol.id())
+		}
 		p.cluster.exit(v)
 	}, func(p *proc, v *vm) {
 		s, old := v.snapshots[name], v.conf

@@ -1,0 +1,37 @@
+package proxmoxsim
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
+)
+
+var machineVersionPattern = regexp.MustCompile(`-(\d+)\.(\d+)`)
+
+// runningMachine is the machine type that QEMU runs a VM with: the pinned one, or else the newest.
+func (c *Cluster) runningMachine(v *vm) string {
+	machine := config.ParseAs("machine", v.conf["machine"])["type"]
+	switch {
+	case strings.Contains(machine, "+pve"):
+		return machine
+	case machineVersionPattern.MatchString(machine):
+		return machine + "+pve0"
+	case machine == "q35":
+		return fmt.Sprintf("pc-q35-%s+pve0", c.version.QEMUVersion())
+	}
+	return fmt.Sprintf("pc-i440fx-%s+pve0", c.version.QEMUVersion())
+}
+
+// machineVersion is the version of the running machine as 100*major + minor.
+func (c *Cluster) machineVersion(v *vm) int {
+	m := machineVersionPattern.FindStringSubmatch(c.runningMachine(v))
+	if m == nil {
+		return 0
+	}
+	major, _ := strconv.Atoi(m[1])
+	minor, _ := strconv.Atoi(m[2])
+	return 100*major + minor
+}
