@@ -109,6 +109,7 @@ func (c *Cluster) exit(v *vm) {
 		return
 	}
 	v.process, v.stopped = nil, time.Now()
+	c.deactivateVolumes(v)
 	c.ha.wake()
 	c.daemon(v.node, func(p *proc) { p.power().cleanUp(v) })
 }

@@ -31,6 +31,7 @@ func unlink(r *call) any {
 func updateConfig(r *call) any {
 	r.rootOnly("skiplock")
 	u := r.newUpdate()
+	r.checkReplicable(u.values)
 	check := func() *vm {
 		v := r.load(r.vmid)
 		r.checkConfigDigest(v)
