@@ -66,7 +66,7 @@ var (
 	StorageMissing   = reason(`storage '[^']*' does not exist`)
 	StorageNotOnNode = reason(`is not available on node`)
 	// VolumeVanished is the failure of a listing that has met a volume in the moment when it was freed.
-	VolumeVanished   = reason(`Could not open.*No such file or directory`)
+	VolumeVanished   = reason(`(?:Could not open|listing images failed).*No such file or directory`)
 	VolumeInSnapshot = reason(`still in use \(snapshot`)
 	NeedsOtherAIO    = reason(`aio=io_uring`)
 	NotQCOW2         = reason(`not in qcow2 format`)

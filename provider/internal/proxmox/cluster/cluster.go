@@ -30,6 +30,10 @@ type Cluster struct {
 	// TrustIdentity is set if the user has told us to accept a cluster or a guest that differs from the one in state.
 	TrustIdentity bool
 	storageTurns  lifecycle.Limiter
+	owners        owners
+	// poolListings has the last listing of each storage that is listed whole, and poolTurns lets one run at a time.
+	poolListings lifecycle.Shared[[]Volume]
+	poolTurns    lifecycle.Limiter
 
 	// These do not change within a run.
 	identity, version lifecycle.Shared[string]

@@ -20,8 +20,9 @@ func (g *Gate) FreeInConfig(ctx context.Context, d Destruction, keys Config, ext
 
 // DropBorrowed takes an unused disk that is not the guest's own out of its config. The server frees no such volume.
 func (g *Gate) DropBorrowed(ctx context.Context, guest *Guest, key, askedBy string) error {
-	if guest.Owns(guest.Live.Volume(key)) {
-		return fmt.Errorf("refusing to remove %s of %s, which would free it", key, guest)
+	volume := guest.Live.Volume(key)
+	if guest.OwnerOf(volume) == 0 || guest.Owns(volume) || OwnerOf(volume) == guest.VMID {
+		return fmt.Errorf("refusing to remove %s of %s, which could free it", key, guest)
 	}
 	d := Destruction{Loss: lifecycle.Loss{What: "remove " + key, AskedBy: askedBy, Superseded: true}, Guest: guest}
 	return g.Send(ctx, d, func(ctx context.Context) error { return g.cluster.VMs.Write(ctx, guest, Config{key: ""}, nil) })

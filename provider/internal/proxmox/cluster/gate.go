@@ -68,12 +68,12 @@ func (g *Gate) checkOurs(ctx context.Context, d Destruction) error {
 	}
 	for _, volume := range d.Volumes {
 		isDisks := d.Held != nil && SameVolume(volume, d.Held.Volume)
-		if d.Guest != nil && !d.Guest.Owns(volume) && !isDisks {
+		if d.Guest != nil && !isDisks && !g.cluster.ownsNow(ctx, d.Guest, volume) {
 			return fmt.Errorf("refusing to %s, since %s does not belong to %s", d, volume, d.Guest)
 		}
 	}
 	if d.NoDigest {
-		now, err := g.cluster.VMs.Locate(ctx, d.Guest.Node, d.Guest.VMID)
+		now, err := g.cluster.VMs.locateConfig(ctx, d.Guest.Node, d.Guest.VMID)
 		if err != nil {
 			return err
 		}

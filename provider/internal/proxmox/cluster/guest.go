@@ -28,6 +28,8 @@ type Guest struct {
 	notes, DeclaredNotes string
 	// Marks holds the other marks in the description, by kind.
 	Marks map[string]string
+	// owners has, by storage, the owner of each volume on the storages whose names we cannot read.
+	owners map[string]map[string]int
 }
 
 // Status is the state of a guest's process.
@@ -70,9 +72,6 @@ func (g *Guest) IsRunning() bool { return g.Power == lifecycle.Running || g.Powe
 // UUID returns the SMBIOS UUID in lower case, or "".
 func (g *Guest) UUID() string { return strings.ToLower(g.Live.Options("smbios1")["uuid"]) }
 
-// Owns reports whether a volume is named for the guest's VMID.
-func (g *Guest) Owns(volid string) bool { return OwnerOf(volid) == g.VMID }
-
 // IsPending reports whether a change of a key waits for a restart.
 func (g *Guest) IsPending(key string) bool {
 	_, ok := g.Pending[key]
@@ -114,7 +113,7 @@ func (g *Guest) StaleRemedy(key string) string {
 		g, g.Live.Volume(key), g.Pending.Volume(key), g.VMID, key)
 }
 
-// OwnVolumes lists the volumes in the guest's config, pending or not, that are named for it.
+// OwnVolumes lists the volumes in the guest's config, pending or not, that are its own.
 func (g *Guest) OwnVolumes() (volumes []string) {
 	for _, c := range []Config{g.Live, g.Pending} {
 		for _, key := range input.SortedKeys(c) {
@@ -145,7 +144,7 @@ func (g *Guest) Volumes() map[string]string {
 	volumes := map[string]string{}
 	for _, c := range []Config{g.Pending, g.Live} {
 		for key := range c {
-			if volume := c.Volume(key); IsDrive(key) && OwnerOf(volume) != 0 {
+			if volume := c.Volume(key); IsDrive(key) && g.OwnerOf(volume) != 0 {
 				volumes[key] = volume
 			}
 		}

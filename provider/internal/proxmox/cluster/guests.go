@@ -96,7 +96,19 @@ func (g *Guests) ReadStatus(ctx context.Context, guest *Guest) error {
 }
 
 // Locate reads the guest with a VMID wherever it is, starting with the node that had it last.
-func (g *Guests) Locate(ctx context.Context, node string, vmid int) (guest *Guest, err error) {
+func (g *Guests) Locate(ctx context.Context, node string, vmid int) (*Guest, error) {
+	guest, err := g.locateConfig(ctx, node, vmid)
+	if err != nil {
+		return nil, err
+	}
+	if err := g.cluster.readOwners(ctx, guest); err != nil {
+		return nil, err
+	}
+	return guest, nil
+}
+
+// locateConfig is [Guests.Locate] that asks no storage who owns the volumes. It serves to look at others' guests.
+func (g *Guests) locateConfig(ctx context.Context, node string, vmid int) (guest *Guest, err error) {
 	const maxHops = 4 // It may migrate while we look.
 	for range maxHops {
 		if node != "" {
@@ -157,7 +169,7 @@ func (g *Guests) List(ctx context.Context, since time.Time) ([]ListedGuest, erro
 
 // ReadListed reads a guest of a node's list, with the status that the list gave. It returns nil if that has gone since.
 func (g *Guests) ReadListed(ctx context.Context, entry ListedGuest) (*Guest, error) {
-	guest, err := g.Locate(ctx, entry.Node, entry.VMID)
+	guest, err := g.locateConfig(ctx, entry.Node, entry.VMID)
 	if errors.Is(err, ErrGone) {
 		return nil, nil
 	} else if err != nil {
@@ -170,7 +182,7 @@ func (g *Guests) ReadListed(ctx context.Context, entry ListedGuest) (*Guest, err
 // ChangedSince reports whether any of the guests has another config than when it was read. It skips nil ones.
 func (g *Guests) ChangedSince(ctx context.Context, guests ...*Guest) (bool, error) {
 	for _, guest := range slices.DeleteFunc(guests, func(guest *Guest) bool { return guest == nil }) {
-		if now, err := g.Locate(ctx, guest.Node, guest.VMID); err != nil || now.Digest != guest.Digest {
+		if now, err := g.locateConfig(ctx, guest.Node, guest.VMID); err != nil || now.Digest != guest.Digest {
 			return true, err
 		}
 	}

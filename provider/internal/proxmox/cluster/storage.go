@@ -2,66 +2,11 @@ package cluster
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
-
-// Volumes lists a storage, filtered by "vmid" or "content". Proxmox silently
-// leaves out what we may not see, so an empty list alone proves nothing.
-func (c *Cluster) Volumes(ctx context.Context, node, storage string, filter api.Params) ([]Volume, error) {
-	var rows []struct {
-		VolID, Format, Content, Parent api.Text
-		VMID, Size, Used, CTime        api.Number
-	}
-	err := lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
-		err := c.API.Send(ctx, http.MethodGet, api.Pathf("/nodes/%s/storage/%s/content", node, storage), filter, &rows)
-		// A file storage probes each image that it has found, and fails if one was freed in between.
-		if api.Is(err, api.VolumeVanished) {
-			return lifecycle.Classify(lifecycle.Unavailable, err)
-		}
-		return err
-	}})
-	if err != nil {
-		return nil, fmt.Errorf("listing storage %s on %s: %w", storage, node, err)
-	}
-	volumes := make([]Volume, len(rows))
-	for i, row := range rows {
-		volumes[i] = Volume{string(row.VolID), string(row.Format), string(row.Content), string(row.Parent),
-			int(row.VMID), input.Size(row.Size), input.Size(row.Used), int64(row.CTime)}
-	}
-	return volumes, nil
-}
-
-// Files lists the volumes of one content type, such as "iso", on a node's storage.
-func (c *Cluster) Files(ctx context.Context, node, storage, content string) ([]Volume, error) {
-	return c.Volumes(ctx, node, storage, api.Params{"content": content})
-}
-
-// ExistingVolumes returns those of a VMID's volumes that their storages still list.
-func (c *Cluster) ExistingVolumes(ctx context.Context, node string, vmid int, volids []string) (found []string, err error) {
-	listed := map[string][]Volume{}
-	for _, volid := range volids {
-		storage := StorageOf(volid)
-		if _, ok := listed[storage]; !ok {
-			// A storage that is not defined, or not on this node, holds nothing for us.
-			listed[storage], err = c.Volumes(ctx, node, storage, api.Params{"vmid": vmid})
-			if err != nil && !api.Is(err, api.StorageMissing, api.StorageNotOnNode) {
-				return nil, err
-			}
-		}
-		for _, volume := range listed[storage] {
-			if SameVolume(volume.ID, volid) {
-				found = collections.With(found, volume.ID)
-			}
-		}
-	}
-	return found, nil
-}
 
 // UsedSpace is how much data a copy of a disk writes: what the volume holds, or its size if the storage does not tell.
 func (c *Cluster) UsedSpace(ctx context.Context, guest *Guest, slot string) input.Size {
@@ -69,11 +14,9 @@ func (c *Cluster) UsedSpace(ctx context.Context, guest *Guest, slot string) inpu
 	if guest.Predicted || volid == "" {
 		return 0 // A guest that does not exist yet, or a disk that is yet to be attached.
 	}
-	volumes, _ := c.Volumes(ctx, guest.Node, StorageOf(volid), api.Params{"vmid": OwnerOf(volid)}) // Without it we assume the worst.
-	for _, volume := range volumes {
-		if SameVolume(volume.ID, volid) && volume.Used > 0 && volume.Parent == "" {
-			return min(volume.Used, size)
-		}
+	volume, _, _ := c.FindVolume(ctx, guest.Node, guest.OwnerOf(volid), volid) // Without it we assume the worst.
+	if volume.Used > 0 && volume.Parent == "" {
+		return min(volume.Used, size)
 	}
 	return size
 }

@@ -21,6 +21,8 @@ type StorageType struct {
 	Allocation Allocation
 	// ListsUsed is set if a listing tells how much data a volume holds.
 	ListsUsed bool
+	// ListsWholePool is set if a listing opens every volume, whatever its filter.
+	ListsWholePool bool
 	// OnlyLUNs is set if the volumes are made elsewhere. Proxmox cannot make, grow or free one, and none has an owner.
 	OnlyLUNs bool
 	// Snapshots lists the formats that can have snapshots, and SentSnapshots those that take them along to another node.
@@ -105,8 +107,11 @@ var storageTypes = map[string]StorageType{
 		Formats: onlyRaw, SizeStep: input.MiB,
 		Snapshots: onlyRaw, SentSnapshots: onlyRaw, LinkedClones: true, Stream: ZFSStream, Migrates: true, Replicates: true,
 	},
-	"zfs":         {Formats: onlyRaw, SizeStep: input.MiB, Snapshots: onlyRaw, LinkedClones: true, Stream: ZFSStream},
-	"rbd":         {Formats: onlyRaw, SizeStep: input.MiB, Allocation: Thin, Snapshots: onlyRaw, LinkedClones: true, Stream: PlainStream},
+	"zfs": {Formats: onlyRaw, SizeStep: input.MiB, Snapshots: onlyRaw, LinkedClones: true, Stream: ZFSStream},
+	"rbd": {
+		Formats: onlyRaw, SizeStep: input.MiB, Allocation: Thin, ListsWholePool: true,
+		Snapshots: onlyRaw, LinkedClones: true, Stream: PlainStream,
+	},
 	"iscsi":       {Formats: onlyRaw, SizeStep: input.KiB, Allocation: Thick, OnlyLUNs: true},
 	"iscsidirect": {Formats: onlyRaw, SizeStep: input.KiB, Allocation: Thick, OnlyLUNs: true},
 }

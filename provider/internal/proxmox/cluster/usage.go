@@ -212,7 +212,7 @@ func (g *Gate) searchNode(ctx context.Context, inv *Inventory, node string, ever
 
 func (g *Gate) searchGuest(ctx context.Context, entry ListedGuest, everySnapshot bool) error {
 	if g.usage.lastSeen(entry.VMID).node == "" {
-		if _, err := g.cluster.VMs.Locate(ctx, entry.Node, entry.VMID); err != nil {
+		if _, err := g.cluster.VMs.locateConfig(ctx, entry.Node, entry.VMID); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"path"
 	"regexp"
 	"slices"
@@ -15,19 +16,31 @@ type Volume struct {
 	// ID is storage:name.
 	ID, Format, Content string
 	// Parent is the base of a linked clone.
-	Parent     string
-	VMID       int
+	Parent string
+	VMID   int
+	// Size and Used are zero if the listing lacks them. [Cluster.SizeOf] then asks for the size.
 	Size, Used input.Size
+	// allocated is the space that a volume takes, if that is all the listing has.
+	allocated input.Size
 	// ChangedAt is when the volume was made or, for a file, last written, in seconds since 1970. Zero is unknown.
 	ChangedAt int64
 }
+
+func (v Volume) isDisk() bool {
+	return !isFile(v.ID) && slices.Contains([]string{contentImages, "rootdir", ""}, v.Content)
+}
+
+func (v Volume) owner() int { return cmp.Or(v.VMID, OwnerOf(v.ID)) }
 
 var (
 	// On a file storage the directory names the owner; elsewhere the volume's own name does.
 	ownerOnFiles  = regexp.MustCompile(`[:/](\d+)/[^/]+\.(?:raw|qcow2|vmdk)$`)
 	ownerOnBlocks = regexp.MustCompile(`[:/](?:vm|base)-(\d+)-[^/]+$`)
-	baseName      = regexp.MustCompile(`[:/]base-\d+-`)
-	cloudInitName = regexp.MustCompile(`[:/](?:vm-\d+-)?cloudinit(?:\.\w+)?$`)
+	// ownerOnLINSTOR is parse_volname of LINBIT's plugin, from its release 8.
+	ownerOnLINSTOR = regexp.MustCompile(`^[^:]+:pm-[0-9a-f]{8}_(\d+)$`)
+	fileDirectory  = regexp.MustCompile(`^[^:]+:(?:iso|import|snippets|vztmpl|backup)/`)
+	baseName       = regexp.MustCompile(`[:/]base-\d+-`)
+	cloudInitName  = regexp.MustCompile(`[:/](?:vm-\d+-)?cloudinit(?:\.\w+)?$`)
 )
 
 // StorageOf returns the storage of a volume id, or "" for a path, "none" and the like.
@@ -38,23 +51,35 @@ func StorageOf(volid string) string {
 	return ""
 }
 
-// OwnerOf returns the VMID that a volume is named for, or zero. That is all the ownership there is.
+// OwnerOf returns the VMID that a volume is named for, or zero. It serves where no storage
+// can be asked, as for a volume that is gone. Otherwise use [Guest.OwnerOf].
 func OwnerOf(volid string) int {
-	if StorageOf(volid) == "" || strings.Contains(volid, ":iso/") || strings.Contains(volid, ":import/") {
+	return cmp.Or(ownerByConvention(volid), vmidIn(volid, ownerOnLINSTOR))
+}
+
+// ownerByConvention reads a name as Proxmox's own plugins do.
+func ownerByConvention(volid string) int {
+	if StorageOf(volid) == "" || isFile(volid) {
 		return 0
 	}
-	for _, pattern := range []*regexp.Regexp{ownerOnFiles, ownerOnBlocks} {
-		if m := pattern.FindStringSubmatch(volid); m != nil {
-			vmid, _ := strconv.Atoi(m[1])
-			return vmid
-		}
-	}
-	return 0
+	return cmp.Or(vmidIn(volid, ownerOnFiles), vmidIn(volid, ownerOnBlocks))
 }
+
+func vmidIn(volid string, pattern *regexp.Regexp) int {
+	m := pattern.FindStringSubmatch(volid)
+	if m == nil || StorageOf(volid) == "" {
+		return 0
+	}
+	vmid, _ := strconv.Atoi(m[1])
+	return vmid
+}
+
+// isFile reports an ISO, a snippet or the like, which is no guest's disk whatever it is called.
+func isFile(volid string) bool { return fileDirectory.MatchString(volid) }
 
 // IsCloudInitVolume reports whether a volume is a cloud-init drive that Proxmox generates.
 func IsCloudInitVolume(volid string) bool {
-	return StorageOf(volid) != "" && cloudInitName.MatchString(volid)
+	return StorageOf(volid) != "" && !isFile(volid) && cloudInitName.MatchString(volid)
 }
 
 // NamesBase reports whether a volume is a template's, or a linked clone's that names its template's.
@@ -79,6 +104,9 @@ func SameVolume(a, b string) bool {
 func HasVolume(volids []string, volid string) bool {
 	return slices.ContainsFunc(volids, func(other string) bool { return SameVolume(other, volid) })
 }
+
+// contentImages is the content type of a VM's disks.
+const contentImages = "images"
 
 // The content types of files.
 const (

@@ -143,7 +143,7 @@ func (a *allocator) afterRefusal(ctx context.Context, err error) error {
 			errTaken, kind.Name(vmid), err) //nolint:errorlint // As above.
 	}
 	// A failed task frees what it had allocated, unless that failed too. None of these volumes existed before we began.
-	if left, _ := j.manager.volumesNamedFor(ctx, vmid, a.Places); len(left) > 0 && api.StatusOf(err) == 0 {
+	if left, _ := j.manager.volumesOf(ctx, vmid, a.Places); len(left) > 0 && api.StatusOf(err) == 0 {
 		cleanup := j.manager.plainJob(Record{Cluster: j.record.Cluster, VMID: vmid, Node: a.Node, Marker: j.record.Marker, ToFree: left})
 		if cleanErr := cleanup.Destroy(ctx, noExtras{}); cleanErr != nil {
 			j.record.ToFree = left
@@ -205,18 +205,16 @@ func (j *Job) Allocate(ctx context.Context, how Allocation) error {
 	return fmt.Errorf("found no usable VMID in %d tries. Give this stack a proxmox.vmIdRange of its own", maxVMIDTries)
 }
 
-// volumesNamedFor lists the volumes that are named for a VMID in some places.
-func (m *Manager) volumesNamedFor(ctx context.Context, vmid int, places []string) (found []string, err error) {
+// volumesOf lists the disks that belong to a VMID in some places.
+func (m *Manager) volumesOf(ctx context.Context, vmid int, places []string) (found []string, err error) {
 	for _, place := range places {
 		node, storage, _ := strings.Cut(place, "/")
-		volumes, err := m.cluster.Volumes(ctx, node, storage, api.Params{"vmid": vmid})
+		volumes, err := m.cluster.VolumesOf(ctx, node, storage, vmid)
 		if err != nil {
 			return nil, err
 		}
 		for _, volume := range volumes {
-			if cluster.OwnerOf(volume.ID) == vmid {
-				found = collections.With(found, volume.ID)
-			}
+			found = collections.With(found, volume.ID)
 		}
 	}
 	return found, nil
@@ -225,7 +223,7 @@ func (m *Manager) volumesNamedFor(ctx context.Context, vmid int, places []string
 // checkNoOrphans refuses a VMID for which some other tool left volumes. An orphaned cloud-init
 // volume fails every create, and any other would be taken for the guest's and die with it.
 func (m *Manager) checkNoOrphans(ctx context.Context, vmid int, places []string, going ...string) error {
-	left, err := m.volumesNamedFor(ctx, vmid, places)
+	left, err := m.volumesOf(ctx, vmid, places)
 	left = slices.DeleteFunc(left, func(volume string) bool { return cluster.HasVolume(going, volume) })
 	if len(left) > 0 {
 		return fmt.Errorf("%w: an earlier VM %d left %s behind. If nothing needs that, run `pvesm free %s`; or choose another vmId",

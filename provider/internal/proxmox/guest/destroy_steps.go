@@ -176,7 +176,7 @@ func (t *teardown) awaitLinkedClones(ctx context.Context) error {
 			}
 			for _, volume := range volumes {
 				if strings.HasPrefix(volume.ID, base+"/") {
-					clones = collections.With(clones, fmt.Sprintf("VM %d", cluster.OwnerOf(volume.ID)))
+					clones = collections.With(clones, fmt.Sprintf("VM %d", volume.VMID))
 				}
 			}
 		}

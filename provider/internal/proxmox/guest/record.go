@@ -68,17 +68,20 @@ func (r Record) Clone() Record {
 	return r
 }
 
-// OwnVolumes lists the volumes that a record knows to be its guest's own.
+// OwnVolumes lists the volumes that a record knows to be its guest's own. It includes those
+// whose names tell no owner: nothing is freed before its storage has listed it as this VMID's.
 func (r *Record) OwnVolumes() (volumes []string) {
 	all := slices.Concat(r.ToFree, input.SortedKeys(r.Left))
 	for _, slot := range input.SortedKeys(r.Volumes) {
-		all = append(all, r.Volumes[slot])
+		if volume := r.Volumes[slot]; r.Disks[slot] == "" || cluster.OwnerOf(volume) != 0 {
+			all = append(all, volume)
+		}
 	}
 	for _, slot := range input.SortedKeys(r.Kept) {
 		all = append(all, r.Kept[slot].Volume)
 	}
 	for _, volume := range all {
-		if cluster.OwnerOf(volume) == r.VMID {
+		if owner := cluster.OwnerOf(volume); owner == r.VMID || (owner == 0 && cluster.StorageOf(volume) != "") {
 			volumes = collections.With(volumes, volume)
 		}
 	}

@@ -18,7 +18,7 @@ func (j *job) readHolders(ctx context.Context) error {
 	rulesChanged := j.restartRules().hash(true) != j.record.RestartRules
 	read := func(slot, id string) error {
 		isMoving := j.LeftNode != "" || j.mayHaveLoan()
-		inPlace := cluster.OwnerOf(volumes[slot]) == holderVMID(id) && !j.Guest.IsPending(slot) && !isMoving
+		inPlace := j.Guest.OwnerOf(volumes[slot]) == holderVMID(id) && !j.Guest.IsPending(slot) && !isMoving
 		if j.holders[id] != nil || (inPlace && !rulesChanged) || j.cluster.Program.Previewed.FinishedDisks.Has(id) {
 			return nil
 		}
@@ -26,7 +26,7 @@ func (j *job) readHolders(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if cluster.OwnerOf(volumes[slot]) != holderVMID(id) {
+		if j.Guest.OwnerOf(volumes[slot]) != holderVMID(id) {
 			j.driver.holders.checkVolume(ctx, h)
 		}
 		j.holders[id] = h

@@ -58,7 +58,7 @@ func (s *planInput) disksInPlace() map[string]string {
 	disks := collections.CopyMap(s.record.Disks)
 	maps.DeleteFunc(disks, func(slot, id string) bool {
 		volume := s.Guest.Volumes()[slot]
-		return volume != "" && cluster.OwnerOf(volume) != holderVMID(id) && !s.isOnLoan(slot)
+		return volume != "" && s.Guest.OwnerOf(volume) != holderVMID(id) && !s.isOnLoan(slot)
 	})
 	return disks
 }

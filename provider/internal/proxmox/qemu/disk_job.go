@@ -106,15 +106,19 @@ func (j *diskJob) readSize(ctx context.Context) error {
 	if h.volume() == "" {
 		return fmt.Errorf("%w: %s lists none. If it was detached by hand, put it back as %s", errNoVolume, h.Guest, h.note.Slot)
 	}
-	volumes, err := j.cluster.Volumes(ctx, h.Node, cluster.StorageOf(h.volume()), api.Params{"vmid": h.VMID})
+	volume, listed, err := j.cluster.FindVolume(ctx, h.Node, h.VMID, h.volume())
 	if err != nil {
 		return err
 	}
-	for _, volume := range volumes {
-		if cluster.SameVolume(volume.ID, h.volume()) {
-			j.size = volume.Size
-			return nil
+	if listed {
+		// Disks never shrink, so the larger of the sizes in the two configs is the later one.
+		noted := h.Live.Size(h.note.Slot)
+		if j.slot != "" {
+			noted = max(noted, j.user.Live.Size(j.slot))
 		}
+		size, err := j.cluster.SizeOf(ctx, h.Node, volume, noted, j.spec.Size)
+		j.size = cmp.Or(size, noted)
+		return err
 	}
 	return fmt.Errorf("%w: %s of %s is not on its storage, or we may not see it. Restore it, "+
 		"or grant Datastore.Audit on the storage and VM.Config.Disk on the holder. %s", errNoVolume, h.volume(), h.Guest, noVolumeRemedy)

@@ -9,7 +9,6 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
@@ -145,7 +144,7 @@ func (t vmTracker) FileNames() (names []string) {
 func (s *planInput) trackDisks() {
 	volumes := s.Guest.Volumes()
 	for slot, device := range s.spec.Devices {
-		if device.DiskID != "" && cluster.OwnerOf(volumes[slot]) == holderVMID(device.DiskID) && s.record.Disks[slot] == "" {
+		if device.DiskID != "" && s.Guest.OwnerOf(volumes[slot]) == holderVMID(device.DiskID) && s.record.Disks[slot] == "" {
 			s.record.Disks[slot] = device.DiskID
 		}
 	}
@@ -158,14 +157,15 @@ func (j *job) readKeptSizes(ctx context.Context) error {
 		if _, declared := j.spec.Devices[slot]; !declared {
 			continue
 		}
-		volumes, err := j.cluster.Volumes(ctx, j.Guest.Node, cluster.StorageOf(kept.Volume), api.Params{"vmid": j.Guest.VMID})
+		volume, listed, err := j.cluster.FindVolume(ctx, j.Guest.Node, j.Guest.VMID, kept.Volume)
+		if listed {
+			volume.Size, err = j.cluster.SizeOf(ctx, j.Guest.Node, volume, cluster.ParseDriveSize(j.spec.Value(slot, cluster.OptionSize)))
+		}
 		if err != nil {
 			return err
 		}
-		for _, volume := range volumes {
-			if cluster.SameVolume(volume.ID, kept.Volume) {
-				j.keptSizes[slot] = volume.Size
-			}
+		if volume.Size > 0 {
+			j.keptSizes[slot] = volume.Size
 		}
 	}
 	return nil

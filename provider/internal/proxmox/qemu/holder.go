@@ -165,10 +165,10 @@ const noVolumeRemedy = "If it was moved by hand through its VM, set onDiskCopy: 
 
 // holderOf returns the holder of a volume that a VM uses, or nil if it is no Disk's.
 func (c *holderClient) holderOf(ctx context.Context, user *cluster.Guest, volume string) (*holder, error) {
-	if user.Owns(volume) || cluster.OwnerOf(volume) == 0 {
+	if user.Owns(volume) || user.OwnerOf(volume) == 0 {
 		return nil, nil
 	}
-	vm, err := c.cluster.VMs.Locate(ctx, user.Node, cluster.OwnerOf(volume))
+	vm, err := c.cluster.VMs.Locate(ctx, user.Node, user.OwnerOf(volume))
 	if errors.Is(err, cluster.ErrGone) || api.IsForbidden(err) || (err == nil && !vm.IsHolder()) {
 		return nil, nil
 	}

@@ -56,7 +56,7 @@ func (h *holder) spareSlot() string {
 // openLoans lists the Disks that are on loan to a VM. During one, the VM lists the original as unused.
 func (c *holderClient) openLoans(ctx context.Context, vm *cluster.Guest, disks map[string]string) (ids []string, err error) {
 	for _, slot := range input.SortedKeys(disks) {
-		if cluster.OwnerOf(vm.Live.Volume(slot)) == holderVMID(disks[slot]) {
+		if vm.OwnerOf(vm.Live.Volume(slot)) == holderVMID(disks[slot]) {
 			continue
 		}
 		h, err := c.readHolder(ctx, disks[slot])

@@ -216,7 +216,7 @@ func (p *planner) planTemplate() {
 		p.Problems.Addf("isTemplate", "a VM with snapshots cannot become a template. Delete them first")
 	default:
 		for _, key := range p.now.Keys(p.now.IsDisk) {
-			if volume := p.now.Volume(key); cluster.OwnerOf(volume) != 0 && !p.Guest.Owns(volume) {
+			if volume := p.now.Volume(key); p.Guest.OwnerOf(volume) != 0 && !p.Guest.Owns(volume) {
 				p.Problems.Addf("isTemplate", "%s holds %s, which is not this VM's and would be renamed. Detach it first", key, volume)
 			}
 		}

@@ -104,7 +104,7 @@ func (p drivePlanner) planRemovals() {
 	}
 	for _, slot := range input.SortedKeys(p.record.Disks) {
 		id := p.record.Disks[slot]
-		stillThere := cluster.OwnerOf(p.Guest.Volumes()[slot]) == holderVMID(id) || p.isCopy(slot)
+		stillThere := p.Guest.OwnerOf(p.Guest.Volumes()[slot]) == holderVMID(id) || p.isCopy(slot)
 		if !stillThere && p.spec.Devices[slot].DiskID != id {
 			p.Add(releaseDisk{slot, id})
 		}
@@ -216,7 +216,7 @@ func (p drivePlanner) planDisks() {
 // staysAsItIs reports whether the disk that a slot has for now is the one that the program declares there.
 func (p drivePlanner) staysAsItIs(slot string) bool {
 	volume, diskID := p.Guest.Live.Volume(slot), p.spec.Devices[slot].DiskID
-	return !slices.Contains(p.changedSlots, slot) && (diskID == "" || cluster.OwnerOf(volume) == holderVMID(diskID))
+	return !slices.Contains(p.changedSlots, slot) && (diskID == "" || p.Guest.OwnerOf(volume) == holderVMID(diskID))
 }
 
 // refuseIfAttached keeps a volume from being attached twice, which lets the guest ruin it.
@@ -347,7 +347,7 @@ func (p drivePlanner) planMoveAndGrowth(move moveDisk, size input.Size) {
 // checkHoldsDisk refuses a slot that is declared for a Disk and has another volume.
 func (p drivePlanner) checkHoldsDisk(slot string, device guest.Device) {
 	switch volume := p.now.Volume(slot); {
-	case cluster.OwnerOf(volume) == holderVMID(device.DiskID):
+	case p.Guest.OwnerOf(volume) == holderVMID(device.DiskID):
 	case p.Guest.Predicted:
 		p.Problems.Addf(device.Path, "the clone gets %s from its template. Use another slot, or detach that disk there", slot)
 	default:
@@ -381,7 +381,7 @@ func (p drivePlanner) mayChangeVolume(slot, volume string, moves bool) bool {
 		p.Problems.Addf(path, "%s is a device of the host (%s), which has no storage or size to change", slot, volume)
 	case !p.Guest.Owns(volume):
 		p.Problems.Addf(path, "%s belongs to VMID %d, and is neither moved nor grown through another VM. Move it through its owner, "+
-			"or detach %s to get a disk of this VM's own there", volume, cluster.OwnerOf(volume), slot)
+			"or detach %s to get a disk of this VM's own there", volume, p.Guest.OwnerOf(volume), slot)
 	case moves && snapshot != "":
 		p.Problems.Addf(path, "%s cannot move, because snapshot %q uses it and would stay behind. Delete that snapshot first", slot, snapshot)
 	default:

@@ -170,7 +170,7 @@ func (driver *Driver) isSourceOfOurMove(ctx context.Context, node string, vmid i
 			return false, nil
 		}
 		// The source may have been freed since, and its name given to a new disk.
-		listed, err := driver.cluster.Volumes(ctx, node, cluster.StorageOf(volume), api.Params{"vmid": cluster.OwnerOf(volume)})
+		listed, err := driver.cluster.VolumesOf(ctx, node, cluster.StorageOf(volume), cmp.Or(cluster.OwnerOf(volume), vmid))
 		return !slices.ContainsFunc(listed, func(v cluster.Volume) bool {
 			return cluster.SameVolume(v.ID, volume) && v.ChangedAt > int64(move.EndTime)
 		}), err

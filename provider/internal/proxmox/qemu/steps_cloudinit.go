@@ -108,7 +108,7 @@ func (s addCloudInitDrive) Apply(ctx context.Context, j *job) error {
 		return err
 	}
 	// The name is fixed, so an earlier drive of this VMID is in the way. It holds no data: use it.
-	volumes, listErr := j.cluster.Volumes(ctx, j.Guest.Node, s.storage, api.Params{"vmid": j.Guest.VMID})
+	volumes, listErr := j.cluster.VolumesOf(ctx, j.Guest.Node, s.storage, j.Guest.VMID)
 	for _, volume := range volumes {
 		if cluster.IsCloudInitVolume(volume.ID) && listErr == nil {
 			return j.cluster.VMs.Write(ctx, j.Guest, cluster.Config{s.slot: volume.ID + ",media=cdrom"}, nil)

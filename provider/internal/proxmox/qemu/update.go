@@ -82,7 +82,7 @@ func (j *job) applyDiskPreviews() {
 	}
 	for slot, id := range j.record.Disks {
 		volume := j.Guest.Live.Volume(slot)
-		if storage, moves := j.cluster.Program.Previewed.DiskStorages.Lookup(id); moves && cluster.OwnerOf(volume) == holderVMID(id) {
+		if storage, moves := j.cluster.Program.Previewed.DiskStorages.Lookup(id); moves && j.Guest.OwnerOf(volume) == holderVMID(id) {
 			j.Guest.Live.Set(cluster.Location{Key: slot, Option: "file"}, storage+strings.TrimPrefix(volume, cluster.StorageOf(volume)))
 		}
 	}
