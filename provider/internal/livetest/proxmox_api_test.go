@@ -100,9 +100,9 @@ func (w *pve) list(path string, parameters ...string) (rows []apiRow) {
 	w.t.Helper()
 	var err error
 	w.await(path, func() bool {
-		// A file storage's listing fails while anybody frees an image on it.
+		// The listing of a file storage or of Ceph fails while anybody frees an image on it.
 		err = w.send(&rows, http.MethodGet, path, parameters...)
-		return err == nil || !strings.Contains(err.Error(), "Could not open")
+		return err == nil || !strings.Contains(err.Error(), "No such file or directory")
 	})
 	require.NoError(w.t, err)
 	return rows

@@ -20,6 +20,8 @@ import (
 type vmidFence struct {
 	next  http.RoundTripper
 	first int
+	// extra is how many VMIDs the share has beyond the usual number.
+	extra int
 
 	mu      sync.Mutex
 	log     []string
@@ -34,7 +36,9 @@ var (
 	uploadedName = regexp.MustCompile(`filename="([^"]+)"`)
 )
 
-func (f *vmidFence) holds(vmid int) bool { return vmid >= f.first && vmid < f.first+vmidsPerTest }
+func (f *vmidFence) last() int { return f.first + vmidsPerTest + f.extra - 1 }
+
+func (f *vmidFence) holds(vmid int) bool { return vmid >= f.first && vmid <= f.last() }
 
 func (f *vmidFence) RoundTrip(r *http.Request) (*http.Response, error) {
 	if r.Method == http.MethodGet || strings.HasSuffix(r.URL.Path, "/access/ticket") {

@@ -40,8 +40,8 @@ type pve struct {
 func newPVE(t *testing.T, target *proxmoxTarget) *pve {
 	first := <-target.blocks
 	t.Cleanup(func() { target.blocks <- first })
-	w := &pve{proxmoxTarget: target, t: t, fence: &vmidFence{next: target.transport, first: first}}
-	require.Empty(t, w.leftovers(), "the VMIDs from %d to %d must be unused", first, first+vmidsPerTest-1)
+	w := &pve{proxmoxTarget: target, t: t, fence: &vmidFence{next: target.transport, first: first, extra: target.extraVMIDs}}
+	require.Empty(t, w.leftovers(), "the VMIDs from %d to %d must be unused", first, w.fence.last())
 	w.Stack = w.stack("main", map[string]string{"PROXMOX_VE_API_TOKEN": w.token})
 	w.image = pt.Resource{Type: "virt:proxmox:Image", Inputs: pt.Props{"storage": w.fileStorage, "node": w.node, "file": bootDisk(t)}}
 	t.Cleanup(w.sweep)
@@ -54,7 +54,7 @@ func (w *pve) stack(name string, env map[string]string) *pt.Stack {
 	env["PROXMOX_VE_ENDPOINT"] = w.endpoint
 	s := pt.NewStack(w.t, httpclient.Host{Transport: w.fence}, env)
 	s.Name = fmt.Sprintf("%s-%d-%s", pveMark, w.fence.first, name)
-	s.Config = pt.Props{"proxmox": pt.Props{"vmIdRange": pt.Props{"min": w.fence.first, "max": w.fence.first + vmidsPerTest - 1}}}
+	s.Config = pt.Props{"proxmox": pt.Props{"vmIdRange": pt.Props{"min": w.fence.first, "max": w.fence.last()}}}
 	return s
 }
 

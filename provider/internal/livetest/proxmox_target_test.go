@@ -31,7 +31,9 @@ type proxmoxTarget struct {
 	node, bridge                        string
 	storage, secondStorage, fileStorage string
 	// The tests that need one of these are skipped without it.
-	secondNode, username, password, limitedToken, ha string
+	secondNode, username, password, limitedToken, ha, chainStorage string
+	// extraVMIDs widens a test's share of the range.
+	extraVMIDs int
 
 	// blocks hands out the first VMID of each free share of the range.
 	blocks    chan int
@@ -59,7 +61,7 @@ func readProxmoxTarget(getenv func(string) string) (*proxmoxTarget, error) {
 		node:  required("NODE"), bridge: required("BRIDGE"),
 		storage: required("STORAGE"), secondStorage: required("SECOND_STORAGE"), fileStorage: required("FILE_STORAGE"),
 		secondNode: optional("SECOND_NODE"), username: optional("USERNAME"), password: getenv(proxmoxPrefix + "PASSWORD"),
-		limitedToken: optional("LIMITED_TOKEN"), ha: optional("HA"),
+		limitedToken: optional("LIMITED_TOKEN"), ha: optional("HA"), chainStorage: optional("CHAIN_STORAGE"),
 	}
 	if !strings.HasPrefix(target.endpoint, "https://") {
 		problems = append(problems, fmt.Errorf("%sENDPOINT must be a URL, such as https://pve.example.com:8006", proxmoxPrefix))
@@ -116,7 +118,12 @@ var limitedPrivileges = []string{
 
 // simulatedProxmox has file storages on release 8 and block storages on 9, whose volumes are named differently.
 func simulatedProxmox(t *testing.T, version string) *proxmoxTarget {
-	cluster, err := proxmoxsim.New(proxmoxsim.Options{Version: version})
+	spec, chainStorage := proxmoxsim.DefaultSpec(), ""
+	if !strings.HasPrefix(version, "8") {
+		chainStorage = "thick"
+		spec.Storages = append(spec.Storages, proxmoxsim.StorageSpec{Name: chainStorage, Type: "lvm", SnapshotAsVolumeChain: true})
+	}
+	cluster, err := proxmoxsim.New(proxmoxsim.Options{Version: version, Spec: spec})
 	require.NoError(t, err)
 	t.Cleanup(cluster.Close)
 	require.NoError(t, cluster.AddUser(proxmoxsim.User{ID: "limited@pve", Grants: []proxmoxsim.Grant{{Path: "/", Privileges: limitedPrivileges}}}))
@@ -126,7 +133,7 @@ func simulatedProxmox(t *testing.T, version string) *proxmoxTarget {
 		endpoint: "https://cluster.test:8006", token: cluster.Token(), limitedToken: limited,
 		username: proxmoxsim.AdminUser, password: cluster.Password(), ha: "1",
 		node: "pve1", secondNode: "pve2", bridge: "vmbr0", storage: "local-lvm", secondStorage: "cephpool", fileStorage: "local",
-		blocks: vmidBlocks("9100-9109"), transport: cluster.Transport(), simulator: cluster,
+		blocks: vmidBlocks("9100-9109"), transport: cluster.Transport(), simulator: cluster, chainStorage: chainStorage,
 	}
 	if strings.HasPrefix(version, "8") {
 		target.storage, target.secondStorage = "local", "nas1"

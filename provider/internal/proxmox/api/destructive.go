@@ -9,7 +9,8 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 )
 
-var destructiveRoutes = regexp.MustCompile(`^DELETE /nodes/[^/]+/(qemu/\d+(/snapshot/[^/]+)?|storage/[^/]+/content/.+)$|` +
+var destructiveRoutes = regexp.MustCompile(`^DELETE /cluster/replication/|` +
+	`^DELETE /nodes/[^/]+/(qemu/\d+(/snapshot/[^/]+)?|storage/[^/]+/content/.+)$|` +
 	`^(POST|PUT) /nodes/[^/]+/(qemu/\d+/(move_disk|resize|unlink|migrate|template|snapshot/[^/]+/rollback)|storage/[^/]+/upload)$`)
 
 // refuseUngated is the client's check that a destructive request has come through the gate.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -39,10 +40,11 @@ type Cluster struct {
 	identity, version lifecycle.Shared[string]
 	tagCase           lifecycle.Shared[bool]
 	// These can, and are asked for again after [Cluster.Invalidate].
-	invalidated atomic.Pointer[time.Time]
-	inventories lifecycle.Shared[*Inventory]
-	bridges     lifecycle.Shared[[]string]
-	mappings    lifecycle.Shared[map[string][]string]
+	invalidated    atomic.Pointer[time.Time]
+	inventories    lifecycle.Shared[*Inventory]
+	storageOptions lifecycle.Shared[map[string]StorageOptions]
+	bridges        lifecycle.Shared[[]string]
+	mappings       lifecycle.Shared[map[string][]string]
 }
 
 // NewCluster checks the settings and returns a cluster. It sends nothing yet.
@@ -114,6 +116,18 @@ func (c *Cluster) AtLeast(ctx context.Context, major, minor int) (bool, error) {
 		return false, fmt.Errorf("cannot read the Proxmox version %q: %w", version, err)
 	}
 	return slices.Compare(have, []int{major, minor}) >= 0, nil
+}
+
+// NodeRuns reports whether one node is known to run a major release or a later one. Nodes differ during an upgrade.
+func (c *Cluster) NodeRuns(ctx context.Context, node string, major int) bool {
+	version, err := c.version.Once(ctx, node, func(ctx context.Context) (string, error) {
+		var reply struct{ Version api.Text }
+		err := c.API.Get(ctx, api.Pathf("/nodes/%s/version", node), nil, &reply)
+		return string(reply.Version), err
+	})
+	first, _, _ := strings.Cut(version, ".")
+	have, _ := strconv.Atoi(first)
+	return err == nil && have >= major
 }
 
 // KeepsTagCase reports whether the datacenter's tag style tells Web from web.

@@ -69,7 +69,7 @@ func (c *Cluster) readOwners(ctx context.Context, guest *Guest) error {
 		guest.owners[storage], err = c.ownersFor(ctx, guest, storage, volumes)
 		namesServe := !slices.ContainsFunc(volumes, func(volume string) bool { return OwnerOf(volume) == 0 })
 		if err != nil && !namesServe && !api.IsForbidden(err) {
-			return fmt.Errorf("cannot tell which volumes are the own of %s: %w", guest, err)
+			return fmt.Errorf("cannot tell which volumes belong to %s: %w", guest, err)
 		}
 	}
 	return nil

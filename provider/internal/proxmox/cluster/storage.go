@@ -8,17 +8,52 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
-// UsedSpace is how much data a copy of a disk writes: what the volume holds, or its size if the storage does not tell.
+// UnknownUse stands for the data of a volume whose storage does not tell how much it holds.
+const UnknownUse input.Size = -1
+
+// UsedSpace is how much data a copy of a disk writes, or [UnknownUse].
 func (c *Cluster) UsedSpace(ctx context.Context, guest *Guest, slot string) input.Size {
-	volid, size := guest.Live.Volume(slot), guest.Live.Size(slot)
+	volid := guest.Live.Volume(slot)
 	if guest.Predicted || volid == "" {
 		return 0 // A guest that does not exist yet, or a disk that is yet to be attached.
 	}
-	volume, _, _ := c.FindVolume(ctx, guest.Node, guest.OwnerOf(volid), volid) // Without it we assume the worst.
-	if volume.Used > 0 && volume.Parent == "" {
-		return min(volume.Used, size)
+	inv, err := c.Inventory(ctx)
+	if err != nil {
+		return UnknownUse
 	}
-	return size
+	traits := inv.Storages[guest.Node][StorageOf(volid)].Traits()
+	if traits.Known && !traits.ListsUsed {
+		return UnknownUse
+	}
+	// The copy of a linked clone also gets what its base holds.
+	volume, found, _ := c.FindVolume(ctx, guest.Node, guest.OwnerOf(volid), volid)
+	if !found || volume.Parent != "" || (volume.Used == 0 && !traits.ListsUsed) {
+		return UnknownUse
+	}
+	return min(volume.Used, guest.Live.Size(slot))
+}
+
+// StorageOptions are the options of a storage that change what its type can do.
+type StorageOptions struct {
+	// Sparse makes ZFS thin. VolumeChains keeps each snapshot of a qcow2 image in a volume of its own.
+	Sparse, VolumeChains bool
+}
+
+// StorageOptions returns the options of the storages that we may see, by name.
+func (c *Cluster) StorageOptions(ctx context.Context) (map[string]StorageOptions, error) {
+	return c.storageOptions.Since(ctx, "", c.validSince(), func(ctx context.Context) (map[string]StorageOptions, error) {
+		var rows []struct {
+			Storage api.Text
+			Sparse  api.Number
+			Chains  api.Number `json:"snapshot-as-volume-chain"`
+		}
+		err := c.API.Get(ctx, "/storage", nil, &rows)
+		options := map[string]StorageOptions{}
+		for _, row := range rows {
+			options[string(row.Storage)] = StorageOptions{Sparse: row.Sparse != 0, VolumeChains: row.Chains != 0}
+		}
+		return options, err
+	})
 }
 
 // DeleteVolume frees a volume by name, once. The server does not check that nobody uses it,

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
@@ -16,11 +17,16 @@ type StorageCheck struct {
 	problems  *input.Problems
 	// Needed is the space that the plan takes, by node/storage.
 	Needed map[string]input.Size
+	// possible is the space that it may take besides, for copies of volumes that do not tell how much they hold.
+	possible map[string]input.Size
 }
 
 // NewStorageCheck returns a check that adds what it finds to problems.
 func NewStorageCheck(c *Cluster, inv *Inventory, version9 bool, problems *input.Problems) *StorageCheck {
-	return &StorageCheck{cluster: c, inventory: inv, version9: version9, problems: problems, Needed: map[string]input.Size{}}
+	return &StorageCheck{
+		cluster: c, inventory: inv, version9: version9, problems: problems,
+		Needed: map[string]input.Size{}, possible: map[string]input.Size{},
+	}
 }
 
 // Storage checks that a storage takes a type of content and has so much space left. Before
@@ -36,8 +42,7 @@ func (c *StorageCheck) Storage(ctx context.Context, path, node, name, content st
 	if storage.Active && (space <= storage.Free() || storage.Total == 0) {
 		return true
 	}
-	var now struct{ Active, Avail api.Number }
-	switch err := c.cluster.API.Get(ctx, api.Pathf("/nodes/%s/storage/%s/status", node, name), nil, &now); {
+	switch now, err := c.status(ctx, node, name); {
 	case err != nil:
 		c.problems.Addf(path, "storage %s on %s is not available: %v", name, node, err)
 	case now.Active == 0:
@@ -52,11 +57,42 @@ func (c *StorageCheck) Storage(ctx context.Context, path, node, name, content st
 }
 
 // Volume checks a storage for a volume of some size, of which data bytes will be written at once.
+// If that is [UnknownUse] and the whole size may not fit, it warns and refuses nothing.
 func (c *StorageCheck) Volume(ctx context.Context, path, node, name string, size, data input.Size) {
-	if c.inventory.Storages[node][name].Traits().Allocation == Thick {
+	storage := c.inventory.Storages[node][name]
+	if c.isThick(ctx, storage) {
 		data = size
 	}
-	c.Storage(ctx, path, node, name, "images", data)
+	if !c.Storage(ctx, path, node, name, contentImages, max(data, 0)) || data != UnknownUse {
+		return
+	}
+	c.possible[node+"/"+name] += size
+	atMost := c.Needed[node+"/"+name] + c.possible[node+"/"+name]
+	if storage.Total == 0 || atMost <= storage.Free() {
+		return
+	}
+	if now, err := c.status(ctx, node, name); err == nil && atMost > input.Size(now.Avail) {
+		lifecycle.Warnf(ctx, "%s: storage %s on %s has %s free, and this takes up to %s. The disk's present storage does not tell "+
+			"how much data it holds, so the copy goes ahead. If the data may not fit, make room first",
+			path, name, node, input.Size(now.Avail).Rounded(), atMost.Rounded())
+	}
+}
+
+// isThick reports whether a volume is known to take its whole size at once.
+func (c *StorageCheck) isThick(ctx context.Context, storage Storage) bool {
+	if allocation := storage.Traits().Allocation; allocation != ThickUnlessSparse {
+		return allocation == Thick
+	}
+	all, _ := c.cluster.StorageOptions(ctx) // The server refuses what it cannot reserve.
+	options, listed := all[storage.Name]
+	return listed && !options.Sparse
+}
+
+type storageStatus struct{ Active, Avail api.Number }
+
+func (c *StorageCheck) status(ctx context.Context, node, name string) (now storageStatus, err error) {
+	err = c.cluster.API.Get(ctx, api.Pathf("/nodes/%s/storage/%s/status", node, name), nil, &now)
+	return now, err
 }
 
 // Format refuses a format that the storage lacks, which the server would silently replace with another.

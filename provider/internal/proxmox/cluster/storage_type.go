@@ -43,12 +43,14 @@ type StorageType struct {
 type Allocation int
 
 const (
-	// AllocationUnknown depends on the plugin, or on an option such as ZFS's sparse.
+	// AllocationUnknown is that of a third party's plugin.
 	AllocationUnknown Allocation = iota
 	// Thin takes space as data is written.
 	Thin
 	// Thick takes the whole size at once.
 	Thick
+	// ThickUnlessSparse reserves the whole size, unless the storage has the option sparse.
+	ThickUnlessSparse
 )
 
 // Stream is a family of formats in which storages export and import volumes.
@@ -104,10 +106,13 @@ var storageTypes = map[string]StorageType{
 		Snapshots: onlyRaw, LinkedClones: true, Stream: PlainStream, Migrates: true,
 	},
 	"zfspool": {
-		Formats: onlyRaw, SizeStep: input.MiB,
+		Formats: onlyRaw, SizeStep: input.MiB, Allocation: ThickUnlessSparse,
 		Snapshots: onlyRaw, SentSnapshots: onlyRaw, LinkedClones: true, Stream: ZFSStream, Migrates: true, Replicates: true,
 	},
-	"zfs": {Formats: onlyRaw, SizeStep: input.MiB, Snapshots: onlyRaw, LinkedClones: true, Stream: ZFSStream},
+	"zfs": {
+		Formats: onlyRaw, SizeStep: input.MiB, Allocation: ThickUnlessSparse,
+		Snapshots: onlyRaw, LinkedClones: true, Stream: ZFSStream,
+	},
 	"rbd": {
 		Formats: onlyRaw, SizeStep: input.MiB, Allocation: Thin, ListsWholePool: true,
 		Snapshots: onlyRaw, LinkedClones: true, Stream: PlainStream,
@@ -137,6 +142,12 @@ func (t StorageType) RoundUp(size input.Size) input.Size {
 // SendsSnapshots reports whether a volume of a format takes its snapshots along to another node.
 func (t StorageType) SendsSnapshots(format string) bool {
 	return slices.Contains(t.SentSnapshots, format)
+}
+
+// SendsSnapshotsTo is SendsSnapshots that also asks whether another storage can receive them.
+// Those of a qcow2 image are in its file. Any others need the same type at both ends.
+func (t StorageType) SendsSnapshotsTo(to StorageType, format string) bool {
+	return t.SendsSnapshots(format) && t.CanStream(to, format) && (format == "qcow2" || to.SendsSnapshots(format))
 }
 
 // CanStream reports whether a volume of a format can be sent to a storage on another node when no running VM mirrors it.

@@ -195,7 +195,7 @@ func (t *teardown) inspectVolumes(ctx context.Context) (err error) {
 			t.volumesGone = false
 		}
 	}
-	return nil
+	return t.readReplications(ctx)
 }
 
 // check fails if the guest must not be destroyed. It is asked before the first write.

@@ -34,8 +34,10 @@ type destroyInput struct {
 	volumesGone bool
 	// taskFrees is set if the config cannot let go of the volumes, so that the destroy task must free them.
 	taskFrees bool
+	// replications lists the jobs that keep replicas of the volumes.
+	replications []cluster.Replication
 	// These are set once the steps for them have succeeded.
-	leftHA, clonesGone, marked bool
+	leftHA, clonesGone, marked, replicasSettled bool
 }
 
 type destroyPlan = lifecycle.Plan[*teardown]
@@ -116,6 +118,9 @@ func (in *destroyInput) needsMark() bool {
 func (in *destroyInput) planVolumes() (plan destroyPlan) {
 	if in.Guest.IsTemplate() && !in.clonesGone {
 		plan.Add(destroyStep("see that the template has no linked clones", (*teardown).awaitLinkedClones))
+	}
+	if len(in.replications) > 0 {
+		plan.Add(destroyStep("remove the replicas on other nodes", (*teardown).removeReplicas))
 	}
 	switch keys := keysOfOwnVolumes(in.Guest); {
 	case in.taskFrees:

@@ -70,18 +70,14 @@ func (s cloneVM) begin(ctx context.Context, j *job) (_ guest.AllocationRequest, 
 func (s *planInput) planClone(source *cluster.Guest, inv *cluster.Inventory) (cloneVM, input.Problems) {
 	clone := cloneVM{source: source, linked: s.spec.Clone.Linked, node: s.Target}
 	var storages, formats []string
-	shared := true
-	for slot, volume := range source.Volumes() {
-		home := inv.Storages[source.Node][cluster.StorageOf(volume)]
-		_, onTarget := inv.Storages[s.Target][home.Name]
-		shared = shared && home.Shared && onTarget
-		if source.Live.IsDisk(slot) && !cluster.IsFirmware(slot) {
+	for _, slot := range source.Live.Keys(source.Live.IsDisk) {
+		if !cluster.IsFirmware(slot) && source.Volumes()[slot] != "" {
 			storages = collections.With(storages, s.spec.Value(slot, cluster.OptionStorage))
 			formats = collections.With(formats, s.spec.Value(slot, cluster.OptionFormat))
 		}
 	}
-	// The server clones to another node only from shared storage to shared storage. Otherwise the clone migrates.
-	if !shared {
+	// The server clones to another node only if every drive, a CD too, is on shared storage. Otherwise the clone migrates.
+	if !s.targetShares(source, inv, cluster.IsDrive) {
 		clone.node = source.Node
 	}
 	if clone.linked {
@@ -101,6 +97,14 @@ func (s *planInput) planClone(source *cluster.Guest, inv *cluster.Inventory) (cl
 	return clone, nil
 }
 
+// targetShares reports whether the target node sees the volumes that a VM has at some keys.
+func (s *planInput) targetShares(vm *cluster.Guest, inv *cluster.Inventory, keep func(key string) bool) bool {
+	return !slices.ContainsFunc(vm.Live.Keys(keep), func(key string) bool {
+		storage := cluster.StorageOf(vm.Live.Volume(key))
+		return storage != "" && !inv.Storages[s.Target][storage].Shared
+	})
+}
+
 func (s *planInput) checkLinkedClone(clone cloneVM, inv *cluster.Inventory) (problems input.Problems) {
 	source := clone.source
 	for slot, volume := range source.Volumes() {
@@ -118,7 +122,7 @@ func (s *planInput) checkLinkedClone(clone cloneVM, inv *cluster.Inventory) (pro
 	if !source.IsTemplate() {
 		problems.Addf("clone.linked", "%s is not a template, and only those have linked clones. Make a full clone", source)
 	}
-	if clone.node != s.Target {
+	if clone.node != s.Target && !s.targetShares(source, inv, source.Live.IsDisk) {
 		problems.Addf("clone.linked", "%s is on local storage of %s, so its linked clones can only be there. "+
 			"Set node: %[2]s, or make a full clone", source, source.Node)
 	}
@@ -138,7 +142,8 @@ func (s cloneVM) predict(vmid int, inv *cluster.Inventory) cluster.Config {
 		if s.linked && slices.Contains(storage.Formats(), "qcow2") {
 			format = "qcow2"
 		}
-		if slices.Contains(storage.Formats(), format) && format != "raw" {
+		staysOnChain := s.storage == "" && format == storage.Traits().ChainFormat
+		if (slices.Contains(storage.Formats(), format) || staysOnChain) && format != "raw" {
 			name += "." + format
 		}
 		if c.Has(slot) {

@@ -57,7 +57,8 @@ type planInput struct {
 	// keptSizes has the size of each kept volume whose slot is declared again.
 	keptSizes map[string]input.Size
 	// holders has the holder of each Disk that is not simply in its place, by the Disk's id.
-	holders map[string]*holder
+	holders  map[string]*holder
+	mobility mobility
 	cloudInitProgress
 }
 
@@ -100,6 +101,9 @@ func (j *job) inspectSurroundings(ctx context.Context) error {
 		return err
 	}
 	if err := j.readKeptSizes(ctx); err != nil {
+		return err
+	}
+	if err := j.readMobility(ctx); err != nil {
 		return err
 	}
 	if err := j.readHolders(ctx); err != nil {

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
@@ -43,14 +42,17 @@ func (p *planner) planMigration() {
 		case p.Guest.Live.IsCD(key) && !cluster.IsCloudInitVolume(p.Guest.Live.Volume(key)):
 			p.migrateCD(m, key)
 		case p.Guest.Live.Volume(key) != "":
-			p.migrateVolume(m, key)
+			p.migrateVolume(m, p.Guest.Live, key)
+		case slices.Contains(p.mobility.liveKeys, key) && (key == "vga" || p.want[key] == p.Guest.Live[key]):
 		case tiedToHost(p.Guest.Live, key):
 			p.migrateDevice(m, key)
-		case key == "vga" && p.Guest.Live.Options(key)["clipboard"] == "vnc":
+		case key == "vga" && hasVNCClipboard(p.Guest.Live):
 			m.offlineFor = append(m.offlineFor, "vga.clipboard")
 		}
 	}
+	p.migratePending(m)
 	p.migrateSnapshots(m)
+	p.migrateReplications(m)
 	p.Add(m.before...)
 	if p.runs && len(m.offlineFor) > 0 {
 		if p.spec.Policy.NeverRestart || p.Guest.Power == lifecycle.Paused {
@@ -61,24 +63,10 @@ func (p *planner) planMigration() {
 	}
 	p.Add(m.detach...)
 	m.live = p.runs
-	p.Add(m.migrate)
-}
-
-// migrateSnapshots looks at the local volumes that snapshots name, whether or not the VM still has them.
-func (p *planner) migrateSnapshots(m *migration) {
-	for _, volume := range input.SortedKeys(p.Snapshots) {
-		switch {
-		case p.Inventory.Storages[m.from][cluster.StorageOf(volume)].Shared || cluster.IsCloudInitVolume(volume):
-		case p.Guest.Owns(volume) && !p.Inventory.Storages[m.from][cluster.StorageOf(volume)].Traits().SendsSnapshots(cluster.FormatOf(volume)):
-			p.Problems.Addf("node", "snapshot %q uses %s, whose storage cannot send snapshots to another node, so the VM cannot leave %s. "+
-				"Delete that snapshot first", p.Snapshots[volume], volume, m.from)
-		case p.Guest.Owns(volume):
-			m.offlineFor = collections.With(m.offlineFor, "its snapshots")
-		default:
-			p.Problems.Addf("node", "snapshot %q names %s, which is on a local storage and not the VM's own, so the VM cannot leave %s. "+
-				"Delete that snapshot first", p.Snapshots[volume], volume, m.from)
-		}
+	for _, t := range m.transfers {
+		p.checkTransfer(m, t)
 	}
+	p.Add(m.migrate)
 }
 
 // tiedToHost reports a device that a running VM cannot take to another node.
@@ -116,7 +104,8 @@ func (p *planner) migrateCD(m *migration, key string) {
 	_, declared := p.spec.Setting(key, "file")
 	seed := key == cloudInitSlot(p.now, p.spec, p.record) && p.wantedDrive() != driveUntouched
 	if !declared && !seed && p.want.Volume(key) == volume {
-		p.Problems.Addf("node", "%s holds %s, which is only on %s. Eject it, or declare it in cdroms and put it on %s too", key, volume, m.from, m.to)
+		p.Problems.Addf("node", "%s holds %s, which is only on %s. Eject it, or declare it in cdroms and put it on %s too. "+
+			"Declaring iso: none there ejects it", key, volume, m.from, m.to)
 		return
 	}
 	m.before = append(m.before, ejectCD{slot: key})
@@ -125,63 +114,13 @@ func (p *planner) migrateCD(m *migration, key string) {
 	}
 }
 
-func (p *planner) migrateVolume(m *migration, key string) {
-	volume, path := p.Guest.Live.Volume(key), p.spec.PathOf(key, "")
-	source := cluster.StorageOf(volume)
-	shared, _ := input.ParseBool(p.Guest.Live.Options(key)["shared"])
-	_, there := p.Inventory.Storages[m.to][source]
-	switch {
-	// The server honours the shared option only on a path. A volume on a local storage is copied all the same.
-	case (shared && source == "") || (p.Inventory.Storages[m.from][source].Shared && there):
-	case p.Inventory.Storages[m.from][source].Shared:
-		p.Problems.Addf(path, "%s is on storage %s, which node %s does not have. Move the disk in one update, and the VM in the next", key, source, m.to)
-	case p.record.Disks[key] != "" && !p.Guest.Owns(volume) && there:
-		// The server migrates only a VM's own volumes, so this one travels with its holder.
-		m.offlineFor = append(m.offlineFor, key)
-		m.detach = append(m.detach, removeDisk{slot: key, volume: volume, carry: true})
-		p.noteChanged(key)
-	case !p.Guest.Owns(volume):
-		p.Problems.Addf(path, "%s (%s) is not the VM's own and is only on %s, so the VM cannot leave. "+
-			"Put it on a shared storage, or detach it", key, volume, m.from)
-	case cluster.NamesBase(volume) && !p.Guest.IsTemplate():
-		p.Problems.Addf(path, "%s is a linked clone on local storage, which cannot leave its template's node. "+
-			"Move it to another storage in one update, and the VM in the next", key)
-	default:
-		p.migrateLocalVolume(m, key, there)
-	}
-}
-
-func (p *planner) migrateLocalVolume(m *migration, key string, there bool) {
-	volume := p.Guest.Live.Volume(key)
-	source := cluster.StorageOf(volume)
-	m.localDisks = true
-	p.noteChanged(key)
-	if p.Guest.Pending.IsDisk(key) {
-		m.before = append(m.before, holdPending{slots: []string{key}}) // The volume may get another name.
-	}
-	if there {
-		return
-	}
-	// The server maps storages, not volumes. What ends up on the wrong one is moved afterwards.
-	for _, slot := range p.spec.Disks() {
-		if cluster.StorageOf(p.Guest.Live.Volume(slot)) == source && m.storages[source] == "" && p.spec.Value(slot, cluster.OptionStorage) != source {
-			m.storages[source] = p.spec.Value(slot, cluster.OptionStorage)
-		}
-	}
-	if m.storages[source] == "" || p.Guest.HAManaged {
-		p.Problems.Addf(p.spec.PathOf(key, ""), "%s is on storage %s, which node %s does not have. Name one that it has; under HA, "+
-			"move the disk first. %s", key, source, m.to, input.Choices(source, p.Inventory.StoragesFor(m.to, "images")))
-	} else if p.now.Has(key) {
-		p.now.Set(cluster.Location{Key: key, Option: "file"}, m.storages[source]+strings.TrimPrefix(volume, source))
-	}
-}
-
 // migrate moves a VM to another node.
 type migrate struct {
 	from, to                string
 	live, localDisks, force bool
 	// storages maps the local storages that the target lacks to ones that it has.
-	storages map[string]string
+	storages  map[string]string
+	transfers []transfer
 }
 
 func (s migrate) String() string {
@@ -244,6 +183,9 @@ func (driver *Driver) requestMigration(ctx context.Context, vm *cluster.Guest, s
 	}
 	if s.live && s.localDisks {
 		p["with-local-disks"] = 1
+	}
+	if driver.keepsConnections(ctx, vm, s) {
+		p["with-conntrack-state"] = 1
 	}
 	if s.force {
 		p["force"] = 1

@@ -171,17 +171,21 @@ func (c *checker) step(ctx context.Context, step lifecycle.Step[*job]) {
 	}
 }
 
-// migration checks that the target has room for the local disks.
+// migration checks that the target has room for the local volumes.
 func (c *checker) migration(ctx context.Context, s migrate) {
-	for _, slot := range c.Guest.Live.Keys(c.Guest.Live.IsDisk) {
-		source := cluster.StorageOf(c.Guest.Live.Volume(slot))
-		if source == "" || c.Inventory.Storages[s.from][source].Shared {
-			continue
+	for _, t := range s.transfers {
+		path := cmp.Or(c.spec.PathOf(t.key, cluster.OptionStorage), "node")
+		size, data := t.size, input.Size(0)
+		if c.isReplicated(t.volume, s.to) {
+			// A replica takes only what has changed since the last sync.
+			if replica, found, _ := c.cluster.FindVolume(ctx, s.to, c.Guest.VMID, t.volume); found {
+				size = max(size-replica.Size, 0)
+			}
 		}
-		if _, onTarget := c.Inventory.Storages[s.to][source]; onTarget || s.storages[source] != "" {
-			c.storages.Volume(ctx, c.spec.PathOf(slot, cluster.OptionStorage), s.to, cmp.Or(s.storages[source], source),
-				c.Guest.Live.Size(slot), c.cluster.UsedSpace(ctx, c.Guest, slot))
+		if size > 0 {
+			data = min(size, c.cluster.UsedSpace(ctx, c.Guest, t.key))
 		}
+		c.storages.Volume(ctx, path, s.to, cmp.Or(s.storages[t.from.Name], t.from.Name), size, data)
 	}
 }
 
