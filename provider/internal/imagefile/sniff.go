@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 	"github.com/ulikunitz/xz"
 
@@ -113,7 +112,7 @@ func (c *content) unpack(head []byte) (err error) {
 	var unpacked io.Reader
 	switch c.compression {
 	case Gzip:
-		unpacked, err = gzip.NewReader(c.Reader)
+		unpacked, err = newGzipReader(c.Reader)
 	case Bzip2:
 		unpacked = bzip2.NewReader(c.Reader)
 	case XZ:
