@@ -132,6 +132,7 @@ func TestEveryMarkOnProxmoxIsPinned(t *testing.T) {
 				restoreNote(t, cluster, stack)
 				require.NoError(t, stack.Destroy().Err())
 				destroyWhatIsLeft(t, cluster)
+				restartWithoutTags(t, cluster)
 
 				require.Regexp(t, `^100-[0-9a-f]{8}$`, diskID)
 				checkGolden(t, "marks-proxmox.txt", m.lines(strings.TrimPrefix(diskID, "100-"), "TOKEN"))
@@ -160,6 +161,20 @@ func restoreNote(t *testing.T, cluster *sim.Cluster, stack *pt.Stack) {
 	err := stack.Refresh().Errors["data"]
 	require.Error(t, err)
 	setNotes(regexp.MustCompile(`pulumi-virt: disk \{.*\}`).FindString(err.Error()))
+}
+
+// restartWithoutTags restarts a VM while the server refuses every tag.
+func restartWithoutTags(t *testing.T, cluster *sim.Cluster) {
+	token, err := cluster.AddToken(sim.Token{ID: sim.AdminUser + "!untagged", Separated: true,
+		Grants: []sim.Grant{{Path: "/", Role: "Administrator", Except: []string{"Sys.Modify"}}}})
+	require.NoError(t, err)
+	require.NoError(t, cluster.SetTagAccess(sim.TagAccess{Allow: "none"}))
+	stack := proxmoxStack(t, cluster)
+	stack.Config = props{"proxmox": props{"apiToken": token}}
+	plain := func(cores int) program {
+		return program{"plain": declare("proxmox:Vm", props{"vmId": 301, "node": "pve1", "disks": props{"scsi0": drive("cephpool", "1G")}, "cores": cores})}
+	}
+	applyEdits(t, stack, []program{plain(3), plain(4)})
 }
 
 // destroyWhatIsLeft destroys a VM that was deleted by hand while its volumes could not be freed.

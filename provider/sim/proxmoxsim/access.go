@@ -62,6 +62,7 @@ type accessControl struct {
 	cluster  *Cluster
 	accounts map[string]*account
 	tickets  map[string]ticket
+	tags     TagAccess
 }
 
 type account struct {

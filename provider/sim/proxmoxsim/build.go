@@ -41,6 +41,7 @@ func (c *Cluster) build(spec Spec) error {
 	step(func(*proc) { refuseNegative(spec.Timings) }, "timings")
 	step(func(*proc) { spec.Guest.check() }, "guest")
 	step(func(*proc) { mustBe("tag-style", spec.TagStyle) }, "tagStyle")
+	step(func(*proc) { c.access.restrictTags(spec.TagAccess) }, "tagAccess")
 	each("bridges", len(spec.Bridges), func(_ *proc, i int) { mustBe("bridge", spec.Bridges[i]) })
 	each("nodes", len(spec.Nodes), func(_ *proc, i int) { c.addNode(spec.Nodes[i], spec.Bridges) })
 	each("storages", len(spec.Storages), func(_ *proc, i int) { c.storages.add(spec.Storages[i]) })

@@ -29,6 +29,8 @@ type Spec struct {
 	Downloads map[string]Download `yaml:"downloads"`
 	// TagStyle is the datacenter option, such as "case-sensitive=1,ordering=config".
 	TagStyle string `yaml:"tagStyle"`
+	// TagAccess has the datacenter options user-tag-access and registered-tags.
+	TagAccess TagAccess `yaml:"tagAccess"`
 	// Guest is the behaviour of a VM that inherits none from a template or an image.
 	Guest   Guest   `yaml:"guest"`
 	Timings Timings `yaml:"timings"`

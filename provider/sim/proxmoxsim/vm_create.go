@@ -70,6 +70,7 @@ func (p *proc) newConfig(v *vm, values config.Settings, limit int, made *[]*volu
 	}
 	p.work(p.cluster.timings.Create)
 	if values.Has("tags") && p.cluster.version >= 902 {
+		p.needTags(v.id, "", values["tags"])
 		values["tags"] = config.UniqueTags(p.cluster.tagStyle, values["tags"])
 	}
 	if machine := config.PinnedMachine(p.cluster.version, values["ostype"], values["machine"]); machine != "" {

@@ -146,6 +146,7 @@ func (u *update) delete(p *proc, v *vm, key string) {
 		delete(v.conf, key)
 		return
 	case key == "tags":
+		p.needTags(v.id, value, "")
 		delete(v.conf, key)
 	case config.IsDrive(key):
 		d = config.ParseDrive(key, value)
@@ -181,6 +182,7 @@ func (u *update) set(p *proc, v *vm, key, value string) {
 	case key == "description" && strings.TrimSpace(value) == "":
 		delete(v.conf, key)
 	case key == "tags":
+		p.needTags(v.id, v.conf[key], value)
 		value = config.UniqueTags(p.cluster.tagStyle, value)
 	case key == "cipassword":
 		if !passwordHash.MatchString(value) && !strings.HasPrefix(v.conf["ostype"], "w") {

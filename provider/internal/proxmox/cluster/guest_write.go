@@ -23,7 +23,10 @@ func (g *Guests) Write(ctx context.Context, guest *Guest, values Config, extra a
 		case "description":
 			value = MarkedDescription(value, guest.Marker, guest.Marks)
 		case "tags":
-			value = strings.Trim(value+";"+guest.RestartTag, ";")
+			if guest.Marks[MarkRestart] == "" {
+				value += ";" + guest.RestartTag
+			}
+			value = strings.Trim(value, ";")
 		}
 		if value == "" {
 			removed = append(removed, key) // An empty value would not clear it.
@@ -74,6 +77,29 @@ func (g *Guests) Rewrite(ctx context.Context, guest *Guest, change func(*Guest) 
 		return g.Write(ctx, guest, values, nil)
 	}})
 	return guest, err
+}
+
+// SetRestartTag gives a guest its [RestartTag], or with "" removes it. Where the datacenter restricts tags, it goes in the notes.
+func (g *Guests) SetRestartTag(ctx context.Context, guest *Guest, tag string) (*Guest, error) {
+	inNotes := guest.Marks[MarkRestart] != ""
+	change := func(guest *Guest) Config {
+		if guest.RestartTag == tag {
+			return nil
+		}
+		guest.RestartTag = tag
+		if !inNotes {
+			return Config{"tags": guest.Live["tags"]}
+		}
+		guest.Marks = collections.CopyMap(guest.Marks)
+		Config(guest.Marks).Set(Location{Key: MarkRestart}, tag)
+		return Config{"description": guest.Live["description"]}
+	}
+	changed, err := g.Rewrite(ctx, guest, change)
+	if api.IsForbidden(err) && !inNotes && tag != "" {
+		inNotes = true
+		return g.Rewrite(ctx, guest, change)
+	}
+	return changed, err
 }
 
 // SetMark writes a mark, or with "" removes it. A login that may not edit the notes goes without.

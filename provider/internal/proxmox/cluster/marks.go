@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -34,12 +35,14 @@ const (
 	MarkSeed = "unfinished seed"
 	// MarkHA is set while we have taken the guest from the HA manager. It has the settings to give it back with.
 	MarkHA = "unfinished HA change"
+	// MarkRestart has the [RestartTag] of a guest that we may not tag.
+	MarkRestart = "unfinished restart"
 )
 
 var (
 	markerLine = regexp.MustCompile(`(?:^|\n+)pulumi-virt: unfinished create ([0-9a-f]{16}-\d+)\s*$`)
 	markLine   = regexp.MustCompile(`(?:^|\n+)pulumi-virt: (` +
-		strings.Join([]string{MarkRun, MarkOrigin, MarkDestroy, MarkSeed, MarkHA}, "|") + `) (.+?)\s*$`)
+		strings.Join([]string{MarkRun, MarkOrigin, MarkDestroy, MarkSeed, MarkHA, MarkRestart}, "|") + `) (.+?)\s*$`)
 )
 
 // MarkerFor includes the VMID, so that a copy of an unfinished guest does not match.
@@ -88,6 +91,9 @@ func (g *Guest) ReadNotes(declared string) {
 	if !isDeclared || (rest != "" && !strings.HasPrefix(rest, "\n")) {
 		declared, rest = "", g.notes
 	}
+	if g.Marks[MarkRestart] == g.RestartTag {
+		g.RestartTag = ""
+	}
 	g.DeclaredNotes, g.Marker, g.Marks = declared, "", map[string]string{}
 	if m := markerLine.FindStringSubmatch(rest); m != nil {
 		g.Marker, rest = m[1], strings.TrimSuffix(rest, m[0])
@@ -96,6 +102,15 @@ func (g *Guest) ReadNotes(declared string) {
 		g.Marks[m[1]], rest = m[2], strings.TrimSuffix(rest, m[0])
 	}
 	g.Live.Set(Location{Key: "description"}, declared+rest)
+	g.RestartTag = cmp.Or(g.RestartTag, g.Marks[MarkRestart])
+}
+
+// DescribeRestartTag says where the guest has its restart tag, for a user who is to remove it.
+func (g *Guest) DescribeRestartTag(tag string) string {
+	if g.Marks[MarkRestart] != "" {
+		return fmt.Sprintf("line %q from its notes", "pulumi-virt: "+MarkRestart)
+	}
+	return "tag " + tag
 }
 
 // HasWorkMarks reports whether a run has left work on the guest, other than its creation.

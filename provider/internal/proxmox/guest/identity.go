@@ -86,8 +86,10 @@ func (s *State) evidence(guest *cluster.Guest) (e evidence) {
 			e.weigh(slices.Contains(declared, mac), slices.Contains(macs, mac))
 		}
 	}
-	if record.Generation != "" && generationOf(guest) != "" {
-		e.weigh(false, record.Generation == generationOf(guest))
+	// A rollback changes the generation too, so by itself another one does not show that our guest is gone.
+	sameGeneration := record.Generation == generationOf(guest)
+	if record.Generation != "" && generationOf(guest) != "" && (sameGeneration || !record.hasOnlyGeneration()) {
+		e.weigh(false, sameGeneration)
 	}
 	return e
 }
@@ -152,9 +154,17 @@ func (r *Record) NoteDeclared(spec *Spec, guest *cluster.Guest) {
 		r.Declared = collections.With(r.Declared, hash)
 	}
 	r.Generation = ""
-	if len(r.Declared) > 0 {
+	if len(r.Declared) > 0 || r.hasOnlyGeneration() {
 		r.Generation = generationOf(guest)
 	}
+}
+
+// hasOnlyGeneration reports a guest with neither a UUID nor a NIC, as a config that was written by hand can be.
+func (r *Record) hasOnlyGeneration() bool { return r.UUID == "" && len(r.MACs) == 0 }
+
+// HasIdentity reports whether anything tells a guest from a later one with its VMID.
+func HasIdentity(guest *cluster.Guest) bool {
+	return guest.UUID() != "" || len(macHashes(guest)) > 0 || generationOf(guest) != ""
 }
 
 func identityHash(value string) string { return lifecycle.Hash(strings.ToUpper(value)) }
@@ -188,7 +198,7 @@ func (r *Record) Identify(cluster string, guest *cluster.Guest) {
 	if r.UUID != "" {
 		r.Marker = ""
 	}
-	if r.Generation != "" {
+	if r.Generation != "" || r.hasOnlyGeneration() {
 		r.Generation = generationOf(guest)
 	}
 	if r.Node != guest.Node {

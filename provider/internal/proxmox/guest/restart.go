@@ -81,13 +81,11 @@ func (j *Job) stragglers(context.Context) (*lifecycle.Straggler, error) {
 // SetRestartTag marks the guest as taken down by us, or with "" as back. The mark lets a run that
 // follows a killed one start the guest again, and hold back the rest of its group until then.
 func (j *Job) SetRestartTag(ctx context.Context, tag string) error {
-	guest, err := j.guests.Rewrite(ctx, j.Guest, func(guest *cluster.Guest) cluster.Config {
-		if guest.RestartTag == tag {
-			return nil
-		}
-		guest.RestartTag = tag
-		return cluster.Config{"tags": guest.Live["tags"]}
-	})
+	guest, err := j.guests.SetRestartTag(ctx, j.Guest, tag)
+	if err == nil && guest.Marks[cluster.MarkRestart] != "" && j.Spec.GroupKey() != "" {
+		lifecycle.Warnf(ctx, "cannot tag %s while it restarts, so after a killed run its restart group would not wait for it. "+
+			"Allow the tag %s under Datacenter > Options > User Tag Access", guest, tag)
+	}
 	if api.IsForbidden(err) {
 		lifecycle.Warnf(ctx, "cannot tag %s while it restarts, so a run that is killed now leaves it stopped: %v", guest, err)
 		guest.RestartTag, err = "", nil

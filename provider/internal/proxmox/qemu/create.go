@@ -152,6 +152,10 @@ func (j *job) planBlank() createBlank {
 			values[add.slot] = add.value()
 		}
 	}
+	// The server checks the right to tag before the VM has joined its pool, so a grant on the pool does not count yet (API2/Qemu.pm, create_vm).
+	if j.spec.Pool != "" {
+		delete(values, "tags")
+	}
 	// A Disk is attached once the VM exists to claim it, and the order is set again then.
 	order := slices.DeleteFunc(bootOrderOf(values), func(key string) bool { return !values.Has(key) })
 	setBootOrder(values, order)

@@ -33,7 +33,7 @@ func deviceDefaults(key string, cd bool) string {
 // blankDefaults is the config of a VM that is not a clone, before its declared settings.
 func blankDefaults(spec *Spec) cluster.Config {
 	if spec.Holder {
-		return cluster.Config{"boot": "n"} // It boots from a network that it lacks, so starting it by mistake writes nothing.
+		return cluster.Config{"boot": holderBoot}
 	}
 	defaults := cluster.Config{"cpu": "x86-64-v2-AES", "scsihw": "virtio-scsi-single", "ostype": "l26", "onboot": "1"}
 	if spec.Value("arch", "") == "aarch64" {

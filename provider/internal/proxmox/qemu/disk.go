@@ -42,7 +42,7 @@ type DiskOutcome struct {
 func (d DiskSpec) holderSpec(token string) *Spec {
 	const slot = "scsi0"
 	spec := &Spec{Spec: guest.Spec{
-		Owner: d.Owner, DefaultName: "disk-" + d.Name, Node: d.Node, Policy: lifecycle.Policy{Power: lifecycle.Stopped},
+		Owner: d.Owner, DefaultName: holderNamePrefix + d.Name, Node: d.Node, Policy: lifecycle.Policy{Power: lifecycle.Stopped},
 		Devices: map[string]guest.Device{slot: {Path: "disk", Image: d.Image}}, Holder: true,
 	}}
 	if len(d.Unknown) > 0 {
@@ -58,9 +58,8 @@ func (d DiskSpec) holderSpec(token string) *Spec {
 		{Path: "size", Location: cluster.Location{Key: slot, Option: cluster.OptionSize}, Value: size},
 		// Backing the holder up would open the volume beside the VM that uses it, whose own backup has it.
 		{Path: "backup", Location: cluster.Location{Key: slot, Option: "backup"}, Value: "0", Default: "1"},
-		{Path: "memory", Location: cluster.Location{Key: "memory"}, Value: "16"},
+		{Path: "memory", Location: cluster.Location{Key: "memory"}, Value: holderMemory},
 		{Path: "protection", Location: cluster.Location{Key: "protection"}, Value: "1"},
-		{Path: "tags", Location: cluster.Location{Key: "tags"}, Value: holderTag},
 		{Path: "note", Location: cluster.Location{Key: "description"}, Value: note{Version: noteVersion, Token: token, Slot: slot}.String()},
 	} {
 		if s.Value != "" {

@@ -111,6 +111,11 @@ func (in *diskInput) planHolder(plan *diskPlan) {
 	if h.Marker != "" {
 		plan.Add(diskStep{What: "finish creating the Disk", Do: func(ctx context.Context, j *diskJob) error { return j.unmark(ctx) }})
 	}
+	if values := h.outOfBackups(h.note.Slot); len(values) > 0 {
+		plan.Add(diskStep{What: "keep the Disk out of its holder's backups", Do: func(ctx context.Context, j *diskJob) error {
+			return j.driver.holders.writeHolder(ctx, h, values)
+		}})
+	}
 	if !h.Live.IsOn("protection") {
 		plan.Add(diskStep{What: "protect the holder", Do: func(ctx context.Context, j *diskJob) error {
 			return j.driver.holders.writeHolder(ctx, h, cluster.Config{"protection": "1"})

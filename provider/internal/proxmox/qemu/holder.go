@@ -22,9 +22,13 @@ import (
 // its VMID reserved. So the data outlives any VM that uses it, even one that is destroyed by hand.
 // The holder's description ends in a note, which later releases must go on reading.
 const (
-	holderPreamble = "This VM only holds the volume of a Pulumi Disk resource. Do not start, change or delete it."
-	noteVersion    = 1
-	holderTag      = "pulumi-disk"
+	holderPreamble   = "This VM only holds the volume of a Pulumi Disk resource. Do not start, change or delete it."
+	noteVersion      = 1
+	holderTag        = "pulumi-disk"
+	holderNamePrefix = "disk-"
+	holderMemory     = "16"
+	// holderBoot is from a network that it lacks, so starting it by mistake writes nothing.
+	holderBoot = "n"
 )
 
 // note is what a holder remembers, for every stack and every run.
@@ -93,6 +97,49 @@ func withNoteRemedy(err error, vm *cluster.Guest, id string) error {
 	return fmt.Errorf("%w. If it holds Disk %s, add this to its notes as a line of its own: %s", err, id, line)
 }
 
+// looksLikeHolder also knows a holder that has lost its note, and one that could not be tagged.
+func looksLikeHolder(vm *cluster.Guest) bool {
+	madeLikeOne := strings.HasPrefix(vm.Live["name"], holderNamePrefix) && vm.Live["boot"] == holderBoot && vm.Live["memory"] == holderMemory
+	return vm.IsHolder() || hasHolderTag(vm) || madeLikeOne
+}
+
+func hasHolderTag(vm *cluster.Guest) bool {
+	return slices.Contains(api.SplitList(vm.Live["tags"]), holderTag)
+}
+
+// planHolderTag tags a new holder. That is no part of its create, which a datacenter that restricts tags would refuse.
+func (p *planner) planHolderTag() {
+	if p.spec.Holder && !hasHolderTag(p.Guest) && !p.Written["tags"] {
+		p.Add(tagHolder{})
+	}
+}
+
+// tagHolder gives a holder its tag, if we may. The tag is for people, and nothing depends on it.
+type tagHolder struct{}
+
+func (tagHolder) String() string { return "tag the holder" }
+func (tagHolder) Routine() bool  { return true }
+
+func (tagHolder) Apply(ctx context.Context, j *job) error {
+	err := j.cluster.VMs.Write(ctx, j.Guest, cluster.Config{"tags": j.Guest.Live["tags"] + ";" + holderTag}, nil)
+	if api.IsForbidden(err) {
+		j.Written["tags"] = true
+		return nil
+	}
+	return err
+}
+
+// outOfBackups returns the write that keeps a holder's slot out of its backups. It is empty if none is needed.
+// A volume that a VM hands back comes with that VM's options (API2/Qemu.pm, move_vm_disk).
+func (h *holder) outOfBackups(slot string) cluster.Config {
+	values := cluster.Config{}
+	if h.Live.Has(slot) && h.Live.Options(slot)["backup"] != "0" {
+		values[slot] = h.Live[slot]
+		values.Set(cluster.Location{Key: slot, Option: "backup"}, "0")
+	}
+	return values
+}
+
 func asHolder(vm *cluster.Guest) (*holder, error) {
 	h := &holder{Guest: vm}
 	if json.Unmarshal([]byte(vm.HolderNote()), &h.note) != nil {
@@ -138,7 +185,7 @@ func (c *holderClient) readHolder(ctx context.Context, id string) (*holder, erro
 		return nil, err
 	}
 	vm, err := c.cluster.VMs.Locate(ctx, inv.Guests[holderVMID(id)].Node, holderVMID(id))
-	if errors.Is(err, cluster.ErrGone) || (err == nil && !vm.IsHolder() && !slices.Contains(api.SplitList(vm.Live["tags"]), holderTag)) {
+	if errors.Is(err, cluster.ErrGone) || (err == nil && !looksLikeHolder(vm)) {
 		return nil, fmt.Errorf("the Disk %s %w on this cluster. Run `pulumi refresh` in the stack that has it", id, errNoDisk)
 	}
 	if err != nil {

@@ -226,8 +226,8 @@ func planLoanEnd(h *holder, user *cluster.Guest) loanPlan {
 	case isReturned && original != "":
 		return loanStep("let go of "+original, func(ctx context.Context, c *holderClient) error { return c.dropOriginal(ctx, h) })
 	}
-	closed := h.note
-	closed.Loan = nil
+	closed, values := h.note, h.outOfBackups(h.spareSlot())
+	closed.Loan, values["protection"] = nil, "1"
 	if isReturned {
 		closed.Slot = h.spareSlot()
 	}
@@ -236,7 +236,7 @@ func planLoanEnd(h *holder, user *cluster.Guest) loanPlan {
 			lifecycle.Warnf(ctx, "the VM that used Disk %s was destroyed in the middle of a move. "+
 				"The Disk has its data as it was when that move ended", h.id())
 		}
-		return c.writeNote(ctx, h, closed, cluster.Config{"protection": "1"})
+		return c.writeNote(ctx, h, closed, values)
 	})
 }
 

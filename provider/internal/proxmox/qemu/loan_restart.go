@@ -126,7 +126,7 @@ func (j *job) restartForDisks(ctx context.Context, ids []string) error {
 		j.driver.holders.restarted.Add(j.Guest.VMID)
 	}
 	if err := lifecycle.WaitReady(ctx, agent{j.driver, j.Guest}, j.spec.Policy, staticAddresses(j.Guest.Live)); err != nil {
-		return fmt.Errorf("%w. A Disk waits as its Vm's last update has said. To go on without waiting, remove the VM's tag %s", err, j.GroupTag())
+		return fmt.Errorf("%w. A Disk waits as its Vm's last update has said. To go on without waiting, remove the VM's %s", err, j.Guest.DescribeRestartTag(j.GroupTag()))
 	}
 	return j.common.SetRestartTag(ctx, "")
 }

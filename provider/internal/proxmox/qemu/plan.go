@@ -54,6 +54,7 @@ func (s *planInput) plan() *planner {
 	drives.planDisks()
 	cloudInit.planCloudInitDrive()
 	p.planOptions()
+	p.planHolderTag()
 	cloudInit.planCloudInitData()
 	p.include(p.PlanPool())
 	p.planPower()

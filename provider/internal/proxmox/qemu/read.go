@@ -127,6 +127,9 @@ func (driver *Driver) Import(ctx context.Context, vmid int) (Outcome, error) {
 		return Outcome{}, fmt.Errorf("%s is still being made (lock: %s). Import it when that has finished", j.Guest, j.Guest.Lock())
 	case j.Guest.IsHolder():
 		return Outcome{}, fmt.Errorf("%s only holds a standalone disk. Import it as a virt:proxmox:Disk", j.Guest)
+	case !guest.HasIdentity(j.Guest):
+		return Outcome{}, fmt.Errorf("%s has no SMBIOS UUID, MAC address or vmgenid, so nothing would tell it from a later VM with its VMID. "+
+			"Give it a UUID (Options > SMBIOS settings), and import it again", j.Guest)
 	}
 	if err := driver.cluster.VMs.ReadStatus(ctx, j.Guest); err != nil {
 		return Outcome{}, err
