@@ -8,6 +8,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/identity"
 )
 
 // disksOf lists the volumes behind a configuration's disks, with nil for a host device.
@@ -185,6 +186,9 @@ func rollbackSnapshot(r *call) any {
 		v.conf, v.pending, v.deletes = s.Without("snaptime", "vmstate"), config.Settings{}, map[string]bool{}
 		v.conf["parent"] = name
 		putOption(v.conf, "description", old["description"])
+		if len(v.conf["vmgenid"]) > 1 {
+			v.conf["vmgenid"] = identity.NewUUID() // __snapshot_rollback_hook in QemuConfig.pm
+		}
 		for _, d := range old.Volumes() {
 			if !d.IsCDROM() && p.disks().owned(v, d) != nil && !v.conf.Attaches(d.File(), "") {
 				v.addUnused(d.File())
