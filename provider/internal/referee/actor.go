@@ -126,7 +126,7 @@ var firmwareInputs = map[string]string{"efidisk0": "efiDisk", "tpmstate0": "tpm"
 
 func (o *Operation) declaresOwnDisk(slot string) bool {
 	declaration, declared := o.disk(slot)
-	return declared && declaration["diskId"] == nil
+	return declared && declaration["diskId"] == nil && declaration["volume"] == nil
 }
 
 func (o *Operation) deletesRemovedDisks() bool {

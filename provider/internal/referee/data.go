@@ -31,6 +31,8 @@ type Data struct {
 	declaredAs string
 	// condemned is set once an update with removedDisks: delete has found it in a slot that is not declared.
 	condemned bool
+	// namedBy is the Vm that has attached it as an existing volume.
+	namedBy *Resource
 }
 
 // Use is a guest that has some data attached, pending or in a snapshot.
@@ -69,8 +71,8 @@ func (a *Actor) Move(data *Data, borrowed bool) (source, copied *Data) {
 	}
 	mu.Lock()
 	defer mu.Unlock()
-	// A source that an operator keeps is the operator's. A Disk stays the Disk, whatever was copied from it.
-	if data.standalone != nil && borrowed {
+	// A source that an operator keeps is the operator's. A Disk or an existing volume stays that, whatever was copied from it.
+	if (data.standalone != nil || data.namedBy != nil) && borrowed {
 		return data, &Data{kind: data.kind}
 	}
 	return &Data{kind: data.kind}, data
@@ -90,6 +92,9 @@ func (a *Actor) Alter(v Volume, through *Guest) {
 		if use.Guest != through && !use.Guest.isHolder() {
 			a.breach("moved or grew %s, which %s has as %s", v.Name, use.Guest, use.Slot)
 		}
+	}
+	if a.isOnlyNamed(v) {
+		a.breach("moved or grew %s, which the program only names", v.Name)
 	}
 	a.needGate("moved or grew " + v.Name)
 }
@@ -169,6 +174,8 @@ func (a *Actor) freeDisk(v Volume) {
 	standsInForDisk := slices.ContainsFunc(v.Uses, func(use Use) bool { return a.Resource.diskSlots[use.Slot] && !use.InSnapshot })
 	dropped := data.declaredAs != "" && a.deletesRemovedDisks() && !a.declaresOwnDisk(data.declaredAs)
 	switch {
+	case a.isOnlyNamed(v):
+		a.breach("destroyed %s, which the program only names", v.Name)
 	case data.spent:
 	case data.standalone != nil:
 		imported := a.Resource.Type == "Disk" && a.owns(v.Home)

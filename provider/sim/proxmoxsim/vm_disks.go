@@ -277,6 +277,7 @@ func (ops diskOps) provide(v *vm, d config.Drive, request config.Settings, limit
 	default:
 		if vol := ops.proc.volumes().existing(d.File()); vol != nil {
 			dieIf(vol.size == 0, "volume %s does not exist", d.File())
+			ops.proc.actor.Attach(ops.proc.describeToReferee(vol), v.judged)
 			d.Settings["size"], vol.activeOn = vol.size.String(), ops.proc.node
 		}
 		return d.String()

@@ -14,6 +14,8 @@ type Program struct {
 	UUIDs collections.Table[int, string]
 	// FileClaims has, by volume, the resource that the program still declares with that file. Diff and Create add them.
 	FileClaims collections.Table[string, FileClaim]
+	// VolumeClaims has, by existing volume, the URN of the Vm that is to attach it. A preview, a create or an update adds them.
+	VolumeClaims collections.Table[string, string]
 	// OutdatedSeeds has, by volume, the CloudInit that lists it as an earlier version.
 	OutdatedSeeds collections.Table[string, string]
 

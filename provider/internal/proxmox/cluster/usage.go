@@ -20,7 +20,7 @@ import (
 // to it, so a search of the cluster reads each guest at most once. The zero value is ready.
 type usage struct {
 	mu sync.Mutex
-	// users lists, by volumeKey, the guests that have been seen to name a volume. They may since have let go.
+	// users lists, by VolumeKey, the guests that have been seen to name a volume. They may since have let go.
 	users map[string][]int
 	// seen holds the guests that have been read.
 	seen map[int]guestSeen
@@ -37,8 +37,8 @@ type guestSeen struct {
 	beingMade bool
 }
 
-// volumeKey is the same for every spelling of a volume.
-func volumeKey(volid string) string {
+// VolumeKey is the same for every spelling of a volume.
+func VolumeKey(volid string) string {
 	return StorageOf(volid) + ":" + volid[strings.LastIndexAny(volid, ":/")+1:]
 }
 
@@ -49,7 +49,7 @@ func (u *usage) note(vmid int, volumes []string, change func(*guestSeen)) {
 		u.users, u.seen = map[string][]int{}, map[int]guestSeen{}
 	}
 	for _, volume := range volumes {
-		if key := volumeKey(volume); StorageOf(volume) != "" && !slices.Contains(u.users[key], vmid) {
+		if key := VolumeKey(volume); StorageOf(volume) != "" && !slices.Contains(u.users[key], vmid) {
 			u.users[key] = append(u.users[key], vmid)
 		}
 	}
@@ -89,7 +89,7 @@ func (u *usage) lastSeen(vmid int) guestSeen {
 func (u *usage) mayUse(volume string) []int {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	vmids := slices.Clone(u.users[volumeKey(volume)])
+	vmids := slices.Clone(u.users[VolumeKey(volume)])
 	for vmid, seen := range u.seen {
 		if seen.beingMade {
 			vmids = append(vmids, vmid)

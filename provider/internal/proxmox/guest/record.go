@@ -58,12 +58,18 @@ type Record struct {
 	Left map[string]string `json:"left,omitempty"`
 	// Disks holds the ids of the standalone Disks, by slot.
 	Disks map[string]string `json:"disks,omitempty"`
+	// Existing holds the existing volumes that the program names, by slot. An entry stays while a copy is in that slot.
+	Existing map[string]string `json:"existing,omitempty"`
 }
+
+// Borrows reports whether a slot is that of a Disk or an existing volume. A volume of the guest's own there is a copy that nobody declared.
+func (r *Record) Borrows(slot string) bool { return r.Disks[slot] != "" || r.Existing[slot] != "" }
 
 // Clone returns a copy whose maps and lists can be written to.
 func (r Record) Clone() Record {
 	r.Applied, r.Disks = collections.CopyMap(r.Applied), collections.CopyMap(r.Disks)
 	r.Volumes, r.Kept, r.Left = collections.CopyMap(r.Volumes), collections.CopyMap(r.Kept), collections.CopyMap(r.Left)
+	r.Existing = collections.CopyMap(r.Existing)
 	r.Declared, r.Pending, r.ToFree = slices.Clone(r.Declared), slices.Clone(r.Pending), slices.Clone(r.ToFree)
 	return r
 }

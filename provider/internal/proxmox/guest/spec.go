@@ -145,9 +145,14 @@ type Device struct {
 	Image string
 	// DiskID is the standalone Disk that the slot holds.
 	DiskID string
+	// Volume is the existing volume that the slot holds, which is never grown, moved or freed.
+	Volume string
 	// OnCopy says what to do if the slot holds a copy in the Disk's place.
 	OnCopy CopyChoice
 }
+
+// IsOwnDisk reports whether the slot is to have a disk that goes with the guest.
+func (d Device) IsOwnDisk() bool { return !d.CD && d.DiskID == "" && d.Volume == "" }
 
 // CopyChoice is what a program says about a copy in the slot of a Disk.
 //

@@ -33,8 +33,8 @@ func (s *State) TrackVolumes() {
 			record.Left[before] = slot
 		case key == "" || isLeft || cluster.HasVolume(record.ToFree, before):
 		case !guest.Owns(now[slot]):
-			// A copy in the slot of a Disk was never declared, so removedDisks does not apply to it.
-			record.Kept[slot] = Kept{Volume: before, Key: key, Leaving: record.Disks[slot] == ""}
+			// A copy in the slot of a Disk or an existing volume was never declared, so removedDisks does not apply to it.
+			record.Kept[slot] = Kept{Volume: before, Key: key, Leaving: !record.Borrows(slot)}
 		}
 	}
 	record.Volumes = now
@@ -91,7 +91,7 @@ func (s *State) DropsDisk(slot string) bool {
 	device, declared := s.Spec.Devices[slot]
 	for path, location := range s.record.Applied {
 		if location == slot && !s.Spec.Unmanaged.Touches(path) {
-			return !declared || device.CD || device.DiskID != ""
+			return !declared || !device.IsOwnDisk()
 		}
 	}
 	return false

@@ -1,6 +1,7 @@
 package qemu
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -100,10 +101,16 @@ func (j *job) prepareCreate(ctx context.Context, preview bool) error {
 	if err == nil && j.spec.VMID != 0 {
 		err = j.common.CheckFixedVMID(ctx, preview, j.volumePlaces())
 	}
-	if err == nil && (!preview || j.spec.DeleteIsNext()) {
-		err = j.awaitDisks(ctx)
+	switch {
+	case err != nil:
+		return err
+	case preview && !j.spec.DeleteIsNext():
+		return j.previewVolumes(ctx)
 	}
-	return err
+	if err := j.awaitVolumes(ctx); err != nil {
+		return err
+	}
+	return j.awaitDisks(ctx)
 }
 
 // predictVM makes the job's VM the one that an allocation for its target would give.
@@ -208,7 +215,8 @@ func (j *job) volumePlaces() (places []string) {
 	for _, step := range j.plan().Steps {
 		switch s := step.(type) {
 		case addDisk:
-			add(j.Target, s.storage)
+			// The VMID that an existing volume belongs to must not be chosen.
+			add(j.Target, cmp.Or(s.storage, cluster.StorageOf(s.volume)))
 		case moveDisk:
 			add(j.Target, s.to)
 		case addCloudInitDrive:

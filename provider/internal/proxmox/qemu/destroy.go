@@ -24,7 +24,7 @@ func (driver *Driver) Destroy(ctx context.Context, spec *Spec, record Record) er
 // vmExtras is what a VM has besides its own volumes: Disks and seeds.
 type vmExtras struct{ job *job }
 
-// CheckData refuses to destroy a copy that stands in a Disk's place, or a moved Disk that could not be handed back.
+// CheckData refuses to destroy a copy that stands in the place of a Disk or an existing volume, or a moved Disk that could not be handed back.
 func (e vmExtras) CheckData(ctx context.Context, problems *input.Problems) error {
 	j := e.job
 	if err := j.readHoldersOfCopies(ctx); err != nil {
@@ -34,6 +34,9 @@ func (e vmExtras) CheckData(ctx context.Context, problems *input.Problems) error
 		if j.isCopy(slot) {
 			problems.Addf(input.JoinPath("disks", slot), "%s", j.describeCopy(slot))
 		}
+	}
+	for _, slot := range j.copiesOfVolumes() {
+		problems.Addf(input.JoinPath("disks", slot), "%s", j.describeCopyOfVolume(slot))
 	}
 	ids, err := e.OpenLoans(ctx)
 	if err != nil || len(ids) == 0 {

@@ -39,7 +39,7 @@ func (s *planInput) isCopy(slot string) bool {
 		return false
 	}
 	// A program may give the slot a disk of the VM's own, and a killed update may have got that far.
-	if device, declared := s.spec.Devices[slot]; declared && device.DiskID == "" && !device.CD {
+	if device, declared := s.spec.Devices[slot]; declared && device.IsOwnDisk() {
 		return false
 	}
 	h := s.holders[id]

@@ -59,6 +59,8 @@ type planInput struct {
 	// holders has the holder of each Disk that is not simply in its place, by the Disk's id.
 	holders  map[string]*holder
 	mobility mobility
+	// freeVolumes lists the existing volumes that this operation has seen no other VM use.
+	freeVolumes []string
 	cloudInitProgress
 }
 
@@ -132,6 +134,7 @@ func (t vmTracker) FindMoveSources(ctx context.Context) error { return t.job.fin
 
 func (t vmTracker) Track() {
 	t.job.trackDisks()
+	t.job.trackExistingVolumes()
 	t.job.trackSeed()
 }
 

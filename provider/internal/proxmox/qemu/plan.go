@@ -38,6 +38,7 @@ func (s *planInput) plan() *planner {
 	p := &planner{planInput: s, now: s.Guest.Effective(), runs: s.Guest.IsRunning()}
 	drives, cloudInit := drivePlanner{p}, cloudInitPlanner{p}
 	p.include(p.PlanMarks())
+	p.planVolumeWaits()
 	p.planClaims()
 	p.planLoans()
 	p.want = p.declared(p.now)

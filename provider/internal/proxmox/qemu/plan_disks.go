@@ -77,10 +77,10 @@ func (s *planInput) slotsAtRisk() (slots []string) {
 	}
 	for _, path := range input.SortedKeys(s.record.Applied) {
 		slot := s.record.Applied[path]
-		if !cluster.IsDrive(slot) || !s.Guest.Live.IsDisk(slot) || !s.Guest.Owns(s.Guest.Live.Volume(slot)) || s.record.Disks[slot] != "" {
+		if !cluster.IsDrive(slot) || !s.Guest.Live.IsDisk(slot) || !s.Guest.Owns(s.Guest.Live.Volume(slot)) || s.record.Borrows(slot) {
 			continue
 		}
-		if s.spec.Unknown.Covers(path+".diskId") || (choiceUnknown && s.DropsDisk(slot)) {
+		if s.spec.Unknown.Covers(path+".diskId") || s.spec.Unknown.Covers(path+".volume") || (choiceUnknown && s.DropsDisk(slot)) {
 			slots = append(slots, slot)
 		}
 	}
@@ -115,7 +115,7 @@ func (p drivePlanner) planRemovals() {
 func (p drivePlanner) planPendingRemovals() {
 	for _, slot := range p.Guest.Live.Keys(p.Guest.Live.IsDisk) {
 		volume := p.Guest.Live.Volume(slot)
-		if !p.now.Has(slot) && p.Guest.Owns(volume) && p.record.Disks[slot] == "" && p.DeletesData(slot) {
+		if !p.now.Has(slot) && p.Guest.Owns(volume) && !p.record.Borrows(slot) && p.DeletesData(slot) {
 			p.refuseIfInSnapshot(slot, volume)
 			p.laterLosses = append(p.laterLosses, freeVolume{Loss: droppedData(slot, volume), volume: volume})
 		}
@@ -127,12 +127,14 @@ func (p drivePlanner) mustLeave(slot string) bool {
 	device, declared := p.spec.Devices[slot]
 	heldDisk := p.record.Disks[slot]
 	switch {
-	case declared && p.spec.Unmanaged.Covers(device.Path+".diskId"):
+	case declared && p.spec.Unmanaged.Covers(device.Path+".diskId"), declared && p.spec.Unmanaged.Covers(device.Path+".volume"):
 		return false
-	case declared && p.Guest.Owns(p.now.Volume(slot)) && device.DiskID == "" && !device.CD:
+	case declared && p.Guest.Owns(p.now.Volume(slot)) && device.IsOwnDisk():
 		return false
 	case p.isCopy(slot):
 		return device.OnCopy == guest.CopyDetach
+	case device.Volume != "":
+		return p.yieldsToVolume(slot)
 	case !declared || heldDisk == "":
 		return p.DropsDisk(slot)
 	case p.record.Imported && p.record.Applied[device.Path] == "" && device.DiskID == "" && p.spec.Value(slot, cluster.OptionStorage) == "":
@@ -144,7 +146,7 @@ func (p drivePlanner) mustLeave(slot string) bool {
 func (p drivePlanner) planRemoval(slot string) {
 	volume := p.now.Volume(slot)
 	step := removeDisk{slot: slot, volume: volume, own: p.Guest.Owns(volume), running: p.runs && !p.spec.Policy.NeverRestart}
-	if step.own && p.record.Disks[slot] == "" && p.DeletesData(slot) {
+	if step.own && !p.record.Borrows(slot) && p.DeletesData(slot) {
 		step.then = &freeVolume{Loss: droppedData(slot, volume), volume: volume}
 		p.refuseIfInSnapshot(slot, volume)
 	}
@@ -216,6 +218,9 @@ func (p drivePlanner) planDisks() {
 // staysAsItIs reports whether the disk that a slot has for now is the one that the program declares there.
 func (p drivePlanner) staysAsItIs(slot string) bool {
 	volume, diskID := p.Guest.Live.Volume(slot), p.spec.Devices[slot].DiskID
+	if existing := p.spec.Devices[slot].Volume; existing != "" && !cluster.SameVolume(volume, existing) {
+		return false
+	}
 	return !slices.Contains(p.changedSlots, slot) && (diskID == "" || p.Guest.OwnerOf(volume) == holderVMID(diskID))
 }
 
@@ -241,20 +246,16 @@ func (p drivePlanner) planNewDisk(slot string, device guest.Device) {
 		}
 		leaves = cmp.Or(p.Guest.Live.DriveOf(volume), slot)
 	case device.DiskID != "":
+	case device.Volume != "":
+		step.volume = device.Volume
+		p.refuseIfAttached(device, step.volume)
+		leaves = cmp.Or(p.Guest.Live.DriveOf(step.volume), slot)
 	case o["file"] != unallocated:
 		step.volume = o["file"]
-	case comesBack:
+	case comesBack && !p.spec.Unknown.Covers(device.Path+".volume"):
 		step.volume = kept.Volume
-	case p.CannotCheck(device.Path):
-	case cluster.IsFirmware(slot):
-		step.storage = cmp.Or(step.storage, p.defaultStorage())
-		if step.storage == "" {
-			p.Problems.Addf(device.Path, "needs a storage")
-		}
-	case step.storage == "":
-		p.Problems.Addf(device.Path, "a new disk needs a storage. %s", input.Choices("", p.Inventory.StoragesFor(p.Target, "images")))
-	case step.size == 0 && step.image == "":
-		p.Problems.Addf(device.Path, "a new disk needs a size, such as 20G, or an image")
+	default:
+		p.completeNewDisk(&step, device)
 	}
 	p.noteChanged(slot)
 	held := func(slot string) bool {
@@ -275,15 +276,33 @@ func (p drivePlanner) planNewDisk(slot string, device guest.Device) {
 	p.now[slot] = p.want[slot]
 }
 
-// defaultStorage is where a small companion volume goes: beside the first disk.
+// completeNewDisk sees that a disk which is to be allocated has a storage and a size.
+func (p drivePlanner) completeNewDisk(step *addDisk, device guest.Device) {
+	switch {
+	case p.CannotCheck(device.Path):
+	case cluster.IsFirmware(step.slot):
+		step.storage = cmp.Or(step.storage, p.defaultStorage())
+		if step.storage == "" {
+			p.Problems.Addf(device.Path, "needs a storage")
+		}
+	case step.storage == "":
+		p.Problems.Addf(device.Path, "a new disk needs a storage. %s", input.Choices("", p.Inventory.StoragesFor(p.Target, "images")))
+	case step.size == 0 && step.image == "":
+		p.Problems.Addf(device.Path, "a new disk needs a size, such as 20G, or an image")
+	}
+}
+
+// defaultStorage is where a small companion volume goes: beside the first disk, unless that is an existing volume or a LUN.
 func (p *planner) defaultStorage() string {
+	storages := p.Inventory.Storages[p.Target]
 	for _, slot := range p.want.Keys(func(key string) bool { return p.want.IsDisk(key) && !cluster.IsFirmware(key) }) {
-		if storage := cmp.Or(p.spec.Value(slot, cluster.OptionStorage), cluster.StorageOf(p.now.Volume(slot))); storage != "" {
+		if storage := cmp.Or(p.spec.Value(slot, cluster.OptionStorage), cluster.StorageOf(p.now.Volume(slot))); storage != "" &&
+			p.spec.Devices[slot].Volume == "" && !storages[storage].Traits().OnlyLUNs {
 			return storage
 		}
 	}
 	for _, name := range p.Inventory.StoragesFor(p.Target, "images") {
-		if p.Inventory.Storages[p.Target][name].Active {
+		if storages[name].Active && !storages[name].Traits().OnlyLUNs {
 			return name
 		}
 	}
@@ -294,6 +313,10 @@ func (p *planner) defaultStorage() string {
 func (p drivePlanner) planExistingDisk(slot string, device guest.Device) {
 	if device.DiskID != "" {
 		p.checkHoldsDisk(slot, device)
+		return
+	}
+	if device.Volume != "" {
+		p.checkHoldsVolume(slot)
 		return
 	}
 	p.checkFixedAtCreation(slot, device)
@@ -346,13 +369,17 @@ func (p drivePlanner) planMoveAndGrowth(move moveDisk, size input.Size) {
 
 // checkHoldsDisk refuses a slot that is declared for a Disk and has another volume.
 func (p drivePlanner) checkHoldsDisk(slot string, device guest.Device) {
-	switch volume := p.now.Volume(slot); {
-	case p.Guest.OwnerOf(volume) == holderVMID(device.DiskID):
-	case p.Guest.Predicted:
-		p.Problems.Addf(device.Path, "the clone gets %s from its template. Use another slot, or detach that disk there", slot)
-	default:
-		p.Problems.Addf(device.Path, "%s holds %s, which this program did not add. Use another slot, or detach that disk", slot, volume)
+	if volume := p.now.Volume(slot); p.Guest.OwnerOf(volume) != holderVMID(device.DiskID) {
+		p.refuseTakenSlot(slot, device)
 	}
+}
+
+func (p drivePlanner) refuseTakenSlot(slot string, device guest.Device) {
+	if p.Guest.Predicted {
+		p.Problems.Addf(device.Path, "the clone gets %s from its template. Use another slot, or detach that disk there", slot)
+		return
+	}
+	p.Problems.Addf(device.Path, "%s holds %s, which this program did not add. Use another slot, or detach that disk", slot, p.now.Volume(slot))
 }
 
 // checkFixedAtCreation deals with the inputs that count only when a disk is made.
@@ -379,6 +406,9 @@ func (p drivePlanner) mayChangeVolume(slot, volume string, moves bool) bool {
 		p.Problems.Addf(path, "the disks of a template can neither move nor grow. Make a new template, with the replaceOnChanges option or `--replace`")
 	case cluster.StorageOf(volume) == "":
 		p.Problems.Addf(path, "%s is a device of the host (%s), which has no storage or size to change", slot, volume)
+	case !p.Guest.Owns(volume) && (p.record.Existing[slot] != "" || p.Inventory.Storages[p.Guest.Node][cluster.StorageOf(volume)].Traits().OnlyLUNs):
+		p.Problems.Addf(path, "%s is an existing volume, and is neither moved nor grown. Declare it with volume, "+
+			"or detach %s first to get a disk of this VM's own there", volume, slot)
 	case !p.Guest.Owns(volume):
 		p.Problems.Addf(path, "%s belongs to VMID %d, and is neither moved nor grown through another VM. Move it through its owner, "+
 			"or detach %s to get a disk of this VM's own there", volume, p.Guest.OwnerOf(volume), slot)

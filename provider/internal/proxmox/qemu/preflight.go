@@ -50,6 +50,7 @@ func (j *job) preflight(ctx context.Context) (input.Problems, error) {
 		c.gate(ctx, step)
 	}
 	c.swaps()
+	c.existingVolumes(ctx)
 	before := j.Guest.Effective()
 	c.rootOnly(before)
 	for _, key := range input.SortedKeys(p.want) {

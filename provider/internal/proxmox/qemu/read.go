@@ -76,6 +76,9 @@ func (j *job) warnOfLosses(ctx context.Context, before Record) error {
 			lifecycle.Warnf(ctx, "%s", j.describeCopy(slot))
 		}
 	}
+	for _, slot := range j.copiesOfVolumes() {
+		lifecycle.Warnf(ctx, "%s", j.describeCopyOfVolume(slot))
+	}
 	if lost := j.Guest.LostToDestroy(); len(lost) > 0 {
 		lifecycle.Warnf(ctx, "%s", guest.HalfDestroyed(j.Guest, lost))
 		return nil
@@ -147,6 +150,7 @@ func (driver *Driver) Import(ctx context.Context, vmid int) (Outcome, error) {
 			j.record.Disks[slot] = h.id()
 		}
 	}
+	j.importExistingVolumes()
 	if err := j.common.Memberships.Import(ctx, inv); err != nil {
 		return Outcome{}, err
 	}

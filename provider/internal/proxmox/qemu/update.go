@@ -61,6 +61,9 @@ func (driver *Driver) forecastUpdate(ctx context.Context, spec *Spec, record Rec
 		j.applyDiskPreviews()
 		err = j.place(ctx, true)
 	}
+	if err == nil {
+		err = j.previewVolumes(ctx)
+	}
 	if err != nil {
 		return nil, guest.GoneRemedy(record.VMID, err)
 	}

@@ -126,6 +126,7 @@ func diskCases() []inputCase {
 		inputWith("disks.scsi1.diskId", "volume:scsi1", pt.Ref{Resource: "red", Output: "id"}, ".* 2G", pt.Ref{Resource: "blue", Output: "id"}, ".* 3G").needed().restarting("--"),
 		beside([]any{"disks.scsi1.diskId", pt.Ref{Resource: "red", Output: "id"}},
 			inputWith("disks.scsi1.onDiskCopy", "", "adopt", "", "detach", "").restarting("---"))[0],
+		inputWith("disks.scsi1.volume", "volume:scsi1", "cephpool:vm-777-disk-0", ".* 2G", "cephpool:vm-777-disk-1", ".* 3G").needed().restarting("--"),
 		inputWith("disks.scsi1.hostPath", "scsi1.", "/dev/sdb", "/dev/sdb").needed().asRoot(),
 		inputWith("disks.scsi0.discard", "scsi0.discard", true, "on", false, "", true, "on"),
 		switchedOn("disks.scsi0.ssd", "scsi0.ssd"),

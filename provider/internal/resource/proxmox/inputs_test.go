@@ -168,6 +168,8 @@ func stocked(version string) sim.Options {
 			spec.Volumes = append(spec.Volumes, sim.VolumeSpec{ID: fmt.Sprintf(file, name), Size: 2 * sim.GiB})
 		}
 	}
+	spec.Volumes = append(spec.Volumes,
+		sim.VolumeSpec{ID: "cephpool:vm-777-disk-0", Size: 2 * sim.GiB}, sim.VolumeSpec{ID: "cephpool:vm-777-disk-1", Size: 3 * sim.GiB})
 	for vmid := range 2 {
 		spec.VMs = append(spec.VMs, sim.VMSpec{ID: bystander + vmid, Running: true, Config: pairs("name", fmt.Sprint("other-", vmid), "scsi0", "cephpool:1")})
 	}

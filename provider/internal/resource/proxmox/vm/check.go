@@ -10,6 +10,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
@@ -30,6 +31,7 @@ func (s Settings) validate(call *kit.Call, problems *input.Problems) {
 	c.origin()
 	c.sizes()
 	c.disks()
+	c.volumes()
 	c.nics()
 	c.cloudInitInputs()
 	c.ha()
@@ -180,6 +182,7 @@ func (c checker) disks() {
 			c.Addf(path+".onDiskCopy", "has no effect without diskId. Drop it")
 		}
 		c.excludes(path, "diskId", "storage", "size", "format", "image", "hostPath")
+		c.excludes(path, "volume", "storage", "size", "format", "image", "hostPath", "diskId")
 		c.excludes(path, "hostPath", "storage", "size", "format", "image")
 		if id := kit.Value(disk.DiskID); id != "" {
 			c.Check(path+".diskId", qemu.CheckDiskID(id))
@@ -193,6 +196,30 @@ func (c checker) disks() {
 		}
 		for _, unit := range []string{"mbps", "iops"} {
 			c.throttles(path, unit)
+		}
+	}
+}
+
+// notADisk matches what the server takes for an order to allocate, and the files that are no disks.
+var notADisk = regexp.MustCompile(`^[^:]+:(\d+(\.\d+)?$|(iso|import|vztmpl|backup|snippets)/)`)
+
+// volumes checks the disks that name an existing volume.
+func (c checker) volumes() {
+	seen := map[string]string{}
+	for _, slot := range input.SortedKeys(c.Disks) {
+		path := input.JoinPath("disks", slot, "volume")
+		volume := kit.Value(c.Disks[slot].Volume)
+		switch key := cluster.VolumeKey(volume); {
+		case c.given(path) && kit.Value(c.IsTemplate):
+			c.Addf(path, "a template cannot have an existing volume, which it would rename or have every clone copy. Give the volume to a clone")
+		case volume == "":
+		// The server frees a cloud-init drive when it is detached, whoever owns it.
+		case notADisk.MatchString(volume) || cluster.IsCloudInitVolume(volume):
+			c.Addf(path, "%s is no disk's volume. For a new disk use storage and size, or image; for an ISO use cdroms", volume)
+		case seen[key] != "" && cluster.SameVolume(volume, kit.Value(c.Disks[seen[key]].Volume)):
+			c.Addf(path, "is also in slot %s. A volume goes in one slot", seen[key])
+		default:
+			seen[key] = slot
 		}
 	}
 }

@@ -23,6 +23,7 @@ func (s State) changes(call *kit.Call, args Args, record qemu.Record) kit.Change
 	rules := kit.Rules{Same: c.same, SkipAdded: c.skipAdded, SkipDropped: c.skipDropped}
 	changes := rules.Compare(call, attribute.Leaves(c.before), attribute.Leaves(c.after))
 	c.addResets(changes)
+	c.addAcceptedCopies(changes)
 	for _, path := range placementPaths {
 		if a := c.after[path]; a.Exists() && !allowsNode(a, s.CurrentNode) {
 			changes[path] = p.Update
@@ -107,6 +108,17 @@ func (c comparison) addResets(changes kit.Changes) {
 	}
 }
 
+// addAcceptedCopies adds the slots in which the program now declares the copy that has taken an existing volume's place.
+// Nothing differs there, but the record has to learn that the VM may be destroyed with it.
+func (c comparison) addAcceptedCopies(changes kit.Changes) {
+	for slot := range c.record.Existing {
+		path := input.JoinPath("disks", slot, "volume")
+		if c.after[kit.Parent(path)].Exists() && !c.after[path].Exists() && !c.before[path].Exists() {
+			changes[path] = p.Delete
+		}
+	}
+}
+
 func (c comparison) isInNewDisk(path string) bool {
 	return strings.HasPrefix(path, "disks.") && !c.before[kit.Parent(path)].Exists()
 }
@@ -129,7 +141,7 @@ func (s Settings) cleaned() Settings {
 // exclusivePaths are the inputs whose value two VMs cannot share.
 var exclusivePaths = input.Paths{
 	"nics.*.mac", "nics.*.ipv4", "nics.*.ipv6", "pciDevices.*.mapping", "pciDevices.*.host",
-	"usbDevices.*.mapping", "usbDevices.*.host", "disks.*.diskId", "disks.*.hostPath",
+	"usbDevices.*.mapping", "usbDevices.*.host", "disks.*.diskId", "disks.*.volume", "disks.*.hostPath",
 }
 
 // collides reports whether a replacement made from args could not exist beside this VM.

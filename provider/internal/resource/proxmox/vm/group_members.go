@@ -175,7 +175,7 @@ func (g group) checkCounts(problems *input.Problems) {
 
 // checkShared refuses what members cannot have in common, whatever their count is today, and what the group sets itself.
 func (g group) checkShared(problems *input.Problems) {
-	single := input.Paths{"nics.*.mac", "smbios.uuid", "disks.*.diskId", "cloudInit.hostname"}
+	single := input.Paths{"nics.*.mac", "smbios.uuid", "disks.*.diskId", "disks.*.volume", "cloudInit.hostname"}
 	all := attribute.All(g.Args.VM.Settings, nil)
 	paths := input.SortedKeys(all)
 	for _, path := range g.Unknown {

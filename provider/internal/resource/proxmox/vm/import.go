@@ -35,6 +35,12 @@ func (s State) importedInputs() Args {
 			args.drop(path)
 		}
 	}
+	for slot, disk := range s.Disks {
+		if disk.Volume != nil {
+			args.drop(input.JoinPath("disks", slot, "storage"))
+			args.drop(input.JoinPath("disks", slot, "size"))
+		}
+	}
 	args.spellOutOlderDefaults()
 	if s.HA != nil {
 		args.drop("node") // The HA manager decides.

@@ -107,7 +107,7 @@ type State struct {
 	IPv6Address    string              `pulumi:"ipv6Address" from:"nics" doc:"The VM's IPv6 address, like ipv4Address. Link-local addresses never count."`
 	Addresses      lifecycle.Addresses `pulumi:"addresses" from:"nics" doc:"All known IP addresses, by NIC slot."`
 	MACAddresses   map[string]string   `pulumi:"macAddresses" from:"nics" doc:"The MAC addresses, by NIC slot."`
-	Volumes        map[string]string   `pulumi:"volumes" from:"disks.*.storage disks.*.hostPath efiDisk.storage tpm.storage cloudInit.storage cloudInit.seed" doc:"The volume of each disk and of the cloud-init drive, by slot."`
+	Volumes        map[string]string   `pulumi:"volumes" from:"disks.*.storage disks.*.volume disks.*.hostPath efiDisk.storage tpm.storage cloudInit.storage cloudInit.seed" doc:"The volume of each disk and of the cloud-init drive, by slot."`
 	KeptVolumes    map[string]string   `pulumi:"keptVolumes" from:"disks.*.storage" doc:"The volumes of disks that were dropped from the program and kept, by their former slot."`
 	PendingChanges []string            `pulumi:"pendingChanges" doc:"The keys of the VM's config whose changes wait for its next restart, whoever made them."`
 	kit.Private
@@ -203,6 +203,7 @@ type Disk struct {
 	Image      *string         `pulumi:"image,optional" match:"[^:,\\s/]+:[^,\\s]+" hint:"Use the volume output of a virt:proxmox:Image, such as local:import/debian.qcow2" doc:"The volume to fill a new disk from, such as an Image's. It is read only when the disk is created. Default: blank."`
 	DiskID     *string         `pulumi:"diskId,optional" pve:"-" doc:"The id of a Disk resource, whose data outlives the VM, in place of storage, size, format and image. Default: none."`
 	OnDiskCopy *DiskOnDiskCopy `pulumi:"onDiskCopy,optional" doc:"With diskId: what to do if the slot holds a volume of the VM's own in the Disk's place, as after a restore or a move by hand. Neither volume is deleted. Default: refuse."`
+	Volume     *string         `pulumi:"volume,optional" pve:"-" match:"[^:,=\\s/]+:[^,=\\s]+" hint:"Name a volume with its storage, such as san:0.0.1.scsi-36001405f" doc:"An existing volume, such as an iSCSI LUN, in place of storage, size, format and image. It is attached, and never grown, moved or freed. A change swaps it. Default: none."`
 	HostPath   *string         `pulumi:"hostPath,optional" pve:".file" codec:"path" match:"/dev/\\S+" hint:"Name a block device, such as /dev/disk/by-id/ata-..." doc:"A block device of the host, in place of storage, size, format and image. Needs root@pam. Default: none."`
 
 	Discard      *bool        `pulumi:"discard,optional" pve:".discard" codec:"discard" default:"ignore" doc:"Pass the guest's trims on to the storage. Default: false. A change restarts."`
@@ -248,5 +249,5 @@ type Disk struct {
 
 // Annotate names the type.
 func (d *Disk) Annotate(a infer.Annotator) {
-	kit.Name(a, d, platform.Module, "VmDisk", "A disk of a VM. Unless it is a Disk resource, it lives and dies with the VM.")
+	kit.Name(a, d, platform.Module, "VmDisk", "A disk of a VM. Unless it is a Disk resource or an existing volume, it lives and dies with the VM.")
 }

@@ -1,6 +1,7 @@
 package vm
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"strings"
@@ -58,6 +59,11 @@ func newState(outcome qemu.Outcome, spec *qemu.Spec, given Settings, previous St
 	state.Status = string(vm.Power)
 	state.MACAddresses = vm.MACs()
 	state.Volumes = vm.Volumes()
+	for slot, disk := range state.Disks {
+		if disk.Volume != nil {
+			state.Volumes[slot] = cmp.Or(state.Volumes[slot], *disk.Volume)
+		}
+	}
 	state.PendingChanges = input.SortedKeys(vm.Pending)
 	state.KeptVolumes = map[string]string{}
 	for slot, kept := range record.Kept {
@@ -86,6 +92,13 @@ func observedSettings(outcome qemu.Outcome, spec *qemu.Spec, given Settings) Set
 		disk.DiskID = kit.Optional(outcome.Disks[slot])
 		if disk.DiskID != nil || disk.HostPath != nil {
 			disk.Storage, disk.Size, disk.Format = nil, nil, nil
+		}
+		// Its storage and size stay beside it, since that is how an import by 0.1.0 declared it.
+		if volume := config.Volume(slot); disk.DiskID == nil && qemu.IsExistingVolume(vm, volume) {
+			disk.Volume = &volume
+			if cluster.SameVolume(volume, spec.Devices[slot].Volume) {
+				disk.Volume = new(spec.Devices[slot].Volume)
+			}
 		}
 		s.Disks[slot] = disk
 	}

@@ -194,6 +194,7 @@ func (a Args) spec(call *kit.Call) *qemu.Spec {
 			if isDisk {
 				device.Image = kit.Value(disk.Image)
 				device.DiskID = kit.Value(disk.DiskID)
+				device.Volume = kit.Value(disk.Volume)
 				device.OnCopy = guest.CopyChoice(kit.Value(disk.OnDiskCopy))
 			}
 			spec.Devices[attr.Device] = device
