@@ -40,6 +40,8 @@ type Status struct {
 	HAManaged bool
 	HAState   string
 	Uptime    time.Duration
+	// Machine is the machine type that a running VM has, with its version.
+	Machine string
 }
 
 func (g *Guest) String() string {

@@ -73,6 +73,7 @@ func (g *Guests) Read(ctx context.Context, node string, vmid int) (*Guest, error
 func (g *Guests) ReadStatus(ctx context.Context, guest *Guest) error {
 	var reply struct {
 		Status, QMPStatus api.Text
+		Machine           api.Text `json:"running-machine"`
 		PID, Uptime       api.Number
 		HA                struct {
 			Managed api.Number
@@ -85,6 +86,7 @@ func (g *Guests) ReadStatus(ctx context.Context, guest *Guest) error {
 	guest.Status = Status{
 		Power: lifecycle.Stopped, PID: int(reply.PID), Uptime: time.Duration(reply.Uptime) * time.Second,
 		HAManaged: reply.HA.Managed != 0 && reply.HA.State != HAIgnored, HAState: string(reply.HA.State),
+		Machine: string(reply.Machine),
 	}
 	if reply.Status == "running" {
 		guest.Power = lifecycle.Running

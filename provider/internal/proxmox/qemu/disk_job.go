@@ -150,9 +150,8 @@ func (j *diskJob) next(ctx context.Context, inspect func(context.Context) error)
 	if err := inspect(ctx); err != nil {
 		return plan, guest.GoneRemedy(j.record.VMID, err)
 	}
-	if j.moves() && j.use != "" && j.slot != "" {
-		j.userSnapshots, err = j.cluster.VMs.SnapshotVolumes(ctx, j.user)
-		if err != nil {
+	if j.moves() {
+		if err := j.inspectForMove(ctx); err != nil {
 			return plan, err
 		}
 	}
@@ -170,6 +169,21 @@ func (j *diskJob) next(ctx context.Context, inspect func(context.Context) error)
 		return plan, nil
 	}
 	return plan, j.cluster.Gate.CheckUnused(ctx, j.destruction(lifecycle.Loss{}))
+}
+
+// inspectForMove reads what only the plan of a move needs.
+func (j *diskJob) inspectForMove(ctx context.Context) error {
+	inv, err := j.cluster.Inventory(ctx)
+	if err != nil {
+		return err
+	}
+	vm, _ := j.through()
+	j.storages = inv.Storages[vm.Node]
+	j.version9, err = j.cluster.AtLeast(ctx, 9, 0)
+	if err == nil && j.use != "" && j.slot != "" {
+		j.userSnapshots, err = j.cluster.VMs.SnapshotVolumes(ctx, j.user)
+	}
+	return err
 }
 
 // checkStorage fails unless the declared storage can take the Disk in its declared format and size.

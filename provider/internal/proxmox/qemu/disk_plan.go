@@ -25,6 +25,9 @@ type diskInput struct {
 	claimedBy *cluster.Guest
 	// userSnapshots maps the volumes that the user's snapshots name to one of them. It is read only for a move.
 	userSnapshots map[string]string
+	// storages has those of the node, and version9 says what the server is. They too are read only for a move.
+	storages map[string]cluster.Storage
+	version9 bool
 }
 
 type (
@@ -47,11 +50,15 @@ func (in *diskInput) plan() (plan diskPlan) {
 		in.planMove(&plan)
 	}
 	if in.grows() {
-		d := in.destruction(lifecycle.Loss{What: fmt.Sprintf("grow from %s to %s", in.size, size), AskedBy: "size", Superseded: true})
-		_, slot := in.through()
-		plan.Add(diskStep{What: d.What, Do: func(ctx context.Context, j *diskJob) error { return j.driver.resize(ctx, d, slot, size) }})
+		plan.Add(in.growth(size, "size"))
 	}
 	return plan
+}
+
+func (in *diskInput) growth(size input.Size, askedBy string) diskStep {
+	d := in.destruction(lifecycle.Loss{What: fmt.Sprintf("grow from %s to %s", in.size, size), AskedBy: askedBy, Superseded: true})
+	_, slot := in.through()
+	return diskStep{What: d.What, Do: func(ctx context.Context, j *diskJob) error { return j.driver.resize(ctx, d, slot, size) }}
 }
 
 // through returns the VM and the slot that a move or resize goes through. While the Disk is attached,
@@ -127,6 +134,8 @@ func (in *diskInput) planMove(plan *diskPlan) {
 	move, shown := in.move(), in.move()
 	shown.slot = "the Disk"
 	d := in.destruction(shown.loss())
+	rules := newMoveRules(move, d.Guest, in.storages, in.version9)
+	plan.Problems.Check("size", rules.checkDeclaredSize(in.spec.Size))
 	switch {
 	case in.use == "":
 		plan.Add(diskStep{What: d.What, Do: func(ctx context.Context, j *diskJob) error { return j.moveDetached(ctx, move, d) }})
@@ -134,6 +143,11 @@ func (in *diskInput) planMove(plan *diskPlan) {
 		plan.Problems.Addf("storage", "the Disk cannot move while %s names it. Delete that snapshot, or revert that change, first", in.use)
 	default:
 		in.checkUser(&plan.Problems)
+		if why := rules.whyNotLive(); move.live && why != "" {
+			plan.Problems.Addf("storage", "the Disk cannot move while %s runs, because %s. Stop the VM first", in.user, why)
+		} else if move.live && rules.sizeOfCopy() > in.size {
+			plan.Add(in.growth(rules.sizeOfCopy(), "storage"))
+		}
 		plan.Add(diskStep{What: d.What, Do: func(ctx context.Context, j *diskJob) error { return j.lend(ctx, move, d) }})
 		if in.userRuns() {
 			// This is only shown. The plan after the move has the end of the loan, which does it.

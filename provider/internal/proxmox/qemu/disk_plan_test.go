@@ -12,7 +12,7 @@ import (
 const originalVolume = "ceph:vm-105-disk-0"
 
 func diskHolder() *holder {
-	vm := &cluster.Guest{Kind: cluster.QEMU, VMID: 105, Node: "pve1", Live: cluster.Config{"scsi0": originalVolume, "protection": "1"}}
+	vm := &cluster.Guest{Kind: cluster.QEMU, VMID: 105, Node: "pve1", Live: cluster.Config{"scsi0": originalVolume + ",backup=0", "protection": "1"}}
 	return &holder{Guest: vm, note: note{Token: "a", Slot: "scsi0"}}
 }
 
@@ -31,6 +31,7 @@ func TestDiskPlan(t *testing.T) {
 		{name: "as declared", given: func(d in) { d.spec = DiskSpec{Storage: "ceph", Format: "raw", Size: 4 * input.GiB} }},
 		{name: "move, then grow", given: all(toNAS, grow), steps: []string{offlineMove, "grow from 4G to 8G"}},
 		{name: "growth needs no restart", given: all(attached, grow), steps: []string{"grow from 4G to 8G"}},
+		{name: "moved by 0.1.0", given: func(d in) { d.holder.Live["scsi0"] = originalVolume }, steps: []string{"keep the Disk out of its holder's backups"}},
 		{name: "shrink", given: func(d in) { d.spec.Size = input.GiB }, refused: "disks never shrink"},
 		{name: "move under a stopped VM", given: all(attached, toNAS, func(d in) { d.user.Power = lifecycle.Stopped }), steps: []string{offlineMove}},
 		{name: "move under a running VM", given: all(attached, toNAS, mayRestart),

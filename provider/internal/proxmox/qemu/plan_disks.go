@@ -346,7 +346,8 @@ func (p drivePlanner) planExistingDisk(slot string, device guest.Device) {
 func (p drivePlanner) planMoveAndGrowth(move moveDisk, size input.Size) {
 	slot, vm := move.slot, p.Guest
 	notPluggedIn := !vm.Live.Has(slot) && (vm.IsPending(slot) || needsRestart(slot, vm.Live, p.want))
-	offline := p.runs && (notPluggedIn || (move.changesAnything() && p.movesOnlyOffline(move)))
+	rules := newMoveRules(move, vm, p.Inventory.Storages[p.Target], p.Version9)
+	offline := p.runs && (notPluggedIn || (move.changesAnything() && rules.whyNotLive() != ""))
 	move.live = p.runs && !offline
 
 	var steps []lifecycle.Step[*job]
@@ -354,6 +355,11 @@ func (p drivePlanner) planMoveAndGrowth(move moveDisk, size input.Size) {
 		steps = append(steps, holdPending{slots: []string{slot}})
 	}
 	if move.changesAnything() {
+		p.Problems.Check(p.spec.PathOf(slot, cluster.OptionSize), rules.checkDeclaredSize(cluster.ParseDriveSize(p.spec.Value(slot, cluster.OptionSize))))
+		if move.live && rules.sizeOfCopy() > move.size {
+			steps = append(steps, growDisk{slot: slot, from: move.size, to: rules.sizeOfCopy(), storage: move.from})
+			move.size = rules.sizeOfCopy()
+		}
 		steps = append(steps, move)
 		p.noteChanged(slot)
 	}
@@ -418,15 +424,4 @@ func (p drivePlanner) mayChangeVolume(slot, volume string, moves bool) bool {
 		return true
 	}
 	return false
-}
-
-// movesOnlyOffline reports the moves that Proxmox refuses on a running VM.
-func (p drivePlanner) movesOnlyOffline(move moveDisk) bool {
-	// These storages do not work with io_uring, which a running drive cannot give up.
-	lacksIOUring := func(name string) bool {
-		return p.Inventory.Storages[p.Target][name].Traits().LacksIOUring
-	}
-	aio := p.Guest.Live.Options(move.slot)["aio"]
-	usesIOUring := aio == "io_uring" || (aio == "" && !lacksIOUring(move.from) && !p.Version9)
-	return move.slot == "tpmstate0" || (usesIOUring && lacksIOUring(move.to))
 }

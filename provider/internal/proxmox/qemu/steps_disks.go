@@ -203,7 +203,27 @@ func (s growDisk) destruction(state *guest.State) cluster.Destruction {
 }
 
 func (s growDisk) Apply(ctx context.Context, j *job) error {
-	return j.driver.resize(ctx, s.destruction(j.State), s.slot, s.to)
+	actual, err := j.sizeOnStorage(ctx, s.slot)
+	if err != nil {
+		return err
+	}
+	if actual < s.to {
+		return j.driver.resize(ctx, s.destruction(j.State), s.slot, s.to)
+	}
+	// The config has the size that was asked for, which the storage has rounded up. A resize to no more than that fails
+	// or does nothing, but a write of the drive makes the server read its size anew (create_disks in API2/Qemu.pm).
+	drive := cluster.Config{s.slot: j.Guest.Live[s.slot]}
+	drive.Set(cluster.Location{Key: s.slot, Option: cluster.OptionSize}, "")
+	return j.cluster.VMs.Write(ctx, j.Guest, drive, nil)
+}
+
+// sizeOnStorage returns the size of a slot's volume, or zero if its storage does not tell.
+func (j *job) sizeOnStorage(ctx context.Context, slot string) (input.Size, error) {
+	volume, listed, err := j.cluster.FindVolume(ctx, j.Guest.Node, j.Guest.VMID, j.Guest.Live.Volume(slot))
+	if !listed {
+		return 0, err
+	}
+	return j.cluster.SizeOf(ctx, j.Guest.Node, volume)
 }
 
 func (driver *Driver) resize(ctx context.Context, d cluster.Destruction, slot string, size input.Size) error {

@@ -20,7 +20,7 @@ func (c *CDROM) Annotate(a infer.Annotator) {
 
 // EFIDisk is the disk for OVMF's variables.
 type EFIDisk struct {
-	Storage         *string      `pulumi:"storage,optional" pve:".@storage" doc:"The storage. Default: the first disk's. A change moves it, live."`
+	Storage         *string      `pulumi:"storage,optional" pve:".@storage" doc:"The storage. Default: the first disk's. A change moves it: live, but with a restart to a block storage below machine version 10."`
 	Format          *disk.Format `pulumi:"format,optional" pve:".@format" doc:"The image format. Default: the storage's. A change converts it, live."`
 	Type            *EFIType     `pulumi:"type,optional" pve:".efitype" default:"2m" doc:"The size of the variable store, fixed at creation. Default: 4m."`
 	PreEnrolledKeys *bool        `pulumi:"preEnrolledKeys,optional" pve:".pre-enrolled-keys" default:"0" doc:"Start with the Microsoft and distribution keys, and Secure Boot on. Fixed at creation. Default: false."`
