@@ -49,15 +49,30 @@ func (f *format) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, &f.keys)
 }
 
-var load = sync.OnceValues(func() (endpoints map[string]endpoint, err error) {
-	_, source, _, _ := runtime.Caller(0)
-	data, err := os.ReadFile(filepath.Join(filepath.Dir(source), "../../../../shared/proxmox/api-schema.json"))
-	if err != nil {
-		return nil, err
+var oldest, middle, newest = loader("api-schema-8.2.json"), loader("api-schema-8.4.json"), loader("api-schema.json")
+
+// load returns the schema of a release or, where that has none here, of the next one that has.
+var load = func(version string) (map[string]endpoint, error) {
+	switch version {
+	case "8.2":
+		return oldest()
+	case "8.3", "8.4":
+		return middle()
 	}
-	err = json.Unmarshal(data, &endpoints)
-	return endpoints, err
-})
+	return newest()
+}
+
+func loader(name string) func() (map[string]endpoint, error) {
+	return sync.OnceValues(func() (endpoints map[string]endpoint, err error) {
+		_, source, _, _ := runtime.Caller(0)
+		data, err := os.ReadFile(filepath.Join(filepath.Dir(source), "../../../../shared/proxmox", name))
+		if err != nil {
+			return nil, err
+		}
+		err = json.Unmarshal(data, &endpoints)
+		return endpoints, err
+	})
+}
 
 // Subtest holds the requests to the schema in a subtest of its own, which is skipped where the schema is absent.
 // Like every subtest, it must be started outside a synctest bubble.
@@ -66,14 +81,19 @@ func Subtest(t *testing.T, requests []proxmoxsim.Request) {
 	t.Run("API schema", func(t *testing.T) { Check(t, requests) })
 }
 
-// Check fails the test for each request that the schema does not allow. Where the schema is absent,
-// the test runs on, and is reported as skipped unless it fails. A synctest bubble hides that: use [Subtest] after it.
+// Check takes the requests to one cluster, and fails the test for each that the schema of its release does
+// not allow. Where the schema is absent, the test runs on, and is reported as skipped unless it fails.
+// A synctest bubble hides that: use [Subtest] after it.
 func Check(t testing.TB, requests []proxmoxsim.Request) {
 	t.Helper()
-	endpoints, err := load()
+	version := ""
+	if len(requests) > 0 {
+		version = requests[0].Version
+	}
+	endpoints, err := load(version)
 	if errors.Is(err, fs.ErrNotExist) {
 		t.Cleanup(func() {
-			t.Skip("requests were not checked against Proxmox's API schema: ../shared/proxmox/api-schema.json is absent")
+			t.Skip("requests were not checked against Proxmox's API schema: ../shared/proxmox/api-schema*.json is absent")
 		})
 		return
 	}
@@ -88,7 +108,7 @@ func Check(t testing.TB, requests []proxmoxsim.Request) {
 		}
 		seen[line] = true
 		if err := validate(endpoints, request); err != nil {
-			t.Errorf("%s %s breaks Proxmox's API schema: %v", request.Method, request.Path, err)
+			t.Errorf("%s %s breaks the API schema of Proxmox VE %s: %v", request.Method, request.Path, version, err)
 		}
 	}
 }

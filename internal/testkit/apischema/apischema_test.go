@@ -14,7 +14,7 @@ import (
 )
 
 func TestRequestsAreJudgedByTheSchema(t *testing.T) {
-	endpoints, err := load()
+	endpoints, err := load("")
 	if errors.Is(err, fs.ErrNotExist) {
 		t.Skip("../shared/proxmox/api-schema.json is absent")
 	}
@@ -54,10 +54,24 @@ func TestRequestsAreJudgedByTheSchema(t *testing.T) {
 	}
 }
 
+func TestEachReleaseHasItsOwnSchema(t *testing.T) {
+	for version, want := range map[string][2]bool{"8.2": {false, false}, "8.4": {true, false}, "9.1": {true, true}} {
+		endpoints, err := load(version)
+		if errors.Is(err, fs.ErrNotExist) {
+			t.Skip("../shared/proxmox/api-schema*.json is absent")
+		}
+		require.NoError(t, err)
+		has := func(path string) bool {
+			return validate(endpoints, proxmoxsim.Request{Method: "GET", Path: path}) == nil
+		}
+		assert.Equal(t, want, [2]bool{has("/cluster/mapping/dir"), has("/cluster/ha/rules")}, version)
+	}
+}
+
 func TestWithoutTheSchemaATestRunsOnAndIsSkipped(t *testing.T) {
 	present := load
 	defer func() { load = present }()
-	load = func() (map[string]endpoint, error) { return nil, fs.ErrNotExist }
+	load = func(string) (map[string]endpoint, error) { return nil, fs.ErrNotExist }
 
 	var caller *testing.T
 	ranOn := false

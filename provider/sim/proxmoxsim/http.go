@@ -170,7 +170,7 @@ func (c *Cluster) exchange(req *http.Request) (*http.Response, error) {
 	if denied := r.authenticate(req); denied != "" {
 		refusal = bareError(http.StatusUnauthorized, denied, "")
 	}
-	seen := Request{Time: time.Now(), Method: r.method, Path: r.path, Params: maps.Clone(r.params), User: r.user}
+	seen := Request{Time: time.Now(), Version: r.cluster.version.String(), Method: r.method, Path: r.path, Params: maps.Clone(r.params), User: r.user}
 	if r.route != nil {
 		seen.Route = r.route.path
 	}

@@ -10,8 +10,10 @@ import (
 
 // Request is a call that arrived over HTTP.
 type Request struct {
-	Time   time.Time
-	Method string
+	Time time.Time
+	// Version is the release that was simulated, such as "8.4".
+	Version string
+	Method  string
 	// Path is below /api2/json, and Route is its pattern, such as /nodes/{node}/qemu/{vmid}/config.
 	Path, Route string
 	// Params holds the query and the body.
