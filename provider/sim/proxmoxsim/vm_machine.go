@@ -1,7 +1,7 @@
 package proxmoxsim
 
 import (
-	"fmt"
+	"cmp"
 	"regexp"
 	"strconv"
 	"strings"
@@ -14,15 +14,13 @@ var machineVersionPattern = regexp.MustCompile(`-(\d+)\.(\d+)`)
 // runningMachine is the machine type that QEMU runs a VM with: the pinned one, or else the newest.
 func (c *Cluster) runningMachine(v *vm) string {
 	machine := config.ParseAs("machine", v.conf["machine"])["type"]
-	switch {
-	case strings.Contains(machine, "+pve"):
-		return machine
-	case machineVersionPattern.MatchString(machine):
-		return machine + "+pve0"
-	case machine == "q35":
-		return fmt.Sprintf("pc-q35-%s+pve0", c.version.QEMUVersion())
+	if !machineVersionPattern.MatchString(machine) {
+		machine = "pc-" + cmp.Or(config.Settings{"q35": "q35"}[machine], "i440fx") + "-" + c.version.MachineVersion()
 	}
-	return fmt.Sprintf("pc-i440fx-%s+pve0", c.version.QEMUVersion())
+	if !strings.Contains(machine, "+pve") {
+		machine += "+pve0"
+	}
+	return machine
 }
 
 // machineVersion is the version of the running machine as 100*major + minor.

@@ -139,7 +139,7 @@ func PinnedMachine(version Release, ostype, machine string) string {
 	if !unpinned || !strings.HasPrefix(ostype, "w") {
 		return ""
 	}
-	return fmt.Sprintf("pc-%s-%s", kind, version.QEMUVersion())
+	return fmt.Sprintf("pc-%s-%s", kind, version.MachineVersion())
 }
 
 // UniqueTags drops repeated tags, and applies the case and the order that the tag style asks for.
