@@ -63,8 +63,12 @@ func (p *planner) planClaims() {
 			continue
 		}
 		storage := cluster.StorageOf(h.volume())
-		_, there := p.Inventory.Storages[p.Target][storage]
-		switch {
+		target, there := p.Inventory.Storages[p.Target][storage]
+		travels := there && !target.Shared && h.Node != p.Target && p.Guest.Live.SlotOf(h.volume()) == ""
+		switch format := cluster.FormatOf(h.volume()); {
+		case travels && !target.Traits().CanStream(target.Traits(), format):
+			p.Problems.Addf(p.spec.PathOf(slot, "")+".diskId", "the Disk is on node %s, and Proxmox cannot send a %s volume on storage %s (%s) to %s. "+
+				"Move the Disk to a shared storage first, or use that node", h.Node, format, storage, target.Type, p.Target)
 		case there || h.note.Loan != nil:
 		case storage == "":
 			p.Problems.Addf(p.spec.PathOf(slot, "")+".diskId", "the Disk has no volume, as after a delete that was cut short. "+
