@@ -93,6 +93,9 @@ func (s Seed) metaData() *yaml.Node {
 
 // CheckPassword fails if the password cannot be given to the guest, as it is or beside the other fields.
 func (s Seed) CheckPassword() error {
+	if s.ConfigDrive {
+		return nil // It is passed on as it is.
+	}
 	_, err := s.canonical().cloudConfig()
 	return err
 }

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
@@ -48,11 +50,51 @@ func (a Addresses) Primary(ipv6 bool, previous string) string {
 	return first
 }
 
+func (a Addresses) all() (addresses []string) {
+	for _, slot := range input.SortedKeys(a) {
+		addresses = append(addresses, a[slot]...)
+	}
+	return addresses
+}
+
 // GuestReport is what a guest says about itself.
 type GuestReport struct {
 	// Silence says why the guest did not answer. It is empty if it did.
 	Silence   string
 	Addresses Addresses
+	// Interfaces describes all that the guest listed, also what does not count. It may be empty.
+	Interfaces string
+	// Expected holds the addresses that the guest has been told to take. A wait for an address is for these.
+	Expected Addresses
+}
+
+// missing returns an expected address of one family that the guest lacks, or "". The first
+// counts always, and another only if its NIC has a different one: a guest may leave a NIC unused.
+func (r GuestReport) missing(ipv6 bool) string {
+	reported := r.Addresses.all()
+	for _, slot := range input.SortSlots(slices.Collect(maps.Keys(r.Expected))) {
+		address := Addresses{slot: r.Expected[slot]}.Primary(ipv6, "")
+		counts := address == r.Expected.Primary(ipv6, "") || Addresses{slot: r.Addresses[slot]}.Primary(ipv6, "") != ""
+		if address != "" && counts && !slices.Contains(reported, address) {
+			return address
+		}
+	}
+	return ""
+}
+
+func (r GuestReport) hasAddress(family Readiness) (Seen, error) {
+	listed := r.Interfaces
+	if listed == "" {
+		listed = cmp.Or(strings.Join(r.Addresses.all(), ", "), "nothing")
+	}
+	if address := r.missing(family == ReadyIPv6); address != "" {
+		return NotYet("the guest does not have %s, and reports %s. It takes an edited address only at a restart, "+
+			"and some guests only as a new cloud-init instance", address, listed)
+	}
+	if r.Addresses.Primary(family == ReadyIPv6, "") == "" {
+		return NotYet("the guest has no %s address yet on a NIC, or on a bridge, bond or VLAN over one. It reports %s", family, listed)
+	}
+	return Done()
 }
 
 // A Guest can be asked whether it is ready.
@@ -79,7 +121,7 @@ func WaitReady(ctx context.Context, guest Guest, policy Policy, known Addresses)
 		What:    fmt.Sprintf("%s to be ready (waitFor: %s)", guest, policy.WaitFor),
 		Timeout: policy.WaitTimeout,
 		Every:   guestPollEvery,
-		Remedy: "Check that the guest boots and runs its guest agent, or raise waitTimeout. " +
+		Remedy: "Check that the guest boots, sets up its network and runs its guest agent, or raise waitTimeout. " +
 			"The VM is kept, and the next `pulumi up` waits again",
 	}
 	// The wait has its own limit, which may be longer than what is left of a default deadline.
@@ -97,10 +139,10 @@ func WaitReady(ctx context.Context, guest Guest, policy Policy, known Addresses)
 			return Seen{State: report.Silence}, err
 		case policy.WaitFor == ReadyPort:
 			return tryPort(ctx, report.Addresses, policy.WaitPort)
-		case policy.WaitFor == ReadyAgent || report.Addresses.Primary(policy.WaitFor == ReadyIPv6, "") != "":
+		case policy.WaitFor == ReadyAgent:
 			return Done()
 		}
-		return NotYet("the guest has no %s address yet", policy.WaitFor)
+		return report.hasAddress(policy.WaitFor)
 	})
 }
 

@@ -93,7 +93,7 @@ func (m *machine) Stop(ctx context.Context) (err error) {
 // Report implements [lifecycle.Guest] with what the host's monitoring last heard from the agent.
 func (m *machine) Report(ctx context.Context) (lifecycle.GuestReport, error) {
 	v, err := m.cloud.vms.inspect(ctx, m.id)
-	report := lifecycle.GuestReport{Addresses: lifecycle.Addresses{}}
+	report := lifecycle.GuestReport{Addresses: lifecycle.Addresses{}, Expected: v.leases()}
 	for _, address := range v.guestAddresses() {
 		report.Addresses.Add("guest", address)
 	}

@@ -126,6 +126,7 @@ func TestAGuestGetsItsAddressesAndFinishesCloudInitInTime(t *testing.T) {
 			Interfaces: []proxmoxsim.Interface{{Name: "docker0", MAC: "02:42:00:00:00:01", Addresses: []string{"172.17.0.1/16"}}},
 		}))
 		w.must("POST", "/nodes/pve1/qemu/9000/clone", params{"newid": "100"})
+		w.must("PUT", vm100+"/config", params{"ipconfig0": "ip=dhcp"})
 		w.must("POST", vm100+"/status/start", nil)
 		w.fails("QEMU guest agent is not running", "GET", vm100+"/agent/network-get-interfaces", nil)
 		time.Sleep(10 * time.Second)
@@ -139,6 +140,15 @@ func TestAGuestGetsItsAddressesAndFinishesCloudInitInTime(t *testing.T) {
 		assert.Contains(t, addresses(), "198.18.")
 		assert.EqualValues(t, 1, field(w.must("GET", vm100+"/agent/exec-status", pid), "exitcode"))
 		assert.Contains(t, field(w.must("GET", vm100+"/agent/file-read", params{"file": "/run/cloud-init/result.json"}), "content"), "no network")
+	})
+}
+
+func TestTheDriveLeavesANICWithoutAnAddressDown(t *testing.T) {
+	simulate(t, proxmoxsim.Options{}, func(t *testing.T, w world) {
+		w.must("POST", "/nodes/pve1/qemu/9000/clone", params{"newid": "100"})
+		w.must("POST", vm100+"/status/start", nil)
+		time.Sleep(time.Minute)
+		assert.NotRegexp(t, "198.18.|fe80:", fmt.Sprint(w.must("GET", vm100+"/agent/network-get-interfaces", nil)))
 	})
 }
 

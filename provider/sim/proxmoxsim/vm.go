@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/cloudinit"
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/identity"
 )
@@ -29,6 +30,8 @@ type vm struct {
 	process   *process
 	// seeded is the configuration from which the cloud-init image was last built.
 	seeded config.Settings
+	// cloudInit is what the guest has on its disk from earlier boots.
+	cloudInit cloudinit.Instance
 	// rebooting asks the cleanup that follows QEMU's exit to start the VM again.
 	rebooting    bool
 	destroyTried bool

@@ -66,21 +66,21 @@ func dumpCloudInit(r *call) any {
 	case "network":
 		return cloudinit.NetworkData(v.conf)
 	}
-	return "instance-id: " + config.DigestOf(cloudinit.UserData(v.id, v.conf), cloudinit.NetworkData(v.conf)) + "\n"
+	return "instance-id: " + cloudinit.InstanceID(v.id, v.conf) + "\n"
 }
 
-// seedNetwork reads the network configuration from the cloud-init drive or from a cidata ISO.
+// seedNetwork boots a guest's cloud-init, and returns how the NICs are set up then. That is nil if it finds no drive or seed.
 func (g *guestSystems) seedNetwork(v *vm) map[string]cloudinit.Addressing {
-	var documents [][]byte
 	for _, d := range v.conf.Drives() {
+		var source *cloudinit.Source
 		if d.IsCloudInit() {
-			documents = append(documents, []byte(cloudinit.NetworkData(v.conf)))
+			source = cloudinit.ReadDrive(v.id, v.conf)
 		} else if vol := g.cluster.storages.lookUp(v.node, d.File()); vol != nil && d.IsCDROM() {
-			documents = append(documents, cloudinit.SeedFiles(vol.data)...)
+			source = cloudinit.ReadSeed(vol.data, v.conf)
+		}
+		if source != nil {
+			return v.cloudInit.Boot(*source, v.conf)
 		}
 	}
-	if documents == nil {
-		return nil
-	}
-	return cloudinit.ReadNetwork(v.conf, documents)
+	return nil
 }

@@ -9,13 +9,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/cloudinit"
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
 const agentPingTimeout = 3 * time.Second
 
 // Guest is how the operating system in a VM behaves. Clones inherit it. The zero value boots,
-// runs an agent, gets an IPv4 address by DHCP and obeys the power button.
+// runs an agent and obeys the power button. It sets up its NICs as cloud-init would, or by DHCP if it has no drive or seed.
 type Guest struct {
 	NoAgent     bool `yaml:"noAgent"`
 	IgnoresACPI bool `yaml:"ignoresAcpi"`
@@ -35,6 +36,8 @@ type Guest struct {
 	CloudInit time.Duration `yaml:"cloudInit"`
 	// CloudInitError makes cloud-init finish with this error.
 	CloudInitError string `yaml:"cloudInitError"`
+	// CloudInitErrorIf limits that error to boots at which the user data has this text.
+	CloudInitErrorIf string `yaml:"cloudInitErrorIf"`
 	// NoExec forbids the agent to run commands and read files, as some distributions do.
 	NoExec bool `yaml:"noExec"`
 	// Interfaces are listed before the NICs. One with the MAC of a NIC adds addresses to it.
@@ -124,7 +127,7 @@ func agentInterfaces(r *call) any {
 	}
 	var rows []object
 	for _, nic := range all {
-		row := object{"name": nic.Name, "hardware-address": strings.ToLower(nic.MAC)}
+		row := object{"name": nic.Name, "hardware-address": strings.ToLower(nic.MAC), "statistics": idleStatistics()}
 		var addresses []object
 		for _, prefix := range prefixes(nic.Addresses...) {
 			kind := []string{"ipv4", "ipv6"}[flag(prefix.Addr().Is6())]
@@ -134,6 +137,14 @@ func agentInterfaces(r *call) any {
 		rows = append(rows, row)
 	}
 	return object{"result": rows}
+}
+
+func idleStatistics() object {
+	counters := object{}
+	for _, counter := range []string{"bytes", "packets", "errs", "dropped"} {
+		counters["rx-"+counter], counters["tx-"+counter] = 0, 0
+	}
+	return counters
 }
 
 func prefixes(texts ...string) (parsed []netip.Prefix) {
@@ -149,15 +160,17 @@ func prefixes(texts ...string) (parsed []netip.Prefix) {
 func (g *guestSystems) guestNIC(v *vm, index int, nic config.Settings) Interface {
 	mac := strings.ToLower(nic["macaddr"])
 	result := Interface{Name: fmt.Sprint("eth", index), MAC: mac}
-	if nic.On("link_down") {
+	setup, configured := v.process.network[mac]
+	if !configured && (v.process.network == nil || cloudinit.IsWindows(v.conf)) {
+		setup.DHCP4, configured = true, true
+	}
+	if nic.On("link_down") || !configured {
 		return result
 	}
 	if g.leases[mac] == 0 {
 		g.leases[mac] = 10 + len(g.leases)
 	}
 	lease := g.leases[mac]
-	setup, configured := v.process.network[mac]
-	setup.DHCP4 = setup.DHCP4 || !configured
 	result.Addresses = slices.Clone(setup.Static)
 	if setup.DHCP4 && !v.guest.NoDHCP4 && g.upFor(v, cmp.Or(v.guest.DHCP4, 1300*time.Millisecond)) {
 		result.Addresses = append(result.Addresses, fmt.Sprintf("198.18.%d.%d/16", lease/250%250, 1+lease%250))
@@ -176,7 +189,7 @@ func (g *guestSystems) cloudInitStatus(v *vm) (status string, failures []string)
 		return "disabled", []string{}
 	case !g.upFor(v, cmp.Or(v.guest.CloudInit, 5200*time.Millisecond)):
 		return "running", []string{}
-	case v.guest.CloudInitError != "":
+	case v.guest.CloudInitError != "" && strings.Contains(v.cloudInit.UserData, v.guest.CloudInitErrorIf):
 		return "error", []string{v.guest.CloudInitError}
 	}
 	return "done", []string{}
@@ -219,9 +232,15 @@ func agentFileRead(r *call) any {
 	dieIf(v.guest.NoExec, "Agent error: Command guest-file-open has been disabled")
 	files := config.Settings{"/etc/hostname": v.conf["name"] + "\n"}
 	if status, failures := r.cluster.guests.cloudInitStatus(v); status == "done" || status == "error" {
-		files["/run/cloud-init/result.json"] = asJSON(object{"v1": object{"datasource": "DataSourceNoCloud", "errors": failures}})
+		files["/run/cloud-init/result.json"] = asJSON(object{"v1": object{"datasource": "DataSourceNoCloud [seed=/dev/sr0]", "errors": failures}})
 		files["/var/lib/cloud/data/result.json"] = files["/run/cloud-init/result.json"]
 		files["/var/lib/cloud/instance/boot-finished"] = "finished\n"
+	}
+	if v.process.network != nil {
+		files["/var/lib/cloud/data/instance-id"] = v.cloudInit.ID + "\n"
+	}
+	for name := range files {
+		dieIf(strings.HasPrefix(name, strings.TrimSuffix(r.args["file"], "/")+"/"), "Agent error: failed to read file: Is a directory")
 	}
 	dieIf(!files.Has(r.args["file"]), "Agent error: failed to open file '%s' (mode: 'r'): No such file or directory", r.args["file"])
 	return object{"content": files[r.args["file"]], "bytes-read": len(files[r.args["file"]])}

@@ -250,8 +250,9 @@ func (r *call) whileRunning(kind string, fn func(p *proc, v *vm)) *task {
 }
 
 func resetVM(r *call) any {
-	return r.whileRunning("qmreset", func(_ *proc, v *vm) {
+	return r.whileRunning("qmreset", func(p *proc, v *vm) {
 		v.process.booted = time.Now()
+		v.process.network = p.cluster.guests.seedNetwork(v)
 		v.boots++
 	})
 }

@@ -157,7 +157,8 @@ func (j *seedJob) put(ctx context.Context, place, node string) error {
 		return j.renameIfTaken(ctx, err)
 	}
 	j.record.Copies[place] = 0
-	volid, err := j.store.PutSeed(ctx, node, j.seed.Storage, NameOf(j.record.Volume), j.seed.Seed)
+	volid := j.record.Volume
+	_, err := j.store.PutSeed(ctx, node, j.seed.Storage, NameOf(j.record.Volume), j.seed.Seed)
 	if err != nil {
 		return err
 	}

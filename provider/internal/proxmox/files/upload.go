@@ -77,18 +77,18 @@ func (st *Store) awaitFileTasks(ctx context.Context, node string) {
 // askedBySeed is the reason given to the gate for writing a seed, and for deleting its earlier versions.
 const askedBySeed = "the content of the seed"
 
-// PutSeed makes sure that a node's storage holds the seed as an ISO, and returns its volume id.
+// PutSeed makes sure that a node's storage holds the seed as an ISO, and returns its size.
 // The file name must be ours alone, and change with the seed's content: a file of that name and size is not sent again.
-func (st *Store) PutSeed(ctx context.Context, node, storage, fileName string, seed cloudinit.Seed) (volid string, err error) {
+func (st *Store) PutSeed(ctx context.Context, node, storage, fileName string, seed cloudinit.Seed) (size int, err error) {
 	image, err := seed.ISO()
 	if err != nil {
-		return "", err
+		return 0, err
 	}
-	volid = cluster.FileVolume(storage, cluster.ContentISO, fileName)
+	volid := cluster.FileVolume(storage, cluster.ContentISO, fileName)
 	if err := st.putBytes(ctx, node, volid, askedBySeed, image); err != nil {
-		return "", fmt.Errorf("uploading the cloud-init seed to storage %s on %s: %w", storage, node, err)
+		return 0, fmt.Errorf("uploading the cloud-init seed to storage %s on %s: %w", storage, node, err)
 	}
-	return volid, nil
+	return len(image), nil
 }
 
 // markerSize is one sector of an ISO.

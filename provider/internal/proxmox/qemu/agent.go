@@ -3,9 +3,10 @@ package qemu
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"maps"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -23,6 +24,8 @@ const (
 	agentPatience = 2 * time.Minute
 	// cloudInitResult is written when cloud-init has finished this boot.
 	cloudInitResult = "/run/cloud-init/result.json"
+	// cloudInitInstance holds the instance id that cloud-init last booted with.
+	cloudInitInstance = "/var/lib/cloud/data/instance-id"
 )
 
 // agent asks a VM's agent.
@@ -47,7 +50,7 @@ func (a agent) ask(ctx context.Context, call string, query api.Params, out any) 
 	return nil, err
 }
 
-// Report matches the guest's interfaces to the VM's NICs by MAC, so container bridges and the like never count.
+// Report lists each NIC, also one that has no address.
 func (a agent) Report(ctx context.Context) (lifecycle.GuestReport, error) {
 	var reply struct{ Result json.RawMessage }
 	silence, err := a.ask(ctx, "network-get-interfaces", nil, &reply)
@@ -57,26 +60,12 @@ func (a agent) Report(ctx context.Context) (lifecycle.GuestReport, error) {
 	if err != nil {
 		return lifecycle.GuestReport{}, err
 	}
-	var interfaces []struct {
-		MAC       string `json:"hardware-address"`
-		Addresses []struct {
-			Address string `json:"ip-address"`
-		} `json:"ip-addresses"`
-	}
+	var interfaces guestInterfaces
 	if json.Unmarshal(reply.Result, &interfaces) != nil {
 		return lifecycle.GuestReport{Silence: fmt.Sprintf("the agent answered %.200s", reply.Result)}, nil //nolint:nilerr // An agent's own error comes as a result.
 	}
-	report := lifecycle.GuestReport{Addresses: lifecycle.Addresses{}}
-	for slot, mac := range a.vm.MACs() {
-		for _, face := range interfaces {
-			for _, address := range face.Addresses {
-				if strings.EqualFold(face.MAC, mac) {
-					report.Addresses.Add(slot, address.Address)
-				}
-			}
-		}
-	}
-	return report, nil
+	addresses := interfaces.byNIC(a.vm.MACs(), staticAddresses(a.vm.Effective()))
+	return lifecycle.GuestReport{Addresses: addresses, Interfaces: interfaces.String()}, nil
 }
 
 // CloudInit reads cloud-init's result file. Reading a file takes less privilege than running a command.
@@ -95,10 +84,21 @@ func (a agent) CloudInit(ctx context.Context) (lifecycle.Seen, error) {
 		return lifecycle.Seen{State: "cloud-init is still at work"}, err
 	}
 	if len(result.V1.Errors) > 0 {
-		return lifecycle.Seen{}, fmt.Errorf("cloud-init finished with errors in %s: %s. The VM is kept; its "+
-			"/var/log/cloud-init-output.log has the details", a, strings.Join(result.V1.Errors, "; "))
+		return lifecycle.Seen{}, &cloudInitError{a.String(), result.V1.Errors}
 	}
 	return lifecycle.Done()
+}
+
+// cloudInitError is the result of a guest's last boot, which stays until its next.
+type cloudInitError struct {
+	vm     string
+	errors []string
+}
+
+func (e *cloudInitError) Error() string {
+	return fmt.Sprintf("cloud-init finished with errors in %s: %s. The VM is kept; its /var/log/cloud-init-output.log has the details. "+
+		"These are the errors of its last boot: to try again, mend the cause, set a new cloudInit.instanceId, run `pulumi up` and restart the VM",
+		e.vm, strings.Join(e.errors, "; "))
 }
 
 // staticAddresses returns the addresses that cloud-init is told to set.
@@ -112,38 +112,82 @@ func staticAddresses(c cluster.Config) lifecycle.Addresses {
 	return addresses
 }
 
-// reportedAddresses asks the guest once, if it may know more than its config, and never waits for it.
+// configuredAddresses is staticAddresses, unless the guest takes its network from a document that we did not write.
+func (s *planInput) configuredAddresses() lifecycle.Addresses {
+	c := s.Guest.Effective()
+	kind := driveOf(c.Volume(cloudInitSlot(c, s.spec, s.record)))
+	hasSnippet := kind == driveNative && c.Options("cicustom")["network"] != ""
+	if hasSnippet || kind == driveStandalone || s.spec.CloudInit.NetworkConfig != "" {
+		return lifecycle.Addresses{}
+	}
+	return staticAddresses(c)
+}
+
+// expectedAddresses returns the configured addresses that the program declares, on NICs whose link is up.
+func (s *planInput) expectedAddresses() lifecycle.Addresses {
+	expected := lifecycle.Addresses{}
+	for slot := range s.configuredAddresses() {
+		if s.Guest.Live.Options(slot)["link_down"] != "1" && s.Guest.Live.Has(slot) {
+			expected.Add(slot, s.spec.Value(ipConfigKey(slot), "ip"))
+			expected.Add(slot, s.spec.Value(ipConfigKey(slot), "ip6"))
+		}
+	}
+	return expected
+}
+
+// reportedAddresses asks the guest once, and never waits for it. A NIC is missing if nothing is known of it.
 func (j *job) reportedAddresses(ctx context.Context) lifecycle.Addresses {
-	c := j.Guest.Live
-	static := staticAddresses(c)
-	dynamic := slices.ContainsFunc(c.Keys(cluster.IsNIC), func(key string) bool {
-		ip := c.Options(ipConfigKey(key))
-		return len(static[key]) == 0 || ip["ip"] == "dhcp" || ip["ip6"] == "dhcp" || ip["ip6"] == "auto"
-	})
 	booting := j.Started && !j.spec.Policy.Waits()
-	canAnswer := c.AgentEnabled() && j.Guest.Power == lifecycle.Running && !booting
-	if !canAnswer || (!dynamic && !j.spec.Policy.Waits()) {
+	if !j.Guest.Live.AgentEnabled() || j.Guest.Power != lifecycle.Running || booting {
 		return nil
 	}
-	if j.awaitedAddresses != nil {
-		return j.awaitedAddresses
+	addresses := j.awaitedAddresses
+	if addresses == nil {
+		ctx, cancel := context.WithTimeout(ctx, agentQuestionTimeout)
+		defer cancel()
+		report, _ := agent{j.driver, j.Guest}.Report(ctx) // Without an answer the addresses keep their values.
+		addresses = report.Addresses
 	}
-	ctx, cancel := context.WithTimeout(ctx, agentQuestionTimeout)
-	defer cancel()
-	report, _ := agent{j.driver, j.Guest}.Report(ctx) // Without an answer the addresses keep their values.
-	return report.Addresses
+	if j.Started {
+		// A guest that has just booted may yet set up its NICs.
+		maps.DeleteFunc(addresses, func(_ string, ofNIC []string) bool { return len(ofNIC) == 0 })
+	}
+	return addresses
 }
 
-// recordingAgent is a guest whose last answer the job keeps, so that the outputs have the address that was waited for.
-type recordingAgent struct {
+// awaitedAgent is the agent of a VM that a create or update waits for.
+type awaitedAgent struct {
 	agent
-	addresses *lifecycle.Addresses
+	job *job
 }
 
-func (a recordingAgent) Report(ctx context.Context) (lifecycle.GuestReport, error) {
+// Report leaves the answer with the job, so that the outputs have the address that was waited for.
+func (a awaitedAgent) Report(ctx context.Context) (lifecycle.GuestReport, error) {
 	report, err := a.agent.Report(ctx)
-	*a.addresses = report.Addresses
+	report.Expected = a.job.expectedAddresses()
+	a.job.awaitedAddresses = report.Addresses
 	return report, err
+}
+
+// CloudInit does not pass on the errors of an instance that the program has since given up.
+func (a awaitedAgent) CloudInit(ctx context.Context) (lifecycle.Seen, error) {
+	seen, err := a.agent.CloudInit(ctx)
+	declared := a.job.spec.CloudInit.InstanceID
+	if _, failed := errors.AsType[*cloudInitError](err); !failed || declared == "" {
+		return seen, err
+	}
+	var reply struct{ Content string }
+	_, _ = a.ask(ctx, "file-read", api.Params{"file": cloudInitInstance}, &reply) // Without an answer, the errors stand.
+	if booted := strings.TrimSpace(reply.Content); booted != "" && booted != declared {
+		return seen, fmt.Errorf("%s has not booted with its new seed, and cloud-init failed at its last boot. A cloud-init edit restarts no VM. "+
+			"Restart it (`qm reboot %d`), and run `pulumi up` again", a, a.vm.VMID)
+	}
+	return seen, err
+}
+
+// awaitReady waits until the guest is ready as the program defines it.
+func (j *job) awaitReady(ctx context.Context) error {
+	return lifecycle.WaitReady(ctx, awaitedAgent{agent{j.driver, j.Guest}, j}, j.spec.Policy, j.configuredAddresses())
 }
 
 // awaitEarlierStart lets a guest that this run has started for the move of a Disk get ready, since one that boots misses a shutdown.

@@ -72,6 +72,10 @@ type cloudInitProgress struct {
 	seedSeen, seedsSwept bool
 	// leftSeed is the standalone seed that we ejected for a migration.
 	leftSeed string
+	// dhcpRefused is set if the token may not give a new VM's NICs their default addresses.
+	dhcpRefused bool
+	// seedWarnings holds what has been said about the seed, since each node that is tried finds the same.
+	seedWarnings []string
 }
 
 func (driver *Driver) newJob(spec *Spec, record Record) *job {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
@@ -96,6 +97,7 @@ func (s *planInput) unknownDrive() bool {
 func (p cloudInitPlanner) planCloudInitDrive() {
 	ci, kind := p.spec.CloudInit, p.wantedDrive()
 	slot := cloudInitSlot(p.now, p.spec, p.record)
+	p.planDefaultAddresses(kind, driveOf(p.now.Volume(slot)))
 	if slot == "" {
 		return
 	}
@@ -180,8 +182,7 @@ func (p cloudInitPlanner) planOwnSeed(slot, volume string) {
 			"Add the content type ISO image to one under Datacenter > Storage", p.Target)
 		return
 	}
-	seed := seedOf(p.want, p.spec, p.record)
-	step := insertSeed{slot: slot, volume: cluster.FileVolume(storage, cluster.ContentISO, p.record.seedName()+seed.Digest()+".iso"), seed: &seed}
+	step := p.ownSeed(slot, storage, volume)
 	if step.volume == volume {
 		if !p.seedSeen && !p.record.Creating {
 			p.Add(restoreSeed{step})
@@ -192,11 +193,39 @@ func (p cloudInitPlanner) planOwnSeed(slot, volume string) {
 		p.Add(markSeedPlace{place})
 	}
 	p.Add(step)
-	keepsInstance := p.spec.Changed.Touches("cloudInit") && !p.spec.Changed.Covers("cloudInit.instanceId")
-	if keepsInstance && !p.record.Creating && p.record.Seed != "" {
-		p.Notef("the guest reads its new seed at its next boot, and keeps its instance id. What cloud-init does once per " +
-			"instance (users, keys, packages, files, runcmd, the network) runs again only if you also change cloudInit.instanceId")
+	edited := p.spec.Changed.Touches("cloudInit") || p.spec.Changed.Touches("nics")
+	if edited && !p.spec.Changed.Covers("cloudInit.instanceId") && !p.record.Creating && p.record.Seed != "" {
+		p.noteSeedEdit()
 	}
+}
+
+// ownSeed returns the step that gives the VM its seed, in place of the volume that it has now.
+func (p cloudInitPlanner) ownSeed(slot, storage, current string) insertSeed {
+	stepFor := func(seed cloudinit.Seed) insertSeed {
+		return insertSeed{slot: slot, volume: cluster.FileVolume(storage, cluster.ContentISO, p.record.seedName()+seed.Digest()+".iso"), seed: &seed}
+	}
+	seed := seedOf(p.want, p.spec, p.record)
+	// The first release gave Windows a NoCloud seed, which stays until an input calls for another.
+	if seed.ConfigDrive && !p.spec.Changed.Covers("osType") && !p.spec.Changed.Touches("cloudInit") {
+		earlier := seed
+		earlier.ConfigDrive = false
+		if step := stepFor(earlier); step.volume == current {
+			return step
+		}
+	}
+	return stepFor(seed)
+}
+
+func (p cloudInitPlanner) noteSeedEdit() {
+	network := "Addresses and DNS apply then."
+	switch {
+	case isWindows(p.want):
+		network = "cloudbase-init sets addresses and DNS only once per instance."
+	case p.record.SeedSize == 0:
+		network = "Addresses and DNS apply at the boot after that, because its present seed does not ask for them at every boot."
+	}
+	p.Notef("the guest reads its new seed at its next boot, and keeps its instance id. %s What is done once per "+
+		"instance (users, keys, packages, files, runcmd) runs again only if you also change cloudInit.instanceId", network)
 }
 
 // seedStorage prefers the storage that has the seed, then a shared one, from which the VM can start on any node.
@@ -218,7 +247,7 @@ func (p cloudInitPlanner) seedStorage(current string) (best string) {
 func (p cloudInitPlanner) freeCloudInitSlot() string {
 	slots := []string{"ide2", "ide0", "ide3", "ide1", "sata5", "sata4", "scsi30", "scsi29", "scsi28"}
 	modern := strings.Contains(p.want["machine"], "q35") || p.want["bios"] == "ovmf" || p.want["arch"] == "aarch64"
-	if modern && strings.HasPrefix(p.want["scsihw"], "virtio") && !strings.HasPrefix(p.want["ostype"], "w") {
+	if modern && strings.HasPrefix(p.want["scsihw"], "virtio") && !isWindows(p.want) {
 		slots = append(slots[6:], slots[:6]...)
 	}
 	for _, slot := range slots {

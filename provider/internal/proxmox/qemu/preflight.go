@@ -191,6 +191,7 @@ func (c *checker) migration(ctx context.Context, s migrate) {
 }
 
 func (c *checker) seed(ctx context.Context, s insertSeed) {
+	c.warnOfSeed(ctx, s)
 	if s.seed == nil {
 		c.file(ctx, "cloudInit.seed", s.volume, cluster.ContentISO)
 		return

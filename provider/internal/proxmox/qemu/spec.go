@@ -24,6 +24,8 @@ type Record struct {
 	CloudInitSlot string `json:"cloudInitSlot,omitempty"`
 	// Seed is the volume of the seed ISO that we attached.
 	Seed string `json:"seed,omitempty"`
+	// SeedSize is the size of the seed that we last uploaded. The first release did not note it.
+	SeedSize int `json:"seedSize,omitempty"`
 	// SeedUUID is the UUID that the VM's seeds are named for, if it has had another since.
 	SeedUUID *string `json:"seedUuid,omitempty"`
 	// SeedPlaces lists, as node/storage, where a seed of this VM may be.
@@ -78,6 +80,8 @@ type Outcome struct {
 	Disks map[string]string
 	// Static holds the addresses in the cloud-init settings, and Reported those that the guest gave, if it answered.
 	Static, Reported lifecycle.Addresses
+	// Started is set if the operation booted the guest.
+	Started bool
 	// Allocated is set if the operation made the VM, as opposed to finishing an earlier run's.
 	Allocated bool
 	// PasswordWritten is set if the declared password was written.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
@@ -39,6 +40,8 @@ func seedOf(c cluster.Config, spec *Spec, record *Record) cloudinit.Seed {
 		DNSServers: api.SplitList(c["nameserver"]), SearchDomains: api.SplitList(c["searchdomain"]),
 		UserData: ci.UserData, VendorData: ci.VendorData, NetworkConfig: ci.NetworkConfig,
 	}
+	// Only NoCloud has a place for a network config of cloud-init's.
+	seed.ConfigDrive = isWindows(c) && c["citype"] != "nocloud" && ci.NetworkConfig == ""
 	for line := range strings.Lines(keys) {
 		// A template may have a key that no guest could use, which must not cost the others.
 		usable, _ := cloudinit.ParseSSHKeys([]string{line})
@@ -55,6 +58,8 @@ func seedOf(c cluster.Config, spec *Spec, record *Record) cloudinit.Seed {
 	}
 	return seed
 }
+
+func isWindows(c cluster.Config) bool { return strings.HasPrefix(c["ostype"], "w") }
 
 func ipConfigKey(nic string) string { return "ipconfig" + strings.TrimPrefix(nic, "net") }
 
@@ -161,8 +166,15 @@ func (s insertSeed) upload(ctx context.Context, j *job) error {
 	storage, _, name := cluster.SplitFileVolume(s.volume)
 	j.record.SeedPlaces = collections.With(j.record.SeedPlaces, j.Guest.Node+"/"+storage)
 	j.seedsSwept = false
-	_, err := j.store.PutSeed(ctx, j.Guest.Node, storage, name, *s.seed)
+	seed, err := j.withFallback(ctx, *s.seed)
+	if err != nil {
+		return err
+	}
+	size, err := j.store.PutSeed(ctx, j.Guest.Node, storage, name, seed)
 	j.seedSeen = err == nil
+	if err == nil {
+		j.record.SeedSize = size
+	}
 	return err
 }
 
@@ -186,7 +198,20 @@ type restoreSeed struct{ attached insertSeed }
 func (restoreSeed) String() string { return "see that the cloud-init seed is there" }
 func (restoreSeed) Routine() bool  { return true }
 
-func (s restoreSeed) Apply(ctx context.Context, j *job) error { return s.attached.upload(ctx, j) }
+// Apply leaves a whole file as it is, although the same inputs may give other content by now.
+func (s restoreSeed) Apply(ctx context.Context, j *job) error {
+	listed, err := j.cluster.Files(ctx, j.Guest.Node, cluster.StorageOf(s.attached.volume), cluster.ContentISO)
+	if err != nil {
+		return err
+	}
+	j.seedSeen = slices.ContainsFunc(listed, func(file cluster.Volume) bool {
+		return file.ID == s.attached.volume && (j.record.SeedSize == 0 || int(file.Size) == j.record.SeedSize)
+	})
+	if j.seedSeen {
+		return nil
+	}
+	return s.attached.upload(ctx, j)
+}
 
 // trackSeed notes where the seed that the VM has is, also if a killed run put it there.
 func (s *planInput) trackSeed() {

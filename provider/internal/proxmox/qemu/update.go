@@ -145,8 +145,7 @@ func (j *job) converge(ctx context.Context) error {
 	}
 	var notReady error
 	if j.Guest.Power == lifecycle.Running && (j.Started || waitAgain || j.record.Creating) {
-		asked := recordingAgent{agent{j.driver, j.Guest}, &j.awaitedAddresses}
-		notReady = lifecycle.WaitReady(ctx, asked, j.spec.Policy, staticAddresses(j.Guest.Effective()))
+		notReady = j.awaitReady(ctx)
 	}
 	j.rememberAll()
 	if pending := j.record.Pending; len(pending) > 0 && j.Guest.IsRunning() {
@@ -178,7 +177,7 @@ func (j *job) finish(ctx context.Context, err error) (outcome Outcome, _ error) 
 		j.RememberApplied(false, keepsValueWhenDropped)
 	}
 	ending.Conclude = func(ctx context.Context, err error) error {
-		var reported lifecycle.Addresses
+		reported := j.awaitedAddresses
 		if j.Guest != nil && err == nil {
 			reported = j.reportedAddresses(ctx)
 		}
@@ -205,7 +204,8 @@ func (s *planInput) outcome(reported lifecycle.Addresses) Outcome {
 		Reported: reported, Allocated: s.Allocated, PasswordWritten: s.Written[keyPassword],
 	}
 	if s.Guest != nil {
-		outcome.Disks, outcome.Static = s.disksInPlace(), staticAddresses(s.Guest.Effective())
+		outcome.Disks, outcome.Static = s.disksInPlace(), s.configuredAddresses()
+		outcome.Started = s.Started
 	}
 	return outcome
 }

@@ -175,7 +175,7 @@ func TestAMissingAgentStallsNothingUnlessWaitedFor(t *testing.T) {
 		p := one(debian, props{"nics": props{"net0": props{"ipv4": "10.0.0.5/24", "ipv6": "2001:db8::5/64"}}})
 		w.up(p)
 		assert.Equal(t, props{"net0": []any{"10.0.0.5", "2001:db8::5"}}, w.Output("vm", "addresses"))
-		assert.Less(t, timed(func() { w.end(p) }), 3*time.Second)
+		assert.Less(t, timed(func() { w.end(p) }), 6*time.Second, "only the refresh asks the agent, once")
 	})
 }
 

@@ -284,7 +284,7 @@ func TestOutputsStayKnownInPreviewUnlessTheChangeAffectsThem(t *testing.T) {
 			"cores":       {props{"cores": 8}, nil},
 			"move":        {props{"disks": props{"scsi0": props{"storage": "nas1"}}}, []string{"volumes.scsi0"}},
 			"VLAN":        {props{"nics": props{"net0": props{"ipv4": "dhcp", "vlan": 5}}}, []string{"ipv4Address"}},
-			"static":      {props{"nics": props{"net0": props{"ipv4": "10.0.0.9/24"}}}, nil},
+			"static":      {props{"nics": props{"net0": props{"ipv4": "10.0.0.9/24"}}}, []string{"ipv4Address"}}, // The agent has the last word.
 			"node":        {props{"node": "pve2"}, nil},
 		} {
 			outputs := w.Preview(one(base, c.change)).Outputs["vm"]

@@ -14,22 +14,26 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
 )
 
-// setAddresses gives each NIC its static addresses and those that the guest reports. While
-// the guest is silent a NIC keeps what it had, unless its place on the network has changed.
-func (s *State) setAddresses(static, reported lifecycle.Addresses, previous State) {
+// addressFacts is what an operation knows of a guest's addresses.
+type addressFacts struct {
+	// static is what cloud-init is told to set, and reported what the agent said of the NICs that it spoke of.
+	static, reported lifecycle.Addresses
+	// sameBoot is set if the guest runs, and the operation has not booted it.
+	sameBoot bool
+}
+
+// setAddresses gives each NIC the addresses that the guest reports, or else those that it can be expected to have.
+func (s *State) setAddresses(facts addressFacts, previous State) {
 	s.Addresses = lifecycle.Addresses{}
-	formerStatic := previous.staticAddresses()
+	static, formerStatic := facts.static, previous.staticAddresses()
 	for slot, nic := range s.NICs {
-		fromGuest := reported[slot]
-		if len(fromGuest) == 0 && nic.sameNetwork(previous.NICs[slot]) {
-			fromGuest = previous.Addresses[slot]
+		addresses, answered := facts.reported[slot]
+		if !answered {
+			addresses = facts.presumed(slot, nic, previous)
 		}
-		for _, address := range static[slot] {
-			s.Addresses.Add(slot, address)
-		}
-		for _, address := range fromGuest {
-			// The guest has its former static address until its next boot.
-			if !slices.Contains(formerStatic[slot], address) || nic.sameAddressing(previous.NICs[slot]) {
+		// A static address comes first, if the guest has it.
+		for _, address := range slices.Concat(static[slot], addresses) {
+			if slices.Contains(addresses, address) {
 				s.Addresses.Add(slot, address)
 			}
 		}
@@ -42,6 +46,36 @@ func (s *State) setAddresses(static, reported lifecycle.Addresses, previous Stat
 	}
 	s.IPv4Address = primary(false, previous.IPv4Address)
 	s.IPv6Address = primary(true, previous.IPv6Address)
+}
+
+// presumed returns the addresses of a NIC whose guest is silent: its static ones, and
+// what it had unless its place on the network has changed.
+func (f addressFacts) presumed(slot string, nic NIC, previous State) []string {
+	static, before := f.static[slot], previous.Addresses[slot]
+	switch {
+	case !nic.sameNetwork(previous.NICs[slot]):
+		return static
+	case !nic.sameAddressing(previous.NICs[slot]):
+		formerStatic := previous.staticAddresses()[slot]
+		return slices.Concat(static, slices.DeleteFunc(slices.Clone(before), func(a string) bool { return slices.Contains(formerStatic, a) }))
+	case containsAll(before, static), f.sameBoot && len(before) > 0:
+		return before
+	}
+	return static // The guest last said that it lacked these, and takes them when it boots.
+}
+
+func containsAll(addresses, wanted []string) bool {
+	return !slices.ContainsFunc(wanted, func(address string) bool { return !slices.Contains(addresses, address) })
+}
+
+// lagsBehind reports whether the guest last said that it lacks a static address.
+func (s State) lagsBehind() bool {
+	for slot, static := range s.staticAddresses() {
+		if !containsAll(s.Addresses[slot], static) {
+			return true
+		}
+	}
+	return false
 }
 
 func (s Settings) staticAddresses() lifecycle.Addresses {
@@ -69,9 +103,9 @@ func (n NIC) sameNetwork(other NIC) bool {
 
 // previewAddresses marks an address output as unknown if the update may change it.
 func (s *State) previewAddresses(call *kit.Call, old State, changes kit.Changes, forecast *qemu.Forecast) {
-	placing := input.Paths{"nics.*.bridge", "nics.*.vlan", "nics.*.mac", "nics.*.ipv4", "nics.*.ipv6"}
+	placing := input.Paths{"nics.*.bridge", "nics.*.vlan", "nics.*.mac", "nics.*.ipv4", "nics.*.ipv6", "nics.*.linkDown"}
 	static := s.staticAddresses()
-	s.setAddresses(static, nil, old)
+	s.setAddresses(addressFacts{static: static, sameBoot: forecast.Power == lifecycle.Running && !forecast.Starts}, old)
 	listening := forecast.Power == lifecycle.Running && (kit.Value(s.Agent) || call.Unknown.Covers("agent"))
 	for output, address := range map[string]string{"ipv4Address": s.IPv4Address, "ipv6Address": s.IPv6Address} {
 		slot := "*"
@@ -81,12 +115,13 @@ func (s *State) previewAddresses(call *kit.Call, old State, changes kit.Changes,
 			}
 		}
 		affected := slices.ContainsFunc(changes.Paths(), func(path string) bool {
-			settled := changes[path] != p.Delete && !call.Unknown.Touches(path) && slices.Contains(static[slot], address)
+			// An agent will say whether the guest has taken the address.
+			settled := !listening && changes[path] != p.Delete && !call.Unknown.Touches(path) && slices.Contains(static[slot], address)
 			return placing.Touches(path) && input.Paths{"nics." + slot}.Touches(path) && !settled
 		})
 		// The guest may yet tell us an address that it has not before.
 		awaited := address == "" && listening && (output == "ipv4Address" || s.expectsIPv6())
-		if affected || awaited {
+		if affected || awaited || (listening && old.lagsBehind()) {
 			call.OutputsUnknown(output, "addresses")
 		}
 	}

@@ -272,7 +272,10 @@ func (c checker) cloudInitInputs() {
 	c.excludes("cloudInit", "seed", append([]string{
 		"user", "password", "sshKeys", "dnsServers", "searchDomains", "upgradePackages", "type", "snippets", "storage"}, custom...)...)
 	for _, input := range custom {
-		c.excludes("cloudInit", input, "snippets", "type")
+		c.excludes("cloudInit", input, "snippets")
+		if kit.Value(ci.Type) != "nocloud" && !c.unknown.Covers("cloudInit.type") {
+			c.excludes("cloudInit", input, "type")
+		}
 	}
 	for path, text := range map[string]*string{"cloudInit.userData": ci.UserData, "cloudInit.vendorData": ci.VendorData} {
 		if cloudinit.CleanText(kit.Value(text)) != "" {

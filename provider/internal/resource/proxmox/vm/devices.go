@@ -54,7 +54,7 @@ type NIC struct {
 	MTU       *int      `pulumi:"mtu,optional" pve:".mtu" min:"1" max:"65520" doc:"The MTU in bytes, on virtio; 1 is the bridge's. Default: 1500 on Proxmox VE 8, the bridge's on 9. A change replugs the NIC."`
 	Queues    *int      `pulumi:"queues,optional" pve:".queues" default:"0" min:"0" max:"64" doc:"The number of packet queues, on virtio. Default: 0, a single one. A change replugs the NIC."`
 	RateLimit *float64  `pulumi:"rateLimit,optional" pve:".rate" default:"0" min:"0" doc:"The limit on traffic, in MB/s. Default: 0, none. Never restarts."`
-	IPv4      *string   `pulumi:"ipv4,optional" pve:"ipconfig#.ip" codec:"ipv4" doc:"The address that cloud-init sets, such as 10.0.0.5/24, or dhcp. Default: none, or the template's. Never restarts."`
+	IPv4      *string   `pulumi:"ipv4,optional" pve:"ipconfig#.ip" codec:"ipv4" doc:"The address that cloud-init sets, such as 10.0.0.5/24, or dhcp. Default: the template's; else dhcp, for a new VM's NIC that has no ipv6. Never restarts."`
 	Gateway4  *string   `pulumi:"gateway4,optional" pve:"ipconfig#.gw" codec:"gateway4" doc:"The IPv4 gateway, with a static ipv4. Default: none. Never restarts."`
 	IPv6      *string   `pulumi:"ipv6,optional" pve:"ipconfig#.ip6" codec:"ipv6" doc:"The address that cloud-init sets, such as 2001:db8::5/64, or auto (SLAAC) or dhcp. Default: none. Never restarts."`
 	Gateway6  *string   `pulumi:"gateway6,optional" pve:"ipconfig#.gw6" codec:"gateway6" doc:"The IPv6 gateway, with a static ipv6. Default: none. Never restarts."`

@@ -163,10 +163,10 @@ type CloudInit struct {
 	DNSServers      []string       `pulumi:"dnsServers,optional" pve:"nameserver" codec:"addresses" doc:"The IP addresses of the DNS servers. Default: the node's."`
 	SearchDomains   []string       `pulumi:"searchDomains,optional" pve:"searchdomain" codec:"words" match:"[A-Za-z0-9_.-]+" hint:"List each domain by itself" doc:"The DNS search domains. Default: the node's."`
 	UpgradePackages *bool          `pulumi:"upgradePackages,optional" pve:"ciupgrade" doc:"Upgrade the guest's packages at first boot. Default: true with Proxmox's own drive, false with userData and the like."`
-	Type            *CloudInitType `pulumi:"type,optional" pve:"citype" doc:"The format of Proxmox's own drive. Default: configdrive2 for Windows, else nocloud."`
+	Type            *CloudInitType `pulumi:"type,optional" pve:"citype" doc:"The format of Proxmox's own drive. Beside userData and the like it can only be nocloud, for a Windows guest that reads that. Default: configdrive2 for Windows, else nocloud."`
 	Snippets        *Snippets      `pulumi:"snippets,optional" doc:"Snippet files that already exist, in place of parts of Proxmox's own drive. Default: none."`
 
-	UserData      *string `pulumi:"userData,optional" provider:"secret" doc:"Custom user data: cloud-config, a script, multipart MIME, Jinja or a Talos machine config. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none."`
+	UserData      *string `pulumi:"userData,optional" provider:"secret" doc:"Custom user data: cloud-config, a script, multipart MIME, Jinja, a Talos or Ignition config, or a script for cloudbase-init. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none."`
 	VendorData    *string `pulumi:"vendorData,optional" provider:"secret" doc:"Custom vendor data, which userData overrides. The VM gets a seed ISO. Default: none."`
 	NetworkConfig *string `pulumi:"networkConfig,optional" provider:"secret" doc:"A custom network config, in place of the NICs' addresses. The VM gets a seed ISO. Default: none."`
 	Hostname      *string `pulumi:"hostname,optional" match:"[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?" hint:"A host name has letters, digits, dots and hyphens" max:"253" doc:"The guest's host name. The VM gets a seed ISO. Default: the VM's name."`

@@ -69,7 +69,8 @@ func newState(outcome qemu.Outcome, spec *qemu.Spec, given Settings, previous St
 	for slot, kept := range record.Kept {
 		state.KeptVolumes[slot] = kept.Volume
 	}
-	state.setAddresses(outcome.Static, outcome.Reported, previous)
+	sameBoot := vm.IsRunning() && !outcome.Started
+	state.setAddresses(addressFacts{outcome.Static, outcome.Reported, sameBoot}, previous)
 	return state
 }
 
@@ -167,6 +168,9 @@ func powerStateInput(power lifecycle.Power) *kit.PowerState[platform.Proxmox] {
 func (c *CloudInit) observeSeed(inDrive, ours string) {
 	if inDrive != ours {
 		c.UserData, c.VendorData, c.NetworkConfig, c.Hostname, c.InstanceID = nil, nil, nil, nil, nil
+	}
+	if strings.Contains(inDrive, ":iso/") {
+		c.Snippets = nil // Only Proxmox's own drive has them.
 	}
 	if c.Seed != nil && strings.Contains(inDrive, ":iso/") {
 		c.Seed = &inDrive

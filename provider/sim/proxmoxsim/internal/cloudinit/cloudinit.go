@@ -1,17 +1,13 @@
-// Package cloudinit writes the cloud-init documents that Proxmox VE generates, and reads a seed's
-// network configuration as a guest would.
+// Package cloudinit writes the cloud-init documents that Proxmox VE generates, and reads a drive
+// or a seed as a guest would.
 package cloudinit
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/binary"
 	"fmt"
+	"iter"
 	"net"
-	"slices"
 	"strings"
-
-	"gopkg.in/yaml.v3"
 
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/form"
@@ -28,6 +24,9 @@ func UserData(id int, conf config.Settings) string {
 	if conf.Has("ciuser") {
 		text += "user: " + conf["ciuser"] + "\n"
 	}
+	if conf["ciuser"] == "root" {
+		text += "disable_root: False\n"
+	}
 	if conf.Has("cipassword") {
 		text += "password: " + conf["cipassword"] + "\n"
 	}
@@ -40,120 +39,118 @@ func UserData(id int, conf config.Settings) string {
 			text += "  - " + line + "\n"
 		}
 	}
-	text += "chpasswd:\n  expire: False\nusers:\n  - default\n"
+	text += "chpasswd:\n  expire: False\n"
+	if conf["ciuser"] != "root" {
+		text += "users:\n  - default\n"
+	}
 	if conf["ciupgrade"] != "0" {
 		text += "package_upgrade: true\n"
 	}
 	return text
 }
 
-// networkConfig covers what matters here of both versions of cloud-init's network configuration.
-type networkConfig struct {
-	Network   *networkConfig `yaml:"network,omitempty"`
-	Version   int            `yaml:"version"`
-	Config    []networkItem  `yaml:"config"`
-	Ethernets map[string]struct {
-		Match        struct{ Macaddress string }
-		Dhcp4, Dhcp6 bool
-		AcceptRA     bool `yaml:"accept-ra"`
-		Addresses    []string
-	} `yaml:"ethernets,omitempty"`
+// The resolver and search domain of every node, from the documentation ranges.
+const (
+	nodeResolver = "192.0.2.53"
+	nodeDomain   = "sim.test"
+)
+
+// IsWindows reports whether a configuration's ostype is one of Windows.
+func IsWindows(conf config.Settings) bool { return strings.HasPrefix(conf["ostype"], "w") }
+
+// dns falls back to the node's settings, each list by itself (get_dns_conf in PVE/QemuServer/Cloudinit.pm).
+func dns(conf config.Settings) (servers, domains []string) {
+	return config.SplitList(cmp.Or(conf["nameserver"], nodeResolver)), config.SplitList(cmp.Or(conf["searchdomain"], nodeDomain))
 }
 
-type networkItem struct {
-	Type    string           `yaml:"type"`
-	Name    string           `yaml:"name,omitempty"`
-	MAC     string           `yaml:"mac_address,omitempty"`
-	Subnets []map[string]any `yaml:"subnets,omitempty"`
-	Address []string         `yaml:"address,omitempty"`
-	Search  []string         `yaml:"search,omitempty"`
+// addressedNICs yields the number and ipconfig of each NIC that has one. Proxmox tells the guest of no other.
+func addressedNICs(conf config.Settings) iter.Seq2[string, config.Settings] {
+	return func(yield func(string, config.Settings) bool) {
+		for _, key := range conf.KeysOf("net") {
+			index := strings.TrimPrefix(key, "net")
+			if conf.Has("ipconfig"+index) && !yield(index, config.ParseAs("ipconfig", conf["ipconfig"+index])) {
+				return
+			}
+		}
+	}
 }
 
-// NetworkData is the network-config document for a VM.
+func splitIPv4(cidr string) (address, mask string) {
+	ip, network, err := net.ParseCIDR(cidr)
+	if err != nil {
+		return cidr, ""
+	}
+	return ip.String(), net.IP(network.Mask).String()
+}
+
+// NetworkData is the network document for a VM, in the format of its drive.
 func NetworkData(conf config.Settings) string {
-	document := networkConfig{Version: 1}
-	for _, key := range conf.KeysOf("net") {
-		index := strings.TrimPrefix(key, "net")
-		if !conf.Has("ipconfig" + index) {
-			continue
+	if conf["citype"] == "nocloud" || (!conf.Has("citype") && !IsWindows(conf)) {
+		return noCloudNetwork(conf)
+	}
+	servers, domains := dns(conf)
+	text := "auto lo\niface lo inet loopback\n\n"
+	text += "        dns_nameservers " + strings.Join(servers, " ") + "\n        dns_search " + strings.Join(domains, " ") + "\n"
+	for index, ip := range addressedNICs(conf) {
+		text += "auto eth" + index + "\n" + interfacesStanza(index, "inet", ip["ip"], ip["gw"]) + interfacesStanza(index, "inet6", ip["ip6"], ip["gw6"])
+	}
+	return text
+}
+
+func interfacesStanza(index, family, value, gateway string) string {
+	head := "iface eth" + index + " " + family + " "
+	address, mask, static := strings.Cut(value, "/")
+	switch {
+	case value == "":
+		return ""
+	case !static:
+		return head + value + "\n"
+	case family == "inet":
+		address, mask = splitIPv4(value)
+	}
+	text := head + "static\n        address " + address + "\n        netmask " + mask + "\n"
+	if gateway != "" {
+		text += "        gateway " + gateway + "\n"
+	}
+	return text
+}
+
+func noCloudNetwork(conf config.Settings) string {
+	text := "version: 1\nconfig:\n"
+	field := func(name, value string) {
+		if value != "" {
+			text += "        " + name + ": '" + value + "'\n"
 		}
-		ip := config.ParseAs("ipconfig", conf["ipconfig"+index])
-		item := networkItem{Type: "physical", Name: "eth" + index, MAC: strings.ToLower(config.ParseAs("net", conf[key])["macaddr"])}
+	}
+	for index, ip := range addressedNICs(conf) {
+		mac := strings.ToLower(config.ParseAs("net", conf["net"+index])["macaddr"])
+		text += "    - type: physical\n      name: eth" + index + "\n      mac_address: '" + mac + "'\n      subnets:\n"
 		for _, suffix := range []string{"", "6"} {
-			address := ip["ip"+suffix]
-			if kind := (config.Settings{"dhcp": "dhcp" + cmp.Or(suffix, "4"), "auto": "ipv6_slaac"})[address]; kind != "" {
-				item.Subnets = append(item.Subnets, map[string]any{"type": kind})
-			} else if strings.Contains(address, "/") {
-				item.Subnets = append(item.Subnets, map[string]any{"type": "static" + suffix, "address": address, "gateway": ip["gw"+suffix]})
+			switch address, mask := ip["ip"+suffix], ""; address {
+			case "":
+			case "dhcp":
+				text += "      - type: dhcp" + cmp.Or(suffix, "4") + "\n"
+			case "auto":
+				text += "      - type: ipv6_slaac\n"
+			default:
+				if suffix == "" {
+					address, mask = splitIPv4(address)
+				}
+				text += "      - type: static" + suffix + "\n"
+				field("address", address)
+				field("netmask", mask)
+				field("gateway", ip["gw"+suffix])
 			}
 		}
-		document.Config = append(document.Config, item)
 	}
-	document.Config = append(document.Config, networkItem{Type: "nameserver", Address: config.SplitList(conf["nameserver"]), Search: config.SplitList(conf["searchdomain"])})
-	text, _ := yaml.Marshal(document)
-	return string(text)
+	servers, domains := dns(conf)
+	list := func(name string, items []string) string {
+		return "      " + name + ":\n      - '" + strings.Join(items, "'\n      - '") + "'\n"
+	}
+	return text + "    - type: nameserver\n" + list("address", servers) + list("search", domains)
 }
 
-// Addressing is how a guest sets up one NIC.
-type Addressing struct {
-	Static       []string
-	DHCP4, DHCP6 bool
-}
-
-// ReadNetwork returns, by MAC address, how the documents set up the NICs of a configuration. It skips what is not YAML.
-func ReadNetwork(conf config.Settings, documents [][]byte) map[string]Addressing {
-	macs := config.Settings{}
-	for i, key := range conf.KeysOf("net") {
-		macs[fmt.Sprint("eth", i)] = config.ParseAs("net", conf[key])["macaddr"]
-	}
-	network := map[string]Addressing{}
-	for _, text := range documents {
-		var document networkConfig
-		if yaml.Unmarshal(text, &document) != nil {
-			continue
-		}
-		section := cmp.Or(document.Network, &document)
-		for name, nic := range section.Ethernets {
-			network[strings.ToLower(cmp.Or(nic.Match.Macaddress, macs[name]))] = Addressing{nic.Addresses, nic.Dhcp4, nic.Dhcp6 || nic.AcceptRA}
-		}
-		for _, item := range section.Config {
-			network[strings.ToLower(cmp.Or(item.MAC, macs[item.Name]))] = item.addressing()
-		}
-	}
-	return network
-}
-
-func (item networkItem) addressing() (setup Addressing) {
-	for _, subnet := range item.Subnets {
-		kind, address := fmt.Sprint(subnet["type"]), fmt.Sprint(subnet["address"])
-		if mask := net.ParseIP(fmt.Sprint(subnet["netmask"])).To4(); mask != nil {
-			bits, _ := net.IPMask(mask).Size()
-			address += fmt.Sprint("/", bits)
-		}
-		setup.Static = append(setup.Static, address)
-		setup.DHCP4 = setup.DHCP4 || kind == "dhcp" || kind == "dhcp4"
-		setup.DHCP6 = setup.DHCP6 || kind == "dhcp6" || strings.HasPrefix(kind, "ipv6_")
-	}
-	return setup
-}
-
-// SeedFiles returns the files at the top of an ISO 9660 image, if it is labelled cidata.
-func SeedFiles(image []byte) (files [][]byte) {
-	const sector, descriptor, recordHead = 2048, 16 * 2048, 34
-	if len(image) < descriptor+sector || !bytes.EqualFold(bytes.Trim(image[descriptor+40:descriptor+72], " \x00"), []byte("cidata")) {
-		return nil
-	}
-	extent := func(record []byte) []byte {
-		start := min(int64(binary.LittleEndian.Uint32(record[2:]))*sector, int64(len(image)))
-		return image[start:min(start+int64(binary.LittleEndian.Uint32(record[10:])), int64(len(image)))]
-	}
-	for records := range slices.Chunk(extent(image[descriptor+156:]), sector) {
-		for len(records) >= recordHead && records[0] >= recordHead && int(records[0]) <= len(records) {
-			if isDirectory := records[25]&2 != 0; !isDirectory {
-				files = append(files, extent(records))
-			}
-			records = records[records[0]:]
-		}
-	}
-	return files
+// InstanceID is that of Proxmox's drive, which changes with the user data and the network.
+func InstanceID(id int, conf config.Settings) string {
+	return config.DigestOf(UserData(id, conf), NetworkData(conf))
 }

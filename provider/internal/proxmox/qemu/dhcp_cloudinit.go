@@ -1,0 +1,77 @@
+package qemu
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+)
+
+const ipConfigDHCP = "ip=dhcp"
+
+// planDefaultAddresses gives DHCP to the NICs that have no address, because Proxmox's drive leaves those down
+// (nocloud_network in PVE/QemuServer/Cloudinit.pm). An existing VM gets it only with an edit that would take a NIC's network away.
+func (p cloudInitPlanner) planDefaultAddresses(wanted, present drive) {
+	for _, nic := range p.now.Keys(cluster.IsNIC) {
+		if key := ipConfigKey(nic); !p.want.Has(nic) && p.want[key] == ipConfigDHCP && !p.record.Baseline.Has(key) {
+			delete(p.want, key)
+		}
+	}
+	if wanted == driveUntouched {
+		wanted = present
+	}
+	if !p.addressesReachGuest(wanted) {
+		return
+	}
+	nics := p.want.Keys(cluster.IsNIC)
+	isAddressed := func(nic string) bool { return p.want.Has(ipConfigKey(nic)) }
+	isNew := p.record.Creating && !p.Guest.IsRunning()
+	losesNetwork := wanted == driveNative && present != driveNative && !slices.ContainsFunc(nics, isAddressed)
+	defaults := cluster.Config{}
+	for _, nic := range slices.DeleteFunc(nics, isAddressed) {
+		if key := ipConfigKey(nic); isNew || losesNetwork || p.now.Has(key) {
+			defaults[key] = ipConfigDHCP
+		}
+	}
+	declaresNetwork := p.spec.CloudInit.Wanted || slices.ContainsFunc(input.SortedKeys(p.spec.Devices), cluster.IsNIC)
+	switch {
+	case declaresNetwork || !isNew:
+		maps.Copy(p.want, defaults)
+	case len(defaults) > 0 && !p.dhcpRefused:
+		p.Add(offerDHCP{defaults})
+	}
+}
+
+// addressesReachGuest reports whether a guest with this kind of drive gets its network from the ipconfig keys.
+func (p cloudInitPlanner) addressesReachGuest(kind drive) bool {
+	switch {
+	case p.spec.WantsTemplate() || p.Guest.IsTemplate():
+		return false
+	case kind == driveNative:
+		return p.want.Options("cicustom")["network"] == ""
+	}
+	return kind == driveOwnSeed && p.spec.CloudInit.NetworkConfig == ""
+}
+
+// offerDHCP writes the default addresses of a clone whose program says nothing of its network, and so needs no privilege for that.
+type offerDHCP struct{ values cluster.Config }
+
+func (s offerDHCP) String() string {
+	return "set " + strings.Join(input.SortedKeys(s.values), ", ") + " to DHCP"
+}
+
+func (s offerDHCP) Apply(ctx context.Context, j *job) error {
+	err := j.cluster.VMs.Write(ctx, j.Guest, s.values, nil)
+	if api.IsForbidden(err) {
+		j.dhcpRefused = true
+		lifecycle.Warnf(ctx, "%s may have no network: its template gives cloud-init no address, and the token may not %s. "+
+			"Grant it VM.Config.Network, or give the template an ipconfig", j.Guest, s)
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,201 @@
+package proxmox_test
+
+import (
+	"net/http"
+	"regexp"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	sim "github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim"
+)
+
+const someUserData = "#cloud-config\npackages: [git]\n"
+
+var seedInstanceID = regexp.MustCompile(`instance-id: \S+`)
+
+func net0(options props) props { return props{"nics": props{"net0": options}} }
+
+func (w *world) onlySeed() string {
+	require.Len(w.t, w.seeds(), 1)
+	return string(w.seeds()[0].Data)
+}
+
+// cloudTemplate has what a template for cloud-init needs, and more.
+func (w *world) cloudTemplate(config ...string) props {
+	return w.withTemplate(append([]string{"agent", "1", "scsi0", "cephpool:2", "ide2", "cephpool:cloudinit", "net0", "virtio,bridge=vmbr0"}, config...)...)
+}
+
+func TestASeedHasWhatTheDriveWouldTakeFromTheTemplateAndTheNode(t *testing.T) {
+	const hash = "$5$abcdefgh$0123456789012345678901234567890123456789012"
+	for _, format := range []string{"nocloud", "configdrive2"} {
+		simulate(t, sim.Options{}, func(w *world) {
+			template := w.cloudTemplate("citype", format, "ciuser", "inherited", "cipassword", hash, "ipconfig0", "ip=10.0.0.5/24")
+			p := one(template, cloudInit(props{"userData": someUserData}))
+			said := w.up(p).Said()
+			for _, text := range []string{"inherited", hash, "10.0.0.5/24", "192.0.2.53", "sim.test", `fqdn: "vm"`, "manage_etc_hosts: true"} {
+				assert.Contains(t, w.onlySeed(), text)
+			}
+			assert.NotContains(t, said, hash)
+			assert.Equal(t, format != "nocloud", regexp.MustCompile("cloudInit.type: nocloud").MatchString(said), said)
+			w.end(p)
+		})
+	}
+}
+
+func TestPreviewWarnsOfATemplatesSnippetThatASeedDrops(t *testing.T) {
+	simulate(t, stocked("9.1"), func(w *world) {
+		p := one(w.cloudTemplate("cicustom", "vendor=nas1:snippets/one.yaml"), cloudInit(props{"userData": someUserData}))
+		assert.Contains(t, w.Preview(p).Said(), "the snippet nas1:snippets/one.yaml")
+		w.up(p)
+		assert.NotContains(t, w.Output("vm", "cloudInit"), "snippets")
+		w.end(p)
+	})
+}
+
+func TestAnEditedAddressAndMACReachTheGuestAtItsNextBoot(t *testing.T) {
+	for name, inputs := range map[string]props{
+		"drive":       {"user": "admin"},
+		"seed":        {"userData": someUserData},
+		"vendor data": {"userData": someUserData, "vendorData": "#!/bin/sh\ntrue\n"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, sim.Options{}, func(w *world) {
+				with := func(cores int, nic props) program {
+					return one(debian, cloudInit(inputs), net0(nic), props{"cores": cores, "waitFor": "ipv4"})
+				}
+				ids := func() (found []string) {
+					for _, seed := range w.seeds() {
+						found = append(found, seedInstanceID.FindString(string(seed.Data)))
+					}
+					return found
+				}
+				w.up(with(1, props{"ipv4": "10.0.0.5/24"}))
+				before := ids()
+
+				w.up(with(1, props{"ipv4": "10.0.0.6/24"}))
+				assert.Equal(t, props{"net0": []any{"10.0.0.5"}}, w.Output("vm", "addresses"), "the guest has not booted since")
+				w.up(with(2, props{"ipv4": "10.0.0.6/24"}))
+				assert.Equal(t, "10.0.0.6", w.Output("vm", "ipv4Address"))
+
+				replugged := props{"ipv4": "10.0.0.6/24", "mac": "02:00:00:00:00:07"}
+				w.up(with(2, replugged))
+				assert.Empty(t, w.Output("vm", "ipv4Address"), "the guest does not know the new NIC")
+				w.byHand(http.MethodPost, w.path(100, "/status/stop"))
+				p := one(debian, cloudInit(inputs), net0(replugged), props{"cores": 2, "waitFor": "ipv4", "powerState": "running"})
+				require.NoError(t, w.Refresh().Err())
+				w.up(p)
+				assert.Equal(t, "10.0.0.6", w.Output("vm", "ipv4Address"))
+				assert.Equal(t, before, ids())
+				w.end(p)
+			})
+		})
+	}
+}
+
+func TestAWaitIsForTheDeclaredAddress(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		with := func(cores int, address string) program {
+			return one(debian, net0(props{"ipv4": address}), props{"cores": cores, "waitFor": "ipv4", "waitTimeout": "30s"},
+				cloudInit(props{"userData": "#cloud-config\nupdates: {network: {when: [boot-new-instance]}}\n"}))
+		}
+		w.up(with(1, "10.0.0.5/24"))
+		w.fails(w.Up(with(2, "10.0.0.6/24")), "does not have 10.0.0.6", "eth0 (10.0.0.5)", "restart")
+		assert.Equal(t, "10.0.0.5", w.Output("vm", "ipv4Address"))
+		w.destroy()
+	})
+}
+
+func TestAnAddressOnABridgeInTheGuestCountsButNotAContainerBridges(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		interfaces := []sim.Interface{
+			{Name: "docker0", MAC: "02:42:00:00:00:01", Addresses: []string{"172.17.0.1/16"}},
+			{Name: "br-0123456789ab", MAC: "02:42:00:00:00:02", Addresses: []string{"172.18.0.1/16"}},
+		}
+		w.guests(sim.Guest{NoDHCP4: true, Interfaces: interfaces})
+		p := one(debian, props{"waitFor": "ipv4", "waitTimeout": "20s"})
+		w.fails(w.Up(p), "docker0 (172.17.0.1)", "eth0 (no address)")
+
+		interfaces = append(interfaces, sim.Interface{Name: "vlan20", MAC: "5a:00:00:00:00:09", Addresses: []string{"192.0.2.20/24"}})
+		require.NoError(t, w.cluster.SetGuest(100, sim.Guest{NoDHCP4: true, Interfaces: interfaces}))
+		w.up(p)
+		assert.Equal(t, props{"net0": []any{"192.0.2.20"}}, w.Output("vm", "addresses"))
+		w.end(p)
+	})
+}
+
+func TestMendedUserDataAsksForARestartInPlaceOfTheOldError(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.guests(sim.Guest{CloudInitError: "no such package", CloudInitErrorIf: "gti"})
+		w.fails(w.Up(one(debian, props{"waitFor": "cloudInit"}, cloudInit(props{"userData": "#cloud-config\npackages: [gti]\n"}))),
+			"no such package", "cloudInit.instanceId", "restart")
+
+		p := one(debian, props{"waitFor": "cloudInit"}, cloudInit(props{"userData": someUserData, "instanceId": "second"}))
+		result := w.Up(p)
+		w.fails(result, "has not booted with its new seed", "Restart")
+		assert.NotContains(t, result.Err().Error(), "no such package")
+
+		w.byHand(http.MethodPost, w.path(100, "/status/reset"))
+		w.up(p)
+		w.end(p)
+	})
+}
+
+func TestANewVMsNICsWithoutAnAddressGetDHCP(t *testing.T) {
+	for name, inputs := range map[string]props{"drive": {}, "seed": cloudInit(props{"hostname": "web"})} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, sim.Options{}, func(w *world) {
+				with := func(nics props) program { return one(debian, inputs, props{"waitFor": "ipv4", "nics": nics}) }
+				w.up(with(props{"net0": props{"ipv4": "10.0.0.5/24"}, "net1": props{"bridge": "V10"}}))
+				assert.Equal(t, "ip=dhcp", w.vm("vm").Config["ipconfig1"])
+				assert.Equal(t, "ip=10.0.0.5/24", w.vm("vm").Config["ipconfig0"])
+
+				p := with(props{"net0": props{"bridge": "vmbr0"}})
+				w.up(p)
+				assert.Equal(t, "ip=dhcp", w.vm("vm").Config["ipconfig0"], "a dropped address goes back to that")
+				assert.NotContains(t, w.vm("vm").Config, "ipconfig1")
+				w.end(p)
+			})
+		})
+	}
+}
+
+func TestACloneThatDeclaresNoNetworkNeedsNoPrivilegeForDHCP(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.setEnv("PROXMOX_VE_API_TOKEN", w.token(sim.Grant{Path: "/", Role: "Administrator", Except: []string{"VM.Config.Network", "VM.Config.Cloudinit"}}))
+		assert.Contains(t, w.MustUp(one(debian)).Said(), "may have no network")
+		w.end(one(debian))
+	})
+}
+
+func TestWindowsGetsAConfigDriveOrAWarning(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		template := w.cloudTemplate("ostype", "win11")
+		account := props{"user": "Administrator", "password": "Only-a-test-1", "userData": "<powershell>Get-Date</powershell>"}
+		p := one(template, cloudInit(account), net0(props{"ipv4": "10.0.0.5/24"}), props{"waitFor": "ipv4"})
+		assert.Contains(t, w.Preview(p).Said(), "password in the clear")
+		w.up(p)
+		assert.Equal(t, "10.0.0.5", w.Output("vm", "ipv4Address"))
+		for _, text := range []string{`"admin_pass":"Only-a-test-1"`, `"admin_username":"Administrator"`, "192.0.2.53"} {
+			assert.Contains(t, w.onlySeed(), text)
+		}
+
+		account["type"] = "nocloud"
+		p = one(template, cloudInit(account), net0(props{"ipv4": "10.0.0.5/24"}))
+		assert.Contains(t, w.up(p).Said(), "does not read cloudInit.user, cloudInit.password")
+		assert.NotContains(t, w.onlySeed(), "Only-a-test-1")
+		w.end(p)
+	})
+}
+
+func TestAnIgnitionGuestGetsAllFourFilesAndAWarningOfWhatItIgnores(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		p := one(debian, cloudInit(props{"userData": `{"ignition": {"version": "3.4.0"}}`, "sshKeys": []string{aliceKey}}))
+		assert.Contains(t, w.up(p).Said(), "does not read cloudInit.sshKeys")
+		for _, name := range []string{"user-data", "meta-data", "vendor-data", "network-config"} {
+			assert.Contains(t, w.onlySeed(), name)
+		}
+		w.end(p)
+	})
+}
