@@ -14,6 +14,8 @@ import (
 // A game is one sequence played in one world. It stands in for the test, so that a breach can be shrunk.
 type game struct {
 	world world
+	// setup is the world's own supply of choices.
+	setup dice
 	users []*user
 	// said holds all that the users were told.
 	said []string
@@ -56,7 +58,7 @@ func (g *game) over() bool {
 
 // play runs a sequence in virtual time.
 func play(t *testing.T, newWorld func(*game) world, s sequence) *game {
-	g := &game{}
+	g := &game{setup: s.World}
 	synctest.Test(t, func(*testing.T) {
 		var done sync.WaitGroup
 		done.Go(func() {

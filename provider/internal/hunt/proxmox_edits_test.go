@@ -20,14 +20,13 @@ const (
 )
 
 var (
-	storages  = []string{"cephpool", "nas1", "local-lvm"}
 	dataSlots = []string{"scsi1", "scsi2", "virtio3", "sata1"}
 	// typos maps each mistyped name to the right one.
 	typos = map[string]string{"debain-12": "debian-12", "cephpol": "cephpool", "vmbr9": "vmbr0", "pve9": "pve1"}
 )
 
 func (c *cluster) start(d *dice) pt.Program {
-	u := &user{program: pt.Program{}}
+	u := &user{game: c.game, program: pt.Program{}}
 	addVM(u, d)
 	for range 4 {
 		pick(d, nothing, addDisk, addDisk, addOwnDisk, addOwnDisk, addVM, addAnother, editSetting, editSetting)(u, d)
@@ -112,7 +111,7 @@ func editSetting(u *user, d *dice) string {
 
 func addOwnDisk(u *user, d *dice) string {
 	name, inputs := anyVM(u, d)
-	return name + " " + set(below(inputs, "disks"), pick(d, dataSlots...), props{"storage": pick(d, storages...), "size": "1G"})
+	return name + " " + set(below(inputs, "disks"), pick(d, dataSlots...), props{"storage": anyStorage(u, d), "size": "1G"})
 }
 
 // addDisk puts a new Disk in a slot, whatever that held.
@@ -121,7 +120,7 @@ func addDisk(u *user, d *dice) string {
 		return ""
 	}
 	disk := freeName(u, "data")
-	u.program[disk] = pt.Resource{Type: diskToken, Inputs: props{"storage": pick(d, storages...), "size": "1G", "node": "pve1", "restart": "auto"}}
+	u.program[disk] = pt.Resource{Type: diskToken, Inputs: props{"storage": anyStorage(u, d), "size": "1G", "node": "pve1", "restart": "auto"}}
 	name, inputs := anyVM(u, d)
 	return name + " " + set(below(inputs, "disks"), pick(d, dataSlots...), props{"diskId": pt.Ref{Resource: disk, Output: "id"}})
 }
@@ -144,11 +143,11 @@ func editDisk(u *user, d *dice) string {
 	if d.oneIn(3) {
 		return name + " " + slot + " " + set(disk, "size", pick(d, "5G", "6G"))
 	}
-	return name + " " + slot + " " + set(disk, "storage", pick(d, storages...))
+	return name + " " + slot + " " + set(disk, "storage", anyStorage(u, d))
 }
 
 func moveDisks(u *user, d *dice) string {
-	storage := pick(d, storages...)
+	storage := anyStorage(u, d)
 	for _, name := range named(u.program, "Disk") {
 		u.inputs(name)["storage"] = storage
 	}

@@ -53,6 +53,7 @@ func (c *cluster) byHand(d *dice) string {
 	if vm.ID == 0 || vm.Config["lock"] != "" {
 		return ""
 	}
+	c.changeStorageByHand(vm)
 	move, err := pick(d, moves...)(c, vm, d)
 	c.noteStops()
 	if move == "" {
@@ -80,7 +81,7 @@ func disksOf(vm sim.VM, unused bool) []string {
 }
 
 func moveDiskByHand(c *cluster, vm sim.VM, d *dice) (string, error) {
-	slot, storage, deleteSource := pick(d, disksOf(vm, false)...), pick(d, storages...), pick(d, "0", "1")
+	slot, storage, deleteSource := pick(d, disksOf(vm, false)...), pick(d, c.storages...), pick(d, "0", "1")
 	return fmt.Sprintf("move %s to %s, delete=%s", slot, storage, deleteSource),
 		c.do(vm, http.MethodPost, "/move_disk", "disk", slot, "storage", storage, "delete", deleteSource)
 }
@@ -101,7 +102,7 @@ func detachByHand(c *cluster, vm sim.VM, d *dice) (string, error) {
 
 // addByHand adds a disk, and may detach it again.
 func addByHand(c *cluster, vm sim.VM, d *dice) (string, error) {
-	if err := c.do(vm, http.MethodPost, "/config", "scsi7", pick(d, storages...)+":1"); err != nil || d.oneIn(2) {
+	if err := c.do(vm, http.MethodPost, "/config", "scsi7", pick(d, c.storages...)+":1"); err != nil || d.oneIn(2) {
 		return "add scsi7", err
 	}
 	return "add scsi7 and detach it", c.do(vm, http.MethodPost, "/config", "delete", "scsi7")
@@ -166,6 +167,7 @@ func rollBack(c *cluster, vm sim.VM, d *dice) (string, error) {
 // destroy deletes a guest, whatever stands in the way.
 func (c *cluster) destroy(vm sim.VM) error {
 	_ = c.call(http.MethodDelete, fmt.Sprint("/cluster/ha/resources/vm:", vm.ID)) // Most have none.
+	_ = c.call(http.MethodDelete, fmt.Sprintf("/cluster/replication/%d-0", vm.ID))
 	_ = c.do(vm, http.MethodPut, "/config", "protection", "0")
 	_ = c.do(vm, http.MethodPost, "/status/stop")
 	return c.do(vm, http.MethodDelete, "", "purge", "1")

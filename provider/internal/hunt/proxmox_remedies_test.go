@@ -90,6 +90,7 @@ func (c *cluster) remedies() []remedy {
 			c.lastVMID++
 			u.inputs(name)["name"] = fmt.Sprint("other", c.lastVMID)
 		}),
+		when(`disks\.(\w+)\S*: .*Move (?:the Disk|it) to a shared storage`, c.moveToShared),
 		when(`Set protection: false`, c.unprotect),
 		when(`with restart: auto`, func(u *user, name string, _ []string) { u.inputs(name)["restart"] = "auto" }),
 		when(`snapshot "([\w-]+)".*[Dd]elete that snapshot`, c.deleteSnapshot),
@@ -179,7 +180,7 @@ func (c *cluster) resolveCopy(u *user, name string, m []string) {
 // adoptOrDrop is for a Disk whose volume is gone. Its VM may have the data.
 func (c *cluster) adoptOrDrop(u *user, _ string, m []string) {
 	for _, lost := range named(u.program, "Disk") {
-		if u.Get(lost) == nil || !strings.Contains(m[1], "vm-"+strings.Split(u.Get(lost).ID, "-")[0]+"-") {
+		if u.Get(lost) == nil || !isNamedFor(m[1], strings.Split(u.Get(lost).ID, "-")[0]) {
 			continue
 		}
 		if !c.adoptCopyOf(u, lost) {

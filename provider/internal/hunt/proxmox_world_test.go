@@ -18,10 +18,14 @@ import (
 
 func TestProxmox(t *testing.T) { hunt(t, newCluster, size{short: 20, usual: 300, long: 20000}) }
 
-// cluster is the default Proxmox cluster, with a second template and a stranger's VM.
+// cluster is the default Proxmox cluster, with storages of every type, a second template and a stranger's VM.
 type cluster struct {
 	*sim.Cluster
 	game *game
+	// storages are the three that the programs and the operator put disks on.
+	storages []string
+	// replicated holds the VMIDs that the operator has given a replication job.
+	replicated map[int]bool
 	// theirs holds the guests and volumes that no stack has made.
 	theirs map[string]bool
 	// running holds the UUIDs of the guests that ran, and that neither a program nor the operator has stopped since.
@@ -47,9 +51,13 @@ func newCluster(g *game) world {
 			"name": "ubuntu", "agent": "1", "scsi0": "cephpool:3", "net0": "virtio,bridge=vmbr0", "boot": "order=scsi0",
 		}},
 		sim.VMSpec{ID: strangerID, Node: "pve2", Running: true, Config: map[string]string{"name": "stranger", "scsi0": "cephpool:1"}})
-	simulated, err := sim.New(sim.Options{Spec: spec})
+	addStorages(spec)
+	storages, version := drawStorages(&g.setup), pick(&g.setup, "9.1", "9.2")
+	g.logf("Proxmox VE %s, disks on %v", version, storages)
+	simulated, err := sim.New(sim.Options{Version: version, Spec: spec})
 	require.NoError(g, err)
 	c := &cluster{Cluster: simulated, game: g, theirs: map[string]bool{}, running: map[string]bool{}, harmed: map[string]bool{}, lastVMID: 600}
+	c.storages, c.replicated = storages, map[int]bool{}
 	for _, thing := range c.things() {
 		c.theirs[thing.what] = true
 	}
@@ -110,6 +118,8 @@ func (c *cluster) things() (all []leftover) {
 		madeBy, named := vmOrDisk, regexp.QuoteMeta(volume.ID)
 		if strings.Contains(volume.ID, "virt-seed-") {
 			named = regexp.QuoteMeta(volume.ID[strings.Index(volume.ID, "virt-seed-"):strings.LastIndex(volume.ID, "-")])
+		} else if c.replicated[volume.Owner] && strings.HasPrefix(volume.Storage, "zfs") {
+			named += "|[Rr]eplica"
 		} else if volume.Owner == 0 {
 			madeBy, named = fileResource, regexp.QuoteMeta(strings.TrimSuffix(volume.ID, path.Ext(volume.ID))+".")
 		}

@@ -11,6 +11,8 @@ type sequence struct {
 	// SameNames gives the second stack the project and name of the first, as in another backend.
 	SameNames bool
 	Steps     []step
+	// World chooses what the server is like.
+	World dice
 }
 
 // A step is some edits and moves by hand, and then one command.
@@ -78,5 +80,6 @@ var sequences = rapid.Custom(func(t *rapid.T) sequence {
 		Start:     diceOf(32).Draw(t, "start"),
 		SameNames: rapid.Bool().Draw(t, "same names"),
 		Steps:     rapid.SliceOfN(steps, 1, 6).Draw(t, "steps"),
+		World:     diceOf(24).Draw(t, "world"),
 	}
 })
