@@ -203,7 +203,7 @@ func TestTheDocumentedClusterFileWorksAsPeopleSaveIt(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, spec, fromWindows)
 	simulate(t, proxmoxsim.Options{Spec: spec}, func(t *testing.T, w world) {
-		assert.Equal(t, []string{"lxc/100 on alpha", "qemu/8000 on alpha"}, w.Inventory().Guests)
+		assert.Equal(t, []string{"lxc/100 on alpha", "qemu/101 on alpha", "qemu/8000 on alpha"}, w.Inventory().Guests)
 		assert.Equal(t, 10*proxmoxsim.GiB, w.vm(8000).Volumes["scsi0"].Size)
 		w.fails("CT 100 already exists on node 'alpha'", "POST", "/nodes/beta/qemu", params{"vmid": "100"})
 	})
