@@ -87,11 +87,15 @@ func recordedCluster(name string) *proxmoxsim.Spec {
 	return spec
 }
 
-func recordedTokens(w world) params {
+func recordedTokens(w world, version string) params {
 	tokens := params{"bad": "iac@pve!tk=wrong"}
-	for as, user := range (params{"": "iac@pve", "root": "root@pam", "pooled": "pooled@pve"}) {
+	ids := params{"": "iac@pve!tk", "root": "root@pam!tk", "pooled": "pooled@pve!tk"}
+	if version == "9.2" {
+		ids = params{"": proxmoxsim.AdminUser + "!tok", "limited": "pooled@pve!tok"}
+	}
+	for as, id := range ids {
 		var err error
-		tokens[as], err = w.AddToken(proxmoxsim.Token{ID: user + "!tk"})
+		tokens[as], err = w.AddToken(proxmoxsim.Token{ID: id})
 		require.NoError(w.t, err)
 	}
 	return tokens

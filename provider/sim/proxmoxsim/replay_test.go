@@ -24,7 +24,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim"
 )
 
-// exchange is a request to a real Proxmox VE 8.4 server, and its reply.
+// exchange is a request to a real Proxmox VE server, and its reply.
 type exchange struct {
 	T, DT                                    float64
 	Method, Path, Reason, As, Note, Encoding string
@@ -55,19 +55,24 @@ type replay struct {
 // wording of task logs, generated values, the state of a task in its first second, and the
 // exchanges that the scripts list.
 func TestRecordedExchangesReplay(t *testing.T) {
-	files, err := filepath.Glob("../../../../shared/proxmox/recorded/*.jsonl")
+	replayAll(t, "recorded/*.jsonl", "8.4", recordedCluster, scripts)
+}
+
+func replayAll(t *testing.T, pattern, version string, cluster func(name string) *proxmoxsim.Spec, scripts map[string]script) {
+	t.Helper()
+	files, err := filepath.Glob("../../../../shared/proxmox/" + pattern)
 	require.NoError(t, err)
 	if len(files) == 0 {
-		t.Skip("../shared/proxmox/recorded is absent")
+		t.Skipf("../shared/proxmox/%s is absent", filepath.Dir(pattern))
 	}
 	for _, file := range files {
 		name := strings.TrimSuffix(filepath.Base(file), ".jsonl")
 		t.Run(name, func(t *testing.T) {
 			data, err := os.ReadFile(file)
 			require.NoError(t, err)
-			simulate(t, proxmoxsim.Options{Version: "8.4", Spec: recordedCluster(name)}, func(t *testing.T, w world) {
+			simulate(t, proxmoxsim.Options{Version: version, Spec: cluster(name)}, func(t *testing.T, w world) {
 				r := &replay{world: w, script: scripts[name]}
-				r.tokens = recordedTokens(w)
+				r.tokens = recordedTokens(w, version)
 				var exchanges []*exchange
 				for line := range bytes.Lines(data) {
 					e := &exchange{line: len(exchanges) + 1, done: make(chan struct{})}
@@ -120,7 +125,7 @@ func (r *replay) run(exchanges []*exchange) {
 var (
 	upid      = regexp.MustCompile(`UPID:\w+:\w+:\w+:(\w+):(\w+:[^:]*):[^:]+:`)
 	checksum  = regexp.MustCompile(`[0-9a-f]{64}`)
-	generated = regexp.MustCompile(`BC:24:11(:[0-9A-F]{2}){3}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{40}\b|pveupload-\w+|creation-qemu=[^"]+|i440fx-[\d.]+`)
+	generated = regexp.MustCompile(`BC:24:11(:[0-9A-F]{2}){3}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{40}\b|pveupload-\w+|creation-qemu=[^"]+|i440fx-[\d.]+|\+pve\d|fe80::[0-9a-f:]+|\S+ \w+ -1 librbd`)
 )
 
 func (r *replay) translate(text string) string {
@@ -199,6 +204,8 @@ func (r *replay) essence(e, reply *exchange, since float64) string {
 	case e.Path == "/cluster/resources", e.Method == http.MethodGet && e.Path == "/nodes/pve1/qemu":
 		ours := func(row any) bool { return !slices.Contains(r.script.strangers, field(row, "vmid").(float64)) }
 		data = rows(data, ours, append([]string{"vmid", "lock", "pool", "tags"}, r.script.sampled[e.line]...)...)
+	case strings.HasSuffix(e.Path, "/network-get-interfaces"):
+		data = interfaces(data)
 	case e.Path == "/version":
 		data = pick(data, "release")
 	case e.Path == "/nodes", e.Path == "/nodes/pve1/storage":
@@ -206,12 +213,20 @@ func (r *replay) essence(e, reply *exchange, since float64) string {
 	case strings.Contains(e.Path, "/content/") && e.Method == http.MethodGet:
 		data = pick(data, "format", "path", "size")
 	case e.Method == http.MethodGet && strings.HasSuffix(e.Path, "/content"):
-		data = rows(data, nil, "volid", "size", "format", "content")
+		data = rows(data, nil, "volid", "size", "approximate-size", "format", "content", "vmid", "name", "parent")
 	case e.Method == http.MethodGet && (strings.HasSuffix(e.Path, "/pending") || strings.HasSuffix(e.Path, "/cloudinit")):
 		data = rows(data, nil, "key", "value", "pending", "delete")
 	}
 	text, _ := json.Marshal(data)
 	return generated.ReplaceAllString(upid.ReplaceAllString(fmt.Sprint(reply.Status, " ", reply.Reason, " ", string(text)), "task $2"), "*")
+}
+
+func interfaces(data any) (described []string) {
+	list, _ := field(data, "result").([]any)
+	for _, nic := range list {
+		described = append(described, fmt.Sprint(pick(nic, "name", "hardware-address"), rows(field(nic, "ip-addresses"), nil, "ip-address", "ip-address-type", "prefix")))
+	}
+	return described
 }
 
 func pick(row any, names ...string) (text string) {
