@@ -41,9 +41,8 @@ func TestProxmoxADiskOfPartOfAnExtentMovesLiveBothWays(t *testing.T) {
 
 func TestProxmoxADiskOfAnOldMachineVersionMoves(t *testing.T) {
 	onProxmox(t, func(t *testing.T, w *pve) {
-		old := pt.Props{"machine": "pc-i440fx-8.1"}
+		old := pt.Props{"machine": "pc-i440fx-8.1", "forceStop": true, "shutdownTimeout": "1s"}
 		w.up(w.booting(old, pveSized(w.secondStorage, "9M")))
-		w.awaitBoot("vm")
 		w.up(w.booting(old, pveSized(w.storage, "9M")))
 		assert.Regexp(t, "^"+w.storage+":", w.config("vm")["scsi1"])
 		assert.Equal(t, "running", w.status("vm")["qmpstatus"])
@@ -63,18 +62,27 @@ func TestProxmoxAnEFIDiskMovesToTheFirstStorage(t *testing.T) {
 	})
 }
 
-func TestProxmoxAMovedDiskOfPartOfAnExtentStaysOutOfItsHoldersBackups(t *testing.T) {
+func TestProxmoxAStandaloneDiskOfPartOfAnExtentMovesWhileItsVMRuns(t *testing.T) {
 	onProxmox(t, func(t *testing.T, w *pve) {
 		on := func(storage string) pt.Program {
 			return w.withData(w.booting(pveAttached), pt.Props{"storage": storage, "size": "9M", "restart": "auto"})
 		}
 		w.up(on(w.secondStorage))
 		w.upWithRestarts(1, "vm", on(w.storage))
+		assert.Regexp(t, "^"+w.storage+":", w.config("vm")["scsi1"])
+		w.awaitBoot("vm")
+	})
+}
+
+func TestProxmoxAMovedDiskStaysOutOfItsHoldersBackups(t *testing.T) {
+	onProxmox(t, func(t *testing.T, w *pve) {
+		for _, storage := range []string{w.secondStorage, w.storage} {
+			w.up(w.withData(pt.Program{"vm": w.vm(pveAttached, pt.Props{"powerState": "stopped"})}, pt.Props{"storage": storage}))
+		}
 		holder, _, _ := strings.Cut(w.Get(pveData).ID, "-")
 		config := w.object(fmt.Sprintf("/nodes/%s/qemu/%s/config", w.node, holder))
 		assert.Regexp(t, "^"+w.storage+":.*backup=0", config["scsi1"])
 		assert.Equal(t, "pulumi-disk", config["tags"])
-		w.awaitBoot("vm")
 	})
 }
 
