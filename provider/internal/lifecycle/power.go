@@ -55,6 +55,8 @@ const (
 	maxRequests = 3
 	// requestPatience is how long an accepted request may leave no trace before it counts as dropped.
 	requestPatience = 45 * time.Second
+	// AskAgainAfter is how long a guest that may have missed the power button gets, before it is asked again.
+	AskAgainAfter = 10 * time.Second
 )
 
 // PowerOff brings a machine to Stopped: it asks the guest, then pulls the plug if it may.
@@ -86,8 +88,21 @@ func PowerOn(ctx context.Context, m Machine) error {
 	return insist(ctx, m, Running, m.Start)
 }
 
+// shutDown asks the guest, and again whenever the platform gives up waiting before the guest's time is over.
 func shutDown(ctx context.Context, m Machine, grace time.Duration) (stopped bool, err error) {
 	allow(ctx, grace+progressGrace) // The guest's time is the user's choice, and there is work to do after it.
+	for {
+		stopped, took, err := askToShutDown(ctx, m, grace)
+		grace -= took
+		// A request that falls through at once has met a fault of the host, and the next would too.
+		if stopped || err != nil || took < AskAgainAfter || grace < time.Second {
+			return stopped, err
+		}
+	}
+}
+
+// askToShutDown sends one request, and waits until it has had its effect, has fallen through or is out of time.
+func askToShutDown(ctx context.Context, m Machine, grace time.Duration) (stopped bool, took time.Duration, err error) {
 	var asked time.Time
 	err = Retry(ctx, Attempt{Repeatable: true, Do: func(ctx context.Context) error {
 		now, err := awaitSteady(ctx, m)
@@ -99,7 +114,7 @@ func shutDown(ctx context.Context, m Machine, grace time.Duration) (stopped bool
 		return m.Shutdown(ctx, grace)
 	}})
 	if stopped || err != nil {
-		return stopped, err
+		return stopped, 0, err
 	}
 	awaited := Awaited{What: m.String() + " to shut down", Timeout: max(grace-time.Since(asked), time.Nanosecond)}
 	err = Wait(ctx, awaited, func(ctx context.Context) (Seen, error) {
@@ -108,9 +123,9 @@ func shutDown(ctx context.Context, m Machine, grace time.Duration) (stopped bool
 		return Seen{Done: stopped || now.Setback != nil, State: now.Detail}, err
 	})
 	if TimedOut(err) {
-		return false, nil
+		err = nil
 	}
-	return stopped, err
+	return stopped, time.Since(asked), err
 }
 
 // awaitSteady waits until the machine is not on its way somewhere.

@@ -114,6 +114,9 @@ func (r *trialRun) upAndDestroy() error {
 // checkStarts compares the starts of each VM with those of the clean run. Only a run that fails may start
 // a VM before its changes are complete, and even then no command starts it more often than the clean run.
 func (r *trialRun) checkStarts() error {
+	if r.refusal != "" {
+		return r.checkStartsOfRefused()
+	}
 	all := maps.Clone(r.starts)
 	maps.Copy(all, r.clean.starts)
 	for _, name := range slices.Sorted(maps.Keys(all)) {

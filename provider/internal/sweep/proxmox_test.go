@@ -36,7 +36,7 @@ var (
 )
 
 func proxmoxScenarios() []scenario {
-	all := slices.Concat(vmCreates(), vmUpdates(), vmDeletes(), volumeScenarios(), diskScenarios(), fileScenarios(), companionScenarios())
+	all := slices.Concat(vmCreates(), vmUpdates(), vmRefusals(), vmDeletes(), volumeScenarios(), diskScenarios(), fileScenarios(), companionScenarios())
 	for i := range all {
 		all[i].world = newCluster
 	}

@@ -22,6 +22,9 @@ func (r *trialRun) recover() error {
 			return err
 		}
 	}
+	if err := r.checkTakenBack(); err != nil {
+		return err
+	}
 	if r.failed || r.refresh {
 		if err := r.mendTwin(r.upAgain()); err != nil {
 			return err

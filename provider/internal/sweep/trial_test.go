@@ -65,6 +65,8 @@ type scenario struct {
 	byHand func(world, *pt.Stack)
 	// after is the program to apply. Without one the operation is a destroy.
 	after program
+	// refusal is the server's words, if the VM will not start with after. The user then goes back to the last of before.
+	refusal string
 	// refresh makes the operation a refresh, and the last of before the program.
 	refresh bool
 	// want holds patterns of lines in the picture, so that the clean run is checked too, before others are compared with it.
@@ -78,7 +80,7 @@ type scenario struct {
 }
 
 func (s scenario) program() program {
-	if s.refresh {
+	if s.refresh || s.refusal != "" {
 		return s.before[len(s.before)-1]
 	}
 	return s.after
@@ -174,11 +176,13 @@ func (r *reports) err() error {
 type trialRun struct {
 	trial
 	verdict
-	world    world
-	stack    *pt.Stack
-	found    []string
-	commands sync.WaitGroup
-	killed   chan struct{}
+	world world
+	stack *pt.Stack
+	found []string
+	// unchanged is the picture from before an operation that must be taken back.
+	unchanged []string
+	commands  sync.WaitGroup
+	killed    chan struct{}
 
 	// operation is how the operation ended. made and firstStarts are the VMs that it made, and its starts.
 	operation   pt.Result
@@ -263,6 +267,9 @@ func (r *trialRun) operate() (result pt.Result) {
 // play runs the operation, its recovery and a destroy, and returns the first promise that is broken.
 func (r *trialRun) play() error {
 	start, vms := time.Now(), r.world.vms()
+	if r.refusal != "" {
+		r.unchanged = r.world.picture()
+	}
 	result := r.operate()
 	r.failed = result.Err() != nil || (r.struck && r.fault == death)
 	r.creates = slices.Contains(slices.Collect(maps.Values(result.Ops)), "create")
@@ -272,7 +279,7 @@ func (r *trialRun) play() error {
 		r.warnings = result.Said()
 	}
 	switch {
-	case r.failed && !r.struck:
+	case r.failed && !r.struck && r.refusal == "":
 		return fmt.Errorf("the operation failed without a fault: %w", result.Err())
 	case r.fault == cancellation && r.struck && time.Since(r.struckAt) > interruptLimit:
 		return fmt.Errorf("returning after Ctrl-C took %s", time.Since(r.struckAt))

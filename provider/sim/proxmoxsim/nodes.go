@@ -88,6 +88,7 @@ func nodeStatus(r *call) any {
 		"uptime": 86400 + int(r.cluster.age().Seconds()), "cpu": 0.02, "loadavg": []string{"0.10", "0.10", "0.10"},
 		"pveversion": fmt.Sprintf("pve-manager/%s.1/sim", r.cluster.version),
 		"memory":     object{"total": r.node.Memory, "used": used, "free": r.node.Memory - used},
+		"swap":       object{"total": 0, "used": 0, "free": 0},
 		"cpuinfo":    object{"cpus": r.node.CPUs, "cores": r.node.CPUs, "sockets": 1, "model": "Simulated CPU"},
 	}
 }

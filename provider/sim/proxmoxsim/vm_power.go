@@ -3,13 +3,18 @@ package proxmoxsim
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/cloudinit"
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
-const slowRestart = 4600 * time.Millisecond
+const (
+	slowRestart = 4600 * time.Millisecond
+	// cleanupLoading is how long `qm cleanup` takes to load, before it asks for the VM's lock.
+	cleanupLoading = 1200 * time.Millisecond
+)
 
 // process is a running QEMU.
 type process struct {
@@ -58,6 +63,8 @@ func (ops powerOps) launch(v *vm) {
 		ops.proc.pending().apply(v)
 	}
 	ops.proc.disks().buildSeed(v, v.conf)
+	ops.checkHookScript(v)
+	ops.checkMachine(v)
 	ops.checkRunnable(v)
 	ops.proc.work(ops.cluster.timings.Start)
 	if resuming {
@@ -72,6 +79,28 @@ func (ops powerOps) launch(v *vm) {
 		v.downtime += now.Sub(v.stopped)
 	}
 	v.process = &process{pid: ops.cluster.nextPID(), started: now, booted: now, network: ops.cluster.guests.seedNetwork(v), commands: map[int]command{}}
+}
+
+// checkHookScript fails as the pre-start phase does without its script.
+func (ops powerOps) checkHookScript(v *vm) {
+	script := v.conf["hookscript"]
+	dieIf(script != "" && ops.cluster.storages.lookUp(ops.proc.node, script) == nil,
+		"hookscript error for %d on pre-start: script '%s' does not exist", v.id, script)
+}
+
+var machineVersion = regexp.MustCompile(`-(\d+)\.(\d+)`)
+
+// checkMachine refuses a machine version that is newer than the node's QEMU.
+func (ops powerOps) checkMachine(v *vm) {
+	machine, installed := config.ParseAs("machine", v.conf["machine"])["type"], ops.cluster.version.QEMUVersion()
+	rank := func(text string) (rank float64) {
+		if m := machineVersion.FindStringSubmatch(text); m != nil {
+			rank = 100*config.ToFloat(m[1]) + config.ToFloat(m[2])
+		}
+		return rank
+	}
+	dieIf(rank(machine) > rank("-"+installed),
+		"Installed QEMU version '%s.0' is too old to run machine type '%s', please upgrade node '%s'", installed, machine, ops.proc.node.Name)
 }
 
 // checkRunnable fails as QEMU's launch on this node would.
@@ -114,10 +143,13 @@ func (c *Cluster) exit(v *vm) {
 	c.daemon(v.node, func(p *proc) { p.power().cleanUp(v) })
 }
 
-// cleanUp follows every exit of QEMU. It is no task, and it is what finishes a reboot.
+// cleanUp follows every exit of QEMU. It is no task, and it is what finishes a reboot. On 9.2 it takes
+// a VM that was started ahead of it for the old one, and waits for that to exit (cleanup in CLI/qm.pm).
 func (ops powerOps) cleanUp(v *vm) {
 	slow := ops.cluster.faults[SlowRestart]
-	if !slow {
+	if ops.cluster.version >= 902 {
+		ops.proc.sleep(cleanupLoading)
+	} else if !slow {
 		ops.proc.lockVMFor(v.id, false, time.Minute, func() {})
 		ops.proc.sleep(ops.cluster.timings.RestartGap)
 	}

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"strings"
 
@@ -80,19 +81,22 @@ func (g *Guests) Rewrite(ctx context.Context, guest *Guest, change func(*Guest) 
 }
 
 // SetRestartTag gives a guest its [RestartTag], or with "" removes it. Where the datacenter restricts tags, it goes in the notes.
-func (g *Guests) SetRestartTag(ctx context.Context, guest *Guest, tag string) (*Guest, error) {
+// The same write sets the [MarkFallback].
+func (g *Guests) SetRestartTag(ctx context.Context, guest *Guest, tag, fallback string) (*Guest, error) {
 	inNotes := guest.Marks[MarkRestart] != ""
 	change := func(guest *Guest) Config {
-		if guest.RestartTag == tag {
-			return nil
+		values, marks := Config{}, collections.CopyMap(guest.Marks)
+		Config(marks).Set(Location{Key: MarkFallback}, fallback)
+		if inNotes {
+			Config(marks).Set(Location{Key: MarkRestart}, tag)
+		} else if guest.RestartTag != tag {
+			values["tags"] = guest.Live["tags"]
 		}
-		guest.RestartTag = tag
-		if !inNotes {
-			return Config{"tags": guest.Live["tags"]}
+		if !maps.Equal(marks, guest.Marks) {
+			values["description"] = guest.Live["description"]
 		}
-		guest.Marks = collections.CopyMap(guest.Marks)
-		Config(guest.Marks).Set(Location{Key: MarkRestart}, tag)
-		return Config{"description": guest.Live["description"]}
+		guest.RestartTag, guest.Marks = tag, marks
+		return values
 	}
 	changed, err := g.Rewrite(ctx, guest, change)
 	if api.IsForbidden(err) && !inNotes && tag != "" {

@@ -84,7 +84,11 @@ func (ResumeHA) Apply(ctx context.Context, j *Job) error {
 		}
 		err = j.manager.HA.put(ctx, j.Guest.VMID, values, true)
 	case entry != nil && string(entry.State) == mark.Get("state") && entry.State != cluster.HAStarted:
-		err = j.manager.HA.put(ctx, j.Guest.VMID, values, false)
+		// The server takes no other state until the manager has seen the disabled one.
+		err = j.manager.HA.awaitManager(ctx, j.Guest, "clear the error of", func(state string) bool { return state != cluster.HAError })
+		if err == nil {
+			err = j.manager.HA.put(ctx, j.Guest.VMID, values, false)
+		}
 	}
 	if err != nil {
 		return err

@@ -20,6 +20,7 @@ type Manager struct {
 	HA      *HAManager
 	groups  lifecycle.RestartGroups
 	loads   nodeLoads
+	exits   exits
 
 	// These hold what was there before this run made anything: the guests, those up for the shortest time, and running creates and clones.
 	firstList  lifecycle.Shared[[]cluster.ListedGuest]

@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// bootTime is how long a guest may miss the power button after its start, which the server presses only once.
-	bootTime = 20 * time.Second
-	// quickShutdown is the least time that a first request gives, so that its task does not fail on a guest that has heard it.
+	// bootTime is how long after its start a guest may still miss the power button, which a request presses only once.
+	bootTime = 10 * time.Minute
+	// quickShutdown is the least time that a request gives, so that its task does not fail on a guest that has heard it.
 	quickShutdown = 5 * time.Second
 	// rebootGap bounds the time in which a rebooting guest reads stopped.
 	rebootGap = 3 * time.Minute
@@ -26,6 +26,7 @@ type machine struct {
 	cluster *cluster.Cluster
 	guests  *cluster.Guests
 	ha      *HAManager
+	exits   *exits
 	guest   *cluster.Guest
 	// force is set if the plug may be pulled.
 	force bool
@@ -33,17 +34,20 @@ type machine struct {
 	abortsShutdowns bool
 	// statusIsCurrent is set while guest's status is as good as a new reading.
 	statusIsCurrent bool
+	// startAsked is set once the server has accepted a start.
+	startAsked bool
 }
 
 func (m *Manager) machine(guest *cluster.Guest, force bool) *machine {
 	own := *guest
-	return &machine{cluster: m.cluster, guests: m.guests, ha: m.HA, guest: &own, force: force, statusIsCurrent: true}
+	return &machine{cluster: m.cluster, guests: m.guests, ha: m.HA, exits: &m.exits, guest: &own, force: force, statusIsCurrent: true}
 }
 
 func (m *machine) String() string { return m.guest.String() }
 
 func (m *machine) Power(ctx context.Context) (lifecycle.PowerReading, error) {
 	var err error
+	ran := m.guest.IsRunning()
 	if !m.statusIsCurrent {
 		err = m.guests.ReadStatus(ctx, m.guest)
 	}
@@ -63,14 +67,21 @@ func (m *machine) Power(ctx context.Context) (lifecycle.PowerReading, error) {
 	if err != nil {
 		return lifecycle.PowerReading{}, err
 	}
+	if ran && !m.guest.IsRunning() {
+		m.exits.note(m.guest.VMID)
+	}
 	reading := lifecycle.PowerReading{Power: m.guest.Power, Detail: string(m.guest.Power)}
 	if m.guest.HAManaged {
 		reading.Detail += ", HA state " + m.guest.HAState
 		if m.guest.HAState == cluster.HAError {
-			reading.Setback = fmt.Errorf("the HA manager has put it in the error state. Look at its tasks on %s", m.guest.Node)
+			reading.Setback = m.errHAGaveUp()
 		}
 	}
 	return reading, nil
+}
+
+func (m *machine) errHAGaveUp() error {
+	return fmt.Errorf("the HA manager has put it in the error state. Look at its tasks on %s", m.guest.Node)
 }
 
 // request sends a power call. For an HA guest its task only files a request, so the ladder reads the status to see the effect.
@@ -109,10 +120,15 @@ func (m *machine) Start(ctx context.Context) error {
 	if m.guest.Power == lifecycle.Paused {
 		return m.request(ctx, "resume", nil)
 	}
-	if err := m.request(ctx, "start", nil); !api.Is(err, api.AlreadyRunning) {
-		return err
+	if m.startAsked && m.guest.HAState == cluster.HAError {
+		return m.errHAGaveUp() // It has tried as often as the guest's settings allow.
 	}
-	return nil
+	err := m.request(ctx, "start", nil)
+	m.startAsked = err == nil
+	if api.Is(err, api.AlreadyRunning) {
+		return nil
+	}
+	return err
 }
 
 func (m *machine) Shutdown(ctx context.Context, grace time.Duration) error {
@@ -129,19 +145,43 @@ func (m *machine) Shutdown(ctx context.Context, grace time.Duration) error {
 }
 
 func (m *machine) shutdown(ctx context.Context, grace time.Duration) error {
-	// A run that follows a failed one can meet the guest that it started, still booting. So that one is asked twice.
-	first := min(max(bootTime-m.guest.Uptime, quickShutdown), grace/2)
-	if m.guest.Uptime < bootTime && first >= time.Second {
-		if err := m.request(ctx, "shutdown", api.Params{"timeout": Seconds(first)}); !api.Is(err, api.ShutdownIgnored, api.TaskInterrupted) {
-			return err
-		}
-		grace -= first
+	if m.guest.HAManaged {
+		// The request is only filed, and its timeout is when the manager pulls the plug.
+		return m.request(ctx, "shutdown", api.Params{"timeout": Seconds(grace)})
 	}
-	// Without a timeout, a guest with a dead agent can hold its lock for ten minutes.
-	if err := m.request(ctx, "shutdown", api.Params{"timeout": Seconds(grace)}); !api.Is(err, api.ShutdownIgnored, api.TaskInterrupted) {
+	if err := m.keepAsking(ctx, "shutdown", grace); !api.Is(err, api.ShutdownIgnored, api.TaskInterrupted) {
 		return err
 	}
 	return nil
+}
+
+// keepAsking sends a shutdown or a reboot until the guest obeys or its time is over. A guest that
+// has long been up is asked once, since each request leaves a failed task and runs the hook script.
+func (m *machine) keepAsking(ctx context.Context, action string, grace time.Duration) error {
+	end, pid := time.Now().Add(grace), m.guest.PID
+	for {
+		timeout := time.Until(end)
+		if m.guest.Uptime < bootTime && timeout > quickShutdown {
+			timeout = min(max(timeout/2, quickShutdown), lifecycle.AskAgainAfter)
+		}
+		// Without a timeout, a guest with a dead agent can hold its lock for ten minutes.
+		sent := time.Now()
+		err := m.request(ctx, action, api.Params{"timeout": Seconds(timeout)})
+		if !api.Is(err, api.ShutdownIgnored) {
+			return err
+		}
+		// A request can fail before its time is up.
+		if !lifecycle.Sleep(ctx, timeout-time.Since(sent)) {
+			return lifecycle.Ended(ctx)
+		}
+		m.statusIsCurrent = false
+		if _, readErr := m.Power(ctx); readErr == nil && (!m.guest.IsRunning() || m.guest.PID != pid) {
+			return nil
+		}
+		if time.Until(end) < time.Second {
+			return err
+		}
+	}
 }
 
 // Seconds rounds a duration up to whole seconds, and to at least one.
@@ -158,7 +198,7 @@ func (m *machine) Stop(ctx context.Context) error {
 // some time after the task has ended, and a start of ours would race that. So we only wait.
 func (m *machine) reboot(ctx context.Context, grace time.Duration) (obeyed bool, err error) {
 	pid := m.guest.PID
-	err = m.request(ctx, "reboot", api.Params{"timeout": Seconds(grace)})
+	err = m.keepAsking(ctx, "reboot", grace)
 	if api.Is(err, api.ShutdownIgnored) {
 		return false, nil
 	}
@@ -169,21 +209,15 @@ func (m *machine) reboot(ctx context.Context, grace time.Duration) (obeyed bool,
 		What: m.String() + " to come back from its reboot", Timeout: grace + rebootGap,
 		Remedy: "Look at its last start task on " + m.guest.Node,
 	}
-	m.statusIsCurrent = false
-	return true, lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
+	m.statusIsCurrent, m.startAsked = false, true
+	err = lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
 		now, err := m.Power(ctx)
+		if now.Power == lifecycle.Stopped && now.Setback != nil {
+			return lifecycle.Seen{}, now.Setback
+		}
 		return lifecycle.Seen{Done: now.Power == lifecycle.Running && m.guest.PID != pid, State: now.Detail}, err
 	})
-}
-
-// Start starts or resumes the guest.
-func (j *Job) Start(ctx context.Context) error {
-	j.Started = true
-	err := lifecycle.PowerOn(ctx, j.manager.machine(j.Guest, false))
-	if err == nil {
-		j.Down = false
-	}
-	return err
+	return true, m.startFailure(ctx, err)
 }
 
 // PowerOff shuts the guest down to stay down.

@@ -1,9 +1,11 @@
 package guest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -23,13 +25,16 @@ func (s *State) GroupTag() string {
 func (j *Job) TakeDown(ctx context.Context, offlineWork bool) error {
 	policy := j.Spec.Policy
 	// A guest that is still marked from an earlier run is the one that its group waits for.
-	if j.Guest.RestartTag == "" {
+	wasMarked := j.Guest.RestartTag != ""
+	if !wasMarked {
 		if err := j.turn.Take(ctx, j.Guest.String(), j.stragglers); err != nil {
 			return err
 		}
-		if err := j.SetRestartTag(ctx, j.GroupTag()); err != nil {
-			return err
-		}
+	}
+	if err := j.SetRestartTag(ctx, cmp.Or(j.Guest.RestartTag, j.GroupTag())); err != nil {
+		return err
+	}
+	if !wasMarked {
 		if err := j.guests.ReadStatus(ctx, j.Guest); err != nil || !j.Guest.IsRunning() {
 			return err
 		}
@@ -78,10 +83,41 @@ func (j *Job) stragglers(context.Context) (*lifecycle.Straggler, error) {
 	return &lifecycle.Straggler{Awaited: awaited, IsBack: othersAreBack, NeedsNoTurn: true}, nil
 }
 
-// SetRestartTag marks the guest as taken down by us, or with "" as back. The mark lets a run that
-// follows a killed one start the guest again, and hold back the rest of its group until then.
+// maxFallbackMark keeps the mark of a restart from crowding the others out of the notes.
+const maxFallbackMark = 2048
+
+// fallbackMark spells the fallback for the guest's notes.
+func (s *State) fallbackMark() string {
+	values := url.Values{}
+	for key, value := range s.Fallback {
+		values.Set(key, value)
+	}
+	if mark := values.Encode(); len(mark) <= maxFallbackMark {
+		return mark
+	}
+	return ""
+}
+
+// MarkedFallback returns the fallback that a restart has left in the guest's notes. Anybody who may edit those can have written it.
+func (s *State) MarkedFallback() cluster.Config {
+	fallback := cluster.Config{}
+	if s.Guest.RestartTag != "" {
+		values, _ := url.ParseQuery(s.Guest.Marks[cluster.MarkFallback]) // What cannot be read is not taken back.
+		for key := range values {
+			fallback[key] = values.Get(key)
+		}
+	}
+	return fallback
+}
+
+// SetRestartTag marks the guest as taken down by us, or with "" as back. The marks let a run that follows a killed
+// one start the guest again, if need be with the fallback, and hold back the rest of its group until then.
 func (j *Job) SetRestartTag(ctx context.Context, tag string) error {
-	guest, err := j.guests.SetRestartTag(ctx, j.Guest, tag)
+	mark := ""
+	if tag != "" {
+		mark = j.fallbackMark()
+	}
+	guest, err := j.guests.SetRestartTag(ctx, j.Guest, tag, mark)
 	if err == nil && guest.Marks[cluster.MarkRestart] != "" && j.Spec.GroupKey() != "" {
 		lifecycle.Warnf(ctx, "cannot tag %s while it restarts, so after a killed run its restart group would not wait for it. "+
 			"Allow the tag %s under Datacenter > Options > User Tag Access", guest, tag)
@@ -101,6 +137,9 @@ func (j *Job) SetRestartTag(ctx context.Context, tag string) error {
 // OweStart marks a stopped guest as taken down by us, so that a plan starts it, also after a kill.
 func (j *Job) OweStart(ctx context.Context) error {
 	j.Down = true
+	if j.Fallback == nil {
+		j.Fallback = j.MarkedFallback()
+	}
 	return j.SetRestartTag(ctx, j.GroupTag())
 }
 
@@ -125,9 +164,24 @@ func (j *Job) inspectAfterFailure(ctx context.Context) bool {
 // noteIfStillDown makes a failure stop the restart group if the guest keeps its restart tag, even one from an earlier run.
 func (j *Job) noteIfStillDown() {
 	if j.Guest.RestartTag != "" {
-		j.turn.NoteDown(j.Guest.String())
+		j.StopRoll()
 	}
 }
+
+// startAfterFailure starts the guest and reads it again. After Ctrl-C there is no time to let the node's cleanup pass.
+func (j *Job) startAfterFailure(ctx context.Context, cause error) error {
+	start := j.Start
+	if errors.Is(cause, context.Canceled) {
+		start = j.startAtOnce
+	}
+	if err := start(ctx); err != nil {
+		return err
+	}
+	return j.Inspect(ctx)
+}
+
+// StopRoll makes the failure of this operation end the roll of its restart group, even once the guest is back.
+func (j *Job) StopRoll() { j.turn.NoteDown(j.Guest.String()) }
 
 // RecoverRestart does what it can, after a failure, not to leave the guest down or marked because of us.
 func (j *Job) RecoverRestart(ctx context.Context, cause error) {
@@ -136,10 +190,7 @@ func (j *Job) RecoverRestart(ctx context.Context, cause error) {
 	var err error
 	switch {
 	case j.Down && !j.Guest.IsRunning() && !j.Started && whole:
-		err = j.Start(ctx)
-		if err == nil {
-			err = j.Inspect(ctx)
-		}
+		err = j.startAfterFailure(ctx, cause)
 	case j.Guest.RestartTag != "" && j.Guest.IsRunning() && errors.Is(cause, lifecycle.ErrGuestRefused):
 		err = j.SetRestartTag(ctx, "")
 	case j.Down && !j.Started && !errors.Is(cause, lifecycle.ErrGuestRefused):

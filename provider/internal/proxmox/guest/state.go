@@ -49,6 +49,8 @@ type progress struct {
 	SetAside cluster.Config
 	// Down is set from its shutdown for a restart until its start.
 	Down, Restarted, Started bool
+	// Fallback holds the values that its restart replaces, "" for a key that was not there.
+	Fallback cluster.Config
 	// LeftNode is the node that it has migrated the guest from.
 	LeftNode string
 }

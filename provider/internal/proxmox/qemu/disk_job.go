@@ -159,7 +159,7 @@ func (j *diskJob) next(ctx context.Context, inspect func(context.Context) error)
 	if !j.moves() && !j.grows() {
 		return plan, nil
 	}
-	err = j.cluster.AskAgainBeforeRefusing(func() error { return j.checkStorage(ctx) })
+	err = j.cluster.AskAgainBeforeRefusing(func() error { return cmp.Or(j.checkStorage(ctx), j.checkUserStarts(ctx)) })
 	if problems, refused := errors.AsType[input.Problems](err); refused {
 		plan.Problems = append(plan.Problems, problems...)
 	} else if err != nil {

@@ -61,6 +61,10 @@ type planInput struct {
 	mobility mobility
 	// freeVolumes lists the existing volumes that this operation has seen no other VM use.
 	freeVolumes []string
+	// bootOrderFound is the VM's boot key from before our writes, since the server edits that when a device comes or goes.
+	bootOrderFound string
+	// theirPending lists the keys that were pending before our writes, and not by a change that we know as ours.
+	theirPending []string
 	cloudInitProgress
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -57,7 +56,7 @@ func (j *job) preflight(ctx context.Context) (input.Problems, error) {
 		c.references(ctx, key, before)
 	}
 	c.readiness()
-	c.replacementStarts()
+	c.starts(ctx)
 	return p.Problems, c.err
 }
 
@@ -325,23 +324,5 @@ func (c *checker) creditReplaced() {
 		if c.Replaced.Owns(volume) && (c.Replaced.Node == c.Target || c.Inventory.SharesFiles(storage)) {
 			c.storages.Needed[c.Target+"/"+storage] -= c.Replaced.Live.Size(slot)
 		}
-	}
-}
-
-// replacementStarts refuses a replacement that its node is too small to start.
-func (c *checker) replacementStarts() {
-	if c.spec.Replaces == nil || !c.p.runs {
-		return
-	}
-	count := func(key string) int {
-		n, _ := strconv.Atoi(c.p.want[key])
-		return max(n, 1)
-	}
-	node := c.Inventory.Nodes[c.Target]
-	if cpus := count("cores") * count("sockets"); node.CPUs > 0 && cpus > node.CPUs {
-		c.problems.Addf(c.spec.PathOf("cores", ""), "the VM would have %d CPUs, and node %s starts none with more than %d. Lower it", cpus, node.Name, node.CPUs)
-	}
-	if node.Memory > 0 && c.memory() > node.Memory {
-		c.problems.Addf("memory", "is %s, and node %s has only %s in all. Lower it", c.memory(), node.Name, node.Memory.Rounded())
 	}
 }

@@ -136,5 +136,6 @@ func (restart) Disruptive() bool { return true }
 
 func (s restart) Apply(ctx context.Context, j *job) error {
 	j.awaitEarlierStart(ctx)
+	j.Fallback = j.fallback()
 	return j.common.TakeDown(ctx, s.offlineWork)
 }

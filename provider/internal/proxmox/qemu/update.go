@@ -140,7 +140,7 @@ func (s *planInput) memory() input.Size {
 func (j *job) converge(ctx context.Context) error {
 	waitAgain := j.record.Unfinished || j.Guest.RestartTag != "" || j.spec.Changed.Touches("waitFor") || j.spec.Changed.Touches("waitPort")
 	j.record.Unfinished = true
-	if err := guest.Converge(ctx, j.common, j, j.nextPlan); err != nil {
+	if err := j.convergeOrTakeBack(ctx); err != nil {
 		return err
 	}
 	var notReady error
@@ -151,7 +151,7 @@ func (j *job) converge(ctx context.Context) error {
 	if pending := j.record.Pending; len(pending) > 0 && j.Guest.IsRunning() {
 		lifecycle.Infof(ctx, "waiting for the VM's next restart: %s", strings.Join(pending, ", "))
 	}
-	if notReady == nil && j.Guest.RestartTag != "" {
+	if notReady == nil && j.HasRestartMarks() {
 		return j.common.SetRestartTag(ctx, "")
 	}
 	return notReady

@@ -1,0 +1,242 @@
+package qemu
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"strconv"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+)
+
+// startCheck finds what would fail a VM's start, after vm_start_nolock and config_to_command in the server's
+// QemuServer.pm. It refuses only what it knows: what we may not see, or cannot ask, passes.
+type startCheck struct {
+	cluster *cluster.Cluster
+	node    cluster.Node
+	// storages are those of the node that we may audit.
+	storages map[string]cluster.Storage
+	// config is what the VM would start with, and running what it runs with on that node, if it does.
+	config, running cluster.Config
+	// unknown reports whether the value of a key is still open, and pathOf names its input.
+	unknown  func(key string) bool
+	pathOf   func(key string) string
+	problems *input.Problems
+}
+
+// starts checks the start that the plan has, or that a live migration makes on its target.
+func (c *checker) starts(ctx context.Context) {
+	arrives := c.record.Creating || c.Target != c.Guest.Node
+	if !c.p.runs || (c.Guest.IsRunning() && !c.p.restarting && !arrives) {
+		return
+	}
+	check := startCheck{
+		cluster: c.cluster, node: c.Inventory.Nodes[c.Target], storages: c.Inventory.Storages[c.Target], config: c.p.want, problems: c.problems,
+		pathOf:  func(key string) string { return c.spec.PathOf(key, "") },
+		unknown: func(key string) bool { return c.spec.Unknown.Touches(key) || c.spec.Unknown.Touches("extraConfig") },
+	}
+	switch {
+	case c.Guest.IsRunning() && !arrives:
+		check.running = c.Guest.Live
+	case c.Guest.IsRunning() && !c.p.restarting:
+		check.config = c.Guest.Live // What is pending stays so in a live migration.
+	}
+	check.cpus()
+	check.memory(ctx)
+	// An origin that cannot be read yet may bring what the program leaves out.
+	if c.spec.Clone == nil || c.cloning != nil || !c.Guest.Predicted {
+		check.memoryLayout()
+	}
+	if !c.p.restarting {
+		return
+	}
+	// The other checks have seen to what changes, and to most of what is new to its node.
+	before := c.Guest.Effective()
+	for _, key := range input.SortedKeys(c.p.want) {
+		unchanged := before.Has(key) && !slices.Contains(c.p.plannedApart, key) && namesTheSame(key, before, c.p.want)
+		if key == "hookscript" || (unchanged && !arrives && !c.spec.Unknown.Touches(check.pathOf(key))) {
+			check.reference(ctx, key)
+		}
+	}
+}
+
+// namesTheSame reports whether a key refers to the same things on the node in two configs.
+func namesTheSame(key string, a, b cluster.Config) bool {
+	if key == "cicustom" {
+		return a[key] == b[key]
+	}
+	return !optionsDiffer(key, a, b, "file", "bridge", "mapping", "dirid")
+}
+
+// checkUserStarts refuses a move after which the VM that has the Disk would not start again.
+func (j *diskJob) checkUserStarts(ctx context.Context) error {
+	if !j.moves() || j.slot == "" || !j.user.IsRunning() {
+		return nil
+	}
+	inv, err := j.cluster.Inventory(ctx)
+	if err != nil {
+		return err
+	}
+	var found, problems input.Problems
+	check := startCheck{
+		cluster: j.cluster, node: inv.Nodes[j.user.Node], storages: inv.Storages[j.user.Node], config: j.user.Effective(), running: j.user.Live,
+		problems: &found, pathOf: func(key string) string { return key }, unknown: func(string) bool { return false },
+	}
+	check.cpus()
+	check.memory(ctx)
+	check.memoryLayout()
+	for _, key := range input.SortedKeys(check.config) {
+		check.reference(ctx, key)
+		if storage, content, _ := cluster.SplitFileVolume(check.config.Volume(key)); content == cluster.ContentISO && check.storages[storage].Name != "" {
+			check.file(ctx, key, check.config.Volume(key), content)
+		}
+	}
+	for _, problem := range found {
+		problems.Addf("storage", "the move restarts %s, which would not start again. %s: %s", j.user, problem.Path, problem.Reason)
+	}
+	return problems.Err()
+}
+
+func numberAt(c cluster.Config, key string) int {
+	n, _ := strconv.Atoi(c[key])
+	return n
+}
+
+func memoryOf(c cluster.Config) input.Size {
+	mib, _ := strconv.Atoi(cmp.Or(c.Options("memory")["current"], "512"))
+	return input.Size(mib) * input.MiB
+}
+
+func (c startCheck) cpus() {
+	if c.unknown("cores") || c.unknown("sockets") {
+		return
+	}
+	cpus := max(numberAt(c.config, "cores"), 1) * cmp.Or(numberAt(c.config, "sockets"), numberAt(c.config, "smp"), 1)
+	if c.node.CPUs > 0 && cpus > c.node.CPUs {
+		c.problems.Addf(c.pathOf("cores"), "the VM would have %d CPUs, and node %s starts none with more than %d. Lower it", cpus, c.node.Name, c.node.CPUs)
+	}
+}
+
+// memory refuses what the kernel would: one allocation that is larger than its memory and swap together.
+func (c startCheck) memory(ctx context.Context) {
+	size := memoryOf(c.config)
+	// NUMA nodes and plugged-in modules are each allocated by themselves.
+	if c.config.IsOn("numa") {
+		if plugs(c.config, "memory") || c.config.Has("numa0") {
+			return
+		}
+		size /= input.Size(max(numberAt(c.config, "sockets"), 1))
+	}
+	runsWithIt := c.running != nil && memoryOf(c.config) <= memoryOf(c.running)
+	if c.node.Memory == 0 || size <= c.node.Memory || runsWithIt || c.unknown("memory") {
+		return
+	}
+	if status, err := c.cluster.NodeStatus(ctx, c.node.Name); err == nil && size > c.node.Memory+status.Swap {
+		c.problems.Addf("memory", "is %s, and node %s has only %s in all. Lower it", memoryOf(c.config), c.node.Name, c.node.Memory.Rounded())
+	}
+}
+
+// memoryLayout follows config in the server's QemuServer/Memory.pm.
+func (c startCheck) memoryLayout() {
+	if slices.ContainsFunc([]string{"memory", "numa", "hotplug"}, c.unknown) {
+		return
+	}
+	size, hotplug := memoryOf(c.config), plugs(c.config, "memory")
+	switch {
+	case hotplug && !c.config.IsOn("numa"):
+		c.problems.Addf("hotplug", "memory hotplug needs numa, or the VM does not start. Set numa: true")
+	case hotplug && (size < input.GiB || size%(512*input.MiB) != 0):
+		c.problems.Addf("memory", "is %s, but memory hotplug needs a multiple of 512M, and at least 1G. Round it up", size)
+	case hotplug && len(c.config.Keys(func(key string) bool { return cluster.BusOf(key) == "virtiofs" })) > 0:
+		c.problems.Addf("hotplug", "a VM with a shared directory does not start with memory hotplug. Drop one of them")
+	case c.config.Has("hugepages") && !c.config.IsOn("numa"):
+		c.problems.Addf(c.pathOf("hugepages"), "huge pages need numa, or the VM does not start. Set numa: true")
+	}
+}
+
+// reference checks that the node still has what a key names. A VM runs on without it, but would not start again.
+func (c startCheck) reference(ctx context.Context, key string) {
+	o := c.config.Options(key)
+	hasCloudInitDrive := slices.ContainsFunc(c.config.Keys(cluster.IsDrive), func(slot string) bool { return cluster.IsCloudInitVolume(c.config.Volume(slot)) })
+	switch kind, option := mappingOf(key); {
+	case key == "hookscript":
+		c.snippet(ctx, key, c.config[key])
+	case key == "cicustom" && hasCloudInitDrive:
+		for _, part := range input.SortedKeys(o) {
+			c.snippet(ctx, key, o[part])
+		}
+	case cluster.IsNIC(key) && o["bridge"] != "":
+		c.bridge(ctx, key, o["bridge"])
+	case kind != "" && o[option] != "":
+		c.mapping(ctx, key, kind, o[option])
+	case cluster.IsDrive(key) && cluster.StorageOf(o["file"]) != "":
+		c.storage(ctx, key, cluster.StorageOf(o["file"]))
+	}
+}
+
+func (c startCheck) lacks(key, what string) {
+	c.problems.Addf(c.pathOf(key), "%s, so the VM would not start again after its restart. Bring that back, or take it off the VM", what)
+}
+
+func (c startCheck) snippet(ctx context.Context, key, volume string) {
+	// Without this privilege the listing silently leaves out every snippet (check_volume_access in Storage.pm).
+	if c.holds(ctx, "/storage/"+cluster.StorageOf(volume), "Datastore.Allocate") {
+		c.file(ctx, key, volume, "snippets")
+	}
+}
+
+func (c startCheck) file(ctx context.Context, key, volume, content string) {
+	// A storage lists only the types of content that it is set to take.
+	if !slices.Contains(c.storages[cluster.StorageOf(volume)].Content, content) {
+		return
+	}
+	files, err := c.cluster.Files(ctx, c.node.Name, cluster.StorageOf(volume), content)
+	if err == nil && !slices.ContainsFunc(files, func(file cluster.Volume) bool { return cluster.SameVolume(file.ID, volume) }) {
+		c.lacks(key, volume+" is not on node "+c.node.Name)
+	}
+}
+
+func (c startCheck) bridge(ctx context.Context, key, name string) {
+	bridges, err := c.cluster.Bridges(ctx, c.node.Name)
+	if err != nil || slices.Contains(bridges, name) {
+		return
+	}
+	// The listing has only what we may see, and the name may be that of a VNet in any zone.
+	if c.holds(ctx, "/sdn/zones", "SDN.Audit", "SDN.Use") && c.holds(ctx, "/sdn/zones/localnetwork/"+name, "SDN.Audit", "SDN.Use") {
+		c.lacks(key, "node "+c.node.Name+" has no bridge "+strconv.Quote(name))
+	}
+}
+
+func (c startCheck) mapping(ctx context.Context, key, kind, name string) {
+	all, err := c.cluster.MappedNodes(ctx, kind)
+	nodes, listed := all[name]
+	if err != nil || slices.Contains(nodes, c.node.Name) {
+		return
+	}
+	if listed || c.holds(ctx, "/mapping/"+kind+"/"+name, "Mapping.Audit", "Mapping.Use") {
+		c.lacks(key, "node "+c.node.Name+" has no "+kind+" mapping "+strconv.Quote(name))
+	}
+}
+
+// storage asks the node about a storage that the cluster's listing, which may be old, does not show as active.
+func (c startCheck) storage(ctx context.Context, key, name string) {
+	if listed, ok := c.storages[name]; listed.Active || (!ok && !c.holds(ctx, "/storage/"+name, "Datastore.Audit")) {
+		return
+	}
+	var status struct{ Active api.Number }
+	err := c.cluster.API.Get(ctx, api.Pathf("/nodes/%s/storage/%s/status", c.node.Name, name), nil, &status)
+	// The server takes a storage that the node does not have for a bad parameter.
+	if (err == nil && status.Active == 0) || api.StatusOf(err) == http.StatusBadRequest {
+		c.lacks(key, "storage "+name+" is not active on node "+c.node.Name)
+	}
+}
+
+// holds reports whether we are known to have any of the privileges on a path and below it.
+func (c startCheck) holds(ctx context.Context, path string, privileges ...string) bool {
+	var reply map[string]map[string]api.Number
+	err := c.cluster.API.Get(ctx, "/access/permissions", api.Params{"path": path}, &reply)
+	return err == nil && slices.ContainsFunc(privileges, func(name string) bool { return reply[path][name] != 0 })
+}
