@@ -74,7 +74,7 @@ const (
 const takeoverPause = 2 * time.Second
 
 // vmMarks lists the attributes that we leave on a VM while there is work to finish.
-var vmMarks = []string{markCreating, markRun, markApplied, markRestarting, markVM}
+var vmMarks = []string{markCreating, markRun, markApplied, markRestarting, markFallback, markVM}
 
 // mark returns one of our attributes. Those that a copy has inherited from another VM do not count.
 func (v vm) mark(name string) string {
@@ -92,6 +92,9 @@ func (c vmClient) setMarks(ctx context.Context, v vm, values map[string]string) 
 	}
 	maps.Copy(marks, values)
 	marks[markVM] = ""
+	if marks[markRestarting] == "" {
+		marks[markFallback] = ""
+	}
 	if marks[markCreating]+marks[markRestarting] != "" {
 		marks[markVM] = strconv.Itoa(v.id())
 	}

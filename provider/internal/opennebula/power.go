@@ -123,7 +123,13 @@ func (s start) Routine() bool { return s.again }
 
 func (start) Apply(ctx context.Context, o *operation) error {
 	o.record.Unready = true
-	return lifecycle.PowerOn(ctx, o.machine())
+	m := o.machine()
+	err := lifecycle.PowerOn(ctx, m)
+	// A start that fails returns to POWEROFF.
+	if err != nil && ctx.Err() == nil && lifecycle.ClassOf(err) == lifecycle.Permanent && m.moved && m.now.state() == statePoweroff {
+		return startError{err}
+	}
+	return err
 }
 
 // deploy starts a VM on a chosen host, past the scheduler.
@@ -198,7 +204,7 @@ func (o *operation) markRestart(ctx context.Context) error {
 		}
 		o.vm = now
 	}
-	return o.cloud.vms.setMarks(ctx, o.vm, map[string]string{markRestarting: o.spec.groupMark()})
+	return o.cloud.vms.setMarks(ctx, o.vm, map[string]string{markRestarting: o.spec.groupMark(), markFallback: o.fallbackMark()})
 }
 
 func awaitReady() step {

@@ -25,6 +25,8 @@ type Outcome struct {
 	Record      Record
 	// Borrowed holds, by target, the diskId that state has. Only an operation's prior outcome has it.
 	Borrowed map[string]string
+	// TakenBack holds, by address, the values that the VM has in place of those that it would not start with.
+	TakenBack map[string]string
 	// UnknownOutputs lists the outputs that a preview cannot know.
 	UnknownOutputs []string
 }

@@ -44,6 +44,8 @@ const (
 	markVM = "PULUMI_VIRT_VM"
 	// markRestarting is on a VM from before we shut it down until it is ready again.
 	markRestarting = "PULUMI_VIRT_RESTARTING"
+	// markFallback goes with markRestarting. It has the capacity that the restart replaces.
+	markFallback = "PULUMI_VIRT_FALLBACK"
 	// markDisk is on the image that a Disk has moved to.
 	markDisk = "PULUMI_VIRT_DISK"
 )

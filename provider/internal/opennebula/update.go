@@ -23,6 +23,8 @@ type operation struct {
 	// allocations counts the requests that were sent to make the VM.
 	allocations int
 	pending     []string
+	// takenBack is [Outcome.TakenBack].
+	takenBack map[string]string
 	// releases is set if the plan gives up an image that another VM can take.
 	releases bool
 	// turn is the VM's place in its restart group.
@@ -99,7 +101,7 @@ func (c *Cloud) Update(ctx context.Context, spec Spec, prior Outcome, preview bo
 	if preview {
 		return o.previewUpdate(ctx, prior)
 	}
-	err = o.converge(ctx)
+	err = o.takeBackIfUnstartable(ctx, o.converge(ctx))
 	if err != nil && !o.began {
 		o.turn.End(err)
 		return nil, err
@@ -233,6 +235,7 @@ func (o *operation) finish(ctx context.Context, prior Outcome, err error) *Outco
 	// The last inspection may have found no VM.
 	outcome.ID = o.id
 	outcome.Pending = o.pending
+	outcome.TakenBack = o.takenBack
 	outcome.Record.Born = cmp.Or(outcome.Record.Born, prior.Record.Born)
 	return &outcome
 }

@@ -77,7 +77,7 @@ func (VM) Update(ctx context.Context, cloud *opennebula.Cloud, args VMArgs, old 
 	if outcome == nil {
 		return nil, err
 	}
-	return new(newVMState(args, *outcome)), err
+	return new(newVMState(args.with(outcome.TakenBack), *outcome)), err
 }
 
 // updateSpec returns the spec with the changed paths, and tells the user of the changes that have no effect.

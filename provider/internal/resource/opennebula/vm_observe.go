@@ -46,6 +46,15 @@ func (args VMArgs) observe(spec opennebula.Spec, seen *opennebula.Observed) VMAr
 	return args
 }
 
+// with returns the inputs with the server's values at some addresses.
+func (args VMArgs) with(values map[string]string) VMArgs {
+	for at, text := range values {
+		leaf := importable(reflect.TypeFor[VMArgs](), "")[at]
+		kit.SetLeaf(&args, leaf.Path, fromServer(leaf.Field, text))
+	}
+	return args
+}
+
 func (d VMDisk) observe(declared, now opennebula.DiskSpec) VMDisk {
 	if d.Size != nil && declared.Size != now.Size {
 		d.Size = new(now.Size.String())
