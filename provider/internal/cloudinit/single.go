@@ -6,28 +6,37 @@ import "slices"
 // if there is nothing to say. It joins VendorData, the account fields and UserData, of which
 // the later win. Keys, host name and network are left to the data source's own fields.
 func (s Seed) SingleDocument() (string, error) {
+	documents, err := s.rankedDocuments()
+	return joined(documents), err
+}
+
+// rankedDocuments returns the parts of [Seed.SingleDocument].
+func (s Seed) rankedDocuments() ([]string, error) {
 	s = s.canonical()
 	if header := headerOf(s.UserData); s.UserData != "" && !isMIME(s.UserData) && (header == "" || header == headerPowerShell) {
-		return s.UserData, nil // It is for another program than cloud-init, which reads no MIME message.
+		return []string{s.UserData}, nil // It is for another program than cloud-init, which reads no MIME message.
 	}
 	config, err := s.cloudConfig()
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	var own string
 	if len(config.Content) > 0 {
 		own, err = renderCloudConfig(config)
 		if err != nil {
-			return "", err
+			return nil, err
 		}
 	}
-	documents := slices.DeleteFunc([]string{s.VendorData, own, s.UserData}, func(d string) bool { return d == "" })
+	return slices.DeleteFunc([]string{s.VendorData, own, s.UserData}, func(d string) bool { return d == "" }), nil
+}
+
+func joined(documents []string) string {
 	switch len(documents) {
 	case 0:
-		return "", nil
+		return ""
 	case 1:
-		return documents[0], nil
+		return documents[0]
 	default:
-		return multipartOf(documents...), nil
+		return multipartOf(documents...)
 	}
 }

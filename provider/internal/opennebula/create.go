@@ -200,6 +200,8 @@ func (o *operation) planAllocation(ctx context.Context) (*draft, error) {
 		}
 		f.template = whole.find("TEMPLATE")
 	}
+	o.leaveOut(f.unfitForOneContext())
+	f.spec, f.unsentScripts = o.spec, o.unsentScripts
 	found, err := o.cloud.inspectForCreate(ctx, f)
 	if err != nil {
 		return nil, err

@@ -20,7 +20,9 @@ type ImageSpec struct {
 	Datastore         string
 	URL               string
 	// Type is OS, CDROM or DATABLOCK.
-	Type       string
+	Type string
+	// Format is that of the file at URL: qcow2 or raw.
+	Format     string
 	Persistent bool
 	Size       input.Size
 	Marker     string

@@ -120,6 +120,7 @@ func (f imageFacts) planCreation(p *imagePlan, datastore *element, preview bool)
 	if f.spec.Type != "CDROM" {
 		body.set("DEV_PREFIX", "vd")
 	}
+	f.planNewDriver(p, body, datastore, preview)
 	p.Add(allocateImage(body, datastore.id()))
 }
 

@@ -111,6 +111,7 @@ func (f imageFacts) planChanges(p *imagePlan, datastore *element) {
 	if moves {
 		f.planMove(p, datastore, moving)
 	}
+	f.planDriver(p)
 	f.planName(p)
 	f.planSize(p)
 	if image.text("TEMPLATE/"+markCreating) != "" {
@@ -299,6 +300,11 @@ func copyImage(to *element, size input.Size) imageStep {
 // matchOriginal gives a copy what the server took from the user's defaults instead. The owner
 // stays the provider's user, on whose images alone the mark of a move is trusted.
 func (o *imageOperation) matchOriginal(ctx context.Context, image *element) error {
+	if driver := o.driverOfCopy(image); driver != "" {
+		if err := markImage(image, "DRIVER", driver).Apply(ctx, o); err != nil {
+			return err
+		}
+	}
 	if image.number("PERSISTENT") != 1 {
 		if err := o.cloud.client.send(ctx, "image.persistent", image.id(), true); err != nil {
 			return err

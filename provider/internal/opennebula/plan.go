@@ -32,6 +32,8 @@ type facts struct {
 	// previewed reports whether this run would make an image of that name.
 	previewed func(name string) bool
 
+	// unsentScripts lists the inputs whose scripts the VM does not get as one-context's start script.
+	unsentScripts input.Paths
 	// notLive holds the addresses that the server would not change while the VM runs.
 	notLive map[string]bool
 	// saved holds the targets that this operation has copied, each with the VM's historySequence at the time.
@@ -66,7 +68,7 @@ type draft struct {
 	// assumesCreation is set if a preview assumes that the run creates a template or image that is missing.
 	assumesCreation bool
 
-	// warnings name the orphaned VMs that a create leaves alone, and namesakeNotes the other VMs of its name.
+	// warnings are those of a create, such as for the orphaned VMs that it leaves alone. namesakeNotes name the other VMs of its name.
 	warnings, namesakeNotes []string
 }
 

@@ -140,6 +140,8 @@ func (p *createPlanner) newVM() *element {
 	settings.planPlacement()
 	settings.checkGraphics()
 	settings.checkReadiness()
+	settings.checkFiles()
+	p.draft.warnings = append(p.draft.warnings, p.lostOnOneContext()...)
 	body.add(diskPlanner{p.facts, p.draft}.newDisks()...)
 	return body.add(nicPlanner{p.facts, p.draft}.newNICs()...)
 }

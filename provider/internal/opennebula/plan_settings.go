@@ -92,7 +92,16 @@ func (p settingsPlanner) planSettings() {
 		}
 		if slices.ContainsFunc(c.paths(), input.Paths{"cloudInit"}.Covers) && p.vm.histories() != nil {
 			p.draft.Notef("cloud-init takes each OpenNebula VM for one instance for ever, so the guest applies first-boot " +
-				"settings again only after `cloud-init clean` and a reboot")
+				"settings again only after `cloud-init clean` and a reboot. one-context applies the account, " +
+				"keys and host name at once, and no user data a second time")
+		}
+		if _, due := c[addressFiles]; due {
+			p.checkFiles()
+		}
+		if p.preview && slices.ContainsFunc(c.paths(), input.Paths{"cloudInit"}.Covers) {
+			for _, text := range p.lostOnOneContext() {
+				p.draft.Add(warning(text))
+			}
 		}
 		p.draft.context = append(p.draft.context, configure{c})
 	}
@@ -154,6 +163,10 @@ func (p settingsPlanner) planCapacity() {
 	}
 	if len(hot) > 0 {
 		p.draft.capacity = append(p.draft.capacity, resize{hot, p.liveness()})
+		// The KVM driver's resize script changes only the vCPUs and the memory.
+		if _, weighs := hot[addressCPU]; weighs && p.liveness() != notWhileRunning {
+			p.draft.Notef("the new cpu is reserved at once, but the host weighs the VM by it only from its next power-on")
+		}
 	}
 	if len(cold) > 0 {
 		p.draft.cold = append(p.draft.cold, resize{changes: cold})

@@ -120,6 +120,7 @@ func (c *Cloud) Read(ctx context.Context, spec Spec, prior Outcome) (*Observed, 
 	case o.vm.gone():
 		return nil, o.warnOfKeptImages(ctx, prior)
 	}
+	o.leaveOut(o.unfitForOneContext())
 	if err := o.inspectSurroundings(ctx); err != nil {
 		return nil, err
 	}

@@ -59,6 +59,10 @@ type Setting struct {
 	Salted bool
 	// AtCreation marks a value that only a create can write.
 	AtCreation bool
+	// Earlier is what release 0.1.0 made of the same inputs. A VM that has it needs no write.
+	Earlier string
+	// OneContext marks a variable that repeats a part of cloudInit for one-context. Not every VM gets it.
+	OneContext bool
 }
 
 // DiskSpec is one declared disk of a VM. Zero values are unset.
@@ -82,6 +86,7 @@ type Spec struct {
 	Disks       map[string]DiskSpec
 	NICs        map[string]NICSpec
 	CloudInit   bool
+	OneContext  OneContextSpec
 	Policy      lifecycle.Policy
 
 	// Marker stands for the resource, and Stack for its stack.
@@ -232,7 +237,7 @@ func (v vm) holds(address string, s Setting, written map[string]string) bool {
 		return strings.EqualFold(have, want)
 	}
 	if !s.opaque(address) {
-		return have == want
+		return have == want || (have != "" && have == s.Earlier)
 	}
 	want = variablePattern.ReplaceAllStringFunc(want, func(variable string) string {
 		switch strings.ToUpper(variable) {

@@ -113,7 +113,11 @@ func CheckKey(section, key string) error {
 
 // CheckContext says why the server would garble a context value. It may name the server's own
 // variables and the given tags; with literal, it may name none.
-func CheckContext(text string, literal bool, tags []string) error {
+func CheckContext(address, text string, literal bool, tags []string) error {
+	if address == addressFiles {
+		_, err := parseFiles(text)
+		return err
+	}
 	if strings.Contains(text, contextSeparator) {
 		return fmt.Errorf("holds %s, where OpenNebula cuts a context value off. Remove it", contextSeparator)
 	}

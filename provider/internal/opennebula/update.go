@@ -97,6 +97,7 @@ func (c *Cloud) Update(ctx context.Context, spec Spec, prior Outcome, preview bo
 	if o.vm.gone() {
 		return nil, errStuck(o.id, o.vm)
 	}
+	o.leaveOut(o.unfitForOneContext())
 	o.noteChangedInputs()
 	if preview {
 		return o.previewUpdate(ctx, prior)
@@ -137,7 +138,7 @@ func (o *operation) noteChangedInputs() {
 // neededPools lists the kinds of object that the plan will look names up in.
 func neededPools(f facts) (kinds []kind) {
 	devices := input.Paths(slices.Concat(f.spec.devicePaths(), f.record.Devices))
-	if devices.Touches("disks") || len(f.record.Kept) > 0 {
+	if devices.Touches("disks") || len(f.record.Kept) > 0 || f.spec.Settings[addressFiles].Value != "" {
 		kinds = append(kinds, images)
 	}
 	if devices.Touches("nics") {

@@ -306,6 +306,9 @@ func (c *Cloud) installCatalog(s *Spec) {
 			format: cmp.Or(store.driver().format, "qcow2"), registered: registered, modified: registered, cloneOf: -1,
 			template: tmpl.Template{{Name: "DEV_PREFIX", Value: "vd"}},
 		}
+		if c.version < 600 {
+			img.template.Set("DRIVER", img.format)
+		}
 		img.judged = c.cause.actor.MakeImage(id, nil, nil)
 		c.images[id] = img
 		c.imageManager.finish(img, "image:"+spec.Name)

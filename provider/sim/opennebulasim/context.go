@@ -84,10 +84,17 @@ func (b *contextBuilder) variable(v *vm, name, key, where, value string) string 
 
 // generate expands a context and adds what the server derives from it.
 func (b *contextBuilder) generate(v *vm, given tmpl.Vector) (tmpl.Vector, string) {
+	given = maps.Clone(given)
+	files, problem := b.files(v, given[filesVariable])
+	if problem != "" {
+		return nil, problem
+	}
+	delete(given, filesVariable)
 	context, problem := b.expand(v, given)
 	if problem != "" {
 		return nil, problem
 	}
+	context.Fill(tmpl.Vector{filesVariable: files})
 	for _, nic := range v.template.Vectors("NIC") {
 		b.addNICContext(context, nic)
 	}
@@ -172,6 +179,11 @@ func (b *contextBuilder) updated(v *vm, old, given tmpl.Vector, merge bool) (tmp
 			unchanged[key] = value
 			delete(fresh, key)
 		}
+	}
+	// Before 6.2 the files can only be kept or dropped. Later, their stored form passes only if it is unchanged.
+	if files := given[filesVariable]; files != "" && (b.cloud.version < 602 || files == old[filesVariable]) {
+		delete(fresh, filesVariable)
+		unchanged.Fill(tmpl.Vector{filesVariable: old[filesVariable]})
 	}
 	fresh["TARGET"], fresh["DISK_ID"] = old["TARGET"], old["DISK_ID"]
 	generated, problem := b.generate(v, fresh)

@@ -106,7 +106,11 @@ func (m *diskManager) acquire(v *vm, disk tmpl.Vector, id int, attaching bool) s
 		return problem
 	}
 	img.vms[v.id]++
+	given := disk["DRIVER"]
 	img.describe(disk)
+	if m.cloud.version < 600 {
+		img.describeDriver(disk, given)
+	}
 	return ""
 }
 
@@ -339,6 +343,9 @@ func (m *diskManager) saveAs(a args) (any, *Error) {
 	img := &image{datastore: source.datastore, kind: cmp.Or(strings.ToUpper(a.text(3)), source.kind), size: tmpl.Number(disk["SIZE"]), format: source.format}
 	img.savedFrom = v.drives[disk["DISK_ID"]]
 	img.template.Set("DEV_PREFIX", disk["DEV_PREFIX"])
+	if driver := source.template.Get("DRIVER"); driver != "" {
+		img.template.Set("DRIVER", driver)
+	}
 	img.template.Set("SAVED_DISK_ID", disk["DISK_ID"])
 	img.template.Set("SAVED_IMAGE_ID", source.id)
 	img.template.Set("SAVED_VM_ID", v.id)

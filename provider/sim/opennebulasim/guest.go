@@ -28,6 +28,8 @@ type guestState struct {
 	context tmpl.Vector
 	// maxVCPU and maxMemory are the limits that the hypervisor process was started with.
 	maxVCPU, maxMemory int
+	// cpu is the weight that it was started with. The KVM driver's resize script never changes that.
+	cpu float64
 
 	monitoring tmpl.Vector
 	polled     int64
@@ -53,6 +55,7 @@ func (hv *hypervisor) startGuest(v *vm) {
 	}
 	g.maxVCPU = max(tmpl.Number(t.Get("VCPU_MAX")), tmpl.Number(t.Get("VCPU")), 1)
 	g.maxMemory = max(tmpl.Number(t.Get("MEMORY_MAX")), tmpl.Number(t.Get("MEMORY")))
+	g.cpu = tmpl.Decimal(t.Get("CPU"))
 	hv.writeContextCD(v)
 	hv.bootGuest(v)
 }

@@ -226,6 +226,9 @@ func (m *imageManager) clone(a args) (any, *Error) {
 		return nil, err
 	}
 	img.judged = m.cloud.cause.actor.MakeImage(img.id, source.judged, nil)
+	if m.cloud.version < 600 {
+		img.format = source.format // datastore_mad/remotes/fs/clone only copies.
+	}
 	img.cloneOf, source.clones = source.id, append(source.clones, img.id)
 	result, content := m.cloud.outcomeOf(StepCloneImage), source.content
 	m.cloud.after(StepCloneImage, func() {

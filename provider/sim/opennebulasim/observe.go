@@ -47,6 +47,8 @@ type VM struct {
 	UserTemplate          map[string]string
 	// Boots counts the guest's starts and reboots. A live migration or a restore is neither.
 	Boots int
+	// GuestCPU is the CPU that the host weighs the guest by, since its last power-on.
+	GuestCPU float64
 }
 
 // Disk is one disk of a [VM].
@@ -57,6 +59,8 @@ type Disk struct {
 	Persistent bool
 	Content    string // as in [Image]; empty while the data does not exist
 	Attributes map[string]string
+	// Misread is set if the hypervisor opens the disk in another format than its data has.
+	Misread bool
 }
 
 // NIC is one network interface of a [VM].
@@ -110,7 +114,7 @@ func (c *Cloud) VM(id int) (VM, bool) {
 	t := v.template.Clone()
 	c.contexts.decrypt(t.Vector("CONTEXT"))
 	seen := VM{
-		ID: id, Name: v.name, State: v.state, Since: v.since, Boots: v.guest.boots,
+		ID: id, Name: v.name, State: v.state, Since: v.since, Boots: v.guest.boots, GuestCPU: v.guest.cpu,
 		CPU: tmpl.Decimal(t.Get("CPU")), VCPU: tmpl.Number(t.Get("VCPU")), MemoryMiB: tmpl.Number(t.Get("MEMORY")),
 		Disks: map[string]Disk{}, NICs: map[int]NIC{}, Sections: map[string]map[string]string{}, UserTemplate: map[string]string{},
 		Context: t.Vector("CONTEXT"), GuestContext: maps.Clone(v.guest.context),
@@ -120,7 +124,11 @@ func (c *Cloud) VM(id int) (VM, bool) {
 	}
 	for _, disk := range t.Remove("DISK").Vectors("DISK") {
 		imageID := pick(isVolatile(disk), -1, tmpl.Number(disk["IMAGE_ID"]))
-		seen.Disks[disk["TARGET"]] = Disk{tmpl.Number(disk["DISK_ID"]), imageID, tmpl.Number(disk["SIZE"]), disk["SAVE"] == "YES", c.disks.content(v, disk), disk}
+		img := c.images[imageID]
+		seen.Disks[disk["TARGET"]] = Disk{
+			ID: tmpl.Number(disk["DISK_ID"]), ImageID: imageID, SizeMiB: tmpl.Number(disk["SIZE"]), Persistent: disk["SAVE"] == "YES",
+			Content: c.disks.content(v, disk), Attributes: disk, Misread: img != nil && img.misreadAs(disk["DRIVER"]),
+		}
 	}
 	for _, nic := range t.Remove("NIC").Vectors("NIC") {
 		seen.NICs[tmpl.Number(nic["NIC_ID"])] = NIC{nic["NETWORK"], nic["MAC"], nic["IP"], groupsOf(nic), nic}

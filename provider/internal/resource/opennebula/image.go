@@ -30,10 +30,11 @@ func (Image) About() kit.About {
 
 // ImageArgs are an Image's inputs.
 type ImageArgs struct {
-	Name      *string    `pulumi:"name,optional" doc:"The name, which is unique among its owner's images. Default, at creation only: the resource's name and a suffix. A change renames."`
-	Datastore string     `pulumi:"datastore" doc:"The name or id of the image datastore. A change replaces the image."`
-	URL       string     `pulumi:"url" doc:"Where OpenNebula's front-end gets the image: a URL, or a path there. A change replaces the image."`
-	Type      *ImageType `pulumi:"type,optional" doc:"What the image holds. Default: os. A change replaces the image."`
+	Name      *string      `pulumi:"name,optional" doc:"The name, which is unique among its owner's images. Default, at creation only: the resource's name and a suffix. A change renames."`
+	Datastore string       `pulumi:"datastore" doc:"The name or id of the image datastore. A change replaces the image."`
+	URL       string       `pulumi:"url" doc:"Where OpenNebula's front-end gets the image: a URL, or a path there. A change replaces the image."`
+	Type      *ImageType   `pulumi:"type,optional" doc:"What the image holds. Default: os. A change replaces the image."`
+	Format    *ImageFormat `pulumi:"format,optional" doc:"The format of the file, which only OpenNebula 5.12 has to be told. Default: by the ending of url, else raw. A change counts for disks that are made from then on."`
 }
 
 // Annotate documents the inputs.
@@ -50,6 +51,19 @@ func (ImageType) Values() []infer.EnumValue[ImageType] {
 // Annotate names the enum.
 func (t *ImageType) Annotate(a infer.Annotator) {
 	kit.Name(a, t, module, "ImageType", "What an image holds.")
+}
+
+// ImageFormat is the format of an Image's file.
+type ImageFormat string
+
+// Values lists the choices.
+func (ImageFormat) Values() []infer.EnumValue[ImageFormat] {
+	return kit.Enum[ImageFormat]("qcow2: QEMU's format, which most cloud images have.", "raw: The bytes of the disk.")
+}
+
+// Annotate names the enum.
+func (f *ImageFormat) Annotate(a infer.Annotator) {
+	kit.Name(a, f, module, "ImageFormat", "The format of an image's file.")
 }
 
 // ImageState is an Image's inputs and outputs.
@@ -69,14 +83,15 @@ func (args ImageArgs) kind() string {
 func (args ImageArgs) createSpec(ctx context.Context) opennebula.ImageSpec {
 	return opennebula.ImageSpec{
 		Name: kit.Value(args.Name), Datastore: args.Datastore, URL: args.URL, Type: args.kind(), Marker: marker(ctx),
+		Format: string(kit.Value(args.Format)),
 		// A replacement gets another name, so that both can exist for a while.
 		DefaultName: defaultImageName(ctx, args.Datastore, args.URL, args.kind()),
 	}
 }
 
-// updateSpec has only the name, since any other change replaces.
+// updateSpec has only the name and the format, since any other change replaces.
 func (args ImageArgs) updateSpec() opennebula.ImageSpec {
-	return opennebula.ImageSpec{Name: kit.Value(args.Name)}
+	return opennebula.ImageSpec{Name: kit.Value(args.Name), Format: string(kit.Value(args.Format))}
 }
 
 func (args ImageArgs) state(record opennebula.ImageRecord) ImageState {

@@ -144,7 +144,7 @@ func inputCases() map[string]inputCase {
 }
 
 // ownTests lists the inputs that are refused, or that steer an operation, and so have tests of their own.
-var ownTests = strings.Fields(`cloudInit.searchDomains cloudInit.networkConfig cloudInit.instanceId
+var ownTests = strings.Fields(`cloudInit.searchDomains cloudInit.networkConfig cloudInit.instanceId cloudInit.oneContext
 	restart restartGroup shutdownTimeout forceStop destroyMode removedDisks waitFor waitPort waitTimeout`)
 
 func inputPaths(t reflect.Type, path string) (paths []string) {

@@ -14,7 +14,7 @@ type VMArgs struct {
 	Template    *string `pulumi:"template,optional" once:"true" doc:"The name or id of the template to start from. Its disks, NICs and attributes are inherited and left alone. Read at creation only. Default: none."`
 	Description *string `pulumi:"description,optional" one:"USER_TEMPLATE/DESCRIPTION" doc:"Free text. Default: the template's. Never restarts."`
 
-	CPU       *float64 `pulumi:"cpu,optional" one:"CPU" min:"0.01" max:"4096" doc:"The share of host CPUs that is reserved, in CPUs, such as 0.5. Default: the template's, else 1. Changes live from OpenNebula 6.0 on if the host can, else restarts."`
+	CPU       *float64 `pulumi:"cpu,optional" one:"CPU" min:"0.01" max:"4096" doc:"The share of host CPUs that is reserved, in CPUs, such as 0.5. Default: the template's, else 1. From OpenNebula 6.0 on it changes live, and the host weighs the VM by it from the next power-on; before that a change restarts."`
 	VCPU      *int     `pulumi:"vcpu,optional" one:"VCPU" min:"1" max:"4096" doc:"The number of CPUs that the guest sees. Default: the template's, else 1. Grows live up to vcpuMax; any other change restarts."`
 	VCPUMax   *int     `pulumi:"vcpuMax,optional" one:"VCPU_MAX" once:"true" min:"1" max:"4096" doc:"The most that vcpu can ever be, and what lets it grow live. Read at creation only. Default: the template's, else none."`
 	Memory    *string  `pulumi:"memory,optional" one:"MEMORY" as:"size" doc:"The memory, such as 2G or 512M. Default: the template's, else 1G. Grows live up to memoryMax; any other change restarts."`
@@ -24,7 +24,7 @@ type VMArgs struct {
 
 	Disks     map[string]VMDisk `pulumi:"disks,optional" doc:"The disks, keyed by target: vda, vdb, sda, hdb and so on. Default: the template's. Attaching, growing and detaching are live, except on IDE (hd); keeping the data of a dropped disk that came from an image restarts."`
 	NICs      map[string]VMNIC  `pulumi:"nics,optional" doc:"The network interfaces, keyed eth0, eth1 and so on. Default: the template's. Never restarts."`
-	CloudInit *VMCloudInit      `pulumi:"cloudInit,optional" doc:"What cloud-init sets up in the guest, carried in the VM's context. Default: the template's context. Never restarts."`
+	CloudInit *VMCloudInit      `pulumi:"cloudInit,optional" doc:"What cloud-init or one-context sets up in the guest, carried in the VM's context. Default: the template's context. Never restarts."`
 	Context   map[string]string `pulumi:"context,optional" one:"CONTEXT" doc:"Context variables, added to the template's. The server upper-cases keys and expands variables such as $NAME. Default without a template: NETWORK=YES. Never restarts."`
 	Graphics  *VMGraphics       `pulumi:"graphics,optional" doc:"The remote console. Default: the template's, else none. A change restarts."`
 	OS        *VMOS             `pulumi:"os,optional" doc:"How the VM boots. Default: the template's, else the host driver's. A change restarts."`
@@ -70,17 +70,18 @@ func (n *VMNIC) Annotate(a infer.Annotator) {
 
 // VMCloudInit is what cloud-init sets up in the guest.
 type VMCloudInit struct {
-	User            *string  `pulumi:"user,optional" doc:"The name of the default user. Default: the image's. Never restarts."`
-	Password        *string  `pulumi:"password,optional" provider:"secret" doc:"That user's password, as clear text or a crypt hash. Only a hash reaches the server. Default: none. Never restarts."`
+	User            *string  `pulumi:"user,optional" doc:"The name of the default user. Default: the image's, which under one-context is root. Never restarts."`
+	Password        *string  `pulumi:"password,optional" provider:"secret" doc:"That user's password, as clear text or a crypt hash. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts."`
 	SSHKeys         []string `pulumi:"sshKeys,optional" doc:"The public keys that may log in. Default: the template's SSH_PUBLIC_KEY. Never restarts."`
 	DNSServers      []string `pulumi:"dnsServers,optional" doc:"The addresses of DNS servers, after those of the virtual network. Default: none. Never restarts."`
 	SearchDomains   []string `pulumi:"searchDomains,optional" doc:"Refused on OpenNebula, where the guest takes them from the virtual network's SEARCH_DOMAIN."`
-	UserData        *string  `pulumi:"userData,optional" provider:"secret" doc:"A cloud-config or a script. It wins where it overlaps the other fields. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts."`
-	VendorData      *string  `pulumi:"vendorData,optional" provider:"secret" doc:"A cloud-config or a script that the other fields and userData win over, key by key. It travels as the first part of the user data. Default: none. Never restarts."`
+	UserData        *string  `pulumi:"userData,optional" provider:"secret" doc:"A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts."`
+	VendorData      *string  `pulumi:"vendorData,optional" provider:"secret" doc:"A cloud-config or a script that the other fields and userData win over, key by key. It travels in the user data. Default: none. Never restarts."`
 	NetworkConfig   *string  `pulumi:"networkConfig,optional" provider:"secret" doc:"Refused on OpenNebula, where the guest's network is configured from its leases."`
 	Hostname        *string  `pulumi:"hostname,optional" one:"CONTEXT/SET_HOSTNAME" match:"[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?" max:"253" hint:"Use letters, digits, hyphens and dots" doc:"The guest's host name. Default, at creation only: the template's, else the VM's name. Never restarts."`
 	InstanceID      *string  `pulumi:"instanceId,optional" doc:"Refused on OpenNebula, where cloud-init gives every VM the same instance id."`
 	UpgradePackages *bool    `pulumi:"upgradePackages,optional" doc:"Whether the first boot upgrades the guest's packages. Default: the image's choice. Never restarts."`
+	OneContext      *bool    `pulumi:"oneContext,optional" doc:"Whether the guest may run one-context, as OpenNebula's own images do. Set it to false for an image that runs cloud-init, to leave out one-context's variables and the warnings about what it ignores. Default: true. Never restarts."`
 }
 
 // Annotate names the type.

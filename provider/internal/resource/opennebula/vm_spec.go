@@ -2,7 +2,6 @@ package opennebula
 
 import (
 	"context"
-	"encoding/base64"
 	"fmt"
 	"net/netip"
 	"reflect"
@@ -93,7 +92,7 @@ func (args VMArgs) spec(ctx context.Context, problems *input.Problems) opennebul
 		}
 		problems.Check(path, opennebula.CheckText(setting.Value))
 		if strings.HasPrefix(address, opennebula.Context) {
-			problems.Check(path, opennebula.CheckContext(setting.Value, strings.HasPrefix(path, "cloudInit"), tags))
+			problems.Check(path, opennebula.CheckContext(address, setting.Value, strings.HasPrefix(path, "cloudInit"), tags))
 		}
 		if input.Trim(setting.Value) != "" {
 			spec.Settings[address] = setting
@@ -114,6 +113,7 @@ func (args VMArgs) spec(ctx context.Context, problems *input.Problems) opennebul
 	for _, key := range input.SortedKeys(variables) {
 		add(opennebula.Context+"/"+key, variables[key])
 	}
+	kit.Value(args.CloudInit).addOneContext(&spec)
 	return spec
 }
 
@@ -136,17 +136,14 @@ func (c VMCloudInit) variables(leaves map[string]kit.Leaf, problems *input.Probl
 	if len(c.DNSServers) > 0 {
 		variables["DNS"] = opennebula.Setting{Value: strings.Join(c.DNSServers, " "), Paths: given("dnsServers")}
 	}
-	document, err := cloudinit.Seed{
-		User: kit.Value(c.User), Password: kit.Value(c.Password), UpgradePackages: c.UpgradePackages,
-		UserData: kit.Value(c.UserData), VendorData: kit.Value(c.VendorData),
-	}.SingleDocument()
+	seed, err := c.seed()
+	problems.Check("cloudInit.password", err)
+	document, err := seed.PlainDocument()
 	problems.Check("cloudInit.password", err)
 	if document != "" {
 		paths := given("userData", "vendorData", "user", "password", "upgradePackages")
-		// In base64 the server finds nothing to expand, trim or drop.
-		variables["USER_DATA"] = opennebula.Setting{
-			Value: base64.StdEncoding.EncodeToString([]byte(document)), Paths: paths, Salted: kit.Value(c.Password) != "",
-		}
+		earlier, _ := seed.SingleDocument()
+		variables["USER_DATA"] = opennebula.Setting{Value: encode(document), Earlier: encode(earlier), Paths: paths, Salted: seed.Password != ""}
 		variables["USERDATA_ENCODING"] = opennebula.Setting{Value: "base64", Paths: paths}
 	}
 	return variables
