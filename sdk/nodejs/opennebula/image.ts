@@ -54,6 +54,10 @@ export class Image extends pulumi.CustomResource {
      */
     declare public readonly datastore: pulumi.Output<string>;
     /**
+     * The format of the file, which only OpenNebula 5.12 has to be told. Default: by the ending of url, else raw. A change counts for disks that are made from then on.
+     */
+    declare public readonly format: pulumi.Output<enums.opennebula.ImageFormat | undefined>;
+    /**
      * The image's id. The resource's id is the same as a string, and fits a disk's image.
      */
     declare public /*out*/ readonly imageId: pulumi.Output<number>;
@@ -88,12 +92,14 @@ export class Image extends pulumi.CustomResource {
                 throw new Error("Missing required property 'url'");
             }
             resourceInputs["datastore"] = args?.datastore;
+            resourceInputs["format"] = args?.format;
             resourceInputs["name"] = args?.name;
             resourceInputs["type"] = args?.type;
             resourceInputs["url"] = args?.url;
             resourceInputs["imageId"] = undefined /*out*/;
         } else {
             resourceInputs["datastore"] = undefined /*out*/;
+            resourceInputs["format"] = undefined /*out*/;
             resourceInputs["imageId"] = undefined /*out*/;
             resourceInputs["name"] = undefined /*out*/;
             resourceInputs["type"] = undefined /*out*/;
@@ -112,6 +118,10 @@ export interface ImageArgs {
      * The name or id of the image datastore. A change replaces the image.
      */
     datastore: pulumi.Input<string>;
+    /**
+     * The format of the file, which only OpenNebula 5.12 has to be told. Default: by the ending of url, else raw. A change counts for disks that are made from then on.
+     */
+    format?: pulumi.Input<enums.opennebula.ImageFormat | undefined>;
     /**
      * The name, which is unique among its owner's images. Default, at creation only: the resource's name and a suffix. A change renames.
      */

@@ -58,7 +58,7 @@ export class Vm extends pulumi.CustomResource {
      */
     declare public readonly agent: pulumi.Output<boolean | undefined>;
     /**
-     * What cloud-init sets up in the guest, carried in the VM's context. Default: the template's context. Never restarts.
+     * What cloud-init or one-context sets up in the guest, carried in the VM's context. Default: the template's context. Never restarts.
      */
     declare public readonly cloudInit: pulumi.Output<outputs.opennebula.VmCloudInit | undefined>;
     /**
@@ -66,7 +66,7 @@ export class Vm extends pulumi.CustomResource {
      */
     declare public readonly context: pulumi.Output<{[key: string]: string} | undefined>;
     /**
-     * The share of host CPUs that is reserved, in CPUs, such as 0.5. Default: the template's, else 1. Changes live from OpenNebula 6.0 on if the host can, else restarts.
+     * The share of host CPUs that is reserved, in CPUs, such as 0.5. Default: the template's, else 1. From OpenNebula 6.0 on it changes live, and the host weighs the VM by it from the next power-on; before that a change restarts.
      */
     declare public readonly cpu: pulumi.Output<number | undefined>;
     /**
@@ -335,7 +335,7 @@ export interface VmArgs {
      */
     agent?: pulumi.Input<boolean | undefined>;
     /**
-     * What cloud-init sets up in the guest, carried in the VM's context. Default: the template's context. Never restarts.
+     * What cloud-init or one-context sets up in the guest, carried in the VM's context. Default: the template's context. Never restarts.
      */
     cloudInit?: pulumi.Input<inputs.opennebula.VmCloudInitArgs | undefined>;
     /**
@@ -343,7 +343,7 @@ export interface VmArgs {
      */
     context?: pulumi.Input<{[key: string]: pulumi.Input<string>} | undefined>;
     /**
-     * The share of host CPUs that is reserved, in CPUs, such as 0.5. Default: the template's, else 1. Changes live from OpenNebula 6.0 on if the host can, else restarts.
+     * The share of host CPUs that is reserved, in CPUs, such as 0.5. Default: the template's, else 1. From OpenNebula 6.0 on it changes live, and the host weighs the VM by it from the next power-on; before that a change restarts.
      */
     cpu?: pulumi.Input<number | undefined>;
     /**

@@ -109,7 +109,11 @@ export namespace opennebula {
          */
         networkConfig?: pulumi.Input<string | undefined>;
         /**
-         * That user's password, as clear text or a crypt hash. Only a hash reaches the server. Default: none. Never restarts.
+         * Whether the guest may run one-context, as OpenNebula's own images do. Set it to false for an image that runs cloud-init, to leave out one-context's variables and the warnings about what it ignores. Default: true. Never restarts.
+         */
+        oneContext?: pulumi.Input<boolean | undefined>;
+        /**
+         * That user's password, as clear text or a crypt hash. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
          */
         password?: pulumi.Input<string | undefined>;
         /**
@@ -125,15 +129,15 @@ export namespace opennebula {
          */
         upgradePackages?: pulumi.Input<boolean | undefined>;
         /**
-         * The name of the default user. Default: the image's. Never restarts.
+         * The name of the default user. Default: the image's, which under one-context is root. Never restarts.
          */
         user?: pulumi.Input<string | undefined>;
         /**
-         * A cloud-config or a script. It wins where it overlaps the other fields. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
+         * A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
          */
         userData?: pulumi.Input<string | undefined>;
         /**
-         * A cloud-config or a script that the other fields and userData win over, key by key. It travels as the first part of the user data. Default: none. Never restarts.
+         * A cloud-config or a script that the other fields and userData win over, key by key. It travels in the user data. Default: none. Never restarts.
          */
         vendorData?: pulumi.Input<string | undefined>;
     }
@@ -341,7 +345,7 @@ export namespace proxmox {
          */
         storage?: pulumi.Input<string | undefined>;
         /**
-         * The format of Proxmox's own drive. Default: configdrive2 for Windows, else nocloud.
+         * The format of Proxmox's own drive. Beside userData and the like it can only be nocloud, for a Windows guest that reads that. Default: configdrive2 for Windows, else nocloud.
          */
         type?: pulumi.Input<enums.proxmox.VmCloudInitType | undefined>;
         /**
@@ -353,7 +357,7 @@ export namespace proxmox {
          */
         user?: pulumi.Input<string | undefined>;
         /**
-         * Custom user data: cloud-config, a script, multipart MIME, Jinja or a Talos machine config. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none.
+         * Custom user data: cloud-config, a script, multipart MIME, Jinja, a Talos or Ignition config, or a script for cloudbase-init. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none.
          */
         userData?: pulumi.Input<string | undefined>;
         /**
@@ -385,7 +389,7 @@ export namespace proxmox {
     }
 
     /**
-     * A disk of a VM. Unless it is a Disk resource, it lives and dies with the VM.
+     * A disk of a VM. Unless it is a Disk resource or an existing volume, it lives and dies with the VM.
      */
     export interface VmDiskArgs {
         /**
@@ -561,6 +565,10 @@ export namespace proxmox {
          */
         vendor?: pulumi.Input<string | undefined>;
         /**
+         * An existing volume, such as an iSCSI LUN, in place of storage, size, format and image. It is attached, and never grown, moved or freed. A change swaps it. Default: none.
+         */
+        volume?: pulumi.Input<string | undefined>;
+        /**
          * What a failed write does. Default: enospc. Never restarts; it applies from the next start.
          */
         writeError?: pulumi.Input<enums.proxmox.VmDiskOnError | undefined>;
@@ -583,7 +591,7 @@ export namespace proxmox {
          */
         preEnrolledKeys?: pulumi.Input<boolean | undefined>;
         /**
-         * The storage. Default: the first disk's. A change moves it, live.
+         * The storage. Default: the first disk's. A change moves it: live, but with a restart to a block storage below machine version 10.
          */
         storage?: pulumi.Input<string | undefined>;
         /**
@@ -1099,7 +1107,7 @@ export namespace proxmox {
          */
         gateway6?: pulumi.Input<string | undefined>;
         /**
-         * The address that cloud-init sets, such as 10.0.0.5/24, or dhcp. Default: none, or the template's. Never restarts.
+         * The address that cloud-init sets, such as 10.0.0.5/24, or dhcp. Default: the template's; else dhcp, for a new VM's NIC that has no ipv6. Never restarts.
          */
         ipv4?: pulumi.Input<string | undefined>;
         /**

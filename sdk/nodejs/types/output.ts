@@ -110,7 +110,11 @@ export namespace opennebula {
          */
         networkConfig?: string;
         /**
-         * That user's password, as clear text or a crypt hash. Only a hash reaches the server. Default: none. Never restarts.
+         * Whether the guest may run one-context, as OpenNebula's own images do. Set it to false for an image that runs cloud-init, to leave out one-context's variables and the warnings about what it ignores. Default: true. Never restarts.
+         */
+        oneContext?: boolean;
+        /**
+         * That user's password, as clear text or a crypt hash. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
          */
         password?: string;
         /**
@@ -126,15 +130,15 @@ export namespace opennebula {
          */
         upgradePackages?: boolean;
         /**
-         * The name of the default user. Default: the image's. Never restarts.
+         * The name of the default user. Default: the image's, which under one-context is root. Never restarts.
          */
         user?: string;
         /**
-         * A cloud-config or a script. It wins where it overlaps the other fields. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
+         * A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
          */
         userData?: string;
         /**
-         * A cloud-config or a script that the other fields and userData win over, key by key. It travels as the first part of the user data. Default: none. Never restarts.
+         * A cloud-config or a script that the other fields and userData win over, key by key. It travels in the user data. Default: none. Never restarts.
          */
         vendorData?: string;
     }
@@ -437,7 +441,7 @@ export namespace proxmox {
          */
         storage?: string;
         /**
-         * The format of Proxmox's own drive. Default: configdrive2 for Windows, else nocloud.
+         * The format of Proxmox's own drive. Beside userData and the like it can only be nocloud, for a Windows guest that reads that. Default: configdrive2 for Windows, else nocloud.
          */
         type?: enums.proxmox.VmCloudInitType;
         /**
@@ -449,7 +453,7 @@ export namespace proxmox {
          */
         user?: string;
         /**
-         * Custom user data: cloud-config, a script, multipart MIME, Jinja or a Talos machine config. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none.
+         * Custom user data: cloud-config, a script, multipart MIME, Jinja, a Talos or Ignition config, or a script for cloudbase-init. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none.
          */
         userData?: string;
         /**
@@ -481,7 +485,7 @@ export namespace proxmox {
     }
 
     /**
-     * A disk of a VM. Unless it is a Disk resource, it lives and dies with the VM.
+     * A disk of a VM. Unless it is a Disk resource or an existing volume, it lives and dies with the VM.
      */
     export interface VmDisk {
         /**
@@ -657,6 +661,10 @@ export namespace proxmox {
          */
         vendor?: string;
         /**
+         * An existing volume, such as an iSCSI LUN, in place of storage, size, format and image. It is attached, and never grown, moved or freed. A change swaps it. Default: none.
+         */
+        volume?: string;
+        /**
          * What a failed write does. Default: enospc. Never restarts; it applies from the next start.
          */
         writeError?: enums.proxmox.VmDiskOnError;
@@ -679,7 +687,7 @@ export namespace proxmox {
          */
         preEnrolledKeys?: boolean;
         /**
-         * The storage. Default: the first disk's. A change moves it, live.
+         * The storage. Default: the first disk's. A change moves it: live, but with a restart to a block storage below machine version 10.
          */
         storage?: string;
         /**
@@ -851,7 +859,7 @@ export namespace proxmox {
          */
         gateway6?: string;
         /**
-         * The address that cloud-init sets, such as 10.0.0.5/24, or dhcp. Default: none, or the template's. Never restarts.
+         * The address that cloud-init sets, such as 10.0.0.5/24, or dhcp. Default: the template's; else dhcp, for a new VM's NIC that has no ipv6. Never restarts.
          */
         ipv4?: string;
         /**

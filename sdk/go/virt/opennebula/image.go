@@ -20,6 +20,8 @@ type Image struct {
 
 	// The name or id of the image datastore. A change replaces the image.
 	Datastore pulumi.StringOutput `pulumi:"datastore"`
+	// The format of the file, which only OpenNebula 5.12 has to be told. Default: by the ending of url, else raw. A change counts for disks that are made from then on.
+	Format ImageFormatPtrOutput `pulumi:"format"`
 	// The image's id. The resource's id is the same as a string, and fits a disk's image.
 	ImageId pulumi.IntOutput `pulumi:"imageId"`
 	// The name, which is unique among its owner's images. Default, at creation only: the resource's name and a suffix. A change renames.
@@ -84,6 +86,8 @@ func ImageExists(ctx *pulumi.Context,
 type imageArgs struct {
 	// The name or id of the image datastore. A change replaces the image.
 	Datastore string `pulumi:"datastore"`
+	// The format of the file, which only OpenNebula 5.12 has to be told. Default: by the ending of url, else raw. A change counts for disks that are made from then on.
+	Format *ImageFormat `pulumi:"format"`
 	// The name, which is unique among its owner's images. Default, at creation only: the resource's name and a suffix. A change renames.
 	Name *string `pulumi:"name"`
 	// What the image holds. Default: os. A change replaces the image.
@@ -96,6 +100,8 @@ type imageArgs struct {
 type ImageArgs struct {
 	// The name or id of the image datastore. A change replaces the image.
 	Datastore pulumi.StringInput
+	// The format of the file, which only OpenNebula 5.12 has to be told. Default: by the ending of url, else raw. A change counts for disks that are made from then on.
+	Format ImageFormatPtrInput
 	// The name, which is unique among its owner's images. Default, at creation only: the resource's name and a suffix. A change renames.
 	Name pulumi.StringPtrInput
 	// What the image holds. Default: os. A change replaces the image.
@@ -194,6 +200,11 @@ func (o ImageOutput) ToImageOutputWithContext(ctx context.Context) ImageOutput {
 // The name or id of the image datastore. A change replaces the image.
 func (o ImageOutput) Datastore() pulumi.StringOutput {
 	return o.ApplyT(func(v *Image) pulumi.StringOutput { return v.Datastore }).(pulumi.StringOutput)
+}
+
+// The format of the file, which only OpenNebula 5.12 has to be told. Default: by the ending of url, else raw. A change counts for disks that are made from then on.
+func (o ImageOutput) Format() ImageFormatPtrOutput {
+	return o.ApplyT(func(v *Image) ImageFormatPtrOutput { return v.Format }).(ImageFormatPtrOutput)
 }
 
 // The image's id. The resource's id is the same as a string, and fits a disk's image.

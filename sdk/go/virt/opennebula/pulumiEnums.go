@@ -10,6 +10,174 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 )
 
+// The format of an image's file.
+type ImageFormat string
+
+const (
+	// QEMU's format, which most cloud images have.
+	ImageFormatQcow2 = ImageFormat("qcow2")
+	// The bytes of the disk.
+	ImageFormatRaw = ImageFormat("raw")
+)
+
+func (ImageFormat) ElementType() reflect.Type {
+	return reflect.TypeOf((*ImageFormat)(nil)).Elem()
+}
+
+func (e ImageFormat) ToImageFormatOutput() ImageFormatOutput {
+	return pulumi.ToOutput(e).(ImageFormatOutput)
+}
+
+func (e ImageFormat) ToImageFormatOutputWithContext(ctx context.Context) ImageFormatOutput {
+	return pulumi.ToOutputWithContext(ctx, e).(ImageFormatOutput)
+}
+
+func (e ImageFormat) ToImageFormatPtrOutput() ImageFormatPtrOutput {
+	return e.ToImageFormatPtrOutputWithContext(context.Background())
+}
+
+func (e ImageFormat) ToImageFormatPtrOutputWithContext(ctx context.Context) ImageFormatPtrOutput {
+	return ImageFormat(e).ToImageFormatOutputWithContext(ctx).ToImageFormatPtrOutputWithContext(ctx)
+}
+
+func (e ImageFormat) ToStringOutput() pulumi.StringOutput {
+	return pulumi.ToOutput(pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e ImageFormat) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return pulumi.ToOutputWithContext(ctx, pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e ImageFormat) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringPtrOutputWithContext(context.Background())
+}
+
+func (e ImageFormat) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringOutputWithContext(ctx).ToStringPtrOutputWithContext(ctx)
+}
+
+type ImageFormatOutput struct{ *pulumi.OutputState }
+
+func (ImageFormatOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*ImageFormat)(nil)).Elem()
+}
+
+func (o ImageFormatOutput) ToImageFormatOutput() ImageFormatOutput {
+	return o
+}
+
+func (o ImageFormatOutput) ToImageFormatOutputWithContext(ctx context.Context) ImageFormatOutput {
+	return o
+}
+
+func (o ImageFormatOutput) ToImageFormatPtrOutput() ImageFormatPtrOutput {
+	return o.ToImageFormatPtrOutputWithContext(context.Background())
+}
+
+func (o ImageFormatOutput) ToImageFormatPtrOutputWithContext(ctx context.Context) ImageFormatPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v ImageFormat) *ImageFormat {
+		return &v
+	}).(ImageFormatPtrOutput)
+}
+
+func (o ImageFormatOutput) ToStringOutput() pulumi.StringOutput {
+	return o.ToStringOutputWithContext(context.Background())
+}
+
+func (o ImageFormatOutput) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e ImageFormat) string {
+		return string(e)
+	}).(pulumi.StringOutput)
+}
+
+func (o ImageFormatOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o ImageFormatOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e ImageFormat) *string {
+		v := string(e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+type ImageFormatPtrOutput struct{ *pulumi.OutputState }
+
+func (ImageFormatPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**ImageFormat)(nil)).Elem()
+}
+
+func (o ImageFormatPtrOutput) ToImageFormatPtrOutput() ImageFormatPtrOutput {
+	return o
+}
+
+func (o ImageFormatPtrOutput) ToImageFormatPtrOutputWithContext(ctx context.Context) ImageFormatPtrOutput {
+	return o
+}
+
+func (o ImageFormatPtrOutput) Elem() ImageFormatOutput {
+	return o.ApplyT(func(v *ImageFormat) ImageFormat {
+		if v != nil {
+			return *v
+		}
+		var ret ImageFormat
+		return ret
+	}).(ImageFormatOutput)
+}
+
+func (o ImageFormatPtrOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o ImageFormatPtrOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e *ImageFormat) *string {
+		if e == nil {
+			return nil
+		}
+		v := string(*e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+// ImageFormatInput is an input type that accepts values of the ImageFormat enum
+// A concrete instance of `ImageFormatInput` can be one of the following:
+//
+//	ImageFormatQcow2
+//	ImageFormatRaw
+type ImageFormatInput interface {
+	pulumi.Input
+
+	ToImageFormatOutput() ImageFormatOutput
+	ToImageFormatOutputWithContext(context.Context) ImageFormatOutput
+}
+
+var imageFormatPtrType = reflect.TypeOf((**ImageFormat)(nil)).Elem()
+
+type ImageFormatPtrInput interface {
+	pulumi.Input
+
+	ToImageFormatPtrOutput() ImageFormatPtrOutput
+	ToImageFormatPtrOutputWithContext(context.Context) ImageFormatPtrOutput
+}
+
+type imageFormatPtr string
+
+func ImageFormatPtr(v string) ImageFormatPtrInput {
+	return (*imageFormatPtr)(&v)
+}
+
+func (*imageFormatPtr) ElementType() reflect.Type {
+	return imageFormatPtrType
+}
+
+func (in *imageFormatPtr) ToImageFormatPtrOutput() ImageFormatPtrOutput {
+	return pulumi.ToOutput(in).(ImageFormatPtrOutput)
+}
+
+func (in *imageFormatPtr) ToImageFormatPtrOutputWithContext(ctx context.Context) ImageFormatPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, in).(ImageFormatPtrOutput)
+}
+
 // What an image holds.
 type ImageType string
 
@@ -1208,6 +1376,8 @@ func (in *vmWaitForPtr) ToVmWaitForPtrOutputWithContext(ctx context.Context) VmW
 }
 
 func init() {
+	pulumi.RegisterInputType(reflect.TypeOf((*ImageFormatInput)(nil)).Elem(), ImageFormat("qcow2"))
+	pulumi.RegisterInputType(reflect.TypeOf((*ImageFormatPtrInput)(nil)).Elem(), ImageFormat("qcow2"))
 	pulumi.RegisterInputType(reflect.TypeOf((*ImageTypeInput)(nil)).Elem(), ImageType("os"))
 	pulumi.RegisterInputType(reflect.TypeOf((*ImageTypePtrInput)(nil)).Elem(), ImageType("os"))
 	pulumi.RegisterInputType(reflect.TypeOf((*VmDestroyModeInput)(nil)).Elem(), VmDestroyMode("auto"))
@@ -1222,6 +1392,8 @@ func init() {
 	pulumi.RegisterInputType(reflect.TypeOf((*VmRestartPtrInput)(nil)).Elem(), VmRestart("auto"))
 	pulumi.RegisterInputType(reflect.TypeOf((*VmWaitForInput)(nil)).Elem(), VmWaitFor("none"))
 	pulumi.RegisterInputType(reflect.TypeOf((*VmWaitForPtrInput)(nil)).Elem(), VmWaitFor("none"))
+	pulumi.RegisterOutputType(ImageFormatOutput{})
+	pulumi.RegisterOutputType(ImageFormatPtrOutput{})
 	pulumi.RegisterOutputType(ImageTypeOutput{})
 	pulumi.RegisterOutputType(ImageTypePtrOutput{})
 	pulumi.RegisterOutputType(VmDestroyModeOutput{})

@@ -23,7 +23,9 @@ type VmCloudInit struct {
 	InstanceId *string `pulumi:"instanceId"`
 	// Refused on OpenNebula, where the guest's network is configured from its leases.
 	NetworkConfig *string `pulumi:"networkConfig"`
-	// That user's password, as clear text or a crypt hash. Only a hash reaches the server. Default: none. Never restarts.
+	// Whether the guest may run one-context, as OpenNebula's own images do. Set it to false for an image that runs cloud-init, to leave out one-context's variables and the warnings about what it ignores. Default: true. Never restarts.
+	OneContext *bool `pulumi:"oneContext"`
+	// That user's password, as clear text or a crypt hash. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
 	Password *string `pulumi:"password"`
 	// Refused on OpenNebula, where the guest takes them from the virtual network's SEARCH_DOMAIN.
 	SearchDomains []string `pulumi:"searchDomains"`
@@ -31,11 +33,11 @@ type VmCloudInit struct {
 	SshKeys []string `pulumi:"sshKeys"`
 	// Whether the first boot upgrades the guest's packages. Default: the image's choice. Never restarts.
 	UpgradePackages *bool `pulumi:"upgradePackages"`
-	// The name of the default user. Default: the image's. Never restarts.
+	// The name of the default user. Default: the image's, which under one-context is root. Never restarts.
 	User *string `pulumi:"user"`
-	// A cloud-config or a script. It wins where it overlaps the other fields. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
+	// A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
 	UserData *string `pulumi:"userData"`
-	// A cloud-config or a script that the other fields and userData win over, key by key. It travels as the first part of the user data. Default: none. Never restarts.
+	// A cloud-config or a script that the other fields and userData win over, key by key. It travels in the user data. Default: none. Never restarts.
 	VendorData *string `pulumi:"vendorData"`
 }
 
@@ -60,7 +62,9 @@ type VmCloudInitArgs struct {
 	InstanceId pulumi.StringPtrInput `pulumi:"instanceId"`
 	// Refused on OpenNebula, where the guest's network is configured from its leases.
 	NetworkConfig pulumi.StringPtrInput `pulumi:"networkConfig"`
-	// That user's password, as clear text or a crypt hash. Only a hash reaches the server. Default: none. Never restarts.
+	// Whether the guest may run one-context, as OpenNebula's own images do. Set it to false for an image that runs cloud-init, to leave out one-context's variables and the warnings about what it ignores. Default: true. Never restarts.
+	OneContext pulumi.BoolPtrInput `pulumi:"oneContext"`
+	// That user's password, as clear text or a crypt hash. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
 	Password pulumi.StringPtrInput `pulumi:"password"`
 	// Refused on OpenNebula, where the guest takes them from the virtual network's SEARCH_DOMAIN.
 	SearchDomains pulumi.StringArrayInput `pulumi:"searchDomains"`
@@ -68,11 +72,11 @@ type VmCloudInitArgs struct {
 	SshKeys pulumi.StringArrayInput `pulumi:"sshKeys"`
 	// Whether the first boot upgrades the guest's packages. Default: the image's choice. Never restarts.
 	UpgradePackages pulumi.BoolPtrInput `pulumi:"upgradePackages"`
-	// The name of the default user. Default: the image's. Never restarts.
+	// The name of the default user. Default: the image's, which under one-context is root. Never restarts.
 	User pulumi.StringPtrInput `pulumi:"user"`
-	// A cloud-config or a script. It wins where it overlaps the other fields. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
+	// A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
 	UserData pulumi.StringPtrInput `pulumi:"userData"`
-	// A cloud-config or a script that the other fields and userData win over, key by key. It travels as the first part of the user data. Default: none. Never restarts.
+	// A cloud-config or a script that the other fields and userData win over, key by key. It travels in the user data. Default: none. Never restarts.
 	VendorData pulumi.StringPtrInput `pulumi:"vendorData"`
 }
 
@@ -174,7 +178,12 @@ func (o VmCloudInitOutput) NetworkConfig() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v VmCloudInit) *string { return v.NetworkConfig }).(pulumi.StringPtrOutput)
 }
 
-// That user's password, as clear text or a crypt hash. Only a hash reaches the server. Default: none. Never restarts.
+// Whether the guest may run one-context, as OpenNebula's own images do. Set it to false for an image that runs cloud-init, to leave out one-context's variables and the warnings about what it ignores. Default: true. Never restarts.
+func (o VmCloudInitOutput) OneContext() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v VmCloudInit) *bool { return v.OneContext }).(pulumi.BoolPtrOutput)
+}
+
+// That user's password, as clear text or a crypt hash. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
 func (o VmCloudInitOutput) Password() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v VmCloudInit) *string { return v.Password }).(pulumi.StringPtrOutput)
 }
@@ -194,17 +203,17 @@ func (o VmCloudInitOutput) UpgradePackages() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v VmCloudInit) *bool { return v.UpgradePackages }).(pulumi.BoolPtrOutput)
 }
 
-// The name of the default user. Default: the image's. Never restarts.
+// The name of the default user. Default: the image's, which under one-context is root. Never restarts.
 func (o VmCloudInitOutput) User() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v VmCloudInit) *string { return v.User }).(pulumi.StringPtrOutput)
 }
 
-// A cloud-config or a script. It wins where it overlaps the other fields. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
+// A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
 func (o VmCloudInitOutput) UserData() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v VmCloudInit) *string { return v.UserData }).(pulumi.StringPtrOutput)
 }
 
-// A cloud-config or a script that the other fields and userData win over, key by key. It travels as the first part of the user data. Default: none. Never restarts.
+// A cloud-config or a script that the other fields and userData win over, key by key. It travels in the user data. Default: none. Never restarts.
 func (o VmCloudInitOutput) VendorData() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v VmCloudInit) *string { return v.VendorData }).(pulumi.StringPtrOutput)
 }
@@ -273,7 +282,17 @@ func (o VmCloudInitPtrOutput) NetworkConfig() pulumi.StringPtrOutput {
 	}).(pulumi.StringPtrOutput)
 }
 
-// That user's password, as clear text or a crypt hash. Only a hash reaches the server. Default: none. Never restarts.
+// Whether the guest may run one-context, as OpenNebula's own images do. Set it to false for an image that runs cloud-init, to leave out one-context's variables and the warnings about what it ignores. Default: true. Never restarts.
+func (o VmCloudInitPtrOutput) OneContext() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *VmCloudInit) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.OneContext
+	}).(pulumi.BoolPtrOutput)
+}
+
+// That user's password, as clear text or a crypt hash. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
 func (o VmCloudInitPtrOutput) Password() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v *VmCloudInit) *string {
 		if v == nil {
@@ -313,7 +332,7 @@ func (o VmCloudInitPtrOutput) UpgradePackages() pulumi.BoolPtrOutput {
 	}).(pulumi.BoolPtrOutput)
 }
 
-// The name of the default user. Default: the image's. Never restarts.
+// The name of the default user. Default: the image's, which under one-context is root. Never restarts.
 func (o VmCloudInitPtrOutput) User() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v *VmCloudInit) *string {
 		if v == nil {
@@ -323,7 +342,7 @@ func (o VmCloudInitPtrOutput) User() pulumi.StringPtrOutput {
 	}).(pulumi.StringPtrOutput)
 }
 
-// A cloud-config or a script. It wins where it overlaps the other fields. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
+// A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
 func (o VmCloudInitPtrOutput) UserData() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v *VmCloudInit) *string {
 		if v == nil {
@@ -333,7 +352,7 @@ func (o VmCloudInitPtrOutput) UserData() pulumi.StringPtrOutput {
 	}).(pulumi.StringPtrOutput)
 }
 
-// A cloud-config or a script that the other fields and userData win over, key by key. It travels as the first part of the user data. Default: none. Never restarts.
+// A cloud-config or a script that the other fields and userData win over, key by key. It travels in the user data. Default: none. Never restarts.
 func (o VmCloudInitPtrOutput) VendorData() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v *VmCloudInit) *string {
 		if v == nil {

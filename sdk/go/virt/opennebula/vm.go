@@ -21,11 +21,11 @@ type Vm struct {
 	Addresses pulumi.StringArrayMapOutput `pulumi:"addresses"`
 	// Whether the VM has a channel for the QEMU guest agent. Default: the template's, else the host driver's. A change restarts.
 	Agent pulumi.BoolPtrOutput `pulumi:"agent"`
-	// What cloud-init sets up in the guest, carried in the VM's context. Default: the template's context. Never restarts.
+	// What cloud-init or one-context sets up in the guest, carried in the VM's context. Default: the template's context. Never restarts.
 	CloudInit VmCloudInitPtrOutput `pulumi:"cloudInit"`
 	// Context variables, added to the template's. The server upper-cases keys and expands variables such as $NAME. Default without a template: NETWORK=YES. Never restarts.
 	Context pulumi.StringMapOutput `pulumi:"context"`
-	// The share of host CPUs that is reserved, in CPUs, such as 0.5. Default: the template's, else 1. Changes live from OpenNebula 6.0 on if the host can, else restarts.
+	// The share of host CPUs that is reserved, in CPUs, such as 0.5. Default: the template's, else 1. From OpenNebula 6.0 on it changes live, and the host weighs the VM by it from the next power-on; before that a change restarts.
 	Cpu pulumi.Float64PtrOutput `pulumi:"cpu"`
 	// The CPU model, such as host-passthrough. Default: the template's, else the host driver's. A change restarts.
 	CpuType pulumi.StringPtrOutput `pulumi:"cpuType"`
@@ -153,11 +153,11 @@ func VmExists(ctx *pulumi.Context,
 type vmArgs struct {
 	// Whether the VM has a channel for the QEMU guest agent. Default: the template's, else the host driver's. A change restarts.
 	Agent *bool `pulumi:"agent"`
-	// What cloud-init sets up in the guest, carried in the VM's context. Default: the template's context. Never restarts.
+	// What cloud-init or one-context sets up in the guest, carried in the VM's context. Default: the template's context. Never restarts.
 	CloudInit *VmCloudInit `pulumi:"cloudInit"`
 	// Context variables, added to the template's. The server upper-cases keys and expands variables such as $NAME. Default without a template: NETWORK=YES. Never restarts.
 	Context map[string]string `pulumi:"context"`
-	// The share of host CPUs that is reserved, in CPUs, such as 0.5. Default: the template's, else 1. Changes live from OpenNebula 6.0 on if the host can, else restarts.
+	// The share of host CPUs that is reserved, in CPUs, such as 0.5. Default: the template's, else 1. From OpenNebula 6.0 on it changes live, and the host weighs the VM by it from the next power-on; before that a change restarts.
 	Cpu *float64 `pulumi:"cpu"`
 	// The CPU model, such as host-passthrough. Default: the template's, else the host driver's. A change restarts.
 	CpuType *string `pulumi:"cpuType"`
@@ -225,11 +225,11 @@ type vmArgs struct {
 type VmArgs struct {
 	// Whether the VM has a channel for the QEMU guest agent. Default: the template's, else the host driver's. A change restarts.
 	Agent pulumi.BoolPtrInput
-	// What cloud-init sets up in the guest, carried in the VM's context. Default: the template's context. Never restarts.
+	// What cloud-init or one-context sets up in the guest, carried in the VM's context. Default: the template's context. Never restarts.
 	CloudInit VmCloudInitPtrInput
 	// Context variables, added to the template's. The server upper-cases keys and expands variables such as $NAME. Default without a template: NETWORK=YES. Never restarts.
 	Context pulumi.StringMapInput
-	// The share of host CPUs that is reserved, in CPUs, such as 0.5. Default: the template's, else 1. Changes live from OpenNebula 6.0 on if the host can, else restarts.
+	// The share of host CPUs that is reserved, in CPUs, such as 0.5. Default: the template's, else 1. From OpenNebula 6.0 on it changes live, and the host weighs the VM by it from the next power-on; before that a change restarts.
 	Cpu pulumi.Float64PtrInput
 	// The CPU model, such as host-passthrough. Default: the template's, else the host driver's. A change restarts.
 	CpuType pulumi.StringPtrInput
@@ -390,7 +390,7 @@ func (o VmOutput) Agent() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v *Vm) pulumi.BoolPtrOutput { return v.Agent }).(pulumi.BoolPtrOutput)
 }
 
-// What cloud-init sets up in the guest, carried in the VM's context. Default: the template's context. Never restarts.
+// What cloud-init or one-context sets up in the guest, carried in the VM's context. Default: the template's context. Never restarts.
 func (o VmOutput) CloudInit() VmCloudInitPtrOutput {
 	return o.ApplyT(func(v *Vm) VmCloudInitPtrOutput { return v.CloudInit }).(VmCloudInitPtrOutput)
 }
@@ -400,7 +400,7 @@ func (o VmOutput) Context() pulumi.StringMapOutput {
 	return o.ApplyT(func(v *Vm) pulumi.StringMapOutput { return v.Context }).(pulumi.StringMapOutput)
 }
 
-// The share of host CPUs that is reserved, in CPUs, such as 0.5. Default: the template's, else 1. Changes live from OpenNebula 6.0 on if the host can, else restarts.
+// The share of host CPUs that is reserved, in CPUs, such as 0.5. Default: the template's, else 1. From OpenNebula 6.0 on it changes live, and the host weighs the VM by it from the next power-on; before that a change restarts.
 func (o VmOutput) Cpu() pulumi.Float64PtrOutput {
 	return o.ApplyT(func(v *Vm) pulumi.Float64PtrOutput { return v.Cpu }).(pulumi.Float64PtrOutput)
 }

@@ -940,13 +940,13 @@ type VmCloudInit struct {
 	SshKeys []string `pulumi:"sshKeys"`
 	// Where the drive or seed ISO goes. Default: the template's drive stays; a new one goes beside the first disk, and a seed to a storage for ISOs, shared if there is one.
 	Storage *string `pulumi:"storage"`
-	// The format of Proxmox's own drive. Default: configdrive2 for Windows, else nocloud.
+	// The format of Proxmox's own drive. Beside userData and the like it can only be nocloud, for a Windows guest that reads that. Default: configdrive2 for Windows, else nocloud.
 	Type *VmCloudInitType `pulumi:"type"`
 	// Upgrade the guest's packages at first boot. Default: true with Proxmox's own drive, false with userData and the like.
 	UpgradePackages *bool `pulumi:"upgradePackages"`
 	// The user that gets the password and keys. Default: the image's default user.
 	User *string `pulumi:"user"`
-	// Custom user data: cloud-config, a script, multipart MIME, Jinja or a Talos machine config. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none.
+	// Custom user data: cloud-config, a script, multipart MIME, Jinja, a Talos or Ignition config, or a script for cloudbase-init. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none.
 	UserData *string `pulumi:"userData"`
 	// Custom vendor data, which userData overrides. The VM gets a seed ISO. Default: none.
 	VendorData *string `pulumi:"vendorData"`
@@ -987,13 +987,13 @@ type VmCloudInitArgs struct {
 	SshKeys pulumi.StringArrayInput `pulumi:"sshKeys"`
 	// Where the drive or seed ISO goes. Default: the template's drive stays; a new one goes beside the first disk, and a seed to a storage for ISOs, shared if there is one.
 	Storage pulumi.StringPtrInput `pulumi:"storage"`
-	// The format of Proxmox's own drive. Default: configdrive2 for Windows, else nocloud.
+	// The format of Proxmox's own drive. Beside userData and the like it can only be nocloud, for a Windows guest that reads that. Default: configdrive2 for Windows, else nocloud.
 	Type VmCloudInitTypePtrInput `pulumi:"type"`
 	// Upgrade the guest's packages at first boot. Default: true with Proxmox's own drive, false with userData and the like.
 	UpgradePackages pulumi.BoolPtrInput `pulumi:"upgradePackages"`
 	// The user that gets the password and keys. Default: the image's default user.
 	User pulumi.StringPtrInput `pulumi:"user"`
-	// Custom user data: cloud-config, a script, multipart MIME, Jinja or a Talos machine config. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none.
+	// Custom user data: cloud-config, a script, multipart MIME, Jinja, a Talos or Ignition config, or a script for cloudbase-init. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none.
 	UserData pulumi.StringPtrInput `pulumi:"userData"`
 	// Custom vendor data, which userData overrides. The VM gets a seed ISO. Default: none.
 	VendorData pulumi.StringPtrInput `pulumi:"vendorData"`
@@ -1132,7 +1132,7 @@ func (o VmCloudInitOutput) Storage() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v VmCloudInit) *string { return v.Storage }).(pulumi.StringPtrOutput)
 }
 
-// The format of Proxmox's own drive. Default: configdrive2 for Windows, else nocloud.
+// The format of Proxmox's own drive. Beside userData and the like it can only be nocloud, for a Windows guest that reads that. Default: configdrive2 for Windows, else nocloud.
 func (o VmCloudInitOutput) Type() VmCloudInitTypePtrOutput {
 	return o.ApplyT(func(v VmCloudInit) *VmCloudInitType { return v.Type }).(VmCloudInitTypePtrOutput)
 }
@@ -1147,7 +1147,7 @@ func (o VmCloudInitOutput) User() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v VmCloudInit) *string { return v.User }).(pulumi.StringPtrOutput)
 }
 
-// Custom user data: cloud-config, a script, multipart MIME, Jinja or a Talos machine config. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none.
+// Custom user data: cloud-config, a script, multipart MIME, Jinja, a Talos or Ignition config, or a script for cloudbase-init. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none.
 func (o VmCloudInitOutput) UserData() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v VmCloudInit) *string { return v.UserData }).(pulumi.StringPtrOutput)
 }
@@ -1291,7 +1291,7 @@ func (o VmCloudInitPtrOutput) Storage() pulumi.StringPtrOutput {
 	}).(pulumi.StringPtrOutput)
 }
 
-// The format of Proxmox's own drive. Default: configdrive2 for Windows, else nocloud.
+// The format of Proxmox's own drive. Beside userData and the like it can only be nocloud, for a Windows guest that reads that. Default: configdrive2 for Windows, else nocloud.
 func (o VmCloudInitPtrOutput) Type() VmCloudInitTypePtrOutput {
 	return o.ApplyT(func(v *VmCloudInit) *VmCloudInitType {
 		if v == nil {
@@ -1321,7 +1321,7 @@ func (o VmCloudInitPtrOutput) User() pulumi.StringPtrOutput {
 	}).(pulumi.StringPtrOutput)
 }
 
-// Custom user data: cloud-config, a script, multipart MIME, Jinja or a Talos machine config. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none.
+// Custom user data: cloud-config, a script, multipart MIME, Jinja, a Talos or Ignition config, or a script for cloudbase-init. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none.
 func (o VmCloudInitPtrOutput) UserData() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v *VmCloudInit) *string {
 		if v == nil {
@@ -1538,7 +1538,7 @@ func (o VmCloudInitSnippetsPtrOutput) VendorData() pulumi.StringPtrOutput {
 	}).(pulumi.StringPtrOutput)
 }
 
-// A disk of a VM. Unless it is a Disk resource, it lives and dies with the VM.
+// A disk of a VM. Unless it is a Disk resource or an existing volume, it lives and dies with the VM.
 type VmDisk struct {
 	// The host's asynchronous I/O. Default: io_uring where the storage allows. A change restarts.
 	Aio *VmDiskAio `pulumi:"aio"`
@@ -1626,6 +1626,8 @@ type VmDisk struct {
 	Storage *string `pulumi:"storage"`
 	// The vendor that a SCSI disk reports. Default: QEMU. A change restarts.
 	Vendor *string `pulumi:"vendor"`
+	// An existing volume, such as an iSCSI LUN, in place of storage, size, format and image. It is attached, and never grown, moved or freed. A change swaps it. Default: none.
+	Volume *string `pulumi:"volume"`
 	// What a failed write does. Default: enospc. Never restarts; it applies from the next start.
 	WriteError *VmDiskOnError `pulumi:"writeError"`
 	// The World Wide Name. Not on virtio. Default: none. Never restarts; the guest sees it after its next start.
@@ -1643,7 +1645,7 @@ type VmDiskInput interface {
 	ToVmDiskOutputWithContext(context.Context) VmDiskOutput
 }
 
-// A disk of a VM. Unless it is a Disk resource, it lives and dies with the VM.
+// A disk of a VM. Unless it is a Disk resource or an existing volume, it lives and dies with the VM.
 type VmDiskArgs struct {
 	// The host's asynchronous I/O. Default: io_uring where the storage allows. A change restarts.
 	Aio VmDiskAioPtrInput `pulumi:"aio"`
@@ -1731,6 +1733,8 @@ type VmDiskArgs struct {
 	Storage pulumi.StringPtrInput `pulumi:"storage"`
 	// The vendor that a SCSI disk reports. Default: QEMU. A change restarts.
 	Vendor pulumi.StringPtrInput `pulumi:"vendor"`
+	// An existing volume, such as an iSCSI LUN, in place of storage, size, format and image. It is attached, and never grown, moved or freed. A change swaps it. Default: none.
+	Volume pulumi.StringPtrInput `pulumi:"volume"`
 	// What a failed write does. Default: enospc. Never restarts; it applies from the next start.
 	WriteError VmDiskOnErrorPtrInput `pulumi:"writeError"`
 	// The World Wide Name. Not on virtio. Default: none. Never restarts; the guest sees it after its next start.
@@ -1774,7 +1778,7 @@ func (i VmDiskMap) ToVmDiskMapOutputWithContext(ctx context.Context) VmDiskMapOu
 	return pulumi.ToOutputWithContext(ctx, i).(VmDiskMapOutput)
 }
 
-// A disk of a VM. Unless it is a Disk resource, it lives and dies with the VM.
+// A disk of a VM. Unless it is a Disk resource or an existing volume, it lives and dies with the VM.
 type VmDiskOutput struct{ *pulumi.OutputState }
 
 func (VmDiskOutput) ElementType() reflect.Type {
@@ -2004,6 +2008,11 @@ func (o VmDiskOutput) Vendor() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v VmDisk) *string { return v.Vendor }).(pulumi.StringPtrOutput)
 }
 
+// An existing volume, such as an iSCSI LUN, in place of storage, size, format and image. It is attached, and never grown, moved or freed. A change swaps it. Default: none.
+func (o VmDiskOutput) Volume() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmDisk) *string { return v.Volume }).(pulumi.StringPtrOutput)
+}
+
 // What a failed write does. Default: enospc. Never restarts; it applies from the next start.
 func (o VmDiskOutput) WriteError() VmDiskOnErrorPtrOutput {
 	return o.ApplyT(func(v VmDisk) *VmDiskOnError { return v.WriteError }).(VmDiskOnErrorPtrOutput)
@@ -2040,7 +2049,7 @@ type VmEfiDisk struct {
 	Format *DiskFormat `pulumi:"format"`
 	// Start with the Microsoft and distribution keys, and Secure Boot on. Fixed at creation. Default: false.
 	PreEnrolledKeys *bool `pulumi:"preEnrolledKeys"`
-	// The storage. Default: the first disk's. A change moves it, live.
+	// The storage. Default: the first disk's. A change moves it: live, but with a restart to a block storage below machine version 10.
 	Storage *string `pulumi:"storage"`
 	// The size of the variable store, fixed at creation. Default: 4m.
 	Type *VmEfiDiskType `pulumi:"type"`
@@ -2063,7 +2072,7 @@ type VmEfiDiskArgs struct {
 	Format DiskFormatPtrInput `pulumi:"format"`
 	// Start with the Microsoft and distribution keys, and Secure Boot on. Fixed at creation. Default: false.
 	PreEnrolledKeys pulumi.BoolPtrInput `pulumi:"preEnrolledKeys"`
-	// The storage. Default: the first disk's. A change moves it, live.
+	// The storage. Default: the first disk's. A change moves it: live, but with a restart to a block storage below machine version 10.
 	Storage pulumi.StringPtrInput `pulumi:"storage"`
 	// The size of the variable store, fixed at creation. Default: 4m.
 	Type VmEfiDiskTypePtrInput `pulumi:"type"`
@@ -2157,7 +2166,7 @@ func (o VmEfiDiskOutput) PreEnrolledKeys() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v VmEfiDisk) *bool { return v.PreEnrolledKeys }).(pulumi.BoolPtrOutput)
 }
 
-// The storage. Default: the first disk's. A change moves it, live.
+// The storage. Default: the first disk's. A change moves it: live, but with a restart to a block storage below machine version 10.
 func (o VmEfiDiskOutput) Storage() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v VmEfiDisk) *string { return v.Storage }).(pulumi.StringPtrOutput)
 }
@@ -2211,7 +2220,7 @@ func (o VmEfiDiskPtrOutput) PreEnrolledKeys() pulumi.BoolPtrOutput {
 	}).(pulumi.BoolPtrOutput)
 }
 
-// The storage. Default: the first disk's. A change moves it, live.
+// The storage. Default: the first disk's. A change moves it: live, but with a restart to a block storage below machine version 10.
 func (o VmEfiDiskPtrOutput) Storage() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v *VmEfiDisk) *string {
 		if v == nil {
@@ -4017,7 +4026,7 @@ type VmNic struct {
 	Gateway4 *string `pulumi:"gateway4"`
 	// The IPv6 gateway, with a static ipv6. Default: none. Never restarts.
 	Gateway6 *string `pulumi:"gateway6"`
-	// The address that cloud-init sets, such as 10.0.0.5/24, or dhcp. Default: none, or the template's. Never restarts.
+	// The address that cloud-init sets, such as 10.0.0.5/24, or dhcp. Default: the template's; else dhcp, for a new VM's NIC that has no ipv6. Never restarts.
 	Ipv4 *string `pulumi:"ipv4"`
 	// The address that cloud-init sets, such as 2001:db8::5/64, or auto (SLAAC) or dhcp. Default: none. Never restarts.
 	Ipv6 *string `pulumi:"ipv6"`
@@ -4060,7 +4069,7 @@ type VmNicArgs struct {
 	Gateway4 pulumi.StringPtrInput `pulumi:"gateway4"`
 	// The IPv6 gateway, with a static ipv6. Default: none. Never restarts.
 	Gateway6 pulumi.StringPtrInput `pulumi:"gateway6"`
-	// The address that cloud-init sets, such as 10.0.0.5/24, or dhcp. Default: none, or the template's. Never restarts.
+	// The address that cloud-init sets, such as 10.0.0.5/24, or dhcp. Default: the template's; else dhcp, for a new VM's NIC that has no ipv6. Never restarts.
 	Ipv4 pulumi.StringPtrInput `pulumi:"ipv4"`
 	// The address that cloud-init sets, such as 2001:db8::5/64, or auto (SLAAC) or dhcp. Default: none. Never restarts.
 	Ipv6 pulumi.StringPtrInput `pulumi:"ipv6"`
@@ -4154,7 +4163,7 @@ func (o VmNicOutput) Gateway6() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v VmNic) *string { return v.Gateway6 }).(pulumi.StringPtrOutput)
 }
 
-// The address that cloud-init sets, such as 10.0.0.5/24, or dhcp. Default: none, or the template's. Never restarts.
+// The address that cloud-init sets, such as 10.0.0.5/24, or dhcp. Default: the template's; else dhcp, for a new VM's NIC that has no ipv6. Never restarts.
 func (o VmNicOutput) Ipv4() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v VmNic) *string { return v.Ipv4 }).(pulumi.StringPtrOutput)
 }

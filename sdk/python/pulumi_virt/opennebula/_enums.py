@@ -7,6 +7,7 @@ import pulumi
 from enum import Enum
 
 __all__ = [
+    'ImageFormat',
     'ImageType',
     'VmDestroyMode',
     'VmGraphicsType',
@@ -15,6 +16,21 @@ __all__ = [
     'VmRestart',
     'VmWaitFor',
 ]
+
+
+@pulumi.type_token("virt:opennebula:ImageFormat")
+class ImageFormat(_builtins.str, Enum):
+    """
+    The format of an image's file.
+    """
+    QCOW2 = "qcow2"
+    """
+    QEMU's format, which most cloud images have.
+    """
+    RAW = "raw"
+    """
+    The bytes of the disk.
+    """
 
 
 @pulumi.type_token("virt:opennebula:ImageType")

@@ -48,9 +48,13 @@ class VmCloudInitArgsDict(TypedDict):
     """
     Refused on OpenNebula, where the guest's network is configured from its leases.
     """
+    one_context: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Whether the guest may run one-context, as OpenNebula's own images do. Set it to false for an image that runs cloud-init, to leave out one-context's variables and the warnings about what it ignores. Default: true. Never restarts.
+    """
     password: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
-    That user's password, as clear text or a crypt hash. Only a hash reaches the server. Default: none. Never restarts.
+    That user's password, as clear text or a crypt hash. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
     """
     search_domains: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]]
     """
@@ -66,15 +70,15 @@ class VmCloudInitArgsDict(TypedDict):
     """
     user: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
-    The name of the default user. Default: the image's. Never restarts.
+    The name of the default user. Default: the image's, which under one-context is root. Never restarts.
     """
     user_data: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
-    A cloud-config or a script. It wins where it overlaps the other fields. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
+    A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
     """
     vendor_data: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
-    A cloud-config or a script that the other fields and userData win over, key by key. It travels as the first part of the user data. Default: none. Never restarts.
+    A cloud-config or a script that the other fields and userData win over, key by key. It travels in the user data. Default: none. Never restarts.
     """
 
 @pulumi.input_type
@@ -84,6 +88,7 @@ class VmCloudInitArgs:
                  hostname: pulumi.Input[Optional[_builtins.str]] = None,
                  instance_id: pulumi.Input[Optional[_builtins.str]] = None,
                  network_config: pulumi.Input[Optional[_builtins.str]] = None,
+                 one_context: pulumi.Input[Optional[_builtins.bool]] = None,
                  password: pulumi.Input[Optional[_builtins.str]] = None,
                  search_domains: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  ssh_keys: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
@@ -98,13 +103,14 @@ class VmCloudInitArgs:
         :param pulumi.Input[_builtins.str] hostname: The guest's host name. Default, at creation only: the template's, else the VM's name. Never restarts.
         :param pulumi.Input[_builtins.str] instance_id: Refused on OpenNebula, where cloud-init gives every VM the same instance id.
         :param pulumi.Input[_builtins.str] network_config: Refused on OpenNebula, where the guest's network is configured from its leases.
-        :param pulumi.Input[_builtins.str] password: That user's password, as clear text or a crypt hash. Only a hash reaches the server. Default: none. Never restarts.
+        :param pulumi.Input[_builtins.bool] one_context: Whether the guest may run one-context, as OpenNebula's own images do. Set it to false for an image that runs cloud-init, to leave out one-context's variables and the warnings about what it ignores. Default: true. Never restarts.
+        :param pulumi.Input[_builtins.str] password: That user's password, as clear text or a crypt hash. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] search_domains: Refused on OpenNebula, where the guest takes them from the virtual network's SEARCH_DOMAIN.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] ssh_keys: The public keys that may log in. Default: the template's SSH_PUBLIC_KEY. Never restarts.
         :param pulumi.Input[_builtins.bool] upgrade_packages: Whether the first boot upgrades the guest's packages. Default: the image's choice. Never restarts.
-        :param pulumi.Input[_builtins.str] user: The name of the default user. Default: the image's. Never restarts.
-        :param pulumi.Input[_builtins.str] user_data: A cloud-config or a script. It wins where it overlaps the other fields. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
-        :param pulumi.Input[_builtins.str] vendor_data: A cloud-config or a script that the other fields and userData win over, key by key. It travels as the first part of the user data. Default: none. Never restarts.
+        :param pulumi.Input[_builtins.str] user: The name of the default user. Default: the image's, which under one-context is root. Never restarts.
+        :param pulumi.Input[_builtins.str] user_data: A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
+        :param pulumi.Input[_builtins.str] vendor_data: A cloud-config or a script that the other fields and userData win over, key by key. It travels in the user data. Default: none. Never restarts.
         """
         if dns_servers is not None:
             pulumi.set(__self__, "dns_servers", dns_servers)
@@ -114,6 +120,8 @@ class VmCloudInitArgs:
             pulumi.set(__self__, "instance_id", instance_id)
         if network_config is not None:
             pulumi.set(__self__, "network_config", network_config)
+        if one_context is not None:
+            pulumi.set(__self__, "one_context", one_context)
         if password is not None:
             pulumi.set(__self__, "password", password)
         if search_domains is not None:
@@ -178,10 +186,22 @@ class VmCloudInitArgs:
         pulumi.set(self, "network_config", value)
 
     @_builtins.property
+    @pulumi.getter(name="oneContext")
+    def one_context(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Whether the guest may run one-context, as OpenNebula's own images do. Set it to false for an image that runs cloud-init, to leave out one-context's variables and the warnings about what it ignores. Default: true. Never restarts.
+        """
+        return pulumi.get(self, "one_context")
+
+    @one_context.setter
+    def one_context(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "one_context", value)
+
+    @_builtins.property
     @pulumi.getter
     def password(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        That user's password, as clear text or a crypt hash. Only a hash reaches the server. Default: none. Never restarts.
+        That user's password, as clear text or a crypt hash. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
         """
         return pulumi.get(self, "password")
 
@@ -229,7 +249,7 @@ class VmCloudInitArgs:
     @pulumi.getter
     def user(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        The name of the default user. Default: the image's. Never restarts.
+        The name of the default user. Default: the image's, which under one-context is root. Never restarts.
         """
         return pulumi.get(self, "user")
 
@@ -241,7 +261,7 @@ class VmCloudInitArgs:
     @pulumi.getter(name="userData")
     def user_data(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        A cloud-config or a script. It wins where it overlaps the other fields. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
+        A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
         """
         return pulumi.get(self, "user_data")
 
@@ -253,7 +273,7 @@ class VmCloudInitArgs:
     @pulumi.getter(name="vendorData")
     def vendor_data(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        A cloud-config or a script that the other fields and userData win over, key by key. It travels as the first part of the user data. Default: none. Never restarts.
+        A cloud-config or a script that the other fields and userData win over, key by key. It travels in the user data. Default: none. Never restarts.
         """
         return pulumi.get(self, "vendor_data")
 

@@ -22,6 +22,7 @@ class ImageArgs:
     def __init__(__self__, *,
                  datastore: pulumi.Input[_builtins.str],
                  url: pulumi.Input[_builtins.str],
+                 format: pulumi.Input[Optional['ImageFormat']] = None,
                  name: pulumi.Input[Optional[_builtins.str]] = None,
                  type: pulumi.Input[Optional['ImageType']] = None):
         """
@@ -29,11 +30,14 @@ class ImageArgs:
 
         :param pulumi.Input[_builtins.str] datastore: The name or id of the image datastore. A change replaces the image.
         :param pulumi.Input[_builtins.str] url: Where OpenNebula's front-end gets the image: a URL, or a path there. A change replaces the image.
+        :param pulumi.Input['ImageFormat'] format: The format of the file, which only OpenNebula 5.12 has to be told. Default: by the ending of url, else raw. A change counts for disks that are made from then on.
         :param pulumi.Input[_builtins.str] name: The name, which is unique among its owner's images. Default, at creation only: the resource's name and a suffix. A change renames.
         :param pulumi.Input['ImageType'] type: What the image holds. Default: os. A change replaces the image.
         """
         pulumi.set(__self__, "datastore", datastore)
         pulumi.set(__self__, "url", url)
+        if format is not None:
+            pulumi.set(__self__, "format", format)
         if name is not None:
             pulumi.set(__self__, "name", name)
         if type is not None:
@@ -62,6 +66,18 @@ class ImageArgs:
     @url.setter
     def url(self, value: pulumi.Input[_builtins.str]):
         pulumi.set(self, "url", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def format(self) -> pulumi.Input[Optional['ImageFormat']]:
+        """
+        The format of the file, which only OpenNebula 5.12 has to be told. Default: by the ending of url, else raw. A change counts for disks that are made from then on.
+        """
+        return pulumi.get(self, "format")
+
+    @format.setter
+    def format(self, value: pulumi.Input[Optional['ImageFormat']]):
+        pulumi.set(self, "format", value)
 
     @_builtins.property
     @pulumi.getter
@@ -95,6 +111,7 @@ class Image(pulumi.CustomResource):
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
                  datastore: pulumi.Input[Optional[_builtins.str]] = None,
+                 format: pulumi.Input[Optional['ImageFormat']] = None,
                  name: pulumi.Input[Optional[_builtins.str]] = None,
                  type: pulumi.Input[Optional['ImageType']] = None,
                  url: pulumi.Input[Optional[_builtins.str]] = None,
@@ -107,6 +124,7 @@ class Image(pulumi.CustomResource):
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
         :param pulumi.Input[_builtins.str] datastore: The name or id of the image datastore. A change replaces the image.
+        :param pulumi.Input['ImageFormat'] format: The format of the file, which only OpenNebula 5.12 has to be told. Default: by the ending of url, else raw. A change counts for disks that are made from then on.
         :param pulumi.Input[_builtins.str] name: The name, which is unique among its owner's images. Default, at creation only: the resource's name and a suffix. A change renames.
         :param pulumi.Input['ImageType'] type: What the image holds. Default: os. A change replaces the image.
         :param pulumi.Input[_builtins.str] url: Where OpenNebula's front-end gets the image: a URL, or a path there. A change replaces the image.
@@ -138,6 +156,7 @@ class Image(pulumi.CustomResource):
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
                  datastore: pulumi.Input[Optional[_builtins.str]] = None,
+                 format: pulumi.Input[Optional['ImageFormat']] = None,
                  name: pulumi.Input[Optional[_builtins.str]] = None,
                  type: pulumi.Input[Optional['ImageType']] = None,
                  url: pulumi.Input[Optional[_builtins.str]] = None,
@@ -153,6 +172,7 @@ class Image(pulumi.CustomResource):
             if datastore is None and not opts.urn:
                 raise TypeError("Missing required property 'datastore'")
             __props__.__dict__["datastore"] = datastore
+            __props__.__dict__["format"] = format
             __props__.__dict__["name"] = name
             __props__.__dict__["type"] = type
             if url is None and not opts.urn:
@@ -182,6 +202,7 @@ class Image(pulumi.CustomResource):
         __props__ = ImageArgs.__new__(ImageArgs)
 
         __props__.__dict__["datastore"] = None
+        __props__.__dict__["format"] = None
         __props__.__dict__["image_id"] = None
         __props__.__dict__["name"] = None
         __props__.__dict__["type"] = None
@@ -201,6 +222,14 @@ class Image(pulumi.CustomResource):
         The name or id of the image datastore. A change replaces the image.
         """
         return pulumi.get(self, "datastore")
+
+    @_builtins.property
+    @pulumi.getter
+    def format(self) -> pulumi.Output[Optional['ImageFormat']]:
+        """
+        The format of the file, which only OpenNebula 5.12 has to be told. Default: by the ending of url, else raw. A change counts for disks that are made from then on.
+        """
+        return pulumi.get(self, "format")
 
     @_builtins.property
     @pulumi.getter(name="imageId")

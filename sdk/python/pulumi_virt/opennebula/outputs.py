@@ -37,6 +37,8 @@ class VmCloudInit(dict):
             suggest = "instance_id"
         elif key == "networkConfig":
             suggest = "network_config"
+        elif key == "oneContext":
+            suggest = "one_context"
         elif key == "searchDomains":
             suggest = "search_domains"
         elif key == "sshKeys":
@@ -64,6 +66,7 @@ class VmCloudInit(dict):
                  hostname: Optional[_builtins.str] = None,
                  instance_id: Optional[_builtins.str] = None,
                  network_config: Optional[_builtins.str] = None,
+                 one_context: Optional[_builtins.bool] = None,
                  password: Optional[_builtins.str] = None,
                  search_domains: Optional[Sequence[_builtins.str]] = None,
                  ssh_keys: Optional[Sequence[_builtins.str]] = None,
@@ -78,13 +81,14 @@ class VmCloudInit(dict):
         :param _builtins.str hostname: The guest's host name. Default, at creation only: the template's, else the VM's name. Never restarts.
         :param _builtins.str instance_id: Refused on OpenNebula, where cloud-init gives every VM the same instance id.
         :param _builtins.str network_config: Refused on OpenNebula, where the guest's network is configured from its leases.
-        :param _builtins.str password: That user's password, as clear text or a crypt hash. Only a hash reaches the server. Default: none. Never restarts.
+        :param _builtins.bool one_context: Whether the guest may run one-context, as OpenNebula's own images do. Set it to false for an image that runs cloud-init, to leave out one-context's variables and the warnings about what it ignores. Default: true. Never restarts.
+        :param _builtins.str password: That user's password, as clear text or a crypt hash. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
         :param Sequence[_builtins.str] search_domains: Refused on OpenNebula, where the guest takes them from the virtual network's SEARCH_DOMAIN.
         :param Sequence[_builtins.str] ssh_keys: The public keys that may log in. Default: the template's SSH_PUBLIC_KEY. Never restarts.
         :param _builtins.bool upgrade_packages: Whether the first boot upgrades the guest's packages. Default: the image's choice. Never restarts.
-        :param _builtins.str user: The name of the default user. Default: the image's. Never restarts.
-        :param _builtins.str user_data: A cloud-config or a script. It wins where it overlaps the other fields. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
-        :param _builtins.str vendor_data: A cloud-config or a script that the other fields and userData win over, key by key. It travels as the first part of the user data. Default: none. Never restarts.
+        :param _builtins.str user: The name of the default user. Default: the image's, which under one-context is root. Never restarts.
+        :param _builtins.str user_data: A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
+        :param _builtins.str vendor_data: A cloud-config or a script that the other fields and userData win over, key by key. It travels in the user data. Default: none. Never restarts.
         """
         if dns_servers is not None:
             pulumi.set(__self__, "dns_servers", dns_servers)
@@ -94,6 +98,8 @@ class VmCloudInit(dict):
             pulumi.set(__self__, "instance_id", instance_id)
         if network_config is not None:
             pulumi.set(__self__, "network_config", network_config)
+        if one_context is not None:
+            pulumi.set(__self__, "one_context", one_context)
         if password is not None:
             pulumi.set(__self__, "password", password)
         if search_domains is not None:
@@ -142,10 +148,18 @@ class VmCloudInit(dict):
         return pulumi.get(self, "network_config")
 
     @_builtins.property
+    @pulumi.getter(name="oneContext")
+    def one_context(self) -> Optional[_builtins.bool]:
+        """
+        Whether the guest may run one-context, as OpenNebula's own images do. Set it to false for an image that runs cloud-init, to leave out one-context's variables and the warnings about what it ignores. Default: true. Never restarts.
+        """
+        return pulumi.get(self, "one_context")
+
+    @_builtins.property
     @pulumi.getter
     def password(self) -> Optional[_builtins.str]:
         """
-        That user's password, as clear text or a crypt hash. Only a hash reaches the server. Default: none. Never restarts.
+        That user's password, as clear text or a crypt hash. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
         """
         return pulumi.get(self, "password")
 
@@ -177,7 +191,7 @@ class VmCloudInit(dict):
     @pulumi.getter
     def user(self) -> Optional[_builtins.str]:
         """
-        The name of the default user. Default: the image's. Never restarts.
+        The name of the default user. Default: the image's, which under one-context is root. Never restarts.
         """
         return pulumi.get(self, "user")
 
@@ -185,7 +199,7 @@ class VmCloudInit(dict):
     @pulumi.getter(name="userData")
     def user_data(self) -> Optional[_builtins.str]:
         """
-        A cloud-config or a script. It wins where it overlaps the other fields. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
+        A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
         """
         return pulumi.get(self, "user_data")
 
@@ -193,7 +207,7 @@ class VmCloudInit(dict):
     @pulumi.getter(name="vendorData")
     def vendor_data(self) -> Optional[_builtins.str]:
         """
-        A cloud-config or a script that the other fields and userData win over, key by key. It travels as the first part of the user data. Default: none. Never restarts.
+        A cloud-config or a script that the other fields and userData win over, key by key. It travels in the user data. Default: none. Never restarts.
         """
         return pulumi.get(self, "vendor_data")
 

@@ -60,9 +60,9 @@ class VmArgs:
         The set of arguments for constructing a Vm resource.
 
         :param pulumi.Input[_builtins.bool] agent: Whether the VM has a channel for the QEMU guest agent. Default: the template's, else the host driver's. A change restarts.
-        :param pulumi.Input['VmCloudInitArgs'] cloud_init: What cloud-init sets up in the guest, carried in the VM's context. Default: the template's context. Never restarts.
+        :param pulumi.Input['VmCloudInitArgs'] cloud_init: What cloud-init or one-context sets up in the guest, carried in the VM's context. Default: the template's context. Never restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input[_builtins.str]]] context: Context variables, added to the template's. The server upper-cases keys and expands variables such as $NAME. Default without a template: NETWORK=YES. Never restarts.
-        :param pulumi.Input[_builtins.float] cpu: The share of host CPUs that is reserved, in CPUs, such as 0.5. Default: the template's, else 1. Changes live from OpenNebula 6.0 on if the host can, else restarts.
+        :param pulumi.Input[_builtins.float] cpu: The share of host CPUs that is reserved, in CPUs, such as 0.5. Default: the template's, else 1. From OpenNebula 6.0 on it changes live, and the host weighs the VM by it from the next power-on; before that a change restarts.
         :param pulumi.Input[_builtins.str] cpu_type: The CPU model, such as host-passthrough. Default: the template's, else the host driver's. A change restarts.
         :param pulumi.Input[_builtins.str] description: Free text. Default: the template's. Never restarts.
         :param pulumi.Input['VmDestroyMode'] destroy_mode: How the VM is powered off before it is deleted. Default: auto. Never restarts.
@@ -179,7 +179,7 @@ class VmArgs:
     @pulumi.getter(name="cloudInit")
     def cloud_init(self) -> pulumi.Input[Optional['VmCloudInitArgs']]:
         """
-        What cloud-init sets up in the guest, carried in the VM's context. Default: the template's context. Never restarts.
+        What cloud-init or one-context sets up in the guest, carried in the VM's context. Default: the template's context. Never restarts.
         """
         return pulumi.get(self, "cloud_init")
 
@@ -203,7 +203,7 @@ class VmArgs:
     @pulumi.getter
     def cpu(self) -> pulumi.Input[Optional[_builtins.float]]:
         """
-        The share of host CPUs that is reserved, in CPUs, such as 0.5. Default: the template's, else 1. Changes live from OpenNebula 6.0 on if the host can, else restarts.
+        The share of host CPUs that is reserved, in CPUs, such as 0.5. Default: the template's, else 1. From OpenNebula 6.0 on it changes live, and the host weighs the VM by it from the next power-on; before that a change restarts.
         """
         return pulumi.get(self, "cpu")
 
@@ -621,9 +621,9 @@ class Vm(pulumi.CustomResource):
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
         :param pulumi.Input[_builtins.bool] agent: Whether the VM has a channel for the QEMU guest agent. Default: the template's, else the host driver's. A change restarts.
-        :param pulumi.Input[Union['VmCloudInitArgs', 'VmCloudInitArgsDict', 'outputs.VmCloudInit']] cloud_init: What cloud-init sets up in the guest, carried in the VM's context. Default: the template's context. Never restarts.
+        :param pulumi.Input[Union['VmCloudInitArgs', 'VmCloudInitArgsDict', 'outputs.VmCloudInit']] cloud_init: What cloud-init or one-context sets up in the guest, carried in the VM's context. Default: the template's context. Never restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input[_builtins.str]]] context: Context variables, added to the template's. The server upper-cases keys and expands variables such as $NAME. Default without a template: NETWORK=YES. Never restarts.
-        :param pulumi.Input[_builtins.float] cpu: The share of host CPUs that is reserved, in CPUs, such as 0.5. Default: the template's, else 1. Changes live from OpenNebula 6.0 on if the host can, else restarts.
+        :param pulumi.Input[_builtins.float] cpu: The share of host CPUs that is reserved, in CPUs, such as 0.5. Default: the template's, else 1. From OpenNebula 6.0 on it changes live, and the host weighs the VM by it from the next power-on; before that a change restarts.
         :param pulumi.Input[_builtins.str] cpu_type: The CPU model, such as host-passthrough. Default: the template's, else the host driver's. A change restarts.
         :param pulumi.Input[_builtins.str] description: Free text. Default: the template's. Never restarts.
         :param pulumi.Input['VmDestroyMode'] destroy_mode: How the VM is powered off before it is deleted. Default: auto. Never restarts.
@@ -860,7 +860,7 @@ class Vm(pulumi.CustomResource):
     @pulumi.getter(name="cloudInit")
     def cloud_init(self) -> pulumi.Output[Optional['outputs.VmCloudInit']]:
         """
-        What cloud-init sets up in the guest, carried in the VM's context. Default: the template's context. Never restarts.
+        What cloud-init or one-context sets up in the guest, carried in the VM's context. Default: the template's context. Never restarts.
         """
         return pulumi.get(self, "cloud_init")
 
@@ -876,7 +876,7 @@ class Vm(pulumi.CustomResource):
     @pulumi.getter
     def cpu(self) -> pulumi.Output[Optional[_builtins.float]]:
         """
-        The share of host CPUs that is reserved, in CPUs, such as 0.5. Default: the template's, else 1. Changes live from OpenNebula 6.0 on if the host can, else restarts.
+        The share of host CPUs that is reserved, in CPUs, such as 0.5. Default: the template's, else 1. From OpenNebula 6.0 on it changes live, and the host weighs the VM by it from the next power-on; before that a change restarts.
         """
         return pulumi.get(self, "cpu")
 

@@ -393,7 +393,7 @@ class VmCloudInitArgsDict(TypedDict):
     """
     type: NotRequired[pulumi.Input[Optional['VmCloudInitType']]]
     """
-    The format of Proxmox's own drive. Default: configdrive2 for Windows, else nocloud.
+    The format of Proxmox's own drive. Beside userData and the like it can only be nocloud, for a Windows guest that reads that. Default: configdrive2 for Windows, else nocloud.
     """
     upgrade_packages: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
     """
@@ -405,7 +405,7 @@ class VmCloudInitArgsDict(TypedDict):
     """
     user_data: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
-    Custom user data: cloud-config, a script, multipart MIME, Jinja or a Talos machine config. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none.
+    Custom user data: cloud-config, a script, multipart MIME, Jinja, a Talos or Ignition config, or a script for cloudbase-init. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none.
     """
     vendor_data: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
@@ -445,10 +445,10 @@ class VmCloudInitArgs:
         :param pulumi.Input['VmCloudInitSnippetsArgs'] snippets: Snippet files that already exist, in place of parts of Proxmox's own drive. Default: none.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] ssh_keys: That user's public SSH keys. An entry may be a whole .pub or authorized_keys file. Default: none.
         :param pulumi.Input[_builtins.str] storage: Where the drive or seed ISO goes. Default: the template's drive stays; a new one goes beside the first disk, and a seed to a storage for ISOs, shared if there is one.
-        :param pulumi.Input['VmCloudInitType'] type: The format of Proxmox's own drive. Default: configdrive2 for Windows, else nocloud.
+        :param pulumi.Input['VmCloudInitType'] type: The format of Proxmox's own drive. Beside userData and the like it can only be nocloud, for a Windows guest that reads that. Default: configdrive2 for Windows, else nocloud.
         :param pulumi.Input[_builtins.bool] upgrade_packages: Upgrade the guest's packages at first boot. Default: true with Proxmox's own drive, false with userData and the like.
         :param pulumi.Input[_builtins.str] user: The user that gets the password and keys. Default: the image's default user.
-        :param pulumi.Input[_builtins.str] user_data: Custom user data: cloud-config, a script, multipart MIME, Jinja or a Talos machine config. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none.
+        :param pulumi.Input[_builtins.str] user_data: Custom user data: cloud-config, a script, multipart MIME, Jinja, a Talos or Ignition config, or a script for cloudbase-init. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none.
         :param pulumi.Input[_builtins.str] vendor_data: Custom vendor data, which userData overrides. The VM gets a seed ISO. Default: none.
         """
         if dns_servers is not None:
@@ -620,7 +620,7 @@ class VmCloudInitArgs:
     @pulumi.getter
     def type(self) -> pulumi.Input[Optional['VmCloudInitType']]:
         """
-        The format of Proxmox's own drive. Default: configdrive2 for Windows, else nocloud.
+        The format of Proxmox's own drive. Beside userData and the like it can only be nocloud, for a Windows guest that reads that. Default: configdrive2 for Windows, else nocloud.
         """
         return pulumi.get(self, "type")
 
@@ -656,7 +656,7 @@ class VmCloudInitArgs:
     @pulumi.getter(name="userData")
     def user_data(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        Custom user data: cloud-config, a script, multipart MIME, Jinja or a Talos machine config. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none.
+        Custom user data: cloud-config, a script, multipart MIME, Jinja, a Talos or Ignition config, or a script for cloudbase-init. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none.
         """
         return pulumi.get(self, "user_data")
 
@@ -773,7 +773,7 @@ class VmCloudInitSnippetsArgs:
 
 class VmDiskArgsDict(TypedDict):
     """
-    A disk of a VM. Unless it is a Disk resource, it lives and dies with the VM.
+    A disk of a VM. Unless it is a Disk resource or an existing volume, it lives and dies with the VM.
     """
     aio: NotRequired[pulumi.Input[Optional['VmDiskAio']]]
     """
@@ -947,6 +947,10 @@ class VmDiskArgsDict(TypedDict):
     """
     The vendor that a SCSI disk reports. Default: QEMU. A change restarts.
     """
+    volume: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    An existing volume, such as an iSCSI LUN, in place of storage, size, format and image. It is attached, and never grown, moved or freed. A change swaps it. Default: none.
+    """
     write_error: NotRequired[pulumi.Input[Optional['VmDiskOnError']]]
     """
     What a failed write does. Default: enospc. Never restarts; it applies from the next start.
@@ -1002,10 +1006,11 @@ class VmDiskArgs:
                  ssd: pulumi.Input[Optional[_builtins.bool]] = None,
                  storage: pulumi.Input[Optional[_builtins.str]] = None,
                  vendor: pulumi.Input[Optional[_builtins.str]] = None,
+                 volume: pulumi.Input[Optional[_builtins.str]] = None,
                  write_error: pulumi.Input[Optional['VmDiskOnError']] = None,
                  wwn: pulumi.Input[Optional[_builtins.str]] = None):
         """
-        A disk of a VM. Unless it is a Disk resource, it lives and dies with the VM.
+        A disk of a VM. Unless it is a Disk resource or an existing volume, it lives and dies with the VM.
 
         :param pulumi.Input['VmDiskAio'] aio: The host's asynchronous I/O. Default: io_uring where the storage allows. A change restarts.
         :param pulumi.Input[_builtins.bool] backup: Include the disk in backups. Default: true. Never restarts.
@@ -1050,6 +1055,7 @@ class VmDiskArgs:
         :param pulumi.Input[_builtins.bool] ssd: Show the disk to the guest as an SSD. Not on virtio. Default: false. A change restarts.
         :param pulumi.Input[_builtins.str] storage: The storage. A new disk needs one; a clone's defaults to the template's. A change moves the disk, live.
         :param pulumi.Input[_builtins.str] vendor: The vendor that a SCSI disk reports. Default: QEMU. A change restarts.
+        :param pulumi.Input[_builtins.str] volume: An existing volume, such as an iSCSI LUN, in place of storage, size, format and image. It is attached, and never grown, moved or freed. A change swaps it. Default: none.
         :param pulumi.Input['VmDiskOnError'] write_error: What a failed write does. Default: enospc. Never restarts; it applies from the next start.
         :param pulumi.Input[_builtins.str] wwn: The World Wide Name. Not on virtio. Default: none. Never restarts; the guest sees it after its next start.
         """
@@ -1139,6 +1145,8 @@ class VmDiskArgs:
             pulumi.set(__self__, "storage", storage)
         if vendor is not None:
             pulumi.set(__self__, "vendor", vendor)
+        if volume is not None:
+            pulumi.set(__self__, "volume", volume)
         if write_error is not None:
             pulumi.set(__self__, "write_error", write_error)
         if wwn is not None:
@@ -1661,6 +1669,18 @@ class VmDiskArgs:
         pulumi.set(self, "vendor", value)
 
     @_builtins.property
+    @pulumi.getter
+    def volume(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        An existing volume, such as an iSCSI LUN, in place of storage, size, format and image. It is attached, and never grown, moved or freed. A change swaps it. Default: none.
+        """
+        return pulumi.get(self, "volume")
+
+    @volume.setter
+    def volume(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "volume", value)
+
+    @_builtins.property
     @pulumi.getter(name="writeError")
     def write_error(self) -> pulumi.Input[Optional['VmDiskOnError']]:
         """
@@ -1699,7 +1719,7 @@ class VmEfiDiskArgsDict(TypedDict):
     """
     storage: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
-    The storage. Default: the first disk's. A change moves it, live.
+    The storage. Default: the first disk's. A change moves it: live, but with a restart to a block storage below machine version 10.
     """
     type: NotRequired[pulumi.Input[Optional['VmEfiDiskType']]]
     """
@@ -1718,7 +1738,7 @@ class VmEfiDiskArgs:
 
         :param pulumi.Input['DiskFormat'] format: The image format. Default: the storage's. A change converts it, live.
         :param pulumi.Input[_builtins.bool] pre_enrolled_keys: Start with the Microsoft and distribution keys, and Secure Boot on. Fixed at creation. Default: false.
-        :param pulumi.Input[_builtins.str] storage: The storage. Default: the first disk's. A change moves it, live.
+        :param pulumi.Input[_builtins.str] storage: The storage. Default: the first disk's. A change moves it: live, but with a restart to a block storage below machine version 10.
         :param pulumi.Input['VmEfiDiskType'] type: The size of the variable store, fixed at creation. Default: 4m.
         """
         if format is not None:
@@ -1758,7 +1778,7 @@ class VmEfiDiskArgs:
     @pulumi.getter
     def storage(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        The storage. Default: the first disk's. A change moves it, live.
+        The storage. Default: the first disk's. A change moves it: live, but with a restart to a block storage below machine version 10.
         """
         return pulumi.get(self, "storage")
 
@@ -4149,7 +4169,7 @@ class VmNicArgsDict(TypedDict):
     """
     ipv4: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
-    The address that cloud-init sets, such as 10.0.0.5/24, or dhcp. Default: none, or the template's. Never restarts.
+    The address that cloud-init sets, such as 10.0.0.5/24, or dhcp. Default: the template's; else dhcp, for a new VM's NIC that has no ipv6. Never restarts.
     """
     ipv6: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
@@ -4212,7 +4232,7 @@ class VmNicArgs:
         :param pulumi.Input[_builtins.bool] firewall: Filter this NIC by the VM's firewall. Default: false. Never restarts.
         :param pulumi.Input[_builtins.str] gateway4: The IPv4 gateway, with a static ipv4. Default: none. Never restarts.
         :param pulumi.Input[_builtins.str] gateway6: The IPv6 gateway, with a static ipv6. Default: none. Never restarts.
-        :param pulumi.Input[_builtins.str] ipv4: The address that cloud-init sets, such as 10.0.0.5/24, or dhcp. Default: none, or the template's. Never restarts.
+        :param pulumi.Input[_builtins.str] ipv4: The address that cloud-init sets, such as 10.0.0.5/24, or dhcp. Default: the template's; else dhcp, for a new VM's NIC that has no ipv6. Never restarts.
         :param pulumi.Input[_builtins.str] ipv6: The address that cloud-init sets, such as 2001:db8::5/64, or auto (SLAAC) or dhcp. Default: none. Never restarts.
         :param pulumi.Input[_builtins.bool] link_down: Pull the cable. Default: false. Never restarts.
         :param pulumi.Input[_builtins.str] mac: The MAC address. Default: a random one, which then stays. A change replugs the NIC.
@@ -4304,7 +4324,7 @@ class VmNicArgs:
     @pulumi.getter
     def ipv4(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        The address that cloud-init sets, such as 10.0.0.5/24, or dhcp. Default: none, or the template's. Never restarts.
+        The address that cloud-init sets, such as 10.0.0.5/24, or dhcp. Default: the template's; else dhcp, for a new VM's NIC that has no ipv6. Never restarts.
         """
         return pulumi.get(self, "ipv4")
 

@@ -577,10 +577,10 @@ class VmCloudInit(dict):
         :param 'VmCloudInitSnippets' snippets: Snippet files that already exist, in place of parts of Proxmox's own drive. Default: none.
         :param Sequence[_builtins.str] ssh_keys: That user's public SSH keys. An entry may be a whole .pub or authorized_keys file. Default: none.
         :param _builtins.str storage: Where the drive or seed ISO goes. Default: the template's drive stays; a new one goes beside the first disk, and a seed to a storage for ISOs, shared if there is one.
-        :param 'VmCloudInitType' type: The format of Proxmox's own drive. Default: configdrive2 for Windows, else nocloud.
+        :param 'VmCloudInitType' type: The format of Proxmox's own drive. Beside userData and the like it can only be nocloud, for a Windows guest that reads that. Default: configdrive2 for Windows, else nocloud.
         :param _builtins.bool upgrade_packages: Upgrade the guest's packages at first boot. Default: true with Proxmox's own drive, false with userData and the like.
         :param _builtins.str user: The user that gets the password and keys. Default: the image's default user.
-        :param _builtins.str user_data: Custom user data: cloud-config, a script, multipart MIME, Jinja or a Talos machine config. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none.
+        :param _builtins.str user_data: Custom user data: cloud-config, a script, multipart MIME, Jinja, a Talos or Ignition config, or a script for cloudbase-init. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none.
         :param _builtins.str vendor_data: Custom vendor data, which userData overrides. The VM gets a seed ISO. Default: none.
         """
         if dns_servers is not None:
@@ -708,7 +708,7 @@ class VmCloudInit(dict):
     @pulumi.getter
     def type(self) -> Optional['VmCloudInitType']:
         """
-        The format of Proxmox's own drive. Default: configdrive2 for Windows, else nocloud.
+        The format of Proxmox's own drive. Beside userData and the like it can only be nocloud, for a Windows guest that reads that. Default: configdrive2 for Windows, else nocloud.
         """
         return pulumi.get(self, "type")
 
@@ -732,7 +732,7 @@ class VmCloudInit(dict):
     @pulumi.getter(name="userData")
     def user_data(self) -> Optional[_builtins.str]:
         """
-        Custom user data: cloud-config, a script, multipart MIME, Jinja or a Talos machine config. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none.
+        Custom user data: cloud-config, a script, multipart MIME, Jinja, a Talos or Ignition config, or a script for cloudbase-init. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none.
         """
         return pulumi.get(self, "user_data")
 
@@ -831,7 +831,7 @@ class VmCloudInitSnippets(dict):
 @pulumi.output_type
 class VmDisk(dict):
     """
-    A disk of a VM. Unless it is a Disk resource, it lives and dies with the VM.
+    A disk of a VM. Unless it is a Disk resource or an existing volume, it lives and dies with the VM.
     """
     @staticmethod
     def __key_warning(key: str):
@@ -940,10 +940,11 @@ class VmDisk(dict):
                  ssd: Optional[_builtins.bool] = None,
                  storage: Optional[_builtins.str] = None,
                  vendor: Optional[_builtins.str] = None,
+                 volume: Optional[_builtins.str] = None,
                  write_error: Optional['VmDiskOnError'] = None,
                  wwn: Optional[_builtins.str] = None):
         """
-        A disk of a VM. Unless it is a Disk resource, it lives and dies with the VM.
+        A disk of a VM. Unless it is a Disk resource or an existing volume, it lives and dies with the VM.
 
         :param 'VmDiskAio' aio: The host's asynchronous I/O. Default: io_uring where the storage allows. A change restarts.
         :param _builtins.bool backup: Include the disk in backups. Default: true. Never restarts.
@@ -988,6 +989,7 @@ class VmDisk(dict):
         :param _builtins.bool ssd: Show the disk to the guest as an SSD. Not on virtio. Default: false. A change restarts.
         :param _builtins.str storage: The storage. A new disk needs one; a clone's defaults to the template's. A change moves the disk, live.
         :param _builtins.str vendor: The vendor that a SCSI disk reports. Default: QEMU. A change restarts.
+        :param _builtins.str volume: An existing volume, such as an iSCSI LUN, in place of storage, size, format and image. It is attached, and never grown, moved or freed. A change swaps it. Default: none.
         :param 'VmDiskOnError' write_error: What a failed write does. Default: enospc. Never restarts; it applies from the next start.
         :param _builtins.str wwn: The World Wide Name. Not on virtio. Default: none. Never restarts; the guest sees it after its next start.
         """
@@ -1077,6 +1079,8 @@ class VmDisk(dict):
             pulumi.set(__self__, "storage", storage)
         if vendor is not None:
             pulumi.set(__self__, "vendor", vendor)
+        if volume is not None:
+            pulumi.set(__self__, "volume", volume)
         if write_error is not None:
             pulumi.set(__self__, "write_error", write_error)
         if wwn is not None:
@@ -1427,6 +1431,14 @@ class VmDisk(dict):
         return pulumi.get(self, "vendor")
 
     @_builtins.property
+    @pulumi.getter
+    def volume(self) -> Optional[_builtins.str]:
+        """
+        An existing volume, such as an iSCSI LUN, in place of storage, size, format and image. It is attached, and never grown, moved or freed. A change swaps it. Default: none.
+        """
+        return pulumi.get(self, "volume")
+
+    @_builtins.property
     @pulumi.getter(name="writeError")
     def write_error(self) -> Optional['VmDiskOnError']:
         """
@@ -1475,7 +1487,7 @@ class VmEfiDisk(dict):
 
         :param 'DiskFormat' format: The image format. Default: the storage's. A change converts it, live.
         :param _builtins.bool pre_enrolled_keys: Start with the Microsoft and distribution keys, and Secure Boot on. Fixed at creation. Default: false.
-        :param _builtins.str storage: The storage. Default: the first disk's. A change moves it, live.
+        :param _builtins.str storage: The storage. Default: the first disk's. A change moves it: live, but with a restart to a block storage below machine version 10.
         :param 'VmEfiDiskType' type: The size of the variable store, fixed at creation. Default: 4m.
         """
         if format is not None:
@@ -1507,7 +1519,7 @@ class VmEfiDisk(dict):
     @pulumi.getter
     def storage(self) -> Optional[_builtins.str]:
         """
-        The storage. Default: the first disk's. A change moves it, live.
+        The storage. Default: the first disk's. A change moves it: live, but with a restart to a block storage below machine version 10.
         """
         return pulumi.get(self, "storage")
 
@@ -2047,7 +2059,7 @@ class VmNic(dict):
         :param _builtins.bool firewall: Filter this NIC by the VM's firewall. Default: false. Never restarts.
         :param _builtins.str gateway4: The IPv4 gateway, with a static ipv4. Default: none. Never restarts.
         :param _builtins.str gateway6: The IPv6 gateway, with a static ipv6. Default: none. Never restarts.
-        :param _builtins.str ipv4: The address that cloud-init sets, such as 10.0.0.5/24, or dhcp. Default: none, or the template's. Never restarts.
+        :param _builtins.str ipv4: The address that cloud-init sets, such as 10.0.0.5/24, or dhcp. Default: the template's; else dhcp, for a new VM's NIC that has no ipv6. Never restarts.
         :param _builtins.str ipv6: The address that cloud-init sets, such as 2001:db8::5/64, or auto (SLAAC) or dhcp. Default: none. Never restarts.
         :param _builtins.bool link_down: Pull the cable. Default: false. Never restarts.
         :param _builtins.str mac: The MAC address. Default: a random one, which then stays. A change replugs the NIC.
@@ -2123,7 +2135,7 @@ class VmNic(dict):
     @pulumi.getter
     def ipv4(self) -> Optional[_builtins.str]:
         """
-        The address that cloud-init sets, such as 10.0.0.5/24, or dhcp. Default: none, or the template's. Never restarts.
+        The address that cloud-init sets, such as 10.0.0.5/24, or dhcp. Default: the template's; else dhcp, for a new VM's NIC that has no ipv6. Never restarts.
         """
         return pulumi.get(self, "ipv4")
 

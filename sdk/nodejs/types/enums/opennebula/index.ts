@@ -2,6 +2,22 @@
 // *** Do not edit by hand unless you're certain you know what you are doing! ***
 
 
+export const ImageFormat = {
+    /**
+     * QEMU's format, which most cloud images have.
+     */
+    Qcow2: "qcow2",
+    /**
+     * The bytes of the disk.
+     */
+    Raw: "raw",
+} as const;
+
+/**
+ * The format of an image's file.
+ */
+export type ImageFormat = (typeof ImageFormat)[keyof typeof ImageFormat];
+
 export const ImageType = {
     /**
      * A bootable disk.
