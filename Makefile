@@ -2,7 +2,7 @@
 
 .DEFAULT_GOAL := build
 .DELETE_ON_ERROR:
-.PHONY: help build demo install tools testdeps test test-fast test-long test-race test-live lint generate bench packages dist clean FORCE
+.PHONY: help build demo install tools testdeps test test-fast test-long test-race test-live test-guest lint generate bench packages dist clean FORCE
 
 VERSION := $(shell awk -F '"' '/^const Version/ { print $$2 }' internal/version/version.go)
 PULUMI_VERSION := $(shell awk '$$1 == "github.com/pulumi/pulumi/sdk/v3" { print $$2 }' tools/pulumi/go.mod)
@@ -74,6 +74,12 @@ LIVE := $(if $(VIRT_LIVE_PROXMOX_ENDPOINT),Proxmox) $(if $(VIRT_LIVE_OPENNEBULA_
 test-live: ## Run the lifecycle tests on the real servers that VIRT_LIVE_* name
 	@test -n "$(strip $(LIVE))" || { echo "Set VIRT_LIVE_PROXMOX_* or VIRT_LIVE_OPENNEBULA_*. See docs/testing.md" >&2; exit 2; }
 	go test -count=1 -v -timeout 2h -parallel 4 -run "^Test($$(echo $(LIVE) | tr ' ' '|'))" ./provider/internal/livetest
+
+test-guest: ## Boot a Debian guest under QEMU with our seeds, and check it from inside
+	@command -v qemu-system-x86_64 >/dev/null && command -v qemu-img >/dev/null || \
+		{ echo "QEMU is missing. Install Debian's packages qemu-system-x86 and qemu-utils." >&2; exit 2; }
+	tools/guest-image.sh .cache/guest
+	VIRT_TEST_GUEST="$(CURDIR)/.cache/guest" go test -vet=off -count=1 -v -timeout 1h ./provider/internal/guesttest
 
 lint: bin/golangci-lint bin/virt-generate tools/lint/node_modules/stamp .cache/node/stamp .cache/python/stamp ## Run the linters, and check the generated files
 	bin/virt-generate -check
