@@ -162,8 +162,8 @@ func (f facts) lostOnOneContext() (warnings []string) {
 	}
 	for _, path := range input.SortedKeys(lost) {
 		if f.vm.element == nil || f.spec.Changed.Covers(path) || f.spec.Changed.Covers("cloudInit.oneContext") {
-			warnings = append(warnings, fmt.Sprintf("%s does not fully reach a guest that runs one-context, as OpenNebula's own images do: %s. "+
-				"If this image runs cloud-init, set cloudInit.oneContext to false", path, lost[path]))
+			warnings = append(warnings, fmt.Sprintf("%s does not fully reach a guest that runs one-context: %s. "+
+				"If this image runs cloud-init, drop cloudInit.oneContext", path, lost[path]))
 		}
 	}
 	return warnings

@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/GehirnInc/crypt/sha512_crypt"
-	"github.com/pulumi/pulumi/sdk/v3/go/property"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -34,7 +33,7 @@ func TestOneContextGetsWhatWasDeclared(t *testing.T) {
 	for _, version := range []string{"5.12.0.3", "7.4.0"} {
 		t.Run(version, func(t *testing.T) {
 			simulate(t, sim.Options{Version: version}, func(t *testing.T, w *world) {
-				cloudInit := props{"user": "admin", "password": "pa$$ word", "sshKeys": []string{sshKey}, "hostname": "web-1", "userData": commands}
+				cloudInit := props{"oneContext": true, "user": "admin", "password": "pa$$ word", "sshKeys": []string{sshKey}, "hostname": "web-1", "userData": commands}
 				assert.Empty(t, warningsOf(w, web("cloudInit", cloudInit)))
 				w.settle(web("cloudInit", cloudInit))
 				guest := w.vm("web").OneContext()
@@ -58,7 +57,7 @@ func TestOneContextGetsWhatWasDeclared(t *testing.T) {
 
 func TestTheProgramsOwnContextComesBeforeCloudInit(t *testing.T) {
 	simulate(t, sim.Options{}, func(t *testing.T, w *world) {
-		cloudInit := props{"user": "admin", "password": "hashed"}
+		cloudInit := props{"oneContext": true, "user": "admin", "password": "hashed"}
 		w.settle(web("cloudInit", cloudInit, "context", props{"username": "other", "password": "clear"}))
 		guest := w.vm("web").OneContext()
 		assert.Equal(t, []string{"other", "clear", ""}, []string{guest.User, guest.Password, guest.PasswordHash})
@@ -70,32 +69,25 @@ func TestTheProgramsOwnContextComesBeforeCloudInit(t *testing.T) {
 	})
 }
 
-func TestAVmWithoutOneContextsVariablesGetsThemOnlyWithAnEditOfItsAccount(t *testing.T) {
+func TestAVmWithoutOneContextsVariablesGetsThemOnlyWhenTheProgramAsks(t *testing.T) {
 	simulate(t, sim.Options{}, func(t *testing.T, w *world) {
 		cloudInit := props{"user": "admin", "password": "first", "userData": script}
-		w.settle(web("cloudInit", with(cloudInit, "oneContext", false)))
-		// Without that input, state is as a release without these variables has left it.
-		stored := *w.Get("web")
-		stored.Resource = web("cloudInit", cloudInit)["web"]
-		forget := func(m property.Map) property.Map {
-			return m.Set("cloudInit", property.New(m.Get("cloudInit").AsMap().Delete("oneContext")))
-		}
-		stored.Checked, stored.Outputs = forget(stored.Checked), forget(stored.Outputs)
-		w.Load("web", stored)
+		w.settle(web("cloudInit", cloudInit))
+		assert.NotContains(t, w.vm("web").GuestContext, "USERNAME")
 
 		w.RequireSettled(web("cloudInit", cloudInit))
 		assert.Equal(t, []string{"one.vm.update"}, w.writesDuring(func() { w.settle(web("cloudInit", cloudInit, "description", "new")) }))
 
-		w.settle(web("cloudInit", with(cloudInit, "password", "second")))
+		w.settle(web("cloudInit", with(cloudInit, "oneContext", true)))
 		guest := w.vm("web").OneContext()
 		assert.Equal(t, "admin", guest.User, "or the password would be root's")
-		assert.NoError(t, sha512_crypt.New().Verify(guest.PasswordHash, []byte("second")))
+		assert.NoError(t, sha512_crypt.New().Verify(guest.PasswordHash, []byte("first")))
 		assert.Empty(t, guest.StartScript, "it would run on a guest that is in use")
 	})
 }
 
 func TestAScriptReachesOneContextOnlyForTheFirstBoot(t *testing.T) {
-	scripted := props{"user": "admin", "userData": script}
+	scripted := props{"oneContext": true, "user": "admin", "userData": script}
 	t.Run("a new VM", func(t *testing.T) {
 		simulate(t, sim.Options{}, func(t *testing.T, w *world) {
 			assert.Empty(t, warningsOf(w, web("cloudInit", scripted)))
@@ -142,8 +134,9 @@ func TestPreviewWarnsOfWhatOneContextLoses(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) {
 			simulate(t, sim.Options{}, func(t *testing.T, w *world) {
+				assert.Empty(t, warningsOf(w, web("cloudInit", cloudInit)))
+				cloudInit := with(cloudInit, "oneContext", true)
 				assert.Contains(t, warningsOf(w, web("cloudInit", cloudInit)), want)
-				assert.Empty(t, warningsOf(w, web("cloudInit", with(cloudInit, "oneContext", false))))
 				w.settle(web())
 				assert.Contains(t, warningsOf(w, web("cloudInit", cloudInit)), want)
 				w.settle(web("cloudInit", cloudInit))
@@ -155,12 +148,12 @@ func TestPreviewWarnsOfWhatOneContextLoses(t *testing.T) {
 
 func TestWindowsGetsNoAccountWithoutAPassword(t *testing.T) {
 	simulate(t, withTemplate(`LOGO="images/logos/windows8.png"`), func(t *testing.T, w *world) {
-		p := web("template", "other", "cloudInit", props{"user": "admin", "password": "hashed"})
+		p := web("template", "other", "cloudInit", props{"oneContext": true, "user": "admin", "password": "hashed"})
 		assert.Contains(t, warningsOf(w, p), "context.PASSWORD")
 		w.settle(p)
 		assert.NotContains(t, w.vm("web").GuestContext, "USERNAME")
 
-		p = web("template", "other", "cloudInit", props{"user": "admin", "password": "hashed"}, "context", props{"PASSWORD": "clear"})
+		p = web("template", "other", "cloudInit", props{"oneContext": true, "user": "admin", "password": "hashed"}, "context", props{"PASSWORD": "clear"})
 		assert.Empty(t, warningsOf(w, p))
 		w.settle(p)
 		assert.Subset(t, w.vm("web").GuestContext, map[string]string{"USERNAME": "admin", "PASSWORD": "clear"})

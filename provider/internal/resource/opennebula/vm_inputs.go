@@ -70,7 +70,7 @@ func (n *VMNIC) Annotate(a infer.Annotator) {
 
 // VMCloudInit is what cloud-init sets up in the guest.
 type VMCloudInit struct {
-	User            *string  `pulumi:"user,optional" doc:"The name of the default user. Default: the image's, which under one-context is root. Never restarts."`
+	User            *string  `pulumi:"user,optional" doc:"The name of the default user. A guest that runs one-context needs oneContext to get it. Default: the image's, which under one-context is root. Never restarts."`
 	Password        *string  `pulumi:"password,optional" provider:"secret" doc:"That user's password, as clear text or a crypt hash. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts."`
 	SSHKeys         []string `pulumi:"sshKeys,optional" doc:"The public keys that may log in. Default: the template's SSH_PUBLIC_KEY. Never restarts."`
 	DNSServers      []string `pulumi:"dnsServers,optional" doc:"The addresses of DNS servers, after those of the virtual network. Default: none. Never restarts."`
@@ -81,7 +81,7 @@ type VMCloudInit struct {
 	Hostname        *string  `pulumi:"hostname,optional" one:"CONTEXT/SET_HOSTNAME" match:"[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?" max:"253" hint:"Use letters, digits, hyphens and dots" doc:"The guest's host name. Default, at creation only: the template's, else the VM's name. Never restarts."`
 	InstanceID      *string  `pulumi:"instanceId,optional" doc:"Refused on OpenNebula, where cloud-init gives every VM the same instance id."`
 	UpgradePackages *bool    `pulumi:"upgradePackages,optional" doc:"Whether the first boot upgrades the guest's packages. Default: the image's choice. Never restarts."`
-	OneContext      *bool    `pulumi:"oneContext,optional" doc:"Whether the guest may run one-context, as OpenNebula's own images do. Set it to false for an image that runs cloud-init, to leave out one-context's variables and the warnings about what it ignores. Default: true. Never restarts."`
+	OneContext      *bool    `pulumi:"oneContext,optional" doc:"Set it for a guest that runs one-context, as OpenNebula's own images do. It then gets user, password and scripts in one-context's variables too, and preview warns of what it ignores. On Windows, give context.PASSWORD beside user. Default: false. Never restarts."`
 }
 
 // Annotate names the type.

@@ -22,11 +22,12 @@ func (c VMCloudInit) seed() (cloudinit.Seed, error) {
 func encode(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
 
 // addOneContext repeats the account and the scripts in the variables that one-context reads them from.
-// The driver decides which of those a VM gets.
+// The driver decides which of those a VM gets. The program must ask for it: the variables move the keys
+// from root to the user, and give an account without a password to a Windows guest that is not known as one.
 func (c VMCloudInit) addOneContext(spec *opennebula.Spec) {
 	seed, _ := c.seed()
 	documents := seed.OneContext()
-	if documents.Foreign || (c.OneContext != nil && !*c.OneContext) {
+	if documents.Foreign || !kit.Value(c.OneContext) {
 		return
 	}
 	spec.OneContext = opennebula.OneContextSpec{Possible: true, Windows: documents.Windows, Lost: map[string]string{}}
