@@ -109,7 +109,7 @@ export namespace opennebula {
          */
         networkConfig?: pulumi.Input<string | undefined>;
         /**
-         * Whether the guest may run one-context, as OpenNebula's own images do. Set it to false for an image that runs cloud-init, to leave out one-context's variables and the warnings about what it ignores. Default: true. Never restarts.
+         * Set it for a guest that runs one-context, as OpenNebula's own images do. It then gets user, password and scripts in one-context's variables too, and preview warns of what it ignores. On Windows, give context.PASSWORD beside user. Default: false. Never restarts.
          */
         oneContext?: pulumi.Input<boolean | undefined>;
         /**
@@ -129,7 +129,7 @@ export namespace opennebula {
          */
         upgradePackages?: pulumi.Input<boolean | undefined>;
         /**
-         * The name of the default user. Default: the image's, which under one-context is root. Never restarts.
+         * The name of the default user. A guest that runs one-context needs oneContext to get it. Default: the image's, which under one-context is root. Never restarts.
          */
         user?: pulumi.Input<string | undefined>;
         /**

@@ -23,7 +23,7 @@ type VmCloudInit struct {
 	InstanceId *string `pulumi:"instanceId"`
 	// Refused on OpenNebula, where the guest's network is configured from its leases.
 	NetworkConfig *string `pulumi:"networkConfig"`
-	// Whether the guest may run one-context, as OpenNebula's own images do. Set it to false for an image that runs cloud-init, to leave out one-context's variables and the warnings about what it ignores. Default: true. Never restarts.
+	// Set it for a guest that runs one-context, as OpenNebula's own images do. It then gets user, password and scripts in one-context's variables too, and preview warns of what it ignores. On Windows, give context.PASSWORD beside user. Default: false. Never restarts.
 	OneContext *bool `pulumi:"oneContext"`
 	// That user's password, as clear text or a crypt hash. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
 	Password *string `pulumi:"password"`
@@ -33,7 +33,7 @@ type VmCloudInit struct {
 	SshKeys []string `pulumi:"sshKeys"`
 	// Whether the first boot upgrades the guest's packages. Default: the image's choice. Never restarts.
 	UpgradePackages *bool `pulumi:"upgradePackages"`
-	// The name of the default user. Default: the image's, which under one-context is root. Never restarts.
+	// The name of the default user. A guest that runs one-context needs oneContext to get it. Default: the image's, which under one-context is root. Never restarts.
 	User *string `pulumi:"user"`
 	// A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
 	UserData *string `pulumi:"userData"`
@@ -62,7 +62,7 @@ type VmCloudInitArgs struct {
 	InstanceId pulumi.StringPtrInput `pulumi:"instanceId"`
 	// Refused on OpenNebula, where the guest's network is configured from its leases.
 	NetworkConfig pulumi.StringPtrInput `pulumi:"networkConfig"`
-	// Whether the guest may run one-context, as OpenNebula's own images do. Set it to false for an image that runs cloud-init, to leave out one-context's variables and the warnings about what it ignores. Default: true. Never restarts.
+	// Set it for a guest that runs one-context, as OpenNebula's own images do. It then gets user, password and scripts in one-context's variables too, and preview warns of what it ignores. On Windows, give context.PASSWORD beside user. Default: false. Never restarts.
 	OneContext pulumi.BoolPtrInput `pulumi:"oneContext"`
 	// That user's password, as clear text or a crypt hash. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
 	Password pulumi.StringPtrInput `pulumi:"password"`
@@ -72,7 +72,7 @@ type VmCloudInitArgs struct {
 	SshKeys pulumi.StringArrayInput `pulumi:"sshKeys"`
 	// Whether the first boot upgrades the guest's packages. Default: the image's choice. Never restarts.
 	UpgradePackages pulumi.BoolPtrInput `pulumi:"upgradePackages"`
-	// The name of the default user. Default: the image's, which under one-context is root. Never restarts.
+	// The name of the default user. A guest that runs one-context needs oneContext to get it. Default: the image's, which under one-context is root. Never restarts.
 	User pulumi.StringPtrInput `pulumi:"user"`
 	// A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
 	UserData pulumi.StringPtrInput `pulumi:"userData"`
@@ -178,7 +178,7 @@ func (o VmCloudInitOutput) NetworkConfig() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v VmCloudInit) *string { return v.NetworkConfig }).(pulumi.StringPtrOutput)
 }
 
-// Whether the guest may run one-context, as OpenNebula's own images do. Set it to false for an image that runs cloud-init, to leave out one-context's variables and the warnings about what it ignores. Default: true. Never restarts.
+// Set it for a guest that runs one-context, as OpenNebula's own images do. It then gets user, password and scripts in one-context's variables too, and preview warns of what it ignores. On Windows, give context.PASSWORD beside user. Default: false. Never restarts.
 func (o VmCloudInitOutput) OneContext() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v VmCloudInit) *bool { return v.OneContext }).(pulumi.BoolPtrOutput)
 }
@@ -203,7 +203,7 @@ func (o VmCloudInitOutput) UpgradePackages() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v VmCloudInit) *bool { return v.UpgradePackages }).(pulumi.BoolPtrOutput)
 }
 
-// The name of the default user. Default: the image's, which under one-context is root. Never restarts.
+// The name of the default user. A guest that runs one-context needs oneContext to get it. Default: the image's, which under one-context is root. Never restarts.
 func (o VmCloudInitOutput) User() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v VmCloudInit) *string { return v.User }).(pulumi.StringPtrOutput)
 }
@@ -282,7 +282,7 @@ func (o VmCloudInitPtrOutput) NetworkConfig() pulumi.StringPtrOutput {
 	}).(pulumi.StringPtrOutput)
 }
 
-// Whether the guest may run one-context, as OpenNebula's own images do. Set it to false for an image that runs cloud-init, to leave out one-context's variables and the warnings about what it ignores. Default: true. Never restarts.
+// Set it for a guest that runs one-context, as OpenNebula's own images do. It then gets user, password and scripts in one-context's variables too, and preview warns of what it ignores. On Windows, give context.PASSWORD beside user. Default: false. Never restarts.
 func (o VmCloudInitPtrOutput) OneContext() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v *VmCloudInit) *bool {
 		if v == nil {
@@ -332,7 +332,7 @@ func (o VmCloudInitPtrOutput) UpgradePackages() pulumi.BoolPtrOutput {
 	}).(pulumi.BoolPtrOutput)
 }
 
-// The name of the default user. Default: the image's, which under one-context is root. Never restarts.
+// The name of the default user. A guest that runs one-context needs oneContext to get it. Default: the image's, which under one-context is root. Never restarts.
 func (o VmCloudInitPtrOutput) User() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v *VmCloudInit) *string {
 		if v == nil {
