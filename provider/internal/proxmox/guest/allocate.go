@@ -300,7 +300,7 @@ func (t takenVMID) halfMade(ctx context.Context, entry cluster.ListedGuest) stri
 	text := fmt.Sprintf("It is locked by a %s. If an earlier run of this resource began that and its task has ended, run `%s` as root on %s",
 		entry.Lock, j.guests.Kind.DiscardCommand(entry.VMID), entry.Node)
 	// The refusal stands whether or not the storages answer.
-	volumes, _ := j.manager.volumesNamedFor(ctx, entry.VMID, t.places)
+	volumes, _ := j.manager.volumesOf(ctx, entry.VMID, t.places)
 	if len(volumes) > 0 {
 		text += ", which also frees " + strings.Join(volumes, " and ")
 	}
