@@ -38,7 +38,8 @@ func TestProxmoxAChangedNodeMigratesTheVMLive(t *testing.T) {
 func TestProxmoxAVMWithAVNCClipboardMigratesWithOneRestart(t *testing.T) {
 	onProxmox(t, func(t *testing.T, w *pve) {
 		w.needs(w.secondNode, "SECOND_NODE")
-		clipboard := pt.Props{"vga": pt.Props{"clipboard": "vnc"}}
+		// From machine version 10.1 on, the clipboard migrates live.
+		clipboard := pt.Props{"vga": pt.Props{"clipboard": "vnc"}, "machine": "pc-i440fx-7.2"}
 		w.up(w.booting(clipboard))
 		assert.Contains(t, w.upWithRestarts(1, "vm", w.booting(clipboard, pt.Props{"node": w.secondNode})).Said(), "vga.clipboard")
 		assert.Equal(t, w.secondNode, w.guests()[w.id("vm")])

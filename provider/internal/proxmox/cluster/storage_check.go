@@ -57,7 +57,7 @@ func (c *StorageCheck) Storage(ctx context.Context, path, node, name, content st
 }
 
 // Volume checks a storage for a volume of some size, of which data bytes will be written at once.
-// If that is [UnknownUse] and the whole size may not fit, it warns and refuses nothing.
+// If that is [UnknownUse] and the whole size may not fit, it warns, and refuses only a storage that is full.
 func (c *StorageCheck) Volume(ctx context.Context, path, node, name string, size, data input.Size) {
 	storage := c.inventory.Storages[node][name]
 	if c.isThick(ctx, storage) {
@@ -71,7 +71,13 @@ func (c *StorageCheck) Volume(ctx context.Context, path, node, name string, size
 	if storage.Total == 0 || atMost <= storage.Free() {
 		return
 	}
-	if now, err := c.status(ctx, node, name); err == nil && atMost > input.Size(now.Avail) {
+	now, err := c.status(ctx, node, name)
+	switch {
+	case err != nil:
+	case now.Avail == 0:
+		c.problems.Addf(path, "storage %s on %s has %s free, and this takes up to %s. Make room, or use another",
+			name, node, input.Size(now.Avail).Rounded(), atMost.Rounded())
+	case atMost > input.Size(now.Avail):
 		lifecycle.Warnf(ctx, "%s: storage %s on %s has %s free, and this takes up to %s. The disk's present storage does not tell "+
 			"how much data it holds, so the copy goes ahead. If the data may not fit, make room first",
 			path, name, node, input.Size(now.Avail).Rounded(), atMost.Rounded())

@@ -162,7 +162,8 @@ func diskCases() []inputCase {
 		beside(list{"disks.scsi1.storage", "nas1"},
 			inputWith("disks.scsi1.image", "volume:scsi1", "nas1:import/one.qcow2", ".* 2G", "nas1:import/two.qcow2", ".* 2G").created().leaves(".* 2G").restarting("---")),
 		beside(list{"cdroms.ide3", props{}}, inputWith("cdroms.ide3.iso", "ide3.", "nas1:iso/one.iso", ".*one.iso", "nas1:iso/two.iso", ".*two.iso")),
-		beside(list{"efiDisk", props{}}, inputWith("efiDisk.storage", "volume:efidisk0", "nas1", "nas1:.*", "local-lvm", "local-lvm:.*").leaves("local-lvm:.*")),
+		beside(list{"efiDisk", props{}}, inputWith("efiDisk.storage", "volume:efidisk0", "nas1", "nas1:.*", "local-lvm", "local-lvm:.*").
+			leaves("local-lvm:.*").restarting("---")),
 		beside(list{"efiDisk.storage", "nas1"}, inputWith("efiDisk.format", "volume:efidisk0", "qcow2", ".* qcow2 .*", "raw", ".* raw .*")),
 		beside(list{"tpm", props{}}, inputWith("tpm.storage", "volume:tpmstate0", "nas1", "nas1:.*", "local-lvm", "local-lvm:.*").leaves("local-lvm:.*").restarting("++-")))
 }

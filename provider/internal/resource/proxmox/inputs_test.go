@@ -2,6 +2,7 @@ package proxmox_test
 
 import (
 	"cmp"
+	"encoding/base64"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -139,14 +140,22 @@ func (w *world) probe(probe string) string {
 	return strings.Join(found, "\n")
 }
 
-var printable = regexp.MustCompile(`[ -~]{4,}`)
+var (
+	printable = regexp.MustCompile(`[ -~]{4,}`)
+	mimeBody  = regexp.MustCompile(`Content-Transfer-Encoding: base64\s+([A-Za-z0-9+/=\s]+)`)
+)
 
-// describeVolume gives "storage:name node format size", then the text in a file.
+// describeVolume gives "storage:name node format size", then the text in a file and in its MIME parts.
 func describeVolume(v sim.Volume) string {
 	if v.ID == "" {
 		return ""
 	}
-	return strings.Join(append([]string{v.ID, cmp.Or(v.Node, "shared"), v.Format, v.Size.String()}, printable.FindAllString(string(v.Data), -1)...), " ")
+	words := append([]string{v.ID, cmp.Or(v.Node, "shared"), v.Format, v.Size.String()}, printable.FindAllString(string(v.Data), -1)...)
+	for _, part := range mimeBody.FindAllStringSubmatch(string(v.Data), -1) {
+		text, _ := base64.StdEncoding.DecodeString(part[1]) // What does not decode matches no expectation.
+		words = append(words, string(text))
+	}
+	return strings.Join(words, " ")
 }
 
 // stocked is a cluster that has everything that the inputs name.
