@@ -36,10 +36,13 @@ func (s Seed) Unread(windows bool) (reader string, fields []string) {
 	s = s.canonical()
 	values := map[string]string{
 		"user": s.User, "password": s.Password, "sshKeys": strings.Join(s.SSHKeys, ""), "hostname": s.Hostname, "vendorData": s.VendorData,
+		"dnsServers": strings.Join(s.DNSServers, ""), "searchDomains": strings.Join(s.SearchDomains, ""),
 	}
 	switch {
+	case s.ConfigDrive && slices.ContainsFunc(s.NICs, NIC.static):
+		reader, fields = "cloudbase-init", []string{"vendorData", "searchDomains"}
 	case s.ConfigDrive:
-		reader, fields = "cloudbase-init", []string{"vendorData"}
+		reader, fields = "cloudbase-init without a static address", []string{"vendorData", "dnsServers", "searchDomains"}
 	case windows:
 		reader, fields = "cloudbase-init with a NoCloud seed", []string{"user", "password", "vendorData"}
 	case isIgnition(s.UserData):
@@ -50,6 +53,9 @@ func (s Seed) Unread(windows bool) (reader string, fields []string) {
 		reader, fields = "Talos", []string{"user", "password", "sshKeys", "vendorData"}
 	}
 	fields = slices.DeleteFunc(fields, func(field string) bool { return values[field] == "" })
+	if reader != "" && s.UpgradePackages != nil && *s.UpgradePackages {
+		fields = append(fields, "upgradePackages")
+	}
 	if s.isForAfterburn() && s.NetworkConfig != "" {
 		if config, err := parseForGuest(s.NetworkConfig); err != nil || lookup(config, "config") == nil {
 			fields = append(fields, "networkConfig") // It takes only version 1, with no "network" key around it.

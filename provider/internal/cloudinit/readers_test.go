@@ -98,7 +98,7 @@ func TestUnreadNamesWhatEachReaderIgnores(t *testing.T) {
 		want    []string
 	}{
 		"cloud-init":   {func(s *Seed) { s.VendorData = "#!/bin/sh\n" }, false, nil},
-		"config drive": {func(s *Seed) { s.ConfigDrive, s.VendorData = true, "#ps1\n" }, true, []string{"vendorData"}},
+		"config drive": {func(s *Seed) { s.ConfigDrive, s.VendorData = true, "#ps1\n" }, true, []string{"vendorData", "searchDomains"}},
 		"NoCloud":      {func(*Seed) {}, true, []string{"user", "password"}},
 		"Talos":        {func(s *Seed) { s.UserData = talosSample }, false, []string{"user", "password", "sshKeys"}},
 		"Ignition": {func(s *Seed) { s.UserData, s.VendorData, s.NetworkConfig = "", ignitionConfig, "version: 2\n" },

@@ -80,6 +80,13 @@ func (f facts) hasOwn(addresses ...string) bool {
 	})
 }
 
+// hasClearPassword also counts one that preview does not know yet.
+func (f facts) hasClearPassword() bool {
+	return f.hasOwn(clearPasswords...) || slices.ContainsFunc(f.spec.Unknown, func(path string) bool {
+		return path == "context" || slices.Contains(clearPasswords, strings.ToUpper(strings.Join(input.SplitPath(path), "/")))
+	})
+}
+
 // runsWindows goes by the signs that a VM for Windows usually has, since the server does not know a guest's system.
 func (f facts) runsWindows() bool {
 	logo := f.spec.Settings[Attributes+"/LOGO"].Value + f.inherited(Attributes+"/LOGO")
@@ -92,7 +99,7 @@ func (f facts) unfitForOneContext() (addresses []string) {
 	switch {
 	case !f.takesAccount():
 		addresses = append(addresses, addressUser, addressHash)
-	case f.runsWindows() && !f.hasOwn(clearPasswords...):
+	case f.runsWindows() && !f.hasClearPassword():
 		// Given a name alone, context.ps1 makes an administrator with an empty password.
 		addresses = append(addresses, addressUser, addressHash)
 	}
@@ -102,8 +109,8 @@ func (f facts) unfitForOneContext() (addresses []string) {
 	return slices.DeleteFunc(addresses, func(address string) bool { return !f.spec.Settings[address].OneContext })
 }
 
-// takesAccount is false for a VM from before these variables, until its account is edited.
-// The name and the hash come together, since a hash alone would become root's.
+// takesAccount is false for a VM that was denied these variables, until its account is edited: losing a sign of
+// Windows does not make it Linux. The name and the hash come together, since a hash alone would become root's.
 func (f facts) takesAccount() bool {
 	ours := func(address string) bool {
 		return f.spec.Settings[address].OneContext && f.record.Applied[address] != nil
@@ -112,10 +119,8 @@ func (f facts) takesAccount() bool {
 		return true
 	}
 	account := []string{"cloudInit.user", "cloudInit.password", "cloudInit.oneContext"}
-	if f.runsWindows() {
-		for _, address := range clearPasswords {
-			account = append(account, f.spec.Settings[address].Paths...)
-		}
+	for _, address := range passwords {
+		account = slices.Concat(account, f.spec.Settings[address].Paths, f.record.Applied[address])
 	}
 	return slices.ContainsFunc(account, f.spec.Changed.Covers) && !f.spec.Unmanaged.Covers("cloudInit.user")
 }
@@ -174,7 +179,7 @@ func (f facts) lostOnWindows() map[string]string {
 	for _, path := range slices.Concat(f.spec.Settings[Context+"/USER_DATA"].Paths, f.spec.Settings[Context+"/DNS"].Paths) {
 		switch path {
 		case "cloudInit.user", "cloudInit.password":
-			if !f.hasOwn(clearPasswords...) {
+			if !f.hasClearPassword() {
 				lost[path] = "on Windows it needs the password in the clear, so give that as context.PASSWORD"
 			}
 		case "cloudInit.userData", "cloudInit.vendorData":

@@ -92,8 +92,8 @@ func (p settingsPlanner) planSettings() {
 		}
 		if slices.ContainsFunc(c.paths(), input.Paths{"cloudInit"}.Covers) && p.vm.histories() != nil {
 			p.draft.Notef("cloud-init takes each OpenNebula VM for one instance for ever, so the guest applies first-boot " +
-				"settings again only after `cloud-init clean` and a reboot. one-context applies the account, " +
-				"keys and host name at once, and no user data a second time")
+				"settings again only after `cloud-init clean` and a reboot. one-context applies keys and host name at once, " +
+				"the user and password only with cloudInit.oneContext, and no user data a second time")
 		}
 		if _, due := c[addressFiles]; due {
 			p.checkFiles()

@@ -114,7 +114,9 @@ func (c *Cloud) Update(ctx context.Context, spec Spec, prior Outcome, preview bo
 // has that value already: an earlier run may have been killed after writing it.
 func (o *operation) noteChangedInputs() {
 	for address, s := range o.spec.Settings {
-		if s.AtCreation || !slices.ContainsFunc(slices.Concat(s.Paths, o.record.Applied[address]), o.spec.Changed.Covers) {
+		// A variable for one-context can be called for by another input than its own.
+		isNew := s.OneContext && o.record.Applied[address] == nil
+		if s.AtCreation || (!isNew && !slices.ContainsFunc(slices.Concat(s.Paths, o.record.Applied[address]), o.spec.Changed.Covers)) {
 			continue
 		}
 		delete(o.record.Written, address)

@@ -28,13 +28,11 @@ func (p cloudInitPlanner) planDefaultAddresses(wanted, present drive) {
 	if !p.addressesReachGuest(wanted) {
 		return
 	}
-	nics := p.want.Keys(cluster.IsNIC)
-	isAddressed := func(nic string) bool { return p.want.Has(ipConfigKey(nic)) }
 	isNew := p.record.Creating && !p.Guest.IsRunning()
-	losesNetwork := wanted == driveNative && present != driveNative && !slices.ContainsFunc(nics, isAddressed)
+	atRisk := p.nicsLosingNetwork(wanted, p.formerDrive(present))
 	defaults := cluster.Config{}
-	for _, nic := range slices.DeleteFunc(nics, isAddressed) {
-		if key := ipConfigKey(nic); isNew || losesNetwork || p.now.Has(key) {
+	for _, nic := range p.want.Keys(cluster.IsNIC) {
+		if key := ipConfigKey(nic); !p.want.Has(key) && (isNew || slices.Contains(atRisk, nic) || p.now.Has(key)) {
 			defaults[key] = ipConfigDHCP
 		}
 	}
@@ -45,6 +43,38 @@ func (p cloudInitPlanner) planDefaultAddresses(wanted, present drive) {
 	case len(defaults) > 0 && !p.dhcpRefused:
 		p.Add(offerDHCP{defaults})
 	}
+}
+
+// nicsLosingNetwork lists the NICs that may have a network without an address, and would have none after this edit.
+func (p cloudInitPlanner) nicsLosingNetwork(wanted, former drive) []string {
+	hasAddress := func(c cluster.Config) bool {
+		return slices.ContainsFunc(c.Keys(cluster.IsNIC), func(nic string) bool { return c.Has(ipConfigKey(nic)) })
+	}
+	switch {
+	case former == driveNative:
+	case wanted == driveNative && !hasAddress(p.want):
+		return p.want.Keys(cluster.IsNIC)
+	case former != driveNone && hasAddress(p.want) && !hasAddress(p.now):
+		// A seed without any address has no network config, and then the guest asks for DHCP on its first NIC.
+		nics := p.now.Keys(cluster.IsNIC)
+		return nics[:min(1, len(nics))]
+	}
+	return nil
+}
+
+// formerDrive is what the guest has read so far, also while the slot is empty for a move.
+func (p cloudInitPlanner) formerDrive(present drive) drive {
+	switch {
+	case present != driveNone:
+		return present
+	case p.record.Seed != "":
+		return driveOwnSeed
+	case p.spec.Changed.Covers("cloudInit.seed"):
+		return driveStandalone
+	case p.record.CloudInitSlot != "" || p.inheritsDrive():
+		return driveNative
+	}
+	return driveNone
 }
 
 // addressesReachGuest reports whether a guest with this kind of drive gets its network from the ipconfig keys.

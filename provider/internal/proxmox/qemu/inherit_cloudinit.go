@@ -10,7 +10,6 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
@@ -74,29 +73,68 @@ func dumpedDNS(text string) (servers, domains []string) {
 
 // warnOfSeed tells of what will not reach the guest through a seed that is about to be attached.
 func (c *checker) warnOfSeed(ctx context.Context, s insertSeed) {
-	for _, warning := range (cloudInitPlanner{c.p}).seedCaveats(s.seed) {
-		if !slices.Contains(c.seedWarnings, warning) {
-			c.seedWarnings = append(c.seedWarnings, warning)
-			lifecycle.Warnf(ctx, "%s", warning)
+	p := cloudInitPlanner{c.p}
+	if s.seed == nil {
+		c.sayOnce(ctx, lifecycle.Infof, p.standaloneCaveats()...)
+	} else {
+		c.sayOnce(ctx, lifecycle.Warnf, p.seedCaveats(*s.seed)...)
+	}
+}
+
+// warnOfOverriddenAddresses tells of a new or edited address that a network snippet keeps out of Proxmox's drive.
+func (c *checker) warnOfOverriddenAddresses(ctx context.Context) {
+	snippet := c.p.want.Options("cicustom")["network"]
+	if snippet == "" || c.wantedDrive() != driveNative {
+		return
+	}
+	for _, s := range c.spec.Settings {
+		isAddress := strings.HasPrefix(s.Key, "ipconfig") && strings.Contains(s.Value, "/")
+		if isAddress && (c.record.Creating || c.spec.Changed.Covers(s.Path)) {
+			c.sayOnce(ctx, lifecycle.Warnf, fmt.Sprintf("%s does not reach the guest, because the snippet %s (cicustom) configures its network. "+
+				"Drop one of them", s.Path, snippet))
 		}
 	}
 }
 
-// seedCaveats lists those warnings. The seed is nil if it is a standalone one.
-func (p cloudInitPlanner) seedCaveats(seed *cloudinit.Seed) (warnings []string) {
-	warnf := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
-	snippets := p.want.Options("cicustom")
-	inputs := map[string]string{"user": "userData", "vendor": "vendorData", "network": "networkConfig", "meta": "hostname and instanceId"}
-	for _, kind := range input.SortedKeys(snippets) {
-		isReplaced := seed != nil && map[string]string{"user": seed.UserData, "vendor": seed.VendorData, "network": seed.NetworkConfig}[kind] != ""
-		if !isReplaced {
-			warnf("the snippet %s (cicustom) does not reach the guest: a seed takes the place of Proxmox's drive, and the API cannot read snippets. "+
-				"Put its content in the seed's %s", snippets[kind], inputs[kind])
+func (c *checker) sayOnce(ctx context.Context, say func(context.Context, string, ...any), texts ...string) {
+	for _, text := range texts {
+		if !slices.Contains(c.seedWarnings, text) {
+			c.seedWarnings = append(c.seedWarnings, text)
+			say(ctx, "%s", text)
 		}
 	}
-	if seed == nil {
-		return warnings
+}
+
+// standaloneCaveats are only notes: the content of a standalone seed is not known here, and may well be complete.
+func (p cloudInitPlanner) standaloneCaveats() []string {
+	notes := p.lostSnippets(CloudInit{})
+	if isWindows(p.want) && p.want["citype"] != "nocloud" {
+		notes = append(notes, "cloudbase-init reads a CloudInit resource only if it is set up for NoCloud. Otherwise give this VM the inputs themselves")
 	}
+	return notes
+}
+
+// lostSnippets names the inherited snippets that none of the given inputs replaces.
+func (p cloudInitPlanner) lostSnippets(given CloudInit) (texts []string) {
+	snippets := p.want.Options("cicustom")
+	for _, kind := range []struct{ key, input, value string }{
+		{"meta", "hostname or instanceId", given.Hostname + given.InstanceID},
+		{"network", "networkConfig", given.NetworkConfig},
+		{"user", "userData", given.UserData},
+		{"vendor", "vendorData", given.VendorData},
+	} {
+		if snippets[kind.key] != "" && kind.value == "" {
+			texts = append(texts, fmt.Sprintf("the snippet %s (cicustom) does not reach the guest: a seed takes the place of Proxmox's drive, "+
+				"and the API cannot read snippets. Its content belongs in the seed's %s", snippets[kind.key], kind.input))
+		}
+	}
+	return texts
+}
+
+// seedCaveats lists the warnings about a seed of the VM's own.
+func (p cloudInitPlanner) seedCaveats(seed cloudinit.Seed) []string {
+	warnings := p.lostSnippets(p.spec.CloudInit)
+	warnf := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
 	switch format := p.want["citype"]; {
 	case seed.ConfigDrive && cloudinit.IsPasswordHash(seed.Password):
 		warnf("cloudInit.password is a hash, which Windows takes for the password itself. Give it in the clear")
@@ -105,7 +143,7 @@ func (p cloudInitPlanner) seedCaveats(seed *cloudinit.Seed) (warnings []string) 
 	case !seed.ConfigDrive && format != "nocloud" && (format != "" || isWindows(p.want)):
 		warnf("the seed is a NoCloud one, and the VM is set up for another format. If the guest reads NoCloud too, set cloudInit.type: nocloud")
 	}
-	if reader, fields := p.declaredPartOf(*seed).Unread(isWindows(p.want)); len(fields) > 0 {
+	if reader, fields := p.declaredPartOf(seed).Unread(isWindows(p.want)); len(fields) > 0 {
 		warnf("%s does not read cloudInit.%s. Put the setting in userData, or in a form that it reads", reader, strings.Join(fields, ", cloudInit."))
 	}
 	return warnings
@@ -115,8 +153,11 @@ func (p cloudInitPlanner) seedCaveats(seed *cloudinit.Seed) (warnings []string) 
 func (p cloudInitPlanner) declaredPartOf(seed cloudinit.Seed) cloudinit.Seed {
 	seed.Hostname = p.spec.CloudInit.Hostname
 	seed.User = p.spec.Value("ciuser", "")
-	if p.spec.Value("sshkeys", "") == "" {
-		seed.SSHKeys = nil
+	seed.UpgradePackages = p.spec.CloudInit.UpgradePackages
+	for key, field := range map[string]*[]string{"sshkeys": &seed.SSHKeys, "nameserver": &seed.DNSServers, "searchdomain": &seed.SearchDomains} {
+		if p.spec.Value(key, "") == "" {
+			*field = nil
+		}
 	}
 	return seed
 }

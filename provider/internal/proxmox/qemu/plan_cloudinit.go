@@ -66,7 +66,6 @@ type cloudInitPlanner struct{ *planner }
 
 func (s *planInput) wantedDrive() drive {
 	ci := s.spec.CloudInit
-	inherited := s.record.Baseline.Keys(func(key string) bool { return cluster.IsCloudInitVolume(s.record.Baseline.Volume(key)) })
 	switch {
 	case s.unknownDrive():
 		return driveUntouched
@@ -74,12 +73,18 @@ func (s *planInput) wantedDrive() drive {
 		return driveStandalone
 	case ci.isCustom():
 		return driveOwnSeed
-	case ci.Wanted, s.record.CloudInitSlot != "" && len(inherited) > 0:
+	case ci.Wanted, s.record.CloudInitSlot != "" && s.inheritsDrive():
 		return driveNative
 	case s.record.CloudInitSlot != "":
 		return driveNone
 	}
 	return driveUntouched
+}
+
+// inheritsDrive reports whether the VM came with Proxmox's own drive.
+func (s *planInput) inheritsDrive() bool {
+	baseline := s.record.Baseline
+	return len(baseline.Keys(func(key string) bool { return cluster.IsCloudInitVolume(baseline.Volume(key)) })) > 0
 }
 
 // unknownDrive reports whether an input that decides on the drive is unknown or ignored.
@@ -194,8 +199,9 @@ func (p cloudInitPlanner) planOwnSeed(slot, volume string) {
 	}
 	p.Add(step)
 	edited := p.spec.Changed.Touches("cloudInit") || p.spec.Changed.Touches("nics")
-	if edited && !p.spec.Changed.Covers("cloudInit.instanceId") && !p.record.Creating && p.record.Seed != "" {
-		p.noteSeedEdit()
+	isAnother := files.NameOf(step.volume) != files.NameOf(p.record.Seed)
+	if edited && isAnother && !p.spec.Changed.Covers("cloudInit.instanceId") && !p.record.Creating && p.record.Seed != "" {
+		p.noteSeedEdit(*step.seed)
 	}
 }
 
@@ -205,22 +211,26 @@ func (p cloudInitPlanner) ownSeed(slot, storage, current string) insertSeed {
 		return insertSeed{slot: slot, volume: cluster.FileVolume(storage, cluster.ContentISO, p.record.seedName()+seed.Digest()+".iso"), seed: &seed}
 	}
 	seed := seedOf(p.want, p.spec, p.record)
-	// The first release gave Windows a NoCloud seed, which stays until an input calls for another.
-	if seed.ConfigDrive && !p.spec.Changed.Covers("osType") && !p.spec.Changed.Touches("cloudInit") {
+	// The first release gave Windows a NoCloud seed, which stays one until its content changes, wherever it moves.
+	if seed.ConfigDrive && !p.spec.Changed.Covers("osType") && !p.spec.Changed.Covers("cloudInit.type") {
 		earlier := seed
 		earlier.ConfigDrive = false
-		if step := stepFor(earlier); step.volume == current {
+		step := stepFor(earlier)
+		if name := files.NameOf(step.volume); name == files.NameOf(current) || name == files.NameOf(p.record.Seed) {
 			return step
 		}
 	}
 	return stepFor(seed)
 }
 
-func (p cloudInitPlanner) noteSeedEdit() {
+func (p cloudInitPlanner) noteSeedEdit(seed cloudinit.Seed) {
 	network := "Addresses and DNS apply then."
 	switch {
 	case isWindows(p.want):
 		network = "cloudbase-init sets addresses and DNS only once per instance."
+		if seed.ConfigDrive {
+			network += " If it could not read the present seed, its first-boot setup runs then."
+		}
 	case p.record.SeedSize == 0:
 		network = "Addresses and DNS apply at the boot after that, because its present seed does not ask for them at every boot."
 	}

@@ -56,6 +56,7 @@ func (j *job) preflight(ctx context.Context) (input.Problems, error) {
 		c.references(ctx, key, before)
 	}
 	c.readiness()
+	c.warnOfOverriddenAddresses(ctx)
 	c.starts(ctx)
 	return p.Problems, c.err
 }

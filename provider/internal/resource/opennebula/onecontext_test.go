@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/providertest"
 	sim "github.com/pulumivirt/pulumi-virt/provider/sim/opennebulasim"
 )
 
@@ -157,5 +158,56 @@ func TestWindowsGetsNoAccountWithoutAPassword(t *testing.T) {
 		assert.Empty(t, warningsOf(w, p))
 		w.settle(p)
 		assert.Subset(t, w.vm("web").GuestContext, map[string]string{"USERNAME": "admin", "PASSWORD": "clear"})
+	})
+}
+
+func TestAWindowsPasswordThatIsNotKnownYetDrawsNoWarning(t *testing.T) {
+	simulate(t, withTemplate(`LOGO="images/logos/windows8.png"`), func(t *testing.T, w *world) {
+		p := web("template", "other", "cloudInit", props{"oneContext": true, "user": "admin"},
+			"context", props{"password": providertest.Unknown{Value: "generated"}})
+		assert.Empty(t, warningsOf(w, p))
+		w.MustUp(p)
+		assert.Subset(t, w.vm("web").GuestContext, map[string]string{"USERNAME": "admin", "PASSWORD": "generated"})
+	})
+}
+
+func TestAnAccountReachesOneContextAfterAnUpdateThatFailed(t *testing.T) {
+	simulate(t, sim.Options{}, func(t *testing.T, w *world) {
+		cloudInit := props{"user": "admin", "password": "first"}
+		w.settle(web("cloudInit", cloudInit))
+		p := web("cloudInit", with(cloudInit, "oneContext", true), "description", "new")
+		w.cloud.Intercept(func(r sim.Request) sim.Fault { return sim.Fault{Refuse: r.Method == "one.vm.updateconf"} })
+		require.Error(t, w.Up(p).Err())
+		w.cloud.Intercept(func(sim.Request) sim.Fault { return sim.Fault{} })
+
+		w.settle(p)
+		guest := w.vm("web").OneContext()
+		assert.Equal(t, "admin", guest.User)
+		assert.NoError(t, sha512_crypt.New().Verify(guest.PasswordHash, []byte("first")))
+	})
+}
+
+func TestThePasswordReachesOneContextOnceTheContextHasNoneOfItsOwn(t *testing.T) {
+	simulate(t, sim.Options{}, func(t *testing.T, w *world) {
+		cloudInit := props{"oneContext": true, "password": "hashed"}
+		w.settle(web("cloudInit", cloudInit, "context", props{"PASSWORD": "clear"}))
+		w.settle(web("cloudInit", cloudInit))
+		assert.NoError(t, sha512_crypt.New().Verify(w.vm("web").OneContext().PasswordHash, []byte("hashed")))
+	})
+}
+
+func TestWindowsGetsNoEmptyPasswordWhenItsOnlySignIsDropped(t *testing.T) {
+	simulate(t, sim.Options{}, func(t *testing.T, w *world) {
+		cloudInit := props{"oneContext": true, "user": "admin"}
+		w.settle(web("cloudInit", with(cloudInit, "userData", "#ps1\necho 1\n")))
+		w.settle(web("cloudInit", cloudInit))
+		assert.NotContains(t, w.vm("web").GuestContext, "USERNAME")
+	})
+}
+
+func TestAnEditedAccountSaysWhatOneContextNeeds(t *testing.T) {
+	simulate(t, sim.Options{}, func(t *testing.T, w *world) {
+		w.settle(web())
+		assert.Contains(t, w.Preview(web("cloudInit", props{"user": "admin"})).Said(), "only with cloudInit.oneContext")
 	})
 }

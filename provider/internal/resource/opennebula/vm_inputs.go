@@ -71,11 +71,11 @@ func (n *VMNIC) Annotate(a infer.Annotator) {
 // VMCloudInit is what cloud-init sets up in the guest.
 type VMCloudInit struct {
 	User            *string  `pulumi:"user,optional" doc:"The name of the default user. A guest that runs one-context needs oneContext to get it. Default: the image's, which under one-context is root. Never restarts."`
-	Password        *string  `pulumi:"password,optional" provider:"secret" doc:"That user's password, as clear text or a crypt hash. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts."`
+	Password        *string  `pulumi:"password,optional" provider:"secret" doc:"That user's password, as clear text or a crypt hash. A guest that runs one-context needs oneContext to get it. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts."`
 	SSHKeys         []string `pulumi:"sshKeys,optional" doc:"The public keys that may log in. Default: the template's SSH_PUBLIC_KEY. Never restarts."`
 	DNSServers      []string `pulumi:"dnsServers,optional" doc:"The addresses of DNS servers, after those of the virtual network. Default: none. Never restarts."`
 	SearchDomains   []string `pulumi:"searchDomains,optional" doc:"Refused on OpenNebula, where the guest takes them from the virtual network's SEARCH_DOMAIN."`
-	UserData        *string  `pulumi:"userData,optional" provider:"secret" doc:"A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts."`
+	UserData        *string  `pulumi:"userData,optional" provider:"secret" doc:"A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd; a script reaches it only with oneContext. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts."`
 	VendorData      *string  `pulumi:"vendorData,optional" provider:"secret" doc:"A cloud-config or a script that the other fields and userData win over, key by key. It travels in the user data. Default: none. Never restarts."`
 	NetworkConfig   *string  `pulumi:"networkConfig,optional" provider:"secret" doc:"Refused on OpenNebula, where the guest's network is configured from its leases."`
 	Hostname        *string  `pulumi:"hostname,optional" one:"CONTEXT/SET_HOSTNAME" match:"[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?" max:"253" hint:"Use letters, digits, hyphens and dots" doc:"The guest's host name. Default, at creation only: the template's, else the VM's name. Never restarts."`

@@ -3,11 +3,13 @@ package proxmox_test
 import (
 	"net/http"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	pt "github.com/pulumivirt/pulumi-virt/provider/internal/providertest"
 	sim "github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim"
 )
 
@@ -196,6 +198,130 @@ func TestAnIgnitionGuestGetsAllFourFilesAndAWarningOfWhatItIgnores(t *testing.T)
 		for _, name := range []string{"user-data", "meta-data", "vendor-data", "network-config"} {
 			assert.Contains(t, w.onlySeed(), name)
 		}
+		w.end(p)
+	})
+}
+
+// withoutAddresses leaves the VM as the first release made it, with no default for net0.
+func (w *world) withoutAddresses() {
+	w.setByHand(w.id("vm"), "delete", "ipconfig0")
+	require.NoError(w.t, w.Refresh().Err())
+}
+
+func TestAMoveOfTheDriveAddsNoAddressAndSoKeepsTheInstanceID(t *testing.T) {
+	for name, move := range map[string]props{"storage": {"user": "admin", "storage": "nas1"}, "slot": {"user": "admin", "slot": "ide3"}} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, sim.Options{}, func(w *world) {
+				w.up(one(debian, cloudInit(props{"user": "admin"})))
+				w.withoutAddresses()
+				p := one(debian, cloudInit(move))
+				w.up(p)
+				assert.NotContains(t, w.vm("vm").Config, "ipconfig0")
+				w.end(p)
+			})
+		})
+	}
+}
+
+func TestAnEditDoesNotTakeAwayTheLeaseThatASeedWithoutAddressesGave(t *testing.T) {
+	second := props{"nics": props{"net1": props{"bridge": "V10", "ipv4": "10.0.0.5/24"}, "net2": props{"bridge": "V10"}}}
+	for name, p := range map[string]program{
+		"an address on another NIC": one(debian, cloudInit(props{"hostname": "web"}), second),
+		"the drive":                 one(debian, cloudInit(props{"user": "admin"})),
+		"the drive in another slot": one(debian, cloudInit(props{"user": "admin", "slot": "ide3"})),
+		"the drive, and an address": one(debian, cloudInit(props{"user": "admin"}), second),
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, sim.Options{}, func(w *world) {
+				w.up(one(debian, cloudInit(props{"hostname": "web"})))
+				w.withoutAddresses()
+				w.up(one(debian, cloudInit(props{"hostname": "web"}), props{"description": "no address comes with this"}))
+				require.NotContains(t, w.vm("vm").Config, "ipconfig0")
+
+				w.up(p)
+				assert.Equal(t, "ip=dhcp", w.vm("vm").Config["ipconfig0"])
+				assert.NotContains(t, w.vm("vm").Config, "ipconfig2")
+				w.end(p)
+			})
+		})
+	}
+}
+
+func TestANoCloudSeedOfAWindowsVMStaysOneWhenItMoves(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		at := func(node, storage, hostname string) program {
+			return one(debian, props{"node": node}, cloudInit(props{"hostname": hostname, "password": "Only-a-test-1", "storage": storage}))
+		}
+		w.up(at("pve1", "local", "web"))
+		w.setByHand(w.id("vm"), "ostype", "win11") // The first release gave Windows a seed like this one.
+		for _, p := range []program{at("pve2", "local", "web"), at("pve2", "nas1", "web")} {
+			w.MustUp(p)
+			assert.False(t, strings.Contains(w.onlySeed(), "Only-a-test-1"), "the seed has become a config drive")
+		}
+		assert.Contains(t, w.MustUp(at("pve2", "nas1", "edited")).Said(), "first-boot setup runs")
+		assert.True(t, strings.Contains(w.onlySeed(), "Only-a-test-1"))
+		w.destroy()
+	})
+}
+
+func TestASnippetThatTheProgramHasReplacedDrawsNoWarning(t *testing.T) {
+	simulate(t, stocked("9.1"), func(w *world) {
+		template := w.cloudTemplate("cicustom", "vendor=nas1:snippets/one.yaml,meta=nas1:snippets/one.yaml")
+		own := w.Preview(one(template, cloudInit(props{"vendorData": someUserData, "hostname": "web", "instanceId": "one"})))
+		require.NoError(t, own.Err())
+		assert.Empty(t, own.Warnings["vm"])
+
+		p := program{
+			"seed": {Type: "virt:proxmox:CloudInit", Inputs: props{"storage": "nas1", "vendorData": someUserData, "hostname": "web"}},
+			"vm":   vm(template, cloudInit(props{"seed": pt.Ref{Resource: "seed", Output: "volume"}})),
+		}
+		standalone := w.up(p)
+		assert.Empty(t, standalone.Warnings["vm"])
+		assert.Contains(t, standalone.Said(), "the snippet nas1:snippets/one.yaml")
+		w.end(p)
+	})
+}
+
+func TestPreviewNamesAllThatWindowsWillNotRead(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		template := w.cloudTemplate("ostype", "win11", "searchdomain", "lan", "nameserver", "10.0.0.1", "ciupgrade", "1")
+		assert.Empty(t, w.Preview(one(template, cloudInit(props{"hostname": "web"}))).Warnings["vm"], "what is inherited is not declared")
+
+		declared := cloudInit(props{"hostname": "web", "searchDomains": []string{"lan"}, "dnsServers": []string{"10.0.0.1"}, "upgradePackages": true})
+		assert.Contains(t, w.Preview(one(template, declared)).Said(), "read cloudInit.dnsServers, cloudInit.searchDomains, cloudInit.upgradePackages.")
+		assert.Contains(t, w.Preview(one(template, declared, net0(props{"ipv4": "10.0.0.5/24"}))).Said(), "read cloudInit.searchDomains, ")
+
+		p := program{
+			"seed": {Type: "virt:proxmox:CloudInit", Inputs: props{"storage": "nas1", "userData": "#ps1\nGet-Date\n"}},
+			"vm":   vm(template, cloudInit(props{"seed": pt.Ref{Resource: "seed", Output: "volume"}})),
+		}
+		assert.Contains(t, w.up(p).Said(), "only if it is set up for NoCloud")
+		w.end(p)
+	})
+}
+
+func TestPreviewDoesNotExpectAnInheritedAddressThatANetworkConfigOverrides(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		template := w.cloudTemplate("ipconfig0", "ip=10.0.0.5/24")
+		network := cloudInit(props{"networkConfig": "version: 2\nethernets:\n  eth0: {dhcp4: true}\n"})
+		w.up(one(template, network, props{"waitFor": "ipv4"}))
+		require.NotEqual(t, "10.0.0.5", w.Output("vm", "ipv4Address"))
+
+		p := one(template, network, props{"waitFor": "ipv4", "description": "unrelated"})
+		assert.False(t, w.Preview(p).Outputs["vm"].Get("ipv4Address").IsComputed())
+		w.up(p)
+		w.end(p)
+	})
+}
+
+func TestPreviewWarnsOfAnAddressThatAnInheritedSnippetOverrides(t *testing.T) {
+	simulate(t, stocked("9.1"), func(w *world) {
+		template := w.cloudTemplate("cicustom", "network=nas1:snippets/one.yaml")
+		assert.Empty(t, w.Preview(one(template, cloudInit(props{"user": "admin"}))).Warnings["vm"])
+		p := one(template, net0(props{"ipv4": "10.0.0.5/24"}))
+		assert.Contains(t, strings.Join(w.Preview(p).Warnings["vm"], ""), "nics.net0.ipv4 does not reach the guest")
+		w.up(p)
+		assert.Empty(t, w.Preview(one(template, net0(props{"ipv4": "10.0.0.5/24"}), props{"description": "unrelated"})).Warnings["vm"])
 		w.end(p)
 	})
 }

@@ -78,8 +78,12 @@ func (s State) lagsBehind() bool {
 	return false
 }
 
+// staticAddresses is empty if the guest takes its network from a document that we did not write.
 func (s Settings) staticAddresses() lifecycle.Addresses {
 	static := lifecycle.Addresses{}
+	if ci := kit.Value(s.CloudInit); kit.Value(ci.NetworkConfig)+kit.Value(ci.Seed)+kit.Value(kit.Value(ci.Snippets).NetworkConfig) != "" {
+		return static
+	}
 	for slot, nic := range s.NICs {
 		for _, address := range []*string{nic.IPv4, nic.IPv6} {
 			if prefix, err := netip.ParsePrefix(strings.ReplaceAll(kit.Value(address), " ", "")); err == nil {
