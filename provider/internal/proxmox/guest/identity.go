@@ -88,7 +88,7 @@ func (s *State) evidence(guest *cluster.Guest) (e evidence) {
 	}
 	// A rollback changes the generation too, so by itself another one does not show that our guest is gone.
 	sameGeneration := record.Generation == generationOf(guest)
-	if record.Generation != "" && generationOf(guest) != "" && (sameGeneration || !record.hasOnlyGeneration()) {
+	if record.Generation != "" && generationOf(guest) != "" && (sameGeneration || len(record.Declared) > 0) {
 		e.weigh(false, sameGeneration)
 	}
 	return e
@@ -154,13 +154,10 @@ func (r *Record) NoteDeclared(spec *Spec, guest *cluster.Guest) {
 		r.Declared = collections.With(r.Declared, hash)
 	}
 	r.Generation = ""
-	if len(r.Declared) > 0 || r.hasOnlyGeneration() {
+	if len(r.Declared) > 0 || r.UUID == "" {
 		r.Generation = generationOf(guest)
 	}
 }
-
-// hasOnlyGeneration reports a guest with neither a UUID nor a NIC, as a config that was written by hand can be.
-func (r *Record) hasOnlyGeneration() bool { return r.UUID == "" && len(r.MACs) == 0 }
 
 // HasIdentity reports whether anything tells a guest from a later one with its VMID.
 func HasIdentity(guest *cluster.Guest) bool {
@@ -198,7 +195,7 @@ func (r *Record) Identify(cluster string, guest *cluster.Guest) {
 	if r.UUID != "" {
 		r.Marker = ""
 	}
-	if r.Generation != "" || r.hasOnlyGeneration() {
+	if r.Generation != "" || r.UUID == "" {
 		r.Generation = generationOf(guest)
 	}
 	if r.Node != guest.Node {

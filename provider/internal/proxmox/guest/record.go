@@ -21,7 +21,7 @@ type Record struct {
 	MACs []string `json:"macs,omitempty"`
 	// Declared holds hashes of the MAC addresses and UUIDs that the program has chosen, which another program can choose too.
 	Declared []string `json:"declared,omitempty"`
-	// Generation is a hash of the guest's generation id. It is kept only beside Declared.
+	// Generation is a hash of the guest's generation id. It is kept only beside Declared, or for a guest without a UUID.
 	Generation string `json:"generation,omitempty"`
 	// Run is the run that the guest's marker must name for the guest to be ours. It is set until we have read the guest without its marker.
 	Run string `json:"run,omitempty"`
@@ -79,7 +79,7 @@ func (r Record) Clone() Record {
 func (r *Record) OwnVolumes() (volumes []string) {
 	all := slices.Concat(r.ToFree, input.SortedKeys(r.Left))
 	for _, slot := range input.SortedKeys(r.Volumes) {
-		if volume := r.Volumes[slot]; r.Disks[slot] == "" || cluster.OwnerOf(volume) != 0 {
+		if volume := r.Volumes[slot]; !r.Borrows(slot) || cluster.OwnerOf(volume) != 0 {
 			all = append(all, volume)
 		}
 	}

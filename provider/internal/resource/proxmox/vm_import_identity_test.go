@@ -45,3 +45,13 @@ func TestAVMWithNothingToKnowItByIsNotImported(t *testing.T) {
 		assert.Empty(t, w.Names())
 	})
 }
+
+func TestAVMWithNoUUIDIsStillKnownWhenItsLastNICIsDropped(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		require.NoError(t, w.importWithoutUUID("1"))
+		w.up(one(props{"nics": props{"net0": props{"bridge": "vmbr0"}}}))
+		w.up(one(props{"cores": 2}))
+		assert.NotContains(t, w.vm("vm").Config, "net0")
+		w.end(one(props{"cores": 2}))
+	})
+}
