@@ -208,3 +208,16 @@ func TestALiveMigrationTakesTheFirewallsConnectionsAlongFrom9(t *testing.T) {
 		})
 	}
 }
+
+func TestAReplicatedVMGetsNoLocalDiskThatItsJobCouldNotCopy(t *testing.T) {
+	simulate(t, withStorages(zfsTank), func(w *world) {
+		with := func(disk props) program {
+			return one(props{"node": "pve1"}, disks(props{"scsi0": props{"storage": "tank", "size": "1G"}, "scsi1": disk}))
+		}
+		w.up(one(onStorage("tank", "1G")))
+		w.replicate("pve2")
+		w.refused(with(props{"storage": "local-lvm", "size": "1G"}), "disks.scsi1", "replicate: false")
+		w.up(with(props{"storage": "local-lvm", "size": "1G", "replicate": false}))
+		w.destroy()
+	})
+}
