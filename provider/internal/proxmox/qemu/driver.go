@@ -63,6 +63,9 @@ type planInput struct {
 	freeVolumes []string
 	// bootOrderFound is the VM's boot key from before our writes, since the server edits that when a device comes or goes.
 	bootOrderFound string
+	// existingFound has the existing volumes from before our writes, by slot. returnable lists those that may be attached again.
+	existingFound map[string]string
+	returnable    []string
 	// theirPending lists the keys that were pending before our writes, and not by a change that we know as ours.
 	theirPending []string
 	cloudInitProgress

@@ -20,11 +20,12 @@ import (
 // volumePath names the input that declares a slot's existing volume.
 func (s *planInput) volumePath(slot string) string { return input.JoinPath("disks", slot, "volume") }
 
-// volumesToAttach lists the slots whose declared volume the VM does not have yet.
+// volumesToAttach lists the slots that do not have their declared volume yet.
+// One that comes from another slot counts, so that it is checked before it is detached there.
 func (s *planInput) volumesToAttach() []string {
 	return slices.DeleteFunc(s.spec.Disks(), func(slot string) bool {
 		volume := s.spec.Devices[slot].Volume
-		return volume == "" || s.Guest.Attaches(volume)
+		return volume == "" || cluster.SameVolume(s.Guest.Live.Volume(slot), volume) || cluster.SameVolume(s.Guest.Pending.Volume(slot), volume)
 	})
 }
 
@@ -41,6 +42,11 @@ func (s *planInput) trackExistingVolumes() {
 		isEmpty := !s.Guest.Live.IsDisk(slot) && !s.Guest.Pending.IsDisk(slot)
 		if isEmpty || s.record.Disks[slot] != "" || (wantsOwn && s.holdsOwn(slot)) {
 			delete(s.record.Existing, slot)
+		}
+	}
+	for slot, volume := range s.existingFound {
+		if cluster.SameVolume(s.Guest.Live.Volume(slot), volume) {
+			s.record.Existing[slot] = volume // Its removal may have been taken back.
 		}
 	}
 	for slot, device := range s.spec.Devices {
@@ -160,14 +166,19 @@ func (c *checker) ownerOfVolume(ctx context.Context, path string, volume cluster
 // claimVolume fails if another Vm of this run is to attach a slot's volume too. Neither's search would find the other.
 func (j *job) claimVolume(slot string) error {
 	volume := j.spec.Devices[slot].Volume
+	if first := j.firstClaimant(volume); first != j.spec.Owner {
+		return input.Problems{{Path: j.volumePath(slot), Reason: fmt.Sprintf("%s is also declared by %s. Two VMs would ruin its data: drop it from one", volume, first)}}
+	}
+	return nil
+}
+
+// firstClaimant claims a volume for this run, and returns the URN of the Vm that did so first.
+func (j *job) firstClaimant(volume string) string {
 	key := cluster.VolumeKey(volume)
 	if !j.Inventory.SharesFiles(cluster.StorageOf(volume)) {
 		key = j.Target + "/" + key
 	}
-	if first := j.cluster.Program.VolumeClaims.SetIfNew(key, j.spec.Owner); first != j.spec.Owner {
-		return input.Problems{{Path: j.volumePath(slot), Reason: fmt.Sprintf("%s is also declared by %s. Two VMs would ruin its data: drop it from one", volume, first)}}
-	}
-	return nil
+	return j.cluster.Program.VolumeClaims.SetIfNew(key, j.spec.Owner)
 }
 
 // otherUse says what keeps the VM from attaching a volume, or returns "". A VM that it replaces does not count.

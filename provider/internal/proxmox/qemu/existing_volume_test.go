@@ -29,7 +29,7 @@ func TestPlansForAnExistingVolume(t *testing.T) {
 		{name: "new", given: declares("scsi2", lun), steps: []string{"see that no other VM uses " + lun, attach(lun, "scsi2")}},
 		{name: "in place", given: all(has, declares("scsi1", lun))},
 		{name: "changed", given: all(has, deletes, declares("scsi1", other)), steps: []string{"see that no other VM uses " + other, detach, attach(other, "scsi1")}},
-		{name: "in another slot", given: all(has, drops, declares("scsi2", lun)), steps: []string{detach, attach(lun, "scsi2")}},
+		{name: "in another slot", given: all(has, drops, declares("scsi2", lun)), steps: []string{"see that no other VM uses " + lun, detach, attach(lun, "scsi2")}},
 		{name: "dropped", given: all(has, deletes, drops), steps: []string{detach}},
 		{name: "a copy is dropped", given: all(had, deletes, drops), steps: []string{"detach scsi1, and keep its data in ceph:vm-100-disk-1"}},
 		{name: "a copy in its place", given: all(had, deletes, declares("scsi1", lun)), refused: "no longer holds " + lun},

@@ -146,6 +146,8 @@ func (p drivePlanner) mustLeave(slot string) bool {
 func (p drivePlanner) planRemoval(slot string) {
 	volume := p.now.Volume(slot)
 	step := removeDisk{slot: slot, volume: volume, own: p.Guest.Owns(volume), running: p.runs && !p.spec.Policy.NeverRestart}
+	device, declared := p.spec.Devices[slot]
+	step.refilled = declared && !device.CD
 	if step.own && !p.record.Borrows(slot) && p.DeletesData(slot) {
 		step.then = &freeVolume{Loss: droppedData(slot, volume), volume: volume}
 		p.refuseIfInSnapshot(slot, volume)
@@ -154,7 +156,7 @@ func (p drivePlanner) planRemoval(slot string) {
 	p.noteChanged(slot)
 	p.takeOff(slot)
 	delete(p.want, slot)
-	if _, declared := p.spec.Devices[slot]; declared {
+	if declared {
 		p.want[slot] = p.newDevice(slot)
 	}
 }

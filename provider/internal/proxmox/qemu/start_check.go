@@ -50,15 +50,25 @@ func (c *checker) starts(ctx context.Context) {
 	if c.spec.Clone == nil || c.cloning != nil || !c.Guest.Predicted {
 		check.memoryLayout()
 	}
-	if !c.p.restarting {
-		return
+	if c.Guest.IsRunning() {
+		c.startReferences(ctx, check, arrives)
 	}
-	// The other checks have seen to what changes, and to most of what is new to its node.
+}
+
+// startReferences checks what a running VM needs on the node where it starts next.
+// The other checks see to what changes, and to the bridges, mappings and files that are new to its node.
+func (c *checker) startReferences(ctx context.Context, check startCheck, arrives bool) {
 	before := c.Guest.Effective()
-	for _, key := range input.SortedKeys(c.p.want) {
-		unchanged := before.Has(key) && !slices.Contains(c.p.plannedApart, key) && namesTheSame(key, before, c.p.want)
-		if key == "hookscript" || (unchanged && !arrives && !c.spec.Unknown.Touches(check.pathOf(key))) {
+	for _, key := range input.SortedKeys(check.config) {
+		volume := check.config.Volume(key)
+		unchanged := before.Has(key) && !slices.Contains(c.p.plannedApart, key) && namesTheSame(key, before, c.p.want) &&
+			!c.spec.Unknown.Touches(check.pathOf(key))
+		staysInPlace := check.storages[cluster.StorageOf(volume)].Shared
+		if key == "hookscript" || (unchanged && (!arrives || staysInPlace)) {
 			check.reference(ctx, key)
+		}
+		if unchanged && cluster.SameVolume(volume, c.spec.Devices[key].Volume) && volume != "" {
+			check.unownedFile(ctx, key, volume, "images")
 		}
 	}
 }
@@ -118,6 +128,9 @@ func (c startCheck) cpus() {
 	if c.node.CPUs > 0 && cpus > c.node.CPUs {
 		c.problems.Addf(c.pathOf("cores"), "the VM would have %d CPUs, and node %s starts none with more than %d. Lower it", cpus, c.node.Name, c.node.CPUs)
 	}
+	if plugged := numberAt(c.config, "vcpus"); plugged > cpus && !c.unknown("vcpus") {
+		c.problems.Addf(c.pathOf("vcpus"), "the VM would have %d CPUs, and does not start with %d of them plugged in. Set vcpus to %[1]d or less", cpus, plugged)
+	}
 }
 
 // memory refuses what the kernel would: one allocation that is larger than its memory and swap together.
@@ -163,10 +176,10 @@ func (c startCheck) reference(ctx context.Context, key string) {
 	hasCloudInitDrive := slices.ContainsFunc(c.config.Keys(cluster.IsDrive), func(slot string) bool { return cluster.IsCloudInitVolume(c.config.Volume(slot)) })
 	switch kind, option := mappingOf(key); {
 	case key == "hookscript":
-		c.snippet(ctx, key, c.config[key])
+		c.unownedFile(ctx, key, c.config[key], "snippets")
 	case key == "cicustom" && hasCloudInitDrive:
 		for _, part := range input.SortedKeys(o) {
-			c.snippet(ctx, key, o[part])
+			c.unownedFile(ctx, key, o[part], "snippets")
 		}
 	case cluster.IsNIC(key) && o["bridge"] != "":
 		c.bridge(ctx, key, o["bridge"])
@@ -178,13 +191,14 @@ func (c startCheck) reference(ctx context.Context, key string) {
 }
 
 func (c startCheck) lacks(key, what string) {
-	c.problems.Addf(c.pathOf(key), "%s, so the VM would not start again after its restart. Bring that back, or take it off the VM", what)
+	c.problems.Addf(c.pathOf(key), "%s, so the VM would not start there. Bring that back, or take it off the VM", what)
 }
 
-func (c startCheck) snippet(ctx context.Context, key, volume string) {
-	// Without this privilege the listing silently leaves out every snippet (check_volume_access in Storage.pm).
+// unownedFile looks for a snippet or an existing volume.
+func (c startCheck) unownedFile(ctx context.Context, key, volume, content string) {
+	// Without this privilege the listing silently leaves those out (check_volume_access in Storage.pm).
 	if c.holds(ctx, "/storage/"+cluster.StorageOf(volume), "Datastore.Allocate") {
-		c.file(ctx, key, volume, "snippets")
+		c.file(ctx, key, volume, content)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"slices"
 	"strconv"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
@@ -89,6 +90,8 @@ type removeDisk struct {
 	then *freeVolume
 	// carry puts the disk back after a migration.
 	carry bool
+	// refilled is set if the slot gets another disk, which takes this one's place in the boot order.
+	refilled bool
 }
 
 func (s removeDisk) String() string {
@@ -110,9 +113,10 @@ func (s removeDisk) Routine() bool    { return s.carry }
 func (s removeDisk) Apply(ctx context.Context, j *job) error {
 	if s.carry {
 		j.SetAside[s.slot] = j.Guest.Effective()[s.slot]
-		if boot := j.Guest.Effective()["boot"]; j.SetAside["boot"] == "" && j.Guest.Effective().Has("boot") {
-			j.SetAside["boot"] = boot
-		}
+	}
+	// The server takes a removed device out of the boot order.
+	if now := j.Guest.Effective(); (s.carry || s.refilled) && j.SetAside["boot"] == "" && slices.Contains(bootOrderOf(now), s.slot) {
+		j.SetAside["boot"] = now["boot"]
 	}
 	j.Written[s.slot] = true
 	return j.cluster.VMs.Write(ctx, j.Guest, cluster.Config{s.slot: ""}, nil)

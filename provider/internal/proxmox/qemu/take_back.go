@@ -20,6 +20,7 @@ func (j *job) convergeOrTakeBack(ctx context.Context) error {
 	if !j.Guest.IsPending("boot") {
 		j.bootOrderFound = j.Guest.Live["boot"]
 	}
+	j.existingFound = collections.CopyMap(j.record.Existing)
 	j.theirPending = j.Guest.Pending.Keys(func(key string) bool { return !slices.Contains(j.record.Pending, key) })
 	err := guest.Converge(ctx, j.common, j, j.nextPlan)
 	fallback := j.fallbackAfter(ctx, err)
@@ -52,10 +53,22 @@ func (j *job) fallbackAfter(ctx context.Context, err error) cluster.Config {
 	if fallback == nil {
 		fallback = j.trusted(j.MarkedFallback())
 	}
+	j.findReturnable(fallback)
 	if len(j.undo(fallback)) == 0 {
 		return nil
 	}
 	return fallback
+}
+
+// findReturnable claims the existing volumes that have left the VM in its restart. One that another Vm of this run has claimed stays off.
+func (j *job) findReturnable(fallback cluster.Config) {
+	for slot, volume := range j.existingFound {
+		// On another node, the same name on a local storage is another volume.
+		reachable := j.LeftNode == "" || j.Inventory.SharesFiles(cluster.StorageOf(volume))
+		if cluster.SameVolume(fallback.Volume(slot), volume) && reachable && j.firstClaimant(volume) == j.spec.Owner {
+			j.returnable = collections.With(j.returnable, volume)
+		}
+	}
 }
 
 // takeBack gives the VM its former values, starts it, and waits until it is ready. It always fails, with the cause.
@@ -109,15 +122,22 @@ func (s *planInput) fallback() cluster.Config {
 	want := s.declared(vm.Effective())
 	// onlyOurs has our changes, and nobody else's.
 	onlyOurs := declaredConfig(vm.Live, s.specWithTags(), s.record, nil)
+	getsAnotherDisk := func(key string) bool { return vm.Live.IsDisk(key) && want.Volume(key) == unallocated }
 	for _, key := range cluster.ChangedKeys(vm.Live, want) {
 		waits := vm.IsPending(key) || needsRestart(key, vm.Live, want)
 		ours := !cluster.SameValue(key, onlyOurs[key], vm.Live[key])
 		theyAddIt := isDevice(key) && !vm.Live.Has(key) && slices.Contains(s.theirPending, key)
-		if waits && ours && !theyAddIt && canTakeBack(key) && key != cloudInitSlot(want, s.spec, s.record) {
+		switch {
+		case !waits || theyAddIt || !canTakeBack(key) || key == cloudInitSlot(want, s.spec, s.record):
+		case getsAnotherDisk(key):
+			fallback[key] = vm.Live[key]
+		case ours:
 			fallback[key] = withoutOurs(key, vm.Live[key], onlyOurs[key], want[key])
+		case slices.Contains(s.record.Pending, key) && key != "boot":
+			fallback[key] = vm.Live[key] // An earlier update has reset a dropped input, which the record has since forgotten.
 		}
 	}
-	losesDevice := func(key string) bool { return isDevice(key) && !want.Has(key) }
+	losesDevice := func(key string) bool { return isDevice(key) && (!want.Has(key) || getsAnotherDisk(key)) }
 	if len(fallback.Keys(losesDevice)) > 0 && s.bootOrderFound != "" {
 		fallback["boot"] = s.bootOrderFound
 	}
@@ -148,7 +168,7 @@ func canTakeBack(key string) bool {
 		!slices.Contains([]string{"lock", "template", "vmstate", "parent", "meta"}, key)
 }
 
-// manages reports whether the program declares a key, or has dropped an input of it that we applied.
+// manages reports whether the program declares a key, or has dropped an input of it that we applied or whose reset is pending.
 func (s *planInput) manages(key string) bool {
 	for _, location := range s.record.Applied {
 		if cluster.ParseLocation(location).Key == key {
@@ -156,7 +176,8 @@ func (s *planInput) manages(key string) bool {
 		}
 	}
 	_, declared := s.spec.Devices[key]
-	return declared || slices.ContainsFunc(s.spec.Settings, func(setting cluster.Setting) bool { return setting.Key == key })
+	return declared || slices.Contains(s.record.Pending, key) ||
+		slices.ContainsFunc(s.spec.Settings, func(setting cluster.Setting) bool { return setting.Key == key })
 }
 
 // trusted keeps what a restart of ours can have left in the notes. Whoever may edit those must not get at the host through us.
@@ -192,16 +213,29 @@ func (s *planInput) undo(fallback cluster.Config) cluster.Config {
 }
 
 // formerDrive returns what a slot can go back to. No volume is freed, shrunk or swapped for an older copy.
+// A slot that has got another disk is emptied first, and the next plan gives it its former one.
 func (s *planInput) formerDrive(now cluster.Config, key, former string) string {
 	before := cluster.Config{key: former}
 	volume := before.Volume(key)
+	mayDetach := !now.IsOn("protection") && !cluster.IsCloudInitVolume(now.Volume(key))
+	isKept := s.Guest.Owns(volume) && cluster.IsUnused(now.SlotOf(volume))
+	mayReturn := s.record.Disks[key] == "" && (isKept || cluster.HasVolume(s.returnable, volume))
 	switch {
-	case former == "" && !now.IsOn("protection") && !cluster.IsCloudInitVolume(now.Volume(key)):
+	case former == "" && mayDetach:
 		return "" // The volume of a new disk stays, as a kept one.
-	case before.IsDisk(key) && now.IsDisk(key):
+	case !before.IsDisk(key):
+	case now.IsDisk(key) && s.isSameDisk(key, volume, now.Volume(key)):
 		return withVolumeOf(now, key, former)
-	case before.IsDisk(key) && !now.Has(key) && s.Guest.Owns(volume) && cluster.IsUnused(now.SlotOf(volume)):
+	case now.IsDisk(key) && mayReturn && mayDetach:
+		return ""
+	case !now.Has(key) && mayReturn && now.DriveOf(volume) == "":
 		return former
 	}
 	return now[key]
+}
+
+// isSameDisk reports whether a slot's volume is its former one, or the copy that a move has made of that.
+func (s *planInput) isSameDisk(slot, former, volume string) bool {
+	owner := s.Guest.OwnerOf(volume)
+	return cluster.SameVolume(former, volume) || (owner != 0 && owner == s.Guest.OwnerOf(former) && s.existingFound[slot] == "")
 }

@@ -3,6 +3,7 @@ package proxmox_test
 import (
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -106,5 +107,36 @@ func TestATokenThatMayNotAskStillRestartsItsVM(t *testing.T) {
 		result := w.Up(one(debian, props{"memory": "3G"}))
 		require.NoError(t, result.Err())
 		assert.Equal(t, 2, w.vm("vm").Boots)
+	})
+}
+
+func TestAVMIsNotTakenDownForFewerCoresThanItHasPluggedIn(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.up(one(debian, props{"cores": 4}))
+		w.setByHand(100, "vcpus", "3")
+		w.refused(one(debian, props{"cores": 2}), "3 of them plugged in")
+	})
+}
+
+func TestAVMDoesNotLeaveForANodeOnWhichItsStorageIsNotActive(t *testing.T) {
+	for name, device := range map[string]props{"live": {}, "offline": {"pciDevices": props{"hostpci0": props{"mapping": "gpu"}}}} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, smallNodeAndSnippets(), func(w *world) {
+				w.up(one(blank, device))
+				require.NoError(t, w.cluster.SetStorage("pve2", "cephpool", sim.StorageState{Inactive: true}))
+				time.Sleep(time.Minute)
+				w.refused(one(blank, device, toPVE2), "storage cephpool is not active on node pve2")
+			})
+		})
+	}
+}
+
+func TestAVMDoesNotMigrateLiveToANodeWithoutItsHookScript(t *testing.T) {
+	options := withStorages(sim.StorageSpec{Name: "scripts", Type: "dir", Content: []string{"snippets"}})
+	options.Spec.Volumes = []sim.VolumeSpec{{ID: "scripts:snippets/hook", Node: "pve1"}}
+	simulate(t, options, func(w *world) {
+		w.up(one(blank))
+		w.setAsRoot(100, "hookscript", "scripts:snippets/hook")
+		w.refused(one(blank, toPVE2), "scripts:snippets/hook is not on node pve2")
 	})
 }

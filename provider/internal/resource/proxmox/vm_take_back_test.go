@@ -1,6 +1,7 @@
 package proxmox_test
 
 import (
+	"fmt"
 	"net/http"
 	"sync/atomic"
 	"testing"
@@ -174,4 +175,144 @@ func TestAChangeThatIsTakenBackStopsTheRoll(t *testing.T) {
 		assert.Equal(t, 1, stop())
 		w.end(group(props{"cores": 3}))
 	})
+}
+
+func TestASwapOrDropOfAnExistingVolumeIsTakenBack(t *testing.T) {
+	cold := props{"hotplug": []string{"network"}}
+	lun, readOnly := props{"scsi1": props{"volume": firstLUN}}, props{"scsi1": props{"volume": secondLUN, "readOnly": true}}
+	for name, c := range map[string]struct{ from, to props }{
+		"for another":    {lun, readOnly},
+		"of an own disk": {props{"scsi1": data()}, readOnly},
+		"dropped":        {lun, props{}},
+		"to a new slot":  {lun, props{"scsi2": props{"volume": firstLUN}}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withVolumes(t, func(w *world) {
+				w.up(one(debian, cold, disks(c.from)))
+				before := w.vm("vm").Config
+				w.fails(w.Up(one(debian, cold, disks(c.to), futureMachine)), takenBack)
+				assert.Equal(t, before, w.vm("vm").Config)
+				time.Sleep(booted)
+				w.up(one(debian, cold, disks(c.to)))
+				w.end(one(debian, cold, disks(c.to)))
+			})
+		})
+	}
+}
+
+func TestASwapThatCannotBeTakenBackKeepsItsOptions(t *testing.T) {
+	withVolumes(t, func(w *world) {
+		cold := props{"hotplug": []string{"network"}, "removedDisks": "delete"}
+		w.up(one(debian, cold, disks(props{"scsi1": data()})))
+		w.fails(w.Up(one(debian, cold, futureMachine, disks(props{"scsi1": props{"volume": secondLUN, "readOnly": true}}))), takenBack)
+		assert.Equal(t, secondLUN+",ro=1,size=2G", w.vm("vm").Config["scsi1"])
+		w.destroy()
+	})
+}
+
+func TestAVolumeThatAnotherVMIsToGetIsNotTakenBack(t *testing.T) {
+	withVolumes(t, func(w *world) {
+		has := vm(debian, attaching("sata1", firstLUN))
+		w.up(program{"a": has, "b": vm(debian)})
+		w.fails(w.Up(program{"a": vm(debian, futureMachine), "b": has}), takenBack)
+		assert.NotContains(t, w.vm("a").Config, "sata1")
+		assert.Equal(t, "running", w.vm("a").Status)
+	})
+}
+
+func TestADroppedInputThatWaitedForARestartIsTakenBack(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.up(one(debian, props{"sockets": 2}))
+		w.up(one(debian, props{"restart": "never"}))
+		w.cluster.Intercept(func(r sim.Request) (fault sim.Fault) {
+			if route(r) == "POST start" && w.guest(100).Config["sockets"] == "" {
+				fault.FailTask = "start failed: QEMU exited with code 1"
+			}
+			return fault
+		})
+		w.fails(w.Up(one(debian)), takenBack)
+		assert.Equal(t, "running", w.vm("vm").Status)
+
+		mended := one(debian, props{"sockets": 2})
+		assert.Empty(t, routes(w.writes(func() { w.up(mended) })))
+		w.end(mended)
+	})
+}
+
+func TestADroppedInputIsStillAChangeOnceItIsTakenBack(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.up(one(debian, props{"sockets": 2}))
+		w.once("POST start", sim.Fault{Refuse: true}, w.Kill)
+		w.fails(w.Up(one(debian, futureMachine)))
+		w.fails(w.Up(one(debian, futureMachine)), takenBack)
+		time.Sleep(booted)
+		w.up(one(debian))
+		assert.NotContains(t, w.vm("vm").Config, "sockets")
+		w.end(one(debian))
+	})
+}
+
+func TestABootVolumeIsTakenBackWithItsPlaceInTheBootOrder(t *testing.T) {
+	for name, inputs := range map[string]props{"plain": {}, "under HA": {"ha": props{}}, "forced under HA": {"ha": props{}, "forceStop": true}} {
+		t.Run(name, func(t *testing.T) {
+			withVolumes(t, func(w *world) {
+				w.up(one(blank, inputs, attaching("scsi0", firstLUN)))
+				before := w.vm("vm").Config
+				w.fails(w.Up(one(blank, inputs, futureMachine, attaching("scsi0", secondLUN))), takenBack)
+				assert.Equal(t, before, w.vm("vm").Config)
+				time.Sleep(booted)
+				w.up(one(blank, inputs, attaching("scsi0", secondLUN)))
+				assert.Equal(t, before["boot"], w.vm("vm").Config["boot"])
+				w.destroy()
+			})
+		})
+	}
+}
+
+func TestADiskThatHasTakenAnOwnDisksSlotStaysThere(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		with := func(disk props, more ...props) program {
+			return program{"data": standalone(), "vm": vm(append(more, debian, disks(props{"sata1": disk}))...)}
+		}
+		w.up(with(data()))
+		disk := props{"diskId": outputOf("data", "id"), "serial": "data"}
+		w.fails(w.Up(with(disk, futureMachine)), takenBack)
+		assert.Regexp(t, "^"+w.volume("data")+".*serial=data", w.vm("vm").Config["sata1"])
+		time.Sleep(booted)
+		w.up(with(disk))
+		w.end(with(disk))
+	})
+}
+
+func TestAKillAtAnyWriteOfATakenBackSwapLosesNothing(t *testing.T) {
+	for name, from := range map[string]props{"own": data(), "existing": {"volume": firstLUN}} {
+		for nth, killed := int32(1), true; killed; nth++ {
+			t.Run(fmt.Sprint(name, " ", nth), func(t *testing.T) {
+				killed = false
+				withVolumes(t, func(w *world) {
+					w.up(one(debian, disks(props{"sata1": from})))
+					former := w.Output("vm", "volumes.sata1").(string)
+					var writes atomic.Int32
+					w.cluster.Intercept(func(r sim.Request) sim.Fault {
+						kills := r.Method != http.MethodGet && writes.Add(1) == nth
+						if kills {
+							time.AfterFunc(time.Second, w.Kill)
+						}
+						return sim.Fault{Apply: kills, Hang: kills}
+					})
+					w.fails(w.Up(one(debian, futureMachine, attaching("sata1", secondLUN))))
+					killed = writes.Load() >= nth
+					w.cluster.Intercept(nil)
+					time.Sleep(time.Minute)
+
+					mended := one(debian, props{"machine": "pc"}, attaching("sata1", secondLUN))
+					w.up(mended)
+					assert.Equal(t, "running", w.vm("vm").Status)
+					assert.Contains(t, w.vm("vm").Config["sata1"], secondLUN)
+					assert.True(t, w.exists("pve1", former))
+					w.end(mended)
+				})
+			})
+		}
+	}
 }

@@ -277,3 +277,70 @@ func TestAnImportNamesALUNAsAVolume(t *testing.T) {
 		w.end(changed)
 	})
 }
+
+func TestACopyInTheSlotOfAVolumeOutlastsRefreshes(t *testing.T) {
+	withVolumes(t, func(w *world) {
+		w.up(one(debian, attaching("scsi1", firstLUN)))
+		w.byHand(http.MethodPost, w.path(w.id("vm"), "/move_disk"), "disk", "scsi1", "storage", "nas1")
+		time.Sleep(time.Minute)
+		for range 2 {
+			assert.Contains(t, w.Refresh().Said(), "no longer holds "+firstLUN)
+			assert.Empty(t, w.writes(func() { w.fails(w.Destroy(), "no longer holds "+firstLUN) }))
+		}
+	})
+}
+
+func TestAVolumeChangesItsSlot(t *testing.T) {
+	withVolumes(t, func(w *world) {
+		for _, slot := range []string{"scsi1", "scsi2", "sata1", "scsi1"} {
+			w.up(one(debian, attaching(slot, firstLUN)))
+			assert.Contains(t, w.vm("vm").Config[slot], firstLUN)
+		}
+		w.end(one(debian, attaching("scsi1", firstLUN)))
+	})
+}
+
+func TestAVolumeKeepsItsSlotIfItCouldNotBeAttachedInAnother(t *testing.T) {
+	withVolumes(t, func(w *world) {
+		w.up(one(debian, attaching("scsi1", firstLUN)))
+		require.NoError(t, w.cluster.AddVM(sim.VMSpec{ID: 300, Node: "pve2", Config: pairs("scsi0", firstLUN)}))
+		p := one(debian, attaching("scsi2", firstLUN))
+		assert.Contains(t, w.Preview(p).Said(), "is in use by VM 300")
+		assert.Empty(t, routes(w.writes(func() { w.fails(w.Up(p), "Nothing was changed") })))
+	})
+}
+
+func TestASlotKeepsItsPlaceInTheBootOrderWhenItsVolumeIsSwapped(t *testing.T) {
+	for _, power := range []string{"running", "stopped"} {
+		withVolumes(t, func(w *world) {
+			booting := func(disk props) program {
+				return one(blank, props{"powerState": power}, disks(props{"scsi0": disk}))
+			}
+			for _, disk := range []props{{"storage": "nas1", "size": "1G"}, {"volume": firstLUN}, {"volume": secondLUN}} {
+				w.up(booting(disk))
+				assert.Equal(t, "order=scsi0;net0", w.vm("vm").Config["boot"], "%s %v", power, disk)
+			}
+			w.destroy()
+		})
+	}
+}
+
+func TestAVMIsNotTakenDownOnceItsVolumeHasGone(t *testing.T) {
+	withVolumes(t, func(w *world) {
+		w.up(one(debian, attaching("scsi1", sharedOrphan)))
+		w.byHand(http.MethodDelete, "/nodes/pve1/storage/cephpool/content/"+sharedOrphan)
+		w.refused(one(debian, attaching("scsi1", sharedOrphan), props{"cores": 4}), sharedOrphan+" is not on node pve1")
+		w.up(one(debian, props{"cores": 4}))
+	})
+}
+
+func TestAVMLetsGoOfItsVolumeBeforeItBecomesATemplate(t *testing.T) {
+	withVolumes(t, func(w *world) {
+		w.up(one(debian, attaching("sata1", sharedOrphan)))
+		template := props{"isTemplate": true}
+		w.refused(one(debian, template, disks(props{"sata1": props{"storage": "cephpool"}})), "would be renamed")
+		w.up(one(debian, template))
+		assert.True(t, w.exists("pve1", sharedOrphan))
+		w.end(one(debian, template))
+	})
+}
