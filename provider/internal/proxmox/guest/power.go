@@ -36,6 +36,8 @@ type machine struct {
 	statusIsCurrent bool
 	// startAsked is set once the server has accepted a start.
 	startAsked bool
+	// readFailed is set while the last reading of the status has failed.
+	readFailed bool
 }
 
 func (m *Manager) machine(guest *cluster.Guest, force bool) *machine {
@@ -64,6 +66,7 @@ func (m *machine) Power(ctx context.Context) (lifecycle.PowerReading, error) {
 			err = m.guests.ReadStatus(ctx, m.guest)
 		}
 	}
+	m.readFailed = err != nil
 	if err != nil {
 		return lifecycle.PowerReading{}, err
 	}

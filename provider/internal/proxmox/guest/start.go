@@ -89,7 +89,8 @@ func (m *machine) startFailure(ctx context.Context, err error) error {
 	}
 	m.exits.note(m.guest.VMID) // QEMU may have run for a moment.
 	if m.guest.HAManaged {
-		if !m.startAsked {
+		// The manager may still be about to start a guest whose status we could not read.
+		if !m.startAsked || m.readFailed {
 			return err
 		}
 		if words := m.lastStartFailure(ctx); words != "" {
