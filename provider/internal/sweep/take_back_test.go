@@ -7,14 +7,18 @@ import (
 	"time"
 )
 
+// A start with tooNewMachine fails with machineRefusal.
+const machineRefusal = "is too old to run machine type"
+
+var tooNewMachine = props{"machine": "pc-q35-99.0", "cores": 2}
+
 func vmRefusals() []scenario {
-	const refusal = "is too old to run machine type"
-	bad, ha := props{"machine": "pc-q35-99.0", "cores": 2}, props{"ha": props{"state": "started"}}
+	ha := props{"ha": props{"state": "started"}}
 	return []scenario{{
-		name: "Vm take back", starts: "web", refusal: refusal, before: []program{web(blank)}, after: web(blank, bad),
+		name: "Vm take back", starts: "web", refusal: machineRefusal, before: []program{web(blank)}, after: web(blank, tooNewMachine),
 		want: []string{"web is running on pve1"},
 	}, {
-		name: "Vm take back under HA", starts: "web", refusal: refusal, before: []program{web(blank, ha)}, after: web(blank, ha, bad),
+		name: "Vm take back under HA", starts: "web", refusal: machineRefusal, before: []program{web(blank, ha)}, after: web(blank, ha, tooNewMachine),
 		want: []string{"web is running on pve1", "web HA: started"},
 	}}
 }

@@ -114,7 +114,7 @@ export namespace opennebula {
          */
         oneContext?: boolean;
         /**
-         * That user's password, as clear text or a crypt hash. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
+         * That user's password, as clear text or a crypt hash. A guest that runs one-context needs oneContext to get it. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
          */
         password?: string;
         /**
@@ -134,7 +134,7 @@ export namespace opennebula {
          */
         user?: string;
         /**
-         * A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
+         * A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd; a script reaches it only with oneContext. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
          */
         userData?: string;
         /**

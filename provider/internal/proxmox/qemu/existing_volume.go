@@ -40,7 +40,7 @@ func (s *planInput) trackExistingVolumes() {
 		device, declared := s.spec.Devices[slot]
 		wantsOwn := declared && device.IsOwnDisk() && !s.spec.Unmanaged.Covers(s.volumePath(slot))
 		isEmpty := !s.Guest.Live.IsDisk(slot) && !s.Guest.Pending.IsDisk(slot)
-		if isEmpty || s.record.Disks[slot] != "" || (wantsOwn && s.holdsOwn(slot)) {
+		if isEmpty || s.record.Disks[slot] != "" || (s.holdsOwn(slot) && (wantsOwn || s.hasFormerVolume(slot))) {
 			delete(s.record.Existing, slot)
 		}
 	}
@@ -54,6 +54,12 @@ func (s *planInput) trackExistingVolumes() {
 			s.record.Existing[slot] = device.Volume
 		}
 	}
+}
+
+// hasFormerVolume reports whether a slot has the volume that it had before a restart which is not over yet.
+func (s *planInput) hasFormerVolume(slot string) bool {
+	volume := s.Guest.Live.Volume(slot)
+	return cluster.SameVolume(s.Fallback.Volume(slot), volume) || cluster.SameVolume(s.MarkedFallback().Volume(slot), volume)
 }
 
 // importExistingVolumes notes the volumes of an imported VM that are neither its own nor a Disk's.

@@ -213,7 +213,7 @@ func (s *planInput) undo(fallback cluster.Config) cluster.Config {
 }
 
 // formerDrive returns what a slot can go back to. No volume is freed, shrunk or swapped for an older copy.
-// A slot that has got another disk is emptied first, and the next plan gives it its former one.
+// A slot that has got another disk gets its former one in one write, so that no kill leaves it empty.
 func (s *planInput) formerDrive(now cluster.Config, key, former string) string {
 	before := cluster.Config{key: former}
 	volume := before.Volume(key)
@@ -226,10 +226,10 @@ func (s *planInput) formerDrive(now cluster.Config, key, former string) string {
 	case !before.IsDisk(key):
 	case now.IsDisk(key) && s.isSameDisk(key, volume, now.Volume(key)):
 		return withVolumeOf(now, key, former)
-	case now.IsDisk(key) && mayReturn && mayDetach:
-		return ""
-	case !now.Has(key) && mayReturn && now.DriveOf(volume) == "":
+	case mayReturn && now.DriveOf(volume) == "" && (!now.Has(key) || (now.IsDisk(key) && mayDetach)):
 		return former
+	case mayReturn && now.IsDisk(key) && mayDetach:
+		return "" // The former volume is in another slot, and comes back with the next plan.
 	}
 	return now[key]
 }

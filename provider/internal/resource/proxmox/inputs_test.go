@@ -2,8 +2,8 @@ package proxmox_test
 
 import (
 	"cmp"
-	"encoding/base64"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"maps"

@@ -25,7 +25,7 @@ type VmCloudInit struct {
 	NetworkConfig *string `pulumi:"networkConfig"`
 	// Set it for a guest that runs one-context, as OpenNebula's own images do. It then gets user, password and scripts in one-context's variables too, and preview warns of what it ignores. On Windows, give context.PASSWORD beside user. Default: false. Never restarts.
 	OneContext *bool `pulumi:"oneContext"`
-	// That user's password, as clear text or a crypt hash. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
+	// That user's password, as clear text or a crypt hash. A guest that runs one-context needs oneContext to get it. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
 	Password *string `pulumi:"password"`
 	// Refused on OpenNebula, where the guest takes them from the virtual network's SEARCH_DOMAIN.
 	SearchDomains []string `pulumi:"searchDomains"`
@@ -35,7 +35,7 @@ type VmCloudInit struct {
 	UpgradePackages *bool `pulumi:"upgradePackages"`
 	// The name of the default user. A guest that runs one-context needs oneContext to get it. Default: the image's, which under one-context is root. Never restarts.
 	User *string `pulumi:"user"`
-	// A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
+	// A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd; a script reaches it only with oneContext. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
 	UserData *string `pulumi:"userData"`
 	// A cloud-config or a script that the other fields and userData win over, key by key. It travels in the user data. Default: none. Never restarts.
 	VendorData *string `pulumi:"vendorData"`
@@ -64,7 +64,7 @@ type VmCloudInitArgs struct {
 	NetworkConfig pulumi.StringPtrInput `pulumi:"networkConfig"`
 	// Set it for a guest that runs one-context, as OpenNebula's own images do. It then gets user, password and scripts in one-context's variables too, and preview warns of what it ignores. On Windows, give context.PASSWORD beside user. Default: false. Never restarts.
 	OneContext pulumi.BoolPtrInput `pulumi:"oneContext"`
-	// That user's password, as clear text or a crypt hash. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
+	// That user's password, as clear text or a crypt hash. A guest that runs one-context needs oneContext to get it. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
 	Password pulumi.StringPtrInput `pulumi:"password"`
 	// Refused on OpenNebula, where the guest takes them from the virtual network's SEARCH_DOMAIN.
 	SearchDomains pulumi.StringArrayInput `pulumi:"searchDomains"`
@@ -74,7 +74,7 @@ type VmCloudInitArgs struct {
 	UpgradePackages pulumi.BoolPtrInput `pulumi:"upgradePackages"`
 	// The name of the default user. A guest that runs one-context needs oneContext to get it. Default: the image's, which under one-context is root. Never restarts.
 	User pulumi.StringPtrInput `pulumi:"user"`
-	// A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
+	// A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd; a script reaches it only with oneContext. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
 	UserData pulumi.StringPtrInput `pulumi:"userData"`
 	// A cloud-config or a script that the other fields and userData win over, key by key. It travels in the user data. Default: none. Never restarts.
 	VendorData pulumi.StringPtrInput `pulumi:"vendorData"`
@@ -183,7 +183,7 @@ func (o VmCloudInitOutput) OneContext() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v VmCloudInit) *bool { return v.OneContext }).(pulumi.BoolPtrOutput)
 }
 
-// That user's password, as clear text or a crypt hash. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
+// That user's password, as clear text or a crypt hash. A guest that runs one-context needs oneContext to get it. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
 func (o VmCloudInitOutput) Password() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v VmCloudInit) *string { return v.Password }).(pulumi.StringPtrOutput)
 }
@@ -208,7 +208,7 @@ func (o VmCloudInitOutput) User() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v VmCloudInit) *string { return v.User }).(pulumi.StringPtrOutput)
 }
 
-// A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
+// A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd; a script reaches it only with oneContext. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
 func (o VmCloudInitOutput) UserData() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v VmCloudInit) *string { return v.UserData }).(pulumi.StringPtrOutput)
 }
@@ -292,7 +292,7 @@ func (o VmCloudInitPtrOutput) OneContext() pulumi.BoolPtrOutput {
 	}).(pulumi.BoolPtrOutput)
 }
 
-// That user's password, as clear text or a crypt hash. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
+// That user's password, as clear text or a crypt hash. A guest that runs one-context needs oneContext to get it. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
 func (o VmCloudInitPtrOutput) Password() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v *VmCloudInit) *string {
 		if v == nil {
@@ -342,7 +342,7 @@ func (o VmCloudInitPtrOutput) User() pulumi.StringPtrOutput {
 	}).(pulumi.StringPtrOutput)
 }
 
-// A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
+// A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd; a script reaches it only with oneContext. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
 func (o VmCloudInitPtrOutput) UserData() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v *VmCloudInit) *string {
 		if v == nil {

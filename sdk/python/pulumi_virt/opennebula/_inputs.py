@@ -54,7 +54,7 @@ class VmCloudInitArgsDict(TypedDict):
     """
     password: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
-    That user's password, as clear text or a crypt hash. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
+    That user's password, as clear text or a crypt hash. A guest that runs one-context needs oneContext to get it. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
     """
     search_domains: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]]
     """
@@ -74,7 +74,7 @@ class VmCloudInitArgsDict(TypedDict):
     """
     user_data: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
-    A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
+    A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd; a script reaches it only with oneContext. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
     """
     vendor_data: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
@@ -104,12 +104,12 @@ class VmCloudInitArgs:
         :param pulumi.Input[_builtins.str] instance_id: Refused on OpenNebula, where cloud-init gives every VM the same instance id.
         :param pulumi.Input[_builtins.str] network_config: Refused on OpenNebula, where the guest's network is configured from its leases.
         :param pulumi.Input[_builtins.bool] one_context: Set it for a guest that runs one-context, as OpenNebula's own images do. It then gets user, password and scripts in one-context's variables too, and preview warns of what it ignores. On Windows, give context.PASSWORD beside user. Default: false. Never restarts.
-        :param pulumi.Input[_builtins.str] password: That user's password, as clear text or a crypt hash. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
+        :param pulumi.Input[_builtins.str] password: That user's password, as clear text or a crypt hash. A guest that runs one-context needs oneContext to get it. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] search_domains: Refused on OpenNebula, where the guest takes them from the virtual network's SEARCH_DOMAIN.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] ssh_keys: The public keys that may log in. Default: the template's SSH_PUBLIC_KEY. Never restarts.
         :param pulumi.Input[_builtins.bool] upgrade_packages: Whether the first boot upgrades the guest's packages. Default: the image's choice. Never restarts.
         :param pulumi.Input[_builtins.str] user: The name of the default user. A guest that runs one-context needs oneContext to get it. Default: the image's, which under one-context is root. Never restarts.
-        :param pulumi.Input[_builtins.str] user_data: A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
+        :param pulumi.Input[_builtins.str] user_data: A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd; a script reaches it only with oneContext. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
         :param pulumi.Input[_builtins.str] vendor_data: A cloud-config or a script that the other fields and userData win over, key by key. It travels in the user data. Default: none. Never restarts.
         """
         if dns_servers is not None:
@@ -201,7 +201,7 @@ class VmCloudInitArgs:
     @pulumi.getter
     def password(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        That user's password, as clear text or a crypt hash. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
+        That user's password, as clear text or a crypt hash. A guest that runs one-context needs oneContext to get it. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
         """
         return pulumi.get(self, "password")
 
@@ -261,7 +261,7 @@ class VmCloudInitArgs:
     @pulumi.getter(name="userData")
     def user_data(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
+        A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd; a script reaches it only with oneContext. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
         """
         return pulumi.get(self, "user_data")
 

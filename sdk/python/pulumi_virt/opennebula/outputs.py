@@ -82,12 +82,12 @@ class VmCloudInit(dict):
         :param _builtins.str instance_id: Refused on OpenNebula, where cloud-init gives every VM the same instance id.
         :param _builtins.str network_config: Refused on OpenNebula, where the guest's network is configured from its leases.
         :param _builtins.bool one_context: Set it for a guest that runs one-context, as OpenNebula's own images do. It then gets user, password and scripts in one-context's variables too, and preview warns of what it ignores. On Windows, give context.PASSWORD beside user. Default: false. Never restarts.
-        :param _builtins.str password: That user's password, as clear text or a crypt hash. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
+        :param _builtins.str password: That user's password, as clear text or a crypt hash. A guest that runs one-context needs oneContext to get it. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
         :param Sequence[_builtins.str] search_domains: Refused on OpenNebula, where the guest takes them from the virtual network's SEARCH_DOMAIN.
         :param Sequence[_builtins.str] ssh_keys: The public keys that may log in. Default: the template's SSH_PUBLIC_KEY. Never restarts.
         :param _builtins.bool upgrade_packages: Whether the first boot upgrades the guest's packages. Default: the image's choice. Never restarts.
         :param _builtins.str user: The name of the default user. A guest that runs one-context needs oneContext to get it. Default: the image's, which under one-context is root. Never restarts.
-        :param _builtins.str user_data: A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
+        :param _builtins.str user_data: A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd; a script reaches it only with oneContext. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
         :param _builtins.str vendor_data: A cloud-config or a script that the other fields and userData win over, key by key. It travels in the user data. Default: none. Never restarts.
         """
         if dns_servers is not None:
@@ -159,7 +159,7 @@ class VmCloudInit(dict):
     @pulumi.getter
     def password(self) -> Optional[_builtins.str]:
         """
-        That user's password, as clear text or a crypt hash. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
+        That user's password, as clear text or a crypt hash. A guest that runs one-context needs oneContext to get it. Only a hash reaches the server, where anybody who may see the VM can read it. Windows cannot take a hash. Default: none. Never restarts.
         """
         return pulumi.get(self, "password")
 
@@ -199,7 +199,7 @@ class VmCloudInit(dict):
     @pulumi.getter(name="userData")
     def user_data(self) -> Optional[_builtins.str]:
         """
-        A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
+        A cloud-config or a script. It wins where it overlaps the other fields. Of a cloud-config, one-context applies only write_files and runcmd; a script reaches it only with oneContext. Anybody who may see the VM can read it. Default: the template's USER_DATA. Never restarts.
         """
         return pulumi.get(self, "user_data")
 
