@@ -2,6 +2,7 @@ package hunt
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"strconv"
 	"strings"
@@ -91,6 +92,12 @@ func (c *cluster) remedies() []remedy {
 			u.inputs(name)["name"] = fmt.Sprint("other", c.lastVMID)
 		}),
 		when(`disks\.(\w+)\S*: .*Move (?:the Disk|it) to a shared storage`, c.moveToShared),
+		when(`(\w+) (?:cannot be sent|is on storage).*name a storage that both nodes have for every disk`, shareEveryDisk),
+		when(`To do without its data, detach (\w+) of VM (\d+)`, func(_ *user, _ string, m []string) { c.detach(c.guest(m[2]), m[1]) }),
+		when("Finish that with `pulumi up --refresh` of a program that has the Disk", func(u *user, name string, _ []string) {
+			u.heard(u.Refresh())
+			c.upAsStored(u, name, nil)
+		}),
 		when(`Set protection: false`, c.unprotect),
 		when(`with restart: auto`, func(u *user, name string, _ []string) { u.inputs(name)["restart"] = "auto" }),
 		when(`snapshot "([\w-]+)".*[Dd]elete that snapshot`, c.deleteSnapshot),
@@ -132,6 +139,18 @@ func useAnotherSlot(u *user, name, slot string) {
 	delete(disks, slot)
 }
 
+// shareEveryDisk puts the slot that an error names, the system disk and every declared disk on a shared storage.
+func shareEveryDisk(u *user, name string, m []string) {
+	disks := below(u.inputs(name), "disks")
+	below(disks, m[1])
+	below(disks, "scsi0")
+	for slot := range disks {
+		if disk := below(disks, slot); disk["diskId"] == nil {
+			disk["storage"] = "cephpool"
+		}
+	}
+}
+
 func correct(inputs props, typo string) {
 	for key, value := range inputs {
 		if nested, ok := value.(props); ok {
@@ -142,16 +161,21 @@ func correct(inputs props, typo string) {
 	}
 }
 
-// unprotect sets protection: false and runs up, with the inputs that the resource has in state.
+// unprotect sets protection: false and runs up.
 func (c *cluster) unprotect(u *user, name string, _ []string) {
 	u.inputs(name)["protection"] = false
+	c.upAsStored(u, name, props{"protection": false})
+}
+
+// upAsStored runs up for one resource, with the inputs that it has in state and some changes.
+func (c *cluster) upAsStored(u *user, name string, changes props) {
 	stored := u.Get(name)
 	if stored == nil || strings.Contains(name, "replaced") {
 		return // No program can name a resource that has been replaced.
 	}
 	inputs := pt.Plain(property.New(stored.Checked)).(props)
-	inputs["protection"] = false
-	u.game.logf("as told: up with protection: false for %s", name)
+	maps.Copy(inputs, changes)
+	u.game.logf("as told: up with %v for %s", changes, name)
 	program := pt.Program{name: {Type: stored.Type, Inputs: inputs, DependsOn: stored.Needs()}}
 	c.before(u, program)
 	u.heard(u.Up(program, name))

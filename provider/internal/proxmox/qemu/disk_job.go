@@ -305,8 +305,9 @@ func (j *diskJob) refuseIfUsed(ctx context.Context, h *holder, begun time.Time) 
 	use := ""
 	if user != nil && err == nil {
 		use, err = j.cluster.Gate.UseBy(ctx, user, h.volume())
-		if use == "" && h.note.Loan != nil {
-			use = user.String() + " (in the middle of a move)"
+		if use == "" && err == nil && h.note.Loan != nil {
+			return j.waitForSibling(user, begun, fmt.Errorf("the Disk is in the middle of a move under %s, so it was not deleted. "+
+				"Finish that with `pulumi up --refresh` of a program that has the Disk, first", user))
 		}
 	}
 	if use == "" && err == nil {
@@ -318,8 +319,13 @@ func (j *diskJob) refuseIfUsed(ctx context.Context, h *holder, begun time.Time) 
 	if use == "" {
 		return err
 	}
-	err = fmt.Errorf("the Disk is in use by %s, so it was not deleted. Drop it from that VM, or delete that snapshot, first", use)
-	// After an update that did not finish, Pulumi may not know that the VM depends on the Disk, and deletes both at once.
+	return j.waitForSibling(user, begun,
+		fmt.Errorf("the Disk is in use by %s, so it was not deleted. Drop it from that VM, or delete that snapshot, first", use))
+}
+
+// waitForSibling makes a refusal one to wait out if the Disk's user may be about to go. After an update
+// that did not finish, Pulumi may not know that the VM depends on the Disk, and deletes both at once.
+func (j *diskJob) waitForSibling(user *cluster.Guest, begun time.Time, err error) error {
 	if user != nil && (time.Since(begun) < siblingPatience || j.cluster.InFlight.IsDestroying(user.VMID)) {
 		return lifecycle.Classify(lifecycle.Busy, err)
 	}

@@ -174,7 +174,10 @@ func (p *planner) migrateReplications(m *migration) {
 // checkTransfer refuses a volume that the server cannot copy to the target.
 func (p *planner) checkTransfer(m *migration, t transfer) {
 	path, name := "node", t.volume
-	if t.key != "" {
+	switch {
+	case p.Guest.Predicted && t.key != "":
+		path, name = cmp.Or(p.spec.PathOf(t.key, ""), path), t.key // The volume has no name yet.
+	case t.key != "":
 		path, name = cmp.Or(p.spec.PathOf(t.key, ""), path), fmt.Sprintf("%s (%s)", t.key, t.volume)
 	}
 	format := cluster.FormatOf(t.volume)

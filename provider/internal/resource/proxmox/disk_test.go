@@ -284,6 +284,23 @@ func TestAVMsDeleteFirstCompletesAnOpenLoan(t *testing.T) {
 	}
 }
 
+func TestADiskThatIsDroppedInTheMiddleOfAMoveSaysHowToFinishIt(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.up(program{"data": standalone(), "vm": vm(debian)})
+		w.setByHand(w.id("vm"), "scsi5", w.Output("data", "volume").(string))
+		w.once("POST move_disk", sim.Fault{FailTask: "no space"}, w.Kill)
+		w.fails(w.Up(program{"data": standalone(props{"storage": "nas1", "restart": "auto"}), "vm": vm(debian)}))
+		time.Sleep(booted)
+		w.setByHand(w.id("vm"), "delete", "scsi5")
+
+		w.fails(w.Up(one(debian)), "in the middle of a move", "Finish that with `pulumi up --refresh`")
+		require.NoError(t, w.Refresh().Err())
+		w.up(program{"data": standalone(), "vm": vm(debian)})
+		w.up(one(debian))
+		w.end(one(debian))
+	})
+}
+
 func TestADiskIsNeverUnpluggedFromAGuestThatWillNotShutDown(t *testing.T) {
 	simulate(t, sim.Options{}, func(w *world) {
 		w.up(program{"data": standalone(), "vm": user("scsi1")})

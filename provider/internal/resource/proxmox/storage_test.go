@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -219,5 +220,32 @@ func TestAReplicatedVMGetsNoLocalDiskThatItsJobCouldNotCopy(t *testing.T) {
 		w.refused(with(props{"storage": "local-lvm", "size": "1G"}), "disks.scsi1", "replicate: false")
 		w.up(with(props{"storage": "local-lvm", "size": "1G", "replicate": false}))
 		w.destroy()
+	})
+}
+
+func TestAVMThatHAHasRecoveredWithoutItsLocalDiskIsToldHowToGetBack(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		p := one(debian, props{"node": "pve1", "ha": props{}}, disks(props{"scsi1": data(props{"storage": "local-lvm"})}))
+		w.up(p)
+		require.NoError(t, w.cluster.SetNodeDown("pve1", true))
+		time.Sleep(10 * time.Minute)
+		require.NoError(t, w.cluster.SetNodeDown("pve1", false))
+		time.Sleep(booted)
+		node := w.vm("vm").Node
+		require.NotEqual(t, "pve1", node)
+
+		require.NoError(t, w.Refresh().Err())
+		w.fails(w.Up(p), "does not list the volume of scsi1", "/etc/pve/nodes/"+node+"/qemu-server/")
+	})
+}
+
+func TestARefusedCloneNamesNoVolumeThatDoesNotExist(t *testing.T) {
+	spec := sim.DefaultSpec()
+	spec.Storages = append(spec.Storages, sim.StorageSpec{Name: "chain", Type: "lvm", SnapshotAsVolumeChain: true})
+	simulate(t, sim.Options{Spec: spec}, func(w *world) {
+		source := vm(debian, props{"node": "pve2"}, disks(props{"scsi1": data(props{"storage": "chain"})}))
+		w.up(program{"source": source})
+		clone := vm(props{"node": "pve1", "clone": props{"vmId": w.id("source")}})
+		w.refused(program{"source": source, "vm": clone}, "scsi1 cannot be sent to node pve1")
 	})
 }
