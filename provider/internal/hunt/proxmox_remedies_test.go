@@ -93,7 +93,7 @@ func (c *cluster) remedies() []remedy {
 		}),
 		when(`disks\.(\w+)\S*: .*Move (?:the Disk|it) to a shared storage`, c.moveToShared),
 		when(`(\w+) (?:cannot be sent|is on storage).*name a storage that both nodes have for every disk`, shareEveryDisk),
-		when(`To do without its data, detach (\w+) of VM (\d+)`, func(_ *user, _ string, m []string) { c.detach(c.guest(m[2]), m[1]) }),
+		when(`To do without its data, take (\w+) off VM (\d+)`, func(_ *user, _ string, m []string) { c.detach(c.guest(m[2]), m[1]) }),
 		when("Finish that with `pulumi up --refresh` of a program that has the Disk", func(u *user, name string, _ []string) {
 			u.heard(u.Refresh())
 			c.upAsStored(u, name, nil)

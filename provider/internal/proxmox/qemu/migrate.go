@@ -152,11 +152,11 @@ func (j *job) explainMissingDisk(ctx context.Context, local []string, cause erro
 	if err != nil {
 		return cause
 	}
-	for _, slot := range vm.Live.Keys(vm.Live.IsDisk) {
+	for _, slot := range input.SortedKeys(vm.Live) {
 		if volume := vm.Live.Volume(slot); cluster.HasVolume(local, volume) && !cluster.HasVolume(found, volume) {
 			return fmt.Errorf("%w. Node %s does not list the volume of %s (%s), as after HA has recovered the VM without its local disks. "+
 				"To take the VM back to the node that has it, move /etc/pve/nodes/%[2]s/qemu-server/%[5]d.conf to that node's folder, as root. "+
-				"To do without its data, detach %[3]s of VM %[5]d in the web interface", cause, vm.Node, slot, volume, vm.VMID)
+				"To do without its data, take %[3]s off VM %[5]d in the web interface", cause, vm.Node, slot, volume, vm.VMID)
 		}
 	}
 	return cause
