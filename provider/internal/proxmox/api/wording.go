@@ -49,6 +49,7 @@ var (
 	TimedOut            = reason(`got timeout|got lock request timeout`)
 	MigrationProblems   = reason(`migration problems`)
 	SnapshotNameUsed    = reason(`already used`)
+	SnapshotMissing     = reason(`snapshot '[^']*' does not exist`)
 	SnapshotDeleteTask  = reason(`task qmdelsnapshot`)
 	MembershipUnchanged = reason(`already a pool member|not a pool member`)
 	PoolMissing         = reason(`pool '[^']*' does not exist`)

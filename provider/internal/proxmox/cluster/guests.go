@@ -203,7 +203,11 @@ func (g *Guests) SnapshotVolumes(ctx context.Context, guest *Guest) (map[string]
 			continue
 		}
 		var reply map[string]api.Text
-		if err := g.cluster.API.Get(ctx, guest.Path("/config"), api.Params{"snapshot": snapshot.Name}, &reply); err != nil {
+		err := g.cluster.API.Get(ctx, guest.Path("/config"), api.Params{"snapshot": snapshot.Name}, &reply)
+		if api.Is(err, api.SnapshotMissing) {
+			continue // It was deleted after the listing.
+		}
+		if err != nil {
 			return nil, err
 		}
 		for key, value := range reply {
