@@ -66,8 +66,8 @@ func (in *snapshotInput) checkNew() input.Problems {
 	for _, slot := range in.guest.Live.Keys(in.guest.Live.IsDisk) {
 		disks = append(disks, slot+" is "+in.guest.Live.Volume(slot))
 	}
-	problems.Addf("vmId", "not every disk of %s can have snapshots (%s). Use qcow2 on a file storage, or lvmthin, ZFS or Ceph",
-		in.guest, strings.Join(disks, ", "))
+	problems.Addf("vmId", "not every disk of %s can have snapshots (%s). "+
+		"Use qcow2 on a file storage or on LVM with snapshot-as-volume-chain, or use lvmthin, ZFS or Ceph", in.guest, strings.Join(disks, ", "))
 	return problems
 }
 
