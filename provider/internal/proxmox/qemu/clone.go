@@ -27,6 +27,13 @@ func (j *job) prepareClone(ctx context.Context) error {
 		return err
 	}
 	step, problems := j.planClone(source, inv)
+	onChain, err := j.copiesCloudInitToChain(ctx, step, inv)
+	if err != nil {
+		return err
+	}
+	if onChain {
+		problems = append(problems, j.avoidQCOW2CloudInit(&step, inv)...)
+	}
 	if j.Replaced != nil && j.Replaced.VMID == source.VMID && (j.spec.DeleteIsNext() || j.spec.VMID == source.VMID) {
 		problems.Addf("clone", "names %s, which the replacement deletes first. Clone another", source)
 	}

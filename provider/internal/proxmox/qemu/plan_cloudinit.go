@@ -166,7 +166,8 @@ func (p cloudInitPlanner) planNativeDrive(slot, volume string) {
 	})
 	if !cluster.IsCloudInitVolume(volume) {
 		storage := cmp.Or(p.spec.CloudInit.Storage, p.defaultStorage())
-		p.Add(addCloudInitDrive{slot: slot, storage: storage})
+		raw := p.Version9 && p.Inventory.Storages[p.Target][storage].Traits().ChainFormat != ""
+		p.Add(addCloudInitDrive{slot: slot, storage: storage, raw: raw})
 		p.noteChanged(slot)
 	} else if edited && p.runs && p.Guest.Live.Has(slot) {
 		p.Add(regenerateCloudInit{})

@@ -95,7 +95,11 @@ func (s ejectCD) Apply(ctx context.Context, j *job) error {
 }
 
 // addCloudInitDrive adds Proxmox's own cloud-init drive.
-type addCloudInitDrive struct{ slot, storage string }
+type addCloudInitDrive struct {
+	slot, storage string
+	// raw is set on LVM. With volume chains the drive would be qcow2, which the server can neither clone nor migrate.
+	raw bool
+}
 
 func (s addCloudInitDrive) String() string {
 	return fmt.Sprintf("add a cloud-init drive on %s at %s", s.storage, s.slot)
@@ -108,7 +112,12 @@ func (s addCloudInitDrive) Apply(ctx context.Context, j *job) error {
 	}
 	defer release()
 	j.record.CloudInitSlot, j.record.Seed = s.slot, ""
-	err = j.cluster.VMs.Write(ctx, j.Guest, cluster.Config{s.slot: s.storage + ":cloudinit,media=cdrom"}, nil)
+	drive := s.storage + ":cloudinit,media=cdrom"
+	if s.raw {
+		// A CD takes no format (parse_drive in Drive.pm). The server makes the drive a CD by itself.
+		drive = s.storage + ":cloudinit,format=raw"
+	}
+	err = j.cluster.VMs.Write(ctx, j.Guest, cluster.Config{s.slot: drive}, nil)
 	if !api.Is(err, api.AlreadyExists) {
 		return err
 	}

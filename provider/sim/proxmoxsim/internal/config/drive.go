@@ -48,7 +48,7 @@ func (d Drive) Conflicts() bool {
 			}
 		}
 	}
-	return d.IsCDROM() && (Family(d.Key) == "virtio" || d.Has("snapshot") || (d.Has("format") && !d.IsCloudInit()))
+	return d.IsCDROM() && (Family(d.Key) == "virtio" || d.Has("snapshot") || d.Has("format"))
 }
 
 // Drives lists the attached drives of a configuration, in the server's order.
