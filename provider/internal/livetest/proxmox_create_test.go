@@ -35,6 +35,7 @@ func (w *pve) clone(linked bool, inputs ...pt.Props) pt.Resource {
 
 func TestProxmoxFullAndLinkedClonesAreMadeFromATemplateOfTheSameRun(t *testing.T) {
 	onProxmox(t, func(t *testing.T, w *pve) {
+		w.needsLinkedClones()
 		p := w.withTemplate()
 		p["full"] = w.clone(false, pveDisk("scsi0", pt.Props{"storage": w.secondStorage, "size": "16M", "discard": true}))
 		p["linked"] = w.clone(true, pt.Props{"cloudInit": pt.Props{"user": "own"}})
@@ -57,6 +58,7 @@ func TestProxmoxFullAndLinkedClonesAreMadeFromATemplateOfTheSameRun(t *testing.T
 
 func TestProxmoxTwoStacksCreateInParallelFromOneRange(t *testing.T) {
 	onProxmox(t, func(t *testing.T, w *pve) {
+		w.needsLinkedClones()
 		p, others := w.withTemplate(), pt.Program{}
 		w.up(p)
 		for i := range 4 {

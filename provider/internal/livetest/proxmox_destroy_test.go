@@ -36,6 +36,7 @@ func TestProxmoxDestroyLeavesNothingOfAPausedVMWithPendingAndUnusedDisks(t *test
 
 func TestProxmoxDestroyLeavesNothingOfAVMWithSnapshots(t *testing.T) {
 	onProxmox(t, func(t *testing.T, w *pve) {
+		w.needsSnapshots()
 		inputs := overlaid(w.snapshotFormat(), pt.Props{"cloudInit": pt.Props{"user": "a"}})
 		w.up(w.booting(inputs))
 		w.byHand(http.MethodPost, w.id("vm"), "/snapshot", "snapname", "first")

@@ -36,6 +36,7 @@ func TestProxmoxAPoolIsRenamedWithItsVM(t *testing.T) {
 
 func TestProxmoxSnapshotsAreTakenEditedAndSurviveARollback(t *testing.T) {
 	onProxmox(t, func(t *testing.T, w *pve) {
+		w.needsSnapshots()
 		p := w.booting(w.snapshotFormat())
 		snapshot := func(description any) pt.Resource {
 			inputs := pt.Props{"vmId": pt.Ref{Resource: "vm", Output: "vmId"}, "description": description}

@@ -123,11 +123,40 @@ func pveDisk(slot string, inputs any) pt.Props { return pt.Props{"disks": pt.Pro
 
 // snapshotFormat is the inputs that let the boot disk have snapshots.
 func (w *pve) snapshotFormat() pt.Props {
-	kind := w.object(fmt.Sprintf("/nodes/%s/storage/%s/status", w.node, w.storage)).text("type")
-	if slices.Contains([]string{"dir", "nfs", "cifs"}, kind) {
+	if slices.Contains([]string{"dir", "nfs", "cifs", "lvm"}, w.typeOf(w.storage)) {
 		return pveDisk("scsi0", pt.Props{"format": "qcow2"})
 	}
 	return nil
+}
+
+func (w *pve) typeOf(storage string) string {
+	return w.object(fmt.Sprintf("/nodes/%s/storage/%s/status", w.node, storage)).text("type")
+}
+
+// preferStorage makes the first of some storages that is able the test's first storage, or skips the test.
+func (w *pve) preferStorage(ability string, able func(storage string) bool, storages ...string) {
+	i := slices.IndexFunc(storages, func(storage string) bool { return storage != "" && able(storage) })
+	if i < 0 {
+		w.t.Skipf("none of the storages %q can hold %s", storages, ability)
+	}
+	own := *w.proxmoxTarget
+	if storages[i] == own.secondStorage {
+		own.secondStorage = own.storage
+	}
+	own.storage = storages[i]
+	w.proxmoxTarget = &own
+}
+
+// needsLinkedClones puts the test's templates on a storage other than LVM, which has no linked clones.
+func (w *pve) needsLinkedClones() {
+	w.preferStorage("linked clones", func(storage string) bool { return w.typeOf(storage) != "lvm" }, w.storage, w.secondStorage)
+}
+
+// needsSnapshots puts the test's guests on a storage that has snapshots. LVM has them only with volume chains.
+func (w *pve) needsSnapshots() {
+	w.preferStorage("snapshots", func(storage string) bool {
+		return w.typeOf(storage) != "lvm" || w.object("/storage/"+storage).number("snapshot-as-volume-chain") == 1
+	}, w.storage, w.chainStorage, w.secondStorage)
 }
 
 func (w *pve) id(name string) int { return w.Output(name, "vmId").(int) }

@@ -118,7 +118,7 @@ func TestProxmoxAStandaloneDiskFollowsItsVMToAnotherNode(t *testing.T) {
 func TestProxmoxAVMWithSnapshotsMigratesWithThem(t *testing.T) {
 	onProxmox(t, func(t *testing.T, w *pve) {
 		away, format := w.away(), w.snapshotFormat()
-		if format == nil {
+		if format == nil || w.typeOf(w.storage) == "lvm" {
 			t.Skip("not every block storage can send its snapshots to another node")
 		}
 		w.up(w.booting(format))
@@ -140,6 +140,7 @@ func TestProxmoxAVMWithSnapshotsMigratesWithThem(t *testing.T) {
 func TestProxmoxASnapshotOfALocalISOIsRefusedBeforeTheVMGoesDown(t *testing.T) {
 	onProxmox(t, func(t *testing.T, w *pve) {
 		away := w.away()
+		w.needsSnapshots()
 		seeded := overlaid(w.snapshotFormat(), pt.Props{"cloudInit": pt.Props{"hostname": "a", "storage": w.fileStorage}})
 		w.up(w.booting(seeded))
 		w.byHand(http.MethodPost, w.id("vm"), "/snapshot", "snapname", "first")

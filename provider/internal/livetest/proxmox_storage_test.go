@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -118,5 +119,26 @@ func TestProxmoxDestroyLeavesNothingOfAVolumeChainWithSnapshots(t *testing.T) {
 		w.byHand(http.MethodPost, w.id("vm"), "/snapshot", "snapname", "second")
 		w.RequireSettled(p)
 		w.destroy()
+	})
+}
+
+// The server cannot clone a qcow2 cloud-init drive onto LVM with volume chains, though it makes one there by default.
+func TestProxmoxTemplatesWithCloudInitAreClonedOntoAVolumeChain(t *testing.T) {
+	onProxmox(t, func(t *testing.T, w *pve) {
+		w.useChainStorage()
+		for _, home := range []string{w.fileStorage, w.chainStorage} {
+			if !strings.Contains(w.object("/storage/"+home).text("content"), "images") {
+				continue
+			}
+			p := pt.Program{"image": w.image, "template": w.guest(
+				pveDisk("scsi0", pt.Props{"storage": home, "format": "qcow2"}),
+				pt.Props{"isTemplate": true, "cloudInit": pt.Props{"user": "base", "storage": home}},
+			)}
+			p["vm"] = w.clone(false, pveDisk("scsi0", pt.Props{"storage": w.chainStorage}))
+			w.up(p)
+			assert.Regexp(t, "^"+w.chainStorage+`:.*\.qcow2$`, w.Output("vm", "volumes.scsi0"), home)
+			w.byHand(http.MethodPost, w.id("vm"), "/snapshot", "snapname", "first")
+			w.destroy()
+		}
 	})
 }
