@@ -150,7 +150,9 @@ func (g *game) end(destroyAtOnce bool) {
 	said := strings.Join(g.said, "\n")
 	for _, left := range g.world.leftovers() {
 		// Pulumi never tells the provider about a killed create that is not run again.
-		unseen := slices.ContainsFunc(g.users, func(u *user) bool { return slices.ContainsFunc(u.cutShort, left.madeBy.MatchString) })
+		unseen := slices.ContainsFunc(g.users, func(u *user) bool {
+			return slices.ContainsFunc(u.cutShort, func(c create) bool { return c.mayHaveMade(left) })
+		})
 		if !unseen && !left.named.MatchString(said) {
 			g.Errorf("something is left that no run has named: %s", left.what)
 		}

@@ -58,6 +58,17 @@ func (c *cluster) changeStorageByHand(vm sim.VM) {
 	}
 }
 
+// replicationTarget returns the node to which a guest's job copies, or "" if it has no job.
+func (c *cluster) replicationTarget(vmid int) string {
+	if !c.replicated[vmid] {
+		return ""
+	}
+	reply, _ := c.DoAs("root@pam", http.MethodGet, fmt.Sprintf("/cluster/replication/%d-0", vmid), nil) // The job may be gone.
+	job, _ := reply.(map[string]any)
+	target, _ := job["target"].(string)
+	return target
+}
+
 func (c *cluster) noteByHand(vm sim.VM, move string, err error) {
 	c.game.logf("by hand: VM %d: %s (%v)", vm.ID, move, err)
 	c.game.drift()

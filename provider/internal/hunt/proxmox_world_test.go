@@ -109,9 +109,13 @@ func (c *cluster) things() (all []leftover) {
 			madeBy = vmOrDisk // Its node went down before the create had written a name.
 		}
 		all = append(all, leftover{fmt.Sprintf("VM %d (%s)", vm.ID, uuidOf(vm)), regexp.MustCompile(fmt.Sprintf(`\b%d\b`, vm.ID)), madeBy})
+		target := c.replicationTarget(vm.ID)
 		for _, volume := range vm.Volumes {
 			ownSeed := strings.Contains(volume.ID, fmt.Sprintf("virt-seed-%d-", vm.ID))
 			inGuest[volume.Node+volume.ID] = inGuest[volume.Node+volume.ID] || volume.Owner == vm.ID || ownSeed
+			if target != "" && volume.Owner == vm.ID {
+				inGuest[target+volume.ID] = true // A replica belongs to its guest for as long as the job exists.
+			}
 		}
 	}
 	for _, volume := range c.Volumes() {

@@ -1,6 +1,7 @@
 package hunt
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -24,8 +25,8 @@ type user struct {
 	renames int
 	// drifted is set while the server may have changed behind the back of the stack's state.
 	drifted bool
-	// cutShort lists the resources whose create was killed, and has not been run again.
-	cutShort []string
+	// cutShort lists the creates that were killed, and have not been run again.
+	cutShort []create
 
 	mu sync.Mutex
 	// cut, if set, sees each request before and after it is sent.
@@ -265,20 +266,28 @@ func (u *user) heard(result pt.Result) pt.Result {
 	return result
 }
 
+// A create has the two things by which a later one can find what it has left.
+type create struct{ resource, name string }
+
+func (c create) repeats(earlier create) bool {
+	return c.resource == earlier.resource || c.name == earlier.name
+}
+
+func (c create) mayHaveMade(left leftover) bool {
+	return left.madeBy.MatchString(c.resource) || left.madeBy.MatchString(strings.TrimSuffix(c.name, "-x"))
+}
+
 // noteCreates keeps track of the creates that were killed before Pulumi stored them. The provider learns of one only when it is run again.
 func (u *user) noteCreates(result pt.Result, killed bool) {
 	for name, op := range result.Ops {
-		// What it leaves is known by its own name, or by the one that it declares.
-		names := []string{name}
-		if declared, ok := u.inputs(name)["name"].(string); ok {
-			names = append(names, strings.TrimSuffix(declared, "-x"))
-		}
+		declared, _ := u.inputs(name)["name"].(string)
+		c := create{resource: name, name: cmp.Or(declared, name)}
 		switch {
 		case op != "create" && op != "replace":
 		case killed:
-			u.cutShort = append(u.cutShort, names...)
+			u.cutShort = append(u.cutShort, c)
 		case result.Errors[name] == nil:
-			u.cutShort = slices.DeleteFunc(u.cutShort, func(other string) bool { return slices.Contains(names, other) })
+			u.cutShort = slices.DeleteFunc(u.cutShort, c.repeats)
 		}
 	}
 }
