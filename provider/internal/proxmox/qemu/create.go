@@ -79,11 +79,12 @@ func (driver *Driver) checkCreate(ctx context.Context, spec *Spec, replaced *Rep
 	}
 	if unfinished != nil {
 		lifecycle.Infof(ctx, "finish creating %s on %s, which an earlier run left unfinished", unfinished, unfinished.Node)
-	} else if err := j.prepareCreate(ctx, true); err != nil {
-		return err
+		err = j.previewResume(ctx, unfinished)
+	} else {
+		err = j.prepareCreate(ctx, true)
 	}
-	if spec.IsRehearsal() {
-		return nil
+	if err != nil || spec.IsRehearsal() {
+		return err
 	}
 	return j.common.NotePreviewed(ctx, unfinished == nil)
 }

@@ -3,6 +3,7 @@ package qemu
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -65,14 +66,7 @@ func (j *job) resume(ctx context.Context, vm *cluster.Guest) error {
 		return err
 	}
 	j.cluster.Program.InState.Add(vm.VMID)
-	j.record.Baseline = blankDefaults(j.spec)
-	if j.spec.Clone != nil {
-		source, err := j.driver.manager.Origin(ctx, *j.spec.Clone, vm.Node)
-		if err != nil {
-			source = vm // What it has is then all that we know it inherited.
-		}
-		j.record.Baseline = baselineOf(source)
-	}
+	j.record.Baseline = j.baselineOfUnfinished(ctx, vm)
 	if err := j.common.Inspect(ctx); err != nil {
 		return err
 	}
@@ -80,6 +74,46 @@ func (j *job) resume(ctx context.Context, vm *cluster.Guest) error {
 		return err
 	}
 	return j.place(ctx, false)
+}
+
+// baselineOfUnfinished returns the baseline that the killed run had, and could not store.
+func (j *job) baselineOfUnfinished(ctx context.Context, vm *cluster.Guest) cluster.Config {
+	if j.spec.Clone == nil {
+		return blankDefaults(j.spec)
+	}
+	source, err := j.driver.manager.Origin(ctx, *j.spec.Clone, vm.Node)
+	if err != nil {
+		source = vm // What it has is then all that we know it inherited.
+	}
+	return baselineOf(source)
+}
+
+// previewResume is the preview of [job.resume].
+func (j *job) previewResume(ctx context.Context, vm *cluster.Guest) error {
+	if j.spec.IsRehearsal() || j.spec.Holder {
+		return nil
+	}
+	j.record.VMID, j.record.Node = vm.VMID, vm.Node
+	j.record.Marker, j.record.Run = vm.Marker, vm.Marks[cluster.MarkRun]
+	j.record.Baseline = j.baselineOfUnfinished(ctx, vm)
+	return j.previewUnfinished(ctx)
+}
+
+// previewUnfinished announces the plan for an unfinished VM that already runs, since finishing it can take a restart.
+// It does not wait for one that is still being made.
+func (j *job) previewUnfinished(ctx context.Context) error {
+	vm, err := j.cluster.VMs.Locate(ctx, j.record.Node, j.record.VMID)
+	if err == nil && vm.Marker == j.record.Marker && !vm.IsBeingMade() {
+		err = j.common.Inspect(ctx)
+	}
+	if errors.Is(err, cluster.ErrGone) || api.IsForbidden(err) {
+		return nil // The update makes another, or says why it cannot.
+	}
+	if err != nil || j.Guest == nil || !j.Guest.IsRunning() {
+		return err
+	}
+	_, err = j.announce(ctx)
+	return err
 }
 
 // inspectEarlierCreate finds what the killed run had yet to tidy, and what it added that the program no longer declares.

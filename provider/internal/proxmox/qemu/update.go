@@ -53,27 +53,32 @@ func (driver *Driver) forecastUpdate(ctx context.Context, spec *Spec, record Rec
 	if record.Marker != "" {
 		lifecycle.Infof(ctx, "finish creating VM %d", record.VMID)
 		driver.cluster.Program.Previewed.VMIDs.Add(record.VMID)
-		return nil, nil
+		return nil, driver.newJob(spec, record).previewUnfinished(ctx)
 	}
 	j := driver.newJob(spec, record)
-	err := j.common.Inspect(ctx)
-	if err == nil {
-		j.applyDiskPreviews()
-		err = j.place(ctx, true)
-	}
-	if err == nil {
-		err = j.previewVolumes(ctx)
-	}
-	if err != nil {
+	if err := j.common.Inspect(ctx); err != nil {
 		return nil, guest.GoneRemedy(record.VMID, err)
+	}
+	forecast, err := j.announce(ctx)
+	return forecast, guest.GoneRemedy(record.VMID, err)
+}
+
+// announce checks the plan for a VM that has been inspected, and tells the user of it.
+func (j *job) announce(ctx context.Context) (*Forecast, error) {
+	j.applyDiskPreviews()
+	if err := j.place(ctx, true); err != nil {
+		return nil, err
+	}
+	if err := j.previewVolumes(ctx); err != nil {
+		return nil, err
 	}
 	p := j.plan()
 	p.Announce(ctx)
 	for _, slot := range j.slotsAtRisk() {
 		lifecycle.Warnf(ctx, "the data of %s (%s) may be deleted, depending on a value that is not known until the update runs", slot, j.Guest.Live.Volume(slot))
 	}
-	if len(p.changedSlots) > 0 || spec.Unknown.Touches("disks") {
-		driver.cluster.Program.Previewed.DiskChanges.Add(record.VMID)
+	if len(p.changedSlots) > 0 || j.spec.Unknown.Touches("disks") {
+		j.cluster.Program.Previewed.DiskChanges.Add(j.record.VMID)
 	}
 	return p.forecast(), nil
 }

@@ -51,6 +51,28 @@ func TestAKilledCreateIsResumedUnderAnotherName(t *testing.T) {
 	})
 }
 
+func TestPreviewWarnsOfTheRestartOfAnUnfinishedVM(t *testing.T) {
+	for name, inState := range map[string]bool{"that state lacks": false, "that state knows only by its marker": true} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, sim.Options{}, func(w *world) {
+				if inState {
+					w.once("POST clone", sim.Fault{Apply: true, Hang: true}, after(time.Second, w.Interrupt))
+					require.Error(t, w.Up(one(debian)).Err())
+					require.NotEmpty(t, w.Names())
+				}
+				w.killAt("POST start", one(debian))
+				assert.Empty(t, w.Preview(one(debian)).Warnings)
+
+				p := one(debian, props{"memory": "3G"})
+				assert.Contains(t, strings.Join(w.Preview(p).Warnings["vm"], " "), "restart")
+				w.up(p)
+				assert.Equal(t, 2, w.vm("vm").Boots)
+				w.end(p)
+			})
+		})
+	}
+}
+
 func TestAKilledCreateOnANodeThatIsDownIsNamed(t *testing.T) {
 	simulate(t, sim.Options{}, func(w *world) {
 		p := one(debian, props{"node": nil, "nodes": []any{"pve2", "pve3"}})
