@@ -245,7 +245,8 @@ func (c *Cluster) readReferences(ctx context.Context, entry ListedGuest, u *uses
 			continue
 		}
 		var config map[string]api.Text
-		if err := c.API.Get(ctx, path+"/config", api.Params{"snapshot": string(snapshot.Name)}, &config); err != nil {
+		err := c.API.Get(ctx, path+"/config", api.Params{"snapshot": string(snapshot.Name)}, &config)
+		if err != nil && !api.Is(err, api.SnapshotMissing) { // It may have been deleted after the listing.
 			return err
 		}
 		delete(config, "description")

@@ -33,3 +33,27 @@ func TestASnapshotThatIsDeletedAfterItsListingFailsNothing(t *testing.T) {
 		w.end(p)
 	})
 }
+
+func TestASnapshotThatIsDeletedAfterItsListingFailsNoSearchForOrphans(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.up(one(blank))
+		w.byHand(http.MethodPost, w.path(w.id("vm"), "/snapshot"), "snapname", "first")
+		w.cluster.Intercept(func(r sim.Request) sim.Fault {
+			if r.Params.Has("snapshot") {
+				return sim.Fault{Status: http.StatusInternalServerError, Text: "snapshot 'first' does not exist"}
+			}
+			return sim.Fault{}
+		})
+		assert.Empty(t, w.invoke("getOrphanedVolumes", nil)["volumes"])
+	})
+}
+
+// The server locks the VMID before it starts the worker, and does not undo that if the worker fails to start.
+func TestACreateWhoseWorkerDoesNotStartNamesTheLockedVM(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.once("POST qemu", sim.Fault{Status: http.StatusInternalServerError, Text: "got no worker upid - start worker failed"}, func() {
+			w.byHand(http.MethodPost, "/nodes/pve1/qemu", "vmid", "100", "lock", "create")
+		})
+		w.fails(w.Up(one(blank)), "left VM 100 locked", "qm unlock 100")
+	})
+}
