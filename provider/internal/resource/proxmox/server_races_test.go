@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -52,7 +53,8 @@ func TestASnapshotThatIsDeletedAfterItsListingFailsNoSearchForOrphans(t *testing
 func TestACreateWhoseWorkerDoesNotStartNamesTheLockedVM(t *testing.T) {
 	simulate(t, sim.Options{}, func(w *world) {
 		w.once("POST qemu", sim.Fault{Status: http.StatusInternalServerError, Text: "got no worker upid - start worker failed"}, func() {
-			w.byHand(http.MethodPost, "/nodes/pve1/qemu", "vmid", "100", "lock", "create")
+			w.byHand(http.MethodPost, "/nodes/pve1/qemu", "vmid", "100")
+			require.NoError(t, w.cluster.HoldLock(100, "create", time.Hour))
 		})
 		w.fails(w.Up(one(blank)), "left VM 100 locked", "qm unlock 100")
 	})
