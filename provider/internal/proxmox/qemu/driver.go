@@ -182,6 +182,9 @@ func (j *job) readKeptSizes(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if !listed {
+			j.forgetKeptIfMissing(ctx, slot)
+		}
 		if volume.Size > 0 {
 			j.keptSizes[slot] = volume.Size
 		}

@@ -58,6 +58,7 @@ func (j *job) preflight(ctx context.Context) (input.Problems, error) {
 	c.readiness()
 	c.warnOfOverriddenAddresses(ctx)
 	c.starts(ctx)
+	j.refuseMissingDisks(ctx, p)
 	return p.Problems, c.err
 }
 

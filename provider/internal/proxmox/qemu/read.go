@@ -43,6 +43,7 @@ func (driver *Driver) refresh(ctx context.Context, spec *Spec, record Record) (O
 	if err := j.warnOfLosses(ctx, record); err != nil {
 		return Outcome{}, err
 	}
+	j.warnOfMissingDisks(ctx)
 	return j.observe(ctx)
 }
 

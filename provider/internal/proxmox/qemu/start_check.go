@@ -197,7 +197,7 @@ func (c startCheck) lacks(key, what string) {
 // unownedFile looks for a snippet or an existing volume.
 func (c startCheck) unownedFile(ctx context.Context, key, volume, content string) {
 	// Without this privilege the listing silently leaves those out (check_volume_access in Storage.pm).
-	if c.holds(ctx, "/storage/"+cluster.StorageOf(volume), "Datastore.Allocate") {
+	if holds(ctx, c.cluster, "/storage/"+cluster.StorageOf(volume), "Datastore.Allocate") {
 		c.file(ctx, key, volume, content)
 	}
 }
@@ -219,7 +219,7 @@ func (c startCheck) bridge(ctx context.Context, key, name string) {
 		return
 	}
 	// The listing has only what we may see, and the name may be that of a VNet in any zone.
-	if c.holds(ctx, "/sdn/zones", "SDN.Audit", "SDN.Use") && c.holds(ctx, "/sdn/zones/localnetwork/"+name, "SDN.Audit", "SDN.Use") {
+	if holds(ctx, c.cluster, "/sdn/zones", "SDN.Audit", "SDN.Use") && holds(ctx, c.cluster, "/sdn/zones/localnetwork/"+name, "SDN.Audit", "SDN.Use") {
 		c.lacks(key, "node "+c.node.Name+" has no bridge "+strconv.Quote(name))
 	}
 }
@@ -230,14 +230,14 @@ func (c startCheck) mapping(ctx context.Context, key, kind, name string) {
 	if err != nil || slices.Contains(nodes, c.node.Name) {
 		return
 	}
-	if listed || c.holds(ctx, "/mapping/"+kind+"/"+name, "Mapping.Audit", "Mapping.Use") {
+	if listed || holds(ctx, c.cluster, "/mapping/"+kind+"/"+name, "Mapping.Audit", "Mapping.Use") {
 		c.lacks(key, "node "+c.node.Name+" has no "+kind+" mapping "+strconv.Quote(name))
 	}
 }
 
 // storage asks the node about a storage that the cluster's listing, which may be old, does not show as active.
 func (c startCheck) storage(ctx context.Context, key, name string) {
-	if listed, ok := c.storages[name]; listed.Active || (!ok && !c.holds(ctx, "/storage/"+name, "Datastore.Audit")) {
+	if listed, ok := c.storages[name]; listed.Active || (!ok && !holds(ctx, c.cluster, "/storage/"+name, "Datastore.Audit")) {
 		return
 	}
 	var status struct{ Active api.Number }
@@ -249,8 +249,8 @@ func (c startCheck) storage(ctx context.Context, key, name string) {
 }
 
 // holds reports whether we are known to have any of the privileges on a path and below it.
-func (c startCheck) holds(ctx context.Context, path string, privileges ...string) bool {
+func holds(ctx context.Context, c *cluster.Cluster, path string, privileges ...string) bool {
 	var reply map[string]map[string]api.Number
-	err := c.cluster.API.Get(ctx, "/access/permissions", api.Params{"path": path}, &reply)
+	err := c.API.Get(ctx, "/access/permissions", api.Params{"path": path}, &reply)
 	return err == nil && slices.ContainsFunc(privileges, func(name string) bool { return reply[path][name] != 0 })
 }

@@ -379,3 +379,36 @@ func TestATemplateWithAStrangersLinkedCloneIsLeftWhole(t *testing.T) {
 		w.destroy()
 	})
 }
+
+func TestADeclaredDiskWhoseVolumeIsGoneIsNoMatchForItsProgram(t *testing.T) {
+	for _, storage := range []string{"nas1", "cephpool", "local-lvm"} {
+		t.Run(storage, func(t *testing.T) {
+			simulate(t, sim.Options{}, func(w *world) {
+				p := one(debian, props{"powerState": "stopped"}, disks(props{"scsi1": data(props{"storage": storage})}))
+				w.up(p)
+				volume := w.vm("vm").Volumes["scsi1"].ID
+				w.byHand(http.MethodDelete, "/nodes/pve1/storage/"+storage+"/content/"+volume)
+
+				assert.Contains(t, w.Refresh().Said(), volume+" of VM 100 (vm) is not on its storage")
+				w.refused(p, "disks.scsi1", "is not on its storage", "detach scsi1")
+
+				w.setByHand(100, "delete", "scsi1")
+				require.NoError(t, w.Refresh().Err())
+				assert.Contains(t, w.up(p).Said(), "gets a new disk")
+				assert.Contains(t, w.vm("vm").Volumes, "scsi1")
+				w.end(p)
+			})
+		})
+	}
+}
+
+func TestAnUndeclaredDiskWhoseVolumeIsGoneOnlyDrawsAWarning(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		p := one(debian, props{"powerState": "stopped"})
+		w.up(p)
+		w.byHand(http.MethodDelete, "/nodes/pve1/storage/cephpool/content/"+w.vm("vm").Volumes["scsi0"].ID)
+		assert.Contains(t, w.Refresh().Said(), "is not on its storage")
+		assert.Empty(t, w.MustUp(p).Ops)
+		w.destroy()
+	})
+}
