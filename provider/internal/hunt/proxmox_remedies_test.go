@@ -98,6 +98,14 @@ func (c *cluster) remedies() []remedy {
 			u.heard(u.Refresh())
 			c.upAsStored(u, name, nil)
 		}),
+		when(`(\w+) of VM (\d+) .* or take the LUN off that VM`, func(_ *user, _ string, m []string) { c.detach(c.guest(m[2]), m[1]) }),
+		when(`(?:disks\.(\w+)|storage): replication job .* Use a ZFS or a shared storage, or set replicate: false`, func(u *user, name string, m []string) {
+			if m[1] == "" {
+				u.inputs(name)["storage"] = "cephpool"
+			} else {
+				below(u.inputs(name), "disks", m[1])["replicate"] = false
+			}
+		}),
 		when(`Set protection: false`, c.unprotect),
 		when(`with restart: auto`, func(u *user, name string, _ []string) { u.inputs(name)["restart"] = "auto" }),
 		when(`snapshot "([\w-]+)".*[Dd]elete that snapshot`, c.deleteSnapshot),

@@ -25,8 +25,8 @@ func Is(err error, reasons ...Reason) bool {
 var (
 	AlreadyExists = reason(`already exists`)
 	DoesNotExist  = reason(`does not exist`)
-	// WorkerKilled is the exit status of a task that ended without one, or the refusal of a request whose task did not start.
-	WorkerKilled = reason(`unexpected status|got no worker upid`)
+	// WorkerKilled is the exit status of a task that ended without one.
+	WorkerKilled = reason(`unexpected status`)
 
 	permissionDenied = reason(`Permission check failed`)
 	onlyRoot         = reason(`(?i)only root`)

@@ -1,9 +1,12 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
@@ -31,6 +34,25 @@ func (c *Cluster) Replications(ctx context.Context, vmid int) (jobs []Replicatio
 		}
 	}
 	return jobs, nil
+}
+
+// ReplicationRefusal says why the server would not give a guest a disk with these options on a storage, or returns "".
+// It refuses one that the guest's replication jobs could not copy (update_vm_api in API2/Qemu.pm).
+func (c *Cluster) ReplicationRefusal(ctx context.Context, guest *Guest, storage Storage, options map[string]string) (string, error) {
+	included, _ := input.ParseBool(cmp.Or(options["replicate"], "1"))
+	if !included || storage.Shared || !storage.Traits().Known || storage.Traits().Replicates {
+		return "", nil
+	}
+	inv, err := c.Inventory(ctx)
+	if err != nil || len(inv.ReplicableVolumes(guest.Node, guest.OwnVolumes())) == 0 {
+		return "", err
+	}
+	jobs, err := c.Replications(ctx, guest.VMID)
+	if len(jobs) == 0 {
+		return "", err
+	}
+	return fmt.Sprintf("replication job %s cannot copy a volume on storage %s (%s), so Proxmox would not attach it to %s. "+
+		"Use a ZFS or a shared storage, or set replicate: false on that VM's disk", jobs[0].ID, storage.Name, storage.Type, guest), nil
 }
 
 // RemoveReplication marks a job for removal with its replicas. The node's scheduler carries that out at the next full minute.

@@ -132,7 +132,7 @@ func (a *allocator) afterRefusal(ctx context.Context, err error) error {
 		return lifecycle.Classify(lifecycle.Uncertain, err) // An earlier request of ours may have won.
 	case !free && api.Is(err, api.WorkerKilled):
 		a.sent = false
-		return fmt.Errorf("%w. Its worker died, and left %s locked, which only root can undo: run `%s` on %s",
+		return fmt.Errorf("%w. Its worker was killed, and left %s locked, which only root can undo: run `%s` on %s",
 			err, kind.Name(vmid), kind.DiscardCommand(vmid), j.record.Node)
 	case !free:
 		a.sent = false

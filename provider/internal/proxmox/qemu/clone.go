@@ -27,6 +27,7 @@ func (j *job) prepareClone(ctx context.Context) error {
 		return err
 	}
 	step, problems := j.planClone(source, inv)
+	problems = append(problems, step.checkLUNs(inv)...)
 	onChain, err := j.copiesCloudInitToChain(ctx, step, inv)
 	if err != nil {
 		return err
@@ -78,7 +79,7 @@ func (s *planInput) planClone(source *cluster.Guest, inv *cluster.Inventory) (cl
 	clone := cloneVM{source: source, linked: s.spec.Clone.Linked, node: s.Target}
 	var storages, formats []string
 	for _, slot := range source.Live.Keys(source.Live.IsDisk) {
-		if !cluster.IsFirmware(slot) && source.Volumes()[slot] != "" {
+		if !cluster.IsFirmware(slot) && copiedVolumes(source)[slot] != "" {
 			storages = collections.With(storages, s.spec.Value(slot, cluster.OptionStorage))
 			formats = collections.With(formats, s.spec.Value(slot, cluster.OptionFormat))
 		}
@@ -102,6 +103,21 @@ func (s *planInput) planClone(source *cluster.Guest, inv *cluster.Inventory) (cl
 		}
 	}
 	return clone, nil
+}
+
+// checkLUNs refuses a clone that would have to make a LUN. Without a storage, the server puts each copy beside its original.
+func (s cloneVM) checkLUNs(inv *cluster.Inventory) (problems input.Problems) {
+	source := s.source
+	if s.linked || s.storage != "" {
+		return nil
+	}
+	for _, slot := range source.Live.Keys(source.Live.IsDisk) {
+		if inv.Storages[source.Node][cluster.StorageOf(source.Live.Volume(slot))].Traits().OnlyLUNs {
+			problems.Addf("clone", "%s of %s is a LUN, and Proxmox cannot make another for its copy. "+
+				"Declare the same storage for every disk, or take the LUN off that VM", slot, source)
+		}
+	}
+	return problems
 }
 
 // targetShares reports whether the target node sees the volumes that a VM has at some keys.
@@ -139,7 +155,7 @@ func (s *planInput) checkLinkedClone(clone cloneVM, inv *cluster.Inventory) (pro
 // predict returns the config that the clone will have.
 func (s cloneVM) predict(vmid int, inv *cluster.Inventory) cluster.Config {
 	c := baselineOf(s.source)
-	for slot, volume := range s.source.Volumes() {
+	for slot, volume := range copiedVolumes(s.source) {
 		storage := inv.Storages[s.node][cmp.Or(s.storage, cluster.StorageOf(volume))]
 		name := "disk-" + slot
 		if cluster.IsCloudInitVolume(volume) {
@@ -158,6 +174,17 @@ func (s cloneVM) predict(vmid int, inv *cluster.Inventory) cluster.Config {
 		}
 	}
 	return c
+}
+
+// copiedVolumes returns, by slot, the volumes that a clone gets copies of. Those include a LUN, which has no owner.
+func copiedVolumes(source *cluster.Guest) map[string]string {
+	volumes := source.Volumes()
+	for _, slot := range source.Live.Keys(source.Live.IsDisk) {
+		if volume := source.Live.Volume(slot); cluster.StorageOf(volume) != "" {
+			volumes[slot] = volume
+		}
+	}
+	return volumes
 }
 
 // baselineOf is what a clone inherits: its source's config, without what is the source's alone.

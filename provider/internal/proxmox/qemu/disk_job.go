@@ -204,6 +204,16 @@ func (j *diskJob) checkStorage(ctx context.Context) error {
 		check.Volume(ctx, "storage", vm.Node, move.to, j.size, j.cluster.UsedSpace(ctx, vm, slot))
 		check.Format(ctx, "format", vm.Node, move.to, move.format)
 	}
+	// The VM that a Disk moves through has it attached anew afterwards.
+	if j.moves() && j.slot != "" {
+		refusal, err := j.cluster.ReplicationRefusal(ctx, vm, inv.Storages[vm.Node][move.to], vm.Effective().Options(slot))
+		if err != nil {
+			return err
+		}
+		if refusal != "" {
+			problems.Addf("storage", "%s", refusal)
+		}
+	}
 	if j.grows() {
 		check.Volume(ctx, "size", vm.Node, move.to, j.wantedSize()-j.size, 0)
 	}

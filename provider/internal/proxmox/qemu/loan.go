@@ -93,12 +93,12 @@ func (p *planner) planLoans() {
 		if isLent {
 			lent = append(lent, l.Slot)
 		}
-		volume := cmp.Or(h.Live.Volume(h.spareSlot()), h.volume())
-		back.Live[l.Slot] = withVolumeOf(cluster.Config{l.Slot: volume}, l.Slot, l.Drive)
-		delete(back.Pending, l.Slot)
 		if key := back.Live.SlotOf(h.volume()); cluster.IsUnused(key) {
 			delete(back.Live, key)
 		}
+		volume := cmp.Or(h.Live.Volume(h.spareSlot()), h.volume())
+		back.Live[l.Slot] = withVolumeOf(cluster.Config{l.Slot: volume}, l.Slot, l.Drive)
+		delete(back.Pending, l.Slot)
 		p.noteChanged(l.Slot)
 	}
 	for _, slot := range input.SortedKeys(p.record.Disks) {

@@ -157,7 +157,11 @@ func (c *checker) step(ctx context.Context, step lifecycle.Step[*job]) {
 		if s.image != "" && s.volume == "" {
 			c.image(ctx, s)
 		}
-		c.replicable(ctx, s)
+		c.replicable(ctx, s.slot, c.storageOf(s), s.options)
+	case removeDisk:
+		if s.carry {
+			c.replicable(ctx, s.slot, cluster.StorageOf(s.volume), c.p.want.Options(s.slot))
+		}
 	case moveDisk:
 		c.storages.Volume(ctx, c.spec.PathOf(s.slot, cluster.OptionStorage), c.Target, s.to, s.size, c.cluster.UsedSpace(ctx, c.Guest, s.slot))
 		c.storages.Format(ctx, c.spec.PathOf(s.slot, cluster.OptionFormat), c.Target, s.to, s.format)
@@ -174,25 +178,27 @@ func (c *checker) step(ctx context.Context, step lifecycle.Step[*job]) {
 	}
 }
 
-// replicable refuses a disk that a replication job of the VM could not copy, as update_vm_api in API2/Qemu.pm does.
-func (c *checker) replicable(ctx context.Context, s addDisk) {
+// replicable refuses a disk that the VM could not be given because of its replication jobs.
+func (c *checker) replicable(ctx context.Context, slot, storage string, options map[string]string) {
+	path := c.spec.PathOf(slot, "")
+	if c.Guest.Predicted || c.spec.Unknown.Touches(path) {
+		return
+	}
+	refusal, err := c.cluster.ReplicationRefusal(ctx, c.Guest, c.Inventory.Storages[c.Target][storage], options)
+	if err != nil {
+		c.err = err
+	} else if refusal != "" {
+		c.problems.Addf(path, "%s", refusal)
+	}
+}
+
+// storageOf returns the storage of the volume that a step attaches or makes.
+func (c *checker) storageOf(s addDisk) string {
 	volume := s.volume
 	if h := c.holders[s.diskID]; h != nil {
 		volume = h.volume()
 	}
-	storage := c.Inventory.Storages[c.Target][cmp.Or(cluster.StorageOf(volume), s.storage)]
-	included, _ := input.ParseBool(cmp.Or(s.options["replicate"], "1"))
-	fits := !included || storage.Shared || !storage.Traits().Known || storage.Traits().Replicates
-	if fits || c.Guest.Predicted || len(c.Inventory.ReplicableVolumes(c.Guest.Node, c.Guest.OwnVolumes())) == 0 {
-		return
-	}
-	jobs, err := c.cluster.Replications(ctx, c.Guest.VMID)
-	if err != nil {
-		c.err = err
-	} else if path := c.spec.PathOf(s.slot, ""); len(jobs) > 0 && !c.spec.Unknown.Touches(path) {
-		c.problems.Addf(path, "replication job %s cannot copy a volume on storage %s (%s), so Proxmox refuses it. "+
-			"Use a ZFS or a shared storage, or set replicate: false on a disk", jobs[0].ID, storage.Name, storage.Type)
-	}
+	return cmp.Or(cluster.StorageOf(volume), s.storage)
 }
 
 // migration checks that the target has room for the local volumes.

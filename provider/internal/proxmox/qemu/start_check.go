@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
@@ -186,7 +187,7 @@ func (c startCheck) reference(ctx context.Context, key string) {
 	case kind != "" && o[option] != "":
 		c.mapping(ctx, key, kind, o[option])
 	case cluster.IsDrive(key) && cluster.StorageOf(o["file"]) != "":
-		c.storage(ctx, key, cluster.StorageOf(o["file"]))
+		c.storage(ctx, key, o["file"])
 	}
 }
 
@@ -235,15 +236,21 @@ func (c startCheck) mapping(ctx context.Context, key, kind, name string) {
 	}
 }
 
-// storage asks the node about a storage that the cluster's listing, which may be old, does not show as active.
-func (c startCheck) storage(ctx context.Context, key, name string) {
+// storage asks the node about a volume's storage if the cluster's listing, which may be old, does not show that as active.
+func (c startCheck) storage(ctx context.Context, key, volume string) {
+	name := cluster.StorageOf(volume)
 	if listed, ok := c.storages[name]; listed.Active || (!ok && !holds(ctx, c.cluster, "/storage/"+name, "Datastore.Audit")) {
 		return
 	}
 	var status struct{ Active api.Number }
 	err := c.cluster.API.Get(ctx, api.Pathf("/nodes/%s/storage/%s/status", c.node.Name, name), nil, &status)
 	// The server takes a storage that the node does not have for a bad parameter.
-	if (err == nil && status.Active == 0) || api.StatusOf(err) == http.StatusBadRequest {
+	isMissing := api.StatusOf(err) == http.StatusBadRequest
+	switch {
+	case isMissing && cluster.OwnerOf(volume) == 0 && c.running.SlotOf(volume) != "" && !c.config.IsCD(key):
+		lifecycle.Warnf(ctx, "%s: node %s does not list storage %s, though the VM runs on its volume %s. "+
+			"If that storage has been removed, the VM will not start again", c.pathOf(key), c.node.Name, name, volume)
+	case isMissing, err == nil && status.Active == 0:
 		c.lacks(key, "storage "+name+" is not active on node "+c.node.Name)
 	}
 }

@@ -301,6 +301,22 @@ func TestADiskThatIsDroppedInTheMiddleOfAMoveSaysHowToFinishIt(t *testing.T) {
 	})
 }
 
+func TestAMigrationPreviewsBehindTheUnfinishedMoveOfALocalDisk(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		with := func(storage, node string) program {
+			return program{"data": standalone(props{"storage": storage, "node": "pve1", "restart": "auto"}), "vm": user("scsi1", props{"node": node})}
+		}
+		w.up(with("local-lvm", "pve1"))
+		w.once("POST shutdown", sim.Fault{}, w.Interrupt)
+		w.fails(w.Up(with("nas1", "pve1")))
+		time.Sleep(booted)
+
+		require.NoError(t, w.Preview(with("nas1", "pve2")).Err())
+		require.NoError(t, w.Up(with("nas1", "pve2")).Err())
+		w.end(with("nas1", "pve2"))
+	})
+}
+
 func TestADiskIsNeverUnpluggedFromAGuestThatWillNotShutDown(t *testing.T) {
 	simulate(t, sim.Options{}, func(w *world) {
 		w.up(program{"data": standalone(), "vm": user("scsi1")})

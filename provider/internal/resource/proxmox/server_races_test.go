@@ -50,12 +50,12 @@ func TestASnapshotThatIsDeletedAfterItsListingFailsNoSearchForOrphans(t *testing
 }
 
 // The server locks the VMID before it starts the worker, and does not undo that if the worker fails to start.
-func TestACreateWhoseWorkerDoesNotStartNamesTheLockedVM(t *testing.T) {
+func TestACreateWhoseWorkerDoesNotStartNamesTheLockedVMAtItsDeadline(t *testing.T) {
 	simulate(t, sim.Options{}, func(w *world) {
 		w.once("POST qemu", sim.Fault{Status: http.StatusInternalServerError, Text: "got no worker upid - start worker failed"}, func() {
 			w.byHand(http.MethodPost, "/nodes/pve1/qemu", "vmid", "100")
 			require.NoError(t, w.cluster.HoldLock(100, "create", time.Hour))
 		})
-		w.fails(w.Up(one(blank)), "left VM 100 locked", "qm unlock 100")
+		w.fails(w.Up(one(blank)), "lock: create", "qm unlock 100")
 	})
 }

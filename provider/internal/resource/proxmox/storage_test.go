@@ -249,3 +249,27 @@ func TestARefusedCloneNamesNoVolumeThatDoesNotExist(t *testing.T) {
 		w.refused(program{"source": source, "vm": clone}, "scsi1 cannot be sent to node pve1")
 	})
 }
+
+func TestAReplicatedVMIsNotStoppedForADiskThatItCouldNotGetBack(t *testing.T) {
+	with := func(disk, node props) program {
+		slots := props{"scsi0": props{"storage": "tank", "size": "1G"}, "scsi1": props{"diskId": pt.Ref{Resource: "data", Output: "id"}}}
+		return program{
+			"data": standalone(disk, props{"node": "pve1", "restart": "auto"}),
+			"vm":   vm(props{"vmId": 200, "node": "pve1"}, node, disks(slots)),
+		}
+	}
+	onLVM, onZFS := props{"storage": "local-lvm"}, props{"storage": "tank"}
+	for name, c := range map[string]struct{ before, after program }{
+		"a migration":        {with(onLVM, nil), with(onLVM, toPVE2)},
+		"a move of the Disk": {with(onZFS, nil), with(onLVM, nil)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, withStorages(zfsTank), func(w *world) {
+				w.up(c.before)
+				w.byHand(http.MethodPost, "/cluster/replication", "id", "200-0", "type", "local", "target", "pve2")
+				w.refused(c.after, "replication job 200-0 cannot copy", "replicate: false")
+				assert.Equal(t, 1, w.vm("vm").Boots)
+			})
+		})
+	}
+}

@@ -344,3 +344,16 @@ func TestAVMLetsGoOfItsVolumeBeforeItBecomesATemplate(t *testing.T) {
 		w.end(one(debian, template))
 	})
 }
+
+func TestAVMWithALUNIsClonedOnlyToAStorageThatIsNamed(t *testing.T) {
+	withVolumes(t, func(w *world) {
+		source := vm(debian, attaching("scsi1", firstLUN))
+		w.up(program{"source": source})
+		clone := props{"clone": props{"vmId": w.id("source")}}
+		w.refused(program{"source": source, "vm": vm(clone)}, "clone: scsi1 of", "is a LUN")
+
+		p := program{"source": source, "vm": vm(clone, disks(props{"scsi0": props{"storage": "nas1"}, "scsi1": props{"storage": "nas1"}}))}
+		w.up(p)
+		w.end(p)
+	})
+}
