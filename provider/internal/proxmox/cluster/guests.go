@@ -202,22 +202,31 @@ func (g *Guests) SnapshotVolumes(ctx context.Context, guest *Guest) (map[string]
 		if snapshot.Name == "current" {
 			continue
 		}
-		var reply map[string]api.Text
-		err := g.cluster.API.Get(ctx, guest.Path("/config"), api.Params{"snapshot": snapshot.Name}, &reply)
+		named, err := g.VolumesInSnapshot(ctx, guest, snapshot.Name)
 		if api.Is(err, api.SnapshotMissing) {
 			continue // It was deleted after the listing.
 		}
 		if err != nil {
 			return nil, err
 		}
-		for key, value := range reply {
-			if volume := (Config{key: string(value)}).Volume(key); StorageOf(volume) != "" {
-				volumes[volume] = snapshot.Name
-			}
+		for _, volume := range named {
+			volumes[volume] = snapshot.Name
 		}
 	}
 	g.cluster.Gate.usage.noteSnapshots(guest.VMID, volumes)
 	return volumes, nil
+}
+
+// VolumesInSnapshot lists the volumes that one snapshot names.
+func (g *Guests) VolumesInSnapshot(ctx context.Context, guest *Guest, name string) (volumes []string, err error) {
+	var reply map[string]api.Text
+	err = g.cluster.API.Get(ctx, guest.Path("/config"), api.Params{"snapshot": name}, &reply)
+	for key, value := range reply {
+		if volume := (Config{key: string(value)}).Volume(key); StorageOf(volume) != "" {
+			volumes = append(volumes, volume)
+		}
+	}
+	return volumes, err
 }
 
 // SnapshotOf returns the snapshot that names a volume, or "".

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
@@ -272,10 +274,22 @@ func (j *snapshotJob) take(ctx context.Context, memory bool) error {
 
 func (j *snapshotJob) path() string { return j.guest.Path(api.Pathf("/snapshot/%s", j.name)) }
 
-// delete forces only a snapshot that is half taken, since force would hide a volume that stays behind.
+// missingDisks lists the snapshot's disks that the guest's node is known to lack.
+func (j *snapshotJob) missingDisks(ctx context.Context) []string {
+	volumes, _ := j.manager.guests.VolumesInSnapshot(ctx, j.guest, j.name) // What cannot be asked is not known to be missing.
+	return j.manager.guests.MissingVolumes(ctx, j.guest, slices.DeleteFunc(volumes, cluster.IsCloudInitVolume)...)
+}
+
+// delete forces only a snapshot that is half taken or lacks a disk, since force would hide a volume that stays behind.
+// Without force, the server fails at the missing disk and leaves the guest locked.
 func (j *snapshotJob) delete(ctx context.Context, d cluster.Destruction) error {
 	p := api.Params{}
-	if j.found.broken && j.found.marker != "" {
+	missing := j.missingDisks(ctx)
+	if len(missing) > 0 {
+		lifecycle.Warnf(ctx, "node %s does not have %s, so the snapshot %s of %s is deleted by force. If another node has such a volume, "+
+			"the snapshot's data stays in it", j.guest.Node, strings.Join(missing, " or "), j.name, j.guest)
+	}
+	if len(missing) > 0 || (j.found.broken && j.found.marker != "") {
 		p["force"] = 1
 	}
 	err := j.cluster.Gate.Send(ctx, d, func(ctx context.Context) error {

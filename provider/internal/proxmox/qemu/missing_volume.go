@@ -4,17 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
-
-// A config can name a volume that no longer exists. A restore that fails leaves it so, since it frees the old
-// disks first (restore_vma_archive in QemuServer.pm), and so does `pvesm free`.
-
-// missingPatience keeps a stalled storage from holding up a refresh.
-const missingPatience = 10 * time.Second
 
 // missingDisks lists the slots whose own volumes are known to be gone. A VM that runs has opened its volumes, and costs no listing.
 func (j *job) missingDisks(ctx context.Context) []string {
@@ -29,34 +22,8 @@ func (j *job) missingDisks(ctx context.Context) []string {
 	for _, slot := range slots {
 		volumes = append(volumes, vm.Live.Volume(slot))
 	}
-	missing := j.missingVolumes(ctx, volumes...)
+	missing := j.cluster.VMs.MissingVolumes(ctx, vm, volumes...)
 	return slices.DeleteFunc(slots, func(slot string) bool { return !slices.Contains(missing, vm.Live.Volume(slot)) })
-}
-
-// missingVolumes returns those of the VM's volumes that are known to be gone. What we may not see, or cannot ask, is not.
-func (j *job) missingVolumes(ctx context.Context, volumes ...string) []string {
-	ctx, cancel := context.WithTimeout(ctx, missingPatience)
-	defer cancel()
-	vm := j.Guest
-	inv, err := j.cluster.Inventory(ctx)
-	if err != nil || vm.Lock() != "" {
-		return nil
-	}
-	volumes = slices.DeleteFunc(volumes, func(volume string) bool {
-		storage := inv.Storages[vm.Node][cluster.StorageOf(volume)]
-		return !storage.Active || !storage.Traits().Known || !slices.Contains(storage.Content, "images")
-	})
-	existing, err := j.cluster.ExistingVolumes(ctx, vm.Node, vm.VMID, volumes)
-	volumes = slices.DeleteFunc(volumes, func(volume string) bool { return cluster.HasVolume(existing, volume) })
-	// Without this privilege the listing silently leaves the VM's volumes out (check_volume_access in Storage.pm).
-	if err != nil || len(volumes) == 0 || !holds(ctx, j.cluster, fmt.Sprintf("/vms/%d", vm.VMID), "VM.Config.Disk") {
-		return nil
-	}
-	// A move or a migration may have ended since the config was read.
-	if now, err := j.cluster.VMs.Read(ctx, vm.Node, vm.VMID); err != nil || now.Digest != vm.Digest {
-		return nil
-	}
-	return volumes
 }
 
 func (s *planInput) describeMissing(volume string) string {
@@ -89,7 +56,7 @@ func (j *job) refuseMissingDisks(ctx context.Context, p *planner) {
 // forgetKeptIfMissing lets a slot get a new disk if the volume that was kept for it is gone.
 func (j *job) forgetKeptIfMissing(ctx context.Context, slot string) {
 	volume := j.record.Kept[slot].Volume
-	if j.spec.Devices[slot].IsOwnDisk() && !j.Guest.Live.Has(slot) && len(j.missingVolumes(ctx, volume)) > 0 {
+	if j.spec.Devices[slot].IsOwnDisk() && !j.Guest.Live.Has(slot) && len(j.cluster.VMs.MissingVolumes(ctx, j.Guest, volume)) > 0 {
 		lifecycle.Warnf(ctx, "%s gets a new disk, since the kept volume %s", slot, j.describeMissing(volume))
 		delete(j.record.Kept, slot)
 	}

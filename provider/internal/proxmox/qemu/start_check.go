@@ -198,7 +198,7 @@ func (c startCheck) lacks(key, what string) {
 // unownedFile looks for a snippet or an existing volume.
 func (c startCheck) unownedFile(ctx context.Context, key, volume, content string) {
 	// Without this privilege the listing silently leaves those out (check_volume_access in Storage.pm).
-	if holds(ctx, c.cluster, "/storage/"+cluster.StorageOf(volume), "Datastore.Allocate") {
+	if c.cluster.Holds(ctx, "/storage/"+cluster.StorageOf(volume), "Datastore.Allocate") {
 		c.file(ctx, key, volume, content)
 	}
 }
@@ -220,7 +220,7 @@ func (c startCheck) bridge(ctx context.Context, key, name string) {
 		return
 	}
 	// The listing has only what we may see, and the name may be that of a VNet in any zone.
-	if holds(ctx, c.cluster, "/sdn/zones", "SDN.Audit", "SDN.Use") && holds(ctx, c.cluster, "/sdn/zones/localnetwork/"+name, "SDN.Audit", "SDN.Use") {
+	if c.cluster.Holds(ctx, "/sdn/zones", "SDN.Audit", "SDN.Use") && c.cluster.Holds(ctx, "/sdn/zones/localnetwork/"+name, "SDN.Audit", "SDN.Use") {
 		c.lacks(key, "node "+c.node.Name+" has no bridge "+strconv.Quote(name))
 	}
 }
@@ -231,7 +231,7 @@ func (c startCheck) mapping(ctx context.Context, key, kind, name string) {
 	if err != nil || slices.Contains(nodes, c.node.Name) {
 		return
 	}
-	if listed || holds(ctx, c.cluster, "/mapping/"+kind+"/"+name, "Mapping.Audit", "Mapping.Use") {
+	if listed || c.cluster.Holds(ctx, "/mapping/"+kind+"/"+name, "Mapping.Audit", "Mapping.Use") {
 		c.lacks(key, "node "+c.node.Name+" has no "+kind+" mapping "+strconv.Quote(name))
 	}
 }
@@ -239,7 +239,7 @@ func (c startCheck) mapping(ctx context.Context, key, kind, name string) {
 // storage asks the node about a volume's storage if the cluster's listing, which may be old, does not show that as active.
 func (c startCheck) storage(ctx context.Context, key, volume string) {
 	name := cluster.StorageOf(volume)
-	if listed, ok := c.storages[name]; listed.Active || (!ok && !holds(ctx, c.cluster, "/storage/"+name, "Datastore.Audit")) {
+	if listed, ok := c.storages[name]; listed.Active || (!ok && !c.cluster.Holds(ctx, "/storage/"+name, "Datastore.Audit")) {
 		return
 	}
 	var status struct{ Active api.Number }
@@ -253,11 +253,4 @@ func (c startCheck) storage(ctx context.Context, key, volume string) {
 	case isMissing, err == nil && status.Active == 0:
 		c.lacks(key, "storage "+name+" is not active on node "+c.node.Name)
 	}
-}
-
-// holds reports whether we are known to have any of the privileges on a path and below it.
-func holds(ctx context.Context, c *cluster.Cluster, path string, privileges ...string) bool {
-	var reply map[string]map[string]api.Number
-	err := c.API.Get(ctx, "/access/permissions", api.Params{"path": path}, &reply)
-	return err == nil && slices.ContainsFunc(privileges, func(name string) bool { return reply[path][name] != 0 })
 }

@@ -160,3 +160,19 @@ func TestASnapshotsCreateCanBeStoppedAnywhere(t *testing.T) {
 		finish(w, prepare(w), false)
 	})
 }
+
+func TestASnapshotIsDeletedThoughOneOfItsVolumesIsGone(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.addBystander("scsi1", "local-lvm:1")
+		w.up(program{"base": snapshotOf(bystander)})
+		volume := w.guest(bystander).Volumes["scsi1"].ID
+		w.byHand(http.MethodPost, w.path(bystander, "/status/stop"))
+		w.byHand(http.MethodDelete, "/nodes/pve1/storage/local-lvm/content/"+volume)
+
+		result := w.Destroy()
+		require.NoError(t, result.Err())
+		assert.Contains(t, result.Said(), volume)
+		assert.Empty(t, w.guest(bystander).Snapshots)
+		assert.NotContains(t, w.guest(bystander).Config, "lock")
+	})
+}
