@@ -99,7 +99,7 @@ type limits struct {
 
 var (
 	proxmoxLimits = limits{
-		minRequests: 1300, minCases: 8700, maxNotReached: 20,
+		minRequests: 1580, minCases: 11000, maxNotReached: 20,
 		maxExceptions: map[exception]int{twin: 30, rootsUnlock: 3, namedVolumes: 30, secondRestart: 62},
 	}
 	openNebulaLimits = limits{

@@ -139,27 +139,9 @@ func (s migrate) Apply(ctx context.Context, j *job) error {
 	d := s.destruction(j.State)
 	err := j.driver.relocate(ctx, d, s)
 	if err != nil && ctx.Err() == nil && lifecycle.ClassOf(err) == lifecycle.Permanent && !j.Guest.IsRunning() {
-		return j.explainMissingDisk(ctx, d.Volumes, err)
+		return j.explainFailedMigration(ctx, d.Volumes, err)
 	}
 	return err
-}
-
-// explainMissingDisk adds a remedy to the failure of a migration if the VM's node lacks one of its local disks.
-// That is no check before the migration, because a listing may hide volumes from our token.
-func (j *job) explainMissingDisk(ctx context.Context, local []string, cause error) error {
-	vm := j.Guest
-	found, err := j.cluster.ExistingVolumes(ctx, vm.Node, vm.VMID, local)
-	if err != nil {
-		return cause
-	}
-	for _, slot := range input.SortedKeys(vm.Live) {
-		if volume := vm.Live.Volume(slot); cluster.HasVolume(local, volume) && !cluster.HasVolume(found, volume) {
-			return fmt.Errorf("%w. Node %s does not list the volume of %s (%s), as after HA has recovered the VM without its local disks. "+
-				"To take the VM back to the node that has it, move /etc/pve/nodes/%[2]s/qemu-server/%[5]d.conf to that node's folder, as root. "+
-				"To do without its data, take %[3]s off VM %[5]d in the web interface", cause, vm.Node, slot, volume, vm.VMID)
-		}
-	}
-	return cause
 }
 
 func (s migrate) destruction(state *guest.State) cluster.Destruction {

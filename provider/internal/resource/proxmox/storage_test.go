@@ -225,8 +225,9 @@ func TestAReplicatedVMGetsNoLocalDiskThatItsJobCouldNotCopy(t *testing.T) {
 
 func TestAVMThatHAHasRecoveredWithoutItsLocalDiskIsToldHowToGetBack(t *testing.T) {
 	simulate(t, sim.Options{}, func(w *world) {
-		p := one(debian, props{"node": "pve1", "ha": props{}}, disks(props{"scsi1": data(props{"storage": "local-lvm"})}))
+		p := one(debian, props{"node": "pve1", "ha": props{}})
 		w.up(p)
+		w.setByHand(w.id("vm"), "scsi1", "local-lvm:1")
 		require.NoError(t, w.cluster.SetNodeDown("pve1", true))
 		time.Sleep(10 * time.Minute)
 		require.NoError(t, w.cluster.SetNodeDown("pve1", false))
@@ -235,7 +236,7 @@ func TestAVMThatHAHasRecoveredWithoutItsLocalDiskIsToldHowToGetBack(t *testing.T
 		require.NotEqual(t, "pve1", node)
 
 		require.NoError(t, w.Refresh().Err())
-		w.fails(w.Up(p), "does not list the volume of scsi1", "/etc/pve/nodes/"+node+"/qemu-server/")
+		w.fails(w.Up(p), "take scsi1 off VM 100", "/etc/pve/nodes/"+node+"/qemu-server/")
 	})
 }
 
