@@ -114,11 +114,21 @@ func (s *State) RememberApplied(complete bool, keepsValue func(cluster.Location)
 		}
 	}
 	for key, device := range s.Spec.Devices {
-		if config.Has(key) && !s.record.Baseline.Has(key) && s.isOurs(device.Path) {
+		isThere := config.Has(key) && (complete || s.fits(config, key, device))
+		if isThere && !s.record.Baseline.Has(key) && s.isOurs(device.Path) {
 			applied[device.Path] = key
 		}
 	}
 	s.rememberMemberships(complete)
+}
+
+// fits reports whether what a slot holds can be its declared device. If not, somebody else put it there,
+// and to record the device as added by us would let the next update take that off and delete its data.
+func (s *State) fits(config cluster.Config, slot string, device Device) bool {
+	if device.CD || config.IsCD(slot) {
+		return device.CD && config.IsCD(slot)
+	}
+	return device.IsOwnDisk() || s.record.Borrows(slot)
 }
 
 // rememberMemberships records the inputs that are not in the config, and so have no key there.

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	pt "github.com/pulumivirt/pulumi-virt/provider/internal/providertest"
 	sim "github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim"
 )
 
@@ -183,4 +184,32 @@ func TestKeepingADiskTakesBackTheFreeThatADeleteHasLeftPending(t *testing.T) {
 		assert.Equal(t, content, w.content())
 		w.end(p)
 	})
+}
+
+func TestAResumedCreateThatFailsDoesNotTakeAnothersDiskForItsOwn(t *testing.T) {
+	for name, declared := range map[string]props{
+		"a Disk":     disks(props{"sata1": props{"diskId": pt.Ref{Resource: "data", Output: "id"}}}),
+		"a CD drive": {"cdroms": props{"sata1": props{}}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, sim.Options{}, func(w *world) {
+				inputs := props{"vmId": 200, "removedDisks": "delete"}
+				p := program{"data": standalone()}
+				w.up(p)
+				p["vm"] = vm(debian, inputs)
+				w.killAt("POST clone", p)
+				w.setByHand(200, "sata1", "nas1:1")
+				volume := w.guest(200).Volumes["sata1"].ID
+
+				p["vm"] = vm(debian, inputs, declared)
+				for range 2 {
+					w.fails(w.Up(p), "this program did not add")
+				}
+				w.setByHand(200, "delete", "sata1")
+				require.NoError(t, w.Refresh().Err())
+				w.MustUp(p)
+				assert.True(t, w.exists("pve1", volume))
+			})
+		})
+	}
 }
