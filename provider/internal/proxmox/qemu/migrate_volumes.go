@@ -195,7 +195,9 @@ func (p *planner) checkTransfer(m *migration, t transfer) {
 func (p *planner) transferRemedy(t transfer) string {
 	switch {
 	case p.Guest.Predicted:
-		return "Clone a template that is on that node or on a shared storage, or name a storage that both nodes have for every disk"
+		slots := p.Guest.Live.Keys(func(key string) bool { return p.Guest.Live.IsDisk(key) && !cluster.IsFirmware(key) })
+		return "Clone a template that is on that node or on a shared storage, " +
+			"or name a storage that both nodes have for every disk (" + strings.Join(slots, ", ") + ")"
 	case t.key == "":
 		return "Delete the snapshot that has it first"
 	case cluster.IsUnused(t.key):

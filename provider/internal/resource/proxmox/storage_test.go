@@ -137,6 +137,18 @@ func TestACloneThatCouldNotReachItsNodeIsNotMade(t *testing.T) {
 	})
 }
 
+func TestACloneThatCouldNotReachItsNodeNamesEveryDiskToDeclare(t *testing.T) {
+	options := withStorages(sim.StorageSpec{Name: "chain", Type: "lvm", SnapshotAsVolumeChain: true})
+	options.Spec.VMs = []sim.VMSpec{{ID: 9001, Config: pairs("scsi0", "cephpool:1", "scsi1", "cephpool:1", "scsi2", "chain:1,format=qcow2")}}
+	simulate(t, options, func(w *world) {
+		clone, shared := props{"clone": props{"vmId": 9001}, "node": "pve2"}, props{"storage": "cephpool"}
+		w.refused(one(clone, disks(props{"scsi2": shared})), "for every disk (scsi0, scsi1, scsi2)")
+		p := one(clone, disks(props{"scsi0": shared, "scsi1": shared, "scsi2": shared}))
+		w.up(p)
+		w.end(p)
+	})
+}
+
 func TestASharedTemplateWithALocalISOIsClonedForAnotherNode(t *testing.T) {
 	options := withStorages()
 	options.Spec.Volumes = []sim.VolumeSpec{{ID: "local:iso/tools.iso", Node: "pve1"}}
