@@ -92,7 +92,7 @@ func (c *cluster) remedies() []remedy {
 			u.inputs(name)["name"] = fmt.Sprint("other", c.lastVMID)
 		}),
 		when(`disks\.(\w+)\S*: .*Move (?:the Disk|it) to a shared storage`, c.moveToShared),
-		when(`(\w+) (?:cannot be sent|is on storage).*name a storage that both nodes have for every disk`, shareEveryDisk),
+		when(`name a storage that both nodes have for every disk \(([\w, ]+)\)`, shareEveryDisk),
 		when(`To do without its data, take (\w+) off VM (\d+)`, func(_ *user, _ string, m []string) { c.detach(c.guest(m[2]), m[1]) }),
 		when("Finish that with `pulumi up --refresh` of a program that has the Disk", func(u *user, name string, _ []string) {
 			u.heard(u.Refresh())
@@ -147,15 +147,10 @@ func useAnotherSlot(u *user, name, slot string) {
 	delete(disks, slot)
 }
 
-// shareEveryDisk puts the slot that an error names, the system disk and every declared disk on a shared storage.
+// shareEveryDisk puts the slots that an error lists on a shared storage.
 func shareEveryDisk(u *user, name string, m []string) {
-	disks := below(u.inputs(name), "disks")
-	below(disks, m[1])
-	below(disks, "scsi0")
-	for slot := range disks {
-		if disk := below(disks, slot); disk["diskId"] == nil {
-			disk["storage"] = "cephpool"
-		}
+	for slot := range strings.SplitSeq(m[1], ", ") {
+		below(u.inputs(name), "disks", slot)["storage"] = "cephpool"
 	}
 }
 
