@@ -236,7 +236,9 @@ func (m *Manager) checkNoOrphans(ctx context.Context, vmid int, places []string,
 func (j *Job) CheckFixedVMID(ctx context.Context, preview bool, places []string) error {
 	vmid := j.Spec.VMID
 	free, err := j.cluster.VMIDs.IsFree(ctx, vmid)
-	if err == nil && !free && j.manager.awaitDestroyOf(ctx, j.Inventory.Guests[vmid]) {
+	if err == nil && !free {
+		j.manager.awaitDestroyOf(ctx, j.Inventory.Guests[vmid])
+		// A task that has just ended is no longer listed, so this is asked again in any case.
 		free, err = j.cluster.VMIDs.IsFree(ctx, vmid)
 	}
 	if err != nil {

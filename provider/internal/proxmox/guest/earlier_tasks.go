@@ -122,10 +122,10 @@ func (m *Manager) awaitClaims(ctx context.Context) error {
 	return err
 }
 
-// awaitDestroyOf gives the task of a killed destroy a moment to free its VMID, and reports whether there was one.
-func (m *Manager) awaitDestroyOf(ctx context.Context, entry cluster.ListedGuest) (waited bool) {
+// awaitDestroyOf gives the task of a killed destroy a moment to free its VMID.
+func (m *Manager) awaitDestroyOf(ctx context.Context, entry cluster.ListedGuest) {
 	if entry.Node == "" {
-		return false
+		return
 	}
 	brief, cancel := context.WithTimeout(ctx, stalledAfter)
 	defer cancel()
@@ -133,8 +133,6 @@ func (m *Manager) awaitDestroyOf(ctx context.Context, entry cluster.ListedGuest)
 	for _, task := range tasks {
 		if m.guests.Kind.Does(task, "destroy") {
 			_, _ = m.cluster.API.Await(brief, task, api.Watch{})
-			waited = true
 		}
 	}
-	return waited
 }

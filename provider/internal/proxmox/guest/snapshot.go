@@ -180,6 +180,9 @@ func (m *Manager) PreviewCreateSnapshot(ctx context.Context, spec SnapshotSpec, 
 	}
 	j := m.newSnapshotJob(spec.Name, new(newSnapshotRecord(spec)))
 	err := j.inspect(ctx, false)
+	if err == nil && j.guest.Marks[cluster.MarkDestroy] != "" {
+		err = j.inspect(ctx, true) // A destroy that was cut short may still be freeing its disks.
+	}
 	if replaced != nil && j.namesake != nil && replaced.Guest.VMID == spec.VMID && replaced.Taken == j.namesake.Taken.Unix() {
 		j.namesake = nil
 	}
