@@ -140,14 +140,17 @@ resources:
 outputs:
   address: ${vm.ipv4Address}`)
 			stack.Up()
+			assert.Empty(t, requestsTo(cluster, "/agent/network-get-interfaces"))
+			// A refresh asks once, so that the output does not contradict an agent that answers.
 			stack.RequireSettled()
+			assert.Len(t, requestsTo(cluster, "/agent/network-get-interfaces"), 1)
 			assert.Equal(t, "10.0.10.5", stack.Outputs()["address"])
 
 			task, err := cluster.Submit(http.MethodPost, firstVM+"/status/"+blocker, map[string]string{"timeout": "86400"})
 			require.NoError(t, err)
 			stack.Destroy()
 			assert.ErrorContains(t, cluster.Wait(task), "interrupt")
-			assert.Empty(t, requestsTo(cluster, "/agent/network-get-interfaces"))
+			assert.Len(t, requestsTo(cluster, "/agent/network-get-interfaces"), 1)
 		})
 	}
 }
