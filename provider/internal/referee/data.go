@@ -16,6 +16,8 @@ const (
 	File
 	// Snapshot is an earlier state of a guest.
 	Snapshot
+	// Backup is a copy of a guest that outlives it.
+	Backup
 )
 
 // Data is the content of one volume, with the rights to it. A move hands it on to the copy.
@@ -128,6 +130,8 @@ func (a *Actor) Free(v Volume) {
 		a.freeFile(v)
 	case Snapshot:
 		a.freeSnapshot(v)
+	case Backup:
+		a.freeBackup(v)
 	case Disk:
 		a.freeDisk(v)
 	}

@@ -19,11 +19,13 @@ const (
 	SlowRestart = "slow-restart"
 	// RBDListingRace fails each listing of a Ceph pool that is made while one of its images is being freed.
 	RBDListingRace = "rbd-listing-race"
+	// LostBackupNotes has vzdump fail to write the notes of each backup, which it only logs.
+	LostBackupNotes = "lost-backup-notes"
 )
 
 // FaultNames lists the named faults.
 func FaultNames() []string {
-	return []string{StalledDestroy, SilentAgent, FlakyFree, SlowRestart, RBDListingRace}
+	return []string{StalledDestroy, SilentAgent, FlakyFree, SlowRestart, RBDListingRace, LostBackupNotes}
 }
 
 // SetFault switches a named fault on or off.

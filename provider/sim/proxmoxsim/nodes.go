@@ -17,6 +17,7 @@ type node struct {
 	NodeSpec
 	address   string
 	workers   flock.Lock
+	vzdump    flock.Lock
 	down      bool
 	downSince time.Time
 }

@@ -176,12 +176,8 @@ func (c *Cluster) Volume(node, id string) (seen Volume, found bool) {
 func (c *Cluster) Volumes() (all []Volume) {
 	c.enter()
 	defer c.leave()
-	for _, s := range c.storages.all {
-		for _, st := range slices.Compact(sortedValues(s.stores)) {
-			for _, vol := range sortedValues(st.volumes) {
-				all = append(all, vol.observe())
-			}
-		}
+	for _, vol := range c.storages.everyVolume() {
+		all = append(all, vol.observe())
 	}
 	return all
 }

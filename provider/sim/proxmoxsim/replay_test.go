@@ -135,6 +135,7 @@ func (r *replay) translate(text string) string {
 		}
 		return recorded
 	}
+	text = archiveName.ReplaceAllStringFunc(text, ours)
 	return checksum.ReplaceAllStringFunc(upid.ReplaceAllStringFunc(text, ours), ours)
 }
 
@@ -159,6 +160,9 @@ func (r *replay) play(e *exchange) {
 	}
 	if strings.HasSuffix(e.Path, "/tasks") {
 		r.pairTasks(want, field(got.Body, "data"))
+	}
+	if e.Params["content"] == "backup" {
+		r.pairBackups(want, field(got.Body, "data"))
 	}
 	if e.Status == 0 || r.script.skip[e.line] != "" || (field(want, "status") == "running" && r.isYoung(field(want, "upid"))) {
 		return
@@ -210,6 +214,10 @@ func (r *replay) essence(e, reply *exchange, since float64) string {
 		data = pick(data, "release")
 	case e.Path == "/nodes", e.Path == "/nodes/pve1/storage":
 		data = rows(data, nil, "node", "status", "storage", "type", "shared", "active")
+	case e.Params["content"] == "backup":
+		data = rows(data, nil, "volid", "format", "content", "vmid", "subtype", "notes", "protected")
+	case strings.HasSuffix(e.Path, "/extractconfig"):
+		data = strings.Split(fmt.Sprint(data), "\n")
 	case strings.Contains(e.Path, "/content/") && e.Method == http.MethodGet:
 		data = pick(data, "format", "path", "size")
 	case e.Method == http.MethodGet && strings.HasSuffix(e.Path, "/content"):

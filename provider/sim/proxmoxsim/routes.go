@@ -18,6 +18,7 @@ func routes() map[string][]*route {
 	routesOnce.Do(func() {
 		addClusterRoutes()
 		addStorageRoutes()
+		addBackupRoutes()
 		addVMRoutes()
 		addDeviceRoutes()
 		addHARoutes()

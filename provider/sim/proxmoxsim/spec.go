@@ -47,12 +47,12 @@ type NodeSpec struct {
 // StorageSpec describes a storage.
 type StorageSpec struct {
 	Name string `yaml:"name"`
-	// Type is dir, nfs, cifs, btrfs, lvm, lvmthin, zfspool, rbd, iscsi or drbd. The LUNs of an iscsi
+	// Type is dir, nfs, cifs, btrfs, lvm, lvmthin, zfspool, rbd, iscsi, drbd or pbs. The LUNs of an iscsi
 	// storage are volumes like "san:0.0.1.scsi-36001405f". The type drbd is LINSTOR's plugin.
 	Type string `yaml:"type"`
-	// Content lists the content types, by default only images.
+	// Content lists the content types, by default only images, or on pbs only backup.
 	Content []string `yaml:"content"`
-	// Shared is implied by nfs, cifs, rbd, iscsi and drbd.
+	// Shared is implied by nfs, cifs, rbd, iscsi, drbd and pbs.
 	Shared bool `yaml:"shared"`
 	// Nodes restricts the storage to some nodes.
 	Nodes []string `yaml:"nodes"`
@@ -65,6 +65,10 @@ type StorageSpec struct {
 	Sparse bool `yaml:"sparse"`
 	// SnapshotAsVolumeChain is the option of lvm, dir, nfs and cifs, from 9.0. It makes qcow2 the default on lvm.
 	SnapshotAsVolumeChain bool `yaml:"snapshotAsVolumeChain"`
+	// PruneBackups is the retention, such as "keep-last=3,keep-weekly=2". By default all backups are kept.
+	PruneBackups string `yaml:"pruneBackups"`
+	// MaxProtectedBackups limits those of one guest, or with -1 does not. By default callers without Datastore.Allocate get 5.
+	MaxProtectedBackups *int `yaml:"maxProtectedBackups"`
 }
 
 // MappingSpec describes a cluster-wide resource mapping.
@@ -78,7 +82,7 @@ type MappingSpec struct {
 	LiveMigration bool `yaml:"liveMigration"`
 }
 
-// VolumeSpec describes a disk that no VM lists, an ISO, an image to import or a snippet.
+// VolumeSpec describes a disk that no VM lists, an ISO, an image to import, a snippet or an empty backup.
 type VolumeSpec struct {
 	// ID is the volume id, such as "cephpool:vm-103-cloudinit" or "local:iso/debian.iso".
 	ID string `yaml:"id"`
@@ -130,6 +134,8 @@ type Timings struct {
 	Mirror   time.Duration `yaml:"mirror"`
 	Migrate  time.Duration `yaml:"migrate"`
 	Snapshot time.Duration `yaml:"snapshot"`
+	// Backup comes on top of the time spent copying a guest's disks.
+	Backup time.Duration `yaml:"backup"`
 	// RestartGap passes between the end of a reboot task and the start that follows it.
 	RestartGap time.Duration `yaml:"restartGap"`
 	// Fence passes before HA recovers the VMs of a node that is down.
@@ -150,7 +156,7 @@ func (t Timings) withDefaults() Timings {
 		Start: cmp.Or(t.Start, 1340*ms), Stop: cmp.Or(t.Stop, 430*ms),
 		Allocate: cmp.Or(t.Allocate, 170*ms), Free: cmp.Or(t.Free, 230*ms),
 		Mirror: cmp.Or(t.Mirror, 3100*ms), Migrate: cmp.Or(t.Migrate, 2300*ms), Snapshot: cmp.Or(t.Snapshot, 640*ms),
-		RestartGap: cmp.Or(t.RestartGap, 170*ms), Fence: cmp.Or(t.Fence, 2*time.Minute),
+		Backup: cmp.Or(t.Backup, 2100*ms), RestartGap: cmp.Or(t.RestartGap, 170*ms), Fence: cmp.Or(t.Fence, 2*time.Minute),
 		CopyRate: cmp.Or(t.CopyRate, 900*MiB), DownloadRate: cmp.Or(t.DownloadRate, 110*MiB),
 	}
 }
@@ -162,10 +168,10 @@ func DefaultSpec() *Spec {
 		Name:  "sim",
 		Nodes: []NodeSpec{{Name: "pve1"}, {Name: "pve2"}, {Name: "pve3"}},
 		Storages: []StorageSpec{
-			{Name: "local", Type: "dir", Content: []string{"iso", "import", "images"}},
+			{Name: "local", Type: "dir", Content: []string{"iso", "import", "images", "backup"}},
 			{Name: "local-lvm", Type: "lvmthin"},
 			{Name: "cephpool", Type: "rbd"},
-			{Name: "nas1", Type: "nfs", Content: []string{"iso", "import", "images"}},
+			{Name: "nas1", Type: "nfs", Content: []string{"iso", "import", "images", "backup"}},
 		},
 		Bridges: []string{"vmbr0", "V10"},
 		VMs: []VMSpec{{ID: 9000, Template: true, Config: map[string]string{

@@ -70,6 +70,8 @@ type volume struct {
 	// abandoned is when a QEMU that had the volume open was last killed.
 	abandoned time.Time
 	judged    *referee.Data
+	// archive is set for a backup.
+	archive *archive
 }
 
 func (s *storage) aclPath() string           { return "/storage/" + s.Name }
@@ -149,6 +151,9 @@ func (vol *volume) id() string {
 }
 
 func (vol *volume) path() string {
+	if vol.content == "backup" {
+		return vol.backupPath()
+	}
 	if !vol.store.traits.Files {
 		return vol.store.fillIn(vol.store.traits.Texts.Device, "{name}", vol.name)
 	}
@@ -227,11 +232,9 @@ func (set *storageSet) add(spec StorageSpec) {
 	spec.Type = strings.ToLower(spec.Type)
 	traits := set.traitsOf(spec)
 	dieIf(set.find(spec.Name) != nil, "storage %q is listed twice", spec.Name)
-	spec.Content = config.SplitList(cmp.Or(strings.ToLower(strings.Join(spec.Content, ",")), "images"))
-	allowed := []string{"images", "rootdir"}
-	if traits.Files {
-		allowed = append(allowed, "iso", "import", "vztmpl", "snippets", "backup")
-	}
+	allowed := traits.Content()
+	spec.Content = config.SplitList(cmp.Or(strings.ToLower(strings.Join(spec.Content, ",")), allowed[0]))
+	mustBe("prune-backups", spec.PruneBackups)
 	for _, content := range spec.Content {
 		dieIf(!slices.Contains(allowed, content), "%s storage cannot hold %q: use %s", spec.Type, content, strings.Join(allowed, ", "))
 	}
@@ -277,6 +280,9 @@ func (set *storageSet) addVolume(spec VolumeSpec) {
 	if vol.content == "import" {
 		vol.diskSize = spec.Size
 	}
+	if vol.content == "backup" {
+		vol.archive = emptyArchive(vol)
+	}
 	vol.setWritten(spec.Used)
 	vol.store.add(vol, nil)
 }
@@ -286,6 +292,16 @@ func (set *storageSet) namedVolume(node, id string) *volume {
 	vol := set.namedStore(node, storageID).describe(name).actual()
 	dieIf(vol == nil, "volume '%s' does not exist", id)
 	return vol
+}
+
+// everyVolume lists the volumes of all storages, by storage, node and name.
+func (set *storageSet) everyVolume() (all []*volume) {
+	for _, s := range set.all {
+		for _, st := range slices.Compact(sortedValues(s.stores)) {
+			all = append(all, sortedValues(st.volumes)...)
+		}
+	}
+	return all
 }
 
 // matching lists the volumes that match, by name.

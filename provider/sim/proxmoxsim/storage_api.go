@@ -55,6 +55,12 @@ func (s *storage) configRow() object {
 	if s.SnapshotAsVolumeChain {
 		row["snapshot-as-volume-chain"] = 1
 	}
+	if s.PruneBackups != "" {
+		row["prune-backups"] = s.PruneBackups
+	}
+	if s.MaxProtectedBackups != nil {
+		row["max-protected-backups"] = *s.MaxProtectedBackups
+	}
 	if len(s.Nodes) > 0 {
 		row["nodes"] = strings.Join(s.Nodes, ",")
 	}
@@ -161,6 +167,8 @@ func (p *proc) needVolume(vol *volume) {
 	case vol.content == "images":
 		p.need(acl, "Datastore.Audit")
 		p.need(vmPath(vol.owner), "VM.Config.Disk")
+	case vol.content == "backup":
+		p.needBackup(vol)
 	case vol.content == "snippets":
 		p.need(acl, "Datastore.Allocate")
 	default:
@@ -201,7 +209,11 @@ func (api storageAPI) namedVolume() *volume {
 
 func (api storageAPI) deleteContent() any {
 	named := api.namedVolume()
-	api.call.need(named.store.aclPath(), "Datastore.Allocate")
+	if named.content == "backup" && named.owner != 0 {
+		api.call.needBackup(named)
+	} else {
+		api.call.need(named.store.aclPath(), "Datastore.Allocate")
+	}
 	id := named.store.Name
 	if named.owner != 0 {
 		id = fmt.Sprintf("%d@%s", named.owner, id)

@@ -26,9 +26,12 @@ func (api storageAPI) listContent() any {
 	}
 	rows := []object{}
 	for _, vol := range st.matching(api.lists) {
-		if vol.content == "images" {
+		switch vol.content {
+		case "images":
 			rows = append(rows, api.diskRow(vol))
-		} else {
+		case "backup":
+			rows = append(rows, vol.backupRow())
+		default:
 			rows = append(rows, object{"volid": vol.id(), "content": vol.content, "format": vol.format, "size": vol.size, "ctime": vol.created.Unix()})
 		}
 	}
@@ -103,6 +106,9 @@ func (api storageAPI) showContent() any {
 	row := object{"path": named.path(), "format": named.format, "size": vol.logicalSize(), "used": 0}
 	if named.format == "iso" {
 		row["format"] = "raw"
+	}
+	if vol.archive != nil {
+		vol.addBackupAttributes(row)
 	}
 	if vol.content != "images" {
 		row["used"] = vol.size

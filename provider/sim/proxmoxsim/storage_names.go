@@ -25,6 +25,9 @@ var (
 
 // describe returns what a name says about a volume, whether or not it exists.
 func (st *store) describe(name string) *volume {
+	if backup := st.describeBackup(name); backup != nil {
+		return backup
+	}
 	vol := &volume{store: st, name: name, content: "images", format: "raw"}
 	if m := plainFileName.FindStringSubmatch(name); m != nil && st.traits.Files {
 		vol.content = m[1]

@@ -112,6 +112,7 @@ func (ops volumeOps) free(named *volume) {
 		}
 		dieIf(vol.hasLinkedClones(), "base volume '%s' is still in use by linked clones", vol.name)
 		ops.checkWatchers(vol)
+		vol.checkRemovable()
 		ops.proc.actor.Free(ops.proc.describeToReferee(vol))
 		delete(st.volumes, vol.name)
 		st.lastFreed, st.freedAt = vol, time.Now()

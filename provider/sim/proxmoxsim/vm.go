@@ -33,7 +33,9 @@ type vm struct {
 	// cloudInit is what the guest has on its disk from earlier boots.
 	cloudInit cloudinit.Instance
 	// rebooting asks the cleanup that follows QEMU's exit to start the VM again.
-	rebooting    bool
+	rebooting bool
+	// prelaunch is set while the backup of a stopped VM has a QEMU of its own.
+	prelaunch    bool
 	destroyTried bool
 	boots        int
 	downtime     time.Duration
@@ -237,6 +239,9 @@ func showStatus(r *call) any {
 	v := r.load(r.vmid)
 	row := r.cluster.stats.statusRow(v)
 	row["qmpstatus"], row["ha"] = v.status(), object{"managed": 0}
+	if v.prelaunch {
+		row["status"], row["qmpstatus"] = "running", "prelaunch"
+	}
 	if r.cluster.ha.manages(v.id) {
 		row["ha"] = object{"managed": 1, "state": r.cluster.ha.statusOf(v.id)}
 	}

@@ -80,7 +80,7 @@ func (ops diskOps) freeUnreferenced(v *vm) {
 				continue
 			}
 			ops.proc.volumes().scan(st)
-			found = append(found, st.matching(func(vol *volume) bool { return vol.owner == v.id })...)
+			found = append(found, st.matching(func(vol *volume) bool { return vol.content == "images" && vol.owner == v.id })...)
 		}
 	}
 	for _, vol := range found {

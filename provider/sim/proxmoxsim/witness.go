@@ -89,6 +89,8 @@ func (p *proc) describeToReferee(vol *volume) referee.Volume {
 // kind says what the referee is to take a volume for.
 func (vol *volume) kind() referee.Kind {
 	switch {
+	case vol.content == "backup":
+		return referee.Backup
 	case vol.content != "images":
 		return referee.File
 	case config.CloudInitVolume.MatchString(vol.id()) || strings.Contains(vol.name, "-state-"):

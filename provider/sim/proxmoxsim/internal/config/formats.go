@@ -57,9 +57,11 @@ var properties = map[string]Schema{
 	"machine":  ParseSchema("*type:machine-type viommu:(intel|virtio) aw-bits:num[32..64] enable-s3:bool enable-s4:bool"),
 	"memory":   ParseSchema("!*current:int[16..]"),
 	"numa":     ParseSchema("!cpus:ranges hostnodes:ranges memory:num policy:(preferred|bind|interleave)"),
-	"rng":      ParseSchema("!*source:(/dev/urandom|/dev/random|/dev/hwrng) max_bytes:int period:int"),
-	"sev":      ParseSchema("!*type:(std|es|snp) allow-smt:bool kernel-hashes:bool no-debug:bool no-key-sharing:bool"),
-	"tdx":      ParseSchema("!*type:(tdx) !attestation:bool vsock-cid:int[2..] vsock-port:int[0..]"),
+	"prune-backups": ParseSchema(`keep-all:bool keep-last:int[0..] keep-hourly:int[0..] keep-daily:int[0..] keep-weekly:int[0..]
+		keep-monthly:int[0..] keep-yearly:int[0..]`),
+	"rng": ParseSchema("!*source:(/dev/urandom|/dev/random|/dev/hwrng) max_bytes:int period:int"),
+	"sev": ParseSchema("!*type:(std|es|snp) allow-smt:bool kernel-hashes:bool no-debug:bool no-key-sharing:bool"),
+	"tdx": ParseSchema("!*type:(tdx) !attestation:bool vsock-cid:int[2..] vsock-port:int[0..]"),
 	"smbios": ParseSchema(`uuid:uuid base64:bool family:base64 manufacturer:base64 product:base64 serial:base64
 		sku:base64 version:base64`),
 	"spice":     ParseSchema("foldersharing:bool videostreaming:(off|all|filter)"),

@@ -7,6 +7,8 @@ package storagetype
 type Traits struct {
 	// Files is set if volumes are files in a directory. Otherwise they are block devices.
 	Files bool
+	// BackupServer is set for Proxmox Backup Server, which holds nothing but backups.
+	BackupServer bool
 	// AlwaysShared is set if every node sees the same content, whatever the configuration says.
 	AlwaysShared bool
 	// Formats are those that the storage offers, with its default first.
@@ -95,6 +97,7 @@ const (
 
 	notOnline  = "storage '{storage}' is not online"
 	notMounted = "unable to activate storage '{storage}' - directory is expected to be a mount point but is not mounted: '{directory}'"
+	noSnapshot = "proxmox-backup-client failed: Error: unable to open snapshot directory - No such file or directory (os error 2)"
 	noRBDImage = "rbd error: rbd: error opening image {name}: (2) No such file or directory"
 )
 
@@ -168,6 +171,13 @@ var ByName = map[string]Traits{
 		AlwaysShared: true, Formats: onlyRaw, Naming: LUNs, SizeStep: 512, NoBaseImages: true,
 		Texts: Texts{Kind: "iscsi", Device: "/dev/disk/by-id/{name}", Inactive: notOnline, SizeOfMissing: NoFormat},
 	},
+	"pbs": {
+		BackupServer: true, AlwaysShared: true, Formats: onlyRaw, SizeStep: 1,
+		Texts: Texts{
+			Inactive:      "{storage}: error fetching datastores - 500 Can't connect to backup.example.com:8007 (Connection refused)",
+			SizeOfMissing: noSnapshot, FreeOfMissing: noSnapshot,
+		},
+	},
 	"drbd": {
 		AlwaysShared: true, Formats: onlyRaw, Naming: Random, SizeStep: 4 * mib, Thin: true, Snapshots: true, NoBaseImages: true,
 		Texts: Texts{
@@ -179,6 +189,17 @@ var ByName = map[string]Traits{
 			SizeOfMissing: NoFormat,
 		},
 	},
+}
+
+// Content lists the types of content that the storage can hold, the default first.
+func (t Traits) Content() []string {
+	switch {
+	case t.BackupServer:
+		return []string{"backup"}
+	case t.Files:
+		return []string{"images", "rootdir", "iso", "import", "vztmpl", "snippets", "backup"}
+	}
+	return []string{"images", "rootdir"}
 }
 
 // WithVolumeChains returns the traits under snapshot-as-volume-chain, which brings qcow2 to LVM.

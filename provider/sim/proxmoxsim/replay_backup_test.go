@@ -1,0 +1,45 @@
+package proxmoxsim_test
+
+import (
+	"regexp"
+	"testing"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim"
+)
+
+// TestRecordedBackupOfAVMReplays compares all but the sizes of archives, for which the recording is no evidence.
+func TestRecordedBackupOfAVMReplays(t *testing.T) {
+	var restores []int
+	for line := 30; line <= 63; line++ {
+		restores = append(restores, line)
+	}
+	replayAll(t, "recorded-9.2/backup-vm.jsonl", "9.2", recordedBackupCluster, map[string]script{"backup-vm": {
+		skip: because("the simulator does not restore", restores...),
+	}})
+}
+
+func recordedBackupCluster(name string) *proxmoxsim.Spec {
+	spec := recordedCluster92(name)
+	spec.Storages = append(spec.Storages, proxmoxsim.StorageSpec{Name: "nas1", Type: "dir", Path: "/srv/nas1", Shared: true, Content: []string{"images", "backup"}})
+	spec.Volumes = append(spec.Volumes, proxmoxsim.VolumeSpec{ID: "local:import/acpi.raw", Size: proxmoxsim.MiB})
+	spec.Timings.Backup = 4 * time.Second
+	return spec
+}
+
+var archiveName = regexp.MustCompile(`vzdump-qemu-\d+-[\d_-]+`)
+
+// pairBackups learns the name that the simulator gave to the one backup of a listing.
+func (r *replay) pairBackups(recorded, ours any) {
+	name := func(listing any) string {
+		rows, _ := listing.([]any)
+		if len(rows) != 1 {
+			return ""
+		}
+		volid, _ := field(rows[0], "volid").(string)
+		return archiveName.FindString(volid)
+	}
+	if name(recorded) != "" {
+		r.same.Store(name(recorded), name(ours))
+	}
+}
