@@ -80,6 +80,7 @@ type Cluster struct {
 	mappings    map[string]*mapping
 	downloads   map[string]Download
 	replication map[string]*replicationJob
+	backupJobs  backupJobs
 	ha          haManager
 	access      accessControl
 	storages    storageSet

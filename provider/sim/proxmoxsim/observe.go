@@ -52,6 +52,8 @@ type Inventory struct {
 	// HA lists resources, like "vm:100", then groups or rules by name.
 	HA    []string
 	Pools []string
+	// BackupJobs has their ids.
+	BackupJobs []string
 	// RunningTasks are like "qmdestroy 100".
 	RunningTasks []string
 }
@@ -70,6 +72,9 @@ func (c *Cluster) Inventory() (inventory Inventory) {
 		inventory.HA = append(inventory.HA, sid(id))
 	}
 	inventory.HA, inventory.Pools = append(inventory.HA, sortedKeys(c.ha.sections)...), sortedKeys(c.pools)
+	for _, job := range c.backupJobs {
+		inventory.BackupJobs = append(inventory.BackupJobs, job.id)
+	}
 	for _, t := range c.tasks {
 		if t.running() {
 			inventory.RunningTasks = append(inventory.RunningTasks, t.Type+" "+t.ID)

@@ -125,7 +125,7 @@ func (r *replay) run(exchanges []*exchange) {
 var (
 	upid      = regexp.MustCompile(`UPID:\w+:\w+:\w+:(\w+):(\w+:[^:]*):[^:]+:`)
 	checksum  = regexp.MustCompile(`[0-9a-f]{64}`)
-	generated = regexp.MustCompile(`BC:24:11(:[0-9A-F]{2}){3}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{40}\b|pveupload-\w+|creation-qemu=[^"]+|i440fx-[\d.]+|\+pve\d|fe80::[0-9a-f:]+|\S+ \w+ -1 librbd`)
+	generated = regexp.MustCompile(`BC:24:11(:[0-9A-F]{2}){3}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{40}\b|pveupload-\w+|"next-run":\d+|creation-qemu=[^"]+|i440fx-[\d.]+|\+pve\d|fe80::[0-9a-f:]+|\S+ \w+ -1 librbd`)
 )
 
 func (r *replay) translate(text string) string {
@@ -264,7 +264,13 @@ func (r *replay) send(e *exchange) *exchange {
 		if number, isNumber := value.(float64); isNumber {
 			value = strconv.FormatFloat(number, 'f', -1, 64)
 		}
-		form.Set(name, r.translate(fmt.Sprint(value)))
+		values, isList := value.([]any)
+		if !isList {
+			values = []any{value}
+		}
+		for _, one := range values {
+			form.Add(name, r.translate(fmt.Sprint(one)))
+		}
 	}
 	path, err := url.PathUnescape(e.Path)
 	assert.NoError(r.t, err)

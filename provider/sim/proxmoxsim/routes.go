@@ -23,6 +23,7 @@ func routes() map[string][]*route {
 		addDeviceRoutes()
 		addHARoutes()
 		addReplicationRoutes()
+		addBackupJobRoutes()
 	})
 	return routeTable
 }

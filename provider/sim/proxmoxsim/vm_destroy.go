@@ -42,6 +42,7 @@ func destroyVM(r *call) any {
 		p.cluster.forgetVM(v.id)
 		if r.args.On("purge") {
 			p.log("purging VM %d from related configurations..", v.id)
+			p.cluster.backupJobs.purge(v.id)
 			p.cluster.ha.remove(v.id, true)
 		}
 	})

@@ -72,11 +72,18 @@ var properties = map[string]Schema{
 		memory:int[4..512] clipboard:(vnc)`),
 	"virtiofs": ParseSchema("!*dirid:configid cache:(auto|always|metadata|never) direct-io:bool expose-acl:bool expose-xattr:bool"),
 	"watchdog": ParseSchema("*model:(i6300esb|ib700) action:(reset|shutdown|poweroff|pause|debug|none)"),
+
+	"fleecing":    ParseSchema("*enabled:bool storage:storage"),
+	"performance": ParseSchema("max-workers:int[1..256] pbs-entries-max:int[1..]"),
+	"prune-backups": ParseSchema(`keep-all:bool keep-last:int[0..] keep-hourly:int[0..] keep-daily:int[0..]
+		keep-weekly:int[0..] keep-monthly:int[0..] keep-yearly:int[0..]`),
 }
 
 // patterns are formats that a regular expression decides, with the server's complaint if it has one.
 var patterns = map[string][2]string{
 	"vmid":         {`[1-9]\d{2,8}`, "value does not look like a valid VM ID"},
+	"vmids":        {`[,; ]*([1-9]\d{2,8}([,; ]+|$))*`, "value does not look like a valid VM ID"},
+	"mailto":       {`[,; ]*([\w+~-]+(\.[\w+~-]+)*(@[a-zA-Z0-9-]+(\.[a-zA-Z0-9-]+)*)?([,; ]+|$))*`, "value does not look like a valid email address or user name"},
 	"node":         {dnsLabel, "value does not look like a valid node name"},
 	"dns":          {`(` + dnsLabel + `\.)*` + dnsLabel, "value does not look like a valid DNS name"},
 	"storage":      {`(?i)[a-z][a-z0-9_.-]*[a-z0-9]`, "storage ID contains illegal characters"},
@@ -145,6 +152,12 @@ func init() {
 		return cmp.Or(properties["cpu"].verify(value), failIf(!ParseAs("cpu", value).Has("cputype"), "CPU is missing cputype"))
 	}
 	Formats["ipconfig"] = verifyIPConfig
+	Formats["prune-backups"] = verifyRetention
+	Formats["calendar-event"] = verifyCalendarEvent
+	anyID := Formats["configid"]
+	Formats["configid"] = func(value string) error {
+		return failIf(anyID(value) != nil, "invalid configuration ID '%s'", value)
+	}
 }
 
 func address(what string, prefix bool, family func(netip.Addr) bool, words ...string) func(string) error {
