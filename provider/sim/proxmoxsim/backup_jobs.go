@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -182,11 +181,6 @@ func (r *call) needJobStorage(conf config.Settings) {
 	r.need("/storage/"+cmp.Or(conf["storage"], "local"), "Datastore.Allocate")
 }
 
-var (
-	notesEscape   = regexp.MustCompile(`\\(.)`)
-	notesVariable = regexp.MustCompile(`\{\{([^\s{}]+)\}\}`)
-)
-
 // verifyJob is verify_vzdump_parameters.
 func verifyJob(conf config.Settings, whole bool) {
 	if conf["vmid"] != "" {
@@ -194,13 +188,7 @@ func verifyJob(conf config.Settings, whole bool) {
 		badParamIf(conf["exclude"] != "", "exclude", "option conflicts with option 'vmid'")
 		badParamIf(conf["pool"] != "", "pool", "option conflicts with option 'vmid'")
 	}
-	notes := conf["notes-template"]
-	for _, m := range notesEscape.FindAllStringSubmatch(notes, -1) {
-		badParamIf(m[1] != "n" && m[1] != `\`, "notes-template", "found unknown: escape sequence '%s'", m[0])
-	}
-	for _, m := range notesVariable.FindAllStringSubmatch(notes, -1) {
-		badParamIf(!slices.Contains([]string{"cluster", "guestname", "node", "vmid"}, m[1]), "notes-template", "found unknown: variable '%s'", m[1])
-	}
+	checkNotesTemplate(conf["notes-template"])
 	for key, value := range conf {
 		dieIf(key != "exclude-path" && strings.ContainsAny(value, "\r\n"), "property contains a line feed")
 	}

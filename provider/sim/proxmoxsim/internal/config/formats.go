@@ -75,8 +75,6 @@ var properties = map[string]Schema{
 
 	"fleecing":    ParseSchema("*enabled:bool storage:storage"),
 	"performance": ParseSchema("max-workers:int[1..256] pbs-entries-max:int[1..]"),
-	"prune-backups": ParseSchema(`keep-all:bool keep-last:int[0..] keep-hourly:int[0..] keep-daily:int[0..]
-		keep-weekly:int[0..] keep-monthly:int[0..] keep-yearly:int[0..]`),
 }
 
 // patterns are formats that a regular expression decides, with the server's complaint if it has one.
