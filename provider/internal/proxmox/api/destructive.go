@@ -18,7 +18,9 @@ func refuseUngated(ctx context.Context, method, path string, p Params) error {
 	removed, _ := p["delete"].(string)
 	// Removing an unused disk from a config frees it, and so does removing any other with force.
 	frees := strings.HasSuffix(path, "/config") && (p["force"] != nil || strings.Contains(removed, "unused"))
-	if (frees || destructiveRoutes.MatchString(method+" "+path)) && !lifecycle.Permitted(ctx) {
+	// A backup prunes the older ones unless it is told not to.
+	prunes := strings.HasSuffix(path, "/vzdump") && p["remove"] != 0
+	if (frees || prunes || destructiveRoutes.MatchString(method+" "+path)) && !lifecycle.Permitted(ctx) {
 		return fmt.Errorf("refusing to send %s %s, which can destroy data, from outside the gate. This is a bug in pulumi-virt", method, path)
 	}
 	return nil

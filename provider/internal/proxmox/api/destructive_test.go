@@ -16,7 +16,8 @@ func TestTheClientSendsNoDestructiveRequestFromOutsideTheGate(t *testing.T) {
 	for request, p := range map[string]Params{
 		"DELETE" + vm: nil, "DELETE" + vm + "/snapshot/base": nil, "POST" + vm + "/snapshot/base/rollback": nil,
 		"POST" + vm + "/move_disk": nil, "PUT" + vm + "/resize": nil, "PUT" + vm + "/unlink": nil,
-		"POST" + vm + "/migrate": nil, "POST" + vm + "/template": nil,
+		"POST /nodes/pve1/vzdump": {"vmid": 100},
+		"POST" + vm + "/migrate":  nil, "POST" + vm + "/template": nil,
 		"POST" + vm + "/config": {"delete": "net0,unused3"}, "PUT" + vm + "/config": {"delete": "scsi1", "force": 1},
 		"DELETE /nodes/pve1/storage/local/content/local:iso%2Fa.iso": nil, "POST /nodes/pve1/storage/local/upload": nil,
 	} {

@@ -83,6 +83,14 @@ var (
 	fileNotCopied = reason(`import failed`)
 )
 
+// Reasons that concern backups.
+var (
+	TooManyProtected = reason(`number of protected backups per guest is limited`)
+	RetentionFull    = reason(`There is a max backup limit`)
+)
+
+var archiveLine = regexp.MustCompile(`creating (?:vzdump archive '.*/([^/]+)|Proxmox Backup Server archive '(.+))'$`)
+
 var missingPrivilege = regexp.MustCompile(`Permission check failed \((/[^,]*), ([^)]+)\)`)
 
 // A TaskLog is the lines that a task has written.
@@ -103,6 +111,19 @@ func (l TaskLog) MovedFrom(slot string) string {
 	}
 	return ""
 }
+
+// Archive returns the name in its storage of the backup that a vzdump task has begun, such as "backup/vm/100/…", or "".
+func (l TaskLog) Archive() string {
+	for _, line := range l {
+		if m := archiveLine.FindStringSubmatch(line); m != nil {
+			return "backup/" + m[1] + m[2]
+		}
+	}
+	return ""
+}
+
+// LostNotes reports whether a vzdump task has failed to write the notes of its backup, which does not fail the task.
+func (l TaskLog) LostNotes() bool { return l.Mentions("unable to add notes") }
 
 func (l TaskLog) warnings() []string {
 	return slices.DeleteFunc(slices.Clone(l), func(line string) bool { return !strings.Contains(line, "WARN:") })

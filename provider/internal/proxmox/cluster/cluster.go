@@ -35,6 +35,8 @@ type Cluster struct {
 	// poolListings has the last listing of each storage that is listed whole, and poolTurns lets one run at a time.
 	poolListings lifecycle.Shared[[]Volume]
 	poolTurns    lifecycle.Limiter
+	// backupTurns lets each node have one backup of ours at a time.
+	backupTurns lifecycle.Limiter
 
 	// These do not change within a run.
 	identity, version lifecycle.Shared[string]

@@ -271,6 +271,9 @@ func (g *Guests) AwaitUnlocked(ctx context.Context, guest *Guest) (*Guest, error
 		awaited.Remedy = fmt.Sprintf("If no task is at work on it, it was never made whole: "+
 			"run `%s` on %s, then `pulumi up --refresh`", g.Kind.DiscardCommand(guest.VMID), guest.Node)
 	}
+	if guest.Lock() == "backup" {
+		_, _ = g.cluster.awaitOwnBackups(ctx, guest.Node, guest.VMID) // It only adds progress to the wait that follows.
+	}
 	err := lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
 		now, err := g.Locate(ctx, guest.Node, guest.VMID)
 		if err != nil {

@@ -16,6 +16,8 @@ type Program struct {
 	FileClaims collections.Table[string, FileClaim]
 	// VolumeClaims has, by existing volume, the URN of the Vm that is to attach it. A preview, a create or an update adds them.
 	VolumeClaims collections.Table[string, string]
+	// SafetyStorages has, by a Vm's URN, the storage that the program names for its safety backups. Check adds them.
+	SafetyStorages collections.Table[string, string]
 	// OutdatedSeeds has, by volume, the CloudInit that lists it as an earlier version.
 	OutdatedSeeds collections.Table[string, string]
 

@@ -91,6 +91,7 @@ func (j *Job) CheckDestroy(ctx context.Context, extras Extras) (*cluster.Guest, 
 	if err := j.Inspect(ctx); err != nil {
 		return nil, err
 	}
+	t.announceSafetyBackup(ctx)
 	return j.Guest, t.check(ctx)
 }
 
@@ -208,6 +209,9 @@ func (t *teardown) check(ctx context.Context) error {
 	err := t.extras.CheckData(ctx, &problems)
 	if err == nil {
 		err = t.checkVolumesUnused(ctx, &problems)
+	}
+	if err == nil {
+		err = t.checkSafetyBackup(ctx, &problems)
 	}
 	return cmp.Or(problems.Err(), err)
 }

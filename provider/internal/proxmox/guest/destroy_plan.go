@@ -37,7 +37,7 @@ type destroyInput struct {
 	// replications lists the jobs that keep replicas of the volumes.
 	replications []cluster.Replication
 	// These are set once the steps for them have succeeded.
-	leftHA, clonesGone, marked, replicasSettled bool
+	leftHA, clonesGone, marked, safetySettled, replicasSettled bool
 }
 
 type destroyPlan = lifecycle.Plan[*teardown]
@@ -109,7 +109,9 @@ func (in *destroyInput) planStop() (plan destroyPlan) {
 // cut short after the volumes are freed would otherwise look whole, and have no disks.
 func (in *destroyInput) needsMark() bool {
 	guest := in.Guest
-	isMarked := in.marked || guest.Marks[cluster.MarkDestroy] != ""
+	mark := guest.Marks[cluster.MarkDestroy]
+	awaitsSlots := in.safetySettled && !strings.Contains(mark, " ")
+	isMarked := in.marked || (mark != "" && !awaitsSlots)
 	isHelper := in.Spec.Holder || guest.Live["name"] == placeholderName
 	return !isMarked && !isHelper && guest.Lock() == ""
 }
@@ -118,6 +120,9 @@ func (in *destroyInput) needsMark() bool {
 func (in *destroyInput) planVolumes() (plan destroyPlan) {
 	if in.Guest.IsTemplate() && !in.clonesGone {
 		plan.Add(destroyStep("see that the template has no linked clones", (*teardown).awaitLinkedClones))
+	}
+	if in.owesSafetyBackup() {
+		plan.Add(destroyStep("take a safety backup to "+in.Spec.SafetyBackup, (*teardown).takeSafetyBackup))
 	}
 	if len(in.replications) > 0 {
 		plan.Add(destroyStep("remove the replicas on other nodes", (*teardown).removeReplicas))

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,11 +45,12 @@ func (t *teardown) leaveHA(ctx context.Context) error {
 	return nil
 }
 
-// mark notes on the guest whether it runs and which disks it has.
+// mark notes on the guest whether it runs and which disks it has. The disks are added only after a safety
+// backup, which has the mark too: a guest that is restored without one of them must not look half destroyed.
 func (t *teardown) mark(ctx context.Context) error {
-	words := []string{string(t.Guest.Power)}
+	words := []string{cmp.Or(t.Guest.Marks[cluster.MarkDestroy], string(t.Guest.Power))}
 	for _, slot := range t.Guest.Live.Keys(t.Guest.Live.IsDisk) {
-		if t.Guest.Owns(t.Guest.Live.Volume(slot)) && t.record.Disks[slot] == "" && !t.Guest.IsPending(slot) {
+		if !t.owesSafetyBackup() && t.Guest.Owns(t.Guest.Live.Volume(slot)) && t.record.Disks[slot] == "" && !t.Guest.IsPending(slot) {
 			words = append(words, slot)
 		}
 	}
@@ -58,12 +60,14 @@ func (t *teardown) mark(ctx context.Context) error {
 }
 
 func (t *teardown) stop(ctx context.Context) error {
+	// Somebody may have started the guest since its safety backup.
+	t.safetySettled, t.job.orderedAfter = false, nil
 	if t.needsMark() {
 		if err := t.mark(ctx); err != nil {
 			return err
 		}
 	}
-	dataOutlives := len(t.loans) > 0 || slices.ContainsFunc(t.Guest.Live.Keys(t.Guest.Live.IsDisk), func(key string) bool {
+	dataOutlives := t.owesSafetyBackup() || len(t.loans) > 0 || slices.ContainsFunc(t.Guest.Live.Keys(t.Guest.Live.IsDisk), func(key string) bool {
 		return !t.Guest.Owns(t.Guest.Live.Volume(key))
 	})
 	m := t.job.manager.machine(t.Guest, true)

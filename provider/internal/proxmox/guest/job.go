@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
@@ -28,6 +29,8 @@ type Job struct {
 	tasksMayRun bool
 	// stale is set when the guest was read before our last write.
 	stale bool
+	// orderedAfter is set once a new safety backup is called for. Only one that is later than this can be it.
+	orderedAfter *time.Time
 	// Memberships reads the guest's HA resource, pool and firewall.
 	Memberships *Memberships
 }

@@ -44,6 +44,8 @@ type Record struct {
 	Firewall *Firewall `json:"firewall,omitempty"`
 	// Pending lists the keys at which a change of ours waits for a restart.
 	Pending []string `json:"pending,omitempty"`
+	// SafetyRound counts the finished updates since the program first had safety backups.
+	SafetyRound int `json:"safetyRound,omitempty"`
 	// TagCase is set if the cluster tells tags apart by case.
 	TagCase bool `json:"tagCase,omitempty"`
 

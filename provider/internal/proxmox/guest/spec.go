@@ -29,6 +29,8 @@ type Spec struct {
 	HA       *HA
 	Firewall *FirewallSpec
 	Policy   lifecycle.Policy
+	// SafetyBackup is the storage that gets a backup before any of the guest's data is deleted, or "".
+	SafetyBackup string
 
 	Settings []cluster.Setting
 	// Devices holds the declared devices by their key in the config.

@@ -36,7 +36,7 @@ type State struct {
 
 // NewState begins an operation on a record, which it writes to.
 func NewState(spec *Spec, record *Record) *State {
-	return &State{Spec: spec, record: record, progress: progress{Written: map[string]bool{}, SetAside: cluster.Config{}}}
+	return &State{Spec: spec, record: record, progress: progress{Written: map[string]bool{}, BackedUp: map[string]bool{}, SetAside: cluster.Config{}}}
 }
 
 // progress is what this operation has done so far, as far as the server cannot tell.
@@ -45,6 +45,8 @@ type progress struct {
 	Allocated bool
 	// Written holds the keys of the config, and the inputs, that it has written.
 	Written map[string]bool
+	// BackedUp holds the slots whose data no longer waits for a safety backup.
+	BackedUp map[string]bool
 	// SetAside holds the values that it took off the guest for a move or a migration, and will put back.
 	SetAside cluster.Config
 	// Down is set from its shutdown for a restart until its start.

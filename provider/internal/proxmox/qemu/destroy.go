@@ -38,6 +38,9 @@ func (e vmExtras) CheckData(ctx context.Context, problems *input.Problems) error
 	for _, slot := range j.copiesOfVolumes() {
 		problems.Addf(input.JoinPath("disks", slot), "%s", j.describeCopyOfVolume(slot))
 	}
+	if err := j.checkStartsForBackup(ctx, problems); err != nil {
+		return err
+	}
 	ids, err := e.OpenLoans(ctx)
 	if err != nil || len(ids) == 0 {
 		return err

@@ -59,6 +59,7 @@ func (p drivePlanner) planFrees() {
 	for _, slot := range input.SortedKeys(p.record.Kept) {
 		if kept := p.record.Kept[slot]; kept.Leaving && p.DeletesData(slot) {
 			p.refuseIfInSnapshot(slot, kept.Volume)
+			p.planSafetyOfDetached(slot)
 			free(kept.Volume, droppedData(slot, kept.Volume), !p.Written[slot])
 		}
 	}
@@ -117,6 +118,9 @@ func (p drivePlanner) planPendingRemovals() {
 		volume := p.Guest.Live.Volume(slot)
 		if !p.now.Has(slot) && p.Guest.Owns(volume) && !p.record.Borrows(slot) && p.DeletesData(slot) {
 			p.refuseIfInSnapshot(slot, volume)
+			if !p.runs || !p.spec.Policy.NeverRestart {
+				p.planSafetyBackup(slot)
+			}
 			p.laterLosses = append(p.laterLosses, freeVolume{Loss: droppedData(slot, volume), volume: volume})
 		}
 	}
@@ -151,6 +155,9 @@ func (p drivePlanner) planRemoval(slot string) {
 	if step.own && !p.record.Borrows(slot) && p.DeletesData(slot) {
 		step.then = &freeVolume{Loss: droppedData(slot, volume), volume: volume}
 		p.refuseIfInSnapshot(slot, volume)
+		p.planSafetyBackup(slot)
+	} else if step.own {
+		p.noteKeptWithoutBackup(slot)
 	}
 	p.Add(step)
 	p.noteChanged(slot)

@@ -59,7 +59,8 @@ func (j *job) preflight(ctx context.Context) (input.Problems, error) {
 	c.warnOfOverriddenAddresses(ctx)
 	c.starts(ctx)
 	j.refuseMissingDisks(ctx, p)
-	return p.Problems, c.err
+	err := j.checkSafetyBackup(ctx, p)
+	return p.Problems, cmp.Or(c.err, err)
 }
 
 // rootOnly refuses the changes that only root@pam may make, unless we are root.

@@ -87,13 +87,25 @@ func (j *diskJob) checkUserStarts(ctx context.Context) error {
 	if !j.moves() || j.slot == "" || !j.user.IsRunning() {
 		return nil
 	}
-	inv, err := j.cluster.Inventory(ctx)
+	found, err := whyNotStartAgain(ctx, j.cluster, j.user)
 	if err != nil {
 		return err
 	}
-	var found, problems input.Problems
+	var problems input.Problems
+	for _, problem := range found {
+		problems.Addf("storage", "the move restarts %s, which would not start again. %s: %s", j.user, problem.Path, problem.Reason)
+	}
+	return problems.Err()
+}
+
+// whyNotStartAgain finds what would keep a running VM from starting again on its node.
+func whyNotStartAgain(ctx context.Context, c *cluster.Cluster, vm *cluster.Guest) (found input.Problems, err error) {
+	inv, err := c.Inventory(ctx)
+	if err != nil {
+		return nil, err
+	}
 	check := startCheck{
-		cluster: j.cluster, node: inv.Nodes[j.user.Node], storages: inv.Storages[j.user.Node], config: j.user.Effective(), running: j.user.Live,
+		cluster: c, node: inv.Nodes[vm.Node], storages: inv.Storages[vm.Node], config: vm.Effective(), running: vm.Live,
 		problems: &found, pathOf: func(key string) string { return key }, unknown: func(string) bool { return false },
 	}
 	check.cpus()
@@ -105,10 +117,7 @@ func (j *diskJob) checkUserStarts(ctx context.Context) error {
 			check.file(ctx, key, check.config.Volume(key), content)
 		}
 	}
-	for _, problem := range found {
-		problems.Addf("storage", "the move restarts %s, which would not start again. %s: %s", j.user, problem.Path, problem.Reason)
-	}
-	return problems.Err()
+	return found, nil
 }
 
 func numberAt(c cluster.Config, key string) int {

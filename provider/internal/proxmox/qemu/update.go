@@ -220,6 +220,7 @@ func (s *planInput) rememberAll() {
 	s.RememberApplied(true, keepsValueWhenDropped)
 	s.ForgetDropped()
 	s.CloseVolumeRecords()
+	s.EndSafetyRound()
 	s.record.Creating = false
 	s.record.RestartRules = s.restartRules().hash(len(s.record.Disks) > 0)
 

@@ -110,6 +110,8 @@ func lifecycleCases() []inputCase {
 		inputWith("forceStop", "", true, "", false, ""),
 		inputWith("destroyMode", "", "shutdown", "", "stop", ""),
 		inputWith("removedDisks", "", "delete", "", "keep", ""),
+		inputWith("safetyBackup", "", props{"storage": "nas1"}, "", props{"storage": "local"}, ""),
+		inputWith("safetyBackup.storage", "", "nas1", "", "local", "").needed(),
 		inputWith("waitTimeout", "", "1m", "", "1h", ""),
 	},
 		beside(list{"agent", true}, inputWith("waitFor", "", "agent", "", "ipv4", "")),

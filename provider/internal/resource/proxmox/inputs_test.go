@@ -274,6 +274,10 @@ func (c inputCase) run(t *testing.T, w *world, descriptions []string) {
 			require.Regexp(t, "^(?s:"+step[1].(string)+")$", w.probe(c.probe), "at the value %v", step[0])
 		}
 	}
+	if c.path == "safetyBackup.storage" {
+		w.destroyButBackups()
+		return
+	}
 	w.destroy()
 }
 

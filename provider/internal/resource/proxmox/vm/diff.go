@@ -73,7 +73,7 @@ func (c comparison) skipAdded(leaf kit.Leaf) bool {
 		return true
 	case a.IsObject():
 		// Any other object only groups its fields.
-		return !a.IsDevice() && !slices.Contains([]string{"clone", "ha", "cloudInit", "firewall"}, a.Path)
+		return !a.IsDevice() && !slices.Contains([]string{"clone", "ha", "cloudInit", "firewall", "safetyBackup"}, a.Path)
 	}
 	return a.IsDefault(c.record.TagCase)
 }
@@ -86,7 +86,7 @@ func (c comparison) skipDropped(leaf kit.Leaf) bool {
 	switch {
 	case isOrigin(a.Path) && c.record.Imported:
 		return true
-	case a.Path == "clone":
+	case a.Path == "clone", a.Path == "safetyBackup":
 		return false
 	case a.IsLocal():
 		goesWithItsDisk := !parentKept && strings.HasPrefix(a.Path, "disks.")

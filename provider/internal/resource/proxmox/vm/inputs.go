@@ -84,6 +84,8 @@ type Settings struct {
 	CloudInit   *CloudInit        `pulumi:"cloudInit,optional" doc:"What cloud-init sets up in the guest. A NIC address implies it. Default: the template's. Never restarts."`
 	ExtraConfig map[string]string `pulumi:"extraConfig,optional" pve:"*" doc:"Any key of a VM's config that has no input, in Proxmox's spelling. Default: none. A change restarts if Proxmox leaves it pending."`
 
+	SafetyBackup *SafetyBackup `pulumi:"safetyBackup,optional" doc:"Take a protected backup before a destroy, a replacement, a rebuild or a dropped disk deletes data of this VM. If it fails, nothing is deleted. The backup outlives the stack. Default: none. Never restarts."`
+
 	kit.Lifecycle[platform.Proxmox]
 }
 

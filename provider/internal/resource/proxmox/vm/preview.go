@@ -103,7 +103,7 @@ func announceInputs(ctx context.Context, call *kit.Call, changes kit.Changes, vm
 	if call.Unknown.Covers("vmId") {
 		lifecycle.Warnf(ctx, "vmId is not known until the update runs. If it is not %d, the VM is replaced, and its disks go with it", vmid)
 	}
-	neverRestart := input.Paths{"vmId", "clone", "cloudInit", "description", "tags", "pool", "firewall", "disks.*.image"}
+	neverRestart := input.Paths{"vmId", "clone", "cloudInit", "description", "tags", "pool", "firewall", "safetyBackup", "disks.*.image"}
 	unknown := slices.DeleteFunc(slices.Clone(call.Unknown), neverRestart.Covers)
 	if len(unknown) > 0 {
 		slices.Sort(unknown)

@@ -51,7 +51,7 @@ func newState(outcome qemu.Outcome, spec *qemu.Spec, given Settings, previous St
 	state.CurrentNode = record.Node
 	state.Private = kit.Remember(record)
 	if vm == nil {
-		state.Lifecycle = given.Lifecycle // A destroy needs these.
+		state.Lifecycle, state.SafetyBackup = given.Lifecycle, given.SafetyBackup // A destroy needs these.
 		state.Status = string(lifecycle.Stopped)
 		return state
 	}

@@ -40,6 +40,7 @@ func (Resource) About() kit.About {
 func (Resource) Validate(ctx context.Context, args Args, problems *input.Problems) {
 	args.validate(kit.CallOf(ctx), problems)
 	platform.IfConnected(ctx, func(pve *proxmox.Drivers) {
+		args.noteSafetyStorage(ctx, pve)
 		if args.VMID != nil {
 			pve.Cluster.Program.NamedVMIDs.Add(*args.VMID)
 		}
@@ -150,10 +151,11 @@ func updateSpec(call *kit.Call, args Args, old stored) (*qemu.Spec, kit.Changes)
 	return spec, changes
 }
 
-// destroySpec is what a destroy needs of the program: how to power off, and which values of the VM's identity it chose.
+// destroySpec is what a destroy needs of the program: how to power off, where to back up, and which values of the VM's identity it chose.
 func destroySpec(ctx context.Context, state State) (*qemu.Spec, error) {
 	inputs, err := kit.StoredInputs[Args](ctx)
-	return &qemu.Spec{Spec: guest.Spec{Policy: state.Policy(), Settings: inputs.spec(&kit.Call{}).Settings}}, err
+	spec := guest.Spec{Policy: state.Policy(), SafetyBackup: state.safetyStorageToDestroy(ctx), Settings: inputs.spec(&kit.Call{}).Settings}
+	return &qemu.Spec{Spec: spec}, err
 }
 
 // spec translates checked inputs for the driver. Each input with a pve tag, such as disks.scsi0.storage, becomes one of its Settings.
@@ -178,6 +180,7 @@ func (a Args) spec(call *kit.Call) *qemu.Spec {
 		spec.Template = a.IsTemplate
 	}
 	spec.Pool = kit.Value(a.Pool)
+	spec.SafetyBackup = a.safetyStorage()
 	if a.Clone != nil || call.Unknown.Covers("clone") {
 		clone := kit.Value(a.Clone)
 		spec.Clone = &guest.Clone{Name: kit.Value(clone.Name), VMID: kit.Value(clone.VMID), Linked: kit.Value(clone.Linked)}

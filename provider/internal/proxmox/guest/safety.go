@@ -1,0 +1,225 @@
+package guest
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+)
+
+// A safety backup is taken before a destroy or an update deletes data of the guest's own. It is never deleted.
+//
+// Its notes say what it is for and which slots it holds, so that the rerun of a killed operation finds it.
+// They have a hash of the record's SafetyRound, so that no operation after a finished one does.
+
+// PathSafetyBackup is the input that asks for safety backups.
+const PathSafetyBackup = "safetyBackup"
+
+const (
+	pathSafetyStorage = PathSafetyBackup + ".storage"
+	// A killed run's backup counts for recentFor if the disk may have been written to since, and for detachedFor if it is detached.
+	recentFor   = 5 * time.Minute
+	detachedFor = 24 * time.Hour
+)
+
+// IsInBackups reports whether a backup holds the disk in a slot (get_backup_volumes in QemuConfig.pm).
+func IsInBackups(config cluster.Config, slot string) bool {
+	return config.IsDisk(slot) && !IsLeftOutOfBackups(config, slot) && (slot != "efidisk0" || config["bios"] == "ovmf")
+}
+
+// IsLeftOutOfBackups reports whether a slot has a disk that is set to stay out of backups.
+func IsLeftOutOfBackups(config cluster.Config, slot string) bool {
+	option := cluster.Config{"backup": config.Options(slot)["backup"]}
+	return config.IsDisk(slot) && option["backup"] != "" && !option.IsOn("backup")
+}
+
+// slotsToBackUp lists the slots in which a backup of the guest would hold data of its own.
+func slotsToBackUp(guest *cluster.Guest, config cluster.Config) []string {
+	return config.Keys(func(slot string) bool { return IsInBackups(config, slot) && guest.Owns(config.Volume(slot)) })
+}
+
+// safetyPurpose is how the notes of this operation's safety backup begin. A restore or a rollback changes the generation.
+func (s *State) safetyPurpose() string {
+	operation := "an update"
+	if s.Purpose == toDestroy {
+		operation = "a destroy"
+	}
+	id := lifecycle.Hash(s.record.Cluster, s.Guest.UUID(), generationOf(s.Guest), fmt.Sprint(s.record.SafetyRound))
+	return fmt.Sprintf("pulumi-virt: safety backup %s before %s, of ", id, operation)
+}
+
+func (s *State) safetyOrder() cluster.BackupOrder {
+	return cluster.BackupOrder{
+		Node: s.Guest.Node, VMID: s.Guest.VMID, Storage: s.Spec.SafetyBackup, Protected: true,
+		Notes: s.safetyPurpose() + strings.Join(slotsToBackUp(s.Guest, s.Guest.Live), " "),
+	}
+}
+
+// slotsIn lists the slots that a safety backup of this operation holds. It is empty for any other backup.
+func (s *State) slotsIn(b cluster.Backup) []string {
+	if slots, isOurs := strings.CutPrefix(b.FirstLine, s.safetyPurpose()); isOurs {
+		return strings.Fields(slots)
+	}
+	return nil
+}
+
+// safetyBackups lists those that this operation, or a killed run of it, has taken. The newest comes first.
+func (j *Job) safetyBackups(ctx context.Context) ([]cluster.Backup, error) {
+	backups, err := j.cluster.Backups(ctx, j.Guest.Node, j.Spec.SafetyBackup, j.Guest.VMID)
+	return slices.DeleteFunc(backups, func(b cluster.Backup) bool { return len(j.slotsIn(b)) == 0 }), err
+}
+
+// newestHolding returns the newest of the safety backups that holds all the slots, or nil.
+func (j *Job) newestHolding(ctx context.Context, slots []string) (*cluster.Backup, error) {
+	backups, err := j.safetyBackups(ctx)
+	for _, b := range backups {
+		if !slices.ContainsFunc(slots, func(slot string) bool { return !slices.Contains(j.slotsIn(b), slot) }) {
+			return &b, nil
+		}
+	}
+	return nil, err
+}
+
+// currentSafetyBackup returns the backup of an earlier attempt that still stands for the data in some slots, or nil.
+func (j *Job) currentSafetyBackup(ctx context.Context, slots []string) (*cluster.Backup, error) {
+	b, err := j.newestHolding(ctx, slots)
+	if b == nil {
+		return nil, err
+	}
+	tasks, err := j.cluster.TasksOf(ctx, j.Guest.Node, j.Guest.VMID)
+	own := slices.IndexFunc(tasks, func(task cluster.PastTask) bool {
+		return task.Kind() == cluster.BackupTask && !task.Began.After(b.Taken)
+	})
+	if own < 0 {
+		return nil, err
+	}
+	current := time.Since(tasks[own].Ended).Abs() < recentFor
+	if j.Purpose == toDestroy {
+		current = j.hasStayedStopped(ctx, tasks[:own], current)
+	}
+	if !current {
+		return nil, nil
+	}
+	return b, nil
+}
+
+// CheckSafetyBackup adds a problem for what is known to keep the data in some slots from being backed up now.
+func (j *Job) CheckSafetyBackup(ctx context.Context, slots []string, problems *input.Problems) error {
+	var found input.Problems
+	if err := j.cluster.CheckBackupOrder(ctx, j.safetyOrder(), pathSafetyStorage, &found); err != nil || len(found) == 0 {
+		return err
+	}
+	// The last of the room may have gone to the backup of a killed run.
+	if b, _ := j.currentSafetyBackup(ctx, slots); b == nil {
+		*problems = append(*problems, found...)
+	}
+	return nil
+}
+
+// CheckSafetyStorage checks the declared storage on the target when either is new, long before a backup needs it.
+func (j *Job) CheckSafetyStorage(ctx context.Context, problems *input.Problems) error {
+	isNew := j.record.Creating || j.Spec.Changed.Touches(PathSafetyBackup) || j.Target != j.Guest.Node
+	if j.Spec.SafetyBackup == "" || !isNew {
+		return nil
+	}
+	order := cluster.BackupOrder{Node: j.Target, Storage: j.Spec.SafetyBackup}
+	if !j.Guest.Predicted {
+		order.VMID = j.Guest.VMID
+	}
+	return j.cluster.CheckBackupStorage(ctx, order, pathSafetyStorage, problems)
+}
+
+// TakeSafetyBackup makes sure of a protected backup that holds some slots, and then counts its slots as backed up.
+// Each call sends one order at most, and looks for the outcome of an earlier one first.
+func (j *Job) TakeSafetyBackup(ctx context.Context, slots []string) error {
+	order := j.safetyOrder()
+	if err := j.cluster.AwaitBackups(ctx, order); err != nil {
+		return err
+	}
+	b, err := j.findSafetyBackup(ctx, slots)
+	if b == nil && err == nil {
+		b, err = j.takeNewSafetyBackup(ctx, order, slots)
+	}
+	if err != nil {
+		return err
+	}
+	return j.relyOn(ctx, *b, j.slotsIn(*b))
+}
+
+// findSafetyBackup returns the backup that this operation has ordered or, before it has, a current one of an earlier run.
+func (j *Job) findSafetyBackup(ctx context.Context, slots []string) (*cluster.Backup, error) {
+	b, err := j.newestHolding(ctx, slots)
+	switch {
+	case b == nil:
+		return nil, err
+	case j.orderedAfter != nil && b.Taken.After(*j.orderedAfter):
+		return b, nil
+	case j.orderedAfter != nil:
+		return nil, nil
+	}
+	current, err := j.currentSafetyBackup(ctx, slots)
+	if current == nil && err == nil {
+		lifecycle.Infof(ctx, "the safety backup %s of an earlier run stays, but may be out of date, so a new one is taken", b)
+		j.orderedAfter = &b.Taken
+	}
+	return current, err
+}
+
+func (j *Job) takeNewSafetyBackup(ctx context.Context, order cluster.BackupOrder, slots []string) (*cluster.Backup, error) {
+	if j.orderedAfter == nil {
+		j.orderedAfter = new(time.Time{})
+	}
+	if err := j.cluster.TakeBackup(ctx, order); err != nil {
+		return nil, fmt.Errorf("%w\nNo data was deleted. To go on without a backup, drop %s and run `pulumi up` first", err, PathSafetyBackup)
+	}
+	b, err := j.findSafetyBackup(ctx, slots)
+	if b == nil && err == nil {
+		err = fmt.Errorf("its task ended well, but storage %s does not list it, so no data was deleted. Look at the task's log and at the storage", order.Storage)
+	}
+	return b, err
+}
+
+// relyOn names a backup to the user, and lets the data in some of its slots go.
+func (j *Job) relyOn(ctx context.Context, b cluster.Backup, slots []string) error {
+	// vzdump protects a backup last, so one whose task failed can be without.
+	if !b.Protected {
+		if err := j.cluster.ProtectBackup(ctx, b, true); err != nil {
+			return fmt.Errorf("protecting %s: %w", b, err)
+		}
+	}
+	lifecycle.Infof(ctx, "the safety backup of %s is %s. It is protected, and stays until you delete it", j.Guest, b)
+	for _, slot := range slots {
+		j.BackedUp[slot] = true
+	}
+	return nil
+}
+
+// FindSafetyBackupOfDetached is for a volume that has left its slot, so that no new backup can hold it. It counts
+// the slot as backed up if a killed run has seen to that. Otherwise the volume is kept.
+func (j *Job) FindSafetyBackupOfDetached(ctx context.Context, slot string) error {
+	b, err := j.newestHolding(ctx, []string{slot})
+	if err != nil {
+		return err
+	}
+	if b != nil && time.Since(b.Taken) < detachedFor {
+		return j.relyOn(ctx, *b, []string{slot})
+	}
+	kept := j.record.Kept[slot]
+	kept.Leaving = false
+	j.record.Kept[slot] = kept
+	lifecycle.Warnf(ctx, "the data of %s (%s) is kept, since it is detached and no safety backup is known to hold it as it is now. "+
+		"To have it backed up and deleted, declare the slot again and then drop it", slot, kept.Volume)
+	return nil
+}
+
+// EndSafetyRound is called at the end of an update, after which none of the backups so far stands for the guest's data.
+func (s *State) EndSafetyRound() {
+	if s.Spec.SafetyBackup != "" || s.record.SafetyRound > 0 {
+		s.record.SafetyRound++
+	}
+}
