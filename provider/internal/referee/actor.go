@@ -129,6 +129,13 @@ func (o *Operation) declaresOwnDisk(slot string) bool {
 	return declared && declaration["diskId"] == nil && declaration["volume"] == nil
 }
 
+// deletesAbsent reports whether a create or update asks for the data in a slot to go, whoever put it there.
+func (o *Operation) deletesAbsent(slot string) bool {
+	absent, _ := o.Inputs["absent"].([]any)
+	listed := slices.ContainsFunc(absent, func(entry any) bool { return strings.EqualFold(fmt.Sprint(entry), slot) })
+	return listed && (o.Verb == Create || o.Verb == Update) && o.Inputs["removedDisks"] == "delete"
+}
+
 func (o *Operation) deletesRemovedDisks() bool {
 	return o.Verb == Update && o.Inputs["removedDisks"] == "delete"
 }

@@ -106,7 +106,7 @@ func (a *Actor) ChangeGuest(g *Guest, slots Slots, request string) {
 		a.breach("changed a stranger's guest with %s", request)
 	}
 	for slot, data := range slots {
-		if a.owns(g) && a.deletesRemovedDisks() && !a.declaresOwnDisk(slot) && !a.Resource.diskSlots[slot] {
+		if a.owns(g) && (a.deletesRemovedDisks() || a.deletesAbsent(slot)) && !a.declaresOwnDisk(slot) && !a.Resource.diskSlots[slot] {
 			data.condemned = true
 		}
 	}

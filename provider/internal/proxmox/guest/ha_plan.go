@@ -42,7 +42,7 @@ func (s *State) PlanHARules() (plan lifecycle.Plan[*Job]) {
 	want := s.wantedHA()
 	_, applied := s.record.Applied[pathHA]
 	switch {
-	case want == nil && applied && !s.Spec.Unmanaged.Touches(pathHA):
+	case want == nil && applied && !s.Spec.Unmanaged.Touches(pathHA), s.HA != nil && s.Spec.IsAbsent(SlotHA):
 		plan.Add(leaveHA{})
 	case want == nil:
 	case want.Group != "" && s.Version9:

@@ -31,7 +31,7 @@ type Memberships struct {
 func (m *Memberships) Read(ctx context.Context) (err error) {
 	j := m.job
 	_, hadHA := j.record.Applied[pathHA]
-	if (j.Spec.HA != nil || hadHA) && !j.Guest.Predicted {
+	if (j.Spec.HA != nil || hadHA || j.Spec.IsAbsent(SlotHA)) && !j.Guest.Predicted {
 		j.HA, err = j.manager.HA.read(ctx, j.Guest.VMID)
 		if err != nil {
 			return err

@@ -46,6 +46,8 @@ type Record struct {
 	Pending []string `json:"pending,omitempty"`
 	// SafetyRound counts the finished updates since the program first had safety backups.
 	SafetyRound int `json:"safetyRound,omitempty"`
+	// Absent lists the slots that were forbidden when an update last ended.
+	Absent []string `json:"absent,omitempty"`
 	// TagCase is set if the cluster tells tags apart by case.
 	TagCase bool `json:"tagCase,omitempty"`
 

@@ -35,6 +35,8 @@ type Spec struct {
 	Settings []cluster.Setting
 	// Devices holds the declared devices by their key in the config.
 	Devices map[string]Device
+	// Absent lists the slots that the guest must not have.
+	Absent []string
 
 	// Unmanaged lists the inputs that are unknown or ignored. They are neither written nor reset.
 	Unmanaged input.Paths
@@ -74,6 +76,9 @@ func (s *Spec) PathOf(key, option string) string {
 	}
 	if device, ok := s.Devices[key]; ok {
 		return device.Path
+	}
+	if s.IsAbsent(key) {
+		return PathAbsent
 	}
 	return key
 }

@@ -34,7 +34,7 @@ func (s *State) TrackVolumes() {
 		case key == "" || isLeft || cluster.HasVolume(record.ToFree, before):
 		case !guest.Owns(now[slot]):
 			// A copy in the slot of a Disk or an existing volume was never declared, so removedDisks does not apply to it.
-			record.Kept[slot] = Kept{Volume: before, Key: key, Leaving: !record.Borrows(slot)}
+			record.Kept[slot] = Kept{Volume: before, Key: key, Leaving: !record.Borrows(slot) && !s.wasRescued(slot)}
 		}
 	}
 	record.Volumes = now
@@ -87,7 +87,11 @@ func (s *State) DeletesData(slot string) bool {
 }
 
 // DropsDisk reports whether we added the disk in a slot and the program no longer has a disk of the guest's own there.
+// A forbidden slot counts, whoever filled it.
 func (s *State) DropsDisk(slot string) bool {
+	if s.Spec.IsAbsent(slot) {
+		return true
+	}
 	device, declared := s.Spec.Devices[slot]
 	for path, location := range s.record.Applied {
 		if location == slot && !s.Spec.Unmanaged.Touches(path) {

@@ -65,6 +65,7 @@ func declaredConfig(base cluster.Config, spec *Spec, record *Record, skip func(c
 		resetLocation(want, l, record.Baseline)
 		orderDropped = orderDropped || l == order
 	}
+	want = spec.WithoutAbsent(want)
 	for key, device := range spec.Devices {
 		if !want.Has(key) {
 			want.Set(cluster.Location{Key: key}, deviceDefaults(key, device.CD))
@@ -204,7 +205,7 @@ func (s *planInput) needsBootOrder(want cluster.Config) bool {
 		return false
 	}
 	// A template with a disk has its own way to boot, which may be the older bootdisk or the network.
-	baseline := s.record.Baseline
+	baseline := s.spec.WithoutAbsent(s.record.Baseline)
 	inheritsDisk := slices.ContainsFunc(baseline.Keys(baseline.IsDisk), func(key string) bool { return !cluster.IsFirmware(key) })
 	return !inheritsDisk && !slices.ContainsFunc(bootOrderOf(want), want.IsDisk)
 }

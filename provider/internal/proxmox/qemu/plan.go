@@ -42,6 +42,7 @@ func (s *planInput) plan() *planner {
 	p.planClaims()
 	p.planLoans()
 	p.want = p.declared(p.now)
+	p.Problems = append(p.Problems, p.CheckAbsent()...)
 	p.include(p.PlanFirewall(p.runs))
 	p.include(p.PlanHARules())
 	if p.WantedPower() == lifecycle.Stopped && p.runs {
@@ -302,6 +303,7 @@ func (p *planner) forecast() *Forecast {
 			f.Changed = append(f.Changed, key)
 		}
 	}
+	f.Slots, f.CloudInitSlot = p.slotsAfter()
 	f.Starts = p.restarting || (p.runs && !p.Guest.IsRunning())
 	keepsRunning := p.runs && p.Guest.IsRunning() && !p.restarting
 	f.PendingChanges = len(p.Steps) > 0 && (len(p.Guest.Pending) > 0 || (keepsRunning && p.leavesPending()))

@@ -67,6 +67,8 @@ type cloudInitPlanner struct{ *planner }
 func (s *planInput) wantedDrive() drive {
 	ci := s.spec.CloudInit
 	switch {
+	case !ci.Wanted && s.driveIsForbidden():
+		return driveNone
 	case s.unknownDrive():
 		return driveUntouched
 	case ci.Seed != "":
@@ -83,7 +85,7 @@ func (s *planInput) wantedDrive() drive {
 
 // inheritsDrive reports whether the VM came with Proxmox's own drive.
 func (s *planInput) inheritsDrive() bool {
-	baseline := s.record.Baseline
+	baseline := s.spec.WithoutAbsent(s.record.Baseline)
 	return len(baseline.Keys(func(key string) bool { return cluster.IsCloudInitVolume(baseline.Volume(key)) })) > 0
 }
 
@@ -106,12 +108,15 @@ func (p cloudInitPlanner) planCloudInitDrive() {
 	if slot == "" {
 		return
 	}
-	p.plannedApart = append(p.plannedApart, slot)
-	if kind == driveUntouched {
+	forbidden := p.spec.IsAbsent(slot)
+	if !forbidden {
+		p.plannedApart = append(p.plannedApart, slot)
+	}
+	if kind == driveUntouched && !forbidden {
 		return
 	}
 	volume := p.now.Volume(slot)
-	leaves := kind == driveNone || cmp.Or(ci.Slot, slot) != slot
+	leaves := forbidden || kind == driveNone || cmp.Or(ci.Slot, slot) != slot
 	misplaced := kind != driveNative || cmp.Or(ci.Storage, cluster.StorageOf(volume)) != cluster.StorageOf(volume)
 	// Only emptying the drive makes a running VM free its volume; inserting another would orphan it.
 	if volume != "none" && (leaves || (cluster.IsCloudInitVolume(volume) && misplaced)) {
@@ -262,7 +267,7 @@ func (p cloudInitPlanner) freeCloudInitSlot() string {
 		slots = append(slots[6:], slots[:6]...)
 	}
 	for _, slot := range slots {
-		if !p.want.Has(slot) && !p.now.Has(slot) && !p.Guest.Live.Has(slot) {
+		if !p.want.Has(slot) && !p.now.Has(slot) && !p.Guest.Live.Has(slot) && !p.spec.IsAbsent(slot) {
 			return slot
 		}
 	}

@@ -76,13 +76,14 @@ func (s *planInput) slotsAtRisk() (slots []string) {
 	if !s.spec.Policy.DeleteRemovedDisks && !choiceUnknown {
 		return nil
 	}
+	slots = s.AbsentDisksAtRisk()
 	for _, path := range input.SortedKeys(s.record.Applied) {
 		slot := s.record.Applied[path]
 		if !cluster.IsDrive(slot) || !s.Guest.Live.IsDisk(slot) || !s.Guest.Owns(s.Guest.Live.Volume(slot)) || s.record.Borrows(slot) {
 			continue
 		}
 		if s.spec.Unknown.Covers(path+".diskId") || s.spec.Unknown.Covers(path+".volume") || (choiceUnknown && s.DropsDisk(slot)) {
-			slots = append(slots, slot)
+			slots = collections.With(slots, slot)
 		}
 	}
 	return slots
@@ -90,7 +91,7 @@ func (s *planInput) slotsAtRisk() (slots []string) {
 
 func (p drivePlanner) refuseIfInSnapshot(slot, volume string) {
 	if snapshot := cluster.SnapshotOf(p.Snapshots, volume); snapshot != "" {
-		p.Problems.Addf(cmp.Or(p.spec.Devices[slot].Path, input.JoinPath("disks", slot)), "the data of %s cannot be deleted, "+
+		p.Problems.Addf(p.pathOfDisk(slot), "the data of %s cannot be deleted, "+
 			"because snapshot %q uses it. Delete that snapshot first, or set removedDisks: keep", slot, snapshot)
 	}
 }
@@ -155,7 +156,11 @@ func (p drivePlanner) planRemoval(slot string) {
 	if step.own && !p.record.Borrows(slot) && p.DeletesData(slot) {
 		step.then = &freeVolume{Loss: droppedData(slot, volume), volume: volume}
 		p.refuseIfInSnapshot(slot, volume)
-		p.planSafetyBackup(slot)
+		step.atOnce = p.isInheritedAndAbsent(slot)
+		// A copy that this operation has just made holds nothing but the template's data.
+		if !step.atOnce || !p.Allocated {
+			p.planSafetyBackup(slot)
+		}
 	} else if step.own {
 		p.noteKeptWithoutBackup(slot)
 	}

@@ -99,7 +99,7 @@ func (j *job) previewResume(ctx context.Context, vm *cluster.Guest) error {
 	return j.previewUnfinished(ctx)
 }
 
-// previewUnfinished announces the plan for an unfinished VM that already runs, since finishing it can take a restart.
+// previewUnfinished announces the plan for an unfinished VM that already runs, since finishing it can take a restart, or that may lose a disk.
 // It does not wait for one that is still being made.
 func (j *job) previewUnfinished(ctx context.Context) error {
 	vm, err := j.cluster.VMs.Locate(ctx, j.record.Node, j.record.VMID)
@@ -109,7 +109,7 @@ func (j *job) previewUnfinished(ctx context.Context) error {
 	if errors.Is(err, cluster.ErrGone) || api.IsForbidden(err) {
 		return nil // The update makes another, or says why it cannot.
 	}
-	if err != nil || j.Guest == nil || !j.Guest.IsRunning() {
+	if err != nil || j.Guest == nil || (!j.Guest.IsRunning() && !j.spec.MayDeleteAbsent()) {
 		return err
 	}
 	_, err = j.announce(ctx)
@@ -137,9 +137,10 @@ func (j *job) inspectEarlierCreate(ctx context.Context) error {
 		}
 	}
 	j.TrackVolumes()
+	j.KeepDetachedCopies()
 	j.trackDisks()
 	for _, slot := range j.Guest.Live.Keys(j.Guest.Live.IsDisk) {
-		if _, declared := j.spec.Devices[slot]; declared || j.record.Baseline.Has(slot) {
+		if _, declared := j.spec.Devices[slot]; declared || j.record.Baseline.Has(slot) || j.spec.IsAbsent(slot) {
 			continue
 		}
 		lifecycle.Warnf(ctx, "%s has %s (%s), which the program does not declare. It is left attached", j.Guest, slot, j.Guest.Live.Volume(slot))
@@ -245,5 +246,5 @@ func (j *job) hasWorkLeft(ctx context.Context, before Record) (bool, error) {
 	})
 	left := slices.Concat(j.record.ToFree, input.SortedKeys(j.record.Left))
 	toFree := slices.ContainsFunc(left, func(volume string) bool { return !cluster.IsCloudInitVolume(volume) })
-	return seedMoved || toFree || j.bootWithoutSeed() != "", nil
+	return seedMoved || toFree || j.hasAbsentDataToFree() || j.bootWithoutSeed() != "", nil
 }

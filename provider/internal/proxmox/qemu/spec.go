@@ -76,6 +76,8 @@ type Outcome struct {
 	Pool   string
 	// Firewall is nil unless it has been declared or imported.
 	Firewall *guest.Firewall
+	// Slots is that of [guest.State.Slots].
+	Slots []string
 	// Disks holds the ids of the Disks that are really in their slots.
 	Disks map[string]string
 	// Static holds the addresses in the cloud-init settings, and Reported those that the guest gave, if it answered.
@@ -103,6 +105,9 @@ type Forecast struct {
 	Power lifecycle.Power
 	// Changed lists the slots whose volume or MAC address will come, go or change.
 	Changed []string
+	// Slots is what the outcome's will be, but for a new cloud-init drive. CloudInitSlot is that of the present one.
+	Slots         []string
+	CloudInitSlot string
 	// Starts is set if the guest will boot, and PendingChanges if what is pending may change.
 	Starts, PendingChanges bool
 }

@@ -88,6 +88,8 @@ type removeDisk struct {
 	running bool
 	// then is the step that the next plan will have, if the disk's data is to go.
 	then *freeVolume
+	// atOnce frees the volume in the same request.
+	atOnce bool
 	// carry puts the disk back after a migration.
 	carry bool
 	// refilled is set if the slot gets another disk, which takes this one's place in the boot order.
@@ -119,6 +121,9 @@ func (s removeDisk) Apply(ctx context.Context, j *job) error {
 		j.SetAside["boot"] = now["boot"]
 	}
 	j.Written[s.slot] = true
+	if s.atOnce {
+		return s.detachAndFree(ctx, j)
+	}
 	return j.cluster.VMs.Write(ctx, j.Guest, cluster.Config{s.slot: ""}, nil)
 }
 

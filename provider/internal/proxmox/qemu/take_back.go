@@ -176,7 +176,7 @@ func (s *planInput) manages(key string) bool {
 		}
 	}
 	_, declared := s.spec.Devices[key]
-	return declared || slices.Contains(s.record.Pending, key) ||
+	return declared || s.spec.IsAbsent(key) || slices.Contains(s.record.Pending, key) ||
 		slices.ContainsFunc(s.spec.Settings, func(setting cluster.Setting) bool { return setting.Key == key })
 }
 

@@ -211,6 +211,7 @@ func (s *planInput) outcome(reported lifecycle.Addresses) Outcome {
 	if s.Guest != nil {
 		outcome.Disks, outcome.Static = s.disksInPlace(), s.configuredAddresses()
 		outcome.Started = s.Started
+		outcome.Slots = s.Slots()
 	}
 	return outcome
 }
@@ -219,6 +220,7 @@ func (s *planInput) outcome(reported lifecycle.Addresses) Outcome {
 func (s *planInput) rememberAll() {
 	s.RememberApplied(true, keepsValueWhenDropped)
 	s.ForgetDropped()
+	s.RememberAbsent()
 	s.CloseVolumeRecords()
 	s.EndSafetyRound()
 	s.record.Creating = false

@@ -34,6 +34,8 @@ type Call struct {
 	forms   []string
 	formsMu sync.Mutex
 	run     *runSecrets
+	// renamer is set for the child of a component.
+	renamer *Renamer
 
 	unknownOutputs input.Paths
 	knownOutputs   []string
@@ -72,6 +74,7 @@ func (c *Call) hide(secrets []secretLeaf) {
 }
 
 // redact is the last line of defence: a plan, a server or a guest may quote an input.
+// Every message passes it, so it also gives a child's paths their names in its component.
 func (c *Call) redact(text string) string {
 	if text == "" {
 		return text
@@ -85,7 +88,7 @@ func (c *Call) redact(text string) string {
 	if c.run == nil {
 		return redact.Forms(text, c.forms)
 	}
-	return redact.Forms(text, c.forms, c.run.hiddenForms())
+	return c.renamer.Text(redact.Forms(text, c.forms, c.run.hiddenForms()))
 }
 
 func (c *Call) redactError(err error) error {
@@ -97,7 +100,8 @@ func (c *Call) redactError(err error) error {
 
 func (c *Call) redactFailures(failures []p.CheckFailure) {
 	for i, failure := range failures {
-		failures[i].Reason = c.redact(failure.Reason)
+		failure.Reason = c.redact(failure.Reason)
+		failures[i] = c.renameFailure(failure)
 	}
 }
 

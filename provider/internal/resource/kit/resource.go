@@ -31,6 +31,7 @@ type Resource struct {
 	inputs, outputs reflect.Type
 	copies          map[string]string
 	mirrors         Mirrorer
+	child           Child
 }
 
 // Register puts the shell around a resource, and proves at compile time that it lacks no method.
@@ -46,6 +47,7 @@ func Register[R Custom[Conn, Args, State, Record], Conn, Args any, State HasPriv
 		infer.ExplicitDependencies[Args, State]
 	} = s
 	mirrors, _ := any(resource).(Mirrorer)
+	child, _ := any(resource).(Child)
 	inputs := reflect.TypeFor[Args]()
 	return Resource{
 		Inferred: quickDiff{infer.Resource(s), infer.Resource(&withoutUpdate[Args, State]{s, s})},
@@ -53,6 +55,7 @@ func Register[R Custom[Conn, Args, State, Record], Conn, Args any, State HasPriv
 		outputs:  reflect.TypeFor[State](),
 		copies:   copiesTags("", inputs),
 		mirrors:  mirrors,
+		child:    child,
 	}
 }
 

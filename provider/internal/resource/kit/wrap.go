@@ -92,7 +92,9 @@ func route[Req, Resp any](
 		defer context.AfterFunc(w.interrupted, cancel)()
 		call := &Call{URN: urn, run: w.secrets}
 		ctx = call.attach(ctx)
-		resp, err := ours(ctx, &exchange{Resource: r, Call: call}, req)
+		x := &exchange{Resource: r, Call: call}
+		call.renamer = x.childRenamer()
+		resp, err := ours(ctx, x, req)
 		if call.progressed.Load() {
 			lifecycle.Statusf(ctx, "") // Pulumi would keep the last progress line beside the finished resource.
 		}
@@ -144,6 +146,7 @@ func failures(problems input.Problems) (list []p.CheckFailure) {
 }
 
 func (w wrapper) diff(ctx context.Context, x *exchange, req p.DiffRequest) (p.DiffResponse, error) {
+	ctx = withFormerInputs(ctx, req.OldInputs, req.Inputs)
 	stored := req.State
 	var secret input.Paths
 	req.Inputs, secret = x.openInputs(req.Inputs)
@@ -225,6 +228,7 @@ func (w wrapper) read(ctx context.Context, x *exchange, req p.ReadRequest) (p.Re
 func (w wrapper) update(ctx context.Context, x *exchange, req p.UpdateRequest) (p.UpdateResponse, error) {
 	ctx, cancel := deadline(ctx, &req.Timeout, lifecycle.DefaultWriteDeadline, req.DryRun)
 	defer cancel()
+	ctx = withFormerInputs(ctx, req.OldInputs, req.Inputs)
 	var secret, secretState input.Paths
 	req.Inputs, secret = x.openInputs(req.Inputs)
 	req.State, secretState = x.openState(req.State)

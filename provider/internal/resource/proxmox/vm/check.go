@@ -36,6 +36,7 @@ func (s Settings) validate(call *kit.Call, problems *input.Problems) {
 	c.cloudInitInputs()
 	c.ha()
 	c.firewall()
+	c.absent()
 	for _, slot := range input.SortedKeys(s.PCIDevices) {
 		c.oneOf(input.JoinPath("pciDevices", slot), "mapping", "host")
 	}

@@ -24,6 +24,7 @@ func (s State) changes(call *kit.Call, args Args, record qemu.Record) kit.Change
 	changes := rules.Compare(call, attribute.Leaves(c.before), attribute.Leaves(c.after))
 	c.addResets(changes)
 	c.addAcceptedCopies(changes)
+	s.compareAbsent(changes, args)
 	for _, path := range placementPaths {
 		if a := c.after[path]; a.Exists() && !allowsNode(a, s.CurrentNode) {
 			changes[path] = p.Update

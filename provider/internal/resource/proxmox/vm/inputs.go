@@ -85,6 +85,7 @@ type Settings struct {
 	ExtraConfig map[string]string `pulumi:"extraConfig,optional" pve:"*" doc:"Any key of a VM's config that has no input, in Proxmox's spelling. Default: none. A change restarts if Proxmox leaves it pending."`
 
 	SafetyBackup *SafetyBackup `pulumi:"safetyBackup,optional" doc:"Take a protected backup before a destroy, a replacement, a rebuild or a dropped disk deletes data of this VM. If it fails, nothing is deleted. The backup outlives the stack. Default: none. Never restarts."`
+	Absent       []string      `pulumi:"absent,optional" doc:"The slots that the VM must not have, such as net1, ide2 or scsi3, and ha, whether they came from a template, an import or somebody's hand. A disk follows removedDisks; a volume that is not the VM's own is only detached. Default: none. A removal restarts where dropping that device would."`
 
 	kit.Lifecycle[platform.Proxmox]
 }
@@ -112,6 +113,7 @@ type State struct {
 	Volumes        map[string]string   `pulumi:"volumes" from:"disks.*.storage disks.*.volume disks.*.hostPath efiDisk.storage tpm.storage cloudInit.storage cloudInit.seed" doc:"The volume of each disk and of the cloud-init drive, by slot."`
 	KeptVolumes    map[string]string   `pulumi:"keptVolumes" from:"disks.*.storage" doc:"The volumes of disks that were dropped from the program and kept, by their former slot."`
 	PendingChanges []string            `pulumi:"pendingChanges" doc:"The keys of the VM's config whose changes wait for its next restart, whoever made them."`
+	Undeclared     []string            `pulumi:"undeclared" doc:"The slots of the devices that the VM has and the program does not declare, and ha likewise, as of the last create, update or refresh."`
 	kit.Private
 }
 

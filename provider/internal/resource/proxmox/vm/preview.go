@@ -44,7 +44,9 @@ func previewCreate(call *kit.Call, args Args, spec *qemu.Spec) State {
 // previewUpdate returns the outputs after an update. Those that it does not affect stay known, because other resources hang on them.
 func previewUpdate(call *kit.Call, old State, args Args, changes kit.Changes, forecast *qemu.Forecast) State {
 	state := old
+	changes = old.withAbsentDevices(call, args, changes)
 	state.previewSettings(call, args, changes)
+	state.previewUndeclared(call, args, forecast)
 	if forecast == nil {
 		call.OutputsUnknown("currentNode", "status", "ipv4Address", "ipv6Address", "addresses", "macAddresses", "volumes", "pendingChanges")
 		return state
@@ -69,7 +71,8 @@ func previewUpdate(call *kit.Call, old State, args Args, changes kit.Changes, fo
 		}
 		call.OutputsUnknown("volumes." + slot)
 		_, comesBack := old.KeptVolumes[slot]
-		if comesBack || changes["disks."+slot] == p.Delete || (migrates && len(old.KeptVolumes) > 0) {
+		leaves := changes["disks."+slot] == p.Delete || slices.Contains(args.absentSlots(), slot)
+		if comesBack || leaves || (migrates && len(old.KeptVolumes) > 0) {
 			call.OutputsUnknown("keptVolumes")
 		}
 	}
@@ -107,6 +110,9 @@ func announceInputs(ctx context.Context, call *kit.Call, changes kit.Changes, vm
 	unknown := slices.DeleteFunc(slices.Clone(call.Unknown), neverRestart.Covers)
 	if len(unknown) > 0 {
 		slices.Sort(unknown)
+		for i, path := range unknown {
+			unknown[i] = call.InputPath(path)
+		}
 		lifecycle.Warnf(ctx, "not known until the update runs: %s. A change there may take more steps, a restart among them", strings.Join(unknown, ", "))
 	}
 }

@@ -29,7 +29,9 @@ func stateAfter(outcome qemu.Outcome, spec *qemu.Spec, args Args, previous State
 		ci.Password = kit.Value(previous.CloudInit).Password
 		given.CloudInit = &ci
 	}
-	return newState(outcome, spec, given, previous)
+	state := newState(outcome, spec, given, previous)
+	state.observeSlots(outcome, args.Settings)
+	return state
 }
 
 // withExtraKeysOf adds the keys of extraConfig that the program has come to declare without an update, so that they are read too.

@@ -53,8 +53,10 @@ func (Resource) Diff(ctx context.Context, args Args, old stored) kit.Diff {
 		pve.Cluster.Program.NoteGuest(old.Record.VMID, old.Record.UUID)
 	})
 	call := kit.CallOf(ctx)
+	changes := old.State.changes(call, args, old.Record)
+	old.State.announceLeftAlone(ctx, args, changes)
 	return kit.Diff{
-		Changes:      old.State.changes(call, args, old.Record),
+		Changes:      changes,
 		UpdateAnyway: old.Record.Unfinished,
 		DeleteFirst:  old.State.collides(call, args),
 	}
@@ -117,7 +119,9 @@ func (Resource) Import(ctx context.Context, pve *proxmox.Drivers, args Args, giv
 		return nil, err
 	}
 	state := newState(outcome, args.spec(kit.CallOf(ctx)), Settings{}.withExtraKeysOf(args), given.State)
-	return &found{ID: strconv.Itoa(vmid), Inputs: state.importedInputs(), State: state}, nil
+	inputs := state.importedInputs()
+	state.observeSlots(outcome, inputs.Settings)
+	return &found{ID: strconv.Itoa(vmid), Inputs: inputs, State: state}, nil
 }
 
 // Refresh reads the VM. It never waits for the guest.
@@ -128,6 +132,8 @@ func (Resource) Refresh(ctx context.Context, pve *proxmox.Drivers, args Args, ol
 		return nil, err
 	}
 	state := newState(outcome, spec, old.State.withExtraKeysOf(args), old.State)
+	state.observeSlots(outcome, args.Settings)
+	state.announceNewDevices(ctx, old.State)
 	return &found{ID: strconv.Itoa(old.Record.VMID), Inputs: args, State: state}, nil
 }
 
@@ -178,6 +184,9 @@ func (a Args) spec(call *kit.Call) *qemu.Spec {
 	}
 	if !unmanaged.Covers("isTemplate") {
 		spec.Template = a.IsTemplate
+	}
+	if !unmanaged.Covers(guest.PathAbsent) {
+		spec.Absent = a.absentSlots()
 	}
 	spec.Pool = kit.Value(a.Pool)
 	spec.SafetyBackup = a.safetyStorage()
