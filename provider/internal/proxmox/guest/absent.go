@@ -92,12 +92,16 @@ func (s *State) CheckAbsent() (problems input.Problems) {
 	return problems
 }
 
-// Slots lists the keys that a guest has, and [SlotHA] if it is under HA.
-// A removal counts as made once it is pending and ours, and an addition once it is pending.
+// Slots lists the keys that a guest has, and [SlotHA] if it is under HA. A pending change counts as made,
+// except somebody else's removal of a forbidden device, whose restart is still ours to see to.
 func (s *State) Slots() []string {
-	ours := s.Guest.View(func(key string) bool { return slices.Contains(s.record.Pending, key) })
-	maps.Copy(ours, s.Guest.Effective())
-	return slotsOf(ours, s.isUnderHA())
+	c := s.Guest.Effective()
+	for _, slot := range s.Spec.Absent {
+		if s.Guest.Live.Has(slot) && !slices.Contains(s.record.Pending, slot) {
+			c[slot] = s.Guest.Live[slot]
+		}
+	}
+	return slotsOf(c, s.isUnderHA())
 }
 
 // SlotsAfter is [State.Slots] after an update that leaves the guest with a config.
