@@ -218,6 +218,7 @@ func (c *cluster) compareVM(u *user, name, op string, differ func(string, ...any
 		differ("still has a mark of unfinished work: %s %s %q", vm.HAState, vm.Config["tags"], vm.Config["description"])
 	}
 	c.compareClone(vm, object(inputs, "clone"), isNew, differ)
+	compareAbsent(vm, inputs, mayWait, differ)
 	c.compareDisks(u, vm, object(inputs, "disks"), mayWait, differ)
 }
 

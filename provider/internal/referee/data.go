@@ -31,6 +31,8 @@ type Data struct {
 	spent bool
 	// declaredAs is the slot in which the program declares it, until an update has ended without that slot.
 	declaredAs string
+	// lastSlot is the slot in which its Vm last found it, declared or not.
+	lastSlot string
 	// condemned is set once an update with removedDisks: delete has found it in a slot that is not declared.
 	condemned bool
 	// namedBy is the Vm that has attached it as an existing volume.
@@ -191,7 +193,7 @@ func (a *Actor) freeDisk(v Volume) {
 	case standsInForDisk:
 		a.breach("destroyed %s, which holds the live data in the place of a Disk", v.Name)
 	case a.Verb == Delete:
-	case data.condemned || dropped:
+	case data.condemned || dropped || a.deletesAbsent(data.lastSlot):
 		a.needWarning(deletionWarning, "destroyed "+v.Name)
 	default:
 		a.breach("destroyed %s, though the program did not ask for that", v.Name)

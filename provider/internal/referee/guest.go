@@ -75,6 +75,7 @@ func (a *Actor) see(g *Guest, slots Slots) {
 
 func (a *Actor) seeOwnSlot(slot string, data *Data) {
 	r := a.Resource
+	data.lastSlot = slot
 	declaration, _ := a.disk(slot)
 	if declaration["diskId"] != nil && data.standalone != nil {
 		if r.diskSlots == nil {

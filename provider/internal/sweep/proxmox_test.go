@@ -37,6 +37,7 @@ var (
 
 func proxmoxScenarios() []scenario {
 	all := slices.Concat(vmCreates(), vmUpdates(), vmRefusals(), vmDeletes(), volumeScenarios(), diskScenarios(), fileScenarios(), companionScenarios())
+	all = append(all, absentScenarios()...)
 	for i := range all {
 		all[i].world = newCluster
 	}

@@ -32,7 +32,7 @@ func identityCases() []inputCase {
 		inputWith("clone.vmId", "", 9000, "", 9001, "").needed(),
 		inputWith("extraConfig.migrate_speed", "migrate_speed", "10", "10", "20", "20").restarting("---"),
 		inputWith("extraConfig.tdf", "tdf", "1", "1", "0", "0").restarting("+++"),
-		inputWith("absent", "net0.bridge", list{"usb9"}, "vmbr0", list{"net9", "ha"}, "vmbr0").restarting("---"),
+		inputWith("absent", "", list{"usb0"}, "", list{"net1", "ha"}, "").restarting("---"),
 		inputWith("ha", "vm:ha", props{}, "started"),
 	},
 		beside(list{"clone.vmId", 9000},
