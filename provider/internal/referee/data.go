@@ -112,7 +112,8 @@ func (a *Actor) Free(v Volume) {
 	defer mu.Unlock()
 	data := v.Data
 	for _, use := range v.Uses {
-		goesToo := a.owns(use.Guest) && (a.Verb == Delete || data.kind == Scratch || data.maker == a.Operation)
+		forbidden := a.deletesAbsent(use.Slot) && !use.InSnapshot
+		goesToo := a.owns(use.Guest) && (a.Verb == Delete || forbidden || data.kind == Scratch || data.maker == a.Operation)
 		if !goesToo && (!data.spent || !use.Guest.isHolder()) {
 			a.breach("destroyed %s, which %s has as %s", v.Name, use.Guest, use.Slot)
 			return
