@@ -39,7 +39,9 @@ func proxmoxScenarios() []scenario {
 	all := slices.Concat(vmCreates(), vmUpdates(), vmRefusals(), vmDeletes(), volumeScenarios(), diskScenarios(), fileScenarios(), companionScenarios())
 	all = append(all, absentScenarios()...)
 	for i := range all {
-		all[i].world = newCluster
+		if all[i].world == nil {
+			all[i].world = newCluster
+		}
 	}
 	return all
 }
@@ -76,6 +78,9 @@ func vmUpdates() []scenario {
 		name: "Vm move and restart", starts: "web", before: []program{web(blank)},
 		after: web(blank, props{"cores": 2}, disks(props{"scsi0": props{"storage": "nas1", "size": "2G", "discard": true}})),
 		want:  []string{"web is running on pve1", "web cores: 2", `web scsi0: \[nas1 raw 2G data of web/scsi0\] discard=on`},
+	}, {
+		name: "Vm reboot", world: newCluster92, starts: "web", before: []program{web(blank)}, after: web(blank, props{"cores": 2}),
+		want: []string{"web is running on pve1", "web cores: 2"},
 	}, {
 		name: "Vm add a disk", before: []program{web(blank)}, after: web(blank, two, props{"pool": "dev"}),
 		want: []string{`web scsi1: \[local-lvm@pve1 raw 1G blank\]`, "web pool: dev"},

@@ -48,12 +48,17 @@ type cluster struct {
 	known map[string]bool
 }
 
-func newCluster(t *testing.T) world {
+func newCluster(t *testing.T) world { return newClusterOf(t, "") }
+
+// newCluster92 is a cluster on which a restart is a reboot.
+func newCluster92(t *testing.T) world { return newClusterOf(t, "9.2") }
+
+func newClusterOf(t *testing.T, version string) world {
 	spec := sim.DefaultSpec()
 	spec.Timings = sim.Timings{CopyRate: 4 * sim.GiB, DownloadRate: sim.GiB}
 	spec.Pools = []string{"dev"}
 	spec.Volumes = []sim.VolumeSpec{{ID: "cephpool:vm-500-disk-0"}, {ID: "nas1:iso/installer.iso"}, {ID: "nas1:import/base.qcow2", Size: sim.GiB}}
-	simulated, err := sim.New(sim.Options{Spec: spec, Speed: speed})
+	simulated, err := sim.New(sim.Options{Spec: spec, Speed: speed, Version: version})
 	require.NoError(t, err)
 	c := &cluster{
 		Cluster: simulated, t: t,

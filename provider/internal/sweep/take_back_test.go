@@ -18,6 +18,9 @@ func vmRefusals() []scenario {
 		name: "Vm take back", starts: "web", refusal: machineRefusal, before: []program{web(blank)}, after: web(blank, tooNewMachine),
 		want: []string{"web is running on pve1"},
 	}, {
+		name: "Vm take back after a reboot", world: newCluster92, starts: "web", refusal: machineRefusal,
+		before: []program{web(blank)}, after: web(blank, tooNewMachine), want: []string{"web is running on pve1"},
+	}, {
 		name: "Vm take back under HA", starts: "web", refusal: machineRefusal, before: []program{web(blank, ha)}, after: web(blank, ha, tooNewMachine),
 		want: []string{"web is running on pve1", "web HA: started"},
 	}}

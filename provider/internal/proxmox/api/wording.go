@@ -41,6 +41,7 @@ var (
 // Reasons that concern a guest.
 var (
 	AlreadyRunning = reason(`already running`)
+	NotRunning     = reason(`VM \d+ not running`)
 	// RunningAtDestroy is the refusal to delete a guest that runs.
 	RunningAtDestroy    = reason(`is running - destroy failed`)
 	ShutdownIgnored     = reason(`powerdown failed`)

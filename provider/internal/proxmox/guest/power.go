@@ -17,8 +17,6 @@ const (
 	bootTime = 10 * time.Minute
 	// quickShutdown is the least time that a request gives, so that its task does not fail on a guest that has heard it.
 	quickShutdown = 5 * time.Second
-	// rebootGap bounds the time in which a rebooting guest reads stopped.
-	rebootGap = 3 * time.Minute
 )
 
 // machine is a guest on the power ladder.
@@ -36,6 +34,8 @@ type machine struct {
 	statusIsCurrent bool
 	// startAsked is set once the server has accepted a start.
 	startAsked bool
+	// requestFailed is set if the last shutdown or reboot is known to have failed, whatever the guest has done since.
+	requestFailed bool
 	// readFailed is set while the last reading of the status has failed.
 	readFailed bool
 }
@@ -170,6 +170,7 @@ func (m *machine) keepAsking(ctx context.Context, action string, grace time.Dura
 		// Without a timeout, a guest with a dead agent can hold its lock for ten minutes.
 		sent := time.Now()
 		err := m.request(ctx, action, api.Params{"timeout": Seconds(timeout)})
+		m.requestFailed = !api.MayHaveHappened(ctx, err)
 		if !api.Is(err, api.ShutdownIgnored) {
 			return err
 		}
@@ -195,32 +196,6 @@ func (m *machine) Stop(ctx context.Context) error {
 		return m.request(ctx, "stop", nil)
 	}
 	return m.request(ctx, "stop", api.Params{"overrule-shutdown": 1})
-}
-
-// reboot restarts a guest without the HA manager taking part. Proxmox starts it again by itself,
-// some time after the task has ended, and a start of ours would race that. So we only wait.
-func (m *machine) reboot(ctx context.Context, grace time.Duration) (obeyed bool, err error) {
-	pid := m.guest.PID
-	err = m.keepAsking(ctx, "reboot", grace)
-	if api.Is(err, api.ShutdownIgnored) {
-		return false, nil
-	}
-	if err != nil && lifecycle.ClassOf(err) != lifecycle.Uncertain {
-		return false, err
-	}
-	awaited := lifecycle.Awaited{
-		What: m.String() + " to come back from its reboot", Timeout: grace + rebootGap,
-		Remedy: "Look at its last start task on " + m.guest.Node,
-	}
-	m.statusIsCurrent, m.startAsked = false, true
-	err = lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
-		now, err := m.Power(ctx)
-		if now.Power == lifecycle.Stopped && now.Setback != nil {
-			return lifecycle.Seen{}, now.Setback
-		}
-		return lifecycle.Seen{Done: now.Power == lifecycle.Running && m.guest.PID != pid, State: now.Detail}, err
-	})
-	return true, m.startFailure(ctx, err)
 }
 
 // PowerOff shuts the guest down to stay down.

@@ -21,9 +21,8 @@ func (s *State) GroupTag() string {
 	return strings.TrimSuffix(cluster.RestartTag+"."+s.Spec.GroupKey(), ".")
 }
 
-// TakeDown is the first half of a restart, in the guest's turn. One under HA is rebooted instead, unless there is offline work.
+// TakeDown is the first half of a restart, in the guest's turn. Without offline work it may be a reboot, which is both halves.
 func (j *Job) TakeDown(ctx context.Context, offlineWork bool) error {
-	policy := j.Spec.Policy
 	// A guest that is still marked from an earlier run is the one that its group waits for.
 	wasMarked := j.Guest.RestartTag != ""
 	if !wasMarked {
@@ -39,10 +38,21 @@ func (j *Job) TakeDown(ctx context.Context, offlineWork bool) error {
 			return err
 		}
 	}
-	m := j.manager.machine(j.Guest, policy.ForceStop)
-	ladder := policy.UpdateLadder()
-	if j.Guest.HAManaged && !offlineWork && ladder.Grace > 0 {
-		obeyed, err := m.reboot(ctx, ladder.Grace)
+	return j.shutDownOrReboot(ctx, offlineWork)
+}
+
+func (j *Job) shutDownOrReboot(ctx context.Context, offlineWork bool) error {
+	m := j.manager.machine(j.Guest, j.Spec.Policy.ForceStop)
+	ladder := j.Spec.Policy.UpdateLadder()
+	prefersReboot, err := j.prefersReboot(ctx)
+	switch {
+	case err != nil:
+		return err
+	case offlineWork || ladder.Grace == 0:
+	case !j.Guest.HAManaged && prefersReboot:
+		return j.reboot(ctx, m, ladder)
+	case j.Guest.HAManaged:
+		obeyed, err := m.rebootUnderHA(ctx, ladder.Grace)
 		j.Restarted, j.Started = obeyed, obeyed
 		if obeyed || err != nil {
 			return err

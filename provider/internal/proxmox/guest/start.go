@@ -93,22 +93,11 @@ func (m *machine) startFailure(ctx context.Context, err error) error {
 		if !m.startAsked || m.readFailed {
 			return err
 		}
-		if words := m.lastStartFailure(ctx); words != "" {
+		if _, words, _ := m.lastStart(ctx); words != "" && words != "OK" {
 			err = fmt.Errorf("its start failed: %s; %w", words, err)
 		}
 	}
 	return StartError{err}
-}
-
-// lastStartFailure returns the words with which the guest's last start has failed. The HA manager
-// starts a guest as root, and only a login with Sys.Audit on the node sees that task.
-func (m *machine) lastStartFailure(ctx context.Context) string {
-	var tasks []struct{ Status api.Text }
-	query := api.Params{"vmid": m.guest.VMID, "typefilter": m.guest.Kind.TaskPrefix + "start", "limit": 1}
-	if m.cluster.API.Get(ctx, api.Pathf("/nodes/%s/tasks", m.guest.Node), query, &tasks) != nil || len(tasks) == 0 || tasks[0].Status == "OK" {
-		return ""
-	}
-	return string(tasks[0].Status)
 }
 
 // HasRestartMarks reports whether the guest is marked as taken down by us.

@@ -125,7 +125,6 @@ func (powerOn) Apply(ctx context.Context, j *job) error {
 }
 
 // restart takes the VM down; the plans that follow do their offline work and start it.
-// A shutdown and a start, unlike Proxmox's reboot, report a start that fails and leave no gap to race in.
 type restart struct {
 	reasons     []string
 	offlineWork bool
@@ -137,5 +136,9 @@ func (restart) Disruptive() bool { return true }
 func (s restart) Apply(ctx context.Context, j *job) error {
 	j.awaitEarlierStart(ctx)
 	j.Fallback = j.fallback()
-	return j.common.TakeDown(ctx, s.offlineWork)
+	err := j.common.TakeDown(ctx, s.offlineWork)
+	if err == nil && j.Started {
+		j.staleImage = false // The start after a reboot has rebuilt the cloud-init drive.
+	}
+	return err
 }

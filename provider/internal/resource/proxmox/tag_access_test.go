@@ -64,8 +64,9 @@ func TestAHolderWithoutItsTagIsKnownWhenItsNotesAreLost(t *testing.T) {
 func TestAVMThatAKilledRunLeftDownIsStartedWhereTagsAreRestricted(t *testing.T) {
 	withListedTags(t, func(w *world) {
 		w.up(one(debian))
-		p := one(debian, props{"cores": 4})
-		w.killAt("POST shutdown", p)
+		p := one(debian, props{"cores": 4, "forceStop": true, "shutdownTimeout": "0s"})
+		w.killAt("POST stop", p)
+		require.Equal(t, "stopped", w.vm("vm").Status)
 		require.Contains(t, w.vm("vm").Config["description"], "pulumi-virt: unfinished restart")
 		w.up(p)
 		assert.Equal(t, 2, w.vm("vm").Boots)

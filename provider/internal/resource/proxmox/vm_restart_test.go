@@ -41,7 +41,7 @@ func TestNoStartGetsAheadOfTheServersCleanup(t *testing.T) {
 			w.MustUp(withDisk("nas1"))
 		},
 		"rerun": func(w *world) {
-			w.once("POST shutdown", sim.Fault{}, after(time.Second, w.Kill))
+			w.once("POST reboot", sim.Fault{}, after(time.Second, w.Kill))
 			w.fails(w.Up(one(debian, props{"memory": "8G"})))
 			w.MustUp(one(debian, props{"memory": "8G"}))
 		},
