@@ -42,6 +42,7 @@ func addBackupJobRoutes() {
 	protected("POST /cluster/backup", "/ Sys.Modify", params+" id:configid", createBackupJob)
 	protected("PUT /cluster/backup/{id}", "/ Sys.Modify", params+" delete:str", updateBackupJob)
 	protected("DELETE /cluster/backup/{id}", "/ Sys.Modify", "", deleteBackupJob)
+	protected("GET STORE/prunebackups", "/storage/{storage} Datastore.Audit Datastore.AllocateSpace", "prune-backups:prune-backups type:(qemu|lxc) vmid:vmid", previewPruning)
 	open("GET /cluster/jobs/schedule-analyze", "", "!schedule:calendar-event starttime:int iterations:int[1..100]", analyzeSchedule)
 }
 
@@ -273,4 +274,25 @@ func deleteBackupJob(r *call) any {
 		badParamIf(job == nil, "id", "No such job '%s'", r.args["id"])
 		r.cluster.backupJobs = slices.DeleteFunc(r.cluster.backupJobs, func(other *backupJob) bool { return other == job })
 	})
+}
+
+// previewPruning is the dry run of a retention (API2/Storage/PruneBackups.pm).
+func previewPruning(r *call) any {
+	st := r.cluster.storages.storeOn(r.node, r.args["storage"])
+	r.volumes().activate(st)
+	keep := retention(config.ParseAs("prune-backups", cmp.Or(r.args["prune-backups"], st.PruneBackups)))
+	rows := []object{}
+	for _, vol := range st.matching(func(vol *volume) bool { return vol.archive != nil }) {
+		kind, mark := vol.archive.kind, "keep"
+		if cmp.Or(r.vmid, vol.owner) != vol.owner || cmp.Or(r.args["type"], kind) != kind {
+			continue
+		}
+		if vol.archive.protected {
+			mark = "protected"
+		} else if slices.Contains(keep.surplus(st.backupsOf(kind, vol.owner)), vol) {
+			mark = "remove"
+		}
+		rows = append(rows, object{"volid": vol.id(), "ctime": vol.takenAt().Unix(), "type": kind, "vmid": vol.owner, "mark": mark})
+	}
+	return rows
 }

@@ -20,6 +20,10 @@ type Program struct {
 	SafetyStorages collections.Table[string, string]
 	// OutdatedSeeds has, by volume, the CloudInit that lists it as an earlier version.
 	OutdatedSeeds collections.Table[string, string]
+	// BackupJobs holds the jobs whose guests the program declares, so that no destroy edits them. Diff and Create add them.
+	BackupJobs collections.Set[string]
+	// Owners has, by URN, the VMID of the resource's newest guest. Diff and Create add them.
+	Owners collections.Table[string, int]
 
 	// Previewed is what the earlier previews would do. A later preview counts that as done.
 	Previewed Previewed

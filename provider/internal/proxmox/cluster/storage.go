@@ -37,6 +37,8 @@ func (c *Cluster) UsedSpace(ctx context.Context, guest *Guest, slot string) inpu
 type StorageOptions struct {
 	// Sparse makes ZFS thin. VolumeChains keeps each snapshot of a qcow2 image in a volume of its own.
 	Sparse, VolumeChains bool
+	// Retention is its prune-backups, by which a job without one prunes.
+	Retention string
 }
 
 // StorageOptions returns the options of the storages that we may see, by name.
@@ -46,11 +48,12 @@ func (c *Cluster) StorageOptions(ctx context.Context) (map[string]StorageOptions
 			Storage api.Text
 			Sparse  api.Number
 			Chains  api.Number `json:"snapshot-as-volume-chain"`
+			Prune   api.Text   `json:"prune-backups"`
 		}
 		err := c.API.Get(ctx, "/storage", nil, &rows)
 		options := map[string]StorageOptions{}
 		for _, row := range rows {
-			options[string(row.Storage)] = StorageOptions{Sparse: row.Sparse != 0, VolumeChains: row.Chains != 0}
+			options[string(row.Storage)] = StorageOptions{Sparse: row.Sparse != 0, VolumeChains: row.Chains != 0, Retention: string(row.Prune)}
 		}
 		return options, err
 	})

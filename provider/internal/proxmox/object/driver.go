@@ -3,6 +3,7 @@ package object
 import (
 	"context"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
@@ -21,6 +22,8 @@ type job struct {
 	record  *Record
 	// exists is set once an object of ours may exist, and deleted once the server has accepted its delete.
 	exists, deleted bool
+	// checked is set once the kind's check has passed.
+	checked bool
 }
 
 // Read returns a record's object, or nil if it is proven to be gone. With an empty record it imports.
@@ -43,14 +46,43 @@ func (d *Driver) Read(ctx context.Context, kind *Kind, name string, record *Reco
 // If the object replaces the one named replaced, that is an error.
 func (d *Driver) PreviewCreate(ctx context.Context, kind *Kind, spec Spec, replaced string) error {
 	found, err := kind.Read(ctx, d.cluster, spec.Name)
-	if found == nil || found.Marker == spec.Marker() || replaced == spec.Name {
+	if err != nil {
 		return err
+	}
+	if found == nil || found.Marker == spec.Marker() || replaced == spec.Name {
+		return d.check(ctx, kind, spec, Record{}, nil, true)
 	}
 	if replaced != "" {
 		return kind.errTaken(spec.Name)
 	}
 	lifecycle.Warnf(ctx, "%v. Unless this run deletes it first, the update will stop here", kind.errTaken(spec.Name))
 	return nil
+}
+
+// PreviewUpdate has the kind check an update. For a kind without a check it sends nothing.
+func (d *Driver) PreviewUpdate(ctx context.Context, kind *Kind, spec Spec, record Record) error {
+	if kind.Check == nil {
+		return nil
+	}
+	found, err := d.Read(ctx, kind, spec.Name, &record)
+	if err != nil {
+		return err
+	}
+	if _, err := planApply(kind, spec, record, found); err != nil {
+		return err
+	}
+	return d.check(ctx, kind, spec, record, found, true)
+}
+
+func (d *Driver) check(ctx context.Context, kind *Kind, spec Spec, record Record, found *Object, preview bool) error {
+	if kind.Check == nil {
+		return nil
+	}
+	change := Change{Spec: spec, After: wanted(kind, spec, record, found), Preview: preview}
+	if found != nil {
+		change.Before = collections.CopyMap(found.Config)
+	}
+	return kind.Check(ctx, d.cluster, change)
 }
 
 // Create makes an object, or finishes the one that a killed run began. It returns what it last saw
@@ -84,7 +116,12 @@ func (d *Driver) converge(ctx context.Context, kind *Kind, j *job) (found *Objec
 		if found != nil && found.Marker != "" {
 			j.spec.Unmanaged = false // An ignored text still gets its first value.
 		}
-		return planApply(kind, j.spec, *j.record, found)
+		p, err = planApply(kind, j.spec, *j.record, found)
+		if len(p.Steps) > 0 && !j.checked {
+			err = d.check(ctx, kind, j.spec, *j.record, found, false)
+			j.checked = err == nil
+		}
+		return p, err
 	})
 	j.record.noteEnd(j.spec, err)
 	return found, err

@@ -13,6 +13,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
@@ -20,16 +21,51 @@ import (
 type Kind struct {
 	// Noun is its name in messages, and Token its Pulumi type.
 	Noun, Token string
-	// Path takes the requests that create, change and delete one.
-	Path string
+	// Path takes the requests that create, change and delete one. With NameInPath, the last two go to Path/name.
+	Path       string
+	NameInPath bool
 	// NameKey is the parameter that names it, and TextKey that of its free text.
 	NameKey, TextKey string
+	// Defaults has the values that a new object gets unless it declares others, and that a dropped input goes back to.
+	Defaults cluster.Config
+	// Requires has, by key, another that the server wants in every request that sets the first.
+	Requires map[string]string
 	// Read returns nil if the cluster has no such object.
 	Read func(ctx context.Context, c *cluster.Cluster, name string) (*Object, error)
 	// Children, if set, lists the members that Read does not show. Only a delete asks.
 	Children func(ctx context.Context, c *cluster.Cluster, name string) ([]string, error)
 	// Expect, if set, tells the later previews of a run that the object would be made.
 	Expect func(program *cluster.Program, name string)
+	// Reconcile, if set, takes out of the wanted config what cannot stand beside the declared settings.
+	Reconcile func(want cluster.Config, spec Spec)
+	// Check, if set, is asked about a change in its preview and before its first write. It may warn, and writes nothing.
+	Check func(ctx context.Context, c *cluster.Cluster, change Change) error
+}
+
+// A Change is what a create or update would do to an object's config.
+type Change struct {
+	Spec
+	// Before is nil for a create.
+	Before, After cluster.Config
+	Preview       bool
+}
+
+// Changes reports whether one of the keys is set, changed or reset.
+func (c Change) Changes(keys ...string) bool {
+	return slices.ContainsFunc(keys, func(key string) bool { return c.Before[key] != c.After[key] })
+}
+
+// Sets reports whether one of the keys gets a new value.
+func (c Change) Sets(keys ...string) bool {
+	return slices.ContainsFunc(keys, func(key string) bool { return c.Changes(key) && c.After.Has(key) })
+}
+
+// pathOf returns where the requests go that change or delete an object, and the parameters that name it there.
+func (k *Kind) pathOf(name string) (string, api.Params) {
+	if k.NameInPath {
+		return k.Path + api.Pathf("/%s", name), api.Params{}
+	}
+	return k.Path, api.Params{k.NameKey: name}
 }
 
 // describe names an object in messages: "pool dev".
@@ -53,7 +89,7 @@ type Object struct {
 // A Spec is what a program declares.
 type Spec struct {
 	cluster.Label
-	// Settings are the managed inputs beside the name and the text. Each is a whole key, never an option in one.
+	// Settings are the managed inputs beside the name and the text. Each is a key, or an option in one. An empty value resets it.
 	Settings []cluster.Setting
 	// UnmanagedPaths are the inputs that are neither written nor reset.
 	UnmanagedPaths input.Paths
@@ -68,7 +104,7 @@ func (s Spec) drops(path string) bool {
 // Record is what state remembers about an object. It is stored as JSON.
 type Record struct {
 	TextRecord
-	// Applied has, by input path, the key of each setting that we wrote. Dropping such an input resets the key.
+	// Applied has, by input path, the location of each setting that we wrote. Dropping such an input resets it.
 	Applied map[string]string `json:"applied,omitempty"`
 }
 
@@ -82,7 +118,7 @@ type TextRecord struct {
 func (r *Record) noteApplied(settings []cluster.Setting) {
 	for _, setting := range settings {
 		r.Applied = collections.CopyMap(r.Applied)
-		r.Applied[setting.Path] = setting.Key
+		r.Applied[setting.Path] = setting.String()
 	}
 }
 

@@ -4,8 +4,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 type plan = lifecycle.Plan[*job]
@@ -16,10 +17,10 @@ func planApply(kind *Kind, spec Spec, record Record, found *Object) (p plan, err
 	case found == nil && record.Marker == "":
 		return p, fmt.Errorf("%s no longer exists. Run `pulumi up --refresh` to create it anew", kind.describe(spec.Name))
 	case found == nil:
-		p.Add(create{kind: kind, name: spec.Name, marker: record.Marker, settings: spec.Settings})
+		p.Add(create{kind: kind, name: spec.Name, marker: record.Marker, values: wanted(kind, spec, record, nil)})
 		return p, nil
 	}
-	step := update{kind: kind, name: spec.Name}
+	step := update{kind: kind, name: spec.Name, values: cluster.Config{}}
 	if text := spec.Wanted(found.Text, record.LabelRecord); text != found.Text || found.Marker != "" {
 		step.text = &text
 	}
@@ -28,15 +29,45 @@ func planApply(kind *Kind, spec Spec, record Record, found *Object) (p plan, err
 			step.settings = append(step.settings, setting)
 		}
 	}
-	for _, path := range input.SortedKeys(record.Applied) {
-		if key := record.Applied[path]; spec.drops(path) && found.Config.Has(key) {
-			step.resets = append(step.resets, key)
+	want := wanted(kind, spec, record, found)
+	for key, value := range want {
+		if value == found.Config[key] {
+			continue
+		}
+		step.values[key] = value
+		if other := kind.Requires[key]; want.Has(other) {
+			step.values[other] = want[other]
 		}
 	}
+	step.resets = found.Config.Keys(func(key string) bool { return found.Config.Has(key) && !want.Has(key) })
 	if len(step.keys()) > 0 {
 		p.Add(step)
 	}
 	return p, nil
+}
+
+// wanted returns the config that an object is to have. found is nil for a new one.
+func wanted(kind *Kind, spec Spec, record Record, found *Object) cluster.Config {
+	want := collections.CopyMap(kind.Defaults)
+	if found != nil {
+		want = collections.CopyMap(found.Config)
+	}
+	for path, text := range record.Applied {
+		location := cluster.ParseLocation(text)
+		if _, isSet := want.Get(location); isSet && spec.drops(path) {
+			baseline, _ := kind.Defaults.Get(location)
+			want.Set(location, baseline)
+		}
+	}
+	for _, setting := range spec.Settings {
+		if found == nil || !setting.Matches(want) {
+			want.Set(setting.Location, setting.Value)
+		}
+	}
+	if kind.Reconcile != nil {
+		kind.Reconcile(want, spec)
+	}
+	return want
 }
 
 // planDelete returns the step that deletes an object, unless it is gone or has members.

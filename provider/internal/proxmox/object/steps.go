@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
@@ -14,13 +16,13 @@ import (
 type create struct {
 	kind         *Kind
 	name, marker string
-	settings     []cluster.Setting
+	values       cluster.Config
 }
 
 func (s create) String() string { return "create " + s.kind.describe(s.name) }
 
 func (s create) params() api.Params {
-	params := paramsOf(s.kind, s.name, s.settings)
+	params := withValues(api.Params{s.kind.NameKey: s.name}, s.values)
 	params[s.kind.TextKey] = cluster.MarkedDescription("", s.marker, nil)
 	return params
 }
@@ -42,10 +44,11 @@ type update struct {
 	kind *Kind
 	name string
 	// text is nil if the free text stays.
-	text     *string
+	text *string
+	// settings are those that differ, values the keys to write for them, and resets the keys to delete.
 	settings []cluster.Setting
-	// resets are the keys to delete.
-	resets []string
+	values   cluster.Config
+	resets   []string
 }
 
 // keys lists all that the step changes.
@@ -53,10 +56,7 @@ func (s update) keys() (keys []string) {
 	if s.text != nil {
 		keys = append(keys, s.kind.TextKey)
 	}
-	for _, setting := range s.settings {
-		keys = append(keys, setting.Key)
-	}
-	return append(keys, s.resets...)
+	return slices.Concat(keys, input.SortedKeys(s.values), s.resets)
 }
 
 func (s update) String() string {
@@ -64,7 +64,8 @@ func (s update) String() string {
 }
 
 func (s update) params() api.Params {
-	params := paramsOf(s.kind, s.name, s.settings)
+	_, params := s.kind.pathOf(s.name)
+	params = withValues(params, s.values)
 	if s.text != nil {
 		params[s.kind.TextKey] = *s.text
 	}
@@ -79,7 +80,8 @@ func (s update) Apply(ctx context.Context, j *job) error {
 		j.record.TextApplied = true
 	}
 	j.record.noteApplied(s.settings)
-	return j.cluster.API.Send(ctx, http.MethodPut, s.kind.Path, s.params(), nil)
+	path, _ := s.kind.pathOf(s.name)
+	return j.cluster.API.Send(ctx, http.MethodPut, path, s.params(), nil)
 }
 
 // remove deletes the object.
@@ -90,18 +92,21 @@ type remove struct {
 
 func (s remove) String() string { return "delete " + s.kind.describe(s.name) }
 
-func (s remove) params() api.Params { return paramsOf(s.kind, s.name, nil) }
+func (s remove) params() api.Params {
+	_, params := s.kind.pathOf(s.name)
+	return params
+}
 
 func (s remove) Apply(ctx context.Context, j *job) error {
-	err := j.cluster.API.Send(ctx, http.MethodDelete, s.kind.Path, s.params(), nil)
+	path, _ := s.kind.pathOf(s.name)
+	err := j.cluster.API.Send(ctx, http.MethodDelete, path, s.params(), nil)
 	j.deleted = err == nil
 	return err
 }
 
-func paramsOf(kind *Kind, name string, settings []cluster.Setting) api.Params {
-	params := api.Params{kind.NameKey: name}
-	for _, setting := range settings {
-		params[setting.Key] = setting.Value
+func withValues(params api.Params, values cluster.Config) api.Params {
+	for key, value := range values {
+		params[key] = value
 	}
 	return params
 }

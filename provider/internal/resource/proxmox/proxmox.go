@@ -6,6 +6,7 @@ import (
 	"github.com/pulumi/pulumi-go-provider/infer"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/backupjob"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/disk"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/file"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/lookup"
@@ -22,6 +23,7 @@ func Resources() []kit.Resource {
 		kit.Register(file.Image{}),
 		kit.Register(file.CloudInit{}),
 		kit.Register(pool.New()),
+		kit.Register(backupjob.New()),
 		kit.Register(snapshot.Resource{}),
 	}
 }

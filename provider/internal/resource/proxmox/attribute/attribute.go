@@ -115,7 +115,7 @@ func Texts(v reflect.Value) (list []string) {
 			if object, ok := element.Interface().(Comparable); ok {
 				element = reflect.ValueOf(object.Meaning())
 			}
-			list = append(list, element.String())
+			list = append(list, fmt.Sprint(element))
 		}
 		return list
 	case reflect.Bool:

@@ -1,7 +1,7 @@
 // Package plain is the resource side of [object]: it makes a whole resource from a kind and two structs.
 //
 // Both structs have a field "name", which is the object's id; a change of it replaces. Every other input has a pve
-// tag (see package attribute) that names a whole key, and an output of the same name. One of them is the kind's free text.
+// tag (see package attribute) that names a key or an option in one, and an output of the same name. One of them is the kind's free text.
 package plain
 
 import (
@@ -84,8 +84,8 @@ func (r Resource[Args, State]) Create(ctx context.Context, pve *proxmox.Drivers,
 	return name, r.after(state, seen, args, *record), err
 }
 
-// PreviewUpdate returns the outputs as the program declares them.
-func (r Resource[Args, State]) PreviewUpdate(ctx context.Context, _ *proxmox.Drivers, args Args, old kit.Stored[State, object.Record]) (State, error) {
+// PreviewUpdate checks the change, and returns the outputs as the program declares them.
+func (r Resource[Args, State]) PreviewUpdate(ctx context.Context, pve *proxmox.Drivers, args Args, old kit.Stored[State, object.Record]) (State, error) {
 	call := kit.CallOf(ctx)
 	state := old.State
 	for _, path := range r.dropped(call, args, old.Record) {
@@ -94,7 +94,7 @@ func (r Resource[Args, State]) PreviewUpdate(ctx context.Context, _ *proxmox.Dri
 	for _, a := range declared(call, args) {
 		kit.SetLeaf(&state, a.Path, a.Value)
 	}
-	return state, nil
+	return state, pve.Objects.PreviewUpdate(ctx, r.Kind, r.spec(call, nameOf(old.State), args), old.Record)
 }
 
 // Update writes what differs, and finishes a create that did not.

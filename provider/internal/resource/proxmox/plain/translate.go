@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
@@ -53,7 +54,7 @@ func declared(call *kit.Call, args any) (list []attribute.Attribute) {
 
 // newName returns the declared name, or one made from the resource's.
 func (r Resource[Args, State]) newName(call *kit.Call, args Args) string {
-	return cmp.Or(nameOf(args), platform.SafeName(call.URN.Name(), r.Kind.Noun))
+	return cmp.Or(nameOf(args), platform.SafeName(call.URN.Name(), strings.ReplaceAll(r.Kind.Noun, " ", "-")))
 }
 
 // textPath returns the input that is the object's free text.

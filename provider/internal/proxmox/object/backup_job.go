@@ -1,0 +1,146 @@
+package object
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"regexp"
+	"slices"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+)
+
+const keyRetention = "prune-backups"
+
+// BackupJob is the kind of a scheduled backup.
+var BackupJob = &Kind{
+	Noun: "backup job", Token: "virt:proxmox:BackupJob", Path: cluster.BackupJobsPath, NameKey: "id", TextKey: "comment",
+	NameInPath: true,
+	Defaults:   cluster.Config{"compress": "zstd"},
+	Requires:   map[string]string{"notes-template": "storage", "protected": "storage"},
+	Read:       readBackupJob,
+	Reconcile:  reconcileRetention,
+	Check:      checkBackupJob,
+}
+
+func readBackupJob(ctx context.Context, c *cluster.Cluster, name string) (*Object, error) {
+	jobs, err := c.BackupJobs(ctx)
+	for _, job := range jobs {
+		if job.ID == name {
+			found := &Object{Config: job.Config}
+			found.Text, found.Marker = cluster.SplitMarker(job.Comment)
+			return found, nil
+		}
+	}
+	return nil, err
+}
+
+// reconcileRetention lets what is declared win, since the server takes keep-all only by itself.
+func reconcileRetention(want cluster.Config, spec Spec) {
+	all := cluster.Location{Key: keyRetention, Option: "keep-all"}
+	for _, setting := range spec.Settings {
+		switch {
+		case setting.Location == all && setting.Value == "1":
+			want[keyRetention] = keepAll
+		case setting.Key == keyRetention && setting.Location != all && setting.Value != "0":
+			want.Set(all, "")
+		}
+	}
+}
+
+// jobCheck finds what the server would store without a word, and fail on at every run.
+type jobCheck struct {
+	cluster *cluster.Cluster
+	Change
+	problems input.Problems
+}
+
+var newJobName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]+$`)
+
+func checkBackupJob(ctx context.Context, c *cluster.Cluster, change Change) error {
+	check := &jobCheck{cluster: c, Change: change}
+	err := c.AskAgainBeforeRefusing(func() error {
+		check.problems = nil
+		if change.Before == nil && !newJobName.MatchString(change.Name) {
+			check.problems.Addf("name", "%q cannot name a new job. Begin with a letter, and go on with letters, digits, _ and -", change.Name)
+		}
+		check.mail()
+		if err := errors.Join(check.schedule(ctx), check.storage(ctx), check.pool(ctx)); err != nil {
+			return err
+		}
+		return check.problems.Err()
+	})
+	if err == nil {
+		warnOfPruning(ctx, c, change)
+	}
+	return err
+}
+
+// missing reports something that the cluster lacks. In a preview another provider may yet make it.
+func (j *jobCheck) missing(ctx context.Context, path, reason string) {
+	if j.Preview {
+		lifecycle.Warnf(ctx, "%s: %s. Unless this run makes it first, the update will stop here", path, reason)
+	} else {
+		j.problems.Addf(path, "%s", reason)
+	}
+}
+
+// mail refuses a recipient whom a mode that the program does not declare would pass over.
+func (j *jobCheck) mail() {
+	if j.Sets("mailto", "mailnotification") && j.After["notification-mode"] == "notification-system" {
+		j.problems.Addf("notification.mode", "the job has the mode notification-system, which ignores mailTo and mailOn. Set it to legacy-sendmail")
+	}
+}
+
+func (j *jobCheck) schedule(ctx context.Context) error {
+	if !j.Sets("schedule") {
+		return nil
+	}
+	err := j.cluster.API.Get(ctx, "/cluster/jobs/schedule-analyze", api.Params{"schedule": j.After["schedule"], "iterations": 1}, nil)
+	if api.StatusOf(err) != http.StatusBadRequest {
+		return err
+	}
+	j.problems.Addf("schedule", "Proxmox does not take %q (%v). Write a calendar event, such as 02:00, sat 02:00 or mon..fri 8,20:30; "+
+		"cron's five fields are not one", j.After["schedule"], err)
+	return nil
+}
+
+func (j *jobCheck) storage(ctx context.Context) error {
+	if !j.Sets("storage") {
+		return nil
+	}
+	inv, err := j.cluster.Inventory(ctx)
+	if err != nil {
+		return err
+	}
+	name := j.After["storage"]
+	// Any node that has the storage tells what it takes, and any other which storages there are.
+	nodes := slices.Concat(inv.NodesWith(name), inv.OnlineNodes())
+	if len(nodes) == 0 {
+		return nil
+	}
+	if _, err := inv.StorageFor(nodes[0], name, "backup"); err != nil {
+		j.missing(ctx, "storage", err.Error())
+	}
+	return nil
+}
+
+// pool is checked because the server takes a missing one for a missing privilege.
+func (j *jobCheck) pool(ctx context.Context) error {
+	name := j.After["pool"]
+	if !j.Sets("pool") || j.cluster.Program.Previewed.Pools.Has(name) {
+		return nil
+	}
+	pool, err := j.cluster.ReadPool(ctx, name)
+	if pool != nil || api.IsForbidden(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	names, err := j.cluster.PoolNames(ctx)
+	j.missing(ctx, "pool", "the cluster has no pool "+name+". "+input.Choices(name, names))
+	return err
+}
