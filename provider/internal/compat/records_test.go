@@ -28,6 +28,7 @@ var records = map[string]reflect.Type{
 	"virt:proxmox:Disk":      reflect.TypeFor[qemu.Record](),
 	"virt:proxmox:Image":     reflect.TypeFor[files.ImageRecord](),
 	"virt:proxmox:CloudInit": reflect.TypeFor[files.SeedRecord](),
+	"virt:proxmox:BackupJob": reflect.TypeFor[object.Record](),
 	"virt:proxmox:Pool":      reflect.TypeFor[object.TextRecord](),
 	"virt:proxmox:Snapshot":  reflect.TypeFor[guest.SnapshotRecord](),
 	"virt:opennebula:Vm":     reflect.TypeFor[opennebula.Record](),

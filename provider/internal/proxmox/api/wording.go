@@ -43,7 +43,10 @@ var (
 	AlreadyRunning = reason(`already running`)
 	NotRunning     = reason(`VM \d+ not running`)
 	// RunningAtDestroy is the refusal to delete a guest that runs.
-	RunningAtDestroy    = reason(`is running - destroy failed`)
+	RunningAtDestroy = reason(`is running - destroy failed`)
+	// StillUnderHA and StillReplicated are the refusals to delete a guest without purge.
+	StillUnderHA        = reason(`used in HA resources and purge parameter not set`)
+	StillReplicated     = reason(`There is a replication job`)
 	ShutdownIgnored     = reason(`powerdown failed`)
 	TaskInterrupted     = reason(`received interrupt`)
 	HotplugFailed       = reason(`hotplug problem`)

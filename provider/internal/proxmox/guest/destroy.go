@@ -44,6 +44,8 @@ type teardown struct {
 	destroyInput
 	// checked is set once nothing is known to forbid the destroy.
 	checked bool
+	// mayPurge is set if a purge would do to the backup jobs just what we may not do ourselves.
+	mayPurge bool
 }
 
 func (j *Job) newTeardown(extras Extras) *teardown {
@@ -58,6 +60,7 @@ func (j *Job) Destroy(ctx context.Context, extras Extras) error {
 		return nil
 	}
 	t := j.newTeardown(extras)
+	t.departure = j.newDeparture()
 	vmid := j.record.VMID
 	defer j.cluster.InFlight.BeginDestroy(vmid)()
 	release, err := j.cluster.InFlight.TakeGuest(ctx, vmid)
@@ -143,7 +146,7 @@ func (t *teardown) giveUpToStranger(ctx context.Context, stranger error) {
 		t.record.ToFree = t.toFree
 		t.job.WarnOfOrphanedVolumes(ctx, stranger)
 	}
-	t.gone, t.volumesGone, t.leftHA = true, true, true
+	t.gone, t.volumesGone, t.leftHA, t.leftJobs = true, true, true, true
 }
 
 func (t *teardown) readOrphans(ctx context.Context) (err error) {

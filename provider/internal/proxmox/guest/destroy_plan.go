@@ -36,8 +36,10 @@ type destroyInput struct {
 	taskFrees bool
 	// replications lists the jobs that keep replicas of the volumes.
 	replications []cluster.Replication
+	// departure is nil if the backup jobs stay as they are.
+	departure *departure
 	// These are set once the steps for them have succeeded.
-	leftHA, clonesGone, marked, safetySettled, replicasSettled bool
+	leftHA, leftJobs, clonesGone, marked, safetySettled, replicasSettled bool
 }
 
 type destroyPlan = lifecycle.Plan[*teardown]
@@ -158,6 +160,9 @@ func (in *destroyInput) planAfterGuest() (plan destroyPlan) {
 	}
 	if _, applied := in.record.Applied[pathHA]; applied && !in.leftHA {
 		plan.Add(destroyStep(leaveHA{}.String(), (*teardown).leaveHA))
+	}
+	if in.departure != nil && in.departure.handsOver() && !in.leftJobs {
+		plan.Add(destroyStep("hand its backup jobs to its replacement", (*teardown).leaveBackupJobs))
 	}
 	in.planFiles(&plan)
 	return plan

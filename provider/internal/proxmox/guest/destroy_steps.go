@@ -196,11 +196,15 @@ func (t *teardown) deleteGuest(ctx context.Context) error {
 	if t.Guest.IsTemplate() {
 		defer t.job.manager.NoteTemplateChange()
 	}
+	return t.deleteSparingJobs(ctx, func(purge bool) error { return t.sendDelete(ctx, purge) })
+}
+
+func (t *teardown) sendDelete(ctx context.Context, purge bool) error {
 	var task api.UPID
 	d := t.deletion("delete "+t.Guest.String(), t.allOwnVolumes()...)
 	d.NoDigest = true
 	err := t.cluster.Gate.Send(ctx, d, func(ctx context.Context) (err error) {
-		task, err = t.cluster.API.Submit(ctx, http.MethodDelete, t.Guest.Path(""), api.Params{"purge": 1})
+		task, err = t.cluster.API.Submit(ctx, http.MethodDelete, t.Guest.Path(""), api.Params{"purge": api.Flag(purge)})
 		return err
 	})
 	if err == nil {

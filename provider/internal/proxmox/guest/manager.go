@@ -22,6 +22,8 @@ type Manager struct {
 	loads   nodeLoads
 	exits   exits
 
+	backupJobs *backupJobs
+
 	// These hold what was there before this run made anything: the guests, those up for the shortest time, and running creates and clones.
 	firstList  lifecycle.Shared[[]cluster.ListedGuest]
 	newest     lifecycle.Shared[[]*cluster.Guest]
@@ -38,7 +40,7 @@ type Manager struct {
 
 // NewManager returns the manager of one kind of a cluster's guests.
 func NewManager(c *cluster.Cluster, guests *cluster.Guests) *Manager {
-	return &Manager{cluster: c, guests: guests, HA: &HAManager{cluster: c, guests: guests}}
+	return &Manager{cluster: c, guests: guests, HA: &HAManager{cluster: c, guests: guests}, backupJobs: &backupJobs{cluster: c}}
 }
 
 // NoteTemplateChange makes the next search for a template list the guests again.

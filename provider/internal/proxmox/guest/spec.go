@@ -48,6 +48,8 @@ type Spec struct {
 	Holder bool
 	// Replaces is set if the guest takes the place of another.
 	Replaces *Replacing
+	// Leaving is set in the destroy of a resource's guest.
+	Leaving *Leaving
 	// KnownGroupKey is set in place of the name of the restart group, which the move of a Disk does not know.
 	KnownGroupKey string
 }

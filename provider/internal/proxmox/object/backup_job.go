@@ -19,11 +19,12 @@ const keyRetention = "prune-backups"
 var BackupJob = &Kind{
 	Noun: "backup job", Token: "virt:proxmox:BackupJob", Path: cluster.BackupJobsPath, NameKey: "id", TextKey: "comment",
 	NameInPath: true,
-	Defaults:   cluster.Config{"compress": "zstd"},
-	Requires:   map[string]string{"notes-template": "storage", "protected": "storage"},
-	Read:       readBackupJob,
-	Reconcile:  reconcileRetention,
-	Check:      checkBackupJob,
+	// The server does not let enabled be deleted.
+	Defaults:  cluster.Config{"compress": "zstd", "enabled": "1"},
+	Requires:  map[string]string{"notes-template": "storage", "protected": "storage"},
+	Read:      readBackupJob,
+	Reconcile: reconcileRetention,
+	Check:     checkBackupJob,
 }
 
 func readBackupJob(ctx context.Context, c *cluster.Cluster, name string) (*Object, error) {

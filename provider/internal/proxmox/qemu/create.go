@@ -29,6 +29,7 @@ func (driver *Driver) Create(ctx context.Context, spec *Spec) (Outcome, error) {
 		return Outcome{}, err
 	}
 	if outcome.Record.VMID != 0 {
+		driver.cluster.Program.Owners.Set(spec.Owner, outcome.Record.VMID)
 		driver.cluster.Program.UUIDs.Set(outcome.Record.VMID, "")
 		driver.cluster.Program.MadeGuests.Set(outcome.Record.VMID, outcome.Record.UUID)
 	}
@@ -71,6 +72,9 @@ func (driver *Driver) PreviewCreate(ctx context.Context, spec *Spec, replaced *R
 func (driver *Driver) checkCreate(ctx context.Context, spec *Spec, replaced *Replacement) error {
 	j := driver.newJob(spec, Record{Record: guest.Record{Creating: true}})
 	if err := j.checkReplaced(ctx, replaced); err != nil {
+		return err
+	}
+	if err := j.common.WarnOfLostBackupJobs(ctx); err != nil {
 		return err
 	}
 	unfinished, err := j.common.FindUnfinished(ctx, true, spec)

@@ -238,7 +238,7 @@ func (driver *Driver) UpdateDisk(ctx context.Context, id string, d DiskSpec, rec
 }
 
 // DeleteDisk destroys a Disk, unless a VM uses it.
-func (driver *Driver) DeleteDisk(ctx context.Context, id string, record Record) error {
+func (driver *Driver) DeleteDisk(ctx context.Context, id string, record Record, leaving guest.Leaving) error {
 	if driver.manager.WentToReplacement(ctx, &record.Record) {
 		return nil
 	}
@@ -247,5 +247,5 @@ func (driver *Driver) DeleteDisk(ctx context.Context, id string, record Record) 
 	if err != nil {
 		return err
 	}
-	return driver.Destroy(ctx, &Spec{Spec: guest.Spec{Holder: true}}, *j.record)
+	return driver.Destroy(ctx, &Spec{Spec: guest.Spec{Holder: true, Leaving: &leaving}}, *j.record)
 }

@@ -100,6 +100,7 @@ func (r *replacements) delete(ctx context.Context, req p.DeleteRequest) error {
 		if err := r.rehearse(ctx, req.Urn, replacing{old: old, deleteIsNext: true}, *h.next); err != nil {
 			return err
 		}
+		ctx = context.WithValue(ctx, nextKey{}, *h.next)
 	}
 	return r.inner.Delete(context.WithValue(ctx, deletedKey{}, old), req)
 }
@@ -123,6 +124,7 @@ type replacing struct {
 type (
 	replacementKey struct{}
 	deletedKey     struct{}
+	nextKey        struct{}
 )
 
 // replacedBy returns the resource that a Create replaces, or nil if none is known.
@@ -151,4 +153,13 @@ func StoredInputs[I any](ctx context.Context) (I, error) {
 	}
 	inputs, _, err := Decode[I](ctx, old.inputs)
 	return inputs, err
+}
+
+// NextInputs returns, in a Delete, the inputs of the replacement that is to be created after it. ok is false if none is known.
+func NextInputs[I any](ctx context.Context) (inputs I, ok bool, err error) {
+	next, ok := ctx.Value(nextKey{}).(property.Map)
+	if ok {
+		inputs, _, err = Decode[I](ctx, next)
+	}
+	return inputs, ok, err
 }

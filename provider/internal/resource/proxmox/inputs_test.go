@@ -125,6 +125,8 @@ func (w *world) probe(probe string) string {
 		return w.firewallOptions(w.id(subject))[name]
 	case "volume":
 		return describeVolume(w.vm(subject).Volumes[name])
+	case "job":
+		return w.cluster.BackupJob(w.Get(subject).ID)[name]
 	case "pool":
 		return fmt.Sprint(w.cluster.Inventory().Pools, " ", w.poolComment(w.Get(subject).ID))
 	case "snapshot":

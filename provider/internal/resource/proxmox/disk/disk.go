@@ -11,6 +11,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
@@ -133,6 +134,9 @@ func (s State) changes(call *kit.Call, args Args, record qemu.Record) kit.Change
 
 // Diff never replaces.
 func (Resource) Diff(ctx context.Context, args Args, old stored) kit.Diff {
+	platform.IfConnected(ctx, func(pve *proxmox.Drivers) {
+		pve.Cluster.Program.Owners.Set(string(kit.CallOf(ctx).URN), old.Record.VMID)
+	})
 	return kit.Diff{Changes: old.State.changes(kit.CallOf(ctx), args, old.Record), UpdateAnyway: old.Record.Unfinished}
 }
 
@@ -207,7 +211,11 @@ func (Resource) Refresh(ctx context.Context, pve *proxmox.Drivers, args Args, ol
 
 // Delete destroys the Disk and its data, unless a VM uses it.
 func (Resource) Delete(ctx context.Context, pve *proxmox.Drivers, old stored) error {
-	return pve.VMs.DeleteDisk(ctx, old.ID, old.Record)
+	_, createIsNext, err := kit.NextInputs[Args](ctx)
+	if err != nil {
+		return err
+	}
+	return pve.VMs.DeleteDisk(ctx, old.ID, old.Record, guest.Leaving{Owner: string(kit.CallOf(ctx).URN), CreateIsNext: createIsNext})
 }
 
 type Format string

@@ -51,6 +51,7 @@ func (Resource) Validate(ctx context.Context, args Args, problems *input.Problem
 func (Resource) Diff(ctx context.Context, args Args, old stored) kit.Diff {
 	platform.IfConnected(ctx, func(pve *proxmox.Drivers) {
 		pve.Cluster.Program.NoteGuest(old.Record.VMID, old.Record.UUID)
+		pve.Cluster.Program.Owners.Set(string(kit.CallOf(ctx).URN), old.Record.VMID)
 	})
 	call := kit.CallOf(ctx)
 	changes := old.State.changes(call, args, old.Record)
@@ -143,7 +144,23 @@ func (Resource) Delete(ctx context.Context, pve *proxmox.Drivers, old stored) er
 	if err != nil {
 		return err
 	}
+	spec.Leaving, err = leaving(ctx)
+	if err != nil {
+		return err
+	}
 	return pve.VMs.Destroy(ctx, spec, old.Record)
+}
+
+// leaving is what a destroy needs to know for the backup jobs that name the VM.
+func leaving(ctx context.Context) (*guest.Leaving, error) {
+	former, err := kit.StoredInputs[Args](ctx)
+	if err != nil {
+		return nil, err
+	}
+	next, createIsNext, err := kit.NextInputs[Args](ctx)
+	return &guest.Leaving{
+		Owner: string(kit.CallOf(ctx).URN), ChoseVMID: former.VMID != nil, CreateIsNext: createIsNext, NextVMID: kit.Value(next.VMID),
+	}, err
 }
 
 // updateSpec is spec with the paths that have changed.
