@@ -77,6 +77,17 @@ linters:
             - github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle
             - github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api
             - github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster
+        backup:
+          files: ["**/provider/internal/proxmox/backup/*.go", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow:
+            - github.com/pulumivirt/pulumi-virt/provider/internal/input
+            - github.com/pulumivirt/pulumi-virt/provider/internal/collections
+            - github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle
+            - github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api
+            - github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster
+            - github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest
         qemu:
           files: ["**/provider/internal/proxmox/qemu/*.go", "!$test"]
           list-mode: lax

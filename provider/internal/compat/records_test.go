@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/opennebula"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/backup"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/object"
@@ -31,6 +32,7 @@ var records = map[string]reflect.Type{
 	"virt:proxmox:BackupJob": reflect.TypeFor[object.Record](),
 	"virt:proxmox:Pool":      reflect.TypeFor[object.TextRecord](),
 	"virt:proxmox:Snapshot":  reflect.TypeFor[guest.SnapshotRecord](),
+	"virt:proxmox:Backup":    reflect.TypeFor[backup.Record](),
 	"virt:opennebula:Vm":     reflect.TypeFor[opennebula.Record](),
 	"virt:opennebula:Disk":   reflect.TypeFor[opennebula.ImageRecord](),
 	"virt:opennebula:Image":  reflect.TypeFor[opennebula.ImageRecord](),

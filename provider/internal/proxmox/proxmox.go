@@ -4,6 +4,7 @@ package proxmox
 import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/httpclient"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/backup"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
@@ -19,6 +20,8 @@ type Drivers struct {
 	// Guests does what VMs share with other guests, such as snapshots, and VMs the rest.
 	Guests *guest.Manager
 	VMs    *qemu.Driver
+	// Backups takes and lists single backups.
+	Backups *backup.Driver
 	// Objects keeps plain configuration objects, such as pools.
 	Objects *object.Driver
 }
@@ -30,5 +33,8 @@ func Connect(conn api.Connection, vmids cluster.VMIDRange, host httpclient.Host)
 		return nil, err
 	}
 	store, guests := files.NewStore(c, httpclient.Web(host)), guest.NewManager(c, c.VMs)
-	return &Drivers{Cluster: c, Files: store, Guests: guests, VMs: qemu.NewDriver(c, guests, store), Objects: object.NewDriver(c)}, nil
+	return &Drivers{
+		Cluster: c, Files: store, Guests: guests, VMs: qemu.NewDriver(c, guests, store), Objects: object.NewDriver(c),
+		Backups: backup.NewDriver(c),
+	}, nil
 }

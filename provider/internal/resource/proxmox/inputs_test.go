@@ -129,6 +129,10 @@ func (w *world) probe(probe string) string {
 		return w.cluster.BackupJob(w.Get(subject).ID)[name]
 	case "pool":
 		return fmt.Sprint(w.cluster.Inventory().Pools, " ", w.poolComment(w.Get(subject).ID))
+	case "backup":
+		require.Len(w.t, w.cluster.Backups(), 1)
+		b := w.cluster.Backups()[0]
+		return fmt.Sprintf("%s boots=%d protected=%t %s", b.ID, w.guest(b.VMID).Boots, b.Protected, b.Notes)
 	case "snapshot":
 		vmid := w.Output(subject, "vmId").(int)
 		return fmt.Sprint(vmid, w.guest(vmid).Snapshots, " ", w.snapshotRow(vmid, w.guest(vmid).Snapshots[0])[name])

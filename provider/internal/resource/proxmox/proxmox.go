@@ -6,6 +6,7 @@ import (
 	"github.com/pulumi/pulumi-go-provider/infer"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/backup"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/backupjob"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/disk"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/file"
@@ -25,6 +26,7 @@ func Resources() []kit.Resource {
 		kit.Register(pool.New()),
 		kit.Register(backupjob.New()),
 		kit.Register(snapshot.Resource{}),
+		kit.Register(backup.Resource{}),
 	}
 }
 
@@ -33,6 +35,7 @@ func Functions() []infer.InferredFunction {
 	return []infer.InferredFunction{
 		infer.Function(&lookup.GetVM{}), infer.Function(&lookup.GetVMs{}), infer.Function(&lookup.GetNodes{}),
 		infer.Function(&lookup.GetStorages{}), infer.Function(&lookup.GetVersion{}), infer.Function(&lookup.GetOrphanedVolumes{}),
+		infer.Function(&lookup.GetBackups{}),
 	}
 }
 
