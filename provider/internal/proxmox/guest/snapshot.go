@@ -28,6 +28,8 @@ type SnapshotRecord struct {
 	Guest Record `json:"vm"`
 	// Taken tells the snapshot from a later one of the same name. It is in seconds since 1970.
 	Taken int64 `json:"taken,omitempty"`
+	// Skipped is set, and nothing else, if none was taken because the guest did not exist yet.
+	Skipped bool `json:"skipped,omitempty"`
 	cluster.LabelRecord
 }
 
@@ -333,4 +335,16 @@ func (m *Manager) DeleteSnapshot(ctx context.Context, name string, record Snapsh
 		}
 		return j.planDelete(), nil
 	})
+}
+
+// IsYetToBeMade reports whether a VMID is known to have no guest, or only one whose create has not finished.
+func (m *Manager) IsYetToBeMade(ctx context.Context, vmid int) (bool, error) {
+	guest, err := api.AgainIfMoved(func() (*cluster.Guest, error) {
+		guest, _, err := m.findByRecord(ctx, Record{VMID: vmid})
+		return guest, err
+	})
+	if errors.Is(err, cluster.ErrGone) {
+		return !errors.As(err, new(cluster.StrangerError)), nil
+	}
+	return err == nil && (guest.Marker != "" || guest.IsBeingMade()), err
 }

@@ -358,6 +358,7 @@ func otherResourceCases(t *testing.T) []inputCase {
 			inputWith("vmId", "snapshot:name", bystander, "200.*", bystander+1, "201.*").needed(),
 			inputWith("name", "snapshot:name", "aa", `200 \[aa\] aa`, "bb", `200 \[bb\] bb`).leaves(`200 \[bb\] bb`),
 			inputWith("description", "snapshot:description", "a: b, é", ".* a: b, é\n?", "two\r\nlines", ".* two\nlines\n?"),
+			inputWith("skipIfMissing", "snapshot:name", true, "200.*", false, "200.*"),
 			inputWith("includeMemory", "snapshot:vmstate", true, ".* 1", false, ".* 1").created().leaves(".* 1")),
 		of("Backup", list{"vmId", bystander, "storage", "nas1"},
 			inputWith("vmId", "backup:", bystander, ".*-200-.*", bystander+1, ".*-201-.*").needed(),

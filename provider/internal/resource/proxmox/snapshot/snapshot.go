@@ -34,6 +34,7 @@ type (
 func (Resource) About() kit.About {
 	return kit.About{Module: platform.Module, Name: "Snapshot", Doc: "A snapshot of a VM's disks and config, with or without its memory. The provider never rolls back.\n\n" +
 		"It follows its VM to another node, and goes when the VM does. While it exists, the VM's disks cannot move or be deleted.\n\n" +
+		"To take it before an update of its VM, give both the same literal `vmId`, set `skipIfMissing`, and make the Vm depend on the Snapshot.\n\n" +
 		"Import it by VMID and name: `120/before-upgrade`."}
 }
 
@@ -43,6 +44,7 @@ type Args struct {
 	Name          *string `pulumi:"name,optional" inId:"true" match:"[A-Za-z][A-Za-z0-9_-]{1,39}" hint:"A snapshot's name has 2 to 40 letters, digits and _-, and starts with a letter" doc:"The snapshot's name. A change takes a new snapshot and deletes this one. Default, at creation only: the resource's name, made safe."`
 	Description   *string `pulumi:"description,optional" max:"8192" doc:"The snapshot's notes. Default: none."`
 	IncludeMemory *bool   `pulumi:"includeMemory,optional" doc:"Save the memory of a running VM too, which pauses it for a moment. It is read at creation only. Default: false."`
+	SkipIfMissing *bool   `pulumi:"skipIfMissing,optional" doc:"If no VM has vmId when the snapshot is to be taken, take none, and succeed. That lets the Vm depend on the Snapshot, which then comes before its update. Default: false."`
 }
 
 // Annotate documents the inputs.
@@ -54,8 +56,9 @@ type State struct {
 	Name          string  `pulumi:"name" doc:"The snapshot's name."`
 	Description   *string `pulumi:"description,optional" doc:"The snapshot's notes."`
 	IncludeMemory *bool   `pulumi:"includeMemory,optional" doc:"Whether the program asks for the memory."`
+	SkipIfMissing *bool   `pulumi:"skipIfMissing,optional" doc:"Whether the program does without the snapshot of a VM that does not exist yet."`
 	HasMemory     bool    `pulumi:"hasMemory" doc:"Whether the snapshot has the VM's memory. That of a stopped VM never has."`
-	TakenAt       string  `pulumi:"takenAt" doc:"When it was taken, as in 2026-01-31T12:00:00Z."`
+	TakenAt       string  `pulumi:"takenAt" doc:"When it was taken, as in 2026-01-31T12:00:00Z. Empty if it was skipped."`
 	kit.Private
 }
 
@@ -67,7 +70,7 @@ func (s State) id() string { return fmt.Sprintf("%d/%s", s.VMID, s.Name) }
 // newState is what is known of a snapshot before it is taken.
 func newState(call *kit.Call, args Args) State {
 	name := cmp.Or(kit.Value(args.Name), platform.SafeName(call.URN.Name(), "snapshot"))
-	return State{VMID: args.VMID, Name: name, IncludeMemory: args.IncludeMemory}
+	return State{VMID: args.VMID, Name: name, IncludeMemory: args.IncludeMemory, SkipIfMissing: args.SkipIfMissing}
 }
 
 // spec translates the inputs for the driver. The VM and the name come from state, since they never change.
@@ -127,6 +130,9 @@ func (Resource) Diff(ctx context.Context, args Args, old stored) kit.Diff {
 	if kit.Value(args.IncludeMemory) != kit.Value(state.IncludeMemory) {
 		changes["includeMemory"] = p.Update
 	}
+	if kit.Value(args.SkipIfMissing) != kit.Value(state.SkipIfMissing) {
+		changes["skipIfMissing"] = p.Update
+	}
 	changes = changes.Within(kit.CallOf(ctx))
 	rebuilt := false
 	platform.IfConnected(ctx, func(pve *proxmox.Drivers) { rebuilt = isRebuilt(pve, old.Record) })
@@ -142,8 +148,11 @@ func (Resource) PreviewCreate(ctx context.Context, pve *proxmox.Drivers, args Ar
 	call := kit.CallOf(ctx)
 	state := newState(call, args)
 	call.OutputsKnown("name")
-	if call.AnyUnknown("name", "vmId") {
+	if call.AnyUnknown("name", "vmId", "skipIfMissing") {
 		return state, nil
+	}
+	if skips, err := args.skips(ctx, pve); skips || err != nil {
+		return state, err
 	}
 	var old *guest.SnapshotRecord
 	if replaced != nil {
@@ -156,6 +165,11 @@ func (Resource) PreviewCreate(ctx context.Context, pve *proxmox.Drivers, args Ar
 func (Resource) Create(ctx context.Context, pve *proxmox.Drivers, args Args, _ *predecessor) (string, State, error) {
 	call := kit.CallOf(ctx)
 	state := newState(call, args)
+	if skips, err := args.skips(ctx, pve); err != nil {
+		return "", state, err
+	} else if skips {
+		return state.id(), state.skipped(args), nil
+	}
 	var record guest.SnapshotRecord
 	seen, exists, err := pve.Guests.ApplySnapshot(ctx, state.spec(call, args), &record)
 	if !exists {
@@ -168,7 +182,11 @@ func (Resource) Create(ctx context.Context, pve *proxmox.Drivers, args Args, _ *
 func (Resource) PreviewUpdate(ctx context.Context, pve *proxmox.Drivers, args Args, old stored) (State, error) {
 	call := kit.CallOf(ctx)
 	state := old.State
+	state.SkipIfMissing = args.SkipIfMissing
 	switch {
+	case old.Record.Skipped && !kit.Value(args.SkipIfMissing):
+		lifecycle.Infof(ctx, "take the snapshot, which was skipped so far")
+		call.OutputsUnknown("hasMemory", "takenAt")
 	case isRebuilt(pve, old.Record):
 		lifecycle.Infof(ctx, "take the snapshot anew if VM %d is made anew, since it goes with the old one", state.VMID)
 		call.OutputsUnknown("hasMemory", "takenAt")
@@ -188,7 +206,15 @@ func (Resource) PreviewUpdate(ctx context.Context, pve *proxmox.Drivers, args Ar
 func (Resource) Update(ctx context.Context, pve *proxmox.Drivers, args Args, old stored) (*State, error) {
 	state := old.State
 	state.IncludeMemory = args.IncludeMemory
-	seen, _, err := pve.Guests.ApplySnapshot(ctx, state.spec(kit.CallOf(ctx), args), &old.Record)
+	state.SkipIfMissing = args.SkipIfMissing
+	wasSkipped := old.Record.Skipped
+	if wasSkipped && kit.Value(args.SkipIfMissing) {
+		return new(state.skipped(args)), nil
+	}
+	seen, exists, err := pve.Guests.ApplySnapshot(ctx, state.spec(kit.CallOf(ctx), args), &old.Record)
+	if wasSkipped && !exists {
+		return nil, err
+	}
 	return new(state.after(seen, args.Description, old.Record)), err
 }
 
@@ -217,6 +243,9 @@ func (r Resource) Import(ctx context.Context, pve *proxmox.Drivers, args Args, g
 // Refresh reads the snapshot.
 func (Resource) Refresh(ctx context.Context, pve *proxmox.Drivers, args Args, old stored) (*found, error) {
 	state := old.State
+	if old.Record.Skipped {
+		return &found{ID: state.id(), Inputs: args, State: state}, nil
+	}
 	seen, err := pve.Guests.ReadSnapshot(ctx, state.Name, &old.Record)
 	if seen == nil {
 		return nil, err
@@ -226,5 +255,8 @@ func (Resource) Refresh(ctx context.Context, pve *proxmox.Drivers, args Args, ol
 
 // Delete removes the snapshot and leaves the VM as it is.
 func (Resource) Delete(ctx context.Context, pve *proxmox.Drivers, old stored) error {
+	if old.Record.Skipped {
+		return nil
+	}
 	return pve.Guests.DeleteSnapshot(ctx, old.State.Name, old.Record)
 }
