@@ -18,6 +18,8 @@ type Program struct {
 	VolumeClaims collections.Table[string, string]
 	// SafetyStorages has, by a Vm's URN, the storage that the program names for its safety backups. Check adds them.
 	SafetyStorages collections.Table[string, string]
+	// MemberNodes has, by VmGroup, the node of each member as it was before the run placed any. The first that needs a node adds them.
+	MemberNodes collections.Table[string, map[int]string]
 	// OutdatedSeeds has, by volume, the CloudInit that lists it as an earlier version.
 	OutdatedSeeds collections.Table[string, string]
 	// BackupJobs holds the jobs whose guests the program declares, so that no destroy edits them. Diff and Create add them.
@@ -49,6 +51,8 @@ type Previewed struct {
 	ChosenVMIDs, DeclaredVMIDs collections.Table[int, string]
 	// DiskChanges holds the guests whose disks would change, and Starts those that would be started to finish the move of a Disk.
 	DiskChanges, Starts collections.Set[int]
+	// Replaced has, by restart group, the URN of the first running member that would be replaced.
+	Replaced collections.Table[string, string]
 	// DiskStorages has, by a Disk's id, the storage that it would move to. FinishedDisks holds those whose create would be finished.
 	DiskStorages  collections.Table[string, string]
 	FinishedDisks collections.Set[string]

@@ -16,6 +16,8 @@ type Record struct {
 	VMID    int    `json:"vmid"`
 	// Node is where to look first. It is no part of the identity.
 	Node string `json:"node,omitempty"`
+	// Home is the node that a member of a group is pinned to.
+	Home string `json:"home,omitempty"`
 	UUID string `json:"uuid,omitempty"`
 	// MACs holds hashes of the MAC addresses.
 	MACs []string `json:"macs,omitempty"`

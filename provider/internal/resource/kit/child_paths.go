@@ -74,7 +74,7 @@ var (
 	// wordOrQuote matches quoted text, which is the user's or the server's, and each word with its dots.
 	wordOrQuote = regexp.MustCompile(`"[^"\n]*"|'[^'\s]*'|[\w$/@=+-]+(?:[.:]?[\w*$/@=+-]+|\[\d+\])*`)
 	// An input whose name is a plain word stands after one of these, and ends its clause.
-	beforeInput = regexp.MustCompile(`\b([Dd]rop|[Aa]dd|[Ss]et|[Dd]eclare it (in|with)|(list it|listed|declared) in|(combined with|this, or)) $`)
+	beforeInput = regexp.MustCompile(`\b([Dd]rop|[Aa]dd|Set|[Dd]eclare it (in|with)|(list it|listed|declared|also) in|combined with|this, or|raise) $`)
 	afterInput  = regexp.MustCompile(`^($|[.,;)\n]| to the | and put | too\b| as well)`)
 	// valueAfter matches the value of a hint such as restart: auto.
 	valueAfter = regexp.MustCompile(`^: (\[|\{|[\w-]+)`)

@@ -29,6 +29,9 @@ func (s Settings) validate(call *kit.Call, problems *input.Problems) {
 	s.Validate(call, problems)
 	c.attributes()
 	c.origin()
+	if !isMember(call) {
+		c.excludes("", "node", "nodes")
+	}
 	c.sizes()
 	c.disks()
 	c.volumes()
@@ -139,7 +142,6 @@ func (c checker) origin() {
 	if c.Clone != nil {
 		c.oneOf("clone", "name", "vmId")
 	}
-	c.excludes("", "node", "nodes")
 	if !kit.Value(c.IsTemplate) {
 		return
 	}

@@ -15,12 +15,14 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
+const groupName = "VmGroup"
+
 // Group is the virt:proxmox:VmGroup component.
 type Group struct{}
 
 // Annotate names and documents the component.
 func (g *Group) Annotate(a infer.Annotator) {
-	kit.Name(a, g, platform.Module, "VmGroup", "Several Vms from one description, named NAME-1, NAME-2 and so on, that restart one at a time.\n\n"+
+	kit.Name(a, g, platform.Module, groupName, "Several Vms from one description, named NAME-1, NAME-2 and so on, that restart one at a time.\n\n"+
 		"Changing `count` adds or removes the last members and touches no other. It never deletes a data Disk: those have a count of "+
 		"their own, and a member that comes back gets its Disk again.\n\n"+
 		"The `ignoreChanges` and `replaceOnChanges` options reach the members for paths below `vm`, and `customTimeouts` reaches every child.")
@@ -30,8 +32,9 @@ func (g *Group) Annotate(a infer.Annotator) {
 type GroupArgs struct {
 	Count         int             `pulumi:"count" plain:"true" min:"0" max:"1000" doc:"The number of members, up to 1000."`
 	VM            GroupVM         `pulumi:"vm" doc:"What every member is like. Its name, by default the group's, is followed by the member's number. Its restartGroup defaults to one for this group."`
+	NamePattern   *string         `pulumi:"namePattern,optional" match:"[^%]*%(0[1-9])?d[^%]*" hint:"Put the member's number in once, as %d, or as %02d for two digits: k8s-%02d" doc:"The names of the members' VMs, with %d for the number, or %02d for two digits: k8s-%02d gives k8s-01. A change renames them and replaces nothing. Default: NAME-1, NAME-2 and so on."`
 	FirstVMID     *int            `pulumi:"firstVmId,optional" min:"100" max:"999999999" doc:"The VMID of the first member; the others count up from it. A change replaces them all. Default: free ones."`
-	Nodes         []string        `pulumi:"nodes,optional" doc:"The nodes that the members are pinned to, in turn. A change migrates those whose node it changes. Default: each member is placed as vm says, and those made in one run are spread out."`
+	Nodes         []string        `pulumi:"nodes,optional" doc:"The nodes that the members are pinned to, in turn. Dropping one migrates only the members that are on it; adding one, only those whose turn falls on it; and a new order, none. Default: each member is placed as vm says, and those made in one run are spread out."`
 	IPv4Addresses []string        `pulumi:"ipv4Addresses,optional" doc:"The members' static IPv4 addresses, in order. Each entry is an address such as 10.0.0.11/24, or a range such as 10.0.0.11-10.0.0.19/24. Default: as vm says."`
 	IPv6Addresses []string        `pulumi:"ipv6Addresses,optional" doc:"Like ipv4Addresses, such as 2001:db8::11-2001:db8::19/64. Default: as vm says."`
 	NIC           *string         `pulumi:"nic,optional" match:"net\\d{1,2}" hint:"Name a NIC's slot, such as net0" doc:"The slot of the NIC that gets those addresses. Its gateway goes in vm.nics. Default: net0."`
@@ -52,8 +55,9 @@ func (v *GroupVM) Annotate(a infer.Annotator) {
 // GroupDataDisks describes the members' Disks. A component has no memory of its former count, so only
 // a count of their own can keep the Disks of removed members in the program, and so in Pulumi's care.
 type GroupDataDisks struct {
-	Count int     `pulumi:"count" min:"0" max:"1000" doc:"The number of Disks, at least the group's count. Those beyond it wait, detached, for their members. Lowering this deletes the last Disks and their data, so do not derive it from the group's count."`
-	Slot  *string `pulumi:"slot,optional" doc:"The slot of each member's Disk. Options such as serial go in that slot of vm.disks. Default: scsi1."`
+	Count   int     `pulumi:"count" min:"0" max:"1000" doc:"The number of Disks, at least the group's count. Those beyond it wait, detached, for their members. Lowering this deletes the last Disks and their data, so do not derive it from the group's count."`
+	Slot    *string `pulumi:"slot,optional" doc:"The slot of each member's Disk. Options such as serial go in that slot of vm.disks. Default: scsi1."`
+	Protect *bool   `pulumi:"protect,optional" doc:"Pulumi's protect option, for the Disks alone: no run deletes one until an update has turned this off. Default: the group's own option."`
 	disk.Args
 }
 
@@ -101,17 +105,21 @@ func (*Group) Construct(ctx *pulumi.Context, name, token string, _ GroupArgs, op
 	module := token[:strings.LastIndex(token, ":")+1]
 	child := pulumi.Composite(pulumi.Parent(state), pulumi.DependsOn(own.DependsOn), pulumi.Timeouts(own.CustomTimeouts))
 
+	diskOptions := []pulumi.ResourceOption{child}
+	if protect := kit.Value(g.Args.DataDisks).Protect; protect != nil {
+		diskOptions = append(diskOptions, pulumi.Protect(*protect))
+	}
 	diskIDs := pulumi.StringArray{}
 	for i := range kit.Value(g.Args.DataDisks).Count {
 		disk := &pulumi.CustomResourceState{}
-		if err := ctx.RegisterResource(module+"Disk", fmt.Sprintf("%s-%d-data", name, i+1), kit.Inputs(g.disk(i)), disk, child); err != nil {
+		if err := ctx.RegisterResource(module+"Disk", fmt.Sprintf("%s-%d-data", name, i+1), kit.Inputs(g.disk(i)), disk, diskOptions...); err != nil {
 			return nil, err
 		}
 		diskIDs = append(diskIDs, disk.ID().ToStringOutput())
 	}
 	state.DiskIDs = diskIDs.ToStringArrayOutput()
 
-	options := []pulumi.ResourceOption{child, pulumi.IgnoreChanges(belowVM(own.IgnoreChanges)), pulumi.ReplaceOnChanges(belowVM(own.ReplaceOnChanges))}
+	options := []pulumi.ResourceOption{child, pulumi.IgnoreChanges(belowVM(own.IgnoreChanges)), pulumi.ReplaceOnChanges(g.replacingPaths(own.ReplaceOnChanges))}
 	if g.Args.DataDisks != nil || own.DeleteBeforeReplace {
 		options = append(options, pulumi.DeleteBeforeReplace(true)) // Two VMs cannot have one Disk.
 	}

@@ -16,7 +16,6 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/disk"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
 // group derives the inputs of a VmGroup's children. Those of a child depend on its number, and never on a count.
@@ -43,7 +42,7 @@ func fieldsOf[T any](g group, object string) (inputs property.Map) {
 	return inputs
 }
 
-// pin puts the child of a member on that member's node.
+// pin gives the child of a member the node whose turn it is.
 func (g group) pin(inputs property.Map, i int) property.Map {
 	switch nodes := g.Args.Nodes; {
 	case len(nodes) > 0:
@@ -65,11 +64,10 @@ func (g group) disk(i int) property.Map {
 // member returns a member's inputs, with an unknown for the id of its Disk.
 func (g group) member(i int) property.Map {
 	inputs := g.pin(fieldsOf[Settings](g, "vm"), i)
-	if g.Unknown.Covers("vm") {
-		inputs = inputs.Delete("nodes") // It would count as given beside node.
+	if len(g.Args.Nodes) > 0 || g.Unknown.Covers("nodes") {
+		inputs = inputs.Set("nodes", kit.Marked(g.Marked, "nodes")) // See group_nodes.go.
 	}
-	host, domain, _ := strings.Cut(cmp.Or(kit.Value(g.Args.VM.Name), platform.DNSName(g.URN.Name())), ".")
-	inputs = inputs.Set("name", derive(g, "vm.name", strings.TrimSuffix(fmt.Sprintf("%s-%d.%s", host, i+1, domain), ".")))
+	inputs = inputs.Set("name", g.memberName(i))
 	if inputs.Get("restartGroup").IsNull() {
 		inputs = inputs.Set("restartGroup", property.New(g.URN.Name()))
 	}
@@ -125,7 +123,7 @@ func expandAddresses(entries []string, ipv6 bool, limit int) (addresses []string
 // Validate reports each mistake once, before any child is registered.
 func (*Group) Validate(ctx context.Context, given kit.Given[GroupArgs], problems *input.Problems) {
 	g := group{given}
-	for _, path := range []string{"count", "nic", "dataDisks.count", "dataDisks.slot"} {
+	for _, path := range []string{"count", "nic", "dataDisks.count", "dataDisks.slot", "dataDisks.protect"} {
 		if g.Unknown.Covers(path) {
 			problems.Addf(path, "must be known in preview, since it decides what the group has. Do not take it from another resource's output")
 			return
@@ -133,16 +131,23 @@ func (*Group) Validate(ctx context.Context, given kit.Given[GroupArgs], problems
 	}
 	g.checkCounts(problems)
 	g.checkShared(problems)
+	g.checkNamePattern(problems)
 	if len(*problems) > 0 {
 		return
 	}
-	member, call, err := kit.Decode[Args](ctx, g.member(0))
+	// node and nodes may stand together only if they are the group's, and only then does a message name that input.
+	inputs, named := g.member(0), g.member(0).Delete("nodes")
+	if len(g.Args.Nodes) > 0 {
+		inputs, named = named, inputs
+	}
+	inGroup := kit.Renamer{Inputs: reflect.TypeFor[Args](), Path: func(path string) string { return Resource{}.PathInParent(groupName, named, path) }}
+	member, call, err := kit.Decode[Args](ctx, inputs)
 	problems.Check("vm", err)
 	var found input.Problems
 	member.validate(call, &found)
 	for _, problem := range found {
 		if g.Args.Count > 0 && !call.Unknown.Covers(problem.Path) {
-			problems.Addf("vm."+problem.Path, "%s", problem.Reason)
+			problems.Addf(inGroup.Path(problem.Path), "%s", inGroup.Text(problem.Reason))
 		}
 	}
 }
@@ -188,7 +193,7 @@ func (g group) checkShared(problems *input.Problems) {
 		family := keys[len(keys)-1]
 		listed := len(g.addressLists()[family]) > 0 || g.Unknown.Covers(family+"Addresses")
 		switch a, known := all[path]; {
-		case single.Covers(path):
+		case single.Covers(path), path == "restore.keepIdentity" && (!known || a.Value.Bool()):
 			problems.Addf("vm."+path, "would be the same in every member, and must not be. Drop it, or use Vm resources")
 		case path == g.nicPath()+"."+family && listed:
 			problems.Addf("vm."+path, "cannot be combined with %sAddresses. Drop one of them", family)

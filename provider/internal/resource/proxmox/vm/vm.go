@@ -54,7 +54,7 @@ func (Resource) Diff(ctx context.Context, args Args, old stored) kit.Diff {
 		pve.Cluster.Program.Owners.Set(string(kit.CallOf(ctx).URN), old.Record.VMID)
 	})
 	call := kit.CallOf(ctx)
-	changes := old.State.changes(call, args, old.Record)
+	changes := old.State.changes(call, args.compared(ctx, old), old.Record)
 	old.State.announceLeftAlone(ctx, args, changes)
 	return kit.Diff{
 		Changes:      changes,
@@ -74,23 +74,37 @@ func (Resource) PreviewCreate(ctx context.Context, pve *proxmox.Drivers, args Ar
 		replacement = &qemu.Replacement{Spec: oldSpec, Record: replaced.Record, Rehearsal: replaced.Rehearsal, DeleteIsNext: replaced.DeleteIsNext}
 	}
 	call := kit.CallOf(ctx)
+	args, err := args.pinnedAnew(ctx, pve, replaced)
+	if err != nil {
+		return State{}, err
+	}
 	spec := args.spec(call)
+	warnOfJointReplacement(ctx, pve, spec, replaced)
 	state := previewCreate(call, args, spec)
 	return state, pve.VMs.PreviewCreate(ctx, spec, replacement)
 }
 
 // Create allocates the VM and converges it. Whatever exists after a failure is kept in state.
-func (Resource) Create(ctx context.Context, pve *proxmox.Drivers, args Args, _ *predecessor) (string, State, error) {
+func (Resource) Create(ctx context.Context, pve *proxmox.Drivers, args Args, replaced *predecessor) (string, State, error) {
+	args, err := args.pinnedAnew(ctx, pve, replaced)
+	if err != nil {
+		return "", State{}, err
+	}
 	spec := args.spec(kit.CallOf(ctx))
 	outcome, err := pve.VMs.Create(ctx, spec)
 	if outcome.Record.VMID == 0 {
 		return "", State{}, err
 	}
+	args.noteHome(kit.CallOf(ctx), &outcome.Record, qemu.Record{})
 	return strconv.Itoa(outcome.Record.VMID), stateAfter(outcome, spec, args, State{}), err
 }
 
 // PreviewUpdate announces the plan, and keeps the outputs known that it does not affect.
 func (Resource) PreviewUpdate(ctx context.Context, pve *proxmox.Drivers, args Args, old stored) (State, error) {
+	args, err := args.pinned(ctx, pve, &old)
+	if err != nil {
+		return State{}, err
+	}
 	call := kit.CallOf(ctx)
 	spec, changes := updateSpec(call, args, old)
 	forecast, err := pve.VMs.PreviewUpdate(ctx, spec, old.Record)
@@ -100,12 +114,17 @@ func (Resource) PreviewUpdate(ctx context.Context, pve *proxmox.Drivers, args Ar
 
 // Update converges the VM, and finishes a create that did not.
 func (Resource) Update(ctx context.Context, pve *proxmox.Drivers, args Args, old stored) (*State, error) {
+	args, err := args.pinned(ctx, pve, &old)
+	if err != nil {
+		return nil, err
+	}
 	spec, _ := updateSpec(kit.CallOf(ctx), args, old)
 	outcome, err := pve.VMs.Update(ctx, spec, old.Record)
 	hasNewVMID := outcome.Record.VMID != 0 && outcome.Record.VMID != old.Record.VMID
 	if outcome.VM == nil && !hasNewVMID {
 		return nil, err
 	}
+	args.noteHome(kit.CallOf(ctx), &outcome.Record, old.Record)
 	return new(stateAfter(outcome, spec, args, old.State)), err
 }
 
@@ -132,6 +151,7 @@ func (Resource) Refresh(ctx context.Context, pve *proxmox.Drivers, args Args, ol
 	if err != nil || outcome.VM == nil {
 		return nil, err
 	}
+	args.noteHome(kit.CallOf(ctx), &outcome.Record, old.Record)
 	state := newState(outcome, spec, old.State.withExtraKeysOf(args), old.State)
 	state.observeSlots(outcome, args.Settings)
 	state.announceNewDevices(ctx, old.State)
