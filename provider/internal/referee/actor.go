@@ -43,6 +43,8 @@ type Resource struct {
 	diskSlots map[string]bool
 	// declared holds the data that a Vm has had in a declared slot.
 	declared []*Data
+	// tried holds the copies that its rebuilds have made.
+	tried []*Data
 }
 
 // Adopt returns a resource that already exists on the server, as the guest or image with that number.
@@ -103,6 +105,9 @@ func (o *Operation) Succeeded() {
 		return
 	}
 	o.Resource.finished = true
+	for _, data := range o.Resource.tried {
+		data.onTrial = false
+	}
 	maps.DeleteFunc(o.Resource.diskSlots, func(slot string, _ bool) bool { return o.Verb == Update && o.declaresOwnDisk(slot) })
 	for _, data := range o.Resource.declared {
 		if !o.declaresOwnDisk(data.declaredAs) {

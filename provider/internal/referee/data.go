@@ -35,6 +35,11 @@ type Data struct {
 	lastSlot string
 	// condemned is set once an update with removedDisks: delete has found it in a slot that is not declared.
 	condemned bool
+	// origin is the image or template that it was copied from. outdated is set if an update has found it in a slot that it is to rebuild.
+	origin   string
+	outdated bool
+	// onTrial is set from the copy for a rebuild until an update has ended well, and booted once a guest has started with it.
+	onTrial, booted bool
 	// namedBy is the Vm that has attached it as an existing volume.
 	namedBy *Resource
 }
@@ -113,7 +118,7 @@ func (a *Actor) Free(v Volume) {
 	data := v.Data
 	for _, use := range v.Uses {
 		forbidden := a.deletesAbsent(use.Slot) && !use.InSnapshot
-		goesToo := a.owns(use.Guest) && (a.Verb == Delete || forbidden || data.kind == Scratch || data.maker == a.Operation)
+		goesToo := a.owns(use.Guest) && (a.Verb == Delete || forbidden || data.isUnusedCopy() || data.kind == Scratch || data.maker == a.Operation)
 		if !goesToo && (!data.spent || !use.Guest.isHolder()) {
 			a.breach("destroyed %s, which %s has as %s", v.Name, use.Guest, use.Slot)
 			return
@@ -193,8 +198,8 @@ func (a *Actor) freeDisk(v Volume) {
 		a.breach("destroyed %s, which is not its guest's", v.Name)
 	case standsInForDisk:
 		a.breach("destroyed %s, which holds the live data in the place of a Disk", v.Name)
-	case a.Verb == Delete:
-	case data.condemned || dropped || a.deletesAbsent(data.lastSlot):
+	case a.Verb == Delete, data.isUnusedCopy():
+	case data.condemned || data.outdated || data.onTrial || dropped || a.deletesAbsent(data.lastSlot):
 		a.needWarning(deletionWarning, "destroyed "+v.Name)
 	default:
 		a.breach("destroyed %s, though the program did not ask for that", v.Name)

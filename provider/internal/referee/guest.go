@@ -17,6 +17,8 @@ type Guest struct {
 	former []*Resource
 	// served lists the Disks and CloudInits whose data it has had.
 	served []*Resource
+	// scaffold is set for a guest that a rebuild has made, and that has never run.
+	scaffold bool
 }
 
 func (g *Guest) String() string { return fmt.Sprintf("VM %d", g.id) }
@@ -35,7 +37,7 @@ func (a *Actor) MakeGuest(id int) *Guest {
 	if a == nil {
 		return &Guest{id: id}
 	}
-	return &Guest{id: id, owner: a.Resource}
+	return &Guest{id: id, owner: a.Resource, scaffold: a.rebuilds()}
 }
 
 // SeeGuest notes a request that reads a guest.
@@ -50,6 +52,9 @@ func (a *Actor) SeeGuest(g *Guest, slots Slots) {
 
 func (a *Actor) see(g *Guest, slots Slots) {
 	r := a.Resource
+	if g.scaffold {
+		return
+	}
 	if r.number == g.id && (r.Type == "Vm" || r.Type == "Disk") {
 		g.owner, g.importers, r.number = cmp.Or(g.owner, r), append(g.importers, r), 0
 	}
@@ -110,6 +115,9 @@ func (a *Actor) ChangeGuest(g *Guest, slots Slots, request string) {
 		if a.owns(g) && (a.deletesRemovedDisks() || a.deletesAbsent(slot)) && !a.declaresOwnDisk(slot) && !a.Resource.diskSlots[slot] {
 			data.condemned = true
 		}
+		if a.owns(g) && a.Verb == Update {
+			data.outdated = a.isOutdated(slot, data)
+		}
 	}
 }
 
@@ -151,6 +159,8 @@ func (a *Actor) DeleteGuest(g *Guest) {
 	if !a.owns(g) {
 		a.breach("deleted a stranger's %s", g)
 	}
-	a.needWarning(deletionWarning, "deleted "+g.String())
+	if !g.scaffold {
+		a.needWarning(deletionWarning, "deleted "+g.String())
+	}
 	a.needGate("deleted " + g.String())
 }

@@ -72,6 +72,8 @@ type volume struct {
 	judged    *referee.Data
 	// archive is set for a backup.
 	archive *archive
+	// system is set for a disk that was copied from a template or an image, or that a VM has booted from.
+	system *system
 }
 
 func (s *storage) aclPath() string           { return "/storage/" + s.Name }

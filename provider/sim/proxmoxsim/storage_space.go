@@ -88,4 +88,7 @@ func (vol *volume) receive(from *volume) {
 	st, amount := vol.store, min(from.payload(), vol.size)
 	dieIf(st.traits.Thin && amount-vol.written > st.Capacity-st.used(), "error while writing: No space left on device")
 	vol.token, vol.written = from.token, amount
+	if vol.owner == from.owner {
+		vol.system = from.system
+	}
 }

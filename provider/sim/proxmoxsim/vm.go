@@ -27,7 +27,9 @@ type vm struct {
 	snapshots map[string]config.Settings
 	firewall  firewall
 	guest     Guest
-	process   *process
+	// system is where guest and cloudInit are kept while the VM boots from another disk.
+	system  *system
+	process *process
 	// seeded is the configuration from which the cloud-init image was last built.
 	seeded config.Settings
 	// cloudInit is what the guest has on its disk from earlier boots.
@@ -72,7 +74,7 @@ func (c *Cluster) checkUnused(id int) {
 func (p *proc) claim(id int, conf config.Settings) *vm {
 	p.cluster.checkUnused(id)
 	p.cluster.vms[id] = &vm{
-		id: id, node: p.node, conf: conf, guest: p.cluster.guest,
+		id: id, node: p.node, conf: conf, guest: p.cluster.guest, system: &system{guest: p.cluster.guest},
 		pending: config.Settings{}, deletes: map[string]bool{}, snapshots: map[string]config.Settings{},
 		judged: p.actor.MakeGuest(id), judgedSnapshots: map[string]*referee.Data{},
 	}

@@ -98,6 +98,9 @@ func (c *cloning) run(p *proc) {
 		for _, d := range drives {
 			conf[d.Key] = c.cloneDrive(p, d, made).String()
 			v.conf = conf.Updated(config.Settings{"lock": "clone"})
+			copied := (*made)[len(*made)-1]
+			copied.system, v.system.guest = v.system, v.guest
+			p.actor.Fill(copied.judged, "")
 		}
 		p.work(0)
 	})

@@ -322,8 +322,12 @@ func (ops diskOps) importDisk(v *vm, d config.Drive, st *store, limit int, made 
 		ops.proc.volumes().copyOffline(source, vol, limit)
 	})
 	dieIf(err != nil, "cannot import from '%s' - %s", source.id(), err)
-	if source.guest != nil {
-		v.guest = *source.guest
+	ops.proc.actor.Fill(vol.judged, source.id())
+	vol.system = &system{guest: *cmp.Or(source.guest, &ops.cluster.guest)}
+	if v.boots == 0 {
+		vol.system = v.system
+		v.guest = *cmp.Or(source.guest, &v.guest)
+		v.system.guest = v.guest
 	}
 	return vol
 }

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/cloudinit"
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
@@ -73,6 +74,8 @@ func (ops powerOps) launch(v *vm) {
 		})
 		v.conf = v.conf.Without("lock", "vmstate")
 	}
+	ops.cluster.loadSystem(v)
+	referee.Boot(v.judged, ops.cluster.slotsOf(v))
 	now := time.Now()
 	v.boots++
 	if !v.stopped.IsZero() {

@@ -37,6 +37,8 @@ const (
 	MarkHA = "unfinished HA change"
 	// MarkFallback has the values that a restart replaces, in case the guest does not start with the new ones.
 	MarkFallback = "restart fallback"
+	// MarkRebuild has the old and the new volumes of a rebuild, as JSON.
+	MarkRebuild = "unfinished rebuild"
 	// MarkRestart has the [RestartTag] of a guest that we may not tag.
 	MarkRestart = "unfinished restart"
 )
@@ -44,7 +46,7 @@ const (
 var (
 	markerLine = regexp.MustCompile(`(?:^|\n+)pulumi-virt: unfinished create ([0-9a-f]{16}-\d+)\s*$`)
 	markLine   = regexp.MustCompile(`(?:^|\n+)pulumi-virt: (` +
-		strings.Join([]string{MarkRun, MarkOrigin, MarkDestroy, MarkSeed, MarkHA, MarkRestart, MarkFallback}, "|") + `) (.+?)\s*$`)
+		strings.Join([]string{MarkRun, MarkOrigin, MarkDestroy, MarkSeed, MarkHA, MarkRestart, MarkFallback, MarkRebuild}, "|") + `) (.+?)\s*$`)
 )
 
 // MarkerFor includes the VMID, so that a copy of an unfinished guest does not match.
@@ -117,7 +119,7 @@ func (g *Guest) DescribeRestartTag(tag string) string {
 
 // HasWorkMarks reports whether a run has left work on the guest, other than its creation.
 func (g *Guest) HasWorkMarks() bool {
-	return g.RestartTag+g.Marks[MarkDestroy]+g.Marks[MarkSeed]+g.Marks[MarkHA]+g.Marks[MarkFallback] != ""
+	return g.RestartTag+g.Marks[MarkDestroy]+g.Marks[MarkSeed]+g.Marks[MarkHA]+g.Marks[MarkFallback]+g.Marks[MarkRebuild] != ""
 }
 
 // LostToDestroy lists the disks that an unfinished destroy has taken from the guest.

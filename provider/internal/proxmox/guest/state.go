@@ -68,6 +68,9 @@ const (
 	toDestroy
 )
 
+// IsBeingDestroyed reports whether the operation is a destroy, or the check of one.
+func (s *State) IsBeingDestroyed() bool { return s.Purpose == toDestroy }
+
 // inheritedInputs are those whose checks need to know what a template has.
 var inheritedInputs = input.Paths{"disks", "nics", "agent"}
 

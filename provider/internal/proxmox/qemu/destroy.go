@@ -21,7 +21,7 @@ func (driver *Driver) Destroy(ctx context.Context, spec *Spec, record Record) er
 	return j.common.Destroy(ctx, vmExtras{j})
 }
 
-// vmExtras is what a VM has besides its own volumes: Disks and seeds.
+// vmExtras is what a VM has besides its own volumes: Disks, seeds, and the staging VM of a rebuild.
 type vmExtras struct{ job *job }
 
 // CheckData refuses to destroy a copy that stands in the place of a Disk or an existing volume, or a moved Disk that could not be handed back.
@@ -70,6 +70,9 @@ func (e vmExtras) CloseLoan(ctx context.Context, id string) error {
 }
 
 func (e vmExtras) FilesToDelete() string {
+	if e.job.hasStagingVM() {
+		return dropStagingVM{}.String()
+	}
 	if len(e.job.record.SeedPlaces) == 0 || e.job.seedsSwept {
 		return ""
 	}
@@ -78,6 +81,9 @@ func (e vmExtras) FilesToDelete() string {
 
 func (e vmExtras) DeleteFiles(ctx context.Context) error {
 	j := e.job
+	if j.hasStagingVM() {
+		return dropStagingVM{}.Apply(ctx, j)
+	}
 	bounded, cancel := context.WithTimeout(ctx, seedCopyPatience)
 	defer cancel()
 	j.store.AwaitUploads(bounded)

@@ -25,7 +25,7 @@ func (p cloudInitPlanner) planDefaultAddresses(wanted, present drive) {
 	if wanted == driveUntouched {
 		wanted = present
 	}
-	if !p.addressesReachGuest(wanted) {
+	if !p.addressesReachGuest(wanted) || p.spec.Staging {
 		return
 	}
 	isNew := p.record.Creating && !p.Guest.IsRunning()

@@ -68,6 +68,7 @@ type planInput struct {
 	returnable    []string
 	// theirPending lists the keys that were pending before our writes, and not by a change that we know as ours.
 	theirPending []string
+	rebuild      rebuildProgress
 	cloudInitProgress
 }
 
@@ -113,6 +114,7 @@ func (j *job) inspectSurroundings(ctx context.Context) error {
 	if err := j.common.InspectCluster(ctx); err != nil {
 		return err
 	}
+	j.trackRebuild() // It may have needed the inventory.
 	if err := j.readKeptSizes(ctx); err != nil {
 		return err
 	}
@@ -147,6 +149,7 @@ func (t vmTracker) Track() {
 	t.job.trackDisks()
 	t.job.trackExistingVolumes()
 	t.job.trackSeed()
+	t.job.trackRebuild()
 }
 
 func (t vmTracker) FileNames() (names []string) {

@@ -30,13 +30,20 @@ type planner struct {
 	plannedApart, changedSlots []string
 	// laterLosses holds the deletions that can only follow the restart.
 	laterLosses []lifecycle.Step[*job]
+	// rebuilding lists the slots whose disks a rebuild swaps. onceReady holds, for a preview, what follows the wait for the new system.
+	rebuilding []string
+	onceReady  []lifecycle.Step[*job]
+}
+
+func (s *planInput) newPlanner() *planner {
+	return &planner{planInput: s, now: s.Guest.Effective(), runs: s.Guest.IsRunning()}
 }
 
 // plan leads from the VM as observed to the VM as declared. The order matters: a change
 // that is pending names a volume, so options are written only after that volume has moved and grown.
 func (s *planInput) plan() *planner {
-	p := &planner{planInput: s, now: s.Guest.Effective(), runs: s.Guest.IsRunning()}
-	drives, cloudInit := drivePlanner{p}, cloudInitPlanner{p}
+	p := s.newPlanner()
+	drives, cloudInit, rebuild := drivePlanner{p}, cloudInitPlanner{p}, p.rebuilder()
 	p.include(p.PlanMarks())
 	p.planVolumeWaits()
 	p.planClaims()
@@ -50,7 +57,9 @@ func (s *planInput) plan() *planner {
 		p.runs = false
 	}
 	p.planUnprotect()
+	rebuild.planCopies()
 	p.planMigration()
+	rebuild.planSwap()
 	drives.planFrees()
 	drives.planRemovals()
 	drives.planDisks()
@@ -85,12 +94,12 @@ func (p *planner) planUnprotect() {
 
 // protectsLater reports that protection has to wait, because it would forbid freeing a disk that is on its way out.
 func (p *planner) protectsLater() bool {
-	return p.want.IsOn("protection") && !p.now.IsOn("protection") && (len(p.offline) > 0 ||
+	return p.want.IsOn("protection") && !p.now.IsOn("protection") && (len(p.offline)+len(p.rebuilding) > 0 ||
 		slices.ContainsFunc(p.Guest.Live.Keys(p.Guest.Live.IsDisk), func(slot string) bool { return !p.now.Has(slot) }))
 }
 
 func (p *planner) planProtect() {
-	if p.protectsLater() {
+	if p.protectsLater() && len(p.rebuilding) == 0 {
 		p.Add(configure{values: cluster.Config{"protection": p.want["protection"]}})
 	}
 }

@@ -27,22 +27,9 @@ func SameSize(declared, actual input.Size) bool {
 // drivePlanner adds the steps for a VM's disks to its plan.
 type drivePlanner struct{ *planner }
 
-// planFrees is the one place that decides which detached volumes an update frees.
+// planFrees decides which detached volumes an update frees, apart from those of a rebuild.
 func (p drivePlanner) planFrees() {
-	free := func(volume string, loss lifecycle.Loss, loose bool) {
-		if !p.Guest.Attaches(volume) {
-			p.Add(freeVolume{Loss: loss, volume: volume, loose: loose})
-		}
-	}
-	for _, volume := range p.record.ToFree {
-		// In a preview this is what an earlier update left, and 0.1.0 listed dropped disks here too.
-		loss := lifecycle.Loss{What: "free " + volume, AskedBy: "the update that left it", Superseded: cluster.IsCloudInitVolume(volume)}
-		if snapshot := cluster.SnapshotOf(p.Snapshots, volume); snapshot != "" && !cluster.IsCloudInitVolume(volume) {
-			p.Notef("leave %s as it is, since snapshot %q uses it", volume, snapshot)
-		} else {
-			free(volume, loss, false)
-		}
-	}
+	p.planUselessVolumes()
 	for _, volume := range input.SortedKeys(p.record.Left) {
 		slot := p.record.Left[volume]
 		loss := lifecycle.Loss{What: "free " + volume, AskedBy: "cloudInit", Superseded: true}
@@ -53,15 +40,34 @@ func (p drivePlanner) planFrees() {
 		if loss.AskedBy == "" || (cluster.SnapshotOf(p.Snapshots, volume) != "" && !cluster.IsCloudInitVolume(volume)) {
 			p.Notef("leave %s as it is, which a move of %s has left behind", volume, slot)
 		} else {
-			free(volume, loss, false)
+			p.free(volume, loss, false)
 		}
 	}
 	for _, slot := range input.SortedKeys(p.record.Kept) {
 		if kept := p.record.Kept[slot]; kept.Leaving && p.DeletesData(slot) {
 			p.refuseIfInSnapshot(slot, kept.Volume)
 			p.planSafetyOfDetached(slot)
-			free(kept.Volume, droppedData(slot, kept.Volume), !p.Written[slot])
+			p.free(kept.Volume, droppedData(slot, kept.Volume), !p.Written[slot])
 		}
+	}
+}
+
+// planUselessVolumes frees the volumes that a step of ours has made useless, and confirms that they are gone.
+func (p drivePlanner) planUselessVolumes() {
+	for _, volume := range p.record.ToFree {
+		// In a preview this is what an earlier update left, and 0.1.0 listed dropped disks here too.
+		loss := lifecycle.Loss{What: "free " + volume, AskedBy: "the update that left it", Superseded: cluster.IsCloudInitVolume(volume)}
+		if snapshot := cluster.SnapshotOf(p.Snapshots, volume); snapshot != "" && !cluster.IsCloudInitVolume(volume) {
+			p.Notef("leave %s as it is, since snapshot %q uses it", volume, snapshot)
+		} else {
+			p.free(volume, loss, false)
+		}
+	}
+}
+
+func (p drivePlanner) free(volume string, loss lifecycle.Loss, loose bool) {
+	if !p.Guest.Attaches(volume) {
+		p.Add(freeVolume{Loss: loss, volume: volume, loose: loose})
 	}
 }
 
@@ -214,6 +220,7 @@ func (p drivePlanner) planDisks() {
 		case p.now.IsCD(slot):
 			p.Problems.Addf(device.Path, "%s holds a CD drive that this program did not add. Use another slot", slot)
 		case p.now.Has(slot) && p.isCopy(slot) && !slices.Contains(p.changedSlots, slot):
+		case slices.Contains(p.rebuilding, slot): // The new disk is made as it is declared.
 		case p.now.Has(slot):
 			p.planExistingDisk(slot, device)
 		case p.Guest.Live.IsDisk(slot) && p.Guest.IsPending(slot) && device.DiskID == p.record.Disks[slot] && p.staysAsItIs(slot):
@@ -408,7 +415,7 @@ func (p drivePlanner) checkFixedAtCreation(slot string, device guest.Device) {
 		p.Problems.Addf(device.Path+".image", "the clone gets %s from its template, so the image would never be read. Use another slot, or drop clone", slot)
 	}
 	if p.spec.Changed.Covers(device.Path+".image") && !p.spec.Changed.Covers(device.Path) && !p.record.Creating {
-		p.Notef("leave %s as it is: an image is read only when its disk is created", slot)
+		p.noteImageNotRead(slot)
 	}
 	for _, option := range []string{"efitype", "pre-enrolled-keys", "version", "file"} {
 		if s, declared := p.spec.Setting(slot, option); declared && !s.Matches(p.now) {

@@ -74,6 +74,9 @@ func (c *checker) rootOnly(before cluster.Config) {
 
 // references checks the mapping, bridge or file that a key names, if the key changes or the VM is new to its node.
 func (c *checker) references(ctx context.Context, key string, before cluster.Config) {
+	if c.spec.Staging {
+		return
+	}
 	arrives := c.record.Creating || c.Target != c.Guest.Node
 	c.mapping(ctx, key, arrives)
 	switch o := c.p.want.Options(key); {

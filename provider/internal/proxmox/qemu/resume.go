@@ -160,7 +160,11 @@ func (j *job) cloudInitVolumesOn(storage string) []string {
 // findMoveSources notes the volumes that have left their slots in a move under our login which no run has accounted for.
 // With a password, a move in the web interface has our login too. It then counts only if this operation asks for that move.
 func (j *job) findMoveSources(ctx context.Context) error {
+	note, _ := j.rebuildStage()
 	for slot, before := range j.record.Volumes {
+		if _, isRebuilt := note.Disks[slot]; isRebuilt {
+			continue
+		}
 		if cluster.HasVolume(j.record.ToFree, before) || !j.Guest.Owns(before) || !j.Guest.Live.IsDisk(slot) || j.Guest.Live.DriveOf(before) != "" {
 			continue
 		}

@@ -3,6 +3,7 @@ package qemu
 import (
 	"slices"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
@@ -12,6 +13,11 @@ import (
 type Spec struct {
 	guest.Spec
 	CloudInit CloudInit
+	// Rebuild is set if a disk whose origin has changed is to be made afresh. Former has the origins in the stored state.
+	Rebuild bool
+	Former  Origins
+	// Staging is set for the VM in which a rebuild makes new disks. It never runs.
+	Staging bool
 }
 
 // Record is what we remember about a VM between runs. It is stored as JSON in
@@ -30,12 +36,14 @@ type Record struct {
 	SeedUUID *string `json:"seedUuid,omitempty"`
 	// SeedPlaces lists, as node/storage, where a seed of this VM may be.
 	SeedPlaces []string `json:"seedPlaces,omitempty"`
+	// Origins has what the disks have really come from, by slot, and under "clone" the VM's template. Without an entry, state's inputs tell.
+	Origins map[string]originID `json:"origins,omitempty"`
 }
 
 // editable returns a copy that can be written to.
 func (r Record) editable() *Record {
 	r.Record = r.Clone()
-	r.SeedPlaces = slices.Clone(r.SeedPlaces)
+	r.SeedPlaces, r.Origins = slices.Clone(r.SeedPlaces), collections.CopyMap(r.Origins)
 	return &r
 }
 

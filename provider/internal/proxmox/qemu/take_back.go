@@ -24,7 +24,7 @@ func (j *job) convergeOrTakeBack(ctx context.Context) error {
 	j.theirPending = j.Guest.Pending.Keys(func(key string) bool { return !slices.Contains(j.record.Pending, key) })
 	err := guest.Converge(ctx, j.common, j, j.nextPlan)
 	fallback := j.fallbackAfter(ctx, err)
-	if len(fallback) == 0 {
+	if len(fallback) == 0 || j.isOnTrial() {
 		return err
 	}
 	// One failure does not show that our changes are the cause, but the HA manager has tried several times.
@@ -72,9 +72,10 @@ func (j *job) findReturnable(fallback cluster.Config) {
 }
 
 // takeBack gives the VM its former values, starts it, and waits until it is ready. It always fails, with the cause.
-func (j *job) takeBack(ctx context.Context, fallback cluster.Config, cause error) error {
+// undone lists the inputs whose changes the caller has taken back.
+func (j *job) takeBack(ctx context.Context, fallback cluster.Config, cause error, undone ...string) error {
 	j.common.StopRoll()
-	keys := strings.Join(input.SortedKeys(j.undo(fallback)), ", ")
+	keys := strings.Join(append(undone, input.SortedKeys(j.undo(fallback))...), ", ")
 	if err := j.restore(ctx, fallback); err != nil {
 		return fmt.Errorf("%w. %s is stopped, and the next `pulumi up` tries again: %w", cause, j.Guest, err)
 	}

@@ -32,10 +32,12 @@ func (driver *Driver) Update(ctx context.Context, spec *Spec, record Record) (Ou
 			lifecycle.Warnf(ctx, "%v", err)
 		}
 		release()
+		spec.Former = Origins{}
 		return driver.Create(ctx, spec)
 	}
 	if err == nil {
 		j.record.NoteDeclared(j.Spec, j.Guest)
+		j.keepOrigins(record)
 		err = j.place(ctx, false)
 	}
 	if err != nil {
@@ -74,6 +76,7 @@ func (j *job) announce(ctx context.Context) (*Forecast, error) {
 	}
 	p := j.plan()
 	p.Announce(ctx)
+	p.announceRebuild(ctx)
 	for _, slot := range j.slotsAtRisk() {
 		lifecycle.Warnf(ctx, "the data of %s (%s) may be deleted, depending on a value that is not known until the update runs", slot, j.Guest.Live.Volume(slot))
 	}
@@ -100,6 +103,16 @@ func (j *job) applyDiskPreviews() {
 func (j *job) place(ctx context.Context, preview bool) error {
 	how := j.placement(preview)
 	how.Current = j.Guest.Node
+	how.Check = func(ctx context.Context) (input.Problems, error) {
+		if err := j.readNewTemplate(ctx); err != nil {
+			return nil, err
+		}
+		problems, err := j.checkOnTarget(ctx)
+		if err != nil || len(problems) > 0 {
+			return problems, err
+		}
+		return j.checkNewDisks(ctx, preview)
+	}
 	return j.common.Place(ctx, how)
 }
 
@@ -151,11 +164,17 @@ func (j *job) converge(ctx context.Context) error {
 		}
 	}
 	if err := j.convergeOrTakeBack(ctx); err != nil {
-		return err
+		return j.failRebuild(ctx, err, false)
 	}
 	var notReady error
-	if j.Guest.Power == lifecycle.Running && (j.Started || waitAgain || j.record.Creating) {
+	if j.Guest.Power == lifecycle.Running && (j.Started || waitAgain || j.record.Creating || j.isOnTrial()) {
 		notReady = j.awaitReady(ctx)
+	}
+	switch {
+	case notReady != nil && j.isOnTrial():
+		return j.failRebuild(ctx, notReady, true)
+	case notReady == nil && (j.isOnTrial() || len(j.outdatedDisks()) > 0):
+		return j.finishRebuild(ctx)
 	}
 	j.rememberAll()
 	if pending := j.record.Pending; len(pending) > 0 && j.Guest.IsRunning() {

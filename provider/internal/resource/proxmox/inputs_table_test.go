@@ -110,6 +110,7 @@ func lifecycleCases() []inputCase {
 		inputWith("shutdownTimeout", "", "5m", "", "90s", ""),
 		inputWith("forceStop", "", true, "", false, ""),
 		inputWith("destroyMode", "", "shutdown", "", "stop", ""),
+		inputWith("rebuild", "", "auto", "", "never", ""),
 		inputWith("removedDisks", "", "delete", "", "keep", ""),
 		inputWith("safetyBackup", "", props{"storage": "nas1"}, "", props{"storage": "local"}, ""),
 		inputWith("safetyBackup.storage", "", "nas1", "", "local", "").needed(),

@@ -98,10 +98,10 @@ func (s *State) previewSettings(call *kit.Call, args Args, changes kit.Changes) 
 }
 
 // announceInputs adds to a preview what the plan cannot know.
-func announceInputs(ctx context.Context, call *kit.Call, changes kit.Changes, vmid int) {
-	if changes.Paths().Touches("clone") {
+func announceInputs(ctx context.Context, call *kit.Call, args Args, changes kit.Changes, vmid int) {
+	if changes.Paths().Touches("clone") && !args.rebuilds() {
 		lifecycle.Infof(ctx, "leave the VM as it is for the new clone, which is read at creation only. "+
-			"To rebuild it, add clone to the replaceOnChanges option")
+			"To get fresh disks from it, set rebuild: auto")
 	}
 	if call.Unknown.Covers("vmId") {
 		lifecycle.Warnf(ctx, "vmId is not known until the update runs. If it is not %d, the VM is replaced, and its disks go with it", vmid)

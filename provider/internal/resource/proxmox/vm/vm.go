@@ -108,7 +108,7 @@ func (Resource) PreviewUpdate(ctx context.Context, pve *proxmox.Drivers, args Ar
 	call := kit.CallOf(ctx)
 	spec, changes := updateSpec(call, args, old)
 	forecast, err := pve.VMs.PreviewUpdate(ctx, spec, old.Record)
-	announceInputs(ctx, call, changes, old.Record.VMID)
+	announceInputs(ctx, call, args, changes, old.Record.VMID)
 	return previewUpdate(call, old.State, args, changes, forecast), err
 }
 
@@ -191,6 +191,7 @@ func updateSpec(call *kit.Call, args Args, old stored) (*qemu.Spec, kit.Changes)
 	changes := old.State.changes(call, args, old.Record)
 	spec := args.spec(call)
 	spec.Changed = changes.Paths()
+	spec.Rebuild, spec.Former = args.rebuilds(), old.State.origins()
 	return spec, changes
 }
 
@@ -228,8 +229,7 @@ func (a Args) spec(call *kit.Call) *qemu.Spec {
 	spec.Pool = kit.Value(a.Pool)
 	spec.SafetyBackup = a.safetyStorage()
 	if a.Clone != nil || call.Unknown.Covers("clone") {
-		clone := kit.Value(a.Clone)
-		spec.Clone = &guest.Clone{Name: kit.Value(clone.Name), VMID: kit.Value(clone.VMID), Linked: kit.Value(clone.Linked)}
+		spec.Clone = kit.Value(a.Clone).spec()
 	}
 	all := attribute.All(a.Settings, call.Empty)
 	spec.Firewall = firewallSpec(all, unmanaged)
