@@ -40,7 +40,7 @@ func (c *cluster) edit(u *user, d *dice) string {
 	return pick(d,
 		editSetting, editSetting, editSetting, editSetting, addOwnDisk, editDisk, editDisk, dropDisk, dropDisk, editOrigin, editOrigin,
 		addDisk, moveDisks, moveDisks, passDisk, addVM, addAnother, editFile, makeTypo, (*user).editAnyResource, (*user).editAnyResource,
-		editAbsent, editAbsent,
+		editAbsent, editAbsent, editRebuild, editRebuild, editRebuild,
 	)(u, d)
 }
 

@@ -16,7 +16,7 @@ import (
 
 // remedies does what the errors say, and no more than a user could who has only the error to go by.
 func (c *cluster) remedies() []remedy {
-	return []remedy{
+	return append(rebuildRemedies(),
 		allowSlot,
 		when(`"(debain-12|cephpol|vmbr9|pve9)".* Valid choices`, func(u *user, name string, m []string) { correct(u.inputs(name), m[1]) }),
 		when(`is offline. Bring it back|Check that the node is up|[Bb]ring (it|that node) back|on any online node`, func(*user, string, []string) {
@@ -126,7 +126,7 @@ func (c *cluster) remedies() []remedy {
 		when(`VM (\d+) .*Shut it down from inside`, func(_ *user, _ string, m []string) {
 			c.byRemedy("shut down from inside", c.PowerOff(c.guest(m[1]).ID))
 		}),
-	}
+	)
 }
 
 func (c *cluster) guest(vmid string) sim.VM {

@@ -41,12 +41,12 @@ type cluster struct {
 
 const strangerID = 500
 
-var templates = map[string]int{"debian-12": 9000, "ubuntu": 9001}
+var templates = map[string]int{"debian-12": 9000, "ubuntu": 9001, "broken": 9002}
 
 func newCluster(g *game) world {
 	spec := sim.DefaultSpec()
 	spec.Timings = sim.Timings{CopyRate: 8 * sim.GiB, DownloadRate: 8 * sim.GiB}
-	spec.VMs = append(spec.VMs,
+	spec.VMs = append(spec.VMs, brokenTemplate,
 		sim.VMSpec{ID: 9001, Template: true, Config: map[string]string{
 			"name": "ubuntu", "agent": "1", "scsi0": "cephpool:3", "net0": "virtio,bridge=vmbr0", "boot": "order=scsi0",
 		}},
@@ -218,6 +218,7 @@ func (c *cluster) compareVM(u *user, name, op string, differ func(string, ...any
 		differ("still has a mark of unfinished work: %s %s %q", vm.HAState, vm.Config["tags"], vm.Config["description"])
 	}
 	c.compareClone(vm, object(inputs, "clone"), isNew, differ)
+	c.compareRebuild(vm, inputs, differ)
 	compareAbsent(vm, inputs, mayWait, differ)
 	c.compareDisks(u, vm, object(inputs, "disks"), mayWait, differ)
 }

@@ -20,6 +20,7 @@ const (
 	namedVolumes  exception = "volumes left without a VM, which a run named"
 	unknownCreate exception = "a create cut off by an outage, which needs up before destroy"
 	secondRestart exception = "a restart in the failed run, and another in the next"
+	secondRebuild exception = "a rebuild that was done again, after a kill at its very end"
 )
 
 // ofACreate lists the exceptions of a create that has no name of its own to be found by.
@@ -122,6 +123,9 @@ func (r *trialRun) checkStarts() error {
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		want, got, first := r.clean.starts[name], r.starts[name], r.firstStarts[name]
 		if got == want {
+			continue
+		}
+		if r.fault == death && r.at.last && first == want && got == 2*want && r.admit(secondRebuild) {
 			continue
 		}
 		onceEach := r.operation.Err() != nil && got > want && first <= want && got-first <= want

@@ -62,7 +62,7 @@ func sweep(t *testing.T, s scenario, choose func(trial) bool) tally {
 	}
 	wantStarts := map[string]int{}
 	if s.starts != "" {
-		wantStarts[s.starts] = 1
+		wantStarts[s.starts] = s.startsOfOneRun()
 	}
 	require.Equal(t, wantStarts, clean.starts, "the starts without any fault")
 	found := newTally()

@@ -52,7 +52,7 @@ func (r *trialRun) checkTakenBack() error {
 // A start that the broken run has asked for may come only after that run has ended.
 func (r *trialRun) checkStartsOfRefused() error {
 	name := r.scenario.starts
-	if got, first := r.starts[name], r.firstStarts[name]; first > 1 || got > 2 {
+	if got, first := r.starts[name], r.firstStarts[name]; first > r.startsOfOneRun() || got > 2*r.startsOfOneRun() {
 		return fmt.Errorf("%s was started %d times, %d of them by the broken run", name, got, first)
 	}
 	return nil

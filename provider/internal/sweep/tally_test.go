@@ -14,7 +14,7 @@ import (
 // shownBreaches bounds the kinds of breach that one scenario reports.
 const shownBreaches = 6
 
-var exceptions = []exception{twin, unknownCreate, rootsUnlock, namedVolumes, secondRestart}
+var exceptions = []exception{twin, unknownCreate, rootsUnlock, namedVolumes, secondRestart, secondRebuild}
 
 // tally counts the cases of a sweep. Each case is in exactly one of the counts that follow cases.
 type tally struct {

@@ -73,6 +73,8 @@ type scenario struct {
 	want []string
 	// starts names the VM that the operation starts or restarts, which it must do exactly once.
 	starts string
+	// startsTwice is set if it starts that VM a second time, to go back.
+	startsTwice bool
 	// allowed lists the exceptions that cases of this scenario may end in. Any other is a breach.
 	allowed []exception
 	// tamper stands between the provider and the server.
@@ -84,6 +86,13 @@ func (s scenario) program() program {
 		return s.before[len(s.before)-1]
 	}
 	return s.after
+}
+
+func (s scenario) startsOfOneRun() int {
+	if s.startsTwice {
+		return 2
+	}
+	return 1
 }
 
 // recovery is what the user does after a run that failed.

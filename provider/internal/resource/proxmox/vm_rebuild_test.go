@@ -293,7 +293,9 @@ func TestARebuildThatCannotWorkIsRefusedBeforeAnyWrite(t *testing.T) {
 			says: "in use by",
 		},
 		"another slot": {
-			stage:  func(w *world) { w.addTemplate(9500, "other", sim.Guest{}, "scsi0", "", "virtio0", "cephpool:4", "boot", "order=virtio0") },
+			stage: func(w *world) {
+				w.addTemplate(9500, "other", sim.Guest{}, "scsi0", "", "virtio0", "cephpool:4", "boot", "order=virtio0")
+			},
 			inputs: clonedFrom("other"), says: "has virtio0, which VM 100 (vm) lacks",
 		},
 		"the slot of a data disk": {
