@@ -133,6 +133,7 @@ func TestEveryMarkOnProxmoxIsPinned(t *testing.T) {
 				require.NoError(t, stack.Destroy().Err())
 				destroyWhatIsLeft(t, cluster)
 				restartWithoutTags(t, cluster)
+				rebuildOne(t, cluster)
 
 				require.Regexp(t, `^100-[0-9a-f]{8}$`, diskID)
 				checkGolden(t, "marks-proxmox.txt", m.lines(strings.TrimPrefix(diskID, "100-"), "TOKEN"))
@@ -175,6 +176,18 @@ func restartWithoutTags(t *testing.T, cluster *sim.Cluster) {
 		return program{"plain": declare("proxmox:Vm", props{"vmId": 301, "node": "pve1", "disks": props{"scsi0": drive("cephpool", "1G")}, "cores": cores})}
 	}
 	applyEdits(t, stack, []program{plain(3), plain(4)})
+}
+
+// rebuildOne rebuilds a VM as a linked clone of its template.
+func rebuildOne(t *testing.T, cluster *sim.Cluster) {
+	stack := proxmoxStack(t, cluster)
+	stack.Config = props{"proxmox": props{"vmIdRange": props{"min": 310, "max": 319}}}
+	cloned := func(linked bool) program {
+		return program{"rebuilt": declare("proxmox:Vm", props{
+			"vmId": 302, "node": "pve1", "powerState": "stopped", "rebuild": "auto", "clone": props{"name": "debian-12", "linked": linked},
+		})}
+	}
+	applyEdits(t, stack, []program{cloned(false), cloned(true)})
 }
 
 // destroyWhatIsLeft destroys a VM that was deleted by hand while its volumes could not be freed.

@@ -20,7 +20,7 @@ func newClusterWithOrigins(t *testing.T) world {
 }
 
 func rebuildScenarios() []scenario {
-	rebuilds := props{"rebuild": "auto", "waitFor": "agent", "waitTimeout": "20s", "shutdownTimeout": "5s"}
+	rebuilds := props{"rebuild": "auto", "waitFor": "agent", "waitTimeout": "20s", "shutdownTimeout": "15s"}
 	withData := props{"disks": props{"scsi1": drive("local-lvm", "1G")}}
 	filledFrom := func(image string) program {
 		return web(blank, rebuilds, props{"agent": true, "disks": props{"scsi0": props{"storage": "cephpool", "image": "nas1:import/" + image}}})

@@ -84,13 +84,13 @@ func (e StartError) Unwrap() error { return e.Err }
 
 // startFailure makes a [StartError] of the end of a start, if it is one.
 func (m *machine) startFailure(ctx context.Context, err error) error {
-	if err == nil || ctx.Err() != nil || m.guest.IsRunning() || lifecycle.ClassOf(err) != lifecycle.Permanent || api.IsForbidden(err) {
+	// A guest whose status we could not read may not have been asked at all, or may still be about to start.
+	if err == nil || ctx.Err() != nil || m.guest.IsRunning() || m.readFailed || lifecycle.ClassOf(err) != lifecycle.Permanent || api.IsForbidden(err) {
 		return err
 	}
 	m.exits.note(m.guest.VMID) // QEMU may have run for a moment.
 	if m.guest.HAManaged {
-		// The manager may still be about to start a guest whose status we could not read.
-		if !m.startAsked || m.readFailed {
+		if !m.startAsked {
 			return err
 		}
 		if _, words, _ := m.lastStart(ctx); words != "" && words != "OK" {

@@ -37,6 +37,16 @@ func (s *planInput) isOnTrial() bool {
 	return stage == swapped
 }
 
+// startNewSystemAgain repeats a start that has failed, since one failure does not show that the new disks are the cause.
+// The HA manager has already tried several times.
+func (j *job) startNewSystemAgain(ctx context.Context, err error) error {
+	if !errors.As(err, new(guest.StartError)) || j.Guest.HAManaged {
+		return err
+	}
+	lifecycle.Warnf(ctx, "%v. Trying once more", err)
+	return guest.Converge(ctx, j.common, j, j.nextPlan)
+}
+
 // finishRebuild frees the old disks of a VM that is ready on its new ones, and does all that had to wait for that.
 func (j *job) finishRebuild(ctx context.Context) error {
 	if j.Guest.Power == lifecycle.Paused {
@@ -84,6 +94,9 @@ func (j *job) failRebuild(ctx context.Context, cause error, notReady bool) error
 func (j *job) putOldDisksBack(ctx context.Context, note rebuildNote, cause error) error {
 	j.common.StopRoll()
 	lifecycle.Warnf(ctx, "%s has not come up on its new disks, so the old ones go back", j.Guest)
+	if timeout, timedOut := errors.AsType[*lifecycle.TimeoutError](cause); timedOut {
+		timeout.Remedy = "Check that the new system boots, sets up its network and runs its guest agent, or raise waitTimeout"
+	}
 	j.rebuild.givenUp, j.spec.Policy.ForceStop, j.Started = true, true, false
 	if j.Fallback == nil {
 		j.Fallback = j.trusted(j.MarkedFallback())

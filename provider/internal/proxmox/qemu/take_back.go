@@ -23,8 +23,11 @@ func (j *job) convergeOrTakeBack(ctx context.Context) error {
 	j.existingFound = collections.CopyMap(j.record.Existing)
 	j.theirPending = j.Guest.Pending.Keys(func(key string) bool { return !slices.Contains(j.record.Pending, key) })
 	err := guest.Converge(ctx, j.common, j, j.nextPlan)
+	if j.isOnTrial() {
+		return j.startNewSystemAgain(ctx, err)
+	}
 	fallback := j.fallbackAfter(ctx, err)
-	if len(fallback) == 0 || j.isOnTrial() {
+	if len(fallback) == 0 {
 		return err
 	}
 	// One failure does not show that our changes are the cause, but the HA manager has tried several times.
