@@ -79,7 +79,7 @@ func (s *planInput) planClone(source *cluster.Guest, inv *cluster.Inventory) (cl
 	clone := cloneVM{source: source, linked: s.spec.Clone.Linked, node: s.Target}
 	var storages, formats []string
 	for _, slot := range source.Live.Keys(source.Live.IsDisk) {
-		if !cluster.IsFirmware(slot) && copiedVolumes(source)[slot] != "" {
+		if !cluster.IsFirmware(slot) && copiedVolumes(source)[slot] != "" && !s.spec.IsAbsent(slot) {
 			storages = collections.With(storages, s.spec.Value(slot, cluster.OptionStorage))
 			formats = collections.With(formats, s.spec.Value(slot, cluster.OptionFormat))
 		}

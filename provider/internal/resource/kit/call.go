@@ -73,9 +73,11 @@ func (c *Call) hide(secrets []secretLeaf) {
 	c.secrets = append(c.secrets, secrets...)
 }
 
-// redact is the last line of defence: a plan, a server or a guest may quote an input.
-// Every message passes it, so it also gives a child's paths their names in its component.
-func (c *Call) redact(text string) string {
+// redact makes a message fit to show: it has no secret, and a child's paths have their names in its component.
+func (c *Call) redact(text string) string { return c.renamer.Text(c.withoutSecrets(text)) }
+
+// withoutSecrets is the last line of defence: a plan, a server or a guest may quote an input.
+func (c *Call) withoutSecrets(text string) string {
 	if text == "" {
 		return text
 	}
@@ -88,7 +90,7 @@ func (c *Call) redact(text string) string {
 	if c.run == nil {
 		return redact.Forms(text, c.forms)
 	}
-	return c.renamer.Text(redact.Forms(text, c.forms, c.run.hiddenForms()))
+	return redact.Forms(text, c.forms, c.run.hiddenForms())
 }
 
 func (c *Call) redactError(err error) error {
@@ -100,7 +102,7 @@ func (c *Call) redactError(err error) error {
 
 func (c *Call) redactFailures(failures []p.CheckFailure) {
 	for i, failure := range failures {
-		failure.Reason = c.redact(failure.Reason)
+		failure.Reason = c.withoutSecrets(failure.Reason)
 		failures[i] = c.renameFailure(failure)
 	}
 }

@@ -64,10 +64,10 @@ func (c *Call) InputPath(path string) string {
 
 // renameFailure moves a failure's path into its reason, since Pulumi would look for that path in the child's inputs.
 func (c *Call) renameFailure(failure p.CheckFailure) p.CheckFailure {
-	if path := c.InputPath(failure.Property); path != failure.Property {
-		return p.CheckFailure{Reason: path + ": " + failure.Reason}
+	if c.InputPath(failure.Property) == failure.Property {
+		return failure
 	}
-	return failure
+	return p.CheckFailure{Reason: input.Problems{c.renamer.Problem(input.Problem{Path: failure.Property, Reason: failure.Reason})}.Error()}
 }
 
 var (
@@ -80,15 +80,42 @@ var (
 	valueAfter = regexp.MustCompile(`^: (\[|\{|[\w-]+)`)
 )
 
+// Problem returns a problem with its path rewritten, and those in its reason.
+func (r *Renamer) Problem(problem input.Problem) input.Problem {
+	return input.Problem{Path: r.Path(problem.Path), Reason: r.line(input.SplitPath(problem.Path), problem.Reason)}
+}
+
 // Text returns a message with its paths rewritten. A word counts as a path only where it cannot be prose.
 func (r *Renamer) Text(text string) string {
 	if r == nil {
 		return text
 	}
 	var out strings.Builder
+	for line := range strings.Lines(text) {
+		path, reason, isProblem := strings.Cut(line, ": ")
+		if keys := input.SplitPath(path); isProblem && typeAt(r.Inputs, keys) != nil && !strings.Contains(path, " ") {
+			out.WriteString(r.Path(path) + ": " + r.line(keys, reason))
+		} else {
+			out.WriteString(r.line(nil, line))
+		}
+	}
+	return out.String()
+}
+
+// line rewrites what is said about an input. The name of one of its fields, or of a field beside it, means that field.
+func (r *Renamer) line(about []string, text string) string {
+	isField := func(word string) bool {
+		for n := len(about); n > 0 && n >= len(about)-1; n-- {
+			if t := typeAt(r.Inputs, about[:n]); t != nil && isObject(t) && typeAt(t, []string{word}) != nil {
+				return true
+			}
+		}
+		return false
+	}
+	var out strings.Builder
 	done := 0
 	for _, at := range wordOrQuote.FindAllStringIndex(text, -1) {
-		if word := text[at[0]:at[1]]; r.isPath(text[:at[0]], word, text[at[1]:]) {
+		if word := text[at[0]:at[1]]; r.isPath(text[:at[0]], word, text[at[1]:]) && !isField(word) {
 			out.WriteString(text[done:at[0]] + r.Path(word))
 			done = at[1]
 		}
@@ -99,15 +126,12 @@ func (r *Renamer) Text(text string) string {
 func (r *Renamer) isPath(before, word, after string) bool {
 	keys := input.SplitPath(word)
 	t := typeAt(r.Inputs, keys)
-	startsLine := before == "" || strings.HasSuffix(before, "\n")
 	// A name in brackets is a guest's, as in VM 100 (web).
 	isName := strings.HasSuffix(before, "(") && strings.HasPrefix(after, ")")
 	switch {
-	case t == nil, isName:
+	case t == nil, isName, strings.HasPrefix(after, " output"):
 		return false
 	case len(keys) > 1, strings.ContainsFunc(word, unicode.IsUpper):
-		return true
-	case startsLine && strings.HasPrefix(after, ": "):
 		return true
 	case strings.HasSuffix(before, "`") && strings.HasPrefix(after, "`"):
 		return true

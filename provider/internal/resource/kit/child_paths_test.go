@@ -34,7 +34,7 @@ func TestOnlyPathsAreRenamedInAMessage(t *testing.T) {
 	for _, text := range []string{
 		"could not clone VM 9000 (clone.size): the node is down", "could not restart: got timeout", "restart, for: agent, tags",
 		`there is no template "clone.size"`, "nas1:iso/clone.size is missing", "ask node.example.com", "set agent, tags", "set agent",
-		"/etc/clone.size", "the guest agent: no answer",
+		"/etc/clone.size", "the guest agent: no answer", "use its waitFor output",
 	} {
 		assert.Equal(t, text, r.Text(text))
 	}

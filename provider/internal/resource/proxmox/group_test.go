@@ -160,6 +160,7 @@ func TestAMembersMessagesNameTheGroupsInputs(t *testing.T) {
 			"etcd-1: vm.node: ":                        {"node": "pve9", "nodes": nil},
 			"etcd-1: firstVmId: ":                      {"vmId": 9000},
 			"Set vm.agent: true, or use vm.waitFor:":   {"agent": false, "waitFor": "agent"},
+			"vm.clone: needs either name or vmId":      {"clone": props{}},
 			"vm.memory: must be at least 16M":          {"memory": "1M"},
 			"vm.absent: net0 is also declared in vm.n": {"absent": list{"net0"}, "nics": props{"net0": props{}}},
 		} {

@@ -365,3 +365,25 @@ func TestAbsentLeavesAVMSomethingToBeKnownBy(t *testing.T) {
 		w.destroy()
 	})
 }
+
+func TestAnAbsentDiskNeedsNoStorageForTheCloneToGoStraightToItsOwn(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		p := one(w.addLavishTemplate(), absent("scsi3"), deletesRemoved, props{"disks": props{"scsi0": props{"storage": "local-lvm"}}})
+		assert.NotContains(t, routes(w.writes(func() { w.up(p) })), "POST move_disk")
+		w.destroy()
+	})
+}
+
+func TestAnAbsentDiskGetsASafetyBackupUnlessItIsAFreshCopy(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		clone, safe := w.addLavishTemplate(), props{"safetyBackup": props{"storage": "nas1"}}
+		assert.NotContains(t, routes(w.writes(func() { w.up(one(clone, safe, absent("scsi3"), deletesRemoved)) })), "POST vzdump")
+
+		w.setByHand(w.id("vm"), "scsi3", "cephpool:1")
+		disk := w.vm("vm").Volumes["scsi3"]
+		require.NoError(t, w.Refresh().Err())
+		writes := routes(w.writes(func() { w.up(one(clone, safe, absent("scsi3"), deletesRemoved)) }))
+		assert.Equal(t, "POST vzdump", writes[0])
+		assert.False(t, w.hasVolume(disk))
+	})
+}

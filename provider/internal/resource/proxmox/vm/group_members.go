@@ -147,7 +147,8 @@ func (*Group) Validate(ctx context.Context, given kit.Given[GroupArgs], problems
 	member.validate(call, &found)
 	for _, problem := range found {
 		if g.Args.Count > 0 && !call.Unknown.Covers(problem.Path) {
-			problems.Addf(inGroup.Path(problem.Path), "%s", inGroup.Text(problem.Reason))
+			problem = inGroup.Problem(problem)
+			problems.Addf(problem.Path, "%s", problem.Reason)
 		}
 	}
 }
