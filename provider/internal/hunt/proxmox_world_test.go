@@ -122,12 +122,14 @@ func (c *cluster) things() (all []leftover) {
 		madeBy, named := vmOrDisk, regexp.QuoteMeta(volume.ID)
 		if strings.Contains(volume.ID, "virt-seed-") {
 			named = regexp.QuoteMeta(volume.ID[strings.Index(volume.ID, "virt-seed-"):strings.LastIndex(volume.ID, "-")])
+		} else if strings.Contains(volume.ID, ":backup/") {
+			madeBy = backupResource
 		} else if c.replicated[volume.Owner] && strings.HasPrefix(volume.Storage, "zfs") {
 			named += "|[Rr]eplica"
 		} else if volume.Owner == 0 {
 			madeBy, named = fileResource, regexp.QuoteMeta(strings.TrimSuffix(volume.ID, path.Ext(volume.ID))+".")
 		}
-		if !inGuest[volume.Node+volume.ID] {
+		if !inGuest[volume.Node+volume.ID] && !c.isSafetyBackup(volume) {
 			all = append(all, leftover{volume.ID + " " + volume.Node, regexp.MustCompile(named), madeBy})
 		}
 	}
@@ -162,6 +164,8 @@ func (c *cluster) undeclared(u *user, result pt.Result) (differences []string) {
 			if vm, _ := c.guestOf(u, name); !slices.Contains(vm.Snapshots, u.Output(name, "name").(string)) {
 				differ("is not among the snapshots of its VM")
 			}
+		case backupToken:
+			c.compareBackup(u, name, differ)
 		case poolToken:
 			if !slices.Contains(c.Inventory().Pools, u.Output(name, "name").(string)) {
 				differ("does not exist")

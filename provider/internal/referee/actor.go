@@ -88,6 +88,8 @@ type Operation struct {
 	Preview *Preview
 	// Report fails the test.
 	Report func(breach string)
+
+	succeeded bool
 }
 
 // Preview is what the user was told about one resource.
@@ -104,7 +106,7 @@ func (o *Operation) Succeeded() {
 	if o.Verb == Look {
 		return
 	}
-	o.Resource.finished = true
+	o.Resource.finished, o.succeeded = true, true
 	for _, data := range o.Resource.tried {
 		data.onTrial = false
 	}

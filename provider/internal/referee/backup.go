@@ -45,3 +45,20 @@ func (a *Actor) freeBackup(v Volume) {
 		a.breach("destroyed %s, which is not the backup of a resource that is being deleted", v.Name)
 	}
 }
+
+// BackedUp notes that a protected backup holds some data.
+func BackedUp(data *Data) {
+	mu.Lock()
+	defer mu.Unlock()
+	data.backedUp = true
+}
+
+// needSafetyBackup fails the test if a Vm with safetyBackup destroys data that no protected backup holds.
+// What an update has copied and never finished with is no data of the guest's yet.
+func (a *Actor) needSafetyBackup(v Volume) {
+	data := v.Data
+	isDraft := data.maker != nil && data.maker.Verb == Update && !data.maker.succeeded
+	if a.Inputs["safetyBackup"] != nil && !data.backedUp && !data.optedOut && !data.spent && !isDraft {
+		a.breach("destroyed %s, of which there is no safety backup", v.Name)
+	}
+}

@@ -40,6 +40,8 @@ type Data struct {
 	outdated bool
 	// onTrial is set from the copy for a rebuild until an update has ended well, and booted once a guest has started with it.
 	onTrial, booted bool
+	// backedUp is set once a protected backup has held it, and optedOut while the program declares it with backup: false.
+	backedUp, optedOut bool
 	// namedBy is the Vm that has attached it as an existing volume.
 	namedBy *Resource
 }
@@ -142,6 +144,7 @@ func (a *Actor) Free(v Volume) {
 		a.freeBackup(v)
 	case Disk:
 		a.freeDisk(v)
+		a.needSafetyBackup(v)
 	}
 	a.needGate("destroyed " + v.Name)
 }

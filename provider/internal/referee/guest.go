@@ -81,7 +81,10 @@ func (a *Actor) see(g *Guest, slots Slots) {
 func (a *Actor) seeOwnSlot(slot string, data *Data) {
 	r := a.Resource
 	data.lastSlot = slot
-	declaration, _ := a.disk(slot)
+	declaration, declared := a.disk(slot)
+	if declared {
+		data.optedOut = declaration["backup"] == false
+	}
 	if declaration["diskId"] != nil && data.standalone != nil {
 		if r.diskSlots == nil {
 			r.diskSlots = map[string]bool{}

@@ -49,6 +49,7 @@ func (c *cluster) deleteByHand(vmid int) {
 
 // freeNamed deletes a file that no VM has.
 func (c *cluster) freeNamed(volid string) {
+	c.deleteBackup(volid)
 	_, loose := c.ours()
 	for _, volume := range loose {
 		if volume.ID == volid {

@@ -57,6 +57,7 @@ func newClusterOf(t *testing.T, version string) world {
 	spec := sim.DefaultSpec()
 	spec.Timings = sim.Timings{CopyRate: 4 * sim.GiB, DownloadRate: sim.GiB}
 	spec.Pools = []string{"dev"}
+	spec.Storages = append(spec.Storages, backupServer)
 	spec.Volumes = []sim.VolumeSpec{{ID: "cephpool:vm-500-disk-0"}, {ID: "nas1:iso/installer.iso"}, {ID: "nas1:import/base.qcow2", Size: sim.GiB}}
 	simulated, err := sim.New(sim.Options{Spec: spec, Speed: speed, Version: version})
 	require.NoError(t, err)
@@ -86,7 +87,7 @@ func (c *cluster) intercept(decide func(request) fault) {
 		if strings.Contains(r.Route, "{upid}") {
 			name = taskID.ReplaceAllString(name, "$1")
 		} else if strings.Contains(r.Route, "{volume}") {
-			name = randomName.ReplaceAllString(name, "*")
+			name = backupTime.ReplaceAllString(randomName.ReplaceAllString(name, "*"), "*")
 		}
 		f := decide(request{name, r.Method != http.MethodGet})
 		c.covet(r, f)
@@ -155,7 +156,7 @@ func (c *cluster) trespass() (err error) {
 			err = errors.Join(err, fmt.Errorf("the stranger's VM %d was touched:\n  was %+v\n  now %+v", vmid, was, now))
 		}
 	}
-	return err
+	return errors.Join(err, c.checkSafetyBackups())
 }
 
 // ours lists the VMs that are no stranger's, and the volumes that are in no VM's config.
@@ -171,7 +172,7 @@ func (c *cluster) ours() (vms []sim.VM, loose []sim.Volume) {
 			vms = append(vms, vm)
 		}
 	}
-	return vms, slices.DeleteFunc(c.Volumes(), func(v sim.Volume) bool { return attached[v.Node+v.ID] })
+	return vms, slices.DeleteFunc(c.Volumes(), func(v sim.Volume) bool { return attached[v.Node+v.ID] || isBackup(v) })
 }
 
 func (c *cluster) vms() (ids []int) {
@@ -230,6 +231,7 @@ func (c *cluster) picture() (lines []string) {
 	for _, volume := range loose {
 		lines = append(lines, "volume "+randomName.ReplaceAllString(volume.ID, "*")+" "+describeVolume(volume))
 	}
+	lines = append(lines, c.describeBackups()...)
 	inventory := c.Inventory()
 	lines = append(lines, fmt.Sprintf("%d HA entries, pools %v, tasks %v", len(inventory.HA), inventory.Pools, inventory.RunningTasks))
 	if len(inventory.Pools) > 1 {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/cloudinit"
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
@@ -135,6 +136,11 @@ func (p *proc) protect(vol *volume, on bool) {
 		p.checkRoomToProtect(vol.store, vol.archive.kind, vol.owner)
 	}
 	vol.archive.protected = on
+	for _, disk := range vol.archive.disks {
+		if on {
+			referee.BackedUp(disk.judged)
+		}
+	}
 }
 
 // checkRemovable fails for a backup that is protected or still being written.

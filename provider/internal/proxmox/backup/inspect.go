@@ -190,8 +190,8 @@ func (j *job) nameLeftovers(ctx context.Context, spec Spec) {
 		isOurs := slices.Contains(finished, b.ID) || strings.HasPrefix(b.FirstLine, markerPrefix+ownerHash(spec))
 		if isOurs && b.ID != spec.Replaces && !slices.Contains(j.named, b.ID) {
 			j.named = append(j.named, b.ID)
-			lifecycle.Warnf(ctx, "an earlier create of this resource took %s, which this one leaves alone. Unless this run "+
-				"replaces that, no resource has it: import it, or delete it under the storage's Backups", b)
+			lifecycle.Warnf(ctx, "%s is left alone. An earlier create of this resource took it, so unless this run replaces that, "+
+				"a killed run may have left it. Delete it if no stack has it, or import it", b)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
@@ -25,9 +26,8 @@ func (t *teardown) checkSafetyBackup(ctx context.Context, problems *input.Proble
 	guest, config := t.Guest, t.Guest.Effective()
 	// Once the volumes are being freed, the backup has been seen, and this has been checked.
 	if len(guest.LostToDestroy()) == 0 {
-		for _, volume := range t.detachedData() {
-			problems.Addf(PathSafetyBackup, "%s would take %s with it, which is detached, so no backup can hold it. Declare its slot again, "+
-				"or remove that unused disk under the VM's Hardware, or drop %[3]s; then run `pulumi up` first", guest, volume, PathSafetyBackup)
+		if err := t.checkDetachedData(ctx, problems); err != nil {
+			return err
 		}
 	}
 	slots := slotsToBackUp(guest, config)
@@ -38,6 +38,28 @@ func (t *teardown) checkSafetyBackup(ctx context.Context, problems *input.Proble
 		problems.Addf(PathSafetyBackup, "%s is hibernated, and Proxmox cannot back it up. Resume it first", guest)
 	}
 	return t.job.CheckSafetyBackup(ctx, slots, problems)
+}
+
+// checkDetachedData refuses to lose a volume that no backup can hold, unless an update that was cut short has backed it up.
+func (t *teardown) checkDetachedData(ctx context.Context, problems *input.Problems) error {
+	detached := t.detachedData()
+	for _, slot := range input.SortedKeys(t.record.Kept) {
+		if kept := t.record.Kept[slot]; kept.Leaving {
+			b, err := t.job.backupOfDetached(ctx, slot)
+			if err != nil {
+				return err
+			}
+			if b != nil && b.Protected {
+				lifecycle.Infof(ctx, "the safety backup %s of an earlier run has %s of %s", b, slot, t.Guest)
+				detached = collections.Without(detached, kept.Volume)
+			}
+		}
+	}
+	for _, volume := range detached {
+		problems.Addf(PathSafetyBackup, "%s would take %s with it, which is detached, so no backup can hold it. Declare its slot again, "+
+			"or remove that unused disk under the VM's Hardware, or drop %s; then run `pulumi up` first", t.Guest, volume, PathSafetyBackup)
+	}
+	return nil
 }
 
 // detachedData lists the guest's own volumes that will be in no drive once it is stopped, less those that a move has superseded.
@@ -83,9 +105,9 @@ func LeftOutOfSafetyBackup(slot string) string {
 }
 
 func (t *teardown) nameEarlierBackups(ctx context.Context) {
-	backups, err := t.job.safetyBackups(ctx)
+	backups, err := t.job.safetyBackups(ctx, toDestroy)
 	for _, b := range backups {
-		lifecycle.Infof(ctx, "the safety backup %s of an earlier run has %s of %s", b, strings.Join(t.slotsIn(b), ", "), t.Guest)
+		lifecycle.Infof(ctx, "the safety backup %s of an earlier run has %s of %s", b, strings.Join(b.slots, ", "), t.Guest)
 	}
 	if lost := t.Guest.LostToDestroy(); len(backups) == 0 && len(lost) > 0 && err == nil {
 		lifecycle.Warnf(ctx, "an earlier run has deleted %s of %s, and storage %s has no safety backup of that", strings.Join(lost, ", "), t.Guest, t.Spec.SafetyBackup)

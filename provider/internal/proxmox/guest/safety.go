@@ -43,10 +43,10 @@ func slotsToBackUp(guest *cluster.Guest, config cluster.Config) []string {
 	return config.Keys(func(slot string) bool { return IsInBackups(config, slot) && guest.Owns(config.Volume(slot)) })
 }
 
-// safetyPurpose is how the notes of this operation's safety backup begin. A restore or a rollback changes the generation.
-func (s *State) safetyPurpose() string {
+// safetyPrefix is how the notes of a safety backup begin. A restore or a rollback changes the generation.
+func (s *State) safetyPrefix(purpose Purpose) string {
 	operation := "an update"
-	if s.Purpose == toDestroy {
+	if purpose == toDestroy {
 		operation = "a destroy"
 	}
 	id := lifecycle.Hash(s.record.Cluster, s.Guest.UUID(), generationOf(s.Guest), fmt.Sprint(s.record.SafetyRound))
@@ -56,29 +56,32 @@ func (s *State) safetyPurpose() string {
 func (s *State) safetyOrder() cluster.BackupOrder {
 	return cluster.BackupOrder{
 		Node: s.Guest.Node, VMID: s.Guest.VMID, Storage: s.Spec.SafetyBackup, Protected: true,
-		Notes: s.safetyPurpose() + strings.Join(slotsToBackUp(s.Guest, s.Guest.Live), " "),
+		Notes: s.safetyPrefix(s.Purpose) + strings.Join(slotsToBackUp(s.Guest, s.Guest.Live), " "),
 	}
 }
 
-// slotsIn lists the slots that a safety backup of this operation holds. It is empty for any other backup.
-func (s *State) slotsIn(b cluster.Backup) []string {
-	if slots, isOurs := strings.CutPrefix(b.FirstLine, s.safetyPurpose()); isOurs {
-		return strings.Fields(slots)
-	}
-	return nil
+// safetyBackup is a safety backup with the slots that it holds.
+type safetyBackup struct {
+	cluster.Backup
+	slots []string
 }
 
-// safetyBackups lists those that this operation, or a killed run of it, has taken. The newest comes first.
-func (j *Job) safetyBackups(ctx context.Context) ([]cluster.Backup, error) {
+// safetyBackups lists those that have been taken for a purpose since the last finished update. The newest comes first.
+func (j *Job) safetyBackups(ctx context.Context, purpose Purpose) (found []safetyBackup, err error) {
 	backups, err := j.cluster.Backups(ctx, j.Guest.Node, j.Spec.SafetyBackup, j.Guest.VMID)
-	return slices.DeleteFunc(backups, func(b cluster.Backup) bool { return len(j.slotsIn(b)) == 0 }), err
+	for _, b := range backups {
+		if slots, isOurs := strings.CutPrefix(b.FirstLine, j.safetyPrefix(purpose)); isOurs {
+			found = append(found, safetyBackup{b, strings.Fields(slots)})
+		}
+	}
+	return found, err
 }
 
-// newestHolding returns the newest of the safety backups that holds all the slots, or nil.
-func (j *Job) newestHolding(ctx context.Context, slots []string) (*cluster.Backup, error) {
-	backups, err := j.safetyBackups(ctx)
+// newestHolding returns the newest of those that holds all the slots, or nil.
+func (j *Job) newestHolding(ctx context.Context, purpose Purpose, slots ...string) (*safetyBackup, error) {
+	backups, err := j.safetyBackups(ctx, purpose)
 	for _, b := range backups {
-		if !slices.ContainsFunc(slots, func(slot string) bool { return !slices.Contains(j.slotsIn(b), slot) }) {
+		if !slices.ContainsFunc(slots, func(slot string) bool { return !slices.Contains(b.slots, slot) }) {
 			return &b, nil
 		}
 	}
@@ -86,8 +89,8 @@ func (j *Job) newestHolding(ctx context.Context, slots []string) (*cluster.Backu
 }
 
 // currentSafetyBackup returns the backup of an earlier attempt that still stands for the data in some slots, or nil.
-func (j *Job) currentSafetyBackup(ctx context.Context, slots []string) (*cluster.Backup, error) {
-	b, err := j.newestHolding(ctx, slots)
+func (j *Job) currentSafetyBackup(ctx context.Context, slots []string) (*safetyBackup, error) {
+	b, err := j.newestHolding(ctx, j.Purpose, slots...)
 	if b == nil {
 		return nil, err
 	}
@@ -148,12 +151,12 @@ func (j *Job) TakeSafetyBackup(ctx context.Context, slots []string) error {
 	if err != nil {
 		return err
 	}
-	return j.relyOn(ctx, *b, j.slotsIn(*b))
+	return j.relyOn(ctx, b.Backup, b.slots)
 }
 
 // findSafetyBackup returns the backup that this operation has ordered or, before it has, a current one of an earlier run.
-func (j *Job) findSafetyBackup(ctx context.Context, slots []string) (*cluster.Backup, error) {
-	b, err := j.newestHolding(ctx, slots)
+func (j *Job) findSafetyBackup(ctx context.Context, slots []string) (*safetyBackup, error) {
+	b, err := j.newestHolding(ctx, j.Purpose, slots...)
 	switch {
 	case b == nil:
 		return nil, err
@@ -170,7 +173,7 @@ func (j *Job) findSafetyBackup(ctx context.Context, slots []string) (*cluster.Ba
 	return current, err
 }
 
-func (j *Job) takeNewSafetyBackup(ctx context.Context, order cluster.BackupOrder, slots []string) (*cluster.Backup, error) {
+func (j *Job) takeNewSafetyBackup(ctx context.Context, order cluster.BackupOrder, slots []string) (*safetyBackup, error) {
 	if j.orderedAfter == nil {
 		j.orderedAfter = new(time.Time{})
 	}
@@ -202,12 +205,12 @@ func (j *Job) relyOn(ctx context.Context, b cluster.Backup, slots []string) erro
 // FindSafetyBackupOfDetached is for a volume that has left its slot, so that no new backup can hold it. It counts
 // the slot as backed up if a killed run has seen to that. Otherwise the volume is kept.
 func (j *Job) FindSafetyBackupOfDetached(ctx context.Context, slot string) error {
-	b, err := j.newestHolding(ctx, []string{slot})
+	b, err := j.backupOfDetached(ctx, slot)
 	if err != nil {
 		return err
 	}
-	if b != nil && time.Since(b.Taken) < detachedFor {
-		return j.relyOn(ctx, *b, []string{slot})
+	if b != nil {
+		return j.relyOn(ctx, b.Backup, []string{slot})
 	}
 	kept := j.record.Kept[slot]
 	kept.Leaving = false
@@ -215,6 +218,15 @@ func (j *Job) FindSafetyBackupOfDetached(ctx context.Context, slot string) error
 	lifecycle.Warnf(ctx, "the data of %s (%s) is kept, since it is detached and no safety backup is known to hold it as it is now. "+
 		"To have it backed up and deleted, declare the slot again and then drop it", slot, kept.Volume)
 	return nil
+}
+
+// backupOfDetached returns the backup that an unfinished update took before it detached a slot's disk, or nil.
+func (j *Job) backupOfDetached(ctx context.Context, slot string) (*safetyBackup, error) {
+	b, err := j.newestHolding(ctx, toChange, slot)
+	if b == nil || time.Since(b.Taken) > detachedFor {
+		return nil, err
+	}
+	return b, nil
 }
 
 // EndSafetyRound is called at the end of an update, after which none of the backups so far stands for the guest's data.
