@@ -40,13 +40,16 @@ func (c *cluster) backupRemedies() []remedy {
 			c.removeUnused(c.guest(m[1]), m[2])
 		}),
 		when(`VM (\d+) .*To go on without a backup, drop safetyBackup|only if it could start, and VM (\d+)`, c.doWithoutBackup),
-		when(`vmId: .*[Rr]epair the VM, or drop this Backup`, func(u *user, name string, _ []string) { drop(u.program, name) }),
+		when(`or drop this Backup`, func(u *user, name string, _ []string) { drop(u.program, name) }),
 	}
 }
 
 // removeUnused deletes a volume that is detached, or will be at the next restart.
 func (c *cluster) removeUnused(vm sim.VM, volume string) {
 	_ = c.do(vm, http.MethodPut, "/config", "protection", "0")
+	for _, name := range vm.Snapshots {
+		c.byRemedy("delete the snapshot "+name, c.do(vm, http.MethodDelete, "/snapshot/"+name))
+	}
 	if len(vm.Pending) > 0 && vm.Status == "running" {
 		_ = c.do(vm, http.MethodPost, "/status/reboot")
 		time.Sleep(bootTime)

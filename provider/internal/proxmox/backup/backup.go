@@ -5,6 +5,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,10 +50,14 @@ type Seen struct {
 }
 
 // Driver works on the backups of one cluster. It lives for one run.
-type Driver struct{ cluster *cluster.Cluster }
+type Driver struct {
+	cluster *cluster.Cluster
+	// everyBackup is the run's one search for what killed runs have left.
+	everyBackup lifecycle.Shared[[]cluster.Backup]
+}
 
 // NewDriver returns the driver for a cluster's backups.
-func NewDriver(c *cluster.Cluster) *Driver { return &Driver{c} }
+func NewDriver(c *cluster.Cluster) *Driver { return &Driver{cluster: c} }
 
 // NoteKept says that the program has a finished backup. An unfinished resource that it has replaced must then spare it.
 func (d *Driver) NoteKept(record Record) {
@@ -116,9 +121,15 @@ func (d *Driver) Apply(ctx context.Context, spec Spec, record *Record) (_ *Seen,
 	if record.Volume == "" || record.Marker != "" {
 		spec.Unmanaged = false // Ignored notes still get their first value.
 	}
+	searched := false
 	err = lifecycle.Converge(ctx, j, func(ctx context.Context) (plan, error) {
 		if err := j.inspectToApply(ctx, spec); err != nil {
 			return plan{}, err
+		}
+		// By now the task that a killed run had on this node has ended too.
+		if j.found != nil && j.found.marked && !searched {
+			d.nameLeftovers(ctx, spec, j.found.Backup, j.order(spec))
+			searched = true
 		}
 		return j.plan(spec), nil
 	})
@@ -146,7 +157,7 @@ func (d *Driver) Delete(ctx context.Context, record Record) error {
 	j := d.newJob(&record)
 	return lifecycle.Converge(ctx, j, func(ctx context.Context) (plan, error) {
 		if err := j.inspect(ctx); err != nil {
-			return plan{}, fmt.Errorf("%w\nTo leave the backup where it is, run `pulumi state delete` on the resource", err)
+			return plan{}, fmt.Errorf("%w\nTo leave %s where it is, run `pulumi state delete` on the resource", err, cmp.Or(record.Volume, "the backup"))
 		}
 		return j.planDelete(), nil
 	})

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
@@ -33,8 +32,6 @@ type job struct {
 	taken bool
 	// preview keeps it from waiting for the task of a killed run.
 	preview bool
-	// named lists the other backups of this resource that the user has been told of.
-	named []string
 }
 
 func (d *Driver) newJob(record *Record) *job {
@@ -64,7 +61,7 @@ func (j *job) inspect(ctx context.Context) error {
 	}
 	i := slices.IndexFunc(backups, record.isOf)
 	if i < 0 {
-		j.found, j.others = nil, backups
+		j.found = nil
 		return j.cluster.CheckSeesBackups(ctx, record.Storage, record.VMID)
 	}
 	found := &Seen{Backup: backups[i], marked: record.Marker != "" && backups[i].FirstLine == markerPrefix+record.Marker}
@@ -140,7 +137,6 @@ func (j *job) inspectToTake(ctx context.Context, spec Spec) error {
 		return err
 	}
 	if j.found == nil {
-		j.nameLeftovers(ctx, spec)
 		err := j.cluster.CheckBackupOrder(ctx, j.order(spec), "storage", &problems)
 		return cmp.Or(err, problems.Err())
 	}
@@ -177,35 +173,4 @@ func (in *planInput) guestHash() string {
 		return lifecycle.Hash()[:8]
 	}
 	return lifecycle.Hash(in.vm.UUID())[:8]
-}
-
-// nameLeftovers tells of the backups that earlier creates of this resource have left and that this one cannot
-// take for its own: one of a former guest or on another node, and a finished one that Pulumi never stored.
-func (j *job) nameLeftovers(ctx context.Context, spec Spec) {
-	var finished []string
-	if len(j.others) > 0 {
-		finished, _ = j.cluster.OrderedBefore(ctx, j.order(spec)) // What cannot be asked goes unnamed.
-	}
-	for _, b := range slices.Concat(j.others, j.backupsOnOtherNodes(ctx)) {
-		isOurs := slices.Contains(finished, b.ID) || strings.HasPrefix(b.FirstLine, markerPrefix+ownerHash(spec))
-		if isOurs && b.ID != spec.Replaces && !slices.Contains(j.named, b.ID) {
-			j.named = append(j.named, b.ID)
-			lifecycle.Warnf(ctx, "%s is left alone. An earlier create of this resource took it, so unless this run replaces that, "+
-				"a killed run may have left it. Delete it if no stack has it, or import it", b)
-		}
-	}
-}
-
-func (j *job) backupsOnOtherNodes(ctx context.Context) (backups []cluster.Backup) {
-	inv, err := j.cluster.Inventory(ctx)
-	if err != nil || inv.SharesFiles(j.record.Storage) {
-		return nil
-	}
-	for _, node := range input.SortedKeys(inv.Nodes) {
-		if node != j.node && inv.Nodes[node].Online && inv.Storages[node][j.record.Storage].Active {
-			listed, _ := j.cluster.Backups(ctx, node, j.record.Storage, j.record.VMID)
-			backups = append(backups, listed...)
-		}
-	}
-	return backups
 }

@@ -16,9 +16,8 @@ import (
 // planInput is all that the plan for a backup is made from.
 type planInput struct {
 	record *Record
-	// found is the record's backup. While there is none, others lists the rest of its VMID's.
-	found  *Seen
-	others []cluster.Backup
+	// found is the record's backup, or nil.
+	found *Seen
 
 	// These are read only for a backup that is yet to be taken. vm is nil for a container.
 	node string
@@ -130,7 +129,10 @@ func (j *job) take(ctx context.Context, spec Spec) error {
 	j.exists = j.exists || api.MayHaveHappened(ctx, err)
 	if !j.exists && lifecycle.ClassOf(err) == lifecycle.Permanent {
 		// A task can fail after its archive is whole, as in a hook script. State must then have that.
-		j.exists = j.inspect(ctx) != nil || j.exists
+		if inspectErr := j.inspect(ctx); inspectErr != nil {
+			j.exists = true
+		}
+		return fmt.Errorf("%w\nRun the command again once that is mended, or drop this Backup", err)
 	}
 	return err
 }

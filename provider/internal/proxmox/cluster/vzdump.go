@@ -162,8 +162,9 @@ func (c *Cluster) isOwnBackupTask(task api.UPID) bool {
 	return task.Kind() == BackupTask && task.User() == c.API.Login
 }
 
-// OrderedBefore returns the ids of the backups that our latest tasks have begun for the same order, whatever their notes are now.
-func (c *Cluster) OrderedBefore(ctx context.Context, o BackupOrder) (ids []string, err error) {
+// OrderedBefore returns the backups that our latest tasks have begun with the order's notes, whatever their notes are now.
+// Each is a volume id without its storage.
+func (c *Cluster) OrderedBefore(ctx context.Context, o BackupOrder) (names []string, err error) {
 	const maxLogs = 10
 	tasks, err := c.TasksOf(ctx, o.Node, o.VMID)
 	tasks = slices.DeleteFunc(tasks, func(task PastTask) bool { return !c.isOwnBackupTask(task.UPID) })
@@ -173,10 +174,10 @@ func (c *Cluster) OrderedBefore(ctx context.Context, o BackupOrder) (ids []strin
 			return nil, err
 		}
 		if log.Mentions(o.Notes) {
-			ids = append(ids, o.Storage+":"+log.Archive())
+			names = append(names, log.Archive())
 		}
 	}
-	return ids, err
+	return names, err
 }
 
 func (c *Cluster) taskLog(ctx context.Context, task api.UPID) (log api.TaskLog, err error) {

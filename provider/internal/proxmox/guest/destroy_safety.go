@@ -56,8 +56,8 @@ func (t *teardown) checkDetachedData(ctx context.Context, problems *input.Proble
 		}
 	}
 	for _, volume := range detached {
-		problems.Addf(PathSafetyBackup, "%s would take %s with it, which is detached, so no backup can hold it. Declare its slot again, "+
-			"or remove that unused disk under the VM's Hardware, or drop %s; then run `pulumi up` first", t.Guest, volume, PathSafetyBackup)
+		problems.Addf(PathSafetyBackup, "%s would take %s with it, which is detached, so no backup can hold it. Declare its slot again or drop %s, "+
+			"in an update of its own. Or remove that unused disk under the VM's Hardware, after any snapshot that uses it", t.Guest, volume, PathSafetyBackup)
 	}
 	return nil
 }

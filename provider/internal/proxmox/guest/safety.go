@@ -178,7 +178,7 @@ func (j *Job) takeNewSafetyBackup(ctx context.Context, order cluster.BackupOrder
 		j.orderedAfter = new(time.Time{})
 	}
 	if err := j.cluster.TakeBackup(ctx, order); err != nil {
-		return nil, fmt.Errorf("%w\nNo data was deleted. To go on without a backup, drop %s and run `pulumi up` first", err, PathSafetyBackup)
+		return nil, fmt.Errorf("%w\nNo data was deleted. To go on without a backup, drop %s in an update of its own", err, PathSafetyBackup)
 	}
 	b, err := j.findSafetyBackup(ctx, slots)
 	if b == nil && err == nil {

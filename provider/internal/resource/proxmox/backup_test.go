@@ -256,6 +256,17 @@ func TestAKilledRunsBackupOfAFormerGuestIsNamedAndNotTakenForOurs(t *testing.T) 
 	})
 }
 
+func TestAKilledRunsBackupIsNamedWhenTheProgramHasChangedSince(t *testing.T) {
+	for _, edited := range []pt.Resource{backupOf(bystander, "local"), backupOf(9000, "nas1")} {
+		simulate(t, sim.Options{}, func(w *world) {
+			w.addBystander()
+			w.once("POST vzdump", sim.Fault{}, after(time.Second, w.Kill))
+			require.Error(t, w.Up(program{"b": backupOf(bystander, "nas1")}).Err())
+			assert.Contains(t, fmt.Sprint(w.up(program{"b": edited}).Warnings), "nas1:backup/vzdump-qemu-200-")
+		})
+	}
+}
+
 func TestTheReplacementOfAnUnfinishedBackupKeepsWhatItHasFinished(t *testing.T) {
 	simulate(t, sim.Options{}, func(w *world) {
 		w.addBystander()
