@@ -46,6 +46,9 @@ func watchProxmox(t *testing.T, cluster *sim.Cluster) *marks {
 				m.add("file %s instance-id: %s", volume.ID, id[1])
 			}
 		}
+		for _, backup := range cluster.Backups() {
+			m.addIfOurs(fmt.Sprint("backup of VM ", backup.VMID, " notes"), backup.Notes)
+		}
 		inventory := cluster.Inventory()
 		for _, name := range inventory.HA {
 			m.addIfOurs("HA group or rule", name)
@@ -134,6 +137,7 @@ func TestEveryMarkOnProxmoxIsPinned(t *testing.T) {
 				destroyWhatIsLeft(t, cluster)
 				restartWithoutTags(t, cluster)
 				rebuildOne(t, cluster)
+				backUpOne(t, cluster)
 
 				require.Regexp(t, `^100-[0-9a-f]{8}$`, diskID)
 				checkGolden(t, "marks-proxmox.txt", m.lines(strings.TrimPrefix(diskID, "100-"), "TOKEN"))
@@ -188,6 +192,21 @@ func rebuildOne(t *testing.T, cluster *sim.Cluster) {
 		})}
 	}
 	applyEdits(t, stack, []program{cloned(false), cloned(true)})
+}
+
+// backUpOne takes a Backup of a VM, and safety backups before it loses a disk and before it is destroyed.
+func backUpOne(t *testing.T, cluster *sim.Cluster) {
+	stack := proxmoxStack(t, cluster)
+	inputs := props{
+		"vmId": 303, "node": "pve1", "powerState": "stopped", "safetyBackup": props{"storage": "nas1"}, "removedDisks": "delete",
+		"smbios": props{"uuid": "aaaaaaaa-bbbb-cccc-dddd-eeeeeeeeeeee"},
+		"disks":  props{"scsi0": drive("cephpool", "1G"), "scsi1": drive("cephpool", "1G")},
+	}
+	applyEdits(t, stack, []program{
+		{"safe": declare("proxmox:Vm", inputs), "nightly": declare("proxmox:Backup", props{"vmId": output("safe", "vmId"), "storage": "nas1"})},
+		{"safe": declare("proxmox:Vm", inputs, props{"disks": props{"scsi0": drive("cephpool", "1G")}})},
+	})
+	require.NoError(t, stack.Destroy().Err())
 }
 
 // destroyWhatIsLeft destroys a VM that was deleted by hand while its volumes could not be freed.

@@ -38,10 +38,16 @@ func safetyScenarios() []scenario {
 		return props{"safetyBackup": props{"storage": storage}, "removedDisks": "delete"}
 	}
 	two := props{"disks": props{"scsi0": drive("cephpool", "1G"), "scsi1": drive("local-lvm", "1G")}}
+	rebuilds := props{"rebuild": "auto"}
 	return []scenario{
 		{name: "safetyBackup delete", before: []program{web(blank, two, safe("pbs"))}},
 		{name: "safetyBackup delete with a snapshot", allowed: []exception{namedVolumes}, before: []program{web(blank, safe("nas1"))}, byHand: deleteWithSnapshot.byHand},
 		{name: "safetyBackup drop a disk", before: []program{web(blank, two, safe("local"))}, after: web(blank, safe("local"))},
+		{
+			name: "safetyBackup rebuild", world: newClusterWithOrigins, starts: "web", allowed: []exception{secondRestart, secondRebuild},
+			before: []program{web(debian, rebuilds, safe("nas1"))}, after: web(debian, rebuilds, safe("nas1"), props{"clone": props{"name": "debian-13"}}),
+			want: []string{`web scsi0: \[cephpool raw 4G data of debian-13/scsi0\]`},
+		},
 	}
 }
 

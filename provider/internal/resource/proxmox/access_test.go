@@ -176,6 +176,34 @@ func TestTheDocumentedRoleIsEnoughAndHasNothingToSpare(t *testing.T) {
 	}
 }
 
+func TestBackupsNeedOnlyTheDocumentedPrivilege(t *testing.T) {
+	manual, err := os.ReadFile("../../../../docs/connecting.md")
+	require.NoError(t, err)
+	m := regexp.MustCompile("`safetyBackup`.* \\| `([\\w.]+)`").FindSubmatch(manual)
+	require.NotNil(t, m, "the manual names no privilege for backups")
+	privilege := string(m[1])
+	onEachBackupStorage(t, func(t *testing.T, w *world, storage string) {
+		role := sim.Grant{Path: "/", Privileges: documentedRole(t, "Pulumi")}
+		p := one(blank, withSecondDisk())
+		w.setEnv("PROXMOX_VE_API_TOKEN", w.token(role))
+		w.up(p)
+		p["b"] = backupOf(w.id("vm"), storage)
+		w.fails(w.Up(p), privilege)
+		w.refused(one(blank, deletesDropped, safeIn(storage)), privilege)
+		_, err := w.Invoke("virt:proxmox:getBackups", props{"vmId": w.id("vm"), "storage": storage})
+		require.ErrorContains(t, err, privilege)
+
+		role.Privileges = append(role.Privileges, privilege)
+		token, err := w.cluster.AddToken(sim.Token{ID: sim.AdminUser + "!backups", Separated: true, Grants: []sim.Grant{role}})
+		require.NoError(t, err)
+		w.setEnv("PROXMOX_VE_API_TOKEN", token)
+		p["vm"] = vm(blank, deletesDropped, safeIn(storage))
+		w.up(p)
+		w.destroyButBackups()
+		assert.Len(t, column(w.backupsListed(props{}), "volume"), 2, "of the dropped disk, and of the destroy")
+	})
+}
+
 func TestAPoolScopedTokenCreatesAndDestroys(t *testing.T) {
 	spec := sim.DefaultSpec()
 	spec.Pools = []string{"dev"}

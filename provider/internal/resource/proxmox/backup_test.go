@@ -3,6 +3,7 @@ package proxmox_test
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -146,7 +147,9 @@ func TestALongBackupShowsItsProgressAndOutlastsTheDeadline(t *testing.T) {
 		p := program{"b": backupOf(bystander, "pbs", props{"mode": "stop"})}
 		assert.Contains(t, fmt.Sprint(w.Preview(p).Warnings), "restarts the guest")
 		time.AfterFunc(time.Minute, func() { assert.Empty(t, w.backupsListed(props{}), "an unfinished backup") })
-		assert.Greater(t, timed(func() { w.MustUp(p) }), time.Hour)
+		var result pt.Result
+		assert.Greater(t, timed(func() { result = w.MustUp(p) }), time.Hour)
+		assert.Regexp(t, `b: .*\d+%`, strings.Join(result.Statuses, "\n"))
 	})
 }
 

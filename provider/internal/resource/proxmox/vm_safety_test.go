@@ -167,6 +167,29 @@ func TestAReplacementChecksAndTakesTheSafetyBackupOfTheOldVM(t *testing.T) {
 	})
 }
 
+func TestAReplacedVMStaysIfItsSafetyBackupFails(t *testing.T) {
+	for name, inputs := range map[string]props{
+		"deleted last":  {},
+		"deleted first": {"nics": props{"net0": props{"bridge": "vmbr0", "mac": "02:00:00:00:00:01"}}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onEachBackupStorage(t, func(t *testing.T, w *world, storage string) {
+				w.up(one(blank, inputs, props{"vmId": 300}, safeIn(storage)))
+				w.writeTo("scsi0", "old")
+				p := one(blank, inputs, props{"vmId": 301}, safeIn(storage))
+				w.once("POST vzdump", sim.Fault{FailTask: "No space left on device"})
+				w.fails(w.Up(p), "No space left on device", "No data was deleted")
+				assert.Equal(t, "old", w.guest(300).Volumes["scsi0"].Token)
+
+				require.NoError(t, w.Up(p).Err())
+				_, exists := w.cluster.VM(300)
+				assert.False(t, exists)
+				assert.Equal(t, []string{"old"}, w.tokensBackedUp("scsi0"))
+			})
+		})
+	}
+}
+
 func TestASafetyBackupThatIsKnownToFailStopsNoGuest(t *testing.T) {
 	simulate(t, sim.Options{}, func(w *world) {
 		w.refused(one(blank, safeIn("cephpool")), "safetyBackup.storage: storage cephpool does not take", "local, nas1")
