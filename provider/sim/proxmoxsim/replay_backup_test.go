@@ -10,12 +10,8 @@ import (
 
 // TestRecordedBackupOfAVMReplays compares all but the sizes of archives, for which the recording is no evidence.
 func TestRecordedBackupOfAVMReplays(t *testing.T) {
-	var restores []int
-	for line := 30; line <= 63; line++ {
-		restores = append(restores, line)
-	}
 	replayAll(t, "recorded-9.2/backup-vm.jsonl", "9.2", recordedBackupCluster, map[string]script{"backup-vm": {
-		skip: because("the simulator does not restore", restores...),
+		skip: because("the simulator restores no container", 49, 50, 51, 52),
 	}})
 }
 

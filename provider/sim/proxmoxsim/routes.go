@@ -107,7 +107,7 @@ func addVMRoutes() {
 	open("GET NODE/lxc/{vmid}/pending", "VM.Audit", "", showPending)
 	protected("GET NODE/lxc/{vmid}/snapshot", "VM.Audit", "", listSnapshots)
 	protected("POST NODE/qemu", "", options+` !vmid:vmid bwlimit:int[0..] pool:pool start:bool storage:storage
-		ha-managed@9.1:bool import-working-storage@8.3:storage`, createVM)
+		archive:str<255 force:bool unique:bool ha-managed@9.1:bool import-working-storage@8.3:storage`, createVM)
 	open("GET VM", "", "", vmIndex)
 	protected("DELETE VM", "VM.Allocate", "destroy-unreferenced-disks:bool purge:bool skiplock:bool", destroyVM)
 	protected("POST VM/clone", "VM.Clone", "!newid:vmid description:str full:bool name:dns pool:pool snapname:configid target:node"+format, cloneVM)

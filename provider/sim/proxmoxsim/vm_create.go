@@ -33,6 +33,9 @@ func createVM(r *call) any {
 	for _, key := range sortedKeys(values) {
 		r.needDevice(r.vmid, r.args["pool"], key, values[key])
 	}
+	if r.args.Has("archive") {
+		return restoreVM(r, values)
+	}
 	var v *vm
 	err := try(func() {
 		r.lockVMFor(r.vmid, false, 5*time.Second, func() { v = r.claim(r.vmid, config.Settings{"lock": "create"}) })

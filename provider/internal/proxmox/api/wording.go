@@ -129,6 +129,18 @@ func (l TaskLog) Archive() string {
 // LostNotes reports whether a vzdump task has failed to write the notes of its backup, which does not fail the task.
 func (l TaskLog) LostNotes() bool { return l.Mentions("unable to add notes") }
 
+var allocatedLine = regexp.MustCompile(`^new volume ID is '([^']+)'`)
+
+// Allocated lists the volumes that a restore has made.
+func (l TaskLog) Allocated() (volumes []string) {
+	for _, line := range l {
+		if m := allocatedLine.FindStringSubmatch(line); m != nil {
+			volumes = append(volumes, m[1])
+		}
+	}
+	return volumes
+}
+
 func (l TaskLog) warnings() []string {
 	return slices.DeleteFunc(slices.Clone(l), func(line string) bool { return !strings.Contains(line, "WARN:") })
 }

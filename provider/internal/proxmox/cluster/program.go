@@ -26,6 +26,10 @@ type Program struct {
 	BackupJobs collections.Set[string]
 	// Owners has, by URN, the VMID of the resource's newest guest. Diff and Create add them.
 	Owners collections.Table[string, int]
+	// Restored has, by VMID, the guests that were made from a backup. Diff and Create add them.
+	Restored collections.Table[int, RestoredGuest]
+	// IdentityClaims has, by the VM in a backup, the URN of the Vm that is to keep its identity.
+	IdentityClaims collections.Table[string, string]
 
 	// Previewed is what the earlier previews would do. A later preview counts that as done.
 	Previewed Previewed
@@ -35,6 +39,9 @@ type Program struct {
 	MadeGuests  collections.Table[int, string]
 	MadeObjects collections.Table[string, bool]
 }
+
+// A RestoredGuest is known by the run that restored it, since its UUID may be the original's.
+type RestoredGuest struct{ Run, UUID string }
 
 // A FileClaim says which resource has a file, and in which places.
 type FileClaim struct {

@@ -83,7 +83,10 @@ func (a *allocator) try(ctx context.Context, vmid int, node string) error {
 func (a *allocator) attempt(ctx context.Context) error {
 	j := a.job
 	if a.uncertain {
-		_, err := j.Find(ctx)
+		found, err := j.Find(ctx)
+		if err == nil && found.IsRestoreStub() {
+			return a.afterFailedRestore(ctx, fmt.Errorf("could not %s: its task has failed. The task list of %s has the reason", a.What, found.Node))
+		}
 		if errors.As(err, new(cluster.StrangerError)) {
 			a.sent = false
 			return fmt.Errorf("%w: %v", errTaken, err) //nolint:errorlint // This must not match ErrGone, since our guest never existed.
@@ -128,6 +131,8 @@ func (a *allocator) afterRefusal(ctx context.Context, err error) error {
 	switch {
 	case askErr != nil:
 		return lifecycle.Classify(lifecycle.Permanent, err)
+	case !free && a.leftStub(ctx, err):
+		return a.afterFailedRestore(ctx, err)
 	case !free && a.uncertain:
 		return lifecycle.Classify(lifecycle.Uncertain, err) // An earlier request of ours may have won.
 	case !free && api.Is(err, api.WorkerKilled):
@@ -285,6 +290,8 @@ func (t takenVMID) refuse(ctx context.Context, preview bool) error {
 	case !preview || j.Spec.DeleteIsNext():
 	case j.cluster.Program.InState.Has(vmid):
 		return nil // It is this program's, and may be about to go.
+	case t.holdsOurStub(ctx, vmid):
+		return nil
 	case j.Spec.Replaces == nil && t.mayBeOursUnfinished(ctx, vmid):
 		lifecycle.Infof(ctx, "VM %d is still being made. The update waits for it, and finishes it if a killed run of this resource began it", vmid)
 		return nil

@@ -193,7 +193,7 @@ func (t *teardown) inspectVolumes(ctx context.Context) (err error) {
 	if len(t.Snapshots) > 0 || t.Guest.Lock() == "suspended" {
 		t.taskFrees = true
 	}
-	for _, volume := range slices.Sorted(slices.Values(t.allOwnVolumes())) {
+	for _, volume := range slices.Sorted(slices.Values(slices.Concat(t.allOwnVolumes(), t.volumesOfStub()))) {
 		if !cluster.HasVolume(t.toFree, volume) {
 			t.toFree = append(t.toFree, volume)
 			t.volumesGone = false
@@ -236,6 +236,10 @@ func (t *teardown) checkVolumesUnused(ctx context.Context, problems *input.Probl
 
 // WentToReplacement reports, and says, that a create of this run has taken over the record's guest.
 func (m *Manager) WentToReplacement(ctx context.Context, record *Record) bool {
+	if m.isRestoredOver(record) {
+		lifecycle.Infof(ctx, "VM %d stays: the one that had this VMID is gone, and this one was restored in its place", record.VMID)
+		return true
+	}
 	isUnfinished := record.Creating || record.Unfinished
 	if !isUnfinished || record.UUID == "" || m.cluster.Program.MadeGuests.Get(record.VMID) != record.UUID {
 		return false

@@ -29,7 +29,7 @@ func (m *Manager) runningAllocations(ctx context.Context) (found []api.UPID, err
 		defer mu.Unlock()
 		for _, task := range tasks {
 			owner, _, _ := strings.Cut(task.User(), "!")
-			if owner == user && m.guests.Kind.Does(task, "create", "clone") {
+			if owner == user && m.guests.Kind.Does(task, "create", "clone", "restore") {
 				found = append(found, task)
 			}
 		}

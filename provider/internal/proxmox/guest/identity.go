@@ -44,6 +44,10 @@ func (j *Job) Find(ctx context.Context) (*cluster.Guest, error) {
 	if err != nil {
 		return nil, err
 	}
+	guest, isOurStub, err := j.findRestored(ctx, guest)
+	if err != nil || isOurStub {
+		return guest, err
+	}
 	guest.ReadNotes(j.Spec.Value("description", ""))
 	if err := j.recognise(guest); err != nil {
 		return nil, err

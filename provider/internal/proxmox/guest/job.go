@@ -176,7 +176,7 @@ func Converge[E any](ctx context.Context, j *Job, env E, next func(context.Conte
 // Conclude ends a create or update whose work has ended with err. Pulumi is about to store
 // the guest, so the marker of its create is replaced with the given description.
 func (j *Job) Conclude(ctx context.Context, err error, description func() string) error {
-	if j.Guest != nil && j.Guest.Marker != "" && !j.stale {
+	if j.Guest != nil && j.Guest.Marker != "" && !j.stale && !j.Guest.IsRestoreStub() {
 		unmarkErr := j.unmarkToTheEnd(ctx, description())
 		if err == nil || errors.As(unmarkErr, new(TakenOverError)) {
 			err = unmarkErr

@@ -32,6 +32,8 @@ type Record struct {
 	// Marker identifies the guest until its UUID has been seen.
 	Marker   string `json:"marker,omitempty"`
 	Imported bool   `json:"imported,omitempty"`
+	// Restored is set for a guest that was made from a backup. It names the run that did that.
+	Restored string `json:"restored,omitempty"`
 	// Creating is set until the guest has once had all that was declared.
 	Creating bool `json:"creating,omitempty"`
 	// Unfinished is set while the next update has work left, whatever the inputs say.

@@ -24,6 +24,7 @@ type Spec struct {
 	Node     string
 	Nodes    []string
 	Clone    *Clone
+	Restore  *Restore
 	Template *bool
 	Pool     string
 	HA       *HA
@@ -130,6 +131,9 @@ func (s *Spec) originHash() string {
 	parts := []string{"blank"}
 	if s.Clone != nil {
 		parts = []string{strings.ToLower(s.Clone.Name), fmt.Sprint(s.Clone.VMID, s.Clone.Linked)}
+	}
+	if s.Restore != nil {
+		parts = []string{s.Restore.Backup, fmt.Sprint(s.Restore.KeepIdentity)}
 	}
 	for _, slot := range s.Disks() {
 		if image := s.Devices[slot].Image; image != "" {

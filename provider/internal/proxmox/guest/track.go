@@ -34,7 +34,8 @@ func (s *State) TrackVolumes() {
 		case key == "" || isLeft || cluster.HasVolume(record.ToFree, before):
 		case !guest.Owns(now[slot]):
 			// A copy in the slot of a Disk or an existing volume was never declared, so removedDisks does not apply to it.
-			record.Kept[slot] = Kept{Volume: before, Key: key, Leaving: !record.Borrows(slot) && !s.wasRescued(slot)}
+			isCopy := record.Borrows(slot) || (s.IsRestoring() && s.Spec.Devices[slot].DiskID != "")
+			record.Kept[slot] = Kept{Volume: before, Key: key, Leaving: !isCopy && !s.wasRescued(slot)}
 		}
 	}
 	record.Volumes = now

@@ -42,6 +42,9 @@ type unfinishedSearch struct {
 
 // inherited returns what the new guest gets from its template, or nil if that cannot be read.
 func (s *unfinishedSearch) inherited(ctx context.Context) cluster.Config {
+	if s.spec.Restore != nil {
+		return nil
+	}
 	if s.spec.Clone == nil {
 		return cluster.Config{}
 	}
@@ -61,6 +64,7 @@ func (s *unfinishedSearch) choose(ctx context.Context, candidates []*cluster.Gue
 		hasOurName := guest.Live["name"] == s.spec.name() && guest.IsTemplate() == s.spec.WantsTemplate()
 		path, shared := s.declared.SharedWith(guest, inherited)
 		switch {
+		case guest.IsRestoreStub():
 		case isOurs && unfinished == nil && s.canResume(guest):
 			unfinished = guest
 		case isOurs && (shared != "" || guest.VMID == s.spec.VMID):
@@ -89,13 +93,13 @@ func (s *unfinishedSearch) describeAbandoned(guest *cluster.Guest) string {
 	if left := s.declared.FilesOf(guest); left != "" {
 		what += " (" + left + ")"
 	}
-	return what + " was left unfinished by an earlier run that declared another vmId, clone or image"
+	return what + " was left unfinished by an earlier run that declared another vmId, clone, restore or image"
 }
 
 // canResume reports whether an unfinished guest was begun as the program has it now. A marker of 0.1.0 does not say.
 func (s *unfinishedSearch) canResume(guest *cluster.Guest) bool {
 	sameOrigin := cmp.Or(guest.Marks[cluster.MarkOrigin], s.spec.originHash()) == s.spec.originHash() ||
-		s.spec.Unknown.Touches("clone") || slices.ContainsFunc(s.spec.Unknown, input.Paths{"disks.*.image"}.Touches)
+		s.spec.Unknown.Touches("clone") || s.spec.Unknown.Touches("restore") || slices.ContainsFunc(s.spec.Unknown, input.Paths{"disks.*.image"}.Touches)
 	return sameOrigin && cmp.Or(s.spec.VMID, guest.VMID) == guest.VMID && guest.Marks[cluster.MarkDestroy] == ""
 }
 
@@ -136,9 +140,7 @@ func (s *unfinishedSearch) guestsBeforeThisRun(ctx context.Context) ([]cluster.L
 	if err != nil {
 		return nil, err
 	}
-	guests, err := s.manager.firstList.Once(ctx, "", func(ctx context.Context) ([]cluster.ListedGuest, error) {
-		return s.manager.guests.List(ctx, time.Now())
-	})
+	guests, err := s.manager.firstGuests(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -164,8 +166,16 @@ func (s *unfinishedSearch) guestsBeforeThisRun(ctx context.Context) ([]cluster.L
 	return guests, nil
 }
 
+// firstGuests lists the guests as they were before this run made any.
+func (m *Manager) firstGuests(ctx context.Context) ([]cluster.ListedGuest, error) {
+	return m.firstList.Once(ctx, "", func(ctx context.Context) ([]cluster.ListedGuest, error) { return m.guests.List(ctx, time.Now()) })
+}
+
 // awaitOwnAllocation waits for the running creates and clones that an earlier create of this resource can have begun.
 func (s *unfinishedSearch) awaitOwnAllocation(ctx context.Context, running []api.UPID, guests []cluster.ListedGuest) error {
+	if err := s.awaitRestores(ctx, running); err != nil {
+		return err
+	}
 	if vmid := s.spec.VMID; vmid != 0 {
 		if err := s.manager.awaitClaim(ctx, vmid); err != nil {
 			return err
@@ -187,7 +197,8 @@ func (s *unfinishedSearch) awaitOwnAllocation(ctx context.Context, running []api
 			return task.About(g.VMID) && (g.VMID == s.spec.Clone.VMID || strings.EqualFold(g.Name, s.spec.Clone.Name))
 		})
 	}
-	if err := s.manager.awaitAllocations(ctx, mayBeOurs); err != nil || !slices.ContainsFunc(running, func(task api.UPID) bool { return !mayBeOurs(task) }) {
+	mayLackVMID := func(task api.UPID) bool { return !mayBeOurs(task) && !s.manager.guests.Kind.Does(task, "restore") }
+	if err := s.manager.awaitAllocations(ctx, mayBeOurs); err != nil || !slices.ContainsFunc(running, mayLackVMID) {
 		return err
 	}
 	return s.manager.awaitClaims(ctx)

@@ -29,6 +29,7 @@ func (driver *Driver) Create(ctx context.Context, spec *Spec) (Outcome, error) {
 		return Outcome{}, err
 	}
 	if outcome.Record.VMID != 0 {
+		driver.manager.NoteRestored(&outcome.Record.Record)
 		driver.cluster.Program.Owners.Set(spec.Owner, outcome.Record.VMID)
 		driver.cluster.Program.UUIDs.Set(outcome.Record.VMID, "")
 		driver.cluster.Program.MadeGuests.Set(outcome.Record.VMID, outcome.Record.UUID)
@@ -36,8 +37,17 @@ func (driver *Driver) Create(ctx context.Context, spec *Spec) (Outcome, error) {
 	return outcome, err
 }
 
+// newRecord begins the record of a create by some run.
+func newRecord(spec *Spec, run string) Record {
+	record := Record{Record: guest.Record{Creating: true, Run: run}}
+	if spec.Restore != nil {
+		record.Restored = run
+	}
+	return record
+}
+
 func (driver *Driver) create(ctx context.Context, spec *Spec, mayResume bool) (Outcome, error) {
-	j := driver.newJob(spec, Record{Record: guest.Record{Creating: true, Run: lifecycle.Hash(rand.Text())[:8]}})
+	j := driver.newJob(spec, newRecord(spec, lifecycle.Hash(rand.Text())[:8]))
 	var (
 		unfinished *cluster.Guest
 		err        error
@@ -45,6 +55,9 @@ func (driver *Driver) create(ctx context.Context, spec *Spec, mayResume bool) (O
 	j.record.Cluster, err = driver.cluster.Identity(ctx, "")
 	if err == nil && mayResume {
 		unfinished, err = j.common.FindUnfinished(ctx, false, spec)
+	}
+	if err == nil {
+		err = j.common.DiscardEarlierStubs(ctx)
 	}
 	if err != nil {
 		return Outcome{}, err
@@ -70,7 +83,7 @@ func (driver *Driver) PreviewCreate(ctx context.Context, spec *Spec, replaced *R
 }
 
 func (driver *Driver) checkCreate(ctx context.Context, spec *Spec, replaced *Replacement) error {
-	j := driver.newJob(spec, Record{Record: guest.Record{Creating: true}})
+	j := driver.newJob(spec, newRecord(spec, "preview"))
 	if err := j.checkReplaced(ctx, replaced); err != nil {
 		return err
 	}
@@ -106,6 +119,9 @@ func (j *job) prepareCreate(ctx context.Context, preview bool) error {
 	if err == nil && j.spec.VMID != 0 {
 		err = j.common.CheckFixedVMID(ctx, preview, j.volumePlaces())
 	}
+	if err == nil {
+		err = j.announceRestore(ctx)
+	}
 	switch {
 	case err != nil:
 		return err
@@ -121,9 +137,11 @@ func (j *job) prepareCreate(ctx context.Context, preview bool) error {
 // predictVM makes the job's VM the one that an allocation for its target would give.
 func (j *job) predictVM(ctx context.Context) (err error) {
 	j.common.Predict()
-	j.cloning, j.record.Baseline = nil, blankDefaults(j.spec)
+	j.cloning, j.restoring, j.record.Baseline = nil, nil, blankDefaults(j.spec)
 	if j.spec.Clone != nil {
 		err = j.prepareClone(ctx)
+	} else if j.spec.Restore != nil {
+		err = j.prepareRestore(ctx)
 	}
 	if j.Guest.Live == nil {
 		j.Guest.Live = collections.CopyMap(j.record.Baseline)
@@ -140,12 +158,19 @@ func (j *job) allocate(ctx context.Context) error {
 	if clone := j.cloning; clone != nil {
 		how.What, how.Node = clone.String(), clone.source.Node
 		how.Begin = func(ctx context.Context) (guest.AllocationRequest, func(), error) { return clone.begin(ctx, j) }
+	} else if restore := j.restoring; restore != nil {
+		how.What, how.Node = restore.String(), restore.archive.Node
+		how.Begin = func(ctx context.Context) (guest.AllocationRequest, func(), error) { return restore.begin(ctx, j) }
 	} else {
 		blank := j.planBlank().identifiable()
 		how.What, how.Node = "create the VM", j.Guest.Node
 		how.Begin = func(ctx context.Context) (guest.AllocationRequest, func(), error) { return blank.begin(ctx, j) }
 	}
-	return j.common.Allocate(ctx, how)
+	err := j.common.Allocate(ctx, how)
+	if err == nil && j.restoring != nil {
+		j.warnOfStrays(ctx)
+	}
+	return err
 }
 
 // createBlank makes a VM that is no clone, with all of its config that the create call can take.
@@ -213,6 +238,7 @@ func (j *job) volumePlaces() (places []string) {
 			places = collections.With(places, node+"/"+storage)
 		}
 	}
+	places = j.rescannedPlaces()
 	for _, volume := range j.Guest.Volumes() {
 		add(j.Guest.Node, cluster.StorageOf(volume))
 		add(j.Target, cluster.StorageOf(volume))

@@ -1,6 +1,7 @@
 package qemu
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,7 +35,7 @@ func (j *job) readHoldersOfCopies(ctx context.Context) error {
 
 // isCopy reports whether a slot holds a volume of the VM's own where we attached a Disk.
 func (s *planInput) isCopy(slot string) bool {
-	id := s.record.Disks[slot]
+	id := cmp.Or(s.record.Disks[slot], s.restoredCopyOf(slot))
 	if id == "" || !s.Guest.Live.IsDisk(slot) || !s.Guest.Owns(s.Guest.Live.Volume(slot)) || s.isOnLoan(slot) {
 		return false
 	}
@@ -65,6 +66,9 @@ func (s *planInput) disksInPlace() map[string]string {
 
 func (s *planInput) describeCopy(slot string) string {
 	id := s.record.Disks[slot]
+	if id == "" {
+		return describeRestoredCopy(slot)
+	}
 	found := fmt.Sprintf("%s of %s no longer holds Disk %s but %s, a volume of the VM's own, as after a restore or a move by hand",
 		slot, s.Guest, id, s.Guest.Live.Volume(slot))
 	const adopt = "To make the VM's data the Disk's, set onDiskCopy: adopt beside that diskId, and run `pulumi up` and then `pulumi refresh`"

@@ -24,6 +24,8 @@ type Driver struct {
 	agentCalls, migrations lifecycle.Limiter
 	// listings has the files of a node, storage and type of content.
 	listings lifecycle.Shared[[]cluster.Volume]
+	// archives has the content of the backups that are restored.
+	archives lifecycle.Shared[*cluster.Archive]
 }
 
 // NewDriver returns the driver for a cluster's VMs.
@@ -44,6 +46,9 @@ type job struct {
 
 	// cloning is how a new VM is cloned.
 	cloning *cloneVM
+	// restoring is how it is restored, and backupCopies has its backup once for each node that can read it.
+	restoring    *restoreVM
+	backupCopies []cluster.Backup
 	// awaitedAddresses holds the addresses that the guest gave while we waited for it.
 	awaitedAddresses lifecycle.Addresses
 }
@@ -69,6 +74,8 @@ type planInput struct {
 	// theirPending lists the keys that were pending before our writes, and not by a change that we know as ours.
 	theirPending []string
 	rebuild      rebuildProgress
+	// lostMedia lists the CD drives of a restored VM whose ISO is gone.
+	lostMedia []string
 	cloudInitProgress
 }
 
@@ -116,6 +123,9 @@ func (j *job) inspectSurroundings(ctx context.Context) error {
 	}
 	j.trackRebuild() // It may have needed the inventory.
 	if err := j.readKeptSizes(ctx); err != nil {
+		return err
+	}
+	if err := j.readLostMedia(ctx); err != nil {
 		return err
 	}
 	if err := j.readMobility(ctx); err != nil {

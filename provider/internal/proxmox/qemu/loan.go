@@ -101,7 +101,7 @@ func (p *planner) planLoans() {
 		delete(back.Pending, l.Slot)
 		p.noteChanged(l.Slot)
 	}
-	for _, slot := range input.SortedKeys(p.record.Disks) {
+	for _, slot := range p.slotsOfDisks() {
 		if h := p.holders[p.spec.Devices[slot].DiskID]; p.isCopy(slot) && p.planCopy(slot) && h != nil {
 			finish(h, newLoan(p.Guest, slot), true)
 		}

@@ -48,6 +48,7 @@ func (s *planInput) plan() *planner {
 	p.planVolumeWaits()
 	p.planClaims()
 	p.planLoans()
+	p.planRestored()
 	p.want = p.declared(p.now)
 	p.Problems = append(p.Problems, p.CheckAbsent()...)
 	p.include(p.PlanFirewall(p.runs))

@@ -402,6 +402,10 @@ func (p drivePlanner) checkHoldsDisk(slot string, device guest.Device) {
 }
 
 func (p drivePlanner) refuseTakenSlot(slot string, device guest.Device) {
+	if p.IsRestoring() {
+		p.Problems.Addf(device.Path, "the VM gets %s from its backup, as a disk of its own. Use another slot, and list this one in absent", slot)
+		return
+	}
 	if p.Guest.Predicted {
 		p.Problems.Addf(device.Path, "the clone gets %s from its template. Use another slot, or detach that disk there", slot)
 		return
@@ -411,7 +415,9 @@ func (p drivePlanner) refuseTakenSlot(slot string, device guest.Device) {
 
 // checkFixedAtCreation deals with the inputs that count only when a disk is made.
 func (p drivePlanner) checkFixedAtCreation(slot string, device guest.Device) {
-	if device.Image != "" && p.Guest.Predicted && p.record.Baseline.IsDisk(slot) {
+	if inherited := device.Image != "" && p.Guest.Predicted && p.record.Baseline.IsDisk(slot); inherited && p.IsRestoring() {
+		p.Problems.Addf(device.Path+".image", "the VM gets %s from its backup, so the image would never be read. Drop it", slot)
+	} else if inherited {
 		p.Problems.Addf(device.Path+".image", "the clone gets %s from its template, so the image would never be read. Use another slot, or drop clone", slot)
 	}
 	if p.spec.Changed.Covers(device.Path+".image") && !p.spec.Changed.Covers(device.Path) && !p.record.Creating {

@@ -44,6 +44,7 @@ func (j *job) preflight(ctx context.Context) (input.Problems, error) {
 	c.storages = cluster.NewStorageCheck(j.cluster, j.Inventory, j.Version9, c.problems)
 	c.creditReplaced()
 	c.clone(ctx)
+	c.restore(ctx, j.restoring)
 	for _, step := range p.Steps {
 		c.step(ctx, step)
 		c.gate(ctx, step)
@@ -231,7 +232,7 @@ func (c *checker) seed(ctx context.Context, s insertSeed) {
 	}
 	c.storages.Storage(ctx, "cloudInit.storage", c.Target, cluster.StorageOf(s.volume), cluster.ContentISO, 0)
 	// An unknown user, or one that a missing template would give, may yet make the password valid.
-	if !c.spec.Unknown.Touches("cloudInit") && (c.spec.Clone == nil || c.cloning != nil || !c.record.Creating) {
+	if !c.spec.Unknown.Touches("cloudInit") && (c.spec.Clone == nil || c.cloning != nil || !c.record.Creating) && !c.OriginMissing() {
 		c.problems.Check("cloudInit.password", s.seed.CheckPassword())
 	}
 }

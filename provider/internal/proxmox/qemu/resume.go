@@ -78,6 +78,9 @@ func (j *job) resume(ctx context.Context, vm *cluster.Guest) error {
 
 // baselineOfUnfinished returns the baseline that the killed run had, and could not store.
 func (j *job) baselineOfUnfinished(ctx context.Context, vm *cluster.Guest) cluster.Config {
+	if j.spec.Restore != nil {
+		return j.baselineOfRestored(ctx, vm)
+	}
 	if j.spec.Clone == nil {
 		return blankDefaults(j.spec)
 	}

@@ -48,7 +48,7 @@ func (c *checker) starts(ctx context.Context) {
 	check.cpus()
 	check.memory(ctx)
 	// An origin that cannot be read yet may bring what the program leaves out.
-	if c.spec.Clone == nil || c.cloning != nil || !c.Guest.Predicted {
+	if !c.OriginMissing() {
 		check.memoryLayout()
 	}
 	if c.Guest.IsRunning() {

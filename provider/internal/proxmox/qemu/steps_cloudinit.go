@@ -22,6 +22,9 @@ import (
 // The UUID keeps them apart from those of a later VM with the same VMID.
 func (r *Record) seedName() string { return cluster.SeedPrefix + r.seedOwner() + "-" }
 
+// namesSeed reports whether a volume has the name of one of the VM's seeds.
+func (r *Record) namesSeed(volume string) bool { return strings.Contains(volume, ":iso/"+r.seedName()) }
+
 // seedOwner stands for the VM in its seeds' names and its instance id. It outlasts a change of UUID.
 func (r *Record) seedOwner() string {
 	return fmt.Sprintf("%d-%s", r.VMID, lifecycle.Hash(r.seedUUID())[:8])
@@ -231,7 +234,7 @@ func (s *planInput) trackSeed() {
 	}
 	c := s.Guest.Effective()
 	slot := cloudInitSlot(c, s.spec, s.record)
-	if volume := c.Volume(slot); strings.Contains(volume, ":iso/"+s.record.seedName()) {
+	if volume := c.Volume(slot); s.record.namesSeed(volume) {
 		s.record.CloudInitSlot = slot
 		s.record.SeedPlaces = collections.With(s.record.SeedPlaces, s.Guest.Node+"/"+cluster.StorageOf(volume))
 	}

@@ -26,6 +26,13 @@ func (driver *Driver) Update(ctx context.Context, spec *Spec, record Record) (Ou
 	}
 	defer release()
 	err = j.common.InspectAfterTasks(ctx)
+	if err == nil && j.Guest.IsRestoreStub() && record.Marker != "" {
+		release()
+		if err := j.common.DiscardStub(ctx); err != nil {
+			return Outcome{Record: record}, err
+		}
+		err = cluster.ErrGone
+	}
 	if errors.Is(err, cluster.ErrGone) && record.Marker != "" {
 		// The create was interrupted before the server had made anything of it.
 		if errors.As(err, new(guest.TakenOverError)) {
@@ -129,6 +136,7 @@ func (j *job) checkOnTarget(ctx context.Context) (input.Problems, error) {
 
 // preferred narrows the nodes to the one that has a declared Disk on its local storage, which saves copying it.
 func (j *job) preferred(ctx context.Context, nodes []cluster.Node) []cluster.Node {
+	nodes = j.nodesWithBackup(ctx, nodes)
 	inv, err := j.cluster.Inventory(ctx)
 	for _, slot := range j.spec.Disks() {
 		if id := j.spec.Devices[slot].DiskID; id != "" && err == nil && len(nodes) > 1 {

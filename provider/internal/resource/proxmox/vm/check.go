@@ -142,6 +142,7 @@ func (c checker) origin() {
 	if c.Clone != nil {
 		c.oneOf("clone", "name", "vmId")
 	}
+	c.excludes("", "clone", "restore")
 	if !kit.Value(c.IsTemplate) {
 		return
 	}
@@ -170,7 +171,7 @@ func (c checker) sizes() {
 	if c.given("vga.memory") && (display < 4*input.MiB || display > 512*input.MiB) {
 		c.Addf("vga.memory", "must be from 4M to 512M")
 	}
-	socketsKnown := (c.Sockets != nil || c.Clone == nil) && !c.unknown.Covers("sockets")
+	socketsKnown := (c.Sockets != nil || (c.Clone == nil && c.Restore == nil)) && !c.unknown.Covers("sockets")
 	if c.VCPUs != nil && c.Cores != nil && socketsKnown && *c.VCPUs > *c.Cores*max(1, kit.Value(c.Sockets)) {
 		c.Addf("vcpus", "cannot be more than cores times sockets")
 	}

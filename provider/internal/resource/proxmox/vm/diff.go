@@ -74,7 +74,7 @@ func (c comparison) skipAdded(leaf kit.Leaf) bool {
 		return true
 	case a.IsObject():
 		// Any other object only groups its fields.
-		return !a.IsDevice() && !slices.Contains([]string{"clone", "ha", "cloudInit", "firewall", "safetyBackup"}, a.Path)
+		return !a.IsDevice() && !slices.Contains([]string{"clone", "restore", "ha", "cloudInit", "firewall", "safetyBackup"}, a.Path)
 	}
 	return a.IsDefault(c.record.TagCase)
 }
@@ -87,7 +87,7 @@ func (c comparison) skipDropped(leaf kit.Leaf) bool {
 	switch {
 	case isOrigin(a.Path) && c.record.Imported:
 		return true
-	case a.Path == "clone", a.Path == "safetyBackup":
+	case a.Path == "clone", a.Path == "restore", a.Path == "safetyBackup":
 		return false
 	case a.IsLocal():
 		goesWithItsDisk := !parentKept && strings.HasPrefix(a.Path, "disks.")
@@ -125,7 +125,7 @@ func (c comparison) isInNewDisk(path string) bool {
 }
 
 // isOrigin reports an input that is read at creation only.
-func isOrigin(path string) bool { return input.Paths{"clone", "disks.*.image"}.Covers(path) }
+func isOrigin(path string) bool { return input.Paths{"clone", "restore", "disks.*.image"}.Covers(path) }
 
 // cleaned returns the settings with cloud-init's documents as the guest gets them.
 func (s Settings) cleaned() Settings {
@@ -149,6 +149,9 @@ var exclusivePaths = input.Paths{
 func (s State) collides(call *kit.Call, args Args) bool {
 	if kit.Value(args.VMID) == s.VMID || slices.ContainsFunc(call.Unknown, exclusivePaths.Touches) {
 		return true
+	}
+	if kit.Value(kit.Value(args.Restore).KeepIdentity) {
+		return true // The backup may be this VM's.
 	}
 	held := s.exclusiveValues()
 	return slices.ContainsFunc(args.exclusiveValues(), func(value string) bool { return slices.Contains(held, value) })

@@ -16,6 +16,7 @@ type Settings struct {
 	Node        *string  `pulumi:"node,optional" pve:"-" doc:"The node that the VM is pinned to. A change migrates it: live if it can, else with a restart. Default: one of nodes, or any."`
 	Nodes       []string `pulumi:"nodes,optional" pve:"-" doc:"The nodes that the VM may be on. One with room is chosen, and a later move among them is no change. Default: all."`
 	Clone       *Clone   `pulumi:"clone,optional" doc:"The template or VM to clone. A later change touches nothing, unless rebuild is auto. Default: a blank VM."`
+	Restore     *Restore `pulumi:"restore,optional" doc:"The backup to make the VM from. It never overwrites a guest. It is read at creation only: a later change touches nothing. Default: none."`
 	Rebuild     *Rebuild `pulumi:"rebuild,optional" default:"never" doc:"What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never."`
 	IsTemplate  *bool    `pulumi:"isTemplate,optional" pve:"-" default:"0" doc:"Make the VM a template. That is for good: it never runs again, and its disks can neither move nor grow. Default: false."`
 	Description *string  `pulumi:"description,optional" pve:"description" codec:"text" verbatim:"true" max:"8192" doc:"The VM's notes, up to 8192 bytes. Default: the template's. Never restarts."`

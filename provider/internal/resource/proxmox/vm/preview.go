@@ -103,10 +103,14 @@ func announceInputs(ctx context.Context, call *kit.Call, args Args, changes kit.
 		lifecycle.Infof(ctx, "leave the VM as it is for the new clone, which is read at creation only. "+
 			"To get fresh disks from it, set rebuild: auto")
 	}
+	if changes.Paths().Touches("restore") && changes["restore"] != p.Delete {
+		lifecycle.Infof(ctx, "restore nothing, since restore is read at creation only and never overwrites a VM. "+
+			"To replace this VM with one from the backup, add restore to the replaceOnChanges option")
+	}
 	if call.Unknown.Covers("vmId") {
 		lifecycle.Warnf(ctx, "vmId is not known until the update runs. If it is not %d, the VM is replaced, and its disks go with it", vmid)
 	}
-	neverRestart := input.Paths{"vmId", "clone", "cloudInit", "description", "tags", "pool", "firewall", "safetyBackup", "disks.*.image"}
+	neverRestart := input.Paths{"vmId", "clone", "restore", "cloudInit", "description", "tags", "pool", "firewall", "safetyBackup", "disks.*.image"}
 	unknown := slices.DeleteFunc(slices.Clone(call.Unknown), neverRestart.Covers)
 	if len(unknown) > 0 {
 		slices.Sort(unknown)

@@ -30,7 +30,7 @@ type (
 
 // About names and documents the resource.
 func (Resource) About() kit.About {
-	return kit.About{Module: platform.Module, Name: "Vm", Doc: "A QEMU virtual machine on Proxmox VE, blank or cloned.\n\n" +
+	return kit.About{Module: platform.Module, Name: "Vm", Doc: "A QEMU virtual machine on Proxmox VE, blank, cloned or restored.\n\n" +
 		"Only what is declared is managed, down to one option of one device. Dropping an input that the provider applied " +
 		"goes back to the template's value, or the default. Only a changed `vmId` replaces the VM.\n\n" +
 		"Import it by VMID: `120`, `pve1/120` or `pve1/qemu/120`."}
@@ -51,6 +51,7 @@ func (Resource) Validate(ctx context.Context, args Args, problems *input.Problem
 func (Resource) Diff(ctx context.Context, args Args, old stored) kit.Diff {
 	platform.IfConnected(ctx, func(pve *proxmox.Drivers) {
 		pve.Cluster.Program.NoteGuest(old.Record.VMID, old.Record.UUID)
+		pve.Guests.NoteRestored(&old.Record.Record)
 		pve.Cluster.Program.Owners.Set(string(kit.CallOf(ctx).URN), old.Record.VMID)
 	})
 	call := kit.CallOf(ctx)
@@ -231,6 +232,7 @@ func (a Args) spec(call *kit.Call) *qemu.Spec {
 	if a.Clone != nil || call.Unknown.Covers("clone") {
 		spec.Clone = kit.Value(a.Clone).spec()
 	}
+	spec.Restore = a.Restore.spec(call)
 	all := attribute.All(a.Settings, call.Empty)
 	spec.Firewall = firewallSpec(all, unmanaged)
 	for _, path := range input.SortedKeys(all) {
