@@ -10,16 +10,21 @@ import (
 
 // TestRecordedBackupOfAVMReplays compares all but the sizes of archives, for which the recording is no evidence.
 func TestRecordedBackupOfAVMReplays(t *testing.T) {
-	replayAll(t, "recorded-9.2/backup-vm.jsonl", "9.2", recordedBackupCluster, map[string]script{"backup-vm": {
-		skip: because("the simulator restores no container", 49, 50, 51, 52),
-	}})
+	skip := because("the simulator restores no container", 49, 50, 51, 52)
+	skip[21] = "it lists the task of another recording"
+	replayAll(t, "recorded-9.2/backup-vm.jsonl", "9.2", recordedBackupCluster, map[string]script{"backup-vm": {skip: skip}})
 }
 
 func recordedBackupCluster(name string) *proxmoxsim.Spec {
 	spec := recordedCluster92(name)
 	spec.Storages = append(spec.Storages, proxmoxsim.StorageSpec{Name: "nas1", Type: "dir", Path: "/srv/nas1", Shared: true, Content: []string{"images", "backup"}})
 	spec.Volumes = append(spec.Volumes, proxmoxsim.VolumeSpec{ID: "local:import/acpi.raw", Size: proxmoxsim.MiB})
-	spec.Timings.Backup = 4 * time.Second
+	spec.Timings.Backup, spec.Timings.CopyRate = 4*time.Second, 64*proxmoxsim.MiB
+	for i, user := range spec.Users {
+		if user.ID == "pooled@pve" {
+			spec.Users[i].Grants = []proxmoxsim.Grant{{Path: "/", Privileges: []string{"VM.Allocate", "VM.Audit", "Datastore.AllocateSpace", "Datastore.Audit"}}}
+		}
+	}
 	return spec
 }
 

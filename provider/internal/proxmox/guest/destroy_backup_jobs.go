@@ -120,6 +120,16 @@ func (t *teardown) deleteSparingJobs(ctx context.Context, send func(purge bool) 
 		}
 		err = send(false)
 	}
+	if api.Is(err, api.StillReplicated) && !t.replicasSettled {
+		// The guest has no volume left that a job could copy, but may have had.
+		t.replications, err = t.cluster.Replications(ctx, t.Guest.VMID)
+		if err == nil {
+			err = t.removeReplicas(ctx)
+		}
+		if err == nil {
+			err = send(false)
+		}
+	}
 	if api.Is(err, api.StillUnderHA, api.StillReplicated) {
 		return t.purge(ctx, true, send)
 	}

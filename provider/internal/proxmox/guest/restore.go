@@ -105,12 +105,17 @@ func (j *Job) isLeftByRestore(ctx context.Context, stub *cluster.Guest) (bool, e
 	if task == nil {
 		return false, err
 	}
-	if stub.VMID == j.Spec.VMID || stub.Marker == cluster.MarkerFor(j.Spec.Owner, stub.VMID) {
+	if stub.Marker == cluster.MarkerFor(j.Spec.Owner, stub.VMID) {
 		return true, nil
+	}
+	// With a password, a restore in the web interface has our login too. A log that ends early does not name the backup.
+	sameLogin, isDeclared := task.UPID.User() == j.cluster.API.Login, stub.VMID == j.Spec.VMID
+	if !sameLogin || (isDeclared && j.cluster.API.UsesToken()) {
+		return sameLogin, nil
 	}
 	log, err := j.cluster.API.TaskLog(ctx, task.UPID, 0)
 	_, name, _ := strings.Cut(j.Spec.Restore.Backup, ":"+cluster.ContentBackup+"/")
-	return task.failed() && log.Mentions(name), err
+	return (isDeclared || task.failed()) && log.Mentions(name), err
 }
 
 // DiscardEarlierStubs destroys the stubs of this resource's restores that failed after their run was killed.

@@ -106,6 +106,10 @@ func (j *job) previewResume(ctx context.Context, vm *cluster.Guest) error {
 // It does not wait for one that is still being made.
 func (j *job) previewUnfinished(ctx context.Context) error {
 	vm, err := j.cluster.VMs.Locate(ctx, j.record.Node, j.record.VMID)
+	if err == nil && j.record.Restored != "" && vm.IsRestoreStub() {
+		lifecycle.Warnf(ctx, "unless its restore is still running and ends well, delete the empty %s and begin again", vm)
+		return nil
+	}
 	if err == nil && vm.Marker == j.record.Marker && !vm.IsBeingMade() {
 		err = j.common.Inspect(ctx)
 	}

@@ -13,7 +13,7 @@ type list = []any
 // inputCases spells out the server's keys and values, so that it shares nothing with the tags that it tests.
 func inputCases(t *testing.T) []inputCase {
 	return slices.Concat(identityCases(), machineCases(), lifecycleCases(), diskCases(), throttleCases(), nicCases(), firewallCases(),
-		hostDeviceCases(), emulatedDeviceCases(), cloudInitCases(), otherResourceCases(t), backupJobCases())
+		hostDeviceCases(), emulatedDeviceCases(), cloudInitCases(), otherResourceCases(t), backupJobCases(), restoreCases())
 }
 
 func identityCases() []inputCase {

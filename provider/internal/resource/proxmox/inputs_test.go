@@ -185,6 +185,7 @@ func stocked(version string) sim.Options {
 	}
 	spec.Volumes = append(spec.Volumes,
 		sim.VolumeSpec{ID: "cephpool:vm-777-disk-0", Size: 2 * sim.GiB}, sim.VolumeSpec{ID: "cephpool:vm-777-disk-1", Size: 3 * sim.GiB})
+	spec.Volumes = append(spec.Volumes, sim.VolumeSpec{ID: stockedBackup}, sim.VolumeSpec{ID: otherStockedBackup})
 	for vmid := range 2 {
 		spec.VMs = append(spec.VMs, sim.VMSpec{ID: bystander + vmid, Running: true, Config: pairs("name", fmt.Sprint("other-", vmid), "scsi0", "cephpool:1")})
 	}
