@@ -41,6 +41,7 @@ func (c *cluster) edit(u *user, d *dice) string {
 		editSetting, editSetting, editSetting, editSetting, addOwnDisk, editDisk, editDisk, dropDisk, dropDisk, editOrigin, editOrigin,
 		addDisk, moveDisks, moveDisks, passDisk, addVM, addAnother, editFile, makeTypo, (*user).editAnyResource, (*user).editAnyResource,
 		editAbsent, editAbsent, editRebuild, editRebuild, editRebuild, editBackups, editBackups,
+		c.addRestored, editBackupJob,
 	)(u, d)
 }
 

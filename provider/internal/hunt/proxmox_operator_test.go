@@ -35,6 +35,7 @@ var (
 	movesOnGuests = []operator{
 		moveDiskByHand, moveDiskByHand, detachByHand, detachByHand, addByHand, lendToStranger, lendToStranger, cloneByHand, migrateByHand,
 		restoreByHand, restoreByHand, snapshotByHand, rollBack, deleteByHand, deleteByHand, editNotes, stopByHand, putUnderHA, takeNodeDown,
+		putInBackupJob, putInBackupJob,
 	}
 	movesOnHolders = []operator{editNotes, lendToStranger, takeNodeDown}
 )

@@ -35,6 +35,8 @@ type cluster struct {
 	down   string
 	// deletedUnknown holds the name prefixes of seeds whose guest the operator deleted while it was in no stack's state.
 	deletedUnknown []string
+	// jobsBefore has, by resource, the operator's backup jobs that its VM was in before the last command.
+	jobsBefore map[string][]string
 	// lastVMID is the last that the operator or a remedy has chosen.
 	lastVMID int
 }
@@ -88,11 +90,13 @@ func (*cluster) hasInState(u *user, vm sim.VM) bool {
 }
 
 func (c *cluster) before(u *user, program pt.Program) {
+	c.jobsBefore = map[string][]string{}
 	for _, name := range u.Names() {
 		vm, exists := c.guestOf(u, name)
 		if !exists || !strings.HasSuffix(u.Get(name).Type, ":Vm") {
 			continue
 		}
+		c.jobsBefore[name] = c.operatorsJobsOf(vm.ID)
 		r, stays := program[name]
 		mayStop := !stays || r.Replace || r.Inputs["powerState"] == "stopped" || len(r.ReplaceOnChanges) > 0 || r.Inputs["vmId"] != u.Get(name).Inputs["vmId"]
 		c.running[uuidOf(vm)] = (c.running[uuidOf(vm)] || vm.Status == "running") && !mayStop
@@ -166,6 +170,8 @@ func (c *cluster) undeclared(u *user, result pt.Result) (differences []string) {
 			}
 		case backupToken:
 			c.compareBackup(u, name, differ)
+		case backupJobToken:
+			c.compareBackupJob(u, name, differ)
 		case poolToken:
 			if !slices.Contains(c.Inventory().Pools, u.Output(name, "name").(string)) {
 				differ("does not exist")
@@ -223,6 +229,10 @@ func (c *cluster) compareVM(u *user, name, op string, differ func(string, ...any
 	}
 	c.compareClone(vm, object(inputs, "clone"), isNew, differ)
 	c.compareRebuild(vm, inputs, differ)
+	c.compareJobs(vm, name, differ)
+	if isNew {
+		c.compareRestored(vm, inputs, differ)
+	}
 	compareAbsent(vm, inputs, mayWait, differ)
 	c.compareDisks(u, vm, object(inputs, "disks"), mayWait, differ)
 }
