@@ -50,6 +50,7 @@ func (s *planInput) plan() *planner {
 	p.planLoans()
 	p.planRestored()
 	p.want = p.declared(p.now)
+	p.keepRestoredBootOrder()
 	p.Problems = append(p.Problems, p.CheckAbsent()...)
 	p.include(p.PlanFirewall(p.runs))
 	p.include(p.PlanHARules())

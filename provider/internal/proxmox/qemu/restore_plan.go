@@ -89,6 +89,17 @@ func (p *planner) planRestored() {
 	}
 }
 
+// keepRestoredBootOrder takes out the CD drives that the server has appended as we emptied or filled them, also for a killed run.
+func (p *planner) keepRestoredBootOrder() {
+	baseline := p.record.Baseline
+	if _, declared := p.spec.Setting("boot", "order"); declared || !p.IsRestoring() || p.runs || len(bootOrderOf(baseline)) == 0 {
+		return
+	}
+	setBootOrder(p.want, slices.DeleteFunc(bootOrderOf(p.want), func(slot string) bool {
+		return baseline.IsCD(slot) && !slices.Contains(bootOrderOf(baseline), slot)
+	}))
+}
+
 // isOwnSeed reports whether we gave the VM a seed. With the original's VMID and UUID, the name does not tell.
 func (s *planInput) isOwnSeed(volume string) bool {
 	return s.spec.CloudInit.isCustom() && s.seedSeen && s.record.namesSeed(volume)
