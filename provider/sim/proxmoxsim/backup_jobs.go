@@ -39,6 +39,8 @@ func addBackupJobRoutes() {
 	const params = jobOptions + " schedule:calendar-event starttime:str dow:str enabled:bool"
 	open("GET /cluster/backup", "/ Sys.Audit", "", listBackupJobs)
 	open("GET /cluster/backup/{id}", "/ Sys.Audit", "", showBackupJob)
+	protected("GET /cluster/backup/{id}/included_volumes", "/ Sys.Audit", "", listIncludedVolumes)
+	protected("GET /cluster/backup-info/not-backed-up", "/ Sys.Audit", "", listNotBackedUp)
 	protected("POST /cluster/backup", "/ Sys.Modify", params+" id:configid", createBackupJob)
 	protected("PUT /cluster/backup/{id}", "/ Sys.Modify", params+" delete:str", updateBackupJob)
 	protected("DELETE /cluster/backup/{id}", "/ Sys.Modify", "", deleteBackupJob)

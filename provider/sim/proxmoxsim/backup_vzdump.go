@@ -19,6 +19,7 @@ func addBackupRoutes() {
 		remove:bool protected:bool prune-backups:prune-backups notes-template:str<1024 bwlimit:int[0..]
 		lockwait:int[0..] stopwait:int[0..] all:bool exclude:str pool:str`, vzdump)
 	protected("GET NODE/vzdump/extractconfig", "", "!volume:str", extractConfig)
+	protected("POST NODE/lxc", "", "!vmid:vmid !ostemplate:str restore:bool storage:storage", restoreContainer)
 	protected("PUT STORE/content/{volume}", "", "notes:str protected:bool", serveStorage(storageAPI.updateContent))
 }
 
@@ -57,7 +58,7 @@ func vzdump(r *call) any {
 	})
 }
 
-func (r *call) guestsToDump() (ids []int) {
+func (r *call) guestsToDump() []int {
 	for _, other := range []string{"all", "exclude", "pool"} {
 		badParamIf(r.args["vmid"] != "" && cmp.Or(r.args[other], "0") != "0", other, "option conflicts with option 'vmid'")
 	}
@@ -65,16 +66,8 @@ func (r *call) guestsToDump() (ids []int) {
 	badParamIf(r.args["vmid"] == "" && r.args["pool"] == "" && !all, "vmid", "property is missing")
 	for _, id := range config.SplitList(r.args["vmid"]) {
 		badParamIf(config.Formats["vmid"](id) != nil, "vmid", "invalid format - value does not look like a valid VM ID\n")
-		ids = append(ids, int(config.ToFloat(id)))
 	}
-	for _, id := range sortedKeys(r.cluster.vms) {
-		inPool := r.args["pool"] != "" && r.cluster.pools.poolOf(id) == r.args["pool"]
-		if inPool || (all && !slices.Contains(config.SplitList(r.args["exclude"]), strconv.Itoa(id))) {
-			ids = append(ids, id)
-		}
-	}
-	slices.Sort(ids)
-	return ids
+	return r.cluster.selected(r.args)
 }
 
 var (
@@ -262,7 +255,7 @@ func (d *dump) collect(v *vm) *archive {
 		firewall: v.firewall.clone(), disks: map[string]*volume{}, guest: v.guest, cloudInit: v.cloudInit,
 	}
 	for _, drive := range v.conf.Drives() {
-		if drive.IsCDROM() || drive.Settings["backup"] == "0" || (drive.Key == "efidisk0" && v.conf["bios"] != "ovmf") {
+		if drive.IsCDROM() || v.whyLeftOut(drive) != "" {
 			continue
 		}
 		if vol := d.volumes().existing(drive.File()); vol != nil {

@@ -10,9 +10,7 @@ import (
 
 // TestRecordedBackupOfAVMReplays compares all but the sizes of archives, for which the recording is no evidence.
 func TestRecordedBackupOfAVMReplays(t *testing.T) {
-	skip := because("the simulator restores no container", 49, 50, 51, 52)
-	skip[21] = "it lists the task of another recording"
-	replayAll(t, "recorded-9.2/backup-vm.jsonl", "9.2", recordedBackupCluster, map[string]script{"backup-vm": {skip: skip}})
+	replayAll(t, "recorded-9.2/backup-vm.jsonl", "9.2", recordedBackupCluster, map[string]script{"backup-vm": {strangers: []float64{502}}})
 }
 
 func recordedBackupCluster(name string) *proxmoxsim.Spec {

@@ -188,6 +188,10 @@ func (r *replay) pairTasks(recorded, ours any) {
 	}
 }
 
+func (r *replay) isNoStranger(row any) bool {
+	return !slices.Contains(r.script.strangers, field(row, "vmid").(float64))
+}
+
 // essence is what is compared of a reply.
 func (r *replay) essence(e, reply *exchange, since float64) string {
 	data := field(reply.Body, "data")
@@ -202,12 +206,17 @@ func (r *replay) essence(e, reply *exchange, since float64) string {
 	case strings.Contains(e.Path, "/tasks/"):
 		data = pick(data, "status", "exitstatus", "type", "id", "user", "tokenid")
 	case strings.HasSuffix(e.Path, "/tasks"):
-		data = rows(data, func(row any) bool { return field(row, "starttime").(float64) >= since }, "type", "id", "status", "user", "tokenid")
+		ours := func(row any) bool {
+			vmid, _ := strconv.ParseFloat(fmt.Sprint(field(row, "id")), 64)
+			return field(row, "starttime").(float64) >= since && !slices.Contains(r.script.strangers, vmid)
+		}
+		data = rows(data, ours, "type", "id", "status", "user", "tokenid")
+	case strings.HasSuffix(e.Path, "/not-backed-up"):
+		data = rows(data, r.isNoStranger, "vmid", "type", "name")
 	case strings.HasSuffix(e.Path, "/status/current"):
 		data = pick(data, "status", "qmpstatus", "lock", "name", "ha", "maxmem", "cpus")
 	case e.Path == "/cluster/resources", e.Method == http.MethodGet && e.Path == "/nodes/pve1/qemu":
-		ours := func(row any) bool { return !slices.Contains(r.script.strangers, field(row, "vmid").(float64)) }
-		data = rows(data, ours, append([]string{"vmid", "lock", "pool", "tags"}, r.script.sampled[e.line]...)...)
+		data = rows(data, r.isNoStranger, append([]string{"vmid", "lock", "pool", "tags"}, r.script.sampled[e.line]...)...)
 	case strings.HasSuffix(e.Path, "/network-get-interfaces"):
 		data = interfaces(data)
 	case e.Path == "/version":
