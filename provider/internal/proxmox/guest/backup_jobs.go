@@ -131,3 +131,17 @@ func (j *Job) WarnOfLostBackupJobs(ctx context.Context) error {
 	})
 	return err
 }
+
+// WarnOfOriginalsBackupJobs names the jobs that list the vacant VMID of a backup, if the restored guest is not to have that.
+func (j *Job) WarnOfOriginalsBackupJobs(ctx context.Context, original int) error {
+	if _, exists := j.Inventory.Guests[original]; exists || j.Spec.VMID == original || j.Spec.Unknown.Covers("vmId") {
+		return nil
+	}
+	_, err := j.manager.backupJobs.any(ctx, func(job cluster.BackupJob) bool {
+		if key, _ := job.List(); key != "exclude" && job.Names(original) {
+			lifecycle.Warnf(ctx, "vmId: %s knows the backup's VM as %d. To have this one backed up too, set vmId: %[2]d, or name it in that job", job, original)
+		}
+		return false
+	})
+	return err
+}

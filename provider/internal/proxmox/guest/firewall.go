@@ -65,7 +65,7 @@ func (m *Memberships) readFirewall(ctx context.Context) (err error) {
 // which may have part of what a killed run wrote.
 func (m *Memberships) inheritedFirewall(ctx context.Context) (*Firewall, error) {
 	j := m.job
-	if j.Spec.Clone == nil || j.record.Imported || j.Spec.Unknown.Touches("clone") {
+	if j.Spec.Clone == nil || j.record.Imported || j.record.Restored != "" || j.Spec.Unknown.Touches("clone") {
 		return &Firewall{}, nil
 	}
 	source, err := j.manager.Origin(ctx, *j.Spec.Clone, j.Guest.Node)

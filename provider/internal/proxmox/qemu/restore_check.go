@@ -106,7 +106,7 @@ func (j *job) announceRestore(ctx context.Context) error {
 		}
 	}
 	j.warnOfSharedAddresses(ctx)
-	return nil
+	return j.common.WarnOfOriginalsBackupJobs(ctx, archived.VMID)
 }
 
 // warnOfSharedAddresses tells of a static address from the backup that its original still runs with.

@@ -324,11 +324,34 @@ func TestARestoreWarnsOfAnAddressThatItsOriginalRunsWith(t *testing.T) {
 	})
 }
 
-func TestARestoreNeedsOnlyThePrivilegeToBackUp(t *testing.T) {
+func TestARestoreWarnsOfAJobThatKnowsItsOriginalByAnotherVMID(t *testing.T) {
 	simulate(t, sim.Options{}, func(w *world) {
-		p := one(from(w.backedUpBystander("nas1")))
-		w.useTokenWith("VM.Backup")
-		w.up(p)
-		w.end(p)
+		backup := w.backedUpBystander("nas1")
+		w.theirJobsWith(bystander)
+		assert.Empty(t, w.Preview(one(from(backup))).Warnings, "the original is still backed up")
+		w.loseByHand(bystander)
+		warnings := w.Preview(one(from(backup))).Warnings["vm"]
+		require.Len(t, warnings, 2)
+		assert.Contains(t, warnings[0], "backup job alone knows the backup's VM as 200")
+		assert.Empty(t, w.up(one(from(backup), props{"vmId": bystander})).Warnings)
+		w.requireTheirJobsWith(bystander)
 	})
+}
+
+func TestARestoredVMIsRebuiltOnlyOnceItsOriginIsKnownAndChanges(t *testing.T) {
+	for name, origin := range map[string]func(string) props{"clone": clonedFrom, "image": filledFrom} {
+		t.Run(name, func(t *testing.T) {
+			withOrigins(t, func(w *world) {
+				backup := w.backedUpBystander("nas1", "agent", "1", "scsi1", "cephpool:1")
+				w.up(one(from(backup), rebuilds, props{"node": "pve1"}))
+				require.NoError(t, w.cluster.Write(w.id("vm"), "scsi1", "data"))
+				w.up(one(from(backup), rebuilds, props{"node": "pve1", "cores": 2}))
+				w.up(one(origin("debian-12"), rebuilds))
+				assert.Equal(t, map[string]string{"scsi0": "precious", "scsi1": "data"}, w.tokens("vm"))
+				w.up(one(origin("debian-13"), rebuilds))
+				assert.Equal(t, map[string]string{"scsi0": "debian-13", "scsi1": "data"}, w.tokens("vm"))
+				w.destroy()
+			})
+		})
+	}
 }
