@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 
@@ -132,13 +133,37 @@ func (h *heat) measure(ctx context.Context, cluster *sim.Cluster, s stack, c com
 		r.span = max(r.span, min(request.Time.Add(request.Duration).Sub(requests[0].Time), r.whole))
 	}
 	for _, old := range before {
-		if now, ok := cluster.VM(old.ID); ok && old.Boots > 0 {
+		now, exists := cluster.VM(old.ID)
+		switch {
+		case !exists || old.Boots == 0:
+		case now.Config["smbios1"] != old.Config["smbios1"]:
+			r.downtime += replacementGap(cluster.Tasks(), old.ID) + now.Downtime
+			r.restarts += now.Boots
+		default:
 			r.downtime += now.Downtime - old.Downtime
 			r.restarts += now.Boots - old.Boots
 		}
 	}
 	r.wrong = judge(cluster, c, found, before)
 	return r
+}
+
+// replacementGap is the time from the stop of the last destroyed VM of a VMID to the first start of the next.
+func replacementGap(tasks []sim.Task, vmid int) (gap time.Duration) {
+	var stopped time.Time
+	destroyed := false
+	for _, task := range tasks {
+		switch {
+		case task.ID != strconv.Itoa(vmid) || task.Failed():
+		case task.Type == "qmdestroy":
+			destroyed = true
+		case !destroyed && (task.Type == "qmstop" || task.Type == "qmshutdown"):
+			stopped = task.End
+		case destroyed && task.Type == "qmstart":
+			gap, destroyed = task.End.Sub(stopped), false
+		}
+	}
+	return gap
 }
 
 // loadAverage tells how busy the machine is, where it says so.

@@ -23,6 +23,9 @@ func judge(cluster *sim.Cluster, c command, found sim.Inventory, before []sim.VM
 			if err := judgeVM(vm, c.fleet, before); err != nil {
 				return fmt.Errorf("VM %d %w", vm.ID, err)
 			}
+			if template, _ := cluster.VM(c.fleet.templateID()); vm.Volumes["scsi0"].Token != template.Volumes["scsi0"].Token {
+				return fmt.Errorf("VM %d does not have the system of template %d", vm.ID, template.ID)
+			}
 			guests, volumes = guests+1, volumes+2
 			if c.fleet.data.storage != "" {
 				volumes++
@@ -52,7 +55,7 @@ func judgeVM(vm sim.VM, f fleet, before []sim.VM) error {
 		return fmt.Errorf("has scsi1 as %s", vm.Config["scsi1"])
 	}
 	if i := slices.IndexFunc(before, func(old sim.VM) bool { return old.ID == vm.ID }); i >= 0 {
-		if old := before[i].Volumes; old["scsi0"].Token != system.Token || old["scsi1"].Token != data.Token {
+		if old := before[i].Volumes; old["scsi1"].Token != data.Token {
 			return fmt.Errorf("has lost the data of a disk")
 		}
 	}

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"os"
@@ -59,6 +60,44 @@ func TestOnlyAChangedOptionRestartsAMovedVM(t *testing.T) {
 	results := runRight(t, moveRow())
 	assert.Zero(t, results[0].restarts)
 	assert.Equal(t, 1, results[1].restarts)
+}
+
+func TestALargeImageTakesLongerButKeepsTheVMDownNoLonger(t *testing.T) {
+	results := runRight(t, imageRow())
+	small, large := results[0], results[1]
+	assert.Equal(t, []int{1, 1}, []int{small.restarts, large.restarts})
+	assert.Greater(t, large.span, small.span+copyTime(largeImageGiB)/2)
+	assert.Positive(t, small.downtime)
+	assert.InDelta(t, small.downtime, large.downtime, float64(time.Second/4))
+}
+
+func TestAReplacedVMIsDownFromItsStopToTheStartOfTheNext(t *testing.T) {
+	inVirtualTime(t, sim.Options{}, func(t *testing.T, cluster *sim.Cluster, _ stack) {
+		call := func(method string, vmid int, below string, params map[string]string) {
+			_, err := cluster.Do(method, fmt.Sprintf("/nodes/%s/qemu/%d%s", node, vmid, below), params)
+			require.NoError(t, err)
+		}
+		create := func() {
+			call(http.MethodPost, templateID, "/clone", map[string]string{"newid": fmt.Sprint(firstVMID), "full": "1"})
+			call(http.MethodPost, firstVMID, "/status/start", nil)
+		}
+		create()
+		for _, pause := range []time.Duration{time.Minute, time.Second} {
+			var down time.Duration
+			replace := func(context.Context, command) (cost, error) {
+				call(http.MethodPost, firstVMID, "/status/stop", nil)
+				stopped := time.Now()
+				call(http.MethodDelete, firstVMID, "", nil)
+				time.Sleep(pause)
+				create()
+				down = time.Since(stopped)
+				return cost{}, nil
+			}
+			got := (&heat{row: imageRow()}).measure(t.Context(), cluster, replace, command{}, sim.Inventory{})
+			assert.Equal(t, down, got.downtime)
+			assert.Equal(t, 1, got.restarts)
+		}
+	})
 }
 
 func TestFiftyVMsKeepToTheirRequests(t *testing.T) {
@@ -121,6 +160,8 @@ func TestJudgeSeesWorkThatWasNotDone(t *testing.T) {
 		before := cluster.VMs()
 		require.NoError(t, cluster.Write(firstVMID, "scsi1", "other data"))
 		assert.ErrorContains(t, judge(cluster, made, found, before), "lost the data")
+		require.NoError(t, cluster.Write(firstVMID, "scsi0", "another system"))
+		assert.ErrorContains(t, judge(cluster, made, found, nil), "does not have the system of template 9000")
 	})
 }
 

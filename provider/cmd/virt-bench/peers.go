@@ -42,7 +42,7 @@ var bpg = peer{
 		}
 		return props{
 			"name": vmName(i), "vm_id": firstVMID + i, "node_name": node,
-			"clone": props{"vm_id": templateID, "full": true, "datastore_id": f.storage, "retries": 3},
+			"clone": props{"vm_id": f.templateID(), "full": true, "datastore_id": f.storage, "retries": 3},
 			"cpu":   props{"cores": cores, "type": "host"}, "memory": props{"dedicated": memoryMiB},
 			"disk": disks, "network_device": []props{bpgNIC},
 			"initialization": props{
@@ -79,7 +79,7 @@ var telmate = peer{
 			}}
 		}
 		return props{
-			"name": vmName(i), "vmid": firstVMID + i, "target_node": node, "clone_id": templateID, "full_clone": true,
+			"name": vmName(i), "vmid": firstVMID + i, "target_node": node, "clone_id": f.templateID(), "full_clone": true,
 			"cpu": props{"cores": cores, "type": "host"}, "memory": memoryMiB, "agent": 1, "scsihw": "virtio-scsi-single",
 			"disks":   props{"scsi": disks, "ide": props{"ide0": props{"cloudinit": props{"storage": f.storage}}}},
 			"network": props{"id": 0, "model": "virtio", "bridge": "V10"},

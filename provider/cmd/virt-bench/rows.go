@@ -3,7 +3,9 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -33,7 +35,11 @@ type fleet struct {
 	data dataDisk
 	// dhcp leaves the addresses to the guests, so that a refresh has to ask their agents.
 	dhcp bool
+	// template is the VMID of one to clone in place of the simulator's. A change of it gives the VMs new system disks.
+	template int
 }
+
+func (f fleet) templateID() int { return cmp.Or(f.template, templateID) }
 
 type dataDisk struct {
 	storage, format string
@@ -79,13 +85,15 @@ func (r row) String() string { return r.name }
 
 func rows() []row {
 	return slices.Concat(
-		[]row{cloneRow(1), cloneRow(20), moveRow()},
+		[]row{cloneRow(1), cloneRow(20), moveRow(), imageRow()},
 		reportRows(),
 		[]row{scaleRow(50), scaleRow(500)},
 	)
 }
 
 const usualPatience = 2 * time.Minute
+
+const largeImageGiB = 32
 
 func cloneRow(size int) row {
 	f := fleet{size: size, storage: "cephpool"}
@@ -105,6 +113,24 @@ func moveRow() row {
 		{verb: up, fleet: withData("local", "raw", true), label: "move", limit: moveLimit(), booted: true},
 		{verb: up, fleet: withData("nas1", "raw", false), label: "move and change options", booted: true},
 	}}
+}
+
+// imageRow gives a running VM a small new image, and then a large one. This provider rebuilds the VM, and the peers replace it.
+func imageRow() row {
+	r := row{name: "new-image", patience: usualPatience, options: sim.Options{Spec: sim.DefaultSpec()}}
+	stock := r.options.Spec.VMs[0]
+	for i, gib := range []int{templateGiB, templateGiB, largeImageGiB} {
+		template := sim.VMSpec{ID: templateID + 1 + i, Template: true, Config: maps.Clone(stock.Config)}
+		template.Config["name"], template.Config["scsi0"] = fmt.Sprint("image-", i), fmt.Sprint("cephpool:", gib)
+		r.options.Spec.VMs = append(r.options.Spec.VMs, template)
+
+		c := command{verb: up, fleet: fleet{size: 1, storage: "cephpool", template: template.ID}}
+		if i > 0 {
+			c.label, c.booted = fmt.Sprintf("%dG image", gib), true
+		}
+		r.commands = append(r.commands, c)
+	}
+	return r
 }
 
 // reportRows has a row for each bug report that led to this provider, with its fault on the command that failed there.

@@ -32,11 +32,15 @@ func program(f fleet) providertest.Program {
 		if f.dhcp {
 			nic = props{"bridge": "V10", "ipv4": "dhcp"}
 		}
-		all[vmName(i)] = providertest.Resource{Type: "virt:proxmox:Vm", Inputs: props{
-			"vmId": firstVMID + i, "node": node, "clone": props{"vmId": templateID},
+		inputs := props{
+			"vmId": firstVMID + i, "node": node, "clone": props{"vmId": f.templateID()},
 			"cores": cores, "cpuType": "host", "memory": fmt.Sprintf("%dM", memoryMiB), "agent": true,
 			"disks": disks, "nics": props{"net0": nic}, "cloudInit": props{"user": user, "sshKeys": []any{sshKey}},
-		}}
+		}
+		if f.template != 0 {
+			inputs["rebuild"] = "auto"
+		}
+		all[vmName(i)] = providertest.Resource{Type: "virt:proxmox:Vm", Inputs: inputs}
 	}
 	return all
 }
