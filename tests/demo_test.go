@@ -46,6 +46,8 @@ func TestTheDemoTellsItsWholeStoryWithThePulumiOnPath(t *testing.T) {
 	startDemo(user).Wait().Must().Says(
 		"("+user.Tool("pulumi")+")",
 		"db is running after 1 restart",
+		"3 of 3 run on the disks that they had. At most 1 was down or not ready at a time. 3 of 3 Disks hold their data.",
+		"3 of 3 run on the new image. At most 1 was down or not ready at a time. 3 of 3 Disks hold their data.",
 		"Proxmox VE is exactly as it was found",
 		"OpenNebula is exactly as it was found",
 	)

@@ -61,12 +61,12 @@ func tellStory(ctx context.Context, cli *pulumi) error {
 
 	s := story{cli, cluster, cloud}
 	clusterBefore, cloudBefore := cluster.Inventory(), cloud.Inventory()
-	for _, chapter := range []func(context.Context) error{s.create, s.change, s.destroy, s.slowCloud} {
+	for _, chapter := range []func(context.Context) error{s.create, s.change, s.destroy, s.roll, s.slowCloud} {
 		if err := chapter(ctx); err != nil {
 			return err
 		}
 	}
-	heading("5. What is left")
+	heading("7. What is left")
 	return errors.Join(
 		compare("Proxmox VE", clusterBefore, cluster.Inventory(), describeCluster),
 		compare("OpenNebula", cloudBefore, cloud.Inventory(), describeCloud),
@@ -124,7 +124,7 @@ func (s story) destroy(ctx context.Context) error {
 }
 
 func (s story) slowCloud(ctx context.Context) error {
-	heading("4. Create and destroy a VM on a slow OpenNebula cloud")
+	heading("6. Create and destroy a VM on a slow OpenNebula cloud")
 	fmt.Print(indent(openNebulaProgram))
 	if err := s.cli.newStack(ctx, "opennebula", openNebulaProgram); err != nil {
 		return err

@@ -37,3 +37,25 @@ func TestAWholeLifeKeepsTheDataAndLeavesNothing(t *testing.T) {
 		assert.Equal(t, found, w.Inventory())
 	})
 }
+
+func TestAGuestIsReadyFromTheEndOfCloudInitUntilItIsAskedToShutDown(t *testing.T) {
+	simulate(t, proxmoxsim.Options{}, func(t *testing.T, w world) {
+		w.must("POST", "/nodes/pve1/qemu/9000/clone", params{"newid": "100"})
+		assert.Equal(t, []int{100, 101}, w.Unready(100, 101), "one is stopped, and one does not exist")
+		w.must("POST", vm100+"/status/start", nil)
+		time.Sleep(10 * time.Second)
+		assert.NotEmpty(t, w.Unready(100), "cloud-init still runs")
+		time.Sleep(2 * time.Second)
+		assert.Empty(t, w.Unready(100))
+
+		require.NoError(t, w.SetGuest(100, proxmoxsim.Guest{CloudInitError: "no such package"}))
+		assert.NotEmpty(t, w.Unready(100))
+		require.NoError(t, w.SetGuest(100, proxmoxsim.Guest{}))
+
+		_, err := w.Submit("POST", vm100+"/status/shutdown", nil)
+		require.NoError(t, err)
+		time.Sleep(time.Second)
+		assert.Equal(t, "running", w.vm(100).Status)
+		assert.NotEmpty(t, w.Unready(100))
+	})
+}

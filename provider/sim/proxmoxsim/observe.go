@@ -125,6 +125,13 @@ func (c *Cluster) VMs() (all []VM) {
 	return all
 }
 
+// Unready returns those of the VMs that are gone, down, booting or shutting down, or whose cloud-init still runs or has failed.
+func (c *Cluster) Unready(ids ...int) []int {
+	c.enter()
+	defer c.leave()
+	return slices.DeleteFunc(slices.Clone(ids), func(id int) bool { return c.vms[id] != nil && c.guests.isReady(c.vms[id]) })
+}
+
 func (c *Cluster) observe(v *vm) VM {
 	seen := VM{
 		ID: v.id, Node: v.node.Name, Config: v.conf.Clone(), Pending: v.pending.Clone(), Status: v.status(),

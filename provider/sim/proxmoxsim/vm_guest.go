@@ -73,6 +73,14 @@ func (g *guestSystems) upFor(v *vm, d time.Duration) bool {
 	return v.status() == "running" && g.cluster.since(v.process.booted) >= cmp.Or(v.guest.Boot, 6700*time.Millisecond)+d
 }
 
+func (g *guestSystems) isReady(v *vm) bool {
+	if !g.upFor(v, 0) || v.process.poweringOff {
+		return false
+	}
+	status, _ := g.cloudInitStatus(v)
+	return status == "done" || status == "disabled"
+}
+
 func (g *guestSystems) agentAnswers(v *vm) bool {
 	return v.agentEnabled() && g.upFor(v, 0) && !v.process.poweringOff && !v.guest.NoAgent && !g.cluster.faults[SilentAgent]
 }
