@@ -5,6 +5,16 @@ import * as pulumi from "@pulumi/pulumi";
 import * as utilities from "../utilities";
 
 // Export members:
+export { BackupArgs } from "./backup";
+export type Backup = import("./backup").Backup;
+export const Backup: typeof import("./backup").Backup = null as any;
+utilities.lazyLoad(exports, ["Backup"], () => require("./backup"));
+
+export { BackupJobArgs } from "./backupJob";
+export type BackupJob = import("./backupJob").BackupJob;
+export const BackupJob: typeof import("./backupJob").BackupJob = null as any;
+utilities.lazyLoad(exports, ["BackupJob"], () => require("./backupJob"));
+
 export { CloudInitArgs } from "./cloudInit";
 export type CloudInit = import("./cloudInit").CloudInit;
 export const CloudInit: typeof import("./cloudInit").CloudInit = null as any;
@@ -14,6 +24,11 @@ export { DiskArgs } from "./disk";
 export type Disk = import("./disk").Disk;
 export const Disk: typeof import("./disk").Disk = null as any;
 utilities.lazyLoad(exports, ["Disk"], () => require("./disk"));
+
+export { GetBackupsArgs, GetBackupsResult, GetBackupsOutputArgs } from "./getBackups";
+export const getBackups: typeof import("./getBackups").getBackups = null as any;
+export const getBackupsOutput: typeof import("./getBackups").getBackupsOutput = null as any;
+utilities.lazyLoad(exports, ["getBackups","getBackupsOutput"], () => require("./getBackups"));
 
 export { GetNodesArgs, GetNodesResult } from "./getNodes";
 export const getNodes: typeof import("./getNodes").getNodes = null as any;
@@ -78,6 +93,10 @@ const _module = {
     version: utilities.getVersion(),
     construct: (name: string, type: string, urn: string): pulumi.Resource => {
         switch (type) {
+            case "virt:proxmox:Backup":
+                return new Backup(name, <any>undefined, { urn })
+            case "virt:proxmox:BackupJob":
+                return new BackupJob(name, <any>undefined, { urn })
             case "virt:proxmox:CloudInit":
                 return new CloudInit(name, <any>undefined, { urn })
             case "virt:proxmox:Disk":

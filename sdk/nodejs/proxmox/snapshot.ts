@@ -9,6 +9,8 @@ import * as utilities from "../utilities";
  *
  * It follows its VM to another node, and goes when the VM does. While it exists, the VM's disks cannot move or be deleted.
  *
+ * To take it before an update of its VM, give both the same literal `vmId`, set `skipIfMissing`, and make the Vm depend on the Snapshot.
+ *
  * Import it by VMID and name: `120/before-upgrade`.
  *
  * ## Example Usage
@@ -67,7 +69,11 @@ export class Snapshot extends pulumi.CustomResource {
      */
     declare public readonly name: pulumi.Output<string>;
     /**
-     * When it was taken, as in 2026-01-31T12:00:00Z.
+     * Whether the program does without the snapshot of a VM that does not exist yet.
+     */
+    declare public readonly skipIfMissing: pulumi.Output<boolean | undefined>;
+    /**
+     * When it was taken, as in 2026-01-31T12:00:00Z. Empty if it was skipped.
      */
     declare public /*out*/ readonly takenAt: pulumi.Output<string>;
     /**
@@ -92,6 +98,7 @@ export class Snapshot extends pulumi.CustomResource {
             resourceInputs["description"] = args?.description;
             resourceInputs["includeMemory"] = args?.includeMemory;
             resourceInputs["name"] = args?.name;
+            resourceInputs["skipIfMissing"] = args?.skipIfMissing;
             resourceInputs["vmId"] = args?.vmId;
             resourceInputs["hasMemory"] = undefined /*out*/;
             resourceInputs["takenAt"] = undefined /*out*/;
@@ -100,6 +107,7 @@ export class Snapshot extends pulumi.CustomResource {
             resourceInputs["hasMemory"] = undefined /*out*/;
             resourceInputs["includeMemory"] = undefined /*out*/;
             resourceInputs["name"] = undefined /*out*/;
+            resourceInputs["skipIfMissing"] = undefined /*out*/;
             resourceInputs["takenAt"] = undefined /*out*/;
             resourceInputs["vmId"] = undefined /*out*/;
         }
@@ -124,6 +132,10 @@ export interface SnapshotArgs {
      * The snapshot's name. A change takes a new snapshot and deletes this one. Default, at creation only: the resource's name, made safe.
      */
     name?: pulumi.Input<string | undefined>;
+    /**
+     * If no VM has vmId when the snapshot is to be taken, take none, and succeed. That lets the Vm depend on the Snapshot, which then comes before its update. Default: false.
+     */
+    skipIfMissing?: pulumi.Input<boolean | undefined>;
     /**
      * The VMID of the VM. A change takes a new snapshot and deletes this one.
      */

@@ -8,7 +8,7 @@ import * as enums from "../types/enums";
 import * as utilities from "../utilities";
 
 /**
- * A QEMU virtual machine on Proxmox VE, blank or cloned.
+ * A QEMU virtual machine on Proxmox VE, blank, cloned or restored.
  *
  * Only what is declared is managed, down to one option of one device. Dropping an input that the provider applied goes back to the template's value, or the default. Only a changed `vmId` replaces the VM.
  *
@@ -53,6 +53,10 @@ export class Vm extends pulumi.CustomResource {
         return obj['__pulumiType'] === Vm.__pulumiType;
     }
 
+    /**
+     * The slots that the VM must not have, such as net1, ide2 or scsi3, and ha, whether they came from a template, an import or somebody's hand. A disk follows removedDisks; a volume that is not the VM's own is only detached. Default: none. A removal restarts where dropping that device would.
+     */
+    declare public readonly absent: pulumi.Output<string[] | undefined>;
     /**
      * Give the guest ACPI, and with it a power button. Default: true. A change restarts.
      */
@@ -106,7 +110,7 @@ export class Vm extends pulumi.CustomResource {
      */
     declare public readonly cdroms: pulumi.Output<{[key: string]: outputs.proxmox.VmCdrom} | undefined>;
     /**
-     * The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
+     * The template or VM to clone. A later change touches nothing, unless rebuild is auto. Default: a blank VM.
      */
     declare public readonly clone: pulumi.Output<outputs.proxmox.VmClone | undefined>;
     /**
@@ -290,6 +294,10 @@ export class Vm extends pulumi.CustomResource {
      */
     declare public readonly protection: pulumi.Output<boolean | undefined>;
     /**
+     * What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+     */
+    declare public readonly rebuild: pulumi.Output<enums.proxmox.VmRebuild | undefined>;
+    /**
      * What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
      */
     declare public readonly removedDisks: pulumi.Output<enums.proxmox.VmRemovedDisks | undefined>;
@@ -302,9 +310,17 @@ export class Vm extends pulumi.CustomResource {
      */
     declare public readonly restartGroup: pulumi.Output<string | undefined>;
     /**
+     * The backup to make the VM from. It never overwrites a guest. It is read at creation only: a later change touches nothing. Default: none.
+     */
+    declare public readonly restore: pulumi.Output<outputs.proxmox.VmRestore | undefined>;
+    /**
      * A source of entropy for the guest. Default: none. A change restarts.
      */
     declare public readonly rng: pulumi.Output<outputs.proxmox.VmRng | undefined>;
+    /**
+     * Take a protected backup before a destroy, a replacement, a rebuild or a dropped disk deletes data of this VM. If it fails, nothing is deleted. The backup outlives the stack. Default: none. Never restarts.
+     */
+    declare public readonly safetyBackup: pulumi.Output<outputs.proxmox.VmSafetyBackup | undefined>;
     /**
      * The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
      */
@@ -349,6 +365,10 @@ export class Vm extends pulumi.CustomResource {
      * A TPM and the disk for its state. Default: none. Any change restarts.
      */
     declare public readonly tpm: pulumi.Output<outputs.proxmox.VmTpm | undefined>;
+    /**
+     * The slots of the devices that the VM has and the program does not declare, and ha likewise, as of the last create, update or refresh.
+     */
+    declare public /*out*/ readonly undeclared: pulumi.Output<string[]>;
     /**
      * USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb and osType is l26, or win8 or later.
      */
@@ -405,6 +425,7 @@ export class Vm extends pulumi.CustomResource {
         let resourceInputs: pulumi.Inputs = {};
         opts = opts || {};
         if (!opts.id) {
+            resourceInputs["absent"] = args?.absent;
             resourceInputs["acpi"] = args?.acpi;
             resourceInputs["agent"] = args?.agent;
             resourceInputs["agentTrim"] = args?.agentTrim;
@@ -457,10 +478,13 @@ export class Vm extends pulumi.CustomResource {
             resourceInputs["pool"] = args?.pool;
             resourceInputs["powerState"] = args?.powerState;
             resourceInputs["protection"] = args?.protection;
+            resourceInputs["rebuild"] = args?.rebuild;
             resourceInputs["removedDisks"] = args?.removedDisks;
             resourceInputs["restart"] = args?.restart;
             resourceInputs["restartGroup"] = args?.restartGroup;
+            resourceInputs["restore"] = args?.restore;
             resourceInputs["rng"] = args?.rng;
+            resourceInputs["safetyBackup"] = args?.safetyBackup;
             resourceInputs["scsiController"] = args?.scsiController;
             resourceInputs["serialPorts"] = args?.serialPorts;
             resourceInputs["sharedMemory"] = args?.sharedMemory;
@@ -489,8 +513,10 @@ export class Vm extends pulumi.CustomResource {
             resourceInputs["macAddresses"] = undefined /*out*/;
             resourceInputs["pendingChanges"] = undefined /*out*/;
             resourceInputs["status"] = undefined /*out*/;
+            resourceInputs["undeclared"] = undefined /*out*/;
             resourceInputs["volumes"] = undefined /*out*/;
         } else {
+            resourceInputs["absent"] = undefined /*out*/;
             resourceInputs["acpi"] = undefined /*out*/;
             resourceInputs["addresses"] = undefined /*out*/;
             resourceInputs["agent"] = undefined /*out*/;
@@ -550,10 +576,13 @@ export class Vm extends pulumi.CustomResource {
             resourceInputs["pool"] = undefined /*out*/;
             resourceInputs["powerState"] = undefined /*out*/;
             resourceInputs["protection"] = undefined /*out*/;
+            resourceInputs["rebuild"] = undefined /*out*/;
             resourceInputs["removedDisks"] = undefined /*out*/;
             resourceInputs["restart"] = undefined /*out*/;
             resourceInputs["restartGroup"] = undefined /*out*/;
+            resourceInputs["restore"] = undefined /*out*/;
             resourceInputs["rng"] = undefined /*out*/;
+            resourceInputs["safetyBackup"] = undefined /*out*/;
             resourceInputs["scsiController"] = undefined /*out*/;
             resourceInputs["serialPorts"] = undefined /*out*/;
             resourceInputs["sharedMemory"] = undefined /*out*/;
@@ -565,6 +594,7 @@ export class Vm extends pulumi.CustomResource {
             resourceInputs["tablet"] = undefined /*out*/;
             resourceInputs["tags"] = undefined /*out*/;
             resourceInputs["tpm"] = undefined /*out*/;
+            resourceInputs["undeclared"] = undefined /*out*/;
             resourceInputs["usbDevices"] = undefined /*out*/;
             resourceInputs["vcpus"] = undefined /*out*/;
             resourceInputs["vga"] = undefined /*out*/;
@@ -586,6 +616,10 @@ export class Vm extends pulumi.CustomResource {
  * The set of arguments for constructing a Vm resource.
  */
 export interface VmArgs {
+    /**
+     * The slots that the VM must not have, such as net1, ide2 or scsi3, and ha, whether they came from a template, an import or somebody's hand. A disk follows removedDisks; a volume that is not the VM's own is only detached. Default: none. A removal restarts where dropping that device would.
+     */
+    absent?: pulumi.Input<pulumi.Input<string>[] | undefined>;
     /**
      * Give the guest ACPI, and with it a power button. Default: true. A change restarts.
      */
@@ -635,7 +669,7 @@ export interface VmArgs {
      */
     cdroms?: pulumi.Input<{[key: string]: pulumi.Input<inputs.proxmox.VmCdromArgs>} | undefined>;
     /**
-     * The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
+     * The template or VM to clone. A later change touches nothing, unless rebuild is auto. Default: a blank VM.
      */
     clone?: pulumi.Input<inputs.proxmox.VmCloneArgs | undefined>;
     /**
@@ -795,6 +829,10 @@ export interface VmArgs {
      */
     protection?: pulumi.Input<boolean | undefined>;
     /**
+     * What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+     */
+    rebuild?: pulumi.Input<enums.proxmox.VmRebuild | undefined>;
+    /**
      * What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
      */
     removedDisks?: pulumi.Input<enums.proxmox.VmRemovedDisks | undefined>;
@@ -807,9 +845,17 @@ export interface VmArgs {
      */
     restartGroup?: pulumi.Input<string | undefined>;
     /**
+     * The backup to make the VM from. It never overwrites a guest. It is read at creation only: a later change touches nothing. Default: none.
+     */
+    restore?: pulumi.Input<inputs.proxmox.VmRestoreArgs | undefined>;
+    /**
      * A source of entropy for the guest. Default: none. A change restarts.
      */
     rng?: pulumi.Input<inputs.proxmox.VmRngArgs | undefined>;
+    /**
+     * Take a protected backup before a destroy, a replacement, a rebuild or a dropped disk deletes data of this VM. If it fails, nothing is deleted. The backup outlives the stack. Default: none. Never restarts.
+     */
+    safetyBackup?: pulumi.Input<inputs.proxmox.VmSafetyBackupArgs | undefined>;
     /**
      * The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
      */

@@ -78,6 +78,7 @@ export class VmGroup extends pulumi.ComponentResource {
             resourceInputs["firstVmId"] = args?.firstVmId;
             resourceInputs["ipv4Addresses"] = args?.ipv4Addresses;
             resourceInputs["ipv6Addresses"] = args?.ipv6Addresses;
+            resourceInputs["namePattern"] = args?.namePattern;
             resourceInputs["nic"] = args?.nic;
             resourceInputs["nodes"] = args?.nodes;
             resourceInputs["vm"] = args?.vm;
@@ -123,11 +124,15 @@ export interface VmGroupArgs {
      */
     ipv6Addresses?: pulumi.Input<pulumi.Input<string>[] | undefined>;
     /**
+     * The names of the members' VMs, with %d for the number, or %02d for two digits: k8s-%02d gives k8s-01. A change renames them and replaces nothing. Default: NAME-1, NAME-2 and so on.
+     */
+    namePattern?: pulumi.Input<string | undefined>;
+    /**
      * The slot of the NIC that gets those addresses. Its gateway goes in vm.nics. Default: net0.
      */
     nic?: pulumi.Input<string | undefined>;
     /**
-     * The nodes that the members are pinned to, in turn. A change migrates those whose node it changes. Default: each member is placed as vm says, and those made in one run are spread out.
+     * The nodes that the members are pinned to, in turn. Dropping one migrates only the members that are on it; adding one, only those whose turn falls on it; and a new order, none. Default: each member is placed as vm says, and those made in one run are spread out.
      */
     nodes?: pulumi.Input<pulumi.Input<string>[] | undefined>;
     /**

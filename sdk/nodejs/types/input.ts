@@ -229,6 +229,58 @@ export namespace opennebula {
 
 export namespace proxmox {
     /**
+     * A retention. Each count chooses among the backups that those before it have left.
+     */
+    export interface BackupJobKeepArgs {
+        /**
+         * Prune nothing, whatever the storage's retention. It stands alone.
+         */
+        all?: pulumi.Input<boolean | undefined>;
+        /**
+         * Keep the newest backup of so many further days.
+         */
+        daily?: pulumi.Input<number | undefined>;
+        /**
+         * Keep the newest backup of so many further hours.
+         */
+        hourly?: pulumi.Input<number | undefined>;
+        /**
+         * Keep so many of the newest backups.
+         */
+        last?: pulumi.Input<number | undefined>;
+        /**
+         * Keep the newest backup of so many further months.
+         */
+        monthly?: pulumi.Input<number | undefined>;
+        /**
+         * Keep the newest backup of so many further weeks.
+         */
+        weekly?: pulumi.Input<number | undefined>;
+        /**
+         * Keep the newest backup of so many further years.
+         */
+        yearly?: pulumi.Input<number | undefined>;
+    }
+
+    /**
+     * Who hears of a backup job's runs.
+     */
+    export interface BackupJobNotificationArgs {
+        /**
+         * After which runs mailTo gets mail. Default: always.
+         */
+        mailOn?: pulumi.Input<enums.proxmox.BackupJobNotificationMailOn | undefined>;
+        /**
+         * The addresses, or users of the node, that are sent mail directly.
+         */
+        mailTo?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+        /**
+         * Which way a run is reported. Default: auto.
+         */
+        mode?: pulumi.Input<enums.proxmox.BackupJobNotificationMode | undefined>;
+    }
+
+    /**
      * Encryption of a guest's memory with AMD SEV. Any change restarts.
      */
     export interface VmAmdSevArgs {
@@ -429,7 +481,7 @@ export namespace proxmox {
          */
         hostPath?: pulumi.Input<string | undefined>;
         /**
-         * The volume to fill a new disk from, such as an Image's. It is read only when the disk is created. Default: blank.
+         * The volume to fill a new disk from, such as an Image's. A later change touches nothing, unless rebuild is auto. Default: blank.
          */
         image?: pulumi.Input<string | undefined>;
         /**
@@ -733,6 +785,10 @@ export namespace proxmox {
          */
         node?: pulumi.Input<string | undefined>;
         /**
+         * Pulumi's protect option, for the Disks alone: no run deletes one until an update has turned this off. Default: the group's own option.
+         */
+        protect?: pulumi.Input<boolean | undefined>;
+        /**
          * Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move.
          */
         restart?: pulumi.Input<enums.proxmox.DiskRestart | undefined>;
@@ -754,6 +810,10 @@ export namespace proxmox {
      * What every member of a VmGroup is like: the inputs of a Vm, but for vmId.
      */
     export interface VmGroupVmArgs {
+        /**
+         * The slots that the VM must not have, such as net1, ide2 or scsi3, and ha, whether they came from a template, an import or somebody's hand. A disk follows removedDisks; a volume that is not the VM's own is only detached. Default: none. A removal restarts where dropping that device would.
+         */
+        absent?: pulumi.Input<pulumi.Input<string>[] | undefined>;
         /**
          * Give the guest ACPI, and with it a power button. Default: true. A change restarts.
          */
@@ -803,7 +863,7 @@ export namespace proxmox {
          */
         cdroms?: pulumi.Input<{[key: string]: pulumi.Input<inputs.proxmox.VmCdromArgs>} | undefined>;
         /**
-         * The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
+         * The template or VM to clone. A later change touches nothing, unless rebuild is auto. Default: a blank VM.
          */
         clone?: pulumi.Input<inputs.proxmox.VmCloneArgs | undefined>;
         /**
@@ -963,6 +1023,10 @@ export namespace proxmox {
          */
         protection?: pulumi.Input<boolean | undefined>;
         /**
+         * What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+         */
+        rebuild?: pulumi.Input<enums.proxmox.VmRebuild | undefined>;
+        /**
          * What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
          */
         removedDisks?: pulumi.Input<enums.proxmox.VmRemovedDisks | undefined>;
@@ -975,9 +1039,17 @@ export namespace proxmox {
          */
         restartGroup?: pulumi.Input<string | undefined>;
         /**
+         * The backup to make the VM from. It never overwrites a guest. It is read at creation only: a later change touches nothing. Default: none.
+         */
+        restore?: pulumi.Input<inputs.proxmox.VmRestoreArgs | undefined>;
+        /**
          * A source of entropy for the guest. Default: none. A change restarts.
          */
         rng?: pulumi.Input<inputs.proxmox.VmRngArgs | undefined>;
+        /**
+         * Take a protected backup before a destroy, a replacement, a rebuild or a dropped disk deletes data of this VM. If it fails, nothing is deleted. The backup outlives the stack. Default: none. Never restarts.
+         */
+        safetyBackup?: pulumi.Input<inputs.proxmox.VmSafetyBackupArgs | undefined>;
         /**
          * The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
          */
@@ -1225,6 +1297,24 @@ export namespace proxmox {
     }
 
     /**
+     * The backup that a VM is restored from.
+     */
+    export interface VmRestoreArgs {
+        /**
+         * The backup's volume id, as a Backup or getBackups gives it.
+         */
+        backup: pulumi.Input<string>;
+        /**
+         * Keep the original's SMBIOS UUID and MAC addresses. That is refused while another VM has one of them. Default: false.
+         */
+        keepIdentity?: pulumi.Input<boolean | undefined>;
+        /**
+         * The storage that takes all its disks. Default: the one that the program names for every disk, or else each goes where it was.
+         */
+        storage?: pulumi.Input<string | undefined>;
+    }
+
+    /**
      * A VirtIO source of entropy. Any change restarts.
      */
     export interface VmRngArgs {
@@ -1240,6 +1330,16 @@ export namespace proxmox {
          * The host's source. Default: /dev/urandom.
          */
         source?: pulumi.Input<enums.proxmox.VmRngSource | undefined>;
+    }
+
+    /**
+     * Where a VM is backed up before its data is deleted.
+     */
+    export interface VmSafetyBackupArgs {
+        /**
+         * A storage of the VM's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
+         */
+        storage: pulumi.Input<string>;
     }
 
     /**

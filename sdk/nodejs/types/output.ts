@@ -231,6 +231,100 @@ export namespace opennebula {
 
 export namespace proxmox {
     /**
+     * A retention. Each count chooses among the backups that those before it have left.
+     */
+    export interface BackupJobKeep {
+        /**
+         * Prune nothing, whatever the storage's retention. It stands alone.
+         */
+        all?: boolean;
+        /**
+         * Keep the newest backup of so many further days.
+         */
+        daily?: number;
+        /**
+         * Keep the newest backup of so many further hours.
+         */
+        hourly?: number;
+        /**
+         * Keep so many of the newest backups.
+         */
+        last?: number;
+        /**
+         * Keep the newest backup of so many further months.
+         */
+        monthly?: number;
+        /**
+         * Keep the newest backup of so many further weeks.
+         */
+        weekly?: number;
+        /**
+         * Keep the newest backup of so many further years.
+         */
+        yearly?: number;
+    }
+
+    /**
+     * Who hears of a backup job's runs.
+     */
+    export interface BackupJobNotification {
+        /**
+         * After which runs mailTo gets mail. Default: always.
+         */
+        mailOn?: enums.proxmox.BackupJobNotificationMailOn;
+        /**
+         * The addresses, or users of the node, that are sent mail directly.
+         */
+        mailTo?: string[];
+        /**
+         * Which way a run is reported. Default: auto.
+         */
+        mode?: enums.proxmox.BackupJobNotificationMode;
+    }
+
+    /**
+     * A backup of a VM or a container.
+     */
+    export interface BackupSummary {
+        /**
+         * When it began, as in 2026-01-31T12:00:00Z.
+         */
+        createdAt: string;
+        /**
+         * Whether that was a container.
+         */
+        isContainer: boolean;
+        /**
+         * The node that has it. Empty on a shared storage.
+         */
+        node: string;
+        /**
+         * The first line of its notes.
+         */
+        notes: string;
+        /**
+         * Whether it is safe from pruning.
+         */
+        protected: boolean;
+        /**
+         * The size of the file, rounded up to whole MiB. On a Proxmox Backup Server it is that of the disks.
+         */
+        size: string;
+        /**
+         * Its storage.
+         */
+        storage: string;
+        /**
+         * The VMID that its guest had.
+         */
+        vmId: number;
+        /**
+         * Its volume id, which a Vm's restore takes.
+         */
+        volume: string;
+    }
+
+    /**
      * A node of the cluster.
      */
     export interface NodeSummary {
@@ -525,7 +619,7 @@ export namespace proxmox {
          */
         hostPath?: string;
         /**
-         * The volume to fill a new disk from, such as an Image's. It is read only when the disk is created. Default: blank.
+         * The volume to fill a new disk from, such as an Image's. A later change touches nothing, unless rebuild is auto. Default: blank.
          */
         image?: string;
         /**
@@ -977,6 +1071,24 @@ export namespace proxmox {
     }
 
     /**
+     * The backup that a VM is restored from.
+     */
+    export interface VmRestore {
+        /**
+         * The backup's volume id, as a Backup or getBackups gives it.
+         */
+        backup: string;
+        /**
+         * Keep the original's SMBIOS UUID and MAC addresses. That is refused while another VM has one of them. Default: false.
+         */
+        keepIdentity?: boolean;
+        /**
+         * The storage that takes all its disks. Default: the one that the program names for every disk, or else each goes where it was.
+         */
+        storage?: string;
+    }
+
+    /**
      * A VirtIO source of entropy. Any change restarts.
      */
     export interface VmRng {
@@ -992,6 +1104,16 @@ export namespace proxmox {
          * The host's source. Default: /dev/urandom.
          */
         source?: enums.proxmox.VmRngSource;
+    }
+
+    /**
+     * Where a VM is backed up before its data is deleted.
+     */
+    export interface VmSafetyBackup {
+        /**
+         * A storage of the VM's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
+         */
+        storage: string;
     }
 
     /**

@@ -41,6 +41,8 @@ _utilities.register(
   "mod": "proxmox",
   "fqn": "pulumi_virt.proxmox",
   "classes": {
+   "virt:proxmox:Backup": "Backup",
+   "virt:proxmox:BackupJob": "BackupJob",
    "virt:proxmox:CloudInit": "CloudInit",
    "virt:proxmox:Disk": "Disk",
    "virt:proxmox:Image": "Image",

@@ -21,6 +21,10 @@ func (m *module) Version() semver.Version {
 
 func (m *module) Construct(ctx *pulumi.Context, name, typ, urn string) (r pulumi.Resource, err error) {
 	switch typ {
+	case "virt:proxmox:Backup":
+		r = &Backup{}
+	case "virt:proxmox:BackupJob":
+		r = &BackupJob{}
 	case "virt:proxmox:CloudInit":
 		r = &CloudInit{}
 	case "virt:proxmox:Disk":

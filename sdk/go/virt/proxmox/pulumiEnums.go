@@ -10,6 +10,1029 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 )
 
+// How a backup in a file storage is packed.
+type BackupCompression string
+
+const (
+	// Fast, and small.
+	BackupCompressionZstd = BackupCompression("zstd")
+	// Slow.
+	BackupCompressionGzip = BackupCompression("gzip")
+	// Fast, and larger.
+	BackupCompressionLzo = BackupCompression("lzo")
+	// Not packed.
+	BackupCompressionUncompressed = BackupCompression("none")
+)
+
+func (BackupCompression) ElementType() reflect.Type {
+	return reflect.TypeOf((*BackupCompression)(nil)).Elem()
+}
+
+func (e BackupCompression) ToBackupCompressionOutput() BackupCompressionOutput {
+	return pulumi.ToOutput(e).(BackupCompressionOutput)
+}
+
+func (e BackupCompression) ToBackupCompressionOutputWithContext(ctx context.Context) BackupCompressionOutput {
+	return pulumi.ToOutputWithContext(ctx, e).(BackupCompressionOutput)
+}
+
+func (e BackupCompression) ToBackupCompressionPtrOutput() BackupCompressionPtrOutput {
+	return e.ToBackupCompressionPtrOutputWithContext(context.Background())
+}
+
+func (e BackupCompression) ToBackupCompressionPtrOutputWithContext(ctx context.Context) BackupCompressionPtrOutput {
+	return BackupCompression(e).ToBackupCompressionOutputWithContext(ctx).ToBackupCompressionPtrOutputWithContext(ctx)
+}
+
+func (e BackupCompression) ToStringOutput() pulumi.StringOutput {
+	return pulumi.ToOutput(pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e BackupCompression) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return pulumi.ToOutputWithContext(ctx, pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e BackupCompression) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringPtrOutputWithContext(context.Background())
+}
+
+func (e BackupCompression) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringOutputWithContext(ctx).ToStringPtrOutputWithContext(ctx)
+}
+
+type BackupCompressionOutput struct{ *pulumi.OutputState }
+
+func (BackupCompressionOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*BackupCompression)(nil)).Elem()
+}
+
+func (o BackupCompressionOutput) ToBackupCompressionOutput() BackupCompressionOutput {
+	return o
+}
+
+func (o BackupCompressionOutput) ToBackupCompressionOutputWithContext(ctx context.Context) BackupCompressionOutput {
+	return o
+}
+
+func (o BackupCompressionOutput) ToBackupCompressionPtrOutput() BackupCompressionPtrOutput {
+	return o.ToBackupCompressionPtrOutputWithContext(context.Background())
+}
+
+func (o BackupCompressionOutput) ToBackupCompressionPtrOutputWithContext(ctx context.Context) BackupCompressionPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v BackupCompression) *BackupCompression {
+		return &v
+	}).(BackupCompressionPtrOutput)
+}
+
+func (o BackupCompressionOutput) ToStringOutput() pulumi.StringOutput {
+	return o.ToStringOutputWithContext(context.Background())
+}
+
+func (o BackupCompressionOutput) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e BackupCompression) string {
+		return string(e)
+	}).(pulumi.StringOutput)
+}
+
+func (o BackupCompressionOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o BackupCompressionOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e BackupCompression) *string {
+		v := string(e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+type BackupCompressionPtrOutput struct{ *pulumi.OutputState }
+
+func (BackupCompressionPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**BackupCompression)(nil)).Elem()
+}
+
+func (o BackupCompressionPtrOutput) ToBackupCompressionPtrOutput() BackupCompressionPtrOutput {
+	return o
+}
+
+func (o BackupCompressionPtrOutput) ToBackupCompressionPtrOutputWithContext(ctx context.Context) BackupCompressionPtrOutput {
+	return o
+}
+
+func (o BackupCompressionPtrOutput) Elem() BackupCompressionOutput {
+	return o.ApplyT(func(v *BackupCompression) BackupCompression {
+		if v != nil {
+			return *v
+		}
+		var ret BackupCompression
+		return ret
+	}).(BackupCompressionOutput)
+}
+
+func (o BackupCompressionPtrOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o BackupCompressionPtrOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e *BackupCompression) *string {
+		if e == nil {
+			return nil
+		}
+		v := string(*e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+// BackupCompressionInput is an input type that accepts values of the BackupCompression enum
+// A concrete instance of `BackupCompressionInput` can be one of the following:
+//
+//	BackupCompressionZstd
+//	BackupCompressionGzip
+//	BackupCompressionLzo
+//	BackupCompressionUncompressed
+type BackupCompressionInput interface {
+	pulumi.Input
+
+	ToBackupCompressionOutput() BackupCompressionOutput
+	ToBackupCompressionOutputWithContext(context.Context) BackupCompressionOutput
+}
+
+var backupCompressionPtrType = reflect.TypeOf((**BackupCompression)(nil)).Elem()
+
+type BackupCompressionPtrInput interface {
+	pulumi.Input
+
+	ToBackupCompressionPtrOutput() BackupCompressionPtrOutput
+	ToBackupCompressionPtrOutputWithContext(context.Context) BackupCompressionPtrOutput
+}
+
+type backupCompressionPtr string
+
+func BackupCompressionPtr(v string) BackupCompressionPtrInput {
+	return (*backupCompressionPtr)(&v)
+}
+
+func (*backupCompressionPtr) ElementType() reflect.Type {
+	return backupCompressionPtrType
+}
+
+func (in *backupCompressionPtr) ToBackupCompressionPtrOutput() BackupCompressionPtrOutput {
+	return pulumi.ToOutput(in).(BackupCompressionPtrOutput)
+}
+
+func (in *backupCompressionPtr) ToBackupCompressionPtrOutputWithContext(ctx context.Context) BackupCompressionPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, in).(BackupCompressionPtrOutput)
+}
+
+// How a job compresses its backup files.
+type BackupJobCompression string
+
+const (
+	BackupJobCompressionZstd = BackupJobCompression("zstd")
+	BackupJobCompressionGzip = BackupJobCompression("gzip")
+	BackupJobCompressionLzo  = BackupJobCompression("lzo")
+	BackupJobCompressionNone = BackupJobCompression("none")
+)
+
+func (BackupJobCompression) ElementType() reflect.Type {
+	return reflect.TypeOf((*BackupJobCompression)(nil)).Elem()
+}
+
+func (e BackupJobCompression) ToBackupJobCompressionOutput() BackupJobCompressionOutput {
+	return pulumi.ToOutput(e).(BackupJobCompressionOutput)
+}
+
+func (e BackupJobCompression) ToBackupJobCompressionOutputWithContext(ctx context.Context) BackupJobCompressionOutput {
+	return pulumi.ToOutputWithContext(ctx, e).(BackupJobCompressionOutput)
+}
+
+func (e BackupJobCompression) ToBackupJobCompressionPtrOutput() BackupJobCompressionPtrOutput {
+	return e.ToBackupJobCompressionPtrOutputWithContext(context.Background())
+}
+
+func (e BackupJobCompression) ToBackupJobCompressionPtrOutputWithContext(ctx context.Context) BackupJobCompressionPtrOutput {
+	return BackupJobCompression(e).ToBackupJobCompressionOutputWithContext(ctx).ToBackupJobCompressionPtrOutputWithContext(ctx)
+}
+
+func (e BackupJobCompression) ToStringOutput() pulumi.StringOutput {
+	return pulumi.ToOutput(pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e BackupJobCompression) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return pulumi.ToOutputWithContext(ctx, pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e BackupJobCompression) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringPtrOutputWithContext(context.Background())
+}
+
+func (e BackupJobCompression) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringOutputWithContext(ctx).ToStringPtrOutputWithContext(ctx)
+}
+
+type BackupJobCompressionOutput struct{ *pulumi.OutputState }
+
+func (BackupJobCompressionOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*BackupJobCompression)(nil)).Elem()
+}
+
+func (o BackupJobCompressionOutput) ToBackupJobCompressionOutput() BackupJobCompressionOutput {
+	return o
+}
+
+func (o BackupJobCompressionOutput) ToBackupJobCompressionOutputWithContext(ctx context.Context) BackupJobCompressionOutput {
+	return o
+}
+
+func (o BackupJobCompressionOutput) ToBackupJobCompressionPtrOutput() BackupJobCompressionPtrOutput {
+	return o.ToBackupJobCompressionPtrOutputWithContext(context.Background())
+}
+
+func (o BackupJobCompressionOutput) ToBackupJobCompressionPtrOutputWithContext(ctx context.Context) BackupJobCompressionPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v BackupJobCompression) *BackupJobCompression {
+		return &v
+	}).(BackupJobCompressionPtrOutput)
+}
+
+func (o BackupJobCompressionOutput) ToStringOutput() pulumi.StringOutput {
+	return o.ToStringOutputWithContext(context.Background())
+}
+
+func (o BackupJobCompressionOutput) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e BackupJobCompression) string {
+		return string(e)
+	}).(pulumi.StringOutput)
+}
+
+func (o BackupJobCompressionOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o BackupJobCompressionOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e BackupJobCompression) *string {
+		v := string(e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+type BackupJobCompressionPtrOutput struct{ *pulumi.OutputState }
+
+func (BackupJobCompressionPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**BackupJobCompression)(nil)).Elem()
+}
+
+func (o BackupJobCompressionPtrOutput) ToBackupJobCompressionPtrOutput() BackupJobCompressionPtrOutput {
+	return o
+}
+
+func (o BackupJobCompressionPtrOutput) ToBackupJobCompressionPtrOutputWithContext(ctx context.Context) BackupJobCompressionPtrOutput {
+	return o
+}
+
+func (o BackupJobCompressionPtrOutput) Elem() BackupJobCompressionOutput {
+	return o.ApplyT(func(v *BackupJobCompression) BackupJobCompression {
+		if v != nil {
+			return *v
+		}
+		var ret BackupJobCompression
+		return ret
+	}).(BackupJobCompressionOutput)
+}
+
+func (o BackupJobCompressionPtrOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o BackupJobCompressionPtrOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e *BackupJobCompression) *string {
+		if e == nil {
+			return nil
+		}
+		v := string(*e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+// BackupJobCompressionInput is an input type that accepts values of the BackupJobCompression enum
+// A concrete instance of `BackupJobCompressionInput` can be one of the following:
+//
+//	BackupJobCompressionZstd
+//	BackupJobCompressionGzip
+//	BackupJobCompressionLzo
+//	BackupJobCompressionNone
+type BackupJobCompressionInput interface {
+	pulumi.Input
+
+	ToBackupJobCompressionOutput() BackupJobCompressionOutput
+	ToBackupJobCompressionOutputWithContext(context.Context) BackupJobCompressionOutput
+}
+
+var backupJobCompressionPtrType = reflect.TypeOf((**BackupJobCompression)(nil)).Elem()
+
+type BackupJobCompressionPtrInput interface {
+	pulumi.Input
+
+	ToBackupJobCompressionPtrOutput() BackupJobCompressionPtrOutput
+	ToBackupJobCompressionPtrOutputWithContext(context.Context) BackupJobCompressionPtrOutput
+}
+
+type backupJobCompressionPtr string
+
+func BackupJobCompressionPtr(v string) BackupJobCompressionPtrInput {
+	return (*backupJobCompressionPtr)(&v)
+}
+
+func (*backupJobCompressionPtr) ElementType() reflect.Type {
+	return backupJobCompressionPtrType
+}
+
+func (in *backupJobCompressionPtr) ToBackupJobCompressionPtrOutput() BackupJobCompressionPtrOutput {
+	return pulumi.ToOutput(in).(BackupJobCompressionPtrOutput)
+}
+
+func (in *backupJobCompressionPtr) ToBackupJobCompressionPtrOutputWithContext(ctx context.Context) BackupJobCompressionPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, in).(BackupJobCompressionPtrOutput)
+}
+
+// How a job backs up a running guest.
+type BackupJobMode string
+
+const (
+	// The guest keeps running.
+	BackupJobModeSnapshot = BackupJobMode("snapshot")
+	// The guest is paused for a while.
+	BackupJobModeSuspend = BackupJobMode("suspend")
+	// The guest is shut down, and started again.
+	BackupJobModeStop = BackupJobMode("stop")
+)
+
+func (BackupJobMode) ElementType() reflect.Type {
+	return reflect.TypeOf((*BackupJobMode)(nil)).Elem()
+}
+
+func (e BackupJobMode) ToBackupJobModeOutput() BackupJobModeOutput {
+	return pulumi.ToOutput(e).(BackupJobModeOutput)
+}
+
+func (e BackupJobMode) ToBackupJobModeOutputWithContext(ctx context.Context) BackupJobModeOutput {
+	return pulumi.ToOutputWithContext(ctx, e).(BackupJobModeOutput)
+}
+
+func (e BackupJobMode) ToBackupJobModePtrOutput() BackupJobModePtrOutput {
+	return e.ToBackupJobModePtrOutputWithContext(context.Background())
+}
+
+func (e BackupJobMode) ToBackupJobModePtrOutputWithContext(ctx context.Context) BackupJobModePtrOutput {
+	return BackupJobMode(e).ToBackupJobModeOutputWithContext(ctx).ToBackupJobModePtrOutputWithContext(ctx)
+}
+
+func (e BackupJobMode) ToStringOutput() pulumi.StringOutput {
+	return pulumi.ToOutput(pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e BackupJobMode) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return pulumi.ToOutputWithContext(ctx, pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e BackupJobMode) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringPtrOutputWithContext(context.Background())
+}
+
+func (e BackupJobMode) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringOutputWithContext(ctx).ToStringPtrOutputWithContext(ctx)
+}
+
+type BackupJobModeOutput struct{ *pulumi.OutputState }
+
+func (BackupJobModeOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*BackupJobMode)(nil)).Elem()
+}
+
+func (o BackupJobModeOutput) ToBackupJobModeOutput() BackupJobModeOutput {
+	return o
+}
+
+func (o BackupJobModeOutput) ToBackupJobModeOutputWithContext(ctx context.Context) BackupJobModeOutput {
+	return o
+}
+
+func (o BackupJobModeOutput) ToBackupJobModePtrOutput() BackupJobModePtrOutput {
+	return o.ToBackupJobModePtrOutputWithContext(context.Background())
+}
+
+func (o BackupJobModeOutput) ToBackupJobModePtrOutputWithContext(ctx context.Context) BackupJobModePtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v BackupJobMode) *BackupJobMode {
+		return &v
+	}).(BackupJobModePtrOutput)
+}
+
+func (o BackupJobModeOutput) ToStringOutput() pulumi.StringOutput {
+	return o.ToStringOutputWithContext(context.Background())
+}
+
+func (o BackupJobModeOutput) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e BackupJobMode) string {
+		return string(e)
+	}).(pulumi.StringOutput)
+}
+
+func (o BackupJobModeOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o BackupJobModeOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e BackupJobMode) *string {
+		v := string(e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+type BackupJobModePtrOutput struct{ *pulumi.OutputState }
+
+func (BackupJobModePtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**BackupJobMode)(nil)).Elem()
+}
+
+func (o BackupJobModePtrOutput) ToBackupJobModePtrOutput() BackupJobModePtrOutput {
+	return o
+}
+
+func (o BackupJobModePtrOutput) ToBackupJobModePtrOutputWithContext(ctx context.Context) BackupJobModePtrOutput {
+	return o
+}
+
+func (o BackupJobModePtrOutput) Elem() BackupJobModeOutput {
+	return o.ApplyT(func(v *BackupJobMode) BackupJobMode {
+		if v != nil {
+			return *v
+		}
+		var ret BackupJobMode
+		return ret
+	}).(BackupJobModeOutput)
+}
+
+func (o BackupJobModePtrOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o BackupJobModePtrOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e *BackupJobMode) *string {
+		if e == nil {
+			return nil
+		}
+		v := string(*e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+// BackupJobModeInput is an input type that accepts values of the BackupJobMode enum
+// A concrete instance of `BackupJobModeInput` can be one of the following:
+//
+//	BackupJobModeSnapshot
+//	BackupJobModeSuspend
+//	BackupJobModeStop
+type BackupJobModeInput interface {
+	pulumi.Input
+
+	ToBackupJobModeOutput() BackupJobModeOutput
+	ToBackupJobModeOutputWithContext(context.Context) BackupJobModeOutput
+}
+
+var backupJobModePtrType = reflect.TypeOf((**BackupJobMode)(nil)).Elem()
+
+type BackupJobModePtrInput interface {
+	pulumi.Input
+
+	ToBackupJobModePtrOutput() BackupJobModePtrOutput
+	ToBackupJobModePtrOutputWithContext(context.Context) BackupJobModePtrOutput
+}
+
+type backupJobModePtr string
+
+func BackupJobModePtr(v string) BackupJobModePtrInput {
+	return (*backupJobModePtr)(&v)
+}
+
+func (*backupJobModePtr) ElementType() reflect.Type {
+	return backupJobModePtrType
+}
+
+func (in *backupJobModePtr) ToBackupJobModePtrOutput() BackupJobModePtrOutput {
+	return pulumi.ToOutput(in).(BackupJobModePtrOutput)
+}
+
+func (in *backupJobModePtr) ToBackupJobModePtrOutputWithContext(ctx context.Context) BackupJobModePtrOutput {
+	return pulumi.ToOutputWithContext(ctx, in).(BackupJobModePtrOutput)
+}
+
+// After which runs a job sends mail.
+type BackupJobNotificationMailOn string
+
+const (
+	BackupJobNotificationMailOnAlways  = BackupJobNotificationMailOn("always")
+	BackupJobNotificationMailOnFailure = BackupJobNotificationMailOn("failure")
+)
+
+func (BackupJobNotificationMailOn) ElementType() reflect.Type {
+	return reflect.TypeOf((*BackupJobNotificationMailOn)(nil)).Elem()
+}
+
+func (e BackupJobNotificationMailOn) ToBackupJobNotificationMailOnOutput() BackupJobNotificationMailOnOutput {
+	return pulumi.ToOutput(e).(BackupJobNotificationMailOnOutput)
+}
+
+func (e BackupJobNotificationMailOn) ToBackupJobNotificationMailOnOutputWithContext(ctx context.Context) BackupJobNotificationMailOnOutput {
+	return pulumi.ToOutputWithContext(ctx, e).(BackupJobNotificationMailOnOutput)
+}
+
+func (e BackupJobNotificationMailOn) ToBackupJobNotificationMailOnPtrOutput() BackupJobNotificationMailOnPtrOutput {
+	return e.ToBackupJobNotificationMailOnPtrOutputWithContext(context.Background())
+}
+
+func (e BackupJobNotificationMailOn) ToBackupJobNotificationMailOnPtrOutputWithContext(ctx context.Context) BackupJobNotificationMailOnPtrOutput {
+	return BackupJobNotificationMailOn(e).ToBackupJobNotificationMailOnOutputWithContext(ctx).ToBackupJobNotificationMailOnPtrOutputWithContext(ctx)
+}
+
+func (e BackupJobNotificationMailOn) ToStringOutput() pulumi.StringOutput {
+	return pulumi.ToOutput(pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e BackupJobNotificationMailOn) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return pulumi.ToOutputWithContext(ctx, pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e BackupJobNotificationMailOn) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringPtrOutputWithContext(context.Background())
+}
+
+func (e BackupJobNotificationMailOn) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringOutputWithContext(ctx).ToStringPtrOutputWithContext(ctx)
+}
+
+type BackupJobNotificationMailOnOutput struct{ *pulumi.OutputState }
+
+func (BackupJobNotificationMailOnOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*BackupJobNotificationMailOn)(nil)).Elem()
+}
+
+func (o BackupJobNotificationMailOnOutput) ToBackupJobNotificationMailOnOutput() BackupJobNotificationMailOnOutput {
+	return o
+}
+
+func (o BackupJobNotificationMailOnOutput) ToBackupJobNotificationMailOnOutputWithContext(ctx context.Context) BackupJobNotificationMailOnOutput {
+	return o
+}
+
+func (o BackupJobNotificationMailOnOutput) ToBackupJobNotificationMailOnPtrOutput() BackupJobNotificationMailOnPtrOutput {
+	return o.ToBackupJobNotificationMailOnPtrOutputWithContext(context.Background())
+}
+
+func (o BackupJobNotificationMailOnOutput) ToBackupJobNotificationMailOnPtrOutputWithContext(ctx context.Context) BackupJobNotificationMailOnPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v BackupJobNotificationMailOn) *BackupJobNotificationMailOn {
+		return &v
+	}).(BackupJobNotificationMailOnPtrOutput)
+}
+
+func (o BackupJobNotificationMailOnOutput) ToStringOutput() pulumi.StringOutput {
+	return o.ToStringOutputWithContext(context.Background())
+}
+
+func (o BackupJobNotificationMailOnOutput) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e BackupJobNotificationMailOn) string {
+		return string(e)
+	}).(pulumi.StringOutput)
+}
+
+func (o BackupJobNotificationMailOnOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o BackupJobNotificationMailOnOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e BackupJobNotificationMailOn) *string {
+		v := string(e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+type BackupJobNotificationMailOnPtrOutput struct{ *pulumi.OutputState }
+
+func (BackupJobNotificationMailOnPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**BackupJobNotificationMailOn)(nil)).Elem()
+}
+
+func (o BackupJobNotificationMailOnPtrOutput) ToBackupJobNotificationMailOnPtrOutput() BackupJobNotificationMailOnPtrOutput {
+	return o
+}
+
+func (o BackupJobNotificationMailOnPtrOutput) ToBackupJobNotificationMailOnPtrOutputWithContext(ctx context.Context) BackupJobNotificationMailOnPtrOutput {
+	return o
+}
+
+func (o BackupJobNotificationMailOnPtrOutput) Elem() BackupJobNotificationMailOnOutput {
+	return o.ApplyT(func(v *BackupJobNotificationMailOn) BackupJobNotificationMailOn {
+		if v != nil {
+			return *v
+		}
+		var ret BackupJobNotificationMailOn
+		return ret
+	}).(BackupJobNotificationMailOnOutput)
+}
+
+func (o BackupJobNotificationMailOnPtrOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o BackupJobNotificationMailOnPtrOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e *BackupJobNotificationMailOn) *string {
+		if e == nil {
+			return nil
+		}
+		v := string(*e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+// BackupJobNotificationMailOnInput is an input type that accepts values of the BackupJobNotificationMailOn enum
+// A concrete instance of `BackupJobNotificationMailOnInput` can be one of the following:
+//
+//	BackupJobNotificationMailOnAlways
+//	BackupJobNotificationMailOnFailure
+type BackupJobNotificationMailOnInput interface {
+	pulumi.Input
+
+	ToBackupJobNotificationMailOnOutput() BackupJobNotificationMailOnOutput
+	ToBackupJobNotificationMailOnOutputWithContext(context.Context) BackupJobNotificationMailOnOutput
+}
+
+var backupJobNotificationMailOnPtrType = reflect.TypeOf((**BackupJobNotificationMailOn)(nil)).Elem()
+
+type BackupJobNotificationMailOnPtrInput interface {
+	pulumi.Input
+
+	ToBackupJobNotificationMailOnPtrOutput() BackupJobNotificationMailOnPtrOutput
+	ToBackupJobNotificationMailOnPtrOutputWithContext(context.Context) BackupJobNotificationMailOnPtrOutput
+}
+
+type backupJobNotificationMailOnPtr string
+
+func BackupJobNotificationMailOnPtr(v string) BackupJobNotificationMailOnPtrInput {
+	return (*backupJobNotificationMailOnPtr)(&v)
+}
+
+func (*backupJobNotificationMailOnPtr) ElementType() reflect.Type {
+	return backupJobNotificationMailOnPtrType
+}
+
+func (in *backupJobNotificationMailOnPtr) ToBackupJobNotificationMailOnPtrOutput() BackupJobNotificationMailOnPtrOutput {
+	return pulumi.ToOutput(in).(BackupJobNotificationMailOnPtrOutput)
+}
+
+func (in *backupJobNotificationMailOnPtr) ToBackupJobNotificationMailOnPtrOutputWithContext(ctx context.Context) BackupJobNotificationMailOnPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, in).(BackupJobNotificationMailOnPtrOutput)
+}
+
+// Which way a job reports its runs.
+type BackupJobNotificationMode string
+
+const (
+	// Mail to mailTo if there is any, and else the notification system.
+	BackupJobNotificationModeAuto = BackupJobNotificationMode("auto")
+	// Only mail to mailTo.
+	BackupJobNotificationModeLegacySendmail = BackupJobNotificationMode("legacy-sendmail")
+	// The matchers and targets under Datacenter > Notifications.
+	BackupJobNotificationModeNotificationSystem = BackupJobNotificationMode("notification-system")
+)
+
+func (BackupJobNotificationMode) ElementType() reflect.Type {
+	return reflect.TypeOf((*BackupJobNotificationMode)(nil)).Elem()
+}
+
+func (e BackupJobNotificationMode) ToBackupJobNotificationModeOutput() BackupJobNotificationModeOutput {
+	return pulumi.ToOutput(e).(BackupJobNotificationModeOutput)
+}
+
+func (e BackupJobNotificationMode) ToBackupJobNotificationModeOutputWithContext(ctx context.Context) BackupJobNotificationModeOutput {
+	return pulumi.ToOutputWithContext(ctx, e).(BackupJobNotificationModeOutput)
+}
+
+func (e BackupJobNotificationMode) ToBackupJobNotificationModePtrOutput() BackupJobNotificationModePtrOutput {
+	return e.ToBackupJobNotificationModePtrOutputWithContext(context.Background())
+}
+
+func (e BackupJobNotificationMode) ToBackupJobNotificationModePtrOutputWithContext(ctx context.Context) BackupJobNotificationModePtrOutput {
+	return BackupJobNotificationMode(e).ToBackupJobNotificationModeOutputWithContext(ctx).ToBackupJobNotificationModePtrOutputWithContext(ctx)
+}
+
+func (e BackupJobNotificationMode) ToStringOutput() pulumi.StringOutput {
+	return pulumi.ToOutput(pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e BackupJobNotificationMode) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return pulumi.ToOutputWithContext(ctx, pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e BackupJobNotificationMode) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringPtrOutputWithContext(context.Background())
+}
+
+func (e BackupJobNotificationMode) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringOutputWithContext(ctx).ToStringPtrOutputWithContext(ctx)
+}
+
+type BackupJobNotificationModeOutput struct{ *pulumi.OutputState }
+
+func (BackupJobNotificationModeOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*BackupJobNotificationMode)(nil)).Elem()
+}
+
+func (o BackupJobNotificationModeOutput) ToBackupJobNotificationModeOutput() BackupJobNotificationModeOutput {
+	return o
+}
+
+func (o BackupJobNotificationModeOutput) ToBackupJobNotificationModeOutputWithContext(ctx context.Context) BackupJobNotificationModeOutput {
+	return o
+}
+
+func (o BackupJobNotificationModeOutput) ToBackupJobNotificationModePtrOutput() BackupJobNotificationModePtrOutput {
+	return o.ToBackupJobNotificationModePtrOutputWithContext(context.Background())
+}
+
+func (o BackupJobNotificationModeOutput) ToBackupJobNotificationModePtrOutputWithContext(ctx context.Context) BackupJobNotificationModePtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v BackupJobNotificationMode) *BackupJobNotificationMode {
+		return &v
+	}).(BackupJobNotificationModePtrOutput)
+}
+
+func (o BackupJobNotificationModeOutput) ToStringOutput() pulumi.StringOutput {
+	return o.ToStringOutputWithContext(context.Background())
+}
+
+func (o BackupJobNotificationModeOutput) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e BackupJobNotificationMode) string {
+		return string(e)
+	}).(pulumi.StringOutput)
+}
+
+func (o BackupJobNotificationModeOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o BackupJobNotificationModeOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e BackupJobNotificationMode) *string {
+		v := string(e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+type BackupJobNotificationModePtrOutput struct{ *pulumi.OutputState }
+
+func (BackupJobNotificationModePtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**BackupJobNotificationMode)(nil)).Elem()
+}
+
+func (o BackupJobNotificationModePtrOutput) ToBackupJobNotificationModePtrOutput() BackupJobNotificationModePtrOutput {
+	return o
+}
+
+func (o BackupJobNotificationModePtrOutput) ToBackupJobNotificationModePtrOutputWithContext(ctx context.Context) BackupJobNotificationModePtrOutput {
+	return o
+}
+
+func (o BackupJobNotificationModePtrOutput) Elem() BackupJobNotificationModeOutput {
+	return o.ApplyT(func(v *BackupJobNotificationMode) BackupJobNotificationMode {
+		if v != nil {
+			return *v
+		}
+		var ret BackupJobNotificationMode
+		return ret
+	}).(BackupJobNotificationModeOutput)
+}
+
+func (o BackupJobNotificationModePtrOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o BackupJobNotificationModePtrOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e *BackupJobNotificationMode) *string {
+		if e == nil {
+			return nil
+		}
+		v := string(*e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+// BackupJobNotificationModeInput is an input type that accepts values of the BackupJobNotificationMode enum
+// A concrete instance of `BackupJobNotificationModeInput` can be one of the following:
+//
+//	BackupJobNotificationModeAuto
+//	BackupJobNotificationModeLegacySendmail
+//	BackupJobNotificationModeNotificationSystem
+type BackupJobNotificationModeInput interface {
+	pulumi.Input
+
+	ToBackupJobNotificationModeOutput() BackupJobNotificationModeOutput
+	ToBackupJobNotificationModeOutputWithContext(context.Context) BackupJobNotificationModeOutput
+}
+
+var backupJobNotificationModePtrType = reflect.TypeOf((**BackupJobNotificationMode)(nil)).Elem()
+
+type BackupJobNotificationModePtrInput interface {
+	pulumi.Input
+
+	ToBackupJobNotificationModePtrOutput() BackupJobNotificationModePtrOutput
+	ToBackupJobNotificationModePtrOutputWithContext(context.Context) BackupJobNotificationModePtrOutput
+}
+
+type backupJobNotificationModePtr string
+
+func BackupJobNotificationModePtr(v string) BackupJobNotificationModePtrInput {
+	return (*backupJobNotificationModePtr)(&v)
+}
+
+func (*backupJobNotificationModePtr) ElementType() reflect.Type {
+	return backupJobNotificationModePtrType
+}
+
+func (in *backupJobNotificationModePtr) ToBackupJobNotificationModePtrOutput() BackupJobNotificationModePtrOutput {
+	return pulumi.ToOutput(in).(BackupJobNotificationModePtrOutput)
+}
+
+func (in *backupJobNotificationModePtr) ToBackupJobNotificationModePtrOutputWithContext(ctx context.Context) BackupJobNotificationModePtrOutput {
+	return pulumi.ToOutputWithContext(ctx, in).(BackupJobNotificationModePtrOutput)
+}
+
+// How a running guest is backed up.
+type BackupMode string
+
+const (
+	// The guest runs on. With the guest agent, its file systems are frozen for a moment.
+	BackupModeSnapshot = BackupMode("snapshot")
+	// The guest is paused first.
+	BackupModeSuspend = BackupMode("suspend")
+	// The guest is shut down, and started again.
+	BackupModeStop = BackupMode("stop")
+)
+
+func (BackupMode) ElementType() reflect.Type {
+	return reflect.TypeOf((*BackupMode)(nil)).Elem()
+}
+
+func (e BackupMode) ToBackupModeOutput() BackupModeOutput {
+	return pulumi.ToOutput(e).(BackupModeOutput)
+}
+
+func (e BackupMode) ToBackupModeOutputWithContext(ctx context.Context) BackupModeOutput {
+	return pulumi.ToOutputWithContext(ctx, e).(BackupModeOutput)
+}
+
+func (e BackupMode) ToBackupModePtrOutput() BackupModePtrOutput {
+	return e.ToBackupModePtrOutputWithContext(context.Background())
+}
+
+func (e BackupMode) ToBackupModePtrOutputWithContext(ctx context.Context) BackupModePtrOutput {
+	return BackupMode(e).ToBackupModeOutputWithContext(ctx).ToBackupModePtrOutputWithContext(ctx)
+}
+
+func (e BackupMode) ToStringOutput() pulumi.StringOutput {
+	return pulumi.ToOutput(pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e BackupMode) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return pulumi.ToOutputWithContext(ctx, pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e BackupMode) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringPtrOutputWithContext(context.Background())
+}
+
+func (e BackupMode) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringOutputWithContext(ctx).ToStringPtrOutputWithContext(ctx)
+}
+
+type BackupModeOutput struct{ *pulumi.OutputState }
+
+func (BackupModeOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*BackupMode)(nil)).Elem()
+}
+
+func (o BackupModeOutput) ToBackupModeOutput() BackupModeOutput {
+	return o
+}
+
+func (o BackupModeOutput) ToBackupModeOutputWithContext(ctx context.Context) BackupModeOutput {
+	return o
+}
+
+func (o BackupModeOutput) ToBackupModePtrOutput() BackupModePtrOutput {
+	return o.ToBackupModePtrOutputWithContext(context.Background())
+}
+
+func (o BackupModeOutput) ToBackupModePtrOutputWithContext(ctx context.Context) BackupModePtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v BackupMode) *BackupMode {
+		return &v
+	}).(BackupModePtrOutput)
+}
+
+func (o BackupModeOutput) ToStringOutput() pulumi.StringOutput {
+	return o.ToStringOutputWithContext(context.Background())
+}
+
+func (o BackupModeOutput) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e BackupMode) string {
+		return string(e)
+	}).(pulumi.StringOutput)
+}
+
+func (o BackupModeOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o BackupModeOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e BackupMode) *string {
+		v := string(e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+type BackupModePtrOutput struct{ *pulumi.OutputState }
+
+func (BackupModePtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**BackupMode)(nil)).Elem()
+}
+
+func (o BackupModePtrOutput) ToBackupModePtrOutput() BackupModePtrOutput {
+	return o
+}
+
+func (o BackupModePtrOutput) ToBackupModePtrOutputWithContext(ctx context.Context) BackupModePtrOutput {
+	return o
+}
+
+func (o BackupModePtrOutput) Elem() BackupModeOutput {
+	return o.ApplyT(func(v *BackupMode) BackupMode {
+		if v != nil {
+			return *v
+		}
+		var ret BackupMode
+		return ret
+	}).(BackupModeOutput)
+}
+
+func (o BackupModePtrOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o BackupModePtrOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e *BackupMode) *string {
+		if e == nil {
+			return nil
+		}
+		v := string(*e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+// BackupModeInput is an input type that accepts values of the BackupMode enum
+// A concrete instance of `BackupModeInput` can be one of the following:
+//
+//	BackupModeSnapshot
+//	BackupModeSuspend
+//	BackupModeStop
+type BackupModeInput interface {
+	pulumi.Input
+
+	ToBackupModeOutput() BackupModeOutput
+	ToBackupModeOutputWithContext(context.Context) BackupModeOutput
+}
+
+var backupModePtrType = reflect.TypeOf((**BackupMode)(nil)).Elem()
+
+type BackupModePtrInput interface {
+	pulumi.Input
+
+	ToBackupModePtrOutput() BackupModePtrOutput
+	ToBackupModePtrOutputWithContext(context.Context) BackupModePtrOutput
+}
+
+type backupModePtr string
+
+func BackupModePtr(v string) BackupModePtrInput {
+	return (*backupModePtr)(&v)
+}
+
+func (*backupModePtr) ElementType() reflect.Type {
+	return backupModePtrType
+}
+
+func (in *backupModePtr) ToBackupModePtrOutput() BackupModePtrOutput {
+	return pulumi.ToOutput(in).(BackupModePtrOutput)
+}
+
+func (in *backupModePtr) ToBackupModePtrOutputWithContext(ctx context.Context) BackupModePtrOutput {
+	return pulumi.ToOutputWithContext(ctx, in).(BackupModePtrOutput)
+}
+
 // The format of a disk's image.
 type DiskFormat string
 
@@ -4550,6 +5573,174 @@ func (in *vmPowerStatePtr) ToVmPowerStatePtrOutputWithContext(ctx context.Contex
 	return pulumi.ToOutputWithContext(ctx, in).(VmPowerStatePtrOutput)
 }
 
+// What a changed clone or image does to a VM that exists.
+type VmRebuild string
+
+const (
+	// Leave the disks as they are.
+	VmRebuildNever = VmRebuild("never")
+	// Swap the disks that came from it for fresh copies, with one restart. Their data is deleted once the new system is ready.
+	VmRebuildAuto = VmRebuild("auto")
+)
+
+func (VmRebuild) ElementType() reflect.Type {
+	return reflect.TypeOf((*VmRebuild)(nil)).Elem()
+}
+
+func (e VmRebuild) ToVmRebuildOutput() VmRebuildOutput {
+	return pulumi.ToOutput(e).(VmRebuildOutput)
+}
+
+func (e VmRebuild) ToVmRebuildOutputWithContext(ctx context.Context) VmRebuildOutput {
+	return pulumi.ToOutputWithContext(ctx, e).(VmRebuildOutput)
+}
+
+func (e VmRebuild) ToVmRebuildPtrOutput() VmRebuildPtrOutput {
+	return e.ToVmRebuildPtrOutputWithContext(context.Background())
+}
+
+func (e VmRebuild) ToVmRebuildPtrOutputWithContext(ctx context.Context) VmRebuildPtrOutput {
+	return VmRebuild(e).ToVmRebuildOutputWithContext(ctx).ToVmRebuildPtrOutputWithContext(ctx)
+}
+
+func (e VmRebuild) ToStringOutput() pulumi.StringOutput {
+	return pulumi.ToOutput(pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e VmRebuild) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return pulumi.ToOutputWithContext(ctx, pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e VmRebuild) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringPtrOutputWithContext(context.Background())
+}
+
+func (e VmRebuild) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringOutputWithContext(ctx).ToStringPtrOutputWithContext(ctx)
+}
+
+type VmRebuildOutput struct{ *pulumi.OutputState }
+
+func (VmRebuildOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*VmRebuild)(nil)).Elem()
+}
+
+func (o VmRebuildOutput) ToVmRebuildOutput() VmRebuildOutput {
+	return o
+}
+
+func (o VmRebuildOutput) ToVmRebuildOutputWithContext(ctx context.Context) VmRebuildOutput {
+	return o
+}
+
+func (o VmRebuildOutput) ToVmRebuildPtrOutput() VmRebuildPtrOutput {
+	return o.ToVmRebuildPtrOutputWithContext(context.Background())
+}
+
+func (o VmRebuildOutput) ToVmRebuildPtrOutputWithContext(ctx context.Context) VmRebuildPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v VmRebuild) *VmRebuild {
+		return &v
+	}).(VmRebuildPtrOutput)
+}
+
+func (o VmRebuildOutput) ToStringOutput() pulumi.StringOutput {
+	return o.ToStringOutputWithContext(context.Background())
+}
+
+func (o VmRebuildOutput) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e VmRebuild) string {
+		return string(e)
+	}).(pulumi.StringOutput)
+}
+
+func (o VmRebuildOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o VmRebuildOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e VmRebuild) *string {
+		v := string(e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+type VmRebuildPtrOutput struct{ *pulumi.OutputState }
+
+func (VmRebuildPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**VmRebuild)(nil)).Elem()
+}
+
+func (o VmRebuildPtrOutput) ToVmRebuildPtrOutput() VmRebuildPtrOutput {
+	return o
+}
+
+func (o VmRebuildPtrOutput) ToVmRebuildPtrOutputWithContext(ctx context.Context) VmRebuildPtrOutput {
+	return o
+}
+
+func (o VmRebuildPtrOutput) Elem() VmRebuildOutput {
+	return o.ApplyT(func(v *VmRebuild) VmRebuild {
+		if v != nil {
+			return *v
+		}
+		var ret VmRebuild
+		return ret
+	}).(VmRebuildOutput)
+}
+
+func (o VmRebuildPtrOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o VmRebuildPtrOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e *VmRebuild) *string {
+		if e == nil {
+			return nil
+		}
+		v := string(*e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+// VmRebuildInput is an input type that accepts values of the VmRebuild enum
+// A concrete instance of `VmRebuildInput` can be one of the following:
+//
+//	VmRebuildNever
+//	VmRebuildAuto
+type VmRebuildInput interface {
+	pulumi.Input
+
+	ToVmRebuildOutput() VmRebuildOutput
+	ToVmRebuildOutputWithContext(context.Context) VmRebuildOutput
+}
+
+var vmRebuildPtrType = reflect.TypeOf((**VmRebuild)(nil)).Elem()
+
+type VmRebuildPtrInput interface {
+	pulumi.Input
+
+	ToVmRebuildPtrOutput() VmRebuildPtrOutput
+	ToVmRebuildPtrOutputWithContext(context.Context) VmRebuildPtrOutput
+}
+
+type vmRebuildPtr string
+
+func VmRebuildPtr(v string) VmRebuildPtrInput {
+	return (*vmRebuildPtr)(&v)
+}
+
+func (*vmRebuildPtr) ElementType() reflect.Type {
+	return vmRebuildPtrType
+}
+
+func (in *vmRebuildPtr) ToVmRebuildPtrOutput() VmRebuildPtrOutput {
+	return pulumi.ToOutput(in).(VmRebuildPtrOutput)
+}
+
+func (in *vmRebuildPtr) ToVmRebuildPtrOutputWithContext(ctx context.Context) VmRebuildPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, in).(VmRebuildPtrOutput)
+}
+
 // What happens to the data of a disk that is dropped from the program.
 type VmRemovedDisks string
 
@@ -6605,6 +7796,18 @@ func (in *vmWatchdogModelPtr) ToVmWatchdogModelPtrOutputWithContext(ctx context.
 }
 
 func init() {
+	pulumi.RegisterInputType(reflect.TypeOf((*BackupCompressionInput)(nil)).Elem(), BackupCompression("zstd"))
+	pulumi.RegisterInputType(reflect.TypeOf((*BackupCompressionPtrInput)(nil)).Elem(), BackupCompression("zstd"))
+	pulumi.RegisterInputType(reflect.TypeOf((*BackupJobCompressionInput)(nil)).Elem(), BackupJobCompression("zstd"))
+	pulumi.RegisterInputType(reflect.TypeOf((*BackupJobCompressionPtrInput)(nil)).Elem(), BackupJobCompression("zstd"))
+	pulumi.RegisterInputType(reflect.TypeOf((*BackupJobModeInput)(nil)).Elem(), BackupJobMode("snapshot"))
+	pulumi.RegisterInputType(reflect.TypeOf((*BackupJobModePtrInput)(nil)).Elem(), BackupJobMode("snapshot"))
+	pulumi.RegisterInputType(reflect.TypeOf((*BackupJobNotificationMailOnInput)(nil)).Elem(), BackupJobNotificationMailOn("always"))
+	pulumi.RegisterInputType(reflect.TypeOf((*BackupJobNotificationMailOnPtrInput)(nil)).Elem(), BackupJobNotificationMailOn("always"))
+	pulumi.RegisterInputType(reflect.TypeOf((*BackupJobNotificationModeInput)(nil)).Elem(), BackupJobNotificationMode("auto"))
+	pulumi.RegisterInputType(reflect.TypeOf((*BackupJobNotificationModePtrInput)(nil)).Elem(), BackupJobNotificationMode("auto"))
+	pulumi.RegisterInputType(reflect.TypeOf((*BackupModeInput)(nil)).Elem(), BackupMode("snapshot"))
+	pulumi.RegisterInputType(reflect.TypeOf((*BackupModePtrInput)(nil)).Elem(), BackupMode("snapshot"))
 	pulumi.RegisterInputType(reflect.TypeOf((*DiskFormatInput)(nil)).Elem(), DiskFormat("raw"))
 	pulumi.RegisterInputType(reflect.TypeOf((*DiskFormatPtrInput)(nil)).Elem(), DiskFormat("raw"))
 	pulumi.RegisterInputType(reflect.TypeOf((*DiskRestartInput)(nil)).Elem(), DiskRestart("never"))
@@ -6658,6 +7861,8 @@ func init() {
 	pulumi.RegisterInputType(reflect.TypeOf((*VmOsTypePtrInput)(nil)).Elem(), VmOsType("l26"))
 	pulumi.RegisterInputType(reflect.TypeOf((*VmPowerStateInput)(nil)).Elem(), VmPowerState("running"))
 	pulumi.RegisterInputType(reflect.TypeOf((*VmPowerStatePtrInput)(nil)).Elem(), VmPowerState("running"))
+	pulumi.RegisterInputType(reflect.TypeOf((*VmRebuildInput)(nil)).Elem(), VmRebuild("never"))
+	pulumi.RegisterInputType(reflect.TypeOf((*VmRebuildPtrInput)(nil)).Elem(), VmRebuild("never"))
 	pulumi.RegisterInputType(reflect.TypeOf((*VmRemovedDisksInput)(nil)).Elem(), VmRemovedDisks("keep"))
 	pulumi.RegisterInputType(reflect.TypeOf((*VmRemovedDisksPtrInput)(nil)).Elem(), VmRemovedDisks("keep"))
 	pulumi.RegisterInputType(reflect.TypeOf((*VmRestartInput)(nil)).Elem(), VmRestart("auto"))
@@ -6682,6 +7887,18 @@ func init() {
 	pulumi.RegisterInputType(reflect.TypeOf((*VmWatchdogActionPtrInput)(nil)).Elem(), VmWatchdogAction("reset"))
 	pulumi.RegisterInputType(reflect.TypeOf((*VmWatchdogModelInput)(nil)).Elem(), VmWatchdogModel("i6300esb"))
 	pulumi.RegisterInputType(reflect.TypeOf((*VmWatchdogModelPtrInput)(nil)).Elem(), VmWatchdogModel("i6300esb"))
+	pulumi.RegisterOutputType(BackupCompressionOutput{})
+	pulumi.RegisterOutputType(BackupCompressionPtrOutput{})
+	pulumi.RegisterOutputType(BackupJobCompressionOutput{})
+	pulumi.RegisterOutputType(BackupJobCompressionPtrOutput{})
+	pulumi.RegisterOutputType(BackupJobModeOutput{})
+	pulumi.RegisterOutputType(BackupJobModePtrOutput{})
+	pulumi.RegisterOutputType(BackupJobNotificationMailOnOutput{})
+	pulumi.RegisterOutputType(BackupJobNotificationMailOnPtrOutput{})
+	pulumi.RegisterOutputType(BackupJobNotificationModeOutput{})
+	pulumi.RegisterOutputType(BackupJobNotificationModePtrOutput{})
+	pulumi.RegisterOutputType(BackupModeOutput{})
+	pulumi.RegisterOutputType(BackupModePtrOutput{})
 	pulumi.RegisterOutputType(DiskFormatOutput{})
 	pulumi.RegisterOutputType(DiskFormatPtrOutput{})
 	pulumi.RegisterOutputType(DiskRestartOutput{})
@@ -6735,6 +7952,8 @@ func init() {
 	pulumi.RegisterOutputType(VmOsTypePtrOutput{})
 	pulumi.RegisterOutputType(VmPowerStateOutput{})
 	pulumi.RegisterOutputType(VmPowerStatePtrOutput{})
+	pulumi.RegisterOutputType(VmRebuildOutput{})
+	pulumi.RegisterOutputType(VmRebuildPtrOutput{})
 	pulumi.RegisterOutputType(VmRemovedDisksOutput{})
 	pulumi.RegisterOutputType(VmRemovedDisksPtrOutput{})
 	pulumi.RegisterOutputType(VmRestartOutput{})

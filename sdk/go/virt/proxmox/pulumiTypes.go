@@ -13,6 +13,540 @@ import (
 
 var _ = internal.GetEnvOrDefault
 
+// A retention. Each count chooses among the backups that those before it have left.
+type BackupJobKeep struct {
+	// Prune nothing, whatever the storage's retention. It stands alone.
+	All *bool `pulumi:"all"`
+	// Keep the newest backup of so many further days.
+	Daily *int `pulumi:"daily"`
+	// Keep the newest backup of so many further hours.
+	Hourly *int `pulumi:"hourly"`
+	// Keep so many of the newest backups.
+	Last *int `pulumi:"last"`
+	// Keep the newest backup of so many further months.
+	Monthly *int `pulumi:"monthly"`
+	// Keep the newest backup of so many further weeks.
+	Weekly *int `pulumi:"weekly"`
+	// Keep the newest backup of so many further years.
+	Yearly *int `pulumi:"yearly"`
+}
+
+// BackupJobKeepInput is an input type that accepts BackupJobKeepArgs and BackupJobKeepOutput values.
+// You can construct a concrete instance of `BackupJobKeepInput` via:
+//
+//	BackupJobKeepArgs{...}
+type BackupJobKeepInput interface {
+	pulumi.Input
+
+	ToBackupJobKeepOutput() BackupJobKeepOutput
+	ToBackupJobKeepOutputWithContext(context.Context) BackupJobKeepOutput
+}
+
+// A retention. Each count chooses among the backups that those before it have left.
+type BackupJobKeepArgs struct {
+	// Prune nothing, whatever the storage's retention. It stands alone.
+	All pulumi.BoolPtrInput `pulumi:"all"`
+	// Keep the newest backup of so many further days.
+	Daily pulumi.IntPtrInput `pulumi:"daily"`
+	// Keep the newest backup of so many further hours.
+	Hourly pulumi.IntPtrInput `pulumi:"hourly"`
+	// Keep so many of the newest backups.
+	Last pulumi.IntPtrInput `pulumi:"last"`
+	// Keep the newest backup of so many further months.
+	Monthly pulumi.IntPtrInput `pulumi:"monthly"`
+	// Keep the newest backup of so many further weeks.
+	Weekly pulumi.IntPtrInput `pulumi:"weekly"`
+	// Keep the newest backup of so many further years.
+	Yearly pulumi.IntPtrInput `pulumi:"yearly"`
+}
+
+func (BackupJobKeepArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*BackupJobKeep)(nil)).Elem()
+}
+
+func (i BackupJobKeepArgs) ToBackupJobKeepOutput() BackupJobKeepOutput {
+	return i.ToBackupJobKeepOutputWithContext(context.Background())
+}
+
+func (i BackupJobKeepArgs) ToBackupJobKeepOutputWithContext(ctx context.Context) BackupJobKeepOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(BackupJobKeepOutput)
+}
+
+func (i BackupJobKeepArgs) ToBackupJobKeepPtrOutput() BackupJobKeepPtrOutput {
+	return i.ToBackupJobKeepPtrOutputWithContext(context.Background())
+}
+
+func (i BackupJobKeepArgs) ToBackupJobKeepPtrOutputWithContext(ctx context.Context) BackupJobKeepPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(BackupJobKeepOutput).ToBackupJobKeepPtrOutputWithContext(ctx)
+}
+
+// BackupJobKeepPtrInput is an input type that accepts BackupJobKeepArgs, BackupJobKeepPtr and BackupJobKeepPtrOutput values.
+// You can construct a concrete instance of `BackupJobKeepPtrInput` via:
+//
+//	        BackupJobKeepArgs{...}
+//
+//	or:
+//
+//	        nil
+type BackupJobKeepPtrInput interface {
+	pulumi.Input
+
+	ToBackupJobKeepPtrOutput() BackupJobKeepPtrOutput
+	ToBackupJobKeepPtrOutputWithContext(context.Context) BackupJobKeepPtrOutput
+}
+
+type backupJobKeepPtrType BackupJobKeepArgs
+
+func BackupJobKeepPtr(v *BackupJobKeepArgs) BackupJobKeepPtrInput {
+	return (*backupJobKeepPtrType)(v)
+}
+
+func (*backupJobKeepPtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**BackupJobKeep)(nil)).Elem()
+}
+
+func (i *backupJobKeepPtrType) ToBackupJobKeepPtrOutput() BackupJobKeepPtrOutput {
+	return i.ToBackupJobKeepPtrOutputWithContext(context.Background())
+}
+
+func (i *backupJobKeepPtrType) ToBackupJobKeepPtrOutputWithContext(ctx context.Context) BackupJobKeepPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(BackupJobKeepPtrOutput)
+}
+
+// A retention. Each count chooses among the backups that those before it have left.
+type BackupJobKeepOutput struct{ *pulumi.OutputState }
+
+func (BackupJobKeepOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*BackupJobKeep)(nil)).Elem()
+}
+
+func (o BackupJobKeepOutput) ToBackupJobKeepOutput() BackupJobKeepOutput {
+	return o
+}
+
+func (o BackupJobKeepOutput) ToBackupJobKeepOutputWithContext(ctx context.Context) BackupJobKeepOutput {
+	return o
+}
+
+func (o BackupJobKeepOutput) ToBackupJobKeepPtrOutput() BackupJobKeepPtrOutput {
+	return o.ToBackupJobKeepPtrOutputWithContext(context.Background())
+}
+
+func (o BackupJobKeepOutput) ToBackupJobKeepPtrOutputWithContext(ctx context.Context) BackupJobKeepPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v BackupJobKeep) *BackupJobKeep {
+		return &v
+	}).(BackupJobKeepPtrOutput)
+}
+
+// Prune nothing, whatever the storage's retention. It stands alone.
+func (o BackupJobKeepOutput) All() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v BackupJobKeep) *bool { return v.All }).(pulumi.BoolPtrOutput)
+}
+
+// Keep the newest backup of so many further days.
+func (o BackupJobKeepOutput) Daily() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v BackupJobKeep) *int { return v.Daily }).(pulumi.IntPtrOutput)
+}
+
+// Keep the newest backup of so many further hours.
+func (o BackupJobKeepOutput) Hourly() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v BackupJobKeep) *int { return v.Hourly }).(pulumi.IntPtrOutput)
+}
+
+// Keep so many of the newest backups.
+func (o BackupJobKeepOutput) Last() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v BackupJobKeep) *int { return v.Last }).(pulumi.IntPtrOutput)
+}
+
+// Keep the newest backup of so many further months.
+func (o BackupJobKeepOutput) Monthly() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v BackupJobKeep) *int { return v.Monthly }).(pulumi.IntPtrOutput)
+}
+
+// Keep the newest backup of so many further weeks.
+func (o BackupJobKeepOutput) Weekly() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v BackupJobKeep) *int { return v.Weekly }).(pulumi.IntPtrOutput)
+}
+
+// Keep the newest backup of so many further years.
+func (o BackupJobKeepOutput) Yearly() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v BackupJobKeep) *int { return v.Yearly }).(pulumi.IntPtrOutput)
+}
+
+type BackupJobKeepPtrOutput struct{ *pulumi.OutputState }
+
+func (BackupJobKeepPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**BackupJobKeep)(nil)).Elem()
+}
+
+func (o BackupJobKeepPtrOutput) ToBackupJobKeepPtrOutput() BackupJobKeepPtrOutput {
+	return o
+}
+
+func (o BackupJobKeepPtrOutput) ToBackupJobKeepPtrOutputWithContext(ctx context.Context) BackupJobKeepPtrOutput {
+	return o
+}
+
+func (o BackupJobKeepPtrOutput) Elem() BackupJobKeepOutput {
+	return o.ApplyT(func(v *BackupJobKeep) BackupJobKeep {
+		if v != nil {
+			return *v
+		}
+		var ret BackupJobKeep
+		return ret
+	}).(BackupJobKeepOutput)
+}
+
+// Prune nothing, whatever the storage's retention. It stands alone.
+func (o BackupJobKeepPtrOutput) All() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *BackupJobKeep) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.All
+	}).(pulumi.BoolPtrOutput)
+}
+
+// Keep the newest backup of so many further days.
+func (o BackupJobKeepPtrOutput) Daily() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v *BackupJobKeep) *int {
+		if v == nil {
+			return nil
+		}
+		return v.Daily
+	}).(pulumi.IntPtrOutput)
+}
+
+// Keep the newest backup of so many further hours.
+func (o BackupJobKeepPtrOutput) Hourly() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v *BackupJobKeep) *int {
+		if v == nil {
+			return nil
+		}
+		return v.Hourly
+	}).(pulumi.IntPtrOutput)
+}
+
+// Keep so many of the newest backups.
+func (o BackupJobKeepPtrOutput) Last() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v *BackupJobKeep) *int {
+		if v == nil {
+			return nil
+		}
+		return v.Last
+	}).(pulumi.IntPtrOutput)
+}
+
+// Keep the newest backup of so many further months.
+func (o BackupJobKeepPtrOutput) Monthly() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v *BackupJobKeep) *int {
+		if v == nil {
+			return nil
+		}
+		return v.Monthly
+	}).(pulumi.IntPtrOutput)
+}
+
+// Keep the newest backup of so many further weeks.
+func (o BackupJobKeepPtrOutput) Weekly() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v *BackupJobKeep) *int {
+		if v == nil {
+			return nil
+		}
+		return v.Weekly
+	}).(pulumi.IntPtrOutput)
+}
+
+// Keep the newest backup of so many further years.
+func (o BackupJobKeepPtrOutput) Yearly() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v *BackupJobKeep) *int {
+		if v == nil {
+			return nil
+		}
+		return v.Yearly
+	}).(pulumi.IntPtrOutput)
+}
+
+// Who hears of a backup job's runs.
+type BackupJobNotification struct {
+	// After which runs mailTo gets mail. Default: always.
+	MailOn *BackupJobNotificationMailOn `pulumi:"mailOn"`
+	// The addresses, or users of the node, that are sent mail directly.
+	MailTo []string `pulumi:"mailTo"`
+	// Which way a run is reported. Default: auto.
+	Mode *BackupJobNotificationMode `pulumi:"mode"`
+}
+
+// BackupJobNotificationInput is an input type that accepts BackupJobNotificationArgs and BackupJobNotificationOutput values.
+// You can construct a concrete instance of `BackupJobNotificationInput` via:
+//
+//	BackupJobNotificationArgs{...}
+type BackupJobNotificationInput interface {
+	pulumi.Input
+
+	ToBackupJobNotificationOutput() BackupJobNotificationOutput
+	ToBackupJobNotificationOutputWithContext(context.Context) BackupJobNotificationOutput
+}
+
+// Who hears of a backup job's runs.
+type BackupJobNotificationArgs struct {
+	// After which runs mailTo gets mail. Default: always.
+	MailOn BackupJobNotificationMailOnPtrInput `pulumi:"mailOn"`
+	// The addresses, or users of the node, that are sent mail directly.
+	MailTo pulumi.StringArrayInput `pulumi:"mailTo"`
+	// Which way a run is reported. Default: auto.
+	Mode BackupJobNotificationModePtrInput `pulumi:"mode"`
+}
+
+func (BackupJobNotificationArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*BackupJobNotification)(nil)).Elem()
+}
+
+func (i BackupJobNotificationArgs) ToBackupJobNotificationOutput() BackupJobNotificationOutput {
+	return i.ToBackupJobNotificationOutputWithContext(context.Background())
+}
+
+func (i BackupJobNotificationArgs) ToBackupJobNotificationOutputWithContext(ctx context.Context) BackupJobNotificationOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(BackupJobNotificationOutput)
+}
+
+func (i BackupJobNotificationArgs) ToBackupJobNotificationPtrOutput() BackupJobNotificationPtrOutput {
+	return i.ToBackupJobNotificationPtrOutputWithContext(context.Background())
+}
+
+func (i BackupJobNotificationArgs) ToBackupJobNotificationPtrOutputWithContext(ctx context.Context) BackupJobNotificationPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(BackupJobNotificationOutput).ToBackupJobNotificationPtrOutputWithContext(ctx)
+}
+
+// BackupJobNotificationPtrInput is an input type that accepts BackupJobNotificationArgs, BackupJobNotificationPtr and BackupJobNotificationPtrOutput values.
+// You can construct a concrete instance of `BackupJobNotificationPtrInput` via:
+//
+//	        BackupJobNotificationArgs{...}
+//
+//	or:
+//
+//	        nil
+type BackupJobNotificationPtrInput interface {
+	pulumi.Input
+
+	ToBackupJobNotificationPtrOutput() BackupJobNotificationPtrOutput
+	ToBackupJobNotificationPtrOutputWithContext(context.Context) BackupJobNotificationPtrOutput
+}
+
+type backupJobNotificationPtrType BackupJobNotificationArgs
+
+func BackupJobNotificationPtr(v *BackupJobNotificationArgs) BackupJobNotificationPtrInput {
+	return (*backupJobNotificationPtrType)(v)
+}
+
+func (*backupJobNotificationPtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**BackupJobNotification)(nil)).Elem()
+}
+
+func (i *backupJobNotificationPtrType) ToBackupJobNotificationPtrOutput() BackupJobNotificationPtrOutput {
+	return i.ToBackupJobNotificationPtrOutputWithContext(context.Background())
+}
+
+func (i *backupJobNotificationPtrType) ToBackupJobNotificationPtrOutputWithContext(ctx context.Context) BackupJobNotificationPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(BackupJobNotificationPtrOutput)
+}
+
+// Who hears of a backup job's runs.
+type BackupJobNotificationOutput struct{ *pulumi.OutputState }
+
+func (BackupJobNotificationOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*BackupJobNotification)(nil)).Elem()
+}
+
+func (o BackupJobNotificationOutput) ToBackupJobNotificationOutput() BackupJobNotificationOutput {
+	return o
+}
+
+func (o BackupJobNotificationOutput) ToBackupJobNotificationOutputWithContext(ctx context.Context) BackupJobNotificationOutput {
+	return o
+}
+
+func (o BackupJobNotificationOutput) ToBackupJobNotificationPtrOutput() BackupJobNotificationPtrOutput {
+	return o.ToBackupJobNotificationPtrOutputWithContext(context.Background())
+}
+
+func (o BackupJobNotificationOutput) ToBackupJobNotificationPtrOutputWithContext(ctx context.Context) BackupJobNotificationPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v BackupJobNotification) *BackupJobNotification {
+		return &v
+	}).(BackupJobNotificationPtrOutput)
+}
+
+// After which runs mailTo gets mail. Default: always.
+func (o BackupJobNotificationOutput) MailOn() BackupJobNotificationMailOnPtrOutput {
+	return o.ApplyT(func(v BackupJobNotification) *BackupJobNotificationMailOn { return v.MailOn }).(BackupJobNotificationMailOnPtrOutput)
+}
+
+// The addresses, or users of the node, that are sent mail directly.
+func (o BackupJobNotificationOutput) MailTo() pulumi.StringArrayOutput {
+	return o.ApplyT(func(v BackupJobNotification) []string { return v.MailTo }).(pulumi.StringArrayOutput)
+}
+
+// Which way a run is reported. Default: auto.
+func (o BackupJobNotificationOutput) Mode() BackupJobNotificationModePtrOutput {
+	return o.ApplyT(func(v BackupJobNotification) *BackupJobNotificationMode { return v.Mode }).(BackupJobNotificationModePtrOutput)
+}
+
+type BackupJobNotificationPtrOutput struct{ *pulumi.OutputState }
+
+func (BackupJobNotificationPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**BackupJobNotification)(nil)).Elem()
+}
+
+func (o BackupJobNotificationPtrOutput) ToBackupJobNotificationPtrOutput() BackupJobNotificationPtrOutput {
+	return o
+}
+
+func (o BackupJobNotificationPtrOutput) ToBackupJobNotificationPtrOutputWithContext(ctx context.Context) BackupJobNotificationPtrOutput {
+	return o
+}
+
+func (o BackupJobNotificationPtrOutput) Elem() BackupJobNotificationOutput {
+	return o.ApplyT(func(v *BackupJobNotification) BackupJobNotification {
+		if v != nil {
+			return *v
+		}
+		var ret BackupJobNotification
+		return ret
+	}).(BackupJobNotificationOutput)
+}
+
+// After which runs mailTo gets mail. Default: always.
+func (o BackupJobNotificationPtrOutput) MailOn() BackupJobNotificationMailOnPtrOutput {
+	return o.ApplyT(func(v *BackupJobNotification) *BackupJobNotificationMailOn {
+		if v == nil {
+			return nil
+		}
+		return v.MailOn
+	}).(BackupJobNotificationMailOnPtrOutput)
+}
+
+// The addresses, or users of the node, that are sent mail directly.
+func (o BackupJobNotificationPtrOutput) MailTo() pulumi.StringArrayOutput {
+	return o.ApplyT(func(v *BackupJobNotification) []string {
+		if v == nil {
+			return nil
+		}
+		return v.MailTo
+	}).(pulumi.StringArrayOutput)
+}
+
+// Which way a run is reported. Default: auto.
+func (o BackupJobNotificationPtrOutput) Mode() BackupJobNotificationModePtrOutput {
+	return o.ApplyT(func(v *BackupJobNotification) *BackupJobNotificationMode {
+		if v == nil {
+			return nil
+		}
+		return v.Mode
+	}).(BackupJobNotificationModePtrOutput)
+}
+
+// A backup of a VM or a container.
+type BackupSummary struct {
+	// When it began, as in 2026-01-31T12:00:00Z.
+	CreatedAt string `pulumi:"createdAt"`
+	// Whether that was a container.
+	IsContainer bool `pulumi:"isContainer"`
+	// The node that has it. Empty on a shared storage.
+	Node string `pulumi:"node"`
+	// The first line of its notes.
+	Notes string `pulumi:"notes"`
+	// Whether it is safe from pruning.
+	Protected bool `pulumi:"protected"`
+	// The size of the file, rounded up to whole MiB. On a Proxmox Backup Server it is that of the disks.
+	Size string `pulumi:"size"`
+	// Its storage.
+	Storage string `pulumi:"storage"`
+	// The VMID that its guest had.
+	VmId int `pulumi:"vmId"`
+	// Its volume id, which a Vm's restore takes.
+	Volume string `pulumi:"volume"`
+}
+
+// A backup of a VM or a container.
+type BackupSummaryOutput struct{ *pulumi.OutputState }
+
+func (BackupSummaryOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*BackupSummary)(nil)).Elem()
+}
+
+func (o BackupSummaryOutput) ToBackupSummaryOutput() BackupSummaryOutput {
+	return o
+}
+
+func (o BackupSummaryOutput) ToBackupSummaryOutputWithContext(ctx context.Context) BackupSummaryOutput {
+	return o
+}
+
+// When it began, as in 2026-01-31T12:00:00Z.
+func (o BackupSummaryOutput) CreatedAt() pulumi.StringOutput {
+	return o.ApplyT(func(v BackupSummary) string { return v.CreatedAt }).(pulumi.StringOutput)
+}
+
+// Whether that was a container.
+func (o BackupSummaryOutput) IsContainer() pulumi.BoolOutput {
+	return o.ApplyT(func(v BackupSummary) bool { return v.IsContainer }).(pulumi.BoolOutput)
+}
+
+// The node that has it. Empty on a shared storage.
+func (o BackupSummaryOutput) Node() pulumi.StringOutput {
+	return o.ApplyT(func(v BackupSummary) string { return v.Node }).(pulumi.StringOutput)
+}
+
+// The first line of its notes.
+func (o BackupSummaryOutput) Notes() pulumi.StringOutput {
+	return o.ApplyT(func(v BackupSummary) string { return v.Notes }).(pulumi.StringOutput)
+}
+
+// Whether it is safe from pruning.
+func (o BackupSummaryOutput) Protected() pulumi.BoolOutput {
+	return o.ApplyT(func(v BackupSummary) bool { return v.Protected }).(pulumi.BoolOutput)
+}
+
+// The size of the file, rounded up to whole MiB. On a Proxmox Backup Server it is that of the disks.
+func (o BackupSummaryOutput) Size() pulumi.StringOutput {
+	return o.ApplyT(func(v BackupSummary) string { return v.Size }).(pulumi.StringOutput)
+}
+
+// Its storage.
+func (o BackupSummaryOutput) Storage() pulumi.StringOutput {
+	return o.ApplyT(func(v BackupSummary) string { return v.Storage }).(pulumi.StringOutput)
+}
+
+// The VMID that its guest had.
+func (o BackupSummaryOutput) VmId() pulumi.IntOutput {
+	return o.ApplyT(func(v BackupSummary) int { return v.VmId }).(pulumi.IntOutput)
+}
+
+// Its volume id, which a Vm's restore takes.
+func (o BackupSummaryOutput) Volume() pulumi.StringOutput {
+	return o.ApplyT(func(v BackupSummary) string { return v.Volume }).(pulumi.StringOutput)
+}
+
+type BackupSummaryArrayOutput struct{ *pulumi.OutputState }
+
+func (BackupSummaryArrayOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*[]BackupSummary)(nil)).Elem()
+}
+
+func (o BackupSummaryArrayOutput) ToBackupSummaryArrayOutput() BackupSummaryArrayOutput {
+	return o
+}
+
+func (o BackupSummaryArrayOutput) ToBackupSummaryArrayOutputWithContext(ctx context.Context) BackupSummaryArrayOutput {
+	return o
+}
+
+func (o BackupSummaryArrayOutput) Index(i pulumi.IntInput) BackupSummaryOutput {
+	return pulumi.All(o, i).ApplyT(func(vs []interface{}) BackupSummary {
+		return vs[0].([]BackupSummary)[vs[1].(int)]
+	}).(BackupSummaryOutput)
+}
+
 // A node of the cluster.
 type NodeSummary struct {
 	// Its logical CPUs. Zero without Sys.Audit, or while it is offline.
@@ -1558,7 +2092,7 @@ type VmDisk struct {
 	Format *DiskFormat `pulumi:"format"`
 	// A block device of the host, in place of storage, size, format and image. Needs root@pam. Default: none.
 	HostPath *string `pulumi:"hostPath"`
-	// The volume to fill a new disk from, such as an Image's. It is read only when the disk is created. Default: blank.
+	// The volume to fill a new disk from, such as an Image's. A later change touches nothing, unless rebuild is auto. Default: blank.
 	Image *string `pulumi:"image"`
 	// The limit on reads and writes together, in operations a second. Default: 0, none. Never restarts.
 	Iops *int `pulumi:"iops"`
@@ -1665,7 +2199,7 @@ type VmDiskArgs struct {
 	Format DiskFormatPtrInput `pulumi:"format"`
 	// A block device of the host, in place of storage, size, format and image. Needs root@pam. Default: none.
 	HostPath pulumi.StringPtrInput `pulumi:"hostPath"`
-	// The volume to fill a new disk from, such as an Image's. It is read only when the disk is created. Default: blank.
+	// The volume to fill a new disk from, such as an Image's. A later change touches nothing, unless rebuild is auto. Default: blank.
 	Image pulumi.StringPtrInput `pulumi:"image"`
 	// The limit on reads and writes together, in operations a second. Default: 0, none. Never restarts.
 	Iops pulumi.IntPtrInput `pulumi:"iops"`
@@ -1838,7 +2372,7 @@ func (o VmDiskOutput) HostPath() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v VmDisk) *string { return v.HostPath }).(pulumi.StringPtrOutput)
 }
 
-// The volume to fill a new disk from, such as an Image's. It is read only when the disk is created. Default: blank.
+// The volume to fill a new disk from, such as an Image's. A later change touches nothing, unless rebuild is auto. Default: blank.
 func (o VmDiskOutput) Image() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v VmDisk) *string { return v.Image }).(pulumi.StringPtrOutput)
 }
@@ -2797,6 +3331,8 @@ type VmGroupDataDisks struct {
 	Image *string `pulumi:"image"`
 	// Where the Disk is first placed. After that it follows its VM. Default: a node that has the storage.
 	Node *string `pulumi:"node"`
+	// Pulumi's protect option, for the Disks alone: no run deletes one until an update has turned this off. Default: the group's own option.
+	Protect *bool `pulumi:"protect"`
 	// Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move.
 	Restart *DiskRestart `pulumi:"restart"`
 	// The size, such as 100G. It grows live, and never shrinks. Default: the image's; without one it is required.
@@ -2828,6 +3364,8 @@ type VmGroupDataDisksArgs struct {
 	Image pulumi.StringPtrInput `pulumi:"image"`
 	// Where the Disk is first placed. After that it follows its VM. Default: a node that has the storage.
 	Node pulumi.StringPtrInput `pulumi:"node"`
+	// Pulumi's protect option, for the Disks alone: no run deletes one until an update has turned this off. Default: the group's own option.
+	Protect pulumi.BoolPtrInput `pulumi:"protect"`
 	// Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move.
 	Restart DiskRestartPtrInput `pulumi:"restart"`
 	// The size, such as 100G. It grows live, and never shrinks. Default: the image's; without one it is required.
@@ -2936,6 +3474,11 @@ func (o VmGroupDataDisksOutput) Node() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v VmGroupDataDisks) *string { return v.Node }).(pulumi.StringPtrOutput)
 }
 
+// Pulumi's protect option, for the Disks alone: no run deletes one until an update has turned this off. Default: the group's own option.
+func (o VmGroupDataDisksOutput) Protect() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v VmGroupDataDisks) *bool { return v.Protect }).(pulumi.BoolPtrOutput)
+}
+
 // Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move.
 func (o VmGroupDataDisksOutput) Restart() DiskRestartPtrOutput {
 	return o.ApplyT(func(v VmGroupDataDisks) *DiskRestart { return v.Restart }).(DiskRestartPtrOutput)
@@ -3020,6 +3563,16 @@ func (o VmGroupDataDisksPtrOutput) Node() pulumi.StringPtrOutput {
 	}).(pulumi.StringPtrOutput)
 }
 
+// Pulumi's protect option, for the Disks alone: no run deletes one until an update has turned this off. Default: the group's own option.
+func (o VmGroupDataDisksPtrOutput) Protect() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *VmGroupDataDisks) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.Protect
+	}).(pulumi.BoolPtrOutput)
+}
+
 // Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move.
 func (o VmGroupDataDisksPtrOutput) Restart() DiskRestartPtrOutput {
 	return o.ApplyT(func(v *VmGroupDataDisks) *DiskRestart {
@@ -3062,6 +3615,8 @@ func (o VmGroupDataDisksPtrOutput) Storage() pulumi.StringPtrOutput {
 
 // What every member of a VmGroup is like: the inputs of a Vm, but for vmId.
 type VmGroupVm struct {
+	// The slots that the VM must not have, such as net1, ide2 or scsi3, and ha, whether they came from a template, an import or somebody's hand. A disk follows removedDisks; a volume that is not the VM's own is only detached. Default: none. A removal restarts where dropping that device would.
+	Absent []string `pulumi:"absent"`
 	// Give the guest ACPI, and with it a power button. Default: true. A change restarts.
 	Acpi *bool `pulumi:"acpi"`
 	// Give the VM a channel to the QEMU guest agent, which reports its addresses. Default: false, or the template's. A change restarts.
@@ -3086,7 +3641,7 @@ type VmGroupVm struct {
 	BootOrder []string `pulumi:"bootOrder"`
 	// CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order.
 	Cdroms map[string]VmCdrom `pulumi:"cdroms"`
-	// The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
+	// The template or VM to clone. A later change touches nothing, unless rebuild is auto. Default: a blank VM.
 	Clone *VmClone `pulumi:"clone"`
 	// What cloud-init sets up in the guest. A NIC address implies it. Default: the template's. Never restarts.
 	CloudInit *VmCloudInit `pulumi:"cloudInit"`
@@ -3166,14 +3721,20 @@ type VmGroupVm struct {
 	PowerState *VmPowerState `pulumi:"powerState"`
 	// Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
 	Protection *bool `pulumi:"protection"`
+	// What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+	Rebuild *VmRebuild `pulumi:"rebuild"`
 	// What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
 	RemovedDisks *VmRemovedDisks `pulumi:"removedDisks"`
 	// Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
 	Restart *VmRestart `pulumi:"restart"`
 	// VMs of one stack and provider with the same group restart one at a time, each ready (waitFor) before the next goes down. A failure stops the roll. Default: none. Never restarts.
 	RestartGroup *string `pulumi:"restartGroup"`
+	// The backup to make the VM from. It never overwrites a guest. It is read at creation only: a later change touches nothing. Default: none.
+	Restore *VmRestore `pulumi:"restore"`
 	// A source of entropy for the guest. Default: none. A change restarts.
 	Rng *VmRng `pulumi:"rng"`
+	// Take a protected backup before a destroy, a replacement, a rebuild or a dropped disk deletes data of this VM. If it fails, nothing is deleted. The backup outlives the stack. Default: none. Never restarts.
+	SafetyBackup *VmSafetyBackup `pulumi:"safetyBackup"`
 	// The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
 	ScsiController *VmScsiController `pulumi:"scsiController"`
 	// Serial ports by slot, serial0 to serial3. Default: serial0 on a new VM with an image or a Disk, else none. A change restarts.
@@ -3227,6 +3788,8 @@ type VmGroupVmInput interface {
 
 // What every member of a VmGroup is like: the inputs of a Vm, but for vmId.
 type VmGroupVmArgs struct {
+	// The slots that the VM must not have, such as net1, ide2 or scsi3, and ha, whether they came from a template, an import or somebody's hand. A disk follows removedDisks; a volume that is not the VM's own is only detached. Default: none. A removal restarts where dropping that device would.
+	Absent pulumi.StringArrayInput `pulumi:"absent"`
 	// Give the guest ACPI, and with it a power button. Default: true. A change restarts.
 	Acpi pulumi.BoolPtrInput `pulumi:"acpi"`
 	// Give the VM a channel to the QEMU guest agent, which reports its addresses. Default: false, or the template's. A change restarts.
@@ -3251,7 +3814,7 @@ type VmGroupVmArgs struct {
 	BootOrder pulumi.StringArrayInput `pulumi:"bootOrder"`
 	// CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order.
 	Cdroms VmCdromMapInput `pulumi:"cdroms"`
-	// The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
+	// The template or VM to clone. A later change touches nothing, unless rebuild is auto. Default: a blank VM.
 	Clone VmClonePtrInput `pulumi:"clone"`
 	// What cloud-init sets up in the guest. A NIC address implies it. Default: the template's. Never restarts.
 	CloudInit VmCloudInitPtrInput `pulumi:"cloudInit"`
@@ -3331,14 +3894,20 @@ type VmGroupVmArgs struct {
 	PowerState VmPowerStatePtrInput `pulumi:"powerState"`
 	// Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
 	Protection pulumi.BoolPtrInput `pulumi:"protection"`
+	// What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+	Rebuild VmRebuildPtrInput `pulumi:"rebuild"`
 	// What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
 	RemovedDisks VmRemovedDisksPtrInput `pulumi:"removedDisks"`
 	// Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
 	Restart VmRestartPtrInput `pulumi:"restart"`
 	// VMs of one stack and provider with the same group restart one at a time, each ready (waitFor) before the next goes down. A failure stops the roll. Default: none. Never restarts.
 	RestartGroup pulumi.StringPtrInput `pulumi:"restartGroup"`
+	// The backup to make the VM from. It never overwrites a guest. It is read at creation only: a later change touches nothing. Default: none.
+	Restore VmRestorePtrInput `pulumi:"restore"`
 	// A source of entropy for the guest. Default: none. A change restarts.
 	Rng VmRngPtrInput `pulumi:"rng"`
+	// Take a protected backup before a destroy, a replacement, a rebuild or a dropped disk deletes data of this VM. If it fails, nothing is deleted. The backup outlives the stack. Default: none. Never restarts.
+	SafetyBackup VmSafetyBackupPtrInput `pulumi:"safetyBackup"`
 	// The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
 	ScsiController VmScsiControllerPtrInput `pulumi:"scsiController"`
 	// Serial ports by slot, serial0 to serial3. Default: serial0 on a new VM with an image or a Disk, else none. A change restarts.
@@ -3406,6 +3975,11 @@ func (o VmGroupVmOutput) ToVmGroupVmOutputWithContext(ctx context.Context) VmGro
 	return o
 }
 
+// The slots that the VM must not have, such as net1, ide2 or scsi3, and ha, whether they came from a template, an import or somebody's hand. A disk follows removedDisks; a volume that is not the VM's own is only detached. Default: none. A removal restarts where dropping that device would.
+func (o VmGroupVmOutput) Absent() pulumi.StringArrayOutput {
+	return o.ApplyT(func(v VmGroupVm) []string { return v.Absent }).(pulumi.StringArrayOutput)
+}
+
 // Give the guest ACPI, and with it a power button. Default: true. A change restarts.
 func (o VmGroupVmOutput) Acpi() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v VmGroupVm) *bool { return v.Acpi }).(pulumi.BoolPtrOutput)
@@ -3466,7 +4040,7 @@ func (o VmGroupVmOutput) Cdroms() VmCdromMapOutput {
 	return o.ApplyT(func(v VmGroupVm) map[string]VmCdrom { return v.Cdroms }).(VmCdromMapOutput)
 }
 
-// The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
+// The template or VM to clone. A later change touches nothing, unless rebuild is auto. Default: a blank VM.
 func (o VmGroupVmOutput) Clone() VmClonePtrOutput {
 	return o.ApplyT(func(v VmGroupVm) *VmClone { return v.Clone }).(VmClonePtrOutput)
 }
@@ -3666,6 +4240,11 @@ func (o VmGroupVmOutput) Protection() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v VmGroupVm) *bool { return v.Protection }).(pulumi.BoolPtrOutput)
 }
 
+// What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+func (o VmGroupVmOutput) Rebuild() VmRebuildPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmRebuild { return v.Rebuild }).(VmRebuildPtrOutput)
+}
+
 // What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
 func (o VmGroupVmOutput) RemovedDisks() VmRemovedDisksPtrOutput {
 	return o.ApplyT(func(v VmGroupVm) *VmRemovedDisks { return v.RemovedDisks }).(VmRemovedDisksPtrOutput)
@@ -3681,9 +4260,19 @@ func (o VmGroupVmOutput) RestartGroup() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v VmGroupVm) *string { return v.RestartGroup }).(pulumi.StringPtrOutput)
 }
 
+// The backup to make the VM from. It never overwrites a guest. It is read at creation only: a later change touches nothing. Default: none.
+func (o VmGroupVmOutput) Restore() VmRestorePtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmRestore { return v.Restore }).(VmRestorePtrOutput)
+}
+
 // A source of entropy for the guest. Default: none. A change restarts.
 func (o VmGroupVmOutput) Rng() VmRngPtrOutput {
 	return o.ApplyT(func(v VmGroupVm) *VmRng { return v.Rng }).(VmRngPtrOutput)
+}
+
+// Take a protected backup before a destroy, a replacement, a rebuild or a dropped disk deletes data of this VM. If it fails, nothing is deleted. The backup outlives the stack. Default: none. Never restarts.
+func (o VmGroupVmOutput) SafetyBackup() VmSafetyBackupPtrOutput {
+	return o.ApplyT(func(v VmGroupVm) *VmSafetyBackup { return v.SafetyBackup }).(VmSafetyBackupPtrOutput)
 }
 
 // The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
@@ -4559,6 +5148,184 @@ func (o VmPciDeviceMapOutput) MapIndex(k pulumi.StringInput) VmPciDeviceOutput {
 	}).(VmPciDeviceOutput)
 }
 
+// The backup that a VM is restored from.
+type VmRestore struct {
+	// The backup's volume id, as a Backup or getBackups gives it.
+	Backup string `pulumi:"backup"`
+	// Keep the original's SMBIOS UUID and MAC addresses. That is refused while another VM has one of them. Default: false.
+	KeepIdentity *bool `pulumi:"keepIdentity"`
+	// The storage that takes all its disks. Default: the one that the program names for every disk, or else each goes where it was.
+	Storage *string `pulumi:"storage"`
+}
+
+// VmRestoreInput is an input type that accepts VmRestoreArgs and VmRestoreOutput values.
+// You can construct a concrete instance of `VmRestoreInput` via:
+//
+//	VmRestoreArgs{...}
+type VmRestoreInput interface {
+	pulumi.Input
+
+	ToVmRestoreOutput() VmRestoreOutput
+	ToVmRestoreOutputWithContext(context.Context) VmRestoreOutput
+}
+
+// The backup that a VM is restored from.
+type VmRestoreArgs struct {
+	// The backup's volume id, as a Backup or getBackups gives it.
+	Backup pulumi.StringInput `pulumi:"backup"`
+	// Keep the original's SMBIOS UUID and MAC addresses. That is refused while another VM has one of them. Default: false.
+	KeepIdentity pulumi.BoolPtrInput `pulumi:"keepIdentity"`
+	// The storage that takes all its disks. Default: the one that the program names for every disk, or else each goes where it was.
+	Storage pulumi.StringPtrInput `pulumi:"storage"`
+}
+
+func (VmRestoreArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*VmRestore)(nil)).Elem()
+}
+
+func (i VmRestoreArgs) ToVmRestoreOutput() VmRestoreOutput {
+	return i.ToVmRestoreOutputWithContext(context.Background())
+}
+
+func (i VmRestoreArgs) ToVmRestoreOutputWithContext(ctx context.Context) VmRestoreOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(VmRestoreOutput)
+}
+
+func (i VmRestoreArgs) ToVmRestorePtrOutput() VmRestorePtrOutput {
+	return i.ToVmRestorePtrOutputWithContext(context.Background())
+}
+
+func (i VmRestoreArgs) ToVmRestorePtrOutputWithContext(ctx context.Context) VmRestorePtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(VmRestoreOutput).ToVmRestorePtrOutputWithContext(ctx)
+}
+
+// VmRestorePtrInput is an input type that accepts VmRestoreArgs, VmRestorePtr and VmRestorePtrOutput values.
+// You can construct a concrete instance of `VmRestorePtrInput` via:
+//
+//	        VmRestoreArgs{...}
+//
+//	or:
+//
+//	        nil
+type VmRestorePtrInput interface {
+	pulumi.Input
+
+	ToVmRestorePtrOutput() VmRestorePtrOutput
+	ToVmRestorePtrOutputWithContext(context.Context) VmRestorePtrOutput
+}
+
+type vmRestorePtrType VmRestoreArgs
+
+func VmRestorePtr(v *VmRestoreArgs) VmRestorePtrInput {
+	return (*vmRestorePtrType)(v)
+}
+
+func (*vmRestorePtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**VmRestore)(nil)).Elem()
+}
+
+func (i *vmRestorePtrType) ToVmRestorePtrOutput() VmRestorePtrOutput {
+	return i.ToVmRestorePtrOutputWithContext(context.Background())
+}
+
+func (i *vmRestorePtrType) ToVmRestorePtrOutputWithContext(ctx context.Context) VmRestorePtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(VmRestorePtrOutput)
+}
+
+// The backup that a VM is restored from.
+type VmRestoreOutput struct{ *pulumi.OutputState }
+
+func (VmRestoreOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*VmRestore)(nil)).Elem()
+}
+
+func (o VmRestoreOutput) ToVmRestoreOutput() VmRestoreOutput {
+	return o
+}
+
+func (o VmRestoreOutput) ToVmRestoreOutputWithContext(ctx context.Context) VmRestoreOutput {
+	return o
+}
+
+func (o VmRestoreOutput) ToVmRestorePtrOutput() VmRestorePtrOutput {
+	return o.ToVmRestorePtrOutputWithContext(context.Background())
+}
+
+func (o VmRestoreOutput) ToVmRestorePtrOutputWithContext(ctx context.Context) VmRestorePtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v VmRestore) *VmRestore {
+		return &v
+	}).(VmRestorePtrOutput)
+}
+
+// The backup's volume id, as a Backup or getBackups gives it.
+func (o VmRestoreOutput) Backup() pulumi.StringOutput {
+	return o.ApplyT(func(v VmRestore) string { return v.Backup }).(pulumi.StringOutput)
+}
+
+// Keep the original's SMBIOS UUID and MAC addresses. That is refused while another VM has one of them. Default: false.
+func (o VmRestoreOutput) KeepIdentity() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v VmRestore) *bool { return v.KeepIdentity }).(pulumi.BoolPtrOutput)
+}
+
+// The storage that takes all its disks. Default: the one that the program names for every disk, or else each goes where it was.
+func (o VmRestoreOutput) Storage() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v VmRestore) *string { return v.Storage }).(pulumi.StringPtrOutput)
+}
+
+type VmRestorePtrOutput struct{ *pulumi.OutputState }
+
+func (VmRestorePtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**VmRestore)(nil)).Elem()
+}
+
+func (o VmRestorePtrOutput) ToVmRestorePtrOutput() VmRestorePtrOutput {
+	return o
+}
+
+func (o VmRestorePtrOutput) ToVmRestorePtrOutputWithContext(ctx context.Context) VmRestorePtrOutput {
+	return o
+}
+
+func (o VmRestorePtrOutput) Elem() VmRestoreOutput {
+	return o.ApplyT(func(v *VmRestore) VmRestore {
+		if v != nil {
+			return *v
+		}
+		var ret VmRestore
+		return ret
+	}).(VmRestoreOutput)
+}
+
+// The backup's volume id, as a Backup or getBackups gives it.
+func (o VmRestorePtrOutput) Backup() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *VmRestore) *string {
+		if v == nil {
+			return nil
+		}
+		return &v.Backup
+	}).(pulumi.StringPtrOutput)
+}
+
+// Keep the original's SMBIOS UUID and MAC addresses. That is refused while another VM has one of them. Default: false.
+func (o VmRestorePtrOutput) KeepIdentity() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *VmRestore) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.KeepIdentity
+	}).(pulumi.BoolPtrOutput)
+}
+
+// The storage that takes all its disks. Default: the one that the program names for every disk, or else each goes where it was.
+func (o VmRestorePtrOutput) Storage() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *VmRestore) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Storage
+	}).(pulumi.StringPtrOutput)
+}
+
 // A VirtIO source of entropy. Any change restarts.
 type VmRng struct {
 	// The most bytes that the guest gets in each period; 0 is no limit. Default: 1024.
@@ -4735,6 +5502,146 @@ func (o VmRngPtrOutput) Source() VmRngSourcePtrOutput {
 		}
 		return v.Source
 	}).(VmRngSourcePtrOutput)
+}
+
+// Where a VM is backed up before its data is deleted.
+type VmSafetyBackup struct {
+	// A storage of the VM's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
+	Storage string `pulumi:"storage"`
+}
+
+// VmSafetyBackupInput is an input type that accepts VmSafetyBackupArgs and VmSafetyBackupOutput values.
+// You can construct a concrete instance of `VmSafetyBackupInput` via:
+//
+//	VmSafetyBackupArgs{...}
+type VmSafetyBackupInput interface {
+	pulumi.Input
+
+	ToVmSafetyBackupOutput() VmSafetyBackupOutput
+	ToVmSafetyBackupOutputWithContext(context.Context) VmSafetyBackupOutput
+}
+
+// Where a VM is backed up before its data is deleted.
+type VmSafetyBackupArgs struct {
+	// A storage of the VM's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
+	Storage pulumi.StringInput `pulumi:"storage"`
+}
+
+func (VmSafetyBackupArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*VmSafetyBackup)(nil)).Elem()
+}
+
+func (i VmSafetyBackupArgs) ToVmSafetyBackupOutput() VmSafetyBackupOutput {
+	return i.ToVmSafetyBackupOutputWithContext(context.Background())
+}
+
+func (i VmSafetyBackupArgs) ToVmSafetyBackupOutputWithContext(ctx context.Context) VmSafetyBackupOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(VmSafetyBackupOutput)
+}
+
+func (i VmSafetyBackupArgs) ToVmSafetyBackupPtrOutput() VmSafetyBackupPtrOutput {
+	return i.ToVmSafetyBackupPtrOutputWithContext(context.Background())
+}
+
+func (i VmSafetyBackupArgs) ToVmSafetyBackupPtrOutputWithContext(ctx context.Context) VmSafetyBackupPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(VmSafetyBackupOutput).ToVmSafetyBackupPtrOutputWithContext(ctx)
+}
+
+// VmSafetyBackupPtrInput is an input type that accepts VmSafetyBackupArgs, VmSafetyBackupPtr and VmSafetyBackupPtrOutput values.
+// You can construct a concrete instance of `VmSafetyBackupPtrInput` via:
+//
+//	        VmSafetyBackupArgs{...}
+//
+//	or:
+//
+//	        nil
+type VmSafetyBackupPtrInput interface {
+	pulumi.Input
+
+	ToVmSafetyBackupPtrOutput() VmSafetyBackupPtrOutput
+	ToVmSafetyBackupPtrOutputWithContext(context.Context) VmSafetyBackupPtrOutput
+}
+
+type vmSafetyBackupPtrType VmSafetyBackupArgs
+
+func VmSafetyBackupPtr(v *VmSafetyBackupArgs) VmSafetyBackupPtrInput {
+	return (*vmSafetyBackupPtrType)(v)
+}
+
+func (*vmSafetyBackupPtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**VmSafetyBackup)(nil)).Elem()
+}
+
+func (i *vmSafetyBackupPtrType) ToVmSafetyBackupPtrOutput() VmSafetyBackupPtrOutput {
+	return i.ToVmSafetyBackupPtrOutputWithContext(context.Background())
+}
+
+func (i *vmSafetyBackupPtrType) ToVmSafetyBackupPtrOutputWithContext(ctx context.Context) VmSafetyBackupPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(VmSafetyBackupPtrOutput)
+}
+
+// Where a VM is backed up before its data is deleted.
+type VmSafetyBackupOutput struct{ *pulumi.OutputState }
+
+func (VmSafetyBackupOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*VmSafetyBackup)(nil)).Elem()
+}
+
+func (o VmSafetyBackupOutput) ToVmSafetyBackupOutput() VmSafetyBackupOutput {
+	return o
+}
+
+func (o VmSafetyBackupOutput) ToVmSafetyBackupOutputWithContext(ctx context.Context) VmSafetyBackupOutput {
+	return o
+}
+
+func (o VmSafetyBackupOutput) ToVmSafetyBackupPtrOutput() VmSafetyBackupPtrOutput {
+	return o.ToVmSafetyBackupPtrOutputWithContext(context.Background())
+}
+
+func (o VmSafetyBackupOutput) ToVmSafetyBackupPtrOutputWithContext(ctx context.Context) VmSafetyBackupPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v VmSafetyBackup) *VmSafetyBackup {
+		return &v
+	}).(VmSafetyBackupPtrOutput)
+}
+
+// A storage of the VM's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
+func (o VmSafetyBackupOutput) Storage() pulumi.StringOutput {
+	return o.ApplyT(func(v VmSafetyBackup) string { return v.Storage }).(pulumi.StringOutput)
+}
+
+type VmSafetyBackupPtrOutput struct{ *pulumi.OutputState }
+
+func (VmSafetyBackupPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**VmSafetyBackup)(nil)).Elem()
+}
+
+func (o VmSafetyBackupPtrOutput) ToVmSafetyBackupPtrOutput() VmSafetyBackupPtrOutput {
+	return o
+}
+
+func (o VmSafetyBackupPtrOutput) ToVmSafetyBackupPtrOutputWithContext(ctx context.Context) VmSafetyBackupPtrOutput {
+	return o
+}
+
+func (o VmSafetyBackupPtrOutput) Elem() VmSafetyBackupOutput {
+	return o.ApplyT(func(v *VmSafetyBackup) VmSafetyBackup {
+		if v != nil {
+			return *v
+		}
+		var ret VmSafetyBackup
+		return ret
+	}).(VmSafetyBackupOutput)
+}
+
+// A storage of the VM's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
+func (o VmSafetyBackupPtrOutput) Storage() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *VmSafetyBackup) *string {
+		if v == nil {
+			return nil
+		}
+		return &v.Storage
+	}).(pulumi.StringPtrOutput)
 }
 
 // A serial port. Any change restarts.
@@ -6122,6 +7029,10 @@ func (o VmWatchdogPtrOutput) Model() VmWatchdogModelPtrOutput {
 }
 
 func init() {
+	pulumi.RegisterInputType(reflect.TypeOf((*BackupJobKeepInput)(nil)).Elem(), BackupJobKeepArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*BackupJobKeepPtrInput)(nil)).Elem(), BackupJobKeepArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*BackupJobNotificationInput)(nil)).Elem(), BackupJobNotificationArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*BackupJobNotificationPtrInput)(nil)).Elem(), BackupJobNotificationArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*VmAmdSevInput)(nil)).Elem(), VmAmdSevArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*VmAmdSevPtrInput)(nil)).Elem(), VmAmdSevArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*VmAudioInput)(nil)).Elem(), VmAudioArgs{})
@@ -6153,8 +7064,12 @@ func init() {
 	pulumi.RegisterInputType(reflect.TypeOf((*VmNumaNodeMapInput)(nil)).Elem(), VmNumaNodeMap{})
 	pulumi.RegisterInputType(reflect.TypeOf((*VmPciDeviceInput)(nil)).Elem(), VmPciDeviceArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*VmPciDeviceMapInput)(nil)).Elem(), VmPciDeviceMap{})
+	pulumi.RegisterInputType(reflect.TypeOf((*VmRestoreInput)(nil)).Elem(), VmRestoreArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*VmRestorePtrInput)(nil)).Elem(), VmRestoreArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*VmRngInput)(nil)).Elem(), VmRngArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*VmRngPtrInput)(nil)).Elem(), VmRngArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*VmSafetyBackupInput)(nil)).Elem(), VmSafetyBackupArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*VmSafetyBackupPtrInput)(nil)).Elem(), VmSafetyBackupArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*VmSerialPortInput)(nil)).Elem(), VmSerialPortArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*VmSerialPortMapInput)(nil)).Elem(), VmSerialPortMap{})
 	pulumi.RegisterInputType(reflect.TypeOf((*VmSmbiosInput)(nil)).Elem(), VmSmbiosArgs{})
@@ -6171,6 +7086,12 @@ func init() {
 	pulumi.RegisterInputType(reflect.TypeOf((*VmVirtiofsMapInput)(nil)).Elem(), VmVirtiofsMap{})
 	pulumi.RegisterInputType(reflect.TypeOf((*VmWatchdogInput)(nil)).Elem(), VmWatchdogArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*VmWatchdogPtrInput)(nil)).Elem(), VmWatchdogArgs{})
+	pulumi.RegisterOutputType(BackupJobKeepOutput{})
+	pulumi.RegisterOutputType(BackupJobKeepPtrOutput{})
+	pulumi.RegisterOutputType(BackupJobNotificationOutput{})
+	pulumi.RegisterOutputType(BackupJobNotificationPtrOutput{})
+	pulumi.RegisterOutputType(BackupSummaryOutput{})
+	pulumi.RegisterOutputType(BackupSummaryArrayOutput{})
 	pulumi.RegisterOutputType(NodeSummaryOutput{})
 	pulumi.RegisterOutputType(NodeSummaryArrayOutput{})
 	pulumi.RegisterOutputType(OrphanedVolumeOutput{})
@@ -6208,8 +7129,12 @@ func init() {
 	pulumi.RegisterOutputType(VmNumaNodeMapOutput{})
 	pulumi.RegisterOutputType(VmPciDeviceOutput{})
 	pulumi.RegisterOutputType(VmPciDeviceMapOutput{})
+	pulumi.RegisterOutputType(VmRestoreOutput{})
+	pulumi.RegisterOutputType(VmRestorePtrOutput{})
 	pulumi.RegisterOutputType(VmRngOutput{})
 	pulumi.RegisterOutputType(VmRngPtrOutput{})
+	pulumi.RegisterOutputType(VmSafetyBackupOutput{})
+	pulumi.RegisterOutputType(VmSafetyBackupPtrOutput{})
 	pulumi.RegisterOutputType(VmSerialPortOutput{})
 	pulumi.RegisterOutputType(VmSerialPortMapOutput{})
 	pulumi.RegisterOutputType(VmSmbiosOutput{})

@@ -16,6 +16,8 @@ import (
 //
 // It follows its VM to another node, and goes when the VM does. While it exists, the VM's disks cannot move or be deleted.
 //
+// To take it before an update of its VM, give both the same literal `vmId`, set `skipIfMissing`, and make the Vm depend on the Snapshot.
+//
 // Import it by VMID and name: `120/before-upgrade`.
 //
 // ## Example Usage
@@ -30,7 +32,9 @@ type Snapshot struct {
 	IncludeMemory pulumi.BoolPtrOutput `pulumi:"includeMemory"`
 	// The snapshot's name.
 	Name pulumi.StringOutput `pulumi:"name"`
-	// When it was taken, as in 2026-01-31T12:00:00Z.
+	// Whether the program does without the snapshot of a VM that does not exist yet.
+	SkipIfMissing pulumi.BoolPtrOutput `pulumi:"skipIfMissing"`
+	// When it was taken, as in 2026-01-31T12:00:00Z. Empty if it was skipped.
 	TakenAt pulumi.StringOutput `pulumi:"takenAt"`
 	// The VMID of the VM.
 	VmId pulumi.IntOutput `pulumi:"vmId"`
@@ -91,6 +95,8 @@ type snapshotArgs struct {
 	IncludeMemory *bool `pulumi:"includeMemory"`
 	// The snapshot's name. A change takes a new snapshot and deletes this one. Default, at creation only: the resource's name, made safe.
 	Name *string `pulumi:"name"`
+	// If no VM has vmId when the snapshot is to be taken, take none, and succeed. That lets the Vm depend on the Snapshot, which then comes before its update. Default: false.
+	SkipIfMissing *bool `pulumi:"skipIfMissing"`
 	// The VMID of the VM. A change takes a new snapshot and deletes this one.
 	VmId int `pulumi:"vmId"`
 }
@@ -103,6 +109,8 @@ type SnapshotArgs struct {
 	IncludeMemory pulumi.BoolPtrInput
 	// The snapshot's name. A change takes a new snapshot and deletes this one. Default, at creation only: the resource's name, made safe.
 	Name pulumi.StringPtrInput
+	// If no VM has vmId when the snapshot is to be taken, take none, and succeed. That lets the Vm depend on the Snapshot, which then comes before its update. Default: false.
+	SkipIfMissing pulumi.BoolPtrInput
 	// The VMID of the VM. A change takes a new snapshot and deletes this one.
 	VmId pulumi.IntInput
 }
@@ -214,7 +222,12 @@ func (o SnapshotOutput) Name() pulumi.StringOutput {
 	return o.ApplyT(func(v *Snapshot) pulumi.StringOutput { return v.Name }).(pulumi.StringOutput)
 }
 
-// When it was taken, as in 2026-01-31T12:00:00Z.
+// Whether the program does without the snapshot of a VM that does not exist yet.
+func (o SnapshotOutput) SkipIfMissing() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *Snapshot) pulumi.BoolPtrOutput { return v.SkipIfMissing }).(pulumi.BoolPtrOutput)
+}
+
+// When it was taken, as in 2026-01-31T12:00:00Z. Empty if it was skipped.
 func (o SnapshotOutput) TakenAt() pulumi.StringOutput {
 	return o.ApplyT(func(v *Snapshot) pulumi.StringOutput { return v.TakenAt }).(pulumi.StringOutput)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/internal"
 )
 
-// A QEMU virtual machine on Proxmox VE, blank or cloned.
+// A QEMU virtual machine on Proxmox VE, blank, cloned or restored.
 //
 // Only what is declared is managed, down to one option of one device. Dropping an input that the provider applied goes back to the template's value, or the default. Only a changed `vmId` replaces the VM.
 //
@@ -21,6 +21,8 @@ import (
 type Vm struct {
 	pulumi.CustomResourceState
 
+	// The slots that the VM must not have, such as net1, ide2 or scsi3, and ha, whether they came from a template, an import or somebody's hand. A disk follows removedDisks; a volume that is not the VM's own is only detached. Default: none. A removal restarts where dropping that device would.
+	Absent pulumi.StringArrayOutput `pulumi:"absent"`
 	// Give the guest ACPI, and with it a power button. Default: true. A change restarts.
 	Acpi pulumi.BoolPtrOutput `pulumi:"acpi"`
 	// All known IP addresses, by NIC slot.
@@ -47,7 +49,7 @@ type Vm struct {
 	BootOrder pulumi.StringArrayOutput `pulumi:"bootOrder"`
 	// CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order.
 	Cdroms VmCdromMapOutput `pulumi:"cdroms"`
-	// The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
+	// The template or VM to clone. A later change touches nothing, unless rebuild is auto. Default: a blank VM.
 	Clone VmClonePtrOutput `pulumi:"clone"`
 	// What cloud-init sets up in the guest. A NIC address implies it. Default: the template's. Never restarts.
 	CloudInit VmCloudInitPtrOutput `pulumi:"cloudInit"`
@@ -139,14 +141,20 @@ type Vm struct {
 	PowerState VmPowerStatePtrOutput `pulumi:"powerState"`
 	// Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
 	Protection pulumi.BoolPtrOutput `pulumi:"protection"`
+	// What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+	Rebuild VmRebuildPtrOutput `pulumi:"rebuild"`
 	// What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
 	RemovedDisks VmRemovedDisksPtrOutput `pulumi:"removedDisks"`
 	// Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
 	Restart VmRestartPtrOutput `pulumi:"restart"`
 	// VMs of one stack and provider with the same group restart one at a time, each ready (waitFor) before the next goes down. A failure stops the roll. Default: none. Never restarts.
 	RestartGroup pulumi.StringPtrOutput `pulumi:"restartGroup"`
+	// The backup to make the VM from. It never overwrites a guest. It is read at creation only: a later change touches nothing. Default: none.
+	Restore VmRestorePtrOutput `pulumi:"restore"`
 	// A source of entropy for the guest. Default: none. A change restarts.
 	Rng VmRngPtrOutput `pulumi:"rng"`
+	// Take a protected backup before a destroy, a replacement, a rebuild or a dropped disk deletes data of this VM. If it fails, nothing is deleted. The backup outlives the stack. Default: none. Never restarts.
+	SafetyBackup VmSafetyBackupPtrOutput `pulumi:"safetyBackup"`
 	// The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
 	ScsiController VmScsiControllerPtrOutput `pulumi:"scsiController"`
 	// Serial ports by slot, serial0 to serial3. Default: serial0 on a new VM with an image or a Disk, else none. A change restarts.
@@ -169,6 +177,8 @@ type Vm struct {
 	Tags pulumi.StringArrayOutput `pulumi:"tags"`
 	// A TPM and the disk for its state. Default: none. Any change restarts.
 	Tpm VmTpmPtrOutput `pulumi:"tpm"`
+	// The slots of the devices that the VM has and the program does not declare, and ha likewise, as of the last create, update or refresh.
+	Undeclared pulumi.StringArrayOutput `pulumi:"undeclared"`
 	// USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb and osType is l26, or win8 or later.
 	UsbDevices VmUsbDeviceMapOutput `pulumi:"usbDevices"`
 	// How many of the cores are plugged in. Default: all. A change restarts, unless hotplug has cpu.
@@ -239,6 +249,8 @@ func VmExists(ctx *pulumi.Context,
 }
 
 type vmArgs struct {
+	// The slots that the VM must not have, such as net1, ide2 or scsi3, and ha, whether they came from a template, an import or somebody's hand. A disk follows removedDisks; a volume that is not the VM's own is only detached. Default: none. A removal restarts where dropping that device would.
+	Absent []string `pulumi:"absent"`
 	// Give the guest ACPI, and with it a power button. Default: true. A change restarts.
 	Acpi *bool `pulumi:"acpi"`
 	// Give the VM a channel to the QEMU guest agent, which reports its addresses. Default: false, or the template's. A change restarts.
@@ -263,7 +275,7 @@ type vmArgs struct {
 	BootOrder []string `pulumi:"bootOrder"`
 	// CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order.
 	Cdroms map[string]VmCdrom `pulumi:"cdroms"`
-	// The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
+	// The template or VM to clone. A later change touches nothing, unless rebuild is auto. Default: a blank VM.
 	Clone *VmClone `pulumi:"clone"`
 	// What cloud-init sets up in the guest. A NIC address implies it. Default: the template's. Never restarts.
 	CloudInit *VmCloudInit `pulumi:"cloudInit"`
@@ -343,14 +355,20 @@ type vmArgs struct {
 	PowerState *VmPowerState `pulumi:"powerState"`
 	// Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
 	Protection *bool `pulumi:"protection"`
+	// What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+	Rebuild *VmRebuild `pulumi:"rebuild"`
 	// What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
 	RemovedDisks *VmRemovedDisks `pulumi:"removedDisks"`
 	// Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
 	Restart *VmRestart `pulumi:"restart"`
 	// VMs of one stack and provider with the same group restart one at a time, each ready (waitFor) before the next goes down. A failure stops the roll. Default: none. Never restarts.
 	RestartGroup *string `pulumi:"restartGroup"`
+	// The backup to make the VM from. It never overwrites a guest. It is read at creation only: a later change touches nothing. Default: none.
+	Restore *VmRestore `pulumi:"restore"`
 	// A source of entropy for the guest. Default: none. A change restarts.
 	Rng *VmRng `pulumi:"rng"`
+	// Take a protected backup before a destroy, a replacement, a rebuild or a dropped disk deletes data of this VM. If it fails, nothing is deleted. The backup outlives the stack. Default: none. Never restarts.
+	SafetyBackup *VmSafetyBackup `pulumi:"safetyBackup"`
 	// The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
 	ScsiController *VmScsiController `pulumi:"scsiController"`
 	// Serial ports by slot, serial0 to serial3. Default: serial0 on a new VM with an image or a Disk, else none. A change restarts.
@@ -395,6 +413,8 @@ type vmArgs struct {
 
 // The set of arguments for constructing a Vm resource.
 type VmArgs struct {
+	// The slots that the VM must not have, such as net1, ide2 or scsi3, and ha, whether they came from a template, an import or somebody's hand. A disk follows removedDisks; a volume that is not the VM's own is only detached. Default: none. A removal restarts where dropping that device would.
+	Absent pulumi.StringArrayInput
 	// Give the guest ACPI, and with it a power button. Default: true. A change restarts.
 	Acpi pulumi.BoolPtrInput
 	// Give the VM a channel to the QEMU guest agent, which reports its addresses. Default: false, or the template's. A change restarts.
@@ -419,7 +439,7 @@ type VmArgs struct {
 	BootOrder pulumi.StringArrayInput
 	// CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order.
 	Cdroms VmCdromMapInput
-	// The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
+	// The template or VM to clone. A later change touches nothing, unless rebuild is auto. Default: a blank VM.
 	Clone VmClonePtrInput
 	// What cloud-init sets up in the guest. A NIC address implies it. Default: the template's. Never restarts.
 	CloudInit VmCloudInitPtrInput
@@ -499,14 +519,20 @@ type VmArgs struct {
 	PowerState VmPowerStatePtrInput
 	// Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
 	Protection pulumi.BoolPtrInput
+	// What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+	Rebuild VmRebuildPtrInput
 	// What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
 	RemovedDisks VmRemovedDisksPtrInput
 	// Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
 	Restart VmRestartPtrInput
 	// VMs of one stack and provider with the same group restart one at a time, each ready (waitFor) before the next goes down. A failure stops the roll. Default: none. Never restarts.
 	RestartGroup pulumi.StringPtrInput
+	// The backup to make the VM from. It never overwrites a guest. It is read at creation only: a later change touches nothing. Default: none.
+	Restore VmRestorePtrInput
 	// A source of entropy for the guest. Default: none. A change restarts.
 	Rng VmRngPtrInput
+	// Take a protected backup before a destroy, a replacement, a rebuild or a dropped disk deletes data of this VM. If it fails, nothing is deleted. The backup outlives the stack. Default: none. Never restarts.
+	SafetyBackup VmSafetyBackupPtrInput
 	// The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
 	ScsiController VmScsiControllerPtrInput
 	// Serial ports by slot, serial0 to serial3. Default: serial0 on a new VM with an image or a Disk, else none. A change restarts.
@@ -636,6 +662,11 @@ func (o VmOutput) ToVmOutputWithContext(ctx context.Context) VmOutput {
 	return o
 }
 
+// The slots that the VM must not have, such as net1, ide2 or scsi3, and ha, whether they came from a template, an import or somebody's hand. A disk follows removedDisks; a volume that is not the VM's own is only detached. Default: none. A removal restarts where dropping that device would.
+func (o VmOutput) Absent() pulumi.StringArrayOutput {
+	return o.ApplyT(func(v *Vm) pulumi.StringArrayOutput { return v.Absent }).(pulumi.StringArrayOutput)
+}
+
 // Give the guest ACPI, and with it a power button. Default: true. A change restarts.
 func (o VmOutput) Acpi() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v *Vm) pulumi.BoolPtrOutput { return v.Acpi }).(pulumi.BoolPtrOutput)
@@ -701,7 +732,7 @@ func (o VmOutput) Cdroms() VmCdromMapOutput {
 	return o.ApplyT(func(v *Vm) VmCdromMapOutput { return v.Cdroms }).(VmCdromMapOutput)
 }
 
-// The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
+// The template or VM to clone. A later change touches nothing, unless rebuild is auto. Default: a blank VM.
 func (o VmOutput) Clone() VmClonePtrOutput {
 	return o.ApplyT(func(v *Vm) VmClonePtrOutput { return v.Clone }).(VmClonePtrOutput)
 }
@@ -931,6 +962,11 @@ func (o VmOutput) Protection() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v *Vm) pulumi.BoolPtrOutput { return v.Protection }).(pulumi.BoolPtrOutput)
 }
 
+// What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+func (o VmOutput) Rebuild() VmRebuildPtrOutput {
+	return o.ApplyT(func(v *Vm) VmRebuildPtrOutput { return v.Rebuild }).(VmRebuildPtrOutput)
+}
+
 // What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
 func (o VmOutput) RemovedDisks() VmRemovedDisksPtrOutput {
 	return o.ApplyT(func(v *Vm) VmRemovedDisksPtrOutput { return v.RemovedDisks }).(VmRemovedDisksPtrOutput)
@@ -946,9 +982,19 @@ func (o VmOutput) RestartGroup() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v *Vm) pulumi.StringPtrOutput { return v.RestartGroup }).(pulumi.StringPtrOutput)
 }
 
+// The backup to make the VM from. It never overwrites a guest. It is read at creation only: a later change touches nothing. Default: none.
+func (o VmOutput) Restore() VmRestorePtrOutput {
+	return o.ApplyT(func(v *Vm) VmRestorePtrOutput { return v.Restore }).(VmRestorePtrOutput)
+}
+
 // A source of entropy for the guest. Default: none. A change restarts.
 func (o VmOutput) Rng() VmRngPtrOutput {
 	return o.ApplyT(func(v *Vm) VmRngPtrOutput { return v.Rng }).(VmRngPtrOutput)
+}
+
+// Take a protected backup before a destroy, a replacement, a rebuild or a dropped disk deletes data of this VM. If it fails, nothing is deleted. The backup outlives the stack. Default: none. Never restarts.
+func (o VmOutput) SafetyBackup() VmSafetyBackupPtrOutput {
+	return o.ApplyT(func(v *Vm) VmSafetyBackupPtrOutput { return v.SafetyBackup }).(VmSafetyBackupPtrOutput)
 }
 
 // The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
@@ -1004,6 +1050,11 @@ func (o VmOutput) Tags() pulumi.StringArrayOutput {
 // A TPM and the disk for its state. Default: none. Any change restarts.
 func (o VmOutput) Tpm() VmTpmPtrOutput {
 	return o.ApplyT(func(v *Vm) VmTpmPtrOutput { return v.Tpm }).(VmTpmPtrOutput)
+}
+
+// The slots of the devices that the VM has and the program does not declare, and ha likewise, as of the last create, update or refresh.
+func (o VmOutput) Undeclared() pulumi.StringArrayOutput {
+	return o.ApplyT(func(v *Vm) pulumi.StringArrayOutput { return v.Undeclared }).(pulumi.StringArrayOutput)
 }
 
 // USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb and osType is l26, or win8 or later.

@@ -66,9 +66,11 @@ type vmGroupArgs struct {
 	Ipv4Addresses []string `pulumi:"ipv4Addresses"`
 	// Like ipv4Addresses, such as 2001:db8::11-2001:db8::19/64. Default: as vm says.
 	Ipv6Addresses []string `pulumi:"ipv6Addresses"`
+	// The names of the members' VMs, with %d for the number, or %02d for two digits: k8s-%02d gives k8s-01. A change renames them and replaces nothing. Default: NAME-1, NAME-2 and so on.
+	NamePattern *string `pulumi:"namePattern"`
 	// The slot of the NIC that gets those addresses. Its gateway goes in vm.nics. Default: net0.
 	Nic *string `pulumi:"nic"`
-	// The nodes that the members are pinned to, in turn. A change migrates those whose node it changes. Default: each member is placed as vm says, and those made in one run are spread out.
+	// The nodes that the members are pinned to, in turn. Dropping one migrates only the members that are on it; adding one, only those whose turn falls on it; and a new order, none. Default: each member is placed as vm says, and those made in one run are spread out.
 	Nodes []string `pulumi:"nodes"`
 	// What every member is like. Its name, by default the group's, is followed by the member's number. Its restartGroup defaults to one for this group.
 	Vm VmGroupVm `pulumi:"vm"`
@@ -86,9 +88,11 @@ type VmGroupArgs struct {
 	Ipv4Addresses pulumi.StringArrayInput
 	// Like ipv4Addresses, such as 2001:db8::11-2001:db8::19/64. Default: as vm says.
 	Ipv6Addresses pulumi.StringArrayInput
+	// The names of the members' VMs, with %d for the number, or %02d for two digits: k8s-%02d gives k8s-01. A change renames them and replaces nothing. Default: NAME-1, NAME-2 and so on.
+	NamePattern pulumi.StringPtrInput
 	// The slot of the NIC that gets those addresses. Its gateway goes in vm.nics. Default: net0.
 	Nic pulumi.StringPtrInput
-	// The nodes that the members are pinned to, in turn. A change migrates those whose node it changes. Default: each member is placed as vm says, and those made in one run are spread out.
+	// The nodes that the members are pinned to, in turn. Dropping one migrates only the members that are on it; adding one, only those whose turn falls on it; and a new order, none. Default: each member is placed as vm says, and those made in one run are spread out.
 	Nodes pulumi.StringArrayInput
 	// What every member is like. Its name, by default the group's, is followed by the member's number. Its restartGroup defaults to one for this group.
 	Vm VmGroupVmInput

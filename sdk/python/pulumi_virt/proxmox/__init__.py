@@ -7,8 +7,11 @@ from .. import _utilities
 import typing
 # Export this package's modules as members:
 from ._enums import *
+from .backup import *
+from .backup_job import *
 from .cloud_init import *
 from .disk import *
+from .get_backups import *
 from .get_nodes import *
 from .get_orphaned_volumes import *
 from .get_storages import *

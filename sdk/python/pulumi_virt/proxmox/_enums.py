@@ -7,6 +7,12 @@ import pulumi
 from enum import Enum
 
 __all__ = [
+    'BackupCompression',
+    'BackupJobCompression',
+    'BackupJobMode',
+    'BackupJobNotificationMailOn',
+    'BackupJobNotificationMode',
+    'BackupMode',
     'DiskFormat',
     'DiskRestart',
     'VmAgentType',
@@ -33,6 +39,7 @@ __all__ = [
     'VmNumaNodePolicy',
     'VmOsType',
     'VmPowerState',
+    'VmRebuild',
     'VmRemovedDisks',
     'VmRestart',
     'VmRngSource',
@@ -46,6 +53,106 @@ __all__ = [
     'VmWatchdogAction',
     'VmWatchdogModel',
 ]
+
+
+@pulumi.type_token("virt:proxmox:BackupCompression")
+class BackupCompression(_builtins.str, Enum):
+    """
+    How a backup in a file storage is packed.
+    """
+    ZSTD = "zstd"
+    """
+    Fast, and small.
+    """
+    GZIP = "gzip"
+    """
+    Slow.
+    """
+    LZO = "lzo"
+    """
+    Fast, and larger.
+    """
+    UNCOMPRESSED = "none"
+    """
+    Not packed.
+    """
+
+
+@pulumi.type_token("virt:proxmox:BackupJobCompression")
+class BackupJobCompression(_builtins.str, Enum):
+    """
+    How a job compresses its backup files.
+    """
+    ZSTD = "zstd"
+    GZIP = "gzip"
+    LZO = "lzo"
+    NONE = "none"
+
+
+@pulumi.type_token("virt:proxmox:BackupJobMode")
+class BackupJobMode(_builtins.str, Enum):
+    """
+    How a job backs up a running guest.
+    """
+    SNAPSHOT = "snapshot"
+    """
+    The guest keeps running.
+    """
+    SUSPEND = "suspend"
+    """
+    The guest is paused for a while.
+    """
+    STOP = "stop"
+    """
+    The guest is shut down, and started again.
+    """
+
+
+@pulumi.type_token("virt:proxmox:BackupJobNotificationMailOn")
+class BackupJobNotificationMailOn(_builtins.str, Enum):
+    """
+    After which runs a job sends mail.
+    """
+    ALWAYS = "always"
+    FAILURE = "failure"
+
+
+@pulumi.type_token("virt:proxmox:BackupJobNotificationMode")
+class BackupJobNotificationMode(_builtins.str, Enum):
+    """
+    Which way a job reports its runs.
+    """
+    AUTO = "auto"
+    """
+    Mail to mailTo if there is any, and else the notification system.
+    """
+    LEGACY_SENDMAIL = "legacy-sendmail"
+    """
+    Only mail to mailTo.
+    """
+    NOTIFICATION_SYSTEM = "notification-system"
+    """
+    The matchers and targets under Datacenter > Notifications.
+    """
+
+
+@pulumi.type_token("virt:proxmox:BackupMode")
+class BackupMode(_builtins.str, Enum):
+    """
+    How a running guest is backed up.
+    """
+    SNAPSHOT = "snapshot"
+    """
+    The guest runs on. With the guest agent, its file systems are frozen for a moment.
+    """
+    SUSPEND = "suspend"
+    """
+    The guest is paused first.
+    """
+    STOP = "stop"
+    """
+    The guest is shut down, and started again.
+    """
 
 
 @pulumi.type_token("virt:proxmox:DiskFormat")
@@ -446,6 +553,21 @@ class VmPowerState(_builtins.str, Enum):
     STOPPED = "stopped"
     """
     Shut the VM down if it is running.
+    """
+
+
+@pulumi.type_token("virt:proxmox:VmRebuild")
+class VmRebuild(_builtins.str, Enum):
+    """
+    What a changed clone or image does to a VM that exists.
+    """
+    NEVER = "never"
+    """
+    Leave the disks as they are.
+    """
+    AUTO = "auto"
+    """
+    Swap the disks that came from it for fresh copies, with one restart. Their data is deleted once the new system is ready.
     """
 
 

@@ -16,6 +16,10 @@ from .. import _utilities
 from ._enums import *
 
 __all__ = [
+    'BackupJobKeepArgs',
+    'BackupJobKeepArgsDict',
+    'BackupJobNotificationArgs',
+    'BackupJobNotificationArgsDict',
     'VmAmdSevArgs',
     'VmAmdSevArgsDict',
     'VmAudioArgs',
@@ -48,8 +52,12 @@ __all__ = [
     'VmNumaNodeArgsDict',
     'VmPciDeviceArgs',
     'VmPciDeviceArgsDict',
+    'VmRestoreArgs',
+    'VmRestoreArgsDict',
     'VmRngArgs',
     'VmRngArgsDict',
+    'VmSafetyBackupArgs',
+    'VmSafetyBackupArgsDict',
     'VmSerialPortArgs',
     'VmSerialPortArgsDict',
     'VmSmbiosArgs',
@@ -67,6 +75,234 @@ __all__ = [
     'VmWatchdogArgs',
     'VmWatchdogArgsDict',
 ]
+
+class BackupJobKeepArgsDict(TypedDict):
+    """
+    A retention. Each count chooses among the backups that those before it have left.
+    """
+    all: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Prune nothing, whatever the storage's retention. It stands alone.
+    """
+    daily: NotRequired[pulumi.Input[Optional[_builtins.int]]]
+    """
+    Keep the newest backup of so many further days.
+    """
+    hourly: NotRequired[pulumi.Input[Optional[_builtins.int]]]
+    """
+    Keep the newest backup of so many further hours.
+    """
+    last: NotRequired[pulumi.Input[Optional[_builtins.int]]]
+    """
+    Keep so many of the newest backups.
+    """
+    monthly: NotRequired[pulumi.Input[Optional[_builtins.int]]]
+    """
+    Keep the newest backup of so many further months.
+    """
+    weekly: NotRequired[pulumi.Input[Optional[_builtins.int]]]
+    """
+    Keep the newest backup of so many further weeks.
+    """
+    yearly: NotRequired[pulumi.Input[Optional[_builtins.int]]]
+    """
+    Keep the newest backup of so many further years.
+    """
+
+@pulumi.input_type
+class BackupJobKeepArgs:
+    def __init__(__self__, *,
+                 all: pulumi.Input[Optional[_builtins.bool]] = None,
+                 daily: pulumi.Input[Optional[_builtins.int]] = None,
+                 hourly: pulumi.Input[Optional[_builtins.int]] = None,
+                 last: pulumi.Input[Optional[_builtins.int]] = None,
+                 monthly: pulumi.Input[Optional[_builtins.int]] = None,
+                 weekly: pulumi.Input[Optional[_builtins.int]] = None,
+                 yearly: pulumi.Input[Optional[_builtins.int]] = None):
+        """
+        A retention. Each count chooses among the backups that those before it have left.
+
+        :param pulumi.Input[_builtins.bool] all: Prune nothing, whatever the storage's retention. It stands alone.
+        :param pulumi.Input[_builtins.int] daily: Keep the newest backup of so many further days.
+        :param pulumi.Input[_builtins.int] hourly: Keep the newest backup of so many further hours.
+        :param pulumi.Input[_builtins.int] last: Keep so many of the newest backups.
+        :param pulumi.Input[_builtins.int] monthly: Keep the newest backup of so many further months.
+        :param pulumi.Input[_builtins.int] weekly: Keep the newest backup of so many further weeks.
+        :param pulumi.Input[_builtins.int] yearly: Keep the newest backup of so many further years.
+        """
+        if all is not None:
+            pulumi.set(__self__, "all", all)
+        if daily is not None:
+            pulumi.set(__self__, "daily", daily)
+        if hourly is not None:
+            pulumi.set(__self__, "hourly", hourly)
+        if last is not None:
+            pulumi.set(__self__, "last", last)
+        if monthly is not None:
+            pulumi.set(__self__, "monthly", monthly)
+        if weekly is not None:
+            pulumi.set(__self__, "weekly", weekly)
+        if yearly is not None:
+            pulumi.set(__self__, "yearly", yearly)
+
+    @_builtins.property
+    @pulumi.getter
+    def all(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Prune nothing, whatever the storage's retention. It stands alone.
+        """
+        return pulumi.get(self, "all")
+
+    @all.setter
+    def all(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "all", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def daily(self) -> pulumi.Input[Optional[_builtins.int]]:
+        """
+        Keep the newest backup of so many further days.
+        """
+        return pulumi.get(self, "daily")
+
+    @daily.setter
+    def daily(self, value: pulumi.Input[Optional[_builtins.int]]):
+        pulumi.set(self, "daily", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def hourly(self) -> pulumi.Input[Optional[_builtins.int]]:
+        """
+        Keep the newest backup of so many further hours.
+        """
+        return pulumi.get(self, "hourly")
+
+    @hourly.setter
+    def hourly(self, value: pulumi.Input[Optional[_builtins.int]]):
+        pulumi.set(self, "hourly", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def last(self) -> pulumi.Input[Optional[_builtins.int]]:
+        """
+        Keep so many of the newest backups.
+        """
+        return pulumi.get(self, "last")
+
+    @last.setter
+    def last(self, value: pulumi.Input[Optional[_builtins.int]]):
+        pulumi.set(self, "last", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def monthly(self) -> pulumi.Input[Optional[_builtins.int]]:
+        """
+        Keep the newest backup of so many further months.
+        """
+        return pulumi.get(self, "monthly")
+
+    @monthly.setter
+    def monthly(self, value: pulumi.Input[Optional[_builtins.int]]):
+        pulumi.set(self, "monthly", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def weekly(self) -> pulumi.Input[Optional[_builtins.int]]:
+        """
+        Keep the newest backup of so many further weeks.
+        """
+        return pulumi.get(self, "weekly")
+
+    @weekly.setter
+    def weekly(self, value: pulumi.Input[Optional[_builtins.int]]):
+        pulumi.set(self, "weekly", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def yearly(self) -> pulumi.Input[Optional[_builtins.int]]:
+        """
+        Keep the newest backup of so many further years.
+        """
+        return pulumi.get(self, "yearly")
+
+    @yearly.setter
+    def yearly(self, value: pulumi.Input[Optional[_builtins.int]]):
+        pulumi.set(self, "yearly", value)
+
+
+class BackupJobNotificationArgsDict(TypedDict):
+    """
+    Who hears of a backup job's runs.
+    """
+    mail_on: NotRequired[pulumi.Input[Optional['BackupJobNotificationMailOn']]]
+    """
+    After which runs mailTo gets mail. Default: always.
+    """
+    mail_to: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]]
+    """
+    The addresses, or users of the node, that are sent mail directly.
+    """
+    mode: NotRequired[pulumi.Input[Optional['BackupJobNotificationMode']]]
+    """
+    Which way a run is reported. Default: auto.
+    """
+
+@pulumi.input_type
+class BackupJobNotificationArgs:
+    def __init__(__self__, *,
+                 mail_on: pulumi.Input[Optional['BackupJobNotificationMailOn']] = None,
+                 mail_to: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 mode: pulumi.Input[Optional['BackupJobNotificationMode']] = None):
+        """
+        Who hears of a backup job's runs.
+
+        :param pulumi.Input['BackupJobNotificationMailOn'] mail_on: After which runs mailTo gets mail. Default: always.
+        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] mail_to: The addresses, or users of the node, that are sent mail directly.
+        :param pulumi.Input['BackupJobNotificationMode'] mode: Which way a run is reported. Default: auto.
+        """
+        if mail_on is not None:
+            pulumi.set(__self__, "mail_on", mail_on)
+        if mail_to is not None:
+            pulumi.set(__self__, "mail_to", mail_to)
+        if mode is not None:
+            pulumi.set(__self__, "mode", mode)
+
+    @_builtins.property
+    @pulumi.getter(name="mailOn")
+    def mail_on(self) -> pulumi.Input[Optional['BackupJobNotificationMailOn']]:
+        """
+        After which runs mailTo gets mail. Default: always.
+        """
+        return pulumi.get(self, "mail_on")
+
+    @mail_on.setter
+    def mail_on(self, value: pulumi.Input[Optional['BackupJobNotificationMailOn']]):
+        pulumi.set(self, "mail_on", value)
+
+    @_builtins.property
+    @pulumi.getter(name="mailTo")
+    def mail_to(self) -> pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]:
+        """
+        The addresses, or users of the node, that are sent mail directly.
+        """
+        return pulumi.get(self, "mail_to")
+
+    @mail_to.setter
+    def mail_to(self, value: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]):
+        pulumi.set(self, "mail_to", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def mode(self) -> pulumi.Input[Optional['BackupJobNotificationMode']]:
+        """
+        Which way a run is reported. Default: auto.
+        """
+        return pulumi.get(self, "mode")
+
+    @mode.setter
+    def mode(self, value: pulumi.Input[Optional['BackupJobNotificationMode']]):
+        pulumi.set(self, "mode", value)
+
 
 class VmAmdSevArgsDict(TypedDict):
     """
@@ -813,7 +1049,7 @@ class VmDiskArgsDict(TypedDict):
     """
     image: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
-    The volume to fill a new disk from, such as an Image's. It is read only when the disk is created. Default: blank.
+    The volume to fill a new disk from, such as an Image's. A later change touches nothing, unless rebuild is auto. Default: blank.
     """
     iops: NotRequired[pulumi.Input[Optional[_builtins.int]]]
     """
@@ -1021,7 +1257,7 @@ class VmDiskArgs:
         :param pulumi.Input[_builtins.bool] ephemeral: Throw the guest's writes away when the VM stops (Proxmox's snapshot option). Default: false. Never restarts; it applies from the next start.
         :param pulumi.Input['DiskFormat'] format: The image format. Default: the storage's. A change converts the disk, live.
         :param pulumi.Input[_builtins.str] host_path: A block device of the host, in place of storage, size, format and image. Needs root@pam. Default: none.
-        :param pulumi.Input[_builtins.str] image: The volume to fill a new disk from, such as an Image's. It is read only when the disk is created. Default: blank.
+        :param pulumi.Input[_builtins.str] image: The volume to fill a new disk from, such as an Image's. A later change touches nothing, unless rebuild is auto. Default: blank.
         :param pulumi.Input[_builtins.int] iops: The limit on reads and writes together, in operations a second. Default: 0, none. Never restarts.
         :param pulumi.Input[_builtins.int] iops_burst: What a burst may exceed iops up to, in operations a second. Default: 0, no bursts. Never restarts.
         :param pulumi.Input[_builtins.str] iops_burst_time: How long iopsBurst may last, such as 10s. Default: 1s. Never restarts.
@@ -1264,7 +1500,7 @@ class VmDiskArgs:
     @pulumi.getter
     def image(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        The volume to fill a new disk from, such as an Image's. It is read only when the disk is created. Default: blank.
+        The volume to fill a new disk from, such as an Image's. A later change touches nothing, unless rebuild is auto. Default: blank.
         """
         return pulumi.get(self, "image")
 
@@ -2351,6 +2587,10 @@ class VmGroupDataDisksArgsDict(TypedDict):
     """
     Where the Disk is first placed. After that it follows its VM. Default: a node that has the storage.
     """
+    protect: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Pulumi's protect option, for the Disks alone: no run deletes one until an update has turned this off. Default: the group's own option.
+    """
     restart: NotRequired[pulumi.Input[Optional['DiskRestart']]]
     """
     Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move.
@@ -2372,6 +2612,7 @@ class VmGroupDataDisksArgs:
                  format: pulumi.Input[Optional['DiskFormat']] = None,
                  image: pulumi.Input[Optional[_builtins.str]] = None,
                  node: pulumi.Input[Optional[_builtins.str]] = None,
+                 protect: pulumi.Input[Optional[_builtins.bool]] = None,
                  restart: pulumi.Input[Optional['DiskRestart']] = None,
                  size: pulumi.Input[Optional[_builtins.str]] = None,
                  slot: pulumi.Input[Optional[_builtins.str]] = None):
@@ -2383,6 +2624,7 @@ class VmGroupDataDisksArgs:
         :param pulumi.Input['DiskFormat'] format: The image format. Default: the storage's. A change converts the Disk, like a move.
         :param pulumi.Input[_builtins.str] image: The volume to fill the Disk from. It is read at creation only. Default: blank.
         :param pulumi.Input[_builtins.str] node: Where the Disk is first placed. After that it follows its VM. Default: a node that has the storage.
+        :param pulumi.Input[_builtins.bool] protect: Pulumi's protect option, for the Disks alone: no run deletes one until an update has turned this off. Default: the group's own option.
         :param pulumi.Input['DiskRestart'] restart: Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move.
         :param pulumi.Input[_builtins.str] size: The size, such as 100G. It grows live, and never shrinks. Default: the image's; without one it is required.
         :param pulumi.Input[_builtins.str] slot: The slot of each member's Disk. Options such as serial go in that slot of vm.disks. Default: scsi1.
@@ -2395,6 +2637,8 @@ class VmGroupDataDisksArgs:
             pulumi.set(__self__, "image", image)
         if node is not None:
             pulumi.set(__self__, "node", node)
+        if protect is not None:
+            pulumi.set(__self__, "protect", protect)
         if restart is not None:
             pulumi.set(__self__, "restart", restart)
         if size is not None:
@@ -2464,6 +2708,18 @@ class VmGroupDataDisksArgs:
 
     @_builtins.property
     @pulumi.getter
+    def protect(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Pulumi's protect option, for the Disks alone: no run deletes one until an update has turned this off. Default: the group's own option.
+        """
+        return pulumi.get(self, "protect")
+
+    @protect.setter
+    def protect(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "protect", value)
+
+    @_builtins.property
+    @pulumi.getter
     def restart(self) -> pulumi.Input[Optional['DiskRestart']]:
         """
         Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move.
@@ -2502,6 +2758,10 @@ class VmGroupDataDisksArgs:
 class VmGroupVmArgsDict(TypedDict):
     """
     What every member of a VmGroup is like: the inputs of a Vm, but for vmId.
+    """
+    absent: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]]
+    """
+    The slots that the VM must not have, such as net1, ide2 or scsi3, and ha, whether they came from a template, an import or somebody's hand. A disk follows removedDisks; a volume that is not the VM's own is only detached. Default: none. A removal restarts where dropping that device would.
     """
     acpi: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
     """
@@ -2553,7 +2813,7 @@ class VmGroupVmArgsDict(TypedDict):
     """
     clone: NotRequired[pulumi.Input[Optional['VmCloneArgsDict']]]
     """
-    The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
+    The template or VM to clone. A later change touches nothing, unless rebuild is auto. Default: a blank VM.
     """
     cloud_init: NotRequired[pulumi.Input[Optional['VmCloudInitArgsDict']]]
     """
@@ -2711,6 +2971,10 @@ class VmGroupVmArgsDict(TypedDict):
     """
     Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
     """
+    rebuild: NotRequired[pulumi.Input[Optional['VmRebuild']]]
+    """
+    What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+    """
     removed_disks: NotRequired[pulumi.Input[Optional['VmRemovedDisks']]]
     """
     What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
@@ -2723,9 +2987,17 @@ class VmGroupVmArgsDict(TypedDict):
     """
     VMs of one stack and provider with the same group restart one at a time, each ready (waitFor) before the next goes down. A failure stops the roll. Default: none. Never restarts.
     """
+    restore: NotRequired[pulumi.Input[Optional['VmRestoreArgsDict']]]
+    """
+    The backup to make the VM from. It never overwrites a guest. It is read at creation only: a later change touches nothing. Default: none.
+    """
     rng: NotRequired[pulumi.Input[Optional['VmRngArgsDict']]]
     """
     A source of entropy for the guest. Default: none. A change restarts.
+    """
+    safety_backup: NotRequired[pulumi.Input[Optional['VmSafetyBackupArgsDict']]]
+    """
+    Take a protected backup before a destroy, a replacement, a rebuild or a dropped disk deletes data of this VM. If it fails, nothing is deleted. The backup outlives the stack. Default: none. Never restarts.
     """
     scsi_controller: NotRequired[pulumi.Input[Optional['VmScsiController']]]
     """
@@ -2807,6 +3079,7 @@ class VmGroupVmArgsDict(TypedDict):
 @pulumi.input_type
 class VmGroupVmArgs:
     def __init__(__self__, *,
+                 absent: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  acpi: pulumi.Input[Optional[_builtins.bool]] = None,
                  agent: pulumi.Input[Optional[_builtins.bool]] = None,
                  agent_trim: pulumi.Input[Optional[_builtins.bool]] = None,
@@ -2859,10 +3132,13 @@ class VmGroupVmArgs:
                  pool: pulumi.Input[Optional[_builtins.str]] = None,
                  power_state: pulumi.Input[Optional['VmPowerState']] = None,
                  protection: pulumi.Input[Optional[_builtins.bool]] = None,
+                 rebuild: pulumi.Input[Optional['VmRebuild']] = None,
                  removed_disks: pulumi.Input[Optional['VmRemovedDisks']] = None,
                  restart: pulumi.Input[Optional['VmRestart']] = None,
                  restart_group: pulumi.Input[Optional[_builtins.str]] = None,
+                 restore: pulumi.Input[Optional['VmRestoreArgs']] = None,
                  rng: pulumi.Input[Optional['VmRngArgs']] = None,
+                 safety_backup: pulumi.Input[Optional['VmSafetyBackupArgs']] = None,
                  scsi_controller: pulumi.Input[Optional['VmScsiController']] = None,
                  serial_ports: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmSerialPortArgs']]]] = None,
                  shared_memory: pulumi.Input[Optional[_builtins.str]] = None,
@@ -2885,6 +3161,7 @@ class VmGroupVmArgs:
         """
         What every member of a VmGroup is like: the inputs of a Vm, but for vmId.
 
+        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] absent: The slots that the VM must not have, such as net1, ide2 or scsi3, and ha, whether they came from a template, an import or somebody's hand. A disk follows removedDisks; a volume that is not the VM's own is only detached. Default: none. A removal restarts where dropping that device would.
         :param pulumi.Input[_builtins.bool] acpi: Give the guest ACPI, and with it a power button. Default: true. A change restarts.
         :param pulumi.Input[_builtins.bool] agent: Give the VM a channel to the QEMU guest agent, which reports its addresses. Default: false, or the template's. A change restarts.
         :param pulumi.Input[_builtins.bool] agent_trim: Have the agent trim the disks after a move or migration. Default: false. Never restarts, if agent is on.
@@ -2897,7 +3174,7 @@ class VmGroupVmArgs:
         :param pulumi.Input['VmBios'] bios: The firmware. ovmf wants an efiDisk. Default: seabios. A change restarts.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] boot_order: The slots to boot from, in order. Default: the disk with an image or the first disk, then the CD drives, then the first NIC. A change restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input['VmCdromArgs']]] cdroms: CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order.
-        :param pulumi.Input['VmCloneArgs'] clone: The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
+        :param pulumi.Input['VmCloneArgs'] clone: The template or VM to clone. A later change touches nothing, unless rebuild is auto. Default: a blank VM.
         :param pulumi.Input['VmCloudInitArgs'] cloud_init: What cloud-init sets up in the guest. A NIC address implies it. Default: the template's. Never restarts.
         :param pulumi.Input[_builtins.int] cores: Cores per socket. Default: 1. A change restarts.
         :param pulumi.Input[_builtins.str] cpu_affinity: The host cores to run on, such as 0-3,8. Needs root@pam. Default: any. A change restarts.
@@ -2937,10 +3214,13 @@ class VmGroupVmArgs:
         :param pulumi.Input[_builtins.str] pool: The pool that the VM is in. Default: none. Never restarts.
         :param pulumi.Input['VmPowerState'] power_state: Whether the VM runs. Default: it is started at creation, then left alone.
         :param pulumi.Input[_builtins.bool] protection: Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
+        :param pulumi.Input['VmRebuild'] rebuild: What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
         :param pulumi.Input['VmRemovedDisks'] removed_disks: What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
         :param pulumi.Input['VmRestart'] restart: Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
         :param pulumi.Input[_builtins.str] restart_group: VMs of one stack and provider with the same group restart one at a time, each ready (waitFor) before the next goes down. A failure stops the roll. Default: none. Never restarts.
+        :param pulumi.Input['VmRestoreArgs'] restore: The backup to make the VM from. It never overwrites a guest. It is read at creation only: a later change touches nothing. Default: none.
         :param pulumi.Input['VmRngArgs'] rng: A source of entropy for the guest. Default: none. A change restarts.
+        :param pulumi.Input['VmSafetyBackupArgs'] safety_backup: Take a protected backup before a destroy, a replacement, a rebuild or a dropped disk deletes data of this VM. If it fails, nothing is deleted. The backup outlives the stack. Default: none. Never restarts.
         :param pulumi.Input['VmScsiController'] scsi_controller: The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input['VmSerialPortArgs']]] serial_ports: Serial ports by slot, serial0 to serial3. Default: serial0 on a new VM with an image or a Disk, else none. A change restarts.
         :param pulumi.Input[_builtins.str] shared_memory: The size of an ivshmem device, shared with the host. Needs root@pam. Default: none. A change restarts.
@@ -2961,6 +3241,8 @@ class VmGroupVmArgs:
         :param pulumi.Input[_builtins.str] wait_timeout: How long to wait for waitFor, such as 90s or 10m. Default: 5m. Never restarts.
         :param pulumi.Input['VmWatchdogArgs'] watchdog: A hardware watchdog. Default: none. A change restarts.
         """
+        if absent is not None:
+            pulumi.set(__self__, "absent", absent)
         if acpi is not None:
             pulumi.set(__self__, "acpi", acpi)
         if agent is not None:
@@ -3065,14 +3347,20 @@ class VmGroupVmArgs:
             pulumi.set(__self__, "power_state", power_state)
         if protection is not None:
             pulumi.set(__self__, "protection", protection)
+        if rebuild is not None:
+            pulumi.set(__self__, "rebuild", rebuild)
         if removed_disks is not None:
             pulumi.set(__self__, "removed_disks", removed_disks)
         if restart is not None:
             pulumi.set(__self__, "restart", restart)
         if restart_group is not None:
             pulumi.set(__self__, "restart_group", restart_group)
+        if restore is not None:
+            pulumi.set(__self__, "restore", restore)
         if rng is not None:
             pulumi.set(__self__, "rng", rng)
+        if safety_backup is not None:
+            pulumi.set(__self__, "safety_backup", safety_backup)
         if scsi_controller is not None:
             pulumi.set(__self__, "scsi_controller", scsi_controller)
         if serial_ports is not None:
@@ -3111,6 +3399,18 @@ class VmGroupVmArgs:
             pulumi.set(__self__, "wait_timeout", wait_timeout)
         if watchdog is not None:
             pulumi.set(__self__, "watchdog", watchdog)
+
+    @_builtins.property
+    @pulumi.getter
+    def absent(self) -> pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]:
+        """
+        The slots that the VM must not have, such as net1, ide2 or scsi3, and ha, whether they came from a template, an import or somebody's hand. A disk follows removedDisks; a volume that is not the VM's own is only detached. Default: none. A removal restarts where dropping that device would.
+        """
+        return pulumi.get(self, "absent")
+
+    @absent.setter
+    def absent(self, value: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]):
+        pulumi.set(self, "absent", value)
 
     @_builtins.property
     @pulumi.getter
@@ -3260,7 +3560,7 @@ class VmGroupVmArgs:
     @pulumi.getter
     def clone(self) -> pulumi.Input[Optional['VmCloneArgs']]:
         """
-        The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
+        The template or VM to clone. A later change touches nothing, unless rebuild is auto. Default: a blank VM.
         """
         return pulumi.get(self, "clone")
 
@@ -3737,6 +4037,18 @@ class VmGroupVmArgs:
         pulumi.set(self, "protection", value)
 
     @_builtins.property
+    @pulumi.getter
+    def rebuild(self) -> pulumi.Input[Optional['VmRebuild']]:
+        """
+        What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+        """
+        return pulumi.get(self, "rebuild")
+
+    @rebuild.setter
+    def rebuild(self, value: pulumi.Input[Optional['VmRebuild']]):
+        pulumi.set(self, "rebuild", value)
+
+    @_builtins.property
     @pulumi.getter(name="removedDisks")
     def removed_disks(self) -> pulumi.Input[Optional['VmRemovedDisks']]:
         """
@@ -3774,6 +4086,18 @@ class VmGroupVmArgs:
 
     @_builtins.property
     @pulumi.getter
+    def restore(self) -> pulumi.Input[Optional['VmRestoreArgs']]:
+        """
+        The backup to make the VM from. It never overwrites a guest. It is read at creation only: a later change touches nothing. Default: none.
+        """
+        return pulumi.get(self, "restore")
+
+    @restore.setter
+    def restore(self, value: pulumi.Input[Optional['VmRestoreArgs']]):
+        pulumi.set(self, "restore", value)
+
+    @_builtins.property
+    @pulumi.getter
     def rng(self) -> pulumi.Input[Optional['VmRngArgs']]:
         """
         A source of entropy for the guest. Default: none. A change restarts.
@@ -3783,6 +4107,18 @@ class VmGroupVmArgs:
     @rng.setter
     def rng(self, value: pulumi.Input[Optional['VmRngArgs']]):
         pulumi.set(self, "rng", value)
+
+    @_builtins.property
+    @pulumi.getter(name="safetyBackup")
+    def safety_backup(self) -> pulumi.Input[Optional['VmSafetyBackupArgs']]:
+        """
+        Take a protected backup before a destroy, a replacement, a rebuild or a dropped disk deletes data of this VM. If it fails, nothing is deleted. The backup outlives the stack. Default: none. Never restarts.
+        """
+        return pulumi.get(self, "safety_backup")
+
+    @safety_backup.setter
+    def safety_backup(self, value: pulumi.Input[Optional['VmSafetyBackupArgs']]):
+        pulumi.set(self, "safety_backup", value)
 
     @_builtins.property
     @pulumi.getter(name="scsiController")
@@ -4788,6 +5124,79 @@ class VmPciDeviceArgs:
         pulumi.set(self, "vendor_id", value)
 
 
+class VmRestoreArgsDict(TypedDict):
+    """
+    The backup that a VM is restored from.
+    """
+    backup: pulumi.Input[_builtins.str]
+    """
+    The backup's volume id, as a Backup or getBackups gives it.
+    """
+    keep_identity: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Keep the original's SMBIOS UUID and MAC addresses. That is refused while another VM has one of them. Default: false.
+    """
+    storage: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The storage that takes all its disks. Default: the one that the program names for every disk, or else each goes where it was.
+    """
+
+@pulumi.input_type
+class VmRestoreArgs:
+    def __init__(__self__, *,
+                 backup: pulumi.Input[_builtins.str],
+                 keep_identity: pulumi.Input[Optional[_builtins.bool]] = None,
+                 storage: pulumi.Input[Optional[_builtins.str]] = None):
+        """
+        The backup that a VM is restored from.
+
+        :param pulumi.Input[_builtins.str] backup: The backup's volume id, as a Backup or getBackups gives it.
+        :param pulumi.Input[_builtins.bool] keep_identity: Keep the original's SMBIOS UUID and MAC addresses. That is refused while another VM has one of them. Default: false.
+        :param pulumi.Input[_builtins.str] storage: The storage that takes all its disks. Default: the one that the program names for every disk, or else each goes where it was.
+        """
+        pulumi.set(__self__, "backup", backup)
+        if keep_identity is not None:
+            pulumi.set(__self__, "keep_identity", keep_identity)
+        if storage is not None:
+            pulumi.set(__self__, "storage", storage)
+
+    @_builtins.property
+    @pulumi.getter
+    def backup(self) -> pulumi.Input[_builtins.str]:
+        """
+        The backup's volume id, as a Backup or getBackups gives it.
+        """
+        return pulumi.get(self, "backup")
+
+    @backup.setter
+    def backup(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "backup", value)
+
+    @_builtins.property
+    @pulumi.getter(name="keepIdentity")
+    def keep_identity(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Keep the original's SMBIOS UUID and MAC addresses. That is refused while another VM has one of them. Default: false.
+        """
+        return pulumi.get(self, "keep_identity")
+
+    @keep_identity.setter
+    def keep_identity(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "keep_identity", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def storage(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The storage that takes all its disks. Default: the one that the program names for every disk, or else each goes where it was.
+        """
+        return pulumi.get(self, "storage")
+
+    @storage.setter
+    def storage(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "storage", value)
+
+
 class VmRngArgsDict(TypedDict):
     """
     A VirtIO source of entropy. Any change restarts.
@@ -4860,6 +5269,39 @@ class VmRngArgs:
     @source.setter
     def source(self, value: pulumi.Input[Optional['VmRngSource']]):
         pulumi.set(self, "source", value)
+
+
+class VmSafetyBackupArgsDict(TypedDict):
+    """
+    Where a VM is backed up before its data is deleted.
+    """
+    storage: pulumi.Input[_builtins.str]
+    """
+    A storage of the VM's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
+    """
+
+@pulumi.input_type
+class VmSafetyBackupArgs:
+    def __init__(__self__, *,
+                 storage: pulumi.Input[_builtins.str]):
+        """
+        Where a VM is backed up before its data is deleted.
+
+        :param pulumi.Input[_builtins.str] storage: A storage of the VM's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
+        """
+        pulumi.set(__self__, "storage", storage)
+
+    @_builtins.property
+    @pulumi.getter
+    def storage(self) -> pulumi.Input[_builtins.str]:
+        """
+        A storage of the VM's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
+        """
+        return pulumi.get(self, "storage")
+
+    @storage.setter
+    def storage(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "storage", value)
 
 
 class VmSerialPortArgsDict(TypedDict):

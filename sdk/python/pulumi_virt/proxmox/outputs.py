@@ -17,6 +17,9 @@ from . import outputs
 from ._enums import *
 
 __all__ = [
+    'BackupJobKeep',
+    'BackupJobNotification',
+    'BackupSummary',
     'NodeSummary',
     'OrphanedVolume',
     'StorageSummary',
@@ -34,7 +37,9 @@ __all__ = [
     'VmNic',
     'VmNumaNode',
     'VmPciDevice',
+    'VmRestore',
     'VmRng',
+    'VmSafetyBackup',
     'VmSerialPort',
     'VmSmbios',
     'VmStartup',
@@ -45,6 +50,280 @@ __all__ = [
     'VmVirtiofs',
     'VmWatchdog',
 ]
+
+@pulumi.output_type
+class BackupJobKeep(dict):
+    """
+    A retention. Each count chooses among the backups that those before it have left.
+    """
+    def __init__(__self__, *,
+                 all: Optional[_builtins.bool] = None,
+                 daily: Optional[_builtins.int] = None,
+                 hourly: Optional[_builtins.int] = None,
+                 last: Optional[_builtins.int] = None,
+                 monthly: Optional[_builtins.int] = None,
+                 weekly: Optional[_builtins.int] = None,
+                 yearly: Optional[_builtins.int] = None):
+        """
+        A retention. Each count chooses among the backups that those before it have left.
+
+        :param _builtins.bool all: Prune nothing, whatever the storage's retention. It stands alone.
+        :param _builtins.int daily: Keep the newest backup of so many further days.
+        :param _builtins.int hourly: Keep the newest backup of so many further hours.
+        :param _builtins.int last: Keep so many of the newest backups.
+        :param _builtins.int monthly: Keep the newest backup of so many further months.
+        :param _builtins.int weekly: Keep the newest backup of so many further weeks.
+        :param _builtins.int yearly: Keep the newest backup of so many further years.
+        """
+        if all is not None:
+            pulumi.set(__self__, "all", all)
+        if daily is not None:
+            pulumi.set(__self__, "daily", daily)
+        if hourly is not None:
+            pulumi.set(__self__, "hourly", hourly)
+        if last is not None:
+            pulumi.set(__self__, "last", last)
+        if monthly is not None:
+            pulumi.set(__self__, "monthly", monthly)
+        if weekly is not None:
+            pulumi.set(__self__, "weekly", weekly)
+        if yearly is not None:
+            pulumi.set(__self__, "yearly", yearly)
+
+    @_builtins.property
+    @pulumi.getter
+    def all(self) -> Optional[_builtins.bool]:
+        """
+        Prune nothing, whatever the storage's retention. It stands alone.
+        """
+        return pulumi.get(self, "all")
+
+    @_builtins.property
+    @pulumi.getter
+    def daily(self) -> Optional[_builtins.int]:
+        """
+        Keep the newest backup of so many further days.
+        """
+        return pulumi.get(self, "daily")
+
+    @_builtins.property
+    @pulumi.getter
+    def hourly(self) -> Optional[_builtins.int]:
+        """
+        Keep the newest backup of so many further hours.
+        """
+        return pulumi.get(self, "hourly")
+
+    @_builtins.property
+    @pulumi.getter
+    def last(self) -> Optional[_builtins.int]:
+        """
+        Keep so many of the newest backups.
+        """
+        return pulumi.get(self, "last")
+
+    @_builtins.property
+    @pulumi.getter
+    def monthly(self) -> Optional[_builtins.int]:
+        """
+        Keep the newest backup of so many further months.
+        """
+        return pulumi.get(self, "monthly")
+
+    @_builtins.property
+    @pulumi.getter
+    def weekly(self) -> Optional[_builtins.int]:
+        """
+        Keep the newest backup of so many further weeks.
+        """
+        return pulumi.get(self, "weekly")
+
+    @_builtins.property
+    @pulumi.getter
+    def yearly(self) -> Optional[_builtins.int]:
+        """
+        Keep the newest backup of so many further years.
+        """
+        return pulumi.get(self, "yearly")
+
+
+@pulumi.output_type
+class BackupJobNotification(dict):
+    """
+    Who hears of a backup job's runs.
+    """
+    @staticmethod
+    def __key_warning(key: str):
+        suggest = None
+        if key == "mailOn":
+            suggest = "mail_on"
+        elif key == "mailTo":
+            suggest = "mail_to"
+
+        if suggest:
+            pulumi.log.warn(f"Key '{key}' not found in BackupJobNotification. Access the value via the '{suggest}' property getter instead.")
+
+    def __getitem__(self, key: str) -> Any:
+        BackupJobNotification.__key_warning(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default = None) -> Any:
+        BackupJobNotification.__key_warning(key)
+        return super().get(key, default)
+
+    def __init__(__self__, *,
+                 mail_on: Optional['BackupJobNotificationMailOn'] = None,
+                 mail_to: Optional[Sequence[_builtins.str]] = None,
+                 mode: Optional['BackupJobNotificationMode'] = None):
+        """
+        Who hears of a backup job's runs.
+
+        :param 'BackupJobNotificationMailOn' mail_on: After which runs mailTo gets mail. Default: always.
+        :param Sequence[_builtins.str] mail_to: The addresses, or users of the node, that are sent mail directly.
+        :param 'BackupJobNotificationMode' mode: Which way a run is reported. Default: auto.
+        """
+        if mail_on is not None:
+            pulumi.set(__self__, "mail_on", mail_on)
+        if mail_to is not None:
+            pulumi.set(__self__, "mail_to", mail_to)
+        if mode is not None:
+            pulumi.set(__self__, "mode", mode)
+
+    @_builtins.property
+    @pulumi.getter(name="mailOn")
+    def mail_on(self) -> Optional['BackupJobNotificationMailOn']:
+        """
+        After which runs mailTo gets mail. Default: always.
+        """
+        return pulumi.get(self, "mail_on")
+
+    @_builtins.property
+    @pulumi.getter(name="mailTo")
+    def mail_to(self) -> Optional[Sequence[_builtins.str]]:
+        """
+        The addresses, or users of the node, that are sent mail directly.
+        """
+        return pulumi.get(self, "mail_to")
+
+    @_builtins.property
+    @pulumi.getter
+    def mode(self) -> Optional['BackupJobNotificationMode']:
+        """
+        Which way a run is reported. Default: auto.
+        """
+        return pulumi.get(self, "mode")
+
+
+@pulumi.output_type
+class BackupSummary(dict):
+    """
+    A backup of a VM or a container.
+    """
+    def __init__(__self__, *,
+                 created_at: _builtins.str,
+                 is_container: _builtins.bool,
+                 node: _builtins.str,
+                 notes: _builtins.str,
+                 protected: _builtins.bool,
+                 size: _builtins.str,
+                 storage: _builtins.str,
+                 vm_id: _builtins.int,
+                 volume: _builtins.str):
+        """
+        A backup of a VM or a container.
+
+        :param _builtins.str created_at: When it began, as in 2026-01-31T12:00:00Z.
+        :param _builtins.bool is_container: Whether that was a container.
+        :param _builtins.str node: The node that has it. Empty on a shared storage.
+        :param _builtins.str notes: The first line of its notes.
+        :param _builtins.bool protected: Whether it is safe from pruning.
+        :param _builtins.str size: The size of the file, rounded up to whole MiB. On a Proxmox Backup Server it is that of the disks.
+        :param _builtins.str storage: Its storage.
+        :param _builtins.int vm_id: The VMID that its guest had.
+        :param _builtins.str volume: Its volume id, which a Vm's restore takes.
+        """
+        pulumi.set(__self__, "created_at", created_at)
+        pulumi.set(__self__, "is_container", is_container)
+        pulumi.set(__self__, "node", node)
+        pulumi.set(__self__, "notes", notes)
+        pulumi.set(__self__, "protected", protected)
+        pulumi.set(__self__, "size", size)
+        pulumi.set(__self__, "storage", storage)
+        pulumi.set(__self__, "vm_id", vm_id)
+        pulumi.set(__self__, "volume", volume)
+
+    @_builtins.property
+    @pulumi.getter(name="createdAt")
+    def created_at(self) -> _builtins.str:
+        """
+        When it began, as in 2026-01-31T12:00:00Z.
+        """
+        return pulumi.get(self, "created_at")
+
+    @_builtins.property
+    @pulumi.getter(name="isContainer")
+    def is_container(self) -> _builtins.bool:
+        """
+        Whether that was a container.
+        """
+        return pulumi.get(self, "is_container")
+
+    @_builtins.property
+    @pulumi.getter
+    def node(self) -> _builtins.str:
+        """
+        The node that has it. Empty on a shared storage.
+        """
+        return pulumi.get(self, "node")
+
+    @_builtins.property
+    @pulumi.getter
+    def notes(self) -> _builtins.str:
+        """
+        The first line of its notes.
+        """
+        return pulumi.get(self, "notes")
+
+    @_builtins.property
+    @pulumi.getter
+    def protected(self) -> _builtins.bool:
+        """
+        Whether it is safe from pruning.
+        """
+        return pulumi.get(self, "protected")
+
+    @_builtins.property
+    @pulumi.getter
+    def size(self) -> _builtins.str:
+        """
+        The size of the file, rounded up to whole MiB. On a Proxmox Backup Server it is that of the disks.
+        """
+        return pulumi.get(self, "size")
+
+    @_builtins.property
+    @pulumi.getter
+    def storage(self) -> _builtins.str:
+        """
+        Its storage.
+        """
+        return pulumi.get(self, "storage")
+
+    @_builtins.property
+    @pulumi.getter(name="vmId")
+    def vm_id(self) -> _builtins.int:
+        """
+        The VMID that its guest had.
+        """
+        return pulumi.get(self, "vm_id")
+
+    @_builtins.property
+    @pulumi.getter
+    def volume(self) -> _builtins.str:
+        """
+        Its volume id, which a Vm's restore takes.
+        """
+        return pulumi.get(self, "volume")
+
 
 @pulumi.output_type
 class NodeSummary(dict):
@@ -955,7 +1234,7 @@ class VmDisk(dict):
         :param _builtins.bool ephemeral: Throw the guest's writes away when the VM stops (Proxmox's snapshot option). Default: false. Never restarts; it applies from the next start.
         :param 'DiskFormat' format: The image format. Default: the storage's. A change converts the disk, live.
         :param _builtins.str host_path: A block device of the host, in place of storage, size, format and image. Needs root@pam. Default: none.
-        :param _builtins.str image: The volume to fill a new disk from, such as an Image's. It is read only when the disk is created. Default: blank.
+        :param _builtins.str image: The volume to fill a new disk from, such as an Image's. A later change touches nothing, unless rebuild is auto. Default: blank.
         :param _builtins.int iops: The limit on reads and writes together, in operations a second. Default: 0, none. Never restarts.
         :param _builtins.int iops_burst: What a burst may exceed iops up to, in operations a second. Default: 0, no bursts. Never restarts.
         :param _builtins.str iops_burst_time: How long iopsBurst may last, such as 10s. Default: 1s. Never restarts.
@@ -1162,7 +1441,7 @@ class VmDisk(dict):
     @pulumi.getter
     def image(self) -> Optional[_builtins.str]:
         """
-        The volume to fill a new disk from, such as an Image's. It is read only when the disk is created. Default: blank.
+        The volume to fill a new disk from, such as an Image's. A later change touches nothing, unless rebuild is auto. Default: blank.
         """
         return pulumi.get(self, "image")
 
@@ -2476,6 +2755,70 @@ class VmPciDevice(dict):
 
 
 @pulumi.output_type
+class VmRestore(dict):
+    """
+    The backup that a VM is restored from.
+    """
+    @staticmethod
+    def __key_warning(key: str):
+        suggest = None
+        if key == "keepIdentity":
+            suggest = "keep_identity"
+
+        if suggest:
+            pulumi.log.warn(f"Key '{key}' not found in VmRestore. Access the value via the '{suggest}' property getter instead.")
+
+    def __getitem__(self, key: str) -> Any:
+        VmRestore.__key_warning(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default = None) -> Any:
+        VmRestore.__key_warning(key)
+        return super().get(key, default)
+
+    def __init__(__self__, *,
+                 backup: _builtins.str,
+                 keep_identity: Optional[_builtins.bool] = None,
+                 storage: Optional[_builtins.str] = None):
+        """
+        The backup that a VM is restored from.
+
+        :param _builtins.str backup: The backup's volume id, as a Backup or getBackups gives it.
+        :param _builtins.bool keep_identity: Keep the original's SMBIOS UUID and MAC addresses. That is refused while another VM has one of them. Default: false.
+        :param _builtins.str storage: The storage that takes all its disks. Default: the one that the program names for every disk, or else each goes where it was.
+        """
+        pulumi.set(__self__, "backup", backup)
+        if keep_identity is not None:
+            pulumi.set(__self__, "keep_identity", keep_identity)
+        if storage is not None:
+            pulumi.set(__self__, "storage", storage)
+
+    @_builtins.property
+    @pulumi.getter
+    def backup(self) -> _builtins.str:
+        """
+        The backup's volume id, as a Backup or getBackups gives it.
+        """
+        return pulumi.get(self, "backup")
+
+    @_builtins.property
+    @pulumi.getter(name="keepIdentity")
+    def keep_identity(self) -> Optional[_builtins.bool]:
+        """
+        Keep the original's SMBIOS UUID and MAC addresses. That is refused while another VM has one of them. Default: false.
+        """
+        return pulumi.get(self, "keep_identity")
+
+    @_builtins.property
+    @pulumi.getter
+    def storage(self) -> Optional[_builtins.str]:
+        """
+        The storage that takes all its disks. Default: the one that the program names for every disk, or else each goes where it was.
+        """
+        return pulumi.get(self, "storage")
+
+
+@pulumi.output_type
 class VmRng(dict):
     """
     A VirtIO source of entropy. Any change restarts.
@@ -2538,6 +2881,29 @@ class VmRng(dict):
         The host's source. Default: /dev/urandom.
         """
         return pulumi.get(self, "source")
+
+
+@pulumi.output_type
+class VmSafetyBackup(dict):
+    """
+    Where a VM is backed up before its data is deleted.
+    """
+    def __init__(__self__, *,
+                 storage: _builtins.str):
+        """
+        Where a VM is backed up before its data is deleted.
+
+        :param _builtins.str storage: A storage of the VM's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
+        """
+        pulumi.set(__self__, "storage", storage)
+
+    @_builtins.property
+    @pulumi.getter
+    def storage(self) -> _builtins.str:
+        """
+        A storage of the VM's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
+        """
+        return pulumi.get(self, "storage")
 
 
 @pulumi.output_type

@@ -22,7 +22,8 @@ class SnapshotArgs:
                  vm_id: pulumi.Input[_builtins.int],
                  description: pulumi.Input[Optional[_builtins.str]] = None,
                  include_memory: pulumi.Input[Optional[_builtins.bool]] = None,
-                 name: pulumi.Input[Optional[_builtins.str]] = None):
+                 name: pulumi.Input[Optional[_builtins.str]] = None,
+                 skip_if_missing: pulumi.Input[Optional[_builtins.bool]] = None):
         """
         The set of arguments for constructing a Snapshot resource.
 
@@ -30,6 +31,7 @@ class SnapshotArgs:
         :param pulumi.Input[_builtins.str] description: The snapshot's notes. Default: none.
         :param pulumi.Input[_builtins.bool] include_memory: Save the memory of a running VM too, which pauses it for a moment. It is read at creation only. Default: false.
         :param pulumi.Input[_builtins.str] name: The snapshot's name. A change takes a new snapshot and deletes this one. Default, at creation only: the resource's name, made safe.
+        :param pulumi.Input[_builtins.bool] skip_if_missing: If no VM has vmId when the snapshot is to be taken, take none, and succeed. That lets the Vm depend on the Snapshot, which then comes before its update. Default: false.
         """
         pulumi.set(__self__, "vm_id", vm_id)
         if description is not None:
@@ -38,6 +40,8 @@ class SnapshotArgs:
             pulumi.set(__self__, "include_memory", include_memory)
         if name is not None:
             pulumi.set(__self__, "name", name)
+        if skip_if_missing is not None:
+            pulumi.set(__self__, "skip_if_missing", skip_if_missing)
 
     @_builtins.property
     @pulumi.getter(name="vmId")
@@ -87,6 +91,18 @@ class SnapshotArgs:
     def name(self, value: pulumi.Input[Optional[_builtins.str]]):
         pulumi.set(self, "name", value)
 
+    @_builtins.property
+    @pulumi.getter(name="skipIfMissing")
+    def skip_if_missing(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        If no VM has vmId when the snapshot is to be taken, take none, and succeed. That lets the Vm depend on the Snapshot, which then comes before its update. Default: false.
+        """
+        return pulumi.get(self, "skip_if_missing")
+
+    @skip_if_missing.setter
+    def skip_if_missing(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "skip_if_missing", value)
+
 
 @pulumi.type_token("virt:proxmox:Snapshot")
 class Snapshot(pulumi.CustomResource):
@@ -97,12 +113,15 @@ class Snapshot(pulumi.CustomResource):
                  description: pulumi.Input[Optional[_builtins.str]] = None,
                  include_memory: pulumi.Input[Optional[_builtins.bool]] = None,
                  name: pulumi.Input[Optional[_builtins.str]] = None,
+                 skip_if_missing: pulumi.Input[Optional[_builtins.bool]] = None,
                  vm_id: pulumi.Input[Optional[_builtins.int]] = None,
                  __props__=None):
         """
         A snapshot of a VM's disks and config, with or without its memory. The provider never rolls back.
 
         It follows its VM to another node, and goes when the VM does. While it exists, the VM's disks cannot move or be deleted.
+
+        To take it before an update of its VM, give both the same literal `vmId`, set `skipIfMissing`, and make the Vm depend on the Snapshot.
 
         Import it by VMID and name: `120/before-upgrade`.
 
@@ -113,6 +132,7 @@ class Snapshot(pulumi.CustomResource):
         :param pulumi.Input[_builtins.str] description: The snapshot's notes. Default: none.
         :param pulumi.Input[_builtins.bool] include_memory: Save the memory of a running VM too, which pauses it for a moment. It is read at creation only. Default: false.
         :param pulumi.Input[_builtins.str] name: The snapshot's name. A change takes a new snapshot and deletes this one. Default, at creation only: the resource's name, made safe.
+        :param pulumi.Input[_builtins.bool] skip_if_missing: If no VM has vmId when the snapshot is to be taken, take none, and succeed. That lets the Vm depend on the Snapshot, which then comes before its update. Default: false.
         :param pulumi.Input[_builtins.int] vm_id: The VMID of the VM. A change takes a new snapshot and deletes this one.
         """
         ...
@@ -125,6 +145,8 @@ class Snapshot(pulumi.CustomResource):
         A snapshot of a VM's disks and config, with or without its memory. The provider never rolls back.
 
         It follows its VM to another node, and goes when the VM does. While it exists, the VM's disks cannot move or be deleted.
+
+        To take it before an update of its VM, give both the same literal `vmId`, set `skipIfMissing`, and make the Vm depend on the Snapshot.
 
         Import it by VMID and name: `120/before-upgrade`.
 
@@ -148,6 +170,7 @@ class Snapshot(pulumi.CustomResource):
                  description: pulumi.Input[Optional[_builtins.str]] = None,
                  include_memory: pulumi.Input[Optional[_builtins.bool]] = None,
                  name: pulumi.Input[Optional[_builtins.str]] = None,
+                 skip_if_missing: pulumi.Input[Optional[_builtins.bool]] = None,
                  vm_id: pulumi.Input[Optional[_builtins.int]] = None,
                  __props__=None):
         opts = pulumi.ResourceOptions.merge(_utilities.get_resource_opts_defaults(), opts)
@@ -161,6 +184,7 @@ class Snapshot(pulumi.CustomResource):
             __props__.__dict__["description"] = description
             __props__.__dict__["include_memory"] = include_memory
             __props__.__dict__["name"] = name
+            __props__.__dict__["skip_if_missing"] = skip_if_missing
             if vm_id is None and not opts.urn:
                 raise TypeError("Missing required property 'vm_id'")
             __props__.__dict__["vm_id"] = vm_id
@@ -192,6 +216,7 @@ class Snapshot(pulumi.CustomResource):
         __props__.__dict__["has_memory"] = None
         __props__.__dict__["include_memory"] = None
         __props__.__dict__["name"] = None
+        __props__.__dict__["skip_if_missing"] = None
         __props__.__dict__["taken_at"] = None
         __props__.__dict__["vm_id"] = None
         return Snapshot(resource_name, opts=opts, __props__=__props__)
@@ -235,10 +260,18 @@ class Snapshot(pulumi.CustomResource):
         return pulumi.get(self, "name")
 
     @_builtins.property
+    @pulumi.getter(name="skipIfMissing")
+    def skip_if_missing(self) -> pulumi.Output[Optional[_builtins.bool]]:
+        """
+        Whether the program does without the snapshot of a VM that does not exist yet.
+        """
+        return pulumi.get(self, "skip_if_missing")
+
+    @_builtins.property
     @pulumi.getter(name="takenAt")
     def taken_at(self) -> pulumi.Output[_builtins.str]:
         """
-        When it was taken, as in 2026-01-31T12:00:00Z.
+        When it was taken, as in 2026-01-31T12:00:00Z. Empty if it was skipped.
         """
         return pulumi.get(self, "taken_at")
 

@@ -22,6 +22,7 @@ __all__ = ['VmArgs', 'Vm']
 @pulumi.input_type
 class VmArgs:
     def __init__(__self__, *,
+                 absent: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  acpi: pulumi.Input[Optional[_builtins.bool]] = None,
                  agent: pulumi.Input[Optional[_builtins.bool]] = None,
                  agent_trim: pulumi.Input[Optional[_builtins.bool]] = None,
@@ -74,10 +75,13 @@ class VmArgs:
                  pool: pulumi.Input[Optional[_builtins.str]] = None,
                  power_state: pulumi.Input[Optional['VmPowerState']] = None,
                  protection: pulumi.Input[Optional[_builtins.bool]] = None,
+                 rebuild: pulumi.Input[Optional['VmRebuild']] = None,
                  removed_disks: pulumi.Input[Optional['VmRemovedDisks']] = None,
                  restart: pulumi.Input[Optional['VmRestart']] = None,
                  restart_group: pulumi.Input[Optional[_builtins.str]] = None,
+                 restore: pulumi.Input[Optional['VmRestoreArgs']] = None,
                  rng: pulumi.Input[Optional['VmRngArgs']] = None,
+                 safety_backup: pulumi.Input[Optional['VmSafetyBackupArgs']] = None,
                  scsi_controller: pulumi.Input[Optional['VmScsiController']] = None,
                  serial_ports: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmSerialPortArgs']]]] = None,
                  shared_memory: pulumi.Input[Optional[_builtins.str]] = None,
@@ -101,6 +105,7 @@ class VmArgs:
         """
         The set of arguments for constructing a Vm resource.
 
+        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] absent: The slots that the VM must not have, such as net1, ide2 or scsi3, and ha, whether they came from a template, an import or somebody's hand. A disk follows removedDisks; a volume that is not the VM's own is only detached. Default: none. A removal restarts where dropping that device would.
         :param pulumi.Input[_builtins.bool] acpi: Give the guest ACPI, and with it a power button. Default: true. A change restarts.
         :param pulumi.Input[_builtins.bool] agent: Give the VM a channel to the QEMU guest agent, which reports its addresses. Default: false, or the template's. A change restarts.
         :param pulumi.Input[_builtins.bool] agent_trim: Have the agent trim the disks after a move or migration. Default: false. Never restarts, if agent is on.
@@ -113,7 +118,7 @@ class VmArgs:
         :param pulumi.Input['VmBios'] bios: The firmware. ovmf wants an efiDisk. Default: seabios. A change restarts.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] boot_order: The slots to boot from, in order. Default: the disk with an image or the first disk, then the CD drives, then the first NIC. A change restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input['VmCdromArgs']]] cdroms: CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order.
-        :param pulumi.Input['VmCloneArgs'] clone: The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
+        :param pulumi.Input['VmCloneArgs'] clone: The template or VM to clone. A later change touches nothing, unless rebuild is auto. Default: a blank VM.
         :param pulumi.Input['VmCloudInitArgs'] cloud_init: What cloud-init sets up in the guest. A NIC address implies it. Default: the template's. Never restarts.
         :param pulumi.Input[_builtins.int] cores: Cores per socket. Default: 1. A change restarts.
         :param pulumi.Input[_builtins.str] cpu_affinity: The host cores to run on, such as 0-3,8. Needs root@pam. Default: any. A change restarts.
@@ -153,10 +158,13 @@ class VmArgs:
         :param pulumi.Input[_builtins.str] pool: The pool that the VM is in. Default: none. Never restarts.
         :param pulumi.Input['VmPowerState'] power_state: Whether the VM runs. Default: it is started at creation, then left alone.
         :param pulumi.Input[_builtins.bool] protection: Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
+        :param pulumi.Input['VmRebuild'] rebuild: What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
         :param pulumi.Input['VmRemovedDisks'] removed_disks: What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
         :param pulumi.Input['VmRestart'] restart: Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
         :param pulumi.Input[_builtins.str] restart_group: VMs of one stack and provider with the same group restart one at a time, each ready (waitFor) before the next goes down. A failure stops the roll. Default: none. Never restarts.
+        :param pulumi.Input['VmRestoreArgs'] restore: The backup to make the VM from. It never overwrites a guest. It is read at creation only: a later change touches nothing. Default: none.
         :param pulumi.Input['VmRngArgs'] rng: A source of entropy for the guest. Default: none. A change restarts.
+        :param pulumi.Input['VmSafetyBackupArgs'] safety_backup: Take a protected backup before a destroy, a replacement, a rebuild or a dropped disk deletes data of this VM. If it fails, nothing is deleted. The backup outlives the stack. Default: none. Never restarts.
         :param pulumi.Input['VmScsiController'] scsi_controller: The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input['VmSerialPortArgs']]] serial_ports: Serial ports by slot, serial0 to serial3. Default: serial0 on a new VM with an image or a Disk, else none. A change restarts.
         :param pulumi.Input[_builtins.str] shared_memory: The size of an ivshmem device, shared with the host. Needs root@pam. Default: none. A change restarts.
@@ -178,6 +186,8 @@ class VmArgs:
         :param pulumi.Input[_builtins.str] wait_timeout: How long to wait for waitFor, such as 90s or 10m. Default: 5m. Never restarts.
         :param pulumi.Input['VmWatchdogArgs'] watchdog: A hardware watchdog. Default: none. A change restarts.
         """
+        if absent is not None:
+            pulumi.set(__self__, "absent", absent)
         if acpi is not None:
             pulumi.set(__self__, "acpi", acpi)
         if agent is not None:
@@ -282,14 +292,20 @@ class VmArgs:
             pulumi.set(__self__, "power_state", power_state)
         if protection is not None:
             pulumi.set(__self__, "protection", protection)
+        if rebuild is not None:
+            pulumi.set(__self__, "rebuild", rebuild)
         if removed_disks is not None:
             pulumi.set(__self__, "removed_disks", removed_disks)
         if restart is not None:
             pulumi.set(__self__, "restart", restart)
         if restart_group is not None:
             pulumi.set(__self__, "restart_group", restart_group)
+        if restore is not None:
+            pulumi.set(__self__, "restore", restore)
         if rng is not None:
             pulumi.set(__self__, "rng", rng)
+        if safety_backup is not None:
+            pulumi.set(__self__, "safety_backup", safety_backup)
         if scsi_controller is not None:
             pulumi.set(__self__, "scsi_controller", scsi_controller)
         if serial_ports is not None:
@@ -330,6 +346,18 @@ class VmArgs:
             pulumi.set(__self__, "wait_timeout", wait_timeout)
         if watchdog is not None:
             pulumi.set(__self__, "watchdog", watchdog)
+
+    @_builtins.property
+    @pulumi.getter
+    def absent(self) -> pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]:
+        """
+        The slots that the VM must not have, such as net1, ide2 or scsi3, and ha, whether they came from a template, an import or somebody's hand. A disk follows removedDisks; a volume that is not the VM's own is only detached. Default: none. A removal restarts where dropping that device would.
+        """
+        return pulumi.get(self, "absent")
+
+    @absent.setter
+    def absent(self, value: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]):
+        pulumi.set(self, "absent", value)
 
     @_builtins.property
     @pulumi.getter
@@ -479,7 +507,7 @@ class VmArgs:
     @pulumi.getter
     def clone(self) -> pulumi.Input[Optional['VmCloneArgs']]:
         """
-        The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
+        The template or VM to clone. A later change touches nothing, unless rebuild is auto. Default: a blank VM.
         """
         return pulumi.get(self, "clone")
 
@@ -956,6 +984,18 @@ class VmArgs:
         pulumi.set(self, "protection", value)
 
     @_builtins.property
+    @pulumi.getter
+    def rebuild(self) -> pulumi.Input[Optional['VmRebuild']]:
+        """
+        What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+        """
+        return pulumi.get(self, "rebuild")
+
+    @rebuild.setter
+    def rebuild(self, value: pulumi.Input[Optional['VmRebuild']]):
+        pulumi.set(self, "rebuild", value)
+
+    @_builtins.property
     @pulumi.getter(name="removedDisks")
     def removed_disks(self) -> pulumi.Input[Optional['VmRemovedDisks']]:
         """
@@ -993,6 +1033,18 @@ class VmArgs:
 
     @_builtins.property
     @pulumi.getter
+    def restore(self) -> pulumi.Input[Optional['VmRestoreArgs']]:
+        """
+        The backup to make the VM from. It never overwrites a guest. It is read at creation only: a later change touches nothing. Default: none.
+        """
+        return pulumi.get(self, "restore")
+
+    @restore.setter
+    def restore(self, value: pulumi.Input[Optional['VmRestoreArgs']]):
+        pulumi.set(self, "restore", value)
+
+    @_builtins.property
+    @pulumi.getter
     def rng(self) -> pulumi.Input[Optional['VmRngArgs']]:
         """
         A source of entropy for the guest. Default: none. A change restarts.
@@ -1002,6 +1054,18 @@ class VmArgs:
     @rng.setter
     def rng(self, value: pulumi.Input[Optional['VmRngArgs']]):
         pulumi.set(self, "rng", value)
+
+    @_builtins.property
+    @pulumi.getter(name="safetyBackup")
+    def safety_backup(self) -> pulumi.Input[Optional['VmSafetyBackupArgs']]:
+        """
+        Take a protected backup before a destroy, a replacement, a rebuild or a dropped disk deletes data of this VM. If it fails, nothing is deleted. The backup outlives the stack. Default: none. Never restarts.
+        """
+        return pulumi.get(self, "safety_backup")
+
+    @safety_backup.setter
+    def safety_backup(self, value: pulumi.Input[Optional['VmSafetyBackupArgs']]):
+        pulumi.set(self, "safety_backup", value)
 
     @_builtins.property
     @pulumi.getter(name="scsiController")
@@ -1250,6 +1314,7 @@ class Vm(pulumi.CustomResource):
     def __init__(__self__,
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
+                 absent: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  acpi: pulumi.Input[Optional[_builtins.bool]] = None,
                  agent: pulumi.Input[Optional[_builtins.bool]] = None,
                  agent_trim: pulumi.Input[Optional[_builtins.bool]] = None,
@@ -1302,10 +1367,13 @@ class Vm(pulumi.CustomResource):
                  pool: pulumi.Input[Optional[_builtins.str]] = None,
                  power_state: pulumi.Input[Optional['VmPowerState']] = None,
                  protection: pulumi.Input[Optional[_builtins.bool]] = None,
+                 rebuild: pulumi.Input[Optional['VmRebuild']] = None,
                  removed_disks: pulumi.Input[Optional['VmRemovedDisks']] = None,
                  restart: pulumi.Input[Optional['VmRestart']] = None,
                  restart_group: pulumi.Input[Optional[_builtins.str]] = None,
+                 restore: pulumi.Input[Optional[Union['VmRestoreArgs', 'VmRestoreArgsDict', 'outputs.VmRestore']]] = None,
                  rng: pulumi.Input[Optional[Union['VmRngArgs', 'VmRngArgsDict', 'outputs.VmRng']]] = None,
+                 safety_backup: pulumi.Input[Optional[Union['VmSafetyBackupArgs', 'VmSafetyBackupArgsDict', 'outputs.VmSafetyBackup']]] = None,
                  scsi_controller: pulumi.Input[Optional['VmScsiController']] = None,
                  serial_ports: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['VmSerialPortArgs', 'VmSerialPortArgsDict', 'outputs.VmSerialPort']]]]] = None,
                  shared_memory: pulumi.Input[Optional[_builtins.str]] = None,
@@ -1328,7 +1396,7 @@ class Vm(pulumi.CustomResource):
                  watchdog: pulumi.Input[Optional[Union['VmWatchdogArgs', 'VmWatchdogArgsDict', 'outputs.VmWatchdog']]] = None,
                  __props__=None):
         """
-        A QEMU virtual machine on Proxmox VE, blank or cloned.
+        A QEMU virtual machine on Proxmox VE, blank, cloned or restored.
 
         Only what is declared is managed, down to one option of one device. Dropping an input that the provider applied goes back to the template's value, or the default. Only a changed `vmId` replaces the VM.
 
@@ -1338,6 +1406,7 @@ class Vm(pulumi.CustomResource):
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
+        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] absent: The slots that the VM must not have, such as net1, ide2 or scsi3, and ha, whether they came from a template, an import or somebody's hand. A disk follows removedDisks; a volume that is not the VM's own is only detached. Default: none. A removal restarts where dropping that device would.
         :param pulumi.Input[_builtins.bool] acpi: Give the guest ACPI, and with it a power button. Default: true. A change restarts.
         :param pulumi.Input[_builtins.bool] agent: Give the VM a channel to the QEMU guest agent, which reports its addresses. Default: false, or the template's. A change restarts.
         :param pulumi.Input[_builtins.bool] agent_trim: Have the agent trim the disks after a move or migration. Default: false. Never restarts, if agent is on.
@@ -1350,7 +1419,7 @@ class Vm(pulumi.CustomResource):
         :param pulumi.Input['VmBios'] bios: The firmware. ovmf wants an efiDisk. Default: seabios. A change restarts.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] boot_order: The slots to boot from, in order. Default: the disk with an image or the first disk, then the CD drives, then the first NIC. A change restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input[Union['VmCdromArgs', 'VmCdromArgsDict', 'outputs.VmCdrom']]]] cdroms: CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order.
-        :param pulumi.Input[Union['VmCloneArgs', 'VmCloneArgsDict', 'outputs.VmClone']] clone: The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
+        :param pulumi.Input[Union['VmCloneArgs', 'VmCloneArgsDict', 'outputs.VmClone']] clone: The template or VM to clone. A later change touches nothing, unless rebuild is auto. Default: a blank VM.
         :param pulumi.Input[Union['VmCloudInitArgs', 'VmCloudInitArgsDict', 'outputs.VmCloudInit']] cloud_init: What cloud-init sets up in the guest. A NIC address implies it. Default: the template's. Never restarts.
         :param pulumi.Input[_builtins.int] cores: Cores per socket. Default: 1. A change restarts.
         :param pulumi.Input[_builtins.str] cpu_affinity: The host cores to run on, such as 0-3,8. Needs root@pam. Default: any. A change restarts.
@@ -1390,10 +1459,13 @@ class Vm(pulumi.CustomResource):
         :param pulumi.Input[_builtins.str] pool: The pool that the VM is in. Default: none. Never restarts.
         :param pulumi.Input['VmPowerState'] power_state: Whether the VM runs. Default: it is started at creation, then left alone.
         :param pulumi.Input[_builtins.bool] protection: Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
+        :param pulumi.Input['VmRebuild'] rebuild: What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
         :param pulumi.Input['VmRemovedDisks'] removed_disks: What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
         :param pulumi.Input['VmRestart'] restart: Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
         :param pulumi.Input[_builtins.str] restart_group: VMs of one stack and provider with the same group restart one at a time, each ready (waitFor) before the next goes down. A failure stops the roll. Default: none. Never restarts.
+        :param pulumi.Input[Union['VmRestoreArgs', 'VmRestoreArgsDict', 'outputs.VmRestore']] restore: The backup to make the VM from. It never overwrites a guest. It is read at creation only: a later change touches nothing. Default: none.
         :param pulumi.Input[Union['VmRngArgs', 'VmRngArgsDict', 'outputs.VmRng']] rng: A source of entropy for the guest. Default: none. A change restarts.
+        :param pulumi.Input[Union['VmSafetyBackupArgs', 'VmSafetyBackupArgsDict', 'outputs.VmSafetyBackup']] safety_backup: Take a protected backup before a destroy, a replacement, a rebuild or a dropped disk deletes data of this VM. If it fails, nothing is deleted. The backup outlives the stack. Default: none. Never restarts.
         :param pulumi.Input['VmScsiController'] scsi_controller: The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input[Union['VmSerialPortArgs', 'VmSerialPortArgsDict', 'outputs.VmSerialPort']]]] serial_ports: Serial ports by slot, serial0 to serial3. Default: serial0 on a new VM with an image or a Disk, else none. A change restarts.
         :param pulumi.Input[_builtins.str] shared_memory: The size of an ivshmem device, shared with the host. Needs root@pam. Default: none. A change restarts.
@@ -1422,7 +1494,7 @@ class Vm(pulumi.CustomResource):
                  args: Optional[VmArgs] = None,
                  opts: Optional[pulumi.ResourceOptions] = None):
         """
-        A QEMU virtual machine on Proxmox VE, blank or cloned.
+        A QEMU virtual machine on Proxmox VE, blank, cloned or restored.
 
         Only what is declared is managed, down to one option of one device. Dropping an input that the provider applied goes back to the template's value, or the default. Only a changed `vmId` replaces the VM.
 
@@ -1445,6 +1517,7 @@ class Vm(pulumi.CustomResource):
     def _internal_init(__self__,
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
+                 absent: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  acpi: pulumi.Input[Optional[_builtins.bool]] = None,
                  agent: pulumi.Input[Optional[_builtins.bool]] = None,
                  agent_trim: pulumi.Input[Optional[_builtins.bool]] = None,
@@ -1497,10 +1570,13 @@ class Vm(pulumi.CustomResource):
                  pool: pulumi.Input[Optional[_builtins.str]] = None,
                  power_state: pulumi.Input[Optional['VmPowerState']] = None,
                  protection: pulumi.Input[Optional[_builtins.bool]] = None,
+                 rebuild: pulumi.Input[Optional['VmRebuild']] = None,
                  removed_disks: pulumi.Input[Optional['VmRemovedDisks']] = None,
                  restart: pulumi.Input[Optional['VmRestart']] = None,
                  restart_group: pulumi.Input[Optional[_builtins.str]] = None,
+                 restore: pulumi.Input[Optional[Union['VmRestoreArgs', 'VmRestoreArgsDict', 'outputs.VmRestore']]] = None,
                  rng: pulumi.Input[Optional[Union['VmRngArgs', 'VmRngArgsDict', 'outputs.VmRng']]] = None,
+                 safety_backup: pulumi.Input[Optional[Union['VmSafetyBackupArgs', 'VmSafetyBackupArgsDict', 'outputs.VmSafetyBackup']]] = None,
                  scsi_controller: pulumi.Input[Optional['VmScsiController']] = None,
                  serial_ports: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['VmSerialPortArgs', 'VmSerialPortArgsDict', 'outputs.VmSerialPort']]]]] = None,
                  shared_memory: pulumi.Input[Optional[_builtins.str]] = None,
@@ -1530,6 +1606,7 @@ class Vm(pulumi.CustomResource):
                 raise TypeError('__props__ is only valid when passed in combination with a valid opts.id to get an existing resource')
             __props__ = VmArgs.__new__(VmArgs)
 
+            __props__.__dict__["absent"] = absent
             __props__.__dict__["acpi"] = acpi
             __props__.__dict__["agent"] = agent
             __props__.__dict__["agent_trim"] = agent_trim
@@ -1582,10 +1659,13 @@ class Vm(pulumi.CustomResource):
             __props__.__dict__["pool"] = pool
             __props__.__dict__["power_state"] = power_state
             __props__.__dict__["protection"] = protection
+            __props__.__dict__["rebuild"] = rebuild
             __props__.__dict__["removed_disks"] = removed_disks
             __props__.__dict__["restart"] = restart
             __props__.__dict__["restart_group"] = restart_group
+            __props__.__dict__["restore"] = restore
             __props__.__dict__["rng"] = rng
+            __props__.__dict__["safety_backup"] = safety_backup
             __props__.__dict__["scsi_controller"] = scsi_controller
             __props__.__dict__["serial_ports"] = serial_ports
             __props__.__dict__["shared_memory"] = shared_memory
@@ -1614,6 +1694,7 @@ class Vm(pulumi.CustomResource):
             __props__.__dict__["mac_addresses"] = None
             __props__.__dict__["pending_changes"] = None
             __props__.__dict__["status"] = None
+            __props__.__dict__["undeclared"] = None
             __props__.__dict__["volumes"] = None
         super(Vm, __self__).__init__(
             'virt:proxmox:Vm',
@@ -1637,6 +1718,7 @@ class Vm(pulumi.CustomResource):
 
         __props__ = VmArgs.__new__(VmArgs)
 
+        __props__.__dict__["absent"] = None
         __props__.__dict__["acpi"] = None
         __props__.__dict__["addresses"] = None
         __props__.__dict__["agent"] = None
@@ -1696,10 +1778,13 @@ class Vm(pulumi.CustomResource):
         __props__.__dict__["pool"] = None
         __props__.__dict__["power_state"] = None
         __props__.__dict__["protection"] = None
+        __props__.__dict__["rebuild"] = None
         __props__.__dict__["removed_disks"] = None
         __props__.__dict__["restart"] = None
         __props__.__dict__["restart_group"] = None
+        __props__.__dict__["restore"] = None
         __props__.__dict__["rng"] = None
+        __props__.__dict__["safety_backup"] = None
         __props__.__dict__["scsi_controller"] = None
         __props__.__dict__["serial_ports"] = None
         __props__.__dict__["shared_memory"] = None
@@ -1711,6 +1796,7 @@ class Vm(pulumi.CustomResource):
         __props__.__dict__["tablet"] = None
         __props__.__dict__["tags"] = None
         __props__.__dict__["tpm"] = None
+        __props__.__dict__["undeclared"] = None
         __props__.__dict__["usb_devices"] = None
         __props__.__dict__["vcpus"] = None
         __props__.__dict__["vga"] = None
@@ -1729,6 +1815,14 @@ class Vm(pulumi.CustomResource):
             opts: Optional[pulumi.ResourceOptions] = None) -> pulumi.Output[bool]:
         __props__: dict = {}
         return pulumi.runtime.exists_resource(None, 'virt:proxmox:Vm', id, __props__, opts or pulumi.ResourceOptions())
+
+    @_builtins.property
+    @pulumi.getter
+    def absent(self) -> pulumi.Output[Optional[Sequence[_builtins.str]]]:
+        """
+        The slots that the VM must not have, such as net1, ide2 or scsi3, and ha, whether they came from a template, an import or somebody's hand. A disk follows removedDisks; a volume that is not the VM's own is only detached. Default: none. A removal restarts where dropping that device would.
+        """
+        return pulumi.get(self, "absent")
 
     @_builtins.property
     @pulumi.getter
@@ -1838,7 +1932,7 @@ class Vm(pulumi.CustomResource):
     @pulumi.getter
     def clone(self) -> pulumi.Output[Optional['outputs.VmClone']]:
         """
-        The template or VM to clone. It is read at creation only: a later change touches nothing. Default: a blank VM.
+        The template or VM to clone. A later change touches nothing, unless rebuild is auto. Default: a blank VM.
         """
         return pulumi.get(self, "clone")
 
@@ -2203,6 +2297,14 @@ class Vm(pulumi.CustomResource):
         return pulumi.get(self, "protection")
 
     @_builtins.property
+    @pulumi.getter
+    def rebuild(self) -> pulumi.Output[Optional['VmRebuild']]:
+        """
+        What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+        """
+        return pulumi.get(self, "rebuild")
+
+    @_builtins.property
     @pulumi.getter(name="removedDisks")
     def removed_disks(self) -> pulumi.Output[Optional['VmRemovedDisks']]:
         """
@@ -2228,11 +2330,27 @@ class Vm(pulumi.CustomResource):
 
     @_builtins.property
     @pulumi.getter
+    def restore(self) -> pulumi.Output[Optional['outputs.VmRestore']]:
+        """
+        The backup to make the VM from. It never overwrites a guest. It is read at creation only: a later change touches nothing. Default: none.
+        """
+        return pulumi.get(self, "restore")
+
+    @_builtins.property
+    @pulumi.getter
     def rng(self) -> pulumi.Output[Optional['outputs.VmRng']]:
         """
         A source of entropy for the guest. Default: none. A change restarts.
         """
         return pulumi.get(self, "rng")
+
+    @_builtins.property
+    @pulumi.getter(name="safetyBackup")
+    def safety_backup(self) -> pulumi.Output[Optional['outputs.VmSafetyBackup']]:
+        """
+        Take a protected backup before a destroy, a replacement, a rebuild or a dropped disk deletes data of this VM. If it fails, nothing is deleted. The backup outlives the stack. Default: none. Never restarts.
+        """
+        return pulumi.get(self, "safety_backup")
 
     @_builtins.property
     @pulumi.getter(name="scsiController")
@@ -2321,6 +2439,14 @@ class Vm(pulumi.CustomResource):
         A TPM and the disk for its state. Default: none. Any change restarts.
         """
         return pulumi.get(self, "tpm")
+
+    @_builtins.property
+    @pulumi.getter
+    def undeclared(self) -> pulumi.Output[Sequence[_builtins.str]]:
+        """
+        The slots of the devices that the VM has and the program does not declare, and ha likewise, as of the last create, update or refresh.
+        """
+        return pulumi.get(self, "undeclared")
 
     @_builtins.property
     @pulumi.getter(name="usbDevices")

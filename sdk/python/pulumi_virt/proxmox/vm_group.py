@@ -28,6 +28,7 @@ class VmGroupArgs:
                  first_vm_id: pulumi.Input[Optional[_builtins.int]] = None,
                  ipv4_addresses: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  ipv6_addresses: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 name_pattern: pulumi.Input[Optional[_builtins.str]] = None,
                  nic: pulumi.Input[Optional[_builtins.str]] = None,
                  nodes: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None):
         """
@@ -39,8 +40,9 @@ class VmGroupArgs:
         :param pulumi.Input[_builtins.int] first_vm_id: The VMID of the first member; the others count up from it. A change replaces them all. Default: free ones.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] ipv4_addresses: The members' static IPv4 addresses, in order. Each entry is an address such as 10.0.0.11/24, or a range such as 10.0.0.11-10.0.0.19/24. Default: as vm says.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] ipv6_addresses: Like ipv4Addresses, such as 2001:db8::11-2001:db8::19/64. Default: as vm says.
+        :param pulumi.Input[_builtins.str] name_pattern: The names of the members' VMs, with %d for the number, or %02d for two digits: k8s-%02d gives k8s-01. A change renames them and replaces nothing. Default: NAME-1, NAME-2 and so on.
         :param pulumi.Input[_builtins.str] nic: The slot of the NIC that gets those addresses. Its gateway goes in vm.nics. Default: net0.
-        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] nodes: The nodes that the members are pinned to, in turn. A change migrates those whose node it changes. Default: each member is placed as vm says, and those made in one run are spread out.
+        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] nodes: The nodes that the members are pinned to, in turn. Dropping one migrates only the members that are on it; adding one, only those whose turn falls on it; and a new order, none. Default: each member is placed as vm says, and those made in one run are spread out.
         """
         pulumi.set(__self__, "count", count)
         pulumi.set(__self__, "vm", vm)
@@ -52,6 +54,8 @@ class VmGroupArgs:
             pulumi.set(__self__, "ipv4_addresses", ipv4_addresses)
         if ipv6_addresses is not None:
             pulumi.set(__self__, "ipv6_addresses", ipv6_addresses)
+        if name_pattern is not None:
+            pulumi.set(__self__, "name_pattern", name_pattern)
         if nic is not None:
             pulumi.set(__self__, "nic", nic)
         if nodes is not None:
@@ -130,6 +134,18 @@ class VmGroupArgs:
         pulumi.set(self, "ipv6_addresses", value)
 
     @_builtins.property
+    @pulumi.getter(name="namePattern")
+    def name_pattern(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The names of the members' VMs, with %d for the number, or %02d for two digits: k8s-%02d gives k8s-01. A change renames them and replaces nothing. Default: NAME-1, NAME-2 and so on.
+        """
+        return pulumi.get(self, "name_pattern")
+
+    @name_pattern.setter
+    def name_pattern(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "name_pattern", value)
+
+    @_builtins.property
     @pulumi.getter
     def nic(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
@@ -145,7 +161,7 @@ class VmGroupArgs:
     @pulumi.getter
     def nodes(self) -> pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]:
         """
-        The nodes that the members are pinned to, in turn. A change migrates those whose node it changes. Default: each member is placed as vm says, and those made in one run are spread out.
+        The nodes that the members are pinned to, in turn. Dropping one migrates only the members that are on it; adding one, only those whose turn falls on it; and a new order, none. Default: each member is placed as vm says, and those made in one run are spread out.
         """
         return pulumi.get(self, "nodes")
 
@@ -165,6 +181,7 @@ class VmGroup(pulumi.ComponentResource):
                  first_vm_id: pulumi.Input[Optional[_builtins.int]] = None,
                  ipv4_addresses: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  ipv6_addresses: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 name_pattern: pulumi.Input[Optional[_builtins.str]] = None,
                  nic: pulumi.Input[Optional[_builtins.str]] = None,
                  nodes: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  vm: pulumi.Input[Optional[Union['VmGroupVmArgs', 'VmGroupVmArgsDict']]] = None,
@@ -185,8 +202,9 @@ class VmGroup(pulumi.ComponentResource):
         :param pulumi.Input[_builtins.int] first_vm_id: The VMID of the first member; the others count up from it. A change replaces them all. Default: free ones.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] ipv4_addresses: The members' static IPv4 addresses, in order. Each entry is an address such as 10.0.0.11/24, or a range such as 10.0.0.11-10.0.0.19/24. Default: as vm says.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] ipv6_addresses: Like ipv4Addresses, such as 2001:db8::11-2001:db8::19/64. Default: as vm says.
+        :param pulumi.Input[_builtins.str] name_pattern: The names of the members' VMs, with %d for the number, or %02d for two digits: k8s-%02d gives k8s-01. A change renames them and replaces nothing. Default: NAME-1, NAME-2 and so on.
         :param pulumi.Input[_builtins.str] nic: The slot of the NIC that gets those addresses. Its gateway goes in vm.nics. Default: net0.
-        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] nodes: The nodes that the members are pinned to, in turn. A change migrates those whose node it changes. Default: each member is placed as vm says, and those made in one run are spread out.
+        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] nodes: The nodes that the members are pinned to, in turn. Dropping one migrates only the members that are on it; adding one, only those whose turn falls on it; and a new order, none. Default: each member is placed as vm says, and those made in one run are spread out.
         :param pulumi.Input[Union['VmGroupVmArgs', 'VmGroupVmArgsDict']] vm: What every member is like. Its name, by default the group's, is followed by the member's number. Its restartGroup defaults to one for this group.
         """
         ...
@@ -224,6 +242,7 @@ class VmGroup(pulumi.ComponentResource):
                  first_vm_id: pulumi.Input[Optional[_builtins.int]] = None,
                  ipv4_addresses: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  ipv6_addresses: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 name_pattern: pulumi.Input[Optional[_builtins.str]] = None,
                  nic: pulumi.Input[Optional[_builtins.str]] = None,
                  nodes: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  vm: pulumi.Input[Optional[Union['VmGroupVmArgs', 'VmGroupVmArgsDict']]] = None,
@@ -245,6 +264,7 @@ class VmGroup(pulumi.ComponentResource):
             __props__.__dict__["first_vm_id"] = first_vm_id
             __props__.__dict__["ipv4_addresses"] = ipv4_addresses
             __props__.__dict__["ipv6_addresses"] = ipv6_addresses
+            __props__.__dict__["name_pattern"] = name_pattern
             __props__.__dict__["nic"] = nic
             __props__.__dict__["nodes"] = nodes
             if vm is None and not opts.urn:

@@ -2,6 +2,112 @@
 // *** Do not edit by hand unless you're certain you know what you are doing! ***
 
 
+export const BackupCompression = {
+    /**
+     * Fast, and small.
+     */
+    Zstd: "zstd",
+    /**
+     * Slow.
+     */
+    Gzip: "gzip",
+    /**
+     * Fast, and larger.
+     */
+    Lzo: "lzo",
+    /**
+     * Not packed.
+     */
+    Uncompressed: "none",
+} as const;
+
+/**
+ * How a backup in a file storage is packed.
+ */
+export type BackupCompression = (typeof BackupCompression)[keyof typeof BackupCompression];
+
+export const BackupJobCompression = {
+    Zstd: "zstd",
+    Gzip: "gzip",
+    Lzo: "lzo",
+    None: "none",
+} as const;
+
+/**
+ * How a job compresses its backup files.
+ */
+export type BackupJobCompression = (typeof BackupJobCompression)[keyof typeof BackupJobCompression];
+
+export const BackupJobMode = {
+    /**
+     * The guest keeps running.
+     */
+    Snapshot: "snapshot",
+    /**
+     * The guest is paused for a while.
+     */
+    Suspend: "suspend",
+    /**
+     * The guest is shut down, and started again.
+     */
+    Stop: "stop",
+} as const;
+
+/**
+ * How a job backs up a running guest.
+ */
+export type BackupJobMode = (typeof BackupJobMode)[keyof typeof BackupJobMode];
+
+export const BackupJobNotificationMailOn = {
+    Always: "always",
+    Failure: "failure",
+} as const;
+
+/**
+ * After which runs a job sends mail.
+ */
+export type BackupJobNotificationMailOn = (typeof BackupJobNotificationMailOn)[keyof typeof BackupJobNotificationMailOn];
+
+export const BackupJobNotificationMode = {
+    /**
+     * Mail to mailTo if there is any, and else the notification system.
+     */
+    Auto: "auto",
+    /**
+     * Only mail to mailTo.
+     */
+    LegacySendmail: "legacy-sendmail",
+    /**
+     * The matchers and targets under Datacenter > Notifications.
+     */
+    NotificationSystem: "notification-system",
+} as const;
+
+/**
+ * Which way a job reports its runs.
+ */
+export type BackupJobNotificationMode = (typeof BackupJobNotificationMode)[keyof typeof BackupJobNotificationMode];
+
+export const BackupMode = {
+    /**
+     * The guest runs on. With the guest agent, its file systems are frozen for a moment.
+     */
+    Snapshot: "snapshot",
+    /**
+     * The guest is paused first.
+     */
+    Suspend: "suspend",
+    /**
+     * The guest is shut down, and started again.
+     */
+    Stop: "stop",
+} as const;
+
+/**
+ * How a running guest is backed up.
+ */
+export type BackupMode = (typeof BackupMode)[keyof typeof BackupMode];
+
 export const DiskFormat = {
     /**
      * Any storage.
@@ -428,6 +534,22 @@ export const VmPowerState = {
  * Whether a VM runs.
  */
 export type VmPowerState = (typeof VmPowerState)[keyof typeof VmPowerState];
+
+export const VmRebuild = {
+    /**
+     * Leave the disks as they are.
+     */
+    Never: "never",
+    /**
+     * Swap the disks that came from it for fresh copies, with one restart. Their data is deleted once the new system is ready.
+     */
+    Auto: "auto",
+} as const;
+
+/**
+ * What a changed clone or image does to a VM that exists.
+ */
+export type VmRebuild = (typeof VmRebuild)[keyof typeof VmRebuild];
 
 export const VmRemovedDisks = {
     /**
