@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	pt "github.com/pulumivirt/pulumi-virt/provider/internal/providertest"
 	sim "github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim"
 )
@@ -137,10 +139,10 @@ func TestEveryMarkOnProxmoxIsPinned(t *testing.T) {
 				destroyWhatIsLeft(t, cluster)
 				restartWithoutTags(t, cluster)
 				rebuildOne(t, cluster)
-				backUpOne(t, cluster)
+				safetyIDs := backUpOne(t, cluster)
 
 				require.Regexp(t, `^100-[0-9a-f]{8}$`, diskID)
-				checkGolden(t, "marks-proxmox.txt", m.lines(strings.TrimPrefix(diskID, "100-"), "TOKEN"))
+				checkGolden(t, "marks-proxmox.txt", m.lines(strings.TrimPrefix(diskID, "100-"), "TOKEN", safetyIDs[0], "ROUND1", safetyIDs[1], "ROUND2"))
 			})
 		})
 	}
@@ -195,18 +197,28 @@ func rebuildOne(t *testing.T, cluster *sim.Cluster) {
 }
 
 // backUpOne takes a Backup of a VM, and safety backups before it loses a disk and before it is destroyed.
-func backUpOne(t *testing.T, cluster *sim.Cluster) {
+// It returns the ids that those two must have, which depend on the cluster's identity and the VM's generation.
+func backUpOne(t *testing.T, cluster *sim.Cluster) (safetyIDs []string) {
+	const uuid = "aaaaaaaa-bbbb-cccc-dddd-eeeeeeeeeeee"
 	stack := proxmoxStack(t, cluster)
 	inputs := props{
 		"vmId": 303, "node": "pve1", "powerState": "stopped", "safetyBackup": props{"storage": "nas1"}, "removedDisks": "delete",
-		"smbios": props{"uuid": "aaaaaaaa-bbbb-cccc-dddd-eeeeeeeeeeee"},
+		"smbios": props{"uuid": uuid},
 		"disks":  props{"scsi0": drive("cephpool", "1G"), "scsi1": drive("cephpool", "1G")},
 	}
 	applyEdits(t, stack, []program{
 		{"safe": declare("proxmox:Vm", inputs), "nightly": declare("proxmox:Backup", props{"vmId": output("safe", "vmId"), "storage": "nas1"})},
 		{"safe": declare("proxmox:Vm", inputs, props{"disks": props{"scsi0": drive("cephpool", "1G")}})},
 	})
+	vm, _ := cluster.VM(303)
+	generation := vm.Config["vmgenid"]
+	var stored struct{ Record struct{ Cluster string } }
+	require.NoError(t, json.Unmarshal([]byte(stack.Output("safe", "__virt").(string)), &stored))
 	require.NoError(t, stack.Destroy().Err())
+	for _, round := range []string{"1", "2"} {
+		safetyIDs = append(safetyIDs, lifecycle.Hash(stored.Record.Cluster, uuid, lifecycle.Hash(strings.ToUpper(generation)), round))
+	}
+	return safetyIDs
 }
 
 // destroyWhatIsLeft destroys a VM that was deleted by hand while its volumes could not be freed.

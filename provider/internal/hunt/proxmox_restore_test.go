@@ -60,7 +60,7 @@ func (c *cluster) compareRestored(vm sim.VM, inputs props, differ func(string, .
 
 func editBackupJob(u *user, d *dice) string {
 	name := "job1"
-	inputs := props{"name": "job-" + u.label + fmt.Sprint(d.roll(2)), "schedule": "02:00", "storage": "nas1", "keep": pick(d, props{"all": true}, props{"last": 9})}
+	inputs := props{"name": fmt.Sprint("job-", strings.Fields(u.label)[0], d.roll(2)), "schedule": "02:00", "storage": "nas1", "keep": pick(d, props{"all": true}, props{"last": 9})}
 	if d.oneIn(2) {
 		inputs["all"] = true
 	} else {

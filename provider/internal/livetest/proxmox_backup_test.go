@@ -49,7 +49,7 @@ func (w *pve) watchBackups() func() []string {
 
 func TestProxmoxBackupIsTakenChangedImportedAndDeleted(t *testing.T) {
 	onProxmox(t, func(t *testing.T, w *pve) {
-		backups, p := w.watchBackups(), w.booting()
+		backups, p := w.watchBackups(), w.booting(pt.Props{"name": pveMark + "-backed-up"})
 		backup := func(inputs pt.Props) pt.Resource {
 			return pt.Resource{Type: "virt:proxmox:Backup", Inputs: overlaid(pt.Props{"vmId": pt.Ref{Resource: "vm", Output: "vmId"}, "storage": w.fileStorage}, inputs)}
 		}

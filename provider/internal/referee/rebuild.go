@@ -56,8 +56,9 @@ func Boot(g *Guest, slots Slots) {
 
 // isOutdated reports whether the program asks for a fresh copy of the data in a slot.
 func (a *Actor) isOutdated(slot string, data *Data) bool {
-	// Nobody knows where the disks of an imported VM came from.
-	hasOrigin := data.origin != "" || (a.Resource.Existing && data.maker == nil)
+	// Nobody knows where the disks of an imported or a restored VM came from.
+	isRestored := data.maker != nil && data.maker.Verb == Create && data.maker.Inputs["restore"] != nil
+	hasOrigin := data.origin != "" || (a.Resource.Existing && data.maker == nil) || isRestored
 	return a.rebuilds() && hasOrigin && a.originOf(slot) != "" && a.originOf(slot) != data.origin
 }
 

@@ -59,23 +59,26 @@ func (s *planInput) declaredOrigins() Origins {
 // originBy returns what a key of [Record.Origins] is made from, if the VM was made as some inputs say.
 func (s *planInput) originBy(origins Origins, key string) originID {
 	addedByUs := slices.Contains(slices.Collect(maps.Values(s.record.Applied)), key)
-	// Nothing tells which disks of an imported VM are its template's.
-	inherited := key == pathClone || ((s.record.Baseline.IsDisk(key) || s.record.Imported) && !addedByUs)
+	// Nothing tells which disks of an imported or restored VM are its template's.
+	inherited := key == pathClone || ((s.record.Baseline.IsDisk(key) || s.hasUnknownPast()) && !addedByUs)
 	if origins.Images[key] != "" || !inherited {
 		return imageID(origins.Images[key])
 	}
 	return cloneID(origins.Clone)
 }
 
-// realOrigin returns what a disk, or the VM, has really come from. After an import that is unknown until
+// realOrigin returns what a disk, or the VM, has really come from. After an import or a restore that is unknown until
 // an update has declared it, and a VM that is being created has nothing to be compared with.
 func (s *planInput) realOrigin(key string) (id originID, known bool) {
 	if id, ok := s.record.Origins[key]; ok {
 		return id, true
 	}
 	id = s.originBy(s.spec.Former, key)
-	return id, id != "" || (!s.record.Imported && !s.record.Creating)
+	return id, id != "" || (!s.hasUnknownPast() && !s.record.Creating)
 }
+
+// hasUnknownPast reports a VM whose disks were filled before we knew it.
+func (s *planInput) hasUnknownPast() bool { return s.record.Imported || s.record.Restored != "" }
 
 // keepOrigins notes the origins that state is about to forget, because it will have the program's inputs whatever the update does.
 func (s *planInput) keepOrigins(stored Record) {

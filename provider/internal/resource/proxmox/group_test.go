@@ -171,7 +171,7 @@ func TestAMembersMessagesNameTheGroupsInputs(t *testing.T) {
 
 		w.up(members(1, "1", props{"nics": props{"net0": props{}}}))
 		said := w.Preview(members(1, "1", props{"clone": props{"vmId": 9000}, "cores": pt.Unknown{}, "memory": "3G"})).Said()
-		for _, phrase := range []string{"vm.clone to the replaceOnChanges", "runs: vm.cores.", "set vm.absent: [net0]", "restart, for: memory"} {
+		for _, phrase := range []string{"set vm.rebuild: auto", "runs: vm.cores.", "set vm.absent: [net0]", "restart, for: memory"} {
 			assert.Contains(t, said, phrase)
 		}
 		w.destroy()

@@ -130,8 +130,9 @@ func (w *world) probe(probe string) string {
 	case "pool":
 		return fmt.Sprint(w.cluster.Inventory().Pools, " ", w.poolComment(w.Get(subject).ID))
 	case "backup":
-		require.Len(w.t, w.cluster.Backups(), 1)
-		b := w.cluster.Backups()[0]
+		taken := slices.DeleteFunc(w.cluster.Backups(), func(b sim.Backup) bool { return b.ID == stockedBackup || b.ID == otherStockedBackup })
+		require.Len(w.t, taken, 1)
+		b := taken[0]
 		return fmt.Sprintf("%s boots=%d protected=%t %s", b.ID, w.guest(b.VMID).Boots, b.Protected, b.Notes)
 	case "snapshot":
 		vmid := w.Output(subject, "vmId").(int)

@@ -401,3 +401,17 @@ func TestASafetyBackupHoldsTheSystemThatARebuildDeletes(t *testing.T) {
 		assert.Equal(t, "used", backups[0].Disks["scsi0"].Token)
 	})
 }
+
+func TestARebuildLeavesOutATemplatesDiskThatIsAbsent(t *testing.T) {
+	withOrigins(t, func(w *world) {
+		w.addTemplate(9020, "with-swap", sim.Guest{}, "scsi3", "cephpool:1")
+		w.upUsed(one(clonedFrom("debian-13"), rebuilds))
+		w.refused(one(clonedFrom("with-swap"), rebuilds), "List scsi3 in absent")
+
+		p := one(clonedFrom("with-swap"), rebuilds, absent("scsi3"))
+		w.up(p)
+		w.requireRunsOn("with-swap")
+		assert.NotContains(t, w.vm("vm").Config, "scsi3")
+		w.end(p)
+	})
+}

@@ -2,6 +2,7 @@ package proxmox_test
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -50,7 +51,9 @@ func (w *world) destroyButBackups() pt.Result {
 	require.NoError(w.t, result.Err())
 	want := w.found.Volumes
 	for _, backup := range w.cluster.Backups() {
-		want = append(want, strings.TrimSuffix(backup.ID+" on "+backup.Node, " on "))
+		if listed := strings.TrimSuffix(backup.ID+" on "+backup.Node, " on "); !slices.Contains(want, listed) {
+			want = append(want, listed)
+		}
 	}
 	require.ElementsMatch(w.t, want, w.cluster.Inventory().Volumes)
 	require.Equal(w.t, w.found.Guests, w.cluster.Inventory().Guests)
