@@ -44,6 +44,13 @@ func (a *Actor) Fill(data *Data, image string) {
 	}
 }
 
+// Restore notes that data has come back from a backup of some other data, and so has its origin.
+func Restore(data, from *Data) {
+	mu.Lock()
+	defer mu.Unlock()
+	data.origin = from.origin
+}
+
 // Boot notes that a guest starts with some data.
 func Boot(g *Guest, slots Slots) {
 	mu.Lock()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/flock"
 )
@@ -225,6 +226,7 @@ func (c *Cluster) Restore(id int) error {
 			}
 			vol := p.volumes().allocate(source.store, id, name, source.format, source.size)
 			vol.written = source.written
+			referee.Restore(vol.judged, source.judged)
 			vol.token, v.conf[key] = source.token, onVolume(v.drive(key), vol).String()
 		}
 	})

@@ -18,7 +18,11 @@ const seedCopyPatience = 30 * time.Second
 // Destroy removes a VM from any state, and succeeds only after confirming that it and its volumes are gone.
 func (driver *Driver) Destroy(ctx context.Context, spec *Spec, record Record) error {
 	j := driver.newJob(spec, record)
-	return j.common.Destroy(ctx, vmExtras{j})
+	err := j.common.Destroy(ctx, vmExtras{j})
+	if err == nil {
+		j.warnOfStrayStagingVM(ctx)
+	}
+	return err
 }
 
 // vmExtras is what a VM has besides its own volumes: Disks, seeds, and the staging VM of a rebuild.

@@ -30,6 +30,7 @@ func (driver *Driver) refresh(ctx context.Context, spec *Spec, record Record) (O
 	if errors.Is(err, cluster.ErrGone) {
 		j.common.WarnOfOrphanedVolumes(ctx, err)
 		j.warnOfOrphanedSeeds(ctx)
+		j.warnOfStrayStagingVM(ctx)
 		return Outcome{}, nil
 	}
 	if err != nil {
@@ -44,6 +45,7 @@ func (driver *Driver) refresh(ctx context.Context, spec *Spec, record Record) (O
 		return Outcome{}, err
 	}
 	j.warnOfMissingDisks(ctx)
+	j.warnOfStrayStagingVM(ctx)
 	return j.observe(ctx)
 }
 

@@ -169,6 +169,9 @@ func (p *rebuildPlanner) planOldData() {
 		p.noteChanged(slot)
 		p.onceReady = append(p.onceReady, freeVolume{Loss: replacedData(slot, volume, p.outdated[slot]), volume: volume})
 	}
+	if p.spec.Policy.Waits() && !p.Guest.IsRunning() && p.WantedPower() == lifecycle.Running {
+		p.onceReady = append(p.onceReady, lifecycle.Action[*job]{Disrupts: true, What: "if the new system is not ready, restart with the old disks"})
+	}
 	if p.spec.Policy.Waits() {
 		p.Notef("first-boot setup runs again, SSH host keys included. If the new system is not ready within waitTimeout, the old disks go back")
 	} else {

@@ -6,7 +6,9 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
@@ -75,14 +77,36 @@ func (j *job) readNewTemplate(ctx context.Context) (err error) {
 func (j *job) checkNewDisks(ctx context.Context, preview bool) (input.Problems, error) {
 	for _, step := range j.plan().Steps {
 		if s, ok := step.(copyNewDisks); ok {
-			err := j.newStagingJob(s.outdated).prepareCreate(ctx, preview)
+			staging := j.newStagingJob(s.outdated)
+			err := staging.prepareCreate(ctx, preview)
 			if problems, refused := errors.AsType[input.Problems](err); refused {
 				return problems, nil
+			} else if err != nil {
+				return nil, err
 			}
-			return nil, err
+			return j.checkHandOver(ctx, staging, s.outdated)
 		}
 	}
 	return nil, nil
+}
+
+// checkHandOver refuses a new disk that the server would not hand to a replicated VM, even on shared storage (move_vm_disk in API2/Qemu.pm).
+func (j *job) checkHandOver(ctx context.Context, staging *job, outdated map[string]originID) (problems input.Problems, _ error) {
+	if len(j.Inventory.ReplicableVolumes(j.Guest.Node, j.Guest.OwnVolumes())) == 0 {
+		return nil, nil
+	}
+	jobs, err := j.cluster.Replications(ctx, j.Guest.VMID)
+	if len(jobs) == 0 {
+		return nil, err
+	}
+	for _, slot := range input.SortedKeys(outdated) {
+		name := cmp.Or(staging.spec.Value(slot, cluster.OptionStorage), cluster.StorageOf(staging.Guest.Live.Volume(slot)))
+		if traits := j.Inventory.Storages[j.Target][name].Traits(); traits.Known && !traits.Replicates {
+			problems.Addf(askedBy(slot, outdated[slot]), "%s cannot be rebuilt on storage %s, because replication job %s could not copy it. "+
+				"Put that disk on a ZFS storage, remove the job first, or replace the VM", slot, name, jobs[0].ID)
+		}
+	}
+	return problems, nil
 }
 
 // copyNewDisks makes the staging VM, while the old system runs.
@@ -155,13 +179,17 @@ func (dropStagingVM) Apply(ctx context.Context, j *job) error {
 }
 
 // stagingRecords returns the record of this operation's staging VM, or else looks for those of earlier runs.
-func (j *job) stagingRecords(ctx context.Context) (records []Record, err error) {
+func (j *job) stagingRecords(ctx context.Context) ([]Record, error) {
 	if staging := j.rebuild.staging; j.rebuild.begun {
 		if staging == nil || staging.record.VMID == 0 {
 			return nil, nil
 		}
 		return []Record{*staging.record}, nil
 	}
+	return j.findStagingVMs(ctx)
+}
+
+func (j *job) findStagingVMs(ctx context.Context) (records []Record, err error) {
 	matches, err := j.driver.manager.Find(ctx, guest.Query{Name: j.stagingName(), Unfinished: new(true)})
 	if err != nil {
 		return nil, err
@@ -204,4 +232,19 @@ func (s *planInput) hasStagingVM() bool {
 	}
 	_, stage := s.rebuildStage()
 	return stage == copying
+}
+
+// warnOfStrayStagingVM names a staging VM of which no note tells, because the rebuilt VM or its notes are gone.
+// It is not deleted, since a later guest with the VMID may be in a rebuild of its own.
+func (j *job) warnOfStrayStagingVM(ctx context.Context) {
+	inv, err := j.cluster.Inventory(ctx)
+	hasItsName := func(entry cluster.ListedGuest) bool { return entry.Name == j.stagingName() }
+	if err != nil || j.hasStagingVM() || !slices.ContainsFunc(slices.Collect(maps.Values(inv.Guests)), hasItsName) {
+		return
+	}
+	records, _ := j.findStagingVMs(ctx) // getVms finds what cannot be asked now.
+	for _, record := range records {
+		lifecycle.Warnf(ctx, "VM %d (%s) on %s has the new disks of a rebuild that was cut short. Unless another stack is rebuilding a VM %d, delete it by hand",
+			record.VMID, j.stagingName(), record.Node, j.record.VMID)
+	}
 }

@@ -1,12 +1,16 @@
 package proxmox_test
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	pt "github.com/pulumivirt/pulumi-virt/provider/internal/providertest"
 )
 
 // rebuildKills has a request in each stage of a rebuild: the copy, the hand-over, the shutdown and the start on the new disk.
@@ -83,4 +87,25 @@ func TestTheNoteOfARebuildCannotFreeAKeptDisk(t *testing.T) {
 		assert.NotContains(t, w.vm("vm").Config, "description")
 		w.end(p)
 	})
+}
+
+func TestAStagingVMThatNoNoteTellsOfIsNamed(t *testing.T) {
+	for name, lose := range map[string]func(*world){
+		"the VM is deleted":         func(w *world) { w.loseByHand(100) },
+		"its notes are overwritten": func(w *world) { w.setByHand(100, "description", "mine") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			for _, command := range []func(*world) pt.Result{
+				func(w *world) pt.Result { return w.Refresh() }, func(w *world) pt.Result { return w.Destroy() },
+			} {
+				withOrigins(t, func(w *world) {
+					w.up(one(clonedFrom("debian-12"), rebuilds))
+					w.killAt("POST clone", one(clonedFrom("debian-13"), rebuilds))
+					time.Sleep(time.Minute)
+					lose(w)
+					assert.Contains(t, fmt.Sprint(command(w).Warnings), "VM 101 (pulumi-rebuild-100)")
+				})
+			}
+		})
+	}
 }

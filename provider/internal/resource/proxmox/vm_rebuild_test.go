@@ -415,3 +415,29 @@ func TestARebuildLeavesOutATemplatesDiskThatIsAbsent(t *testing.T) {
 		w.end(p)
 	})
 }
+
+func TestAReplicatedVMIsRebuiltOnlyOnStorageThatReplicates(t *testing.T) {
+	simulate(t, withStorages(zfsTank), func(w *world) {
+		w.addTemplate(9013, "debian-13", sim.Guest{})
+		on := func(storage string) props {
+			return disks(props{"scsi0": props{"storage": storage}, "scsi1": props{"storage": "tank", "size": "1G"}})
+		}
+		w.upUsed(one(clonedFrom("debian-12"), rebuilds, on("cephpool")))
+		w.replicate("pve2")
+		w.refused(one(clonedFrom("debian-13"), rebuilds, on("cephpool")), "clone: ", "replication job 100-0", "ZFS")
+		w.up(one(clonedFrom("debian-13"), rebuilds, on("tank")))
+		w.requireRunsOn("debian-13")
+		w.destroy()
+	})
+}
+
+func TestTheRebuildOfAVMThatIsToStartWarnsThatItMayBeRestarted(t *testing.T) {
+	withOrigins(t, func(w *world) {
+		w.upUsed(one(clonedFrom("debian-12"), rebuilds, props{"powerState": "stopped"}))
+		p := one(clonedFrom("broken"), rebuilds, props{"powerState": "running"})
+		assert.Contains(t, fmt.Sprint(w.Preview(p).Warnings), "restart with the old disks")
+		w.fails(w.Up(p), "The old disks are back")
+		w.requireRunsOn("used")
+		w.destroy()
+	})
+}
