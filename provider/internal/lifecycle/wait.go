@@ -94,7 +94,7 @@ func TimedOut(err error) bool {
 // A passing failure of poll (see [Class]) is waited through.
 func Wait(ctx context.Context, a Awaited, poll func(context.Context) (Seen, error)) error {
 	start := time.Now()
-	lastAnswer, lastSeen := start, ""
+	lastAnswer, lastSeen, overdue := start, "", false
 	shown := "\x00" // No state is like this, so the first one is always shown.
 	giveUp := func(cause error) error {
 		return &TimeoutError{Awaited: a, Waited: time.Since(start), LastSeen: lastSeen, Cause: cause}
@@ -118,7 +118,11 @@ func Wait(ctx context.Context, a Awaited, poll func(context.Context) (Seen, erro
 
 		waited := time.Since(start)
 		if a.Timeout > 0 && waited >= a.Timeout {
-			return giveUp(nil)
+			// One request that is lost can use up the whole time, and says nothing of the event.
+			if err == nil || overdue {
+				return giveUp(nil)
+			}
+			overdue = true
 		}
 		if waited >= quietStart && lastSeen != shown {
 			shown = lastSeen

@@ -3,6 +3,7 @@ package sweep
 import (
 	"fmt"
 	"maps"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -50,6 +51,7 @@ func (r *trialRun) unlockIfAdvised() {
 var (
 	twinWarning  = regexp.MustCompile(`.*(?:that is its twin|a killed run may have left it).*`)
 	fileAdvice   = regexp.MustCompile(`(\S+)(?: on \w+)? is left alone.*Delete it if no stack has it`)
+	jobAdvice    = regexp.MustCompile(`put the new VMID in the place of \d+ in backup job (\w+)`)
 	importAdvice = regexp.MustCompile("`pulumi import \\S+ NAME (\\S+)`|image (\\d+) is named .* import that image")
 )
 
@@ -57,7 +59,8 @@ var (
 // create, and the up names what that made, it imports or deletes that as advised.
 func (r *trialRun) mendTwin(up pt.Result, err error) error {
 	warning := twinWarning.FindString(fmt.Sprint(up.Said(), "\n", err))
-	if r.fault != death || !r.at.last || warning == "" || !r.admit(twin) {
+	endsCreate := r.at.last || r.at.String() == r.endOfCreate
+	if r.fault != death || !endsCreate || warning == "" || !r.admit(twin) {
 		return err
 	}
 	if advice := importAdvice.FindStringSubmatch(warning); advice != nil {
@@ -71,6 +74,11 @@ func (r *trialRun) mendTwin(up pt.Result, err error) error {
 	} else {
 		if len(r.made) != 1 || !regexp.MustCompile(fmt.Sprintf(`\b%d\b`, r.made[0])).MatchString(warning) {
 			return fmt.Errorf("the killed run made the VMs %v, and the warning is: %s", r.made, warning)
+		}
+		if job := jobAdvice.FindStringSubmatch(warning); job != nil {
+			if _, err := r.world.(*cluster).Do(http.MethodPut, "/cluster/backup/"+job[1], map[string]string{"vmid": r.stack.Get("web").ID}); err != nil {
+				return err
+			}
 		}
 		r.world.deleteByHand(r.made[0])
 	}

@@ -100,7 +100,8 @@ func backupJobScenarios() []scenario {
 		},
 		{
 			name: "Vm in a job is replaced and deleted", allowed: append(ofACreate, namedVolumes), before: []program{replacement(false, 1)},
-			byHand: putInJob, after: replacement(false, 2), want: []string{"job theirs vmid: web", "web cores: 2"},
+			endOfCreate: "PUT /nodes/pve1/qemu/102/config #1",
+			byHand:      putInJob, after: replacement(false, 2), want: []string{"job theirs vmid: web", "web cores: 2"},
 		},
 	}
 }

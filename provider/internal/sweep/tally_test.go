@@ -99,8 +99,8 @@ type limits struct {
 
 var (
 	proxmoxLimits = limits{
-		minRequests: 1580, minCases: 11000, maxNotReached: 20,
-		maxExceptions: map[exception]int{twin: 30, rootsUnlock: 3, namedVolumes: 30, secondRestart: 62},
+		minRequests: 2650, minCases: 19000, maxNotReached: 20,
+		maxExceptions: map[exception]int{twin: 50, rootsUnlock: 3, namedVolumes: 33, secondRestart: 85, secondRebuild: 4},
 	}
 	openNebulaLimits = limits{
 		minRequests: 215, minCases: 1550, maxNotReached: 5,

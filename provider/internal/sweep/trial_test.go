@@ -75,6 +75,8 @@ type scenario struct {
 	starts string
 	// startsTwice is set if it starts that VM a second time, to go back.
 	startsTwice bool
+	// endOfCreate is the last write of a replacement's create, which is not the operation's last.
+	endOfCreate string
 	// allowed lists the exceptions that cases of this scenario may end in. Any other is a breach.
 	allowed []exception
 	// tamper stands between the provider and the server.
@@ -268,6 +270,10 @@ func (r *trialRun) operate() (result pt.Result) {
 	select {
 	case result = <-done:
 	case <-r.killed:
+		// No preview can foresee that a rebuild's last write is yet to arrive, and no real one begins so soon.
+		if r.at.last && slices.Contains(r.allowed, secondRebuild) {
+			time.Sleep(100 * time.Millisecond)
+		}
 	}
 	synctest.Wait()
 	return result
@@ -281,7 +287,7 @@ func (r *trialRun) play() error {
 	}
 	result := r.operate()
 	r.failed = result.Err() != nil || (r.struck && r.fault == death)
-	r.creates = slices.Contains(slices.Collect(maps.Values(result.Ops)), "create")
+	r.creates = slices.ContainsFunc(slices.Collect(maps.Values(result.Ops)), func(op string) bool { return op == "create" || op == "replace" })
 	r.made = slices.DeleteFunc(r.world.vms(), func(id int) bool { return slices.Contains(vms, id) })
 	r.operation, r.firstStarts = result, r.world.starts()
 	if !r.failed {

@@ -2,6 +2,7 @@ package guest
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"slices"
 
@@ -25,8 +26,12 @@ type backupJobs struct {
 	former collections.Table[string, map[string]int]
 }
 
-// isRefusal reports that the server has said no, and will again.
-func isRefusal(err error) bool {
+// mayGoOnAfter reports whether a failed edit of a job is only worth a warning. If a replacement is to get a place
+// in the job, that holds only for a missing privilege: after any other failure, the next run can still see to it.
+func mayGoOnAfter(err error, handsOver bool) bool {
+	if handsOver {
+		return api.IsForbidden(err)
+	}
 	return api.IsFromServer(err) && lifecycle.ClassOf(err) == lifecycle.Permanent
 }
 
@@ -42,6 +47,17 @@ func (b *backupJobs) any(ctx context.Context, matches func(cluster.BackupJob) bo
 	return slices.ContainsFunc(jobs, matches), err
 }
 
+// describeThoseWith has a sentence for each job in which a twin has taken the place that is due to the new guest.
+func (b *backupJobs) describeThoseWith(ctx context.Context, twin int) (text string) {
+	_, _ = b.any(ctx, func(job cluster.BackupJob) bool { // It is only advice.
+		if job.Names(twin) {
+			text += fmt.Sprintf(". Before that, put the new VMID in the place of %d in %s", twin, job)
+		}
+		return false
+	})
+	return text
+}
+
 func (b *backupJobs) takeTurn(ctx context.Context) (release func(), err error) {
 	return b.turns.Queue(ctx, "", 1, "another guest's change of the backup jobs")
 }
@@ -51,7 +67,7 @@ func (b *backupJobs) isDeclared(job cluster.BackupJob) bool {
 }
 
 // edit brings every job to what an editor makes of it. It returns the jobs as they are then, and the server's refusals by job.
-func (b *backupJobs) edit(ctx context.Context, editor jobEditor) (jobs []cluster.BackupJob, refusals map[string]error, err error) {
+func (b *backupJobs) edit(ctx context.Context, handsOver bool, editor jobEditor) (jobs []cluster.BackupJob, refusals map[string]error, err error) {
 	release, err := b.takeTurn(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -67,7 +83,7 @@ func (b *backupJobs) edit(ctx context.Context, editor jobEditor) (jobs []cluster
 			}
 			plan.Add(lifecycle.Action[*backupJobs]{What: "update " + job.String(), Do: func(ctx context.Context, b *backupJobs) error {
 				err := b.put(ctx, job, params)
-				if isRefusal(err) {
+				if mayGoOnAfter(err, handsOver) {
 					refusals[job.ID] = err
 					return nil
 				}
@@ -91,7 +107,7 @@ func (j *Job) JoinBackupJobs(ctx context.Context) error {
 	if err != nil || !concerned {
 		return err
 	}
-	jobs, refusals, err := b.edit(ctx, func(job cluster.BackupJob) cluster.BackupJob {
+	jobs, refusals, err := b.edit(ctx, true, func(job cluster.BackupJob) cluster.BackupJob {
 		if b.isDeclared(job) {
 			return a.unmark(job)
 		}

@@ -167,7 +167,7 @@ func (t *teardown) inspectLiving(ctx context.Context) (err error) {
 	changing := t.Guest.IsBusy() || slices.ContainsFunc(t.tasks, func(task api.UPID) bool { return !t.Guest.Kind.Does(task, "shutdown", "reboot") })
 	if t.Guest.Effective().IsOn("protection") || (!t.checked && !changing) {
 		if err := t.check(ctx); err != nil {
-			return err
+			return t.unlessChanging(ctx, err)
 		}
 		t.checked = true
 	}
@@ -179,6 +179,18 @@ func (t *teardown) inspectLiving(ctx context.Context) (err error) {
 		return err
 	}
 	return t.inspectVolumes(ctx)
+}
+
+// unlessChanging holds a refusal back if the guest was read in the middle of a change, whose task began after we had looked for tasks.
+func (t *teardown) unlessChanging(ctx context.Context, refusal error) error {
+	if len(t.Guest.Pending) == 0 {
+		return refusal
+	}
+	_, _ = t.job.guests.AwaitTasks(ctx, t.Guest) // The refusal stands if we cannot ask.
+	if changed, err := t.job.guests.ChangedSince(ctx, t.Guest); changed && err == nil {
+		return lifecycle.Classify(lifecycle.Busy, fmt.Errorf("%s has changed since it was read", t.Guest))
+	}
+	return refusal
 }
 
 // inspectVolumes adds the volumes that the config and the snapshots name to those that must go.

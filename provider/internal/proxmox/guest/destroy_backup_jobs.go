@@ -54,7 +54,7 @@ func (t *teardown) leaveBackupJobs(ctx context.Context) error {
 		t.leftJobs = err == nil
 		return err
 	}
-	jobs, refusals, err := b.edit(ctx, t.departed)
+	jobs, refusals, err := b.edit(ctx, t.departure.handsOver(), t.departed)
 	if err != nil {
 		return err
 	}

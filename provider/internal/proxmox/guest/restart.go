@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -24,7 +25,7 @@ func (s *State) GroupTag() string {
 // TakeDown is the first half of a restart, in the guest's turn. Without offline work it may be a reboot, which is both halves.
 func (j *Job) TakeDown(ctx context.Context, offlineWork bool) error {
 	// A guest that is still marked from an earlier run is the one that its group waits for.
-	wasMarked := j.Guest.RestartTag != ""
+	wasMarked, pending := j.Guest.RestartTag != "", j.Guest.Pending
 	if !wasMarked {
 		if err := j.turn.Take(ctx, j.Guest.String(), j.stragglers); err != nil {
 			return err
@@ -32,6 +33,9 @@ func (j *Job) TakeDown(ctx context.Context, offlineWork bool) error {
 	}
 	if err := j.SetRestartTag(ctx, cmp.Or(j.Guest.RestartTag, j.GroupTag())); err != nil {
 		return err
+	}
+	if !maps.Equal(pending, j.Guest.Pending) {
+		return nil // An unplug that a killed run had begun has ended, say. The next plan tells whether a restart is still needed.
 	}
 	if !wasMarked {
 		if err := j.guests.ReadStatus(ctx, j.Guest); err != nil || !j.Guest.IsRunning() {

@@ -58,6 +58,7 @@ func (s *unfinishedSearch) inherited(ctx context.Context) cluster.Config {
 // choose picks the candidate to resume, refuses those that are in the way, and warns of the rest.
 func (s *unfinishedSearch) choose(ctx context.Context, candidates []*cluster.Guest) (unfinished *cluster.Guest, problems input.Problems) {
 	var twins []string
+	var jobs string
 	inherited := s.inherited(ctx)
 	for _, guest := range candidates {
 		isOurs := guest.Marker == cluster.MarkerFor(s.spec.Owner, guest.VMID)
@@ -79,11 +80,12 @@ func (s *unfinishedSearch) choose(ctx context.Context, candidates []*cluster.Gue
 			lifecycle.Warnf(ctx, "%s: %s on %s runs with %s too. If this resource was renamed, give it an alias", path, guest, guest.Node, shared)
 		case hasOurName:
 			twins = append(twins, strings.TrimSpace(fmt.Sprintf("%d on %s %s", guest.VMID, guest.Node, s.declared.FilesOf(guest))))
+			jobs += s.manager.backupJobs.describeThoseWith(ctx, guest.VMID)
 		}
 	}
 	if twins != nil && !s.preview {
 		lifecycle.Warnf(ctx, "another VM is named %s (%s), and this create leaves it alone. If it is being replaced, Pulumi deletes it next. "+
-			"%s: delete it by hand", s.spec.name(), strings.Join(twins, ", "), cluster.TwinHint)
+			"%s: delete it by hand%s", s.spec.name(), strings.Join(twins, ", "), cluster.TwinHint, jobs)
 	}
 	return unfinished, problems
 }

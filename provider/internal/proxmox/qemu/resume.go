@@ -116,6 +116,9 @@ func (j *job) previewUnfinished(ctx context.Context) error {
 	if errors.Is(err, cluster.ErrGone) || api.IsForbidden(err) {
 		return nil // The update makes another, or says why it cannot.
 	}
+	if err == nil && j.Guest == nil && j.spec.MayDeleteAbsent() {
+		lifecycle.Warnf(ctx, "once VM %d is made, delete the data of its disks that absent lists", j.record.VMID)
+	}
 	if err != nil || j.Guest == nil || (!j.Guest.IsRunning() && !j.spec.MayDeleteAbsent()) {
 		return err
 	}
