@@ -64,8 +64,8 @@ func (c *cluster) remedies() []remedy {
 		when(`nics.net0.(\w+): .* which runs.* use another`, func(u *user, name string, m []string) {
 			delete(below(u.inputs(name), "nics", "net0"), m[1])
 		}),
-		when(`VM (\d+) .* has already replaced it, turn Protection off`, func(_ *user, name string, m []string) {
-			if strings.Contains(name, "replaced") {
+		when(`VM (\d+) .* has already replaced it, turn Protection off`, func(u *user, name string, m []string) {
+			if strings.Contains(name, "replaced") || u.Get(name) == nil {
 				c.byRemedy("turn protection off", c.do(c.guest(m[1]), http.MethodPut, "/config", "protection", "0"))
 			}
 		}),

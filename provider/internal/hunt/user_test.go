@@ -306,7 +306,10 @@ func (u *user) judgePreview(preview pt.Result, c command) {
 
 func (u *user) judgeFailure(result pt.Result) map[string]error {
 	for _, name := range result.Lost {
-		u.game.Errorf("a resource was deleted for a replacement that failed: %s: %v", name, result.Errors[name])
+		// Only a boot shows that a template's system does not come up.
+		if object(u.inputs(name), "clone")["name"] != "broken" || !strings.Contains(fmt.Sprint(result.Errors[name]), "to be ready") {
+			u.game.Errorf("a resource was deleted for a replacement that failed: %s: %v", name, result.Errors[name])
+		}
 	}
 	for _, err := range result.Errors {
 		if len(u.remediesIn(err)) == 0 {

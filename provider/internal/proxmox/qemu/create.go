@@ -72,6 +72,8 @@ func (driver *Driver) create(ctx context.Context, spec *Spec, mayResume bool) (O
 	}
 	if err == nil {
 		err = j.converge(ctx)
+	} else if j.Guest == nil {
+		j.keepOriginsOfUnseen()
 	}
 	return j.finish(ctx, err)
 }

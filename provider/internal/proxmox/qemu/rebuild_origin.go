@@ -96,6 +96,19 @@ func (s *planInput) keepOrigins(stored Record) {
 	}
 }
 
+// keepOriginsOfUnseen notes what a VM is being made from whose first task has outlasted the run. State then has none of its inputs.
+func (s *planInput) keepOriginsOfUnseen() {
+	keys := s.spec.Disks() // The create call of a blank VM fills these. A clone gets them later.
+	if s.spec.Clone != nil {
+		keys = append(s.record.Baseline.Keys(s.record.Baseline.IsDisk), pathClone)
+	}
+	for _, key := range keys {
+		if id := s.originBy(s.declaredOrigins(), key); id != "" {
+			s.record.Origins[key] = id
+		}
+	}
+}
+
 // ownDisks lists the slots whose disks go with the VM.
 func (s *planInput) ownDisks() []string {
 	live := s.Guest.Live

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	pt "github.com/pulumivirt/pulumi-virt/provider/internal/providertest"
+	sim "github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim"
 )
 
 // rebuildKills has a request in each stage of a rebuild: the copy, the hand-over, the shutdown and the start on the new disk.
@@ -106,6 +107,22 @@ func TestAStagingVMThatNoNoteTellsOfIsNamed(t *testing.T) {
 					assert.Contains(t, fmt.Sprint(command(w).Warnings), "VM 101 (pulumi-rebuild-100)")
 				})
 			}
+		})
+	}
+}
+
+func TestACreateThatWasInterruptedInItsFirstTaskKnowsItsOrigin(t *testing.T) {
+	for route, origin := range map[string]func(string) props{"POST clone": clonedFrom, "POST qemu": filledFrom} {
+		t.Run(route, func(t *testing.T) {
+			withOrigins(t, func(w *world) {
+				w.once(route, sim.Fault{}, after(100*time.Millisecond, w.Interrupt))
+				require.Error(t, w.Up(one(origin("debian-13"), rebuilds)).Err())
+				time.Sleep(time.Minute)
+				p := one(origin("debian-14"), rebuilds)
+				w.up(p)
+				w.requireRunsOn("debian-14")
+				w.end(p)
+			})
 		})
 	}
 }
