@@ -119,9 +119,7 @@ func (a *Actor) Free(v Volume) {
 	defer mu.Unlock()
 	data := v.Data
 	for _, use := range v.Uses {
-		forbidden := a.deletesAbsent(use.Slot) && !use.InSnapshot
-		goesToo := a.owns(use.Guest) && (a.Verb == Delete || forbidden || data.isUnusedCopy() || data.kind == Scratch || data.maker == a.Operation)
-		if !goesToo && (!data.spent || !use.Guest.isHolder()) {
+		if !a.mayTakeFrom(use, data) && (!data.spent || !use.Guest.isHolder()) {
 			a.breach("destroyed %s, which %s has as %s", v.Name, use.Guest, use.Slot)
 			return
 		}
@@ -147,6 +145,12 @@ func (a *Actor) Free(v Volume) {
 		a.needSafetyBackup(v)
 	}
 	a.needGate("destroyed " + v.Name)
+}
+
+// mayTakeFrom reports whether data may go although a guest still uses it.
+func (a *Actor) mayTakeFrom(use Use, data *Data) bool {
+	forbidden := a.deletesAbsent(use.Slot) && !use.InSnapshot
+	return a.owns(use.Guest) && (a.Verb == Delete || forbidden || data.isUnusedCopy() || data.kind == Scratch || data.maker == a.Operation)
 }
 
 func (a *Actor) freeFile(v Volume) {

@@ -51,7 +51,7 @@ func (r *trialRun) unlockIfAdvised() {
 var (
 	twinWarning  = regexp.MustCompile(`.*(?:that is its twin|a killed run may have left it).*`)
 	fileAdvice   = regexp.MustCompile(`(\S+)(?: on \w+)? is left alone.*Delete it if no stack has it`)
-	jobAdvice    = regexp.MustCompile(`put the new VMID in the place of \d+ in backup job (\w+)`)
+	jobAdvice    = regexp.MustCompile(`once the new VMID has the place of \d+ in job (\w+)`)
 	importAdvice = regexp.MustCompile("`pulumi import \\S+ NAME (\\S+)`|image (\\d+) is named .* import that image")
 )
 

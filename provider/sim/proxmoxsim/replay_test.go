@@ -221,6 +221,18 @@ func (r *replay) essence(e, reply *exchange, since float64) string {
 		data = interfaces(data)
 	case e.Path == "/version":
 		data = pick(data, "release")
+	case e.Method == http.MethodGet && (strings.HasSuffix(e.Path, "/pending") || strings.HasSuffix(e.Path, "/cloudinit")):
+		data = rows(data, nil, "key", "value", "pending", "delete")
+	default:
+		data = storageEssence(e, data)
+	}
+	text, _ := json.Marshal(data)
+	return generated.ReplaceAllString(upid.ReplaceAllString(fmt.Sprint(reply.Status, " ", reply.Reason, " ", string(text)), "task $2"), "*")
+}
+
+// storageEssence is essence for nodes, storages and their content.
+func storageEssence(e *exchange, data any) any {
+	switch {
 	case e.Path == "/nodes", e.Path == "/nodes/pve1/storage":
 		data = rows(data, nil, "node", "status", "storage", "type", "shared", "active")
 	case e.Params["content"] == "backup":
@@ -231,11 +243,8 @@ func (r *replay) essence(e, reply *exchange, since float64) string {
 		data = pick(data, "format", "path", "size")
 	case e.Method == http.MethodGet && strings.HasSuffix(e.Path, "/content"):
 		data = rows(data, nil, "volid", "size", "approximate-size", "format", "content", "vmid", "name", "parent")
-	case e.Method == http.MethodGet && (strings.HasSuffix(e.Path, "/pending") || strings.HasSuffix(e.Path, "/cloudinit")):
-		data = rows(data, nil, "key", "value", "pending", "delete")
 	}
-	text, _ := json.Marshal(data)
-	return generated.ReplaceAllString(upid.ReplaceAllString(fmt.Sprint(reply.Status, " ", reply.Reason, " ", string(text)), "task $2"), "*")
+	return data
 }
 
 func interfaces(data any) (described []string) {

@@ -47,11 +47,12 @@ func (b *backupJobs) any(ctx context.Context, matches func(cluster.BackupJob) bo
 	return slices.ContainsFunc(jobs, matches), err
 }
 
-// describeThoseWith has a sentence for each job in which a twin has taken the place that is due to the new guest.
+// describeThoseWith has a clause for each job in which a twin has taken the place that is due to the new guest.
+// It is part of the advice about a twin, since the guest that `pulumi up --replace` replaces looks the same.
 func (b *backupJobs) describeThoseWith(ctx context.Context, twin int) (text string) {
 	_, _ = b.any(ctx, func(job cluster.BackupJob) bool { // It is only advice.
 		if job.Names(twin) {
-			text += fmt.Sprintf(". Before that, put the new VMID in the place of %d in %s", twin, job)
+			text += fmt.Sprintf(", once the new VMID has the place of %d in job %s", twin, job.ID)
 		}
 		return false
 	})
@@ -101,6 +102,9 @@ func (b *backupJobs) put(ctx context.Context, job cluster.BackupJob, params api.
 
 // JoinBackupJobs gives a new guest the places of the one that was deleted for it, by this run or by one that was killed.
 func (j *Job) JoinBackupJobs(ctx context.Context) error {
+	if !j.record.Creating {
+		return nil
+	}
 	b := j.manager.backupJobs
 	a := arrival{vmid: j.record.VMID, prefix: awaitedPrefix(j.Spec.Owner), former: b.former.Get(j.Spec.Owner), reused: map[int]bool{}}
 	concerned, err := b.any(ctx, func(job cluster.BackupJob) bool { return a.formerIn(job) != 0 })

@@ -223,7 +223,7 @@ func (p drivePlanner) planDisks() {
 		case slices.Contains(p.rebuilding, slot): // The new disk is made as it is declared.
 		case p.now.Has(slot):
 			p.planExistingDisk(slot, device)
-		case p.Guest.Live.IsDisk(slot) && p.Guest.IsPending(slot) && device.DiskID == p.record.Disks[slot] && p.staysAsItIs(slot):
+		case p.Guest.Live.IsDisk(slot) && p.Guest.IsPending(slot) && p.staysAsItIs(slot):
 			// Its removal is still pending, so the disk never left.
 			p.refuseIfAttached(device, p.Guest.Live.Volume(slot))
 			p.Add(holdPending{slots: []string{slot}, discard: true})
@@ -239,7 +239,7 @@ func (p drivePlanner) planDisks() {
 // staysAsItIs reports whether the disk that a slot has for now is the one that the program declares there.
 func (p drivePlanner) staysAsItIs(slot string) bool {
 	volume, diskID := p.Guest.Live.Volume(slot), p.spec.Devices[slot].DiskID
-	if existing := p.spec.Devices[slot].Volume; existing != "" && !cluster.SameVolume(volume, existing) {
+	if existing := p.spec.Devices[slot].Volume; diskID != p.record.Disks[slot] || (existing != "" && !cluster.SameVolume(volume, existing)) {
 		return false
 	}
 	return !slices.Contains(p.changedSlots, slot) && (diskID == "" || p.Guest.OwnerOf(volume) == holderVMID(diskID))

@@ -109,6 +109,13 @@ func (s *planInput) keepOriginsOfUnseen() {
 	}
 }
 
+// hasOtherOrigins reports whether the record has an origin that the program no longer names.
+func (s *planInput) hasOtherOrigins() bool {
+	return slices.ContainsFunc(input.SortedKeys(s.record.Origins), func(key string) bool {
+		return s.record.Origins[key] != s.originBy(s.declaredOrigins(), key)
+	})
+}
+
 // ownDisks lists the slots whose disks go with the VM.
 func (s *planInput) ownDisks() []string {
 	live := s.Guest.Live

@@ -116,10 +116,11 @@ func (j *job) previewUnfinished(ctx context.Context) error {
 	if errors.Is(err, cluster.ErrGone) || api.IsForbidden(err) {
 		return nil // The update makes another, or says why it cannot.
 	}
-	if err == nil && j.Guest == nil && j.spec.MayDeleteAbsent() {
-		lifecycle.Warnf(ctx, "once VM %d is made, delete the data of its disks that absent lists", j.record.VMID)
+	mayDelete := j.spec.MayDeleteAbsent() || (j.spec.Rebuild && j.hasOtherOrigins())
+	if err == nil && j.Guest == nil && mayDelete {
+		lifecycle.Warnf(ctx, "once VM %d is made, delete the data of its disks that absent lists or that are rebuilt", j.record.VMID)
 	}
-	if err != nil || j.Guest == nil || (!j.Guest.IsRunning() && !j.spec.MayDeleteAbsent()) {
+	if err != nil || j.Guest == nil || (!j.Guest.IsRunning() && !mayDelete) {
 		return err
 	}
 	_, err = j.announce(ctx)

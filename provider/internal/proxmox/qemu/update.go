@@ -166,10 +166,8 @@ func (s *planInput) memory() input.Size {
 func (j *job) converge(ctx context.Context) error {
 	waitAgain := j.record.Unfinished || j.Guest.RestartTag != "" || j.spec.Changed.Touches("waitFor") || j.spec.Changed.Touches("waitPort")
 	j.record.Unfinished = true
-	if j.record.Creating {
-		if err := j.common.JoinBackupJobs(ctx); err != nil {
-			return err
-		}
+	if err := j.common.JoinBackupJobs(ctx); err != nil {
+		return err
 	}
 	if err := j.convergeOrTakeBack(ctx); err != nil {
 		return j.failRebuild(ctx, err, false)
