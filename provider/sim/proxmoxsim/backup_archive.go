@@ -27,6 +27,7 @@ type archive struct {
 	// guest and cloudInit are the system on those disks.
 	guest     Guest
 	cloudInit cloudinit.Instance
+	login     Login
 
 	notes     string
 	protected bool
@@ -228,8 +229,11 @@ func (a *archive) configText() string {
 		escaped := commentEscapes.ReplaceAllStringFunc(strings.TrimSuffix(line, "\n"), url.QueryEscape)
 		fmt.Fprintf(&text, "#%s\n", escaped)
 	}
-	for _, key := range sortedKeys(a.conf.Without("description")) {
+	for _, key := range sortedKeys(a.conf.Without("description", "lxc")) {
 		fmt.Fprintf(&text, "%s: %s\n", key, a.conf[key])
+	}
+	if a.kind == "lxc" {
+		return text.String() + a.conf["lxc"]
 	}
 	for _, slot := range sortedKeys(a.disks) {
 		device := cmp.Or(config.Settings{"tpmstate0": "tpmstate0-backup"}[slot], slot)

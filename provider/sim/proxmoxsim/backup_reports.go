@@ -30,6 +30,10 @@ func (c *Cluster) selected(choice config.Settings) (ids []int) {
 // whyLeftOut returns why a backup has no data of a disk, or "" (get_backup_volumes in QemuConfig.pm).
 func (v *vm) whyLeftOut(d config.Drive) string {
 	switch {
+	case v.container && d.IsBind():
+		return "not a volume"
+	case v.container && d.Key != "rootfs" && !d.On("backup"):
+		return "disabled"
 	case d.Settings["backup"] == "0":
 		return "backup=no"
 	case d.Key == "efidisk0" && v.conf["bios"] != "ovmf":

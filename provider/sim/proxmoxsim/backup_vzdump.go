@@ -19,7 +19,6 @@ func addBackupRoutes() {
 		remove:bool protected:bool prune-backups:prune-backups notes-template:str<1024 bwlimit:int[0..]
 		lockwait:int[0..] stopwait:int[0..] all:bool exclude:str pool:str`, vzdump)
 	protected("GET NODE/vzdump/extractconfig", "", "!volume:str", extractConfig)
-	protected("POST NODE/lxc", "", "!vmid:vmid !ostemplate:str restore:bool storage:storage", restoreContainer)
 	protected("PUT STORE/content/{volume}", "", "notes:str protected:bool", serveStorage(storageAPI.updateContent))
 }
 
@@ -166,10 +165,9 @@ func (d *dump) backUp(id int) {
 	d.checkLimits(v)
 	vol := d.newVolume(v)
 	d.info("Starting Backup of VM %d (%s)", id, v.kind())
+	d.lxc = v.container
 	d.lockVM(id, func() {
-		if !v.container {
-			v = d.load(id)
-		}
+		v = d.load(id)
 		v.checkLock()
 		d.actor.BackUpGuest(v.judged)
 		v.conf["lock"] = "backup"
@@ -222,7 +220,11 @@ func (d *dump) write(v *vm, vol *volume) {
 	d.collect(v) // This fails for a missing disk before the guest is stopped.
 	if mode == "stop" && v.running() {
 		d.info("stopping virtual guest")
-		d.power().shutDown(v, 60*d.args.Number("stopwait", 10), false)
+		if v.container {
+			d.containers().stop(v, 60*d.args.Number("stopwait", 10), false)
+		} else {
+			d.power().shutDown(v, 60*d.args.Number("stopwait", 10), false)
+		}
 		d.power().launch(v)
 	}
 	vol.archive = d.collect(v)
@@ -252,7 +254,7 @@ func (d *dump) write(v *vm, vol *volume) {
 func (d *dump) collect(v *vm) *archive {
 	a := &archive{
 		kind: v.kind(), conf: v.conf.Without(append(v.conf.KeysOf("unused"), "lock", "parent")...),
-		firewall: v.firewall.clone(), disks: map[string]*volume{}, guest: v.guest, cloudInit: v.cloudInit,
+		firewall: v.firewall.clone(), disks: map[string]*volume{}, guest: v.guest, cloudInit: v.cloudInit, login: v.login,
 	}
 	for _, drive := range v.conf.Drives() {
 		if drive.IsCDROM() || v.whyLeftOut(drive) != "" {
@@ -278,7 +280,7 @@ func (d *dump) copyDisks(v *vm, a *archive) Size {
 	}
 	if len(a.disks) == 0 {
 		d.info("backup contains no disks")
-	} else if !v.running() {
+	} else if !v.running() && !v.container {
 		d.info("starting kvm to execute backup task")
 		d.power().checkHookScript(v)
 		d.power().checkRunnable(v)
@@ -298,7 +300,7 @@ func (d *dump) label(v *vm, vol *volume) {
 		d.info("adding notes to backup")
 		text := strings.NewReplacer(`\\`, `\`, `\n`, "\n").Replace(template)
 		vol.archive.notes = strings.NewReplacer("{{cluster}}", d.cluster.name, "{{node}}", d.node.Name, "{{vmid}}", strconv.Itoa(v.id),
-			"{{guestname}}", cmp.Or(v.conf["name"], fmt.Sprint("VM ", v.id))).Replace(text)
+			"{{guestname}}", cmp.Or(v.conf["name"], v.conf["hostname"], fmt.Sprint("VM ", v.id))).Replace(text)
 		if d.cluster.faults[LostBackupNotes] {
 			vol.archive.notes = ""
 			d.log("WARN: unable to add notes - close (rename) atomic file '%s.notes' failed: Input/output error", vol.path())

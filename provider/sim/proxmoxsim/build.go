@@ -97,11 +97,16 @@ func (p *proc) addVM(spec VMSpec) {
 	id, params := strconv.Itoa(spec.ID), config.Settings(spec.Config).Clone()
 	mustBe("vmid", id)
 	dieIf(spec.Template && spec.Running, "a template cannot be running")
+	p.lxc = spec.Container
+	guests := "/nodes/" + p.node.Name + "/qemu"
 	if spec.Container {
-		p.claim(spec.ID, params).container = true
+		guests = "/nodes/" + p.node.Name + "/lxc"
+	}
+	if spec.Container && !params.Has("ostemplate") {
+		p.claim(spec.ID, params)
 	} else {
 		params["vmid"] = id
-		p.invoke("POST", "/nodes/"+p.node.Name+"/qemu", params)
+		p.invoke("POST", guests, params)
 	}
 	v := p.cluster.vms[spec.ID]
 	if spec.Guest != nil {
@@ -109,7 +114,7 @@ func (p *proc) addVM(spec VMSpec) {
 		v.guest = *spec.Guest
 	}
 	if spec.Template {
-		p.invoke("POST", "/nodes/"+p.node.Name+"/qemu/"+id+"/template", nil)
+		p.invoke("POST", guests+"/"+id+"/template", nil)
 	}
 	p.addJobs(spec.ID, spec.ReplicateTo)
 	if spec.Running {

@@ -47,7 +47,7 @@ type Options struct {
 //     [volumeOps], and on VMs through [diskOps], [pendingOps], [powerOps] and [migrationOps].
 //   - The cluster's state is held by subject: [accessControl], [storageSet], [haManager] and so on.
 //   - Storages are in storage*.go, and what differs between their types is in internal/storagetype.
-//   - QEMU VMs are in vm*.go, and the syntax of their options is in internal/config.
+//   - QEMU VMs are in vm*.go and containers in ct*.go. Both are a [vm]. The syntax of their options is in internal/config.
 
 // Cluster is a simulated Proxmox VE cluster, and the [http.Handler] of its API.
 type Cluster struct {

@@ -86,7 +86,7 @@ func (r *call) dispatch(queue bool) any {
 		}
 		r.need(path, needs[1:]...)
 	}
-	r.entry = r.node
+	r.entry, r.lxc = r.node, strings.HasPrefix(r.route.path, "/nodes/{node}/lxc")
 	if name := r.args["node"]; r.route.segments[0] == "nodes" && name != "" && name != "localhost" {
 		r.node = r.cluster.nodes.find(name)
 		dieIf(r.node == nil, "hostname lookup '%[1]s' failed - failed to get address info for: %[1]s: Temporary failure in name resolution", name)

@@ -21,11 +21,13 @@ const (
 	RBDListingRace = "rbd-listing-race"
 	// LostBackupNotes has vzdump fail to write the notes of each backup, which it only logs.
 	LostBackupNotes = "lost-backup-notes"
+	// StuckFileSystem has the resize of a container's volume fail to grow its file system, which it only logs.
+	StuckFileSystem = "stuck-file-system"
 )
 
 // FaultNames lists the named faults.
 func FaultNames() []string {
-	return []string{StalledDestroy, SilentAgent, FlakyFree, SlowRestart, RBDListingRace, LostBackupNotes}
+	return []string{StalledDestroy, SilentAgent, FlakyFree, SlowRestart, RBDListingRace, LostBackupNotes, StuckFileSystem}
 }
 
 // SetFault switches a named fault on or off.

@@ -233,6 +233,6 @@ func TestAFileStoragesListingFailsWhileAnImageIsFreed(t *testing.T) {
 		w.must("GET", content, params{"vmid": "101"})
 		w.fails("No such file or directory", "GET", content, nil)
 		time.Sleep(time.Second)
-		assert.Empty(t, w.must("GET", content, nil))
+		assert.Empty(t, w.must("GET", content, params{"content": "images"}))
 	})
 }

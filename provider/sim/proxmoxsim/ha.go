@@ -23,6 +23,8 @@ type haManager struct {
 }
 
 type haResource struct {
+	// kind is vm or ct.
+	kind string
 	conf config.Settings
 	// status is the manager's view: queued, started, request_stop, stopped, migrate, fence or error.
 	status string
@@ -57,10 +59,11 @@ func (h *haManager) statusOf(id int) string {
 
 // remove drops a resource and, with purge, takes it out of every rule.
 func (h *haManager) remove(id int, purge bool) {
+	sid := h.sid(id)
 	delete(h.resources, id)
 	for name, rule := range h.sections {
-		if members := config.SplitList(rule["resources"]); purge && slices.Contains(members, sid(id)) {
-			rule["resources"] = strings.Join(slices.DeleteFunc(members, func(member string) bool { return member == sid(id) }), ",")
+		if members := config.SplitList(rule["resources"]); purge && slices.Contains(members, sid) {
+			rule["resources"] = strings.Join(slices.DeleteFunc(members, func(member string) bool { return member == sid }), ",")
 			if rule["resources"] == "" {
 				delete(h.sections, name)
 			}
@@ -68,10 +71,20 @@ func (h *haManager) remove(id int, purge bool) {
 	}
 }
 
-func sid(id int) string { return fmt.Sprint("vm:", id) }
+// sid names a guest's resource. One whose guest is gone keeps the type that it had.
+func (h *haManager) sid(id int) string {
+	if res := h.resources[id]; res != nil {
+		return fmt.Sprint(res.kind, ":", id)
+	}
+	if v := h.cluster.vms[id]; v != nil && v.container {
+		return fmt.Sprint("ct:", id)
+	}
+	return fmt.Sprint("vm:", id)
+}
 
 func (h *haManager) add(id int, conf config.Settings) {
-	h.resources[id] = &haResource{conf: conf, status: "queued", stopTimeout: 60}
+	kind, _, _ := strings.Cut(h.sid(id), ":")
+	h.resources[id] = &haResource{kind: kind, conf: conf, status: "queued", stopTimeout: 60}
 	h.wake()
 }
 
@@ -80,7 +93,7 @@ func (p *proc) haCommand(id int, line string) *haResource {
 	p.work(p.cluster.timings.Create)
 	res := p.cluster.ha.resources[id]
 	if res != nil && res.status == "error" {
-		p.log("service '%s' in error state, must be disabled and fixed first", sid(id))
+		p.log("service '%s' in error state, must be disabled and fixed first", p.cluster.ha.sid(id))
 	}
 	dieIf(res == nil || res.status == "error", "command 'ha-manager %s' failed: exit code 255", line)
 	p.cluster.ha.wake()
@@ -90,14 +103,14 @@ func (p *proc) haCommand(id int, line string) *haResource {
 func (p *proc) requestStart(id int) *task {
 	return p.fork("hastart", id, func(p *proc) {
 		p.log("Requesting HA start for VM %d", id)
-		p.haCommand(id, "set "+sid(id)+" --state started").conf["state"] = "started"
+		p.haCommand(id, "set "+p.cluster.ha.sid(id)+" --state started").conf["state"] = "started"
 	})
 }
 
 func (p *proc) requestStop(id, timeout int) *task {
 	return p.fork("hastop", id, func(p *proc) {
 		p.log("Requesting HA stop for VM %d", id)
-		res := p.haCommand(id, fmt.Sprintf("crm-command stop %s %d", sid(id), timeout))
+		res := p.haCommand(id, fmt.Sprintf("crm-command stop %s %d", p.cluster.ha.sid(id), timeout))
 		res.stopAsked, res.stopTimeout = true, timeout
 	})
 }
@@ -118,7 +131,7 @@ func (h *haManager) wake() {
 					busy = h.decide(v, h.resources[id]) || busy
 				} else if !h.manages(id) {
 					// The manager forgets a resource that it is to ignore.
-					*h.resources[id] = haResource{conf: h.resources[id].conf, status: "queued", stopTimeout: 60}
+					*h.resources[id] = haResource{kind: h.resources[id].kind, conf: h.resources[id].conf, status: "queued", stopTimeout: 60}
 				}
 			}
 			if !busy {
@@ -189,11 +202,11 @@ func (h *haManager) updateTarget(v *vm, res *haResource) {
 
 func (res *haResource) noteTaskResult() {
 	switch t := res.task; {
-	case t.Type == "qmigrate":
+	case strings.HasSuffix(t.Type, "migrate"):
 		res.target = nil
 	case !t.Failed():
 		res.failures, res.stopTimeout = 0, 60
-	case t.Type != "qmstart" || res.failures >= res.conf.Number("max_restart", 1)+res.conf.Number("max_relocate", 1):
+	case !strings.HasSuffix(t.Type, "start") || res.failures >= res.conf.Number("max_restart", 1)+res.conf.Number("max_relocate", 1):
 		res.status = "error"
 	default:
 		res.failures++
@@ -223,8 +236,12 @@ func (h *haManager) carryOut(v *vm, res *haResource) {
 	if res.task != nil || v.node.down {
 		return
 	}
-	p := &proc{cluster: h.cluster, node: v.node, user: rootUser}
+	p := &proc{cluster: h.cluster, node: v.node, user: rootUser, lxc: v.container}
 	switch {
+	case res.status == "migrate" && res.target != nil && v.container:
+		res.task = p.containers().forkMigration(v.id, res.target, config.Settings{"restart": "1"})
+	case res.status == "request_stop" && v.running() && v.container:
+		res.task = p.containers().forkStop(v.id, res.stopTimeout, false) // The manager does not force a container.
 	case res.status == "migrate" && res.target != nil:
 		res.task = p.migration().fork(v.id, res.target, config.Settings{"with-local-disks": "1", "force": "1"})
 	case res.status == "started" && !v.running():
@@ -253,7 +270,7 @@ func (h *haManager) failsBack(res *haResource) bool {
 func (h *haManager) preferredNodes(v *vm, res *haResource) (best []*node) {
 	placement := h.sections[res.conf["group"]]
 	for _, rule := range h.sections {
-		if rule["type"] == "node-affinity" && !rule.On("disable") && slices.Contains(config.SplitList(rule["resources"]), sid(v.id)) {
+		if rule["type"] == "node-affinity" && !rule.On("disable") && slices.Contains(config.SplitList(rule["resources"]), h.sid(v.id)) {
 			placement = rule
 		}
 	}

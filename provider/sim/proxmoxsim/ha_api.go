@@ -62,26 +62,37 @@ func (h *haManager) digest() string {
 }
 
 func (api haAPI) serviceID(text string) int {
-	id, err := strconv.Atoi(strings.TrimPrefix(text, "vm:"))
+	id, err := strconv.Atoi(strings.TrimPrefix(strings.TrimPrefix(text, "vm:"), "ct:"))
 	badParamIf(err != nil, "sid", "invalid format - value does not look like a valid ha resource id\n")
 	dieIf(api.cluster.vms[id] == nil && text == strconv.Itoa(id), "unable do detect SID from VMID - VM/CT %d does not exist", id)
 	return id
 }
 
+// sid is the resource that the call names, with its type.
+func (api haAPI) sid(id int) string {
+	if named := api.call.args["sid"]; strings.Contains(named, ":") {
+		return named
+	}
+	return api.cluster.ha.sid(id)
+}
+
+// namesOtherKind reports a call that takes a container for a VM, or the reverse.
+func (api haAPI) namesOtherKind(id int) bool { return api.sid(id) != api.cluster.ha.sid(id) }
+
 func (api haAPI) resource() (int, *haResource) {
 	id := api.serviceID(api.call.args["sid"])
-	dieIf(api.cluster.ha.resources[id] == nil, "no such resource '%s'", sid(id))
+	dieIf(api.cluster.ha.resources[id] == nil || api.namesOtherKind(id), "no such resource '%s'", api.sid(id))
 	return id, api.cluster.ha.resources[id]
 }
 
 func (res *haResource) row(id int, digest string) object {
-	return res.conf.Updated(config.Settings{"sid": sid(id), "type": "vm"}).WithDigest(digest, haNumbers...)
+	return res.conf.Updated(config.Settings{"sid": fmt.Sprint(res.kind, ":", id), "type": res.kind}).WithDigest(digest, haNumbers...)
 }
 
 func (api haAPI) listResources() any {
 	rows, digest := []object{}, api.cluster.ha.digest()
 	for _, id := range sortedKeys(api.cluster.ha.resources) {
-		if api.call.args["type"] != "ct" {
+		if kind := api.cluster.ha.resources[id].kind; cmp.Or(api.call.args["type"], kind) == kind {
 			rows = append(rows, api.cluster.ha.resources[id].row(id, digest))
 		}
 	}
@@ -103,8 +114,8 @@ func (api haAPI) checkGroup() {
 func (api haAPI) createResource() any {
 	id := api.serviceID(api.call.args["sid"])
 	api.checkGroup()
-	dieIf(api.cluster.vms[id] == nil, "resource '%s' does not exist in cluster", sid(id))
-	dieIf(api.cluster.ha.resources[id] != nil, "create resource failed: resource ID '%s' already defined", sid(id))
+	dieIf(api.cluster.vms[id] == nil || api.namesOtherKind(id), "resource '%s' does not exist in cluster", api.sid(id))
+	dieIf(api.cluster.ha.resources[id] != nil, "create resource failed: resource ID '%s' already defined", api.cluster.ha.sid(id))
 	api.cluster.ha.add(id, config.Settings{"state": "started"}.Updated(api.call.args.Without("sid", "type")))
 	return nil
 }
@@ -113,7 +124,7 @@ func (api haAPI) updateResource() any {
 	id, res := api.resource()
 	api.checkGroup()
 	checkDigest(api.call.args["digest"], api.cluster.ha.digest())
-	dieIf(res.status == "error" && api.call.args["state"] != "disabled", "service '%s' in error state, must be disabled and fixed first", sid(id))
+	dieIf(res.status == "error" && api.call.args["state"] != "disabled", "service '%s' in error state, must be disabled and fixed first", api.cluster.ha.sid(id))
 	res.conf = res.conf.Updated(api.call.args.Without("sid"))
 	api.cluster.ha.wake()
 	return nil
@@ -121,14 +132,14 @@ func (api haAPI) updateResource() any {
 
 func (api haAPI) deleteResource() any {
 	id := api.serviceID(api.call.args["sid"])
-	dieIf(api.cluster.ha.resources[id] == nil, "cannot delete service '%s', not HA managed!", sid(id))
+	dieIf(api.cluster.ha.resources[id] == nil || api.namesOtherKind(id), "cannot delete service '%s', not HA managed!", api.sid(id))
 	api.cluster.ha.remove(id, api.cluster.version >= 901 && api.call.args["purge"] != "0")
 	return nil
 }
 
 func (api haAPI) moveResource() any {
 	id, res := api.resource()
-	dieIf(res.status == "error", "service '%s' in error state, must be disabled and fixed first", sid(id))
+	dieIf(res.status == "error", "service '%s' in error state, must be disabled and fixed first", api.cluster.ha.sid(id))
 	res.moveAsked = api.cluster.nodes.get(api.call.args["node"])
 	api.cluster.ha.wake()
 	return nil
@@ -142,8 +153,8 @@ func (api haAPI) showStatus() any {
 			place = v.node.Name
 		}
 		rows = append(rows, object{
-			"id": "service:" + sid(id), "type": "service", "sid": sid(id), "node": place, "state": state,
-			"request_state": res.wanted(), "status": fmt.Sprintf("%s (%s, %s)", sid(id), place, state),
+			"id": "service:" + api.cluster.ha.sid(id), "type": "service", "sid": api.cluster.ha.sid(id), "node": place, "state": state,
+			"request_state": res.wanted(), "status": fmt.Sprintf("%s (%s, %s)", api.cluster.ha.sid(id), place, state),
 			"max_restart": res.conf.Number("max_restart", 1), "max_relocate": res.conf.Number("max_relocate", 1),
 		})
 		if res.status != "queued" {
@@ -219,7 +230,7 @@ func (api haAPI) storeSection(name string, section config.Settings) {
 func (api haAPI) deleteSection() any {
 	_, name := api.section("delete")
 	for id, res := range api.cluster.ha.resources {
-		dieIf(res.conf["group"] == name, "delete ha group failed: ha group is used by service '%s'", sid(id))
+		dieIf(res.conf["group"] == name, "delete ha group failed: ha group is used by service '%s'", api.cluster.ha.sid(id))
 	}
 	delete(api.cluster.ha.sections, name)
 	return nil

@@ -69,7 +69,7 @@ func (c *Cluster) Inventory() (inventory Inventory) {
 		inventory.Guests = append(inventory.Guests, fmt.Sprintf("%s/%d on %s", v.kind(), v.id, v.node.Name))
 	}
 	for _, id := range sortedKeys(c.ha.resources) {
-		inventory.HA = append(inventory.HA, sid(id))
+		inventory.HA = append(inventory.HA, c.ha.sid(id))
 	}
 	inventory.HA, inventory.Pools = append(inventory.HA, sortedKeys(c.ha.sections)...), sortedKeys(c.pools)
 	for _, job := range c.backupJobs {
@@ -103,7 +103,15 @@ type VM struct {
 	HAState string
 	// Volumes holds those that exist, by key of Config.
 	Volumes map[string]Volume
+	// Container is set for an LXC container, and Login is then what its root can log in with.
+	Container bool
+	Login     Login
+	// Hostname is what a running container calls itself.
+	Hostname string
 }
+
+// Login is what the create of a container has set up for root.
+type Login struct{ Password, SSHKeys string }
 
 // VM returns the guest with that VMID, if there is one.
 func (c *Cluster) VM(id int) (VM, bool) {
@@ -136,13 +144,13 @@ func (c *Cluster) observe(v *vm) VM {
 	seen := VM{
 		ID: v.id, Node: v.node.Name, Config: v.conf.Clone(), Pending: v.pending.Clone(), Status: v.status(),
 		Boots: v.boots, Downtime: v.downtime, Snapshots: sortedKeys(v.snapshots), Pool: c.pools.poolOf(v.id),
-		HAState: c.ha.statusOf(v.id), Volumes: map[string]Volume{},
+		HAState: c.ha.statusOf(v.id), Volumes: map[string]Volume{}, Container: v.container, Login: v.login,
 	}
 	for key := range v.deletes {
 		seen.Pending[key] = ""
 	}
 	if v.running() {
-		seen.PID = v.process.pid
+		seen.PID, seen.Hostname = v.process.pid, v.process.hostname
 	} else if !v.stopped.IsZero() {
 		seen.Downtime += time.Since(v.stopped)
 	}

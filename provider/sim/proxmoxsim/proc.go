@@ -19,6 +19,8 @@ type proc struct {
 	fault   Fault
 	// actor is who sent the request, in a test that has a referee.
 	actor *referee.Actor
+	// lxc is set if the process runs the code for containers, to which a VM is missing.
+	lxc bool
 	// instant processes stage the cluster: they take no time and leave no task behind.
 	instant bool
 	// signals holds a pending SIGTERM (false) or SIGKILL (true).
@@ -133,7 +135,11 @@ func (c *Cluster) vmFlock(n *node, id int) *flock.Lock {
 }
 
 func (p *proc) lockVMFor(id int, shared bool, timeout time.Duration, fn func()) {
-	p.lockFile(p.cluster.vmFlock(p.node, id), fmt.Sprintf("/var/lock/qemu-server/lock-%d.conf", id), shared, timeout, fn)
+	file := fmt.Sprintf("/var/lock/qemu-server/lock-%d.conf", id)
+	if p.lxc {
+		file = fmt.Sprintf("/run/lock/lxc/pve-config-%d.lock", id)
+	}
+	p.lockFile(p.cluster.vmFlock(p.node, id), file, shared, timeout, fn)
 }
 
 func (p *proc) lockVM(id int, fn func()) { p.lockVMFor(id, false, lockTimeout, fn) }

@@ -1,6 +1,7 @@
 package proxmoxsim_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -26,6 +27,9 @@ func recordedCluster92(name string) *proxmoxsim.Spec {
 	}
 	spec.Timings.Free, spec.Timings.RestartGap = 100*ms, 600*ms
 	spec.VMs = nil
+	spec.Users = append(spec.Users, proxmoxsim.User{ID: "limited@pve", Grants: []proxmoxsim.Grant{{Path: "/", Privileges: strings.Fields(`VM.Allocate
+		VM.Audit VM.Clone VM.PowerMgmt VM.Config.CPU VM.Config.Disk VM.Config.Memory VM.Config.Network VM.Config.Options
+		Datastore.AllocateSpace Datastore.Audit SDN.Use`)}}})
 	small := proxmoxsim.VMSpec{
 		ID: 610, Running: true, Config: params{"memory": "64", "scsi0": "sa:0.0625,format=qcow2"},
 		Guest: &proxmoxsim.Guest{NoAgent: true, RefusesUnplug: true, Boot: time.Second, Shutdown: 900 * ms},

@@ -1,7 +1,9 @@
 package proxmoxsim_test
 
 import (
+	"fmt"
 	"regexp"
+	"slices"
 	"testing"
 	"time"
 
@@ -16,29 +18,20 @@ func TestRecordedBackupOfAVMReplays(t *testing.T) {
 func recordedBackupCluster(name string) *proxmoxsim.Spec {
 	spec := recordedCluster92(name)
 	spec.Storages = append(spec.Storages, proxmoxsim.StorageSpec{Name: "nas1", Type: "dir", Path: "/srv/nas1", Shared: true, Content: []string{"images", "backup"}})
+	spec.Storages[1].Content = []string{"images", "rootdir"}
 	spec.Volumes = append(spec.Volumes, proxmoxsim.VolumeSpec{ID: "local:import/acpi.raw", Size: proxmoxsim.MiB})
 	spec.Timings.Backup, spec.Timings.CopyRate = 4*time.Second, 64*proxmoxsim.MiB
-	for i, user := range spec.Users {
-		if user.ID == "pooled@pve" {
-			spec.Users[i].Grants = []proxmoxsim.Grant{{Path: "/", Privileges: []string{"VM.Allocate", "VM.Audit", "Datastore.AllocateSpace", "Datastore.Audit"}}}
-		}
-	}
 	return spec
 }
 
-var archiveName = regexp.MustCompile(`vzdump-qemu-\d+-[\d_-]+`)
+var archiveName = regexp.MustCompile(`vzdump-(?:qemu|lxc)-\d+-[\d_-]+`)
 
-// pairBackups learns the name that the simulator gave to the one backup of a listing.
+// pairBackups learns the names that the simulator gave to the backups of a listing. Both sort by age.
 func (r *replay) pairBackups(recorded, ours any) {
-	name := func(listing any) string {
-		rows, _ := listing.([]any)
-		if len(rows) != 1 {
-			return ""
-		}
-		volid, _ := field(rows[0], "volid").(string)
-		return archiveName.FindString(volid)
-	}
-	if name(recorded) != "" {
-		r.same.Store(name(recorded), name(ours))
+	theirs, mine := archiveName.FindAllString(fmt.Sprint(recorded), -1), archiveName.FindAllString(fmt.Sprint(ours), -1)
+	slices.Sort(theirs)
+	slices.Sort(mine)
+	for i := 0; len(theirs) == len(mine) && i < len(theirs); i++ {
+		r.same.Store(theirs[i], mine[i])
 	}
 }

@@ -15,6 +15,8 @@ import (
 
 // script is what a recording needs beyond its requests. Its keys are line numbers.
 type script struct {
+	// follows names the recordings whose guests this one goes on with.
+	follows []string
 	// before stages what was done to the real server outside its API.
 	before map[int]staging
 	// skip says why a reply cannot be compared.
@@ -91,7 +93,7 @@ func recordedTokens(w world, version string) params {
 	tokens := params{"bad": "iac@pve!tk=wrong"}
 	ids := params{"": "iac@pve!tk", "root": "root@pam!tk", "pooled": "pooled@pve!tk"}
 	if version == "9.2" {
-		ids = params{"": proxmoxsim.AdminUser + "!tok", "limited": "pooled@pve!tok"}
+		ids = params{"": proxmoxsim.AdminUser + "!tok", "limited": "limited@pve!rec", "root": "root@pam!rec"}
 	}
 	for as, id := range ids {
 		var err error

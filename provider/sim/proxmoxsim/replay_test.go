@@ -48,6 +48,8 @@ type replay struct {
 	same sync.Map
 	// firstTask is when the recording began, which tells its tasks from those of earlier ones.
 	firstTask float64
+	// onlyStages is set if the recording is played for what it leaves behind.
+	onlyStages bool
 }
 
 // TestRecordedExchangesReplay compares statuses, error texts, exit statuses, configurations,
@@ -68,22 +70,30 @@ func replayAll(t *testing.T, pattern, version string, cluster func(name string) 
 	for _, file := range files {
 		name := strings.TrimSuffix(filepath.Base(file), ".jsonl")
 		t.Run(name, func(t *testing.T) {
-			data, err := os.ReadFile(file)
-			require.NoError(t, err)
 			simulate(t, proxmoxsim.Options{Version: version, Spec: cluster(name)}, func(t *testing.T, w world) {
 				r := &replay{world: w, script: scripts[name]}
 				r.tokens = recordedTokens(w, version)
-				var exchanges []*exchange
-				for line := range bytes.Lines(data) {
-					e := &exchange{line: len(exchanges) + 1, done: make(chan struct{})}
-					require.NoError(t, json.Unmarshal(line, e))
-					exchanges = append(exchanges, e)
+				for _, earlier := range r.script.follows {
+					(&replay{world: w, tokens: r.tokens, onlyStages: true}).run(readRecording(t, filepath.Join(filepath.Dir(file), earlier+".jsonl")))
 				}
+				exchanges := readRecording(t, file)
 				r.run(exchanges)
 				t.Logf("%d exchanges, %d of them not compared", len(exchanges), len(r.script.skip))
 			})
 		})
 	}
+}
+
+func readRecording(t *testing.T, file string) (exchanges []*exchange) {
+	t.Helper()
+	data, err := os.ReadFile(file)
+	require.NoError(t, err)
+	for line := range bytes.Lines(data) {
+		e := &exchange{line: len(exchanges) + 1, done: make(chan struct{})}
+		require.NoError(t, json.Unmarshal(line, e))
+		exchanges = append(exchanges, e)
+	}
+	return exchanges
 }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
@@ -125,7 +135,7 @@ func (r *replay) run(exchanges []*exchange) {
 var (
 	upid      = regexp.MustCompile(`UPID:\w+:\w+:\w+:(\w+):(\w+:[^:]*):[^:]+:`)
 	checksum  = regexp.MustCompile(`[0-9a-f]{64}`)
-	generated = regexp.MustCompile(`BC:24:11(:[0-9A-F]{2}){3}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{40}\b|pveupload-\w+|"next-run":\d+|creation-qemu=[^"]+|i440fx-[\d.]+|\+pve\d|fe80::[0-9a-f:]+|\S+ \w+ -1 librbd`)
+	generated = regexp.MustCompile(`BC:24:11(:[0-9A-F]{2}){3}|bc:24:11(:[0-9a-f]{2}){3}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{40}\b|pveupload-\w+|"next-run":\d+|creation-qemu=[^"]+|i440fx-[\d.]+|\+pve\d|fe80::[0-9a-f:]+|\S+ \w+ -1 librbd`)
 )
 
 func (r *replay) translate(text string) string {
@@ -161,10 +171,10 @@ func (r *replay) play(e *exchange) {
 	if strings.HasSuffix(e.Path, "/tasks") {
 		r.pairTasks(want, field(got.Body, "data"))
 	}
-	if e.Params["content"] == "backup" {
+	if e.Params["content"] == "backup" || strings.HasSuffix(e.Path, "/prunebackups") {
 		r.pairBackups(want, field(got.Body, "data"))
 	}
-	if e.Status == 0 || r.script.skip[e.line] != "" || (field(want, "status") == "running" && r.isYoung(field(want, "upid"))) {
+	if r.onlyStages || e.Status == 0 || r.script.skip[e.line] != "" || (field(want, "status") == "running" && r.isYoung(field(want, "upid"))) {
 		return
 	}
 	where := fmt.Sprintf("line %d: %s %s", e.line, e.Method, e.Path)
@@ -215,10 +225,12 @@ func (r *replay) essence(e, reply *exchange, since float64) string {
 		data = rows(data, r.isNoStranger, "vmid", "type", "name")
 	case strings.HasSuffix(e.Path, "/status/current"):
 		data = pick(data, "status", "qmpstatus", "lock", "name", "ha", "maxmem", "cpus")
-	case e.Path == "/cluster/resources", e.Method == http.MethodGet && e.Path == "/nodes/pve1/qemu":
+	case e.Path == "/cluster/resources", e.Method == http.MethodGet && (e.Path == "/nodes/pve1/qemu" || e.Path == "/nodes/pve1/lxc"):
 		data = rows(data, r.isNoStranger, append([]string{"vmid", "lock", "pool", "tags"}, r.script.sampled[e.line]...)...)
 	case strings.HasSuffix(e.Path, "/network-get-interfaces"):
 		data = interfaces(data)
+	case strings.HasSuffix(e.Path, "/interfaces"):
+		data = rows(data, func(row any) bool { return field(row, "name") != "lo" }, "name", "hwaddr", "hardware-address", "inet")
 	case e.Path == "/version":
 		data = pick(data, "release")
 	case e.Method == http.MethodGet && (strings.HasSuffix(e.Path, "/pending") || strings.HasSuffix(e.Path, "/cloudinit")):
@@ -237,6 +249,10 @@ func storageEssence(e *exchange, data any) any {
 		data = rows(data, nil, "node", "status", "storage", "type", "shared", "active")
 	case e.Params["content"] == "backup":
 		data = rows(data, nil, "volid", "format", "content", "vmid", "subtype", "notes", "protected")
+	case strings.HasSuffix(e.Path, "/prunebackups"):
+		data = rows(data, nil, "volid", "mark", "type", "vmid")
+	case strings.Contains(e.Path, "vzdump-lxc-") && e.Method == http.MethodGet:
+		data = pick(data, "format", "path", "notes", "protected") // The simulator has no files whose size it could tell.
 	case strings.HasSuffix(e.Path, "/extractconfig"):
 		data = strings.Split(fmt.Sprint(data), "\n")
 	case strings.Contains(e.Path, "/content/") && e.Method == http.MethodGet:

@@ -21,6 +21,10 @@ func routes() map[string][]*route {
 		addBackupRoutes()
 		addVMRoutes()
 		addDeviceRoutes()
+		addContainerRoutes()
+		addTemplateRoutes()
+		addGuestRoutes("VM")
+		addGuestRoutes("CT")
 		addHARoutes()
 		addReplicationRoutes()
 		addBackupJobRoutes()
@@ -30,7 +34,8 @@ func routes() map[string][]*route {
 
 var (
 	pathVariables = config.Settings{"vmid": "vmid", "node": "node", "storage": "storage", "snapname": "configid", "pos": "int[0..]"}
-	pathPrefixes  = strings.NewReplacer("NODE", "/nodes/{node}", "VM", "/nodes/{node}/qemu/{vmid}", "STORE", "/nodes/{node}/storage/{storage}")
+	pathPrefixes  = strings.NewReplacer("NODE", "/nodes/{node}", "VM", "/nodes/{node}/qemu/{vmid}", "CT", "/nodes/{node}/lxc/{vmid}",
+		"STORE", "/nodes/{node}/storage/{storage}")
 )
 
 // open adds an endpoint that the proxy answers itself, and protected one that needs a worker.
@@ -103,17 +108,12 @@ func addVMRoutes() {
 	)
 	options := config.OptionParams()
 	protected("GET NODE/qemu", "", "full:bool", listVMs)
-	open("GET NODE/lxc", "", "", listVMs)
-	open("GET NODE/lxc/{vmid}/pending", "VM.Audit", "", showPending)
-	protected("GET NODE/lxc/{vmid}/snapshot", "VM.Audit", "", listSnapshots)
 	protected("POST NODE/qemu", "", options+` !vmid:vmid bwlimit:int[0..] pool:pool start:bool storage:storage
 		archive:str<255 force:bool unique:bool ha-managed@9.1:bool import-working-storage@8.3:storage`, createVM)
 	open("GET VM", "", "", vmIndex)
 	protected("DELETE VM", "VM.Allocate", "destroy-unreferenced-disks:bool purge:bool skiplock:bool", destroyVM)
 	protected("POST VM/clone", "VM.Clone", "!newid:vmid description:str full:bool name:dns pool:pool snapname:configid target:node"+format, cloneVM)
 	protected("POST VM/template", "VM.Allocate", "disk:drive-key", makeTemplate)
-	open("GET VM/config", "VM.Audit", "current:bool snapshot:configid", showConfig)
-	open("GET VM/pending", "VM.Audit", "", showPending)
 	protected("PUT VM/config", anyConfig, options+update, updateConfig)
 	protected("POST VM/config", anyConfig, options+update+" background_delay:int[1..30] import-working-storage@8.3:storage", updateConfig)
 	protected("PUT VM/unlink", "VM.Config.Disk", "!idlist:str force:bool", unlink)
@@ -123,9 +123,7 @@ func addVMRoutes() {
 	protected("GET VM/migrate", "VM.Migrate", "target:node", migrationPreconditions)
 	protected("POST VM/migrate", "VM.Migrate", `!target:node bwlimit:int[0..] force:bool migration_network:str online:bool
 		migration_type:(secure|insecure) targetstorage:str with-local-disks:bool with-conntrack-state@9.0:bool`, migrateVM)
-	protected("GET VM/feature", "VM.Audit", "!feature:(snapshot|clone|copy) snapname:configid", showFeature)
 
-	protected("GET VM/status/current", "VM.Audit", "", showStatus)
 	protected("POST VM/status/start", power, "skiplock:bool timeout:int[0..]", startVM)
 	protected("POST VM/status/stop", power, "keepActive:bool overrule-shutdown:bool skiplock:bool timeout:int[0..]", stopVM)
 	protected("POST VM/status/shutdown", power, "forceStop:bool keepActive:bool skiplock:bool timeout:int[0..]", shutdownVM)
@@ -146,12 +144,21 @@ func addDeviceRoutes() {
 	protected("GET VM/agent/exec-status", "", "!pid:int", agentExecStatus)
 	protected("GET VM/agent/file-read", "", "!file:str", agentFileRead)
 
-	protected("GET VM/snapshot", "VM.Audit", "", listSnapshots)
 	protected("POST VM/snapshot", "VM.Snapshot", "!snapname:configid description:str vmstate:bool", createSnapshot)
-	protected("DELETE VM/snapshot/{snapname}", "VM.Snapshot", "force:bool", deleteSnapshot)
-	open("GET VM/snapshot/{snapname}/config", "VM.Snapshot VM.Snapshot.Rollback VM.Audit", "", showSnapshot)
-	protected("PUT VM/snapshot/{snapname}/config", "VM.Snapshot", "description:str", updateSnapshot)
-	protected("POST VM/snapshot/{snapname}/rollback", "VM.Snapshot VM.Snapshot.Rollback", "start:bool", rollbackSnapshot)
+}
+
+// addGuestRoutes adds what is the same below a VM and a container.
+func addGuestRoutes(guest string) {
+	open("GET "+guest+"/config", "VM.Audit", "current:bool snapshot:configid", showConfig)
+	open("GET "+guest+"/pending", "VM.Audit", "", showPending)
+	protected("GET "+guest+"/feature", "VM.Audit", "!feature:(snapshot|clone|copy) snapname:configid", showFeature)
+	protected("GET "+guest+"/status/current", "VM.Audit", "", showStatus)
+
+	protected("GET "+guest+"/snapshot", "VM.Audit", "", listSnapshots)
+	protected("DELETE "+guest+"/snapshot/{snapname}", "VM.Snapshot", "force:bool", deleteSnapshot)
+	open("GET "+guest+"/snapshot/{snapname}/config", "VM.Snapshot VM.Snapshot.Rollback VM.Audit", "", showSnapshot)
+	protected("PUT "+guest+"/snapshot/{snapname}/config", "VM.Snapshot", "description:str", updateSnapshot)
+	protected("POST "+guest+"/snapshot/{snapname}/rollback", "VM.Snapshot VM.Snapshot.Rollback", "start:bool", rollbackSnapshot)
 
 	const (
 		level  = ":(emerg|alert|crit|err|warning|notice|info|debug|nolog)"
@@ -159,12 +166,12 @@ func addDeviceRoutes() {
 		rule   = ` comment:str dest:str<512 digest:str<64 dport:ports enable:int[0..] icmp-type:str iface:str<20
 			macro:str<128 proto:str source:str<512 sport:ports log` + level
 	)
-	open("GET VM/firewall/options", "VM.Audit", "", showFirewallOptions)
-	protected("PUT VM/firewall/options", "VM.Config.Network", `delete:str digest:str<64 dhcp:bool enable:bool ipfilter:bool
+	open("GET "+guest+"/firewall/options", "VM.Audit", "", showFirewallOptions)
+	protected("PUT "+guest+"/firewall/options", "VM.Config.Network", `delete:str digest:str<64 dhcp:bool enable:bool ipfilter:bool
 		macfilter:bool ndp:bool radv:bool log_level_in`+level+" log_level_out"+level+" policy_in"+policy+" policy_out"+policy, setFirewallOptions)
-	open("GET VM/firewall/rules", "VM.Audit", "", listRules)
-	open("GET VM/firewall/rules/{pos}", "VM.Audit", "", showRule)
-	protected("POST VM/firewall/rules", "VM.Config.Network", "!action:configid !type:(in|out|forward|group) pos:int[0..]"+rule, createRule)
-	protected("PUT VM/firewall/rules/{pos}", "VM.Config.Network", "action:configid type:(in|out|forward|group) moveto:int[0..] delete:str"+rule, updateRule)
-	protected("DELETE VM/firewall/rules/{pos}", "VM.Config.Network", "digest:str<64", deleteRule)
+	open("GET "+guest+"/firewall/rules", "VM.Audit", "", listRules)
+	open("GET "+guest+"/firewall/rules/{pos}", "VM.Audit", "", showRule)
+	protected("POST "+guest+"/firewall/rules", "VM.Config.Network", "!action:configid !type:(in|out|forward|group) pos:int[0..]"+rule, createRule)
+	protected("PUT "+guest+"/firewall/rules/{pos}", "VM.Config.Network", "action:configid type:(in|out|forward|group) moveto:int[0..] delete:str"+rule, updateRule)
+	protected("DELETE "+guest+"/firewall/rules/{pos}", "VM.Config.Network", "digest:str<64", deleteRule)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"time"
 
@@ -94,7 +95,7 @@ type VolumeSpec struct {
 	Used Size `yaml:"used"`
 	// Data is the content of a file, and sets its length.
 	Data []byte `yaml:"-"`
-	// Guest is the behaviour of VMs that import the volume.
+	// Guest is the behaviour of the guests that are made from the volume.
 	Guest *Guest `yaml:"guest"`
 }
 
@@ -108,7 +109,7 @@ type VMSpec struct {
 	Template bool              `yaml:"template"`
 	// Running guests have finished booting.
 	Running bool `yaml:"running"`
-	// Container makes it an LXC container, which only takes up its VMID.
+	// Container makes it an LXC container. Without an ostemplate, Config is stored as it is, and no volume is made.
 	Container bool   `yaml:"container"`
 	Guest     *Guest `yaml:"guest"`
 	// ReplicateTo names nodes that get a replication job, and a replica of each disk on ZFS.
@@ -162,18 +163,19 @@ func (t Timings) withDefaults() Timings {
 }
 
 // DefaultSpec returns the default cluster: nodes pve1 to pve3, storages local, local-lvm,
-// cephpool and nas1, bridges vmbr0 and V10, and the template debian-12 with VMID 9000.
+// cephpool and nas1, bridges vmbr0 and V10, the template debian-12 with VMID 9000, and a container template on nas1.
 func DefaultSpec() *Spec {
 	return &Spec{
 		Name:  "sim",
 		Nodes: []NodeSpec{{Name: "pve1"}, {Name: "pve2"}, {Name: "pve3"}},
 		Storages: []StorageSpec{
-			{Name: "local", Type: "dir", Content: []string{"iso", "import", "images", "backup"}},
-			{Name: "local-lvm", Type: "lvmthin"},
-			{Name: "cephpool", Type: "rbd"},
-			{Name: "nas1", Type: "nfs", Content: []string{"iso", "import", "images", "backup"}},
+			{Name: "local", Type: "dir", Content: []string{"iso", "import", "images", "backup", "vztmpl"}},
+			{Name: "local-lvm", Type: "lvmthin", Content: []string{"images", "rootdir"}},
+			{Name: "cephpool", Type: "rbd", Content: []string{"images", "rootdir"}},
+			{Name: "nas1", Type: "nfs", Content: []string{"iso", "import", "images", "backup", "vztmpl"}},
 		},
 		Bridges: []string{"vmbr0", "V10"},
+		Volumes: []VolumeSpec{{ID: "nas1:vztmpl/debian-12-standard.tar.zst", Size: 120 * MiB}},
 		VMs: []VMSpec{{ID: 9000, Template: true, Config: map[string]string{
 			"name": "debian-12", "memory": "2048", "cores": "2", "ostype": "l26", "agent": "1",
 			"scsihw": "virtio-scsi-single", "scsi0": "cephpool:4", "ide0": "cephpool:cloudinit",
@@ -193,6 +195,9 @@ func (s *Spec) withDefaults() Spec {
 	}
 	if spec.Storages == nil {
 		spec.Storages = defaults.Storages
+		if !slices.ContainsFunc(spec.Volumes, func(v VolumeSpec) bool { return v.ID == defaults.Volumes[0].ID }) {
+			spec.Volumes = slices.Concat(spec.Volumes, defaults.Volumes)
+		}
 	}
 	if spec.Bridges == nil {
 		spec.Bridges = defaults.Bridges

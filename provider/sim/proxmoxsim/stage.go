@@ -72,7 +72,7 @@ func (c *Cluster) SetDownload(url string, download Download) {
 func (c *Cluster) stageVM(id int, fn func(p *proc, v *vm)) error {
 	return c.stage(func(p *proc) {
 		dieIf(c.vms[id] == nil, "no VM %d", id)
-		p.node = c.vms[id].node
+		p.node, p.lxc = c.vms[id].node, c.vms[id].container
 		fn(p, c.vms[id])
 	})
 }
@@ -171,7 +171,7 @@ func (c *Cluster) SetNodeDown(name string, down bool) error {
 				v.rebooting = false
 				c.exit(v)
 			} else if v.node == n && v.conf.On("onboot") && !v.conf.On("template") && !c.ha.manages(v.id) {
-				(&proc{cluster: c, node: n, user: rootUser}).power().forkStart(v.id, false)
+				(&proc{cluster: c, node: n, user: rootUser, lxc: v.container}).power().forkStart(v.id, false)
 			}
 		}
 		c.ha.wake()
@@ -196,7 +196,7 @@ func (c *Cluster) FailOver(id int, node string) error {
 // SetHAError puts an HA resource into the error state, which only disabling or removing it ends.
 func (c *Cluster) SetHAError(id int) error {
 	return c.stage(func(*proc) {
-		dieIf(c.ha.resources[id] == nil, "no such resource '%s'", sid(id))
+		dieIf(c.ha.resources[id] == nil, "no such resource '%s'", c.ha.sid(id))
 		c.ha.resources[id].status = "error"
 	})
 }

@@ -2,6 +2,7 @@ package proxmoxsim
 
 import (
 	"cmp"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -49,6 +50,10 @@ func (stats *statistics) sampleOf(v *vm) sample {
 		at: stats.lastSample, id: v.id, running: v.running(), template: v.conf.On("template"),
 		name: v.conf["name"], memory: v.conf["memory"], cores: v.conf["cores"], sockets: v.conf["sockets"],
 		bootDisk: cmp.Or(v.conf["scsi0"], v.conf["virtio0"], v.conf["sata0"]),
+	}
+	if v.container {
+		s.name, s.bootDisk = cmp.Or(v.conf["hostname"], fmt.Sprint("CT", v.id)), v.conf["rootfs"]
+		s.cores = cmp.Or(s.cores, strconv.Itoa(v.node.CPUs))
 	}
 	if s.running {
 		s.uptime = int(stats.cluster.since(v.process.started).Seconds())
@@ -102,6 +107,9 @@ func (stats *statistics) statusRow(v *vm) object {
 		if v.conf.Has(key) {
 			row[key] = config.OptionValue(key, v.conf[key])
 		}
+	}
+	if v.container {
+		row["type"] = "lxc"
 	}
 	if v.running() {
 		row["pid"] = v.process.pid

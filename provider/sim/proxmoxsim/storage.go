@@ -91,7 +91,7 @@ func (s *storage) formatFor(wanted string) string {
 
 // makes reports whether a volume of a format can be allocated. Btrfs makes image files that it does not offer.
 func (s *storage) makes(format string) bool {
-	return slices.Contains(imageFormats, format) && (s.traits.Files || slices.Contains(s.traits.Formats, format))
+	return slices.Contains(imageFormats, format) && ((s.traits.Files && format != "subvol") || slices.Contains(s.traits.Formats, format))
 }
 
 func (set *storageSet) find(id string) *storage {
@@ -162,7 +162,7 @@ func (vol *volume) path() string {
 	return vol.store.Path + cmp.Or(config.Settings{"images": "/images/", "iso": "/template/", "vztmpl": "/template/"}[vol.content], "/") + vol.name
 }
 
-func (vol *volume) isBase() bool { return strings.HasPrefix(path.Base(vol.name), "base-") }
+func (vol *volume) isBase() bool { return strings.HasPrefix(path.Base(vol.name), "base") }
 
 func (vol *volume) hasLinkedClones() bool {
 	if vol.isBase() {
@@ -318,3 +318,11 @@ func (st *store) matching(match func(*volume) bool) (found []*volume) {
 }
 
 func (vol *volume) logicalSize() Size { return cmp.Or(vol.diskSize, vol.size) }
+
+// sizeOption is the size as a configuration has it. A directory without a limit has 0T.
+func (vol *volume) sizeOption() string {
+	if vol.size == 0 {
+		return "0T"
+	}
+	return vol.size.String()
+}

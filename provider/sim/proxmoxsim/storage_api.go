@@ -178,7 +178,7 @@ func (p *proc) needVolume(vol *volume) {
 
 func (api storageAPI) allocateContent() any {
 	st, name := api.cluster.storages.storeOn(api.call.node, api.call.args["storage"]), api.call.args["filename"]
-	dieIf(!st.holds("images"), "storage '%s' does not support vm images", st.Name)
+	dieIf(!st.holds("images") && !st.holds("rootdir"), "storage '%s' does not support vm images", st.Name)
 	size := api.call.args["size"]
 	if config.IntegerPattern.MatchString(size) {
 		size += "K"

@@ -41,12 +41,21 @@ func (api storageAPI) listContent() any {
 // lists applies the filters of a listing. The vmid filter lets snippets and files to import through (list_volumes in Plugin.pm).
 func (api storageAPI) lists(vol *volume) bool {
 	passes := cmp.Or(api.call.vmid, vol.owner) == vol.owner || vol.content == "snippets" || vol.content == "import"
-	return passes && vol.store.holds(vol.content) && cmp.Or(api.call.args["content"], vol.content) == vol.content &&
+	content := api.contentOf(vol)
+	return passes && vol.store.holds(content) && cmp.Or(api.call.args["content"], content) == content &&
 		try(func() { api.call.needVolume(vol) }) == nil
 }
 
+// contentOf goes by the guest that has a disk's VMID now. So a storage for containers alone lists no orphan.
+func (api storageAPI) contentOf(vol *volume) string {
+	if owner := api.cluster.vms[vol.owner]; vol.content == "images" && owner != nil && owner.container {
+		return "rootdir"
+	}
+	return vol.content
+}
+
 func (api storageAPI) diskRow(vol *volume) object {
-	row := object{"volid": vol.id(), "content": "images", "format": vol.format, "size": vol.size, "vmid": vol.owner}
+	row := object{"volid": vol.id(), "content": api.contentOf(vol), "format": vol.format, "size": vol.size, "vmid": vol.owner}
 	reports := vol.store.traits.Reports
 	if reports.TimeAsText {
 		row["ctime"] = strconv.FormatInt(vol.created.Unix(), 10)

@@ -14,13 +14,13 @@ import (
 )
 
 var (
-	fileImageName   = regexp.MustCompile(`^(?:\d+/[^/\s]+/)?((\d+)/[^/\s]+\.(raw|qcow2|vmdk))$`)
-	blockImageName  = regexp.MustCompile(`^(?:base-\d+-[^/\s]+/)?((?:vm|base)-(\d+)-[^/\s]+)$`)
+	fileImageName   = regexp.MustCompile(`^(?:\d+/[^/\s]+/)?((\d+)/[^/\s]+\.(raw|qcow2|vmdk|subvol))$`)
+	blockImageName  = regexp.MustCompile(`^(?:base(?:vol)?-\d+-[^/\s]+/)?((?:vm|base|subvol|basevol)-(\d+)-[^/\s]+)$`)
 	randomImageName = regexp.MustCompile(`^(pm-[\da-f]{8}_(\d+))$`)
 	lunName         = regexp.MustCompile(`^(\d+\.\d+\.\d+\.[^/\s]+)()$`)
 	plainFileName   = regexp.MustCompile(`^(iso|import|vztmpl|snippets)/[^/]+$`)
 
-	imageFormats = []string{"raw", "qcow2", "vmdk"}
+	imageFormats = []string{"raw", "qcow2", "vmdk", "subvol"}
 )
 
 // describe returns what a name says about a volume, whether or not it exists.
@@ -31,7 +31,10 @@ func (st *store) describe(name string) *volume {
 	vol := &volume{store: st, name: name, content: "images", format: "raw"}
 	if m := plainFileName.FindStringSubmatch(name); m != nil && st.traits.Files {
 		vol.content = m[1]
-		vol.format = cmp.Or(config.Settings{"iso": "iso", "snippets": "snippet", "vztmpl": "tgz"}[m[1]], strings.TrimPrefix(path.Ext(name), "."))
+		vol.format = cmp.Or(config.Settings{"iso": "iso", "snippets": "snippet"}[m[1]], strings.TrimPrefix(path.Ext(name), "."))
+		if vol.content == "vztmpl" && vol.format != "tar" {
+			vol.format = "t" + vol.format
+		}
 		return vol
 	}
 	m := st.patternFor(name).FindStringSubmatch(name)
@@ -42,6 +45,8 @@ func (st *store) describe(name string) *volume {
 		vol.format = m[3]
 	} else if st.traits.TakesVolumeChains && strings.HasSuffix(name, ".qcow2") {
 		vol.format = "qcow2"
+	} else if strings.HasPrefix(vol.name, "subvol-") || strings.HasPrefix(vol.name, "basevol-") {
+		vol.format = "subvol"
 	}
 	return vol
 }
@@ -63,6 +68,9 @@ func (s *storage) hasLUNs() bool { return s.traits.Naming == storagetype.LUNs }
 
 // imageName spells the name of a VM's volume, such as disk-0 or cloudinit, for this storage.
 func (st *store) imageName(owner int, stem, format string) string {
+	if format == "subvol" {
+		return st.spell(owner, fmt.Sprintf("subvol-%d-%s", owner, stem), format)
+	}
 	return st.spell(owner, fmt.Sprintf("vm-%d-%s", owner, stem), format)
 }
 
@@ -77,7 +85,9 @@ func (st *store) spell(owner int, bare, format string) string {
 	return bare
 }
 
-func baseName(name string) string { return strings.Replace(name, "vm-", "base-", 1) }
+func baseName(name string) string {
+	return strings.Replace(strings.Replace(name, "vm-", "base-", 1), "subvol-", "basevol-", 1)
+}
 
 func (st *store) freeDiskName(owner int, format string) string {
 	if st.traits.Naming == storagetype.Random {

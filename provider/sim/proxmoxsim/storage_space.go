@@ -36,7 +36,7 @@ func (vol *volume) reserved(size Size) Size {
 
 // footprint is the space that a volume takes of its storage.
 func (vol *volume) footprint() Size {
-	if vol.content == "images" && vol.store.traits.Thin {
+	if vol.content == "images" && (vol.store.traits.Thin || vol.format == "subvol") {
 		return vol.written
 	}
 	return vol.reserved(vol.size)
@@ -73,7 +73,7 @@ func (vol *volume) needSpace(size Size) {
 func (vol *volume) grow(size Size) {
 	size = vol.store.sizeFor(size, vol.format)
 	switch {
-	case vol.store.traits.Thin:
+	case vol.store.traits.Thin, vol.format == "subvol":
 		vol.needSpace(1)
 	case vol.size == 0:
 		vol.needSpace(vol.reserved(size))

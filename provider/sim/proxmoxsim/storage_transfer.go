@@ -121,7 +121,7 @@ var (
 	unsafeInFileName = regexp.MustCompile(`[^A-Za-z0-9_.-]`)
 	fileExtensions   = map[string]*regexp.Regexp{
 		"iso":    regexp.MustCompile(`(?i).\.(iso|img)$`),
-		"vztmpl": regexp.MustCompile(`(?i).\.tar\.(gz|xz|zst|bz2)$`),
+		"vztmpl": regexp.MustCompile(`(?i).\.tar(\.(gz|xz|zst|bz2))?$`),
 		"import": regexp.MustCompile(`.\.(ova|qcow2|raw|vmdk)$`),
 	}
 )
@@ -137,7 +137,7 @@ func (api storageAPI) destination() *volume {
 	name := unsafeInFileName.ReplaceAllString(path.Base(strings.ReplaceAll(api.call.args["filename"], `\`, "/")), "_")
 	fits := fileExtensions[content].MatchString(name)
 	badParamIf(content == "import" && (!fits || (api.cluster.version < 804 && path.Ext(name) != ".ova")), "filename", "invalid filename or wrong extension")
-	badParamIf(!fits, "filename", "wrong file extension")
+	badParamIf(!fits || (path.Ext(name) == ".tar" && api.cluster.version < 901), "filename", "wrong file extension")
 	dieIf(!st.holds(content), "storage '%s' does not support '%s' content", st.Name, content)
 	api.call.volumes().activate(st)
 	return st.describe(content + "/" + name)
@@ -205,35 +205,37 @@ func (d Download) payload() *payload {
 func (api storageAPI) download() any {
 	api.needNetworkAccess()
 	vol, address := api.destination(), api.call.args["url"]
-	return api.call.fork("download", path.Base(vol.name), func(p *proc) {
-		dieIf(api.call.args.Has("compression") && vol.content != "iso", "decompression not supported for %s", vol.content)
-		p.log("downloading %s to %s", address, vol.path())
-		if old := vol.actual(); old != nil {
-			dieIf(!api.call.args.Has("checksum"), "refusing to override existing file '%s'", vol.path())
-			checkSum(old.checksums(), api.call.args, ", aborting")
-			p.log("calculating checksum of existing file...OK, got correct file already, no need to download")
-			return
-		}
-		source := p.cluster.downloads[address]
-		p.sleep(p.cluster.timings.Allocate)
-		if source.Status >= http.StatusBadRequest {
-			p.log("ERROR %d: %s.", source.Status, source.reason())
-			die("download failed: exit code 8")
-		}
-		f := source.payload()
-		p.volumes().transfer(f.size, p.cluster.timings.DownloadRate, 0, func(done Size, _ time.Duration) {
-			p.log("%6dK ........ ........ ........ ........ %d%% %s", done/KiB, 100*done/max(f.size, 1), p.cluster.timings.DownloadRate)
-		})
-		checkSum(f.sums, api.call.args, "")
-		if api.call.args.Has("compression") {
-			// The checksum was that of the compressed bytes, so the file on disk has another.
-			f = &payload{size: 2 * f.size}
-		} else if api.call.args.Has("checksum") {
-			f.sums[api.call.args["checksum-algorithm"]] = strings.ToLower(api.call.args["checksum"])
-		}
-		f.store(p, vol, vol.path()+".tmp_dwnl")
-		p.log("download of '%s' to '%s' finished", address, vol.path())
+	return api.call.fork("download", path.Base(vol.name), func(p *proc) { p.download(vol, address, api.call.args) })
+}
+
+func (p *proc) download(vol *volume, address string, args config.Settings) {
+	dieIf(args.Has("compression") && vol.content != "iso", "decompression not supported for %s", vol.content)
+	p.log("downloading %s to %s", address, vol.path())
+	if old := vol.actual(); old != nil {
+		dieIf(!args.Has("checksum"), "refusing to override existing file '%s'", vol.path())
+		checkSum(old.checksums(), args, ", aborting")
+		p.log("calculating checksum of existing file...OK, got correct file already, no need to download")
+		return
+	}
+	source := p.cluster.downloads[address]
+	p.sleep(p.cluster.timings.Allocate)
+	if source.Status >= http.StatusBadRequest {
+		p.log("ERROR %d: %s.", source.Status, source.reason())
+		die("download failed: exit code 8")
+	}
+	f := source.payload()
+	p.volumes().transfer(f.size, p.cluster.timings.DownloadRate, 0, func(done Size, _ time.Duration) {
+		p.log("%6dK ........ ........ ........ ........ %d%% %s", done/KiB, 100*done/max(f.size, 1), p.cluster.timings.DownloadRate)
 	})
+	checkSum(f.sums, args, "")
+	if args.Has("compression") {
+		// The checksum was that of the compressed bytes, so the file on disk has another.
+		f = &payload{size: 2 * f.size}
+	} else if args.Has("checksum") {
+		f.sums[args["checksum-algorithm"]] = strings.ToLower(args["checksum"])
+	}
+	f.store(p, vol, vol.path()+".tmp_dwnl")
+	p.log("download of '%s' to '%s' finished", address, vol.path())
 }
 
 // checksums has a digest for every algorithm, made up where need be, because a missing one would match anything.

@@ -66,12 +66,20 @@ func (p *proc) fork(kind string, id any, fn func(p *proc)) *task {
 	t.UPID = fmt.Sprintf("UPID:%s:%08X:%08X:%08X:%s:%s:%s:", t.Node, t.pid, t.pstart, t.Start.Unix(), kind, t.ID, t.User)
 	p.cluster.tasks = append(p.cluster.tasks, t)
 	p.cluster.tasksByID[t.UPID] = t
-	worker := &proc{cluster: p.cluster, node: p.node, user: p.user, actor: p.actor, task: t, signals: t.signals}
+	worker := &proc{cluster: p.cluster, node: p.node, user: p.user, actor: p.actor, lxc: p.lxc, task: t, signals: t.signals}
 	if p.task == nil {
 		worker.fault, p.fault = p.fault, Fault{}
 	}
 	p.cluster.background(func() { worker.runTask(fn) })
 	return t
+}
+
+// taskType names the task that does something, such as start, to the process's kind of guest.
+func (p *proc) taskType(action string) string {
+	if p.lxc {
+		return "vz" + action
+	}
+	return "qm" + action
 }
 
 // forkLocked starts a task that holds a VM's flock throughout.
@@ -258,10 +266,10 @@ func (t *task) matches(filter config.Settings) bool {
 // overruleShutdowns aborts the shutdown tasks of a VM that the caller may stop.
 func (ops powerOps) overruleShutdowns(id int) {
 	for _, t := range ops.cluster.tasks {
-		if t.running() && t.Type == "qmshutdown" && t.Node == ops.proc.node.Name && t.ID == strconv.Itoa(id) &&
+		if t.running() && t.Type == ops.proc.taskType("shutdown") && t.Node == ops.proc.node.Name && t.ID == strconv.Itoa(id) &&
 			(ops.proc.ownsTask(t) || ops.proc.can("/nodes/"+t.Node, "Sys.Modify")) {
 			ops.proc.abort(t)
-			ops.proc.log("overruled qmshutdown tasks: %s", t.UPID)
+			ops.proc.log("overruled %s tasks: %s", t.Type, t.UPID)
 		}
 	}
 }

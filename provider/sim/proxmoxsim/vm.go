@@ -34,6 +34,8 @@ type vm struct {
 	seeded config.Settings
 	// cloudInit is what the guest has on its disk from earlier boots.
 	cloudInit cloudinit.Instance
+	// login is what a container's create has set up for root.
+	login Login
 	// rebooting asks the cleanup that follows QEMU's exit to start the VM again.
 	rebooting bool
 	// prelaunch is set while the backup of a stopped VM has a QEMU of its own.
@@ -58,7 +60,10 @@ func (v *vm) kind() string {
 
 func (v *vm) digest() string { return config.DigestOf(v.conf, v.pending, v.deletes, v.snapshots) }
 
-func (v *vm) checkLock() { dieIf(v.conf.Has("lock"), "VM is locked (%s)", v.conf["lock"]) }
+// noun is what the server's messages call the guest.
+func (v *vm) noun() string { return config.Settings{"qemu": "VM", "lxc": "CT"}[v.kind()] }
+
+func (v *vm) checkLock() { dieIf(v.conf.Has("lock"), "%s is locked (%s)", v.noun(), v.conf["lock"]) }
 
 func (v *vm) checkProtection(action string) {
 	dieIf(v.conf.On("protection"), "%s - protection mode enabled", action)
@@ -66,7 +71,7 @@ func (v *vm) checkProtection(action string) {
 
 func (c *Cluster) checkUnused(id int) {
 	if other := c.vms[id]; other != nil {
-		die("%s %d already exists on node '%s'", config.Settings{"qemu": "VM", "lxc": "CT"}[other.kind()], id, other.node.Name)
+		die("%s %d already exists on node '%s'", other.noun(), id, other.node.Name)
 	}
 }
 
@@ -74,7 +79,7 @@ func (c *Cluster) checkUnused(id int) {
 func (p *proc) claim(id int, conf config.Settings) *vm {
 	p.cluster.checkUnused(id)
 	p.cluster.vms[id] = &vm{
-		id: id, node: p.node, conf: conf, guest: p.cluster.guest, system: &system{guest: p.cluster.guest},
+		id: id, node: p.node, container: p.lxc, conf: conf, guest: p.cluster.guest, system: &system{guest: p.cluster.guest},
 		pending: config.Settings{}, deletes: map[string]bool{}, snapshots: map[string]config.Settings{},
 		judged: p.actor.MakeGuest(id), judgedSnapshots: map[string]*referee.Data{},
 	}
@@ -83,7 +88,7 @@ func (p *proc) claim(id int, conf config.Settings) *vm {
 
 // local returns the VM if this node has it. One on another node counts as missing.
 func (p *proc) local(id int) *vm {
-	if v := p.cluster.vms[id]; v != nil && v.node == p.node && !v.container {
+	if v := p.cluster.vms[id]; v != nil && v.node == p.node && v.container == p.lxc {
 		return v
 	}
 	return nil
@@ -91,18 +96,12 @@ func (p *proc) local(id int) *vm {
 
 // load and locate are the server's two ways to find a VM, which differ in their complaint.
 func (p *proc) load(id int) *vm {
-	dieIf(p.local(id) == nil, "Configuration file 'nodes/%s/qemu-server/%d.conf' does not exist", p.node.Name, id)
-	return p.cluster.vms[id]
-}
-
-// anyGuest is load for the endpoints that containers have too.
-func (r *call) anyGuest() *vm {
-	if !strings.Contains(r.route.path, "/lxc/") {
-		return r.load(r.vmid)
+	folder := "qemu-server"
+	if p.lxc {
+		folder = "lxc"
 	}
-	v := r.cluster.vms[r.vmid]
-	dieIf(v == nil || v.node != r.node || !v.container, "Configuration file 'nodes/%s/lxc/%d.conf' does not exist", r.node.Name, r.vmid)
-	return v
+	dieIf(p.local(id) == nil, "Configuration file 'nodes/%s/%s/%d.conf' does not exist", p.node.Name, folder, id)
+	return p.cluster.vms[id]
 }
 
 func (p *proc) locate(id int) *vm {
@@ -132,12 +131,21 @@ func putOption(s config.Settings, key, value string) {
 	}
 }
 
+// put is putOption for the process's kind of guest. A container's notes read back with one line end.
+func (p *proc) put(s config.Settings, key, value string) {
+	if text := strings.TrimRight(value, "\n"); p.lxc && key == "description" && text != "" && value != "0" {
+		s[key] = text + "\n"
+		return
+	}
+	putOption(s, key, value)
+}
+
 // onVolume returns the drive with its options kept, on another volume.
 func onVolume(d config.Drive, vol *volume) config.Drive {
 	moved := config.Drive{Key: d.Key, Settings: d.Without("format", "import-from")}
 	moved.Settings["file"] = vol.id()
 	if !d.IsUnused() {
-		moved.Settings["size"] = vol.size.String()
+		moved.Settings["size"] = vol.sizeOption()
 	}
 	return moved
 }
@@ -165,7 +173,7 @@ func (v *vm) addUnused(volid string) {
 // tidy does what every write of the file does: a volume that is attached is no longer unused.
 func (v *vm) tidy() {
 	for _, key := range v.conf.KeysOf("unused") {
-		if v.conf.Attaches(v.conf[key], "") || v.pending.Attaches(v.conf[key], "") {
+		if v.conf.Attaches(v.conf[key], "") || (!v.container && v.pending.Attaches(v.conf[key], "")) {
 			delete(v.conf, key)
 		}
 	}
@@ -173,8 +181,11 @@ func (v *vm) tidy() {
 
 // printNIC gives a NIC a new MAC address if it has none.
 func printNIC(nic config.Settings) string {
-	mac := cmp.Or(nic["macaddr"], macPrefix+":"+strings.ReplaceAll(fmt.Sprintf("% X", identity.RandomBytes(3)), " ", ":"))
-	return config.PrintProperties(nic["model"]+"="+mac, nic, "model", "macaddr")
+	return config.PrintProperties(nic["model"]+"="+cmp.Or(nic["macaddr"], randomMAC()), nic, "model", "macaddr")
+}
+
+func randomMAC() string {
+	return macPrefix + ":" + strings.ReplaceAll(fmt.Sprintf("% X", identity.RandomBytes(3)), " ", ":")
 }
 
 func (v *vm) status() string {
@@ -247,6 +258,10 @@ func showStatus(r *call) any {
 	if r.cluster.ha.manages(v.id) {
 		row["ha"] = object{"managed": 1, "state": r.cluster.ha.statusOf(v.id)}
 	}
+	if v.container {
+		delete(row, "qmpstatus")
+		return row
+	}
 	if v.running() {
 		row["running-machine"], row["running-qemu"] = r.cluster.runningMachine(v), r.cluster.version.QEMUVersion()+".0"
 	}
@@ -256,10 +271,25 @@ func showStatus(r *call) any {
 	return row
 }
 
-func configObject(conf config.Settings, digest string) object {
+func (r *call) optionValue(key, value string) any {
+	if r.lxc {
+		return config.ContainerValue(key, value)
+	}
+	return config.OptionValue(key, value)
+}
+
+// hiddenKeys lists what the caller may not see of a guest's configuration.
+func (r *call) hiddenKeys() []string {
+	if r.lxc && !r.can(vmPath(r.vmid), "VM.Config.Options") {
+		return []string{"env"}
+	}
+	return nil
+}
+
+func (r *call) configObject(conf config.Settings, digest string) object {
 	row := object{"digest": digest}
-	for key, value := range conf {
-		row[key] = config.OptionValue(key, value)
+	for key, value := range conf.Without(r.hiddenKeys()...) {
+		row[key] = r.optionValue(key, value)
 	}
 	return row
 }
@@ -269,23 +299,23 @@ func showConfig(r *call) any {
 	switch {
 	case r.args.Has("snapshot"):
 		badParamIf(r.args.On("current"), "snapshot", "cannot use 'snapshot' parameter with 'current'")
-		return configObject(v.snapshot(r.args["snapshot"]), v.digest())
+		return r.configObject(v.snapshot(r.args["snapshot"]), v.digest())
 	case r.args.On("current"):
-		return configObject(v.conf, v.digest())
+		return r.configObject(v.conf, v.digest())
 	}
-	return configObject(v.withPending(), v.digest())
+	return r.configObject(v.withPending(), v.digest())
 }
 
 func showPending(r *call) any {
-	v := r.anyGuest()
+	v := r.load(r.vmid)
 	rows := []object{{"key": "digest", "value": v.digest()}}
-	for _, key := range sortedKeys(v.conf.Updated(v.pending)) {
+	for _, key := range sortedKeys(v.conf.Updated(v.pending).Without(append(r.hiddenKeys(), "lxc")...)) {
 		row := object{"key": key}
 		if v.conf.Has(key) {
-			row["value"] = config.OptionValue(key, v.conf[key])
+			row["value"] = r.optionValue(key, v.conf[key])
 		}
 		if v.pending.Has(key) {
-			row["pending"] = config.OptionValue(key, v.pending[key])
+			row["pending"] = r.optionValue(key, v.pending[key])
 		}
 		if force, deleted := v.deletes[key]; deleted {
 			row["delete"] = 1 + flag(force)

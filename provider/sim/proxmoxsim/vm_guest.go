@@ -22,7 +22,7 @@ type Guest struct {
 	IgnoresACPI bool `yaml:"ignoresAcpi"`
 	// RefusesUnplug keeps hold of every disk and NIC.
 	RefusesUnplug bool `yaml:"refusesUnplug"`
-	// Boot, 6.7s by default, passes before the agent answers. Until then the power button is missed.
+	// Boot, 6.7s by default and 1.2s for a container, passes before the agent answers. Until then the power button is missed.
 	Boot time.Duration `yaml:"boot"`
 	// Shutdown is 2.4s by default.
 	Shutdown time.Duration `yaml:"shutdown"`
@@ -40,6 +40,15 @@ type Guest struct {
 	CloudInitErrorIf string `yaml:"cloudInitErrorIf"`
 	// NoExec forbids the agent to run commands and read files, as some distributions do.
 	NoExec bool `yaml:"noExec"`
+	// Unmanaged is a container's system that Proxmox does not know. It gets no password, keys or addresses.
+	Unmanaged bool `yaml:"unmanaged"`
+	// NoSystemd is a container's system that does not want the feature nesting.
+	NoSystemd bool `yaml:"noSystemd"`
+	// MissingProgram keeps a container from starting if it is its entrypoint.
+	MissingProgram string `yaml:"missingProgram"`
+	// Entrypoint and Environment, whose entries are like KEY=value, are those of an OCI image.
+	Entrypoint  string   `yaml:"entrypoint"`
+	Environment []string `yaml:"environment"`
 	// Interfaces are listed before the NICs. One with the MAC of a NIC adds addresses to it.
 	Interfaces []Interface `yaml:"interfaces"`
 }
@@ -70,7 +79,14 @@ type guestSystems struct {
 
 // upFor reports whether the guest finished booting at least d ago.
 func (g *guestSystems) upFor(v *vm, d time.Duration) bool {
-	return v.status() == "running" && g.cluster.since(v.process.booted) >= cmp.Or(v.guest.Boot, 6700*time.Millisecond)+d
+	return v.status() == "running" && g.cluster.since(v.process.booted) >= v.bootTime()+d
+}
+
+func (v *vm) bootTime() time.Duration {
+	if v.container {
+		return cmp.Or(v.guest.Boot, 1200*time.Millisecond)
+	}
+	return cmp.Or(v.guest.Boot, 6700*time.Millisecond)
 }
 
 func (g *guestSystems) isReady(v *vm) bool {
@@ -172,22 +188,26 @@ func (g *guestSystems) guestNIC(v *vm, index int, nic config.Settings) Interface
 	if !configured && (v.process.network == nil || cloudinit.IsWindows(v.conf)) {
 		setup.DHCP4, configured = true, true
 	}
-	if nic.On("link_down") || !configured {
-		return result
+	if !nic.On("link_down") && configured {
+		result.Addresses = g.addresses(v, mac, setup)
 	}
+	return result
+}
+
+// addresses lists what a NIC that is set up in some way has by now.
+func (g *guestSystems) addresses(v *vm, mac string, setup cloudinit.Addressing) []string {
 	if g.leases[mac] == 0 {
 		g.leases[mac] = 10 + len(g.leases)
 	}
 	lease := g.leases[mac]
-	result.Addresses = slices.Clone(setup.Static)
+	addresses := slices.Clone(setup.Static)
 	if setup.DHCP4 && !v.guest.NoDHCP4 && g.upFor(v, cmp.Or(v.guest.DHCP4, 1300*time.Millisecond)) {
-		result.Addresses = append(result.Addresses, fmt.Sprintf("198.18.%d.%d/16", lease/250%250, 1+lease%250))
+		addresses = append(addresses, fmt.Sprintf("198.18.%d.%d/16", lease/250%250, 1+lease%250))
 	}
 	if (setup.DHCP6 || v.guest.DHCP6 > 0) && g.upFor(v, cmp.Or(v.guest.DHCP6, 900*time.Millisecond)) {
-		result.Addresses = append(result.Addresses, fmt.Sprintf("2001:db8::%x/64", lease))
+		addresses = append(addresses, fmt.Sprintf("2001:db8::%x/64", lease))
 	}
-	result.Addresses = append(result.Addresses, fmt.Sprintf("fe80::be24:11ff:fe00:%x/64", lease))
-	return result
+	return append(addresses, fmt.Sprintf("fe80::be24:11ff:fe00:%x/64", lease))
 }
 
 // cloudInitStatus is disabled, running, error or done.

@@ -33,13 +33,7 @@ func (o optionChecks) values() config.Settings {
 		d.Settings["media"], values = "cdrom", values.Without("cdrom")
 		values["ide2"] = d.String()
 	}
-	for line := range strings.Lines(form.Unescape(values["sshkeys"])) {
-		line = strings.TrimSpace(line)
-		if line != "" && line[0] != '#' {
-			_, _, _, _, err := ssh.ParseAuthorizedKey([]byte(line))
-			dieIf(err != nil, "SSH public key validation error")
-		}
-	}
+	checkSSHKeys(form.Unescape(values["sshkeys"]))
 	for _, d := range values.Volumes() {
 		o.checkDrive(d)
 		values[d.Key] = d.String()
@@ -55,6 +49,16 @@ func (o optionChecks) values() config.Settings {
 	}
 	o.call.needBridges(values, "")
 	return values
+}
+
+func checkSSHKeys(text string) {
+	for line := range strings.Lines(text) {
+		line = strings.TrimSpace(line)
+		if line != "" && line[0] != '#' {
+			_, _, _, _, err := ssh.ParseAuthorizedKey([]byte(line))
+			dieIf(err != nil, "SSH public key validation error")
+		}
+	}
 }
 
 func (o optionChecks) checkDrive(d config.Drive) {
@@ -120,8 +124,12 @@ func (o optionChecks) needOption(key string) {
 }
 
 func (p *proc) needBridges(values config.Settings, only string) {
+	format := "net"
+	if p.lxc {
+		format = "ct-net"
+	}
 	for _, key := range values.KeysOf("net") {
-		if nic := config.ParseAs("net", values[key]); nic.Has("bridge") && cmp.Or(only, key) == key {
+		if nic := config.ParseAs(format, values[key]); nic.Has("bridge") && cmp.Or(only, key) == key {
 			p.need(strings.TrimSuffix(bridgePath(nic["bridge"])+"/"+nic["tag"], "/"), "SDN.Use")
 		}
 	}

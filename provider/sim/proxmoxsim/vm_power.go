@@ -27,6 +27,8 @@ type process struct {
 	// network is what cloud-init found at boot, by MAC address. It is nil without a seed.
 	network  map[string]cloudinit.Addressing
 	commands map[int]command
+	// hostname is the one that a container was started with.
+	hostname string
 }
 
 // powerOps is how a process starts and stops VMs.
@@ -38,7 +40,7 @@ type powerOps struct {
 func (p *proc) power() powerOps { return powerOps{p, p.cluster} }
 
 func (ops powerOps) forkStart(id int, skipLock bool) *task {
-	return ops.proc.forkLocked("qmstart", id, func(p *proc) {
+	return ops.proc.forkLocked(ops.proc.taskType("start"), id, func(p *proc) {
 		v := p.load(id)
 		if !skipLock && v.conf["lock"] != "suspended" {
 			v.checkLock()
@@ -56,6 +58,10 @@ func startVM(r *call) any {
 }
 
 func (ops powerOps) launch(v *vm) {
+	if v.container {
+		ops.proc.containers().start(v)
+		return
+	}
 	dieIf(v.conf.On("template"), "you can't start a vm if it's a template")
 	dieIf(v.running(), "VM %d already running", v.id)
 	v.rebooting = false
@@ -75,13 +81,19 @@ func (ops powerOps) launch(v *vm) {
 		v.conf = v.conf.Without("lock", "vmstate")
 	}
 	ops.cluster.loadSystem(v)
-	referee.Boot(v.judged, ops.cluster.slotsOf(v))
+	ops.cluster.boot(v)
+	v.process.network = ops.cluster.guests.seedNetwork(v)
+}
+
+// boot gives a guest its process.
+func (c *Cluster) boot(v *vm) {
+	referee.Boot(v.judged, c.slotsOf(v))
 	now := time.Now()
 	v.boots++
 	if !v.stopped.IsZero() {
 		v.downtime += now.Sub(v.stopped)
 	}
-	v.process = &process{pid: ops.cluster.nextPID(), started: now, booted: now, network: ops.cluster.guests.seedNetwork(v), commands: map[int]command{}}
+	v.process = &process{pid: c.nextPID(), started: now, booted: now, commands: map[int]command{}}
 }
 
 // checkHookScript fails as the pre-start phase does without its script.
@@ -143,6 +155,11 @@ func (c *Cluster) exit(v *vm) {
 	v.process, v.stopped = nil, time.Now()
 	c.deactivateVolumes(v)
 	c.ha.wake()
+	if v.container {
+		// This is lxc-pve-poststop-hook, which runs before the container counts as stopped.
+		(&proc{cluster: c, node: v.node, user: rootUser, lxc: true, instant: true}).containers().applyPending(v, nil)
+		return
+	}
 	c.daemon(v.node, func(p *proc) { p.power().cleanUp(v) })
 }
 

@@ -3,7 +3,6 @@ package proxmoxsim
 import (
 	"cmp"
 	"fmt"
-	"net/http"
 	"strings"
 	"time"
 
@@ -203,22 +202,5 @@ func (t *restore) rescan() {
 				}
 			}
 		}
-	})
-}
-
-// restoreContainer follows create_vm in API2/LXC.pm. The container gets its config alone, since here it only takes up a VMID.
-func restoreContainer(r *call) any {
-	if !r.args.On("restore") {
-		panic(&Error{Status: http.StatusNotImplemented, Message: "the simulator makes a container only from a backup"})
-	}
-	r.needOnVM(r.vmid, "", "VM.Allocate")
-	from := r.volumes().existing(r.args["ostemplate"])
-	r.needVolume(from)
-	r.cluster.checkUnused(r.vmid)
-	return r.fork("vzrestore", r.vmid, func(p *proc) {
-		p.log("recovering backed-up configuration from '%s'", from.id())
-		p.sleep(p.cluster.timings.Create)
-		dieIf(from.archive == nil || from.archive.kind != "lxc", "unable to restore CT %d - ERROR: archive contains no configuration file", r.vmid)
-		p.claim(r.vmid, from.archive.conf.Clone()).container = true
 	})
 }

@@ -38,11 +38,14 @@ func showFeature(r *call) any {
 	if slices.ContainsFunc(r.disks().disksOf(conf), func(vol *volume) bool { return vol == nil || !vol.store.Shared }) {
 		nodes = []string{r.node.Name}
 	}
+	if r.lxc {
+		return object{"hasFeature": flag(r.disks().hasFeature(conf, r.args["feature"]))}
+	}
 	return object{"hasFeature": flag(r.disks().hasFeature(conf, r.args["feature"])), "nodes": nodes}
 }
 
 func listSnapshots(r *call) any {
-	v := r.anyGuest()
+	v := r.load(r.vmid)
 	rows := []object{}
 	add := func(conf config.Settings, row object) {
 		if conf.Has("parent") {
@@ -60,13 +63,13 @@ func listSnapshots(r *call) any {
 
 func showSnapshot(r *call) any {
 	v := r.load(r.vmid)
-	return configObject(v.snapshot(r.args["snapname"]), v.digest())
+	return r.configObject(v.snapshot(r.args["snapname"]), v.digest())
 }
 
 func updateSnapshot(r *call) any {
 	r.lockVM(r.vmid, func() {
 		if s := r.unlocked(r.load(r.vmid)).snapshot(r.args["snapname"]); r.args.Has("description") {
-			putOption(s, "description", r.args["description"])
+			r.put(s, "description", r.args["description"])
 		}
 	})
 	return nil
@@ -86,8 +89,8 @@ func (ops diskOps) saveState(v *vm, storageID, name string) string {
 
 // forkSnapshotTask takes the flock only to set the lock property. A failure of the work leaves
 // that set, unless the work clears it.
-func (r *call) forkSnapshotTask(kind, lock string, check func(p *proc, v *vm), work func(p *proc, v *vm)) *task {
-	return r.fork(kind, r.vmid, func(p *proc) {
+func (r *call) forkSnapshotTask(action, lock string, check func(p *proc, v *vm), work func(p *proc, v *vm)) *task {
+	return r.fork(r.taskType(action), r.vmid, func(p *proc) {
 		var v *vm
 		p.lockVM(r.vmid, func() {
 			v = p.load(r.vmid)
@@ -102,14 +105,14 @@ func (r *call) forkSnapshotTask(kind, lock string, check func(p *proc, v *vm), w
 
 func createSnapshot(r *call) any {
 	name := r.args["snapname"]
-	dieIf(name == "current" || name == "pending", "unable to use snapshot name '%s' (reserved name)", name)
-	return r.forkSnapshotTask("qmsnapshot", "snapshot", func(p *proc, v *vm) {
+	dieIf(name == "current" || name == "pending" || (r.lxc && name == "vzdump"), "unable to use snapshot name '%s' (reserved name)", name)
+	return r.forkSnapshotTask("snapshot", "snapshot", func(p *proc, v *vm) {
 		dieIf(v.conf.On("template"), "you can't take a snapshot if it's a template")
 		dieIf(v.snapshots[name] != nil, "snapshot name '%s' already used", name)
 		dieIf(!p.disks().hasFeature(v.conf, "snapshot"), "snapshot feature is not available")
 	}, func(p *proc, v *vm) {
 		s := v.conf.Without(append(v.conf.KeysOf("unused"), "lock")...)
-		putOption(s, "description", r.args["description"])
+		r.put(s, "description", r.args["description"])
 		s["snaptime"] = fmt.Sprint(time.Now().Unix())
 		err := try(func() {
 			p.work(p.cluster.timings.Snapshot)
@@ -132,7 +135,7 @@ func createSnapshot(r *call) any {
 
 func deleteSnapshot(r *call) any {
 	name := r.args["snapname"]
-	return r.forkSnapshotTask("qmdelsnapshot", "snapshot-delete", func(_ *proc, v *vm) { v.snapshot(name) }, func(p *proc, v *vm) {
+	return r.forkSnapshotTask("delsnapshot", "snapshot-delete", func(_ *proc, v *vm) { v.snapshot(name) }, func(p *proc, v *vm) {
 		s := v.snapshots[name]
 		p.work(p.cluster.timings.Snapshot)
 		err := try(func() {
@@ -170,7 +173,7 @@ func (v *vm) hasLaterSnapshot(vol *volume, name string) bool {
 
 func rollbackSnapshot(r *call) any {
 	name := r.args["snapname"]
-	return r.forkSnapshotTask("qmrollback", "rollback", func(p *proc, v *vm) {
+	return r.forkSnapshotTask("rollback", "rollback", func(p *proc, v *vm) {
 		dieIf(v.conf.On("template"), "you can't rollback if vm is a template")
 		for _, vol := range p.disks().disksOf(v.snapshot(name)) {
 			dieIf(vol.store.traits.LinearSnapshots && v.hasLaterSnapshot(vol, name), "can't rollback, '%s' is not most recent snapshot on '%s'", name, vol.id())
@@ -185,7 +188,7 @@ func rollbackSnapshot(r *call) any {
 		}
 		v.conf, v.pending, v.deletes = s.Without("snaptime", "vmstate"), config.Settings{}, map[string]bool{}
 		v.conf["parent"] = name
-		putOption(v.conf, "description", old["description"])
+		p.put(v.conf, "description", old["description"])
 		if len(v.conf["vmgenid"]) > 1 {
 			v.conf["vmgenid"] = identity.NewUUID() // __snapshot_rollback_hook in QemuConfig.pm
 		}

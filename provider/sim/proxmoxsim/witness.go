@@ -37,10 +37,10 @@ var stopsGuest = map[string]bool{"stop": true, "shutdown": true, "reboot": true,
 func (r *call) addressed() (guests []*vm) {
 	var ids []string
 	switch {
-	case strings.Contains(r.route.path, "/qemu/{vmid}") && r.local(r.vmid) != nil:
+	case strings.Contains(r.route.path, "/{vmid}") && r.local(r.vmid) != nil:
 		ids = []string{r.args["vmid"], r.args["target-vmid"]}
 	case strings.HasPrefix(r.route.path, "/cluster/ha/resources"):
-		ids = []string{strings.TrimPrefix(r.args["sid"], "vm:")}
+		ids = []string{strings.TrimLeft(r.args["sid"], "vmct:")}
 	case strings.HasPrefix(r.route.path, "/pools"):
 		ids = config.SplitList(r.args["vms"])
 	}

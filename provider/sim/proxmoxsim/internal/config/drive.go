@@ -33,7 +33,12 @@ func (d Drive) IsUnused() bool    { return Family(d.Key) == "unused" }
 // IsMedium is true of a CD drive that is not the cloud-init drive.
 func (d Drive) IsMedium() bool { return d.IsCDROM() && !d.IsCloudInit() }
 
-func (d Drive) String() string { return PrintProperties(d.File(), d.Settings, "file") }
+func (d Drive) String() string {
+	if d.Has("mp") {
+		return PrintProperties(d.File()+",mp="+d.Settings["mp"], d.Settings, "file", "mp")
+	}
+	return PrintProperties(d.File(), d.Settings, "file")
+}
 
 // Conflicts reports options that exclude each other, such as a total and a read limit.
 func (d Drive) Conflicts() bool {
@@ -51,12 +56,15 @@ func (d Drive) Conflicts() bool {
 	return d.IsCDROM() && (Family(d.Key) == "virtio" || d.Has("snapshot") || d.Has("format"))
 }
 
-// Drives lists the attached drives of a configuration, in the server's order.
+// Drives lists the attached drives of a VM, or the mounts of a container, in the server's order.
 func (s Settings) Drives() (found []Drive) {
 	for _, key := range DriveKeys {
 		if s.Has(key) {
 			found = append(found, ParseDrive(key, s[key]))
 		}
+	}
+	if found == nil {
+		return s.mounts()
 	}
 	return found
 }

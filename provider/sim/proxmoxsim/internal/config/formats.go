@@ -73,6 +73,16 @@ var properties = map[string]Schema{
 	"virtiofs": ParseSchema("!*dirid:configid cache:(auto|always|metadata|never) direct-io:bool expose-acl:bool expose-xattr:bool"),
 	"watchdog": ParseSchema("*model:(i6300esb|ib700) action:(reset|shutdown|poweroff|pause|debug|none)"),
 
+	// A container's mount is checked as ct-rootfs or ct-mp, and read as a drive.
+	"ct-rootfs":   ParseSchema("!*volume:str " + mountOptions),
+	"ct-mp":       ParseSchema("!*volume:str " + mountOptions + mountPlace),
+	"rootfs":      ParseSchema("!*file:str volume:=file " + mountOptions),
+	"mp":          ParseSchema("!*file:str volume:=file " + mountOptions + mountPlace),
+	"ct-dev":      ParseSchema("*path:device-path deny-write:bool gid:int[0..] uid:int[0..] mode:octal-mode"),
+	"ct-features": ParseSchema("force_rw_sys:bool fuse:bool keyctl:bool mknod:bool mount:str nesting:bool"),
+	"ct-net": ParseSchema(`!name:bridge bridge:bridge firewall:bool gw:ipv4 gw6:ipv6 host-managed:bool hwaddr:mac ip:ipv4-config
+		ip6:ipv6-config link_down:bool mtu:int[64..65535] rate:num tag:int[1..4094] trunks:vlans type:(veth)`),
+
 	"fleecing":    ParseSchema("*enabled:bool storage:storage"),
 	"performance": ParseSchema("max-workers:int[1..256] pbs-entries-max:int[1..]"),
 }
@@ -97,6 +107,14 @@ var patterns = map[string][2]string{
 	"ha-nodes":     {`(` + dnsLabel + `(:\d+)?[,; ]*)+`, "value does not look like a list of HA nodes"},
 	"ports":        {`([a-z0-9-]+(:\d+)?(,[a-z0-9-]+(:\d+)?)*)?`, "invalid port"},
 	"serial":       {`[-%a-zA-Z0-9_.!~*'()]{0,60}`, "invalid urlencoded string"},
+	"dns-list":     {`[,; ]*((` + dnsLabel + `\.)*` + dnsLabel + `[,; ]*)*`, "value does not look like a valid DNS name"},
+	"timezone":     {`host|UTC|[A-Z][A-Za-z_+-]+(/[\w+-]+)+`, "invalid time zone"},
+	"mount-path":   {`[^\n]+`, "invalid mount point"},
+	"device-path":  {`/dev/.+`, "passthrough device path must start with /dev/"},
+	"mount-flags":  {`(discard|lazytime|noatime|nodev|noexec|nosuid)(;(discard|lazytime|noatime|nodev|noexec|nosuid))*`},
+	"octal-mode":   {`0[0-7]{3}`},
+	"vlans":        {`\d+(;\d+)*`},
+	"ct-env":       {`\w+=[^\x00-\x08\x10-\x1F\x7F]*(\x00\w+=[^\x00-\x08\x10-\x1F\x7F]*)*`},
 	"new-size":     {`\+?\d+(\.\d+)?[KMGT]?`},
 	"kibibytes":    {`\d+[MG]?`},
 	"url":          {`https?://.*`},
@@ -129,7 +147,10 @@ func init() {
 		"ipv6-config": address("ipv6 network configuration", true, netip.Addr.Is6, "dhcp", "auto", "manual"),
 		"drive-key":   builtinKind("(" + strings.Join(DriveKeys, "|") + ")"),
 		"volume-key":  builtinKind("(" + strings.Join(slices.Concat(DriveKeys, Numbered("unused", 256)), "|") + ")"),
+		"mount-key":   builtinKind("(rootfs|" + strings.Join(Numbered("mp", 256), "|") + ")"),
+		"mounted-key": builtinKind("(rootfs|" + strings.Join(slices.Concat(Numbered("mp", 256), Numbered("unused", 256)), "|") + ")"),
 		"addresses":   verifyAddresses,
+		"password":    func(v string) error { return failIf(len(v) < 5, "value must be at least 5 characters long") },
 	}
 	for name, p := range patterns {
 		expression, complaint := regexp.MustCompile(`^(?:`+p[0]+`)$`), errPattern

@@ -108,7 +108,7 @@ func (f Field) complaint(name, value string) string {
 		return "invalid format - " + keys.under(name+".") + "\n"
 	} else if err == nil {
 		return ""
-	} else if f.verify != nil || errors.Is(err, errPattern) {
+	} else if f.verify != nil || errors.Is(err, errPattern) || f.Kind == "password" {
 		return err.Error()
 	}
 	return "invalid format - " + err.Error() + "\n"
