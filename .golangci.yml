@@ -88,8 +88,8 @@ linters:
             - github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api
             - github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster
             - github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest
-        qemu:
-          files: ["**/provider/internal/proxmox/qemu/*.go", "!$test"]
+        qemu-and-lxc:
+          files: ["**/provider/internal/proxmox/qemu/*.go", "**/provider/internal/proxmox/lxc/*.go", "!$test"]
           list-mode: lax
           deny: *ours
           allow:

@@ -29,7 +29,7 @@ func (c *cluster) start(d *dice) pt.Program {
 	u := &user{game: c.game, program: pt.Program{}}
 	addVM(u, d)
 	for range 4 {
-		pick(d, nothing, addDisk, addDisk, addOwnDisk, addOwnDisk, addVM, addAnother, editSetting, editSetting, editBackups)(u, d)
+		pick(d, nothing, addDisk, addDisk, addOwnDisk, addOwnDisk, addVM, addAnother, editSetting, editSetting, editBackups, editContainers, editContainers)(u, d)
 	}
 	return u.program
 }
@@ -41,7 +41,7 @@ func (c *cluster) edit(u *user, d *dice) string {
 		editSetting, editSetting, editSetting, editSetting, addOwnDisk, editDisk, editDisk, dropDisk, dropDisk, editOrigin, editOrigin,
 		addDisk, moveDisks, moveDisks, passDisk, addVM, addAnother, editFile, makeTypo, (*user).editAnyResource, (*user).editAnyResource,
 		editAbsent, editAbsent, editRebuild, editRebuild, editRebuild, editBackups, editBackups,
-		c.addRestored, editBackupJob,
+		c.addRestored, editBackupJob, editContainers, editContainers, editContainers, editContainers, editContainers, editContainers,
 	)(u, d)
 }
 

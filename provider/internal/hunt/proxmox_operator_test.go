@@ -14,7 +14,14 @@ import (
 
 // do makes a call as an operator does in the web interface. The parameters are names and values in turn.
 func (c *cluster) do(vm sim.VM, method, below string, parameters ...string) error {
-	return c.call(method, fmt.Sprintf("/nodes/%s/qemu/%d%s", vm.Node, vm.ID, below), parameters...)
+	kind := "qemu"
+	if vm.Container {
+		kind = "lxc"
+		if below == "/config" {
+			method = http.MethodPut
+		}
+	}
+	return c.call(method, fmt.Sprintf("/nodes/%s/%s/%d%s", vm.Node, kind, vm.ID, below), parameters...)
 }
 
 func (c *cluster) call(method, path string, parameters ...string) error {
@@ -54,7 +61,11 @@ func (c *cluster) byHand(d *dice) string {
 	if vm.ID == 0 || vm.Config["lock"] != "" {
 		return ""
 	}
-	c.changeStorageByHand(vm)
+	if vm.Container {
+		moves = movesOnContainers
+	} else {
+		c.changeStorageByHand(vm)
+	}
 	move, err := pick(d, moves...)(c, vm, d)
 	c.noteStops()
 	if move == "" {

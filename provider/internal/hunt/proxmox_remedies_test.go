@@ -17,7 +17,7 @@ import (
 
 // remedies does what the errors say, and no more than a user could who has only the error to go by.
 func (c *cluster) remedies() []remedy {
-	return append(slices.Concat(rebuildRemedies(), c.backupRemedies(), restoreRemedies),
+	return append(slices.Concat(c.containerRemedies(), rebuildRemedies(), c.backupRemedies(), restoreRemedies),
 		allowSlot,
 		when(`"(debain-12|cephpol|vmbr9|pve9)".* Valid choices`, func(u *user, name string, m []string) { correct(u.inputs(name), m[1]) }),
 		when(`is offline. Bring it back|Check that the node is up|[Bb]ring (it|that node) back|on any online node`, func(*user, string, []string) {

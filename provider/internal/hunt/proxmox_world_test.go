@@ -54,6 +54,7 @@ func newCluster(g *game) world {
 		}},
 		sim.VMSpec{ID: strangerID, Node: "pve2", Running: true, Config: map[string]string{"name": "stranger", "scsi0": "cephpool:1"}})
 	addStorages(spec)
+	allowContainers(spec)
 	storages, version := drawStorages(&g.setup), pick(&g.setup, "9.1", "9.2")
 	g.logf("Proxmox VE %s, disks on %v", version, storages)
 	simulated, err := sim.New(sim.Options{Version: version, Spec: spec})
@@ -74,7 +75,15 @@ func (*cluster) isWrite(r *http.Request) bool { return r.Method != http.MethodGe
 
 func (c *cluster) close() { c.Close() }
 
-func uuidOf(vm sim.VM) string { return vm.Config["smbios1"] }
+// uuidOf tells a guest from any other. Every container here has a NIC, whose MAC address stays.
+func uuidOf(vm sim.VM) string {
+	if vm.Container {
+		return macAddress.FindString(vm.Config["net0"])
+	}
+	return vm.Config["smbios1"]
+}
+
+func isGuest(token string) bool { return token == vmToken || token == containerToken }
 
 // guestOf returns the VM that a Vm in a user's state names.
 func (c *cluster) guestOf(u *user, name string) (sim.VM, bool) {
@@ -86,14 +95,14 @@ func (c *cluster) guestOf(u *user, name string) (sim.VM, bool) {
 }
 
 func (*cluster) hasInState(u *user, vm sim.VM) bool {
-	return slices.ContainsFunc(u.Names(), func(name string) bool { return u.Get(name).Type == vmToken && u.Output(name, "vmId") == vm.ID })
+	return slices.ContainsFunc(u.Names(), func(name string) bool { return isGuest(u.Get(name).Type) && u.Output(name, "vmId") == vm.ID })
 }
 
 func (c *cluster) before(u *user, program pt.Program) {
 	c.jobsBefore = map[string][]string{}
 	for _, name := range u.Names() {
 		vm, exists := c.guestOf(u, name)
-		if !exists || !strings.HasSuffix(u.Get(name).Type, ":Vm") {
+		if !exists || !isGuest(u.Get(name).Type) {
 			continue
 		}
 		c.jobsBefore[name] = c.operatorsJobsOf(vm.ID)
@@ -107,7 +116,7 @@ func (c *cluster) before(u *user, program pt.Program) {
 func (c *cluster) things() (all []leftover) {
 	inGuest := map[string]bool{}
 	for _, vm := range c.VMs() {
-		name := strings.TrimSuffix(strings.TrimPrefix(vm.Config["name"], "disk-"), "-x")
+		name := strings.TrimSuffix(strings.TrimPrefix(vm.Config["name"]+vm.Config["hostname"], "disk-"), "-x")
 		madeBy := regexp.MustCompile("^" + name + "$")
 		if name == "" {
 			madeBy = vmOrDisk // Its node went down before the create had written a name.
@@ -144,7 +153,7 @@ func (c *cluster) things() (all []leftover) {
 }
 
 var (
-	vmOrDisk     = regexp.MustCompile("^(vm|data)")
+	vmOrDisk     = regexp.MustCompile("^(vm|data|ct)")
 	fileResource = regexp.MustCompile("^(image|seed)")
 )
 
@@ -160,7 +169,7 @@ func (c *cluster) undeclared(u *user, result pt.Result) (differences []string) {
 			differences = append(differences, name+" "+fmt.Sprintf(format, args...))
 		}
 		switch r.Type {
-		case vmToken:
+		case vmToken, containerToken:
 			c.compareVM(u, name, result.Ops[name], differ)
 		case diskToken:
 			c.compareDisk(u, name, differ)
@@ -224,7 +233,7 @@ func (c *cluster) compareVM(u *user, name, op string, differ func(string, ...any
 	if mustRun && inputs["powerState"] != "stopped" && vm.Status != "running" {
 		differ("is %s", vm.Status)
 	}
-	if vm.HAState == "ignored" || strings.Contains(vm.Config["tags"]+vm.Config["description"], "pulumi-") {
+	if vm.HAState == "ignored" || strings.Contains(vm.Config["tags"]+containerID.ReplaceAllString(vm.Config["description"], ""), "pulumi-") {
 		differ("still has a mark of unfinished work: %s %s %q", vm.HAState, vm.Config["tags"], vm.Config["description"])
 	}
 	c.compareClone(vm, object(inputs, "clone"), isNew, differ)

@@ -88,6 +88,7 @@ func TestRealNamesAreUnderstood(t *testing.T) {
 		"fedora-coreos-41.1-qemu.x86_64.qcow2.xz": {Stem: "fedora-coreos-41.1-qemu.x86_64", Format: QCOW2, Compression: XZ},
 		"flatcar_production_qemu_image.img.bz2":   {Stem: "flatcar_production_qemu_image", Img: true, Compression: Bzip2},
 		`C:\Users\me\Win 11 (24H2).ISO`:           {Stem: "Win_11_24H2", Format: ISO},
+		"rootfs.tar.xz":                           {Stem: "rootfs", Format: "tar.xz"},
 		"/download/":                              {Stem: "image"},
 		strings.Repeat("a", 300) + ".vmdk.zst":    {Stem: strings.Repeat("a", maxStem), Format: VMDK, Compression: Zstd},
 	} {
@@ -95,7 +96,7 @@ func TestRealNamesAreUnderstood(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, want, name)
 	}
-	for _, file := range []string{"a.tar.xz", "a.zip", "a.ova", "a.vhdx"} {
+	for _, file := range []string{"a.zip", "a.ova", "a.vhdx"} {
 		_, err := ParseName(file)
 		assert.ErrorContains(t, err, "cannot be used as an image")
 	}

@@ -19,7 +19,16 @@ const (
 	QCOW2 Format = "qcow2"
 	Raw   Format = "raw"
 	VMDK  Format = "vmdk"
+	// Tar is a container's template that is not packed. A packed one stays so, and its format is such as "tar.zst".
+	Tar Format = "tar"
 )
+
+// IsTemplate reports whether the format is that of a container's template.
+func (f Format) IsTemplate() bool { return strings.HasPrefix(string(f), string(Tar)) }
+
+func packedTar(c Compression) Format {
+	return Format(strings.TrimSuffix(string(Tar)+"."+string(c), "."))
+}
 
 // Compression is how a file is packed. Its value is the usual file extension.
 type Compression string
@@ -33,9 +42,9 @@ const (
 )
 
 var (
-	formatByExtension      = map[string]Format{".iso": ISO, ".qcow2": QCOW2, ".qcow": QCOW2, ".raw": Raw, ".vmdk": VMDK}
+	formatByExtension      = map[string]Format{".iso": ISO, ".qcow2": QCOW2, ".qcow": QCOW2, ".raw": Raw, ".vmdk": VMDK, ".tar": Tar, ".tgz": packedTar(Gzip)}
 	compressionByExtension = map[string]Compression{".gz": Gzip, ".xz": XZ, ".zst": Zstd, ".zstd": Zstd, ".bz2": Bzip2}
-	archiveExtension       = regexp.MustCompile(`(?i)\.(tar|tgz|zip|7z|ova|box|vhdx?|vdi|lzo|lz4)$`)
+	archiveExtension       = regexp.MustCompile(`(?i)\.(zip|7z|ova|box|vhdx?|vdi|lzo|lz4)$`)
 	unsafeCharacters       = regexp.MustCompile(`[^A-Za-z0-9_.-]+`)
 )
 
@@ -66,6 +75,9 @@ func ParseName(file string) (Name, error) {
 		return name, errors.New("a " + extension() + " file cannot be used as an image. " + formatRemedy)
 	}
 	name.Format = formatByExtension[extension()]
+	if name.Format == Tar {
+		name.Format, name.Compression = packedTar(name.Compression), ""
+	}
 	name.Img = extension() == ".img"
 	if name.Format != "" || name.Img {
 		file = strings.TrimSuffix(file, path.Ext(file))
@@ -78,7 +90,7 @@ func ParseName(file string) (Name, error) {
 	return name, nil
 }
 
-const formatRemedy = "Use a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2"
+const formatRemedy = "Use a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2; or a container's template, whose name ends in .tar.gz, .tar.xz, .tar.zst or .tar.bz2"
 
 // ParseURL reads the address of an image. Its error never quotes the text, which may hold a password.
 func ParseURL(text string) (*url.URL, error) {

@@ -83,6 +83,10 @@ func open(file io.Reader, named Format) (*content, error) {
 	if err != nil {
 		return nil, err
 	}
+	if named.IsTemplate() {
+		c.format = named
+		return c, checkTemplate(head, named)
+	}
 	c.compression = sniffCompression(head)
 	if c.compression != "" {
 		err = c.unpack(head)
@@ -98,6 +102,14 @@ func open(file io.Reader, named Format) (*content, error) {
 		return nil, err
 	}
 	return c, nil
+}
+
+// checkTemplate fails unless a file begins as its name says. The server chooses how to unpack it by that name.
+func checkTemplate(head []byte, named Format) error {
+	if packedTar(sniffCompression(head)) != named || (named == Tar && !hasAt(head, 257, "ustar")) {
+		return fmt.Errorf("its name says %s, but its content is not. Check the file, or name it for what it is", named)
+	}
+	return nil
 }
 
 func (c *content) head() ([]byte, error) {

@@ -8,6 +8,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/lxc"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/object"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 )
@@ -20,6 +21,9 @@ type Drivers struct {
 	// Guests does what VMs share with other guests, such as snapshots, and VMs the rest.
 	Guests *guest.Manager
 	VMs    *qemu.Driver
+	// ContainerGuests and Containers are the same for containers.
+	ContainerGuests *guest.Manager
+	Containers      *lxc.Driver
 	// Backups takes and lists single backups.
 	Backups *backup.Driver
 	// Objects keeps plain configuration objects, such as pools.
@@ -32,9 +36,10 @@ func Connect(conn api.Connection, vmids cluster.VMIDRange, host httpclient.Host)
 	if err != nil {
 		return nil, err
 	}
-	store, guests := files.NewStore(c, httpclient.Web(host)), guest.NewManager(c, c.VMs)
+	store := files.NewStore(c, httpclient.Web(host))
+	guests, containerGuests := guest.NewManagers(c)
 	return &Drivers{
 		Cluster: c, Files: store, Guests: guests, VMs: qemu.NewDriver(c, guests, store), Objects: object.NewDriver(c),
-		Backups: backup.NewDriver(c),
+		Backups: backup.NewDriver(c), ContainerGuests: containerGuests, Containers: lxc.NewDriver(c, containerGuests),
 	}, nil
 }

@@ -191,3 +191,5 @@ func (a *Actor) needGate(effect string) {
 		a.breach("%s with a request that did not pass the gate", effect)
 	}
 }
+
+func (r *Resource) isGuest() bool { return r.Type == "Vm" || r.Type == "Container" }

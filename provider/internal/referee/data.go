@@ -40,6 +40,8 @@ type Data struct {
 	outdated bool
 	// onTrial is set from the copy for a rebuild until an update has ended well, and booted once a guest has started with it.
 	onTrial, booted bool
+	// unpacking is set until the server has finished making the container that the data is in.
+	unpacking bool
 	// backedUp is set once a protected backup has held it, and optedOut while the program declares it with backup: false.
 	backedUp, optedOut bool
 	// namedBy is the Vm that has attached it as an existing volume.

@@ -55,7 +55,7 @@ func (a *Actor) see(g *Guest, slots Slots) {
 	if g.scaffold {
 		return
 	}
-	if r.number == g.id && (r.Type == "Vm" || r.Type == "Disk") {
+	if r.number == g.id && (r.isGuest() || r.Type == "Disk") {
 		g.owner, g.importers, r.number = cmp.Or(g.owner, r), append(g.importers, r), 0
 	}
 	for slot, data := range slots {
@@ -65,7 +65,7 @@ func (a *Actor) see(g *Guest, slots Slots) {
 		if data.standalone != nil && !slices.Contains(g.served, data.standalone) {
 			g.served = append(g.served, data.standalone)
 		}
-		if a.owns(g) && r.Type == "Vm" {
+		if a.owns(g) && r.isGuest() {
 			a.seeOwnSlot(slot, data)
 		}
 	}

@@ -69,5 +69,14 @@ func (a *Actor) isOutdated(slot string, data *Data) bool {
 	return a.rebuilds() && hasOrigin && a.originOf(slot) != "" && a.originOf(slot) != data.origin
 }
 
-// isUnusedCopy reports a copy of an unfinished rebuild that no guest has written to.
-func (d *Data) isUnusedCopy() bool { return d.onTrial && !d.booted }
+// SetUnpacking notes that the server is in the middle of making a container with some data, or has finished.
+func SetUnpacking(slots Slots, unpacking bool) {
+	mu.Lock()
+	defer mu.Unlock()
+	for _, data := range slots {
+		data.unpacking = unpacking
+	}
+}
+
+// isUnusedCopy reports data of an unfinished rebuild, or of a half-made container, that no guest has written to.
+func (d *Data) isUnusedCopy() bool { return (d.onTrial || d.unpacking) && !d.booted }

@@ -14,7 +14,7 @@ import (
 // byHand makes a call on a VM, as an operator would.
 func (c *cluster) byHand(method string, vmid int, below string, params map[string]string) {
 	vm, _ := c.VM(vmid)
-	_, err := c.Do(method, fmt.Sprintf("/nodes/%s/qemu/%d%s", vm.Node, vmid, below), params)
+	_, err := c.Do(method, pathOf(vm)+below, params)
 	require.NoError(c.t, err)
 }
 

@@ -37,7 +37,7 @@ var (
 
 func proxmoxScenarios() []scenario {
 	all := slices.Concat(vmCreates(), vmUpdates(), vmRefusals(), vmDeletes(), volumeScenarios(), diskScenarios(), fileScenarios(), companionScenarios())
-	all = slices.Concat(all, absentScenarios(), rebuildScenarios(), backupScenarios(), restoreScenarios(), backupJobScenarios())
+	all = slices.Concat(all, absentScenarios(), rebuildScenarios(), backupScenarios(), restoreScenarios(), backupJobScenarios(), containerScenarios())
 	for i := range all {
 		if all[i].world == nil {
 			all[i].world = newCluster

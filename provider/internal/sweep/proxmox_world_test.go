@@ -69,6 +69,12 @@ func newClusterOf(t *testing.T, version string) world {
 	return c
 }
 
+func nameOf(vm sim.VM) string { return vm.Config["name"] + vm.Config["hostname"] }
+
+func pathOf(vm sim.VM) string {
+	return fmt.Sprintf("/nodes/%s/%s/%d", vm.Node, map[bool]string{false: "qemu", true: "lxc"}[vm.Container], vm.ID)
+}
+
 func (c *cluster) close() { c.Close() }
 
 func (c *cluster) connection() (http.RoundTripper, map[string]string) {
@@ -109,9 +115,9 @@ func (c *cluster) lockStorages() {
 func (c *cluster) covet(r sim.Request, f fault) {
 	id := ""
 	switch {
-	case r.Method == http.MethodDelete && strings.HasSuffix(r.Route, "/qemu/{vmid}"):
+	case r.Method == http.MethodDelete && strings.HasSuffix(r.Route, "/{vmid}"):
 		id = path.Base(r.Path)
-	case r.Method == http.MethodPost && f != none && slices.Contains([]string{"qemu", "clone"}, path.Base(r.Route)):
+	case r.Method == http.MethodPost && f != none && slices.Contains([]string{"qemu", "lxc", "clone"}, path.Base(r.Route)):
 		id = cmp.Or(r.Params.Get("newid"), r.Params.Get("vmid"))
 	}
 	if vmid, err := strconv.Atoi(id); err == nil {
@@ -188,15 +194,16 @@ func (c *cluster) starts() map[string]int {
 	vms, _ := c.ours()
 	for _, vm := range vms {
 		if more := vm.Boots - c.boots[vm.ID]; more > 0 {
-			starts[vm.Config["name"]] += more
+			starts[nameOf(vm)] += more
 		}
 	}
 	return starts
 }
 
 var (
-	uuidOrMAC = regexp.MustCompile(`[0-9a-f]{8}-[0-9a-f-]{27}|(?:[0-9A-F]{2}:){5}[0-9A-F]{2}`)
-	vmidNote  = regexp.MustCompile(`"vmid":\d+`)
+	uuidOrMAC   = regexp.MustCompile(`[0-9a-f]{8}-[0-9a-f-]{27}|(?:[0-9A-F]{2}:){5}[0-9A-F]{2}`)
+	vmidNote    = regexp.MustCompile(`"vmid":\d+`)
+	containerID = regexp.MustCompile(`container id \S+`)
 	// fileToken is how a scenario tells the versions of a file apart.
 	fileToken = regexp.MustCompile(`edition-\w+`)
 )
@@ -212,7 +219,7 @@ func (c *cluster) fill() {
 				c.known[id] = true
 			}
 			if volume := vm.Volumes[key]; volume.Owner == vm.ID && !strings.Contains(volume.ID, "cloudinit") {
-				require.NoError(c.t, c.WriteVolume(volume.Node, volume.ID, tokenPrefix+vm.Config["name"]+"/"+key))
+				require.NoError(c.t, c.WriteVolume(volume.Node, volume.ID, tokenPrefix+nameOf(vm)+"/"+key))
 			}
 		}
 	}
@@ -262,7 +269,7 @@ func (c *cluster) rows(label, path string, fields ...string) (lines []string) {
 
 func (c *cluster) describe(vm sim.VM) (lines []string) {
 	add := func(format string, args ...any) {
-		lines = append(lines, vm.Config["name"]+" "+fmt.Sprintf(format, args...))
+		lines = append(lines, nameOf(vm)+" "+fmt.Sprintf(format, args...))
 	}
 	add("is %s on %s", vm.Status, vm.Node)
 	for name, value := range map[string]string{"HA": vm.HAState, "pool": vm.Pool} {
@@ -270,13 +277,16 @@ func (c *cluster) describe(vm sim.VM) (lines []string) {
 			add("%s: %s", name, value)
 		}
 	}
-	name, home := vm.Config["name"], fmt.Sprintf("/nodes/%s/qemu/%d", vm.Node, vm.ID)
+	name, home := nameOf(vm), pathOf(vm)
 	if len(vm.Snapshots) > 0 {
 		lines = append(lines, c.rows(name+" snapshot", home+"/snapshot", "name", "description")...)
 	}
 	if strings.Contains(vm.Config["net0"], "firewall=1") {
 		lines = append(lines, c.rows(name+" rule", home+"/firewall/rules", "pos", "action", "dport", "enable")...)
 		lines = append(lines, c.rows(name+" firewall", home+"/firewall/options", "enable", "policy_in")...)
+	}
+	if vm.Login != (sim.Login{}) {
+		add("login: %q", vm.Login)
 	}
 	for key := range vm.Pending {
 		add("pending: %s", key)
@@ -293,6 +303,9 @@ func (c *cluster) describe(vm sim.VM) (lines []string) {
 		}
 		if strings.HasPrefix(key, "unused") {
 			key = "unused"
+		}
+		if key == "description" {
+			value = containerID.ReplaceAllString(value, "ID")
 		}
 		if key == "cipassword" {
 			value, _, _ = strings.Cut(strings.TrimPrefix(value, "$"), "$") // The hash's method, without its salt.

@@ -92,7 +92,10 @@ func (st *store) backupsOf(kind string, vmid int) []*volume {
 // emptyArchive is the content of a backup that a cluster file lists.
 func emptyArchive(vol *volume) *archive {
 	if strings.Contains(vol.name, "vzdump-lxc-") || vol.format == "pbs-ct" {
-		return &archive{kind: "lxc", conf: config.Settings{}}
+		return &archive{kind: "lxc", conf: config.Settings{
+			"arch": "amd64", "ostype": "debian", "hostname": fmt.Sprint("CT", vol.owner), "memory": "512", "swap": "512", "unprivileged": "1", "features": "nesting=1",
+			"rootfs": fmt.Sprintf("local-lvm:vm-%d-disk-0,size=1G", vol.owner),
+		}}
 	}
 	return &archive{kind: "qemu", conf: config.Settings{}}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/referee"
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
@@ -171,7 +172,9 @@ func (c *containerCreate) unpack(p *proc, made *[]*volume) {
 	}
 
 	v.conf = c.conf.Clone()
+	referee.SetUnpacking(p.cluster.slotsOf(v), true)
 	p.work(p.cluster.timings.Create)
+	referee.SetUnpacking(p.cluster.slotsOf(v), false)
 	if c.conf["ostype"] != "unmanaged" {
 		v.login = Login{Password: c.args["password"], SSHKeys: c.args["ssh-public-keys"]}
 	}

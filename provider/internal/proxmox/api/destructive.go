@@ -10,8 +10,8 @@ import (
 )
 
 var destructiveRoutes = regexp.MustCompile(`^DELETE /cluster/replication/|` +
-	`^DELETE /nodes/[^/]+/(qemu/\d+(/snapshot/[^/]+)?|storage/[^/]+/content/.+)$|` +
-	`^(POST|PUT) /nodes/[^/]+/(qemu/\d+/(move_disk|resize|unlink|migrate|template|snapshot/[^/]+/rollback)|storage/[^/]+/upload)$`)
+	`^DELETE /nodes/[^/]+/((qemu|lxc)/\d+(/snapshot/[^/]+)?|storage/[^/]+/content/.+)$|` +
+	`^(POST|PUT) /nodes/[^/]+/((qemu|lxc)/\d+/(move_disk|move_volume|resize|unlink|migrate|template|snapshot/[^/]+/rollback)|storage/[^/]+/upload)$`)
 
 // refuseUngated is the client's check that a destructive request has come through the gate.
 func refuseUngated(ctx context.Context, method, path string, p Params) error {

@@ -121,12 +121,12 @@ func (c *Client) classify(failure *Error) error {
 	switch {
 	case privilege != nil:
 		failure.remedy = c.GrantRemedy(strings.ReplaceAll(privilege[2], "|", " or "), privilege[1])
-	case failure.status == http.StatusForbidden:
-		failure.remedy = c.GrantRemedy("the privileges for this", "its VM, pool and storages")
 	case Is(failure, onlyRoot):
 		failure.remedy = RootRemedy
+	case failure.status == http.StatusForbidden:
+		failure.remedy = c.GrantRemedy("the privileges for this", "its VM, pool and storages")
 	case Is(failure, configMissing):
-		failure.remedy = "The VM has just been migrated or deleted. Run `pulumi refresh`, and then the command again"
+		failure.remedy = "The guest has just been migrated or deleted. Run `pulumi refresh`, and then the command again"
 	case Is(failure, locked):
 		return lifecycle.Classify(lifecycle.Busy, failure)
 	case Is(failure, noQuorum):

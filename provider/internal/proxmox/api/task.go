@@ -21,6 +21,8 @@ const (
 	distrustListAfter = 10 * time.Second
 	// sharedPollAge is how long the waits on one node share a list of its running tasks, at the least.
 	sharedPollAge = 60 * time.Millisecond
+	// quietPatience is enough to copy some terabytes.
+	quietPatience = 6 * time.Hour
 	// failureLogLines is how much of a failed task's log its error quotes.
 	failureLogLines = 6
 )
@@ -29,6 +31,8 @@ const (
 type Watch struct {
 	// Progress reads the task's log while it runs, and lets a copy outlast a default deadline.
 	Progress bool
+	// Quiet counts a task as making progress while it runs, up to quietPatience. It is for one that logs nothing while it copies.
+	Quiet bool
 	// Abort stops the task if the operation is interrupted or runs out of time.
 	Abort bool
 	// Silence, if set, ends the wait with ErrTaskSilent when the log has not grown for so long.
@@ -91,7 +95,7 @@ func (c *Client) Follow(ctx context.Context, task UPID, w Watch) error {
 		lifecycle.Warnf(ctx, "%s ended with %s. %s", task, exit, strings.Join(log.warnings(), "; "))
 		return nil
 	}
-	causes := log.causes()
+	causes := log.causes(task)
 	detail := strings.Join(append([]string{strings.TrimSpace(exit)}, causes[max(0, len(causes)-failureLogLines):]...), "; ")
 	return c.classify(&Error{message: fmt.Sprintf("%s failed: %s", task, detail)})
 }
@@ -114,6 +118,9 @@ func (c *Client) Await(ctx context.Context, task UPID, w Watch) (exit string, er
 			if status.Status == "stopped" {
 				return lifecycle.Done()
 			}
+		}
+		if w.Quiet && time.Since(start) < quietPatience {
+			lifecycle.Progress(ctx)
 		}
 		if w.logIsDue(time.Since(logRead)) {
 			logRead = time.Now()

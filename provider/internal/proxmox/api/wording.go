@@ -29,9 +29,9 @@ var (
 	WorkerKilled = reason(`unexpected status`)
 
 	permissionDenied = reason(`Permission check failed`)
-	onlyRoot         = reason(`(?i)only root`)
+	onlyRoot         = reason(`(?i)only root|only allowed for root@pam`)
 	configMissing    = reason(`Configuration file '[^']*' does not exist|unable to find configuration file for VM`)
-	locked           = reason(`can't lock file '[^']*' - got timeout|got lock request timeout|VM is locked \(|file change[d]? by other user`)
+	locked           = reason(`can't lock file '[^']*' - got timeout|got lock request timeout|(?:VM|CT) is locked \(|file change[d]? by other user`)
 	noQuorum         = reason(`no quorum`)
 	nodesDistrust    = reason(`SSL|certificate`)
 	// A daemon forgets who sent a request if it serves another one while the body is still arriving.
@@ -41,20 +41,21 @@ var (
 // Reasons that concern a guest.
 var (
 	AlreadyRunning = reason(`already running`)
-	NotRunning     = reason(`VM \d+ not running`)
+	NotRunning     = reason(`(?:VM|CT) \d+ not running`)
 	// RunningAtDestroy is the refusal to delete a guest that runs.
-	RunningAtDestroy = reason(`is running - destroy failed`)
+	RunningAtDestroy = reason(`is running - destroy failed|- container is running`)
 	// StillUnderHA and StillReplicated are the refusals to delete a guest without purge.
 	StillUnderHA        = reason(`used in HA resources and purge parameter not set`)
 	StillReplicated     = reason(`There is a replication job`)
-	ShutdownIgnored     = reason(`powerdown failed`)
+	ShutdownIgnored     = reason(`powerdown failed|container did not stop`)
 	TaskInterrupted     = reason(`received interrupt`)
 	HotplugFailed       = reason(`hotplug problem`)
+	MountFailed         = reason(`unable to hotplug mp\d`)
 	TimedOut            = reason(`got timeout|got lock request timeout`)
 	MigrationProblems   = reason(`migration problems`)
 	SnapshotNameUsed    = reason(`already used`)
 	SnapshotMissing     = reason(`snapshot '[^']*' does not exist`)
-	SnapshotDeleteTask  = reason(`task qmdelsnapshot`)
+	SnapshotDeleteTask  = reason(`task (?:qm|vz)delsnapshot`)
 	MembershipUnchanged = reason(`already a pool member|not a pool member`)
 	PoolMissing         = reason(`pool '[^']*' does not exist`)
 	HAResourceMissing   = reason(`no such resource`)
@@ -85,6 +86,8 @@ var (
 
 	badRequest    = reason(`bad request`)
 	fileNotCopied = reason(`import failed`)
+	// PullFailed is the failure of the tool with which a node fetches an OCI image.
+	PullFailed = reason(`skopeo`)
 )
 
 // Reasons that concern backups.
@@ -145,10 +148,17 @@ func (l TaskLog) warnings() []string {
 	return slices.DeleteFunc(slices.Clone(l), func(line string) bool { return !strings.Contains(line, "WARN:") })
 }
 
+// FileSystemNotGrown reports whether the resize of a container's volume has left its file system as it was, which does not fail the task.
+func (l TaskLog) FileSystemNotGrown() bool {
+	return l.Mentions("Failed to update the container's filesystem")
+}
+
 // causes returns the lines that say why a task failed. Some exit statuses, such as "migration aborted", do not.
-func (l TaskLog) causes() []string {
+// The start of a container logs nothing else.
+func (l TaskLog) causes(task UPID) []string {
 	return slices.DeleteFunc(slices.Clone(l), func(line string) bool {
-		return strings.HasPrefix(line, "TASK ") || (!strings.Contains(line, "ERROR") && !strings.Contains(line, "can't migrate"))
+		isCause := task.Kind() == "vzstart" || strings.Contains(line, "ERROR") || strings.Contains(line, "can't migrate")
+		return strings.HasPrefix(line, "TASK ") || !isCause
 	})
 }
 

@@ -128,7 +128,7 @@ func (j *job) inspectToTake(ctx context.Context, spec Spec) error {
 	if err := j.findGuest(ctx); err != nil {
 		return err
 	}
-	j.record.Node, j.record.Marker = j.node, ownerHash(spec)+"-"+j.guestHash()
+	j.record.Node, j.record.Marker = j.node, ownerHash(spec)+"-"+lifecycle.Hash(j.vm.UUID())[:8]
 	var problems input.Problems
 	if err := j.cluster.CheckBackupStorage(ctx, j.order(spec), "storage", &problems); err != nil || len(problems) > 0 {
 		return cmp.Or(err, problems.Err())
@@ -147,15 +147,11 @@ func (j *job) inspectToTake(ctx context.Context, spec Spec) error {
 	return nil
 }
 
-// findGuest finds the node of the guest that has the VMID now, and reads the guest if it is a VM.
+// findGuest reads the guest that has the VMID now.
 func (j *job) findGuest(ctx context.Context) (err error) {
-	j.vm, err = j.cluster.VMs.Locate(ctx, j.node, j.record.VMID)
-	if container, isContainer := errors.AsType[cluster.StrangerError](err); isContainer {
-		j.node = container.Node
-		return nil
-	}
+	j.vm, err = j.cluster.LocateAny(ctx, j.node, j.record.VMID)
 	if err == nil && j.vm.IsBeingMade() {
-		j.vm, err = j.cluster.VMs.AwaitUnlocked(ctx, j.vm) // It has no identity yet.
+		j.vm, err = j.guests().AwaitUnlocked(ctx, j.vm) // It has no identity yet.
 	}
 	if errors.Is(err, cluster.ErrGone) {
 		return guest.ErrNoGuest(j.record.VMID)
@@ -163,14 +159,9 @@ func (j *job) findGuest(ctx context.Context) (err error) {
 		return err
 	}
 	j.node = j.vm.Node
-	return api.BusyIfMigrated(j.cluster.VMs.ReadStatus(ctx, j.vm))
+	return api.BusyIfMigrated(j.guests().ReadStatus(ctx, j.vm))
 }
+
+func (j *job) guests() *cluster.Guests { return j.cluster.Guests(j.vm.Kind) }
 
 func ownerHash(spec Spec) string { return lifecycle.Hash(spec.Owner) }
-
-func (in *planInput) guestHash() string {
-	if in.vm == nil {
-		return lifecycle.Hash()[:8]
-	}
-	return lifecycle.Hash(in.vm.UUID())[:8]
-}

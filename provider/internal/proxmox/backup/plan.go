@@ -19,7 +19,7 @@ type planInput struct {
 	// found is the record's backup, or nil.
 	found *Seen
 
-	// These are read only for a backup that is yet to be taken. vm is nil for a container.
+	// These are read only for a backup that is yet to be taken. vm may be a container.
 	node string
 	vm   *cluster.Guest
 }
@@ -59,23 +59,24 @@ func (in *planInput) plan(spec Spec) (p plan) {
 }
 
 func (in *planInput) planNew(spec Spec) (p plan) {
+	vm := in.vm
 	p.Problems = in.checkVM(spec)
 	take := step{
-		What: fmt.Sprintf("take a backup of container %d to %s", in.record.VMID, in.record.Storage),
+		What: fmt.Sprintf("take a backup of %s to %s", vm, in.record.Storage),
 		Do:   func(ctx context.Context, j *job) error { return j.take(ctx, spec) },
 	}
-	if vm := in.vm; vm != nil {
-		take.What = fmt.Sprintf("take a backup of %s to %s", vm, in.record.Storage)
-		if vm.IsBusy() {
-			p.Add(step{What: guest.AwaitLock{Lock: vm.Lock()}.String(), Do: func(ctx context.Context, j *job) error { return j.awaitLock(ctx) }, OnlyWaits: true})
-		}
-		if slots := vm.Live.Keys(func(slot string) bool { return guest.IsLeftOutOfBackups(vm.Live, slot) }); len(slots) > 0 {
-			p.Notef("leave %s out of the backup, as the VM's config says", strings.Join(slots, ", "))
-		}
+	if vm.IsBusy() {
+		p.Add(step{What: guest.AwaitLock{Lock: vm.Lock()}.String(), Do: func(ctx context.Context, j *job) error { return j.awaitLock(ctx) }, OnlyWaits: true})
 	}
-	if in.vm == nil || in.vm.IsRunning() {
+	if slots := vm.Live.Keys(func(slot string) bool { return guest.IsLeftOutOfBackups(vm.Live, slot) }); len(slots) > 0 {
+		p.Notef("leave %s out of the backup, as the %s's config says", strings.Join(slots, ", "), vm.Kind.Noun)
+	}
+	if vm.IsRunning() {
 		take.What += interruption(spec.Mode)
 		take.Disrupts = interruption(spec.Mode) != ""
+		if vm.Kind.IsContainer && !take.Disrupts {
+			p.Notef("pause %s for a part of the backup, unless all its volumes can have snapshots", vm)
+		}
 	}
 	p.Add(take)
 	return p
@@ -92,10 +93,9 @@ func interruption(mode string) string {
 	return ""
 }
 
-// checkVM finds what keeps a VM from being backed up.
+// checkVM finds what keeps a guest from being backed up.
 func (in *planInput) checkVM(spec Spec) (problems input.Problems) {
 	switch vm := in.vm; {
-	case vm == nil:
 	case vm.IsHolder():
 		problems.Addf("vmId", "%s only holds a standalone Disk, and its backups leave that out. Back up the VM that uses the Disk", vm)
 	case vm.Lock() == "suspended":
@@ -138,7 +138,7 @@ func (j *job) take(ctx context.Context, spec Spec) error {
 }
 
 func (j *job) awaitLock(ctx context.Context) error {
-	if _, err := j.cluster.VMs.AwaitUnlocked(ctx, j.vm); !errors.Is(err, cluster.ErrGone) {
+	if _, err := j.guests().AwaitUnlocked(ctx, j.vm); !errors.Is(err, cluster.ErrGone) {
 		return err
 	}
 	return nil // The next inspection says so.

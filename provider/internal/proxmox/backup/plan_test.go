@@ -22,10 +22,10 @@ func TestPlan(t *testing.T) {
 		problem string
 	}{
 		"new":       {in: planInput{vm: running(nil)}, steps: []string{"take a backup of VM 100 to nas1"}},
-		"container": {steps: []string{"take a backup of container 100 to nas1"}},
+		"container": {in: planInput{vm: &cluster.Guest{Kind: cluster.LXC, VMID: 100}}, steps: []string{"take a backup of container 100 to nas1"}},
 		"locked, with a restart": {
 			in: planInput{vm: running(cluster.Config{"lock": "migrate"})}, spec: Spec{Mode: "stop"},
-			steps: []string{"wait for the VM's migrate lock to clear", "take a backup of VM 100 to nas1, which restarts the guest (mode: stop)"},
+			steps: []string{"wait for the guest's migrate lock to clear", "take a backup of VM 100 to nas1, which restarts the guest (mode: stop)"},
 		},
 		"hibernated": {in: planInput{vm: running(cluster.Config{"lock": "suspended"})}, problem: "Resume it first"},
 		"holder":     {in: planInput{vm: running(cluster.Config{"description": cluster.HolderNotePrefix + "{}"})}, problem: "only holds a standalone Disk"},

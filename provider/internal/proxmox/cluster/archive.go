@@ -9,19 +9,19 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
-// An Archive is what the backup of a VM says about its content.
+// An Archive is what the backup of a guest says about its content.
 type Archive struct {
 	Backup
-	// Guest is the VM as it was backed up, without our marks. It must not be written to.
+	// Guest is the guest as it was backed up, without our marks. It must not be written to.
 	Guest *Guest
-	// Disks has the disks whose data it holds, by slot.
+	// Disks has the disks whose data it holds, by slot. That of a container does not say.
 	Disks map[string]ArchivedDisk
 }
 
 // ArchivedDisk is where a disk was, and so where a restore puts it unless it is given a storage.
 type ArchivedDisk struct{ Storage, Format string }
 
-// ReadArchive reads the config in the backup of a VM. That needs VM.Backup on the VMID that it had.
+// ReadArchive reads the config in a backup. That needs VM.Backup on the VMID that it had.
 func (c *Cluster) ReadArchive(ctx context.Context, b Backup) (*Archive, error) {
 	var text string
 	if err := c.API.Get(ctx, api.Pathf("/nodes/%s/vzdump/extractconfig", b.Node), api.Params{"volume": b.ID}, &text); err != nil {
@@ -32,7 +32,7 @@ func (c *Cluster) ReadArchive(ctx context.Context, b Backup) (*Archive, error) {
 
 // parseArchive follows parse_vm_config and parse_backup_hints in QemuServer.pm.
 func parseArchive(b Backup, text string) *Archive {
-	a := &Archive{Backup: b, Guest: &Guest{Kind: QEMU, VMID: b.VMID, Node: b.Node, Live: Config{}, Pending: Config{}}, Disks: map[string]ArchivedDisk{}}
+	a := &Archive{Backup: b, Guest: &Guest{Kind: KindOf(b.Container), VMID: b.VMID, Node: b.Node, Live: Config{}, Pending: Config{}}, Disks: map[string]ArchivedDisk{}}
 	var notes []string
 	inSection := false
 	for line := range strings.Lines(text) {
@@ -65,5 +65,5 @@ func (g *Guest) IsRestoreStub() bool {
 	isMore := func(key string) bool {
 		return g.Live.Has(key) && key != "lock" && (key != "memory" || g.Live[key] != "128")
 	}
-	return !g.Predicted && len(g.Live.Keys(isMore)) == 0 && len(g.Pending) == 0
+	return !g.Predicted && !g.Kind.IsContainer && len(g.Live.Keys(isMore)) == 0 && len(g.Pending) == 0
 }

@@ -21,8 +21,9 @@ import (
 // Cluster is one provider instance's view of a cluster. It lives for one run, and is safe for concurrent use.
 type Cluster struct {
 	API *api.Client
-	// VMs reads and writes virtual machines.
-	VMs      *Guests
+	// VMs and Containers read and write the guests of their kinds.
+	VMs, Containers *Guests
+
 	VMIDs    *VMIDs
 	Gate     *Gate
 	Program  Program
@@ -61,6 +62,7 @@ func NewCluster(conn api.Connection, vmids VMIDRange, host httpclient.Host) (*Cl
 	}
 	c := &Cluster{API: client}
 	c.VMs = &Guests{Kind: QEMU, cluster: c}
+	c.Containers = &Guests{Kind: LXC, cluster: c}
 	c.VMIDs = &VMIDs{cluster: c, bounds: vmids}
 	c.Gate = &Gate{cluster: c}
 	c.TrustIdentity, _ = input.ParseBool(host.Env(lifecycle.TrustIdentityVariable))

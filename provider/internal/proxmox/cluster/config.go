@@ -144,10 +144,17 @@ func BusOf(key string) string {
 	return bus
 }
 
-// IsDrive reports whether a key is the slot of a disk or a CD drive.
+// IsDrive reports whether a key is the slot of a disk, of a CD drive, or of a container's root volume or mount point.
 func IsDrive(key string) bool {
-	return key != BusOf(key) && slices.Contains([]string{"ide", "sata", "scsi", "virtio", "efidisk", "tpmstate"}, BusOf(key))
+	return key == RootFS || (key != BusOf(key) && slices.Contains([]string{"ide", "sata", "scsi", "virtio", "efidisk", "tpmstate", "mp"}, BusOf(key)))
 }
+
+// The keys of a container's config that code for any guest has to know.
+const (
+	RootFS = "rootfs"
+	// Environment has the variables of its first process. Each is an option, whose value begins with "=" so that it can be empty.
+	Environment = "env"
+)
 
 // IsFirmware reports whether a key is the slot of an EFI disk or a TPM's state.
 func IsFirmware(key string) bool { return key == "efidisk0" || key == "tpmstate0" }

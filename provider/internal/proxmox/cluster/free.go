@@ -15,7 +15,9 @@ func (g *Gate) FreeInConfig(ctx context.Context, d Destruction, keys Config, ext
 		return err
 	}
 	defer release()
-	return g.Send(ctx, d, func(ctx context.Context) error { return g.cluster.VMs.Write(ctx, d.Guest, keys, extra) })
+	return g.Send(ctx, d, func(ctx context.Context) error {
+		return g.cluster.Guests(d.Guest.Kind).Write(ctx, d.Guest, keys, extra)
+	})
 }
 
 // DropBorrowed takes an unused disk that is not the guest's own out of its config. The server frees no such volume.
@@ -25,7 +27,9 @@ func (g *Gate) DropBorrowed(ctx context.Context, guest *Guest, key, askedBy stri
 		return fmt.Errorf("refusing to remove %s of %s, which could free it", key, guest)
 	}
 	d := Destruction{Loss: lifecycle.Loss{What: "remove " + key, AskedBy: askedBy, Superseded: true}, Guest: guest}
-	return g.Send(ctx, d, func(ctx context.Context) error { return g.cluster.VMs.Write(ctx, guest, Config{key: ""}, nil) })
+	return g.Send(ctx, d, func(ctx context.Context) error {
+		return g.cluster.Guests(guest.Kind).Write(ctx, guest, Config{key: ""}, nil)
+	})
 }
 
 // FreeByName frees those of the volumes that still exist though the guest's config no longer names them.

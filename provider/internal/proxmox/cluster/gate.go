@@ -73,7 +73,7 @@ func (g *Gate) checkOurs(ctx context.Context, d Destruction) error {
 		}
 	}
 	if d.NoDigest {
-		now, err := g.cluster.VMs.locateConfig(ctx, d.Guest.Node, d.Guest.VMID)
+		now, err := g.cluster.Guests(d.Guest.Kind).locateConfig(ctx, d.Guest.Node, d.Guest.VMID)
 		if err != nil {
 			return err
 		}
@@ -110,7 +110,7 @@ func (e *KeptError) Unwrap() error {
 }
 
 func (e *KeptError) Error() string {
-	remedy := "Drop it from that VM, or delete that snapshot, first"
+	remedy := "Drop it from that guest, or delete that snapshot, first"
 	if e.User == nil {
 		remedy = "Bring that node back, or remove it from the cluster, first"
 	}

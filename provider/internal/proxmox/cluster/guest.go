@@ -45,11 +45,14 @@ type Status struct {
 }
 
 func (g *Guest) String() string {
-	if name := g.Live["name"]; name != "" {
+	if name := g.Name(); name != "" {
 		return fmt.Sprintf("%s (%s)", g.Kind.Name(g.VMID), name)
 	}
 	return g.Kind.Name(g.VMID)
 }
+
+// Name returns the guest's name, which for a container is its host name.
+func (g *Guest) Name() string { return g.Live[g.Kind.NameKey] }
 
 // Path returns the path of one of the guest's endpoints, such as "/config".
 func (g *Guest) Path(below string) string {
@@ -71,8 +74,16 @@ func (g *Guest) IsTemplate() bool { return g.Live.IsOn("template") }
 // IsRunning reports whether the guest has a process, paused or not.
 func (g *Guest) IsRunning() bool { return g.Power == lifecycle.Running || g.Power == lifecycle.Paused }
 
-// UUID returns the SMBIOS UUID in lower case, or "".
-func (g *Guest) UUID() string { return strings.ToLower(g.Live.Options("smbios1")["uuid"]) }
+// UUID returns a VM's SMBIOS UUID in lower case, or "". A container has none, so its [MarkID] stands in, unless that was copied from another.
+func (g *Guest) UUID() string {
+	if !g.Kind.IsContainer {
+		return strings.ToLower(g.Live.Options("smbios1")["uuid"])
+	}
+	if id := g.Marks[MarkID]; strings.HasSuffix(id, fmt.Sprintf("-%d", g.VMID)) {
+		return id
+	}
+	return ""
+}
 
 // IsPending reports whether a change of a key waits for a restart.
 func (g *Guest) IsPending(key string) bool {
@@ -89,7 +100,7 @@ func (g *Guest) View(applied func(key string) bool) Config {
 			continue
 		}
 		c.Set(Location{Key: key}, value)
-		if g.Live.IsDisk(key) && c.IsDisk(key) {
+		if g.Live.IsDisk(key) && c.IsDisk(key) && !g.swapsHostPath(key) {
 			for _, option := range []string{"file", "format", OptionSize} {
 				c.Set(Location{key, option}, g.Live.Options(key)[option])
 			}
@@ -105,14 +116,19 @@ func (g *Guest) Effective() Config { return g.View(func(string) bool { return tr
 // A move by hand leaves that behind, and applying it goes back to the old data, or to none.
 func (g *Guest) StalePending() []string {
 	return g.Pending.Keys(func(key string) bool {
-		return g.Pending.IsDisk(key) && g.Live.IsDisk(key) && !SameVolume(g.Live.Volume(key), g.Pending.Volume(key))
+		return g.Pending.IsDisk(key) && g.Live.IsDisk(key) && !SameVolume(g.Live.Volume(key), g.Pending.Volume(key)) && !g.swapsHostPath(key)
 	})
+}
+
+// swapsHostPath reports a container's pending change from one path of the host to another, which no move can have caused.
+func (g *Guest) swapsHostPath(key string) bool {
+	return g.Kind.IsContainer && StorageOf(g.Live.Volume(key)) == "" && StorageOf(g.Pending.Volume(key)) == ""
 }
 
 // StaleRemedy tells the user what to do about a key that [Guest.StalePending] lists.
 func (g *Guest) StaleRemedy(key string) string {
-	return fmt.Sprintf("a pending change of %s would swap %s, which holds its data, for %s. Revert that first: qm set %d --revert %s",
-		g, g.Live.Volume(key), g.Pending.Volume(key), g.VMID, key)
+	return fmt.Sprintf("a pending change of %s would swap %s, which holds its data, for %s. Revert that first: %s set %d --revert %s",
+		g, g.Live.Volume(key), g.Pending.Volume(key), g.Kind.Command, g.VMID, key)
 }
 
 // OwnVolumes lists the volumes in the guest's config, pending or not, that are its own.

@@ -35,7 +35,8 @@ func (g *Guests) Write(ctx context.Context, guest *Guest, values Config, extra a
 			p[key] = value
 		}
 		// What may allocate or free runs as a task, which does not hold one of the node's three workers.
-		if IsDrive(key) || IsUnused(key) {
+		// A container has no such task.
+		if (IsDrive(key) || IsUnused(key)) && !g.Kind.IsContainer {
 			method = http.MethodPost
 		}
 	}

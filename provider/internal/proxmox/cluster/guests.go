@@ -15,12 +15,12 @@ import (
 )
 
 // ErrGone is proof that the guest no longer exists. "Could not ask" is never this.
-var ErrGone = errors.New("the VM no longer exists")
+var ErrGone = errors.New("the guest no longer exists")
 
 // StrangerError says that our guest is gone and that its VMID now holds another.
 type StrangerError struct {
 	Name, Node string
-	// Guest is nil for a container.
+	// Guest is nil for one of the other kind.
 	Guest *Guest
 }
 
@@ -39,6 +39,29 @@ type Guests struct {
 	Kind    Kind
 	cluster *Cluster
 	lists   lifecycle.Shared[[]ListedGuest]
+}
+
+// Guests returns the reader and writer for a kind of guest.
+func (c *Cluster) Guests(kind Kind) *Guests {
+	if kind.IsContainer {
+		return c.Containers
+	}
+	return c.VMs
+}
+
+// IsOtherKind reports that a VMID belongs to a container where a VM was asked for, or the reverse.
+func IsOtherKind(err error) bool {
+	stranger, isStranger := errors.AsType[StrangerError](err)
+	return isStranger && stranger.Guest == nil
+}
+
+// LocateAny is [Guests.Locate] for a guest of either kind.
+func (c *Cluster) LocateAny(ctx context.Context, node string, vmid int) (*Guest, error) {
+	guest, err := c.VMs.Locate(ctx, node, vmid)
+	if IsOtherKind(err) {
+		return c.Containers.Locate(ctx, node, vmid)
+	}
+	return guest, err
 }
 
 // Read reads a guest's config on one node, in one request. Its Status is left empty.
@@ -131,8 +154,8 @@ func (g *Guests) locateConfig(ctx context.Context, node string, vmid int) (guest
 		}
 		entry, listed := inv.Guests[vmid]
 		switch {
-		case entry.Container:
-			return nil, StrangerError{"a container", entry.Node, nil} // Its volumes can have the names that ours had.
+		case listed && entry.Container != g.Kind.IsContainer:
+			return nil, StrangerError{"a " + KindOf(entry.Container).Noun, entry.Node, nil} // Its volumes can have the names that ours had.
 		case listed && (entry.Node != node || api.IsNotOnNode(err)):
 			node = entry.Node
 		case listed || api.IsForbidden(err):
@@ -159,7 +182,7 @@ func (g *Guests) List(ctx context.Context, since time.Time) ([]ListedGuest, erro
 			mu.Lock()
 			defer mu.Unlock()
 			for _, row := range rows {
-				row.Node = api.Text(node)
+				row.Node, row.Type = api.Text(node), api.Text(g.Kind.Route)
 				guests = append(guests, row.guest())
 			}
 			return err
@@ -243,8 +266,8 @@ func SnapshotOf(snapshots map[string]string, volid string) string {
 func (g *Guests) TasksOn(ctx context.Context, node string, vmid int) ([]api.UPID, error) {
 	active, err := g.cluster.API.ActiveTasks(ctx, node, time.Now())
 	return slices.DeleteFunc(slices.Clone(active), func(task api.UPID) bool {
-		changes := strings.HasPrefix(task.Kind(), g.Kind.TaskPrefix) || task.Kind() == "resize"
-		return !task.About(vmid) || !changes || g.Kind.Does(task, "clone")
+		changes := strings.HasPrefix(task.Kind(), g.Kind.TaskPrefix) || task.Kind() == "resize" || task.Kind() == "move_volume"
+		return !task.About(vmid) || !changes || g.Kind.Does(task, "clone") || task.Kind() == BackupTask
 	}), err
 }
 

@@ -22,7 +22,7 @@ type InFlight struct {
 
 // TakeGuest waits until no other operation of this run is changing a guest.
 func (f *InFlight) TakeGuest(ctx context.Context, vmid int) (release func(), err error) {
-	return f.turns.Queue(ctx, fmt.Sprint(vmid), 1, fmt.Sprintf("other work on VM %d", vmid))
+	return f.turns.Queue(ctx, fmt.Sprint(vmid), 1, fmt.Sprintf("other work on guest %d", vmid))
 }
 
 // BeginDestroy notes a destroy until end is called.

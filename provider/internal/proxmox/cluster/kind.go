@@ -20,6 +20,11 @@ type Kind struct {
 	TaskPrefix string
 	// HAType begins the id of its HA resource.
 	HAType string
+	// NameKey is the key of its config that has its name, and Content the type of content of its volumes.
+	NameKey, Content string
+	// ListFunction is the look-up that lists such guests.
+	ListFunction string
+	IsContainer  bool
 }
 
 // Name returns what messages call the guest with a VMID.
@@ -42,5 +47,21 @@ func (k Kind) Does(task api.UPID, actions ...string) bool {
 	return isOurs && slices.Contains(actions, action)
 }
 
-// QEMU is the kind of a virtual machine.
-var QEMU = Kind{Noun: "VM", Route: "qemu", Command: "qm", TaskPrefix: "qm", HAType: "vm"}
+// The kinds of guest.
+var (
+	QEMU = Kind{
+		Noun: "VM", Route: "qemu", Command: "qm", TaskPrefix: "qm", HAType: "vm", NameKey: "name", Content: contentImages, ListFunction: "getVms",
+	}
+	LXC = Kind{
+		Noun: "container", Route: "lxc", Command: "pct", TaskPrefix: "vz", HAType: "ct", NameKey: "hostname", Content: "rootdir",
+		ListFunction: "getContainers", IsContainer: true,
+	}
+)
+
+// KindOf returns [LXC] for a container, and otherwise [QEMU].
+func KindOf(container bool) Kind {
+	if container {
+		return LXC
+	}
+	return QEMU
+}

@@ -41,12 +41,14 @@ const (
 	MarkRebuild = "unfinished rebuild"
 	// MarkRestart has the [RestartTag] of a guest that we may not tag.
 	MarkRestart = "unfinished restart"
+	// MarkID is the one mark that stays. It tells a container from any other with its VMID.
+	MarkID = "container id"
 )
 
 var (
 	markerLine = regexp.MustCompile(`(?:^|\n+)pulumi-virt: unfinished create ([0-9a-f]{16}-\d+)\s*$`)
 	markLine   = regexp.MustCompile(`(?:^|\n+)pulumi-virt: (` +
-		strings.Join([]string{MarkRun, MarkOrigin, MarkDestroy, MarkSeed, MarkHA, MarkRestart, MarkFallback, MarkRebuild}, "|") + `) (.+?)\s*$`)
+		strings.Join([]string{MarkRun, MarkOrigin, MarkDestroy, MarkSeed, MarkHA, MarkRestart, MarkFallback, MarkRebuild, MarkID}, "|") + `) (.+?)\s*$`)
 )
 
 // MarkerFor includes the VMID, so that a copy of an unfinished guest does not match.
@@ -55,7 +57,7 @@ func MarkerFor(owner string, vmid int) string {
 }
 
 // MarkedDescription appends the marker and the other marks. A description with no room
-// for the marker is written when the marker goes. Any other mark gives way to the description.
+// for the marker is written when the marker goes. Any other mark gives way to the description, the [MarkID] last.
 func MarkedDescription(description, marker string, marks map[string]string) string {
 	var lines []string
 	for _, kind := range slices.Sorted(maps.Keys(marks)) {
@@ -69,6 +71,8 @@ func MarkedDescription(description, marker string, marks map[string]string) stri
 	tail := strings.Join(lines, "\n")
 	fits := len(description)+len(tail)+2 <= maxDescription
 	switch {
+	case !fits && marker == "" && marks[MarkID] != "" && len(marks) > 1:
+		return MarkedDescription(description, "", map[string]string{MarkID: marks[MarkID]})
 	case tail == "", !fits && marker == "":
 		return description
 	case description == "", !fits:
@@ -80,6 +84,9 @@ func MarkedDescription(description, marker string, marks map[string]string) stri
 // TakeMarks takes our marks out of the guest's description and tags.
 func (g *Guest) TakeMarks() {
 	g.notes = g.Live["description"]
+	if g.Kind.IsContainer {
+		g.notes = strings.TrimSuffix(g.notes, "\n") // The server adds that.
+	}
 	g.ReadNotes("")
 	tags := api.SplitList(g.Live["tags"])
 	if i := slices.IndexFunc(tags, IsRestartTag); i >= 0 {

@@ -26,7 +26,7 @@ func (g *Guests) MissingVolumes(ctx context.Context, guest *Guest, volumes ...st
 	byOwner := map[int][]string{}
 	for _, volume := range volumes {
 		storage, owner := inv.Storages[guest.Node][StorageOf(volume)], guest.OwnerOf(volume)
-		if owner != 0 && storage.Active && storage.Traits().Known && slices.Contains(storage.Content, contentImages) {
+		if owner != 0 && storage.Active && storage.Traits().Known && slices.Contains(storage.Content, guest.Kind.Content) {
 			byOwner[owner] = append(byOwner[owner], volume)
 		}
 	}

@@ -21,6 +21,14 @@ func (o Options) Print(key string) string {
 	var parts []string
 	bare := BareOption(key)
 	switch {
+	case key == Environment:
+		for _, name := range slices.Sorted(maps.Keys(o)) {
+			parts = append(parts, name+o[name])
+		}
+		return strings.Join(parts, "\x00")
+	case IsNIC(key) && o["name"] != "" && o["macaddr"] != "":
+		o["hwaddr"] = o["macaddr"] // Only a container's NIC has a name.
+		delete(o, "macaddr")
 	case IsNIC(key) && o["model"] != "" && o["macaddr"] != "":
 		parts = append(parts, o["model"]+"="+o["macaddr"])
 		delete(o, "model")
@@ -51,7 +59,7 @@ func BareOption(key string) string {
 	return map[string]string{
 		"unused": "file", "vmstate": "file", "net": "model", "cpu": "cputype", "agent": "enabled", "memory": "current",
 		"machine": "type", "vga": "type", "amd-sev": "type", "hostpci": "host", "usb": "host", "rng": "source",
-		"watchdog": "model", "virtiofs": "dirid", "startup": "order", "boot": "legacy", "serial": "device",
+		"watchdog": "model", "virtiofs": "dirid", "startup": "order", "boot": "legacy", "serial": "device", "dev": "path",
 	}[BusOf(key)]
 }
 
@@ -62,6 +70,9 @@ var (
 
 // ParseOptions reads the property string at a key of the config.
 func ParseOptions(key, value string) Options {
+	if key == Environment {
+		return parseEnvironment(value)
+	}
 	o := Options{}
 	for part := range strings.SplitSeq(value, ",") {
 		name, v, named := strings.Cut(strings.TrimSpace(part), "=")
@@ -69,6 +80,8 @@ func ParseOptions(key, value string) Options {
 		case name == "":
 		case !named:
 			o[BareOption(key)] = name
+		case IsNIC(key) && name == "hwaddr":
+			o["macaddr"] = v
 		case IsNIC(key) && name != "macaddr" && macAddress.MatchString(v):
 			o["model"], o["macaddr"] = name, v
 		case name == "volume":
@@ -88,12 +101,22 @@ func ParseOptions(key, value string) Options {
 	return o
 }
 
+func parseEnvironment(value string) Options {
+	o := Options{}
+	for variable := range strings.SplitSeq(value, "\x00") {
+		if name, text, _ := strings.Cut(variable, "="); name != "" {
+			o[name] = "=" + text
+		}
+	}
+	return o
+}
+
 // SameValue compares two values of a key, whatever the order of their options and the spelling of their booleans.
 func SameValue(key, a, b string) bool {
 	if a == b {
 		return true
 	}
-	if !strings.Contains(a+b, "=") || key == "description" || key == "args" {
+	if !strings.Contains(a+b, "=") || key == "description" || key == "args" || key == "entrypoint" {
 		return strings.TrimSpace(a) == strings.TrimSpace(b)
 	}
 	return maps.EqualFunc(ParseOptions(key, a), ParseOptions(key, b), func(x, y string) bool {

@@ -222,11 +222,7 @@ func (c *Cluster) readUses(ctx context.Context) (*uses, error) {
 
 // readReferences reads the config, the pending changes and the snapshots of a VM or container.
 func (c *Cluster) readReferences(ctx context.Context, entry ListedGuest, u *uses) error {
-	route := QEMU.Route
-	if entry.Container {
-		route = "lxc"
-	}
-	path := api.Pathf("/nodes/%s/%s/%d", entry.Node, route, entry.VMID)
+	path := fmt.Sprintf("%s/%d", KindOf(entry.Container).Path(entry.Node), entry.VMID)
 	var rows []struct{ Key, Value, Pending api.Text }
 	if err := c.API.Get(ctx, path+"/pending", nil, &rows); err != nil {
 		return err

@@ -16,7 +16,7 @@ import (
 
 // owners has the listings of the storages whose names we cannot read. The zero value is ready.
 type owners struct {
-	// listings has the owner of each volume, by node/storage.
+	// listings has the owner of each volume, by node/storage/content.
 	listings lifecycle.Shared[map[string]int]
 	// askedAt has the digest that a guest's config had when we last asked about its volumes, by VMID and storage.
 	askedAt collections.Table[string, string]
@@ -34,10 +34,10 @@ func (g *Guest) OwnerOf(volid string) int {
 func (g *Guest) Owns(volid string) bool { return g.OwnerOf(volid) == g.VMID }
 
 // needsListing reports whether only the storage can tell who owns a volume. One that the inventory lacks is not ours to list.
-func needsListing(inv *Inventory, node, volid string) bool {
-	storage, visible := inv.Storages[node][StorageOf(volid)]
+func needsListing(inv *Inventory, guest *Guest, volid string) bool {
+	storage, visible := inv.Storages[guest.Node][StorageOf(volid)]
 	traits := storage.Traits()
-	if !visible || traits.OnlyLUNs || isFile(volid) || !slices.Contains(storage.Content, contentImages) {
+	if !visible || traits.OnlyLUNs || isFile(volid) || !slices.Contains(storage.Content, guest.Kind.Content) {
 		return false
 	}
 	return !traits.Known || ownerByConvention(volid) == 0
@@ -62,7 +62,7 @@ func (c *Cluster) readOwners(ctx context.Context, guest *Guest) error {
 	}
 	guest.owners = map[string]map[string]int{}
 	for storage, volumes := range byStorage {
-		volumes = slices.DeleteFunc(volumes, func(volume string) bool { return !needsListing(inv, guest.Node, volume) })
+		volumes = slices.DeleteFunc(volumes, func(volume string) bool { return !needsListing(inv, guest, volume) })
 		if len(volumes) == 0 {
 			continue
 		}
@@ -83,9 +83,9 @@ func (c *Cluster) ownersFor(ctx context.Context, guest *Guest, storage string, v
 	if askedBefore && digest != guest.Digest {
 		since = time.Now()
 	}
-	listed, err := c.listOwners(ctx, guest.Node, storage, since)
+	listed, err := c.listOwners(ctx, guest, storage, since)
 	if err == nil && !askedBefore && slices.ContainsFunc(volumes, func(volume string) bool { return listed[volume] == 0 }) {
-		listed, err = c.listOwners(ctx, guest.Node, storage, time.Now())
+		listed, err = c.listOwners(ctx, guest, storage, time.Now())
 	}
 	if err == nil {
 		c.owners.askedAt.Set(key, guest.Digest)
@@ -93,9 +93,9 @@ func (c *Cluster) ownersFor(ctx context.Context, guest *Guest, storage string, v
 	return listed, err
 }
 
-func (c *Cluster) listOwners(ctx context.Context, node, storage string, since time.Time) (map[string]int, error) {
-	return c.owners.listings.Since(ctx, node+"/"+storage, since, func(ctx context.Context) (map[string]int, error) {
-		volumes, err := c.Files(ctx, node, storage, contentImages)
+func (c *Cluster) listOwners(ctx context.Context, guest *Guest, storage string, since time.Time) (map[string]int, error) {
+	return c.owners.listings.Since(ctx, guest.Node+"/"+storage+"/"+guest.Kind.Content, since, func(ctx context.Context) (map[string]int, error) {
+		volumes, err := c.Files(ctx, guest.Node, storage, guest.Kind.Content)
 		listed := map[string]int{}
 		for _, volume := range volumes {
 			if volume.VMID != 0 {
@@ -112,8 +112,8 @@ func (c *Cluster) ownsNow(ctx context.Context, guest *Guest, volid string) bool 
 	if _, wasListed := guest.owners[StorageOf(volid)]; !wasListed && ownerByConvention(volid) != 0 {
 		return guest.Owns(volid)
 	}
-	if inv, err := c.Inventory(ctx); err == nil && needsListing(inv, guest.Node, volid) {
-		if listed, _ := c.listOwners(ctx, guest.Node, StorageOf(volid), time.Now()); listed[volid] != 0 {
+	if inv, err := c.Inventory(ctx); err == nil && needsListing(inv, guest, volid) {
+		if listed, _ := c.listOwners(ctx, guest, StorageOf(volid), time.Now()); listed[volid] != 0 {
 			return listed[volid] == guest.VMID
 		}
 	}

@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
@@ -33,14 +32,13 @@ func (c *Cluster) ReadPool(ctx context.Context, name string) (*PoolListing, erro
 	pool := &PoolListing{}
 	pool.Comment, pool.Marker = SplitMarker(string(rows[0].Comment))
 	for _, member := range rows[0].Members {
-		switch entry := (&Guest{Kind: QEMU, VMID: int(member.VMID), Live: Config{"name": string(member.Name)}}).String(); member.Type {
-		case "storage":
+		if member.Type == "storage" {
 			pool.Members = collections.With(pool.Members, "storage "+string(member.Storage))
-		case "lxc":
-			pool.Members = append(pool.Members, "container"+strings.TrimPrefix(entry, "VM"))
-		default:
-			pool.Members = append(pool.Members, entry)
+			continue
 		}
+		kind := KindOf(member.guest().Container)
+		guest := &Guest{Kind: kind, VMID: int(member.VMID), Live: Config{kind.NameKey: string(member.Name)}}
+		pool.Members = append(pool.Members, guest.String())
 	}
 	return pool, nil
 }

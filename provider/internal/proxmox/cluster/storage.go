@@ -92,6 +92,11 @@ func (c *Cluster) TakeStorageToClone(ctx context.Context, node, storage string) 
 	return api.Watch{Progress: true, Copying: endTurn}, func() { endTurn(); endClone() }, nil
 }
 
+// TakeStorageToUnpack waits for a turn at making a container, which needs the storage's lock only to allocate, and logs no progress.
+func (c *Cluster) TakeStorageToUnpack(ctx context.Context, node, storage string) (release func(), err error) {
+	return c.storageTurns.Queue(ctx, "clones "+c.storageKey(ctx, node, storage), clonesPerStorage, "other new guests on storage "+storage)
+}
+
 // storageKey names a storage's lock, which a shared storage has once for all nodes.
 func (c *Cluster) storageKey(ctx context.Context, node, storage string) string {
 	if inv, err := c.Inventory(ctx); err == nil && inv.Storages[node][storage].Shared {

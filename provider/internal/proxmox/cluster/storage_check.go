@@ -15,6 +15,8 @@ type StorageCheck struct {
 	inventory *Inventory
 	version9  bool
 	problems  *input.Problems
+	// Kind is that of the guest whose volumes are checked.
+	Kind Kind
 	// Needed is the space that the plan takes, by node/storage.
 	Needed map[string]input.Size
 	// possible is the space that it may take besides, for copies of volumes that do not tell how much they hold.
@@ -24,7 +26,7 @@ type StorageCheck struct {
 // NewStorageCheck returns a check that adds what it finds to problems.
 func NewStorageCheck(c *Cluster, inv *Inventory, version9 bool, problems *input.Problems) *StorageCheck {
 	return &StorageCheck{
-		cluster: c, inventory: inv, version9: version9, problems: problems,
+		cluster: c, inventory: inv, version9: version9, problems: problems, Kind: QEMU,
 		Needed: map[string]input.Size{}, possible: map[string]input.Size{},
 	}
 }
@@ -63,7 +65,7 @@ func (c *StorageCheck) Volume(ctx context.Context, path, node, name string, size
 	if c.isThick(ctx, storage) {
 		data = size
 	}
-	if !c.Storage(ctx, path, node, name, contentImages, max(data, 0)) || data != UnknownUse {
+	if !c.Storage(ctx, path, node, name, c.Kind.Content, max(data, 0)) || data != UnknownUse {
 		return
 	}
 	c.possible[node+"/"+name] += size
@@ -86,7 +88,8 @@ func (c *StorageCheck) Volume(ctx context.Context, path, node, name string, size
 
 // isThick reports whether a volume is known to take its whole size at once.
 func (c *StorageCheck) isThick(ctx context.Context, storage Storage) bool {
-	if allocation := storage.Traits().Allocation; allocation != ThickUnlessSparse {
+	// A container's dataset reserves nothing.
+	if allocation := storage.Traits().Allocation; allocation != ThickUnlessSparse || c.Kind.IsContainer {
 		return allocation == Thick
 	}
 	all, _ := c.cluster.StorageOptions(ctx) // The server refuses what it cannot reserve.

@@ -29,6 +29,8 @@ type StorageType struct {
 	Snapshots, SentSnapshots []string
 	// LinkedClones is set if a template's volumes can have them.
 	LinkedClones bool
+	// Subvolumes is set if a container's volume can be a directory or a dataset, which needs no size.
+	Subvolumes bool
 	// Stream is how a volume is sent to another node when no running VM mirrors it.
 	Stream Stream
 	// Migrates is set if a volume can leave its node when the storage is not shared.
@@ -73,28 +75,28 @@ var (
 	onlyQCOW2   = []string{"qcow2"}
 	fileFormats = []string{"raw", "qcow2", "vmdk"}
 
-	unknownStorageType = StorageType{SizeStep: CoarsestSizeStep, LinkedClones: true}
+	unknownStorageType = StorageType{SizeStep: CoarsestSizeStep, LinkedClones: true, Subvolumes: true}
 )
 
 var storageTypes = map[string]StorageType{
 	"dir": {
-		Formats: fileFormats, SizeStep: input.KiB, Allocation: Thin, ListsUsed: true,
+		Formats: fileFormats, SizeStep: input.KiB, Allocation: Thin, ListsUsed: true, Subvolumes: true,
 		Snapshots: onlyQCOW2, SentSnapshots: onlyQCOW2, LinkedClones: true, Stream: PlainStream, Migrates: true,
 	},
 	"nfs": {
-		Formats: fileFormats, SizeStep: input.KiB, Allocation: Thin, ListsUsed: true,
+		Formats: fileFormats, SizeStep: input.KiB, Allocation: Thin, ListsUsed: true, Subvolumes: true,
 		Snapshots: onlyQCOW2, LinkedClones: true, Stream: PlainStream,
 	},
 	"cifs": {
-		Formats: fileFormats, SizeStep: input.KiB, Allocation: Thin, ListsUsed: true,
+		Formats: fileFormats, SizeStep: input.KiB, Allocation: Thin, ListsUsed: true, Subvolumes: true,
 		Snapshots: onlyQCOW2, LinkedClones: true, Stream: PlainStream, LacksIOUring: true,
 	},
 	"glusterfs": {
-		Formats: fileFormats, SizeStep: input.KiB, Allocation: Thin, ListsUsed: true,
+		Formats: fileFormats, SizeStep: input.KiB, Allocation: Thin, ListsUsed: true, Subvolumes: true,
 		Snapshots: onlyQCOW2, LinkedClones: true, Stream: PlainStream,
 	},
 	"btrfs": {
-		Formats: onlyRaw, SizeStep: input.KiB, Allocation: Thin, ListsUsed: true,
+		Formats: onlyRaw, SizeStep: input.KiB, Allocation: Thin, ListsUsed: true, Subvolumes: true,
 		Snapshots: onlyRaw, SentSnapshots: onlyRaw, LinkedClones: true, Stream: PlainStream, Migrates: true,
 	},
 	"lvm": {
@@ -106,7 +108,7 @@ var storageTypes = map[string]StorageType{
 		Snapshots: onlyRaw, LinkedClones: true, Stream: PlainStream, Migrates: true,
 	},
 	"zfspool": {
-		Formats: onlyRaw, SizeStep: input.MiB, Allocation: ThickUnlessSparse,
+		Formats: onlyRaw, SizeStep: input.MiB, Allocation: ThickUnlessSparse, Subvolumes: true,
 		Snapshots: onlyRaw, SentSnapshots: onlyRaw, LinkedClones: true, Stream: ZFSStream, Migrates: true, Replicates: true,
 	},
 	"zfs": {
@@ -137,6 +139,11 @@ func (s Storage) Formats() []string { return s.Traits().Formats }
 // RoundUp returns the size that a volume gets when so much is asked for.
 func (t StorageType) RoundUp(size input.Size) input.Size {
 	return (size + t.SizeStep - 1) / t.SizeStep * t.SizeStep
+}
+
+// LinksMounts reports whether a container's volumes can have linked clones. That of a file would be a qcow2 image, which no container can mount.
+func (t StorageType) LinksMounts() bool {
+	return t.LinkedClones && !slices.Contains(t.Formats, "qcow2")
 }
 
 // SendsSnapshots reports whether a volume of a format takes its snapshots along to another node.

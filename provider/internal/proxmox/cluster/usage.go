@@ -30,6 +30,7 @@ type usage struct {
 
 type guestSeen struct {
 	node string
+	kind Kind
 	// hasParent is set if the guest surely has snapshots, and isTemplate if it cannot.
 	hasParent, isTemplate bool
 	snapshotsRead         bool
@@ -68,7 +69,7 @@ func (u *usage) noteConfig(guest *Guest) {
 		}
 	}
 	u.note(guest.VMID, volumes, func(s *guestSeen) {
-		s.node = guest.Node
+		s.node, s.kind = guest.Node, guest.Kind
 		s.hasParent = guest.Live.Has("parent")
 		s.isTemplate = guest.IsTemplate()
 		s.beingMade = guest.IsBeingMade()
@@ -147,7 +148,8 @@ func (g *Gate) FindUsers(ctx context.Context, s UserSearch) (users []Use, unaske
 		if slices.Contains(s.Except, vmid) {
 			continue
 		}
-		guest, err := g.cluster.VMs.Locate(ctx, g.usage.lastSeen(vmid).node, vmid)
+		seen := g.usage.lastSeen(vmid)
+		guest, err := g.cluster.Guests(seen.kind).Locate(ctx, seen.node, vmid)
 		if errors.Is(err, ErrGone) || (err == nil && !slices.Contains(nodes, guest.Node)) {
 			continue
 		}
@@ -194,7 +196,7 @@ func (g *Gate) searchNode(ctx context.Context, inv *Inventory, node string, ever
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(api.RequestsPerNode)
 	for _, entry := range inv.Guests {
-		if entry.Container || entry.Node != node {
+		if entry.Node != node {
 			continue
 		}
 		if !inv.Nodes[node].Online {
@@ -212,7 +214,7 @@ func (g *Gate) searchNode(ctx context.Context, inv *Inventory, node string, ever
 
 func (g *Gate) searchGuest(ctx context.Context, entry ListedGuest, everySnapshot bool) error {
 	if g.usage.lastSeen(entry.VMID).node == "" {
-		if _, err := g.cluster.VMs.locateConfig(ctx, entry.Node, entry.VMID); err != nil {
+		if _, err := g.cluster.Guests(KindOf(entry.Container)).locateConfig(ctx, entry.Node, entry.VMID); err != nil {
 			return err
 		}
 	}
@@ -220,7 +222,7 @@ func (g *Gate) searchGuest(ctx context.Context, entry ListedGuest, everySnapshot
 	if seen.snapshotsRead || seen.isTemplate || (!seen.hasParent && !everySnapshot) {
 		return nil
 	}
-	_, err := g.cluster.VMs.SnapshotVolumes(ctx, &Guest{Kind: QEMU, VMID: entry.VMID, Node: seen.node})
+	_, err := g.cluster.Guests(seen.kind).SnapshotVolumes(ctx, &Guest{Kind: seen.kind, VMID: entry.VMID, Node: seen.node})
 	return err
 }
 
@@ -233,7 +235,7 @@ func (g *Gate) UseBy(ctx context.Context, guest *Guest, volume string) (string, 
 	if key := guest.Pending.DriveOf(volume); key != "" {
 		return fmt.Sprintf("%s on %s (pending, as %s)", guest, guest.Node, key), nil
 	}
-	snapshots, err := g.cluster.VMs.SnapshotVolumes(ctx, guest)
+	snapshots, err := g.cluster.Guests(guest.Kind).SnapshotVolumes(ctx, guest)
 	if name := SnapshotOf(snapshots, volume); name != "" {
 		return fmt.Sprintf("%s on %s (in its snapshot %q)", guest, guest.Node, name), nil
 	}

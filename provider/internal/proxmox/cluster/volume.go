@@ -34,12 +34,13 @@ func (v Volume) owner() int { return cmp.Or(v.VMID, OwnerOf(v.ID)) }
 
 var (
 	// On a file storage the directory names the owner; elsewhere the volume's own name does.
-	ownerOnFiles  = regexp.MustCompile(`[:/](\d+)/[^/]+\.(?:raw|qcow2|vmdk)$`)
-	ownerOnBlocks = regexp.MustCompile(`[:/](?:vm|base)-(\d+)-[^/]+$`)
+	ownerOnFiles  = regexp.MustCompile(`[:/](\d+)/[^/]+\.(?:raw|qcow2|vmdk|subvol)$`)
+	ownerOnBlocks = regexp.MustCompile(`[:/](?:vm|base|subvol|basevol)-(\d+)-[^/]+$`)
 	// ownerOnLINSTOR is parse_volname of LINBIT's plugin, from its release 8.
 	ownerOnLINSTOR = regexp.MustCompile(`^[^:]+:pm-[0-9a-f]{8}_(\d+)$`)
 	fileDirectory  = regexp.MustCompile(`^[^:]+:(?:iso|import|snippets|vztmpl|backup)/`)
-	baseName       = regexp.MustCompile(`[:/]base-\d+-`)
+	baseName       = regexp.MustCompile(`[:/]base(?:vol)?-\d+-`)
+	subvolumeName  = regexp.MustCompile(`[:/](?:sub|base)vol-\d+-[^/]+$|\.subvol$`)
 	cloudInitName  = regexp.MustCompile(`[:/](?:vm-\d+-)?cloudinit(?:\.\w+)?$`)
 )
 
@@ -93,6 +94,14 @@ func FormatOf(volid string) string {
 	return "raw"
 }
 
+// IsSubvolume reports whether a volume is a container's dataset or directory, which has files and no image.
+func IsSubvolume(volid string) bool { return subvolumeName.MatchString(volid) }
+
+// SameSize reports whether a disk has its declared size, as far as a storage can give it.
+func SameSize(declared, actual input.Size) bool {
+	return actual >= declared && actual < declared+CoarsestSizeStep
+}
+
 // SameVolume compares volume ids. A linked clone may be named with its base or without.
 func SameVolume(a, b string) bool {
 	leaf := func(volid string) string { return volid[strings.LastIndexAny(volid, ":/")+1:] }
@@ -112,9 +121,11 @@ const contentImages = "images"
 const (
 	ContentISO    = "iso"
 	ContentImport = "import"
+	// ContentTemplate is that of the archives that containers are made from.
+	ContentTemplate = "vztmpl"
 )
 
-// FileVolume returns the id of a file of the content type "iso" or "import".
+// FileVolume returns the id of a file of the content type "iso", "import" or "vztmpl".
 func FileVolume(storage, content, fileName string) string {
 	return storage + ":" + content + "/" + fileName
 }

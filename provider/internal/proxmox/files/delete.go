@@ -58,8 +58,8 @@ var errNoSuchFile = errors.New("the file is gone")
 
 // Delete deletes a file if it exists, and checks that the storage no longer lists it.
 func (st *Store) Delete(ctx context.Context, f Deletion) error {
-	if _, content, _ := cluster.SplitFileVolume(f.Volume); content != cluster.ContentISO && content != cluster.ContentImport {
-		return fmt.Errorf("%s is neither an ISO nor an importable image", f.Volume)
+	if _, content, _ := cluster.SplitFileVolume(f.Volume); !isFileContent(content) {
+		return fmt.Errorf("%s is no ISO, importable image or container's template", f.Volume)
 	}
 	d := f.destruction()
 	d.Confirm = func(ctx context.Context) error { return st.checkSameFile(ctx, f) }

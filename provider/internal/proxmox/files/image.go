@@ -16,6 +16,8 @@ type ImageRecord struct {
 	StoredFile
 	// Source is the [Image.Source] that the file was made from. It is empty after an import.
 	Source string `json:"source,omitempty"`
+	// Catalogued is what the name of a template stood for when its first copy was made.
+	Catalogued *catalogueEntry `json:"catalogued,omitempty"`
 	// Shared lists the places where this resource shares a copy that another has made.
 	Shared []string `json:"shared,omitempty"`
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/imagefile"
@@ -132,6 +133,8 @@ func (j *imageJob) reusable(ctx context.Context, place string, listed listing) b
 	switch {
 	case size == 0:
 		return false
+	case j.image.OCI != "":
+		return j.written[place] || j.record.Named // A tag can move, and no request tells whether it has.
 	case j.uploads:
 		return !mayBeStale && size == j.staged.Size // An upload can be cut short, but a download appears whole.
 	case !mayBeStale:
@@ -185,8 +188,23 @@ func (j *imageJob) uploadStaged(ctx context.Context, place string, listed listin
 
 // download has a node fetch the image into a volume, and waits for that.
 func (j *imageJob) download(ctx context.Context, node, volid string) error {
-	storage, content, fileName := cluster.SplitFileVolume(volid)
-	p := api.Params{"url": j.image.URL.String(), "content": content, "filename": fileName}
+	storage := cluster.StorageOf(volid)
+	route, p := j.downloadRequest(volid)
+	task, err := j.cluster.API.Submit(ctx, http.MethodPost, api.Pathf("/nodes/%s/storage/%s/%s", node, storage, route), p)
+	if err == nil {
+		err = j.cluster.API.Follow(ctx, task, api.Watch{Progress: true, Abort: true})
+	} else if ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain {
+		return unansweredError{err}
+	}
+	return j.explainDownload(err, node, storage)
+}
+
+func (j *imageJob) downloadRequest(volid string) (route string, p api.Params) {
+	_, content, fileName := cluster.SplitFileVolume(volid)
+	if j.image.OCI != "" {
+		return "oci-registry-pull", api.Params{"reference": j.image.OCI, "filename": strings.TrimSuffix(fileName, ".tar")} // The server adds that.
+	}
+	p = api.Params{"url": j.image.URL.String(), "content": content, "filename": fileName}
 	if sum := j.image.Checksum; sum.Hex != "" {
 		p["checksum-algorithm"] = sum.Algorithm
 		p["checksum"] = sum.Hex
@@ -194,13 +212,7 @@ func (j *imageJob) download(ctx context.Context, node, volid string) error {
 	if source, _, _ := j.image.names(); source.Compression != "" {
 		p["compression"] = string(source.Compression)
 	}
-	task, err := j.cluster.API.Submit(ctx, http.MethodPost, api.Pathf("/nodes/%s/storage/%s/download-url", node, storage), p)
-	if err == nil {
-		err = j.cluster.API.Follow(ctx, task, api.Watch{Progress: true, Abort: true})
-	} else if ctx.Err() != nil || lifecycle.ClassOf(err) == lifecycle.Uncertain {
-		return unansweredError{err}
-	}
-	return j.explainDownload(err, node, storage)
+	return "download-url", p
 }
 
 // explainDownload adds a remedy to the failure of a download, and marks those that are worth another try.
@@ -210,6 +222,9 @@ func (j *imageJob) explainDownload(err error, node, storage string) error {
 		return api.WithRemedy(err, j.cluster.API.GrantRemedy("Datastore.AllocateTemplate on /storage/"+storage+", and Sys.AccessNetwork", "/nodes/"+node))
 	case api.Is(err, api.FileInTheWay): // Another run got there first, and the next listing shows whose the file is.
 		return lifecycle.Classify(lifecycle.Unavailable, err)
+	case api.Is(err, api.PullFailed):
+		return api.WithRemedy(err, fmt.Sprintf("Check the reference, that the image needs no login, and that node %s has skopeo and can reach the registry", node))
+	case j.image.URL == nil:
 	case api.Is(err, api.ChecksumMismatch):
 		return api.WithRemedy(err, imagefile.MismatchRemedy)
 	case api.Is(err, api.NetworkFailed):
@@ -229,7 +244,7 @@ func (j *imageJob) eachDownload(ctx context.Context, node string, do func(contex
 	}
 	for _, task := range tasks {
 		named := func(volid string) bool { return NameOf(volid) == task.Subject() }
-		if task.Kind() == "download" && slices.ContainsFunc(j.volumes, named) {
+		if (task.Kind() == "download" || task.Kind() == "ociregistrypull") && slices.ContainsFunc(j.volumes, named) {
 			if err := do(ctx, task); err != nil {
 				return err
 			}

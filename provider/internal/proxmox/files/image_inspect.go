@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/pulumivirt/pulumi-virt/provider/internal/imagefile"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
@@ -37,6 +38,10 @@ func (j *imageJob) checkPlacement(ctx context.Context) ([]string, error) {
 		version, _ := j.cluster.Version(ctx) // AtLeast has read it.
 		problems.Addf("storage", "Proxmox VE %s cannot store disk images for import; that takes 8.4 or later. Upgrade the cluster, "+
 			"or make a template on a node with `qm disk import` and use the Vm's clone input", version)
+		return nil, problems
+	}
+	if hasOCI, _ := j.cluster.AtLeast(ctx, 9, 1); !hasOCI && formatOfFile(j.record.Volume) == imagefile.Tar {
+		problems.Addf("storage", "an OCI image, or a template that is not packed, takes Proxmox VE 9.1 or later. Upgrade the cluster, or use a packed template")
 		return nil, problems
 	}
 	return placesOf(j.inventory, j.image.Placement, j.content(), j.record.Copies)
@@ -96,7 +101,7 @@ func (j *imageJob) inspectMissing(ctx context.Context, place string) (missingCop
 		missing.nameTaken = true
 	}
 	// The old file would be deleted before the download begins, so preview tries the URL while it is still there.
-	if j.preview && j.record.Named && !j.uploads && !j.mayShare(ctx, listed) {
+	if j.preview && j.record.Named && !j.uploads && j.image.URL != nil && !j.mayShare(ctx, listed) {
 		missing.deadURL = j.probeURL(ctx, listed.node)
 	}
 	return missing, nil

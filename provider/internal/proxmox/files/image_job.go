@@ -44,6 +44,10 @@ func (st *Store) newImageJob(ctx context.Context, image Image, record *ImageReco
 	if _, err := st.openFile(ctx, &record.StoredFile); err != nil {
 		return nil, err
 	}
+	image, err := st.lookUpTemplate(ctx, image, record)
+	if err != nil {
+		return nil, err
+	}
 	j := &imageJob{
 		cluster:   st.cluster,
 		store:     st,
@@ -112,6 +116,8 @@ func (st *Store) jobOnStoredImage(ctx context.Context, record *ImageRecord) (*im
 func (j *imageJob) nodeCanFetch(ctx context.Context) (bool, error) {
 	source, _, _ := j.image.names()
 	switch {
+	case j.image.OCI != "":
+		return true, nil
 	case j.image.URL == nil, source.Compression == imagefile.XZ:
 		return false, nil
 	case source.Compression == "":

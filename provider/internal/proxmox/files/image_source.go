@@ -14,7 +14,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-// Image is a cloud image or an ISO as a program declares it.
+// Image is a cloud image, an ISO or a container's template as a program declares it.
 type Image struct {
 	Placement
 	// Owner is the resource's URN.
@@ -22,8 +22,10 @@ type Image struct {
 	URL   *url.URL
 	// File is a local path, and FileHash the SHA-256 of its content.
 	File, FileHash string
-	Checksum       imagefile.Checksum
-	FileName       string
+	// Template is a name in the nodes' catalogue, and OCI the reference of an image in a registry.
+	Template, OCI string
+	Checksum      imagefile.Checksum
+	FileName      string
 	// SecretSource keeps the URL or path out of the default name and of messages.
 	SecretSource bool
 	// DeletedFirst is the volume of the Image that this one replaces. It is set only
@@ -35,6 +37,10 @@ type Image struct {
 // URL does not count, and so may change. The hash goes into file names, so the way it is made must never change.
 func (i Image) Source() string {
 	switch {
+	case i.Template != "":
+		return lifecycle.Hash("template", i.Template)
+	case i.OCI != "":
+		return lifecycle.Hash("oci", i.OCI)
 	case i.FileHash != "":
 		return lifecycle.Hash("file", i.FileHash, i.Checksum.String())
 	case i.URL == nil:
@@ -45,7 +51,7 @@ func (i Image) Source() string {
 	return lifecycle.Hash("url", imagefile.Public(i.URL), i.URL.RawQuery)
 }
 
-// hasSource is false for an imported Image, until the program gives it a url or a file.
+// hasSource is false for an imported Image, until the program gives it a source.
 func (i Image) hasSource() bool { return i.Source() != "" }
 
 // origin names the source for the user.
@@ -53,6 +59,8 @@ func (i Image) origin() string {
 	switch {
 	case i.SecretSource:
 		return "the image"
+	case i.Template+i.OCI != "":
+		return i.Template + i.OCI
 	case i.URL != nil:
 		return imagefile.Public(i.URL)
 	}
@@ -62,10 +70,13 @@ func (i Image) origin() string {
 // names parses the name of the URL or local file, and the declared fileName.
 func (i Image) names() (source, chosen imagefile.Name, problems input.Problems) {
 	var err error
-	if i.URL != nil {
+	switch {
+	case i.URL != nil:
 		source, err = imagefile.ParseName(i.URL.Path)
 		problems.Check("url", err)
-	} else {
+	case i.OCI != "":
+		source, _ = imagefile.ParseName(i.OCI + ".tar") // Any name with that ending is valid.
+	default:
 		source, err = imagefile.ParseName(i.File)
 		problems.Check("file", err)
 	}
@@ -84,12 +95,12 @@ func (i Image) Check() input.Problems {
 	// An imported file has no source, and keeps whatever name it has.
 	case i.hasSource() && i.FileName != "" && !safeImageName.MatchString(i.FileName):
 		problems.Addf("fileName", "%q is not allowed. Use up to 160 letters, digits, dots, hyphens and underscores, with a letter or digit at each end", i.FileName)
-	case i.URL == nil || len(problems) > 0:
+	case (i.URL == nil && i.OCI == "") || len(problems) > 0:
 		// The checks below compare a URL's name with fileName, and need both to be valid.
 	case source.Format != "" && chosen.Format != "" && source.Format != chosen.Format:
-		problems.Addf("fileName", "ends in .%s, but the URL names a %s image, and nothing is converted. End it in .%[2]s", chosen.Format, source.Format)
+		problems.Addf("fileName", "ends in .%s, but the source is a %s image, and nothing is converted. End it in .%[2]s", chosen.Format, source.Format)
 	case cmp.Or(source.Format, chosen.Format) == "" && !source.Img && source.Compression == "":
-		problems.Addf("fileName", "is needed, because the URL does not say what it serves. End it in .qcow2, .raw, .vmdk or .iso")
+		problems.Addf("fileName", "is needed, because the URL does not say what it serves. End it in .qcow2, .raw, .vmdk or .iso, or such as .tar.zst for a container")
 	}
 	return problems
 }
@@ -141,6 +152,9 @@ func (i Image) volumeNamed(stem string, format imagefile.Format) string {
 	if format == imagefile.ISO {
 		return cluster.FileVolume(i.Storage, cluster.ContentISO, name)
 	}
+	if format.IsTemplate() {
+		return cluster.FileVolume(i.Storage, cluster.ContentTemplate, name)
+	}
 	return cluster.FileVolume(i.Storage, cluster.ContentImport, name)
 }
 
@@ -159,5 +173,19 @@ func formatOfFile(volid string) imagefile.Format {
 	if _, content, _ := cluster.SplitFileVolume(volid); content == cluster.ContentISO {
 		return imagefile.ISO
 	}
-	return imagefile.Format(strings.TrimPrefix(path.Ext(volid), "."))
+	return imagefile.Format(strings.TrimPrefix(extensionOf(volid), "."))
+}
+
+// extensionOf returns the end of a file's name that tells its format, such as ".iso" or ".tar.zst".
+func extensionOf(volid string) string {
+	_, content, name := cluster.SplitFileVolume(volid)
+	if i := strings.LastIndex(name, ".tar"); content == cluster.ContentTemplate && i >= 0 {
+		return name[i:]
+	}
+	return path.Ext(name)
+}
+
+// isFileContent reports whether Images and seeds can have a type of content.
+func isFileContent(content string) bool {
+	return content == cluster.ContentISO || content == cluster.ContentImport || content == cluster.ContentTemplate
 }

@@ -3,7 +3,6 @@ package files
 import (
 	"context"
 	"errors"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -203,7 +202,7 @@ const (
 type fileMarker struct{ volid, owner, source, stem string }
 
 var (
-	markerName       = regexp.MustCompile(`/` + markerPrefix + `([0-9a-f]{16})-([0-9a-f]{8})-[0-9a-f]{6}-(.+)\.(?:iso|raw)$`)
+	markerName       = regexp.MustCompile(`/` + markerPrefix + `([0-9a-f]{16})-([0-9a-f]{8})-[0-9a-f]{6}-(.+)\.(?:iso|raw|tar\.gz)$`)
 	unsafeInFileName = regexp.MustCompile(`[^A-Za-z0-9_.-]`)
 )
 
@@ -219,15 +218,13 @@ func parseMarker(volid string) (fileMarker, bool) {
 // stemOf returns a file's name without its extension, spelled as in the name of its marker.
 func stemOf(volid string) string {
 	name := NameOf(volid)
-	stem := unsafeInFileName.ReplaceAllString(strings.TrimSuffix(name, path.Ext(name)), "_")
+	stem := unsafeInFileName.ReplaceAllString(strings.TrimSuffix(name, extensionOf(volid)), "_")
 	return stem[:min(len(stem), longestMarkerStem)]
 }
 
 // markerBeside returns the volume id of a marker for a file. It has the file's content type, so that one listing shows both.
 func markerBeside(volid, name string) string {
 	storage, content, _ := cluster.SplitFileVolume(volid)
-	if content == cluster.ContentISO {
-		return cluster.FileVolume(storage, content, name+".iso")
-	}
-	return cluster.FileVolume(storage, content, name+".raw")
+	extensions := map[string]string{cluster.ContentISO: ".iso", cluster.ContentImport: ".raw", cluster.ContentTemplate: ".tar.gz"}
+	return cluster.FileVolume(storage, content, name+extensions[content])
 }

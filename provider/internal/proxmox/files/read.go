@@ -64,8 +64,8 @@ func (st *Store) ImportFile(ctx context.Context, id string) (StoredFile, Placeme
 	}
 	storage, content, fileName := cluster.SplitFileVolume(f.Volume)
 	p.Storage = storage
-	if fileName == "" || (content != cluster.ContentISO && content != cluster.ContentImport) {
-		return f, p, fmt.Errorf("%q is not the id of a file. Write it as local:iso/NAME or local:import/NAME, with or without NODE/ in front", id)
+	if fileName == "" || !isFileContent(content) {
+		return f, p, fmt.Errorf("%q is not the id of a file. Write it as local:iso/NAME, local:import/NAME or local:vztmpl/NAME, with or without NODE/ in front", id)
 	}
 	inv, err := st.openFileFor(ctx, &f, p, content)
 	if err != nil {

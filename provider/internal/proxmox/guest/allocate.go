@@ -150,7 +150,7 @@ func (a *allocator) afterRefusal(ctx context.Context, err error) error {
 	// A failed task frees what it had allocated, unless that failed too. None of these volumes existed before we began.
 	if left, _ := j.manager.volumesOf(ctx, vmid, a.Places); len(left) > 0 && api.StatusOf(err) == 0 {
 		cleanup := j.manager.plainJob(Record{Cluster: j.record.Cluster, VMID: vmid, Node: a.Node, Marker: j.record.Marker, ToFree: left})
-		if cleanErr := cleanup.Destroy(ctx, noExtras{}); cleanErr != nil {
+		if cleanErr := cleanup.Destroy(ctx, NoExtras{}); cleanErr != nil {
 			j.record.ToFree = left
 			return lifecycle.Classify(lifecycle.Permanent, errors.Join(err, cleanErr))
 		}
@@ -176,7 +176,12 @@ func (j *Job) AllocationParams(idParameter, inheritedDescription string) api.Par
 		description = declared.Value
 	}
 	marks := map[string]string{cluster.MarkRun: j.record.Run, cluster.MarkOrigin: j.Spec.originHash()}
-	p := api.Params{idParameter: j.record.VMID, "name": j.Spec.name(), "description": cluster.MarkedDescription(description, j.record.Marker, marks)}
+	if j.guests.Kind.IsContainer {
+		marks[cluster.MarkID] = containerID(j.record.VMID, j.record.Marker, j.record.Run)
+	}
+	p := api.Params{
+		idParameter: j.record.VMID, j.guests.Kind.NameKey: j.Spec.name(), "description": cluster.MarkedDescription(description, j.record.Marker, marks),
+	}
 	if j.Spec.Pool != "" {
 		p["pool"] = j.Spec.Pool
 	}
@@ -278,10 +283,10 @@ func (t takenVMID) refuse(ctx context.Context, preview bool) error {
 	j := t.job
 	vmid := j.Spec.VMID
 	entry := j.Inventory.Guests[vmid]
-	reason := fmt.Sprintf("%d is taken by %s. Choose another, drop vmId, or import that VM", vmid,
-		strings.TrimSuffix(cmp.Or(entry.Name, "another guest")+" on "+entry.Node, " on "))
+	reason := fmt.Sprintf("%d is taken by %s. Choose another, drop vmId, or import that %s", vmid,
+		strings.TrimSuffix(cmp.Or(entry.Name, "another guest")+" on "+entry.Node, " on "), cluster.KindOf(entry.Container).Noun)
 	if j.Spec.Replaces == nil {
-		reason += ". If it is the VM that `pulumi up --replace` is to replace, set the deleteBeforeReplace option"
+		reason += ". If it is the " + j.manager.noun() + " that `pulumi up --replace` is to replace, set the deleteBeforeReplace option"
 	}
 	if entry.Lock == "create" || entry.Lock == "clone" {
 		reason += ". " + t.halfMade(ctx, entry)
@@ -293,7 +298,7 @@ func (t takenVMID) refuse(ctx context.Context, preview bool) error {
 	case t.holdsOurStub(ctx, vmid):
 		return nil
 	case j.Spec.Replaces == nil && t.mayBeOursUnfinished(ctx, vmid):
-		lifecycle.Infof(ctx, "VM %d is still being made. The update waits for it, and finishes it if a killed run of this resource began it", vmid)
+		lifecycle.Infof(ctx, "%s is still being made. The update waits for it, and finishes it if a killed run of this resource began it", j.manager.name(vmid))
 		return nil
 	case j.Spec.Replaces == nil:
 		lifecycle.Warnf(ctx, "vmId: %s", reason)
@@ -307,7 +312,7 @@ func (t takenVMID) refuse(ctx context.Context, preview bool) error {
 func (t takenVMID) halfMade(ctx context.Context, entry cluster.ListedGuest) string {
 	j := t.job
 	text := fmt.Sprintf("It is locked by a %s. If an earlier run of this resource began that and its task has ended, run `%s` as root on %s",
-		entry.Lock, j.guests.Kind.DiscardCommand(entry.VMID), entry.Node)
+		entry.Lock, cluster.KindOf(entry.Container).DiscardCommand(entry.VMID), entry.Node)
 	// The refusal stands whether or not the storages answer.
 	volumes, _ := j.manager.volumesOf(ctx, entry.VMID, t.places)
 	if len(volumes) > 0 {

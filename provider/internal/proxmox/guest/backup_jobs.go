@@ -159,7 +159,7 @@ func (j *Job) WarnOfOriginalsBackupJobs(ctx context.Context, original int) error
 	}
 	_, err := j.manager.backupJobs.any(ctx, func(job cluster.BackupJob) bool {
 		if key, _ := job.List(); key != "exclude" && job.Names(original) {
-			lifecycle.Warnf(ctx, "vmId: %s knows the backup's VM as %d. To have this one backed up too, set vmId: %[2]d, or name it in that job", job, original)
+			lifecycle.Warnf(ctx, "vmId: %s knows the backup's guest as %d. To have this one backed up too, set vmId: %[2]d, or name it in that job", job, original)
 		}
 		return false
 	})

@@ -27,14 +27,23 @@ type Extras interface {
 	DeleteFiles(ctx context.Context) error
 }
 
-// noExtras serves a guest that was never made whole.
-type noExtras struct{}
+// NoExtras serves a container, and a VM that was never made whole.
+type NoExtras struct{}
 
-func (noExtras) CheckData(context.Context, *input.Problems) error { return nil }
-func (noExtras) OpenLoans(context.Context) ([]string, error)      { return nil, nil }
-func (noExtras) CloseLoan(context.Context, string) error          { return nil }
-func (noExtras) FilesToDelete() string                            { return "" }
-func (noExtras) DeleteFiles(context.Context) error                { return nil }
+// CheckData has nothing to do.
+func (NoExtras) CheckData(context.Context, *input.Problems) error { return nil }
+
+// OpenLoans has nothing to do.
+func (NoExtras) OpenLoans(context.Context) ([]string, error) { return nil, nil }
+
+// CloseLoan has nothing to do.
+func (NoExtras) CloseLoan(context.Context, string) error { return nil }
+
+// FilesToDelete has nothing to do.
+func (NoExtras) FilesToDelete() string { return "" }
+
+// DeleteFiles has nothing to do.
+func (NoExtras) DeleteFiles(context.Context) error { return nil }
 
 // teardown is the destroy of one guest.
 type teardown struct {
@@ -46,6 +55,8 @@ type teardown struct {
 	checked bool
 	// mayPurge is set if a purge would do to the backup jobs just what we may not do ourselves.
 	mayPurge bool
+	// refilled is set once a container's missing volumes have been made again.
+	refilled bool
 }
 
 func (j *Job) newTeardown(extras Extras) *teardown {
@@ -68,13 +79,7 @@ func (j *Job) Destroy(ctx context.Context, extras Extras) error {
 		return err
 	}
 	defer release()
-	err = lifecycle.Converge(ctx, t, func(ctx context.Context) (destroyPlan, error) {
-		if err := t.inspect(ctx); err != nil {
-			return destroyPlan{}, err
-		}
-		t.files = extras.FilesToDelete()
-		return t.plan(), nil
-	})
+	err = t.run(ctx)
 	if err == nil || t.Guest == nil || errors.As(err, new(input.Problems)) {
 		return err
 	}
@@ -86,6 +91,16 @@ func (j *Job) Destroy(ctx context.Context, extras Extras) error {
 		err = fmt.Errorf("%w\nThe destroy may have begun. If you do not finish it, run `pulumi refresh`", err)
 	}
 	return err
+}
+
+func (t *teardown) run(ctx context.Context) error {
+	return lifecycle.Converge(ctx, t, func(ctx context.Context) (destroyPlan, error) {
+		if err := t.inspect(ctx); err != nil {
+			return destroyPlan{}, err
+		}
+		t.files = t.extras.FilesToDelete()
+		return t.plan(), nil
+	})
 }
 
 // CheckDestroy fails if the guest must not be destroyed. It writes nothing, and returns the guest if it has found it.
@@ -107,6 +122,9 @@ func (t *teardown) inspect(ctx context.Context) error {
 	node := t.record.Node
 	err := t.job.Inspect(ctx)
 	switch {
+	case cluster.IsOtherKind(err) && t.hasPlaceholder(ctx):
+		t.gone, t.volumesGone, t.orphans = true, false, t.toFree
+		return nil
 	case errors.As(err, new(cluster.StrangerError)):
 		t.giveUpToStranger(ctx, err)
 		return nil
@@ -208,7 +226,7 @@ func (t *teardown) inspectVolumes(ctx context.Context) (err error) {
 	for _, volume := range slices.Sorted(slices.Values(slices.Concat(t.allOwnVolumes(), t.volumesOfStub()))) {
 		if !cluster.HasVolume(t.toFree, volume) {
 			t.toFree = append(t.toFree, volume)
-			t.volumesGone = false
+			t.volumesGone, t.unlistedFreed = false, false
 		}
 	}
 	return t.readReplications(ctx)
@@ -249,13 +267,13 @@ func (t *teardown) checkVolumesUnused(ctx context.Context, problems *input.Probl
 // WentToReplacement reports, and says, that a create of this run has taken over the record's guest.
 func (m *Manager) WentToReplacement(ctx context.Context, record *Record) bool {
 	if m.isRestoredOver(record) {
-		lifecycle.Infof(ctx, "VM %d stays: the one that had this VMID is gone, and this one was restored in its place", record.VMID)
+		lifecycle.Infof(ctx, "%s stays: the one that had this VMID is gone, and this one was restored in its place", m.name(record.VMID))
 		return true
 	}
 	isUnfinished := record.Creating || record.Unfinished
 	if !isUnfinished || record.UUID == "" || m.cluster.Program.MadeGuests.Get(record.VMID) != record.UUID {
 		return false
 	}
-	lifecycle.Infof(ctx, "VM %d stays: it was unfinished, and its replacement has finished it", record.VMID)
+	lifecycle.Infof(ctx, "%s stays: it was unfinished, and its replacement has finished it", m.name(record.VMID))
 	return true
 }

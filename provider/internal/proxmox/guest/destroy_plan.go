@@ -34,6 +34,8 @@ type destroyInput struct {
 	volumesGone bool
 	// taskFrees is set if the config cannot let go of the volumes, so that the destroy task must free them.
 	taskFrees bool
+	// unlistedFreed is set once a container is known to have only the volumes that its config names.
+	unlistedFreed bool
 	// replications lists the jobs that keep replicas of the volumes.
 	replications []cluster.Replication
 	// departure is nil if the backup jobs stay as they are.
@@ -130,6 +132,8 @@ func (in *destroyInput) planVolumes() (plan destroyPlan) {
 		plan.Add(destroyStep("remove the replicas on other nodes", (*teardown).removeReplicas))
 	}
 	switch keys := keysOfOwnVolumes(in.Guest); {
+	case in.Guest.Kind.IsContainer:
+		in.planContainerVolumes(&plan)
 	case in.taskFrees:
 	case len(keys) > 0:
 		plan.Add(destroyStep("free "+strings.Join(keys, ", "), (*teardown).freeInConfig))

@@ -64,8 +64,8 @@ func TestDestroyPlan(t *testing.T) {
 		{name: "a shutdown is aborted", given: task("qmshutdown"), steps: []string{"abort task qmshutdown 100 on pve1"}},
 		{name: "a destroy is followed", given: task("qmdestroy"), steps: []string{"finish task qmdestroy 100 on pve1"}},
 		{name: "a move is awaited", given: task("qmmove"), steps: []string{"wait for task qmmove 100 on pve1 (0A)"}},
-		{name: "locked", given: func(d in) { d.Guest.Live["lock"] = "backup" }, steps: []string{"wait for the VM's backup lock to clear"}},
-		{name: "under HA", given: func(d in) { d.Guest.HAManaged = true }, steps: []string{"take the VM out of HA"}},
+		{name: "locked", given: func(d in) { d.Guest.Live["lock"] = "backup" }, steps: []string{"wait for the guest's backup lock to clear"}},
+		{name: "under HA", given: func(d in) { d.Guest.HAManaged = true }, steps: []string{"take the guest out of HA"}},
 		{name: "a loan", given: func(d in) { d.loans = []string{"105-a"} }, steps: []string{"hand Disk 105-a back to its holder", remove}},
 		{name: "a borrowed volume stays", given: func(d in) { d.Guest.Live["scsi1"] = "ceph:vm-105-disk-0" }, steps: []string{free, remove}},
 		{name: "pending and unused volumes go too", given: func(d in) {
@@ -83,6 +83,6 @@ func TestDestroyPlan(t *testing.T) {
 			d.orphans = []string{"ceph:vm-100-disk-0"}
 			d.record.Applied["ha"] = ""
 			d.files = "delete files"
-		}, steps: []string{"claim VMID 100 again, to free ceph:vm-100-disk-0", "take the VM out of HA", "delete files"}},
+		}, steps: []string{"claim VMID 100 again, to free ceph:vm-100-disk-0", "take the guest out of HA", "delete files"}},
 	})
 }

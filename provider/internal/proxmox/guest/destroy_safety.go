@@ -30,6 +30,9 @@ func (t *teardown) checkSafetyBackup(ctx context.Context, problems *input.Proble
 			return err
 		}
 	}
+	for _, slot := range config.Keys(func(slot string) bool { return guest.Owns(config.Volume(slot)) }) {
+		problems.Check(PathSafetyBackup, t.checkNotLeftOutByDefault(slot))
+	}
 	slots := slotsToBackUp(guest, config)
 	if len(slots) == 0 {
 		return nil
@@ -57,7 +60,7 @@ func (t *teardown) checkDetachedData(ctx context.Context, problems *input.Proble
 	}
 	for _, volume := range detached {
 		problems.Addf(PathSafetyBackup, "%s would take %s with it, which is detached, so no backup can hold it. Declare its slot again or drop %s, "+
-			"in an update of its own. Or remove that unused disk under the VM's Hardware, after any snapshot that uses it", t.Guest, volume, PathSafetyBackup)
+			"in an update of its own. Or remove that unused disk in the web interface, after any snapshot that uses it", t.Guest, volume, PathSafetyBackup)
 	}
 	return nil
 }

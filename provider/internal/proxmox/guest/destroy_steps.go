@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -103,14 +102,19 @@ func (t *teardown) freeInConfig(ctx context.Context) error {
 
 // freeUnlisted frees what the config no longer names, such as the source of a move whose run was killed.
 func (t *teardown) freeUnlisted(ctx context.Context) error {
-	unlisted, err := t.cluster.ExistingVolumes(ctx, t.Guest.Node, t.Guest.VMID, t.toFree)
+	err := t.freeByName(ctx, t.toFree)
+	t.volumesGone = err == nil
+	return err
+}
+
+func (t *teardown) freeByName(ctx context.Context, volumes []string) error {
+	unlisted, err := t.cluster.ExistingVolumes(ctx, t.Guest.Node, t.Guest.VMID, volumes)
 	if err == nil && len(unlisted) > 0 {
 		unlisted, err = t.unusedByOthers(ctx, unlisted)
 		if err == nil {
 			err = t.cluster.Gate.FreeByName(ctx, t.deletion("free "+strings.Join(unlisted, ", "), unlisted...))
 		}
 	}
-	t.volumesGone = err == nil
 	return err
 }
 
@@ -134,6 +138,9 @@ func (t *teardown) unusedByOthers(ctx context.Context, volumes []string) (unused
 // reclaim makes an empty VM with the identity of the one that is gone. It holds the VMID while the
 // volumes are freed by name, and is destroyed like the first, also by a later run if this one is killed.
 func (t *teardown) reclaim(ctx context.Context) error {
+	if t.job.guests.Kind.IsContainer {
+		return t.reclaimAsVM(ctx)
+	}
 	left, err := t.unusedByOthers(ctx, t.orphans)
 	if err != nil {
 		return err
@@ -166,7 +173,7 @@ func (t *teardown) reclaim(ctx context.Context) error {
 func (t *teardown) awaitLinkedClones(ctx context.Context) error {
 	awaited := lifecycle.Awaited{
 		What: "the linked clones of " + t.Guest.String() + " to be destroyed", Timeout: linkedClonesPatience, Every: time.Second,
-		Remedy: "The template is untouched. Destroy those VMs first; in a program, clone it by its vmId output so that Pulumi does",
+		Remedy: "The template is untouched. Destroy those " + t.job.manager.noun() + "s first; in a program, clone it by its vmId output so that Pulumi does",
 	}
 	err := lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
 		var clones []string
@@ -174,13 +181,13 @@ func (t *teardown) awaitLinkedClones(ctx context.Context) error {
 			if !cluster.NamesBase(base) {
 				continue
 			}
-			volumes, err := t.cluster.Files(ctx, t.Guest.Node, cluster.StorageOf(base), "images")
+			volumes, err := t.cluster.Files(ctx, t.Guest.Node, cluster.StorageOf(base), t.Guest.Kind.Content)
 			if err != nil {
 				return lifecycle.Seen{}, err
 			}
 			for _, volume := range volumes {
 				if strings.HasPrefix(volume.ID, base+"/") {
-					clones = collections.With(clones, fmt.Sprintf("VM %d", volume.VMID))
+					clones = collections.With(clones, t.job.manager.name(volume.VMID))
 				}
 			}
 		}
@@ -213,6 +220,9 @@ func (t *teardown) sendDelete(ctx context.Context, purge bool) error {
 	if api.Is(err, api.RunningAtDestroy) {
 		return lifecycle.Classify(lifecycle.Busy, err) // It was between the halves of a reboot, or HA started it.
 	}
+	if t.Guest.Kind.IsContainer && task != "" {
+		return t.afterContainerTask(ctx, err)
+	}
 	return err
 }
 
@@ -227,7 +237,7 @@ func (t *teardown) followDestroy(ctx context.Context, task api.UPID) error {
 		if listErr != nil || len(left) > 0 {
 			continue // Wiping a large volume takes long and logs nothing.
 		}
-		lifecycle.Warnf(ctx, "%s stalled, though the VM's volumes are gone (%v). Stopping it and deleting the VM again. "+
+		lifecycle.Warnf(ctx, "%s stalled, though the guest's volumes are gone (%v). Stopping it and deleting the guest again. "+
 			"A storage of %s that does not answer is the usual cause", task, err, task.Node())
 		t.volumesGone = true
 		return t.cluster.API.Abort(ctx, task)

@@ -26,7 +26,7 @@ func (m *machine) withoutHA(ctx context.Context, work func() error) error {
 		return err
 	}
 	err := m.ha.setState(ctx, m.guest.VMID, cluster.HAIgnored)
-	if err != nil {
+	if err != nil && !m.guest.Kind.IsContainer {
 		err = fmt.Errorf("%w. With forceStop: true the HA manager does the shutdown, and this is not needed", err)
 	}
 	if api.IsForbidden(err) {
@@ -64,7 +64,7 @@ func (m *HAManager) clearMark(ctx context.Context, guest *cluster.Guest) error {
 // ResumeHA is the step that gives a guest back to the HA manager after a run that was killed.
 type ResumeHA struct{}
 
-func (ResumeHA) String() string { return "give the VM back to the HA manager" }
+func (ResumeHA) String() string { return "give the guest back to the HA manager" }
 
 // Apply restores the HA settings that the mark has, and removes the mark.
 func (ResumeHA) Apply(ctx context.Context, j *Job) error {

@@ -130,7 +130,7 @@ type setHA struct {
 
 func (s setHA) String() string {
 	if s.join {
-		return "put the VM under HA"
+		return "put the guest under HA"
 	}
 	return "set HA " + strings.Join(input.SortedKeys(s.values), ", ")
 }
@@ -192,7 +192,7 @@ func (dropHARule) Apply(ctx context.Context, j *Job) error {
 // leaveHA takes the guest out of HA, which leaves its power alone.
 type leaveHA struct{}
 
-func (leaveHA) String() string { return "take the VM out of HA" }
+func (leaveHA) String() string { return "take the guest out of HA" }
 
 func (leaveHA) Apply(ctx context.Context, j *Job) error {
 	err := j.cluster.API.Send(ctx, http.MethodDelete, api.Pathf("/cluster/ha/resources/%s", j.manager.HA.id(j.record.VMID)), nil, nil)

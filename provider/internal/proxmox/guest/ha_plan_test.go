@@ -10,7 +10,7 @@ import (
 )
 
 func TestHAPlan(t *testing.T) {
-	const join, prefer = "put the VM under HA", "prefer the nodes pve1 for HA"
+	const join, prefer = "put the guest under HA", "prefer the nodes pve1 for HA"
 	nodes := []string{"pve1"}
 	start := func() *State {
 		s := stoppedVM()
@@ -27,7 +27,7 @@ func TestHAPlan(t *testing.T) {
 		{name: "as declared"},
 		{name: "join", given: func(s *State) { s.HA = nil }, steps: []string{join}},
 		{name: "join with nodes", given: func(s *State) { s.HA, s.Spec.HA.Nodes = nil, nodes }, steps: []string{join, prefer}},
-		{name: "dropped", given: func(s *State) { s.Spec.HA = nil }, steps: []string{"take the VM out of HA"}},
+		{name: "dropped", given: func(s *State) { s.Spec.HA = nil }, steps: []string{"take the guest out of HA"}},
 		{name: "never ours", given: func(s *State) { s.Spec.HA, s.record.Applied = nil, nil }},
 		{name: "ignored", given: func(s *State) { s.Spec.HA, s.Spec.Unmanaged = nil, input.Paths{"ha"} }},
 		{name: "state and limit", given: func(s *State) { s.Spec.HA = &HA{State: cluster.HAStopped, MaxRestart: new(3)} },

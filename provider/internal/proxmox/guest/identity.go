@@ -80,6 +80,8 @@ func (s *State) evidence(guest *cluster.Guest) (e evidence) {
 	hasWanted := wanted.Value != "" && wanted.Matches(guest.Live)
 	mayHaveWritten := record.Creating || s.Spec.Changed.Covers(wanted.Path)
 	switch {
+	case guest.Kind.IsContainer && guest.UUID() == record.lateID():
+		e.generatedSame = true
 	case record.UUID != guest.UUID() && hasWanted && mayHaveWritten:
 		e.declaredSame = true // We have written it ourselves.
 	case record.UUID != "" && guest.UUID() != "":
@@ -101,6 +103,7 @@ func (s *State) evidence(guest *cluster.Guest) (e evidence) {
 // recognise fails unless the guest is the record's.
 func (j *Job) recognise(guest *cluster.Guest) error {
 	record, e := j.record, j.evidence(guest)
+	noun := j.manager.noun()
 	override := fmt.Sprintf("run `%s=true pulumi refresh` once; if not, `pulumi state delete` the resource", lifecycle.TrustIdentityVariable)
 	for _, file := range j.tracker.FileNames() {
 		override += ", and delete " + file
@@ -108,23 +111,31 @@ func (j *Job) recognise(guest *cluster.Guest) error {
 	hasOurMarker := record.Marker != "" && record.Marker == guest.Marker
 	namesOurRun := record.Run != "" && guest.Unfinished() && guest.Marks[cluster.MarkRun] == record.Run
 	switch {
-	case hasOurMarker, namesOurRun, e.generatedSame, e.declaredSame && guest.Live["name"] == placeholderName:
+	case hasOurMarker, namesOurRun:
+		return nil
+	case guest.Kind.IsContainer && record.UUID != "" && guest.UUID() != "" && guest.UUID() != record.UUID && guest.UUID() != record.lateID():
+		return cluster.ErrStranger(guest) // A restore can keep the MAC addresses, and we give it another id.
+	case e.generatedSame, e.declaredSame && guest.Live["name"] == placeholderName:
 		return nil
 	case record.Marker != "":
 		return cluster.ErrStranger(guest)
 	case e.declaredSame && (!e.generatedDiffers || j.cluster.TrustIdentity):
 		return nil
 	case e.declaredSame:
-		return fmt.Errorf("cannot tell whether %s on %s is still this resource's VM, so it was not touched. It has the MAC address or UUID "+
+		return fmt.Errorf("cannot tell whether %s on %s is still this resource's %s, so it was not touched. It has the MAC address or UUID "+
 			"that the program declares, which another program can declare too, and not what Proxmox generated for ours. If it is ours, %s",
-			guest, guest.Node, override)
+			guest, guest.Node, noun, override)
 	case guest.IsBeingMade(), e.generatedDiffers, e.declaredDiffers:
 		return cluster.ErrStranger(guest)
 	case j.cluster.TrustIdentity:
 		return nil
 	}
-	return fmt.Errorf("cannot tell whether %s on %s is still this resource's VM, because there is no SMBIOS UUID or MAC "+
-		"address to compare, so it was not touched. If it is, give it a UUID (Options > SMBIOS settings) and %s", guest, guest.Node, override)
+	lacking, remedy := "SMBIOS UUID", "a UUID (Options > SMBIOS settings)"
+	if guest.Kind.IsContainer {
+		lacking, remedy = "id in its notes", "a NIC"
+	}
+	return fmt.Errorf("cannot tell whether %s on %s is still this resource's %s, because there is no %s or MAC "+
+		"address to compare, so it was not touched. If it is, give it %s and %s", guest, guest.Node, noun, lacking, remedy, override)
 }
 
 // TakenOverError says that the guest which we were creating no longer bears our marker.

@@ -31,8 +31,26 @@ type Job struct {
 	stale bool
 	// orderedAfter is set once a new safety backup is called for. Only one that is later than this can be it.
 	orderedAfter *time.Time
+	// backupCopies has the backup that is restored, once for each node that can read it.
+	backupCopies []cluster.Backup
 	// Memberships reads the guest's HA resource, pool and firewall.
 	Memberships *Memberships
+}
+
+// An Operation is the job of one kind of guest, on which the steps of that kind run.
+type Operation interface{ Common() *Job }
+
+// Lift lets the plan of one kind of guest have a step that is the same for every kind.
+func Lift[E Operation](step lifecycle.Step[*Job]) lifecycle.Step[E] {
+	return lifecycle.Wrap(step, func(ctx context.Context, env E) error { return step.Apply(ctx, env.Common()) })
+}
+
+// Include adds a part that is the same for every kind of guest to a plan.
+func Include[E Operation](plan *lifecycle.Plan[E], part lifecycle.Plan[*Job]) {
+	for _, step := range part.Steps {
+		plan.Add(Lift[E](step))
+	}
+	plan.Problems = append(plan.Problems, part.Problems...)
 }
 
 // A Tracker keeps the part of a record that only one kind of guest has.
@@ -47,13 +65,20 @@ type Tracker interface {
 	FileNames() []string
 }
 
-// noTracker serves an operation that needs no more than the common record.
-type noTracker struct{}
+// NoTracker serves an operation that needs no more than the common record.
+type NoTracker struct{}
 
-func (noTracker) BeforeNewUUID()                        {}
-func (noTracker) FindMoveSources(context.Context) error { return nil }
-func (noTracker) Track()                                {}
-func (noTracker) FileNames() []string                   { return nil }
+// BeforeNewUUID has nothing to do.
+func (NoTracker) BeforeNewUUID() {}
+
+// FindMoveSources has nothing to do.
+func (NoTracker) FindMoveSources(context.Context) error { return nil }
+
+// Track has nothing to do.
+func (NoTracker) Track() {}
+
+// FileNames has nothing to do.
+func (NoTracker) FileNames() []string { return nil }
 
 // NewJob begins an operation.
 func (m *Manager) NewJob(s *State, t Tracker) *Job {
@@ -66,7 +91,7 @@ func (m *Manager) NewJob(s *State, t Tracker) *Job {
 
 // plainJob begins an operation for which nothing is declared. It writes to a copy of the record.
 func (m *Manager) plainJob(record Record) *Job {
-	return m.NewJob(NewState(&Spec{}, new(record.Clone())), noTracker{})
+	return m.NewJob(NewState(&Spec{}, new(record.Clone())), NoTracker{})
 }
 
 // Inspect reads the guest, and brings the record up to date with it.
@@ -190,9 +215,9 @@ func (j *Job) Conclude(ctx context.Context, err error, description func() string
 }
 
 // GoneRemedy adds a remedy to an error that says that the guest no longer exists.
-func GoneRemedy(vmid int, err error) error {
+func (m *Manager) GoneRemedy(vmid int, err error) error {
 	if errors.Is(err, cluster.ErrGone) {
-		return fmt.Errorf("VM %d: %w. Run `pulumi up --refresh` to create it anew", vmid, err)
+		return fmt.Errorf("%s: %w. Run `pulumi up --refresh` to create it anew", m.name(vmid), err)
 	}
 	return err
 }

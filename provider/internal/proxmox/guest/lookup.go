@@ -62,7 +62,7 @@ func (m *Manager) listCurrent(ctx context.Context) (*cluster.Inventory, []cluste
 	all := map[int]cluster.ListedGuest{}
 	for vmid, entry := range inv.Guests {
 		entry.Status = statusUnknown
-		if !entry.Container {
+		if entry.Container == m.guests.Kind.IsContainer {
 			all[vmid] = entry
 		}
 	}
@@ -104,7 +104,7 @@ func (m *Manager) Find(ctx context.Context, q Query) ([]Match, error) {
 		}
 	}
 	if silent != nil {
-		lifecycle.Warnf(ctx, "no answer from %s about its VMs, so their names and states may be missing or out of date", strings.Join(silent, ", "))
+		lifecycle.Warnf(ctx, "no answer from %s about its %ss, so their names and states may be missing or out of date", strings.Join(silent, ", "), m.noun())
 	}
 	if err := m.readMarks(ctx, matches); err != nil {
 		return nil, err
@@ -150,38 +150,38 @@ func (m *Manager) VMIDOf(ctx context.Context, name string) (int, error) {
 		names = append(names, fmt.Sprintf("%d on %s", match.VMID, match.Node))
 	}
 	if names != nil {
-		return 0, fmt.Errorf("several VMs are named %q: %s. Give the vmId, or use getVms", name, strings.Join(names, ", "))
+		return 0, fmt.Errorf("several %ss are named %q: %s. Give the vmId, or use %s", m.noun(), name, strings.Join(names, ", "), m.guests.Kind.ListFunction)
 	}
 	guests, err := m.guests.List(ctx, time.Time{})
 	for _, entry := range guests {
 		names = collections.With(names, entry.Name)
 	}
-	return 0, errors.Join(err, fmt.Errorf("no VM that we may see on an online node is named %q. %s", name, input.Choices(name, names)))
+	return 0, errors.Join(err, fmt.Errorf("no %s that we may see on an online node is named %q. %s", m.noun(), name, input.Choices(name, names)))
 }
 
 // ErrNoGuest is the problem of a vmId input that names no guest.
 func ErrNoGuest(vmid int) error {
-	reason := fmt.Sprintf("there is no VM %d. Use the vmId output of a Vm; if that VM was deleted, run `pulumi up --refresh`", vmid)
+	reason := fmt.Sprintf("there is no VM %d, and no such container. Use the vmId output of a Vm or a Container; if that was deleted, run `pulumi up --refresh`", vmid)
 	return input.Problems{{Path: "vmId", Reason: reason}}
 }
 
 // importID also matches "pve1/120" and "pve1/qemu/120", the spellings of the bpg and Telmate providers.
-var importID = regexp.MustCompile(`(?i)^(?:[a-z0-9.-]+/)?(?:qemu/)?(\d{3,9})$`)
+var importID = regexp.MustCompile(`(?i)^(?:[a-z0-9.-]+/)?(?:qemu/|lxc/)?(\d{3,9})$`)
 
-// ParseImportID reads "120", "pve1/120" or "pve1/qemu/120". The node is no part of a guest's identity, so it is not used.
-func ParseImportID(id string) (vmid int, err error) {
+// ParseImportID reads "120", "pve1/120", "pve1/qemu/120" or "pve1/lxc/120". The node is no part of a guest's identity, so it is not used.
+func ParseImportID(kind cluster.Kind, id string) (vmid int, err error) {
 	m := importID.FindStringSubmatch(input.Trim(id))
 	if m != nil {
 		vmid, _ = strconv.Atoi(m[1])
 	}
 	if vmid < cluster.MinVMID {
-		return 0, fmt.Errorf("%q does not name a VM. Write its VMID, such as 120, pve1/120 or pve1/qemu/120", id)
+		return 0, fmt.Errorf("%q does not name a %s. Write its VMID, such as 120, pve1/120 or pve1/%s/120", id, kind.Noun, kind.Route)
 	}
 	return vmid, nil
 }
 
 // errNoOrigin is a template that is not there, though in a preview this run may still make it.
-var errNoOrigin = errors.New("there is no VM or template")
+var errNoOrigin = errors.New("there is no")
 
 // Origin finds the guest to clone for a guest on a node.
 func (m *Manager) Origin(ctx context.Context, clone Clone, node string) (guest *cluster.Guest, err error) {
@@ -243,7 +243,7 @@ func (m *Manager) pickOrigin(guests []cluster.ListedGuest, clone Clone, node str
 		if len(templates) == 0 {
 			remedy = "We cannot see any template. " + m.cluster.API.GrantRemedy("VM.Audit and VM.Clone", "the template")
 		}
-		return cluster.ListedGuest{}, fmt.Errorf("%w %q on any online node. %s", errNoOrigin, asked, remedy)
+		return cluster.ListedGuest{}, fmt.Errorf("%w %s or template %q on any online node. %s", errNoOrigin, m.noun(), asked, remedy)
 	}
 	var ids []string
 	for _, entry := range matches {

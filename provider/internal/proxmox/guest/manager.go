@@ -18,11 +18,8 @@ type Manager struct {
 	cluster *cluster.Cluster
 	guests  *cluster.Guests
 	HA      *HAManager
-	groups  lifecycle.RestartGroups
-	loads   nodeLoads
 	exits   exits
-
-	backupJobs *backupJobs
+	*allKinds
 
 	// These hold what was there before this run made anything: the guests, those up for the shortest time, and running creates and clones.
 	firstList  lifecycle.Shared[[]cluster.ListedGuest]
@@ -34,14 +31,36 @@ type Manager struct {
 	// origins has the guests that are cloned, by VMID. templatesChanged is when this run last made or destroyed a template.
 	origins          lifecycle.Shared[*cluster.Guest]
 	templatesChanged atomic.Pointer[time.Time]
-	// pools has the pools that are known to exist.
-	pools lifecycle.Shared[bool]
 }
 
-// NewManager returns the manager of one kind of a cluster's guests.
-func NewManager(c *cluster.Cluster, guests *cluster.Guests) *Manager {
-	return &Manager{cluster: c, guests: guests, HA: &HAManager{cluster: c, guests: guests}, backupJobs: &backupJobs{cluster: c}}
+// NewManagers returns the managers of a cluster's VMs and of its containers.
+func NewManagers(c *cluster.Cluster) (vms, containers *Manager) {
+	shared := &allKinds{backupJobs: &backupJobs{cluster: c}}
+	manager := func(guests *cluster.Guests) *Manager {
+		return &Manager{cluster: c, guests: guests, HA: &HAManager{cluster: c, guests: guests}, allKinds: shared}
+	}
+	shared.vms, shared.containers = manager(c.VMs), manager(c.Containers)
+	return shared.vms, shared.containers
 }
+
+// allKinds is what the managers of a run share.
+type allKinds struct {
+	vms, containers *Manager
+	groups          lifecycle.RestartGroups
+	loads           nodeLoads
+	backupJobs      *backupJobs
+	migrations      lifecycle.Limiter
+	// pools has the pools that are known to exist.
+	pools lifecycle.Shared[bool]
+	// listings has the files of a node, storage and type of content, and archives the content of the backups that are restored.
+	listings lifecycle.Shared[[]cluster.Volume]
+	archives lifecycle.Shared[*cluster.Archive]
+}
+
+func (m *Manager) noun() string { return m.guests.Kind.Noun }
+
+// name returns what messages call the guest with a VMID.
+func (m *Manager) name(vmid int) string { return m.guests.Kind.Name(vmid) }
 
 // NoteTemplateChange makes the next search for a template list the guests again.
 func (m *Manager) NoteTemplateChange() { m.templatesChanged.Store(new(time.Now())) }

@@ -41,13 +41,13 @@ func (s ClearMark) Apply(ctx context.Context, j *Job) error {
 // HalfDestroyed tells the user of a guest that has lost disks to a destroy that was cut short.
 func HalfDestroyed(guest *cluster.Guest, lost []string) string {
 	return fmt.Sprintf("%s is half destroyed: a destroy that was cut short has deleted %s. "+
-		"Finish that with `pulumi destroy --target-dependents --target URN`, and `pulumi up` then makes the VM anew", guest, strings.Join(lost, ", "))
+		"Finish that with `pulumi destroy --target-dependents --target URN`, and `pulumi up` then makes the %s anew", guest, strings.Join(lost, ", "), guest.Kind.Noun)
 }
 
 // callOffDestroy takes the mark off a guest whose destroy was cut short before it had deleted anything.
 type callOffDestroy struct{}
 
-func (callOffDestroy) String() string { return "keep the VM, whose destroy was cut short" }
+func (callOffDestroy) String() string { return "keep the guest, whose destroy was cut short" }
 
 func (callOffDestroy) Apply(ctx context.Context, j *Job) error {
 	wasRunning := strings.HasPrefix(j.Guest.Marks[cluster.MarkDestroy], string(lifecycle.Running))

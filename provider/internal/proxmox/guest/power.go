@@ -140,8 +140,8 @@ func (m *machine) Shutdown(ctx context.Context, grace time.Duration) error {
 			return err
 		}
 	}
-	if m.guest.HAManaged && !m.force {
-		// The HA manager always pulls the plug when the time is up.
+	// When the time is up the HA manager always pulls a VM's plug, and gives a container up. A destroy has left HA if it may.
+	if m.guest.HAManaged && (!m.force || (m.guest.Kind.IsContainer && !m.abortsShutdowns)) {
 		return m.withoutHA(ctx, func() error { return m.shutdown(ctx, grace) })
 	}
 	return m.shutdown(ctx, grace)
@@ -152,7 +152,7 @@ func (m *machine) shutdown(ctx context.Context, grace time.Duration) error {
 		// The request is only filed, and its timeout is when the manager pulls the plug.
 		return m.request(ctx, "shutdown", api.Params{"timeout": Seconds(grace)})
 	}
-	if err := m.keepAsking(ctx, "shutdown", grace); !api.Is(err, api.ShutdownIgnored, api.TaskInterrupted) {
+	if err := m.keepAsking(ctx, "shutdown", grace); !api.Is(err, api.ShutdownIgnored, api.TaskInterrupted) && !m.wasStoppedBefore(err) {
 		return err
 	}
 	return nil
@@ -169,7 +169,7 @@ func (m *machine) keepAsking(ctx context.Context, action string, grace time.Dura
 		}
 		// Without a timeout, a guest with a dead agent can hold its lock for ten minutes.
 		sent := time.Now()
-		err := m.request(ctx, action, api.Params{"timeout": Seconds(timeout)})
+		err := m.request(ctx, action, api.Params{"timeout": m.timeoutFor(timeout)})
 		m.requestFailed = !api.MayHaveHappened(ctx, err)
 		if !api.Is(err, api.ShutdownIgnored) {
 			return err
@@ -188,14 +188,31 @@ func (m *machine) keepAsking(ctx context.Context, action string, grace time.Dura
 	}
 }
 
+// timeoutFor returns the parameter that makes a request wait for so long. A container gets twice that, and 5 s more (vm_stop in LXC.pm).
+func (m *machine) timeoutFor(wait time.Duration) int {
+	if m.guest.Kind.IsContainer {
+		return Seconds((wait - 5*time.Second) / 2)
+	}
+	return Seconds(wait)
+}
+
+// wasStoppedBefore reports the refusal to stop a container that does not run.
+func (m *machine) wasStoppedBefore(err error) bool {
+	return m.guest.Kind.IsContainer && api.Is(err, api.NotRunning)
+}
+
 // Seconds rounds a duration up to whole seconds, and to at least one.
 func Seconds(d time.Duration) int { return max(1, int(math.Ceil(d.Seconds()))) }
 
 func (m *machine) Stop(ctx context.Context) error {
+	p := api.Params{"overrule-shutdown": 1}
 	if m.guest.HAManaged {
-		return m.request(ctx, "stop", nil)
+		p = nil
 	}
-	return m.request(ctx, "stop", api.Params{"overrule-shutdown": 1})
+	if err := m.request(ctx, "stop", p); !m.wasStoppedBefore(err) {
+		return err
+	}
+	return nil
 }
 
 // PowerOff shuts the guest down to stay down.
@@ -214,7 +231,7 @@ func (PowerOff) Apply(ctx context.Context, j *Job) error {
 // AwaitLock waits for a backup, a migration or a snapshot. We never abort those.
 type AwaitLock struct{ Lock string }
 
-func (s AwaitLock) String() string { return "wait for the VM's " + s.Lock + " lock to clear" }
+func (s AwaitLock) String() string { return "wait for the guest's " + s.Lock + " lock to clear" }
 
 // Waiting lets the step be planned any number of times.
 func (AwaitLock) Waiting() bool { return true }

@@ -136,7 +136,7 @@ func (s *State) fits(config cluster.Config, slot string, device Device) bool {
 	if device.CD || config.IsCD(slot) {
 		return device.CD && config.IsCD(slot)
 	}
-	return device.IsOwnDisk() || s.record.Borrows(slot)
+	return device.IsOwnDisk() || s.record.Borrows(slot) || (s.Guest.Kind.IsContainer && device.Volume == config.Volume(slot))
 }
 
 // rememberMemberships records the inputs that are not in the config, and so have no key there.

@@ -53,6 +53,7 @@ func (j *Job) shutDownOrReboot(ctx context.Context, offlineWork bool) error {
 	case err != nil:
 		return err
 	case offlineWork || ladder.Grace == 0:
+	case j.Guest.Kind.IsContainer: // Its reboot always pulls the plug when the time is up.
 	case !j.Guest.HAManaged && prefersReboot:
 		return j.reboot(ctx, m, ladder)
 	case j.Guest.HAManaged:
@@ -83,7 +84,7 @@ func (j *Job) stragglers(context.Context) (*lifecycle.Straggler, error) {
 		}
 		for _, other := range inv.Guests {
 			if other.VMID != j.Guest.VMID && slices.Contains(other.Tags, j.GroupTag()) {
-				return lifecycle.NotYet("VM %d (%s) has not come back from an earlier restart", other.VMID, other.Name)
+				return lifecycle.NotYet("%s (%s) has not come back from an earlier restart", cluster.KindOf(other.Container).Name(other.VMID), other.Name)
 			}
 		}
 		return lifecycle.Done()
@@ -92,7 +93,7 @@ func (j *Job) stragglers(context.Context) (*lifecycle.Straggler, error) {
 		What:    fmt.Sprintf("the other members of restart group %q to be ready", j.turn.GroupName()),
 		Timeout: j.Spec.Policy.ShutdownTimeout + j.Spec.Policy.WaitTimeout + time.Minute,
 		Every:   500 * time.Millisecond,
-		Remedy:  fmt.Sprintf("Finish that VM first with `pulumi up --target`, or remove its tag %s if it is ready", j.GroupTag()),
+		Remedy:  fmt.Sprintf("Finish that guest first with `pulumi up --target`, or remove its tag %s if it is ready", j.GroupTag()),
 	}
 	return &lifecycle.Straggler{Awaited: awaited, IsBack: othersAreBack, NeedsNoTurn: true}, nil
 }
@@ -104,7 +105,9 @@ const maxFallbackMark = 2048
 func (s *State) fallbackMark() string {
 	values := url.Values{}
 	for key, value := range s.Fallback {
-		values.Set(key, value)
+		if key != cluster.Environment { // That is secret.
+			values.Set(key, value)
+		}
 	}
 	if mark := values.Encode(); len(mark) <= maxFallbackMark {
 		return mark
@@ -157,9 +160,14 @@ func (j *Job) OweStart(ctx context.Context) error {
 	return j.SetRestartTag(ctx, j.GroupTag())
 }
 
-// Ending returns the end of an operation that may have taken the guest down.
-func (j *Job) Ending() lifecycle.Ending {
-	return lifecycle.Ending{Inspect: j.inspectAfterFailure, Recover: j.RecoverRestart, Turn: j.turn}
+// Ending returns the end of an operation that may have taken the guest down. keepsValue is that of [State.RememberApplied], or nil to record nothing.
+func (j *Job) Ending(keepsValue func(cluster.Location) bool) lifecycle.Ending {
+	return lifecycle.Ending{Inspect: j.inspectAfterFailure, Turn: j.turn, Recover: func(ctx context.Context, cause error) {
+		j.RecoverRestart(ctx, cause)
+		if keepsValue != nil {
+			j.RememberApplied(false, keepsValue)
+		}
+	}}
 }
 
 // inspectAfterFailure reads the guest again if we have written to it, and reports whether it is known as it is now.

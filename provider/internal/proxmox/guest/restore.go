@@ -8,13 +8,12 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
-// A restore writes our marker only at its end. Until then, and for good if it fails, its VMID holds a
+// The restore of a VM writes our marker only at its end. Until then, and for good if it fails, its VMID holds a
 // bare stub (restore_vma_archive in QemuServer.pm). Only the node's task list says whose that is.
 
 // Restore names the backup that a guest is made from.
@@ -90,7 +89,7 @@ func (j *Job) DiscardStub(ctx context.Context) error {
 
 func (m *Manager) discardStub(ctx context.Context, of Record) error {
 	cleanup := m.plainJob(Record{Cluster: of.Cluster, VMID: of.VMID, Node: of.Node, Marker: of.Marker, Run: of.Run, Restored: of.Restored})
-	if err := cleanup.Destroy(ctx, noExtras{}); err != nil {
+	if err := cleanup.Destroy(ctx, NoExtras{}); err != nil {
 		return fmt.Errorf("could not delete the empty %s that a failed restore has left on %s: %w", m.guests.Kind.Name(of.VMID), of.Node, err)
 	}
 	return nil
@@ -120,7 +119,7 @@ func (j *Job) isLeftByRestore(ctx context.Context, stub *cluster.Guest) (bool, e
 
 // DiscardEarlierStubs destroys the stubs of this resource's restores that failed after their run was killed.
 func (j *Job) DiscardEarlierStubs(ctx context.Context) error {
-	if j.Spec.Restore == nil {
+	if j.Spec.Restore == nil || j.guests.Kind.IsContainer {
 		return nil
 	}
 	guests, err := j.manager.firstGuests(ctx)
@@ -163,7 +162,7 @@ func (j *Job) discardIfOurStub(ctx context.Context, entry cluster.ListedGuest) e
 // leftStub reports a restore whose task has failed, unless its worker was killed with the stub locked.
 func (a *allocator) leftStub(ctx context.Context, failure error) bool {
 	j := a.job
-	if j.Spec.Restore == nil || api.StatusOf(failure) != 0 {
+	if j.Spec.Restore == nil || j.guests.Kind.IsContainer || api.StatusOf(failure) != 0 {
 		return false
 	}
 	stub, err := j.guests.Locate(ctx, a.Node, j.record.VMID)
@@ -183,7 +182,7 @@ func (a *allocator) afterFailedRestore(ctx context.Context, failure error) error
 // With the identity of the original, it would pass for that.
 func (m *Manager) isRestoredOver(record *Record) bool {
 	restore := m.cluster.Program.Restored.Get(record.VMID)
-	return restore.Run != "" && restore.Run != record.Restored && restore.UUID == record.UUID
+	return restore.Run != "" && restore.Run != record.Restored && (restore.UUID == record.UUID || m.guests.Kind.IsContainer)
 }
 
 // NoteRestored says that the program's guest is the record's, if that was made from a backup.
@@ -191,11 +190,6 @@ func (m *Manager) NoteRestored(record *Record) {
 	if record.Restored != "" {
 		m.cluster.Program.Restored.Set(record.VMID, cluster.RestoredGuest{Run: record.Restored, UUID: record.UUID})
 	}
-}
-
-// NoteOriginMissing says that what a new guest is made from cannot be read yet, and adds the reasons to what is missing.
-func (j *Job) NoteOriginMissing(missing input.Problems) {
-	j.originMissing, j.Missing = true, append(j.Missing, missing...)
 }
 
 // holdsOurStub reports whether a declared VMID has only the stub of a restore that an earlier run began. The create sees to that.
@@ -226,7 +220,7 @@ func (s *unfinishedSearch) awaitRestores(ctx context.Context, running []api.UPID
 	}
 	for _, task := range running {
 		if s.manager.guests.Kind.Does(task, "restore") && s.spec.Restore == nil && !mayBeOurs(task) {
-			lifecycle.Infof(ctx, "%s is not waited for. If a killed run of this resource began it, delete that VM by hand", task)
+			lifecycle.Infof(ctx, "%s is not waited for. If a killed run of this resource began it, delete that %s by hand", task, s.manager.noun())
 		}
 	}
 	return s.manager.awaitAllocations(ctx, mayBeOurs)

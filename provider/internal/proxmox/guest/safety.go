@@ -32,10 +32,26 @@ func IsInBackups(config cluster.Config, slot string) bool {
 	return config.IsDisk(slot) && !IsLeftOutOfBackups(config, slot) && (slot != "efidisk0" || config["bios"] == "ovmf")
 }
 
-// IsLeftOutOfBackups reports whether a slot has a disk that is set to stay out of backups.
+// IsLeftOutOfBackups reports whether a slot has a disk that is set to stay out of backups. A container's mount point is unless it is set not to.
 func IsLeftOutOfBackups(config cluster.Config, slot string) bool {
 	option := cluster.Config{"backup": config.Options(slot)["backup"]}
+	if cluster.BusOf(slot) == "mp" {
+		return config.Has(slot) && (!option.IsOn("backup") || cluster.StorageOf(config.Volume(slot)) == "")
+	}
 	return config.IsDisk(slot) && option["backup"] != "" && !option.IsOn("backup")
+}
+
+// checkNotLeftOutByDefault fails for a mount point that a safety backup would miss, though nobody has said so.
+func (s *State) checkNotLeftOutByDefault(slot string) error {
+	config := s.Guest.Effective()
+	if !config.Has(slot) {
+		config = s.Guest.Live
+	}
+	if !IsLeftOutOfBackups(config, slot) || config.Options(slot)["backup"] != "" || s.Spec.Value(slot, "backup") == "0" {
+		return nil
+	}
+	return fmt.Errorf("no backup would hold %s of %s, since Proxmox leaves a mount point out by default. "+
+		"Set disks.%[1]s.backup to true, or to false to let its data go, in an update of its own", slot, s.Guest)
 }
 
 // slotsToBackUp lists the slots in which a backup of the guest would hold data of its own.

@@ -26,6 +26,8 @@ type SnapshotSpec struct {
 type SnapshotRecord struct {
 	// Guest identifies the snapshot's guest, as a Vm's record does.
 	Guest Record `json:"vm"`
+	// Container is set if the guest is one.
+	Container bool `json:"container,omitempty"`
 	// Taken tells the snapshot from a later one of the same name. It is in seconds since 1970.
 	Taken int64 `json:"taken,omitempty"`
 	// Skipped is set, and nothing else, if none was taken because the guest did not exist yet.
@@ -122,7 +124,15 @@ func (r *SnapshotRecord) isOf(s *Snapshot) bool {
 
 // findGuest finds the record's guest. A record that has only a VMID becomes one of the guest that has it now.
 func (j *snapshotJob) findGuest(ctx context.Context) (*cluster.Guest, error) {
+	j.manager = j.manager.vms
+	if j.record.Container {
+		j.manager = j.manager.containers
+	}
 	guest, record, err := j.manager.findByRecord(ctx, j.record.Guest)
+	if cluster.IsOtherKind(err) && j.record.Guest.Cluster == "" && !j.record.Container {
+		j.record.Container = true
+		return j.findGuest(ctx)
+	}
 	if err == nil {
 		j.record.Guest = Record{Cluster: record.Cluster, VMID: record.VMID, Node: record.Node, UUID: record.UUID, MACs: record.MACs}
 	}
@@ -147,7 +157,7 @@ func (m *Manager) ReadSnapshot(ctx context.Context, name string, record *Snapsho
 // unlessGone returns err unless it says that the guest is gone. It warns if another guest or snapshot has taken the place of ours.
 func (j *snapshotJob) unlessGone(ctx context.Context, err error) error {
 	if errors.As(err, new(cluster.StrangerError)) {
-		lifecycle.Warnf(ctx, "VM %d: %v", j.record.Guest.VMID, err)
+		lifecycle.Warnf(ctx, "%s: %v", j.manager.name(j.record.Guest.VMID), err)
 	} else if j.namesake != nil {
 		lifecycle.Warnf(ctx, "the snapshot %s of %s is another of that name, from %s, and is left alone", j.name, j.guest, j.namesake.Taken.Format(time.RFC3339))
 	}
@@ -159,7 +169,7 @@ func (j *snapshotJob) unlessGone(ctx context.Context, err error) error {
 
 // inspectForNew asks whether the disks allow a snapshot, and warns if it will lack the memory.
 func (j *snapshotJob) inspectForNew(ctx context.Context, spec SnapshotSpec) error {
-	if len(j.checkGuest()) > 0 {
+	if len(j.checkGuest(spec)) > 0 {
 		return nil
 	}
 	var feature struct{ HasFeature api.Number }
@@ -193,7 +203,7 @@ func (m *Manager) PreviewCreateSnapshot(ctx context.Context, spec SnapshotSpec, 
 	} else if err == nil && j.found == nil {
 		err = j.inspectForNew(ctx, spec)
 		if err == nil {
-			err = j.checkNew().Err()
+			err = j.checkNew(spec).Err()
 		}
 	}
 	if errors.As(err, new(input.Problems)) && replaced == nil {
@@ -257,7 +267,7 @@ func (j *snapshotJob) inspectToApply(ctx context.Context, spec SnapshotSpec) err
 	case errors.Is(err, cluster.ErrGone) && j.record.Guest.Cluster == "":
 		return ErrNoGuest(spec.VMID)
 	case err != nil:
-		return GoneRemedy(j.record.Guest.VMID, err)
+		return j.manager.GoneRemedy(j.record.Guest.VMID, err)
 	case j.found != nil:
 		j.exists = true
 		return nil
@@ -268,7 +278,10 @@ func (j *snapshotJob) inspectToApply(ctx context.Context, spec SnapshotSpec) err
 }
 
 func (j *snapshotJob) take(ctx context.Context, memory bool) error {
-	p := api.Params{"snapname": j.name, "description": cluster.MarkedDescription("", j.record.Marker, nil), "vmstate": api.Flag(memory)}
+	p := api.Params{"snapname": j.name, "description": cluster.MarkedDescription("", j.record.Marker, nil)}
+	if !j.guest.Kind.IsContainer {
+		p["vmstate"] = api.Flag(memory)
+	}
 	err := j.cluster.API.Run(ctx, http.MethodPost, j.guest.Path("/snapshot"), p, api.Watch{Progress: true})
 	j.exists = j.exists || api.MayHaveHappened(ctx, err)
 	if api.Is(err, api.SnapshotNameUsed) {
@@ -315,7 +328,7 @@ func (j *snapshotJob) awaitLock(ctx context.Context) error {
 	if _, err := j.manager.guests.AwaitUnlocked(ctx, j.guest); err != nil && !errors.Is(err, cluster.ErrGone) {
 		return err
 	}
-	return lifecycle.Classify(lifecycle.Busy, errors.New("the VM was locked"))
+	return lifecycle.Classify(lifecycle.Busy, errors.New("the guest was locked"))
 }
 
 // DeleteSnapshot succeeds once it has confirmed that the snapshot, or its guest, is gone.
@@ -340,8 +353,7 @@ func (m *Manager) DeleteSnapshot(ctx context.Context, name string, record Snapsh
 // IsYetToBeMade reports whether a VMID is known to have no guest, or only one whose create has not finished.
 func (m *Manager) IsYetToBeMade(ctx context.Context, vmid int) (bool, error) {
 	guest, err := api.AgainIfMoved(func() (*cluster.Guest, error) {
-		guest, _, err := m.findByRecord(ctx, Record{VMID: vmid})
-		return guest, err
+		return m.newSnapshotJob("", &SnapshotRecord{Guest: Record{VMID: vmid}}).findGuest(ctx)
 	})
 	if errors.Is(err, cluster.ErrGone) {
 		return !errors.As(err, new(cluster.StrangerError)), nil

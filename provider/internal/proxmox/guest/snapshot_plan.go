@@ -28,7 +28,7 @@ type snapshotPlan = lifecycle.Plan[*snapshotJob]
 func (in *snapshotInput) plan(spec SnapshotSpec) (plan snapshotPlan) {
 	s := in.found
 	if s == nil {
-		plan.Problems = in.checkNew()
+		plan.Problems = in.checkNew(spec)
 		plan.Add(snapshotStep("take the snapshot "+in.name, func(ctx context.Context, j *snapshotJob) error { return j.take(ctx, spec.Memory) }))
 		return in.afterLock(plan)
 	}
@@ -57,8 +57,8 @@ func (in *snapshotInput) planDelete() (plan snapshotPlan) {
 }
 
 // checkNew finds what keeps the snapshot from being taken.
-func (in *snapshotInput) checkNew() input.Problems {
-	problems := in.checkGuest()
+func (in *snapshotInput) checkNew(spec SnapshotSpec) input.Problems {
+	problems := in.checkGuest(spec)
 	if len(problems) > 0 || in.disksAllow {
 		return problems
 	}
@@ -66,19 +66,26 @@ func (in *snapshotInput) checkNew() input.Problems {
 	for _, slot := range in.guest.Live.Keys(in.guest.Live.IsDisk) {
 		disks = append(disks, slot+" is "+in.guest.Live.Volume(slot))
 	}
-	problems.Addf("vmId", "not every disk of %s can have snapshots (%s). "+
-		"Use qcow2 on a file storage or on LVM with snapshot-as-volume-chain, or use lvmthin, ZFS or Ceph", in.guest, strings.Join(disks, ", "))
+	remedy := "Use qcow2 on a file storage or on LVM with snapshot-as-volume-chain, or use lvmthin, ZFS or Ceph"
+	if in.guest.Kind.IsContainer {
+		remedy = "Use lvmthin, ZFS, btrfs or Ceph for all of them, and no hostPath"
+	}
+	problems.Addf("vmId", "not every disk of %s can have snapshots (%s). %s", in.guest, strings.Join(disks, ", "), remedy)
 	return problems
 }
 
 // checkGuest is the part of checkNew that does not depend on the disks.
-func (in *snapshotInput) checkGuest() (problems input.Problems) {
+func (in *snapshotInput) checkGuest(spec SnapshotSpec) (problems input.Problems) {
 	switch guest := in.guest; {
 	case in.namesake != nil:
 		problems.Addf("name", "%s already has a snapshot %s, which is left alone. Use another name, or adopt it: "+
 			"`pulumi import virt:proxmox:Snapshot NAME %d/%s`. %s", guest, in.name, guest.VMID, in.name, cluster.TwinHint)
 	case guest.IsTemplate():
 		problems.Addf("vmId", "%s is a template, which can have no snapshots. Take one of a clone", guest)
+	case guest.Kind.IsContainer && spec.Memory:
+		problems.Addf("includeMemory", "%s is a container, whose snapshots hold no memory. Drop includeMemory", guest)
+	case guest.Kind.IsContainer && in.name == cluster.BackupTask:
+		problems.Addf("name", "Proxmox keeps that name for the backups of a container. Use another")
 	case guest.IsHolder():
 		problems.Addf("vmId", "%s only holds a standalone Disk. Take a snapshot of the VM that uses it", guest)
 	case guest.Lock() == "suspended":

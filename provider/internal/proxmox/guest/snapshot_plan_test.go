@@ -25,7 +25,7 @@ func TestSnapshotPlan(t *testing.T) {
 		{name: "as declared"},
 		{name: "locked, with nothing to do", given: func(s in) { s.guest.Live["lock"] = "backup" }},
 		{name: "new", given: isNew("lock", ""), steps: []string{take}},
-		{name: "new and locked", given: isNew("lock", "backup"), steps: []string{"wait for the VM's backup lock to clear", take}},
+		{name: "new and locked", given: isNew("lock", "backup"), steps: []string{"wait for the guest's backup lock to clear", take}},
 		{name: "another description", given: func(s in) { s.found.Description = "old" }, steps: []string{describe}},
 		{name: "still marked", given: func(s in) { s.found.marker = "m" }, steps: []string{describe}},
 		{name: "half taken", given: func(s in) { s.found.broken, s.record.Marker = true, "m" }, steps: []string{"delete the snapshot s1"}},

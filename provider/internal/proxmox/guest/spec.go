@@ -20,11 +20,13 @@ type Spec struct {
 	// DefaultName is the name of a new guest that declares none.
 	DefaultName string
 
-	VMID     int
-	Node     string
-	Nodes    []string
-	Clone    *Clone
-	Restore  *Restore
+	VMID    int
+	Node    string
+	Nodes   []string
+	Clone   *Clone
+	Restore *Restore
+	// Origin has whatever else the guest is made from, and no later step can change.
+	Origin   []string
 	Template *bool
 	Pool     string
 	HA       *HA
@@ -124,7 +126,9 @@ func (s *Spec) GroupKey() string {
 }
 
 // name is the one that a new guest gets.
-func (s *Spec) name() string { return cmp.Or(s.Value("name", ""), s.DefaultName) }
+func (s *Spec) name() string {
+	return cmp.Or(s.Value(cluster.QEMU.NameKey, ""), s.Value(cluster.LXC.NameKey, ""), s.DefaultName)
+}
 
 // originHash stands for what the guest's disks are made from, which no later step can change.
 func (s *Spec) originHash() string {
@@ -140,7 +144,7 @@ func (s *Spec) originHash() string {
 			parts = append(parts, slot, image)
 		}
 	}
-	return lifecycle.Hash(parts...)[:8]
+	return lifecycle.Hash(append(parts, s.Origin...)...)[:8]
 }
 
 // Clone names the origin of a guest.
@@ -158,7 +162,7 @@ type Device struct {
 	Image string
 	// DiskID is the standalone Disk that the slot holds.
 	DiskID string
-	// Volume is the existing volume that the slot holds, which is never grown, moved or freed.
+	// Volume is the existing volume, or the path of the host, that the slot holds, which is never grown, moved or freed.
 	Volume string
 	// OnCopy says what to do if the slot holds a copy in the Disk's place.
 	OnCopy CopyChoice

@@ -40,7 +40,7 @@ func (j *Job) letCleanupPass(ctx context.Context) error {
 		exited = time.Now() // A killed run or somebody else has stopped it, perhaps just now.
 	}
 	// The HA manager starts a guest only in its next round.
-	if j.Guest.IsRunning() || j.Guest.HAManaged || time.Since(exited) >= mostCleanupPause {
+	if j.Guest.IsRunning() || j.Guest.HAManaged || j.Guest.Kind.IsContainer || time.Since(exited) >= mostCleanupPause {
 		return nil
 	}
 	// A late 9.1 has that package too.

@@ -26,6 +26,8 @@ type State struct {
 	// Snapshots maps the volumes that snapshots name to one of them.
 	Snapshots map[string]string
 
+	// KeptSizes has the size of each kept volume whose slot is declared again.
+	KeptSizes map[string]input.Size
 	// These are read only if the program has them, or had. Otherwise they are empty.
 	HA       *HAEntry
 	Pool     string

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
@@ -114,9 +115,13 @@ func (j *Job) warnOfUnlistedVolumes(ctx context.Context) {
 		}
 	}
 	orphans, _ := j.cluster.ExistingVolumes(ctx, j.Guest.Node, j.Guest.VMID, lost) // getOrphanedVolumes finds what cannot be asked now.
+	tool := "qm disk"
+	if j.Guest.Kind.IsContainer {
+		tool = j.Guest.Kind.Command
+	}
 	for _, volume := range orphans {
 		lifecycle.Warnf(ctx, "%s has left the config of %s, and still exists. Unless a snapshot uses it, "+
-			"`qm disk rescan --vmid %d` lists it as an unused disk again, which goes with the VM", volume, j.Guest, j.Guest.VMID)
+			"`%s rescan --vmid %d` lists it as an unused disk again, which goes with the %s", volume, j.Guest, tool, j.Guest.VMID, j.manager.noun())
 	}
 }
 
@@ -132,8 +137,8 @@ func (j *Job) warnOfVolumesLeftOn(ctx context.Context, node string, volumes []st
 		left = local
 	}
 	if len(left) > 0 {
-		lifecycle.Warnf(ctx, "%s is on %s now, and these volumes of it may still be on %s: %v. They do not go with the VM. "+
-			"Take the VM back there, or free them with `pvesm free VOLUME` on that node", j.Guest, j.Guest.Node, node, left)
+		lifecycle.Warnf(ctx, "%s is on %s now, and these volumes of it may still be on %s: %v. They do not go with the %s. "+
+			"Take the %[5]s back there, or free them with `pvesm free VOLUME` on that node", j.Guest, j.Guest.Node, node, left, j.manager.noun())
 	}
 }
 
@@ -142,17 +147,17 @@ func (j *Job) warnOfVolumesLeftOn(ctx context.Context, node string, volumes []st
 func (j *Job) WarnOfOrphanedVolumes(ctx context.Context, gone error) {
 	left, err := j.manager.orphanedVolumes(ctx, j.record)
 	if err != nil {
-		lifecycle.Warnf(ctx, "VM %d is gone, but we could not see whether these volumes of it are: %v (%v)", j.record.VMID, j.record.OwnVolumes(), err)
+		lifecycle.Warnf(ctx, "%s is gone, but we could not see whether these volumes of it are: %v (%v)", j.manager.name(j.record.VMID), j.record.OwnVolumes(), err)
 	}
 	remedy := "`pvesm free VOLUME` removes each"
 	if taken, isTaken := errors.AsType[cluster.StrangerError](gone); isTaken && taken.Guest == nil {
-		remedy = "They may be the container's by now, since its volumes get the same names. Look at its Resources"
+		remedy = fmt.Sprintf("They may be the %s's by now, since its volumes get the same names. Look at its config", strings.TrimPrefix(taken.Name, "a "))
 	} else if isTaken {
 		remedy = fmt.Sprintf("Unless %s uses one, %s", taken.Name, remedy)
 		left = slices.DeleteFunc(left, func(volume string) bool { return cluster.HasVolume(taken.Guest.OwnVolumes(), volume) })
 	}
 	if len(left) > 0 {
-		lifecycle.Warnf(ctx, "VM %d is gone, but these volumes of it are not: %v. %s", j.record.VMID, left, remedy)
+		lifecycle.Warnf(ctx, "%s is gone, but these volumes of it are not: %v. %s", j.manager.name(j.record.VMID), left, remedy)
 	}
 }
 

@@ -62,20 +62,20 @@ func (s *unfinishedSearch) choose(ctx context.Context, candidates []*cluster.Gue
 	inherited := s.inherited(ctx)
 	for _, guest := range candidates {
 		isOurs := guest.Marker == cluster.MarkerFor(s.spec.Owner, guest.VMID)
-		hasOurName := guest.Live["name"] == s.spec.name() && guest.IsTemplate() == s.spec.WantsTemplate()
+		hasOurName := guest.Name() == s.spec.name() && guest.IsTemplate() == s.spec.WantsTemplate()
 		path, shared := s.declared.SharedWith(guest, inherited)
 		switch {
 		case guest.IsRestoreStub():
 		case isOurs && unfinished == nil && s.canResume(guest):
 			unfinished = guest
 		case isOurs && (shared != "" || guest.VMID == s.spec.VMID):
-			problems.Addf(cmp.Or(path, "vmId"), "%s, and is in the way. Delete that VM by hand, or declare it as it was", s.describeAbandoned(guest))
+			problems.Addf(cmp.Or(path, "vmId"), "%s, and is in the way. Delete that %s by hand, or declare it as it was", s.describeAbandoned(guest), guest.Kind.Noun)
 		case isOurs:
 			lifecycle.Warnf(ctx, "%s. It is left alone: delete it by hand", s.describeAbandoned(guest))
 		case guest.VMID == s.spec.VMID:
 		case shared != "" && hasOurName:
-			problems.Addf(path, "%s is taken by %s on %s, which runs. If that is the VM that `pulumi up --replace` is to replace, "+
-				"set the deleteBeforeReplace option. Otherwise use another, or stop that VM. %s", shared, guest, guest.Node, cluster.TwinHint)
+			problems.Addf(path, "%s is taken by %s on %s, which runs. If that is the %s that `pulumi up --replace` is to replace, "+
+				"set the deleteBeforeReplace option. Otherwise use another, or stop that %[4]s. %[5]s", shared, guest, guest.Node, guest.Kind.Noun, cluster.TwinHint)
 		case shared != "":
 			lifecycle.Warnf(ctx, "%s: %s on %s runs with %s too. If this resource was renamed, give it an alias", path, guest, guest.Node, shared)
 		case hasOurName:
@@ -84,8 +84,8 @@ func (s *unfinishedSearch) choose(ctx context.Context, candidates []*cluster.Gue
 		}
 	}
 	if twins != nil && !s.preview {
-		lifecycle.Warnf(ctx, "another VM is named %s (%s), and this create leaves it alone. If it is being replaced, Pulumi deletes it next. "+
-			"%s: delete it by hand%s", s.spec.name(), strings.Join(twins, ", "), cluster.TwinHint, jobs)
+		lifecycle.Warnf(ctx, "another %s is named %s (%s), and this create leaves it alone. If it is being replaced, Pulumi deletes it next. "+
+			"%s: delete it by hand%s", s.manager.noun(), s.spec.name(), strings.Join(twins, ", "), cluster.TwinHint, jobs)
 	}
 	return unfinished, problems
 }
@@ -101,7 +101,7 @@ func (s *unfinishedSearch) describeAbandoned(guest *cluster.Guest) string {
 // canResume reports whether an unfinished guest was begun as the program has it now. A marker of 0.1.0 does not say.
 func (s *unfinishedSearch) canResume(guest *cluster.Guest) bool {
 	sameOrigin := cmp.Or(guest.Marks[cluster.MarkOrigin], s.spec.originHash()) == s.spec.originHash() ||
-		s.spec.Unknown.Touches("clone") || s.spec.Unknown.Touches("restore") || slices.ContainsFunc(s.spec.Unknown, input.Paths{"disks.*.image"}.Touches)
+		slices.ContainsFunc(s.spec.Unknown, input.Paths{"clone", "restore", "disks.*.image", "image", "unprivileged", "sshKeys"}.Touches)
 	return sameOrigin && cmp.Or(s.spec.VMID, guest.VMID) == guest.VMID && guest.Marks[cluster.MarkDestroy] == ""
 }
 
@@ -162,8 +162,8 @@ func (s *unfinishedSearch) guestsBeforeThisRun(ctx context.Context) ([]cluster.L
 		}
 	}
 	for _, entry := range s.manager.beingMadeByOthers(guests) {
-		lifecycle.Infof(ctx, "VM %d on %s is locked by a %s that is not waited for. If a killed run began that, delete the VM by hand, "+
-			"with its unreferenced disks", entry.VMID, entry.Node, entry.Lock)
+		lifecycle.Infof(ctx, "%s on %s is locked by a %s that is not waited for. If a killed run began that, delete the %s by hand, "+
+			"with its unreferenced disks", s.manager.name(entry.VMID), entry.Node, entry.Lock, s.manager.noun())
 	}
 	return guests, nil
 }
@@ -217,7 +217,7 @@ func (s *unfinishedSearch) warnOfUnasked(ctx context.Context, answered []cluster
 		entry := inv.Guests[vmid]
 		// The cluster forgets the names of the guests on a node that has been down for long.
 		mayBeOurs := entry.Name == s.spec.name() || (entry.Name == "" && entry.Status == statusUnknown && !inv.Nodes[entry.Node].Online)
-		if !mayBeOurs || entry.Container || s.spec.VMID != 0 || s.cluster.Program.InState.Has(vmid) {
+		if !mayBeOurs || entry.Container != s.manager.guests.Kind.IsContainer || s.spec.VMID != 0 || s.cluster.Program.InState.Has(vmid) {
 			continue
 		}
 		if !slices.ContainsFunc(answered, func(g cluster.ListedGuest) bool { return g.Node == entry.Node }) {
@@ -225,8 +225,9 @@ func (s *unfinishedSearch) warnOfUnasked(ctx context.Context, answered []cluster
 		}
 	}
 	if unasked != nil {
-		lifecycle.Warnf(ctx, "cannot ask whether VM %s was left by a killed create of this resource, since its node does not answer. "+
-			"A new VM is made. Once the node is back, getVms lists an unfinished one: delete that by hand", strings.Join(unasked, ", "))
+		lifecycle.Warnf(ctx, "cannot ask whether %s %s was left by a killed create of this resource, since its node does not answer. "+
+			"A new %[1]s is made. Once the node is back, %[3]s lists an unfinished one: delete that by hand",
+			s.manager.noun(), strings.Join(unasked, ", "), s.manager.guests.Kind.ListFunction)
 	}
 	return nil
 }
@@ -292,4 +293,30 @@ func (j *Job) TakeOver(ctx context.Context, guest *cluster.Guest) error {
 		}
 		return api.BusyIfMigrated(err)
 	}})
+}
+
+// SharedAddress does the work of [Comparer.SharedWith], given the static addresses of the other guest.
+func (s *Spec) SharedAddress(other *cluster.Guest, inherited cluster.Config, static lifecycle.Addresses) (path, value string) {
+	if !other.IsRunning() || s.Policy.Power == lifecycle.Stopped || s.WantsTemplate() {
+		return "", ""
+	}
+	for _, setting := range s.Settings {
+		_, number := input.SplitSlot(setting.Key)
+		nic := fmt.Sprint("net", number)
+		address, _, isStatic := strings.Cut(setting.Value, "/")
+		for _, theirs := range other.Live.Keys(cluster.IsNIC) {
+			o := other.Live.Options(theirs)
+			same := func(option string) bool {
+				ours := cmp.Or(s.Value(nic, option), inherited.Options(nic)[option])
+				return ours == o[option] || (ours == "" && inherited == nil)
+			}
+			sameNetwork := same("bridge") && same("tag")
+			sameMAC := setting.Option == "macaddr" && strings.EqualFold(setting.Value, o["macaddr"])
+			sameAddress := (setting.Option == "ip" || setting.Option == "ip6") && isStatic && slices.Contains(static[theirs], address)
+			if sameNetwork && (sameMAC || sameAddress) {
+				return setting.Path, address
+			}
+		}
+	}
+	return "", ""
 }

@@ -3,25 +3,14 @@ package qemu
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
 
 // A forbidden slot is left out of the declared config, and its disk counts as dropped, so the other planners take it off.
 // This file has what they need besides.
-
-// pathOfDisk names the input that decides on a slot's disk.
-func (s *planInput) pathOfDisk(slot string) string {
-	if s.spec.IsAbsent(slot) {
-		return guest.PathAbsent
-	}
-	return cmp.Or(s.spec.Devices[slot].Path, input.JoinPath("disks", slot))
-}
 
 // driveIsForbidden reports whether the cloud-init drive is in a forbidden slot, or we have just taken it out of one.
 func (s *planInput) driveIsForbidden() bool {
@@ -38,16 +27,11 @@ func (p *planner) isInheritedAndAbsent(slot string) bool {
 
 // detachAndFree does both in one request. A killed create stores nothing, so the next run could not tell what an unused disk was.
 func (s removeDisk) detachAndFree(ctx context.Context, j *job) error {
-	err := j.cluster.Gate.FreeInConfig(ctx, s.then.destruction(j.State), cluster.Config{s.slot: ""}, api.Params{"force": 1})
+	err := j.cluster.Gate.FreeInConfig(ctx, s.then.Destruction(j.State), cluster.Config{s.slot: ""}, api.Params{"force": 1})
 	if api.MayHaveHappened(ctx, err) {
 		j.record.ToFree = collections.With(j.record.ToFree, s.volume) // The next plan confirms that it is gone.
 	}
 	return err
-}
-
-// hasAbsentDataToFree reports a disk that has left a forbidden slot since our update, as at a restart that it had to wait for.
-func (s *planInput) hasAbsentDataToFree() bool {
-	return slices.ContainsFunc(s.spec.Absent, func(slot string) bool { return s.record.Kept[slot].Leaving && s.DeletesData(slot) })
 }
 
 // slotsAfter returns the slots that the plan leaves the VM with, and the one that has its cloud-init drive now.

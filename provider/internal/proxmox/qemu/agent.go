@@ -13,6 +13,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
 
 const (
@@ -60,11 +61,11 @@ func (a agent) Report(ctx context.Context) (lifecycle.GuestReport, error) {
 	if err != nil {
 		return lifecycle.GuestReport{}, err
 	}
-	var interfaces guestInterfaces
+	var interfaces guest.Interfaces
 	if json.Unmarshal(reply.Result, &interfaces) != nil {
 		return lifecycle.GuestReport{Silence: fmt.Sprintf("the agent answered %.200s", reply.Result)}, nil //nolint:nilerr // An agent's own error comes as a result.
 	}
-	addresses := interfaces.byNIC(a.vm.MACs(), staticAddresses(a.vm.Effective()))
+	addresses := interfaces.ByNIC(a.vm.MACs(), staticAddresses(a.vm.Effective()))
 	return lifecycle.GuestReport{Addresses: addresses, Interfaces: interfaces.String()}, nil
 }
 

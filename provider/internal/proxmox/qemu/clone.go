@@ -35,9 +35,7 @@ func (j *job) prepareClone(ctx context.Context) error {
 	if onChain {
 		problems = append(problems, j.avoidQCOW2CloudInit(&step, inv)...)
 	}
-	if j.Replaced != nil && j.Replaced.VMID == source.VMID && (j.spec.DeleteIsNext() || j.spec.VMID == source.VMID) {
-		problems.Addf("clone", "names %s, which the replacement deletes first. Clone another", source)
-	}
+	j.CheckOriginStays(source, &problems)
 	j.cloning, j.record.Baseline = &step, baselineOf(source)
 	j.Guest.Node, j.Guest.Live = step.node, step.predict(j.Guest.VMID, inv)
 	return problems.Err()
@@ -189,14 +187,9 @@ func copiedVolumes(source *cluster.Guest) map[string]string {
 
 // baselineOf is what a clone inherits: its source's config, without what is the source's alone.
 func baselineOf(source *cluster.Guest) cluster.Config {
-	c := collections.CopyMap(source.Live)
-	for key := range c {
-		if cluster.IsUnused(key) || slices.Contains([]string{"template", "parent", "lock", "meta", "vmgenid", "name", keyPassword}, key) {
-			delete(c, key)
-		}
-		if cluster.IsNIC(key) {
-			c.Set(cluster.Location{Key: key, Option: "macaddr"}, "")
-		}
+	c := guest.Inheritance(source)
+	for _, key := range []string{"meta", "vmgenid", "name", keyPassword} {
+		delete(c, key)
 	}
 	c.Set(cluster.Location{Key: "smbios1", Option: "uuid"}, "")
 	return c

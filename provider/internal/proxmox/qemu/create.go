@@ -3,15 +3,12 @@ package qemu
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"errors"
 	"slices"
 
 	"github.com/google/uuid"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
@@ -19,35 +16,16 @@ import (
 
 // Create allocates a VM, or finds the one that a killed run left unfinished, and converges it.
 // If the outcome's record has a VMID, something may exist and belongs in state, whatever the error.
-func (driver *Driver) Create(ctx context.Context, spec *Spec) (Outcome, error) {
-	outcome, err := driver.create(ctx, spec, true)
-	if errors.As(err, new(guest.TakenOverError)) {
-		lifecycle.Warnf(ctx, "%v", err)
-		outcome, err = driver.create(ctx, spec, false)
-	}
-	if errors.As(err, new(guest.TakenOverError)) {
-		return Outcome{}, err
-	}
-	if outcome.Record.VMID != 0 {
-		driver.manager.NoteRestored(&outcome.Record.Record)
-		driver.cluster.Program.Owners.Set(spec.Owner, outcome.Record.VMID)
-		driver.cluster.Program.UUIDs.Set(outcome.Record.VMID, "")
-		driver.cluster.Program.MadeGuests.Set(outcome.Record.VMID, outcome.Record.UUID)
-	}
+func (driver *Driver) Create(ctx context.Context, spec *Spec) (outcome Outcome, err error) {
+	err = driver.manager.Create(ctx, &spec.Spec, func(record guest.Record, mayResume bool) (_ *guest.Record, err error) {
+		outcome, err = driver.create(ctx, spec, record, mayResume)
+		return &outcome.Record.Record, err
+	})
 	return outcome, err
 }
 
-// newRecord begins the record of a create by some run.
-func newRecord(spec *Spec, run string) Record {
-	record := Record{Record: guest.Record{Creating: true, Run: run}}
-	if spec.Restore != nil {
-		record.Restored = run
-	}
-	return record
-}
-
-func (driver *Driver) create(ctx context.Context, spec *Spec, mayResume bool) (Outcome, error) {
-	j := driver.newJob(spec, newRecord(spec, lifecycle.Hash(rand.Text())[:8]))
+func (driver *Driver) create(ctx context.Context, spec *Spec, record guest.Record, mayResume bool) (Outcome, error) {
+	j := driver.newJob(spec, Record{Record: record})
 	var (
 		unfinished *cluster.Guest
 		err        error
@@ -85,27 +63,12 @@ func (driver *Driver) PreviewCreate(ctx context.Context, spec *Spec, replaced *R
 }
 
 func (driver *Driver) checkCreate(ctx context.Context, spec *Spec, replaced *Replacement) error {
-	j := driver.newJob(spec, newRecord(spec, "preview"))
+	j := driver.newJob(spec, Record{Record: spec.NewRecord("preview")})
 	if err := j.checkReplaced(ctx, replaced); err != nil {
 		return err
 	}
-	if err := j.common.WarnOfLostBackupJobs(ctx); err != nil {
-		return err
-	}
-	unfinished, err := j.common.FindUnfinished(ctx, true, spec)
-	if err != nil {
-		return err
-	}
-	if unfinished != nil {
-		lifecycle.Infof(ctx, "finish creating %s on %s, which an earlier run left unfinished", unfinished, unfinished.Node)
-		err = j.previewResume(ctx, unfinished)
-	} else {
-		err = j.prepareCreate(ctx, true)
-	}
-	if err != nil || spec.IsRehearsal() {
-		return err
-	}
-	return j.common.NotePreviewed(ctx, unfinished == nil)
+	resume := func(unfinished *cluster.Guest) error { return j.previewResume(ctx, unfinished) }
+	return j.common.PreviewCreate(ctx, spec, resume, func() error { return j.prepareCreate(ctx, true) })
 }
 
 // prepareCreate chooses a node, and checks the plan for the VM as it will be once allocated.
@@ -259,8 +222,7 @@ func (j *job) volumePlaces() (places []string) {
 	return places
 }
 
-// checkReplaced fails if the VM that is being replaced could not be destroyed. Pulumi would
-// otherwise make the new one, and then fail on the old one in every later run.
+// checkReplaced fails if the VM that is being replaced could not be destroyed.
 func (j *job) checkReplaced(ctx context.Context, old *Replacement) error {
 	if old == nil {
 		return nil
@@ -270,12 +232,6 @@ func (j *job) checkReplaced(ctx context.Context, old *Replacement) error {
 		j.cluster.Program.InState.Add(old.Record.VMID)
 		return nil // The VM that uses a Disk lets go of it only later in the run.
 	}
-	var err error
 	replaced := j.driver.newJob(old.Spec, old.Record)
-	j.Replaced, err = replaced.common.CheckDestroy(ctx, vmExtras{replaced})
-	// A VM on a node that is down can still be replaced by one elsewhere.
-	if errors.Is(err, cluster.ErrGone) || (api.IsOutOfReach(err) && !old.DeleteIsNext) {
-		return nil
-	}
-	return err
+	return j.common.CheckReplaced(ctx, replaced.common, vmExtras{replaced})
 }

@@ -5,9 +5,9 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
 
 // unallocated stands for the volume of a disk that is yet to be made.
@@ -60,8 +60,7 @@ func keepsValueWhenDropped(l cluster.Location) bool {
 func declaredConfig(base cluster.Config, spec *Spec, record *Record, skip func(cluster.Setting) bool) cluster.Config {
 	want := collections.CopyMap(base)
 	order, orderDropped := cluster.Location{Key: "boot", Option: "order"}, false
-	for _, path := range droppedInputs(spec, record) {
-		l := cluster.ParseLocation(record.Applied[path])
+	for _, l := range spec.DroppedLocations(&record.Record) {
 		resetLocation(want, l, record.Baseline)
 		orderDropped = orderDropped || l == order
 	}
@@ -71,18 +70,7 @@ func declaredConfig(base cluster.Config, spec *Spec, record *Record, skip func(c
 			want.Set(cluster.Location{Key: key}, deviceDefaults(key, device.CD))
 		}
 	}
-	for _, s := range spec.Settings {
-		hasOwnStep := s.Physical() || s.Key == keyPassword
-		if hasOwnStep || s.Matches(want) || (skip != nil && skip(s)) {
-			continue
-		}
-		value := s.Value
-		// The server compares text, so spelling out a default would cost a restart.
-		if s.Option != "" && s.Option != cluster.BareOption(s.Key) && s.Means(s.Default) {
-			value = ""
-		}
-		want.Set(s.Location, value)
-	}
+	spec.SetDeclared(want, func(s cluster.Setting) bool { return s.Key == keyPassword || (skip != nil && skip(s)) })
 	// Without an order or the older bootdisk, the server boots from no disk at all.
 	if orderDropped && !want.Has("bootdisk") && !slices.ContainsFunc(bootOrderOf(want), want.IsDisk) {
 		want.Set(order, defaultBootOrder(want, spec))
@@ -103,40 +91,16 @@ func addRequiredOptions(want, base cluster.Config) {
 	}
 }
 
-// droppedInputs lists the inputs that we applied to the config and that the program no longer has.
-func droppedInputs(spec *Spec, record *Record) []string {
-	return slices.DeleteFunc(input.SortedKeys(record.Applied), func(path string) bool {
-		l := cluster.ParseLocation(record.Applied[path])
-		_, declared := spec.Setting(l.Key, l.Option)
-		device, present := spec.Devices[l.Key]
-		isDevice := present && l.Option == "" && device.Path == path
-		return l.Key == "" || declared || isDevice || spec.Unmanaged.Touches(path)
-	})
-}
-
 // resetLocation gives a location what it would have in a VM made afresh without that input.
 func resetLocation(c cluster.Config, l cluster.Location, baseline cluster.Config) {
-	if keepsValueWhenDropped(l) {
+	value, resets := guest.Inherited(c, l, baseline, deviceDefaults(l.Key, c.IsCD(l.Key)))
+	if !resets || keepsValueWhenDropped(l) {
 		return
 	}
-	// Without the device there is nothing to go back to.
-	defaults := deviceDefaults(l.Key, c.IsCD(l.Key))
-	if l.Option != "" && defaults != "" && !c.Has(l.Key) {
-		return
+	if l.Key == "boot" {
+		value = strings.Join(slices.DeleteFunc(api.SplitList(value), func(key string) bool { return !c.Has(key) }), ";")
 	}
-	origin := baseline
-	if l.Option != "" && !baseline.Has(l.Key) {
-		origin = cluster.Config{l.Key: defaults}
-	}
-	value, ok := origin.Get(l)
-	switch {
-	case !ok && l.Option == "bridge":
-	case cluster.IsDrive(l.Key) && l.Option == "file" && !c.IsCD(l.Key):
-	case l.Key == "boot" && ok:
-		c.Set(l, strings.Join(slices.DeleteFunc(api.SplitList(value), func(key string) bool { return !c.Has(key) }), ";"))
-	default:
-		c.Set(l, value)
-	}
+	c.Set(l, value)
 }
 
 // defaultBootOrder is the order for a new VM: the disk that has an image, or else the first; then CDs; then a NIC.
@@ -157,28 +121,20 @@ func defaultBootOrder(c cluster.Config, spec *Spec) string {
 
 // declared returns the config that the program asks for, starting from the one that the VM has now.
 func (s *planInput) declared(now cluster.Config) cluster.Config {
-	vm := s.Guest
-	spec := s.specWithTags()
-	base := s.withSetAside(now)
-	// Somebody else's pending change to a value that is as declared for now is theirs to finish.
-	want := declaredConfig(base, spec, s.record, func(setting cluster.Setting) bool {
-		isTheirs := vm.IsPending(setting.Key) && !slices.Contains(s.record.Pending, setting.Key)
-		return isTheirs && setting.Matches(vm.Live) && !spec.Changed.Covers(setting.Path)
-	})
-	// A change of ours that the program has taken back must get the live text again, or it stays pending.
-	fromLive := declaredConfig(vm.Live, spec, s.record, nil)
-	for _, key := range s.record.Pending {
-		takenBack := !cluster.SameValue(key, want[key], base[key]) && cluster.SameValue(key, fromLive[key], vm.Live[key])
-		if takenBack && !cluster.IsDrive(key) && !cluster.IsNIC(key) {
-			want.Set(cluster.Location{Key: key}, vm.Live[key])
-		}
-	}
+	want := s.Wanted(s.withSetAside(now), s.declare)
 	if s.needsBootOrder(want) {
-		if order := defaultBootOrder(want, spec); order != "" {
+		if order := defaultBootOrder(want, s.spec); order != "" {
 			want["boot"] = "order=" + order
 		}
 	}
 	return want
+}
+
+// declare is the VM's [guest.Declarer].
+func (s *planInput) declare(base cluster.Config, skip func(cluster.Setting) bool) cluster.Config {
+	spec := *s.spec
+	spec.Settings = s.SettingsWithTags()
+	return declaredConfig(base, &spec, s.record, skip)
 }
 
 // withSetAside returns a config with the values back in it that this operation took off, or that the server added a seed to.
@@ -189,7 +145,7 @@ func (s *planInput) withSetAside(now cluster.Config) cluster.Config {
 	}
 	for key, value := range s.SetAside {
 		if base.IsDisk(key) {
-			base[key] = withVolumeOf(base, key, value)
+			base[key] = guest.WithVolumeOf(base, key, value)
 		} else if key == "boot" {
 			base[key] = value
 		}
@@ -214,26 +170,4 @@ func bootOrderOf(c cluster.Config) []string { return api.SplitList(c.Options("bo
 
 func setBootOrder(c cluster.Config, order []string) {
 	c.Set(cluster.Location{Key: "boot", Option: "order"}, strings.Join(order, ";"))
-}
-
-// specWithTags compares and writes tags as this cluster keeps them.
-func (s *planInput) specWithTags() *Spec {
-	spec := *s.spec
-	spec.Settings = slices.Clone(spec.Settings)
-	for i, setting := range spec.Settings {
-		if setting.Key == "tags" {
-			spec.Settings[i].Value = cluster.CanonicalTags(setting.Value, s.record.TagCase)
-			spec.Settings[i].Same = func(declared, observed string) bool {
-				return declared == cluster.CanonicalTags(observed, s.record.TagCase)
-			}
-		}
-	}
-	return &spec
-}
-
-// withVolumeOf returns a drive's value with the volume that c has in that slot.
-func withVolumeOf(c cluster.Config, key, value string) string {
-	o, current := cluster.ParseOptions(key, value), c.Options(key)
-	o["file"], o["format"], o[cluster.OptionSize] = current["file"], current["format"], current[cluster.OptionSize]
-	return o.Print(key)
 }

@@ -78,7 +78,7 @@ func (driver *Driver) PreviewCreateDisk(ctx context.Context, d DiskSpec) error {
 func (driver *Driver) CreateDisk(ctx context.Context, d DiskSpec) (DiskOutcome, error) {
 	token := lifecycle.Hash(rand.Text())[:8]
 	outcome, err := driver.Create(ctx, d.holderSpec(token))
-	if err != nil && outcome.VM == nil && outcome.Record.VMID != 0 {
+	if err != nil && outcome.Guest == nil && outcome.Record.VMID != 0 {
 		// The id holds the VMID for good, so state must not get one that the request never took.
 		cleanup, cancel := lifecycle.Cleanup(ctx)
 		defer cancel()
@@ -109,7 +109,7 @@ func madeDisk(outcome Outcome, token string) DiskOutcome {
 		return DiskOutcome{}
 	}
 	disk := DiskOutcome{ID: fmt.Sprintf("%d-%s", outcome.Record.VMID, token), Record: outcome.Record}
-	if vm := outcome.VM; vm != nil && vm.Live.Has("scsi0") {
+	if vm := outcome.Guest; vm != nil && vm.Live.Has("scsi0") {
 		disk.describe(vm.Live.Volume("scsi0"), vm.Node, vm.Live.Size("scsi0"))
 	}
 	// Nothing of a holder is ever reset.
@@ -155,7 +155,7 @@ func (driver *Driver) ImportDisk(ctx context.Context, id string) (DiskOutcome, e
 	if CheckDiskID(id) == nil {
 		vmid = holderVMID(id)
 	} else if vmid == 0 {
-		vmid, err = guest.ParseImportID(id)
+		vmid, err = guest.ParseImportID(cluster.QEMU, id)
 		if err != nil {
 			return DiskOutcome{}, fmt.Errorf("%q does not name a Disk. Write its id (105-1a2b3c4d), its volume or its holder's VMID", id)
 		}
@@ -231,7 +231,7 @@ func (driver *Driver) UpdateDisk(ctx context.Context, id string, d DiskSpec, rec
 		cleanup, cancel := lifecycle.Cleanup(ctx)
 		defer cancel()
 		if j.inspect(cleanup, false) != nil {
-			return DiskOutcome{}, guest.GoneRemedy(record.VMID, err)
+			return DiskOutcome{}, driver.manager.GoneRemedy(record.VMID, err)
 		}
 	}
 	return j.outcome(), err

@@ -13,7 +13,6 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
 
 // siblingPatience is how far apart the deletes may begin that Pulumi starts together.
@@ -148,7 +147,7 @@ func (j *diskJob) inspectInTurn(ctx context.Context) error {
 // next inspects the Disk in the given way, plans its update, and checks that plan against the cluster.
 func (j *diskJob) next(ctx context.Context, inspect func(context.Context) error) (plan diskPlan, err error) {
 	if err := inspect(ctx); err != nil {
-		return plan, guest.GoneRemedy(j.record.VMID, err)
+		return plan, j.driver.manager.GoneRemedy(j.record.VMID, err)
 	}
 	if j.moves() {
 		if err := j.inspectForMove(ctx); err != nil {
@@ -168,7 +167,7 @@ func (j *diskJob) next(ctx context.Context, inspect func(context.Context) error)
 	if len(plan.Problems) > 0 {
 		return plan, nil
 	}
-	return plan, j.cluster.Gate.CheckUnused(ctx, j.destruction(lifecycle.Loss{}))
+	return plan, j.cluster.Gate.CheckUnused(ctx, j.Destruction(lifecycle.Loss{}))
 }
 
 // inspectForMove reads what only the plan of a move needs.
@@ -224,7 +223,7 @@ func (j *diskJob) checkStorage(ctx context.Context) error {
 func (j *diskJob) freeSource(ctx context.Context, volume string) error {
 	if j.holder.Live.SlotOf(volume) == "" {
 		loss := lifecycle.Loss{What: "free " + volume, AskedBy: "storage", Superseded: true}
-		return freeVolume{Loss: loss, volume: volume}.Apply(ctx, j.holderJob)
+		return freeVolume{Loss: loss, Volume: volume}.Apply(ctx, j.holderJob)
 	}
 	// Our moves delete their source, so whoever kept this one wants it.
 	j.record.ToFree = collections.Without(j.record.ToFree, volume)

@@ -43,7 +43,7 @@ func (in *diskInput) plan() (plan diskPlan) {
 	}
 	in.planHolder(&plan)
 	size := in.wantedSize()
-	if size < in.size && !SameSize(size, in.size) {
+	if size < in.size && !cluster.SameSize(size, in.size) {
 		plan.Problems.Addf("size", "is %s, but the Disk already has %s, and disks never shrink. Set it to %[2]s or more", size, in.size)
 	}
 	if in.moves() {
@@ -56,7 +56,7 @@ func (in *diskInput) plan() (plan diskPlan) {
 }
 
 func (in *diskInput) growth(size input.Size, askedBy string) diskStep {
-	d := in.destruction(lifecycle.Loss{What: fmt.Sprintf("grow from %s to %s", in.size, size), AskedBy: askedBy, Superseded: true})
+	d := in.Destruction(lifecycle.Loss{What: fmt.Sprintf("grow from %s to %s", in.size, size), AskedBy: askedBy, Superseded: true})
 	_, slot := in.through()
 	return diskStep{What: d.What, Do: func(ctx context.Context, j *diskJob) error { return j.driver.resize(ctx, d, slot, size) }}
 }
@@ -70,8 +70,8 @@ func (in *diskInput) through() (*cluster.Guest, string) {
 	return in.holder.Guest, in.holder.note.Slot
 }
 
-// destruction describes a move or resize to the gate.
-func (in *diskInput) destruction(loss lifecycle.Loss) cluster.Destruction {
+// Destruction describes a move or resize to the gate.
+func (in *diskInput) Destruction(loss lifecycle.Loss) cluster.Destruction {
 	vm, _ := in.through()
 	return cluster.Destruction{Loss: loss, Guest: vm, Held: in.holder.held(), Volumes: []string{in.holder.volume()}, Loose: in.slot == ""}
 }
@@ -133,7 +133,7 @@ func (in *diskInput) planHolder(plan *diskPlan) {
 func (in *diskInput) planMove(plan *diskPlan) {
 	move, shown := in.move(), in.move()
 	shown.slot = "the Disk"
-	d := in.destruction(shown.loss())
+	d := in.Destruction(shown.loss())
 	rules := newMoveRules(move, d.Guest, in.storages, in.version9)
 	plan.Problems.Check("size", rules.checkDeclaredSize(in.spec.Size))
 	switch {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
@@ -21,11 +20,7 @@ type Driver struct {
 	store   *files.Store
 	holders *holderClient
 
-	agentCalls, migrations lifecycle.Limiter
-	// listings has the files of a node, storage and type of content.
-	listings lifecycle.Shared[[]cluster.Volume]
-	// archives has the content of the backups that are restored.
-	archives lifecycle.Shared[*cluster.Archive]
+	agentCalls lifecycle.Limiter
 }
 
 // NewDriver returns the driver for a cluster's VMs.
@@ -46,9 +41,8 @@ type job struct {
 
 	// cloning is how a new VM is cloned.
 	cloning *cloneVM
-	// restoring is how it is restored, and backupCopies has its backup once for each node that can read it.
-	restoring    *restoreVM
-	backupCopies []cluster.Backup
+	// restoring is how it is restored.
+	restoring *restoreVM
 	// awaitedAddresses holds the addresses that the guest gave while we waited for it.
 	awaitedAddresses lifecycle.Addresses
 }
@@ -59,8 +53,6 @@ type planInput struct {
 	// spec and record are the state's, with what only a VM has.
 	spec   *Spec
 	record *Record
-	// keptSizes has the size of each kept volume whose slot is declared again.
-	keptSizes map[string]input.Size
 	// holders has the holder of each Disk that is not simply in its place, by the Disk's id.
 	holders  map[string]*holder
 	mobility mobility
@@ -111,9 +103,12 @@ func newPlanInput(spec *Spec, record Record) planInput {
 	return planInput{State: guest.NewState(&spec.Spec, &own.Record), spec: spec, record: own}
 }
 
+// Common implements [guest.Operation].
+func (j *job) Common() *guest.Job { return j.common }
+
 // commonStep lets a VM's plan have a step that is the same for every kind of guest.
 func commonStep(step lifecycle.Step[*guest.Job]) lifecycle.Step[*job] {
-	return lifecycle.Wrap(step, func(ctx context.Context, j *job) error { return step.Apply(ctx, j.common) })
+	return guest.Lift[*job](step)
 }
 
 // inspectSurroundings reads what the plan needs besides the VM's config.
@@ -122,7 +117,7 @@ func (j *job) inspectSurroundings(ctx context.Context) error {
 		return err
 	}
 	j.trackRebuild() // It may have needed the inventory.
-	if err := j.readKeptSizes(ctx); err != nil {
+	if err := j.common.ReadKeptSizes(ctx); err != nil {
 		return err
 	}
 	if err := j.readLostMedia(ctx); err != nil {
@@ -179,28 +174,4 @@ func (s *planInput) trackDisks() {
 			s.record.Disks[slot] = device.DiskID
 		}
 	}
-}
-
-// readKeptSizes asks the storage, because an unused disk's entry has no size.
-func (j *job) readKeptSizes(ctx context.Context) error {
-	j.keptSizes = map[string]input.Size{}
-	for slot, kept := range j.record.Kept {
-		if _, declared := j.spec.Devices[slot]; !declared {
-			continue
-		}
-		volume, listed, err := j.cluster.FindVolume(ctx, j.Guest.Node, j.Guest.VMID, kept.Volume)
-		if listed {
-			volume.Size, err = j.cluster.SizeOf(ctx, j.Guest.Node, volume, cluster.ParseDriveSize(j.spec.Value(slot, cluster.OptionSize)))
-		}
-		if err != nil {
-			return err
-		}
-		if !listed {
-			j.forgetKeptIfMissing(ctx, slot)
-		}
-		if volume.Size > 0 {
-			j.keptSizes[slot] = volume.Size
-		}
-	}
-	return nil
 }

@@ -138,7 +138,7 @@ func (c *checker) existingVolumes(ctx context.Context) {
 		}
 		listed, err := c.cluster.Files(ctx, c.Target, cluster.StorageOf(id), "images")
 		if err != nil {
-			c.err = err
+			c.common.Err = err
 			return
 		}
 		if i := slices.IndexFunc(listed, func(v cluster.Volume) bool { return cluster.SameVolume(v.ID, id) }); i >= 0 {
@@ -164,7 +164,7 @@ func (c *checker) ownerOfVolume(ctx context.Context, path string, volume cluster
 		if err == nil && looksLikeHolder(vm) {
 			c.problems.Addf(path, "%s is the volume of a virt:proxmox:Disk. Attach it with diskId, which follows its moves", volume.ID)
 		} else if err != nil && !errors.Is(err, cluster.ErrGone) {
-			c.err = err
+			c.common.Err = err
 		}
 	}
 }

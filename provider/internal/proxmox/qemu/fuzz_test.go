@@ -17,7 +17,7 @@ func FuzzImportIDs(f *testing.F) {
 		f.Add(id)
 	}
 	f.Fuzz(func(t *testing.T, id string) {
-		if vmid, err := guest.ParseImportID(id); err == nil {
+		if vmid, err := guest.ParseImportID(cluster.QEMU, id); err == nil {
 			require.True(t, vmid >= cluster.MinVMID && vmid <= cluster.MaxVMID, vmid)
 			require.True(t, strings.HasSuffix(input.Trim(id), strconv.Itoa(vmid)))
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
 
 const askedByDiskMove = "the Disk's storage"
@@ -97,7 +98,7 @@ func (p *planner) planLoans() {
 			delete(back.Live, key)
 		}
 		volume := cmp.Or(h.Live.Volume(h.spareSlot()), h.volume())
-		back.Live[l.Slot] = withVolumeOf(cluster.Config{l.Slot: volume}, l.Slot, l.Drive)
+		back.Live[l.Slot] = guest.WithVolumeOf(cluster.Config{l.Slot: volume}, l.Slot, l.Drive)
 		delete(back.Pending, l.Slot)
 		p.noteChanged(l.Slot)
 	}
@@ -197,7 +198,7 @@ func planReturn(h *holder, user *cluster.Guest) loanPlan {
 			return c.handBack(ctx, h, user)
 		})
 	case user != nil && returned != "" && !user.Live.Has(l.Slot) && !user.Attaches(returned):
-		values := cluster.Config{l.Slot: withVolumeOf(h.Live, h.spareSlot(), l.Drive)}
+		values := cluster.Config{l.Slot: guest.WithVolumeOf(h.Live, h.spareSlot(), l.Drive)}
 		if l.Boot != "" && l.Boot != user.Effective()["boot"] {
 			values["boot"] = l.Boot
 		}

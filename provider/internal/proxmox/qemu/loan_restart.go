@@ -82,7 +82,7 @@ func (driver *Driver) finishMoves(ctx context.Context, h *holder, user *cluster.
 	j := driver.jobOn(h.note.Restart.spec(), *record)
 	err = j.restartForDisks(ctx, ids)
 	j.common.MarkStale()
-	err = j.common.Ending().Run(ctx, err)
+	err = j.common.Ending(nil).Run(ctx, err)
 	if errors.Is(err, lifecycle.ErrGuestRefused) {
 		err = fmt.Errorf("%s did not shut down within %s. It runs on the moved Disk, which is not safe from a destroy by hand "+
 			"until it is handed back. Shut it down from inside, and run `pulumi up` again", user, j.spec.Policy.ShutdownTimeout)

@@ -72,7 +72,7 @@ func TestPlanRestartForDisks(t *testing.T) {
 		{name: "never ran", given: all(stopped, neverRan), steps: []string{handBack}},
 		{name: "attached again", given: attachedAgain, steps: []string{"start"}},
 		{name: "running again", given: all(attachedAgain, func(in *planInput) { in.Guest.Power = lifecycle.Running })},
-		{name: "locked", given: all(attachedAgain, has("lock", "backup")), steps: []string{"wait for the VM's backup lock to clear", "start"}},
+		{name: "locked", given: all(attachedAgain, has("lock", "backup")), steps: []string{"wait for the guest's backup lock to clear", "start"}},
 		{name: "the copy is in a snapshot", given: inSnapshot, refused: "cannot go back to its holder"},
 		{name: "a pending change names the original", given: func(in *planInput) { in.Guest.Pending["scsi1"] = originalVolume }, refused: "Revert that first"},
 	})

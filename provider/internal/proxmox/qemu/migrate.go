@@ -1,26 +1,16 @@
 package qemu
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
-)
-
-const (
-	// migrationsPerNode bounds the migrations that leave one node at once, since they share its network.
-	migrationsPerNode = 2
-	// haMigrationFailures is how many attempts we watch of an HA manager that repeats a failed migration for ever.
-	haMigrationFailures = 2
 )
 
 // migration gathers what stands between a VM and another node.
@@ -136,7 +126,7 @@ func (s migrate) Apply(ctx context.Context, j *job) error {
 	if err := j.driver.manager.HA.ClearError(ctx, j.Guest); err != nil {
 		return err
 	}
-	d := s.destruction(j.State)
+	d := s.Destruction(j.State)
 	err := j.driver.relocate(ctx, d, s)
 	if err != nil && ctx.Err() == nil && lifecycle.ClassOf(err) == lifecycle.Permanent && !j.Guest.IsRunning() {
 		return j.explainFailedMigration(ctx, d.Volumes, err)
@@ -144,7 +134,7 @@ func (s migrate) Apply(ctx context.Context, j *job) error {
 	return err
 }
 
-func (s migrate) destruction(state *guest.State) cluster.Destruction {
+func (s migrate) Destruction(state *guest.State) cluster.Destruction {
 	d := s.through(state.Guest, state.Inventory, "node")
 	d.JustMade = state.Allocated || state.Guest.Predicted
 	return d
@@ -152,94 +142,24 @@ func (s migrate) destruction(state *guest.State) cluster.Destruction {
 
 // through describes the migration of a VM to the gate. It frees the local volumes once it has copied them.
 func (s migrate) through(vm *cluster.Guest, inv *cluster.Inventory, askedBy string) cluster.Destruction {
-	local := slices.DeleteFunc(vm.OwnVolumes(), func(volume string) bool { return inv.Storages[vm.Node][cluster.StorageOf(volume)].Shared })
+	local := guest.LocalVolumes(vm, inv)
 	return cluster.Destruction{Loss: lifecycle.Loss{What: s.String(), AskedBy: askedBy, Superseded: true}, Guest: vm, Volumes: local, NoDigest: true}
 }
 
 // relocate migrates a VM, and returns when it is on the target and unlocked.
 func (driver *Driver) relocate(ctx context.Context, d cluster.Destruction, s migrate) error {
-	vm := d.Guest
-	release, err := driver.migrations.Queue(ctx, vm.Node, migrationsPerNode, "other migrations from "+vm.Node)
-	if err != nil {
-		return err
-	}
-	defer release()
-	err = driver.cluster.Gate.Send(ctx, d, func(ctx context.Context) error {
-		if vm.HAManaged {
-			return driver.relocateUnderHA(ctx, vm, s)
-		}
-		return driver.requestMigration(ctx, vm, s)
-	})
-	if !api.Is(err, api.MigrationProblems) {
-		return err
-	}
-	// The server says that both of a live migration that failed, and of one that only could not tidy up after itself.
-	if now, lookErr := driver.cluster.VMs.Locate(ctx, vm.Node, vm.VMID); lookErr != nil || now.Node != s.to {
-		return err
-	}
-	lifecycle.Warnf(ctx, "%v", err)
-	return nil
-}
-
-func (driver *Driver) requestMigration(ctx context.Context, vm *cluster.Guest, s migrate) error {
-	p := api.Params{"target": s.to}
-	if s.live {
-		p["online"] = 1
-	}
-	if s.live && s.localDisks {
-		p["with-local-disks"] = 1
-	}
-	if driver.keepsConnections(ctx, vm, s) {
-		p["with-conntrack-state"] = 1
-	}
-	if s.force {
-		p["force"] = 1
-	}
-	var pairs []string
-	for _, source := range input.SortedKeys(s.storages) {
-		pairs = append(pairs, source+":"+s.storages[source])
-	}
-	if pairs != nil {
-		p["targetstorage"] = strings.Join(pairs, ",")
-	}
-	// An interrupted migration is left to finish: the next run waits for it.
-	return driver.cluster.API.Run(ctx, http.MethodPost, vm.Path("/migrate"), p, api.Watch{Progress: true})
-}
-
-// relocateUnderHA asks the HA manager once it would listen, unless a changed rule has set it to work by itself.
-func (driver *Driver) relocateUnderHA(ctx context.Context, vm *cluster.Guest, s migrate) error {
-	var asked, migrating bool
-	failures := 0
-	lastSign := time.Now()
-	awaited := lifecycle.Awaited{What: fmt.Sprintf("the HA manager to migrate %s to %s", vm, s.to), Every: 300 * time.Millisecond}
-	return lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
-		now, err := driver.cluster.VMs.Locate(ctx, vm.Node, vm.VMID)
-		if err != nil {
-			return lifecycle.Seen{}, err
-		}
-		if migrating && now.Lock() != "migrate" && now.Node == vm.Node {
-			failures++
-		}
-		migrating = now.Lock() == "migrate"
-		switch {
-		case now.IsBusy():
-			lastSign = time.Now()
-			lifecycle.Progress(ctx)
-		case now.Node == s.to, !asked && now.Node != vm.Node:
-			return lifecycle.Done()
-		case failures >= haMigrationFailures || time.Since(lastSign) > guest.HAPatience:
-			return lifecycle.Seen{}, fmt.Errorf("the HA manager did not move %s to %s. Look at its tasks on %s, and at its HA rules", vm, s.to, vm.Node)
-		case !asked:
-			err = driver.cluster.VMs.ReadStatus(ctx, now)
-			if err == nil && now.HeedsHACommands() {
-				err = driver.requestMigration(ctx, now, s)
-				if err == nil {
-					asked, lastSign = true, time.Now()
-				}
+	params := func(ctx context.Context, vm *cluster.Guest) api.Params {
+		p := api.Params{}
+		for name, on := range map[string]bool{
+			"online": s.live, "with-local-disks": s.live && s.localDisks, "with-conntrack-state": driver.keepsConnections(ctx, vm, s), "force": s.force,
+		} {
+			if on {
+				p[name] = 1
 			}
 		}
-		return lifecycle.Seen{State: fmt.Sprintf("on %s, lock: %s", now.Node, cmp.Or(now.Lock(), "none"))}, err
-	})
+		return p
+	}
+	return driver.manager.Relocate(ctx, guest.Relocation{Destruction: d, To: s.to, Storages: s.storages, Params: params})
 }
 
 // namesHostDevice reports a key that names a device by its place on one host, which only root@pam may do.

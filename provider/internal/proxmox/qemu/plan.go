@@ -78,13 +78,7 @@ func (s *planInput) plan() *planner {
 	return p
 }
 
-// include adds a part of the plan that is the same for every kind of guest.
-func (p *planner) include(part lifecycle.Plan[*guest.Job]) {
-	for _, step := range part.Steps {
-		p.Add(commonStep(step))
-	}
-	p.Problems = append(p.Problems, part.Problems...)
-}
+func (p *planner) include(part lifecycle.Plan[*guest.Job]) { guest.Include(&p.Plan, part) }
 
 // planUnprotect lifts protection before the steps that it would block.
 func (p *planner) planUnprotect() {
@@ -178,14 +172,9 @@ func (p *planner) planPower() {
 	}
 }
 
-// findOwnPending lists the changes of ours that a running VM does not take. Those of anybody else cause no restart.
 func (p *planner) findOwnPending() {
-	vm := p.Guest
-	fromLive := declaredConfig(vm.Live, p.specWithTags(), p.record, nil)
-	for _, key := range cluster.ChangedKeys(vm.Live, p.want) {
-		ours := slices.Contains(p.record.Pending, key) || !cluster.SameValue(key, fromLive[key], vm.Live[key])
-		isPending := vm.IsPending(key) && cluster.SameValue(key, vm.Effective()[key], p.want[key])
-		if ours && !slices.Contains(p.plannedApart, key) && (isPending || needsRestart(key, vm.Live, p.want)) {
+	for _, key := range p.OwnPending(p.want, p.declare, needsRestart) {
+		if !slices.Contains(p.plannedApart, key) {
 			p.ownPending = append(p.ownPending, key)
 			p.restartFor = collections.With(p.restartFor, key)
 		}
@@ -274,8 +263,8 @@ func (p *planner) guardDrives() {
 		case configure:
 			slots = s.values.Keys(func(key string) bool { return cluster.IsDrive(key) && s.values[key] == "" })
 		case freeVolume:
-			if p.Guest.Live.SlotOf(s.volume) != "" {
-				slots = []string{s.volume}
+			if p.Guest.Live.SlotOf(s.Volume) != "" {
+				slots = []string{s.Volume}
 			}
 		}
 		for _, slot := range slots {
@@ -300,22 +289,9 @@ func (p *planner) leavesPending() bool {
 	})
 }
 
-func (p *planner) forecast() *Forecast {
-	f := &Forecast{Node: p.Target, Power: lifecycle.Stopped, Changed: p.changedSlots}
-	if p.runs {
-		f.Power = lifecycle.Running
-		if p.Guest.Power == lifecycle.Paused && p.WantedPower() == "" {
-			f.Power = lifecycle.Paused
-		}
-	}
-	for _, key := range cluster.ChangedKeys(p.now, p.want) {
-		sameMAC := strings.EqualFold(p.now.Options(key)["macaddr"], p.want.Options(key)["macaddr"])
-		if cluster.IsNIC(key) && (!sameMAC || !p.now.Has(key)) {
-			f.Changed = append(f.Changed, key)
-		}
-	}
+func (p *planner) forecast() *guest.Forecast {
+	f := p.Forecast(p.want, p.changedSlots, p.runs, p.restarting)
 	f.Slots, f.CloudInitSlot = p.slotsAfter()
-	f.Starts = p.restarting || (p.runs && !p.Guest.IsRunning())
 	keepsRunning := p.runs && p.Guest.IsRunning() && !p.restarting
 	f.PendingChanges = len(p.Steps) > 0 && (len(p.Guest.Pending) > 0 || (keepsRunning && p.leavesPending()))
 	return f

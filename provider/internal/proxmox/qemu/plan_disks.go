@@ -2,7 +2,6 @@ package qemu
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -13,15 +12,13 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
 
-const (
-	// sizeStep is the coarsest step that a storage rounds a size up to: an LVM extent.
-	sizeStep         = cluster.CoarsestSizeStep
-	pathRemovedDisks = "removedDisks"
-)
+// sizeStep is the coarsest step that a storage rounds a size up to: an LVM extent.
+const sizeStep = cluster.CoarsestSizeStep
 
-// SameSize reports whether a disk has its declared size, as far as a storage can give it.
-func SameSize(declared, actual input.Size) bool {
-	return actual >= declared && actual < declared+sizeStep
+type freeVolume = guest.FreeVolume[*job]
+
+func (p *planner) losses() guest.LossPlanner[*job] {
+	return guest.LossPlanner[*job]{State: p.State, Plan: &p.Plan}
 }
 
 // drivePlanner adds the steps for a VM's disks to its plan.
@@ -29,7 +26,7 @@ type drivePlanner struct{ *planner }
 
 // planFrees decides which detached volumes an update frees, apart from those of a rebuild.
 func (p drivePlanner) planFrees() {
-	p.planUselessVolumes()
+	p.losses().FreeUseless()
 	for _, volume := range input.SortedKeys(p.record.Left) {
 		slot := p.record.Left[volume]
 		loss := lifecycle.Loss{What: "free " + volume, AskedBy: "cloudInit", Superseded: true}
@@ -40,66 +37,10 @@ func (p drivePlanner) planFrees() {
 		if loss.AskedBy == "" || (cluster.SnapshotOf(p.Snapshots, volume) != "" && !cluster.IsCloudInitVolume(volume)) {
 			p.Notef("leave %s as it is, which a move of %s has left behind", volume, slot)
 		} else {
-			p.free(volume, loss, false)
+			p.losses().Free(volume, loss, false)
 		}
 	}
-	for _, slot := range input.SortedKeys(p.record.Kept) {
-		if kept := p.record.Kept[slot]; kept.Leaving && p.DeletesData(slot) {
-			p.refuseIfInSnapshot(slot, kept.Volume)
-			p.planSafetyOfDetached(slot)
-			p.free(kept.Volume, droppedData(slot, kept.Volume), !p.Written[slot])
-		}
-	}
-}
-
-// planUselessVolumes frees the volumes that a step of ours has made useless, and confirms that they are gone.
-func (p drivePlanner) planUselessVolumes() {
-	for _, volume := range p.record.ToFree {
-		// In a preview this is what an earlier update left, and 0.1.0 listed dropped disks here too.
-		loss := lifecycle.Loss{What: "free " + volume, AskedBy: "the update that left it", Superseded: cluster.IsCloudInitVolume(volume)}
-		if snapshot := cluster.SnapshotOf(p.Snapshots, volume); snapshot != "" && !cluster.IsCloudInitVolume(volume) {
-			p.Notef("leave %s as it is, since snapshot %q uses it", volume, snapshot)
-		} else {
-			p.free(volume, loss, false)
-		}
-	}
-}
-
-func (p drivePlanner) free(volume string, loss lifecycle.Loss, loose bool) {
-	if !p.Guest.Attaches(volume) {
-		p.Add(freeVolume{Loss: loss, volume: volume, loose: loose})
-	}
-}
-
-// droppedData is the loss of a disk that the program has dropped.
-func droppedData(slot, volume string) lifecycle.Loss {
-	return lifecycle.Loss{What: fmt.Sprintf("delete the data of %s (%s)", slot, volume), AskedBy: pathRemovedDisks}
-}
-
-// slotsAtRisk lists the slots whose data goes or stays by an input which preview does not know.
-func (s *planInput) slotsAtRisk() (slots []string) {
-	choiceUnknown := s.spec.Unknown.Covers(pathRemovedDisks)
-	if !s.spec.Policy.DeleteRemovedDisks && !choiceUnknown {
-		return nil
-	}
-	slots = s.AbsentDisksAtRisk()
-	for _, path := range input.SortedKeys(s.record.Applied) {
-		slot := s.record.Applied[path]
-		if !cluster.IsDrive(slot) || !s.Guest.Live.IsDisk(slot) || !s.Guest.Owns(s.Guest.Live.Volume(slot)) || s.record.Borrows(slot) {
-			continue
-		}
-		if s.spec.Unknown.Covers(path+".diskId") || s.spec.Unknown.Covers(path+".volume") || (choiceUnknown && s.DropsDisk(slot)) {
-			slots = collections.With(slots, slot)
-		}
-	}
-	return slots
-}
-
-func (p drivePlanner) refuseIfInSnapshot(slot, volume string) {
-	if snapshot := cluster.SnapshotOf(p.Snapshots, volume); snapshot != "" {
-		p.Problems.Addf(p.pathOfDisk(slot), "the data of %s cannot be deleted, "+
-			"because snapshot %q uses it. Delete that snapshot first, or set removedDisks: keep", slot, snapshot)
-	}
+	p.losses().FreeDropped()
 }
 
 // planRemovals takes off the disks that the program has dropped.
@@ -124,11 +65,11 @@ func (p drivePlanner) planPendingRemovals() {
 	for _, slot := range p.Guest.Live.Keys(p.Guest.Live.IsDisk) {
 		volume := p.Guest.Live.Volume(slot)
 		if !p.now.Has(slot) && p.Guest.Owns(volume) && !p.record.Borrows(slot) && p.DeletesData(slot) {
-			p.refuseIfInSnapshot(slot, volume)
+			p.losses().RefuseIfInSnapshot(slot, volume)
 			if !p.runs || !p.spec.Policy.NeverRestart {
-				p.planSafetyBackup(slot)
+				p.losses().BackUpFirst(slot)
 			}
-			p.laterLosses = append(p.laterLosses, freeVolume{Loss: droppedData(slot, volume), volume: volume})
+			p.laterLosses = append(p.laterLosses, freeVolume{Loss: guest.DroppedData(slot, volume), Volume: volume})
 		}
 	}
 }
@@ -160,15 +101,15 @@ func (p drivePlanner) planRemoval(slot string) {
 	device, declared := p.spec.Devices[slot]
 	step.refilled = declared && !device.CD
 	if step.own && !p.record.Borrows(slot) && p.DeletesData(slot) {
-		step.then = &freeVolume{Loss: droppedData(slot, volume), volume: volume}
-		p.refuseIfInSnapshot(slot, volume)
+		step.then = &freeVolume{Loss: guest.DroppedData(slot, volume), Volume: volume}
+		p.losses().RefuseIfInSnapshot(slot, volume)
 		step.atOnce = p.isInheritedAndAbsent(slot)
 		// A copy that this operation has just made holds nothing but the template's data.
 		if !step.atOnce || !p.Allocated {
-			p.planSafetyBackup(slot)
+			p.losses().BackUpFirst(slot)
 		}
 	} else if step.own {
-		p.noteKeptWithoutBackup(slot)
+		p.losses().NoteKeptWithoutBackup(slot)
 	}
 	p.Add(step)
 	p.noteChanged(slot)
@@ -195,7 +136,7 @@ func (p *planner) noteChanged(slot string) { p.changedSlots = collections.With(p
 func (p drivePlanner) newDevice(slot string) string {
 	base := cluster.Config{}
 	if carried := p.SetAside[slot]; carried != "" {
-		base[slot] = withVolumeOf(cluster.Config{slot: unallocated}, slot, carried)
+		base[slot] = guest.WithVolumeOf(cluster.Config{slot: unallocated}, slot, carried)
 	}
 	return declaredConfig(base, p.spec, &Record{}, nil)[slot]
 }
@@ -288,9 +229,9 @@ func (p drivePlanner) planNewDisk(slot string, device guest.Device) {
 		return
 	}
 	p.Add(step)
-	if size, ok := p.keptSizes[slot]; ok && step.volume == kept.Volume {
+	if size, ok := p.KeptSizes[slot]; ok && step.volume == kept.Volume {
 		// What comes back may have to move or grow, or be too large.
-		p.want[slot] = withVolumeOf(cluster.Config{slot: kept.Volume + ",size=" + size.String()}, slot, p.want[slot])
+		p.want[slot] = guest.WithVolumeOf(cluster.Config{slot: kept.Volume + ",size=" + size.String()}, slot, p.want[slot])
 		p.now[slot] = p.want[slot]
 		p.planExistingDisk(slot, device)
 	}
@@ -350,7 +291,7 @@ func (p drivePlanner) planExistingDisk(slot string, device guest.Device) {
 	}
 	size := cmp.Or(cluster.ParseDriveSize(p.spec.Value(slot, cluster.OptionSize)), actual)
 	moves, grows := move.changesAnything(), size > actual
-	if !grows && !SameSize(size, actual) {
+	if !grows && !cluster.SameSize(size, actual) {
 		p.Problems.Addf(p.spec.PathOf(slot, cluster.OptionSize), "is %s, but %s already has %s, and disks never shrink. Set it to %s or more",
 			size, slot, actual, actual)
 	}

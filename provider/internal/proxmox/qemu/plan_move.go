@@ -37,7 +37,7 @@ func (r moveRules) roundsUp() bool {
 
 // checkDeclaredSize fails if the copy would be too large to count as the declared size, which is zero if there is none.
 func (r moveRules) checkDeclaredSize(declared input.Size) error {
-	if size := r.sizeOfCopy(); declared > 0 && declared < size && SameSize(declared, r.size) && !SameSize(declared, size) {
+	if size := r.sizeOfCopy(); declared > 0 && declared < size && cluster.SameSize(declared, r.size) && !cluster.SameSize(declared, size) {
 		return fmt.Errorf("is %s, but storage %s rounds the disk up to %s, and disks never shrink. Set it to %[3]s or more", declared, r.to, size)
 	}
 	return nil

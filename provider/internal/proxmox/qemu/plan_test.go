@@ -127,7 +127,7 @@ func TestPlanOfRestarts(t *testing.T) {
 		{name: "somebody else's pending change", given: func(in *planInput) { in.Guest.Pending["cores"] = "8" }},
 		{name: "shut down first", given: all(cores, func(in *planInput) { in.spec.Policy.Power = lifecycle.Stopped }), steps: []string{"shut down", "set cores"}},
 		{name: "left down by a killed run", given: all(stopped, func(in *planInput) { in.Guest.RestartTag = cluster.RestartTag }), steps: []string{"start"}},
-		{name: "locked", given: all(declare("onboot", "1"), has("lock", "backup")), steps: []string{"wait for the VM's backup lock to clear", "set onboot"}},
+		{name: "locked", given: all(declare("onboot", "1"), has("lock", "backup")), steps: []string{"wait for the guest's backup lock to clear", "set onboot"}},
 	})
 }
 

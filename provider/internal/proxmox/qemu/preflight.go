@@ -3,11 +3,9 @@ package qemu
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
@@ -28,12 +26,11 @@ type checker struct {
 	driver  *Driver
 	p       *planner
 	// cloning is how a new VM is cloned.
-	cloning  *cloneVM
-	storages *cluster.StorageCheck
-	// problems forbid the plan. missing lists the files that the same run may yet make.
+	cloning *cloneVM
+	// common has the checks for any guest, and what all have found.
+	common            *guest.Checker
+	storages          *cluster.StorageCheck
 	problems, missing *input.Problems
-	// err is set if something could not be asked.
-	err error
 }
 
 // preflight checks all that can be checked before the first write. What is
@@ -41,8 +38,8 @@ type checker struct {
 func (j *job) preflight(ctx context.Context) (input.Problems, error) {
 	p := j.plan()
 	c := &checker{planInput: &j.planInput, cluster: j.cluster, driver: j.driver, p: p, cloning: j.cloning, problems: &p.Problems, missing: &j.common.Missing}
-	c.storages = cluster.NewStorageCheck(j.cluster, j.Inventory, j.Version9, c.problems)
-	c.creditReplaced()
+	c.common = j.common.NewChecker(c.problems)
+	c.storages = c.common.Storages
 	c.clone(ctx)
 	c.restore(ctx, j.restoring)
 	for _, step := range p.Steps {
@@ -59,9 +56,9 @@ func (j *job) preflight(ctx context.Context) (input.Problems, error) {
 	c.readiness()
 	c.warnOfOverriddenAddresses(ctx)
 	c.starts(ctx)
-	j.refuseMissingDisks(ctx, p)
-	err := j.checkSafetyBackup(ctx, p)
-	return p.Problems, cmp.Or(c.err, err)
+	j.common.RefuseMissingDisks(ctx, &p.Problems)
+	err := p.losses().CheckSafety(ctx, j.common)
+	return p.Problems, cmp.Or(c.common.Err, err)
 }
 
 // rootOnly refuses the changes that only root@pam may make, unless we are root.
@@ -82,22 +79,17 @@ func (c *checker) references(ctx context.Context, key string, before cluster.Con
 	c.mapping(ctx, key, arrives)
 	switch o := c.p.want.Options(key); {
 	case cluster.IsNIC(key) && o["bridge"] != "" && (arrives || o["bridge"] != before.Options(key)["bridge"]):
-		c.bridge(ctx, c.spec.PathOf(key, "bridge"), o["bridge"])
+		c.common.Bridge(ctx, c.spec.PathOf(key, "bridge"), o["bridge"])
 	case c.spec.Devices[key].CD && cluster.StorageOf(o["file"]) != "" && (arrives || o["file"] != before.Volume(key)):
-		c.file(ctx, c.spec.PathOf(key, "file"), o["file"], cluster.ContentISO)
+		c.common.File(ctx, c.spec.PathOf(key, "file"), o["file"], cluster.ContentISO)
 	case c.p.restarting && c.needsISO(key):
 		// A VM runs on after its ISO was deleted, but would not start again.
-		c.file(ctx, c.spec.PathOf(key, "file"), o["file"], cluster.ContentISO)
+		c.common.File(ctx, c.spec.PathOf(key, "file"), o["file"], cluster.ContentISO)
 	case key == "cicustom" && (arrives || c.p.want[key] != before[key]):
 		for _, part := range input.SortedKeys(o) {
-			c.file(ctx, c.spec.PathOf(key, part), o[part], "snippets")
+			c.common.File(ctx, c.spec.PathOf(key, part), o[part], "snippets")
 		}
 	}
-}
-
-// destructive is a step that goes through the gate. Preflight asks the gate's questions before the first write.
-type destructive interface {
-	destruction(*guest.State) cluster.Destruction
 }
 
 // gate asks whether another guest uses what a step will destroy.
@@ -107,17 +99,8 @@ func (c *checker) gate(ctx context.Context, step lifecycle.Step[*job]) {
 	}
 	// A volume that is only left over is kept with a warning, and stops nothing.
 	free, frees := step.(freeVolume)
-	s, destroys := step.(destructive)
-	if !destroys || (frees && free.AskedBy != pathRemovedDisks) {
-		return
-	}
-	d := s.destruction(c.State)
-	d.Volumes = slices.DeleteFunc(d.Volumes, func(volume string) bool { return !c.Guest.Owns(volume) })
-	err := c.cluster.Gate.CheckUnused(ctx, d)
-	if kept, isKept := errors.AsType[*cluster.KeptError](err); isKept {
-		c.problems.Check(d.AskedBy, kept)
-	} else if err != nil {
-		c.err = err
+	if s, destroys := step.(guest.Destructive); destroys && (!frees || free.AskedBy == guest.PathRemovedDisks) {
+		c.common.Gate(ctx, s)
 	}
 }
 
@@ -162,10 +145,10 @@ func (c *checker) step(ctx context.Context, step lifecycle.Step[*job]) {
 		if s.image != "" && s.volume == "" {
 			c.image(ctx, s)
 		}
-		c.replicable(ctx, s.slot, c.storageOf(s), s.options)
+		c.common.Replicable(ctx, s.slot, c.storageOf(s), s.options)
 	case removeDisk:
 		if s.carry {
-			c.replicable(ctx, s.slot, cluster.StorageOf(s.volume), c.p.want.Options(s.slot))
+			c.common.Replicable(ctx, s.slot, cluster.StorageOf(s.volume), c.p.want.Options(s.slot))
 		}
 	case moveDisk:
 		c.storages.Volume(ctx, c.spec.PathOf(s.slot, cluster.OptionStorage), c.Target, s.to, s.size, c.cluster.UsedSpace(ctx, c.Guest, s.slot))
@@ -180,20 +163,6 @@ func (c *checker) step(ctx context.Context, step lifecycle.Step[*job]) {
 		}
 	case insertSeed:
 		c.seed(ctx, s)
-	}
-}
-
-// replicable refuses a disk that the VM could not be given because of its replication jobs.
-func (c *checker) replicable(ctx context.Context, slot, storage string, options map[string]string) {
-	path := c.spec.PathOf(slot, "")
-	if c.Guest.Predicted || c.spec.Unknown.Touches(path) {
-		return
-	}
-	refusal, err := c.cluster.ReplicationRefusal(ctx, c.Guest, c.Inventory.Storages[c.Target][storage], options)
-	if err != nil {
-		c.err = err
-	} else if refusal != "" {
-		c.problems.Addf(path, "%s", refusal)
 	}
 }
 
@@ -227,7 +196,7 @@ func (c *checker) migration(ctx context.Context, s migrate) {
 func (c *checker) seed(ctx context.Context, s insertSeed) {
 	c.warnOfSeed(ctx, s)
 	if s.seed == nil {
-		c.file(ctx, "cloudInit.seed", s.volume, cluster.ContentISO)
+		c.common.File(ctx, "cloudInit.seed", s.volume, cluster.ContentISO)
 		return
 	}
 	c.storages.Storage(ctx, "cloudInit.storage", c.Target, cluster.StorageOf(s.volume), cluster.ContentISO, 0)
@@ -235,47 +204,6 @@ func (c *checker) seed(ctx context.Context, s insertSeed) {
 	if !c.spec.Unknown.Touches("cloudInit") && (c.spec.Clone == nil || c.cloning != nil || !c.record.Creating) && !c.OriginMissing() {
 		c.problems.Check("cloudInit.password", s.seed.CheckPassword())
 	}
-}
-
-func (c *checker) bridge(ctx context.Context, path, name string) {
-	bridges, err := c.cluster.Bridges(ctx, c.Target)
-	switch {
-	case api.IsForbidden(err) || slices.Contains(bridges, name):
-	case err != nil:
-		c.err = err
-	default:
-		c.problems.Addf(path, "node %s has no bridge %q (or we lack SDN.Use on it). %s", c.Target, name, input.Choices(name, bridges))
-	}
-}
-
-// file looks for a file on the target, and returns it if it is there.
-func (c *checker) file(ctx context.Context, path, volid, content string) (cluster.Volume, bool) {
-	if !c.storages.Storage(ctx, path, c.Target, cluster.StorageOf(volid), content, 0) {
-		return cluster.Volume{}, false
-	}
-	var names []string
-	for _, since := range []time.Time{{}, time.Now()} {
-		files, err := c.driver.listings.Since(ctx, c.Target+"/"+cluster.StorageOf(volid)+"/"+content, since, func(ctx context.Context) ([]cluster.Volume, error) {
-			return c.cluster.Files(ctx, c.Target, cluster.StorageOf(volid), content)
-		})
-		if err != nil {
-			c.err = err
-			return cluster.Volume{}, false
-		}
-		names = nil
-		for _, file := range files {
-			names = append(names, file.ID)
-			if cluster.SameVolume(file.ID, volid) {
-				return file, true
-			}
-		}
-	}
-	if c.cluster.Program.Previewed.Files.Has(volid) {
-		return cluster.Volume{}, false
-	}
-	c.missing.Addf(path, "%s is not on node %s. %s. If an Image or a CloudInit is to put it there, run `pulumi up --refresh`",
-		volid, c.Target, input.Choices(volid, names))
-	return cluster.Volume{}, false
 }
 
 func (c *checker) image(ctx context.Context, s addDisk) {
@@ -288,7 +216,7 @@ func (c *checker) image(ctx context.Context, s addDisk) {
 	case strings.Contains(s.image, ":import/"):
 		content = cluster.ContentImport
 	}
-	file, found := c.file(ctx, path, s.image, content)
+	file, found := c.common.File(ctx, path, s.image, content)
 	var info struct{ Size api.Number }
 	route := api.Pathf("/nodes/%s/storage/%s/content/%s", c.Target, cluster.StorageOf(s.image), s.image)
 	if found && s.size > 0 && c.cluster.API.Get(ctx, route, nil, &info) == nil {
@@ -340,24 +268,11 @@ func (c *checker) mapping(ctx context.Context, key string, arrives bool) {
 	case api.StatusOf(err) == http.StatusNotImplemented:
 		c.problems.Addf(path, "this release of Proxmox VE has no %s mappings. Upgrade it to 8.4 or later", kind)
 	case err != nil:
-		c.err = err
+		c.common.Err = err
 	case !listed && changed:
 		c.problems.Addf(path, "the cluster has no %s mapping %q (or we lack Mapping.Use on it). %s", kind, name, input.Choices(name, input.SortedKeys(all)))
 	case listed && !slices.Contains(nodes, c.Target) && (c.p.runs || c.Target != c.Guest.Node):
 		c.problems.Addf(path, "node %s has no %s mapping %q, which is on %s. Use such a node, or add this one under Datacenter > Resource Mappings",
 			c.Target, kind, name, cmp.Or(strings.Join(nodes, ", "), "none"))
-	}
-}
-
-// creditReplaced counts the space of the VM that is being replaced as free. If it does not go first, the create checks again.
-func (c *checker) creditReplaced() {
-	if c.Replaced == nil {
-		return
-	}
-	for slot, volume := range c.Replaced.Volumes() {
-		storage := cluster.StorageOf(volume)
-		if c.Replaced.Owns(volume) && (c.Replaced.Node == c.Target || c.Inventory.SharesFiles(storage)) {
-			c.storages.Needed[c.Target+"/"+storage] -= c.Replaced.Live.Size(slot)
-		}
 	}
 }

@@ -58,7 +58,8 @@ func withLateArrival(t *testing.T, route, name string, test func(*testing.T, *Dr
 		host := httpclient.Host{Transport: late, Getenv: func(string) string { return "" }}
 		c, err := cluster.NewCluster(api.Connection{Endpoint: "cluster.test", APIToken: sim.Token()}, cluster.VMIDRange{}, host)
 		require.NoError(t, err)
-		test(t, NewDriver(c, guest.NewManager(c, c.VMs), nil)) // No test here has a seed, so none needs a store.
+		vms, _ := guest.NewManagers(c)
+		test(t, NewDriver(c, vms, nil)) // No test here has a seed, so none needs a store.
 		assert.True(t, late.hidden.Load(), "nothing was left out")
 	})
 }

@@ -83,7 +83,7 @@ func (p *rebuildPlanner) planLeftovers() {
 		p.Add(dropStagingVM{})
 	}
 	p.planSpareVolumes()
-	drivePlanner{p.planner}.planUselessVolumes()
+	drivePlanner{p.planner}.losses().FreeUseless()
 	p.Add(commonStep(guest.ClearMark{Kind: cluster.MarkRebuild}))
 	p.stage = notRebuilding
 }
@@ -100,9 +100,9 @@ func (p *rebuildPlanner) planSpareVolumes() {
 		case snapshot != "":
 			p.Add(leaveSpare{volume, fmt.Sprintf("snapshot %q uses it", snapshot)})
 		case p.stage == rebuilt:
-			p.Add(freeSpare{freeVolume{Loss: replacedData(slot, volume, origin), volume: volume}})
+			p.Add(freeSpare{freeVolume{Loss: replacedData(slot, volume, origin), Volume: volume}})
 		default:
-			p.Add(freeSpare{freeVolume{Loss: abandonedCopy(slot, volume), volume: volume}})
+			p.Add(freeSpare{freeVolume{Loss: abandonedCopy(slot, volume), Volume: volume}})
 		}
 	}
 }
@@ -164,10 +164,10 @@ func (p *rebuildPlanner) planOldData() {
 		if disk, noted := p.note.Disks[slot]; noted && p.stage == swapped {
 			volume = disk.Old
 		} else {
-			p.planSafetyBackup(slot)
+			p.losses().BackUpFirst(slot)
 		}
 		p.noteChanged(slot)
-		p.onceReady = append(p.onceReady, freeVolume{Loss: replacedData(slot, volume, p.outdated[slot]), volume: volume})
+		p.onceReady = append(p.onceReady, freeVolume{Loss: replacedData(slot, volume, p.outdated[slot]), Volume: volume})
 	}
 	if p.spec.Policy.Waits() && !p.Guest.IsRunning() && p.WantedPower() == lifecycle.Running {
 		p.onceReady = append(p.onceReady, lifecycle.Action[*job]{Disrupts: true, What: "if the new system is not ready, restart with the old disks"})
@@ -230,10 +230,10 @@ func (p *rebuildPlanner) planSwapped() {
 		disk := p.note.Disks[slot]
 		p.noteChanged(slot)
 		if !goesOn {
-			p.planSafetyBackup(slot)
-			p.onceReady = append(p.onceReady, freeVolume{Loss: abandonedCopy(slot, disk.New), volume: disk.New})
+			p.losses().BackUpFirst(slot)
+			p.onceReady = append(p.onceReady, freeVolume{Loss: abandonedCopy(slot, disk.New), Volume: disk.New})
 		} else if _, planned := p.outdated[slot]; !planned {
-			p.onceReady = append(p.onceReady, freeVolume{Loss: replacedData(slot, disk.Old, disk.Origin), volume: disk.Old})
+			p.onceReady = append(p.onceReady, freeVolume{Loss: replacedData(slot, disk.Old, disk.Origin), Volume: disk.Old})
 		}
 	}
 	if !goesOn {
@@ -262,8 +262,8 @@ func (s swapDisks) String() string {
 	return "swap " + strings.Join(s.slots, ", ") + " for the new"
 }
 
-// destruction lets preflight refuse a rebuild whose old disks another guest uses.
-func (s swapDisks) destruction(state *guest.State) cluster.Destruction {
+// Destruction lets preflight refuse a rebuild whose old disks another guest uses.
+func (s swapDisks) Destruction(state *guest.State) cluster.Destruction {
 	d := state.Destruction(lifecycle.Loss{What: s.String(), AskedBy: pathRebuild})
 	for _, slot := range s.slots {
 		d.Volumes = append(d.Volumes, state.Guest.Live.Volume(slot))
@@ -279,7 +279,7 @@ func (s swapDisks) Apply(ctx context.Context, j *job) error {
 			volume = s.note.Disks[slot].Old
 		}
 		// The server reads the size from the storage.
-		values[slot] = withVolumeOf(cluster.Config{slot: volume}, slot, j.Guest.Effective()[slot])
+		values[slot] = guest.WithVolumeOf(cluster.Config{slot: volume}, slot, j.Guest.Effective()[slot])
 	}
 	return j.cluster.VMs.Write(ctx, j.Guest, values, nil)
 }
@@ -290,7 +290,7 @@ type freeSpare struct{ freeVolume }
 func (s freeSpare) Apply(ctx context.Context, j *job) error {
 	err := s.freeVolume.Apply(ctx, j)
 	if err == nil {
-		j.rebuild.settled = append(j.rebuild.settled, s.volume)
+		j.rebuild.settled = append(j.rebuild.settled, s.Volume)
 	}
 	return err
 }

@@ -3,7 +3,6 @@ package qemu
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,11 +15,6 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
-)
-
-const (
-	pathBackup         = "restore.backup"
-	pathRestoreStorage = "restore.storage"
 )
 
 // restoreVM makes a VM from a backup. Whatever the call cannot do, the plans that follow it do.
@@ -131,15 +125,8 @@ func (s restoreVM) predict(vmid int, spec *Spec, inv *cluster.Inventory) cluster
 // prepareRestore is prepareClone for a backup.
 func (j *job) prepareRestore(ctx context.Context) error {
 	j.record.Baseline = cluster.Config{}
-	if j.spec.Unknown.Touches("restore") {
-		j.common.NoteOriginMissing(nil)
-		return nil
-	}
-	archive, err := j.readArchive(ctx, j.Target)
-	if missing, isMissing := errors.AsType[noBackupError](err); isMissing {
-		j.common.NoteOriginMissing(input.Problems{{Path: pathBackup, Reason: missing.Error()}})
-		return nil
-	} else if err != nil {
+	archive, err := j.common.ArchiveOrMissing(ctx)
+	if archive == nil {
 		return err
 	}
 	inv, err := j.cluster.Inventory(ctx)
@@ -167,83 +154,9 @@ func (s *planInput) commonStorage(archive *cluster.Archive, inv *cluster.Invento
 	return storages[0]
 }
 
-// noBackupError is a backup that no node lists.
-type noBackupError struct{ error }
-
-// readArchive reads the declared backup on a node that has it, and prefers the given one.
-func (j *job) readArchive(ctx context.Context, preferred string) (*cluster.Archive, error) {
-	copies, err := j.findBackup(ctx)
-	if err != nil {
-		return nil, err
-	}
-	backup := copies[max(0, slices.IndexFunc(copies, func(b cluster.Backup) bool { return b.Node == preferred }))]
-	if backup.Container {
-		return nil, input.Problems{{Path: pathBackup, Reason: backup.ID + " is the backup of a container. Name that of a VM"}}
-	}
-	archive, err := j.driver.archives.Once(ctx, backup.String(), func(ctx context.Context) (*cluster.Archive, error) {
-		return j.cluster.ReadArchive(ctx, backup)
-	})
-	if err != nil {
-		return nil, fmt.Errorf("%s: reading %s: %w", pathBackup, backup, err)
-	}
-	return &cluster.Archive{Backup: backup, Guest: archive.Guest, Disks: archive.Disks}, nil
-}
-
-// findBackup returns the declared backup once for each node that can read it.
-func (j *job) findBackup(ctx context.Context) ([]cluster.Backup, error) {
-	if len(j.backupCopies) > 0 {
-		return j.backupCopies, nil
-	}
-	inv, err := j.cluster.Inventory(ctx)
-	if err != nil {
-		return nil, err
-	}
-	id := j.spec.Restore.Backup
-	storage := cluster.StorageOf(id)
-	nodes := slices.DeleteFunc(inv.OnlineNodes(), func(node string) bool { return !slices.Contains(inv.StoragesFor(node, cluster.ContentBackup), storage) })
-	if len(nodes) == 0 {
-		_, err := inv.StorageFor(cmp.Or(inv.OnlineNodes()...), storage, cluster.ContentBackup)
-		return nil, noBackupError{err}
-	}
-	var (
-		listed  []cluster.Backup
-		unasked error
-	)
-	for i, node := range nodes {
-		if i == 0 || unasked != nil || !inv.SharesFiles(storage) {
-			listed, err = j.cluster.Backups(ctx, node, storage, 0)
-			unasked = cmp.Or(err, unasked)
-		}
-		if at := slices.IndexFunc(listed, func(b cluster.Backup) bool { return b.ID == id }); at >= 0 {
-			j.backupCopies = append(j.backupCopies, listed[at])
-			j.backupCopies[len(j.backupCopies)-1].Node = node
-		}
-	}
-	if len(j.backupCopies) > 0 {
-		return j.backupCopies, nil
-	}
-	return nil, cmp.Or[error](unasked, noBackupError{fmt.Errorf("no node that is online lists %s. getBackups finds the backups of a VMID; "+
-		"to see one, we need Datastore.AllocateSpace on its storage and VM.Backup on that VMID", id)})
-}
-
-// nodesWithBackup narrows the nodes to those that can read the backup, which saves a migration.
-func (j *job) nodesWithBackup(ctx context.Context, nodes []cluster.Node) []cluster.Node {
-	if j.spec.Restore == nil || j.record.VMID != 0 || j.spec.Unknown.Touches("restore") {
-		return nodes
-	}
-	copies, _ := j.findBackup(ctx) // The checks that follow report one that cannot be found.
-	having := slices.DeleteFunc(slices.Clone(nodes), func(n cluster.Node) bool {
-		return !slices.ContainsFunc(copies, func(b cluster.Backup) bool { return b.Node == n.Name })
-	})
-	if len(having) == 0 {
-		return nodes
-	}
-	return having
-}
-
 // baselineOfRestored returns the baseline that a killed run had for its restored VM.
 func (j *job) baselineOfRestored(ctx context.Context, vm *cluster.Guest) cluster.Config {
-	archive, err := j.readArchive(ctx, vm.Node)
+	archive, err := j.common.ReadArchive(ctx, vm.Node)
 	if err != nil {
 		return restoredBaseline(vm) // What it has is then all that we know it inherited.
 	}

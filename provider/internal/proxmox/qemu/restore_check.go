@@ -2,22 +2,15 @@ package qemu
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
-
-const pathKeepIdentity = "restore.keepIdentity"
 
 // restore checks what the server would find only in its task, or not at all.
 func (c *checker) restore(ctx context.Context, s *restoreVM) {
@@ -26,14 +19,14 @@ func (c *checker) restore(ctx context.Context, s *restoreVM) {
 	}
 	archived := s.archive.Guest
 	if archived.IsHolder() && len(s.archive.Disks) == 0 {
-		c.problems.Addf(pathBackup, "%s is the backup of a Disk's holder, which has none of its data. That is in the backups of the VM that used the Disk", s.archive.ID)
+		c.problems.Addf(guest.PathBackup, "%s is the backup of a Disk's holder, which has none of its data. That is in the backups of the VM that used the Disk", s.archive.ID)
 	}
 	for _, key := range input.SortedKeys(archived.Live) {
 		if storage := s.storageOf(key); storage != "" {
 			c.restoredVolume(ctx, s, key, storage)
 		}
 		if bus := cluster.BusOf(key); (bus == "usb" || bus == "hostpci") && namesHostDevice(archived.Live, key) && !c.RootLogin {
-			c.problems.Addf(pathBackup, "the VM in it has a device of the host at %s, and only root@pam with a password may restore that. Log in as root@pam", key)
+			c.problems.Addf(guest.PathBackup, "the VM in it has a device of the host at %s, and only root@pam with a password may restore that. Log in as root@pam", key)
 		}
 	}
 	for _, slot := range c.spec.Disks() {
@@ -49,11 +42,11 @@ func (c *checker) restoredVolume(ctx context.Context, s *restoreVM, slot, name s
 	}
 	switch {
 	case err != nil && s.storage == "":
-		c.problems.Addf(pathRestoreStorage, "is needed, because %s cannot go back to where it was: %v", slot, err)
+		c.problems.Addf(guest.PathRestoreStorage, "is needed, because %s cannot go back to where it was: %v", slot, err)
 	case err != nil:
-		c.problems.Check(pathRestoreStorage, err)
+		c.problems.Check(guest.PathRestoreStorage, err)
 	default:
-		c.storages.Volume(ctx, pathRestoreStorage, node, name, s.archive.Guest.Live.Size(slot), 0)
+		c.storages.Volume(ctx, guest.PathRestoreStorage, node, name, s.archive.Guest.Live.Size(slot), 0)
 	}
 }
 
@@ -81,7 +74,7 @@ func (j *job) announceRestore(ctx context.Context) error {
 	if s == nil {
 		return nil
 	}
-	if err := j.checkIdentityIsFree(ctx); err != nil {
+	if err := j.common.CheckIdentityIsFree(ctx, s.archive.Guest); err != nil {
 		return err
 	}
 	archived := s.archive.Guest
@@ -130,74 +123,4 @@ func (j *job) warnOfSharedAddresses(ctx context.Context) {
 			}
 		}
 	}
-}
-
-// checkIdentityIsFree refuses to keep a UUID or a MAC address that another VM has. One that is being replaced does not count.
-func (j *job) checkIdentityIsFree(ctx context.Context) error {
-	archived := j.restoring.archive.Guest
-	if !j.restoring.keepIdentity {
-		return nil
-	}
-	var problems input.Problems
-	if first := j.firstToRestore(archived); first != j.spec.Owner {
-		problems.Addf(pathKeepIdentity, "%s restores the same VM with its identity. Drop keepIdentity from one", first)
-	}
-	others, err := j.readOtherVMs(ctx, archived.VMID)
-	if api.IsOutOfReach(err) || api.IsForbidden(err) {
-		problems.Addf(pathKeepIdentity, "cannot tell whether the original still exists as VM %d (%v). Drop keepIdentity, or first delete that VM's config", archived.VMID, err)
-	} else if err != nil {
-		return err
-	}
-	for _, other := range others {
-		if shared := sharedIdentity(archived, other); shared != "" && (j.Replaced == nil || j.Replaced.VMID != other.VMID) {
-			problems.Addf(pathKeepIdentity, "%s on %s still has %s. Drop keepIdentity, or delete that VM first. "+
-				"If this resource is to replace it, set the deleteBeforeReplace option", other, other.Node, shared)
-		}
-	}
-	return problems.Err()
-}
-
-// firstToRestore claims a VM's identity for this run, and returns the URN of the Vm that did so first.
-func (j *job) firstToRestore(archived *cluster.Guest) string {
-	return j.cluster.Program.IdentityClaims.SetIfNew(fmt.Sprint(archived.VMID, archived.UUID()), j.spec.Owner)
-}
-
-// readOtherVMs reads the VMs of every node that answers, and the one with the original's VMID wherever it is.
-func (j *job) readOtherVMs(ctx context.Context, original int) ([]*cluster.Guest, error) {
-	listed, err := j.cluster.VMs.List(ctx, time.Now())
-	if err != nil {
-		return nil, err
-	}
-	if !slices.ContainsFunc(listed, func(entry cluster.ListedGuest) bool { return entry.VMID == original }) && original != 0 {
-		listed = append(slices.Clone(listed), cluster.ListedGuest{VMID: original})
-	}
-	vms := make([]*cluster.Guest, len(listed))
-	group, groupCtx := errgroup.WithContext(ctx)
-	for i, entry := range listed {
-		group.Go(func() (err error) {
-			vms[i], err = j.cluster.VMs.ReadListed(groupCtx, entry)
-			if entry.VMID != original && (api.IsOutOfReach(err) || errors.Is(err, cluster.ErrGone)) {
-				return nil
-			}
-			return err
-		})
-	}
-	err = group.Wait()
-	return slices.DeleteFunc(vms, func(vm *cluster.Guest) bool { return vm == nil }), err
-}
-
-// sharedIdentity names a UUID or a MAC address that two VMs both have, or returns "".
-func sharedIdentity(a, b *cluster.Guest) string {
-	if a.UUID() != "" && a.UUID() == b.UUID() {
-		return "the UUID " + a.UUID()
-	}
-	ours := a.MACs()
-	for _, nic := range input.SortedKeys(ours) {
-		for _, theirs := range b.MACs() {
-			if theirs != "" && strings.EqualFold(ours[nic], theirs) {
-				return "the MAC address " + theirs
-			}
-		}
-	}
-	return ""
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
@@ -48,9 +49,7 @@ func (j *job) readLostMedia(ctx context.Context) error {
 		var listed []cluster.Volume
 		if storage := cluster.StorageOf(volume); slices.Contains(j.Inventory.StoragesFor(j.Target, cluster.ContentISO), storage) {
 			var err error
-			listed, err = j.driver.listings.Once(ctx, j.Target+"/"+storage+"/"+cluster.ContentISO, func(ctx context.Context) ([]cluster.Volume, error) {
-				return j.cluster.Files(ctx, j.Target, storage, cluster.ContentISO)
-			})
+			listed, err = j.common.FilesSince(ctx, storage, cluster.ContentISO, time.Time{})
 			if err != nil {
 				return err
 			}

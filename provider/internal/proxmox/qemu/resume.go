@@ -31,31 +31,9 @@ func (s *Spec) FilesOf(vm *cluster.Guest) string {
 	return ""
 }
 
-// SharedWith returns a declared MAC or static address that a running VM has on the same network, and its input.
-// inherited is what the new VM gets from its template. If that is nil, an undeclared bridge or VLAN may be any.
+// SharedWith implements [guest.Comparer].
 func (s *Spec) SharedWith(vm *cluster.Guest, inherited cluster.Config) (path, value string) {
-	if !vm.IsRunning() || s.Policy.Power == lifecycle.Stopped || s.WantsTemplate() {
-		return "", ""
-	}
-	for _, setting := range s.Settings {
-		bus, number := input.SplitSlot(setting.Key)
-		nic := fmt.Sprint("net", number)
-		address, _, isStatic := strings.Cut(setting.Value, "/")
-		for _, theirs := range vm.Live.Keys(cluster.IsNIC) {
-			o := vm.Live.Options(theirs)
-			same := func(option string) bool {
-				ours := cmp.Or(s.Value(nic, option), inherited.Options(nic)[option])
-				return ours == o[option] || (ours == "" && inherited == nil)
-			}
-			sameNetwork := same("bridge") && same("tag")
-			sameMAC := setting.Option == "macaddr" && strings.EqualFold(setting.Value, o["macaddr"])
-			sameAddress := bus == "ipconfig" && isStatic && slices.Contains(staticAddresses(vm.Live)[theirs], address)
-			if sameNetwork && (sameMAC || sameAddress) {
-				return setting.Path, address
-			}
-		}
-	}
-	return "", ""
+	return s.SharedAddress(vm, inherited, staticAddresses(vm.Live))
 }
 
 // resume continues with a VM that a killed run left unfinished. It first names this run in the marker,
@@ -93,11 +71,6 @@ func (j *job) baselineOfUnfinished(ctx context.Context, vm *cluster.Guest) clust
 
 // previewResume is the preview of [job.resume].
 func (j *job) previewResume(ctx context.Context, vm *cluster.Guest) error {
-	if j.spec.IsRehearsal() || j.spec.Holder {
-		return nil
-	}
-	j.record.VMID, j.record.Node = vm.VMID, vm.Node
-	j.record.Marker, j.record.Run = vm.Marker, vm.Marks[cluster.MarkRun]
 	j.record.Baseline = j.baselineOfUnfinished(ctx, vm)
 	return j.previewUnfinished(ctx)
 }
@@ -261,5 +234,5 @@ func (j *job) hasWorkLeft(ctx context.Context, before Record) (bool, error) {
 	})
 	left := slices.Concat(j.record.ToFree, input.SortedKeys(j.record.Left))
 	toFree := slices.ContainsFunc(left, func(volume string) bool { return !cluster.IsCloudInitVolume(volume) })
-	return seedMoved || toFree || j.hasAbsentDataToFree() || j.bootWithoutSeed() != "", nil
+	return seedMoved || toFree || j.HasAbsentDataToFree() || j.bootWithoutSeed() != "", nil
 }

@@ -4,8 +4,6 @@ import (
 	"slices"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
 
@@ -77,45 +75,17 @@ func (c CloudInit) isCustom() bool {
 
 // Outcome is a VM as an operation left it.
 type Outcome struct {
-	// VM is nil if it could not be read, which happens only with an error.
-	VM     *cluster.Guest
+	guest.Outcome
 	Record Record
-	HA     *guest.HA
-	Pool   string
-	// Firewall is nil unless it has been declared or imported.
-	Firewall *guest.Firewall
-	// Slots is that of [guest.State.Slots].
-	Slots []string
 	// Disks holds the ids of the Disks that are really in their slots.
 	Disks map[string]string
-	// Static holds the addresses in the cloud-init settings, and Reported those that the guest gave, if it answered.
-	Static, Reported lifecycle.Addresses
-	// Started is set if the operation booted the guest.
-	Started bool
-	// Allocated is set if the operation made the VM, as opposed to finishing an earlier run's.
-	Allocated bool
 	// PasswordWritten is set if the declared password was written.
 	PasswordWritten bool
 }
 
 // CloudInitDrive returns the slot and volume of the VM's cloud-init drive or seed, if it has one.
 func (o Outcome) CloudInitDrive(spec *Spec) (slot, volume string) {
-	c := o.VM.Effective()
+	c := o.Guest.Effective()
 	slot = cloudInitSlot(c, spec, &o.Record)
 	return slot, c.Volume(slot)
-}
-
-// Forecast is what preview knows of an update.
-type Forecast struct {
-	// Node is where the VM will be, or "" if that is open.
-	Node string
-	// Power is what the VM's status will be.
-	Power lifecycle.Power
-	// Changed lists the slots whose volume or MAC address will come, go or change.
-	Changed []string
-	// Slots is what the outcome's will be, but for a new cloud-init drive. CloudInitSlot is that of the present one.
-	Slots         []string
-	CloudInitSlot string
-	// Starts is set if the guest will boot, and PendingChanges if what is pending may change.
-	Starts, PendingChanges bool
 }

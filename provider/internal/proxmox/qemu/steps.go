@@ -19,16 +19,8 @@ type configure struct{ values cluster.Config }
 func (s configure) String() string { return s.values.DescribeChange() }
 
 func (s configure) Apply(ctx context.Context, j *job) error {
-	before := j.Guest.Effective()
-	for _, setting := range j.spec.Settings {
-		if _, ok := s.values[setting.Key]; ok && !setting.Matches(before) {
-			j.Written[setting.Path] = true
-		}
-	}
+	j.NoteWriting(s.values)
 	for key := range s.values {
-		if device, ok := j.spec.Devices[key]; ok && !before.Has(key) {
-			j.Written[device.Path] = true
-		}
 		j.staleImage = j.staleImage || isCloudInitKey(key) || key == "name"
 	}
 	if err := s.write(ctx, j); err != nil {
@@ -75,13 +67,13 @@ func (s makeTemplate) Disruptive() bool { return !s.isNew }
 func (s makeTemplate) Apply(ctx context.Context, j *job) error {
 	defer j.driver.manager.NoteTemplateChange()
 	j.record.Volumes = map[string]string{} // They are about to be renamed, not to leave.
-	return j.cluster.Gate.Send(ctx, s.destruction(j.State), func(ctx context.Context) error {
+	return j.cluster.Gate.Send(ctx, s.Destruction(j.State), func(ctx context.Context) error {
 		return j.cluster.API.Run(ctx, http.MethodPost, j.Guest.Path("/template"), nil, api.Watch{})
 	})
 }
 
-// destruction covers the renaming of the volumes, which whoever else uses one would lose.
-func (s makeTemplate) destruction(state *guest.State) cluster.Destruction {
+// Destruction covers the renaming of the volumes, which whoever else uses one would lose.
+func (s makeTemplate) Destruction(state *guest.State) cluster.Destruction {
 	return state.Destruction(lifecycle.Loss{What: s.String(), AskedBy: "isTemplate"}, state.Guest.OwnVolumes()...)
 }
 

@@ -3,7 +3,6 @@ package qemu
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -157,7 +156,7 @@ func (s moveDisk) loss() lifecycle.Loss {
 	return lifecycle.Loss{What: s.String(), AskedBy: s.askedBy, Superseded: true}
 }
 
-func (s moveDisk) destruction(state *guest.State) cluster.Destruction {
+func (s moveDisk) Destruction(state *guest.State) cluster.Destruction {
 	return state.Destruction(s.loss(), state.Guest.Live.Volume(s.slot))
 }
 
@@ -167,7 +166,7 @@ func (s moveDisk) Apply(ctx context.Context, j *job) error {
 	source := j.Guest.Live.Volume(s.slot)
 	// The source stays in the config as unused, where a killed run finds it and where freeing it reports
 	// failure; move_disk would swallow that. Protection forbids this way, and leaves only the other.
-	err := j.driver.copyDisk(ctx, s.destruction(j.State), s, j.Guest.Live.IsOn("protection"))
+	err := j.driver.copyDisk(ctx, s.Destruction(j.State), s, j.Guest.Live.IsOn("protection"))
 	if api.MayHaveHappened(ctx, err) {
 		j.record.ToFree = collections.With(j.record.ToFree, source) // The next inspection drops it from the list if it is still in its slot.
 	}
@@ -206,7 +205,7 @@ type growDisk struct {
 
 func (s growDisk) String() string { return fmt.Sprintf("grow %s from %s to %s", s.slot, s.from, s.to) }
 
-func (s growDisk) destruction(state *guest.State) cluster.Destruction {
+func (s growDisk) Destruction(state *guest.State) cluster.Destruction {
 	loss := lifecycle.Loss{What: s.String(), AskedBy: state.Spec.PathOf(s.slot, cluster.OptionSize), Superseded: true}
 	return state.Destruction(loss, state.Guest.Live.Volume(s.slot))
 }
@@ -217,7 +216,7 @@ func (s growDisk) Apply(ctx context.Context, j *job) error {
 		return err
 	}
 	if actual < s.to {
-		return j.driver.resize(ctx, s.destruction(j.State), s.slot, s.to)
+		return j.driver.resize(ctx, s.Destruction(j.State), s.slot, s.to)
 	}
 	// The config has the size that was asked for, which the storage has rounded up. A resize to no more than that fails
 	// or does nothing, but a write of the drive makes the server read its size anew (create_disks in API2/Qemu.pm).
@@ -252,43 +251,4 @@ func liveOrOffline(live bool) string {
 		return "live"
 	}
 	return "offline"
-}
-
-// freeVolume frees a volume of the VM's that nothing uses any more, and confirms that it is gone.
-type freeVolume struct {
-	lifecycle.Loss
-	volume string
-	// loose is set if the volume may have been detached for some time.
-	loose bool
-}
-
-func (s freeVolume) destruction(state *guest.State) cluster.Destruction {
-	d := state.Destruction(s.Loss, s.volume)
-	d.Loose = s.loose
-	return d
-}
-
-func (s freeVolume) Apply(ctx context.Context, j *job) error {
-	d := s.destruction(j.State)
-	var err error
-	if key := j.Guest.Live.SlotOf(s.volume); key != "" {
-		// The next plan has this step again, to confirm that the volume is gone.
-		j.record.ToFree = collections.With(j.record.ToFree, s.volume)
-		err = j.cluster.Gate.FreeInConfig(ctx, d, cluster.Config{key: ""}, nil)
-		if err == nil {
-			return nil
-		}
-	} else {
-		err = j.cluster.Gate.FreeByName(ctx, d)
-	}
-	// What is only left over must not fail every later update.
-	if kept, isKept := errors.AsType[*cluster.KeptError](err); isKept && s.AskedBy != pathRemovedDisks {
-		lifecycle.Warnf(ctx, "%s stays, because %s", s.volume, kept.Reason())
-		err = nil
-	}
-	if err == nil || s.AskedBy == pathRemovedDisks {
-		j.record.ToFree = collections.Without(j.record.ToFree, s.volume)
-		delete(j.record.Left, s.volume)
-	}
-	return err
 }

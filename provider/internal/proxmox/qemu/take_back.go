@@ -3,7 +3,6 @@ package qemu
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -77,32 +76,19 @@ func (j *job) findReturnable(fallback cluster.Config) {
 // takeBack gives the VM its former values, starts it, and waits until it is ready. It always fails, with the cause.
 // undone lists the inputs whose changes the caller has taken back.
 func (j *job) takeBack(ctx context.Context, fallback cluster.Config, cause error, undone ...string) error {
-	j.common.StopRoll()
-	keys := strings.Join(append(undone, input.SortedKeys(j.undo(fallback))...), ", ")
-	if err := j.restore(ctx, fallback); err != nil {
-		return fmt.Errorf("%w. %s is stopped, and the next `pulumi up` tries again: %w", cause, j.Guest, err)
+	start := func() error {
+		return guest.Converge(ctx, j.common, j, func(context.Context) (plan lifecycle.Plan[*job], _ error) {
+			if !j.Guest.IsRunning() {
+				plan.Add(powerOn{afterRestart: true})
+			}
+			return plan, nil
+		})
 	}
-	err := guest.Converge(ctx, j.common, j, func(context.Context) (plan lifecycle.Plan[*job], _ error) {
-		if !j.Guest.IsRunning() {
-			plan.Add(powerOn{afterRestart: true})
-		}
-		return plan, nil
-	})
-	if errors.As(err, new(guest.StartError)) {
-		return fmt.Errorf("%w. We took back our changes to %s, but %s does not start without them either: %w. "+
-			"Mend that, and `pulumi up` starts it", cause, keys, j.Guest, err)
+	ready := func() error {
+		return lifecycle.WaitReady(ctx, agent{j.driver, j.Guest}, j.spec.Policy, staticAddresses(j.Guest.Live))
 	}
-	if err == nil {
-		err = lifecycle.WaitReady(ctx, agent{j.driver, j.Guest}, j.spec.Policy, staticAddresses(j.Guest.Live))
-	}
-	if err == nil {
-		err = j.common.SetRestartTag(ctx, "")
-		j.common.MarkStale()
-	}
-	if err != nil {
-		return fmt.Errorf("%w. We took back our changes to %s, and then: %w", cause, keys, err)
-	}
-	return fmt.Errorf("%w. %s runs again without our changes to %s. Mend the program, and run `pulumi up` again", cause, j.Guest, keys)
+	keys := append(undone, input.SortedKeys(j.undo(fallback))...)
+	return j.common.StartWithout(ctx, cause, keys, func() error { return j.restore(ctx, fallback) }, start, ready)
 }
 
 // restore writes the former values, as far as that is safe.
@@ -125,7 +111,7 @@ func (s *planInput) fallback() cluster.Config {
 	vm, fallback := s.Guest, cluster.Config{}
 	want := s.declared(vm.Effective())
 	// onlyOurs has our changes, and nobody else's.
-	onlyOurs := declaredConfig(vm.Live, s.specWithTags(), s.record, nil)
+	onlyOurs := s.declare(vm.Live, nil)
 	getsAnotherDisk := func(key string) bool { return vm.Live.IsDisk(key) && want.Volume(key) == unallocated }
 	for _, key := range cluster.ChangedKeys(vm.Live, want) {
 		waits := vm.IsPending(key) || needsRestart(key, vm.Live, want)
@@ -229,7 +215,7 @@ func (s *planInput) formerDrive(now cluster.Config, key, former string) string {
 		return "" // The volume of a new disk stays, as a kept one.
 	case !before.IsDisk(key):
 	case now.IsDisk(key) && s.isSameDisk(key, volume, now.Volume(key)):
-		return withVolumeOf(now, key, former)
+		return guest.WithVolumeOf(now, key, former)
 	case mayReturn && now.DriveOf(volume) == "" && (!now.Has(key) || (now.IsDisk(key) && mayDetach)):
 		return former
 	case mayReturn && now.IsDisk(key) && mayDetach:

@@ -48,17 +48,17 @@ func (driver *Driver) Update(ctx context.Context, spec *Spec, record Record) (Ou
 		err = j.place(ctx, false)
 	}
 	if err != nil {
-		return Outcome{Record: record}, guest.GoneRemedy(record.VMID, err)
+		return Outcome{Record: record}, driver.manager.GoneRemedy(record.VMID, err)
 	}
 	return j.finish(ctx, j.converge(ctx))
 }
 
 // PreviewUpdate checks an update and announces its plan. It writes nothing.
-func (driver *Driver) PreviewUpdate(ctx context.Context, spec *Spec, record Record) (*Forecast, error) {
-	return api.AgainIfMoved(func() (*Forecast, error) { return driver.forecastUpdate(ctx, spec, record) })
+func (driver *Driver) PreviewUpdate(ctx context.Context, spec *Spec, record Record) (*guest.Forecast, error) {
+	return api.AgainIfMoved(func() (*guest.Forecast, error) { return driver.forecastUpdate(ctx, spec, record) })
 }
 
-func (driver *Driver) forecastUpdate(ctx context.Context, spec *Spec, record Record) (*Forecast, error) {
+func (driver *Driver) forecastUpdate(ctx context.Context, spec *Spec, record Record) (*guest.Forecast, error) {
 	if record.Marker != "" {
 		lifecycle.Infof(ctx, "finish creating VM %d", record.VMID)
 		driver.cluster.Program.Previewed.VMIDs.Add(record.VMID)
@@ -66,14 +66,14 @@ func (driver *Driver) forecastUpdate(ctx context.Context, spec *Spec, record Rec
 	}
 	j := driver.newJob(spec, record)
 	if err := j.common.Inspect(ctx); err != nil {
-		return nil, guest.GoneRemedy(record.VMID, err)
+		return nil, driver.manager.GoneRemedy(record.VMID, err)
 	}
 	forecast, err := j.announce(ctx)
-	return forecast, guest.GoneRemedy(record.VMID, err)
+	return forecast, driver.manager.GoneRemedy(record.VMID, err)
 }
 
 // announce checks the plan for a VM that has been inspected, and tells the user of it.
-func (j *job) announce(ctx context.Context) (*Forecast, error) {
+func (j *job) announce(ctx context.Context) (*guest.Forecast, error) {
 	j.applyDiskPreviews()
 	if err := j.place(ctx, true); err != nil {
 		return nil, err
@@ -84,9 +84,7 @@ func (j *job) announce(ctx context.Context) (*Forecast, error) {
 	p := j.plan()
 	p.Announce(ctx)
 	p.announceRebuild(ctx)
-	for _, slot := range j.slotsAtRisk() {
-		lifecycle.Warnf(ctx, "the data of %s (%s) may be deleted, depending on a value that is not known until the update runs", slot, j.Guest.Live.Volume(slot))
-	}
+	j.WarnOfDataAtRisk(ctx)
 	if len(p.changedSlots) > 0 || j.spec.Unknown.Touches("disks") {
 		j.cluster.Program.Previewed.DiskChanges.Add(j.record.VMID)
 	}
@@ -136,7 +134,7 @@ func (j *job) checkOnTarget(ctx context.Context) (input.Problems, error) {
 
 // preferred narrows the nodes to the one that has a declared Disk on its local storage, which saves copying it.
 func (j *job) preferred(ctx context.Context, nodes []cluster.Node) []cluster.Node {
-	nodes = j.nodesWithBackup(ctx, nodes)
+	nodes = j.common.NodesWithBackup(ctx, nodes)
 	inv, err := j.cluster.Inventory(ctx)
 	for _, slot := range j.spec.Disks() {
 		if id := j.spec.Devices[slot].DiskID; id != "" && err == nil && len(nodes) > 1 {
@@ -183,13 +181,7 @@ func (j *job) converge(ctx context.Context) error {
 		return j.finishRebuild(ctx)
 	}
 	j.rememberAll()
-	if pending := j.record.Pending; len(pending) > 0 && j.Guest.IsRunning() {
-		lifecycle.Infof(ctx, "waiting for the VM's next restart: %s", strings.Join(pending, ", "))
-	}
-	if notReady == nil && j.HasRestartMarks() {
-		return j.common.SetRestartTag(ctx, "")
-	}
-	return notReady
+	return j.common.EndRestart(ctx, notReady)
 }
 
 // nextPlan plans for the VM as it has just been read.
@@ -206,17 +198,13 @@ func (j *job) nextPlan(ctx context.Context) (lifecycle.Plan[*job], error) {
 
 // finish ends a create or update, however it went. The outcome is true whatever the error.
 func (j *job) finish(ctx context.Context, err error) (outcome Outcome, _ error) {
-	ending := j.common.Ending()
-	ending.Recover = func(ctx context.Context, cause error) {
-		j.common.RecoverRestart(ctx, cause)
-		j.RememberApplied(false, keepsValueWhenDropped)
-	}
+	ending := j.common.Ending(keepsValueWhenDropped)
 	ending.Conclude = func(ctx context.Context, err error) error {
 		reported := j.awaitedAddresses
 		if j.Guest != nil && err == nil {
 			reported = j.reportedAddresses(ctx)
 		}
-		err = j.common.Conclude(ctx, err, j.finalDescription)
+		err = j.common.Conclude(ctx, err, func() string { return j.FinalDescription(j.declare) })
 		outcome = j.outcome(reported)
 		return err
 	}
@@ -224,36 +212,17 @@ func (j *job) finish(ctx context.Context, err error) (outcome Outcome, _ error) 
 	return outcome, err
 }
 
-// finalDescription is what the VM's notes are to be once the marker of its create is gone.
-func (s *planInput) finalDescription() string {
-	description := declaredConfig(s.Guest.Live, s.spec, s.record, nil)["description"]
-	if _, declared := s.spec.Setting("description", ""); !declared && description == "" {
-		return s.record.Baseline["description"] // It may have left no room for the marker.
-	}
-	return description
-}
-
 func (s *planInput) outcome(reported lifecycle.Addresses) Outcome {
-	outcome := Outcome{
-		VM: s.Guest, Record: *s.record, HA: s.HA.Declared(), Pool: s.Pool, Firewall: s.Firewall,
-		Reported: reported, Allocated: s.Allocated, PasswordWritten: s.Written[keyPassword],
-	}
+	outcome := Outcome{Outcome: s.Outcome(reported), Record: *s.record, PasswordWritten: s.Written[keyPassword]}
 	if s.Guest != nil {
 		outcome.Disks, outcome.Static = s.disksInPlace(), s.configuredAddresses()
-		outcome.Started = s.Started
-		outcome.Slots = s.Slots()
 	}
 	return outcome
 }
 
 // rememberAll brings the record up to date once the VM has all that was declared.
 func (s *planInput) rememberAll() {
-	s.RememberApplied(true, keepsValueWhenDropped)
-	s.ForgetDropped()
-	s.RememberAbsent()
-	s.CloseVolumeRecords()
-	s.EndSafetyRound()
-	s.record.Creating = false
+	s.EndUpdate(keepsValueWhenDropped)
 	s.record.RestartRules = s.restartRules().hash(len(s.record.Disks) > 0)
 
 	config := s.Guest.Effective()

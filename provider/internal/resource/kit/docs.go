@@ -19,12 +19,17 @@ import (
 
 // Describe documents the fields of the struct that v points to from their doc tags.
 func Describe(a infer.Annotator, v any) {
+	DescribeWith(a, v, func(_, doc string) string { return doc })
+}
+
+// DescribeWith is [Describe] for a struct that has fields which were documented for another.
+func DescribeWith(a infer.Annotator, v any, reword func(key, doc string) string) {
 	// a.Describe would walk the whole struct for each field, and infer annotates anew in every Check.
 	// So this writes to a field of infer's internal annotator. infer_contract_test.go fails if that changes.
 	descriptions := reflect.ValueOf(a).Elem().FieldByName("Descriptions").Interface().(map[string]string)
 	for _, f := range Fields(reflect.TypeOf(v).Elem()) {
 		if doc := f.Tag.Get("doc"); doc != "" {
-			descriptions[f.Key] = doc
+			descriptions[f.Key] = reword(f.Key, doc)
 		}
 	}
 }

@@ -145,7 +145,8 @@ func (w *world) guest(vmid int) sim.VM {
 }
 
 func (w *world) path(vmid int, below string) string {
-	return fmt.Sprintf("/nodes/%s/qemu/%d%s", w.guest(vmid).Node, vmid, below)
+	kind := map[bool]string{false: "qemu", true: "lxc"}[w.guest(vmid).Container]
+	return fmt.Sprintf("/nodes/%s/%s/%d%s", w.guest(vmid).Node, kind, vmid, below)
 }
 
 // byHand makes a call as an operator would. The parameters are names and values in turn.
@@ -155,7 +156,8 @@ func (w *world) byHand(method, path string, parameters ...string) {
 }
 
 func (w *world) setByHand(vmid int, parameters ...string) {
-	w.byHand(http.MethodPost, w.path(vmid, "/config"), parameters...)
+	method := map[bool]string{false: http.MethodPost, true: http.MethodPut}[w.guest(vmid).Container]
+	w.byHand(method, w.path(vmid, "/config"), parameters...)
 }
 
 func pairs(list ...string) map[string]string {

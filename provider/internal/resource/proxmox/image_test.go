@@ -130,22 +130,22 @@ func TestImageSourcesWithRealNamesJustWork(t *testing.T) {
 
 func TestImageMistakesAreRefusedInPreview(t *testing.T) {
 	for want, inputs := range map[string]providertest.Props{
-		`Did you mean "pve1"`:                    {"node": "pve11"},
-		`does not take content of type "import"`: {"storage": "local-lvm"},
-		`Did you mean "local"`:                   {"storage": "locl", "url": providertest.Unknown{Value: imageURL}},
-		"cannot be set beside node":              {"nodes": []any{"pve2"}},
-		"is empty":                               {"node": nil, "nodes": []any{}},
-		"is required, unless file is set":        {"url": nil},
-		"is needed to put the image":             {"url": nil, "fileName": "a.iso"},
-		"cannot be set beside url":               {"file": imageAsset(t, "a.raw", imageRaw)},
-		"starts with https://":                   {"url": "./debian.qcow2"},
-		"the URL does not say what it serves":    {"url": imageSite + "latest"},
-		"cannot be used as an image":             {"url": imageSite + "debian.tar.xz"},
-		"the URL names a qcow2 image":            {"fileName": "a.raw"},
-		"letters, digits, dots":                  {"fileName": "../a.qcow2"},
-		"has 64 hex digits":                      {"checksum": "sha256:abc"},
-		"its name says qcow2":                    {"url": nil, "file": imageAsset(t, "a.qcow2", imageRaw)},
-		"ends in .raw, but the image is qcow2":   {"url": nil, "file": imageAsset(t, "a.img", imageQcow2), "fileName": "a.raw"},
+		`Did you mean "pve1"`:                              {"node": "pve11"},
+		`does not take content of type "import"`:           {"storage": "local-lvm"},
+		`Did you mean "local"`:                             {"storage": "locl", "url": providertest.Unknown{Value: imageURL}},
+		"cannot be set beside node":                        {"nodes": []any{"pve2"}},
+		"is empty":                                         {"node": nil, "nodes": []any{}},
+		"is required, unless file, template or oci is set": {"url": nil},
+		"is needed to put the image":                       {"url": nil, "fileName": "a.iso"},
+		"cannot be set beside url":                         {"file": imageAsset(t, "a.raw", imageRaw)},
+		"starts with https://":                             {"url": "./debian.qcow2"},
+		"the URL does not say what it serves":              {"url": imageSite + "latest"},
+		"cannot be used as an image":                       {"url": imageSite + "debian.zip"},
+		"the URL names a qcow2 image":                      {"fileName": "a.raw"},
+		"letters, digits, dots":                            {"fileName": "../a.qcow2"},
+		"has 64 hex digits":                                {"checksum": "sha256:abc"},
+		"its name says qcow2":                              {"url": nil, "file": imageAsset(t, "a.qcow2", imageRaw)},
+		"ends in .raw, but the image is qcow2":             {"url": nil, "file": imageAsset(t, "a.img", imageQcow2), "fileName": "a.raw"},
 	} {
 		simulate(t, proxmoxsim.Options{}, func(w *world) {
 			assert.ErrorContains(t, w.Preview(imageProgram(inputs)).Err(), want)

@@ -13,7 +13,7 @@ type list = []any
 // inputCases spells out the server's keys and values, so that it shares nothing with the tags that it tests.
 func inputCases(t *testing.T) []inputCase {
 	return slices.Concat(identityCases(), machineCases(), lifecycleCases(), diskCases(), throttleCases(), nicCases(), firewallCases(),
-		hostDeviceCases(), emulatedDeviceCases(), cloudInitCases(), otherResourceCases(t), backupJobCases(), restoreCases())
+		hostDeviceCases(), emulatedDeviceCases(), cloudInitCases(), otherResourceCases(t), backupJobCases(), restoreCases(), containerCases())
 }
 
 func identityCases() []inputCase {
@@ -385,5 +385,7 @@ func otherResourceCases(t *testing.T) []inputCase {
 			inputWith("checksum", own, fmt.Sprintf("sha256:%064d", 1), ".*/one-.*", fmt.Sprintf("md5:%032d", 2), ".*/one-.*").leaves(".*/one-.*"),
 			inputWith("fileName", own, "red", `.*/red\.qcow2.*`, "blue.qcow2", `.*/blue\.qcow2.*`).leaves(".*")),
 		of("Image", list{"storage", "nas1"},
+			inputWith("template", own, "debian-12-standard", ".*/debian-12-standard_12.*", "alpine-3.22-default", ".*/alpine.*tar.xz .*").needed(),
+			inputWith("oci", own, "example.com/app:1", ".*/app_1-.*.tar .*", "example.com/app", ".*/app_latest-.*").needed(),
 			inputWith("file", own, imageAsset(t, "a.iso", []byte("crimson")), ".*crimson", imageAsset(t, "b.iso", []byte("azure")), ".*azure").needed()))
 }

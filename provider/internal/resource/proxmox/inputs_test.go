@@ -117,7 +117,10 @@ func (w *world) probe(probe string) string {
 		vm := w.vm(subject)
 		return map[string]string{"id": fmt.Sprint(vm.ID), "node": vm.Node, "status": vm.Status, "pool": vm.Pool, "ha": vm.HAState}[name]
 	case "ha":
-		return textsOf(w.ask(fmt.Sprint("/cluster/ha/resources/vm:", w.id(subject))))[name]
+		kind := map[bool]string{false: "vm:", true: "ct:"}[w.vm(subject).Container]
+		return textsOf(w.ask(fmt.Sprint("/cluster/ha/resources/", kind, w.id(subject))))[name]
+	case "login":
+		return fmt.Sprint(w.vm(subject).Login)
 	case "haRule", "rule":
 		path := map[string]string{"haRule": "/cluster/ha/rules", "rule": w.path(w.id(subject), "/firewall/rules")}[kind]
 		return strings.Join(column(w.ask(path), name), " ")
@@ -130,7 +133,9 @@ func (w *world) probe(probe string) string {
 	case "pool":
 		return fmt.Sprint(w.cluster.Inventory().Pools, " ", w.poolComment(w.Get(subject).ID))
 	case "backup":
-		taken := slices.DeleteFunc(w.cluster.Backups(), func(b sim.Backup) bool { return b.ID == stockedBackup || b.ID == otherStockedBackup })
+		taken := slices.DeleteFunc(w.cluster.Backups(), func(b sim.Backup) bool {
+			return slices.Contains([]string{stockedBackup, otherStockedBackup, stockedContainerBackup}, b.ID)
+		})
 		require.Len(w.t, taken, 1)
 		b := taken[0]
 		return fmt.Sprintf("%s boots=%d protected=%t %s", b.ID, w.guest(b.VMID).Boots, b.Protected, b.Notes)
@@ -187,6 +192,8 @@ func stocked(version string) sim.Options {
 	spec.Volumes = append(spec.Volumes,
 		sim.VolumeSpec{ID: "cephpool:vm-777-disk-0", Size: 2 * sim.GiB}, sim.VolumeSpec{ID: "cephpool:vm-777-disk-1", Size: 3 * sim.GiB})
 	spec.Volumes = append(spec.Volumes, sim.VolumeSpec{ID: stockedBackup}, sim.VolumeSpec{ID: otherStockedBackup})
+	spec.Volumes = append(spec.Volumes, sim.VolumeSpec{ID: otherTemplate}, sim.VolumeSpec{ID: stockedContainerBackup})
+	spec.VMs = append(spec.VMs, containerTemplate(baseContainer, "cephpool"))
 	for vmid := range 2 {
 		spec.VMs = append(spec.VMs, sim.VMSpec{ID: bystander + vmid, Running: true, Config: pairs("name", fmt.Sprint("other-", vmid), "scsi0", "cephpool:1")})
 	}
@@ -204,8 +211,11 @@ func (c inputCase) program(value any) program {
 	if c.token == vmToken {
 		inputs = props{"vmId": 100, "disks": blank["disks"], "nics": blank["nics"]}
 	}
+	if c.token == containerToken {
+		inputs = mergedInputs(small, props{"vmId": 100, "node": nil})
+	}
 	p := program{subject: {Type: c.token, Inputs: withInput(mergedInputs(inputs, c.beside), c.path, value)}}
-	if strings.HasSuffix(c.path, "diskId") || strings.HasSuffix(c.path, "onDiskCopy") {
+	if c.token == vmToken && (strings.HasSuffix(c.path, "diskId") || strings.HasSuffix(c.path, "onDiskCopy")) {
 		p[subject].Inputs["vmId"] = 300 // The holders come first, and take the lowest.
 		p["red"] = pt.Resource{Type: diskToken, Inputs: props{"storage": "cephpool", "size": "2G"}}
 		p["blue"] = pt.Resource{Type: diskToken, Inputs: props{"storage": "cephpool", "size": "3G"}}
@@ -216,7 +226,7 @@ func (c inputCase) program(value any) program {
 func mergedInputs(base, more props) props {
 	out := maps.Clone(base)
 	for key, value := range more {
-		if inner, ok := out[key].(props); ok {
+		if inner, ok := out[key].(props); ok && value != nil {
 			value = mergedInputs(inner, value.(props))
 		}
 		out[key] = value
@@ -226,7 +236,7 @@ func mergedInputs(base, more props) props {
 
 var (
 	neverRestarts  = regexp.MustCompile(`Never restarts|No change restarts|, live\.|grows live|replugs|touches nothing`)
-	alwaysRestarts = regexp.MustCompile(`(A|Any) change (restarts(\.|, unless hotplug)|moves it, and restarts)|Adding or removing it restarts`)
+	alwaysRestarts = regexp.MustCompile(`(A|Any) change (restarts(\.|, unless hotplug)|moves (it|the volume), and restarts)|Adding or removing it restarts`)
 	mayRestart     = regexp.MustCompile(`restart`)
 )
 
@@ -248,7 +258,7 @@ func (c inputCase) promised(t *testing.T, descriptions []string, step int) bool 
 func (c inputCase) run(t *testing.T, w *world, descriptions []string) {
 	if c.root {
 		assert.Contains(t, strings.Join(descriptions, " "), "root@pam")
-		w.refused(c.program(c.values[0]), "needs root@pam")
+		w.refused(c.program(c.values[0]), map[string]string{vmToken: "needs root@pam", containerToken: "only to root@pam"}[c.token])
 		w.becomeRoot()
 	}
 	if c.probe == "ha:group" {
@@ -273,7 +283,7 @@ func (c inputCase) run(t *testing.T, w *world, descriptions []string) {
 			w.up(p)
 		case c.refusal != "" && step[0] != nil:
 			w.refused(p, c.path+": ", c.refusal)
-		case c.token != vmToken:
+		case c.token != vmToken && c.token != containerToken:
 			w.up(p)
 		default:
 			c.update(t, w, p, c.promised(t, descriptions, i), fmt.Sprint("at the value ", step[0]))
@@ -346,7 +356,7 @@ func TestTheTableCoversEveryInputInTheSchema(t *testing.T) {
 	assert.Greater(t, len(describedInputs()), 200)
 }
 
-var elementKey = regexp.MustCompile(`^(disks|cdroms|nics|numaNodes|pciDevices|usbDevices|serialPorts|virtiofs|extraConfig|firewall\.rules)\.\w+`)
+var elementKey = regexp.MustCompile(`^(disks|cdroms|nics|numaNodes|pciDevices|usbDevices|serialPorts|virtiofs|devices|environment|extraConfig|firewall\.rules)\.\w+`)
 
 // declaration is the case's path without its slot.
 func (c inputCase) declaration() string { return elementKey.ReplaceAllString(c.path, "$1") }

@@ -51,7 +51,7 @@ func TestOneBackupAfterAnotherIsWaitedFor(t *testing.T) {
 				w.backUpAgainAndAgain(w.id("vm"), 8)
 				up := w.Up(p)
 				require.NoError(t, up.Err())
-				assert.Greater(t, strings.Count(strings.Join(up.Statuses, "\n"), "wait for the VM's backup lock"), 3)
+				assert.Greater(t, strings.Count(strings.Join(up.Statuses, "\n"), "wait for the guest's backup lock"), 3)
 			})
 		})
 	}

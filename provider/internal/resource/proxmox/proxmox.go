@@ -4,6 +4,7 @@ package proxmox
 
 import (
 	"github.com/pulumi/pulumi-go-provider/infer"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/container"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/backup"
@@ -20,6 +21,7 @@ import (
 func Resources() []kit.Resource {
 	return []kit.Resource{
 		kit.Register(vm.Resource{}),
+		kit.Register(container.Resource{}),
 		kit.Register(disk.Resource{}),
 		kit.Register(file.Image{}),
 		kit.Register(file.CloudInit{}),
@@ -35,7 +37,7 @@ func Functions() []infer.InferredFunction {
 	return []infer.InferredFunction{
 		infer.Function(&lookup.GetVM{}), infer.Function(&lookup.GetVMs{}), infer.Function(&lookup.GetNodes{}),
 		infer.Function(&lookup.GetStorages{}), infer.Function(&lookup.GetVersion{}), infer.Function(&lookup.GetOrphanedVolumes{}),
-		infer.Function(&lookup.GetBackups{}),
+		infer.Function(&lookup.GetBackups{}), infer.Function(&lookup.GetContainer{}), infer.Function(&lookup.GetContainers{}),
 	}
 }
 

@@ -332,7 +332,7 @@ func TestARestoreWarnsOfAJobThatKnowsItsOriginalByAnotherVMID(t *testing.T) {
 		w.loseByHand(bystander)
 		warnings := w.Preview(one(from(backup))).Warnings["vm"]
 		require.Len(t, warnings, 2)
-		assert.Contains(t, warnings[0], "backup job alone knows the backup's VM as 200")
+		assert.Contains(t, warnings[0], "backup job alone knows the backup's guest as 200")
 		assert.Empty(t, w.up(one(from(backup), props{"vmId": bystander})).Warnings)
 		w.requireTheirJobsWith(bystander)
 	})

@@ -4,7 +4,7 @@
 // and from them come its check, diff, write, reset, refresh and import:
 //
 //	pve      its location: "cores", "cpu.cputype", ".discard" (in the device's own key) or
-//	         "ipconfig#.ip" (# is the device's number). "*" takes the map key as the location.
+//	         "ipconfig#.ip" (# is the device's number). "*" takes the map key as the location, and "env.*" as its option.
 //	         "-" is read from the server by code of its own. Without the tag, only state has it.
 //	codec    its spelling on the server, if that is not plain (see codecs.go)
 //	default  what an unset location means, in the server's spelling
@@ -69,6 +69,9 @@ func (a Attribute) IsLocal() bool { return a.tag() == "" && !a.IsObject() }
 // IsRawKey reports whether the attribute is an entry of a map whose keys are those of the config.
 func (a Attribute) IsRawKey() bool { return a.tag() == "*" }
 
+// IsMapEntry reports whether the attribute is a raw key, or an entry of a map whose keys are the options of one key.
+func (a Attribute) IsMapEntry() bool { return strings.HasSuffix(a.tag(), "*") }
+
 func (a Attribute) tag() string { return a.Field.Tag.Get("pve") }
 
 func (a Attribute) location() cluster.Location {
@@ -76,6 +79,8 @@ func (a Attribute) location() cluster.Location {
 	switch tag := a.tag(); {
 	case tag == "*":
 		return cluster.Location{Key: a.Slot}
+	case a.IsMapEntry():
+		return cluster.Location{Key: strings.TrimSuffix(tag, ".*"), Option: a.Slot}
 	case strings.HasPrefix(tag, "."):
 		return cluster.ParseLocation(a.Device + tag)
 	default:
@@ -172,7 +177,8 @@ func Slots(tag string) (slots []string) {
 		first, last, _ := strings.Cut(span, "0-")
 		n, err := strconv.Atoi(last)
 		if err != nil {
-			return []string{span}
+			slots = append(slots, span)
+			continue
 		}
 		for i := range n + 1 {
 			slots = append(slots, first+strconv.Itoa(i))

@@ -18,7 +18,6 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 )
 
 // A codec translates between an input, as a list of texts, and the server's spelling. A scalar
@@ -105,6 +104,10 @@ var codecs = map[string]codec{
 	"mac":          scalar(EncodeMAC, nil),
 	"ipv4":         scalar(encodePrefix(false, "10.0.0.5/24", "dhcp"), nil),
 	"ipv6":         scalar(encodePrefix(true, "2001:db8::5/64", "auto", "dhcp"), nil),
+	"lxcipv4":      scalar(encodePrefix(false, "10.0.0.5/24", "dhcp", "manual"), nil),
+	"lxcipv6":      scalar(encodePrefix(true, "2001:db8::5/64", "auto", "dhcp", "manual"), nil),
+	"variable":     codec{encode: encodeVariable, decode: decodeVariable, free: true}.comparedBy(func(a, b string) bool { return a == b }), // Empty is not unset.
+	"mountsize":    scalar(encodeMountSize, decodeMountSize).comparedBy(sameMountSize),
 	"gateway4":     scalar(encodeGateway(4), nil),
 	"gateway6":     scalar(encodeGateway(6), nil),
 	"ranges":       scalar(encodeRanges, nil),
@@ -260,8 +263,33 @@ func encodeDiskSize(text string) (string, error) {
 func decodeDiskSize(text string) string { return SizeInput(cluster.ParseDriveSize(text)) }
 
 func sameDiskSize(declared, observed string) bool {
-	return observed != "" && qemu.SameSize(cluster.ParseDriveSize(declared), cluster.ParseDriveSize(observed))
+	return observed != "" && cluster.SameSize(cluster.ParseDriveSize(declared), cluster.ParseDriveSize(observed))
 }
+
+// The size of a container's volume is 0 if it has no limit.
+func encodeMountSize(text string) (string, error) {
+	size, err := input.ParseSize(text)
+	return size.String(), err
+}
+
+func decodeMountSize(text string) string { return cmp.Or(decodeDiskSize(text), "0") }
+
+func sameMountSize(declared, observed string) bool {
+	return sameDiskSize(declared, observed) && (cluster.ParseDriveSize(declared) == 0) == (cluster.ParseDriveSize(observed) == 0)
+}
+
+// encodeVariable spells the value of an environment variable as [cluster.Environment] has it.
+func encodeVariable(values []string) (string, error) {
+	if strings.ContainsFunc(values[0], func(r rune) bool { return unicode.IsControl(r) && r != '\t' }) {
+		return "", errors.New("must be a single line without control characters, since Proxmox cannot store others")
+	}
+	if strings.TrimRightFunc(values[0], unicode.IsSpace) != values[0] {
+		return "", errors.New("ends in a space, which Proxmox may drop. Take it off")
+	}
+	return "=" + values[0], nil
+}
+
+func decodeVariable(text string) []string { return []string{strings.TrimPrefix(text, "=")} }
 
 // SizeInput writes a disk's size as an input. It rounds down to whole MiB: an input is rounded up, which would ask the disk to grow.
 func SizeInput(size input.Size) string {

@@ -11,6 +11,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
@@ -100,7 +101,7 @@ func newState(outcome qemu.DiskOutcome, given Args) State {
 	if outcome.Volume != "" {
 		state.Storage = outcome.Storage
 		state.Format = new(Format(outcome.Format))
-		if given.Size == nil || !qemu.SameSize(given.size(), outcome.Size) {
+		if given.Size == nil || !cluster.SameSize(given.size(), outcome.Size) {
 			state.Size = kit.Optional(attribute.SizeInput(outcome.Size))
 		}
 	}
@@ -119,7 +120,7 @@ func (Resource) Validate(ctx context.Context, args Args, problems *input.Problem
 func (s State) changes(call *kit.Call, args Args, record qemu.Record) kit.Changes {
 	changes := kit.CompareInputs(call, s.Args, args)
 	// State has a size and a format whether or not the program does, and dropping them changes nothing.
-	if args.Size == nil || qemu.SameSize(args.size(), s.size()) {
+	if args.Size == nil || cluster.SameSize(args.size(), s.size()) {
 		changes.Dismiss(call, "size")
 	}
 	if args.Format == nil {

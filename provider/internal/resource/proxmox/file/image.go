@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"net/url"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/pulumi/pulumi-go-provider/infer"
 	"github.com/pulumi/pulumi-go-provider/infer/types"
@@ -17,7 +19,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
-// Image is a cloud image or an installer ISO on a storage.
+// Image is a cloud image, an installer ISO or a container's template on a storage.
 type Image struct{ platform.Connector }
 
 type (
@@ -28,18 +30,21 @@ type (
 
 // About names and documents the resource.
 func (Image) About() kit.About {
-	return kit.About{Module: platform.Module, Name: "Image", Doc: "A cloud image or an installer ISO on a storage, downloaded from a URL or uploaded from a file. " +
-		"Give its `volume` to a disk's `image` or a CD drive's `iso`.\n\n" +
+	return kit.About{Module: platform.Module, Name: "Image", Doc: "A cloud image, an installer ISO or a container's template on a storage: " +
+		"from a URL, a file, the catalogue of templates or an OCI registry. " +
+		"Give its `volume` to a disk's `image`, a CD drive's `iso` or a Container's `image`.\n\n" +
 		"Import it by its volume id, such as `local:iso/debian.iso`, or `pve1/local:iso/debian.iso` for one node's copy."}
 }
 
 // ImageArgs are the inputs of an [Image].
 type ImageArgs struct {
-	Storage  string                `pulumi:"storage" inId:"true" doc:"A file storage with the content type import (for disk images; Proxmox VE 8.4 or later) or iso. A change replaces the Image."`
+	Storage  string                `pulumi:"storage" inId:"true" doc:"A file storage with the content type import (for disk images; Proxmox VE 8.4 or later), iso, or vztmpl (for containers). A change replaces the Image."`
 	Node     *string               `pulumi:"node,optional" doc:"The one node that needs the image. Default: every node that has the storage."`
 	Nodes    []string              `pulumi:"nodes,optional" doc:"The nodes that need the image. Each gets a copy, unless the storage is shared. Nodes are added and removed in place. Default: every node that has the storage."`
-	URL      *string               `pulumi:"url,optional" max:"8192" doc:"Where to download a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2. A change replaces the Image, unless checksum stays the same. Set either url or file."`
+	URL      *string               `pulumi:"url,optional" max:"8192" doc:"Where to download a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2, or a container's template such as a .tar.zst. A change replaces the Image, unless checksum stays the same. Set one of url, file, template and oci."`
 	File     *types.AssetOrArchive `pulumi:"file,optional" doc:"A file asset to upload, in any of the formats of url. A change of its content replaces the Image."`
+	Template *string               `pulumi:"template,optional" match:"[A-Za-z0-9][A-Za-z0-9_.+~-]*" hint:"Write a name as 'pveam available' lists it, or only its start, such as debian-12-standard" doc:"A container's template in the nodes' catalogue: a package such as debian-12-standard, or the name of a file. It is looked up once, so a newer version changes nothing. A change replaces the Image."`
+	OCI      *string               `pulumi:"oci,optional" max:"512" match:"([A-Za-z0-9.-]+(:\\d+)?/)?[a-z0-9][a-z0-9._/-]*(:\\w[\\w.-]{0,127})?" hint:"Write it like registry.example.com/team/app:1.2, in lower case. Proxmox takes no digest" doc:"An OCI image that needs no login, such as registry.example.com/team/app:1.2. Without a tag it is latest. It is pulled once. Needs Proxmox VE 9.1. A change replaces the Image."`
 	Checksum *string               `pulumi:"checksum,optional" doc:"The checksum of the file as published, before decompression: sha256: and its hex digits, or likewise md5, sha1, sha224, sha384 or sha512. A change replaces the Image. Default: none."`
 	FileName *string               `pulumi:"fileName,optional" inId:"true" max:"255" doc:"The name on the storage, of letters, digits, dots, hyphens and underscores. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source."`
 }
@@ -63,7 +68,11 @@ func (a ImageArgs) declared(ctx context.Context) (image files.Image, problems in
 	image = files.Image{
 		Placement: filePlacement(a.Storage, a.Node, a.Nodes), Owner: string(kit.CallOf(ctx).URN), FileName: kit.Value(a.FileName),
 	}
-	image.SecretSource = slices.ContainsFunc([]string{"url", "file"}, kit.CallOf(ctx).Secret.Covers)
+	image.SecretSource = slices.ContainsFunc([]string{"url", "file", "template", "oci"}, kit.CallOf(ctx).Secret.Covers)
+	image.Template, image.OCI = strings.ToLower(kit.Value(a.Template)), kit.Value(a.OCI)
+	if image.OCI != "" && !strings.Contains(path.Base(image.OCI), ":") {
+		image.OCI += ":latest"
+	}
 	var err error
 	image.Checksum, err = imagefile.ParseChecksum(kit.Value(a.Checksum))
 	problems.Check("checksum", err)
@@ -79,7 +88,7 @@ func (a ImageArgs) declared(ctx context.Context) (image files.Image, problems in
 }
 
 // localAsset returns the path of a file asset, which Pulumi leaves out of a diff, and its hash.
-func localAsset(file types.AssetOrArchive) (path, hash string, err error) {
+func localAsset(file types.AssetOrArchive) (location, hash string, err error) {
 	if file.Asset == nil || file.Asset.Text != "" {
 		return "", "", errors.New("must be a FileAsset (fn::fileAsset in YAML), not an archive or a string")
 	}
@@ -106,17 +115,21 @@ func (Image) Validate(ctx context.Context, args ImageArgs, problems *input.Probl
 	image, malformed := args.declared(ctx)
 	*problems = append(malformed, image.Check()...)
 	checkFileNodes(ctx, args.Node, args.Nodes, problems)
+	given := kit.Leaves(args, nil)
+	sources := slices.DeleteFunc([]string{"url", "file", "template", "oci"}, func(key string) bool { return !given[key].Value.IsValid() })
 	switch {
-	case args.URL != nil && args.File != nil:
-		problems.Addf("file", "cannot be set beside url. Keep one of them")
+	case len(sources) > 1:
+		problems.Addf(sources[1], "cannot be set beside %s. Keep one of them", sources[0])
+	case args.Checksum != nil && image.Template+image.OCI != "":
+		problems.Addf("checksum", "has no effect beside %s, which brings its own. Drop it", sources[0])
 	// An imported image has a name, but no known source.
-	case args.URL == nil && args.File == nil && args.FileName == nil && !kit.CallOf(ctx).AnyUnknown("file", "fileName"):
-		problems.Addf("url", "is required, unless file is set")
+	case len(sources) == 0 && args.FileName == nil && !kit.CallOf(ctx).AnyUnknown("file", "fileName"):
+		problems.Addf("url", "is required, unless file, template or oci is set")
 	}
 }
 
 // sourceInputs are the inputs that say what an Image holds.
-var sourceInputs = []string{"url", "file", "checksum"}
+var sourceInputs = []string{"url", "file", "template", "oci", "checksum"}
 
 // Diff replaces the image if its content, name or storage changes.
 func (Image) Diff(ctx context.Context, args ImageArgs, old storedImage) kit.Diff {
@@ -127,6 +140,9 @@ func (Image) Diff(ctx context.Context, args ImageArgs, old storedImage) kit.Diff
 	changes := kit.CompareInputs(call, old.State.ImageArgs, args)
 	if before.FileHash == after.FileHash {
 		changes.Dismiss(call, "file")
+	}
+	if before.Template+before.OCI == after.Template+after.OCI {
+		changes.Dismiss(call, "template", "oci")
 	}
 	if before.Checksum == after.Checksum {
 		changes.Dismiss(call, "checksum")
@@ -174,7 +190,7 @@ func (Image) Create(ctx context.Context, pve *proxmox.Drivers, args ImageArgs, _
 func (Image) PreviewUpdate(ctx context.Context, pve *proxmox.Drivers, args ImageArgs, old storedImage) (ImageState, error) {
 	call := kit.CallOf(ctx)
 	// Once these are known, they may call for a replacement.
-	if old.Record.Size() == 0 || call.AnyUnknown("storage", "url", "file", "checksum", "fileName") {
+	if old.Record.Size() == 0 || call.AnyUnknown("storage", "fileName") || call.AnyUnknown(sourceInputs...) {
 		call.OutputsUnknown("volume", "size")
 	}
 	_, err := previewImage(ctx, pve, args, old.Record, nil)

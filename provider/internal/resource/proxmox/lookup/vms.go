@@ -4,7 +4,6 @@ package lookup
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/pulumi/pulumi-go-provider/infer"
@@ -40,12 +39,12 @@ func describeAll[T, O any](list []T, describe func(T) O) []O {
 
 func trimmed(text *string) string { return input.Trim(kit.Value(text)) }
 
-// VMSummary is what every look-up says about a VM.
+// VMSummary is what every look-up says about a VM or a container.
 type VMSummary struct {
 	VMID        int      `pulumi:"vmId" doc:"The VMID."`
-	Name        string   `pulumi:"name" doc:"The VM's name."`
+	Name        string   `pulumi:"name" doc:"Its name."`
 	CurrentNode string   `pulumi:"currentNode" doc:"The node that it is on."`
-	Status      string   `pulumi:"status" doc:"running or stopped. getVm also tells paused, and getVms has unknown if the node does not answer."`
+	Status      string   `pulumi:"status" doc:"running or stopped. getVm also tells paused, and a list has unknown if the node does not answer."`
 	IsTemplate  bool     `pulumi:"isTemplate" doc:"Whether it is a template."`
 	Tags        []string `pulumi:"tags" doc:"Its tags."`
 	Pool        string   `pulumi:"pool" doc:"The pool that it is in, or empty."`
@@ -89,17 +88,8 @@ func (r *GetVMResult) Annotate(a infer.Annotator) { kit.Describe(a, r) }
 
 // Invoke looks it up.
 func (*GetVM) Invoke(ctx context.Context, req infer.FunctionRequest[GetVMArgs]) (infer.FunctionResponse[GetVMResult], error) {
-	return answer(ctx, func(pve *proxmox.Drivers) (_ GetVMResult, err error) {
-		vmid := kit.Value(req.Input.VMID)
-		name := trimmed(req.Input.Name)
-		switch {
-		case (req.Input.VMID == nil) == (name == ""):
-			err = errors.New("getVm needs either vmId or name")
-		case name != "":
-			vmid, err = pve.Guests.VMIDOf(ctx, name)
-		case vmid < cluster.MinVMID || vmid > cluster.MaxVMID:
-			err = fmt.Errorf("vmId: must be from %d to %d, not %d", cluster.MinVMID, cluster.MaxVMID, vmid)
-		}
+	return answer(ctx, func(pve *proxmox.Drivers) (GetVMResult, error) {
+		vmid, err := req.Input.find(ctx, pve.Guests, "getVm")
 		if err != nil {
 			return GetVMResult{}, err
 		}
@@ -107,13 +97,9 @@ func (*GetVM) Invoke(ctx context.Context, req infer.FunctionRequest[GetVMArgs]) 
 		if err != nil {
 			return GetVMResult{}, err
 		}
-		seen := outcome.VM
 		s := vm.Observe(outcome)
 		return GetVMResult{
-			VMSummary: VMSummary{
-				VMID: vmid, Name: kit.Value(s.Name), CurrentNode: seen.Node, Status: s.Status, IsTemplate: seen.IsTemplate(),
-				Tags: append([]string{}, s.Tags...), Pool: outcome.Pool, Lock: seen.Lock(), Unfinished: seen.Unfinished(),
-			},
+			VMSummary:   summaryOf(outcome.Outcome, s.Tags),
 			Description: attribute.StoredText(kit.Value(s.Description)), Cores: cmp.Or(kit.Value(s.Cores), 1), Sockets: cmp.Or(kit.Value(s.Sockets), 1),
 			Memory: cmp.Or(kit.Value(s.Memory), "512M"), IPv4Address: s.IPv4Address, IPv6Address: s.IPv6Address,
 			Addresses: s.Addresses, MACAddresses: s.MACAddresses, Volumes: s.Volumes,
@@ -135,7 +121,7 @@ type GetVMsArgs struct {
 	Tags       []string `pulumi:"tags,optional" doc:"Only those with all of these tags."`
 	Pool       *string  `pulumi:"pool,optional" doc:"Only those in this pool."`
 	Node       *string  `pulumi:"node,optional" doc:"Only those on this node."`
-	IsTemplate *bool    `pulumi:"isTemplate,optional" doc:"Only templates, or only VMs."`
+	IsTemplate *bool    `pulumi:"isTemplate,optional" doc:"Only templates, or only the others."`
 	Unfinished *bool    `pulumi:"unfinished,optional" doc:"Only those that a run is still creating or was killed while it did, or only the others."`
 }
 
@@ -161,16 +147,43 @@ func (r *GetVMsResult) Annotate(a infer.Annotator) { kit.Describe(a, r) }
 // Invoke lists them.
 func (*GetVMs) Invoke(ctx context.Context, req infer.FunctionRequest[GetVMsArgs]) (infer.FunctionResponse[GetVMsResult], error) {
 	return answer(ctx, func(pve *proxmox.Drivers) (GetVMsResult, error) {
-		args := req.Input
-		matches, err := pve.Guests.Find(ctx, guest.Query{
-			Name: trimmed(args.Name), Node: trimmed(args.Node), Pool: trimmed(args.Pool),
-			Tags: describeAll(args.Tags, input.Trim), Template: args.IsTemplate, Unfinished: args.Unfinished,
-		})
-		return GetVMsResult{describeAll(matches, func(m guest.Match) FoundVM {
-			return FoundVM{VMSummary{
-				VMID: m.VMID, Name: m.Name, CurrentNode: m.Node, Status: m.Status, IsTemplate: m.Template,
-				Tags: append([]string{}, m.Tags...), Pool: m.Pool, Lock: m.Lock, Unfinished: m.Unfinished,
-			}}
-		})}, err
+		found, err := req.Input.list(ctx, pve.Guests)
+		return GetVMsResult{describeAll(found, func(s VMSummary) FoundVM { return FoundVM{s} })}, err
 	})
+}
+
+// find returns the VMID that the arguments of a function name.
+func (args GetVMArgs) find(ctx context.Context, guests *guest.Manager, function string) (int, error) {
+	switch vmid, name := kit.Value(args.VMID), trimmed(args.Name); {
+	case (args.VMID == nil) == (name == ""):
+		return 0, fmt.Errorf("%s needs either vmId or name", function)
+	case name != "":
+		return guests.VMIDOf(ctx, name)
+	case vmid < cluster.MinVMID || vmid > cluster.MaxVMID:
+		return 0, fmt.Errorf("vmId: must be from %d to %d, not %d", cluster.MinVMID, cluster.MaxVMID, vmid)
+	default:
+		return vmid, nil
+	}
+}
+
+func summaryOf(outcome guest.Outcome, tags []string) VMSummary {
+	seen := outcome.Guest
+	return VMSummary{
+		VMID: seen.VMID, Name: seen.Name(), CurrentNode: seen.Node, Status: string(seen.Power), IsTemplate: seen.IsTemplate(),
+		Tags: append([]string{}, tags...), Pool: outcome.Pool, Lock: seen.Lock(), Unfinished: seen.Unfinished(),
+	}
+}
+
+// list returns the guests that the arguments select.
+func (args GetVMsArgs) list(ctx context.Context, guests *guest.Manager) ([]VMSummary, error) {
+	matches, err := guests.Find(ctx, guest.Query{
+		Name: trimmed(args.Name), Node: trimmed(args.Node), Pool: trimmed(args.Pool),
+		Tags: describeAll(args.Tags, input.Trim), Template: args.IsTemplate, Unfinished: args.Unfinished,
+	})
+	return describeAll(matches, func(m guest.Match) VMSummary {
+		return VMSummary{
+			VMID: m.VMID, Name: m.Name, CurrentNode: m.Node, Status: m.Status, IsTemplate: m.Template,
+			Tags: append([]string{}, m.Tags...), Pool: m.Pool, Lock: m.Lock, Unfinished: m.Unfinished,
+		}
+	}), err
 }

@@ -223,7 +223,7 @@ func (r Resource) Import(ctx context.Context, pve *proxmox.Drivers, args Args, g
 	id := input.Trim(given.ID)
 	slash := strings.LastIndex(id, "/")
 	name := id[slash+1:]
-	vmid, err := guest.ParseImportID(id[:max(slash, 0)])
+	vmid, err := guest.ParseImportID(cluster.QEMU, id[:max(slash, 0)])
 	if err != nil || name == "" || platform.IsReservedName(name) {
 		return nil, fmt.Errorf("%q does not name a snapshot. Write its VM's VMID and its name, such as 120/before-upgrade", given.ID)
 	}

@@ -9,7 +9,6 @@ import (
 
 // The enums of a Vm. Each has the two methods that infer looks for: its values, and its name.
 type (
-	HAState        string
 	Architecture   string
 	Hugepages      string
 	VIOMMU         string
@@ -36,20 +35,7 @@ type (
 	WatchdogModel  string
 	WatchdogAction string
 	AMDSEVType     string
-
-	FirewallAction    string
-	FirewallDirection string
-	FirewallLogLevel  string
 )
-
-func (HAState) Values() []infer.EnumValue[HAState] {
-	return kit.Enum[HAState]("started: Keep it running.", "stopped: Keep it stopped, and move it off a node that fails.",
-		"disabled: Keep it stopped, where it is.", "ignored: Leave it alone.")
-}
-
-func (e *HAState) Annotate(a infer.Annotator) {
-	kit.Name(a, e, platform.Module, "VmHaState", "The state that the HA manager keeps a VM in.")
-}
 
 func (Architecture) Values() []infer.EnumValue[Architecture] {
 	return kit.Enum[Architecture]("X8664=x86_64", "aarch64")
@@ -266,30 +252,6 @@ func (AMDSEVType) Values() []infer.EnumValue[AMDSEVType] {
 
 func (e *AMDSEVType) Annotate(a infer.Annotator) {
 	kit.Name(a, e, platform.Module, "VmAmdSevType", "A kind of AMD SEV.")
-}
-
-func (FirewallAction) Values() []infer.EnumValue[FirewallAction] {
-	return kit.Enum[FirewallAction]("Accept=ACCEPT: Let it through.", "Drop=DROP: Discard it.", "Reject=REJECT: Discard it, and tell the sender.")
-}
-
-func (e *FirewallAction) Annotate(a infer.Annotator) {
-	kit.Name(a, e, platform.Module, "VmFirewallAction", "What a firewall does with a packet.")
-}
-
-func (FirewallDirection) Values() []infer.EnumValue[FirewallDirection] {
-	return kit.Enum[FirewallDirection]("Inbound=in: To the VM.", "Outbound=out: From the VM.")
-}
-
-func (e *FirewallDirection) Annotate(a infer.Annotator) {
-	kit.Name(a, e, platform.Module, "VmFirewallDirection", "The direction of a packet.")
-}
-
-func (FirewallLogLevel) Values() []infer.EnumValue[FirewallLogLevel] {
-	return kit.Enum[FirewallLogLevel]("nolog", "emerg", "alert", "crit", "err", "warning", "notice", "info", "debug")
-}
-
-func (e *FirewallLogLevel) Annotate(a infer.Annotator) {
-	kit.Name(a, e, platform.Module, "VmFirewallLogLevel", "The level at which a firewall logs a packet.")
 }
 
 // DiskOnDiskCopy is a disk's onDiskCopy input.

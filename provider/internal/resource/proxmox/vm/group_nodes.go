@@ -22,7 +22,7 @@ func isMember(call *kit.Call) bool { return kit.ParentOf(call.URN) == groupName 
 // takesTurns reports a member of a group with nodes, if those are known and not ignored.
 func (a Args) takesTurns(call *kit.Call) bool {
 	unmanaged := call.Unmanaged()
-	return a.Node != nil && len(a.Nodes) > 0 && !slices.ContainsFunc(placementPaths, unmanaged.Covers)
+	return a.Node != nil && len(a.Nodes) > 0 && !slices.ContainsFunc([]string{"node", "nodes"}, unmanaged.Covers)
 }
 
 // homeOf returns the node that a member was last pinned to. One that has no home on record has never left it.

@@ -1,12 +1,8 @@
 package vm
 
 import (
-	"reflect"
-	"strings"
-
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
 )
@@ -30,36 +26,25 @@ func (s *Settings) spellOutOlderDefaults() {
 // importedInputs is the least program that describes an imported VM, and would make it again.
 func (s State) importedInputs() Args {
 	args := Args{VMID: &s.VMID, Settings: s.Settings}
-	for path, a := range attribute.All(s.Settings, nil) {
-		if goesWithoutSaying(a) || !kit.Allows(a.Leaf) {
-			args.drop(path)
-		}
-	}
+	program := args.editable()
+	program.DropObvious(goesWithoutSaying)
 	for slot, disk := range s.Disks {
 		if disk.Volume != nil {
-			args.drop(input.JoinPath("disks", slot, "storage"))
-			args.drop(input.JoinPath("disks", slot, "size"))
+			program.Drop(input.JoinPath("disks", slot, "storage"))
+			program.Drop(input.JoinPath("disks", slot, "size"))
 		}
 	}
 	args.spellOutOlderDefaults()
-	if s.HA != nil {
-		args.drop("node") // The HA manager decides.
-	}
 	if kit.Value(s.CloudInit).Slot == nil {
 		// Without a drive these settings have no effect, and declaring them would add one.
-		args.drop("cloudInit")
+		program.Drop("cloudInit")
 		for slot := range s.NICs {
 			for _, name := range []string{"ipv4", "ipv6", "gateway4", "gateway6"} {
-				args.drop(input.JoinPath("nics", slot, name))
+				program.Drop(input.JoinPath("nics", slot, name))
 			}
 		}
 	}
-	args.dropInvalid()
-	for path, a := range attribute.All(args.Settings, nil) {
-		if a.IsObject() && !a.IsDevice() && path != "ha" && a.Value.IsZero() {
-			args.drop(path)
-		}
-	}
+	program.DropInvalid(args.validate)
 	return args
 }
 
@@ -68,27 +53,5 @@ var chosenByServer = input.Paths{"smbios.uuid", "cloudInit.slot", "cloudInit.sto
 
 // goesWithoutSaying reports a value that an imported program need not declare.
 func goesWithoutSaying(a attribute.Attribute) bool {
-	switch {
-	case chosenByServer.Covers(a.Path):
-		return true
-	case strings.HasPrefix(a.Path, "ha.max"):
-		return a.Value.Int() == 1
-	case a.Path == "nics."+a.Slot+".model":
-		return a.Value.String() == "virtio"
-	}
-	return !a.IsObject() && a.Field.Tag.Get("default") != "" && a.IsDefault(true)
+	return chosenByServer.Covers(a.Path) || (a.Path == "nics."+a.Slot+".model" && a.Value.String() == "virtio")
 }
-
-// dropInvalid drops what Proxmox accepts and we would not, such as an SSH key that no guest could use.
-func (a *Args) dropInvalid() {
-	var problems input.Problems
-	a.validate(&kit.Call{}, &problems)
-	for _, problem := range problems {
-		if strings.HasPrefix(problem.Path, guest.PathFirewallRules) {
-			problem.Path = guest.PathFirewallRules // The list is managed whole or not at all.
-		}
-		a.drop(problem.Path)
-	}
-}
-
-func (a *Args) drop(path string) { kit.SetLeaf(a, path, reflect.Value{}) }

@@ -3,8 +3,8 @@ package vm
 import (
 	"github.com/pulumi/pulumi-go-provider/infer"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/common"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/disk"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
@@ -12,17 +12,8 @@ import (
 // Settings is what a Vm's inputs and outputs have in common. An attribute is one field
 // here or in a device; see package attribute for the tags that tie it to the VM's config.
 type Settings struct {
-	Name        *string  `pulumi:"name,optional" pve:"name" match:"[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?(\\.[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?)*" hint:"Proxmox wants a DNS name: letters, digits, dots and hyphens" max:"253" doc:"The VM's name, a DNS name. Default, at creation only: the resource's name, made DNS-safe. Never restarts."`
-	Node        *string  `pulumi:"node,optional" pve:"-" doc:"The node that the VM is pinned to. A change migrates it: live if it can, else with a restart. Default: one of nodes, or any."`
-	Nodes       []string `pulumi:"nodes,optional" pve:"-" doc:"The nodes that the VM may be on. One with room is chosen, and a later move among them is no change. Default: all."`
-	Clone       *Clone   `pulumi:"clone,optional" doc:"The template or VM to clone. A later change touches nothing, unless rebuild is auto. Default: a blank VM."`
-	Restore     *Restore `pulumi:"restore,optional" doc:"The backup to make the VM from. It never overwrites a guest. It is read at creation only: a later change touches nothing. Default: none."`
-	Rebuild     *Rebuild `pulumi:"rebuild,optional" default:"never" doc:"What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never."`
-	IsTemplate  *bool    `pulumi:"isTemplate,optional" pve:"-" default:"0" doc:"Make the VM a template. That is for good: it never runs again, and its disks can neither move nor grow. Default: false."`
-	Description *string  `pulumi:"description,optional" pve:"description" codec:"text" verbatim:"true" max:"8192" doc:"The VM's notes, up to 8192 bytes. Default: the template's. Never restarts."`
-	Tags        []string `pulumi:"tags,optional" pve:"tags" codec:"tags" match:"[A-Za-z0-9_][A-Za-z0-9_+.-]*" hint:"A tag has letters, digits and _+.- only; list each by itself" doc:"The VM's tags, as a set. Case counts only if the cluster keeps it. Default: the template's. Never restarts."`
-	Pool        *string  `pulumi:"pool,optional" pve:"-" match:"[A-Za-z0-9._/-]+" hint:"A pool's name has letters, digits and ._- only" doc:"The pool that the VM is in. Default: none. Never restarts."`
-	HA          *HA      `pulumi:"ha,optional" pve:"-" doc:"Put the VM under the HA manager; {} takes its defaults. Default: not managed. Never restarts."`
+	Name    *string  `pulumi:"name,optional" pve:"name" match:"[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?(\\.[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?)*" hint:"Proxmox wants a DNS name: letters, digits, dots and hyphens" max:"253" doc:"The VM's name, a DNS name. Default, at creation only: the resource's name, made DNS-safe. Never restarts."`
+	Rebuild *Rebuild `pulumi:"rebuild,optional" default:"never" doc:"What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself."`
 
 	Cores        *int                `pulumi:"cores,optional" pve:"cores" default:"1" min:"1" max:"4096" doc:"Cores per socket. Default: 1. A change restarts."`
 	Sockets      *int                `pulumi:"sockets,optional" pve:"sockets" default:"1" min:"1" max:"256" doc:"CPU sockets. Default: 1. A change restarts."`
@@ -50,10 +41,7 @@ type Settings struct {
 	OSType         *OSType         `pulumi:"osType,optional" pve:"ostype" default:"other" doc:"The guest's operating system, which tunes the virtual hardware. Default: l26, or the template's. A change restarts."`
 	SCSIController *SCSIController `pulumi:"scsiController,optional" pve:"scsihw" default:"lsi" doc:"The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts."`
 	BootOrder      []string        `pulumi:"bootOrder,optional" pve:"boot.order" codec:"list" doc:"The slots to boot from, in order. Default: the disk with an image or the first disk, then the CD drives, then the first NIC. A change restarts."`
-	OnBoot         *bool           `pulumi:"onBoot,optional" pve:"onboot" default:"0" doc:"Start the VM when its node boots. Default: true, or the template's. Never restarts."`
-	Startup        *Startup        `pulumi:"startup,optional" doc:"The VM's turn when its node boots or shuts down. Default: last to start. Never restarts."`
 	Hotplug        []Hotplug       `pulumi:"hotplug,optional" pve:"hotplug" codec:"hotplug" default:"1" doc:"What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory."`
-	Protection     *bool           `pulumi:"protection,optional" pve:"protection" default:"0" doc:"Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts."`
 	ACPI           *bool           `pulumi:"acpi,optional" pve:"acpi" default:"1" doc:"Give the guest ACPI, and with it a power button. Default: true. A change restarts."`
 	KVM            *bool           `pulumi:"kvm,optional" pve:"kvm" default:"1" doc:"Use hardware virtualisation. Default: true. A change restarts."`
 	KVMArguments   *string         `pulumi:"kvmArguments,optional" pve:"args" doc:"More arguments for QEMU. Needs root@pam. Default: none. A change restarts."`
@@ -69,7 +57,6 @@ type Settings struct {
 	Disks       map[string]Disk       `pulumi:"disks,optional" slots:"scsi0-30 virtio0-15 sata0-5 ide0-3" doc:"Disks by slot, such as scsi0. A slot that is not listed is left alone. Adding or removing one restarts only on sata and ide, or for a disk in the boot order."`
 	CDROMs      map[string]CDROM      `pulumi:"cdroms,optional" slots:"ide0-3 sata0-5 scsi0-30" doc:"CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order."`
 	NICs        map[string]NIC        `pulumi:"nics,optional" slots:"net0-31" doc:"Network interfaces by slot, such as net0. A slot that is not listed is left alone. Never restarts, if hotplug has network."`
-	Firewall    *Firewall             `pulumi:"firewall,optional" pve:"-" doc:"The VM's firewall: its options and its rules. Default: the template's. Never restarts."`
 	EFIDisk     *EFIDisk              `pulumi:"efiDisk,optional" slots:"efidisk0" doc:"The disk that keeps OVMF's variables. Default: none. Adding or removing it restarts."`
 	TPM         *TPM                  `pulumi:"tpm,optional" slots:"tpmstate0" doc:"A TPM and the disk for its state. Default: none. Any change restarts."`
 	PCIDevices  map[string]PCIDevice  `pulumi:"pciDevices,optional" slots:"hostpci0-15" doc:"PCI devices of the host by slot, hostpci0 to hostpci15. A VM with one migrates offline. Default: none. A change restarts."`
@@ -83,13 +70,9 @@ type Settings struct {
 	SMBIOS      *SMBIOS               `pulumi:"smbios,optional" doc:"What the guest reads as its system information. Default: a random UUID only. A change restarts."`
 	AMDSEV      *AMDSEV               `pulumi:"amdSev,optional" slots:"amd-sev" doc:"Encrypt the guest's memory with AMD SEV. Needs root@pam. Default: off. A change restarts."`
 
-	CloudInit   *CloudInit        `pulumi:"cloudInit,optional" doc:"What cloud-init sets up in the guest. A NIC address implies it. Default: the template's. Never restarts."`
-	ExtraConfig map[string]string `pulumi:"extraConfig,optional" pve:"*" doc:"Any key of a VM's config that has no input, in Proxmox's spelling. Default: none. A change restarts if Proxmox leaves it pending."`
+	CloudInit *CloudInit `pulumi:"cloudInit,optional" doc:"What cloud-init sets up in the guest. A NIC address implies it. Default: the template's. Never restarts."`
 
-	SafetyBackup *SafetyBackup `pulumi:"safetyBackup,optional" doc:"Take a protected backup before a destroy, a replacement, a rebuild or a dropped disk deletes data of this VM. If it fails, nothing is deleted. The backup outlives the stack. Default: none. Never restarts."`
-	Absent       []string      `pulumi:"absent,optional" doc:"The slots that the VM must not have, such as net1, ide2 or scsi3, and ha, whether they came from a template, an import or somebody's hand. A disk follows removedDisks; a volume that is not the VM's own is only detached. Default: none. A removal restarts where dropping that device would."`
-
-	kit.Lifecycle[platform.Proxmox]
+	common.Inputs
 }
 
 // Args is a Vm's inputs.
@@ -105,61 +88,12 @@ func (a *Args) Annotate(annotator infer.Annotator) { kit.Describe(annotator, a) 
 // or not, in the program's spelling wherever that means the same.
 type State struct {
 	Settings
-	VMID           int                 `pulumi:"vmId" doc:"The VMID."`
-	CurrentNode    string              `pulumi:"currentNode" from:"node nodes ha.nodes" doc:"The node that the VM is on."`
-	Status         string              `pulumi:"status" doc:"running, stopped or paused."`
-	IPv4Address    string              `pulumi:"ipv4Address" from:"nics" doc:"The VM's IPv4 address: a static one, or one that its agent reported. It keeps its value while the VM is stopped or the agent silent. Empty if none is known."`
-	IPv6Address    string              `pulumi:"ipv6Address" from:"nics" doc:"The VM's IPv6 address, like ipv4Address. Link-local addresses never count."`
-	Addresses      lifecycle.Addresses `pulumi:"addresses" from:"nics" doc:"All known IP addresses, by NIC slot."`
-	MACAddresses   map[string]string   `pulumi:"macAddresses" from:"nics" doc:"The MAC addresses, by NIC slot."`
-	Volumes        map[string]string   `pulumi:"volumes" from:"disks.*.storage disks.*.volume disks.*.hostPath efiDisk.storage tpm.storage cloudInit.storage cloudInit.seed" doc:"The volume of each disk and of the cloud-init drive, by slot."`
-	KeptVolumes    map[string]string   `pulumi:"keptVolumes" from:"disks.*.storage" doc:"The volumes of disks that were dropped from the program and kept, by their former slot."`
-	PendingChanges []string            `pulumi:"pendingChanges" doc:"The keys of the VM's config whose changes wait for its next restart, whoever made them."`
-	Undeclared     []string            `pulumi:"undeclared" doc:"The slots of the devices that the VM has and the program does not declare, and ha likewise, as of the last create, update or refresh."`
+	common.Outputs
 	kit.Private
 }
 
 // Annotate documents the outputs.
 func (s *State) Annotate(a infer.Annotator) { kit.Describe(a, s) }
-
-// Clone names the origin of a VM.
-type Clone struct {
-	Name   *string `pulumi:"name,optional" copies:"name" doc:"The template's name. Of several, the one on the VM's node is taken. Give this or vmId."`
-	VMID   *int    `pulumi:"vmId,optional" min:"100" max:"999999999" copies:"vmId" doc:"The template's VMID. Give this or name."`
-	Linked *bool   `pulumi:"linked,optional" default:"0" doc:"Share the template's disks instead of copying them. The clone then stays on that storage. Default: false."`
-}
-
-// Annotate names the type.
-func (c *Clone) Annotate(a infer.Annotator) {
-	kit.Name(a, c, platform.Module, "VmClone", "The template or VM that a VM is cloned from.")
-}
-
-// HA is a VM's place under the HA manager.
-type HA struct {
-	State       *HAState `pulumi:"state,optional" pve:"-" doc:"The state that the HA manager keeps the VM in. Default: started or stopped, as the VM is."`
-	MaxRestart  *int     `pulumi:"maxRestart,optional" pve:"-" min:"0" doc:"How often a failed start is tried again on the same node. Default: 1. Never restarts."`
-	MaxRelocate *int     `pulumi:"maxRelocate,optional" pve:"-" min:"0" doc:"How many other nodes a failed start is tried on. Default: 1. Never restarts."`
-	Nodes       []string `pulumi:"nodes,optional" pve:"-" codec:"set" match:"[A-Za-z0-9.-]+(:\\d+)?" hint:"Write a node's name, or name:priority" doc:"The preferred nodes, each a name or name:priority, higher first. They become a group on Proxmox VE 8 and a rule on 9. Default: any. Never restarts."`
-	Strict      *bool    `pulumi:"strict,optional" pve:"-" default:"0" doc:"Run on the preferred nodes only, even if all of them are down. Default: false. Never restarts."`
-	Group       *string  `pulumi:"group,optional" pve:"-" doc:"An existing HA group, in place of nodes. Proxmox VE 8 only. Default: none. Never restarts."`
-}
-
-// Annotate names the type.
-func (h *HA) Annotate(a infer.Annotator) {
-	kit.Name(a, h, platform.Module, "VmHa", "A VM's place under the HA manager.")
-}
-
-// Startup is a VM's turn when its node boots.
-type Startup struct {
-	Order     *int    `pulumi:"order,optional" pve:"startup.order" min:"0" doc:"Lower numbers start first and stop last. Default: after all that have one. Never restarts."`
-	UpDelay   *string `pulumi:"upDelay,optional" pve:"startup.up" codec:"seconds" as:"duration" doc:"How long the node waits before it starts the next VM, such as 30s. Default: 0s. Never restarts."`
-	DownDelay *string `pulumi:"downDelay,optional" pve:"startup.down" codec:"seconds" as:"duration" doc:"How long the node lets the VM take to shut down, such as 3m. Default: 180s. Never restarts."`
-}
-
-// Annotate names the type.
-func (s *Startup) Annotate(a infer.Annotator) {
-	kit.Name(a, s, platform.Module, "VmStartup", "A VM's turn when its node boots or shuts down. It needs Sys.Modify on /.")
-}
 
 // CloudInit is what cloud-init sets up.
 type CloudInit struct {

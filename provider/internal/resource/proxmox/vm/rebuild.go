@@ -3,7 +3,6 @@ package vm
 import (
 	"github.com/pulumi/pulumi-go-provider/infer"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
@@ -29,14 +28,10 @@ func (s Settings) rebuilds() bool { return kit.Value(s.Rebuild) == "auto" }
 func (s Settings) origins() qemu.Origins {
 	origins := qemu.Origins{Images: map[string]string{}}
 	if s.Clone != nil {
-		origins.Clone = s.Clone.spec()
+		origins.Clone = s.Clone.Spec()
 	}
 	for slot, disk := range s.Disks {
 		origins.Images[slot] = kit.Value(disk.Image)
 	}
 	return origins
-}
-
-func (c Clone) spec() *guest.Clone {
-	return &guest.Clone{Name: kit.Value(c.Name), VMID: kit.Value(c.VMID), Linked: kit.Value(c.Linked)}
 }

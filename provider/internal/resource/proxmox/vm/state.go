@@ -3,17 +3,13 @@ package vm
 import (
 	"cmp"
 	"reflect"
-	"slices"
 	"strings"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/common"
 )
 
 // Observe describes a VM that no program declares.
@@ -34,63 +30,46 @@ func stateAfter(outcome qemu.Outcome, spec *qemu.Spec, args Args, previous State
 	return state
 }
 
-// withExtraKeysOf adds the keys of extraConfig that the program has come to declare without an update, so that they are read too.
-func (s Settings) withExtraKeysOf(args Args) Settings {
-	for key, value := range args.ExtraConfig {
-		if _, ok := s.ExtraConfig[key]; !ok {
-			kit.SetLeaf(&s, input.JoinPath("extraConfig", key), reflect.ValueOf(value))
-		}
-	}
+// withMapKeysOf adds the keys of extraConfig that the program has come to declare without an update.
+func (s Settings) withMapKeysOf(args Args) Settings {
+	s.editable().AddMapKeys(args.view(nil))
 	return s
 }
 
 // newState turns an outcome into outputs. given has the spellings to keep, and what only state knows.
 func newState(outcome qemu.Outcome, spec *qemu.Spec, given Settings, previous State) State {
-	record := outcome.Record
-	vm := outcome.VM
-	state := previous
-	state.VMID = record.VMID
-	state.CurrentNode = record.Node
-	state.Private = kit.Remember(record)
-	if vm == nil {
-		state.Lifecycle, state.SafetyBackup = given.Lifecycle, given.SafetyBackup // A destroy needs these.
-		state.Status = string(lifecycle.Stopped)
+	record, state := &outcome.Record.Record, previous
+	state.Private = kit.Remember(outcome.Record)
+	if outcome.Guest == nil {
+		state.shared().ObserveNothing(record, given.Inputs)
 		return state
 	}
 	state.Settings = observedSettings(outcome, spec, given)
-	state.Status = string(vm.Power)
-	state.MACAddresses = vm.MACs()
-	state.Volumes = vm.Volumes()
+	state.shared().ObserveOutputs(outcome.Outcome, record, previous.stored())
 	for slot, disk := range state.Disks {
 		if disk.Volume != nil {
 			state.Volumes[slot] = cmp.Or(state.Volumes[slot], *disk.Volume)
 		}
 	}
-	state.PendingChanges = input.SortedKeys(vm.Pending)
-	state.KeptVolumes = map[string]string{}
-	for slot, kept := range record.Kept {
-		state.KeptVolumes[slot] = kept.Volume
-	}
-	sameBoot := vm.IsRunning() && !outcome.Started
-	state.setAddresses(addressFacts{outcome.Static, outcome.Reported, sameBoot}, previous)
 	return state
 }
 
-// observedSettings describes the VM as settings. A pending change of ours counts as made, and anybody else's as not.
+// observeSlots sets the outputs that compare the VM's devices with the program's.
+func (s *State) observeSlots(outcome qemu.Outcome, declared Settings) {
+	view := declared.view(nil)
+	view.CloudInitSlot = kit.Value(kit.Value(s.CloudInit).Slot)
+	s.shared().ObserveSlots(outcome.Outcome, view)
+}
+
+// observedSettings describes the VM as settings.
 func observedSettings(outcome qemu.Outcome, spec *qemu.Spec, given Settings) Settings {
-	vm := outcome.VM
+	vm := outcome.Guest
 	record := outcome.Record
-	config := vm.View(func(key string) bool { return slices.Contains(record.Pending, key) })
+	config := common.ConfigInState(vm, &record.Record)
 	ciSlot, ciVolume := outcome.CloudInitDrive(spec)
 	s := attribute.Read[Settings](config, func(field, key string) bool {
 		return key != ciSlot && (field == "cdroms") == config.IsCD(key)
 	})
-	s.Node = &vm.Node
-	s.Nodes = given.Nodes
-	s.Pool = kit.Optional(outcome.Pool)
-	s.HA = haInputs(outcome.HA)
-	s.IsTemplate = new(vm.IsTemplate())
-	s.observeFirewall(outcome.Firewall, given.Firewall)
 	for slot, disk := range s.Disks {
 		disk.DiskID = kit.Optional(outcome.Disks[slot])
 		if disk.DiskID != nil || disk.HostPath != nil {
@@ -111,59 +90,11 @@ func observedSettings(outcome qemu.Outcome, spec *qemu.Spec, given Settings) Set
 		kit.SetLeaf(&s, "cloudInit.storage", reflect.ValueOf(storage))
 	}
 
-	s.keepGiven(given, config, record.TagCase)
-	if s.PowerState != nil {
-		s.PowerState = powerStateInput(vm.Power)
-	}
+	s.editable().ObserveSettings(outcome.Outcome, &record.Record, given.view(nil))
 	if s.CloudInit != nil {
 		s.CloudInit.observeSeed(ciVolume, record.Seed)
 	}
 	return s
-}
-
-// keepGiven adds the given values that only state knows, and takes the given spelling of those that the config has.
-func (s *Settings) keepGiven(given Settings, config cluster.Config, tagCase bool) {
-	present := attribute.All(*s, nil)
-	for path, a := range attribute.All(given, nil) {
-		// A value in a device that the VM does not have would make it look as if it had.
-		if a.Device != "" && !a.IsRawKey() && !present[kit.Parent(path)].Exists() {
-			continue
-		}
-		if value := keptValue(a, config, tagCase); value.IsValid() {
-			kit.SetLeaf(s, path, value)
-		}
-	}
-}
-
-// keptValue returns what state is to have for a given attribute. It is invalid if what was read from the config stands.
-func keptValue(given attribute.Attribute, config cluster.Config, tagCase bool) reflect.Value {
-	if given.IsLocal() {
-		return given.Value
-	}
-	if !given.InConfig() {
-		return reflect.Value{}
-	}
-	setting, err := given.Setting(tagCase)
-	_, isSet := config.Get(setting.Location)
-	switch {
-	case given.Field.Secret:
-		if isSet {
-			return given.Value // The server shows only that there is one.
-		}
-	case err == nil && setting.Matches(config):
-		return given.Value
-	case isSet && given.IsRawKey():
-		return reflect.ValueOf(config[setting.Key])
-	}
-	return reflect.Value{}
-}
-
-// powerStateInput is nil for a state that no program can ask for, such as paused.
-func powerStateInput(power lifecycle.Power) *kit.PowerState[platform.Proxmox] {
-	if power != lifecycle.Running && power != lifecycle.Stopped {
-		return nil
-	}
-	return new(kit.PowerState[platform.Proxmox](power))
 }
 
 // observeSeed drops the inputs that went into our own seed if the drive holds another volume, and reads the seed input from the drive.
@@ -178,15 +109,5 @@ func (c *CloudInit) observeSeed(inDrive, ours string) {
 		c.Seed = &inDrive
 	} else {
 		c.Seed = nil
-	}
-}
-
-func haInputs(h *guest.HA) *HA {
-	if h == nil {
-		return nil
-	}
-	return &HA{
-		State: kit.Optional(HAState(h.State)), MaxRestart: h.MaxRestart, MaxRelocate: h.MaxRelocate,
-		Nodes: h.Nodes, Strict: kit.Optional(h.Strict), Group: kit.Optional(h.Group),
 	}
 }

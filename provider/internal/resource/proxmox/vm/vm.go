@@ -1,6 +1,7 @@
 // Package vm is the virt:proxmox:Vm resource, and the VmGroup component.
 //
-// An input is a tagged field in inputs.go or devices.go. This file has the operations: they turn the
+// An input is a tagged field in inputs.go or devices.go, or in package common if a Container has it too.
+// This file has the operations: they turn the
 // inputs into a spec (with package attribute), and hand that to the driver. state.go turns what comes back into outputs.
 package vm
 
@@ -12,10 +13,11 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/common"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
@@ -39,28 +41,24 @@ func (Resource) About() kit.About {
 // Validate reports every mistake that shows without a server.
 func (Resource) Validate(ctx context.Context, args Args, problems *input.Problems) {
 	args.validate(kit.CallOf(ctx), problems)
-	platform.IfConnected(ctx, func(pve *proxmox.Drivers) {
-		args.noteSafetyStorage(ctx, pve)
-		if args.VMID != nil {
-			pve.Cluster.Program.NamedVMIDs.Add(*args.VMID)
-		}
-	})
+	args.NoteDeclared(ctx, args.VMID)
 }
 
 // Diff compares by meaning, and replaces only for a changed VMID.
 func (Resource) Diff(ctx context.Context, args Args, old stored) kit.Diff {
 	platform.IfConnected(ctx, func(pve *proxmox.Drivers) {
-		pve.Cluster.Program.NoteGuest(old.Record.VMID, old.Record.UUID)
-		pve.Guests.NoteRestored(&old.Record.Record)
-		pve.Cluster.Program.Owners.Set(string(kit.CallOf(ctx).URN), old.Record.VMID)
+		pve.Guests.NoteInProgram(string(kit.CallOf(ctx).URN), &old.Record.Record)
 	})
 	call := kit.CallOf(ctx)
 	changes := old.State.changes(call, args.compared(ctx, old), old.Record)
-	old.State.announceLeftAlone(ctx, args, changes)
+	before, after := old.State.stored(), args.view(call.Empty)
+	if former, edited := kit.FormerInputs[Args](ctx); edited {
+		before.AnnounceLeftAlone(ctx, former.view(nil), after, changes)
+	}
 	return kit.Diff{
 		Changes:      changes,
 		UpdateAnyway: old.Record.Unfinished,
-		DeleteFirst:  old.State.collides(call, args),
+		DeleteFirst:  before.Collides(call, after, args.VMID),
 	}
 }
 
@@ -109,8 +107,7 @@ func (Resource) PreviewUpdate(ctx context.Context, pve *proxmox.Drivers, args Ar
 	call := kit.CallOf(ctx)
 	spec, changes := updateSpec(call, args, old)
 	forecast, err := pve.VMs.PreviewUpdate(ctx, spec, old.Record)
-	announceInputs(ctx, call, args, changes, old.Record.VMID)
-	return previewUpdate(call, old.State, args, changes, forecast), err
+	return previewUpdate(ctx, old.State, args, changes, forecast), err
 }
 
 // Update converges the VM, and finishes a create that did not.
@@ -122,7 +119,7 @@ func (Resource) Update(ctx context.Context, pve *proxmox.Drivers, args Args, old
 	spec, _ := updateSpec(kit.CallOf(ctx), args, old)
 	outcome, err := pve.VMs.Update(ctx, spec, old.Record)
 	hasNewVMID := outcome.Record.VMID != 0 && outcome.Record.VMID != old.Record.VMID
-	if outcome.VM == nil && !hasNewVMID {
+	if outcome.Guest == nil && !hasNewVMID {
 		return nil, err
 	}
 	args.noteHome(kit.CallOf(ctx), &outcome.Record, old.Record)
@@ -131,15 +128,15 @@ func (Resource) Update(ctx context.Context, pve *proxmox.Drivers, args Args, old
 
 // Import reads a VM by its VMID.
 func (Resource) Import(ctx context.Context, pve *proxmox.Drivers, args Args, given stored) (*found, error) {
-	vmid, err := guest.ParseImportID(given.ID)
+	vmid, err := guest.ParseImportID(cluster.QEMU, given.ID)
 	if err != nil {
 		return nil, err
 	}
 	outcome, err := pve.VMs.Import(ctx, vmid)
-	if err != nil || outcome.VM == nil {
+	if err != nil || outcome.Guest == nil {
 		return nil, err
 	}
-	state := newState(outcome, args.spec(kit.CallOf(ctx)), Settings{}.withExtraKeysOf(args), given.State)
+	state := newState(outcome, args.spec(kit.CallOf(ctx)), Settings{}.withMapKeysOf(args), given.State)
 	inputs := state.importedInputs()
 	state.observeSlots(outcome, inputs.Settings)
 	return &found{ID: strconv.Itoa(vmid), Inputs: inputs, State: state}, nil
@@ -149,13 +146,13 @@ func (Resource) Import(ctx context.Context, pve *proxmox.Drivers, args Args, giv
 func (Resource) Refresh(ctx context.Context, pve *proxmox.Drivers, args Args, old stored) (*found, error) {
 	spec := args.spec(kit.CallOf(ctx))
 	outcome, err := pve.VMs.Refresh(ctx, spec, old.Record)
-	if err != nil || outcome.VM == nil {
+	if err != nil || outcome.Guest == nil {
 		return nil, err
 	}
 	args.noteHome(kit.CallOf(ctx), &outcome.Record, old.Record)
-	state := newState(outcome, spec, old.State.withExtraKeysOf(args), old.State)
+	state := newState(outcome, spec, old.State.withMapKeysOf(args), old.State)
 	state.observeSlots(outcome, args.Settings)
-	state.announceNewDevices(ctx, old.State)
+	state.shared().AnnounceNewDevices(ctx, old.State.stored())
 	return &found{ID: strconv.Itoa(old.Record.VMID), Inputs: args, State: state}, nil
 }
 
@@ -165,23 +162,11 @@ func (Resource) Delete(ctx context.Context, pve *proxmox.Drivers, old stored) er
 	if err != nil {
 		return err
 	}
-	spec.Leaving, err = leaving(ctx)
+	spec.Leaving, err = common.Leaving(ctx, func(args Args) *int { return args.VMID })
 	if err != nil {
 		return err
 	}
 	return pve.VMs.Destroy(ctx, spec, old.Record)
-}
-
-// leaving is what a destroy needs to know for the backup jobs that name the VM.
-func leaving(ctx context.Context) (*guest.Leaving, error) {
-	former, err := kit.StoredInputs[Args](ctx)
-	if err != nil {
-		return nil, err
-	}
-	next, createIsNext, err := kit.NextInputs[Args](ctx)
-	return &guest.Leaving{
-		Owner: string(kit.CallOf(ctx).URN), ChoseVMID: former.VMID != nil, CreateIsNext: createIsNext, NextVMID: kit.Value(next.VMID),
-	}, err
 }
 
 // updateSpec is spec with the paths that have changed.
@@ -196,63 +181,24 @@ func updateSpec(call *kit.Call, args Args, old stored) (*qemu.Spec, kit.Changes)
 	return spec, changes
 }
 
-// destroySpec is what a destroy needs of the program: how to power off, where to back up, and which values of the VM's identity it chose.
 func destroySpec(ctx context.Context, state State) (*qemu.Spec, error) {
 	inputs, err := kit.StoredInputs[Args](ctx)
-	spec := guest.Spec{Policy: state.Policy(), SafetyBackup: state.safetyStorageToDestroy(ctx), Settings: inputs.spec(&kit.Call{}).Settings}
-	return &qemu.Spec{Spec: spec}, err
+	return &qemu.Spec{Spec: common.DestroySpec(ctx, state.Inputs, inputs.view(nil))}, err
 }
 
-// spec translates checked inputs for the driver. Each input with a pve tag, such as disks.scsi0.storage, becomes one of its Settings.
+// spec translates checked inputs for the driver.
 func (a Args) spec(call *kit.Call) *qemu.Spec {
-	unmanaged := call.Unmanaged()
-	spec := &qemu.Spec{CloudInit: a.cloudInit(), Spec: guest.Spec{
-		Owner: string(call.URN), VMID: kit.Value(a.VMID), Policy: a.Policy(), Devices: map[string]guest.Device{},
-		Unmanaged: unmanaged, Unknown: call.Unknown, HA: a.HA.spec(),
-	}}
-	if call.URN.IsValid() {
-		spec.Scope = string(call.URN.Project()) + "/" + string(call.URN.Stack())
-		spec.DefaultName = platform.DNSName(call.URN.Name())
-	}
-	if !unmanaged.Covers("node") && !unmanaged.Covers("nodes") {
-		spec.Node = kit.Value(a.Node)
-		spec.Nodes = a.Nodes
-	}
-	if unmanaged.Covers("powerState") {
-		spec.Policy.Power = ""
-	}
-	if !unmanaged.Covers("isTemplate") {
-		spec.Template = a.IsTemplate
-	}
-	if !unmanaged.Covers(guest.PathAbsent) {
-		spec.Absent = a.absentSlots()
-	}
-	spec.Pool = kit.Value(a.Pool)
-	spec.SafetyBackup = a.safetyStorage()
-	if a.Clone != nil || call.Unknown.Covers("clone") {
-		spec.Clone = kit.Value(a.Clone).spec()
-	}
-	spec.Restore = a.Restore.spec(call)
-	all := attribute.All(a.Settings, call.Empty)
-	spec.Firewall = firewallSpec(all, unmanaged)
-	for _, path := range input.SortedKeys(all) {
-		switch attr := all[path]; {
-		case unmanaged.Covers(path):
-		case attr.IsDevice():
-			disk, isDisk := attr.Value.Interface().(Disk)
-			_, isCD := attr.Value.Interface().(CDROM)
-			device := guest.Device{Path: path, CD: isCD}
-			if isDisk {
-				device.Image = kit.Value(disk.Image)
-				device.DiskID = kit.Value(disk.DiskID)
-				device.Volume = kit.Value(disk.Volume)
-				device.OnCopy = guest.CopyChoice(kit.Value(disk.OnDiskCopy))
-			}
-			spec.Devices[attr.Device] = device
-		case attr.InConfig():
-			setting, _ := attr.Setting(false) // Check has refused what does not encode.
-			spec.Settings = append(spec.Settings, setting)
+	view := a.view(call.Empty)
+	spec := &qemu.Spec{CloudInit: a.cloudInit(), Spec: view.Spec(call, a.VMID)}
+	for slot, device := range spec.Devices {
+		switch declared := view.All[device.Path].Value.Interface().(type) {
+		case CDROM:
+			device.CD = true
+		case Disk:
+			device.Image, device.DiskID, device.Volume = kit.Value(declared.Image), kit.Value(declared.DiskID), kit.Value(declared.Volume)
+			device.OnCopy = guest.CopyChoice(kit.Value(declared.OnDiskCopy))
 		}
+		spec.Devices[slot] = device
 	}
 	return spec
 }
@@ -272,13 +218,3 @@ func (s Settings) cloudInit() qemu.CloudInit {
 }
 
 func (n NIC) addressed() bool { return n.IPv4 != nil || n.IPv6 != nil }
-
-func (h *HA) spec() *guest.HA {
-	if h == nil {
-		return nil
-	}
-	return &guest.HA{
-		State: string(kit.Value(h.State)), MaxRestart: h.MaxRestart, MaxRelocate: h.MaxRelocate,
-		Nodes: h.Nodes, Strict: kit.Value(h.Strict), Group: kit.Value(h.Group),
-	}
-}

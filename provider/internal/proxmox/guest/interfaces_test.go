@@ -1,4 +1,4 @@
-package qemu
+package guest
 
 import (
 	"encoding/json"
@@ -17,9 +17,9 @@ func TestWhichOfAGuestsAddressesBelongToItsNIC(t *testing.T) {
 		return fmt.Sprintf(`{"name": %q, "hardware-address": %q, "ip-addresses": [{"ip-address": %q}]}`, name, mac, address)
 	}
 	ofNIC := func(own, name string, static ...string) []string {
-		var interfaces guestInterfaces
+		var interfaces Interfaces
 		require.NoError(t, json.Unmarshal([]byte("["+face("eth0", mac, own)+","+face(name, other, "192.0.2.20")+"]"), &interfaces))
-		return interfaces.byNIC(map[string]string{"net0": "BC:24:11:00:00:01"}, lifecycle.Addresses{"net0": static})["net0"]
+		return interfaces.ByNIC(map[string]string{"net0": "BC:24:11:00:00:01"}, lifecycle.Addresses{"net0": static})["net0"]
 	}
 	for _, name := range []string{"br0", "br-lan", "vmbr1", "bond0", "bond0.20", "vlan20", "eth0.20", "ens18.20"} {
 		assert.Equal(t, []string{"192.0.2.20"}, ofNIC("fe80::1", name), name)

@@ -1,4 +1,4 @@
-package vm
+package common
 
 import (
 	"fmt"
@@ -20,7 +20,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
-// Firewall is a VM's firewall. The firewall tag names an option's key in the firewall's own file.
+// Firewall is a guest's firewall. The firewall tag names an option's key in the firewall's own file.
 type Firewall struct {
 	Enabled              *bool             `pulumi:"enabled,optional" pve:"-" firewall:"enable" default:"0" doc:"Filter the NICs that have firewall: true. The datacenter's firewall must be on too. Default: false, or the template's."`
 	InputPolicy          *FirewallAction   `pulumi:"inputPolicy,optional" pve:"-" firewall:"policy_in" default:"DROP" doc:"What happens to incoming packets that no rule matches. Default: DROP."`
@@ -31,13 +31,13 @@ type Firewall struct {
 	NDP                  *bool             `pulumi:"ndp,optional" pve:"-" firewall:"ndp" default:"1" doc:"Let IPv6 neighbour discovery through. Default: true."`
 	RouterAdvertisements *bool             `pulumi:"routerAdvertisements,optional" pve:"-" firewall:"radv" default:"0" doc:"Let the guest advertise itself as an IPv6 router. Default: false."`
 	MACFilter            *bool             `pulumi:"macFilter,optional" pve:"-" firewall:"macfilter" default:"1" doc:"Drop packets that do not come from the NIC's own MAC address. Default: true."`
-	IPFilter             *bool             `pulumi:"ipFilter,optional" pve:"-" firewall:"ipfilter" default:"0" doc:"Drop packets whose source is not in the VM's ipfilter-net* IP sets. Default: false."`
-	Rules                []FirewallRule    `pulumi:"rules,optional" pve:"-" doc:"All of the VM's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's."`
+	IPFilter             *bool             `pulumi:"ipFilter,optional" pve:"-" firewall:"ipfilter" default:"0" doc:"Drop packets whose source is not in the guest's ipfilter-net* IP sets. Default: false."`
+	Rules                []FirewallRule    `pulumi:"rules,optional" pve:"-" doc:"All of the guest's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's."`
 }
 
 // Annotate names the type.
 func (f *Firewall) Annotate(a infer.Annotator) {
-	kit.Name(a, f, platform.Module, "VmFirewall", "A VM's firewall. No change restarts the VM, and a new VM has its rules before it first starts.")
+	kit.Name(a, f, platform.Module, "VmFirewall", "A guest's firewall. No change restarts the guest, and a new guest has its rules before it first starts.")
 }
 
 // FirewallRule is one rule. The firewall tag names a field's key on the server.
@@ -60,7 +60,7 @@ type FirewallRule struct {
 
 // Annotate names the type.
 func (r *FirewallRule) Annotate(a infer.Annotator) {
-	kit.Name(a, r, platform.Module, "VmFirewallRule", "A rule of a VM's firewall.")
+	kit.Name(a, r, platform.Module, "VmFirewallRule", "A rule of a guest's firewall.")
 }
 
 const groupRule = "group"
@@ -137,29 +137,29 @@ func firewallSpec(all map[string]attribute.Attribute, unmanaged input.Paths) *gu
 }
 
 // observeFirewall describes a firewall as settings, in the given spelling wherever that means the same.
-func (s *Settings) observeFirewall(observed *guest.Firewall, given *Firewall) {
+func (in *Inputs) observeFirewall(observed *guest.Firewall, given *Firewall) {
 	if observed == nil {
 		return
 	}
-	s.Firewall = &Firewall{}
+	in.Firewall = &Firewall{}
 	for _, f := range kit.Fields(reflect.TypeFor[Firewall]()) {
 		if text, ok := observed.Options[f.Tag.Get("firewall")]; ok {
-			kit.SetLeaf(s.Firewall, f.Key, attribute.Attribute{Leaf: kit.Leaf{Field: f}}.Parse(text))
+			kit.SetLeaf(in.Firewall, f.Key, attribute.Attribute{Leaf: kit.Leaf{Field: f}}.Parse(text))
 		}
 	}
 	for _, rule := range observed.Rules {
-		s.Firewall.Rules = append(s.Firewall.Rules, ruleInputs(rule))
+		in.Firewall.Rules = append(in.Firewall.Rules, ruleInputs(rule))
 	}
-	present := attribute.All(Settings{Firewall: s.Firewall}, nil)
-	for path, a := range attribute.All(Settings{Firewall: given}, nil) {
+	present := attribute.All(Inputs{Firewall: in.Firewall}, nil)
+	for path, a := range attribute.All(Inputs{Firewall: given}, nil) {
 		if !a.IsObject() && a.SameAs(present[path], false) {
-			kit.SetLeaf(s, path, a.Value)
+			kit.SetLeaf(in, path, a.Value)
 		}
 	}
 }
 
 // firewall finds what the server would refuse, or drop without a word, in the middle of an update.
-func (c checker) firewall() {
+func (c Checker) firewall() {
 	for i, r := range kit.Value(c.Firewall).Rules {
 		path := fmt.Sprintf("%s[%d]", guest.PathFirewallRules, i)
 		if (r.Action == nil) == (r.SecurityGroup == nil) {

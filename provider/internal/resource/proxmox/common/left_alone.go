@@ -1,4 +1,4 @@
-package vm
+package common
 
 import (
 	"context"
@@ -8,22 +8,22 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
 )
 
-// announceLeftAlone tells of the inputs that the program has dropped to no effect.
+// AnnounceLeftAlone tells of the inputs that the program has dropped to no effect. former is the program as it was.
 // Diff calls it, because those are no change, and so there may be no update to preview.
-func (s State) announceLeftAlone(ctx context.Context, args Args, changes kit.Changes) {
-	former, edited := kit.FormerInputs[Args](ctx)
-	if !edited || changes.Replaces() {
+func (v View) AnnounceLeftAlone(ctx context.Context, former, args View, changes kit.Changes) {
+	if changes.Replaces() {
 		return
 	}
-	slots, values := s.leftAlone(kit.CallOf(ctx), former, args, changes)
+	slots, values := v.leftAlone(kit.CallOf(ctx), former, args, changes)
 	if len(slots) > 0 {
 		list := strings.Join(slots, ", ")
-		lifecycle.Infof(ctx, "leave %s on the VM: dropping an input removes only what this program added. To remove more, set absent: [%[1]s]", list)
+		lifecycle.Infof(ctx, "leave %s on the %s: dropping an input removes only what this program added. To remove more, set absent: [%[1]s]", list, v.Kind.Noun)
 	}
 	if len(values) > 0 {
 		lifecycle.Infof(ctx, "leave the value of %s as it is, though the program has dropped it. To change a value, declare it; "+
@@ -32,23 +32,23 @@ func (s State) announceLeftAlone(ctx context.Context, args Args, changes kit.Cha
 }
 
 // leftAlone returns the slots of the dropped devices that stay, and the paths of the other dropped inputs that keep their values.
-func (s State) leftAlone(call *kit.Call, former, args Args, changes kit.Changes) (slots, values []string) {
-	before, after, stored := attribute.All(former.Settings, nil), attribute.All(args.Settings, call.Empty), attribute.All(s.Settings, nil)
-	// Dropping a node only frees the VM to be anywhere.
+func (v View) leftAlone(call *kit.Call, former, args View, changes kit.Changes) (slots, values []string) {
+	before, after, stored := former.All, args.All, v.All
+	// Dropping a node only frees the guest to be anywhere.
 	accounted := slices.Concat(call.Unmanaged(), changes.Paths(), placementPaths)
 	for _, path := range input.SortedKeys(before) {
 		a := stored[path]
 		if after[path].Exists() || !a.Exists() || a.IsLocal() || accounted.Covers(path) {
 			continue
 		}
-		switch slot := s.slotOf(a, args); {
+		switch slot := v.slotOf(a, args); {
 		case slot != "":
 			accounted = append(accounted, path)
 			if !slices.Contains(args.absentSlots(), slot) {
 				slots = append(slots, slot)
 			}
-		case a.IsRawKey():
-			values = collections.With(values, "extraConfig") // Its keys may be secret.
+		case a.IsMapEntry():
+			values = collections.With(values, input.SplitPath(path)[0]) // Its keys may be secret.
 		case !a.IsObject() && !a.IsDefault(true):
 			values = append(values, call.InputPath(path))
 		}
@@ -57,14 +57,14 @@ func (s State) leftAlone(call *kit.Call, former, args Args, changes kit.Changes)
 }
 
 // slotOf returns the slot that absent would list to remove a dropped input, or "" if that is only a value.
-func (s State) slotOf(dropped attribute.Attribute, args Args) string {
+func (v View) slotOf(dropped attribute.Attribute, args View) string {
 	switch {
-	case dropped.IsDevice():
+	case dropped.IsDevice() && dropped.Device != cluster.RootFS:
 		return dropped.Device
 	case dropped.Path == "ha":
 		return guest.SlotHA
-	case dropped.Path == "cloudInit" && !args.cloudInit().Wanted:
-		return kit.Value(s.CloudInit.Slot)
+	case dropped.Path == "cloudInit" && !args.WantsCloudInit:
+		return v.text("cloudInit", "slot")
 	}
 	return ""
 }
