@@ -145,6 +145,26 @@ func TestTheDatabaseExampleKeepsItsDataThroughARebuild(t *testing.T) {
 	stack.Destroy()
 }
 
+func TestTheContainersExampleGrowsAMountPointLive(t *testing.T) {
+	t.Parallel()
+	const key = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f admin@example.com"
+	cluster, env := defaultCluster(t)
+	stack := exampleStack(t, "python/containers", env)
+	stack.Run("config", "set", "--plaintext", "sshKey", key)
+	assert.Equal(t, map[string]any{"dns": "192.168.1.61", "git": "192.168.1.62", "media": "192.168.1.63"}, upAndSettle(stack)["addresses"])
+	before := simulatedVM(t, cluster, stack, "media")
+	assert.Contains(t, before.Login.SSHKeys, key)
+	require.NoError(t, cluster.WriteVolume(before.Node, before.Volumes["mp1"].ID, "films"))
+
+	stack.Run("config", "set", "mediaSize", "200G")
+	upAndSettle(stack)
+	after := simulatedVM(t, cluster, stack, "media")
+	assert.Contains(t, after.Config["mp1"], "size=200G")
+	assert.Equal(t, before.Boots, after.Boots)
+	assert.Equal(t, "films", after.Volumes["mp1"].Token)
+	stack.Destroy()
+}
+
 func TestTheDiskMoveExampleNeverRestarts(t *testing.T) {
 	t.Parallel()
 	cluster, env := defaultCluster(t)

@@ -20,6 +20,13 @@ func judge(cluster *sim.Cluster, c command, found sim.Inventory, before []sim.VM
 			if !ok {
 				return fmt.Errorf("VM %d is missing", firstVMID+i)
 			}
+			if c.fleet.containers {
+				if err := judgeContainer(vm, c.fleet); err != nil {
+					return fmt.Errorf("container %d %w", vm.ID, err)
+				}
+				guests, volumes = guests+1, volumes+1
+				continue
+			}
 			if err := judgeVM(vm, c.fleet, before); err != nil {
 				return fmt.Errorf("VM %d %w", vm.ID, err)
 			}

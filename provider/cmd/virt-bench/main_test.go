@@ -144,6 +144,20 @@ func TestLimitsAreWhatAPerfectClientAttains(t *testing.T) {
 				call(http.MethodPost, vmid, "/status/stop", nil)
 				call(http.MethodDelete, vmid, "", nil)
 			})
+
+			onContainers := func(method, below string, params map[string]string) {
+				time.Sleep(sim.DefaultTimings().Request)
+				_, err := cluster.Do(method, fmt.Sprintf("/nodes/%s/lxc%s", node, below), params)
+				assert.NoError(t, err)
+			}
+			attains(containerCreateLimit(vms), vms, func(vmid int) {
+				onContainers(http.MethodPost, "", map[string]string{"vmid": fmt.Sprint(vmid), "ostemplate": archive, "rootfs": "cephpool:8", "features": "nesting=1", "unprivileged": "1"})
+				onContainers(http.MethodPost, fmt.Sprintf("/%d/status/start", vmid), nil)
+			})
+			attains(containerDestroyLimit(vms), vms, func(vmid int) {
+				onContainers(http.MethodPost, fmt.Sprintf("/%d/status/stop", vmid), nil)
+				onContainers(http.MethodDelete, fmt.Sprint("/", vmid), nil)
+			})
 		})
 	}
 }

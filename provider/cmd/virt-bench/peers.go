@@ -21,10 +21,11 @@ type peer struct {
 	name, resource string
 	provider       func(url, token string, f fleet) props
 	vm             func(f fleet, i int) props
+	container      func(f fleet, i int) (resource string, arguments props)
 }
 
 var bpg = peer{
-	name: "bpg", resource: "proxmox_virtual_environment_vm",
+	name: "bpg", resource: "proxmox_virtual_environment_vm", container: bpgContainer,
 	provider: func(url, token string, _ fleet) props {
 		return props{"endpoint": url, "api_token": token, "insecure": true}
 	},
@@ -122,14 +123,21 @@ func throughTofu(tofu, binary string, p peer) contender {
 func (p peer) source() string { return p.name + "/proxmox" }
 
 func (p peer) writeModule(dir string, endpoint sim.Endpoint, f fleet) error {
-	vms := props{}
+	if f.containers && p.container == nil {
+		return fmt.Errorf("the benchmark has no containers for %s", p.name)
+	}
+	resource, vms := p.resource, props{}
 	for i := range f.size {
-		vms[vmName(i)] = p.vm(f, i)
+		if f.containers {
+			resource, vms[vmName(i)] = p.container(f, i)
+		} else {
+			vms[vmName(i)] = p.vm(f, i)
+		}
 	}
 	text, err := json.MarshalIndent(props{
 		"terraform": props{"required_providers": props{"proxmox": props{"source": p.source()}}},
 		"provider":  props{"proxmox": p.provider(endpoint.URL, endpoint.Env["PROXMOX_VE_API_TOKEN"], f)},
-		"resource":  props{p.resource: vms},
+		"resource":  props{resource: vms},
 	}, "", " ")
 	if err != nil {
 		return err

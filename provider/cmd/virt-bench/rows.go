@@ -37,6 +37,8 @@ type fleet struct {
 	dhcp bool
 	// template is the VMID of one to clone in place of the simulator's. A change of it gives the VMs new system disks.
 	template int
+	// containers makes them containers, unpacked from the simulator's template archive.
+	containers bool
 }
 
 func (f fleet) templateID() int { return cmp.Or(f.template, templateID) }
@@ -85,7 +87,7 @@ func (r row) String() string { return r.name }
 
 func rows() []row {
 	return slices.Concat(
-		[]row{cloneRow(1), cloneRow(20), moveRow(), imageRow()},
+		[]row{cloneRow(1), cloneRow(20), containerRow(20), moveRow(), imageRow()},
 		reportRows(),
 		[]row{scaleRow(50), scaleRow(500)},
 	)

@@ -24,6 +24,10 @@ type props = providertest.Props
 func program(f fleet) providertest.Program {
 	all := providertest.Program{}
 	for i := range f.size {
+		if f.containers {
+			all[vmName(i)] = ourContainer(f, i)
+			continue
+		}
 		disks := props{"scsi0": props{"storage": f.storage, "size": fmt.Sprintf("%dG", systemGiB)}}
 		if d := f.data; d.storage != "" {
 			disks["scsi1"] = props{"storage": d.storage, "size": fmt.Sprintf("%dG", dataGiB), "format": d.format, "discard": d.trim, "ssd": d.trim}

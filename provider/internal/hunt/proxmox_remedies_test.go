@@ -120,7 +120,7 @@ func (c *cluster) remedies() []remedy {
 			}
 			useAnotherSlot(u, name, m[1])
 		}),
-		when(`in use by VM (\d+) .*\((?:pending, )?as (\w+)\).*Drop (it|the Disk) from that VM`, c.dropFromVM),
+		when(`in use by VM (\d+) .*\((?:pending, )?as (\w+)\).*Drop (it|the Disk) from that (?:VM|guest)`, c.dropFromVM),
 		when(`qm set (\d+) --revert (\w+)`, func(_ *user, _ string, m []string) {
 			c.byRemedy("revert "+m[2], c.do(c.guest(m[1]), http.MethodPost, "/config", "revert", m[2]))
 		}),

@@ -121,9 +121,10 @@ func (w *pve) guests() map[int]string {
 
 func (w *pve) path(vmid int) string {
 	w.t.Helper()
-	node := w.guests()[vmid]
-	require.NotEmpty(w.t, node, "VM %d does not exist", vmid)
-	return fmt.Sprintf("/nodes/%s/qemu/%d", node, vmid)
+	guests := w.list("/cluster/resources", "type", "vm")
+	i := slices.IndexFunc(guests, func(row apiRow) bool { return row.number("vmid") == vmid })
+	require.GreaterOrEqual(w.t, i, 0, "guest %d does not exist", vmid)
+	return fmt.Sprintf("/nodes/%s/%s/%d", guests[i].text("node"), guests[i].text("type"), vmid)
 }
 
 // config returns what a resource's VM runs with, without pending changes.
@@ -153,7 +154,8 @@ func (w *pve) volumes() map[string]string {
 	for _, node := range w.nodes() {
 		for _, storage := range []string{w.storage, w.secondStorage, w.fileStorage} {
 			for _, row := range w.list(fmt.Sprintf("/nodes/%s/storage/%s/content", node, storage)) {
-				if volume := row.text("volid"); w.fence.uploaded(volume) || (row["content"] == "images" && w.fence.holds(row.number("vmid"))) {
+				isDisk := row["content"] == "images" || row["content"] == "rootdir"
+				if volume := row.text("volid"); w.fence.uploaded(volume) || (isDisk && w.fence.holds(row.number("vmid"))) {
 					found[volume] = node
 				}
 			}
@@ -165,8 +167,10 @@ func (w *pve) volumes() map[string]string {
 // startTasks counts the starts that a VMID has had. The server's own start after a reboot is one too.
 func (w *pve) startTasks(vmid int) (ids []string) {
 	for _, node := range w.nodes() {
-		for _, row := range w.list("/nodes/"+node+"/tasks", "vmid", fmt.Sprint(vmid), "typefilter", "qmstart", "source", "all") {
-			ids = append(ids, row.text("upid"))
+		for _, row := range w.list("/nodes/"+node+"/tasks", "vmid", fmt.Sprint(vmid), "source", "all", "limit", "1000") {
+			if row["type"] == "qmstart" || row["type"] == "vzstart" {
+				ids = append(ids, row.text("upid"))
+			}
 		}
 	}
 	return ids

@@ -32,7 +32,7 @@ type vmidFence struct {
 }
 
 var (
-	vmidInPath   = regexp.MustCompile(`(?:/qemu/|/resources/vm:|/content/.*\b(?:vm|base|vzdump-\w+)-|:backup/(?:vm|ct)/)(\d+)`)
+	vmidInPath   = regexp.MustCompile(`(?:/qemu/|/lxc/|/resources/(?:vm|ct):|/content/.*\b(?:vm|base|subvol|basevol|vzdump-\w+)-|:backup/(?:vm|ct)/)(\d+)`)
 	uploadedName = regexp.MustCompile(`filename="([^"]+)"`)
 )
 

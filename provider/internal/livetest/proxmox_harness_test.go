@@ -1,6 +1,7 @@
 package livetest
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/http"
@@ -184,7 +185,8 @@ func (w *pve) upWithRestarts(count int, name string, p pt.Program) pt.Result {
 	result := w.up(p)
 	starts := slices.DeleteFunc(w.startTasks(w.id(name)), func(upid string) bool { return slices.Contains(before, upid) })
 	require.Len(w.t, starts, count, "restarts")
-	require.Equal(w.t, "running", w.status(name)["qmpstatus"])
+	status := w.status(name)
+	require.Equal(w.t, "running", cmp.Or(status.text("qmpstatus"), status.text("status")))
 	return result
 }
 
@@ -246,7 +248,7 @@ func (w *pve) sweepVM(vmid int, templates bool) {
 		config = w.object(path + "/config")
 		return config["lock"] == nil
 	})
-	if !strings.Contains(config.text("name"), pveMark) || (config.number("template") == 1) != templates {
+	if !strings.Contains(config.text("name")+config.text("hostname"), pveMark) || (config.number("template") == 1) != templates {
 		return
 	}
 	if ha, _ := w.object(path + "/status/current")["ha"].(map[string]any); apiRow(ha).number("managed") == 1 {
@@ -256,9 +258,9 @@ func (w *pve) sweepVM(vmid int, templates bool) {
 	for _, kind := range []string{"groups", "rules"} {
 		_ = w.call(http.MethodDelete, fmt.Sprintf("/cluster/ha/%s/pulumi-vm-%d", kind, vmid))
 	}
-	if !templates {
+	if w.object(path + "/status/current")["status"] == "running" {
 		assert.NoError(w.t, w.call(http.MethodPost, path+"/status/stop", "overrule-shutdown", "1"))
 	}
-	assert.NoError(w.t, w.call(http.MethodPost, path+"/config", "protection", "0"))
+	assert.NoError(w.t, w.call(http.MethodPut, path+"/config", "protection", "0"))
 	assert.NoError(w.t, w.call(http.MethodDelete, path, "purge", "1"))
 }

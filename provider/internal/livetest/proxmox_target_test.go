@@ -31,7 +31,7 @@ type proxmoxTarget struct {
 	node, bridge                        string
 	storage, secondStorage, fileStorage string
 	// The tests that need one of these are skipped without it.
-	secondNode, username, password, limitedToken, ha, chainStorage string
+	secondNode, username, password, limitedToken, ha, chainStorage, containerTemplate string
 	// extraVMIDs widens a test's share of the range.
 	extraVMIDs int
 
@@ -62,6 +62,7 @@ func readProxmoxTarget(getenv func(string) string) (*proxmoxTarget, error) {
 		storage: required("STORAGE"), secondStorage: required("SECOND_STORAGE"), fileStorage: required("FILE_STORAGE"),
 		secondNode: optional("SECOND_NODE"), username: optional("USERNAME"), password: getenv(proxmoxPrefix + "PASSWORD"),
 		limitedToken: optional("LIMITED_TOKEN"), ha: optional("HA"), chainStorage: optional("CHAIN_STORAGE"),
+		containerTemplate: optional("CONTAINER_TEMPLATE"),
 	}
 	if !strings.HasPrefix(target.endpoint, "https://") {
 		problems = append(problems, fmt.Errorf("%sENDPOINT must be a URL, such as https://pve.example.com:8006", proxmoxPrefix))
@@ -123,6 +124,11 @@ func simulatedProxmox(t *testing.T, version string) *proxmoxTarget {
 		chainStorage = "thick"
 		spec.Storages = append(spec.Storages, proxmoxsim.StorageSpec{Name: chainStorage, Type: "lvm", SnapshotAsVolumeChain: true})
 	}
+	for i, storage := range spec.Storages {
+		if storage.Name == "local" || storage.Name == "nas1" {
+			spec.Storages[i].Content = append(storage.Content, "rootdir")
+		}
+	}
 	cluster, err := proxmoxsim.New(proxmoxsim.Options{Version: version, Spec: spec})
 	require.NoError(t, err)
 	t.Cleanup(cluster.Close)
@@ -134,6 +140,7 @@ func simulatedProxmox(t *testing.T, version string) *proxmoxTarget {
 		username: proxmoxsim.AdminUser, password: cluster.Password(), ha: "1",
 		node: "pve1", secondNode: "pve2", bridge: "vmbr0", storage: "local-lvm", secondStorage: "cephpool", fileStorage: "local",
 		blocks: vmidBlocks("9100-9109"), transport: cluster.Transport(), simulator: cluster, chainStorage: chainStorage,
+		containerTemplate: "nas1:vztmpl/debian-12-standard.tar.zst",
 	}
 	if strings.HasPrefix(version, "8") {
 		target.storage, target.secondStorage = "local", "nas1"

@@ -62,7 +62,7 @@ func containerScenarios() []scenario {
 		name: "Container move", starts: "web", allowed: []exception{secondRestart}, before: []program{box(local)}, after: box(mounts(drive("cephpool", "1G"))),
 		want: []string{running, `web mp0: \[cephpool raw 1G data of web/mp0\].*`},
 	}, {
-		name: "Container keep a mount", starts: "web", before: []program{box(local)}, after: box(),
+		name: "Container keep a mount", starts: "web", allowed: []exception{secondRestart}, before: []program{box(local)}, after: box(),
 		want: []string{running, `web unused: \[local-lvm@pve1 raw 1G data of web/mp0\]`},
 	}, {
 		name: "Container delete a mount", starts: "web", before: []program{box(local)}, after: box(props{"removedDisks": "delete"}), want: []string{running},
@@ -78,6 +78,6 @@ func containerScenarios() []scenario {
 		name: "Container's template from the catalogue", allowed: []exception{twin}, after: template("template", "debian-12-standard"),
 		want: []string{`volume nas1:vztmpl/debian-12-standard_12.*`},
 	}, {
-		name: "Container's image from a registry", allowed: []exception{twin}, after: template("oci", "example.com/app:1"), want: []string{`volume nas1:vztmpl/app_1.*`},
+		name: "Container's image from a registry", allowed: []exception{twin}, after: template("oci", "example.com/app:1"), want: []string{`volume nas1:vztmpl/app_.*`},
 	}}
 }

@@ -40,12 +40,15 @@ func (ops containerOps) start(v *vm) {
 		ops.proc.log("%s", err)
 		die("startup for container '%d' failed", v.id)
 	}
-	ops.proc.work(ops.cluster.timings.Start)
+	// It counts as running once its monitor listens (list_active_containers in LXC.pm), which is well before the task ends.
+	untilMonitor := ops.cluster.timings.Start / 4
+	ops.proc.work(untilMonitor)
 	program, _, _ := strings.Cut(v.conf["entrypoint"], " ")
 	dieIf(program != "" && program == v.guest.MissingProgram, "unable to get PID for CT %d (not running?)", v.id)
 	ops.warnWithoutNesting(v)
 	ops.cluster.boot(v)
 	v.process.hostname = v.conf["hostname"]
+	ops.proc.work(ops.cluster.timings.Start - untilMonitor)
 }
 
 func stopContainer(r *call) any {

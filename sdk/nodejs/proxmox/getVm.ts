@@ -69,7 +69,7 @@ export interface GetVmResult {
      */
     readonly memory: string;
     /**
-     * The VM's name.
+     * Its name.
      */
     readonly name: string;
     /**
@@ -81,7 +81,7 @@ export interface GetVmResult {
      */
     readonly sockets: number;
     /**
-     * running or stopped. getVm also tells paused, and getVms has unknown if the node does not answer.
+     * running or stopped. getVm also tells paused, and a list has unknown if the node does not answer.
      */
     readonly status: string;
     /**

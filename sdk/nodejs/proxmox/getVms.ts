@@ -25,7 +25,7 @@ export function getVms(args?: GetVmsArgs, opts?: pulumi.InvokeOptions): Promise<
 
 export interface GetVmsArgs {
     /**
-     * Only templates, or only VMs.
+     * Only templates, or only the others.
      */
     isTemplate?: boolean;
     /**
@@ -74,7 +74,7 @@ export function getVmsOutput(args?: GetVmsOutputArgs, opts?: pulumi.InvokeOutput
 
 export interface GetVmsOutputArgs {
     /**
-     * Only templates, or only VMs.
+     * Only templates, or only the others.
      */
     isTemplate?: pulumi.Input<boolean | undefined>;
     /**

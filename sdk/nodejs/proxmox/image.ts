@@ -5,7 +5,7 @@ import * as pulumi from "@pulumi/pulumi";
 import * as utilities from "../utilities";
 
 /**
- * A cloud image or an installer ISO on a storage, downloaded from a URL or uploaded from a file. Give its `volume` to a disk's `image` or a CD drive's `iso`.
+ * A cloud image, an installer ISO or a container's template on a storage: from a URL, a file, the catalogue of templates or an OCI registry. Give its `volume` to a disk's `image`, a CD drive's `iso` or a Container's `image`.
  *
  * Import it by its volume id, such as `local:iso/debian.iso`, or `pve1/local:iso/debian.iso` for one node's copy.
  *
@@ -69,15 +69,23 @@ export class Image extends pulumi.CustomResource {
      */
     declare public readonly nodes: pulumi.Output<string[] | undefined>;
     /**
+     * An OCI image that needs no login, such as registry.example.com/team/app:1.2. Without a tag it is latest. It is pulled once. Needs Proxmox VE 9.1. A change replaces the Image.
+     */
+    declare public readonly oci: pulumi.Output<string | undefined>;
+    /**
      * The size of the file on the storage, rounded up to whole MiB, such as 425M. A disk made from a qcow2 image is larger.
      */
     declare public /*out*/ readonly size: pulumi.Output<string>;
     /**
-     * A file storage with the content type import (for disk images; Proxmox VE 8.4 or later) or iso. A change replaces the Image.
+     * A file storage with the content type import (for disk images; Proxmox VE 8.4 or later), iso, or vztmpl (for containers). A change replaces the Image.
      */
     declare public readonly storage: pulumi.Output<string>;
     /**
-     * Where to download a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2. A change replaces the Image, unless checksum stays the same. Set either url or file.
+     * A container's template in the nodes' catalogue: a package such as debian-12-standard, or the name of a file. It is looked up once, so a newer version changes nothing. A change replaces the Image.
+     */
+    declare public readonly template: pulumi.Output<string | undefined>;
+    /**
+     * Where to download a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2, or a container's template such as a .tar.zst. A change replaces the Image, unless checksum stays the same. Set one of url, file, template and oci.
      */
     declare public readonly url: pulumi.Output<string | undefined>;
     /**
@@ -104,7 +112,9 @@ export class Image extends pulumi.CustomResource {
             resourceInputs["fileName"] = args?.fileName;
             resourceInputs["node"] = args?.node;
             resourceInputs["nodes"] = args?.nodes;
+            resourceInputs["oci"] = args?.oci;
             resourceInputs["storage"] = args?.storage;
+            resourceInputs["template"] = args?.template;
             resourceInputs["url"] = args?.url;
             resourceInputs["size"] = undefined /*out*/;
             resourceInputs["volume"] = undefined /*out*/;
@@ -114,8 +124,10 @@ export class Image extends pulumi.CustomResource {
             resourceInputs["fileName"] = undefined /*out*/;
             resourceInputs["node"] = undefined /*out*/;
             resourceInputs["nodes"] = undefined /*out*/;
+            resourceInputs["oci"] = undefined /*out*/;
             resourceInputs["size"] = undefined /*out*/;
             resourceInputs["storage"] = undefined /*out*/;
+            resourceInputs["template"] = undefined /*out*/;
             resourceInputs["url"] = undefined /*out*/;
             resourceInputs["volume"] = undefined /*out*/;
         }
@@ -149,11 +161,19 @@ export interface ImageArgs {
      */
     nodes?: pulumi.Input<pulumi.Input<string>[] | undefined>;
     /**
-     * A file storage with the content type import (for disk images; Proxmox VE 8.4 or later) or iso. A change replaces the Image.
+     * An OCI image that needs no login, such as registry.example.com/team/app:1.2. Without a tag it is latest. It is pulled once. Needs Proxmox VE 9.1. A change replaces the Image.
+     */
+    oci?: pulumi.Input<string | undefined>;
+    /**
+     * A file storage with the content type import (for disk images; Proxmox VE 8.4 or later), iso, or vztmpl (for containers). A change replaces the Image.
      */
     storage: pulumi.Input<string>;
     /**
-     * Where to download a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2. A change replaces the Image, unless checksum stays the same. Set either url or file.
+     * A container's template in the nodes' catalogue: a package such as debian-12-standard, or the name of a file. It is looked up once, so a newer version changes nothing. A change replaces the Image.
+     */
+    template?: pulumi.Input<string | undefined>;
+    /**
+     * Where to download a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2, or a container's template such as a .tar.zst. A change replaces the Image, unless checksum stays the same. Set one of url, file, template and oci.
      */
     url?: pulumi.Input<string | undefined>;
 }

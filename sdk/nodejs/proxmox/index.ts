@@ -20,6 +20,11 @@ export type CloudInit = import("./cloudInit").CloudInit;
 export const CloudInit: typeof import("./cloudInit").CloudInit = null as any;
 utilities.lazyLoad(exports, ["CloudInit"], () => require("./cloudInit"));
 
+export { ContainerArgs } from "./container";
+export type Container = import("./container").Container;
+export const Container: typeof import("./container").Container = null as any;
+utilities.lazyLoad(exports, ["Container"], () => require("./container"));
+
 export { DiskArgs } from "./disk";
 export type Disk = import("./disk").Disk;
 export const Disk: typeof import("./disk").Disk = null as any;
@@ -29,6 +34,16 @@ export { GetBackupsArgs, GetBackupsResult, GetBackupsOutputArgs } from "./getBac
 export const getBackups: typeof import("./getBackups").getBackups = null as any;
 export const getBackupsOutput: typeof import("./getBackups").getBackupsOutput = null as any;
 utilities.lazyLoad(exports, ["getBackups","getBackupsOutput"], () => require("./getBackups"));
+
+export { GetContainerArgs, GetContainerResult, GetContainerOutputArgs } from "./getContainer";
+export const getContainer: typeof import("./getContainer").getContainer = null as any;
+export const getContainerOutput: typeof import("./getContainer").getContainerOutput = null as any;
+utilities.lazyLoad(exports, ["getContainer","getContainerOutput"], () => require("./getContainer"));
+
+export { GetContainersArgs, GetContainersResult, GetContainersOutputArgs } from "./getContainers";
+export const getContainers: typeof import("./getContainers").getContainers = null as any;
+export const getContainersOutput: typeof import("./getContainers").getContainersOutput = null as any;
+utilities.lazyLoad(exports, ["getContainers","getContainersOutput"], () => require("./getContainers"));
 
 export { GetNodesArgs, GetNodesResult } from "./getNodes";
 export const getNodes: typeof import("./getNodes").getNodes = null as any;
@@ -99,6 +114,8 @@ const _module = {
                 return new BackupJob(name, <any>undefined, { urn })
             case "virt:proxmox:CloudInit":
                 return new CloudInit(name, <any>undefined, { urn })
+            case "virt:proxmox:Container":
+                return new Container(name, <any>undefined, { urn })
             case "virt:proxmox:Disk":
                 return new Disk(name, <any>undefined, { urn })
             case "virt:proxmox:Image":

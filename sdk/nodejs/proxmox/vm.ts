@@ -294,7 +294,7 @@ export class Vm extends pulumi.CustomResource {
      */
     declare public readonly protection: pulumi.Output<boolean | undefined>;
     /**
-     * What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+     * What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself.
      */
     declare public readonly rebuild: pulumi.Output<enums.proxmox.VmRebuild | undefined>;
     /**
@@ -829,7 +829,7 @@ export interface VmArgs {
      */
     protection?: pulumi.Input<boolean | undefined>;
     /**
-     * What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+     * What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself.
      */
     rebuild?: pulumi.Input<enums.proxmox.VmRebuild | undefined>;
     /**

@@ -281,6 +281,182 @@ export namespace proxmox {
     }
 
     /**
+     * A device of the host, passed to a container.
+     */
+    export interface ContainerDeviceArgs {
+        /**
+         * Forbid writes. Needs Proxmox VE 8.3. Default: false. A change restarts.
+         */
+        denyWrite?: pulumi.Input<boolean | undefined>;
+        /**
+         * Its group in the container. Default: 0. A change restarts.
+         */
+        gid?: pulumi.Input<number | undefined>;
+        /**
+         * Its mode in the container, such as 0660. Default: 0660. A change restarts.
+         */
+        mode?: pulumi.Input<string | undefined>;
+        /**
+         * The device, such as /dev/net/tun. Required. A change restarts.
+         */
+        path: pulumi.Input<string>;
+        /**
+         * Its owner in the container. Default: 0. A change restarts.
+         */
+        uid?: pulumi.Input<number | undefined>;
+    }
+
+    /**
+     * The root volume of a container, or a mount point. Unless it is a hostPath, it lives and dies with the container.
+     */
+    export interface ContainerDiskArgs {
+        /**
+         * Turn POSIX ACLs on or off. Default: the file system's. A change restarts.
+         */
+        acl?: pulumi.Input<boolean | undefined>;
+        /**
+         * Include a mount point in backups, as rootfs always is. Default: true, or the template's. A change restarts.
+         */
+        backup?: pulumi.Input<boolean | undefined>;
+        /**
+         * Refused: a Disk has no file system that a container could mount. Default: none.
+         */
+        diskId?: pulumi.Input<string | undefined>;
+        /**
+         * A directory or block device of the node, in place of storage and size. It is never backed up or deleted. Needs root@pam. Default: none. A change restarts.
+         */
+        hostPath?: pulumi.Input<string | undefined>;
+        /**
+         * Give a mount point the owner and mode of the directory that it covers. Needs Proxmox VE 9.1. Default: false. A change restarts.
+         */
+        keepAttributes?: pulumi.Input<boolean | undefined>;
+        /**
+         * More options for the mount. Default: none. A change restarts.
+         */
+        mountOptions?: pulumi.Input<pulumi.Input<enums.proxmox.ContainerDiskMountOption>[] | undefined>;
+        /**
+         * Where the container sees a mount point, such as /data. A new one needs it. Default: the template's. A change restarts.
+         */
+        path?: pulumi.Input<string | undefined>;
+        /**
+         * Allow user quotas, in a privileged container and not on ZFS. Default: false. A change restarts.
+         */
+        quota?: pulumi.Input<boolean | undefined>;
+        /**
+         * Forbid writes. Default: false. A change restarts.
+         */
+        readOnly?: pulumi.Input<boolean | undefined>;
+        /**
+         * Include the volume in storage replication. Default: true. A change restarts.
+         */
+        replicate?: pulumi.Input<boolean | undefined>;
+        /**
+         * Tell Proxmox that every node has the hostPath, which lets the container migrate. Default: false. A change restarts.
+         */
+        shared?: pulumi.Input<boolean | undefined>;
+        /**
+         * The size, such as 20G; 0 is no limit, on ZFS, btrfs or a file storage. It grows live with its file system, and never shrinks. Default: the template's; 4G for a new rootfs.
+         */
+        size?: pulumi.Input<string | undefined>;
+        /**
+         * A storage with the content type rootdir. A new mount point needs one. Default: the template's; for a new rootfs, the node's first. A change moves the volume, and restarts.
+         */
+        storage?: pulumi.Input<string | undefined>;
+    }
+
+    /**
+     * What a container may do beyond the usual. A token may set only nesting, and only on an unprivileged container. Any change restarts.
+     */
+    export interface ContainerFeaturesArgs {
+        /**
+         * Allow FUSE file systems. Needs root@pam, or a template that has it. Default: false.
+         */
+        fuse?: pulumi.Input<boolean | undefined>;
+        /**
+         * Allow the keyctl system call. Needs root@pam, or a template that has it. Default: false.
+         */
+        keyctl?: pulumi.Input<boolean | undefined>;
+        /**
+         * Let it make some device nodes. Needs root@pam, or a template that has it. Default: false.
+         */
+        mknod?: pulumi.Input<boolean | undefined>;
+        /**
+         * The file systems that it may mount, such as nfs and cifs. Needs root@pam, or a template that has it. Default: none.
+         */
+        mount?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+        /**
+         * Let it make namespaces of its own, as systemd and Docker need to. Default: true if it is unprivileged, or the template's.
+         */
+        nesting?: pulumi.Input<boolean | undefined>;
+        /**
+         * Mount /sys writable. Needs root@pam, or a template that has it. Default: false.
+         */
+        writableSys?: pulumi.Input<boolean | undefined>;
+    }
+
+    /**
+     * A network interface of a container.
+     */
+    export interface ContainerNicArgs {
+        /**
+         * The bridge or SDN network. A new NIC needs one. Default: the template's. Never restarts.
+         */
+        bridge?: pulumi.Input<string | undefined>;
+        /**
+         * Filter this NIC by the container's firewall. Default: false. Never restarts.
+         */
+        firewall?: pulumi.Input<boolean | undefined>;
+        /**
+         * The IPv4 gateway, with a static ipv4. Default: none. Never restarts.
+         */
+        gateway4?: pulumi.Input<string | undefined>;
+        /**
+         * The IPv6 gateway, with a static ipv6. Default: none. Never restarts.
+         */
+        gateway6?: pulumi.Input<string | undefined>;
+        /**
+         * Have the node set the addresses, for a container that has nothing to do so. Needs Proxmox VE 9.1. Default: true only for an OCI image. Never restarts.
+         */
+        hostManaged?: pulumi.Input<boolean | undefined>;
+        /**
+         * The address, such as 10.0.0.5/24; or dhcp; or manual, for none. Default: the template's; else dhcp, for a new NIC that has no ipv6. Never restarts.
+         */
+        ipv4?: pulumi.Input<string | undefined>;
+        /**
+         * The address, such as 2001:db8::5/64; or auto (SLAAC), dhcp or manual. Default: none. Never restarts.
+         */
+        ipv6?: pulumi.Input<string | undefined>;
+        /**
+         * Pull the cable. Default: false. Never restarts.
+         */
+        linkDown?: pulumi.Input<boolean | undefined>;
+        /**
+         * The MAC address. Default: a random one, which then stays. A change replugs the NIC.
+         */
+        mac?: pulumi.Input<string | undefined>;
+        /**
+         * The MTU in bytes, up to the bridge's. Default: the bridge's. Never restarts; it applies from the next start.
+         */
+        mtu?: pulumi.Input<number | undefined>;
+        /**
+         * Its name in the container. Default: eth0 for net0, and so on. A change replugs the NIC.
+         */
+        name?: pulumi.Input<string | undefined>;
+        /**
+         * The limit on traffic, in MB/s. Default: 0, none. Never restarts.
+         */
+        rateLimit?: pulumi.Input<number | undefined>;
+        /**
+         * The VLANs to pass through tagged. Default: all. Never restarts; it applies from the next start.
+         */
+        trunks?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+        /**
+         * The VLAN tag; 0 is untagged. Default: untagged, or the template's. Never restarts.
+         */
+        vlan?: pulumi.Input<number | undefined>;
+    }
+
+    /**
      * Encryption of a guest's memory with AMD SEV. Any change restarts.
      */
     export interface VmAmdSevArgs {
@@ -331,7 +507,7 @@ export namespace proxmox {
     }
 
     /**
-     * The template or VM that a VM is cloned from.
+     * The template or guest that a guest is cloned from.
      */
     export interface VmCloneArgs {
         /**
@@ -339,7 +515,7 @@ export namespace proxmox {
          */
         linked?: pulumi.Input<boolean | undefined>;
         /**
-         * The template's name. Of several, the one on the VM's node is taken. Give this or vmId.
+         * The template's name. Of several, the one on the guest's node is taken. Give this or vmId.
          */
         name?: pulumi.Input<string | undefined>;
         /**
@@ -653,7 +829,7 @@ export namespace proxmox {
     }
 
     /**
-     * A VM's firewall. No change restarts the VM, and a new VM has its rules before it first starts.
+     * A guest's firewall. No change restarts the guest, and a new guest has its rules before it first starts.
      */
     export interface VmFirewallArgs {
         /**
@@ -673,7 +849,7 @@ export namespace proxmox {
          */
         inputPolicy?: pulumi.Input<enums.proxmox.VmFirewallAction | undefined>;
         /**
-         * Drop packets whose source is not in the VM's ipfilter-net* IP sets. Default: false.
+         * Drop packets whose source is not in the guest's ipfilter-net* IP sets. Default: false.
          */
         ipFilter?: pulumi.Input<boolean | undefined>;
         /**
@@ -697,13 +873,13 @@ export namespace proxmox {
          */
         routerAdvertisements?: pulumi.Input<boolean | undefined>;
         /**
-         * All of the VM's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
+         * All of the guest's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
          */
         rules?: pulumi.Input<pulumi.Input<inputs.proxmox.VmFirewallRuleArgs>[] | undefined>;
     }
 
     /**
-     * A rule of a VM's firewall.
+     * A rule of a guest's firewall.
      */
     export interface VmFirewallRuleArgs {
         /**
@@ -1023,7 +1199,7 @@ export namespace proxmox {
          */
         protection?: pulumi.Input<boolean | undefined>;
         /**
-         * What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+         * What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself.
          */
         rebuild?: pulumi.Input<enums.proxmox.VmRebuild | undefined>;
         /**
@@ -1129,7 +1305,7 @@ export namespace proxmox {
     }
 
     /**
-     * A VM's place under the HA manager.
+     * A guest's place under the HA manager.
      */
     export interface VmHaArgs {
         /**
@@ -1149,7 +1325,7 @@ export namespace proxmox {
          */
         nodes?: pulumi.Input<pulumi.Input<string>[] | undefined>;
         /**
-         * The state that the HA manager keeps the VM in. Default: started or stopped, as the VM is.
+         * The state that the HA manager keeps the guest in. Default: started or stopped, as the guest is.
          */
         state?: pulumi.Input<enums.proxmox.VmHaState | undefined>;
         /**
@@ -1297,7 +1473,7 @@ export namespace proxmox {
     }
 
     /**
-     * The backup that a VM is restored from.
+     * The backup that a guest is restored from.
      */
     export interface VmRestoreArgs {
         /**
@@ -1305,7 +1481,7 @@ export namespace proxmox {
          */
         backup: pulumi.Input<string>;
         /**
-         * Keep the original's SMBIOS UUID and MAC addresses. That is refused while another VM has one of them. Default: false.
+         * Keep the original's MAC addresses, and a VM's SMBIOS UUID. That is refused while another guest has one of them. Default: false.
          */
         keepIdentity?: pulumi.Input<boolean | undefined>;
         /**
@@ -1333,11 +1509,11 @@ export namespace proxmox {
     }
 
     /**
-     * Where a VM is backed up before its data is deleted.
+     * Where a guest is backed up before its data is deleted.
      */
     export interface VmSafetyBackupArgs {
         /**
-         * A storage of the VM's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
+         * A storage of the guest's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
          */
         storage: pulumi.Input<string>;
     }
@@ -1387,11 +1563,11 @@ export namespace proxmox {
     }
 
     /**
-     * A VM's turn when its node boots or shuts down. It needs Sys.Modify on /.
+     * A guest's turn when its node boots or shuts down. It needs Sys.Modify on /.
      */
     export interface VmStartupArgs {
         /**
-         * How long the node lets the VM take to shut down, such as 3m. Default: 180s. Never restarts.
+         * How long the node lets the guest take to shut down, such as 3m. Default: 180s. Never restarts.
          */
         downDelay?: pulumi.Input<string | undefined>;
         /**
@@ -1399,7 +1575,7 @@ export namespace proxmox {
          */
         order?: pulumi.Input<number | undefined>;
         /**
-         * How long the node waits before it starts the next VM, such as 30s. Default: 0s. Never restarts.
+         * How long the node waits before it starts the next guest, such as 30s. Default: 0s. Never restarts.
          */
         upDelay?: pulumi.Input<string | undefined>;
     }

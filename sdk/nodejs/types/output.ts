@@ -325,6 +325,224 @@ export namespace proxmox {
     }
 
     /**
+     * A device of the host, passed to a container.
+     */
+    export interface ContainerDevice {
+        /**
+         * Forbid writes. Needs Proxmox VE 8.3. Default: false. A change restarts.
+         */
+        denyWrite?: boolean;
+        /**
+         * Its group in the container. Default: 0. A change restarts.
+         */
+        gid?: number;
+        /**
+         * Its mode in the container, such as 0660. Default: 0660. A change restarts.
+         */
+        mode?: string;
+        /**
+         * The device, such as /dev/net/tun. Required. A change restarts.
+         */
+        path: string;
+        /**
+         * Its owner in the container. Default: 0. A change restarts.
+         */
+        uid?: number;
+    }
+
+    /**
+     * The root volume of a container, or a mount point. Unless it is a hostPath, it lives and dies with the container.
+     */
+    export interface ContainerDisk {
+        /**
+         * Turn POSIX ACLs on or off. Default: the file system's. A change restarts.
+         */
+        acl?: boolean;
+        /**
+         * Include a mount point in backups, as rootfs always is. Default: true, or the template's. A change restarts.
+         */
+        backup?: boolean;
+        /**
+         * Refused: a Disk has no file system that a container could mount. Default: none.
+         */
+        diskId?: string;
+        /**
+         * A directory or block device of the node, in place of storage and size. It is never backed up or deleted. Needs root@pam. Default: none. A change restarts.
+         */
+        hostPath?: string;
+        /**
+         * Give a mount point the owner and mode of the directory that it covers. Needs Proxmox VE 9.1. Default: false. A change restarts.
+         */
+        keepAttributes?: boolean;
+        /**
+         * More options for the mount. Default: none. A change restarts.
+         */
+        mountOptions?: enums.proxmox.ContainerDiskMountOption[];
+        /**
+         * Where the container sees a mount point, such as /data. A new one needs it. Default: the template's. A change restarts.
+         */
+        path?: string;
+        /**
+         * Allow user quotas, in a privileged container and not on ZFS. Default: false. A change restarts.
+         */
+        quota?: boolean;
+        /**
+         * Forbid writes. Default: false. A change restarts.
+         */
+        readOnly?: boolean;
+        /**
+         * Include the volume in storage replication. Default: true. A change restarts.
+         */
+        replicate?: boolean;
+        /**
+         * Tell Proxmox that every node has the hostPath, which lets the container migrate. Default: false. A change restarts.
+         */
+        shared?: boolean;
+        /**
+         * The size, such as 20G; 0 is no limit, on ZFS, btrfs or a file storage. It grows live with its file system, and never shrinks. Default: the template's; 4G for a new rootfs.
+         */
+        size?: string;
+        /**
+         * A storage with the content type rootdir. A new mount point needs one. Default: the template's; for a new rootfs, the node's first. A change moves the volume, and restarts.
+         */
+        storage?: string;
+    }
+
+    /**
+     * What a container may do beyond the usual. A token may set only nesting, and only on an unprivileged container. Any change restarts.
+     */
+    export interface ContainerFeatures {
+        /**
+         * Allow FUSE file systems. Needs root@pam, or a template that has it. Default: false.
+         */
+        fuse?: boolean;
+        /**
+         * Allow the keyctl system call. Needs root@pam, or a template that has it. Default: false.
+         */
+        keyctl?: boolean;
+        /**
+         * Let it make some device nodes. Needs root@pam, or a template that has it. Default: false.
+         */
+        mknod?: boolean;
+        /**
+         * The file systems that it may mount, such as nfs and cifs. Needs root@pam, or a template that has it. Default: none.
+         */
+        mount?: string[];
+        /**
+         * Let it make namespaces of its own, as systemd and Docker need to. Default: true if it is unprivileged, or the template's.
+         */
+        nesting?: boolean;
+        /**
+         * Mount /sys writable. Needs root@pam, or a template that has it. Default: false.
+         */
+        writableSys?: boolean;
+    }
+
+    /**
+     * A network interface of a container.
+     */
+    export interface ContainerNic {
+        /**
+         * The bridge or SDN network. A new NIC needs one. Default: the template's. Never restarts.
+         */
+        bridge?: string;
+        /**
+         * Filter this NIC by the container's firewall. Default: false. Never restarts.
+         */
+        firewall?: boolean;
+        /**
+         * The IPv4 gateway, with a static ipv4. Default: none. Never restarts.
+         */
+        gateway4?: string;
+        /**
+         * The IPv6 gateway, with a static ipv6. Default: none. Never restarts.
+         */
+        gateway6?: string;
+        /**
+         * Have the node set the addresses, for a container that has nothing to do so. Needs Proxmox VE 9.1. Default: true only for an OCI image. Never restarts.
+         */
+        hostManaged?: boolean;
+        /**
+         * The address, such as 10.0.0.5/24; or dhcp; or manual, for none. Default: the template's; else dhcp, for a new NIC that has no ipv6. Never restarts.
+         */
+        ipv4?: string;
+        /**
+         * The address, such as 2001:db8::5/64; or auto (SLAAC), dhcp or manual. Default: none. Never restarts.
+         */
+        ipv6?: string;
+        /**
+         * Pull the cable. Default: false. Never restarts.
+         */
+        linkDown?: boolean;
+        /**
+         * The MAC address. Default: a random one, which then stays. A change replugs the NIC.
+         */
+        mac?: string;
+        /**
+         * The MTU in bytes, up to the bridge's. Default: the bridge's. Never restarts; it applies from the next start.
+         */
+        mtu?: number;
+        /**
+         * Its name in the container. Default: eth0 for net0, and so on. A change replugs the NIC.
+         */
+        name?: string;
+        /**
+         * The limit on traffic, in MB/s. Default: 0, none. Never restarts.
+         */
+        rateLimit?: number;
+        /**
+         * The VLANs to pass through tagged. Default: all. Never restarts; it applies from the next start.
+         */
+        trunks?: string[];
+        /**
+         * The VLAN tag; 0 is untagged. Default: untagged, or the template's. Never restarts.
+         */
+        vlan?: number;
+    }
+
+    /**
+     * A container or template that getContainers found.
+     */
+    export interface ContainerSummary {
+        /**
+         * The node that it is on.
+         */
+        currentNode: string;
+        /**
+         * Whether it is a template.
+         */
+        isTemplate: boolean;
+        /**
+         * The operation that has locked it, such as backup, or empty.
+         */
+        lock: string;
+        /**
+         * Its name.
+         */
+        name: string;
+        /**
+         * The pool that it is in, or empty.
+         */
+        pool: string;
+        /**
+         * running or stopped. getVm also tells paused, and a list has unknown if the node does not answer.
+         */
+        status: string;
+        /**
+         * Its tags.
+         */
+        tags: string[];
+        /**
+         * Whether a run is still creating it, or was killed while it did.
+         */
+        unfinished: boolean;
+        /**
+         * The VMID.
+         */
+        vmId: number;
+    }
+
+    /**
      * A node of the cluster.
      */
     export interface NodeSummary {
@@ -469,7 +687,7 @@ export namespace proxmox {
     }
 
     /**
-     * The template or VM that a VM is cloned from.
+     * The template or guest that a guest is cloned from.
      */
     export interface VmClone {
         /**
@@ -477,7 +695,7 @@ export namespace proxmox {
          */
         linked?: boolean;
         /**
-         * The template's name. Of several, the one on the VM's node is taken. Give this or vmId.
+         * The template's name. Of several, the one on the guest's node is taken. Give this or vmId.
          */
         name?: string;
         /**
@@ -791,7 +1009,7 @@ export namespace proxmox {
     }
 
     /**
-     * A VM's firewall. No change restarts the VM, and a new VM has its rules before it first starts.
+     * A guest's firewall. No change restarts the guest, and a new guest has its rules before it first starts.
      */
     export interface VmFirewall {
         /**
@@ -811,7 +1029,7 @@ export namespace proxmox {
          */
         inputPolicy?: enums.proxmox.VmFirewallAction;
         /**
-         * Drop packets whose source is not in the VM's ipfilter-net* IP sets. Default: false.
+         * Drop packets whose source is not in the guest's ipfilter-net* IP sets. Default: false.
          */
         ipFilter?: boolean;
         /**
@@ -835,13 +1053,13 @@ export namespace proxmox {
          */
         routerAdvertisements?: boolean;
         /**
-         * All of the VM's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
+         * All of the guest's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
          */
         rules?: outputs.proxmox.VmFirewallRule[];
     }
 
     /**
-     * A rule of a VM's firewall.
+     * A rule of a guest's firewall.
      */
     export interface VmFirewallRule {
         /**
@@ -903,7 +1121,7 @@ export namespace proxmox {
     }
 
     /**
-     * A VM's place under the HA manager.
+     * A guest's place under the HA manager.
      */
     export interface VmHa {
         /**
@@ -923,7 +1141,7 @@ export namespace proxmox {
          */
         nodes?: string[];
         /**
-         * The state that the HA manager keeps the VM in. Default: started or stopped, as the VM is.
+         * The state that the HA manager keeps the guest in. Default: started or stopped, as the guest is.
          */
         state?: enums.proxmox.VmHaState;
         /**
@@ -1071,7 +1289,7 @@ export namespace proxmox {
     }
 
     /**
-     * The backup that a VM is restored from.
+     * The backup that a guest is restored from.
      */
     export interface VmRestore {
         /**
@@ -1079,7 +1297,7 @@ export namespace proxmox {
          */
         backup: string;
         /**
-         * Keep the original's SMBIOS UUID and MAC addresses. That is refused while another VM has one of them. Default: false.
+         * Keep the original's MAC addresses, and a VM's SMBIOS UUID. That is refused while another guest has one of them. Default: false.
          */
         keepIdentity?: boolean;
         /**
@@ -1107,11 +1325,11 @@ export namespace proxmox {
     }
 
     /**
-     * Where a VM is backed up before its data is deleted.
+     * Where a guest is backed up before its data is deleted.
      */
     export interface VmSafetyBackup {
         /**
-         * A storage of the VM's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
+         * A storage of the guest's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
          */
         storage: string;
     }
@@ -1161,11 +1379,11 @@ export namespace proxmox {
     }
 
     /**
-     * A VM's turn when its node boots or shuts down. It needs Sys.Modify on /.
+     * A guest's turn when its node boots or shuts down. It needs Sys.Modify on /.
      */
     export interface VmStartup {
         /**
-         * How long the node lets the VM take to shut down, such as 3m. Default: 180s. Never restarts.
+         * How long the node lets the guest take to shut down, such as 3m. Default: 180s. Never restarts.
          */
         downDelay?: string;
         /**
@@ -1173,7 +1391,7 @@ export namespace proxmox {
          */
         order?: number;
         /**
-         * How long the node waits before it starts the next VM, such as 30s. Default: 0s. Never restarts.
+         * How long the node waits before it starts the next guest, such as 30s. Default: 0s. Never restarts.
          */
         upDelay?: string;
     }
@@ -1195,7 +1413,7 @@ export namespace proxmox {
          */
         lock: string;
         /**
-         * The VM's name.
+         * Its name.
          */
         name: string;
         /**
@@ -1203,7 +1421,7 @@ export namespace proxmox {
          */
         pool: string;
         /**
-         * running or stopped. getVm also tells paused, and getVms has unknown if the node does not answer.
+         * running or stopped. getVm also tells paused, and a list has unknown if the node does not answer.
          */
         status: string;
         /**

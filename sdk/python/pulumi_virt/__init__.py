@@ -44,6 +44,7 @@ _utilities.register(
    "virt:proxmox:Backup": "Backup",
    "virt:proxmox:BackupJob": "BackupJob",
    "virt:proxmox:CloudInit": "CloudInit",
+   "virt:proxmox:Container": "Container",
    "virt:proxmox:Disk": "Disk",
    "virt:proxmox:Image": "Image",
    "virt:proxmox:Pool": "Pool",

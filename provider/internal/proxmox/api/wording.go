@@ -25,6 +25,8 @@ func Is(err error, reasons ...Reason) bool {
 var (
 	AlreadyExists = reason(`already exists`)
 	DoesNotExist  = reason(`does not exist`)
+	// AlreadyTemplate answers the conversion of a container that is one.
+	AlreadyTemplate = reason(`can't convert a template to a template`)
 	// WorkerKilled is the exit status of a task that ended without one.
 	WorkerKilled = reason(`unexpected status`)
 

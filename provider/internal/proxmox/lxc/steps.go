@@ -68,7 +68,7 @@ func (s makeTemplate) Apply(ctx context.Context, j *job) error {
 	err := j.cluster.Gate.Send(ctx, s.Destruction(j.State), func(ctx context.Context) error {
 		return j.cluster.API.Send(ctx, http.MethodPost, j.Guest.Path("/template"), nil, nil)
 	})
-	if err != nil {
+	if err != nil && !api.Is(err, api.AlreadyTemplate) { // A killed run's request may have got there first.
 		return err
 	}
 	tasks, err := j.cluster.TasksOf(ctx, j.Guest.Node, j.Guest.VMID)

@@ -39,6 +39,12 @@ func (e vmExtras) CheckData(ctx context.Context, problems *input.Problems) error
 			problems.Addf(input.JoinPath("disks", slot), "%s", j.describeCopy(slot))
 		}
 	}
+	for _, slot := range j.spec.Disks() {
+		if j.isUnrecordedCopy(slot) {
+			problems.Addf(input.JoinPath("disks", slot), "names a Disk, but holds %s, a volume of the VM's own, as after a restore. That was kept. "+
+				"To do without its data, take %s off %s", j.Guest.Live.Volume(slot), slot, j.Guest)
+		}
+	}
 	for _, slot := range j.copiesOfVolumes() {
 		problems.Addf(input.JoinPath("disks", slot), "%s", j.describeCopyOfVolume(slot))
 	}

@@ -48,6 +48,12 @@ func (s *planInput) isCopy(slot string) bool {
 	return mayBeClaimed || s.record.Imported || s.spec.Devices[slot].DiskID != ""
 }
 
+// isUnrecordedCopy reports a volume of the VM's own in the slot of a Disk that an unfinished create has not yet noted as attached.
+func (s *planInput) isUnrecordedCopy(slot string) bool {
+	isUnrecorded := s.record.Creating && s.record.Restored == "" && s.record.Disks[slot] == "" && !s.record.Baseline.Has(slot)
+	return isUnrecorded && s.spec.Devices[slot].DiskID != "" && s.holdsOwn(slot)
+}
+
 func (s *planInput) isOnLoan(slot string) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(s.holders)), func(h *holder) bool {
 		return h.note.Loan != nil && h.note.Loan.Slot == slot && h.claimedBy(s.Guest)

@@ -50,13 +50,13 @@ type LookupVmResult struct {
 	MacAddresses map[string]string `pulumi:"macAddresses"`
 	// Its memory, such as 4G.
 	Memory string `pulumi:"memory"`
-	// The VM's name.
+	// Its name.
 	Name string `pulumi:"name"`
 	// The pool that it is in, or empty.
 	Pool string `pulumi:"pool"`
 	// Its CPU sockets.
 	Sockets int `pulumi:"sockets"`
-	// running or stopped. getVm also tells paused, and getVms has unknown if the node does not answer.
+	// running or stopped. getVm also tells paused, and a list has unknown if the node does not answer.
 	Status string `pulumi:"status"`
 	// Its tags.
 	Tags []string `pulumi:"tags"`
@@ -148,7 +148,7 @@ func (o LookupVmResultOutput) Memory() pulumi.StringOutput {
 	return o.ApplyT(func(v LookupVmResult) string { return v.Memory }).(pulumi.StringOutput)
 }
 
-// The VM's name.
+// Its name.
 func (o LookupVmResultOutput) Name() pulumi.StringOutput {
 	return o.ApplyT(func(v LookupVmResult) string { return v.Name }).(pulumi.StringOutput)
 }
@@ -163,7 +163,7 @@ func (o LookupVmResultOutput) Sockets() pulumi.IntOutput {
 	return o.ApplyT(func(v LookupVmResult) int { return v.Sockets }).(pulumi.IntOutput)
 }
 
-// running or stopped. getVm also tells paused, and getVms has unknown if the node does not answer.
+// running or stopped. getVm also tells paused, and a list has unknown if the node does not answer.
 func (o LookupVmResultOutput) Status() pulumi.StringOutput {
 	return o.ApplyT(func(v LookupVmResult) string { return v.Status }).(pulumi.StringOutput)
 }

@@ -23,7 +23,7 @@ func GetVms(ctx *pulumi.Context, args *GetVmsArgs, opts ...pulumi.InvokeOption) 
 }
 
 type GetVmsArgs struct {
-	// Only templates, or only VMs.
+	// Only templates, or only the others.
 	IsTemplate *bool `pulumi:"isTemplate"`
 	// Only those with this name, in any letter case.
 	Name *string `pulumi:"name"`
@@ -48,7 +48,7 @@ func GetVmsOutput(ctx *pulumi.Context, args GetVmsOutputArgs, opts ...pulumi.Inv
 }
 
 type GetVmsOutputArgs struct {
-	// Only templates, or only VMs.
+	// Only templates, or only the others.
 	IsTemplate pulumi.BoolPtrInput `pulumi:"isTemplate"`
 	// Only those with this name, in any letter case.
 	Name pulumi.StringPtrInput `pulumi:"name"`

@@ -12,7 +12,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/internal"
 )
 
-// A cloud image or an installer ISO on a storage, downloaded from a URL or uploaded from a file. Give its `volume` to a disk's `image` or a CD drive's `iso`.
+// A cloud image, an installer ISO or a container's template on a storage: from a URL, a file, the catalogue of templates or an OCI registry. Give its `volume` to a disk's `image`, a CD drive's `iso` or a Container's `image`.
 //
 // Import it by its volume id, such as `local:iso/debian.iso`, or `pve1/local:iso/debian.iso` for one node's copy.
 //
@@ -30,11 +30,15 @@ type Image struct {
 	Node pulumi.StringPtrOutput `pulumi:"node"`
 	// The nodes that need the image. Each gets a copy, unless the storage is shared. Nodes are added and removed in place. Default: every node that has the storage.
 	Nodes pulumi.StringArrayOutput `pulumi:"nodes"`
+	// An OCI image that needs no login, such as registry.example.com/team/app:1.2. Without a tag it is latest. It is pulled once. Needs Proxmox VE 9.1. A change replaces the Image.
+	Oci pulumi.StringPtrOutput `pulumi:"oci"`
 	// The size of the file on the storage, rounded up to whole MiB, such as 425M. A disk made from a qcow2 image is larger.
 	Size pulumi.StringOutput `pulumi:"size"`
-	// A file storage with the content type import (for disk images; Proxmox VE 8.4 or later) or iso. A change replaces the Image.
+	// A file storage with the content type import (for disk images; Proxmox VE 8.4 or later), iso, or vztmpl (for containers). A change replaces the Image.
 	Storage pulumi.StringOutput `pulumi:"storage"`
-	// Where to download a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2. A change replaces the Image, unless checksum stays the same. Set either url or file.
+	// A container's template in the nodes' catalogue: a package such as debian-12-standard, or the name of a file. It is looked up once, so a newer version changes nothing. A change replaces the Image.
+	Template pulumi.StringPtrOutput `pulumi:"template"`
+	// Where to download a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2, or a container's template such as a .tar.zst. A change replaces the Image, unless checksum stays the same. Set one of url, file, template and oci.
 	Url pulumi.StringPtrOutput `pulumi:"url"`
 	// The volume id, which is valid on all of the image's nodes.
 	Volume pulumi.StringOutput `pulumi:"volume"`
@@ -99,9 +103,13 @@ type imageArgs struct {
 	Node *string `pulumi:"node"`
 	// The nodes that need the image. Each gets a copy, unless the storage is shared. Nodes are added and removed in place. Default: every node that has the storage.
 	Nodes []string `pulumi:"nodes"`
-	// A file storage with the content type import (for disk images; Proxmox VE 8.4 or later) or iso. A change replaces the Image.
+	// An OCI image that needs no login, such as registry.example.com/team/app:1.2. Without a tag it is latest. It is pulled once. Needs Proxmox VE 9.1. A change replaces the Image.
+	Oci *string `pulumi:"oci"`
+	// A file storage with the content type import (for disk images; Proxmox VE 8.4 or later), iso, or vztmpl (for containers). A change replaces the Image.
 	Storage string `pulumi:"storage"`
-	// Where to download a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2. A change replaces the Image, unless checksum stays the same. Set either url or file.
+	// A container's template in the nodes' catalogue: a package such as debian-12-standard, or the name of a file. It is looked up once, so a newer version changes nothing. A change replaces the Image.
+	Template *string `pulumi:"template"`
+	// Where to download a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2, or a container's template such as a .tar.zst. A change replaces the Image, unless checksum stays the same. Set one of url, file, template and oci.
 	Url *string `pulumi:"url"`
 }
 
@@ -117,9 +125,13 @@ type ImageArgs struct {
 	Node pulumi.StringPtrInput
 	// The nodes that need the image. Each gets a copy, unless the storage is shared. Nodes are added and removed in place. Default: every node that has the storage.
 	Nodes pulumi.StringArrayInput
-	// A file storage with the content type import (for disk images; Proxmox VE 8.4 or later) or iso. A change replaces the Image.
+	// An OCI image that needs no login, such as registry.example.com/team/app:1.2. Without a tag it is latest. It is pulled once. Needs Proxmox VE 9.1. A change replaces the Image.
+	Oci pulumi.StringPtrInput
+	// A file storage with the content type import (for disk images; Proxmox VE 8.4 or later), iso, or vztmpl (for containers). A change replaces the Image.
 	Storage pulumi.StringInput
-	// Where to download a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2. A change replaces the Image, unless checksum stays the same. Set either url or file.
+	// A container's template in the nodes' catalogue: a package such as debian-12-standard, or the name of a file. It is looked up once, so a newer version changes nothing. A change replaces the Image.
+	Template pulumi.StringPtrInput
+	// Where to download a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2, or a container's template such as a .tar.zst. A change replaces the Image, unless checksum stays the same. Set one of url, file, template and oci.
 	Url pulumi.StringPtrInput
 }
 
@@ -235,17 +247,27 @@ func (o ImageOutput) Nodes() pulumi.StringArrayOutput {
 	return o.ApplyT(func(v *Image) pulumi.StringArrayOutput { return v.Nodes }).(pulumi.StringArrayOutput)
 }
 
+// An OCI image that needs no login, such as registry.example.com/team/app:1.2. Without a tag it is latest. It is pulled once. Needs Proxmox VE 9.1. A change replaces the Image.
+func (o ImageOutput) Oci() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *Image) pulumi.StringPtrOutput { return v.Oci }).(pulumi.StringPtrOutput)
+}
+
 // The size of the file on the storage, rounded up to whole MiB, such as 425M. A disk made from a qcow2 image is larger.
 func (o ImageOutput) Size() pulumi.StringOutput {
 	return o.ApplyT(func(v *Image) pulumi.StringOutput { return v.Size }).(pulumi.StringOutput)
 }
 
-// A file storage with the content type import (for disk images; Proxmox VE 8.4 or later) or iso. A change replaces the Image.
+// A file storage with the content type import (for disk images; Proxmox VE 8.4 or later), iso, or vztmpl (for containers). A change replaces the Image.
 func (o ImageOutput) Storage() pulumi.StringOutput {
 	return o.ApplyT(func(v *Image) pulumi.StringOutput { return v.Storage }).(pulumi.StringOutput)
 }
 
-// Where to download a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2. A change replaces the Image, unless checksum stays the same. Set either url or file.
+// A container's template in the nodes' catalogue: a package such as debian-12-standard, or the name of a file. It is looked up once, so a newer version changes nothing. A change replaces the Image.
+func (o ImageOutput) Template() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *Image) pulumi.StringPtrOutput { return v.Template }).(pulumi.StringPtrOutput)
+}
+
+// Where to download a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2, or a container's template such as a .tar.zst. A change replaces the Image, unless checksum stays the same. Set one of url, file, template and oci.
 func (o ImageOutput) Url() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v *Image) pulumi.StringPtrOutput { return v.Url }).(pulumi.StringPtrOutput)
 }

@@ -27,6 +27,8 @@ func (m *module) Construct(ctx *pulumi.Context, name, typ, urn string) (r pulumi
 		r = &BackupJob{}
 	case "virt:proxmox:CloudInit":
 		r = &CloudInit{}
+	case "virt:proxmox:Container":
+		r = &Container{}
 	case "virt:proxmox:Disk":
 		r = &Disk{}
 	case "virt:proxmox:Image":

@@ -1033,6 +1033,755 @@ func (in *backupModePtr) ToBackupModePtrOutputWithContext(ctx context.Context) B
 	return pulumi.ToOutputWithContext(ctx, in).(BackupModePtrOutput)
 }
 
+// The architecture of a container's programs.
+type ContainerArchitecture string
+
+const (
+	ContainerArchitectureAmd64   = ContainerArchitecture("amd64")
+	ContainerArchitectureI386    = ContainerArchitecture("i386")
+	ContainerArchitectureArm64   = ContainerArchitecture("arm64")
+	ContainerArchitectureArmhf   = ContainerArchitecture("armhf")
+	ContainerArchitectureRiscv32 = ContainerArchitecture("riscv32")
+	ContainerArchitectureRiscv64 = ContainerArchitecture("riscv64")
+)
+
+func (ContainerArchitecture) ElementType() reflect.Type {
+	return reflect.TypeOf((*ContainerArchitecture)(nil)).Elem()
+}
+
+func (e ContainerArchitecture) ToContainerArchitectureOutput() ContainerArchitectureOutput {
+	return pulumi.ToOutput(e).(ContainerArchitectureOutput)
+}
+
+func (e ContainerArchitecture) ToContainerArchitectureOutputWithContext(ctx context.Context) ContainerArchitectureOutput {
+	return pulumi.ToOutputWithContext(ctx, e).(ContainerArchitectureOutput)
+}
+
+func (e ContainerArchitecture) ToContainerArchitecturePtrOutput() ContainerArchitecturePtrOutput {
+	return e.ToContainerArchitecturePtrOutputWithContext(context.Background())
+}
+
+func (e ContainerArchitecture) ToContainerArchitecturePtrOutputWithContext(ctx context.Context) ContainerArchitecturePtrOutput {
+	return ContainerArchitecture(e).ToContainerArchitectureOutputWithContext(ctx).ToContainerArchitecturePtrOutputWithContext(ctx)
+}
+
+func (e ContainerArchitecture) ToStringOutput() pulumi.StringOutput {
+	return pulumi.ToOutput(pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e ContainerArchitecture) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return pulumi.ToOutputWithContext(ctx, pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e ContainerArchitecture) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringPtrOutputWithContext(context.Background())
+}
+
+func (e ContainerArchitecture) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringOutputWithContext(ctx).ToStringPtrOutputWithContext(ctx)
+}
+
+type ContainerArchitectureOutput struct{ *pulumi.OutputState }
+
+func (ContainerArchitectureOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*ContainerArchitecture)(nil)).Elem()
+}
+
+func (o ContainerArchitectureOutput) ToContainerArchitectureOutput() ContainerArchitectureOutput {
+	return o
+}
+
+func (o ContainerArchitectureOutput) ToContainerArchitectureOutputWithContext(ctx context.Context) ContainerArchitectureOutput {
+	return o
+}
+
+func (o ContainerArchitectureOutput) ToContainerArchitecturePtrOutput() ContainerArchitecturePtrOutput {
+	return o.ToContainerArchitecturePtrOutputWithContext(context.Background())
+}
+
+func (o ContainerArchitectureOutput) ToContainerArchitecturePtrOutputWithContext(ctx context.Context) ContainerArchitecturePtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v ContainerArchitecture) *ContainerArchitecture {
+		return &v
+	}).(ContainerArchitecturePtrOutput)
+}
+
+func (o ContainerArchitectureOutput) ToStringOutput() pulumi.StringOutput {
+	return o.ToStringOutputWithContext(context.Background())
+}
+
+func (o ContainerArchitectureOutput) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e ContainerArchitecture) string {
+		return string(e)
+	}).(pulumi.StringOutput)
+}
+
+func (o ContainerArchitectureOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o ContainerArchitectureOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e ContainerArchitecture) *string {
+		v := string(e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+type ContainerArchitecturePtrOutput struct{ *pulumi.OutputState }
+
+func (ContainerArchitecturePtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**ContainerArchitecture)(nil)).Elem()
+}
+
+func (o ContainerArchitecturePtrOutput) ToContainerArchitecturePtrOutput() ContainerArchitecturePtrOutput {
+	return o
+}
+
+func (o ContainerArchitecturePtrOutput) ToContainerArchitecturePtrOutputWithContext(ctx context.Context) ContainerArchitecturePtrOutput {
+	return o
+}
+
+func (o ContainerArchitecturePtrOutput) Elem() ContainerArchitectureOutput {
+	return o.ApplyT(func(v *ContainerArchitecture) ContainerArchitecture {
+		if v != nil {
+			return *v
+		}
+		var ret ContainerArchitecture
+		return ret
+	}).(ContainerArchitectureOutput)
+}
+
+func (o ContainerArchitecturePtrOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o ContainerArchitecturePtrOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e *ContainerArchitecture) *string {
+		if e == nil {
+			return nil
+		}
+		v := string(*e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+// ContainerArchitectureInput is an input type that accepts values of the ContainerArchitecture enum
+// A concrete instance of `ContainerArchitectureInput` can be one of the following:
+//
+//	ContainerArchitectureAmd64
+//	ContainerArchitectureI386
+//	ContainerArchitectureArm64
+//	ContainerArchitectureArmhf
+//	ContainerArchitectureRiscv32
+//	ContainerArchitectureRiscv64
+type ContainerArchitectureInput interface {
+	pulumi.Input
+
+	ToContainerArchitectureOutput() ContainerArchitectureOutput
+	ToContainerArchitectureOutputWithContext(context.Context) ContainerArchitectureOutput
+}
+
+var containerArchitecturePtrType = reflect.TypeOf((**ContainerArchitecture)(nil)).Elem()
+
+type ContainerArchitecturePtrInput interface {
+	pulumi.Input
+
+	ToContainerArchitecturePtrOutput() ContainerArchitecturePtrOutput
+	ToContainerArchitecturePtrOutputWithContext(context.Context) ContainerArchitecturePtrOutput
+}
+
+type containerArchitecturePtr string
+
+func ContainerArchitecturePtr(v string) ContainerArchitecturePtrInput {
+	return (*containerArchitecturePtr)(&v)
+}
+
+func (*containerArchitecturePtr) ElementType() reflect.Type {
+	return containerArchitecturePtrType
+}
+
+func (in *containerArchitecturePtr) ToContainerArchitecturePtrOutput() ContainerArchitecturePtrOutput {
+	return pulumi.ToOutput(in).(ContainerArchitecturePtrOutput)
+}
+
+func (in *containerArchitecturePtr) ToContainerArchitecturePtrOutputWithContext(ctx context.Context) ContainerArchitecturePtrOutput {
+	return pulumi.ToOutputWithContext(ctx, in).(ContainerArchitecturePtrOutput)
+}
+
+// What a container's console attaches to.
+type ContainerConsoleMode string
+
+const (
+	// A terminal.
+	ContainerConsoleModeTty = ContainerConsoleMode("tty")
+	// /dev/console.
+	ContainerConsoleModeConsole = ContainerConsoleMode("console")
+	// A shell of root, without a login.
+	ContainerConsoleModeShell = ContainerConsoleMode("shell")
+)
+
+func (ContainerConsoleMode) ElementType() reflect.Type {
+	return reflect.TypeOf((*ContainerConsoleMode)(nil)).Elem()
+}
+
+func (e ContainerConsoleMode) ToContainerConsoleModeOutput() ContainerConsoleModeOutput {
+	return pulumi.ToOutput(e).(ContainerConsoleModeOutput)
+}
+
+func (e ContainerConsoleMode) ToContainerConsoleModeOutputWithContext(ctx context.Context) ContainerConsoleModeOutput {
+	return pulumi.ToOutputWithContext(ctx, e).(ContainerConsoleModeOutput)
+}
+
+func (e ContainerConsoleMode) ToContainerConsoleModePtrOutput() ContainerConsoleModePtrOutput {
+	return e.ToContainerConsoleModePtrOutputWithContext(context.Background())
+}
+
+func (e ContainerConsoleMode) ToContainerConsoleModePtrOutputWithContext(ctx context.Context) ContainerConsoleModePtrOutput {
+	return ContainerConsoleMode(e).ToContainerConsoleModeOutputWithContext(ctx).ToContainerConsoleModePtrOutputWithContext(ctx)
+}
+
+func (e ContainerConsoleMode) ToStringOutput() pulumi.StringOutput {
+	return pulumi.ToOutput(pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e ContainerConsoleMode) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return pulumi.ToOutputWithContext(ctx, pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e ContainerConsoleMode) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringPtrOutputWithContext(context.Background())
+}
+
+func (e ContainerConsoleMode) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringOutputWithContext(ctx).ToStringPtrOutputWithContext(ctx)
+}
+
+type ContainerConsoleModeOutput struct{ *pulumi.OutputState }
+
+func (ContainerConsoleModeOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*ContainerConsoleMode)(nil)).Elem()
+}
+
+func (o ContainerConsoleModeOutput) ToContainerConsoleModeOutput() ContainerConsoleModeOutput {
+	return o
+}
+
+func (o ContainerConsoleModeOutput) ToContainerConsoleModeOutputWithContext(ctx context.Context) ContainerConsoleModeOutput {
+	return o
+}
+
+func (o ContainerConsoleModeOutput) ToContainerConsoleModePtrOutput() ContainerConsoleModePtrOutput {
+	return o.ToContainerConsoleModePtrOutputWithContext(context.Background())
+}
+
+func (o ContainerConsoleModeOutput) ToContainerConsoleModePtrOutputWithContext(ctx context.Context) ContainerConsoleModePtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v ContainerConsoleMode) *ContainerConsoleMode {
+		return &v
+	}).(ContainerConsoleModePtrOutput)
+}
+
+func (o ContainerConsoleModeOutput) ToStringOutput() pulumi.StringOutput {
+	return o.ToStringOutputWithContext(context.Background())
+}
+
+func (o ContainerConsoleModeOutput) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e ContainerConsoleMode) string {
+		return string(e)
+	}).(pulumi.StringOutput)
+}
+
+func (o ContainerConsoleModeOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o ContainerConsoleModeOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e ContainerConsoleMode) *string {
+		v := string(e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+type ContainerConsoleModePtrOutput struct{ *pulumi.OutputState }
+
+func (ContainerConsoleModePtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**ContainerConsoleMode)(nil)).Elem()
+}
+
+func (o ContainerConsoleModePtrOutput) ToContainerConsoleModePtrOutput() ContainerConsoleModePtrOutput {
+	return o
+}
+
+func (o ContainerConsoleModePtrOutput) ToContainerConsoleModePtrOutputWithContext(ctx context.Context) ContainerConsoleModePtrOutput {
+	return o
+}
+
+func (o ContainerConsoleModePtrOutput) Elem() ContainerConsoleModeOutput {
+	return o.ApplyT(func(v *ContainerConsoleMode) ContainerConsoleMode {
+		if v != nil {
+			return *v
+		}
+		var ret ContainerConsoleMode
+		return ret
+	}).(ContainerConsoleModeOutput)
+}
+
+func (o ContainerConsoleModePtrOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o ContainerConsoleModePtrOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e *ContainerConsoleMode) *string {
+		if e == nil {
+			return nil
+		}
+		v := string(*e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+// ContainerConsoleModeInput is an input type that accepts values of the ContainerConsoleMode enum
+// A concrete instance of `ContainerConsoleModeInput` can be one of the following:
+//
+//	ContainerConsoleModeTty
+//	ContainerConsoleModeConsole
+//	ContainerConsoleModeShell
+type ContainerConsoleModeInput interface {
+	pulumi.Input
+
+	ToContainerConsoleModeOutput() ContainerConsoleModeOutput
+	ToContainerConsoleModeOutputWithContext(context.Context) ContainerConsoleModeOutput
+}
+
+var containerConsoleModePtrType = reflect.TypeOf((**ContainerConsoleMode)(nil)).Elem()
+
+type ContainerConsoleModePtrInput interface {
+	pulumi.Input
+
+	ToContainerConsoleModePtrOutput() ContainerConsoleModePtrOutput
+	ToContainerConsoleModePtrOutputWithContext(context.Context) ContainerConsoleModePtrOutput
+}
+
+type containerConsoleModePtr string
+
+func ContainerConsoleModePtr(v string) ContainerConsoleModePtrInput {
+	return (*containerConsoleModePtr)(&v)
+}
+
+func (*containerConsoleModePtr) ElementType() reflect.Type {
+	return containerConsoleModePtrType
+}
+
+func (in *containerConsoleModePtr) ToContainerConsoleModePtrOutput() ContainerConsoleModePtrOutput {
+	return pulumi.ToOutput(in).(ContainerConsoleModePtrOutput)
+}
+
+func (in *containerConsoleModePtr) ToContainerConsoleModePtrOutputWithContext(ctx context.Context) ContainerConsoleModePtrOutput {
+	return pulumi.ToOutputWithContext(ctx, in).(ContainerConsoleModePtrOutput)
+}
+
+// An option of a mount.
+type ContainerDiskMountOption string
+
+const (
+	ContainerDiskMountOptionDiscard  = ContainerDiskMountOption("discard")
+	ContainerDiskMountOptionLazytime = ContainerDiskMountOption("lazytime")
+	ContainerDiskMountOptionNoatime  = ContainerDiskMountOption("noatime")
+	ContainerDiskMountOptionNodev    = ContainerDiskMountOption("nodev")
+	ContainerDiskMountOptionNoexec   = ContainerDiskMountOption("noexec")
+	ContainerDiskMountOptionNosuid   = ContainerDiskMountOption("nosuid")
+)
+
+func (ContainerDiskMountOption) ElementType() reflect.Type {
+	return reflect.TypeOf((*ContainerDiskMountOption)(nil)).Elem()
+}
+
+func (e ContainerDiskMountOption) ToContainerDiskMountOptionOutput() ContainerDiskMountOptionOutput {
+	return pulumi.ToOutput(e).(ContainerDiskMountOptionOutput)
+}
+
+func (e ContainerDiskMountOption) ToContainerDiskMountOptionOutputWithContext(ctx context.Context) ContainerDiskMountOptionOutput {
+	return pulumi.ToOutputWithContext(ctx, e).(ContainerDiskMountOptionOutput)
+}
+
+func (e ContainerDiskMountOption) ToContainerDiskMountOptionPtrOutput() ContainerDiskMountOptionPtrOutput {
+	return e.ToContainerDiskMountOptionPtrOutputWithContext(context.Background())
+}
+
+func (e ContainerDiskMountOption) ToContainerDiskMountOptionPtrOutputWithContext(ctx context.Context) ContainerDiskMountOptionPtrOutput {
+	return ContainerDiskMountOption(e).ToContainerDiskMountOptionOutputWithContext(ctx).ToContainerDiskMountOptionPtrOutputWithContext(ctx)
+}
+
+func (e ContainerDiskMountOption) ToStringOutput() pulumi.StringOutput {
+	return pulumi.ToOutput(pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e ContainerDiskMountOption) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return pulumi.ToOutputWithContext(ctx, pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e ContainerDiskMountOption) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringPtrOutputWithContext(context.Background())
+}
+
+func (e ContainerDiskMountOption) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringOutputWithContext(ctx).ToStringPtrOutputWithContext(ctx)
+}
+
+type ContainerDiskMountOptionOutput struct{ *pulumi.OutputState }
+
+func (ContainerDiskMountOptionOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*ContainerDiskMountOption)(nil)).Elem()
+}
+
+func (o ContainerDiskMountOptionOutput) ToContainerDiskMountOptionOutput() ContainerDiskMountOptionOutput {
+	return o
+}
+
+func (o ContainerDiskMountOptionOutput) ToContainerDiskMountOptionOutputWithContext(ctx context.Context) ContainerDiskMountOptionOutput {
+	return o
+}
+
+func (o ContainerDiskMountOptionOutput) ToContainerDiskMountOptionPtrOutput() ContainerDiskMountOptionPtrOutput {
+	return o.ToContainerDiskMountOptionPtrOutputWithContext(context.Background())
+}
+
+func (o ContainerDiskMountOptionOutput) ToContainerDiskMountOptionPtrOutputWithContext(ctx context.Context) ContainerDiskMountOptionPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v ContainerDiskMountOption) *ContainerDiskMountOption {
+		return &v
+	}).(ContainerDiskMountOptionPtrOutput)
+}
+
+func (o ContainerDiskMountOptionOutput) ToStringOutput() pulumi.StringOutput {
+	return o.ToStringOutputWithContext(context.Background())
+}
+
+func (o ContainerDiskMountOptionOutput) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e ContainerDiskMountOption) string {
+		return string(e)
+	}).(pulumi.StringOutput)
+}
+
+func (o ContainerDiskMountOptionOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o ContainerDiskMountOptionOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e ContainerDiskMountOption) *string {
+		v := string(e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+type ContainerDiskMountOptionPtrOutput struct{ *pulumi.OutputState }
+
+func (ContainerDiskMountOptionPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**ContainerDiskMountOption)(nil)).Elem()
+}
+
+func (o ContainerDiskMountOptionPtrOutput) ToContainerDiskMountOptionPtrOutput() ContainerDiskMountOptionPtrOutput {
+	return o
+}
+
+func (o ContainerDiskMountOptionPtrOutput) ToContainerDiskMountOptionPtrOutputWithContext(ctx context.Context) ContainerDiskMountOptionPtrOutput {
+	return o
+}
+
+func (o ContainerDiskMountOptionPtrOutput) Elem() ContainerDiskMountOptionOutput {
+	return o.ApplyT(func(v *ContainerDiskMountOption) ContainerDiskMountOption {
+		if v != nil {
+			return *v
+		}
+		var ret ContainerDiskMountOption
+		return ret
+	}).(ContainerDiskMountOptionOutput)
+}
+
+func (o ContainerDiskMountOptionPtrOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o ContainerDiskMountOptionPtrOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e *ContainerDiskMountOption) *string {
+		if e == nil {
+			return nil
+		}
+		v := string(*e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+// ContainerDiskMountOptionInput is an input type that accepts values of the ContainerDiskMountOption enum
+// A concrete instance of `ContainerDiskMountOptionInput` can be one of the following:
+//
+//	ContainerDiskMountOptionDiscard
+//	ContainerDiskMountOptionLazytime
+//	ContainerDiskMountOptionNoatime
+//	ContainerDiskMountOptionNodev
+//	ContainerDiskMountOptionNoexec
+//	ContainerDiskMountOptionNosuid
+type ContainerDiskMountOptionInput interface {
+	pulumi.Input
+
+	ToContainerDiskMountOptionOutput() ContainerDiskMountOptionOutput
+	ToContainerDiskMountOptionOutputWithContext(context.Context) ContainerDiskMountOptionOutput
+}
+
+var containerDiskMountOptionPtrType = reflect.TypeOf((**ContainerDiskMountOption)(nil)).Elem()
+
+type ContainerDiskMountOptionPtrInput interface {
+	pulumi.Input
+
+	ToContainerDiskMountOptionPtrOutput() ContainerDiskMountOptionPtrOutput
+	ToContainerDiskMountOptionPtrOutputWithContext(context.Context) ContainerDiskMountOptionPtrOutput
+}
+
+type containerDiskMountOptionPtr string
+
+func ContainerDiskMountOptionPtr(v string) ContainerDiskMountOptionPtrInput {
+	return (*containerDiskMountOptionPtr)(&v)
+}
+
+func (*containerDiskMountOptionPtr) ElementType() reflect.Type {
+	return containerDiskMountOptionPtrType
+}
+
+func (in *containerDiskMountOptionPtr) ToContainerDiskMountOptionPtrOutput() ContainerDiskMountOptionPtrOutput {
+	return pulumi.ToOutput(in).(ContainerDiskMountOptionPtrOutput)
+}
+
+func (in *containerDiskMountOptionPtr) ToContainerDiskMountOptionPtrOutputWithContext(ctx context.Context) ContainerDiskMountOptionPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, in).(ContainerDiskMountOptionPtrOutput)
+}
+
+// ContainerDiskMountOptionArrayInput is an input type that accepts ContainerDiskMountOptionArray and ContainerDiskMountOptionArrayOutput values.
+// You can construct a concrete instance of `ContainerDiskMountOptionArrayInput` via:
+//
+//	ContainerDiskMountOptionArray{ ContainerDiskMountOptionArgs{...} }
+type ContainerDiskMountOptionArrayInput interface {
+	pulumi.Input
+
+	ToContainerDiskMountOptionArrayOutput() ContainerDiskMountOptionArrayOutput
+	ToContainerDiskMountOptionArrayOutputWithContext(context.Context) ContainerDiskMountOptionArrayOutput
+}
+
+type ContainerDiskMountOptionArray []ContainerDiskMountOption
+
+func (ContainerDiskMountOptionArray) ElementType() reflect.Type {
+	return reflect.TypeOf((*[]ContainerDiskMountOption)(nil)).Elem()
+}
+
+func (i ContainerDiskMountOptionArray) ToContainerDiskMountOptionArrayOutput() ContainerDiskMountOptionArrayOutput {
+	return i.ToContainerDiskMountOptionArrayOutputWithContext(context.Background())
+}
+
+func (i ContainerDiskMountOptionArray) ToContainerDiskMountOptionArrayOutputWithContext(ctx context.Context) ContainerDiskMountOptionArrayOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(ContainerDiskMountOptionArrayOutput)
+}
+
+type ContainerDiskMountOptionArrayOutput struct{ *pulumi.OutputState }
+
+func (ContainerDiskMountOptionArrayOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*[]ContainerDiskMountOption)(nil)).Elem()
+}
+
+func (o ContainerDiskMountOptionArrayOutput) ToContainerDiskMountOptionArrayOutput() ContainerDiskMountOptionArrayOutput {
+	return o
+}
+
+func (o ContainerDiskMountOptionArrayOutput) ToContainerDiskMountOptionArrayOutputWithContext(ctx context.Context) ContainerDiskMountOptionArrayOutput {
+	return o
+}
+
+func (o ContainerDiskMountOptionArrayOutput) Index(i pulumi.IntInput) ContainerDiskMountOptionOutput {
+	return pulumi.All(o, i).ApplyT(func(vs []interface{}) ContainerDiskMountOption {
+		return vs[0].([]ContainerDiskMountOption)[vs[1].(int)]
+	}).(ContainerDiskMountOptionOutput)
+}
+
+// The distribution in a container.
+type ContainerOsType string
+
+const (
+	ContainerOsTypeDebian    = ContainerOsType("debian")
+	ContainerOsTypeDevuan    = ContainerOsType("devuan")
+	ContainerOsTypeUbuntu    = ContainerOsType("ubuntu")
+	ContainerOsTypeCentos    = ContainerOsType("centos")
+	ContainerOsTypeFedora    = ContainerOsType("fedora")
+	ContainerOsTypeOpensuse  = ContainerOsType("opensuse")
+	ContainerOsTypeArchlinux = ContainerOsType("archlinux")
+	ContainerOsTypeAlpine    = ContainerOsType("alpine")
+	ContainerOsTypeGentoo    = ContainerOsType("gentoo")
+	ContainerOsTypeNixos     = ContainerOsType("nixos")
+	// Proxmox writes nothing into it.
+	ContainerOsTypeUnmanaged = ContainerOsType("unmanaged")
+)
+
+func (ContainerOsType) ElementType() reflect.Type {
+	return reflect.TypeOf((*ContainerOsType)(nil)).Elem()
+}
+
+func (e ContainerOsType) ToContainerOsTypeOutput() ContainerOsTypeOutput {
+	return pulumi.ToOutput(e).(ContainerOsTypeOutput)
+}
+
+func (e ContainerOsType) ToContainerOsTypeOutputWithContext(ctx context.Context) ContainerOsTypeOutput {
+	return pulumi.ToOutputWithContext(ctx, e).(ContainerOsTypeOutput)
+}
+
+func (e ContainerOsType) ToContainerOsTypePtrOutput() ContainerOsTypePtrOutput {
+	return e.ToContainerOsTypePtrOutputWithContext(context.Background())
+}
+
+func (e ContainerOsType) ToContainerOsTypePtrOutputWithContext(ctx context.Context) ContainerOsTypePtrOutput {
+	return ContainerOsType(e).ToContainerOsTypeOutputWithContext(ctx).ToContainerOsTypePtrOutputWithContext(ctx)
+}
+
+func (e ContainerOsType) ToStringOutput() pulumi.StringOutput {
+	return pulumi.ToOutput(pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e ContainerOsType) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return pulumi.ToOutputWithContext(ctx, pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e ContainerOsType) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringPtrOutputWithContext(context.Background())
+}
+
+func (e ContainerOsType) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringOutputWithContext(ctx).ToStringPtrOutputWithContext(ctx)
+}
+
+type ContainerOsTypeOutput struct{ *pulumi.OutputState }
+
+func (ContainerOsTypeOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*ContainerOsType)(nil)).Elem()
+}
+
+func (o ContainerOsTypeOutput) ToContainerOsTypeOutput() ContainerOsTypeOutput {
+	return o
+}
+
+func (o ContainerOsTypeOutput) ToContainerOsTypeOutputWithContext(ctx context.Context) ContainerOsTypeOutput {
+	return o
+}
+
+func (o ContainerOsTypeOutput) ToContainerOsTypePtrOutput() ContainerOsTypePtrOutput {
+	return o.ToContainerOsTypePtrOutputWithContext(context.Background())
+}
+
+func (o ContainerOsTypeOutput) ToContainerOsTypePtrOutputWithContext(ctx context.Context) ContainerOsTypePtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v ContainerOsType) *ContainerOsType {
+		return &v
+	}).(ContainerOsTypePtrOutput)
+}
+
+func (o ContainerOsTypeOutput) ToStringOutput() pulumi.StringOutput {
+	return o.ToStringOutputWithContext(context.Background())
+}
+
+func (o ContainerOsTypeOutput) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e ContainerOsType) string {
+		return string(e)
+	}).(pulumi.StringOutput)
+}
+
+func (o ContainerOsTypeOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o ContainerOsTypeOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e ContainerOsType) *string {
+		v := string(e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+type ContainerOsTypePtrOutput struct{ *pulumi.OutputState }
+
+func (ContainerOsTypePtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**ContainerOsType)(nil)).Elem()
+}
+
+func (o ContainerOsTypePtrOutput) ToContainerOsTypePtrOutput() ContainerOsTypePtrOutput {
+	return o
+}
+
+func (o ContainerOsTypePtrOutput) ToContainerOsTypePtrOutputWithContext(ctx context.Context) ContainerOsTypePtrOutput {
+	return o
+}
+
+func (o ContainerOsTypePtrOutput) Elem() ContainerOsTypeOutput {
+	return o.ApplyT(func(v *ContainerOsType) ContainerOsType {
+		if v != nil {
+			return *v
+		}
+		var ret ContainerOsType
+		return ret
+	}).(ContainerOsTypeOutput)
+}
+
+func (o ContainerOsTypePtrOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o ContainerOsTypePtrOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e *ContainerOsType) *string {
+		if e == nil {
+			return nil
+		}
+		v := string(*e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+// ContainerOsTypeInput is an input type that accepts values of the ContainerOsType enum
+// A concrete instance of `ContainerOsTypeInput` can be one of the following:
+//
+//	ContainerOsTypeDebian
+//	ContainerOsTypeDevuan
+//	ContainerOsTypeUbuntu
+//	ContainerOsTypeCentos
+//	ContainerOsTypeFedora
+//	ContainerOsTypeOpensuse
+//	ContainerOsTypeArchlinux
+//	ContainerOsTypeAlpine
+//	ContainerOsTypeGentoo
+//	ContainerOsTypeNixos
+//	ContainerOsTypeUnmanaged
+type ContainerOsTypeInput interface {
+	pulumi.Input
+
+	ToContainerOsTypeOutput() ContainerOsTypeOutput
+	ToContainerOsTypeOutputWithContext(context.Context) ContainerOsTypeOutput
+}
+
+var containerOsTypePtrType = reflect.TypeOf((**ContainerOsType)(nil)).Elem()
+
+type ContainerOsTypePtrInput interface {
+	pulumi.Input
+
+	ToContainerOsTypePtrOutput() ContainerOsTypePtrOutput
+	ToContainerOsTypePtrOutputWithContext(context.Context) ContainerOsTypePtrOutput
+}
+
+type containerOsTypePtr string
+
+func ContainerOsTypePtr(v string) ContainerOsTypePtrInput {
+	return (*containerOsTypePtr)(&v)
+}
+
+func (*containerOsTypePtr) ElementType() reflect.Type {
+	return containerOsTypePtrType
+}
+
+func (in *containerOsTypePtr) ToContainerOsTypePtrOutput() ContainerOsTypePtrOutput {
+	return pulumi.ToOutput(in).(ContainerOsTypePtrOutput)
+}
+
+func (in *containerOsTypePtr) ToContainerOsTypePtrOutputWithContext(ctx context.Context) ContainerOsTypePtrOutput {
+	return pulumi.ToOutputWithContext(ctx, in).(ContainerOsTypePtrOutput)
+}
+
 // The format of a disk's image.
 type DiskFormat string
 
@@ -3739,9 +4488,9 @@ func (in *vmFirewallActionPtr) ToVmFirewallActionPtrOutputWithContext(ctx contex
 type VmFirewallDirection string
 
 const (
-	// To the VM.
+	// To the guest.
 	VmFirewallDirectionInbound = VmFirewallDirection("in")
-	// From the VM.
+	// From the guest.
 	VmFirewallDirectionOutbound = VmFirewallDirection("out")
 )
 
@@ -4083,7 +4832,7 @@ func (in *vmFirewallLogLevelPtr) ToVmFirewallLogLevelPtrOutputWithContext(ctx co
 	return pulumi.ToOutputWithContext(ctx, in).(VmFirewallLogLevelPtrOutput)
 }
 
-// The state that the HA manager keeps a VM in.
+// The state that the HA manager keeps a guest in.
 type VmHaState string
 
 const (
@@ -7808,6 +8557,15 @@ func init() {
 	pulumi.RegisterInputType(reflect.TypeOf((*BackupJobNotificationModePtrInput)(nil)).Elem(), BackupJobNotificationMode("auto"))
 	pulumi.RegisterInputType(reflect.TypeOf((*BackupModeInput)(nil)).Elem(), BackupMode("snapshot"))
 	pulumi.RegisterInputType(reflect.TypeOf((*BackupModePtrInput)(nil)).Elem(), BackupMode("snapshot"))
+	pulumi.RegisterInputType(reflect.TypeOf((*ContainerArchitectureInput)(nil)).Elem(), ContainerArchitecture("amd64"))
+	pulumi.RegisterInputType(reflect.TypeOf((*ContainerArchitecturePtrInput)(nil)).Elem(), ContainerArchitecture("amd64"))
+	pulumi.RegisterInputType(reflect.TypeOf((*ContainerConsoleModeInput)(nil)).Elem(), ContainerConsoleMode("tty"))
+	pulumi.RegisterInputType(reflect.TypeOf((*ContainerConsoleModePtrInput)(nil)).Elem(), ContainerConsoleMode("tty"))
+	pulumi.RegisterInputType(reflect.TypeOf((*ContainerDiskMountOptionInput)(nil)).Elem(), ContainerDiskMountOption("discard"))
+	pulumi.RegisterInputType(reflect.TypeOf((*ContainerDiskMountOptionPtrInput)(nil)).Elem(), ContainerDiskMountOption("discard"))
+	pulumi.RegisterInputType(reflect.TypeOf((*ContainerDiskMountOptionArrayInput)(nil)).Elem(), ContainerDiskMountOptionArray{})
+	pulumi.RegisterInputType(reflect.TypeOf((*ContainerOsTypeInput)(nil)).Elem(), ContainerOsType("debian"))
+	pulumi.RegisterInputType(reflect.TypeOf((*ContainerOsTypePtrInput)(nil)).Elem(), ContainerOsType("debian"))
 	pulumi.RegisterInputType(reflect.TypeOf((*DiskFormatInput)(nil)).Elem(), DiskFormat("raw"))
 	pulumi.RegisterInputType(reflect.TypeOf((*DiskFormatPtrInput)(nil)).Elem(), DiskFormat("raw"))
 	pulumi.RegisterInputType(reflect.TypeOf((*DiskRestartInput)(nil)).Elem(), DiskRestart("never"))
@@ -7899,6 +8657,15 @@ func init() {
 	pulumi.RegisterOutputType(BackupJobNotificationModePtrOutput{})
 	pulumi.RegisterOutputType(BackupModeOutput{})
 	pulumi.RegisterOutputType(BackupModePtrOutput{})
+	pulumi.RegisterOutputType(ContainerArchitectureOutput{})
+	pulumi.RegisterOutputType(ContainerArchitecturePtrOutput{})
+	pulumi.RegisterOutputType(ContainerConsoleModeOutput{})
+	pulumi.RegisterOutputType(ContainerConsoleModePtrOutput{})
+	pulumi.RegisterOutputType(ContainerDiskMountOptionOutput{})
+	pulumi.RegisterOutputType(ContainerDiskMountOptionPtrOutput{})
+	pulumi.RegisterOutputType(ContainerDiskMountOptionArrayOutput{})
+	pulumi.RegisterOutputType(ContainerOsTypeOutput{})
+	pulumi.RegisterOutputType(ContainerOsTypePtrOutput{})
 	pulumi.RegisterOutputType(DiskFormatOutput{})
 	pulumi.RegisterOutputType(DiskFormatPtrOutput{})
 	pulumi.RegisterOutputType(DiskRestartOutput{})

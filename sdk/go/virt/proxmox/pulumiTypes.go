@@ -547,6 +547,904 @@ func (o BackupSummaryArrayOutput) Index(i pulumi.IntInput) BackupSummaryOutput {
 	}).(BackupSummaryOutput)
 }
 
+// A device of the host, passed to a container.
+type ContainerDevice struct {
+	// Forbid writes. Needs Proxmox VE 8.3. Default: false. A change restarts.
+	DenyWrite *bool `pulumi:"denyWrite"`
+	// Its group in the container. Default: 0. A change restarts.
+	Gid *int `pulumi:"gid"`
+	// Its mode in the container, such as 0660. Default: 0660. A change restarts.
+	Mode *string `pulumi:"mode"`
+	// The device, such as /dev/net/tun. Required. A change restarts.
+	Path string `pulumi:"path"`
+	// Its owner in the container. Default: 0. A change restarts.
+	Uid *int `pulumi:"uid"`
+}
+
+// ContainerDeviceInput is an input type that accepts ContainerDeviceArgs and ContainerDeviceOutput values.
+// You can construct a concrete instance of `ContainerDeviceInput` via:
+//
+//	ContainerDeviceArgs{...}
+type ContainerDeviceInput interface {
+	pulumi.Input
+
+	ToContainerDeviceOutput() ContainerDeviceOutput
+	ToContainerDeviceOutputWithContext(context.Context) ContainerDeviceOutput
+}
+
+// A device of the host, passed to a container.
+type ContainerDeviceArgs struct {
+	// Forbid writes. Needs Proxmox VE 8.3. Default: false. A change restarts.
+	DenyWrite pulumi.BoolPtrInput `pulumi:"denyWrite"`
+	// Its group in the container. Default: 0. A change restarts.
+	Gid pulumi.IntPtrInput `pulumi:"gid"`
+	// Its mode in the container, such as 0660. Default: 0660. A change restarts.
+	Mode pulumi.StringPtrInput `pulumi:"mode"`
+	// The device, such as /dev/net/tun. Required. A change restarts.
+	Path pulumi.StringInput `pulumi:"path"`
+	// Its owner in the container. Default: 0. A change restarts.
+	Uid pulumi.IntPtrInput `pulumi:"uid"`
+}
+
+func (ContainerDeviceArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*ContainerDevice)(nil)).Elem()
+}
+
+func (i ContainerDeviceArgs) ToContainerDeviceOutput() ContainerDeviceOutput {
+	return i.ToContainerDeviceOutputWithContext(context.Background())
+}
+
+func (i ContainerDeviceArgs) ToContainerDeviceOutputWithContext(ctx context.Context) ContainerDeviceOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(ContainerDeviceOutput)
+}
+
+// ContainerDeviceMapInput is an input type that accepts ContainerDeviceMap and ContainerDeviceMapOutput values.
+// You can construct a concrete instance of `ContainerDeviceMapInput` via:
+//
+//	ContainerDeviceMap{ "key": ContainerDeviceArgs{...} }
+type ContainerDeviceMapInput interface {
+	pulumi.Input
+
+	ToContainerDeviceMapOutput() ContainerDeviceMapOutput
+	ToContainerDeviceMapOutputWithContext(context.Context) ContainerDeviceMapOutput
+}
+
+type ContainerDeviceMap map[string]ContainerDeviceInput
+
+func (ContainerDeviceMap) ElementType() reflect.Type {
+	return reflect.TypeOf((*map[string]ContainerDevice)(nil)).Elem()
+}
+
+func (i ContainerDeviceMap) ToContainerDeviceMapOutput() ContainerDeviceMapOutput {
+	return i.ToContainerDeviceMapOutputWithContext(context.Background())
+}
+
+func (i ContainerDeviceMap) ToContainerDeviceMapOutputWithContext(ctx context.Context) ContainerDeviceMapOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(ContainerDeviceMapOutput)
+}
+
+// A device of the host, passed to a container.
+type ContainerDeviceOutput struct{ *pulumi.OutputState }
+
+func (ContainerDeviceOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*ContainerDevice)(nil)).Elem()
+}
+
+func (o ContainerDeviceOutput) ToContainerDeviceOutput() ContainerDeviceOutput {
+	return o
+}
+
+func (o ContainerDeviceOutput) ToContainerDeviceOutputWithContext(ctx context.Context) ContainerDeviceOutput {
+	return o
+}
+
+// Forbid writes. Needs Proxmox VE 8.3. Default: false. A change restarts.
+func (o ContainerDeviceOutput) DenyWrite() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v ContainerDevice) *bool { return v.DenyWrite }).(pulumi.BoolPtrOutput)
+}
+
+// Its group in the container. Default: 0. A change restarts.
+func (o ContainerDeviceOutput) Gid() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v ContainerDevice) *int { return v.Gid }).(pulumi.IntPtrOutput)
+}
+
+// Its mode in the container, such as 0660. Default: 0660. A change restarts.
+func (o ContainerDeviceOutput) Mode() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v ContainerDevice) *string { return v.Mode }).(pulumi.StringPtrOutput)
+}
+
+// The device, such as /dev/net/tun. Required. A change restarts.
+func (o ContainerDeviceOutput) Path() pulumi.StringOutput {
+	return o.ApplyT(func(v ContainerDevice) string { return v.Path }).(pulumi.StringOutput)
+}
+
+// Its owner in the container. Default: 0. A change restarts.
+func (o ContainerDeviceOutput) Uid() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v ContainerDevice) *int { return v.Uid }).(pulumi.IntPtrOutput)
+}
+
+type ContainerDeviceMapOutput struct{ *pulumi.OutputState }
+
+func (ContainerDeviceMapOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*map[string]ContainerDevice)(nil)).Elem()
+}
+
+func (o ContainerDeviceMapOutput) ToContainerDeviceMapOutput() ContainerDeviceMapOutput {
+	return o
+}
+
+func (o ContainerDeviceMapOutput) ToContainerDeviceMapOutputWithContext(ctx context.Context) ContainerDeviceMapOutput {
+	return o
+}
+
+func (o ContainerDeviceMapOutput) MapIndex(k pulumi.StringInput) ContainerDeviceOutput {
+	return pulumi.All(o, k).ApplyT(func(vs []interface{}) ContainerDevice {
+		return vs[0].(map[string]ContainerDevice)[vs[1].(string)]
+	}).(ContainerDeviceOutput)
+}
+
+// The root volume of a container, or a mount point. Unless it is a hostPath, it lives and dies with the container.
+type ContainerDisk struct {
+	// Turn POSIX ACLs on or off. Default: the file system's. A change restarts.
+	Acl *bool `pulumi:"acl"`
+	// Include a mount point in backups, as rootfs always is. Default: true, or the template's. A change restarts.
+	Backup *bool `pulumi:"backup"`
+	// Refused: a Disk has no file system that a container could mount. Default: none.
+	DiskId *string `pulumi:"diskId"`
+	// A directory or block device of the node, in place of storage and size. It is never backed up or deleted. Needs root@pam. Default: none. A change restarts.
+	HostPath *string `pulumi:"hostPath"`
+	// Give a mount point the owner and mode of the directory that it covers. Needs Proxmox VE 9.1. Default: false. A change restarts.
+	KeepAttributes *bool `pulumi:"keepAttributes"`
+	// More options for the mount. Default: none. A change restarts.
+	MountOptions []ContainerDiskMountOption `pulumi:"mountOptions"`
+	// Where the container sees a mount point, such as /data. A new one needs it. Default: the template's. A change restarts.
+	Path *string `pulumi:"path"`
+	// Allow user quotas, in a privileged container and not on ZFS. Default: false. A change restarts.
+	Quota *bool `pulumi:"quota"`
+	// Forbid writes. Default: false. A change restarts.
+	ReadOnly *bool `pulumi:"readOnly"`
+	// Include the volume in storage replication. Default: true. A change restarts.
+	Replicate *bool `pulumi:"replicate"`
+	// Tell Proxmox that every node has the hostPath, which lets the container migrate. Default: false. A change restarts.
+	Shared *bool `pulumi:"shared"`
+	// The size, such as 20G; 0 is no limit, on ZFS, btrfs or a file storage. It grows live with its file system, and never shrinks. Default: the template's; 4G for a new rootfs.
+	Size *string `pulumi:"size"`
+	// A storage with the content type rootdir. A new mount point needs one. Default: the template's; for a new rootfs, the node's first. A change moves the volume, and restarts.
+	Storage *string `pulumi:"storage"`
+}
+
+// ContainerDiskInput is an input type that accepts ContainerDiskArgs and ContainerDiskOutput values.
+// You can construct a concrete instance of `ContainerDiskInput` via:
+//
+//	ContainerDiskArgs{...}
+type ContainerDiskInput interface {
+	pulumi.Input
+
+	ToContainerDiskOutput() ContainerDiskOutput
+	ToContainerDiskOutputWithContext(context.Context) ContainerDiskOutput
+}
+
+// The root volume of a container, or a mount point. Unless it is a hostPath, it lives and dies with the container.
+type ContainerDiskArgs struct {
+	// Turn POSIX ACLs on or off. Default: the file system's. A change restarts.
+	Acl pulumi.BoolPtrInput `pulumi:"acl"`
+	// Include a mount point in backups, as rootfs always is. Default: true, or the template's. A change restarts.
+	Backup pulumi.BoolPtrInput `pulumi:"backup"`
+	// Refused: a Disk has no file system that a container could mount. Default: none.
+	DiskId pulumi.StringPtrInput `pulumi:"diskId"`
+	// A directory or block device of the node, in place of storage and size. It is never backed up or deleted. Needs root@pam. Default: none. A change restarts.
+	HostPath pulumi.StringPtrInput `pulumi:"hostPath"`
+	// Give a mount point the owner and mode of the directory that it covers. Needs Proxmox VE 9.1. Default: false. A change restarts.
+	KeepAttributes pulumi.BoolPtrInput `pulumi:"keepAttributes"`
+	// More options for the mount. Default: none. A change restarts.
+	MountOptions ContainerDiskMountOptionArrayInput `pulumi:"mountOptions"`
+	// Where the container sees a mount point, such as /data. A new one needs it. Default: the template's. A change restarts.
+	Path pulumi.StringPtrInput `pulumi:"path"`
+	// Allow user quotas, in a privileged container and not on ZFS. Default: false. A change restarts.
+	Quota pulumi.BoolPtrInput `pulumi:"quota"`
+	// Forbid writes. Default: false. A change restarts.
+	ReadOnly pulumi.BoolPtrInput `pulumi:"readOnly"`
+	// Include the volume in storage replication. Default: true. A change restarts.
+	Replicate pulumi.BoolPtrInput `pulumi:"replicate"`
+	// Tell Proxmox that every node has the hostPath, which lets the container migrate. Default: false. A change restarts.
+	Shared pulumi.BoolPtrInput `pulumi:"shared"`
+	// The size, such as 20G; 0 is no limit, on ZFS, btrfs or a file storage. It grows live with its file system, and never shrinks. Default: the template's; 4G for a new rootfs.
+	Size pulumi.StringPtrInput `pulumi:"size"`
+	// A storage with the content type rootdir. A new mount point needs one. Default: the template's; for a new rootfs, the node's first. A change moves the volume, and restarts.
+	Storage pulumi.StringPtrInput `pulumi:"storage"`
+}
+
+func (ContainerDiskArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*ContainerDisk)(nil)).Elem()
+}
+
+func (i ContainerDiskArgs) ToContainerDiskOutput() ContainerDiskOutput {
+	return i.ToContainerDiskOutputWithContext(context.Background())
+}
+
+func (i ContainerDiskArgs) ToContainerDiskOutputWithContext(ctx context.Context) ContainerDiskOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(ContainerDiskOutput)
+}
+
+// ContainerDiskMapInput is an input type that accepts ContainerDiskMap and ContainerDiskMapOutput values.
+// You can construct a concrete instance of `ContainerDiskMapInput` via:
+//
+//	ContainerDiskMap{ "key": ContainerDiskArgs{...} }
+type ContainerDiskMapInput interface {
+	pulumi.Input
+
+	ToContainerDiskMapOutput() ContainerDiskMapOutput
+	ToContainerDiskMapOutputWithContext(context.Context) ContainerDiskMapOutput
+}
+
+type ContainerDiskMap map[string]ContainerDiskInput
+
+func (ContainerDiskMap) ElementType() reflect.Type {
+	return reflect.TypeOf((*map[string]ContainerDisk)(nil)).Elem()
+}
+
+func (i ContainerDiskMap) ToContainerDiskMapOutput() ContainerDiskMapOutput {
+	return i.ToContainerDiskMapOutputWithContext(context.Background())
+}
+
+func (i ContainerDiskMap) ToContainerDiskMapOutputWithContext(ctx context.Context) ContainerDiskMapOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(ContainerDiskMapOutput)
+}
+
+// The root volume of a container, or a mount point. Unless it is a hostPath, it lives and dies with the container.
+type ContainerDiskOutput struct{ *pulumi.OutputState }
+
+func (ContainerDiskOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*ContainerDisk)(nil)).Elem()
+}
+
+func (o ContainerDiskOutput) ToContainerDiskOutput() ContainerDiskOutput {
+	return o
+}
+
+func (o ContainerDiskOutput) ToContainerDiskOutputWithContext(ctx context.Context) ContainerDiskOutput {
+	return o
+}
+
+// Turn POSIX ACLs on or off. Default: the file system's. A change restarts.
+func (o ContainerDiskOutput) Acl() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v ContainerDisk) *bool { return v.Acl }).(pulumi.BoolPtrOutput)
+}
+
+// Include a mount point in backups, as rootfs always is. Default: true, or the template's. A change restarts.
+func (o ContainerDiskOutput) Backup() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v ContainerDisk) *bool { return v.Backup }).(pulumi.BoolPtrOutput)
+}
+
+// Refused: a Disk has no file system that a container could mount. Default: none.
+func (o ContainerDiskOutput) DiskId() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v ContainerDisk) *string { return v.DiskId }).(pulumi.StringPtrOutput)
+}
+
+// A directory or block device of the node, in place of storage and size. It is never backed up or deleted. Needs root@pam. Default: none. A change restarts.
+func (o ContainerDiskOutput) HostPath() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v ContainerDisk) *string { return v.HostPath }).(pulumi.StringPtrOutput)
+}
+
+// Give a mount point the owner and mode of the directory that it covers. Needs Proxmox VE 9.1. Default: false. A change restarts.
+func (o ContainerDiskOutput) KeepAttributes() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v ContainerDisk) *bool { return v.KeepAttributes }).(pulumi.BoolPtrOutput)
+}
+
+// More options for the mount. Default: none. A change restarts.
+func (o ContainerDiskOutput) MountOptions() ContainerDiskMountOptionArrayOutput {
+	return o.ApplyT(func(v ContainerDisk) []ContainerDiskMountOption { return v.MountOptions }).(ContainerDiskMountOptionArrayOutput)
+}
+
+// Where the container sees a mount point, such as /data. A new one needs it. Default: the template's. A change restarts.
+func (o ContainerDiskOutput) Path() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v ContainerDisk) *string { return v.Path }).(pulumi.StringPtrOutput)
+}
+
+// Allow user quotas, in a privileged container and not on ZFS. Default: false. A change restarts.
+func (o ContainerDiskOutput) Quota() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v ContainerDisk) *bool { return v.Quota }).(pulumi.BoolPtrOutput)
+}
+
+// Forbid writes. Default: false. A change restarts.
+func (o ContainerDiskOutput) ReadOnly() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v ContainerDisk) *bool { return v.ReadOnly }).(pulumi.BoolPtrOutput)
+}
+
+// Include the volume in storage replication. Default: true. A change restarts.
+func (o ContainerDiskOutput) Replicate() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v ContainerDisk) *bool { return v.Replicate }).(pulumi.BoolPtrOutput)
+}
+
+// Tell Proxmox that every node has the hostPath, which lets the container migrate. Default: false. A change restarts.
+func (o ContainerDiskOutput) Shared() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v ContainerDisk) *bool { return v.Shared }).(pulumi.BoolPtrOutput)
+}
+
+// The size, such as 20G; 0 is no limit, on ZFS, btrfs or a file storage. It grows live with its file system, and never shrinks. Default: the template's; 4G for a new rootfs.
+func (o ContainerDiskOutput) Size() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v ContainerDisk) *string { return v.Size }).(pulumi.StringPtrOutput)
+}
+
+// A storage with the content type rootdir. A new mount point needs one. Default: the template's; for a new rootfs, the node's first. A change moves the volume, and restarts.
+func (o ContainerDiskOutput) Storage() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v ContainerDisk) *string { return v.Storage }).(pulumi.StringPtrOutput)
+}
+
+type ContainerDiskMapOutput struct{ *pulumi.OutputState }
+
+func (ContainerDiskMapOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*map[string]ContainerDisk)(nil)).Elem()
+}
+
+func (o ContainerDiskMapOutput) ToContainerDiskMapOutput() ContainerDiskMapOutput {
+	return o
+}
+
+func (o ContainerDiskMapOutput) ToContainerDiskMapOutputWithContext(ctx context.Context) ContainerDiskMapOutput {
+	return o
+}
+
+func (o ContainerDiskMapOutput) MapIndex(k pulumi.StringInput) ContainerDiskOutput {
+	return pulumi.All(o, k).ApplyT(func(vs []interface{}) ContainerDisk {
+		return vs[0].(map[string]ContainerDisk)[vs[1].(string)]
+	}).(ContainerDiskOutput)
+}
+
+// What a container may do beyond the usual. A token may set only nesting, and only on an unprivileged container. Any change restarts.
+type ContainerFeatures struct {
+	// Allow FUSE file systems. Needs root@pam, or a template that has it. Default: false.
+	Fuse *bool `pulumi:"fuse"`
+	// Allow the keyctl system call. Needs root@pam, or a template that has it. Default: false.
+	Keyctl *bool `pulumi:"keyctl"`
+	// Let it make some device nodes. Needs root@pam, or a template that has it. Default: false.
+	Mknod *bool `pulumi:"mknod"`
+	// The file systems that it may mount, such as nfs and cifs. Needs root@pam, or a template that has it. Default: none.
+	Mount []string `pulumi:"mount"`
+	// Let it make namespaces of its own, as systemd and Docker need to. Default: true if it is unprivileged, or the template's.
+	Nesting *bool `pulumi:"nesting"`
+	// Mount /sys writable. Needs root@pam, or a template that has it. Default: false.
+	WritableSys *bool `pulumi:"writableSys"`
+}
+
+// ContainerFeaturesInput is an input type that accepts ContainerFeaturesArgs and ContainerFeaturesOutput values.
+// You can construct a concrete instance of `ContainerFeaturesInput` via:
+//
+//	ContainerFeaturesArgs{...}
+type ContainerFeaturesInput interface {
+	pulumi.Input
+
+	ToContainerFeaturesOutput() ContainerFeaturesOutput
+	ToContainerFeaturesOutputWithContext(context.Context) ContainerFeaturesOutput
+}
+
+// What a container may do beyond the usual. A token may set only nesting, and only on an unprivileged container. Any change restarts.
+type ContainerFeaturesArgs struct {
+	// Allow FUSE file systems. Needs root@pam, or a template that has it. Default: false.
+	Fuse pulumi.BoolPtrInput `pulumi:"fuse"`
+	// Allow the keyctl system call. Needs root@pam, or a template that has it. Default: false.
+	Keyctl pulumi.BoolPtrInput `pulumi:"keyctl"`
+	// Let it make some device nodes. Needs root@pam, or a template that has it. Default: false.
+	Mknod pulumi.BoolPtrInput `pulumi:"mknod"`
+	// The file systems that it may mount, such as nfs and cifs. Needs root@pam, or a template that has it. Default: none.
+	Mount pulumi.StringArrayInput `pulumi:"mount"`
+	// Let it make namespaces of its own, as systemd and Docker need to. Default: true if it is unprivileged, or the template's.
+	Nesting pulumi.BoolPtrInput `pulumi:"nesting"`
+	// Mount /sys writable. Needs root@pam, or a template that has it. Default: false.
+	WritableSys pulumi.BoolPtrInput `pulumi:"writableSys"`
+}
+
+func (ContainerFeaturesArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*ContainerFeatures)(nil)).Elem()
+}
+
+func (i ContainerFeaturesArgs) ToContainerFeaturesOutput() ContainerFeaturesOutput {
+	return i.ToContainerFeaturesOutputWithContext(context.Background())
+}
+
+func (i ContainerFeaturesArgs) ToContainerFeaturesOutputWithContext(ctx context.Context) ContainerFeaturesOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(ContainerFeaturesOutput)
+}
+
+func (i ContainerFeaturesArgs) ToContainerFeaturesPtrOutput() ContainerFeaturesPtrOutput {
+	return i.ToContainerFeaturesPtrOutputWithContext(context.Background())
+}
+
+func (i ContainerFeaturesArgs) ToContainerFeaturesPtrOutputWithContext(ctx context.Context) ContainerFeaturesPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(ContainerFeaturesOutput).ToContainerFeaturesPtrOutputWithContext(ctx)
+}
+
+// ContainerFeaturesPtrInput is an input type that accepts ContainerFeaturesArgs, ContainerFeaturesPtr and ContainerFeaturesPtrOutput values.
+// You can construct a concrete instance of `ContainerFeaturesPtrInput` via:
+//
+//	        ContainerFeaturesArgs{...}
+//
+//	or:
+//
+//	        nil
+type ContainerFeaturesPtrInput interface {
+	pulumi.Input
+
+	ToContainerFeaturesPtrOutput() ContainerFeaturesPtrOutput
+	ToContainerFeaturesPtrOutputWithContext(context.Context) ContainerFeaturesPtrOutput
+}
+
+type containerFeaturesPtrType ContainerFeaturesArgs
+
+func ContainerFeaturesPtr(v *ContainerFeaturesArgs) ContainerFeaturesPtrInput {
+	return (*containerFeaturesPtrType)(v)
+}
+
+func (*containerFeaturesPtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**ContainerFeatures)(nil)).Elem()
+}
+
+func (i *containerFeaturesPtrType) ToContainerFeaturesPtrOutput() ContainerFeaturesPtrOutput {
+	return i.ToContainerFeaturesPtrOutputWithContext(context.Background())
+}
+
+func (i *containerFeaturesPtrType) ToContainerFeaturesPtrOutputWithContext(ctx context.Context) ContainerFeaturesPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(ContainerFeaturesPtrOutput)
+}
+
+// What a container may do beyond the usual. A token may set only nesting, and only on an unprivileged container. Any change restarts.
+type ContainerFeaturesOutput struct{ *pulumi.OutputState }
+
+func (ContainerFeaturesOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*ContainerFeatures)(nil)).Elem()
+}
+
+func (o ContainerFeaturesOutput) ToContainerFeaturesOutput() ContainerFeaturesOutput {
+	return o
+}
+
+func (o ContainerFeaturesOutput) ToContainerFeaturesOutputWithContext(ctx context.Context) ContainerFeaturesOutput {
+	return o
+}
+
+func (o ContainerFeaturesOutput) ToContainerFeaturesPtrOutput() ContainerFeaturesPtrOutput {
+	return o.ToContainerFeaturesPtrOutputWithContext(context.Background())
+}
+
+func (o ContainerFeaturesOutput) ToContainerFeaturesPtrOutputWithContext(ctx context.Context) ContainerFeaturesPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v ContainerFeatures) *ContainerFeatures {
+		return &v
+	}).(ContainerFeaturesPtrOutput)
+}
+
+// Allow FUSE file systems. Needs root@pam, or a template that has it. Default: false.
+func (o ContainerFeaturesOutput) Fuse() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v ContainerFeatures) *bool { return v.Fuse }).(pulumi.BoolPtrOutput)
+}
+
+// Allow the keyctl system call. Needs root@pam, or a template that has it. Default: false.
+func (o ContainerFeaturesOutput) Keyctl() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v ContainerFeatures) *bool { return v.Keyctl }).(pulumi.BoolPtrOutput)
+}
+
+// Let it make some device nodes. Needs root@pam, or a template that has it. Default: false.
+func (o ContainerFeaturesOutput) Mknod() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v ContainerFeatures) *bool { return v.Mknod }).(pulumi.BoolPtrOutput)
+}
+
+// The file systems that it may mount, such as nfs and cifs. Needs root@pam, or a template that has it. Default: none.
+func (o ContainerFeaturesOutput) Mount() pulumi.StringArrayOutput {
+	return o.ApplyT(func(v ContainerFeatures) []string { return v.Mount }).(pulumi.StringArrayOutput)
+}
+
+// Let it make namespaces of its own, as systemd and Docker need to. Default: true if it is unprivileged, or the template's.
+func (o ContainerFeaturesOutput) Nesting() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v ContainerFeatures) *bool { return v.Nesting }).(pulumi.BoolPtrOutput)
+}
+
+// Mount /sys writable. Needs root@pam, or a template that has it. Default: false.
+func (o ContainerFeaturesOutput) WritableSys() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v ContainerFeatures) *bool { return v.WritableSys }).(pulumi.BoolPtrOutput)
+}
+
+type ContainerFeaturesPtrOutput struct{ *pulumi.OutputState }
+
+func (ContainerFeaturesPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**ContainerFeatures)(nil)).Elem()
+}
+
+func (o ContainerFeaturesPtrOutput) ToContainerFeaturesPtrOutput() ContainerFeaturesPtrOutput {
+	return o
+}
+
+func (o ContainerFeaturesPtrOutput) ToContainerFeaturesPtrOutputWithContext(ctx context.Context) ContainerFeaturesPtrOutput {
+	return o
+}
+
+func (o ContainerFeaturesPtrOutput) Elem() ContainerFeaturesOutput {
+	return o.ApplyT(func(v *ContainerFeatures) ContainerFeatures {
+		if v != nil {
+			return *v
+		}
+		var ret ContainerFeatures
+		return ret
+	}).(ContainerFeaturesOutput)
+}
+
+// Allow FUSE file systems. Needs root@pam, or a template that has it. Default: false.
+func (o ContainerFeaturesPtrOutput) Fuse() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *ContainerFeatures) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.Fuse
+	}).(pulumi.BoolPtrOutput)
+}
+
+// Allow the keyctl system call. Needs root@pam, or a template that has it. Default: false.
+func (o ContainerFeaturesPtrOutput) Keyctl() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *ContainerFeatures) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.Keyctl
+	}).(pulumi.BoolPtrOutput)
+}
+
+// Let it make some device nodes. Needs root@pam, or a template that has it. Default: false.
+func (o ContainerFeaturesPtrOutput) Mknod() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *ContainerFeatures) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.Mknod
+	}).(pulumi.BoolPtrOutput)
+}
+
+// The file systems that it may mount, such as nfs and cifs. Needs root@pam, or a template that has it. Default: none.
+func (o ContainerFeaturesPtrOutput) Mount() pulumi.StringArrayOutput {
+	return o.ApplyT(func(v *ContainerFeatures) []string {
+		if v == nil {
+			return nil
+		}
+		return v.Mount
+	}).(pulumi.StringArrayOutput)
+}
+
+// Let it make namespaces of its own, as systemd and Docker need to. Default: true if it is unprivileged, or the template's.
+func (o ContainerFeaturesPtrOutput) Nesting() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *ContainerFeatures) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.Nesting
+	}).(pulumi.BoolPtrOutput)
+}
+
+// Mount /sys writable. Needs root@pam, or a template that has it. Default: false.
+func (o ContainerFeaturesPtrOutput) WritableSys() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *ContainerFeatures) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.WritableSys
+	}).(pulumi.BoolPtrOutput)
+}
+
+// A network interface of a container.
+type ContainerNic struct {
+	// The bridge or SDN network. A new NIC needs one. Default: the template's. Never restarts.
+	Bridge *string `pulumi:"bridge"`
+	// Filter this NIC by the container's firewall. Default: false. Never restarts.
+	Firewall *bool `pulumi:"firewall"`
+	// The IPv4 gateway, with a static ipv4. Default: none. Never restarts.
+	Gateway4 *string `pulumi:"gateway4"`
+	// The IPv6 gateway, with a static ipv6. Default: none. Never restarts.
+	Gateway6 *string `pulumi:"gateway6"`
+	// Have the node set the addresses, for a container that has nothing to do so. Needs Proxmox VE 9.1. Default: true only for an OCI image. Never restarts.
+	HostManaged *bool `pulumi:"hostManaged"`
+	// The address, such as 10.0.0.5/24; or dhcp; or manual, for none. Default: the template's; else dhcp, for a new NIC that has no ipv6. Never restarts.
+	Ipv4 *string `pulumi:"ipv4"`
+	// The address, such as 2001:db8::5/64; or auto (SLAAC), dhcp or manual. Default: none. Never restarts.
+	Ipv6 *string `pulumi:"ipv6"`
+	// Pull the cable. Default: false. Never restarts.
+	LinkDown *bool `pulumi:"linkDown"`
+	// The MAC address. Default: a random one, which then stays. A change replugs the NIC.
+	Mac *string `pulumi:"mac"`
+	// The MTU in bytes, up to the bridge's. Default: the bridge's. Never restarts; it applies from the next start.
+	Mtu *int `pulumi:"mtu"`
+	// Its name in the container. Default: eth0 for net0, and so on. A change replugs the NIC.
+	Name *string `pulumi:"name"`
+	// The limit on traffic, in MB/s. Default: 0, none. Never restarts.
+	RateLimit *float64 `pulumi:"rateLimit"`
+	// The VLANs to pass through tagged. Default: all. Never restarts; it applies from the next start.
+	Trunks []string `pulumi:"trunks"`
+	// The VLAN tag; 0 is untagged. Default: untagged, or the template's. Never restarts.
+	Vlan *int `pulumi:"vlan"`
+}
+
+// ContainerNicInput is an input type that accepts ContainerNicArgs and ContainerNicOutput values.
+// You can construct a concrete instance of `ContainerNicInput` via:
+//
+//	ContainerNicArgs{...}
+type ContainerNicInput interface {
+	pulumi.Input
+
+	ToContainerNicOutput() ContainerNicOutput
+	ToContainerNicOutputWithContext(context.Context) ContainerNicOutput
+}
+
+// A network interface of a container.
+type ContainerNicArgs struct {
+	// The bridge or SDN network. A new NIC needs one. Default: the template's. Never restarts.
+	Bridge pulumi.StringPtrInput `pulumi:"bridge"`
+	// Filter this NIC by the container's firewall. Default: false. Never restarts.
+	Firewall pulumi.BoolPtrInput `pulumi:"firewall"`
+	// The IPv4 gateway, with a static ipv4. Default: none. Never restarts.
+	Gateway4 pulumi.StringPtrInput `pulumi:"gateway4"`
+	// The IPv6 gateway, with a static ipv6. Default: none. Never restarts.
+	Gateway6 pulumi.StringPtrInput `pulumi:"gateway6"`
+	// Have the node set the addresses, for a container that has nothing to do so. Needs Proxmox VE 9.1. Default: true only for an OCI image. Never restarts.
+	HostManaged pulumi.BoolPtrInput `pulumi:"hostManaged"`
+	// The address, such as 10.0.0.5/24; or dhcp; or manual, for none. Default: the template's; else dhcp, for a new NIC that has no ipv6. Never restarts.
+	Ipv4 pulumi.StringPtrInput `pulumi:"ipv4"`
+	// The address, such as 2001:db8::5/64; or auto (SLAAC), dhcp or manual. Default: none. Never restarts.
+	Ipv6 pulumi.StringPtrInput `pulumi:"ipv6"`
+	// Pull the cable. Default: false. Never restarts.
+	LinkDown pulumi.BoolPtrInput `pulumi:"linkDown"`
+	// The MAC address. Default: a random one, which then stays. A change replugs the NIC.
+	Mac pulumi.StringPtrInput `pulumi:"mac"`
+	// The MTU in bytes, up to the bridge's. Default: the bridge's. Never restarts; it applies from the next start.
+	Mtu pulumi.IntPtrInput `pulumi:"mtu"`
+	// Its name in the container. Default: eth0 for net0, and so on. A change replugs the NIC.
+	Name pulumi.StringPtrInput `pulumi:"name"`
+	// The limit on traffic, in MB/s. Default: 0, none. Never restarts.
+	RateLimit pulumi.Float64PtrInput `pulumi:"rateLimit"`
+	// The VLANs to pass through tagged. Default: all. Never restarts; it applies from the next start.
+	Trunks pulumi.StringArrayInput `pulumi:"trunks"`
+	// The VLAN tag; 0 is untagged. Default: untagged, or the template's. Never restarts.
+	Vlan pulumi.IntPtrInput `pulumi:"vlan"`
+}
+
+func (ContainerNicArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*ContainerNic)(nil)).Elem()
+}
+
+func (i ContainerNicArgs) ToContainerNicOutput() ContainerNicOutput {
+	return i.ToContainerNicOutputWithContext(context.Background())
+}
+
+func (i ContainerNicArgs) ToContainerNicOutputWithContext(ctx context.Context) ContainerNicOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(ContainerNicOutput)
+}
+
+// ContainerNicMapInput is an input type that accepts ContainerNicMap and ContainerNicMapOutput values.
+// You can construct a concrete instance of `ContainerNicMapInput` via:
+//
+//	ContainerNicMap{ "key": ContainerNicArgs{...} }
+type ContainerNicMapInput interface {
+	pulumi.Input
+
+	ToContainerNicMapOutput() ContainerNicMapOutput
+	ToContainerNicMapOutputWithContext(context.Context) ContainerNicMapOutput
+}
+
+type ContainerNicMap map[string]ContainerNicInput
+
+func (ContainerNicMap) ElementType() reflect.Type {
+	return reflect.TypeOf((*map[string]ContainerNic)(nil)).Elem()
+}
+
+func (i ContainerNicMap) ToContainerNicMapOutput() ContainerNicMapOutput {
+	return i.ToContainerNicMapOutputWithContext(context.Background())
+}
+
+func (i ContainerNicMap) ToContainerNicMapOutputWithContext(ctx context.Context) ContainerNicMapOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(ContainerNicMapOutput)
+}
+
+// A network interface of a container.
+type ContainerNicOutput struct{ *pulumi.OutputState }
+
+func (ContainerNicOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*ContainerNic)(nil)).Elem()
+}
+
+func (o ContainerNicOutput) ToContainerNicOutput() ContainerNicOutput {
+	return o
+}
+
+func (o ContainerNicOutput) ToContainerNicOutputWithContext(ctx context.Context) ContainerNicOutput {
+	return o
+}
+
+// The bridge or SDN network. A new NIC needs one. Default: the template's. Never restarts.
+func (o ContainerNicOutput) Bridge() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v ContainerNic) *string { return v.Bridge }).(pulumi.StringPtrOutput)
+}
+
+// Filter this NIC by the container's firewall. Default: false. Never restarts.
+func (o ContainerNicOutput) Firewall() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v ContainerNic) *bool { return v.Firewall }).(pulumi.BoolPtrOutput)
+}
+
+// The IPv4 gateway, with a static ipv4. Default: none. Never restarts.
+func (o ContainerNicOutput) Gateway4() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v ContainerNic) *string { return v.Gateway4 }).(pulumi.StringPtrOutput)
+}
+
+// The IPv6 gateway, with a static ipv6. Default: none. Never restarts.
+func (o ContainerNicOutput) Gateway6() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v ContainerNic) *string { return v.Gateway6 }).(pulumi.StringPtrOutput)
+}
+
+// Have the node set the addresses, for a container that has nothing to do so. Needs Proxmox VE 9.1. Default: true only for an OCI image. Never restarts.
+func (o ContainerNicOutput) HostManaged() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v ContainerNic) *bool { return v.HostManaged }).(pulumi.BoolPtrOutput)
+}
+
+// The address, such as 10.0.0.5/24; or dhcp; or manual, for none. Default: the template's; else dhcp, for a new NIC that has no ipv6. Never restarts.
+func (o ContainerNicOutput) Ipv4() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v ContainerNic) *string { return v.Ipv4 }).(pulumi.StringPtrOutput)
+}
+
+// The address, such as 2001:db8::5/64; or auto (SLAAC), dhcp or manual. Default: none. Never restarts.
+func (o ContainerNicOutput) Ipv6() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v ContainerNic) *string { return v.Ipv6 }).(pulumi.StringPtrOutput)
+}
+
+// Pull the cable. Default: false. Never restarts.
+func (o ContainerNicOutput) LinkDown() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v ContainerNic) *bool { return v.LinkDown }).(pulumi.BoolPtrOutput)
+}
+
+// The MAC address. Default: a random one, which then stays. A change replugs the NIC.
+func (o ContainerNicOutput) Mac() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v ContainerNic) *string { return v.Mac }).(pulumi.StringPtrOutput)
+}
+
+// The MTU in bytes, up to the bridge's. Default: the bridge's. Never restarts; it applies from the next start.
+func (o ContainerNicOutput) Mtu() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v ContainerNic) *int { return v.Mtu }).(pulumi.IntPtrOutput)
+}
+
+// Its name in the container. Default: eth0 for net0, and so on. A change replugs the NIC.
+func (o ContainerNicOutput) Name() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v ContainerNic) *string { return v.Name }).(pulumi.StringPtrOutput)
+}
+
+// The limit on traffic, in MB/s. Default: 0, none. Never restarts.
+func (o ContainerNicOutput) RateLimit() pulumi.Float64PtrOutput {
+	return o.ApplyT(func(v ContainerNic) *float64 { return v.RateLimit }).(pulumi.Float64PtrOutput)
+}
+
+// The VLANs to pass through tagged. Default: all. Never restarts; it applies from the next start.
+func (o ContainerNicOutput) Trunks() pulumi.StringArrayOutput {
+	return o.ApplyT(func(v ContainerNic) []string { return v.Trunks }).(pulumi.StringArrayOutput)
+}
+
+// The VLAN tag; 0 is untagged. Default: untagged, or the template's. Never restarts.
+func (o ContainerNicOutput) Vlan() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v ContainerNic) *int { return v.Vlan }).(pulumi.IntPtrOutput)
+}
+
+type ContainerNicMapOutput struct{ *pulumi.OutputState }
+
+func (ContainerNicMapOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*map[string]ContainerNic)(nil)).Elem()
+}
+
+func (o ContainerNicMapOutput) ToContainerNicMapOutput() ContainerNicMapOutput {
+	return o
+}
+
+func (o ContainerNicMapOutput) ToContainerNicMapOutputWithContext(ctx context.Context) ContainerNicMapOutput {
+	return o
+}
+
+func (o ContainerNicMapOutput) MapIndex(k pulumi.StringInput) ContainerNicOutput {
+	return pulumi.All(o, k).ApplyT(func(vs []interface{}) ContainerNic {
+		return vs[0].(map[string]ContainerNic)[vs[1].(string)]
+	}).(ContainerNicOutput)
+}
+
+// A container or template that getContainers found.
+type ContainerSummary struct {
+	// The node that it is on.
+	CurrentNode string `pulumi:"currentNode"`
+	// Whether it is a template.
+	IsTemplate bool `pulumi:"isTemplate"`
+	// The operation that has locked it, such as backup, or empty.
+	Lock string `pulumi:"lock"`
+	// Its name.
+	Name string `pulumi:"name"`
+	// The pool that it is in, or empty.
+	Pool string `pulumi:"pool"`
+	// running or stopped. getVm also tells paused, and a list has unknown if the node does not answer.
+	Status string `pulumi:"status"`
+	// Its tags.
+	Tags []string `pulumi:"tags"`
+	// Whether a run is still creating it, or was killed while it did.
+	Unfinished bool `pulumi:"unfinished"`
+	// The VMID.
+	VmId int `pulumi:"vmId"`
+}
+
+// A container or template that getContainers found.
+type ContainerSummaryOutput struct{ *pulumi.OutputState }
+
+func (ContainerSummaryOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*ContainerSummary)(nil)).Elem()
+}
+
+func (o ContainerSummaryOutput) ToContainerSummaryOutput() ContainerSummaryOutput {
+	return o
+}
+
+func (o ContainerSummaryOutput) ToContainerSummaryOutputWithContext(ctx context.Context) ContainerSummaryOutput {
+	return o
+}
+
+// The node that it is on.
+func (o ContainerSummaryOutput) CurrentNode() pulumi.StringOutput {
+	return o.ApplyT(func(v ContainerSummary) string { return v.CurrentNode }).(pulumi.StringOutput)
+}
+
+// Whether it is a template.
+func (o ContainerSummaryOutput) IsTemplate() pulumi.BoolOutput {
+	return o.ApplyT(func(v ContainerSummary) bool { return v.IsTemplate }).(pulumi.BoolOutput)
+}
+
+// The operation that has locked it, such as backup, or empty.
+func (o ContainerSummaryOutput) Lock() pulumi.StringOutput {
+	return o.ApplyT(func(v ContainerSummary) string { return v.Lock }).(pulumi.StringOutput)
+}
+
+// Its name.
+func (o ContainerSummaryOutput) Name() pulumi.StringOutput {
+	return o.ApplyT(func(v ContainerSummary) string { return v.Name }).(pulumi.StringOutput)
+}
+
+// The pool that it is in, or empty.
+func (o ContainerSummaryOutput) Pool() pulumi.StringOutput {
+	return o.ApplyT(func(v ContainerSummary) string { return v.Pool }).(pulumi.StringOutput)
+}
+
+// running or stopped. getVm also tells paused, and a list has unknown if the node does not answer.
+func (o ContainerSummaryOutput) Status() pulumi.StringOutput {
+	return o.ApplyT(func(v ContainerSummary) string { return v.Status }).(pulumi.StringOutput)
+}
+
+// Its tags.
+func (o ContainerSummaryOutput) Tags() pulumi.StringArrayOutput {
+	return o.ApplyT(func(v ContainerSummary) []string { return v.Tags }).(pulumi.StringArrayOutput)
+}
+
+// Whether a run is still creating it, or was killed while it did.
+func (o ContainerSummaryOutput) Unfinished() pulumi.BoolOutput {
+	return o.ApplyT(func(v ContainerSummary) bool { return v.Unfinished }).(pulumi.BoolOutput)
+}
+
+// The VMID.
+func (o ContainerSummaryOutput) VmId() pulumi.IntOutput {
+	return o.ApplyT(func(v ContainerSummary) int { return v.VmId }).(pulumi.IntOutput)
+}
+
+type ContainerSummaryArrayOutput struct{ *pulumi.OutputState }
+
+func (ContainerSummaryArrayOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*[]ContainerSummary)(nil)).Elem()
+}
+
+func (o ContainerSummaryArrayOutput) ToContainerSummaryArrayOutput() ContainerSummaryArrayOutput {
+	return o
+}
+
+func (o ContainerSummaryArrayOutput) ToContainerSummaryArrayOutputWithContext(ctx context.Context) ContainerSummaryArrayOutput {
+	return o
+}
+
+func (o ContainerSummaryArrayOutput) Index(i pulumi.IntInput) ContainerSummaryOutput {
+	return pulumi.All(o, i).ApplyT(func(vs []interface{}) ContainerSummary {
+		return vs[0].([]ContainerSummary)[vs[1].(int)]
+	}).(ContainerSummaryOutput)
+}
+
 // A node of the cluster.
 type NodeSummary struct {
 	// Its logical CPUs. Zero without Sys.Audit, or while it is offline.
@@ -1272,11 +2170,11 @@ func (o VmCdromMapOutput) MapIndex(k pulumi.StringInput) VmCdromOutput {
 	}).(VmCdromOutput)
 }
 
-// The template or VM that a VM is cloned from.
+// The template or guest that a guest is cloned from.
 type VmClone struct {
 	// Share the template's disks instead of copying them. The clone then stays on that storage. Default: false.
 	Linked *bool `pulumi:"linked"`
-	// The template's name. Of several, the one on the VM's node is taken. Give this or vmId.
+	// The template's name. Of several, the one on the guest's node is taken. Give this or vmId.
 	Name *string `pulumi:"name"`
 	// The template's VMID. Give this or name.
 	VmId *int `pulumi:"vmId"`
@@ -1293,11 +2191,11 @@ type VmCloneInput interface {
 	ToVmCloneOutputWithContext(context.Context) VmCloneOutput
 }
 
-// The template or VM that a VM is cloned from.
+// The template or guest that a guest is cloned from.
 type VmCloneArgs struct {
 	// Share the template's disks instead of copying them. The clone then stays on that storage. Default: false.
 	Linked pulumi.BoolPtrInput `pulumi:"linked"`
-	// The template's name. Of several, the one on the VM's node is taken. Give this or vmId.
+	// The template's name. Of several, the one on the guest's node is taken. Give this or vmId.
 	Name pulumi.StringPtrInput `pulumi:"name"`
 	// The template's VMID. Give this or name.
 	VmId pulumi.IntPtrInput `pulumi:"vmId"`
@@ -1356,7 +2254,7 @@ func (i *vmClonePtrType) ToVmClonePtrOutputWithContext(ctx context.Context) VmCl
 	return pulumi.ToOutputWithContext(ctx, i).(VmClonePtrOutput)
 }
 
-// The template or VM that a VM is cloned from.
+// The template or guest that a guest is cloned from.
 type VmCloneOutput struct{ *pulumi.OutputState }
 
 func (VmCloneOutput) ElementType() reflect.Type {
@@ -1386,7 +2284,7 @@ func (o VmCloneOutput) Linked() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v VmClone) *bool { return v.Linked }).(pulumi.BoolPtrOutput)
 }
 
-// The template's name. Of several, the one on the VM's node is taken. Give this or vmId.
+// The template's name. Of several, the one on the guest's node is taken. Give this or vmId.
 func (o VmCloneOutput) Name() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v VmClone) *string { return v.Name }).(pulumi.StringPtrOutput)
 }
@@ -1430,7 +2328,7 @@ func (o VmClonePtrOutput) Linked() pulumi.BoolPtrOutput {
 	}).(pulumi.BoolPtrOutput)
 }
 
-// The template's name. Of several, the one on the VM's node is taken. Give this or vmId.
+// The template's name. Of several, the one on the guest's node is taken. Give this or vmId.
 func (o VmClonePtrOutput) Name() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v *VmClone) *string {
 		if v == nil {
@@ -2774,7 +3672,7 @@ func (o VmEfiDiskPtrOutput) Type() VmEfiDiskTypePtrOutput {
 	}).(VmEfiDiskTypePtrOutput)
 }
 
-// A VM's firewall. No change restarts the VM, and a new VM has its rules before it first starts.
+// A guest's firewall. No change restarts the guest, and a new guest has its rules before it first starts.
 type VmFirewall struct {
 	// Let DHCP through. Default: Proxmox's.
 	Dhcp *bool `pulumi:"dhcp"`
@@ -2784,7 +3682,7 @@ type VmFirewall struct {
 	InputLogLevel *VmFirewallLogLevel `pulumi:"inputLogLevel"`
 	// What happens to incoming packets that no rule matches. Default: DROP.
 	InputPolicy *VmFirewallAction `pulumi:"inputPolicy"`
-	// Drop packets whose source is not in the VM's ipfilter-net* IP sets. Default: false.
+	// Drop packets whose source is not in the guest's ipfilter-net* IP sets. Default: false.
 	IpFilter *bool `pulumi:"ipFilter"`
 	// Drop packets that do not come from the NIC's own MAC address. Default: true.
 	MacFilter *bool `pulumi:"macFilter"`
@@ -2796,7 +3694,7 @@ type VmFirewall struct {
 	OutputPolicy *VmFirewallAction `pulumi:"outputPolicy"`
 	// Let the guest advertise itself as an IPv6 router. Default: false.
 	RouterAdvertisements *bool `pulumi:"routerAdvertisements"`
-	// All of the VM's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
+	// All of the guest's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
 	Rules []VmFirewallRule `pulumi:"rules"`
 }
 
@@ -2811,7 +3709,7 @@ type VmFirewallInput interface {
 	ToVmFirewallOutputWithContext(context.Context) VmFirewallOutput
 }
 
-// A VM's firewall. No change restarts the VM, and a new VM has its rules before it first starts.
+// A guest's firewall. No change restarts the guest, and a new guest has its rules before it first starts.
 type VmFirewallArgs struct {
 	// Let DHCP through. Default: Proxmox's.
 	Dhcp pulumi.BoolPtrInput `pulumi:"dhcp"`
@@ -2821,7 +3719,7 @@ type VmFirewallArgs struct {
 	InputLogLevel VmFirewallLogLevelPtrInput `pulumi:"inputLogLevel"`
 	// What happens to incoming packets that no rule matches. Default: DROP.
 	InputPolicy VmFirewallActionPtrInput `pulumi:"inputPolicy"`
-	// Drop packets whose source is not in the VM's ipfilter-net* IP sets. Default: false.
+	// Drop packets whose source is not in the guest's ipfilter-net* IP sets. Default: false.
 	IpFilter pulumi.BoolPtrInput `pulumi:"ipFilter"`
 	// Drop packets that do not come from the NIC's own MAC address. Default: true.
 	MacFilter pulumi.BoolPtrInput `pulumi:"macFilter"`
@@ -2833,7 +3731,7 @@ type VmFirewallArgs struct {
 	OutputPolicy VmFirewallActionPtrInput `pulumi:"outputPolicy"`
 	// Let the guest advertise itself as an IPv6 router. Default: false.
 	RouterAdvertisements pulumi.BoolPtrInput `pulumi:"routerAdvertisements"`
-	// All of the VM's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
+	// All of the guest's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
 	Rules VmFirewallRuleArrayInput `pulumi:"rules"`
 }
 
@@ -2890,7 +3788,7 @@ func (i *vmFirewallPtrType) ToVmFirewallPtrOutputWithContext(ctx context.Context
 	return pulumi.ToOutputWithContext(ctx, i).(VmFirewallPtrOutput)
 }
 
-// A VM's firewall. No change restarts the VM, and a new VM has its rules before it first starts.
+// A guest's firewall. No change restarts the guest, and a new guest has its rules before it first starts.
 type VmFirewallOutput struct{ *pulumi.OutputState }
 
 func (VmFirewallOutput) ElementType() reflect.Type {
@@ -2935,7 +3833,7 @@ func (o VmFirewallOutput) InputPolicy() VmFirewallActionPtrOutput {
 	return o.ApplyT(func(v VmFirewall) *VmFirewallAction { return v.InputPolicy }).(VmFirewallActionPtrOutput)
 }
 
-// Drop packets whose source is not in the VM's ipfilter-net* IP sets. Default: false.
+// Drop packets whose source is not in the guest's ipfilter-net* IP sets. Default: false.
 func (o VmFirewallOutput) IpFilter() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v VmFirewall) *bool { return v.IpFilter }).(pulumi.BoolPtrOutput)
 }
@@ -2965,7 +3863,7 @@ func (o VmFirewallOutput) RouterAdvertisements() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v VmFirewall) *bool { return v.RouterAdvertisements }).(pulumi.BoolPtrOutput)
 }
 
-// All of the VM's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
+// All of the guest's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
 func (o VmFirewallOutput) Rules() VmFirewallRuleArrayOutput {
 	return o.ApplyT(func(v VmFirewall) []VmFirewallRule { return v.Rules }).(VmFirewallRuleArrayOutput)
 }
@@ -3034,7 +3932,7 @@ func (o VmFirewallPtrOutput) InputPolicy() VmFirewallActionPtrOutput {
 	}).(VmFirewallActionPtrOutput)
 }
 
-// Drop packets whose source is not in the VM's ipfilter-net* IP sets. Default: false.
+// Drop packets whose source is not in the guest's ipfilter-net* IP sets. Default: false.
 func (o VmFirewallPtrOutput) IpFilter() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v *VmFirewall) *bool {
 		if v == nil {
@@ -3094,7 +3992,7 @@ func (o VmFirewallPtrOutput) RouterAdvertisements() pulumi.BoolPtrOutput {
 	}).(pulumi.BoolPtrOutput)
 }
 
-// All of the VM's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
+// All of the guest's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
 func (o VmFirewallPtrOutput) Rules() VmFirewallRuleArrayOutput {
 	return o.ApplyT(func(v *VmFirewall) []VmFirewallRule {
 		if v == nil {
@@ -3104,7 +4002,7 @@ func (o VmFirewallPtrOutput) Rules() VmFirewallRuleArrayOutput {
 	}).(VmFirewallRuleArrayOutput)
 }
 
-// A rule of a VM's firewall.
+// A rule of a guest's firewall.
 type VmFirewallRule struct {
 	// What happens to them. Give this or securityGroup.
 	Action *VmFirewallAction `pulumi:"action"`
@@ -3147,7 +4045,7 @@ type VmFirewallRuleInput interface {
 	ToVmFirewallRuleOutputWithContext(context.Context) VmFirewallRuleOutput
 }
 
-// A rule of a VM's firewall.
+// A rule of a guest's firewall.
 type VmFirewallRuleArgs struct {
 	// What happens to them. Give this or securityGroup.
 	Action VmFirewallActionPtrInput `pulumi:"action"`
@@ -3216,7 +4114,7 @@ func (i VmFirewallRuleArray) ToVmFirewallRuleArrayOutputWithContext(ctx context.
 	return pulumi.ToOutputWithContext(ctx, i).(VmFirewallRuleArrayOutput)
 }
 
-// A rule of a VM's firewall.
+// A rule of a guest's firewall.
 type VmFirewallRuleOutput struct{ *pulumi.OutputState }
 
 func (VmFirewallRuleOutput) ElementType() reflect.Type {
@@ -3721,7 +4619,7 @@ type VmGroupVm struct {
 	PowerState *VmPowerState `pulumi:"powerState"`
 	// Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
 	Protection *bool `pulumi:"protection"`
-	// What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+	// What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself.
 	Rebuild *VmRebuild `pulumi:"rebuild"`
 	// What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
 	RemovedDisks *VmRemovedDisks `pulumi:"removedDisks"`
@@ -3894,7 +4792,7 @@ type VmGroupVmArgs struct {
 	PowerState VmPowerStatePtrInput `pulumi:"powerState"`
 	// Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
 	Protection pulumi.BoolPtrInput `pulumi:"protection"`
-	// What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+	// What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself.
 	Rebuild VmRebuildPtrInput `pulumi:"rebuild"`
 	// What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
 	RemovedDisks VmRemovedDisksPtrInput `pulumi:"removedDisks"`
@@ -4240,7 +5138,7 @@ func (o VmGroupVmOutput) Protection() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v VmGroupVm) *bool { return v.Protection }).(pulumi.BoolPtrOutput)
 }
 
-// What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+// What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself.
 func (o VmGroupVmOutput) Rebuild() VmRebuildPtrOutput {
 	return o.ApplyT(func(v VmGroupVm) *VmRebuild { return v.Rebuild }).(VmRebuildPtrOutput)
 }
@@ -4370,7 +5268,7 @@ func (o VmGroupVmOutput) Watchdog() VmWatchdogPtrOutput {
 	return o.ApplyT(func(v VmGroupVm) *VmWatchdog { return v.Watchdog }).(VmWatchdogPtrOutput)
 }
 
-// A VM's place under the HA manager.
+// A guest's place under the HA manager.
 type VmHa struct {
 	// An existing HA group, in place of nodes. Proxmox VE 8 only. Default: none. Never restarts.
 	Group *string `pulumi:"group"`
@@ -4380,7 +5278,7 @@ type VmHa struct {
 	MaxRestart *int `pulumi:"maxRestart"`
 	// The preferred nodes, each a name or name:priority, higher first. They become a group on Proxmox VE 8 and a rule on 9. Default: any. Never restarts.
 	Nodes []string `pulumi:"nodes"`
-	// The state that the HA manager keeps the VM in. Default: started or stopped, as the VM is.
+	// The state that the HA manager keeps the guest in. Default: started or stopped, as the guest is.
 	State *VmHaState `pulumi:"state"`
 	// Run on the preferred nodes only, even if all of them are down. Default: false. Never restarts.
 	Strict *bool `pulumi:"strict"`
@@ -4397,7 +5295,7 @@ type VmHaInput interface {
 	ToVmHaOutputWithContext(context.Context) VmHaOutput
 }
 
-// A VM's place under the HA manager.
+// A guest's place under the HA manager.
 type VmHaArgs struct {
 	// An existing HA group, in place of nodes. Proxmox VE 8 only. Default: none. Never restarts.
 	Group pulumi.StringPtrInput `pulumi:"group"`
@@ -4407,7 +5305,7 @@ type VmHaArgs struct {
 	MaxRestart pulumi.IntPtrInput `pulumi:"maxRestart"`
 	// The preferred nodes, each a name or name:priority, higher first. They become a group on Proxmox VE 8 and a rule on 9. Default: any. Never restarts.
 	Nodes pulumi.StringArrayInput `pulumi:"nodes"`
-	// The state that the HA manager keeps the VM in. Default: started or stopped, as the VM is.
+	// The state that the HA manager keeps the guest in. Default: started or stopped, as the guest is.
 	State VmHaStatePtrInput `pulumi:"state"`
 	// Run on the preferred nodes only, even if all of them are down. Default: false. Never restarts.
 	Strict pulumi.BoolPtrInput `pulumi:"strict"`
@@ -4466,7 +5364,7 @@ func (i *vmHaPtrType) ToVmHaPtrOutputWithContext(ctx context.Context) VmHaPtrOut
 	return pulumi.ToOutputWithContext(ctx, i).(VmHaPtrOutput)
 }
 
-// A VM's place under the HA manager.
+// A guest's place under the HA manager.
 type VmHaOutput struct{ *pulumi.OutputState }
 
 func (VmHaOutput) ElementType() reflect.Type {
@@ -4511,7 +5409,7 @@ func (o VmHaOutput) Nodes() pulumi.StringArrayOutput {
 	return o.ApplyT(func(v VmHa) []string { return v.Nodes }).(pulumi.StringArrayOutput)
 }
 
-// The state that the HA manager keeps the VM in. Default: started or stopped, as the VM is.
+// The state that the HA manager keeps the guest in. Default: started or stopped, as the guest is.
 func (o VmHaOutput) State() VmHaStatePtrOutput {
 	return o.ApplyT(func(v VmHa) *VmHaState { return v.State }).(VmHaStatePtrOutput)
 }
@@ -4585,7 +5483,7 @@ func (o VmHaPtrOutput) Nodes() pulumi.StringArrayOutput {
 	}).(pulumi.StringArrayOutput)
 }
 
-// The state that the HA manager keeps the VM in. Default: started or stopped, as the VM is.
+// The state that the HA manager keeps the guest in. Default: started or stopped, as the guest is.
 func (o VmHaPtrOutput) State() VmHaStatePtrOutput {
 	return o.ApplyT(func(v *VmHa) *VmHaState {
 		if v == nil {
@@ -5148,11 +6046,11 @@ func (o VmPciDeviceMapOutput) MapIndex(k pulumi.StringInput) VmPciDeviceOutput {
 	}).(VmPciDeviceOutput)
 }
 
-// The backup that a VM is restored from.
+// The backup that a guest is restored from.
 type VmRestore struct {
 	// The backup's volume id, as a Backup or getBackups gives it.
 	Backup string `pulumi:"backup"`
-	// Keep the original's SMBIOS UUID and MAC addresses. That is refused while another VM has one of them. Default: false.
+	// Keep the original's MAC addresses, and a VM's SMBIOS UUID. That is refused while another guest has one of them. Default: false.
 	KeepIdentity *bool `pulumi:"keepIdentity"`
 	// The storage that takes all its disks. Default: the one that the program names for every disk, or else each goes where it was.
 	Storage *string `pulumi:"storage"`
@@ -5169,11 +6067,11 @@ type VmRestoreInput interface {
 	ToVmRestoreOutputWithContext(context.Context) VmRestoreOutput
 }
 
-// The backup that a VM is restored from.
+// The backup that a guest is restored from.
 type VmRestoreArgs struct {
 	// The backup's volume id, as a Backup or getBackups gives it.
 	Backup pulumi.StringInput `pulumi:"backup"`
-	// Keep the original's SMBIOS UUID and MAC addresses. That is refused while another VM has one of them. Default: false.
+	// Keep the original's MAC addresses, and a VM's SMBIOS UUID. That is refused while another guest has one of them. Default: false.
 	KeepIdentity pulumi.BoolPtrInput `pulumi:"keepIdentity"`
 	// The storage that takes all its disks. Default: the one that the program names for every disk, or else each goes where it was.
 	Storage pulumi.StringPtrInput `pulumi:"storage"`
@@ -5232,7 +6130,7 @@ func (i *vmRestorePtrType) ToVmRestorePtrOutputWithContext(ctx context.Context) 
 	return pulumi.ToOutputWithContext(ctx, i).(VmRestorePtrOutput)
 }
 
-// The backup that a VM is restored from.
+// The backup that a guest is restored from.
 type VmRestoreOutput struct{ *pulumi.OutputState }
 
 func (VmRestoreOutput) ElementType() reflect.Type {
@@ -5262,7 +6160,7 @@ func (o VmRestoreOutput) Backup() pulumi.StringOutput {
 	return o.ApplyT(func(v VmRestore) string { return v.Backup }).(pulumi.StringOutput)
 }
 
-// Keep the original's SMBIOS UUID and MAC addresses. That is refused while another VM has one of them. Default: false.
+// Keep the original's MAC addresses, and a VM's SMBIOS UUID. That is refused while another guest has one of them. Default: false.
 func (o VmRestoreOutput) KeepIdentity() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v VmRestore) *bool { return v.KeepIdentity }).(pulumi.BoolPtrOutput)
 }
@@ -5306,7 +6204,7 @@ func (o VmRestorePtrOutput) Backup() pulumi.StringPtrOutput {
 	}).(pulumi.StringPtrOutput)
 }
 
-// Keep the original's SMBIOS UUID and MAC addresses. That is refused while another VM has one of them. Default: false.
+// Keep the original's MAC addresses, and a VM's SMBIOS UUID. That is refused while another guest has one of them. Default: false.
 func (o VmRestorePtrOutput) KeepIdentity() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v *VmRestore) *bool {
 		if v == nil {
@@ -5504,9 +6402,9 @@ func (o VmRngPtrOutput) Source() VmRngSourcePtrOutput {
 	}).(VmRngSourcePtrOutput)
 }
 
-// Where a VM is backed up before its data is deleted.
+// Where a guest is backed up before its data is deleted.
 type VmSafetyBackup struct {
-	// A storage of the VM's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
+	// A storage of the guest's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
 	Storage string `pulumi:"storage"`
 }
 
@@ -5521,9 +6419,9 @@ type VmSafetyBackupInput interface {
 	ToVmSafetyBackupOutputWithContext(context.Context) VmSafetyBackupOutput
 }
 
-// Where a VM is backed up before its data is deleted.
+// Where a guest is backed up before its data is deleted.
 type VmSafetyBackupArgs struct {
-	// A storage of the VM's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
+	// A storage of the guest's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
 	Storage pulumi.StringInput `pulumi:"storage"`
 }
 
@@ -5580,7 +6478,7 @@ func (i *vmSafetyBackupPtrType) ToVmSafetyBackupPtrOutputWithContext(ctx context
 	return pulumi.ToOutputWithContext(ctx, i).(VmSafetyBackupPtrOutput)
 }
 
-// Where a VM is backed up before its data is deleted.
+// Where a guest is backed up before its data is deleted.
 type VmSafetyBackupOutput struct{ *pulumi.OutputState }
 
 func (VmSafetyBackupOutput) ElementType() reflect.Type {
@@ -5605,7 +6503,7 @@ func (o VmSafetyBackupOutput) ToVmSafetyBackupPtrOutputWithContext(ctx context.C
 	}).(VmSafetyBackupPtrOutput)
 }
 
-// A storage of the VM's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
+// A storage of the guest's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
 func (o VmSafetyBackupOutput) Storage() pulumi.StringOutput {
 	return o.ApplyT(func(v VmSafetyBackup) string { return v.Storage }).(pulumi.StringOutput)
 }
@@ -5634,7 +6532,7 @@ func (o VmSafetyBackupPtrOutput) Elem() VmSafetyBackupOutput {
 	}).(VmSafetyBackupOutput)
 }
 
-// A storage of the VM's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
+// A storage of the guest's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
 func (o VmSafetyBackupPtrOutput) Storage() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v *VmSafetyBackup) *string {
 		if v == nil {
@@ -5998,13 +6896,13 @@ func (o VmSmbiosPtrOutput) Version() pulumi.StringPtrOutput {
 	}).(pulumi.StringPtrOutput)
 }
 
-// A VM's turn when its node boots or shuts down. It needs Sys.Modify on /.
+// A guest's turn when its node boots or shuts down. It needs Sys.Modify on /.
 type VmStartup struct {
-	// How long the node lets the VM take to shut down, such as 3m. Default: 180s. Never restarts.
+	// How long the node lets the guest take to shut down, such as 3m. Default: 180s. Never restarts.
 	DownDelay *string `pulumi:"downDelay"`
 	// Lower numbers start first and stop last. Default: after all that have one. Never restarts.
 	Order *int `pulumi:"order"`
-	// How long the node waits before it starts the next VM, such as 30s. Default: 0s. Never restarts.
+	// How long the node waits before it starts the next guest, such as 30s. Default: 0s. Never restarts.
 	UpDelay *string `pulumi:"upDelay"`
 }
 
@@ -6019,13 +6917,13 @@ type VmStartupInput interface {
 	ToVmStartupOutputWithContext(context.Context) VmStartupOutput
 }
 
-// A VM's turn when its node boots or shuts down. It needs Sys.Modify on /.
+// A guest's turn when its node boots or shuts down. It needs Sys.Modify on /.
 type VmStartupArgs struct {
-	// How long the node lets the VM take to shut down, such as 3m. Default: 180s. Never restarts.
+	// How long the node lets the guest take to shut down, such as 3m. Default: 180s. Never restarts.
 	DownDelay pulumi.StringPtrInput `pulumi:"downDelay"`
 	// Lower numbers start first and stop last. Default: after all that have one. Never restarts.
 	Order pulumi.IntPtrInput `pulumi:"order"`
-	// How long the node waits before it starts the next VM, such as 30s. Default: 0s. Never restarts.
+	// How long the node waits before it starts the next guest, such as 30s. Default: 0s. Never restarts.
 	UpDelay pulumi.StringPtrInput `pulumi:"upDelay"`
 }
 
@@ -6082,7 +6980,7 @@ func (i *vmStartupPtrType) ToVmStartupPtrOutputWithContext(ctx context.Context) 
 	return pulumi.ToOutputWithContext(ctx, i).(VmStartupPtrOutput)
 }
 
-// A VM's turn when its node boots or shuts down. It needs Sys.Modify on /.
+// A guest's turn when its node boots or shuts down. It needs Sys.Modify on /.
 type VmStartupOutput struct{ *pulumi.OutputState }
 
 func (VmStartupOutput) ElementType() reflect.Type {
@@ -6107,7 +7005,7 @@ func (o VmStartupOutput) ToVmStartupPtrOutputWithContext(ctx context.Context) Vm
 	}).(VmStartupPtrOutput)
 }
 
-// How long the node lets the VM take to shut down, such as 3m. Default: 180s. Never restarts.
+// How long the node lets the guest take to shut down, such as 3m. Default: 180s. Never restarts.
 func (o VmStartupOutput) DownDelay() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v VmStartup) *string { return v.DownDelay }).(pulumi.StringPtrOutput)
 }
@@ -6117,7 +7015,7 @@ func (o VmStartupOutput) Order() pulumi.IntPtrOutput {
 	return o.ApplyT(func(v VmStartup) *int { return v.Order }).(pulumi.IntPtrOutput)
 }
 
-// How long the node waits before it starts the next VM, such as 30s. Default: 0s. Never restarts.
+// How long the node waits before it starts the next guest, such as 30s. Default: 0s. Never restarts.
 func (o VmStartupOutput) UpDelay() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v VmStartup) *string { return v.UpDelay }).(pulumi.StringPtrOutput)
 }
@@ -6146,7 +7044,7 @@ func (o VmStartupPtrOutput) Elem() VmStartupOutput {
 	}).(VmStartupOutput)
 }
 
-// How long the node lets the VM take to shut down, such as 3m. Default: 180s. Never restarts.
+// How long the node lets the guest take to shut down, such as 3m. Default: 180s. Never restarts.
 func (o VmStartupPtrOutput) DownDelay() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v *VmStartup) *string {
 		if v == nil {
@@ -6166,7 +7064,7 @@ func (o VmStartupPtrOutput) Order() pulumi.IntPtrOutput {
 	}).(pulumi.IntPtrOutput)
 }
 
-// How long the node waits before it starts the next VM, such as 30s. Default: 0s. Never restarts.
+// How long the node waits before it starts the next guest, such as 30s. Default: 0s. Never restarts.
 func (o VmStartupPtrOutput) UpDelay() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v *VmStartup) *string {
 		if v == nil {
@@ -6184,11 +7082,11 @@ type VmSummary struct {
 	IsTemplate bool `pulumi:"isTemplate"`
 	// The operation that has locked it, such as backup, or empty.
 	Lock string `pulumi:"lock"`
-	// The VM's name.
+	// Its name.
 	Name string `pulumi:"name"`
 	// The pool that it is in, or empty.
 	Pool string `pulumi:"pool"`
-	// running or stopped. getVm also tells paused, and getVms has unknown if the node does not answer.
+	// running or stopped. getVm also tells paused, and a list has unknown if the node does not answer.
 	Status string `pulumi:"status"`
 	// Its tags.
 	Tags []string `pulumi:"tags"`
@@ -6228,7 +7126,7 @@ func (o VmSummaryOutput) Lock() pulumi.StringOutput {
 	return o.ApplyT(func(v VmSummary) string { return v.Lock }).(pulumi.StringOutput)
 }
 
-// The VM's name.
+// Its name.
 func (o VmSummaryOutput) Name() pulumi.StringOutput {
 	return o.ApplyT(func(v VmSummary) string { return v.Name }).(pulumi.StringOutput)
 }
@@ -6238,7 +7136,7 @@ func (o VmSummaryOutput) Pool() pulumi.StringOutput {
 	return o.ApplyT(func(v VmSummary) string { return v.Pool }).(pulumi.StringOutput)
 }
 
-// running or stopped. getVm also tells paused, and getVms has unknown if the node does not answer.
+// running or stopped. getVm also tells paused, and a list has unknown if the node does not answer.
 func (o VmSummaryOutput) Status() pulumi.StringOutput {
 	return o.ApplyT(func(v VmSummary) string { return v.Status }).(pulumi.StringOutput)
 }
@@ -7033,6 +7931,14 @@ func init() {
 	pulumi.RegisterInputType(reflect.TypeOf((*BackupJobKeepPtrInput)(nil)).Elem(), BackupJobKeepArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*BackupJobNotificationInput)(nil)).Elem(), BackupJobNotificationArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*BackupJobNotificationPtrInput)(nil)).Elem(), BackupJobNotificationArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*ContainerDeviceInput)(nil)).Elem(), ContainerDeviceArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*ContainerDeviceMapInput)(nil)).Elem(), ContainerDeviceMap{})
+	pulumi.RegisterInputType(reflect.TypeOf((*ContainerDiskInput)(nil)).Elem(), ContainerDiskArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*ContainerDiskMapInput)(nil)).Elem(), ContainerDiskMap{})
+	pulumi.RegisterInputType(reflect.TypeOf((*ContainerFeaturesInput)(nil)).Elem(), ContainerFeaturesArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*ContainerFeaturesPtrInput)(nil)).Elem(), ContainerFeaturesArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*ContainerNicInput)(nil)).Elem(), ContainerNicArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*ContainerNicMapInput)(nil)).Elem(), ContainerNicMap{})
 	pulumi.RegisterInputType(reflect.TypeOf((*VmAmdSevInput)(nil)).Elem(), VmAmdSevArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*VmAmdSevPtrInput)(nil)).Elem(), VmAmdSevArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*VmAudioInput)(nil)).Elem(), VmAudioArgs{})
@@ -7092,6 +7998,16 @@ func init() {
 	pulumi.RegisterOutputType(BackupJobNotificationPtrOutput{})
 	pulumi.RegisterOutputType(BackupSummaryOutput{})
 	pulumi.RegisterOutputType(BackupSummaryArrayOutput{})
+	pulumi.RegisterOutputType(ContainerDeviceOutput{})
+	pulumi.RegisterOutputType(ContainerDeviceMapOutput{})
+	pulumi.RegisterOutputType(ContainerDiskOutput{})
+	pulumi.RegisterOutputType(ContainerDiskMapOutput{})
+	pulumi.RegisterOutputType(ContainerFeaturesOutput{})
+	pulumi.RegisterOutputType(ContainerFeaturesPtrOutput{})
+	pulumi.RegisterOutputType(ContainerNicOutput{})
+	pulumi.RegisterOutputType(ContainerNicMapOutput{})
+	pulumi.RegisterOutputType(ContainerSummaryOutput{})
+	pulumi.RegisterOutputType(ContainerSummaryArrayOutput{})
 	pulumi.RegisterOutputType(NodeSummaryOutput{})
 	pulumi.RegisterOutputType(NodeSummaryArrayOutput{})
 	pulumi.RegisterOutputType(OrphanedVolumeOutput{})

@@ -141,7 +141,7 @@ type Vm struct {
 	PowerState VmPowerStatePtrOutput `pulumi:"powerState"`
 	// Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
 	Protection pulumi.BoolPtrOutput `pulumi:"protection"`
-	// What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+	// What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself.
 	Rebuild VmRebuildPtrOutput `pulumi:"rebuild"`
 	// What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
 	RemovedDisks VmRemovedDisksPtrOutput `pulumi:"removedDisks"`
@@ -355,7 +355,7 @@ type vmArgs struct {
 	PowerState *VmPowerState `pulumi:"powerState"`
 	// Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
 	Protection *bool `pulumi:"protection"`
-	// What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+	// What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself.
 	Rebuild *VmRebuild `pulumi:"rebuild"`
 	// What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
 	RemovedDisks *VmRemovedDisks `pulumi:"removedDisks"`
@@ -519,7 +519,7 @@ type VmArgs struct {
 	PowerState VmPowerStatePtrInput
 	// Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
 	Protection pulumi.BoolPtrInput
-	// What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+	// What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself.
 	Rebuild VmRebuildPtrInput
 	// What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
 	RemovedDisks VmRemovedDisksPtrInput
@@ -962,7 +962,7 @@ func (o VmOutput) Protection() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v *Vm) pulumi.BoolPtrOutput { return v.Protection }).(pulumi.BoolPtrOutput)
 }
 
-// What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+// What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself.
 func (o VmOutput) Rebuild() VmRebuildPtrOutput {
 	return o.ApplyT(func(v *Vm) VmRebuildPtrOutput { return v.Rebuild }).(VmRebuildPtrOutput)
 }

@@ -10,8 +10,11 @@ from ._enums import *
 from .backup import *
 from .backup_job import *
 from .cloud_init import *
+from .container import *
 from .disk import *
 from .get_backups import *
+from .get_container import *
+from .get_containers import *
 from .get_nodes import *
 from .get_orphaned_volumes import *
 from .get_storages import *

@@ -13,6 +13,10 @@ __all__ = [
     'BackupJobNotificationMailOn',
     'BackupJobNotificationMode',
     'BackupMode',
+    'ContainerArchitecture',
+    'ContainerConsoleMode',
+    'ContainerDiskMountOption',
+    'ContainerOsType',
     'DiskFormat',
     'DiskRestart',
     'VmAgentType',
@@ -152,6 +156,72 @@ class BackupMode(_builtins.str, Enum):
     STOP = "stop"
     """
     The guest is shut down, and started again.
+    """
+
+
+@pulumi.type_token("virt:proxmox:ContainerArchitecture")
+class ContainerArchitecture(_builtins.str, Enum):
+    """
+    The architecture of a container's programs.
+    """
+    AMD64 = "amd64"
+    I386 = "i386"
+    ARM64 = "arm64"
+    ARMHF = "armhf"
+    RISCV32 = "riscv32"
+    RISCV64 = "riscv64"
+
+
+@pulumi.type_token("virt:proxmox:ContainerConsoleMode")
+class ContainerConsoleMode(_builtins.str, Enum):
+    """
+    What a container's console attaches to.
+    """
+    TTY = "tty"
+    """
+    A terminal.
+    """
+    CONSOLE = "console"
+    """
+    /dev/console.
+    """
+    SHELL = "shell"
+    """
+    A shell of root, without a login.
+    """
+
+
+@pulumi.type_token("virt:proxmox:ContainerDiskMountOption")
+class ContainerDiskMountOption(_builtins.str, Enum):
+    """
+    An option of a mount.
+    """
+    DISCARD = "discard"
+    LAZYTIME = "lazytime"
+    NOATIME = "noatime"
+    NODEV = "nodev"
+    NOEXEC = "noexec"
+    NOSUID = "nosuid"
+
+
+@pulumi.type_token("virt:proxmox:ContainerOsType")
+class ContainerOsType(_builtins.str, Enum):
+    """
+    The distribution in a container.
+    """
+    DEBIAN = "debian"
+    DEVUAN = "devuan"
+    UBUNTU = "ubuntu"
+    CENTOS = "centos"
+    FEDORA = "fedora"
+    OPENSUSE = "opensuse"
+    ARCHLINUX = "archlinux"
+    ALPINE = "alpine"
+    GENTOO = "gentoo"
+    NIXOS = "nixos"
+    UNMANAGED = "unmanaged"
+    """
+    Proxmox writes nothing into it.
     """
 
 
@@ -379,11 +449,11 @@ class VmFirewallDirection(_builtins.str, Enum):
     """
     INBOUND = "in"
     """
-    To the VM.
+    To the guest.
     """
     OUTBOUND = "out"
     """
-    From the VM.
+    From the guest.
     """
 
 
@@ -406,7 +476,7 @@ class VmFirewallLogLevel(_builtins.str, Enum):
 @pulumi.type_token("virt:proxmox:VmHaState")
 class VmHaState(_builtins.str, Enum):
     """
-    The state that the HA manager keeps a VM in.
+    The state that the HA manager keeps a guest in.
     """
     STARTED = "started"
     """

@@ -20,6 +20,14 @@ __all__ = [
     'BackupJobKeepArgsDict',
     'BackupJobNotificationArgs',
     'BackupJobNotificationArgsDict',
+    'ContainerDeviceArgs',
+    'ContainerDeviceArgsDict',
+    'ContainerDiskArgs',
+    'ContainerDiskArgsDict',
+    'ContainerFeaturesArgs',
+    'ContainerFeaturesArgsDict',
+    'ContainerNicArgs',
+    'ContainerNicArgsDict',
     'VmAmdSevArgs',
     'VmAmdSevArgsDict',
     'VmAudioArgs',
@@ -304,6 +312,821 @@ class BackupJobNotificationArgs:
         pulumi.set(self, "mode", value)
 
 
+class ContainerDeviceArgsDict(TypedDict):
+    """
+    A device of the host, passed to a container.
+    """
+    path: pulumi.Input[_builtins.str]
+    """
+    The device, such as /dev/net/tun. Required. A change restarts.
+    """
+    deny_write: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Forbid writes. Needs Proxmox VE 8.3. Default: false. A change restarts.
+    """
+    gid: NotRequired[pulumi.Input[Optional[_builtins.int]]]
+    """
+    Its group in the container. Default: 0. A change restarts.
+    """
+    mode: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    Its mode in the container, such as 0660. Default: 0660. A change restarts.
+    """
+    uid: NotRequired[pulumi.Input[Optional[_builtins.int]]]
+    """
+    Its owner in the container. Default: 0. A change restarts.
+    """
+
+@pulumi.input_type
+class ContainerDeviceArgs:
+    def __init__(__self__, *,
+                 path: pulumi.Input[_builtins.str],
+                 deny_write: pulumi.Input[Optional[_builtins.bool]] = None,
+                 gid: pulumi.Input[Optional[_builtins.int]] = None,
+                 mode: pulumi.Input[Optional[_builtins.str]] = None,
+                 uid: pulumi.Input[Optional[_builtins.int]] = None):
+        """
+        A device of the host, passed to a container.
+
+        :param pulumi.Input[_builtins.str] path: The device, such as /dev/net/tun. Required. A change restarts.
+        :param pulumi.Input[_builtins.bool] deny_write: Forbid writes. Needs Proxmox VE 8.3. Default: false. A change restarts.
+        :param pulumi.Input[_builtins.int] gid: Its group in the container. Default: 0. A change restarts.
+        :param pulumi.Input[_builtins.str] mode: Its mode in the container, such as 0660. Default: 0660. A change restarts.
+        :param pulumi.Input[_builtins.int] uid: Its owner in the container. Default: 0. A change restarts.
+        """
+        pulumi.set(__self__, "path", path)
+        if deny_write is not None:
+            pulumi.set(__self__, "deny_write", deny_write)
+        if gid is not None:
+            pulumi.set(__self__, "gid", gid)
+        if mode is not None:
+            pulumi.set(__self__, "mode", mode)
+        if uid is not None:
+            pulumi.set(__self__, "uid", uid)
+
+    @_builtins.property
+    @pulumi.getter
+    def path(self) -> pulumi.Input[_builtins.str]:
+        """
+        The device, such as /dev/net/tun. Required. A change restarts.
+        """
+        return pulumi.get(self, "path")
+
+    @path.setter
+    def path(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "path", value)
+
+    @_builtins.property
+    @pulumi.getter(name="denyWrite")
+    def deny_write(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Forbid writes. Needs Proxmox VE 8.3. Default: false. A change restarts.
+        """
+        return pulumi.get(self, "deny_write")
+
+    @deny_write.setter
+    def deny_write(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "deny_write", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def gid(self) -> pulumi.Input[Optional[_builtins.int]]:
+        """
+        Its group in the container. Default: 0. A change restarts.
+        """
+        return pulumi.get(self, "gid")
+
+    @gid.setter
+    def gid(self, value: pulumi.Input[Optional[_builtins.int]]):
+        pulumi.set(self, "gid", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def mode(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Its mode in the container, such as 0660. Default: 0660. A change restarts.
+        """
+        return pulumi.get(self, "mode")
+
+    @mode.setter
+    def mode(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "mode", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def uid(self) -> pulumi.Input[Optional[_builtins.int]]:
+        """
+        Its owner in the container. Default: 0. A change restarts.
+        """
+        return pulumi.get(self, "uid")
+
+    @uid.setter
+    def uid(self, value: pulumi.Input[Optional[_builtins.int]]):
+        pulumi.set(self, "uid", value)
+
+
+class ContainerDiskArgsDict(TypedDict):
+    """
+    The root volume of a container, or a mount point. Unless it is a hostPath, it lives and dies with the container.
+    """
+    acl: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Turn POSIX ACLs on or off. Default: the file system's. A change restarts.
+    """
+    backup: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Include a mount point in backups, as rootfs always is. Default: true, or the template's. A change restarts.
+    """
+    disk_id: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    Refused: a Disk has no file system that a container could mount. Default: none.
+    """
+    host_path: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    A directory or block device of the node, in place of storage and size. It is never backed up or deleted. Needs root@pam. Default: none. A change restarts.
+    """
+    keep_attributes: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Give a mount point the owner and mode of the directory that it covers. Needs Proxmox VE 9.1. Default: false. A change restarts.
+    """
+    mount_options: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input['ContainerDiskMountOption']]]]]
+    """
+    More options for the mount. Default: none. A change restarts.
+    """
+    path: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    Where the container sees a mount point, such as /data. A new one needs it. Default: the template's. A change restarts.
+    """
+    quota: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Allow user quotas, in a privileged container and not on ZFS. Default: false. A change restarts.
+    """
+    read_only: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Forbid writes. Default: false. A change restarts.
+    """
+    replicate: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Include the volume in storage replication. Default: true. A change restarts.
+    """
+    shared: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Tell Proxmox that every node has the hostPath, which lets the container migrate. Default: false. A change restarts.
+    """
+    size: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The size, such as 20G; 0 is no limit, on ZFS, btrfs or a file storage. It grows live with its file system, and never shrinks. Default: the template's; 4G for a new rootfs.
+    """
+    storage: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    A storage with the content type rootdir. A new mount point needs one. Default: the template's; for a new rootfs, the node's first. A change moves the volume, and restarts.
+    """
+
+@pulumi.input_type
+class ContainerDiskArgs:
+    def __init__(__self__, *,
+                 acl: pulumi.Input[Optional[_builtins.bool]] = None,
+                 backup: pulumi.Input[Optional[_builtins.bool]] = None,
+                 disk_id: pulumi.Input[Optional[_builtins.str]] = None,
+                 host_path: pulumi.Input[Optional[_builtins.str]] = None,
+                 keep_attributes: pulumi.Input[Optional[_builtins.bool]] = None,
+                 mount_options: pulumi.Input[Optional[Sequence[pulumi.Input['ContainerDiskMountOption']]]] = None,
+                 path: pulumi.Input[Optional[_builtins.str]] = None,
+                 quota: pulumi.Input[Optional[_builtins.bool]] = None,
+                 read_only: pulumi.Input[Optional[_builtins.bool]] = None,
+                 replicate: pulumi.Input[Optional[_builtins.bool]] = None,
+                 shared: pulumi.Input[Optional[_builtins.bool]] = None,
+                 size: pulumi.Input[Optional[_builtins.str]] = None,
+                 storage: pulumi.Input[Optional[_builtins.str]] = None):
+        """
+        The root volume of a container, or a mount point. Unless it is a hostPath, it lives and dies with the container.
+
+        :param pulumi.Input[_builtins.bool] acl: Turn POSIX ACLs on or off. Default: the file system's. A change restarts.
+        :param pulumi.Input[_builtins.bool] backup: Include a mount point in backups, as rootfs always is. Default: true, or the template's. A change restarts.
+        :param pulumi.Input[_builtins.str] disk_id: Refused: a Disk has no file system that a container could mount. Default: none.
+        :param pulumi.Input[_builtins.str] host_path: A directory or block device of the node, in place of storage and size. It is never backed up or deleted. Needs root@pam. Default: none. A change restarts.
+        :param pulumi.Input[_builtins.bool] keep_attributes: Give a mount point the owner and mode of the directory that it covers. Needs Proxmox VE 9.1. Default: false. A change restarts.
+        :param pulumi.Input[Sequence[pulumi.Input['ContainerDiskMountOption']]] mount_options: More options for the mount. Default: none. A change restarts.
+        :param pulumi.Input[_builtins.str] path: Where the container sees a mount point, such as /data. A new one needs it. Default: the template's. A change restarts.
+        :param pulumi.Input[_builtins.bool] quota: Allow user quotas, in a privileged container and not on ZFS. Default: false. A change restarts.
+        :param pulumi.Input[_builtins.bool] read_only: Forbid writes. Default: false. A change restarts.
+        :param pulumi.Input[_builtins.bool] replicate: Include the volume in storage replication. Default: true. A change restarts.
+        :param pulumi.Input[_builtins.bool] shared: Tell Proxmox that every node has the hostPath, which lets the container migrate. Default: false. A change restarts.
+        :param pulumi.Input[_builtins.str] size: The size, such as 20G; 0 is no limit, on ZFS, btrfs or a file storage. It grows live with its file system, and never shrinks. Default: the template's; 4G for a new rootfs.
+        :param pulumi.Input[_builtins.str] storage: A storage with the content type rootdir. A new mount point needs one. Default: the template's; for a new rootfs, the node's first. A change moves the volume, and restarts.
+        """
+        if acl is not None:
+            pulumi.set(__self__, "acl", acl)
+        if backup is not None:
+            pulumi.set(__self__, "backup", backup)
+        if disk_id is not None:
+            pulumi.set(__self__, "disk_id", disk_id)
+        if host_path is not None:
+            pulumi.set(__self__, "host_path", host_path)
+        if keep_attributes is not None:
+            pulumi.set(__self__, "keep_attributes", keep_attributes)
+        if mount_options is not None:
+            pulumi.set(__self__, "mount_options", mount_options)
+        if path is not None:
+            pulumi.set(__self__, "path", path)
+        if quota is not None:
+            pulumi.set(__self__, "quota", quota)
+        if read_only is not None:
+            pulumi.set(__self__, "read_only", read_only)
+        if replicate is not None:
+            pulumi.set(__self__, "replicate", replicate)
+        if shared is not None:
+            pulumi.set(__self__, "shared", shared)
+        if size is not None:
+            pulumi.set(__self__, "size", size)
+        if storage is not None:
+            pulumi.set(__self__, "storage", storage)
+
+    @_builtins.property
+    @pulumi.getter
+    def acl(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Turn POSIX ACLs on or off. Default: the file system's. A change restarts.
+        """
+        return pulumi.get(self, "acl")
+
+    @acl.setter
+    def acl(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "acl", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def backup(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Include a mount point in backups, as rootfs always is. Default: true, or the template's. A change restarts.
+        """
+        return pulumi.get(self, "backup")
+
+    @backup.setter
+    def backup(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "backup", value)
+
+    @_builtins.property
+    @pulumi.getter(name="diskId")
+    def disk_id(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Refused: a Disk has no file system that a container could mount. Default: none.
+        """
+        return pulumi.get(self, "disk_id")
+
+    @disk_id.setter
+    def disk_id(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "disk_id", value)
+
+    @_builtins.property
+    @pulumi.getter(name="hostPath")
+    def host_path(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        A directory or block device of the node, in place of storage and size. It is never backed up or deleted. Needs root@pam. Default: none. A change restarts.
+        """
+        return pulumi.get(self, "host_path")
+
+    @host_path.setter
+    def host_path(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "host_path", value)
+
+    @_builtins.property
+    @pulumi.getter(name="keepAttributes")
+    def keep_attributes(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Give a mount point the owner and mode of the directory that it covers. Needs Proxmox VE 9.1. Default: false. A change restarts.
+        """
+        return pulumi.get(self, "keep_attributes")
+
+    @keep_attributes.setter
+    def keep_attributes(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "keep_attributes", value)
+
+    @_builtins.property
+    @pulumi.getter(name="mountOptions")
+    def mount_options(self) -> pulumi.Input[Optional[Sequence[pulumi.Input['ContainerDiskMountOption']]]]:
+        """
+        More options for the mount. Default: none. A change restarts.
+        """
+        return pulumi.get(self, "mount_options")
+
+    @mount_options.setter
+    def mount_options(self, value: pulumi.Input[Optional[Sequence[pulumi.Input['ContainerDiskMountOption']]]]):
+        pulumi.set(self, "mount_options", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def path(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Where the container sees a mount point, such as /data. A new one needs it. Default: the template's. A change restarts.
+        """
+        return pulumi.get(self, "path")
+
+    @path.setter
+    def path(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "path", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def quota(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Allow user quotas, in a privileged container and not on ZFS. Default: false. A change restarts.
+        """
+        return pulumi.get(self, "quota")
+
+    @quota.setter
+    def quota(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "quota", value)
+
+    @_builtins.property
+    @pulumi.getter(name="readOnly")
+    def read_only(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Forbid writes. Default: false. A change restarts.
+        """
+        return pulumi.get(self, "read_only")
+
+    @read_only.setter
+    def read_only(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "read_only", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def replicate(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Include the volume in storage replication. Default: true. A change restarts.
+        """
+        return pulumi.get(self, "replicate")
+
+    @replicate.setter
+    def replicate(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "replicate", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def shared(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Tell Proxmox that every node has the hostPath, which lets the container migrate. Default: false. A change restarts.
+        """
+        return pulumi.get(self, "shared")
+
+    @shared.setter
+    def shared(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "shared", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def size(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The size, such as 20G; 0 is no limit, on ZFS, btrfs or a file storage. It grows live with its file system, and never shrinks. Default: the template's; 4G for a new rootfs.
+        """
+        return pulumi.get(self, "size")
+
+    @size.setter
+    def size(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "size", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def storage(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        A storage with the content type rootdir. A new mount point needs one. Default: the template's; for a new rootfs, the node's first. A change moves the volume, and restarts.
+        """
+        return pulumi.get(self, "storage")
+
+    @storage.setter
+    def storage(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "storage", value)
+
+
+class ContainerFeaturesArgsDict(TypedDict):
+    """
+    What a container may do beyond the usual. A token may set only nesting, and only on an unprivileged container. Any change restarts.
+    """
+    fuse: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Allow FUSE file systems. Needs root@pam, or a template that has it. Default: false.
+    """
+    keyctl: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Allow the keyctl system call. Needs root@pam, or a template that has it. Default: false.
+    """
+    mknod: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Let it make some device nodes. Needs root@pam, or a template that has it. Default: false.
+    """
+    mount: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]]
+    """
+    The file systems that it may mount, such as nfs and cifs. Needs root@pam, or a template that has it. Default: none.
+    """
+    nesting: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Let it make namespaces of its own, as systemd and Docker need to. Default: true if it is unprivileged, or the template's.
+    """
+    writable_sys: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Mount /sys writable. Needs root@pam, or a template that has it. Default: false.
+    """
+
+@pulumi.input_type
+class ContainerFeaturesArgs:
+    def __init__(__self__, *,
+                 fuse: pulumi.Input[Optional[_builtins.bool]] = None,
+                 keyctl: pulumi.Input[Optional[_builtins.bool]] = None,
+                 mknod: pulumi.Input[Optional[_builtins.bool]] = None,
+                 mount: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 nesting: pulumi.Input[Optional[_builtins.bool]] = None,
+                 writable_sys: pulumi.Input[Optional[_builtins.bool]] = None):
+        """
+        What a container may do beyond the usual. A token may set only nesting, and only on an unprivileged container. Any change restarts.
+
+        :param pulumi.Input[_builtins.bool] fuse: Allow FUSE file systems. Needs root@pam, or a template that has it. Default: false.
+        :param pulumi.Input[_builtins.bool] keyctl: Allow the keyctl system call. Needs root@pam, or a template that has it. Default: false.
+        :param pulumi.Input[_builtins.bool] mknod: Let it make some device nodes. Needs root@pam, or a template that has it. Default: false.
+        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] mount: The file systems that it may mount, such as nfs and cifs. Needs root@pam, or a template that has it. Default: none.
+        :param pulumi.Input[_builtins.bool] nesting: Let it make namespaces of its own, as systemd and Docker need to. Default: true if it is unprivileged, or the template's.
+        :param pulumi.Input[_builtins.bool] writable_sys: Mount /sys writable. Needs root@pam, or a template that has it. Default: false.
+        """
+        if fuse is not None:
+            pulumi.set(__self__, "fuse", fuse)
+        if keyctl is not None:
+            pulumi.set(__self__, "keyctl", keyctl)
+        if mknod is not None:
+            pulumi.set(__self__, "mknod", mknod)
+        if mount is not None:
+            pulumi.set(__self__, "mount", mount)
+        if nesting is not None:
+            pulumi.set(__self__, "nesting", nesting)
+        if writable_sys is not None:
+            pulumi.set(__self__, "writable_sys", writable_sys)
+
+    @_builtins.property
+    @pulumi.getter
+    def fuse(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Allow FUSE file systems. Needs root@pam, or a template that has it. Default: false.
+        """
+        return pulumi.get(self, "fuse")
+
+    @fuse.setter
+    def fuse(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "fuse", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def keyctl(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Allow the keyctl system call. Needs root@pam, or a template that has it. Default: false.
+        """
+        return pulumi.get(self, "keyctl")
+
+    @keyctl.setter
+    def keyctl(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "keyctl", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def mknod(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Let it make some device nodes. Needs root@pam, or a template that has it. Default: false.
+        """
+        return pulumi.get(self, "mknod")
+
+    @mknod.setter
+    def mknod(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "mknod", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def mount(self) -> pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]:
+        """
+        The file systems that it may mount, such as nfs and cifs. Needs root@pam, or a template that has it. Default: none.
+        """
+        return pulumi.get(self, "mount")
+
+    @mount.setter
+    def mount(self, value: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]):
+        pulumi.set(self, "mount", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def nesting(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Let it make namespaces of its own, as systemd and Docker need to. Default: true if it is unprivileged, or the template's.
+        """
+        return pulumi.get(self, "nesting")
+
+    @nesting.setter
+    def nesting(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "nesting", value)
+
+    @_builtins.property
+    @pulumi.getter(name="writableSys")
+    def writable_sys(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Mount /sys writable. Needs root@pam, or a template that has it. Default: false.
+        """
+        return pulumi.get(self, "writable_sys")
+
+    @writable_sys.setter
+    def writable_sys(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "writable_sys", value)
+
+
+class ContainerNicArgsDict(TypedDict):
+    """
+    A network interface of a container.
+    """
+    bridge: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The bridge or SDN network. A new NIC needs one. Default: the template's. Never restarts.
+    """
+    firewall: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Filter this NIC by the container's firewall. Default: false. Never restarts.
+    """
+    gateway4: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The IPv4 gateway, with a static ipv4. Default: none. Never restarts.
+    """
+    gateway6: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The IPv6 gateway, with a static ipv6. Default: none. Never restarts.
+    """
+    host_managed: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Have the node set the addresses, for a container that has nothing to do so. Needs Proxmox VE 9.1. Default: true only for an OCI image. Never restarts.
+    """
+    ipv4: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The address, such as 10.0.0.5/24; or dhcp; or manual, for none. Default: the template's; else dhcp, for a new NIC that has no ipv6. Never restarts.
+    """
+    ipv6: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The address, such as 2001:db8::5/64; or auto (SLAAC), dhcp or manual. Default: none. Never restarts.
+    """
+    link_down: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Pull the cable. Default: false. Never restarts.
+    """
+    mac: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The MAC address. Default: a random one, which then stays. A change replugs the NIC.
+    """
+    mtu: NotRequired[pulumi.Input[Optional[_builtins.int]]]
+    """
+    The MTU in bytes, up to the bridge's. Default: the bridge's. Never restarts; it applies from the next start.
+    """
+    name: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    Its name in the container. Default: eth0 for net0, and so on. A change replugs the NIC.
+    """
+    rate_limit: NotRequired[pulumi.Input[Optional[_builtins.float]]]
+    """
+    The limit on traffic, in MB/s. Default: 0, none. Never restarts.
+    """
+    trunks: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]]
+    """
+    The VLANs to pass through tagged. Default: all. Never restarts; it applies from the next start.
+    """
+    vlan: NotRequired[pulumi.Input[Optional[_builtins.int]]]
+    """
+    The VLAN tag; 0 is untagged. Default: untagged, or the template's. Never restarts.
+    """
+
+@pulumi.input_type
+class ContainerNicArgs:
+    def __init__(__self__, *,
+                 bridge: pulumi.Input[Optional[_builtins.str]] = None,
+                 firewall: pulumi.Input[Optional[_builtins.bool]] = None,
+                 gateway4: pulumi.Input[Optional[_builtins.str]] = None,
+                 gateway6: pulumi.Input[Optional[_builtins.str]] = None,
+                 host_managed: pulumi.Input[Optional[_builtins.bool]] = None,
+                 ipv4: pulumi.Input[Optional[_builtins.str]] = None,
+                 ipv6: pulumi.Input[Optional[_builtins.str]] = None,
+                 link_down: pulumi.Input[Optional[_builtins.bool]] = None,
+                 mac: pulumi.Input[Optional[_builtins.str]] = None,
+                 mtu: pulumi.Input[Optional[_builtins.int]] = None,
+                 name: pulumi.Input[Optional[_builtins.str]] = None,
+                 rate_limit: pulumi.Input[Optional[_builtins.float]] = None,
+                 trunks: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 vlan: pulumi.Input[Optional[_builtins.int]] = None):
+        """
+        A network interface of a container.
+
+        :param pulumi.Input[_builtins.str] bridge: The bridge or SDN network. A new NIC needs one. Default: the template's. Never restarts.
+        :param pulumi.Input[_builtins.bool] firewall: Filter this NIC by the container's firewall. Default: false. Never restarts.
+        :param pulumi.Input[_builtins.str] gateway4: The IPv4 gateway, with a static ipv4. Default: none. Never restarts.
+        :param pulumi.Input[_builtins.str] gateway6: The IPv6 gateway, with a static ipv6. Default: none. Never restarts.
+        :param pulumi.Input[_builtins.bool] host_managed: Have the node set the addresses, for a container that has nothing to do so. Needs Proxmox VE 9.1. Default: true only for an OCI image. Never restarts.
+        :param pulumi.Input[_builtins.str] ipv4: The address, such as 10.0.0.5/24; or dhcp; or manual, for none. Default: the template's; else dhcp, for a new NIC that has no ipv6. Never restarts.
+        :param pulumi.Input[_builtins.str] ipv6: The address, such as 2001:db8::5/64; or auto (SLAAC), dhcp or manual. Default: none. Never restarts.
+        :param pulumi.Input[_builtins.bool] link_down: Pull the cable. Default: false. Never restarts.
+        :param pulumi.Input[_builtins.str] mac: The MAC address. Default: a random one, which then stays. A change replugs the NIC.
+        :param pulumi.Input[_builtins.int] mtu: The MTU in bytes, up to the bridge's. Default: the bridge's. Never restarts; it applies from the next start.
+        :param pulumi.Input[_builtins.str] name: Its name in the container. Default: eth0 for net0, and so on. A change replugs the NIC.
+        :param pulumi.Input[_builtins.float] rate_limit: The limit on traffic, in MB/s. Default: 0, none. Never restarts.
+        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] trunks: The VLANs to pass through tagged. Default: all. Never restarts; it applies from the next start.
+        :param pulumi.Input[_builtins.int] vlan: The VLAN tag; 0 is untagged. Default: untagged, or the template's. Never restarts.
+        """
+        if bridge is not None:
+            pulumi.set(__self__, "bridge", bridge)
+        if firewall is not None:
+            pulumi.set(__self__, "firewall", firewall)
+        if gateway4 is not None:
+            pulumi.set(__self__, "gateway4", gateway4)
+        if gateway6 is not None:
+            pulumi.set(__self__, "gateway6", gateway6)
+        if host_managed is not None:
+            pulumi.set(__self__, "host_managed", host_managed)
+        if ipv4 is not None:
+            pulumi.set(__self__, "ipv4", ipv4)
+        if ipv6 is not None:
+            pulumi.set(__self__, "ipv6", ipv6)
+        if link_down is not None:
+            pulumi.set(__self__, "link_down", link_down)
+        if mac is not None:
+            pulumi.set(__self__, "mac", mac)
+        if mtu is not None:
+            pulumi.set(__self__, "mtu", mtu)
+        if name is not None:
+            pulumi.set(__self__, "name", name)
+        if rate_limit is not None:
+            pulumi.set(__self__, "rate_limit", rate_limit)
+        if trunks is not None:
+            pulumi.set(__self__, "trunks", trunks)
+        if vlan is not None:
+            pulumi.set(__self__, "vlan", vlan)
+
+    @_builtins.property
+    @pulumi.getter
+    def bridge(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The bridge or SDN network. A new NIC needs one. Default: the template's. Never restarts.
+        """
+        return pulumi.get(self, "bridge")
+
+    @bridge.setter
+    def bridge(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "bridge", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def firewall(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Filter this NIC by the container's firewall. Default: false. Never restarts.
+        """
+        return pulumi.get(self, "firewall")
+
+    @firewall.setter
+    def firewall(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "firewall", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def gateway4(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The IPv4 gateway, with a static ipv4. Default: none. Never restarts.
+        """
+        return pulumi.get(self, "gateway4")
+
+    @gateway4.setter
+    def gateway4(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "gateway4", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def gateway6(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The IPv6 gateway, with a static ipv6. Default: none. Never restarts.
+        """
+        return pulumi.get(self, "gateway6")
+
+    @gateway6.setter
+    def gateway6(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "gateway6", value)
+
+    @_builtins.property
+    @pulumi.getter(name="hostManaged")
+    def host_managed(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Have the node set the addresses, for a container that has nothing to do so. Needs Proxmox VE 9.1. Default: true only for an OCI image. Never restarts.
+        """
+        return pulumi.get(self, "host_managed")
+
+    @host_managed.setter
+    def host_managed(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "host_managed", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def ipv4(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The address, such as 10.0.0.5/24; or dhcp; or manual, for none. Default: the template's; else dhcp, for a new NIC that has no ipv6. Never restarts.
+        """
+        return pulumi.get(self, "ipv4")
+
+    @ipv4.setter
+    def ipv4(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "ipv4", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def ipv6(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The address, such as 2001:db8::5/64; or auto (SLAAC), dhcp or manual. Default: none. Never restarts.
+        """
+        return pulumi.get(self, "ipv6")
+
+    @ipv6.setter
+    def ipv6(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "ipv6", value)
+
+    @_builtins.property
+    @pulumi.getter(name="linkDown")
+    def link_down(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Pull the cable. Default: false. Never restarts.
+        """
+        return pulumi.get(self, "link_down")
+
+    @link_down.setter
+    def link_down(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "link_down", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def mac(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The MAC address. Default: a random one, which then stays. A change replugs the NIC.
+        """
+        return pulumi.get(self, "mac")
+
+    @mac.setter
+    def mac(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "mac", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def mtu(self) -> pulumi.Input[Optional[_builtins.int]]:
+        """
+        The MTU in bytes, up to the bridge's. Default: the bridge's. Never restarts; it applies from the next start.
+        """
+        return pulumi.get(self, "mtu")
+
+    @mtu.setter
+    def mtu(self, value: pulumi.Input[Optional[_builtins.int]]):
+        pulumi.set(self, "mtu", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def name(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Its name in the container. Default: eth0 for net0, and so on. A change replugs the NIC.
+        """
+        return pulumi.get(self, "name")
+
+    @name.setter
+    def name(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "name", value)
+
+    @_builtins.property
+    @pulumi.getter(name="rateLimit")
+    def rate_limit(self) -> pulumi.Input[Optional[_builtins.float]]:
+        """
+        The limit on traffic, in MB/s. Default: 0, none. Never restarts.
+        """
+        return pulumi.get(self, "rate_limit")
+
+    @rate_limit.setter
+    def rate_limit(self, value: pulumi.Input[Optional[_builtins.float]]):
+        pulumi.set(self, "rate_limit", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def trunks(self) -> pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]:
+        """
+        The VLANs to pass through tagged. Default: all. Never restarts; it applies from the next start.
+        """
+        return pulumi.get(self, "trunks")
+
+    @trunks.setter
+    def trunks(self, value: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]):
+        pulumi.set(self, "trunks", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def vlan(self) -> pulumi.Input[Optional[_builtins.int]]:
+        """
+        The VLAN tag; 0 is untagged. Default: untagged, or the template's. Never restarts.
+        """
+        return pulumi.get(self, "vlan")
+
+    @vlan.setter
+    def vlan(self, value: pulumi.Input[Optional[_builtins.int]]):
+        pulumi.set(self, "vlan", value)
+
+
 class VmAmdSevArgsDict(TypedDict):
     """
     Encryption of a guest's memory with AMD SEV. Any change restarts.
@@ -507,7 +1330,7 @@ class VmCdromArgs:
 
 class VmCloneArgsDict(TypedDict):
     """
-    The template or VM that a VM is cloned from.
+    The template or guest that a guest is cloned from.
     """
     linked: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
     """
@@ -515,7 +1338,7 @@ class VmCloneArgsDict(TypedDict):
     """
     name: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
-    The template's name. Of several, the one on the VM's node is taken. Give this or vmId.
+    The template's name. Of several, the one on the guest's node is taken. Give this or vmId.
     """
     vm_id: NotRequired[pulumi.Input[Optional[_builtins.int]]]
     """
@@ -529,10 +1352,10 @@ class VmCloneArgs:
                  name: pulumi.Input[Optional[_builtins.str]] = None,
                  vm_id: pulumi.Input[Optional[_builtins.int]] = None):
         """
-        The template or VM that a VM is cloned from.
+        The template or guest that a guest is cloned from.
 
         :param pulumi.Input[_builtins.bool] linked: Share the template's disks instead of copying them. The clone then stays on that storage. Default: false.
-        :param pulumi.Input[_builtins.str] name: The template's name. Of several, the one on the VM's node is taken. Give this or vmId.
+        :param pulumi.Input[_builtins.str] name: The template's name. Of several, the one on the guest's node is taken. Give this or vmId.
         :param pulumi.Input[_builtins.int] vm_id: The template's VMID. Give this or name.
         """
         if linked is not None:
@@ -558,7 +1381,7 @@ class VmCloneArgs:
     @pulumi.getter
     def name(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        The template's name. Of several, the one on the VM's node is taken. Give this or vmId.
+        The template's name. Of several, the one on the guest's node is taken. Give this or vmId.
         """
         return pulumi.get(self, "name")
 
@@ -2037,7 +2860,7 @@ class VmEfiDiskArgs:
 
 class VmFirewallArgsDict(TypedDict):
     """
-    A VM's firewall. No change restarts the VM, and a new VM has its rules before it first starts.
+    A guest's firewall. No change restarts the guest, and a new guest has its rules before it first starts.
     """
     dhcp: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
     """
@@ -2057,7 +2880,7 @@ class VmFirewallArgsDict(TypedDict):
     """
     ip_filter: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
     """
-    Drop packets whose source is not in the VM's ipfilter-net* IP sets. Default: false.
+    Drop packets whose source is not in the guest's ipfilter-net* IP sets. Default: false.
     """
     mac_filter: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
     """
@@ -2081,7 +2904,7 @@ class VmFirewallArgsDict(TypedDict):
     """
     rules: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input['VmFirewallRuleArgsDict']]]]]
     """
-    All of the VM's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
+    All of the guest's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
     """
 
 @pulumi.input_type
@@ -2099,19 +2922,19 @@ class VmFirewallArgs:
                  router_advertisements: pulumi.Input[Optional[_builtins.bool]] = None,
                  rules: pulumi.Input[Optional[Sequence[pulumi.Input['VmFirewallRuleArgs']]]] = None):
         """
-        A VM's firewall. No change restarts the VM, and a new VM has its rules before it first starts.
+        A guest's firewall. No change restarts the guest, and a new guest has its rules before it first starts.
 
         :param pulumi.Input[_builtins.bool] dhcp: Let DHCP through. Default: Proxmox's.
         :param pulumi.Input[_builtins.bool] enabled: Filter the NICs that have firewall: true. The datacenter's firewall must be on too. Default: false, or the template's.
         :param pulumi.Input['VmFirewallLogLevel'] input_log_level: The log level of the packets that inputPolicy refuses. Default: nolog.
         :param pulumi.Input['VmFirewallAction'] input_policy: What happens to incoming packets that no rule matches. Default: DROP.
-        :param pulumi.Input[_builtins.bool] ip_filter: Drop packets whose source is not in the VM's ipfilter-net* IP sets. Default: false.
+        :param pulumi.Input[_builtins.bool] ip_filter: Drop packets whose source is not in the guest's ipfilter-net* IP sets. Default: false.
         :param pulumi.Input[_builtins.bool] mac_filter: Drop packets that do not come from the NIC's own MAC address. Default: true.
         :param pulumi.Input[_builtins.bool] ndp: Let IPv6 neighbour discovery through. Default: true.
         :param pulumi.Input['VmFirewallLogLevel'] output_log_level: The log level of the packets that outputPolicy refuses. Default: nolog.
         :param pulumi.Input['VmFirewallAction'] output_policy: What happens to outgoing packets that no rule matches. Default: ACCEPT.
         :param pulumi.Input[_builtins.bool] router_advertisements: Let the guest advertise itself as an IPv6 router. Default: false.
-        :param pulumi.Input[Sequence[pulumi.Input['VmFirewallRuleArgs']]] rules: All of the VM's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
+        :param pulumi.Input[Sequence[pulumi.Input['VmFirewallRuleArgs']]] rules: All of the guest's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
         """
         if dhcp is not None:
             pulumi.set(__self__, "dhcp", dhcp)
@@ -2188,7 +3011,7 @@ class VmFirewallArgs:
     @pulumi.getter(name="ipFilter")
     def ip_filter(self) -> pulumi.Input[Optional[_builtins.bool]]:
         """
-        Drop packets whose source is not in the VM's ipfilter-net* IP sets. Default: false.
+        Drop packets whose source is not in the guest's ipfilter-net* IP sets. Default: false.
         """
         return pulumi.get(self, "ip_filter")
 
@@ -2260,7 +3083,7 @@ class VmFirewallArgs:
     @pulumi.getter
     def rules(self) -> pulumi.Input[Optional[Sequence[pulumi.Input['VmFirewallRuleArgs']]]]:
         """
-        All of the VM's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
+        All of the guest's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
         """
         return pulumi.get(self, "rules")
 
@@ -2271,7 +3094,7 @@ class VmFirewallArgs:
 
 class VmFirewallRuleArgsDict(TypedDict):
     """
-    A rule of a VM's firewall.
+    A rule of a guest's firewall.
     """
     action: NotRequired[pulumi.Input[Optional['VmFirewallAction']]]
     """
@@ -2348,7 +3171,7 @@ class VmFirewallRuleArgs:
                  source: pulumi.Input[Optional[_builtins.str]] = None,
                  source_port: pulumi.Input[Optional[_builtins.str]] = None):
         """
-        A rule of a VM's firewall.
+        A rule of a guest's firewall.
 
         :param pulumi.Input['VmFirewallAction'] action: What happens to them. Give this or securityGroup.
         :param pulumi.Input[_builtins.str] comment: A line of text. Default: none.
@@ -2973,7 +3796,7 @@ class VmGroupVmArgsDict(TypedDict):
     """
     rebuild: NotRequired[pulumi.Input[Optional['VmRebuild']]]
     """
-    What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+    What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself.
     """
     removed_disks: NotRequired[pulumi.Input[Optional['VmRemovedDisks']]]
     """
@@ -3214,7 +4037,7 @@ class VmGroupVmArgs:
         :param pulumi.Input[_builtins.str] pool: The pool that the VM is in. Default: none. Never restarts.
         :param pulumi.Input['VmPowerState'] power_state: Whether the VM runs. Default: it is started at creation, then left alone.
         :param pulumi.Input[_builtins.bool] protection: Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
-        :param pulumi.Input['VmRebuild'] rebuild: What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+        :param pulumi.Input['VmRebuild'] rebuild: What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself.
         :param pulumi.Input['VmRemovedDisks'] removed_disks: What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
         :param pulumi.Input['VmRestart'] restart: Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
         :param pulumi.Input[_builtins.str] restart_group: VMs of one stack and provider with the same group restart one at a time, each ready (waitFor) before the next goes down. A failure stops the roll. Default: none. Never restarts.
@@ -4040,7 +4863,7 @@ class VmGroupVmArgs:
     @pulumi.getter
     def rebuild(self) -> pulumi.Input[Optional['VmRebuild']]:
         """
-        What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+        What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself.
         """
         return pulumi.get(self, "rebuild")
 
@@ -4351,7 +5174,7 @@ class VmGroupVmArgs:
 
 class VmHaArgsDict(TypedDict):
     """
-    A VM's place under the HA manager.
+    A guest's place under the HA manager.
     """
     group: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
@@ -4371,7 +5194,7 @@ class VmHaArgsDict(TypedDict):
     """
     state: NotRequired[pulumi.Input[Optional['VmHaState']]]
     """
-    The state that the HA manager keeps the VM in. Default: started or stopped, as the VM is.
+    The state that the HA manager keeps the guest in. Default: started or stopped, as the guest is.
     """
     strict: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
     """
@@ -4388,13 +5211,13 @@ class VmHaArgs:
                  state: pulumi.Input[Optional['VmHaState']] = None,
                  strict: pulumi.Input[Optional[_builtins.bool]] = None):
         """
-        A VM's place under the HA manager.
+        A guest's place under the HA manager.
 
         :param pulumi.Input[_builtins.str] group: An existing HA group, in place of nodes. Proxmox VE 8 only. Default: none. Never restarts.
         :param pulumi.Input[_builtins.int] max_relocate: How many other nodes a failed start is tried on. Default: 1. Never restarts.
         :param pulumi.Input[_builtins.int] max_restart: How often a failed start is tried again on the same node. Default: 1. Never restarts.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] nodes: The preferred nodes, each a name or name:priority, higher first. They become a group on Proxmox VE 8 and a rule on 9. Default: any. Never restarts.
-        :param pulumi.Input['VmHaState'] state: The state that the HA manager keeps the VM in. Default: started or stopped, as the VM is.
+        :param pulumi.Input['VmHaState'] state: The state that the HA manager keeps the guest in. Default: started or stopped, as the guest is.
         :param pulumi.Input[_builtins.bool] strict: Run on the preferred nodes only, even if all of them are down. Default: false. Never restarts.
         """
         if group is not None:
@@ -4462,7 +5285,7 @@ class VmHaArgs:
     @pulumi.getter
     def state(self) -> pulumi.Input[Optional['VmHaState']]:
         """
-        The state that the HA manager keeps the VM in. Default: started or stopped, as the VM is.
+        The state that the HA manager keeps the guest in. Default: started or stopped, as the guest is.
         """
         return pulumi.get(self, "state")
 
@@ -5126,7 +5949,7 @@ class VmPciDeviceArgs:
 
 class VmRestoreArgsDict(TypedDict):
     """
-    The backup that a VM is restored from.
+    The backup that a guest is restored from.
     """
     backup: pulumi.Input[_builtins.str]
     """
@@ -5134,7 +5957,7 @@ class VmRestoreArgsDict(TypedDict):
     """
     keep_identity: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
     """
-    Keep the original's SMBIOS UUID and MAC addresses. That is refused while another VM has one of them. Default: false.
+    Keep the original's MAC addresses, and a VM's SMBIOS UUID. That is refused while another guest has one of them. Default: false.
     """
     storage: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
@@ -5148,10 +5971,10 @@ class VmRestoreArgs:
                  keep_identity: pulumi.Input[Optional[_builtins.bool]] = None,
                  storage: pulumi.Input[Optional[_builtins.str]] = None):
         """
-        The backup that a VM is restored from.
+        The backup that a guest is restored from.
 
         :param pulumi.Input[_builtins.str] backup: The backup's volume id, as a Backup or getBackups gives it.
-        :param pulumi.Input[_builtins.bool] keep_identity: Keep the original's SMBIOS UUID and MAC addresses. That is refused while another VM has one of them. Default: false.
+        :param pulumi.Input[_builtins.bool] keep_identity: Keep the original's MAC addresses, and a VM's SMBIOS UUID. That is refused while another guest has one of them. Default: false.
         :param pulumi.Input[_builtins.str] storage: The storage that takes all its disks. Default: the one that the program names for every disk, or else each goes where it was.
         """
         pulumi.set(__self__, "backup", backup)
@@ -5176,7 +5999,7 @@ class VmRestoreArgs:
     @pulumi.getter(name="keepIdentity")
     def keep_identity(self) -> pulumi.Input[Optional[_builtins.bool]]:
         """
-        Keep the original's SMBIOS UUID and MAC addresses. That is refused while another VM has one of them. Default: false.
+        Keep the original's MAC addresses, and a VM's SMBIOS UUID. That is refused while another guest has one of them. Default: false.
         """
         return pulumi.get(self, "keep_identity")
 
@@ -5273,11 +6096,11 @@ class VmRngArgs:
 
 class VmSafetyBackupArgsDict(TypedDict):
     """
-    Where a VM is backed up before its data is deleted.
+    Where a guest is backed up before its data is deleted.
     """
     storage: pulumi.Input[_builtins.str]
     """
-    A storage of the VM's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
+    A storage of the guest's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
     """
 
 @pulumi.input_type
@@ -5285,9 +6108,9 @@ class VmSafetyBackupArgs:
     def __init__(__self__, *,
                  storage: pulumi.Input[_builtins.str]):
         """
-        Where a VM is backed up before its data is deleted.
+        Where a guest is backed up before its data is deleted.
 
-        :param pulumi.Input[_builtins.str] storage: A storage of the VM's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
+        :param pulumi.Input[_builtins.str] storage: A storage of the guest's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
         """
         pulumi.set(__self__, "storage", storage)
 
@@ -5295,7 +6118,7 @@ class VmSafetyBackupArgs:
     @pulumi.getter
     def storage(self) -> pulumi.Input[_builtins.str]:
         """
-        A storage of the VM's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
+        A storage of the guest's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
         """
         return pulumi.get(self, "storage")
 
@@ -5494,11 +6317,11 @@ class VmSmbiosArgs:
 
 class VmStartupArgsDict(TypedDict):
     """
-    A VM's turn when its node boots or shuts down. It needs Sys.Modify on /.
+    A guest's turn when its node boots or shuts down. It needs Sys.Modify on /.
     """
     down_delay: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
-    How long the node lets the VM take to shut down, such as 3m. Default: 180s. Never restarts.
+    How long the node lets the guest take to shut down, such as 3m. Default: 180s. Never restarts.
     """
     order: NotRequired[pulumi.Input[Optional[_builtins.int]]]
     """
@@ -5506,7 +6329,7 @@ class VmStartupArgsDict(TypedDict):
     """
     up_delay: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
-    How long the node waits before it starts the next VM, such as 30s. Default: 0s. Never restarts.
+    How long the node waits before it starts the next guest, such as 30s. Default: 0s. Never restarts.
     """
 
 @pulumi.input_type
@@ -5516,11 +6339,11 @@ class VmStartupArgs:
                  order: pulumi.Input[Optional[_builtins.int]] = None,
                  up_delay: pulumi.Input[Optional[_builtins.str]] = None):
         """
-        A VM's turn when its node boots or shuts down. It needs Sys.Modify on /.
+        A guest's turn when its node boots or shuts down. It needs Sys.Modify on /.
 
-        :param pulumi.Input[_builtins.str] down_delay: How long the node lets the VM take to shut down, such as 3m. Default: 180s. Never restarts.
+        :param pulumi.Input[_builtins.str] down_delay: How long the node lets the guest take to shut down, such as 3m. Default: 180s. Never restarts.
         :param pulumi.Input[_builtins.int] order: Lower numbers start first and stop last. Default: after all that have one. Never restarts.
-        :param pulumi.Input[_builtins.str] up_delay: How long the node waits before it starts the next VM, such as 30s. Default: 0s. Never restarts.
+        :param pulumi.Input[_builtins.str] up_delay: How long the node waits before it starts the next guest, such as 30s. Default: 0s. Never restarts.
         """
         if down_delay is not None:
             pulumi.set(__self__, "down_delay", down_delay)
@@ -5533,7 +6356,7 @@ class VmStartupArgs:
     @pulumi.getter(name="downDelay")
     def down_delay(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        How long the node lets the VM take to shut down, such as 3m. Default: 180s. Never restarts.
+        How long the node lets the guest take to shut down, such as 3m. Default: 180s. Never restarts.
         """
         return pulumi.get(self, "down_delay")
 
@@ -5557,7 +6380,7 @@ class VmStartupArgs:
     @pulumi.getter(name="upDelay")
     def up_delay(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        How long the node waits before it starts the next VM, such as 30s. Default: 0s. Never restarts.
+        How long the node waits before it starts the next guest, such as 30s. Default: 0s. Never restarts.
         """
         return pulumi.get(self, "up_delay")
 

@@ -163,7 +163,7 @@ class GetVmResult:
     @pulumi.getter
     def name(self) -> _builtins.str:
         """
-        The VM's name.
+        Its name.
         """
         return pulumi.get(self, "name")
 
@@ -187,7 +187,7 @@ class GetVmResult:
     @pulumi.getter
     def status(self) -> _builtins.str:
         """
-        running or stopped. getVm also tells paused, and getVms has unknown if the node does not answer.
+        running or stopped. getVm also tells paused, and a list has unknown if the node does not answer.
         """
         return pulumi.get(self, "status")
 

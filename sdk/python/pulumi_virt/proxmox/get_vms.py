@@ -57,7 +57,7 @@ def get_vms(is_template: Optional[_builtins.bool] = None,
     """
     Lists the VMs and templates that match every given argument.
 
-    :param _builtins.bool is_template: Only templates, or only VMs.
+    :param _builtins.bool is_template: Only templates, or only the others.
     :param _builtins.str name: Only those with this name, in any letter case.
     :param _builtins.str node: Only those on this node.
     :param _builtins.str pool: Only those in this pool.
@@ -86,7 +86,7 @@ def get_vms_output(is_template: pulumi.Input[Optional[Optional[_builtins.bool]]]
     """
     Lists the VMs and templates that match every given argument.
 
-    :param _builtins.bool is_template: Only templates, or only VMs.
+    :param _builtins.bool is_template: Only templates, or only the others.
     :param _builtins.str name: Only those with this name, in any letter case.
     :param _builtins.str node: Only those on this node.
     :param _builtins.str pool: Only those in this pool.

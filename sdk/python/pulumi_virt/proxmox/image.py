@@ -25,17 +25,21 @@ class ImageArgs:
                  file_name: pulumi.Input[Optional[_builtins.str]] = None,
                  node: pulumi.Input[Optional[_builtins.str]] = None,
                  nodes: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 oci: pulumi.Input[Optional[_builtins.str]] = None,
+                 template: pulumi.Input[Optional[_builtins.str]] = None,
                  url: pulumi.Input[Optional[_builtins.str]] = None):
         """
         The set of arguments for constructing a Image resource.
 
-        :param pulumi.Input[_builtins.str] storage: A file storage with the content type import (for disk images; Proxmox VE 8.4 or later) or iso. A change replaces the Image.
+        :param pulumi.Input[_builtins.str] storage: A file storage with the content type import (for disk images; Proxmox VE 8.4 or later), iso, or vztmpl (for containers). A change replaces the Image.
         :param pulumi.Input[_builtins.str] checksum: The checksum of the file as published, before decompression: sha256: and its hex digits, or likewise md5, sha1, sha224, sha384 or sha512. A change replaces the Image. Default: none.
         :param pulumi.Input[Union[pulumi.Asset, pulumi.Archive]] file: A file asset to upload, in any of the formats of url. A change of its content replaces the Image.
         :param pulumi.Input[_builtins.str] file_name: The name on the storage, of letters, digits, dots, hyphens and underscores. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source.
         :param pulumi.Input[_builtins.str] node: The one node that needs the image. Default: every node that has the storage.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] nodes: The nodes that need the image. Each gets a copy, unless the storage is shared. Nodes are added and removed in place. Default: every node that has the storage.
-        :param pulumi.Input[_builtins.str] url: Where to download a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2. A change replaces the Image, unless checksum stays the same. Set either url or file.
+        :param pulumi.Input[_builtins.str] oci: An OCI image that needs no login, such as registry.example.com/team/app:1.2. Without a tag it is latest. It is pulled once. Needs Proxmox VE 9.1. A change replaces the Image.
+        :param pulumi.Input[_builtins.str] template: A container's template in the nodes' catalogue: a package such as debian-12-standard, or the name of a file. It is looked up once, so a newer version changes nothing. A change replaces the Image.
+        :param pulumi.Input[_builtins.str] url: Where to download a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2, or a container's template such as a .tar.zst. A change replaces the Image, unless checksum stays the same. Set one of url, file, template and oci.
         """
         pulumi.set(__self__, "storage", storage)
         if checksum is not None:
@@ -48,6 +52,10 @@ class ImageArgs:
             pulumi.set(__self__, "node", node)
         if nodes is not None:
             pulumi.set(__self__, "nodes", nodes)
+        if oci is not None:
+            pulumi.set(__self__, "oci", oci)
+        if template is not None:
+            pulumi.set(__self__, "template", template)
         if url is not None:
             pulumi.set(__self__, "url", url)
 
@@ -55,7 +63,7 @@ class ImageArgs:
     @pulumi.getter
     def storage(self) -> pulumi.Input[_builtins.str]:
         """
-        A file storage with the content type import (for disk images; Proxmox VE 8.4 or later) or iso. A change replaces the Image.
+        A file storage with the content type import (for disk images; Proxmox VE 8.4 or later), iso, or vztmpl (for containers). A change replaces the Image.
         """
         return pulumi.get(self, "storage")
 
@@ -125,9 +133,33 @@ class ImageArgs:
 
     @_builtins.property
     @pulumi.getter
+    def oci(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        An OCI image that needs no login, such as registry.example.com/team/app:1.2. Without a tag it is latest. It is pulled once. Needs Proxmox VE 9.1. A change replaces the Image.
+        """
+        return pulumi.get(self, "oci")
+
+    @oci.setter
+    def oci(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "oci", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def template(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        A container's template in the nodes' catalogue: a package such as debian-12-standard, or the name of a file. It is looked up once, so a newer version changes nothing. A change replaces the Image.
+        """
+        return pulumi.get(self, "template")
+
+    @template.setter
+    def template(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "template", value)
+
+    @_builtins.property
+    @pulumi.getter
     def url(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        Where to download a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2. A change replaces the Image, unless checksum stays the same. Set either url or file.
+        Where to download a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2, or a container's template such as a .tar.zst. A change replaces the Image, unless checksum stays the same. Set one of url, file, template and oci.
         """
         return pulumi.get(self, "url")
 
@@ -147,11 +179,13 @@ class Image(pulumi.CustomResource):
                  file_name: pulumi.Input[Optional[_builtins.str]] = None,
                  node: pulumi.Input[Optional[_builtins.str]] = None,
                  nodes: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 oci: pulumi.Input[Optional[_builtins.str]] = None,
                  storage: pulumi.Input[Optional[_builtins.str]] = None,
+                 template: pulumi.Input[Optional[_builtins.str]] = None,
                  url: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
         """
-        A cloud image or an installer ISO on a storage, downloaded from a URL or uploaded from a file. Give its `volume` to a disk's `image` or a CD drive's `iso`.
+        A cloud image, an installer ISO or a container's template on a storage: from a URL, a file, the catalogue of templates or an OCI registry. Give its `volume` to a disk's `image`, a CD drive's `iso` or a Container's `image`.
 
         Import it by its volume id, such as `local:iso/debian.iso`, or `pve1/local:iso/debian.iso` for one node's copy.
 
@@ -164,8 +198,10 @@ class Image(pulumi.CustomResource):
         :param pulumi.Input[_builtins.str] file_name: The name on the storage, of letters, digits, dots, hyphens and underscores. It gets the extension of the image's format if it lacks one. A change replaces the Image. Default: the source's name with a suffix that is unique to this resource and source.
         :param pulumi.Input[_builtins.str] node: The one node that needs the image. Default: every node that has the storage.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] nodes: The nodes that need the image. Each gets a copy, unless the storage is shared. Nodes are added and removed in place. Default: every node that has the storage.
-        :param pulumi.Input[_builtins.str] storage: A file storage with the content type import (for disk images; Proxmox VE 8.4 or later) or iso. A change replaces the Image.
-        :param pulumi.Input[_builtins.str] url: Where to download a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2. A change replaces the Image, unless checksum stays the same. Set either url or file.
+        :param pulumi.Input[_builtins.str] oci: An OCI image that needs no login, such as registry.example.com/team/app:1.2. Without a tag it is latest. It is pulled once. Needs Proxmox VE 9.1. A change replaces the Image.
+        :param pulumi.Input[_builtins.str] storage: A file storage with the content type import (for disk images; Proxmox VE 8.4 or later), iso, or vztmpl (for containers). A change replaces the Image.
+        :param pulumi.Input[_builtins.str] template: A container's template in the nodes' catalogue: a package such as debian-12-standard, or the name of a file. It is looked up once, so a newer version changes nothing. A change replaces the Image.
+        :param pulumi.Input[_builtins.str] url: Where to download a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2, or a container's template such as a .tar.zst. A change replaces the Image, unless checksum stays the same. Set one of url, file, template and oci.
         """
         ...
     @overload
@@ -174,7 +210,7 @@ class Image(pulumi.CustomResource):
                  args: ImageArgs,
                  opts: Optional[pulumi.ResourceOptions] = None):
         """
-        A cloud image or an installer ISO on a storage, downloaded from a URL or uploaded from a file. Give its `volume` to a disk's `image` or a CD drive's `iso`.
+        A cloud image, an installer ISO or a container's template on a storage: from a URL, a file, the catalogue of templates or an OCI registry. Give its `volume` to a disk's `image`, a CD drive's `iso` or a Container's `image`.
 
         Import it by its volume id, such as `local:iso/debian.iso`, or `pve1/local:iso/debian.iso` for one node's copy.
 
@@ -200,7 +236,9 @@ class Image(pulumi.CustomResource):
                  file_name: pulumi.Input[Optional[_builtins.str]] = None,
                  node: pulumi.Input[Optional[_builtins.str]] = None,
                  nodes: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 oci: pulumi.Input[Optional[_builtins.str]] = None,
                  storage: pulumi.Input[Optional[_builtins.str]] = None,
+                 template: pulumi.Input[Optional[_builtins.str]] = None,
                  url: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
         opts = pulumi.ResourceOptions.merge(_utilities.get_resource_opts_defaults(), opts)
@@ -216,9 +254,11 @@ class Image(pulumi.CustomResource):
             __props__.__dict__["file_name"] = file_name
             __props__.__dict__["node"] = node
             __props__.__dict__["nodes"] = nodes
+            __props__.__dict__["oci"] = oci
             if storage is None and not opts.urn:
                 raise TypeError("Missing required property 'storage'")
             __props__.__dict__["storage"] = storage
+            __props__.__dict__["template"] = template
             __props__.__dict__["url"] = url
             __props__.__dict__["size"] = None
             __props__.__dict__["volume"] = None
@@ -249,8 +289,10 @@ class Image(pulumi.CustomResource):
         __props__.__dict__["file_name"] = None
         __props__.__dict__["node"] = None
         __props__.__dict__["nodes"] = None
+        __props__.__dict__["oci"] = None
         __props__.__dict__["size"] = None
         __props__.__dict__["storage"] = None
+        __props__.__dict__["template"] = None
         __props__.__dict__["url"] = None
         __props__.__dict__["volume"] = None
         return Image(resource_name, opts=opts, __props__=__props__)
@@ -303,6 +345,14 @@ class Image(pulumi.CustomResource):
 
     @_builtins.property
     @pulumi.getter
+    def oci(self) -> pulumi.Output[Optional[_builtins.str]]:
+        """
+        An OCI image that needs no login, such as registry.example.com/team/app:1.2. Without a tag it is latest. It is pulled once. Needs Proxmox VE 9.1. A change replaces the Image.
+        """
+        return pulumi.get(self, "oci")
+
+    @_builtins.property
+    @pulumi.getter
     def size(self) -> pulumi.Output[_builtins.str]:
         """
         The size of the file on the storage, rounded up to whole MiB, such as 425M. A disk made from a qcow2 image is larger.
@@ -313,15 +363,23 @@ class Image(pulumi.CustomResource):
     @pulumi.getter
     def storage(self) -> pulumi.Output[_builtins.str]:
         """
-        A file storage with the content type import (for disk images; Proxmox VE 8.4 or later) or iso. A change replaces the Image.
+        A file storage with the content type import (for disk images; Proxmox VE 8.4 or later), iso, or vztmpl (for containers). A change replaces the Image.
         """
         return pulumi.get(self, "storage")
 
     @_builtins.property
     @pulumi.getter
+    def template(self) -> pulumi.Output[Optional[_builtins.str]]:
+        """
+        A container's template in the nodes' catalogue: a package such as debian-12-standard, or the name of a file. It is looked up once, so a newer version changes nothing. A change replaces the Image.
+        """
+        return pulumi.get(self, "template")
+
+    @_builtins.property
+    @pulumi.getter
     def url(self) -> pulumi.Output[Optional[_builtins.str]]:
         """
-        Where to download a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2. A change replaces the Image, unless checksum stays the same. Set either url or file.
+        Where to download a qcow2, raw, vmdk or ISO image, plain or packed with gz, xz, zst or bz2, or a container's template such as a .tar.zst. A change replaces the Image, unless checksum stays the same. Set one of url, file, template and oci.
         """
         return pulumi.get(self, "url")
 

@@ -20,6 +20,11 @@ __all__ = [
     'BackupJobKeep',
     'BackupJobNotification',
     'BackupSummary',
+    'ContainerDevice',
+    'ContainerDisk',
+    'ContainerFeatures',
+    'ContainerNic',
+    'ContainerSummary',
     'NodeSummary',
     'OrphanedVolume',
     'StorageSummary',
@@ -323,6 +328,700 @@ class BackupSummary(dict):
         Its volume id, which a Vm's restore takes.
         """
         return pulumi.get(self, "volume")
+
+
+@pulumi.output_type
+class ContainerDevice(dict):
+    """
+    A device of the host, passed to a container.
+    """
+    @staticmethod
+    def __key_warning(key: str):
+        suggest = None
+        if key == "denyWrite":
+            suggest = "deny_write"
+
+        if suggest:
+            pulumi.log.warn(f"Key '{key}' not found in ContainerDevice. Access the value via the '{suggest}' property getter instead.")
+
+    def __getitem__(self, key: str) -> Any:
+        ContainerDevice.__key_warning(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default = None) -> Any:
+        ContainerDevice.__key_warning(key)
+        return super().get(key, default)
+
+    def __init__(__self__, *,
+                 path: _builtins.str,
+                 deny_write: Optional[_builtins.bool] = None,
+                 gid: Optional[_builtins.int] = None,
+                 mode: Optional[_builtins.str] = None,
+                 uid: Optional[_builtins.int] = None):
+        """
+        A device of the host, passed to a container.
+
+        :param _builtins.str path: The device, such as /dev/net/tun. Required. A change restarts.
+        :param _builtins.bool deny_write: Forbid writes. Needs Proxmox VE 8.3. Default: false. A change restarts.
+        :param _builtins.int gid: Its group in the container. Default: 0. A change restarts.
+        :param _builtins.str mode: Its mode in the container, such as 0660. Default: 0660. A change restarts.
+        :param _builtins.int uid: Its owner in the container. Default: 0. A change restarts.
+        """
+        pulumi.set(__self__, "path", path)
+        if deny_write is not None:
+            pulumi.set(__self__, "deny_write", deny_write)
+        if gid is not None:
+            pulumi.set(__self__, "gid", gid)
+        if mode is not None:
+            pulumi.set(__self__, "mode", mode)
+        if uid is not None:
+            pulumi.set(__self__, "uid", uid)
+
+    @_builtins.property
+    @pulumi.getter
+    def path(self) -> _builtins.str:
+        """
+        The device, such as /dev/net/tun. Required. A change restarts.
+        """
+        return pulumi.get(self, "path")
+
+    @_builtins.property
+    @pulumi.getter(name="denyWrite")
+    def deny_write(self) -> Optional[_builtins.bool]:
+        """
+        Forbid writes. Needs Proxmox VE 8.3. Default: false. A change restarts.
+        """
+        return pulumi.get(self, "deny_write")
+
+    @_builtins.property
+    @pulumi.getter
+    def gid(self) -> Optional[_builtins.int]:
+        """
+        Its group in the container. Default: 0. A change restarts.
+        """
+        return pulumi.get(self, "gid")
+
+    @_builtins.property
+    @pulumi.getter
+    def mode(self) -> Optional[_builtins.str]:
+        """
+        Its mode in the container, such as 0660. Default: 0660. A change restarts.
+        """
+        return pulumi.get(self, "mode")
+
+    @_builtins.property
+    @pulumi.getter
+    def uid(self) -> Optional[_builtins.int]:
+        """
+        Its owner in the container. Default: 0. A change restarts.
+        """
+        return pulumi.get(self, "uid")
+
+
+@pulumi.output_type
+class ContainerDisk(dict):
+    """
+    The root volume of a container, or a mount point. Unless it is a hostPath, it lives and dies with the container.
+    """
+    @staticmethod
+    def __key_warning(key: str):
+        suggest = None
+        if key == "diskId":
+            suggest = "disk_id"
+        elif key == "hostPath":
+            suggest = "host_path"
+        elif key == "keepAttributes":
+            suggest = "keep_attributes"
+        elif key == "mountOptions":
+            suggest = "mount_options"
+        elif key == "readOnly":
+            suggest = "read_only"
+
+        if suggest:
+            pulumi.log.warn(f"Key '{key}' not found in ContainerDisk. Access the value via the '{suggest}' property getter instead.")
+
+    def __getitem__(self, key: str) -> Any:
+        ContainerDisk.__key_warning(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default = None) -> Any:
+        ContainerDisk.__key_warning(key)
+        return super().get(key, default)
+
+    def __init__(__self__, *,
+                 acl: Optional[_builtins.bool] = None,
+                 backup: Optional[_builtins.bool] = None,
+                 disk_id: Optional[_builtins.str] = None,
+                 host_path: Optional[_builtins.str] = None,
+                 keep_attributes: Optional[_builtins.bool] = None,
+                 mount_options: Optional[Sequence['ContainerDiskMountOption']] = None,
+                 path: Optional[_builtins.str] = None,
+                 quota: Optional[_builtins.bool] = None,
+                 read_only: Optional[_builtins.bool] = None,
+                 replicate: Optional[_builtins.bool] = None,
+                 shared: Optional[_builtins.bool] = None,
+                 size: Optional[_builtins.str] = None,
+                 storage: Optional[_builtins.str] = None):
+        """
+        The root volume of a container, or a mount point. Unless it is a hostPath, it lives and dies with the container.
+
+        :param _builtins.bool acl: Turn POSIX ACLs on or off. Default: the file system's. A change restarts.
+        :param _builtins.bool backup: Include a mount point in backups, as rootfs always is. Default: true, or the template's. A change restarts.
+        :param _builtins.str disk_id: Refused: a Disk has no file system that a container could mount. Default: none.
+        :param _builtins.str host_path: A directory or block device of the node, in place of storage and size. It is never backed up or deleted. Needs root@pam. Default: none. A change restarts.
+        :param _builtins.bool keep_attributes: Give a mount point the owner and mode of the directory that it covers. Needs Proxmox VE 9.1. Default: false. A change restarts.
+        :param Sequence['ContainerDiskMountOption'] mount_options: More options for the mount. Default: none. A change restarts.
+        :param _builtins.str path: Where the container sees a mount point, such as /data. A new one needs it. Default: the template's. A change restarts.
+        :param _builtins.bool quota: Allow user quotas, in a privileged container and not on ZFS. Default: false. A change restarts.
+        :param _builtins.bool read_only: Forbid writes. Default: false. A change restarts.
+        :param _builtins.bool replicate: Include the volume in storage replication. Default: true. A change restarts.
+        :param _builtins.bool shared: Tell Proxmox that every node has the hostPath, which lets the container migrate. Default: false. A change restarts.
+        :param _builtins.str size: The size, such as 20G; 0 is no limit, on ZFS, btrfs or a file storage. It grows live with its file system, and never shrinks. Default: the template's; 4G for a new rootfs.
+        :param _builtins.str storage: A storage with the content type rootdir. A new mount point needs one. Default: the template's; for a new rootfs, the node's first. A change moves the volume, and restarts.
+        """
+        if acl is not None:
+            pulumi.set(__self__, "acl", acl)
+        if backup is not None:
+            pulumi.set(__self__, "backup", backup)
+        if disk_id is not None:
+            pulumi.set(__self__, "disk_id", disk_id)
+        if host_path is not None:
+            pulumi.set(__self__, "host_path", host_path)
+        if keep_attributes is not None:
+            pulumi.set(__self__, "keep_attributes", keep_attributes)
+        if mount_options is not None:
+            pulumi.set(__self__, "mount_options", mount_options)
+        if path is not None:
+            pulumi.set(__self__, "path", path)
+        if quota is not None:
+            pulumi.set(__self__, "quota", quota)
+        if read_only is not None:
+            pulumi.set(__self__, "read_only", read_only)
+        if replicate is not None:
+            pulumi.set(__self__, "replicate", replicate)
+        if shared is not None:
+            pulumi.set(__self__, "shared", shared)
+        if size is not None:
+            pulumi.set(__self__, "size", size)
+        if storage is not None:
+            pulumi.set(__self__, "storage", storage)
+
+    @_builtins.property
+    @pulumi.getter
+    def acl(self) -> Optional[_builtins.bool]:
+        """
+        Turn POSIX ACLs on or off. Default: the file system's. A change restarts.
+        """
+        return pulumi.get(self, "acl")
+
+    @_builtins.property
+    @pulumi.getter
+    def backup(self) -> Optional[_builtins.bool]:
+        """
+        Include a mount point in backups, as rootfs always is. Default: true, or the template's. A change restarts.
+        """
+        return pulumi.get(self, "backup")
+
+    @_builtins.property
+    @pulumi.getter(name="diskId")
+    def disk_id(self) -> Optional[_builtins.str]:
+        """
+        Refused: a Disk has no file system that a container could mount. Default: none.
+        """
+        return pulumi.get(self, "disk_id")
+
+    @_builtins.property
+    @pulumi.getter(name="hostPath")
+    def host_path(self) -> Optional[_builtins.str]:
+        """
+        A directory or block device of the node, in place of storage and size. It is never backed up or deleted. Needs root@pam. Default: none. A change restarts.
+        """
+        return pulumi.get(self, "host_path")
+
+    @_builtins.property
+    @pulumi.getter(name="keepAttributes")
+    def keep_attributes(self) -> Optional[_builtins.bool]:
+        """
+        Give a mount point the owner and mode of the directory that it covers. Needs Proxmox VE 9.1. Default: false. A change restarts.
+        """
+        return pulumi.get(self, "keep_attributes")
+
+    @_builtins.property
+    @pulumi.getter(name="mountOptions")
+    def mount_options(self) -> Optional[Sequence['ContainerDiskMountOption']]:
+        """
+        More options for the mount. Default: none. A change restarts.
+        """
+        return pulumi.get(self, "mount_options")
+
+    @_builtins.property
+    @pulumi.getter
+    def path(self) -> Optional[_builtins.str]:
+        """
+        Where the container sees a mount point, such as /data. A new one needs it. Default: the template's. A change restarts.
+        """
+        return pulumi.get(self, "path")
+
+    @_builtins.property
+    @pulumi.getter
+    def quota(self) -> Optional[_builtins.bool]:
+        """
+        Allow user quotas, in a privileged container and not on ZFS. Default: false. A change restarts.
+        """
+        return pulumi.get(self, "quota")
+
+    @_builtins.property
+    @pulumi.getter(name="readOnly")
+    def read_only(self) -> Optional[_builtins.bool]:
+        """
+        Forbid writes. Default: false. A change restarts.
+        """
+        return pulumi.get(self, "read_only")
+
+    @_builtins.property
+    @pulumi.getter
+    def replicate(self) -> Optional[_builtins.bool]:
+        """
+        Include the volume in storage replication. Default: true. A change restarts.
+        """
+        return pulumi.get(self, "replicate")
+
+    @_builtins.property
+    @pulumi.getter
+    def shared(self) -> Optional[_builtins.bool]:
+        """
+        Tell Proxmox that every node has the hostPath, which lets the container migrate. Default: false. A change restarts.
+        """
+        return pulumi.get(self, "shared")
+
+    @_builtins.property
+    @pulumi.getter
+    def size(self) -> Optional[_builtins.str]:
+        """
+        The size, such as 20G; 0 is no limit, on ZFS, btrfs or a file storage. It grows live with its file system, and never shrinks. Default: the template's; 4G for a new rootfs.
+        """
+        return pulumi.get(self, "size")
+
+    @_builtins.property
+    @pulumi.getter
+    def storage(self) -> Optional[_builtins.str]:
+        """
+        A storage with the content type rootdir. A new mount point needs one. Default: the template's; for a new rootfs, the node's first. A change moves the volume, and restarts.
+        """
+        return pulumi.get(self, "storage")
+
+
+@pulumi.output_type
+class ContainerFeatures(dict):
+    """
+    What a container may do beyond the usual. A token may set only nesting, and only on an unprivileged container. Any change restarts.
+    """
+    @staticmethod
+    def __key_warning(key: str):
+        suggest = None
+        if key == "writableSys":
+            suggest = "writable_sys"
+
+        if suggest:
+            pulumi.log.warn(f"Key '{key}' not found in ContainerFeatures. Access the value via the '{suggest}' property getter instead.")
+
+    def __getitem__(self, key: str) -> Any:
+        ContainerFeatures.__key_warning(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default = None) -> Any:
+        ContainerFeatures.__key_warning(key)
+        return super().get(key, default)
+
+    def __init__(__self__, *,
+                 fuse: Optional[_builtins.bool] = None,
+                 keyctl: Optional[_builtins.bool] = None,
+                 mknod: Optional[_builtins.bool] = None,
+                 mount: Optional[Sequence[_builtins.str]] = None,
+                 nesting: Optional[_builtins.bool] = None,
+                 writable_sys: Optional[_builtins.bool] = None):
+        """
+        What a container may do beyond the usual. A token may set only nesting, and only on an unprivileged container. Any change restarts.
+
+        :param _builtins.bool fuse: Allow FUSE file systems. Needs root@pam, or a template that has it. Default: false.
+        :param _builtins.bool keyctl: Allow the keyctl system call. Needs root@pam, or a template that has it. Default: false.
+        :param _builtins.bool mknod: Let it make some device nodes. Needs root@pam, or a template that has it. Default: false.
+        :param Sequence[_builtins.str] mount: The file systems that it may mount, such as nfs and cifs. Needs root@pam, or a template that has it. Default: none.
+        :param _builtins.bool nesting: Let it make namespaces of its own, as systemd and Docker need to. Default: true if it is unprivileged, or the template's.
+        :param _builtins.bool writable_sys: Mount /sys writable. Needs root@pam, or a template that has it. Default: false.
+        """
+        if fuse is not None:
+            pulumi.set(__self__, "fuse", fuse)
+        if keyctl is not None:
+            pulumi.set(__self__, "keyctl", keyctl)
+        if mknod is not None:
+            pulumi.set(__self__, "mknod", mknod)
+        if mount is not None:
+            pulumi.set(__self__, "mount", mount)
+        if nesting is not None:
+            pulumi.set(__self__, "nesting", nesting)
+        if writable_sys is not None:
+            pulumi.set(__self__, "writable_sys", writable_sys)
+
+    @_builtins.property
+    @pulumi.getter
+    def fuse(self) -> Optional[_builtins.bool]:
+        """
+        Allow FUSE file systems. Needs root@pam, or a template that has it. Default: false.
+        """
+        return pulumi.get(self, "fuse")
+
+    @_builtins.property
+    @pulumi.getter
+    def keyctl(self) -> Optional[_builtins.bool]:
+        """
+        Allow the keyctl system call. Needs root@pam, or a template that has it. Default: false.
+        """
+        return pulumi.get(self, "keyctl")
+
+    @_builtins.property
+    @pulumi.getter
+    def mknod(self) -> Optional[_builtins.bool]:
+        """
+        Let it make some device nodes. Needs root@pam, or a template that has it. Default: false.
+        """
+        return pulumi.get(self, "mknod")
+
+    @_builtins.property
+    @pulumi.getter
+    def mount(self) -> Optional[Sequence[_builtins.str]]:
+        """
+        The file systems that it may mount, such as nfs and cifs. Needs root@pam, or a template that has it. Default: none.
+        """
+        return pulumi.get(self, "mount")
+
+    @_builtins.property
+    @pulumi.getter
+    def nesting(self) -> Optional[_builtins.bool]:
+        """
+        Let it make namespaces of its own, as systemd and Docker need to. Default: true if it is unprivileged, or the template's.
+        """
+        return pulumi.get(self, "nesting")
+
+    @_builtins.property
+    @pulumi.getter(name="writableSys")
+    def writable_sys(self) -> Optional[_builtins.bool]:
+        """
+        Mount /sys writable. Needs root@pam, or a template that has it. Default: false.
+        """
+        return pulumi.get(self, "writable_sys")
+
+
+@pulumi.output_type
+class ContainerNic(dict):
+    """
+    A network interface of a container.
+    """
+    @staticmethod
+    def __key_warning(key: str):
+        suggest = None
+        if key == "hostManaged":
+            suggest = "host_managed"
+        elif key == "linkDown":
+            suggest = "link_down"
+        elif key == "rateLimit":
+            suggest = "rate_limit"
+
+        if suggest:
+            pulumi.log.warn(f"Key '{key}' not found in ContainerNic. Access the value via the '{suggest}' property getter instead.")
+
+    def __getitem__(self, key: str) -> Any:
+        ContainerNic.__key_warning(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default = None) -> Any:
+        ContainerNic.__key_warning(key)
+        return super().get(key, default)
+
+    def __init__(__self__, *,
+                 bridge: Optional[_builtins.str] = None,
+                 firewall: Optional[_builtins.bool] = None,
+                 gateway4: Optional[_builtins.str] = None,
+                 gateway6: Optional[_builtins.str] = None,
+                 host_managed: Optional[_builtins.bool] = None,
+                 ipv4: Optional[_builtins.str] = None,
+                 ipv6: Optional[_builtins.str] = None,
+                 link_down: Optional[_builtins.bool] = None,
+                 mac: Optional[_builtins.str] = None,
+                 mtu: Optional[_builtins.int] = None,
+                 name: Optional[_builtins.str] = None,
+                 rate_limit: Optional[_builtins.float] = None,
+                 trunks: Optional[Sequence[_builtins.str]] = None,
+                 vlan: Optional[_builtins.int] = None):
+        """
+        A network interface of a container.
+
+        :param _builtins.str bridge: The bridge or SDN network. A new NIC needs one. Default: the template's. Never restarts.
+        :param _builtins.bool firewall: Filter this NIC by the container's firewall. Default: false. Never restarts.
+        :param _builtins.str gateway4: The IPv4 gateway, with a static ipv4. Default: none. Never restarts.
+        :param _builtins.str gateway6: The IPv6 gateway, with a static ipv6. Default: none. Never restarts.
+        :param _builtins.bool host_managed: Have the node set the addresses, for a container that has nothing to do so. Needs Proxmox VE 9.1. Default: true only for an OCI image. Never restarts.
+        :param _builtins.str ipv4: The address, such as 10.0.0.5/24; or dhcp; or manual, for none. Default: the template's; else dhcp, for a new NIC that has no ipv6. Never restarts.
+        :param _builtins.str ipv6: The address, such as 2001:db8::5/64; or auto (SLAAC), dhcp or manual. Default: none. Never restarts.
+        :param _builtins.bool link_down: Pull the cable. Default: false. Never restarts.
+        :param _builtins.str mac: The MAC address. Default: a random one, which then stays. A change replugs the NIC.
+        :param _builtins.int mtu: The MTU in bytes, up to the bridge's. Default: the bridge's. Never restarts; it applies from the next start.
+        :param _builtins.str name: Its name in the container. Default: eth0 for net0, and so on. A change replugs the NIC.
+        :param _builtins.float rate_limit: The limit on traffic, in MB/s. Default: 0, none. Never restarts.
+        :param Sequence[_builtins.str] trunks: The VLANs to pass through tagged. Default: all. Never restarts; it applies from the next start.
+        :param _builtins.int vlan: The VLAN tag; 0 is untagged. Default: untagged, or the template's. Never restarts.
+        """
+        if bridge is not None:
+            pulumi.set(__self__, "bridge", bridge)
+        if firewall is not None:
+            pulumi.set(__self__, "firewall", firewall)
+        if gateway4 is not None:
+            pulumi.set(__self__, "gateway4", gateway4)
+        if gateway6 is not None:
+            pulumi.set(__self__, "gateway6", gateway6)
+        if host_managed is not None:
+            pulumi.set(__self__, "host_managed", host_managed)
+        if ipv4 is not None:
+            pulumi.set(__self__, "ipv4", ipv4)
+        if ipv6 is not None:
+            pulumi.set(__self__, "ipv6", ipv6)
+        if link_down is not None:
+            pulumi.set(__self__, "link_down", link_down)
+        if mac is not None:
+            pulumi.set(__self__, "mac", mac)
+        if mtu is not None:
+            pulumi.set(__self__, "mtu", mtu)
+        if name is not None:
+            pulumi.set(__self__, "name", name)
+        if rate_limit is not None:
+            pulumi.set(__self__, "rate_limit", rate_limit)
+        if trunks is not None:
+            pulumi.set(__self__, "trunks", trunks)
+        if vlan is not None:
+            pulumi.set(__self__, "vlan", vlan)
+
+    @_builtins.property
+    @pulumi.getter
+    def bridge(self) -> Optional[_builtins.str]:
+        """
+        The bridge or SDN network. A new NIC needs one. Default: the template's. Never restarts.
+        """
+        return pulumi.get(self, "bridge")
+
+    @_builtins.property
+    @pulumi.getter
+    def firewall(self) -> Optional[_builtins.bool]:
+        """
+        Filter this NIC by the container's firewall. Default: false. Never restarts.
+        """
+        return pulumi.get(self, "firewall")
+
+    @_builtins.property
+    @pulumi.getter
+    def gateway4(self) -> Optional[_builtins.str]:
+        """
+        The IPv4 gateway, with a static ipv4. Default: none. Never restarts.
+        """
+        return pulumi.get(self, "gateway4")
+
+    @_builtins.property
+    @pulumi.getter
+    def gateway6(self) -> Optional[_builtins.str]:
+        """
+        The IPv6 gateway, with a static ipv6. Default: none. Never restarts.
+        """
+        return pulumi.get(self, "gateway6")
+
+    @_builtins.property
+    @pulumi.getter(name="hostManaged")
+    def host_managed(self) -> Optional[_builtins.bool]:
+        """
+        Have the node set the addresses, for a container that has nothing to do so. Needs Proxmox VE 9.1. Default: true only for an OCI image. Never restarts.
+        """
+        return pulumi.get(self, "host_managed")
+
+    @_builtins.property
+    @pulumi.getter
+    def ipv4(self) -> Optional[_builtins.str]:
+        """
+        The address, such as 10.0.0.5/24; or dhcp; or manual, for none. Default: the template's; else dhcp, for a new NIC that has no ipv6. Never restarts.
+        """
+        return pulumi.get(self, "ipv4")
+
+    @_builtins.property
+    @pulumi.getter
+    def ipv6(self) -> Optional[_builtins.str]:
+        """
+        The address, such as 2001:db8::5/64; or auto (SLAAC), dhcp or manual. Default: none. Never restarts.
+        """
+        return pulumi.get(self, "ipv6")
+
+    @_builtins.property
+    @pulumi.getter(name="linkDown")
+    def link_down(self) -> Optional[_builtins.bool]:
+        """
+        Pull the cable. Default: false. Never restarts.
+        """
+        return pulumi.get(self, "link_down")
+
+    @_builtins.property
+    @pulumi.getter
+    def mac(self) -> Optional[_builtins.str]:
+        """
+        The MAC address. Default: a random one, which then stays. A change replugs the NIC.
+        """
+        return pulumi.get(self, "mac")
+
+    @_builtins.property
+    @pulumi.getter
+    def mtu(self) -> Optional[_builtins.int]:
+        """
+        The MTU in bytes, up to the bridge's. Default: the bridge's. Never restarts; it applies from the next start.
+        """
+        return pulumi.get(self, "mtu")
+
+    @_builtins.property
+    @pulumi.getter
+    def name(self) -> Optional[_builtins.str]:
+        """
+        Its name in the container. Default: eth0 for net0, and so on. A change replugs the NIC.
+        """
+        return pulumi.get(self, "name")
+
+    @_builtins.property
+    @pulumi.getter(name="rateLimit")
+    def rate_limit(self) -> Optional[_builtins.float]:
+        """
+        The limit on traffic, in MB/s. Default: 0, none. Never restarts.
+        """
+        return pulumi.get(self, "rate_limit")
+
+    @_builtins.property
+    @pulumi.getter
+    def trunks(self) -> Optional[Sequence[_builtins.str]]:
+        """
+        The VLANs to pass through tagged. Default: all. Never restarts; it applies from the next start.
+        """
+        return pulumi.get(self, "trunks")
+
+    @_builtins.property
+    @pulumi.getter
+    def vlan(self) -> Optional[_builtins.int]:
+        """
+        The VLAN tag; 0 is untagged. Default: untagged, or the template's. Never restarts.
+        """
+        return pulumi.get(self, "vlan")
+
+
+@pulumi.output_type
+class ContainerSummary(dict):
+    """
+    A container or template that getContainers found.
+    """
+    def __init__(__self__, *,
+                 current_node: _builtins.str,
+                 is_template: _builtins.bool,
+                 lock: _builtins.str,
+                 name: _builtins.str,
+                 pool: _builtins.str,
+                 status: _builtins.str,
+                 tags: Sequence[_builtins.str],
+                 unfinished: _builtins.bool,
+                 vm_id: _builtins.int):
+        """
+        A container or template that getContainers found.
+
+        :param _builtins.str current_node: The node that it is on.
+        :param _builtins.bool is_template: Whether it is a template.
+        :param _builtins.str lock: The operation that has locked it, such as backup, or empty.
+        :param _builtins.str name: Its name.
+        :param _builtins.str pool: The pool that it is in, or empty.
+        :param _builtins.str status: running or stopped. getVm also tells paused, and a list has unknown if the node does not answer.
+        :param Sequence[_builtins.str] tags: Its tags.
+        :param _builtins.bool unfinished: Whether a run is still creating it, or was killed while it did.
+        :param _builtins.int vm_id: The VMID.
+        """
+        pulumi.set(__self__, "current_node", current_node)
+        pulumi.set(__self__, "is_template", is_template)
+        pulumi.set(__self__, "lock", lock)
+        pulumi.set(__self__, "name", name)
+        pulumi.set(__self__, "pool", pool)
+        pulumi.set(__self__, "status", status)
+        pulumi.set(__self__, "tags", tags)
+        pulumi.set(__self__, "unfinished", unfinished)
+        pulumi.set(__self__, "vm_id", vm_id)
+
+    @_builtins.property
+    @pulumi.getter(name="currentNode")
+    def current_node(self) -> _builtins.str:
+        """
+        The node that it is on.
+        """
+        return pulumi.get(self, "current_node")
+
+    @_builtins.property
+    @pulumi.getter(name="isTemplate")
+    def is_template(self) -> _builtins.bool:
+        """
+        Whether it is a template.
+        """
+        return pulumi.get(self, "is_template")
+
+    @_builtins.property
+    @pulumi.getter
+    def lock(self) -> _builtins.str:
+        """
+        The operation that has locked it, such as backup, or empty.
+        """
+        return pulumi.get(self, "lock")
+
+    @_builtins.property
+    @pulumi.getter
+    def name(self) -> _builtins.str:
+        """
+        Its name.
+        """
+        return pulumi.get(self, "name")
+
+    @_builtins.property
+    @pulumi.getter
+    def pool(self) -> _builtins.str:
+        """
+        The pool that it is in, or empty.
+        """
+        return pulumi.get(self, "pool")
+
+    @_builtins.property
+    @pulumi.getter
+    def status(self) -> _builtins.str:
+        """
+        running or stopped. getVm also tells paused, and a list has unknown if the node does not answer.
+        """
+        return pulumi.get(self, "status")
+
+    @_builtins.property
+    @pulumi.getter
+    def tags(self) -> Sequence[_builtins.str]:
+        """
+        Its tags.
+        """
+        return pulumi.get(self, "tags")
+
+    @_builtins.property
+    @pulumi.getter
+    def unfinished(self) -> _builtins.bool:
+        """
+        Whether a run is still creating it, or was killed while it did.
+        """
+        return pulumi.get(self, "unfinished")
+
+    @_builtins.property
+    @pulumi.getter(name="vmId")
+    def vm_id(self) -> _builtins.int:
+        """
+        The VMID.
+        """
+        return pulumi.get(self, "vm_id")
 
 
 @pulumi.output_type
@@ -727,7 +1426,7 @@ class VmCdrom(dict):
 @pulumi.output_type
 class VmClone(dict):
     """
-    The template or VM that a VM is cloned from.
+    The template or guest that a guest is cloned from.
     """
     @staticmethod
     def __key_warning(key: str):
@@ -751,10 +1450,10 @@ class VmClone(dict):
                  name: Optional[_builtins.str] = None,
                  vm_id: Optional[_builtins.int] = None):
         """
-        The template or VM that a VM is cloned from.
+        The template or guest that a guest is cloned from.
 
         :param _builtins.bool linked: Share the template's disks instead of copying them. The clone then stays on that storage. Default: false.
-        :param _builtins.str name: The template's name. Of several, the one on the VM's node is taken. Give this or vmId.
+        :param _builtins.str name: The template's name. Of several, the one on the guest's node is taken. Give this or vmId.
         :param _builtins.int vm_id: The template's VMID. Give this or name.
         """
         if linked is not None:
@@ -776,7 +1475,7 @@ class VmClone(dict):
     @pulumi.getter
     def name(self) -> Optional[_builtins.str]:
         """
-        The template's name. Of several, the one on the VM's node is taken. Give this or vmId.
+        The template's name. Of several, the one on the guest's node is taken. Give this or vmId.
         """
         return pulumi.get(self, "name")
 
@@ -1814,7 +2513,7 @@ class VmEfiDisk(dict):
 @pulumi.output_type
 class VmFirewall(dict):
     """
-    A VM's firewall. No change restarts the VM, and a new VM has its rules before it first starts.
+    A guest's firewall. No change restarts the guest, and a new guest has its rules before it first starts.
     """
     @staticmethod
     def __key_warning(key: str):
@@ -1858,19 +2557,19 @@ class VmFirewall(dict):
                  router_advertisements: Optional[_builtins.bool] = None,
                  rules: Optional[Sequence['outputs.VmFirewallRule']] = None):
         """
-        A VM's firewall. No change restarts the VM, and a new VM has its rules before it first starts.
+        A guest's firewall. No change restarts the guest, and a new guest has its rules before it first starts.
 
         :param _builtins.bool dhcp: Let DHCP through. Default: Proxmox's.
         :param _builtins.bool enabled: Filter the NICs that have firewall: true. The datacenter's firewall must be on too. Default: false, or the template's.
         :param 'VmFirewallLogLevel' input_log_level: The log level of the packets that inputPolicy refuses. Default: nolog.
         :param 'VmFirewallAction' input_policy: What happens to incoming packets that no rule matches. Default: DROP.
-        :param _builtins.bool ip_filter: Drop packets whose source is not in the VM's ipfilter-net* IP sets. Default: false.
+        :param _builtins.bool ip_filter: Drop packets whose source is not in the guest's ipfilter-net* IP sets. Default: false.
         :param _builtins.bool mac_filter: Drop packets that do not come from the NIC's own MAC address. Default: true.
         :param _builtins.bool ndp: Let IPv6 neighbour discovery through. Default: true.
         :param 'VmFirewallLogLevel' output_log_level: The log level of the packets that outputPolicy refuses. Default: nolog.
         :param 'VmFirewallAction' output_policy: What happens to outgoing packets that no rule matches. Default: ACCEPT.
         :param _builtins.bool router_advertisements: Let the guest advertise itself as an IPv6 router. Default: false.
-        :param Sequence['VmFirewallRule'] rules: All of the VM's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
+        :param Sequence['VmFirewallRule'] rules: All of the guest's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
         """
         if dhcp is not None:
             pulumi.set(__self__, "dhcp", dhcp)
@@ -1931,7 +2630,7 @@ class VmFirewall(dict):
     @pulumi.getter(name="ipFilter")
     def ip_filter(self) -> Optional[_builtins.bool]:
         """
-        Drop packets whose source is not in the VM's ipfilter-net* IP sets. Default: false.
+        Drop packets whose source is not in the guest's ipfilter-net* IP sets. Default: false.
         """
         return pulumi.get(self, "ip_filter")
 
@@ -1979,7 +2678,7 @@ class VmFirewall(dict):
     @pulumi.getter
     def rules(self) -> Optional[Sequence['outputs.VmFirewallRule']]:
         """
-        All of the VM's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
+        All of the guest's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
         """
         return pulumi.get(self, "rules")
 
@@ -1987,7 +2686,7 @@ class VmFirewall(dict):
 @pulumi.output_type
 class VmFirewallRule(dict):
     """
-    A rule of a VM's firewall.
+    A rule of a guest's firewall.
     """
     @staticmethod
     def __key_warning(key: str):
@@ -2030,7 +2729,7 @@ class VmFirewallRule(dict):
                  source: Optional[_builtins.str] = None,
                  source_port: Optional[_builtins.str] = None):
         """
-        A rule of a VM's firewall.
+        A rule of a guest's firewall.
 
         :param 'VmFirewallAction' action: What happens to them. Give this or securityGroup.
         :param _builtins.str comment: A line of text. Default: none.
@@ -2192,7 +2891,7 @@ class VmFirewallRule(dict):
 @pulumi.output_type
 class VmHa(dict):
     """
-    A VM's place under the HA manager.
+    A guest's place under the HA manager.
     """
     @staticmethod
     def __key_warning(key: str):
@@ -2221,13 +2920,13 @@ class VmHa(dict):
                  state: Optional['VmHaState'] = None,
                  strict: Optional[_builtins.bool] = None):
         """
-        A VM's place under the HA manager.
+        A guest's place under the HA manager.
 
         :param _builtins.str group: An existing HA group, in place of nodes. Proxmox VE 8 only. Default: none. Never restarts.
         :param _builtins.int max_relocate: How many other nodes a failed start is tried on. Default: 1. Never restarts.
         :param _builtins.int max_restart: How often a failed start is tried again on the same node. Default: 1. Never restarts.
         :param Sequence[_builtins.str] nodes: The preferred nodes, each a name or name:priority, higher first. They become a group on Proxmox VE 8 and a rule on 9. Default: any. Never restarts.
-        :param 'VmHaState' state: The state that the HA manager keeps the VM in. Default: started or stopped, as the VM is.
+        :param 'VmHaState' state: The state that the HA manager keeps the guest in. Default: started or stopped, as the guest is.
         :param _builtins.bool strict: Run on the preferred nodes only, even if all of them are down. Default: false. Never restarts.
         """
         if group is not None:
@@ -2279,7 +2978,7 @@ class VmHa(dict):
     @pulumi.getter
     def state(self) -> Optional['VmHaState']:
         """
-        The state that the HA manager keeps the VM in. Default: started or stopped, as the VM is.
+        The state that the HA manager keeps the guest in. Default: started or stopped, as the guest is.
         """
         return pulumi.get(self, "state")
 
@@ -2757,7 +3456,7 @@ class VmPciDevice(dict):
 @pulumi.output_type
 class VmRestore(dict):
     """
-    The backup that a VM is restored from.
+    The backup that a guest is restored from.
     """
     @staticmethod
     def __key_warning(key: str):
@@ -2781,10 +3480,10 @@ class VmRestore(dict):
                  keep_identity: Optional[_builtins.bool] = None,
                  storage: Optional[_builtins.str] = None):
         """
-        The backup that a VM is restored from.
+        The backup that a guest is restored from.
 
         :param _builtins.str backup: The backup's volume id, as a Backup or getBackups gives it.
-        :param _builtins.bool keep_identity: Keep the original's SMBIOS UUID and MAC addresses. That is refused while another VM has one of them. Default: false.
+        :param _builtins.bool keep_identity: Keep the original's MAC addresses, and a VM's SMBIOS UUID. That is refused while another guest has one of them. Default: false.
         :param _builtins.str storage: The storage that takes all its disks. Default: the one that the program names for every disk, or else each goes where it was.
         """
         pulumi.set(__self__, "backup", backup)
@@ -2805,7 +3504,7 @@ class VmRestore(dict):
     @pulumi.getter(name="keepIdentity")
     def keep_identity(self) -> Optional[_builtins.bool]:
         """
-        Keep the original's SMBIOS UUID and MAC addresses. That is refused while another VM has one of them. Default: false.
+        Keep the original's MAC addresses, and a VM's SMBIOS UUID. That is refused while another guest has one of them. Default: false.
         """
         return pulumi.get(self, "keep_identity")
 
@@ -2886,14 +3585,14 @@ class VmRng(dict):
 @pulumi.output_type
 class VmSafetyBackup(dict):
     """
-    Where a VM is backed up before its data is deleted.
+    Where a guest is backed up before its data is deleted.
     """
     def __init__(__self__, *,
                  storage: _builtins.str):
         """
-        Where a VM is backed up before its data is deleted.
+        Where a guest is backed up before its data is deleted.
 
-        :param _builtins.str storage: A storage of the VM's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
+        :param _builtins.str storage: A storage of the guest's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
         """
         pulumi.set(__self__, "storage", storage)
 
@@ -2901,7 +3600,7 @@ class VmSafetyBackup(dict):
     @pulumi.getter
     def storage(self) -> _builtins.str:
         """
-        A storage of the VM's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
+        A storage of the guest's node with the content type backup: a file storage or a Proxmox Backup Server. Never restarts.
         """
         return pulumi.get(self, "storage")
 
@@ -3029,7 +3728,7 @@ class VmSmbios(dict):
 @pulumi.output_type
 class VmStartup(dict):
     """
-    A VM's turn when its node boots or shuts down. It needs Sys.Modify on /.
+    A guest's turn when its node boots or shuts down. It needs Sys.Modify on /.
     """
     @staticmethod
     def __key_warning(key: str):
@@ -3055,11 +3754,11 @@ class VmStartup(dict):
                  order: Optional[_builtins.int] = None,
                  up_delay: Optional[_builtins.str] = None):
         """
-        A VM's turn when its node boots or shuts down. It needs Sys.Modify on /.
+        A guest's turn when its node boots or shuts down. It needs Sys.Modify on /.
 
-        :param _builtins.str down_delay: How long the node lets the VM take to shut down, such as 3m. Default: 180s. Never restarts.
+        :param _builtins.str down_delay: How long the node lets the guest take to shut down, such as 3m. Default: 180s. Never restarts.
         :param _builtins.int order: Lower numbers start first and stop last. Default: after all that have one. Never restarts.
-        :param _builtins.str up_delay: How long the node waits before it starts the next VM, such as 30s. Default: 0s. Never restarts.
+        :param _builtins.str up_delay: How long the node waits before it starts the next guest, such as 30s. Default: 0s. Never restarts.
         """
         if down_delay is not None:
             pulumi.set(__self__, "down_delay", down_delay)
@@ -3072,7 +3771,7 @@ class VmStartup(dict):
     @pulumi.getter(name="downDelay")
     def down_delay(self) -> Optional[_builtins.str]:
         """
-        How long the node lets the VM take to shut down, such as 3m. Default: 180s. Never restarts.
+        How long the node lets the guest take to shut down, such as 3m. Default: 180s. Never restarts.
         """
         return pulumi.get(self, "down_delay")
 
@@ -3088,7 +3787,7 @@ class VmStartup(dict):
     @pulumi.getter(name="upDelay")
     def up_delay(self) -> Optional[_builtins.str]:
         """
-        How long the node waits before it starts the next VM, such as 30s. Default: 0s. Never restarts.
+        How long the node waits before it starts the next guest, such as 30s. Default: 0s. Never restarts.
         """
         return pulumi.get(self, "up_delay")
 
@@ -3114,9 +3813,9 @@ class VmSummary(dict):
         :param _builtins.str current_node: The node that it is on.
         :param _builtins.bool is_template: Whether it is a template.
         :param _builtins.str lock: The operation that has locked it, such as backup, or empty.
-        :param _builtins.str name: The VM's name.
+        :param _builtins.str name: Its name.
         :param _builtins.str pool: The pool that it is in, or empty.
-        :param _builtins.str status: running or stopped. getVm also tells paused, and getVms has unknown if the node does not answer.
+        :param _builtins.str status: running or stopped. getVm also tells paused, and a list has unknown if the node does not answer.
         :param Sequence[_builtins.str] tags: Its tags.
         :param _builtins.bool unfinished: Whether a run is still creating it, or was killed while it did.
         :param _builtins.int vm_id: The VMID.
@@ -3159,7 +3858,7 @@ class VmSummary(dict):
     @pulumi.getter
     def name(self) -> _builtins.str:
         """
-        The VM's name.
+        Its name.
         """
         return pulumi.get(self, "name")
 
@@ -3175,7 +3874,7 @@ class VmSummary(dict):
     @pulumi.getter
     def status(self) -> _builtins.str:
         """
-        running or stopped. getVm also tells paused, and getVms has unknown if the node does not answer.
+        running or stopped. getVm also tells paused, and a list has unknown if the node does not answer.
         """
         return pulumi.get(self, "status")
 

@@ -158,7 +158,7 @@ class VmArgs:
         :param pulumi.Input[_builtins.str] pool: The pool that the VM is in. Default: none. Never restarts.
         :param pulumi.Input['VmPowerState'] power_state: Whether the VM runs. Default: it is started at creation, then left alone.
         :param pulumi.Input[_builtins.bool] protection: Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
-        :param pulumi.Input['VmRebuild'] rebuild: What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+        :param pulumi.Input['VmRebuild'] rebuild: What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself.
         :param pulumi.Input['VmRemovedDisks'] removed_disks: What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
         :param pulumi.Input['VmRestart'] restart: Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
         :param pulumi.Input[_builtins.str] restart_group: VMs of one stack and provider with the same group restart one at a time, each ready (waitFor) before the next goes down. A failure stops the roll. Default: none. Never restarts.
@@ -987,7 +987,7 @@ class VmArgs:
     @pulumi.getter
     def rebuild(self) -> pulumi.Input[Optional['VmRebuild']]:
         """
-        What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+        What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself.
         """
         return pulumi.get(self, "rebuild")
 
@@ -1459,7 +1459,7 @@ class Vm(pulumi.CustomResource):
         :param pulumi.Input[_builtins.str] pool: The pool that the VM is in. Default: none. Never restarts.
         :param pulumi.Input['VmPowerState'] power_state: Whether the VM runs. Default: it is started at creation, then left alone.
         :param pulumi.Input[_builtins.bool] protection: Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
-        :param pulumi.Input['VmRebuild'] rebuild: What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+        :param pulumi.Input['VmRebuild'] rebuild: What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself.
         :param pulumi.Input['VmRemovedDisks'] removed_disks: What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
         :param pulumi.Input['VmRestart'] restart: Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
         :param pulumi.Input[_builtins.str] restart_group: VMs of one stack and provider with the same group restart one at a time, each ready (waitFor) before the next goes down. A failure stops the roll. Default: none. Never restarts.
@@ -2300,7 +2300,7 @@ class Vm(pulumi.CustomResource):
     @pulumi.getter
     def rebuild(self) -> pulumi.Output[Optional['VmRebuild']]:
         """
-        What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never.
+        What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself.
         """
         return pulumi.get(self, "rebuild")
 

@@ -108,6 +108,76 @@ export const BackupMode = {
  */
 export type BackupMode = (typeof BackupMode)[keyof typeof BackupMode];
 
+export const ContainerArchitecture = {
+    Amd64: "amd64",
+    I386: "i386",
+    Arm64: "arm64",
+    Armhf: "armhf",
+    Riscv32: "riscv32",
+    Riscv64: "riscv64",
+} as const;
+
+/**
+ * The architecture of a container's programs.
+ */
+export type ContainerArchitecture = (typeof ContainerArchitecture)[keyof typeof ContainerArchitecture];
+
+export const ContainerConsoleMode = {
+    /**
+     * A terminal.
+     */
+    Tty: "tty",
+    /**
+     * /dev/console.
+     */
+    Console: "console",
+    /**
+     * A shell of root, without a login.
+     */
+    Shell: "shell",
+} as const;
+
+/**
+ * What a container's console attaches to.
+ */
+export type ContainerConsoleMode = (typeof ContainerConsoleMode)[keyof typeof ContainerConsoleMode];
+
+export const ContainerDiskMountOption = {
+    Discard: "discard",
+    Lazytime: "lazytime",
+    Noatime: "noatime",
+    Nodev: "nodev",
+    Noexec: "noexec",
+    Nosuid: "nosuid",
+} as const;
+
+/**
+ * An option of a mount.
+ */
+export type ContainerDiskMountOption = (typeof ContainerDiskMountOption)[keyof typeof ContainerDiskMountOption];
+
+export const ContainerOsType = {
+    Debian: "debian",
+    Devuan: "devuan",
+    Ubuntu: "ubuntu",
+    Centos: "centos",
+    Fedora: "fedora",
+    Opensuse: "opensuse",
+    Archlinux: "archlinux",
+    Alpine: "alpine",
+    Gentoo: "gentoo",
+    Nixos: "nixos",
+    /**
+     * Proxmox writes nothing into it.
+     */
+    Unmanaged: "unmanaged",
+} as const;
+
+/**
+ * The distribution in a container.
+ */
+export type ContainerOsType = (typeof ContainerOsType)[keyof typeof ContainerOsType];
+
 export const DiskFormat = {
     /**
      * Any storage.
@@ -343,11 +413,11 @@ export type VmFirewallAction = (typeof VmFirewallAction)[keyof typeof VmFirewall
 
 export const VmFirewallDirection = {
     /**
-     * To the VM.
+     * To the guest.
      */
     Inbound: "in",
     /**
-     * From the VM.
+     * From the guest.
      */
     Outbound: "out",
 } as const;
@@ -394,7 +464,7 @@ export const VmHaState = {
 } as const;
 
 /**
- * The state that the HA manager keeps a VM in.
+ * The state that the HA manager keeps a guest in.
  */
 export type VmHaState = (typeof VmHaState)[keyof typeof VmHaState];
 

@@ -1,0 +1,7 @@
+name: containers
+description: A fleet of containers, each described by one row.
+runtime:
+  name: python
+  options:
+    toolchain: pip
+    virtualenv: venv
