@@ -14,7 +14,6 @@ import (
 	sim "github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim"
 )
 
-// C66, C72, C73
 func TestClonesOfOneContainerQueueAndConverge(t *testing.T) {
 	for _, storage := range []string{"cephpool", "local-lvm"} {
 		simulate(t, withContainerTemplate(storage), func(w *world) {
@@ -50,7 +49,6 @@ func TestAContainersTemplateIsMadeClonedAndDestroyedLast(t *testing.T) {
 	})
 }
 
-// C74
 func TestAWarningDoesNotFailAContainersCreate(t *testing.T) {
 	simulate(t, sim.Options{}, func(w *world) {
 		p := ct(small, props{"features": props{"nesting": false}})
@@ -59,7 +57,6 @@ func TestAWarningDoesNotFailAContainersCreate(t *testing.T) {
 	})
 }
 
-// C76
 func TestAnOCIContainerKeepsItsImagesEnvironment(t *testing.T) {
 	simulate(t, sim.Options{}, func(w *world) {
 		with := func(variables props) program {
@@ -169,7 +166,6 @@ func TestALaterContainerWithTheSameVMIDIsLeftAlone(t *testing.T) {
 	}
 }
 
-// C67
 func TestAnImportedContainerPreviewsClean(t *testing.T) {
 	for _, id := range []string{"300", "pve1/300", " PVE1/lxc/300"} {
 		simulate(t, sim.Options{}, func(w *world) {

@@ -77,7 +77,6 @@ func (w *world) fillMounts(slots ...string) {
 	}
 }
 
-// C68, C70
 func TestAContainerIsMadeWithOnlyWhatIsDeclared(t *testing.T) {
 	for _, version := range []string{"8.2", "9.2"} {
 		simulate(t, sim.Options{Version: version}, func(w *world) {
@@ -99,7 +98,6 @@ func TestAContainerIsMadeWithOnlyWhatIsDeclared(t *testing.T) {
 	}
 }
 
-// C63, C64
 func TestMountPointsAreAddedAndGrownLive(t *testing.T) {
 	simulate(t, sim.Options{}, func(w *world) {
 		w.up(ct(small, mount("mp0", dataMount)))
@@ -125,7 +123,6 @@ func TestAFileSystemThatDidNotGrowFailsTheUpdate(t *testing.T) {
 	})
 }
 
-// C65
 func TestADroppedMountPointIsKeptAndComesBack(t *testing.T) {
 	simulate(t, sim.Options{}, func(w *world) {
 		later := mount("mp1", dataMount, props{"path": "/later"})
@@ -203,7 +200,6 @@ func TestWhatWouldFailAContainersMigrationIsRefusedBeforeItsShutdown(t *testing.
 	})
 }
 
-// C69
 func TestAContainerThatHAHasMovedIsFound(t *testing.T) {
 	simulate(t, sim.Options{}, func(w *world) {
 		free := props{"node": nil, "ha": props{}}
@@ -246,7 +242,6 @@ func TestAContainerThatIgnoresTheShutdownIsLeftRunning(t *testing.T) {
 	})
 }
 
-// C71
 func TestWhatOnlyRootMayDoIsRefusedInPreviewWithTheWayRound(t *testing.T) {
 	simulate(t, withContainerTemplate("cephpool", "features", "keyctl=1,nesting=1", "dev0", "/dev/net/tun", "lxc", "lxc.idmap: u 0 100000 65536\n"), func(w *world) {
 		w.refused(ct(small, mount("mp0", props{"hostPath": "/srv", "path": "/srv"})), "disks.mp0: ", "only to root@pam", "use a volume")
@@ -291,7 +286,6 @@ func TestAContainersInputsAreChecked(t *testing.T) {
 	})
 }
 
-// C75
 func TestAContainersWaitEndsOnAUsableAddress(t *testing.T) {
 	for _, version := range []string{"8.2", "9.2"} {
 		spec := sim.DefaultSpec()
