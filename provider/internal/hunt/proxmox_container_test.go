@@ -96,6 +96,9 @@ func (c *cluster) containerRemedies() []remedy {
 			c.unlockContainer(m[1])
 			c.byRemedy("destroy container "+m[1], c.do(c.guest(m[1]), http.MethodDelete, "", "destroy-unreferenced-disks", "1"))
 		}),
+		when("started since, so it is not deleted.*`pulumi up --replace`", func(u *user, name string, _ []string) {
+			u.run(command{replace: u.nameInState(name)})
+		}),
 		when("`pct unlock (\\d+)`", func(_ *user, _ string, m []string) { c.unlockContainer(m[1]) }),
 		when(`pct set (\d+) --revert (\w+)`, func(_ *user, _ string, m []string) {
 			c.byRemedy("revert "+m[2], c.do(c.guest(m[1]), http.MethodPut, "/config", "revert", m[2]))

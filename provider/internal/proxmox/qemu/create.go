@@ -233,5 +233,5 @@ func (j *job) checkReplaced(ctx context.Context, old *Replacement) error {
 		return nil // The VM that uses a Disk lets go of it only later in the run.
 	}
 	replaced := j.driver.newJob(old.Spec, old.Record)
-	return j.common.CheckReplaced(ctx, replaced.common, vmExtras{replaced})
+	return j.common.CheckReplaced(ctx, replaced.common, replaced.extras())
 }

@@ -2,6 +2,7 @@ package qemu
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -18,7 +19,7 @@ const seedCopyPatience = 30 * time.Second
 // Destroy removes a VM from any state, and succeeds only after confirming that it and its volumes are gone.
 func (driver *Driver) Destroy(ctx context.Context, spec *Spec, record Record) error {
 	j := driver.newJob(spec, record)
-	err := j.common.Destroy(ctx, vmExtras{j})
+	err := j.common.Destroy(ctx, j.extras())
 	if err == nil {
 		j.warnOfStrayStagingVM(ctx)
 	}
@@ -26,7 +27,19 @@ func (driver *Driver) Destroy(ctx context.Context, spec *Spec, record Record) er
 }
 
 // vmExtras is what a VM has besides its own volumes: Disks, seeds, and the staging VM of a rebuild.
-type vmExtras struct{ job *job }
+type vmExtras struct {
+	job *job
+	// leftByCreate has each slot's volume as an unfinished create last saw it. It is nil for any other VM.
+	leftByCreate map[string]string
+}
+
+// extras must be called before the VM is read.
+func (j *job) extras() vmExtras {
+	if !j.record.Creating {
+		return vmExtras{job: j}
+	}
+	return vmExtras{job: j, leftByCreate: maps.Clone(j.record.Volumes)}
+}
 
 // CheckData refuses to destroy a copy that stands in the place of a Disk or an existing volume, or a moved Disk that could not be handed back.
 func (e vmExtras) CheckData(ctx context.Context, problems *input.Problems) error {
@@ -39,10 +52,10 @@ func (e vmExtras) CheckData(ctx context.Context, problems *input.Problems) error
 			problems.Addf(input.JoinPath("disks", slot), "%s", j.describeCopy(slot))
 		}
 	}
-	for _, slot := range j.spec.Disks() {
-		if j.isUnrecordedCopy(slot) {
-			problems.Addf(input.JoinPath("disks", slot), "names a Disk, but holds %s, a volume of the VM's own, as after a restore. That was kept. "+
-				"To do without its data, take %s off %s", j.Guest.Live.Volume(slot), slot, j.Guest)
+	for _, slot := range input.SortedKeys(e.leftByCreate) {
+		if j.isUnrecordedCopy(slot, e.leftByCreate[slot]) {
+			problems.Addf(input.JoinPath("disks", slot), "had %s, and now holds %s, a volume of the VM's own, as after a restore. That was kept. "+
+				"To do without its data, take %s off %s", e.leftByCreate[slot], j.Guest.Live.Volume(slot), slot, j.Guest)
 		}
 	}
 	for _, slot := range j.copiesOfVolumes() {

@@ -48,10 +48,10 @@ func (s *planInput) isCopy(slot string) bool {
 	return mayBeClaimed || s.record.Imported || s.spec.Devices[slot].DiskID != ""
 }
 
-// isUnrecordedCopy reports a volume of the VM's own in the slot of a Disk that an unfinished create has not yet noted as attached.
-func (s *planInput) isUnrecordedCopy(slot string) bool {
-	isUnrecorded := s.record.Creating && s.record.Restored == "" && s.record.Disks[slot] == "" && !s.record.Baseline.Has(slot)
-	return isUnrecorded && s.spec.Devices[slot].DiskID != "" && s.holdsOwn(slot)
+// isUnrecordedCopy reports a volume of the VM's own where an unfinished create saw another guest's, as a killed one may have attached.
+func (s *planInput) isUnrecordedCopy(slot, seen string) bool {
+	isUnrecorded := !s.record.Borrows(slot) && !s.record.Baseline.Has(slot)
+	return isUnrecorded && s.holdsOwn(slot) && s.Guest.OwnerOf(seen) != 0 && !s.Guest.Owns(seen)
 }
 
 func (s *planInput) isOnLoan(slot string) bool {

@@ -222,7 +222,7 @@ func (j *job) destroyStagingVM(ctx context.Context, record Record) error {
 			return err
 		}
 	}
-	return staging.common.Destroy(ctx, vmExtras{staging})
+	return staging.common.Destroy(ctx, vmExtras{job: staging})
 }
 
 // hasStagingVM reports whether a rebuild that was cut short may have left one.
