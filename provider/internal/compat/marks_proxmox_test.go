@@ -119,6 +119,10 @@ func proxmoxEdits() []program {
 			"db":    declare("proxmox:Vm", db, rules, props{"powerState": "stopped"}),
 			"named": shared,
 		},
+		{
+			"catalogued": declare("proxmox:Image", props{"storage": "nas1", "template": "debian-13-standard"}),
+			"box":        declare("proxmox:Container", props{"vmId": 203, "node": "pve1", "image": output("catalogued", "volume"), "description": "The box."}),
+		},
 	}
 }
 

@@ -43,6 +43,7 @@ func (m *marks) addIfOurs(where string, value any) {
 var (
 	holderInMarker = regexp.MustCompile(`(virt-pending-[0-9a-f]{16}-[0-9a-f]{8}-|virt-shared-[0-9a-f]{16}-)[0-9a-f]{6}`)
 	runInMark      = regexp.MustCompile(`(pulumi-virt: create run )[0-9a-f]{8}`)
+	idOfContainer  = regexp.MustCompile(`(container id )[0-9a-f]{16}`)
 )
 
 // lines lists the marks. Each pair of random holds a value that differs from run to run, and its name.
@@ -50,6 +51,7 @@ func (m *marks) lines(random ...string) (lines []string) {
 	replacer := strings.NewReplacer(random...)
 	for line := range m.seen {
 		line = holderInMarker.ReplaceAllString(replacer.Replace(line), "${1}HOLDER")
+		line = idOfContainer.ReplaceAllString(line, "${1}ID")
 		lines = append(lines, runInMark.ReplaceAllString(line, "${1}RUN"))
 	}
 	return lines

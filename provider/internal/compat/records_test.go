@@ -18,6 +18,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/backup"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/lxc"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/object"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
@@ -27,6 +28,7 @@ import (
 var records = map[string]reflect.Type{
 	"virt:proxmox:Vm":        reflect.TypeFor[qemu.Record](),
 	"virt:proxmox:Disk":      reflect.TypeFor[qemu.Record](),
+	"virt:proxmox:Container": reflect.TypeFor[lxc.Record](),
 	"virt:proxmox:Image":     reflect.TypeFor[files.ImageRecord](),
 	"virt:proxmox:CloudInit": reflect.TypeFor[files.SeedRecord](),
 	"virt:proxmox:BackupJob": reflect.TypeFor[object.Record](),

@@ -16,6 +16,8 @@ import (
 // Only what is declared is managed. Mount points are added and grown while it runs, and only a changed `vmId` replaces it.
 //
 // Import it by VMID: `120`, `pve1/120` or `pve1/lxc/120`.
+//
+// ## Example Usage
 type Container struct {
 	pulumi.CustomResourceState
 

@@ -960,6 +960,8 @@ class Container(pulumi.CustomResource):
 
         Import it by VMID: `120`, `pve1/120` or `pve1/lxc/120`.
 
+        ## Example Usage
+
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] absent: The slots that the container must not have, such as net1, mp0 or dev0, and ha, whether they came from a template, an import or somebody's hand. A volume follows removedDisks. Default: none. A removal restarts where dropping that device would.
@@ -1029,6 +1031,8 @@ class Container(pulumi.CustomResource):
         Only what is declared is managed. Mount points are added and grown while it runs, and only a changed `vmId` replaces it.
 
         Import it by VMID: `120`, `pve1/120` or `pve1/lxc/120`.
+
+        ## Example Usage
 
         :param str resource_name: The name of the resource.
         :param ContainerArgs args: The arguments to use to populate this resource's properties.
