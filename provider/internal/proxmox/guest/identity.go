@@ -113,7 +113,7 @@ func (j *Job) recognise(guest *cluster.Guest) error {
 	switch {
 	case hasOurMarker, namesOurRun:
 		return nil
-	case guest.Kind.IsContainer && record.UUID != "" && guest.UUID() != "" && guest.UUID() != record.UUID && guest.UUID() != record.lateID():
+	case record.isOtherContainer(guest):
 		return cluster.ErrStranger(guest) // A restore can keep the MAC addresses, and we give it another id.
 	case e.generatedSame, e.declaredSame && guest.Live["name"] == placeholderName:
 		return nil
@@ -136,6 +136,11 @@ func (j *Job) recognise(guest *cluster.Guest) error {
 	}
 	return fmt.Errorf("cannot tell whether %s on %s is still this resource's %s, because there is no %s or MAC "+
 		"address to compare, so it was not touched. If it is, give it %s and %s", guest, guest.Node, noun, lacking, remedy, override)
+}
+
+// isOtherContainer reports a container whose id is not one that we gave the record's.
+func (r *Record) isOtherContainer(guest *cluster.Guest) bool {
+	return guest.Kind.IsContainer && r.UUID != "" && !slices.Contains([]string{"", r.UUID, r.lateID()}, guest.UUID())
 }
 
 // TakenOverError says that the guest which we were creating no longer bears our marker.
