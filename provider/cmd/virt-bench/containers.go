@@ -21,16 +21,10 @@ const (
 
 func containerRow(size int) row {
 	f := fleet{size: size, storage: "cephpool", containers: true}
-	return row{name: fmt.Sprintf("containers-%d", size), options: withArchive(), patience: usualPatience, commands: []command{
+	return row{name: fmt.Sprintf("containers-%d", size), patience: usualPatience, commands: []command{
 		{verb: up, fleet: f, label: "up", limit: containerCreateLimit(size)},
 		{verb: destroy, fleet: f, label: "destroy", limit: containerDestroyLimit(size), booted: true},
 	}}
-}
-
-func withArchive() sim.Options {
-	spec := sim.DefaultSpec()
-	spec.Volumes = []sim.VolumeSpec{{ID: archive, Size: archiveSize}}
-	return sim.Options{Spec: spec}
 }
 
 // containerCreateLimit is a create and a start. Each create takes the storage's lock for its root volume, and unpacks at a quarter of the copy rate.

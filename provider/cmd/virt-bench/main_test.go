@@ -115,7 +115,7 @@ func TestManyClonesNeverTimeOutOnASlowStorageLock(t *testing.T) {
 // The limits are sums of the simulator's timings, so they must be what its tasks take in simulated time.
 func TestLimitsAreWhatAPerfectClientAttains(t *testing.T) {
 	for _, vms := range []int{1, 20} {
-		inVirtualTime(t, withArchive(), func(t *testing.T, cluster *sim.Cluster, _ stack) {
+		inVirtualTime(t, sim.Options{}, func(t *testing.T, cluster *sim.Cluster, _ stack) {
 			call := func(method string, vmid int, below string, params map[string]string) {
 				time.Sleep(sim.DefaultTimings().Request) // Do leaves it out.
 				_, err := cluster.Do(method, fmt.Sprintf("/nodes/%s/qemu/%d%s", node, vmid, below), params)

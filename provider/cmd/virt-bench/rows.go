@@ -37,7 +37,7 @@ type fleet struct {
 	dhcp bool
 	// template is the VMID of one to clone in place of the simulator's. A change of it gives the VMs new system disks.
 	template int
-	// containers makes them containers, unpacked from a template archive.
+	// containers makes them containers, unpacked from the simulator's template archive.
 	containers bool
 }
 

@@ -39,7 +39,9 @@ func output(resource, name string) pt.Ref { return pt.Ref{Resource: resource, Ou
 func drive(storage, size string) props { return props{"storage": storage, "size": size} }
 
 func newCluster(t *testing.T, version string) *proxmoxsim.Cluster {
-	cluster, err := proxmoxsim.New(proxmoxsim.Options{Version: version, Speed: speed})
+	spec := proxmoxsim.DefaultSpec()
+	spec.Volumes = nil // The first release was recorded on a cluster without files.
+	cluster, err := proxmoxsim.New(proxmoxsim.Options{Version: version, Speed: speed, Spec: spec})
 	require.NoError(t, err)
 	t.Cleanup(cluster.Close)
 	return cluster

@@ -13,8 +13,6 @@ import (
 	sim "github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim"
 )
 
-const containerTemplate = "nas1:vztmpl/debian-12-standard.tar.zst"
-
 const containerToken = "virt:proxmox:Container"
 
 var (
@@ -27,7 +25,6 @@ var (
 
 // allowContainers lets every storage for disks take containers too.
 func allowContainers(spec *sim.Spec) {
-	spec.Volumes = append(spec.Volumes, sim.VolumeSpec{ID: containerTemplate, Size: 120 * sim.MiB})
 	for i, storage := range spec.Storages {
 		if len(storage.Content) == 0 && storage.Type != "iscsi" {
 			storage.Content = []string{"images"}
@@ -44,7 +41,7 @@ func editContainers(u *user, d *dice) string {
 	if len(names) == 0 || (len(names) == 1 && d.oneIn(6)) {
 		name := freeName(u, "ct")
 		u.program[name] = pt.Resource{Type: containerToken, Inputs: props{
-			"image": containerTemplate, "nics": props{"net0": props{"bridge": "vmbr0"}},
+			"image": "nas1:vztmpl/debian-12-standard.tar.zst", "nics": props{"net0": props{"bridge": "vmbr0"}},
 			"disks": props{"rootfs": props{"storage": anyStorage(u, d)}, "mp0": props{"storage": anyStorage(u, d), "size": "1G", "path": "/mp0"}},
 		}}
 		set(u.inputs(name), "vmId", pick[any](d, nil, 300+int(name[len(name)-1]-'0')))

@@ -124,7 +124,6 @@ func simulatedProxmox(t *testing.T, version string) *proxmoxTarget {
 		chainStorage = "thick"
 		spec.Storages = append(spec.Storages, proxmoxsim.StorageSpec{Name: chainStorage, Type: "lvm", SnapshotAsVolumeChain: true})
 	}
-	spec.Volumes = []proxmoxsim.VolumeSpec{{ID: "nas1:vztmpl/debian-12-standard.tar.zst"}}
 	for i, storage := range spec.Storages {
 		if storage.Name == "local" || storage.Name == "nas1" {
 			spec.Storages[i].Content = append(storage.Content, "rootdir")
@@ -141,7 +140,7 @@ func simulatedProxmox(t *testing.T, version string) *proxmoxTarget {
 		username: proxmoxsim.AdminUser, password: cluster.Password(), ha: "1",
 		node: "pve1", secondNode: "pve2", bridge: "vmbr0", storage: "local-lvm", secondStorage: "cephpool", fileStorage: "local",
 		blocks: vmidBlocks("9100-9109"), transport: cluster.Transport(), simulator: cluster, chainStorage: chainStorage,
-		containerTemplate: spec.Volumes[0].ID,
+		containerTemplate: "nas1:vztmpl/debian-12-standard.tar.zst",
 	}
 	if strings.HasPrefix(version, "8") {
 		target.storage, target.secondStorage = "local", "nas1"

@@ -58,9 +58,8 @@ func newClusterOf(t *testing.T, version string) world {
 	spec.Timings = sim.Timings{CopyRate: 4 * sim.GiB, DownloadRate: sim.GiB}
 	spec.Pools = []string{"dev"}
 	spec.Storages = append(spec.Storages, backupServer)
-	spec.Volumes = []sim.VolumeSpec{
-		{ID: "cephpool:vm-500-disk-0"}, {ID: "nas1:iso/installer.iso"}, {ID: "nas1:import/base.qcow2", Size: sim.GiB}, {ID: containerTemplate, Size: 120 * sim.MiB},
-	}
+	spec.Volumes = append(spec.Volumes,
+		sim.VolumeSpec{ID: "cephpool:vm-500-disk-0"}, sim.VolumeSpec{ID: "nas1:iso/installer.iso"}, sim.VolumeSpec{ID: "nas1:import/base.qcow2", Size: sim.GiB})
 	simulated, err := sim.New(sim.Options{Spec: spec, Speed: speed, Version: version})
 	require.NoError(t, err)
 	c := &cluster{

@@ -163,7 +163,7 @@ func (t Timings) withDefaults() Timings {
 }
 
 // DefaultSpec returns the default cluster: nodes pve1 to pve3, storages local, local-lvm,
-// cephpool and nas1, bridges vmbr0 and V10, and the template debian-12 with VMID 9000.
+// cephpool and nas1, bridges vmbr0 and V10, the template debian-12 with VMID 9000, and a container template on nas1.
 func DefaultSpec() *Spec {
 	return &Spec{
 		Name:  "sim",
@@ -175,6 +175,7 @@ func DefaultSpec() *Spec {
 			{Name: "nas1", Type: "nfs", Content: []string{"iso", "import", "images", "backup", "vztmpl"}},
 		},
 		Bridges: []string{"vmbr0", "V10"},
+		Volumes: []VolumeSpec{{ID: "nas1:vztmpl/debian-12-standard.tar.zst", Size: 120 * MiB}},
 		VMs: []VMSpec{{ID: 9000, Template: true, Config: map[string]string{
 			"name": "debian-12", "memory": "2048", "cores": "2", "ostype": "l26", "agent": "1",
 			"scsihw": "virtio-scsi-single", "scsi0": "cephpool:4", "ide0": "cephpool:cloudinit",

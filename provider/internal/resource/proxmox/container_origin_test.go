@@ -16,7 +16,7 @@ import (
 
 func TestClonesOfOneContainerQueueAndConverge(t *testing.T) {
 	for _, storage := range []string{"cephpool", "local-lvm"} {
-		simulateContainers(t, withContainerTemplate(storage), func(w *world) {
+		simulate(t, withContainerTemplate(storage), func(w *world) {
 			p := program{"vm": vm(debian)}
 			for i := range 4 {
 				p[fmt.Sprint("ct", i)] = container(ofBase, mount("mp0", dataMount), props{"node": fmt.Sprint("pve", 1+i%2)})
@@ -36,7 +36,7 @@ func TestClonesOfOneContainerQueueAndConverge(t *testing.T) {
 }
 
 func TestAContainersTemplateIsMadeClonedAndDestroyedLast(t *testing.T) {
-	simulateContainers(t, sim.Options{}, func(w *world) {
+	simulate(t, sim.Options{}, func(w *world) {
 		p := program{
 			"base": container(small, props{"isTemplate": true}),
 			"ct":   container(props{"clone": props{"vmId": pt.Ref{Resource: "base", Output: "vmId"}, "linked": true}, "node": "pve2"}),
@@ -50,7 +50,7 @@ func TestAContainersTemplateIsMadeClonedAndDestroyedLast(t *testing.T) {
 }
 
 func TestAWarningDoesNotFailAContainersCreate(t *testing.T) {
-	simulateContainers(t, sim.Options{}, func(w *world) {
+	simulate(t, sim.Options{}, func(w *world) {
 		p := ct(small, props{"features": props{"nesting": false}})
 		assert.Contains(t, w.up(p).Said(), "You may need to enable nesting")
 		w.end(p)
@@ -58,7 +58,7 @@ func TestAWarningDoesNotFailAContainersCreate(t *testing.T) {
 }
 
 func TestAnOCIContainerKeepsItsImagesEnvironment(t *testing.T) {
-	simulateContainers(t, sim.Options{}, func(w *world) {
+	simulate(t, sim.Options{}, func(w *world) {
 		with := func(variables props) program {
 			p := ct(small, props{"image": pt.Ref{Resource: "image", Output: "volume"}, "environment": variables, "waitFor": "ipv4"})
 			p["image"] = pt.Resource{Type: "virt:proxmox:Image", Inputs: props{"storage": "nas1", "oci": "example.com/app:1"}}
@@ -123,7 +123,7 @@ func (w *world) crashWhileUnpacking(p program) {
 }
 
 func TestAHalfMadeContainerIsMadeAgain(t *testing.T) {
-	simulateContainers(t, sim.Options{}, func(w *world) {
+	simulate(t, sim.Options{}, func(w *world) {
 		p := ct(small, props{"vmId": 300, "password": "hunter22", "onBoot": false})
 		w.crashWhileUnpacking(p)
 		assert.Contains(t, w.Preview(p).Said(), "delete container 300 (ct) and begin again")
@@ -134,7 +134,7 @@ func TestAHalfMadeContainerIsMadeAgain(t *testing.T) {
 }
 
 func TestAHalfMadeContainerThatHasRunIsNotDeleted(t *testing.T) {
-	simulateContainers(t, sim.Options{}, func(w *world) {
+	simulate(t, sim.Options{}, func(w *world) {
 		p := ct(small, props{"vmId": 300, "password": "hunter22"})
 		w.crashWhileUnpacking(p)
 		w.fails(w.Up(p), "It has been started since, so it is not deleted", "--replace") // By its node, for onBoot.
@@ -148,7 +148,7 @@ func TestAHalfMadeContainerThatHasRunIsNotDeleted(t *testing.T) {
 func TestALaterContainerWithTheSameVMIDIsLeftAlone(t *testing.T) {
 	for name, inputs := range map[string]props{"with a NIC": {}, "without": {"nics": nil}} {
 		t.Run(name, func(t *testing.T) {
-			simulateContainers(t, sim.Options{}, func(w *world) {
+			simulate(t, sim.Options{}, func(w *world) {
 				w.up(ct(small, inputs))
 				vmid := w.id("ct")
 				w.byHand(http.MethodDelete, w.path(vmid, ""), "force", "1")
@@ -168,7 +168,7 @@ func TestALaterContainerWithTheSameVMIDIsLeftAlone(t *testing.T) {
 
 func TestAnImportedContainerPreviewsClean(t *testing.T) {
 	for _, id := range []string{"300", "pve1/300", " PVE1/lxc/300"} {
-		simulateContainers(t, sim.Options{}, func(w *world) {
+		simulate(t, sim.Options{}, func(w *world) {
 			w.addContainer(300, "unprivileged", "0", "features", "nesting=1", "mp0", "cephpool:1,mp=/data", "mp1", "/srv,mp=/srv", "description", "mine")
 			var imported pt.Resource
 			assert.Empty(t, w.writes(func() {
@@ -194,7 +194,7 @@ func TestAnImportedContainerPreviewsClean(t *testing.T) {
 }
 
 func TestASafetyBackupRefusesAMountPointThatIsLeftOutByDefault(t *testing.T) {
-	simulateContainers(t, withContainerTemplate("cephpool", "mp0", "cephpool:1,mp=/data"), func(w *world) {
+	simulate(t, withContainerTemplate("cephpool", "mp0", "cephpool:1,mp=/data"), func(w *world) {
 		w.up(ct(ofBase, safeIn("nas1")))
 		w.fails(w.Destroy(), "no backup would hold mp0", "Set disks.mp0.backup")
 		w.refused(ct(ofBase, safeIn("nas1"), deletesDropped, props{"absent": list{"mp0"}}), "no backup would hold mp0")
@@ -204,7 +204,7 @@ func TestASafetyBackupRefusesAMountPointThatIsLeftOutByDefault(t *testing.T) {
 }
 
 func TestAContainerIsRestoredWithEachMountWhereItWas(t *testing.T) {
-	simulateContainers(t, sim.Options{}, func(w *world) {
+	simulate(t, sim.Options{}, func(w *world) {
 		p := ct(small, mount("mp0", dataMount), mount("mp1", dataMount, props{"path": "/cache", "backup": false}))
 		w.up(p)
 		w.fillMounts("rootfs", "mp0", "mp1")
@@ -228,7 +228,7 @@ func TestAContainerIsRestoredWithEachMountWhereItWas(t *testing.T) {
 }
 
 func TestTheOtherResourcesKnowContainers(t *testing.T) {
-	simulateContainers(t, sim.Options{}, func(w *world) {
+	simulate(t, sim.Options{}, func(w *world) {
 		vmid := pt.Ref{Resource: "ct", Output: "vmId"}
 		p := ct(small, props{"pool": pt.Ref{Resource: "pool", Output: "name"}, "tags": list{"web"}, "waitFor": "ipv4"})
 		p["pool"] = pt.Resource{Type: "virt:proxmox:Pool", Inputs: props{}}
@@ -257,7 +257,7 @@ func TestTheOtherResourcesKnowContainers(t *testing.T) {
 }
 
 func TestAContainersDestroyGetsPastAVolumeThatIsGone(t *testing.T) {
-	simulateContainers(t, sim.Options{}, func(w *world) {
+	simulate(t, sim.Options{}, func(w *world) {
 		p := ct(small, mount("mp0", dataMount, props{"storage": "cephpool"}), props{"powerState": "stopped"})
 		w.up(p)
 		w.byHand(http.MethodDelete, "/nodes/pve1/storage/cephpool/content/"+w.vm("ct").Volumes["mp0"].ID)
@@ -268,7 +268,7 @@ func TestAContainersDestroyGetsPastAVolumeThatIsGone(t *testing.T) {
 }
 
 func TestAContainersDestroyFreesWhatOnlyASnapshotHasAndSparesAnothersVolume(t *testing.T) {
-	simulateContainers(t, sim.Options{}, func(w *world) {
+	simulate(t, sim.Options{}, func(w *world) {
 		w.addContainer(500, "mp0", "cephpool:1,mp=/theirs")
 		w.keep()
 		w.up(ct(small, mount("mp0", dataMount)))

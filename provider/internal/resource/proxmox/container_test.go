@@ -1,7 +1,6 @@
 package proxmox_test
 
 import (
-	"cmp"
 	"maps"
 	"net/http"
 	"slices"
@@ -31,14 +30,6 @@ var small = props{
 }
 
 var dataMount = props{"storage": "local-lvm", "size": "1G", "path": "/data"}
-
-// simulateContainers is simulate on a cluster that has a template archive.
-func simulateContainers(t *testing.T, options sim.Options, test func(*world)) {
-	t.Helper()
-	options.Spec = cmp.Or(options.Spec, sim.DefaultSpec())
-	options.Spec.Volumes = append(options.Spec.Volumes, sim.VolumeSpec{ID: debianTemplate, Size: 120 * sim.MiB})
-	simulate(t, options, test)
-}
 
 // container declares a Container. Later inputs override earlier ones at every depth, and nil drops one.
 func container(inputs ...props) pt.Resource {
@@ -88,7 +79,7 @@ func (w *world) fillMounts(slots ...string) {
 
 func TestAContainerIsMadeWithOnlyWhatIsDeclared(t *testing.T) {
 	for _, version := range []string{"8.2", "9.2"} {
-		simulateContainers(t, sim.Options{Version: version}, func(w *world) {
+		simulate(t, sim.Options{Version: version}, func(w *world) {
 			p := ct(props{"image": debianTemplate, "password": "hunter22\n", "sshKeys": list{"\ufeff" + aliceKey + "\r\n"}, "features": props{"keyctl": false}})
 			assert.Empty(t, w.Preview(p).Warnings)
 			sent := w.writes(func() { assert.Empty(t, w.up(p).Warnings) })
@@ -108,7 +99,7 @@ func TestAContainerIsMadeWithOnlyWhatIsDeclared(t *testing.T) {
 }
 
 func TestMountPointsAreAddedAndGrownLive(t *testing.T) {
-	simulateContainers(t, sim.Options{}, func(w *world) {
+	simulate(t, sim.Options{}, func(w *world) {
 		w.up(ct(small, mount("mp0", dataMount)))
 		w.fillMounts("rootfs", "mp0")
 		p := ct(small, mount("mp0", dataMount, props{"size": "2G"}), mount("mp7", dataMount, props{"path": "/more"}))
@@ -125,7 +116,7 @@ func TestMountPointsAreAddedAndGrownLive(t *testing.T) {
 }
 
 func TestAFileSystemThatDidNotGrowFailsTheUpdate(t *testing.T) {
-	simulateContainers(t, sim.Options{Faults: []string{sim.StuckFileSystem}}, func(w *world) {
+	simulate(t, sim.Options{Faults: []string{sim.StuckFileSystem}}, func(w *world) {
 		w.up(ct(small))
 		w.fails(w.Up(ct(small, mount("rootfs", props{"size": "3G"}))), "but its file system has not", "pct fsck")
 		w.destroy()
@@ -133,7 +124,7 @@ func TestAFileSystemThatDidNotGrowFailsTheUpdate(t *testing.T) {
 }
 
 func TestADroppedMountPointIsKeptAndComesBack(t *testing.T) {
-	simulateContainers(t, sim.Options{}, func(w *world) {
+	simulate(t, sim.Options{}, func(w *world) {
 		later := mount("mp1", dataMount, props{"path": "/later"})
 		both, first := ct(small, mount("mp0", dataMount), later), ct(small, mount("mp0", dataMount))
 		w.up(both)
@@ -157,7 +148,7 @@ func TestADroppedMountPointIsKeptAndComesBack(t *testing.T) {
 }
 
 func TestWithoutARestartAMountPointWaitsAndCanStay(t *testing.T) {
-	simulateContainers(t, sim.Options{}, func(w *world) {
+	simulate(t, sim.Options{}, func(w *world) {
 		never := props{"restart": "never", "removedDisks": "delete"}
 		w.up(ct(small, never, mount("mp0", dataMount)))
 		w.fillMounts("mp0")
@@ -172,7 +163,7 @@ func TestWithoutARestartAMountPointWaitsAndCanStay(t *testing.T) {
 }
 
 func TestAllOfflineWorkOnAContainerSharesOneRestart(t *testing.T) {
-	simulateContainers(t, sim.Options{}, func(w *world) {
+	simulate(t, sim.Options{}, func(w *world) {
 		w.up(ct(small, mount("mp0", dataMount), mount("mp1", dataMount, props{"path": "/b"})))
 		w.fillMounts("rootfs", "mp0", "mp1")
 		p := ct(small, props{"node": "pve2", "ttys": 1}, mount("rootfs", props{"storage": "local-lvm"}), mount("mp0", dataMount, props{"size": "3G", "readOnly": true}))
@@ -188,7 +179,7 @@ func TestAllOfflineWorkOnAContainerSharesOneRestart(t *testing.T) {
 
 func TestWhatWouldFailAContainersMigrationIsRefusedBeforeItsShutdown(t *testing.T) {
 	elsewhere := props{"node": "pve2"}
-	simulateContainers(t, sim.Options{}, func(w *world) {
+	simulate(t, sim.Options{}, func(w *world) {
 		w.up(ct(small, mount("mp0", dataMount)))
 		w.byHand(http.MethodPost, w.path(w.id("ct"), "/snapshot"), "snapname", "before")
 		w.refused(ct(small, mount("mp0", dataMount), elsewhere), `snapshot "before" uses`)
@@ -204,13 +195,13 @@ func TestWhatWouldFailAContainersMigrationIsRefusedBeforeItsShutdown(t *testing.
 		assert.Equal(t, 2, w.vm("ct").Boots)
 		w.destroy()
 	})
-	simulateContainers(t, withContainerTemplate("local-lvm"), func(w *world) {
+	simulate(t, withContainerTemplate("local-lvm"), func(w *world) {
 		w.refused(ct(ofBase, elsewhere, props{"clone": props{"linked": true}}), "its linked clones can only be there")
 	})
 }
 
 func TestAContainerThatHAHasMovedIsFound(t *testing.T) {
-	simulateContainers(t, sim.Options{}, func(w *world) {
+	simulate(t, sim.Options{}, func(w *world) {
 		free := props{"node": nil, "ha": props{}}
 		w.up(ct(small, free))
 		require.NoError(t, w.cluster.FailOver(w.id("ct"), "pve3"))
@@ -227,7 +218,7 @@ func TestAContainerThatHAHasMovedIsFound(t *testing.T) {
 }
 
 func TestAContainerThatWillNotStartGetsItsFormerValuesBack(t *testing.T) {
-	simulateContainers(t, sim.Options{}, func(w *world) {
+	simulate(t, sim.Options{}, func(w *world) {
 		w.up(ct(small, mount("mp0", dataMount)))
 		w.fillMounts("mp0")
 		require.NoError(t, w.cluster.SetGuest(w.id("ct"), sim.Guest{MissingProgram: "/nope"}))
@@ -240,7 +231,7 @@ func TestAContainerThatWillNotStartGetsItsFormerValuesBack(t *testing.T) {
 }
 
 func TestAContainerThatIgnoresTheShutdownIsLeftRunning(t *testing.T) {
-	simulateContainers(t, sim.Options{}, func(w *world) {
+	simulate(t, sim.Options{}, func(w *world) {
 		w.up(ct(small))
 		require.NoError(t, w.cluster.SetGuest(w.id("ct"), sim.Guest{IgnoresACPI: true}))
 		assert.Less(t, timed(func() { w.fails(w.Up(ct(small, props{"ttys": 1, "shutdownTimeout": "30s"})), "forceStop") }), 45*time.Second)
@@ -252,7 +243,7 @@ func TestAContainerThatIgnoresTheShutdownIsLeftRunning(t *testing.T) {
 }
 
 func TestWhatOnlyRootMayDoIsRefusedInPreviewWithTheWayRound(t *testing.T) {
-	simulateContainers(t, withContainerTemplate("cephpool", "features", "keyctl=1,nesting=1", "dev0", "/dev/net/tun", "lxc", "lxc.idmap: u 0 100000 65536\n"), func(w *world) {
+	simulate(t, withContainerTemplate("cephpool", "features", "keyctl=1,nesting=1", "dev0", "/dev/net/tun", "lxc", "lxc.idmap: u 0 100000 65536\n"), func(w *world) {
 		w.refused(ct(small, mount("mp0", props{"hostPath": "/srv", "path": "/srv"})), "disks.mp0: ", "only to root@pam", "use a volume")
 		w.refused(ct(small, props{"features": props{"keyctl": true}}), "features.keyctl: ", "have root prepare a template")
 		w.refused(ct(small, props{"unprivileged": false, "features": props{"nesting": true}}), "any feature of a privileged container")
@@ -266,7 +257,7 @@ func TestWhatOnlyRootMayDoIsRefusedInPreviewWithTheWayRound(t *testing.T) {
 }
 
 func TestAContainersInputsAreChecked(t *testing.T) {
-	simulateContainers(t, sim.Options{Version: "8.4"}, func(w *world) {
+	simulate(t, sim.Options{Version: "8.4"}, func(w *world) {
 		for phrase, inputs := range map[string]props{
 			"image: a new container needs one of":       {"image": nil},
 			"clone: cannot be combined with image":      ofBase,
@@ -299,7 +290,7 @@ func TestAContainersWaitEndsOnAUsableAddress(t *testing.T) {
 	for _, version := range []string{"8.2", "9.2"} {
 		spec := sim.DefaultSpec()
 		spec.Volumes = append(spec.Volumes, sim.VolumeSpec{ID: otherTemplate, Guest: &sim.Guest{DHCP4: 40 * time.Second}})
-		simulateContainers(t, sim.Options{Version: version, Spec: spec}, func(w *world) {
+		simulate(t, sim.Options{Version: version, Spec: spec}, func(w *world) {
 			p := ct(small, props{"image": otherTemplate, "waitFor": "ipv4"})
 			assert.Greater(t, timed(func() { w.MustUp(p) }), 40*time.Second)
 			assert.Regexp(t, `^\d+\.`, w.Output("ct", "ipv4Address"))
@@ -313,7 +304,7 @@ func TestAContainersWaitEndsOnAUsableAddress(t *testing.T) {
 }
 
 func TestProtectionGuardsAContainersMountPoints(t *testing.T) {
-	simulateContainers(t, withContainerTemplate("cephpool", "protection", "1"), func(w *world) {
+	simulate(t, withContainerTemplate("cephpool", "protection", "1"), func(w *world) {
 		p := ct(ofBase, mount("mp0", dataMount))
 		w.up(p)
 		assert.Equal(t, "1", w.vm("ct").Config["protection"])

@@ -192,7 +192,7 @@ func stocked(version string) sim.Options {
 	spec.Volumes = append(spec.Volumes,
 		sim.VolumeSpec{ID: "cephpool:vm-777-disk-0", Size: 2 * sim.GiB}, sim.VolumeSpec{ID: "cephpool:vm-777-disk-1", Size: 3 * sim.GiB})
 	spec.Volumes = append(spec.Volumes, sim.VolumeSpec{ID: stockedBackup}, sim.VolumeSpec{ID: otherStockedBackup})
-	spec.Volumes = append(spec.Volumes, sim.VolumeSpec{ID: debianTemplate}, sim.VolumeSpec{ID: otherTemplate}, sim.VolumeSpec{ID: stockedContainerBackup})
+	spec.Volumes = append(spec.Volumes, sim.VolumeSpec{ID: otherTemplate}, sim.VolumeSpec{ID: stockedContainerBackup})
 	spec.VMs = append(spec.VMs, containerTemplate(baseContainer, "cephpool"))
 	for vmid := range 2 {
 		spec.VMs = append(spec.VMs, sim.VMSpec{ID: bystander + vmid, Running: true, Config: pairs("name", fmt.Sprint("other-", vmid), "scsi0", "cephpool:1")})

@@ -18,7 +18,7 @@ func (w *world) files() []string {
 	files := []string{}
 	for _, at := range [][3]string{{"pve1", "local", "pve1 "}, {"pve2", "local", "pve2 "}, {"pve3", "local", "pve3 "}, {"pve1", "nas1", ""}} {
 		for _, row := range w.list(fmt.Sprintf("/nodes/%s/storage/%s/content", at[0], at[1])) {
-			if row["content"] != "images" {
+			if row["content"] != "images" && row["volid"] != debianTemplate {
 				files = append(files, at[2]+row["volid"].(string))
 			}
 		}

@@ -141,7 +141,9 @@ func TestEFITPMAndCloudInitDrivesMoveWithTheirContents(t *testing.T) {
 		assert.Equal(t, 2, w.vm("vm").Boots)
 		assert.Equal(t, tokens, w.tokens("vm"))
 		for _, volume := range w.cluster.Volumes() {
-			assert.Equal(t, "cephpool", volume.Storage)
+			if volume.ID != debianTemplate {
+				assert.Equal(t, "cephpool", volume.Storage)
+			}
 		}
 		w.end(on("cephpool", "cephpool"))
 	})
