@@ -72,7 +72,7 @@ func (s interruption) onlyVM() proxmoxsim.VM {
 	require.Len(s.t, vms, 2)
 	require.Equal(s.t, "running", vms[0].Status)
 	require.Empty(s.t, vms[0].Config["description"])
-	require.Len(s.t, s.cluster.Volumes(), 4, "a disk and a cloud-init drive each")
+	require.Len(s.t, s.cluster.Volumes(), 5, "a disk and a cloud-init drive each, and the containers' template")
 	return vms[0]
 }
 

@@ -80,7 +80,7 @@ func TestOneDestroyEndsAVMWhoseDestroyTaskStalls(t *testing.T) {
 		require.NoError(t, err)
 		time.Sleep(30 * time.Minute)
 		assert.Equal(t, []string{"qmdestroy 100"}, cluster.Inventory().RunningTasks)
-		assert.Len(t, cluster.Volumes(), 2, "only the template's are left")
+		assert.Len(t, cluster.Volumes(), 3, "only the template's two and the containers' template are left")
 	})
 	// No API call of 8.2 makes a disk of a downloaded image, so there the VM is a clone.
 	for version, program := range map[string]string{

@@ -121,8 +121,8 @@ func WaitReady(ctx context.Context, guest Guest, policy Policy, known Addresses)
 		What:    fmt.Sprintf("%s to be ready (waitFor: %s)", guest, policy.WaitFor),
 		Timeout: policy.WaitTimeout,
 		Every:   guestPollEvery,
-		Remedy: "Check that the guest boots, sets up its network and runs its guest agent, or raise waitTimeout. " +
-			"The VM is kept, and the next `pulumi up` waits again",
+		Remedy: "Check that the guest boots, sets up its network and, if it is a VM, runs its guest agent, or raise waitTimeout. " +
+			"It is kept, and the next `pulumi up` waits again",
 	}
 	// The wait has its own limit, which may be longer than what is left of a default deadline.
 	defer OffTheClock(ctx)()

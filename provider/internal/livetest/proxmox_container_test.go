@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	pt "github.com/pulumivirt/pulumi-virt/provider/internal/providertest"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim"
 )
 
 // container declares a small container that is stopped.
@@ -19,6 +20,12 @@ func (w *pve) container(inputs ...pt.Props) pt.Resource {
 		"nics":  pt.Props{"net0": pt.Props{"bridge": w.bridge, "linkDown": true, "ipv4": "manual"}},
 	}
 	return pt.Resource{Type: "virt:proxmox:Container", Inputs: overlaid(append([]pt.Props{base}, inputs...)...)}
+}
+
+func (w *pve) needsEnvironments() {
+	if w.object("/version").text("version") < "9.1" {
+		w.t.Skip("containers have an environment and an entrypoint since Proxmox VE 9.1")
+	}
 }
 
 func mountPoint(slot, storage, size string) pt.Props {
@@ -60,9 +67,7 @@ func TestProxmoxContainerIsChangedInPlaceAndImported(t *testing.T) {
 
 func TestProxmoxContainerKeepsItsEnvironment(t *testing.T) {
 	onProxmox(t, func(t *testing.T, w *pve) {
-		if w.object("/version").text("version") < "9.1" {
-			t.Skip("containers have an environment since Proxmox VE 9.1")
-		}
+		w.needsEnvironments()
 		w.up(pt.Program{"ct": w.container(pt.Props{"entrypoint": "/bin/sh -c a=1,2", "environment": pt.Props{"A": "x=1, y", "EMPTY": ""}})})
 		assert.Equal(t, "A=x=1, y\x00EMPTY=", w.config("ct")["env"])
 		assert.Empty(t, w.Refresh().Paths("ct"))
@@ -110,16 +115,65 @@ func TestProxmoxKilledContainerCreateIsResumed(t *testing.T) {
 	})
 }
 
-func TestProxmoxRunningContainerRestartsOnlyToMoveAMountPoint(t *testing.T) {
+// runningContainer is a program of one container that runs, named ct.
+func (w *pve) runningContainer(inputs ...pt.Props) pt.Program {
+	return pt.Program{"ct": w.container(pt.Props{"powerState": "running"}, overlaid(inputs...))}
+}
+
+func TestProxmoxRunningContainerRestartsOnlyWhenItMust(t *testing.T) {
 	onProxmox(t, func(t *testing.T, w *pve) {
-		with := func(inputs ...pt.Props) pt.Program {
-			return pt.Program{"ct": w.container(pt.Props{"powerState": "running"}, overlaid(inputs...))}
-		}
-		w.up(with())
-		w.upWithRestarts(0, "ct", with(mountPoint("mp0", w.storage, "64M"), pt.Props{"memory": "256M"}))
-		w.upWithRestarts(0, "ct", with(mountPoint("mp0", w.storage, "96M")))
-		w.upWithRestarts(1, "ct", with(mountPoint("mp0", w.secondStorage, "96M"), pt.Props{"ttys": 1}))
+		w.up(w.runningContainer())
+		secondNIC := pt.Props{"memory": "256M", "nics": pt.Props{"net1": pt.Props{"bridge": w.bridge, "linkDown": true, "ipv4": "manual"}}}
+		w.upWithRestarts(0, "ct", w.runningContainer(secondNIC, mountPoint("mp0", w.storage, "64M"), mountPoint("mp1", w.storage, "64M")))
+		w.upWithRestarts(1, "ct", w.runningContainer(mountPoint("mp0", w.secondStorage, "96M"), pt.Props{"ttys": 1}))
 		assert.Empty(t, w.pending("ct"))
+		assert.Regexp(t, "^"+w.secondStorage+":.*size=96M", w.config("ct")["mp0"])
+		assert.Len(t, w.volumes(), 3, "mp1 keeps its data")
+
+		w.upWithRestarts(1, "ct", w.runningContainer(pt.Props{"removedDisks": "delete", "ttys": 1}))
 		assert.Len(t, w.volumes(), 2)
+	})
+}
+
+func TestProxmoxRunningContainerGrowsAMountPoint(t *testing.T) {
+	onProxmox(t, func(t *testing.T, w *pve) {
+		w.up(w.runningContainer(mountPoint("mp0", w.storage, "64M")))
+		w.upWithRestarts(0, "ct", w.runningContainer(mountPoint("mp0", w.storage, "96M")))
+		assert.Contains(t, w.config("ct")["mp0"], "size=96M")
+	})
+}
+
+func TestProxmoxRunningContainerIsBackedUpBeforeItsDestroy(t *testing.T) {
+	onProxmox(t, func(t *testing.T, w *pve) {
+		backups := w.watchBackups()
+		w.up(w.runningContainer(pt.Props{"safetyBackup": pt.Props{"storage": w.fileStorage}}))
+		w.awaitBoot("ct")
+		said := w.destroy().Said()
+		require.Len(t, backups(), 1)
+		assert.Contains(t, said, backups()[0])
+	})
+}
+
+func TestProxmoxRunningContainerThatWillNotStartAgainGetsItsValuesBack(t *testing.T) {
+	onProxmox(t, func(t *testing.T, w *pve) {
+		w.needsEnvironments()
+		const missing = "/no/such/program"
+		w.up(w.runningContainer())
+		if w.simulator != nil {
+			require.NoError(t, w.simulator.SetGuest(w.id("ct"), proxmoxsim.Guest{MissingProgram: missing}))
+		}
+		w.awaitBoot("ct")
+		require.ErrorContains(t, w.Up(w.runningContainer(pt.Props{"entrypoint": missing})).Err(), "runs again without our changes")
+		assert.Equal(t, "running", w.status("ct")["status"])
+		assert.NotContains(t, w.config("ct"), "entrypoint")
+	})
+}
+
+func TestProxmoxRunningContainerReportsItsAddress(t *testing.T) {
+	onProxmox(t, func(t *testing.T, w *pve) {
+		w.needsEnvironments() // A NIC that the host sets up is as new, and needs nothing of the template.
+		nic := pt.Props{"ipv4": "192.0.2.5/24", "hostManaged": true, "linkDown": false}
+		w.up(w.runningContainer(pt.Props{"nics": pt.Props{"net0": nic}, "waitFor": "ipv4", "waitTimeout": "30s"}))
+		assert.Equal(t, "192.0.2.5", w.Output("ct", "ipv4Address"))
 	})
 }
