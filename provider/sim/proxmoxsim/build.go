@@ -106,7 +106,14 @@ func (p *proc) addVM(spec VMSpec) {
 		p.claim(spec.ID, params)
 	} else {
 		params["vmid"] = id
+		rawLines := params["lxc"] // The API has no way to write these.
+		if spec.Container {
+			delete(params, "lxc")
+		}
 		p.invoke("POST", guests, params)
+		if rawLines != "" {
+			p.cluster.vms[spec.ID].conf["lxc"] = rawLines
+		}
 	}
 	v := p.cluster.vms[spec.ID]
 	if spec.Guest != nil {

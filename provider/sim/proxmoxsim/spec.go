@@ -110,6 +110,7 @@ type VMSpec struct {
 	// Running guests have finished booting.
 	Running bool `yaml:"running"`
 	// Container makes it an LXC container. Without an ostemplate, Config is stored as it is, and no volume is made.
+	// The key "lxc" holds hand-written lxc.* lines.
 	Container bool   `yaml:"container"`
 	Guest     *Guest `yaml:"guest"`
 	// ReplicateTo names nodes that get a replication job, and a replica of each disk on ZFS.

@@ -20,7 +20,7 @@ const (
 	debianTemplate         = "nas1:vztmpl/debian-12-standard.tar.zst"
 	otherTemplate          = "nas1:vztmpl/other.tar.zst"
 	stockedContainerBackup = "nas1:backup/vzdump-lxc-710-2000_01_01-00_00_00.tar.zst"
-	baseContainer          = 9100
+	baseContainer          = 9200
 )
 
 // small is a container with a root volume and one NIC.
@@ -247,7 +247,7 @@ func TestWhatOnlyRootMayDoIsRefusedInPreviewWithTheWayRound(t *testing.T) {
 		w.refused(ct(small, mount("mp0", props{"hostPath": "/srv", "path": "/srv"})), "disks.mp0: ", "only to root@pam", "use a volume")
 		w.refused(ct(small, props{"features": props{"keyctl": true}}), "features.keyctl: ", "have root prepare a template")
 		w.refused(ct(small, props{"unprivileged": false, "features": props{"nesting": true}}), "any feature of a privileged container")
-		// C77: the template passes all that on, and its raw lines are nobody's drift.
+		// The template passes all that on, and its raw lines are nobody's drift.
 		p := ct(ofBase, props{"features": props{"keyctl": true}, "devices": props{"dev0": props{"path": "/dev/net/tun"}}, "cores": 2})
 		w.up(p)
 		assert.Empty(t, w.Refresh().Paths("ct"))

@@ -141,7 +141,7 @@ func TestImageMistakesAreRefusedInPreview(t *testing.T) {
 		"starts with https://":                             {"url": "./debian.qcow2"},
 		"the URL does not say what it serves":              {"url": imageSite + "latest"},
 		"cannot be used as an image":                       {"url": imageSite + "debian.zip"},
-		"the URL names a qcow2 image":                      {"fileName": "a.raw"},
+		"the source is a qcow2 image":                      {"fileName": "a.raw"},
 		"letters, digits, dots":                            {"fileName": "../a.qcow2"},
 		"has 64 hex digits":                                {"checksum": "sha256:abc"},
 		"its name says qcow2":                              {"url": nil, "file": imageAsset(t, "a.qcow2", imageRaw)},

@@ -33,7 +33,8 @@ func TestNoSecretInputIsExposed(t *testing.T) {
 	for _, c := range inputCases(t) {
 		value := c.values[0]
 		words := pt.SecretTexts(value)
-		if len(words) == 0 {
+		isAlwaysRefused := c.token == containerToken && c.path == "disks.mp0.diskId" // The next test has that.
+		if len(words) == 0 || isAlwaysRefused {
 			continue
 		}
 		t.Run(strings.TrimPrefix(c.token, "virt:proxmox:")+" "+c.path, func(t *testing.T) {

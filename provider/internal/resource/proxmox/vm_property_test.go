@@ -101,7 +101,7 @@ func (m *model) verify(t *rapid.T, w *world) {
 		require.Equal(t, m.disks[slot] != nil, got.Config[slot] != "", slot)
 	}
 	for _, volume := range w.cluster.Volumes() {
-		if volume.Owner != 9000 && volume.ID != got.Volumes["ide0"].ID {
+		if volume.Owner != 9000 && volume.ID != debianTemplate && volume.ID != got.Volumes["ide0"].ID {
 			have = append(have, volume.Token)
 		}
 	}
