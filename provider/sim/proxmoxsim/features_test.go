@@ -209,6 +209,13 @@ func TestTheDocumentedClusterFileWorksAsPeopleSaveIt(t *testing.T) {
 	})
 }
 
+func TestAClusterWithGuestsOfItsOwnHasNoStockFiles(t *testing.T) {
+	cluster, err := proxmoxsim.New(proxmoxsim.Options{Spec: &proxmoxsim.Spec{VMs: []proxmoxsim.VMSpec{{ID: 100}}}})
+	require.NoError(t, err)
+	defer cluster.Close()
+	assert.Empty(t, cluster.Volumes())
+}
+
 func TestMistakesInAClusterFileNameTheirLine(t *testing.T) {
 	for file, complaint := range (params{
 		"name: a\nnodez: []":                                          `line 2: unknown key "nodez"`,

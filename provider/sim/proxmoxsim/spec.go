@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"time"
 
@@ -190,15 +189,15 @@ func (s *Spec) withDefaults() Spec {
 	spec := *cmp.Or(s, defaults)
 	if spec.Nodes == nil && spec.Storages == nil && spec.VMs == nil {
 		spec.VMs = defaults.VMs
+		if spec.Volumes == nil {
+			spec.Volumes = defaults.Volumes
+		}
 	}
 	if spec.Nodes == nil {
 		spec.Nodes = defaults.Nodes
 	}
 	if spec.Storages == nil {
 		spec.Storages = defaults.Storages
-		if !slices.ContainsFunc(spec.Volumes, func(v VolumeSpec) bool { return v.ID == defaults.Volumes[0].ID }) {
-			spec.Volumes = slices.Concat(spec.Volumes, defaults.Volumes)
-		}
 	}
 	if spec.Bridges == nil {
 		spec.Bridges = defaults.Bridges
