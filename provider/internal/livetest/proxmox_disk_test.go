@@ -83,7 +83,7 @@ func TestProxmoxEFIAndTPMDisksAreMadeMovedAndCloned(t *testing.T) {
 			}
 		}
 		w.up(pt.Program{"template": w.vm(firmware(w.storage))})
-		assert.Regexp(t, "efitype=4m,pre-enrolled-keys=1", w.config("template")["efidisk0"])
+		assert.Regexp(t, "efitype=4m,(ms-cert=\\w+,)?pre-enrolled-keys=1", w.config("template")["efidisk0"])
 		assert.Regexp(t, "version=v2.0", w.config("template")["tpmstate0"])
 
 		w.upWithRestarts(1, "template", pt.Program{"template": w.vm(firmware(w.secondStorage))})
