@@ -65,7 +65,10 @@ func (j *Job) Import(ctx context.Context, check func(*cluster.Guest) error) (exi
 	}
 	vmid := j.record.VMID
 	if entry, listed := inv.Guests[vmid]; listed && entry.Container != j.guests.Kind.IsContainer {
-		resource := map[bool]string{false: "Vm", true: "Container"}[entry.Container]
+		resource := "Vm"
+		if entry.Container {
+			resource = "Container"
+		}
 		return false, fmt.Errorf("VMID %d is a %s. Import it as a virt:proxmox:%s", vmid, cluster.KindOf(entry.Container).Noun, resource)
 	}
 	j.Guest, err = j.guests.Locate(ctx, inv.Guests[vmid].Node, vmid)

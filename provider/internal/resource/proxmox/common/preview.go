@@ -18,7 +18,8 @@ import (
 // PreviewCreate makes a state that has the declared settings say what is known of the guest before it exists.
 func (s State) PreviewCreate(call *kit.Call, spec *guest.Spec) {
 	args := s.View()
-	if s.CurrentNode = spec.Node; spec.Node != "" {
+	s.CurrentNode = spec.Node
+	if spec.Node != "" {
 		call.OutputsKnown("currentNode")
 	}
 	if !call.Unknown.Covers("name") {
