@@ -29,13 +29,13 @@ func (driver *Driver) Destroy(ctx context.Context, spec *Spec, record Record) er
 // vmExtras is what a VM has besides its own volumes: Disks, seeds, and the staging VM of a rebuild.
 type vmExtras struct {
 	job *job
-	// leftByCreate has each slot's volume as an unfinished create last saw it. It is nil for any other VM.
+	// leftByCreate has each slot's volume as an unfinished create or update last saw it. It is nil for any other VM.
 	leftByCreate map[string]string
 }
 
 // extras must be called before the VM is read.
 func (j *job) extras() vmExtras {
-	if !j.record.Creating {
+	if !j.record.Creating && !j.record.Unfinished {
 		return vmExtras{job: j}
 	}
 	return vmExtras{job: j, leftByCreate: maps.Clone(j.record.Volumes)}

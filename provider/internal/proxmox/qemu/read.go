@@ -20,6 +20,7 @@ func (driver *Driver) Refresh(ctx context.Context, spec *Spec, record Record) (O
 
 func (driver *Driver) refresh(ctx context.Context, spec *Spec, record Record) (Outcome, error) {
 	j := driver.newJob(spec, record)
+	leftByCreate := j.extras().leftByCreate
 	exists, err := j.common.Refresh(ctx)
 	if err != nil {
 		return Outcome{}, err
@@ -39,7 +40,13 @@ func (driver *Driver) refresh(ctx context.Context, spec *Spec, record Record) (O
 	}
 	j.common.WarnOfMissingDisks(ctx)
 	j.warnOfStrayStagingVM(ctx)
-	return j.observe(ctx)
+	outcome, err := j.observe(ctx)
+	for slot, seen := range leftByCreate {
+		if err == nil && j.isUnrecordedCopy(slot, seen) {
+			outcome.Record.Volumes[slot] = seen // A destroy knows the copy only by this.
+		}
+	}
+	return outcome, err
 }
 
 // warnOfOrphanedSeeds tells of the seeds of a VM that is gone. A refresh deletes nothing.

@@ -213,3 +213,20 @@ func TestAResumedCreateThatFailsDoesNotTakeAnothersDiskForItsOwn(t *testing.T) {
 		})
 	}
 }
+
+func TestACopyOfTheDiskThatAKilledCreateAttachedSurvivesARefreshAndADestroy(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.up(program{"data": standalone()})
+		w.killAt("POST start", program{"data": standalone(), "vm": user("scsi1")})
+		require.NoError(t, w.cluster.SetFault(sim.SilentAgent, true))
+		neverReady := props{"waitFor": "agent", "waitTimeout": "5s"}
+		require.Error(t, w.Up(program{"data": standalone(), "vm": vm(debian, neverReady)}).Err())
+		w.byHand(http.MethodPost, w.path(w.id("vm"), "/status/stop"))
+		w.setByHand(w.id("vm"), "scsi1", "cephpool:1")
+		copied := w.vm("vm").Volumes["scsi1"]
+
+		require.NoError(t, w.Refresh().Err())
+		w.fails(w.DestroyTargets("vm"), "as after a restore. That was kept")
+		assert.Equal(t, copied, w.vm("vm").Volumes["scsi1"])
+	})
+}
