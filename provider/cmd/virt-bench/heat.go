@@ -106,7 +106,7 @@ func (h *heat) runCommands(ctx context.Context, cluster *sim.Cluster, s stack) e
 		} else if err := errors.Join(r.err, r.wrong); err != nil {
 			return fmt.Errorf("the first %s: %w", c.verb, err)
 		}
-		if r.err != nil {
+		if r.err != nil && r.wrong != nil {
 			break
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -48,10 +49,22 @@ type operation struct {
 	// lastMoment is when all cleanup ends. Its first call, after an interrupt, fixes it.
 	lastMoment func() time.Time
 	fixed      bool
+	// rank is lower for an operation that began earlier.
+	rank int64
 
 	mu    sync.Mutex
 	timer *time.Timer
 	due   time.Time
+}
+
+// operations counts those that have begun.
+var operations atomic.Int64
+
+func rankOf(ctx context.Context) int64 {
+	if op, _ := ctx.Value(deadlineKey{}).(*operation); op != nil {
+		return op.rank
+	}
+	return 0
 }
 
 // WithDeadline bounds an operation by the user's limit or, if that is zero, by the
@@ -61,7 +74,7 @@ func WithDeadline(ctx context.Context, user, fallback time.Duration) (context.Co
 	if user > 0 {
 		limit = user
 	}
-	op := &operation{interrupted: ctx, fixed: user > 0, due: time.Now().Add(limit)}
+	op := &operation{interrupted: ctx, fixed: user > 0, rank: operations.Add(1), due: time.Now().Add(limit)}
 	op.lastMoment = sync.OnceValue(func() time.Time { return time.Now().Add(interruptBudget) })
 	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, deadlineKey{}, op))
 	op.timer = time.AfterFunc(limit, func() { cancel(&DeadlineError{Limit: limit}) })

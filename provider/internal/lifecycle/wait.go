@@ -32,6 +32,8 @@ type Awaited struct {
 	Every time.Duration
 	// Nudge, if set, cuts a pause short, when there is news that the event may have happened.
 	Nudge <-chan struct{}
+	// Soon, if set, reports that the event is likely to be near. The polls are then four times as frequent.
+	Soon func() bool
 }
 
 // Seen is the result of one poll.
@@ -129,6 +131,9 @@ func Wait(ctx context.Context, a Awaited, poll func(context.Context) (Seen, erro
 			Statusf(ctx, "%s", strings.TrimSuffix("waiting for "+a.What+": "+lastSeen, ": "))
 		}
 		pause := max(PollInterval(waited), a.Every)
+		if a.Soon != nil && a.Soon() {
+			pause = max(pause/4, fastestPoll, a.Every)
+		}
 		if a.Timeout > 0 {
 			pause = min(pause, a.Timeout-waited)
 		}

@@ -36,7 +36,7 @@ type Client struct {
 	Login   string
 	token   string
 	session *session
-	limiter lifecycle.Limiter
+	limiter lifecycle.OldestFirst
 	// active has each node's running tasks, and watchers the waits for them.
 	active   lifecycle.Shared[[]UPID]
 	watchers watchers

@@ -107,7 +107,8 @@ func (c *Client) Await(ctx context.Context, task UPID, w Watch) (exit string, er
 	start := time.Now()
 	asked, logRead, grew := start, start, start
 	lines, state := 0, "running"
-	err = lifecycle.Wait(ctx, lifecycle.Awaited{What: task.String(), Nudge: unlisted}, func(ctx context.Context) (lifecycle.Seen, error) {
+	awaited := lifecycle.Awaited{What: task.String(), Nudge: unlisted, Soon: func() bool { return c.watchers.isNextInLine(task.Node()) }}
+	err = lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
 		if time.Since(asked) > distrustListAfter || !c.listedAsRunning(ctx, task, start) {
 			asked = time.Now()
 			var status struct{ Status, ExitStatus string }

@@ -16,9 +16,21 @@ type watcher struct {
 	task     UPID
 	since    time.Time
 	unlisted chan struct{}
+	// aloneSince is when the last other wait on its node ended.
+	aloneSince time.Time
 }
 
-// join adds a wait. Its channel gets a value when a list of the node's running tasks lacks the task.
+// nextInLine is how long the last of several tasks counts as about to end. They have often queued for one lock.
+const nextInLine = time.Second
+
+func (one *watcher) wake() {
+	select {
+	case one.unlisted <- struct{}{}:
+	default:
+	}
+}
+
+// join adds a wait. Its channel gets a value when a list of the node's running tasks lacks the task, or when it is left alone.
 func (w *watchers) join(task UPID) (unlisted <-chan struct{}, leave func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -32,7 +44,19 @@ func (w *watchers) join(task UPID) (unlisted <-chan struct{}, leave func()) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.nodes[node] = slices.DeleteFunc(w.nodes[node], func(other *watcher) bool { return other == joined })
+		if left := w.nodes[node]; len(left) == 1 {
+			left[0].aloneSince = time.Now()
+			left[0].wake()
+		}
 	}
+}
+
+// isNextInLine reports whether a node's only wait has just seen all others end.
+func (w *watchers) isNextInLine(node string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	left := w.nodes[node]
+	return len(left) == 1 && time.Since(left[0].aloneSince) < nextInLine
 }
 
 func (w *watchers) count(node string) int {
@@ -47,10 +71,7 @@ func (w *watchers) nudge(node string, running []UPID, asked time.Time) {
 	defer w.mu.Unlock()
 	for _, one := range w.nodes[node] {
 		if one.since.Before(asked) && !slices.Contains(running, one.task) {
-			select {
-			case one.unlisted <- struct{}{}:
-			default:
-			}
+			one.wake()
 		}
 	}
 }
