@@ -136,7 +136,7 @@ func validate(endpoints map[string]endpoint, request proxmoxsim.Request) error {
 // match returns the variables of a path, or nil if it does not fit the template.
 func match(template, path string) url.Values {
 	names, limit := strings.Split(template, "/"), -1
-	if strings.HasSuffix(template, "{volume}") {
+	if strings.HasSuffix(template, "{volume}") || strings.HasSuffix(template, "{cidr}") {
 		limit = len(names)
 	}
 	segments := strings.SplitN(strings.TrimSuffix(path, "/"), "/", limit)

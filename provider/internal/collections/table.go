@@ -1,6 +1,9 @@
 package collections
 
-import "sync"
+import (
+	"iter"
+	"sync"
+)
 
 // A Table is a map that is safe for concurrent use. The zero value is ready.
 type Table[K comparable, V any] struct{ entries sync.Map }
@@ -25,6 +28,13 @@ func (t *Table[K, V]) Lookup(key K) (V, bool) {
 func (t *Table[K, V]) Get(key K) V {
 	value, _ := t.Lookup(key)
 	return value
+}
+
+// All goes through the entries, in no order.
+func (t *Table[K, V]) All() iter.Seq2[K, V] {
+	return func(yield func(K, V) bool) {
+		t.entries.Range(func(key, value any) bool { return yield(key.(K), value.(V)) })
+	}
 }
 
 // A Set holds keys, and is safe for concurrent use. The zero value is ready.

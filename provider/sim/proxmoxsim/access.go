@@ -4,17 +4,14 @@ import (
 	"cmp"
 	"crypto/rand"
 	"fmt"
-	"maps"
 	"net/http"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/form"
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/identity"
-	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/roles"
 )
 
 // AdminUser has the Administrator role, as has its token [Cluster.Token]. It is not root@pam.
@@ -63,13 +60,26 @@ type accessControl struct {
 	accounts map[string]*account
 	tickets  map[string]ticket
 	tags     TagAccess
+	// groups has each group's comment, roles the privileges of those that are not built in, and acl the entries of each path.
+	groups config.Settings
+	roles  map[string][]string
+	acl    map[string][]aclEntry
 }
 
+// account is a user or a token.
 type account struct {
-	secret    string
-	separated bool
-	// acl holds sets of privileges by path.
-	acl map[string]map[string]bool
+	secret string
+	// conf has what the API shows of it.
+	conf config.Settings
+}
+
+// isLive reports whether an account exists, and is neither disabled nor expired.
+func (a *account) isLive() bool {
+	if a == nil {
+		return false
+	}
+	expiry := a.conf.Number("expire", 0)
+	return a.conf["enable"] != "0" && (expiry == 0 || int64(expiry) >= time.Now().Unix())
 }
 
 type ticket struct {
@@ -77,33 +87,9 @@ type ticket struct {
 	issued     time.Time
 }
 
-func (ac *accessControl) newACL(grants []Grant) map[string]map[string]bool {
-	acl := map[string]map[string]bool{}
-	known := slices.Concat(roles.Privileges(800), roles.Privileges(900))
-	for _, grant := range grants {
-		pattern, isRole := roles.Patterns[cmp.Or(grant.Role, "NoAccess")]
-		dieIf(!isRole, "unknown role %q: use one of %s", grant.Role, choices(roles.Patterns))
-		dieIf(!strings.HasPrefix(grant.Path, "/"), "the path of a grant starts with a slash, unlike %q", grant.Path)
-		for _, name := range slices.Concat(grant.Privileges, grant.Except) {
-			dieIf(!slices.Contains(known, name), "unknown privilege %q", name)
-		}
-		path, inRole := "/"+strings.Trim(grant.Path, "/"), regexp.MustCompile("^("+pattern+")$")
-		if acl[path] == nil {
-			acl[path] = map[string]bool{}
-		}
-		for _, name := range roles.Privileges(ac.cluster.version) {
-			if (inRole.MatchString(name) || slices.Contains(grant.Privileges, name)) && !slices.Contains(grant.Except, name) {
-				acl[path][name] = true
-			}
-		}
-	}
-	return acl
-}
-
 func (ac *accessControl) addBuiltinAccounts() {
-	for _, id := range []string{rootUser, AdminUser} {
-		ac.addUser(User{ID: id, Password: ac.cluster.identity.Password, Grants: []Grant{{Path: "/", Role: "Administrator"}}})
-	}
+	ac.addUser(User{ID: rootUser, Password: ac.cluster.identity.Password})
+	ac.addUser(User{ID: AdminUser, Password: ac.cluster.identity.Password, Grants: []Grant{{Path: "/", Role: "Administrator"}}})
 	ac.addToken(Token{ID: adminToken, Secret: ac.cluster.identity.TokenSecret})
 }
 
@@ -111,7 +97,8 @@ var userPattern = regexp.MustCompile(`^[^\s:/!@]+@[A-Za-z][\w.-]+$`)
 
 func (ac *accessControl) addUser(user User) {
 	dieIf(!userPattern.MatchString(user.ID), "%q is not a user id like alice@pve", user.ID)
-	ac.accounts[user.ID] = &account{secret: user.Password, acl: ac.newACL(user.Grants)}
+	ac.accounts[user.ID] = &account{secret: user.Password, conf: config.Settings{"enable": "1", "expire": "0"}}
+	ac.setGrants(user.ID, user.Grants)
 }
 
 func (ac *accessControl) addToken(token Token) string {
@@ -119,7 +106,8 @@ func (ac *accessControl) addToken(token Token) string {
 	dieIf(name == "" || ac.accounts[user] == nil, "%q is not a token id of an existing user, like alice@pve!ci", token.ID)
 	dieIf(!token.Separated && len(token.Grants) > 0, "the grants of token %q count only if it is separated", token.ID)
 	secret := cmp.Or(token.Secret, identity.NewUUID())
-	ac.accounts[token.ID] = &account{secret: secret, separated: token.Separated, acl: ac.newACL(token.Grants)}
+	ac.accounts[token.ID] = &account{secret: secret, conf: config.Settings{"expire": "0", "privsep": fmt.Sprint(flag(token.Separated))}}
+	ac.setGrants(token.ID, token.Grants)
 	return token.ID + "=" + secret
 }
 
@@ -152,7 +140,9 @@ func (r *call) authenticate(req *http.Request) (denied string) {
 	}
 	if value, isToken := strings.CutPrefix(req.Header.Get("Authorization"), "PVEAPIToken"); isToken && value != "" {
 		id, secret, _ := strings.Cut(form.Unescape(value[1:]), "=")
-		if a := r.cluster.access.accounts[id]; a == nil || a.secret != secret || !strings.Contains(id, "!") {
+		owner, _, isToken := strings.Cut(id, "!")
+		accounts := r.cluster.access.accounts
+		if !isToken || !accounts[id].isLive() || !accounts[owner].isLive() || accounts[id].secret != secret {
 			return "Authentication failed!"
 		}
 		r.user = id
@@ -163,7 +153,7 @@ func (r *call) authenticate(req *http.Request) (denied string) {
 		return "No ticket"
 	}
 	t, issued := r.cluster.access.tickets[form.Unescape(cookie.Value)]
-	if !issued || time.Since(t.issued) > ticketLife {
+	if !issued || time.Since(t.issued) > ticketLife || !r.cluster.access.accounts[t.user].isLive() {
 		return "permission denied - invalid PVE ticket"
 	}
 	if r.method != http.MethodGet && req.Header.Get("CSRFPreventionToken") != t.csrf {
@@ -180,7 +170,7 @@ func login(r *call) any {
 	}
 	old := r.cluster.access.tickets[password]
 	renewal := old.user == user && time.Since(old.issued) <= ticketLife
-	if a := r.cluster.access.accounts[user]; !renewal && (a == nil || password == "" || a.secret != password || strings.Contains(user, "!")) {
+	if a := r.cluster.access.accounts[user]; !renewal && (!a.isLive() || password == "" || a.secret != password || strings.Contains(user, "!")) {
 		r.sleep(authDelay)
 		panic(&Error{Status: http.StatusUnauthorized, Message: "authentication failure"})
 	}
@@ -189,96 +179,4 @@ func login(r *call) any {
 	t := ticket{user: user, issued: time.Now(), csrf: fmt.Sprintf("%08X:%s", r.cluster.born.Unix(), config.DigestOf(user, r.cluster.identity.Password))}
 	r.cluster.access.tickets[value] = t
 	return object{"username": user, "ticket": value, "CSRFPreventionToken": t.csrf, "clustername": r.cluster.name, "cap": object{}}
-}
-
-// inherited finds the nearest grant at or above a path.
-func (a *account) inherited(path string) map[string]bool {
-	for {
-		if set, found := a.acl[path]; found || path == "/" {
-			return set
-		}
-		path = cmp.Or(path[:max(strings.LastIndex(path, "/"), 0)], "/")
-	}
-}
-
-func (ac *accessControl) holds(id, path, privilege string) bool {
-	a := ac.accounts[id]
-	if user, _, isToken := strings.Cut(id, "!"); isToken {
-		if byUser := ac.holds(user, path, privilege); !byUser || !a.separated {
-			return byUser
-		}
-	}
-	if a.inherited(path)[privilege] {
-		return true
-	}
-	for name, pool := range ac.cluster.pools {
-		if pool.members[path] && a.inherited("/pool/" + name)[privilege] {
-			return true
-		}
-	}
-	return false
-}
-
-// can reports whether the caller holds any of the privileges.
-func (p *proc) can(path string, privileges ...string) bool {
-	return p.user == rootUser || slices.ContainsFunc(privileges, func(name string) bool { return p.cluster.access.holds(p.user, path, name) })
-}
-
-func (p *proc) need(path string, privileges ...string) {
-	if !p.can(path, privileges...) {
-		panic(&Error{Status: http.StatusForbidden, Message: fmt.Sprintf("Permission check failed (%s, %s)", path, strings.Join(privileges, "|"))})
-	}
-}
-
-// needOnVM also accepts the privilege on the pool that a new VM is about to join.
-func (p *proc) needOnVM(id int, pool string, privileges ...string) {
-	if pool == "" || !p.can("/pool/"+pool, privileges...) {
-		p.need(vmPath(id), privileges...)
-	}
-}
-
-func vmPath(id int) string { return fmt.Sprintf("/vms/%d", id) }
-
-func showPermissions(r *call) any {
-	id := cmp.Or(r.args["userid"], r.user)
-	if owner, _, _ := strings.Cut(id, "!"); id != r.user && owner != r.user {
-		r.need("/access", "Sys.Audit")
-	}
-	dieIf(r.cluster.access.accounts[id] == nil, "no such user ('%s')", id)
-	paths := map[string]bool{r.args["path"]: true}
-	if !r.args.Has("path") {
-		paths = map[string]bool{"/": true, "/access": true, "/access/groups": true, "/nodes": true, "/pool": true, "/sdn": true, "/storage": true, "/vms": true}
-		for _, a := range r.cluster.access.accounts {
-			for path := range a.acl {
-				paths[path] = true
-			}
-		}
-		for _, pool := range r.cluster.pools {
-			maps.Copy(paths, pool.members)
-		}
-	}
-	result, all := object{}, roles.Privileges(r.cluster.version)
-	for path := range paths {
-		held := object{}
-		for _, name := range all {
-			if r.cluster.access.holds(id, path, name) {
-				held[name] = 1
-			}
-		}
-		if len(held) > 0 || r.args.Has("path") {
-			result[path] = held
-		}
-	}
-	return result
-}
-
-func listUsers(r *call) any {
-	rows := []object{}
-	self, _, _ := strings.Cut(r.user, "!")
-	for _, id := range sortedKeys(r.cluster.access.accounts) {
-		if !strings.Contains(id, "!") && (id == self || r.can("/access/groups", "User.Modify", "Sys.Audit")) {
-			rows = append(rows, object{"userid": id, "enable": 1, "expire": 0})
-		}
-	}
-	return rows
 }

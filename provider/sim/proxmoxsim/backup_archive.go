@@ -31,6 +31,8 @@ type archive struct {
 
 	notes     string
 	protected bool
+	// encrypted is the fingerprint of the key that its storage had.
+	encrypted string
 	// unfinished is set while a backup server is still receiving it.
 	unfinished bool
 }
@@ -173,6 +175,9 @@ func (vol *volume) backupRow() object {
 	}
 	if vol.archive.protected {
 		row["protected"] = 1
+	}
+	if vol.archive.encrypted != "" {
+		row["encrypted"] = vol.archive.encrypted
 	}
 	return row
 }

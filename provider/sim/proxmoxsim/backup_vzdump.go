@@ -228,6 +228,7 @@ func (d *dump) write(v *vm, vol *volume) {
 		d.power().launch(v)
 	}
 	vol.archive = d.collect(v)
+	vol.archive.encrypted = vol.store.conf["encryption-key"]
 	if d.store.traits.BackupServer {
 		d.info("creating Proxmox Backup Server archive '%s'", strings.TrimPrefix(vol.name, "backup/"))
 		// A backup server lists it from the start, with a size of 1 (list_volumes in PBSPlugin.pm).

@@ -3,6 +3,7 @@ package proxmoxsim
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"reflect"
 	"strconv"
 	"strings"
@@ -42,6 +43,11 @@ func (c *Cluster) build(spec Spec) error {
 	step(func(*proc) { spec.Guest.check() }, "guest")
 	step(func(*proc) { mustBe("tag-style", spec.TagStyle) }, "tagStyle")
 	step(func(*proc) { c.access.restrictTags(spec.TagAccess) }, "tagAccess")
+	step(func(*proc) {
+		var err error
+		c.firewall.client, err = netip.ParseAddr(cmp.Or(spec.ClientAddress, localClient))
+		dieIf(err != nil, "%q is no IP address", spec.ClientAddress)
+	}, "clientAddress")
 	each("bridges", len(spec.Bridges), func(_ *proc, i int) { mustBe("bridge", spec.Bridges[i]) })
 	each("nodes", len(spec.Nodes), func(_ *proc, i int) { c.addNode(spec.Nodes[i], spec.Bridges) })
 	each("storages", len(spec.Storages), func(_ *proc, i int) { c.storages.add(spec.Storages[i]) })
@@ -78,6 +84,12 @@ func (c *Cluster) addNode(spec NodeSpec, bridges []string) {
 	}
 	for _, bridge := range spec.Bridges {
 		mustBe("bridge", bridge)
+	}
+	if spec.PCI == nil {
+		spec.PCI = defaultPCI
+	}
+	if spec.USB == nil {
+		spec.USB = defaultUSB
 	}
 	spec.CPUs, spec.Memory = cmp.Or(spec.CPUs, 64), cmp.Or(spec.Memory, TiB)
 	c.nodes = append(c.nodes, &node{

@@ -86,6 +86,8 @@ type Cluster struct {
 	storages    storageSet
 	stats       statistics
 	guests      guestSystems
+	firewall    clusterFirewall
+	sdn         sdnManager
 }
 
 var versionPattern = regexp.MustCompile(`^v?(\d+\.\d+)(\.\d+)?$`)
@@ -107,8 +109,13 @@ func New(opts Options) (*Cluster, error) {
 		mappings: map[string]*mapping{}, downloads: map[string]Download{},
 		replication: map[string]*replicationJob{},
 	}
-	c.access = accessControl{cluster: c, accounts: map[string]*account{}, tickets: map[string]ticket{}}
-	c.storages = storageSet{cluster: c}
+	c.access = accessControl{
+		cluster: c, accounts: map[string]*account{}, tickets: map[string]ticket{},
+		groups: config.Settings{}, roles: map[string][]string{}, acl: map[string][]aclEntry{},
+	}
+	c.firewall = clusterFirewall{groups: map[string]*securityGroup{}, sets: map[string]*ipSet{}, aliases: map[string]config.Settings{}}
+	c.sdn = sdnManager{staged: newSDNConfig(), running: newSDNConfig()}
+	c.storages = storageSet{cluster: c, backing: map[string]*store{}}
 	c.ha = haManager{cluster: c, resources: map[int]*haResource{}, sections: map[string]config.Settings{}}
 	c.stats = statistics{cluster: c, samples: map[int]sample{}}
 	c.guests = guestSystems{cluster: c, leases: map[string]int{}}

@@ -44,17 +44,20 @@ func (r *call) resolve() {
 	}
 	r.route, r.args = routes()[r.method][index], config.Settings{}
 	for i, name := range r.route.segments {
-		if name == "{volume}" {
-			r.args["volume"] = strings.Join(segments[i:], "/")
+		if takesSlashes(name) {
+			r.args[strings.Trim(name, "{}")] = strings.Join(segments[i:], "/")
 		} else if name[0] == '{' {
 			r.args[strings.Trim(name, "{}")] = segments[i]
 		}
 	}
 }
 
+// takesSlashes reports whether a variable at the end of a route takes the rest of the path.
+func takesSlashes(segment string) bool { return segment == "{volume}" || segment == "{cidr}" }
+
 func (rt *route) matches(segments []string) bool {
 	n := len(rt.segments)
-	if len(segments) < n || (len(segments) > n && rt.segments[n-1] != "{volume}") {
+	if len(segments) < n || (len(segments) > n && !takesSlashes(rt.segments[n-1])) {
 		return false
 	}
 	for i, want := range rt.segments {

@@ -198,6 +198,9 @@ func (api haAPI) showSection() any {
 func (api haAPI) createSection() any {
 	kind := api.sectionKind("create")
 	dieIf(api.cluster.ha.sections[api.call.args[kind]] != nil, "create ha %[1]s failed: ha %[1]s ID '%s' already defined", kind, api.call.args[kind])
+	if !api.call.args.On("disable") {
+		delete(api.call.args, "disable")
+	}
 	api.storeSection(api.call.args[kind], config.Settings{"type": "group"}.Updated(api.call.args))
 	return nil
 }
@@ -205,6 +208,9 @@ func (api haAPI) createSection() any {
 func (api haAPI) updateSection() any {
 	_, name := api.section("update")
 	checkDigest(api.call.args["digest"], config.DigestOf(api.cluster.ha.sections))
+	if !api.call.args.On("disable") {
+		delete(api.call.args, "disable") // So only a delete enables a rule.
+	}
 	api.storeSection(name, api.cluster.ha.sections[name].Updated(api.call.args))
 	return nil
 }
@@ -223,6 +229,9 @@ func (api haAPI) storeSection(name string, section config.Settings) {
 				"Rule '%s' is invalid: resource '%s' is already used in another node affinity rule", name, member)
 		}
 	}
+	members := len(config.SplitList(section["resources"]))
+	isInfeasible := members < 2 || (section["affinity"] == "negative" && members > len(api.cluster.nodes))
+	dieIf(section["type"] == "resource-affinity" && isInfeasible, "Rule '%s' is invalid.", name)
 	api.cluster.ha.sections[name] = section
 	api.cluster.ha.wake()
 }

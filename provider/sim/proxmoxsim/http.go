@@ -141,6 +141,12 @@ type paged struct {
 	total int
 }
 
+// withChanges is a reply that carries a node's staged network changes beside its data.
+type withChanges struct {
+	data    any
+	changes string
+}
+
 // reply is the outcome of a request. A bare error is raised outside the API proper, and has
 // the body given here in place of JSON.
 type reply struct {
@@ -175,6 +181,7 @@ func (c *Cluster) exchange(req *http.Request) (*http.Response, error) {
 		seen.Route = r.route.path
 	}
 	index, intercept, reachable := len(c.requests), c.interceptor, r.node != nil && !c.closed
+	dropped := reachable && !c.connects(req, r.node)
 	c.requests = append(c.requests, seen)
 	c.leave()
 
@@ -185,6 +192,9 @@ func (c *Cluster) exchange(req *http.Request) (*http.Response, error) {
 	if fault.Refuse || !reachable {
 		return nil, errRefused
 	}
+	if dropped {
+		return nil, c.timeOutConnecting(ctx)
+	}
 	answer, err := r.answer(ctx, refusal, fault)
 	if err != nil {
 		return nil, err
@@ -193,7 +203,21 @@ func (c *Cluster) exchange(req *http.Request) (*http.Response, error) {
 	c.enter()
 	defer c.leave()
 	c.requests[index].Status, c.requests[index].Duration = response.StatusCode, time.Since(seen.Time)
+	if !req.Close {
+		c.firewall.lastReply = time.Now()
+	}
 	return response, nil
+}
+
+// timeOutConnecting is what a client sees whose packets are dropped.
+func (c *Cluster) timeOutConnecting(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-c.done:
+	case <-time.After(c.onClock(10 * time.Second)):
+	}
+	return &net.OpError{Op: "dial", Net: "tcp", Err: os.ErrDeadlineExceeded}
 }
 
 // answer runs the handler in a process of its own, which outlives a client that gives up.
@@ -255,6 +279,8 @@ func envelope(data any) object {
 		return object{"data": data.UPID}
 	case paged:
 		return object{"data": data.data, "total": data.total}
+	case withChanges:
+		return object{"data": data.data, "changes": data.changes}
 	}
 	return object{"data": data}
 }

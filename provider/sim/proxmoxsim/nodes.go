@@ -20,6 +20,10 @@ type node struct {
 	vzdump    flock.Lock
 	down      bool
 	downSince time.Time
+	firewall  firewall
+	// sdn is the SDN configuration that it has last loaded, and stagedNetwork what the next reload would do to its own interfaces.
+	sdn           sdnConfig
+	stagedNetwork string
 }
 
 // nodeList holds the cluster's nodes, in the order of the spec.
@@ -157,7 +161,9 @@ func setOptions(r *call) any {
 	return nil
 }
 
-func bridgePath(bridge string) string { return "/sdn/zones/localnetwork/" + bridge }
+func (c *Cluster) bridgePath(bridge string) string {
+	return "/sdn/zones/" + cmp.Or(c.sdn.running.objects["vnets"][bridge]["zone"], "localnetwork") + "/" + bridge
+}
 
 func listNetwork(r *call) any {
 	rows := []object{}
@@ -173,9 +179,17 @@ func listNetwork(r *call) any {
 		if i == 0 {
 			row["method"], row["address"], row["cidr"], row["bridge_ports"] = "static", r.node.address, r.node.address+"/24", "eno1"
 		}
-		if r.can(bridgePath(name), "SDN.Audit", "SDN.Use") {
+		if r.can(r.cluster.bridgePath(name), "SDN.Audit", "SDN.Use") {
 			rows = append(rows, row)
 		}
+	}
+	for _, name := range r.cluster.sdn.running.vnetsOn(r.node) {
+		if kind != "bridge" && kind != "any_local_bridge" && r.args.Has("type") && r.can(r.cluster.bridgePath(name), "SDN.Audit", "SDN.Use") {
+			rows = append(rows, object{"iface": name, "type": "vnet", "active": 1})
+		}
+	}
+	if r.node.stagedNetwork != "" {
+		return withChanges{rows, r.node.stagedNetwork}
 	}
 	return rows
 }

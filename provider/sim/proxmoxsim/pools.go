@@ -61,7 +61,7 @@ func showPool(r *call) any {
 		}
 	}
 	for _, s := range r.cluster.storages.all {
-		if first := sortedKeys(s.stores)[0]; pool.members[s.aclPath()] && cmp.Or(r.args["type"], "storage") == "storage" {
+		if first := cmp.Or(sortedKeys(s.stores)...); first != "" && pool.members[s.aclPath()] && cmp.Or(r.args["type"], "storage") == "storage" {
 			members = append(members, s.stores[first].resourceRow(r.cluster.nodes.find(first)))
 		}
 	}
@@ -136,8 +136,6 @@ func deletePool(r *call) any {
 			dieIf(strings.HasPrefix(other, name+"/"), "pool '%s' is not empty (contains pool '%s')", name, other)
 		}
 		delete(r.cluster.pools, name)
-		for _, a := range r.cluster.access.accounts {
-			delete(a.acl, "/pool/"+name)
-		}
+		delete(r.cluster.access.acl, "/pool/"+name)
 	})
 }

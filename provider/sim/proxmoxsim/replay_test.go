@@ -50,6 +50,8 @@ type replay struct {
 	firstTask float64
 	// onlyStages is set if the recording is played for what it leaves behind.
 	onlyStages bool
+	// newToken is the last API token that the server has shown.
+	newToken string
 }
 
 // TestRecordedExchangesReplay compares statuses, error texts, exit statuses, configurations,
@@ -135,7 +137,7 @@ func (r *replay) run(exchanges []*exchange) {
 var (
 	upid      = regexp.MustCompile(`UPID:\w+:\w+:\w+:(\w+):(\w+:[^:]*):[^:]+:`)
 	checksum  = regexp.MustCompile(`[0-9a-f]{64}`)
-	generated = regexp.MustCompile(`BC:24:11(:[0-9A-F]{2}){3}|bc:24:11(:[0-9a-f]{2}){3}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{40}\b|pveupload-\w+|"next-run":\d+|creation-qemu=[^"]+|i440fx-[\d.]+|\+pve\d|fe80::[0-9a-f:]+|\S+ \w+ -1 librbd`)
+	generated = regexp.MustCompile(`BC:24:11(:[0-9A-F]{2}){3}|bc:24:11(:[0-9a-f]{2}){3}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{40}\b|pveupload-\w+|TOKEN-SECRET|"next-run":\d+|creation-qemu=[^"]+|i440fx-[\d.]+|\+pve\d|fe80::[0-9a-f:]+|\S+ \w+ -1 librbd`)
 )
 
 func (r *replay) translate(text string) string {
@@ -145,6 +147,7 @@ func (r *replay) translate(text string) string {
 		}
 		return recorded
 	}
+	text = ours(text)
 	text = archiveName.ReplaceAllStringFunc(text, ours)
 	return checksum.ReplaceAllStringFunc(upid.ReplaceAllStringFunc(text, ours), ours)
 }
@@ -167,6 +170,12 @@ func (r *replay) play(e *exchange) {
 			started, _ := strconv.ParseInt(upid.FindStringSubmatch(recorded)[1], 16, 64)
 			r.firstTask = float64(started)
 		}
+	}
+	if token := field(got.Body, "data"); field(token, "value") != nil && strings.Contains(e.Path, "/token/") {
+		r.newToken = fmt.Sprint(field(token, "full-tokenid"), "=", field(token, "value"))
+	}
+	if e.Path == "/cluster/sdn/lock" && want != nil {
+		r.same.Store(want, field(got.Body, "data"))
 	}
 	if strings.HasSuffix(e.Path, "/tasks") {
 		r.pairTasks(want, field(got.Body, "data"))
@@ -211,6 +220,14 @@ func (r *replay) essence(e, reply *exchange, since float64) string {
 		if field(data, "message") != nil {
 			data = []any{strings.TrimSpace(field(data, "message").(string)), field(data, "errors")}
 		}
+	case e.Path == "/access/ticket":
+		data = pick(data, "username")
+	case strings.HasPrefix(e.Path, "/nodes/pve1/storage/st") && strings.HasSuffix(e.Path, "/status"):
+		data = pick(unordered(data), "type", "content", "active", "enabled", "shared")
+	case isConfiguration(e.Path):
+		data = unordered(data)
+	case strings.HasSuffix(e.Path, "/network"):
+		data = rows(data, nil, "iface", "type")
 	case strings.HasSuffix(e.Path, "/log"), e.Path == "/nodes/pve1/qemu/999":
 		data = fmt.Sprintf("%T", data)
 	case strings.Contains(e.Path, "/tasks/"):

@@ -17,6 +17,10 @@ var (
 func routes() map[string][]*route {
 	routesOnce.Do(func() {
 		addClusterRoutes()
+		addAccessRoutes()
+		addMappingRoutes()
+		addClusterFirewallRoutes()
+		addSDNRoutes()
 		addStorageRoutes()
 		addBackupRoutes()
 		addVMRoutes()
@@ -33,7 +37,7 @@ func routes() map[string][]*route {
 }
 
 var (
-	pathVariables = config.Settings{"vmid": "vmid", "node": "node", "storage": "storage", "snapname": "configid", "pos": "int[0..]"}
+	pathVariables = config.Settings{"vmid": "vmid", "node": "node", "storage": "storage", "snapname": "configid", "pos": "int[0..]", "tokenid": "token-name"}
 	pathPrefixes  = strings.NewReplacer("NODE", "/nodes/{node}", "VM", "/nodes/{node}/qemu/{vmid}", "CT", "/nodes/{node}/lxc/{vmid}",
 		"STORE", "/nodes/{node}/storage/{storage}")
 )
@@ -63,9 +67,6 @@ func protected(endpoint, needs, params string, handler func(*call) any) {
 func addClusterRoutes() {
 	open("GET /version", "", "", showVersion)
 	open("GET NODE/version", "", "", showVersion)
-	protected("POST /access/ticket", "", "!username:str<64 !password:str realm:str otp:str new-format:bool path:str privs:str", login)
-	open("GET /access/permissions", "", "path:str userid:str", showPermissions)
-	open("GET /access/users", "", "full:bool enabled:bool", listUsers)
 	open("GET /nodes", "", "", listNodes)
 	open("GET /cluster/resources", "", "type:(vm|storage|node|sdn)", listResources)
 	open("GET /cluster/nextid", "", "vmid:vmid", nextID)
@@ -89,14 +90,6 @@ func addClusterRoutes() {
 	protected("PUT /pools/{poolid}", "", members, updatePool)
 	protected("DELETE /pools", "", "!poolid:pool", deletePool)
 	protected("DELETE /pools/{poolid}", "", "", deletePool)
-
-	for kind, extra := range map[string]string{"pci": " mdev:bool live-migration-capable:bool", "usb": "", "dir": ""} {
-		base, acl := "/cluster/mapping/"+kind, "/mapping/"+kind
-		open("GET "+base, "", "check-node:node", listMappings)
-		protected("GET "+base+"/{id}", acl+"/{id} Mapping.Use Mapping.Modify Mapping.Audit", "", showMapping)
-		protected("POST "+base, acl+" Mapping.Modify", "!id:configid !map:list description:str<4096"+extra, createMapping)
-		protected("DELETE "+base+"/{id}", acl+" Mapping.Modify", "", deleteMapping)
-	}
 }
 
 func addVMRoutes() {
@@ -160,18 +153,6 @@ func addGuestRoutes(guest string) {
 	protected("PUT "+guest+"/snapshot/{snapname}/config", "VM.Snapshot", "description:str", updateSnapshot)
 	protected("POST "+guest+"/snapshot/{snapname}/rollback", "VM.Snapshot VM.Snapshot.Rollback", "start:bool", rollbackSnapshot)
 
-	const (
-		level  = ":(emerg|alert|crit|err|warning|notice|info|debug|nolog)"
-		policy = ":(ACCEPT|REJECT|DROP)"
-		rule   = ` comment:str dest:str<512 digest:str<64 dport:ports enable:int[0..] icmp-type:str iface:str<20
-			macro:str<128 proto:str source:str<512 sport:ports log` + level
-	)
-	open("GET "+guest+"/firewall/options", "VM.Audit", "", showFirewallOptions)
-	protected("PUT "+guest+"/firewall/options", "VM.Config.Network", `delete:str digest:str<64 dhcp:bool enable:bool ipfilter:bool
-		macfilter:bool ndp:bool radv:bool log_level_in`+level+" log_level_out"+level+" policy_in"+policy+" policy_out"+policy, setFirewallOptions)
-	open("GET "+guest+"/firewall/rules", "VM.Audit", "", listRules)
-	open("GET "+guest+"/firewall/rules/{pos}", "VM.Audit", "", showRule)
-	protected("POST "+guest+"/firewall/rules", "VM.Config.Network", "!action:configid !type:(in|out|forward|group) pos:int[0..]"+rule, createRule)
-	protected("PUT "+guest+"/firewall/rules/{pos}", "VM.Config.Network", "action:configid type:(in|out|forward|group) moveto:int[0..] delete:str"+rule, updateRule)
-	protected("DELETE "+guest+"/firewall/rules/{pos}", "VM.Config.Network", "digest:str<64", deleteRule)
+	addFirewallRoutes(guest+"/firewall", "VM.Audit", "VM.Config.Network", "dhcp:bool enable:bool ipfilter:bool macfilter:bool ndp:bool radv:bool"+
+		logLevels+policies)
 }

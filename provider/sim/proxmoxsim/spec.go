@@ -27,6 +27,8 @@ type Spec struct {
 	Users     []User              `yaml:"users"`
 	Tokens    []Token             `yaml:"tokens"`
 	Downloads map[string]Download `yaml:"downloads"`
+	// ClientAddress is where requests seem to come from, for the cluster's firewall. The default is in the nodes' network, 192.0.2.0/24.
+	ClientAddress string `yaml:"clientAddress"`
 	// TagStyle is the datacenter option, such as "case-sensitive=1,ordering=config".
 	TagStyle string `yaml:"tagStyle"`
 	// TagAccess has the datacenter options user-tag-access and registered-tags.
@@ -42,12 +44,26 @@ type NodeSpec struct {
 	CPUs    int      `yaml:"cpus"`
 	Memory  Size     `yaml:"memory"`
 	Bridges []string `yaml:"bridges"`
+	// PCI and USB list its devices. By default it has a GPU at 0000:01:00.0, with its sound at .1, and a USB device at port 1-2.
+	PCI []DeviceSpec `yaml:"pci"`
+	USB []DeviceSpec `yaml:"usb"`
+}
+
+// DeviceSpec describes a device of a node.
+type DeviceSpec struct {
+	// Path is a PCI address such as "0000:01:00.0" or a USB port such as "1-2", and ID is like "10de:2204".
+	Path string `yaml:"path"`
+	ID   string `yaml:"id"`
+	// SubsystemID, IOMMUGroup and Mediated are for PCI. A device with no IOMMU group has -1.
+	SubsystemID string `yaml:"subsystemId"`
+	IOMMUGroup  int    `yaml:"iommuGroup"`
+	Mediated    bool   `yaml:"mediated"`
 }
 
 // StorageSpec describes a storage.
 type StorageSpec struct {
 	Name string `yaml:"name"`
-	// Type is dir, nfs, cifs, btrfs, lvm, lvmthin, zfspool, rbd, iscsi, drbd or pbs. The LUNs of an iscsi
+	// Type is dir, nfs, cifs, btrfs, lvm, lvmthin, zfspool, rbd, cephfs, iscsi, drbd or pbs. The LUNs of an iscsi
 	// storage are volumes like "san:0.0.1.scsi-36001405f". The type drbd is LINSTOR's plugin.
 	Type string `yaml:"type"`
 	// Content lists the content types, by default only images, or on pbs only backup.

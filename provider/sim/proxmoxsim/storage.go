@@ -18,12 +18,16 @@ import (
 type storageSet struct {
 	cluster *Cluster
 	all     []*storage
+	// backing has every store that there has been, by where its data is. A storage that is defined again finds its volumes there.
+	backing map[string]*store
 }
 
 // storage is an entry of the cluster's storage configuration.
 type storage struct {
 	StorageSpec
 	traits storagetype.Traits
+	// conf is its entry as the API shows it, and secrets what the API takes and never shows.
+	conf, secrets config.Settings
 	// stores holds what each node sees. On shared storage that is one and the same.
 	stores map[string]*store
 }
@@ -111,6 +115,7 @@ func (set *storageSet) get(id string) *storage {
 
 func (set *storageSet) storeOn(n *node, id string) *store {
 	st := set.get(id).stores[n.Name]
+	dieIf(set.get(id).conf.On("disable"), "storage '%s' is disabled", id)
 	dieIf(st == nil, "storage '%s' is not available on node '%s'", id, n.Name)
 	return st
 }
@@ -252,21 +257,30 @@ func (set *storageSet) add(spec StorageSpec) {
 		spec.Path = cmp.Or(spec.Path, "/var/lib/vz")
 	}
 	spec.Path = cmp.Or(spec.Path, "/mnt/pve/"+spec.Name)
-	s := &storage{StorageSpec: spec, traits: traits, stores: map[string]*store{}}
-	var st *store
+	s := &storage{StorageSpec: spec, traits: traits}
+	s.conf = s.specConfig()
+	set.attach(s)
+	set.all = append(set.all, s)
+}
+
+// attach gives a storage its stores, on the nodes that are to have it.
+func (set *storageSet) attach(s *storage) {
+	s.stores = map[string]*store{}
 	for _, n := range set.cluster.nodes {
-		if len(spec.Nodes) > 0 && !slices.Contains(spec.Nodes, n.Name) {
+		if s.conf.On("disable") || (len(s.Nodes) > 0 && !slices.Contains(s.Nodes, n.Name)) {
 			continue
 		}
-		if st == nil || !spec.Shared {
-			st = &store{storage: s, volumes: map[string]*volume{}, changed: make(chan struct{})}
+		holder := n.Name
+		if s.Shared {
+			holder = ""
 		}
-		if !spec.Shared {
-			st.node = n.Name
+		place := s.place() + " " + holder
+		if set.backing[place] == nil {
+			set.backing[place] = &store{node: holder, volumes: map[string]*volume{}, changed: make(chan struct{})}
 		}
-		s.stores[n.Name] = st
+		set.backing[place].storage = s
+		s.stores[n.Name] = set.backing[place]
 	}
-	set.all = append(set.all, s)
 }
 
 // namedStore is like named, where no name means the first node that has the storage.

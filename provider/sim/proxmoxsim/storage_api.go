@@ -29,6 +29,7 @@ func addStorageRoutes() {
 	)
 	open("GET /storage", "", "type:str", serveStorage(storageAPI.listConfigs))
 	open("GET /storage/{storage}", "/storage/{storage} Datastore.Allocate", "", serveStorage(storageAPI.showConfig))
+	addStorageConfigRoutes()
 	protected("GET NODE/storage", "", "content:str enabled:bool format:bool storage:storage target:node", serveStorage(storageAPI.listOnNode))
 	protected("GET STORE/status", audit, "", serveStorage(storageAPI.showStatus))
 	protected("GET STORE/content", audit, "content:str vmid:vmid", serveStorage(storageAPI.listContent))
@@ -41,32 +42,6 @@ func addStorageRoutes() {
 	open("GET NODE/query-url-metadata", "", "!url:url verify-certificates:bool", serveStorage(storageAPI.queryURL))
 }
 
-func (s *storage) configRow() object {
-	row := object{"storage": s.Name, "type": s.Type, "content": strings.Join(s.Content, ","), "digest": config.DigestOf(s.StorageSpec)}
-	if s.Shared {
-		row["shared"] = 1
-	}
-	if s.traits.Files {
-		row["path"] = s.Path
-	}
-	if s.Sparse {
-		row["sparse"] = 1
-	}
-	if s.SnapshotAsVolumeChain {
-		row["snapshot-as-volume-chain"] = 1
-	}
-	if s.PruneBackups != "" {
-		row["prune-backups"] = s.PruneBackups
-	}
-	if s.MaxProtectedBackups != nil {
-		row["max-protected-backups"] = *s.MaxProtectedBackups
-	}
-	if len(s.Nodes) > 0 {
-		row["nodes"] = strings.Join(s.Nodes, ",")
-	}
-	return row
-}
-
 func (api storageAPI) seesStorage(s *storage) bool {
 	return api.call.can(s.aclPath(), "Datastore.Audit", "Datastore.AllocateSpace")
 }
@@ -75,14 +50,14 @@ func (api storageAPI) listConfigs() any {
 	rows := []object{}
 	for _, s := range api.cluster.storages.all {
 		if api.seesStorage(s) && cmp.Or(api.call.args["type"], s.Type) == s.Type {
-			rows = append(rows, s.configRow())
+			rows = append(rows, api.cluster.storages.configRow(s))
 		}
 	}
 	return rows
 }
 
 func (api storageAPI) showConfig() any {
-	return api.cluster.storages.get(api.call.args["storage"]).configRow()
+	return api.cluster.storages.configRow(api.cluster.storages.get(api.call.args["storage"]))
 }
 
 func (st *store) resourceRow(n *node) object {

@@ -92,9 +92,7 @@ func (ops diskOps) freeUnreferenced(v *vm) {
 func (c *Cluster) forgetVM(id int) {
 	delete(c.vms, id)
 	c.dropJobs(id)
-	for _, a := range c.access.accounts {
-		delete(a.acl, vmPath(id))
-	}
+	delete(c.access.acl, vmPath(id))
 	for _, pool := range c.pools {
 		delete(pool.members, vmPath(id))
 	}

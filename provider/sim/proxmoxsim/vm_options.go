@@ -130,7 +130,7 @@ func (p *proc) needBridges(values config.Settings, only string) {
 	}
 	for _, key := range values.KeysOf("net") {
 		if nic := config.ParseAs(format, values[key]); nic.Has("bridge") && cmp.Or(only, key) == key {
-			p.need(strings.TrimSuffix(bridgePath(nic["bridge"])+"/"+nic["tag"], "/"), "SDN.Use")
+			p.need(strings.TrimSuffix(p.cluster.bridgePath(nic["bridge"])+"/"+nic["tag"], "/"), "SDN.Use")
 		}
 	}
 }

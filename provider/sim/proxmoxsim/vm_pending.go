@@ -164,7 +164,8 @@ func (ops pendingOps) changeNIC(v *vm, key, value string) bool {
 }
 
 func (n *node) checkBridge(nic config.Settings) {
-	dieIf(nic.Has("bridge") && !slices.Contains(n.Bridges, nic["bridge"]), "bridge '%s' does not exist", nic["bridge"])
+	exists := slices.Contains(n.Bridges, nic["bridge"]) || slices.Contains(n.sdn.vnetsOn(n), nic["bridge"])
+	dieIf(nic.Has("bridge") && !exists, "bridge '%s' does not exist", nic["bridge"])
 }
 
 func (ops pendingOps) changeDrive(v *vm, old, next config.Drive) bool {

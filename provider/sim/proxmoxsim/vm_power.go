@@ -130,15 +130,22 @@ func (ops powerOps) checkRunnable(v *vm) {
 	for _, key := range sortedKeys(v.conf) {
 		if mapping := config.MappingOf(key, v.conf[key]); mapping != "" {
 			dieIf(!ops.cluster.mappings[mapping].on(ops.proc.node), "device mapping '%s' not found for node %s", mapping, ops.proc.node.Name)
+			ops.cluster.mappings[mapping].checkPCI(ops.proc.node)
 		}
 	}
 	for _, d := range v.conf.Drives() {
 		ops.proc.volumes().existing(d.File())
 	}
-	err := try(func() {
+	checkBridges := func() {
 		for _, key := range v.conf.KeysOf("net") {
 			ops.proc.node.checkBridge(config.ParseAs("net", v.conf[key]))
 		}
+	}
+	if ops.cluster.version >= 902 {
+		checkBridges() // Earlier releases were seen to leave that to QEMU.
+	}
+	err := try(func() {
+		checkBridges()
 		dieIf(memorySize(v.conf["memory"]) > ops.proc.node.Memory, "kvm: cannot set up guest memory 'pc.ram': Cannot allocate memory")
 	})
 	if err != nil {

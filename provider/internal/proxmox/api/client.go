@@ -31,7 +31,10 @@ type Params map[string]any
 type Client struct {
 	transport *goproxmox.Client
 	http      *http.Client
-	Endpoint  string
+	// conn and host are what the client was made from.
+	conn     Connection
+	host     httpclient.Host
+	Endpoint string
 	// Login is who we are: user@realm, or user@realm!token.
 	Login   string
 	token   string
@@ -50,7 +53,7 @@ func NewClient(conn Connection, host httpclient.Host) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{Endpoint: strings.TrimSuffix(urls[0], apiPath)}
+	c := &Client{Endpoint: strings.TrimSuffix(urls[0], apiPath), conn: conn, host: host}
 	c.Login, c.token, err = conn.credentials()
 	if err != nil {
 		return nil, err
@@ -61,6 +64,7 @@ func NewClient(conn Connection, host httpclient.Host) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("proxmox.%w", err)
 	}
+	c.http.Transport = observed{c.http.Transport}
 	if c.token == "" {
 		c.session = &session{password: conn.Password}
 	}

@@ -72,10 +72,20 @@ func (c *Client) authenticated(ctx context.Context, request func(context.Context
 	}
 }
 
+// ownPassword is without the last line end, which a password read from a file often brings along.
+func (s *session) ownPassword() string { return strings.TrimRight(s.password, "\r\n") }
+
+// ChangePassword sets a user's password. Proxmox allows that to no token, and wants our own password with it.
+func (c *Client) ChangePassword(ctx context.Context, user, password string) error {
+	p := Params{"userid": user, "password": password}
+	if !c.IsRoot() {
+		p["confirmation-password"] = c.session.ownPassword()
+	}
+	return c.Send(ctx, http.MethodPut, "/access/password", p, nil)
+}
+
 func (c *Client) logIn(ctx context.Context) (t ticket, err error) {
-	// A password read from a file often brings the file's last line end along.
-	password := strings.TrimRight(c.session.password, "\r\n")
-	err = c.exchange(ctx, http.MethodPost, "/access/ticket", Params{"username": c.Login, "password": password}, &t)
+	err = c.exchange(ctx, http.MethodPost, "/access/ticket", Params{"username": c.Login, "password": c.session.ownPassword()}, &t)
 	switch {
 	case StatusOf(err) == http.StatusUnauthorized:
 		return t, c.reject(fmt.Errorf("%s rejected the login of %s (%w). Check the password and the realm", c.Endpoint, c.Login, err))

@@ -3,6 +3,7 @@ package api
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -21,6 +22,12 @@ func (u UPID) Node() string { return u.field(1) }
 
 // PID is the task's process id, in hex.
 func (u UPID) PID() string { return u.field(2) }
+
+// StartTime is when the task began, in seconds of its node's clock.
+func (u UPID) StartTime() int64 {
+	seconds, _ := strconv.ParseInt(u.field(4), 16, 64)
+	return seconds
+}
 
 // Kind is the task's type, such as qmstart.
 func (u UPID) Kind() string { return u.field(5) }

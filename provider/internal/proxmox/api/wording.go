@@ -72,6 +72,7 @@ var (
 // Reasons that concern storages and their volumes.
 var (
 	StorageMissing   = reason(`storage '[^']*' does not exist`)
+	StorageDisabled  = reason(`storage '[^']*' is disabled`)
 	StorageNotOnNode = reason(`is not available on node`)
 	// VolumeVanished is the failure of a listing that has met a volume in the moment when it was freed.
 	VolumeVanished   = reason(`(?:Could not open|listing images failed).*No such file or directory`)
@@ -90,6 +91,13 @@ var (
 	fileNotCopied = reason(`import failed`)
 	// PullFailed is the failure of the tool with which a node fetches an OCI image.
 	PullFailed = reason(`skopeo`)
+)
+
+// Reasons that concern the cluster's configuration.
+var (
+	ObjectExists  = reason(`already (?:exists|defined)`)
+	ObjectMissing = reason(`does not exist|no such (?:user|token|security group|IPSet|ha rule)|mapping '[^']*' not found`)
+	SDNLocked     = reason(`invalid lock token`)
 )
 
 // Reasons that concern backups.

@@ -65,7 +65,8 @@ func (c *Cluster) Backups(ctx context.Context, node, storage string, vmid int) (
 		VolID, Format, Subtype, Notes api.Text
 		VMID, Size, CTime, Protected  api.Number
 	}
-	if err := c.API.Get(ctx, api.Pathf("/nodes/%s/storage/%s/content", node, storage), filter, &rows); err != nil {
+	err = c.API.Get(ctx, api.Pathf("/nodes/%s/storage/%s/content", node, storage), filter, &rows)
+	if err != nil && !c.Program.Previewed.isYetToCome(storage, err) {
 		return nil, fmt.Errorf("listing the backups in storage %s on %s: %w", storage, node, err)
 	}
 	for _, row := range rows {

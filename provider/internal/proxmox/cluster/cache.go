@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -47,7 +49,7 @@ func (c *Cluster) InventorySince(ctx context.Context, since time.Time) (*Invento
 		if err := c.API.Get(ctx, "/cluster/resources", nil, &rows); err != nil {
 			return nil, err
 		}
-		return newInventory(rows), nil
+		return c.Program.Previewed.withStorages(newInventory(rows)), nil
 	})
 }
 
@@ -58,6 +60,11 @@ func (c *Cluster) Bridges(ctx context.Context, node string) ([]string, error) {
 		err = c.API.Get(ctx, api.Pathf("/nodes/%s/network", node), api.Params{"type": "any_bridge"}, &rows)
 		for _, row := range rows {
 			names = append(names, string(row.Iface))
+		}
+		for name, nodes := range c.Program.Previewed.Bridges.All() {
+			if len(nodes) == 0 || slices.Contains(nodes, node) {
+				names = collections.With(names, name)
+			}
 		}
 		return names, err
 	})
@@ -78,8 +85,20 @@ func (c *Cluster) MappedNodes(ctx context.Context, kind string) (map[string][]st
 				nodes[string(row.ID)] = collections.With(nodes[string(row.ID)], ParseOptions("", string(entry))["node"])
 			}
 		}
+		for path, mapped := range c.Program.Previewed.Mappings.All() {
+			if name, isOfKind := strings.CutPrefix(path, kind+"/"); isOfKind {
+				nodes[name] = mapped
+			}
+		}
 		return nodes, err
 	})
+}
+
+// Ask shares the answer to a question among the operations of a run. It is one that was asked for after since.
+func Ask[T any](ctx context.Context, c *Cluster, question string, since time.Time, ask func(context.Context) (T, error)) (T, error) {
+	answer, err := c.answers.Since(ctx, question, since, func(ctx context.Context) (any, error) { return ask(ctx) })
+	typed, _ := answer.(T)
+	return typed, err
 }
 
 // EachNode asks all online nodes at once. A node that is down fails only its own guests, so it is passed over.

@@ -48,6 +48,8 @@ type Cluster struct {
 	storageOptions lifecycle.Shared[map[string]StorageOptions]
 	bridges        lifecycle.Shared[[]string]
 	mappings       lifecycle.Shared[map[string][]string]
+	// answers has those that [Ask] shares.
+	answers lifecycle.Shared[any]
 }
 
 // NewCluster checks the settings and returns a cluster. It sends nothing yet.

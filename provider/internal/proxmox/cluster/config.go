@@ -8,6 +8,7 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 )
 
 // Config is a guest's configuration as the server spells it. It is kept as
@@ -170,6 +171,22 @@ func ChangedKeys(a, b Config) []string {
 	all := collections.CopyMap(a)
 	maps.Copy(all, b)
 	return all.Keys(func(key string) bool { return !SameValue(key, a[key], b[key]) })
+}
+
+// Change returns the parameters that set the values and delete the empty ones.
+func (c Config) Change() api.Params {
+	p, removed := api.Params{}, []string{}
+	for _, key := range input.SortedKeys(c) {
+		if c[key] == "" {
+			removed = append(removed, key)
+		} else {
+			p[key] = c[key]
+		}
+	}
+	if len(removed) > 0 {
+		p["delete"] = strings.Join(removed, ",")
+	}
+	return p
 }
 
 // DescribeChange says what a write of these values does. An empty one removes its key.

@@ -34,6 +34,18 @@ func (f *InFlight) BeginDestroy(vmid int) (end func()) {
 // IsDestroying reports whether this run is destroying a guest.
 func (f *InFlight) IsDestroying(vmid int) bool { return f.countDestroys(vmid, 0) > 0 }
 
+// IsDestroyingAny reports whether this run is destroying any guest.
+func (f *InFlight) IsDestroyingAny() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, count := range f.destroys {
+		if count > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 func (f *InFlight) countDestroys(vmid, more int) int {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -34,7 +34,7 @@ func (c *Cluster) Volumes(ctx context.Context, node, storage string, filter api.
 		}
 		return err
 	}})
-	if err != nil {
+	if err != nil && !c.Program.Previewed.isYetToCome(storage, err) {
 		return nil, fmt.Errorf("listing storage %s on %s: %w", storage, node, err)
 	}
 	volumes := make([]Volume, len(rows))

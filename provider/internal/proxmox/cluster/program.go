@@ -1,6 +1,11 @@
 package cluster
 
-import "github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+import (
+	"slices"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+)
 
 // Program is what the earlier calls of a run have shown of the user's program. Pulumi tells a
 // provider about one resource at a time, so this is the one place where Check, Diff, a preview
@@ -31,6 +36,9 @@ type Program struct {
 	// IdentityClaims has, by the VM in a backup, the URN of the Vm that is to keep its identity.
 	IdentityClaims collections.Table[string, string]
 
+	// StagedSDN has, for each zone and VNet, whether its staged changes are this run's to apply.
+	StagedSDN collections.Table[string, bool]
+
 	// Previewed is what the earlier previews would do. A later preview counts that as done.
 	Previewed Previewed
 
@@ -54,6 +62,11 @@ type Previewed struct {
 	// Files, Pools, VMIDs and Names hold what would be made: volumes, pools, and guests by VMID and by name in lower case.
 	Files, Pools, Names collections.Set[string]
 	VMIDs               collections.Set[int]
+	// Objects has the settings of the configuration objects that would be made or changed, by a description such as "role Deploy".
+	Objects collections.Table[string, Config]
+	// Storages has those that would be made or changed. Bridges and Mappings have the nodes of each VNet, and of each kind/name.
+	Storages          collections.Table[string, PreviewedStorage]
+	Bridges, Mappings collections.Table[string, []string]
 	// ChosenVMIDs has the name of the guest that would get each VMID, and DeclaredVMIDs the URN of the new guest that declares it.
 	ChosenVMIDs, DeclaredVMIDs collections.Table[int, string]
 	// DiskChanges holds the guests whose disks would change, and Starts those that would be started to finish the move of a Disk.
@@ -63,6 +76,38 @@ type Previewed struct {
 	// DiskStorages has, by a Disk's id, the storage that it would move to. FinishedDisks holds those whose create would be finished.
 	DiskStorages  collections.Table[string, string]
 	FinishedDisks collections.Set[string]
+}
+
+// A PreviewedStorage is a storage as it would be. With no nodes it is on all.
+type PreviewedStorage struct {
+	Storage
+	Nodes []string
+}
+
+// withStorages adds the previewed storages to a new inventory.
+func (p *Previewed) withStorages(inv *Inventory) *Inventory {
+	for name, previewed := range p.Storages.All() {
+		for node := range inv.Nodes {
+			if len(previewed.Nodes) > 0 && !slices.Contains(previewed.Nodes, node) {
+				continue
+			}
+			storage, exists := inv.Storages[node][name]
+			if !exists {
+				storage = previewed.Storage
+			}
+			storage.Node = node
+			storage.Content = previewed.Content
+			inv.Storages[node] = collections.CopyMap(inv.Storages[node])
+			inv.Storages[node][name] = storage
+		}
+	}
+	return inv
+}
+
+// isYetToCome reports whether a request has failed on a storage that the previewed run would make, or put on the node.
+func (p *Previewed) isYetToCome(storage string, err error) bool {
+	_, previewed := p.Storages.Lookup(storage)
+	return previewed && api.Is(err, api.StorageMissing, api.StorageNotOnNode, api.StorageDisabled)
 }
 
 // NoteGuest says which guest the program has under a VMID.

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/rules"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 // Firewall is a guest's firewall file, which is apart from its config.
 type Firewall struct {
 	Options cluster.Config `json:"options,omitempty"`
-	Rules   []FirewallRule `json:"rules,omitempty"`
+	Rules   []rules.Rule   `json:"rules,omitempty"`
 
 	optionsDigest, rulesDigest string
 }
@@ -33,7 +33,7 @@ type FirewallSpec struct {
 	// Options are located in [Firewall.Options].
 	Options []cluster.Setting
 	// Rules is the whole list, if HasRules is set.
-	Rules    []FirewallRule
+	Rules    []rules.Rule
 	HasRules bool
 }
 
@@ -82,23 +82,15 @@ func (m *Manager) firewallOf(ctx context.Context, guest *cluster.Guest) (*Firewa
 	if err := m.cluster.API.Get(ctx, guest.Path("/firewall/options"), nil, &options); err != nil {
 		return nil, err
 	}
-	var rows []map[string]api.Text
-	if err := m.cluster.API.Get(ctx, guest.Path("/firewall/rules"), nil, &rows); err != nil {
+	list, digest, err := rules.Read(ctx, m.cluster.API, guest.Path("/firewall/rules"))
+	if err != nil {
 		return nil, err
 	}
-	f := &Firewall{Options: cluster.Config{}, optionsDigest: string(options["digest"])}
+	f := &Firewall{Options: cluster.Config{}, Rules: list, optionsDigest: string(options["digest"]), rulesDigest: digest}
 	for key, value := range options {
 		if key != "digest" {
 			f.Options[key] = string(value)
 		}
-	}
-	for _, row := range rows {
-		rule := FirewallRule{}
-		for _, key := range ruleKeys {
-			rule[key] = string(row[key])
-		}
-		f.Rules = append(f.Rules, rule.Tidy())
-		f.rulesDigest = string(row["digest"])
 	}
 	return f, nil
 }
@@ -175,7 +167,13 @@ func (s *State) PlanFirewall(runs bool) (plan lifecycle.Plan[*Job]) {
 	for _, key := range cluster.ChangedKeys(s.Firewall.Options, want.Options) {
 		options[key] = want.Options[key]
 	}
-	plan.Add(planRules(s.Firewall.Rules, want.Rules, runs && s.Firewall.Options.IsOn("enable"))...)
+	for _, step := range rules.Plan(s.Firewall.Rules, want.Rules, runs && s.Firewall.Options.IsOn("enable")) {
+		plan.Add(lifecycle.Wrap(step, func(ctx context.Context, j *Job) error {
+			j.Memberships.firewallKnown = false
+			j.Written[PathFirewallRules] = true
+			return step.Apply(ctx, rules.List{API: j.cluster.API, Path: j.Guest.Path("/firewall/rules"), Digest: j.Firewall.rulesDigest})
+		}))
+	}
 	switch {
 	case len(options) == 0:
 	case want.Options.IsOn("enable"):
@@ -198,26 +196,10 @@ func (s setFirewallOptions) Apply(ctx context.Context, j *Job) error {
 			j.Written[path] = true
 		}
 	}
-	p := changeOf(s.values)
+	p := s.values.Change()
 	p["digest"] = j.Firewall.optionsDigest
 	j.Memberships.firewallKnown = false
 	return j.cluster.API.Send(ctx, http.MethodPut, j.Guest.Path("/firewall/options"), p, nil)
-}
-
-// changeOf returns the parameters that set the values and delete the empty ones.
-func changeOf(values map[string]string) api.Params {
-	p, removed := api.Params{}, []string{}
-	for _, key := range input.SortedKeys(values) {
-		if values[key] == "" {
-			removed = append(removed, key)
-		} else {
-			p[key] = values[key]
-		}
-	}
-	if len(removed) > 0 {
-		p["delete"] = strings.Join(removed, ",")
-	}
-	return p
 }
 
 // importFirewall reads the firewall of an imported guest. An empty one is not looked at again until it is declared.

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
@@ -18,12 +17,12 @@ const keyRetention = "prune-backups"
 // BackupJob is the kind of a scheduled backup.
 var BackupJob = &Kind{
 	Noun: "backup job", Token: "virt:proxmox:BackupJob", Path: cluster.BackupJobsPath, NameKey: "id", TextKey: "comment",
-	NameInPath: true,
+	NameInPath: true, File: "backup jobs",
 	// The server does not let enabled be deleted.
 	Defaults:  cluster.Config{"compress": "zstd", "enabled": "1"},
 	Requires:  map[string]string{"notes-template": "storage", "protected": "storage"},
 	Read:      readBackupJob,
-	Reconcile: reconcileRetention,
+	Reconcile: ReconcileRetention,
 	Check:     checkBackupJob,
 }
 
@@ -39,8 +38,8 @@ func readBackupJob(ctx context.Context, c *cluster.Cluster, name string) (*Objec
 	return nil, err
 }
 
-// reconcileRetention lets what is declared win, since the server takes keep-all only by itself.
-func reconcileRetention(want cluster.Config, spec Spec) {
+// ReconcileRetention lets what is declared win, since the server takes keep-all only by itself.
+func ReconcileRetention(want cluster.Config, spec Spec) {
 	all := cluster.Location{Key: keyRetention, Option: "keep-all"}
 	for _, setting := range spec.Settings {
 		switch {
@@ -53,46 +52,29 @@ func reconcileRetention(want cluster.Config, spec Spec) {
 }
 
 // jobCheck finds what the server would store without a word, and fail on at every run.
-type jobCheck struct {
-	cluster *cluster.Cluster
-	Change
-	problems input.Problems
-}
+type jobCheck struct{ *Checker }
 
 var newJobName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]+$`)
 
 func checkBackupJob(ctx context.Context, c *cluster.Cluster, change Change) error {
-	check := &jobCheck{cluster: c, Change: change}
-	err := c.AskAgainBeforeRefusing(func() error {
-		check.problems = nil
+	err := CheckWith(func(ctx context.Context, checker *Checker) {
+		check := &jobCheck{checker}
 		if change.Before == nil && !newJobName.MatchString(change.Name) {
-			check.problems.Addf("name", "%q cannot name a new job. Begin with a letter, and go on with letters, digits, _ and -", change.Name)
+			check.Problems.Addf("name", "%q cannot name a new job. Begin with a letter, and go on with letters, digits, _ and -", change.Name)
 		}
 		check.mail()
-		if err := errors.Join(check.schedule(ctx), check.storage(ctx), check.pool(ctx)); err != nil {
-			return err
-		}
-		return check.problems.Err()
-	})
+		check.Failed(errors.Join(check.schedule(ctx), check.storage(ctx), check.pool(ctx)))
+	})(ctx, c, change)
 	if err == nil {
 		warnOfPruning(ctx, c, change)
 	}
 	return err
 }
 
-// missing reports something that the cluster lacks. In a preview another provider may yet make it.
-func (j *jobCheck) missing(ctx context.Context, path, reason string) {
-	if j.Preview {
-		lifecycle.Warnf(ctx, "%s: %s. Unless this run makes it first, the update will stop here", path, reason)
-	} else {
-		j.problems.Addf(path, "%s", reason)
-	}
-}
-
 // mail refuses a recipient whom a mode that the program does not declare would pass over.
 func (j *jobCheck) mail() {
 	if j.Sets("mailto", "mailnotification") && j.After["notification-mode"] == "notification-system" {
-		j.problems.Addf("notification.mode", "the job has the mode notification-system, which ignores mailTo and mailOn. Set it to legacy-sendmail")
+		j.Problems.Addf("notification.mode", "the job has the mode notification-system, which ignores mailTo and mailOn. Set it to legacy-sendmail")
 	}
 }
 
@@ -100,11 +82,11 @@ func (j *jobCheck) schedule(ctx context.Context) error {
 	if !j.Sets("schedule") {
 		return nil
 	}
-	err := j.cluster.API.Get(ctx, "/cluster/jobs/schedule-analyze", api.Params{"schedule": j.After["schedule"], "iterations": 1}, nil)
+	err := j.Cluster.API.Get(ctx, "/cluster/jobs/schedule-analyze", api.Params{"schedule": j.After["schedule"], "iterations": 1}, nil)
 	if api.StatusOf(err) != http.StatusBadRequest {
 		return err
 	}
-	j.problems.Addf("schedule", "Proxmox does not take %q (%v). Write a calendar event, such as 02:00, sat 02:00 or mon..fri 8,20:30; "+
+	j.Problems.Addf("schedule", "Proxmox does not take %q (%v). Write a calendar event, such as 02:00, sat 02:00 or mon..fri 8,20:30; "+
 		"cron's five fields are not one", j.After["schedule"], err)
 	return nil
 }
@@ -113,7 +95,7 @@ func (j *jobCheck) storage(ctx context.Context) error {
 	if !j.Sets("storage") {
 		return nil
 	}
-	inv, err := j.cluster.Inventory(ctx)
+	inv, err := j.Cluster.Inventory(ctx)
 	if err != nil {
 		return err
 	}
@@ -124,7 +106,7 @@ func (j *jobCheck) storage(ctx context.Context) error {
 		return nil
 	}
 	if _, err := inv.StorageFor(nodes[0], name, "backup"); err != nil {
-		j.missing(ctx, "storage", err.Error())
+		j.Missing(ctx, "storage", err.Error())
 	}
 	return nil
 }
@@ -132,16 +114,16 @@ func (j *jobCheck) storage(ctx context.Context) error {
 // pool is checked because the server takes a missing one for a missing privilege.
 func (j *jobCheck) pool(ctx context.Context) error {
 	name := j.After["pool"]
-	if !j.Sets("pool") || j.cluster.Program.Previewed.Pools.Has(name) {
+	if !j.Sets("pool") || j.Cluster.Program.Previewed.Pools.Has(name) {
 		return nil
 	}
-	pool, err := j.cluster.ReadPool(ctx, name)
+	pool, err := j.Cluster.ReadPool(ctx, name)
 	if pool != nil || api.IsForbidden(err) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	names, err := j.cluster.PoolNames(ctx)
-	j.missing(ctx, "pool", "the cluster has no pool "+name+". "+input.Choices(name, names))
+	names, err := j.Cluster.PoolNames(ctx)
+	j.Missing(ctx, "pool", "the cluster has no pool "+name+". "+input.Choices(name, names))
 	return err
 }

@@ -2,152 +2,136 @@ package object
 
 import (
 	"context"
+	"fmt"
+	"time"
 
-	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // Driver creates, reads, updates and deletes the objects of one cluster.
-type Driver struct{ cluster *cluster.Cluster }
+type Driver struct {
+	cluster *cluster.Cluster
+	turns   lifecycle.Limiter
+}
 
 // NewDriver returns the driver for a cluster's objects.
 func NewDriver(c *cluster.Cluster) *Driver { return &Driver{cluster: c} }
 
-// job is what the steps of one operation work with.
-type job struct {
-	cluster *cluster.Cluster
-	spec    Spec
-	record  *Record
-	// exists is set once an object of ours may exist, and deleted once the server has accepted its delete.
-	exists, deleted bool
-	// checked is set once the kind's check has passed.
-	checked bool
+func (d *Driver) newJob(kind *Kind, spec Spec, record *Record) *Job {
+	return &Job{Cluster: d.cluster, Kind: kind, Spec: spec, Record: record, Began: time.Now(), driver: d}
+}
+
+// identify fails if the record is another cluster's.
+func (d *Driver) identify(ctx context.Context, record *Record) error {
+	identity, err := d.cluster.Identity(ctx, record.Cluster)
+	if err == nil {
+		record.Cluster = identity
+	}
+	return err
 }
 
 // Read returns a record's object, or nil if it is proven to be gone. With an empty record it imports.
 func (d *Driver) Read(ctx context.Context, kind *Kind, name string, record *Record) (*Object, error) {
-	identity, err := d.cluster.Identity(ctx, record.Cluster)
-	if err != nil {
+	if err := d.identify(ctx, record); err != nil {
 		return nil, err
 	}
-	record.Cluster = identity
+	if kind.Observe != nil {
+		found, err := kind.Observe(ctx, d.cluster, name, *record)
+		return record.claim(found), err
+	}
 	found, err := kind.Read(ctx, d.cluster, name)
-	if found == nil || (record.Marker != "" && found.Marker != record.Marker) {
-		return nil, err
-	}
-	record.Marker = ""
-	record.Unfinished = record.Unfinished || found.Marker != ""
-	return found, nil
-}
-
-// PreviewCreate only warns of a name that is taken, since this run may yet free it.
-// If the object replaces the one named replaced, that is an error.
-func (d *Driver) PreviewCreate(ctx context.Context, kind *Kind, spec Spec, replaced string) error {
-	found, err := kind.Read(ctx, d.cluster, spec.Name)
-	if err != nil {
-		return err
-	}
-	if found == nil || found.Marker == spec.Marker() || replaced == spec.Name {
-		return d.check(ctx, kind, spec, Record{}, nil, true)
-	}
-	if replaced != "" {
-		return kind.errTaken(spec.Name)
-	}
-	lifecycle.Warnf(ctx, "%v. Unless this run deletes it first, the update will stop here", kind.errTaken(spec.Name))
-	return nil
-}
-
-// PreviewUpdate has the kind check an update. For a kind without a check it sends nothing.
-func (d *Driver) PreviewUpdate(ctx context.Context, kind *Kind, spec Spec, record Record) error {
-	if kind.Check == nil {
-		return nil
-	}
-	found, err := d.Read(ctx, kind, spec.Name, &record)
-	if err != nil {
-		return err
-	}
-	if _, err := planApply(kind, spec, record, found); err != nil {
-		return err
-	}
-	return d.check(ctx, kind, spec, record, found, true)
-}
-
-func (d *Driver) check(ctx context.Context, kind *Kind, spec Spec, record Record, found *Object, preview bool) error {
-	if kind.Check == nil {
-		return nil
-	}
-	change := Change{Spec: spec, After: wanted(kind, spec, record, found), Preview: preview}
-	if found != nil {
-		change.Before = collections.CopyMap(found.Config)
-	}
-	return kind.Check(ctx, d.cluster, change)
+	return record.claim(found), err
 }
 
 // Create makes an object, or finishes the one that a killed run began. It returns what it last saw
 // of the object, if anything. The record is nil if no object of ours can exist, and set even with an error otherwise.
 func (d *Driver) Create(ctx context.Context, kind *Kind, spec Spec) (*Object, *Record, error) {
 	record := &Record{}
-	record.Marker = spec.Marker()
+	if !kind.Singleton {
+		record.Marker = spec.Marker()
+	}
 	record.TextApplied = spec.Text != nil
-	record.noteApplied(spec.Settings)
-	j := &job{cluster: d.cluster, spec: spec, record: record}
-	found, err := d.converge(ctx, kind, j)
-	d.cluster.Program.MadeObjects.Set(kind.describe(spec.Name), j.exists)
+	j := d.newJob(kind, spec, record)
+	j.Creating = true
+	err := j.run(ctx, j.nextChange)
+	record.noteEnd(spec, err)
+	d.cluster.Program.MadeObjects.Set(kind.Describe(spec.Name), j.exists)
 	if !j.exists {
 		return nil, nil, err
 	}
-	return found, record, err
+	return j.Found, record, err
 }
 
 // Update changes a record's object, and finishes a create that did not. It returns what it last saw of the object, if anything.
 func (d *Driver) Update(ctx context.Context, kind *Kind, spec Spec, record *Record) (*Object, error) {
-	return d.converge(ctx, kind, &job{cluster: d.cluster, spec: spec, record: record})
+	j := d.newJob(kind, spec, record)
+	err := j.run(ctx, j.nextChange)
+	record.noteEnd(spec, err)
+	return j.Found, err
 }
 
-func (d *Driver) converge(ctx context.Context, kind *Kind, j *job) (found *Object, err error) {
-	err = lifecycle.Converge(ctx, j, func(ctx context.Context) (p plan, err error) {
-		found, err = d.Read(ctx, kind, j.spec.Name, j.record)
-		if err != nil {
-			return p, err
-		}
-		j.exists = j.exists || found != nil
-		if found != nil && found.Marker != "" {
-			j.spec.Unmanaged = false // An ignored text still gets its first value.
-		}
-		p, err = planApply(kind, j.spec, *j.record, found)
-		if len(p.Steps) > 0 && !j.checked {
-			err = d.check(ctx, kind, j.spec, *j.record, found, false)
-			j.checked = err == nil
-		}
-		return p, err
-	})
-	j.record.noteEnd(j.spec, err)
-	return found, err
-}
-
-// Delete deletes a record's object, unless it has members.
-func (d *Driver) Delete(ctx context.Context, kind *Kind, name string, record Record) error {
-	if d.cluster.Program.MadeObjects.Get(kind.describe(name)) {
+// Delete deletes a record's object, unless it has members or users. secrets are those that the program declared for it.
+func (d *Driver) Delete(ctx context.Context, kind *Kind, name string, record Record, secrets cluster.Config) error {
+	if d.cluster.Program.MadeObjects.Get(kind.Describe(name)) {
 		return nil // The replacement has taken this object over.
 	}
-	j := &job{cluster: d.cluster}
-	return lifecycle.Converge(ctx, j, func(ctx context.Context) (plan, error) {
-		found, err := d.Read(ctx, kind, name, &record)
-		if j.deleted && api.IsForbidden(err) {
-			return plan{}, nil // Our permissions on the object went with it.
+	j := d.newJob(kind, Spec{Label: cluster.Label{Name: name}, Secrets: secrets}, &record)
+	if kind.stays(name) {
+		lifecycle.Infof(ctx, "%s cannot be deleted, so it gets back the values that were changed", kind.Describe(name))
+		return j.run(ctx, j.nextChange)
+	}
+	j.Deleting = true
+	if err := j.awaitUnused(ctx); err != nil {
+		return err
+	}
+	return j.run(ctx, j.nextDelete)
+}
+
+// A program need not say that one resource uses another, and Pulumi then deletes both at once. So users get a while to go.
+const (
+	usersLooks = 3
+	usersPause = 2 * time.Second
+)
+
+func (j *Job) awaitUnused(ctx context.Context) error {
+	if j.Kind.Users == nil {
+		return nil
+	}
+	if err := j.driver.identify(ctx, j.Record); err != nil {
+		return err
+	}
+	if _, err := j.inspect(ctx); err != nil || j.Found == nil {
+		return err
+	}
+	since, looks := j.Began, 0
+	awaited := lifecycle.Awaited{What: "the users of " + j.Kind.Describe(j.Spec.Name) + " to go", Every: usersPause}
+	return lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
+		if !j.Cluster.InFlight.IsDestroyingAny() {
+			looks++
 		}
-		if err != nil {
-			return plan{}, err
+		users, err := j.driver.usersOf(ctx, j.Kind, j.Spec.Name, j.Found, since)
+		switch {
+		case err != nil || len(users) == 0:
+			return lifecycle.Seen{Done: true}, err
+		case looks >= usersLooks:
+			return lifecycle.Seen{}, j.Kind.errInUse(j.Spec.Name, users)
 		}
-		if found != nil && kind.Children != nil {
-			children, err := kind.Children(ctx, d.cluster, name)
-			if err != nil {
-				return plan{}, err
-			}
-			found.Members = append(found.Members, children...)
-		}
-		return planDelete(kind, name, found)
+		err = j.InTurn(ctx, func() error { return nil }) // The changes that are queued come first.
+		since = time.Now()
+		return lifecycle.Seen{State: Listed(users)}, err
 	})
+}
+
+func (d *Driver) usersOf(ctx context.Context, kind *Kind, name string, found *Object, since time.Time) ([]string, error) {
+	users, err := kind.Users(ctx, d.cluster, name, found, since)
+	if err != nil {
+		return nil, fmt.Errorf("cannot tell whether %s is in use, so it is not deleted: %w", kind.Describe(name), err)
+	}
+	return users, nil
+}
+
+func (k *Kind) errInUse(name string, users []string) error {
+	return fmt.Errorf("%s is in use by %s, so it is not deleted. Take it off those first. "+
+		"To leave it on the cluster and out of the program, give it the option retainOnDelete", k.Describe(name), Listed(users))
 }

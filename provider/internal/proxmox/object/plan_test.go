@@ -27,7 +27,7 @@ func labelled(label cluster.LabelRecord) Record {
 }
 
 // requestOf returns the text and the parameters of a plan's only step. Both are empty if it has none.
-func requestOf(t *testing.T, p plan) (string, api.Params) {
+func requestOf(t *testing.T, p Plan) (string, api.Params) {
 	if len(p.Steps) == 0 {
 		return "", nil
 	}

@@ -7,12 +7,15 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
+// AccessFile is the [Kind.File] of pools, users and permissions.
+const AccessFile = "users and permissions"
+
 // Pool is the kind of a resource pool.
 var Pool = &Kind{
-	Noun: "pool", Token: "virt:proxmox:Pool", Path: "/pools", NameKey: "poolid", TextKey: "comment",
+	Noun: "pool", Token: "virt:proxmox:Pool", Path: "/pools", NameKey: "poolid", TextKey: "comment", File: AccessFile,
 	Read:     readPool,
 	Children: nestedPools,
-	Expect:   func(program *cluster.Program, name string) { program.Previewed.Pools.Add(name) },
+	Expect:   func(program *cluster.Program, change Change) { program.Previewed.Pools.Add(change.Name) },
 }
 
 func readPool(ctx context.Context, c *cluster.Cluster, name string) (*Object, error) {

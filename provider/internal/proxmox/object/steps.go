@@ -3,14 +3,42 @@ package object
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
+
+// A Request creates (POST), changes (PUT) or deletes an object.
+type Request struct {
+	Method, Path string
+	Params       api.Params
+	// Want is the whole config that the object is to have.
+	Want cluster.Config
+	// Reply, if set, gets the answer.
+	Reply any
+}
+
+// ClearWithEmpty is for an endpoint that has no parameter delete, and takes an empty value for that.
+func (r Request) ClearWithEmpty() {
+	removed, _ := r.Params["delete"].(string)
+	delete(r.Params, "delete")
+	for _, key := range api.SplitList(removed) {
+		r.Params[key] = ""
+	}
+}
+
+// ClearWithDelete is for an endpoint that would store or refuse an empty value of a key.
+func (r Request) ClearWithDelete(key string) {
+	if r.Params[key] == "" {
+		removed, _ := r.Params["delete"].(string)
+		delete(r.Params, key)
+		r.Params["delete"] = strings.TrimPrefix(removed+","+key, ",")
+	}
+}
 
 // create makes the object, with the marker in place of its text.
 type create struct {
@@ -19,23 +47,36 @@ type create struct {
 	values       cluster.Config
 }
 
-func (s create) String() string { return "create " + s.kind.describe(s.name) }
+func (s create) String() string { return "create " + s.kind.Describe(s.name) }
 
 func (s create) params() api.Params {
-	params := withValues(api.Params{s.kind.NameKey: s.name}, s.values)
-	params[s.kind.TextKey] = cluster.MarkedDescription("", s.marker, nil)
+	params := s.values.Change()
+	delete(params, "delete")
+	if s.kind.NameKey != "" {
+		params[s.kind.NameKey] = s.name
+	}
+	if s.kind.TextKey != "" {
+		params[s.kind.TextKey] = cluster.MarkedDescription("", s.marker, nil)
+	}
 	return params
 }
 
-func (s create) Apply(ctx context.Context, j *job) error {
-	err := j.cluster.API.Send(ctx, http.MethodPost, s.kind.Path, s.params(), nil)
-	if api.Is(err, api.AlreadyExists) {
-		if found, _ := s.kind.Read(ctx, j.cluster, s.name); found != nil && found.Marker == s.marker {
+func (s create) Apply(ctx context.Context, j *Job) error {
+	err := j.sendOwn(ctx, Request{Method: http.MethodPost, Path: s.kind.Path, Params: s.params(), Want: s.values})
+	if api.Is(err, api.ObjectExists) {
+		if found, _ := s.kind.Read(ctx, j.Cluster, s.name); found != nil && j.Record.owns(found) {
 			return nil // An earlier attempt of ours arrived late.
 		}
 		return s.kind.errTaken(s.name)
 	}
-	j.exists = j.exists || api.MayHaveHappened(ctx, err)
+	if api.MayHaveHappened(ctx, err) {
+		j.exists = true
+		j.Record.Sent = s.kind.TextKey == ""
+	}
+	if err == nil {
+		j.created = true
+		j.Spec.NewSecrets = nil
+	}
 	return err
 }
 
@@ -45,10 +86,8 @@ type update struct {
 	name string
 	// text is nil if the free text stays.
 	text *string
-	// settings are those that differ, values the keys to write for them, and resets the keys to delete.
-	settings []cluster.Setting
-	values   cluster.Config
-	resets   []string
+	// values has the keys to write, with "" for one to delete, and want the whole config.
+	values, want cluster.Config
 }
 
 // keys lists all that the step changes.
@@ -56,57 +95,58 @@ func (s update) keys() (keys []string) {
 	if s.text != nil {
 		keys = append(keys, s.kind.TextKey)
 	}
-	return slices.Concat(keys, input.SortedKeys(s.values), s.resets)
+	return append(keys, input.SortedKeys(s.values)...)
 }
 
 func (s update) String() string {
-	return fmt.Sprintf("set the %s of %s", strings.Join(s.keys(), ", "), s.kind.describe(s.name))
+	return fmt.Sprintf("set the %s of %s", strings.Join(s.keys(), ", "), s.kind.Describe(s.name))
 }
+
+// Routine keeps it out of a preview, whose diff says the same.
+func (update) Routine() bool { return true }
 
 func (s update) params() api.Params {
 	_, params := s.kind.pathOf(s.name)
-	params = withValues(params, s.values)
+	maps.Copy(params, s.values.Change())
 	if s.text != nil {
 		params[s.kind.TextKey] = *s.text
-	}
-	if len(s.resets) > 0 {
-		params["delete"] = strings.Join(s.resets, ",")
 	}
 	return params
 }
 
-func (s update) Apply(ctx context.Context, j *job) error {
-	if s.text != nil && j.spec.Text != nil {
-		j.record.TextApplied = true
+func (s update) Apply(ctx context.Context, j *Job) error {
+	if s.text != nil && j.Spec.Text != nil {
+		j.Record.TextApplied = true
 	}
-	j.record.noteApplied(s.settings)
 	path, _ := s.kind.pathOf(s.name)
-	return j.cluster.API.Send(ctx, http.MethodPut, path, s.params(), nil)
+	err := j.sendOwn(ctx, Request{Method: http.MethodPut, Path: path, Params: s.params(), Want: s.want})
+	if err == nil {
+		j.Spec.NewSecrets = nil
+	}
+	return err
 }
 
-// remove deletes the object.
+// remove deletes the object. With again set, it is an unfinished one that is then made anew.
 type remove struct {
-	kind *Kind
-	name string
+	kind  *Kind
+	name  string
+	again bool
 }
 
-func (s remove) String() string { return "delete " + s.kind.describe(s.name) }
+func (s remove) String() string { return "delete " + s.kind.Describe(s.name) }
 
 func (s remove) params() api.Params {
 	_, params := s.kind.pathOf(s.name)
 	return params
 }
 
-func (s remove) Apply(ctx context.Context, j *job) error {
+func (s remove) Apply(ctx context.Context, j *Job) error {
+	if s.again {
+		j.Record.Marker = j.Spec.Marker()
+		j.Record.Issued = ""
+	}
 	path, _ := s.kind.pathOf(s.name)
-	err := j.cluster.API.Send(ctx, http.MethodDelete, path, s.params(), nil)
+	err := j.sendOwn(ctx, Request{Method: http.MethodDelete, Path: path, Params: s.params()})
 	j.deleted = err == nil
 	return err
-}
-
-func withValues(params api.Params, values cluster.Config) api.Params {
-	for key, value := range values {
-		params[key] = value
-	}
-	return params
 }

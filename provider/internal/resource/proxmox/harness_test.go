@@ -42,6 +42,8 @@ type world struct {
 	cluster *sim.Cluster
 	// found is what a destroy must leave.
 	found sim.Inventory
+	// configuration, if set, is what it must leave of users, storages and the like.
+	configuration []string
 	// web serves webHost to the provider.
 	web http.RoundTripper
 }
@@ -127,11 +129,19 @@ func (w *world) destroy() pt.Result {
 	require.NoError(w.t, result.Err(), "destroy")
 	require.Empty(w.t, w.Names())
 	require.Equal(w.t, w.found, w.cluster.Inventory())
+	if w.configuration != nil {
+		require.Equal(w.t, w.configuration, w.cluster.Configuration())
+	}
 	return result
 }
 
 // keep makes what was staged so far part of what a destroy must leave.
-func (w *world) keep() { w.found = w.cluster.Inventory() }
+func (w *world) keep() {
+	w.found = w.cluster.Inventory()
+	if w.configuration != nil {
+		w.configuration = w.cluster.Configuration()
+	}
+}
 
 func (w *world) id(name string) int { return w.Output(name, "vmId").(int) }
 

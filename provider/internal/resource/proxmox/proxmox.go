@@ -4,16 +4,22 @@ package proxmox
 
 import (
 	"github.com/pulumi/pulumi-go-provider/infer"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/container"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/access"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/backup"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/backupjob"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/container"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/disk"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/file"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/firewall"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/harule"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/lookup"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/mapping"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/pool"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/sdn"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/snapshot"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/storage"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/vm"
 )
 
@@ -29,6 +35,23 @@ func Resources() []kit.Resource {
 		kit.Register(backupjob.New()),
 		kit.Register(snapshot.Resource{}),
 		kit.Register(backup.Resource{}),
+		kit.Register(access.NewUser()),
+		kit.Register(access.NewGroup()),
+		kit.Register(access.NewRole()),
+		kit.Register(access.NewACL()),
+		kit.Register(access.NewToken()),
+		kit.Register(firewall.NewCluster()),
+		kit.Register(firewall.NewNode()),
+		kit.Register(firewall.NewGroup()),
+		kit.Register(firewall.NewSet()),
+		kit.Register(firewall.NewAlias()),
+		kit.Register(storage.New()),
+		kit.Register(sdn.NewZone()),
+		kit.Register(sdn.NewVNet()),
+		kit.Register(mapping.NewPCI()),
+		kit.Register(mapping.NewUSB()),
+		kit.Register(mapping.NewDirectory()),
+		kit.Register(harule.New()),
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -94,6 +95,14 @@ var plain = scalar(nil, nil)
 var codecs = map[string]codec{
 	"free":         plain.unrestricted(),
 	"text":         scalar(infallible(StoredText), nil).unrestricted(),
+	"line":         scalar(infallible(StoredText), nil),
+	"secret":       scalar(infallible(func(text string) string { return strings.TrimRight(text, "\r\n") }), nil).unrestricted(),
+	"not":          scalar(infallible(swap("1", "0", "0", "1")), swap("1", "0", "0", "1")),
+	"time":         scalar(encodeTime, decodeTime),
+	"network":      scalar(encodeNetwork, nil),
+	"directory":    scalar(infallible(path.Clean), nil),
+	"affinity":     scalar(infallible(swap("together", "positive", "apart", "negative")), swap("positive", "together", "negative", "apart")),
+	"dnsmasq":      scalar(infallible(swap("1", "dnsmasq", "0", "")), swap("dnsmasq", "1")),
 	"caseless":     plain.comparedBy(strings.EqualFold),
 	"machine":      plain.comparedBy(sameMachine),
 	"bool":         scalar(encodeBool, nil),
@@ -130,8 +139,10 @@ var codecs = map[string]codec{
 // swap returns a function that replaces a whole text, by pairs of old and new.
 func swap(pairs ...string) func(string) string {
 	return func(text string) string {
-		if i := slices.Index(pairs, text); i >= 0 && i%2 == 0 {
-			return pairs[i+1]
+		for pair := range slices.Chunk(pairs, 2) {
+			if pair[0] == text {
+				return pair[1]
+			}
 		}
 		return text
 	}
@@ -325,4 +336,36 @@ func encodeHotplug(features []string) (string, error) {
 
 func decodeHotplug(text string) []string {
 	return api.SplitList(swap("1", "disk,network,usb", "0", "")(text))
+}
+
+func encodeTime(text string) (string, error) {
+	for _, layout := range []string{time.RFC3339, time.DateOnly} {
+		if at, err := time.Parse(layout, strings.ToUpper(text)); err == nil && at.Unix() > 0 {
+			return strconv.FormatInt(at.Unix(), 10), nil
+		}
+	}
+	return "", fmt.Errorf("%q is not a date or a time. Write it like 2030-01-31 or 2030-01-31T12:00:00Z", text)
+}
+
+func decodeTime(text string) string {
+	seconds, _ := strconv.ParseInt(text, 10, 64)
+	if seconds == 0 {
+		return ""
+	}
+	return time.Unix(seconds, 0).UTC().Format(time.RFC3339)
+}
+
+// encodeNetwork writes a single address without a prefix length, as the server stores it.
+func encodeNetwork(text string) (string, error) {
+	if address, err := netip.ParseAddr(text); err == nil {
+		return address.String(), nil
+	}
+	network, err := netip.ParsePrefix(text)
+	if err != nil {
+		return "", fmt.Errorf("%q is not an address or a network. Write it like 10.0.0.5 or 10.0.0.0/24", text)
+	}
+	if network.IsSingleIP() {
+		return network.Addr().String(), nil
+	}
+	return network.String(), nil
 }

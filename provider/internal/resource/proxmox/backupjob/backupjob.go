@@ -36,7 +36,7 @@ func (r Resource) Validate(ctx context.Context, args Args, problems *input.Probl
 	r.Resource.Validate(ctx, args, problems)
 	call := kit.CallOf(ctx)
 	args.validateSelection(call, problems)
-	args.Keep.validate(call, problems)
+	args.Keep.Validate(call, problems)
 	args.Notification.validate(call, problems)
 	if args.Notes != nil && args.Storage == nil && !call.AnyUnknown("storage") {
 		problems.Addf("notes", "Proxmox takes notes only for a job that names its storage. Add storage")
@@ -62,7 +62,8 @@ func (s Settings) validateSelection(call *kit.Call, problems *input.Problems) {
 	}
 }
 
-func (k *Keep) validate(call *kit.Call, problems *input.Problems) {
+// Validate refuses the retentions that do not mean what they say.
+func (k *Keep) Validate(call *kit.Call, problems *input.Problems) {
 	if k == nil || call.AnyUnknown("keep") {
 		return
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
 )
@@ -27,7 +28,7 @@ func (v View) Checked(call *kit.Call, problems *input.Problems) Checker {
 	c.origin()
 	c.gateways()
 	c.ha()
-	c.firewall()
+	CheckRules(guest.PathFirewallRules, kit.Value(c.Firewall).Rules, c.Problems)
 	c.absent()
 	return c
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/rules"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
@@ -67,9 +68,9 @@ const groupRule = "group"
 
 var dashedPorts = regexp.MustCompile(`^(\d+)-(\d+)$`)
 
-// spec returns the rule in the server's spelling.
-func (r FirewallRule) spec() guest.FirewallRule {
-	rule := guest.FirewallRule{"type": "in", "enable": "1"}
+// Spec returns the rule in the server's spelling.
+func (r FirewallRule) Spec() rules.Rule {
+	rule := rules.Rule{"type": "in", "enable": "1"}
 	for _, leaf := range kit.Leaves(r, nil) {
 		if key := leaf.Field.Tag.Get("firewall"); key != "" {
 			rule[key] = leaf.Value.String()
@@ -94,9 +95,10 @@ func (r FirewallRule) spec() guest.FirewallRule {
 }
 
 // Meaning lets two lists of rules be compared.
-func (r FirewallRule) Meaning() string { return r.spec().Meaning() }
+func (r FirewallRule) Meaning() string { return r.Spec().Meaning() }
 
-func ruleInputs(rule guest.FirewallRule) (r FirewallRule) {
+// RuleInputs is the reverse of [FirewallRule.Spec].
+func RuleInputs(rule rules.Rule) (r FirewallRule) {
 	for _, f := range kit.Fields(reflect.TypeOf(r)) {
 		if value := rule[f.Tag.Get("firewall")]; value != "" {
 			kit.SetLeaf(&r, f.Key, reflect.ValueOf(value))
@@ -125,7 +127,7 @@ func firewallSpec(all map[string]attribute.Attribute, unmanaged input.Paths) *gu
 		case path == guest.PathFirewallRules:
 			spec.HasRules = true
 			for _, rule := range a.Value.Interface().([]FirewallRule) {
-				spec.Rules = append(spec.Rules, rule.spec())
+				spec.Rules = append(spec.Rules, rule.Spec())
 			}
 		case a.Field.Tag.Get("firewall") != "":
 			setting, _ := a.Setting(false) // An enum or a boolean always encodes.
@@ -148,7 +150,7 @@ func (in *Inputs) observeFirewall(observed *guest.Firewall, given *Firewall) {
 		}
 	}
 	for _, rule := range observed.Rules {
-		in.Firewall.Rules = append(in.Firewall.Rules, ruleInputs(rule))
+		in.Firewall.Rules = append(in.Firewall.Rules, RuleInputs(rule))
 	}
 	present := attribute.All(Inputs{Firewall: in.Firewall}, nil)
 	for path, a := range attribute.All(Inputs{Firewall: given}, nil) {
@@ -158,28 +160,28 @@ func (in *Inputs) observeFirewall(observed *guest.Firewall, given *Firewall) {
 	}
 }
 
-// firewall finds what the server would refuse, or drop without a word, in the middle of an update.
-func (c Checker) firewall() {
-	for i, r := range kit.Value(c.Firewall).Rules {
-		path := fmt.Sprintf("%s[%d]", guest.PathFirewallRules, i)
+// CheckRules finds what the server would refuse, or drop without a word, in the middle of an update.
+func CheckRules(listPath string, list []FirewallRule, problems *input.Problems) {
+	for i, r := range list {
+		path := fmt.Sprintf("%s[%d]", listPath, i)
 		if (r.Action == nil) == (r.SecurityGroup == nil) {
-			c.Addf(path, "needs either action or securityGroup")
+			problems.Addf(path, "needs either action or securityGroup")
 			continue
 		}
 		if r.SecurityGroup != nil {
 			for _, input := range input.SortedKeys(kit.Leaves(r, nil)) {
 				if !slices.Contains([]string{"securityGroup", "nic", "comment", "enabled"}, input) {
-					c.Addf(path+"."+input, "cannot be combined with securityGroup. Put it in that group's rules")
+					problems.Addf(path+"."+input, "cannot be combined with securityGroup. Put it in that group's rules")
 				}
 			}
 			continue
 		}
-		c.Check(path+".source", checkRuleAddresses(kit.Value(r.Source)))
-		c.Check(path+".destination", checkRuleAddresses(kit.Value(r.Destination)))
-		c.Check(path+".sourcePort", checkRulePorts(r.SourcePort, r.Protocol))
-		c.Check(path+".destinationPort", checkRulePorts(r.DestinationPort, r.Protocol))
-		if r.ICMPType != nil && !strings.Contains(r.spec()["proto"], "icmp") {
-			c.Addf(path+".icmpType", "needs protocol: icmp or ipv6-icmp")
+		problems.Check(path+".source", checkRuleAddresses(kit.Value(r.Source)))
+		problems.Check(path+".destination", checkRuleAddresses(kit.Value(r.Destination)))
+		problems.Check(path+".sourcePort", checkRulePorts(r.SourcePort, r.Protocol))
+		problems.Check(path+".destinationPort", checkRulePorts(r.DestinationPort, r.Protocol))
+		if r.ICMPType != nil && !strings.Contains(r.Spec()["proto"], "icmp") {
+			problems.Addf(path+".icmpType", "needs protocol: icmp or ipv6-icmp")
 		}
 	}
 }

@@ -1,13 +1,18 @@
 // Package plain is the resource side of [object]: it makes a whole resource from a kind and two structs.
 //
-// Both structs have a field "name", which is the object's id; a change of it replaces. Every other input has a pve
-// tag (see package attribute) that names a key or an option in one, and an output of the same name. One of them is the kind's free text.
+// Every input has an output of the same name. Those with the tag inId make up the object's name, and a change of one replaces.
+// Any other is a [Whole], or has a pve tag (see package attribute) that names a key or an option in one. There are three more tags:
+//
+//	fixed    a change of the input replaces the object
+//	variant  on one of several blocks: the object's type if that block is given
+//	issued   on an output: it holds the secret that the server shows once
 package plain
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"reflect"
+	"strings"
 
 	p "github.com/pulumi/pulumi-go-provider"
 
@@ -15,21 +20,31 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/object"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/attribute"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/proxmox/platform"
 )
 
 // Resource has every method of [kit.Custom] but About. A resource embeds it, and may have a Validate of its own.
 type Resource[Args any, State kit.HasPrivate] struct {
 	platform.Connector
-	Kind *object.Kind
+	Kind   *object.Kind
+	Naming Naming
+	// HidesNewName is set for what guests use. The preview of its create leaves the name unknown, since
+	// a guest may belong to another provider instance, which would look for it on the cluster.
+	HidesNewName bool
 }
 
 // Validate reports the values that the server could not take.
 func (Resource[Args, State]) Validate(ctx context.Context, args Args, problems *input.Problems) {
-	for _, a := range declared(kit.CallOf(ctx), args) {
-		_, err := a.Setting(false)
-		problems.Check(a.Path, err)
+	declared := entries(args, kit.CallOf(ctx).Empty)
+	var blocks []string
+	for _, path := range input.SortedKeys(declared) {
+		problems.Check(path, declared[path].err)
+		if declared[path].Key == typeKey {
+			blocks = append(blocks, path)
+		}
+	}
+	if len(blocks) > 1 {
+		problems.Addf(blocks[1], "it has one type. Keep one of %s", strings.Join(blocks, " and "))
 	}
 }
 
@@ -37,49 +52,77 @@ func (Resource[Args, State]) Validate(ctx context.Context, args Args, problems *
 func (r Resource[Args, State]) Diff(ctx context.Context, args Args, old kit.Stored[State, object.Record]) kit.Diff {
 	call := kit.CallOf(ctx)
 	changes := kit.Changes{}
-	for _, path := range r.dropped(call, args, old.Record) {
+	stored := entries(convert[Args](old.State), call.EmptyInState)
+	var fixed []string
+	for _, path := range r.dropped(call, args, old) {
 		changes[path] = p.Delete
-	}
-	stored := attribute.All(convert[Args](old.State), call.EmptyInState)
-	for _, a := range declared(call, args) {
-		if !a.SameAs(stored[a.Path], false) {
-			changes[a.Path] = p.Update
+		if e := stored[path]; e.fixed && e.Value != e.Default {
+			fixed = append(fixed, path)
 		}
 	}
-	if name := nameOf(args); name != "" && name != nameOf(old.State) {
-		changes[namePath] = p.UpdateReplace
+	for path, e := range entries(args, call.Empty) {
+		observed := e.Default
+		if had, exists := stored[path]; exists {
+			observed = had.Value
+		}
+		if !e.Means(observed) {
+			changes[path] = p.Update
+		}
+		if e.fixed {
+			fixed = append(fixed, path)
+		}
 	}
 	changes = changes.Within(call)
-	return kit.Diff{Changes: changes, UpdateAnyway: old.Record.Unfinished, DeleteFirst: !changes.Has(namePath)}
+	changes.Replace(call, fixed...)
+	renamed := r.renamed(call, args, old.State)
+	for _, path := range renamed {
+		changes[path] = p.UpdateReplace
+	}
+	return kit.Diff{Changes: changes, UpdateAnyway: old.Record.Unfinished, DeleteFirst: len(renamed) == 0 && !call.AnyUnknown(namePaths[Args]()...)}
 }
 
 // PreviewCreate checks that the name is free, if it is known.
-func (r Resource[Args, State]) PreviewCreate(ctx context.Context, pve *proxmox.Drivers, args Args, replaced *kit.Replaced[State, object.Record]) (State, error) {
+func (r Resource[Args, State]) PreviewCreate(ctx context.Context, pve *proxmox.Drivers, args Args, replaced *kit.Replaced[State, object.Record]) (state State, err error) {
 	call := kit.CallOf(ctx)
-	name := r.newName(call, args)
-	state := named[State](name)
-	if call.AnyUnknown(namePath) {
+	if call.AnyUnknown(namePaths[Args]()...) {
 		return state, nil
 	}
-	call.OutputsKnown(namePath)
-	if r.Kind.Expect != nil && !replaced.IsRehearsal() {
-		r.Kind.Expect(&pve.Cluster.Program, name)
+	if err := r.checkDefaultName(call, args); err != nil {
+		return state, err
 	}
-	oldName := ""
+	name := r.newName(call, args)
+	parts, err := r.Naming.split(name)
+	if err != nil {
+		return state, err
+	}
+	state, _ = r.named(name) // It has just been split.
+	if r.HidesNewName {
+		call.OutputsUnknown(namePath)
+	} else {
+		call.OutputsKnown(input.SortedKeys(parts)...)
+	}
+	old := object.Replaced{Rehearsal: replaced.IsRehearsal()}
 	if replaced != nil {
-		oldName = nameOf(replaced.State)
+		old.Name = r.nameOf(replaced.State)
 	}
-	return state, pve.Objects.PreviewCreate(ctx, r.Kind, r.spec(call, name, args), oldName)
+	return state, pve.Objects.PreviewCreate(ctx, r.Kind, r.createSpec(call, name, args), old)
 }
 
 // Create makes the object, or finishes the one that a killed run left unfinished.
 func (r Resource[Args, State]) Create(ctx context.Context, pve *proxmox.Drivers, args Args, _ *kit.Replaced[State, object.Record]) (string, State, error) {
 	call := kit.CallOf(ctx)
 	name := r.newName(call, args)
-	state := named[State](name)
-	seen, record, err := pve.Objects.Create(ctx, r.Kind, r.spec(call, name, args))
+	state, err := r.named(name)
+	if err := errors.Join(err, r.checkDefaultName(call, args)); err != nil {
+		return "", state, err
+	}
+	seen, record, err := pve.Objects.Create(ctx, r.Kind, r.createSpec(call, name, args))
 	if record == nil {
 		return "", state, err
+	}
+	if seen == nil {
+		// Without its fixed inputs in state, the next run would replace it.
+		state, _ = r.withName(convert[State](args), name)
 	}
 	return name, r.after(state, seen, args, *record), err
 }
@@ -88,24 +131,37 @@ func (r Resource[Args, State]) Create(ctx context.Context, pve *proxmox.Drivers,
 func (r Resource[Args, State]) PreviewUpdate(ctx context.Context, pve *proxmox.Drivers, args Args, old kit.Stored[State, object.Record]) (State, error) {
 	call := kit.CallOf(ctx)
 	state := old.State
-	for _, path := range r.dropped(call, args, old.Record) {
+	for _, path := range r.dropped(call, args, old) {
 		kit.SetLeaf(&state, path, reflect.Value{})
 	}
-	for _, a := range declared(call, args) {
-		kit.SetLeaf(&state, a.Path, a.Value)
+	for path, e := range entries(args, call.Empty) {
+		if e.Key != typeKey {
+			kit.SetLeaf(&state, path, e.value)
+		}
 	}
-	return state, pve.Objects.PreviewUpdate(ctx, r.Kind, r.spec(call, nameOf(old.State), args), old.Record)
+	if path := issuedPath[State](); path != "" && old.Record.Unfinished {
+		call.OutputsUnknown(path)
+	}
+	return state, pve.Objects.PreviewUpdate(ctx, r.Kind, r.updateSpec(call, args, old), old.Record)
 }
 
 // Update writes what differs, and finishes a create that did not.
 func (r Resource[Args, State]) Update(ctx context.Context, pve *proxmox.Drivers, args Args, old kit.Stored[State, object.Record]) (*State, error) {
-	spec := r.spec(kit.CallOf(ctx), nameOf(old.State), args)
-	seen, err := pve.Objects.Update(ctx, r.Kind, spec, &old.Record)
-	return new(r.after(old.State, seen, args, old.Record)), err
+	seen, err := pve.Objects.Update(ctx, r.Kind, r.updateSpec(kit.CallOf(ctx), args, old), &old.Record)
+	state := r.after(old.State, seen, args, old.Record)
+	if err != nil {
+		state = withSecretsOf(state, convert[Args](old.State), args) // The new ones may not have been written.
+	}
+	return &state, err
 }
 
 // Import reads an object by its name, and declares all that it has.
 func (r Resource[Args, State]) Import(ctx context.Context, pve *proxmox.Drivers, args Args, given kit.Stored[State, object.Record]) (*kit.Found[Args, State], error) {
+	state, err := r.named(input.Trim(given.ID))
+	if err != nil {
+		return nil, err
+	}
+	given.State = state
 	found, err := r.Refresh(ctx, pve, args, given)
 	if found != nil {
 		found.Inputs = convert[Args](found.State)
@@ -115,16 +171,15 @@ func (r Resource[Args, State]) Import(ctx context.Context, pve *proxmox.Drivers,
 
 // Refresh reads the object.
 func (r Resource[Args, State]) Refresh(ctx context.Context, pve *proxmox.Drivers, args Args, old kit.Stored[State, object.Record]) (*kit.Found[Args, State], error) {
-	name := cmp.Or(nameOf(old.State), input.Trim(old.ID))
+	name := r.nameOf(old.State)
 	seen, err := pve.Objects.Read(ctx, r.Kind, name, &old.Record)
 	if seen == nil {
 		return nil, err
 	}
-	state := r.after(named[State](name), seen, convert[Args](old.State), old.Record)
-	return &kit.Found[Args, State]{ID: name, Inputs: args, State: state}, nil
+	return &kit.Found[Args, State]{ID: name, Inputs: args, State: r.after(old.State, seen, convert[Args](old.State), old.Record)}, nil
 }
 
-// Delete removes the object, unless it has members.
+// Delete removes the object, unless something needs it.
 func (r Resource[Args, State]) Delete(ctx context.Context, pve *proxmox.Drivers, old kit.Stored[State, object.Record]) error {
-	return pve.Objects.Delete(ctx, r.Kind, nameOf(old.State), old.Record)
+	return pve.Objects.Delete(ctx, r.Kind, r.nameOf(old.State), old.Record, secretsOf(convert[Args](old.State)))
 }

@@ -14,7 +14,7 @@ import (
 )
 
 type widgetArgs struct {
-	Name  *string `pulumi:"name,optional"`
+	Name  *string `pulumi:"name,optional" inId:"true"`
 	Notes *string `pulumi:"notes,optional" pve:"comment" codec:"text"`
 	Quota *string `pulumi:"quota,optional" pve:"max" codec:"mib" default:"512"`
 	MAC   *string `pulumi:"mac,optional" pve:"hwaddr" codec:"mac"`

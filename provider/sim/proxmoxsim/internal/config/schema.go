@@ -65,6 +65,10 @@ func builtinKind(kind string) func(string) error {
 		return func(value string) error {
 			return failIf(utf8.RuneCountInString(value) > limit, "value may only be %d characters long", limit)
 		}
+	case kind == "user-password":
+		return func(value string) error { return failIf(len(value) < 8, "value must be at least 8 characters long") }
+	case kind == "sdn-id":
+		return func(value string) error { return cmp.Or(builtinKind("str<8")(value), Formats["sdn-name"](value)) }
 	case kind[0] == '(':
 		values := strings.Split(strings.Trim(kind, "()"), "|")
 		listed := strings.Join(values, ", ")

@@ -9,6 +9,8 @@ type Traits struct {
 	Files bool
 	// BackupServer is set for Proxmox Backup Server, which holds nothing but backups.
 	BackupServer bool
+	// NoDisks is set for files that cannot be the disks of guests.
+	NoDisks bool
 	// AlwaysShared is set if every node sees the same content, whatever the configuration says.
 	AlwaysShared bool
 	// Formats are those that the storage offers, with its default first.
@@ -122,6 +124,9 @@ var ByName = map[string]Traits{
 		Files: true, AlwaysShared: true, Formats: fileFormats, SizeStep: kib, Thin: true, TakesVolumeChains: true, UnsafeWithIOURing: true,
 		Streams: FileStreams, Reports: fileReports, Texts: fileTexts(notOnline),
 	},
+	"cephfs": {
+		Files: true, NoDisks: true, AlwaysShared: true, Formats: onlyRaw, SizeStep: kib, Reports: fileReports, Texts: fileTexts(notOnline),
+	},
 	"btrfs": {
 		Files: true, Formats: []string{"raw", "subvol"}, SizeStep: kib, Thin: true,
 		Snapshots: true, MigratesSnapshots: true, CopiesSnapshots: true, ClonesSnapshots: true,
@@ -196,6 +201,8 @@ func (t Traits) Content() []string {
 	switch {
 	case t.BackupServer:
 		return []string{"backup"}
+	case t.NoDisks:
+		return []string{"backup", "iso", "import", "vztmpl", "snippets"}
 	case t.Files:
 		return []string{"images", "rootdir", "iso", "import", "vztmpl", "snippets", "backup"}
 	}

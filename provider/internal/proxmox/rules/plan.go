@@ -1,68 +1,16 @@
-package guest
+package rules
 
 import (
 	"context"
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
-
-// FirewallRule is a rule in the server's spelling.
-type FirewallRule map[string]string
-
-// ruleKeys are the keys of a rule, in the order in which it is described.
-var ruleKeys = []string{"type", "action", "macro", "proto", "icmp-type", "source", "sport", "dest", "dport", "iface", "log", "comment", "enable"}
-
-// Tidy returns the rule without the values that the server takes for none.
-func (r FirewallRule) Tidy() FirewallRule {
-	tidy := FirewallRule{"enable": "0"}
-	for key, value := range r {
-		isZero := value == "0" && key != "icmp-type"
-		isOff := isZero || (value == "nolog" && key == "log")
-		if value != "" && value != "-" && !isOff {
-			tidy[key] = value
-		}
-	}
-	return tidy
-}
-
-// Meaning is the same text for rules that mean the same.
-func (r FirewallRule) Meaning() string { return r.content() + r["enable"] }
-
-// content is the meaning of the rule, whether it is on or off.
-func (r FirewallRule) content() string {
-	var values []string
-	for _, key := range collections.Without(ruleKeys, "enable") {
-		values = append(values, r.comparable(key))
-	}
-	return lifecycle.Hash(values...)
-}
-
-// comparable folds the case of a macro, which the server corrects.
-func (r FirewallRule) comparable(key string) string {
-	if key == "macro" {
-		return strings.ToLower(r[key])
-	}
-	return r[key]
-}
-
-// String describes the rule: "in ACCEPT tcp from 10.0.0.0/8 to port 22".
-func (r FirewallRule) String() string {
-	leads := map[string]string{"source": "from ", "sport": "from port ", "dest": "to ", "dport": "to port ", "iface": "on "}
-	var words []string
-	for _, key := range ruleKeys[:slices.Index(ruleKeys, "log")] {
-		if r[key] != "" {
-			words = append(words, leads[key]+r[key])
-		}
-	}
-	return strings.Join(words, " ")
-}
 
 // ruleOrigin says which observed rule becomes a wanted one, and whether it stays where it is.
 type ruleOrigin struct {
@@ -72,8 +20,8 @@ type ruleOrigin struct {
 
 // matchRules finds the origin of each wanted rule; a new one has none. The longest run of rules that are
 // in order stays. Of the others, one that exists elsewhere moves, and one beside an unmatched old rule is an edit of that rule.
-func matchRules(now, want []FirewallRule) map[int]ruleOrigin {
-	contents := func(rules []FirewallRule) (all []string) {
+func matchRules(now, want []Rule) map[int]ruleOrigin {
+	contents := func(rules []Rule) (all []string) {
 		for _, rule := range rules {
 			all = append(all, rule.content())
 		}
@@ -144,9 +92,9 @@ func commonRun(n, m int, weight func(i, k int) int, pair func(i, k int)) {
 	}
 }
 
-// planRules leads from one list of rules to another. The server puts every new rule first, so the plan works
+// Plan leads from one list of rules to another. The server puts every new rule first, so the plan works
 // from the last rule up, and on a firewall that is filtering it keeps a new rule off until it is in its place.
-func planRules(now, want []FirewallRule, filtering bool) (steps []lifecycle.Step[*Job]) {
+func Plan(now, want []Rule, filtering bool) (steps []lifecycle.Step[List]) {
 	origins := matchRules(now, want)
 	// order follows the server's list: it holds indexes of now, and negative numbers for new rules.
 	order, kept := make([]int, len(now)), map[int]bool{}
@@ -194,31 +142,21 @@ func planRules(now, want []FirewallRule, filtering bool) (steps []lifecycle.Step
 // ruleWrite is a step for one declared rule. Its number counts from 1.
 type ruleWrite struct {
 	number int
-	rule   FirewallRule
+	rule   Rule
 }
 
 func (s ruleWrite) name() string { return fmt.Sprintf("firewall rule %d (%s)", s.number, s.rule) }
 
-// writeRule changes the rule at a position, unless the list has changed since we looked.
-func (j *Job) writeRule(ctx context.Context, method string, at int, p api.Params) error {
-	p["digest"] = j.Firewall.rulesDigest
-	j.Memberships.firewallKnown = false
-	j.Written[PathFirewallRules] = true
-	return j.cluster.API.Send(ctx, method, j.Guest.Path(fmt.Sprintf("/firewall/rules/%d", at)), p, nil)
-}
-
 type addRule struct {
 	ruleWrite
-	values FirewallRule
+	values Rule
 }
 
 func (s addRule) String() string { return "add " + s.name() }
 
 // Apply has no digest to send, because the server ignores it here. The next inspection finds a rule that was added twice.
-func (s addRule) Apply(ctx context.Context, j *Job) error {
-	j.Memberships.firewallKnown = false
-	j.Written[PathFirewallRules] = true
-	return j.cluster.API.Send(ctx, http.MethodPost, j.Guest.Path("/firewall/rules"), changeOf(s.values), nil)
+func (s addRule) Apply(ctx context.Context, l List) error {
+	return l.API.Send(ctx, http.MethodPost, l.Path, cluster.Config(s.values).Change(), nil)
 }
 
 // moveRule puts the rule at a position before the one that is now at another.
@@ -231,19 +169,19 @@ type moveRule struct {
 func (s moveRule) String() string { return "move " + s.name() + " to its place" }
 func (s moveRule) Routine() bool  { return s.isNew }
 
-func (s moveRule) Apply(ctx context.Context, j *Job) error {
-	return j.writeRule(ctx, http.MethodPut, s.at, api.Params{"moveto": s.before})
+func (s moveRule) Apply(ctx context.Context, l List) error {
+	return l.write(ctx, http.MethodPut, s.at, api.Params{"moveto": s.before})
 }
 
 type editRule struct {
 	ruleWrite
 	at    int
-	from  FirewallRule
+	from  Rule
 	isNew bool
 }
 
-func (s editRule) changes() FirewallRule {
-	values := FirewallRule{}
+func (s editRule) changes() Rule {
+	values := Rule{}
 	for _, key := range ruleKeys {
 		if s.from.comparable(key) != s.rule.comparable(key) {
 			values[key] = s.rule[key]
@@ -258,19 +196,19 @@ func (s editRule) String() string {
 
 func (s editRule) Routine() bool { return s.isNew }
 
-func (s editRule) Apply(ctx context.Context, j *Job) error {
-	return j.writeRule(ctx, http.MethodPut, s.at, changeOf(s.changes()))
+func (s editRule) Apply(ctx context.Context, l List) error {
+	return l.write(ctx, http.MethodPut, s.at, cluster.Config(s.changes()).Change())
 }
 
 type removeRule struct {
 	at   int
-	rule FirewallRule
+	rule Rule
 }
 
 func (s removeRule) String() string {
 	return fmt.Sprintf("remove the firewall rule at position %d (%s)", s.at, s.rule)
 }
 
-func (s removeRule) Apply(ctx context.Context, j *Job) error {
-	return j.writeRule(ctx, http.MethodDelete, s.at, api.Params{})
+func (s removeRule) Apply(ctx context.Context, l List) error {
+	return l.write(ctx, http.MethodDelete, s.at, api.Params{})
 }

@@ -2,13 +2,15 @@ package proxmoxsim
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
-// firewall is a VM's firewall file. Its settings are replaced, never changed, so copies may share them.
+// firewall is the options and rules of a guest, a node, the cluster or a security group. Its settings are replaced, never changed, so copies may share them.
 type firewall struct {
 	options config.Settings
 	rules   []config.Settings
@@ -16,8 +18,39 @@ type firewall struct {
 
 func (f firewall) clone() firewall { return firewall{f.options, slices.Clone(f.rules)} }
 
-// firewall is found by VMID alone. A VM that does not exist reads as having an empty one.
+const (
+	logLevel  = ":(emerg|alert|crit|err|warning|notice|info|debug|nolog)"
+	logLevels = " log_level_in" + logLevel + " log_level_out" + logLevel
+	policies  = " policy_in:(ACCEPT|REJECT|DROP) policy_out:(ACCEPT|REJECT|DROP)"
+)
+
+func addFirewallRoutes(base, read, write, options string) {
+	open("GET "+base+"/options", read, "", showFirewallOptions)
+	protected("PUT "+base+"/options", write, "delete:str digest:str<64 "+options, setFirewallOptions)
+	addRuleRoutes(base+"/rules", read, write)
+}
+
+func addRuleRoutes(list, read, write string) {
+	const rule = ` comment:str dest:str<512 digest:str<64 dport:ports enable:int[0..] icmp-type:str iface:str<20
+		macro:str<128 proto:str source:str<512 sport:ports log` + logLevel
+	open("GET "+list, read, "", listRules)
+	open("GET "+list+"/{pos}", read, "", showRule)
+	protected("POST "+list, write, "!action:configid !type:(in|out|forward|group) pos:int[0..]"+rule, createRule)
+	protected("PUT "+list+"/{pos}", write, "action:configid type:(in|out|forward|group) moveto:int[0..] delete:str"+rule, updateRule)
+	protected("DELETE "+list+"/{pos}", write, "digest:str<64", deleteRule)
+}
+
+// firewall returns the one that the call's path names. A guest's is found by VMID alone, and is empty if there is no such guest.
 func (r *call) firewall() *firewall {
+	switch {
+	case r.args.Has("group"):
+		return &r.cluster.firewall.group(r.args["group"]).firewall
+	case r.route.segments[0] == "cluster":
+		r.cluster.endTrial()
+		return &r.cluster.firewall.firewall
+	case r.vmid == 0:
+		return &r.node.firewall
+	}
 	if v := r.cluster.vms[r.vmid]; v != nil {
 		return &v.firewall
 	}
@@ -26,7 +59,7 @@ func (r *call) firewall() *firewall {
 
 func showFirewallOptions(r *call) any {
 	options := r.firewall().options
-	return options.WithDigest(config.DigestOf(options), "enable", "dhcp", "ipfilter", "macfilter", "ndp", "radv")
+	return options.WithDigest(config.DigestOf(options), "enable", "dhcp", "ipfilter", "macfilter", "ndp", "radv", "ebtables", "nosmurfs", "tcpflags", "nftables")
 }
 
 func setFirewallOptions(r *call) any {
@@ -36,6 +69,9 @@ func setFirewallOptions(r *call) any {
 		badParamIf(r.route.params[key].Kind == "", "delete", "no such option '%s'", key)
 	}
 	f.options = f.options.Updated(r.args.Without("node", "vmid"))
+	if r.args.Number("enable", 0) > 1 {
+		f.options["enable"], r.cluster.firewall.trialBegan = fmt.Sprint(time.Now().Unix()), time.Now()
+	}
 	return nil
 }
 
@@ -67,7 +103,7 @@ func showRule(r *call) any {
 
 // editedRule applies the request to a rule, where an empty value clears its key.
 func (r *call) editedRule(old config.Settings) config.Settings {
-	rule := old.Updated(r.args.Without("node", "vmid", "pos"))
+	rule := old.Updated(r.args.Without("node", "vmid", "pos", "group"))
 	for key, value := range rule {
 		rule[key] = strings.TrimSpace(value)
 		if rule[key] == "" {
@@ -75,9 +111,14 @@ func (r *call) editedRule(old config.Settings) config.Settings {
 		}
 	}
 	rule["enable"] = cmp.Or(rule["enable"], "0")
-	badParamIf(rule["type"] == "forward", "type", "invalid rule type 'forward' for rule_env 'vm'")
+	inGroup := r.args.Has("group")
+	badParamIf(rule["type"] == "group" && inGroup, "type", "invalid rule type 'group' for rule_env 'group'")
+	badParamIf(rule.Has("iface") && inGroup, "type", "parameter -i not allowed for this rule type")
+	badParamIf(rule["type"] == "forward" && rule["action"] == "REJECT", "action", "cannot define REJECT rules on forward chain")
+	r.cluster.firewall.checkNames(rule)
+	badParamIf(rule["type"] == "forward" && (r.vmid != 0 || r.cluster.version < 803), "type", "invalid rule type 'forward' for rule_env 'vm'")
 	badParamIf(rule["type"] != "group" && !slices.Contains([]string{"ACCEPT", "REJECT", "DROP"}, rule["action"]), "action", "unknown action '%s'", rule["action"])
-	badParamIf(rule.Has("iface") && config.Family(rule["iface"]) != "net", "iface", "value does not match the regex pattern 'net\\d+'")
+	badParamIf(r.vmid != 0 && rule.Has("iface") && config.Family(rule["iface"]) != "net", "iface", "value does not match the regex pattern 'net\\d+'")
 	for _, port := range []string{"dport", "sport"} {
 		badParamIf(rule.Has(port) && !rule.Has("proto") && !rule.Has("macro"), "proto", "missing property - '%s' requires this property", port)
 	}

@@ -6,14 +6,15 @@ import (
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/rules"
 )
 
 // portRules returns a rule for each of some ports.
-func portRules(ports string) (rules []FirewallRule) {
+func portRules(ports string) (list []rules.Rule) {
 	for port := range strings.FieldsSeq(ports) {
-		rules = append(rules, FirewallRule{"dport": port, "enable": "1"})
+		list = append(list, rules.Rule{"dport": port, "enable": "1"})
 	}
-	return rules
+	return list
 }
 
 func TestFirewallPlan(t *testing.T) {
