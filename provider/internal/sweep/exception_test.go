@@ -65,10 +65,14 @@ func (r *trialRun) mendTwin(up pt.Result, err error) error {
 	}
 	if advice := importAdvice.FindStringSubmatch(warning); advice != nil {
 		for name := range up.Errors {
-			if _, err := r.stack.Import(name, r.program()[name].Type, advice[1]+advice[2]); err != nil {
+			if _, err := r.stack.Import(name, r.program()[name].Type, strings.Trim(advice[1], "'")+advice[2]); err != nil {
 				return fmt.Errorf("importing the twin failed: %w", err)
 			}
 		}
+	} else if strings.Contains(warning, "the firewall already has") {
+		r.world.(*cluster).clearFirewalls(r.stack)
+		_, err = r.upAgain()
+		return err
 	} else if file := fileAdvice.FindStringSubmatch(warning); file != nil {
 		r.world.(*cluster).freeNamed(file[1])
 	} else {
@@ -99,6 +103,14 @@ func (r *trialRun) freeNamedVolumes() {
 		if volume.Owner != 0 && strings.Contains(r.warnings, volume.ID) && r.admit(namedVolumes) {
 			c.freeByHand(volume)
 		}
+	}
+}
+
+// clearNamedFirewall resets what an update has written that was killed after its last write, if the destroy has named that.
+// As with a twin, Pulumi never heard of the work.
+func (r *trialRun) clearNamedFirewall() {
+	if r.fault == death && r.at.last && strings.Contains(r.warnings, "no run is known to have set it") && r.admit(twin) {
+		r.world.(*cluster).clearFirewalls(r.stack)
 	}
 }
 

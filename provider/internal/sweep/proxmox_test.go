@@ -37,7 +37,7 @@ var (
 
 func proxmoxScenarios() []scenario {
 	all := slices.Concat(vmCreates(), vmUpdates(), vmRefusals(), vmDeletes(), volumeScenarios(), diskScenarios(), fileScenarios(), companionScenarios())
-	all = slices.Concat(all, absentScenarios(), rebuildScenarios(), backupScenarios(), restoreScenarios(), backupJobScenarios(), containerScenarios())
+	all = slices.Concat(all, absentScenarios(), rebuildScenarios(), backupScenarios(), restoreScenarios(), backupJobScenarios(), containerScenarios(), configScenarios())
 	for i := range all {
 		if all[i].world == nil {
 			all[i].world = newCluster

@@ -241,6 +241,7 @@ func (c *cluster) picture() (lines []string) {
 	}
 	lines = append(lines, c.describeBackups()...)
 	lines = append(lines, c.backupJobs()...)
+	lines = append(lines, c.configuration()...)
 	inventory := c.Inventory()
 	lines = append(lines, fmt.Sprintf("%d HA entries, pools %v, tasks %v", len(inventory.HA), inventory.Pools, inventory.RunningTasks))
 	if len(inventory.Pools) > 1 {

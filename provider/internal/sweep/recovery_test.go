@@ -79,6 +79,7 @@ func (r *trialRun) destroy() error {
 	}
 	time.Sleep(calm)
 	r.freeNamedVolumes()
+	r.clearNamedFirewall()
 	err := differ("the destroy did not leave things as they were found", r.found, r.world.picture())
 	if err != nil && r.warnedOfUnknownCreate() {
 		return r.upAndDestroy()

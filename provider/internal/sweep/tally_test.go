@@ -99,8 +99,8 @@ type limits struct {
 
 var (
 	proxmoxLimits = limits{
-		minRequests: 3000, minCases: 21000, maxNotReached: 20,
-		maxExceptions: map[exception]int{twin: 65, rootsUnlock: 3, namedVolumes: 33, secondRestart: 100, secondRebuild: 6},
+		minRequests: 3800, minCases: 26000, maxNotReached: 20,
+		maxExceptions: map[exception]int{twin: 140, rootsUnlock: 3, namedVolumes: 33, secondRestart: 100, secondRebuild: 6},
 	}
 	openNebulaLimits = limits{
 		minRequests: 215, minCases: 1550, maxNotReached: 5,

@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
+	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/form"
 )
 
 // haAPI answers a call under /cluster/ha.
@@ -228,6 +230,15 @@ func (api haAPI) storeSection(name string, section config.Settings) {
 			dieIf(both && otherName != name && slices.Contains(config.SplitList(other["resources"]), member),
 				"Rule '%s' is invalid: resource '%s' is already used in another node affinity rule", name, member)
 		}
+	}
+	if comment := api.call.args["comment"]; comment != "" && section["type"] != "group" {
+		// The server decodes a rule's comment once too often (decode_value in HA/Rules.pm).
+		section["comment"] = strings.Map(func(r rune) rune {
+			if r > unicode.MaxASCII {
+				return unicode.ReplacementChar
+			}
+			return r
+		}, form.Unescape(strings.ReplaceAll(comment, "+", "%2B")))
 	}
 	members := len(config.SplitList(section["resources"]))
 	isInfeasible := members < 2 || (section["affinity"] == "negative" && members > len(api.cluster.nodes))

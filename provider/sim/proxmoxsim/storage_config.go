@@ -19,7 +19,7 @@ func addStorageConfigRoutes() {
 		options  = ` content:str nodes:str disable:bool shared:bool prune-backups:prune-backups max-protected-backups:int[-1..] bwlimit:str
 			preallocation:(off|metadata|falloc|full) is_mountpoint:str snapshot-as-volume-chain@9.0:bool server:str options:str subdir:str
 			username:str password:str domain:str smbversion:str saferemove:bool pool:str sparse:bool blocksize:str mountpoint:str monhost:str
-			namespace:str krbd:bool keyring:str fs-name:str port:int[1..65535] fingerprint:str encryption-key:str`
+			namespace:str krbd:bool keyring:str fs-name:configid port:int[1..65535] fingerprint:str encryption-key:str`
 		fixed = " path:absolute-path export:str share:str vgname:str thinpool:str portal:str target:str datastore:str"
 	)
 	protected("POST /storage", allocate, "!storage:storage !type:("+strings.Join(sortedKeys(storageOptions), "|")+")"+fixed+options, createStorage)

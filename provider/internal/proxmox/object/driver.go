@@ -38,7 +38,10 @@ func (d *Driver) Read(ctx context.Context, kind *Kind, name string, record *Reco
 	}
 	if kind.Observe != nil {
 		found, err := kind.Observe(ctx, d.cluster, name, *record)
-		return record.claim(found), err
+		if err != nil {
+			return nil, err
+		}
+		return record.claim(found), nil
 	}
 	found, err := kind.Read(ctx, d.cluster, name)
 	return record.claim(found), err

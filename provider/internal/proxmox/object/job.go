@@ -134,17 +134,28 @@ func (j *Job) nextChange(ctx context.Context) (p Plan, err error) {
 	j.checked = j.checked || isDue
 	j.exists = j.exists || j.Kind.Singleton
 	j.noteWrites(change.Before)
-	j.Wrote = j.Wrote || len(p.Steps) > 0
-	return p, nil
+	if len(p.Steps) > 0 && !j.Wrote {
+		err = j.call(ctx, j.Kind.Prepare)
+		j.Wrote = err == nil
+	}
+	return p, err
 }
 
-// noteWrites notes the settings that are about to be written. A create counts as writing all.
+// noteWrites notes the settings that are about to be written, or that a killed run has. A create counts as writing all.
 func (j *Job) noteWrites(found cluster.Config) {
-	settings := slices.DeleteFunc(slices.Clone(j.Spec.Settings), func(s cluster.Setting) bool { return !j.Creating && s.Matches(found) })
-	if j.Kind.stays(j.Spec.Name) {
-		j.Record.noteBaseline(settings, found)
+	var unwritten, written []cluster.Setting
+	for _, setting := range j.Spec.Settings {
+		if j.Creating || !setting.Matches(found) {
+			unwritten = append(unwritten, setting)
+		} else if !setting.Matches(j.Spec.Former) {
+			written = append(written, setting)
+		}
 	}
-	j.Record.noteApplied(settings)
+	if j.Kind.stays(j.Spec.Name) {
+		j.Record.noteBaseline(unwritten, found)
+		j.Record.noteBaseline(written, j.Spec.Former)
+	}
+	j.Record.noteApplied(slices.Concat(unwritten, written))
 }
 
 // nextDelete plans a delete.
@@ -177,6 +188,7 @@ func (j *Job) nextDelete(ctx context.Context) (Plan, error) {
 func (j *Job) Restore(ctx context.Context, former *Object) error {
 	back := j.driver.newJob(j.Kind, Spec{Label: cluster.Label{Owner: j.Spec.Owner, Name: j.Spec.Name}}, &Record{})
 	back.checked = true
+	back.Wrote = true // It needs no preparing.
 	defer func() { j.Found = back.Found }()
 	if former == nil {
 		return lifecycle.Converge(ctx, back, back.nextDelete)

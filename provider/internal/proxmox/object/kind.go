@@ -60,8 +60,8 @@ type Kind struct {
 	Plan func(plan *Plan, change Change)
 	// Send takes the place of [Job.Send] for a create, update or delete request that differs from the usual one.
 	Send func(ctx context.Context, j *Job, request Request) error
-	// Begin runs before an operation's turn, Verify at its end, and Finish after it.
-	Begin, Verify, Finish func(ctx context.Context, j *Job) error
+	// Begin runs before an operation's turn, Verify at its end, and Finish after it. Prepare runs before the first step of a create or update.
+	Begin, Prepare, Verify, Finish func(ctx context.Context, j *Job) error
 }
 
 // pathOf returns where the requests go that change or delete an object, and the parameters that name it there.

@@ -28,6 +28,8 @@ type Spec struct {
 	cluster.Label
 	// Settings are the managed inputs beside the name and the text. Each is a key, or an option in one. An empty value resets it.
 	Settings []cluster.Setting
+	// Former is the config as state has it. A setting that differs from that is ours even if it is found written, as by a killed run.
+	Former cluster.Config
 	// Fixed lists the keys that an update may not change.
 	Fixed []string
 	// Secrets has the values that the server never shows. NewSecrets has those that are yet to be written, with "" for a dropped one.

@@ -6,8 +6,10 @@ import (
 	"maps"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
@@ -77,7 +79,20 @@ func (s create) Apply(ctx context.Context, j *Job) error {
 		j.created = true
 		j.Spec.NewSecrets = nil
 	}
+	if ctx.Err() != nil {
+		s.awaitArrival(ctx, j)
+	}
 	return err
+}
+
+// awaitArrival lets an interrupted create take effect, if it will, so that the next run does not look too early.
+func (s create) awaitArrival(ctx context.Context, j *Job) {
+	ctx, cancel := lifecycle.Cleanup(ctx)
+	defer cancel()
+	_ = lifecycle.Wait(ctx, lifecycle.Awaited{What: s.kind.Describe(s.name), Timeout: 2 * time.Second}, func(ctx context.Context) (lifecycle.Seen, error) {
+		found, err := s.kind.Read(ctx, j.Cluster, s.name)
+		return lifecycle.Seen{Done: found != nil}, err
+	})
 }
 
 // update writes only what differs.
@@ -148,5 +163,8 @@ func (s remove) Apply(ctx context.Context, j *Job) error {
 	path, _ := s.kind.pathOf(s.name)
 	err := j.sendOwn(ctx, Request{Method: http.MethodDelete, Path: path, Params: s.params()})
 	j.deleted = err == nil
+	if api.Is(err, api.ObjectMissing) {
+		return nil // An earlier attempt has arrived late. The next read confirms that.
+	}
 	return err
 }

@@ -299,6 +299,7 @@ func TestMistakesInConfigurationObjectsAreRefusedBeforeAnyWrite(t *testing.T) {
 		"is not an address in 10.0.0.0/24":         declare("SdnVnet", subnet(props{"10.0.0.0/24": props{"gateway": "10.1.0.1"}})),
 		"0000:01:00.0 (10de:2204)":                 declare("PciMapping", props{"devices": props{"pve1": props{"id": "8086:0001"}}}),
 		"needs id or port":                         declare("UsbMapping", props{"devices": props{"pve1": props{}}}),
+		"one line of ASCII":                        declare("HaRule", props{"vmIds": list{100, 101}, "affinity": "apart", "comment": "café"}),
 		"at least two guests":                      declare("HaRule", props{"vmIds": list{100, 100}, "affinity": "apart"}),
 		"4 guests cannot be kept apart on 3 nodes": declare("HaRule", props{"vmIds": list{100, 101, 102, 103}, "affinity": "apart"}),
 	} {

@@ -31,19 +31,24 @@ const (
 // Cluster is the kind of the datacenter's firewall.
 var Cluster = &object.Kind{
 	Noun: "the firewall of the", Token: clusterToken, Path: clusterPath + "/options", File: file, Singleton: true,
-	Parts:  []string{KeyRules, keyEnable},
-	Read:   readCluster,
-	Check:  object.CheckWith(checkCluster),
-	Plan:   planCluster,
-	Verify: verifyAccess,
+	Parts:   []string{KeyRules, keyEnable},
+	Read:    readCluster,
+	Observe: observing(readCluster),
+	Check:   object.CheckWith(checkCluster),
+	Plan:    planCluster,
+	Begin:   resumeFromNote,
+	Prepare: writeNote,
+	Verify:  verifyAccess,
+	Finish:  dropNote,
 }
 
 // Node is the kind of a node's firewall. Its name is the node's.
 var Node = &object.Kind{
 	Noun: "the firewall of node", Token: "virt:proxmox:NodeFirewall", File: file, Singleton: true,
-	Parts: []string{KeyRules},
-	Read:  readNode,
-	Check: object.CheckWith(checkNode),
+	Parts:   []string{KeyRules},
+	Read:    readNode,
+	Observe: observing(readNode),
+	Check:   object.CheckWith(checkNode),
 	Plan: func(plan *object.Plan, change object.Change) {
 		planRules(plan, change, nodePath(change.Name)+"/rules")
 	},
@@ -51,7 +56,10 @@ var Node = &object.Kind{
 		r.Path = nodePath(j.Spec.Name) + "/options"
 		return j.Send(ctx, r)
 	},
-	Verify: verifyAccess,
+	Begin:   resumeFromNote,
+	Prepare: writeNote,
+	Verify:  verifyAccess,
+	Finish:  dropNote,
 }
 
 func nodePath(node string) string { return api.Pathf("/nodes/%s/firewall", node) }
@@ -90,6 +98,9 @@ func readFirewall(ctx context.Context, c *cluster.Cluster, path string) (*object
 
 func withRules(ctx context.Context, c *cluster.Cluster, found *object.Object, path string) (*object.Object, error) {
 	list, digest, err := rules.Read(ctx, c.API, path)
+	if api.Is(err, api.ObjectMissing) {
+		return nil, nil // The group has just been deleted.
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -160,12 +171,12 @@ func checkTakeover(ctx context.Context, c *object.Checker, importCommand string)
 		return
 	}
 	for _, setting := range c.Settings {
-		if value, isSet := c.Before.Get(setting.Location); isSet && value != setting.Default {
+		if value, isSet := c.Before.Get(setting.Location); isSet && value != setting.Default && !c.Record.HasApplied(setting.Key) {
 			present = append(present, setting.Path)
 		}
 	}
 	if len(present) > 0 {
-		lifecycle.Warnf(ctx, "the firewall already has a value for %s, as from somebody's hand or a killed run. "+
-			"Deleting this resource goes back to that", object.Listed(present))
+		lifecycle.Warnf(ctx, "the firewall already has a value for %s, and deleting this resource will go back to that. "+
+			"If nobody has set it, a killed run may have left it", object.Listed(present))
 	}
 }

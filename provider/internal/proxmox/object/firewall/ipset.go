@@ -86,7 +86,11 @@ func readSet(ctx context.Context, c *cluster.Cluster, name string) (*object.Obje
 		return nil, err
 	}
 	var rows []object.Row
-	if err := c.API.Get(ctx, setPath(name), nil, &rows); err != nil {
+	err = c.API.Get(ctx, setPath(name), nil, &rows)
+	if api.Is(err, api.ObjectMissing) {
+		return nil, nil // It has just been deleted.
+	}
+	if err != nil {
 		return nil, err
 	}
 	entries := map[string]Entry{}

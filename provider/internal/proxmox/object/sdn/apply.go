@@ -40,7 +40,7 @@ func (s subject) finish(ctx context.Context, j *object.Job) error {
 	if j.Wrote || j.Record.Unfinished || !isApplied(staged, running) {
 		j.Wrote = true
 		if err := s.applyAndVerify(ctx, j, stagedAt, staged); err != nil {
-			return fmt.Errorf("the change of %s is staged, but: %w", name, err)
+			return fmt.Errorf("the change of %s is not in effect: %w", name, err)
 		}
 	}
 	j.Cluster.Program.StagedSDN.Set(name, false)
@@ -51,27 +51,27 @@ func (s subject) applyAndVerify(ctx context.Context, j *object.Job, stagedAt tim
 	if !lifecycle.Sleep(ctx, gatherTime) {
 		return lifecycle.Ended(ctx)
 	}
-	var failures []string
+	var failures map[string]string
 	err := j.InTurn(ctx, func() (err error) {
-		failures, err = cluster.Ask(ctx, j.Cluster, "SDN apply", stagedAt, func(ctx context.Context) ([]string, error) { return apply(ctx, j) })
+		failures, err = cluster.Ask(ctx, j.Cluster, "SDN apply", stagedAt, func(ctx context.Context) (map[string]string, error) { return apply(ctx, j) })
 		return err
 	})
 	if err == nil && staged != nil {
-		err = s.verify(ctx, j.Cluster, j.Spec.Name, staged.Config)
+		err = s.verify(ctx, j.Cluster, j.Spec.Name, staged.Config, failures)
 	}
 	// A reload fails for any interface of its node, so that alone does not say that ours has.
-	if len(failures) > 0 && err != nil {
-		return fmt.Errorf("%w. %s", err, strings.Join(failures, ". "))
-	}
-	if len(failures) > 0 {
-		lifecycle.Warnf(ctx, "%s", strings.Join(failures, ". "))
+	for _, node := range input.SortedKeys(failures) {
+		if err == nil {
+			lifecycle.Warnf(ctx, "the reload of node %s ended with: %s", node, failures[node])
+		}
 	}
 	return err
 }
 
-// apply has every node reload its network, and returns the reloads that failed. Its own task succeeds whatever they do.
-func apply(ctx context.Context, j *object.Job) (failures []string, err error) {
+// apply has every node reload its network, and returns the failed reloads by node. Its own task succeeds whatever they do.
+func apply(ctx context.Context, j *object.Job) (failures map[string]string, err error) {
 	c := j.Cluster
+	failures = map[string]string{}
 	var task api.UPID
 	err = lifecycle.Retry(ctx, lifecycle.Attempt{Repeatable: true, Do: func(ctx context.Context) error {
 		if err := awaitNoStrangers(ctx, c, time.Now()); err != nil {
@@ -93,7 +93,7 @@ func apply(ctx context.Context, j *object.Job) (failures []string, err error) {
 			return nil, err
 		}
 		if exit != "OK" {
-			failures = append(failures, fmt.Sprintf("The reload of node %s ended with: %s", node, exit))
+			failures[node] = exit
 		}
 	}
 	return failures, err
@@ -128,7 +128,7 @@ func nodesOf(ctx context.Context, c *cluster.Cluster, zone cluster.Config) (onli
 }
 
 // verify asks each node of the zone whether it has the object up.
-func (s subject) verify(ctx context.Context, c *cluster.Cluster, name string, config cluster.Config) error {
+func (s subject) verify(ctx context.Context, c *cluster.Cluster, name string, config cluster.Config, failures map[string]string) error {
 	zone := config
 	if s.noun == vnetNoun {
 		row, err := object.ReadRow(ctx, c, zonesPath+api.Pathf("/%s", config["zone"]))
@@ -146,8 +146,12 @@ func (s subject) verify(ctx context.Context, c *cluster.Cluster, name string, co
 			Remedy: "Look at that node's last srvreload task, and at whether its /etc/network/interfaces has `source /etc/network/interfaces.d/*`"}
 		err := lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
 			status, reason, err := s.onNode(ctx, c, node, name, config)
+			if err == nil && status != statusAvailable && failures[node] != "" {
+				return lifecycle.Seen{}, fmt.Errorf("node %s could not bring it up: %s. Its reload ended with: %s. Mend that, and run the command again",
+					node, strings.TrimSuffix(cmp.Or(reason, status), "."), strings.TrimSuffix(failures[node], "."))
+			}
 			if status == statusError && !isReloading(ctx, c, node) {
-				return lifecycle.Seen{}, fmt.Errorf("node %s could not bring it up: %s. Mend that, and run the command again", node, reason)
+				return lifecycle.Seen{}, fmt.Errorf("node %s could not bring it up: %s. Mend that, and run the command again", node, strings.TrimSuffix(reason, "."))
 			}
 			return lifecycle.Seen{Done: status == statusAvailable, State: strings.TrimSpace(cmp.Or(status, "not listed") + " " + reason)}, err
 		})

@@ -51,7 +51,7 @@ type Settings struct {
 	VMIDs    []int    `pulumi:"vmIds" pve:"resources" codec:"commas" min:"100" max:"999999999" doc:"At least two VMs or containers."`
 	Affinity Affinity `pulumi:"affinity" pve:"affinity" codec:"affinity" doc:"Where the HA manager keeps them."`
 	Enabled  *bool    `pulumi:"enabled,optional" pve:"disable" codec:"not" default:"0" doc:"Whether the rule applies. Default: true."`
-	Comment  *string  `pulumi:"comment,optional" pve:"comment" codec:"line" max:"1024" doc:"A line of text. Default: none."`
+	Comment  *string  `pulumi:"comment,optional" pve:"comment" codec:"line" max:"1024" match:"[ -$&-~]*" hint:"Proxmox garbles a rule's comment unless it is one line of ASCII without %" doc:"A line of ASCII text, without %. Default: none."`
 }
 
 // Affinity is how an HA rule places its guests.

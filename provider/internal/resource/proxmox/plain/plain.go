@@ -12,11 +12,13 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"slices"
 	"strings"
 
 	p "github.com/pulumi/pulumi-go-provider"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/object"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
@@ -60,15 +62,10 @@ func (r Resource[Args, State]) Diff(ctx context.Context, args Args, old kit.Stor
 			fixed = append(fixed, path)
 		}
 	}
-	for path, e := range entries(args, call.Empty) {
-		observed := e.Default
-		if had, exists := stored[path]; exists {
-			observed = had.Value
-		}
-		if !e.Means(observed) {
-			changes[path] = p.Update
-		}
-		if e.fixed {
+	declared := entries(args, call.Empty)
+	for _, path := range edited(call, args, old.State) {
+		changes[path] = p.Update
+		if declared[path].fixed {
 			fixed = append(fixed, path)
 		}
 	}
@@ -181,5 +178,20 @@ func (r Resource[Args, State]) Refresh(ctx context.Context, pve *proxmox.Drivers
 
 // Delete removes the object, unless something needs it.
 func (r Resource[Args, State]) Delete(ctx context.Context, pve *proxmox.Drivers, old kit.Stored[State, object.Record]) error {
+	if r.Kind.Singleton {
+		r.tellOfLeftValues(ctx, old.Record)
+	}
 	return pve.Objects.Delete(ctx, r.Kind, r.nameOf(old.State), old.Record, secretsOf(convert[Args](old.State)))
+}
+
+// tellOfLeftValues names the declared inputs that a delete will not reset: those that were found so, as by an import.
+func (r Resource[Args, State]) tellOfLeftValues(ctx context.Context, record object.Record) {
+	args, _ := kit.StoredInputs[Args](ctx) // Without them there is nothing to name.
+	declared := entries(args, nil)
+	left := slices.DeleteFunc(input.SortedKeys(declared), func(path string) bool {
+		return record.Applied[path] != "" || declared[path].Means(declared[path].Default)
+	})
+	if len(left) > 0 {
+		lifecycle.Warnf(ctx, "this leaves %s as it is, since no run is known to have set it. Reset it by hand if it is not wanted", strings.Join(left, ", "))
+	}
 }

@@ -92,6 +92,21 @@ func (r Resource[Args, State]) dropped(call *kit.Call, args Args, old kit.Stored
 	return slices.DeleteFunc(applied, func(path string) bool { return declared[path].Path != "" })
 }
 
+// edited lists the declared inputs that do not mean what state has.
+func edited[Args any](call *kit.Call, args Args, state any) (paths input.Paths) {
+	stored := entries(convert[Args](state), call.EmptyInState)
+	for path, e := range entries(args, call.Empty) {
+		observed := e.Default
+		if had, exists := stored[path]; exists {
+			observed = had.Value
+		}
+		if !e.Means(observed) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
 // spec translates checked inputs for the driver.
 func (r Resource[Args, State]) spec(call *kit.Call, name string, args Args) object.Spec {
 	unmanaged := call.Unmanaged()
@@ -126,13 +141,16 @@ func (r Resource[Args, State]) createSpec(call *kit.Call, name string, args Args
 	return spec
 }
 
-// updateSpec is spec with the secrets that differ from those in state.
+// updateSpec is spec with what state has, and the secrets that differ from that.
 func (r Resource[Args, State]) updateSpec(call *kit.Call, args Args, old kit.Stored[State, object.Record]) object.Spec {
 	spec := r.spec(call, r.nameOf(old.State), args)
+	spec.Former = cluster.Config{}
 	spec.NewSecrets = collections.CopyMap(spec.Secrets)
 	for path, stored := range entries(convert[Args](old.State), nil) {
 		switch value, isDeclared := spec.Secrets[stored.Key]; {
-		case !stored.secret || call.AnyUnknown(path):
+		case !stored.secret:
+			spec.Former.Set(stored.Location, stored.Value)
+		case call.AnyUnknown(path):
 		case !isDeclared:
 			spec.NewSecrets[stored.Key] = ""
 		case value == stored.Value:
