@@ -67,11 +67,34 @@ linters:
             - github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster
             - github.com/pulumivirt/pulumi-virt/provider/internal/cloudinit
             - github.com/pulumivirt/pulumi-virt/provider/internal/imagefile
+        rules:
+          files: ["**/provider/internal/proxmox/rules/*.go", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow:
+            - github.com/pulumivirt/pulumi-virt/provider/internal/input
+            - github.com/pulumivirt/pulumi-virt/provider/internal/collections
+            - github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle
+            - github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api
+            - github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster
+        object-kinds:
+          files: ["**/provider/internal/proxmox/object/*/*.go", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow:
+            - github.com/pulumivirt/pulumi-virt/provider/internal/input
+            - github.com/pulumivirt/pulumi-virt/provider/internal/collections
+            - github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle
+            - github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api
+            - github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster
+            - github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/rules
+            - github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/object
         guest-and-object:
           files: ["**/provider/internal/proxmox/guest/*.go", "**/provider/internal/proxmox/object/*.go", "!$test"]
           list-mode: lax
           deny: *ours
           allow:
+            - github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/rules
             - github.com/pulumivirt/pulumi-virt/provider/internal/input
             - github.com/pulumivirt/pulumi-virt/provider/internal/collections
             - github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle

@@ -23,6 +23,7 @@ const (
 func defaultCluster(t *testing.T) (*proxmoxsim.Cluster, map[string]string) {
 	cluster, env := pulumitest.Proxmox(t, proxmoxsim.Options{})
 	requireLeftAsFound(t, cluster.Inventory)
+	requireLeftAsFound(t, cluster.Configuration)
 	return cluster, env
 }
 

@@ -58,6 +58,8 @@ func watchProxmox(t *testing.T, cluster *sim.Cluster) *marks {
 		if len(inventory.Pools) > 0 {
 			addListing("pool", "/pools", "poolid", "comment")
 		}
+		addListing("security group", "/cluster/firewall/groups", "group", "comment")
+		addListing("user", "/access/users", "userid", "comment")
 		return sim.Fault{}
 	})
 	return m
@@ -122,6 +124,11 @@ func proxmoxEdits() []program {
 		{
 			"catalogued": declare("proxmox:Image", props{"storage": "nas1", "template": "debian-13-standard"}),
 			"box":        declare("proxmox:Container", props{"vmId": 203, "node": "pve1", "image": output("catalogued", "volume"), "description": "The box."}),
+		},
+		{
+			"ci":       declare("proxmox:User", props{"name": "ci@pve", "comment": "The builds."}),
+			"http":     declare("proxmox:SecurityGroup", props{"comment": "The shop's."}),
+			"firewall": declare("proxmox:NodeFirewall", props{"node": "pve1", "ndp": false, "rules": []any{props{"action": "ACCEPT", "macro": "SSH"}}}),
 		},
 	}
 }

@@ -46,6 +46,16 @@ var sharedRecords = map[string]string{
 	"virt:opennebula:Image": "virt:opennebula:Disk",
 }
 
+func init() {
+	for _, name := range []string{
+		"User", "Group", "Role", "Acl", "ApiToken", "ClusterFirewall", "NodeFirewall", "SecurityGroup", "IpSet", "FirewallAlias",
+		"Storage", "SdnZone", "SdnVnet", "PciMapping", "UsbMapping", "DirectoryMapping", "HaRule",
+	} {
+		records["virt:proxmox:"+name] = reflect.TypeFor[object.Record]()
+		sharedRecords["virt:proxmox:"+name] = "virt:proxmox:BackupJob"
+	}
+}
+
 // storedKeys lists the JSON that a type becomes, as "path kind" for each value in it.
 // A Snapshot has the first part of a Vm's record, which is given by the name of that resource.
 func storedKeys(path string, typ reflect.Type) (keys []string) {

@@ -5,6 +5,16 @@ import * as pulumi from "@pulumi/pulumi";
 import * as utilities from "../utilities";
 
 // Export members:
+export { AclArgs } from "./acl";
+export type Acl = import("./acl").Acl;
+export const Acl: typeof import("./acl").Acl = null as any;
+utilities.lazyLoad(exports, ["Acl"], () => require("./acl"));
+
+export { ApiTokenArgs } from "./apiToken";
+export type ApiToken = import("./apiToken").ApiToken;
+export const ApiToken: typeof import("./apiToken").ApiToken = null as any;
+utilities.lazyLoad(exports, ["ApiToken"], () => require("./apiToken"));
+
 export { BackupArgs } from "./backup";
 export type Backup = import("./backup").Backup;
 export const Backup: typeof import("./backup").Backup = null as any;
@@ -20,15 +30,30 @@ export type CloudInit = import("./cloudInit").CloudInit;
 export const CloudInit: typeof import("./cloudInit").CloudInit = null as any;
 utilities.lazyLoad(exports, ["CloudInit"], () => require("./cloudInit"));
 
+export { ClusterFirewallArgs } from "./clusterFirewall";
+export type ClusterFirewall = import("./clusterFirewall").ClusterFirewall;
+export const ClusterFirewall: typeof import("./clusterFirewall").ClusterFirewall = null as any;
+utilities.lazyLoad(exports, ["ClusterFirewall"], () => require("./clusterFirewall"));
+
 export { ContainerArgs } from "./container";
 export type Container = import("./container").Container;
 export const Container: typeof import("./container").Container = null as any;
 utilities.lazyLoad(exports, ["Container"], () => require("./container"));
 
+export { DirectoryMappingArgs } from "./directoryMapping";
+export type DirectoryMapping = import("./directoryMapping").DirectoryMapping;
+export const DirectoryMapping: typeof import("./directoryMapping").DirectoryMapping = null as any;
+utilities.lazyLoad(exports, ["DirectoryMapping"], () => require("./directoryMapping"));
+
 export { DiskArgs } from "./disk";
 export type Disk = import("./disk").Disk;
 export const Disk: typeof import("./disk").Disk = null as any;
 utilities.lazyLoad(exports, ["Disk"], () => require("./disk"));
+
+export { FirewallAliasArgs } from "./firewallAlias";
+export type FirewallAlias = import("./firewallAlias").FirewallAlias;
+export const FirewallAlias: typeof import("./firewallAlias").FirewallAlias = null as any;
+utilities.lazyLoad(exports, ["FirewallAlias"], () => require("./firewallAlias"));
 
 export { GetBackupsArgs, GetBackupsResult, GetBackupsOutputArgs } from "./getBackups";
 export const getBackups: typeof import("./getBackups").getBackups = null as any;
@@ -75,20 +100,80 @@ export const getVms: typeof import("./getVms").getVms = null as any;
 export const getVmsOutput: typeof import("./getVms").getVmsOutput = null as any;
 utilities.lazyLoad(exports, ["getVms","getVmsOutput"], () => require("./getVms"));
 
+export { GroupArgs } from "./group";
+export type Group = import("./group").Group;
+export const Group: typeof import("./group").Group = null as any;
+utilities.lazyLoad(exports, ["Group"], () => require("./group"));
+
+export { HaRuleArgs } from "./haRule";
+export type HaRule = import("./haRule").HaRule;
+export const HaRule: typeof import("./haRule").HaRule = null as any;
+utilities.lazyLoad(exports, ["HaRule"], () => require("./haRule"));
+
 export { ImageArgs } from "./image";
 export type Image = import("./image").Image;
 export const Image: typeof import("./image").Image = null as any;
 utilities.lazyLoad(exports, ["Image"], () => require("./image"));
+
+export { IpSetArgs } from "./ipSet";
+export type IpSet = import("./ipSet").IpSet;
+export const IpSet: typeof import("./ipSet").IpSet = null as any;
+utilities.lazyLoad(exports, ["IpSet"], () => require("./ipSet"));
+
+export { NodeFirewallArgs } from "./nodeFirewall";
+export type NodeFirewall = import("./nodeFirewall").NodeFirewall;
+export const NodeFirewall: typeof import("./nodeFirewall").NodeFirewall = null as any;
+utilities.lazyLoad(exports, ["NodeFirewall"], () => require("./nodeFirewall"));
+
+export { PciMappingArgs } from "./pciMapping";
+export type PciMapping = import("./pciMapping").PciMapping;
+export const PciMapping: typeof import("./pciMapping").PciMapping = null as any;
+utilities.lazyLoad(exports, ["PciMapping"], () => require("./pciMapping"));
 
 export { PoolArgs } from "./pool";
 export type Pool = import("./pool").Pool;
 export const Pool: typeof import("./pool").Pool = null as any;
 utilities.lazyLoad(exports, ["Pool"], () => require("./pool"));
 
+export { RoleArgs } from "./role";
+export type Role = import("./role").Role;
+export const Role: typeof import("./role").Role = null as any;
+utilities.lazyLoad(exports, ["Role"], () => require("./role"));
+
+export { SdnVnetArgs } from "./sdnVnet";
+export type SdnVnet = import("./sdnVnet").SdnVnet;
+export const SdnVnet: typeof import("./sdnVnet").SdnVnet = null as any;
+utilities.lazyLoad(exports, ["SdnVnet"], () => require("./sdnVnet"));
+
+export { SdnZoneArgs } from "./sdnZone";
+export type SdnZone = import("./sdnZone").SdnZone;
+export const SdnZone: typeof import("./sdnZone").SdnZone = null as any;
+utilities.lazyLoad(exports, ["SdnZone"], () => require("./sdnZone"));
+
+export { SecurityGroupArgs } from "./securityGroup";
+export type SecurityGroup = import("./securityGroup").SecurityGroup;
+export const SecurityGroup: typeof import("./securityGroup").SecurityGroup = null as any;
+utilities.lazyLoad(exports, ["SecurityGroup"], () => require("./securityGroup"));
+
 export { SnapshotArgs } from "./snapshot";
 export type Snapshot = import("./snapshot").Snapshot;
 export const Snapshot: typeof import("./snapshot").Snapshot = null as any;
 utilities.lazyLoad(exports, ["Snapshot"], () => require("./snapshot"));
+
+export { StorageArgs } from "./storage";
+export type Storage = import("./storage").Storage;
+export const Storage: typeof import("./storage").Storage = null as any;
+utilities.lazyLoad(exports, ["Storage"], () => require("./storage"));
+
+export { UsbMappingArgs } from "./usbMapping";
+export type UsbMapping = import("./usbMapping").UsbMapping;
+export const UsbMapping: typeof import("./usbMapping").UsbMapping = null as any;
+utilities.lazyLoad(exports, ["UsbMapping"], () => require("./usbMapping"));
+
+export { UserArgs } from "./user";
+export type User = import("./user").User;
+export const User: typeof import("./user").User = null as any;
+utilities.lazyLoad(exports, ["User"], () => require("./user"));
 
 export { VmArgs } from "./vm";
 export type Vm = import("./vm").Vm;
@@ -108,22 +193,56 @@ const _module = {
     version: utilities.getVersion(),
     construct: (name: string, type: string, urn: string): pulumi.Resource => {
         switch (type) {
+            case "virt:proxmox:Acl":
+                return new Acl(name, <any>undefined, { urn })
+            case "virt:proxmox:ApiToken":
+                return new ApiToken(name, <any>undefined, { urn })
             case "virt:proxmox:Backup":
                 return new Backup(name, <any>undefined, { urn })
             case "virt:proxmox:BackupJob":
                 return new BackupJob(name, <any>undefined, { urn })
             case "virt:proxmox:CloudInit":
                 return new CloudInit(name, <any>undefined, { urn })
+            case "virt:proxmox:ClusterFirewall":
+                return new ClusterFirewall(name, <any>undefined, { urn })
             case "virt:proxmox:Container":
                 return new Container(name, <any>undefined, { urn })
+            case "virt:proxmox:DirectoryMapping":
+                return new DirectoryMapping(name, <any>undefined, { urn })
             case "virt:proxmox:Disk":
                 return new Disk(name, <any>undefined, { urn })
+            case "virt:proxmox:FirewallAlias":
+                return new FirewallAlias(name, <any>undefined, { urn })
+            case "virt:proxmox:Group":
+                return new Group(name, <any>undefined, { urn })
+            case "virt:proxmox:HaRule":
+                return new HaRule(name, <any>undefined, { urn })
             case "virt:proxmox:Image":
                 return new Image(name, <any>undefined, { urn })
+            case "virt:proxmox:IpSet":
+                return new IpSet(name, <any>undefined, { urn })
+            case "virt:proxmox:NodeFirewall":
+                return new NodeFirewall(name, <any>undefined, { urn })
+            case "virt:proxmox:PciMapping":
+                return new PciMapping(name, <any>undefined, { urn })
             case "virt:proxmox:Pool":
                 return new Pool(name, <any>undefined, { urn })
+            case "virt:proxmox:Role":
+                return new Role(name, <any>undefined, { urn })
+            case "virt:proxmox:SdnVnet":
+                return new SdnVnet(name, <any>undefined, { urn })
+            case "virt:proxmox:SdnZone":
+                return new SdnZone(name, <any>undefined, { urn })
+            case "virt:proxmox:SecurityGroup":
+                return new SecurityGroup(name, <any>undefined, { urn })
             case "virt:proxmox:Snapshot":
                 return new Snapshot(name, <any>undefined, { urn })
+            case "virt:proxmox:Storage":
+                return new Storage(name, <any>undefined, { urn })
+            case "virt:proxmox:UsbMapping":
+                return new UsbMapping(name, <any>undefined, { urn })
+            case "virt:proxmox:User":
+                return new User(name, <any>undefined, { urn })
             case "virt:proxmox:Vm":
                 return new Vm(name, <any>undefined, { urn })
             case "virt:proxmox:VmGroup":

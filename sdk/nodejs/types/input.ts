@@ -457,6 +457,442 @@ export namespace proxmox {
     }
 
     /**
+     * What the mapping stands for on one node.
+     */
+    export interface DirectoryMappingDeviceArgs {
+        /**
+         * The directory, which must exist.
+         */
+        path: pulumi.Input<string>;
+    }
+
+    /**
+     * A rule of the cluster's firewall, a node's, or a security group.
+     */
+    export interface FirewallRuleArgs {
+        /**
+         * What happens to them. Give this or securityGroup.
+         */
+        action?: pulumi.Input<enums.proxmox.VmFirewallAction | undefined>;
+        /**
+         * A line of text. Default: none.
+         */
+        comment?: pulumi.Input<string | undefined>;
+        /**
+         * Like source. Default: any.
+         */
+        destination?: pulumi.Input<string | undefined>;
+        /**
+         * Like sourcePort. Default: any.
+         */
+        destinationPort?: pulumi.Input<string | undefined>;
+        /**
+         * Which packets the rule is for. Default: in.
+         */
+        direction?: pulumi.Input<enums.proxmox.FirewallDirection | undefined>;
+        /**
+         * Whether the rule applies. Default: true.
+         */
+        enabled?: pulumi.Input<boolean | undefined>;
+        /**
+         * The ICMP type, such as echo-request. Default: any.
+         */
+        icmpType?: pulumi.Input<string | undefined>;
+        /**
+         * The log level of the packets that match. Default: nolog.
+         */
+        logLevel?: pulumi.Input<enums.proxmox.VmFirewallLogLevel | undefined>;
+        /**
+         * One of Proxmox's macros, such as SSH or Ping, in place of a protocol and ports. Default: none.
+         */
+        macro?: pulumi.Input<string | undefined>;
+        /**
+         * The interface of the node that the rule is for. Default: all.
+         */
+        nic?: pulumi.Input<string | undefined>;
+        /**
+         * The protocol, such as tcp, udp or icmp. Default: any.
+         */
+        protocol?: pulumi.Input<string | undefined>;
+        /**
+         * A security group of the datacenter, whose rules apply here. It combines only with nic, comment and enabled.
+         */
+        securityGroup?: pulumi.Input<string | undefined>;
+        /**
+         * Addresses or networks with commas between them, a range such as 10.0.0.1-10.0.0.9, an alias, or +ipset. Default: any.
+         */
+        source?: pulumi.Input<string | undefined>;
+        /**
+         * Ports, service names or ranges, such as 80,443 or 8000:8099. Needs a protocol. Default: any.
+         */
+        sourcePort?: pulumi.Input<string | undefined>;
+    }
+
+    /**
+     * An entry of an IP set.
+     */
+    export interface IpSetEntryArgs {
+        /**
+         * An address, a network such as 10.0.0.0/24, or the name of a FirewallAlias.
+         */
+        address: pulumi.Input<string>;
+        /**
+         * A line of text. Default: none.
+         */
+        comment?: pulumi.Input<string | undefined>;
+        /**
+         * Take it out of a wider entry. Default: false.
+         */
+        excluded?: pulumi.Input<boolean | undefined>;
+    }
+
+    /**
+     * What the mapping stands for on one node.
+     */
+    export interface PciMappingDeviceArgs {
+        /**
+         * The vendor and the device, such as 10de:2204. Without paths it stands for every such device of the node.
+         */
+        id?: pulumi.Input<string | undefined>;
+        /**
+         * Addresses such as 0000:01:00.0, or 0000:01:00 for all functions. A VM gets the first that is free.
+         */
+        paths?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+    }
+
+    /**
+     * A subnet of a VNet.
+     */
+    export interface SdnVnetSubnetArgs {
+        /**
+         * What DHCP gives out, such as 10.0.0.100-10.0.0.199. Default: nothing.
+         */
+        dhcpRanges?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+        /**
+         * The DNS server that DHCP names. Default: none.
+         */
+        dnsServer?: pulumi.Input<string | undefined>;
+        /**
+         * The gateway's address. In a simple zone each node takes it. Default: none.
+         */
+        gateway?: pulumi.Input<string | undefined>;
+        /**
+         * Let the node translate what leaves the subnet. Default: false.
+         */
+        snat?: pulumi.Input<boolean | undefined>;
+    }
+
+    /**
+     * A zone of stacked VLANs.
+     */
+    export interface SdnZoneQinqArgs {
+        /**
+         * The bridge that carries it, which each of its nodes must have.
+         */
+        bridge: pulumi.Input<string>;
+        /**
+         * The service VLAN's protocol: 802.1q or 802.1ad. Default: 802.1q.
+         */
+        protocol?: pulumi.Input<string | undefined>;
+        /**
+         * The service VLAN.
+         */
+        tag: pulumi.Input<number>;
+    }
+
+    /**
+     * A zone of isolated bridges.
+     */
+    export interface SdnZoneSimpleArgs {
+        /**
+         * Give out the subnets' dhcpRanges. It needs ipam, and the package dnsmasq on the nodes. Default: false.
+         */
+        dhcp?: pulumi.Input<boolean | undefined>;
+    }
+
+    /**
+     * A zone of VLANs.
+     */
+    export interface SdnZoneVlanArgs {
+        /**
+         * The bridge that carries it, which each of its nodes must have.
+         */
+        bridge: pulumi.Input<string>;
+    }
+
+    /**
+     * A zone of VXLAN tunnels.
+     */
+    export interface SdnZoneVxlanArgs {
+        /**
+         * The addresses of all ends of the tunnels, the nodes' own included.
+         */
+        peers?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+        /**
+         * The UDP port. Default: 4789.
+         */
+        port?: pulumi.Input<number | undefined>;
+    }
+
+    /**
+     * A Ceph file system.
+     */
+    export interface StorageCephfsArgs {
+        /**
+         * Its name, if Ceph has several. A change replaces the storage.
+         */
+        fileSystem?: pulumi.Input<string | undefined>;
+        /**
+         * The monitors of another Ceph cluster. Default: the cluster's own Ceph.
+         */
+        monitors?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+        /**
+         * The user's secret, for another Ceph cluster. Default: none.
+         */
+        secret?: pulumi.Input<string | undefined>;
+        /**
+         * A directory in it, such as /pve. A change replaces the storage.
+         */
+        subdirectory?: pulumi.Input<string | undefined>;
+        /**
+         * The Ceph user. Default: admin.
+         */
+        username?: pulumi.Input<string | undefined>;
+    }
+
+    /**
+     * An SMB share.
+     */
+    export interface StorageCifsArgs {
+        /**
+         * The user's domain. Default: none.
+         */
+        domain?: pulumi.Input<string | undefined>;
+        /**
+         * The user's password. Default: none.
+         */
+        password?: pulumi.Input<string | undefined>;
+        /**
+         * The server's name or address. A change replaces the storage.
+         */
+        server: pulumi.Input<string>;
+        /**
+         * The name of the share. A change replaces the storage.
+         */
+        share: pulumi.Input<string>;
+        /**
+         * A directory in the share, such as /pve. A change replaces the storage.
+         */
+        subdirectory?: pulumi.Input<string | undefined>;
+        /**
+         * The user. Default: a guest login.
+         */
+        username?: pulumi.Input<string | undefined>;
+        /**
+         * Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+         */
+        volumeChains?: pulumi.Input<boolean | undefined>;
+    }
+
+    /**
+     * A directory on each node.
+     */
+    export interface StorageDirectoryArgs {
+        /**
+         * Count the storage as down while nothing is mounted there. Default: false.
+         */
+        isMountPoint?: pulumi.Input<boolean | undefined>;
+        /**
+         * The directory, which Proxmox makes if need be. A change replaces the storage.
+         */
+        path: pulumi.Input<string>;
+        /**
+         * Tell Proxmox that every node sees the same data here. It does nothing to make that so. Default: false.
+         */
+        shared?: pulumi.Input<boolean | undefined>;
+        /**
+         * Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+         */
+        volumeChains?: pulumi.Input<boolean | undefined>;
+    }
+
+    /**
+     * An iSCSI target.
+     */
+    export interface StorageIscsiArgs {
+        /**
+         * The portal's name or address, with a port if need be. A change replaces the storage.
+         */
+        portal: pulumi.Input<string>;
+        /**
+         * The target's name. A change replaces the storage.
+         */
+        target: pulumi.Input<string>;
+    }
+
+    /**
+     * An LVM volume group.
+     */
+    export interface StorageLvmArgs {
+        /**
+         * Tell Proxmox that every node sees the same data here. It does nothing to make that so. Default: false.
+         */
+        shared?: pulumi.Input<boolean | undefined>;
+        /**
+         * Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. Default: false.
+         */
+        volumeChains?: pulumi.Input<boolean | undefined>;
+        /**
+         * The volume group, which must exist. A change replaces the storage.
+         */
+        volumeGroup: pulumi.Input<string>;
+        /**
+         * Overwrite a volume when it is freed. Default: false.
+         */
+        wipeRemoved?: pulumi.Input<boolean | undefined>;
+    }
+
+    /**
+     * An LVM thin pool.
+     */
+    export interface StorageLvmThinArgs {
+        /**
+         * The thin pool, which must exist. A change replaces the storage.
+         */
+        thinPool: pulumi.Input<string>;
+        /**
+         * The volume group. A change replaces the storage.
+         */
+        volumeGroup: pulumi.Input<string>;
+    }
+
+    /**
+     * An NFS export.
+     */
+    export interface StorageNfsArgs {
+        /**
+         * The path of the export. A change replaces the storage.
+         */
+        export: pulumi.Input<string>;
+        /**
+         * Mount options, such as vers=4.2. Default: none.
+         */
+        options?: pulumi.Input<string | undefined>;
+        /**
+         * The server's name or address. A change replaces the storage.
+         */
+        server: pulumi.Input<string>;
+        /**
+         * Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+         */
+        volumeChains?: pulumi.Input<boolean | undefined>;
+    }
+
+    /**
+     * A datastore of a Proxmox Backup Server.
+     */
+    export interface StoragePbsArgs {
+        /**
+         * The datastore. A change replaces the storage.
+         */
+        datastore: pulumi.Input<string>;
+        /**
+         * Encrypt new backups. Without encryptionKey a key is made, and is in the output encryptionKey. A key is never changed or removed. Default: false.
+         */
+        encrypt?: pulumi.Input<boolean | undefined>;
+        /**
+         * The text of a key file, to encrypt with. Default: none.
+         */
+        encryptionKey?: pulumi.Input<string | undefined>;
+        /**
+         * The SHA-256 fingerprint of the server's certificate. Default: the certificate must be trusted.
+         */
+        fingerprint?: pulumi.Input<string | undefined>;
+        /**
+         * A namespace in the datastore. Default: its root.
+         */
+        namespace?: pulumi.Input<string | undefined>;
+        /**
+         * The user's password, or the token's secret.
+         */
+        password?: pulumi.Input<string | undefined>;
+        /**
+         * The server's port. Default: 8007.
+         */
+        port?: pulumi.Input<number | undefined>;
+        /**
+         * The server's name or address. A change replaces the storage.
+         */
+        server: pulumi.Input<string>;
+        /**
+         * A user or a token of the server, such as pve@pbs!backup. Default: root@pam.
+         */
+        username?: pulumi.Input<string | undefined>;
+    }
+
+    /**
+     * A Ceph pool.
+     */
+    export interface StorageRbdArgs {
+        /**
+         * The text of the user's keyring, for another Ceph cluster. Default: none.
+         */
+        keyring?: pulumi.Input<string | undefined>;
+        /**
+         * Use the kernel's client for VMs too. Default: false.
+         */
+        krbd?: pulumi.Input<boolean | undefined>;
+        /**
+         * The monitors of another Ceph cluster. Default: the cluster's own Ceph.
+         */
+        monitors?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+        /**
+         * A namespace in the pool. A change replaces the storage.
+         */
+        namespace?: pulumi.Input<string | undefined>;
+        /**
+         * The pool, which must exist. A change replaces the storage.
+         */
+        pool: pulumi.Input<string>;
+        /**
+         * The Ceph user. Default: admin.
+         */
+        username?: pulumi.Input<string | undefined>;
+    }
+
+    /**
+     * A ZFS pool or dataset on each node.
+     */
+    export interface StorageZfsArgs {
+        /**
+         * The block size of new volumes, such as 16k. Default: that of ZFS.
+         */
+        blockSize?: pulumi.Input<string | undefined>;
+        /**
+         * The pool or dataset, which must exist. A change replaces the storage.
+         */
+        pool: pulumi.Input<string>;
+        /**
+         * Reserve no space for new volumes. Default: false.
+         */
+        sparse?: pulumi.Input<boolean | undefined>;
+    }
+
+    /**
+     * What the mapping stands for on one node.
+     */
+    export interface UsbMappingDeviceArgs {
+        /**
+         * The vendor and the product, such as 1d6b:0104. Without port it is found at any.
+         */
+        id?: pulumi.Input<string | undefined>;
+        /**
+         * A port such as 1-2.3. Without id, that is filled in from what is plugged in there.
+         */
+        port?: pulumi.Input<string | undefined>;
+    }
+
+    /**
      * Encryption of a guest's memory with AMD SEV. Any change restarts.
      */
     export interface VmAmdSevArgs {

@@ -543,6 +543,96 @@ export namespace proxmox {
     }
 
     /**
+     * What the mapping stands for on one node.
+     */
+    export interface DirectoryMappingDevice {
+        /**
+         * The directory, which must exist.
+         */
+        path: string;
+    }
+
+    /**
+     * A rule of the cluster's firewall, a node's, or a security group.
+     */
+    export interface FirewallRule {
+        /**
+         * What happens to them. Give this or securityGroup.
+         */
+        action?: enums.proxmox.VmFirewallAction;
+        /**
+         * A line of text. Default: none.
+         */
+        comment?: string;
+        /**
+         * Like source. Default: any.
+         */
+        destination?: string;
+        /**
+         * Like sourcePort. Default: any.
+         */
+        destinationPort?: string;
+        /**
+         * Which packets the rule is for. Default: in.
+         */
+        direction?: enums.proxmox.FirewallDirection;
+        /**
+         * Whether the rule applies. Default: true.
+         */
+        enabled?: boolean;
+        /**
+         * The ICMP type, such as echo-request. Default: any.
+         */
+        icmpType?: string;
+        /**
+         * The log level of the packets that match. Default: nolog.
+         */
+        logLevel?: enums.proxmox.VmFirewallLogLevel;
+        /**
+         * One of Proxmox's macros, such as SSH or Ping, in place of a protocol and ports. Default: none.
+         */
+        macro?: string;
+        /**
+         * The interface of the node that the rule is for. Default: all.
+         */
+        nic?: string;
+        /**
+         * The protocol, such as tcp, udp or icmp. Default: any.
+         */
+        protocol?: string;
+        /**
+         * A security group of the datacenter, whose rules apply here. It combines only with nic, comment and enabled.
+         */
+        securityGroup?: string;
+        /**
+         * Addresses or networks with commas between them, a range such as 10.0.0.1-10.0.0.9, an alias, or +ipset. Default: any.
+         */
+        source?: string;
+        /**
+         * Ports, service names or ranges, such as 80,443 or 8000:8099. Needs a protocol. Default: any.
+         */
+        sourcePort?: string;
+    }
+
+    /**
+     * An entry of an IP set.
+     */
+    export interface IpSetEntry {
+        /**
+         * An address, a network such as 10.0.0.0/24, or the name of a FirewallAlias.
+         */
+        address: string;
+        /**
+         * A line of text. Default: none.
+         */
+        comment?: string;
+        /**
+         * Take it out of a wider entry. Default: false.
+         */
+        excluded?: boolean;
+    }
+
+    /**
      * A node of the cluster.
      */
     export interface NodeSummary {
@@ -599,6 +689,320 @@ export namespace proxmox {
     }
 
     /**
+     * What the mapping stands for on one node.
+     */
+    export interface PciMappingDevice {
+        /**
+         * The vendor and the device, such as 10de:2204. Without paths it stands for every such device of the node.
+         */
+        id?: string;
+        /**
+         * Addresses such as 0000:01:00.0, or 0000:01:00 for all functions. A VM gets the first that is free.
+         */
+        paths?: string[];
+    }
+
+    /**
+     * A subnet of a VNet.
+     */
+    export interface SdnVnetSubnet {
+        /**
+         * What DHCP gives out, such as 10.0.0.100-10.0.0.199. Default: nothing.
+         */
+        dhcpRanges?: string[];
+        /**
+         * The DNS server that DHCP names. Default: none.
+         */
+        dnsServer?: string;
+        /**
+         * The gateway's address. In a simple zone each node takes it. Default: none.
+         */
+        gateway?: string;
+        /**
+         * Let the node translate what leaves the subnet. Default: false.
+         */
+        snat?: boolean;
+    }
+
+    /**
+     * A zone of stacked VLANs.
+     */
+    export interface SdnZoneQinq {
+        /**
+         * The bridge that carries it, which each of its nodes must have.
+         */
+        bridge: string;
+        /**
+         * The service VLAN's protocol: 802.1q or 802.1ad. Default: 802.1q.
+         */
+        protocol?: string;
+        /**
+         * The service VLAN.
+         */
+        tag: number;
+    }
+
+    /**
+     * A zone of isolated bridges.
+     */
+    export interface SdnZoneSimple {
+        /**
+         * Give out the subnets' dhcpRanges. It needs ipam, and the package dnsmasq on the nodes. Default: false.
+         */
+        dhcp?: boolean;
+    }
+
+    /**
+     * A zone of VLANs.
+     */
+    export interface SdnZoneVlan {
+        /**
+         * The bridge that carries it, which each of its nodes must have.
+         */
+        bridge: string;
+    }
+
+    /**
+     * A zone of VXLAN tunnels.
+     */
+    export interface SdnZoneVxlan {
+        /**
+         * The addresses of all ends of the tunnels, the nodes' own included.
+         */
+        peers?: string[];
+        /**
+         * The UDP port. Default: 4789.
+         */
+        port?: number;
+    }
+
+    /**
+     * A Ceph file system.
+     */
+    export interface StorageCephfs {
+        /**
+         * Its name, if Ceph has several. A change replaces the storage.
+         */
+        fileSystem?: string;
+        /**
+         * The monitors of another Ceph cluster. Default: the cluster's own Ceph.
+         */
+        monitors?: string[];
+        /**
+         * The user's secret, for another Ceph cluster. Default: none.
+         */
+        secret?: string;
+        /**
+         * A directory in it, such as /pve. A change replaces the storage.
+         */
+        subdirectory?: string;
+        /**
+         * The Ceph user. Default: admin.
+         */
+        username?: string;
+    }
+
+    /**
+     * An SMB share.
+     */
+    export interface StorageCifs {
+        /**
+         * The user's domain. Default: none.
+         */
+        domain?: string;
+        /**
+         * The user's password. Default: none.
+         */
+        password?: string;
+        /**
+         * The server's name or address. A change replaces the storage.
+         */
+        server: string;
+        /**
+         * The name of the share. A change replaces the storage.
+         */
+        share: string;
+        /**
+         * A directory in the share, such as /pve. A change replaces the storage.
+         */
+        subdirectory?: string;
+        /**
+         * The user. Default: a guest login.
+         */
+        username?: string;
+        /**
+         * Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+         */
+        volumeChains?: boolean;
+    }
+
+    /**
+     * A directory on each node.
+     */
+    export interface StorageDirectory {
+        /**
+         * Count the storage as down while nothing is mounted there. Default: false.
+         */
+        isMountPoint?: boolean;
+        /**
+         * The directory, which Proxmox makes if need be. A change replaces the storage.
+         */
+        path: string;
+        /**
+         * Tell Proxmox that every node sees the same data here. It does nothing to make that so. Default: false.
+         */
+        shared?: boolean;
+        /**
+         * Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+         */
+        volumeChains?: boolean;
+    }
+
+    /**
+     * An iSCSI target.
+     */
+    export interface StorageIscsi {
+        /**
+         * The portal's name or address, with a port if need be. A change replaces the storage.
+         */
+        portal: string;
+        /**
+         * The target's name. A change replaces the storage.
+         */
+        target: string;
+    }
+
+    /**
+     * An LVM volume group.
+     */
+    export interface StorageLvm {
+        /**
+         * Tell Proxmox that every node sees the same data here. It does nothing to make that so. Default: false.
+         */
+        shared?: boolean;
+        /**
+         * Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. Default: false.
+         */
+        volumeChains?: boolean;
+        /**
+         * The volume group, which must exist. A change replaces the storage.
+         */
+        volumeGroup: string;
+        /**
+         * Overwrite a volume when it is freed. Default: false.
+         */
+        wipeRemoved?: boolean;
+    }
+
+    /**
+     * An LVM thin pool.
+     */
+    export interface StorageLvmThin {
+        /**
+         * The thin pool, which must exist. A change replaces the storage.
+         */
+        thinPool: string;
+        /**
+         * The volume group. A change replaces the storage.
+         */
+        volumeGroup: string;
+    }
+
+    /**
+     * An NFS export.
+     */
+    export interface StorageNfs {
+        /**
+         * The path of the export. A change replaces the storage.
+         */
+        export: string;
+        /**
+         * Mount options, such as vers=4.2. Default: none.
+         */
+        options?: string;
+        /**
+         * The server's name or address. A change replaces the storage.
+         */
+        server: string;
+        /**
+         * Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+         */
+        volumeChains?: boolean;
+    }
+
+    /**
+     * A datastore of a Proxmox Backup Server.
+     */
+    export interface StoragePbs {
+        /**
+         * The datastore. A change replaces the storage.
+         */
+        datastore: string;
+        /**
+         * Encrypt new backups. Without encryptionKey a key is made, and is in the output encryptionKey. A key is never changed or removed. Default: false.
+         */
+        encrypt?: boolean;
+        /**
+         * The text of a key file, to encrypt with. Default: none.
+         */
+        encryptionKey?: string;
+        /**
+         * The SHA-256 fingerprint of the server's certificate. Default: the certificate must be trusted.
+         */
+        fingerprint?: string;
+        /**
+         * A namespace in the datastore. Default: its root.
+         */
+        namespace?: string;
+        /**
+         * The user's password, or the token's secret.
+         */
+        password?: string;
+        /**
+         * The server's port. Default: 8007.
+         */
+        port?: number;
+        /**
+         * The server's name or address. A change replaces the storage.
+         */
+        server: string;
+        /**
+         * A user or a token of the server, such as pve@pbs!backup. Default: root@pam.
+         */
+        username?: string;
+    }
+
+    /**
+     * A Ceph pool.
+     */
+    export interface StorageRbd {
+        /**
+         * The text of the user's keyring, for another Ceph cluster. Default: none.
+         */
+        keyring?: string;
+        /**
+         * Use the kernel's client for VMs too. Default: false.
+         */
+        krbd?: boolean;
+        /**
+         * The monitors of another Ceph cluster. Default: the cluster's own Ceph.
+         */
+        monitors?: string[];
+        /**
+         * A namespace in the pool. A change replaces the storage.
+         */
+        namespace?: string;
+        /**
+         * The pool, which must exist. A change replaces the storage.
+         */
+        pool: string;
+        /**
+         * The Ceph user. Default: admin.
+         */
+        username?: string;
+    }
+
+    /**
      * A storage, as one node sees it.
      */
     export interface StorageSummary {
@@ -634,6 +1038,38 @@ export namespace proxmox {
          * Its type, such as dir, lvmthin, zfspool, nfs or rbd.
          */
         type: string;
+    }
+
+    /**
+     * A ZFS pool or dataset on each node.
+     */
+    export interface StorageZfs {
+        /**
+         * The block size of new volumes, such as 16k. Default: that of ZFS.
+         */
+        blockSize?: string;
+        /**
+         * The pool or dataset, which must exist. A change replaces the storage.
+         */
+        pool: string;
+        /**
+         * Reserve no space for new volumes. Default: false.
+         */
+        sparse?: boolean;
+    }
+
+    /**
+     * What the mapping stands for on one node.
+     */
+    export interface UsbMappingDevice {
+        /**
+         * The vendor and the product, such as 1d6b:0104. Without port it is found at any.
+         */
+        id?: string;
+        /**
+         * A port such as 1-2.3. Without id, that is filled in from what is plugged in there.
+         */
+        port?: string;
     }
 
     /**

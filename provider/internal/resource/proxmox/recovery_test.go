@@ -176,7 +176,7 @@ func documentedPrivileges(t *testing.T, feature string) []string {
 	manual, err := os.ReadFile("../../../../docs/connecting.md")
 	require.NoError(t, err)
 	row := regexp.MustCompile(`(?m)^\| ` + feature + `.*`).Find(manual)
-	privileges := regexp.MustCompile(`\b(VM|Sys|Datastore)\.\w+`).FindAllString(string(row), -1)
+	privileges := regexp.MustCompile(`\b[A-Z]\w+\.[A-Z]\w+`).FindAllString(string(row), -1)
 	require.NotEmpty(t, privileges, "the manual names no privilege for %s", feature)
 	return privileges
 }

@@ -21,22 +21,56 @@ func (m *module) Version() semver.Version {
 
 func (m *module) Construct(ctx *pulumi.Context, name, typ, urn string) (r pulumi.Resource, err error) {
 	switch typ {
+	case "virt:proxmox:Acl":
+		r = &Acl{}
+	case "virt:proxmox:ApiToken":
+		r = &ApiToken{}
 	case "virt:proxmox:Backup":
 		r = &Backup{}
 	case "virt:proxmox:BackupJob":
 		r = &BackupJob{}
 	case "virt:proxmox:CloudInit":
 		r = &CloudInit{}
+	case "virt:proxmox:ClusterFirewall":
+		r = &ClusterFirewall{}
 	case "virt:proxmox:Container":
 		r = &Container{}
+	case "virt:proxmox:DirectoryMapping":
+		r = &DirectoryMapping{}
 	case "virt:proxmox:Disk":
 		r = &Disk{}
+	case "virt:proxmox:FirewallAlias":
+		r = &FirewallAlias{}
+	case "virt:proxmox:Group":
+		r = &Group{}
+	case "virt:proxmox:HaRule":
+		r = &HaRule{}
 	case "virt:proxmox:Image":
 		r = &Image{}
+	case "virt:proxmox:IpSet":
+		r = &IpSet{}
+	case "virt:proxmox:NodeFirewall":
+		r = &NodeFirewall{}
+	case "virt:proxmox:PciMapping":
+		r = &PciMapping{}
 	case "virt:proxmox:Pool":
 		r = &Pool{}
+	case "virt:proxmox:Role":
+		r = &Role{}
+	case "virt:proxmox:SdnVnet":
+		r = &SdnVnet{}
+	case "virt:proxmox:SdnZone":
+		r = &SdnZone{}
+	case "virt:proxmox:SecurityGroup":
+		r = &SecurityGroup{}
 	case "virt:proxmox:Snapshot":
 		r = &Snapshot{}
+	case "virt:proxmox:Storage":
+		r = &Storage{}
+	case "virt:proxmox:UsbMapping":
+		r = &UsbMapping{}
+	case "virt:proxmox:User":
+		r = &User{}
 	case "virt:proxmox:Vm":
 		r = &Vm{}
 	case "virt:proxmox:VmGroup":

@@ -2121,6 +2121,571 @@ func (in *diskRestartPtr) ToDiskRestartPtrOutputWithContext(ctx context.Context)
 	return pulumi.ToOutputWithContext(ctx, in).(DiskRestartPtrOutput)
 }
 
+// The direction of a packet at a node.
+type FirewallDirection string
+
+const (
+	FirewallDirectionIn  = FirewallDirection("in")
+	FirewallDirectionOut = FirewallDirection("out")
+	// What the node routes. It needs nftables.
+	FirewallDirectionForward = FirewallDirection("forward")
+)
+
+func (FirewallDirection) ElementType() reflect.Type {
+	return reflect.TypeOf((*FirewallDirection)(nil)).Elem()
+}
+
+func (e FirewallDirection) ToFirewallDirectionOutput() FirewallDirectionOutput {
+	return pulumi.ToOutput(e).(FirewallDirectionOutput)
+}
+
+func (e FirewallDirection) ToFirewallDirectionOutputWithContext(ctx context.Context) FirewallDirectionOutput {
+	return pulumi.ToOutputWithContext(ctx, e).(FirewallDirectionOutput)
+}
+
+func (e FirewallDirection) ToFirewallDirectionPtrOutput() FirewallDirectionPtrOutput {
+	return e.ToFirewallDirectionPtrOutputWithContext(context.Background())
+}
+
+func (e FirewallDirection) ToFirewallDirectionPtrOutputWithContext(ctx context.Context) FirewallDirectionPtrOutput {
+	return FirewallDirection(e).ToFirewallDirectionOutputWithContext(ctx).ToFirewallDirectionPtrOutputWithContext(ctx)
+}
+
+func (e FirewallDirection) ToStringOutput() pulumi.StringOutput {
+	return pulumi.ToOutput(pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e FirewallDirection) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return pulumi.ToOutputWithContext(ctx, pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e FirewallDirection) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringPtrOutputWithContext(context.Background())
+}
+
+func (e FirewallDirection) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringOutputWithContext(ctx).ToStringPtrOutputWithContext(ctx)
+}
+
+type FirewallDirectionOutput struct{ *pulumi.OutputState }
+
+func (FirewallDirectionOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*FirewallDirection)(nil)).Elem()
+}
+
+func (o FirewallDirectionOutput) ToFirewallDirectionOutput() FirewallDirectionOutput {
+	return o
+}
+
+func (o FirewallDirectionOutput) ToFirewallDirectionOutputWithContext(ctx context.Context) FirewallDirectionOutput {
+	return o
+}
+
+func (o FirewallDirectionOutput) ToFirewallDirectionPtrOutput() FirewallDirectionPtrOutput {
+	return o.ToFirewallDirectionPtrOutputWithContext(context.Background())
+}
+
+func (o FirewallDirectionOutput) ToFirewallDirectionPtrOutputWithContext(ctx context.Context) FirewallDirectionPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v FirewallDirection) *FirewallDirection {
+		return &v
+	}).(FirewallDirectionPtrOutput)
+}
+
+func (o FirewallDirectionOutput) ToStringOutput() pulumi.StringOutput {
+	return o.ToStringOutputWithContext(context.Background())
+}
+
+func (o FirewallDirectionOutput) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e FirewallDirection) string {
+		return string(e)
+	}).(pulumi.StringOutput)
+}
+
+func (o FirewallDirectionOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o FirewallDirectionOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e FirewallDirection) *string {
+		v := string(e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+type FirewallDirectionPtrOutput struct{ *pulumi.OutputState }
+
+func (FirewallDirectionPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**FirewallDirection)(nil)).Elem()
+}
+
+func (o FirewallDirectionPtrOutput) ToFirewallDirectionPtrOutput() FirewallDirectionPtrOutput {
+	return o
+}
+
+func (o FirewallDirectionPtrOutput) ToFirewallDirectionPtrOutputWithContext(ctx context.Context) FirewallDirectionPtrOutput {
+	return o
+}
+
+func (o FirewallDirectionPtrOutput) Elem() FirewallDirectionOutput {
+	return o.ApplyT(func(v *FirewallDirection) FirewallDirection {
+		if v != nil {
+			return *v
+		}
+		var ret FirewallDirection
+		return ret
+	}).(FirewallDirectionOutput)
+}
+
+func (o FirewallDirectionPtrOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o FirewallDirectionPtrOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e *FirewallDirection) *string {
+		if e == nil {
+			return nil
+		}
+		v := string(*e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+// FirewallDirectionInput is an input type that accepts values of the FirewallDirection enum
+// A concrete instance of `FirewallDirectionInput` can be one of the following:
+//
+//	FirewallDirectionIn
+//	FirewallDirectionOut
+//	FirewallDirectionForward
+type FirewallDirectionInput interface {
+	pulumi.Input
+
+	ToFirewallDirectionOutput() FirewallDirectionOutput
+	ToFirewallDirectionOutputWithContext(context.Context) FirewallDirectionOutput
+}
+
+var firewallDirectionPtrType = reflect.TypeOf((**FirewallDirection)(nil)).Elem()
+
+type FirewallDirectionPtrInput interface {
+	pulumi.Input
+
+	ToFirewallDirectionPtrOutput() FirewallDirectionPtrOutput
+	ToFirewallDirectionPtrOutputWithContext(context.Context) FirewallDirectionPtrOutput
+}
+
+type firewallDirectionPtr string
+
+func FirewallDirectionPtr(v string) FirewallDirectionPtrInput {
+	return (*firewallDirectionPtr)(&v)
+}
+
+func (*firewallDirectionPtr) ElementType() reflect.Type {
+	return firewallDirectionPtrType
+}
+
+func (in *firewallDirectionPtr) ToFirewallDirectionPtrOutput() FirewallDirectionPtrOutput {
+	return pulumi.ToOutput(in).(FirewallDirectionPtrOutput)
+}
+
+func (in *firewallDirectionPtr) ToFirewallDirectionPtrOutputWithContext(ctx context.Context) FirewallDirectionPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, in).(FirewallDirectionPtrOutput)
+}
+
+// How an HA rule places its guests.
+type HaRuleAffinity string
+
+const (
+	// All on one node.
+	HaRuleAffinityTogether = HaRuleAffinity("together")
+	// Each on a node of its own.
+	HaRuleAffinityApart = HaRuleAffinity("apart")
+)
+
+func (HaRuleAffinity) ElementType() reflect.Type {
+	return reflect.TypeOf((*HaRuleAffinity)(nil)).Elem()
+}
+
+func (e HaRuleAffinity) ToHaRuleAffinityOutput() HaRuleAffinityOutput {
+	return pulumi.ToOutput(e).(HaRuleAffinityOutput)
+}
+
+func (e HaRuleAffinity) ToHaRuleAffinityOutputWithContext(ctx context.Context) HaRuleAffinityOutput {
+	return pulumi.ToOutputWithContext(ctx, e).(HaRuleAffinityOutput)
+}
+
+func (e HaRuleAffinity) ToHaRuleAffinityPtrOutput() HaRuleAffinityPtrOutput {
+	return e.ToHaRuleAffinityPtrOutputWithContext(context.Background())
+}
+
+func (e HaRuleAffinity) ToHaRuleAffinityPtrOutputWithContext(ctx context.Context) HaRuleAffinityPtrOutput {
+	return HaRuleAffinity(e).ToHaRuleAffinityOutputWithContext(ctx).ToHaRuleAffinityPtrOutputWithContext(ctx)
+}
+
+func (e HaRuleAffinity) ToStringOutput() pulumi.StringOutput {
+	return pulumi.ToOutput(pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e HaRuleAffinity) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return pulumi.ToOutputWithContext(ctx, pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e HaRuleAffinity) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringPtrOutputWithContext(context.Background())
+}
+
+func (e HaRuleAffinity) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringOutputWithContext(ctx).ToStringPtrOutputWithContext(ctx)
+}
+
+type HaRuleAffinityOutput struct{ *pulumi.OutputState }
+
+func (HaRuleAffinityOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*HaRuleAffinity)(nil)).Elem()
+}
+
+func (o HaRuleAffinityOutput) ToHaRuleAffinityOutput() HaRuleAffinityOutput {
+	return o
+}
+
+func (o HaRuleAffinityOutput) ToHaRuleAffinityOutputWithContext(ctx context.Context) HaRuleAffinityOutput {
+	return o
+}
+
+func (o HaRuleAffinityOutput) ToHaRuleAffinityPtrOutput() HaRuleAffinityPtrOutput {
+	return o.ToHaRuleAffinityPtrOutputWithContext(context.Background())
+}
+
+func (o HaRuleAffinityOutput) ToHaRuleAffinityPtrOutputWithContext(ctx context.Context) HaRuleAffinityPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v HaRuleAffinity) *HaRuleAffinity {
+		return &v
+	}).(HaRuleAffinityPtrOutput)
+}
+
+func (o HaRuleAffinityOutput) ToStringOutput() pulumi.StringOutput {
+	return o.ToStringOutputWithContext(context.Background())
+}
+
+func (o HaRuleAffinityOutput) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e HaRuleAffinity) string {
+		return string(e)
+	}).(pulumi.StringOutput)
+}
+
+func (o HaRuleAffinityOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o HaRuleAffinityOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e HaRuleAffinity) *string {
+		v := string(e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+type HaRuleAffinityPtrOutput struct{ *pulumi.OutputState }
+
+func (HaRuleAffinityPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**HaRuleAffinity)(nil)).Elem()
+}
+
+func (o HaRuleAffinityPtrOutput) ToHaRuleAffinityPtrOutput() HaRuleAffinityPtrOutput {
+	return o
+}
+
+func (o HaRuleAffinityPtrOutput) ToHaRuleAffinityPtrOutputWithContext(ctx context.Context) HaRuleAffinityPtrOutput {
+	return o
+}
+
+func (o HaRuleAffinityPtrOutput) Elem() HaRuleAffinityOutput {
+	return o.ApplyT(func(v *HaRuleAffinity) HaRuleAffinity {
+		if v != nil {
+			return *v
+		}
+		var ret HaRuleAffinity
+		return ret
+	}).(HaRuleAffinityOutput)
+}
+
+func (o HaRuleAffinityPtrOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o HaRuleAffinityPtrOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e *HaRuleAffinity) *string {
+		if e == nil {
+			return nil
+		}
+		v := string(*e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+// HaRuleAffinityInput is an input type that accepts values of the HaRuleAffinity enum
+// A concrete instance of `HaRuleAffinityInput` can be one of the following:
+//
+//	HaRuleAffinityTogether
+//	HaRuleAffinityApart
+type HaRuleAffinityInput interface {
+	pulumi.Input
+
+	ToHaRuleAffinityOutput() HaRuleAffinityOutput
+	ToHaRuleAffinityOutputWithContext(context.Context) HaRuleAffinityOutput
+}
+
+var haRuleAffinityPtrType = reflect.TypeOf((**HaRuleAffinity)(nil)).Elem()
+
+type HaRuleAffinityPtrInput interface {
+	pulumi.Input
+
+	ToHaRuleAffinityPtrOutput() HaRuleAffinityPtrOutput
+	ToHaRuleAffinityPtrOutputWithContext(context.Context) HaRuleAffinityPtrOutput
+}
+
+type haRuleAffinityPtr string
+
+func HaRuleAffinityPtr(v string) HaRuleAffinityPtrInput {
+	return (*haRuleAffinityPtr)(&v)
+}
+
+func (*haRuleAffinityPtr) ElementType() reflect.Type {
+	return haRuleAffinityPtrType
+}
+
+func (in *haRuleAffinityPtr) ToHaRuleAffinityPtrOutput() HaRuleAffinityPtrOutput {
+	return pulumi.ToOutput(in).(HaRuleAffinityPtrOutput)
+}
+
+func (in *haRuleAffinityPtr) ToHaRuleAffinityPtrOutputWithContext(ctx context.Context) HaRuleAffinityPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, in).(HaRuleAffinityPtrOutput)
+}
+
+// A type of content of a storage.
+type StorageContent string
+
+const (
+	// The disks of VMs.
+	StorageContentImages = StorageContent("images")
+	// The volumes of containers.
+	StorageContentRootdir = StorageContent("rootdir")
+	// CD images and cloud-init seeds.
+	StorageContentIso = StorageContent("iso")
+	// Disk images, from 8.3.
+	StorageContentImport = StorageContent("import")
+	// Templates for containers.
+	StorageContentVztmpl   = StorageContent("vztmpl")
+	StorageContentBackup   = StorageContent("backup")
+	StorageContentSnippets = StorageContent("snippets")
+	StorageContentNone     = StorageContent("none")
+)
+
+func (StorageContent) ElementType() reflect.Type {
+	return reflect.TypeOf((*StorageContent)(nil)).Elem()
+}
+
+func (e StorageContent) ToStorageContentOutput() StorageContentOutput {
+	return pulumi.ToOutput(e).(StorageContentOutput)
+}
+
+func (e StorageContent) ToStorageContentOutputWithContext(ctx context.Context) StorageContentOutput {
+	return pulumi.ToOutputWithContext(ctx, e).(StorageContentOutput)
+}
+
+func (e StorageContent) ToStorageContentPtrOutput() StorageContentPtrOutput {
+	return e.ToStorageContentPtrOutputWithContext(context.Background())
+}
+
+func (e StorageContent) ToStorageContentPtrOutputWithContext(ctx context.Context) StorageContentPtrOutput {
+	return StorageContent(e).ToStorageContentOutputWithContext(ctx).ToStorageContentPtrOutputWithContext(ctx)
+}
+
+func (e StorageContent) ToStringOutput() pulumi.StringOutput {
+	return pulumi.ToOutput(pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e StorageContent) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return pulumi.ToOutputWithContext(ctx, pulumi.String(e)).(pulumi.StringOutput)
+}
+
+func (e StorageContent) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringPtrOutputWithContext(context.Background())
+}
+
+func (e StorageContent) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return pulumi.String(e).ToStringOutputWithContext(ctx).ToStringPtrOutputWithContext(ctx)
+}
+
+type StorageContentOutput struct{ *pulumi.OutputState }
+
+func (StorageContentOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*StorageContent)(nil)).Elem()
+}
+
+func (o StorageContentOutput) ToStorageContentOutput() StorageContentOutput {
+	return o
+}
+
+func (o StorageContentOutput) ToStorageContentOutputWithContext(ctx context.Context) StorageContentOutput {
+	return o
+}
+
+func (o StorageContentOutput) ToStorageContentPtrOutput() StorageContentPtrOutput {
+	return o.ToStorageContentPtrOutputWithContext(context.Background())
+}
+
+func (o StorageContentOutput) ToStorageContentPtrOutputWithContext(ctx context.Context) StorageContentPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v StorageContent) *StorageContent {
+		return &v
+	}).(StorageContentPtrOutput)
+}
+
+func (o StorageContentOutput) ToStringOutput() pulumi.StringOutput {
+	return o.ToStringOutputWithContext(context.Background())
+}
+
+func (o StorageContentOutput) ToStringOutputWithContext(ctx context.Context) pulumi.StringOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e StorageContent) string {
+		return string(e)
+	}).(pulumi.StringOutput)
+}
+
+func (o StorageContentOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o StorageContentOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e StorageContent) *string {
+		v := string(e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+type StorageContentPtrOutput struct{ *pulumi.OutputState }
+
+func (StorageContentPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**StorageContent)(nil)).Elem()
+}
+
+func (o StorageContentPtrOutput) ToStorageContentPtrOutput() StorageContentPtrOutput {
+	return o
+}
+
+func (o StorageContentPtrOutput) ToStorageContentPtrOutputWithContext(ctx context.Context) StorageContentPtrOutput {
+	return o
+}
+
+func (o StorageContentPtrOutput) Elem() StorageContentOutput {
+	return o.ApplyT(func(v *StorageContent) StorageContent {
+		if v != nil {
+			return *v
+		}
+		var ret StorageContent
+		return ret
+	}).(StorageContentOutput)
+}
+
+func (o StorageContentPtrOutput) ToStringPtrOutput() pulumi.StringPtrOutput {
+	return o.ToStringPtrOutputWithContext(context.Background())
+}
+
+func (o StorageContentPtrOutput) ToStringPtrOutputWithContext(ctx context.Context) pulumi.StringPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, e *StorageContent) *string {
+		if e == nil {
+			return nil
+		}
+		v := string(*e)
+		return &v
+	}).(pulumi.StringPtrOutput)
+}
+
+// StorageContentInput is an input type that accepts values of the StorageContent enum
+// A concrete instance of `StorageContentInput` can be one of the following:
+//
+//	StorageContentImages
+//	StorageContentRootdir
+//	StorageContentIso
+//	StorageContentImport
+//	StorageContentVztmpl
+//	StorageContentBackup
+//	StorageContentSnippets
+//	StorageContentNone
+type StorageContentInput interface {
+	pulumi.Input
+
+	ToStorageContentOutput() StorageContentOutput
+	ToStorageContentOutputWithContext(context.Context) StorageContentOutput
+}
+
+var storageContentPtrType = reflect.TypeOf((**StorageContent)(nil)).Elem()
+
+type StorageContentPtrInput interface {
+	pulumi.Input
+
+	ToStorageContentPtrOutput() StorageContentPtrOutput
+	ToStorageContentPtrOutputWithContext(context.Context) StorageContentPtrOutput
+}
+
+type storageContentPtr string
+
+func StorageContentPtr(v string) StorageContentPtrInput {
+	return (*storageContentPtr)(&v)
+}
+
+func (*storageContentPtr) ElementType() reflect.Type {
+	return storageContentPtrType
+}
+
+func (in *storageContentPtr) ToStorageContentPtrOutput() StorageContentPtrOutput {
+	return pulumi.ToOutput(in).(StorageContentPtrOutput)
+}
+
+func (in *storageContentPtr) ToStorageContentPtrOutputWithContext(ctx context.Context) StorageContentPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, in).(StorageContentPtrOutput)
+}
+
+// StorageContentArrayInput is an input type that accepts StorageContentArray and StorageContentArrayOutput values.
+// You can construct a concrete instance of `StorageContentArrayInput` via:
+//
+//	StorageContentArray{ StorageContentArgs{...} }
+type StorageContentArrayInput interface {
+	pulumi.Input
+
+	ToStorageContentArrayOutput() StorageContentArrayOutput
+	ToStorageContentArrayOutputWithContext(context.Context) StorageContentArrayOutput
+}
+
+type StorageContentArray []StorageContent
+
+func (StorageContentArray) ElementType() reflect.Type {
+	return reflect.TypeOf((*[]StorageContent)(nil)).Elem()
+}
+
+func (i StorageContentArray) ToStorageContentArrayOutput() StorageContentArrayOutput {
+	return i.ToStorageContentArrayOutputWithContext(context.Background())
+}
+
+func (i StorageContentArray) ToStorageContentArrayOutputWithContext(ctx context.Context) StorageContentArrayOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageContentArrayOutput)
+}
+
+type StorageContentArrayOutput struct{ *pulumi.OutputState }
+
+func (StorageContentArrayOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*[]StorageContent)(nil)).Elem()
+}
+
+func (o StorageContentArrayOutput) ToStorageContentArrayOutput() StorageContentArrayOutput {
+	return o
+}
+
+func (o StorageContentArrayOutput) ToStorageContentArrayOutputWithContext(ctx context.Context) StorageContentArrayOutput {
+	return o
+}
+
+func (o StorageContentArrayOutput) Index(i pulumi.IntInput) StorageContentOutput {
+	return pulumi.All(o, i).ApplyT(func(vs []interface{}) StorageContent {
+		return vs[0].([]StorageContent)[vs[1].(int)]
+	}).(StorageContentOutput)
+}
+
 // A kind of channel to the guest agent.
 type VmAgentType string
 
@@ -8570,6 +9135,13 @@ func init() {
 	pulumi.RegisterInputType(reflect.TypeOf((*DiskFormatPtrInput)(nil)).Elem(), DiskFormat("raw"))
 	pulumi.RegisterInputType(reflect.TypeOf((*DiskRestartInput)(nil)).Elem(), DiskRestart("never"))
 	pulumi.RegisterInputType(reflect.TypeOf((*DiskRestartPtrInput)(nil)).Elem(), DiskRestart("never"))
+	pulumi.RegisterInputType(reflect.TypeOf((*FirewallDirectionInput)(nil)).Elem(), FirewallDirection("in"))
+	pulumi.RegisterInputType(reflect.TypeOf((*FirewallDirectionPtrInput)(nil)).Elem(), FirewallDirection("in"))
+	pulumi.RegisterInputType(reflect.TypeOf((*HaRuleAffinityInput)(nil)).Elem(), HaRuleAffinity("together"))
+	pulumi.RegisterInputType(reflect.TypeOf((*HaRuleAffinityPtrInput)(nil)).Elem(), HaRuleAffinity("together"))
+	pulumi.RegisterInputType(reflect.TypeOf((*StorageContentInput)(nil)).Elem(), StorageContent("images"))
+	pulumi.RegisterInputType(reflect.TypeOf((*StorageContentPtrInput)(nil)).Elem(), StorageContent("images"))
+	pulumi.RegisterInputType(reflect.TypeOf((*StorageContentArrayInput)(nil)).Elem(), StorageContentArray{})
 	pulumi.RegisterInputType(reflect.TypeOf((*VmAgentTypeInput)(nil)).Elem(), VmAgentType("virtio"))
 	pulumi.RegisterInputType(reflect.TypeOf((*VmAgentTypePtrInput)(nil)).Elem(), VmAgentType("virtio"))
 	pulumi.RegisterInputType(reflect.TypeOf((*VmAmdSevTypeInput)(nil)).Elem(), VmAmdSevType("std"))
@@ -8670,6 +9242,13 @@ func init() {
 	pulumi.RegisterOutputType(DiskFormatPtrOutput{})
 	pulumi.RegisterOutputType(DiskRestartOutput{})
 	pulumi.RegisterOutputType(DiskRestartPtrOutput{})
+	pulumi.RegisterOutputType(FirewallDirectionOutput{})
+	pulumi.RegisterOutputType(FirewallDirectionPtrOutput{})
+	pulumi.RegisterOutputType(HaRuleAffinityOutput{})
+	pulumi.RegisterOutputType(HaRuleAffinityPtrOutput{})
+	pulumi.RegisterOutputType(StorageContentOutput{})
+	pulumi.RegisterOutputType(StorageContentPtrOutput{})
+	pulumi.RegisterOutputType(StorageContentArrayOutput{})
 	pulumi.RegisterOutputType(VmAgentTypeOutput{})
 	pulumi.RegisterOutputType(VmAgentTypePtrOutput{})
 	pulumi.RegisterOutputType(VmAmdSevTypeOutput{})

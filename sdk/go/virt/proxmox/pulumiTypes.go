@@ -1445,6 +1445,441 @@ func (o ContainerSummaryArrayOutput) Index(i pulumi.IntInput) ContainerSummaryOu
 	}).(ContainerSummaryOutput)
 }
 
+// What the mapping stands for on one node.
+type DirectoryMappingDevice struct {
+	// The directory, which must exist.
+	Path string `pulumi:"path"`
+}
+
+// DirectoryMappingDeviceInput is an input type that accepts DirectoryMappingDeviceArgs and DirectoryMappingDeviceOutput values.
+// You can construct a concrete instance of `DirectoryMappingDeviceInput` via:
+//
+//	DirectoryMappingDeviceArgs{...}
+type DirectoryMappingDeviceInput interface {
+	pulumi.Input
+
+	ToDirectoryMappingDeviceOutput() DirectoryMappingDeviceOutput
+	ToDirectoryMappingDeviceOutputWithContext(context.Context) DirectoryMappingDeviceOutput
+}
+
+// What the mapping stands for on one node.
+type DirectoryMappingDeviceArgs struct {
+	// The directory, which must exist.
+	Path pulumi.StringInput `pulumi:"path"`
+}
+
+func (DirectoryMappingDeviceArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*DirectoryMappingDevice)(nil)).Elem()
+}
+
+func (i DirectoryMappingDeviceArgs) ToDirectoryMappingDeviceOutput() DirectoryMappingDeviceOutput {
+	return i.ToDirectoryMappingDeviceOutputWithContext(context.Background())
+}
+
+func (i DirectoryMappingDeviceArgs) ToDirectoryMappingDeviceOutputWithContext(ctx context.Context) DirectoryMappingDeviceOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(DirectoryMappingDeviceOutput)
+}
+
+// DirectoryMappingDeviceMapInput is an input type that accepts DirectoryMappingDeviceMap and DirectoryMappingDeviceMapOutput values.
+// You can construct a concrete instance of `DirectoryMappingDeviceMapInput` via:
+//
+//	DirectoryMappingDeviceMap{ "key": DirectoryMappingDeviceArgs{...} }
+type DirectoryMappingDeviceMapInput interface {
+	pulumi.Input
+
+	ToDirectoryMappingDeviceMapOutput() DirectoryMappingDeviceMapOutput
+	ToDirectoryMappingDeviceMapOutputWithContext(context.Context) DirectoryMappingDeviceMapOutput
+}
+
+type DirectoryMappingDeviceMap map[string]DirectoryMappingDeviceInput
+
+func (DirectoryMappingDeviceMap) ElementType() reflect.Type {
+	return reflect.TypeOf((*map[string]DirectoryMappingDevice)(nil)).Elem()
+}
+
+func (i DirectoryMappingDeviceMap) ToDirectoryMappingDeviceMapOutput() DirectoryMappingDeviceMapOutput {
+	return i.ToDirectoryMappingDeviceMapOutputWithContext(context.Background())
+}
+
+func (i DirectoryMappingDeviceMap) ToDirectoryMappingDeviceMapOutputWithContext(ctx context.Context) DirectoryMappingDeviceMapOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(DirectoryMappingDeviceMapOutput)
+}
+
+// What the mapping stands for on one node.
+type DirectoryMappingDeviceOutput struct{ *pulumi.OutputState }
+
+func (DirectoryMappingDeviceOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*DirectoryMappingDevice)(nil)).Elem()
+}
+
+func (o DirectoryMappingDeviceOutput) ToDirectoryMappingDeviceOutput() DirectoryMappingDeviceOutput {
+	return o
+}
+
+func (o DirectoryMappingDeviceOutput) ToDirectoryMappingDeviceOutputWithContext(ctx context.Context) DirectoryMappingDeviceOutput {
+	return o
+}
+
+// The directory, which must exist.
+func (o DirectoryMappingDeviceOutput) Path() pulumi.StringOutput {
+	return o.ApplyT(func(v DirectoryMappingDevice) string { return v.Path }).(pulumi.StringOutput)
+}
+
+type DirectoryMappingDeviceMapOutput struct{ *pulumi.OutputState }
+
+func (DirectoryMappingDeviceMapOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*map[string]DirectoryMappingDevice)(nil)).Elem()
+}
+
+func (o DirectoryMappingDeviceMapOutput) ToDirectoryMappingDeviceMapOutput() DirectoryMappingDeviceMapOutput {
+	return o
+}
+
+func (o DirectoryMappingDeviceMapOutput) ToDirectoryMappingDeviceMapOutputWithContext(ctx context.Context) DirectoryMappingDeviceMapOutput {
+	return o
+}
+
+func (o DirectoryMappingDeviceMapOutput) MapIndex(k pulumi.StringInput) DirectoryMappingDeviceOutput {
+	return pulumi.All(o, k).ApplyT(func(vs []interface{}) DirectoryMappingDevice {
+		return vs[0].(map[string]DirectoryMappingDevice)[vs[1].(string)]
+	}).(DirectoryMappingDeviceOutput)
+}
+
+// A rule of the cluster's firewall, a node's, or a security group.
+type FirewallRule struct {
+	// What happens to them. Give this or securityGroup.
+	Action *VmFirewallAction `pulumi:"action"`
+	// A line of text. Default: none.
+	Comment *string `pulumi:"comment"`
+	// Like source. Default: any.
+	Destination *string `pulumi:"destination"`
+	// Like sourcePort. Default: any.
+	DestinationPort *string `pulumi:"destinationPort"`
+	// Which packets the rule is for. Default: in.
+	Direction *FirewallDirection `pulumi:"direction"`
+	// Whether the rule applies. Default: true.
+	Enabled *bool `pulumi:"enabled"`
+	// The ICMP type, such as echo-request. Default: any.
+	IcmpType *string `pulumi:"icmpType"`
+	// The log level of the packets that match. Default: nolog.
+	LogLevel *VmFirewallLogLevel `pulumi:"logLevel"`
+	// One of Proxmox's macros, such as SSH or Ping, in place of a protocol and ports. Default: none.
+	Macro *string `pulumi:"macro"`
+	// The interface of the node that the rule is for. Default: all.
+	Nic *string `pulumi:"nic"`
+	// The protocol, such as tcp, udp or icmp. Default: any.
+	Protocol *string `pulumi:"protocol"`
+	// A security group of the datacenter, whose rules apply here. It combines only with nic, comment and enabled.
+	SecurityGroup *string `pulumi:"securityGroup"`
+	// Addresses or networks with commas between them, a range such as 10.0.0.1-10.0.0.9, an alias, or +ipset. Default: any.
+	Source *string `pulumi:"source"`
+	// Ports, service names or ranges, such as 80,443 or 8000:8099. Needs a protocol. Default: any.
+	SourcePort *string `pulumi:"sourcePort"`
+}
+
+// FirewallRuleInput is an input type that accepts FirewallRuleArgs and FirewallRuleOutput values.
+// You can construct a concrete instance of `FirewallRuleInput` via:
+//
+//	FirewallRuleArgs{...}
+type FirewallRuleInput interface {
+	pulumi.Input
+
+	ToFirewallRuleOutput() FirewallRuleOutput
+	ToFirewallRuleOutputWithContext(context.Context) FirewallRuleOutput
+}
+
+// A rule of the cluster's firewall, a node's, or a security group.
+type FirewallRuleArgs struct {
+	// What happens to them. Give this or securityGroup.
+	Action VmFirewallActionPtrInput `pulumi:"action"`
+	// A line of text. Default: none.
+	Comment pulumi.StringPtrInput `pulumi:"comment"`
+	// Like source. Default: any.
+	Destination pulumi.StringPtrInput `pulumi:"destination"`
+	// Like sourcePort. Default: any.
+	DestinationPort pulumi.StringPtrInput `pulumi:"destinationPort"`
+	// Which packets the rule is for. Default: in.
+	Direction FirewallDirectionPtrInput `pulumi:"direction"`
+	// Whether the rule applies. Default: true.
+	Enabled pulumi.BoolPtrInput `pulumi:"enabled"`
+	// The ICMP type, such as echo-request. Default: any.
+	IcmpType pulumi.StringPtrInput `pulumi:"icmpType"`
+	// The log level of the packets that match. Default: nolog.
+	LogLevel VmFirewallLogLevelPtrInput `pulumi:"logLevel"`
+	// One of Proxmox's macros, such as SSH or Ping, in place of a protocol and ports. Default: none.
+	Macro pulumi.StringPtrInput `pulumi:"macro"`
+	// The interface of the node that the rule is for. Default: all.
+	Nic pulumi.StringPtrInput `pulumi:"nic"`
+	// The protocol, such as tcp, udp or icmp. Default: any.
+	Protocol pulumi.StringPtrInput `pulumi:"protocol"`
+	// A security group of the datacenter, whose rules apply here. It combines only with nic, comment and enabled.
+	SecurityGroup pulumi.StringPtrInput `pulumi:"securityGroup"`
+	// Addresses or networks with commas between them, a range such as 10.0.0.1-10.0.0.9, an alias, or +ipset. Default: any.
+	Source pulumi.StringPtrInput `pulumi:"source"`
+	// Ports, service names or ranges, such as 80,443 or 8000:8099. Needs a protocol. Default: any.
+	SourcePort pulumi.StringPtrInput `pulumi:"sourcePort"`
+}
+
+func (FirewallRuleArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*FirewallRule)(nil)).Elem()
+}
+
+func (i FirewallRuleArgs) ToFirewallRuleOutput() FirewallRuleOutput {
+	return i.ToFirewallRuleOutputWithContext(context.Background())
+}
+
+func (i FirewallRuleArgs) ToFirewallRuleOutputWithContext(ctx context.Context) FirewallRuleOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(FirewallRuleOutput)
+}
+
+// FirewallRuleArrayInput is an input type that accepts FirewallRuleArray and FirewallRuleArrayOutput values.
+// You can construct a concrete instance of `FirewallRuleArrayInput` via:
+//
+//	FirewallRuleArray{ FirewallRuleArgs{...} }
+type FirewallRuleArrayInput interface {
+	pulumi.Input
+
+	ToFirewallRuleArrayOutput() FirewallRuleArrayOutput
+	ToFirewallRuleArrayOutputWithContext(context.Context) FirewallRuleArrayOutput
+}
+
+type FirewallRuleArray []FirewallRuleInput
+
+func (FirewallRuleArray) ElementType() reflect.Type {
+	return reflect.TypeOf((*[]FirewallRule)(nil)).Elem()
+}
+
+func (i FirewallRuleArray) ToFirewallRuleArrayOutput() FirewallRuleArrayOutput {
+	return i.ToFirewallRuleArrayOutputWithContext(context.Background())
+}
+
+func (i FirewallRuleArray) ToFirewallRuleArrayOutputWithContext(ctx context.Context) FirewallRuleArrayOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(FirewallRuleArrayOutput)
+}
+
+// A rule of the cluster's firewall, a node's, or a security group.
+type FirewallRuleOutput struct{ *pulumi.OutputState }
+
+func (FirewallRuleOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*FirewallRule)(nil)).Elem()
+}
+
+func (o FirewallRuleOutput) ToFirewallRuleOutput() FirewallRuleOutput {
+	return o
+}
+
+func (o FirewallRuleOutput) ToFirewallRuleOutputWithContext(ctx context.Context) FirewallRuleOutput {
+	return o
+}
+
+// What happens to them. Give this or securityGroup.
+func (o FirewallRuleOutput) Action() VmFirewallActionPtrOutput {
+	return o.ApplyT(func(v FirewallRule) *VmFirewallAction { return v.Action }).(VmFirewallActionPtrOutput)
+}
+
+// A line of text. Default: none.
+func (o FirewallRuleOutput) Comment() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v FirewallRule) *string { return v.Comment }).(pulumi.StringPtrOutput)
+}
+
+// Like source. Default: any.
+func (o FirewallRuleOutput) Destination() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v FirewallRule) *string { return v.Destination }).(pulumi.StringPtrOutput)
+}
+
+// Like sourcePort. Default: any.
+func (o FirewallRuleOutput) DestinationPort() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v FirewallRule) *string { return v.DestinationPort }).(pulumi.StringPtrOutput)
+}
+
+// Which packets the rule is for. Default: in.
+func (o FirewallRuleOutput) Direction() FirewallDirectionPtrOutput {
+	return o.ApplyT(func(v FirewallRule) *FirewallDirection { return v.Direction }).(FirewallDirectionPtrOutput)
+}
+
+// Whether the rule applies. Default: true.
+func (o FirewallRuleOutput) Enabled() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v FirewallRule) *bool { return v.Enabled }).(pulumi.BoolPtrOutput)
+}
+
+// The ICMP type, such as echo-request. Default: any.
+func (o FirewallRuleOutput) IcmpType() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v FirewallRule) *string { return v.IcmpType }).(pulumi.StringPtrOutput)
+}
+
+// The log level of the packets that match. Default: nolog.
+func (o FirewallRuleOutput) LogLevel() VmFirewallLogLevelPtrOutput {
+	return o.ApplyT(func(v FirewallRule) *VmFirewallLogLevel { return v.LogLevel }).(VmFirewallLogLevelPtrOutput)
+}
+
+// One of Proxmox's macros, such as SSH or Ping, in place of a protocol and ports. Default: none.
+func (o FirewallRuleOutput) Macro() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v FirewallRule) *string { return v.Macro }).(pulumi.StringPtrOutput)
+}
+
+// The interface of the node that the rule is for. Default: all.
+func (o FirewallRuleOutput) Nic() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v FirewallRule) *string { return v.Nic }).(pulumi.StringPtrOutput)
+}
+
+// The protocol, such as tcp, udp or icmp. Default: any.
+func (o FirewallRuleOutput) Protocol() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v FirewallRule) *string { return v.Protocol }).(pulumi.StringPtrOutput)
+}
+
+// A security group of the datacenter, whose rules apply here. It combines only with nic, comment and enabled.
+func (o FirewallRuleOutput) SecurityGroup() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v FirewallRule) *string { return v.SecurityGroup }).(pulumi.StringPtrOutput)
+}
+
+// Addresses or networks with commas between them, a range such as 10.0.0.1-10.0.0.9, an alias, or +ipset. Default: any.
+func (o FirewallRuleOutput) Source() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v FirewallRule) *string { return v.Source }).(pulumi.StringPtrOutput)
+}
+
+// Ports, service names or ranges, such as 80,443 or 8000:8099. Needs a protocol. Default: any.
+func (o FirewallRuleOutput) SourcePort() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v FirewallRule) *string { return v.SourcePort }).(pulumi.StringPtrOutput)
+}
+
+type FirewallRuleArrayOutput struct{ *pulumi.OutputState }
+
+func (FirewallRuleArrayOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*[]FirewallRule)(nil)).Elem()
+}
+
+func (o FirewallRuleArrayOutput) ToFirewallRuleArrayOutput() FirewallRuleArrayOutput {
+	return o
+}
+
+func (o FirewallRuleArrayOutput) ToFirewallRuleArrayOutputWithContext(ctx context.Context) FirewallRuleArrayOutput {
+	return o
+}
+
+func (o FirewallRuleArrayOutput) Index(i pulumi.IntInput) FirewallRuleOutput {
+	return pulumi.All(o, i).ApplyT(func(vs []interface{}) FirewallRule {
+		return vs[0].([]FirewallRule)[vs[1].(int)]
+	}).(FirewallRuleOutput)
+}
+
+// An entry of an IP set.
+type IpSetEntry struct {
+	// An address, a network such as 10.0.0.0/24, or the name of a FirewallAlias.
+	Address string `pulumi:"address"`
+	// A line of text. Default: none.
+	Comment *string `pulumi:"comment"`
+	// Take it out of a wider entry. Default: false.
+	Excluded *bool `pulumi:"excluded"`
+}
+
+// IpSetEntryInput is an input type that accepts IpSetEntryArgs and IpSetEntryOutput values.
+// You can construct a concrete instance of `IpSetEntryInput` via:
+//
+//	IpSetEntryArgs{...}
+type IpSetEntryInput interface {
+	pulumi.Input
+
+	ToIpSetEntryOutput() IpSetEntryOutput
+	ToIpSetEntryOutputWithContext(context.Context) IpSetEntryOutput
+}
+
+// An entry of an IP set.
+type IpSetEntryArgs struct {
+	// An address, a network such as 10.0.0.0/24, or the name of a FirewallAlias.
+	Address pulumi.StringInput `pulumi:"address"`
+	// A line of text. Default: none.
+	Comment pulumi.StringPtrInput `pulumi:"comment"`
+	// Take it out of a wider entry. Default: false.
+	Excluded pulumi.BoolPtrInput `pulumi:"excluded"`
+}
+
+func (IpSetEntryArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*IpSetEntry)(nil)).Elem()
+}
+
+func (i IpSetEntryArgs) ToIpSetEntryOutput() IpSetEntryOutput {
+	return i.ToIpSetEntryOutputWithContext(context.Background())
+}
+
+func (i IpSetEntryArgs) ToIpSetEntryOutputWithContext(ctx context.Context) IpSetEntryOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(IpSetEntryOutput)
+}
+
+// IpSetEntryArrayInput is an input type that accepts IpSetEntryArray and IpSetEntryArrayOutput values.
+// You can construct a concrete instance of `IpSetEntryArrayInput` via:
+//
+//	IpSetEntryArray{ IpSetEntryArgs{...} }
+type IpSetEntryArrayInput interface {
+	pulumi.Input
+
+	ToIpSetEntryArrayOutput() IpSetEntryArrayOutput
+	ToIpSetEntryArrayOutputWithContext(context.Context) IpSetEntryArrayOutput
+}
+
+type IpSetEntryArray []IpSetEntryInput
+
+func (IpSetEntryArray) ElementType() reflect.Type {
+	return reflect.TypeOf((*[]IpSetEntry)(nil)).Elem()
+}
+
+func (i IpSetEntryArray) ToIpSetEntryArrayOutput() IpSetEntryArrayOutput {
+	return i.ToIpSetEntryArrayOutputWithContext(context.Background())
+}
+
+func (i IpSetEntryArray) ToIpSetEntryArrayOutputWithContext(ctx context.Context) IpSetEntryArrayOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(IpSetEntryArrayOutput)
+}
+
+// An entry of an IP set.
+type IpSetEntryOutput struct{ *pulumi.OutputState }
+
+func (IpSetEntryOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*IpSetEntry)(nil)).Elem()
+}
+
+func (o IpSetEntryOutput) ToIpSetEntryOutput() IpSetEntryOutput {
+	return o
+}
+
+func (o IpSetEntryOutput) ToIpSetEntryOutputWithContext(ctx context.Context) IpSetEntryOutput {
+	return o
+}
+
+// An address, a network such as 10.0.0.0/24, or the name of a FirewallAlias.
+func (o IpSetEntryOutput) Address() pulumi.StringOutput {
+	return o.ApplyT(func(v IpSetEntry) string { return v.Address }).(pulumi.StringOutput)
+}
+
+// A line of text. Default: none.
+func (o IpSetEntryOutput) Comment() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v IpSetEntry) *string { return v.Comment }).(pulumi.StringPtrOutput)
+}
+
+// Take it out of a wider entry. Default: false.
+func (o IpSetEntryOutput) Excluded() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v IpSetEntry) *bool { return v.Excluded }).(pulumi.BoolPtrOutput)
+}
+
+type IpSetEntryArrayOutput struct{ *pulumi.OutputState }
+
+func (IpSetEntryArrayOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*[]IpSetEntry)(nil)).Elem()
+}
+
+func (o IpSetEntryArrayOutput) ToIpSetEntryArrayOutput() IpSetEntryArrayOutput {
+	return o
+}
+
+func (o IpSetEntryArrayOutput) ToIpSetEntryArrayOutputWithContext(ctx context.Context) IpSetEntryArrayOutput {
+	return o
+}
+
+func (o IpSetEntryArrayOutput) Index(i pulumi.IntInput) IpSetEntryOutput {
+	return pulumi.All(o, i).ApplyT(func(vs []interface{}) IpSetEntry {
+		return vs[0].([]IpSetEntry)[vs[1].(int)]
+	}).(IpSetEntryOutput)
+}
+
 // A node of the cluster.
 type NodeSummary struct {
 	// Its logical CPUs. Zero without Sys.Audit, or while it is offline.
@@ -1600,6 +2035,2765 @@ func (o OrphanedVolumeArrayOutput) Index(i pulumi.IntInput) OrphanedVolumeOutput
 	}).(OrphanedVolumeOutput)
 }
 
+// What the mapping stands for on one node.
+type PciMappingDevice struct {
+	// The vendor and the device, such as 10de:2204. Without paths it stands for every such device of the node.
+	Id *string `pulumi:"id"`
+	// Addresses such as 0000:01:00.0, or 0000:01:00 for all functions. A VM gets the first that is free.
+	Paths []string `pulumi:"paths"`
+}
+
+// PciMappingDeviceInput is an input type that accepts PciMappingDeviceArgs and PciMappingDeviceOutput values.
+// You can construct a concrete instance of `PciMappingDeviceInput` via:
+//
+//	PciMappingDeviceArgs{...}
+type PciMappingDeviceInput interface {
+	pulumi.Input
+
+	ToPciMappingDeviceOutput() PciMappingDeviceOutput
+	ToPciMappingDeviceOutputWithContext(context.Context) PciMappingDeviceOutput
+}
+
+// What the mapping stands for on one node.
+type PciMappingDeviceArgs struct {
+	// The vendor and the device, such as 10de:2204. Without paths it stands for every such device of the node.
+	Id pulumi.StringPtrInput `pulumi:"id"`
+	// Addresses such as 0000:01:00.0, or 0000:01:00 for all functions. A VM gets the first that is free.
+	Paths pulumi.StringArrayInput `pulumi:"paths"`
+}
+
+func (PciMappingDeviceArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*PciMappingDevice)(nil)).Elem()
+}
+
+func (i PciMappingDeviceArgs) ToPciMappingDeviceOutput() PciMappingDeviceOutput {
+	return i.ToPciMappingDeviceOutputWithContext(context.Background())
+}
+
+func (i PciMappingDeviceArgs) ToPciMappingDeviceOutputWithContext(ctx context.Context) PciMappingDeviceOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(PciMappingDeviceOutput)
+}
+
+// PciMappingDeviceMapInput is an input type that accepts PciMappingDeviceMap and PciMappingDeviceMapOutput values.
+// You can construct a concrete instance of `PciMappingDeviceMapInput` via:
+//
+//	PciMappingDeviceMap{ "key": PciMappingDeviceArgs{...} }
+type PciMappingDeviceMapInput interface {
+	pulumi.Input
+
+	ToPciMappingDeviceMapOutput() PciMappingDeviceMapOutput
+	ToPciMappingDeviceMapOutputWithContext(context.Context) PciMappingDeviceMapOutput
+}
+
+type PciMappingDeviceMap map[string]PciMappingDeviceInput
+
+func (PciMappingDeviceMap) ElementType() reflect.Type {
+	return reflect.TypeOf((*map[string]PciMappingDevice)(nil)).Elem()
+}
+
+func (i PciMappingDeviceMap) ToPciMappingDeviceMapOutput() PciMappingDeviceMapOutput {
+	return i.ToPciMappingDeviceMapOutputWithContext(context.Background())
+}
+
+func (i PciMappingDeviceMap) ToPciMappingDeviceMapOutputWithContext(ctx context.Context) PciMappingDeviceMapOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(PciMappingDeviceMapOutput)
+}
+
+// What the mapping stands for on one node.
+type PciMappingDeviceOutput struct{ *pulumi.OutputState }
+
+func (PciMappingDeviceOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*PciMappingDevice)(nil)).Elem()
+}
+
+func (o PciMappingDeviceOutput) ToPciMappingDeviceOutput() PciMappingDeviceOutput {
+	return o
+}
+
+func (o PciMappingDeviceOutput) ToPciMappingDeviceOutputWithContext(ctx context.Context) PciMappingDeviceOutput {
+	return o
+}
+
+// The vendor and the device, such as 10de:2204. Without paths it stands for every such device of the node.
+func (o PciMappingDeviceOutput) Id() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v PciMappingDevice) *string { return v.Id }).(pulumi.StringPtrOutput)
+}
+
+// Addresses such as 0000:01:00.0, or 0000:01:00 for all functions. A VM gets the first that is free.
+func (o PciMappingDeviceOutput) Paths() pulumi.StringArrayOutput {
+	return o.ApplyT(func(v PciMappingDevice) []string { return v.Paths }).(pulumi.StringArrayOutput)
+}
+
+type PciMappingDeviceMapOutput struct{ *pulumi.OutputState }
+
+func (PciMappingDeviceMapOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*map[string]PciMappingDevice)(nil)).Elem()
+}
+
+func (o PciMappingDeviceMapOutput) ToPciMappingDeviceMapOutput() PciMappingDeviceMapOutput {
+	return o
+}
+
+func (o PciMappingDeviceMapOutput) ToPciMappingDeviceMapOutputWithContext(ctx context.Context) PciMappingDeviceMapOutput {
+	return o
+}
+
+func (o PciMappingDeviceMapOutput) MapIndex(k pulumi.StringInput) PciMappingDeviceOutput {
+	return pulumi.All(o, k).ApplyT(func(vs []interface{}) PciMappingDevice {
+		return vs[0].(map[string]PciMappingDevice)[vs[1].(string)]
+	}).(PciMappingDeviceOutput)
+}
+
+// A subnet of a VNet.
+type SdnVnetSubnet struct {
+	// What DHCP gives out, such as 10.0.0.100-10.0.0.199. Default: nothing.
+	DhcpRanges []string `pulumi:"dhcpRanges"`
+	// The DNS server that DHCP names. Default: none.
+	DnsServer *string `pulumi:"dnsServer"`
+	// The gateway's address. In a simple zone each node takes it. Default: none.
+	Gateway *string `pulumi:"gateway"`
+	// Let the node translate what leaves the subnet. Default: false.
+	Snat *bool `pulumi:"snat"`
+}
+
+// SdnVnetSubnetInput is an input type that accepts SdnVnetSubnetArgs and SdnVnetSubnetOutput values.
+// You can construct a concrete instance of `SdnVnetSubnetInput` via:
+//
+//	SdnVnetSubnetArgs{...}
+type SdnVnetSubnetInput interface {
+	pulumi.Input
+
+	ToSdnVnetSubnetOutput() SdnVnetSubnetOutput
+	ToSdnVnetSubnetOutputWithContext(context.Context) SdnVnetSubnetOutput
+}
+
+// A subnet of a VNet.
+type SdnVnetSubnetArgs struct {
+	// What DHCP gives out, such as 10.0.0.100-10.0.0.199. Default: nothing.
+	DhcpRanges pulumi.StringArrayInput `pulumi:"dhcpRanges"`
+	// The DNS server that DHCP names. Default: none.
+	DnsServer pulumi.StringPtrInput `pulumi:"dnsServer"`
+	// The gateway's address. In a simple zone each node takes it. Default: none.
+	Gateway pulumi.StringPtrInput `pulumi:"gateway"`
+	// Let the node translate what leaves the subnet. Default: false.
+	Snat pulumi.BoolPtrInput `pulumi:"snat"`
+}
+
+func (SdnVnetSubnetArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*SdnVnetSubnet)(nil)).Elem()
+}
+
+func (i SdnVnetSubnetArgs) ToSdnVnetSubnetOutput() SdnVnetSubnetOutput {
+	return i.ToSdnVnetSubnetOutputWithContext(context.Background())
+}
+
+func (i SdnVnetSubnetArgs) ToSdnVnetSubnetOutputWithContext(ctx context.Context) SdnVnetSubnetOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(SdnVnetSubnetOutput)
+}
+
+// SdnVnetSubnetMapInput is an input type that accepts SdnVnetSubnetMap and SdnVnetSubnetMapOutput values.
+// You can construct a concrete instance of `SdnVnetSubnetMapInput` via:
+//
+//	SdnVnetSubnetMap{ "key": SdnVnetSubnetArgs{...} }
+type SdnVnetSubnetMapInput interface {
+	pulumi.Input
+
+	ToSdnVnetSubnetMapOutput() SdnVnetSubnetMapOutput
+	ToSdnVnetSubnetMapOutputWithContext(context.Context) SdnVnetSubnetMapOutput
+}
+
+type SdnVnetSubnetMap map[string]SdnVnetSubnetInput
+
+func (SdnVnetSubnetMap) ElementType() reflect.Type {
+	return reflect.TypeOf((*map[string]SdnVnetSubnet)(nil)).Elem()
+}
+
+func (i SdnVnetSubnetMap) ToSdnVnetSubnetMapOutput() SdnVnetSubnetMapOutput {
+	return i.ToSdnVnetSubnetMapOutputWithContext(context.Background())
+}
+
+func (i SdnVnetSubnetMap) ToSdnVnetSubnetMapOutputWithContext(ctx context.Context) SdnVnetSubnetMapOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(SdnVnetSubnetMapOutput)
+}
+
+// A subnet of a VNet.
+type SdnVnetSubnetOutput struct{ *pulumi.OutputState }
+
+func (SdnVnetSubnetOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*SdnVnetSubnet)(nil)).Elem()
+}
+
+func (o SdnVnetSubnetOutput) ToSdnVnetSubnetOutput() SdnVnetSubnetOutput {
+	return o
+}
+
+func (o SdnVnetSubnetOutput) ToSdnVnetSubnetOutputWithContext(ctx context.Context) SdnVnetSubnetOutput {
+	return o
+}
+
+// What DHCP gives out, such as 10.0.0.100-10.0.0.199. Default: nothing.
+func (o SdnVnetSubnetOutput) DhcpRanges() pulumi.StringArrayOutput {
+	return o.ApplyT(func(v SdnVnetSubnet) []string { return v.DhcpRanges }).(pulumi.StringArrayOutput)
+}
+
+// The DNS server that DHCP names. Default: none.
+func (o SdnVnetSubnetOutput) DnsServer() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v SdnVnetSubnet) *string { return v.DnsServer }).(pulumi.StringPtrOutput)
+}
+
+// The gateway's address. In a simple zone each node takes it. Default: none.
+func (o SdnVnetSubnetOutput) Gateway() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v SdnVnetSubnet) *string { return v.Gateway }).(pulumi.StringPtrOutput)
+}
+
+// Let the node translate what leaves the subnet. Default: false.
+func (o SdnVnetSubnetOutput) Snat() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v SdnVnetSubnet) *bool { return v.Snat }).(pulumi.BoolPtrOutput)
+}
+
+type SdnVnetSubnetMapOutput struct{ *pulumi.OutputState }
+
+func (SdnVnetSubnetMapOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*map[string]SdnVnetSubnet)(nil)).Elem()
+}
+
+func (o SdnVnetSubnetMapOutput) ToSdnVnetSubnetMapOutput() SdnVnetSubnetMapOutput {
+	return o
+}
+
+func (o SdnVnetSubnetMapOutput) ToSdnVnetSubnetMapOutputWithContext(ctx context.Context) SdnVnetSubnetMapOutput {
+	return o
+}
+
+func (o SdnVnetSubnetMapOutput) MapIndex(k pulumi.StringInput) SdnVnetSubnetOutput {
+	return pulumi.All(o, k).ApplyT(func(vs []interface{}) SdnVnetSubnet {
+		return vs[0].(map[string]SdnVnetSubnet)[vs[1].(string)]
+	}).(SdnVnetSubnetOutput)
+}
+
+// A zone of stacked VLANs.
+type SdnZoneQinq struct {
+	// The bridge that carries it, which each of its nodes must have.
+	Bridge string `pulumi:"bridge"`
+	// The service VLAN's protocol: 802.1q or 802.1ad. Default: 802.1q.
+	Protocol *string `pulumi:"protocol"`
+	// The service VLAN.
+	Tag int `pulumi:"tag"`
+}
+
+// SdnZoneQinqInput is an input type that accepts SdnZoneQinqArgs and SdnZoneQinqOutput values.
+// You can construct a concrete instance of `SdnZoneQinqInput` via:
+//
+//	SdnZoneQinqArgs{...}
+type SdnZoneQinqInput interface {
+	pulumi.Input
+
+	ToSdnZoneQinqOutput() SdnZoneQinqOutput
+	ToSdnZoneQinqOutputWithContext(context.Context) SdnZoneQinqOutput
+}
+
+// A zone of stacked VLANs.
+type SdnZoneQinqArgs struct {
+	// The bridge that carries it, which each of its nodes must have.
+	Bridge pulumi.StringInput `pulumi:"bridge"`
+	// The service VLAN's protocol: 802.1q or 802.1ad. Default: 802.1q.
+	Protocol pulumi.StringPtrInput `pulumi:"protocol"`
+	// The service VLAN.
+	Tag pulumi.IntInput `pulumi:"tag"`
+}
+
+func (SdnZoneQinqArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*SdnZoneQinq)(nil)).Elem()
+}
+
+func (i SdnZoneQinqArgs) ToSdnZoneQinqOutput() SdnZoneQinqOutput {
+	return i.ToSdnZoneQinqOutputWithContext(context.Background())
+}
+
+func (i SdnZoneQinqArgs) ToSdnZoneQinqOutputWithContext(ctx context.Context) SdnZoneQinqOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(SdnZoneQinqOutput)
+}
+
+func (i SdnZoneQinqArgs) ToSdnZoneQinqPtrOutput() SdnZoneQinqPtrOutput {
+	return i.ToSdnZoneQinqPtrOutputWithContext(context.Background())
+}
+
+func (i SdnZoneQinqArgs) ToSdnZoneQinqPtrOutputWithContext(ctx context.Context) SdnZoneQinqPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(SdnZoneQinqOutput).ToSdnZoneQinqPtrOutputWithContext(ctx)
+}
+
+// SdnZoneQinqPtrInput is an input type that accepts SdnZoneQinqArgs, SdnZoneQinqPtr and SdnZoneQinqPtrOutput values.
+// You can construct a concrete instance of `SdnZoneQinqPtrInput` via:
+//
+//	        SdnZoneQinqArgs{...}
+//
+//	or:
+//
+//	        nil
+type SdnZoneQinqPtrInput interface {
+	pulumi.Input
+
+	ToSdnZoneQinqPtrOutput() SdnZoneQinqPtrOutput
+	ToSdnZoneQinqPtrOutputWithContext(context.Context) SdnZoneQinqPtrOutput
+}
+
+type sdnZoneQinqPtrType SdnZoneQinqArgs
+
+func SdnZoneQinqPtr(v *SdnZoneQinqArgs) SdnZoneQinqPtrInput {
+	return (*sdnZoneQinqPtrType)(v)
+}
+
+func (*sdnZoneQinqPtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**SdnZoneQinq)(nil)).Elem()
+}
+
+func (i *sdnZoneQinqPtrType) ToSdnZoneQinqPtrOutput() SdnZoneQinqPtrOutput {
+	return i.ToSdnZoneQinqPtrOutputWithContext(context.Background())
+}
+
+func (i *sdnZoneQinqPtrType) ToSdnZoneQinqPtrOutputWithContext(ctx context.Context) SdnZoneQinqPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(SdnZoneQinqPtrOutput)
+}
+
+// A zone of stacked VLANs.
+type SdnZoneQinqOutput struct{ *pulumi.OutputState }
+
+func (SdnZoneQinqOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*SdnZoneQinq)(nil)).Elem()
+}
+
+func (o SdnZoneQinqOutput) ToSdnZoneQinqOutput() SdnZoneQinqOutput {
+	return o
+}
+
+func (o SdnZoneQinqOutput) ToSdnZoneQinqOutputWithContext(ctx context.Context) SdnZoneQinqOutput {
+	return o
+}
+
+func (o SdnZoneQinqOutput) ToSdnZoneQinqPtrOutput() SdnZoneQinqPtrOutput {
+	return o.ToSdnZoneQinqPtrOutputWithContext(context.Background())
+}
+
+func (o SdnZoneQinqOutput) ToSdnZoneQinqPtrOutputWithContext(ctx context.Context) SdnZoneQinqPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v SdnZoneQinq) *SdnZoneQinq {
+		return &v
+	}).(SdnZoneQinqPtrOutput)
+}
+
+// The bridge that carries it, which each of its nodes must have.
+func (o SdnZoneQinqOutput) Bridge() pulumi.StringOutput {
+	return o.ApplyT(func(v SdnZoneQinq) string { return v.Bridge }).(pulumi.StringOutput)
+}
+
+// The service VLAN's protocol: 802.1q or 802.1ad. Default: 802.1q.
+func (o SdnZoneQinqOutput) Protocol() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v SdnZoneQinq) *string { return v.Protocol }).(pulumi.StringPtrOutput)
+}
+
+// The service VLAN.
+func (o SdnZoneQinqOutput) Tag() pulumi.IntOutput {
+	return o.ApplyT(func(v SdnZoneQinq) int { return v.Tag }).(pulumi.IntOutput)
+}
+
+type SdnZoneQinqPtrOutput struct{ *pulumi.OutputState }
+
+func (SdnZoneQinqPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**SdnZoneQinq)(nil)).Elem()
+}
+
+func (o SdnZoneQinqPtrOutput) ToSdnZoneQinqPtrOutput() SdnZoneQinqPtrOutput {
+	return o
+}
+
+func (o SdnZoneQinqPtrOutput) ToSdnZoneQinqPtrOutputWithContext(ctx context.Context) SdnZoneQinqPtrOutput {
+	return o
+}
+
+func (o SdnZoneQinqPtrOutput) Elem() SdnZoneQinqOutput {
+	return o.ApplyT(func(v *SdnZoneQinq) SdnZoneQinq {
+		if v != nil {
+			return *v
+		}
+		var ret SdnZoneQinq
+		return ret
+	}).(SdnZoneQinqOutput)
+}
+
+// The bridge that carries it, which each of its nodes must have.
+func (o SdnZoneQinqPtrOutput) Bridge() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *SdnZoneQinq) *string {
+		if v == nil {
+			return nil
+		}
+		return &v.Bridge
+	}).(pulumi.StringPtrOutput)
+}
+
+// The service VLAN's protocol: 802.1q or 802.1ad. Default: 802.1q.
+func (o SdnZoneQinqPtrOutput) Protocol() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *SdnZoneQinq) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Protocol
+	}).(pulumi.StringPtrOutput)
+}
+
+// The service VLAN.
+func (o SdnZoneQinqPtrOutput) Tag() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v *SdnZoneQinq) *int {
+		if v == nil {
+			return nil
+		}
+		return &v.Tag
+	}).(pulumi.IntPtrOutput)
+}
+
+// A zone of isolated bridges.
+type SdnZoneSimple struct {
+	// Give out the subnets' dhcpRanges. It needs ipam, and the package dnsmasq on the nodes. Default: false.
+	Dhcp *bool `pulumi:"dhcp"`
+}
+
+// SdnZoneSimpleInput is an input type that accepts SdnZoneSimpleArgs and SdnZoneSimpleOutput values.
+// You can construct a concrete instance of `SdnZoneSimpleInput` via:
+//
+//	SdnZoneSimpleArgs{...}
+type SdnZoneSimpleInput interface {
+	pulumi.Input
+
+	ToSdnZoneSimpleOutput() SdnZoneSimpleOutput
+	ToSdnZoneSimpleOutputWithContext(context.Context) SdnZoneSimpleOutput
+}
+
+// A zone of isolated bridges.
+type SdnZoneSimpleArgs struct {
+	// Give out the subnets' dhcpRanges. It needs ipam, and the package dnsmasq on the nodes. Default: false.
+	Dhcp pulumi.BoolPtrInput `pulumi:"dhcp"`
+}
+
+func (SdnZoneSimpleArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*SdnZoneSimple)(nil)).Elem()
+}
+
+func (i SdnZoneSimpleArgs) ToSdnZoneSimpleOutput() SdnZoneSimpleOutput {
+	return i.ToSdnZoneSimpleOutputWithContext(context.Background())
+}
+
+func (i SdnZoneSimpleArgs) ToSdnZoneSimpleOutputWithContext(ctx context.Context) SdnZoneSimpleOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(SdnZoneSimpleOutput)
+}
+
+func (i SdnZoneSimpleArgs) ToSdnZoneSimplePtrOutput() SdnZoneSimplePtrOutput {
+	return i.ToSdnZoneSimplePtrOutputWithContext(context.Background())
+}
+
+func (i SdnZoneSimpleArgs) ToSdnZoneSimplePtrOutputWithContext(ctx context.Context) SdnZoneSimplePtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(SdnZoneSimpleOutput).ToSdnZoneSimplePtrOutputWithContext(ctx)
+}
+
+// SdnZoneSimplePtrInput is an input type that accepts SdnZoneSimpleArgs, SdnZoneSimplePtr and SdnZoneSimplePtrOutput values.
+// You can construct a concrete instance of `SdnZoneSimplePtrInput` via:
+//
+//	        SdnZoneSimpleArgs{...}
+//
+//	or:
+//
+//	        nil
+type SdnZoneSimplePtrInput interface {
+	pulumi.Input
+
+	ToSdnZoneSimplePtrOutput() SdnZoneSimplePtrOutput
+	ToSdnZoneSimplePtrOutputWithContext(context.Context) SdnZoneSimplePtrOutput
+}
+
+type sdnZoneSimplePtrType SdnZoneSimpleArgs
+
+func SdnZoneSimplePtr(v *SdnZoneSimpleArgs) SdnZoneSimplePtrInput {
+	return (*sdnZoneSimplePtrType)(v)
+}
+
+func (*sdnZoneSimplePtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**SdnZoneSimple)(nil)).Elem()
+}
+
+func (i *sdnZoneSimplePtrType) ToSdnZoneSimplePtrOutput() SdnZoneSimplePtrOutput {
+	return i.ToSdnZoneSimplePtrOutputWithContext(context.Background())
+}
+
+func (i *sdnZoneSimplePtrType) ToSdnZoneSimplePtrOutputWithContext(ctx context.Context) SdnZoneSimplePtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(SdnZoneSimplePtrOutput)
+}
+
+// A zone of isolated bridges.
+type SdnZoneSimpleOutput struct{ *pulumi.OutputState }
+
+func (SdnZoneSimpleOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*SdnZoneSimple)(nil)).Elem()
+}
+
+func (o SdnZoneSimpleOutput) ToSdnZoneSimpleOutput() SdnZoneSimpleOutput {
+	return o
+}
+
+func (o SdnZoneSimpleOutput) ToSdnZoneSimpleOutputWithContext(ctx context.Context) SdnZoneSimpleOutput {
+	return o
+}
+
+func (o SdnZoneSimpleOutput) ToSdnZoneSimplePtrOutput() SdnZoneSimplePtrOutput {
+	return o.ToSdnZoneSimplePtrOutputWithContext(context.Background())
+}
+
+func (o SdnZoneSimpleOutput) ToSdnZoneSimplePtrOutputWithContext(ctx context.Context) SdnZoneSimplePtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v SdnZoneSimple) *SdnZoneSimple {
+		return &v
+	}).(SdnZoneSimplePtrOutput)
+}
+
+// Give out the subnets' dhcpRanges. It needs ipam, and the package dnsmasq on the nodes. Default: false.
+func (o SdnZoneSimpleOutput) Dhcp() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v SdnZoneSimple) *bool { return v.Dhcp }).(pulumi.BoolPtrOutput)
+}
+
+type SdnZoneSimplePtrOutput struct{ *pulumi.OutputState }
+
+func (SdnZoneSimplePtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**SdnZoneSimple)(nil)).Elem()
+}
+
+func (o SdnZoneSimplePtrOutput) ToSdnZoneSimplePtrOutput() SdnZoneSimplePtrOutput {
+	return o
+}
+
+func (o SdnZoneSimplePtrOutput) ToSdnZoneSimplePtrOutputWithContext(ctx context.Context) SdnZoneSimplePtrOutput {
+	return o
+}
+
+func (o SdnZoneSimplePtrOutput) Elem() SdnZoneSimpleOutput {
+	return o.ApplyT(func(v *SdnZoneSimple) SdnZoneSimple {
+		if v != nil {
+			return *v
+		}
+		var ret SdnZoneSimple
+		return ret
+	}).(SdnZoneSimpleOutput)
+}
+
+// Give out the subnets' dhcpRanges. It needs ipam, and the package dnsmasq on the nodes. Default: false.
+func (o SdnZoneSimplePtrOutput) Dhcp() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *SdnZoneSimple) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.Dhcp
+	}).(pulumi.BoolPtrOutput)
+}
+
+// A zone of VLANs.
+type SdnZoneVlan struct {
+	// The bridge that carries it, which each of its nodes must have.
+	Bridge string `pulumi:"bridge"`
+}
+
+// SdnZoneVlanInput is an input type that accepts SdnZoneVlanArgs and SdnZoneVlanOutput values.
+// You can construct a concrete instance of `SdnZoneVlanInput` via:
+//
+//	SdnZoneVlanArgs{...}
+type SdnZoneVlanInput interface {
+	pulumi.Input
+
+	ToSdnZoneVlanOutput() SdnZoneVlanOutput
+	ToSdnZoneVlanOutputWithContext(context.Context) SdnZoneVlanOutput
+}
+
+// A zone of VLANs.
+type SdnZoneVlanArgs struct {
+	// The bridge that carries it, which each of its nodes must have.
+	Bridge pulumi.StringInput `pulumi:"bridge"`
+}
+
+func (SdnZoneVlanArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*SdnZoneVlan)(nil)).Elem()
+}
+
+func (i SdnZoneVlanArgs) ToSdnZoneVlanOutput() SdnZoneVlanOutput {
+	return i.ToSdnZoneVlanOutputWithContext(context.Background())
+}
+
+func (i SdnZoneVlanArgs) ToSdnZoneVlanOutputWithContext(ctx context.Context) SdnZoneVlanOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(SdnZoneVlanOutput)
+}
+
+func (i SdnZoneVlanArgs) ToSdnZoneVlanPtrOutput() SdnZoneVlanPtrOutput {
+	return i.ToSdnZoneVlanPtrOutputWithContext(context.Background())
+}
+
+func (i SdnZoneVlanArgs) ToSdnZoneVlanPtrOutputWithContext(ctx context.Context) SdnZoneVlanPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(SdnZoneVlanOutput).ToSdnZoneVlanPtrOutputWithContext(ctx)
+}
+
+// SdnZoneVlanPtrInput is an input type that accepts SdnZoneVlanArgs, SdnZoneVlanPtr and SdnZoneVlanPtrOutput values.
+// You can construct a concrete instance of `SdnZoneVlanPtrInput` via:
+//
+//	        SdnZoneVlanArgs{...}
+//
+//	or:
+//
+//	        nil
+type SdnZoneVlanPtrInput interface {
+	pulumi.Input
+
+	ToSdnZoneVlanPtrOutput() SdnZoneVlanPtrOutput
+	ToSdnZoneVlanPtrOutputWithContext(context.Context) SdnZoneVlanPtrOutput
+}
+
+type sdnZoneVlanPtrType SdnZoneVlanArgs
+
+func SdnZoneVlanPtr(v *SdnZoneVlanArgs) SdnZoneVlanPtrInput {
+	return (*sdnZoneVlanPtrType)(v)
+}
+
+func (*sdnZoneVlanPtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**SdnZoneVlan)(nil)).Elem()
+}
+
+func (i *sdnZoneVlanPtrType) ToSdnZoneVlanPtrOutput() SdnZoneVlanPtrOutput {
+	return i.ToSdnZoneVlanPtrOutputWithContext(context.Background())
+}
+
+func (i *sdnZoneVlanPtrType) ToSdnZoneVlanPtrOutputWithContext(ctx context.Context) SdnZoneVlanPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(SdnZoneVlanPtrOutput)
+}
+
+// A zone of VLANs.
+type SdnZoneVlanOutput struct{ *pulumi.OutputState }
+
+func (SdnZoneVlanOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*SdnZoneVlan)(nil)).Elem()
+}
+
+func (o SdnZoneVlanOutput) ToSdnZoneVlanOutput() SdnZoneVlanOutput {
+	return o
+}
+
+func (o SdnZoneVlanOutput) ToSdnZoneVlanOutputWithContext(ctx context.Context) SdnZoneVlanOutput {
+	return o
+}
+
+func (o SdnZoneVlanOutput) ToSdnZoneVlanPtrOutput() SdnZoneVlanPtrOutput {
+	return o.ToSdnZoneVlanPtrOutputWithContext(context.Background())
+}
+
+func (o SdnZoneVlanOutput) ToSdnZoneVlanPtrOutputWithContext(ctx context.Context) SdnZoneVlanPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v SdnZoneVlan) *SdnZoneVlan {
+		return &v
+	}).(SdnZoneVlanPtrOutput)
+}
+
+// The bridge that carries it, which each of its nodes must have.
+func (o SdnZoneVlanOutput) Bridge() pulumi.StringOutput {
+	return o.ApplyT(func(v SdnZoneVlan) string { return v.Bridge }).(pulumi.StringOutput)
+}
+
+type SdnZoneVlanPtrOutput struct{ *pulumi.OutputState }
+
+func (SdnZoneVlanPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**SdnZoneVlan)(nil)).Elem()
+}
+
+func (o SdnZoneVlanPtrOutput) ToSdnZoneVlanPtrOutput() SdnZoneVlanPtrOutput {
+	return o
+}
+
+func (o SdnZoneVlanPtrOutput) ToSdnZoneVlanPtrOutputWithContext(ctx context.Context) SdnZoneVlanPtrOutput {
+	return o
+}
+
+func (o SdnZoneVlanPtrOutput) Elem() SdnZoneVlanOutput {
+	return o.ApplyT(func(v *SdnZoneVlan) SdnZoneVlan {
+		if v != nil {
+			return *v
+		}
+		var ret SdnZoneVlan
+		return ret
+	}).(SdnZoneVlanOutput)
+}
+
+// The bridge that carries it, which each of its nodes must have.
+func (o SdnZoneVlanPtrOutput) Bridge() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *SdnZoneVlan) *string {
+		if v == nil {
+			return nil
+		}
+		return &v.Bridge
+	}).(pulumi.StringPtrOutput)
+}
+
+// A zone of VXLAN tunnels.
+type SdnZoneVxlan struct {
+	// The addresses of all ends of the tunnels, the nodes' own included.
+	Peers []string `pulumi:"peers"`
+	// The UDP port. Default: 4789.
+	Port *int `pulumi:"port"`
+}
+
+// SdnZoneVxlanInput is an input type that accepts SdnZoneVxlanArgs and SdnZoneVxlanOutput values.
+// You can construct a concrete instance of `SdnZoneVxlanInput` via:
+//
+//	SdnZoneVxlanArgs{...}
+type SdnZoneVxlanInput interface {
+	pulumi.Input
+
+	ToSdnZoneVxlanOutput() SdnZoneVxlanOutput
+	ToSdnZoneVxlanOutputWithContext(context.Context) SdnZoneVxlanOutput
+}
+
+// A zone of VXLAN tunnels.
+type SdnZoneVxlanArgs struct {
+	// The addresses of all ends of the tunnels, the nodes' own included.
+	Peers pulumi.StringArrayInput `pulumi:"peers"`
+	// The UDP port. Default: 4789.
+	Port pulumi.IntPtrInput `pulumi:"port"`
+}
+
+func (SdnZoneVxlanArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*SdnZoneVxlan)(nil)).Elem()
+}
+
+func (i SdnZoneVxlanArgs) ToSdnZoneVxlanOutput() SdnZoneVxlanOutput {
+	return i.ToSdnZoneVxlanOutputWithContext(context.Background())
+}
+
+func (i SdnZoneVxlanArgs) ToSdnZoneVxlanOutputWithContext(ctx context.Context) SdnZoneVxlanOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(SdnZoneVxlanOutput)
+}
+
+func (i SdnZoneVxlanArgs) ToSdnZoneVxlanPtrOutput() SdnZoneVxlanPtrOutput {
+	return i.ToSdnZoneVxlanPtrOutputWithContext(context.Background())
+}
+
+func (i SdnZoneVxlanArgs) ToSdnZoneVxlanPtrOutputWithContext(ctx context.Context) SdnZoneVxlanPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(SdnZoneVxlanOutput).ToSdnZoneVxlanPtrOutputWithContext(ctx)
+}
+
+// SdnZoneVxlanPtrInput is an input type that accepts SdnZoneVxlanArgs, SdnZoneVxlanPtr and SdnZoneVxlanPtrOutput values.
+// You can construct a concrete instance of `SdnZoneVxlanPtrInput` via:
+//
+//	        SdnZoneVxlanArgs{...}
+//
+//	or:
+//
+//	        nil
+type SdnZoneVxlanPtrInput interface {
+	pulumi.Input
+
+	ToSdnZoneVxlanPtrOutput() SdnZoneVxlanPtrOutput
+	ToSdnZoneVxlanPtrOutputWithContext(context.Context) SdnZoneVxlanPtrOutput
+}
+
+type sdnZoneVxlanPtrType SdnZoneVxlanArgs
+
+func SdnZoneVxlanPtr(v *SdnZoneVxlanArgs) SdnZoneVxlanPtrInput {
+	return (*sdnZoneVxlanPtrType)(v)
+}
+
+func (*sdnZoneVxlanPtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**SdnZoneVxlan)(nil)).Elem()
+}
+
+func (i *sdnZoneVxlanPtrType) ToSdnZoneVxlanPtrOutput() SdnZoneVxlanPtrOutput {
+	return i.ToSdnZoneVxlanPtrOutputWithContext(context.Background())
+}
+
+func (i *sdnZoneVxlanPtrType) ToSdnZoneVxlanPtrOutputWithContext(ctx context.Context) SdnZoneVxlanPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(SdnZoneVxlanPtrOutput)
+}
+
+// A zone of VXLAN tunnels.
+type SdnZoneVxlanOutput struct{ *pulumi.OutputState }
+
+func (SdnZoneVxlanOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*SdnZoneVxlan)(nil)).Elem()
+}
+
+func (o SdnZoneVxlanOutput) ToSdnZoneVxlanOutput() SdnZoneVxlanOutput {
+	return o
+}
+
+func (o SdnZoneVxlanOutput) ToSdnZoneVxlanOutputWithContext(ctx context.Context) SdnZoneVxlanOutput {
+	return o
+}
+
+func (o SdnZoneVxlanOutput) ToSdnZoneVxlanPtrOutput() SdnZoneVxlanPtrOutput {
+	return o.ToSdnZoneVxlanPtrOutputWithContext(context.Background())
+}
+
+func (o SdnZoneVxlanOutput) ToSdnZoneVxlanPtrOutputWithContext(ctx context.Context) SdnZoneVxlanPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v SdnZoneVxlan) *SdnZoneVxlan {
+		return &v
+	}).(SdnZoneVxlanPtrOutput)
+}
+
+// The addresses of all ends of the tunnels, the nodes' own included.
+func (o SdnZoneVxlanOutput) Peers() pulumi.StringArrayOutput {
+	return o.ApplyT(func(v SdnZoneVxlan) []string { return v.Peers }).(pulumi.StringArrayOutput)
+}
+
+// The UDP port. Default: 4789.
+func (o SdnZoneVxlanOutput) Port() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v SdnZoneVxlan) *int { return v.Port }).(pulumi.IntPtrOutput)
+}
+
+type SdnZoneVxlanPtrOutput struct{ *pulumi.OutputState }
+
+func (SdnZoneVxlanPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**SdnZoneVxlan)(nil)).Elem()
+}
+
+func (o SdnZoneVxlanPtrOutput) ToSdnZoneVxlanPtrOutput() SdnZoneVxlanPtrOutput {
+	return o
+}
+
+func (o SdnZoneVxlanPtrOutput) ToSdnZoneVxlanPtrOutputWithContext(ctx context.Context) SdnZoneVxlanPtrOutput {
+	return o
+}
+
+func (o SdnZoneVxlanPtrOutput) Elem() SdnZoneVxlanOutput {
+	return o.ApplyT(func(v *SdnZoneVxlan) SdnZoneVxlan {
+		if v != nil {
+			return *v
+		}
+		var ret SdnZoneVxlan
+		return ret
+	}).(SdnZoneVxlanOutput)
+}
+
+// The addresses of all ends of the tunnels, the nodes' own included.
+func (o SdnZoneVxlanPtrOutput) Peers() pulumi.StringArrayOutput {
+	return o.ApplyT(func(v *SdnZoneVxlan) []string {
+		if v == nil {
+			return nil
+		}
+		return v.Peers
+	}).(pulumi.StringArrayOutput)
+}
+
+// The UDP port. Default: 4789.
+func (o SdnZoneVxlanPtrOutput) Port() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v *SdnZoneVxlan) *int {
+		if v == nil {
+			return nil
+		}
+		return v.Port
+	}).(pulumi.IntPtrOutput)
+}
+
+// A Ceph file system.
+type StorageCephfs struct {
+	// Its name, if Ceph has several. A change replaces the storage.
+	FileSystem *string `pulumi:"fileSystem"`
+	// The monitors of another Ceph cluster. Default: the cluster's own Ceph.
+	Monitors []string `pulumi:"monitors"`
+	// The user's secret, for another Ceph cluster. Default: none.
+	Secret *string `pulumi:"secret"`
+	// A directory in it, such as /pve. A change replaces the storage.
+	Subdirectory *string `pulumi:"subdirectory"`
+	// The Ceph user. Default: admin.
+	Username *string `pulumi:"username"`
+}
+
+// StorageCephfsInput is an input type that accepts StorageCephfsArgs and StorageCephfsOutput values.
+// You can construct a concrete instance of `StorageCephfsInput` via:
+//
+//	StorageCephfsArgs{...}
+type StorageCephfsInput interface {
+	pulumi.Input
+
+	ToStorageCephfsOutput() StorageCephfsOutput
+	ToStorageCephfsOutputWithContext(context.Context) StorageCephfsOutput
+}
+
+// A Ceph file system.
+type StorageCephfsArgs struct {
+	// Its name, if Ceph has several. A change replaces the storage.
+	FileSystem pulumi.StringPtrInput `pulumi:"fileSystem"`
+	// The monitors of another Ceph cluster. Default: the cluster's own Ceph.
+	Monitors pulumi.StringArrayInput `pulumi:"monitors"`
+	// The user's secret, for another Ceph cluster. Default: none.
+	Secret pulumi.StringPtrInput `pulumi:"secret"`
+	// A directory in it, such as /pve. A change replaces the storage.
+	Subdirectory pulumi.StringPtrInput `pulumi:"subdirectory"`
+	// The Ceph user. Default: admin.
+	Username pulumi.StringPtrInput `pulumi:"username"`
+}
+
+func (StorageCephfsArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*StorageCephfs)(nil)).Elem()
+}
+
+func (i StorageCephfsArgs) ToStorageCephfsOutput() StorageCephfsOutput {
+	return i.ToStorageCephfsOutputWithContext(context.Background())
+}
+
+func (i StorageCephfsArgs) ToStorageCephfsOutputWithContext(ctx context.Context) StorageCephfsOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageCephfsOutput)
+}
+
+func (i StorageCephfsArgs) ToStorageCephfsPtrOutput() StorageCephfsPtrOutput {
+	return i.ToStorageCephfsPtrOutputWithContext(context.Background())
+}
+
+func (i StorageCephfsArgs) ToStorageCephfsPtrOutputWithContext(ctx context.Context) StorageCephfsPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageCephfsOutput).ToStorageCephfsPtrOutputWithContext(ctx)
+}
+
+// StorageCephfsPtrInput is an input type that accepts StorageCephfsArgs, StorageCephfsPtr and StorageCephfsPtrOutput values.
+// You can construct a concrete instance of `StorageCephfsPtrInput` via:
+//
+//	        StorageCephfsArgs{...}
+//
+//	or:
+//
+//	        nil
+type StorageCephfsPtrInput interface {
+	pulumi.Input
+
+	ToStorageCephfsPtrOutput() StorageCephfsPtrOutput
+	ToStorageCephfsPtrOutputWithContext(context.Context) StorageCephfsPtrOutput
+}
+
+type storageCephfsPtrType StorageCephfsArgs
+
+func StorageCephfsPtr(v *StorageCephfsArgs) StorageCephfsPtrInput {
+	return (*storageCephfsPtrType)(v)
+}
+
+func (*storageCephfsPtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**StorageCephfs)(nil)).Elem()
+}
+
+func (i *storageCephfsPtrType) ToStorageCephfsPtrOutput() StorageCephfsPtrOutput {
+	return i.ToStorageCephfsPtrOutputWithContext(context.Background())
+}
+
+func (i *storageCephfsPtrType) ToStorageCephfsPtrOutputWithContext(ctx context.Context) StorageCephfsPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageCephfsPtrOutput)
+}
+
+// A Ceph file system.
+type StorageCephfsOutput struct{ *pulumi.OutputState }
+
+func (StorageCephfsOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*StorageCephfs)(nil)).Elem()
+}
+
+func (o StorageCephfsOutput) ToStorageCephfsOutput() StorageCephfsOutput {
+	return o
+}
+
+func (o StorageCephfsOutput) ToStorageCephfsOutputWithContext(ctx context.Context) StorageCephfsOutput {
+	return o
+}
+
+func (o StorageCephfsOutput) ToStorageCephfsPtrOutput() StorageCephfsPtrOutput {
+	return o.ToStorageCephfsPtrOutputWithContext(context.Background())
+}
+
+func (o StorageCephfsOutput) ToStorageCephfsPtrOutputWithContext(ctx context.Context) StorageCephfsPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v StorageCephfs) *StorageCephfs {
+		return &v
+	}).(StorageCephfsPtrOutput)
+}
+
+// Its name, if Ceph has several. A change replaces the storage.
+func (o StorageCephfsOutput) FileSystem() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v StorageCephfs) *string { return v.FileSystem }).(pulumi.StringPtrOutput)
+}
+
+// The monitors of another Ceph cluster. Default: the cluster's own Ceph.
+func (o StorageCephfsOutput) Monitors() pulumi.StringArrayOutput {
+	return o.ApplyT(func(v StorageCephfs) []string { return v.Monitors }).(pulumi.StringArrayOutput)
+}
+
+// The user's secret, for another Ceph cluster. Default: none.
+func (o StorageCephfsOutput) Secret() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v StorageCephfs) *string { return v.Secret }).(pulumi.StringPtrOutput)
+}
+
+// A directory in it, such as /pve. A change replaces the storage.
+func (o StorageCephfsOutput) Subdirectory() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v StorageCephfs) *string { return v.Subdirectory }).(pulumi.StringPtrOutput)
+}
+
+// The Ceph user. Default: admin.
+func (o StorageCephfsOutput) Username() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v StorageCephfs) *string { return v.Username }).(pulumi.StringPtrOutput)
+}
+
+type StorageCephfsPtrOutput struct{ *pulumi.OutputState }
+
+func (StorageCephfsPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**StorageCephfs)(nil)).Elem()
+}
+
+func (o StorageCephfsPtrOutput) ToStorageCephfsPtrOutput() StorageCephfsPtrOutput {
+	return o
+}
+
+func (o StorageCephfsPtrOutput) ToStorageCephfsPtrOutputWithContext(ctx context.Context) StorageCephfsPtrOutput {
+	return o
+}
+
+func (o StorageCephfsPtrOutput) Elem() StorageCephfsOutput {
+	return o.ApplyT(func(v *StorageCephfs) StorageCephfs {
+		if v != nil {
+			return *v
+		}
+		var ret StorageCephfs
+		return ret
+	}).(StorageCephfsOutput)
+}
+
+// Its name, if Ceph has several. A change replaces the storage.
+func (o StorageCephfsPtrOutput) FileSystem() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StorageCephfs) *string {
+		if v == nil {
+			return nil
+		}
+		return v.FileSystem
+	}).(pulumi.StringPtrOutput)
+}
+
+// The monitors of another Ceph cluster. Default: the cluster's own Ceph.
+func (o StorageCephfsPtrOutput) Monitors() pulumi.StringArrayOutput {
+	return o.ApplyT(func(v *StorageCephfs) []string {
+		if v == nil {
+			return nil
+		}
+		return v.Monitors
+	}).(pulumi.StringArrayOutput)
+}
+
+// The user's secret, for another Ceph cluster. Default: none.
+func (o StorageCephfsPtrOutput) Secret() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StorageCephfs) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Secret
+	}).(pulumi.StringPtrOutput)
+}
+
+// A directory in it, such as /pve. A change replaces the storage.
+func (o StorageCephfsPtrOutput) Subdirectory() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StorageCephfs) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Subdirectory
+	}).(pulumi.StringPtrOutput)
+}
+
+// The Ceph user. Default: admin.
+func (o StorageCephfsPtrOutput) Username() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StorageCephfs) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Username
+	}).(pulumi.StringPtrOutput)
+}
+
+// An SMB share.
+type StorageCifs struct {
+	// The user's domain. Default: none.
+	Domain *string `pulumi:"domain"`
+	// The user's password. Default: none.
+	Password *string `pulumi:"password"`
+	// The server's name or address. A change replaces the storage.
+	Server string `pulumi:"server"`
+	// The name of the share. A change replaces the storage.
+	Share string `pulumi:"share"`
+	// A directory in the share, such as /pve. A change replaces the storage.
+	Subdirectory *string `pulumi:"subdirectory"`
+	// The user. Default: a guest login.
+	Username *string `pulumi:"username"`
+	// Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+	VolumeChains *bool `pulumi:"volumeChains"`
+}
+
+// StorageCifsInput is an input type that accepts StorageCifsArgs and StorageCifsOutput values.
+// You can construct a concrete instance of `StorageCifsInput` via:
+//
+//	StorageCifsArgs{...}
+type StorageCifsInput interface {
+	pulumi.Input
+
+	ToStorageCifsOutput() StorageCifsOutput
+	ToStorageCifsOutputWithContext(context.Context) StorageCifsOutput
+}
+
+// An SMB share.
+type StorageCifsArgs struct {
+	// The user's domain. Default: none.
+	Domain pulumi.StringPtrInput `pulumi:"domain"`
+	// The user's password. Default: none.
+	Password pulumi.StringPtrInput `pulumi:"password"`
+	// The server's name or address. A change replaces the storage.
+	Server pulumi.StringInput `pulumi:"server"`
+	// The name of the share. A change replaces the storage.
+	Share pulumi.StringInput `pulumi:"share"`
+	// A directory in the share, such as /pve. A change replaces the storage.
+	Subdirectory pulumi.StringPtrInput `pulumi:"subdirectory"`
+	// The user. Default: a guest login.
+	Username pulumi.StringPtrInput `pulumi:"username"`
+	// Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+	VolumeChains pulumi.BoolPtrInput `pulumi:"volumeChains"`
+}
+
+func (StorageCifsArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*StorageCifs)(nil)).Elem()
+}
+
+func (i StorageCifsArgs) ToStorageCifsOutput() StorageCifsOutput {
+	return i.ToStorageCifsOutputWithContext(context.Background())
+}
+
+func (i StorageCifsArgs) ToStorageCifsOutputWithContext(ctx context.Context) StorageCifsOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageCifsOutput)
+}
+
+func (i StorageCifsArgs) ToStorageCifsPtrOutput() StorageCifsPtrOutput {
+	return i.ToStorageCifsPtrOutputWithContext(context.Background())
+}
+
+func (i StorageCifsArgs) ToStorageCifsPtrOutputWithContext(ctx context.Context) StorageCifsPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageCifsOutput).ToStorageCifsPtrOutputWithContext(ctx)
+}
+
+// StorageCifsPtrInput is an input type that accepts StorageCifsArgs, StorageCifsPtr and StorageCifsPtrOutput values.
+// You can construct a concrete instance of `StorageCifsPtrInput` via:
+//
+//	        StorageCifsArgs{...}
+//
+//	or:
+//
+//	        nil
+type StorageCifsPtrInput interface {
+	pulumi.Input
+
+	ToStorageCifsPtrOutput() StorageCifsPtrOutput
+	ToStorageCifsPtrOutputWithContext(context.Context) StorageCifsPtrOutput
+}
+
+type storageCifsPtrType StorageCifsArgs
+
+func StorageCifsPtr(v *StorageCifsArgs) StorageCifsPtrInput {
+	return (*storageCifsPtrType)(v)
+}
+
+func (*storageCifsPtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**StorageCifs)(nil)).Elem()
+}
+
+func (i *storageCifsPtrType) ToStorageCifsPtrOutput() StorageCifsPtrOutput {
+	return i.ToStorageCifsPtrOutputWithContext(context.Background())
+}
+
+func (i *storageCifsPtrType) ToStorageCifsPtrOutputWithContext(ctx context.Context) StorageCifsPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageCifsPtrOutput)
+}
+
+// An SMB share.
+type StorageCifsOutput struct{ *pulumi.OutputState }
+
+func (StorageCifsOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*StorageCifs)(nil)).Elem()
+}
+
+func (o StorageCifsOutput) ToStorageCifsOutput() StorageCifsOutput {
+	return o
+}
+
+func (o StorageCifsOutput) ToStorageCifsOutputWithContext(ctx context.Context) StorageCifsOutput {
+	return o
+}
+
+func (o StorageCifsOutput) ToStorageCifsPtrOutput() StorageCifsPtrOutput {
+	return o.ToStorageCifsPtrOutputWithContext(context.Background())
+}
+
+func (o StorageCifsOutput) ToStorageCifsPtrOutputWithContext(ctx context.Context) StorageCifsPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v StorageCifs) *StorageCifs {
+		return &v
+	}).(StorageCifsPtrOutput)
+}
+
+// The user's domain. Default: none.
+func (o StorageCifsOutput) Domain() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v StorageCifs) *string { return v.Domain }).(pulumi.StringPtrOutput)
+}
+
+// The user's password. Default: none.
+func (o StorageCifsOutput) Password() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v StorageCifs) *string { return v.Password }).(pulumi.StringPtrOutput)
+}
+
+// The server's name or address. A change replaces the storage.
+func (o StorageCifsOutput) Server() pulumi.StringOutput {
+	return o.ApplyT(func(v StorageCifs) string { return v.Server }).(pulumi.StringOutput)
+}
+
+// The name of the share. A change replaces the storage.
+func (o StorageCifsOutput) Share() pulumi.StringOutput {
+	return o.ApplyT(func(v StorageCifs) string { return v.Share }).(pulumi.StringOutput)
+}
+
+// A directory in the share, such as /pve. A change replaces the storage.
+func (o StorageCifsOutput) Subdirectory() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v StorageCifs) *string { return v.Subdirectory }).(pulumi.StringPtrOutput)
+}
+
+// The user. Default: a guest login.
+func (o StorageCifsOutput) Username() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v StorageCifs) *string { return v.Username }).(pulumi.StringPtrOutput)
+}
+
+// Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+func (o StorageCifsOutput) VolumeChains() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v StorageCifs) *bool { return v.VolumeChains }).(pulumi.BoolPtrOutput)
+}
+
+type StorageCifsPtrOutput struct{ *pulumi.OutputState }
+
+func (StorageCifsPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**StorageCifs)(nil)).Elem()
+}
+
+func (o StorageCifsPtrOutput) ToStorageCifsPtrOutput() StorageCifsPtrOutput {
+	return o
+}
+
+func (o StorageCifsPtrOutput) ToStorageCifsPtrOutputWithContext(ctx context.Context) StorageCifsPtrOutput {
+	return o
+}
+
+func (o StorageCifsPtrOutput) Elem() StorageCifsOutput {
+	return o.ApplyT(func(v *StorageCifs) StorageCifs {
+		if v != nil {
+			return *v
+		}
+		var ret StorageCifs
+		return ret
+	}).(StorageCifsOutput)
+}
+
+// The user's domain. Default: none.
+func (o StorageCifsPtrOutput) Domain() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StorageCifs) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Domain
+	}).(pulumi.StringPtrOutput)
+}
+
+// The user's password. Default: none.
+func (o StorageCifsPtrOutput) Password() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StorageCifs) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Password
+	}).(pulumi.StringPtrOutput)
+}
+
+// The server's name or address. A change replaces the storage.
+func (o StorageCifsPtrOutput) Server() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StorageCifs) *string {
+		if v == nil {
+			return nil
+		}
+		return &v.Server
+	}).(pulumi.StringPtrOutput)
+}
+
+// The name of the share. A change replaces the storage.
+func (o StorageCifsPtrOutput) Share() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StorageCifs) *string {
+		if v == nil {
+			return nil
+		}
+		return &v.Share
+	}).(pulumi.StringPtrOutput)
+}
+
+// A directory in the share, such as /pve. A change replaces the storage.
+func (o StorageCifsPtrOutput) Subdirectory() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StorageCifs) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Subdirectory
+	}).(pulumi.StringPtrOutput)
+}
+
+// The user. Default: a guest login.
+func (o StorageCifsPtrOutput) Username() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StorageCifs) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Username
+	}).(pulumi.StringPtrOutput)
+}
+
+// Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+func (o StorageCifsPtrOutput) VolumeChains() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *StorageCifs) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.VolumeChains
+	}).(pulumi.BoolPtrOutput)
+}
+
+// A directory on each node.
+type StorageDirectory struct {
+	// Count the storage as down while nothing is mounted there. Default: false.
+	IsMountPoint *bool `pulumi:"isMountPoint"`
+	// The directory, which Proxmox makes if need be. A change replaces the storage.
+	Path string `pulumi:"path"`
+	// Tell Proxmox that every node sees the same data here. It does nothing to make that so. Default: false.
+	Shared *bool `pulumi:"shared"`
+	// Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+	VolumeChains *bool `pulumi:"volumeChains"`
+}
+
+// StorageDirectoryInput is an input type that accepts StorageDirectoryArgs and StorageDirectoryOutput values.
+// You can construct a concrete instance of `StorageDirectoryInput` via:
+//
+//	StorageDirectoryArgs{...}
+type StorageDirectoryInput interface {
+	pulumi.Input
+
+	ToStorageDirectoryOutput() StorageDirectoryOutput
+	ToStorageDirectoryOutputWithContext(context.Context) StorageDirectoryOutput
+}
+
+// A directory on each node.
+type StorageDirectoryArgs struct {
+	// Count the storage as down while nothing is mounted there. Default: false.
+	IsMountPoint pulumi.BoolPtrInput `pulumi:"isMountPoint"`
+	// The directory, which Proxmox makes if need be. A change replaces the storage.
+	Path pulumi.StringInput `pulumi:"path"`
+	// Tell Proxmox that every node sees the same data here. It does nothing to make that so. Default: false.
+	Shared pulumi.BoolPtrInput `pulumi:"shared"`
+	// Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+	VolumeChains pulumi.BoolPtrInput `pulumi:"volumeChains"`
+}
+
+func (StorageDirectoryArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*StorageDirectory)(nil)).Elem()
+}
+
+func (i StorageDirectoryArgs) ToStorageDirectoryOutput() StorageDirectoryOutput {
+	return i.ToStorageDirectoryOutputWithContext(context.Background())
+}
+
+func (i StorageDirectoryArgs) ToStorageDirectoryOutputWithContext(ctx context.Context) StorageDirectoryOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageDirectoryOutput)
+}
+
+func (i StorageDirectoryArgs) ToStorageDirectoryPtrOutput() StorageDirectoryPtrOutput {
+	return i.ToStorageDirectoryPtrOutputWithContext(context.Background())
+}
+
+func (i StorageDirectoryArgs) ToStorageDirectoryPtrOutputWithContext(ctx context.Context) StorageDirectoryPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageDirectoryOutput).ToStorageDirectoryPtrOutputWithContext(ctx)
+}
+
+// StorageDirectoryPtrInput is an input type that accepts StorageDirectoryArgs, StorageDirectoryPtr and StorageDirectoryPtrOutput values.
+// You can construct a concrete instance of `StorageDirectoryPtrInput` via:
+//
+//	        StorageDirectoryArgs{...}
+//
+//	or:
+//
+//	        nil
+type StorageDirectoryPtrInput interface {
+	pulumi.Input
+
+	ToStorageDirectoryPtrOutput() StorageDirectoryPtrOutput
+	ToStorageDirectoryPtrOutputWithContext(context.Context) StorageDirectoryPtrOutput
+}
+
+type storageDirectoryPtrType StorageDirectoryArgs
+
+func StorageDirectoryPtr(v *StorageDirectoryArgs) StorageDirectoryPtrInput {
+	return (*storageDirectoryPtrType)(v)
+}
+
+func (*storageDirectoryPtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**StorageDirectory)(nil)).Elem()
+}
+
+func (i *storageDirectoryPtrType) ToStorageDirectoryPtrOutput() StorageDirectoryPtrOutput {
+	return i.ToStorageDirectoryPtrOutputWithContext(context.Background())
+}
+
+func (i *storageDirectoryPtrType) ToStorageDirectoryPtrOutputWithContext(ctx context.Context) StorageDirectoryPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageDirectoryPtrOutput)
+}
+
+// A directory on each node.
+type StorageDirectoryOutput struct{ *pulumi.OutputState }
+
+func (StorageDirectoryOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*StorageDirectory)(nil)).Elem()
+}
+
+func (o StorageDirectoryOutput) ToStorageDirectoryOutput() StorageDirectoryOutput {
+	return o
+}
+
+func (o StorageDirectoryOutput) ToStorageDirectoryOutputWithContext(ctx context.Context) StorageDirectoryOutput {
+	return o
+}
+
+func (o StorageDirectoryOutput) ToStorageDirectoryPtrOutput() StorageDirectoryPtrOutput {
+	return o.ToStorageDirectoryPtrOutputWithContext(context.Background())
+}
+
+func (o StorageDirectoryOutput) ToStorageDirectoryPtrOutputWithContext(ctx context.Context) StorageDirectoryPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v StorageDirectory) *StorageDirectory {
+		return &v
+	}).(StorageDirectoryPtrOutput)
+}
+
+// Count the storage as down while nothing is mounted there. Default: false.
+func (o StorageDirectoryOutput) IsMountPoint() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v StorageDirectory) *bool { return v.IsMountPoint }).(pulumi.BoolPtrOutput)
+}
+
+// The directory, which Proxmox makes if need be. A change replaces the storage.
+func (o StorageDirectoryOutput) Path() pulumi.StringOutput {
+	return o.ApplyT(func(v StorageDirectory) string { return v.Path }).(pulumi.StringOutput)
+}
+
+// Tell Proxmox that every node sees the same data here. It does nothing to make that so. Default: false.
+func (o StorageDirectoryOutput) Shared() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v StorageDirectory) *bool { return v.Shared }).(pulumi.BoolPtrOutput)
+}
+
+// Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+func (o StorageDirectoryOutput) VolumeChains() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v StorageDirectory) *bool { return v.VolumeChains }).(pulumi.BoolPtrOutput)
+}
+
+type StorageDirectoryPtrOutput struct{ *pulumi.OutputState }
+
+func (StorageDirectoryPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**StorageDirectory)(nil)).Elem()
+}
+
+func (o StorageDirectoryPtrOutput) ToStorageDirectoryPtrOutput() StorageDirectoryPtrOutput {
+	return o
+}
+
+func (o StorageDirectoryPtrOutput) ToStorageDirectoryPtrOutputWithContext(ctx context.Context) StorageDirectoryPtrOutput {
+	return o
+}
+
+func (o StorageDirectoryPtrOutput) Elem() StorageDirectoryOutput {
+	return o.ApplyT(func(v *StorageDirectory) StorageDirectory {
+		if v != nil {
+			return *v
+		}
+		var ret StorageDirectory
+		return ret
+	}).(StorageDirectoryOutput)
+}
+
+// Count the storage as down while nothing is mounted there. Default: false.
+func (o StorageDirectoryPtrOutput) IsMountPoint() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *StorageDirectory) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.IsMountPoint
+	}).(pulumi.BoolPtrOutput)
+}
+
+// The directory, which Proxmox makes if need be. A change replaces the storage.
+func (o StorageDirectoryPtrOutput) Path() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StorageDirectory) *string {
+		if v == nil {
+			return nil
+		}
+		return &v.Path
+	}).(pulumi.StringPtrOutput)
+}
+
+// Tell Proxmox that every node sees the same data here. It does nothing to make that so. Default: false.
+func (o StorageDirectoryPtrOutput) Shared() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *StorageDirectory) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.Shared
+	}).(pulumi.BoolPtrOutput)
+}
+
+// Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+func (o StorageDirectoryPtrOutput) VolumeChains() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *StorageDirectory) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.VolumeChains
+	}).(pulumi.BoolPtrOutput)
+}
+
+// An iSCSI target.
+type StorageIscsi struct {
+	// The portal's name or address, with a port if need be. A change replaces the storage.
+	Portal string `pulumi:"portal"`
+	// The target's name. A change replaces the storage.
+	Target string `pulumi:"target"`
+}
+
+// StorageIscsiInput is an input type that accepts StorageIscsiArgs and StorageIscsiOutput values.
+// You can construct a concrete instance of `StorageIscsiInput` via:
+//
+//	StorageIscsiArgs{...}
+type StorageIscsiInput interface {
+	pulumi.Input
+
+	ToStorageIscsiOutput() StorageIscsiOutput
+	ToStorageIscsiOutputWithContext(context.Context) StorageIscsiOutput
+}
+
+// An iSCSI target.
+type StorageIscsiArgs struct {
+	// The portal's name or address, with a port if need be. A change replaces the storage.
+	Portal pulumi.StringInput `pulumi:"portal"`
+	// The target's name. A change replaces the storage.
+	Target pulumi.StringInput `pulumi:"target"`
+}
+
+func (StorageIscsiArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*StorageIscsi)(nil)).Elem()
+}
+
+func (i StorageIscsiArgs) ToStorageIscsiOutput() StorageIscsiOutput {
+	return i.ToStorageIscsiOutputWithContext(context.Background())
+}
+
+func (i StorageIscsiArgs) ToStorageIscsiOutputWithContext(ctx context.Context) StorageIscsiOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageIscsiOutput)
+}
+
+func (i StorageIscsiArgs) ToStorageIscsiPtrOutput() StorageIscsiPtrOutput {
+	return i.ToStorageIscsiPtrOutputWithContext(context.Background())
+}
+
+func (i StorageIscsiArgs) ToStorageIscsiPtrOutputWithContext(ctx context.Context) StorageIscsiPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageIscsiOutput).ToStorageIscsiPtrOutputWithContext(ctx)
+}
+
+// StorageIscsiPtrInput is an input type that accepts StorageIscsiArgs, StorageIscsiPtr and StorageIscsiPtrOutput values.
+// You can construct a concrete instance of `StorageIscsiPtrInput` via:
+//
+//	        StorageIscsiArgs{...}
+//
+//	or:
+//
+//	        nil
+type StorageIscsiPtrInput interface {
+	pulumi.Input
+
+	ToStorageIscsiPtrOutput() StorageIscsiPtrOutput
+	ToStorageIscsiPtrOutputWithContext(context.Context) StorageIscsiPtrOutput
+}
+
+type storageIscsiPtrType StorageIscsiArgs
+
+func StorageIscsiPtr(v *StorageIscsiArgs) StorageIscsiPtrInput {
+	return (*storageIscsiPtrType)(v)
+}
+
+func (*storageIscsiPtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**StorageIscsi)(nil)).Elem()
+}
+
+func (i *storageIscsiPtrType) ToStorageIscsiPtrOutput() StorageIscsiPtrOutput {
+	return i.ToStorageIscsiPtrOutputWithContext(context.Background())
+}
+
+func (i *storageIscsiPtrType) ToStorageIscsiPtrOutputWithContext(ctx context.Context) StorageIscsiPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageIscsiPtrOutput)
+}
+
+// An iSCSI target.
+type StorageIscsiOutput struct{ *pulumi.OutputState }
+
+func (StorageIscsiOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*StorageIscsi)(nil)).Elem()
+}
+
+func (o StorageIscsiOutput) ToStorageIscsiOutput() StorageIscsiOutput {
+	return o
+}
+
+func (o StorageIscsiOutput) ToStorageIscsiOutputWithContext(ctx context.Context) StorageIscsiOutput {
+	return o
+}
+
+func (o StorageIscsiOutput) ToStorageIscsiPtrOutput() StorageIscsiPtrOutput {
+	return o.ToStorageIscsiPtrOutputWithContext(context.Background())
+}
+
+func (o StorageIscsiOutput) ToStorageIscsiPtrOutputWithContext(ctx context.Context) StorageIscsiPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v StorageIscsi) *StorageIscsi {
+		return &v
+	}).(StorageIscsiPtrOutput)
+}
+
+// The portal's name or address, with a port if need be. A change replaces the storage.
+func (o StorageIscsiOutput) Portal() pulumi.StringOutput {
+	return o.ApplyT(func(v StorageIscsi) string { return v.Portal }).(pulumi.StringOutput)
+}
+
+// The target's name. A change replaces the storage.
+func (o StorageIscsiOutput) Target() pulumi.StringOutput {
+	return o.ApplyT(func(v StorageIscsi) string { return v.Target }).(pulumi.StringOutput)
+}
+
+type StorageIscsiPtrOutput struct{ *pulumi.OutputState }
+
+func (StorageIscsiPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**StorageIscsi)(nil)).Elem()
+}
+
+func (o StorageIscsiPtrOutput) ToStorageIscsiPtrOutput() StorageIscsiPtrOutput {
+	return o
+}
+
+func (o StorageIscsiPtrOutput) ToStorageIscsiPtrOutputWithContext(ctx context.Context) StorageIscsiPtrOutput {
+	return o
+}
+
+func (o StorageIscsiPtrOutput) Elem() StorageIscsiOutput {
+	return o.ApplyT(func(v *StorageIscsi) StorageIscsi {
+		if v != nil {
+			return *v
+		}
+		var ret StorageIscsi
+		return ret
+	}).(StorageIscsiOutput)
+}
+
+// The portal's name or address, with a port if need be. A change replaces the storage.
+func (o StorageIscsiPtrOutput) Portal() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StorageIscsi) *string {
+		if v == nil {
+			return nil
+		}
+		return &v.Portal
+	}).(pulumi.StringPtrOutput)
+}
+
+// The target's name. A change replaces the storage.
+func (o StorageIscsiPtrOutput) Target() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StorageIscsi) *string {
+		if v == nil {
+			return nil
+		}
+		return &v.Target
+	}).(pulumi.StringPtrOutput)
+}
+
+// An LVM volume group.
+type StorageLvm struct {
+	// Tell Proxmox that every node sees the same data here. It does nothing to make that so. Default: false.
+	Shared *bool `pulumi:"shared"`
+	// Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. Default: false.
+	VolumeChains *bool `pulumi:"volumeChains"`
+	// The volume group, which must exist. A change replaces the storage.
+	VolumeGroup string `pulumi:"volumeGroup"`
+	// Overwrite a volume when it is freed. Default: false.
+	WipeRemoved *bool `pulumi:"wipeRemoved"`
+}
+
+// StorageLvmInput is an input type that accepts StorageLvmArgs and StorageLvmOutput values.
+// You can construct a concrete instance of `StorageLvmInput` via:
+//
+//	StorageLvmArgs{...}
+type StorageLvmInput interface {
+	pulumi.Input
+
+	ToStorageLvmOutput() StorageLvmOutput
+	ToStorageLvmOutputWithContext(context.Context) StorageLvmOutput
+}
+
+// An LVM volume group.
+type StorageLvmArgs struct {
+	// Tell Proxmox that every node sees the same data here. It does nothing to make that so. Default: false.
+	Shared pulumi.BoolPtrInput `pulumi:"shared"`
+	// Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. Default: false.
+	VolumeChains pulumi.BoolPtrInput `pulumi:"volumeChains"`
+	// The volume group, which must exist. A change replaces the storage.
+	VolumeGroup pulumi.StringInput `pulumi:"volumeGroup"`
+	// Overwrite a volume when it is freed. Default: false.
+	WipeRemoved pulumi.BoolPtrInput `pulumi:"wipeRemoved"`
+}
+
+func (StorageLvmArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*StorageLvm)(nil)).Elem()
+}
+
+func (i StorageLvmArgs) ToStorageLvmOutput() StorageLvmOutput {
+	return i.ToStorageLvmOutputWithContext(context.Background())
+}
+
+func (i StorageLvmArgs) ToStorageLvmOutputWithContext(ctx context.Context) StorageLvmOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageLvmOutput)
+}
+
+func (i StorageLvmArgs) ToStorageLvmPtrOutput() StorageLvmPtrOutput {
+	return i.ToStorageLvmPtrOutputWithContext(context.Background())
+}
+
+func (i StorageLvmArgs) ToStorageLvmPtrOutputWithContext(ctx context.Context) StorageLvmPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageLvmOutput).ToStorageLvmPtrOutputWithContext(ctx)
+}
+
+// StorageLvmPtrInput is an input type that accepts StorageLvmArgs, StorageLvmPtr and StorageLvmPtrOutput values.
+// You can construct a concrete instance of `StorageLvmPtrInput` via:
+//
+//	        StorageLvmArgs{...}
+//
+//	or:
+//
+//	        nil
+type StorageLvmPtrInput interface {
+	pulumi.Input
+
+	ToStorageLvmPtrOutput() StorageLvmPtrOutput
+	ToStorageLvmPtrOutputWithContext(context.Context) StorageLvmPtrOutput
+}
+
+type storageLvmPtrType StorageLvmArgs
+
+func StorageLvmPtr(v *StorageLvmArgs) StorageLvmPtrInput {
+	return (*storageLvmPtrType)(v)
+}
+
+func (*storageLvmPtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**StorageLvm)(nil)).Elem()
+}
+
+func (i *storageLvmPtrType) ToStorageLvmPtrOutput() StorageLvmPtrOutput {
+	return i.ToStorageLvmPtrOutputWithContext(context.Background())
+}
+
+func (i *storageLvmPtrType) ToStorageLvmPtrOutputWithContext(ctx context.Context) StorageLvmPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageLvmPtrOutput)
+}
+
+// An LVM volume group.
+type StorageLvmOutput struct{ *pulumi.OutputState }
+
+func (StorageLvmOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*StorageLvm)(nil)).Elem()
+}
+
+func (o StorageLvmOutput) ToStorageLvmOutput() StorageLvmOutput {
+	return o
+}
+
+func (o StorageLvmOutput) ToStorageLvmOutputWithContext(ctx context.Context) StorageLvmOutput {
+	return o
+}
+
+func (o StorageLvmOutput) ToStorageLvmPtrOutput() StorageLvmPtrOutput {
+	return o.ToStorageLvmPtrOutputWithContext(context.Background())
+}
+
+func (o StorageLvmOutput) ToStorageLvmPtrOutputWithContext(ctx context.Context) StorageLvmPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v StorageLvm) *StorageLvm {
+		return &v
+	}).(StorageLvmPtrOutput)
+}
+
+// Tell Proxmox that every node sees the same data here. It does nothing to make that so. Default: false.
+func (o StorageLvmOutput) Shared() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v StorageLvm) *bool { return v.Shared }).(pulumi.BoolPtrOutput)
+}
+
+// Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. Default: false.
+func (o StorageLvmOutput) VolumeChains() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v StorageLvm) *bool { return v.VolumeChains }).(pulumi.BoolPtrOutput)
+}
+
+// The volume group, which must exist. A change replaces the storage.
+func (o StorageLvmOutput) VolumeGroup() pulumi.StringOutput {
+	return o.ApplyT(func(v StorageLvm) string { return v.VolumeGroup }).(pulumi.StringOutput)
+}
+
+// Overwrite a volume when it is freed. Default: false.
+func (o StorageLvmOutput) WipeRemoved() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v StorageLvm) *bool { return v.WipeRemoved }).(pulumi.BoolPtrOutput)
+}
+
+type StorageLvmPtrOutput struct{ *pulumi.OutputState }
+
+func (StorageLvmPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**StorageLvm)(nil)).Elem()
+}
+
+func (o StorageLvmPtrOutput) ToStorageLvmPtrOutput() StorageLvmPtrOutput {
+	return o
+}
+
+func (o StorageLvmPtrOutput) ToStorageLvmPtrOutputWithContext(ctx context.Context) StorageLvmPtrOutput {
+	return o
+}
+
+func (o StorageLvmPtrOutput) Elem() StorageLvmOutput {
+	return o.ApplyT(func(v *StorageLvm) StorageLvm {
+		if v != nil {
+			return *v
+		}
+		var ret StorageLvm
+		return ret
+	}).(StorageLvmOutput)
+}
+
+// Tell Proxmox that every node sees the same data here. It does nothing to make that so. Default: false.
+func (o StorageLvmPtrOutput) Shared() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *StorageLvm) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.Shared
+	}).(pulumi.BoolPtrOutput)
+}
+
+// Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. Default: false.
+func (o StorageLvmPtrOutput) VolumeChains() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *StorageLvm) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.VolumeChains
+	}).(pulumi.BoolPtrOutput)
+}
+
+// The volume group, which must exist. A change replaces the storage.
+func (o StorageLvmPtrOutput) VolumeGroup() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StorageLvm) *string {
+		if v == nil {
+			return nil
+		}
+		return &v.VolumeGroup
+	}).(pulumi.StringPtrOutput)
+}
+
+// Overwrite a volume when it is freed. Default: false.
+func (o StorageLvmPtrOutput) WipeRemoved() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *StorageLvm) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.WipeRemoved
+	}).(pulumi.BoolPtrOutput)
+}
+
+// An LVM thin pool.
+type StorageLvmThin struct {
+	// The thin pool, which must exist. A change replaces the storage.
+	ThinPool string `pulumi:"thinPool"`
+	// The volume group. A change replaces the storage.
+	VolumeGroup string `pulumi:"volumeGroup"`
+}
+
+// StorageLvmThinInput is an input type that accepts StorageLvmThinArgs and StorageLvmThinOutput values.
+// You can construct a concrete instance of `StorageLvmThinInput` via:
+//
+//	StorageLvmThinArgs{...}
+type StorageLvmThinInput interface {
+	pulumi.Input
+
+	ToStorageLvmThinOutput() StorageLvmThinOutput
+	ToStorageLvmThinOutputWithContext(context.Context) StorageLvmThinOutput
+}
+
+// An LVM thin pool.
+type StorageLvmThinArgs struct {
+	// The thin pool, which must exist. A change replaces the storage.
+	ThinPool pulumi.StringInput `pulumi:"thinPool"`
+	// The volume group. A change replaces the storage.
+	VolumeGroup pulumi.StringInput `pulumi:"volumeGroup"`
+}
+
+func (StorageLvmThinArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*StorageLvmThin)(nil)).Elem()
+}
+
+func (i StorageLvmThinArgs) ToStorageLvmThinOutput() StorageLvmThinOutput {
+	return i.ToStorageLvmThinOutputWithContext(context.Background())
+}
+
+func (i StorageLvmThinArgs) ToStorageLvmThinOutputWithContext(ctx context.Context) StorageLvmThinOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageLvmThinOutput)
+}
+
+func (i StorageLvmThinArgs) ToStorageLvmThinPtrOutput() StorageLvmThinPtrOutput {
+	return i.ToStorageLvmThinPtrOutputWithContext(context.Background())
+}
+
+func (i StorageLvmThinArgs) ToStorageLvmThinPtrOutputWithContext(ctx context.Context) StorageLvmThinPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageLvmThinOutput).ToStorageLvmThinPtrOutputWithContext(ctx)
+}
+
+// StorageLvmThinPtrInput is an input type that accepts StorageLvmThinArgs, StorageLvmThinPtr and StorageLvmThinPtrOutput values.
+// You can construct a concrete instance of `StorageLvmThinPtrInput` via:
+//
+//	        StorageLvmThinArgs{...}
+//
+//	or:
+//
+//	        nil
+type StorageLvmThinPtrInput interface {
+	pulumi.Input
+
+	ToStorageLvmThinPtrOutput() StorageLvmThinPtrOutput
+	ToStorageLvmThinPtrOutputWithContext(context.Context) StorageLvmThinPtrOutput
+}
+
+type storageLvmThinPtrType StorageLvmThinArgs
+
+func StorageLvmThinPtr(v *StorageLvmThinArgs) StorageLvmThinPtrInput {
+	return (*storageLvmThinPtrType)(v)
+}
+
+func (*storageLvmThinPtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**StorageLvmThin)(nil)).Elem()
+}
+
+func (i *storageLvmThinPtrType) ToStorageLvmThinPtrOutput() StorageLvmThinPtrOutput {
+	return i.ToStorageLvmThinPtrOutputWithContext(context.Background())
+}
+
+func (i *storageLvmThinPtrType) ToStorageLvmThinPtrOutputWithContext(ctx context.Context) StorageLvmThinPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageLvmThinPtrOutput)
+}
+
+// An LVM thin pool.
+type StorageLvmThinOutput struct{ *pulumi.OutputState }
+
+func (StorageLvmThinOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*StorageLvmThin)(nil)).Elem()
+}
+
+func (o StorageLvmThinOutput) ToStorageLvmThinOutput() StorageLvmThinOutput {
+	return o
+}
+
+func (o StorageLvmThinOutput) ToStorageLvmThinOutputWithContext(ctx context.Context) StorageLvmThinOutput {
+	return o
+}
+
+func (o StorageLvmThinOutput) ToStorageLvmThinPtrOutput() StorageLvmThinPtrOutput {
+	return o.ToStorageLvmThinPtrOutputWithContext(context.Background())
+}
+
+func (o StorageLvmThinOutput) ToStorageLvmThinPtrOutputWithContext(ctx context.Context) StorageLvmThinPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v StorageLvmThin) *StorageLvmThin {
+		return &v
+	}).(StorageLvmThinPtrOutput)
+}
+
+// The thin pool, which must exist. A change replaces the storage.
+func (o StorageLvmThinOutput) ThinPool() pulumi.StringOutput {
+	return o.ApplyT(func(v StorageLvmThin) string { return v.ThinPool }).(pulumi.StringOutput)
+}
+
+// The volume group. A change replaces the storage.
+func (o StorageLvmThinOutput) VolumeGroup() pulumi.StringOutput {
+	return o.ApplyT(func(v StorageLvmThin) string { return v.VolumeGroup }).(pulumi.StringOutput)
+}
+
+type StorageLvmThinPtrOutput struct{ *pulumi.OutputState }
+
+func (StorageLvmThinPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**StorageLvmThin)(nil)).Elem()
+}
+
+func (o StorageLvmThinPtrOutput) ToStorageLvmThinPtrOutput() StorageLvmThinPtrOutput {
+	return o
+}
+
+func (o StorageLvmThinPtrOutput) ToStorageLvmThinPtrOutputWithContext(ctx context.Context) StorageLvmThinPtrOutput {
+	return o
+}
+
+func (o StorageLvmThinPtrOutput) Elem() StorageLvmThinOutput {
+	return o.ApplyT(func(v *StorageLvmThin) StorageLvmThin {
+		if v != nil {
+			return *v
+		}
+		var ret StorageLvmThin
+		return ret
+	}).(StorageLvmThinOutput)
+}
+
+// The thin pool, which must exist. A change replaces the storage.
+func (o StorageLvmThinPtrOutput) ThinPool() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StorageLvmThin) *string {
+		if v == nil {
+			return nil
+		}
+		return &v.ThinPool
+	}).(pulumi.StringPtrOutput)
+}
+
+// The volume group. A change replaces the storage.
+func (o StorageLvmThinPtrOutput) VolumeGroup() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StorageLvmThin) *string {
+		if v == nil {
+			return nil
+		}
+		return &v.VolumeGroup
+	}).(pulumi.StringPtrOutput)
+}
+
+// An NFS export.
+type StorageNfs struct {
+	// The path of the export. A change replaces the storage.
+	Export string `pulumi:"export"`
+	// Mount options, such as vers=4.2. Default: none.
+	Options *string `pulumi:"options"`
+	// The server's name or address. A change replaces the storage.
+	Server string `pulumi:"server"`
+	// Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+	VolumeChains *bool `pulumi:"volumeChains"`
+}
+
+// StorageNfsInput is an input type that accepts StorageNfsArgs and StorageNfsOutput values.
+// You can construct a concrete instance of `StorageNfsInput` via:
+//
+//	StorageNfsArgs{...}
+type StorageNfsInput interface {
+	pulumi.Input
+
+	ToStorageNfsOutput() StorageNfsOutput
+	ToStorageNfsOutputWithContext(context.Context) StorageNfsOutput
+}
+
+// An NFS export.
+type StorageNfsArgs struct {
+	// The path of the export. A change replaces the storage.
+	Export pulumi.StringInput `pulumi:"export"`
+	// Mount options, such as vers=4.2. Default: none.
+	Options pulumi.StringPtrInput `pulumi:"options"`
+	// The server's name or address. A change replaces the storage.
+	Server pulumi.StringInput `pulumi:"server"`
+	// Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+	VolumeChains pulumi.BoolPtrInput `pulumi:"volumeChains"`
+}
+
+func (StorageNfsArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*StorageNfs)(nil)).Elem()
+}
+
+func (i StorageNfsArgs) ToStorageNfsOutput() StorageNfsOutput {
+	return i.ToStorageNfsOutputWithContext(context.Background())
+}
+
+func (i StorageNfsArgs) ToStorageNfsOutputWithContext(ctx context.Context) StorageNfsOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageNfsOutput)
+}
+
+func (i StorageNfsArgs) ToStorageNfsPtrOutput() StorageNfsPtrOutput {
+	return i.ToStorageNfsPtrOutputWithContext(context.Background())
+}
+
+func (i StorageNfsArgs) ToStorageNfsPtrOutputWithContext(ctx context.Context) StorageNfsPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageNfsOutput).ToStorageNfsPtrOutputWithContext(ctx)
+}
+
+// StorageNfsPtrInput is an input type that accepts StorageNfsArgs, StorageNfsPtr and StorageNfsPtrOutput values.
+// You can construct a concrete instance of `StorageNfsPtrInput` via:
+//
+//	        StorageNfsArgs{...}
+//
+//	or:
+//
+//	        nil
+type StorageNfsPtrInput interface {
+	pulumi.Input
+
+	ToStorageNfsPtrOutput() StorageNfsPtrOutput
+	ToStorageNfsPtrOutputWithContext(context.Context) StorageNfsPtrOutput
+}
+
+type storageNfsPtrType StorageNfsArgs
+
+func StorageNfsPtr(v *StorageNfsArgs) StorageNfsPtrInput {
+	return (*storageNfsPtrType)(v)
+}
+
+func (*storageNfsPtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**StorageNfs)(nil)).Elem()
+}
+
+func (i *storageNfsPtrType) ToStorageNfsPtrOutput() StorageNfsPtrOutput {
+	return i.ToStorageNfsPtrOutputWithContext(context.Background())
+}
+
+func (i *storageNfsPtrType) ToStorageNfsPtrOutputWithContext(ctx context.Context) StorageNfsPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageNfsPtrOutput)
+}
+
+// An NFS export.
+type StorageNfsOutput struct{ *pulumi.OutputState }
+
+func (StorageNfsOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*StorageNfs)(nil)).Elem()
+}
+
+func (o StorageNfsOutput) ToStorageNfsOutput() StorageNfsOutput {
+	return o
+}
+
+func (o StorageNfsOutput) ToStorageNfsOutputWithContext(ctx context.Context) StorageNfsOutput {
+	return o
+}
+
+func (o StorageNfsOutput) ToStorageNfsPtrOutput() StorageNfsPtrOutput {
+	return o.ToStorageNfsPtrOutputWithContext(context.Background())
+}
+
+func (o StorageNfsOutput) ToStorageNfsPtrOutputWithContext(ctx context.Context) StorageNfsPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v StorageNfs) *StorageNfs {
+		return &v
+	}).(StorageNfsPtrOutput)
+}
+
+// The path of the export. A change replaces the storage.
+func (o StorageNfsOutput) Export() pulumi.StringOutput {
+	return o.ApplyT(func(v StorageNfs) string { return v.Export }).(pulumi.StringOutput)
+}
+
+// Mount options, such as vers=4.2. Default: none.
+func (o StorageNfsOutput) Options() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v StorageNfs) *string { return v.Options }).(pulumi.StringPtrOutput)
+}
+
+// The server's name or address. A change replaces the storage.
+func (o StorageNfsOutput) Server() pulumi.StringOutput {
+	return o.ApplyT(func(v StorageNfs) string { return v.Server }).(pulumi.StringOutput)
+}
+
+// Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+func (o StorageNfsOutput) VolumeChains() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v StorageNfs) *bool { return v.VolumeChains }).(pulumi.BoolPtrOutput)
+}
+
+type StorageNfsPtrOutput struct{ *pulumi.OutputState }
+
+func (StorageNfsPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**StorageNfs)(nil)).Elem()
+}
+
+func (o StorageNfsPtrOutput) ToStorageNfsPtrOutput() StorageNfsPtrOutput {
+	return o
+}
+
+func (o StorageNfsPtrOutput) ToStorageNfsPtrOutputWithContext(ctx context.Context) StorageNfsPtrOutput {
+	return o
+}
+
+func (o StorageNfsPtrOutput) Elem() StorageNfsOutput {
+	return o.ApplyT(func(v *StorageNfs) StorageNfs {
+		if v != nil {
+			return *v
+		}
+		var ret StorageNfs
+		return ret
+	}).(StorageNfsOutput)
+}
+
+// The path of the export. A change replaces the storage.
+func (o StorageNfsPtrOutput) Export() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StorageNfs) *string {
+		if v == nil {
+			return nil
+		}
+		return &v.Export
+	}).(pulumi.StringPtrOutput)
+}
+
+// Mount options, such as vers=4.2. Default: none.
+func (o StorageNfsPtrOutput) Options() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StorageNfs) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Options
+	}).(pulumi.StringPtrOutput)
+}
+
+// The server's name or address. A change replaces the storage.
+func (o StorageNfsPtrOutput) Server() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StorageNfs) *string {
+		if v == nil {
+			return nil
+		}
+		return &v.Server
+	}).(pulumi.StringPtrOutput)
+}
+
+// Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+func (o StorageNfsPtrOutput) VolumeChains() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *StorageNfs) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.VolumeChains
+	}).(pulumi.BoolPtrOutput)
+}
+
+// A datastore of a Proxmox Backup Server.
+type StoragePbs struct {
+	// The datastore. A change replaces the storage.
+	Datastore string `pulumi:"datastore"`
+	// Encrypt new backups. Without encryptionKey a key is made, and is in the output encryptionKey. A key is never changed or removed. Default: false.
+	Encrypt *bool `pulumi:"encrypt"`
+	// The text of a key file, to encrypt with. Default: none.
+	EncryptionKey *string `pulumi:"encryptionKey"`
+	// The SHA-256 fingerprint of the server's certificate. Default: the certificate must be trusted.
+	Fingerprint *string `pulumi:"fingerprint"`
+	// A namespace in the datastore. Default: its root.
+	Namespace *string `pulumi:"namespace"`
+	// The user's password, or the token's secret.
+	Password *string `pulumi:"password"`
+	// The server's port. Default: 8007.
+	Port *int `pulumi:"port"`
+	// The server's name or address. A change replaces the storage.
+	Server string `pulumi:"server"`
+	// A user or a token of the server, such as pve@pbs!backup. Default: root@pam.
+	Username *string `pulumi:"username"`
+}
+
+// StoragePbsInput is an input type that accepts StoragePbsArgs and StoragePbsOutput values.
+// You can construct a concrete instance of `StoragePbsInput` via:
+//
+//	StoragePbsArgs{...}
+type StoragePbsInput interface {
+	pulumi.Input
+
+	ToStoragePbsOutput() StoragePbsOutput
+	ToStoragePbsOutputWithContext(context.Context) StoragePbsOutput
+}
+
+// A datastore of a Proxmox Backup Server.
+type StoragePbsArgs struct {
+	// The datastore. A change replaces the storage.
+	Datastore pulumi.StringInput `pulumi:"datastore"`
+	// Encrypt new backups. Without encryptionKey a key is made, and is in the output encryptionKey. A key is never changed or removed. Default: false.
+	Encrypt pulumi.BoolPtrInput `pulumi:"encrypt"`
+	// The text of a key file, to encrypt with. Default: none.
+	EncryptionKey pulumi.StringPtrInput `pulumi:"encryptionKey"`
+	// The SHA-256 fingerprint of the server's certificate. Default: the certificate must be trusted.
+	Fingerprint pulumi.StringPtrInput `pulumi:"fingerprint"`
+	// A namespace in the datastore. Default: its root.
+	Namespace pulumi.StringPtrInput `pulumi:"namespace"`
+	// The user's password, or the token's secret.
+	Password pulumi.StringPtrInput `pulumi:"password"`
+	// The server's port. Default: 8007.
+	Port pulumi.IntPtrInput `pulumi:"port"`
+	// The server's name or address. A change replaces the storage.
+	Server pulumi.StringInput `pulumi:"server"`
+	// A user or a token of the server, such as pve@pbs!backup. Default: root@pam.
+	Username pulumi.StringPtrInput `pulumi:"username"`
+}
+
+func (StoragePbsArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*StoragePbs)(nil)).Elem()
+}
+
+func (i StoragePbsArgs) ToStoragePbsOutput() StoragePbsOutput {
+	return i.ToStoragePbsOutputWithContext(context.Background())
+}
+
+func (i StoragePbsArgs) ToStoragePbsOutputWithContext(ctx context.Context) StoragePbsOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StoragePbsOutput)
+}
+
+func (i StoragePbsArgs) ToStoragePbsPtrOutput() StoragePbsPtrOutput {
+	return i.ToStoragePbsPtrOutputWithContext(context.Background())
+}
+
+func (i StoragePbsArgs) ToStoragePbsPtrOutputWithContext(ctx context.Context) StoragePbsPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StoragePbsOutput).ToStoragePbsPtrOutputWithContext(ctx)
+}
+
+// StoragePbsPtrInput is an input type that accepts StoragePbsArgs, StoragePbsPtr and StoragePbsPtrOutput values.
+// You can construct a concrete instance of `StoragePbsPtrInput` via:
+//
+//	        StoragePbsArgs{...}
+//
+//	or:
+//
+//	        nil
+type StoragePbsPtrInput interface {
+	pulumi.Input
+
+	ToStoragePbsPtrOutput() StoragePbsPtrOutput
+	ToStoragePbsPtrOutputWithContext(context.Context) StoragePbsPtrOutput
+}
+
+type storagePbsPtrType StoragePbsArgs
+
+func StoragePbsPtr(v *StoragePbsArgs) StoragePbsPtrInput {
+	return (*storagePbsPtrType)(v)
+}
+
+func (*storagePbsPtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**StoragePbs)(nil)).Elem()
+}
+
+func (i *storagePbsPtrType) ToStoragePbsPtrOutput() StoragePbsPtrOutput {
+	return i.ToStoragePbsPtrOutputWithContext(context.Background())
+}
+
+func (i *storagePbsPtrType) ToStoragePbsPtrOutputWithContext(ctx context.Context) StoragePbsPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StoragePbsPtrOutput)
+}
+
+// A datastore of a Proxmox Backup Server.
+type StoragePbsOutput struct{ *pulumi.OutputState }
+
+func (StoragePbsOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*StoragePbs)(nil)).Elem()
+}
+
+func (o StoragePbsOutput) ToStoragePbsOutput() StoragePbsOutput {
+	return o
+}
+
+func (o StoragePbsOutput) ToStoragePbsOutputWithContext(ctx context.Context) StoragePbsOutput {
+	return o
+}
+
+func (o StoragePbsOutput) ToStoragePbsPtrOutput() StoragePbsPtrOutput {
+	return o.ToStoragePbsPtrOutputWithContext(context.Background())
+}
+
+func (o StoragePbsOutput) ToStoragePbsPtrOutputWithContext(ctx context.Context) StoragePbsPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v StoragePbs) *StoragePbs {
+		return &v
+	}).(StoragePbsPtrOutput)
+}
+
+// The datastore. A change replaces the storage.
+func (o StoragePbsOutput) Datastore() pulumi.StringOutput {
+	return o.ApplyT(func(v StoragePbs) string { return v.Datastore }).(pulumi.StringOutput)
+}
+
+// Encrypt new backups. Without encryptionKey a key is made, and is in the output encryptionKey. A key is never changed or removed. Default: false.
+func (o StoragePbsOutput) Encrypt() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v StoragePbs) *bool { return v.Encrypt }).(pulumi.BoolPtrOutput)
+}
+
+// The text of a key file, to encrypt with. Default: none.
+func (o StoragePbsOutput) EncryptionKey() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v StoragePbs) *string { return v.EncryptionKey }).(pulumi.StringPtrOutput)
+}
+
+// The SHA-256 fingerprint of the server's certificate. Default: the certificate must be trusted.
+func (o StoragePbsOutput) Fingerprint() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v StoragePbs) *string { return v.Fingerprint }).(pulumi.StringPtrOutput)
+}
+
+// A namespace in the datastore. Default: its root.
+func (o StoragePbsOutput) Namespace() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v StoragePbs) *string { return v.Namespace }).(pulumi.StringPtrOutput)
+}
+
+// The user's password, or the token's secret.
+func (o StoragePbsOutput) Password() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v StoragePbs) *string { return v.Password }).(pulumi.StringPtrOutput)
+}
+
+// The server's port. Default: 8007.
+func (o StoragePbsOutput) Port() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v StoragePbs) *int { return v.Port }).(pulumi.IntPtrOutput)
+}
+
+// The server's name or address. A change replaces the storage.
+func (o StoragePbsOutput) Server() pulumi.StringOutput {
+	return o.ApplyT(func(v StoragePbs) string { return v.Server }).(pulumi.StringOutput)
+}
+
+// A user or a token of the server, such as pve@pbs!backup. Default: root@pam.
+func (o StoragePbsOutput) Username() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v StoragePbs) *string { return v.Username }).(pulumi.StringPtrOutput)
+}
+
+type StoragePbsPtrOutput struct{ *pulumi.OutputState }
+
+func (StoragePbsPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**StoragePbs)(nil)).Elem()
+}
+
+func (o StoragePbsPtrOutput) ToStoragePbsPtrOutput() StoragePbsPtrOutput {
+	return o
+}
+
+func (o StoragePbsPtrOutput) ToStoragePbsPtrOutputWithContext(ctx context.Context) StoragePbsPtrOutput {
+	return o
+}
+
+func (o StoragePbsPtrOutput) Elem() StoragePbsOutput {
+	return o.ApplyT(func(v *StoragePbs) StoragePbs {
+		if v != nil {
+			return *v
+		}
+		var ret StoragePbs
+		return ret
+	}).(StoragePbsOutput)
+}
+
+// The datastore. A change replaces the storage.
+func (o StoragePbsPtrOutput) Datastore() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StoragePbs) *string {
+		if v == nil {
+			return nil
+		}
+		return &v.Datastore
+	}).(pulumi.StringPtrOutput)
+}
+
+// Encrypt new backups. Without encryptionKey a key is made, and is in the output encryptionKey. A key is never changed or removed. Default: false.
+func (o StoragePbsPtrOutput) Encrypt() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *StoragePbs) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.Encrypt
+	}).(pulumi.BoolPtrOutput)
+}
+
+// The text of a key file, to encrypt with. Default: none.
+func (o StoragePbsPtrOutput) EncryptionKey() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StoragePbs) *string {
+		if v == nil {
+			return nil
+		}
+		return v.EncryptionKey
+	}).(pulumi.StringPtrOutput)
+}
+
+// The SHA-256 fingerprint of the server's certificate. Default: the certificate must be trusted.
+func (o StoragePbsPtrOutput) Fingerprint() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StoragePbs) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Fingerprint
+	}).(pulumi.StringPtrOutput)
+}
+
+// A namespace in the datastore. Default: its root.
+func (o StoragePbsPtrOutput) Namespace() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StoragePbs) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Namespace
+	}).(pulumi.StringPtrOutput)
+}
+
+// The user's password, or the token's secret.
+func (o StoragePbsPtrOutput) Password() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StoragePbs) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Password
+	}).(pulumi.StringPtrOutput)
+}
+
+// The server's port. Default: 8007.
+func (o StoragePbsPtrOutput) Port() pulumi.IntPtrOutput {
+	return o.ApplyT(func(v *StoragePbs) *int {
+		if v == nil {
+			return nil
+		}
+		return v.Port
+	}).(pulumi.IntPtrOutput)
+}
+
+// The server's name or address. A change replaces the storage.
+func (o StoragePbsPtrOutput) Server() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StoragePbs) *string {
+		if v == nil {
+			return nil
+		}
+		return &v.Server
+	}).(pulumi.StringPtrOutput)
+}
+
+// A user or a token of the server, such as pve@pbs!backup. Default: root@pam.
+func (o StoragePbsPtrOutput) Username() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StoragePbs) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Username
+	}).(pulumi.StringPtrOutput)
+}
+
+// A Ceph pool.
+type StorageRbd struct {
+	// The text of the user's keyring, for another Ceph cluster. Default: none.
+	Keyring *string `pulumi:"keyring"`
+	// Use the kernel's client for VMs too. Default: false.
+	Krbd *bool `pulumi:"krbd"`
+	// The monitors of another Ceph cluster. Default: the cluster's own Ceph.
+	Monitors []string `pulumi:"monitors"`
+	// A namespace in the pool. A change replaces the storage.
+	Namespace *string `pulumi:"namespace"`
+	// The pool, which must exist. A change replaces the storage.
+	Pool string `pulumi:"pool"`
+	// The Ceph user. Default: admin.
+	Username *string `pulumi:"username"`
+}
+
+// StorageRbdInput is an input type that accepts StorageRbdArgs and StorageRbdOutput values.
+// You can construct a concrete instance of `StorageRbdInput` via:
+//
+//	StorageRbdArgs{...}
+type StorageRbdInput interface {
+	pulumi.Input
+
+	ToStorageRbdOutput() StorageRbdOutput
+	ToStorageRbdOutputWithContext(context.Context) StorageRbdOutput
+}
+
+// A Ceph pool.
+type StorageRbdArgs struct {
+	// The text of the user's keyring, for another Ceph cluster. Default: none.
+	Keyring pulumi.StringPtrInput `pulumi:"keyring"`
+	// Use the kernel's client for VMs too. Default: false.
+	Krbd pulumi.BoolPtrInput `pulumi:"krbd"`
+	// The monitors of another Ceph cluster. Default: the cluster's own Ceph.
+	Monitors pulumi.StringArrayInput `pulumi:"monitors"`
+	// A namespace in the pool. A change replaces the storage.
+	Namespace pulumi.StringPtrInput `pulumi:"namespace"`
+	// The pool, which must exist. A change replaces the storage.
+	Pool pulumi.StringInput `pulumi:"pool"`
+	// The Ceph user. Default: admin.
+	Username pulumi.StringPtrInput `pulumi:"username"`
+}
+
+func (StorageRbdArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*StorageRbd)(nil)).Elem()
+}
+
+func (i StorageRbdArgs) ToStorageRbdOutput() StorageRbdOutput {
+	return i.ToStorageRbdOutputWithContext(context.Background())
+}
+
+func (i StorageRbdArgs) ToStorageRbdOutputWithContext(ctx context.Context) StorageRbdOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageRbdOutput)
+}
+
+func (i StorageRbdArgs) ToStorageRbdPtrOutput() StorageRbdPtrOutput {
+	return i.ToStorageRbdPtrOutputWithContext(context.Background())
+}
+
+func (i StorageRbdArgs) ToStorageRbdPtrOutputWithContext(ctx context.Context) StorageRbdPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageRbdOutput).ToStorageRbdPtrOutputWithContext(ctx)
+}
+
+// StorageRbdPtrInput is an input type that accepts StorageRbdArgs, StorageRbdPtr and StorageRbdPtrOutput values.
+// You can construct a concrete instance of `StorageRbdPtrInput` via:
+//
+//	        StorageRbdArgs{...}
+//
+//	or:
+//
+//	        nil
+type StorageRbdPtrInput interface {
+	pulumi.Input
+
+	ToStorageRbdPtrOutput() StorageRbdPtrOutput
+	ToStorageRbdPtrOutputWithContext(context.Context) StorageRbdPtrOutput
+}
+
+type storageRbdPtrType StorageRbdArgs
+
+func StorageRbdPtr(v *StorageRbdArgs) StorageRbdPtrInput {
+	return (*storageRbdPtrType)(v)
+}
+
+func (*storageRbdPtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**StorageRbd)(nil)).Elem()
+}
+
+func (i *storageRbdPtrType) ToStorageRbdPtrOutput() StorageRbdPtrOutput {
+	return i.ToStorageRbdPtrOutputWithContext(context.Background())
+}
+
+func (i *storageRbdPtrType) ToStorageRbdPtrOutputWithContext(ctx context.Context) StorageRbdPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageRbdPtrOutput)
+}
+
+// A Ceph pool.
+type StorageRbdOutput struct{ *pulumi.OutputState }
+
+func (StorageRbdOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*StorageRbd)(nil)).Elem()
+}
+
+func (o StorageRbdOutput) ToStorageRbdOutput() StorageRbdOutput {
+	return o
+}
+
+func (o StorageRbdOutput) ToStorageRbdOutputWithContext(ctx context.Context) StorageRbdOutput {
+	return o
+}
+
+func (o StorageRbdOutput) ToStorageRbdPtrOutput() StorageRbdPtrOutput {
+	return o.ToStorageRbdPtrOutputWithContext(context.Background())
+}
+
+func (o StorageRbdOutput) ToStorageRbdPtrOutputWithContext(ctx context.Context) StorageRbdPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v StorageRbd) *StorageRbd {
+		return &v
+	}).(StorageRbdPtrOutput)
+}
+
+// The text of the user's keyring, for another Ceph cluster. Default: none.
+func (o StorageRbdOutput) Keyring() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v StorageRbd) *string { return v.Keyring }).(pulumi.StringPtrOutput)
+}
+
+// Use the kernel's client for VMs too. Default: false.
+func (o StorageRbdOutput) Krbd() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v StorageRbd) *bool { return v.Krbd }).(pulumi.BoolPtrOutput)
+}
+
+// The monitors of another Ceph cluster. Default: the cluster's own Ceph.
+func (o StorageRbdOutput) Monitors() pulumi.StringArrayOutput {
+	return o.ApplyT(func(v StorageRbd) []string { return v.Monitors }).(pulumi.StringArrayOutput)
+}
+
+// A namespace in the pool. A change replaces the storage.
+func (o StorageRbdOutput) Namespace() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v StorageRbd) *string { return v.Namespace }).(pulumi.StringPtrOutput)
+}
+
+// The pool, which must exist. A change replaces the storage.
+func (o StorageRbdOutput) Pool() pulumi.StringOutput {
+	return o.ApplyT(func(v StorageRbd) string { return v.Pool }).(pulumi.StringOutput)
+}
+
+// The Ceph user. Default: admin.
+func (o StorageRbdOutput) Username() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v StorageRbd) *string { return v.Username }).(pulumi.StringPtrOutput)
+}
+
+type StorageRbdPtrOutput struct{ *pulumi.OutputState }
+
+func (StorageRbdPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**StorageRbd)(nil)).Elem()
+}
+
+func (o StorageRbdPtrOutput) ToStorageRbdPtrOutput() StorageRbdPtrOutput {
+	return o
+}
+
+func (o StorageRbdPtrOutput) ToStorageRbdPtrOutputWithContext(ctx context.Context) StorageRbdPtrOutput {
+	return o
+}
+
+func (o StorageRbdPtrOutput) Elem() StorageRbdOutput {
+	return o.ApplyT(func(v *StorageRbd) StorageRbd {
+		if v != nil {
+			return *v
+		}
+		var ret StorageRbd
+		return ret
+	}).(StorageRbdOutput)
+}
+
+// The text of the user's keyring, for another Ceph cluster. Default: none.
+func (o StorageRbdPtrOutput) Keyring() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StorageRbd) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Keyring
+	}).(pulumi.StringPtrOutput)
+}
+
+// Use the kernel's client for VMs too. Default: false.
+func (o StorageRbdPtrOutput) Krbd() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *StorageRbd) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.Krbd
+	}).(pulumi.BoolPtrOutput)
+}
+
+// The monitors of another Ceph cluster. Default: the cluster's own Ceph.
+func (o StorageRbdPtrOutput) Monitors() pulumi.StringArrayOutput {
+	return o.ApplyT(func(v *StorageRbd) []string {
+		if v == nil {
+			return nil
+		}
+		return v.Monitors
+	}).(pulumi.StringArrayOutput)
+}
+
+// A namespace in the pool. A change replaces the storage.
+func (o StorageRbdPtrOutput) Namespace() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StorageRbd) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Namespace
+	}).(pulumi.StringPtrOutput)
+}
+
+// The pool, which must exist. A change replaces the storage.
+func (o StorageRbdPtrOutput) Pool() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StorageRbd) *string {
+		if v == nil {
+			return nil
+		}
+		return &v.Pool
+	}).(pulumi.StringPtrOutput)
+}
+
+// The Ceph user. Default: admin.
+func (o StorageRbdPtrOutput) Username() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StorageRbd) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Username
+	}).(pulumi.StringPtrOutput)
+}
+
 // A storage, as one node sees it.
 type StorageSummary struct {
 	// Whether the node can reach it.
@@ -1693,6 +4887,293 @@ func (o StorageSummaryArrayOutput) Index(i pulumi.IntInput) StorageSummaryOutput
 	return pulumi.All(o, i).ApplyT(func(vs []interface{}) StorageSummary {
 		return vs[0].([]StorageSummary)[vs[1].(int)]
 	}).(StorageSummaryOutput)
+}
+
+// A ZFS pool or dataset on each node.
+type StorageZfs struct {
+	// The block size of new volumes, such as 16k. Default: that of ZFS.
+	BlockSize *string `pulumi:"blockSize"`
+	// The pool or dataset, which must exist. A change replaces the storage.
+	Pool string `pulumi:"pool"`
+	// Reserve no space for new volumes. Default: false.
+	Sparse *bool `pulumi:"sparse"`
+}
+
+// StorageZfsInput is an input type that accepts StorageZfsArgs and StorageZfsOutput values.
+// You can construct a concrete instance of `StorageZfsInput` via:
+//
+//	StorageZfsArgs{...}
+type StorageZfsInput interface {
+	pulumi.Input
+
+	ToStorageZfsOutput() StorageZfsOutput
+	ToStorageZfsOutputWithContext(context.Context) StorageZfsOutput
+}
+
+// A ZFS pool or dataset on each node.
+type StorageZfsArgs struct {
+	// The block size of new volumes, such as 16k. Default: that of ZFS.
+	BlockSize pulumi.StringPtrInput `pulumi:"blockSize"`
+	// The pool or dataset, which must exist. A change replaces the storage.
+	Pool pulumi.StringInput `pulumi:"pool"`
+	// Reserve no space for new volumes. Default: false.
+	Sparse pulumi.BoolPtrInput `pulumi:"sparse"`
+}
+
+func (StorageZfsArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*StorageZfs)(nil)).Elem()
+}
+
+func (i StorageZfsArgs) ToStorageZfsOutput() StorageZfsOutput {
+	return i.ToStorageZfsOutputWithContext(context.Background())
+}
+
+func (i StorageZfsArgs) ToStorageZfsOutputWithContext(ctx context.Context) StorageZfsOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageZfsOutput)
+}
+
+func (i StorageZfsArgs) ToStorageZfsPtrOutput() StorageZfsPtrOutput {
+	return i.ToStorageZfsPtrOutputWithContext(context.Background())
+}
+
+func (i StorageZfsArgs) ToStorageZfsPtrOutputWithContext(ctx context.Context) StorageZfsPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageZfsOutput).ToStorageZfsPtrOutputWithContext(ctx)
+}
+
+// StorageZfsPtrInput is an input type that accepts StorageZfsArgs, StorageZfsPtr and StorageZfsPtrOutput values.
+// You can construct a concrete instance of `StorageZfsPtrInput` via:
+//
+//	        StorageZfsArgs{...}
+//
+//	or:
+//
+//	        nil
+type StorageZfsPtrInput interface {
+	pulumi.Input
+
+	ToStorageZfsPtrOutput() StorageZfsPtrOutput
+	ToStorageZfsPtrOutputWithContext(context.Context) StorageZfsPtrOutput
+}
+
+type storageZfsPtrType StorageZfsArgs
+
+func StorageZfsPtr(v *StorageZfsArgs) StorageZfsPtrInput {
+	return (*storageZfsPtrType)(v)
+}
+
+func (*storageZfsPtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**StorageZfs)(nil)).Elem()
+}
+
+func (i *storageZfsPtrType) ToStorageZfsPtrOutput() StorageZfsPtrOutput {
+	return i.ToStorageZfsPtrOutputWithContext(context.Background())
+}
+
+func (i *storageZfsPtrType) ToStorageZfsPtrOutputWithContext(ctx context.Context) StorageZfsPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(StorageZfsPtrOutput)
+}
+
+// A ZFS pool or dataset on each node.
+type StorageZfsOutput struct{ *pulumi.OutputState }
+
+func (StorageZfsOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*StorageZfs)(nil)).Elem()
+}
+
+func (o StorageZfsOutput) ToStorageZfsOutput() StorageZfsOutput {
+	return o
+}
+
+func (o StorageZfsOutput) ToStorageZfsOutputWithContext(ctx context.Context) StorageZfsOutput {
+	return o
+}
+
+func (o StorageZfsOutput) ToStorageZfsPtrOutput() StorageZfsPtrOutput {
+	return o.ToStorageZfsPtrOutputWithContext(context.Background())
+}
+
+func (o StorageZfsOutput) ToStorageZfsPtrOutputWithContext(ctx context.Context) StorageZfsPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v StorageZfs) *StorageZfs {
+		return &v
+	}).(StorageZfsPtrOutput)
+}
+
+// The block size of new volumes, such as 16k. Default: that of ZFS.
+func (o StorageZfsOutput) BlockSize() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v StorageZfs) *string { return v.BlockSize }).(pulumi.StringPtrOutput)
+}
+
+// The pool or dataset, which must exist. A change replaces the storage.
+func (o StorageZfsOutput) Pool() pulumi.StringOutput {
+	return o.ApplyT(func(v StorageZfs) string { return v.Pool }).(pulumi.StringOutput)
+}
+
+// Reserve no space for new volumes. Default: false.
+func (o StorageZfsOutput) Sparse() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v StorageZfs) *bool { return v.Sparse }).(pulumi.BoolPtrOutput)
+}
+
+type StorageZfsPtrOutput struct{ *pulumi.OutputState }
+
+func (StorageZfsPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**StorageZfs)(nil)).Elem()
+}
+
+func (o StorageZfsPtrOutput) ToStorageZfsPtrOutput() StorageZfsPtrOutput {
+	return o
+}
+
+func (o StorageZfsPtrOutput) ToStorageZfsPtrOutputWithContext(ctx context.Context) StorageZfsPtrOutput {
+	return o
+}
+
+func (o StorageZfsPtrOutput) Elem() StorageZfsOutput {
+	return o.ApplyT(func(v *StorageZfs) StorageZfs {
+		if v != nil {
+			return *v
+		}
+		var ret StorageZfs
+		return ret
+	}).(StorageZfsOutput)
+}
+
+// The block size of new volumes, such as 16k. Default: that of ZFS.
+func (o StorageZfsPtrOutput) BlockSize() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StorageZfs) *string {
+		if v == nil {
+			return nil
+		}
+		return v.BlockSize
+	}).(pulumi.StringPtrOutput)
+}
+
+// The pool or dataset, which must exist. A change replaces the storage.
+func (o StorageZfsPtrOutput) Pool() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *StorageZfs) *string {
+		if v == nil {
+			return nil
+		}
+		return &v.Pool
+	}).(pulumi.StringPtrOutput)
+}
+
+// Reserve no space for new volumes. Default: false.
+func (o StorageZfsPtrOutput) Sparse() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *StorageZfs) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.Sparse
+	}).(pulumi.BoolPtrOutput)
+}
+
+// What the mapping stands for on one node.
+type UsbMappingDevice struct {
+	// The vendor and the product, such as 1d6b:0104. Without port it is found at any.
+	Id *string `pulumi:"id"`
+	// A port such as 1-2.3. Without id, that is filled in from what is plugged in there.
+	Port *string `pulumi:"port"`
+}
+
+// UsbMappingDeviceInput is an input type that accepts UsbMappingDeviceArgs and UsbMappingDeviceOutput values.
+// You can construct a concrete instance of `UsbMappingDeviceInput` via:
+//
+//	UsbMappingDeviceArgs{...}
+type UsbMappingDeviceInput interface {
+	pulumi.Input
+
+	ToUsbMappingDeviceOutput() UsbMappingDeviceOutput
+	ToUsbMappingDeviceOutputWithContext(context.Context) UsbMappingDeviceOutput
+}
+
+// What the mapping stands for on one node.
+type UsbMappingDeviceArgs struct {
+	// The vendor and the product, such as 1d6b:0104. Without port it is found at any.
+	Id pulumi.StringPtrInput `pulumi:"id"`
+	// A port such as 1-2.3. Without id, that is filled in from what is plugged in there.
+	Port pulumi.StringPtrInput `pulumi:"port"`
+}
+
+func (UsbMappingDeviceArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*UsbMappingDevice)(nil)).Elem()
+}
+
+func (i UsbMappingDeviceArgs) ToUsbMappingDeviceOutput() UsbMappingDeviceOutput {
+	return i.ToUsbMappingDeviceOutputWithContext(context.Background())
+}
+
+func (i UsbMappingDeviceArgs) ToUsbMappingDeviceOutputWithContext(ctx context.Context) UsbMappingDeviceOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(UsbMappingDeviceOutput)
+}
+
+// UsbMappingDeviceMapInput is an input type that accepts UsbMappingDeviceMap and UsbMappingDeviceMapOutput values.
+// You can construct a concrete instance of `UsbMappingDeviceMapInput` via:
+//
+//	UsbMappingDeviceMap{ "key": UsbMappingDeviceArgs{...} }
+type UsbMappingDeviceMapInput interface {
+	pulumi.Input
+
+	ToUsbMappingDeviceMapOutput() UsbMappingDeviceMapOutput
+	ToUsbMappingDeviceMapOutputWithContext(context.Context) UsbMappingDeviceMapOutput
+}
+
+type UsbMappingDeviceMap map[string]UsbMappingDeviceInput
+
+func (UsbMappingDeviceMap) ElementType() reflect.Type {
+	return reflect.TypeOf((*map[string]UsbMappingDevice)(nil)).Elem()
+}
+
+func (i UsbMappingDeviceMap) ToUsbMappingDeviceMapOutput() UsbMappingDeviceMapOutput {
+	return i.ToUsbMappingDeviceMapOutputWithContext(context.Background())
+}
+
+func (i UsbMappingDeviceMap) ToUsbMappingDeviceMapOutputWithContext(ctx context.Context) UsbMappingDeviceMapOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(UsbMappingDeviceMapOutput)
+}
+
+// What the mapping stands for on one node.
+type UsbMappingDeviceOutput struct{ *pulumi.OutputState }
+
+func (UsbMappingDeviceOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*UsbMappingDevice)(nil)).Elem()
+}
+
+func (o UsbMappingDeviceOutput) ToUsbMappingDeviceOutput() UsbMappingDeviceOutput {
+	return o
+}
+
+func (o UsbMappingDeviceOutput) ToUsbMappingDeviceOutputWithContext(ctx context.Context) UsbMappingDeviceOutput {
+	return o
+}
+
+// The vendor and the product, such as 1d6b:0104. Without port it is found at any.
+func (o UsbMappingDeviceOutput) Id() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v UsbMappingDevice) *string { return v.Id }).(pulumi.StringPtrOutput)
+}
+
+// A port such as 1-2.3. Without id, that is filled in from what is plugged in there.
+func (o UsbMappingDeviceOutput) Port() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v UsbMappingDevice) *string { return v.Port }).(pulumi.StringPtrOutput)
+}
+
+type UsbMappingDeviceMapOutput struct{ *pulumi.OutputState }
+
+func (UsbMappingDeviceMapOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*map[string]UsbMappingDevice)(nil)).Elem()
+}
+
+func (o UsbMappingDeviceMapOutput) ToUsbMappingDeviceMapOutput() UsbMappingDeviceMapOutput {
+	return o
+}
+
+func (o UsbMappingDeviceMapOutput) ToUsbMappingDeviceMapOutputWithContext(ctx context.Context) UsbMappingDeviceMapOutput {
+	return o
+}
+
+func (o UsbMappingDeviceMapOutput) MapIndex(k pulumi.StringInput) UsbMappingDeviceOutput {
+	return pulumi.All(o, k).ApplyT(func(vs []interface{}) UsbMappingDevice {
+		return vs[0].(map[string]UsbMappingDevice)[vs[1].(string)]
+	}).(UsbMappingDeviceOutput)
 }
 
 // Encryption of a guest's memory with AMD SEV. Any change restarts.
@@ -7939,6 +11420,46 @@ func init() {
 	pulumi.RegisterInputType(reflect.TypeOf((*ContainerFeaturesPtrInput)(nil)).Elem(), ContainerFeaturesArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*ContainerNicInput)(nil)).Elem(), ContainerNicArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*ContainerNicMapInput)(nil)).Elem(), ContainerNicMap{})
+	pulumi.RegisterInputType(reflect.TypeOf((*DirectoryMappingDeviceInput)(nil)).Elem(), DirectoryMappingDeviceArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*DirectoryMappingDeviceMapInput)(nil)).Elem(), DirectoryMappingDeviceMap{})
+	pulumi.RegisterInputType(reflect.TypeOf((*FirewallRuleInput)(nil)).Elem(), FirewallRuleArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*FirewallRuleArrayInput)(nil)).Elem(), FirewallRuleArray{})
+	pulumi.RegisterInputType(reflect.TypeOf((*IpSetEntryInput)(nil)).Elem(), IpSetEntryArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*IpSetEntryArrayInput)(nil)).Elem(), IpSetEntryArray{})
+	pulumi.RegisterInputType(reflect.TypeOf((*PciMappingDeviceInput)(nil)).Elem(), PciMappingDeviceArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*PciMappingDeviceMapInput)(nil)).Elem(), PciMappingDeviceMap{})
+	pulumi.RegisterInputType(reflect.TypeOf((*SdnVnetSubnetInput)(nil)).Elem(), SdnVnetSubnetArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*SdnVnetSubnetMapInput)(nil)).Elem(), SdnVnetSubnetMap{})
+	pulumi.RegisterInputType(reflect.TypeOf((*SdnZoneQinqInput)(nil)).Elem(), SdnZoneQinqArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*SdnZoneQinqPtrInput)(nil)).Elem(), SdnZoneQinqArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*SdnZoneSimpleInput)(nil)).Elem(), SdnZoneSimpleArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*SdnZoneSimplePtrInput)(nil)).Elem(), SdnZoneSimpleArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*SdnZoneVlanInput)(nil)).Elem(), SdnZoneVlanArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*SdnZoneVlanPtrInput)(nil)).Elem(), SdnZoneVlanArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*SdnZoneVxlanInput)(nil)).Elem(), SdnZoneVxlanArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*SdnZoneVxlanPtrInput)(nil)).Elem(), SdnZoneVxlanArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*StorageCephfsInput)(nil)).Elem(), StorageCephfsArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*StorageCephfsPtrInput)(nil)).Elem(), StorageCephfsArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*StorageCifsInput)(nil)).Elem(), StorageCifsArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*StorageCifsPtrInput)(nil)).Elem(), StorageCifsArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*StorageDirectoryInput)(nil)).Elem(), StorageDirectoryArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*StorageDirectoryPtrInput)(nil)).Elem(), StorageDirectoryArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*StorageIscsiInput)(nil)).Elem(), StorageIscsiArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*StorageIscsiPtrInput)(nil)).Elem(), StorageIscsiArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*StorageLvmInput)(nil)).Elem(), StorageLvmArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*StorageLvmPtrInput)(nil)).Elem(), StorageLvmArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*StorageLvmThinInput)(nil)).Elem(), StorageLvmThinArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*StorageLvmThinPtrInput)(nil)).Elem(), StorageLvmThinArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*StorageNfsInput)(nil)).Elem(), StorageNfsArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*StorageNfsPtrInput)(nil)).Elem(), StorageNfsArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*StoragePbsInput)(nil)).Elem(), StoragePbsArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*StoragePbsPtrInput)(nil)).Elem(), StoragePbsArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*StorageRbdInput)(nil)).Elem(), StorageRbdArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*StorageRbdPtrInput)(nil)).Elem(), StorageRbdArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*StorageZfsInput)(nil)).Elem(), StorageZfsArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*StorageZfsPtrInput)(nil)).Elem(), StorageZfsArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*UsbMappingDeviceInput)(nil)).Elem(), UsbMappingDeviceArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*UsbMappingDeviceMapInput)(nil)).Elem(), UsbMappingDeviceMap{})
 	pulumi.RegisterInputType(reflect.TypeOf((*VmAmdSevInput)(nil)).Elem(), VmAmdSevArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*VmAmdSevPtrInput)(nil)).Elem(), VmAmdSevArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*VmAudioInput)(nil)).Elem(), VmAudioArgs{})
@@ -8008,12 +11529,52 @@ func init() {
 	pulumi.RegisterOutputType(ContainerNicMapOutput{})
 	pulumi.RegisterOutputType(ContainerSummaryOutput{})
 	pulumi.RegisterOutputType(ContainerSummaryArrayOutput{})
+	pulumi.RegisterOutputType(DirectoryMappingDeviceOutput{})
+	pulumi.RegisterOutputType(DirectoryMappingDeviceMapOutput{})
+	pulumi.RegisterOutputType(FirewallRuleOutput{})
+	pulumi.RegisterOutputType(FirewallRuleArrayOutput{})
+	pulumi.RegisterOutputType(IpSetEntryOutput{})
+	pulumi.RegisterOutputType(IpSetEntryArrayOutput{})
 	pulumi.RegisterOutputType(NodeSummaryOutput{})
 	pulumi.RegisterOutputType(NodeSummaryArrayOutput{})
 	pulumi.RegisterOutputType(OrphanedVolumeOutput{})
 	pulumi.RegisterOutputType(OrphanedVolumeArrayOutput{})
+	pulumi.RegisterOutputType(PciMappingDeviceOutput{})
+	pulumi.RegisterOutputType(PciMappingDeviceMapOutput{})
+	pulumi.RegisterOutputType(SdnVnetSubnetOutput{})
+	pulumi.RegisterOutputType(SdnVnetSubnetMapOutput{})
+	pulumi.RegisterOutputType(SdnZoneQinqOutput{})
+	pulumi.RegisterOutputType(SdnZoneQinqPtrOutput{})
+	pulumi.RegisterOutputType(SdnZoneSimpleOutput{})
+	pulumi.RegisterOutputType(SdnZoneSimplePtrOutput{})
+	pulumi.RegisterOutputType(SdnZoneVlanOutput{})
+	pulumi.RegisterOutputType(SdnZoneVlanPtrOutput{})
+	pulumi.RegisterOutputType(SdnZoneVxlanOutput{})
+	pulumi.RegisterOutputType(SdnZoneVxlanPtrOutput{})
+	pulumi.RegisterOutputType(StorageCephfsOutput{})
+	pulumi.RegisterOutputType(StorageCephfsPtrOutput{})
+	pulumi.RegisterOutputType(StorageCifsOutput{})
+	pulumi.RegisterOutputType(StorageCifsPtrOutput{})
+	pulumi.RegisterOutputType(StorageDirectoryOutput{})
+	pulumi.RegisterOutputType(StorageDirectoryPtrOutput{})
+	pulumi.RegisterOutputType(StorageIscsiOutput{})
+	pulumi.RegisterOutputType(StorageIscsiPtrOutput{})
+	pulumi.RegisterOutputType(StorageLvmOutput{})
+	pulumi.RegisterOutputType(StorageLvmPtrOutput{})
+	pulumi.RegisterOutputType(StorageLvmThinOutput{})
+	pulumi.RegisterOutputType(StorageLvmThinPtrOutput{})
+	pulumi.RegisterOutputType(StorageNfsOutput{})
+	pulumi.RegisterOutputType(StorageNfsPtrOutput{})
+	pulumi.RegisterOutputType(StoragePbsOutput{})
+	pulumi.RegisterOutputType(StoragePbsPtrOutput{})
+	pulumi.RegisterOutputType(StorageRbdOutput{})
+	pulumi.RegisterOutputType(StorageRbdPtrOutput{})
 	pulumi.RegisterOutputType(StorageSummaryOutput{})
 	pulumi.RegisterOutputType(StorageSummaryArrayOutput{})
+	pulumi.RegisterOutputType(StorageZfsOutput{})
+	pulumi.RegisterOutputType(StorageZfsPtrOutput{})
+	pulumi.RegisterOutputType(UsbMappingDeviceOutput{})
+	pulumi.RegisterOutputType(UsbMappingDeviceMapOutput{})
 	pulumi.RegisterOutputType(VmAmdSevOutput{})
 	pulumi.RegisterOutputType(VmAmdSevPtrOutput{})
 	pulumi.RegisterOutputType(VmAudioOutput{})

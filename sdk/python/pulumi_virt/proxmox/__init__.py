@@ -7,11 +7,16 @@ from .. import _utilities
 import typing
 # Export this package's modules as members:
 from ._enums import *
+from .acl import *
+from .api_token import *
 from .backup import *
 from .backup_job import *
 from .cloud_init import *
+from .cluster_firewall import *
 from .container import *
+from .directory_mapping import *
 from .disk import *
+from .firewall_alias import *
 from .get_backups import *
 from .get_container import *
 from .get_containers import *
@@ -21,9 +26,21 @@ from .get_storages import *
 from .get_version import *
 from .get_vm import *
 from .get_vms import *
+from .group import *
+from .ha_rule import *
 from .image import *
+from .ip_set import *
+from .node_firewall import *
+from .pci_mapping import *
 from .pool import *
+from .role import *
+from .sdn_vnet import *
+from .sdn_zone import *
+from .security_group import *
 from .snapshot import *
+from .storage import *
+from .usb_mapping import *
+from .user import *
 from .vm import *
 from .vm_group import *
 from ._inputs import *

@@ -19,6 +19,9 @@ __all__ = [
     'ContainerOsType',
     'DiskFormat',
     'DiskRestart',
+    'FirewallDirection',
+    'HaRuleAffinity',
+    'StorageContent',
     'VmAgentType',
     'VmAmdSevType',
     'VmArchitecture',
@@ -257,6 +260,64 @@ class DiskRestart(_builtins.str, Enum):
     """
     Copy live, then restart the VM once.
     """
+
+
+@pulumi.type_token("virt:proxmox:FirewallDirection")
+class FirewallDirection(_builtins.str, Enum):
+    """
+    The direction of a packet at a node.
+    """
+    IN_ = "in"
+    OUT = "out"
+    FORWARD = "forward"
+    """
+    What the node routes. It needs nftables.
+    """
+
+
+@pulumi.type_token("virt:proxmox:HaRuleAffinity")
+class HaRuleAffinity(_builtins.str, Enum):
+    """
+    How an HA rule places its guests.
+    """
+    TOGETHER = "together"
+    """
+    All on one node.
+    """
+    APART = "apart"
+    """
+    Each on a node of its own.
+    """
+
+
+@pulumi.type_token("virt:proxmox:StorageContent")
+class StorageContent(_builtins.str, Enum):
+    """
+    A type of content of a storage.
+    """
+    IMAGES = "images"
+    """
+    The disks of VMs.
+    """
+    ROOTDIR = "rootdir"
+    """
+    The volumes of containers.
+    """
+    ISO = "iso"
+    """
+    CD images and cloud-init seeds.
+    """
+    IMPORT_ = "import"
+    """
+    Disk images, from 8.3.
+    """
+    VZTMPL = "vztmpl"
+    """
+    Templates for containers.
+    """
+    BACKUP = "backup"
+    SNIPPETS = "snippets"
+    NONE = "none"
 
 
 @pulumi.type_token("virt:proxmox:VmAgentType")

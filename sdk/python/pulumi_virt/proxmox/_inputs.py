@@ -28,6 +28,46 @@ __all__ = [
     'ContainerFeaturesArgsDict',
     'ContainerNicArgs',
     'ContainerNicArgsDict',
+    'DirectoryMappingDeviceArgs',
+    'DirectoryMappingDeviceArgsDict',
+    'FirewallRuleArgs',
+    'FirewallRuleArgsDict',
+    'IpSetEntryArgs',
+    'IpSetEntryArgsDict',
+    'PciMappingDeviceArgs',
+    'PciMappingDeviceArgsDict',
+    'SdnVnetSubnetArgs',
+    'SdnVnetSubnetArgsDict',
+    'SdnZoneQinqArgs',
+    'SdnZoneQinqArgsDict',
+    'SdnZoneSimpleArgs',
+    'SdnZoneSimpleArgsDict',
+    'SdnZoneVlanArgs',
+    'SdnZoneVlanArgsDict',
+    'SdnZoneVxlanArgs',
+    'SdnZoneVxlanArgsDict',
+    'StorageCephfsArgs',
+    'StorageCephfsArgsDict',
+    'StorageCifsArgs',
+    'StorageCifsArgsDict',
+    'StorageDirectoryArgs',
+    'StorageDirectoryArgsDict',
+    'StorageIscsiArgs',
+    'StorageIscsiArgsDict',
+    'StorageLvmArgs',
+    'StorageLvmArgsDict',
+    'StorageLvmThinArgs',
+    'StorageLvmThinArgsDict',
+    'StorageNfsArgs',
+    'StorageNfsArgsDict',
+    'StoragePbsArgs',
+    'StoragePbsArgsDict',
+    'StorageRbdArgs',
+    'StorageRbdArgsDict',
+    'StorageZfsArgs',
+    'StorageZfsArgsDict',
+    'UsbMappingDeviceArgs',
+    'UsbMappingDeviceArgsDict',
     'VmAmdSevArgs',
     'VmAmdSevArgsDict',
     'VmAudioArgs',
@@ -1125,6 +1165,1847 @@ class ContainerNicArgs:
     @vlan.setter
     def vlan(self, value: pulumi.Input[Optional[_builtins.int]]):
         pulumi.set(self, "vlan", value)
+
+
+class DirectoryMappingDeviceArgsDict(TypedDict):
+    """
+    What the mapping stands for on one node.
+    """
+    path: pulumi.Input[_builtins.str]
+    """
+    The directory, which must exist.
+    """
+
+@pulumi.input_type
+class DirectoryMappingDeviceArgs:
+    def __init__(__self__, *,
+                 path: pulumi.Input[_builtins.str]):
+        """
+        What the mapping stands for on one node.
+
+        :param pulumi.Input[_builtins.str] path: The directory, which must exist.
+        """
+        pulumi.set(__self__, "path", path)
+
+    @_builtins.property
+    @pulumi.getter
+    def path(self) -> pulumi.Input[_builtins.str]:
+        """
+        The directory, which must exist.
+        """
+        return pulumi.get(self, "path")
+
+    @path.setter
+    def path(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "path", value)
+
+
+class FirewallRuleArgsDict(TypedDict):
+    """
+    A rule of the cluster's firewall, a node's, or a security group.
+    """
+    action: NotRequired[pulumi.Input[Optional['VmFirewallAction']]]
+    """
+    What happens to them. Give this or securityGroup.
+    """
+    comment: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    A line of text. Default: none.
+    """
+    destination: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    Like source. Default: any.
+    """
+    destination_port: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    Like sourcePort. Default: any.
+    """
+    direction: NotRequired[pulumi.Input[Optional['FirewallDirection']]]
+    """
+    Which packets the rule is for. Default: in.
+    """
+    enabled: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Whether the rule applies. Default: true.
+    """
+    icmp_type: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The ICMP type, such as echo-request. Default: any.
+    """
+    log_level: NotRequired[pulumi.Input[Optional['VmFirewallLogLevel']]]
+    """
+    The log level of the packets that match. Default: nolog.
+    """
+    macro: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    One of Proxmox's macros, such as SSH or Ping, in place of a protocol and ports. Default: none.
+    """
+    nic: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The interface of the node that the rule is for. Default: all.
+    """
+    protocol: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The protocol, such as tcp, udp or icmp. Default: any.
+    """
+    security_group: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    A security group of the datacenter, whose rules apply here. It combines only with nic, comment and enabled.
+    """
+    source: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    Addresses or networks with commas between them, a range such as 10.0.0.1-10.0.0.9, an alias, or +ipset. Default: any.
+    """
+    source_port: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    Ports, service names or ranges, such as 80,443 or 8000:8099. Needs a protocol. Default: any.
+    """
+
+@pulumi.input_type
+class FirewallRuleArgs:
+    def __init__(__self__, *,
+                 action: pulumi.Input[Optional['VmFirewallAction']] = None,
+                 comment: pulumi.Input[Optional[_builtins.str]] = None,
+                 destination: pulumi.Input[Optional[_builtins.str]] = None,
+                 destination_port: pulumi.Input[Optional[_builtins.str]] = None,
+                 direction: pulumi.Input[Optional['FirewallDirection']] = None,
+                 enabled: pulumi.Input[Optional[_builtins.bool]] = None,
+                 icmp_type: pulumi.Input[Optional[_builtins.str]] = None,
+                 log_level: pulumi.Input[Optional['VmFirewallLogLevel']] = None,
+                 macro: pulumi.Input[Optional[_builtins.str]] = None,
+                 nic: pulumi.Input[Optional[_builtins.str]] = None,
+                 protocol: pulumi.Input[Optional[_builtins.str]] = None,
+                 security_group: pulumi.Input[Optional[_builtins.str]] = None,
+                 source: pulumi.Input[Optional[_builtins.str]] = None,
+                 source_port: pulumi.Input[Optional[_builtins.str]] = None):
+        """
+        A rule of the cluster's firewall, a node's, or a security group.
+
+        :param pulumi.Input['VmFirewallAction'] action: What happens to them. Give this or securityGroup.
+        :param pulumi.Input[_builtins.str] comment: A line of text. Default: none.
+        :param pulumi.Input[_builtins.str] destination: Like source. Default: any.
+        :param pulumi.Input[_builtins.str] destination_port: Like sourcePort. Default: any.
+        :param pulumi.Input['FirewallDirection'] direction: Which packets the rule is for. Default: in.
+        :param pulumi.Input[_builtins.bool] enabled: Whether the rule applies. Default: true.
+        :param pulumi.Input[_builtins.str] icmp_type: The ICMP type, such as echo-request. Default: any.
+        :param pulumi.Input['VmFirewallLogLevel'] log_level: The log level of the packets that match. Default: nolog.
+        :param pulumi.Input[_builtins.str] macro: One of Proxmox's macros, such as SSH or Ping, in place of a protocol and ports. Default: none.
+        :param pulumi.Input[_builtins.str] nic: The interface of the node that the rule is for. Default: all.
+        :param pulumi.Input[_builtins.str] protocol: The protocol, such as tcp, udp or icmp. Default: any.
+        :param pulumi.Input[_builtins.str] security_group: A security group of the datacenter, whose rules apply here. It combines only with nic, comment and enabled.
+        :param pulumi.Input[_builtins.str] source: Addresses or networks with commas between them, a range such as 10.0.0.1-10.0.0.9, an alias, or +ipset. Default: any.
+        :param pulumi.Input[_builtins.str] source_port: Ports, service names or ranges, such as 80,443 or 8000:8099. Needs a protocol. Default: any.
+        """
+        if action is not None:
+            pulumi.set(__self__, "action", action)
+        if comment is not None:
+            pulumi.set(__self__, "comment", comment)
+        if destination is not None:
+            pulumi.set(__self__, "destination", destination)
+        if destination_port is not None:
+            pulumi.set(__self__, "destination_port", destination_port)
+        if direction is not None:
+            pulumi.set(__self__, "direction", direction)
+        if enabled is not None:
+            pulumi.set(__self__, "enabled", enabled)
+        if icmp_type is not None:
+            pulumi.set(__self__, "icmp_type", icmp_type)
+        if log_level is not None:
+            pulumi.set(__self__, "log_level", log_level)
+        if macro is not None:
+            pulumi.set(__self__, "macro", macro)
+        if nic is not None:
+            pulumi.set(__self__, "nic", nic)
+        if protocol is not None:
+            pulumi.set(__self__, "protocol", protocol)
+        if security_group is not None:
+            pulumi.set(__self__, "security_group", security_group)
+        if source is not None:
+            pulumi.set(__self__, "source", source)
+        if source_port is not None:
+            pulumi.set(__self__, "source_port", source_port)
+
+    @_builtins.property
+    @pulumi.getter
+    def action(self) -> pulumi.Input[Optional['VmFirewallAction']]:
+        """
+        What happens to them. Give this or securityGroup.
+        """
+        return pulumi.get(self, "action")
+
+    @action.setter
+    def action(self, value: pulumi.Input[Optional['VmFirewallAction']]):
+        pulumi.set(self, "action", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def comment(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        A line of text. Default: none.
+        """
+        return pulumi.get(self, "comment")
+
+    @comment.setter
+    def comment(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "comment", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def destination(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Like source. Default: any.
+        """
+        return pulumi.get(self, "destination")
+
+    @destination.setter
+    def destination(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "destination", value)
+
+    @_builtins.property
+    @pulumi.getter(name="destinationPort")
+    def destination_port(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Like sourcePort. Default: any.
+        """
+        return pulumi.get(self, "destination_port")
+
+    @destination_port.setter
+    def destination_port(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "destination_port", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def direction(self) -> pulumi.Input[Optional['FirewallDirection']]:
+        """
+        Which packets the rule is for. Default: in.
+        """
+        return pulumi.get(self, "direction")
+
+    @direction.setter
+    def direction(self, value: pulumi.Input[Optional['FirewallDirection']]):
+        pulumi.set(self, "direction", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def enabled(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Whether the rule applies. Default: true.
+        """
+        return pulumi.get(self, "enabled")
+
+    @enabled.setter
+    def enabled(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "enabled", value)
+
+    @_builtins.property
+    @pulumi.getter(name="icmpType")
+    def icmp_type(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The ICMP type, such as echo-request. Default: any.
+        """
+        return pulumi.get(self, "icmp_type")
+
+    @icmp_type.setter
+    def icmp_type(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "icmp_type", value)
+
+    @_builtins.property
+    @pulumi.getter(name="logLevel")
+    def log_level(self) -> pulumi.Input[Optional['VmFirewallLogLevel']]:
+        """
+        The log level of the packets that match. Default: nolog.
+        """
+        return pulumi.get(self, "log_level")
+
+    @log_level.setter
+    def log_level(self, value: pulumi.Input[Optional['VmFirewallLogLevel']]):
+        pulumi.set(self, "log_level", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def macro(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        One of Proxmox's macros, such as SSH or Ping, in place of a protocol and ports. Default: none.
+        """
+        return pulumi.get(self, "macro")
+
+    @macro.setter
+    def macro(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "macro", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def nic(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The interface of the node that the rule is for. Default: all.
+        """
+        return pulumi.get(self, "nic")
+
+    @nic.setter
+    def nic(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "nic", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def protocol(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The protocol, such as tcp, udp or icmp. Default: any.
+        """
+        return pulumi.get(self, "protocol")
+
+    @protocol.setter
+    def protocol(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "protocol", value)
+
+    @_builtins.property
+    @pulumi.getter(name="securityGroup")
+    def security_group(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        A security group of the datacenter, whose rules apply here. It combines only with nic, comment and enabled.
+        """
+        return pulumi.get(self, "security_group")
+
+    @security_group.setter
+    def security_group(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "security_group", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def source(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Addresses or networks with commas between them, a range such as 10.0.0.1-10.0.0.9, an alias, or +ipset. Default: any.
+        """
+        return pulumi.get(self, "source")
+
+    @source.setter
+    def source(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "source", value)
+
+    @_builtins.property
+    @pulumi.getter(name="sourcePort")
+    def source_port(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Ports, service names or ranges, such as 80,443 or 8000:8099. Needs a protocol. Default: any.
+        """
+        return pulumi.get(self, "source_port")
+
+    @source_port.setter
+    def source_port(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "source_port", value)
+
+
+class IpSetEntryArgsDict(TypedDict):
+    """
+    An entry of an IP set.
+    """
+    address: pulumi.Input[_builtins.str]
+    """
+    An address, a network such as 10.0.0.0/24, or the name of a FirewallAlias.
+    """
+    comment: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    A line of text. Default: none.
+    """
+    excluded: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Take it out of a wider entry. Default: false.
+    """
+
+@pulumi.input_type
+class IpSetEntryArgs:
+    def __init__(__self__, *,
+                 address: pulumi.Input[_builtins.str],
+                 comment: pulumi.Input[Optional[_builtins.str]] = None,
+                 excluded: pulumi.Input[Optional[_builtins.bool]] = None):
+        """
+        An entry of an IP set.
+
+        :param pulumi.Input[_builtins.str] address: An address, a network such as 10.0.0.0/24, or the name of a FirewallAlias.
+        :param pulumi.Input[_builtins.str] comment: A line of text. Default: none.
+        :param pulumi.Input[_builtins.bool] excluded: Take it out of a wider entry. Default: false.
+        """
+        pulumi.set(__self__, "address", address)
+        if comment is not None:
+            pulumi.set(__self__, "comment", comment)
+        if excluded is not None:
+            pulumi.set(__self__, "excluded", excluded)
+
+    @_builtins.property
+    @pulumi.getter
+    def address(self) -> pulumi.Input[_builtins.str]:
+        """
+        An address, a network such as 10.0.0.0/24, or the name of a FirewallAlias.
+        """
+        return pulumi.get(self, "address")
+
+    @address.setter
+    def address(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "address", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def comment(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        A line of text. Default: none.
+        """
+        return pulumi.get(self, "comment")
+
+    @comment.setter
+    def comment(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "comment", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def excluded(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Take it out of a wider entry. Default: false.
+        """
+        return pulumi.get(self, "excluded")
+
+    @excluded.setter
+    def excluded(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "excluded", value)
+
+
+class PciMappingDeviceArgsDict(TypedDict):
+    """
+    What the mapping stands for on one node.
+    """
+    id: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The vendor and the device, such as 10de:2204. Without paths it stands for every such device of the node.
+    """
+    paths: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]]
+    """
+    Addresses such as 0000:01:00.0, or 0000:01:00 for all functions. A VM gets the first that is free.
+    """
+
+@pulumi.input_type
+class PciMappingDeviceArgs:
+    def __init__(__self__, *,
+                 id: pulumi.Input[Optional[_builtins.str]] = None,
+                 paths: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None):
+        """
+        What the mapping stands for on one node.
+
+        :param pulumi.Input[_builtins.str] id: The vendor and the device, such as 10de:2204. Without paths it stands for every such device of the node.
+        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] paths: Addresses such as 0000:01:00.0, or 0000:01:00 for all functions. A VM gets the first that is free.
+        """
+        if id is not None:
+            pulumi.set(__self__, "id", id)
+        if paths is not None:
+            pulumi.set(__self__, "paths", paths)
+
+    @_builtins.property
+    @pulumi.getter
+    def id(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The vendor and the device, such as 10de:2204. Without paths it stands for every such device of the node.
+        """
+        return pulumi.get(self, "id")
+
+    @id.setter
+    def id(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "id", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def paths(self) -> pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]:
+        """
+        Addresses such as 0000:01:00.0, or 0000:01:00 for all functions. A VM gets the first that is free.
+        """
+        return pulumi.get(self, "paths")
+
+    @paths.setter
+    def paths(self, value: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]):
+        pulumi.set(self, "paths", value)
+
+
+class SdnVnetSubnetArgsDict(TypedDict):
+    """
+    A subnet of a VNet.
+    """
+    dhcp_ranges: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]]
+    """
+    What DHCP gives out, such as 10.0.0.100-10.0.0.199. Default: nothing.
+    """
+    dns_server: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The DNS server that DHCP names. Default: none.
+    """
+    gateway: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The gateway's address. In a simple zone each node takes it. Default: none.
+    """
+    snat: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Let the node translate what leaves the subnet. Default: false.
+    """
+
+@pulumi.input_type
+class SdnVnetSubnetArgs:
+    def __init__(__self__, *,
+                 dhcp_ranges: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 dns_server: pulumi.Input[Optional[_builtins.str]] = None,
+                 gateway: pulumi.Input[Optional[_builtins.str]] = None,
+                 snat: pulumi.Input[Optional[_builtins.bool]] = None):
+        """
+        A subnet of a VNet.
+
+        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] dhcp_ranges: What DHCP gives out, such as 10.0.0.100-10.0.0.199. Default: nothing.
+        :param pulumi.Input[_builtins.str] dns_server: The DNS server that DHCP names. Default: none.
+        :param pulumi.Input[_builtins.str] gateway: The gateway's address. In a simple zone each node takes it. Default: none.
+        :param pulumi.Input[_builtins.bool] snat: Let the node translate what leaves the subnet. Default: false.
+        """
+        if dhcp_ranges is not None:
+            pulumi.set(__self__, "dhcp_ranges", dhcp_ranges)
+        if dns_server is not None:
+            pulumi.set(__self__, "dns_server", dns_server)
+        if gateway is not None:
+            pulumi.set(__self__, "gateway", gateway)
+        if snat is not None:
+            pulumi.set(__self__, "snat", snat)
+
+    @_builtins.property
+    @pulumi.getter(name="dhcpRanges")
+    def dhcp_ranges(self) -> pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]:
+        """
+        What DHCP gives out, such as 10.0.0.100-10.0.0.199. Default: nothing.
+        """
+        return pulumi.get(self, "dhcp_ranges")
+
+    @dhcp_ranges.setter
+    def dhcp_ranges(self, value: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]):
+        pulumi.set(self, "dhcp_ranges", value)
+
+    @_builtins.property
+    @pulumi.getter(name="dnsServer")
+    def dns_server(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The DNS server that DHCP names. Default: none.
+        """
+        return pulumi.get(self, "dns_server")
+
+    @dns_server.setter
+    def dns_server(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "dns_server", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def gateway(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The gateway's address. In a simple zone each node takes it. Default: none.
+        """
+        return pulumi.get(self, "gateway")
+
+    @gateway.setter
+    def gateway(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "gateway", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def snat(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Let the node translate what leaves the subnet. Default: false.
+        """
+        return pulumi.get(self, "snat")
+
+    @snat.setter
+    def snat(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "snat", value)
+
+
+class SdnZoneQinqArgsDict(TypedDict):
+    """
+    A zone of stacked VLANs.
+    """
+    bridge: pulumi.Input[_builtins.str]
+    """
+    The bridge that carries it, which each of its nodes must have.
+    """
+    tag: pulumi.Input[_builtins.int]
+    """
+    The service VLAN.
+    """
+    protocol: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The service VLAN's protocol: 802.1q or 802.1ad. Default: 802.1q.
+    """
+
+@pulumi.input_type
+class SdnZoneQinqArgs:
+    def __init__(__self__, *,
+                 bridge: pulumi.Input[_builtins.str],
+                 tag: pulumi.Input[_builtins.int],
+                 protocol: pulumi.Input[Optional[_builtins.str]] = None):
+        """
+        A zone of stacked VLANs.
+
+        :param pulumi.Input[_builtins.str] bridge: The bridge that carries it, which each of its nodes must have.
+        :param pulumi.Input[_builtins.int] tag: The service VLAN.
+        :param pulumi.Input[_builtins.str] protocol: The service VLAN's protocol: 802.1q or 802.1ad. Default: 802.1q.
+        """
+        pulumi.set(__self__, "bridge", bridge)
+        pulumi.set(__self__, "tag", tag)
+        if protocol is not None:
+            pulumi.set(__self__, "protocol", protocol)
+
+    @_builtins.property
+    @pulumi.getter
+    def bridge(self) -> pulumi.Input[_builtins.str]:
+        """
+        The bridge that carries it, which each of its nodes must have.
+        """
+        return pulumi.get(self, "bridge")
+
+    @bridge.setter
+    def bridge(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "bridge", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def tag(self) -> pulumi.Input[_builtins.int]:
+        """
+        The service VLAN.
+        """
+        return pulumi.get(self, "tag")
+
+    @tag.setter
+    def tag(self, value: pulumi.Input[_builtins.int]):
+        pulumi.set(self, "tag", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def protocol(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The service VLAN's protocol: 802.1q or 802.1ad. Default: 802.1q.
+        """
+        return pulumi.get(self, "protocol")
+
+    @protocol.setter
+    def protocol(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "protocol", value)
+
+
+class SdnZoneSimpleArgsDict(TypedDict):
+    """
+    A zone of isolated bridges.
+    """
+    dhcp: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Give out the subnets' dhcpRanges. It needs ipam, and the package dnsmasq on the nodes. Default: false.
+    """
+
+@pulumi.input_type
+class SdnZoneSimpleArgs:
+    def __init__(__self__, *,
+                 dhcp: pulumi.Input[Optional[_builtins.bool]] = None):
+        """
+        A zone of isolated bridges.
+
+        :param pulumi.Input[_builtins.bool] dhcp: Give out the subnets' dhcpRanges. It needs ipam, and the package dnsmasq on the nodes. Default: false.
+        """
+        if dhcp is not None:
+            pulumi.set(__self__, "dhcp", dhcp)
+
+    @_builtins.property
+    @pulumi.getter
+    def dhcp(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Give out the subnets' dhcpRanges. It needs ipam, and the package dnsmasq on the nodes. Default: false.
+        """
+        return pulumi.get(self, "dhcp")
+
+    @dhcp.setter
+    def dhcp(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "dhcp", value)
+
+
+class SdnZoneVlanArgsDict(TypedDict):
+    """
+    A zone of VLANs.
+    """
+    bridge: pulumi.Input[_builtins.str]
+    """
+    The bridge that carries it, which each of its nodes must have.
+    """
+
+@pulumi.input_type
+class SdnZoneVlanArgs:
+    def __init__(__self__, *,
+                 bridge: pulumi.Input[_builtins.str]):
+        """
+        A zone of VLANs.
+
+        :param pulumi.Input[_builtins.str] bridge: The bridge that carries it, which each of its nodes must have.
+        """
+        pulumi.set(__self__, "bridge", bridge)
+
+    @_builtins.property
+    @pulumi.getter
+    def bridge(self) -> pulumi.Input[_builtins.str]:
+        """
+        The bridge that carries it, which each of its nodes must have.
+        """
+        return pulumi.get(self, "bridge")
+
+    @bridge.setter
+    def bridge(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "bridge", value)
+
+
+class SdnZoneVxlanArgsDict(TypedDict):
+    """
+    A zone of VXLAN tunnels.
+    """
+    peers: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]]
+    """
+    The addresses of all ends of the tunnels, the nodes' own included.
+    """
+    port: NotRequired[pulumi.Input[Optional[_builtins.int]]]
+    """
+    The UDP port. Default: 4789.
+    """
+
+@pulumi.input_type
+class SdnZoneVxlanArgs:
+    def __init__(__self__, *,
+                 peers: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 port: pulumi.Input[Optional[_builtins.int]] = None):
+        """
+        A zone of VXLAN tunnels.
+
+        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] peers: The addresses of all ends of the tunnels, the nodes' own included.
+        :param pulumi.Input[_builtins.int] port: The UDP port. Default: 4789.
+        """
+        if peers is not None:
+            pulumi.set(__self__, "peers", peers)
+        if port is not None:
+            pulumi.set(__self__, "port", port)
+
+    @_builtins.property
+    @pulumi.getter
+    def peers(self) -> pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]:
+        """
+        The addresses of all ends of the tunnels, the nodes' own included.
+        """
+        return pulumi.get(self, "peers")
+
+    @peers.setter
+    def peers(self, value: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]):
+        pulumi.set(self, "peers", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def port(self) -> pulumi.Input[Optional[_builtins.int]]:
+        """
+        The UDP port. Default: 4789.
+        """
+        return pulumi.get(self, "port")
+
+    @port.setter
+    def port(self, value: pulumi.Input[Optional[_builtins.int]]):
+        pulumi.set(self, "port", value)
+
+
+class StorageCephfsArgsDict(TypedDict):
+    """
+    A Ceph file system.
+    """
+    file_system: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    Its name, if Ceph has several. A change replaces the storage.
+    """
+    monitors: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]]
+    """
+    The monitors of another Ceph cluster. Default: the cluster's own Ceph.
+    """
+    secret: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The user's secret, for another Ceph cluster. Default: none.
+    """
+    subdirectory: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    A directory in it, such as /pve. A change replaces the storage.
+    """
+    username: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The Ceph user. Default: admin.
+    """
+
+@pulumi.input_type
+class StorageCephfsArgs:
+    def __init__(__self__, *,
+                 file_system: pulumi.Input[Optional[_builtins.str]] = None,
+                 monitors: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 secret: pulumi.Input[Optional[_builtins.str]] = None,
+                 subdirectory: pulumi.Input[Optional[_builtins.str]] = None,
+                 username: pulumi.Input[Optional[_builtins.str]] = None):
+        """
+        A Ceph file system.
+
+        :param pulumi.Input[_builtins.str] file_system: Its name, if Ceph has several. A change replaces the storage.
+        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] monitors: The monitors of another Ceph cluster. Default: the cluster's own Ceph.
+        :param pulumi.Input[_builtins.str] secret: The user's secret, for another Ceph cluster. Default: none.
+        :param pulumi.Input[_builtins.str] subdirectory: A directory in it, such as /pve. A change replaces the storage.
+        :param pulumi.Input[_builtins.str] username: The Ceph user. Default: admin.
+        """
+        if file_system is not None:
+            pulumi.set(__self__, "file_system", file_system)
+        if monitors is not None:
+            pulumi.set(__self__, "monitors", monitors)
+        if secret is not None:
+            pulumi.set(__self__, "secret", secret)
+        if subdirectory is not None:
+            pulumi.set(__self__, "subdirectory", subdirectory)
+        if username is not None:
+            pulumi.set(__self__, "username", username)
+
+    @_builtins.property
+    @pulumi.getter(name="fileSystem")
+    def file_system(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Its name, if Ceph has several. A change replaces the storage.
+        """
+        return pulumi.get(self, "file_system")
+
+    @file_system.setter
+    def file_system(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "file_system", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def monitors(self) -> pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]:
+        """
+        The monitors of another Ceph cluster. Default: the cluster's own Ceph.
+        """
+        return pulumi.get(self, "monitors")
+
+    @monitors.setter
+    def monitors(self, value: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]):
+        pulumi.set(self, "monitors", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def secret(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The user's secret, for another Ceph cluster. Default: none.
+        """
+        return pulumi.get(self, "secret")
+
+    @secret.setter
+    def secret(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "secret", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def subdirectory(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        A directory in it, such as /pve. A change replaces the storage.
+        """
+        return pulumi.get(self, "subdirectory")
+
+    @subdirectory.setter
+    def subdirectory(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "subdirectory", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def username(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The Ceph user. Default: admin.
+        """
+        return pulumi.get(self, "username")
+
+    @username.setter
+    def username(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "username", value)
+
+
+class StorageCifsArgsDict(TypedDict):
+    """
+    An SMB share.
+    """
+    server: pulumi.Input[_builtins.str]
+    """
+    The server's name or address. A change replaces the storage.
+    """
+    share: pulumi.Input[_builtins.str]
+    """
+    The name of the share. A change replaces the storage.
+    """
+    domain: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The user's domain. Default: none.
+    """
+    password: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The user's password. Default: none.
+    """
+    subdirectory: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    A directory in the share, such as /pve. A change replaces the storage.
+    """
+    username: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The user. Default: a guest login.
+    """
+    volume_chains: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+    """
+
+@pulumi.input_type
+class StorageCifsArgs:
+    def __init__(__self__, *,
+                 server: pulumi.Input[_builtins.str],
+                 share: pulumi.Input[_builtins.str],
+                 domain: pulumi.Input[Optional[_builtins.str]] = None,
+                 password: pulumi.Input[Optional[_builtins.str]] = None,
+                 subdirectory: pulumi.Input[Optional[_builtins.str]] = None,
+                 username: pulumi.Input[Optional[_builtins.str]] = None,
+                 volume_chains: pulumi.Input[Optional[_builtins.bool]] = None):
+        """
+        An SMB share.
+
+        :param pulumi.Input[_builtins.str] server: The server's name or address. A change replaces the storage.
+        :param pulumi.Input[_builtins.str] share: The name of the share. A change replaces the storage.
+        :param pulumi.Input[_builtins.str] domain: The user's domain. Default: none.
+        :param pulumi.Input[_builtins.str] password: The user's password. Default: none.
+        :param pulumi.Input[_builtins.str] subdirectory: A directory in the share, such as /pve. A change replaces the storage.
+        :param pulumi.Input[_builtins.str] username: The user. Default: a guest login.
+        :param pulumi.Input[_builtins.bool] volume_chains: Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+        """
+        pulumi.set(__self__, "server", server)
+        pulumi.set(__self__, "share", share)
+        if domain is not None:
+            pulumi.set(__self__, "domain", domain)
+        if password is not None:
+            pulumi.set(__self__, "password", password)
+        if subdirectory is not None:
+            pulumi.set(__self__, "subdirectory", subdirectory)
+        if username is not None:
+            pulumi.set(__self__, "username", username)
+        if volume_chains is not None:
+            pulumi.set(__self__, "volume_chains", volume_chains)
+
+    @_builtins.property
+    @pulumi.getter
+    def server(self) -> pulumi.Input[_builtins.str]:
+        """
+        The server's name or address. A change replaces the storage.
+        """
+        return pulumi.get(self, "server")
+
+    @server.setter
+    def server(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "server", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def share(self) -> pulumi.Input[_builtins.str]:
+        """
+        The name of the share. A change replaces the storage.
+        """
+        return pulumi.get(self, "share")
+
+    @share.setter
+    def share(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "share", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def domain(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The user's domain. Default: none.
+        """
+        return pulumi.get(self, "domain")
+
+    @domain.setter
+    def domain(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "domain", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def password(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The user's password. Default: none.
+        """
+        return pulumi.get(self, "password")
+
+    @password.setter
+    def password(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "password", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def subdirectory(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        A directory in the share, such as /pve. A change replaces the storage.
+        """
+        return pulumi.get(self, "subdirectory")
+
+    @subdirectory.setter
+    def subdirectory(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "subdirectory", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def username(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The user. Default: a guest login.
+        """
+        return pulumi.get(self, "username")
+
+    @username.setter
+    def username(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "username", value)
+
+    @_builtins.property
+    @pulumi.getter(name="volumeChains")
+    def volume_chains(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+        """
+        return pulumi.get(self, "volume_chains")
+
+    @volume_chains.setter
+    def volume_chains(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "volume_chains", value)
+
+
+class StorageDirectoryArgsDict(TypedDict):
+    """
+    A directory on each node.
+    """
+    path: pulumi.Input[_builtins.str]
+    """
+    The directory, which Proxmox makes if need be. A change replaces the storage.
+    """
+    is_mount_point: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Count the storage as down while nothing is mounted there. Default: false.
+    """
+    shared: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Tell Proxmox that every node sees the same data here. It does nothing to make that so. Default: false.
+    """
+    volume_chains: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+    """
+
+@pulumi.input_type
+class StorageDirectoryArgs:
+    def __init__(__self__, *,
+                 path: pulumi.Input[_builtins.str],
+                 is_mount_point: pulumi.Input[Optional[_builtins.bool]] = None,
+                 shared: pulumi.Input[Optional[_builtins.bool]] = None,
+                 volume_chains: pulumi.Input[Optional[_builtins.bool]] = None):
+        """
+        A directory on each node.
+
+        :param pulumi.Input[_builtins.str] path: The directory, which Proxmox makes if need be. A change replaces the storage.
+        :param pulumi.Input[_builtins.bool] is_mount_point: Count the storage as down while nothing is mounted there. Default: false.
+        :param pulumi.Input[_builtins.bool] shared: Tell Proxmox that every node sees the same data here. It does nothing to make that so. Default: false.
+        :param pulumi.Input[_builtins.bool] volume_chains: Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+        """
+        pulumi.set(__self__, "path", path)
+        if is_mount_point is not None:
+            pulumi.set(__self__, "is_mount_point", is_mount_point)
+        if shared is not None:
+            pulumi.set(__self__, "shared", shared)
+        if volume_chains is not None:
+            pulumi.set(__self__, "volume_chains", volume_chains)
+
+    @_builtins.property
+    @pulumi.getter
+    def path(self) -> pulumi.Input[_builtins.str]:
+        """
+        The directory, which Proxmox makes if need be. A change replaces the storage.
+        """
+        return pulumi.get(self, "path")
+
+    @path.setter
+    def path(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "path", value)
+
+    @_builtins.property
+    @pulumi.getter(name="isMountPoint")
+    def is_mount_point(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Count the storage as down while nothing is mounted there. Default: false.
+        """
+        return pulumi.get(self, "is_mount_point")
+
+    @is_mount_point.setter
+    def is_mount_point(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "is_mount_point", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def shared(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Tell Proxmox that every node sees the same data here. It does nothing to make that so. Default: false.
+        """
+        return pulumi.get(self, "shared")
+
+    @shared.setter
+    def shared(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "shared", value)
+
+    @_builtins.property
+    @pulumi.getter(name="volumeChains")
+    def volume_chains(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+        """
+        return pulumi.get(self, "volume_chains")
+
+    @volume_chains.setter
+    def volume_chains(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "volume_chains", value)
+
+
+class StorageIscsiArgsDict(TypedDict):
+    """
+    An iSCSI target.
+    """
+    portal: pulumi.Input[_builtins.str]
+    """
+    The portal's name or address, with a port if need be. A change replaces the storage.
+    """
+    target: pulumi.Input[_builtins.str]
+    """
+    The target's name. A change replaces the storage.
+    """
+
+@pulumi.input_type
+class StorageIscsiArgs:
+    def __init__(__self__, *,
+                 portal: pulumi.Input[_builtins.str],
+                 target: pulumi.Input[_builtins.str]):
+        """
+        An iSCSI target.
+
+        :param pulumi.Input[_builtins.str] portal: The portal's name or address, with a port if need be. A change replaces the storage.
+        :param pulumi.Input[_builtins.str] target: The target's name. A change replaces the storage.
+        """
+        pulumi.set(__self__, "portal", portal)
+        pulumi.set(__self__, "target", target)
+
+    @_builtins.property
+    @pulumi.getter
+    def portal(self) -> pulumi.Input[_builtins.str]:
+        """
+        The portal's name or address, with a port if need be. A change replaces the storage.
+        """
+        return pulumi.get(self, "portal")
+
+    @portal.setter
+    def portal(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "portal", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def target(self) -> pulumi.Input[_builtins.str]:
+        """
+        The target's name. A change replaces the storage.
+        """
+        return pulumi.get(self, "target")
+
+    @target.setter
+    def target(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "target", value)
+
+
+class StorageLvmArgsDict(TypedDict):
+    """
+    An LVM volume group.
+    """
+    volume_group: pulumi.Input[_builtins.str]
+    """
+    The volume group, which must exist. A change replaces the storage.
+    """
+    shared: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Tell Proxmox that every node sees the same data here. It does nothing to make that so. Default: false.
+    """
+    volume_chains: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. Default: false.
+    """
+    wipe_removed: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Overwrite a volume when it is freed. Default: false.
+    """
+
+@pulumi.input_type
+class StorageLvmArgs:
+    def __init__(__self__, *,
+                 volume_group: pulumi.Input[_builtins.str],
+                 shared: pulumi.Input[Optional[_builtins.bool]] = None,
+                 volume_chains: pulumi.Input[Optional[_builtins.bool]] = None,
+                 wipe_removed: pulumi.Input[Optional[_builtins.bool]] = None):
+        """
+        An LVM volume group.
+
+        :param pulumi.Input[_builtins.str] volume_group: The volume group, which must exist. A change replaces the storage.
+        :param pulumi.Input[_builtins.bool] shared: Tell Proxmox that every node sees the same data here. It does nothing to make that so. Default: false.
+        :param pulumi.Input[_builtins.bool] volume_chains: Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. Default: false.
+        :param pulumi.Input[_builtins.bool] wipe_removed: Overwrite a volume when it is freed. Default: false.
+        """
+        pulumi.set(__self__, "volume_group", volume_group)
+        if shared is not None:
+            pulumi.set(__self__, "shared", shared)
+        if volume_chains is not None:
+            pulumi.set(__self__, "volume_chains", volume_chains)
+        if wipe_removed is not None:
+            pulumi.set(__self__, "wipe_removed", wipe_removed)
+
+    @_builtins.property
+    @pulumi.getter(name="volumeGroup")
+    def volume_group(self) -> pulumi.Input[_builtins.str]:
+        """
+        The volume group, which must exist. A change replaces the storage.
+        """
+        return pulumi.get(self, "volume_group")
+
+    @volume_group.setter
+    def volume_group(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "volume_group", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def shared(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Tell Proxmox that every node sees the same data here. It does nothing to make that so. Default: false.
+        """
+        return pulumi.get(self, "shared")
+
+    @shared.setter
+    def shared(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "shared", value)
+
+    @_builtins.property
+    @pulumi.getter(name="volumeChains")
+    def volume_chains(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. Default: false.
+        """
+        return pulumi.get(self, "volume_chains")
+
+    @volume_chains.setter
+    def volume_chains(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "volume_chains", value)
+
+    @_builtins.property
+    @pulumi.getter(name="wipeRemoved")
+    def wipe_removed(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Overwrite a volume when it is freed. Default: false.
+        """
+        return pulumi.get(self, "wipe_removed")
+
+    @wipe_removed.setter
+    def wipe_removed(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "wipe_removed", value)
+
+
+class StorageLvmThinArgsDict(TypedDict):
+    """
+    An LVM thin pool.
+    """
+    thin_pool: pulumi.Input[_builtins.str]
+    """
+    The thin pool, which must exist. A change replaces the storage.
+    """
+    volume_group: pulumi.Input[_builtins.str]
+    """
+    The volume group. A change replaces the storage.
+    """
+
+@pulumi.input_type
+class StorageLvmThinArgs:
+    def __init__(__self__, *,
+                 thin_pool: pulumi.Input[_builtins.str],
+                 volume_group: pulumi.Input[_builtins.str]):
+        """
+        An LVM thin pool.
+
+        :param pulumi.Input[_builtins.str] thin_pool: The thin pool, which must exist. A change replaces the storage.
+        :param pulumi.Input[_builtins.str] volume_group: The volume group. A change replaces the storage.
+        """
+        pulumi.set(__self__, "thin_pool", thin_pool)
+        pulumi.set(__self__, "volume_group", volume_group)
+
+    @_builtins.property
+    @pulumi.getter(name="thinPool")
+    def thin_pool(self) -> pulumi.Input[_builtins.str]:
+        """
+        The thin pool, which must exist. A change replaces the storage.
+        """
+        return pulumi.get(self, "thin_pool")
+
+    @thin_pool.setter
+    def thin_pool(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "thin_pool", value)
+
+    @_builtins.property
+    @pulumi.getter(name="volumeGroup")
+    def volume_group(self) -> pulumi.Input[_builtins.str]:
+        """
+        The volume group. A change replaces the storage.
+        """
+        return pulumi.get(self, "volume_group")
+
+    @volume_group.setter
+    def volume_group(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "volume_group", value)
+
+
+class StorageNfsArgsDict(TypedDict):
+    """
+    An NFS export.
+    """
+    export: pulumi.Input[_builtins.str]
+    """
+    The path of the export. A change replaces the storage.
+    """
+    server: pulumi.Input[_builtins.str]
+    """
+    The server's name or address. A change replaces the storage.
+    """
+    options: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    Mount options, such as vers=4.2. Default: none.
+    """
+    volume_chains: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+    """
+
+@pulumi.input_type
+class StorageNfsArgs:
+    def __init__(__self__, *,
+                 export: pulumi.Input[_builtins.str],
+                 server: pulumi.Input[_builtins.str],
+                 options: pulumi.Input[Optional[_builtins.str]] = None,
+                 volume_chains: pulumi.Input[Optional[_builtins.bool]] = None):
+        """
+        An NFS export.
+
+        :param pulumi.Input[_builtins.str] export: The path of the export. A change replaces the storage.
+        :param pulumi.Input[_builtins.str] server: The server's name or address. A change replaces the storage.
+        :param pulumi.Input[_builtins.str] options: Mount options, such as vers=4.2. Default: none.
+        :param pulumi.Input[_builtins.bool] volume_chains: Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+        """
+        pulumi.set(__self__, "export", export)
+        pulumi.set(__self__, "server", server)
+        if options is not None:
+            pulumi.set(__self__, "options", options)
+        if volume_chains is not None:
+            pulumi.set(__self__, "volume_chains", volume_chains)
+
+    @_builtins.property
+    @pulumi.getter
+    def export(self) -> pulumi.Input[_builtins.str]:
+        """
+        The path of the export. A change replaces the storage.
+        """
+        return pulumi.get(self, "export")
+
+    @export.setter
+    def export(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "export", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def server(self) -> pulumi.Input[_builtins.str]:
+        """
+        The server's name or address. A change replaces the storage.
+        """
+        return pulumi.get(self, "server")
+
+    @server.setter
+    def server(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "server", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def options(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Mount options, such as vers=4.2. Default: none.
+        """
+        return pulumi.get(self, "options")
+
+    @options.setter
+    def options(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "options", value)
+
+    @_builtins.property
+    @pulumi.getter(name="volumeChains")
+    def volume_chains(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+        """
+        return pulumi.get(self, "volume_chains")
+
+    @volume_chains.setter
+    def volume_chains(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "volume_chains", value)
+
+
+class StoragePbsArgsDict(TypedDict):
+    """
+    A datastore of a Proxmox Backup Server.
+    """
+    datastore: pulumi.Input[_builtins.str]
+    """
+    The datastore. A change replaces the storage.
+    """
+    server: pulumi.Input[_builtins.str]
+    """
+    The server's name or address. A change replaces the storage.
+    """
+    encrypt: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Encrypt new backups. Without encryptionKey a key is made, and is in the output encryptionKey. A key is never changed or removed. Default: false.
+    """
+    encryption_key: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The text of a key file, to encrypt with. Default: none.
+    """
+    fingerprint: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The SHA-256 fingerprint of the server's certificate. Default: the certificate must be trusted.
+    """
+    namespace: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    A namespace in the datastore. Default: its root.
+    """
+    password: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The user's password, or the token's secret.
+    """
+    port: NotRequired[pulumi.Input[Optional[_builtins.int]]]
+    """
+    The server's port. Default: 8007.
+    """
+    username: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    A user or a token of the server, such as pve@pbs!backup. Default: root@pam.
+    """
+
+@pulumi.input_type
+class StoragePbsArgs:
+    def __init__(__self__, *,
+                 datastore: pulumi.Input[_builtins.str],
+                 server: pulumi.Input[_builtins.str],
+                 encrypt: pulumi.Input[Optional[_builtins.bool]] = None,
+                 encryption_key: pulumi.Input[Optional[_builtins.str]] = None,
+                 fingerprint: pulumi.Input[Optional[_builtins.str]] = None,
+                 namespace: pulumi.Input[Optional[_builtins.str]] = None,
+                 password: pulumi.Input[Optional[_builtins.str]] = None,
+                 port: pulumi.Input[Optional[_builtins.int]] = None,
+                 username: pulumi.Input[Optional[_builtins.str]] = None):
+        """
+        A datastore of a Proxmox Backup Server.
+
+        :param pulumi.Input[_builtins.str] datastore: The datastore. A change replaces the storage.
+        :param pulumi.Input[_builtins.str] server: The server's name or address. A change replaces the storage.
+        :param pulumi.Input[_builtins.bool] encrypt: Encrypt new backups. Without encryptionKey a key is made, and is in the output encryptionKey. A key is never changed or removed. Default: false.
+        :param pulumi.Input[_builtins.str] encryption_key: The text of a key file, to encrypt with. Default: none.
+        :param pulumi.Input[_builtins.str] fingerprint: The SHA-256 fingerprint of the server's certificate. Default: the certificate must be trusted.
+        :param pulumi.Input[_builtins.str] namespace: A namespace in the datastore. Default: its root.
+        :param pulumi.Input[_builtins.str] password: The user's password, or the token's secret.
+        :param pulumi.Input[_builtins.int] port: The server's port. Default: 8007.
+        :param pulumi.Input[_builtins.str] username: A user or a token of the server, such as pve@pbs!backup. Default: root@pam.
+        """
+        pulumi.set(__self__, "datastore", datastore)
+        pulumi.set(__self__, "server", server)
+        if encrypt is not None:
+            pulumi.set(__self__, "encrypt", encrypt)
+        if encryption_key is not None:
+            pulumi.set(__self__, "encryption_key", encryption_key)
+        if fingerprint is not None:
+            pulumi.set(__self__, "fingerprint", fingerprint)
+        if namespace is not None:
+            pulumi.set(__self__, "namespace", namespace)
+        if password is not None:
+            pulumi.set(__self__, "password", password)
+        if port is not None:
+            pulumi.set(__self__, "port", port)
+        if username is not None:
+            pulumi.set(__self__, "username", username)
+
+    @_builtins.property
+    @pulumi.getter
+    def datastore(self) -> pulumi.Input[_builtins.str]:
+        """
+        The datastore. A change replaces the storage.
+        """
+        return pulumi.get(self, "datastore")
+
+    @datastore.setter
+    def datastore(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "datastore", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def server(self) -> pulumi.Input[_builtins.str]:
+        """
+        The server's name or address. A change replaces the storage.
+        """
+        return pulumi.get(self, "server")
+
+    @server.setter
+    def server(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "server", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def encrypt(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Encrypt new backups. Without encryptionKey a key is made, and is in the output encryptionKey. A key is never changed or removed. Default: false.
+        """
+        return pulumi.get(self, "encrypt")
+
+    @encrypt.setter
+    def encrypt(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "encrypt", value)
+
+    @_builtins.property
+    @pulumi.getter(name="encryptionKey")
+    def encryption_key(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The text of a key file, to encrypt with. Default: none.
+        """
+        return pulumi.get(self, "encryption_key")
+
+    @encryption_key.setter
+    def encryption_key(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "encryption_key", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def fingerprint(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The SHA-256 fingerprint of the server's certificate. Default: the certificate must be trusted.
+        """
+        return pulumi.get(self, "fingerprint")
+
+    @fingerprint.setter
+    def fingerprint(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "fingerprint", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def namespace(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        A namespace in the datastore. Default: its root.
+        """
+        return pulumi.get(self, "namespace")
+
+    @namespace.setter
+    def namespace(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "namespace", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def password(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The user's password, or the token's secret.
+        """
+        return pulumi.get(self, "password")
+
+    @password.setter
+    def password(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "password", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def port(self) -> pulumi.Input[Optional[_builtins.int]]:
+        """
+        The server's port. Default: 8007.
+        """
+        return pulumi.get(self, "port")
+
+    @port.setter
+    def port(self, value: pulumi.Input[Optional[_builtins.int]]):
+        pulumi.set(self, "port", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def username(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        A user or a token of the server, such as pve@pbs!backup. Default: root@pam.
+        """
+        return pulumi.get(self, "username")
+
+    @username.setter
+    def username(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "username", value)
+
+
+class StorageRbdArgsDict(TypedDict):
+    """
+    A Ceph pool.
+    """
+    pool: pulumi.Input[_builtins.str]
+    """
+    The pool, which must exist. A change replaces the storage.
+    """
+    keyring: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The text of the user's keyring, for another Ceph cluster. Default: none.
+    """
+    krbd: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Use the kernel's client for VMs too. Default: false.
+    """
+    monitors: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]]
+    """
+    The monitors of another Ceph cluster. Default: the cluster's own Ceph.
+    """
+    namespace: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    A namespace in the pool. A change replaces the storage.
+    """
+    username: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The Ceph user. Default: admin.
+    """
+
+@pulumi.input_type
+class StorageRbdArgs:
+    def __init__(__self__, *,
+                 pool: pulumi.Input[_builtins.str],
+                 keyring: pulumi.Input[Optional[_builtins.str]] = None,
+                 krbd: pulumi.Input[Optional[_builtins.bool]] = None,
+                 monitors: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 namespace: pulumi.Input[Optional[_builtins.str]] = None,
+                 username: pulumi.Input[Optional[_builtins.str]] = None):
+        """
+        A Ceph pool.
+
+        :param pulumi.Input[_builtins.str] pool: The pool, which must exist. A change replaces the storage.
+        :param pulumi.Input[_builtins.str] keyring: The text of the user's keyring, for another Ceph cluster. Default: none.
+        :param pulumi.Input[_builtins.bool] krbd: Use the kernel's client for VMs too. Default: false.
+        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] monitors: The monitors of another Ceph cluster. Default: the cluster's own Ceph.
+        :param pulumi.Input[_builtins.str] namespace: A namespace in the pool. A change replaces the storage.
+        :param pulumi.Input[_builtins.str] username: The Ceph user. Default: admin.
+        """
+        pulumi.set(__self__, "pool", pool)
+        if keyring is not None:
+            pulumi.set(__self__, "keyring", keyring)
+        if krbd is not None:
+            pulumi.set(__self__, "krbd", krbd)
+        if monitors is not None:
+            pulumi.set(__self__, "monitors", monitors)
+        if namespace is not None:
+            pulumi.set(__self__, "namespace", namespace)
+        if username is not None:
+            pulumi.set(__self__, "username", username)
+
+    @_builtins.property
+    @pulumi.getter
+    def pool(self) -> pulumi.Input[_builtins.str]:
+        """
+        The pool, which must exist. A change replaces the storage.
+        """
+        return pulumi.get(self, "pool")
+
+    @pool.setter
+    def pool(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "pool", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def keyring(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The text of the user's keyring, for another Ceph cluster. Default: none.
+        """
+        return pulumi.get(self, "keyring")
+
+    @keyring.setter
+    def keyring(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "keyring", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def krbd(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Use the kernel's client for VMs too. Default: false.
+        """
+        return pulumi.get(self, "krbd")
+
+    @krbd.setter
+    def krbd(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "krbd", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def monitors(self) -> pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]:
+        """
+        The monitors of another Ceph cluster. Default: the cluster's own Ceph.
+        """
+        return pulumi.get(self, "monitors")
+
+    @monitors.setter
+    def monitors(self, value: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]):
+        pulumi.set(self, "monitors", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def namespace(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        A namespace in the pool. A change replaces the storage.
+        """
+        return pulumi.get(self, "namespace")
+
+    @namespace.setter
+    def namespace(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "namespace", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def username(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The Ceph user. Default: admin.
+        """
+        return pulumi.get(self, "username")
+
+    @username.setter
+    def username(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "username", value)
+
+
+class StorageZfsArgsDict(TypedDict):
+    """
+    A ZFS pool or dataset on each node.
+    """
+    pool: pulumi.Input[_builtins.str]
+    """
+    The pool or dataset, which must exist. A change replaces the storage.
+    """
+    block_size: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The block size of new volumes, such as 16k. Default: that of ZFS.
+    """
+    sparse: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Reserve no space for new volumes. Default: false.
+    """
+
+@pulumi.input_type
+class StorageZfsArgs:
+    def __init__(__self__, *,
+                 pool: pulumi.Input[_builtins.str],
+                 block_size: pulumi.Input[Optional[_builtins.str]] = None,
+                 sparse: pulumi.Input[Optional[_builtins.bool]] = None):
+        """
+        A ZFS pool or dataset on each node.
+
+        :param pulumi.Input[_builtins.str] pool: The pool or dataset, which must exist. A change replaces the storage.
+        :param pulumi.Input[_builtins.str] block_size: The block size of new volumes, such as 16k. Default: that of ZFS.
+        :param pulumi.Input[_builtins.bool] sparse: Reserve no space for new volumes. Default: false.
+        """
+        pulumi.set(__self__, "pool", pool)
+        if block_size is not None:
+            pulumi.set(__self__, "block_size", block_size)
+        if sparse is not None:
+            pulumi.set(__self__, "sparse", sparse)
+
+    @_builtins.property
+    @pulumi.getter
+    def pool(self) -> pulumi.Input[_builtins.str]:
+        """
+        The pool or dataset, which must exist. A change replaces the storage.
+        """
+        return pulumi.get(self, "pool")
+
+    @pool.setter
+    def pool(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "pool", value)
+
+    @_builtins.property
+    @pulumi.getter(name="blockSize")
+    def block_size(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The block size of new volumes, such as 16k. Default: that of ZFS.
+        """
+        return pulumi.get(self, "block_size")
+
+    @block_size.setter
+    def block_size(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "block_size", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def sparse(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Reserve no space for new volumes. Default: false.
+        """
+        return pulumi.get(self, "sparse")
+
+    @sparse.setter
+    def sparse(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "sparse", value)
+
+
+class UsbMappingDeviceArgsDict(TypedDict):
+    """
+    What the mapping stands for on one node.
+    """
+    id: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The vendor and the product, such as 1d6b:0104. Without port it is found at any.
+    """
+    port: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    A port such as 1-2.3. Without id, that is filled in from what is plugged in there.
+    """
+
+@pulumi.input_type
+class UsbMappingDeviceArgs:
+    def __init__(__self__, *,
+                 id: pulumi.Input[Optional[_builtins.str]] = None,
+                 port: pulumi.Input[Optional[_builtins.str]] = None):
+        """
+        What the mapping stands for on one node.
+
+        :param pulumi.Input[_builtins.str] id: The vendor and the product, such as 1d6b:0104. Without port it is found at any.
+        :param pulumi.Input[_builtins.str] port: A port such as 1-2.3. Without id, that is filled in from what is plugged in there.
+        """
+        if id is not None:
+            pulumi.set(__self__, "id", id)
+        if port is not None:
+            pulumi.set(__self__, "port", port)
+
+    @_builtins.property
+    @pulumi.getter
+    def id(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The vendor and the product, such as 1d6b:0104. Without port it is found at any.
+        """
+        return pulumi.get(self, "id")
+
+    @id.setter
+    def id(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "id", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def port(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        A port such as 1-2.3. Without id, that is filled in from what is plugged in there.
+        """
+        return pulumi.get(self, "port")
+
+    @port.setter
+    def port(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "port", value)
 
 
 class VmAmdSevArgsDict(TypedDict):

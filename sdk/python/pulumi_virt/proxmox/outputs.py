@@ -25,9 +25,29 @@ __all__ = [
     'ContainerFeatures',
     'ContainerNic',
     'ContainerSummary',
+    'DirectoryMappingDevice',
+    'FirewallRule',
+    'IpSetEntry',
     'NodeSummary',
     'OrphanedVolume',
+    'PciMappingDevice',
+    'SdnVnetSubnet',
+    'SdnZoneQinq',
+    'SdnZoneSimple',
+    'SdnZoneVlan',
+    'SdnZoneVxlan',
+    'StorageCephfs',
+    'StorageCifs',
+    'StorageDirectory',
+    'StorageIscsi',
+    'StorageLvm',
+    'StorageLvmThin',
+    'StorageNfs',
+    'StoragePbs',
+    'StorageRbd',
     'StorageSummary',
+    'StorageZfs',
+    'UsbMappingDevice',
     'VmAmdSev',
     'VmAudio',
     'VmCdrom',
@@ -1025,6 +1045,281 @@ class ContainerSummary(dict):
 
 
 @pulumi.output_type
+class DirectoryMappingDevice(dict):
+    """
+    What the mapping stands for on one node.
+    """
+    def __init__(__self__, *,
+                 path: _builtins.str):
+        """
+        What the mapping stands for on one node.
+
+        :param _builtins.str path: The directory, which must exist.
+        """
+        pulumi.set(__self__, "path", path)
+
+    @_builtins.property
+    @pulumi.getter
+    def path(self) -> _builtins.str:
+        """
+        The directory, which must exist.
+        """
+        return pulumi.get(self, "path")
+
+
+@pulumi.output_type
+class FirewallRule(dict):
+    """
+    A rule of the cluster's firewall, a node's, or a security group.
+    """
+    @staticmethod
+    def __key_warning(key: str):
+        suggest = None
+        if key == "destinationPort":
+            suggest = "destination_port"
+        elif key == "icmpType":
+            suggest = "icmp_type"
+        elif key == "logLevel":
+            suggest = "log_level"
+        elif key == "securityGroup":
+            suggest = "security_group"
+        elif key == "sourcePort":
+            suggest = "source_port"
+
+        if suggest:
+            pulumi.log.warn(f"Key '{key}' not found in FirewallRule. Access the value via the '{suggest}' property getter instead.")
+
+    def __getitem__(self, key: str) -> Any:
+        FirewallRule.__key_warning(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default = None) -> Any:
+        FirewallRule.__key_warning(key)
+        return super().get(key, default)
+
+    def __init__(__self__, *,
+                 action: Optional['VmFirewallAction'] = None,
+                 comment: Optional[_builtins.str] = None,
+                 destination: Optional[_builtins.str] = None,
+                 destination_port: Optional[_builtins.str] = None,
+                 direction: Optional['FirewallDirection'] = None,
+                 enabled: Optional[_builtins.bool] = None,
+                 icmp_type: Optional[_builtins.str] = None,
+                 log_level: Optional['VmFirewallLogLevel'] = None,
+                 macro: Optional[_builtins.str] = None,
+                 nic: Optional[_builtins.str] = None,
+                 protocol: Optional[_builtins.str] = None,
+                 security_group: Optional[_builtins.str] = None,
+                 source: Optional[_builtins.str] = None,
+                 source_port: Optional[_builtins.str] = None):
+        """
+        A rule of the cluster's firewall, a node's, or a security group.
+
+        :param 'VmFirewallAction' action: What happens to them. Give this or securityGroup.
+        :param _builtins.str comment: A line of text. Default: none.
+        :param _builtins.str destination: Like source. Default: any.
+        :param _builtins.str destination_port: Like sourcePort. Default: any.
+        :param 'FirewallDirection' direction: Which packets the rule is for. Default: in.
+        :param _builtins.bool enabled: Whether the rule applies. Default: true.
+        :param _builtins.str icmp_type: The ICMP type, such as echo-request. Default: any.
+        :param 'VmFirewallLogLevel' log_level: The log level of the packets that match. Default: nolog.
+        :param _builtins.str macro: One of Proxmox's macros, such as SSH or Ping, in place of a protocol and ports. Default: none.
+        :param _builtins.str nic: The interface of the node that the rule is for. Default: all.
+        :param _builtins.str protocol: The protocol, such as tcp, udp or icmp. Default: any.
+        :param _builtins.str security_group: A security group of the datacenter, whose rules apply here. It combines only with nic, comment and enabled.
+        :param _builtins.str source: Addresses or networks with commas between them, a range such as 10.0.0.1-10.0.0.9, an alias, or +ipset. Default: any.
+        :param _builtins.str source_port: Ports, service names or ranges, such as 80,443 or 8000:8099. Needs a protocol. Default: any.
+        """
+        if action is not None:
+            pulumi.set(__self__, "action", action)
+        if comment is not None:
+            pulumi.set(__self__, "comment", comment)
+        if destination is not None:
+            pulumi.set(__self__, "destination", destination)
+        if destination_port is not None:
+            pulumi.set(__self__, "destination_port", destination_port)
+        if direction is not None:
+            pulumi.set(__self__, "direction", direction)
+        if enabled is not None:
+            pulumi.set(__self__, "enabled", enabled)
+        if icmp_type is not None:
+            pulumi.set(__self__, "icmp_type", icmp_type)
+        if log_level is not None:
+            pulumi.set(__self__, "log_level", log_level)
+        if macro is not None:
+            pulumi.set(__self__, "macro", macro)
+        if nic is not None:
+            pulumi.set(__self__, "nic", nic)
+        if protocol is not None:
+            pulumi.set(__self__, "protocol", protocol)
+        if security_group is not None:
+            pulumi.set(__self__, "security_group", security_group)
+        if source is not None:
+            pulumi.set(__self__, "source", source)
+        if source_port is not None:
+            pulumi.set(__self__, "source_port", source_port)
+
+    @_builtins.property
+    @pulumi.getter
+    def action(self) -> Optional['VmFirewallAction']:
+        """
+        What happens to them. Give this or securityGroup.
+        """
+        return pulumi.get(self, "action")
+
+    @_builtins.property
+    @pulumi.getter
+    def comment(self) -> Optional[_builtins.str]:
+        """
+        A line of text. Default: none.
+        """
+        return pulumi.get(self, "comment")
+
+    @_builtins.property
+    @pulumi.getter
+    def destination(self) -> Optional[_builtins.str]:
+        """
+        Like source. Default: any.
+        """
+        return pulumi.get(self, "destination")
+
+    @_builtins.property
+    @pulumi.getter(name="destinationPort")
+    def destination_port(self) -> Optional[_builtins.str]:
+        """
+        Like sourcePort. Default: any.
+        """
+        return pulumi.get(self, "destination_port")
+
+    @_builtins.property
+    @pulumi.getter
+    def direction(self) -> Optional['FirewallDirection']:
+        """
+        Which packets the rule is for. Default: in.
+        """
+        return pulumi.get(self, "direction")
+
+    @_builtins.property
+    @pulumi.getter
+    def enabled(self) -> Optional[_builtins.bool]:
+        """
+        Whether the rule applies. Default: true.
+        """
+        return pulumi.get(self, "enabled")
+
+    @_builtins.property
+    @pulumi.getter(name="icmpType")
+    def icmp_type(self) -> Optional[_builtins.str]:
+        """
+        The ICMP type, such as echo-request. Default: any.
+        """
+        return pulumi.get(self, "icmp_type")
+
+    @_builtins.property
+    @pulumi.getter(name="logLevel")
+    def log_level(self) -> Optional['VmFirewallLogLevel']:
+        """
+        The log level of the packets that match. Default: nolog.
+        """
+        return pulumi.get(self, "log_level")
+
+    @_builtins.property
+    @pulumi.getter
+    def macro(self) -> Optional[_builtins.str]:
+        """
+        One of Proxmox's macros, such as SSH or Ping, in place of a protocol and ports. Default: none.
+        """
+        return pulumi.get(self, "macro")
+
+    @_builtins.property
+    @pulumi.getter
+    def nic(self) -> Optional[_builtins.str]:
+        """
+        The interface of the node that the rule is for. Default: all.
+        """
+        return pulumi.get(self, "nic")
+
+    @_builtins.property
+    @pulumi.getter
+    def protocol(self) -> Optional[_builtins.str]:
+        """
+        The protocol, such as tcp, udp or icmp. Default: any.
+        """
+        return pulumi.get(self, "protocol")
+
+    @_builtins.property
+    @pulumi.getter(name="securityGroup")
+    def security_group(self) -> Optional[_builtins.str]:
+        """
+        A security group of the datacenter, whose rules apply here. It combines only with nic, comment and enabled.
+        """
+        return pulumi.get(self, "security_group")
+
+    @_builtins.property
+    @pulumi.getter
+    def source(self) -> Optional[_builtins.str]:
+        """
+        Addresses or networks with commas between them, a range such as 10.0.0.1-10.0.0.9, an alias, or +ipset. Default: any.
+        """
+        return pulumi.get(self, "source")
+
+    @_builtins.property
+    @pulumi.getter(name="sourcePort")
+    def source_port(self) -> Optional[_builtins.str]:
+        """
+        Ports, service names or ranges, such as 80,443 or 8000:8099. Needs a protocol. Default: any.
+        """
+        return pulumi.get(self, "source_port")
+
+
+@pulumi.output_type
+class IpSetEntry(dict):
+    """
+    An entry of an IP set.
+    """
+    def __init__(__self__, *,
+                 address: _builtins.str,
+                 comment: Optional[_builtins.str] = None,
+                 excluded: Optional[_builtins.bool] = None):
+        """
+        An entry of an IP set.
+
+        :param _builtins.str address: An address, a network such as 10.0.0.0/24, or the name of a FirewallAlias.
+        :param _builtins.str comment: A line of text. Default: none.
+        :param _builtins.bool excluded: Take it out of a wider entry. Default: false.
+        """
+        pulumi.set(__self__, "address", address)
+        if comment is not None:
+            pulumi.set(__self__, "comment", comment)
+        if excluded is not None:
+            pulumi.set(__self__, "excluded", excluded)
+
+    @_builtins.property
+    @pulumi.getter
+    def address(self) -> _builtins.str:
+        """
+        An address, a network such as 10.0.0.0/24, or the name of a FirewallAlias.
+        """
+        return pulumi.get(self, "address")
+
+    @_builtins.property
+    @pulumi.getter
+    def comment(self) -> Optional[_builtins.str]:
+        """
+        A line of text. Default: none.
+        """
+        return pulumi.get(self, "comment")
+
+    @_builtins.property
+    @pulumi.getter
+    def excluded(self) -> Optional[_builtins.bool]:
+        """
+        Take it out of a wider entry. Default: false.
+        """
+        return pulumi.get(self, "excluded")
+
+
+@pulumi.output_type
 class NodeSummary(dict):
     """
     A node of the cluster.
@@ -1170,6 +1465,988 @@ class OrphanedVolume(dict):
 
 
 @pulumi.output_type
+class PciMappingDevice(dict):
+    """
+    What the mapping stands for on one node.
+    """
+    def __init__(__self__, *,
+                 id: Optional[_builtins.str] = None,
+                 paths: Optional[Sequence[_builtins.str]] = None):
+        """
+        What the mapping stands for on one node.
+
+        :param _builtins.str id: The vendor and the device, such as 10de:2204. Without paths it stands for every such device of the node.
+        :param Sequence[_builtins.str] paths: Addresses such as 0000:01:00.0, or 0000:01:00 for all functions. A VM gets the first that is free.
+        """
+        if id is not None:
+            pulumi.set(__self__, "id", id)
+        if paths is not None:
+            pulumi.set(__self__, "paths", paths)
+
+    @_builtins.property
+    @pulumi.getter
+    def id(self) -> Optional[_builtins.str]:
+        """
+        The vendor and the device, such as 10de:2204. Without paths it stands for every such device of the node.
+        """
+        return pulumi.get(self, "id")
+
+    @_builtins.property
+    @pulumi.getter
+    def paths(self) -> Optional[Sequence[_builtins.str]]:
+        """
+        Addresses such as 0000:01:00.0, or 0000:01:00 for all functions. A VM gets the first that is free.
+        """
+        return pulumi.get(self, "paths")
+
+
+@pulumi.output_type
+class SdnVnetSubnet(dict):
+    """
+    A subnet of a VNet.
+    """
+    @staticmethod
+    def __key_warning(key: str):
+        suggest = None
+        if key == "dhcpRanges":
+            suggest = "dhcp_ranges"
+        elif key == "dnsServer":
+            suggest = "dns_server"
+
+        if suggest:
+            pulumi.log.warn(f"Key '{key}' not found in SdnVnetSubnet. Access the value via the '{suggest}' property getter instead.")
+
+    def __getitem__(self, key: str) -> Any:
+        SdnVnetSubnet.__key_warning(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default = None) -> Any:
+        SdnVnetSubnet.__key_warning(key)
+        return super().get(key, default)
+
+    def __init__(__self__, *,
+                 dhcp_ranges: Optional[Sequence[_builtins.str]] = None,
+                 dns_server: Optional[_builtins.str] = None,
+                 gateway: Optional[_builtins.str] = None,
+                 snat: Optional[_builtins.bool] = None):
+        """
+        A subnet of a VNet.
+
+        :param Sequence[_builtins.str] dhcp_ranges: What DHCP gives out, such as 10.0.0.100-10.0.0.199. Default: nothing.
+        :param _builtins.str dns_server: The DNS server that DHCP names. Default: none.
+        :param _builtins.str gateway: The gateway's address. In a simple zone each node takes it. Default: none.
+        :param _builtins.bool snat: Let the node translate what leaves the subnet. Default: false.
+        """
+        if dhcp_ranges is not None:
+            pulumi.set(__self__, "dhcp_ranges", dhcp_ranges)
+        if dns_server is not None:
+            pulumi.set(__self__, "dns_server", dns_server)
+        if gateway is not None:
+            pulumi.set(__self__, "gateway", gateway)
+        if snat is not None:
+            pulumi.set(__self__, "snat", snat)
+
+    @_builtins.property
+    @pulumi.getter(name="dhcpRanges")
+    def dhcp_ranges(self) -> Optional[Sequence[_builtins.str]]:
+        """
+        What DHCP gives out, such as 10.0.0.100-10.0.0.199. Default: nothing.
+        """
+        return pulumi.get(self, "dhcp_ranges")
+
+    @_builtins.property
+    @pulumi.getter(name="dnsServer")
+    def dns_server(self) -> Optional[_builtins.str]:
+        """
+        The DNS server that DHCP names. Default: none.
+        """
+        return pulumi.get(self, "dns_server")
+
+    @_builtins.property
+    @pulumi.getter
+    def gateway(self) -> Optional[_builtins.str]:
+        """
+        The gateway's address. In a simple zone each node takes it. Default: none.
+        """
+        return pulumi.get(self, "gateway")
+
+    @_builtins.property
+    @pulumi.getter
+    def snat(self) -> Optional[_builtins.bool]:
+        """
+        Let the node translate what leaves the subnet. Default: false.
+        """
+        return pulumi.get(self, "snat")
+
+
+@pulumi.output_type
+class SdnZoneQinq(dict):
+    """
+    A zone of stacked VLANs.
+    """
+    def __init__(__self__, *,
+                 bridge: _builtins.str,
+                 tag: _builtins.int,
+                 protocol: Optional[_builtins.str] = None):
+        """
+        A zone of stacked VLANs.
+
+        :param _builtins.str bridge: The bridge that carries it, which each of its nodes must have.
+        :param _builtins.int tag: The service VLAN.
+        :param _builtins.str protocol: The service VLAN's protocol: 802.1q or 802.1ad. Default: 802.1q.
+        """
+        pulumi.set(__self__, "bridge", bridge)
+        pulumi.set(__self__, "tag", tag)
+        if protocol is not None:
+            pulumi.set(__self__, "protocol", protocol)
+
+    @_builtins.property
+    @pulumi.getter
+    def bridge(self) -> _builtins.str:
+        """
+        The bridge that carries it, which each of its nodes must have.
+        """
+        return pulumi.get(self, "bridge")
+
+    @_builtins.property
+    @pulumi.getter
+    def tag(self) -> _builtins.int:
+        """
+        The service VLAN.
+        """
+        return pulumi.get(self, "tag")
+
+    @_builtins.property
+    @pulumi.getter
+    def protocol(self) -> Optional[_builtins.str]:
+        """
+        The service VLAN's protocol: 802.1q or 802.1ad. Default: 802.1q.
+        """
+        return pulumi.get(self, "protocol")
+
+
+@pulumi.output_type
+class SdnZoneSimple(dict):
+    """
+    A zone of isolated bridges.
+    """
+    def __init__(__self__, *,
+                 dhcp: Optional[_builtins.bool] = None):
+        """
+        A zone of isolated bridges.
+
+        :param _builtins.bool dhcp: Give out the subnets' dhcpRanges. It needs ipam, and the package dnsmasq on the nodes. Default: false.
+        """
+        if dhcp is not None:
+            pulumi.set(__self__, "dhcp", dhcp)
+
+    @_builtins.property
+    @pulumi.getter
+    def dhcp(self) -> Optional[_builtins.bool]:
+        """
+        Give out the subnets' dhcpRanges. It needs ipam, and the package dnsmasq on the nodes. Default: false.
+        """
+        return pulumi.get(self, "dhcp")
+
+
+@pulumi.output_type
+class SdnZoneVlan(dict):
+    """
+    A zone of VLANs.
+    """
+    def __init__(__self__, *,
+                 bridge: _builtins.str):
+        """
+        A zone of VLANs.
+
+        :param _builtins.str bridge: The bridge that carries it, which each of its nodes must have.
+        """
+        pulumi.set(__self__, "bridge", bridge)
+
+    @_builtins.property
+    @pulumi.getter
+    def bridge(self) -> _builtins.str:
+        """
+        The bridge that carries it, which each of its nodes must have.
+        """
+        return pulumi.get(self, "bridge")
+
+
+@pulumi.output_type
+class SdnZoneVxlan(dict):
+    """
+    A zone of VXLAN tunnels.
+    """
+    def __init__(__self__, *,
+                 peers: Optional[Sequence[_builtins.str]] = None,
+                 port: Optional[_builtins.int] = None):
+        """
+        A zone of VXLAN tunnels.
+
+        :param Sequence[_builtins.str] peers: The addresses of all ends of the tunnels, the nodes' own included.
+        :param _builtins.int port: The UDP port. Default: 4789.
+        """
+        if peers is not None:
+            pulumi.set(__self__, "peers", peers)
+        if port is not None:
+            pulumi.set(__self__, "port", port)
+
+    @_builtins.property
+    @pulumi.getter
+    def peers(self) -> Optional[Sequence[_builtins.str]]:
+        """
+        The addresses of all ends of the tunnels, the nodes' own included.
+        """
+        return pulumi.get(self, "peers")
+
+    @_builtins.property
+    @pulumi.getter
+    def port(self) -> Optional[_builtins.int]:
+        """
+        The UDP port. Default: 4789.
+        """
+        return pulumi.get(self, "port")
+
+
+@pulumi.output_type
+class StorageCephfs(dict):
+    """
+    A Ceph file system.
+    """
+    @staticmethod
+    def __key_warning(key: str):
+        suggest = None
+        if key == "fileSystem":
+            suggest = "file_system"
+
+        if suggest:
+            pulumi.log.warn(f"Key '{key}' not found in StorageCephfs. Access the value via the '{suggest}' property getter instead.")
+
+    def __getitem__(self, key: str) -> Any:
+        StorageCephfs.__key_warning(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default = None) -> Any:
+        StorageCephfs.__key_warning(key)
+        return super().get(key, default)
+
+    def __init__(__self__, *,
+                 file_system: Optional[_builtins.str] = None,
+                 monitors: Optional[Sequence[_builtins.str]] = None,
+                 secret: Optional[_builtins.str] = None,
+                 subdirectory: Optional[_builtins.str] = None,
+                 username: Optional[_builtins.str] = None):
+        """
+        A Ceph file system.
+
+        :param _builtins.str file_system: Its name, if Ceph has several. A change replaces the storage.
+        :param Sequence[_builtins.str] monitors: The monitors of another Ceph cluster. Default: the cluster's own Ceph.
+        :param _builtins.str secret: The user's secret, for another Ceph cluster. Default: none.
+        :param _builtins.str subdirectory: A directory in it, such as /pve. A change replaces the storage.
+        :param _builtins.str username: The Ceph user. Default: admin.
+        """
+        if file_system is not None:
+            pulumi.set(__self__, "file_system", file_system)
+        if monitors is not None:
+            pulumi.set(__self__, "monitors", monitors)
+        if secret is not None:
+            pulumi.set(__self__, "secret", secret)
+        if subdirectory is not None:
+            pulumi.set(__self__, "subdirectory", subdirectory)
+        if username is not None:
+            pulumi.set(__self__, "username", username)
+
+    @_builtins.property
+    @pulumi.getter(name="fileSystem")
+    def file_system(self) -> Optional[_builtins.str]:
+        """
+        Its name, if Ceph has several. A change replaces the storage.
+        """
+        return pulumi.get(self, "file_system")
+
+    @_builtins.property
+    @pulumi.getter
+    def monitors(self) -> Optional[Sequence[_builtins.str]]:
+        """
+        The monitors of another Ceph cluster. Default: the cluster's own Ceph.
+        """
+        return pulumi.get(self, "monitors")
+
+    @_builtins.property
+    @pulumi.getter
+    def secret(self) -> Optional[_builtins.str]:
+        """
+        The user's secret, for another Ceph cluster. Default: none.
+        """
+        return pulumi.get(self, "secret")
+
+    @_builtins.property
+    @pulumi.getter
+    def subdirectory(self) -> Optional[_builtins.str]:
+        """
+        A directory in it, such as /pve. A change replaces the storage.
+        """
+        return pulumi.get(self, "subdirectory")
+
+    @_builtins.property
+    @pulumi.getter
+    def username(self) -> Optional[_builtins.str]:
+        """
+        The Ceph user. Default: admin.
+        """
+        return pulumi.get(self, "username")
+
+
+@pulumi.output_type
+class StorageCifs(dict):
+    """
+    An SMB share.
+    """
+    @staticmethod
+    def __key_warning(key: str):
+        suggest = None
+        if key == "volumeChains":
+            suggest = "volume_chains"
+
+        if suggest:
+            pulumi.log.warn(f"Key '{key}' not found in StorageCifs. Access the value via the '{suggest}' property getter instead.")
+
+    def __getitem__(self, key: str) -> Any:
+        StorageCifs.__key_warning(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default = None) -> Any:
+        StorageCifs.__key_warning(key)
+        return super().get(key, default)
+
+    def __init__(__self__, *,
+                 server: _builtins.str,
+                 share: _builtins.str,
+                 domain: Optional[_builtins.str] = None,
+                 password: Optional[_builtins.str] = None,
+                 subdirectory: Optional[_builtins.str] = None,
+                 username: Optional[_builtins.str] = None,
+                 volume_chains: Optional[_builtins.bool] = None):
+        """
+        An SMB share.
+
+        :param _builtins.str server: The server's name or address. A change replaces the storage.
+        :param _builtins.str share: The name of the share. A change replaces the storage.
+        :param _builtins.str domain: The user's domain. Default: none.
+        :param _builtins.str password: The user's password. Default: none.
+        :param _builtins.str subdirectory: A directory in the share, such as /pve. A change replaces the storage.
+        :param _builtins.str username: The user. Default: a guest login.
+        :param _builtins.bool volume_chains: Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+        """
+        pulumi.set(__self__, "server", server)
+        pulumi.set(__self__, "share", share)
+        if domain is not None:
+            pulumi.set(__self__, "domain", domain)
+        if password is not None:
+            pulumi.set(__self__, "password", password)
+        if subdirectory is not None:
+            pulumi.set(__self__, "subdirectory", subdirectory)
+        if username is not None:
+            pulumi.set(__self__, "username", username)
+        if volume_chains is not None:
+            pulumi.set(__self__, "volume_chains", volume_chains)
+
+    @_builtins.property
+    @pulumi.getter
+    def server(self) -> _builtins.str:
+        """
+        The server's name or address. A change replaces the storage.
+        """
+        return pulumi.get(self, "server")
+
+    @_builtins.property
+    @pulumi.getter
+    def share(self) -> _builtins.str:
+        """
+        The name of the share. A change replaces the storage.
+        """
+        return pulumi.get(self, "share")
+
+    @_builtins.property
+    @pulumi.getter
+    def domain(self) -> Optional[_builtins.str]:
+        """
+        The user's domain. Default: none.
+        """
+        return pulumi.get(self, "domain")
+
+    @_builtins.property
+    @pulumi.getter
+    def password(self) -> Optional[_builtins.str]:
+        """
+        The user's password. Default: none.
+        """
+        return pulumi.get(self, "password")
+
+    @_builtins.property
+    @pulumi.getter
+    def subdirectory(self) -> Optional[_builtins.str]:
+        """
+        A directory in the share, such as /pve. A change replaces the storage.
+        """
+        return pulumi.get(self, "subdirectory")
+
+    @_builtins.property
+    @pulumi.getter
+    def username(self) -> Optional[_builtins.str]:
+        """
+        The user. Default: a guest login.
+        """
+        return pulumi.get(self, "username")
+
+    @_builtins.property
+    @pulumi.getter(name="volumeChains")
+    def volume_chains(self) -> Optional[_builtins.bool]:
+        """
+        Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+        """
+        return pulumi.get(self, "volume_chains")
+
+
+@pulumi.output_type
+class StorageDirectory(dict):
+    """
+    A directory on each node.
+    """
+    @staticmethod
+    def __key_warning(key: str):
+        suggest = None
+        if key == "isMountPoint":
+            suggest = "is_mount_point"
+        elif key == "volumeChains":
+            suggest = "volume_chains"
+
+        if suggest:
+            pulumi.log.warn(f"Key '{key}' not found in StorageDirectory. Access the value via the '{suggest}' property getter instead.")
+
+    def __getitem__(self, key: str) -> Any:
+        StorageDirectory.__key_warning(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default = None) -> Any:
+        StorageDirectory.__key_warning(key)
+        return super().get(key, default)
+
+    def __init__(__self__, *,
+                 path: _builtins.str,
+                 is_mount_point: Optional[_builtins.bool] = None,
+                 shared: Optional[_builtins.bool] = None,
+                 volume_chains: Optional[_builtins.bool] = None):
+        """
+        A directory on each node.
+
+        :param _builtins.str path: The directory, which Proxmox makes if need be. A change replaces the storage.
+        :param _builtins.bool is_mount_point: Count the storage as down while nothing is mounted there. Default: false.
+        :param _builtins.bool shared: Tell Proxmox that every node sees the same data here. It does nothing to make that so. Default: false.
+        :param _builtins.bool volume_chains: Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+        """
+        pulumi.set(__self__, "path", path)
+        if is_mount_point is not None:
+            pulumi.set(__self__, "is_mount_point", is_mount_point)
+        if shared is not None:
+            pulumi.set(__self__, "shared", shared)
+        if volume_chains is not None:
+            pulumi.set(__self__, "volume_chains", volume_chains)
+
+    @_builtins.property
+    @pulumi.getter
+    def path(self) -> _builtins.str:
+        """
+        The directory, which Proxmox makes if need be. A change replaces the storage.
+        """
+        return pulumi.get(self, "path")
+
+    @_builtins.property
+    @pulumi.getter(name="isMountPoint")
+    def is_mount_point(self) -> Optional[_builtins.bool]:
+        """
+        Count the storage as down while nothing is mounted there. Default: false.
+        """
+        return pulumi.get(self, "is_mount_point")
+
+    @_builtins.property
+    @pulumi.getter
+    def shared(self) -> Optional[_builtins.bool]:
+        """
+        Tell Proxmox that every node sees the same data here. It does nothing to make that so. Default: false.
+        """
+        return pulumi.get(self, "shared")
+
+    @_builtins.property
+    @pulumi.getter(name="volumeChains")
+    def volume_chains(self) -> Optional[_builtins.bool]:
+        """
+        Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+        """
+        return pulumi.get(self, "volume_chains")
+
+
+@pulumi.output_type
+class StorageIscsi(dict):
+    """
+    An iSCSI target.
+    """
+    def __init__(__self__, *,
+                 portal: _builtins.str,
+                 target: _builtins.str):
+        """
+        An iSCSI target.
+
+        :param _builtins.str portal: The portal's name or address, with a port if need be. A change replaces the storage.
+        :param _builtins.str target: The target's name. A change replaces the storage.
+        """
+        pulumi.set(__self__, "portal", portal)
+        pulumi.set(__self__, "target", target)
+
+    @_builtins.property
+    @pulumi.getter
+    def portal(self) -> _builtins.str:
+        """
+        The portal's name or address, with a port if need be. A change replaces the storage.
+        """
+        return pulumi.get(self, "portal")
+
+    @_builtins.property
+    @pulumi.getter
+    def target(self) -> _builtins.str:
+        """
+        The target's name. A change replaces the storage.
+        """
+        return pulumi.get(self, "target")
+
+
+@pulumi.output_type
+class StorageLvm(dict):
+    """
+    An LVM volume group.
+    """
+    @staticmethod
+    def __key_warning(key: str):
+        suggest = None
+        if key == "volumeGroup":
+            suggest = "volume_group"
+        elif key == "volumeChains":
+            suggest = "volume_chains"
+        elif key == "wipeRemoved":
+            suggest = "wipe_removed"
+
+        if suggest:
+            pulumi.log.warn(f"Key '{key}' not found in StorageLvm. Access the value via the '{suggest}' property getter instead.")
+
+    def __getitem__(self, key: str) -> Any:
+        StorageLvm.__key_warning(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default = None) -> Any:
+        StorageLvm.__key_warning(key)
+        return super().get(key, default)
+
+    def __init__(__self__, *,
+                 volume_group: _builtins.str,
+                 shared: Optional[_builtins.bool] = None,
+                 volume_chains: Optional[_builtins.bool] = None,
+                 wipe_removed: Optional[_builtins.bool] = None):
+        """
+        An LVM volume group.
+
+        :param _builtins.str volume_group: The volume group, which must exist. A change replaces the storage.
+        :param _builtins.bool shared: Tell Proxmox that every node sees the same data here. It does nothing to make that so. Default: false.
+        :param _builtins.bool volume_chains: Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. Default: false.
+        :param _builtins.bool wipe_removed: Overwrite a volume when it is freed. Default: false.
+        """
+        pulumi.set(__self__, "volume_group", volume_group)
+        if shared is not None:
+            pulumi.set(__self__, "shared", shared)
+        if volume_chains is not None:
+            pulumi.set(__self__, "volume_chains", volume_chains)
+        if wipe_removed is not None:
+            pulumi.set(__self__, "wipe_removed", wipe_removed)
+
+    @_builtins.property
+    @pulumi.getter(name="volumeGroup")
+    def volume_group(self) -> _builtins.str:
+        """
+        The volume group, which must exist. A change replaces the storage.
+        """
+        return pulumi.get(self, "volume_group")
+
+    @_builtins.property
+    @pulumi.getter
+    def shared(self) -> Optional[_builtins.bool]:
+        """
+        Tell Proxmox that every node sees the same data here. It does nothing to make that so. Default: false.
+        """
+        return pulumi.get(self, "shared")
+
+    @_builtins.property
+    @pulumi.getter(name="volumeChains")
+    def volume_chains(self) -> Optional[_builtins.bool]:
+        """
+        Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. Default: false.
+        """
+        return pulumi.get(self, "volume_chains")
+
+    @_builtins.property
+    @pulumi.getter(name="wipeRemoved")
+    def wipe_removed(self) -> Optional[_builtins.bool]:
+        """
+        Overwrite a volume when it is freed. Default: false.
+        """
+        return pulumi.get(self, "wipe_removed")
+
+
+@pulumi.output_type
+class StorageLvmThin(dict):
+    """
+    An LVM thin pool.
+    """
+    @staticmethod
+    def __key_warning(key: str):
+        suggest = None
+        if key == "thinPool":
+            suggest = "thin_pool"
+        elif key == "volumeGroup":
+            suggest = "volume_group"
+
+        if suggest:
+            pulumi.log.warn(f"Key '{key}' not found in StorageLvmThin. Access the value via the '{suggest}' property getter instead.")
+
+    def __getitem__(self, key: str) -> Any:
+        StorageLvmThin.__key_warning(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default = None) -> Any:
+        StorageLvmThin.__key_warning(key)
+        return super().get(key, default)
+
+    def __init__(__self__, *,
+                 thin_pool: _builtins.str,
+                 volume_group: _builtins.str):
+        """
+        An LVM thin pool.
+
+        :param _builtins.str thin_pool: The thin pool, which must exist. A change replaces the storage.
+        :param _builtins.str volume_group: The volume group. A change replaces the storage.
+        """
+        pulumi.set(__self__, "thin_pool", thin_pool)
+        pulumi.set(__self__, "volume_group", volume_group)
+
+    @_builtins.property
+    @pulumi.getter(name="thinPool")
+    def thin_pool(self) -> _builtins.str:
+        """
+        The thin pool, which must exist. A change replaces the storage.
+        """
+        return pulumi.get(self, "thin_pool")
+
+    @_builtins.property
+    @pulumi.getter(name="volumeGroup")
+    def volume_group(self) -> _builtins.str:
+        """
+        The volume group. A change replaces the storage.
+        """
+        return pulumi.get(self, "volume_group")
+
+
+@pulumi.output_type
+class StorageNfs(dict):
+    """
+    An NFS export.
+    """
+    @staticmethod
+    def __key_warning(key: str):
+        suggest = None
+        if key == "volumeChains":
+            suggest = "volume_chains"
+
+        if suggest:
+            pulumi.log.warn(f"Key '{key}' not found in StorageNfs. Access the value via the '{suggest}' property getter instead.")
+
+    def __getitem__(self, key: str) -> Any:
+        StorageNfs.__key_warning(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default = None) -> Any:
+        StorageNfs.__key_warning(key)
+        return super().get(key, default)
+
+    def __init__(__self__, *,
+                 export: _builtins.str,
+                 server: _builtins.str,
+                 options: Optional[_builtins.str] = None,
+                 volume_chains: Optional[_builtins.bool] = None):
+        """
+        An NFS export.
+
+        :param _builtins.str export: The path of the export. A change replaces the storage.
+        :param _builtins.str server: The server's name or address. A change replaces the storage.
+        :param _builtins.str options: Mount options, such as vers=4.2. Default: none.
+        :param _builtins.bool volume_chains: Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+        """
+        pulumi.set(__self__, "export", export)
+        pulumi.set(__self__, "server", server)
+        if options is not None:
+            pulumi.set(__self__, "options", options)
+        if volume_chains is not None:
+            pulumi.set(__self__, "volume_chains", volume_chains)
+
+    @_builtins.property
+    @pulumi.getter
+    def export(self) -> _builtins.str:
+        """
+        The path of the export. A change replaces the storage.
+        """
+        return pulumi.get(self, "export")
+
+    @_builtins.property
+    @pulumi.getter
+    def server(self) -> _builtins.str:
+        """
+        The server's name or address. A change replaces the storage.
+        """
+        return pulumi.get(self, "server")
+
+    @_builtins.property
+    @pulumi.getter
+    def options(self) -> Optional[_builtins.str]:
+        """
+        Mount options, such as vers=4.2. Default: none.
+        """
+        return pulumi.get(self, "options")
+
+    @_builtins.property
+    @pulumi.getter(name="volumeChains")
+    def volume_chains(self) -> Optional[_builtins.bool]:
+        """
+        Keep snapshots as chains of qcow2 volumes, on Proxmox VE 9. A change replaces the storage. Default: false.
+        """
+        return pulumi.get(self, "volume_chains")
+
+
+@pulumi.output_type
+class StoragePbs(dict):
+    """
+    A datastore of a Proxmox Backup Server.
+    """
+    @staticmethod
+    def __key_warning(key: str):
+        suggest = None
+        if key == "encryptionKey":
+            suggest = "encryption_key"
+
+        if suggest:
+            pulumi.log.warn(f"Key '{key}' not found in StoragePbs. Access the value via the '{suggest}' property getter instead.")
+
+    def __getitem__(self, key: str) -> Any:
+        StoragePbs.__key_warning(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default = None) -> Any:
+        StoragePbs.__key_warning(key)
+        return super().get(key, default)
+
+    def __init__(__self__, *,
+                 datastore: _builtins.str,
+                 server: _builtins.str,
+                 encrypt: Optional[_builtins.bool] = None,
+                 encryption_key: Optional[_builtins.str] = None,
+                 fingerprint: Optional[_builtins.str] = None,
+                 namespace: Optional[_builtins.str] = None,
+                 password: Optional[_builtins.str] = None,
+                 port: Optional[_builtins.int] = None,
+                 username: Optional[_builtins.str] = None):
+        """
+        A datastore of a Proxmox Backup Server.
+
+        :param _builtins.str datastore: The datastore. A change replaces the storage.
+        :param _builtins.str server: The server's name or address. A change replaces the storage.
+        :param _builtins.bool encrypt: Encrypt new backups. Without encryptionKey a key is made, and is in the output encryptionKey. A key is never changed or removed. Default: false.
+        :param _builtins.str encryption_key: The text of a key file, to encrypt with. Default: none.
+        :param _builtins.str fingerprint: The SHA-256 fingerprint of the server's certificate. Default: the certificate must be trusted.
+        :param _builtins.str namespace: A namespace in the datastore. Default: its root.
+        :param _builtins.str password: The user's password, or the token's secret.
+        :param _builtins.int port: The server's port. Default: 8007.
+        :param _builtins.str username: A user or a token of the server, such as pve@pbs!backup. Default: root@pam.
+        """
+        pulumi.set(__self__, "datastore", datastore)
+        pulumi.set(__self__, "server", server)
+        if encrypt is not None:
+            pulumi.set(__self__, "encrypt", encrypt)
+        if encryption_key is not None:
+            pulumi.set(__self__, "encryption_key", encryption_key)
+        if fingerprint is not None:
+            pulumi.set(__self__, "fingerprint", fingerprint)
+        if namespace is not None:
+            pulumi.set(__self__, "namespace", namespace)
+        if password is not None:
+            pulumi.set(__self__, "password", password)
+        if port is not None:
+            pulumi.set(__self__, "port", port)
+        if username is not None:
+            pulumi.set(__self__, "username", username)
+
+    @_builtins.property
+    @pulumi.getter
+    def datastore(self) -> _builtins.str:
+        """
+        The datastore. A change replaces the storage.
+        """
+        return pulumi.get(self, "datastore")
+
+    @_builtins.property
+    @pulumi.getter
+    def server(self) -> _builtins.str:
+        """
+        The server's name or address. A change replaces the storage.
+        """
+        return pulumi.get(self, "server")
+
+    @_builtins.property
+    @pulumi.getter
+    def encrypt(self) -> Optional[_builtins.bool]:
+        """
+        Encrypt new backups. Without encryptionKey a key is made, and is in the output encryptionKey. A key is never changed or removed. Default: false.
+        """
+        return pulumi.get(self, "encrypt")
+
+    @_builtins.property
+    @pulumi.getter(name="encryptionKey")
+    def encryption_key(self) -> Optional[_builtins.str]:
+        """
+        The text of a key file, to encrypt with. Default: none.
+        """
+        return pulumi.get(self, "encryption_key")
+
+    @_builtins.property
+    @pulumi.getter
+    def fingerprint(self) -> Optional[_builtins.str]:
+        """
+        The SHA-256 fingerprint of the server's certificate. Default: the certificate must be trusted.
+        """
+        return pulumi.get(self, "fingerprint")
+
+    @_builtins.property
+    @pulumi.getter
+    def namespace(self) -> Optional[_builtins.str]:
+        """
+        A namespace in the datastore. Default: its root.
+        """
+        return pulumi.get(self, "namespace")
+
+    @_builtins.property
+    @pulumi.getter
+    def password(self) -> Optional[_builtins.str]:
+        """
+        The user's password, or the token's secret.
+        """
+        return pulumi.get(self, "password")
+
+    @_builtins.property
+    @pulumi.getter
+    def port(self) -> Optional[_builtins.int]:
+        """
+        The server's port. Default: 8007.
+        """
+        return pulumi.get(self, "port")
+
+    @_builtins.property
+    @pulumi.getter
+    def username(self) -> Optional[_builtins.str]:
+        """
+        A user or a token of the server, such as pve@pbs!backup. Default: root@pam.
+        """
+        return pulumi.get(self, "username")
+
+
+@pulumi.output_type
+class StorageRbd(dict):
+    """
+    A Ceph pool.
+    """
+    def __init__(__self__, *,
+                 pool: _builtins.str,
+                 keyring: Optional[_builtins.str] = None,
+                 krbd: Optional[_builtins.bool] = None,
+                 monitors: Optional[Sequence[_builtins.str]] = None,
+                 namespace: Optional[_builtins.str] = None,
+                 username: Optional[_builtins.str] = None):
+        """
+        A Ceph pool.
+
+        :param _builtins.str pool: The pool, which must exist. A change replaces the storage.
+        :param _builtins.str keyring: The text of the user's keyring, for another Ceph cluster. Default: none.
+        :param _builtins.bool krbd: Use the kernel's client for VMs too. Default: false.
+        :param Sequence[_builtins.str] monitors: The monitors of another Ceph cluster. Default: the cluster's own Ceph.
+        :param _builtins.str namespace: A namespace in the pool. A change replaces the storage.
+        :param _builtins.str username: The Ceph user. Default: admin.
+        """
+        pulumi.set(__self__, "pool", pool)
+        if keyring is not None:
+            pulumi.set(__self__, "keyring", keyring)
+        if krbd is not None:
+            pulumi.set(__self__, "krbd", krbd)
+        if monitors is not None:
+            pulumi.set(__self__, "monitors", monitors)
+        if namespace is not None:
+            pulumi.set(__self__, "namespace", namespace)
+        if username is not None:
+            pulumi.set(__self__, "username", username)
+
+    @_builtins.property
+    @pulumi.getter
+    def pool(self) -> _builtins.str:
+        """
+        The pool, which must exist. A change replaces the storage.
+        """
+        return pulumi.get(self, "pool")
+
+    @_builtins.property
+    @pulumi.getter
+    def keyring(self) -> Optional[_builtins.str]:
+        """
+        The text of the user's keyring, for another Ceph cluster. Default: none.
+        """
+        return pulumi.get(self, "keyring")
+
+    @_builtins.property
+    @pulumi.getter
+    def krbd(self) -> Optional[_builtins.bool]:
+        """
+        Use the kernel's client for VMs too. Default: false.
+        """
+        return pulumi.get(self, "krbd")
+
+    @_builtins.property
+    @pulumi.getter
+    def monitors(self) -> Optional[Sequence[_builtins.str]]:
+        """
+        The monitors of another Ceph cluster. Default: the cluster's own Ceph.
+        """
+        return pulumi.get(self, "monitors")
+
+    @_builtins.property
+    @pulumi.getter
+    def namespace(self) -> Optional[_builtins.str]:
+        """
+        A namespace in the pool. A change replaces the storage.
+        """
+        return pulumi.get(self, "namespace")
+
+    @_builtins.property
+    @pulumi.getter
+    def username(self) -> Optional[_builtins.str]:
+        """
+        The Ceph user. Default: admin.
+        """
+        return pulumi.get(self, "username")
+
+
+@pulumi.output_type
 class StorageSummary(dict):
     """
     A storage, as one node sees it.
@@ -1267,6 +2544,106 @@ class StorageSummary(dict):
         Its type, such as dir, lvmthin, zfspool, nfs or rbd.
         """
         return pulumi.get(self, "type")
+
+
+@pulumi.output_type
+class StorageZfs(dict):
+    """
+    A ZFS pool or dataset on each node.
+    """
+    @staticmethod
+    def __key_warning(key: str):
+        suggest = None
+        if key == "blockSize":
+            suggest = "block_size"
+
+        if suggest:
+            pulumi.log.warn(f"Key '{key}' not found in StorageZfs. Access the value via the '{suggest}' property getter instead.")
+
+    def __getitem__(self, key: str) -> Any:
+        StorageZfs.__key_warning(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default = None) -> Any:
+        StorageZfs.__key_warning(key)
+        return super().get(key, default)
+
+    def __init__(__self__, *,
+                 pool: _builtins.str,
+                 block_size: Optional[_builtins.str] = None,
+                 sparse: Optional[_builtins.bool] = None):
+        """
+        A ZFS pool or dataset on each node.
+
+        :param _builtins.str pool: The pool or dataset, which must exist. A change replaces the storage.
+        :param _builtins.str block_size: The block size of new volumes, such as 16k. Default: that of ZFS.
+        :param _builtins.bool sparse: Reserve no space for new volumes. Default: false.
+        """
+        pulumi.set(__self__, "pool", pool)
+        if block_size is not None:
+            pulumi.set(__self__, "block_size", block_size)
+        if sparse is not None:
+            pulumi.set(__self__, "sparse", sparse)
+
+    @_builtins.property
+    @pulumi.getter
+    def pool(self) -> _builtins.str:
+        """
+        The pool or dataset, which must exist. A change replaces the storage.
+        """
+        return pulumi.get(self, "pool")
+
+    @_builtins.property
+    @pulumi.getter(name="blockSize")
+    def block_size(self) -> Optional[_builtins.str]:
+        """
+        The block size of new volumes, such as 16k. Default: that of ZFS.
+        """
+        return pulumi.get(self, "block_size")
+
+    @_builtins.property
+    @pulumi.getter
+    def sparse(self) -> Optional[_builtins.bool]:
+        """
+        Reserve no space for new volumes. Default: false.
+        """
+        return pulumi.get(self, "sparse")
+
+
+@pulumi.output_type
+class UsbMappingDevice(dict):
+    """
+    What the mapping stands for on one node.
+    """
+    def __init__(__self__, *,
+                 id: Optional[_builtins.str] = None,
+                 port: Optional[_builtins.str] = None):
+        """
+        What the mapping stands for on one node.
+
+        :param _builtins.str id: The vendor and the product, such as 1d6b:0104. Without port it is found at any.
+        :param _builtins.str port: A port such as 1-2.3. Without id, that is filled in from what is plugged in there.
+        """
+        if id is not None:
+            pulumi.set(__self__, "id", id)
+        if port is not None:
+            pulumi.set(__self__, "port", port)
+
+    @_builtins.property
+    @pulumi.getter
+    def id(self) -> Optional[_builtins.str]:
+        """
+        The vendor and the product, such as 1d6b:0104. Without port it is found at any.
+        """
+        return pulumi.get(self, "id")
+
+    @_builtins.property
+    @pulumi.getter
+    def port(self) -> Optional[_builtins.str]:
+        """
+        A port such as 1-2.3. Without id, that is filled in from what is plugged in there.
+        """
+        return pulumi.get(self, "port")
 
 
 @pulumi.output_type

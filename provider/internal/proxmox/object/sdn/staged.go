@@ -146,8 +146,9 @@ func hasOnlyOurs(j *object.Job, staged, running cluster.Config, exact bool) bool
 // stagedChanges lists all that an apply would put in effect, as of some time after since.
 func stagedChanges(ctx context.Context, c *cluster.Cluster, since time.Time) ([]string, error) {
 	return cluster.Ask(ctx, c, "staged SDN changes", since, func(ctx context.Context) ([]string, error) {
-		if !c.Holds(ctx, "/sdn/zones", "SDN.Audit", "SDN.Allocate") {
-			return nil, c.API.ErrHidden("not all that is staged in the SDN configuration can be seen", "SDN.Allocate", "/sdn")
+		// SDN.Allocate would show what is staged, but not whether the nodes have it afterwards.
+		if !c.Holds(ctx, "/sdn/zones", "SDN.Audit") {
+			return nil, c.API.ErrHidden("not all of the SDN configuration can be seen", "SDN.Audit", "/sdn")
 		}
 		names, err := stagedObjects(ctx, c)
 		if err != nil {

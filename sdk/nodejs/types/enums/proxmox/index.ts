@@ -214,6 +214,67 @@ export const DiskRestart = {
  */
 export type DiskRestart = (typeof DiskRestart)[keyof typeof DiskRestart];
 
+export const FirewallDirection = {
+    In: "in",
+    Out: "out",
+    /**
+     * What the node routes. It needs nftables.
+     */
+    Forward: "forward",
+} as const;
+
+/**
+ * The direction of a packet at a node.
+ */
+export type FirewallDirection = (typeof FirewallDirection)[keyof typeof FirewallDirection];
+
+export const HaRuleAffinity = {
+    /**
+     * All on one node.
+     */
+    Together: "together",
+    /**
+     * Each on a node of its own.
+     */
+    Apart: "apart",
+} as const;
+
+/**
+ * How an HA rule places its guests.
+ */
+export type HaRuleAffinity = (typeof HaRuleAffinity)[keyof typeof HaRuleAffinity];
+
+export const StorageContent = {
+    /**
+     * The disks of VMs.
+     */
+    Images: "images",
+    /**
+     * The volumes of containers.
+     */
+    Rootdir: "rootdir",
+    /**
+     * CD images and cloud-init seeds.
+     */
+    Iso: "iso",
+    /**
+     * Disk images, from 8.3.
+     */
+    Import: "import",
+    /**
+     * Templates for containers.
+     */
+    Vztmpl: "vztmpl",
+    Backup: "backup",
+    Snippets: "snippets",
+    None: "none",
+} as const;
+
+/**
+ * A type of content of a storage.
+ */
+export type StorageContent = (typeof StorageContent)[keyof typeof StorageContent];
+
 export const VmAgentType = {
     Virtio: "virtio",
     Isa: "isa",

@@ -1,0 +1,4 @@
+resources:
+  ops:
+    type: virt:proxmox:Group
+    properties: {comment: Those on call}

@@ -1,0 +1,5 @@
+resources:
+  vlans:
+    type: virt:proxmox:SdnZone
+    properties:
+      vlan: {bridge: vmbr0}

@@ -1,0 +1,6 @@
+resources:
+  dongle:
+    type: virt:proxmox:UsbMapping
+    properties:
+      devices:
+        pve1: {port: 1-2}
