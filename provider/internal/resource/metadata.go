@@ -5,7 +5,7 @@ import "github.com/pulumi/pulumi-go-provider/middleware/schema"
 const (
 	project    = "pulumivirt/pulumi-virt"
 	repository = "github.com/" + project
-	summary    = "Virtual machines, disks and cloud-init on Proxmox VE and OpenNebula."
+	summary    = "Virtual machines, containers, disks, backups and the cluster around them, on Proxmox VE and OpenNebula."
 )
 
 func metadata() schema.Metadata {

@@ -222,8 +222,6 @@ func (r *replay) essence(e, reply *exchange, since float64) string {
 		}
 	case e.Path == "/access/ticket":
 		data = pick(data, "username")
-	case strings.HasPrefix(e.Path, "/nodes/pve1/storage/st") && strings.HasSuffix(e.Path, "/status"):
-		data = pick(unordered(data), "type", "content", "active", "enabled", "shared")
 	case isConfiguration(e.Path):
 		data = unordered(data)
 	case strings.HasSuffix(e.Path, "/network"):
@@ -248,8 +246,6 @@ func (r *replay) essence(e, reply *exchange, since float64) string {
 		data = interfaces(data)
 	case strings.HasSuffix(e.Path, "/interfaces"):
 		data = rows(data, func(row any) bool { return field(row, "name") != "lo" }, "name", "hwaddr", "hardware-address", "inet")
-	case e.Path == "/version":
-		data = pick(data, "release")
 	case e.Method == http.MethodGet && (strings.HasSuffix(e.Path, "/pending") || strings.HasSuffix(e.Path, "/cloudinit")):
 		data = rows(data, nil, "key", "value", "pending", "delete")
 	default:
@@ -262,6 +258,10 @@ func (r *replay) essence(e, reply *exchange, since float64) string {
 // storageEssence is essence for nodes, storages and their content.
 func storageEssence(e *exchange, data any) any {
 	switch {
+	case e.Path == "/version":
+		data = pick(data, "release")
+	case strings.HasPrefix(e.Path, "/nodes/pve1/storage/st") && strings.HasSuffix(e.Path, "/status"):
+		data = pick(unordered(data), "type", "content", "active", "enabled", "shared")
 	case e.Path == "/nodes", e.Path == "/nodes/pve1/storage":
 		data = rows(data, nil, "node", "status", "storage", "type", "shared", "active")
 	case e.Params["content"] == "backup":

@@ -1,2 +1,2 @@
-// Virtual machines, disks and cloud-init on Proxmox VE and OpenNebula.
+// Virtual machines, containers, disks, backups and the cluster around them, on Proxmox VE and OpenNebula.
 package virt

@@ -124,14 +124,9 @@ func (j *Job) nextChange(ctx context.Context) (p Plan, err error) {
 	}
 	change := changeOf(j.Kind, j.Spec, *j.Record, found)
 	change.Creating = j.Creating
-	// A check also refuses what no step can bring about.
-	isDue := len(p.Steps) > 0 || j.Creating || len(j.Spec.NewSecrets) > 0 || !maps.Equal(change.Before, change.After)
-	if isDue && !j.checked && j.Kind.Check != nil {
-		if err := j.Kind.Check(ctx, j.Cluster, change); err != nil {
-			return p, err
-		}
+	if err := j.checkOnce(ctx, p, change); err != nil {
+		return p, err
 	}
-	j.checked = j.checked || isDue
 	j.exists = j.exists || j.Kind.Singleton
 	j.noteWrites(change.Before)
 	if len(p.Steps) > 0 && !j.Wrote {
@@ -139,6 +134,17 @@ func (j *Job) nextChange(ctx context.Context) (p Plan, err error) {
 		j.Wrote = err == nil
 	}
 	return p, err
+}
+
+// checkOnce asks the kind about a change, when there first is one. That includes one that no step can bring about.
+func (j *Job) checkOnce(ctx context.Context, p Plan, change Change) error {
+	isDue := len(p.Steps) > 0 || j.Creating || len(j.Spec.NewSecrets) > 0 || !maps.Equal(change.Before, change.After)
+	if !isDue || j.checked || j.Kind.Check == nil {
+		return nil
+	}
+	err := j.Kind.Check(ctx, j.Cluster, change)
+	j.checked = err == nil
+	return err
 }
 
 // noteWrites notes the settings that are about to be written, or that a killed run has. A create counts as writing all.

@@ -22,7 +22,7 @@ func fromOutside() sim.Options {
 var allowAPI = props{"action": "ACCEPT", "protocol": "tcp", "destinationPort": "8006", "source": "198.51.100.0/24"}
 
 func firewallOn(rules ...any) program {
-	return program{"firewall": declare("ClusterFirewall", props{"enabled": true, "rules": list(rules)})}
+	return program{"firewall": declare("ClusterFirewall", props{"enabled": true, "rules": rules})}
 }
 
 func enableValues(requests []sim.Request) (values []string) {
